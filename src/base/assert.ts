@@ -1,0 +1,13 @@
+/** Assertions stay on in production: a node that has broken an invariant must stop rather than grant. */
+export function assert(condition: unknown, invariant: string): asserts condition {
+  if (!condition) throw new Error(`broken invariant: ${invariant}`)
+}
+
+export function present<T>(value: T | undefined | null, what: string): T {
+  assert(value !== undefined && value !== null, `${what} exists`)
+  return value
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}

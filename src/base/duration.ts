@@ -1,0 +1,26 @@
+/** Milliseconds, or text such as `250ms`, `5s`, `1.5m` or `1h30m`. */
+export type Duration = number | string
+
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
+const PART = /(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?/gy
+
+/** The longest delay that a JavaScript timer honours, rounded down to days. */
+export const MAX_DURATION_MS = 24 * 86_400_000
+export const DURATION_FORMS = 'milliseconds or text like 500ms, 5s or 2m, up to 24d'
+
+/** Returns undefined for anything that is not a duration, so that each caller can name its own setting. */
+export function toMilliseconds(duration: unknown): number | undefined {
+  const ms = typeof duration === 'string' ? fromText(duration.trim()) : duration
+  return typeof ms === 'number' && ms >= 0 && ms <= MAX_DURATION_MS ? Math.ceil(ms) : undefined
+}
+
+function fromText(text: string): number | undefined {
+  if (/^\d+$/.test(text)) return Number(text)
+  let total = 0
+  let consumed = 0
+  for (const [part, amount, unit = ''] of text.matchAll(PART)) {
+    total += Number(amount) * (UNIT_MS[unit] ?? NaN)
+    consumed += part.length
+  }
+  return consumed > 0 && consumed === text.length ? Math.round(total) : undefined
+}
