@@ -1,0 +1,45 @@
+import type { RoleContext } from './context.js'
+import type { Append, MemberId } from './types.js'
+
+/** A follower's side of replication from the leader of one term. */
+export class Following {
+  /** This log is known to match the leader's through here. */
+  private verified = 0
+  private acknowledged = 0
+  private round = 0
+  private replyDue = false
+
+  constructor(
+    private readonly node: RoleContext,
+    private readonly term: number,
+    private readonly leader: MemberId,
+  ) {}
+
+  /** Returns whether the log grew. */
+  onAppend({ prevIndex, prevTerm, entries, commit, round }: Append): boolean {
+    const { log } = this.node
+    this.round = Math.max(this.round, round ?? 0)
+    // Committed entries match by definition, even when compaction has taken their terms.
+    if (prevIndex > log.commit && log.termAt(prevIndex) !== prevTerm) {
+      const hintIndex = log.lastWithTermAtMost(prevTerm, prevIndex - 1)
+      const hint = { hintIndex, hintTerm: log.termAt(hintIndex) ?? 0 }
+      this.node.send(this.leader, { type: 'reject', term: this.term, prevIndex, ...hint, round: this.round })
+      return false
+    }
+    const grew = log.merge(entries)
+    this.verified = Math.max(this.verified, prevIndex + entries.length)
+    log.commit = Math.max(log.commit, Math.min(commit, this.verified))
+    if (round !== undefined) this.replyDue = true
+    return grew
+  }
+
+  /** Heartbeats are answered without waiting for the disk, but an answer never vouches for more than is synced. */
+  advance(): void {
+    const { log } = this.node
+    const index = Math.min(Math.max(this.verified, log.commit), log.stable)
+    if (!this.replyDue && index <= this.acknowledged) return
+    this.replyDue = false
+    this.acknowledged = index
+    this.node.send(this.leader, { type: 'ack', term: this.term, index, round: this.round })
+  }
+}

@@ -1,0 +1,86 @@
+import type { RaftLog } from './log.js'
+import type { Append, RaftSettings, Reject } from './types.js'
+
+type Unstamped = Omit<Append, 'type' | 'term'>
+
+/** What a leader knows of one follower's log, and how much it may send there. */
+export class Progress {
+  match = 0
+  /** The latest heartbeat round that the follower has echoed. */
+  round = 0
+  heardAt = -Infinity
+  private next: number
+  /** While probing, only empty appends go out, until one fits. */
+  private probing = false
+  private probeDue = false
+  private sentCommit = 0
+  /** The last index of each unacknowledged append. */
+  private inFlight: number[] = []
+
+  constructor(
+    private readonly log: RaftLog,
+    private readonly settings: RaftSettings,
+  ) {
+    this.next = log.last.index + 1
+  }
+
+  get needsSnapshot(): boolean {
+    return this.next <= this.log.base.index
+  }
+
+  acknowledge(index: number): void {
+    this.match = Math.max(this.match, index)
+    if (this.match >= this.next - 1) {
+      this.next = this.match + 1
+      this.probing = false
+    }
+    while ((this.inFlight[0] ?? Infinity) <= this.match) this.inFlight.shift()
+  }
+
+  reject({ prevIndex, hintIndex, hintTerm }: Reject): void {
+    const stale = prevIndex <= this.match || (this.probing && prevIndex !== this.next - 1)
+    if (stale) return
+    this.next = Math.max(this.match, this.log.lastWithTermAtMost(hintTerm, hintIndex)) + 1
+    this.inFlight = []
+    this.probing = this.probeDue = true
+  }
+
+  probeNow(): void {
+    this.probeDue = true
+  }
+
+  /**
+   * The appends that the window allows. A heartbeat names the last entry sent, so if a whole window was lost
+   * the follower rejects it and replication starts again.
+   */
+  takeAppends(round: number, heartbeat: boolean): Unstamped[] {
+    const appends: Unstamped[] = []
+    while (this.maySendEntries()) {
+      const append = this.emptyAppend()
+      append.entries = this.log.slice(this.next, this.settings.maxAppendBytes)
+      this.next += append.entries.length
+      this.inFlight.push(this.next - 1)
+      appends.push(append)
+    }
+    if (heartbeat || this.probeDue) appends.push({ ...this.emptyAppend(), round })
+    else if (this.sentCommit < this.log.commit && !this.probing && !this.needsSnapshot) appends.push(this.emptyAppend())
+    this.probeDue = false
+    return appends
+  }
+
+  private maySendEntries(): boolean {
+    if (this.probing || this.needsSnapshot || this.next > this.log.last.index) return false
+    const { maxAppendsInFlight, maxBytesInFlight } = this.settings
+    if (this.inFlight.length === 0) return true
+    return (
+      this.inFlight.length < maxAppendsInFlight && this.log.bytesBetween(this.match, this.next - 1) < maxBytesInFlight
+    )
+  }
+
+  private emptyAppend(): Unstamped {
+    // Every log matches at index 0, so a follower that waits for a snapshot still accepts heartbeats.
+    const prevIndex = this.needsSnapshot ? 0 : this.next - 1
+    this.sentCommit = this.log.commit
+    return { prevIndex, prevTerm: this.log.termAt(prevIndex) ?? 0, entries: [], commit: this.log.commit }
+  }
+}
