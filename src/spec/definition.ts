@@ -1,0 +1,90 @@
+import { compareText } from '../base/collections.js'
+import { PetrelError, printable, quote } from '../wire/errors.js'
+import type { PrepareQuery } from '../wire/frames.js'
+import { LIMITS } from '../wire/limits.js'
+import { type Params, type Protocol, PROTOCOL_KEYS, protocolSchema } from '../wire/protocol.js'
+import { type CompiledProtocol, compileProtocol } from './compile.js'
+import { parseShape, type Path, Problem, unknownName } from './problem.js'
+import { describeProblem, readYaml } from './yaml-file.js'
+
+/** Keys of the language that this version would not enforce. Ignoring one would grant what its author forbids. */
+const UNSUPPORTED_TOP_KEYS = ['together']
+const UNSUPPORTED_ACTION_KEYS = ['turns', 'preempts', 'maxHold', 'kind']
+const TABLES = ['params', 'roles', 'places', 'actions', 'channels']
+
+/** Validates a protocol's text and returns its definition: canonical JSON, the same however the file was laid out. */
+export function prepareDefinition({ text, file, params = {} }: Omit<PrepareQuery, 'type'>): string {
+  const definition = readYaml(text, file, (value) => {
+    const protocol = withParams(parseProtocol(fillBlanks(value)), params)
+    compileProtocol(protocol)
+    return JSON.stringify(protocol, sortKeys)
+  })
+  if (Buffer.byteLength(definition) <= LIMITS.protocolBytes) return definition
+  throw new PetrelError('LIMIT', `the protocol is larger than ${LIMITS.protocolBytes} bytes as JSON`)
+}
+
+export function compileDefinition(definition: string): CompiledProtocol {
+  try {
+    return compileProtocol(parseProtocol(JSON.parse(definition)))
+  } catch (error) {
+    if (error instanceof Problem) throw new PetrelError('INVALID', printable(describeProblem(error)))
+    if (error instanceof SyntaxError) throw new PetrelError('INVALID', 'the definition is not valid JSON')
+    throw error
+  }
+}
+
+function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+function sortKeys(_key: string, value: unknown): unknown {
+  return isMap(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value
+}
+
+/** In YAML, `student:` with nothing after it is null. People mean a role, action or table with no settings. */
+function fillBlanks(protocol: unknown): unknown {
+  if (!isMap(protocol)) return protocol
+  for (const table of TABLES) {
+    if (protocol[table] === null) delete protocol[table]
+    const rows = protocol[table]
+    if (!isMap(rows) || table === 'params' || table === 'places') continue
+    for (const name of Object.keys(rows)) rows[name] ??= {}
+  }
+  return protocol
+}
+
+function parseProtocol(value: unknown): Protocol {
+  if (isMap(value)) refuseUnsupported(value)
+  const keysAt = ([table]: Path): string[] => PROTOCOL_KEYS[(table ?? 'top') as keyof typeof PROTOCOL_KEYS]
+  return parseShape(protocolSchema, value, keysAt)
+}
+
+function refuseUnsupported(protocol: Record<string, unknown>): void {
+  const refuse = (owner: unknown, keys: string[], path: Path): void => {
+    const key = keys.find((candidate) => isMap(owner) && Object.hasOwn(owner, candidate))
+    if (key) throw new Problem([...path, key], 'this version of Petrel does not support that key')
+  }
+  const other = ['workflow', 'group'].find((kind) => kind in protocol && !('protocol' in protocol))
+  if (other) throw new Problem([other], `this file declares a ${other}, and a session needs a protocol`)
+  refuse(protocol, UNSUPPORTED_TOP_KEYS, [])
+  for (const [name, action] of Object.entries(isMap(protocol.actions) ? protocol.actions : {})) {
+    refuse(action, UNSUPPORTED_ACTION_KEYS, ['actions', name])
+  }
+}
+
+/** Text is accepted for a number or a boolean, since a command line has nothing else. */
+function withParams(protocol: Protocol, overrides: Params): Protocol {
+  const { params = {} } = protocol
+  for (const [name, given] of Object.entries(overrides)) {
+    if (!Object.hasOwn(params, name)) throw new Problem(['params'], unknownName('param', name, Object.keys(params)))
+    const type = typeof params[name]
+    const literal = typeof given === 'string' && type !== 'string' && /^(-?(0|[1-9]\d{0,14})|true|false)$/.test(given)
+    const value = literal ? (JSON.parse(given) as number | boolean) : given
+    if (typeof value !== type) {
+      const expected = { number: 'a whole number', boolean: 'true or false' }[type as string] ?? 'text'
+      throw new Problem(['params', name], `expected ${expected}, but was given ${quote(String(given))}`)
+    }
+    params[name] = value
+  }
+  return protocol
+}

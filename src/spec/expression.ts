@@ -1,0 +1,148 @@
+import { type ASTNode, Environment, ParseError } from '@marcbachmann/cel-js'
+import { type Marking, tokensIn } from '../petri/net.js'
+import { quote } from '../wire/errors.js'
+import type { Expression, Params } from '../wire/protocol.js'
+import { type Path, Problem, unknownName } from './problem.js'
+
+export type Counter = 'tokens' | 'running' | 'count'
+
+/** The names that expressions may use: the place behind each counter, and the params. */
+export type Scope = Record<Counter, Map<string, number>> & { params: Params }
+
+/** Who is enrolling or leaving. */
+export interface Subject {
+  name: string
+  address: string
+}
+
+export interface Condition {
+  text: string
+  reads: number[]
+  holds(marking: Marking, subject?: Subject): boolean
+}
+
+const MEMBER_KINDS = { tokens: 'place', running: 'action', count: 'role', params: 'param' } as const
+const SUBJECT_VARIABLES = ['name', 'address']
+/** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
+const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
+
+const environment = new Environment({ limits: { maxDepth: 64 } })
+  .registerVariable('tokens', 'map<string, int>')
+  .registerVariable('running', 'map<string, int>')
+  .registerVariable('count', 'map<string, int>')
+  .registerVariable('params', 'map<string, dyn>')
+  .registerVariable('name', 'string')
+  .registerVariable('address', 'string')
+
+/** Compiles CEL. Counters are read by constant name only, so the places that a condition depends on are known. */
+export function compileCondition(source: Expression, scope: Scope, path: Path, hasSubject = false): Condition {
+  const text = String(source).trim()
+  const program = parse(text, path)
+  const used = new Usage(scope, path, hasSubject)
+  used.visit(program.ast)
+  const checked = program.check()
+  if (!checked.valid) throw new Problem(path, checked.error?.summary ?? 'the types do not fit')
+  if (checked.type !== 'bool' && checked.type !== 'dyn') {
+    throw new Problem(path, `the expression must be true or false, but it is of type ${checked.type}`)
+  }
+  const evaluate = (marking: Marking, subject?: Subject): unknown => {
+    const counters = { tokens: new Map(), running: new Map(), count: new Map() }
+    for (const { counter, name, place } of used.counters) counters[counter].set(name, BigInt(tokensIn(marking, place)))
+    return program({ ...counters, params: used.params, ...subject })
+  }
+  return {
+    text,
+    reads: used.counters.map(({ place }) => place),
+    holds(marking, subject) {
+      try {
+        return evaluate(marking, subject) === true
+      } catch {
+        // A division by zero, say. It is false on every replica alike.
+        return false
+      }
+    },
+  }
+}
+
+function parse(text: string, path: Path): ReturnType<Environment['parse']> {
+  try {
+    return environment.parse(text)
+  } catch (error) {
+    if (error instanceof ParseError) throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}`)
+    throw error
+  }
+}
+
+/** Walks a syntax tree, refusing what is not allowed and noting what is read. */
+class Usage {
+  readonly counters: { counter: Counter; name: string; place: number }[] = []
+  readonly params = new Map<string, unknown>()
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly path: Path,
+    private readonly hasSubject: boolean,
+  ) {}
+
+  visit(node: ASTNode): void {
+    switch (node.op) {
+      case 'value':
+        return
+      case 'id':
+        return this.variable(node.args)
+      case '.':
+        return this.member(node.args[0], node.args[1])
+      case '[]': {
+        const [owner, key] = node.args
+        return this.member(owner, key.op === 'value' ? key.args : undefined)
+      }
+      case 'call':
+        return this.call(node.args[0], node.args[1])
+      case 'rcall':
+        return this.call(node.args[0], [node.args[1], ...node.args[2]])
+      case '!_':
+      case '-_':
+        return this.visit(node.args)
+      case 'map':
+      case '.?':
+      case '[?]':
+        throw new Problem(this.path, 'maps and optional values are not allowed in expressions')
+      default:
+        for (const operand of node.args) this.visit(operand)
+    }
+  }
+
+  private call(name: string, operands: ASTNode[]): void {
+    if (!FUNCTIONS.includes(name)) throw new Problem(this.path, unknownName('function', name, FUNCTIONS))
+    for (const operand of operands) this.visit(operand)
+  }
+
+  private variable(name: string): void {
+    if (this.hasSubject && SUBJECT_VARIABLES.includes(name)) return
+    if (Object.hasOwn(MEMBER_KINDS, name)) throw new Problem(this.path, `write ${name}.NAME or ${name}["NAME"]`)
+    if (this.scope.tokens.has(name)) throw new Problem(this.path, `write tokens.${name} to read that place`)
+    if (Object.hasOwn(this.scope.params, name)) throw new Problem(this.path, `write params.${name} to read that param`)
+    const known = [...Object.keys(MEMBER_KINDS), ...(this.hasSubject ? SUBJECT_VARIABLES : [])]
+    throw new Problem(this.path, unknownName('variable', name, known))
+  }
+
+  private member(owner: ASTNode, name: unknown): void {
+    if (owner.op !== 'id' || !Object.hasOwn(MEMBER_KINDS, owner.args) || typeof name !== 'string') {
+      this.visit(owner)
+      throw new Problem(this.path, 'only tokens, running, count and params have members')
+    }
+    const counter = owner.args as keyof typeof MEMBER_KINDS
+    if (counter === 'params') {
+      const { params } = this.scope
+      if (!Object.hasOwn(params, name)) throw new Problem(this.path, unknownName('param', name, Object.keys(params)))
+      const value = params[name]
+      this.params.set(name, typeof value === 'number' ? BigInt(value) : value)
+      return
+    }
+    const place = this.scope[counter].get(name)
+    if (place === undefined) {
+      throw new Problem(this.path, unknownName(MEMBER_KINDS[counter], name, this.scope[counter].keys()))
+    }
+    this.counters.push({ counter, name, place })
+  }
+}

@@ -1,0 +1,78 @@
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
+import { messageOf } from '../base/assert.js'
+import { PetrelError, printable, quote } from '../wire/errors.js'
+import { type Path, Problem } from './problem.js'
+
+/**
+ * Reads YAML or JSON and hands its value to `interpret`. Syntax errors, and each Problem that `interpret` throws,
+ * become INVALID with the file and line. Without a file name the text was generated, so lines would mean nothing.
+ */
+export function readYaml<T>(text: string, file: string | undefined, interpret: (value: unknown) => T): T {
+  const lineCounter = new LineCounter()
+  const refuse = (offset: number, message: string): PetrelError => {
+    const where = file === undefined ? '' : `${file}:${Math.max(1, lineCounter.linePos(offset).line)}: `
+    return new PetrelError('INVALID', printable(where + message))
+  }
+  // The library's own test for repeated keys takes quadratic time.
+  const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, logLevel: 'error' } as const
+  const document = parseDocument(text, options)
+  const [syntax] = document.errors
+  if (syntax?.code === 'MULTIPLE_DOCS')
+    throw refuse(syntax.pos[0], 'a file holds one document, and a second starts here')
+  if (syntax?.code === 'RESOURCE_EXHAUSTION') throw refuse(syntax.pos[0], 'the file nests too deeply')
+  if (syntax) throw refuse(syntax.pos[0], syntax.message)
+  const tag = document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
+  if (tag) throw refuse(tag.pos[0], 'YAML reads a leading ! as a tag; put the value in quotes')
+
+  let value: unknown
+  try {
+    checkNodes(document, refuse)
+    value = document.toJS()
+  } catch (error) {
+    throw error instanceof PetrelError ? error : refuse(0, messageOf(error))
+  }
+  if (value === null) throw refuse(0, 'the file is empty')
+  try {
+    return interpret(value)
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error
+    throw refuse(offsetOf(document, error.path), describeProblem(error))
+  }
+}
+
+export function describeProblem({ path, message }: Problem): string {
+  return path.length > 0 ? `${path.map((step) => String(step).slice(0, 60)).join('.')}: ${message}` : message
+}
+
+function checkNodes(document: Document, refuse: (offset: number, message: string) => Error): void {
+  visit(document, {
+    Map(_, map) {
+      const seen = new Set<string>()
+      for (const { key } of map.items) {
+        if (!isScalar(key)) throw refuse(map.range?.[0] ?? 0, 'a key must be plain text')
+        const name = String(key.value)
+        const offset = key.range?.[0] ?? 0
+        if (seen.has(name)) throw refuse(offset, `the key ${quote(name)} appears twice`)
+        if (name === '__proto__') throw refuse(offset, '"__proto__" cannot be used as a name')
+        if (typeof key.value !== 'symbol') seen.add(name)
+      }
+    },
+    Scalar(_, { tag, range }) {
+      // `when: ! (a && b)` would otherwise lose its negation without a word.
+      if (tag === '!') throw refuse(range?.[0] ?? 0, 'YAML reads a leading ! as a tag; put the value in quotes')
+    },
+  })
+}
+
+/** The deepest part of the path that the file has. */
+function offsetOf(document: Document, path: Path): number {
+  let node: unknown = document.contents
+  let offset = 0
+  for (const step of path) {
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined
+    node = pair ? pair.value : isSeq(node) ? node.items[Number(step)] : undefined
+    const marker = pair ? pair.key : node
+    if (isNode(marker)) offset = marker.range?.[0] ?? offset
+  }
+  return offset
+}

@@ -1,0 +1,19 @@
+import { PetrelError, quote } from './errors.js'
+
+export interface Address {
+  host: string
+  port: number
+}
+
+const HOST_AND_PORT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i
+
+export function isAddress(text: string): boolean {
+  const port = Number(HOST_AND_PORT.exec(text)?.[3])
+  return port >= 1 && port <= 65535
+}
+
+export function parseAddress(text: string): Address {
+  const [, ipv6, name, port] = HOST_AND_PORT.exec(text) ?? []
+  if (!isAddress(text)) throw new PetrelError('INVALID', `${quote(text)} is not an address: write host:port`)
+  return { host: ipv6 ?? name ?? '', port: Number(port) }
+}

@@ -1,0 +1,70 @@
+import { z } from 'zod'
+import type { Failure } from './errors.js'
+import { LIMITS } from './limits.js'
+import { nameSchema as name } from './protocol.js'
+
+const counter = z.int().min(0)
+
+const target = z.union([
+  z.strictObject({ session: name, action: name, participant: name.optional() }),
+  z.strictObject({ recipe: z.literal('lock'), name }),
+])
+
+/** Operations take effect exactly once, in the order of their sequence numbers. A request is known by its number. */
+export const operationSchema = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('create'), session: name, definition: z.string().max(LIMITS.protocolBytes) }),
+  z.strictObject({ type: z.literal('enroll'), session: name, name, role: name.optional() }),
+  z.strictObject({ type: z.literal('leave'), session: name, name, dryRun: z.boolean().optional() }),
+  z.strictObject({
+    type: z.literal('request'),
+    target,
+    mode: z.enum(['wait', 'try']),
+    fire: z.boolean().optional(),
+    label: name.optional(),
+  }),
+  z.strictObject({ type: z.literal('end'), request: counter, as: z.enum(['finish', 'abort']) }),
+  z.strictObject({ type: z.literal('cancel'), request: counter }),
+  z.strictObject({ type: z.literal('resolve'), session: name, fence: counter, as: z.enum(['finish', 'rollback']) }),
+  // Fills the number of a call that its client has given up.
+  z.strictObject({ type: z.literal('skip') }),
+])
+
+/** `tag` is echoed. `ack` is the lowest sequence number still unanswered. `resync` has every grant announced again. */
+export const commandSchemas = [
+  z.strictObject({ type: z.literal('open'), ttl: z.int().min(LIMITS.minTtlMs).max(LIMITS.maxTtlMs), tag: z.number() }),
+  z.strictObject({ type: z.literal('renew'), lease: counter, tag: z.number(), ack: counter, resync: z.boolean() }),
+  z.strictObject({ type: z.literal('close'), lease: counter }),
+  z.strictObject({
+    type: z.literal('batch'),
+    lease: counter,
+    seq: counter,
+    ack: counter,
+    operations: z.array(operationSchema).min(1).max(LIMITS.unansweredCommands),
+  }),
+] as const
+
+export type Target = z.infer<typeof target>
+export type Operation = z.infer<typeof operationSchema>
+export type OperationOf<T extends Operation['type']> = Extract<Operation, { type: T }>
+export type ClientCommand = z.infer<(typeof commandSchemas)[number]>
+
+/** As it stands in the log. The node that received it adds who sent it, and from where. */
+export type Command = ClientCommand & { client: string; address?: string }
+
+export type Reply =
+  | { status: 'ok' }
+  /** `instant`: it will finish in the step that grants it. */
+  | { status: 'queued'; instant: boolean }
+  /** `done`: the action has also finished, so nothing is held. */
+  | { status: 'granted'; fence: number; done: boolean }
+  | { status: 'blocked'; reason: string }
+  | { status: 'failed'; error: Failure }
+
+export type LeaseEvent =
+  | { type: 'opened'; lease: number; tag: number }
+  | { type: 'renewed'; lease: number; tag: number; resync: boolean }
+  | { type: 'ended'; lease: number }
+  /** The cluster has as many leases as it allows. */
+  | { type: 'full' }
+  | { type: 'replies'; lease: number; seq: number; replies: Reply[] }
+  | { type: 'granted'; lease: number; request: number; fence: number; done: boolean }

@@ -1,0 +1,107 @@
+import { z } from 'zod'
+import { commandSchemas, type LeaseEvent } from './commands.js'
+import { type Failure, PetrelError, printable } from './errors.js'
+import { LIMITS } from './limits.js'
+import { nameSchema, paramsSchema } from './protocol.js'
+import type { MemberView, NodeStatus, SessionSummary, SessionView } from './views.js'
+
+export const querySchema = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('status') }),
+  z.strictObject({ type: z.literal('sessions') }),
+  z.strictObject({ type: z.literal('session'), name: nameSchema }),
+  // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
+  z.strictObject({
+    type: z.literal('prepare'),
+    text: z.string().max(LIMITS.protocolBytes),
+    file: z.string().max(4096).optional(),
+    params: paramsSchema.optional(),
+  }),
+])
+
+const clientMessage = z.discriminatedUnion('type', [
+  // `client` is a secret that the client makes up. It ties leases to their owner on any node.
+  z.strictObject({ type: z.literal('hello'), version: z.int(), client: z.string().min(16).max(64) }),
+  z.strictObject({ type: z.literal('ping') }),
+  z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
+  ...commandSchemas,
+])
+
+export type Query = z.infer<typeof querySchema>
+export type PrepareQuery = Extract<Query, { type: 'prepare' }>
+export type ClientMessage = z.infer<typeof clientMessage>
+
+export interface Answers {
+  status: NodeStatus
+  sessions: SessionSummary[]
+  session: SessionView
+  prepare: string
+}
+
+/** Sent in answer to `hello`, and again whenever commands or events may have been lost on the way. */
+export interface ClusterNotice {
+  type: 'cluster'
+  cluster: string
+  node: string
+  leader: string | null
+  term: number
+  members: MemberView[]
+}
+
+export type ServerMessage =
+  | ClusterNotice
+  | LeaseEvent
+  | { type: 'pong' }
+  | { type: 'answer'; id: number; result: Answers[keyof Answers] }
+  | { type: 'refusal'; id: number; error: Failure }
+  /** The node closes the connection after it. */
+  | { type: 'error'; error: Failure }
+
+const MAX_MESSAGES_PER_FRAME = 2048
+
+/** A frame is a JSON array of messages. It is accepted or refused whole. */
+export function parseClientFrame(text: string): ClientMessage[] {
+  if (nestsDeeperThan(text, LIMITS.frameDepth)) {
+    throw new PetrelError('LIMIT', `the frame nests deeper than ${LIMITS.frameDepth} levels`)
+  }
+  let frame: unknown
+  try {
+    frame = JSON.parse(text)
+  } catch {
+    throw new PetrelError('INVALID', 'the frame is not valid JSON')
+  }
+  if (!Array.isArray(frame)) throw new PetrelError('INVALID', 'a frame must be a JSON array of messages')
+  if (frame.length > MAX_MESSAGES_PER_FRAME) {
+    throw new PetrelError('LIMIT', `a frame holds at most ${MAX_MESSAGES_PER_FRAME} messages`)
+  }
+  return frame.map((message: { operations?: unknown } | null) => {
+    // The schema would describe every one of them before it looked at the count.
+    if (Array.isArray(message?.operations) && message.operations.length > LIMITS.unansweredCommands) {
+      throw new PetrelError('LIMIT', `a batch holds at most ${LIMITS.unansweredCommands} operations`)
+    }
+    return validate(clientMessage, message, 'malformed message')
+  })
+}
+
+/** Parses, or throws the first problem as INVALID. */
+export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
+  const result = schema.safeParse(value)
+  if (result.success) return result.data
+  const [issue] = result.error.issues
+  const where = issue?.path.length ? `${issue.path.join('.')}: ` : ''
+  throw new PetrelError('INVALID', printable(`${subject}: ${where}${issue?.message}`.slice(0, 300)))
+}
+
+function nestsDeeperThan(json: string, limit: number): boolean {
+  let depth = 0
+  let inString = false
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at]
+    if (inString) {
+      if (character === '\\') at++
+      else if (character === '"') inString = false
+    } else if (character === '"') inString = true
+    else if (character === ']' || character === '}') depth--
+    else if ((character === '[' || character === '{') && ++depth > limit) return true
+  }
+  return false
+}
