@@ -1,0 +1,27 @@
+import type { Store, Table } from './store.js'
+
+interface CounterRow {
+  lease: number
+  fence: number
+  arrival: number
+}
+
+/** The cluster-wide counters. They outlive whatever they number, so no number is used twice. */
+export class Counters {
+  private readonly table: Table<CounterRow>
+  private readonly row: CounterRow
+
+  constructor(store: Store) {
+    this.table = store.table('counters', () => 'all')
+    this.row = this.table.takeRestored()[0] ?? { lease: 0, fence: 0, arrival: 0 }
+  }
+
+  last(counter: keyof CounterRow): number {
+    return this.row[counter]
+  }
+
+  next(counter: keyof CounterRow): number {
+    this.table.save(this.row)
+    return ++this.row[counter]
+  }
+}

@@ -1,0 +1,95 @@
+import type { Operation, Reply } from '../wire/commands.js'
+import { LIMITS } from '../wire/limits.js'
+import type { Counters } from './counters.js'
+import type { Store, Table } from './store.js'
+import { Timers } from './timers.js'
+
+export interface Lease {
+  id: number
+  client: string
+  address: string
+  ttl: number
+  deadline: number
+  /** The next sequence number to apply. */
+  next: number
+  /** The replies to the numbers just below `next`, until the client acknowledges them. */
+  replies: Reply[]
+}
+
+/** Proof of life, and the record that makes each operation take effect exactly once. */
+export class Leases {
+  private readonly table: Table<Lease>
+  private readonly byId = new Map<number, Lease>()
+  private readonly deadlines = new Timers<Lease>()
+
+  constructor(
+    store: Store,
+    private readonly counters: Counters,
+  ) {
+    this.table = store.table('lease', ({ id }) => id)
+    for (const lease of this.table.takeRestored()) this.track(lease)
+  }
+
+  get nextDue(): number {
+    return this.deadlines.nextDue
+  }
+
+  get(id: number): Lease | undefined {
+    return this.byId.get(id)
+  }
+
+  /** Undefined when the cluster has as many leases as it allows. */
+  open(client: string, address: string, ttl: number, now: number): Lease | undefined {
+    if (this.byId.size >= LIMITS.leases) return undefined
+    const lease = { id: this.counters.next('lease'), client, address, ttl, deadline: now + ttl, next: 0, replies: [] }
+    this.track(lease)
+    this.table.save(lease)
+    return lease
+  }
+
+  renew(lease: Lease, ack: number, now: number): void {
+    lease.deadline = now + lease.ttl
+    this.deadlines.set(lease, lease.deadline)
+    this.forgetReplies(lease, ack)
+  }
+
+  end(lease: Lease): void {
+    this.byId.delete(lease.id)
+    this.deadlines.delete(lease)
+    this.table.delete(lease)
+  }
+
+  takeExpired(now: number): Lease[] {
+    return this.deadlines.takeDue(now).sort((a, b) => a.id - b.id)
+  }
+
+  /**
+   * Runs the operations that are next in sequence, and returns the replies to all of the batch that has run,
+   * now or before. A batch that has overtaken a lost one is dropped, and its client sends both again.
+   */
+  runOnce(
+    lease: Lease,
+    { seq, ack, operations }: { seq: number; ack: number; operations: Operation[] },
+    run: (operation: Operation, seq: number) => Reply,
+  ): { seq: number; replies: Reply[] } {
+    this.forgetReplies(lease, ack)
+    while (lease.replies.length < LIMITS.unansweredCommands) {
+      const operation = operations[lease.next - seq]
+      if (!operation) break
+      lease.replies.push(run(operation, lease.next++))
+    }
+    const oldest = lease.next - lease.replies.length
+    const from = Math.max(seq, oldest)
+    return { seq: from, replies: lease.replies.slice(from - oldest, Math.max(0, seq + operations.length - oldest)) }
+  }
+
+  private forgetReplies(lease: Lease, ack: number): void {
+    lease.replies.splice(0, Math.max(0, ack - (lease.next - lease.replies.length)))
+    this.table.save(lease)
+  }
+
+  private track(lease: Lease): void {
+    this.byId.set(lease.id, lease)
+    this.deadlines.set(lease, lease.deadline)
+  }
+}

@@ -1,0 +1,115 @@
+import { getOrAdd } from '../../base/collections.js'
+import { tokensIn } from '../../petri/net.js'
+import type { Role } from '../../spec/compile.js'
+import { unknownName } from '../../spec/problem.js'
+import type { OperationOf } from '../../wire/commands.js'
+import { PetrelError, printable, quote } from '../../wire/errors.js'
+import type { Counters } from '../counters.js'
+import type { Lease } from '../leases.js'
+import type { Store, Table } from '../store.js'
+import type { Directory } from './directory.js'
+import type { Requests } from './requests.js'
+import type { Participant } from './rows.js'
+import type { Session } from './session.js'
+
+/** Who is enrolled where, under the rules of each role. */
+export class Enrolment {
+  private readonly table: Table<Participant>
+  private readonly byLease = new Map<number, Set<Participant>>()
+
+  constructor(
+    store: Store,
+    private readonly counters: Counters,
+    private readonly directory: Directory,
+    private readonly requests: Requests,
+  ) {
+    this.table = store.table('participant', ({ arrival }) => arrival)
+    for (const participant of this.table.takeRestored()) this.track(directory.find(participant.session), participant)
+  }
+
+  enroll(lease: Lease, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
+    const session = this.directory.find(sessionName)
+    if ('recipe' in session.row.source) throw new PetrelError('INVALID', "a recipe's session has no participants")
+    const role = chooseRole(session, roleName)
+    if (session.participants.has(name)) {
+      throw new PetrelError('FORBIDDEN', `${quote(name)} is already enrolled in ${quote(sessionName)}`)
+    }
+    if (role) {
+      if (!role.admits(lease.address)) {
+        throw new PetrelError('FORBIDDEN', `the role ${quote(role.name)} is not open to the address ${lease.address}`)
+      }
+      if (tokensIn(session.row.marking, role.place) >= role.max) {
+        throw new PetrelError('FORBIDDEN', `the role ${quote(role.name)} is full: its max is ${role.max}`)
+      }
+      checkRule(session, role, 'enroll', name, lease)
+    }
+    const arrival = this.counters.next('arrival')
+    const participant = { session: sessionName, name, role: roleName ?? null, lease: lease.id, arrival }
+    this.track(session, participant)
+    this.table.save(participant)
+    this.count(session, participant, 1)
+  }
+
+  leave(lease: Lease, { session: sessionName, name, dryRun }: OperationOf<'leave'>): void {
+    const session = this.directory.find(sessionName)
+    const participant = session.enrolled(lease.id, name)
+    const role = roleOf(session, participant)
+    if (role) checkRule(session, role, 'leave', name, lease)
+    if (dryRun) return
+    this.requests.endParticipant(session, lease.id, name)
+    this.remove(participant)
+  }
+
+  /** A lost lease overrides every `leave` rule. */
+  endLease(lease: number): void {
+    for (const participant of this.byLease.get(lease) ?? []) this.remove(participant)
+    this.byLease.delete(lease)
+  }
+
+  private track(session: Session, participant: Participant): void {
+    session.participants.set(participant.name, participant)
+    getOrAdd(this.byLease, participant.lease, () => new Set()).add(participant)
+  }
+
+  private remove(participant: Participant): void {
+    const session = this.directory.find(participant.session)
+    session.participants.delete(participant.name)
+    this.byLease.get(participant.lease)?.delete(participant)
+    this.table.delete(participant)
+    this.count(session, participant, -1)
+  }
+
+  private count(session: Session, participant: Participant, change: number): void {
+    const { row, protocol } = session
+    const role = roleOf(session, participant)
+    if (!role) return
+    row.marking[role.place] = tokensIn(row.marking, role.place) + change
+    row.started ||= [...protocol.roles.values()].every(({ place, min }) => tokensIn(row.marking, place) >= min)
+    this.directory.touch(session)
+  }
+}
+
+function roleOf({ protocol }: Session, { role }: Participant): Role | undefined {
+  return role === null ? undefined : protocol.roles.get(role)
+}
+
+function chooseRole({ protocol: { roles } }: Session, name: string | undefined): Role | undefined {
+  if (name === undefined) {
+    if (roles.size === 0) return undefined
+    throw new PetrelError(
+      'INVALID',
+      `enrolling needs a role, such as ${[...roles.keys()].slice(0, 3).map(quote).join(' or ')}`,
+    )
+  }
+  const role = roles.get(name)
+  if (!role) throw new PetrelError('NOT_FOUND', unknownName('role', name, roles.keys()))
+  return role
+}
+
+/** A rule sees the session as it is before the change. */
+function checkRule(session: Session, role: Role, rule: 'enroll' | 'leave', name: string, { address }: Lease): void {
+  const condition = role[rule]
+  if (!condition || condition.holds(session.row.marking, { name, address })) return
+  const reason = `the ${rule} rule of ${quote(role.name)} is false for ${quote(name)}: ${printable(condition.text)}`
+  throw new PetrelError('FORBIDDEN', reason)
+}

@@ -1,0 +1,96 @@
+import { present } from '../../base/assert.js'
+import { getOrAdd, Line } from '../../base/collections.js'
+import type { Action, CompiledProtocol } from '../../spec/compile.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Participant, Request, SessionRow } from './rows.js'
+
+export type LinesByAction = Map<string, Line<Request>>
+
+/** A participant, or a client that asks without enrolling. */
+export interface Actor {
+  /** Oldest first. */
+  grants: Line<Request>
+  waits: LinesByAction
+}
+
+type Asker = Pick<Request, 'lease' | 'participant'>
+
+const actorKey = ({ lease, participant }: Asker): string | number => participant ?? lease
+
+function join(lines: LinesByAction, request: Request): void {
+  getOrAdd(lines, request.action, () => new Line()).add(request)
+}
+
+function quit(lines: LinesByAction, request: Request): void {
+  const line = lines.get(request.action)
+  line?.delete(request)
+  if (line?.size === 0) lines.delete(request.action)
+}
+
+/** One session's row, and the indexes that keep the cost of a command apart from the length of its queues. */
+export class Session {
+  readonly participants = new Map<string, Participant>()
+  /** By arrival. */
+  readonly waiting: LinesByAction = new Map()
+  /** By fence. */
+  readonly held: LinesByAction = new Map()
+  readonly parked = new Map<number, Request>()
+  /** The only actors whose requests can be granted from the middle of a queue. */
+  readonly waitingHolders = new Set<Actor>()
+  private readonly actors = new Map<string | number, Actor>()
+
+  constructor(
+    readonly row: SessionRow,
+    readonly protocol: CompiledProtocol,
+  ) {}
+
+  get idle(): boolean {
+    return this.actors.size === 0 && this.parked.size === 0
+  }
+
+  action(name: string): Action {
+    return present(this.protocol.actions.get(name), 'the action')
+  }
+
+  enrolled(lease: number, name: string): Participant {
+    const participant = this.participants.get(name)
+    if (participant?.lease === lease) return participant
+    throw new PetrelError('FORBIDDEN', `this client has not enrolled ${quote(name)} in ${quote(this.row.name)}`)
+  }
+
+  actor(asker: Asker): Actor | undefined {
+    return this.actors.get(actorKey(asker))
+  }
+
+  /** Files a request under its current state. */
+  add(request: Request): void {
+    if (request.state === 'done') return
+    if (request.state === 'parked') return void this.parked.set(request.fence, request)
+    const actor = getOrAdd(this.actors, actorKey(request), (): Actor => ({
+      grants: new Line<Request>(),
+      waits: new Map(),
+    }))
+    if (request.state === 'held') {
+      join(this.held, request)
+      actor.grants.add(request)
+    } else {
+      join(this.waiting, request)
+      join(actor.waits, request)
+    }
+    if (actor.grants.size > 0 && actor.waits.size > 0) this.waitingHolders.add(actor)
+  }
+
+  remove(request: Request): void {
+    if (request.state === 'parked') return void this.parked.delete(request.fence)
+    const actor = present(this.actor(request), "the request's actor")
+    if (request.state === 'held') {
+      quit(this.held, request)
+      actor.grants.delete(request)
+    } else {
+      quit(this.waiting, request)
+      quit(actor.waits, request)
+    }
+    if (actor.grants.size === 0 || actor.waits.size === 0) this.waitingHolders.delete(actor)
+    if (actor.grants.size === 0 && actor.waits.size === 0) this.actors.delete(actorKey(request))
+  }
+}

@@ -1,0 +1,83 @@
+import { hash } from 'node:crypto'
+
+/** A record's key and its JSON. */
+export type StateRecord = [key: string, value: string]
+/** A record to write, or with null to delete. */
+export type RecordChange = [key: string, value: string | null]
+
+const HASH_BYTES = 6
+const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
+
+function digestOf(key: string, value: string): number {
+  return parseInt(hash('sha1', `${key}\n${value}`).slice(0, 2 * HASH_BYTES), 16)
+}
+
+/** The rows of one kind. Rows are plain objects, changed in place and then passed to `save`. */
+export interface Table<Row> {
+  /** What the last checkpoint or snapshot held, in no particular order. It can be taken once. */
+  takeRestored(): Row[]
+  save(row: Row): void
+  delete(row: Row): void
+}
+
+/**
+ * Tracks which records have changed, so that a checkpoint and the state hash cost what changed.
+ * The hash is a sum of record digests, and so does not depend on any order.
+ */
+export class Store {
+  private readonly restored = new Map<string, unknown[]>()
+  private readonly digests = new Map<string, number>()
+  private readonly folds: (() => void)[] = []
+  private unsaved = new Map<string, string | null>()
+  private sum = 0
+
+  constructor(records: Iterable<StateRecord>) {
+    for (const [key, value] of records) {
+      const table = key.slice(0, key.indexOf(':'))
+      const rows = this.restored.get(table) ?? []
+      rows.push(JSON.parse(value))
+      this.restored.set(table, rows)
+      this.account(key, value)
+    }
+  }
+
+  table<Row>(name: string, idOf: (row: Row) => string | number): Table<Row> {
+    const dirty = new Map<string | number, Row | null>()
+    this.folds.push(() => {
+      // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
+      for (const [id, row] of dirty) this.fold(`${name}:${JSON.stringify(id)}`, row && JSON.stringify(row))
+      dirty.clear()
+    })
+    return {
+      takeRestored: () => (this.restored.get(name)?.splice(0) ?? []) as Row[],
+      save: (row) => void dirty.set(idOf(row), row),
+      delete: (row) => void dirty.set(idOf(row), null),
+    }
+  }
+
+  hash(): string {
+    for (const fold of this.folds) fold()
+    return this.sum.toString(16).padStart(2 * HASH_BYTES, '0')
+  }
+
+  /** Everything that has changed since the last call. */
+  takeChanges(): { changes: RecordChange[]; hash: string } {
+    const stateHash = this.hash()
+    const changes = [...this.unsaved]
+    this.unsaved = new Map()
+    return { changes, hash: stateHash }
+  }
+
+  private fold(key: string, value: string | null): void {
+    if (value === null && !this.digests.has(key)) return
+    this.account(key, value)
+    this.unsaved.set(key, value)
+  }
+
+  private account(key: string, value: string | null): void {
+    const digest = value === null ? 0 : digestOf(key, value)
+    this.sum = (this.sum - (this.digests.get(key) ?? 0) + digest + HASH_MODULUS) % HASH_MODULUS
+    if (value === null) this.digests.delete(key)
+    else this.digests.set(key, digest)
+  }
+}
