@@ -1,0 +1,83 @@
+import type { RecordChange, StateRecord } from '../machine/store.js'
+import type { LogWrite, Member, MemberId, Message, Prefix, StoredLog } from '../raft/types.js'
+
+export type { RecordChange, StateRecord }
+
+/** The stored records are the machine's state after the entry at `index`. */
+export interface Checkpoint extends Prefix {
+  hash: string
+}
+
+export interface DiskWrite extends Omit<LogWrite, 'snapshot'> {
+  /** Makes the staged records the state, and empties the log, before the rest is written. */
+  install?: Checkpoint
+  /** Log entries through `base` are deleted. */
+  checkpoint?: { at: Checkpoint; changes: RecordChange[]; base: Prefix }
+}
+
+export interface StoredState extends StoredLog {
+  checkpoint: Checkpoint
+  records: StateRecord[]
+}
+
+export interface SnapshotReader {
+  checkpoint: Checkpoint
+  /** About `maxBytes` of records, and none at the end. */
+  next(maxBytes: number): Promise<StateRecord[]>
+  close(): Promise<void>
+}
+
+/** Calls take effect in the order they were made. After one fails, the node must stop. */
+export interface Disk {
+  /** Atomic, and synced when it resolves. */
+  write(write: DiskWrite): Promise<void>
+  /** Adds records beside the live state, for `install`. `fresh` first drops what was staged before. */
+  stage(records: StateRecord[], fresh: boolean): Promise<void>
+  /** Reads the last checkpoint, unaffected by later writes. */
+  openSnapshot(): Promise<SnapshotReader>
+}
+
+/** A snapshot travels as numbered chunks, each sent when the last is acknowledged. An empty chunk ends it. */
+export interface SnapshotChunk {
+  type: 'snapshot-chunk'
+  term: number
+  transfer: number
+  number: number
+  checkpoint: Checkpoint
+  records: StateRecord[]
+}
+
+export interface SnapshotAck {
+  type: 'snapshot-ack'
+  term: number
+  transfer: number
+  number: number
+}
+
+/** Commands for the leader to propose, each already encoded as it will stand in the log. */
+export interface Forward {
+  type: 'forward'
+  commands: string[]
+}
+
+export type PeerMessage = Message | SnapshotChunk | SnapshotAck | Forward
+
+export interface NetworkListener {
+  received(from: MemberId, messages: PeerMessage[]): void
+  linkOpened(peer: MemberId): void
+  linkClosed(peer: MemberId): void
+}
+
+/** Messages may be lost, delayed, repeated or reordered. */
+export interface Network {
+  listen(listener: NetworkListener): void
+  /** The only peers to dial and admit. */
+  setMembers(members: Member[]): void
+  send(to: MemberId, messages: PeerMessage[]): void
+}
+
+/** The part of pino's interface that a replica uses. */
+export interface Logger {
+  info(fields: object, message: string): void
+  warn(fields: object, message: string): void
+}

@@ -1,0 +1,55 @@
+import type { Raft } from '../raft/raft.js'
+import type { PeerMessage } from './ports.js'
+
+/** Log time survives a restart only as far as the last entry, so while timers run there is an entry this often. */
+const TICK_MS = 1000
+const MAX_ENTRY_BYTES = 512 * 1024
+const MAX_PENDING_BYTES = 16 * 1024 * 1024
+
+/**
+ * Turns the commands of one turn into log entries, or forwards them to the leader.
+ * What it cannot place it drops: every command is safe to repeat, and its client repeats it until it is answered.
+ */
+export class Proposer {
+  private pending: string[] = []
+  private pendingBytes = 0
+
+  constructor(private readonly raft: Raft) {}
+
+  add(encoded: string): void {
+    if (this.pendingBytes > MAX_PENDING_BYTES) return
+    this.pending.push(encoded)
+    this.pendingBytes += encoded.length
+  }
+
+  /** `nextDue` is the machine's next timer. Returns what must go to the leader. */
+  propose(nextDue: number, applied: number): PeerMessage[] {
+    const { raft } = this
+    const forwards: PeerMessage[] = []
+    while (this.pending.length > 0) {
+      const { count, bytes } = this.nextEntrySize()
+      const commands = this.pending.slice(0, count)
+      const outcome = raft.propose(`[${commands.join(',')}]`)
+      if (outcome === 'transferring') break
+      if (outcome === 'not-leader') forwards.push({ type: 'forward', commands })
+      this.pending.splice(0, count)
+      this.pendingBytes -= bytes
+    }
+    if (this.untilTick(nextDue, applied) <= 0) raft.propose('')
+    return forwards
+  }
+
+  /** Milliseconds until the leader owes the log an entry, so that timers fire even when nobody sends anything. */
+  untilTick(nextDue: number, applied: number): number {
+    const { raft } = this
+    if (raft.role !== 'leader' || nextDue === Infinity || applied < raft.log.last.index) return Infinity
+    return Math.min(nextDue, raft.log.last.stamp + TICK_MS) - raft.logTime()
+  }
+
+  private nextEntrySize(): { count: number; bytes: number } {
+    let count = 0
+    let bytes = 0
+    while (count < this.pending.length && bytes < MAX_ENTRY_BYTES) bytes += this.pending[count++]?.length ?? 0
+    return { count, bytes }
+  }
+}

@@ -1,0 +1,275 @@
+import { Alarm, type Clock } from '../base/clock.js'
+import { getOrAdd } from '../base/collections.js'
+import { Machine, type Notice } from '../machine/machine.js'
+import { Raft } from '../raft/raft.js'
+import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
+import type { Command } from '../wire/commands.js'
+import type * as ports from './ports.js'
+import type { Checkpoint, DiskWrite, PeerMessage, StateRecord } from './ports.js'
+import { Proposer } from './proposer.js'
+import { type ReadCallback, Reads } from './reads.js'
+import { SnapshotReceiver } from './snapshot-receiver.js'
+import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
+
+export interface ReplicaSettings extends RaftSettings {
+  /** A checkpoint is written after this many entries or bytes, and as many are kept behind it for slow followers. */
+  checkpointEntries: number
+  checkpointBytes: number
+  snapshotChunkBytes: number
+}
+
+export const DEFAULT_SETTINGS: ReplicaSettings = {
+  ...DEFAULT_RAFT_SETTINGS,
+  checkpointEntries: 4096,
+  checkpointBytes: 4 * 1024 * 1024,
+  snapshotChunkBytes: 256 * 1024,
+}
+
+/** The most log that is kept for the sake of a follower that is receiving a snapshot. */
+const MAX_RETAINED_BYTES = 256 * 1024 * 1024
+/** A replica that is catching up applies this much a turn, so that it still answers heartbeats. */
+const APPLY_BYTES_PER_TURN = 1024 * 1024
+
+/** Unanswered reads and snapshot chunks are looked at again at least this often. */
+const IDLE_TURN_MS = 100
+
+export interface ReplicaOptions {
+  id: MemberId
+  stored: ports.StoredState
+  settings: ReplicaSettings
+  clock: Clock
+  random: () => number
+  disk: ports.Disk
+  network: ports.Network
+  logger: ports.Logger
+  /** The replica has stopped and will acknowledge nothing more. */
+  onFailure(error: unknown): void
+}
+
+export interface ReplicaListener {
+  applied(notices: Notice[]): void
+  /** The leader or the members changed, or a snapshot skipped entries: commands and notices may have been lost. */
+  disrupted(): void
+}
+
+/** The loop that joins Raft and the machine. Inputs only note what arrived; one turn then acts on all of it. */
+export class Replica {
+  readonly raft: Raft
+  machine: Machine
+  applied: number
+  listener: ReplicaListener | undefined
+  private checkpointed: number
+  private writing = false
+  /** A snapshot that the machine has adopted and the disk has not. Its staged records must not be touched. */
+  private installing: Checkpoint | undefined
+  private turnScheduled = false
+  private stopped = false
+  private announced: { leader: MemberId | null; term: number; membership?: Membership } = { leader: null, term: 0 }
+  private readonly outgoing = new Map<MemberId, PeerMessage[]>()
+  private readonly alarm: Alarm
+  private readonly proposer: Proposer
+  private readonly reads: Reads
+  private readonly sender: SnapshotSender
+  private readonly receiver: SnapshotReceiver
+
+  constructor(private readonly options: ReplicaOptions) {
+    const { id, stored, settings, clock, random, disk, network } = options
+    this.machine = restoreMachine(stored.records, stored.checkpoint)
+    // The records are in the machine now, and the options live as long as the replica.
+    this.options = { ...options, stored: { ...stored, records: [], entries: [] } }
+    this.applied = this.checkpointed = stored.checkpoint.index
+    this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
+    this.alarm = new Alarm(clock, () => this.wake())
+    this.proposer = new Proposer(this.raft)
+    this.reads = new Reads(this.raft, clock, random().toString(36).slice(2))
+    const host: SenderHost = {
+      clock,
+      disk,
+      chunkBytes: settings.snapshotChunkBytes,
+      send: (to, message) => this.post(to, message),
+      whenDone: (work, then) => this.whenDone(work, then),
+    }
+    this.sender = new SnapshotSender(host)
+    this.receiver = new SnapshotReceiver(host)
+    network.listen({
+      received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),
+      linkOpened: (peer) => this.handle(() => this.raft.linkOpened(peer)),
+      linkClosed: (peer) => this.handle(() => this.raft.linkClosed(peer)),
+    })
+    this.wake()
+  }
+
+  submit(command: Command): void {
+    this.handle(() => this.proposer.add(JSON.stringify(command)))
+  }
+
+  read(callback: ReadCallback): void {
+    this.handle(() => this.reads.add(callback))
+  }
+
+  /** Returns whether a hand-over has begun. It ends within one election timeout, whether or not it succeeds. */
+  transferLeadership(to?: MemberId): boolean {
+    this.wake()
+    return this.raft.transferLeadership(to)
+  }
+
+  stop(): void {
+    this.stopped = true
+    this.alarm.clear()
+  }
+
+  private handle(input: () => void): void {
+    this.guard(input)
+    this.wake()
+  }
+
+  private guard(work: () => void): void {
+    if (this.stopped) return
+    try {
+      work()
+    } catch (error) {
+      this.fail(error)
+    }
+  }
+
+  private fail(error: unknown): void {
+    if (this.stopped) return
+    this.stop()
+    this.options.onFailure(error)
+  }
+
+  private whenDone<T>(work: Promise<T>, then?: (result: T) => void): void {
+    work.then(
+      (result) => this.handle(() => then?.(result)),
+      (error: unknown) => this.fail(error),
+    )
+  }
+
+  private wake(): void {
+    if (this.turnScheduled || this.stopped) return
+    this.turnScheduled = true
+    this.options.clock.soon(() => {
+      this.turnScheduled = false
+      this.guard(() => this.turn())
+    })
+  }
+
+  private receive(from: MemberId, message: PeerMessage): void {
+    switch (message.type) {
+      case 'forward':
+        // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
+        if (this.raft.role === 'leader') for (const command of message.commands) this.proposer.add(command)
+        return
+      case 'snapshot-ack':
+        return this.sender.onAck(from, message)
+      case 'snapshot-chunk':
+        return this.receiveChunk(from, message)
+      default:
+        return this.raft.step(from, message)
+    }
+  }
+
+  private receiveChunk(from: MemberId, chunk: ports.SnapshotChunk): void {
+    if (this.installing || chunk.term < this.raft.term) return
+    const records = this.receiver.onChunk(from, chunk)
+    if (!records) return
+    const { checkpoint } = chunk
+    const machine = restoreMachine(records, checkpoint)
+    if (!this.raft.restore(from, chunk.term, checkpoint)) return
+    this.machine = machine
+    this.applied = this.checkpointed = checkpoint.index
+    this.installing = checkpoint
+    this.options.logger.info({ index: checkpoint.index, records: records.length }, 'installing a snapshot')
+    this.listener?.disrupted()
+  }
+
+  private turn(): void {
+    const { raft, options } = this
+    for (const forward of this.proposer.propose(this.machine.nextDue, this.applied)) {
+      if (raft.leader !== null) this.post(raft.leader, forward)
+    }
+    this.reads.ask()
+    const { messages, reads } = raft.advance()
+    for (const { to, message } of messages) this.post(to, message)
+    this.sender.serve(raft.followersNeedingSnapshot(), raft.term)
+    this.announceChanges()
+    // The leader syncs while it replicates.
+    this.write()
+    for (const [to, batch] of this.outgoing) options.network.send(to, batch)
+    this.outgoing.clear()
+
+    this.applyCommitted()
+    this.reads.serve(reads, this.applied)
+    if (this.applied < raft.log.commit || (this.checkpointDue && !this.writing)) this.wake()
+    const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
+    this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
+  }
+
+  private post(to: MemberId, message: PeerMessage): void {
+    getOrAdd(this.outgoing, to, () => []).push(message)
+  }
+
+  private announceChanges(): void {
+    const { leader, term, role } = this.raft
+    const { membership } = this.raft.log
+    const before = this.announced
+    if (leader === before.leader && term === before.term && membership === before.membership) return
+    this.announced = { leader, term, membership }
+    if (membership !== before.membership) this.options.network.setMembers(membership.members)
+    if (leader !== before.leader) {
+      const name = membership.members.find(({ id }) => id === leader)?.name ?? null
+      this.options.logger.info({ leader: name, term, role }, name === null ? 'no leader' : 'new leader')
+    }
+    this.reads.onLeaderChange()
+    this.listener?.disrupted()
+    this.wake()
+  }
+
+  private applyCommitted(): void {
+    const { log } = this.raft
+    const from = this.applied
+    while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_BYTES_PER_TURN) {
+      const { stamp, data } = log.entry(this.applied + 1)
+      const notices = this.machine.apply(stamp, data === '' ? [] : (JSON.parse(data) as Command[]))
+      this.applied++
+      this.listener?.applied(notices)
+    }
+  }
+
+  private get checkpointDue(): boolean {
+    const { checkpointEntries, checkpointBytes } = this.options.settings
+    if (this.applied - this.checkpointed >= checkpointEntries) return true
+    return this.raft.log.bytesBetween(this.checkpointed, this.applied) >= checkpointBytes
+  }
+
+  private write(): void {
+    if (this.writing || !(this.raft.needsWrite || this.checkpointDue)) return
+    const { snapshot, ...write } = this.raft.beginWrite()
+    const install = snapshot && this.installing
+    const checkpoint = this.checkpointDue ? this.takeCheckpoint() : undefined
+    this.writing = true
+    this.whenDone(this.options.disk.write({ ...write, install, checkpoint }), () => {
+      this.writing = false
+      this.raft.finishWrite()
+      if (install) this.installing = undefined
+      if (checkpoint) this.raft.log.compactThrough(checkpoint.base.index)
+    })
+  }
+
+  /** The records, the applied index and the compaction share one write, so a crash keeps all of them or none. */
+  private takeCheckpoint(): DiskWrite['checkpoint'] {
+    const { log } = this.raft
+    const needed = Math.max(log.base.index, Math.min(this.checkpointed, this.sender.oldestIndex))
+    const base = log.bytesBetween(needed, this.applied) <= MAX_RETAINED_BYTES ? needed : this.checkpointed
+    const { changes, hash } = this.machine.store.takeChanges()
+    this.checkpointed = this.applied
+    return { at: { ...log.prefixAt(this.applied), hash }, changes, base: log.prefixAt(base) }
+  }
+}
+
+function restoreMachine(records: StateRecord[], { hash, index }: Checkpoint): Machine {
+  const machine = new Machine(records)
+  const found = machine.store.hash()
+  if (found !== hash) throw new Error(`the state at index ${index} is damaged: its hash is ${found}, not ${hash}`)
+  return machine
+}

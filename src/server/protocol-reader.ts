@@ -1,0 +1,59 @@
+import { Worker } from 'node:worker_threads'
+import { messageOf } from '../base/assert.js'
+import type { ProtocolReader } from '../replica/gateway.js'
+import { compileDefinition } from '../spec/definition.js'
+import { PetrelError } from '../wire/errors.js'
+import type { PrepareQuery } from '../wire/frames.js'
+import type { Prepared } from './protocol-worker.js'
+
+const WORKER_HEAP_MB = 256
+
+interface Job {
+  query: PrepareQuery
+  resolve(definition: string): void
+  reject(error: PetrelError): void
+}
+
+/** Reads protocols on a thread of their own: a large file takes longer than a follower waits for a heartbeat. */
+export class ThreadedProtocolReader implements ProtocolReader {
+  private worker: Worker | undefined
+  private readonly jobs: Job[] = []
+  private lastVerified = ''
+
+  prepare(query: PrepareQuery): Promise<string> {
+    return new Promise((resolve, reject) => {
+      if (this.jobs.push({ query, resolve, reject }) === 1) this.startNext()
+    })
+  }
+
+  verify(definition: string): void {
+    if (this.lastVerified === '' || definition !== this.lastVerified) compileDefinition(definition)
+    this.lastVerified = definition
+  }
+
+  async close(): Promise<void> {
+    await this.worker?.terminate()
+  }
+
+  private startNext(): void {
+    const [job] = this.jobs
+    if (job) (this.worker ??= this.spawn()).postMessage(job.query)
+  }
+
+  private spawn(): Worker {
+    const resourceLimits = { maxOldGenerationSizeMb: WORKER_HEAP_MB }
+    return new Worker(new URL('./protocol-worker.js', import.meta.url), { resourceLimits })
+      .on('message', (outcome: Prepared) => this.finish(outcome))
+      .on('error', (error) => {
+        this.worker = undefined
+        this.finish({ error: { code: 'INVALID', message: `the protocol could not be read: ${messageOf(error)}` } })
+      })
+  }
+
+  private finish(outcome: Prepared): void {
+    const job = this.jobs.shift()
+    if ('error' in outcome) job?.reject(PetrelError.from(outcome.error))
+    else job?.resolve((this.lastVerified = outcome.definition))
+    this.startNext()
+  }
+}
