@@ -1,0 +1,50 @@
+import { messageOf } from '../base/assert.js'
+import { type Grant, PetrelError } from '../client/index.js'
+import { quote } from '../wire/errors.js'
+import { type ClientFlags, stopSignal, withClient } from './options.js'
+import { complain } from './output.js'
+import { runInGroup, statusAfter } from './process-group.js'
+
+const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
+
+export interface ExecFlags extends ClientFlags {
+  lock: string
+  timeout?: string
+  ttl?: string
+  label?: string
+}
+
+/** Returns the exit status. */
+export function exec(command: string, args: string[], flags: ExecFlags): Promise<number> {
+  return withClient(flags, async (client) => {
+    const signal = stopSignal()
+    let grant: Grant
+    try {
+      grant = await client.lock(flags.lock).acquire({ timeout: flags.timeout, label: flags.label, signal })
+    } catch (error) {
+      if (signal.aborted) return statusAfter(signal.reason as NodeJS.Signals)
+      if (!(error instanceof PetrelError) || !['TIMEOUT', 'LEASE_LOST'].includes(error.code)) throw error
+      complain(`${error.code}: ${error.message}`)
+      return error.code === 'TIMEOUT' ? EXIT.timeout : EXIT.lost
+    }
+    const status = grant.signal.aborted ? EXIT.lost : await run(command, args, grant)
+    // The command ran to its end under the lock, so its status stands even if the cluster does not confirm this.
+    const held = await (status === 0 ? grant.release() : grant.abort()).catch((error: unknown) => {
+      complain(`the lock will be free when its lease runs out: ${messageOf(error)}`)
+      return true
+    })
+    if (held || !grant.signal.aborted) return status
+    complain(`LEASE_LOST: the lock ${quote(flags.lock)} was lost: ${messageOf(grant.signal.reason)}`)
+    return EXIT.lost
+  })
+}
+
+async function run(command: string, args: string[], { fence, signal }: Grant): Promise<number> {
+  try {
+    return await runInGroup(command, args, { ...process.env, PETREL_FENCE: String(fence) }, signal)
+  } catch (error) {
+    const missing = (error as NodeJS.ErrnoException).code === 'ENOENT'
+    complain(`cannot run ${quote(command)}: ${missing ? 'no such command' : messageOf(error)}`)
+    return missing ? EXIT.notFound : EXIT.notRunnable
+  }
+}

@@ -1,0 +1,21 @@
+import { printable } from '../wire/errors.js'
+
+type Cell = string | number | boolean | null
+
+/** Prints JSON for programs, or else the lines that `describe` makes for people. */
+export function report<T>(value: T, json: boolean | undefined, describe: (value: T) => string[]): void {
+  console.log(json ? JSON.stringify(value, null, 2) : describe(value).map(printable).join('\n'))
+}
+
+export function table(headings: string[], rows: Cell[][], indent = ''): string[] {
+  const text = (cell: Cell): string => (typeof cell === 'boolean' ? (cell ? 'yes' : 'no') : printable(`${cell ?? '-'}`))
+  const lines = [headings, ...rows.map((row) => row.map(text))]
+  const widths = headings.map((_, column) => lines.reduce((most, line) => Math.max(most, line[column]?.length ?? 0), 0))
+  return lines.map((line) =>
+    (indent + line.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ')).trimEnd(),
+  )
+}
+
+export function complain(message: string): void {
+  console.error(`petrel: ${printable(message)}`)
+}

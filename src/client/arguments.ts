@@ -1,0 +1,40 @@
+import { z } from 'zod'
+import { DURATION_FORMS, toMilliseconds } from '../base/duration.js'
+import { isAddress } from '../wire/address.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import { validate } from '../wire/frames.js'
+import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
+import { nameSchema } from '../wire/protocol.js'
+
+export function checkName(name: unknown, subject: string): string {
+  return validate(nameSchema, name, subject)
+}
+
+export function checkDuration(duration: unknown, subject: string): number {
+  const ms = toMilliseconds(duration)
+  if (ms !== undefined) return ms
+  throw new PetrelError('INVALID', `${subject}: ${quote(String(duration))} is not a duration; use ${DURATION_FORMS}`)
+}
+
+/** A misspelt option would otherwise be ignored, and a call meant to time out would wait for ever. */
+export function checkOptions(options: unknown, known: string[], subject: string): void {
+  if (typeof options !== 'object' || options === null) {
+    throw new PetrelError('INVALID', `${subject}: expected an object of options (${known.join(', ')})`)
+  }
+  const unknown = Object.keys(options).find((key) => !known.includes(key))
+  if (unknown === undefined) return
+  throw new PetrelError('INVALID', `${subject}: unknown option ${quote(unknown)}; the options are ${known.join(', ')}`)
+}
+
+const endpointList = z.union([z.string(), z.array(z.string())], 'expected a list of host:port')
+
+/** Falls back on PETREL_ENDPOINTS, and then on the ports of `petrel up`. */
+export function checkEndpoints(given: unknown): string[] {
+  const local = Array.from({ length: DEFAULT_NODE_COUNT }, (_, offset) => `127.0.0.1:${DEFAULT_PORT + offset}`)
+  const chosen = validate(endpointList, given ?? (process.env.PETREL_ENDPOINTS || local), 'endpoints')
+  const endpoints = [chosen].flat().flatMap((text) => text.split(/[,\s]+/).filter(Boolean))
+  if (endpoints.length === 0) throw new PetrelError('INVALID', 'endpoints: the list is empty')
+  const bad = endpoints.find((endpoint) => !isAddress(endpoint) || !URL.canParse(`ws://${endpoint}`))
+  if (bad !== undefined) throw new PetrelError('INVALID', `endpoints: ${quote(bad)} is not of the form host:port`)
+  return [...new Set(endpoints)]
+}

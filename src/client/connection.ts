@@ -1,0 +1,165 @@
+import type { Cancel, Clock } from '../base/clock.js'
+import type { ClusterNotice, ServerMessage } from '../wire/frames.js'
+import type { Dial } from './dial.js'
+import { NodeSocket } from './node-socket.js'
+
+const PULSE_MS = 100
+const DIAL_TIMEOUT_MS = 3000
+const PING_AFTER_MS = { awaiting: 150, idle: 1000 }
+/** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
+const PATIENCE_MS = 250
+
+export interface ConnectionOptions {
+  endpoints: string[]
+  discover: boolean
+  clientKey: string
+  clock: Clock
+  dial: Dial
+}
+
+export interface ConnectionEvents {
+  message(message: Exclude<ServerMessage, ClusterNotice>): void
+  /** Whatever was sent before may be lost. `moved`: this is another connection. */
+  changed(moved: boolean): void
+}
+
+/** Keeps the client on a node that answers, and on the leader if it can. It leaves a node only once it has another. */
+export class Connection {
+  node: NodeSocket | undefined
+  private readonly attempts = new Map<NodeSocket, number>()
+  private readonly problems = new Map<string, string>()
+  private endpoints: string[]
+  private turn = 0
+  private cluster: string | undefined
+  private followedTerm = 0
+  private heardAt = 0
+  private awaiting = false
+  private pingedAt = Infinity
+  private leaderlessSince = Infinity
+  /** Dials that may follow failures at once, before the next pulse. */
+  private quickDials = 0
+  private cancelPulse: Cancel | undefined
+
+  constructor(
+    private readonly options: ConnectionOptions,
+    private readonly events: ConnectionEvents,
+  ) {
+    this.endpoints = options.endpoints
+    this.pulse()
+  }
+
+  /** A command sent now has a leader to go to. */
+  get usable(): boolean {
+    return this.node?.notice?.leader != null
+  }
+
+  get knownEndpoints(): string[] {
+    return this.endpoints
+  }
+
+  /** Why calls are not being answered. */
+  get problem(): string {
+    if (this.node && this.unresponsive) return `the node at ${this.node.endpoint} does not answer`
+    if (this.node)
+      return this.usable
+        ? 'no majority of the cluster answered'
+        : 'the cluster has no leader, so most of its nodes may be down'
+    const reasons = this.endpoints.map((endpoint) => `${endpoint} (${this.problems.get(endpoint) ?? 'no answer'})`)
+    return `no node can be reached: ${reasons.join(', ')}`
+  }
+
+  sendEncoded(message: string): void {
+    this.awaiting = true
+    this.node?.sendEncoded(message)
+  }
+
+  close(): void {
+    this.cancelPulse?.()
+    for (const socket of [this.node, ...this.attempts.keys()]) socket?.close()
+    this.node = undefined
+    this.attempts.clear()
+  }
+
+  private get unresponsive(): boolean {
+    return this.options.clock.now() - this.pingedAt > PATIENCE_MS
+  }
+
+  private pulse(): void {
+    const { clock } = this.options
+    const now = clock.now()
+    this.cancelPulse = clock.after(PULSE_MS, () => this.pulse())
+    for (const [socket, began] of this.attempts) if (now - began > DIAL_TIMEOUT_MS) socket.fail('no answer')
+    this.quickDials = this.endpoints.length - 1
+    if (
+      this.node &&
+      this.pingedAt === Infinity &&
+      now - this.heardAt > PING_AFTER_MS[this.awaiting ? 'awaiting' : 'idle']
+    ) {
+      this.pingedAt = now
+      this.node.send({ type: 'ping' })
+    }
+    if (!this.node || this.unresponsive || now - this.leaderlessSince > PATIENCE_MS) this.dialNext()
+  }
+
+  private dialNext(): void {
+    for (let tried = 0; tried < this.endpoints.length; tried++) {
+      const endpoint = this.endpoints[this.turn++ % this.endpoints.length]
+      if (endpoint === undefined || (endpoint === this.node?.endpoint && !this.unresponsive)) continue
+      if (this.dial(endpoint)) return
+    }
+  }
+
+  private dial(endpoint: string): boolean {
+    if ([...this.attempts.keys()].some((attempt) => attempt.endpoint === endpoint)) return false
+    const { dial, clientKey, clock } = this.options
+    const socket: NodeSocket = new NodeSocket(endpoint, dial, clientKey, {
+      message: (message) => this.onMessage(socket, message),
+      closed: (reason) => this.onClosed(socket, reason),
+    })
+    this.attempts.set(socket, clock.now())
+    return true
+  }
+
+  private onClosed(socket: NodeSocket, reason: string): void {
+    this.attempts.delete(socket)
+    this.problems.set(socket.endpoint, reason)
+    if (socket === this.node) this.node = undefined
+    if (!this.node && this.quickDials-- > 0) this.dialNext()
+  }
+
+  private onMessage(socket: NodeSocket, message: ServerMessage): void {
+    const moved = socket !== this.node
+    if (moved && !(message.type === 'cluster' && this.adopt(socket, message))) return
+    this.heardAt = this.options.clock.now()
+    this.pingedAt = Infinity
+    if (message.type === 'pong') this.awaiting = false
+    if (message.type !== 'cluster') return this.events.message(message)
+    this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity
+    if (this.options.discover) this.follow(message)
+    this.events.changed(moved)
+  }
+
+  private adopt(socket: NodeSocket, { cluster, leader }: ClusterNotice): boolean {
+    // Another cluster's leases and fences mean nothing to this client, even if it has taken over the same port.
+    if (cluster !== (this.cluster ??= cluster)) {
+      socket.fail('it belongs to another cluster')
+      return false
+    }
+    this.attempts.delete(socket)
+    const better = !this.node || this.unresponsive || leader !== null
+    for (const unwanted of better ? [this.node, ...this.attempts.keys()] : [socket]) unwanted?.close()
+    if (!better) return false
+    this.attempts.clear()
+    this.node = socket
+    return true
+  }
+
+  private follow({ members, leader, node, term }: ClusterNotice): void {
+    this.endpoints = [...new Set([...this.options.endpoints, ...members.map(({ endpoint }) => endpoint)])]
+    const target = members.find(({ id }) => id === leader)
+    // Once a term, since the leader may be out of this client's reach.
+    if (!target || leader === node || term <= this.followedTerm) return
+    this.followedTerm = term
+    this.dial(target.endpoint)
+  }
+}

@@ -1,0 +1,124 @@
+import type { Clock } from '../base/clock.js'
+import type { ClientCommand } from '../wire/commands.js'
+import { PetrelError } from '../wire/errors.js'
+import type { ServerMessage } from '../wire/frames.js'
+import { Connection, type ConnectionOptions } from './connection.js'
+import { Lease } from './lease.js'
+import { NeverSent } from './pipeline.js'
+import { Queries } from './queries.js'
+
+/** Each step of closing waits this long. What it cannot finish, the lease's expiry will. */
+const CLOSE_STEP_MS = 1500
+
+export interface CoreOptions extends ConnectionOptions {
+  ttlMs: number
+  retryForMs: number
+}
+
+/** What all calls of one client share: its connection, its reads, and the lease of the moment. */
+export class Core {
+  readonly connection: Connection
+  readonly queries: Queries
+  readonly clock: Clock
+  private lease: Lease | undefined
+  private closing: Promise<void> | undefined
+  private onConnected: (() => void) | undefined
+  private farewell: { lease: number; confirm: () => void } | undefined
+
+  constructor(readonly options: CoreOptions) {
+    this.clock = options.clock
+    this.connection = new Connection(options, {
+      message: (message) => this.onMessage(message),
+      changed: (moved) => {
+        this.onConnected?.()
+        this.queries.onChange(moved)
+        this.lease?.onChange()
+        this.sendFarewell()
+      },
+    })
+    this.queries = new Queries(this.connection, options.clock, options.retryForMs)
+  }
+
+  async connected(): Promise<void> {
+    await this.within(this.options.retryForMs, (done) => (this.onConnected = done))
+    this.onConnected = undefined
+    if (this.connection.node) return
+    const { problem } = this.connection
+    await this.close()
+    throw new PetrelError('UNAVAILABLE', problem)
+  }
+
+  checkOpen(): void {
+    if (this.closing) throw closedError()
+  }
+
+  /** Runs `work` under the current lease, and under a new one if that lease ends before the work has been sent. */
+  async withLease<T>(work: (lease: Lease, beganAt: number) => Promise<T>): Promise<T> {
+    const beganAt = this.clock.now()
+    for (;;) {
+      this.checkOpen()
+      const lease = this.currentLease()
+      try {
+        return await work(lease, beganAt)
+      } catch (error) {
+        if (!(error instanceof NeverSent)) throw error
+        if (lease.lifetime.reason?.code === 'LIMIT') throw lease.lifetime.reason
+        if (this.clock.now() - beganAt >= this.options.retryForMs) throw error
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown())
+  }
+
+  private currentLease(): Lease {
+    if (this.lease?.isAlive()) return this.lease
+    const { ttlMs, retryForMs, clock } = this.options
+    const lastId = this.lease?.id ?? this.lease?.lastId ?? 0
+    return (this.lease = new Lease({ connection: this.connection, clock, ttlMs, retryForMs }, lastId))
+  }
+
+  private onMessage(message: Exclude<ServerMessage, { type: 'cluster' }>): void {
+    if (message.type === 'pong' || message.type === 'error') return
+    if (message.type === 'answer' || message.type === 'refusal') return this.queries.onAnswer(message)
+    if (message.type === 'ended' && message.lease === this.farewell?.lease) this.farewell.confirm()
+    this.lease?.onEvent(message)
+  }
+
+  private async shutDown(): Promise<void> {
+    const { lease } = this
+    // A release that is on its way must land first, or ending the lease would turn it into an abort.
+    if (lease?.busy) await this.within(CLOSE_STEP_MS, (done) => void lease.call({ type: 'skip' }).then(done, done))
+    // The work of a lease that was lost may still be winding down, so its tokens are left to run out their time.
+    const id = lease?.isAlive() ? lease.id : undefined
+    lease?.end(closedError())
+    if (id !== undefined) {
+      await this.within(CLOSE_STEP_MS, (confirm) => {
+        this.farewell = { lease: id, confirm }
+        this.sendFarewell()
+      })
+    }
+    this.queries.close(closedError())
+    this.connection.close()
+  }
+
+  private sendFarewell(): void {
+    if (!this.farewell) return
+    this.connection.sendEncoded(JSON.stringify({ type: 'close', lease: this.farewell.lease } satisfies ClientCommand))
+  }
+
+  private within(ms: number, start: (done: () => void) => void): Promise<void> {
+    return new Promise((resolve) => {
+      const cancel = this.clock.after(ms, resolve)
+      start(() => {
+        cancel()
+        resolve()
+      })
+    })
+  }
+}
+
+function closedError(): PetrelError {
+  return new PetrelError('CLOSED', 'the client is closed')
+}

@@ -1,0 +1,75 @@
+import { PetrelError } from '../wire/errors.js'
+import type { Lease } from './lease.js'
+import type { Lifetime } from './lifetime.js'
+import { NeverSent } from './pipeline.js'
+
+/** The permission for one running action. */
+export interface Grant extends AsyncDisposable {
+  /** Above every fence issued before it. Pass it to the resource that you guard, so that it can refuse older ones. */
+  readonly fence: number
+  /** Aborts when the grant is lost. In a running process, that is before the cluster can hand the tokens on. */
+  readonly signal: AbortSignal
+  /** Finishes the action. Resolves to false, at once, if the grant had already been lost. */
+  release(): Promise<boolean>
+  /** Ends the action as its `onAbort` says. Resolves like `release`. */
+  abort(): Promise<boolean>
+}
+
+export class HeldGrant implements Grant {
+  lost: PetrelError | undefined
+  private controller: AbortController | undefined
+  private ending: Promise<boolean> | undefined
+  private readonly stopWatching: () => void
+
+  /** An action that is `done` finished as it started, so there is nothing to lose or to give back. */
+  constructor(
+    readonly fence: number,
+    done: boolean,
+    private readonly request: number,
+    private readonly lease: Lease,
+    owner: Lifetime,
+  ) {
+    if (done) this.ending = Promise.resolve(true)
+    this.stopWatching = done ? () => undefined : owner.watch((reason) => this.lose(reason))
+  }
+
+  /** Made on first use: most grants are never asked for one, and it costs more than the rest of the grant. */
+  get signal(): AbortSignal {
+    this.lease.isAlive()
+    this.controller ??= new AbortController()
+    if (this.lost) this.controller.abort(this.lost)
+    return this.controller.signal
+  }
+
+  // Bound, so that they still work when a caller takes them out of the grant.
+  readonly release = (): Promise<boolean> => (this.ending ??= this.end('finish'))
+  readonly abort = (): Promise<boolean> => (this.ending ??= this.end('abort'))
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.release()
+  }
+
+  toJSON(): { fence: number } {
+    return { fence: this.fence }
+  }
+
+  private lose(reason: PetrelError): void {
+    this.lost = reason
+    this.controller?.abort(reason)
+    if (!this.lease.lifetime.reason) this.lease.post({ type: 'end', request: this.request, as: 'abort' })
+  }
+
+  private async end(as: 'finish' | 'abort'): Promise<boolean> {
+    if (!this.lease.isAlive() || this.lost) return false
+    this.stopWatching()
+    try {
+      const reply = await this.lease.call({ type: 'end', request: this.request, as })
+      if (reply.status === 'ok') return true
+      this.lost = new PetrelError('CLOSED', 'the participant had left')
+    } catch (error) {
+      if (!(error instanceof NeverSent)) throw error
+      this.lost = this.lease.lifetime.reason
+    }
+    return false
+  }
+}

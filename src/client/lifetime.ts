@@ -1,0 +1,25 @@
+import type { PetrelError } from '../wire/errors.js'
+
+/** The span of a lease or an enrolment. What depends on it watches for its end. */
+export class Lifetime {
+  reason: PetrelError | undefined
+  private readonly watchers = new Set<(reason: PetrelError) => void>()
+
+  get watched(): boolean {
+    return this.watchers.size > 0
+  }
+
+  /** Returns a function that stops watching. */
+  watch(watcher: (reason: PetrelError) => void): () => void {
+    if (this.reason) watcher(this.reason)
+    else this.watchers.add(watcher)
+    return () => this.watchers.delete(watcher)
+  }
+
+  end(reason: PetrelError): void {
+    if (this.reason) return
+    this.reason = reason
+    for (const watcher of this.watchers) watcher(reason)
+    this.watchers.clear()
+  }
+}

@@ -1,0 +1,64 @@
+import { printable } from '../wire/errors.js'
+import type { ClientMessage, ClusterNotice, ServerMessage } from '../wire/frames.js'
+import { CLIENT_PROTOCOL_VERSION } from '../wire/limits.js'
+import type { Dial, Socket } from './dial.js'
+
+export interface NodeSocketEvents {
+  message(message: ServerMessage): void
+  closed(reason: string): void
+}
+
+/** One connection to one node. It says hello, and turns frames into messages. */
+export class NodeSocket {
+  /** Undefined until the node has answered the hello. */
+  notice: ClusterNotice | undefined
+  private readonly socket: Socket
+  private open = true
+
+  constructor(
+    readonly endpoint: string,
+    dial: Dial,
+    clientKey: string,
+    private readonly events: NodeSocketEvents,
+  ) {
+    this.socket = dial(endpoint, {
+      opened: () => this.send({ type: 'hello', version: CLIENT_PROTOCOL_VERSION, client: clientKey }),
+      frame: (text) => this.onFrame(text),
+      closed: (reason) => this.fail(reason),
+    })
+  }
+
+  send(message: ClientMessage): void {
+    this.sendEncoded(JSON.stringify(message))
+  }
+
+  sendEncoded(message: string): void {
+    this.socket.send(`[${message}]`)
+  }
+
+  close(): void {
+    this.open = false
+    this.socket.close()
+  }
+
+  fail(reason: string): void {
+    if (!this.open) return
+    this.close()
+    this.events.closed(printable(reason))
+  }
+
+  private onFrame(text: string): void {
+    let messages: ServerMessage[]
+    try {
+      messages = (JSON.parse(text) as ServerMessage[]).filter((message) => 'type' in message)
+    } catch {
+      return this.fail('it is not a Petrel node')
+    }
+    for (const message of messages) {
+      if (!this.open) return
+      if (message.type === 'error') return this.fail(message.error.message)
+      if (message.type === 'cluster') this.notice = message
+      if (this.notice) this.events.message(message)
+    }
+  }
+}

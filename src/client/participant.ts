@@ -1,0 +1,68 @@
+import { PetrelError, quote } from '../wire/errors.js'
+import { checkName } from './arguments.js'
+import { Action } from './holdable.js'
+import type { Lease } from './lease.js'
+import { Lifetime } from './lifetime.js'
+
+/** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
+export class Participant {
+  readonly #lease: Lease
+  /** What its waits and grants depend on. */
+  #requests = new Lifetime()
+  readonly #stopWatchingLease: (() => void) | undefined
+  readonly #controller = new AbortController()
+  #leaving: Promise<void> | undefined
+
+  /** @internal */
+  constructor(
+    readonly session: string,
+    readonly name: string,
+    readonly role: string | undefined,
+    lease: Lease,
+  ) {
+    this.#lease = lease
+    this.#stopWatchingLease = lease.lifetime.watch((reason) => this.#end(reason))
+  }
+
+  /** Aborts when the enrolment ends. After a lost lease, enrol again. */
+  get signal(): AbortSignal {
+    return this.#controller.signal
+  }
+
+  action(name: string): Action {
+    const target = () => ({ session: this.session, action: checkName(name, 'action'), participant: this.name })
+    return new Action(target, (work) => {
+      const lease = this.#lease
+      lease.isAlive()
+      if (this.#requests.reason) throw this.#requests.reason
+      return work({ lease, owner: this.#requests, beganAt: lease.clock.now() })
+    })
+  }
+
+  /** Withdraws its requests and aborts its grants. If the role's `leave` rule refuses, they are kept. */
+  leave(): Promise<void> {
+    return (this.#leaving ??= this.#depart().finally(() => (this.#leaving = undefined)))
+  }
+
+  async #depart(): Promise<void> {
+    const lease = this.#lease
+    if (!lease.isAlive() || this.#requests.reason) return
+    const operation = { type: 'leave', session: this.session, name: this.name } as const
+    const reason = new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.session)}`)
+    if (this.#requests.watched) await lease.call({ ...operation, dryRun: true })
+    // Signals must abort before the tokens can move. The rule is asked again as the leave is applied, and if it has
+    // turned false by then, the participant stays without the requests that it has given up.
+    const requests = this.#requests
+    this.#requests = new Lifetime()
+    const left = lease.call(operation, undefined, (reply) => reply.status === 'ok' && this.#end(reason))
+    requests.end(reason)
+    await left
+    this.#end(reason)
+  }
+
+  #end(reason: PetrelError): void {
+    this.#stopWatchingLease?.()
+    this.#requests.end(reason)
+    this.#controller.abort(reason)
+  }
+}

@@ -1,0 +1,134 @@
+import type { Clock } from '../base/clock.js'
+import type { Operation, Reply } from '../wire/commands.js'
+import { PetrelError } from '../wire/errors.js'
+import { LIMITS } from '../wire/limits.js'
+
+const RESEND_MS = { first: 400, longest: 2000 }
+/** In characters, each of at most three bytes, so a batch fits a frame. */
+const MAX_BATCH_LENGTH = 256 * 1024
+const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
+
+/** The lease ended before the call had left the client, so it is safe to make under another. */
+export class NeverSent extends PetrelError {
+  constructor(message: string) {
+    super('UNAVAILABLE', message)
+  }
+}
+
+export interface CallHandler {
+  replied(reply: Reply): void
+  failed(error: PetrelError): void
+  /** A reply that comes after `failed`. */
+  late?(reply: Reply): void
+}
+
+export interface Call {
+  readonly seq: number
+  readonly beganAt: number
+  readonly handler: CallHandler
+  /** Giving tokens back goes on after its caller has stopped waiting. */
+  readonly persistent: boolean
+  encoded: string
+  sent: boolean
+  abandoned: boolean
+}
+
+/** One lease's operations, numbered, and sent again until each is answered. */
+export class Pipeline {
+  /** The lowest sequence number that is unanswered. */
+  ack = 0
+  private readonly calls = new Map<number, Call>()
+  private nextSeq = 0
+  private nextToSend = 0
+  private answeredAt = -Infinity
+  private resendAt = Infinity
+  private resendDelay = RESEND_MS.first
+
+  constructor(private readonly clock: Clock) {}
+
+  get busy(): boolean {
+    return this.calls.size > 0
+  }
+
+  add(operation: Operation, handler: CallHandler, beganAt: number): Call {
+    const persistent = operation.type === 'end' || operation.type === 'cancel'
+    const encoded = JSON.stringify(operation)
+    const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
+    this.calls.set(call.seq, call)
+    return call
+  }
+
+  rewind(): void {
+    this.nextToSend = this.ack
+    this.resendAt = Infinity
+  }
+
+  /** The encoded batch commands that are due. */
+  takeBatches(lease: number): string[] {
+    const now = this.clock.now()
+    if (now >= this.resendAt) {
+      this.rewind()
+      this.resendDelay = Math.min(2 * this.resendDelay, RESEND_MS.longest)
+    }
+    this.nextToSend = Math.max(this.nextToSend, this.ack)
+    const end = Math.min(this.nextSeq, this.ack + LIMITS.unansweredCommands)
+    const batches: string[] = []
+    while (this.nextToSend < end) {
+      const seq = this.nextToSend
+      let operations = ''
+      for (; this.nextToSend < end; this.nextToSend++) {
+        const call = this.calls.get(this.nextToSend)
+        const encoded = call?.encoded ?? SKIP
+        if (operations !== '' && operations.length + encoded.length > MAX_BATCH_LENGTH) break
+        operations += operations === '' ? encoded : `,${encoded}`
+        if (call) call.sent = true
+      }
+      batches.push(`{"type":"batch","lease":${lease},"seq":${seq},"ack":${this.ack},"operations":[${operations}]}`)
+      this.resendAt = Math.min(this.resendAt, now + this.resendDelay)
+    }
+    return batches
+  }
+
+  onReplies(firstSeq: number, replies: Reply[]): void {
+    replies.forEach((reply, offset) => {
+      const call = this.calls.get(firstSeq + offset)
+      if (!call) return
+      this.calls.delete(call.seq)
+      if (call.abandoned) call.handler.late?.(reply)
+      else call.handler.replied(reply)
+    })
+    const before = this.ack
+    while (this.ack < this.nextSeq && !this.calls.has(this.ack)) this.ack++
+    if (this.ack === before) return
+    this.answeredAt = this.clock.now()
+    this.resendDelay = RESEND_MS.first
+    this.resendAt = this.ack < this.nextToSend ? this.answeredAt + this.resendDelay : Infinity
+  }
+
+  /** A long line that is moving is no outage, so the time counts from the last answer. */
+  overdue(retryForMs: number): Call[] {
+    const limit = this.clock.now() - retryForMs
+    if (this.answeredAt > limit) return []
+    return [...this.calls.values()].filter(({ abandoned, beganAt }) => !abandoned && beganAt <= limit)
+  }
+
+  /** Fails a call now. Its number must still be filled, but by an operation that does nothing. */
+  abandon(call: Call, problem: string): void {
+    if (call.abandoned || !this.calls.has(call.seq)) return
+    call.abandoned = true
+    if (!call.persistent) call.encoded = SKIP
+    call.handler.failed(
+      call.sent || call.persistent ? outcomeUnknown(problem) : new PetrelError('UNAVAILABLE', problem),
+    )
+  }
+
+  failAll(problem: string): void {
+    const calls = [...this.calls.values()].filter(({ abandoned }) => !abandoned)
+    this.calls.clear()
+    for (const { sent, handler } of calls) handler.failed(sent ? outcomeUnknown(problem) : new NeverSent(problem))
+  }
+}
+
+export function outcomeUnknown(problem: string): PetrelError {
+  return new PetrelError('OUTCOME_UNKNOWN', `${problem}; the call may or may not have taken effect`)
+}

@@ -1,0 +1,96 @@
+import { Alarm, type Clock } from '../base/clock.js'
+import { PetrelError } from '../wire/errors.js'
+import type { Answers, Query, ServerMessage } from '../wire/frames.js'
+import { LIMITS } from '../wire/limits.js'
+import type { Connection } from './connection.js'
+
+interface Pending {
+  id: number
+  encoded: string
+  beganAt: number
+  resolve(result: unknown): void
+  reject(error: PetrelError): void
+}
+
+/** Reads. They change nothing, so they need no lease and are simply asked again on another node. */
+export class Queries {
+  private waiting: Pending[] = []
+  private readonly sent = new Map<number, Pending>()
+  private lastId = 0
+  private answeredAt = -Infinity
+  private readonly alarm: Alarm
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly clock: Clock,
+    private readonly retryForMs: number,
+  ) {
+    this.alarm = new Alarm(clock, () => this.giveUpOverdue())
+  }
+
+  ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
+    return new Promise((resolve, reject) => {
+      const id = ++this.lastId
+      const encoded = JSON.stringify({ type: 'query', id, query })
+      if (new TextEncoder().encode(encoded).length + 2 > LIMITS.frameBytes) {
+        throw new PetrelError('LIMIT', `the call is larger than ${LIMITS.frameBytes} bytes`)
+      }
+      this.waiting.push({ id, encoded, beganAt: this.clock.now(), resolve, reject })
+      this.alarm.ringBy(this.clock.now() + this.retryForMs)
+      this.send()
+    })
+  }
+
+  onAnswer(message: Extract<ServerMessage, { type: 'answer' | 'refusal' }>): void {
+    const pending = this.sent.get(message.id)
+    if (!pending) return
+    this.sent.delete(message.id)
+    this.answeredAt = this.clock.now()
+    if (message.type === 'answer') pending.resolve(message.result)
+    else pending.reject(PetrelError.from(message.error))
+    this.send()
+  }
+
+  /** A node carries its open reads through a change of leader, so only a new connection needs them again. */
+  onChange(moved: boolean): void {
+    if (moved) {
+      this.waiting = [...this.sent.values(), ...this.waiting]
+      this.sent.clear()
+    }
+    this.send()
+  }
+
+  close(error: PetrelError): void {
+    this.alarm.clear()
+    this.reject(() => true, error)
+  }
+
+  private send(): void {
+    while (this.connection.node && this.sent.size < LIMITS.openQueries) {
+      const pending = this.waiting.shift()
+      if (!pending) return
+      this.sent.set(pending.id, pending)
+      this.connection.sendEncoded(pending.encoded)
+    }
+  }
+
+  private giveUpOverdue(): void {
+    const dueOf = ({ beganAt }: Pending): number => Math.max(beganAt, this.answeredAt) + this.retryForMs
+    this.reject(
+      (pending) => dueOf(pending) <= this.clock.now(),
+      new PetrelError('UNAVAILABLE', this.connection.problem),
+    )
+    this.send()
+    const [oldest] = this.sent.values()
+    const next = oldest ?? this.waiting[0]
+    if (next) this.alarm.ringBy(dueOf(next))
+  }
+
+  private reject(which: (pending: Pending) => boolean, error: PetrelError): void {
+    for (const pending of [...this.sent.values(), ...this.waiting].filter(which)) {
+      this.sent.delete(pending.id)
+      pending.reject(error)
+    }
+    this.waiting = this.waiting.filter((pending) => !which(pending))
+  }
+}

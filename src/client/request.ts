@@ -1,0 +1,144 @@
+import type { Cancel } from '../base/clock.js'
+import type { OperationOf, Reply } from '../wire/commands.js'
+import { PetrelError } from '../wire/errors.js'
+import { HeldGrant } from './grant.js'
+import type { Lease } from './lease.js'
+import type { Lifetime } from './lifetime.js'
+import { type Call, outcomeUnknown } from './pipeline.js'
+
+/** How long a request that has been given up still waits to hear what became of it. */
+const GRACE_MS = 2000
+
+export interface RequestPlan {
+  operation: OperationOf<'request'>
+  lease: Lease
+  /** The lease's lifetime, or an enrolment's within it. */
+  owner: Lifetime
+  beganAt: number
+  timeoutMs: number | undefined
+  signal: AbortSignal | undefined
+}
+
+type Withdrawal = { timedOut: true } | { timedOut: false; reason: unknown }
+
+/** Asks for an action. Resolves to undefined only if a single try was blocked. */
+export function request(plan: RequestPlan): Promise<HeldGrant | undefined> {
+  return new Promise((resolve, reject) => new PendingRequest(plan, resolve, reject))
+}
+
+/** A request from asking to its outcome. Giving up is a command too, so the cluster decides any race with a grant. */
+class PendingRequest {
+  private readonly call: Call
+  private readonly cleanUps: Cancel[] = []
+  private queued: { instant: boolean } | undefined
+  private withdrawal: Withdrawal | undefined
+  private cancelling = false
+  private settled = false
+
+  constructor(
+    private readonly plan: RequestPlan,
+    private readonly resolve: (grant: HeldGrant | undefined) => void,
+    private readonly reject: (reason: unknown) => void,
+  ) {
+    const { operation, lease, owner, beganAt, timeoutMs, signal } = plan
+    const handler = { replied: (reply: Reply) => this.onReply(reply), failed: (error: Error) => this.onFailure(error) }
+    this.call = lease.submit(operation, handler, beganAt)
+    lease.grantWaiters.set(this.call.seq, ({ fence, done }) => {
+      // The cluster keeps a finished action on record until it knows that this has arrived.
+      if (done && !this.cancelling) lease.post({ type: 'end', request: this.call.seq, as: 'finish' })
+      this.onGranted(fence, done)
+    })
+    this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
+    if (timeoutMs !== undefined) {
+      this.cleanUps.push(
+        lease.clock.after(beganAt + timeoutMs - lease.clock.now(), () => this.withdraw({ timedOut: true })),
+      )
+    }
+    if (signal) {
+      const onAbort = (): void => this.withdraw({ timedOut: false, reason: signal.reason })
+      signal.addEventListener('abort', onAbort)
+      this.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
+    }
+  }
+
+  private onReply(reply: Reply): void {
+    if (this.settled) return
+    if (reply.status === 'failed') return this.fail(PetrelError.from(reply.error))
+    if (reply.status === 'granted') return this.onGranted(reply.fence, reply.done)
+    if (reply.status !== 'queued') return this.succeed(undefined)
+    this.queued = reply
+    if (this.withdrawal) this.cancel()
+  }
+
+  private onGranted(fence: number, done: boolean): void {
+    if (this.cancelling) return
+    // A timeout bounds the wait in the queue, and does not refuse a grant that needed no waiting.
+    const unwanted = this.withdrawal?.timedOut === false
+    if (unwanted && !done) this.cancel()
+    else this.deliver(fence, done)
+  }
+
+  private onFailure(error: Error): void {
+    if (this.settled) return
+    if (this.call.sent) this.plan.lease.post({ type: 'cancel', request: this.call.seq })
+    const { withdrawal } = this
+    this.fail(withdrawal?.timedOut === false && !this.call.sent ? withdrawal.reason : error)
+  }
+
+  private onOwnerEnded(reason: PetrelError): void {
+    if (!this.plan.lease.lifetime.reason) return this.withdraw({ timedOut: false, reason })
+    // One that is not yet queued is failed by the pipeline, which knows whether it was sent.
+    if (this.queued) this.fail(this.queued.instant ? outcomeUnknown(reason.message) : reason)
+  }
+
+  private withdraw(withdrawal: Withdrawal): void {
+    const first = this.withdrawal === undefined
+    if (first || !withdrawal.timedOut) this.withdrawal = withdrawal
+    if (!first) return
+    if (this.queued) this.cancel()
+    const { lease } = this.plan
+    const giveUp = (): void => (this.cancelling ? this.onCancelUnanswered() : lease.abandon(this.call))
+    this.cleanUps.push(lease.clock.after(GRACE_MS, giveUp))
+  }
+
+  private cancel(): void {
+    if (this.cancelling) return
+    this.cancelling = true
+    const handler = { replied: (reply: Reply) => this.onCancelled(reply), failed: () => this.onCancelUnanswered() }
+    this.plan.lease.submit({ type: 'cancel', request: this.call.seq }, handler)
+  }
+
+  private onCancelled(reply: Reply): void {
+    if (reply.status === 'granted') return this.deliver(reply.fence, true)
+    if (this.withdrawal?.timedOut === false) return this.fail(this.withdrawal.reason)
+    const cause = reply.status === 'blocked' ? `: ${reply.reason}` : ''
+    this.fail(new PetrelError('TIMEOUT', `not granted within ${this.plan.timeoutMs} ms${cause}`))
+  }
+
+  private onCancelUnanswered(): void {
+    const { withdrawal, queued, plan } = this
+    this.fail(
+      withdrawal?.timedOut === false && !queued?.instant ? withdrawal.reason : outcomeUnknown(plan.lease.problem),
+    )
+  }
+
+  private deliver(fence: number, done: boolean): void {
+    this.succeed(new HeldGrant(fence, done, this.call.seq, this.plan.lease, this.plan.owner))
+  }
+
+  private succeed(grant: HeldGrant | undefined): void {
+    this.settle()
+    this.resolve(grant)
+  }
+
+  private fail(reason: unknown): void {
+    this.settle()
+    this.reject(reason)
+  }
+
+  private settle(): void {
+    this.settled = true
+    this.plan.lease.grantWaiters.delete(this.call.seq)
+    for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
+  }
+}
