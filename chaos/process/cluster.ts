@@ -1,0 +1,98 @@
+import { randomInt } from 'node:crypto'
+import { appendFile, mkdtemp, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { present } from '../../src/base/assert.js'
+import { statusOf } from '../../src/cli/status.js'
+import type { ClusterStatus } from '../../src/client/index.js'
+import { type LocalNode, PEER_PORT_OFFSET, prepareLocalCluster } from '../../src/server/local-cluster.js'
+import { checkPortFree } from '../../src/server/ports.js'
+import { Child, eventually, PETREL } from './child.js'
+
+/** Below the range from which the system picks ports for outgoing connections. */
+const PORTS = { from: 12_000, to: 30_000 }
+
+/** A first port for `petrel up`, with all the client and peer ports that follow from it free. */
+export async function freePorts(nodes: number): Promise<number> {
+  return eventually(async () => {
+    const first = randomInt(PORTS.from, PORTS.to)
+    const ports = Array.from({ length: nodes }, (_, at) => [first + at, first + at + PEER_PORT_OFFSET]).flat()
+    const checks = await Promise.allSettled(ports.map((port) => checkPortFree(`127.0.0.1:${port}`)))
+    return checks.every(({ status }) => status === 'fulfilled') ? first : undefined
+  })
+}
+
+/** Real nodes on loopback, one `petrel serve` each, in a temporary folder laid out as `petrel up` lays it out. */
+export class ProcessCluster {
+  readonly children = new Map<string, Child>()
+  readonly endpoints: string[]
+
+  private constructor(
+    readonly dir: string,
+    readonly nodes: LocalNode[],
+  ) {
+    this.endpoints = nodes.map(({ endpoint }) => endpoint)
+  }
+
+  /** `config` is YAML to add to each node.yaml. */
+  static async start({ size = 3, config = '' } = {}): Promise<ProcessCluster> {
+    const dir = await mkdtemp(join(tmpdir(), 'petrel-'))
+    const cluster = new ProcessCluster(
+      dir,
+      await prepareLocalCluster({ dir, nodes: size, port: await freePorts(size) }),
+    )
+    try {
+      for (const { configFile } of cluster.nodes) await appendFile(configFile, config)
+      await Promise.all(cluster.nodes.map(({ name }) => cluster.serve(name)))
+      await cluster.settled()
+      return cluster
+    } catch (error) {
+      await cluster.destroy()
+      throw error
+    }
+  }
+
+  node(name: string): LocalNode {
+    return present(
+      this.nodes.find((node) => node.name === name),
+      `the node ${name}`,
+    )
+  }
+
+  async serve(name: string): Promise<Child> {
+    const child = new Child([...PETREL, 'serve', '--config', this.node(name).configFile])
+    this.children.set(name, child)
+    await child.prints(/"serving"/)
+    return child
+  }
+
+  async kill(name: string, signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+    const child = this.children.get(name)
+    this.children.delete(name)
+    await child?.stop(signal)
+  }
+
+  /** Waits until there is a leader, and every running node has applied as much as it had. Returns the leader. */
+  async settled(): Promise<string> {
+    const { leader, nodes } = await eventually(async () => {
+      const status = await this.status()
+      return status.leader === null ? undefined : status
+    })
+    const goal = Math.max(1, nodes.find(({ id }) => id === leader)?.applied ?? 0)
+    return eventually(async () => {
+      const status = await this.status()
+      return status.nodes.every(({ id, applied }) => !this.children.has(id) || (applied ?? 0) >= goal)
+        ? status.leader
+        : null
+    })
+  }
+
+  status(): Promise<ClusterStatus> {
+    return statusOf(this.endpoints)
+  }
+
+  async destroy(): Promise<void> {
+    await Promise.all([...this.children.keys()].map((name) => this.kill(name)))
+    await rm(this.dir, { recursive: true, force: true })
+  }
+}

@@ -1,0 +1,78 @@
+// A lecture on three real node processes, whose leader is killed while a student has the floor.
+import assert from 'node:assert/strict'
+import { readFile } from 'node:fs/promises'
+import { connect } from 'petrel'
+import { eventually } from '#chaos/process/child.js'
+import { ProcessCluster } from '#chaos/process/cluster.js'
+
+const say = console.log
+const clients = []
+
+async function lecture(cluster) {
+  const newClient = async () => clients[clients.push(await connect({ endpoints: cluster.endpoints })) - 1]
+  const observer = await newClient()
+  const floor = async () => {
+    const { holders, waiters } = await observer.getSession('cs101')
+    const holder = holders.map(({ participant, fence }) => `${participant} (fence ${fence})`).join()
+    return { holders, waiters, text: `floor: ${holder}; waiting: ${waiters.map((w) => w.participant).join(', ')}` }
+  }
+
+  await observer.createSession('cs101', await readFile(new URL('lecture.yaml', import.meta.url), 'utf8'))
+  const enroll = async (name, role) => (await newClient()).enroll('cs101', { name, role })
+  const instructor = await enroll('instructor', 'instructor')
+  const students = []
+  for (const name of ['student-1', 'student-2', 'student-3']) students.push(await enroll(name, 'student'))
+  say('The session cs101 runs lecture.yaml, with an instructor and three students, each on a client of its own.')
+
+  const grant = await students[0].action('ask').acquire()
+  const turns = []
+  for (const [who, action] of [
+    [students[1], 'ask'],
+    [students[2], 'ask'],
+    [instructor, 'answer'],
+  ]) {
+    turns.push(
+      who.action(action).run(({ fence }) => say(`  ${who.name} takes the floor to ${action} (fence ${fence})`)),
+    )
+    await eventually(async () => (await floor()).waiters.length === turns.length)
+  }
+  const before = await floor()
+  say(`  ${before.text}`)
+
+  const leader = await cluster.settled()
+  say(`\nKilling the leader, ${leader} (pid ${cluster.children.get(leader).process.pid}), with SIGKILL.`)
+  const killedAt = performance.now()
+  const killed = cluster.kill(leader)
+  await students[2].action('take_notes').fire()
+  const pause = performance.now() - killedAt
+  await killed
+  say(
+    `  ${await cluster.settled()} leads now. Pause from the kill to the next acknowledged write: ${pause.toFixed(0)} ms.`,
+  )
+
+  const after = await floor()
+  assert.deepEqual(after, before)
+  assert.equal(grant.signal.aborted, false)
+  say(`  ${after.text}\n  The grant survived, and the queue kept its order.`)
+
+  say(`\n${students[0].name} finishes, and the queue moves on. The instructor has priority.`)
+  assert.equal(await grant.release(), true)
+  await Promise.all(turns)
+  const { marking } = await observer.getSession('cs101')
+  assert.deepEqual(marking, { floor: 1, questions: 2 })
+  say(`  Three questions asked and one answered: ${JSON.stringify(marking)}`)
+}
+
+say('Starting three nodes.')
+const interrupted = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
+const cluster = await ProcessCluster.start()
+void interrupted.then(() => cluster.destroy()).then(() => process.exit(130))
+try {
+  for (const { name, endpoint } of cluster.nodes)
+    say(`  ${name} on ${endpoint}, pid ${cluster.children.get(name).process.pid}`)
+  await lecture(cluster)
+} finally {
+  await Promise.all(clients.map((client) => client.close()))
+  await cluster.destroy()
+}
+say('\nThe nodes are stopped and their data is removed.')
