@@ -1,0 +1,86 @@
+import fc from 'fast-check'
+import t from 'tap'
+import { quorumValue } from '#src/raft/membership.js'
+import { committedOf, membersOf, RaftGroup, TIMEOUT } from '../support/raft-group.js'
+
+t.test('the quorum value agrees with counting heads', async (t) => {
+  const ids = fc.uniqueArray(fc.nat(6), { maxLength: 7 })
+  const values = fc.array(fc.nat(5), { minLength: 7, maxLength: 7 })
+  const property = fc.property(ids, ids, values, (voters, outgoing, reached) => {
+    fc.pre(voters.length > 0)
+    const carries = (list, value) =>
+      list.length === 0 || 2 * list.filter((id) => reached[id] >= value).length > list.length
+    const expected = [5, 4, 3, 2, 1, 0].find((value) => carries(voters, value) && carries(outgoing, value))
+    return quorumValue({ voters, outgoing }, (id) => reached[id]) === expected
+  })
+  t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 1000 }))
+})
+
+t.test('a learner receives the log, but neither counts nor stands', async (t) => {
+  const group = new RaftGroup({ voters: [1, 2] })
+  const leader = group.elect(1)
+  group.propose(1, 'a')
+  group.crash(2)
+  group.propose(1, 'b')
+  t.same(committedOf(leader), ['a'])
+  t.same(committedOf(group.node(3)), ['a'])
+  group.crash(1)
+  group.elapse(10 * TIMEOUT)
+  t.match(group.node(3), { role: 'learner', term: 1 })
+})
+
+t.test('a learner that has not heard of its promotion still votes', async (t) => {
+  const group = new RaftGroup({ voters: [1, 2] })
+  const leader = group.elect(1)
+  const heal = group.split(3)
+  leader.changeMembership(membersOf([1, 2, 3]), [1, 2, 3])
+  group.settle()
+  group.crash(1)
+  heal()
+  t.equal(group.node(3).role, 'learner')
+  group.until(() => group.leader)
+  t.equal(group.leader.id, 2)
+})
+
+t.test('a joint membership needs both majorities, and is left once', async (t) => {
+  const group = new RaftGroup({ voters: [1] })
+  const leader = group.elect(1)
+  const heal = group.split(1)
+  t.equal(leader.changeMembership(membersOf([1, 2, 3]), [1, 2, 3]), 'accepted')
+  group.propose(1, 'a')
+  t.same(committedOf(leader), [])
+  t.equal(leader.changeMembership(membersOf([1, 2, 3]), [1, 2]), 'change-pending')
+
+  group.restart(1)
+  heal()
+  group.until(() => committedOf(group.node(3)).includes('a'))
+  const changes = group.stored(3).entries.flatMap(({ membership }) => (membership ? [membership.outgoing] : []))
+  t.same(changes, [[1], []])
+})
+
+t.test("no change begins before an entry of the leader's term is committed", async (t) => {
+  const group = new RaftGroup()
+  group.drop(({ message }) => message.type === 'append')
+  t.equal(group.elect(1).changeMembership(membersOf([1, 2, 3]), [1, 2]), 'change-pending')
+})
+
+t.test('a change that is overwritten is undone', async (t) => {
+  const group = new RaftGroup()
+  const first = group.elect(1)
+  const heal = group.split(1)
+  first.changeMembership(membersOf([1, 2, 3]), [1])
+  group.elect(2)
+  heal()
+  group.elapse(TIMEOUT)
+  t.match(first.log.membership, { voters: { length: 3 }, outgoing: { length: 0 } })
+})
+
+t.test('a leader that is voted out steps down, and the rest carry on', async (t) => {
+  const group = new RaftGroup()
+  const first = group.elect(1)
+  first.changeMembership(membersOf([1, 2, 3]), [2, 3])
+  group.propose(1, 'a')
+  t.equal(first.role, 'learner')
+  group.until(() => group.leader)
+  t.same(committedOf(group.leader), ['a'])
+})
