@@ -1,0 +1,76 @@
+import t from 'tap'
+import { MachineDriver } from '../support/machine-driver.js'
+
+const READERS_AND_WRITERS = `
+protocol: p
+places: { slots: 3, other: 1, ready: 0 }
+actions:
+  read: { hold: slots }
+  write: { hold: { slots: 3 } }
+  urgent: { hold: { slots: 3 }, priority: 1 }
+  unrelated: { hold: other }
+  later: { hold: { slots: 3 }, take: ready }
+  quiet: { when: running.read == 0 }
+`
+
+t.test('waiters go by priority and then arrival, in the step that frees the tokens', async (t) => {
+  const driver = new MachineDriver(READERS_AND_WRITERS)
+  const requests = { a: 'write', b: 'write', c: 'write', d: 'urgent' }
+  for (const [label, action] of Object.entries(requests)) requests[label] = driver.ask(action, label)
+  const order = []
+  while (driver.holders.length > 0) requests[order[order.push(driver.holders[0]) - 1]].finish()
+  t.same(order, ['a', 'd', 'b', 'c'])
+})
+
+for (const action of ['write', 'quiet']) {
+  t.test(`a stream of readers cannot starve a waiter for ${action}`, async (t) => {
+    const driver = new MachineDriver(READERS_AND_WRITERS)
+    const reader = driver.ask('read', 'early')
+    driver.ask(action, 'waiter')
+    t.match(driver.client().ask('read', { mode: 'try' }), { status: 'blocked', reason: '"waiter" is ahead' })
+    t.equal(driver.ask('read', 'late').status, 'queued')
+    t.equal(driver.ask('unrelated', 'unrelated').status, 'granted')
+    reader.finish()
+    t.equal(driver.holders[1], 'waiter')
+  })
+}
+
+t.test('a waiter that needs something not yet running holds back nobody', async (t) => {
+  const driver = new MachineDriver(READERS_AND_WRITERS)
+  driver.ask('later')
+  t.equal(driver.ask('read').status, 'granted')
+})
+
+t.test('a waiter behind a parked grant holds back nobody', async (t) => {
+  const driver = new MachineDriver(READERS_AND_WRITERS.replace('read: {', 'read: { onAbort: park,'))
+  const reader = driver.ask('read', 'parked')
+  driver.ask('write')
+  driver.ask('read', 'late')
+  reader.abort()
+  t.same(driver.holders, ['parked', 'late'])
+})
+
+t.test('a holder passes a waiter that came after its grant, even from the middle of a queue', async (t) => {
+  const driver = new MachineDriver(READERS_AND_WRITERS)
+  const { client } = driver.ask('read', 'holder')
+  driver.ask('write')
+  driver.ask('read', 'stranger')
+  t.equal(client.ask('read').status, 'granted')
+  t.equal(driver.ask('unrelated').client.ask('read').status, 'queued', 'a grant younger than the waiter gives no right')
+})
+
+t.test('patience lets those then waiting pass, and doubles', async (t) => {
+  const driver = new MachineDriver(`${READERS_AND_WRITERS}patience: 1s`)
+  driver.ask('read', 'endless')
+  driver.ask('write')
+  driver.elapse(5000)
+  driver.ask('read', 'first')
+  driver.elapse(999)
+  t.same(driver.holders, ['endless'])
+  driver.elapse(1)
+  driver.ask('read', 'second')
+  driver.elapse(1999)
+  t.same(driver.holders, ['endless', 'first'])
+  driver.elapse(1)
+  t.same(driver.holders, ['endless', 'first', 'second'])
+})

@@ -1,0 +1,77 @@
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import t from 'tap'
+import { eventually } from '#chaos/process/child.js'
+import { clientOf, isRunning, petrelFor, startCluster } from '../support/real.js'
+
+const cluster = await startCluster(t)
+const petrel = petrelFor(t, cluster.endpoints)
+const client = await clientOf(t, cluster.endpoints)
+const json = async (...args) => JSON.parse((await petrel(...args, '--json').result()).stdout)
+
+/** An `exec` whose command has started a child of its own. */
+async function holding(lock, ...flags) {
+  const exec = petrel('exec', '--lock', lock, ...flags, '--', 'sh', '-c', 'sleep 100 & echo $PETREL_FENCE $!; wait')
+  const [, fence, pid] = await exec.prints(/(\d+) (\d+)\n/)
+  return { exec, fence: Number(fence), gone: () => eventually(async () => !(await isRunning(pid))) }
+}
+
+t.test('status names the leader and describes each node', async (t) => {
+  const { leader, nodes } = await json('status')
+  t.same(Object.keys(nodes[0]), ['id', 'endpoint', 'reachable', 'voter', 'role', 'term', 'applied', 'stateHash'])
+  t.match(
+    nodes.find(({ id }) => id === leader),
+    { role: 'leader', reachable: true, voter: true },
+  )
+  t.match((await petrel('status').result()).stdout, /^leader: n\d\nNODE .*\nn1 /)
+})
+
+t.test('sessions are created, listed and shown, and a parked grant is released', async (t) => {
+  await json('session', 'create', 'prod', 'examples/deploys.yaml', '--param', 'parallel=5')
+  const grant = await client.action('prod', 'migrate').acquire({ label: '\x1b[2J\nforged' })
+  await grant.abort()
+  t.match(await json('session', 'list'), [{ name: 'prod', protocol: 'deploys', holders: 1 }])
+  t.match(await json('session', 'show', 'prod'), { marking: { slots: 5, schema: 0 }, holders: [{ parked: true }] })
+  t.match((await petrel('session', 'show', 'prod').result()).stdout, '\\u001b[2J\\u000aforged')
+  await json('session', 'release', 'prod', '--fence', `${grant.fence}`, '--as', 'rollback')
+  t.same((await client.getSession('prod')).holders, [])
+  t.match(await petrel('session', 'show', 'none').result(), { status: 1, stderr: /^petrel: NOT_FOUND/ })
+})
+
+t.test('exec passes on arguments as they are, and the exit status', async (t) => {
+  const run = (...command) => petrel('exec', '--lock', 'a', '--', ...command).result()
+  t.same(await run('printf', '%s|', '$HOME; x', '--lock'), { status: 0, stdout: '$HOME; x|--lock|', stderr: '' })
+  t.equal((await run('sh', '-c', 'exit 7')).status, 7)
+  t.match(await run('no-such-command'), { status: 127, stderr: /no such command/ })
+  await writeFile(join(cluster.dir, 'plain'), '')
+  t.equal((await run(join(cluster.dir, 'plain'))).status, 126)
+  t.ok(await client.lock('a').tryAcquire())
+})
+
+t.test('exec times out with 124, naming the holder, and forwards a signal to the group', async (t) => {
+  const { exec, gone } = await holding('b', '--label', 'backup')
+  const late = await petrel('exec', '--lock', 'b', '--timeout', '100ms', '--', 'echo', 'ran').result()
+  t.match(late, { status: 124, stdout: /^$/, stderr: /held by "backup"/ })
+  t.equal(await exec.stop('SIGTERM'), 143)
+  await gone()
+  t.ok(await client.lock('b').tryAcquire())
+})
+
+t.test("a killed holder's command dies with it, and its lock moves on", async (t) => {
+  const { exec, fence, gone } = await holding('c', '--ttl', '2s')
+  const next = client.lock('c').acquire({ timeout: '30s' })
+  await exec.stop('SIGKILL')
+  await gone()
+  t.ok((await next).fence > fence)
+})
+
+t.test('an exec that was stopped past its TTL kills its command on waking, and exits 125', async (t) => {
+  const { exec, gone } = await holding('d', '--ttl', '2s')
+  exec.process.kill('SIGSTOP')
+  await client
+    .lock('d')
+    .acquire({ timeout: '30s' })
+    .finally(() => exec.process.kill('SIGCONT'))
+  t.match(await exec.result(), { status: 125, stderr: /LEASE_LOST/ })
+  await gone()
+})
