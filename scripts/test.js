@@ -1,32 +1,56 @@
-// Runs tap, and ends with a count of tests. A file that dies outside any test counts as one failure.
+// Runs the tap files under the given paths, and ends with a count of tests.
+// Each runs on plain Node: tap's own runner would put its loaders into every node process that a test starts.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { readdirSync, statSync } from 'node:fs'
+import { availableParallelism } from 'node:os'
+import { join } from 'node:path'
 import { Parser } from 'tap-parser'
 
+const env = { TAP_TIMEOUT: '240', ...process.env }
 const counts = { passed: 0, failed: 0, skipped: 0 }
-const parser = new Parser()
 
-parser.on('child', (file) => {
-  const failedBefore = counts.failed
+function testFilesIn(path) {
+  if (!statSync(path).isDirectory()) return [path]
+  return readdirSync(path, { recursive: true })
+    .filter((name) => name.endsWith('.test.js'))
+    .map((name) => join(path, name))
+    .sort()
+}
+
+async function runFile(file) {
+  const child = spawn(process.execPath, [file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
+  const parser = child.stdout.pipe(new Parser())
   let transcript = ''
-  file.on('line', (line) => (transcript += line))
-  file.on('assert', ({ ok, skip, name }) => {
-    counts[skip ? 'skipped' : ok ? 'passed' : 'failed']++
+  let failures = 0
+  parser.on('line', (line) => (transcript += line))
+  parser.on('assert', ({ ok, skip, name }) => {
     if (skip) console.log(`skip  ${name}: ${skip}`)
+    if (ok) counts[skip ? 'skipped' : 'passed']++
+    else failures++
   })
-  parser.once('assert', ({ ok, name }) => {
-    console.log(`${ok ? 'ok  ' : 'FAIL'}  ${name}`)
-    if (ok) return
-    console.log(transcript.replace(/^\s*ok \d+.*\n/gm, ''))
-    if (counts.failed === failedBefore) counts.failed++
-  })
-})
+  const [[status]] = await Promise.all([once(child, 'close'), once(parser, 'complete')])
+  // A file that dies outside any test counts as one failure.
+  if (status !== 0) failures ||= 1
+  counts.failed += failures
+  console.log(failures === 0 ? `ok    ${file}` : `FAIL  ${file}\n${transcript.replace(/^\s*ok \d+.*\n/gm, '')}`)
+}
 
-const args = ['node_modules/tap/dist/esm/run.mjs', '--reporter=tap', ...process.argv.slice(2)]
-const tap = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] })
-tap.stdout.pipe(parser)
-const [status] = await once(tap, 'close')
-if (status !== 0 && counts.failed === 0) counts.failed++
+async function runAll(files, lanes) {
+  const lane = async () => {
+    while (files.length > 0) await runFile(files.shift())
+  }
+  await Promise.all(Array.from({ length: lanes }, lane))
+}
+
+const files = (process.argv.length > 2 ? process.argv.slice(2) : ['test']).flatMap(testFilesIn)
+// Each of these starts a cluster of processes, so they take turns.
+const real = files.filter((file) => file.includes('test/real/'))
+await runAll(
+  files.filter((file) => !real.includes(file)),
+  availableParallelism(),
+)
+await runAll(real, 1)
 
 console.log(`${counts.passed} passed, ${counts.failed} failed${counts.skipped ? `, ${counts.skipped} skipped` : ''}`)
 process.exitCode = counts.failed === 0 && counts.passed > 0 ? 0 : 1
