@@ -89,10 +89,20 @@ function initialTokens({ places = {}, params = {} }: Protocol, place: string): n
   const count = places[place] ?? 0
   if (typeof count === 'number') return count
   const path = ['places', place]
-  if (!Object.hasOwn(params, count)) throw new Problem(path, unknownName('param', count, Object.keys(params)))
+  if (!Object.hasOwn(params, count)) {
+    const quoted = /^\d+$/.test(count)
+    throw new Problem(
+      path,
+      quoted ? 'write the number without quotes' : unknownName('param', count, Object.keys(params)),
+    )
+  }
   const value = params[count]
   if (typeof value === 'number' && value >= 0 && value <= LIMITS.initialTokens) return value
-  throw new Problem(path, `the param ${quote(count)} must be a whole number from 0 to ${LIMITS.initialTokens}`)
+  const found = typeof value === 'string' ? `the text ${quote(value)}` : value
+  throw new Problem(
+    path,
+    `the param ${quote(count)} must be a whole number from 0 to ${LIMITS.initialTokens}, not ${found}`,
+  )
 }
 
 const KINDS = { tokens: 'place', running: 'action', count: 'role' }

@@ -3,15 +3,26 @@ import { messageOf } from '../base/assert.js'
 import { PetrelError, printable, quote } from '../wire/errors.js'
 import { type Path, Problem } from './problem.js'
 
+/** What comes along when text is pasted from a page, and is hard to see as the cause of an error. */
+const PASTE_HINTS: [RegExp, string][] = [
+  [/\u00a0/, 'the line has a non-breaking space; retype its spaces'],
+  [/^```/, 'remove the ``` lines'],
+]
+
 /**
  * Reads YAML or JSON and hands its value to `interpret`. Syntax errors, and each Problem that `interpret` throws,
  * become INVALID with the file and line. Without a file name the text was generated, so lines would mean nothing.
  */
-export function readYaml<T>(text: string, file: string | undefined, interpret: (value: unknown) => T): T {
+export function readYaml<T>(source: string, file: string | undefined, interpret: (value: unknown) => T): T {
+  // YAML allows a lone CR as a line break, and the library does not.
+  const text = source.replace(/\r\n?/g, '\n')
   const lineCounter = new LineCounter()
   const refuse = (offset: number, message: string): PetrelError => {
-    const where = file === undefined ? '' : `${file}:${Math.max(1, lineCounter.linePos(offset).line)}: `
-    return new PetrelError('INVALID', printable(where + message))
+    if (file === undefined) return new PetrelError('INVALID', printable(message))
+    const line = Math.max(1, lineCounter.linePos(offset).line)
+    const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line])
+    const hint = PASTE_HINTS.find(([pattern]) => pattern.test(written))?.[1]
+    return new PetrelError('INVALID', printable(`${file}:${line}: ${message}${hint ? ` (${hint})` : ''}`))
   }
   // The library's own test for repeated keys takes quadratic time.
   const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, logLevel: 'error' } as const

@@ -18,6 +18,9 @@ const MISTAKES = [
   ['protocol: p\nplaces: { a: -1 }', /^p.yaml:2: places.a: /],
   ['protocol: p\nplaces: { a: 1.5 }', /^p.yaml:2: places.a: expected a whole number/],
   ['protocol: p\nplaces: { a: size }', /unknown param "size"/],
+  ['protocol: p\nplaces: { a: "1" }', /without quotes/],
+  ['protocol:\u00a0p\nplaces: {}', /^p.yaml:1: .*non-breaking space/],
+  ['```yaml\nprotocol: p\n```', /remove the ``` lines/],
   ['protocol: p\nplaces: { __proto__: 1 }', /cannot be used as a name/],
   ['protocol: p\nroles: { r: { min: 2, max: 1 } }', /min \(2\) is above max \(1\)/],
   ['protocol: p\nroles: { r: { from: 10.0.0.0/40 } }', /not a range/],
@@ -55,6 +58,7 @@ t.test('a file gives the same definition however it was saved', async (t) => {
   const variants = [
     `\ufeff${clean}`,
     clean.replaceAll('\n', '\r\n'),
+    clean.replaceAll('\n', '\r'),
     clean.replaceAll('\n', '  # note\n\n'),
     `---\n${clean}...\n`,
     clean.replace('idle: {}', 'idle:'),
