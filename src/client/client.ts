@@ -107,8 +107,8 @@ export class Client implements AsyncDisposable {
     const operation = validate(operationSchema, { type: 'enroll', session, name, role }, 'enroll')
     return this.#core.withLease(async (lease, beganAt) => {
       // An enrolment that lands after its caller was told of failure would keep the name taken.
-      const undo = ({ status }: Reply): unknown => status === 'ok' && lease.post({ type: 'leave', session, name })
-      await lease.call(operation, beganAt, undo)
+      const inDoubt = (enroll: number): void => lease.post({ type: 'retract', session, name, enroll })
+      await lease.call(operation, { beganAt, inDoubt })
       return new Participant(session, name, role, lease)
     })
   }
@@ -136,7 +136,7 @@ export class Client implements AsyncDisposable {
   }
 
   #operate(operation: Operation): Promise<Reply> {
-    return this.#core.withLease((lease, beganAt) => lease.call(operation, beganAt))
+    return this.#core.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
   }
 
   #ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {

@@ -8,6 +8,7 @@ const DIAL_TIMEOUT_MS = 3000
 const PING_AFTER_MS = { awaiting: 150, idle: 1000 }
 /** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
 const PATIENCE_MS = 250
+const LONGEST_PATIENCE_MS = 8000
 
 export interface ConnectionOptions {
   endpoints: string[]
@@ -36,6 +37,9 @@ export class Connection {
   private awaiting = false
   private pingedAt = Infinity
   private leaderlessSince = Infinity
+  private unansweredSince = Infinity
+  /** Grows while answers are slow wherever the client goes, since moving then only adds load. */
+  private answerPatienceMs = PATIENCE_MS
   /** Dials that may follow failures at once, before the next pulse. */
   private quickDials = 0
   private cancelPulse: Cancel | undefined
@@ -70,6 +74,7 @@ export class Connection {
 
   sendEncoded(message: string): void {
     this.awaiting = true
+    this.unansweredSince = Math.min(this.unansweredSince, this.options.clock.now())
     this.node?.sendEncoded(message)
   }
 
@@ -82,6 +87,12 @@ export class Connection {
 
   private get unresponsive(): boolean {
     return this.options.clock.now() - this.pingedAt > PATIENCE_MS
+  }
+
+  /** A follower that hears its leader but cannot send to it looks healthy in every other way. */
+  private get stalled(): boolean {
+    const notice = this.node?.notice
+    return notice?.leader !== notice?.node && this.options.clock.now() - this.unansweredSince > this.answerPatienceMs
   }
 
   private pulse(): void {
@@ -98,7 +109,7 @@ export class Connection {
       this.pingedAt = now
       this.node.send({ type: 'ping' })
     }
-    if (!this.node || this.unresponsive || now - this.leaderlessSince > PATIENCE_MS) this.dialNext()
+    if (!this.node || this.unresponsive || this.stalled || now - this.leaderlessSince > PATIENCE_MS) this.dialNext()
   }
 
   private dialNext(): void {
@@ -133,10 +144,23 @@ export class Connection {
     this.heardAt = this.options.clock.now()
     this.pingedAt = Infinity
     if (message.type === 'pong') this.awaiting = false
+    else if (message.type !== 'cluster') this.onAnswered()
     if (message.type !== 'cluster') return this.events.message(message)
+    this.unansweredSince = Infinity
     this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity
     if (this.options.discover) this.follow(message)
     this.events.changed(moved)
+  }
+
+  private onAnswered(): void {
+    const tookMs = this.heardAt - this.unansweredSince
+    if (tookMs >= 0)
+      this.answerPatienceMs = Math.max(
+        PATIENCE_MS,
+        Math.min(2 * tookMs, LONGEST_PATIENCE_MS),
+        this.answerPatienceMs / 2,
+      )
+    this.unansweredSince = Infinity
   }
 
   private adopt(socket: NodeSocket, { cluster, leader }: ClusterNotice): boolean {
@@ -150,6 +174,7 @@ export class Connection {
     for (const unwanted of better ? [this.node, ...this.attempts.keys()] : [socket]) unwanted?.close()
     if (!better) return false
     this.attempts.clear()
+    if (this.stalled) this.answerPatienceMs = Math.min(2 * this.answerPatienceMs, LONGEST_PATIENCE_MS)
     this.node = socket
     return true
   }

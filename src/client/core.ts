@@ -88,7 +88,8 @@ export class Core {
 
   private async shutDown(): Promise<void> {
     const { lease } = this
-    // A release that is on its way must land first, or ending the lease would turn it into an abort.
+    if (lease?.isAlive()) lease.beginClosing(closedError())
+    // Releases and withdrawals must land first, or ending the lease would turn them into aborts.
     if (lease?.busy) await this.within(CLOSE_STEP_MS, (done) => void lease.call({ type: 'skip' }).then(done, done))
     // The work of a lease that was lost may still be winding down, so its tokens are left to run out their time.
     const id = lease?.isAlive() ? lease.id : undefined

@@ -3,7 +3,7 @@ import type { ClientCommand, LeaseEvent, Operation, Reply } from '../wire/comman
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Connection } from './connection.js'
-import { Lifetime } from './lifetime.js'
+import { Lifetime, type Wait } from './lifetime.js'
 import { type Call, type CallHandler, NeverSent, Pipeline } from './pipeline.js'
 
 /** The client gives a lease up this much of its TTL early, for clocks that run at different rates. */
@@ -12,7 +12,11 @@ const RENEWALS_PER_TTL = 4
 const RETRY_MS = 400
 const BUSY_CHECK_MS = 100
 
-export type GrantEvent = Extract<LeaseEvent, { type: 'granted' }>
+export interface CallOptions extends Pick<CallHandler, 'late'> {
+  beganAt?: number
+  /** Runs before the caller hears that a call which was sent has gone unanswered. */
+  inDoubt?: (seq: number) => void
+}
 
 export interface LeaseOptions {
   connection: Connection
@@ -26,8 +30,10 @@ export class Lease {
   id: number | undefined
   readonly lifetime = new Lifetime()
   readonly clock: Clock
-  /** Who awaits the grant of each request. */
-  readonly grantWaiters = new Map<number, (grant: GrantEvent) => void>()
+  /** By the number of the request. */
+  readonly waits = new Map<number, Wait>()
+  /** Set once the lease takes no more requests. */
+  closing: PetrelError | undefined
   private readonly pipeline: Pipeline
   private readonly alarm: Alarm
   private deadline = Infinity
@@ -69,12 +75,16 @@ export class Lease {
   }
 
   /** Resolves with the reply, and rejects with a refusal. */
-  call(operation: Operation, beganAt?: number, late?: (reply: Reply) => void): Promise<Reply> {
-    return new Promise((resolve, failed) => {
+  call(operation: Operation, { beganAt, late, inDoubt }: CallOptions = {}): Promise<Reply> {
+    return new Promise((resolve, reject) => {
       if (!this.isAlive()) throw new NeverSent(this.lifetime.reason?.message ?? '')
       const replied = (reply: Reply): void =>
-        reply.status === 'failed' ? failed(PetrelError.from(reply.error)) : resolve(reply)
-      this.submit(operation, { replied, failed, late }, beganAt)
+        reply.status === 'failed' ? reject(PetrelError.from(reply.error)) : resolve(reply)
+      const failed = (error: PetrelError): void => {
+        if (call.sent && !this.lifetime.reason) inDoubt?.(call.seq)
+        reject(error)
+      }
+      const call = this.submit(operation, { replied, failed, late }, beganAt)
     })
   }
 
@@ -112,10 +122,15 @@ export class Lease {
         if (this.pipeline.busy) this.scheduleTurn()
         return
       case 'granted':
-        return this.grantWaiters.get(event.request)?.(event)
+        return this.waits.get(event.request)?.onAnnounced(event.fence, event.done)
       case 'ended':
         return this.end(new PetrelError('LEASE_LOST', 'the cluster has ended the lease'))
     }
+  }
+
+  beginClosing(reason: PetrelError): void {
+    this.closing = reason
+    for (const wait of this.waits.values()) wait.withdrawNow(reason)
   }
 
   end(reason: PetrelError): void {

@@ -1,8 +1,19 @@
 import type { PetrelError } from '../wire/errors.js'
 
+/** A request that has no outcome yet. */
+export interface Wait {
+  onAnnounced(fence: number, done: boolean): void
+  /**
+   * Puts its `cancel` ahead of whatever is submitted next. It may have been granted already, and leaving or closing
+   * would treat that grant as work that has begun.
+   */
+  withdrawNow(reason: PetrelError): void
+}
+
 /** The span of a lease or an enrolment. What depends on it watches for its end. */
 export class Lifetime {
   reason: PetrelError | undefined
+  readonly waits = new Set<Wait>()
   private readonly watchers = new Set<(reason: PetrelError) => void>()
 
   get watched(): boolean {

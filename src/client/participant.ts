@@ -34,14 +34,20 @@ export class Participant {
     return new Action(target, (work) => {
       const lease = this.#lease
       lease.isAlive()
-      if (this.#requests.reason) throw this.#requests.reason
+      const refusal = this.#requests.reason ?? lease.closing
+      if (refusal) throw refusal
       return work({ lease, owner: this.#requests, beganAt: lease.clock.now() })
     })
   }
 
   /** Withdraws its requests and aborts its grants. If the role's `leave` rule refuses, they are kept. */
   leave(): Promise<void> {
-    return (this.#leaving ??= this.#depart().finally(() => (this.#leaving = undefined)))
+    return (this.#leaving ??= this.#depart()
+      .catch((error: unknown) => {
+        // An earlier try, or the end of the lease, got there first.
+        if (!this.signal.aborted) throw error
+      })
+      .finally(() => (this.#leaving = undefined)))
   }
 
   async #depart(): Promise<void> {
@@ -54,7 +60,8 @@ export class Participant {
     // turned false by then, the participant stays without the requests that it has given up.
     const requests = this.#requests
     this.#requests = new Lifetime()
-    const left = lease.call(operation, undefined, (reply) => reply.status === 'ok' && this.#end(reason))
+    for (const wait of requests.waits) wait.withdrawNow(reason)
+    const left = lease.call(operation, { late: (reply) => reply.status === 'ok' && this.#end(reason) })
     requests.end(reason)
     await left
     this.#end(reason)

@@ -7,6 +7,7 @@ const RESEND_MS = { first: 400, longest: 2000 }
 /** In characters, each of at most three bytes, so a batch fits a frame. */
 const MAX_BATCH_LENGTH = 256 * 1024
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
+const GIVING_BACK = new Set<Operation['type']>(['end', 'cancel', 'retract', 'leave'])
 
 /** The lease ended before the call had left the client, so it is safe to make under another. */
 export class NeverSent extends PetrelError {
@@ -18,15 +19,15 @@ export class NeverSent extends PetrelError {
 export interface CallHandler {
   replied(reply: Reply): void
   failed(error: PetrelError): void
-  /** A reply that comes after `failed`. */
-  late?(reply: Reply): void
+  /** A reply that comes after `failed`. Unless the call is persistent, it may be the reply to a `skip`. */
+  late?: (reply: Reply) => void
 }
 
 export interface Call {
   readonly seq: number
   readonly beganAt: number
   readonly handler: CallHandler
-  /** Giving tokens back goes on after its caller has stopped waiting. */
+  /** Giving back tokens or a name goes on after its caller has stopped waiting. */
   readonly persistent: boolean
   encoded: string
   sent: boolean
@@ -51,7 +52,7 @@ export class Pipeline {
   }
 
   add(operation: Operation, handler: CallHandler, beganAt: number): Call {
-    const persistent = operation.type === 'end' || operation.type === 'cancel'
+    const persistent = GIVING_BACK.has(operation.type) && !('dryRun' in operation)
     const encoded = JSON.stringify(operation)
     const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
     this.calls.set(call.seq, call)

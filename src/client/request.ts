@@ -3,7 +3,7 @@ import type { OperationOf, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { HeldGrant } from './grant.js'
 import type { Lease } from './lease.js'
-import type { Lifetime } from './lifetime.js'
+import type { Lifetime, Wait } from './lifetime.js'
 import { type Call, outcomeUnknown } from './pipeline.js'
 
 /** How long a request that has been given up still waits to hear what became of it. */
@@ -27,10 +27,11 @@ export function request(plan: RequestPlan): Promise<HeldGrant | undefined> {
 }
 
 /** A request from asking to its outcome. Giving up is a command too, so the cluster decides any race with a grant. */
-class PendingRequest {
+class PendingRequest implements Wait {
   private readonly call: Call
   private readonly cleanUps: Cancel[] = []
-  private queued: { instant: boolean } | undefined
+  /** Set once the cluster has the request. `instant`: it can finish without the client. */
+  private accepted: { instant: boolean } | undefined
   private withdrawal: Withdrawal | undefined
   private cancelling = false
   private settled = false
@@ -43,11 +44,8 @@ class PendingRequest {
     const { operation, lease, owner, beganAt, timeoutMs, signal } = plan
     const handler = { replied: (reply: Reply) => this.onReply(reply), failed: (error: Error) => this.onFailure(error) }
     this.call = lease.submit(operation, handler, beganAt)
-    lease.grantWaiters.set(this.call.seq, ({ fence, done }) => {
-      // The cluster keeps a finished action on record until it knows that this has arrived.
-      if (done && !this.cancelling) lease.post({ type: 'end', request: this.call.seq, as: 'finish' })
-      this.onGranted(fence, done)
-    })
+    lease.waits.set(this.call.seq, this)
+    owner.waits.add(this)
     this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
     if (timeoutMs !== undefined) {
       this.cleanUps.push(
@@ -61,21 +59,32 @@ class PendingRequest {
     }
   }
 
+  onAnnounced(fence: number, done: boolean): void {
+    // The cluster keeps a finished action on record until it knows that this has arrived.
+    if (done && !this.cancelling) this.plan.lease.post({ type: 'end', request: this.call.seq, as: 'finish' })
+    this.onGranted(fence, done)
+  }
+
+  withdrawNow(reason: PetrelError): void {
+    this.withdraw({ timedOut: false, reason })
+    this.cancel()
+  }
+
   private onReply(reply: Reply): void {
     if (this.settled) return
     if (reply.status === 'failed') return this.fail(PetrelError.from(reply.error))
     if (reply.status === 'granted') return this.onGranted(reply.fence, reply.done)
     if (reply.status !== 'queued') return this.succeed(undefined)
-    this.queued = reply
+    this.accepted = reply
     if (this.withdrawal) this.cancel()
   }
 
   private onGranted(fence: number, done: boolean): void {
-    if (this.cancelling) return
     // A timeout bounds the wait in the queue, and does not refuse a grant that needed no waiting.
-    const unwanted = this.withdrawal?.timedOut === false
-    if (unwanted && !done) this.cancel()
-    else this.deliver(fence, done)
+    const unwanted = this.cancelling || this.withdrawal?.timedOut === false
+    if (done || !unwanted) return this.deliver(fence, done)
+    this.accepted = { instant: false }
+    this.cancel()
   }
 
   private onFailure(error: Error): void {
@@ -86,18 +95,18 @@ class PendingRequest {
   }
 
   private onOwnerEnded(reason: PetrelError): void {
-    if (!this.plan.lease.lifetime.reason) return this.withdraw({ timedOut: false, reason })
-    // One that is not yet queued is failed by the pipeline, which knows whether it was sent.
-    if (this.queued) this.fail(this.queued.instant ? outcomeUnknown(reason.message) : reason)
+    if (!this.plan.lease.lifetime.reason) return this.withdrawNow(reason)
+    // One that is not yet accepted is failed by the pipeline, which knows whether it was sent.
+    if (this.accepted) this.fail(this.accepted.instant ? outcomeUnknown(reason.message) : reason)
   }
 
   private withdraw(withdrawal: Withdrawal): void {
     const first = this.withdrawal === undefined
     if (first || !withdrawal.timedOut) this.withdrawal = withdrawal
     if (!first) return
-    if (this.queued) this.cancel()
+    if (this.accepted) this.cancel()
     const { lease } = this.plan
-    const giveUp = (): void => (this.cancelling ? this.onCancelUnanswered() : lease.abandon(this.call))
+    const giveUp = (): void => (this.accepted ? this.onCancelUnanswered() : lease.abandon(this.call))
     this.cleanUps.push(lease.clock.after(GRACE_MS, giveUp))
   }
 
@@ -109,6 +118,7 @@ class PendingRequest {
   }
 
   private onCancelled(reply: Reply): void {
+    if (this.settled) return
     if (reply.status === 'granted') return this.deliver(reply.fence, true)
     if (this.withdrawal?.timedOut === false) return this.fail(this.withdrawal.reason)
     const cause = reply.status === 'blocked' ? `: ${reply.reason}` : ''
@@ -116,9 +126,11 @@ class PendingRequest {
   }
 
   private onCancelUnanswered(): void {
-    const { withdrawal, queued, plan } = this
+    const { withdrawal, accepted, plan } = this
     this.fail(
-      withdrawal?.timedOut === false && !queued?.instant ? withdrawal.reason : outcomeUnknown(plan.lease.problem),
+      withdrawal?.timedOut === false && accepted?.instant === false
+        ? withdrawal.reason
+        : outcomeUnknown(plan.lease.problem),
     )
   }
 
@@ -138,7 +150,8 @@ class PendingRequest {
 
   private settle(): void {
     this.settled = true
-    this.plan.lease.grantWaiters.delete(this.call.seq)
+    this.plan.lease.waits.delete(this.call.seq)
+    this.plan.owner.waits.delete(this)
     for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
   }
 }

@@ -115,7 +115,10 @@ export class Machine {
         this.directory.create(operation.session, operation.definition)
         return OK
       case 'enroll':
-        this.enrolment.enroll(lease, operation)
+        this.enrolment.enroll(lease, seq, operation)
+        return OK
+      case 'retract':
+        this.enrolment.retract(lease, operation)
         return OK
       case 'leave':
         this.enrolment.leave(lease, operation)

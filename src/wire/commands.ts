@@ -14,6 +14,8 @@ const target = z.union([
 export const operationSchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('create'), session: name, definition: z.string().max(LIMITS.protocolBytes) }),
   z.strictObject({ type: z.literal('enroll'), session: name, name, role: name.optional() }),
+  // Takes back the `enroll` with this number, whose caller was told that it had failed.
+  z.strictObject({ type: z.literal('retract'), session: name, name, enroll: counter }),
   z.strictObject({ type: z.literal('leave'), session: name, name, dryRun: z.boolean().optional() }),
   z.strictObject({
     type: z.literal('request'),

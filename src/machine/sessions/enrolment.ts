@@ -27,7 +27,7 @@ export class Enrolment {
     for (const participant of this.table.takeRestored()) this.track(directory.find(participant.session), participant)
   }
 
-  enroll(lease: Lease, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
+  enroll(lease: Lease, seq: number, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
     const session = this.directory.find(sessionName)
     if ('recipe' in session.row.source) throw new PetrelError('INVALID', "a recipe's session has no participants")
     const role = chooseRole(session, roleName)
@@ -44,7 +44,7 @@ export class Enrolment {
       checkRule(session, role, 'enroll', name, lease)
     }
     const arrival = this.counters.next('arrival')
-    const participant = { session: sessionName, name, role: roleName ?? null, lease: lease.id, arrival }
+    const participant = { session: sessionName, name, role: roleName ?? null, lease: lease.id, seq, arrival }
     this.track(session, participant)
     this.table.save(participant)
     this.count(session, participant, 1)
@@ -58,6 +58,12 @@ export class Enrolment {
     if (dryRun) return
     this.requests.endParticipant(session, lease.id, name)
     this.remove(participant)
+  }
+
+  /** Its client never had the participant, so no `leave` rule can keep it. */
+  retract(lease: Lease, { session, name, enroll }: OperationOf<'retract'>): void {
+    const participant = this.directory.find(session).participants.get(name)
+    if (participant?.lease === lease.id && participant.seq === enroll) this.remove(participant)
   }
 
   /** A lost lease overrides every `leave` rule. */

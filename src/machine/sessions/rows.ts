@@ -21,6 +21,8 @@ export interface Participant {
   name: string
   role: string | null
   lease: number
+  /** The number of the operation that enrolled it. */
+  seq: number
   arrival: number
 }
 

@@ -1,0 +1,110 @@
+import t from 'tap'
+import { SimCluster } from '#chaos/sim/cluster.js'
+import { connectToCounter, only, totalOn, watch } from '../support/sim.js'
+
+const club = (leave) => ({
+  protocol: 'club',
+  roles: { member: { leave } },
+  places: { a: 1 },
+  actions: { use: { hold: 'a' } },
+})
+const ANN = { name: 'ann', role: 'member' }
+
+async function start(protocol) {
+  const cluster = new SimCluster()
+  await cluster.elected()
+  const host = cluster.newHost()
+  const client = await cluster.connect({ ttl: '60s', retryFor: '1s' }, host)
+  const call = (promise) => cluster.await(promise)
+  await call(client.createSession('s', protocol))
+  return { cluster, host, client, call, session: () => cluster.leader.replica.machine.getSession('s') }
+}
+
+const replies = ({ text }) => text.includes('"replies"')
+const requests = ({ text }) => text.includes('"batch"')
+
+t.test('an enrolment that lands unheard is taken back, even where nobody may leave', async (t) => {
+  const { cluster, host, client, call, session } = await start(club('false'))
+  host.drops = replies
+  await t.rejects(call(client.enroll('s', ANN)), { code: 'OUTCOME_UNKNOWN' })
+  host.drops = () => false
+  await cluster.run(5000)
+  t.same(session().participants, [])
+})
+
+t.test('taking back an unheard enrolment spares the retry that follows it', async (t) => {
+  for (const lost of [replies, requests]) {
+    const { cluster, host, client, call, session } = await start(club('true'))
+    host.drops = lost
+    await t.rejects(call(client.enroll('s', ANN)), { code: 'OUTCOME_UNKNOWN' })
+    host.drops = () => false
+    await call(client.enroll('s', ANN))
+    await cluster.run(5000)
+    t.match(session().participants, [ANN])
+  }
+})
+
+t.test('a leave that goes unanswered still happens', async (t) => {
+  const { cluster, host, client, call, session } = await start(club('true'))
+  const ann = await call(client.enroll('s', ANN))
+  host.drops = requests
+  await t.rejects(call(ann.leave()), { code: 'OUTCOME_UNKNOWN' })
+  host.drops = () => false
+  await cluster.run(5000)
+  t.same(session().participants, [])
+  t.ok(ann.signal.aborted)
+})
+
+for (const onAbort of ['park', 'finish']) {
+  for (const ending of ['leave', 'close']) {
+    t.test(`${ending} rolls back a grant that its client never saw, despite onAbort: ${onAbort}`, async (t) => {
+      const actions = { work: { take: 'todo', give: 'done', onAbort }, add: { give: 'todo' } }
+      const { cluster, host, client, call, session } = await start({
+        protocol: 'p',
+        places: { todo: 0, done: 0 },
+        actions,
+      })
+      const worker = await call(client.enroll('s', { name: 'worker' }))
+      const waiting = watch(worker.action('work').acquire())
+      await cluster.run(100)
+      host.drops = ({ text }) => text.includes('"granted"')
+      const other = await cluster.connect()
+      await call(other.action('s', 'add').fire())
+      t.equal(session().holders.length, 1)
+      await call(ending === 'leave' ? worker.leave() : client.close())
+      await call(waiting.settled)
+      t.equal(waiting.code, 'CLOSED')
+      t.same(session().marking, { todo: 1, done: 0 })
+    })
+  }
+}
+
+t.test('a queued fire whose lease is lost may have happened, and says so', async (t) => {
+  const { cluster, host, client, call } = await start({
+    protocol: 'p',
+    places: { a: 0 },
+    actions: { use: { take: 'a' } },
+  })
+  const fired = watch(client.action('s', 'use').fire())
+  await cluster.run(100)
+  host.drops = () => true
+  await cluster.run(60_000)
+  await call(fired.settled)
+  t.equal(fired.code, 'OUTCOME_UNKNOWN')
+})
+
+t.test('a client moves off a follower that hears the leader but cannot reach it', async (t) => {
+  const cluster = new SimCluster()
+  const leader = await cluster.elected()
+  const [mute, healthy] = cluster.followers
+  const host = cluster.newHost()
+  const { add } = await connectToCounter(cluster, { ...only(mute), endpoints: [mute.endpoint, healthy.endpoint] }, host)
+  const carriers = new Set()
+  host.drops = ({ node, text }) => void (text.includes('"request"') && carriers.add(node))
+  await cluster.await(add.fire())
+  const [first] = carriers
+  cluster.network.drop(({ from }) => from === first.id)
+  await cluster.await(add.fire())
+  t.equal(carriers.size, 2)
+  t.equal(totalOn(leader), 2)
+})
