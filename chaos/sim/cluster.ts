@@ -22,7 +22,7 @@ export class SimCluster {
   readonly network: SimNetwork
   readonly random: () => number
   readonly timeline = new Timeline(() => this.check())
-  diskLatencyMs = (): number => 0.5
+  diskLatencyMs: (node: number) => number = () => 0.5
   private readonly invariants = new Invariants()
   private failure: { error: unknown } | undefined
   private hosts = 0
@@ -37,7 +37,7 @@ export class SimCluster {
       network: this.network,
       random: this.random,
       settings: { ...DEFAULT_SETTINGS, ...overrides },
-      diskLatencyMs: () => this.diskLatencyMs(),
+      diskLatencyMs: (node: number) => this.diskLatencyMs(node),
       fail: (error: unknown) => (this.failure ??= { error }),
     }
     this.nodes = ids.map((id) => new SimNode(id, state, world))

@@ -11,7 +11,7 @@ export interface World {
   network: SimNetwork
   settings: ReplicaSettings
   random: () => number
-  diskLatencyMs: () => number
+  diskLatencyMs: (node: number) => number
   fail: (error: unknown) => void
 }
 
@@ -72,7 +72,7 @@ export class SimNode {
     const { id, platter } = this
     const { timeline, settings, random, diskLatencyMs, fail: onFailure } = this.world
     const process = new SimProcess(timeline)
-    const disk = new SimDisk(platter, process, diskLatencyMs)
+    const disk = new SimDisk(platter, process, () => diskLatencyMs(this.id))
     const network = this.world.network.attach(id, process)
     const record = (_fields: object, message: string): void => void this.log.push(message)
     const logger = { info: record, warn: record }

@@ -37,7 +37,9 @@ export class Raft {
   private writing: { hardState: HardState; since: number } | undefined
   private leadership: Leadership | undefined
   private following: Following | undefined
-  private campaign: { pre: boolean; granted: Set<MemberId> } | undefined
+  private preVotes: Set<MemberId> | undefined
+  /** Kept for the whole term, even through new pre-votes, since votes from slow disks come late. */
+  private votes: Set<MemberId> | undefined
   private leaderHeardAt = -Infinity
   private timeAnchor = { stamp: 0, at: 0 }
   private outbox: Envelope[] = []
@@ -69,12 +71,13 @@ export class Raft {
 
   get role(): Role {
     if (this.leadership) return 'leader'
-    if (this.campaign) return 'candidate'
+    if (this.preVotes ?? this.votes) return 'candidate'
     return isVoter(this.log.membership, this.id) ? 'follower' : 'learner'
   }
 
   get deadline(): number {
-    return this.leadership?.deadline ?? this.timer.deadline
+    // Standing again before the last ballot is on the disk would keep a slow disk from ever finishing one.
+    return this.leadership?.deadline ?? (this.hardStateSaved ? this.timer.deadline : Infinity)
   }
 
   /** The last entry's stamp plus the time since it arrived here, so a change of leader never makes log time jump ahead. */
@@ -166,7 +169,7 @@ export class Raft {
   /** Runs what is due and returns the effects. Every message returned is safe to send at once. */
   advance(): { messages: Envelope[]; reads: ConfirmedRead[] } {
     if (this.leadership && (this.diskStalled || !this.leadership.isUpheld())) this.standDown()
-    if (!this.leadership && this.context.now() >= this.timer.deadline) this.stand('pre')
+    if (!this.leadership && this.context.now() >= this.deadline) this.stand('pre')
     this.leadership?.advance()
     if (this.hardStateSaved) {
       this.following?.advance()
@@ -189,6 +192,7 @@ export class Raft {
 
   finishWrite(): void {
     assert(this.writing, 'a write was begun')
+    if (!this.hardStateSaved && this.leader === null) this.timer.awaitBallot(false)
     this.saved = this.writing.hardState
     this.writing = undefined
     this.log.markSaved()
@@ -229,13 +233,13 @@ export class Raft {
 
   private standDown(): void {
     if (this.leadership) this.timer.reset()
-    this.leadership = this.campaign = undefined
+    this.leadership = this.preVotes = this.votes = undefined
     this.leader = null
   }
 
   private follow(leader: MemberId): Following {
     assert(!this.leadership, 'a term has one leader')
-    this.campaign = undefined
+    this.preVotes = this.votes = undefined
     this.leader = leader
     this.leaderHeardAt = this.context.now()
     this.timer.reset()
@@ -247,11 +251,13 @@ export class Raft {
     this.leader = null
     this.timer.awaitBallot(pre)
     if (!this.mayStand) return
-    if (!pre) {
+    if (pre) {
+      this.preVotes = new Set([this.id])
+    } else {
       this.enterTerm(this.term + 1)
       this.vote = this.id
+      this.votes = new Set([this.id])
     }
-    this.campaign = { pre, granted: new Set([this.id]) }
     const { membership, last } = this.log
     const term = pre ? this.term + 1 : this.term
     const message: Message = { type: 'vote', term, ballot, lastIndex: last.index, lastTerm: last.term }
@@ -262,12 +268,12 @@ export class Raft {
   }
 
   private tally(): void {
-    const { campaign } = this
-    if (!campaign || !hasQuorum(this.log.membership, (voter) => campaign.granted.has(voter))) return
-    if (campaign.pre) return this.stand('real')
+    const won = (granted?: Set<MemberId>): boolean =>
+      granted !== undefined && hasQuorum(this.log.membership, (voter) => granted.has(voter))
+    if (won(this.preVotes)) return this.stand('real')
     // A node's vote for itself counts only once it is synced.
-    if (!this.hardStateSaved) return
-    this.campaign = undefined
+    if (!won(this.votes) || !this.hardStateSaved) return
+    this.preVotes = this.votes = undefined
     this.leader = this.id
     this.leadership = new Leadership(this.context, this.term)
   }
@@ -279,19 +285,22 @@ export class Raft {
     if (heeded && !pre && request.term > this.term) this.enterTerm(request.term)
     const { last } = this.log
     const lead = request.lastTerm - last.term || request.lastIndex - last.index
-    const free = pre ? request.term > this.term : request.term === this.term && (this.vote ?? from) === from
+    // A ballot that is still on its way to the disk gets its chance before another begins.
+    const free = pre
+      ? request.term > this.term && this.hardStateSaved
+      : request.term === this.term && (this.vote ?? from) === from
     if (!heeded || !free || lead < 0) {
       return this.context.send(from, { type: 'vote-reply', term: this.term, pre, granted: false })
     }
     const message: Message = { type: 'vote-reply', term: request.term, pre, granted: true }
     if (pre) {
       // Of two nodes that pre-vote at once, the worse placed withdraws, or both would win and split the real vote.
-      if (this.campaign?.pre && (lead > 0 || from < this.id)) this.campaign = undefined
+      if (lead > 0 || from < this.id) this.preVotes = undefined
       this.timer.giveWay()
       return this.context.send(from, message)
     }
     this.vote = from
-    this.campaign = undefined
+    this.preVotes = undefined
     this.timer.awaitBallot(false)
     this.awaitingSync.push({ to: from, message })
   }
@@ -299,8 +308,9 @@ export class Raft {
   private onVoteReply(from: MemberId, { term, pre, granted }: types.VoteReply): void {
     if (!granted) {
       if (term > this.term) this.enterTerm(term)
-    } else if (this.campaign?.pre === pre && term === (pre ? this.term + 1 : this.term)) {
-      this.campaign.granted.add(from)
+    } else if (term === (pre ? this.term + 1 : this.term)) {
+      const granters = pre ? this.preVotes : this.votes
+      granters?.add(from)
       this.tally()
     }
   }
