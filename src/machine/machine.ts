@@ -1,5 +1,5 @@
 import { present } from '../base/assert.js'
-import type { Command, LeaseEvent, Operation, Reply } from '../wire/commands.js'
+import { type Command, COMMAND_VERSION, type LeaseEvent, type Operation, type Reply } from '../wire/commands.js'
 import { toFailure } from '../wire/errors.js'
 import type { SessionSummary, SessionView } from '../wire/views.js'
 import { Counters } from './counters.js'
@@ -64,7 +64,9 @@ export class Machine {
   }
 
   private execute(command: Command): void {
-    const { client } = command
+    const { client, version = 1 } = command
+    if (version > COMMAND_VERSION)
+      throw new Error(`the log holds a command of version ${version}, so upgrade this node`)
     if (command.type === 'open') {
       const lease = this.leases.open(client, command.address ?? '', command.ttl, this.now)
       return this.tell(client, lease ? { type: 'opened', lease: lease.id, tag: command.tag } : { type: 'full' })

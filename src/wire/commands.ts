@@ -50,8 +50,11 @@ export type Operation = z.infer<typeof operationSchema>
 export type OperationOf<T extends Operation['type']> = Extract<Operation, { type: T }>
 export type ClientCommand = z.infer<(typeof commandSchemas)[number]>
 
-/** As it stands in the log. The node that received it adds who sent it, and from where. */
-export type Command = ClientCommand & { client: string; address?: string }
+/** The newest commands that this machine runs. A new field that an older one would overlook needs a new version. */
+export const COMMAND_VERSION = 1
+
+/** As it stands in the log. The node that received it adds who sent it and from where, and its version if above 1. */
+export type Command = ClientCommand & { client: string; address?: string; version?: number }
 
 export type Reply =
   | { status: 'ok' }

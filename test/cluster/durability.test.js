@@ -142,12 +142,35 @@ t.test('a slow install finishes under heavy writes, since the log after it is ke
 })
 
 t.test('a node that cannot read an entry stops, and never skips it', async (t) => {
-  const cluster = new SimCluster({ size: 1 })
-  const { replica } = await cluster.elected()
-  replica.submit({ type: 'open', ttl: 1000, tag: 0, client: 'c' })
-  await cluster.run(10)
-  const { applied } = replica
-  replica.submit({ type: 'from-the-future', lease: 1, client: 'c' })
-  await t.rejects(cluster.run(10), /"from-the-future" that this version cannot run/)
-  t.equal(replica.applied, applied)
+  const batch = (operation) => ({ type: 'batch', seq: 0, ack: 0, operations: [operation] })
+  const definition = JSON.stringify({ protocol: 'p', novelty: true })
+  for (const [command, message] of [
+    [{ type: 'from-the-future' }, /"from-the-future" that this version cannot run/],
+    [batch({ type: 'from-the-future' }), /"from-the-future" that this version cannot run/],
+    [{ ...batch({ type: 'skip' }), version: 2 }, /a command of version 2/],
+    [batch({ type: 'create', session: 's', definition }), /protocol that this version cannot run.*novelty/],
+  ]) {
+    const cluster = new SimCluster({ size: 1 })
+    const { replica } = await cluster.elected()
+    replica.submit({ type: 'open', ttl: 1000, tag: 0, client: 'c' })
+    await cluster.run(10)
+    const { applied } = replica
+    replica.submit({ ...command, lease: 1, client: 'c' })
+    await t.rejects(cluster.run(10), message)
+    t.equal(replica.applied, applied)
+  }
 })
+
+for (const latencies of [[700], [400, 400, 400], [1, 900, 900], [1, 1, 800, 1200, 1500]]) {
+  t.test(`disks that take ${latencies.join(', ')} ms to sync still elect a leader and keep it`, async (t) => {
+    for (let seed = 1; seed <= 5; seed++) {
+      const cluster = new SimCluster({ size: latencies.length, seed })
+      cluster.diskLatencyMs = (node) => latencies[node - 1]
+      await cluster.run(15_000)
+      const { term } = cluster.leader.replica.raft
+      const { add } = await connectToCounter(cluster, { ttl: '60s', retryFor: '60s' })
+      await cluster.await(add.fire())
+      t.equal(cluster.leader.replica.raft.term, term)
+    }
+  })
+}

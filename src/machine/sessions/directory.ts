@@ -21,7 +21,7 @@ export class Directory {
     this.protocolTable = store.table('protocol', ({ digest }) => digest)
     this.sessionTable = store.table('session', ({ name }) => name)
     for (const { digest, definition } of this.protocolTable.takeRestored()) {
-      this.protocols.set(digest, compileDefinition(definition))
+      this.protocols.set(digest, compileLogged(definition))
     }
     for (const row of this.sessionTable.takeRestored()) {
       this.sessions.set(row.name, new Session(row, this.protocolOf(row.source)))
@@ -51,7 +51,7 @@ export class Directory {
       )
     }
     if (!this.protocols.has(digest)) {
-      this.protocols.set(digest, compileDefinition(definition))
+      this.protocols.set(digest, compileLogged(definition))
       this.protocolTable.save({ digest, definition })
     }
     this.add(name, { digest })
@@ -94,6 +94,15 @@ export class Directory {
     return 'recipe' in source
       ? RECIPES[source.recipe].protocol
       : present(this.protocols.get(source.digest), "the session's protocol")
+  }
+}
+
+/** The node that logged it could compile it, so a refusal here would leave this replica different from that one. */
+function compileLogged(definition: string): CompiledProtocol {
+  try {
+    return compileDefinition(definition)
+  } catch (cause) {
+    throw new Error(`the log holds a protocol that this version cannot run: ${(cause as Error).message}`, { cause })
   }
 }
 
