@@ -42,9 +42,15 @@ export interface GatewayOptions {
 interface Connection {
   socket: ClientSocket
   client: string | undefined
-  outbox: ServerMessage[]
+  /** Encoded messages, joined by commas. */
+  outbox: string
   openQueries: number
   open: boolean
+}
+
+function sendOutbox(connection: Connection): void {
+  if (connection.open) connection.socket.send(`[${connection.outbox}]`)
+  connection.outbox = ''
 }
 
 /** Speaks the client protocol for one replica. It holds no state that a client could miss on another node. */
@@ -65,7 +71,7 @@ export class Gateway {
   }
 
   accept(socket: ClientSocket): ClientHandler {
-    const connection: Connection = { socket, client: undefined, outbox: [], openQueries: 0, open: true }
+    const connection: Connection = { socket, client: undefined, outbox: '', openQueries: 0, open: true }
     return {
       frame: (text) => this.onFrame(connection, text),
       refuse: (error) => this.refuse(connection, error),
@@ -167,12 +173,14 @@ export class Gateway {
 
   private send(connection: Connection, message: ServerMessage): void {
     if (this.unflushed.size === 0) queueMicrotask(() => this.flush())
-    connection.outbox.push(message)
+    // Many large answers in one frame would be more than a string or a client can take.
+    if (connection.outbox.length >= LIMITS.frameBytes) sendOutbox(connection)
+    connection.outbox += (connection.outbox === '' ? '' : ',') + JSON.stringify(message)
     this.unflushed.add(connection)
   }
 
   private flush(): void {
-    for (const { open, socket, outbox } of this.unflushed) if (open) socket.send(JSON.stringify(outbox.splice(0)))
+    for (const connection of this.unflushed) sendOutbox(connection)
     this.unflushed.clear()
   }
 

@@ -16,6 +16,9 @@ import { type Path, Problem, unknownName } from './problem.js'
 
 const DEFAULT_PATIENCE_MS = 10_000
 
+/** What a waiter can lose at a place: the tokens that it needs, or a count that its conditions read. */
+export type Stake = `${'tokens' | 'count'} ${number}`
+
 export interface Action {
   name: string
   /** Undefined when anyone may ask. */
@@ -26,10 +29,11 @@ export interface Action {
   start: Transition
   finish: Transition
   rollback: Transition
-  /** For the order of waiters: the places it takes or holds, those it changes, and those its conditions read. */
+  /** The places that it takes or holds. */
   takes: Set<number>
-  changes: Set<number>
-  reads: Set<number>
+  /** An action competes with a waiter when it threatens a stake that the waiter claims. */
+  claims: Stake[]
+  threatens: Stake[]
 }
 
 export interface Role {
@@ -139,19 +143,24 @@ function compileAction(name: string, action: ActionDefinition, scope: Scope): Ac
   const guard = action.when === undefined ? undefined : compileCondition(action.when, scope, [...path, 'when'])
   const unconditional = (effect: Arc[]): Transition => ({ atLeast: running, below: [], effect })
   const placesOf = (list: Arc[]): number[] => list.map(({ place }) => place)
+  const stakes = (tokens: Arc[], counts: number[]): Stake[] => [
+    ...tokens.map(({ place }): Stake => `tokens ${place}`),
+    ...[...new Set(counts)].map((place): Stake => `count ${place}`),
+  ]
+  // Needed tokens stay, so they must be there beside those taken.
+  const atLeast = sumArcs(taken, arcs('need'))
   return {
     name,
     roles: action.role === undefined ? undefined : listOf(action.role),
     priority: action.priority ?? 0,
     instant,
     onAbort: action.onAbort ?? 'rollback',
-    // Needed tokens stay, so they must be there beside those taken.
-    start: { atLeast: sumArcs(taken, arcs('need')), below, guard, effect: [...negate(taken), ...running] },
+    start: { atLeast, below, guard, effect: [...negate(taken), ...running] },
     finish: unconditional([...given, ...negate(running)]),
     rollback: unconditional([...taken, ...negate(running)]),
     takes: new Set(placesOf(taken)),
-    changes: new Set(placesOf(instant ? sumArcs(negate(taken), given) : [...taken, ...given, ...running])),
-    reads: new Set([...placesOf(below), ...(guard?.reads ?? [])]),
+    claims: stakes(atLeast, [...placesOf(below), ...(guard?.reads ?? [])]),
+    threatens: stakes(taken, placesOf(instant ? sumArcs(negate(taken), given) : [...taken, ...given, ...running])),
   }
 }
 

@@ -6,7 +6,7 @@ export const LIMITS = {
   frameBytes: 1024 * 1024,
   frameDepth: 16,
   protocolBytes: 256 * 1024,
-  /** Of places, of actions, of roles, of params and of channels. */
+  /** Of places, of actions, of roles, of params, of channels and of invariants. */
   protocolItems: 1000,
   expressionLength: 1000,
   initialTokens: 1_000_000_000,

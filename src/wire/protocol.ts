@@ -28,7 +28,7 @@ const expression = z.union(
 )
 
 export const paramsSchema = table(
-  z.union([z.int(), z.string(), z.boolean()], 'expected a whole number, text or a boolean'),
+  z.union([z.int(), z.string().max(LIMITS.nameLength), z.boolean()], 'expected a whole number, text or a boolean'),
 )
 
 const role = z.strictObject({
@@ -77,7 +77,12 @@ export const protocolSchema = z.strictObject({
   places: table(tokenCount).optional(),
   actions: table(action).optional(),
   channels: table(channel).optional(),
-  invariants: z.union([expression, z.array(expression)], 'expected a list of expressions').optional(),
+  invariants: z
+    .union(
+      [expression, z.array(expression).max(LIMITS.protocolItems)],
+      `expected a list of at most ${LIMITS.protocolItems} expressions`,
+    )
+    .optional(),
   final: expression.optional(),
   patience: durationSchema.optional(),
 })

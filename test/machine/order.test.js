@@ -1,4 +1,5 @@
 import t from 'tap'
+import { seededRandom } from '#chaos/sim/random.js'
 import { MachineDriver } from '../support/machine-driver.js'
 
 const READERS_AND_WRITERS = `
@@ -73,4 +74,43 @@ t.test('patience lets those then waiting pass, and doubles', async (t) => {
   t.same(driver.holders, ['endless', 'first'])
   driver.elapse(1)
   t.same(driver.holders, ['endless', 'first', 'second'])
+})
+
+t.test('in a long queue of holders, exactly those older than the waiter ahead pass it, in order', async (t) => {
+  for (let seed = 1; seed <= 20; seed++) {
+    const random = seededRandom(seed)
+    const actions = {
+      badge: {},
+      read: { hold: 'slots', need: 'open' },
+      write: { hold: { slots: 99 } },
+      open: { give: 'open' },
+    }
+    const driver = new MachineDriver({
+      protocol: 'p',
+      places: { slots: 99, open: 0 },
+      actions: { ...actions, pin: { hold: 'slots' } },
+    })
+    driver.ask('pin', 'pin')
+    const people = Array.from({ length: 60 }, (_, at) => ({ name: `p${at}`, client: driver.client(), badges: [] }))
+    const handOutBadges = (old) => {
+      for (const { client, badges } of people)
+        if (random() < 0.6) badges.push({ old, ...client.ask('badge', { label: 'badge' }) })
+    }
+    handOutBadges(true)
+    handOutBadges(true)
+    driver.ask('write')
+    handOutBadges(false)
+    const queue = people.map((person) => ({ ...person, place: random() })).sort((a, b) => a.place - b.place)
+    for (const person of queue) person.wait = person.client.ask('read', { label: person.name })
+    for (const person of queue) {
+      if (random() < 0.1) person.cancelled = person.wait.cancel()
+      while (person.badges.length > 0 && random() < 0.4) person.badges.splice(random() < 0.7 ? 0 : -1, 1)[0].finish()
+    }
+    driver.ask('open').finish()
+    const entitled = queue.filter(({ cancelled, badges }) => !cancelled && badges.some(({ old }) => old))
+    t.same(
+      driver.holders.filter((label) => label !== 'badge'),
+      ['pin', ...entitled.map(({ name }) => name)],
+    )
+  }
 })

@@ -87,3 +87,8 @@ t.test('the examples compile, with their channel tables', async (t) => {
   t.same([...compile('deploys.yaml').actions.keys()], ['deploy', 'migrate'])
   t.same(compile('lecture.yaml').definition.channels.audio, { reliable: false, jitter: '80ms' })
 })
+
+t.test('long text params and long lists of invariants are refused', async (t) => {
+  t.throws(() => prepare(`protocol: p\nparams: { tag: ${'x'.repeat(1025)} }`), /params\.tag: .*1024/)
+  t.throws(() => prepare(`protocol: p\ninvariants: [${'true,'.repeat(1001)}]`), /invariants: .*1000/)
+})

@@ -7,18 +7,25 @@ import type { Session } from './session.js'
 const HOLDERS_NAMED = 3
 
 /** Says in a sentence why a waiter has not been granted. */
-export function explainWait(session: Session, request: Request, order = new Order(session)): string {
+export function explainWait(session: Session, request: Request): string {
+  return explainObstacle(session, request.action) ?? explainQueue(session, request, new Order(session))
+}
+
+export function explainQueue(session: Session, request: Request, order: Order): string {
+  const ahead = order.reservationAgainst(request) ?? session.waiting.get(request.action)?.first ?? request
+  return `${who(ahead)} is ahead in the queue, for ${quote(ahead.action)}`
+}
+
+/** Says why nobody can start the action, if that is so. */
+export function explainObstacle(session: Session, action: string): string | undefined {
   const { marking, started } = session.row
   if (!started) {
     const short = [...session.protocol.roles.values()].filter(({ place, min }) => tokensIn(marking, place) < min)
     const needs = short.map(({ name, place, min }) => `${quote(name)} has ${tokensIn(marking, place)} of ${min}`)
     return `the session starts when every role has its minimum: ${needs.slice(0, HOLDERS_NAMED).join(', ')}`
   }
-  const obstacle = obstacleTo(session.action(request.action).start, marking)
-  if (!obstacle) {
-    const ahead = order.reservationsAgainst(request)[0] ?? session.waiting.get(request.action)?.first ?? request
-    return `${who(ahead)} is ahead in the queue, for ${quote(ahead.action)}`
-  }
+  const obstacle = obstacleTo(session.action(action).start, marking)
+  if (!obstacle) return undefined
   if (obstacle.kind === 'guard') return `its guard is false: ${printable(obstacle.guard.text)}`
   const { place, weight } = obstacle.arc
   const count = tokensIn(marking, place)

@@ -3,6 +3,7 @@ import { getOrAdd, Line } from '../../base/collections.js'
 import type { Action, CompiledProtocol } from '../../spec/compile.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Participant, Request, SessionRow } from './rows.js'
+import { WaitingHolders } from './waiting-holders.js'
 
 export type LinesByAction = Map<string, Line<Request>>
 
@@ -35,8 +36,8 @@ export class Session {
   /** By fence. */
   readonly held: LinesByAction = new Map()
   readonly parked = new Map<number, Request>()
-  /** The only actors whose requests can be granted from the middle of a queue. */
-  readonly waitingHolders = new Set<Actor>()
+  /** By action. Of each actor it has the first wait alone. */
+  readonly waitingHolders = new Map<string, WaitingHolders>()
   private readonly actors = new Map<string | number, Actor>()
 
   constructor(
@@ -72,12 +73,11 @@ export class Session {
     }))
     if (request.state === 'held') {
       join(this.held, request)
-      actor.grants.add(request)
+      this.refile(actor, actor.grants.size === 0 ? [...actor.waits.keys()] : [], () => actor.grants.add(request))
     } else {
       join(this.waiting, request)
-      join(actor.waits, request)
+      this.refile(actor, [request.action], () => join(actor.waits, request))
     }
-    if (actor.grants.size > 0 && actor.waits.size > 0) this.waitingHolders.add(actor)
   }
 
   remove(request: Request): void {
@@ -85,12 +85,24 @@ export class Session {
     const actor = present(this.actor(request), "the request's actor")
     if (request.state === 'held') {
       quit(this.held, request)
-      actor.grants.delete(request)
+      const oldest = actor.grants.first === request
+      this.refile(actor, oldest ? [...actor.waits.keys()] : [], () => actor.grants.delete(request))
     } else {
       quit(this.waiting, request)
-      quit(actor.waits, request)
+      this.refile(actor, [request.action], () => quit(actor.waits, request))
     }
-    if (actor.grants.size === 0 || actor.waits.size === 0) this.waitingHolders.delete(actor)
     if (actor.grants.size === 0 && actor.waits.size === 0) this.actors.delete(actorKey(request))
+  }
+
+  /** Keeps `waitingHolders` true through a change to the actor's oldest grant, or to its waits for these actions. */
+  private refile(actor: Actor, actions: string[], change: () => void): void {
+    const firstWaits = (): Request[] => actions.flatMap((action) => actor.waits.get(action)?.first ?? [])
+    if (actor.grants.size > 0) for (const wait of firstWaits()) this.waitingHolders.get(wait.action)?.delete(wait)
+    change()
+    const oldest = actor.grants.first
+    if (!oldest) return
+    for (const wait of firstWaits()) {
+      getOrAdd(this.waitingHolders, wait.action, () => new WaitingHolders()).add(wait, oldest.fence)
+    }
   }
 }

@@ -1,6 +1,6 @@
 import { tokensIn } from '../../petri/net.js'
 import type { RequestView, SessionSummary, SessionView } from '../../wire/views.js'
-import { explainWait } from './explain.js'
+import { explainObstacle, explainQueue } from './explain.js'
 import { Order } from './order.js'
 import type { Request } from './rows.js'
 import type { LinesByAction, Session } from './session.js'
@@ -23,6 +23,7 @@ export function describe(session: Session): SessionView {
   const { name, marking, started } = session.row
   const { definition, declaredPlaces } = session.protocol
   const order = new Order(session)
+  const obstacles = new Map(order.heads.map(({ action }) => [action, explainObstacle(session, action)]))
   return {
     name,
     protocol: definition.protocol,
@@ -37,6 +38,9 @@ export function describe(session: Session): SessionView {
       .map((grant) => ({ ...viewOf(grant), fence: grant.fence, parked: grant.state === 'parked' })),
     waiters: requestsOf(session.waiting)
       .sort(order.compare)
-      .map((waiter) => ({ ...viewOf(waiter), blockedBy: explainWait(session, waiter, order) })),
+      .map((waiter) => ({
+        ...viewOf(waiter),
+        blockedBy: obstacles.get(waiter.action) ?? explainQueue(session, waiter, order),
+      })),
   }
 }
