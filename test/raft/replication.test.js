@@ -253,3 +253,25 @@ t.test('log time goes on from the last entry, through a change of leader and a r
   for (const id of [1, 2, 3]) group.restart(id)
   t.equal(group.elect(3).log.last.stamp, 1200)
 })
+
+t.test('a follower acknowledges nothing in a term that it has not synced', async (t) => {
+  const group = new RaftGroup()
+  group.allowWrites(3, 0)
+  group.elect(1)
+  group.elapse(TIMEOUT)
+  const acks = () => group.sent.filter(({ from, message }) => from === 3 && message.type === 'ack')
+  t.same(acks(), [])
+  group.allowWrites(3, Infinity)
+  t.not(acks().length, 0)
+})
+
+t.test('entries that a snapshot replaces no longer count as synced', async (t) => {
+  const group = new RaftGroup()
+  const { log } = group.elect(1)
+  group.split(1)
+  group.propose(1, 'a', 'b', 'c', 'd')
+  group.allowWrites(1, 0)
+  const { commit, membership } = log
+  t.ok(group.node(1).restore(2, 5, { index: commit + 2, term: 5, stamp: 0, membership }))
+  t.equal(log.stable, commit)
+})

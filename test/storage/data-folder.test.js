@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { cp, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises'
+import { cp, open, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { Level } from 'level'
 import t from 'tap'
@@ -133,4 +133,22 @@ t.test('a folder that is empty, in use or of a newer format is refused by name, 
   await t.rejects(load(folder), /is in use by another process/)
   await db.close()
   await t.rejects(load(folder), /has format 2, and this version reads format 1/)
+})
+
+t.test('each write is one synced batch, and a new vote also syncs the witness', async (t) => {
+  const folder = await founded(t)
+  const { disk } = await openDataFolder(folder)
+  const probe = await open(join(folder, 'key'))
+  const batch = disk.db.batch()
+  const spy = (owner, method) => t.capture(Object.getPrototypeOf(owner), method, owner[method])
+  const [batches, syncs] = [spy(batch, 'write'), spy(probe, 'datasync')]
+  await Promise.all([probe.close(), batch.close()])
+  const entry = (index) => ({ index, term: 1, stamp: 0, data: '' })
+  const at = { index: 1, term: 1, stamp: 0, membership, hash: 'h' }
+  const checkpoint = { at, changes: [['table:1', '1']], base: GENESIS.base }
+  await disk.write({ hardState: HARD_STATE, entries: [entry(1)] })
+  await disk.write({ hardState: HARD_STATE, entries: [entry(2)], checkpoint })
+  await disk.close()
+  t.same(batches.args(), [[{ sync: true }], [{ sync: true }]])
+  t.equal(syncs().length, 1)
 })
