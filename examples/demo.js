@@ -43,12 +43,11 @@ async function lecture(cluster) {
   say(`\nKilling the leader, ${leader} (pid ${cluster.children.get(leader).process.pid}), with SIGKILL.`)
   const killedAt = performance.now()
   const killed = cluster.kill(leader)
-  await students[2].action('take_notes').fire()
+  const notes = await students[2].action('take_notes').fire()
   const pause = performance.now() - killedAt
   await killed
-  say(
-    `  ${await cluster.settled()} leads now. Pause from the kill to the next acknowledged write: ${pause.toFixed(0)} ms.`,
-  )
+  say(`  ${await cluster.settled()} leads now, and ${students[2].name} has taken notes (fence ${notes.fence}).`)
+  say(`  Pause from the kill to the next acknowledged write: ${pause.toFixed(0)} ms.`)
 
   const after = await floor()
   assert.deepEqual(after, before)

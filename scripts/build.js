@@ -10,6 +10,9 @@ function run(command, ...args) {
 }
 
 // Without scripts, or npm would run this file again. LevelDB ships prebuilt and needs none.
-if (!existsSync(COMPILER)) run('npm', 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund')
+if (!existsSync(COMPILER)) {
+  console.error('Installing the dependencies and building.')
+  run('npm', 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund')
+}
 run(process.execPath, COMPILER)
 chmodSync('dist/src/cli/main.js', 0o755)

@@ -1,4 +1,6 @@
 import { messageOf } from '../base/assert.js'
+import { checkDuration } from '../client/arguments.js'
+import { DEFAULT_RETRY_FOR_MS } from '../client/client.js'
 import { type Grant, PetrelError } from '../client/index.js'
 import { quote } from '../wire/errors.js'
 import { type ClientFlags, stopSignal, withClient } from './options.js'
@@ -6,6 +8,8 @@ import { complain } from './output.js'
 import { runInGroup, statusAfter } from './process-group.js'
 
 const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
+/** However short the timeout, a change of leader must not fail the release. */
+const MIN_RETRY_FOR_MS = 2000
 
 export interface ExecFlags extends ClientFlags {
   lock: string
@@ -16,7 +20,9 @@ export interface ExecFlags extends ClientFlags {
 
 /** Returns the exit status. */
 export function exec(command: string, args: string[], flags: ExecFlags): Promise<number> {
-  return withClient(flags, async (client) => {
+  const timeoutMs = flags.timeout === undefined ? Infinity : checkDuration(flags.timeout, 'timeout')
+  const retryFor = Math.min(Math.max(timeoutMs, MIN_RETRY_FOR_MS), DEFAULT_RETRY_FOR_MS)
+  return withClient({ ...flags, retryFor }, async (client) => {
     const signal = stopSignal()
     let grant: Grant
     try {

@@ -23,6 +23,15 @@ const JSON_OUTPUT = ['--json', 'print JSON'] as const
 const program = new Command('petrel')
   .description('A fault-tolerant coordination service')
   .version(version)
+  .configureOutput({
+    outputError: (text) =>
+      complain(
+        text
+          .replace(/^error: /, '')
+          .trim()
+          .replace('\n(Did', ' (Did'),
+      ),
+  })
   .option(...ENDPOINTS)
   .option(...JSON_OUTPUT)
   .enablePositionalOptions()
@@ -39,8 +48,10 @@ function reporting(parent: Command, usage: string, description: string): Command
     .option(...JSON_OUTPUT)
 }
 
-function onlyOnce(value: string, earlier: string | undefined): string {
+function textOnce(value: string, earlier: string | undefined): string {
   if (earlier !== undefined) throw new InvalidArgumentError('It may be given only once.')
+  // With NAME unset, `--lock $NAME -- job` would run the job under a lock named "--".
+  if (value.startsWith('--')) throw new InvalidArgumentError('Its value is missing.')
   return value
 }
 
@@ -99,10 +110,10 @@ program
   .command('exec <command> [args...]')
   .usage('--lock <name> [options] -- <command> [args...]')
   .description('run a command while holding a lock; exits 124 on a timeout and 125 if the lock is lost')
-  .requiredOption('--lock <name>', 'the lock to hold', onlyOnce)
-  .option('--timeout <duration>', 'how long to wait for the lock (default: no limit)')
+  .requiredOption('--lock <name>', 'the lock to hold', textOnce)
+  .option('--timeout <duration>', 'how long to wait for the lock, such as 30s (default: no limit)')
   .option('--ttl <duration>', 'how long the lock outlives this process (default: 10s)')
-  .option('--label <text>', 'shown to whoever waits')
+  .option('--label <text>', 'shown to whoever waits', textOnce)
   .option(...ENDPOINTS)
   .passThroughOptions()
   .action(

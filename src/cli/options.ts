@@ -14,7 +14,7 @@ export function wholeNumber(min: number, max: number): (text: string) => number 
 }
 
 export async function withClient<T>(options: ConnectOptions, work: (client: Client) => Promise<T>): Promise<T> {
-  const client = await connect({ endpoints: options.endpoints, ttl: options.ttl })
+  const client = await connect({ endpoints: options.endpoints, ttl: options.ttl, retryFor: options.retryFor })
   try {
     return await work(client)
   } finally {

@@ -57,7 +57,7 @@ async function start(node: LocalNode, stop: AbortSignal): Promise<Running> {
     if (stop.aborted) return
     const lastWords = code === 0 || signal ? undefined : await lastComplaint(logFile)
     complain(`${node.name} has stopped (${signal ?? `exit ${code}`})${lastWords ? `: ${lastWords}` : ''}`)
-    complain(`to start it again: petrel serve --config ${node.configFile}`)
+    complain(`to start it again${lastWords ? ' once that is put right' : ''}: petrel serve --config ${node.configFile}`)
   })
   await log.close()
   console.log(printable(`${node.name}: clients ${node.endpoint}, peers ${node.peer}, pid ${child.pid}, log ${logFile}`))

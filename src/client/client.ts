@@ -2,7 +2,7 @@ import { messageOf } from '../base/assert.js'
 import type { Clock } from '../base/clock.js'
 import type { Duration } from '../base/duration.js'
 import { type Operation, operationSchema, type Reply } from '../wire/commands.js'
-import { PetrelError } from '../wire/errors.js'
+import { PetrelError, quote } from '../wire/errors.js'
 import { type Answers, type Query, querySchema, validate } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Params, Protocol } from '../wire/protocol.js'
@@ -13,6 +13,8 @@ import type { Dial } from './dial.js'
 import { Action, type Asker, Holdable } from './holdable.js'
 import { Participant } from './participant.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
+
+export const DEFAULT_RETRY_FOR_MS = 10_000
 
 export interface ConnectOptions {
   /** `host:port` of any nodes. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
@@ -45,7 +47,7 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
     throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
   }
-  const retryForMs = checkDuration(options.retryFor ?? '10s', 'retryFor')
+  const retryForMs = checkDuration(options.retryFor ?? DEFAULT_RETRY_FOR_MS, 'retryFor')
   if (retryForMs === 0) throw new PetrelError('INVALID', 'retryFor: must be above zero')
   const endpoints = checkEndpoints(options.endpoints)
   const { clock, dial } = platform
@@ -83,6 +85,9 @@ export class Client implements AsyncDisposable {
     const session = checkName(name, 'session')
     checkOptions(options, ['params', 'file'], 'createSession')
     const text = typeof protocol === 'string' ? protocol : toJson(protocol)
+    if (options.file === undefined && /^\S+\.(ya?ml|json)$/.test(text)) {
+      throw new PetrelError('INVALID', `createSession takes the text of a protocol, so read ${quote(text)} first`)
+    }
     if (text.length > LIMITS.protocolBytes) {
       throw new PetrelError('LIMIT', `the protocol is larger than ${LIMITS.protocolBytes} bytes`)
     }

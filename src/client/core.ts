@@ -7,8 +7,8 @@ import { Lease } from './lease.js'
 import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
 
-/** Each step of closing waits this long. What it cannot finish, the lease's expiry will. */
-const CLOSE_STEP_MS = 1500
+/** How long closing waits for the cluster. What it cannot finish, the lease's expiry will. */
+const CLOSE_MS = 1500
 
 export interface CoreOptions extends ConnectionOptions {
   ttlMs: number
@@ -88,14 +88,15 @@ export class Core {
 
   private async shutDown(): Promise<void> {
     const { lease } = this
+    const deadline = this.clock.now() + CLOSE_MS
     if (lease?.isAlive()) lease.beginClosing(closedError())
     // Releases and withdrawals must land first, or ending the lease would turn them into aborts.
-    if (lease?.busy) await this.within(CLOSE_STEP_MS, (done) => void lease.call({ type: 'skip' }).then(done, done))
+    if (lease?.busy) await this.within(CLOSE_MS, (done) => void lease.call({ type: 'skip' }).then(done, done))
     // The work of a lease that was lost may still be winding down, so its tokens are left to run out their time.
     const id = lease?.isAlive() ? lease.id : undefined
     lease?.end(closedError())
     if (id !== undefined) {
-      await this.within(CLOSE_STEP_MS, (confirm) => {
+      await this.within(Math.max(0, deadline - this.clock.now()), (confirm) => {
         this.farewell = { lease: id, confirm }
         this.sendFarewell()
       })

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto'
-import { existsSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { parseDocument, stringify } from 'yaml'
+import { messageOf } from '../base/assert.js'
 import { genesis } from '../replica/genesis.js'
 import { checkNotInUse, createDataFolder, syncFolder } from '../storage/data-folder.js'
 import { generateNodeKey } from '../transport/keys.js'
@@ -29,6 +30,7 @@ export interface LocalClusterOptions {
 
 /** Founds a cluster in a folder, or finds the one that is there. Changes nothing unless all of it could start. */
 export async function prepareLocalCluster({ dir, nodes: count, port }: LocalClusterOptions): Promise<LocalNode[]> {
+  if (existsSync(dir) && !statSync(dir).isDirectory()) throw new Error(`${dir} is a file; choose a folder for --dir`)
   const found = existsSync(dir) ? (await readdir(dir)).filter((name) => NODE_FOLDER.test(name)) : []
   if (found.length === 0) {
     const names = Array.from({ length: count ?? DEFAULT_NODE_COUNT }, (_, at) => `n${at + 1}`)
@@ -47,7 +49,11 @@ export async function prepareLocalCluster({ dir, nodes: count, port }: LocalClus
       `${dir} holds a cluster of ${members.length}; leave out --nodes to resume it, or choose another --dir`,
     )
   }
-  for (const { dataFolder } of configs) await checkNotInUse(dataFolder)
+  for (const { dataFolder, pidFile } of configs) {
+    await checkNotInUse(dataFolder).catch((cause: unknown) => {
+      throw new Error(`${messageOf(cause)}; a running node keeps its process id in ${pidFile}`, { cause })
+    })
+  }
   const nodes = members.map(([name, stored]) =>
     locate(dir, name, port === undefined ? stored : addressesOf(name, port)),
   )

@@ -26,6 +26,13 @@ const SUBJECT_VARIABLES = ['name', 'address']
 /** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
 const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
 
+/** Habits from other languages, which CEL's parser reports as a stray character. */
+const SYNTAX_HINTS: [RegExp, string][] = [
+  [/\s(and|or)\s|(^|[\s(])not\s/i, 'write &&, || and ! for and, or and not'],
+  [/(^|[^=!<>])(=|===)([^=]|$)/, 'write == to compare'],
+  [/\.\w+-[a-z]/i, 'write a name with a hyphen as tokens["in-use"]'],
+]
+
 const environment = new Environment({ limits: { maxDepth: 64 } })
   .registerVariable('tokens', 'map<string, int>')
   .registerVariable('running', 'map<string, int>')
@@ -41,7 +48,8 @@ export function compileCondition(source: Expression, scope: Scope, path: Path, h
   const used = new Usage(scope, path, hasSubject)
   used.visit(program.ast)
   const checked = program.check()
-  if (!checked.valid) throw new Problem(path, checked.error?.summary ?? 'the types do not fit')
+  if (!checked.valid)
+    throw new Problem(path, (checked.error?.summary ?? '').replace('no such overload', 'the types do not fit'))
   if (checked.type !== 'bool' && checked.type !== 'dyn') {
     throw new Problem(path, `the expression must be true or false, but it is of type ${checked.type}`)
   }
@@ -68,8 +76,9 @@ function parse(text: string, path: Path): ReturnType<Environment['parse']> {
   try {
     return environment.parse(text)
   } catch (error) {
-    if (error instanceof ParseError) throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}`)
-    throw error
+    if (!(error instanceof ParseError)) throw error
+    const hint = SYNTAX_HINTS.find(([pattern]) => pattern.test(text))?.[1]
+    throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}${hint ? ` (${hint})` : ''}`)
   }
 }
 

@@ -24,7 +24,7 @@ export function unknownName(kind: string, name: string, known: Iterable<string>)
   if (!nearest) return `unknown ${kind} ${quote(name)}; none is declared`
   const close = nearest.distance <= Math.max(2, name.length / 2)
   const hint =
-    close || candidates.length > NAMES_LISTED
+    close || candidates.length === 1 || candidates.length > NAMES_LISTED
       ? `did you mean ${quote(nearest.candidate)}?`
       : `the nearest is ${quote(nearest.candidate)}, of ${candidates.map(quote).join(', ')}`
   return `unknown ${kind} ${quote(name)}; ${hint}`
@@ -54,6 +54,8 @@ const TYPE_NAMES: Record<string, string> = {
   boolean: 'true or false',
 }
 
+const UNITS: Record<string, string> = { string: 'characters', array: 'entries' }
+
 /** Parses, or throws the problem that best explains the failure. `keysAt` lists the keys valid at a path. */
 export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (path: Path) => string[]): T {
   const result = schema.safeParse(value, { reportInput: true })
@@ -69,6 +71,9 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (pat
     }
     case 'invalid_value':
       throw new Problem(path, unknownName('value', describe(issue.input), issue.values.map(String)))
+    case 'too_small':
+    case 'too_big':
+      throw new Problem(path, describeBound(issue))
     case 'invalid_key':
       throw new Problem(path, issue.issues[0]?.message ?? issue.message)
     case 'invalid_type': {
@@ -80,6 +85,13 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (pat
     default:
       throw new Problem(path, issue?.message ?? 'is not valid')
   }
+}
+
+function describeBound(issue: z.core.$ZodIssueTooSmall | z.core.$ZodIssueTooBig): string {
+  if (issue.origin === 'string' && !issue.message.startsWith('Too ')) return issue.message
+  const bound = issue.code === 'too_small' ? `at least ${issue.minimum}` : `at most ${issue.maximum}`
+  const unit = UNITS[issue.origin]
+  return unit ? `expected ${bound} ${unit}` : `expected ${bound}, found ${describe(issue.input)}`
 }
 
 function describe(value: unknown): string {

@@ -31,9 +31,9 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
   if (syntax?.code === 'MULTIPLE_DOCS')
     throw refuse(syntax.pos[0], 'a file holds one document, and a second starts here')
   if (syntax?.code === 'RESOURCE_EXHAUSTION') throw refuse(syntax.pos[0], 'the file nests too deeply')
-  if (syntax) throw refuse(syntax.pos[0], syntax.message)
   const tag = document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
   if (tag) throw refuse(tag.pos[0], 'YAML reads a leading ! as a tag; put the value in quotes')
+  if (syntax) throw refuse(syntax.pos[0], syntax.message)
 
   let value: unknown
   try {

@@ -108,3 +108,13 @@ t.test('a client moves off a follower that hears the leader but cannot reach it'
   t.equal(carriers.size, 2)
   t.equal(totalOn(leader), 2)
 })
+
+t.test('closing without a quorum gives up after a second and a half', async (t) => {
+  const { cluster, host, client, call } = await start(club('true'))
+  const grant = await call(client.lock('a').acquire())
+  host.drops = requests
+  watch(grant.release())
+  const closing = watch(client.close())
+  await cluster.run(1510)
+  t.equal(closing.state, 'resolved')
+})

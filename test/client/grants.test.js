@@ -48,7 +48,7 @@ t.test('run rejects if the grant was lost while it ran', async (t) => {
 t.test('a timeout says what blocked it, and a signal withdraws a wait', async (t) => {
   const { cluster, client, call } = await start()
   await call(client.lock('a').acquire({ label: 'nightly', timeout: 0 }))
-  const message = /not granted within 500 ms.*held by "nightly" \(fence 1\)/
+  const message = /not granted within 500 ms: "lock\/a" is held by "nightly" \(fence 1\)/
   await t.rejects(call(client.lock('a').acquire({ timeout: '500ms' })), { code: 'TIMEOUT', message })
   const controller = new AbortController()
   const waiting = client.lock('a').acquire({ signal: controller.signal })
@@ -135,6 +135,7 @@ t.test('bad arguments are refused by name, and change nothing', async (t) => {
     [() => client.lock('a').run(), 'INVALID', /takes a function/],
     [() => client.getSession('none'), 'NOT_FOUND', /no session named "none"/],
     [() => client.action('none', 'x').fire(), 'NOT_FOUND', /no session named "none"/],
+    [() => client.createSession('s', 'job.yaml'), 'INVALID', /read "job.yaml" first/],
     [() => client.createSession('lock/a', JOB), 'INVALID', /kept for recipes/],
     [() => client.createSession('s', JOB.replace('take: todo', 'take: tood')), 'INVALID', /:3: .*"todo"/],
     [() => client.createSession('s', `${JOB}\n#${'x'.repeat(300_000)}`), 'LIMIT', /larger than/],

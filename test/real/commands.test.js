@@ -75,3 +75,15 @@ t.test('an exec that was stopped past its TTL kills its command on waking, and e
   t.match(await exec.result(), { status: 125, stderr: /LEASE_LOST/ })
   await gone()
 })
+
+t.test('a flag without its value, or a misspelt one, is one error and runs nothing', async (t) => {
+  for (const flags of [
+    ['--lock'],
+    ['--lock', '--timeout', '1s'],
+    ['--lock', 'e', '--label'],
+    ['--lock', 'e', '--tll'],
+  ]) {
+    const result = await petrel('exec', ...flags, '--', 'echo', 'ran').result()
+    t.match(result, { status: 1, stdout: /^$/, stderr: /^petrel: .*(value is missing|unknown option).*\n$/ })
+  }
+})

@@ -34,6 +34,7 @@ export function explainObstacle(session: Session, action: string): string | unde
   const holders = holdersOf(session, place).map(
     (grant) => `${who(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`,
   )
+  if ('recipe' in session.row.source) return `${quote(session.row.name)} is held by ${holders.join(', ')}`
   return `${has} and needs ${weight}${holders.length > 0 ? `; held by ${holders.join(', ')}` : ''}`
 }
 
