@@ -111,10 +111,11 @@ export class Client implements AsyncDisposable {
     const { name, role } = who
     const operation = validate(operationSchema, { type: 'enroll', session, name, role }, 'enroll')
     return this.#core.withLease(async (lease, beganAt) => {
+      const enroll = lease.nextSeq
       // An enrolment that lands after its caller was told of failure would keep the name taken.
-      const inDoubt = (enroll: number): void => lease.post({ type: 'retract', session, name, enroll })
+      const inDoubt = (): void => lease.post({ type: 'retract', session, name, enroll })
       await lease.call(operation, { beganAt, inDoubt })
-      return new Participant(session, name, role, lease)
+      return new Participant(session, name, role, lease, enroll)
     })
   }
 

@@ -73,9 +73,13 @@ export class Connection {
   }
 
   sendEncoded(message: string): void {
+    this.expectAnswer()
+    this.node?.sendEncoded(message)
+  }
+
+  expectAnswer(): void {
     this.awaiting = true
     this.unansweredSince = Math.min(this.unansweredSince, this.options.clock.now())
-    this.node?.sendEncoded(message)
   }
 
   close(): void {

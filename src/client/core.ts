@@ -7,8 +7,9 @@ import { Lease } from './lease.js'
 import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
 
-/** How long closing waits for the cluster. What it cannot finish, the lease's expiry will. */
-const CLOSE_MS = 1500
+/** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
+const CLOSE_TRIES = 3
+const CLOSE_TRY_MS = 500
 
 export interface CoreOptions extends ConnectionOptions {
   ttlMs: number
@@ -88,21 +89,31 @@ export class Core {
 
   private async shutDown(): Promise<void> {
     const { lease } = this
-    const deadline = this.clock.now() + CLOSE_MS
+    // Releases and withdrawals must land first, or ending the lease would turn them into aborts. The work of a lease
+    // that was lost may still be winding down, so its tokens are left to run out their time.
     if (lease?.isAlive()) lease.beginClosing(closedError())
-    // Releases and withdrawals must land first, or ending the lease would turn them into aborts.
-    if (lease?.busy) await this.within(CLOSE_MS, (done) => void lease.call({ type: 'skip' }).then(done, done))
-    // The work of a lease that was lost may still be winding down, so its tokens are left to run out their time.
-    const id = lease?.isAlive() ? lease.id : undefined
+    const drained = !lease?.busy || (await this.drain(lease))
+    const id = drained && lease?.isAlive() ? lease.id : undefined
     lease?.end(closedError())
-    if (id !== undefined) {
-      await this.within(Math.max(0, deadline - this.clock.now()), (confirm) => {
+    for (let tries = 0; id !== undefined && tries < CLOSE_TRIES; tries++) {
+      const confirmed = await this.within(CLOSE_TRY_MS, (confirm) => {
         this.farewell = { lease: id, confirm }
         this.sendFarewell()
       })
+      if (confirmed) break
     }
     this.queries.close(closedError())
     this.connection.close()
+  }
+
+  /** A call that someone still awaits has its usual time. Returns whether all were answered. */
+  private async drain(lease: Lease): Promise<boolean> {
+    const limitMs = lease.awaited ? this.options.retryForMs : CLOSE_TRIES * CLOSE_TRY_MS
+    const answered = lease.call({ type: 'skip' }).then(
+      () => true,
+      () => false,
+    )
+    return (await this.within(limitMs, (done) => void answered.then(done))) && answered
   }
 
   private sendFarewell(): void {
@@ -110,12 +121,13 @@ export class Core {
     this.connection.sendEncoded(JSON.stringify({ type: 'close', lease: this.farewell.lease } satisfies ClientCommand))
   }
 
-  private within(ms: number, start: (done: () => void) => void): Promise<void> {
+  /** Resolves to whether `done` was called in time. */
+  private within(ms: number, start: (done: () => void) => void): Promise<boolean> {
     return new Promise((resolve) => {
-      const cancel = this.clock.after(ms, resolve)
+      const cancel = this.clock.after(ms, () => resolve(false))
       start(() => {
         cancel()
-        resolve()
+        resolve(true)
       })
     })
   }

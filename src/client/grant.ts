@@ -49,6 +49,14 @@ export class HeldGrant implements Grant {
     await this.release()
   }
 
+  /** Says how long the grant is certain to last, now and after each renewal, until the returned function is called. */
+  watchTimeLeft(listener: (ms: number) => void): () => void {
+    const report = (): void => listener(this.lease.timeLeftMs)
+    report()
+    this.lease.renewalWatchers.add(report)
+    return () => this.lease.renewalWatchers.delete(report)
+  }
+
   toJSON(): { fence: number } {
     return { fence: this.fence }
   }

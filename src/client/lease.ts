@@ -15,7 +15,7 @@ const BUSY_CHECK_MS = 100
 export interface CallOptions extends Pick<CallHandler, 'late'> {
   beganAt?: number
   /** Runs before the caller hears that a call which was sent has gone unanswered. */
-  inDoubt?: (seq: number) => void
+  inDoubt?: () => void
 }
 
 export interface LeaseOptions {
@@ -32,6 +32,7 @@ export class Lease {
   readonly clock: Clock
   /** By the number of the request. */
   readonly waits = new Map<number, Wait>()
+  readonly renewalWatchers = new Set<() => void>()
   /** Set once the lease takes no more requests. */
   closing: PetrelError | undefined
   private readonly pipeline: Pipeline
@@ -41,6 +42,8 @@ export class Lease {
   /** Grants announced before this moment may have been missed. */
   private resyncSince: number | undefined
   private turnScheduled = false
+  private openCalls = 0
+  private openedTooLate = false
 
   /** A node that lags replays old events, so only an id above `lastId` can be this lease's. */
   constructor(
@@ -56,8 +59,24 @@ export class Lease {
     return this.pipeline.busy
   }
 
+  /** Some caller has yet to hear an outcome. */
+  get awaited(): boolean {
+    return this.openCalls + this.waits.size > 0
+  }
+
+  /** The number that the next operation will have. */
+  get nextSeq(): number {
+    return this.pipeline.nextSeq
+  }
+
+  get timeLeftMs(): number {
+    return this.deadline - this.clock.now()
+  }
+
   get problem(): string {
-    return this.options.connection.problem
+    const { connection, ttlMs } = this.options
+    const tooSlow = this.id === undefined && this.openedTooLate && connection.usable
+    return tooSlow ? `the cluster takes over half of the ${ttlMs} ms TTL to answer, so raise ttl` : connection.problem
   }
 
   /** Looks at the clock, because a process that has been paused runs other code before its timers. */
@@ -78,10 +97,15 @@ export class Lease {
   call(operation: Operation, { beganAt, late, inDoubt }: CallOptions = {}): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (!this.isAlive()) throw new NeverSent(this.lifetime.reason?.message ?? '')
-      const replied = (reply: Reply): void =>
-        reply.status === 'failed' ? reject(PetrelError.from(reply.error)) : resolve(reply)
+      this.openCalls++
+      const replied = (reply: Reply): void => {
+        this.openCalls--
+        if (reply.status === 'failed') reject(PetrelError.from(reply.error))
+        else resolve(reply)
+      }
       const failed = (error: PetrelError): void => {
-        if (call.sent && !this.lifetime.reason) inDoubt?.(call.seq)
+        this.openCalls--
+        if (call.sent && !this.lifetime.reason) inDoubt?.()
         reject(error)
       }
       const call = this.submit(operation, { replied, failed, late }, beganAt)
@@ -142,8 +166,9 @@ export class Lease {
   }
 
   private onOpened(id: number, tag: number): void {
-    const stale = this.clock.now() - tag > this.options.ttlMs / 2
-    if (this.id !== undefined || id <= this.lastId || stale) return
+    if (this.id !== undefined || id <= this.lastId) return
+    this.openedTooLate = this.clock.now() - tag > this.options.ttlMs / 2
+    if (this.openedTooLate) return
     this.id = id
     this.deadline = -Infinity
     this.resyncSince = undefined
@@ -156,6 +181,7 @@ export class Lease {
     const { ttlMs } = this.options
     this.deadline = Math.max(this.deadline, sentAt + ttlMs * (1 - DRIFT_MARGIN))
     if (this.resyncSince === undefined) this.renewAt = Math.max(this.renewAt, sentAt + ttlMs / RENEWALS_PER_TTL)
+    for (const watcher of this.renewalWatchers) watcher()
   }
 
   private scheduleTurn(): void {

@@ -7,6 +7,7 @@ import { Lifetime } from './lifetime.js'
 /** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
 export class Participant {
   readonly #lease: Lease
+  readonly #enroll: number
   /** What its waits and grants depend on. */
   #requests = new Lifetime()
   readonly #stopWatchingLease: (() => void) | undefined
@@ -19,8 +20,10 @@ export class Participant {
     readonly name: string,
     readonly role: string | undefined,
     lease: Lease,
+    enroll: number,
   ) {
     this.#lease = lease
+    this.#enroll = enroll
     this.#stopWatchingLease = lease.lifetime.watch((reason) => this.#end(reason))
   }
 
@@ -30,7 +33,8 @@ export class Participant {
   }
 
   action(name: string): Action {
-    const target = () => ({ session: this.session, action: checkName(name, 'action'), participant: this.name })
+    const participant = { name: this.name, enroll: this.#enroll }
+    const target = () => ({ session: this.session, action: checkName(name, 'action'), participant })
     return new Action(target, (work) => {
       const lease = this.#lease
       lease.isAlive()
@@ -53,9 +57,9 @@ export class Participant {
   async #depart(): Promise<void> {
     const lease = this.#lease
     if (!lease.isAlive() || this.#requests.reason) return
-    const operation = { type: 'leave', session: this.session, name: this.name } as const
+    const operation = { type: 'leave', session: this.session, name: this.name, enroll: this.#enroll } as const
     const reason = new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.session)}`)
-    if (this.#requests.watched) await lease.call({ ...operation, dryRun: true })
+    if (this.#requests.watched) await lease.call({ ...operation, dryRun: true }).catch(changedNothing)
     // Signals must abort before the tokens can move. The rule is asked again as the leave is applied, and if it has
     // turned false by then, the participant stays without the requests that it has given up.
     const requests = this.#requests
@@ -72,4 +76,9 @@ export class Participant {
     this.#requests.end(reason)
     this.#controller.abort(reason)
   }
+}
+
+function changedNothing(error: unknown): never {
+  if (!(error instanceof PetrelError) || error.code !== 'OUTCOME_UNKNOWN') throw error
+  throw new PetrelError('UNAVAILABLE', 'the cluster did not answer, so the participant has not left')
 }

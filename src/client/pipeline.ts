@@ -38,8 +38,8 @@ export interface Call {
 export class Pipeline {
   /** The lowest sequence number that is unanswered. */
   ack = 0
+  nextSeq = 0
   private readonly calls = new Map<number, Call>()
-  private nextSeq = 0
   private nextToSend = 0
   private answeredAt = -Infinity
   private resendAt = Infinity

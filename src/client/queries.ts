@@ -48,6 +48,8 @@ export class Queries {
     this.answeredAt = this.clock.now()
     if (message.type === 'answer') pending.resolve(message.result)
     else pending.reject(PetrelError.from(message.error))
+    // A node can answer some reads by itself while it has no way to confirm the rest.
+    if (this.sent.size > 0) this.connection.expectAnswer()
     this.send()
   }
 

@@ -35,6 +35,7 @@ export class Machine {
     this.directory = new Directory(this.store)
     this.requests = new Requests(this.store, counters, this.directory, (grant) => this.announce(grant))
     this.enrolment = new Enrolment(this.store, counters, this.directory, this.requests)
+    this.store.checkAllRestored()
   }
 
   /** The log time at which something expires, or Infinity. */

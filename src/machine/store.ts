@@ -55,6 +55,13 @@ export class Store {
     }
   }
 
+  /** Call once every table has taken its rows. State that this version would overlook must stop it. */
+  checkAllRestored(): void {
+    const [table] = [...this.restored].find(([, rows]) => rows.length > 0) ?? []
+    if (table !== undefined)
+      throw new Error(`the state has a table "${table}" of a newer version, so upgrade this node`)
+  }
+
   hash(): string {
     for (const fold of this.folds) fold()
     return this.sum.toString(16).padStart(2 * HASH_BYTES, '0')

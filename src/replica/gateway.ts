@@ -4,7 +4,7 @@ import { isVoter } from '../raft/membership.js'
 import { PetrelError, toFailure } from '../wire/errors.js'
 import { type Answers, type ClientMessage, parseClientFrame } from '../wire/frames.js'
 import type { ClusterNotice, PrepareQuery, Query, ServerMessage } from '../wire/frames.js'
-import { CLIENT_PROTOCOL_VERSION, LIMITS } from '../wire/limits.js'
+import { LIMITS } from '../wire/limits.js'
 import type { MemberView, NodeStatus } from '../wire/views.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
@@ -104,10 +104,6 @@ export class Gateway {
     messages.forEach((message, position) => {
       if ((message.type === 'hello') !== (position === 0 && connection.client === undefined)) {
         throw new PetrelError('INVALID', 'a connection begins with one hello')
-      }
-      if (message.type === 'hello' && message.version !== CLIENT_PROTOCOL_VERSION) {
-        const versions = `${message.version}, and this node speaks ${CLIENT_PROTOCOL_VERSION}`
-        throw new PetrelError('INVALID', `the client speaks protocol version ${versions}`)
       }
       if (message.type !== 'batch') return
       for (const operation of message.operations) {

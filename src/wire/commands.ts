@@ -5,8 +5,11 @@ import { nameSchema as name } from './protocol.js'
 
 const counter = z.int().min(0)
 
+/** A name can be enrolled again, so an enrolment is known by the number of its `enroll` too. */
+const enrolment = { name, enroll: counter }
+
 const target = z.union([
-  z.strictObject({ session: name, action: name, participant: name.optional() }),
+  z.strictObject({ session: name, action: name, participant: z.strictObject(enrolment).optional() }),
   z.strictObject({ recipe: z.literal('lock'), name }),
 ])
 
@@ -14,9 +17,9 @@ const target = z.union([
 export const operationSchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('create'), session: name, definition: z.string().max(LIMITS.protocolBytes) }),
   z.strictObject({ type: z.literal('enroll'), session: name, name, role: name.optional() }),
-  // Takes back the `enroll` with this number, whose caller was told that it had failed.
-  z.strictObject({ type: z.literal('retract'), session: name, name, enroll: counter }),
-  z.strictObject({ type: z.literal('leave'), session: name, name, dryRun: z.boolean().optional() }),
+  // Takes back an `enroll` whose caller was told that it had failed.
+  z.strictObject({ type: z.literal('retract'), session: name, ...enrolment }),
+  z.strictObject({ type: z.literal('leave'), session: name, ...enrolment, dryRun: z.boolean().optional() }),
   z.strictObject({
     type: z.literal('request'),
     target,
@@ -45,6 +48,7 @@ export const commandSchemas = [
   }),
 ] as const
 
+export type EnrolmentId = { name: string; enroll: number }
 export type Target = z.infer<typeof target>
 export type Operation = z.infer<typeof operationSchema>
 export type OperationOf<T extends Operation['type']> = Extract<Operation, { type: T }>

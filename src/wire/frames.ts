@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError, printable } from './errors.js'
-import { LIMITS } from './limits.js'
+import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
 import { nameSchema, paramsSchema } from './protocol.js'
 import type { MemberView, NodeStatus, SessionSummary, SessionView } from './views.js'
 
@@ -73,7 +73,16 @@ export function parseClientFrame(text: string): ClientMessage[] {
   if (frame.length > MAX_MESSAGES_PER_FRAME) {
     throw new PetrelError('LIMIT', `a frame holds at most ${MAX_MESSAGES_PER_FRAME} messages`)
   }
-  return frame.map((message: { operations?: unknown } | null) => {
+  return frame.map((message: Record<string, unknown> | null) => {
+    // Before the shape, which another version may have changed.
+    if (
+      message?.type === 'hello' &&
+      typeof message.version === 'number' &&
+      message.version !== CLIENT_PROTOCOL_VERSION
+    ) {
+      const versions = `${message.version}, and this node speaks ${CLIENT_PROTOCOL_VERSION}`
+      throw new PetrelError('INVALID', `the client speaks protocol version ${versions}`)
+    }
     // The schema would describe every one of them before it looked at the count.
     if (Array.isArray(message?.operations) && message.operations.length > LIMITS.unansweredCommands) {
       throw new PetrelError('LIMIT', `a batch holds at most ${LIMITS.unansweredCommands} operations`)

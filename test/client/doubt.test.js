@@ -10,11 +10,11 @@ const club = (leave) => ({
 })
 const ANN = { name: 'ann', role: 'member' }
 
-async function start(protocol) {
+async function start(protocol, options) {
   const cluster = new SimCluster()
   await cluster.elected()
   const host = cluster.newHost()
-  const client = await cluster.connect({ ttl: '60s', retryFor: '1s' }, host)
+  const client = await cluster.connect({ ttl: '60s', retryFor: '1s', ...options }, host)
   const call = (promise) => cluster.await(promise)
   await call(client.createSession('s', protocol))
   return { cluster, host, client, call, session: () => cluster.leader.replica.machine.getSession('s') }
@@ -109,12 +109,82 @@ t.test('a client moves off a follower that hears the leader but cannot reach it'
   t.equal(totalOn(leader), 2)
 })
 
-t.test('closing without a quorum gives up after a second and a half', async (t) => {
-  const { cluster, host, client, call } = await start(club('true'))
-  const grant = await call(client.lock('a').acquire())
+t.test('a leave that is tried again never ends a later enrolment of the same name', async (t) => {
+  const { cluster, host, client, call, session } = await start(club('true'))
+  const first = await call(client.enroll('s', ANN))
   host.drops = requests
-  watch(grant.release())
-  const closing = watch(client.close())
-  await cluster.run(1510)
-  t.equal(closing.state, 'resolved')
+  await t.rejects(call(first.leave()), { code: 'OUTCOME_UNKNOWN' })
+  const holding = client.enroll('s', ANN).then((second) => second.action('use').acquire())
+  const [stale, again] = [watch(first.action('use').fire()), watch(first.leave())]
+  host.drops = () => false
+  const { fence } = await call(holding)
+  await cluster.run(3000)
+  t.match(session(), { participants: [ANN], holders: [{ fence }] })
+  t.same([stale.state, again.state], ['rejected', 'resolved'])
+})
+
+t.test('a holder whose leave cannot even be asked about is told that it has not left', async (t) => {
+  const { cluster, host, client, call, session } = await start(club('true'))
+  const ann = await call(client.enroll('s', ANN))
+  const grant = await call(ann.action('use').acquire())
+  host.drops = requests
+  await t.rejects(call(ann.leave()), { code: 'UNAVAILABLE' })
+  host.drops = () => false
+  await cluster.run(5000)
+  t.same([grant.signal.aborted, session().holders.length], [false, 1])
+})
+
+t.test('closing sees a release and a withdrawal through an outage', async (t) => {
+  const actions = {
+    work: { take: 'todo', give: 'done' },
+    risky: { take: 'todo', onAbort: 'park' },
+    add: { give: 'todo' },
+  }
+  const protocol = { protocol: 'p', places: { todo: 1, done: 0 }, actions }
+  const { cluster, host, client, call, session } = await start(protocol, { retryFor: '10s' })
+  const grant = await call(client.action('s', 'work').acquire())
+  watch(client.action('s', 'risky').acquire())
+  await cluster.run(100)
+  host.drops = ({ text }) => requests({ text }) || text.includes('"granted"')
+  await call((await cluster.connect()).action('s', 'add').fire())
+  const [released, closed] = [watch(grant.release()), watch(client.close())]
+  await cluster.run(4000)
+  host.drops = () => false
+  await call(closed.settled)
+  t.equal(released.value, true)
+  t.same([session().marking, session().holders], [{ todo: 1, done: 1 }, []])
+})
+
+t.test('closing is sent again if it is lost, and gives up after a second and a half', async (t) => {
+  for (const [losses, holders] of [
+    [1, 0],
+    [Infinity, 1],
+  ]) {
+    const { cluster, host, client, call, session } = await start({ protocol: 'p', actions: { use: {} } })
+    await call(client.action('s', 'use').acquire())
+    let sent = 0
+    host.drops = ({ text }) => text.includes('"close"') && ++sent <= losses
+    const closing = watch(client.close())
+    await cluster.run(1510)
+    t.same([closing.state, session().holders.length], ['resolved', holders])
+  }
+})
+
+t.test('a read moves off a follower that cannot reach the leader, though it answers other questions', async (t) => {
+  const cluster = new SimCluster()
+  await cluster.elected()
+  const [mute, healthy] = cluster.followers
+  const client = await cluster.connect({ ...only(mute), endpoints: [mute.endpoint, healthy.endpoint] })
+  cluster.network.drop(({ from }) => from === mute.id)
+  const read = client.listSessions()
+  watch(client.createSession('s', 'bad: 1'))
+  t.same(await cluster.await(read), [])
+})
+
+t.test('a TTL too short for the disks is named as the cause', async (t) => {
+  const cluster = new SimCluster()
+  await cluster.elected()
+  cluster.diskLatencyMs = () => 600
+  const client = await cluster.connect({ ttl: '1s' })
+  await t.rejects(cluster.await(client.lock('a').acquire()), { code: 'UNAVAILABLE', message: /so raise ttl/ })
 })

@@ -102,7 +102,7 @@ t.test('roles refuse by max, address, rule and action, and say which', async (t)
   t.match(refusal(other.enroll('x', 'membre')), /^NOT_FOUND.*did you mean "member"/)
   t.match(refusal(other.enroll('x')), /^INVALID.*needs a role/)
   t.match(refusal(other.ask('speak')), /^FORBIDDEN.*enrol before/)
-  other.participant = 'l'
+  other.participant = { name: 'l', enroll: 0 }
   t.match(refusal(other.ask('close')), /^FORBIDDEN.*has not enrolled "l"/)
   t.match(refusal(member.ask('close')), /^FORBIDDEN.*for the role "lead"/)
   t.match(refusal(lead.leave()), /^FORBIDDEN.*leave rule/)

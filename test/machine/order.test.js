@@ -114,3 +114,18 @@ t.test('in a long queue of holders, exactly those older than the waiter ahead pa
     )
   }
 })
+
+t.test('waiters that give up and ask again share one patience', async (t) => {
+  const driver = new MachineDriver(`${READERS_AND_WRITERS}patience: 1s`)
+  driver.ask('read', 'endless')
+  const urgent = [driver.ask('urgent')]
+  driver.ask('read', 'held back')
+  for (let round = 0; round < 3; round++) {
+    driver.elapse(333)
+    urgent.push(driver.ask('urgent'))
+    urgent.shift().cancel()
+  }
+  t.same(driver.holders, ['endless'])
+  driver.elapse(1)
+  t.same(driver.holders, ['endless', 'held back'])
+})

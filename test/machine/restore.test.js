@@ -19,17 +19,18 @@ actions:
 const { oneof, record, constant, constantFrom, nat } = fc
 const session = constantFrom('s', '\ud800', '\ud801')
 const name = constantFrom('x', 'y')
+const enroll = nat(3)
 const action = constantFrom('read', 'write', 'urgent', 'put', 'get')
 const target = oneof(
   { weight: 5, arbitrary: record({ session: constant('s'), action }) },
-  record({ session, action, participant: name }),
+  record({ session, action, participant: record({ name, enroll }) }),
   record({ recipe: constant('lock'), name }),
 )
 const operation = oneof(
   { weight: 6, arbitrary: record({ type: constant('request'), target, mode: constantFrom('wait', 'wait', 'try') }) },
   { weight: 3, arbitrary: record({ type: constant('end'), request: nat(6), as: constantFrom('finish', 'abort') }) },
   record({ type: constant('cancel'), request: nat(6) }),
-  record({ type: constantFrom('enroll', 'leave'), session, name }),
+  record({ type: constantFrom('enroll', 'leave', 'retract'), session, name, enroll }),
   record({ type: constant('resolve'), session, fence: nat(10), as: constantFrom('finish', 'rollback') }),
 )
 const step = record({ client: nat(4), ms: constantFrom(0, 0, 10, 150), operation, restore: fc.boolean() })
@@ -108,4 +109,8 @@ t.test('timers agree with a plain map', async (t) => {
     }
   })
   t.doesNotThrow(() => fc.assert(property, { seed: 1 }))
+})
+
+t.test('state with a table of a newer version is refused', async (t) => {
+  t.throws(() => new Machine([['novelty:1', '{}']]), /table "novelty" of a newer version/)
 })

@@ -22,7 +22,7 @@ const BAD_FRAMES = [
   ['[null]', 'INVALID', /malformed message/],
   [Buffer.from('[]'), 'INVALID', /must be text/],
   [JSON.stringify([OPEN]), 'INVALID', /begins with one hello/],
-  [JSON.stringify([{ ...HELLO, version: 2 }]), 'INVALID', /version 2/],
+  [JSON.stringify([{ ...HELLO, version: 2, novelty: true }]), 'INVALID', /version 2/],
   [afterOpen({ type: 'explode' }), 'INVALID', /malformed message: type/],
   [afterOpen({ ...OPEN, ttl: 1 }), 'INVALID', /ttl/],
   [afterOpen({ ...OPEN, client: 'someone else' }), 'INVALID', /client/],

@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises'
+import { readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
@@ -9,9 +9,10 @@ const petrel = petrelFor(t, cluster.endpoints)
 const client = await clientOf(t, cluster.endpoints)
 const json = async (...args) => JSON.parse((await petrel(...args, '--json').result()).stdout)
 
-/** An `exec` whose command has started a child of its own. */
+/** An `exec` whose command has started a child, which `timeout` puts in a process group of its own. */
 async function holding(lock, ...flags) {
-  const exec = petrel('exec', '--lock', lock, ...flags, '--', 'sh', '-c', 'sleep 100 & echo $PETREL_FENCE $!; wait')
+  const script = `timeout 100 sh -c 'echo $PETREL_FENCE $$; exec sleep 100' & wait`
+  const exec = petrel('exec', '--lock', lock, ...flags, '--', 'sh', '-c', script)
   const [, fence, pid] = await exec.prints(/(\d+) (\d+)\n/)
   return { exec, fence: Number(fence), gone: () => eventually(async () => !(await isRunning(pid))) }
 }
@@ -65,14 +66,20 @@ t.test("a killed holder's command dies with it, and its lock moves on", async (t
   t.ok((await next).fence > fence)
 })
 
-t.test('an exec that was stopped past its TTL kills its command on waking, and exits 125', async (t) => {
+t.test('the command of a frozen exec is killed meanwhile, and exec exits 125 on waking', async (t) => {
   const { exec, gone } = await holding('d', '--ttl', '2s')
   exec.process.kill('SIGSTOP')
-  await client
-    .lock('d')
-    .acquire({ timeout: '30s' })
-    .finally(() => exec.process.kill('SIGCONT'))
+  await Promise.all([client.lock('d').acquire({ timeout: '30s' }), gone()]).finally(() => exec.process.kill('SIGCONT'))
   t.match(await exec.result(), { status: 125, stderr: /LEASE_LOST/ })
+})
+
+t.test('a command runs past its TTL, but not without its guard', async (t) => {
+  t.equal((await petrel('exec', '--lock', 'f', '--ttl', '2s', '--', 'sleep', '4.5').result()).status, 0)
+  const { exec, gone } = await holding('f')
+  const { pid } = exec.process
+  const [guard] = (await readFile(`/proc/${pid}/task/${pid}/children`, 'utf8')).split(' ')
+  process.kill(Number(guard), 'SIGKILL')
+  t.match(await exec.result(), { status: 125, stderr: /the process that guards it/ })
   await gone()
 })
 

@@ -50,7 +50,7 @@ export class MachineDriver {
   enrolled(name, role) {
     const client = this.client()
     assert.deepEqual(client.enroll(name, role), { status: 'ok' })
-    client.participant = name
+    client.participant = { name, enroll: client.seq - 1 }
     return client
   }
 }
@@ -79,7 +79,7 @@ class DrivenClient {
   }
 
   leave() {
-    return this.do({ type: 'leave', session: 's', name: this.participant })
+    return this.do({ type: 'leave', session: 's', ...this.participant })
   }
 
   /** The reply, and the ways to end the request. */

@@ -50,9 +50,10 @@ export class Enrolment {
     this.count(session, participant, 1)
   }
 
-  leave(lease: Lease, { session: sessionName, name, dryRun }: OperationOf<'leave'>): void {
+  leave(lease: Lease, { session: sessionName, name, enroll, dryRun }: OperationOf<'leave'>): void {
     const session = this.directory.find(sessionName)
-    const participant = session.enrolled(lease.id, name)
+    const participant = session.enrolled(lease.id, { name, enroll })
+    if (!participant) return
     const role = roleOf(session, participant)
     if (role) checkRule(session, role, 'leave', name, lease)
     if (dryRun) return
@@ -62,8 +63,8 @@ export class Enrolment {
 
   /** Its client never had the participant, so no `leave` rule can keep it. */
   retract(lease: Lease, { session, name, enroll }: OperationOf<'retract'>): void {
-    const participant = this.directory.find(session).participants.get(name)
-    if (participant?.lease === lease.id && participant.seq === enroll) this.remove(participant)
+    const participant = this.directory.find(session).enrolled(lease.id, { name, enroll })
+    if (participant) this.remove(participant)
   }
 
   /** A lost lease overrides every `leave` rule. */

@@ -164,7 +164,7 @@ export class Requests {
     session.remove(request)
     this.directory.touch(session)
     this.forget(request)
-    if (request.state === 'waiting') return
+    if (request.state === 'waiting') return this.handOnPatience(session, request)
     if (ending !== 'park') return fire(action[ending], session.row.marking)
     request.state = 'parked'
     session.add(request)
@@ -175,6 +175,15 @@ export class Requests {
     this.byLease.get(request.lease)?.delete(request.seq)
     this.patienceTimers.delete(request)
     this.table.delete(request)
+  }
+
+  /** Otherwise waiters that time out and ask again, in turn, could hold the others back for ever. */
+  private handOnPatience(session: Session, { action, patience }: Request): void {
+    const heir = session.waiting.get(action)?.first
+    if (!heir || !patience) return
+    heir.patience = patience
+    if (patience.due !== null) this.patienceTimers.set(heir, patience.due)
+    this.table.save(heir)
   }
 
   /** Patience runs only while the waiter holds back a request that could start. */
@@ -206,7 +215,11 @@ export class Requests {
       if (roles.size === 0) return { session, action, participant: null }
       throw new PetrelError('FORBIDDEN', `the session ${quote(target.session)} has roles, so enrol before you ask`)
     }
-    const { name, role } = session.enrolled(lease, target.participant)
+    const { name } = target.participant
+    const role = session.enrolled(lease, target.participant)?.role
+    if (role === undefined) {
+      throw new PetrelError('FORBIDDEN', `this client has not enrolled ${quote(name)} in ${quote(target.session)}`)
+    }
     if (action.roles && !action.roles.includes(role ?? '')) {
       const allowed = `${quote(action.name)} is for the role ${action.roles.map(quote).join(' or ')}`
       throw new PetrelError('FORBIDDEN', `${allowed}, and ${quote(name)} is enrolled as ${quote(role ?? '')}`)

@@ -1,7 +1,7 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd, Line } from '../../base/collections.js'
 import type { Action, CompiledProtocol } from '../../spec/compile.js'
-import { PetrelError, quote } from '../../wire/errors.js'
+import type { EnrolmentId } from '../../wire/commands.js'
 import type { Participant, Request, SessionRow } from './rows.js'
 import { WaitingHolders } from './waiting-holders.js'
 
@@ -53,10 +53,9 @@ export class Session {
     return present(this.protocol.actions.get(name), 'the action')
   }
 
-  enrolled(lease: number, name: string): Participant {
+  enrolled(lease: number, { name, enroll }: EnrolmentId): Participant | undefined {
     const participant = this.participants.get(name)
-    if (participant?.lease === lease) return participant
-    throw new PetrelError('FORBIDDEN', `this client has not enrolled ${quote(name)} in ${quote(this.row.name)}`)
+    return participant?.lease === lease && participant.seq === enroll ? participant : undefined
   }
 
   actor(asker: Asker): Actor | undefined {
