@@ -7,7 +7,8 @@ import { availableParallelism } from 'node:os'
 import { join } from 'node:path'
 import { Parser } from 'tap-parser'
 
-const env = { TAP_TIMEOUT: '240', ...process.env }
+// A run that was asked to be longer has no time limit.
+const env = { TAP_TIMEOUT: process.env.SEEDS || process.env.KILLS ? '0' : '240', ...process.env }
 const counts = { passed: 0, failed: 0, skipped: 0 }
 
 function testFilesIn(path) {

@@ -6,7 +6,8 @@ import { PetrelError } from '../client/index.js'
 import { quote } from '../wire/errors.js'
 import { type ClientFlags, stopSignal, withClient } from './options.js'
 import { complain } from './output.js'
-import { runUnder, statusAfter } from './process-group.js'
+import { runUnder } from './run-under.js'
+import { statusAfter } from './signals.js'
 
 const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
 /** However short the timeout, a change of leader must not fail the release. */

@@ -106,14 +106,17 @@ export class Core {
     this.connection.close()
   }
 
-  /** A call that someone still awaits has its usual time. Returns whether all were answered. */
+  /** Calls have their usual time while someone awaits one, and then the closing tries. Returns whether all were answered. */
   private async drain(lease: Lease): Promise<boolean> {
-    const limitMs = lease.awaited ? this.options.retryForMs : CLOSE_TRIES * CLOSE_TRY_MS
-    const answered = lease.call({ type: 'skip' }).then(
-      () => true,
-      () => false,
-    )
-    return (await this.within(limitMs, (done) => void answered.then(done))) && answered
+    if (!lease.isAlive()) return false
+    const answered = new Promise<boolean>((resolve) => {
+      lease.submit({ type: 'skip' }, { replied: () => resolve(true), failed: () => resolve(false) })
+    })
+    for (let tries = 0; tries < CLOSE_TRIES;) {
+      if (!lease.awaited) tries++
+      if (await this.within(CLOSE_TRY_MS, (done) => void answered.then(done))) return answered
+    }
+    return false
   }
 
   private sendFarewell(): void {

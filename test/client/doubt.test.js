@@ -170,6 +170,17 @@ t.test('closing is sent again if it is lost, and gives up after a second and a h
   }
 })
 
+t.test('in an outage, closing stops soon after its last caller has been told', async (t) => {
+  const protocol = { protocol: 'p', places: { a: 0 }, actions: { use: { hold: 'a' } } }
+  const { cluster, host, client } = await start(protocol, { ttl: '60s', retryFor: '30s' })
+  const waiting = watch(client.action('s', 'use').acquire())
+  await cluster.run(100)
+  host.drops = () => true
+  const closing = watch(client.close())
+  await cluster.run(4100)
+  t.same([waiting.code, closing.state], ['CLOSED', 'resolved'])
+})
+
 t.test('a read moves off a follower that cannot reach the leader, though it answers other questions', async (t) => {
   const cluster = new SimCluster()
   await cluster.elected()

@@ -83,6 +83,24 @@ t.test('a command runs past its TTL, but not without its guard', async (t) => {
   await gone()
 })
 
+t.test('a command whose exec dies in its first instant is killed', async (t) => {
+  const killsExec = 'echo $$; read _ _ _ grandparent _ < /proc/$PPID/stat; kill -9 $grandparent; exec sleep 100'
+  const exec = petrel('exec', '--lock', 'g', '--ttl', '60s', '--', 'sh', '-c', killsExec)
+  const [, pid] = await exec.prints(/(\d+)\n/)
+  await eventually(async () => !(await isRunning(pid)))
+  await exec.result()
+  t.equal(exec.process.signalCode, 'SIGKILL')
+})
+
+t.test('a command gets to clean up when its guard is sent SIGTERM too', async (t) => {
+  const script = 'trap "sleep 0.2; echo cleaned; exit 3" TERM; echo $PPID; sleep 100 & wait'
+  const exec = petrel('exec', '--lock', 'h', '--', 'sh', '-c', script)
+  const [, guard] = await exec.prints(/(\d+)\n/)
+  process.kill(Number(guard), 'SIGTERM')
+  exec.process.kill('SIGTERM')
+  t.match(await exec.result(), { status: 3, stdout: /cleaned/ })
+})
+
 t.test('a flag without its value, or a misspelt one, is one error and runs nothing', async (t) => {
   for (const flags of [
     ['--lock'],

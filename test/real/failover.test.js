@@ -21,7 +21,7 @@ t.test('eight clients share one lock through leader kills: one holder, rising fe
       await sleep(1)
       holders--
     }
-    for (; running; turns++)
+    for (; running && problems.length === 0; turns++)
       await client
         .lock('shared')
         .run(hold)
@@ -29,9 +29,9 @@ t.test('eight clients share one lock through leader kills: one holder, rising fe
     return turns
   }
   const contenders = Promise.all(clients.map(contend))
-  const progress = (goal = fences.length + 50) => eventually(() => fences.length > goal)
+  const progress = (goal = fences.length + 50) => eventually(() => fences.length > goal || problems.length > 0)
   try {
-    for (let kill = 0; kill < KILLS; kill++) {
+    for (let kill = 0; kill < KILLS && problems.length === 0; kill++) {
       await progress()
       const leader = await cluster.settled()
       await cluster.kill(leader)

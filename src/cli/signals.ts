@@ -1,4 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { constants } from 'node:os'
+
+/** The exit status that a shell reports for a process ended by this signal. */
+export function statusAfter(signal: NodeJS.Signals): number {
+  return 128 + constants.signals[signal]
+}
 
 /** False if the process is another user's. One that is already gone counts as signalled. */
 export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {

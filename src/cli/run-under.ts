@@ -1,0 +1,58 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { fileURLToPath } from 'node:url'
+import type { HeldGrant } from '../client/grant.js'
+import { type GuardOrder, type GuardReport, hostTimeMs, STOP_SIGNALS } from './guard-messages.js'
+import { complain } from './output.js'
+import { killSession } from './signals.js'
+
+const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
+const GUARD = fileURLToPath(new URL('./guard.js', import.meta.url))
+
+/**
+ * Runs a command in a session of its own and returns its exit status, as a shell would report it, or undefined if it
+ * was killed for the grant's sake. No process of the session outlives the command, the grant, the guard or this process.
+ */
+export async function runUnder(grant: HeldGrant, command: string, args: string[]): Promise<number | undefined> {
+  if (grant.signal.aborted) return undefined
+  const guard = spawn(process.execPath, [GUARD], {
+    detached: true,
+    stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
+    env: { ...process.env, NODE_OPTIONS: '' },
+  })
+  if (guard.pid === undefined) throw (await once(guard, 'error'))[0]
+  // An order can only fail to arrive if the guard has ended, which is handled below.
+  const order = (message: GuardOrder): void => void guard.send(message, () => undefined)
+  let last: GuardReport | undefined
+  guard.on('message', (report: GuardReport) => (last = report))
+  const killCommand = (): boolean => last?.type !== 'started' || killSession(last.session)
+
+  const stopRenewing = grant.watchTimeLeft((ms) => order({ type: 'deadline', at: hostTimeMs() + ms }))
+  const stopForwarding = forwardSignals((signal) => order({ type: 'signal', signal }))
+  grant.signal.addEventListener('abort', () => {
+    stopRenewing()
+    order({ type: 'deadline', at: 0 })
+    killCommand()
+  })
+  order({ type: 'run', command, args, env: { ...process.env, PETREL_FENCE: String(grant.fence) } })
+  await once(guard, 'close')
+  stopRenewing()
+  stopForwarding()
+
+  if (last?.type === 'failed') throw Object.assign(new Error(last.message), { code: last.code })
+  const { status, allKilled } = last?.type === 'ended' ? last : { status: undefined, allKilled: killCommand() }
+  if (!allKilled) complain('part of the command runs as another user, and could not be killed')
+  return status
+}
+
+/** Returns a function that stops it. */
+function forwardSignals(forward: (signal: NodeJS.Signals) => void): () => void {
+  // Ctrl-Z would stop the renewals and not the command, which has no terminal.
+  const ignore = (): void => undefined
+  process.on('SIGTSTP', ignore)
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, forward)
+  return () => {
+    process.off('SIGTSTP', ignore)
+    for (const signal of FORWARDED_SIGNALS) process.off(signal, forward)
+  }
+}
