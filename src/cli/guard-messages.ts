@@ -10,11 +10,9 @@ export interface Invocation {
 export type GuardOrder =
   { type: 'deadline'; at: number } | ({ type: 'run' } & Invocation) | { type: 'signal'; signal: NodeJS.Signals }
 
-/** There is no `status` if the deadline cut the command short, or passed before it began. */
+/** After `ready` there is one more report, unless the command is cut short. */
 export type GuardReport =
-  | { type: 'started'; session: number }
-  | { type: 'ended'; status?: number; allKilled: boolean }
-  | { type: 'failed'; code?: string; message: string }
+  { type: 'ready' } | { type: 'exited'; status: number } | { type: 'failed'; code?: string; message: string }
 
 /** A monotonic clock that all processes of a host share. */
 export function hostTimeMs(): number {

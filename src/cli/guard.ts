@@ -1,5 +1,5 @@
-// The parent of an `exec` command. It kills the command when `exec` cannot: when that has died, or is frozen until its
-// lease runs out. Since it also starts the command, there is no moment in which the command runs unwatched.
+// Leads the session in which an `exec` command runs. It kills that session when `exec` cannot: when that has died, or is
+// frozen until its lease runs out. Both know the session before the command starts, so either may die at any moment.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { type GuardOrder, type GuardReport, hostTimeMs, type Invocation, STOP_SIGNALS } from './guard-messages.js'
@@ -7,33 +7,36 @@ import { killSession, signalProcess, statusAfter } from './signals.js'
 
 let deadline = 0
 let timer: NodeJS.Timeout | undefined
-let session: number | undefined
-let struck = false
+let commandPid: number | undefined
 
 async function run({ command, args, env }: Invocation): Promise<GuardReport> {
-  if (!process.connected || hostTimeMs() >= deadline) return { type: 'ended', allKilled: true }
-  const child = spawn(command, args, { detached: true, stdio: 'inherit', env })
-  session = child.pid
-  if (session === undefined) throw (await once(child, 'error'))[0]
-  report({ type: 'started', session })
+  if (!process.connected || hostTimeMs() >= deadline) strike()
+  const child = spawn(command, args, { stdio: 'inherit', env })
+  commandPid = child.pid
   const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals]
-  return { type: 'ended', status: struck ? undefined : (code ?? statusAfter(signal)), allKilled: killSession(session) }
+  return { type: 'exited', status: code ?? statusAfter(signal) }
 }
 
-function report(message: GuardReport): void {
-  process.send?.(message, () => message.type === 'started' || process.exit())
+function finish(report: GuardReport): void {
+  process.send?.(report, strike)
 }
 
+/** A command such as `timeout` leaves this process's group to lead one of its own. */
+function signalCommandsGroup(signal: NodeJS.Signals): void {
+  if (commandPid !== undefined) signalProcess(-commandPid, signal)
+}
+
+/** Ends this process too. */
 function strike(): void {
-  struck = true
-  if (session !== undefined) killSession(session)
+  signalCommandsGroup('SIGKILL')
+  killSession(process.pid)
 }
 
 function checkDeadline(): void {
   clearTimeout(timer)
   const leftMs = deadline - hostTimeMs()
   if (leftMs <= 0) strike()
-  else timer = setTimeout(checkSoon, leftMs).unref()
+  timer = setTimeout(checkSoon, leftMs)
 }
 
 /** A later deadline may be waiting to be read. */
@@ -46,12 +49,14 @@ function obey(order: GuardOrder): void {
     deadline = order.at
     checkSoon()
   } else if (order.type === 'run') {
-    run(order).then(report, ({ code, message }: NodeJS.ErrnoException) => report({ type: 'failed', code, message }))
-  } else if (session !== undefined) {
-    signalProcess(-session, order.signal)
+    run(order).then(finish, ({ code, message }: NodeJS.ErrnoException) => finish({ type: 'failed', code, message }))
+  } else {
+    signalProcess(-process.pid, order.signal)
+    signalCommandsGroup(order.signal)
   }
 }
 
-// A service manager signals every process of a unit, and the command must still get to clean up.
-for (const signal of STOP_SIGNALS) process.on(signal, () => undefined)
+// Signals for the command's group reach this process too, and the command must get to handle them.
+for (const signal of [...STOP_SIGNALS, 'SIGUSR1', 'SIGUSR2']) process.on(signal, () => undefined)
 process.on('message', obey).on('disconnect', strike)
+process.send?.({ type: 'ready' } satisfies GuardReport, () => undefined)

@@ -4,13 +4,13 @@ import { fileURLToPath } from 'node:url'
 import type { HeldGrant } from '../client/grant.js'
 import { type GuardOrder, type GuardReport, hostTimeMs, STOP_SIGNALS } from './guard-messages.js'
 import { complain } from './output.js'
-import { killSession } from './signals.js'
+import { killSession, statusAfter } from './signals.js'
 
 const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
 const GUARD = fileURLToPath(new URL('./guard.js', import.meta.url))
 
 /**
- * Runs a command in a session of its own and returns its exit status, as a shell would report it, or undefined if it
+ * Runs a command in a guard's session and returns its exit status, as a shell would report it, or undefined if it
  * was killed for the grant's sake. No process of the session outlives the command, the grant, the guard or this process.
  */
 export async function runUnder(grant: HeldGrant, command: string, args: string[]): Promise<number | undefined> {
@@ -21,28 +21,40 @@ export async function runUnder(grant: HeldGrant, command: string, args: string[]
     env: { ...process.env, NODE_OPTIONS: '' },
   })
   if (guard.pid === undefined) throw (await once(guard, 'error'))[0]
-  // An order can only fail to arrive if the guard has ended, which is handled below.
-  const order = (message: GuardOrder): void => void guard.send(message, () => undefined)
+  const order = (message: GuardOrder): void => {
+    // A guard that someone has stopped could neither pass on signals nor say that the command is done.
+    guard.kill('SIGCONT')
+    // An order can only fail to arrive if the guard has ended, which is handled below.
+    guard.send(message, () => undefined)
+  }
   let last: GuardReport | undefined
-  guard.on('message', (report: GuardReport) => (last = report))
-  const killCommand = (): boolean => last?.type !== 'started' || killSession(last.session)
-
-  const stopRenewing = grant.watchTimeLeft((ms) => order({ type: 'deadline', at: hostTimeMs() + ms }))
-  const stopForwarding = forwardSignals((signal) => order({ type: 'signal', signal }))
-  grant.signal.addEventListener('abort', () => {
-    stopRenewing()
+  let earlySignal: NodeJS.Signals | undefined
+  let stopRenewing: (() => void) | undefined
+  const cutShort = (): void => {
+    stopRenewing?.()
     order({ type: 'deadline', at: 0 })
-    killCommand()
+  }
+  const begin = (): void => {
+    if (earlySignal || grant.signal.aborted) return cutShort()
+    stopRenewing = grant.watchTimeLeft((ms) => order({ type: 'deadline', at: hostTimeMs() + ms }))
+    order({ type: 'run', command, args, env: { ...process.env, PETREL_FENCE: String(grant.fence) } })
+  }
+  const stopForwarding = forwardSignals((signal) => {
+    if (last) order({ type: 'signal', signal })
+    else if (signal !== 'SIGWINCH') earlySignal = signal
   })
-  order({ type: 'run', command, args, env: { ...process.env, PETREL_FENCE: String(grant.fence) } })
+  grant.signal.addEventListener('abort', cutShort)
+  guard.on('message', (report: GuardReport) => {
+    last = report
+    if (report.type === 'ready') begin()
+  })
   await once(guard, 'close')
-  stopRenewing()
+  stopRenewing?.()
   stopForwarding()
 
+  if (!killSession(guard.pid)) complain('part of the command runs as another user, and could not be killed')
   if (last?.type === 'failed') throw Object.assign(new Error(last.message), { code: last.code })
-  const { status, allKilled } = last?.type === 'ended' ? last : { status: undefined, allKilled: killCommand() }
-  if (!allKilled) complain('part of the command runs as another user, and could not be killed')
-  return status
+  return last?.type === 'exited' ? last.status : earlySignal && statusAfter(earlySignal)
 }
 
 /** Returns a function that stops it. */

@@ -17,20 +17,21 @@ export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
 
 /**
  * Kills the process group that `leader` began, and on Linux the rest of its session: `timeout` and shells with job
- * control put their children in groups of their own. Returns false if any process could not be killed.
+ * control put their children in groups of their own. The caller may be a member, and then dies last. Returns false if
+ * any process could not be killed.
  */
 export function killSession(leader: number): boolean {
-  let all = signalProcess(-leader, 'SIGKILL')
-  const signalled = new Set<number>()
-  // A process may fork between being listed and being killed.
-  for (let before = -1; signalled.size > before;) {
-    before = signalled.size
+  // All are stopped first, so that none forks out of sight, or takes another's death for the end of its input.
+  const stopped = new Set<number>()
+  for (let before = -1; stopped.size > before;) {
+    before = stopped.size
     for (const pid of membersOf(leader)) {
-      if (!signalled.has(pid)) all = signalProcess(pid, 'SIGKILL') && all
-      signalled.add(pid)
+      if (pid === process.pid) continue
+      signalProcess(pid, 'SIGSTOP')
+      stopped.add(pid)
     }
   }
-  return all
+  return [...stopped, -leader].map((pid) => signalProcess(pid, 'SIGKILL')).every(Boolean)
 }
 
 function membersOf(session: number): number[] {

@@ -83,13 +83,30 @@ t.test('a command runs past its TTL, but not without its guard', async (t) => {
   await gone()
 })
 
-t.test('a command whose exec dies in its first instant is killed', async (t) => {
-  const killsExec = 'echo $$; read _ _ _ grandparent _ < /proc/$PPID/stat; kill -9 $grandparent; exec sleep 100'
-  const exec = petrel('exec', '--lock', 'g', '--ttl', '60s', '--', 'sh', '-c', killsExec)
-  const [, pid] = await exec.prints(/(\d+)\n/)
-  await eventually(async () => !(await isRunning(pid)))
-  await exec.result()
-  t.equal(exec.process.signalCode, 'SIGKILL')
+for (const [victim, pid, status] of [
+  ['exec', '$grandparent', 'SIGKILL'],
+  ['guard', '$PPID', 125],
+]) {
+  t.test(`a command whose ${victim} dies in its first instant is killed`, async (t) => {
+    const script = `echo $$; read _ _ _ grandparent _ < /proc/$PPID/stat; kill -9 ${pid}; exec sleep 100`
+    const exec = petrel('exec', '--lock', `first-${victim}`, '--', 'sh', '-c', script)
+    const [, command] = await exec.prints(/(\d+)\n/)
+    await eventually(async () => !(await isRunning(command)))
+    await exec.result()
+    t.equal(exec.process.signalCode ?? exec.process.exitCode, status)
+  })
+}
+
+t.test('a stopped guard does not keep the lock', async (t) => {
+  const exec = petrel('exec', '--lock', 'g', '--ttl', '2s', '--', 'sh', '-c', 'kill -STOP $PPID; exit 4')
+  t.equal((await exec.result()).status, 4)
+})
+
+t.test('a signal reaches a command that leads a group of its own', async (t) => {
+  const script = 'trap "exit 5" TERM; echo up; sleep 100 & wait'
+  const exec = petrel('exec', '--lock', 'g', '--', 'timeout', '100', 'sh', '-c', script)
+  await exec.prints(/up/)
+  t.equal(await exec.stop('SIGTERM'), 5)
 })
 
 t.test('a command gets to clean up when its guard is sent SIGTERM too', async (t) => {
