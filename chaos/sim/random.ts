@@ -8,3 +8,7 @@ export function seededRandom(seed: number): () => number {
     return ((mixed ^ (mixed >>> 16)) >>> 0) / 2 ** 32
   }
 }
+
+export function pickerFrom(random: () => number): <T>(items: T[]) => T | undefined {
+  return (items) => items[Math.floor(random() * items.length)]
+}

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
+import { pickerFrom } from '#chaos/sim/random.js'
 
 const SEEDS = Number(process.env.SEEDS ?? 20)
 const EXPECTED_ERRORS = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST', 'TIMEOUT', 'FORBIDDEN', 'CLOSED']
@@ -15,7 +16,7 @@ const CLUB = {
 async function runRandomCalls(seed) {
   const cluster = new SimCluster({ seed })
   await cluster.elected()
-  const pick = (items) => items[Math.floor(cluster.random() * items.length)]
+  const pick = pickerFrom(cluster.random)
   const users = []
   for (const ttl of ['2s', '60s']) {
     const host = cluster.newHost()

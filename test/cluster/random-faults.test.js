@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
+import { pickerFrom } from '#chaos/sim/random.js'
 import { connectToCounter, totalOn, watch } from '../support/sim.js'
 
 const SEEDS = Number(process.env.SEEDS ?? 16)
@@ -38,7 +39,7 @@ async function runUnderFaults(seed) {
     checkpointEntries: 8,
     snapshotChunkBytes: 300,
   })
-  const pick = (items) => items[Math.floor(cluster.random() * items.length)]
+  const pick = pickerFrom(cluster.random)
   cluster.diskLatencyMs = () => pick([0.2, 0.5, 3, 15])
   const tally = { added: 0, unknown: 0, fences: [] }
   let holder

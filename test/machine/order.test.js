@@ -84,12 +84,9 @@ t.test('in a long queue of holders, exactly those older than the waiter ahead pa
       read: { hold: 'slots', need: 'open' },
       write: { hold: { slots: 99 } },
       open: { give: 'open' },
+      pin: { hold: 'slots' },
     }
-    const driver = new MachineDriver({
-      protocol: 'p',
-      places: { slots: 99, open: 0 },
-      actions: { ...actions, pin: { hold: 'slots' } },
-    })
+    const driver = new MachineDriver({ protocol: 'p', places: { slots: 99, open: 0 }, actions })
     driver.ask('pin', 'pin')
     const people = Array.from({ length: 60 }, (_, at) => ({ name: `p${at}`, client: driver.client(), badges: [] }))
     const handOutBadges = (old) => {

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import { present } from '../../base/assert.js'
+import { messageOf, present } from '../../base/assert.js'
 import { compareText } from '../../base/collections.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import { compileDefinition } from '../../spec/definition.js'
@@ -102,7 +102,7 @@ function compileLogged(definition: string): CompiledProtocol {
   try {
     return compileDefinition(definition)
   } catch (cause) {
-    throw new Error(`the log holds a protocol that this version cannot run: ${(cause as Error).message}`, { cause })
+    throw new Error(`the log holds a protocol that this version cannot run: ${messageOf(cause)}`, { cause })
   }
 }
 

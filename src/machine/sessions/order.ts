@@ -58,7 +58,9 @@ export class Order {
   private holdingBack(enabled: Request[]): Set<Request> {
     const found = new Set<Request>()
     if (enabled.length === 0) return found
-    const unfound = this.gatherReservations()
+    // Each waiter is struck off as it is found, which uses up the reservations gathered so far.
+    const unfound = this.reservations ?? this.gatherReservations()
+    this.reservations = undefined
     for (const head of enabled) {
       for (const waiter of this.against(head, unfound)) {
         found.add(waiter)
