@@ -1,23 +1,54 @@
 import type { Platform } from '../../src/client/client.js'
 import type { Socket, SocketEvents } from '../../src/client/dial.js'
-import type { SimNode } from './node.js'
-import { SimProcess, type Timeline } from './time.js'
+import type { SimNode, World } from './node.js'
+import { SimProcess } from './time.js'
 
-const LATENCY_MS = 0.25
+/** One direction of a TCP connection: in order, and while the way is blocked nothing is lost but everything waits. */
+class Pipe {
+  private readonly queue: (() => void)[] = []
+  private overdue = 0
+
+  constructor(
+    private readonly receiver: SimProcess,
+    private readonly delayMs: () => number,
+    private readonly blocked: () => boolean,
+  ) {}
+
+  push(deliver: () => void): void {
+    this.queue.push(deliver)
+    this.carryOne()
+  }
+
+  retry(): void {
+    for (; this.overdue > 0; this.overdue--) this.carryOne()
+  }
+
+  private carryOne(): void {
+    this.receiver.input(this.delayMs(), () => (this.blocked() ? this.overdue++ : this.queue.shift()?.()))
+  }
+}
+
+interface Line {
+  pipes: Pipe[]
+  /** Tells both ends that the connection is over. */
+  reset: () => void
+}
 
 /** A process that runs the real client library against simulated nodes. */
 export class ClientHost implements Platform {
   readonly clock: SimProcess
   /** Frames for which this holds are lost in silence. */
   drops: (frame: { node: SimNode; toClient: boolean; text: string }) => boolean = () => false
+  private readonly blocks = new Set<(node: SimNode, toClient: boolean) => boolean>()
+  private readonly lines = new Set<Line>()
   private keys = 0
 
   constructor(
-    timeline: Timeline,
+    private readonly world: World,
     private readonly nodes: SimNode[],
-    private readonly number: number,
+    readonly number: number,
   ) {
-    this.clock = new SimProcess(timeline)
+    this.clock = new SimProcess(world.timeline, world.clockRate())
   }
 
   newKey(): string {
@@ -26,33 +57,70 @@ export class ClientHost implements Platform {
 
   crash(): void {
     this.clock.alive = false
+    this.resetConnections()
+  }
+
+  resetConnections(): void {
+    for (const { reset } of this.lines) reset()
+  }
+
+  /** Holds up the traffic that matches, until the returned function is called. */
+  block(matches: (node: SimNode, toClient: boolean) => boolean): () => void {
+    this.blocks.add(matches)
+    return () => {
+      this.blocks.delete(matches)
+      for (const { pipes } of this.lines) for (const pipe of pipes) pipe.retry()
+    }
   }
 
   readonly dial = (endpoint: string, events: SocketEvents): Socket => {
     let open = true
-    const toClient = (deliver: () => void): void => void this.clock.input(LATENCY_MS, () => open && deliver())
-    const hangUp = (): void => toClient(() => events.closed('the connection closed'))
     const node = this.nodes.find((candidate) => candidate.endpoint === endpoint && candidate.up)
     if (!node) {
-      toClient(() => events.closed('nothing is listening'))
+      this.clock.input(this.world.latencyMs(), () => open && events.closed('nothing is listening'))
       return { send: () => undefined, close: () => (open = false) }
     }
     const { process, gateway, hangUps } = node.run
+    const inward = this.pipe(process, node, false)
+    const outward = this.pipe(this.clock, node, true)
+    const toClient = (deliver: () => void): void => outward.push(() => open && deliver())
+    const hangUp = (): void => toClient(() => events.closed('the connection closed'))
     const handler = gateway.accept({
       address: `10.0.0.${this.number}`,
-      send: (text) => this.drops({ node, toClient: true, text }) || toClient(() => events.frame(text)),
+      send: (text) => {
+        if (process.alive && !this.drops({ node, toClient: true, text })) toClient(() => events.frame(text))
+      },
       close: hangUp,
     })
+    const closeAtNode = (): void => {
+      hangUps.delete(hangUp)
+      inward.push(() => {
+        this.lines.delete(line)
+        handler.closed()
+      })
+    }
+    const reset = (): void => {
+      hangUp()
+      closeAtNode()
+    }
+    const line = { pipes: [inward, outward], reset }
+    this.lines.add(line)
     hangUps.add(hangUp)
     toClient(() => events.opened())
     return {
-      send: (text) =>
-        this.drops({ node, toClient: false, text }) || process.input(LATENCY_MS, () => handler.frame(text)),
+      send: (text) => {
+        if (this.clock.alive && !this.drops({ node, toClient: false, text })) inward.push(() => handler.frame(text))
+      },
       close: () => {
         open = false
-        hangUps.delete(hangUp)
-        process.input(LATENCY_MS, () => handler.closed())
+        closeAtNode()
       },
     }
+  }
+
+  private pipe(receiver: SimProcess, node: SimNode, toClient: boolean): Pipe {
+    const { network, dice, latencyMs } = this.world
+    const blocked = (): boolean => this.blocks.size > 0 && [...this.blocks].some((matches) => matches(node, toClient))
+    return new Pipe(receiver, () => latencyMs() + dice.next() * network.noise.delayMs, blocked)
   }
 }

@@ -1,46 +1,85 @@
+import { EventEmitter } from 'node:events'
 import { present } from '../../src/base/assert.js'
 import { type Client, connectOn, type ConnectOptions } from '../../src/client/client.js'
+import type { Machine, Notice } from '../../src/machine/machine.js'
+import type { Entry } from '../../src/raft/types.js'
 import { genesis } from '../../src/replica/genesis.js'
+import type { DiskWrite, RecordChange } from '../../src/replica/ports.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../../src/replica/replica.js'
+import { ConsensusChecks } from './checks/consensus.js'
+import { ReplicationChecks, type ReplicationOptions } from './checks/replication.js'
 import { ClientHost } from './client-host.js'
-import { Invariants } from './invariants.js'
-import { SimNetwork } from './network.js'
-import { endpointOf, SimNode } from './node.js'
-import { seededRandom } from './random.js'
+import { type Packet, SimNetwork } from './network.js'
+import { endpointOf, SimNode, type World } from './node.js'
+import { Dice } from './random.js'
 import { Timeline } from './time.js'
 
 const DEFAULT_LIMIT_MS = 30_000
 
-export interface SimOptions extends Partial<ReplicaSettings> {
+export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions> {
   size?: number
   seed?: number
+  /** Each process's clock runs fast or slow by up to this share. */
+  drift?: number
 }
 
-/** A whole cluster and its clients in one process. The same seed gives the same run. */
-export class SimCluster {
+/** The moments in a node's life at which a fault does the most harm. */
+export type Moment = 'syncing' | 'voted' | 'elected' | 'snapshot'
+
+type ClusterEvents = Record<Moment, [SimNode]> & {
+  committed: [Entry, RecordChange[]]
+  logged: [SimNode, string]
+}
+
+/** A whole cluster and its clients in one process, checked as it runs. The same seed gives the same run. */
+export class SimCluster extends EventEmitter<ClusterEvents> {
   readonly nodes: SimNode[]
   readonly network: SimNetwork
-  readonly random: () => number
-  readonly timeline = new Timeline(() => this.check())
+  readonly dice: Dice
+  readonly timeline = new Timeline()
+  latencyMs: () => number = () => 0.25
   diskLatencyMs: (node: number) => number = () => 0.5
-  private readonly invariants = new Invariants()
-  private failure: { error: unknown } | undefined
+  private readonly world: World
+  private readonly consensus: ConsensusChecks
+  private readonly replication: ReplicationChecks
   private hosts = 0
 
-  constructor({ size = 3, seed = 1, ...overrides }: SimOptions = {}) {
-    this.random = seededRandom(seed)
-    this.network = new SimNetwork(this.random)
-    const ids = Array.from({ length: size }, (_, at) => at + 1)
-    const state = genesis(ids.map((id) => ({ id, name: `n${id}`, key: '', peer: '', endpoint: endpointOf(id) })))
-    const world = {
+  constructor({ size = 3, seed = 1, drift = 0, restores = 0.1, hashes = 1, ...overrides }: SimOptions = {}) {
+    super()
+    const dice = (this.dice = new Dice(seed))
+    const latencyMs = (): number => this.latencyMs()
+    this.network = new SimNetwork(dice, () => this.now, latencyMs)
+    this.network.onSend = (packet) => this.onSend(packet)
+    this.world = {
       timeline: this.timeline,
       network: this.network,
-      random: this.random,
+      dice,
       settings: { ...DEFAULT_SETTINGS, ...overrides },
-      diskLatencyMs: (node: number) => this.diskLatencyMs(node),
-      fail: (error: unknown) => (this.failure ??= { error }),
+      latencyMs,
+      diskLatencyMs: (node) => this.diskLatencyMs(node),
+      clockRate: () => 1 + drift * dice.pick([-1, 1, dice.between(-1, 1)]),
+      events: {
+        syncing: (node) => this.emit('syncing', node),
+        written: (node, write) => this.onWritten(node, write),
+        applied: (node, notices) => this.onApplied(node, notices),
+        logged: (node, message) => this.emit('logged', node, message),
+      },
     }
-    this.nodes = ids.map((id) => new SimNode(id, state, world))
+    const ids = Array.from({ length: size }, (_, at) => at + 1)
+    const state = genesis(ids.map((id) => ({ id, name: `n${id}`, key: '', peer: '', endpoint: endpointOf(id) })))
+    this.nodes = ids.map((id) => new SimNode(id, state, this.world))
+    this.consensus = new ConsensusChecks(this.nodes)
+    this.replication = new ReplicationChecks(dice, { restores, hashes })
+    for (const node of this.nodes) void node.start()
+  }
+
+  /** The state after every entry that any node has applied. */
+  get reference(): Machine {
+    return this.replication.reference
+  }
+
+  get committed(): number {
+    return this.replication.committed
   }
 
   get now(): number {
@@ -49,7 +88,7 @@ export class SimCluster {
 
   /** The live leader of the highest term. */
   get leader(): SimNode | undefined {
-    const leaders = this.nodes.filter(({ up, replica }) => up && replica.raft.role === 'leader')
+    const leaders = this.nodes.filter((node) => node.up && node.replica.raft.role === 'leader')
     return leaders.sort((a, b) => b.replica.raft.term - a.replica.raft.term)[0]
   }
 
@@ -84,23 +123,51 @@ export class SimCluster {
     return present(this.leader, 'a leader')
   }
 
-  /** Waits until every live node has applied the same entries. The invariants then vouch for equal states. */
+  /** Waits until every live node has applied the same entries. The checks then vouch for equal states. */
   async converged(): Promise<void> {
     const { replica } = await this.elected()
     const goal = replica.applied
     await this.until(() => this.nodes.every((node) => !node.up || node.replica.applied >= goal))
   }
 
-  newHost(): ClientHost {
-    return new ClientHost(this.timeline, this.nodes, ++this.hosts)
+  checkHashes(): void {
+    for (const node of this.nodes)
+      this.replication.hashed(node, node.replica.applied, node.replica.machine.store.hash())
   }
 
-  connect(options: ConnectOptions = {}, host = this.newHost()): Promise<Client> {
+  newHost(): ClientHost {
+    return new ClientHost(this.world, this.nodes, ++this.hosts)
+  }
+
+  async connect(options: ConnectOptions = {}, host = this.newHost()): Promise<Client> {
+    await this.run(0)
     return this.await(connectOn(host, { endpoints: this.nodes.map(({ endpoint }) => endpoint), ...options }))
   }
 
-  private check(): void {
-    if (this.failure) throw this.failure.error
-    for (const node of this.nodes) if (node.up) this.invariants.check(node.replica)
+  private onSend(packet: Packet): void {
+    const { from, to, message } = packet
+    const sender = this.node(from)
+    if (this.consensus.sent(sender, packet)) this.emit('elected', sender)
+    if (message.type === 'vote-reply' && message.granted && !message.pre) this.emit('voted', sender)
+    if (message.type === 'snapshot-chunk') this.emit('snapshot', message.records.length > 0 ? sender : this.node(to))
+  }
+
+  private onWritten(node: SimNode, { entries, checkpoint, install }: DiskWrite): void {
+    this.consensus.written(node, entries)
+    for (const state of [checkpoint?.at, install]) if (state) this.replication.hashed(node, state.index, state.hash)
+  }
+
+  private onApplied(node: SimNode, notices: Notice[]): void {
+    const { raft, applied } = node.replica
+    const entry = raft.log.entry(applied)
+    if (applied > this.replication.committed) {
+      this.consensus.committed(entry)
+      this.emit('committed', entry, this.replication.commit(entry))
+    }
+    this.replication.applied(node, entry, notices)
+  }
+
+  private node(id: number): SimNode {
+    return present(this.nodes[id - 1], 'the node')
   }
 }

@@ -1,116 +1,114 @@
-import { assert, present } from '../../src/base/assert.js'
+import { isDeepStrictEqual } from 'node:util'
 import type { Disk, DiskWrite, SnapshotReader, StateRecord, StoredState } from '../../src/replica/ports.js'
+import { found, recover } from '../../src/storage/recovery.js'
+import { Drive, DriveError, type SyncPolicy } from './drive.js'
+import { Platter } from './platter.js'
 import type { SimProcess } from './time.js'
-
-/** What survives a crash. */
-export class Platter {
-  private state: Omit<StoredState, 'records'>
-  private records: Map<string, string>
-  private staged = new Map<string, string>()
-
-  constructor({ records, ...state }: StoredState) {
-    this.state = structuredClone(state)
-    this.records = new Map(records)
-  }
-
-  /** Records come back in key order, as LevelDB's do, and not in the order they were made. */
-  load(): StoredState {
-    return { ...structuredClone(this.state), records: [...this.records].sort(([a], [b]) => (a < b ? -1 : 1)) }
-  }
-
-  write({ hardState, install, entries, checkpoint }: DiskWrite): void {
-    const { state } = this
-    state.hardState = hardState
-    if (install) {
-      const { index, term, stamp, membership } = install
-      Object.assign(state, { checkpoint: install, base: { index, term, stamp, membership }, entries: [] })
-      this.records = this.staged
-      this.staged = new Map()
-    }
-    if (entries[0]) {
-      const kept = entries[0].index - state.base.index - 1
-      assert(kept >= 0 && kept <= state.entries.length, 'a write leaves no gap in the stored log')
-      state.entries.splice(kept, Infinity, ...entries)
-    }
-    if (!checkpoint) return
-    for (const [key, value] of checkpoint.changes) {
-      if (value === null) this.records.delete(key)
-      else this.records.set(key, value)
-    }
-    state.entries.splice(0, checkpoint.base.index - state.base.index)
-    Object.assign(state, { checkpoint: checkpoint.at, base: checkpoint.base })
-  }
-
-  stage(records: StateRecord[], fresh: boolean): void {
-    if (fresh) this.staged = new Map()
-    for (const [key, value] of records) this.staged.set(key, value)
-  }
-}
+import { check } from './violation.js'
 
 export type DiskCall = { kind: 'write'; write: DiskWrite } | { kind: 'stage' | 'read' }
 
-/** One process's use of a platter. A call that has not completed when the process dies leaves no trace. */
-export class SimDisk implements Disk {
-  /** Called as each call lands, before the process hears of it. */
+export interface DiskWorld {
+  latencyMs(): number
+  /** A sync has begun, so there is something for a power cut to lose. */
+  syncing(): void
+  written(write: DiskWrite): void
+}
+
+/**
+ * One node's storage through all its runs: the real storage code on a simulated drive, beside a record of what that
+ * code has confirmed.
+ */
+export class SimDisk {
+  readonly drive = new Drive()
+  confirmed: Platter
+  /** Called as each call completes, before the process hears of it. */
   onLanded: ((call: DiskCall) => void) | undefined
-  private readonly line: (() => void)[] = []
-  private held = false
-  private busy = false
+  /** The next sync fails. Those after it work, as they may on a real disk. */
+  failing = false
+  slowdownMs = 0
+  private unconfirmed: DiskWrite | undefined
+  private held: (() => void)[] | undefined
+  private readonly founded: Promise<void>
 
   constructor(
-    private readonly platter: Platter,
-    private readonly process: SimProcess,
-    private readonly latencyMs: () => number,
-  ) {}
-
-  write(write: DiskWrite): Promise<void> {
-    return this.inLine({ kind: 'write', write }, () => this.platter.write(write))
+    id: number,
+    state: StoredState,
+    private readonly world: DiskWorld,
+  ) {
+    this.confirmed = new Platter(state)
+    const { db, file } = this.drive.open({ alive: () => true, sync: (done) => done() })
+    this.founded = found(db, file, { cluster: 'simulated', id, name: `n${id}` }, state)
   }
 
-  stage(records: StateRecord[], fresh: boolean): Promise<void> {
-    return this.inLine({ kind: 'stage' }, () => this.platter.stage(records, fresh))
-  }
-
-  openSnapshot(): Promise<SnapshotReader> {
-    return this.inLine({ kind: 'read' }, () => {
-      const { checkpoint, records } = this.platter.load()
-      const next = (maxBytes: number): Promise<StateRecord[]> => {
-        let bytes = 0
-        const past = records.findIndex(([key, value]) => (bytes += key.length + value.length) >= maxBytes)
-        return Promise.resolve(records.splice(0, past === -1 ? records.length : past + 1))
-      }
-      return { checkpoint, next, close: () => Promise.resolve() }
-    })
-  }
-
-  /** Nothing completes until `release`. */
+  /** No sync completes until `release`, or until the process is replaced. */
   hold(): void {
-    this.held = true
+    this.held ??= []
   }
 
   release(): void {
-    this.held = false
-    this.next()
+    const held = this.held ?? []
+    this.held = undefined
+    for (const retry of held) retry()
   }
 
-  private inLine<T>(call: DiskCall, perform: () => T): Promise<T> {
-    return new Promise((resolve) => {
-      this.line.push(() => {
-        const result = perform()
-        this.onLanded?.(call)
-        if (this.process.alive) resolve(result)
-      })
-      this.next()
-    })
+  /** Recovers, in no simulated time, and checks that the last run's promises were kept. */
+  async open(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {
+    await this.founded
+    this.held = this.onLanded = undefined
+    let serving = false
+    const policy: SyncPolicy = {
+      alive: () => process.alive,
+      sync: (done) => (serving ? this.sync(process, done) : done()),
+    }
+    const { db, file } = this.drive.open(policy)
+    const { stored, disk } = await recover(db, () => Promise.resolve(file))
+    serving = true
+    const isFound = (): boolean => isDeepStrictEqual(stored, this.confirmed.load())
+    if (this.unconfirmed && !isFound()) this.confirmed.write(this.unconfirmed)
+    check(isFound(), 'a restart finds every confirmed write, and all or none of the one in flight')
+    this.unconfirmed = undefined
+    return { stored, disk: this.watch(disk, process) }
   }
 
-  private next(): void {
-    if (this.busy || this.held || this.line.length === 0) return
-    this.busy = true
-    this.process.input(this.latencyMs(), () => {
-      this.busy = false
-      if (!this.held) present(this.line.shift(), 'a call')()
-      this.next()
+  private sync(process: SimProcess, done: (error?: DriveError) => void): void {
+    const complete = (): void => {
+      if (this.held) return void this.held.push(() => process.input(0, complete))
+      const { failing } = this
+      this.failing = false
+      done(failing ? new DriveError('input/output error') : undefined)
+    }
+    process.input(this.world.latencyMs() + this.slowdownMs, complete)
+    this.world.syncing()
+  }
+
+  private watch(disk: Disk, process: SimProcess): Disk {
+    const landed = <T>(call: DiskCall, result: T): T | Promise<T> => {
+      this.onLanded?.(call)
+      return process.alive ? result : new Promise(() => undefined)
+    }
+    const slowly = (reader: SnapshotReader): SnapshotReader => ({
+      ...reader,
+      next: (maxBytes) =>
+        reader
+          .next(maxBytes)
+          .then((records) => new Promise((resolve) => process.input(this.world.latencyMs(), () => resolve(records)))),
     })
+    return {
+      write: async (write) => {
+        if (process.alive) this.unconfirmed = write
+        await disk.write(write)
+        this.unconfirmed = undefined
+        this.confirmed.write(write)
+        this.world.written(write)
+        return landed({ kind: 'write', write }, undefined)
+      },
+      stage: async (records: StateRecord[], fresh) => {
+        await disk.stage(records, fresh)
+        this.confirmed.stage(records, fresh)
+        return landed({ kind: 'stage' }, undefined)
+      },
+      openSnapshot: async () => landed({ kind: 'read' }, slowly(await disk.openSnapshot())),
+    }
   }
 }

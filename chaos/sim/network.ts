@@ -1,5 +1,6 @@
 import type { MemberId } from '../../src/raft/types.js'
 import type { Network, NetworkListener, PeerMessage } from '../../src/replica/ports.js'
+import type { Dice } from './random.js'
 import type { SimProcess } from './time.js'
 
 export interface Packet {
@@ -8,50 +9,71 @@ export interface Packet {
   message: PeerMessage
 }
 
-const LATENCY_MS = 0.25
+interface Host {
+  id: MemberId
+  process: SimProcess
+  listener?: NetworkListener
+  members: MemberId[]
+  /** The peers to which it has a link, and those to which it has been told that it has. */
+  linked: Set<Host>
+  told: Map<MemberId, Host>
+  /** By peer: when its last batch arrives there. */
+  busyUntil: Map<MemberId, number>
+}
+
 const LINK_EVENT_MS = 5
+/** Long enough for a message to outlive its term. */
+const LONGEST_STRAY_MS = 4000
+
+/** The chances that a batch is lost, repeated, or overtaken by later ones, and the most by which any is delayed. */
+export const QUIET = { loss: 0, repeats: 0, strays: 0, delayMs: 0 }
 
 /** The links between simulated nodes. */
 export class SimNetwork {
-  /** The chance that a batch is lost, the chance that it is repeated, and the most by which it is delayed. */
-  noise = { loss: 0, repeats: 0, delayMs: 0 }
+  noise = { ...QUIET }
+  /** Sees each message as it is sent, whatever becomes of it. */
+  onSend: (packet: Packet) => void = () => undefined
   private readonly filters = new Set<(packet: Packet) => boolean>()
-  private readonly hosts = new Map<MemberId, { process: SimProcess; listener: NetworkListener }>()
+  private readonly closures = new Set<(a: MemberId, b: MemberId) => boolean>()
+  private readonly hosts = new Map<MemberId, Host>()
 
-  constructor(private readonly random: () => number) {}
+  constructor(
+    private readonly dice: Dice,
+    private readonly now: () => number,
+    private readonly latencyMs: () => number,
+  ) {}
 
   attach(id: MemberId, process: SimProcess): Network {
+    const host: Host = { id, process, members: [], linked: new Set(), told: new Map(), busyUntil: new Map() }
+    this.hosts.set(id, host)
     return {
-      listen: (listener) => {
-        for (const [peer, host] of this.hosts) {
-          host.process.input(LINK_EVENT_MS, () => host.listener.linkOpened(id))
-          process.input(LINK_EVENT_MS, () => listener.linkOpened(peer))
-        }
-        this.hosts.set(id, { process, listener })
+      listen: (listener) => (host.listener = listener),
+      setMembers: (members) => {
+        host.members = members.map((member) => member.id)
+        this.updateLinks()
       },
-      setMembers: () => undefined,
-      send: (to, messages) => this.send(id, to, messages),
+      send: (to, messages) => void (process.alive && this.send(host, to, messages)),
     }
   }
 
-  /** The operating system closes a dead process's sockets. */
+  /** The system closes a dead process's sockets. */
   detach(id: MemberId): void {
     this.hosts.delete(id)
-    for (const peer of this.hosts.keys()) this.closeLink(peer, id)
+    this.updateLinks()
   }
 
-  closeLink(at: MemberId, peer: MemberId): void {
-    const host = this.hosts.get(at)
-    host?.process.input(LINK_EVENT_MS, () => host.listener.linkClosed(peer))
+  /** Loses what matches in silence, until the returned function is called. */
+  cut(matches: (packet: Packet) => boolean): () => void {
+    this.filters.add(matches)
+    return () => this.filters.delete(matches)
   }
 
-  /** Drops what matches, until the returned function is called. It also gives back what was dropped. */
+  /** Like `cut`, but the returned function also gives back what was dropped. */
   drop(matches: (packet: Packet) => boolean): () => Packet[] {
     const dropped: Packet[] = []
-    const filter = (packet: Packet): boolean => matches(packet) && dropped.push(structuredClone(packet)) > 0
-    this.filters.add(filter)
+    const mend = this.cut((packet) => matches(packet) && dropped.push(structuredClone(packet)) > 0)
     return () => {
-      this.filters.delete(filter)
+      mend()
       return dropped
     }
   }
@@ -60,27 +82,73 @@ export class SimNetwork {
     return this.drop(({ from, to }) => from === id || to === id)
   }
 
-  heal(): void {
-    this.filters.clear()
-    this.noise = { loss: 0, repeats: 0, delayMs: 0 }
+  /** Closes the links that match, so that both ends hear of it, until the returned function is called. */
+  close(matches: (a: MemberId, b: MemberId) => boolean): () => void {
+    this.closures.add(matches)
+    this.updateLinks()
+    return () => {
+      this.closures.delete(matches)
+      this.updateLinks()
+    }
   }
 
   /** Delivers packets past every filter. */
   inject(packets: Packet[]): void {
-    for (const { from, to, message } of packets) this.deliver(from, to, JSON.stringify([message]))
+    for (const { from, to, message } of packets) {
+      const host = this.hosts.get(to)
+      if (host) deliver(from, host, JSON.stringify([message]), this.latencyMs())
+    }
   }
 
-  private send(from: MemberId, to: MemberId, messages: PeerMessage[]): void {
-    const passed = messages.filter((message) => ![...this.filters].some((drops) => drops({ from, to, message })))
-    if (passed.length === 0 || this.random() < this.noise.loss) return
+  private wantsLink(a: Host, b: Host): boolean {
+    if (a === b || this.hosts.get(b.id) !== b || !a.members.includes(b.id) || !b.members.includes(a.id)) return false
+    return ![...this.closures].some((matches) => matches(a.id, b.id) || matches(b.id, a.id))
+  }
+
+  private updateLinks(): void {
+    for (const host of this.hosts.values()) {
+      for (const peer of host.linked) {
+        if (this.wantsLink(host, peer)) continue
+        host.linked.delete(peer)
+        host.process.input(LINK_EVENT_MS, () => {
+          host.told.delete(peer.id)
+          host.listener?.linkClosed(peer.id)
+        })
+      }
+      for (const peer of this.hosts.values()) {
+        if (host.linked.has(peer) || !this.wantsLink(host, peer)) continue
+        host.linked.add(peer)
+        host.process.input(LINK_EVENT_MS, () => {
+          host.told.set(peer.id, peer)
+          host.listener?.linkOpened(peer.id)
+        })
+      }
+    }
+  }
+
+  private send(host: Host, to: MemberId, messages: PeerMessage[]): void {
+    const { dice, noise } = this
+    const passed = messages.filter((message) => this.passes({ from: host.id, to, message }))
+    const peer = host.told.get(to)
+    if (!peer || !host.linked.has(peer) || passed.length === 0 || dice.chance(noise.loss)) return
     const text = JSON.stringify(passed)
-    this.deliver(from, to, text)
-    if (this.random() < this.noise.repeats) this.deliver(from, to, text)
+    const stray = (): void => deliver(host.id, peer, text, dice.scale(1, LONGEST_STRAY_MS))
+    if (dice.chance(noise.repeats)) stray()
+    if (dice.chance(noise.strays)) return stray()
+    const now = this.now()
+    // A little after the batch before it, since rounding could otherwise put two of one instant out of order.
+    const at = Math.max(now + this.latencyMs() + dice.next() * noise.delayMs, (host.busyUntil.get(to) ?? 0) + 1e-6)
+    host.busyUntil.set(to, at)
+    deliver(host.id, peer, text, at - now)
   }
 
-  private deliver(from: MemberId, to: MemberId, text: string): void {
-    const host = this.hosts.get(to)
-    const delay = LATENCY_MS + this.random() * this.noise.delayMs
-    host?.process.input(delay, () => host.listener.received(from, JSON.parse(text) as PeerMessage[]))
+  private passes(packet: Packet): boolean {
+    this.onSend(packet)
+    for (const drops of this.filters) if (drops(packet)) return false
+    return true
   }
+}
+
+function deliver(from: MemberId, to: Host, text: string, delayMs: number): void {
+  to.process.input(delayMs, () => to.listener?.received(from, JSON.parse(text) as PeerMessage[]))
 }

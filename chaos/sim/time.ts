@@ -1,43 +1,83 @@
-import { setImmediate as promisesSettled } from 'node:timers/promises'
 import type { Cancel, Clock } from '../../src/base/clock.js'
 
 interface Scheduled {
   at: number
+  order: number
   run: (() => void) | undefined
 }
+
+const isBefore = (a: Scheduled, b: Scheduled): boolean => a.at < b.at || (a.at === b.at && a.order < b.order)
+const SETTLED = Promise.resolve()
 
 /** Simulated time. Events run in order of time, and those of one instant in the order they were scheduled. */
 export class Timeline {
   now = 0
-  /** Latest first. */
-  private readonly events: Scheduled[] = []
-
-  /** `afterEvent` checks invariants, and throws to stop the run. */
-  constructor(private readonly afterEvent: () => void) {}
+  scheduled = 0
+  private readonly heap: Scheduled[] = []
+  private failure: Error | undefined
 
   schedule(delayMs: number, run: () => void): Cancel {
-    const event: Scheduled = { at: this.now + Math.max(0, delayMs), run }
-    this.events.splice(this.events.findLastIndex(({ at }) => at > event.at) + 1, 0, event)
+    const event: Scheduled = { at: this.now + Math.max(0, delayMs), order: this.scheduled++, run }
+    const { heap } = this
+    let slot = heap.length
+    for (let parent; slot > 0 && (parent = heap[(slot - 1) >> 1]) && isBefore(event, parent); slot = (slot - 1) >> 1) {
+      heap[slot] = parent
+    }
+    heap[slot] = event
     return () => (event.run = undefined)
   }
 
-  /** Runs until the condition holds, and returns false if `limitMs` passes first. */
-  async runUntil(condition: () => boolean, limitMs: number): Promise<boolean> {
+  /** Stops time. Whoever is running it, now or later, gets the first such error. */
+  fail(error: unknown): void {
+    this.failure ??= error instanceof Error ? error : new Error(String(error))
+  }
+
+  /** Runs until the condition holds, and resolves to false if `limitMs` passes first. */
+  runUntil(condition: () => boolean, limitMs: number): Promise<boolean> {
     const end = this.now + limitMs
-    for (await promisesSettled(); !condition();) {
-      const event = this.events.at(-1)
-      if (!event || event.at > end) {
-        this.now = end
-        return false
+    return new Promise((resolve, reject) => {
+      // A tick that a promise job asks for runs once all such jobs are done, and costs no turn of the event loop.
+      const afterPromises = (): void => process.nextTick(step)
+      const step = (): void => {
+        if (this.failure) return reject(this.failure)
+        try {
+          if (condition()) return resolve(true)
+          if (!this.runNext(end)) return resolve(false)
+        } catch (error) {
+          this.fail(error)
+        }
+        void SETTLED.then(afterPromises)
       }
-      this.events.pop()
+      void SETTLED.then(afterPromises)
+    })
+  }
+
+  private runNext(end: number): boolean {
+    for (let event = this.heap[0]; event && event.at <= end; event = this.heap[0]) {
+      this.dropFirst()
       if (!event.run) continue
       this.now = event.at
       event.run()
-      await promisesSettled()
-      this.afterEvent()
+      return true
     }
-    return true
+    this.now = end
+    return false
+  }
+
+  private dropFirst(): void {
+    const { heap } = this
+    const last = heap.pop()
+    if (!last || heap.length === 0) return
+    let slot = 0
+    for (;;) {
+      const left = heap[2 * slot + 1]
+      const right = heap[2 * slot + 2]
+      const child = left && right && isBefore(right, left) ? right : left
+      if (!child || isBefore(last, child)) break
+      heap[slot] = child
+      slot = 2 * slot + (child === left ? 1 : 2)
+    }
+    heap[slot] = last
   }
 }
 
@@ -45,18 +85,28 @@ export class Timeline {
 export class SimProcess implements Clock {
   alive = true
   private backlog: (() => void)[] | undefined
+  private resumedAt = -Infinity
   private readonly startedAt: number
 
-  constructor(private readonly timeline: Timeline) {
+  /** Its clock gains `rate` milliseconds for each true one. */
+  constructor(
+    private readonly timeline: Timeline,
+    private readonly rate = 1,
+  ) {
     this.startedAt = timeline.now
   }
 
+  /** It is not paused, and has run every timer that came due while it was. */
+  get running(): boolean {
+    return this.alive && !this.backlog && this.timeline.now > this.resumedAt
+  }
+
   now(): number {
-    return this.timeline.now - this.startedAt
+    return (this.timeline.now - this.startedAt) * this.rate
   }
 
   after(ms: number, callback: () => void): Cancel {
-    return this.input(Math.max(1, Math.ceil(ms)), callback)
+    return this.input(Math.max(1, Math.ceil(ms)) / this.rate, callback)
   }
 
   soon(callback: () => void): void {
@@ -71,11 +121,8 @@ export class SimProcess implements Clock {
       if (this.backlog) this.backlog.push(run)
       else callback()
     }
-    const cancel = this.timeline.schedule(delayMs, run)
-    return () => {
-      cancelled = true
-      cancel()
-    }
+    this.timeline.schedule(delayMs, run)
+    return () => (cancelled = true)
   }
 
   pause(): void {
@@ -83,8 +130,9 @@ export class SimProcess implements Clock {
   }
 
   resume(): void {
-    const backlog = this.backlog ?? []
+    if (!this.backlog) return
+    for (const run of this.backlog) this.timeline.schedule(0, run)
     this.backlog = undefined
-    for (const run of backlog) this.timeline.schedule(0, run)
+    this.resumedAt = this.timeline.now
   }
 }

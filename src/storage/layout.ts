@@ -1,5 +1,6 @@
 import type { Entry, HardState, MemberId, Prefix } from '../raft/types.js'
 import type { Checkpoint } from '../replica/ports.js'
+import type { KeyRange } from './media.js'
 
 export const DISK_FORMAT_VERSION = 1
 
@@ -35,7 +36,7 @@ export function entryKey(index: number): string {
 }
 
 /** Every key that begins with a prefix that ends in a slash. */
-export function rangeOf(prefix: string): { gte: string; lt: string } {
+export function rangeOf(prefix: string): KeyRange {
   return { gte: prefix, lt: `${prefix.slice(0, -1)}0` }
 }
 

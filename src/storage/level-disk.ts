@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto'
-import type { Level } from 'level'
 import { present } from '../base/assert.js'
 import type { Disk, DiskWrite, SnapshotReader, StateRecord } from '../replica/ports.js'
 import {
@@ -12,6 +11,7 @@ import {
   rangeOf,
   STATES_PREFIX,
 } from './layout.js'
+import type { Database } from './media.js'
 import { seal, unseal } from './seal.js'
 import type { Witness } from './witness.js'
 
@@ -19,9 +19,9 @@ export const newStatePrefix = (): string => `${STATES_PREFIX}${randomUUID().slic
 
 /** A batch of sealed records. */
 export class Batch {
-  private readonly chained: ReturnType<Level['batch']>
+  private readonly chained: ReturnType<Database['batch']>
 
-  constructor(db: Level) {
+  constructor(db: Database) {
     this.chained = db.batch()
   }
 
@@ -44,7 +44,7 @@ export class LevelDisk implements Disk {
 
   /** `terms` holds the term at the log's base and of each entry after it. */
   constructor(
-    private readonly db: Level,
+    private readonly db: Database,
     private readonly witness: Witness,
     private head: Head,
     private anchor: Anchor,
@@ -127,7 +127,7 @@ export class LevelDisk implements Disk {
 }
 
 /** A LevelDB iterator reads from a snapshot taken when it is made. */
-export function readState(db: Level, { checkpoint, statePrefix }: Anchor): SnapshotReader {
+export function readState(db: Database, { checkpoint, statePrefix }: Anchor): SnapshotReader {
   const iterator = db.iterator(rangeOf(statePrefix))
   let reading: Promise<unknown> = Promise.resolve()
   const read = async (maxBytes: number): Promise<StateRecord[]> => {

@@ -1,6 +1,5 @@
-import { existsSync, writeSync } from 'node:fs'
-import { type FileHandle, open, writeFile } from 'node:fs/promises'
 import type { Head } from './layout.js'
+import type { PlainFile } from './media.js'
 import { DamageError, isIntact, seal, unseal } from './seal.js'
 
 /** A page each, so that tearing one slot leaves the other whole. */
@@ -15,35 +14,40 @@ const encode = (head: Head): string => `${seal(KEY, JSON.stringify(head))}\n`
  */
 export class Witness {
   private constructor(
-    private readonly file: FileHandle,
+    private readonly file: PlainFile,
     /** The other slot keeps the last synced copy. */
     private spareSlot: number,
   ) {}
 
-  static async create(path: string, head: Head): Promise<void> {
-    await writeFile(path, encode(head).padEnd(SLOT_BYTES).repeat(2), { flush: true })
+  static async create(file: PlainFile, head: Head): Promise<void> {
+    file.write(encode(head).padEnd(SLOT_BYTES).repeat(2), 0)
+    await file.sync()
   }
 
-  static async open(path: string, head: Head): Promise<Witness> {
-    if (!existsSync(path)) throw new DamageError('the witness file is missing')
-    const file = await open(path, 'r+')
-    const text = await file.readFile('latin1')
+  static async open(file: PlainFile, head: Head): Promise<Witness> {
+    const text = await file.read()
     const writes = [0, 1].map((slot) => {
       const [line = ''] = text.slice(slot * SLOT_BYTES, (slot + 1) * SLOT_BYTES).split('\n')
       return isIntact(KEY, line) ? (JSON.parse(unseal(KEY, line)) as Head).writes : -1
     })
     const latest = Math.max(...writes)
-    if (latest >= 0 && latest <= head.writes) return new Witness(file, 1 - writes.indexOf(latest))
+    if (latest >= 0 && latest <= head.writes) {
+      // After a kill the latest slot may be in the page cache alone, and one power cut could then tear both.
+      await file.sync()
+      const witness = new Witness(file, 1 - writes.indexOf(latest))
+      // The run may have ended between a vote's two writes, and this run may send that vote.
+      if (latest < head.writes) await witness.record(head, true)
+      return witness
+    }
     await file.close()
     if (latest < 0) throw new DamageError('the witness file fails its checksum')
     throw new DamageError(`the database has lost its last ${latest - head.writes} synced writes`)
   }
 
   async record(head: Head, sync: boolean): Promise<void> {
-    // Into the page cache: a trip through the thread pool would cost every append more than this does.
-    writeSync(this.file.fd, encode(head), this.spareSlot * SLOT_BYTES)
+    this.file.write(encode(head), this.spareSlot * SLOT_BYTES)
     if (!sync) return
-    await this.file.datasync()
+    await this.file.sync()
     this.spareSlot = 1 - this.spareSlot
   }
 

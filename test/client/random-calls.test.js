@@ -16,7 +16,7 @@ const CLUB = {
 async function runRandomCalls(seed) {
   const cluster = new SimCluster({ seed })
   await cluster.elected()
-  const pick = pickerFrom(cluster.random)
+  const pick = pickerFrom(cluster.dice.next)
   const users = []
   for (const ttl of ['2s', '60s']) {
     const host = cluster.newHost()

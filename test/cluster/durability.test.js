@@ -13,7 +13,7 @@ for (const size of [1, 3]) {
     const host = cluster.newHost()
     const { add } = await connectToCounter(cluster, {}, host)
     await cluster.await(add.fire())
-    for (const node of cluster.nodes) node.run.disk.hold()
+    for (const node of cluster.nodes) node.disk.hold()
     const unsynced = watch(add.fire())
     await cluster.run(1000)
     t.equal(unsynced.state, 'pending')
@@ -32,10 +32,10 @@ t.test('a crash at any write under load leaves a checkpoint that is whole, and s
     const { add } = await connectToCounter(cluster)
     const victim = crashAt % 2 ? cluster.leader : cluster.followers[0]
     let writes = 0
-    victim.run.disk.onLanded = () => ++writes === crashAt && victim.crash()
+    victim.disk.onLanded = () => ++writes === crashAt && victim.crash()
     for (let call = 0; call < 30; call++) await cluster.await(add.fire())
 
-    const { records, checkpoint } = victim.platter.load()
+    const { records, checkpoint } = victim.disk.confirmed.load()
     t.match([victim.up, new Machine(records).store.hash()], [false, checkpoint.hash])
     checkpoints.add(checkpoint.index)
     victim.restart()
@@ -65,13 +65,13 @@ t.test('a crash at any step of an install leaves the old state or the new one, w
   const found = new Set()
   for (let crashAt = 1; !found.has('new'); crashAt++) {
     const { cluster, laggard, heal } = await divergedPastCompaction()
-    const old = laggard.platter.load()
+    const old = laggard.disk.confirmed.load()
     let steps = 0
-    laggard.run.disk.onLanded = () => ++steps === crashAt && laggard.crash()
+    laggard.disk.onLanded = () => ++steps === crashAt && laggard.crash()
     heal()
     await cluster.until(() => !laggard.up)
 
-    const { records, checkpoint, entries } = laggard.platter.load()
+    const { records, checkpoint, entries } = laggard.disk.confirmed.load()
     const isOld = checkpoint.index === old.checkpoint.index
     found.add(isOld ? `old at ${crashAt}` : 'new')
     t.equal(new Machine(records).store.hash(), checkpoint.hash)
@@ -87,7 +87,7 @@ t.test("an install waits for the node's own checkpoint write, and the applied in
   const cluster = new SimCluster(SMALL)
   const { add } = await connectToCounter(cluster, only(await cluster.elected()))
   const [slow] = cluster.followers
-  slow.run.disk.hold()
+  slow.disk.hold()
   for (let call = 0; call < 6; call++) await cluster.await(add.fire())
   const heal = cluster.network.isolate(slow.id)
   for (let call = 0; call < 20; call++) await cluster.await(add.fire())
@@ -95,7 +95,7 @@ t.test("an install waits for the node's own checkpoint write, and the applied in
   await cluster.run(200)
   t.equal(installs(slow), 0)
 
-  slow.run.disk.release()
+  slow.disk.release()
   await cluster.converged()
   await cluster.run(50)
   t.equal(installs(slow), 1)

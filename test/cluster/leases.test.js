@@ -103,8 +103,8 @@ t.test('a client counts its lease from when it sent a renewal, however late the 
     if (toClient || !text.includes('"renew"')) return false
     if (sentAt !== undefined) return true
     sentAt = cluster.now
-    node.run.disk.hold()
-    host.clock.after(2000, () => node.run.disk.release())
+    node.disk.hold()
+    host.clock.after(2000, () => node.disk.release())
     return false
   }
   await cluster.until(() => signal.aborted)

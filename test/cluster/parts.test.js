@@ -1,5 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
+import { SimProcess } from '#chaos/sim/time.js'
 import { Proposer } from '#src/replica/proposer.js'
 import { SnapshotReceiver } from '#src/replica/snapshot-receiver.js'
 import { RaftGroup } from '../support/raft-group.js'
@@ -29,10 +30,14 @@ t.test('a node whose records do not match its checkpoint does not start', async 
   for (let call = 0; call < 5; call++) await cluster.await(add.fire())
   const node = cluster.leader
   node.crash()
-  const { hardState, checkpoint, base, records } = node.platter.load()
+  const { stored, disk } = await node.disk.open(new SimProcess(cluster.timeline))
+  const { hardState, checkpoint, base, records } = stored
   const [lost] = records.find(([key]) => key.startsWith('lease'))
-  node.platter.write({ hardState, entries: [], checkpoint: { at: checkpoint, base, changes: [[lost, null]] } })
-  t.throws(() => node.restart(), /the state at index \d+ is damaged/)
+  await cluster.await(
+    disk.write({ hardState, entries: [], checkpoint: { at: checkpoint, base, changes: [[lost, null]] } }),
+  )
+  await node.restart()
+  await t.rejects(cluster.run(0), /the state at index \d+ is damaged/)
 })
 
 t.test('a second snapshot is not staged over one that is still being installed', async (t) => {
@@ -43,14 +48,14 @@ t.test('a second snapshot is not staged over one that is still being installed',
   for (let call = 0; call < 20; call++) await cluster.await(add.fire())
   const chunks = []
   cluster.network.drop((packet) => void (packet.message.type === 'snapshot-chunk' && chunks.push(packet)))
-  laggard.restart()
+  await laggard.restart()
   const landed = []
-  laggard.run.disk.onLanded = ({ kind }) => landed.push(kind)
+  laggard.disk.onLanded = ({ kind }) => landed.push(kind)
   await cluster.until(() => laggard.log.includes('installing a snapshot'))
-  laggard.run.disk.hold()
+  laggard.disk.hold()
   cluster.network.inject([{ ...chunks[0], message: { ...chunks[0].message, transfer: 99 } }])
   await cluster.run(10)
-  laggard.run.disk.release()
+  laggard.disk.release()
   await cluster.run(100)
   t.equal(landed.filter((kind) => kind === 'stage').length, 2)
   laggard.restart()
@@ -80,7 +85,7 @@ t.test("the answer to a read from before a node's restart confirms none after it
   cluster.network.drop((packet) => packet.message.type === 'read-reply' && answers.push(packet) > 0)
   node.replica.read(() => undefined)
   await cluster.until(() => answers.length > 0)
-  node.restart()
+  await node.restart()
   let confirmed = false
   node.replica.read(() => (confirmed = true))
   await cluster.run(200)

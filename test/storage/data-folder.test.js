@@ -3,7 +3,7 @@ import { cp, open, readdir, readFile, rm, stat, writeFile } from 'node:fs/promis
 import { join } from 'node:path'
 import { Level } from 'level'
 import t from 'tap'
-import { Platter } from '#chaos/sim/disk.js'
+import { Platter } from '#chaos/sim/platter.js'
 import { seededRandom } from '#chaos/sim/random.js'
 import { genesis } from '#src/replica/genesis.js'
 import { createDataFolder, openDataFolder } from '#src/storage/data-folder.js'

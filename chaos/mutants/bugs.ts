@@ -1,0 +1,122 @@
+/** One bug: in one source file, `correct` occurs once and becomes `faulty`. */
+export interface Bug {
+  name: string
+  file: string
+  correct: string
+  faulty: string
+}
+
+function inFile(file: string, bugs: Record<string, [correct: string, faulty: string]>): Bug[] {
+  return Object.entries(bugs).map(([name, [correct, faulty]]) => ({ name, file: `src/${file}.ts`, correct, faulty }))
+}
+
+export const BUGS: Bug[] = [
+  ...inFile('raft/raft', {
+    'forget-vote-on-restart': ['this.vote = stored.hardState.vote', 'this.vote = null'],
+    'vote-twice': [' && (this.vote ?? from) === from', ''],
+    'vote-before-sync': ['this.awaitingSync.push({ to: from, message })', 'this.outbox.push({ to: from, message })'],
+    'vote-for-shorter-log': ['!heeded || !free || lead < 0', '!heeded || !free'],
+    'compare-logs-by-length': ['request.lastTerm - last.term || request.lastIndex', 'request.lastIndex'],
+    'lead-without-hearing': ['(this.diskStalled || !this.leadership.isUpheld())', '(this.diskStalled)'],
+    'install-old-snapshot': ['if (snapshot.index <= this.log.commit) return false', ''],
+    'log-time-from-old-anchor': [
+      'onAppend(message)) this.anchorTime()',
+      'onAppend(message)) this.timeAnchor.stamp = this.log.last.stamp',
+    ],
+  }),
+  ...inFile('raft/following', {
+    'acknowledge-before-sync': [
+      'Math.min(Math.max(this.verified, log.commit), log.stable)',
+      'Math.max(this.verified, log.commit)',
+    ],
+    'commit-unverified-entries': ['Math.min(commit, this.verified)', 'Math.min(commit, log.last.index)'],
+    'skip-term-check': ['log.termAt(prevIndex) !== prevTerm', 'prevIndex > log.last.index'],
+  }),
+  ...inFile('raft/leadership', {
+    'leader-counts-itself-before-sync': ['voter === id ? log.stable', 'voter === id ? log.last.index'],
+    'commit-old-term-by-counting': ['index > log.commit && log.termAt(index) === this.term', 'index > log.commit'],
+    'read-without-quorum-round': ['id, round: this.round + 1', 'id, round: 0'],
+    'read-on-earlier-round': ['id, round: this.round + 1', 'id, round: Math.max(1, this.round - 1)'],
+    'read-before-own-term-commits': ['this.reads.length === 0 || !this.termCommitted', 'this.reads.length === 0'],
+  }),
+  ...inFile('raft/membership', { 'half-is-a-majority': ['ids.length >> 1', '(ids.length - 1) >> 1'] }),
+  ...inFile('raft/log', {
+    'cut-log-on-late-append': ['index > this.commit && this.termAt(index) !== term', 'index > this.commit'],
+    'late-sync-vouches-for-new-entries': ['this.stable = this.handedToDisk\n', 'this.stable = this.last.index\n'],
+  }),
+  ...inFile('replica/reads', { 'read-before-applying': ['batch.index <= applied', 'batch.index < Infinity'] }),
+  ...inFile('replica/proposer', { 'no-ticks': ["raft.propose('')", 'void 0'] }),
+  ...inFile('replica/replica', {
+    'go-on-after-disk-error': [
+      '(error: unknown) => this.fail(error)',
+      '() => this.handle(() => then?.(undefined as T))',
+    ],
+    'checkpoint-index-runs-ahead': ['...log.prefixAt(this.applied), hash', '...log.prefixAt(log.last.index), hash'],
+  }),
+  ...inFile('replica/snapshot-receiver', {
+    'stage-over-old-snapshot': [
+      'stage(records, number === 0)',
+      'stage(records, this.newest.transfer === 1 && number === 0)',
+    ],
+  }),
+  ...inFile('storage/level-disk', {
+    'write-without-sync': ['{ sync: true }', '{ sync: false }'],
+    'keep-deleted-records': ['of checkpoint.changes) batch', 'of checkpoint.changes) if (value !== null) batch'],
+  }),
+  ...inFile('storage/witness', {
+    'trust-unsynced-witness': ['      await file.sync()\n      const witness', '      const witness'],
+  }),
+  ...inFile('machine/store', {
+    'checkpoint-misses-dirty-record': [
+      'const changes = [...this.unsaved]',
+      'const changes = [...this.unsaved].slice(0, 6)',
+    ],
+  }),
+  ...inFile('machine/leases', {
+    'skip-deduplication': [
+      '    this.forgetReplies(lease, ack)\n    while',
+      '    if (seq < lease.next) Object.assign(lease, { next: seq, replies: [] })\n    while',
+    ],
+    'expire-lease-early': ['lease.deadline = now + lease.ttl', 'lease.deadline = now + 0.85 * lease.ttl'],
+    'forget-replies-early': ['Math.max(0, ack - (lease.next - lease.replies.length))', 'Infinity'],
+  }),
+  ...inFile('machine/counters', {
+    'fence-counter-not-saved': ['this.table.save(this.row)', "if (counter !== 'fence') this.table.save(this.row)"],
+  }),
+  ...inFile('machine/machine', {
+    'grants-not-announced-again': ['if (command.resync) for', 'if (false) for'],
+    'expiry-grants-no-waiter': [
+      'this.requests.expirePatience(stamp)\n      this.settle()',
+      'this.requests.expirePatience(stamp)',
+    ],
+  }),
+  ...inFile('machine/sessions/requests', {
+    'grant-not-marked-dirty': [
+      'marking)\n    session.add(request)\n    this.table.save(request)',
+      'marking)\n    session.add(request)',
+    ],
+    'restore-in-stored-order': ['.sort((a, b) => a.fence - b.fence || a.arrival - b.arrival)', ''],
+    'patience-lost-on-restore': ['if (request.patience?.due != null) this', 'if (false) this'],
+    'cancel-keeps-late-grant': [
+      "this.close(request, 'rollback')",
+      "if (state !== 'held') this.close(request, 'rollback')",
+    ],
+  }),
+  ...inFile('client/lease', {
+    'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'],
+    'count-lease-from-reply': ['sentAt + ttlMs * (1 - DRIFT_MARGIN)', 'this.clock.now() + ttlMs * (1 - DRIFT_MARGIN)'],
+  }),
+  ...inFile('client/pipeline', {
+    'doubt-reported-as-refusal': ['call.sent || call.persistent ? outcomeUnknown', 'call.persistent ? outcomeUnknown'],
+    'resend-under-new-lease': ['sent ? outcomeUnknown(problem) : new NeverSent(problem)', 'new NeverSent(problem)'],
+  }),
+  ...inFile('client/request', {
+    'unanswered-request-not-withdrawn': ['if (this.call.sent) this.plan', 'if (false) this.plan'],
+  }),
+]
+
+export function plant({ name, file, correct, faulty }: Bug, source: string): string {
+  const parts = source.split(correct)
+  if (parts.length === 2) return parts.join(faulty)
+  throw new Error(`${name} cannot be planted: ${file} has ${JSON.stringify(correct)} ${parts.length - 1} times`)
+}

@@ -1,0 +1,62 @@
+import { Worker } from 'node:worker_threads'
+import { messageOf } from '../../src/base/assert.js'
+import type { RunResult } from './run.js'
+
+/** A run takes a fraction of a second, so one that is silent for this long is in a loop that time cannot end. */
+const HANG_LIMIT_MS = 120_000
+
+export interface BatchOptions {
+  seed: number
+  runs: number
+  jobs: number
+}
+
+/** Runs consecutive seeds on worker threads, and yields their results in order, up to the first failure. */
+export async function* runBatch({ seed, runs, jobs }: BatchOptions): AsyncGenerator<RunResult> {
+  const workers = Array.from({ length: Math.min(jobs, runs) }, () => new Worker(new URL('worker.js', import.meta.url)))
+  const lanes = workers.map((worker) => ({ worker, last: Promise.resolve<unknown>(undefined) }))
+  const queued: Promise<RunResult>[] = []
+  let stopped = false
+  try {
+    for (let begun = 0, done = 0; done < runs; done++) {
+      // Several ahead in each lane, so that one long run does not idle the other threads.
+      for (; begun < Math.min(runs, done + 16 * lanes.length); begun++) {
+        const lane = lanes[begun % lanes.length] as (typeof lanes)[number]
+        const next = seed + begun
+        const result = lane.last.then(() => (stopped ? new Promise<never>(() => undefined) : runOn(lane.worker, next)))
+        lane.last = result
+        queued.push(result)
+      }
+      const result = await (queued.shift() as Promise<RunResult>)
+      yield result
+      if (result.failure) return
+    }
+  } finally {
+    stopped = true
+    await Promise.all(workers.map((worker) => worker.terminate()))
+  }
+}
+
+function runOn(worker: Worker, seed: number): Promise<RunResult> {
+  return new Promise((resolve) => {
+    const finish = (result: RunResult): void => {
+      clearTimeout(timer)
+      worker.off('message', finish).off('error', onError)
+      resolve(result)
+    }
+    const fail = (promise: string, message: string, stack?: string): void => {
+      const reached = { steps: 0, entries: 0, elections: 0, snapshots: 0 }
+      finish({
+        seed,
+        simulatedMs: 0,
+        faults: {},
+        reached,
+        traceHash: '',
+        failure: { promise, message, atMs: 0, stack },
+      })
+    }
+    const onError = (error: Error): void => fail('nothing throws', messageOf(error), error.stack)
+    const timer = setTimeout(() => fail('a run ends', `no result within ${HANG_LIMIT_MS} ms`), HANG_LIMIT_MS).unref()
+    worker.on('message', finish).on('error', onError).postMessage(seed)
+  })
+}

@@ -1,0 +1,67 @@
+import type { Entry, MemberId, Position } from '../../../src/raft/types.js'
+import type { Packet } from '../network.js'
+import type { SimNode } from '../node.js'
+import { check } from '../violation.js'
+
+const isAtLeast = (a: Position, b: Position): boolean => (a.term - b.term || a.index - b.index) >= 0
+
+/**
+ * Raft's promises, judged by what nodes send and what their disks have confirmed. Most fail when a disaster becomes
+ * possible, and do not wait for the rare crash that would bring it about.
+ */
+export class ConsensusChecks {
+  private readonly leaders = new Map<number, MemberId>()
+  /** By term and voter. */
+  private readonly votes = new Map<string, MemberId>()
+  /** By term and index. */
+  private readonly entries = new Map<string, Entry & { prevTerm: number }>()
+
+  constructor(private readonly nodes: SimNode[]) {}
+
+  /** Returns whether this is the first word from a term's leader. */
+  sent(sender: SimNode, { from, to, message }: Packet): boolean {
+    if (message.type === 'vote' && message.ballot !== 'pre') this.voted(sender, message.term, from)
+    if (message.type === 'vote-reply' && message.granted && !message.pre) this.voted(sender, message.term, to)
+    if (message.type !== 'append') return false
+    const leader = this.leaders.get(message.term)
+    check((leader ?? from) === from, 'a term has one leader', () => `n${leader} and n${from} in term ${message.term}`)
+    this.leaders.set(message.term, from)
+    return leader === undefined
+  }
+
+  /** By induction, logs that agree on each entry and on the term before it agree on all before it. */
+  written(node: SimNode, entries: Entry[]): void {
+    for (const entry of entries) {
+      const key = `${entry.term}/${entry.index}`
+      const prevTerm = node.disk.confirmed.termBefore(entry)
+      const first = this.entries.get(key)
+      if (!first) this.entries.set(key, { ...entry, prevTerm })
+      else {
+        const same = first.data === entry.data && first.stamp === entry.stamp && first.prevTerm === prevTerm
+        check(same, 'logs match', () => `${node.name} has another entry ${entry.index} of term ${entry.term}`)
+      }
+    }
+  }
+
+  /** Called when the first node applies an entry. */
+  committed(entry: Entry): void {
+    const disks = this.nodes.map(({ disk }) => disk.confirmed)
+    const isMajority = (count: number): boolean => 2 * count > disks.length
+    const lacking = this.nodes.filter(({ disk }) => !disk.confirmed.holds(entry))
+    const subject = `entry ${entry.index} of term ${entry.term}`
+    check(isMajority(disks.length - lacking.length), 'a committed entry is synced on a majority', () => subject)
+    for (const { name, disk } of lacking) {
+      const backers = disks.filter(({ last }) => isAtLeast(disk.confirmed.last, last)).length
+      check(!isMajority(backers), 'no node can win an election without a committed entry', () => `${name}, ${subject}`)
+    }
+  }
+
+  private voted(voter: SimNode, term: number, candidate: MemberId): void {
+    const key = `${term}/${voter.id}`
+    const ballot = (): string => `${voter.name} for n${candidate} in term ${term}`
+    check((this.votes.get(key) ?? candidate) === candidate, 'a node votes once a term', ballot)
+    this.votes.set(key, candidate)
+    const stored = voter.disk.confirmed.hardState
+    check(stored.term > term || (stored.term === term && stored.vote === candidate), 'a vote is synced first', ballot)
+  }
+}

@@ -1,0 +1,85 @@
+import { present } from '../../../src/base/assert.js'
+import { Machine, type Notice } from '../../../src/machine/machine.js'
+import type { Entry } from '../../../src/raft/types.js'
+import type { RecordChange } from '../../../src/replica/ports.js'
+import type { Replica } from '../../../src/replica/replica.js'
+import type { Command } from '../../../src/wire/commands.js'
+import { apply } from '../drive.js'
+import type { SimNode } from '../node.js'
+import type { Dice } from '../random.js'
+import { check } from '../violation.js'
+
+export interface ReplicationOptions {
+  /** The chance, after each entry, that a machine is restored from the records and made to keep pace. */
+  restores: number
+  /** The chance that a node's hash is taken after an entry. Taking it always would hide what only a checkpoint does. */
+  hashes: number
+}
+
+function run(machine: Machine, { stamp, data }: Entry): string {
+  return JSON.stringify(machine.apply(stamp, data === '' ? [] : (JSON.parse(data) as Command[])))
+}
+
+/** All that can be seen of a machine without changing it. */
+function viewOf(machine: Machine): string {
+  return JSON.stringify([machine.nextDue, machine.listSessions().map(({ name }) => machine.getSession(name))])
+}
+
+/** Holds every node, and a machine restored at random, to a reference that applies each entry once and never stops. */
+export class ReplicationChecks {
+  /** It has applied every entry that any node has. */
+  readonly reference = new Machine()
+  private readonly outcomes: { entry: Entry; notices: string; hash: string }[] = []
+  private readonly records = new Map<string, string>()
+  private readonly appliedBy = new WeakMap<Replica, number>()
+  private restored: { machine: Machine; index: number } | undefined
+
+  constructor(
+    private readonly dice: Dice,
+    private readonly options: ReplicationOptions,
+  ) {}
+
+  get committed(): number {
+    return this.outcomes.length
+  }
+
+  /** Gives the reference the next entry, and returns the records that it changed. */
+  commit(entry: Entry): RecordChange[] {
+    check(entry.index === this.committed + 1, 'no entry is skipped', () => `entry ${this.committed + 1}`)
+    const notices = run(this.reference, entry)
+    const { changes, hash } = this.reference.store.takeChanges()
+    this.outcomes.push({ entry, notices, hash })
+    apply(changes, this.records)
+    if (this.restored) {
+      const { machine } = this.restored
+      this.checkRestored(run(machine, entry) === notices && machine.store.takeChanges().hash === hash)
+    }
+    if (this.dice.chance(this.options.restores)) {
+      this.restored = { machine: new Machine(this.dice.shuffled(this.records)), index: entry.index }
+      this.checkRestored(viewOf(this.restored.machine) === viewOf(this.reference))
+    }
+    return changes
+  }
+
+  applied(node: SimNode, { index, term, stamp, data }: Entry, notices: Notice[]): void {
+    const { replica } = node
+    const where = (): string => `${node.name} at entry ${index}`
+    check(index > (this.appliedBy.get(replica) ?? 0), 'the applied index never falls', where)
+    this.appliedBy.set(replica, index)
+    const expected = present(this.outcomes[index - 1], 'the committed entry')
+    const { entry } = expected
+    check(entry.term === term && entry.stamp === stamp && entry.data === data, 'nodes apply the same entries', where)
+    check(JSON.stringify(notices) === expected.notices, 'nodes give the same results', where)
+    if (this.dice.chance(this.options.hashes)) this.hashed(node, index, replica.machine.store.hash())
+  }
+
+  hashed(node: SimNode, index: number, hash: string): void {
+    const equal = hash === this.outcomes[index - 1]?.hash
+    check(equal, 'state hashes are equal at equal indexes', () => `${node.name} at entry ${index}`)
+  }
+
+  private checkRestored(same: boolean): void {
+    const where = (): string => `restored at entry ${this.restored?.index}, it differs at ${this.committed}`
+    check(same, 'a restored machine gives the same results', where)
+  }
+}

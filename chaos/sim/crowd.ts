@@ -1,0 +1,138 @@
+import { present } from '../../src/base/assert.js'
+import { connectOn, type ConnectOptions } from '../../src/client/client.js'
+import type { RecordChange } from '../../src/replica/ports.js'
+import { PetrelError } from '../../src/wire/errors.js'
+import type { SessionView } from '../../src/wire/views.js'
+import { GrantChecks } from './checks/grants.js'
+import type { ClientHost } from './client-host.js'
+import type { SimCluster } from './cluster.js'
+import type { SimNode } from './node.js'
+import type { Plan } from './plan.js'
+import type { Trace } from './trace.js'
+import { User } from './user.js'
+import { WORKLOADS, type WorkloadName } from './workloads/index.js'
+import type { Workload } from './workloads/workload.js'
+
+/** A place for one client process at a time. */
+export interface Seat {
+  readonly number: number
+  /** The one node that its clients may use, if they are kept to one. */
+  readonly home: SimNode | undefined
+  host: ClientHost
+  user: User | undefined
+  busy: boolean
+  /** When the last step that was served began. */
+  servedSince: number
+}
+
+/** The clients of one run, and the checks on what they do. */
+export class Crowd {
+  readonly seats: Seat[]
+  /** By workload: when its last step that was served began. */
+  readonly servedSince = new Map<WorkloadName, number>()
+  served = 0
+  private readonly workloads: Map<WorkloadName, Workload>
+  private readonly grants: GrantChecks
+  private readonly created = new Set<string>()
+  private working = true
+
+  constructor(
+    private readonly cluster: SimCluster,
+    private readonly plan: Plan,
+    private readonly trace: Trace,
+  ) {
+    const { dice, nodes, reference } = cluster
+    this.workloads = new Map(plan.workloads.map((name) => [name, WORKLOADS[name]({ reference, users: plan.users })]))
+    for (const name of plan.workloads) this.servedSince.set(name, -1)
+    this.grants = new GrantChecks((session, actions) => this.workloadOf(session).mayRunTogether(actions))
+    cluster.on('committed', (_entry, changes) => this.checkChanges(changes))
+    this.seats = Array.from({ length: plan.users }, (_, number) => {
+      // A client that stays with one node goes on using it when it is cut off or deposed.
+      const home = number > 0 && dice.chance(0.5) ? dice.pick(nodes) : undefined
+      return { number, home, host: cluster.newHost(), user: undefined, busy: false, servedSince: -1 }
+    })
+    for (const seat of this.seats) this.occupy(seat)
+  }
+
+  /** Starts a new process in a seat whose last one has ended. */
+  replace(seat: Seat): void {
+    seat.host = this.cluster.newHost()
+    this.occupy(seat)
+  }
+
+  /** Each task ends after the step that it is in. */
+  stop(): void {
+    this.working = false
+  }
+
+  private occupy(seat: Seat): void {
+    const { host } = seat
+    seat.user = undefined
+    seat.busy = true
+    this.work(seat).then(
+      () => (seat.busy &&= seat.host !== host),
+      (error: unknown) => this.cluster.timeline.fail(error),
+    )
+  }
+
+  private async work(seat: Seat): Promise<void> {
+    const { cluster, plan, trace, grants } = this
+    const { dice } = cluster
+    const { host, home } = seat
+    const options: ConnectOptions = {
+      endpoints: dice.shuffled(home ? [home] : cluster.nodes).map(({ endpoint }) => endpoint),
+      discover: !home && dice.chance(0.8),
+      ttl: dice.pick(plan.ttlsMs),
+      retryFor: dice.pick([300, 2000, 10_000]),
+    }
+    let client
+    while (!client) {
+      if (!this.working || seat.host !== host) return
+      client = await connectOn(host, options).catch(unlessUnavailable)
+    }
+    const user = new User(seat.number, host, client, { dice, trace, grants })
+    if (seat.host !== host) return client.close()
+    seat.user = user
+    const task = async (): Promise<void> => {
+      while (this.working && seat.user === user) {
+        await this.step(seat, user, dice.pick(plan.workloads))
+        await user.sleep(dice.next() * 2 * plan.restMs)
+      }
+    }
+    await Promise.all(Array.from({ length: dice.pick([1, 2]) }, task))
+  }
+
+  private async step(seat: Seat, user: User, name: WorkloadName): Promise<void> {
+    const workload = present(this.workloads.get(name), 'the workload')
+    for (const [session, protocol] of Object.entries(workload.protocols)) {
+      if (this.created.has(session)) continue
+      if (!(await user.call(`create ${session}`, user.client.createSession(session, protocol))).ok) return
+      this.created.add(session)
+    }
+    const beganAt = this.cluster.now
+    if (!(await workload.step(user))) return
+    this.served++
+    seat.servedSince = Math.max(seat.servedSince, beganAt)
+    this.servedSince.set(name, Math.max(this.servedSince.get(name) ?? 0, beganAt))
+  }
+
+  private checkChanges(changes: RecordChange[]): void {
+    const sessions = new Map<string, SessionView | undefined>()
+    for (const [key, value] of changes) {
+      if (!key.startsWith('session:')) continue
+      const name = JSON.parse(key.slice('session:'.length)) as string
+      sessions.set(name, value === null ? undefined : this.cluster.reference.getSession(name))
+    }
+    this.grants.changed(sessions)
+    for (const [name, view] of sessions) if (view) this.workloadOf(name).checkSession(view)
+  }
+
+  private workloadOf(session: string): Workload {
+    return present(this.workloads.get(session.split('/')[0] as WorkloadName), `the workload of ${session}`)
+  }
+}
+
+function unlessUnavailable(error: unknown): undefined {
+  if (error instanceof PetrelError && error.code === 'UNAVAILABLE') return undefined
+  throw error
+}

@@ -1,0 +1,147 @@
+import type { SimCluster } from './cluster.js'
+import type { Crowd, Seat } from './crowd.js'
+import type { Fate } from './drive.js'
+import { QUIET } from './network.js'
+import type { SimNode } from './node.js'
+import type { Dice } from './random.js'
+
+export interface Target {
+  cluster: SimCluster
+  crowd: Crowd
+  dice: Dice
+  node: SimNode
+  seat: Seat
+  /** Notes something that the fault has brought about. */
+  count(effect: 'lost-write' | 'torn-write'): void
+}
+
+export type Repair = () => void
+
+/** Begins a fault and returns its repair, or nothing if it cannot happen now. */
+type Fault = (target: Target) => Repair | undefined
+
+const NO_REPAIR: Repair = () => undefined
+
+function noise(kind: keyof typeof QUIET, low: number, high: number): Fault {
+  return ({ cluster: { network }, dice }) => {
+    network.noise[kind] = dice.scale(low, high)
+    return () => (network.noise[kind] = QUIET[kind])
+  }
+}
+
+function cutPower({ dice, count }: Target, nodes: SimNode[]): Repair {
+  const fateOf = (): Fate => {
+    const fate = dice.pick(['lost', 'torn', 'kept'] as const)
+    if (fate !== 'kept') count(`${fate}-write`)
+    return fate
+  }
+  for (const node of nodes) node.crash(fateOf, dice.chance(0.5))
+  return () => nodes.forEach((node) => void node.start())
+}
+
+/** The node and fewer than half of the others, so that its side may or may not be a majority. */
+function sideOf({ cluster: { nodes }, dice, node }: Target): Set<number> {
+  const others = dice.shuffled(nodes.filter((other) => other !== node))
+  return new Set([node, ...others.slice(0, Math.floor(dice.next() * (nodes.length / 2)))].map(({ id }) => id))
+}
+
+function ofPeers(fault: Fault): Fault {
+  return (target) => (target.cluster.nodes.length > 1 ? fault(target) : undefined)
+}
+
+function ofLiveNode(fault: Fault): Fault {
+  return (target) => (target.node.up ? fault(target) : undefined)
+}
+
+function ofLiveClient(fault: Fault): Fault {
+  return (target) => (target.seat.host.clock.alive ? fault(target) : undefined)
+}
+
+/** Those that strike one node, and so can be timed to a moment in its life. */
+export const NODE_FAULTS = {
+  kill: ofLiveNode(({ node }) => {
+    node.kill()
+    return () => void node.start()
+  }),
+  'power-cut': (target) => cutPower(target, [target.node]),
+  blackout: (target) => cutPower(target, target.cluster.nodes),
+  pause: ofLiveNode(({ node }) => {
+    const { process } = node.run
+    process.pause()
+    return () => process.resume()
+  }),
+
+  'slow-disk': ({ node: { disk }, dice }) => {
+    disk.slowdownMs = dice.scale(5, 1000)
+    return () => (disk.slowdownMs = 0)
+  },
+  'stalled-disk': ofLiveNode(({ node: { disk } }) => {
+    disk.hold()
+    return () => disk.release()
+  }),
+  'failing-disk': ofLiveNode(({ node }) => {
+    node.disk.failing = true
+    return () => {
+      node.disk.failing = false
+      void node.start()
+    }
+  }),
+
+  partition: ofPeers((target) => {
+    const side = sideOf(target)
+    return target.cluster.network.cut(({ from, to }) => side.has(from) !== side.has(to))
+  }),
+  'one-way-partition': ofPeers((target) => {
+    const side = sideOf(target)
+    const deaf = target.dice.chance(0.5)
+    return target.cluster.network.cut(({ from, to }) => side.has(to) === deaf && side.has(from) !== deaf)
+  }),
+  'partial-partition': ofPeers(({ cluster: { nodes, network }, dice, node: { id } }) => {
+    const unreached = dice.some(nodes.map((other) => other.id).filter((other) => other !== id))
+    return network.cut(
+      ({ from, to }) => (from === id && unreached.includes(to)) || (to === id && unreached.includes(from)),
+    )
+  }),
+  'closed-links': ofPeers(({ cluster: { nodes, network }, dice, node: { id } }) => {
+    const peers = dice.some(nodes.map((other) => other.id).filter((other) => other !== id))
+    return network.close((a, b) => a === id && peers.includes(b))
+  }),
+  'hand-over': ofLiveNode(({ node }) =>
+    node.run.process.running && node.replica.transferLeadership() ? NO_REPAIR : undefined,
+  ),
+} satisfies Record<string, Fault>
+
+export const FAULTS = {
+  ...NODE_FAULTS,
+  loss: ofPeers(noise('loss', 0.01, 0.6)),
+  duplication: ofPeers(noise('repeats', 0.02, 0.6)),
+  reordering: ofPeers(noise('strays', 0.02, 0.6)),
+  delay: noise('delayMs', 2, 400),
+
+  'client-crash': ofLiveClient(({ crowd, seat }) => {
+    seat.host.crash()
+    return () => crowd.replace(seat)
+  }),
+  'client-close': ofLiveClient(({ cluster, crowd, seat }) => {
+    if (!seat.user?.running) return undefined
+    seat.user.client.close().catch((error: unknown) => cluster.timeline.fail(error))
+    crowd.replace(seat)
+    return NO_REPAIR
+  }),
+  'client-pause': ofLiveClient(({ seat }) => {
+    const { clock } = seat.host
+    clock.pause()
+    return () => clock.resume()
+  }),
+  'client-partition': ofLiveClient(({ cluster, seat, dice }) => {
+    const unreached = dice.chance(0.5) ? cluster.nodes : dice.some(cluster.nodes)
+    const directions = dice.some([true, false])
+    return seat.host.block((node, toClient) => unreached.includes(node) && directions.includes(toClient))
+  }),
+  'client-reset': ofLiveClient(({ seat }) => {
+    seat.host.resetConnections()
+    return NO_REPAIR
+  }),
+} satisfies Record<string, Fault>
+
+export type FaultName = keyof typeof FAULTS

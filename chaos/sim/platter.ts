@@ -1,0 +1,68 @@
+import { compareText } from '../../src/base/collections.js'
+import type { Entry, HardState, Position } from '../../src/raft/types.js'
+import type { DiskWrite, StateRecord, StoredState } from '../../src/replica/ports.js'
+import { apply } from './drive.js'
+import { check } from './violation.js'
+
+/** The plain meaning of the Disk interface: what a disk must hold after the calls that it has confirmed. */
+export class Platter {
+  private state: Omit<StoredState, 'records'>
+  private records: Map<string, string>
+  private staged = new Map<string, string>()
+
+  constructor({ records, entries, ...state }: StoredState) {
+    this.state = { ...state, entries: [...entries] }
+    this.records = new Map(records)
+  }
+
+  get hardState(): HardState {
+    return this.state.hardState
+  }
+
+  get last(): Position {
+    return this.state.entries.at(-1) ?? this.state.base
+  }
+
+  /** Whether the entry is in its log, or behind its checkpoint. */
+  holds({ index, term }: Position): boolean {
+    const { base, entries } = this.state
+    return index <= base.index || entries[index - base.index - 1]?.term === term
+  }
+
+  /** The term of the entry that would come before this one. */
+  termBefore({ index }: Entry): number {
+    const { base, entries } = this.state
+    return (entries[index - base.index - 2] ?? base).term
+  }
+
+  /** Records come back in key order, as LevelDB's do, and not in the order they were made. */
+  load(): StoredState {
+    const records = [...this.records].sort(([a], [b]) => compareText(a, b))
+    return { ...this.state, entries: [...this.state.entries], records }
+  }
+
+  write({ hardState, install, entries, checkpoint }: DiskWrite): void {
+    const { state } = this
+    state.hardState = hardState
+    if (install) {
+      const { index, term, stamp, membership } = install
+      Object.assign(state, { checkpoint: install, base: { index, term, stamp, membership }, entries: [] })
+      this.records = this.staged
+      this.staged = new Map()
+    }
+    if (entries[0]) {
+      const kept = entries[0].index - state.base.index - 1
+      check(kept >= 0 && kept <= state.entries.length, 'a write leaves no gap in the stored log')
+      state.entries.splice(kept, Infinity, ...entries)
+    }
+    if (!checkpoint) return
+    apply(checkpoint.changes, this.records)
+    state.entries.splice(0, checkpoint.base.index - state.base.index)
+    Object.assign(state, { checkpoint: checkpoint.at, base: checkpoint.base })
+  }
+
+  stage(records: StateRecord[], fresh: boolean): void {
+    if (fresh) this.staged = new Map()
+    apply(records, this.staged)
+  }
+}

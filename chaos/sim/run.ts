@@ -1,0 +1,115 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { messageOf } from '../../src/base/assert.js'
+import { SimCluster } from './cluster.js'
+import { Crowd } from './crowd.js'
+import { type Plan, planOf } from './plan.js'
+import { Storm } from './storm.js'
+import { Trace } from './trace.js'
+import { check, Violation } from './violation.js'
+
+/** Far more than it takes, since a client may first spend all its `retryFor` and then lose many races for a grant. */
+const PROGRESS_LIMIT_MS = 120_000
+const LOOK_EVERY_MS = 100
+/** What closing a client, and one tick of the log, may add to a TTL. */
+const EXPIRY_SLACK_MS = 3000
+
+export interface RunResult {
+  seed: number
+  simulatedMs: number
+  faults: Record<string, number>
+  /** How much the run exercised. */
+  reached: { steps: number; entries: number; elections: number; snapshots: number }
+  traceHash: string
+  failure?: { promise: string; message: string; atMs: number; stack: string | undefined }
+}
+
+/** Runs one seed: a storm of faults, progress on a bare majority, and then a calm in which nothing may be left behind. */
+export async function runSeed(seed: number, print?: (line: string) => void): Promise<RunResult> {
+  const plan = planOf(seed)
+  print?.(JSON.stringify(plan))
+  const cluster = new SimCluster(plan.cluster)
+  const { dice, timeline } = cluster
+  cluster.latencyMs = () => plan.latencyMs * dice.between(0.5, 1.5)
+  cluster.diskLatencyMs = () => plan.syncMs * dice.between(0.5, 1.5)
+  const trace = new Trace(() => cluster.now, print)
+  const reached = { steps: 0, entries: 0, elections: 0, snapshots: 0 }
+  cluster.on('committed', ({ index, term, stamp, data }) => {
+    reached.entries++
+    trace.add(`entry ${index} of term ${term} at ${stamp} ${data}`)
+  })
+  cluster.on('elected', ({ name, replica }) => {
+    reached.elections++
+    trace.add(`${name} leads term ${replica.raft.term}`)
+  })
+  cluster.on('logged', ({ name }, message) => {
+    if (message === 'installing a snapshot') reached.snapshots++
+    trace.add(`${name} ${message}`)
+  })
+  const crowd = new Crowd(cluster, plan, trace)
+  const storm = new Storm(cluster, crowd, plan, trace)
+
+  const onUnhandled = (error: unknown): void =>
+    timeline.fail(new Violation('no rejection goes unhandled', String(error)))
+  process.on('unhandledRejection', onUnhandled)
+  let failure: RunResult['failure']
+  try {
+    await cluster.run(plan.stormMs)
+    await storm.healMajority()
+    await demandProgress(cluster, crowd)
+    storm.healAll()
+    await demandCalm(cluster, crowd, plan)
+    // Node reports unhandled rejections only when its own loop turns.
+    await nextTurn()
+    await cluster.run(0)
+  } catch (error) {
+    const promise = error instanceof Violation ? error.promise : 'nothing throws'
+    const { stack } = ((error as Error).cause ?? error) as Error
+    failure = { promise, message: messageOf(error), atMs: cluster.now, stack }
+    await nextTurn()
+  }
+  process.off('unhandledRejection', onUnhandled)
+  trace.add(`${timeline.scheduled} events`)
+  reached.steps = crowd.served
+  return { seed, simulatedMs: cluster.now, faults: storm.counts, reached, traceHash: trace.digest(), failure }
+}
+
+/** `missing` lists what is still awaited. */
+async function demand(cluster: SimCluster, promise: string, limitMs: number, missing: () => string[]): Promise<void> {
+  for (const end = cluster.now + limitMs; missing().length > 0; await cluster.run(LOOK_EVERY_MS)) {
+    check(cluster.now < end, promise, () => `after ${limitMs} ms there is still ${missing().join(', ')}`)
+  }
+}
+
+/** A client that is kept to one node is excused, since that node may be out of the majority or its leader's reach. */
+async function demandProgress(cluster: SimCluster, { seats, servedSince }: Crowd): Promise<void> {
+  const healedAt = cluster.now
+  await demand(cluster, 'a healthy majority serves', PROGRESS_LIMIT_MS, () => [
+    ...seats.filter((seat) => !seat.home && seat.servedSince < healedAt).map(({ host }) => `c${host.number} unserved`),
+    ...[...servedSince]
+      .filter(([, since]) => since < healedAt)
+      .map(([workload]) => `the ${workload} workload unserved`),
+  ])
+}
+
+async function demandCalm(cluster: SimCluster, crowd: Crowd, { ttlsMs }: Plan): Promise<void> {
+  const { reference, nodes } = cluster
+  const expiryMs = Math.max(...ttlsMs) * 1.1 + EXPIRY_SLACK_MS
+  crowd.stop()
+  await demand(cluster, 'every call ends', PROGRESS_LIMIT_MS, () =>
+    crowd.seats.filter(({ busy }) => busy).map(({ host }) => `a call of c${host.number}`),
+  )
+  // The clients are still open, so nothing that a live lease has leaked can hide behind its expiry.
+  await demand(cluster, 'nothing is left behind', expiryMs, () =>
+    reference.listSessions().flatMap(({ name }) => {
+      const { holders, waiters, participants } = reference.getSession(name)
+      const left = [...holders.filter(({ parked }) => !parked), ...waiters, ...participants]
+      return left.map((item) => `${JSON.stringify(item)} in ${name}`)
+    }),
+  )
+  await cluster.await(Promise.all(crowd.seats.map(async ({ user }) => user?.client.close())))
+  await demand(cluster, 'every lease ends', expiryMs, () => (reference.nextDue < Infinity ? ['a timer'] : []))
+  await demand(cluster, 'every node catches up', PROGRESS_LIMIT_MS, () =>
+    nodes.filter((node) => node.replica.applied < cluster.committed).map(({ name }) => `${name} behind`),
+  )
+  cluster.checkHashes()
+}

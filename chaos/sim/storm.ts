@@ -1,0 +1,116 @@
+import type { Moment, SimCluster } from './cluster.js'
+import type { Crowd } from './crowd.js'
+import { type FaultName, FAULTS, NODE_FAULTS, type Repair } from './faults.js'
+import type { SimNode } from './node.js'
+import type { Plan } from './plan.js'
+import type { Trace } from './trace.js'
+
+/** Left in place, each of these keeps a node out of the majority for good. */
+const LASTING_FAULTS: ((cluster: SimCluster, node: SimNode) => Repair)[] = [
+  ({ network }, { id }) => network.cut(({ from }) => from === id),
+  ({ network }, { id }) => network.cut(({ to }) => to === id),
+  ({ network }, { id }) => network.cut(({ from, to }) => from === id || to === id),
+  ({ network, nodes, dice }, { id }) => {
+    const [deaf, unheard] = [dice.some(nodes), dice.some(nodes)].map((some) => some.map((node) => node.id))
+    return network.cut(({ from, to }) =>
+      Boolean(from === id ? deaf?.includes(to) : to === id && unheard?.includes(from)),
+    )
+  },
+  (_cluster, { disk }) => {
+    disk.hold()
+    return () => disk.release()
+  },
+  (_cluster, { run: { process } }) => {
+    process.pause()
+    return () => process.resume()
+  },
+  (_cluster, node) => {
+    node.crash()
+    return () => void node.start()
+  },
+]
+
+/** Starts and repairs the faults of one run. */
+export class Storm {
+  readonly counts: Record<string, number> = {}
+  private readonly repairs = new Set<Repair>()
+  private raging = true
+
+  constructor(
+    private readonly cluster: SimCluster,
+    private readonly crowd: Crowd,
+    private readonly plan: Plan,
+    private readonly trace: Trace,
+  ) {
+    if (plan.cluster.drift) this.count('clock-drift')
+    this.scheduleNext()
+    for (const moment of plan.ambushes) cluster.on(moment, (node) => this.ambush(moment, node))
+  }
+
+  /** Ends the storm, and at the same instant gives every node outside a bare majority a fault that lasts. */
+  async healMajority(): Promise<void> {
+    const { cluster } = this
+    const { dice, nodes, leader } = cluster
+    this.raging = false
+    this.healAll()
+    await Promise.all(nodes.map((node) => node.start()))
+    const leaderFirst = leader && dice.chance(0.5) ? [leader] : []
+    const unlucky = [...new Set([...leaderFirst, ...dice.shuffled(nodes)])].slice(0, (nodes.length - 1) >> 1)
+    for (const node of unlucky) {
+      const fault = dice.pick(LASTING_FAULTS)
+      this.trace.add(`${node.name} stays broken, in way ${LASTING_FAULTS.indexOf(fault) + 1}`)
+      this.repairs.add(fault(cluster, node))
+    }
+  }
+
+  healAll(): void {
+    this.trace.add('every fault is repaired')
+    for (const repair of this.repairs) repair()
+    this.repairs.clear()
+  }
+
+  private scheduleNext(): void {
+    const { cluster, plan } = this
+    const { dice } = cluster
+    cluster.timeline.schedule(dice.next() * 2 * plan.faultEveryMs, () => {
+      if (!this.raging) return
+      const node = (dice.chance(0.5) && cluster.leader) || dice.pick(cluster.nodes)
+      this.strike(dice.pick(plan.faults), node, plan.longestFaultMs)
+      this.scheduleNext()
+    })
+  }
+
+  /** A fault at a random time seldom falls between a vote and its count, or inside a sync. */
+  private ambush(moment: Moment, node: SimNode): void {
+    const { dice, timeline } = this.cluster
+    const faults = this.plan.faults.filter((name) => name in NODE_FAULTS)
+    const odds = { syncing: 0.005, snapshot: 0.05, voted: 0.25, elected: 0.5 }[moment]
+    if (!this.raging || faults.length === 0 || !dice.chance(odds)) return
+    const longestMs = dice.pick([20, this.plan.longestFaultMs])
+    timeline.schedule(dice.chance(0.5) ? 0 : dice.scale(0.1, 10), () => this.strike(dice.pick(faults), node, longestMs))
+  }
+
+  private strike(name: FaultName, node: SimNode, longestMs: number): void {
+    const { cluster, crowd, trace } = this
+    const { dice } = cluster
+    if (!this.raging) return
+    const seat = dice.pick(crowd.seats)
+    const victim =
+      name in NODE_FAULTS ? ` of ${node.name}` : name.startsWith('client') ? ` of c${seat.host.number}` : ''
+    const undo = FAULTS[name]({ cluster, crowd, dice, node, seat, count: (effect) => this.count(effect) })
+    if (!undo) return
+    this.count(name)
+    trace.add(`fault: ${name}${victim}`)
+    const repair = (): void => undo()
+    this.repairs.add(repair)
+    cluster.timeline.schedule(dice.chance(0.5) ? dice.scale(1, longestMs) : dice.next() * longestMs, () => {
+      if (!this.repairs.delete(repair)) return
+      trace.add(`repaired: ${name}${victim}`)
+      repair()
+    })
+  }
+
+  private count(kind: string): void {
+    this.counts[kind] = (this.counts[kind] ?? 0) + 1
+  }
+}

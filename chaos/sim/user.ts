@@ -1,0 +1,111 @@
+import type { AcquireOptions, Client, ErrorCode, Grant, Holdable } from '../../src/client/index.js'
+import { PetrelError } from '../../src/wire/errors.js'
+import type { GrantChecks } from './checks/grants.js'
+import type { ClientHost } from './client-host.js'
+import type { Dice } from './random.js'
+import type { Trace } from './trace.js'
+import { check } from './violation.js'
+
+/** Faults can make any call end in these. */
+const HAZARDS: ErrorCode[] = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST', 'TIMEOUT', 'CLOSED']
+const WITHDRAWN = new PetrelError('CLOSED', 'the caller withdrew the request')
+
+export type Outcome<T> = { ok: true; value: T } | { ok: false; code: ErrorCode }
+
+interface HoldOptions {
+  mayWaitForEver?: boolean
+  refusals?: ErrorCode[]
+}
+
+export interface Surroundings {
+  dice: Dice
+  trace: Trace
+  grants: GrantChecks
+}
+
+/** One client process, and the moves that workloads share. */
+export class User {
+  readonly name: string
+  readonly dice: Dice
+  private requests = 0
+
+  /** A process that replaces another takes its `seat`. */
+  constructor(
+    readonly seat: number,
+    readonly host: ClientHost,
+    readonly client: Client,
+    private readonly surroundings: Surroundings,
+  ) {
+    this.name = `c${host.number}`
+    this.dice = surroundings.dice
+  }
+
+  get running(): boolean {
+    return this.host.clock.running
+  }
+
+  sleep(ms: number): Promise<void> {
+    return new Promise((resolve) => this.host.clock.after(ms, resolve))
+  }
+
+  /** `refusals` are the codes that are proper for this call even without faults. */
+  async call<T>(what: string, pending: Promise<T>, refusals: ErrorCode[] = []): Promise<Outcome<T>> {
+    const { trace } = this.surroundings
+    try {
+      const value = await pending
+      trace.add(`${this.name} ${what}: ok`)
+      return { ok: true, value }
+    } catch (error) {
+      const expected = error instanceof PetrelError && [...HAZARDS, ...refusals].includes(error.code)
+      check(expected, 'a call fails only as documented', () => `${this.name} ${what}: ${String(error)}`)
+      trace.add(`${this.name} ${what}: ${error.code}`)
+      return { ok: false, code: error.code }
+    }
+  }
+
+  /** A call that may be given a fence. */
+  async grantOf<T extends { fence: number } | undefined>(
+    what: string,
+    ask: () => Promise<T>,
+    refusals?: ErrorCode[],
+  ): Promise<Outcome<T>> {
+    const { grants } = this.surroundings
+    const floor = grants.highestFence
+    const outcome = await this.call(what, ask(), refusals)
+    if (outcome.ok && outcome.value) grants.received(outcome.value.fence, floor)
+    return outcome
+  }
+
+  /** Some waits are so short that they end as the request or its grant is on the way. */
+  waitOptions(mayWaitForEver = false): AcquireOptions {
+    const { dice } = this
+    const label = this.nextLabel()
+    if (mayWaitForEver && dice.chance(0.3)) return { label }
+    const ms = Math.ceil(dice.chance(0.5) ? dice.scale(1, 500) : dice.between(500, 5000))
+    if (dice.chance(0.8)) return { label, timeout: ms }
+    const controller = new AbortController()
+    this.host.clock.after(ms, () => controller.abort(WITHDRAWN))
+    return { label, signal: controller.signal }
+  }
+
+  /** Asks, holds for a while, and lets go. Resolves to whether it was granted. */
+  async hold(session: string, action: string, target: Holdable, options: HoldOptions = {}): Promise<boolean> {
+    const { dice } = this
+    const ask = (): Promise<Grant | undefined> =>
+      dice.chance(0.15)
+        ? target.tryAcquire({ label: this.nextLabel() })
+        : target.acquire(this.waitOptions(options.mayWaitForEver))
+    const outcome = await this.grantOf(`ask ${session} ${action}`, ask, options.refusals)
+    if (!outcome.ok || !outcome.value) return false
+    const grant = outcome.value
+    const stopBelieving = this.surroundings.grants.believe(this, session, action, grant)
+    await this.sleep(dice.scale(1, dice.chance(0.2) ? 3000 : 300))
+    stopBelieving()
+    await this.call(`end ${grant.fence}`, dice.chance(0.8) ? grant.release() : grant.abort())
+    return true
+  }
+
+  private nextLabel(): string {
+    return `${this.name}.${++this.requests}`
+  }
+}

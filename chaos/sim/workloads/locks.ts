@@ -1,0 +1,27 @@
+import type { SessionView } from '../../../src/wire/views.js'
+import { check } from '../violation.js'
+import type { Workload } from './workload.js'
+
+/** Clients contend for two locks in every way that the library offers. */
+export function locks(): Workload {
+  const queues = new Map<string, (string | null)[]>()
+  return {
+    protocols: {},
+    mayRunTogether: (actions) => actions.length <= 1,
+
+    checkSession({ name, holders, waiters, marking }: SessionView) {
+      check(marking.free === 1 - holders.length, 'tokens are neither made nor lost', () => name)
+      check(holders.length > 0, 'a free lock has no waiters and no session', () => name)
+      const queue = [...holders, ...waiters].map(({ label }) => label)
+      const remaining = (queues.get(name) ?? []).filter((label) => queue.includes(label))
+      const inOrder = remaining.every((label, at) => queue[at] === label)
+      check(inOrder, 'waiters keep their places', () => `${name} went from ${remaining.join()} to ${queue.join()}`)
+      queues.set(name, queue)
+    },
+
+    step(user) {
+      const name = user.dice.pick(['a', 'a', 'b'])
+      return user.hold(`lock/${name}`, 'lock', user.client.lock(name), { mayWaitForEver: true })
+    },
+  }
+}

@@ -1,0 +1,22 @@
+import type { Machine } from '../../../src/machine/machine.js'
+import type { Protocol } from '../../../src/wire/protocol.js'
+import type { SessionView } from '../../../src/wire/views.js'
+import type { User } from '../user.js'
+
+/** What clients do with one feature, and what must hold of it. One is made for each run. */
+export interface Workload {
+  /** The sessions to create first. */
+  protocols: Record<string, Protocol>
+  /** Called after each entry that changes one of its sessions, which are those whose names begin with its own. */
+  checkSession(view: SessionView): void
+  /** Whether these actions of one session may run at once. It judges both the cluster and what clients believe. */
+  mayRunTogether(actions: string[]): boolean
+  /** One turn of a client's task. It resolves to true if the cluster served it. */
+  step(user: User): Promise<boolean>
+}
+
+export interface Setting {
+  /** The state after every entry that any node has applied. */
+  reference: Machine
+  users: number
+}

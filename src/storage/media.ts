@@ -1,0 +1,28 @@
+export interface KeyRange {
+  gte: string
+  lt: string
+}
+
+/** What storage uses of LevelDB. The simulator supplies its own, to cut the power between any two steps. */
+export interface Database {
+  get(key: string): Promise<string | undefined>
+  /** A crash keeps all of a batch or none. */
+  batch(): {
+    put(key: string, value: string): unknown
+    del(key: string): unknown
+    write(options: { sync: boolean }): Promise<void>
+  }
+  /** In key order, from a snapshot taken when the iterator is made. */
+  iterator(range: KeyRange): { next(): Promise<[string, string] | undefined>; close(): Promise<void> }
+  /** Neither atomic nor synced. */
+  clear(range: KeyRange): Promise<void>
+  close(): Promise<void>
+}
+
+/** A small ASCII file that is overwritten in place. A power cut may lose or tear what has not been synced. */
+export interface PlainFile {
+  read(): Promise<string>
+  write(text: string, offset: number): void
+  sync(): Promise<void>
+  close(): Promise<void>
+}

@@ -1,0 +1,76 @@
+import type { Entry } from '../raft/types.js'
+import type { StoredState } from '../replica/ports.js'
+import * as layout from './layout.js'
+import type { Anchor, Head, Identity } from './layout.js'
+import { Batch, LevelDisk, newStatePrefix, readState } from './level-disk.js'
+import type { Database, PlainFile } from './media.js'
+import { DamageError, unseal } from './seal.js'
+import { Witness } from './witness.js'
+
+export type Founding = Pick<StoredState, 'hardState' | 'base' | 'checkpoint'>
+
+export interface Recovered {
+  identity: Identity
+  stored: StoredState
+  disk: LevelDisk
+}
+
+/** Writes a new member's first state into an empty database and an empty witness file. */
+export async function found(
+  db: Database,
+  witnessFile: PlainFile,
+  member: Omit<Identity, 'format'>,
+  { hardState, base, checkpoint }: Founding,
+): Promise<void> {
+  const head: Head = { ...hardState, lastIndex: base.index, lastTerm: base.term, writes: 0 }
+  await Witness.create(witnessFile, head)
+  await new Batch(db)
+    .set(layout.IDENTITY_KEY, JSON.stringify({ format: layout.DISK_FORMAT_VERSION, ...member } satisfies Identity))
+    .set(layout.HEAD_KEY, JSON.stringify(head))
+    .set(layout.ANCHOR_KEY, JSON.stringify({ checkpoint, base, statePrefix: newStatePrefix() } satisfies Anchor))
+    .commit()
+}
+
+/** Checks and loads all that a member has stored, however its last run ended. */
+export async function recover(db: Database, openWitness: () => Promise<PlainFile>): Promise<Recovered> {
+  const read = async <T>(key: string): Promise<T> => JSON.parse(unseal(key, await db.get(key))) as T
+  const identity = await read<Identity>(layout.IDENTITY_KEY)
+  if (identity.format !== layout.DISK_FORMAT_VERSION) {
+    throw new Error(`it has format ${identity.format}, and this version reads format ${layout.DISK_FORMAT_VERSION}`)
+  }
+  const head = await read<Head>(layout.HEAD_KEY)
+  const anchor = await read<Anchor>(layout.ANCHOR_KEY)
+  const { base, checkpoint } = anchor
+  const entries = await readEntries(db, anchor, head)
+  const reader = readState(db, anchor)
+  const records = await reader.next(Infinity)
+  await reader.close()
+  const witness = await Witness.open(await openWitness(), head)
+  await clearAbandonedStates(db, anchor)
+  const terms = [base.term, ...entries.map(({ term }) => term)]
+  const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint, records }
+  return { identity, stored, disk: new LevelDisk(db, witness, head, anchor, terms) }
+}
+
+async function readEntries(db: Database, { base }: Anchor, head: Head): Promise<Entry[]> {
+  const entries: Entry[] = []
+  let last: Pick<Entry, 'index' | 'term'> = base
+  const iterator = db.iterator({ gte: layout.entryKey(base.index + 1), lt: layout.entryKey(head.lastIndex + 1) })
+  for (let row = await iterator.next(); row; row = await iterator.next()) {
+    const { entry, prevTerm } = layout.decodeEntry(unseal(...row))
+    if (entry.index !== last.index + 1 || prevTerm !== last.term) break
+    entries.push(entry)
+    last = entry
+  }
+  await iterator.close()
+  if (last.index === head.lastIndex && last.term === head.lastTerm) return entries
+  throw new DamageError(`the log breaks off after entry ${last.index} of ${head.lastIndex}`)
+}
+
+/** A crash can leave a half-received snapshot, or the state that one replaced. */
+async function clearAbandonedStates(db: Database, { statePrefix }: Anchor): Promise<void> {
+  const all = layout.rangeOf(layout.STATES_PREFIX)
+  const live = layout.rangeOf(statePrefix)
+  await db.clear({ gte: all.gte, lt: live.gte })
+  await db.clear({ gte: live.lt, lt: all.lt })
+}
