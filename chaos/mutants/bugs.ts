@@ -74,8 +74,8 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('machine/leases', {
     'skip-deduplication': [
-      '    this.forgetReplies(lease, ack)\n    while',
-      '    if (seq < lease.next) Object.assign(lease, { next: seq, replies: [] })\n    while',
+      '    while (lease.replies.length <',
+      '    if (seq < lease.next) Object.assign(lease, { next: seq, replies: [] })\n    while (lease.replies.length <',
     ],
     'expire-lease-early': ['lease.deadline = now + lease.ttl', 'lease.deadline = now + 0.85 * lease.ttl'],
     'forget-replies-early': ['Math.max(0, ack - (lease.next - lease.replies.length))', 'Infinity'],

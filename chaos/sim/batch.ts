@@ -5,6 +5,9 @@ import type { RunResult } from './run.js'
 /** A run takes a fraction of a second, so one that is silent for this long is in a loop that time cannot end. */
 const HANG_LIMIT_MS = 120_000
 
+/** Nearly all that a run allocates dies with it, so a young generation that holds most of a run saves copying. */
+const resourceLimits = { maxYoungGenerationSizeMb: 192 }
+
 export interface BatchOptions {
   seed: number
   runs: number
@@ -13,7 +16,10 @@ export interface BatchOptions {
 
 /** Runs consecutive seeds on worker threads, and yields their results in order, up to the first failure. */
 export async function* runBatch({ seed, runs, jobs }: BatchOptions): AsyncGenerator<RunResult> {
-  const workers = Array.from({ length: Math.min(jobs, runs) }, () => new Worker(new URL('worker.js', import.meta.url)))
+  const workers = Array.from(
+    { length: Math.min(jobs, runs) },
+    () => new Worker(new URL('worker.js', import.meta.url), { resourceLimits }),
+  )
   const lanes = workers.map((worker) => ({ worker, last: Promise.resolve<unknown>(undefined) }))
   const queued: Promise<RunResult>[] = []
   let stopped = false

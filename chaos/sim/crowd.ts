@@ -31,7 +31,7 @@ export class Crowd {
   /** By workload: when its last step that was served began. */
   readonly servedSince = new Map<WorkloadName, number>()
   served = 0
-  private readonly workloads: Map<WorkloadName, Workload>
+  private readonly workloads: Map<string, Workload>
   private readonly grants: GrantChecks
   private readonly created = new Set<string>()
   private working = true
@@ -42,13 +42,15 @@ export class Crowd {
     private readonly trace: Trace,
   ) {
     const { dice, nodes, reference } = cluster
-    this.workloads = new Map(plan.workloads.map((name) => [name, WORKLOADS[name]({ reference, users: plan.users })]))
+    this.workloads = new Map(
+      Object.entries(WORKLOADS).map(([name, make]) => [name, make({ reference, users: plan.users })]),
+    )
     for (const name of plan.workloads) this.servedSince.set(name, -1)
     this.grants = new GrantChecks((session, actions) => this.workloadOf(session).mayRunTogether(actions))
     cluster.on('committed', (_entry, changes) => this.checkChanges(changes))
     this.seats = Array.from({ length: plan.users }, (_, number) => {
       // A client that stays with one node goes on using it when it is cut off or deposed.
-      const home = number > 0 && dice.chance(0.5) ? dice.pick(nodes) : undefined
+      const home = number > 0 && !plan.gentle && dice.chance(0.5) ? dice.pick(nodes) : undefined
       return { number, home, host: cluster.newHost(), user: undefined, busy: false, servedSince: -1 }
     })
     for (const seat of this.seats) this.occupy(seat)
@@ -83,23 +85,33 @@ export class Crowd {
       endpoints: dice.shuffled(home ? [home] : cluster.nodes).map(({ endpoint }) => endpoint),
       discover: !home && dice.chance(0.8),
       ttl: dice.pick(plan.ttlsMs),
-      retryFor: dice.pick([300, 2000, 10_000]),
+      retryFor: plan.gentle ? 10_000 : dice.pick([300, 2000, 10_000]),
     }
     let client
     while (!client) {
       if (!this.working || seat.host !== host) return
       client = await connectOn(host, options).catch(unlessUnavailable)
     }
-    const user = new User(seat.number, host, client, { dice, trace, grants })
+    const user = new User(seat.number, host, client, {
+      dice,
+      trace,
+      grants,
+      restMs: plan.restMs,
+      outages: !plan.gentle,
+    })
     if (seat.host !== host) return client.close()
     seat.user = user
-    const task = async (): Promise<void> => {
+    const repeat = async (work: () => Promise<unknown>, restMs: number): Promise<void> => {
       while (this.working && seat.user === user) {
-        await this.step(seat, user, dice.pick(plan.workloads))
-        await user.sleep(dice.next() * 2 * plan.restMs)
+        await work()
+        await user.sleep(dice.next() * 2 * restMs)
       }
     }
-    await Promise.all(Array.from({ length: dice.pick([1, 2]) }, task))
+    const task = (): Promise<void> => repeat(() => this.step(seat, user, dice.pick(plan.workloads)), plan.restMs)
+    // With a grant nearly always held, the end of nearly every lease is put to the test.
+    const holdOwnLock = (): Promise<boolean> =>
+      user.hold(`lock/${user.name}`, 'lock', user.client.lock(user.name), { forMs: plan.stormMs / 4 })
+    await Promise.all([repeat(holdOwnLock, 50), ...Array.from({ length: dice.pick([1, 2]) }, task)])
   }
 
   private async step(seat: Seat, user: User, name: WorkloadName): Promise<void> {
@@ -128,7 +140,7 @@ export class Crowd {
   }
 
   private workloadOf(session: string): Workload {
-    return present(this.workloads.get(session.split('/')[0] as WorkloadName), `the workload of ${session}`)
+    return present(this.workloads.get(session.split('/')[0] ?? ''), `the workload of ${session}`)
   }
 }
 

@@ -1,7 +1,8 @@
+import type { PeerMessage } from '../../src/replica/ports.js'
 import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
 import type { Fate } from './drive.js'
-import { QUIET } from './network.js'
+import { type Packet, QUIET } from './network.js'
 import type { SimNode } from './node.js'
 import type { Dice } from './random.js'
 
@@ -21,6 +22,14 @@ export type Repair = () => void
 type Fault = (target: Target) => Repair | undefined
 
 const NO_REPAIR: Repair = () => undefined
+
+const KINDS_OF_MESSAGE: ((message: PeerMessage) => boolean)[] = [
+  (message) => message.type === 'append' && message.entries.length > 0,
+  (message) => message.type === 'snapshot-chunk' && message.records.length === 0,
+  ({ type }) => type === 'ack',
+  ({ type }) => type === 'vote' || type === 'vote-reply',
+  ({ type }) => type === 'forward' || type === 'read' || type === 'read-reply',
+]
 
 function noise(kind: keyof typeof QUIET, low: number, high: number): Fault {
   return ({ cluster: { network }, dice }) => {
@@ -43,6 +52,13 @@ function cutPower({ dice, count }: Target, nodes: SimNode[]): Repair {
 function sideOf({ cluster: { nodes }, dice, node }: Target): Set<number> {
   const others = dice.shuffled(nodes.filter((other) => other !== node))
   return new Set([node, ...others.slice(0, Math.floor(dice.next() * (nodes.length / 2)))].map(({ id }) => id))
+}
+
+/** What it catches is lost, or as TCP would have it, arrives when the way is clear again. */
+function obstruct({ cluster: { network }, dice }: Target, matches: (packet: Packet) => boolean): Repair {
+  if (dice.chance(0.6)) return network.cut(matches)
+  const release = network.drop(matches)
+  return () => network.inject(release())
 }
 
 function ofPeers(fault: Fault): Fault {
@@ -89,12 +105,12 @@ export const NODE_FAULTS = {
 
   partition: ofPeers((target) => {
     const side = sideOf(target)
-    return target.cluster.network.cut(({ from, to }) => side.has(from) !== side.has(to))
+    return obstruct(target, ({ from, to }) => side.has(from) !== side.has(to))
   }),
   'one-way-partition': ofPeers((target) => {
     const side = sideOf(target)
     const deaf = target.dice.chance(0.5)
-    return target.cluster.network.cut(({ from, to }) => side.has(to) === deaf && side.has(from) !== deaf)
+    return obstruct(target, ({ from, to }) => side.has(to) === deaf && side.has(from) !== deaf)
   }),
   'partial-partition': ofPeers(({ cluster: { nodes, network }, dice, node: { id } }) => {
     const unreached = dice.some(nodes.map((other) => other.id).filter((other) => other !== id))
@@ -105,6 +121,12 @@ export const NODE_FAULTS = {
   'closed-links': ofPeers(({ cluster: { nodes, network }, dice, node: { id } }) => {
     const peers = dice.some(nodes.map((other) => other.id).filter((other) => other !== id))
     return network.close((a, b) => a === id && peers.includes(b))
+  }),
+  'selective-partition': ofPeers((target) => {
+    const { dice, node } = target
+    const matches = dice.pick(KINDS_OF_MESSAGE)
+    const end = dice.pick(['from', 'to'] as const)
+    return obstruct(target, (packet) => packet[end] === node.id && matches(packet.message))
   }),
   'hand-over': ofLiveNode(({ node }) =>
     node.run.process.running && node.replica.transferLeadership() ? NO_REPAIR : undefined,

@@ -6,12 +6,16 @@ import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 /** A client gives its lease up a tenth early, which covers one clock this slow against another this fast. */
 const MOST_DRIFT = 0.05
 
+const GENTLE_FAULTS: FaultName[] = ['kill', 'power-cut', 'pause', 'closed-links', 'hand-over', 'client-reset']
+
 /** What one seed tries. Each leaves out many faults and workloads, since some bugs show only when those are absent. */
 export interface Plan {
   cluster: SimOptions
   latencyMs: number
   syncMs: number
   stormMs: number
+  /** One fault at a time, and none that a cluster should fail a call for. */
+  gentle: boolean
   faults: FaultName[]
   ambushes: Moment[]
   faultEveryMs: number
@@ -26,8 +30,11 @@ export interface Plan {
 export function planOf(seed: number): Plan {
   // The run itself draws from the seed, so the plan takes another sequence.
   const dice = new Dice(~seed)
-  const faultEveryMs = Math.round(dice.scale(150, 2000))
-  return {
+  // Runs cost about the same: a busy one is short, and a quiet one is long enough for every timer to matter.
+  const restMs = Math.round(dice.scale(30, 8000))
+  const stormMs = 2500 + 15 * restMs
+  const faultEveryMs = Math.round(stormMs / dice.scale(8, 50))
+  const plan: Plan = {
     cluster: {
       seed,
       size: dice.pick([1, 2, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7]),
@@ -43,14 +50,24 @@ export function planOf(seed: number): Plan {
     },
     latencyMs: dice.pick([0.2, 1, 10]),
     syncMs: dice.pick([0.3, 2, 15]),
-    stormMs: 20_000,
+    stormMs,
+    gentle: false,
     faults: dice.some(Object.keys(FAULTS) as FaultName[]),
     ambushes: dice.some<Moment>(['syncing', 'voted', 'elected', 'snapshot']),
     faultEveryMs,
-    longestFaultMs: Math.min(12_000, Math.round(faultEveryMs * dice.scale(1, 8))),
+    longestFaultMs: Math.round(faultEveryMs * dice.scale(1, 8)),
     workloads: dice.some(Object.keys(WORKLOADS) as WorkloadName[]),
     users: dice.pick([2, 3, 4, 5]),
-    ttlsMs: dice.some([1000, 2000, 5000]),
-    restMs: Math.round(dice.scale(100, 800)),
+    ttlsMs: dice.some([2, 4, 8].map((times) => times * Math.max(500, restMs))),
+    restMs,
+  }
+  if (!dice.chance(0.1)) return plan
+  return {
+    ...plan,
+    cluster: { ...plan.cluster, size: dice.pick([3, 3, 5]), electionTimeoutMs: 300, maxBacklogBytes: 16 * 1024 * 1024 },
+    gentle: true,
+    faults: dice.some(GENTLE_FAULTS),
+    ambushes: [],
+    ttlsMs: [10_000],
   }
 }

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { messageOf } from '../../src/base/assert.js'
+import { probeReads } from './checks/reads.js'
 import { SimCluster } from './cluster.js'
 import { Crowd } from './crowd.js'
 import { type Plan, planOf } from './plan.js'
@@ -7,8 +8,6 @@ import { Storm } from './storm.js'
 import { Trace } from './trace.js'
 import { check, Violation } from './violation.js'
 
-/** Far more than it takes, since a client may first spend all its `retryFor` and then lose many races for a grant. */
-const PROGRESS_LIMIT_MS = 120_000
 const LOOK_EVERY_MS = 100
 /** What closing a client, and one tick of the log, may add to a TTL. */
 const EXPIRY_SLACK_MS = 3000
@@ -45,6 +44,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     if (message === 'installing a snapshot') reached.snapshots++
     trace.add(`${name} ${message}`)
   })
+  probeReads(cluster)
   const crowd = new Crowd(cluster, plan, trace)
   const storm = new Storm(cluster, crowd, plan, trace)
 
@@ -55,7 +55,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   try {
     await cluster.run(plan.stormMs)
     await storm.healMajority()
-    await demandProgress(cluster, crowd)
+    await demandProgress(cluster, crowd, plan)
     storm.healAll()
     await demandCalm(cluster, crowd, plan)
     // Node reports unhandled rejections only when its own loop turns.
@@ -73,6 +73,11 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   return { seed, simulatedMs: cluster.now, faults: storm.counts, reached, traceHash: trace.digest(), failure }
 }
 
+/** Far more than it takes, since a client may first spend all its `retryFor` and then lose many races for a grant. */
+function patienceOf({ restMs }: Plan): number {
+  return 60_000 + 200 * restMs
+}
+
 /** `missing` lists what is still awaited. */
 async function demand(cluster: SimCluster, promise: string, limitMs: number, missing: () => string[]): Promise<void> {
   for (const end = cluster.now + limitMs; missing().length > 0; await cluster.run(LOOK_EVERY_MS)) {
@@ -81,9 +86,9 @@ async function demand(cluster: SimCluster, promise: string, limitMs: number, mis
 }
 
 /** A client that is kept to one node is excused, since that node may be out of the majority or its leader's reach. */
-async function demandProgress(cluster: SimCluster, { seats, servedSince }: Crowd): Promise<void> {
+async function demandProgress(cluster: SimCluster, { seats, servedSince }: Crowd, plan: Plan): Promise<void> {
   const healedAt = cluster.now
-  await demand(cluster, 'a healthy majority serves', PROGRESS_LIMIT_MS, () => [
+  await demand(cluster, 'a healthy majority serves', patienceOf(plan), () => [
     ...seats.filter((seat) => !seat.home && seat.servedSince < healedAt).map(({ host }) => `c${host.number} unserved`),
     ...[...servedSince]
       .filter(([, since]) => since < healedAt)
@@ -91,11 +96,11 @@ async function demandProgress(cluster: SimCluster, { seats, servedSince }: Crowd
   ])
 }
 
-async function demandCalm(cluster: SimCluster, crowd: Crowd, { ttlsMs }: Plan): Promise<void> {
+async function demandCalm(cluster: SimCluster, crowd: Crowd, plan: Plan): Promise<void> {
   const { reference, nodes } = cluster
-  const expiryMs = Math.max(...ttlsMs) * 1.1 + EXPIRY_SLACK_MS
+  const expiryMs = Math.max(...plan.ttlsMs) * 1.1 + EXPIRY_SLACK_MS
   crowd.stop()
-  await demand(cluster, 'every call ends', PROGRESS_LIMIT_MS, () =>
+  await demand(cluster, 'every call ends', patienceOf(plan), () =>
     crowd.seats.filter(({ busy }) => busy).map(({ host }) => `a call of c${host.number}`),
   )
   // The clients are still open, so nothing that a live lease has leaked can hide behind its expiry.
@@ -108,7 +113,7 @@ async function demandCalm(cluster: SimCluster, crowd: Crowd, { ttlsMs }: Plan): 
   )
   await cluster.await(Promise.all(crowd.seats.map(async ({ user }) => user?.client.close())))
   await demand(cluster, 'every lease ends', expiryMs, () => (reference.nextDue < Infinity ? ['a timer'] : []))
-  await demand(cluster, 'every node catches up', PROGRESS_LIMIT_MS, () =>
+  await demand(cluster, 'every node catches up', patienceOf(plan), () =>
     nodes.filter((node) => node.replica.applied < cluster.committed).map(({ name }) => `${name} behind`),
   )
   cluster.checkHashes()

@@ -5,6 +5,8 @@ import type { SimNode } from './node.js'
 import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
 
+const GENTLE_GAP_MS = 1000
+
 /** Left in place, each of these keeps a node out of the majority for good. */
 const LASTING_FAULTS: ((cluster: SimCluster, node: SimNode) => Repair)[] = [
   ({ network }, { id }) => network.cut(({ from }) => from === id),
@@ -35,6 +37,7 @@ export class Storm {
   readonly counts: Record<string, number> = {}
   private readonly repairs = new Set<Repair>()
   private raging = true
+  private repaired = { at: 0, index: 1 }
 
   constructor(
     private readonly cluster: SimCluster,
@@ -69,13 +72,19 @@ export class Storm {
     this.repairs.clear()
   }
 
+  private get recovered(): boolean {
+    const { cluster, repaired } = this
+    const caughtUp = cluster.nodes.every((node) => node.up && node.replica.applied >= repaired.index)
+    return this.repairs.size === 0 && caughtUp && cluster.now > repaired.at + GENTLE_GAP_MS
+  }
+
   private scheduleNext(): void {
     const { cluster, plan } = this
     const { dice } = cluster
     cluster.timeline.schedule(dice.next() * 2 * plan.faultEveryMs, () => {
       if (!this.raging) return
       const node = (dice.chance(0.5) && cluster.leader) || dice.pick(cluster.nodes)
-      this.strike(dice.pick(plan.faults), node, plan.longestFaultMs)
+      if (!plan.gentle || this.recovered) this.strike(dice.pick(plan.faults), node, plan.longestFaultMs)
       this.scheduleNext()
     })
   }
@@ -107,6 +116,7 @@ export class Storm {
       if (!this.repairs.delete(repair)) return
       trace.add(`repaired: ${name}${victim}`)
       repair()
+      this.repaired = { at: cluster.now, index: cluster.committed + 1 }
     })
   }
 

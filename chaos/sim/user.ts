@@ -6,8 +6,9 @@ import type { Dice } from './random.js'
 import type { Trace } from './trace.js'
 import { check } from './violation.js'
 
-/** Faults can make any call end in these. */
-const HAZARDS: ErrorCode[] = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST', 'TIMEOUT', 'CLOSED']
+/** Any call may end in the first list, and after an outage in the second. */
+const EVERYDAY_ERRORS: ErrorCode[] = ['TIMEOUT', 'CLOSED']
+const OUTAGE_ERRORS: ErrorCode[] = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST']
 const WITHDRAWN = new PetrelError('CLOSED', 'the caller withdrew the request')
 
 export type Outcome<T> = { ok: true; value: T } | { ok: false; code: ErrorCode }
@@ -15,12 +16,16 @@ export type Outcome<T> = { ok: true; value: T } | { ok: false; code: ErrorCode }
 interface HoldOptions {
   mayWaitForEver?: boolean
   refusals?: ErrorCode[]
+  forMs?: number
 }
 
 export interface Surroundings {
   dice: Dice
   trace: Trace
+  restMs: number
   grants: GrantChecks
+  /** Whether this run's faults excuse a failed call. */
+  outages: boolean
 }
 
 /** One client process, and the moves that workloads share. */
@@ -50,14 +55,20 @@ export class User {
 
   /** `refusals` are the codes that are proper for this call even without faults. */
   async call<T>(what: string, pending: Promise<T>, refusals: ErrorCode[] = []): Promise<Outcome<T>> {
-    const { trace } = this.surroundings
+    const { trace, outages } = this.surroundings
     try {
       const value = await pending
       trace.add(`${this.name} ${what}: ok`)
       return { ok: true, value }
     } catch (error) {
-      const expected = error instanceof PetrelError && [...HAZARDS, ...refusals].includes(error.code)
+      const expected =
+        error instanceof PetrelError && [...EVERYDAY_ERRORS, ...OUTAGE_ERRORS, ...refusals].includes(error.code)
       check(expected, 'a call fails only as documented', () => `${this.name} ${what}: ${String(error)}`)
+      check(
+        outages || !OUTAGE_ERRORS.includes(error.code),
+        'failover fails no call',
+        () => `${this.name} ${what}: ${String(error)}`,
+      )
       trace.add(`${this.name} ${what}: ${error.code}`)
       return { ok: false, code: error.code }
     }
@@ -99,7 +110,7 @@ export class User {
     if (!outcome.ok || !outcome.value) return false
     const grant = outcome.value
     const stopBelieving = this.surroundings.grants.believe(this, session, action, grant)
-    await this.sleep(dice.scale(1, dice.chance(0.2) ? 3000 : 300))
+    await this.sleep(options.forMs ?? dice.scale(1, this.surroundings.restMs * (dice.chance(0.2) ? 6 : 1)))
     stopBelieving()
     await this.call(`end ${grant.fence}`, dice.chance(0.8) ? grant.release() : grant.abort())
     return true

@@ -1,0 +1,28 @@
+import type { SimCluster } from '../cluster.js'
+import type { SimNode } from '../node.js'
+import { check } from '../violation.js'
+
+/**
+ * Reads from nodes at the moments when an answer is most likely to be stale. A client's read seldom meets a deposed
+ * leader in the short time before that leader finds out.
+ */
+export function probeReads(cluster: SimCluster): void {
+  const { dice, nodes } = cluster
+  const probe = ({ name, run: { process, replica } }: SimNode): void => {
+    process.input(0, () => {
+      const { committed } = cluster
+      replica.read((current) => {
+        const figures = (): string => `${name} answered at entry ${replica.applied}, and was asked after ${committed}`
+        check(!current || replica.applied >= committed, 'a read sees every earlier write', figures)
+      })
+    })
+  }
+  cluster.on('elected', (node) => dice.chance(0.5) && probe(node))
+  cluster.on('committed', ({ term }) => {
+    for (const node of nodes) {
+      if (!node.up) continue
+      const { raft } = node.replica
+      if (dice.chance(raft.term < term && raft.leader !== null ? 0.3 : 0.005)) probe(node)
+    }
+  })
+}
