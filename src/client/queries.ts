@@ -78,10 +78,8 @@ export class Queries {
 
   private giveUpOverdue(): void {
     const dueOf = ({ beganAt }: Pending): number => Math.max(beganAt, this.answeredAt) + this.retryForMs
-    this.reject(
-      (pending) => dueOf(pending) <= this.clock.now(),
-      new PetrelError('UNAVAILABLE', this.connection.problem),
-    )
+    const now = this.clock.now()
+    this.reject((pending) => dueOf(pending) <= now, new PetrelError('UNAVAILABLE', this.connection.problem))
     this.send()
     const [oldest] = this.sent.values()
     const next = oldest ?? this.waiting[0]

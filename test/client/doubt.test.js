@@ -1,5 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
+import { Queries } from '#src/client/queries.js'
 import { connectToCounter, only, totalOn, watch } from '../support/sim.js'
 
 const club = (leave) => ({
@@ -198,4 +199,16 @@ t.test('a TTL too short for the disks is named as the cause', async (t) => {
   cluster.diskLatencyMs = () => 600
   const client = await cluster.connect({ ttl: '1s' })
   await t.rejects(cluster.await(client.lock('a').acquire()), { code: 'UNAVAILABLE', message: /so raise ttl/ })
+})
+
+t.test('a read that falls due while others are being failed is failed too, and not forgotten', async (t) => {
+  let now = 0
+  const timers = []
+  // A real clock moves between any two readings.
+  const clock = { now: () => now++, after: (_ms, ring) => void timers.push(ring) }
+  const queries = new Queries({ problem: 'no node' }, clock, 1000)
+  const reads = Array.from({ length: 50 }, () => watch(queries.ask({ type: 'sessions' })))
+  for (now = 1000; timers.length > 0;) timers.shift()()
+  await new Promise(setImmediate)
+  t.same(new Set(reads.map(({ code }) => code)), new Set(['UNAVAILABLE']))
 })
