@@ -46,6 +46,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
 
   constructor({ size = 3, seed = 1, drift = 0, restores = 0.1, hashes = 1, ...overrides }: SimOptions = {}) {
     super()
+    this.setMaxListeners(0)
     const dice = (this.dice = new Dice(seed))
     const latencyMs = (): number => this.latencyMs()
     this.network = new SimNetwork(dice, () => this.now, latencyMs)

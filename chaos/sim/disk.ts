@@ -27,6 +27,7 @@ export class SimDisk {
   /** The next sync fails. Those after it work, as they may on a real disk. */
   failing = false
   slowdownMs = 0
+  private snapshots = 0
   private unconfirmed: DiskWrite | undefined
   private held: (() => void)[] | undefined
   private readonly founded: Promise<void>
@@ -62,7 +63,11 @@ export class SimDisk {
       sync: (done) => (serving ? this.sync(process, done) : done()),
     }
     const { db, file } = this.drive.open(policy)
-    const { stored, disk } = await recover(db, () => Promise.resolve(file))
+    const { stored, disk } = await recover(
+      db,
+      () => Promise.resolve(file),
+      () => `snapshot-${++this.snapshots}`,
+    )
     serving = true
     const isFound = (): boolean => isDeepStrictEqual(stored, this.confirmed.load())
     if (this.unconfirmed && !isFound()) this.confirmed.write(this.unconfirmed)

@@ -2,6 +2,7 @@ import type { PeerMessage } from '../../src/replica/ports.js'
 import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
 import type { Fate } from './drive.js'
+import { leaderChase, splitVote } from './election-faults.js'
 import { type Packet, QUIET } from './network.js'
 import type { SimNode } from './node.js'
 import type { Dice } from './random.js'
@@ -19,7 +20,7 @@ export interface Target {
 export type Repair = () => void
 
 /** Begins a fault and returns its repair, or nothing if it cannot happen now. */
-type Fault = (target: Target) => Repair | undefined
+export type Fault = (target: Target) => Repair | undefined
 
 const NO_REPAIR: Repair = () => undefined
 
@@ -135,6 +136,8 @@ export const NODE_FAULTS = {
 
 export const FAULTS = {
   ...NODE_FAULTS,
+  'split-vote': splitVote,
+  'leader-chase': ofPeers(leaderChase),
   loss: ofPeers(noise('loss', 0.01, 0.6)),
   duplication: ofPeers(noise('repeats', 0.02, 0.6)),
   reordering: ofPeers(noise('strays', 0.02, 0.6)),

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { existsSync, writeSync } from 'node:fs'
 import { mkdir, open, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
@@ -50,11 +51,11 @@ export async function openDataFolder(folder: string): Promise<DataFolder> {
   try {
     await db.open()
     const privateKey = await readFile(paths.key)
-    const recovered = await recover(db, () => {
+    const openWitness = (): Promise<PlainFile> => {
       if (!existsSync(paths.witness)) throw new DamageError('the witness file is missing')
       return openPlainFile(paths.witness, 'r+')
-    })
-    return { ...recovered, privateKey }
+    }
+    return { ...(await recover(db, openWitness, () => randomUUID().slice(0, 13))), privateKey }
   } catch (error) {
     await db.close()
     throw new Error(`the data folder ${folder} ${describeFailure(error)}`, { cause: error })
@@ -89,7 +90,7 @@ function describeFailure(error: unknown): string {
   return `${damaged ? 'is damaged' : 'cannot be opened'}: ${messageOf(causeOf(error))}`
 }
 
-async function openPlainFile(path: string, flags: 'w' | 'r+'): Promise<PlainFile> {
+export async function openPlainFile(path: string, flags: 'w' | 'r+'): Promise<PlainFile> {
   const file = await open(path, flags)
   return {
     read: () => file.readFile('latin1'),

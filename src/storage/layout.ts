@@ -31,6 +31,10 @@ export const HEAD_KEY = 'meta/head'
 export const ANCHOR_KEY = 'meta/anchor'
 export const STATES_PREFIX = 'state/'
 
+export function statePrefixOf(name: string): string {
+  return `${STATES_PREFIX}${name}/`
+}
+
 export function entryKey(index: number): string {
   return `log/${String(index).padStart(16, '0')}`
 }

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import { present } from '../base/assert.js'
 import type { Disk, DiskWrite, SnapshotReader, StateRecord } from '../replica/ports.js'
 import {
@@ -9,13 +8,11 @@ import {
   type Head,
   HEAD_KEY,
   rangeOf,
-  STATES_PREFIX,
+  statePrefixOf,
 } from './layout.js'
 import type { Database } from './media.js'
 import { seal, unseal } from './seal.js'
 import type { Witness } from './witness.js'
-
-export const newStatePrefix = (): string => `${STATES_PREFIX}${randomUUID().slice(0, 13)}/`
 
 /** A batch of sealed records. */
 export class Batch {
@@ -49,6 +46,7 @@ export class LevelDisk implements Disk {
     private head: Head,
     private anchor: Anchor,
     private terms: number[],
+    private readonly newName: () => string,
   ) {}
 
   write(write: DiskWrite): Promise<void> {
@@ -65,7 +63,7 @@ export class LevelDisk implements Disk {
     return this.inLine(async () => {
       if (fresh && this.stagedPrefix) await this.db.clear(rangeOf(this.stagedPrefix))
       // Clearing is not synced, so a prefix is never used twice.
-      if (fresh) this.stagedPrefix = newStatePrefix()
+      if (fresh) this.stagedPrefix = statePrefixOf(this.newName())
       const prefix = present(this.stagedPrefix, 'a staged snapshot')
       const batch = new Batch(this.db)
       for (const [key, value] of records) batch.set(prefix + key, value)

@@ -2,7 +2,7 @@ import type { Entry } from '../raft/types.js'
 import type { StoredState } from '../replica/ports.js'
 import * as layout from './layout.js'
 import type { Anchor, Head, Identity } from './layout.js'
-import { Batch, LevelDisk, newStatePrefix, readState } from './level-disk.js'
+import { Batch, LevelDisk, readState } from './level-disk.js'
 import type { Database, PlainFile } from './media.js'
 import { DamageError, unseal } from './seal.js'
 import { Witness } from './witness.js'
@@ -27,12 +27,19 @@ export async function found(
   await new Batch(db)
     .set(layout.IDENTITY_KEY, JSON.stringify({ format: layout.DISK_FORMAT_VERSION, ...member } satisfies Identity))
     .set(layout.HEAD_KEY, JSON.stringify(head))
-    .set(layout.ANCHOR_KEY, JSON.stringify({ checkpoint, base, statePrefix: newStatePrefix() } satisfies Anchor))
+    .set(
+      layout.ANCHOR_KEY,
+      JSON.stringify({ checkpoint, base, statePrefix: layout.statePrefixOf('first') } satisfies Anchor),
+    )
     .commit()
 }
 
-/** Checks and loads all that a member has stored, however its last run ended. */
-export async function recover(db: Database, openWitness: () => Promise<PlainFile>): Promise<Recovered> {
+/** Checks and loads all that a member has stored, however its last run ended. `newName` never repeats, in any run. */
+export async function recover(
+  db: Database,
+  openWitness: () => Promise<PlainFile>,
+  newName: () => string,
+): Promise<Recovered> {
   const read = async <T>(key: string): Promise<T> => JSON.parse(unseal(key, await db.get(key))) as T
   const identity = await read<Identity>(layout.IDENTITY_KEY)
   if (identity.format !== layout.DISK_FORMAT_VERSION) {
@@ -49,7 +56,7 @@ export async function recover(db: Database, openWitness: () => Promise<PlainFile
   await clearAbandonedStates(db, anchor)
   const terms = [base.term, ...entries.map(({ term }) => term)]
   const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint, records }
-  return { identity, stored, disk: new LevelDisk(db, witness, head, anchor, terms) }
+  return { identity, stored, disk: new LevelDisk(db, witness, head, anchor, terms, newName) }
 }
 
 async function readEntries(db: Database, { base }: Anchor, head: Head): Promise<Entry[]> {

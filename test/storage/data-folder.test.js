@@ -3,74 +3,17 @@ import { cp, open, readdir, readFile, rm, stat, writeFile } from 'node:fs/promis
 import { join } from 'node:path'
 import { Level } from 'level'
 import t from 'tap'
-import { Platter } from '#chaos/sim/platter.js'
-import { seededRandom } from '#chaos/sim/random.js'
-import { genesis } from '#src/replica/genesis.js'
-import { createDataFolder, openDataFolder } from '#src/storage/data-folder.js'
+import { openDataFolder } from '#src/storage/data-folder.js'
 import { seal } from '#src/storage/seal.js'
-import { membersOf } from '../support/raft-group.js'
-import { temporaryFolder } from '../support/temporary.js'
+import { founded, GENESIS, membership } from '../support/storage.js'
 
-const GENESIS = genesis(membersOf([1]))
-const { membership } = GENESIS.base
 const HARD_STATE = { term: 1, vote: 1 }
-
-async function founded(t) {
-  const folder = join(await temporaryFolder(t), 'data')
-  await createDataFolder(folder, { cluster: 'c', id: 1, name: 'n1' }, new Uint8Array(4), GENESIS)
-  return folder
-}
 
 async function load(folder) {
   const { stored, disk } = await openDataFolder(folder)
   await disk.close()
   return stored
 }
-
-/** Appends, overwrites, checkpoints, installs and abandoned transfers, as a replica could order them. */
-function randomWrite(random, { hardState, base, checkpoint, entries }) {
-  const between = (low, high) => low + Math.floor(random() * (high - low + 1))
-  const last = entries.at(-1) ?? base
-  const term = hardState.term + between(0, 1)
-  const write = { hardState: { term, vote: [null, 1][between(0, 1)] }, entries: [] }
-  const prefixAt = (index) => ({ index, term: (entries[index - base.index - 1] ?? base).term, stamp: 0, membership })
-  const record = () => [`table:${between(0, 9)}`, `"é${between(0, 999)}"`]
-  const staged = random() < 0.25 ? [[record(), record()], [record()], []] : []
-  let next = between(Math.max(checkpoint.index, last.index - 2), last.index) + 1
-  if (staged.length > 0 && random() < 0.5) {
-    write.install = { index: last.index + between(1, 5), term, stamp: 0, membership, hash: 'installed' }
-    next = write.install.index + 1
-  } else if (random() < 0.4) {
-    const changes = [record(), [record()[0], null]]
-    write.checkpoint = { at: { ...prefixAt(next - 1), hash: 'h' }, changes, base: prefixAt(checkpoint.index) }
-  }
-  for (let count = between(0, 3); count > 0; count--)
-    write.entries.push({ index: next++, term, stamp: 0, data: 'a\nb' })
-  return { staged, write }
-}
-
-t.test('LevelDB and the simulated disk hold the same after the same writes and restarts', async (t) => {
-  const folder = await founded(t)
-  const platter = new Platter(GENESIS)
-  const random = seededRandom(1)
-  for (let run = 0; run < 25; run++) {
-    const { disk } = await openDataFolder(folder)
-    const before = platter.load()
-    const reader = await disk.openSnapshot()
-    const writes = []
-    for (let count = 0; count < 8; count++) {
-      const { staged, write } = randomWrite(random, platter.load())
-      for (const side of [disk, platter]) {
-        writes.push(...staged.map((records, at) => side.stage(records, at === 0)), side.write(write))
-      }
-    }
-    await Promise.all(writes)
-    t.strictSame([reader.checkpoint, await reader.next(Infinity)], [before.checkpoint, before.records])
-    await reader.close()
-    await disk.close()
-    t.strictSame(await load(folder), platter.load())
-  }
-})
 
 t.test('a flipped bit anywhere is reported, or has changed nothing', async (t) => {
   const folder = await founded(t)

@@ -1,0 +1,80 @@
+import t from 'tap'
+import { eventually } from '#chaos/process/child.js'
+import { SimNetwork } from '#chaos/sim/network.js'
+import { Dice } from '#chaos/sim/random.js'
+import { SimProcess, Timeline } from '#chaos/sim/time.js'
+import { join, twoMembers } from '../support/peers.js'
+
+const NETWORKS = {
+  libp2p: async (t) => ({ start: await twoMembers(t), until: eventually }),
+
+  'the simulated network'(t) {
+    const timeline = new Timeline()
+    const dice = new Dice(1)
+    const network = new SimNetwork(dice, () => timeline.now, dice.next)
+    function start(id) {
+      const process = new SimProcess(timeline)
+      function stop() {
+        process.alive = false
+        network.detach(id)
+      }
+      return { ...join(network.attach(id, process), [{ id: 1 }, { id: 2 }]), stop }
+    }
+    return { start, until: async (condition) => t.ok(await timeline.runUntil(condition, 1000), String(condition)) }
+  },
+}
+
+for (const [name, create] of Object.entries(NETWORKS)) {
+  async function linked(t) {
+    const { start, until } = await create(t)
+    const one = await start(1)
+    one.network.send(2, ['before there is a link'])
+    const two = await start(2)
+    await until(() => one.events.length > 0 && two.events.length > 0)
+    return { start, until, one, two }
+  }
+
+  t.test(`${name} delivers copies, in order, both ways, and nothing from before the link`, async (t) => {
+    const { until, one, two } = await linked(t)
+    const messages = ['\ud800 é', 'x'.repeat(3_000_000), ...Array.from({ length: 50 }, (_, at) => at)]
+    for (const message of messages) one.network.send(2, [message])
+    const reply = { kept: null, dropped: undefined }
+    two.network.send(1, [reply, 'same batch'])
+    reply.kept = 'changed after sending'
+    t.same(one.received, [], 'never within the call')
+    await until(() => two.received.length >= messages.length && one.received.length === 2)
+    t.ok(two.received.every(([from, message], at) => from === 1 && message === messages[at]))
+    t.strictSame(one.received, [
+      [2, { kept: null }],
+      [2, 'same batch'],
+    ])
+  })
+
+  for (const stopped of [1, 2]) {
+    t.test(`${name} reports the stop and the return of member ${stopped}, and keeps nothing for it`, async (t) => {
+      const { start, until, one, two } = await linked(t)
+      const [leaving, staying] = stopped === 1 ? [one, two] : [two, one]
+      await leaving.stop()
+      await until(() => staying.events.length === 2)
+      staying.network.send(stopped, ['while it is away'])
+      const back = await start(stopped)
+      await until(() => staying.events.length === 3)
+      staying.network.send(stopped, ['after'])
+      await until(() => back.received.length > 0)
+      t.same(staying.events, [`opened ${stopped}`, `closed ${stopped}`, `opened ${stopped}`])
+      t.same([back.events, back.received], [[`opened ${3 - stopped}`], [[3 - stopped, 'after']]])
+    })
+  }
+
+  t.test(`${name} closes the link to a member that is removed, and opens it when the member is back`, async (t) => {
+    const { until, one, two } = await linked(t)
+    two.network.setMembers(two.members.slice(1))
+    await until(() => one.events.length === 2 && two.events.length === 2)
+    one.network.send(2, ['from a stranger'])
+    two.network.setMembers(two.members)
+    await until(() => one.events.length === 3)
+    one.network.send(2, ['from a member'])
+    await until(() => two.received.length > 0)
+    t.same([two.events, two.received], [['opened 1', 'closed 1', 'opened 1'], [[1, 'from a member']]])
+  })
+}

@@ -1,0 +1,27 @@
+import t from 'tap'
+import { Drive } from '#chaos/sim/drive.js'
+import { Witness } from '#src/storage/witness.js'
+
+const headAfter = (writes) => ({ term: 1, vote: 1, lastIndex: writes, lastTerm: 1, writes })
+
+async function newDrive() {
+  const drive = new Drive()
+  const file = () => drive.open({ alive: () => true, sync: (done) => done() }).file
+  await Witness.create(file(), headAfter(0))
+  return { drive, open: (writes) => Witness.open(file(), headAfter(writes)) }
+}
+
+t.test('a kill and then a power cut cannot tear both slots', async (t) => {
+  const { drive, open } = await newDrive()
+  await (await open(0)).record(headAfter(1), false)
+  await (await open(1)).record(headAfter(2), false)
+  drive.cutPower(() => 'torn')
+  await t.resolves(open(2))
+})
+
+t.test('a vote that reached only the database before a crash is witnessed before it can be sent', async (t) => {
+  const { drive, open } = await newDrive()
+  await open(1)
+  drive.cutPower(() => 'lost')
+  await t.rejects(open(0), /lost its last 1 synced writes/)
+})

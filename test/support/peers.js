@@ -1,0 +1,30 @@
+import { freePorts } from '#chaos/process/cluster.js'
+import { generateNodeKey } from '#src/transport/keys.js'
+import { PeerNetwork } from '#src/transport/peer-network.js'
+
+/** Listens to a network, and keeps all that it reports. */
+export function join(network, members) {
+  const peer = { network, members, events: [], received: [] }
+  network.listen({
+    received: (from, messages) => peer.received.push(...messages.map((message) => [from, message])),
+    linkOpened: (other) => peer.events.push(`opened ${other}`),
+    linkClosed: (other) => peer.events.push(`closed ${other}`),
+  })
+  network.setMembers(members)
+  return peer
+}
+
+/** Returns a function that starts one of them on libp2p. */
+export async function twoMembers(t) {
+  const firstPort = await freePorts(2)
+  const keys = [await generateNodeKey(), await generateNodeKey()]
+  const members = keys.map(({ key }, at) => ({ id: at + 1, name: `n${at + 1}`, key }))
+  const addressOf = ({ id }) => ({ host: '127.0.0.1', port: firstPort + id - 1 })
+  return async function start(id, { privateKey = keys[id - 1].privateKey, cluster = 'c' } = {}) {
+    const warnings = []
+    const logger = { info() {}, warn: ({ reason }) => warnings.push(reason) }
+    const network = await PeerNetwork.start({ id, cluster, privateKey, listen: addressOf({ id }), addressOf, logger })
+    t.teardown(() => network.stop())
+    return { ...join(network, members), warnings, stop: () => network.stop() }
+  }
+}
