@@ -48,7 +48,7 @@ function layer([folder, allowed]) {
 }
 
 export default ts.config(
-  { ignores: ['dist', '.petrel'] },
+  { ignores: ['dist', '.petrel', '.chaos'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: ['error', 'always', { null: 'ignore' }] } },
   {

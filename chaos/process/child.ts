@@ -17,6 +17,11 @@ export async function eventually<T>(probe: () => T | Promise<T>, limitMs = DEFAU
   throw new Error(`not within ${limitMs} ms: ${probe.toString()}`)
 }
 
+export interface ChildOptions extends SpawnOptions {
+  /** Takes each whole line of stdout, which is then not kept. */
+  onLine?: (line: string) => void
+}
+
 /** A process whose output is kept. */
 export class Child {
   stdout = ''
@@ -26,9 +31,15 @@ export class Child {
   readonly exited: Promise<number | string>
   private closed = false
 
-  constructor([command = '', ...args]: string[], options: SpawnOptions = {}) {
+  constructor([command = '', ...args]: string[], { onLine, ...options }: ChildOptions = {}) {
     this.process = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'], ...options })
-    this.process.stdout?.setEncoding('utf8').on('data', (text: string) => (this.stdout += text))
+    this.process.stdout?.setEncoding('utf8').on('data', (text: string) => {
+      this.stdout += text
+      if (!onLine) return
+      const lines = this.stdout.split('\n')
+      this.stdout = lines.pop() ?? ''
+      for (const line of lines) onLine(line)
+    })
     this.process.stderr?.setEncoding('utf8').on('data', (text: string) => (this.stderr += text))
     this.exited = once(this.process, 'close').then(([code, signal]) => {
       this.closed = true

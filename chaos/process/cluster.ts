@@ -34,13 +34,14 @@ export class ProcessCluster {
     this.endpoints = nodes.map(({ endpoint }) => endpoint)
   }
 
+  /** Makes the folders, and starts nothing. */
+  static async found(dir: string, size: number): Promise<ProcessCluster> {
+    return new ProcessCluster(dir, await prepareLocalCluster({ dir, nodes: size, port: await freePorts(size) }))
+  }
+
   /** `config` is YAML to add to each node.yaml. */
   static async start({ size = 3, config = '' } = {}): Promise<ProcessCluster> {
-    const dir = await mkdtemp(join(tmpdir(), 'petrel-'))
-    const cluster = new ProcessCluster(
-      dir,
-      await prepareLocalCluster({ dir, nodes: size, port: await freePorts(size) }),
-    )
+    const cluster = await ProcessCluster.found(await mkdtemp(join(tmpdir(), 'petrel-')), size)
     try {
       for (const { configFile } of cluster.nodes) await appendFile(configFile, config)
       await Promise.all(cluster.nodes.map(({ name }) => cluster.serve(name)))

@@ -1,0 +1,54 @@
+import { type Finding, groupBy, type Operation } from './operation.js'
+import { linearize, type Step } from './search.js'
+
+export const DEFAULT_SEARCH_LIMIT = 2_000_000
+const CONTEXT = { before: 14, after: 5 }
+
+/** What one key may do. */
+export interface Model<State extends object = object> {
+  initial: State
+  /** Sees all of the key's operations, so that it can settle beforehand what the search would have to guess. */
+  steps(operations: Operation[]): Step<State>[]
+}
+
+/** A step that takes effect while its operation runs. */
+export function during<State extends object>(operation: Operation, apply: Step<State>['apply']): Step<State> {
+  return { call: operation.call, return: operation.return, operation, apply }
+}
+
+export function atMoment<State extends object>(
+  at: number,
+  operation: Operation,
+  apply: Step<State>['apply'],
+): Step<State> {
+  return { call: at, return: at, operation, apply }
+}
+
+/** Keys are independent, so each is searched alone, and yields at most one finding. */
+export function checkLinearizable(model: Model, operations: Operation[], limit = DEFAULT_SEARCH_LIMIT): Finding[] {
+  const check = 'linearizability'
+  return [...groupBy(operations, ({ key }) => key)].flatMap(([key, ofKey]): Finding[] => {
+    const outcome = linearize(model.initial, model.steps(ofKey), limit)
+    if (outcome.verdict === 'linearizable') return []
+    if (outcome.verdict === 'undecided') {
+      const message = `the search of ${key} gave up after ${limit} positions; raise --search-limit`
+      return [{ kind: 'undecided', check, message, culprits: [], context: [] }]
+    }
+    const { operation, reason } = outcome
+    const message = `no order of the calls on ${key} explains the ${operation.f} by ${operation.process}: ${reason}`
+    const at = Number.isFinite(operation.return) ? operation.return : operation.call
+    return [{ kind: 'violation', check, message, at, culprits: [operation], context: around(operation, at, ofKey) }]
+  })
+}
+
+/** The calls that ended nearest to the culprit, and the last grants, which may be held since long before. */
+function around(culprit: Operation, at: number, operations: Operation[]): Operation[] {
+  const endOf = (operation: Operation): number => (operation.return === Infinity ? operation.call : operation.return)
+  const byEnd = operations.toSorted((a, b) => endOf(a) - endOf(b))
+  const earlier = byEnd.filter((operation) => endOf(operation) <= at)
+  const later = byEnd.filter((operation) => endOf(operation) > at && operation.call <= at)
+  const released = new Set(earlier.filter(({ output }) => output.released).map(({ input }) => input.fence))
+  const held = earlier.filter(({ output }) => Number(output.until) >= culprit.call && !released.has(output.fence))
+  const near = [...held.slice(-CONTEXT.after), ...earlier.slice(-CONTEXT.before), ...later.slice(0, CONTEXT.after)]
+  return [...new Set([culprit, ...near])].sort((a, b) => a.call - b.call)
+}

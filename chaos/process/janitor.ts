@@ -1,0 +1,41 @@
+import { mkdtempSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { Child, type ChildOptions } from './child.js'
+
+const MAIN = fileURLToPath(new URL('janitor-main.js', import.meta.url))
+
+/**
+ * A temporary folder and processes that go when this process does, even by SIGKILL. It takes another process to see
+ * to that, since a child that is stopped cannot notice that its parent has died.
+ */
+export class Janitor {
+  readonly folder = mkdtempSync(join(tmpdir(), 'petrel-chaos-'))
+  private readonly children = new Set<Child>()
+  private readonly watcher = new Child([process.execPath, MAIN, this.folder], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  })
+  private closed = false
+
+  spawn(command: string[], options: ChildOptions): Child {
+    if (this.closed) throw new Error('the run is over')
+    // In a group of its own, so that Ctrl-C reaches only this process and no child seems to exit by itself.
+    const child = new Child(command, { ...options, detached: true })
+    const { pid } = child.process
+    if (pid === undefined) return child
+    this.children.add(child)
+    this.watcher.process.stdin?.write(`+${pid}\n`)
+    child.process.once('exit', () => this.watcher.process.stdin?.write(`-${pid}\n`))
+    void child.exited.then(() => this.children.delete(child))
+    return child
+  }
+
+  async close(): Promise<void> {
+    this.closed = true
+    await Promise.all([...this.children].map((child) => child.stop('SIGKILL')))
+    this.watcher.process.stdin?.end()
+    await this.watcher.exited
+  }
+}

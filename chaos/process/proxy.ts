@@ -1,0 +1,117 @@
+import { once } from 'node:events'
+import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net'
+import { parseAddress } from '../../src/wire/address.js'
+
+const MOST_QUEUED_CHUNKS = 64
+
+export type Direction = [from: string, to: string]
+
+/** `silence` holds bytes back until it ends, as TCP does over a dead wire. `reset` closes and refuses connections. */
+export type Impairment = 'silence' | 'reset' | { delayMs: number }
+
+/** TCP proxies on loopback between named parties, whose traffic can be impaired in each direction. */
+export class ProxyNetwork {
+  /** What the impairments really met with. */
+  readonly counts = { chunksSilenced: 0, chunksDelayed: 0, connectionsReset: 0 }
+  private readonly rules = new Set<{ directions: Direction[]; impairment: Impairment }>()
+  private readonly servers: Server[] = []
+  private readonly flows = new Set<Flow>()
+
+  /** Returns the address that `from` must dial to reach `to`, which listens at `target`. */
+  async route(from: string, to: string, target: string): Promise<string> {
+    const server = createServer({ noDelay: true, allowHalfOpen: true }, (near) => {
+      const far = connect({ ...parseAddress(target), noDelay: true, allowHalfOpen: true })
+      this.carry(near, far, [from, to])
+      this.carry(far, near, [to, from])
+    })
+    this.servers.push(server)
+    await once(server.listen(0, '127.0.0.1'), 'listening')
+    return `127.0.0.1:${(server.address() as AddressInfo).port}`
+  }
+
+  /** Lasts until the returned function is called. Impairments add up. */
+  impair(directions: Direction[], impairment: Impairment): () => void {
+    const rule = { directions, impairment }
+    const refresh = (): void => this.flows.forEach((flow) => flow.advance())
+    this.rules.add(rule)
+    refresh()
+    return () => {
+      this.rules.delete(rule)
+      refresh()
+    }
+  }
+
+  close(): void {
+    for (const server of this.servers) server.close()
+    for (const flow of this.flows) flow.destroy()
+  }
+
+  private carry(source: Socket, sink: Socket, [from, to]: Direction): void {
+    const impairments = (): Impairment[] =>
+      [...this.rules]
+        .filter(({ directions }) => directions.some(([a, b]) => a === from && b === to))
+        .map(({ impairment }) => impairment)
+    const flow = new Flow(source, sink, impairments, this.counts)
+    this.flows.add(flow)
+    sink.on('close', () => this.flows.delete(flow))
+    flow.advance()
+  }
+}
+
+/** One direction of one connection. Its end travels like its bytes, so a silent link hides a death too. */
+class Flow {
+  private readonly queue: { chunk: Buffer | 'end'; due: number }[] = []
+  private timer: NodeJS.Timeout | undefined
+
+  constructor(
+    private readonly source: Socket,
+    private readonly sink: Socket,
+    private readonly impairments: () => Impairment[],
+    private readonly counts: ProxyNetwork['counts'],
+  ) {
+    source.on('data', (chunk) => this.accept(chunk))
+    source.on('end', () => this.accept('end'))
+    source.on('error', () => this.accept('end'))
+    sink.on('drain', () => this.advance())
+  }
+
+  advance(): void {
+    const { queue, source, sink } = this
+    const impairments = this.impairments()
+    clearTimeout(this.timer)
+    if (impairments.includes('reset') && !sink.destroyed) {
+      this.counts.connectionsReset++
+      return this.destroy()
+    }
+    while (queue[0] && !impairments.includes('silence') && !sink.writableNeedDrain) {
+      const { chunk, due } = queue[0]
+      if (due > performance.now()) {
+        this.timer = setTimeout(() => this.advance(), due - performance.now())
+        break
+      }
+      queue.shift()
+      if (chunk === 'end') sink.destroySoon()
+      else if (sink.writable) sink.write(chunk)
+    }
+    if (queue.length >= MOST_QUEUED_CHUNKS) source.pause()
+    else source.resume()
+  }
+
+  destroy(): void {
+    clearTimeout(this.timer)
+    this.queue.length = 0
+    for (const socket of [this.source, this.sink]) {
+      if (socket.readyState === 'open') socket.resetAndDestroy()
+      else socket.destroy()
+    }
+  }
+
+  private accept(chunk: Buffer | 'end'): void {
+    const impairments = this.impairments()
+    const delayMs = impairments.reduce((sum, one) => sum + (typeof one === 'string' ? 0 : one.delayMs), 0)
+    if (impairments.includes('silence')) this.counts.chunksSilenced++
+    if (delayMs > 0) this.counts.chunksDelayed++
+    this.queue.push({ chunk, due: performance.now() + delayMs })
+    this.advance()
+  }
+}

@@ -1,0 +1,67 @@
+// One client process. It takes its plan as JSON, and prints READY and then its part of the history.
+import { writeSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { present } from '../../src/base/assert.js'
+import { stopSignal } from '../../src/cli/options.js'
+import { type Client, connect, PetrelError } from '../../src/client/index.js'
+import { since } from '../history/events.js'
+import { seededRandom } from '../sim/random.js'
+import { Caller, type Journal } from './caller.js'
+import { type ClientPlan, READY, RETRY_FOR_MS, TTL_MS } from './client-plan.js'
+import { WORKLOADS } from './workloads/index.js'
+import { ERA_MS, type Turn, type Workload } from './workloads/workload.js'
+
+const LONGEST_REST_MS = 80
+
+const plan = JSON.parse(process.argv[2] ?? '') as ClientPlan
+const stop = stopSignal()
+const seeds = seededRandom(plan.seed)
+let calls = 0
+
+// Not process.stdout, which may buffer.
+const print = (line: string): void => void writeSync(1, `${line}\n`)
+const journal: Journal = {
+  process: plan.process,
+  now: () => since(plan.origin),
+  nextId: () => `${plan.process}/${++calls}`,
+  write: (event) => print(JSON.stringify(event)),
+}
+const eraNow = (): number => Math.floor(journal.now() / ERA_MS)
+
+async function connectAtLast(): Promise<Client | undefined> {
+  const { endpoints, discover } = plan
+  while (!stop.aborted) {
+    try {
+      return await connect({ endpoints, discover, ttl: TTL_MS, retryFor: RETRY_FOR_MS })
+    } catch (error) {
+      if (!(error instanceof PetrelError && error.code === 'UNAVAILABLE')) throw error
+    }
+  }
+}
+
+async function repeat(task: Workload['tasks'][number], means: Pick<Turn, 'client' | 'caller'>): Promise<void> {
+  const random = seededRandom(seeds() * 2 ** 32)
+  while (!stop.aborted) {
+    await task({ ...means, random, era: eraNow() })
+    await sleep(random() * LONGEST_REST_MS)
+  }
+}
+
+async function audit(workload: Workload, means: Pick<Turn, 'client' | 'caller'>): Promise<void> {
+  for (let era = eraNow(); era >= 0; era--) {
+    while (!(await workload.audit({ ...means, random: seeds, era }))) await sleep(LONGEST_REST_MS)
+  }
+}
+
+print(READY)
+const client = await connectAtLast()
+if (client) {
+  await Promise.all(
+    plan.workloads.flatMap((name) => {
+      const workload = present(WORKLOADS.get(name), `the workload ${name}`)
+      const means = { client, caller: new Caller(client, name, journal) }
+      return plan.audits ? [audit(workload, means)] : workload.tasks.map((task) => repeat(task, means))
+    }),
+  )
+  await client.close()
+}

@@ -1,0 +1,37 @@
+import { once } from 'node:events'
+import { fileURLToPath } from 'node:url'
+import { type ClientPlan, READY } from './client-plan.js'
+import { Subject, type Surroundings } from './subject.js'
+
+const MAIN = fileURLToPath(new URL('client-main.js', import.meta.url))
+const GRANT_WAIT_MS = 500
+
+export class ClientSubject extends Subject {
+  constructor(
+    name: string,
+    private readonly plan: Omit<ClientPlan, 'process' | 'origin'>,
+    surroundings: Surroundings,
+    /** The only node that it can reach, through a proxy. */
+    readonly pinnedTo?: string,
+  ) {
+    super(name, surroundings)
+  }
+
+  /** Resolves as it gets a grant, the worst moment to be struck, or soon in any case. */
+  async nextGrant(): Promise<void> {
+    const signal = AbortSignal.timeout(GRANT_WAIT_MS)
+    await once(this.surroundings.recorder, this.name, { signal }).catch(() => undefined)
+  }
+
+  protected arguments(): string[] {
+    const { plan, lives, name } = this
+    const { origin } = this.surroundings.recorder
+    const life: ClientPlan = { ...plan, origin, process: `${name}.${lives}`, seed: plan.seed + lives }
+    return [MAIN, JSON.stringify(life)]
+  }
+
+  protected onLine(line: string): void {
+    if (line === READY) this.ready = true
+    else this.surroundings.recorder.fromClient(this.name, line)
+  }
+}

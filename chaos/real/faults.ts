@@ -1,0 +1,133 @@
+import type { Direction, Impairment } from '../process/proxy.js'
+import { TTL_MS } from './client-plan.js'
+import { between } from './schedule.js'
+import type { Strike } from './strike.js'
+import type { Subject } from './subject.js'
+
+const HOUR_MS = 3_600_000
+const PAST_TTL_MS = [TTL_MS + 100, TTL_MS + 800] as const
+
+export interface Fault {
+  /** What it takes to make sense. */
+  needs?: { nodes?: number; pinnedClients?: number }
+  /** Resolves once the fault is over and undone. */
+  inflict(strike: Strike): Promise<void>
+}
+
+const namesOf = (subjects: Subject[]): string => subjects.map(({ name }) => name).join(', ')
+const towards = (from: Subject[], to: Subject[]): Direction[] =>
+  from.flatMap((a) => to.map((b): Direction => [a.name, b.name]))
+const across = (a: Subject[], b: Subject[]): Direction[] => [...towards(a, b), ...towards(b, a)]
+
+async function kill(strike: Strike, subjects: Subject[]): Promise<void> {
+  await strike.lasting(`SIGKILL ${namesOf(subjects)}`, async () => {
+    await Promise.all(subjects.map((subject) => subject.kill()))
+    await strike.hold(100, 1200)
+    await Promise.all(subjects.map((subject) => subject.start()))
+  })
+}
+
+async function pause(strike: Strike, subject: Subject, leastMs: number, mostMs: number): Promise<void> {
+  await strike.lasting(`SIGSTOP ${subject.name}`, async () => {
+    subject.signal('SIGSTOP')
+    await strike.hold(leastMs, mostMs)
+    subject.signal('SIGCONT')
+  })
+}
+
+async function impair(strike: Strike, detail: string, directions: Direction[], how: Impairment): Promise<void> {
+  await strike.lasting(detail, async () => {
+    const heal = strike.testbed.network.impair(directions, how)
+    await strike.hold(1000, TTL_MS + 600)
+    heal()
+  })
+}
+
+function partition(how: 'silence' | 'reset'): Fault {
+  return {
+    needs: { nodes: 2 },
+    async inflict(strike) {
+      const nodes = await strike.nodesLeaderMostlyFirst()
+      const few = nodes.splice(0, strike.minority())
+      await impair(strike, `${how} between ${namesOf(few)} and ${namesOf(nodes)}`, across(few, nodes), how)
+    },
+  }
+}
+
+async function jumpClocks(strike: Strike): Promise<void> {
+  const { nodes, clients } = strike.testbed
+  const subjects = [...nodes, ...clients]
+  const hours = subjects.map(() => between(1, 48, strike.random) * (strike.random() < 0.5 ? -1 : 1))
+  const detail = subjects.map(({ name }, at) => `${name} ${hours[at]} h`).join(', ')
+  await strike.lasting(`${detail}, then as far the other way`, async () => {
+    for (const sign of [1, -1]) {
+      subjects.forEach((subject, at) => subject.shiftClock(sign * (hours[at] ?? 0) * HOUR_MS))
+      await strike.hold(400, 900)
+    }
+    // Left wrong, so that later faults meet clocks that disagree.
+  })
+}
+
+const faults: Record<string, Fault> = {
+  'kill-leader': { inflict: async (strike) => kill(strike, [await strike.takeLeader()]) },
+  'kill-minority': {
+    needs: { nodes: 3 },
+    inflict: async (strike) => kill(strike, await strike.take(strike.testbed.nodes, strike.minority())),
+  },
+  'kill-all': {
+    inflict: async (strike) => kill(strike, await strike.take(strike.testbed.nodes, strike.testbed.nodes.length)),
+  },
+  'kill-client': { inflict: async (strike) => kill(strike, [await strike.takeClient()]) },
+  'pause-node': {
+    async inflict(strike) {
+      const nodes = strike.random() < 0.7 ? [await strike.takeLeader()] : await strike.take(strike.testbed.nodes, 1)
+      for (const node of nodes) await pause(strike, node, 700, TTL_MS + 600)
+    },
+  },
+  'pause-client': { inflict: async (strike) => pause(strike, await strike.takeClient(), ...PAST_TTL_MS) },
+  partition: partition('silence'),
+  'partition-reset': partition('reset'),
+  'partition-one-way': {
+    needs: { nodes: 2 },
+    async inflict(strike) {
+      const nodes = await strike.nodesLeaderMostlyFirst()
+      const one = nodes.splice(0, 1)
+      const [from, to] = strike.random() < 0.5 ? [one, nodes] : [nodes, one]
+      await impair(strike, `silence from ${namesOf(from)} to ${namesOf(to)}`, towards(from, to), 'silence')
+    },
+  },
+  'partition-partial': {
+    needs: { nodes: 3 },
+    async inflict(strike) {
+      const nodes = await strike.nodesLeaderMostlyFirst()
+      const [a, b] = [nodes.splice(0, strike.minority()), nodes.splice(1)]
+      const how = strike.random() < 0.5 ? 'silence' : 'reset'
+      const detail = `${how} between ${namesOf(a)} and ${namesOf(b)}; ${namesOf(nodes)} reaches all`
+      await impair(strike, detail, across(a, b), how)
+    },
+  },
+  'partition-client': {
+    needs: { pinnedClients: 1 },
+    async inflict(strike) {
+      const { nodes, clients } = strike.testbed
+      const one = strike.shuffled(clients.filter(({ pinnedTo }) => pinnedTo)).slice(0, 1)
+      // With only the answers held back, its calls take effect and it cannot know.
+      const deaf = strike.random() < 0.5
+      const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(one)}`
+      await impair(strike, detail, (deaf ? towards : across)(nodes, one), 'silence')
+    },
+  },
+  delay: {
+    needs: { nodes: 2 },
+    async inflict(strike) {
+      const { nodes, clients } = strike.testbed
+      const slow = strike.shuffled(nodes).slice(0, between(1, nodes.length, strike.random))
+      const delayMs = between(20, 250, strike.random)
+      const directions = across(slow, [...nodes, ...clients])
+      await impair(strike, `${delayMs} ms each way at ${namesOf(slow)}`, directions, { delayMs })
+    },
+  },
+  'clock-jump': { inflict: jumpClocks },
+}
+
+export const FAULTS = new Map(Object.entries(faults))

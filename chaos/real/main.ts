@@ -1,0 +1,91 @@
+import { mkdir, mkdtemp, writeFile } from 'node:fs/promises'
+import { join, resolve } from 'node:path'
+import { CommanderError } from 'commander'
+import { messageOf } from '../../src/base/assert.js'
+import { statusAfter } from '../../src/cli/signals.js'
+import { printable } from '../../src/wire/errors.js'
+import { type History, HistoryError, readHistory } from '../history/history.js'
+import { judge } from './judge.js'
+import { commandFor, type Options, parseOptions } from './options.js'
+import { renderReport } from './report/page.js'
+import { HISTORY_FILE, run } from './run.js'
+import { summarize, summaryLines } from './summary.js'
+
+const EXIT = { pass: 0, violation: 1, usage: 2, undecided: 3 }
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
+
+class UsageError extends Error {}
+
+/** npm runs a script in the package's root, but the user's paths start from where they typed the command. */
+const typedIn = (process.env.npm_lifecycle_event === 'chaos' && process.env.INIT_CWD) || '.'
+
+/** A new one each time, so that running a failure again does not overwrite its evidence. */
+async function newFolder({ out }: Options, prefix: string): Promise<string> {
+  const parent = out === undefined ? resolve('.chaos') : resolve(typedIn, out)
+  try {
+    await mkdir(parent, { recursive: true })
+    return await mkdtemp(join(parent, `${prefix}-`))
+  } catch (cause) {
+    throw new UsageError(`--out must be a folder that can be written to: ${messageOf(cause)}`, { cause })
+  }
+}
+
+async function conclude(options: Options, history: History, historyFile: string, folder: string): Promise<number> {
+  const summary = summarize(history, judge(history, options.searchLimit))
+  const report = join(folder, 'report.html')
+  await writeFile(report, renderReport(history, summary))
+  const lines = [...summaryLines(summary), `Report: ${report}`]
+  if (summary.verdict !== 'pass' && summary.command !== undefined) {
+    if (options.check === undefined) lines.push(`History and logs: ${folder}`)
+    lines.push(`To run it again: ${printable(summary.command)}`)
+  }
+  console.log(options.json ? JSON.stringify({ ...summary, report, history: historyFile }) : lines.join('\n'))
+  return EXIT[summary.verdict]
+}
+
+/** Stops the run in good order on a signal or on an error in a callback. Returns the signal, and throws the error. */
+async function runGuarded(options: Options, folder: string): Promise<NodeJS.Signals | undefined> {
+  const stopper = new AbortController()
+  const stop = (cause: unknown): void => stopper.abort(cause)
+  const events = [...STOP_SIGNALS, 'uncaughtException']
+  for (const event of events) process.on(event, stop)
+  try {
+    await run(options, folder, stopper.signal, console.error)
+  } finally {
+    // The check never yields, so a handler would only keep Ctrl-C from ending it.
+    for (const event of events) process.off(event, stop)
+  }
+  const signal = STOP_SIGNALS.find((name) => name === stopper.signal.reason)
+  if (!signal) stopper.signal.throwIfAborted()
+  return signal
+}
+
+async function main(options: Options): Promise<number> {
+  if (options.check !== undefined) {
+    const file = resolve(typedIn, options.check)
+    return conclude(options, await readHistory(file), file, await newFolder(options, 'check'))
+  }
+  const folder = await newFolder(options, `seed-${options.seed}`)
+  const file = join(folder, HISTORY_FILE)
+  console.error(commandFor(options))
+  const signal = await runGuarded(options, folder)
+  if (signal) {
+    console.error(`Stopped by ${signal}. To check what was recorded: npm run chaos -- --check ${file}`)
+    return statusAfter(signal)
+  }
+  console.error('Checking the history.')
+  return conclude(options, await readHistory(file), file, folder)
+}
+
+try {
+  process.exitCode = await main(parseOptions(process.argv.slice(2)))
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage
+  else if (error instanceof UsageError || error instanceof HistoryError) {
+    console.error(`error: ${printable(error.message)}`)
+    process.exitCode = EXIT.usage
+  } else {
+    console.error('The chaos tool failed:', error)
+    process.exitCode = EXIT.undecided
+  }
+}

@@ -1,0 +1,100 @@
+import { randomInt } from 'node:crypto'
+import { Command, InvalidArgumentError, Option } from 'commander'
+import { toMilliseconds } from '../../src/base/duration.js'
+import { wholeNumber } from '../../src/cli/options.js'
+import { DEFAULT_SEARCH_LIMIT } from '../history/linearizability.js'
+import { FAULTS } from './faults.js'
+import { ROAMING_CLIENTS } from './testbed.js'
+import { WORKLOADS } from './workloads/index.js'
+
+/** The whole history must fit in memory to be checked. */
+const LONGEST_RUN_MS = 3_600_000
+const MAX_SEED = 2 ** 31 - 1
+
+export interface RunOptions {
+  seed: number
+  /** In milliseconds. */
+  duration: number
+  nodes: number
+  clients: number
+  faults: string[]
+  workloads: string[]
+}
+
+export interface Options extends RunOptions {
+  check?: string
+  searchLimit: number
+  out?: string
+  json?: boolean
+}
+
+const EXIT_CODES = `
+Faults: ${[...FAULTS.keys()].join(', ')}
+Workloads: ${[...WORKLOADS.keys()].join(', ')}
+
+Exit status: 0 passed, 1 a violation, 2 bad options or an unreadable history, 3 undecided or the tool failed.`
+
+/** Prints help or a complaint, and throws a CommanderError, if there is nothing to run. */
+export function parseOptions(args: string[]): Options {
+  const forRun = (flags: string, help: string, parse: (text: string) => unknown): Option =>
+    new Option(flags, help).argParser(parse).conflicts('check')
+  const command = new Command('npm run chaos --')
+    .description('Runs real nodes and clients under faults, and checks what the clients saw.')
+    .addOption(
+      forRun('--seed <n>', "fixes the faults and the clients' choices (default: random)", wholeNumber(0, MAX_SEED)),
+    )
+    .addOption(
+      forRun('--duration <time>', 'how long; longer if a fault has yet to occur', duration).default(60_000, '60s'),
+    )
+    .addOption(forRun('--faults <list>', 'comma-separated, or none (default: all that fit)', listOf(FAULTS, true)))
+    .addOption(forRun('--workloads <list>', 'comma-separated (default: all)', listOf(WORKLOADS, false)))
+    .addOption(forRun('--nodes <n>', 'the size of the cluster', wholeNumber(1, 7)).default(3))
+    .addOption(forRun('--clients <n>', 'client processes (default: two more than nodes)', wholeNumber(1, 16)))
+    .option('--check <file>', 'run nothing, and check a saved history or a key-value history in EDN')
+    .option('--search-limit <n>', 'positions to try for one key', wholeNumber(0, 15_000_000), DEFAULT_SEARCH_LIMIT)
+    .option('--out <folder>', 'where each run makes its own folder (default: .chaos)')
+    .option('--json', 'print the result as one JSON object')
+    .addHelpText('after', EXIT_CODES)
+    .showHelpAfterError('See npm run chaos -- --help.')
+    .exitOverride()
+    .parse(args, { from: 'user' })
+
+  const given = command.opts<Partial<Options> & Pick<Options, 'duration' | 'nodes' | 'searchLimit'>>()
+  const { nodes, clients = nodes + ROAMING_CLIENTS, seed = randomInt(MAX_SEED) } = given
+  const lacking = (fault: string): string | undefined => {
+    const { nodes: fewest = 1, pinnedClients } = FAULTS.get(fault)?.needs ?? {}
+    if (nodes < fewest) return `--nodes ${fewest}`
+    if (pinnedClients && clients < ROAMING_CLIENTS + pinnedClients)
+      return `--clients ${ROAMING_CLIENTS + pinnedClients}`
+  }
+  const { faults = [...FAULTS.keys()].filter((fault) => !lacking(fault)), workloads = [...WORKLOADS.keys()] } = given
+  for (const fault of faults)
+    if (lacking(fault)) command.error(`error: the fault ${fault} needs ${lacking(fault)} or more`)
+  return { ...given, seed, clients, faults, workloads }
+}
+
+export function commandFor({ seed, duration, nodes, clients, faults, workloads }: RunOptions): string {
+  const time = duration % 1000 === 0 ? `${duration / 1000}s` : `${duration}ms`
+  const words = [`npm run chaos -- --seed ${seed} --duration ${time} --nodes ${nodes} --clients ${clients}`]
+  if (faults.length < FAULTS.size) words.push(`--faults ${faults.join() || 'none'}`)
+  if (workloads.length < WORKLOADS.size) words.push(`--workloads ${workloads.join()}`)
+  return words.join(' ')
+}
+
+function duration(text: string): number {
+  const ms = toMilliseconds(text) ?? 0
+  if (ms >= 1000 && ms <= LONGEST_RUN_MS) return ms
+  throw new InvalidArgumentError('Expected a time from 1s to 1h, such as 30s or 20m.')
+}
+
+/** The names come out in the table's order, so that the same choice gives the same schedule however it is written. */
+function listOf(table: Map<string, unknown>, mayBeNone: boolean): (text: string) => string[] {
+  return (text) => {
+    if (mayBeNone && text === 'none') return []
+    const names = text.split(',').map((name) => name.trim())
+    const unknown = names.find((name) => !table.has(name))
+    if (unknown === undefined) return [...table.keys()].filter((name) => names.includes(name))
+    const valid = `${[...table.keys()].join(', ')}${mayBeNone ? '; or none' : ''}`
+    throw new InvalidArgumentError(`${JSON.stringify(unknown)} is not one of: ${valid}.`)
+  }
+}

@@ -1,0 +1,34 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Recorder } from './recorder.js'
+
+/** Far beyond what a healthy cluster needs on a loaded machine. */
+export const PATIENCE_MS = 60_000
+const POLL_MS = 20
+
+/** The waits of a run. All of them reject once the run is stopped. */
+export class Patience {
+  constructor(
+    private readonly recorder: Recorder,
+    readonly signal: AbortSignal,
+  ) {}
+
+  sleep(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.signal })
+  }
+
+  /**
+   * Polls until the probe returns something truthy. If it never does, that is a violation, which stops the run.
+   * It counts polls and not time, so a machine that was suspended is not taken for a cluster that hangs.
+   */
+  async until<T>(probe: () => T | Promise<T>, failure: string, limitMs = PATIENCE_MS): Promise<NonNullable<T>> {
+    for (let waitedMs = 0; ;) {
+      this.signal.throwIfAborted()
+      const began = performance.now()
+      const result = await probe()
+      if (result) return result
+      await this.sleep(POLL_MS)
+      waitedMs += Math.min(performance.now() - began, 2000)
+      if (waitedMs > limitMs) this.recorder.problem('progress', `${failure} within ${Math.round(limitMs / 1000)} s`)
+    }
+  }
+}

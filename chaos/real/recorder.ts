@@ -1,0 +1,59 @@
+import { EventEmitter } from 'node:events'
+import { closeSync, openSync, writeSync } from 'node:fs'
+import { type EventOf, type HistoryEvent, sharedClock, since } from '../history/events.js'
+
+/** Writes the history as it comes, and keeps only totals. It emits a client's name when that client gets a grant. */
+export class Recorder extends EventEmitter {
+  readonly origin = sharedClock()
+  readonly totals = { calls: 0, ok: 0, grants: 0, faults: 0 }
+  /** What was seen to happen, by the words that the report shows. */
+  readonly counts: Record<string, number> = {}
+  private readonly file: number
+  private readonly failure = new AbortController()
+  private ended = false
+
+  constructor(path: string) {
+    super()
+    this.file = openSync(path, 'wx')
+  }
+
+  /** Aborts at the first problem, after which the run cannot usefully go on. */
+  get failed(): AbortSignal {
+    return this.failure.signal
+  }
+
+  now(): number {
+    return since(this.origin)
+  }
+
+  count(what: string, amount = 1): void {
+    this.counts[what] = (this.counts[what] ?? 0) + amount
+  }
+
+  record(event: HistoryEvent): void {
+    if (event.type === 'fault') this.totals.faults++
+    if (!this.ended) writeSync(this.file, `${JSON.stringify(event)}\n`)
+  }
+
+  fromClient(client: string, line: string): void {
+    const event = JSON.parse(line) as EventOf<'invoke' | 'ok' | 'error' | 'note'>
+    if (event.type === 'invoke') this.totals.calls++
+    if (event.type === 'ok') {
+      this.totals.ok++
+      if ('fence' in event.output) this.totals.grants++
+      if ('until' in event.output) this.emit(client)
+    }
+    this.record(event)
+  }
+
+  problem(check: string, message: string): void {
+    this.record({ type: 'problem', at: this.now(), check, message })
+    this.failure.abort()
+  }
+
+  end(finished: boolean): void {
+    this.record({ type: 'end', at: this.now(), finished, counts: this.counts })
+    this.ended = true
+    closeSync(this.file)
+  }
+}

@@ -1,0 +1,80 @@
+import { setMaxListeners } from 'node:events'
+import { join } from 'node:path'
+import { present } from '../../src/base/assert.js'
+import { Janitor } from '../process/janitor.js'
+import { FAULTS } from './faults.js'
+import { commandFor, type RunOptions } from './options.js'
+import { Patience } from './patience.js'
+import { Recorder } from './recorder.js'
+import { schedule } from './schedule.js'
+import { Strike } from './strike.js'
+import { Testbed } from './testbed.js'
+
+export const HISTORY_FILE = 'history.jsonl'
+const PROGRESS_EVERY_MS = 5000
+/** More than can have been decided, and not yet reported, when a fault ends. */
+const PROGRESS_GRANTS_PER_CLIENT = 6
+
+/** Runs the cluster under faults, and leaves the history and the logs in `folder`. */
+export async function run(
+  options: RunOptions,
+  folder: string,
+  stop: AbortSignal,
+  say: (line: string) => void,
+): Promise<void> {
+  const { seed, nodes, clients, faults, workloads } = options
+  const recorder = new Recorder(join(folder, HISTORY_FILE))
+  recorder.record({ type: 'run', version: 1, seed, nodes, clients, faults, workloads, command: commandFor(options) })
+  const over = new AbortController()
+  const signal = AbortSignal.any([stop, recorder.failed, over.signal])
+  setMaxListeners(0, signal)
+  const testbed = new Testbed({ janitor: new Janitor(), recorder, folder, patience: new Patience(recorder, signal) })
+  const ticker = setInterval(() => say(progressOf(testbed)), PROGRESS_EVERY_MS)
+  let finished = false
+  try {
+    await testbed.start(options)
+    await torment(testbed, options)
+    say('The faults are over. Waiting for the clients to finish and the nodes to agree.')
+    await testbed.finish()
+    finished = true
+  } catch (error) {
+    if (!signal.aborted) throw error
+  } finally {
+    over.abort()
+    clearInterval(ticker)
+    await testbed.close()
+    recorder.end(finished)
+  }
+}
+
+/** Goes on until the time is up and every fault has struck. The cluster must recover after each round. */
+async function torment(testbed: Testbed, { seed, faults, duration, clients }: RunOptions): Promise<void> {
+  const { recorder, patience } = testbed.surroundings
+  const progress = (when: string): Promise<unknown> => {
+    const goal = recorder.totals.grants + PROGRESS_GRANTS_PER_CLIENT * clients
+    return patience.until(() => recorder.totals.grants >= goal, `${when}, the cluster made no progress`)
+  }
+  await progress('before any fault')
+  const deadline = recorder.now() + duration
+  const missing = new Set(faults)
+  for (const round of schedule(seed, faults)) {
+    await patience.sleep(round.calmMs)
+    if (recorder.now() >= deadline && missing.size === 0) return
+    await Promise.all(
+      round.faults.map(async (plan) => {
+        await patience.sleep(plan.lagMs)
+        await present(FAULTS.get(plan.name), `the fault ${plan.name}`).inflict(new Strike(testbed, plan))
+        missing.delete(plan.name)
+      }),
+    )
+    await progress(`after ${round.faults.map(({ name }) => name).join(' and ') || 'a calm'}`)
+    await testbed.compareStates()
+  }
+}
+
+function progressOf({ surroundings: { recorder }, leader }: Testbed): string {
+  const { calls, ok, faults } = recorder.totals
+  const seconds = `${Math.round(recorder.now() / 1000)} s`.padStart(7)
+  const leading = leader ? `${leader.name} leads in term ${leader.leadsIn}` : 'no leader'
+  return `${seconds}  ${calls} calls, ${ok} succeeded; ${faults} faults; ${leading}`
+}

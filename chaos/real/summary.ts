@@ -1,0 +1,61 @@
+import { printable } from '../../src/wire/errors.js'
+import type { History } from '../history/history.js'
+import { type Fields, groupBy, type Operation } from '../history/operation.js'
+import type { Judgement } from './judge.js'
+
+const MOST_FINDINGS_PRINTED = 5
+
+export interface Summary extends Judgement {
+  /** This and the next two are absent for a key-value history. */
+  seed?: number
+  command?: string
+  seconds?: number
+  operations: Record<'total' | Operation['status'], number>
+  /** How often each chosen fault struck. */
+  faults: Record<string, number>
+  observed: Record<string, number>
+}
+
+export function tally(operations: Operation[]): Summary['operations'] {
+  const counts = { total: operations.length, ok: 0, fail: 0, unknown: 0 }
+  for (const { status } of operations) counts[status]++
+  return counts
+}
+
+export function summarize({ operations, run }: History, { verdict, findings }: Judgement): Summary {
+  const struck = groupBy(run?.faults ?? [], ({ name }) => name)
+  const overlapping = run?.faults.filter((a) => run.faults.some((b) => a !== b && a.at < b.end && b.at < a.end))
+  return {
+    verdict,
+    ...(run && { seed: run.settings.seed, command: run.settings.command, seconds: Math.round(run.end.at / 100) / 10 }),
+    operations: tally(operations),
+    faults: Object.fromEntries(run?.settings.faults.map((name) => [name, struck.get(name)?.length ?? 0]) ?? []),
+    observed: run ? { 'faults that overlapped': overlapping?.length ?? 0, ...run.end.counts } : {},
+    findings,
+  }
+}
+
+export const fieldsText = (fields: Fields): string =>
+  Object.entries(fields)
+    .map(([name, value]) => `${name} ${JSON.stringify(value)}`)
+    .join(', ')
+
+export function resultText({ output, error, return: returned }: Operation): string {
+  if (returned === Infinity) return 'never returned'
+  return [error, fieldsText(output)].filter(Boolean).join(': ')
+}
+
+export function summaryLines({ verdict, findings, operations, faults, observed }: Summary): string[] {
+  const { total, ok, fail, unknown } = operations
+  const counted = (title: string, counts: Record<string, number>): string[] =>
+    Object.keys(counts).length === 0 ? [] : [`${title}: ${fieldsText(counts)}`]
+  const more = findings.length - MOST_FINDINGS_PRINTED
+  return [
+    `Calls: ${total}, of which ${ok} succeeded, ${fail} were not applied and ${unknown} are in doubt`,
+    ...counted('Faults', faults),
+    ...counted('Seen', observed),
+    ...findings.slice(0, MOST_FINDINGS_PRINTED).map(({ kind, check, message }) => `${kind} (${check}): ${message}`),
+    ...(more > 0 ? [`and ${more} more in the report`] : []),
+    `Verdict: ${verdict}`,
+  ].flatMap((line) => line.split('\n').map(printable))
+}

@@ -1,0 +1,60 @@
+import type { Protocol } from '../../../src/client/index.js'
+import { atMoment, during, type Model } from '../../history/linearizability.js'
+import { fenceOf, inFenceOrder, numberIn, type Operation } from '../../history/operation.js'
+import type { Step } from '../../history/search.js'
+import type { Turn, Workload } from './workload.js'
+
+const PROTOCOL: Protocol = { protocol: 'counter', places: { count: 0 }, actions: { add: { give: 'count' } } }
+
+interface Counter {
+  value: number
+  /** Confirmed additions so far. */
+  added: number
+  /** Additions in doubt that no read has needed yet. They are all alike, so a count spares the search their subsets. */
+  doubts: number
+}
+
+const model: Model<Counter> = {
+  initial: { value: 0, added: 0, doubts: 0 },
+  steps: (operations) => [
+    ...inFenceOrder(operations).map(confirmedAdd),
+    ...operations.filter(({ f, status }) => f === 'add' && status === 'unknown').map(doubtfulAdd),
+    ...operations.filter(({ f, status }) => f === 'read' && status === 'ok').map(confirmedRead),
+  ],
+}
+
+function confirmedAdd(operation: Operation, rank: number): Step<Counter> {
+  return during(operation, ({ value, added, doubts }) =>
+    added === rank ? { value: value + 1, added: added + 1, doubts } : `a fence below ${fenceOf(operation)} comes later`,
+  )
+}
+
+function doubtfulAdd(operation: Operation): Step<Counter> {
+  return atMoment(operation.call, operation, (counter) => ({ ...counter, doubts: counter.doubts + 1 }))
+}
+
+function confirmedRead(operation: Operation): Step<Counter> {
+  const seen = numberIn(operation.output, 'value')
+  const step = during<Counter>(operation, (counter) => {
+    const { value, added, doubts } = counter
+    if (seen < value) return `it read ${seen} when the count had reached ${value}`
+    if (seen > value + doubts) return `it read ${seen} when the count was at most ${value + doubts}`
+    return seen === value ? counter : { value: seen, added, doubts: doubts - (seen - value) }
+  })
+  return { ...step, observes: true }
+}
+
+async function add({ client, caller, era }: Turn): Promise<void> {
+  const key = `counter-${era}`
+  if (await caller.ensureSession(key, PROTOCOL))
+    await caller.call(key, 'add', {}, () => client.action(key, 'add').fire())
+}
+
+async function read({ client, caller, era }: Turn): Promise<boolean> {
+  const key = `counter-${era}`
+  const look = async () => ({ value: numberIn((await client.getSession(key)).marking, 'count') })
+  return (await caller.ensureSession(key, PROTOCOL)) && (await caller.call(key, 'read', {}, look)) !== undefined
+}
+
+// Reading is a task of its own, so that it goes on at a node that is cut off and holds the writes up.
+export const counters: Workload = { model, tasks: [add, read], audit: read }

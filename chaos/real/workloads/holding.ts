@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { assert } from '../../../src/base/assert.js'
+import { HeldGrant } from '../../../src/client/grant.js'
+import type { Grant, Holdable } from '../../../src/client/index.js'
+import type { Fields } from '../../history/operation.js'
+import type { Caller } from '../caller.js'
+import type { Turn } from './workload.js'
+
+const HOLD_MS = { usual: 40, long: 3000 }
+/** A long hold outlasts the TTL, so it needs renewals. */
+const LONG_HOLD_SHARE = 0.002
+const NOTE_EVERY_MS = 100
+const TIMEOUTS_MS = [10, 60, 400, 4000]
+
+interface Holding {
+  grant: Grant
+  /** The id of the call that got it. */
+  id: string
+}
+
+/** Asks in one of the ways there are, holds for a while, and gives back. */
+export async function holdOnce({ caller, random }: Turn, key: string, holdable: Holdable): Promise<void> {
+  // All drawn first, so that what the cluster answers does not shift the choices that follow.
+  const tries = random() < 0.3
+  const timeout = TIMEOUTS_MS[Math.floor(random() * (TIMEOUTS_MS.length + 1))]
+  const holdMs = random() * HOLD_MS[random() < LONG_HOLD_SHARE ? 'long' : 'usual']
+  const ending = random() < 0.2 ? 'abort' : 'release'
+
+  const holding = await (tries
+    ? ask(caller, key, 'try', {}, () => holdable.tryAcquire())
+    : ask(caller, key, 'acquire', timeout ? { timeout } : {}, () => holdable.acquire({ timeout })))
+  if (!holding) return
+  for (let leftMs = holdMs; leftMs > 0 && !holding.grant.signal.aborted; leftMs -= NOTE_EVERY_MS) {
+    await sleep(Math.min(leftMs, NOTE_EVERY_MS))
+    if (leftMs > NOTE_EVERY_MS) caller.note(holding.id, { until: certainUntil(caller, holding.grant) })
+  }
+  await giveBack(caller, key, holding, ending)
+}
+
+/** Whether all `size` tokens can be held at once, which shows that none has leaked. */
+export async function holdAll({ caller }: Turn, key: string, holdable: Holdable, size: number): Promise<boolean> {
+  const input = { timeout: 5000 }
+  const asking = Array.from({ length: size }, () => ask(caller, key, 'acquire', input, () => holdable.acquire(input)))
+  const holdings = await Promise.all(asking)
+  const released = await Promise.all(holdings.map(async (held) => held && giveBack(caller, key, held, 'release')))
+  return released.every(Boolean)
+}
+
+async function ask(
+  caller: Caller,
+  key: string,
+  f: string,
+  input: Fields,
+  request: () => Promise<Grant | undefined>,
+): Promise<Holding | undefined> {
+  let holding: Holding | undefined
+  await caller.call(key, f, input, async (id): Promise<Fields> => {
+    const grant = await request()
+    holding = grant && { grant, id }
+    return grant ? { fence: grant.fence, until: certainUntil(caller, grant) } : { refused: true }
+  })
+  return holding
+}
+
+async function giveBack(caller: Caller, key: string, { grant }: Holding, how: 'release' | 'abort'): Promise<boolean> {
+  const end = async (): Promise<Fields> => ({ released: await grant[how]() })
+  return (await caller.call(key, 'release', { fence: grant.fence, how }, end))?.released === true
+}
+
+/** When the library would abort the grant's signal, failing a renewal. The cluster must not take it back before. */
+function certainUntil(caller: Caller, grant: Grant): number {
+  assert(grant instanceof HeldGrant, 'a grant is a HeldGrant')
+  // The clock is read first, so that a pause between the two readings makes the claim weaker and never false.
+  let until = caller.now()
+  const stopWatching = grant.watchTimeLeft((ms) => (until += ms))
+  stopWatching()
+  return Math.floor(until)
+}
