@@ -10,6 +10,8 @@ export interface Step<State extends object> {
   operation: Operation
   /** A promise that wherever the step returns the very state it was given, no later moment would suit it better. */
   observes?: boolean
+  /** Whether this state and all that can follow it refuse the step. It spares a search up to the step's return. */
+  missed?(state: State): boolean
   /** The next state, or the reason why the step cannot happen in this one. States are compared as JSON. */
   apply(state: State): State | string
 }
@@ -42,6 +44,18 @@ interface Move<State extends object> {
  * Gong with Lowe's memory of where it has been. It gives up after `limit` positions beyond one for each step.
  */
 export function linearize<State extends object>(initial: State, steps: Step<State>[], limit: number): Outcome {
+  const outcome = search(initial, steps, limit)
+  if (outcome.verdict !== 'violation' || !steps.some((step) => 'missed' in step)) return outcome
+  // A search that turns back early may blame a bystander, so a thorough one names the culprit if it can.
+  const thorough = search(
+    initial,
+    steps.map((step) => ({ ...step, missed: undefined })),
+    limit,
+  )
+  return thorough.verdict === 'violation' ? thorough : outcome
+}
+
+function search<State extends object>(initial: State, steps: Step<State>[], limit: number): Outcome {
   const head = listOf(steps)
   const seen = new Set<string>()
   const path: { taken: Entry<State>; others: Move<State>[] }[] = []
@@ -55,11 +69,12 @@ export function linearize<State extends object>(initial: State, steps: Step<Stat
     let moves: Move<State>[] = []
     if (!seen.has(position)) {
       if (seen.add(position).size > limit + steps.length) return { verdict: 'undecided' }
-      moves = movesFrom(state, calls)
+      const missed = calls.find(({ step }) => step.return < Infinity && step.missed?.(state))
+      if (!missed) moves = movesFrom(state, calls)
       if (!furthest || (due.id - furthest.id || path.length - furthest.depth) > 0) {
-        const reason = due.step.apply(state)
-        const { operation } = due.step
-        if (typeof reason === 'string') furthest = { id: due.id, depth: path.length, operation, reason }
+        const { step } = missed ?? due
+        const reason = step.apply(state)
+        if (typeof reason === 'string') furthest = { id: due.id, depth: path.length, operation: step.operation, reason }
       }
     }
 

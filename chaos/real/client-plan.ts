@@ -2,6 +2,9 @@
 export const TTL_MS = 2000
 export const RETRY_FOR_MS = 1500
 
+/** These follow the leader. Each of the others is pinned to one node. */
+export const ROAMING_CLIENTS = 2
+
 /** A client prints this once a signal would stop it in good order. */
 export const READY = 'ready'
 

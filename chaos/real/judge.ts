@@ -45,16 +45,13 @@ function checkErrors(operations: Operation[]): Finding[] {
 }
 
 function checkRun({ settings, problems, end }: Run, operations: Operation[]): Finding[] {
-  const bare = { culprits: [], context: [] }
-  const findings = problems.map(({ check, message, at }): Finding => ({
-    kind: 'violation',
-    check,
-    message,
-    at,
-    ...bare,
-  }))
-  const doubt = (message: string): void =>
-    void findings.push({ kind: 'undecided', check: 'coverage', message, ...bare })
+  const findings = problems.map(({ check, message, at }): Finding => {
+    const culprits = check === 'progress' ? stillOpen(operations) : []
+    return { kind: 'violation', check, message, at, culprits, context: culprits }
+  })
+  const doubt = (message: string): void => {
+    findings.push({ kind: 'undecided', check: 'coverage', message, culprits: [], context: [] })
+  }
   if (!end.finished && problems.length === 0) doubt('the run was cut short')
   const grants = operations.filter(({ process, output }) => 'fence' in output && !process.startsWith(AUDITOR))
   for (const name of settings.workloads) {
@@ -62,4 +59,10 @@ function checkRun({ settings, problems, end }: Run, operations: Operation[]): Fi
     if (count < FEWEST_GRANTS) doubt(`${name} had ${count} grants, and a pass takes at least ${FEWEST_GRANTS}`)
   }
   return findings
+}
+
+/** The calls that never returned, other than those of clients that were killed and replaced. */
+function stillOpen(operations: Operation[]): Operation[] {
+  const lastLives = new Set(new Map(operations.map(({ process }) => [process.split('.')[0], process])).values())
+  return operations.filter((operation) => operation.return === Infinity && lastLives.has(operation.process))
 }

@@ -7,8 +7,8 @@ import { printable } from '../../src/wire/errors.js'
 import { type History, HistoryError, readHistory } from '../history/history.js'
 import { judge } from './judge.js'
 import { commandFor, type Options, parseOptions } from './options.js'
+import { HISTORY_FILE } from './recorder.js'
 import { renderReport } from './report/page.js'
-import { HISTORY_FILE, run } from './run.js'
 import { summarize, summaryLines } from './summary.js'
 
 const EXIT = { pass: 0, violation: 1, usage: 2, undecided: 3 }
@@ -45,6 +45,8 @@ async function conclude(options: Options, history: History, historyFile: string,
 
 /** Stops the run in good order on a signal or on an error in a callback. Returns the signal, and throws the error. */
 async function runGuarded(options: Options, folder: string): Promise<NodeJS.Signals | undefined> {
+  // It brings libp2p and LevelDB with it, which a check does not need.
+  const { run } = await import('./run.js')
   const stopper = new AbortController()
   const stop = (cause: unknown): void => stopper.abort(cause)
   const events = [...STOP_SIGNALS, 'uncaughtException']

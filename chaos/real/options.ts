@@ -3,8 +3,8 @@ import { Command, InvalidArgumentError, Option } from 'commander'
 import { toMilliseconds } from '../../src/base/duration.js'
 import { wholeNumber } from '../../src/cli/options.js'
 import { DEFAULT_SEARCH_LIMIT } from '../history/linearizability.js'
+import { ROAMING_CLIENTS } from './client-plan.js'
 import { FAULTS } from './faults.js'
-import { ROAMING_CLIENTS } from './testbed.js'
 import { WORKLOADS } from './workloads/index.js'
 
 /** The whole history must fit in memory to be checked. */

@@ -2,6 +2,8 @@ import { EventEmitter } from 'node:events'
 import { closeSync, openSync, writeSync } from 'node:fs'
 import { type EventOf, type HistoryEvent, sharedClock, since } from '../history/events.js'
 
+export const HISTORY_FILE = 'history.jsonl'
+
 /** Writes the history as it comes, and keeps only totals. It emits a client's name when that client gets a grant. */
 export class Recorder extends EventEmitter {
   readonly origin = sharedClock()

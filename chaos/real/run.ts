@@ -5,12 +5,11 @@ import { Janitor } from '../process/janitor.js'
 import { FAULTS } from './faults.js'
 import { commandFor, type RunOptions } from './options.js'
 import { Patience } from './patience.js'
-import { Recorder } from './recorder.js'
+import { HISTORY_FILE, Recorder } from './recorder.js'
 import { schedule } from './schedule.js'
 import { Strike } from './strike.js'
 import { Testbed } from './testbed.js'
 
-export const HISTORY_FILE = 'history.jsonl'
 const PROGRESS_EVERY_MS = 5000
 /** More than can have been decided, and not yet reported, when a fault ends. */
 const PROGRESS_GRANTS_PER_CLIENT = 6

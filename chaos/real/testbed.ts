@@ -5,6 +5,7 @@ import type { LocalNode } from '../../src/server/local-cluster.js'
 import { ProcessCluster } from '../process/cluster.js'
 import { ProxyNetwork } from '../process/proxy.js'
 import { seededRandom } from '../sim/random.js'
+import { ROAMING_CLIENTS } from './client-plan.js'
 import { ClientSubject } from './client-subject.js'
 import { NodeSubject } from './node-subject.js'
 import type { RunOptions } from './options.js'
@@ -14,8 +15,6 @@ import { AUDITOR } from './workloads/workload.js'
 
 /** So few that a node which was away for a second needs a snapshot. */
 const CHECKPOINT_ENTRIES = 64
-/** These follow the leader. Each of the others is pinned to one node. */
-export const ROAMING_CLIENTS = 2
 
 /** The nodes, the clients and the proxies between them. */
 export class Testbed {

@@ -19,7 +19,8 @@ export function findingSection(finding: Finding, run: Run | undefined): Markup {
   const nearby = faults.map(
     (fault) => markup`<li>${fault.name}, ${seconds(fault.at)} to ${seconds(fault.end)}: ${fault.detail}</li>`,
   )
-  return markup`<section class="finding ${kind}"><h3>${kind === 'violation' ? 'Violation' : 'Undecided'}: ${check}${when}</h3>
+  const title = kind === 'violation' ? 'Violation' : 'Undecided'
+  return markup`<section class="finding ${kind}"><h3>${title}: ${check}${when}</h3>
     <p class="message">${message}</p>
     ${nearby.length > 0 && markup`<ul>${nearby}</ul>`}
     ${context.length > 0 && callTable(finding, run ? 'ms' : 'line')}</section>`

@@ -48,7 +48,8 @@ ${findings[0] && markup`<h2 id="findings">Findings</h2>${shown.map((finding) => 
 ${findings.length > shown.length && markup`<p>And ${findings.length - shown.length} more, which --json lists.</p>`}
 <h2>What happened</h2>
 <div class="tables">${callCounts(operations)}
-  ${run && [table(['fault', 'times'], Object.entries(faults)), table(['seen', 'times'], Object.entries(observed))]}</div>
+  ${run && [table(['fault', 'times'], Object.entries(faults)), table(['seen', 'times'], Object.entries(observed))]}
+</div>
 ${log && markup`<details><summary>Every fault</summary>${table(['from', 'to', 'fault', 'what'], log)}</details>`}
 </body></html>
 `.text

@@ -41,7 +41,7 @@ function confirmedRead(operation: Operation): Step<Counter> {
     if (seen > value + doubts) return `it read ${seen} when the count was at most ${value + doubts}`
     return seen === value ? counter : { value: seen, added, doubts: doubts - (seen - value) }
   })
-  return { ...step, observes: true }
+  return { ...step, observes: true, missed: ({ value }) => seen < value }
 }
 
 async function add({ client, caller, era }: Turn): Promise<void> {

@@ -1,0 +1,43 @@
+import { readdir, readFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import t from 'tap'
+import { Child, eventually } from '#chaos/process/child.js'
+import { isRunning, spawnFor } from '../support/real.js'
+import { temporaryFolder } from '../support/temporary.js'
+
+async function startChaos(t, args) {
+  const [out, scratch] = [await temporaryFolder(t), await temporaryFolder(t)]
+  const command = [process.execPath, 'dist/chaos/real/main.js', '--out', out, ...args.split(' ')]
+  return { scratch, chaos: spawnFor(t, command, { env: { ...process.env, TMPDIR: scratch } }) }
+}
+
+t.test('a short run strikes with each fault that it is given, passes and cleans up', async (t) => {
+  const faults = 'kill-leader,kill-client,partition,clock-jump'
+  const { chaos, scratch } = await startChaos(t, `--seed 4 --duration 1s --clients 2 --faults ${faults} --json`)
+  const { status, stdout, stderr } = await chaos.result()
+  t.equal(status, 0, stdout + stderr)
+  const { verdict, faults: struck, observed, report } = JSON.parse(stdout)
+  t.equal(verdict, 'pass')
+  t.same(Object.keys(struck), faults.split(','))
+  for (const [name, times] of Object.entries(struck)) t.ok(times > 0, name)
+  for (const sign of ['node restarts', 'clock jumps that a process confirmed', 'state hashes compared']) {
+    t.ok(observed[sign] > 0, sign)
+  }
+  t.match(await readFile(report, 'utf8'), /Passed[^]*<svg[^]*SIGKILL n\d/)
+  t.match(await readFile(join(dirname(report), 'n1.log'), 'utf8'), /"serving"/)
+  t.same(await readdir(scratch), [])
+})
+
+t.test('when the tool is killed, its folder and its processes go too, stopped ones included', async (t) => {
+  const { chaos, scratch } = await startChaos(t, '--nodes 1 --clients 1 --faults pause-node')
+  const pids = await eventually(async () => {
+    const { stdout } = await new Child(['ps', '-A', '-o', 'ppid=,pid=,stat=']).result()
+    const rows = stdout.split('\n').map((line) => line.trim().split(/\s+/))
+    const children = rows.filter(([parent]) => Number(parent) === chaos.process.pid)
+    return children.some(([, , state]) => state.startsWith('T')) && children.map(([, pid]) => pid)
+  })
+  t.equal(pids.length, 3, 'a node, a client and the janitor')
+  await chaos.stop('SIGKILL')
+  await eventually(async () => !(await Promise.all(pids.map(isRunning))).includes(true))
+  t.same(await readdir(scratch), [])
+})
