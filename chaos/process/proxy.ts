@@ -71,7 +71,9 @@ class Flow {
   ) {
     source.on('data', (chunk) => this.accept(chunk))
     source.on('end', () => this.accept('end'))
-    source.on('error', () => this.accept('end'))
+    source.on('close', () => this.accept('end'))
+    // A close follows each error.
+    source.on('error', () => undefined)
     sink.on('drain', () => this.advance())
   }
 
@@ -109,8 +111,8 @@ class Flow {
   private accept(chunk: Buffer | 'end'): void {
     const impairments = this.impairments()
     const delayMs = impairments.reduce((sum, one) => sum + (typeof one === 'string' ? 0 : one.delayMs), 0)
-    if (impairments.includes('silence')) this.counts.chunksSilenced++
-    if (delayMs > 0) this.counts.chunksDelayed++
+    if (chunk !== 'end' && impairments.includes('silence')) this.counts.chunksSilenced++
+    if (chunk !== 'end' && delayMs > 0) this.counts.chunksDelayed++
     this.queue.push({ chunk, due: performance.now() + delayMs })
     this.advance()
   }

@@ -7,9 +7,12 @@ export const HISTORY_FILE = 'history.jsonl'
 /** Writes the history as it comes, and keeps only totals. It emits a client's name when that client gets a grant. */
 export class Recorder extends EventEmitter {
   readonly origin = sharedClock()
-  readonly totals = { calls: 0, ok: 0, grants: 0, faults: 0 }
+  readonly totals = { calls: 0, ok: 0, faults: 0 }
   /** What was seen to happen, by the words that the report shows. */
   readonly counts: Record<string, number> = {}
+  private readonly grants = new Map<string | undefined, number>()
+  /** The workload of each call that is open, by its id. */
+  private readonly open = new Map<string, string>()
   private readonly file: number
   private readonly failure = new AbortController()
   private ended = false
@@ -28,6 +31,10 @@ export class Recorder extends EventEmitter {
     return since(this.origin)
   }
 
+  grantsIn(workloads: string[]): number {
+    return workloads.reduce((sum, workload) => sum + (this.grants.get(workload) ?? 0), 0)
+  }
+
   count(what: string, amount = 1): void {
     this.counts[what] = (this.counts[what] ?? 0) + amount
   }
@@ -39,10 +46,15 @@ export class Recorder extends EventEmitter {
 
   fromClient(client: string, line: string): void {
     const event = JSON.parse(line) as EventOf<'invoke' | 'ok' | 'error' | 'note'>
-    if (event.type === 'invoke') this.totals.calls++
+    const workload = this.open.get(event.id)
+    this.open.delete(event.id)
+    if (event.type === 'invoke') {
+      this.totals.calls++
+      this.open.set(event.id, event.workload)
+    }
     if (event.type === 'ok') {
       this.totals.ok++
-      if ('fence' in event.output) this.totals.grants++
+      if ('fence' in event.output) this.grants.set(workload, (this.grants.get(workload) ?? 0) + 1)
       if ('until' in event.output) this.emit(client)
     }
     this.record(event)

@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { present } from '../../src/base/assert.js'
 import { Janitor } from '../process/janitor.js'
 import { FAULTS } from './faults.js'
+import { FEWEST_GRANTS } from './judge.js'
 import { commandFor, type RunOptions } from './options.js'
 import { Patience } from './patience.js'
 import { HISTORY_FILE, Recorder } from './recorder.js'
@@ -47,18 +48,19 @@ export async function run(
 }
 
 /** Goes on until the time is up and every fault has struck. The cluster must recover after each round. */
-async function torment(testbed: Testbed, { seed, faults, duration, clients }: RunOptions): Promise<void> {
+async function torment(testbed: Testbed, options: RunOptions): Promise<void> {
+  const { seed, faults, duration, clients, workloads } = options
   const { recorder, patience } = testbed.surroundings
-  const progress = (when: string): Promise<unknown> => {
-    const goal = recorder.totals.grants + PROGRESS_GRANTS_PER_CLIENT * clients
-    return patience.until(() => recorder.totals.grants >= goal, `${when}, the cluster made no progress`)
+  const progress = (when: string, among = workloads, grants = PROGRESS_GRANTS_PER_CLIENT * clients) => {
+    const goal = recorder.grantsIn(among) + grants
+    return patience.until(() => recorder.grantsIn(among) >= goal, `${when}, ${among.join(', ')} made no progress`)
   }
   await progress('before any fault')
   const deadline = recorder.now() + duration
   const missing = new Set(faults)
   for (const round of schedule(seed, faults)) {
     await patience.sleep(round.calmMs)
-    if (recorder.now() >= deadline && missing.size === 0) return
+    if (recorder.now() >= deadline && missing.size === 0) break
     await Promise.all(
       round.faults.map(async (plan) => {
         await patience.sleep(plan.lagMs)
@@ -69,6 +71,7 @@ async function torment(testbed: Testbed, { seed, faults, duration, clients }: Ru
     await progress(`after ${round.faults.map(({ name }) => name).join(' and ') || 'a calm'}`)
     await testbed.compareStates()
   }
+  await Promise.all(workloads.map((workload) => progress('after the last fault', [workload], FEWEST_GRANTS)))
 }
 
 function progressOf({ surroundings: { recorder }, leader }: Testbed): string {

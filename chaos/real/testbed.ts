@@ -13,7 +13,7 @@ import { PATIENCE_MS } from './patience.js'
 import type { Surroundings } from './subject.js'
 import { AUDITOR } from './workloads/workload.js'
 
-/** So few that a node which was away for a second needs a snapshot. */
+/** So few that a node which was away for a second often needs a snapshot. */
 const CHECKPOINT_ENTRIES = 64
 
 /** The nodes, the clients and the proxies between them. */

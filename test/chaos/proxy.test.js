@@ -36,7 +36,7 @@ t.test('silence holds one direction back, and loses nothing', async (t) => {
   const more = 'x'.repeat(8_000_000)
   a.socket.end(more)
   heal()
-  await eventually(() => b.socket.destroyed)
+  await eventually(() => a.socket.destroyed && b.socket.destroyed)
   t.ok(b.heard === `held${more}`)
 })
 

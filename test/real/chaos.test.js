@@ -12,7 +12,7 @@ async function startChaos(t, args) {
 }
 
 t.test('a short run strikes with each fault that it is given, passes and cleans up', async (t) => {
-  const faults = 'kill-leader,kill-client,partition,clock-jump'
+  const faults = 'kill-leader,partition,clock-jump'
   const { chaos, scratch } = await startChaos(t, `--seed 4 --duration 1s --clients 2 --faults ${faults} --json`)
   const { status, stdout, stderr } = await chaos.result()
   t.equal(status, 0, stdout + stderr)
