@@ -3,13 +3,13 @@ import { Command, InvalidArgumentError, Option } from 'commander'
 import { toMilliseconds } from '../../src/base/duration.js'
 import { wholeNumber } from '../../src/cli/options.js'
 import { DEFAULT_SEARCH_LIMIT } from '../history/linearizability.js'
+import { MAX_SEED } from '../options.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
 import { FAULTS } from './faults.js'
 import { WORKLOADS } from './workloads/index.js'
 
 /** The whole history must fit in memory to be checked. */
 const LONGEST_RUN_MS = 3_600_000
-const MAX_SEED = 2 ** 31 - 1
 
 export interface RunOptions {
   seed: number

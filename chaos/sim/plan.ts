@@ -62,9 +62,11 @@ export function planOf(seed: number): Plan {
     restMs,
   }
   if (!dice.chance(0.1)) return plan
+  const { drift, restores, hashes } = plan.cluster
   return {
     ...plan,
-    cluster: { ...plan.cluster, size: dice.pick([3, 3, 5]), electionTimeoutMs: 300, maxBacklogBytes: 16 * 1024 * 1024 },
+    // The default limits, since a cluster that is starved of window and chunk size may take seconds to recover.
+    cluster: { seed, size: dice.pick([3, 3, 5]), checkpointEntries: 16, drift, restores, hashes },
     gentle: true,
     faults: dice.some(GENTLE_FAULTS),
     ambushes: [],

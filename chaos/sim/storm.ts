@@ -53,10 +53,12 @@ export class Storm {
   /** Ends the storm, and at the same instant gives every node outside a bare majority a fault that lasts. */
   async healMajority(): Promise<void> {
     const { cluster } = this
-    const { dice, nodes, leader } = cluster
+    const { dice, nodes } = cluster
     this.raging = false
     this.healAll()
     await Promise.all(nodes.map((node) => node.start()))
+    if (this.plan.gentle) await cluster.run(2 * GENTLE_GAP_MS)
+    const { leader } = cluster
     const leaderFirst = leader && dice.chance(0.5) ? [leader] : []
     const unlucky = [...new Set([...leaderFirst, ...dice.shuffled(nodes)])].slice(0, (nodes.length - 1) >> 1)
     for (const node of unlucky) {
