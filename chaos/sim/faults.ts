@@ -14,7 +14,7 @@ export interface Target {
   node: SimNode
   seat: Seat
   /** Notes something that the fault has brought about. */
-  count(effect: 'lost-write' | 'torn-write'): void
+  count: (effect: 'lost-write' | 'torn-write') => void
 }
 
 export type Repair = () => void

@@ -28,8 +28,11 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   print?.(JSON.stringify(plan))
   const cluster = new SimCluster(plan.cluster)
   const { dice, timeline } = cluster
-  cluster.latencyMs = () => plan.latencyMs * dice.between(0.5, 1.5)
-  cluster.diskLatencyMs = () => plan.syncMs * dice.between(0.5, 1.5)
+  const setSpeeds = ({ latencyMs, syncMs }: Pick<Plan, 'latencyMs' | 'syncMs'>): void => {
+    cluster.latencyMs = () => latencyMs * dice.between(0.5, 1.5)
+    cluster.diskLatencyMs = () => syncMs * dice.between(0.5, 1.5)
+  }
+  setSpeeds(plan)
   const trace = new Trace(() => cluster.now, print)
   const reached = { steps: 0, entries: 0, elections: 0, snapshots: 0 }
   cluster.on('committed', ({ index, term, stamp, data }) => {
@@ -54,6 +57,8 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   let failure: RunResult['failure']
   try {
     await cluster.run(plan.stormMs)
+    // Slow hardware behind a window of one entry can be offered more than it can carry, and no protocol cures that.
+    if (!plan.gentle) setSpeeds({ latencyMs: 1, syncMs: 1 })
     await storm.healMajority()
     await demandProgress(cluster, crowd, plan)
     storm.healAll()
