@@ -108,6 +108,10 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('client/pipeline', {
     'doubt-reported-as-refusal': ['call.sent || call.persistent ? outcomeUnknown', 'call.persistent ? outcomeUnknown'],
+    'skip-lost-replies': [
+      '    const before = this.ack\n',
+      '    const before = this.ack\n    this.ack = Math.max(this.ack, firstSeq)\n',
+    ],
     'resend-under-new-lease': ['sent ? outcomeUnknown(problem) : new NeverSent(problem)', 'new NeverSent(problem)'],
   }),
   ...inFile('client/request', {

@@ -90,16 +90,19 @@ export class Pipeline {
     return batches
   }
 
+  /**
+   * Replies are taken in order, and those after a gap come again with the missing ones. Out of order, the reply to a
+   * `cancel` would pass for the outcome of a request that had already taken effect.
+   */
   onReplies(firstSeq: number, replies: Reply[]): void {
-    replies.forEach((reply, offset) => {
-      const call = this.calls.get(firstSeq + offset)
-      if (!call) return
-      this.calls.delete(call.seq)
+    const before = this.ack
+    for (let reply = replies[this.ack - firstSeq]; reply; reply = replies[this.ack - firstSeq]) {
+      const call = this.calls.get(this.ack)
+      if (!call) break
+      this.calls.delete(this.ack++)
       if (call.abandoned) call.handler.late?.(reply)
       else call.handler.replied(reply)
-    })
-    const before = this.ack
-    while (this.ack < this.nextSeq && !this.calls.has(this.ack)) this.ack++
+    }
     if (this.ack === before) return
     this.answeredAt = this.clock.now()
     this.resendDelay = RESEND_MS.first

@@ -212,3 +212,15 @@ t.test('a read that falls due while others are being failed is failed too, and n
   await new Promise(setImmediate)
   t.same(new Set(reads.map(({ code }) => code)), new Set(['UNAVAILABLE']))
 })
+
+t.test('closing just after a lost reply still reports the call as it went', async (t) => {
+  const cluster = new SimCluster()
+  const host = cluster.newHost()
+  const { client, add } = await connectToCounter(cluster, {}, host)
+  host.drops = ({ text }) => text.includes('"replies"')
+  const call = watch(add.fire())
+  await cluster.run(20)
+  host.drops = () => false
+  await cluster.await(client.close())
+  t.same([call.state, totalOn(cluster.leader)], ['resolved', 1])
+})
