@@ -7,9 +7,6 @@ import { type CompiledProtocol, compileProtocol } from './compile.js'
 import { parseShape, type Path, Problem, unknownName } from './problem.js'
 import { describeProblem, readYaml } from './yaml-file.js'
 
-/** Keys of the language that this version would not enforce. Ignoring one would grant what its author forbids. */
-const UNSUPPORTED_TOP_KEYS = ['together']
-const UNSUPPORTED_ACTION_KEYS = ['turns', 'preempts', 'maxHold', 'kind']
 const TABLES = ['params', 'roles', 'places', 'actions', 'channels']
 
 /** Validates a protocol's text and returns its definition: canonical JSON, the same however the file was laid out. */
@@ -27,10 +24,21 @@ export function compileDefinition(definition: string): CompiledProtocol {
   try {
     return compileProtocol(parseProtocol(JSON.parse(definition)))
   } catch (error) {
-    if (error instanceof Problem) throw new PetrelError('INVALID', printable(describeProblem(error)))
     if (error instanceof SyntaxError) throw new PetrelError('INVALID', 'the definition is not valid JSON')
-    throw error
+    return refuse(error)
   }
+}
+
+export function compileWithParams(protocol: Protocol, overrides: Params): CompiledProtocol {
+  try {
+    return compileProtocol(withParams(protocol, overrides))
+  } catch (error) {
+    return refuse(error)
+  }
+}
+
+function refuse(error: unknown): never {
+  throw error instanceof Problem ? new PetrelError('INVALID', printable(describeProblem(error))) : error
 }
 
 function isMap(value: unknown): value is Record<string, unknown> {
@@ -54,27 +62,20 @@ function fillBlanks(protocol: unknown): unknown {
 }
 
 function parseProtocol(value: unknown): Protocol {
-  if (isMap(value)) refuseUnsupported(value)
+  if (isMap(value)) refuseOtherKinds(value)
   const keysAt = ([table]: Path): string[] => PROTOCOL_KEYS[(table ?? 'top') as keyof typeof PROTOCOL_KEYS]
   return parseShape(protocolSchema, value, keysAt)
 }
 
-function refuseUnsupported(protocol: Record<string, unknown>): void {
-  const refuse = (owner: unknown, keys: string[], path: Path): void => {
-    const key = keys.find((candidate) => isMap(owner) && Object.hasOwn(owner, candidate))
-    if (key) throw new Problem([...path, key], 'this version of Petrel does not support that key')
-  }
-  const other = ['workflow', 'group'].find((kind) => kind in protocol && !('protocol' in protocol))
+function refuseOtherKinds(file: Record<string, unknown>): void {
+  const other = ['workflow', 'group'].find((kind) => kind in file && !('protocol' in file))
   if (other) throw new Problem([other], `this file declares a ${other}, and a session needs a protocol`)
-  refuse(protocol, UNSUPPORTED_TOP_KEYS, [])
-  for (const [name, action] of Object.entries(isMap(protocol.actions) ? protocol.actions : {})) {
-    refuse(action, UNSUPPORTED_ACTION_KEYS, ['actions', name])
-  }
 }
 
 /** Text is accepted for a number or a boolean, since a command line has nothing else. */
 function withParams(protocol: Protocol, overrides: Params): Protocol {
-  const { params = {} } = protocol
+  if (Object.keys(overrides).length === 0) return protocol
+  const params = { ...protocol.params }
   for (const [name, given] of Object.entries(overrides)) {
     if (!Object.hasOwn(params, name)) throw new Problem(['params'], unknownName('param', name, Object.keys(params)))
     const type = typeof params[name]
@@ -86,5 +87,5 @@ function withParams(protocol: Protocol, overrides: Params): Protocol {
     }
     params[name] = value
   }
-  return protocol
+  return { ...protocol, params }
 }

@@ -21,6 +21,12 @@ export interface Condition {
   holds(marking: Marking, subject?: Subject): boolean
 }
 
+interface TypedPlace {
+  name: string
+  start: number
+  end: number
+}
+
 const MEMBER_KINDS = { tokens: 'place', running: 'action', count: 'role', params: 'param' } as const
 const SUBJECT_VARIABLES = ['name', 'address']
 /** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
@@ -44,9 +50,10 @@ const environment = new Environment({ limits: { maxDepth: 64 } })
 /** Compiles CEL. Counters are read by constant name only, so the places that a condition depends on are known. */
 export function compileCondition(source: Expression, scope: Scope, path: Path, hasSubject = false): Condition {
   const text = String(source).trim()
-  const program = parse(text, path)
   const used = new Usage(scope, path, hasSubject)
-  used.visit(program.ast)
+  const written = parse(text, path)
+  used.visit(written.ast)
+  const program = used.typed.length === 0 ? written : parse(withPlainPlaces(text, used.typed), path)
   const checked = program.check()
   if (!checked.valid)
     throw new Problem(path, (checked.error?.summary ?? '').replace('no such overload', 'the types do not fit'))
@@ -72,6 +79,16 @@ export function compileCondition(source: Expression, scope: Scope, path: Path, h
   }
 }
 
+/** To CEL, `tokens.ready.red` would be a member of a number. */
+function withPlainPlaces(text: string, typed: TypedPlace[]): string {
+  return typed
+    .toSorted((a, b) => b.start - a.start)
+    .reduce(
+      (whole, { start, end, name }) => `${whole.slice(0, start)}tokens[${JSON.stringify(name)}]${whole.slice(end)}`,
+      text,
+    )
+}
+
 function parse(text: string, path: Path): ReturnType<Environment['parse']> {
   try {
     return environment.parse(text)
@@ -82,9 +99,18 @@ function parse(text: string, path: Path): ReturnType<Environment['parse']> {
   }
 }
 
+/** What is left of the dot or bracket, and the constant name to the right of it. */
+function accessOf(node: ASTNode): [owner: ASTNode, name: unknown] {
+  if (node.op === '.') return node.args
+  if (node.op !== '[]') return [node, undefined]
+  const [owner, key] = node.args
+  return [owner, key.op === 'value' ? key.args : undefined]
+}
+
 /** Walks a syntax tree, refusing what is not allowed and noting what is read. */
 class Usage {
   readonly counters: { counter: Counter; name: string; place: number }[] = []
+  readonly typed: TypedPlace[] = []
   readonly params = new Map<string, unknown>()
 
   constructor(
@@ -100,11 +126,8 @@ class Usage {
       case 'id':
         return this.variable(node.args)
       case '.':
-        return this.member(node.args[0], node.args[1])
-      case '[]': {
-        const [owner, key] = node.args
-        return this.member(owner, key.op === 'value' ? key.args : undefined)
-      }
+      case '[]':
+        return this.member(node)
       case 'call':
         return this.call(node.args[0], node.args[1])
       case 'rcall':
@@ -135,7 +158,14 @@ class Usage {
     throw new Problem(this.path, unknownName('variable', name, known))
   }
 
-  private member(owner: ASTNode, name: unknown): void {
+  private member(node: ASTNode): void {
+    let [owner, name] = accessOf(node)
+    const [root, typedPlace] = accessOf(owner)
+    if (root.op === 'id' && root.args === 'tokens' && typeof typedPlace === 'string' && typeof name === 'string') {
+      const place = `${typedPlace}.${name}`
+      this.typed.push({ name: place, start: node.start, end: node.end })
+      ;[owner, name] = [root, place]
+    }
     if (owner.op !== 'id' || !Object.hasOwn(MEMBER_KINDS, owner.args) || typeof name !== 'string') {
       this.visit(owner)
       throw new Problem(this.path, 'only tokens, running, count and params have members')

@@ -1,14 +1,28 @@
-import { compileProtocol } from './compile.js'
+import type { Protocol } from '../wire/protocol.js'
+import type { Recipe } from '../wire/recipes.js'
 
-/** A recipe is an ordinary protocol. Its sessions are named `recipe/NAME`, appear on first use and vanish when idle. */
-export const RECIPES = {
-  lock: {
-    action: 'lock',
-    protocol: compileProtocol({ protocol: 'lock', places: { free: 1 }, actions: { lock: { hold: 'free' } } }),
+/** A recipe is an ordinary protocol. Its sessions are named `RECIPE/NAME`, appear on first use and vanish when idle. */
+export const RECIPES: Record<Recipe, Protocol> = {
+  lock: { protocol: 'lock', places: { free: 1 }, actions: { lock: { hold: 'free' } } },
+  semaphore: {
+    protocol: 'semaphore',
+    params: { permits: 1 },
+    places: { free: 'permits' },
+    actions: { acquire: { hold: 'free' } },
   },
+  rwLock: {
+    protocol: 'rwLock',
+    places: { free: 1 },
+    actions: { read: { need: 'free' }, write: { hold: 'free', when: 'running.read == 0' } },
+  },
+  barrier: {
+    protocol: 'barrier',
+    params: { parties: 2 },
+    actions: { wait: { instant: true } },
+    together: [{ wait: 'parties' }],
+  },
+  election: { protocol: 'election', places: { vacant: 1 }, actions: { lead: { hold: 'vacant' } } },
 }
 
-export type Recipe = keyof typeof RECIPES
-
-/** More than exist, so that no user's session can stand in the way of a recipe that a later version adds. */
-export const RESERVED_PREFIXES = ['lock/', 'semaphore/', 'rwLock/', 'barrier/', 'election/', 'petrel/']
+/** `petrel/` is kept so that no user's session can stand in the way of a recipe that a later version adds. */
+export const RESERVED_PREFIXES = [...Object.keys(RECIPES), 'petrel'].map((recipe) => `${recipe}/`)

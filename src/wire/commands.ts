@@ -1,7 +1,8 @@
 import { z } from 'zod'
 import type { Failure } from './errors.js'
 import { LIMITS } from './limits.js'
-import { nameSchema as name } from './protocol.js'
+import { nameSchema as name, paramChangesSchema, paramsSchema } from './protocol.js'
+import { RECIPE_NAMES } from './recipes.js'
 
 const counter = z.int().min(0)
 
@@ -10,7 +11,14 @@ const enrolment = { name, enroll: counter }
 
 const target = z.union([
   z.strictObject({ session: name, action: name, participant: z.strictObject(enrolment).optional() }),
-  z.strictObject({ recipe: z.literal('lock'), name }),
+  z.strictObject({
+    recipe: z.enum(RECIPE_NAMES),
+    name,
+    action: name,
+    params: paramsSchema.optional(),
+    /** How many times over the action starts: a semaphore's permits. */
+    count: z.int().min(1).max(LIMITS.initialTokens).optional(),
+  }),
 ])
 
 /** Operations take effect exactly once, in the order of their sequence numbers. A request is known by its number. */
@@ -22,14 +30,21 @@ export const operationSchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('leave'), session: name, ...enrolment, dryRun: z.boolean().optional() }),
   z.strictObject({
     type: z.literal('request'),
-    target,
+    targets: z.array(target).max(LIMITS.targets),
     mode: z.enum(['wait', 'try']),
     fire: z.boolean().optional(),
     label: name.optional(),
+    /** The grant outlives the lease, and goes to the next request under this name. */
+    owner: name.optional(),
+    /** Takes over the parked grant with this fence. With no targets, it takes all of it. */
+    adopt: counter.optional(),
   }),
   z.strictObject({ type: z.literal('end'), request: counter, as: z.enum(['finish', 'abort']) }),
   z.strictObject({ type: z.literal('cancel'), request: counter }),
+  // Revokes a grant, or settles a parked one.
   z.strictObject({ type: z.literal('resolve'), session: name, fence: counter, as: z.enum(['finish', 'rollback']) }),
+  z.strictObject({ type: z.literal('set'), session: name, params: paramChangesSchema }),
+  z.strictObject({ type: z.literal('close-session'), session: name }),
   // Fills the number of a call that its client has given up.
   z.strictObject({ type: z.literal('skip') }),
 ])
@@ -69,9 +84,18 @@ export type Reply =
   | { status: 'blocked'; reason: string }
   | { status: 'failed'; error: Failure }
 
+/** The cluster has ended a wait or an enrolment, or wants a grant back. It repeats this until `end` or `cancel`. */
+export interface Recall {
+  /** The number of the `request` or `enroll`. */
+  seq: number
+  error: Failure
+}
+
 export type LeaseEvent =
   | { type: 'opened'; lease: number; tag: number }
-  | { type: 'renewed'; lease: number; tag: number; resync: boolean }
+  /** A client that extended its lease without hearing of its recalls could outstay a revoked grant. */
+  | { type: 'renewed'; lease: number; tag: number; resync: boolean; recalls?: Recall[] }
+  | { type: 'recalled'; lease: number; recall: Recall }
   | { type: 'ended'; lease: number }
   /** The cluster has as many leases as it allows. */
   | { type: 'full' }

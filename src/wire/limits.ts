@@ -11,6 +11,10 @@ export const LIMITS = {
   expressionLength: 1000,
   initialTokens: 1_000_000_000,
   arcWeight: 1_000_000,
+  /** Of one action in a `together` group. */
+  parties: 100_000,
+  /** The things that one request may name. */
+  targets: 64,
   nameLength: 1024,
   minTtlMs: 1000,
   maxTtlMs: 86_400_000,

@@ -27,9 +27,15 @@ const expression = z.union(
   'expected an expression such as tokens.free > 0',
 )
 
-export const paramsSchema = table(
-  z.union([z.int(), z.string().max(LIMITS.nameLength), z.boolean()], 'expected a whole number, text or a boolean'),
+const paramValue = z.union(
+  [z.int(), z.string().max(LIMITS.nameLength), z.boolean()],
+  'expected a whole number, text or a boolean',
 )
+export const paramsSchema = table(paramValue)
+/** Null gives a param back the value with which its session was created. */
+export const paramChangesSchema = table(paramValue.nullable())
+
+export const ACTION_KINDS = ['conflicting', 'triggered', 'synchronized', 'local'] as const
 
 const role = z.strictObject({
   min: z.int().min(0).optional(),
@@ -48,8 +54,12 @@ const action = z.strictObject({
   unless: arcs.optional(),
   when: expression.optional(),
   priority: z.int().optional(),
+  turns: z.enum(['round-robin']).optional(),
+  preempts: names.optional(),
   instant: z.boolean().optional(),
   onAbort: z.enum(['rollback', 'finish', 'park']).optional(),
+  maxHold: durationSchema.optional(),
+  kind: z.enum(ACTION_KINDS).optional(),
 })
 
 const channel = z.strictObject({
@@ -70,12 +80,23 @@ const tokenCount = z.union(
   "expected a whole number of tokens or a param's name",
 )
 
+const place = z.union(
+  [tokenCount, table(tokenCount)],
+  "expected a whole number of tokens, a param's name, or a map of token type to either",
+)
+
+const group = z.union(
+  [z.array(nameSchema).min(1), table(z.union([z.int().min(1).max(LIMITS.parties), nameSchema]))],
+  "expected a list of actions, or a map of action to a count or a param's name",
+)
+
 export const protocolSchema = z.strictObject({
   protocol: nameSchema,
   params: paramsSchema.optional(),
   roles: table(role).optional(),
-  places: table(tokenCount).optional(),
+  places: table(place).optional(),
   actions: table(action).optional(),
+  together: z.array(group).max(LIMITS.protocolItems).optional(),
   channels: table(channel).optional(),
   invariants: z
     .union(
@@ -96,6 +117,9 @@ export const PROTOCOL_KEYS = {
 
 export type Protocol = z.infer<typeof protocolSchema>
 export type Params = z.infer<typeof paramsSchema>
+export type ParamChanges = z.infer<typeof paramChangesSchema>
+export type ActionKind = (typeof ACTION_KINDS)[number]
+export type GroupDefinition = z.infer<typeof group>
 export type RoleDefinition = z.infer<typeof role>
 export type ActionDefinition = z.infer<typeof action>
 export type ChannelDefinition = z.infer<typeof channel>

@@ -1,4 +1,4 @@
-import type { Protocol } from './protocol.js'
+import type { Params, Protocol } from './protocol.js'
 
 export interface SessionSummary {
   name: string
@@ -13,8 +13,41 @@ export interface RequestView {
   /** Null for a client that asked without enrolling. */
   participant: string | null
   label: string | null
-  lease: number
+  /** Null once a parked or owned grant has outlived its lease. */
+  lease: number | null
+  /** How many times over the action starts: a semaphore's permits. */
+  count: number
+  owner: string | null
 }
+
+/** One waiter anywhere in the cluster, and who stands in its way. */
+export interface WaitView {
+  /** The same request has the same id among the `blockers`. */
+  id: string
+  label: string | null
+  lease: number
+  asks: { session: string; action: string; participant: string | null; count: number }[]
+  blockedBy: string
+  /** Grants that it waits for, which have a fence, or a waiter that holds it back. At most the oldest few. */
+  blockers: (RequestView & { id: string; session: string; fence: number | null; parked: boolean })[]
+  /** Whether it could not start before every one of its blockers has ended, or whether any one may do. */
+  needsAll: boolean
+}
+
+/** What a watcher keeps of a session. `enabled` lists the actions that the marking allows. */
+export interface SessionPicture {
+  enabled: string[]
+  participants: { name: string; role: string | null }[]
+  running: { action: string; participant: string | null; label: string | null; fence: number }[]
+}
+
+export type SessionEvent =
+  | { type: 'enabled' | 'disabled'; action: string }
+  | ({ type: 'started' } & SessionPicture['running'][number])
+  /** `unknown`: it ended while the watcher was reconnecting. */
+  | ({ type: 'finished'; outcome: 'finish' | 'rollback' | 'park' | 'unknown' } & SessionPicture['running'][number])
+  | ({ type: 'joined' | 'left' } & SessionPicture['participants'][number])
+  | { type: 'closed' }
 
 export interface SessionView {
   name: string
@@ -23,9 +56,13 @@ export interface SessionView {
   definition: Protocol
   /** False until every role has once reached its `min`. */
   started: boolean
+  /** The params that `session set` has changed. */
+  overrides: Params
+  /** It has been closed, and goes when its revoked grants have ended. */
+  closing: boolean
   marking: Record<string, number>
   participants: { name: string; role: string | null }[]
-  holders: (RequestView & { fence: number; parked: boolean })[]
+  holders: (RequestView & { fence: number; parked: boolean; revoked: boolean })[]
   /** In the order in which they are considered. */
   waiters: (RequestView & { blockedBy: string })[]
 }
