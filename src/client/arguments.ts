@@ -10,6 +10,14 @@ export function checkName(name: unknown, subject: string): string {
   return validate(nameSchema, name, subject)
 }
 
+export function checkCount(count: unknown, subject: string, most: number): number {
+  if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= most) return count
+  throw new PetrelError(
+    'INVALID',
+    `${subject}: expected a whole number from 1 to ${most}, not ${typeof count === 'string' ? quote(count) : String(count)}`,
+  )
+}
+
 export function checkDuration(duration: unknown, subject: string): number {
   const ms = toMilliseconds(duration)
   if (ms !== undefined) return ms

@@ -5,14 +5,27 @@ import { type Operation, operationSchema, type Reply } from '../wire/commands.js
 import { PetrelError, quote } from '../wire/errors.js'
 import { type Answers, type Query, querySchema, validate } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
-import type { Params, Protocol } from '../wire/protocol.js'
-import type { SessionSummary, SessionView } from '../wire/views.js'
+import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
+import type { SessionSummary, SessionView, WaitView } from '../wire/views.js'
 import { checkDuration, checkEndpoints, checkName, checkOptions } from './arguments.js'
 import { Core } from './core.js'
 import type { Dial } from './dial.js'
-import { Action, type Asker, Holdable } from './holdable.js'
+import type { Grant } from './grant.js'
+import { Holdable } from './holdable.js'
 import { Participant } from './participant.js'
+import {
+  type Barrier,
+  barrier,
+  type Election,
+  election,
+  recipe,
+  type RwLock,
+  semaphore,
+  type SemaphoreOptions,
+} from './recipes.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
+import type { ActionOf, ProtocolInput, RoleOf } from './typed.js'
+import type { SessionListener } from './watches.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
 
@@ -57,31 +70,72 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   return new Client(core, platform)
 }
 
+declare const protocolType: unique symbol
+
+/** A session's name, with the names of its protocol as types. */
+export interface Session<P = Protocol> {
+  readonly name: string
+  readonly [protocolType]?: P
+}
+
+function nameOf(session: string | { name: string }): string {
+  return checkName(typeof session === 'object' ? session?.name : session, 'session')
+}
+
 export class Client implements AsyncDisposable {
   readonly #core: Core
   readonly #platform: Platform
-  readonly #asker: Asker
 
   /** @internal */
   constructor(core: Core, platform: Platform) {
     this.#core = core
     this.#platform = platform
-    this.#asker = (work) => core.withLease((lease, beganAt) => work({ lease, owner: lease.lifetime, beganAt }))
   }
 
   /** A lock that needs no setting up. Its session, `lock/NAME`, exists while anyone holds it or waits. */
   lock(name: string): Holdable {
-    return new Holdable(() => ({ recipe: 'lock', name: checkName(name, 'lock') }), this.#asker)
+    return recipe(this.#core, 'lock', name, 'lock')
+  }
+
+  semaphore(name: string, options: SemaphoreOptions): Holdable {
+    return semaphore(this.#core, name, options)
+  }
+
+  /** Any number of readers, or one writer. */
+  rwLock(name: string): RwLock {
+    return { read: recipe(this.#core, 'rwLock', name, 'read'), write: recipe(this.#core, 'rwLock', name, 'write') }
+  }
+
+  barrier(name: string, options: { parties: number }): Barrier {
+    return barrier(this.#core, name, options)
+  }
+
+  election(name: string): Election {
+    return election(this.#core, name)
   }
 
   /** An action of a session whose protocol has no roles. */
-  action(session: string, action: string): Action {
-    const target = () => ({ session: checkName(session, 'session'), action: checkName(action, 'action') })
-    return new Action(target, this.#asker)
+  action<P = Protocol>(session: string | Session<P>, action: ActionOf<NoInfer<P>>): Holdable {
+    const target = () => ({ session: nameOf(session), action: checkName(action, 'action') })
+    return new Holdable(this.#core, () => [{ target }])
+  }
+
+  /** One request for all of them: they are granted in one step under one fence, and none is held while it waits. */
+  all(holdables: readonly Holdable[]): Holdable {
+    return Holdable.all(this.#core, holdables)
+  }
+
+  /** Takes over all of a parked grant, under a new fence. */
+  adopt(fence: number, options: { label?: string } = {}): Promise<Grant> {
+    return new Holdable(this.#core, () => []).acquire({ ...options, adopt: fence })
   }
 
   /** Takes an object, or YAML or JSON text. Repeating it with the same protocol and params changes nothing. */
-  async createSession(name: string, protocol: Protocol | string, options: CreateSessionOptions = {}): Promise<void> {
+  async createSession<P extends ProtocolInput = Protocol>(
+    name: string,
+    protocol: P | string,
+    options: CreateSessionOptions = {},
+  ): Promise<Session<P>> {
     const session = checkName(name, 'session')
     checkOptions(options, ['params', 'file'], 'createSession')
     const text = typeof protocol === 'string' ? protocol : toJson(protocol)
@@ -95,6 +149,7 @@ export class Client implements AsyncDisposable {
     const query = { type: 'prepare', text, file, params: options.params } as const
     validate(querySchema, query, 'createSession')
     await this.#operate({ type: 'create', session, definition: await this.#ask(query) })
+    return { name }
   }
 
   async listSessions(): Promise<SessionSummary[]> {
@@ -106,20 +161,46 @@ export class Client implements AsyncDisposable {
   }
 
   /** `role` may be left out only where the protocol has no roles. */
-  async enroll(session: string, who: { name: string; role?: string }): Promise<Participant> {
+  async enroll<P = Protocol>(
+    session: string | Session<P>,
+    who: { name: string; role?: RoleOf<NoInfer<P>> },
+  ): Promise<Participant<ActionOf<P>>> {
     checkOptions(who, ['name', 'role'], 'enroll')
-    const { name, role } = who
-    const operation = validate(operationSchema, { type: 'enroll', session, name, role }, 'enroll')
-    return this.#core.withLease(async (lease, beganAt) => {
-      const enroll = lease.nextSeq
-      // An enrolment that lands after its caller was told of failure would keep the name taken.
-      const inDoubt = (): void => lease.post({ type: 'retract', session, name, enroll })
-      await lease.call(operation, { beganAt, inDoubt })
-      return new Participant(session, name, role, lease, enroll)
-    })
+    validate(operationSchema, { type: 'enroll', session: nameOf(session), ...who }, 'enroll')
+    return Participant.enroll(this.#core, nameOf(session), who.name, who.role)
   }
 
-  /** Settles a grant that `onAbort: park` has left for an operator. */
+  /** Changes params of a running session. Nobody is evicted. Null gives a param its first value back. */
+  async setParams(session: string, params: ParamChanges): Promise<void> {
+    await this.#operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
+  }
+
+  /** Ends its waits and enrolments and revokes its grants. The session goes when those have ended. */
+  async closeSession(session: string): Promise<void> {
+    await this.#operate({ type: 'close-session', session: checkName(session, 'session') })
+  }
+
+  /** Reports what the session has now as events, and then all that happens, until the returned function is called. */
+  watchSession(session: string, listener: SessionListener): () => void {
+    this.#core.checkOpen()
+    if (typeof listener !== 'function')
+      throw new PetrelError('INVALID', 'watchSession takes a name, and then a function')
+    let listening = true
+    const tell: SessionListener = (event) => queueMicrotask(() => listening && listener(event))
+    const { watch, stop } = this.#core.watches.add(checkName(session, 'session'), tell)
+    watch.asEvents().forEach(tell)
+    return () => {
+      listening = false
+      stop()
+    }
+  }
+
+  /** Every waiter in the cluster, in order, and who stands in its way. */
+  async listWaits(): Promise<WaitView[]> {
+    return this.#ask({ type: 'waits' })
+  }
+
+  /** Revokes a grant, or settles one that `onAbort: park` has left for an operator. */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
     await this.#operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
   }

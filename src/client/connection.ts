@@ -148,7 +148,8 @@ export class Connection {
     this.heardAt = this.options.clock.now()
     this.pingedAt = Infinity
     if (message.type === 'pong') this.awaiting = false
-    else if (message.type !== 'cluster') this.onAnswered()
+    // A follower that cannot reach its leader still hears what others do.
+    else if (!['cluster', 'picture', 'events'].includes(message.type)) this.onAnswered()
     if (message.type !== 'cluster') return this.events.message(message)
     this.unansweredSince = Infinity
     this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity

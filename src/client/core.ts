@@ -6,6 +6,7 @@ import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease } from './lease.js'
 import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
+import { Watches } from './watches.js'
 
 /** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
 const CLOSE_TRIES = 3
@@ -20,6 +21,7 @@ export interface CoreOptions extends ConnectionOptions {
 export class Core {
   readonly connection: Connection
   readonly queries: Queries
+  readonly watches: Watches
   readonly clock: Clock
   private lease: Lease | undefined
   private closing: Promise<void> | undefined
@@ -32,12 +34,18 @@ export class Core {
       message: (message) => this.onMessage(message),
       changed: (moved) => {
         this.onConnected?.()
+        if (moved) this.watches.onMoved()
         this.queries.onChange(moved)
         this.lease?.onChange()
         this.sendFarewell()
       },
     })
     this.queries = new Queries(this.connection, options.clock, options.retryForMs)
+    this.watches = new Watches(this.connection)
+  }
+
+  get closed(): boolean {
+    return this.closing !== undefined
   }
 
   async connected(): Promise<void> {
@@ -83,6 +91,7 @@ export class Core {
   private onMessage(message: Exclude<ServerMessage, { type: 'cluster' }>): void {
     if (message.type === 'pong' || message.type === 'error') return
     if (message.type === 'answer' || message.type === 'refusal') return this.queries.onAnswer(message)
+    if (message.type === 'picture' || message.type === 'events') return this.watches.onMessage(message)
     if (message.type === 'ended' && message.lease === this.farewell?.lease) this.farewell.confirm()
     this.lease?.onEvent(message)
   }

@@ -9,7 +9,7 @@ export interface Grant extends AsyncDisposable {
   readonly fence: number
   /** Aborts when the grant is lost. In a running process, that is before the cluster can hand the tokens on. */
   readonly signal: AbortSignal
-  /** Finishes the action. Resolves to false, at once, if the grant had already been lost. */
+  /** Finishes the action. If the grant had been lost or revoked, it resolves to false at once, and lets the tokens go. */
   release(): Promise<boolean>
   /** Ends the action as its `onAbort` says. Resolves like `release`. */
   abort(): Promise<boolean>
@@ -19,7 +19,9 @@ export class HeldGrant implements Grant {
   lost: PetrelError | undefined
   private controller: AbortController | undefined
   private ending: Promise<boolean> | undefined
-  private readonly stopWatching: () => void
+  private readonly cleanUps: (() => void)[] = []
+  /** The cluster has it, and has not been asked to end it. */
+  private outstanding: boolean
 
   /** An action that is `done` finished as it started, so there is nothing to lose or to give back. */
   constructor(
@@ -27,10 +29,15 @@ export class HeldGrant implements Grant {
     done: boolean,
     private readonly request: number,
     private readonly lease: Lease,
-    owner: Lifetime,
+    owners: Lifetime[],
   ) {
+    this.outstanding = !done
     if (done) this.ending = Promise.resolve(true)
-    this.stopWatching = done ? () => undefined : owner.watch((reason) => this.lose(reason))
+    else {
+      // A revoked grant goes back only when its holder ends it, which says that the work has stopped.
+      this.cleanUps.push(lease.watchRecall(request, (reason) => this.lose(reason)))
+      for (const owner of owners) this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
+    }
   }
 
   /** Made on first use: most grants are never asked for one, and it costs more than the rest of the grant. */
@@ -62,21 +69,42 @@ export class HeldGrant implements Grant {
   }
 
   private lose(reason: PetrelError): void {
-    this.lost = reason
-    this.controller?.abort(reason)
-    if (!this.lease.lifetime.reason) this.lease.post({ type: 'end', request: this.request, as: 'abort' })
+    this.lost ??= reason
+    this.controller?.abort(this.lost)
+  }
+
+  private onOwnerEnded(reason: PetrelError): void {
+    this.lose(reason)
+    this.giveBack()
+  }
+
+  private giveBack(): void {
+    if (this.stopWatching() && !this.lease.lifetime.reason)
+      this.lease.post({ type: 'end', request: this.request, as: 'abort' })
+  }
+
+  /** Returns whether it was still outstanding. */
+  private stopWatching(): boolean {
+    const { outstanding } = this
+    this.outstanding = false
+    for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
+    return outstanding
   }
 
   private async end(as: 'finish' | 'abort'): Promise<boolean> {
-    if (!this.lease.isAlive() || this.lost) return false
+    if (!this.lease.isAlive() || this.lost) {
+      this.giveBack()
+      return false
+    }
     this.stopWatching()
     try {
       const reply = await this.lease.call({ type: 'end', request: this.request, as })
       if (reply.status === 'ok') return true
       this.lost = new PetrelError('CLOSED', 'the participant had left')
     } catch (error) {
-      if (!(error instanceof NeverSent)) throw error
-      this.lost = this.lease.lifetime.reason
+      if (error instanceof NeverSent) this.lost = this.lease.lifetime.reason
+      else if (error instanceof PetrelError && error.code === 'REVOKED') this.lost = error
+      else throw error
     }
     return false
   }

@@ -2,11 +2,15 @@ import { present } from '../base/assert.js'
 import type { Duration } from '../base/duration.js'
 import type { Target } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
-import { checkDuration, checkName, checkOptions } from './arguments.js'
+import { LIMITS } from '../wire/limits.js'
+import { checkCount, checkDuration, checkName, checkOptions } from './arguments.js'
+import type { Core } from './core.js'
 import type { Grant, HeldGrant } from './grant.js'
-import { request, type RequestPlan } from './request.js'
+import type { Lease } from './lease.js'
+import type { Lifetime } from './lifetime.js'
+import { request } from './request.js'
 
-export interface AcquireOptions {
+export interface WaitOptions {
   /** How long to wait in the queue. Without it, the wait lasts as long as the lease. */
   timeout?: Duration
   /** Withdraws the request. It has no effect on a grant. */
@@ -15,18 +19,48 @@ export interface AcquireOptions {
   label?: string
 }
 
-/** Supplies the lease under which a request is made. */
-export type Asker = <T>(work: (under: Pick<RequestPlan, 'lease' | 'owner' | 'beganAt'>) => Promise<T>) => Promise<T>
+export interface AcquireOptions extends WaitOptions {
+  /** How many of a semaphore's permits to take at once. */
+  count?: number
+  /** Makes a hold that outlives the process. Acquiring the same things again under this name takes it over. */
+  owner?: string
+  /** Takes over the parked grant with this fence, under a new fence, in place of waiting. */
+  adopt?: number
+}
 
-/** Something that can be held: a lock, or an action of a session. Each call gets a grant of its own. */
+/** One thing that a request names. */
+export interface Subject {
+  /** Checks the caller's arguments, so that a bad one rejects the request and does not throw before it. */
+  target(): Target
+  /** For a participant's action: the lease and the enrolment that it depends on. It throws once either has ended. */
+  enrolment?(): { lease: Lease; lifetime: Lifetime }
+}
+
+const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt']
+
+/** Something that can be held: a recipe, an action of a session, or several at once. Each call gets a grant of its own. */
 export class Holdable {
-  readonly #target: () => Target
-  readonly #asker: Asker
+  readonly #core: Core
+  readonly #subjects: () => Subject[]
 
   /** @internal */
-  constructor(target: () => Target, asker: Asker) {
-    this.#target = target
-    this.#asker = asker
+  constructor(core: Core, subjects: () => Subject[]) {
+    this.#core = core
+    this.#subjects = subjects
+  }
+
+  /** @internal */
+  static all(core: Core, holdables: readonly Holdable[]): Holdable {
+    const list: unknown[] = Array.isArray(holdables) ? [...(holdables as unknown[])] : []
+    return new Holdable(core, () => {
+      const ours = list.filter((one) => one instanceof Holdable).filter((one) => one.#core === core)
+      if (list.length === 0 || ours.length < list.length) {
+        throw new PetrelError('INVALID', 'all takes a list of one or more locks, semaphores or actions of this client')
+      }
+      const subjects = ours.flatMap((one) => one.#subjects())
+      if (subjects.length <= LIMITS.targets) return subjects
+      throw new PetrelError('LIMIT', `one request may name at most ${LIMITS.targets} things`)
+    })
   }
 
   async acquire(options: AcquireOptions = {}): Promise<Grant> {
@@ -34,7 +68,7 @@ export class Holdable {
   }
 
   /** A grant if one is to be had now, without passing anyone who waits. */
-  tryAcquire(options: Pick<AcquireOptions, 'label'> = {}): Promise<Grant | undefined> {
+  tryAcquire(options: Omit<AcquireOptions, 'timeout' | 'signal'> = {}): Promise<Grant | undefined> {
     return this.ask('try', false, options)
   }
 
@@ -54,26 +88,50 @@ export class Holdable {
     return result
   }
 
-  /** @internal */
-  protected async ask(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
-    checkOptions(options, ['timeout', 'signal', 'label'], 'request')
+  /** Waits its turn, then starts and finishes in one step. */
+  async fire(options: WaitOptions = {}): Promise<{ fence: number }> {
+    return { fence: present(await this.ask('wait', true, options), 'the grant').fence }
+  }
+
+  private async ask(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
+    checkOptions(options, OPTIONS, 'request')
     const { timeout, signal } = options
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
       throw new PetrelError('INVALID', 'signal: expected an AbortSignal')
     }
     const timeoutMs = timeout === undefined ? undefined : checkDuration(timeout, 'timeout')
     const label = options.label === undefined ? undefined : checkName(options.label, 'label')
-    const operation = { type: 'request', target: this.#target(), mode, fire: fire || undefined, label } as const
-    return this.#asker((under) => {
+    const owner = options.owner === undefined ? undefined : checkName(options.owner, 'owner')
+    const adopt = options.adopt === undefined ? undefined : checkCount(options.adopt, 'adopt', Number.MAX_SAFE_INTEGER)
+    const subjects = this.#subjects()
+    const targets = withCount(
+      subjects.map((subject) => subject.target()),
+      options.count,
+    )
+    const operation = { type: 'request', targets, mode, fire: fire || undefined, label, owner, adopt } as const
+    const send = (lease: Lease, owners: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {
       signal?.throwIfAborted()
-      return request({ operation, timeoutMs, signal, ...under })
-    })
+      return request({ operation, timeoutMs, signal, lease, owners, beganAt })
+    }
+    // Only one lease of a client is alive at a time, so enrolments that have not ended share theirs.
+    const enrolments = subjects.flatMap((subject) => subject.enrolment?.() ?? [])
+    const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
+    if (enrolments[0]) return send(enrolments[0].lease, lifetimes, this.#core.clock.now())
+    return this.#core.withLease((lease, beganAt) => send(lease, [lease.lifetime], beganAt))
   }
 }
 
-export class Action extends Holdable {
-  /** Waits its turn, then starts and finishes the action in one step. */
-  async fire(options: AcquireOptions = {}): Promise<{ fence: number }> {
-    return { fence: present(await this.ask('wait', true, options), 'the grant').fence }
+/** An action of a session. */
+export type Action = Holdable
+
+function withCount(targets: Target[], count: unknown): Target[] {
+  if (count === undefined) return targets
+  const [only] = targets
+  if (targets.length === 1 && only && 'recipe' in only && only.recipe === 'semaphore') {
+    return [{ ...only, count: checkCount(count, 'count', LIMITS.initialTokens) }]
   }
+  throw new PetrelError(
+    'INVALID',
+    'count: only a semaphore takes one; within all, write semaphore(name, { permits, count })',
+  )
 }

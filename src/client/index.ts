@@ -4,13 +4,16 @@ import { systemPlatform } from './platform.js'
 
 export type { Duration } from '../base/duration.js'
 export { type ErrorCode, PetrelError } from '../wire/errors.js'
-export type { Params, Protocol } from '../wire/protocol.js'
-export type { SessionSummary, SessionView } from '../wire/views.js'
-export type { Client, ConnectOptions, CreateSessionOptions } from './client.js'
+export type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
+export type { SessionEvent, SessionSummary, SessionView, WaitView } from '../wire/views.js'
+export type { Client, ConnectOptions, CreateSessionOptions, Session } from './client.js'
 export type { Grant } from './grant.js'
-export type { AcquireOptions, Action, Holdable } from './holdable.js'
-export type { Participant } from './participant.js'
+export type { AcquireOptions, Action, Holdable, WaitOptions } from './holdable.js'
+export type { Participant, ParticipantEvents } from './participant.js'
+export type { Barrier, Election, RwLock, SemaphoreOptions } from './recipes.js'
 export type { ClusterStatus } from './status.js'
+export { coordinate, defineProtocol } from './typed.js'
+export type { ActionOf, ChannelOf, Coordinated, CoordinateOptions, PlaceOf, RoleOf } from './typed.js'
 
 /** Resolves once any node answers. The client then finds the leader, and follows it, by itself. */
 export function connect(options: ConnectOptions = {}): Promise<Client> {

@@ -1,5 +1,5 @@
 import { Alarm, type Clock } from '../base/clock.js'
-import type { ClientCommand, LeaseEvent, Operation, Reply } from '../wire/commands.js'
+import type { ClientCommand, LeaseEvent, Operation, Recall, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Connection } from './connection.js'
@@ -35,6 +35,7 @@ export class Lease {
   readonly renewalWatchers = new Set<() => void>()
   /** Set once the lease takes no more requests. */
   closing: PetrelError | undefined
+  private readonly recallWatchers = new Map<number, (reason: PetrelError) => void>()
   private readonly pipeline: Pipeline
   private readonly alarm: Alarm
   private deadline = Infinity
@@ -117,6 +118,12 @@ export class Lease {
     this.submit(operation, { replied: () => undefined, failed: () => undefined })
   }
 
+  /** Listens for the recall of a request or an enrolment, once, until the returned function is called. */
+  watchRecall(seq: number, watcher: (reason: PetrelError) => void): () => void {
+    this.recallWatchers.set(seq, watcher)
+    return () => this.recallWatchers.get(seq) === watcher && this.recallWatchers.delete(seq)
+  }
+
   abandon(call: Call): void {
     this.pipeline.abandon(call, this.problem)
   }
@@ -140,7 +147,11 @@ export class Lease {
     switch (event.type) {
       case 'renewed':
         if (event.resync && event.tag >= (this.resyncSince ?? Infinity)) this.resyncSince = undefined
+        // Before the extension, which a revoked grant does not share in.
+        for (const recall of event.recalls ?? []) this.onRecall(recall)
         return this.extend(event.tag)
+      case 'recalled':
+        return this.onRecall(event.recall)
       case 'replies':
         this.pipeline.onReplies(event.seq, event.replies)
         if (this.pipeline.busy) this.scheduleTurn()
@@ -163,6 +174,12 @@ export class Lease {
     this.lifetime.end(reason)
     const outage = reason.code === 'LEASE_LOST' && !this.options.connection.usable
     this.pipeline.failAll(outage ? `${reason.message}: ${this.problem}` : reason.message)
+  }
+
+  private onRecall({ seq, error }: Recall): void {
+    const watcher = this.recallWatchers.get(seq)
+    this.recallWatchers.delete(seq)
+    watcher?.(PetrelError.from(error))
   }
 
   private onOpened(id: number, tag: number): void {

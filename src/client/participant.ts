@@ -1,30 +1,82 @@
 import { PetrelError, quote } from '../wire/errors.js'
+import type { SessionEvent } from '../wire/views.js'
 import { checkName } from './arguments.js'
-import { Action } from './holdable.js'
+import type { Core } from './core.js'
+import { Holdable } from './holdable.js'
 import type { Lease } from './lease.js'
 import { Lifetime } from './lifetime.js'
+import type { Watch } from './watches.js'
+
+type DetailsOf<Type> = Omit<Extract<SessionEvent, { type: Type }>, 'type' | 'action'>
+
+/** The arguments of each event's listeners. */
+export interface ParticipantEvents<Action extends string = string> {
+  /** For the actions that this participant may ask for. */
+  enabled: [action: Action]
+  disabled: [action: Action]
+  /** For everyone's actions, this participant's included. */
+  started: [action: Action, details: DetailsOf<'started'>]
+  finished: [action: Action, details: DetailsOf<'finished'>]
+  joined: [name: string, details: { role: string | null }]
+  left: [name: string, details: { role: string | null }]
+  /** The enrolment has ended, and not by `leave` or `close`. */
+  lost: [error: PetrelError]
+}
+
+type EventName = keyof ParticipantEvents
+type Listener<Args extends unknown[]> = (...args: Args) => unknown
+
+const EVENTS: EventName[] = ['enabled', 'disabled', 'started', 'finished', 'joined', 'left', 'lost']
 
 /** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
-export class Participant {
+export class Participant<Action extends string = string> {
+  readonly #core: Core
   readonly #lease: Lease
   readonly #enroll: number
+  readonly #watch: Watch
+  readonly #listeners = new Map<EventName, Set<Listener<never>>>(EVENTS.map((event) => [event, new Set()]))
   /** What its waits and grants depend on. */
   #requests = new Lifetime()
-  readonly #stopWatchingLease: (() => void) | undefined
+  readonly #cleanUps: (() => unknown)[]
   readonly #controller = new AbortController()
   #leaving: Promise<void> | undefined
 
-  /** @internal */
-  constructor(
+  private constructor(
     readonly session: string,
     readonly name: string,
     readonly role: string | undefined,
+    core: Core,
     lease: Lease,
-    enroll: number,
   ) {
+    this.#core = core
     this.#lease = lease
-    this.#enroll = enroll
-    this.#stopWatchingLease = lease.lifetime.watch((reason) => this.#end(reason))
+    this.#enroll = lease.nextSeq
+    // The node sends the picture before it can answer the enrolment, so `enabled` is right from the start.
+    const { watch, stop } = core.watches.add(session, (event) => this.#onEvent(event))
+    this.#watch = watch
+    this.#cleanUps = [stop, lease.watchRecall(this.#enroll, (reason) => this.#onRecalled(reason))]
+    this.#cleanUps.push(lease.lifetime.watch((reason) => this.#end(reason)))
+  }
+
+  /** @internal */
+  static enroll<Action extends string>(
+    core: Core,
+    session: string,
+    name: string,
+    role?: string,
+  ): Promise<Participant<Action>> {
+    return core.withLease(async (lease, beganAt) => {
+      const participant = new Participant<Action>(session, name, role, core, lease)
+      // An enrolment that lands after its caller was told of failure would keep the name taken.
+      const inDoubt = (): void => participant.#retract()
+      try {
+        await lease.call({ type: 'enroll', session, name, role }, { beganAt, inDoubt })
+        return participant
+      } catch (error) {
+        participant.#end(error as PetrelError)
+        throw error
+      }
+    })
   }
 
   /** Aborts when the enrolment ends. After a lost lease, enrol again. */
@@ -32,16 +84,52 @@ export class Participant {
     return this.#controller.signal
   }
 
-  action(name: string): Action {
+  /** Every action of its session. */
+  get actions(): Action[] {
+    return [...this.#watch.actions] as Action[]
+  }
+
+  action(name: Action): Holdable {
     const participant = { name: this.name, enroll: this.#enroll }
     const target = () => ({ session: this.session, action: checkName(name, 'action'), participant })
-    return new Action(target, (work) => {
+    const enrolment = () => {
       const lease = this.#lease
       lease.isAlive()
       const refusal = this.#requests.reason ?? lease.closing
       if (refusal) throw refusal
-      return work({ lease, owner: this.#requests, beganAt: lease.clock.now() })
-    })
+      return { lease, lifetime: this.#requests }
+    }
+    return new Holdable(this.#core, () => [{ target, enrolment }])
+  }
+
+  /** The actions of its role that the marking allowed when the client last heard. A waiter may still be ahead. */
+  enabled(): Action[] {
+    const all = this.signal.aborted ? [] : [...this.#watch.enabled.values()]
+    return all
+      .filter(({ roles }) => this.#mayAsk(roles))
+      .map(({ action }) => action as Action)
+      .sort()
+  }
+
+  on<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
+    if (typeof listener !== 'function') throw new PetrelError('INVALID', 'on takes an event and a function')
+    this.#listenersOf(event).add(listener)
+    return this
+  }
+
+  off<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
+    const listeners = this.#listenersOf(event)
+    for (const known of listeners)
+      if (known === listener || ('once' in known && known.once === listener)) listeners.delete(known)
+    return this
+  }
+
+  once<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
+    const single = (...args: ParticipantEvents<Action>[E]): unknown => {
+      this.off(event, single)
+      return listener(...args)
+    }
+    return this.on(event, Object.assign(single, { once: listener }))
   }
 
   /** Withdraws its requests and aborts its grants. If the role's `leave` rule refuses, they are kept. */
@@ -56,7 +144,7 @@ export class Participant {
 
   async #depart(): Promise<void> {
     const lease = this.#lease
-    if (!lease.isAlive() || this.#requests.reason) return
+    if (!lease.isAlive() || this.#requests.reason || this.signal.aborted) return
     const operation = { type: 'leave', session: this.session, name: this.name, enroll: this.#enroll } as const
     const reason = new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.session)}`)
     if (this.#requests.watched) await lease.call({ ...operation, dryRun: true }).catch(changedNothing)
@@ -71,10 +159,59 @@ export class Participant {
     this.#end(reason)
   }
 
+  #listenersOf(event: EventName): Set<Listener<never>> {
+    const listeners = this.#listeners.get(event)
+    if (listeners) return listeners
+    throw new PetrelError('INVALID', `unknown event ${quote(String(event))}; the events are ${EVENTS.join(', ')}`)
+  }
+
+  #mayAsk(roles: string[] | null): boolean {
+    return roles === null || roles.includes(this.role ?? '')
+  }
+
+  #onEvent(event: SessionEvent): void {
+    switch (event.type) {
+      case 'enabled':
+      case 'disabled':
+        return this.#mayAsk(event.roles) ? this.#emit(event.type, event.action) : undefined
+      case 'started':
+      case 'finished': {
+        const { type, action, ...details } = event
+        return this.#emit(type, action, details)
+      }
+      case 'joined':
+      case 'left':
+        return this.#emit(event.type, event.name, { role: event.role })
+      case 'closed':
+        return
+    }
+  }
+
+  /** Outside the handling of the frame, so that a listener that throws cannot make the client miss the rest of it. */
+  #emit(event: EventName, ...args: unknown[]): void {
+    const listeners = this.#listenersOf(event)
+    for (const listener of listeners) queueMicrotask(() => listeners.has(listener) && listener(...(args as never)))
+  }
+
+  #retract(): void {
+    this.#lease.post({ type: 'retract', session: this.session, name: this.name, enroll: this.#enroll })
+  }
+
+  /** Its grants are recalled too, and each goes back when its own work has stopped, so they stay with the lease. */
+  #onRecalled(reason: PetrelError): void {
+    const requests = this.#requests
+    this.#lease.lifetime.watch((cause) => requests.end(cause))
+    this.#requests = new Lifetime()
+    this.#retract()
+    this.#end(reason)
+  }
+
   #end(reason: PetrelError): void {
-    this.#stopWatchingLease?.()
+    if (this.signal.aborted) return
+    for (const cleanUp of this.#cleanUps) cleanUp()
     this.#requests.end(reason)
     this.#controller.abort(reason)
+    if (reason.code !== 'CLOSED') this.#emit('lost', reason)
   }
 }
 

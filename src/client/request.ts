@@ -12,8 +12,8 @@ const GRACE_MS = 2000
 export interface RequestPlan {
   operation: OperationOf<'request'>
   lease: Lease
-  /** The lease's lifetime, or an enrolment's within it. */
-  owner: Lifetime
+  /** The lease's lifetime, or those of enrolments within it. */
+  owners: Lifetime[]
   beganAt: number
   timeoutMs: number | undefined
   signal: AbortSignal | undefined
@@ -41,12 +41,15 @@ class PendingRequest implements Wait {
     private readonly resolve: (grant: HeldGrant | undefined) => void,
     private readonly reject: (reason: unknown) => void,
   ) {
-    const { operation, lease, owner, beganAt, timeoutMs, signal } = plan
+    const { operation, lease, owners, beganAt, timeoutMs, signal } = plan
     const handler = { replied: (reply: Reply) => this.onReply(reply), failed: (error: Error) => this.onFailure(error) }
     this.call = lease.submit(operation, handler, beganAt)
     lease.waits.set(this.call.seq, this)
-    owner.waits.add(this)
-    this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
+    this.cleanUps.push(lease.watchRecall(this.call.seq, (reason) => this.onRecalled(reason)))
+    for (const owner of owners) {
+      owner.waits.add(this)
+      this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
+    }
     if (timeoutMs !== undefined) {
       this.cleanUps.push(
         lease.clock.after(beganAt + timeoutMs - lease.clock.now(), () => this.withdraw({ timedOut: true })),
@@ -94,6 +97,12 @@ class PendingRequest implements Wait {
     this.fail(withdrawal?.timedOut === false && !this.call.sent ? withdrawal.reason : error)
   }
 
+  /** The wait was ended, or its grant was revoked before the client had heard of it. */
+  private onRecalled(reason: PetrelError): void {
+    this.cancel()
+    this.fail(reason)
+  }
+
   private onOwnerEnded(reason: PetrelError): void {
     if (!this.plan.lease.lifetime.reason) return this.withdrawNow(reason)
     // One that is not yet accepted is failed by the pipeline, which knows whether it was sent.
@@ -135,7 +144,7 @@ class PendingRequest implements Wait {
   }
 
   private deliver(fence: number, done: boolean): void {
-    this.succeed(new HeldGrant(fence, done, this.call.seq, this.plan.lease, this.plan.owner))
+    this.succeed(new HeldGrant(fence, done, this.call.seq, this.plan.lease, this.plan.owners))
   }
 
   private succeed(grant: HeldGrant | undefined): void {
@@ -151,7 +160,7 @@ class PendingRequest implements Wait {
   private settle(): void {
     this.settled = true
     this.plan.lease.waits.delete(this.call.seq)
-    this.plan.owner.waits.delete(this)
+    for (const owner of this.plan.owners) owner.waits.delete(this)
     for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
   }
 }

@@ -4,11 +4,18 @@ import { toFailure } from '../wire/errors.js'
 import type { SessionSummary, SessionView } from '../wire/views.js'
 import { Counters } from './counters.js'
 import { type Lease, Leases } from './leases.js'
-import { Directory } from './sessions/directory.js'
+import { Recalls } from './recalls.js'
+import { Directory, type SessionObserver } from './sessions/directory.js'
 import { Enrolment } from './sessions/enrolment.js'
+import { Grants } from './sessions/grants.js'
+import { Ledger } from './sessions/ledger.js'
+import { Operator } from './sessions/operator.js'
+import { Patiences } from './sessions/patience.js'
 import { Requests } from './sessions/requests.js'
 import type { Request } from './sessions/rows.js'
-import { describe, summarize } from './sessions/views.js'
+import { Scheduler } from './sessions/scheduler.js'
+import { Views } from './sessions/views.js'
+import { Waiting } from './sessions/waiting.js'
 import { type StateRecord, Store } from './store.js'
 
 export interface Notice {
@@ -21,9 +28,15 @@ const OK: Reply = { status: 'ok' }
 /** The replicated state. Given the same entries, every replica makes the same changes and the same notices. */
 export class Machine {
   readonly store: Store
+  readonly views: Views
   private readonly leases: Leases
   private readonly directory: Directory
+  private readonly recalls: Recalls
+  private readonly patiences: Patiences
+  private readonly grants: Grants
+  private readonly scheduler: Scheduler
   private readonly requests: Requests
+  private readonly operator: Operator
   private readonly enrolment: Enrolment
   private notices: Notice[] = []
   private now = 0
@@ -32,15 +45,25 @@ export class Machine {
     this.store = new Store(records)
     const counters = new Counters(this.store)
     this.leases = new Leases(this.store, counters)
-    this.directory = new Directory(this.store)
-    this.requests = new Requests(this.store, counters, this.directory, (grant) => this.announce(grant))
-    this.enrolment = new Enrolment(this.store, counters, this.directory, this.requests)
+    const directory = (this.directory = new Directory(this.store))
+    const recalls = (this.recalls = new Recalls(this.store, (lease, recall) => {
+      this.tell(this.clientOf(lease), { type: 'recalled', lease, recall })
+    }))
+    const ledger = new Ledger(this.store)
+    this.patiences = new Patiences(counters, directory, ledger)
+    const waiting = new Waiting(counters, directory, ledger, this.patiences)
+    const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
+    this.scheduler = new Scheduler(directory, ledger, waiting, this.patiences, grants, (grant) => this.announce(grant))
+    this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls)
+    this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
+    this.operator = new Operator(directory, waiting, grants, this.requests, this.enrolment)
+    this.views = new Views(directory, waiting)
     this.store.checkAllRestored()
   }
 
   /** The log time at which something expires, or Infinity. */
   get nextDue(): number {
-    return Math.min(this.leases.nextDue, this.requests.nextDue)
+    return Math.min(this.leases.nextDue, this.patiences.nextDue, this.grants.nextDue)
   }
 
   /** Applies one log entry: first whatever is due by its stamp, then its commands. */
@@ -49,7 +72,8 @@ export class Machine {
     if (this.nextDue <= stamp) {
       // All of them end before anything is granted, or a waiter could be handed the tokens as its own lease runs out.
       for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease)
-      this.requests.expirePatience(stamp)
+      this.grants.expire(stamp)
+      this.patiences.expire(stamp)
       this.settle()
     }
     for (const command of commands) this.execute(command)
@@ -57,11 +81,15 @@ export class Machine {
   }
 
   listSessions(): SessionSummary[] {
-    return this.directory.all().map(summarize)
+    return this.views.list()
   }
 
   getSession(name: string): SessionView {
-    return describe(this.directory.find(name))
+    return this.views.describe(name)
+  }
+
+  observe(observer: SessionObserver): void {
+    this.directory.observer = observer
   }
 
   private execute(command: Command): void {
@@ -75,11 +103,14 @@ export class Machine {
     const lease = this.leases.get(command.lease)
     if (lease?.client !== client) return this.tell(client, { type: 'ended', lease: command.lease })
     switch (command.type) {
-      case 'renew':
+      case 'renew': {
         this.leases.renew(lease, command.ack, this.now)
-        this.tell(client, { type: 'renewed', lease: lease.id, tag: command.tag, resync: command.resync })
-        if (command.resync) for (const grant of this.requests.grantsOf(lease.id)) this.announce(grant)
+        const { tag, resync } = command
+        const recalls = this.recalls.of(lease.id)
+        this.tell(client, { type: 'renewed', lease: lease.id, tag, resync, ...(recalls && { recalls }) })
+        if (resync) for (const grant of this.requests.grantsOf(lease.id)) this.announce(grant)
         return
+      }
       case 'close':
         this.endLease(lease)
         return this.settle()
@@ -96,11 +127,11 @@ export class Machine {
   /** Every operation checks all that could refuse it before it changes anything. */
   private answer(lease: Lease, operation: Operation, seq: number): Reply {
     try {
-      const reply = this.operate(lease, operation, seq)
-      this.settle()
-      return reply
+      return this.operate(lease, operation, seq)
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
+    } finally {
+      this.settle()
     }
   }
 
@@ -113,7 +144,14 @@ export class Machine {
       case 'cancel':
         return this.requests.cancel(lease.id, operation.request)
       case 'resolve':
-        return this.requests.resolveParked(operation)
+        this.operator.resolve(operation)
+        return OK
+      case 'set':
+        this.operator.set(operation)
+        return OK
+      case 'close-session':
+        this.operator.close(operation)
+        return OK
       case 'create':
         this.directory.create(operation.session, operation.definition)
         return OK
@@ -136,17 +174,21 @@ export class Machine {
   private endLease(lease: Lease): void {
     this.requests.endLease(lease.id)
     this.enrolment.endLease(lease.id)
+    this.recalls.endLease(lease.id)
     this.leases.end(lease)
     this.tell(lease.client, { type: 'ended', lease: lease.id })
   }
 
   private settle(): void {
-    this.directory.settleChanged((session) => this.requests.grantWaiters(session, this.now))
+    this.scheduler.settle(this.now)
   }
 
   private announce({ lease, seq, fence, state }: Request): void {
-    const { client } = present(this.leases.get(lease), "the grant's lease")
-    this.tell(client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
+    this.tell(this.clientOf(lease), { type: 'granted', lease, request: seq, fence, done: state === 'done' })
+  }
+
+  private clientOf(lease: number): string {
+    return present(this.leases.get(lease), 'the lease').client
   }
 
   private tell(client: string, event: LeaseEvent): void {

@@ -8,6 +8,7 @@ import { LIMITS } from '../wire/limits.js'
 import type { MemberView, NodeStatus } from '../wire/views.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
+import { Watches } from './watches.js'
 
 /** A client's connection, whatever carries it. */
 export interface ClientSocket {
@@ -58,12 +59,15 @@ export class Gateway {
   private readonly byClient = new Map<string, Connection>()
   private readonly unflushed = new Set<Connection>()
   private readonly replica: Replica
+  private readonly watches: Watches<Connection>
 
   constructor(private readonly options: GatewayOptions) {
     this.replica = options.replica
+    this.watches = new Watches(this.replica, (connection, message) => this.send(connection, message))
     this.replica.listener = {
       applied: (notices) => this.deliver(notices),
       disrupted: () => {
+        this.watches.publish()
         const notice = this.clusterNotice()
         for (const connection of this.byClient.values()) this.send(connection, notice)
       },
@@ -125,6 +129,10 @@ export class Gateway {
         return this.send(connection, { type: 'pong' })
       case 'query':
         return this.onQuery(connection, message.id, message.query)
+      case 'watch':
+        return this.watches.add(connection, message.session, message.since)
+      case 'unwatch':
+        return this.watches.remove(connection, message.session)
       default: {
         const client = present(connection.client, 'the hello')
         const origin = message.type === 'open' ? { client, address: connection.socket.address } : { client }
@@ -155,12 +163,15 @@ export class Gateway {
     }
     this.replica.read((current) => {
       if (!current) return fail(new PetrelError('UNAVAILABLE', 'no majority of the cluster confirmed the read'))
-      const { machine } = this.replica
-      settle(() => (query.type === 'sessions' ? machine.listSessions() : machine.getSession(query.name)))
+      const { views } = this.replica.machine
+      if (query.type === 'session') settle(() => views.describe(query.name))
+      else settle(() => (query.type === 'sessions' ? views.list() : views.waits()))
     })
   }
 
   private deliver(notices: Notice[]): void {
+    // First, so that a client has seen the effects of its call when that call returns.
+    this.watches.publish()
     for (const { client, event } of notices) {
       const connection = this.byClient.get(client)
       if (connection) this.send(connection, event)
@@ -195,6 +206,7 @@ export class Gateway {
 
   private forget(connection: Connection): void {
     connection.open = false
+    this.watches.removeAll(connection)
     const { client = '' } = connection
     if (this.byClient.get(client) === connection) this.byClient.delete(client)
   }

@@ -3,11 +3,20 @@ import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError, printable } from './errors.js'
 import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
 import { nameSchema, paramsSchema } from './protocol.js'
-import type { MemberView, NodeStatus, SessionSummary, SessionView } from './views.js'
+import type {
+  MemberView,
+  NodeStatus,
+  SessionEvent,
+  SessionPicture,
+  SessionSummary,
+  SessionView,
+  WaitView,
+} from './views.js'
 
 export const querySchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('status') }),
   z.strictObject({ type: z.literal('sessions') }),
+  z.strictObject({ type: z.literal('waits') }),
   z.strictObject({ type: z.literal('session'), name: nameSchema }),
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
   z.strictObject({
@@ -23,6 +32,9 @@ const clientMessage = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('hello'), version: z.int(), client: z.string().min(16).max(64) }),
   z.strictObject({ type: z.literal('ping') }),
   z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
+  // The node answers with a picture of the session, no older than the entry `since`, and then with its events.
+  z.strictObject({ type: z.literal('watch'), session: nameSchema, since: z.int().min(0) }),
+  z.strictObject({ type: z.literal('unwatch'), session: nameSchema }),
   ...commandSchemas,
 ])
 
@@ -34,6 +46,7 @@ export interface Answers {
   status: NodeStatus
   sessions: SessionSummary[]
   session: SessionView
+  waits: WaitView[]
   prepare: string
 }
 
@@ -47,9 +60,14 @@ export interface ClusterNotice {
   members: MemberView[]
 }
 
+export type WatchMessage =
+  | { type: 'picture'; session: string; index: number; picture: SessionPicture }
+  | { type: 'events'; session: string; index: number; events: SessionEvent[] }
+
 export type ServerMessage =
   | ClusterNotice
   | LeaseEvent
+  | WatchMessage
   | { type: 'pong' }
   | { type: 'answer'; id: number; result: Answers[keyof Answers] }
   | { type: 'refusal'; id: number; error: Failure }

@@ -24,5 +24,7 @@ export const LIMITS = {
   openQueries: 256,
   /** Waits and grants of one lease. */
   requestsPerLease: 100_000,
+  /** Sessions that one connection watches or is enrolled in. */
+  watches: 100_000,
   leases: 100_000,
 } as const

@@ -30,19 +30,18 @@ export interface WaitView {
   blockedBy: string
   /** Grants that it waits for, which have a fence, or a waiter that holds it back. At most the oldest few. */
   blockers: (RequestView & { id: string; session: string; fence: number | null; parked: boolean })[]
-  /** Whether it could not start before every one of its blockers has ended, or whether any one may do. */
-  needsAll: boolean
 }
 
-/** What a watcher keeps of a session. `enabled` lists the actions that the marking allows. */
+/** What a watcher keeps of a session. `enabled` lists the actions that the marking allows, and who may ask. */
 export interface SessionPicture {
-  enabled: string[]
+  actions: string[]
+  enabled: { action: string; roles: string[] | null }[]
   participants: { name: string; role: string | null }[]
   running: { action: string; participant: string | null; label: string | null; fence: number }[]
 }
 
 export type SessionEvent =
-  | { type: 'enabled' | 'disabled'; action: string }
+  | ({ type: 'enabled' | 'disabled' } & SessionPicture['enabled'][number])
   | ({ type: 'started' } & SessionPicture['running'][number])
   /** `unknown`: it ended while the watcher was reconnecting. */
   | ({ type: 'finished'; outcome: 'finish' | 'rollback' | 'park' | 'unknown' } & SessionPicture['running'][number])
@@ -65,6 +64,14 @@ export interface SessionView {
   holders: (RequestView & { fence: number; parked: boolean; revoked: boolean })[]
   /** In the order in which they are considered. */
   waiters: (RequestView & { blockedBy: string })[]
+}
+
+export function enabledChanges(before: SessionPicture['enabled'], after: SessionPicture['enabled']): SessionEvent[] {
+  const onlyIn = (list: typeof before, other: typeof before, type: 'enabled' | 'disabled'): SessionEvent[] => {
+    const others = new Set(other.map(({ action }) => action))
+    return list.filter(({ action }) => !others.has(action)).map(({ action, roles }) => ({ type, action, roles }))
+  }
+  return [...onlyIn(before, after, 'disabled'), ...onlyIn(after, before, 'enabled')]
 }
 
 export interface MemberView {

@@ -64,7 +64,7 @@ t.test('cancelling a grant that its client never saw rolls it back, whatever onA
 
 t.test("a lock's session goes when idle, and its fences go on rising", async (t) => {
   const driver = new MachineDriver()
-  const lock = () => driver.client().ask('', { target: { recipe: 'lock', name: 'a' } })
+  const lock = () => driver.client().ask('', { targets: [{ recipe: 'lock', name: 'a', action: 'lock' }] })
   const first = lock()
   t.match(driver.machine.listSessions(), [{ name: 'lock/a', holders: 1 }])
   first.finish()

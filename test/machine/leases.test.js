@@ -3,7 +3,7 @@ import { LIMITS } from '#src/wire/limits.js'
 import { MachineDriver } from '../support/machine-driver.js'
 
 const PROTOCOL = 'protocol: p\nplaces: { free: 1, total: 0 }\nactions: { use: { hold: free }, add: { give: total } }'
-const ADD = { type: 'request', target: { session: 's', action: 'add' }, mode: 'wait', fire: true }
+const ADD = { type: 'request', targets: [{ session: 's', action: 'add' }], mode: 'wait', fire: true }
 const renewal = (ack = 0) => ({ type: 'renew', tag: 0, ack, resync: false })
 
 t.test('a repeated batch gets its first replies and has no second effect', async (t) => {

@@ -24,10 +24,17 @@ const action = constantFrom('read', 'write', 'urgent', 'put', 'get')
 const target = oneof(
   { weight: 5, arbitrary: record({ session: constant('s'), action }) },
   record({ session, action, participant: record({ name, enroll }) }),
-  record({ recipe: constant('lock'), name }),
+  record({ recipe: constant('lock'), name, action: constant('lock') }),
 )
 const operation = oneof(
-  { weight: 6, arbitrary: record({ type: constant('request'), target, mode: constantFrom('wait', 'wait', 'try') }) },
+  {
+    weight: 6,
+    arbitrary: record({
+      type: constant('request'),
+      targets: fc.array(target, { minLength: 1, maxLength: 2 }),
+      mode: constantFrom('wait', 'wait', 'try'),
+    }),
+  },
   { weight: 3, arbitrary: record({ type: constant('end'), request: nat(6), as: constantFrom('finish', 'abort') }) },
   record({ type: constant('cancel'), request: nat(6) }),
   record({ type: constantFrom('enroll', 'leave', 'retract'), session, name, enroll }),
@@ -88,7 +95,7 @@ t.test('a checkpoint holds only what changed', async (t) => {
   const creations = Array.from({ length: 500 }, (_, at) => ({ type: 'create', session: `s${at}`, definition }))
   batch(0, creations)
   const before = machine.store.takeChanges()
-  batch(500, [{ type: 'request', target: { session: 's7', action: 'read' }, mode: 'wait' }])
+  batch(500, [{ type: 'request', targets: [{ session: 's7', action: 'read' }], mode: 'wait' }])
   const { changes, hash } = machine.store.takeChanges()
   t.same(changes.map(([key]) => key).sort(), ['counters:"all"', 'lease:1', 'request:"1/500"', 'session:"s7"'])
   t.not(hash, before.hash)

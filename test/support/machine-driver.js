@@ -87,7 +87,7 @@ class DrivenClient {
     const request = this.seq
     const target = { session: 's', action, participant: this.participant }
     return {
-      ...this.do({ type: 'request', target, mode: 'wait', ...options }),
+      ...this.do({ type: 'request', targets: [target], mode: 'wait', ...options }),
       client: this,
       finish: () => this.do({ type: 'end', request, as: 'finish' }),
       abort: () => this.do({ type: 'end', request, as: 'abort' }),

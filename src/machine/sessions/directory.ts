@@ -1,35 +1,44 @@
-import { hash } from 'node:crypto'
-import { messageOf, present } from '../../base/assert.js'
 import { compareText } from '../../base/collections.js'
-import type { CompiledProtocol } from '../../spec/compile.js'
-import { compileDefinition } from '../../spec/definition.js'
-import { type Recipe, RECIPES, RESERVED_PREFIXES } from '../../spec/recipes.js'
+import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import { PetrelError, quote } from '../../wire/errors.js'
+import type { Params } from '../../wire/protocol.js'
+import type { Recipe } from '../../wire/recipes.js'
+import type { SessionEvent } from '../../wire/views.js'
 import type { Store, Table } from '../store.js'
-import type { ProtocolRow, SessionRow } from './rows.js'
+import { digestOf, Protocols } from './protocols.js'
+import type { Request, SessionRow } from './rows.js'
 import { Session } from './session.js'
 
-/** All sessions by name, and the protocols that they share. */
+/** Follows sessions on one node. It can change nothing. */
+export interface SessionObserver {
+  watches(session: string): boolean
+  /** Without an event, the marking or the queues may have changed. */
+  changed(session: string, event?: SessionEvent): void
+  created(session: string): void
+}
+
+/** All sessions by name. */
 export class Directory {
-  private readonly protocolTable: Table<ProtocolRow>
-  private readonly sessionTable: Table<SessionRow>
-  private readonly protocols = new Map<string, CompiledProtocol>()
+  readonly protocols: Protocols
+  observer: SessionObserver | undefined
+  private readonly table: Table<SessionRow>
   private readonly sessions = new Map<string, Session>()
-  private readonly changed = new Set<Session>()
+  private changed = new Set<Session>()
 
   constructor(store: Store) {
-    this.protocolTable = store.table('protocol', ({ digest }) => digest)
-    this.sessionTable = store.table('session', ({ name }) => name)
-    for (const { digest, definition } of this.protocolTable.takeRestored()) {
-      this.protocols.set(digest, compileLogged(definition))
-    }
-    for (const row of this.sessionTable.takeRestored()) {
-      this.sessions.set(row.name, new Session(row, this.protocolOf(row.source)))
+    this.protocols = new Protocols(store)
+    this.table = store.table('session', ({ name }) => name)
+    for (const row of this.table.takeRestored()) {
+      this.track(new Session(row, this.protocols.compile(row.source, row.overrides)))
     }
   }
 
   all(): Session[] {
     return [...this.sessions.values()].sort(byName)
+  }
+
+  get(name: string): Session | undefined {
+    return this.sessions.get(name)
   }
 
   find(name: string): Session {
@@ -38,74 +47,87 @@ export class Directory {
     return session
   }
 
+  /** For anything that would begin something new in it. */
+  findOpen(name: string): Session {
+    const session = this.find(name)
+    if (session.row.closing) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has been closed`)
+    return session
+  }
+
+  sessionsOf({ parts }: Request): Session[] {
+    const sessions = parts.map(({ session }) => this.find(session))
+    return sessions.length === 1 ? sessions : [...new Set(sessions)]
+  }
+
   create(name: string, definition: string): void {
     const reserved = RESERVED_PREFIXES.find((prefix) => name.startsWith(prefix))
     if (reserved) throw new PetrelError('INVALID', `session names that begin with "${reserved}" are kept for recipes`)
-    const digest = hash('sha256', definition, 'base64url')
-    const existing = this.sessions.get(name)?.row.source
+    const digest = digestOf(definition)
+    const existing = this.sessions.get(name)?.row
     if (existing) {
-      if ('digest' in existing && existing.digest === digest) return
-      throw new PetrelError(
-        'INVALID',
-        `the session ${quote(name)} already exists with another protocol or other params`,
-      )
+      if (!existing.closing && 'digest' in existing.source && existing.source.digest === digest) return
+      const obstacle = existing.closing
+        ? 'is closing, and goes when its revoked grants have ended'
+        : 'already exists with another protocol or other params'
+      throw new PetrelError('INVALID', `the session ${quote(name)} ${obstacle}`)
     }
-    if (!this.protocols.has(digest)) {
-      this.protocols.set(digest, compileLogged(definition))
-      this.protocolTable.save({ digest, definition })
-    }
+    this.protocols.add(digest, definition)
     this.add(name, { digest })
+    if (this.observer?.watches(name)) this.observer.created(name)
   }
 
-  recipeSession(recipe: Recipe, name: string): Session {
-    const sessionName = `${recipe}/${name}`
-    return this.sessions.get(sessionName) ?? this.add(sessionName, { recipe })
+  /** If nothing comes to use it, it goes again at the end of the step. */
+  addRecipe(name: string, recipe: Recipe, params: Params): Session {
+    return this.add(name, { recipe, params })
   }
 
   /** Notes that a session's marking or queues have changed, so that it is saved and its waiters are looked at. */
   touch(session: Session): void {
-    this.sessionTable.save(session.row)
+    this.table.save(session.row)
     this.changed.add(session)
   }
 
-  /** Calls `settle` for each changed session, in the same order on every replica, and drops idle recipes. */
-  settleChanged(settle: (session: Session) => void): void {
-    if (this.changed.size === 0) return
-    for (const session of [...this.changed].sort(byName)) {
-      settle(session)
-      if (session.idle && 'recipe' in session.row.source) {
-        this.sessions.delete(session.row.name)
-        this.sessionTable.delete(session.row)
-      }
+  /** In the same order on every replica. */
+  takeChanged(): Session[] {
+    if (this.changed.size === 0) return []
+    const changed = [...this.changed].sort(byName)
+    this.changed = new Set()
+    return changed
+  }
+
+  /** Called for each changed session once nothing more will be granted in this step. */
+  settled(session: Session): void {
+    const { row, name } = session
+    const transient = 'recipe' in row.source && Object.keys(row.overrides).length === 0
+    if ((transient || row.closing) && !session.inUse) {
+      this.sessions.delete(name)
+      this.table.delete(row)
+      this.protocols.count(row.source, -1)
+      if (row.closing) this.report(session, () => ({ type: 'closed' }))
     }
-    this.changed.clear()
+    this.report(session)
+  }
+
+  report({ name }: Session, event?: () => SessionEvent): void {
+    if (this.observer?.watches(name)) this.observer.changed(name, event?.())
   }
 
   private add(name: string, source: SessionRow['source']): Session {
-    const protocol = this.protocolOf(source)
+    const protocol = this.protocols.compile(source, {})
     const started = [...protocol.roles.values()].every(({ min }) => min === 0)
-    const session = new Session({ name, source, marking: [...protocol.net.initial], started }, protocol)
-    this.sessions.set(name, session)
+    const row = { name, source, overrides: {}, marking: [...protocol.net.initial], started, closing: false, turns: [] }
+    const session = this.track(new Session(row, protocol))
     this.touch(session)
     return session
   }
 
-  private protocolOf(source: SessionRow['source']): CompiledProtocol {
-    return 'recipe' in source
-      ? RECIPES[source.recipe].protocol
-      : present(this.protocols.get(source.digest), "the session's protocol")
+  private track(session: Session): Session {
+    this.sessions.set(session.name, session)
+    this.protocols.count(session.row.source, 1)
+    return session
   }
 }
 
-/** The node that logged it could compile it, so a refusal here would leave this replica different from that one. */
-function compileLogged(definition: string): CompiledProtocol {
-  try {
-    return compileDefinition(definition)
-  } catch (cause) {
-    throw new Error(`the log holds a protocol that this version cannot run: ${messageOf(cause)}`, { cause })
-  }
-}
-
-function byName(a: Session, b: Session): number {
-  return compareText(a.row.name, b.row.name)
+export function byName(a: Session, b: Session): number {
+  return compareText(a.name, b.name)
 }

@@ -3,9 +3,10 @@ import { tokensIn } from '../../petri/net.js'
 import type { Role } from '../../spec/compile.js'
 import { unknownName } from '../../spec/problem.js'
 import type { OperationOf } from '../../wire/commands.js'
-import { PetrelError, printable, quote } from '../../wire/errors.js'
+import { type Failure, PetrelError, printable, quote } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
 import type { Lease } from '../leases.js'
+import type { Recalls } from '../recalls.js'
 import type { Store, Table } from '../store.js'
 import type { Directory } from './directory.js'
 import type { Requests } from './requests.js'
@@ -22,13 +23,14 @@ export class Enrolment {
     private readonly counters: Counters,
     private readonly directory: Directory,
     private readonly requests: Requests,
+    private readonly recalls: Recalls,
   ) {
     this.table = store.table('participant', ({ arrival }) => arrival)
     for (const participant of this.table.takeRestored()) this.track(directory.find(participant.session), participant)
   }
 
   enroll(lease: Lease, seq: number, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
-    const session = this.directory.find(sessionName)
+    const session = this.directory.findOpen(sessionName)
     if ('recipe' in session.row.source) throw new PetrelError('INVALID', "a recipe's session has no participants")
     const role = chooseRole(session, roleName)
     if (session.participants.has(name)) {
@@ -51,20 +53,28 @@ export class Enrolment {
   }
 
   leave(lease: Lease, { session: sessionName, name, enroll, dryRun }: OperationOf<'leave'>): void {
-    const session = this.directory.find(sessionName)
-    const participant = session.enrolled(lease.id, { name, enroll })
-    if (!participant) return
+    const session = this.directory.get(sessionName)
+    const participant = session?.enrolled(lease.id, { name, enroll })
+    if (!session || !participant) return void (dryRun || this.recalls.confirm(lease.id, enroll))
     const role = roleOf(session, participant)
     if (role) checkRule(session, role, 'leave', name, lease)
     if (dryRun) return
-    this.requests.endParticipant(session, lease.id, name)
+    this.requests.endParticipant(session, name)
     this.remove(participant)
   }
 
   /** Its client never had the participant, so no `leave` rule can keep it. */
   retract(lease: Lease, { session, name, enroll }: OperationOf<'retract'>): void {
-    const participant = this.directory.find(session).enrolled(lease.id, { name, enroll })
+    this.recalls.confirm(lease.id, enroll)
+    const participant = this.directory.get(session)?.enrolled(lease.id, { name, enroll })
     if (participant) this.remove(participant)
+  }
+
+  expelAll(session: Session, error: Failure): void {
+    for (const participant of [...session.participants.values()].sort((a, b) => a.arrival - b.arrival)) {
+      this.remove(participant)
+      this.recalls.add(participant, error)
+    }
   }
 
   /** A lost lease overrides every `leave` rule. */
@@ -89,6 +99,11 @@ export class Enrolment {
   private count(session: Session, participant: Participant, change: number): void {
     const { row, protocol } = session
     const role = roleOf(session, participant)
+    this.directory.report(session, () => ({
+      type: change > 0 ? 'joined' : 'left',
+      name: participant.name,
+      role: participant.role,
+    }))
     if (!role) return
     row.marking[role.place] = tokensIn(row.marking, role.place) + change
     row.started ||= [...protocol.roles.values()].every(({ place, min }) => tokensIn(row.marking, place) >= min)

@@ -1,58 +1,115 @@
-import { obstacleTo, tokensIn } from '../../petri/net.js'
+import { present } from '../../base/assert.js'
+import { tokensIn } from '../../petri/net.js'
+import type { Group } from '../../spec/move.js'
 import { printable, quote } from '../../wire/errors.js'
-import { Order } from './order.js'
+import type { Demand } from './demand.js'
+import type { Directory } from './directory.js'
+import type { Order } from './order.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
+import type { Waiting } from './waiting.js'
 
-const HOLDERS_NAMED = 3
+const NAMED = 3
+const MOST_BLOCKERS = 16
 
-/** Says in a sentence why a waiter has not been granted. */
-export function explainWait(session: Session, request: Request): string {
-  return explainObstacle(session, request.action) ?? explainQueue(session, request, new Order(session))
+/** Why a request has not been granted, in a sentence, and who stands in its way. */
+export interface Explanation {
+  text: string
+  blockers: { session: Session; request: Request }[]
 }
 
-export function explainQueue(session: Session, request: Request, order: Order): string {
-  const ahead = order.reservationAgainst(request) ?? session.waiting.get(request.action)?.first ?? request
-  return `${who(ahead)} is ahead in the queue, for ${quote(ahead.action)}`
-}
-
-/** Says why nobody can start the action, if that is so. */
-export function explainObstacle(session: Session, action: string): string | undefined {
-  const { marking, started } = session.row
-  if (!started) {
-    const short = [...session.protocol.roles.values()].filter(({ place, min }) => tokensIn(marking, place) < min)
-    const needs = short.map(({ name, place, min }) => `${quote(name)} has ${tokensIn(marking, place)} of ${min}`)
-    return `the session starts when every role has its minimum: ${needs.slice(0, HOLDERS_NAMED).join(', ')}`
+export function explainWait(directory: Directory, waiting: Waiting, request: Request, order: Order): Explanation {
+  const waiter = waiting.waiterOf(request)
+  if (!waiter) {
+    const session = present(directory.sessionsOf(request)[0], 'its session')
+    return { text: explainGathering(session, present(waiting.groupOf(request), 'its group')), blockers: [] }
   }
-  const obstacle = obstacleTo(session.action(action).start, marking)
-  if (!obstacle) return undefined
-  if (obstacle.kind === 'guard') return `its guard is false: ${printable(obstacle.guard.text)}`
-  const { place, weight } = obstacle.arc
-  const count = tokensIn(marking, place)
-  const has = `place ${quote(session.protocol.net.places[place] ?? '')} has ${count} token${count === 1 ? '' : 's'}`
-  if (obstacle.kind === 'inhibited') return `${has} and must ${weight === 1 ? 'be empty' : `have fewer than ${weight}`}`
-  const holders = holdersOf(session, place).map(
-    (grant) => `${who(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`,
-  )
-  if ('recipe' in session.row.source) return `${quote(session.row.name)} is held by ${holders.join(', ')}`
-  return `${has} and needs ${weight}${holders.length > 0 ? `; held by ${holders.join(', ')}` : ''}`
+  const { queue } = waiter
+  const obstacles = queue.demands.flatMap((demand) => explainObstacle(demand, queue.spansSessions) ?? [])
+  if (obstacles.length > 0) {
+    const texts = obstacles.slice(0, NAMED).map(({ text }) => text)
+    return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers) }
+  }
+  const { head, demands, home } = order.blockerOf(waiter) ?? queue
+  const session =
+    demands.find((theirs) => queue.demands.some((ours) => ours.session === theirs.session))?.session ?? home
+  const action = quote(session.partsOf(head.lead)[0]?.action ?? '')
+  const text = `${who(head.lead)} is ahead in the queue, for ${action}${queue.spansSessions ? ` in ${quote(session.name)}` : ''}`
+  return { text, blockers: [{ session, request: head.lead }] }
 }
 
-function who({ participant, label, lease }: Request): string {
-  const name = participant ?? label
+export function who({ parts, label, owner, lease }: Request): string {
+  const name = parts.find(({ participant }) => participant !== null)?.participant ?? label ?? owner
   return name === null ? `lease ${lease}` : quote(name)
 }
 
-/** The oldest few. Replies are replicated, so the choice must not depend on the order of a Map. */
-function holdersOf(session: Session, place: number): Request[] {
-  const holders = [...session.parked.values()].filter(({ action }) => session.action(action).takes.has(place))
-  for (const [action, grants] of session.held) {
-    if (!session.action(action).takes.has(place)) continue
-    let named = 0
-    for (const grant of grants) {
-      holders.push(grant)
-      if (++named === HOLDERS_NAMED) break
+function explainGathering({ gathering }: Session, { members }: Group): string {
+  const short = members.flatMap(({ action: { name }, count }) => {
+    const waiting = gathering.get(name)?.size ?? 0
+    return waiting < count ? `${quote(name)} has ${waiting} of ${count} waiting` : []
+  })
+  return `it starts together with others: ${short.slice(0, NAMED).join(', ') || 'they must be distinct participants'}`
+}
+
+function explainObstacle(demand: Demand, amongSessions: boolean): Explanation | undefined {
+  const { session } = demand
+  const { row, protocol } = session
+  const where = amongSessions ? `in ${quote(session.name)}, ` : ''
+  if (!row.started) {
+    const short = [...protocol.roles.values()].filter(({ place, min }) => tokensIn(row.marking, place) < min)
+    const needs = short.map(({ name, place, min }) => `${quote(name)} has ${tokensIn(row.marking, place)} of ${min}`)
+    return {
+      text: `${where}the session starts when every role has its minimum: ${needs.slice(0, NAMED).join(', ')}`,
+      blockers: [],
     }
   }
-  return holders.sort((a, b) => a.fence - b.fence).slice(0, HOLDERS_NAMED)
+  const obstacle = demand.obstacle(row.marking)
+  if (!obstacle) return undefined
+  const places = obstacle.kind === 'guard' ? obstacle.guard.reads : [obstacle.arc.place]
+  const holders = holdersOf(session, places)
+  const blockers = holders.map((request) => ({ session, request }))
+  const named = holders
+    .slice(0, NAMED)
+    .map((grant) => `${who(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`)
+    .join(', ')
+  const withHolders = (text: string, link: string): Explanation => ({
+    text: `${where}${text}${named && `; ${link} ${named}`}`,
+    blockers,
+  })
+  const ofRecipe = 'recipe' in row.source
+  if (ofRecipe && protocol.definition.params?.permits === undefined) {
+    return { text: `${quote(session.name)} is held by ${named}`, blockers }
+  }
+  if (obstacle.kind === 'guard')
+    return withHolders(`its guard is false: ${printable(obstacle.guard.text)}`, 'it waits for')
+  const { place, weight } = obstacle.arc
+  const count = tokensIn(obstacle.marking, place)
+  if (ofRecipe) {
+    const free = `${Math.max(0, count)} of ${protocol.definition.params?.permits} permits free`
+    return {
+      text: `${quote(session.name)} has ${free} and this needs ${weight}${named && `; held by ${named}`}`,
+      blockers,
+    }
+  }
+  const has = `place ${quote(protocol.net.places[place] ?? '')} has ${count} token${count === 1 ? '' : 's'}`
+  if (obstacle.kind === 'short') return withHolders(`${has} and needs ${weight}`, 'held by')
+  return withHolders(`${has} and must ${weight === 1 ? 'be empty' : `have fewer than ${weight}`}`, 'it waits for')
+}
+
+/** The oldest grants whose end changes one of the places. Replies are replicated, so no Map's order may matter. */
+function holdersOf(session: Session, places: number[]): Request[] {
+  const affects = (name: string): boolean => {
+    const { finish, rollback } = session.action(name)
+    return [...finish.effect, ...rollback.effect].some(({ place }) => places.includes(place))
+  }
+  const parked = [...session.parked.values()]
+  const holders = new Set(parked.filter((grant) => session.partsOf(grant).some(({ action }) => affects(action))))
+  for (const [action, grants] of session.held) {
+    let taken = 0
+    for (const grant of affects(action) ? grants : []) {
+      holders.add(grant)
+      if (++taken === MOST_BLOCKERS) break
+    }
+  }
+  return [...holders].sort((a, b) => a.fence - b.fence).slice(0, MOST_BLOCKERS)
 }

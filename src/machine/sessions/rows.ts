@@ -1,5 +1,6 @@
 import type { Marking } from '../../petri/net.js'
-import type { Recipe } from '../../spec/recipes.js'
+import type { Params } from '../../wire/protocol.js'
+import type { Recipe } from '../../wire/recipes.js'
 
 // These are stored as JSON and hashed, so every key is always present: a key added later would change their order.
 
@@ -10,10 +11,15 @@ export interface ProtocolRow {
 
 export interface SessionRow {
   name: string
-  source: { digest: string } | { recipe: Recipe }
+  source: { digest: string } | { recipe: Recipe; params: Params }
+  /** Set by an operator, over the params of the source. */
+  overrides: Params
   marking: Marking
   /** Every role has once reached its minimum. */
   started: boolean
+  closing: boolean
+  /** For each round-robin action, the seat that it served last. */
+  turns: [action: string, seat: number][]
 }
 
 export interface Participant {
@@ -36,20 +42,54 @@ export interface Patience {
   passThrough: number
 }
 
-export interface Request {
-  lease: number
-  seq: number
+/** One of the actions that a request names. */
+export interface Part {
   session: string
   action: string
   participant: string | null
+  count: number
+}
+
+export type Ending = 'finish' | 'rollback' | 'abort'
+
+export interface Request {
+  lease: number
+  seq: number
+  parts: Part[]
   label: string | null
+  owner: string | null
   /** Finish as soon as it starts. */
   fire: boolean
   /** `done` has started and finished. It is kept only until its client confirms that it knows. */
   state: 'waiting' | 'held' | 'parked' | 'done'
   arrival: number
+  /** Set while it waits. */
+  wait: Wait | null
+  fence: number
+  /** Set while it is held. */
+  hold: Hold | null
+}
+
+export interface Wait {
   /** The last fence issued before it arrived. Grants up to this one are older than the request. */
   fenceAtArrival: number
-  fence: number
+  /** Its place in a round-robin. */
+  seat: number
+  /** When its `together` group became complete, which also names the group. */
+  groupArrival: number | null
+  /** The sessions in which a later request has passed it, up to two. */
+  passedIn: string[]
   patience: Patience | null
+  /** It spans sessions and holds back or is held back, so a change in one of them can matter in the rest. */
+  tangled: boolean
+}
+
+export interface Hold {
+  /** An owned grant whose lease has ended. */
+  orphaned: boolean
+  /** What it was before this request took it over, and is again if the request is cancelled. */
+  inheritedFrom: 'parked' | 'owned' | null
+  revokedAs: Ending | null
+  /** When `maxHold` revokes it or, once it is revoked, when its tokens move regardless. */
+  due: number | null
 }

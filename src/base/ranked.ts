@@ -1,0 +1,108 @@
+interface Branch<T> {
+  key: number
+  item: T
+  rank: number
+  lower: Branch<T> | undefined
+  higher: Branch<T> | undefined
+}
+
+/** Items in the order of their distinct, whole keys, whatever the order in which they were added. It is a treap. */
+export class Ranked<T> {
+  size = 0
+  private root: Branch<T> | undefined
+
+  get first(): T | undefined {
+    return this.above(-Infinity)
+  }
+
+  /** The item with the lowest key above this one. */
+  above(key: number): T | undefined {
+    let found: T | undefined
+    for (let branch = this.root; branch; branch = branch.key > key ? branch.lower : branch.higher) {
+      if (branch.key > key) found = branch.item
+    }
+    return found
+  }
+
+  add(key: number, item: T): void {
+    this.root = insert(this.root, { key, item, rank: scatter(key), lower: undefined, higher: undefined })
+    this.size++
+  }
+
+  delete(key: number): void {
+    const without = (branch: Branch<T> | undefined): Branch<T> | undefined => {
+      if (!branch) return undefined
+      if (key < branch.key) branch.lower = without(branch.lower)
+      else if (key > branch.key) branch.higher = without(branch.higher)
+      else {
+        this.size--
+        return merge(branch.lower, branch.higher)
+      }
+      return branch
+    }
+    this.root = without(this.root)
+  }
+
+  /** Nothing may be added or deleted during a walk. */
+  [Symbol.iterator](): Generator<T, undefined> {
+    return walk(this.root, 'lower', 'higher')
+  }
+
+  reversed(): Generator<T, undefined> {
+    return walk(this.root, 'higher', 'lower')
+  }
+}
+
+type Side = 'lower' | 'higher'
+
+function* walk<T>(root: Branch<T> | undefined, near: Side, far: Side): Generator<T, undefined> {
+  const path: Branch<T>[] = []
+  for (let branch = root; ; branch = branch[far]) {
+    for (; branch; branch = branch[near]) path.push(branch)
+    branch = path.pop()
+    if (!branch) return
+    yield branch.item
+  }
+}
+
+/** Stands in for a random rank, since the machine has no randomness. */
+function scatter(key: number): number {
+  const mixed = Math.imul(key ^ (key >>> 16), 0x45d9f3b)
+  return Math.imul(mixed ^ (mixed >>> 16), 0x45d9f3b)
+}
+
+function insert<T>(branch: Branch<T> | undefined, leaf: Branch<T>): Branch<T> {
+  if (!branch) return leaf
+  const near = leaf.key < branch.key ? 'lower' : 'higher'
+  const far = near === 'lower' ? 'higher' : 'lower'
+  const child = (branch[near] = insert(branch[near], leaf))
+  if (child.rank <= branch.rank) return branch
+  branch[near] = child[far]
+  child[far] = branch
+  return child
+}
+
+function merge<T>(lower: Branch<T> | undefined, higher: Branch<T> | undefined): Branch<T> | undefined {
+  if (!lower || !higher) return lower ?? higher
+  if (lower.rank > higher.rank) {
+    lower.higher = merge(lower.higher, higher)
+    return lower
+  }
+  higher.lower = merge(lower, higher.lower)
+  return higher
+}
+
+/** A `Ranked` for each key that has any items. */
+export class RankedGroups<K, T> extends Map<K, Ranked<T>> {
+  file(group: K, key: number, item: T): void {
+    let ranked = this.get(group)
+    if (!ranked) this.set(group, (ranked = new Ranked()))
+    ranked.add(key, item)
+  }
+
+  unfile(group: K, key: number): void {
+    const ranked = this.get(group)
+    ranked?.delete(key)
+    if (ranked?.size === 0) this.delete(group)
+  }
+}

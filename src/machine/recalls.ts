@@ -1,0 +1,52 @@
+import { getOrAdd } from '../base/collections.js'
+import type { Recall } from '../wire/commands.js'
+import type { Failure } from '../wire/errors.js'
+import type { Store, Table } from './store.js'
+
+type RecallRow = Recall & { lease: number }
+
+/** What the cluster has taken from clients that are alive. Each is kept until its client shows that it knows. */
+export class Recalls {
+  private readonly table: Table<RecallRow>
+  private readonly byLease = new Map<number, Map<number, RecallRow>>()
+
+  constructor(
+    store: Store,
+    private readonly announce: (lease: number, recall: Recall) => void,
+  ) {
+    this.table = store.table('recall', ({ lease, seq }) => `${lease}/${seq}`)
+    for (const row of this.table.takeRestored()) this.track(row)
+  }
+
+  add({ lease, seq }: { lease: number; seq: number }, error: Failure): void {
+    const row = { lease, seq, error }
+    this.track(row)
+    this.table.save(row)
+    this.announce(lease, { seq, error })
+  }
+
+  of(lease: number): Recall[] | undefined {
+    const rows = this.byLease.get(lease)
+    return rows && [...rows.values()].map(({ seq, error }) => ({ seq, error })).sort((a, b) => a.seq - b.seq)
+  }
+
+  /** Returns why it was recalled, if it was. */
+  confirm(lease: number, seq: number): Failure | undefined {
+    const rows = this.byLease.get(lease)
+    const row = rows?.get(seq)
+    if (!rows || !row) return undefined
+    this.table.delete(row)
+    rows.delete(seq)
+    if (rows.size === 0) this.byLease.delete(lease)
+    return row.error
+  }
+
+  endLease(lease: number): void {
+    for (const row of this.byLease.get(lease)?.values() ?? []) this.table.delete(row)
+    this.byLease.delete(lease)
+  }
+
+  private track(row: RecallRow): void {
+    getOrAdd(this.byLease, row.lease, () => new Map<number, RecallRow>()).set(row.seq, row)
+  }
+}

@@ -1,0 +1,186 @@
+import { present } from '../../base/assert.js'
+import { fire } from '../../petri/net.js'
+import { quote } from '../../wire/errors.js'
+import type { SessionEvent } from '../../wire/views.js'
+import type { Counters } from '../counters.js'
+import type { Leases } from '../leases.js'
+import type { Recalls } from '../recalls.js'
+import { Timers } from '../timers.js'
+import type { Directory } from './directory.js'
+import type { Ledger } from './ledger.js'
+import type { Ending, Hold, Part, Request } from './rows.js'
+
+type Outcome = Extract<SessionEvent, { type: 'finished' }>['outcome']
+
+const holdOf = (grant: Request): Hold => present(grant.hold, "the grant's hold")
+
+/** The life of a grant: it starts, may be revoked, parked or taken over, and ends. Only this moves tokens. */
+export class Grants {
+  readonly parked = new Map<number, Request>()
+  private readonly timers = new Timers<Request>()
+
+  constructor(
+    private readonly counters: Counters,
+    private readonly directory: Directory,
+    private readonly ledger: Ledger,
+    private readonly leases: Leases,
+    private readonly recalls: Recalls,
+  ) {}
+
+  get nextDue(): number {
+    return this.timers.nextDue
+  }
+
+  restore(grant: Request): void {
+    this.index(grant, 1)
+  }
+
+  /** Starts requests in one step. Any that finish at once do so only when all have started. */
+  start(requests: Request[], now: number): void {
+    for (const request of requests) {
+      const seat = request.wait?.seat ?? 0
+      request.fence = this.counters.next('fence')
+      request.wait = null
+      for (const part of request.parts) {
+        const session = this.directory.find(part.session)
+        const { start, roundRobin } = session.action(part.action)
+        fire(start, session.row.marking, part.count)
+        if (roundRobin)
+          session.row.turns = [...session.row.turns.filter(([of]) => of !== part.action), [part.action, seat]]
+        this.report(request, part)
+      }
+    }
+    for (const request of requests) {
+      if (request.fire) {
+        request.state = 'done'
+        for (const part of request.parts) this.endPart(request, part, 'finish')
+      } else this.hold(request, null, this.holdLimit(request, now))
+      this.ledger.save(request)
+    }
+  }
+
+  /** What aborts as `park` stays, under the same fence. `only` limits it to one session's parts of a parked grant. */
+  end(grant: Request, as: Ending | 'park', only?: string): void {
+    this.change(grant, () => {
+      grant.parts = grant.parts.filter(
+        (part) => (only !== undefined && part.session !== only) || !this.endPart(grant, part, as),
+      )
+      grant.state = 'parked'
+      grant.hold = null
+    })
+  }
+
+  /** The holder is told, and the tokens move when it confirms or when it can no longer believe that it has them. */
+  revoke(grant: Request, as: Ending, cause: string): void {
+    const hold = holdOf(grant)
+    if (hold.orphaned) return this.end(grant, as)
+    if (hold.revokedAs === null) {
+      hold.due = present(this.leases.get(grant.lease), "the grant's lease").deadline
+      this.recalls.add(grant, { code: 'REVOKED', message: `the grant was revoked: ${cause}` })
+    } else if (as === 'abort') return
+    this.change(grant, () => (hold.revokedAs = as))
+  }
+
+  /** For a holder that is gone. An owned grant stays. */
+  abandon(grant: Request): void {
+    const hold = holdOf(grant)
+    if (grant.owner === null || hold.revokedAs) return this.end(grant, hold.revokedAs ?? 'abort')
+    this.change(grant, () => {
+      hold.orphaned = true
+      for (const part of grant.parts) part.participant = null
+    })
+  }
+
+  /** For a grant that its client never saw. No work has begun, so all goes back to how it was. */
+  takeBack(grant: Request): void {
+    const { inheritedFrom } = holdOf(grant)
+    if (inheritedFrom === 'owned') this.abandon(grant)
+    else this.end(grant, inheritedFrom === 'parked' ? 'park' : 'rollback')
+  }
+
+  /** The heir gets the grant of its owner, with the same fence. */
+  inherit(heir: Request, grant: Request): void {
+    const { orphaned, due } = holdOf(grant)
+    const message = `the grant went to a later request by the owner ${quote(heir.owner ?? '')}`
+    if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message })
+    this.change(grant, () => (grant.parts = []))
+    heir.fence = grant.fence
+    this.hold(heir, 'owned', due)
+    this.ledger.add(heir)
+  }
+
+  /** The heir takes over parts of a parked grant. Its fence is new, since the first holder may yet wake up. */
+  adopt(heir: Request, grant: Request, left: Part[], now: number): void {
+    this.change(grant, () => (grant.parts = left))
+    heir.fence = this.counters.next('fence')
+    this.hold(heir, 'parked', this.holdLimit(heir, now))
+    this.ledger.add(heir)
+    for (const part of heir.parts) this.report(heir, part)
+  }
+
+  expire(now: number): void {
+    for (const grant of this.timers.takeDue(now).sort((a, b) => a.fence - b.fence)) {
+      const { revokedAs } = holdOf(grant)
+      if (revokedAs) this.end(grant, revokedAs)
+      else this.revoke(grant, 'abort', 'it was held past its maxHold')
+    }
+  }
+
+  private holdLimit({ parts }: Request, now: number): number | null {
+    const limits = parts.flatMap(({ session, action }) => this.directory.find(session).action(action).maxHoldMs ?? [])
+    return limits.length > 0 ? now + Math.min(...limits) : null
+  }
+
+  private hold(request: Request, inheritedFrom: Hold['inheritedFrom'], due: number | null): void {
+    request.state = 'held'
+    request.wait = null
+    request.hold = { orphaned: false, inheritedFrom, revokedAs: null, due }
+    this.index(request, 1)
+    this.touch(request)
+  }
+
+  /** Returns false if the part is parked. */
+  private endPart(grant: Request, part: Part, as: Ending | 'park'): boolean {
+    const session = this.directory.find(part.session)
+    const action = session.action(part.action)
+    const wanted = as === 'abort' ? action.onAbort : as
+    // Nobody could settle a parked grant of a session that is going.
+    const ending = wanted === 'park' && session.row.closing ? 'rollback' : wanted
+    if (grant.state !== 'parked') this.report(grant, part, ending)
+    if (ending !== 'park') fire(action[ending], session.row.marking, part.count)
+    this.directory.touch(session)
+    return ending !== 'park'
+  }
+
+  /** Keeps every index true through a change. A grant that is left with no parts is over. */
+  private change(grant: Request, change: () => void): void {
+    this.touch(grant)
+    this.index(grant, -1)
+    this.ledger.remove(grant)
+    change()
+    if (grant.parts.length === 0) return
+    this.index(grant, 1)
+    this.ledger.add(grant)
+  }
+
+  private touch(grant: Request): void {
+    for (const { session } of grant.parts) this.directory.touch(this.directory.find(session))
+  }
+
+  private index(grant: Request, change: 1 | -1): void {
+    for (const session of this.directory.sessionsOf(grant)) session.index(grant, change)
+    const due = grant.hold?.due
+    if (change > 0 && due != null) this.timers.set(grant, due)
+    else this.timers.delete(grant)
+    if (change > 0 && grant.state === 'parked') this.parked.set(grant.fence, grant)
+    else this.parked.delete(grant.fence)
+  }
+
+  private report({ fence, label }: Request, { session, action, participant }: Part, outcome?: Outcome): void {
+    this.directory.report(this.directory.find(session), () =>
+      outcome
+        ? { type: 'finished', action, participant, label, fence, outcome }
+        : { type: 'started', action, participant, label, fence },
+    )
+  }
+}

@@ -1,0 +1,65 @@
+import { getOrAdd } from '../../base/collections.js'
+import type { Store, Table } from '../store.js'
+import type { Request } from './rows.js'
+
+/** Parked and orphaned grants belong to no lease. */
+export const hasLease = ({ state, hold }: Request): boolean => state !== 'parked' && !hold?.orphaned
+
+export const ownerKeyOf = ({ owner, parts }: Request): string =>
+  JSON.stringify([owner, parts.map(({ session, action, count }) => JSON.stringify([session, action, count])).sort()])
+
+/** The rows of all requests, by who answers for them. */
+export class Ledger {
+  readonly restored: Request[]
+  private readonly table: Table<Request>
+  private readonly byLease = new Map<number, Map<number, Request>>()
+  private readonly byOwner = new Map<string, Request>()
+
+  constructor(store: Store) {
+    this.table = store.table('request', ({ lease, seq }) => `${lease}/${seq}`)
+    this.restored = this.table.takeRestored().sort((a, b) => a.arrival - b.arrival)
+    for (const request of this.restored) this.track(request)
+  }
+
+  get(lease: number, seq: number): Request | undefined {
+    return this.byLease.get(lease)?.get(seq)
+  }
+
+  countOf(lease: number): number {
+    return this.byLease.get(lease)?.size ?? 0
+  }
+
+  /** In the order in which they were asked. */
+  of(lease: number): Request[] {
+    return [...(this.byLease.get(lease)?.values() ?? [])].sort((a, b) => a.seq - b.seq)
+  }
+
+  /** The wait or grant that this request's owner already has for the same things. */
+  predecessorOf(request: Request): Request | undefined {
+    return request.owner === null ? undefined : this.byOwner.get(ownerKeyOf(request))
+  }
+
+  add(request: Request): void {
+    this.track(request)
+    this.save(request)
+  }
+
+  save(request: Request): void {
+    this.table.save(request)
+  }
+
+  /** Call it before a change to whether it has a lease or is revoked, and then `add` it again. */
+  remove(request: Request): void {
+    const own = this.byLease.get(request.lease)
+    own?.delete(request.seq)
+    if (own?.size === 0) this.byLease.delete(request.lease)
+    if (this.predecessorOf(request) === request) this.byOwner.delete(ownerKeyOf(request))
+    this.table.delete(request)
+  }
+
+  private track(request: Request): void {
+    const { lease, seq, owner, state, hold } = request
+    if (hasLease(request)) getOrAdd(this.byLease, lease, () => new Map<number, Request>()).set(seq, request)
+    if (owner !== null && state !== 'parked' && !hold?.revokedAs) this.byOwner.set(ownerKeyOf(request), request)
+  }
+}

@@ -1,0 +1,81 @@
+import { compareText } from '../../base/collections.js'
+import { tokensIn } from '../../petri/net.js'
+import { unknownName } from '../../spec/problem.js'
+import type { OperationOf } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { ParamChanges } from '../../wire/protocol.js'
+import { recipeOf } from '../../wire/recipes.js'
+import type { Directory } from './directory.js'
+import type { Enrolment } from './enrolment.js'
+import type { Grants } from './grants.js'
+import type { Requests } from './requests.js'
+import type { Session } from './session.js'
+import type { Waiting } from './waiting.js'
+
+/** What an operator does to a running session. */
+export class Operator {
+  constructor(
+    private readonly directory: Directory,
+    private readonly waiting: Waiting,
+    private readonly grants: Grants,
+    private readonly requests: Requests,
+    private readonly enrolment: Enrolment,
+  ) {}
+
+  /** A parked grant is settled in this session alone. One that runs is revoked whole. */
+  resolve({ session: name, fence, as }: OperationOf<'resolve'>): void {
+    const session = this.directory.find(name)
+    const parked = session.parked.get(fence)
+    if (parked) return this.grants.end(parked, as, name)
+    const held = [...session.held.values()]
+      .map((running) => running.above(fence - 1))
+      .find((one) => one?.fence === fence)
+    if (!held) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has no grant with fence ${fence}`)
+    this.grants.revoke(held, as, 'an operator released it')
+  }
+
+  /** A recipe's limit can be set before anyone uses it. */
+  set({ session: name, params }: OperationOf<'set'>): void {
+    const recipe = this.directory.get(name) ? undefined : recipeOf(name)
+    this.override(recipe ? this.directory.addRecipe(name, recipe, {}) : this.directory.findOpen(name), params)
+  }
+
+  /** Its holders are told first, so it lasts until their grants have ended. A recipe's session stays open to new requests. */
+  close({ session: name }: OperationOf<'close-session'>): void {
+    const session = this.directory.find(name)
+    const { row } = session
+    const cause = `the session ${quote(name)} was closed`
+    for (const request of session.waits()) this.requests.drop(request, { code: 'REVOKED', message: cause })
+    if ('recipe' in row.source) {
+      this.override(session, Object.fromEntries(Object.keys(row.overrides).map((param) => [param, null])))
+    } else row.closing = true
+    for (const grant of session.grants()) {
+      if (grant.state === 'parked') this.grants.end(grant, 'rollback', name)
+      else this.grants.revoke(grant, 'abort', cause)
+    }
+    this.enrolment.expelAll(session, { code: 'REVOKED', message: cause })
+    this.directory.touch(session)
+  }
+
+  /** A place moves by as much as its first count would have, so it may go below zero, and nobody is evicted. */
+  private override(session: Session, changes: ParamChanges): void {
+    const { row, protocol: before } = session
+    const declared = Object.keys(before.definition.params ?? {})
+    const given = new Map(Object.entries(row.overrides))
+    for (const [param, value] of Object.entries(changes)) {
+      if (!declared.includes(param)) throw new PetrelError('INVALID', unknownName('param', param, declared))
+      if (value === null) given.delete(param)
+      else given.set(param, value)
+    }
+    const after = this.directory.protocols.compile(row.source, Object.fromEntries(given))
+    const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
+    this.waiting.requeue(session, () => {
+      session.protocol = after
+      row.overrides = Object.fromEntries(params.sort(([a], [b]) => compareText(a, b)))
+      row.marking = row.marking.map(
+        (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
+      )
+    })
+    this.directory.touch(session)
+  }
+}

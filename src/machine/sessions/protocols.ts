@@ -1,0 +1,76 @@
+import { hash } from 'node:crypto'
+import { messageOf, present } from '../../base/assert.js'
+import { compareText } from '../../base/collections.js'
+import type { CompiledProtocol } from '../../spec/compile.js'
+import { compileDefinition, compileWithParams } from '../../spec/definition.js'
+import { RECIPES } from '../../spec/recipes.js'
+import type { Params } from '../../wire/protocol.js'
+import type { Store, Table } from '../store.js'
+import type { ProtocolRow, SessionRow } from './rows.js'
+
+/** Compiled protocols that sessions have stopped using are kept up to this many, for the next lock of the same kind. */
+const RECENT_VARIANTS = 256
+
+interface Stored {
+  row: ProtocolRow
+  protocol: CompiledProtocol
+  sessions: number
+}
+
+export const digestOf = (definition: string): string => hash('sha256', definition, 'base64url')
+
+/** The definitions that sessions share, each compiled once. */
+export class Protocols {
+  private readonly table: Table<ProtocolRow>
+  private readonly stored = new Map<string, Stored>()
+  private readonly variants = new Map<string, CompiledProtocol>()
+
+  constructor(store: Store) {
+    this.table = store.table('protocol', ({ digest }) => digest)
+    for (const row of this.table.takeRestored()) this.keep(row)
+  }
+
+  add(digest: string, definition: string): void {
+    if (!this.stored.has(digest)) this.table.save(this.keep({ digest, definition }))
+  }
+
+  /** Counts the sessions of a definition, which goes with the last of them. */
+  count(source: SessionRow['source'], change: 1 | -1): void {
+    if ('recipe' in source) return
+    const stored = this.storedOf(source)
+    stored.sessions += change
+    if (stored.sessions > 0) return
+    this.stored.delete(source.digest)
+    this.table.delete(stored.row)
+  }
+
+  /** Throws INVALID if the params do not fit. */
+  compile(source: SessionRow['source'], overrides: Params): CompiledProtocol {
+    const params = 'recipe' in source ? { ...source.params, ...overrides } : overrides
+    const changes = Object.entries(params).sort(([a], [b]) => compareText(a, b))
+    if ('digest' in source && changes.length === 0) return this.storedOf(source).protocol
+    const base = 'recipe' in source ? source.recipe : source.digest
+    const key = changes.length === 0 ? base : base + JSON.stringify(changes)
+    let variant = this.variants.get(key)
+    if (variant) return variant
+    const definition = 'recipe' in source ? RECIPES[source.recipe] : this.storedOf(source).protocol.definition
+    variant = compileWithParams(definition, Object.fromEntries(changes))
+    if (this.variants.size === RECENT_VARIANTS) this.variants.clear()
+    this.variants.set(key, variant)
+    return variant
+  }
+
+  private storedOf({ digest }: { digest: string }): Stored {
+    return present(this.stored.get(digest), "the session's protocol")
+  }
+
+  /** The node that logged it could compile it, so a refusal here would leave this replica different from that one. */
+  private keep(row: ProtocolRow): ProtocolRow {
+    try {
+      this.stored.set(row.digest, { row, protocol: compileDefinition(row.definition), sessions: 0 })
+      return row
+    } catch (cause) {
+      throw new Error(`the log holds a protocol that this version cannot run: ${messageOf(cause)}`, { cause })
+    }
+  }
+}

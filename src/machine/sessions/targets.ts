@@ -1,0 +1,87 @@
+import { unknownName } from '../../spec/problem.js'
+import type { Action } from '../../spec/move.js'
+import type { Target } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Directory } from './directory.js'
+import type { Part } from './rows.js'
+import type { Session } from './session.js'
+
+/** A target that its asker may ask for. */
+export interface Authorized {
+  part: Part
+  session: Session
+  action: Action
+}
+
+const invalid = (message: string): PetrelError => new PetrelError('INVALID', message)
+
+export function authorize(directory: Directory, lease: number, targets: Target[]): Authorized[] {
+  const all = targets.map((target) =>
+    'recipe' in target ? ofRecipe(directory, target) : ofSession(directory.findOpen(target.session), lease, target),
+  )
+  if (all.length > 1) checkCombination(all)
+  return all
+}
+
+function actionOf({ protocol: { actions } }: Session, name: string): Action {
+  const action = actions.get(name)
+  if (!action) throw new PetrelError('NOT_FOUND', unknownName('action', name, actions.keys()))
+  return action
+}
+
+function ofRecipe(directory: Directory, target: Extract<Target, { recipe: string }>): Authorized {
+  const { recipe, params = {}, count = 1 } = target
+  const name = `${recipe}/${target.name}`
+  const session = directory.get(name) ?? directory.addRecipe(name, recipe, params)
+  const { overrides } = session.row
+  const actual = session.protocol.definition.params ?? {}
+  for (const [param, value] of Object.entries(params)) {
+    if (Object.hasOwn(overrides, param) || (Object.hasOwn(actual, param) && actual[param] === value)) continue
+    throw invalid(`${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${value}`)
+  }
+  if (Object.keys(overrides).length > 0) {
+    // This is what the session goes back to if the operator resets it, so it must be valid too.
+    directory.protocols.compile({ recipe, params }, {})
+    session.row.source = { recipe, params }
+    directory.touch(session)
+  }
+  if (count > 1 && recipe !== 'semaphore') throw invalid('only a semaphore takes a count')
+  // A limit that an operator has set may go up again.
+  if (count > Number(actual.permits) && !Object.hasOwn(overrides, 'permits')) {
+    throw invalid(`${quote(name)} has ${actual.permits} permits, so it can never grant ${count}`)
+  }
+  const action = actionOf(session, target.action)
+  return { part: { session: name, action: action.name, participant: null, count }, session, action }
+}
+
+function ofSession(session: Session, lease: number, target: Extract<Target, { session: string }>): Authorized {
+  const action = actionOf(session, target.action)
+  const participant = target.participant?.name ?? null
+  const authorized = { part: { session: session.name, action: action.name, participant, count: 1 }, session, action }
+  if (target.participant === undefined) {
+    if (session.protocol.roles.size === 0) return authorized
+    throw new PetrelError('FORBIDDEN', `the session ${quote(session.name)} has roles, so enrol before you ask`)
+  }
+  const { name } = target.participant
+  const role = session.enrolled(lease, target.participant)?.role
+  if (role === undefined) {
+    throw new PetrelError('FORBIDDEN', `this client has not enrolled ${quote(name)} in ${quote(session.name)}`)
+  }
+  if (action.roles && !action.roles.includes(role ?? '')) {
+    const allowed = `${quote(action.name)} is for the role ${action.roles.map(quote).join(' or ')}`
+    throw new PetrelError('FORBIDDEN', `${allowed}, and ${quote(name)} is enrolled as ${quote(role ?? '')}`)
+  }
+  return authorized
+}
+
+function checkCombination(all: Authorized[]): void {
+  for (const { session, action } of all) {
+    const alone = `so it must be asked for alone`
+    if (action.group) throw invalid(`${quote(action.name)} starts together with other requests, ${alone}`)
+    if (action.roundRobin) throw invalid(`${quote(action.name)} is served in turns, ${alone}`)
+    // The rest could not be taken back if the grant came too late.
+    if (action.instant !== all[0]?.action.instant) throw invalid('a request cannot mix instant actions with others')
+    if (!('recipe' in session.row.source) || all.filter((other) => other.session === session).length === 1) continue
+    throw invalid(`the request names ${quote(session.name)} twice`)
+  }
+}
