@@ -1,0 +1,130 @@
+import t from 'tap'
+import { twoClients } from '../support/clients.js'
+import { watch } from '../support/sim.js'
+
+const GPU = {
+  protocol: 'gpu',
+  places: { gpu: 1, done: 0 },
+  actions: {
+    batch: { hold: 'gpu', give: 'done' },
+    brief: { hold: 'gpu', maxHold: '2s' },
+    urgent: { hold: 'gpu', priority: 1, preempts: 'batch' },
+    risky: { hold: 'gpu', onAbort: 'park' },
+  },
+}
+
+t.test('a preempted holder is told, and keeps the tokens until its work has stopped', async (t) => {
+  const { cluster, one, two, call } = await twoClients(GPU)
+  const grant = await call(one.action('s', 'batch').acquire())
+  const urgent = watch(two.action('s', 'urgent').acquire({ label: 'alarm' }))
+  await cluster.run(3000)
+  t.match(grant.signal.reason, { code: 'REVOKED', message: /"alarm" preempted it/ })
+  t.equal(urgent.state, 'pending')
+  t.equal(await grant.release(), false)
+  await cluster.run(10)
+  t.equal(urgent.state, 'resolved')
+  t.equal((await call(one.getSession('s'))).marking.done, 0)
+})
+
+t.test('a holder that misses the recall hears of it with its next renewal, before the tokens move', async (t) => {
+  const { cluster, host, one, two, call } = await twoClients(GPU)
+  const { signal } = await call(one.action('s', 'batch').acquire())
+  const other = await call(one.lock('kept').acquire())
+  host.drops = ({ text }) => text.includes('"recalled"')
+  const urgent = watch(two.action('s', 'urgent').acquire())
+  await cluster.until(() => signal.aborted)
+  t.equal(urgent.state, 'pending')
+  await cluster.await(urgent.settled)
+  t.same([urgent.state, other.signal.aborted], ['resolved', false])
+})
+
+t.test('a grant that is revoked before its client hears of it is never handed over', async (t) => {
+  const { cluster, host, one, call } = await twoClients(GPU)
+  await call(one.lock('warm').fire())
+  host.drops = ({ text }) => text.includes('"replies"') || text.includes('"recalled"')
+  const asked = watch(one.action('s', 'brief').acquire())
+  await cluster.run(6000)
+  host.drops = () => false
+  await cluster.run(5000)
+  t.same([asked.code, (await call(one.getSession('s'))).holders], ['REVOKED', []])
+})
+
+t.test("run rejects once maxHold has revoked it, and an operator's pick decides how a grant ends", async (t) => {
+  const { one, two, call } = await twoClients(GPU)
+  const untilAborted = ({ signal }) => new Promise((resolve) => signal.addEventListener('abort', resolve))
+  await t.rejects(call(one.action('s', 'brief').run(untilAborted)), { code: 'REVOKED', message: /maxHold/ })
+  const work = (grant) =>
+    Promise.all([untilAborted(grant), two.releaseGrant('s', { fence: grant.fence, as: 'finish' })])
+  await t.rejects(call(one.action('s', 'batch').run(work)), { code: 'REVOKED' })
+  await call(two.action('s', 'brief').fire())
+  t.same((await call(one.getSession('s'))).marking, { gpu: 1, done: 1 })
+})
+
+t.test('a parked grant is adopted once, under a higher fence', async (t) => {
+  const { one, two, call } = await twoClients(GPU)
+  const first = await call(one.all([one.action('s', 'risky'), one.lock('a')]).acquire())
+  await call(first.abort())
+  t.ok(await call(two.lock('a').tryAcquire()), 'only the part that parks stays')
+  const second = await call(two.adopt(first.fence))
+  t.ok(second.fence > first.fence)
+  await t.rejects(call(one.adopt(first.fence)), { code: 'NOT_FOUND' })
+  await call(second.release())
+  t.same((await call(one.getSession('s'))).holders, [])
+})
+
+t.test('an owned hold outlives its client, and goes to the next request of its owner alone', async (t) => {
+  const { cluster, host, one, two, call } = await twoClients()
+  const first = await call(one.lock('a').acquire({ owner: 'node-1' }))
+  host.crash()
+  await cluster.run(30_000)
+  await t.rejects(call(two.lock('a').acquire({ owner: 'node-2', timeout: 100 })), {
+    code: 'TIMEOUT',
+    message: /node-1/,
+  })
+  const second = await call(two.lock('a').acquire({ owner: 'node-1' }))
+  const third = await call(two.lock('a').acquire({ owner: 'node-1' }))
+  t.same([second.fence, third.fence, second.signal.reason.code], [first.fence, first.fence, 'REVOKED'])
+  t.same([await call(second.release()), await call(two.lock('a').tryAcquire())], [false, undefined])
+  t.equal(await call(third.release()), true)
+  t.same(await call(two.listSessions()), [])
+})
+
+t.test('closing a session tells everyone in it, and it goes when its holder has stopped', async (t) => {
+  const { cluster, one, two, call } = await twoClients(GPU)
+  const me = await call(one.enroll('s', { name: 'a' }))
+  const lost = []
+  me.on('lost', ({ code }) => lost.push(code))
+  const grant = await call(me.action('risky').acquire())
+  const waiter = watch(two.action('s', 'batch').acquire())
+  await call(two.closeSession('s'))
+  await cluster.run(1000)
+  t.same([lost, grant.signal.reason.code, waiter.code], [['REVOKED'], 'REVOKED', 'REVOKED'])
+  t.match(await call(two.getSession('s')), { closing: true, holders: [{ revoked: true }] })
+  await t.rejects(call(two.createSession('s', GPU)), /is closing/)
+  await grant.abort()
+  await cluster.run(10)
+  t.same(await call(two.listSessions()), [])
+  await call(two.createSession('s', GPU))
+  await t.rejects(call(me.action('batch').fire()), { code: 'REVOKED' })
+})
+
+t.test('requests that could never be served are refused by name', async (t) => {
+  const { one, two, call } = await twoClients(GPU)
+  await call(two.semaphore('x', { permits: 4 }).acquire())
+  for (const [request, message] of [
+    [() => one.all([]).acquire(), /one or more/],
+    [() => one.all([two.lock('a')]).acquire(), /of this client/],
+    [() => one.all([one.lock('a'), one.lock('a')]).acquire(), /"lock\/a" twice/],
+    [() => one.lock('a').acquire({ count: 2 }), /only a semaphore/],
+    [() => one.semaphore('x').acquire(), /expected an object of options/],
+    [() => one.semaphore('x', { permits: 0.5 }).acquire(), /permits: expected a whole number/],
+    [() => one.semaphore('x', { permits: 3 }).acquire(), /in use with permits 4, and this client says 3/],
+    [() => one.semaphore('x', { permits: 4 }).acquire({ count: 5 }), /can never grant 5/],
+  ]) {
+    await t.rejects(call(request()), { code: 'INVALID', message })
+  }
+  t.same(
+    (await call(one.listSessions())).map(({ name }) => name),
+    ['s', 'semaphore/x'],
+  )
+})
