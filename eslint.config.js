@@ -15,7 +15,7 @@ const MAY_IMPORT = {
   transport: ['replica/ports.js', 'raft/types.js'],
   server: ['raft', 'petri', 'wire', 'spec', 'machine', 'replica', 'storage', 'transport'],
   client: ['wire'],
-  cli: ['client', 'server', 'spec', 'wire'],
+  cli: ['client', 'petri', 'server', 'spec', 'wire'],
 }
 
 /** These give the same output for the same input: no timers, wall clock, randomness or I/O. */
@@ -34,7 +34,8 @@ function layer([folder, allowed]) {
     return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } }
   }
   const message = `src/${folder} is pure.`
-  patterns.push({ regex: '^(?!\\.|node:crypto$)|base/(clock|text-file)', message })
+  const packages = ['node:crypto', ...(folder === 'petri' ? ['@rgrove/parse-xml'] : [])]
+  patterns.push({ regex: `^(?!\\.|(${packages.join('|')})$)|base/(clock|text-file)`, message })
   const paths = [{ name: 'node:crypto', allowImportNames: ['hash'], message }]
   return {
     files: [`src/${folder}/**`],

@@ -6,17 +6,30 @@ const REASONS: Record<string, string> = {
   ENOENT: 'there is no such file',
   EISDIR: 'it is a folder',
   EACCES: 'permission denied',
-  ERR_ENCODING_INVALID_ENCODED_DATA: 'it is not UTF-8 text; save it as UTF-8',
 }
 
-/** Reads UTF-8, with or without a byte order mark, and stops reading once the file is past the limit. */
+/** Reads UTF-8, with or without a byte order mark. */
 export async function readTextFile(path: string, maxBytes: number): Promise<string> {
+  return decodeFile(path, await readFileBytes(path, maxBytes))
+}
+
+/** Stops reading once the file is past the limit. */
+export async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
   try {
     const bytes = await buffer(createReadStream(path, { end: maxBytes }))
     if (bytes.length > maxBytes) throw new Error(`it is larger than ${maxBytes} bytes`)
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes)
+    return bytes
   } catch (error) {
     const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error)
     throw new Error(`cannot read ${path}: ${reason}`, { cause: error })
+  }
+}
+
+export function decodeFile(path: string, bytes: Uint8Array, encoding = 'UTF-8'): string {
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes)
+  } catch (error) {
+    const reason = error instanceof RangeError ? `its encoding, ${encoding}, is unknown` : `it is not ${encoding} text`
+    throw new Error(`cannot read ${path}: ${reason}; save it as UTF-8`, { cause: error })
   }
 }

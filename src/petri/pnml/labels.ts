@@ -1,0 +1,61 @@
+import { childrenNamed, elementsIn, quoted, Refusal, tagOf, type XmlElement } from './xml.js'
+
+export const COLOURED = 'only place/transition nets can be read, so unfold it first'
+
+const DECORATION = ['graphics', 'toolspecific']
+const WHOLE_NUMBER = /^\+?\d+(\.0)?$/
+
+/** The standard puts a label's text in `<text>`. PIPE uses `<value>`, and others an attribute or no wrapper. */
+export function textOf(label: XmlElement): string {
+  const [wrapper] = childrenNamed(label, 'text', 'value')
+  if (wrapper) return wrapper.text.trim()
+  const unknown = elementsIn(label).find((child) => !DECORATION.includes(tagOf(child)))
+  if (unknown) throw new Refusal(label, `holds <${unknown.name}> where <text> or <value> is expected`)
+  const bare = label.children.map((node) => (node.type === 'text' && 'text' in node ? node.text : '')).join('')
+  return (label.attributes.value ?? label.attributes.text ?? bare).trim()
+}
+
+/** A label of a node, or the attribute that TAPAAL writes in its place. Undefined when it is absent or blank. */
+export function labelOf(node: XmlElement, tag: string, attribute = tag): string | undefined {
+  const [label, second] = childrenNamed(node, tag.toLowerCase())
+  if (second) throw new Refusal(node, `has more than one <${second.name}>`)
+  return (label && textOf(label)) || node.attributes[attribute]?.trim() || undefined
+}
+
+/** A name changes no behaviour, so an odd one is passed over. */
+export function nameOf(node: XmlElement): string | undefined {
+  const [label] = childrenNamed(node, 'name')
+  const [wrapper = label] = label ? childrenNamed(label, 'text', 'value') : []
+  return (wrapper?.text ?? node.attributes.name)?.replace(/\s+/g, ' ').trim() || undefined
+}
+
+export function wholeNumber(text: string, node: XmlElement, what: string): number {
+  if (!WHOLE_NUMBER.test(text)) throw new Refusal(node, `has the ${what} ${quoted(text)}; expected a whole number`)
+  if (Number.isSafeInteger(Number(text))) return Number(text)
+  throw new Refusal(node, `has the ${what} ${quoted(text)}; the most is ${Number.MAX_SAFE_INTEGER}`)
+}
+
+/** Reads the token counts of one net. PIPE writes them by colour, `Default,2,Red,0`, even where it uses only one. */
+export class TokenCounts {
+  private colour: string | undefined
+
+  read(text: string, node: XmlElement, what: string): number {
+    // `1,000` is a number that is badly written, and not none of the colour "1".
+    if (!text.includes(',') || /^[-+\d]*,/.test(text)) return wholeNumber(text, node, what)
+    const parts = text.split(',').map((part) => part.trim())
+    let total = 0
+    for (let at = 0; at < parts.length; at += 2) {
+      const count = wholeNumber(parts[at + 1] ?? '', node, what)
+      if (count > 0) this.use(parts[at] ?? '', node)
+      total += count
+    }
+    return total
+  }
+
+  private use(colour: string, node: XmlElement): void {
+    this.colour ??= colour
+    if (this.colour === colour) return
+    const colours = `${quoted(colour)} tokens beside ${quoted(this.colour)} ones`
+    throw new Refusal(node, `uses ${colours}, which makes this a coloured net; ${COLOURED}`)
+  }
+}
