@@ -7,12 +7,16 @@ import { type CompiledProtocol, compileProtocol } from './compile.js'
 import { parseShape, type Path, Problem, unknownName } from './problem.js'
 import { describeProblem, readYaml } from './yaml-file.js'
 
-const TABLES = ['params', 'roles', 'places', 'actions', 'channels']
+/** In YAML, `student:` with nothing after it is null. People mean a section, role or action with nothing in it. */
+export const MAY_BE_BLANK = {
+  sections: ['params', 'roles', 'places', 'actions', 'together', 'channels', 'invariants'],
+  rowsOf: ['roles', 'actions', 'channels'],
+}
 
 /** Validates a protocol's text and returns its definition: canonical JSON, the same however the file was laid out. */
 export function prepareDefinition({ text, file, params = {} }: Omit<PrepareQuery, 'type'>): string {
   const definition = readYaml(text, file, (value) => {
-    const protocol = withParams(parseProtocol(fillBlanks(value)), params)
+    const protocol = withParams(parseProtocol(tidy(value)), params)
     compileProtocol(protocol)
     return JSON.stringify(protocol, sortKeys)
   })
@@ -49,13 +53,12 @@ function sortKeys(_key: string, value: unknown): unknown {
   return isMap(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value
 }
 
-/** In YAML, `student:` with nothing after it is null. People mean a role, action or table with no settings. */
-function fillBlanks(protocol: unknown): unknown {
+/** Fills in blanks, and drops `$schema`, which is for editors and no part of the definition. */
+function tidy(protocol: unknown): unknown {
   if (!isMap(protocol)) return protocol
-  for (const table of TABLES) {
-    if (protocol[table] === null) delete protocol[table]
-    const rows = protocol[table]
-    if (!isMap(rows) || table === 'params' || table === 'places') continue
+  delete protocol.$schema
+  for (const section of MAY_BE_BLANK.sections) if (protocol[section] === null) delete protocol[section]
+  for (const rows of MAY_BE_BLANK.rowsOf.map((section) => protocol[section]).filter(isMap)) {
     for (const name of Object.keys(rows)) rows[name] ??= {}
   }
   return protocol

@@ -1,13 +1,9 @@
 import { type ASTNode, Environment, ParseError } from '@marcbachmann/cel-js'
 import { type Marking, tokensIn } from '../petri/net.js'
 import { quote } from '../wire/errors.js'
-import type { Expression, Params } from '../wire/protocol.js'
+import type { Expression } from '../wire/protocol.js'
 import { type Path, Problem, unknownName } from './problem.js'
-
-export type Counter = 'tokens' | 'running' | 'count'
-
-/** The names that expressions may use: the place behind each counter, and the params. */
-export type Scope = Record<Counter, Map<string, number>> & { params: Params }
+import { type Counter, lookUp, type Scope } from './scope.js'
 
 /** Who is enrolling or leaving. */
 export interface Subject {
@@ -27,16 +23,19 @@ interface TypedPlace {
   end: number
 }
 
-const MEMBER_KINDS = { tokens: 'place', running: 'action', count: 'role', params: 'param' } as const
+const TABLES = ['tokens', 'running', 'count', 'params']
 const SUBJECT_VARIABLES = ['name', 'address']
 /** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
 const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
+const STRING_LITERAL = /"(\\.|[^"\\])*"|'(\\.|[^'\\])*'/g
 
 /** Habits from other languages, which CEL's parser reports as a stray character. */
 const SYNTAX_HINTS: [RegExp, string][] = [
   [/\s(and|or)\s|(^|[\s(])not\s/i, 'write &&, || and ! for and, or and not'],
   [/(^|[^=!<>])(=|===)([^=]|$)/, 'write == to compare'],
   [/\.\w+-[a-z]/i, 'write a name with a hyphen as tokens["in-use"]'],
+  [/\.\w*(?![ -~])[\p{L}\p{M}]/u, 'write a name with letters outside ASCII as tokens["café"]'],
+  [/[‘’“”]/, 'use straight quotes'],
 ]
 
 const environment = new Environment({ limits: { maxDepth: 64 } })
@@ -63,30 +62,34 @@ export function compileCondition(source: Expression, scope: Scope, path: Path, h
   const evaluate = (marking: Marking, subject?: Subject): unknown => {
     const counters = { tokens: new Map(), running: new Map(), count: new Map() }
     for (const { counter, name, place } of used.counters) counters[counter].set(name, BigInt(tokensIn(marking, place)))
-    return program({ ...counters, params: used.params, ...subject })
+    try {
+      return program({ ...counters, params: used.params, ...subject })
+    } catch {
+      // A division by zero, say. It is false on every replica alike.
+      return false
+    }
+  }
+  // The type checker does not know the type of a param, so `when: params.limit` would pass it and never hold.
+  if (checked.type === 'dyn' && typeof evaluate([]) !== 'boolean') {
+    throw new Problem(path, 'the expression must be true or false; compare it with something')
   }
   return {
     text,
     reads: used.counters.map(({ place }) => place),
-    holds(marking, subject) {
-      try {
-        return evaluate(marking, subject) === true
-      } catch {
-        // A division by zero, say. It is false on every replica alike.
-        return false
-      }
-    },
+    holds: (marking, subject) => evaluate(marking, subject) === true,
   }
 }
 
 /** To CEL, `tokens.ready.red` would be a member of a number. */
 function withPlainPlaces(text: string, typed: TypedPlace[]): string {
-  return typed
-    .toSorted((a, b) => b.start - a.start)
-    .reduce(
-      (whole, { start, end, name }) => `${whole.slice(0, start)}tokens[${JSON.stringify(name)}]${whole.slice(end)}`,
-      text,
-    )
+  let plain = text
+  for (const { start, end, name } of typed.toSorted((a, b) => b.start - a.start)) {
+    // The span of `(tokens.ready).red` starts inside its parentheses, and those must still close.
+    const code = text.slice(start, end).replace(STRING_LITERAL, '')
+    const closers = ')'.repeat(Math.max(0, code.split(')').length - code.split('(').length))
+    plain = `${plain.slice(0, start)}tokens[${JSON.stringify(name)}]${closers}${plain.slice(end)}`
+  }
+  return plain
 }
 
 function parse(text: string, path: Path): ReturnType<Environment['parse']> {
@@ -151,10 +154,11 @@ class Usage {
 
   private variable(name: string): void {
     if (this.hasSubject && SUBJECT_VARIABLES.includes(name)) return
-    if (Object.hasOwn(MEMBER_KINDS, name)) throw new Problem(this.path, `write ${name}.NAME or ${name}["NAME"]`)
-    if (this.scope.tokens.has(name)) throw new Problem(this.path, `write tokens.${name} to read that place`)
+    if (TABLES.includes(name)) throw new Problem(this.path, `write ${name}.NAME or ${name}["NAME"]`)
+    const place = [...this.scope.tokens.keys()].find((known) => known === name || known.startsWith(`${name}.`))
+    if (place !== undefined) throw new Problem(this.path, `write tokens.${place} to read that place`)
     if (Object.hasOwn(this.scope.params, name)) throw new Problem(this.path, `write params.${name} to read that param`)
-    const known = [...Object.keys(MEMBER_KINDS), ...(this.hasSubject ? SUBJECT_VARIABLES : [])]
+    const known = [...TABLES, ...(this.hasSubject ? SUBJECT_VARIABLES : [])]
     throw new Problem(this.path, unknownName('variable', name, known))
   }
 
@@ -166,11 +170,11 @@ class Usage {
       this.typed.push({ name: place, start: node.start, end: node.end })
       ;[owner, name] = [root, place]
     }
-    if (owner.op !== 'id' || !Object.hasOwn(MEMBER_KINDS, owner.args) || typeof name !== 'string') {
+    if (owner.op !== 'id' || !TABLES.includes(owner.args) || typeof name !== 'string') {
       this.visit(owner)
       throw new Problem(this.path, 'only tokens, running, count and params have members')
     }
-    const counter = owner.args as keyof typeof MEMBER_KINDS
+    const counter = owner.args as keyof Scope
     if (counter === 'params') {
       const { params } = this.scope
       if (!Object.hasOwn(params, name)) throw new Problem(this.path, unknownName('param', name, Object.keys(params)))
@@ -178,10 +182,6 @@ class Usage {
       this.params.set(name, typeof value === 'number' ? BigInt(value) : value)
       return
     }
-    const place = this.scope[counter].get(name)
-    if (place === undefined) {
-      throw new Problem(this.path, unknownName(MEMBER_KINDS[counter], name, this.scope[counter].keys()))
-    }
-    this.counters.push({ counter, name, place })
+    this.counters.push({ counter, name, place: lookUp(this.scope[counter], counter, name, this.path) })
   }
 }

@@ -13,11 +13,17 @@ export class Problem extends Error {
   }
 }
 
+const ACCENTS_DIFFER =
+  'one that looks the same is declared with its accents encoded differently (composed or decomposed); copy that one'
+
 const NAMES_LISTED = 8
 const LETTERS_COMPARED = 64
 
 export function unknownName(kind: string, name: string, known: Iterable<string>): string {
   const candidates = [...known]
+  if (candidates.some((candidate) => candidate.normalize() === name.normalize())) {
+    return `unknown ${kind} ${quote(name)}; ${ACCENTS_DIFFER}`
+  }
   const [nearest] = candidates
     .map((candidate) => ({ candidate, distance: editDistance(name, candidate) }))
     .sort((a, b) => a.distance - b.distance)

@@ -58,14 +58,18 @@ export function describeProblem({ path, message }: Problem): string {
 function checkNodes(document: Document, refuse: (offset: number, message: string) => Error): void {
   visit(document, {
     Map(_, map) {
-      const seen = new Set<string>()
+      const seen = new Map<string, string>()
       for (const { key } of map.items) {
         if (!isScalar(key)) throw refuse(map.range?.[0] ?? 0, 'a key must be plain text')
         const name = String(key.value)
         const offset = key.range?.[0] ?? 0
-        if (seen.has(name)) throw refuse(offset, `the key ${quote(name)} appears twice`)
+        const twin = seen.get(name.normalize())
+        if (twin !== undefined) {
+          const how = twin === name ? '' : ', with its accents encoded differently'
+          throw refuse(offset, `the key ${quote(name)} appears twice${how}`)
+        }
         if (name === '__proto__') throw refuse(offset, '"__proto__" cannot be used as a name')
-        if (typeof key.value !== 'symbol') seen.add(name)
+        if (typeof key.value !== 'symbol') seen.set(name.normalize(), name)
       }
     },
     Scalar(_, { tag, range }) {

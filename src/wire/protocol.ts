@@ -20,7 +20,7 @@ function table<T extends z.ZodType>(value: T) {
 const names = z.union([nameSchema, z.array(nameSchema).min(1)], 'expected a name or a list of names')
 const arcs = z.union(
   [nameSchema, z.array(nameSchema), z.record(nameSchema, z.int().min(1).max(LIMITS.arcWeight))],
-  'expected a place, a list of places, or a map of place to whole weight',
+  'expected a place, a list of places, or a map of place to whole weight (a typed place is written as ready.red)',
 )
 const expression = z.union(
   [z.string().max(LIMITS.expressionLength), z.boolean()],
@@ -38,41 +38,53 @@ export const paramChangesSchema = table(paramValue.nullable())
 export const ACTION_KINDS = ['conflicting', 'triggered', 'synchronized', 'local'] as const
 
 const role = z.strictObject({
-  min: z.int().min(0).optional(),
-  max: z.int().min(1).optional(),
-  from: names.optional(),
-  enroll: expression.optional(),
-  leave: expression.optional(),
+  min: z.int().min(0).optional().describe('Nothing is granted until every role has had its minimum at one time.'),
+  max: z.int().min(1).optional().describe('The most participants in this role.'),
+  from: names.optional().describe('The address ranges that may enrol, such as 10.0.0.0/8.'),
+  enroll: expression.optional().describe('A CEL rule for enrolling, over count, tokens, name and address.'),
+  leave: expression.optional().describe('A CEL rule for leaving. A lost lease overrides it.'),
 })
 
 const action = z.strictObject({
-  role: names.optional(),
-  take: arcs.optional(),
-  give: arcs.optional(),
-  hold: arcs.optional(),
-  need: arcs.optional(),
-  unless: arcs.optional(),
-  when: expression.optional(),
-  priority: z.int().optional(),
-  turns: z.enum(['round-robin']).optional(),
-  preempts: names.optional(),
-  instant: z.boolean().optional(),
-  onAbort: z.enum(['rollback', 'finish', 'park']).optional(),
-  maxHold: durationSchema.optional(),
-  kind: z.enum(ACTION_KINDS).optional(),
+  role: names.optional().describe('Who may ask: one role or a list. Anyone if absent.'),
+  take: arcs.optional().describe('Tokens removed at the start.'),
+  give: arcs.optional().describe('Tokens added at the finish.'),
+  hold: arcs.optional().describe('Tokens removed at the start and put back at the finish.'),
+  need: arcs.optional().describe('Tokens that must be there at the start, and stay.'),
+  unless: arcs.optional().describe('Places that must be empty or, with a weight, below it.'),
+  when: expression.optional().describe('A guard in CEL over tokens, running, count and params.'),
+  priority: z.int().optional().describe('Higher goes first among waiters. The default is 0.'),
+  turns: z.enum(['round-robin']).optional().describe('Serves waiters in enrolment order, one request each.'),
+  preempts: names.optional().describe('Actions whose grants are revoked when this one waits for their tokens.'),
+  instant: z.boolean().optional().describe('The start and the finish are one step.'),
+  onAbort: z
+    .enum(['rollback', 'finish', 'park'])
+    .optional()
+    .describe('What an abort does. The default is rollback; park waits for an operator.'),
+  maxHold: durationSchema.optional().describe('A grant is revoked after this long, such as 30s.'),
+  kind: z.enum(ACTION_KINDS).optional().describe('A claim that the checker compares with the kind it infers.'),
 })
 
 const channel = z.strictObject({
-  send: names.optional(),
-  receive: names.optional(),
-  reliable: z.boolean().optional(),
-  order: z.enum(['none', 'fifo', 'total']).optional(),
-  window: z.int().min(1).optional(),
-  slow: z.enum(['wait', 'evict']).optional(),
-  jitter: durationSchema.optional(),
-  deliver: z.enum(['all', 'one']).optional(),
-  during: names.optional(),
-  retain: z.int().min(0).optional(),
+  send: names.optional().describe('The roles that may send.'),
+  receive: names.optional().describe('The roles that may receive.'),
+  reliable: z
+    .boolean()
+    .optional()
+    .describe('Whether a message is logged and kept until acknowledged. The default is true.'),
+  order: z
+    .enum(['none', 'fifo', 'total'])
+    .optional()
+    .describe('The order of delivery: none, fifo for each sender, or total.'),
+  window: z.int().min(1).optional().describe('The most unacknowledged messages.'),
+  slow: z.enum(['wait', 'evict']).optional().describe('At a full window, the sender waits or the laggard is evicted.'),
+  jitter: durationSchema.optional().describe('A playout delay that restores the spacing of messages, such as 80ms.'),
+  deliver: z
+    .enum(['all', 'one'])
+    .optional()
+    .describe('Whether all receivers get a message, which is the default, or one.'),
+  during: names.optional().describe('Actions, one of which the sender must be running.'),
+  retain: z.int().min(0).optional().describe('How many recent messages a late joiner gets.'),
 })
 
 const tokenCount = z.union(
@@ -87,25 +99,36 @@ const place = z.union(
 
 const group = z.union(
   [z.array(nameSchema).min(1), table(z.union([z.int().min(1).max(LIMITS.parties), nameSchema]))],
-  "expected a list of actions, or a map of action to a count or a param's name",
+  'each group is a list of actions or a map of action to a count, as in together: [[b, c], { cross: 3 }]',
 )
 
 export const protocolSchema = z.strictObject({
-  protocol: nameSchema,
-  params: paramsSchema.optional(),
-  roles: table(role).optional(),
-  places: table(place).optional(),
-  actions: table(action).optional(),
-  together: z.array(group).max(LIMITS.protocolItems).optional(),
-  channels: table(channel).optional(),
+  protocol: nameSchema.describe('The name of the protocol.'),
+  params: paramsSchema
+    .optional()
+    .describe('Whole numbers, text or booleans that a session may set, with their defaults.'),
+  roles: table(role).optional().describe('Who may enrol. Without roles, anyone may ask without enrolling.'),
+  places: table(place)
+    .optional()
+    .describe('The first tokens of each place: a count, a param, or either by token type.'),
+  actions: table(action).optional().describe('What participants may ask to do.'),
+  together: z
+    .array(group)
+    .max(LIMITS.protocolItems)
+    .optional()
+    .describe('Groups of actions that start in one step: [b, c], or { cross: 3 } for a barrier.'),
+  channels: table(channel).optional().describe('Message channels, with who may use them and their qualities.'),
   invariants: z
     .union(
       [expression, z.array(expression).max(LIMITS.protocolItems)],
       `expected a list of at most ${LIMITS.protocolItems} expressions`,
     )
-    .optional(),
-  final: expression.optional(),
-  patience: durationSchema.optional(),
+    .optional()
+    .describe('CEL that the checker proves true in every reachable state.'),
+  final: expression.optional().describe('CEL for the states where stopping is proper, and so no deadlock.'),
+  patience: durationSchema
+    .optional()
+    .describe('How long a waiter may hold back others before they pass it. The default is 10s.'),
 })
 
 export const PROTOCOL_KEYS = {

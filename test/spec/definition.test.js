@@ -34,7 +34,6 @@ const MISTAKES = [
   [withAction('{ hodl: floor }'), /^p.yaml:4: .*did you mean "hold"/],
   [withAction('{ hold: { floor: 0 } }'), /^p.yaml:4: actions.go.hold/],
   [withAction('{ priority: high }'), /expected a whole number, found "high"/],
-  [withAction('{ maxHold: 5s }'), /does not support/],
   [withAction('{ when: floor > 0 }'), /write tokens.floor/],
   [withAction('{ when: tokens.floor > }'), /cannot read/],
   [withAction('{ when: tokens.floor > 0 and true }'), /write &&/],

@@ -1,0 +1,98 @@
+import { type Arc, negate, sumArcs, type Transition } from '../petri/net.js'
+import { quote } from '../wire/errors.js'
+import { LIMITS } from '../wire/limits.js'
+import type { ActionDefinition, Arcs, GroupDefinition, Params } from '../wire/protocol.js'
+import { compileCondition } from './expression.js'
+import { type Action, type Group, type Stake, together } from './move.js'
+import { type Path, Problem, unknownName } from './problem.js'
+import { checkNames, lookUp, type Scope } from './scope.js'
+import { countOf, listOf, spanOf } from './values.js'
+
+export const ARC_KEYS = ['take', 'give', 'hold', 'need', 'unless'] as const
+
+export function compileArcs(arcs: Arcs | undefined, places: Map<string, number>, path: Path): Arc[] {
+  if (typeof arcs === 'string') return [{ place: lookUp(places, 'tokens', arcs, path), weight: 1 }]
+  if (Array.isArray(arcs)) return arcs.flatMap((name, at) => compileArcs(name, places, [...path, at]))
+  return Object.entries(arcs ?? {}).map(([name, weight]) => ({
+    place: lookUp(places, 'tokens', name, [...path, name]),
+    weight,
+  }))
+}
+
+export function compileAction(name: string, action: ActionDefinition, scope: Scope): Action {
+  const path = ['actions', name]
+  const arcs = (key: (typeof ARC_KEYS)[number]): Arc[] => compileArcs(action[key], scope.tokens, [...path, key])
+  checkNames(scope, 'count', action.role, [...path, 'role'])
+  checkNames(scope, 'running', action.preempts, [...path, 'preempts'])
+  const instant = action.instant ?? false
+  if (instant && action.maxHold !== undefined)
+    throw new Problem([...path, 'maxHold'], 'an instant action is never held')
+  const taken = sumArcs(arcs('take'), arcs('hold'))
+  const given = sumArcs(arcs('give'), arcs('hold'))
+  const running = [{ place: lookUp(scope.running, 'running', name, path), weight: 1 }]
+  const below = arcs('unless')
+  const guard = action.when === undefined ? undefined : compileCondition(action.when, scope, [...path, 'when'])
+  const unconditional = (effect: Arc[]): Transition => ({ atLeast: running, below: [], effect })
+  const placesOf = (list: Arc[]): number[] => list.map(({ place }) => place)
+  const stakes = (tokens: Arc[], counts: number[]): Stake[] => [
+    ...tokens.map(({ place }): Stake => `tokens ${place}`),
+    ...[...new Set(counts)].map((place): Stake => `count ${place}`),
+  ]
+  // Needed tokens stay, so they must be there beside those taken.
+  const needed = sumArcs(arcs('need'))
+  const atLeast = sumArcs(taken, needed)
+  return {
+    name,
+    roles: action.role === undefined ? undefined : listOf(action.role),
+    priority: action.priority ?? 0,
+    instant,
+    roundRobin: action.turns === 'round-robin',
+    preempts: [...new Set(listOf(action.preempts))],
+    onAbort: action.onAbort ?? 'rollback',
+    maxHoldMs: spanOf(action.maxHold, [...path, 'maxHold']),
+    start: { atLeast, below, guard, effect: [...negate(taken), ...running] },
+    finish: unconditional([...given, ...negate(running)]),
+    rollback: unconditional([...taken, ...negate(running)]),
+    taken,
+    needed,
+    group: undefined,
+    claims: stakes(atLeast, [...placesOf(below), ...(guard?.reads ?? [])]),
+    threatens: stakes(taken, placesOf(instant ? sumArcs(negate(taken), given) : [...taken, ...given, ...running])),
+  }
+}
+
+export function checkPreempts({ name, preempts }: Action, actions: Map<string, Action>): void {
+  for (const victim of preempts) {
+    const refuse = (reason: string): never => {
+      throw new Problem(['actions', name, 'preempts'], `${quote(victim)} ${reason}`)
+    }
+    if (victim === name) refuse('cannot preempt itself, or each waiter would revoke the last')
+    if (actions.get(victim)?.instant) refuse('is instant, so it has no grants to revoke')
+    if (actions.get(victim)?.onAbort === 'park') refuse('parks when it aborts, so revoking it would free nothing')
+  }
+}
+
+/** An action may be in one group only. In two, it could be waiting in one while only the other could start. */
+export function compileGroup(
+  definition: GroupDefinition,
+  actions: Map<string, Action>,
+  params: Params,
+  at: number,
+): Group {
+  const listed = Array.isArray(definition)
+    ? definition.map((name, position) => ({ name, count: 1, key: position }))
+    : Object.entries(definition).map(([name, count]) => ({ name, count, key: name }))
+  if (listed.length === 0) throw new Problem(['together', at], 'a group needs at least one action')
+  const counts = new Map<Action, number>()
+  for (const { name, count, key } of listed) {
+    const path = ['together', at, key]
+    const action = actions.get(name)
+    if (!action) throw new Problem(path, unknownName('action', name, actions.keys()))
+    if (action.group) throw new Problem(path, `${quote(name)} is already in the group ${quote(action.group.name)}`)
+    if (action.roundRobin) throw new Problem(path, `${quote(name)} takes turns, so it cannot be in a group`)
+    counts.set(action, (counts.get(action) ?? 0) + countOf(count, params, [1, LIMITS.parties], path))
+  }
+  const group = together([...counts].map(([action, count]) => ({ action, count })))
+  for (const action of counts.keys()) action.group = group
+  return group
+}
