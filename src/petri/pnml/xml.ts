@@ -25,6 +25,8 @@ export class Refusal extends Error {
 }
 
 const LETTERS_QUOTED = 80
+/** The parser builds a tree, whose memory follows the number of tags more than the size of the file. */
+const MAX_TAGS = 4_000_000
 
 export function quoted(text: string): string {
   return JSON.stringify(text.length > LETTERS_QUOTED ? `${text.slice(0, LETTERS_QUOTED)}…` : text)
@@ -33,7 +35,9 @@ export function quoted(text: string): string {
 /** Hands the root element to `interpret`. The parser reads no DTD, so it expands no entity beyond XML's own five. */
 export function readXml<T>(source: string, interpret: (root: XmlElement) => T): T {
   // The parser counts only LF as a line, and copies a text once for each CR in it.
-  const xml = source.replace(/\r\n?/g, '\n')
+  const lines = source.replace(/\r\n?/g, '\n')
+  // Pasting often leaves blanks before the declaration, which XML forbids. Behind it they keep the line numbers.
+  const xml = lines.replace(/^(\s+)(<\?xml[^>]*>)/, '$2$1')
   const root = parseRoot(xml)
   try {
     return interpret(root)
@@ -44,6 +48,9 @@ export function readXml<T>(source: string, interpret: (root: XmlElement) => T): 
 }
 
 function parseRoot(xml: string): XmlElement {
+  for (let at = xml.indexOf('<'), tags = 1; at >= 0; at = xml.indexOf('<', at + 1), tags++) {
+    if (tags > MAX_TAGS) throw new PnmlError(`the file has more than ${MAX_TAGS} tags`)
+  }
   try {
     const { root } = parseXml(xml, { includeOffsets: true })
     if (root) return root
