@@ -5,6 +5,7 @@ import { messageOf } from '../base/assert.js'
 import type { LocalClusterOptions } from '../server/local-cluster.js'
 import { PetrelError } from '../wire/errors.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
+import type { DrawFlags } from './draw.js'
 import { exec, type ExecFlags } from './exec.js'
 import { type ClientFlags, wholeNumber } from './options.js'
 import { complain } from './output.js'
@@ -79,6 +80,13 @@ program
   .description('run one node')
   .requiredOption('--config <file>', "the node's node.yaml")
   .action(async (flags: { config: string }) => (await import('./serve.js')).serve(flags))
+
+program
+  .command('draw <file>')
+  .description('draw the net of a protocol or a PNML file as SVG')
+  .option('--out <file>', 'write the picture there instead of to stdout')
+  .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
+  .action(async (file: string, flags: DrawFlags) => (await import('./draw.js')).draw(file, flags))
 
 reporting(program, 'status', 'show the leader and each node').action(status)
 

@@ -1,0 +1,32 @@
+import { writeFile } from 'node:fs/promises'
+import { extname } from 'node:path'
+import { messageOf } from '../base/assert.js'
+import { pictureOfNet } from '../petri/picture.js'
+import { pictureOfProtocol } from '../spec/picture.js'
+import { readModelFile } from './model-file.js'
+import { complain } from './output.js'
+import { parseParams } from './params.js'
+import { renderSvg } from './svg.js'
+
+export interface DrawFlags {
+  out?: string
+  param?: string[]
+}
+
+const UNUSABLE_INPUT = 2
+
+export async function draw(file: string, { out, param }: DrawFlags): Promise<void> {
+  try {
+    // This also keeps a slip from overwriting the model.
+    if (out !== undefined && !['', '.svg'].includes(extname(out).toLowerCase())) {
+      throw new Error(`the picture is SVG, so --out cannot end in ${extname(out)}`)
+    }
+    const model = await readModelFile(file, parseParams(param))
+    const svg = await renderSvg(model.kind === 'net' ? pictureOfNet(model.net) : pictureOfProtocol(model.protocol))
+    if (out === undefined) console.log(svg.trimEnd())
+    else await writeFile(out, svg)
+  } catch (error) {
+    complain(messageOf(error))
+    process.exitCode = UNUSABLE_INPUT
+  }
+}

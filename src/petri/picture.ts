@@ -1,0 +1,76 @@
+import { type Marking, tokensIn } from './net.js'
+import type { ImportedNet } from './plain-net.js'
+
+export type LinkKind = 'take' | 'give' | 'hold' | 'need' | 'unless' | 'preempts'
+
+interface Figure {
+  /** Stays the same whatever the marking, and holds nothing that a user wrote. */
+  id: string
+  name: string
+  notes: string[]
+}
+
+export interface PlaceFigure extends Figure {
+  tokens: number
+}
+
+export interface StepFigure extends Figure {
+  instant: boolean
+  running: number
+}
+
+export interface Link {
+  kind: LinkKind
+  from: string
+  to: string
+  label: string
+}
+
+/** Encloses figures that belong together. A figure is in one frame at most. */
+export interface Frame {
+  label: string
+  members: string[]
+}
+
+/** What a drawing of a net shows, before any layout. */
+export interface Picture {
+  title: string
+  notes: string[]
+  places: PlaceFigure[]
+  steps: StepFigure[]
+  links: Link[]
+  frames: Frame[]
+}
+
+export const placeId = (place: number): string => `place${place}`
+export const stepId = (step: number): string => `step${step}`
+
+export function arcLink(kind: LinkKind, place: number, step: number, label: string): Link {
+  const [from, to] = kind === 'give' ? [stepId(step), placeId(place)] : [placeId(place), stepId(step)]
+  return { kind, from, to, label }
+}
+
+const LINK_KINDS = { input: 'take', output: 'give', read: 'need', inhibitor: 'unless' } as const
+
+export function pictureOfNet(net: ImportedNet, marking: Marking = net.initial): Picture {
+  const [final, another] = net.finals
+  const notesOn = (place: number): string[] => [
+    ...(net.capacities.has(place) ? [`capacity ${net.capacities.get(place)}`] : []),
+    ...(final?.[place] && !another ? [`final: ${final[place]}`] : []),
+  ]
+  return {
+    title: net.name,
+    notes: another ? [`${net.finals.length} final markings`] : [],
+    places: net.places.map((name, at) => ({
+      id: placeId(at),
+      name,
+      notes: notesOn(at),
+      tokens: tokensIn(marking, at),
+    })),
+    steps: net.transitions.map(({ name }, at) => ({ id: stepId(at), name, notes: [], instant: true, running: 0 })),
+    links: net.arcs.map(({ kind, place, transition, weight }) =>
+      arcLink(LINK_KINDS[kind], place, transition, weight === 1 ? '' : `${weight}`),
+    ),
+    frames: [],
+  }
+}
