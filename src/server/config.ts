@@ -13,16 +13,28 @@ const MAX_CONFIG_BYTES = 64 * 1024
 const MIN_ELECTION_TIMEOUT_MS = 50
 
 const address = z.string().refine(isAddress, 'expected host:port, such as 127.0.0.1:7401')
-const addresses = z.strictObject({ endpoint: address, peer: address })
+const addresses = z.strictObject({
+  endpoint: address.describe('Where it serves clients, as host:port.'),
+  peer: address.describe('Where the other nodes reach it, as host:port.'),
+})
 
-const configSchema = z.strictObject({
-  name: nameSchema,
-  data: z.string().min(1).default('data'),
-  members: z.record(nameSchema, addresses),
-  insecure: z.boolean().default(false),
-  electionTimeout: durationSchema.default(DEFAULT_SETTINGS.electionTimeoutMs),
-  checkpointEntries: z.int().min(1).default(DEFAULT_SETTINGS.checkpointEntries),
-  logLevel: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info'),
+export const configSchema = z.strictObject({
+  name: nameSchema.describe('Which of the members this node is.'),
+  data: z.string().min(1).default('data').describe('The data folder, relative to this file.'),
+  members: z.record(nameSchema, addresses).describe('The addresses of each node, by name.'),
+  insecure: z.boolean().default(false).describe('Allows serving clients, who are not authenticated, beyond loopback.'),
+  electionTimeout: durationSchema
+    .default(DEFAULT_SETTINGS.electionTimeoutMs)
+    .describe('How long a leader may be silent before an election.'),
+  checkpointEntries: z
+    .int()
+    .min(1)
+    .default(DEFAULT_SETTINGS.checkpointEntries)
+    .describe('How many log entries are applied between checkpoints.'),
+  logLevel: z
+    .enum(['debug', 'info', 'warn', 'error', 'silent'])
+    .default('info')
+    .describe('The least severe messages that are logged.'),
 })
 
 export type Addresses = z.infer<typeof addresses>

@@ -1,0 +1,9 @@
+// Writes the JSON Schemas in schemas/ from the zod schemas that read the files.
+import { writeFileSync } from 'node:fs'
+import { configSchema } from '#src/server/config.js'
+import { protocolJsonSchema, toJsonSchema } from '#src/spec/json-schema.js'
+
+const schemas = { protocol: protocolJsonSchema(), node: toJsonSchema(configSchema, 'Petrel node') }
+for (const [name, schema] of Object.entries(schemas)) {
+  writeFileSync(new URL(`../schemas/${name}.json`, import.meta.url), `${JSON.stringify(schema, null, 2)}\n`)
+}
