@@ -7,6 +7,7 @@ import { type Path, Problem } from './problem.js'
 const PASTE_HINTS: [RegExp, string][] = [
   [/\u00a0/, 'the line has a non-breaking space; retype its spaces'],
   [/^```/, 'remove the ``` lines'],
+  [/(^|\s)\/[/*]/, 'a comment begins with #, not // or /*'],
 ]
 
 /**

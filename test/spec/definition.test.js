@@ -21,6 +21,8 @@ const MISTAKES = [
   ['protocol: p\nplaces: { a: size }', /unknown param "size"/],
   ['protocol: p\nplaces: { a: "1" }', /without quotes/],
   ['protocol:\u00a0p\nplaces: {}', /^p.yaml:1: .*non-breaking space/],
+  ['// rules\n{\n"protocol": "p" }', /^p.yaml:1: .*a comment begins with #/],
+  ['{\n// rules\n"protocol": "p" }', /^p.yaml:2: .*a comment begins with #/],
   ['```yaml\nprotocol: p\n```', /remove the ``` lines/],
   ['protocol: p\nplaces: { __proto__: 1 }', /cannot be used as a name/],
   ['protocol: p\nroles: { r: { min: 2, max: 1 } }', /min \(2\) is above max \(1\)/],

@@ -7,7 +7,7 @@ export interface NetNode {
 
 const ARC_TAGS = ['arc', 'inputarc', 'outputarc', 'inhibitorarc', 'readarc', 'resetarc', 'transportarc']
 
-/** All pages of a net as one. It looks inside pages only, so what a `<toolspecific>` holds is never taken for a node. */
+/** All pages of a net as one. It looks only inside pages, so nothing in a `<toolspecific>` is taken for a node. */
 export class FlatNet {
   readonly places: XmlElement[] = []
   readonly transitions: XmlElement[] = []
