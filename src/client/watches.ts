@@ -1,5 +1,6 @@
 import { getOrAdd } from '../base/collections.js'
 import type { WatchMessage } from '../wire/frames.js'
+import { recipeOf } from '../wire/recipes.js'
 import { enabledChanges, type SessionEvent, type SessionPicture } from '../wire/views.js'
 import type { Connection } from './connection.js'
 
@@ -19,11 +20,18 @@ export class Watch {
   index: number | undefined
   private readonly participants = new Map<string, EventOf<'joined'>>()
   private readonly running = new Map<string, EventOf<'started'>>()
+  private exists = false
 
   onMessage(message: WatchMessage): void {
     const events = message.type === 'events' ? message.events : this.changesTo(message.picture)
     this.index = message.index
-    if (message.type === 'picture') this.actions = message.picture.actions
+    if (message.type === 'picture') {
+      const { actions, exists } = message.picture
+      // A recipe's session vanishes whenever it is idle, and is never closed for good.
+      if (this.exists && !exists && !recipeOf(message.session)) events.push({ type: 'closed' })
+      this.actions = actions
+      this.exists = exists
+    }
     for (const event of events) {
       this.note(event)
       for (const listener of this.listeners) listener(event)
@@ -59,6 +67,7 @@ export class Watch {
     else if (event.type === 'left') this.participants.delete(event.name)
     else if (event.type === 'started') this.running.set(keyOf(event), event)
     else if (event.type === 'finished') this.running.delete(keyOf(event))
+    else this.exists = false
   }
 }
 

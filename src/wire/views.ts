@@ -1,6 +1,6 @@
 import type { Params, Protocol } from './protocol.js'
 
-export interface SessionSummary {
+export interface SessionSummary extends Pick<SessionView, 'overrides' | 'closing'> {
   name: string
   protocol: string
   participants: number
@@ -34,6 +34,7 @@ export interface WaitView {
 
 /** What a watcher keeps of a session. `enabled` lists the actions that the marking allows, and who may ask. */
 export interface SessionPicture {
+  exists: boolean
   actions: string[]
   enabled: { action: string; roles: string[] | null }[]
   participants: { name: string; role: string | null }[]

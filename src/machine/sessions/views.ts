@@ -39,6 +39,8 @@ export class Views {
         participants: session.participants.size,
         holders: countOf(session.grants()),
         waiters: countOf(session.waits()),
+        overrides: session.row.overrides,
+        closing: session.row.closing,
       }
     })
   }
@@ -91,7 +93,7 @@ export class Views {
   /** A session that does not exist, as a recipe's may not, is empty. */
   picture(name: string): SessionPicture {
     const session = this.directory.get(name)
-    if (!session) return { actions: [], enabled: [], participants: [], running: [] }
+    if (!session) return { exists: false, actions: [], enabled: [], participants: [], running: [] }
     const running = session.grants().flatMap((grant) => {
       const { label, fence, state } = grant
       return state === 'held'
@@ -99,6 +101,7 @@ export class Views {
         : []
     })
     return {
+      exists: true,
       actions: [...session.protocol.actions.keys()],
       enabled: this.enabled(name),
       participants: participantsOf(session),
