@@ -52,6 +52,11 @@ export class HeldGrant implements Grant {
   readonly release = (): Promise<boolean> => (this.ending ??= this.end('finish'))
   readonly abort = (): Promise<boolean> => (this.ending ??= this.end('abort'))
 
+  /** For a grant under which no work has begun: all goes back to how it was, whatever `onAbort` says. */
+  decline(): Promise<boolean> {
+    return (this.ending ??= this.cancel())
+  }
+
   async [Symbol.asyncDispose](): Promise<void> {
     await this.release()
   }
@@ -89,6 +94,12 @@ export class HeldGrant implements Grant {
     this.outstanding = false
     for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
     return outstanding
+  }
+
+  private async cancel(): Promise<boolean> {
+    if (!this.lease.isAlive() || !this.stopWatching()) return false
+    await this.lease.call({ type: 'cancel', request: this.request })
+    return !this.lost
   }
 
   private async end(as: 'finish' | 'abort'): Promise<boolean> {
