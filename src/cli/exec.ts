@@ -3,61 +3,86 @@ import { checkDuration } from '../client/arguments.js'
 import { DEFAULT_RETRY_FOR_MS } from '../client/client.js'
 import type { HeldGrant } from '../client/grant.js'
 import { PetrelError } from '../client/index.js'
-import { quote } from '../wire/errors.js'
+import { type ErrorCode, quote } from '../wire/errors.js'
+import { reportParked } from './exec-parked.js'
+import { checkHoldFlags, findActions, holdableOf, type HoldFlags } from './exec-plan.js'
 import { type ClientFlags, stopSignal, withClient } from './options.js'
-import { complain } from './output.js'
-import { runUnder } from './run-under.js'
+import { complain, describeError } from './output.js'
+import { type Outcome, runUnder } from './run-under.js'
 import { statusAfter } from './signals.js'
 
 const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
+const EXIT_OF_WAIT: Partial<Record<ErrorCode, number>> = {
+  TIMEOUT: EXIT.timeout,
+  LEASE_LOST: EXIT.lost,
+  REVOKED: EXIT.lost,
+}
 /** However short the timeout, a change of leader must not fail the release. */
 const MIN_RETRY_FOR_MS = 2000
 
-export interface ExecFlags extends ClientFlags {
-  lock: string
+export interface ExecFlags extends ClientFlags, HoldFlags {
   timeout?: string
   ttl?: string
-  label?: string
 }
 
 /** Returns the exit status. */
 export function exec(command: string, args: string[], flags: ExecFlags): Promise<number> {
-  const timeoutMs = flags.timeout === undefined ? Infinity : checkDuration(flags.timeout, 'timeout')
+  checkHoldFlags(flags)
+  const { timeout, label, adopt } = flags
+  const timeoutMs = timeout === undefined ? Infinity : checkDuration(timeout, 'timeout')
   const retryFor = Math.min(Math.max(timeoutMs, MIN_RETRY_FOR_MS), DEFAULT_RETRY_FOR_MS)
   return withClient({ ...flags, retryFor }, async (client) => {
+    const actions = await findActions(client, flags)
+    // Up to here there is nothing to leave behind, so a signal may simply end the process.
     const signal = stopSignal()
     let grant: HeldGrant
     try {
-      grant = (await client
-        .lock(flags.lock)
-        .acquire({ timeout: flags.timeout, label: flags.label, signal })) as HeldGrant
+      // Adopting a whole grant is an operator's act, like releasing it, and needs no role.
+      const asking =
+        adopt !== undefined && !flags.action && flags.role === undefined
+          ? client.adopt(adopt, { label })
+          : (await holdableOf(client, flags, actions)).acquire({ timeout, label, adopt, signal })
+      grant = (await asking) as HeldGrant
     } catch (error) {
       if (signal.aborted) return statusAfter(signal.reason as NodeJS.Signals)
-      if (!(error instanceof PetrelError) || !['TIMEOUT', 'LEASE_LOST'].includes(error.code)) throw error
-      complain(`${error.code}: ${error.message}`)
-      return error.code === 'TIMEOUT' ? EXIT.timeout : EXIT.lost
+      const status = error instanceof PetrelError ? EXIT_OF_WAIT[error.code] : undefined
+      if (status === undefined) throw error
+      complain(describeError(error))
+      return status
     }
-    const status = await run(command, args, grant)
-    // The command ran to its end under the lock, so its status stands even if the cluster does not confirm this.
-    const held = await (status === 0 ? grant.release() : grant.abort()).catch((error: unknown) => {
-      complain(`the lock will be free when its lease runs out: ${messageOf(error)}`)
-      return true
-    })
-    if (held || !grant.signal.aborted) {
-      if (status === undefined) complain('the command was killed, since the process that guards it has ended')
-      return status ?? EXIT.lost
-    }
-    complain(`LEASE_LOST: the lock ${quote(flags.lock)} was lost: ${messageOf(grant.signal.reason)}`)
-    return EXIT.lost
+    const outcome = signal.aborted
+      ? { started: false, status: statusAfter(signal.reason as NodeJS.Signals) }
+      : await run(command, args, grant)
+    const { status, returned } = await giveBack(grant, outcome)
+    if (status !== 0 || !returned) await reportParked(client, { fence: grant.fence, actions, returned }, flags)
+    return status
   })
 }
 
-async function run(command: string, args: string[], grant: HeldGrant): Promise<number | undefined> {
+async function run(command: string, args: string[], grant: HeldGrant): Promise<Outcome> {
   try {
     return await runUnder(grant, command, args)
   } catch (error) {
     const missing = (error as NodeJS.ErrnoException).code === 'ENOENT'
     complain(`cannot run ${quote(command)}: ${missing ? 'no such command' : messageOf(error)}`)
-    return missing ? EXIT.notFound : EXIT.notRunnable
+    return { started: false, status: missing ? EXIT.notFound : EXIT.notRunnable }
   }
+}
+
+async function giveBack(grant: HeldGrant, outcome: Outcome): Promise<{ status: number; returned: boolean }> {
+  const { started, status = EXIT.lost } = outcome
+  let held: boolean
+  try {
+    held = await (!started ? grant.decline() : status === 0 ? grant.release() : grant.abort())
+  } catch (error) {
+    // The command ran to its end under the grant, so its status stands even if the cluster does not confirm this.
+    complain(`grant ${grant.fence} may last until its lease runs out: ${messageOf(error)}`)
+    return { status, returned: false }
+  }
+  if (held || !grant.signal.aborted) {
+    if (outcome.status === undefined) complain('the command was killed, since the process that guards it has ended')
+    return { status, returned: held }
+  }
+  complain(`${describeError(grant.lost)}; the command ${started ? 'has been stopped' : 'was not started'}`)
+  return { status: EXIT.lost, returned: grant.lost?.code === 'REVOKED' }
 }

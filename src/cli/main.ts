@@ -1,16 +1,18 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
-import { Command, InvalidArgumentError, Option } from 'commander'
-import { messageOf } from '../base/assert.js'
+import { Command, Option } from 'commander'
 import type { LocalClusterOptions } from '../server/local-cluster.js'
-import { PetrelError } from '../wire/errors.js'
-import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
+import { DEFAULT_NODE_COUNT, DEFAULT_PORT, LIMITS } from '../wire/limits.js'
 import type { DrawFlags } from './draw.js'
 import { exec, type ExecFlags } from './exec.js'
-import { type ClientFlags, wholeNumber } from './options.js'
-import { complain } from './output.js'
-import type { CreateFlags, ReleaseFlags } from './session.js'
+import { once, repeated, text, wholeNumber } from './options.js'
+import { complain, describeError } from './output.js'
+import { close, release, set } from './session-change.js'
+import { list, show } from './session-view.js'
+import { watch } from './session-watch.js'
+import type { CreateFlags } from './session.js'
 import { status } from './status.js'
+import { why } from './why.js'
 
 const MAX_LOCAL_NODES = 9
 
@@ -20,14 +22,15 @@ const ENDPOINTS = [
   'host:port of any nodes, comma-separated (default: PETREL_ENDPOINTS, or the ports of "up")',
 ] as const
 const JSON_OUTPUT = ['--json', 'print JSON'] as const
+const fence = wholeNumber(1, Number.MAX_SAFE_INTEGER)
 
 const program = new Command('petrel')
   .description('A fault-tolerant coordination service')
   .version(version)
   .configureOutput({
-    outputError: (text) =>
+    outputError: (message) =>
       complain(
-        text
+        message
           .replace(/^error: /, '')
           .trim()
           .replace('\n(Did', ' (Did'),
@@ -47,13 +50,6 @@ function reporting(parent: Command, usage: string, description: string): Command
     .description(description)
     .option(...ENDPOINTS)
     .option(...JSON_OUTPUT)
-}
-
-function textOnce(value: string, earlier: string | undefined): string {
-  if (earlier !== undefined) throw new InvalidArgumentError('It may be given only once.')
-  // With NAME unset, `--lock $NAME -- job` would run the job under a lock named "--".
-  if (value.startsWith('--')) throw new InvalidArgumentError('Its value is missing.')
-  return value
 }
 
 // Verbs that need libp2p, LevelDB or the protocol compiler load them when they run, so that the others start quickly.
@@ -90,7 +86,7 @@ program
 
 reporting(program, 'status', 'show the leader and each node').action(status)
 
-const session = program.command('session').description('create and inspect sessions')
+const session = program.command('session').description('create, inspect and change sessions')
 
 reporting(session, 'create <name> <file>', 'start a session of the protocol in a YAML or JSON file')
   .option('--param <name=value>', 'set a param of the protocol; may be repeated', (pair, pairs: string[] = []) => [
@@ -101,27 +97,42 @@ reporting(session, 'create <name> <file>', 'start a session of the protocol in a
     (await import('./session.js')).create(name, file, flags),
   )
 
-reporting(session, 'list', 'list the sessions').action(async (flags: ClientFlags) =>
-  (await import('./session.js')).list(flags),
-)
+reporting(session, 'list', 'list the sessions').action(list)
 
-reporting(session, 'show <name>', 'show the marking, participants, holders and waiters').action(
-  async (name: string, flags: ClientFlags) => (await import('./session.js')).show(name, flags),
-)
+reporting(session, 'show <name>', 'show the params, marking, participants, holders and waiters').action(show)
 
-reporting(session, 'release <name>', 'settle a parked grant')
-  .requiredOption('--fence <fence>', "the grant's fence", wholeNumber(1, Number.MAX_SAFE_INTEGER))
+reporting(session, 'watch <name>', 'print a line for each event, until the session closes').action(watch)
+
+reporting(session, 'set <name> [param=value...]', "change params of a running session, or a recipe's")
+  .option('--reset <param>', 'give a param its first value back; may be repeated', repeated(text))
+  .action(set)
+
+reporting(session, 'close <name>', 'end its waits and enrolments, revoke its grants, and remove it').action(close)
+
+reporting(session, 'release <name>', 'revoke a running grant, or settle a parked one')
+  .requiredOption('--fence <fence>', "the grant's fence", once(fence))
   .addOption(new Option('--as <outcome>', 'how the action ends').choices(['finish', 'rollback']).makeOptionMandatory())
-  .action(async (name: string, flags: ReleaseFlags) => (await import('./session.js')).release(name, flags))
+  .action(release)
+
+reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles').action(why)
 
 program
   .command('exec <command> [args...]')
-  .usage('--lock <name> [options] -- <command> [args...]')
-  .description('run a command while holding a lock; exits 124 on a timeout and 125 if the lock is lost')
-  .requiredOption('--lock <name>', 'the lock to hold', textOnce)
-  .option('--timeout <duration>', 'how long to wait for the lock, such as 30s (default: no limit)')
-  .option('--ttl <duration>', 'how long the lock outlives this process (default: 10s)')
-  .option('--label <text>', 'shown to whoever waits', textOnce)
+  .usage('[options] -- <command> [args...]')
+  .description('run a command while holding locks, permits and actions; exits 124 on a timeout and 125 on a loss')
+  .option('--lock <name>', 'a lock to hold; may be repeated', repeated(text))
+  .option('--semaphore <name:permits>', 'a semaphore, and how many permits it has; may be repeated', repeated(text))
+  .option(
+    '--count <count>',
+    'how many permits to take, once for each --semaphore (default: 1)',
+    repeated(wholeNumber(1, LIMITS.initialTokens)),
+  )
+  .option('--action <session:action>', 'an action to run; may be repeated', repeated(text))
+  .option('--role <role>', 'the role to enrol in, where a session has roles', once(text))
+  .option('--adopt <fence>', 'take over a parked grant: all of it, or the actions named', once(fence))
+  .option('--timeout <duration>', 'how long to wait for the grant, such as 30s (default: no limit)')
+  .option('--ttl <duration>', 'how long the grant outlives this process (default: 10s)')
+  .option('--label <text>', 'shown to whoever waits, and found by "why"', once(text))
   .option(...ENDPOINTS)
   .passThroughOptions()
   .action(
@@ -132,6 +143,6 @@ program
 try {
   await program.parseAsync()
 } catch (error) {
-  complain(error instanceof PetrelError ? `${error.code}: ${error.message}` : messageOf(error))
+  complain(describeError(error))
   process.exitCode = 1
 }

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander'
-import { type Client, connect, type ConnectOptions } from '../client/index.js'
+import { type Client, connect, type ConnectOptions, PetrelError, type SessionView } from '../client/index.js'
 
 export interface ClientFlags {
   endpoints?: string
@@ -13,12 +13,38 @@ export function wholeNumber(min: number, max: number): (text: string) => number 
   }
 }
 
+export function text(value: string): string {
+  // With NAME unset, `--lock $NAME -- job` would run the job under a lock named "--".
+  if (value.startsWith('--')) throw new InvalidArgumentError('Its value is missing.')
+  return value
+}
+
+export function once<T>(parse: (value: string) => T): (value: string, earlier: T | undefined) => T {
+  return (value, earlier) => {
+    if (earlier !== undefined) throw new InvalidArgumentError('It may be given only once.')
+    return parse(value)
+  }
+}
+
+export function repeated<T>(parse: (value: string) => T): (value: string, earlier: T[] | undefined) => T[] {
+  return (value, earlier = []) => [...earlier, parse(value)]
+}
+
 export async function withClient<T>(options: ConnectOptions, work: (client: Client) => Promise<T>): Promise<T> {
   const client = await connect({ endpoints: options.endpoints, ttl: options.ttl, retryFor: options.retryFor })
   try {
     return await work(client)
   } finally {
     await client.close()
+  }
+}
+
+export async function findSession(client: Client, name: string): Promise<SessionView | undefined> {
+  try {
+    return await client.getSession(name)
+  } catch (error) {
+    if (error instanceof PetrelError && error.code === 'NOT_FOUND') return undefined
+    throw error
   }
 }
 

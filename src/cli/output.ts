@@ -1,6 +1,7 @@
-import { printable } from '../wire/errors.js'
+import { messageOf } from '../base/assert.js'
+import { PetrelError, printable } from '../wire/errors.js'
 
-type Cell = string | number | boolean | null
+export type Cell = string | number | boolean | null
 
 /** Prints JSON for programs, or else the lines that `describe` makes for people. */
 export function report<T>(value: T, json: boolean | undefined, describe: (value: T) => string[]): void {
@@ -18,4 +19,17 @@ export function table(headings: string[], rows: Cell[][], indent = ''): string[]
 
 export function complain(message: string): void {
   console.error(`petrel: ${printable(message)}`)
+}
+
+export function describeError(error: unknown): string {
+  return error instanceof PetrelError ? `${error.code}: ${error.message}` : messageOf(error)
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`
+}
+
+/** For a command that someone will paste into a shell. */
+export function shellWord(text: string): string {
+  return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`
 }

@@ -4,17 +4,26 @@ import { fileURLToPath } from 'node:url'
 import type { HeldGrant } from '../client/grant.js'
 import { type GuardOrder, type GuardReport, hostTimeMs, STOP_SIGNALS } from './guard-messages.js'
 import { complain } from './output.js'
-import { killSession, statusAfter } from './signals.js'
+import { killSession, sessionEnds, statusAfter } from './signals.js'
 
 const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
 const GUARD = fileURLToPath(new URL('./guard.js', import.meta.url))
+/** A revoked command has this long between SIGTERM and SIGKILL, and at most half of its grant's time left. */
+const REVOKED_GRACE_MS = 2000
+
+export interface Outcome {
+  /** False if it is certain that none of the command ran. */
+  started: boolean
+  /** As a shell would report it. Undefined if the command was killed for the grant's sake. */
+  status?: number
+}
 
 /**
- * Runs a command in a guard's session and returns its exit status, as a shell would report it, or undefined if it
- * was killed for the grant's sake. No process of the session outlives the command, the grant, the guard or this process.
+ * Runs a command in a guard's session, and throws if it cannot be run. No process of the session outlives the command,
+ * the grant, the guard or this process.
  */
-export async function runUnder(grant: HeldGrant, command: string, args: string[]): Promise<number | undefined> {
-  if (grant.signal.aborted) return undefined
+export async function runUnder(grant: HeldGrant, command: string, args: string[]): Promise<Outcome> {
+  if (grant.signal.aborted) return { started: false }
   const guard = spawn(process.execPath, [GUARD], {
     detached: true,
     stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
@@ -30,13 +39,21 @@ export async function runUnder(grant: HeldGrant, command: string, args: string[]
   let last: GuardReport | undefined
   let earlySignal: NodeJS.Signals | undefined
   let stopRenewing: (() => void) | undefined
+  let started = false
+  let deadline = 0
+  const setDeadline = (at: number): void => order({ type: 'deadline', at: (deadline = at) })
   const cutShort = (): void => {
     stopRenewing?.()
-    order({ type: 'deadline', at: 0 })
+    if (!started || grant.lost?.code !== 'REVOKED') return setDeadline(0)
+    // The tokens stay until the last deadline that the guard was given, since that renewal came before the revocation.
+    const now = hostTimeMs()
+    order({ type: 'signal', signal: 'SIGTERM' })
+    setDeadline(now + Math.min(REVOKED_GRACE_MS, (deadline - now) / 2))
   }
   const begin = (): void => {
     if (earlySignal || grant.signal.aborted) return cutShort()
-    stopRenewing = grant.watchTimeLeft((ms) => order({ type: 'deadline', at: hostTimeMs() + ms }))
+    started = true
+    stopRenewing = grant.watchTimeLeft((ms) => setDeadline(hostTimeMs() + ms))
     order({ type: 'run', command, args, env: { ...process.env, PETREL_FENCE: String(grant.fence) } })
   }
   const stopForwarding = forwardSignals((signal) => {
@@ -51,10 +68,12 @@ export async function runUnder(grant: HeldGrant, command: string, args: string[]
   await once(guard, 'close')
   stopRenewing?.()
   stopForwarding()
+  grant.signal.removeEventListener('abort', cutShort)
 
   if (!killSession(guard.pid)) complain('part of the command runs as another user, and could not be killed')
+  else if (!(await sessionEnds(guard.pid))) complain('part of the command has been killed, but is stuck in the kernel')
   if (last?.type === 'failed') throw Object.assign(new Error(last.message), { code: last.code })
-  return last?.type === 'exited' ? last.status : earlySignal && statusAfter(earlySignal)
+  return { started, status: last?.type === 'exited' ? last.status : earlySignal && statusAfter(earlySignal) }
 }
 
 /** Returns a function that stops it. */

@@ -1,5 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { constants } from 'node:os'
+import { setTimeout as sleep } from 'node:timers/promises'
+
+const DYING_MS = 10_000
+const POLL_MS = 5
 
 /** The exit status that a shell reports for a process ended by this signal. */
 export function statusAfter(signal: NodeJS.Signals): number {
@@ -34,17 +38,33 @@ export function killSession(leader: number): boolean {
   return [...stopped, -leader].map((pid) => signalProcess(pid, 'SIGKILL')).every(Boolean)
 }
 
+/** A killed process first completes its system call, which may be a write. False if one takes too long. */
+export async function sessionEnds(leader: number): Promise<boolean> {
+  const giveUpAt = performance.now() + DYING_MS
+  for (let left = membersOf(leader); (left = left.filter((pid) => isAliveIn(leader, pid))).length > 0;) {
+    if (performance.now() > giveUpAt) return false
+    await sleep(POLL_MS)
+  }
+  return true
+}
+
+function isAliveIn(session: number, pid: number): boolean {
+  const stat = statOf(pid)
+  return stat?.session === session && stat.state !== 'Z'
+}
+
 function membersOf(session: number): number[] {
   if (!existsSync('/proc/self/stat')) return []
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name))
-  return pids.map(Number).filter((pid) => sessionOf(pid) === session)
+  return pids.map(Number).filter((pid) => statOf(pid)?.session === session)
 }
 
-function sessionOf(pid: number): number | undefined {
+function statOf(pid: number): { state?: string; session: number } | undefined {
   try {
     // After the name, which may hold any character, come the state, parent, group and session.
     const stat = readFileSync(`/proc/${pid}/stat`, 'latin1')
-    return Number(stat.slice(stat.lastIndexOf(')') + 2).split(' ')[3])
+    const [state, , , session] = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
+    return { state, session: Number(session) }
   } catch {
     return undefined
   }

@@ -15,6 +15,8 @@ export const LIMITS = {
   parties: 100_000,
   /** The things that one request may name. */
   targets: 64,
+  /** The holders that an explanation lists for each session of a waiter. */
+  blockers: 16,
   nameLength: 1024,
   minTtlMs: 1000,
   maxTtlMs: 86_400_000,

@@ -34,7 +34,7 @@ t.test('sessions are created, listed and shown, and a parked grant is released',
   t.match(await json('session', 'list'), [{ name: 'prod', protocol: 'deploys', holders: 1 }])
   t.match(await json('session', 'show', 'prod'), { marking: { slots: 5, schema: 0 }, holders: [{ parked: true }] })
   t.match((await petrel('session', 'show', 'prod').result()).stdout, '\\u001b[2J\\u000aforged')
-  await json('session', 'release', 'prod', '--fence', `${grant.fence}`, '--as', 'rollback')
+  t.match(await json('session', 'release', 'prod', '--fence', `${grant.fence}`, '--as', 'rollback'), { moved: true })
   t.same((await client.getSession('prod')).holders, [])
   t.match(await petrel('session', 'show', 'none').result(), { status: 1, stderr: /^petrel: NOT_FOUND/ })
 })

@@ -2,6 +2,7 @@ import { present } from '../../base/assert.js'
 import { tokensIn } from '../../petri/net.js'
 import type { Group } from '../../spec/move.js'
 import { printable, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
 import type { Demand } from './demand.js'
 import type { Directory } from './directory.js'
 import type { Order } from './order.js'
@@ -10,7 +11,6 @@ import type { Session } from './session.js'
 import type { Waiting } from './waiting.js'
 
 const NAMED = 3
-const MOST_BLOCKERS = 16
 
 /** Why a request has not been granted, in a sentence, and who stands in its way. */
 export interface Explanation {
@@ -108,8 +108,8 @@ function holdersOf(session: Session, places: number[]): Request[] {
     let taken = 0
     for (const grant of affects(action) ? grants : []) {
       holders.add(grant)
-      if (++taken === MOST_BLOCKERS) break
+      if (++taken === LIMITS.blockers) break
     }
   }
-  return [...holders].sort((a, b) => a.fence - b.fence).slice(0, MOST_BLOCKERS)
+  return [...holders].sort((a, b) => a.fence - b.fence).slice(0, LIMITS.blockers)
 }

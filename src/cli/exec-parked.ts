@@ -1,0 +1,58 @@
+// Tells whoever reads the log of a failed `exec` what it has left for an operator.
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Client } from '../client/index.js'
+import { quote } from '../wire/errors.js'
+import type { SessionAction } from './exec-plan.js'
+import { findSession } from './options.js'
+import { complain, shellWord } from './output.js'
+
+const LOOKS = 40
+const LOOK_EVERY_MS = 50
+
+export interface EndedGrant {
+  fence: number
+  actions: SessionAction[]
+  /** The cluster has its end, or is about to. If not, the lease's expiry aborts it. */
+  returned: boolean
+}
+
+export async function reportParked(
+  client: Client,
+  { fence, actions, returned }: EndedGrant,
+  flags: { endpoints?: string; role?: string },
+): Promise<void> {
+  const parking = actions.filter(({ session, action }) => session.definition.actions?.[action]?.onAbort === 'park')
+  const known = returned ? await parkedOf(client, fence, parking).catch(() => undefined) : undefined
+  const parked = known ?? parking
+  if (parked.length === 0) return
+  const what = parked.map(({ session, action }) => `${quote(action)} in ${quote(session.name)}`).join(', ')
+  const state = known ? 'is parked' : 'is parked once its lease runs out, unless it has ended by then'
+  complain(`grant ${fence} (${what}) ${state}. It keeps its tokens until you run one of these:`)
+  const option = (flag: string, value?: string): string => (value === undefined ? '' : ` ${flag} ${shellWord(value)}`)
+  const endpoints = option('--endpoints', flags.endpoints)
+  for (const name of new Set(parked.map(({ session }) => session.name))) {
+    for (const as of ['finish', 'rollback']) {
+      const rest = `--fence ${fence} --as ${as}${endpoints}`
+      const words = name.startsWith('-') ? `${rest} -- ${shellWord(name)}` : `${shellWord(name)} ${rest}`
+      complain(`  petrel session release ${words}`)
+    }
+  }
+  complain(`  petrel exec --adopt ${fence}${option('--role', flags.role)}${endpoints} -- COMMAND`)
+}
+
+/**
+ * Asks the cluster, since an operator or the session's close may have settled it another way. A revoked grant is given
+ * back without awaiting a reply, so it may still be running at the first look. Undefined if it is at the last.
+ */
+async function parkedOf(client: Client, fence: number, actions: SessionAction[]): Promise<SessionAction[] | undefined> {
+  for (let look = 0; look < LOOKS; look++, await sleep(LOOK_EVERY_MS)) {
+    const holders = await Promise.all(
+      actions.map(async ({ session, action }) => {
+        const now = await findSession(client, session.name)
+        return now?.holders.find((holder) => holder.fence === fence && holder.action === action)
+      }),
+    )
+    if (holders.every((holder) => !holder || holder.parked)) return actions.filter((_, at) => holders[at])
+  }
+  return undefined
+}

@@ -1,0 +1,42 @@
+import type { SessionEvent } from '../client/index.js'
+import { printable, quote } from '../wire/errors.js'
+import { recipeOf } from '../wire/recipes.js'
+import { type ClientFlags, stopSignal, withClient } from './options.js'
+
+export function watch(name: string, flags: ClientFlags): Promise<void> {
+  return withClient(flags, async (client) => {
+    let unwatch: (() => void) | undefined
+    await new Promise<void>((resolve, reject) => {
+      stopSignal().addEventListener('abort', () => resolve())
+      process.stdout.on('error', (error: NodeJS.ErrnoException) => (error.code === 'EPIPE' ? resolve() : reject(error)))
+      unwatch = client.watchSession(name, (event) => {
+        const at = new Date().toISOString()
+        const line = flags.json ? JSON.stringify({ at, ...event }) : `${at} ${describe(event)}`
+        process.stdout.write(`${printable(line)}\n`)
+        if (event.type === 'closed') resolve()
+      })
+      // After the watch has begun, so that no close falls between the two. A recipe's session comes and goes.
+      if (!recipeOf(name)) client.getSession(name).catch(reject)
+    }).finally(() => unwatch?.())
+  })
+}
+
+function describe(event: SessionEvent): string {
+  const detail = (word: string, text: string | null): string => (text === null ? '' : ` ${word} ${quote(text)}`)
+  switch (event.type) {
+    case 'enabled':
+    case 'disabled':
+      return `${event.type} ${quote(event.action)}`
+    case 'joined':
+    case 'left':
+      return `${event.type} ${quote(event.name)}${detail('as', event.role)}`
+    case 'started':
+    case 'finished': {
+      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}`
+      const outcome = event.type === 'finished' ? `, outcome ${event.outcome}` : ''
+      return `${event.type} ${quote(event.action)}${who}, fence ${event.fence}${outcome}`
+    }
+    case 'closed':
+      return 'closed'
+  }
+}

@@ -1,0 +1,18 @@
+import { eventually } from '#chaos/process/child.js'
+
+export const waitersIn = (client, session, count) =>
+  eventually(async () => (await client.listSessions()).find(({ name }) => name === session)?.waiters === count)
+
+/** One slot. `risky` parks when it aborts, `eager` finishes, and `done` counts what has finished. */
+export const JOBS = {
+  protocol: 'jobs',
+  params: { slots: 1 },
+  places: { free: 'slots', done: 0 },
+  actions: {
+    work: { hold: 'free' },
+    brief: { hold: 'free', maxHold: '6s' },
+    urgent: { hold: 'free', priority: 1, preempts: 'work' },
+    risky: { hold: 'free', give: 'done', when: 'tokens.done < 3', onAbort: 'park' },
+    eager: { hold: 'free', give: 'done', when: 'tokens.done < 3', onAbort: 'finish' },
+  },
+}
