@@ -32,9 +32,12 @@ export async function createDataFolder(
   await writeFile(paths.key, privateKey, { mode: 0o600, flag: 'wx', flush: true })
   const db = new Level(paths.db, { errorIfExists: true })
   await db.open()
-  const witnessFile = await openPlainFile(paths.witness, 'w')
-  await found(db, witnessFile, member, state)
-  await Promise.all([db.close(), witnessFile.close()])
+  try {
+    const witnessFile = await openPlainFile(paths.witness, 'w')
+    await found(db, witnessFile, member, state).finally(() => witnessFile.close())
+  } finally {
+    await db.close()
+  }
   for (const path of [paths.db, folder, dirname(folder)]) await syncFolder(path)
 }
 
@@ -95,7 +98,10 @@ export async function openPlainFile(path: string, flags: 'w' | 'r+'): Promise<Pl
   return {
     read: () => file.readFile('latin1'),
     // Into the page cache: a trip through the thread pool would cost every append more than this does.
-    write: (text, offset) => void writeSync(file.fd, text, offset),
+    write: (text, offset) => {
+      const written = writeSync(file.fd, text, offset)
+      if (written < text.length) throw new Error(`only ${written} of ${text.length} bytes were written to ${path}`)
+    },
     sync: () => file.datasync(),
     close: () => file.close(),
   }

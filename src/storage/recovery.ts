@@ -53,7 +53,10 @@ export async function recover(
   const records = await reader.next(Infinity)
   await reader.close()
   const witness = await Witness.open(await openWitness(), head)
-  await clearAbandonedStates(db, anchor)
+  await clearAbandonedStates(db, anchor).catch(async (error: unknown) => {
+    await Promise.allSettled([witness.close()])
+    throw error
+  })
   const terms = [base.term, ...entries.map(({ term }) => term)]
   const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint, records }
   return { identity, stored, disk: new LevelDisk(db, witness, head, anchor, terms, newName) }

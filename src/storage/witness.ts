@@ -8,6 +8,14 @@ const KEY = 'witness'
 
 const encode = (head: Head): string => `${seal(KEY, JSON.stringify(head))}\n`
 
+/** What each slot of a witness file holds, if it is whole. */
+export function headsIn(text: string): (Head | undefined)[] {
+  return [0, 1].map((slot) => {
+    const [line = ''] = text.slice(slot * SLOT_BYTES, (slot + 1) * SLOT_BYTES).split('\n')
+    return isIntact(KEY, line) ? (JSON.parse(unseal(KEY, line)) as Head) : undefined
+  })
+}
+
 /**
  * A copy of the log's head, outside LevelDB and written just after it. LevelDB drops a damaged tail in silence,
  * and being behind its witness is the only sign that it has.
@@ -24,24 +32,25 @@ export class Witness {
     await file.sync()
   }
 
+  /** The witness owns the file from here on, and closes it if it cannot be used. */
   static async open(file: PlainFile, head: Head): Promise<Witness> {
-    const text = await file.read()
-    const writes = [0, 1].map((slot) => {
-      const [line = ''] = text.slice(slot * SLOT_BYTES, (slot + 1) * SLOT_BYTES).split('\n')
-      return isIntact(KEY, line) ? (JSON.parse(unseal(KEY, line)) as Head).writes : -1
-    })
-    const latest = Math.max(...writes)
-    if (latest >= 0 && latest <= head.writes) {
+    try {
+      const writes = headsIn(await file.read()).map((copy) => copy?.writes ?? -1)
+      const latest = Math.max(...writes)
+      if (latest < 0) throw new DamageError('the witness file fails its checksum')
+      if (latest > head.writes) {
+        throw new DamageError(`the database has lost its last ${latest - head.writes} synced writes`)
+      }
       // After a kill the latest slot may be in the page cache alone, and one power cut could then tear both.
       await file.sync()
       const witness = new Witness(file, 1 - writes.indexOf(latest))
       // The run may have ended between a vote's two writes, and this run may send that vote.
       if (latest < head.writes) await witness.record(head, true)
       return witness
+    } catch (error) {
+      await Promise.allSettled([file.close()])
+      throw error
     }
-    await file.close()
-    if (latest < 0) throw new DamageError('the witness file fails its checksum')
-    throw new DamageError(`the database has lost its last ${latest - head.writes} synced writes`)
   }
 
   async record(head: Head, sync: boolean): Promise<void> {

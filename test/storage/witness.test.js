@@ -25,3 +25,11 @@ t.test('a vote that reached only the database before a crash is witnessed before
   drive.cutPower(() => 'lost')
   await t.rejects(open(0), /lost its last 1 synced writes/)
 })
+
+t.test('a witness that cannot be synced closes its file', async (t) => {
+  const { drive } = await newDrive()
+  const { file } = drive.open({ alive: () => true, sync: (done) => done(new Error('input/output error')) })
+  const closes = t.capture(file, 'close', file.close)
+  await t.rejects(Witness.open(file, headAfter(0)), /input\/output error/)
+  t.equal(closes().length, 1)
+})
