@@ -146,3 +146,26 @@ t.test('an idle client keeps its grant for many TTLs', async (t) => {
   await cluster.run(20_000)
   t.equal(await cluster.await(grant.release()), true)
 })
+
+for (const [onAbort, left] of Object.entries({
+  rollback: { marking: { stock: 1, done: 0 }, parked: [] },
+  finish: { marking: { stock: 0, done: 1 }, parked: [] },
+  park: { marking: { stock: 0, done: 0 }, parked: [true] },
+})) {
+  t.test(`a wait that fails with LEASE_LOST may have been granted unseen, and ends by ${onAbort}`, async (t) => {
+    const cluster = new SimCluster()
+    const client = await cluster.connect()
+    const actions = { shut: { hold: 'gate' }, job: { need: 'gate', take: 'stock', give: 'done', onAbort } }
+    await cluster.await(client.createSession('s', { protocol: 'p', places: { gate: 1, stock: 1, done: 0 }, actions }))
+    const shut = await cluster.await(client.action('s', 'shut').acquire())
+    const host = cluster.newHost()
+    const waiter = watch((await cluster.connect({ ttl: '2s' }, host)).action('s', 'job').acquire())
+    await cluster.run(100)
+    host.drops = () => true
+    await cluster.await(shut.release())
+    await cluster.run(4000)
+    t.equal(waiter.code, 'LEASE_LOST')
+    const { marking, holders } = await cluster.await(client.getSession('s'))
+    t.same({ marking: { stock: marking.stock, done: marking.done }, parked: holders.map(({ parked }) => parked) }, left)
+  })
+}
