@@ -1,4 +1,4 @@
-import { assert } from '../../src/base/assert.js'
+import { assert } from '../src/base/assert.js'
 
 /** A seeded generator of numbers in [0, 1): a Weyl sequence through the MurmurHash3 finalizer. */
 export function seededRandom(seed: number): () => number {
@@ -9,10 +9,6 @@ export function seededRandom(seed: number): () => number {
     mixed = Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35)
     return ((mixed ^ (mixed >>> 16)) >>> 0) / 2 ** 32
   }
-}
-
-export function pickerFrom(random: () => number): <T>(items: T[]) => T | undefined {
-  return (items) => items[Math.floor(random() * items.length)]
 }
 
 /** The ways in which a run makes its choices, all from one seed. */
@@ -29,6 +25,11 @@ export class Dice {
 
   between(low: number, high: number): number {
     return low + this.next() * (high - low)
+  }
+
+  /** Rounded, so each bound is half as likely as a number between them. */
+  whole(low: number, high: number): number {
+    return Math.round(this.between(low, high))
   }
 
   /** Each order of magnitude between the bounds is as likely as the next. */

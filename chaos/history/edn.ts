@@ -4,6 +4,10 @@ import { opened, type Operation } from './operation.js'
 export const KEY_VALUE = 'key-value'
 
 const PAIR = /:([\w-]+)\s+("(?:[^"\\]|\\.)*"|[^\s,"{}[\]]+)[\s,]*/gy
+const STRING = /"(?:[^"\\]|\\.)*"/g
+
+/** No line of a run's own history begins like this. */
+export const looksLikeEdn = (line: string): boolean => /^\s*(?:[;[(#]|\{\s*:)/.test(line)
 
 const lineSchema = z.object({
   process: z.string(),
@@ -19,7 +23,10 @@ export class EdnReader {
   private readonly open = new Map<string, Operation>()
 
   add(line: string, at: number): void {
-    const { process, type, f, key, value } = lineSchema.parse(parseMap(line))
+    const map = mapOn(line)
+    // The nemesis records faults, often with nested values, and makes no calls.
+    if (map === '' || /:process[\s,]+:nemesis(?![\w-])/.test(masked(map))) return
+    const { process, type, f, key, value } = lineSchema.parse(parseMap(map))
     const operation = this.open.get(process)
     if (type === 'invoke') {
       if (operation) throw new Error(`process ${process} has a call open already`)
@@ -37,11 +44,35 @@ export class EdnReader {
   }
 }
 
+/** The same length with its strings blanked, so that nothing in one is taken for syntax. */
+function masked(text: string): string {
+  return text.replace(STRING, (string) => '_'.repeat(string.length))
+}
+
+/** The line without its comment, and without the brackets of a vector around the whole history. */
+function mapOn(line: string): string {
+  const [code = ''] = masked(line).split(';')
+  const map = line.slice(0, code.length).trim().replace(/^\[/, '').replace(/\]$/, '').trim().replace(/\s*,$/, '')
+  if (/\}[\s,]*\{[\s,]*:(?:process|type|f|index|time)\s/.test(masked(map)))
+    throw new Error('expected one EDN map a line, and found several')
+  return map
+}
+
+function whyNotFlat(map: string): string {
+  const syntax = masked(map)
+  if (syntax.startsWith('#')) return 'it has a # tag'
+  if (!syntax.startsWith('{')) return 'it does not begin with {'
+  if (syntax.includes('"')) return 'a string is not closed'
+  if (!syntax.endsWith('}')) return 'it does not end with } on this line'
+  const nested = /(:[\w-]+)\s+#?[[{(]/.exec(syntax)?.[1]
+  return nested ? `the value of ${nested} is a collection` : 'it is not made of pairs of a :keyword and a value'
+}
+
 /** Every value as text. `nil` is left out. */
 function parseMap(line: string): Record<string, string> {
   const body = /^\s*\{\s*(.*)\}\s*$/.exec(line)?.[1]
   const pairs = [...(body ?? '').matchAll(PAIR)]
-  if (pairs.map(([pair]) => pair).join('') !== body) throw new Error('expected a flat EDN map')
+  if (pairs.map(([pair]) => pair).join('') !== body) throw new Error(`expected a flat EDN map, but ${whyNotFlat(line)}`)
   const textOf = (value: string): string => (value[0] === '"' ? String(JSON.parse(value)) : value.replace(/^:/, ''))
   return Object.fromEntries(
     pairs.flatMap(([, name = '', value = '']) => (value === 'nil' ? [] : [[name, textOf(value)]])),

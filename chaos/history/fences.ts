@@ -1,4 +1,5 @@
 import { fenceOf, type Finding, inFenceOrder, type Operation } from './operation.js'
+import { callText } from './wording.js'
 
 /** One counter that fell back would otherwise yield a finding for each grant after it. */
 const MOST_FINDINGS = 3
@@ -6,8 +7,10 @@ const MOST_FINDINGS = 3
 /** Across all keys, no fence is issued twice, and a call that begins after a grant gets a higher one. */
 export function checkFences(operations: Operation[]): Finding[] {
   const findings: Finding[] = []
-  const blame = (message: string, other: Operation, grant: Operation): void => {
+  const blame = (wrong: string, other: Operation, grant: Operation): void => {
     const culprits = [other, grant].sort((a, b) => a.call - b.call)
+    const calls = culprits.map((call) => `${callText(call)} on key ${JSON.stringify(call.key)}`)
+    const message = `${wrong}: see ${calls.join(', and ')}`
     const at = Math.max(other.return, grant.return)
     findings.push({ kind: 'violation', check: 'fences', message, at, culprits, context: culprits })
   }

@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises'
 import { ZodError } from 'zod'
 import { messageOf } from '../../src/base/assert.js'
-import { EdnReader } from './edn.js'
+import { EdnReader, looksLikeEdn } from './edn.js'
 import { type EventOf, eventSchema, type HistoryEvent } from './events.js'
 import { opened, type Operation } from './operation.js'
 
@@ -36,7 +36,7 @@ export async function readHistory(path: string): Promise<History> {
       for await (const line of file.readLines()) {
         place = `${path}:${++number}`
         if (line.trim() === '') continue
-        reader ??= /^\s*\{\s*:/.test(line) ? new EdnReader() : new RunReader()
+        reader ??= looksLikeEdn(line) ? new EdnReader() : new RunReader()
         reader.add(line.trim(), number)
       }
     } finally {
@@ -44,6 +44,7 @@ export async function readHistory(path: string): Promise<History> {
     }
     place = path
     if (!reader) throw new Error('it is empty')
+    if (reader instanceof EdnReader && reader.operations.length === 0) throw new Error('it has no calls')
     return { operations: reader.operations, run: reader instanceof RunReader ? reader.finish() : undefined }
   } catch (cause) {
     throw new HistoryError(`cannot read ${place}: ${explain(cause)}`, { cause })

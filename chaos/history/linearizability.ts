@@ -1,5 +1,6 @@
 import { type Finding, groupBy, type Operation } from './operation.js'
 import { linearize, type Step } from './search.js'
+import { callText } from './wording.js'
 
 export const DEFAULT_SEARCH_LIMIT = 2_000_000
 const CONTEXT = { before: 14, after: 5 }
@@ -31,11 +32,11 @@ export function checkLinearizable(model: Model, operations: Operation[], limit =
     const outcome = linearize(model.initial, model.steps(ofKey), limit)
     if (outcome.verdict === 'linearizable') return []
     if (outcome.verdict === 'undecided') {
-      const message = `the search of ${key} gave up after ${limit} positions; raise --search-limit`
+      const message = `the search of key ${JSON.stringify(key)} gave up after ${limit} positions; raise --search-limit`
       return [{ kind: 'undecided', check, message, culprits: [], context: [] }]
     }
     const { operation, reason } = outcome
-    const message = `no order of the calls on ${key} explains the ${operation.f} by ${operation.process}: ${reason}`
+    const message = `no order of the calls on key ${JSON.stringify(key)} explains ${callText(operation)}: ${reason}`
     const at = Number.isFinite(operation.return) ? operation.return : operation.call
     return [{ kind: 'violation', check, message, at, culprits: [operation], context: around(operation, at, ofKey) }]
   })

@@ -19,6 +19,7 @@ export const BUGS: Bug[] = [
     'compare-logs-by-length': ['request.lastTerm - last.term || request.lastIndex', 'request.lastIndex'],
     'lead-without-hearing': ['(this.diskStalled || !this.leadership.isUpheld())', '(this.diskStalled)'],
     'install-old-snapshot': ['if (snapshot.index <= this.log.commit) return false', ''],
+    'new-leader-rewinds-log-time': ['this.leader = this.id\n', 'this.leader = this.id\n    this.anchorTime()\n'],
     'log-time-from-old-anchor': [
       'onAppend(message)) this.anchorTime()',
       'onAppend(message)) this.timeAnchor.stamp = this.log.last.stamp',
@@ -61,6 +62,7 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('storage/level-disk', {
     'write-without-sync': ['{ sync: true }', '{ sync: false }'],
+    'vote-not-witnessed': ['before.term !== this.head.term || before.vote !== this.head.vote', 'false'],
     'keep-deleted-records': ['of checkpoint.changes) batch', 'of checkpoint.changes) if (value !== null) batch'],
   }),
   ...inFile('storage/witness', {
@@ -97,10 +99,19 @@ export const BUGS: Bug[] = [
     ],
     'restore-in-stored-order': ['.sort((a, b) => a.fence - b.fence || a.arrival - b.arrival)', ''],
     'patience-lost-on-restore': ['if (request.patience?.due != null) this', 'if (false) this'],
+    'every-ending-rolls-back': ["const ending = as === 'abort' ? action.onAbort : as", "const ending = 'rollback'"],
+    'abort-always-rolls-back': ['? action.onAbort : as', "? 'rollback' : as"],
     'cancel-keeps-late-grant': [
       "this.close(request, 'rollback')",
       "if (state !== 'held') this.close(request, 'rollback')",
     ],
+  }),
+  ...inFile('machine/sessions/order', {
+    'priorities-reversed': [
+      '(b.action).priority - this.session.action(a.action)',
+      '(a.action).priority - this.session.action(b.action)',
+    ],
+    'no-reservations': ['if (!isEnabled(start, settled)) continue', 'continue'],
   }),
   ...inFile('client/lease', {
     'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'],

@@ -1,10 +1,9 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import ts from 'typescript'
+import { Janitor } from '../process/janitor.js'
 import type { Summary } from '../sim/summary.js'
-import { Child } from '../process/child.js'
 import { type Bug, plant } from './bugs.js'
 
 const ROOT = fileURLToPath(new URL('../../..', import.meta.url))
@@ -13,8 +12,8 @@ export const faultySource = (bug: Bug): string => plant(bug, readFileSync(join(R
 
 /** The built project in a temporary folder, where a bug can be planted without touching the checkout. */
 export class Copy {
-  private readonly folder = mkdtempSync(join(tmpdir(), 'petrel-mutant-'))
-  private simulator: Child | undefined
+  private readonly janitor = new Janitor()
+  private readonly folder = this.janitor.folder
 
   constructor() {
     for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(this.folder, name), { recursive: true })
@@ -37,14 +36,13 @@ export class Copy {
 
   async simulate(seed: number, runs: number): Promise<Summary> {
     const main = join(this.folder, 'dist/chaos/sim/main.js')
-    this.simulator = new Child([process.execPath, main, `--seed=${seed}`, `--runs=${runs}`, '--jobs=1', '--json'])
-    const { status, stdout, stderr } = await this.simulator.result()
+    const command = [process.execPath, main, `--seed=${seed}`, `--runs=${runs}`, '--jobs=1', '--json']
+    const { status, stdout, stderr } = await this.janitor.spawn(command, {}).result()
     if (stdout === '') throw new Error(`the simulator ended with ${status} and no result: ${stderr}`)
     return JSON.parse(stdout) as Summary
   }
 
-  remove(): void {
-    this.simulator?.process.kill('SIGKILL')
-    rmSync(this.folder, { recursive: true, force: true })
+  remove(): Promise<void> {
+    return this.janitor.close()
   }
 }

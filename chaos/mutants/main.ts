@@ -1,11 +1,14 @@
-import { availableParallelism, constants } from 'node:os'
+import { availableParallelism } from 'node:os'
 import { Command } from 'commander'
-import { stopSignal, wholeNumber } from '../../src/cli/options.js'
+import { messageOf } from '../../src/base/assert.js'
+import { wholeNumber } from '../../src/cli/options.js'
 import { unknownName } from '../../src/spec/problem.js'
+import { EXIT, onOutputClosed } from '../exit.js'
 import { MAX_SEED, parseOptions } from '../options.js'
 import { type Bug, BUGS } from './bugs.js'
 import { Copy, faultySource } from './copy.js'
 
+onOutputClosed()
 const command = new Command('npm run mutants --')
   .description('Plants bugs one at a time in a temporary copy, and demands that the simulator catches each.')
   .argument('[bugs...]', 'the bugs to plant; all by default')
@@ -18,27 +21,40 @@ const { seed, runs, jobs, list } = parseOptions<{ seed: number; runs: number; jo
 const names = BUGS.map(({ name }) => name)
 for (const name of command.args) if (!names.includes(name)) command.error(`error: ${unknownName('bug', name, names)}`)
 const bugs = BUGS.filter(({ name }) => command.args.length === 0 || command.args.includes(name))
-// A bug that no longer fits the source should fail now, and not after all the others have run.
-bugs.forEach(faultySource)
 
 const width = Math.max(...names.map((name) => name.length))
-const copies: Copy[] = []
-const stop = stopSignal()
-stop.addEventListener('abort', () => process.exit(128 + constants.signals[stop.reason as NodeJS.Signals]))
-process.on('exit', () => copies.forEach((copy) => copy.remove()))
 
-async function isCaught(copy: Copy, bug: Bug): Promise<boolean> {
-  const say = (verdict: string, detail: string): void =>
-    console.log(`${verdict.padEnd(9)}${bug.name.padEnd(width)}  ${detail}`)
-  const { failure } = await copy.withBug(bug, () => copy.simulate(seed, runs))
-  if (!failure) say('SURVIVED', `${runs} seeds passed`)
+type Verdict = 'caught' | 'SURVIVED' | 'UNPROVEN' | 'UNDECIDED'
+
+async function judge(copy: Copy, bug: Bug): Promise<[Verdict, detail: string]> {
+  const { failure, undecided } = await copy.withBug(bug, () => copy.simulate(seed, runs))
+  if (undecided) return ['UNDECIDED', `seed ${undecided.seed}: ${undecided.message}`]
+  if (!failure) return ['SURVIVED', `${runs} seeds passed; try more with --runs`]
   // A seed that fails without the bug says nothing about the bug.
-  else if ((await copy.simulate(failure.seed, 1)).failure) say('UNPROVEN', `seed ${failure.seed} fails without it too`)
-  else {
-    say('caught', `seed ${String(failure.seed).padEnd(4)} ${failure.promise}`)
-    return true
+  const control = await copy.simulate(failure.seed, 1)
+  if (control.undecided) return ['UNDECIDED', `seed ${failure.seed}, without the bug: ${control.undecided.message}`]
+  if (control.failure) return ['UNPROVEN', `seed ${failure.seed} fails without it too: ${control.failure.replay}`]
+  return ['caught', `seed ${String(failure.seed).padEnd(4)} broke: ${failure.promise}`]
+}
+
+async function plantAll(): Promise<number> {
+  // A bug that no longer fits the source should fail now, and not after all the others have run.
+  bugs.forEach(faultySource)
+  const waiting = [...bugs]
+  const verdicts: Verdict[] = []
+  const lane = async (): Promise<void> => {
+    const copy = new Copy()
+    for (let bug = waiting.shift(); bug; bug = waiting.shift()) {
+      const [verdict, detail] = await judge(copy, bug)
+      verdicts.push(verdict)
+      console.log(`${verdict.padEnd(10)}${bug.name.padEnd(width)}  ${detail}`)
+    }
+    await copy.remove()
   }
-  return false
+  await Promise.all(Array.from({ length: Math.min(jobs, bugs.length) }, lane))
+  console.log(`${verdicts.filter((verdict) => verdict === 'caught').length} of ${bugs.length} bugs caught`)
+  if (verdicts.includes('SURVIVED') || verdicts.includes('UNPROVEN')) return EXIT.violation
+  return verdicts.includes('UNDECIDED') ? EXIT.undecided : EXIT.pass
 }
 
 if (list) {
@@ -46,14 +62,9 @@ if (list) {
   for (const bug of bugs)
     console.log(`${bug.name}, in ${bug.file}\n${shown('-', bug.correct)}\n${shown('+', bug.faulty)}`)
 } else {
-  const waiting = [...bugs]
-  let caught = 0
-  const lane = async (): Promise<void> => {
-    const copy = new Copy()
-    copies.push(copy)
-    for (let bug = waiting.shift(); bug; bug = waiting.shift()) if (await isCaught(copy, bug)) caught++
-  }
-  await Promise.all(Array.from({ length: Math.min(jobs, bugs.length) }, lane))
-  console.log(`${caught} of ${bugs.length} bugs caught`)
-  process.exitCode = caught === bugs.length ? 0 : 1
+  process.exitCode = await plantAll().catch((error: unknown) => {
+    console.error(`error: ${messageOf(error)}`)
+    // Each copy's janitor stops its simulator and removes it.
+    process.exit(EXIT.undecided)
+  })
 }

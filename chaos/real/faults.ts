@@ -1,6 +1,5 @@
 import type { Direction, Impairment } from '../process/proxy.js'
 import { TTL_MS } from './client-plan.js'
-import { between } from './schedule.js'
 import type { Strike } from './strike.js'
 import type { Subject } from './subject.js'
 
@@ -57,7 +56,7 @@ function partition(how: 'silence' | 'reset'): Fault {
 async function jumpClocks(strike: Strike): Promise<void> {
   const { nodes, clients } = strike.testbed
   const subjects = [...nodes, ...clients]
-  const hours = subjects.map(() => between(1, 48, strike.random) * (strike.random() < 0.5 ? -1 : 1))
+  const hours = subjects.map(() => strike.dice.whole(1, 48) * (strike.dice.chance(0.5) ? -1 : 1))
   const detail = subjects.map(({ name }, at) => `${name} ${hours[at]} h`).join(', ')
   await strike.lasting(`${detail}, then as far the other way`, async () => {
     for (const sign of [1, -1]) {
@@ -80,7 +79,7 @@ const faults: Record<string, Fault> = {
   'kill-client': { inflict: async (strike) => kill(strike, [await strike.takeClient()]) },
   'pause-node': {
     async inflict(strike) {
-      const nodes = strike.random() < 0.7 ? [await strike.takeLeader()] : await strike.take(strike.testbed.nodes, 1)
+      const nodes = strike.dice.chance(0.7) ? [await strike.takeLeader()] : await strike.take(strike.testbed.nodes, 1)
       for (const node of nodes) await pause(strike, node, 700, TTL_MS + 600)
     },
   },
@@ -92,7 +91,7 @@ const faults: Record<string, Fault> = {
     async inflict(strike) {
       const nodes = await strike.nodesLeaderMostlyFirst()
       const one = nodes.splice(0, 1)
-      const [from, to] = strike.random() < 0.5 ? [one, nodes] : [nodes, one]
+      const [from, to] = strike.dice.chance(0.5) ? [one, nodes] : [nodes, one]
       await impair(strike, `silence from ${namesOf(from)} to ${namesOf(to)}`, towards(from, to), 'silence')
     },
   },
@@ -101,7 +100,7 @@ const faults: Record<string, Fault> = {
     async inflict(strike) {
       const nodes = await strike.nodesLeaderMostlyFirst()
       const [a, b] = [nodes.splice(0, strike.minority()), nodes.splice(1)]
-      const how = strike.random() < 0.5 ? 'silence' : 'reset'
+      const how = strike.dice.chance(0.5) ? 'silence' : 'reset'
       const detail = `${how} between ${namesOf(a)} and ${namesOf(b)}; ${namesOf(nodes)} reaches all`
       await impair(strike, detail, across(a, b), how)
     },
@@ -110,9 +109,9 @@ const faults: Record<string, Fault> = {
     needs: { pinnedClients: 1 },
     async inflict(strike) {
       const { nodes, clients } = strike.testbed
-      const one = strike.shuffled(clients.filter(({ pinnedTo }) => pinnedTo)).slice(0, 1)
+      const one = strike.dice.shuffled(clients.filter(({ pinnedTo }) => pinnedTo)).slice(0, 1)
       // With only the answers held back, its calls take effect and it cannot know.
-      const deaf = strike.random() < 0.5
+      const deaf = strike.dice.chance(0.5)
       const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(one)}`
       await impair(strike, detail, (deaf ? towards : across)(nodes, one), 'silence')
     },
@@ -121,8 +120,8 @@ const faults: Record<string, Fault> = {
     needs: { nodes: 2 },
     async inflict(strike) {
       const { nodes, clients } = strike.testbed
-      const slow = strike.shuffled(nodes).slice(0, between(1, nodes.length, strike.random))
-      const delayMs = between(20, 250, strike.random)
+      const slow = strike.dice.shuffled(nodes).slice(0, strike.dice.whole(1, nodes.length))
+      const delayMs = strike.dice.whole(20, 250)
       const directions = across(slow, [...nodes, ...clients])
       await impair(strike, `${delayMs} ms each way at ${namesOf(slow)}`, directions, { delayMs })
     },

@@ -1,9 +1,11 @@
-import { mkdir, mkdtemp, writeFile } from 'node:fs/promises'
+import { randomBytes } from 'node:crypto'
+import { mkdir, writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { CommanderError } from 'commander'
 import { messageOf } from '../../src/base/assert.js'
 import { statusAfter } from '../../src/cli/signals.js'
 import { printable } from '../../src/wire/errors.js'
+import { EXIT, onOutputClosed } from '../exit.js'
 import { type History, HistoryError, readHistory } from '../history/history.js'
 import { judge } from './judge.js'
 import { commandFor, type Options, parseOptions } from './options.js'
@@ -11,8 +13,10 @@ import { HISTORY_FILE } from './recorder.js'
 import { renderReport } from './report/page.js'
 import { summarize, summaryLines } from './summary.js'
 
-const EXIT = { pass: 0, violation: 1, usage: 2, undecided: 3 }
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
+
+const stopper = new AbortController()
+onOutputClosed(() => stopper.abort('SIGPIPE'))
 
 class UsageError extends Error {}
 
@@ -24,7 +28,10 @@ async function newFolder({ out }: Options, prefix: string): Promise<string> {
   const parent = out === undefined ? resolve('.chaos') : resolve(typedIn, out)
   try {
     await mkdir(parent, { recursive: true })
-    return await mkdtemp(join(parent, `${prefix}-`))
+    // Not mkdtemp, whose folders only their owner can read.
+    const folder = join(parent, `${prefix}-${randomBytes(4).toString('hex')}`)
+    await mkdir(folder)
+    return folder
   } catch (cause) {
     throw new UsageError(`--out must be a folder that can be written to: ${messageOf(cause)}`, { cause })
   }
@@ -47,7 +54,6 @@ async function conclude(options: Options, history: History, historyFile: string,
 async function runGuarded(options: Options, folder: string): Promise<NodeJS.Signals | undefined> {
   // It brings libp2p and LevelDB with it, which a check does not need.
   const { run } = await import('./run.js')
-  const stopper = new AbortController()
   const stop = (cause: unknown): void => stopper.abort(cause)
   const events = [...STOP_SIGNALS, 'uncaughtException']
   for (const event of events) process.on(event, stop)
@@ -57,7 +63,7 @@ async function runGuarded(options: Options, folder: string): Promise<NodeJS.Sign
     // The check never yields, so a handler would only keep Ctrl-C from ending it.
     for (const event of events) process.off(event, stop)
   }
-  const signal = STOP_SIGNALS.find((name) => name === stopper.signal.reason)
+  const signal = [...STOP_SIGNALS, 'SIGPIPE' as const].find((name) => name === stopper.signal.reason)
   if (!signal) stopper.signal.throwIfAborted()
   return signal
 }

@@ -15,6 +15,12 @@ const PROGRESS_EVERY_MS = 5000
 /** More than can have been decided, and not yet reported, when a fault ends. */
 const PROGRESS_GRANTS_PER_CLIENT = 6
 
+/** What must happen before a run ends: its time must be up, and these faults must have struck. */
+interface Agenda {
+  deadline: number
+  missing: Set<string>
+}
+
 /** Runs the cluster under faults, and leaves the history and the logs in `folder`. */
 export async function run(
   options: RunOptions,
@@ -29,11 +35,12 @@ export async function run(
   const signal = AbortSignal.any([stop, recorder.failed, over.signal])
   setMaxListeners(0, signal)
   const testbed = new Testbed({ janitor: new Janitor(), recorder, folder, patience: new Patience(recorder, signal) })
-  const ticker = setInterval(() => say(progressOf(testbed)), PROGRESS_EVERY_MS)
+  const agenda: Agenda = { deadline: Infinity, missing: new Set(faults) }
+  const ticker = setInterval(() => say(progressOf(testbed, agenda)), PROGRESS_EVERY_MS)
   let finished = false
   try {
     await testbed.start(options)
-    await torment(testbed, options)
+    await torment(testbed, options, agenda)
     say('The faults are over. Waiting for the clients to finish and the nodes to agree.')
     await testbed.finish()
     finished = true
@@ -48,7 +55,7 @@ export async function run(
 }
 
 /** Goes on until the time is up and every fault has struck. The cluster must recover after each round. */
-async function torment(testbed: Testbed, options: RunOptions): Promise<void> {
+async function torment(testbed: Testbed, options: RunOptions, agenda: Agenda): Promise<void> {
   const { seed, faults, duration, clients, workloads } = options
   const { recorder, patience } = testbed.surroundings
   const progress = (when: string, among = workloads, grants = PROGRESS_GRANTS_PER_CLIENT * clients) => {
@@ -56,8 +63,8 @@ async function torment(testbed: Testbed, options: RunOptions): Promise<void> {
     return patience.until(() => recorder.grantsIn(among) >= goal, `${when}, ${among.join(', ')} made no progress`)
   }
   await progress('before any fault')
-  const deadline = recorder.now() + duration
-  const missing = new Set(faults)
+  agenda.deadline = recorder.now() + duration
+  const { deadline, missing } = agenda
   for (const round of schedule(seed, faults)) {
     await patience.sleep(round.calmMs)
     if (recorder.now() >= deadline && missing.size === 0) break
@@ -74,9 +81,11 @@ async function torment(testbed: Testbed, options: RunOptions): Promise<void> {
   await Promise.all(workloads.map((workload) => progress('after the last fault', [workload], FEWEST_GRANTS)))
 }
 
-function progressOf({ surroundings: { recorder }, leader }: Testbed): string {
+function progressOf({ surroundings: { recorder }, leader }: Testbed, { deadline, missing }: Agenda): string {
   const { calls, ok, faults } = recorder.totals
   const seconds = `${Math.round(recorder.now() / 1000)} s`.padStart(7)
   const leading = leader ? `${leader.name} leads in term ${leader.leadsIn}` : 'no leader'
-  return `${seconds}  ${calls} calls, ${ok} succeeded; ${faults} faults; ${leading}`
+  const overdue = recorder.now() >= deadline && missing.size > 0
+  const remaining = overdue ? `; past --duration, with ${missing.size} of the faults still to come` : ''
+  return `${seconds}  ${calls} calls, ${ok} succeeded; ${faults} faults; ${leading}${remaining}`
 }

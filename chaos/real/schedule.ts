@@ -1,4 +1,4 @@
-import { seededRandom } from '../sim/random.js'
+import { Dice } from '../random.js'
 
 const OVERLAP_SHARE = 0.4
 const LAG_MS = 700
@@ -18,24 +18,16 @@ export interface Round {
   faults: PlannedFault[]
 }
 
-export function shuffled<T>(items: readonly T[], random: () => number): T[] {
-  const drawn = items.map((item) => ({ item, place: random() }))
-  return drawn.sort((a, b) => a.place - b.place).map(({ item }) => item)
-}
-
-export const between = (least: number, most: number, random: () => number): number =>
-  Math.round(least + random() * (most - least))
-
 /** Deals from a deck that is shuffled again only when it is empty, so that every fault comes early. */
 export function* schedule(seed: number, names: string[]): Generator<Round, never> {
-  const random = seededRandom(~seed)
+  const dice = new Dice(~seed)
   let deck: string[] = []
   const deal = (lagMs: number): PlannedFault[] => {
-    if (deck.length === 0) deck = shuffled(names, random)
-    return deck.splice(0, 1).map((name) => ({ name, lagMs, seed: Math.floor(random() * 2 ** 31) }))
+    if (deck.length === 0) deck = dice.shuffled(names)
+    return deck.splice(0, 1).map((name) => ({ name, lagMs, seed: Math.floor(dice.next() * 2 ** 31) }))
   }
   for (;;) {
-    const faults = [...deal(0), ...(random() < OVERLAP_SHARE ? deal(between(0, LAG_MS, random)) : [])]
-    yield { calmMs: between(CALM_MS.least, CALM_MS.most, random), faults }
+    const faults = [...deal(0), ...(dice.chance(OVERLAP_SHARE) ? deal(dice.whole(0, LAG_MS)) : [])]
+    yield { calmMs: dice.whole(CALM_MS.least, CALM_MS.most), faults }
   }
 }

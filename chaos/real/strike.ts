@@ -1,15 +1,15 @@
 import { present } from '../../src/base/assert.js'
-import { seededRandom } from '../sim/random.js'
+import { Dice } from '../random.js'
 import type { ClientSubject } from './client-subject.js'
 import type { NodeSubject } from './node-subject.js'
 import type { Patience } from './patience.js'
-import { between, type PlannedFault, shuffled } from './schedule.js'
+import type { PlannedFault } from './schedule.js'
 import type { Subject } from './subject.js'
 import type { Testbed } from './testbed.js'
 
 /** One occurrence of a fault: its choices, its targets and its entry in the history. */
 export class Strike {
-  readonly random: () => number
+  readonly dice: Dice
   private readonly patience: Patience
   private readonly taken: Subject[] = []
 
@@ -17,21 +17,17 @@ export class Strike {
     readonly testbed: Testbed,
     private readonly plan: PlannedFault,
   ) {
-    this.random = seededRandom(plan.seed)
+    this.dice = new Dice(plan.seed)
     this.patience = testbed.surroundings.patience
-  }
-
-  shuffled<T>(items: T[]): T[] {
-    return shuffled(items, this.random)
   }
 
   /** How many nodes the cluster can spare, or fewer, but at least one. */
   minority(): number {
-    return between(1, Math.max(1, Math.floor((this.testbed.nodes.length - 1) / 2)), this.random)
+    return this.dice.whole(1, Math.max(1, Math.floor((this.testbed.nodes.length - 1) / 2)))
   }
 
   hold(leastMs: number, mostMs: number): Promise<void> {
-    return this.patience.sleep(between(leastMs, mostMs, this.random))
+    return this.patience.sleep(this.dice.whole(leastMs, mostMs))
   }
 
   /** Records the fault for as long as `work` runs, and then frees what it took. */
@@ -48,7 +44,7 @@ export class Strike {
 
   /** Waits until `count` of them are free of other faults. */
   take<T extends Subject>(subjects: T[], count: number): Promise<T[]> {
-    const order = this.shuffled(subjects)
+    const order = this.dice.shuffled(subjects)
     return this.patience.until(() => {
       const free = order.filter(({ available }) => available).slice(0, count)
       return free.length === count ? free.map((subject) => this.reserve(subject)) : undefined
@@ -64,14 +60,14 @@ export class Strike {
 
   async takeClient(): Promise<ClientSubject> {
     const client = present((await this.take(this.testbed.clients, 1))[0], 'a client')
-    if (this.random() < 0.8) await client.nextGrant()
+    if (this.dice.chance(0.8)) await client.nextGrant()
     return client
   }
 
   /** Cutting off the leader tests the most, but a follower's return has its own dangers. */
   async nodesLeaderMostlyFirst(): Promise<NodeSubject[]> {
-    const nodes = this.shuffled(this.testbed.nodes)
-    if (this.random() < 0.2) return nodes
+    const nodes = this.dice.shuffled(this.testbed.nodes)
+    if (this.dice.chance(0.2)) return nodes
     const leader = await this.patience.until(() => this.testbed.leader, 'no leader was elected')
     return [leader, ...nodes.filter((node) => node !== leader)]
   }

@@ -1,6 +1,7 @@
 import { printable } from '../../src/wire/errors.js'
 import type { History } from '../history/history.js'
-import { type Fields, groupBy, type Operation } from '../history/operation.js'
+import { groupBy, type Operation } from '../history/operation.js'
+import { fieldsText } from '../history/wording.js'
 import type { Judgement } from './judge.js'
 
 const MOST_FINDINGS_PRINTED = 5
@@ -33,16 +34,6 @@ export function summarize({ operations, run }: History, { verdict, findings }: J
     observed: run ? { 'faults that overlapped': overlapping?.length ?? 0, ...run.end.counts } : {},
     findings,
   }
-}
-
-export const fieldsText = (fields: Fields): string =>
-  Object.entries(fields)
-    .map(([name, value]) => `${name} ${JSON.stringify(value)}`)
-    .join(', ')
-
-export function resultText({ output, error, return: returned }: Operation): string {
-  if (returned === Infinity) return 'never returned'
-  return [error, fieldsText(output)].filter(Boolean).join(': ')
 }
 
 export function summaryLines({ verdict, findings, operations, faults, observed }: Summary): string[] {

@@ -2,7 +2,7 @@ import { Worker } from 'node:worker_threads'
 import { messageOf } from '../../src/base/assert.js'
 import type { RunResult } from './run.js'
 
-/** A run takes a fraction of a second, so one that is silent for this long is in a loop that time cannot end. */
+/** A run takes a fraction of a second, so one that is silent for this long is in a loop, or its host is stalled. */
 const HANG_LIMIT_MS = 120_000
 
 /** Nearly all that a run allocates dies with it, so a young generation that holds most of a run saves copying. */
@@ -12,10 +12,17 @@ export interface BatchOptions {
   seed: number
   runs: number
   jobs: number
+  /** How much real time one run may take. */
+  limitMs?: number
 }
 
-/** Runs consecutive seeds on worker threads, and yields their results in order, up to the first failure. */
-export async function* runBatch({ seed, runs, jobs }: BatchOptions): AsyncGenerator<RunResult> {
+/** Runs consecutive seeds on worker threads, and yields their results in order, up to the first that does not pass. */
+export async function* runBatch({
+  seed,
+  runs,
+  jobs,
+  limitMs = HANG_LIMIT_MS,
+}: BatchOptions): AsyncGenerator<RunResult> {
   const workers = Array.from(
     { length: Math.min(jobs, runs) },
     () => new Worker(new URL('worker.js', import.meta.url), { resourceLimits }),
@@ -29,13 +36,15 @@ export async function* runBatch({ seed, runs, jobs }: BatchOptions): AsyncGenera
       for (; begun < Math.min(runs, done + 16 * lanes.length); begun++) {
         const lane = lanes[begun % lanes.length] as (typeof lanes)[number]
         const next = seed + begun
-        const result = lane.last.then(() => (stopped ? new Promise<never>(() => undefined) : runOn(lane.worker, next)))
+        const result = lane.last.then(() =>
+          stopped ? new Promise<never>(() => undefined) : runOn(lane.worker, next, limitMs),
+        )
         lane.last = result
         queued.push(result)
       }
       const result = await (queued.shift() as Promise<RunResult>)
       yield result
-      if (result.failure) return
+      if (result.failure ?? result.undecided) return
     }
   } finally {
     stopped = true
@@ -43,26 +52,21 @@ export async function* runBatch({ seed, runs, jobs }: BatchOptions): AsyncGenera
   }
 }
 
-function runOn(worker: Worker, seed: number): Promise<RunResult> {
+function runOn(worker: Worker, seed: number, limitMs: number): Promise<RunResult> {
   return new Promise((resolve) => {
     const finish = (result: RunResult): void => {
       clearTimeout(timer)
       worker.off('message', finish).off('error', onError)
       resolve(result)
     }
-    const fail = (promise: string, message: string, stack?: string): void => {
+    const abandon = (outcome: Pick<RunResult, 'failure' | 'undecided'>): void => {
       const reached = { steps: 0, entries: 0, elections: 0, snapshots: 0 }
-      finish({
-        seed,
-        simulatedMs: 0,
-        faults: {},
-        reached,
-        traceHash: '',
-        failure: { promise, message, atMs: 0, stack },
-      })
+      finish({ seed, simulatedMs: 0, faults: {}, reached, traceHash: '', ...outcome })
     }
-    const onError = (error: Error): void => fail('nothing throws', messageOf(error), error.stack)
-    const timer = setTimeout(() => fail('a run ends', `no result within ${HANG_LIMIT_MS} ms`), HANG_LIMIT_MS).unref()
+    const onError = (error: Error): void =>
+      abandon({ failure: { promise: 'nothing throws', message: messageOf(error), atMs: 0, stack: error.stack } })
+    const undecided = `it gave no result within ${limitMs / 1000} s of real time`
+    const timer = setTimeout(() => abandon({ undecided }), limitMs).unref()
     worker.on('message', finish).on('error', onError).postMessage(seed)
   })
 }

@@ -7,11 +7,12 @@ import { genesis } from '../../src/replica/genesis.js'
 import type { DiskWrite, RecordChange } from '../../src/replica/ports.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../../src/replica/replica.js'
 import { ConsensusChecks } from './checks/consensus.js'
+import { LogTimeChecks } from './checks/log-time.js'
 import { ReplicationChecks, type ReplicationOptions } from './checks/replication.js'
 import { ClientHost } from './client-host.js'
 import { type Packet, SimNetwork } from './network.js'
 import { endpointOf, SimNode, type World } from './node.js'
-import { Dice } from './random.js'
+import { Dice } from '../random.js'
 import { Timeline } from './time.js'
 
 const DEFAULT_LIMIT_MS = 30_000
@@ -42,6 +43,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   private readonly world: World
   private readonly consensus: ConsensusChecks
   private readonly replication: ReplicationChecks
+  private readonly logTime = new LogTimeChecks()
   private hosts = 0
 
   constructor({ size = 3, seed = 1, drift = 0, restores = 0.1, hashes = 1, ...overrides }: SimOptions = {}) {
@@ -148,12 +150,15 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   private onSend(packet: Packet): void {
     const { from, to, message } = packet
     const sender = this.node(from)
+    this.logTime.sent(sender, packet)
     if (this.consensus.sent(sender, packet)) this.emit('elected', sender)
     if (message.type === 'vote-reply' && message.granted && !message.pre) this.emit('voted', sender)
     if (message.type === 'snapshot-chunk') this.emit('snapshot', message.records.length > 0 ? sender : this.node(to))
   }
 
-  private onWritten(node: SimNode, { entries, checkpoint, install }: DiskWrite): void {
+  private onWritten(node: SimNode, write: DiskWrite): void {
+    const { entries, checkpoint, install } = write
+    this.logTime.written(node, write)
     this.consensus.written(node, entries)
     for (const state of [checkpoint?.at, install]) if (state) this.replication.hashed(node, state.index, state.hash)
   }

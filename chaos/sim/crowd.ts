@@ -43,7 +43,7 @@ export class Crowd {
   ) {
     const { dice, nodes, reference } = cluster
     this.workloads = new Map(
-      Object.entries(WORKLOADS).map(([name, make]) => [name, make({ reference, users: plan.users })]),
+      Object.entries(WORKLOADS).map(([name, make]) => [name, make({ reference, users: plan.users, dice })]),
     )
     for (const name of plan.workloads) this.servedSince.set(name, -1)
     this.grants = new GrantChecks((session, actions) => this.workloadOf(session).mayRunTogether(actions))

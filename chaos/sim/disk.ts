@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Disk, DiskWrite, SnapshotReader, StateRecord, StoredState } from '../../src/replica/ports.js'
-import { found, recover } from '../../src/storage/recovery.js'
+import { found, recover, type Recovered } from '../../src/storage/recovery.js'
 import { Drive, DriveError, type SyncPolicy } from './drive.js'
 import { Platter } from './platter.js'
 import type { SimProcess } from './time.js'
@@ -8,12 +8,30 @@ import { check } from './violation.js'
 
 export type DiskCall = { kind: 'write'; write: DiskWrite } | { kind: 'stage' | 'read' }
 
+/** Something wrong with a drive. `bite` is called each time that a sync meets it. */
+export type Trouble = { bite: () => void } & (
+  | { kind: 'slow'; byMs: number }
+  // Until it is cured, or the process is replaced.
+  | { kind: 'stalled' }
+  // One sync fails. Those after it work, as they may on a real disk.
+  | { kind: 'failing' }
+)
+
+/** Ends a recovery at one of its syncs. The next one begins at once. */
+export interface Interruption {
+  strikes(): boolean
+  /** What else happens before the next, such as a power cut. */
+  aftermath(): void
+}
+
 export interface DiskWorld {
   latencyMs(): number
   /** A sync has begun, so there is something for a power cut to lose. */
   syncing(): void
   written(write: DiskWrite): void
 }
+
+const ioError = (): DriveError => new DriveError('input/output error')
 
 /**
  * One node's storage through all its runs: the real storage code on a simulated drive, beside a record of what that
@@ -24,12 +42,12 @@ export class SimDisk {
   confirmed: Platter
   /** Called as each call completes, before the process hears of it. */
   onLanded: ((call: DiskCall) => void) | undefined
-  /** The next sync fails. Those after it work, as they may on a real disk. */
-  failing = false
-  slowdownMs = 0
+  interruption: Interruption | undefined
+  private readonly troubles = new Set<Trouble>()
   private snapshots = 0
   private unconfirmed: DiskWrite | undefined
-  private held: (() => void)[] | undefined
+  private stalledSyncs: (() => void)[] = []
+  private endHold: (() => void) | undefined
   private readonly founded: Promise<void>
 
   constructor(
@@ -42,33 +60,32 @@ export class SimDisk {
     this.founded = found(db, file, { cluster: 'simulated', id, name: `n${id}` }, state)
   }
 
+  /** Lasts until the returned function is called, whatever other troubles come and go. */
+  afflict(trouble: Trouble): () => void {
+    this.troubles.add(trouble)
+    return () => {
+      this.troubles.delete(trouble)
+      for (const retry of this.stalledSyncs.splice(0)) retry()
+    }
+  }
+
   /** No sync completes until `release`, or until the process is replaced. */
   hold(): void {
-    this.held ??= []
+    this.release()
+    this.endHold = this.afflict({ kind: 'stalled', bite: () => undefined })
   }
 
   release(): void {
-    const held = this.held ?? []
-    this.held = undefined
-    for (const retry of held) retry()
+    this.endHold?.()
   }
 
   /** Recovers, in no simulated time, and checks that the last run's promises were kept. */
   async open(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {
     await this.founded
-    this.held = this.onLanded = undefined
-    let serving = false
-    const policy: SyncPolicy = {
-      alive: () => process.alive,
-      sync: (done) => (serving ? this.sync(process, done) : done()),
-    }
-    const { db, file } = this.drive.open(policy)
-    const { stored, disk } = await recover(
-      db,
-      () => Promise.resolve(file),
-      () => `snapshot-${++this.snapshots}`,
-    )
-    serving = true
+    this.onLanded = undefined
+    this.stalledSyncs = []
+    for (const trouble of this.troubles) if (trouble.kind === 'stalled') this.troubles.delete(trouble)
+    const { stored, disk } = await this.recover(process)
     const isFound = (): boolean => isDeepStrictEqual(stored, this.confirmed.load())
     if (this.unconfirmed && !isFound()) this.confirmed.write(this.unconfirmed)
     check(isFound(), 'a restart finds every confirmed write, and all or none of the one in flight')
@@ -76,14 +93,49 @@ export class SimDisk {
     return { stored, disk: this.watch(disk, process) }
   }
 
-  private sync(process: SimProcess, done: (error?: DriveError) => void): void {
-    const complete = (): void => {
-      if (this.held) return void this.held.push(() => process.input(0, complete))
-      const { failing } = this
-      this.failing = false
-      done(failing ? new DriveError('input/output error') : undefined)
+  private async recover(process: SimProcess): Promise<Recovered> {
+    const { interruption } = this
+    let serving = false
+    const policy: SyncPolicy = {
+      alive: () => process.alive,
+      sync: (done) => (serving ? this.sync(process, done) : done(interruption?.strikes() ? ioError() : undefined)),
     }
-    process.input(this.world.latencyMs() + this.slowdownMs, complete)
+    const { db, file } = this.drive.open(policy)
+    try {
+      const recovered = await recover(
+        db,
+        () => Promise.resolve(file),
+        () => `snapshot-${++this.snapshots}`,
+      )
+      serving = true
+      this.interruption = undefined
+      return recovered
+    } catch (error) {
+      if (!(error instanceof DriveError)) throw error
+      interruption?.aftermath()
+      return this.recover(process)
+    }
+  }
+
+  private sync(process: SimProcess, done: (error?: DriveError) => void): void {
+    const meet = (kind: Trouble['kind']): Trouble | undefined => {
+      const trouble = [...this.troubles].find((one) => one.kind === kind)
+      trouble?.bite()
+      return trouble
+    }
+    const complete = (): void => {
+      if (meet('stalled')) return void this.stalledSyncs.push(() => process.input(0, complete))
+      const failing = meet('failing')
+      if (failing) this.troubles.delete(failing)
+      done(failing && ioError())
+    }
+    let slowdownMs = 0
+    for (const trouble of this.troubles) {
+      if (trouble.kind !== 'slow') continue
+      slowdownMs = Math.max(slowdownMs, trouble.byMs)
+      trouble.bite()
+    }
+    process.input(this.world.latencyMs() + slowdownMs, complete)
     this.world.syncing()
   }
 

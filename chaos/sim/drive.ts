@@ -1,5 +1,6 @@
 import { compareText } from '../../src/base/collections.js'
 import type { Database, KeyRange, PlainFile } from '../../src/storage/media.js'
+import { updateRows } from './rows.js'
 
 type Changes = Map<string, string | null>
 
@@ -27,9 +28,14 @@ export class Drive {
   /** By offset. */
   private readonly unsyncedText = new Map<number, string>()
 
+  /** What the file would hold if the power failed now and every unsynced write were lost. */
+  get syncedText(): string {
+    return this.text
+  }
+
   open(policy: SyncPolicy): { db: Database; file: PlainFile } {
     // Opening LevelDB moves its log into a synced table. Nothing does that for the file.
-    for (const { changes } of this.unsyncedRows.splice(0)) apply(changes, this.rows)
+    for (const { changes } of this.unsyncedRows.splice(0)) updateRows(changes, this.rows)
     const synced = (land: () => void): Promise<void> =>
       new Promise((resolve, reject) => {
         if (policy.alive()) policy.sync((error) => (error ? reject(error) : resolve(land())))
@@ -68,14 +74,14 @@ export class Drive {
   cutPower(fateOf: () => Fate): void {
     for (const { changes, atomic } of this.unsyncedRows.splice(0)) {
       const fate = fateOf()
-      if (fate === 'kept') apply(changes, this.rows)
-      else if (fate === 'torn' && !atomic) apply([...changes].slice(0, changes.size >> 1), this.rows)
+      if (fate === 'kept') updateRows(changes, this.rows)
+      else if (fate === 'torn' && !atomic) updateRows([...changes].slice(0, changes.size >> 1), this.rows)
     }
     this.settleText(fateOf)
   }
 
   private syncRows(synced: Changes): void {
-    apply(synced, this.rows)
+    updateRows(synced, this.rows)
     this.unsyncedRows = this.unsyncedRows.filter(({ changes }) => changes !== synced)
     for (const { changes } of this.unsyncedRows) for (const key of synced.keys()) changes.delete(key)
   }
@@ -96,19 +102,12 @@ export class Drive {
   private visibleRows(): Map<string, string> {
     if (this.unsyncedRows.length === 0) return this.rows
     const rows = new Map(this.rows)
-    for (const { changes } of this.unsyncedRows) apply(changes, rows)
+    for (const { changes } of this.unsyncedRows) updateRows(changes, rows)
     return rows
   }
 
   private rowsIn({ gte, lt }: KeyRange): [string, string][] {
     return [...this.visibleRows()].filter(([key]) => key >= gte && key < lt).sort(([a], [b]) => compareText(a, b))
-  }
-}
-
-export function apply(changes: Iterable<[string, string | null]>, rows: Map<string, string>): void {
-  for (const [key, value] of changes) {
-    if (value === null) rows.delete(key)
-    else rows.set(key, value)
   }
 }
 

@@ -1,11 +1,12 @@
 import type { PeerMessage } from '../../src/replica/ports.js'
+import type { Dice } from '../random.js'
 import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
 import type { Fate } from './drive.js'
 import { leaderChase, splitVote } from './election-faults.js'
-import { type Packet, QUIET } from './network.js'
+import type { Noise, Packet } from './network.js'
 import type { SimNode } from './node.js'
-import type { Dice } from './random.js'
+import { staleSnapshot } from './stale-snapshot.js'
 
 export interface Target {
   cluster: SimCluster
@@ -15,6 +16,8 @@ export interface Target {
   seat: Seat
   /** Notes something that the fault has brought about. */
   count: (effect: 'lost-write' | 'torn-write') => void
+  /** Notes that a fault of `LATENT_FAULTS` has taken effect. */
+  bite: () => void
 }
 
 export type Repair = () => void
@@ -32,20 +35,20 @@ const KINDS_OF_MESSAGE: ((message: PeerMessage) => boolean)[] = [
   ({ type }) => type === 'forward' || type === 'read' || type === 'read-reply',
 ]
 
-function noise(kind: keyof typeof QUIET, low: number, high: number): Fault {
-  return ({ cluster: { network }, dice }) => {
-    network.noise[kind] = dice.scale(low, high)
-    return () => (network.noise[kind] = QUIET[kind])
-  }
+function noise(kind: Noise, low: number, high: number): Fault {
+  return ({ cluster: { network }, dice }) => network.addNoise(kind, dice.scale(low, high))
 }
 
-function cutPower({ dice, count }: Target, nodes: SimNode[]): Repair {
-  const fateOf = (): Fate => {
+function fates({ dice, count }: Target): () => Fate {
+  return () => {
     const fate = dice.pick(['lost', 'torn', 'kept'] as const)
     if (fate !== 'kept') count(`${fate}-write`)
     return fate
   }
-  for (const node of nodes) node.crash(fateOf, dice.chance(0.5))
+}
+
+function cutPower(target: Target, nodes: SimNode[]): Repair {
+  for (const node of nodes) node.crash(fates(target), target.dice.chance(0.5))
   return () => nodes.forEach((node) => void node.start())
 }
 
@@ -88,20 +91,26 @@ export const NODE_FAULTS = {
     return () => process.resume()
   }),
 
-  'slow-disk': ({ node: { disk }, dice }) => {
-    disk.slowdownMs = dice.scale(5, 1000)
-    return () => (disk.slowdownMs = 0)
-  },
-  'stalled-disk': ofLiveNode(({ node: { disk } }) => {
-    disk.hold()
-    return () => disk.release()
-  }),
-  'failing-disk': ofLiveNode(({ node }) => {
-    node.disk.failing = true
+  'slow-disk': ({ node, dice, bite }) => node.disk.afflict({ kind: 'slow', byMs: dice.scale(5, 1000), bite }),
+  'stalled-disk': ofLiveNode(({ node, bite }) => node.disk.afflict({ kind: 'stalled', bite })),
+  'failing-disk': ofLiveNode(({ node, bite }) => {
+    const cure = node.disk.afflict({ kind: 'failing', bite })
     return () => {
-      node.disk.failing = false
+      cure()
       void node.start()
     }
+  }),
+  'failed-recovery': ofLiveNode((target) => {
+    const { node, dice, bite } = target
+    node.kill()
+    node.disk.interruption = {
+      strikes: () => dice.chance(0.5),
+      aftermath: () => {
+        bite()
+        if (dice.chance(0.5)) node.disk.drive.cutPower(fates(target))
+      },
+    }
+    return () => void node.start()
   }),
 
   partition: ofPeers((target) => {
@@ -137,6 +146,7 @@ export const NODE_FAULTS = {
 export const FAULTS = {
   ...NODE_FAULTS,
   'split-vote': splitVote,
+  'stale-snapshot': staleSnapshot,
   'leader-chase': ofPeers(leaderChase),
   loss: ofPeers(noise('loss', 0.01, 0.6)),
   duplication: ofPeers(noise('repeats', 0.02, 0.6)),
@@ -170,3 +180,12 @@ export const FAULTS = {
 } satisfies Record<string, Fault>
 
 export type FaultName = keyof typeof FAULTS
+
+/** These may end without having met anything to harm, so they count only if they bite. */
+export const LATENT_FAULTS: FaultName[] = [
+  'slow-disk',
+  'stalled-disk',
+  'failing-disk',
+  'failed-recovery',
+  'stale-snapshot',
+]

@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os'
 import { Command } from 'commander'
 import { wholeNumber } from '../../src/cli/options.js'
+import { EXIT, onOutputClosed } from '../exit.js'
 import { MAX_SEED, parseOptions } from '../options.js'
 import { type BatchOptions, runBatch } from './batch.js'
 import { type RunResult, runSeed } from './run.js'
@@ -13,6 +14,7 @@ interface Options extends BatchOptions {
   trace?: boolean
 }
 
+onOutputClosed()
 const command = new Command('npm run sim --')
   .description('Runs Petrel on a simulated clock, network and disk, under faults that each seed picks.')
   .option('--seed <n>', 'the first seed', wholeNumber(0, MAX_SEED), 1)
@@ -37,7 +39,7 @@ const tally = new Tally()
 let shownAt = performance.now()
 for await (const result of options.trace ? traced(options) : runBatch(options)) {
   tally.add(result)
-  if (result.failure) break
+  if (tally.stopped) break
   if (options.trace || performance.now() - shownAt < PROGRESS_EVERY_MS) continue
   shownAt = performance.now()
   process.stderr.write(`${figure(tally.runs)} of ${figure(options.runs)} passed${process.stderr.isTTY ? '\r' : '\n'}`)
@@ -45,22 +47,27 @@ for await (const result of options.trace ? traced(options) : runBatch(options)) 
 if (process.stderr.isTTY) process.stderr.clearLine(0)
 
 const summary = tally.summary()
-const { runs, simulatedSeconds, failure } = summary
+const { runs, simulatedSeconds, failure, undecided } = summary
 if (options.json) console.log(JSON.stringify(summary))
 else {
   const speed = (1000 * simulatedSeconds) / performance.now()
   const threads = options.trace ? 1 : Math.min(options.jobs, options.runs)
-  console.log(
-    `seeds:     ${options.seed} to ${options.seed + runs - 1}, ${failure ? 'and the last FAILED' : 'all passed'}`,
-  )
+  const verdict = failure ? 'and the last FAILED' : undecided ? 'and the last is UNDECIDED' : 'all passed'
+  console.log(`seeds:     ${options.seed} to ${options.seed + runs - 1}, ${verdict}`)
   console.log(`simulated: ${figure(simulatedSeconds)} s, at ${figure(speed)} times real time with --jobs ${threads}`)
   console.log(`reached:   ${listed(summary.reached)}`)
   console.log(`faults:    ${figure(summary.faults)} (${listed(summary.faultsByKind)})`)
   console.log(`trace:     ${summary.traceHash}`)
 }
 if (failure) {
-  console.error(`\nSeed ${failure.seed} broke a promise at ${failure.atMs.toFixed(3)} ms:\n  ${failure.message}`)
-  for (const [frame] of tally.failed?.failure?.stack?.matchAll(/^ {4}at .*/gm) ?? []) console.error(frame)
+  console.error(
+    `\nSeed ${failure.seed} BROKE the promise "${failure.promise}" at ${failure.atMs.toFixed(3)} ms:\n  ${failure.message}`,
+  )
+  for (const [frame] of tally.stopped?.failure?.stack?.matchAll(/^ {4}at .*/gm) ?? []) console.error(frame)
   console.error(`Replay it with: ${failure.replay}`)
-  process.exitCode = 1
+  process.exitCode = EXIT.violation
+} else if (undecided) {
+  console.error(`\nSeed ${undecided.seed} is undecided: ${undecided.message}. It may loop, or this host may be busy.`)
+  console.error(`Replay it, with no time limit, with: ${undecided.replay}`)
+  process.exitCode = EXIT.undecided
 }

@@ -1,6 +1,6 @@
 import type { MemberId } from '../../src/raft/types.js'
 import type { Network, NetworkListener, PeerMessage } from '../../src/replica/ports.js'
-import type { Dice } from './random.js'
+import type { Dice } from '../random.js'
 import type { SimProcess } from './time.js'
 
 export interface Packet {
@@ -26,13 +26,16 @@ const LINK_EVENT_MS = 5
 const LONGEST_STRAY_MS = 4000
 
 /** The chances that a batch is lost, repeated, or overtaken by later ones, and the most by which any is delayed. */
-export const QUIET = { loss: 0, repeats: 0, strays: 0, delayMs: 0 }
+const QUIET = { loss: 0, repeats: 0, strays: 0, delayMs: 0 }
+
+export type Noise = keyof typeof QUIET
 
 /** The links between simulated nodes. */
 export class SimNetwork {
-  noise = { ...QUIET }
+  readonly noise = { ...QUIET }
   /** Sees each message as it is sent, whatever becomes of it. */
   onSend: (packet: Packet) => void = () => undefined
+  private readonly noises = new Set<{ kind: Noise; level: number }>()
   private readonly filters = new Set<(packet: Packet) => boolean>()
   private readonly closures = new Set<(a: MemberId, b: MemberId) => boolean>()
   private readonly hosts = new Map<MemberId, Host>()
@@ -60,6 +63,20 @@ export class SimNetwork {
   detach(id: MemberId): void {
     this.hosts.delete(id)
     this.updateLinks()
+  }
+
+  /** Lasts until the returned function is called. Where noises of one kind overlap, the loudest counts. */
+  addNoise(kind: Noise, level: number): () => void {
+    const added = { kind, level }
+    const update = (): void => {
+      this.noise[kind] = Math.max(0, ...[...this.noises].map((one) => (one.kind === kind ? one.level : 0)))
+    }
+    this.noises.add(added)
+    update()
+    return () => {
+      this.noises.delete(added)
+      update()
+    }
   }
 
   /** Loses what matches in silence, until the returned function is called. */
@@ -94,10 +111,13 @@ export class SimNetwork {
 
   /** Delivers packets past every filter. */
   inject(packets: Packet[]): void {
-    for (const { from, to, message } of packets) {
-      const host = this.hosts.get(to)
-      if (host) deliver(from, host, JSON.stringify([message]), this.latencyMs())
-    }
+    for (const { from, to, message } of packets) this.injectBatch(from, to, [message])
+  }
+
+  /** Delivers messages past every filter, in one batch and so in order. */
+  injectBatch(from: MemberId, to: MemberId, messages: PeerMessage[]): void {
+    const host = this.hosts.get(to)
+    if (host) deliver(from, host, JSON.stringify(messages), this.latencyMs())
   }
 
   private wantsLink(a: Host, b: Host): boolean {

@@ -7,7 +7,7 @@ import { compileDefinition, prepareDefinition } from '../../src/spec/definition.
 import { SimDisk } from './disk.js'
 import { DriveError, type Fate } from './drive.js'
 import type { SimNetwork } from './network.js'
-import type { Dice } from './random.js'
+import type { Dice } from '../random.js'
 import { SimProcess, type Timeline } from './time.js'
 import { Violation } from './violation.js'
 

@@ -1,6 +1,6 @@
 import type { Moment, SimOptions } from './cluster.js'
 import { type FaultName, FAULTS } from './faults.js'
-import { Dice } from './random.js'
+import { Dice } from '../random.js'
 import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 
 /** A client gives its lease up a tenth early, which covers one clock this slow against another this fast. */

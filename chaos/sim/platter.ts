@@ -1,7 +1,7 @@
 import { compareText } from '../../src/base/collections.js'
 import type { Entry, HardState, Position } from '../../src/raft/types.js'
 import type { DiskWrite, StateRecord, StoredState } from '../../src/replica/ports.js'
-import { apply } from './drive.js'
+import { updateRows } from './rows.js'
 import { check } from './violation.js'
 
 /** The plain meaning of the Disk interface: what a disk must hold after the calls that it has confirmed. */
@@ -46,6 +46,9 @@ export class Platter {
     state.hardState = hardState
     if (install) {
       const { index, term, stamp, membership } = install
+      const how = (): string =>
+        `a snapshot at entry ${index} replaced the checkpoint at entry ${state.checkpoint.index}`
+      check(index > state.checkpoint.index, 'a snapshot never takes a node back', how)
       Object.assign(state, { checkpoint: install, base: { index, term, stamp, membership }, entries: [] })
       this.records = this.staged
       this.staged = new Map()
@@ -56,13 +59,13 @@ export class Platter {
       state.entries.splice(kept, Infinity, ...entries)
     }
     if (!checkpoint) return
-    apply(checkpoint.changes, this.records)
+    updateRows(checkpoint.changes, this.records)
     state.entries.splice(0, checkpoint.base.index - state.base.index)
     Object.assign(state, { checkpoint: checkpoint.at, base: checkpoint.base })
   }
 
   stage(records: StateRecord[], fresh: boolean): void {
     if (fresh) this.staged = new Map()
-    apply(records, this.staged)
+    updateRows(records, this.staged)
   }
 }

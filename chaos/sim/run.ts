@@ -19,7 +19,10 @@ export interface RunResult {
   /** How much the run exercised. */
   reached: { steps: number; entries: number; elections: number; snapshots: number }
   traceHash: string
+  /** `stack` is that of an error that the product threw. */
   failure?: { promise: string; message: string; atMs: number; stack: string | undefined }
+  /** Why the run neither passed nor failed. */
+  undecided?: string
 }
 
 /** Runs one seed: a storm of faults, progress on a bare majority, and then a calm in which nothing may be left behind. */
@@ -52,7 +55,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   const storm = new Storm(cluster, crowd, plan, trace)
 
   const onUnhandled = (error: unknown): void =>
-    timeline.fail(new Violation('no rejection goes unhandled', String(error)))
+    timeline.fail(Object.assign(new Violation('no rejection goes unhandled', String(error)), { cause: error }))
   process.on('unhandledRejection', onUnhandled)
   let failure: RunResult['failure']
   try {
@@ -67,9 +70,11 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     await nextTurn()
     await cluster.run(0)
   } catch (error) {
-    const promise = error instanceof Violation ? error.promise : 'nothing throws'
-    const { stack } = ((error as Error).cause ?? error) as Error
-    failure = { promise, message: messageOf(error), atMs: cluster.now, stack }
+    const violation = error instanceof Violation ? error : undefined
+    const thrown = violation ? violation.cause : error
+    const stack = thrown instanceof Error ? thrown.stack : undefined
+    const message = violation?.detail ?? messageOf(error)
+    failure = { promise: violation?.promise ?? 'nothing throws', message, atMs: cluster.now, stack }
     await nextTurn()
   }
   process.off('unhandledRejection', onUnhandled)

@@ -1,6 +1,6 @@
 import type { Moment, SimCluster } from './cluster.js'
 import type { Crowd } from './crowd.js'
-import { type FaultName, FAULTS, NODE_FAULTS, type Repair } from './faults.js'
+import { type FaultName, FAULTS, LATENT_FAULTS, NODE_FAULTS, type Repair } from './faults.js'
 import type { SimNode } from './node.js'
 import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
@@ -108,9 +108,14 @@ export class Storm {
     const seat = dice.pick(crowd.seats)
     const victim =
       name in NODE_FAULTS ? ` of ${node.name}` : name.startsWith('client') ? ` of c${seat.host.number}` : ''
-    const undo = FAULTS[name]({ cluster, crowd, dice, node, seat, count: (effect) => this.count(effect) })
+    let bitten = false
+    const bite = (): void => {
+      if (!bitten) this.count(name)
+      bitten = true
+    }
+    const undo = FAULTS[name]({ cluster, crowd, dice, node, seat, bite, count: (effect) => this.count(effect) })
     if (!undo) return
-    this.count(name)
+    if (!LATENT_FAULTS.includes(name)) bite()
     trace.add(`fault: ${name}${victim}`)
     const repair = (): void => undo()
     this.repairs.add(repair)

@@ -12,6 +12,7 @@ export interface Summary {
   faultsByKind: Counts
   reached: Counts
   failure?: { seed: number; atMs: number; promise: string; message: string; replay: string }
+  undecided?: { seed: number; message: string; replay: string }
 }
 
 function addTo(totals: Counts, counts: Counts): void {
@@ -20,7 +21,8 @@ function addTo(totals: Counts, counts: Counts): void {
 
 export class Tally {
   runs = 0
-  failed: RunResult | undefined
+  /** The run that did not pass. */
+  stopped: RunResult | undefined
   private simulatedMs = 0
   private readonly hash = createHash('sha256')
   private readonly faults: Counts = {}
@@ -32,7 +34,7 @@ export class Tally {
     this.hash.update(result.traceHash)
     addTo(this.faults, result.faults)
     addTo(this.reached, result.reached)
-    if (result.failure) this.failed = result
+    if (result.failure ?? result.undecided) this.stopped = result
   }
 
   summary(): Summary {
@@ -44,10 +46,11 @@ export class Tally {
       faultsByKind: Object.fromEntries(Object.entries(this.faults).sort()),
       reached: this.reached,
     }
-    if (!this.failed?.failure) return summary
-    const { seed } = this.failed
-    const { atMs, promise, message } = this.failed.failure
+    if (!this.stopped) return summary
+    const { seed, failure, undecided = '' } = this.stopped
     const replay = `npm run sim -- --seed ${seed} --runs 1 --trace`
+    if (!failure) return { ...summary, undecided: { seed, message: undecided, replay } }
+    const { atMs, promise, message } = failure
     return { ...summary, failure: { seed, atMs, promise, message, replay } }
   }
 }

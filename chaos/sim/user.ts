@@ -2,7 +2,7 @@ import type { AcquireOptions, Client, ErrorCode, Grant, Holdable } from '../../s
 import { PetrelError } from '../../src/wire/errors.js'
 import type { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'
-import type { Dice } from './random.js'
+import type { Dice } from '../random.js'
 import type { Trace } from './trace.js'
 import { check } from './violation.js'
 
@@ -101,19 +101,39 @@ export class User {
 
   /** Asks, holds for a while, and lets go. Resolves to whether it was granted. */
   async hold(session: string, action: string, target: Holdable, options: HoldOptions = {}): Promise<boolean> {
-    const { dice } = this
+    const outcome = await this.ask(session, action, target, options)
+    if (!outcome.ok || !outcome.value) return false
+    await this.keep(session, action, outcome.value, options.forMs)
+    await this.end(session, outcome.value, this.dice.chance(0.8) ? 'release' : 'abort')
+    return true
+  }
+
+  ask(
+    session: string,
+    action: string,
+    target: Holdable,
+    options: HoldOptions = {},
+  ): Promise<Outcome<Grant | undefined>> {
     const ask = (): Promise<Grant | undefined> =>
-      dice.chance(0.15)
+      this.dice.chance(0.15)
         ? target.tryAcquire({ label: this.nextLabel() })
         : target.acquire(this.waitOptions(options.mayWaitForEver))
-    const outcome = await this.grantOf(`ask ${session} ${action}`, ask, options.refusals)
-    if (!outcome.ok || !outcome.value) return false
-    const grant = outcome.value
-    const stopBelieving = this.surroundings.grants.believe(this, session, action, grant)
-    await this.sleep(options.forMs ?? dice.scale(1, this.surroundings.restMs * (dice.chance(0.2) ? 6 : 1)))
+    return this.grantOf(`ask ${session} ${action}`, ask, options.refusals)
+  }
+
+  /** Counts on the grant for a while. */
+  async keep(session: string, action: string, grant: Grant, forMs?: number): Promise<void> {
+    const { dice, grants, restMs } = this.surroundings
+    const stopBelieving = grants.believe(this, session, action, grant)
+    await this.sleep(forMs ?? dice.scale(1, restMs * (dice.chance(0.2) ? 6 : 1)))
     stopBelieving()
-    await this.call(`end ${grant.fence}`, dice.chance(0.8) ? grant.release() : grant.abort())
-    return true
+  }
+
+  /** The outcome's value is false if the grant had been lost. */
+  async end(session: string, grant: Grant, how: 'release' | 'abort'): Promise<Outcome<boolean>> {
+    const outcome = await this.call(`${how} ${grant.fence}`, grant[how]())
+    if (outcome.ok && outcome.value) this.surroundings.grants.ended(this, session, grant.fence)
+    return outcome
   }
 
   private nextLabel(): string {

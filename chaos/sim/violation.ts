@@ -4,9 +4,9 @@ export class Violation extends Error {
 
   constructor(
     readonly promise: string,
-    detail?: string,
+    readonly detail = 'the check found otherwise',
   ) {
-    super(detail ? `${promise}: ${detail}` : promise)
+    super(`the promise "${promise}" was broken: ${detail}`)
   }
 }
 

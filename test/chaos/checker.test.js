@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { readHistory } from '#chaos/history/history.js'
 import { judge } from '#chaos/real/judge.js'
-import { seededRandom } from '#chaos/sim/random.js'
+import { seededRandom } from '#chaos/random.js'
 import { correctHistory, op } from './histories.js'
 
 const KNOWN = fileURLToPath(new URL('../../../shared/histories/', import.meta.url))

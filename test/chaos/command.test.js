@@ -1,5 +1,5 @@
-import { readFile, writeFile } from 'node:fs/promises'
-import { join } from 'node:path'
+import { mkdir, readFile, stat, writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
 import t from 'tap'
 import { Child } from '#chaos/process/child.js'
 import { FAULTS } from '#chaos/real/faults.js'
@@ -99,4 +99,24 @@ t.test('a history that cannot be read exits 2 and says where', async (t) => {
   t.match(await check(t, [RUN, 'hello']), { status: 2, stderr: /history:2: expected a line/ })
   t.match(await check(t, [RUN, ...acquire('a', 0, 1)]), { status: 2, stderr: /calls may be missing/ })
   t.match(await check(t, ['{:process 0, :type :ok, :f :get, :key "k"}']), { status: 2, stderr: /:1: .* no such call/ })
+})
+
+const GET = '{:process 0, :type :invoke, :f :get, :key "7"}'
+
+t.test('EDN: comments, a vector and the nemesis are passed over, and a violation names its call', async (t) => {
+  const nemesis = ' {:process :nemesis, :type :info, :f :start, :value [:isolated {"n1" #{"n2"}}]}'
+  const read = ' {:process 0, :type :ok, :f :get, :key "7", :value "a;b]"}] ; the end'
+  const { status, stdout } = await check(t, ['; a history', `[${GET}`, nemesis, read])
+  t.equal(status, 1)
+  t.match(stdout, 'on key "7" explains the get that process 0 began at line 2 (value "a;b]")')
+  const folder = dirname(/Report: (.*)/.exec(stdout)[1])
+  await mkdir(join(folder, 'plain'))
+  t.equal((await stat(folder)).mode, (await stat(join(folder, 'plain'))).mode, 'its folder follows the umask')
+})
+
+t.test('EDN that cannot be read is refused with the cause', async (t) => {
+  t.match(await check(t, [`[${GET} ${GET}]`]), { status: 2, stderr: /found several/ })
+  t.match(await check(t, ['{:process 0,', ':f :get}']), { status: 2, stderr: /does not end with \}/ })
+  t.match(await check(t, ['{:process 0, :value [1 2]}']), { status: 2, stderr: /:value is a collection/ })
+  t.match(await check(t, ['; nothing']), { status: 2, stderr: /no calls/ })
 })

@@ -1,4 +1,4 @@
-import { seededRandom } from '#chaos/sim/random.js'
+import { seededRandom } from '#chaos/random.js'
 
 /** A call that succeeded, unless `rest` says otherwise. */
 export const op = (workload, f, call, returned, output = {}, rest = {}) => ({

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { pickerFrom } from '#chaos/sim/random.js'
 
 const SEEDS = Number(process.env.SEEDS ?? 20)
 const EXPECTED_ERRORS = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST', 'TIMEOUT', 'FORBIDDEN', 'CLOSED']
@@ -16,7 +15,7 @@ const CLUB = {
 async function runRandomCalls(seed) {
   const cluster = new SimCluster({ seed })
   await cluster.elected()
-  const pick = pickerFrom(cluster.dice.next)
+  const pick = (items) => (items.length > 0 ? cluster.dice.pick(items) : undefined)
   const users = []
   for (const ttl of ['2s', '60s']) {
     const host = cluster.newHost()

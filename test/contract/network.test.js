@@ -1,7 +1,7 @@
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { SimNetwork } from '#chaos/sim/network.js'
-import { Dice } from '#chaos/sim/random.js'
+import { Dice } from '#chaos/random.js'
 import { SimProcess, Timeline } from '#chaos/sim/time.js'
 import { join, twoMembers } from '../support/peers.js'
 

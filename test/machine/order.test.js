@@ -1,5 +1,5 @@
 import t from 'tap'
-import { seededRandom } from '#chaos/sim/random.js'
+import { seededRandom } from '#chaos/random.js'
 import { MachineDriver } from '../support/machine-driver.js'
 
 const READERS_AND_WRITERS = `

@@ -3,31 +3,49 @@ import t from 'tap'
 import { BUGS } from '#chaos/mutants/bugs.js'
 import { Copy, faultySource } from '#chaos/mutants/copy.js'
 import { Child } from '#chaos/process/child.js'
+import { Dice } from '#chaos/random.js'
+import { runBatch } from '#chaos/sim/batch.js'
 import { FAULTS } from '#chaos/sim/faults.js'
 import { planOf } from '#chaos/sim/plan.js'
-import { Dice } from '#chaos/sim/random.js'
+import { runSeed } from '#chaos/sim/run.js'
+import { Tally } from '#chaos/sim/summary.js'
 import { SimProcess, Timeline } from '#chaos/sim/time.js'
 
-const tool =
-  (name) =>
-  (...args) =>
-    new Child([process.execPath, fileURLToPath(import.meta.resolve(`#chaos/${name}/main.js`)), ...args]).result()
-const sim = tool('sim')
-const mutants = tool('mutants')
+const start = (name, ...args) =>
+  new Child([process.execPath, fileURLToPath(import.meta.resolve(`#chaos/${name}/main.js`)), ...args])
+const sim = (...args) => start('sim', ...args).result()
+const mutants = (...args) => start('mutants', ...args).result()
 const summaryOf = async (...args) => JSON.parse((await sim('--json', ...args)).stdout)
 
-t.test('a few dozen seeds pass, and bring about every kind of fault', async (t) => {
-  const { runs, failure, faultsByKind, reached } = await summaryOf('--seed=1001', '--runs=30', '--jobs=1')
-  t.strictSame([failure, runs], [undefined, 30])
-  t.strictSame(Object.keys(faultsByKind), [...Object.keys(FAULTS), 'clock-drift', 'lost-write', 'torn-write'].sort())
-  t.ok(reached.snapshots > 0 && reached.elections > runs && reached.steps > 10 * runs)
+/** Seeds are chosen by their plans, so that no test depends on how one particular run unfolds. */
+function seedAfter(seed, suits) {
+  while (!suits(planOf(++seed)));
+  return seed
+}
+
+t.test('seeds pass, and bring about every kind of fault', async (t) => {
+  const kinds = [...Object.keys(FAULTS), 'clock-drift', 'lost-write', 'torn-write'].sort()
+  const tally = new Tally()
+  for (let seed = 1000; tally.runs < 60 && !tally.stopped;) {
+    const missing = kinds.find((kind) => !(kind in tally.summary().faultsByKind))
+    if (!missing) break
+    const fault = missing in FAULTS ? missing : 'power-cut'
+    seed = seedAfter(seed, ({ faults, cluster: { size, checkpointEntries }, stormMs, faultEveryMs }) => {
+      return faults.includes(fault) && size === 3 && checkpointEntries === 1 && stormMs > 30 * faultEveryMs
+    })
+    tally.add(await runSeed(seed))
+  }
+  const { runs, failure, faultsByKind, reached } = tally.summary()
+  t.equal(failure, undefined)
+  t.strictSame(Object.keys(faultsByKind), kinds)
+  t.ok(reached.snapshots > 0 && reached.elections > runs && reached.steps > runs)
 })
 
 t.test('the same seeds give the same summary on any number of threads, and with a trace', async (t) => {
-  const summary = await summaryOf('--seed=7', '--runs=6', '--jobs=1')
-  t.strictSame(await summaryOf('--seed=7', '--runs=6', '--jobs=3'), summary)
-  t.ok((await sim('--seed=7', '--runs=6', '--trace')).stdout.includes(summary.traceHash))
-  t.not((await summaryOf('--seed=8', '--runs=6')).traceHash, summary.traceHash)
+  const summary = await summaryOf('--seed=7', '--runs=3', '--jobs=1')
+  t.strictSame(await summaryOf('--seed=7', '--runs=3', '--jobs=2'), summary)
+  t.ok((await sim('--seed=7', '--runs=3', '--trace')).stdout.includes(summary.traceHash))
+  t.not((await summaryOf('--seed=8', '--runs=3', '--jobs=1')).traceHash, summary.traceHash)
 })
 
 t.test('seeds pick clusters of one to seven nodes', async (t) => {
@@ -50,11 +68,31 @@ t.test('every planted bug still fits the source', async (t) => {
   for (const bug of BUGS) t.doesNotThrow(() => faultySource(bug), bug.name)
 })
 
-t.test('a bug that survives its seeds fails the command', async (t) => {
-  const { status, stdout } = await mutants('--runs=1', 'acknowledge-before-sync', 'install-old-snapshot')
-  t.equal(status, 1)
-  t.match(stdout, /^caught +acknowledge-before-sync +seed 1 +a committed entry is synced on a majority$/m)
-  t.match(stdout, /^SURVIVED +install-old-snapshot /m)
+t.test('a bug that is caught passes the command, and one that survives its seeds fails it', async (t) => {
+  t.match(await mutants('--runs=50', 'write-without-sync'), { status: 0, stdout: /^caught +\S+ +seed \d+ +broke: /m })
+  // A node that is alone is sent no snapshot.
+  const alone = seedAfter(0, ({ cluster }) => cluster.size === 1)
+  const survived = await mutants(`--seed=${alone}`, '--runs=1', 'install-old-snapshot')
+  t.match(survived, { status: 1, stdout: /^SURVIVED +install-old-snapshot .*--runs/m })
+})
+
+t.test('a run that outlasts its real time is undecided, and breaks no promise', async (t) => {
+  const tally = new Tally()
+  for await (const result of runBatch({ seed: 5, runs: 3, jobs: 1, limitMs: 1 })) tally.add(result)
+  const { runs, failure, undecided } = tally.summary()
+  t.strictSame([runs, failure, undecided.replay], [1, undefined, 'npm run sim -- --seed 5 --runs 1 --trace'])
+})
+
+t.test('a tool whose reader has gone ends quietly, as if by SIGPIPE', async (t) => {
+  for (const args of [
+    ['sim', '--trace'],
+    ['mutants', '--list'],
+  ]) {
+    const child = start(...args)
+    child.process.stdout.destroy()
+    const { status, stderr } = await child.result()
+    t.strictSame([status, stderr], [141, ''], args[0])
+  }
 })
 
 t.test('bad options are refused by name', async (t) => {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { seededRandom } from '#chaos/sim/random.js'
+import { seededRandom } from '#chaos/random.js'
 import { Raft } from '#src/raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS } from '#src/raft/types.js'
 

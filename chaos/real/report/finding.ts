@@ -1,15 +1,11 @@
 import type { Run } from '../../history/history.js'
 import type { Finding, Operation } from '../../history/operation.js'
-import { fieldsText, resultText } from '../summary.js'
+import { fieldsText, resultText, shortened } from '../../history/wording.js'
 import { type Markup, markup } from './markup.js'
 import { seconds } from './timeline.js'
 
 /** A fault that ended this long before a finding may still be its cause. */
 const AFTERMATH_MS = 3000
-const LONGEST_TEXT = 160
-
-const shortened = (text: string): string =>
-  text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT / 2)} … ${text.slice(-LONGEST_TEXT / 2)}` : text
 
 export function findingSection(finding: Finding, run: Run | undefined): Markup {
   const { kind, check, message, at, context } = finding

@@ -39,7 +39,9 @@ function grant(operation: Operation, rank: number, size: number): Step<Tokens> {
   const fence = fenceOf(operation)
   return during(operation, (tokens) => {
     const { holders, granted, strays } = tokens
-    if (holders.length === size) return `fence ${fence} was granted with every token held, under ${holders.join(', ')}`
+    if (holders.length === size) {
+      return `fence ${fence} was granted with every token held, by ${holders.map((held) => `fence ${held}`).join(' and ')}`
+    }
     if (granted !== rank) return `fence ${fence} was granted before a lower one could be`
     const left = size - holders.length - 1
     return { ...tokens, holders: [...holders, fence], granted: granted + 1, strays: Math.min(strays, left) }

@@ -1,4 +1,5 @@
-import type { Entry, MemberId, Position } from '../../../src/raft/types.js'
+import type { Entry, HardState, MemberId, Position } from '../../../src/raft/types.js'
+import { headsIn } from '../../../src/storage/witness.js'
 import type { Packet } from '../network.js'
 import type { SimNode } from '../node.js'
 import { check } from '../violation.js'
@@ -24,7 +25,11 @@ export class ConsensusChecks {
     if (message.type === 'vote-reply' && message.granted && !message.pre) this.voted(sender, message.term, to)
     if (message.type !== 'append') return false
     const leader = this.leaders.get(message.term)
-    check((leader ?? from) === from, 'a term has one leader', () => `n${leader} and n${from} in term ${message.term}`)
+    check(
+      (leader ?? from) === from,
+      'a term has one leader',
+      () => `n${leader} and n${from} both led in term ${message.term}`,
+    )
     this.leaders.set(message.term, from)
     return leader === undefined
   }
@@ -49,19 +54,32 @@ export class ConsensusChecks {
     const isMajority = (count: number): boolean => 2 * count > disks.length
     const lacking = this.nodes.filter(({ disk }) => !disk.confirmed.holds(entry))
     const subject = `entry ${entry.index} of term ${entry.term}`
-    check(isMajority(disks.length - lacking.length), 'a committed entry is synced on a majority', () => subject)
+    check(
+      isMajority(disks.length - lacking.length),
+      'a committed entry is synced on a majority',
+      () => `${subject} was applied, and is not synced on ${lacking.map(({ name }) => name).join(', ')}`,
+    )
     for (const { name, disk } of lacking) {
       const backers = disks.filter(({ last }) => isAtLeast(disk.confirmed.last, last)).length
-      check(!isMajority(backers), 'no node can win an election without a committed entry', () => `${name}, ${subject}`)
+      check(
+        !isMajority(backers),
+        'no node can win an election without a committed entry',
+        () => `${name} lacks ${subject}, and a majority would vote for it`,
+      )
     }
   }
 
   private voted(voter: SimNode, term: number, candidate: MemberId): void {
     const key = `${term}/${voter.id}`
-    const ballot = (): string => `${voter.name} for n${candidate} in term ${term}`
-    check((this.votes.get(key) ?? candidate) === candidate, 'a node votes once a term', ballot)
+    const ballot = `${voter.name} voted for n${candidate} in term ${term}`
+    const earlier = this.votes.get(key) ?? candidate
+    check(earlier === candidate, 'a node votes once a term', () => `${ballot}, and before that for n${earlier}`)
     this.votes.set(key, candidate)
-    const stored = voter.disk.confirmed.hardState
-    check(stored.term > term || (stored.term === term && stored.vote === candidate), 'a vote is synced first', ballot)
+    const covers = (stored?: HardState): boolean =>
+      stored !== undefined && (stored.term > term || (stored.term === term && stored.vote === candidate))
+    const { confirmed, drive } = voter.disk
+    check(covers(confirmed.hardState), 'a vote is synced first', () => `${ballot}, which its database may yet lose`)
+    const witnessed = headsIn(drive.syncedText).some(covers)
+    check(witnessed, 'a vote is synced first', () => `${ballot}, which its witness file may yet lose`)
   }
 }

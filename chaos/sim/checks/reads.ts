@@ -12,8 +12,9 @@ export function probeReads(cluster: SimCluster): void {
     process.input(0, () => {
       const { committed } = cluster
       replica.read((current) => {
-        const figures = (): string => `${name} answered at entry ${replica.applied}, and was asked after ${committed}`
-        check(!current || replica.applied >= committed, 'a read sees every earlier write', figures)
+        const figures = (): string =>
+          `${name} answered a read at entry ${replica.applied}, and was asked after entry ${committed}`
+        check(!current || replica.applied >= committed, 'linearizable', figures)
       })
     })
   }

@@ -4,9 +4,9 @@ import type { Entry } from '../../../src/raft/types.js'
 import type { RecordChange } from '../../../src/replica/ports.js'
 import type { Replica } from '../../../src/replica/replica.js'
 import type { Command } from '../../../src/wire/commands.js'
-import { apply } from '../drive.js'
 import type { SimNode } from '../node.js'
-import type { Dice } from '../random.js'
+import type { Dice } from '../../random.js'
+import { updateRows } from '../rows.js'
 import { check } from '../violation.js'
 
 export interface ReplicationOptions {
@@ -49,7 +49,7 @@ export class ReplicationChecks {
     const notices = run(this.reference, entry)
     const { changes, hash } = this.reference.store.takeChanges()
     this.outcomes.push({ entry, notices, hash })
-    apply(changes, this.records)
+    updateRows(changes, this.records)
     if (this.restored) {
       const { machine } = this.restored
       this.checkRestored(run(machine, entry) === notices && machine.store.takeChanges().hash === hash)

@@ -31,13 +31,19 @@ export function club(): Workload {
 
     checkSession({ participants, holders, waiters, marking }) {
       const names: (string | null)[] = participants.map(({ name }) => name)
-      check(marking.floor === 1 - holders.length, 'tokens are neither made nor lost', () => SESSION)
+      check(marking.floor === 1 - holders.length, 'tokens are neither made nor lost', () =>
+        JSON.stringify({ marking, holders }),
+      )
       check(names.length <= MOST_MEMBERS, 'a role keeps to its max')
       const enrolled = [...holders, ...waiters].every(({ participant }) => names.includes(participant))
       check(enrolled, 'only participants wait and hold')
       for (const [{ name, signal }, user] of believed) {
         const told = signal.aborted || !user.running
-        check(told || names.includes(name), 'a running participant is told before its enrolment ends', () => name)
+        check(
+          told || names.includes(name),
+          'told first',
+          () => `${user.name} counts on the enrolment of ${name}, which has ended`,
+        )
       }
     },
 

@@ -1,5 +1,6 @@
 import { present } from '../../../src/base/assert.js'
 import type { Protocol } from '../../../src/wire/protocol.js'
+import { Total } from '../checks/total.js'
 import type { User } from '../user.js'
 import { check } from '../violation.js'
 import type { Setting, Workload } from './workload.js'
@@ -12,44 +13,30 @@ const COUNTER: Protocol = {
 }
 const MOST_COUNTERS = 3
 
-interface Counter {
-  name: string
-  acknowledged: number
-  /** Calls that are acknowledged, under way, or in doubt. */
-  possible: number
-}
-
 /** Each `add` leaves a token, so a total shows whether calls took effect as their callers were told. */
 export function counters({ reference, users }: Setting): Workload {
-  const all = Array.from({ length: Math.min(users, MOST_COUNTERS) }, (_, at): Counter => {
-    return { name: `counter/${at}`, acknowledged: 0, possible: 0 }
-  })
+  const all = Array.from({ length: Math.min(users, MOST_COUNTERS) }, (_, at) => new Total(`counter/${at}`))
   const totals = new Map<string, number>()
-  const totalOf = ({ name }: Counter): number => totals.get(name) ?? 0
+  const totalOf = ({ name }: Total): number => totals.get(name) ?? 0
 
-  function checkTotal(counter: Counter, total = totalOf(counter)): void {
-    const figures = (): string => `${JSON.stringify(counter)} has ${total}`
-    check(total >= counter.acknowledged, 'no acknowledged call is lost', figures)
-    check(total <= counter.possible, 'no call is applied twice, or after it was refused', figures)
-  }
-
-  async function add(user: User, counter: Counter): Promise<boolean> {
+  async function add(user: User, counter: Total): Promise<boolean> {
     counter.possible++
     const action = user.client.action(counter.name, 'add')
     const outcome = await user.grantOf(`add to ${counter.name}`, () => action.fire(user.waitOptions()))
     if (outcome.ok) counter.acknowledged++
     else if (outcome.code !== 'OUTCOME_UNKNOWN') counter.possible--
-    checkTotal(counter, reference.getSession(counter.name).marking.total)
+    counter.check(present(reference.getSession(counter.name).marking.total, 'the total'))
     return outcome.ok
   }
 
-  async function read(user: User, counter: Counter): Promise<boolean> {
+  async function read(user: User, counter: Total): Promise<boolean> {
     const before = totalOf(counter)
     const outcome = await user.call(`read ${counter.name}`, user.client.getSession(counter.name))
     if (!outcome.ok) return false
     const total = present(outcome.value.marking.total, 'the total')
-    const figures = (): string => `${counter.name} read ${total}, and went from ${before} to ${totalOf(counter)}`
-    check(total >= before && total <= totalOf(counter), 'a read sees every earlier write', figures)
+    const figures = (): string =>
+      `${user.name} read ${total} from ${counter.name}, which meanwhile went from ${before} to ${totalOf(counter)}`
+    check(total >= before && total <= totalOf(counter), 'linearizable', figures)
     return true
   }
 
@@ -59,7 +46,7 @@ export function counters({ reference, users }: Setting): Workload {
 
     checkSession({ name, marking }) {
       totals.set(name, present(marking.total, 'the total'))
-      for (const counter of all) if (counter.name === name) checkTotal(counter)
+      for (const counter of all) if (counter.name === name) counter.check(totalOf(counter))
     },
 
     async step(user) {

@@ -1,15 +1,17 @@
 import type { Protocol } from '../../../src/wire/protocol.js'
+import { OrderChecks } from '../checks/order.js'
 import type { User } from '../user.js'
 import { check } from '../violation.js'
-import type { Workload } from './workload.js'
+import type { Setting, Workload } from './workload.js'
 
 const SESSION = 'deploys'
 const SLOTS = 2
 
-/** The patience is short so that its timers fire, and must survive restores, in most runs. */
+/** The short one's timers fire, and must survive restores. The long one outlasts any run. */
+const PATIENCE = { short: '150ms', long: '1h' }
+
 const DEPLOYS: Protocol = {
   protocol: 'deploys',
-  patience: '150ms',
   places: { slots: SLOTS, schema: 1 },
   actions: {
     deploy: { hold: 'slots', need: 'schema' },
@@ -21,7 +23,9 @@ const DEPLOYS: Protocol = {
 const migrations = (actions: string[]): number => actions.filter((action) => action === 'migrate').length
 
 /** A compound rule, with priorities, reservations, and parked grants for an operator to settle. */
-export function deploys(): Workload {
+export function deploys({ dice }: Setting): Workload {
+  const patient = dice.chance(0.5)
+  const order = new OrderChecks(patient)
   let parkedFence: number | undefined
 
   async function settle(user: User, fence: number): Promise<void> {
@@ -31,13 +35,15 @@ export function deploys(): Workload {
   }
 
   return {
-    protocols: { [SESSION]: DEPLOYS },
+    protocols: { [SESSION]: { ...DEPLOYS, patience: patient ? PATIENCE.long : PATIENCE.short } },
     mayRunTogether: (actions) => actions.length <= (migrations(actions) > 0 ? 1 : SLOTS),
 
-    checkSession({ marking, holders }) {
+    checkSession(view) {
+      const { marking, holders } = view
       const migrating = migrations(holders.map(({ action }) => action))
       const conserved = marking.schema === 1 - migrating && marking.slots === SLOTS - (holders.length - migrating)
       check(conserved, 'tokens are neither made nor lost', () => JSON.stringify({ marking, holders }))
+      order.changed(view)
       parkedFence = holders.find(({ parked }) => parked)?.fence
     },
 

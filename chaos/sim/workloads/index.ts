@@ -1,6 +1,7 @@
 import { club } from './club.js'
 import { counters } from './counters.js'
 import { deploys } from './deploys.js'
+import { jobs } from './jobs.js'
 import { locks } from './locks.js'
 import type { Setting, Workload } from './workload.js'
 
@@ -10,6 +11,7 @@ export const WORKLOADS = {
   counter: counters,
   deploys,
   club,
+  jobs,
 } satisfies Record<string, (setting: Setting) => Workload>
 
 export type WorkloadName = keyof typeof WORKLOADS

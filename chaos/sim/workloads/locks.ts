@@ -10,12 +10,20 @@ export function locks(): Workload {
     mayRunTogether: (actions) => actions.length <= 1,
 
     checkSession({ name, holders, waiters, marking }: SessionView) {
-      check(marking.free === 1 - holders.length, 'tokens are neither made nor lost', () => name)
-      check(holders.length > 0, 'a free lock has no waiters and no session', () => name)
+      check(
+        marking.free === 1 - holders.length,
+        'tokens are neither made nor lost',
+        () => `${name} has ${holders.length} holders and ${marking.free} free`,
+      )
+      check(
+        holders.length > 0,
+        'a free lock has no waiters and no session',
+        () => `${name} has no holder and ${waiters.length} waiters`,
+      )
       const queue = [...holders, ...waiters].map(({ label }) => label)
       const remaining = (queues.get(name) ?? []).filter((label) => queue.includes(label))
       const inOrder = remaining.every((label, at) => queue[at] === label)
-      check(inOrder, 'waiters keep their places', () => `${name} went from ${remaining.join()} to ${queue.join()}`)
+      check(inOrder, 'places kept', () => `the queue of ${name} went from ${remaining.join()} to ${queue.join()}`)
       queues.set(name, queue)
     },
 

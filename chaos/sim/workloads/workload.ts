@@ -1,6 +1,7 @@
 import type { Machine } from '../../../src/machine/machine.js'
 import type { Protocol } from '../../../src/wire/protocol.js'
 import type { SessionView } from '../../../src/wire/views.js'
+import type { Dice } from '../../random.js'
 import type { User } from '../user.js'
 
 /** What clients do with one feature, and what must hold of it. One is made for each run. */
@@ -19,4 +20,5 @@ export interface Setting {
   /** The state after every entry that any node has applied. */
   reference: Machine
   users: number
+  dice: Dice
 }

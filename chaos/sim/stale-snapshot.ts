@@ -1,0 +1,43 @@
+import type { SnapshotChunk } from '../../src/replica/ports.js'
+import type { Fault } from './faults.js'
+
+/**
+ * A follower is cut off until it needs a snapshot. Once it has compacted its log past that snapshot it restarts, and
+ * so forgets which transfers it has seen, and a copy of the whole transfer arrives. Chance alone seldom lines this up.
+ */
+export const staleSnapshot: Fault = ({ cluster, dice, bite }) => {
+  const { leader, network, timeline } = cluster
+  const followers = cluster.followers.filter(({ up }) => up)
+  if (!leader || followers.length === 0) return undefined
+  const follower = dice.pick(followers)
+  const chunks: SnapshotChunk[] = []
+  const isWhole = (): boolean => chunks.at(-1)?.records.length === 0
+  const mend = network.cut(({ to }) => to === follower.id)
+  const stopCopying = network.cut(({ from, to, message }) => {
+    if (from !== leader.id || to !== follower.id || message.type !== 'snapshot-chunk' || isWhole()) return false
+    if (message.number === 0) chunks.length = 0
+    if (message.number === chunks.length) chunks.push(message)
+    return false
+  })
+  let cancel: (() => void) | undefined
+
+  const replay = (): void => {
+    if (!follower.up) return
+    bite()
+    follower.kill()
+    void follower.start().then(() => network.injectBatch(leader.id, follower.id, chunks))
+  }
+  const look = (): void => {
+    const { base, last } = follower.replica.raft.log
+    if (leader.replica.raft.log.base.index > last.index) mend()
+    // Not at once, since a node is in the middle of applying an entry.
+    if (isWhole() && base.index > (chunks[0]?.checkpoint.index ?? Infinity)) cancel ??= timeline.schedule(0, replay)
+  }
+  cluster.on('committed', look)
+  return () => {
+    cluster.off('committed', look)
+    cancel?.()
+    stopCopying()
+    mend()
+  }
+}
