@@ -4,6 +4,7 @@ import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
 import type { Fate } from './drive.js'
 import { leaderChase, splitVote } from './election-faults.js'
+import { lostReply } from './lost-reply.js'
 import type { Noise, Packet } from './network.js'
 import type { SimNode } from './node.js'
 import { staleSnapshot } from './stale-snapshot.js'
@@ -173,6 +174,7 @@ export const FAULTS = {
     const directions = dice.some([true, false])
     return seat.host.block((node, toClient) => unreached.includes(node) && directions.includes(toClient))
   }),
+  'lost-reply': ofLiveClient(lostReply),
   'client-reset': ofLiveClient(({ seat }) => {
     seat.host.resetConnections()
     return NO_REPAIR
@@ -188,4 +190,5 @@ export const LATENT_FAULTS: FaultName[] = [
   'failing-disk',
   'failed-recovery',
   'stale-snapshot',
+  'lost-reply',
 ]

@@ -6,7 +6,15 @@ import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 /** A client gives its lease up a tenth early, which covers one clock this slow against another this fast. */
 const MOST_DRIFT = 0.05
 
-const GENTLE_FAULTS: FaultName[] = ['kill', 'power-cut', 'pause', 'closed-links', 'hand-over', 'client-reset']
+const GENTLE_FAULTS: FaultName[] = [
+  'kill',
+  'power-cut',
+  'pause',
+  'closed-links',
+  'hand-over',
+  'client-reset',
+  'lost-reply',
+]
 
 /** What one seed tries. Each leaves out many faults and workloads, since some bugs show only when those are absent. */
 export interface Plan {
