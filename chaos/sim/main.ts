@@ -60,9 +60,8 @@ else {
   console.log(`trace:     ${summary.traceHash}`)
 }
 if (failure) {
-  console.error(
-    `\nSeed ${failure.seed} BROKE the promise "${failure.promise}" at ${failure.atMs.toFixed(3)} ms:\n  ${failure.message}`,
-  )
+  console.error(`\nSeed ${failure.seed} BROKE the promise "${failure.promise}" at ${failure.atMs.toFixed(3)} ms:`)
+  console.error(`  ${failure.message}`)
   for (const [frame] of tally.stopped?.failure?.stack?.matchAll(/^ {4}at .*/gm) ?? []) console.error(frame)
   console.error(`Replay it with: ${failure.replay}`)
   process.exitCode = EXIT.violation

@@ -25,7 +25,7 @@ export interface RunResult {
   undecided?: string
 }
 
-/** Runs one seed: a storm of faults, progress on a bare majority, and then a calm in which nothing may be left behind. */
+/** Runs one seed: a storm of faults, progress on a bare majority, and then a calm that must leave nothing behind. */
 export async function runSeed(seed: number, print?: (line: string) => void): Promise<RunResult> {
   const plan = planOf(seed)
   print?.(JSON.stringify(plan))

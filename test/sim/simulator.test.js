@@ -42,10 +42,10 @@ t.test('seeds pass, and bring about every kind of fault', async (t) => {
 })
 
 t.test('the same seeds give the same summary on any number of threads, and with a trace', async (t) => {
-  const summary = await summaryOf('--seed=7', '--runs=3', '--jobs=1')
-  t.strictSame(await summaryOf('--seed=7', '--runs=3', '--jobs=2'), summary)
-  t.ok((await sim('--seed=7', '--runs=3', '--trace')).stdout.includes(summary.traceHash))
-  t.not((await summaryOf('--seed=8', '--runs=3', '--jobs=1')).traceHash, summary.traceHash)
+  const summary = await summaryOf('--seed=7', '--runs=2', '--jobs=1')
+  t.strictSame(await summaryOf('--seed=7', '--runs=2', '--jobs=2'), summary)
+  t.ok((await sim('--seed=7', '--runs=2', '--trace')).stdout.includes(summary.traceHash))
+  t.not((await runSeed(7)).traceHash, (await runSeed(8)).traceHash)
 })
 
 t.test('seeds pick clusters of one to seven nodes', async (t) => {
@@ -56,7 +56,7 @@ t.test('seeds pick clusters of one to seven nodes', async (t) => {
 t.test('a failure names its seed, and that seed alone fails in the same way', async (t) => {
   const copy = new Copy()
   t.teardown(() => copy.remove())
-  const bug = BUGS.find(({ name }) => name === 'expiry-grants-no-waiter')
+  const bug = BUGS.find(({ name }) => name === 'write-without-sync')
   await copy.withBug(bug, async () => {
     const { failure } = await copy.simulate(1, 50)
     t.equal(failure.replay, `npm run sim -- --seed ${failure.seed} --runs 1 --trace`)

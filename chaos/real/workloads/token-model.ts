@@ -40,7 +40,7 @@ function grant(operation: Operation, rank: number, size: number): Step<Tokens> {
   return during(operation, (tokens) => {
     const { holders, granted, strays } = tokens
     if (holders.length === size) {
-      return `fence ${fence} was granted with every token held, by ${holders.map((held) => `fence ${held}`).join(' and ')}`
+      return `fence ${fence} was granted with every token held, by fence ${holders.join(' and fence ')}`
     }
     if (granted !== rank) return `fence ${fence} was granted before a lower one could be`
     const left = size - holders.length - 1
