@@ -81,10 +81,11 @@ export class Crowd {
     const { cluster, plan, trace, grants } = this
     const { dice } = cluster
     const { host, home } = seat
+    const ttlMs = dice.pick(plan.ttlsMs)
     const options: ConnectOptions = {
       endpoints: dice.shuffled(home ? [home] : cluster.nodes).map(({ endpoint }) => endpoint),
       discover: !home && dice.chance(0.8),
-      ttl: dice.pick(plan.ttlsMs),
+      ttl: ttlMs,
       retryFor: plan.gentle ? 10_000 : dice.pick([300, 2000, 10_000]),
     }
     let client
@@ -97,6 +98,7 @@ export class Crowd {
       trace,
       grants,
       restMs: plan.restMs,
+      ttlMs,
       outages: !plan.gentle,
     })
     if (seat.host !== host) return client.close()

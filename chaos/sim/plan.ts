@@ -64,7 +64,7 @@ export function planOf(seed: number): Plan {
     ambushes: dice.some<Moment>(['syncing', 'voted', 'elected', 'snapshot']),
     faultEveryMs,
     longestFaultMs: Math.round(faultEveryMs * dice.scale(1, 8)),
-    workloads: dice.some(Object.keys(WORKLOADS) as WorkloadName[]),
+    workloads: dice.shuffled(Object.keys(WORKLOADS) as WorkloadName[]).slice(0, dice.pick([1, 2, 3, 4, 6])),
     users: dice.pick([2, 3, 4, 5]),
     ttlsMs: dice.some([2, 4, 8].map((times) => times * Math.max(500, restMs))),
     restMs,

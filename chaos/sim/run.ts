@@ -117,7 +117,7 @@ async function demandCalm(cluster: SimCluster, crowd: Crowd, plan: Plan): Promis
   await demand(cluster, 'nothing is left behind', expiryMs, () =>
     reference.listSessions().flatMap(({ name }) => {
       const { holders, waiters, participants } = reference.getSession(name)
-      const left = [...holders.filter(({ parked }) => !parked), ...waiters, ...participants]
+      const left = [...holders.filter(({ parked, owner }) => !parked && owner === null), ...waiters, ...participants]
       return left.map((item) => `${JSON.stringify(item)} in ${name}`)
     }),
   )

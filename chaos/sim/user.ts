@@ -1,4 +1,4 @@
-import type { AcquireOptions, Client, ErrorCode, Grant, Holdable } from '../../src/client/index.js'
+import type { Client, ErrorCode, Grant, Holdable, WaitOptions } from '../../src/client/index.js'
 import { PetrelError } from '../../src/wire/errors.js'
 import type { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'
@@ -23,6 +23,7 @@ export interface Surroundings {
   dice: Dice
   trace: Trace
   restMs: number
+  ttlMs: number
   grants: GrantChecks
   /** Whether this run's faults excuse a failed call. */
   outages: boolean
@@ -43,6 +44,10 @@ export class User {
   ) {
     this.name = `c${host.number}`
     this.dice = surroundings.dice
+  }
+
+  get ttlMs(): number {
+    return this.surroundings.ttlMs
   }
 
   get running(): boolean {
@@ -88,7 +93,7 @@ export class User {
   }
 
   /** Some waits are so short that they end as the request or its grant is on the way. */
-  waitOptions(mayWaitForEver = false): AcquireOptions {
+  waitOptions(mayWaitForEver = false): WaitOptions {
     const { dice } = this
     const label = this.nextLabel()
     if (mayWaitForEver && dice.chance(0.3)) return { label }

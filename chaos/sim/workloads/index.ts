@@ -3,6 +3,9 @@ import { counters } from './counters.js'
 import { deploys } from './deploys.js'
 import { jobs } from './jobs.js'
 import { locks } from './locks.js'
+import { owners } from './owners.js'
+import { barriers, elections, rwLocks, semaphores } from './recipes.js'
+import { revocations } from './revocations.js'
 import type { Setting, Workload } from './workload.js'
 
 /** By the start of the names of their sessions. */
@@ -12,6 +15,12 @@ export const WORKLOADS = {
   deploys,
   club,
   jobs,
+  semaphore: semaphores,
+  rwLock: rwLocks,
+  barrier: barriers,
+  election: elections,
+  revocation: revocations,
+  owned: owners,
 } satisfies Record<string, (setting: Setting) => Workload>
 
 export type WorkloadName = keyof typeof WORKLOADS

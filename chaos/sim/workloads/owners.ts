@@ -1,0 +1,50 @@
+import type { User } from '../user.js'
+import { check } from '../violation.js'
+import type { Setting, Workload } from './workload.js'
+
+const SESSION = 'owned'
+
+/** Each seat has an owner's name, which the processes that take that seat in turn share. */
+export function owners({ users }: Setting): Workload {
+  /** By owner: the fence that it was given and has not begun to release. */
+  const kept = new Map<string, number>()
+  const working = new Map<string, User>()
+
+  async function takeTurn(user: User, owner: string): Promise<boolean> {
+    const before = kept.get(owner)
+    const asked = user.client.action(SESSION, 'keep').acquire({ ...user.waitOptions(), owner })
+    // A request of the last process in this seat may land late, and take the grant over.
+    const outcome = await user.call(`keep as ${owner}`, asked, ['REVOKED'])
+    if (!outcome.ok || working.get(owner) !== user) return false
+    const { fence } = outcome.value
+    check((before ?? fence) === fence, 'an owned hold lasts', () => `${owner} had fence ${before}, and now ${fence}`)
+    if (user.dice.chance(0.6)) kept.set(owner, fence)
+    else {
+      kept.delete(owner)
+      await user.call(`release ${fence}`, outcome.value.release())
+    }
+    return true
+  }
+
+  return {
+    protocols: { [SESSION]: { protocol: 'owned', places: { desks: users }, actions: { keep: { hold: 'desks' } } } },
+    mayRunTogether: (actions) => actions.length <= users,
+
+    checkSession({ holders }) {
+      const all = (): string => JSON.stringify(holders)
+      check(new Set(holders.map(({ owner }) => owner)).size === holders.length, 'an owner has one hold', all)
+      for (const [owner, fence] of kept) {
+        const stays = holders.some((holder) => holder.owner === owner && holder.fence === fence)
+        check(stays, 'an owned hold lasts', () => `${owner} has lost fence ${fence}`)
+      }
+    },
+
+    async step(user) {
+      const owner = `seat-${user.seat}`
+      const other = working.get(owner)
+      if (other && other.host.number >= user.host.number) return false
+      working.set(owner, user)
+      return takeTurn(user, owner).finally(() => working.get(owner) === user && working.delete(owner))
+    },
+  }
+}

@@ -1,0 +1,127 @@
+import { present } from '../../../src/base/assert.js'
+import type { Grant } from '../../../src/client/index.js'
+import type { User } from '../user.js'
+import { check } from '../violation.js'
+import type { Setting, Workload } from './workload.js'
+
+const PERMITS = 3
+const POOL = 'semaphore/pool'
+const SHELF = 'rwLock/shelf'
+
+/** Requests for one or several permits, alone or with a readers-writer lock, while an operator changes the limit. */
+export function semaphores({ reference }: Setting): Workload {
+  /** The labels of requests that name both. */
+  const compound = new Set<string | null>()
+
+  async function holdBoth(user: User, count: number): Promise<boolean> {
+    const { client, dice } = user
+    const side = dice.pick(['read', 'write'] as const)
+    const both = client.all(
+      dice.shuffled([client.semaphore('pool', { permits: PERMITS, count }), client.rwLock('shelf')[side]]),
+    )
+    const options = user.waitOptions()
+    compound.add(options.label ?? '')
+    const outcome = await user.grantOf(`ask ${POOL} and ${SHELF} ${side}`, () => both.acquire(options))
+    if (!outcome.ok) return false
+    await Promise.all([user.keep(POOL, 'acquire', outcome.value), user.keep(SHELF, side, outcome.value)])
+    await user.end(POOL, outcome.value, 'release')
+    return true
+  }
+
+  return {
+    protocols: {},
+    mayRunTogether: (actions) => actions.length <= PERMITS,
+
+    checkSession({ marking, holders, waiters, definition }) {
+      const held = holders.reduce((sum, { count }) => sum + count, 0)
+      const conserved =
+        present(marking.free, 'the free permits') + held === definition.params?.permits && held <= PERMITS
+      check(conserved, 'tokens are neither made nor lost', () =>
+        JSON.stringify({ marking, held, ...definition.params }),
+      )
+      for (const [side, requests] of [['holders', holders] as const, ['waiters', waiters] as const]) {
+        for (const { label } of requests.filter((request) => compound.has(request.label))) {
+          const alike = reference.getSession(SHELF)[side].some((other) => other.label === label)
+          check(alike, 'all or nothing', () => `${label} is among the ${side} of ${POOL} and not of ${SHELF}`)
+        }
+      }
+    },
+
+    async step(user) {
+      const { client, dice } = user
+      if (dice.chance(0.15)) {
+        // A session that an operator's limit began has no other limit to go back to, so it is not reset.
+        await user.call('set permits', client.setParams(POOL, { permits: dice.pick([1, 2, PERMITS, PERMITS]) }))
+      }
+      const count = dice.pick([1, 1, 2, PERMITS])
+      if (dice.chance(0.5)) return holdBoth(user, count)
+      return user.hold(POOL, 'acquire', client.semaphore('pool', { permits: PERMITS, count }))
+    },
+  }
+}
+
+export function rwLocks(): Workload {
+  return {
+    protocols: {},
+    mayRunTogether: (actions) => actions.length <= 1 || !actions.includes('write'),
+
+    checkSession({ marking, holders }) {
+      const writers = holders.filter(({ action }) => action === 'write').length
+      check(marking.free === 1 - writers, 'tokens are neither made nor lost', () =>
+        JSON.stringify({ marking, holders }),
+      )
+    },
+
+    step(user) {
+      const side = user.dice.pick(['read', 'read', 'write'] as const)
+      return user.hold(SHELF, side, user.client.rwLock('shelf')[side])
+    },
+  }
+}
+
+/** Calls cross in pairs, so an odd one out that is told that it crossed must have a partner in doubt or on its way. */
+export function barriers(): Workload {
+  let crossed = 0
+  let possible = 0
+
+  async function arrive(user: User): Promise<boolean> {
+    possible++
+    const barrier = user.client.barrier('pair', { parties: 2 })
+    const outcome = await user.grantOf('cross', () => barrier.wait(user.waitOptions()))
+    if (outcome.ok) crossed++
+    else if (outcome.code !== 'OUTCOME_UNKNOWN') possible--
+    const figures = (): string => `${crossed} calls crossed, and only ${possible} can have`
+    check(crossed + (crossed % 2) <= possible, 'a barrier opens for whole rounds', figures)
+    return outcome.ok
+  }
+
+  return {
+    protocols: {},
+    mayRunTogether: (actions) => actions.length === 0,
+    checkSession({ waiters }) {
+      check(waiters.length === 1, 'a barrier opens for whole rounds', () => `${waiters.length} of 2 are left waiting`)
+    },
+    async step(user) {
+      const arrivals = Array.from({ length: user.dice.pick([1, 2]) }, () => arrive(user))
+      return (await Promise.all(arrivals)).includes(true)
+    },
+  }
+}
+
+export function elections(): Workload {
+  return {
+    protocols: {},
+    mayRunTogether: (actions) => actions.length <= 1,
+    checkSession({ holders, waiters }) {
+      check(holders.length === 1, 'an election with candidates has a leader', () => `${waiters.length} stand in vain`)
+    },
+    async step(user) {
+      const term = async (grant: Grant): Promise<boolean> => {
+        await user.keep('election/chair', 'lead', grant)
+        return true
+      }
+      const outcome = await user.call('lead', user.client.election('chair').lead(term, user.waitOptions()))
+      return outcome.ok && outcome.value === true
+    },
+  }
+}
