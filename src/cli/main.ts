@@ -4,6 +4,7 @@ import { Command, Option } from 'commander'
 import type { LocalClusterOptions } from '../server/local-cluster.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT, LIMITS } from '../wire/limits.js'
 import type { DrawFlags } from './draw.js'
+import type { CheckFlags } from './check.js'
 import { exec, type ExecFlags } from './exec.js'
 import { once, repeated, text, wholeNumber } from './options.js'
 import { complain, describeError } from './output.js'
@@ -70,6 +71,19 @@ program
   )
   .option('--no-watchdog', 'leave dead nodes dead')
   .action(async (flags: LocalClusterOptions) => (await import('./up.js')).up(flags))
+
+program
+  .command('check <file>')
+  .description('look for deadlock and other faults in a protocol or a PNML net')
+  .option(...JSON_OUTPUT)
+  .option('--max-states <count>', 'stop after this many states', wholeNumber(1, 100_000_000), 5_000_000)
+  .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
+  .addHelpText('after', '\nExit status: 0 clean, 1 a finding, 2 unusable input, 3 stopped early with no finding.')
+  // Status 1 would pass a mistyped option off as a finding.
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
+  .action(async (file: string, flags: CheckFlags) => {
+    process.exitCode = await (await import('./check.js')).check(file, flags)
+  })
 
 program
   .command('serve')

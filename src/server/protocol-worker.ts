@@ -1,13 +1,15 @@
 import { parentPort } from 'node:worker_threads'
-import { prepareDefinition } from '../spec/definition.js'
+import { Admission } from '../spec/check/admission.js'
 import { type Failure, toFailure } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'
 
 export type Prepared = { definition: string } | { error: Failure }
 
+const admission = new Admission()
+
 function prepare(query: PrepareQuery): Prepared {
   try {
-    return { definition: prepareDefinition(query) }
+    return { definition: admission.prepare(query) }
   } catch (error) {
     return { error: toFailure(error) }
   }

@@ -24,6 +24,8 @@ export const querySchema = z.discriminatedUnion('type', [
     text: z.string().max(LIMITS.protocolBytes),
     file: z.string().max(4096).optional(),
     params: paramsSchema.optional(),
+    // Accepts the protocol even if its bounded check has a finding.
+    force: z.boolean().optional(),
   }),
 ])
 

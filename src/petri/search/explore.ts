@@ -1,0 +1,70 @@
+import type { Limit } from './budget.js'
+import { GrowthWatch, type Pump } from './growth.js'
+import type { StateGraph } from './state-graph.js'
+
+/** `overflow`: a count left the safe integers. */
+export type Stop = Limit | 'unbounded' | 'overflow'
+
+export interface Exploration {
+  /** Undefined if every reachable state was found. */
+  stop: Stop | undefined
+  /** The states below this number had all their steps followed. */
+  expanded: number
+  /** By transition: in how many of the visited states it is enabled. */
+  timesEnabled: Float64Array
+  visited: number
+  pumps: Pump[]
+  /** The expanded states with no step to an earlier one. The first state of a terminal component is among them. */
+  forwardOnly: number[]
+}
+
+/** Sees each state once, loaded, and with the first `enabledCount` entries of `graph.enabled` filled. */
+export type Visitor = (state: number, enabledCount: number) => void
+
+/** An unbounded net has no end, but a little more of it often shows other faults. */
+const STATES_AFTER_A_PUMP = 10_000
+/** The rest is left for the search for components. */
+const SHARE_OF_WORK = 0.7
+
+/** Breadth first, so that states are numbered by their distance from the initial one and each trace is a shortest. */
+export function explore(graph: StateGraph, visit?: Visitor): Exploration {
+  const { store, budget, enabled } = graph
+  const growth = new GrowthWatch(graph)
+  const timesEnabled = new Float64Array(enabled.length)
+  const forwardOnly: number[] = []
+  let lastState = Infinity
+  let visited = 0
+
+  function expand(state: number): Stop | undefined {
+    if (!budget.allows(SHARE_OF_WORK, 'states', state, store.size)) return 'work'
+    const count = graph.listEnabled(state)
+    visited++
+    for (let at = 0; at < count; at++) {
+      const transition = enabled[at] ?? 0
+      timesEnabled[transition] = (timesEnabled[transition] ?? 0) + 1
+    }
+    visit?.(state, count)
+    let leadsBack = false
+    for (let at = 0; at < count; at++) {
+      const transition = enabled[at] ?? 0
+      const target = graph.follow(transition)
+      if (graph.overflowed) return 'overflow'
+      if (target >= 0) {
+        leadsBack ||= target < state
+        continue
+      }
+      const limit = store.size > lastState ? 'unbounded' : budget.forbids(store.size + 1, store.stride)
+      if (limit) return limit
+      growth.notice(graph.add(target, state, transition))
+      if (growth.pumps.length > 0 && lastState === Infinity) lastState = store.size + STATES_AFTER_A_PUMP
+    }
+    if (!leadsBack) forwardOnly.push(state)
+    return undefined
+  }
+
+  let expanded = 0
+  let stop: Stop | undefined
+  while (expanded < store.size && !(stop = expand(expanded))) expanded++
+  const { pumps } = growth
+  return { stop: pumps.length > 0 ? 'unbounded' : stop, expanded, timesEnabled, visited, pumps, forwardOnly }
+}

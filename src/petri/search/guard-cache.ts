@@ -1,0 +1,54 @@
+import { type Guard, type Marking, tokensIn } from '../net.js'
+import type { Budget } from './budget.js'
+
+const MOST_VALUES_KEPT = 500_000
+/** Keys of this size are small integers to the engine, which it looks up fastest. */
+const KEY_BITS = 30
+const WORK = { lookUp: 10, valueInTextKey: 20, evaluation: 500, character: 20 }
+
+/** Remembers each guard's answer by the counts that it reads, since evaluating one costs a hundred look-ups. */
+export class GuardCache {
+  private readonly tables: Map<number | string, boolean>[] = []
+  private valuesKept = 0
+
+  constructor(private readonly budget: Budget) {}
+
+  wrap(guard: Guard): Guard {
+    const reads = [...new Set(guard.reads)]
+    const radix = 2 ** Math.floor(KEY_BITS / Math.max(1, reads.length))
+    const answers = new Map<number | string, boolean>()
+    this.tables.push(answers)
+    const holds = (marking: Marking): boolean => {
+      const key = this.keyOf(marking, reads, radix)
+      let answer = answers.get(key)
+      if (answer === undefined) {
+        this.makeRoom(reads.length)
+        this.budget.work += WORK.evaluation + WORK.character * guard.text.length
+        answers.set(key, (answer = guard.holds(marking)))
+      }
+      return answer
+    }
+    return { text: guard.text, reads, holds }
+  }
+
+  private keyOf(marking: Marking, reads: number[], radix: number): number | string {
+    this.budget.work += WORK.lookUp + reads.length
+    let key = 0
+    for (const place of reads) {
+      const tokens = tokensIn(marking, place)
+      if (tokens >= radix) {
+        this.budget.work += WORK.valueInTextKey * reads.length
+        return reads.map((read) => marking[read]).join()
+      }
+      key = key * radix + tokens
+    }
+    return key
+  }
+
+  private makeRoom(values: number): void {
+    this.valuesKept += values
+    if (this.valuesKept <= MOST_VALUES_KEPT) return
+    for (const table of this.tables) table.clear()
+    this.valuesKept = values
+  }
+}

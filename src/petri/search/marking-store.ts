@@ -1,0 +1,156 @@
+import type { Marking } from '../net.js'
+
+const BITS_OF_A_COUNT = 53
+const WORD = 2 ** 32
+const MOST_LOAD = 0.7
+const FIRST_SLOTS = 256
+
+/**
+ * A set of markings, numbered in the order of their arrival, and packed into as few bits as they have needed so far.
+ *
+ * A place gets one more bit when a count first needs it, and that bit goes at the end of the vector. Every earlier
+ * marking has a zero there, so widening changes neither its words nor its hash.
+ */
+export class MarkingStore {
+  size = 0
+  /** Words for each marking. */
+  stride = 1
+  /** The marking last loaded. */
+  readonly marking: Marking
+
+  private words = new Int32Array(FIRST_SLOTS)
+  /** Open addressing. Each slot is a hash, then a marking's number plus one. */
+  private slots = new Int32Array(2 * FIRST_SLOTS)
+  private loaded = new Int32Array(1)
+  private draft = new Int32Array(1)
+  private readonly widths: Uint8Array
+  /** Where each bit of each place is in the vector, and the other way round. */
+  private readonly positions: Int32Array
+  private readonly placeAt: number[] = []
+  private readonly worthAt: number[] = []
+
+  constructor(places: number) {
+    this.marking = Array.from({ length: places }, () => 0)
+    this.widths = new Uint8Array(places)
+    this.positions = new Int32Array(places * BITS_OF_A_COUNT)
+  }
+
+  /** Unpacks only the bits that differ from the last marking, which are few however large the net is. */
+  load(state: number): Marking {
+    const { marking, loaded, words, stride, placeAt, worthAt } = this
+    for (let at = 0; at < stride; at++) {
+      const word = words[state * stride + at] ?? 0
+      for (let differing = word ^ (loaded[at] ?? 0); differing !== 0; differing &= differing - 1) {
+        const bit = differing & -differing
+        const position = at * 32 + 31 - Math.clz32(bit)
+        const place = placeAt[position] ?? 0
+        const worth = worthAt[position] ?? 0
+        marking[place] = (marking[place] ?? 0) + ((word & bit) === 0 ? -worth : worth)
+      }
+      loaded[at] = word
+    }
+    return marking
+  }
+
+  /** Makes room for this count. It must come before `change`. */
+  widen(place: number, tokens: number): void {
+    for (let width = this.widths[place] ?? 0; tokens >= 2 ** width; this.widths[place] = ++width) {
+      this.positions[place * BITS_OF_A_COUNT + width] = this.placeAt.length
+      this.placeAt.push(place)
+      this.worthAt.push(2 ** width)
+    }
+    const needed = Math.ceil(this.placeAt.length / 32)
+    if (needed > this.stride) this.restride(needed + (needed >> 3))
+  }
+
+  /** Starts a draft as a copy of the loaded marking. */
+  begin(): void {
+    const { draft, loaded, stride } = this
+    for (let at = 0; at < stride; at++) draft[at] = loaded[at] ?? 0
+  }
+
+  change(place: number, from: number, to: number): void {
+    const first = place * BITS_OF_A_COUNT
+    this.flip(first, from ^ to)
+    if (from >= WORD || to >= WORD) this.flip(first + 32, (from / WORD) ^ (to / WORD))
+  }
+
+  /** The number of the draft. If it is new, the result is negative, and is what `add` takes. */
+  find(): number {
+    const { draft, words, slots, stride } = this
+    const hash = this.hash()
+    const mask = slots.length - 1
+    for (let slot = (hash << 1) & mask; ; slot = (slot + 2) & mask) {
+      const state = (slots[slot + 1] ?? 0) - 1
+      if (state < 0) return ~slot
+      if (slots[slot] !== hash) continue
+      let at = 0
+      while (at < stride && words[state * stride + at] === draft[at]) at++
+      if (at === stride) return state
+    }
+  }
+
+  add(vacancy: number): number {
+    const { draft, stride } = this
+    const state = this.size++
+    if (this.size * stride > this.words.length) this.words = doubled(this.words)
+    for (let at = 0; at < stride; at++) this.words[state * stride + at] = draft[at] ?? 0
+    this.slots[~vacancy] = this.hash()
+    this.slots[~vacancy + 1] = state + 1
+    if (2 * this.size > this.slots.length * MOST_LOAD) this.rehash()
+    return state
+  }
+
+  private flip(first: number, bits: number): void {
+    const { draft, positions } = this
+    for (; bits !== 0; bits &= bits - 1) {
+      const position = positions[first + 31 - Math.clz32(bits & -bits)] ?? 0
+      draft[position >> 5] = (draft[position >> 5] ?? 0) ^ (1 << position)
+    }
+  }
+
+  /** From the last word down, so that zeros at the end leave it at zero. */
+  private hash(): number {
+    let hash = 0
+    for (let at = this.stride - 1; at >= 0; at--) {
+      hash = Math.imul(hash ^ (this.draft[at] ?? 0), 0x85ebca6b)
+      hash = Math.imul(hash ^ (hash >>> 15), 0xc2b2ae35)
+      hash ^= hash >>> 16
+    }
+    return hash
+  }
+
+  private rehash(): void {
+    const old = this.slots
+    const slots = (this.slots = new Int32Array(2 * old.length))
+    const mask = slots.length - 1
+    for (let from = 0; from < old.length; from += 2) {
+      if (old[from + 1] === 0) continue
+      const hash = old[from] ?? 0
+      let slot = (hash << 1) & mask
+      while (slots[slot + 1] !== 0) slot = (slot + 2) & mask
+      slots[slot] = hash
+      slots[slot + 1] = old[from + 1] ?? 0
+    }
+  }
+
+  private restride(stride: number): void {
+    const copy = (from: Int32Array, count: number, room: number): Int32Array<ArrayBuffer> => {
+      const to = new Int32Array(room * stride)
+      for (let row = 0; row < count; row++) {
+        for (let at = 0; at < this.stride; at++) to[row * stride + at] = from[row * this.stride + at] ?? 0
+      }
+      return to
+    }
+    this.words = copy(this.words, this.size, this.size + (this.size >> 1) + 1)
+    this.loaded = copy(this.loaded, 1, 1)
+    this.draft = copy(this.draft, 1, 1)
+    this.stride = stride
+  }
+}
+
+export function doubled(array: Int32Array): Int32Array<ArrayBuffer> {
+  const larger = new Int32Array(2 * array.length)
+  larger.set(array)
+  return larger
+}

@@ -1,0 +1,159 @@
+import { assert } from '../../base/assert.js'
+import { type Arc, type Guard, type Marking, type Net, sumArcs, type Transition } from '../net.js'
+import type { Budget } from './budget.js'
+import { GuardCache } from './guard-cache.js'
+import { doubled, MarkingStore } from './marking-store.js'
+
+export interface SearchNet extends Net {
+  transitions: Transition[]
+  /** By place: a count that stands for itself and all above it. Firing never takes the place past it. */
+  ceilings?: Map<number, number>
+}
+
+const WORK = { edge: 25, word: 3, change: 4 }
+
+/** The arcs of all transitions in one row. Those of transition `t` go from `starts[t]` up to `starts[t + 1]`. */
+export class ArcTable {
+  readonly starts: Int32Array
+  readonly places: Int32Array
+  readonly weights: number[]
+
+  constructor(lists: Arc[][]) {
+    let end = 0
+    this.starts = Int32Array.from([0, ...lists.map(({ length }) => (end += length))])
+    this.places = Int32Array.from(lists.flat(), ({ place }) => place)
+    this.weights = lists.flat().map(({ weight }) => weight)
+  }
+}
+
+/** The states found so far, the step that first led to each, and the firing rule laid out for speed. */
+export class StateGraph {
+  readonly store: MarkingStore
+  readonly guards: GuardCache
+  readonly effects: ArcTable
+  /** By place. */
+  readonly mostTokens: number[]
+  /** How often a place has held more than ever before. */
+  records = 0
+  /** Set when a count has left the safe integers. The draft is then of no use. */
+  overflowed = false
+  /** What `listEnabled` found. */
+  readonly enabled: Int32Array
+
+  private readonly atLeast: ArcTable
+  private readonly below: ArcTable
+  private readonly guardOf: (Guard | undefined)[]
+  private readonly workOfListing: number
+  private parents = new Int32Array(256)
+  private arrivals = new Int32Array(256)
+
+  constructor(
+    readonly net: SearchNet,
+    readonly budget: Budget,
+  ) {
+    const { initial, transitions } = net
+    this.guards = new GuardCache(budget)
+    this.atLeast = new ArcTable(transitions.map(({ atLeast }) => atLeast))
+    this.below = new ArcTable(transitions.map(({ below }) => below))
+    this.effects = new ArcTable(transitions.map(({ effect }) => sumArcs(effect)))
+    this.guardOf = transitions.map(({ guard }) => guard && this.guards.wrap(guard))
+    this.workOfListing = WORK.edge + transitions.length + this.atLeast.places.length + this.below.places.length
+    this.enabled = new Int32Array(transitions.length)
+    this.mostTokens = [...initial]
+    this.store = new MarkingStore(initial.length)
+    initial.forEach((tokens, place) => {
+      assert(Number.isSafeInteger(tokens) && tokens >= 0, 'a search starts from whole counts')
+      this.store.widen(place, tokens)
+      this.store.change(place, 0, tokens)
+    })
+    this.add(this.store.find(), -1, -1)
+  }
+
+  /** Loads the state, fills `enabled` and returns how many there are. */
+  listEnabled(state: number): number {
+    const marking = this.store.load(state)
+    const { enabled } = this
+    let count = 0
+    for (let transition = 0; transition < enabled.length; transition++) {
+      if (this.isEnabled(transition, marking)) enabled[count++] = transition
+    }
+    this.budget.work += this.workOfListing + this.store.stride
+    return count
+  }
+
+  isEnabled(transition: number, marking: Marking): boolean {
+    const { atLeast, below } = this
+    for (let arc = atLeast.starts[transition] ?? 0, end = atLeast.starts[transition + 1] ?? 0; arc < end; arc++) {
+      if ((marking[atLeast.places[arc] ?? 0] ?? 0) < (atLeast.weights[arc] ?? 0)) return false
+    }
+    for (let arc = below.starts[transition] ?? 0, end = below.starts[transition + 1] ?? 0; arc < end; arc++) {
+      if ((marking[below.places[arc] ?? 0] ?? 0) >= (below.weights[arc] ?? 0)) return false
+    }
+    const guard = this.guardOf[transition]
+    return guard === undefined || guard.holds(marking)
+  }
+
+  /** Where the transition leads from the loaded state. If that is new, the result is negative, and `add` takes it. */
+  follow(transition: number): number {
+    const { store, mostTokens } = this
+    const { starts, places, weights } = this.effects
+    const first = starts[transition] ?? 0
+    const end = starts[transition + 1] ?? 0
+    store.begin()
+    for (let arc = first; arc < end; arc++) {
+      const place = places[arc] ?? 0
+      const from = store.marking[place] ?? 0
+      let to = from + (weights[arc] ?? 0)
+      if (to > (mostTokens[place] ?? 0) || to < 0) to = this.admit(place, to)
+      store.change(place, from, to)
+    }
+    this.budget.work += WORK.edge + WORK.word * store.stride + WORK.change * (end - first)
+    return store.find()
+  }
+
+  add(vacancy: number, parent: number, transition: number): number {
+    const state = this.store.add(vacancy)
+    if (state === this.parents.length) {
+      this.parents = doubled(this.parents)
+      this.arrivals = doubled(this.arrivals)
+    }
+    this.parents[state] = parent
+    this.arrivals[state] = transition
+    return state
+  }
+
+  parentOf(state: number): number {
+    return this.parents[state] ?? -1
+  }
+
+  /** The transition that first led to it. */
+  arrivalOf(state: number): number {
+    return this.arrivals[state] ?? -1
+  }
+
+  /** The states on a shortest way to it, without the initial one. */
+  pathTo(state: number): number[] {
+    const path = []
+    for (let at = state; at > 0; at = this.parentOf(at)) path.push(at)
+    return path.reverse()
+  }
+
+  markingOf(state: number): Marking {
+    return [...this.store.load(state)]
+  }
+
+  private admit(place: number, wanted: number): number {
+    assert(wanted >= 0, 'a transition takes only tokens that it has tested for')
+    const tokens = Math.min(wanted, this.net.ceilings?.get(place) ?? Infinity)
+    if (tokens > Number.MAX_SAFE_INTEGER) {
+      this.overflowed = true
+      return 0
+    }
+    if (tokens > (this.mostTokens[place] ?? 0)) {
+      this.mostTokens[place] = tokens
+      this.records++
+      this.store.widen(place, tokens)
+    }
+    return tokens
+  }
+}

@@ -1,0 +1,77 @@
+import type { Exploration } from './explore.js'
+import type { StateGraph } from './state-graph.js'
+
+const SETTLED = -1
+
+/**
+ * Yields the states of each terminal component: a set that all reach one another, and that no step leaves. A yielded
+ * array is valid until the next. It yields nothing if every state leads back to the initial one, and after a search
+ * that stopped early, only components that were expanded in full. It returns false if it ran out of work.
+ *
+ * No edge is stored, and few are followed again. A state is settled once it is known to lead to a component already
+ * yielded, to the initial state or out of the expanded part. Roots are taken in order, so a state with a step to an
+ * earlier one is settled without a look. From each other root, Tarjan's search runs until it meets a settled state or
+ * closes its first component, which is terminal. Either way, all that it has visited is then settled.
+ */
+export function* terminalComponents(
+  graph: StateGraph,
+  { expanded, forwardOnly }: Exploration,
+): Generator<Int32Array, boolean> {
+  const { budget, enabled } = graph
+  /** By state: its position in `visited` plus one. */
+  const ranks = new Int32Array(expanded)
+  const visited = new Int32Array(expanded)
+  /** By depth: the state, the lowest rank that it reaches, and the next transition to try. */
+  const path = new Int32Array(expanded)
+  const lows = new Int32Array(expanded)
+  const cursors = new Int32Array(expanded)
+  let visitedCount = 0
+  const isSpent = (root: number): boolean => !budget.allows(1, 'components', root + visitedCount, expanded)
+
+  /** Returns false if a step from the state settles it. */
+  function enter(state: number, depth: number, root: number): boolean {
+    visited[visitedCount++] = path[depth] = state
+    let low = (ranks[state] = visitedCount)
+    for (let at = 0, count = graph.listEnabled(state); at < count; at++) {
+      const target = graph.follow(enabled[at] ?? 0)
+      const rank = target < root || target >= expanded ? SETTLED : (ranks[target] ?? 0)
+      if (rank === SETTLED) return false
+      if (rank > 0 && rank < low) low = rank
+    }
+    lows[depth] = low
+    cursors[depth] = 0
+    return true
+  }
+
+  function nextUnvisited(depth: number): number | undefined {
+    const marking = graph.store.load(path[depth] ?? 0)
+    for (let transition = cursors[depth] ?? 0; transition < enabled.length; transition++) {
+      budget.work++
+      if (!graph.isEnabled(transition, marking)) continue
+      const target = graph.follow(transition)
+      cursors[depth] = transition + 1
+      if (ranks[target] === 0) return target
+    }
+    return undefined
+  }
+
+  for (const root of forwardOnly) {
+    if (root === 0 || ranks[root] === SETTLED) continue
+    visitedCount = 0
+    let depth = 0
+    if (isSpent(root)) return false
+    let open = enter(root, depth, root)
+    while (open) {
+      if (isSpent(root)) return false
+      const next = nextUnvisited(depth)
+      const low = lows[depth] ?? 0
+      if (next !== undefined) open = enter(next, ++depth, root)
+      else if (low === ranks[path[depth] ?? 0]) {
+        yield visited.subarray(low - 1, visitedCount)
+        open = false
+      } else if (low < (lows[--depth] ?? 0)) lows[depth] = low
+    }
+    for (let at = 0; at < visitedCount; at++) ranks[visited[at] ?? 0] = SETTLED
+  }
+  return true
+}

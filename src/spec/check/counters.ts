@@ -1,0 +1,65 @@
+import { present } from '../../base/assert.js'
+import type { Guard } from '../../petri/net.js'
+import type { CompiledProtocol, Role } from '../compile.js'
+import type { Action } from '../move.js'
+import { readsSubject, thresholdsOf } from './thresholds.js'
+
+/** How far a counter with no limit and no threshold is followed, above where it starts. */
+const CUTOFF = 8
+/** A role with a `max` up to this is counted exactly. */
+const LARGEST_EXACT_MAX = 100
+
+/**
+ * How the search treats the `running` and `count` places, which can rise without any token moving. Following them
+ * exactly would make an ordinary readers-writers protocol infinite.
+ */
+export interface Counters {
+  /** They stay as they start, since nothing depends on them. */
+  ignored: Set<number>
+  /** Counts that stand for all above them. Nothing is lost: no expression tells those apart, and they move no token. */
+  ceilings: Map<number, number>
+  /** Counts that the search does not go beyond, at the price of being incomplete. */
+  cutoffs: Map<number, number>
+  /** The `enroll` rules that the search obeys. It takes any other to be true. */
+  entryRules: Map<Role, Guard>
+}
+
+export function runningPlace({ finish }: Action): number {
+  return present(finish.atLeast[0], "an action's running place").place
+}
+
+export function planCounters({ actions, roles, invariants, final, net, definition }: CompiledProtocol): Counters {
+  const expressions: Guard[] = [...actions.values()].flatMap(({ start }) => start.guard ?? [])
+  expressions.push(...invariants, ...(final ? [final] : []))
+  const read = new Set(expressions.flatMap(({ reads }) => reads))
+  const entryRules = new Map<Role, Guard>()
+  const roleAt = new Map([...roles.values()].map((role) => [role.place, role]))
+  // A rule may read another role's count, which then joins the set and is met by this same loop.
+  for (const place of read) {
+    const role = roleAt.get(place)
+    if (!role?.enroll || readsSubject(role.enroll.text)) continue
+    entryRules.set(role, role.enroll)
+    for (const other of role.enroll.reads) read.add(other)
+  }
+  const texts = [...expressions, ...entryRules.values()].map(({ text }) => text)
+  const thresholds = thresholdsOf(texts, definition.params ?? {})
+  const thresholdOf = (place: number): number => thresholds.get(net.places[place] ?? '') ?? Infinity
+
+  const counters: Counters = { ignored: new Set(), ceilings: new Map(), cutoffs: new Map(), entryRules }
+  for (const action of actions.values()) {
+    if (action.instant || action.taken.length > 0 || action.finish.effect.length > 1) continue
+    const place = runningPlace(action)
+    // Its own guard, or the tokens that its group takes, may well limit it.
+    const isLimited = action.start.guard?.reads.includes(place) || action.group?.start.effect.some((a) => a.weight < 0)
+    if (!read.has(place)) counters.ignored.add(place)
+    else if (thresholdOf(place) < Infinity) counters.ceilings.set(place, thresholdOf(place))
+    else if (!isLimited) counters.cutoffs.set(place, CUTOFF)
+  }
+  for (const { place, min, max } of roles.values()) {
+    const ceiling = Math.max(min, thresholdOf(place))
+    if (!read.has(place)) counters.ignored.add(place)
+    else if (max > LARGEST_EXACT_MAX && ceiling < max) counters.ceilings.set(place, ceiling)
+    else if (max === Infinity) counters.cutoffs.set(place, min + CUTOFF)
+  }
+  return counters
+}

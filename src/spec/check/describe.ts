@@ -1,0 +1,56 @@
+import type { Step } from './model.js'
+import type { Finding, TraceStep } from './report.js'
+
+const EVENTS: Record<Step['event'], (name: string) => string> = {
+  fire: (name) => `${name} fires`,
+  start: (name) => `${name} starts`,
+  finish: (name) => `${name} finishes`,
+  abort: (name) => `${name} aborts`,
+  resolve: (name) => `an operator rolls back ${name}`,
+  join: (name) => `one ${name} enrols`,
+  leave: (name) => `one ${name} leaves`,
+  probe: (name) => `${name} is allowed`,
+}
+
+const MOST_BLOCKED = 20
+const WIDEST_COLUMN = 40
+
+function eventOf(step: TraceStep): string {
+  return step.event === 'omitted' ? `(${step.steps} more steps)` : EVENTS[step.event](step.name)
+}
+
+/** A finding in lines, for a terminal. */
+export function describeFinding({ message, trace, repeat, marking, blocked }: Finding): string[] {
+  const lines = [message]
+  let number = 0
+  const addSteps = (steps: TraceStep[]): void => {
+    const width = steps.reduce((most, step) => Math.max(most, Math.min(WIDEST_COLUMN, eventOf(step).length)), 0)
+    for (const step of steps) {
+      number += step.event === 'omitted' ? step.steps : 1
+      if (step.event === 'omitted') lines.push(`       ${eventOf(step)}`)
+      else {
+        const changes = Object.entries(step.changes).map(([place, [from, to]]) => `${place} ${from} → ${to}`)
+        lines.push(`  ${`${number}.`.padStart(4)} ${eventOf(step).padEnd(width)}  ${changes.join(', ')}`)
+      }
+    }
+  }
+  addSteps(trace)
+  if (repeat) {
+    lines.push(`  ${trace.length > 0 ? 'then ' : ''}again and again:`)
+    addSteps(repeat)
+  }
+  if (marking) {
+    const tokens = Object.entries(marking).map(([place, count]) => `${place} = ${count}`)
+    lines.push(`  ${trace.length > 0 ? 'marking' : 'in the initial marking'}: ${tokens.join(', ') || 'no tokens'}`)
+  }
+  const reasons = Object.entries(blocked ?? {})
+  lines.push(...reasons.slice(0, MOST_BLOCKED).map(([action, reason]) => `  ${action}: ${reason}`))
+  if (reasons.length > MOST_BLOCKED) lines.push(`  and ${reasons.length - MOST_BLOCKED} more, which --json lists`)
+  return lines
+}
+
+/** A finding in one line, for an error message. */
+export function summarizeFinding({ message, trace, repeat }: Finding): string {
+  const after = trace.length > 0 ? `, after: ${trace.map(eventOf).join(', ')}` : ''
+  return `${message}${after}${repeat ? `, by repeating: ${repeat.map(eventOf).join(', ')}` : ''}`
+}

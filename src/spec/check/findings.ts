@@ -1,0 +1,130 @@
+import { present } from '../../base/assert.js'
+import { type Marking, obstacleTo, tokensIn } from '../../petri/net.js'
+import type { Pump } from '../../petri/search/growth.js'
+import { quote } from '../../wire/errors.js'
+import type { Endings } from './endings.js'
+import type { ModelAction } from './model.js'
+import type { Finding, TraceStep } from './report.js'
+import type { Survey } from './survey.js'
+
+const MOST_NAMES = 8
+const UNSTAFFED = 'its group needs more participants than the max of its roles allows'
+
+/** Puts what a survey saw into names, traces and reasons. */
+export class FindingWriter {
+  constructor(
+    private readonly survey: Survey,
+    /** A longer trace loses its middle. */
+    private readonly mostSteps: number,
+  ) {}
+
+  deadlock({ nearestDeadlock, deadlocks }: Endings): Finding {
+    const message = `deadlock${deadlocks > 1 ? ` (the nearest of ${deadlocks})` : ''}`
+    const blocked = this.blocked(this.survey.model.actions, nearestDeadlock)
+    return { kind: 'deadlock', message, names: [], ...this.wayTo(nearestDeadlock), blocked }
+  }
+
+  breach(invariant: string, state: number, circumstance = ''): Finding {
+    const message = `broken invariant${circumstance}: ${invariant}`
+    return { kind: 'invariant', message, names: [], ...this.wayTo(state) }
+  }
+
+  /** An action that takes nothing can run any number of times at once, which is no news once its output has grown. */
+  unbounded(): Finding[] {
+    const { exploration, model } = this.survey
+    const isDeclared = (place: number): boolean => place < model.declared
+    const ofDeclared = exploration.pumps
+      .map((pump) => ({ ...pump, places: pump.places.filter(isDeclared) }))
+      .filter(({ places }) => places.length > 0)
+    return (ofDeclared.length > 0 ? ofDeclared : exploration.pumps).map((pump) => this.pump(pump))
+  }
+
+  dead(action: ModelAction): Finding {
+    const { model, graph } = this.survey
+    const most = (place: number): number => tokensIn(graph.mostTokens, place)
+    const short = action.conditions.atLeast.find(({ place, weight }) => most(place) < weight)
+    let reason = `at first it ${this.obstacle(action, model.net.initial) ?? 'has nobody in its role to ask for it'}`
+    if (action.start === undefined) reason = UNSTAFFED
+    else if (short) {
+      const holds = most(short.place) === 0 ? 'is always empty' : `never holds more than ${most(short.place)}`
+      reason = `it needs ${short.weight} in ${quote(this.nameOf(short.place))}, which ${holds}`
+    }
+    const [noun, verb] = model.source === 'net' ? ['transition', 'fire'] : ['action', 'start']
+    const message = `dead ${noun}: ${quote(action.name)} can never ${verb}; ${reason}`
+    return { kind: 'dead-action', message, names: [action.name], trace: [] }
+  }
+
+  trap({ state, lost }: Endings['traps'][number]): Finding {
+    const names = lost.map(({ name }) => name)
+    const message = `${listed(names)} can never ${this.survey.model.source === 'net' ? 'fire' : 'start'} again`
+    return { kind: 'never-again', message, names, ...this.wayTo(state), blocked: this.blocked(lost, state) }
+  }
+
+  private pump({ from, to, places }: Pump): Finding {
+    const { graph } = this.survey
+    const names = places.map((place) => this.nameOf(place))
+    const message = `unbounded: ${listed(names)} can grow without limit`
+    const repeat = this.trace(graph.pathTo(to).slice(graph.pathTo(from).length))
+    return { kind: 'unbounded', message, names, trace: this.trace(graph.pathTo(from)), repeat }
+  }
+
+  private wayTo(state: number): Pick<Finding, 'trace' | 'marking'> {
+    const { graph } = this.survey
+    const marked = graph
+      .markingOf(state)
+      .flatMap((tokens, place): [string, number][] => (tokens > 0 ? [[this.nameOf(place), tokens]] : []))
+    return { trace: this.trace(graph.pathTo(state)), marking: Object.fromEntries(marked) }
+  }
+
+  private trace(states: number[]): TraceStep[] {
+    if (states.length <= this.mostSteps) return states.map((state) => this.stepTo(state))
+    const half = this.mostSteps >> 1
+    const gap: TraceStep = { event: 'omitted', steps: states.length - 2 * half }
+    return [...this.trace(states.slice(0, half)), gap, ...this.trace(states.slice(states.length - half))]
+  }
+
+  private stepTo(state: number): TraceStep {
+    const { graph, model } = this.survey
+    const transition = graph.arrivalOf(state)
+    const { event, name } = present(model.steps[transition], 'the step')
+    const places = (model.net.transitions[transition]?.effect ?? []).map(({ place }) => place)
+    const [before, after] = [graph.parentOf(state), state].map((at) => {
+      const marking = graph.store.load(at)
+      return places.map((place) => tokensIn(marking, place))
+    })
+    const changes = places.map((place, at): [string, [number, number]] => [
+      this.nameOf(place),
+      [before?.[at] ?? 0, after?.[at] ?? 0],
+    ])
+    return { event, name, changes: Object.fromEntries(changes) }
+  }
+
+  private blocked(actions: ModelAction[], state: number): Record<string, string> {
+    const marking = this.survey.graph.markingOf(state)
+    const reasonOf = (action: ModelAction): string => {
+      if (action.start === undefined) return UNSTAFFED
+      const isSelfLoop = !this.survey.model.steps[action.start]?.isProgress
+      return this.obstacle(action, marking) ?? (isSelfLoop ? 'changes nothing' : 'has nobody in its role to ask for it')
+    }
+    return Object.fromEntries(actions.map((action) => [action.name, reasonOf(action)]))
+  }
+
+  private obstacle({ conditions, synchronized }: ModelAction, marking: Marking): string | undefined {
+    const obstacle = obstacleTo(conditions, marking)
+    if (!obstacle) return undefined
+    const needs = synchronized ? 'needs, with its group,' : 'needs'
+    if (obstacle.kind === 'guard') return `${needs} ${obstacle.guard.text}, which is false`
+    const { place, weight } = obstacle.arc
+    const wanted = obstacle.kind === 'short' ? weight : weight === 1 ? 'nothing' : `fewer than ${weight}`
+    return `${needs} ${wanted} in ${quote(this.nameOf(place))}, which has ${tokensIn(marking, place)}`
+  }
+
+  private nameOf(place: number): string {
+    return present(this.survey.model.net.places[place], 'the place')
+  }
+}
+
+function listed(names: string[]): string {
+  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : ''
+  return names.slice(0, MOST_NAMES).map(quote).join(', ') + more
+}

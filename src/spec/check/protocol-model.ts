@@ -1,0 +1,160 @@
+import { type Arc, sumArcs, type Transition } from '../../petri/net.js'
+import type { CompiledProtocol, Role } from '../compile.js'
+import type { Action, Group, Move } from '../move.js'
+import { type Counters, planCounters, runningPlace } from './counters.js'
+import type { Model, ModelAction, Step } from './model.js'
+
+/**
+ * `assumed`: minimums stay met, and grants end as their `onAbort` says. Findings are about this world.
+ * `possible`: also, roles may empty, and an operator may roll back any grant. A cluster stays within this one.
+ */
+export type World = 'assumed' | 'possible'
+
+export function protocolModel(protocol: CompiledProtocol, world: World): Model {
+  return new ModelBuilder(protocol, world, planCounters(protocol)).build()
+}
+
+class ModelBuilder {
+  private readonly transitions: Transition[] = []
+  private readonly steps: Step[] = []
+
+  constructor(
+    private readonly protocol: CompiledProtocol,
+    private readonly world: World,
+    private readonly counters: Counters,
+  ) {}
+
+  build(): Model {
+    const { net, actions, groups, roles, declaredPlaces, invariants, final, definition } = this.protocol
+    const { ignored, ceilings, cutoffs } = this.counters
+    const groupStarts = new Map(groups.map((group) => [group, this.addStart(group, group.members)]))
+    const modelActions = [...actions.values()].map((action): ModelAction => {
+      const { name, group } = action
+      const start = group ? groupStarts.get(group) : this.addStart(action, [{ action, count: 1 }])
+      const probe = group ? undefined : this.countedRoleOf(action) ? this.addProbe(action) : start
+      return { name, start, probe, conditions: (group ?? action).start, synchronized: group !== undefined }
+    })
+    for (const action of actions.values()) this.addEnds(action)
+    const initial = [...net.initial]
+    for (const role of roles.values()) {
+      if (ignored.has(role.place)) continue
+      initial[role.place] = role.min
+      this.addComingAndGoing(role)
+    }
+    return {
+      name: definition.protocol,
+      source: 'protocol',
+      net: { places: net.places, initial, transitions: this.transitions, ceilings },
+      declared: declaredPlaces.size,
+      steps: this.steps,
+      actions: modelActions,
+      invariants,
+      final,
+      cutoffs,
+    }
+  }
+
+  private add(transition: Transition, step: Step): number {
+    this.steps.push(step)
+    return this.transitions.push(transition) - 1
+  }
+
+  private addStart({ name, start }: Move, members: Group['members']): number | undefined {
+    if (!this.canBeStaffed(members)) return undefined
+    const finishes = members.map(({ action, count }) =>
+      action.instant ? action.finish.effect.map(({ place, weight }) => ({ place, weight: weight * count })) : [],
+    )
+    const effect = sumArcs(start.effect, ...finishes).filter(({ place }) => !this.counters.ignored.has(place))
+    const askers = members.flatMap(({ action }) => this.countedRoleOf(action) ?? [])
+    const transition = {
+      atLeast: [...start.atLeast, ...askers.map(({ place }) => ({ place, weight: 1 }))],
+      below: [...start.below, ...effect.flatMap(({ place }) => this.cutoffAt(place))],
+      guard: start.guard,
+      effect,
+    }
+    const [first] = members
+    return this.add(transition, {
+      event: members.every(({ action }) => action.instant) ? 'fire' : 'start',
+      name,
+      isProgress: effect.length > 0,
+      actor: first && !first.action.group ? this.actorOf(first.action) : undefined,
+    })
+  }
+
+  private addProbe(action: Action): number {
+    const step: Step = { event: 'probe', name: action.name, isProgress: false, actor: this.actorOf(action) }
+    return this.add({ ...action.start, effect: [] }, step)
+  }
+
+  private addEnds(action: Action): void {
+    const { name, onAbort } = action
+    if (action.instant || this.counters.ignored.has(runningPlace(action))) return
+    this.add(action.finish, { event: 'finish', name, isProgress: true, actor: this.actorOf(action) })
+    if (onAbort === 'finish' && this.world === 'assumed') return
+    const event = onAbort === 'rollback' ? 'abort' : 'resolve'
+    this.add(action.rollback, { event, name, isProgress: true, actor: this.actorOf(action) })
+  }
+
+  /** A lost lease overrides `leave`, so that rule stops nobody. */
+  private addComingAndGoing(role: Role): void {
+    const { name, place, min, max } = role
+    const change = (event: 'join' | 'leave', conditions: Omit<Transition, 'effect'>): number =>
+      this.add(
+        { ...conditions, effect: [{ place, weight: event === 'join' ? 1 : -1 }] },
+        { event, name, isProgress: false, actor: max === 1 ? name : undefined },
+      )
+    const below = max < Infinity ? [{ place, weight: max }] : this.cutoffAt(place)
+    change('join', { atLeast: [], below, guard: this.counters.entryRules.get(role) })
+    const least = this.world === 'assumed' ? min : 0
+    change('leave', { atLeast: [{ place, weight: Math.max(least, 1) + 1 }], below: [] })
+    if (least > 0) return
+    // The last to leave takes the role's grants along, so those abort first. Parked ones stay.
+    const grants = [...this.protocol.actions.values()]
+      .filter((action) => this.countedRoleOf(action) === role && action.onAbort !== 'park')
+      .map((action) => ({ place: runningPlace(action), weight: 1 }))
+    change('leave', { atLeast: [{ place, weight: 1 }], below: [{ place, weight: 2 }, ...grants] })
+  }
+
+  private cutoffAt(place: number): Arc[] {
+    const weight = this.counters.cutoffs.get(place)
+    return weight === undefined ? [] : [{ place, weight }]
+  }
+
+  private rolesOf({ roles }: Action): Role[] {
+    const all = this.protocol.roles
+    return roles ? [...new Set(roles)].flatMap((name) => all.get(name) ?? []) : [...all.values()]
+  }
+
+  private onlyRoleOf(action: Action): Role | undefined {
+    const roles = this.rolesOf(action)
+    return roles.length === 1 ? roles[0] : undefined
+  }
+
+  /** The one role that may ask for it, if the search counts that role. */
+  private countedRoleOf(action: Action): Role | undefined {
+    const role = this.onlyRoleOf(action)
+    return role && !this.counters.ignored.has(role.place) ? role : undefined
+  }
+
+  private actorOf(action: Action): string | undefined {
+    const role = this.onlyRoleOf(action)
+    return role?.max === 1 ? role.name : undefined
+  }
+
+  /** Members need distinct participants: those of one set of roles from that set, and all from all their roles. */
+  private canBeStaffed(members: Group['members']): boolean {
+    if (this.protocol.roles.size === 0) return true
+    const needs = new Map<string, { roles: Role[]; count: number }>()
+    for (const { action, count } of members) {
+      const roles = this.rolesOf(action)
+      const key = JSON.stringify(action.roles?.toSorted() ?? null)
+      needs.set(key, { roles, count: count + (needs.get(key)?.count ?? 0) })
+    }
+    const parts = [...needs.values()]
+    const whole = {
+      roles: [...new Set(parts.flatMap(({ roles }) => roles))],
+      count: parts.reduce((sum, { count }) => sum + count, 0),
+    }
+    return [...parts, whole].every(({ roles, count }) => count <= roles.reduce((sum, { max }) => sum + max, 0))
+  }
+}

@@ -1,0 +1,57 @@
+import type { Budget } from '../../petri/search/budget.js'
+import { ConflictWatch } from '../../petri/search/conflicts.js'
+import { type Exploration, explore } from '../../petri/search/explore.js'
+import { StateGraph } from '../../petri/search/state-graph.js'
+import type { ActionKind } from '../../wire/protocol.js'
+import type { Model, ModelAction } from './model.js'
+
+/** One search of a model, and what it saw on the way. */
+export class Survey {
+  readonly graph: StateGraph
+  readonly exploration: Exploration
+  /** By the text of an invariant: the first state that breaks it. */
+  readonly breaches = new Map<string, number>()
+  /** The counters that reached their cutoff, so that states beyond it were left out. */
+  readonly cutOff: number[]
+  readonly complete: boolean
+  private readonly conflicts: ConflictWatch
+
+  constructor(
+    readonly model: Model,
+    budget: Budget,
+  ) {
+    const { steps, actions, cutoffs } = model
+    const graph = (this.graph = new StateGraph(model.net, budget))
+    const areRivals = (victim: number, other: number): boolean =>
+      steps[victim]?.actor === undefined || steps[victim].actor !== steps[other]?.actor
+    const probes = actions.flatMap(({ probe }) => probe ?? [])
+    this.conflicts = new ConflictWatch(graph, probes, areRivals)
+    const unbroken = new Set(model.invariants.map((invariant) => graph.guards.wrap(invariant)))
+    this.exploration = explore(graph, (state, enabledCount) => {
+      this.conflicts.visit(state, enabledCount)
+      if (unbroken.size === 0) return
+      for (const invariant of unbroken) {
+        if (invariant.holds(graph.store.marking)) continue
+        this.breaches.set(invariant.text, state)
+        unbroken.delete(invariant)
+      }
+    })
+    this.cutOff = [...cutoffs].filter(([place, at]) => (graph.mostTokens[place] ?? 0) >= at).map(([place]) => place)
+    this.complete = this.exploration.stop === undefined && this.cutOff.length === 0
+  }
+
+  timesEnabled(transition: number | undefined): number {
+    return transition === undefined ? 0 : (this.exploration.timesEnabled[transition] ?? 0)
+  }
+
+  /** The kinds that fit what the search saw. After a complete search there is one. */
+  possibleKinds({ synchronized, probe, conditions }: ModelAction): ActionKind[] {
+    if (synchronized || probe === undefined) return ['synchronized']
+    if (conditions.atLeast.length === 0 && conditions.below.length === 0 && !conditions.guard) return ['local']
+    if (this.conflicts.disabled.has(probe)) return ['conflicting']
+    const waits = this.timesEnabled(probe) < this.exploration.visited
+    if (this.complete) return [waits ? 'triggered' : 'local']
+    const kinds: ActionKind[] = waits ? ['triggered'] : ['triggered', 'local']
+    return this.conflicts.isThreatened(probe) ? ['conflicting', ...kinds] : kinds
+  }
+}
