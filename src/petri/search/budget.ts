@@ -16,7 +16,7 @@ export interface Progress {
 
 const DEFAULT_BYTES = 2 ** 30
 /** The slots, the parent and its transition, and the arrays of the search for components. */
-const BYTES_BESIDE_A_MARKING = 56
+const BYTES_BESIDE_A_MARKING = 64
 const WORK_BETWEEN_REPORTS = 5_000_000
 
 /** What a search may spend, and what it has spent. */

@@ -1,5 +1,6 @@
 import type { Limit } from './budget.js'
 import { GrowthWatch, type Pump } from './growth.js'
+import { doubled } from './marking-store.js'
 import type { StateGraph } from './state-graph.js'
 
 /** `overflow`: a count left the safe integers. */
@@ -14,8 +15,8 @@ export interface Exploration {
   timesEnabled: Float64Array
   visited: number
   pumps: Pump[]
-  /** The expanded states with no step to an earlier one. The first state of a terminal component is among them. */
-  forwardOnly: number[]
+  /** By expanded state: the earliest state that it is known to reach, which may be itself. */
+  floors: Int32Array
 }
 
 /** Sees each state once, loaded, and with the first `enabledCount` entries of `graph.enabled` filled. */
@@ -31,7 +32,7 @@ export function explore(graph: StateGraph, visit?: Visitor): Exploration {
   const { store, budget, enabled } = graph
   const growth = new GrowthWatch(graph)
   const timesEnabled = new Float64Array(enabled.length)
-  const forwardOnly: number[] = []
+  let floors = new Int32Array(256)
   let lastState = Infinity
   let visited = 0
 
@@ -44,13 +45,13 @@ export function explore(graph: StateGraph, visit?: Visitor): Exploration {
       timesEnabled[transition] = (timesEnabled[transition] ?? 0) + 1
     }
     visit?.(state, count)
-    let leadsBack = false
+    let floor = state
     for (let at = 0; at < count; at++) {
       const transition = enabled[at] ?? 0
       const target = graph.follow(transition)
       if (graph.overflowed) return 'overflow'
       if (target >= 0) {
-        leadsBack ||= target < state
+        if (target < state) floor = Math.min(floor, floors[target] ?? 0)
         continue
       }
       const limit = store.size > lastState ? 'unbounded' : budget.forbids(store.size + 1, store.stride)
@@ -58,7 +59,8 @@ export function explore(graph: StateGraph, visit?: Visitor): Exploration {
       growth.notice(graph.add(target, state, transition))
       if (growth.pumps.length > 0 && lastState === Infinity) lastState = store.size + STATES_AFTER_A_PUMP
     }
-    if (!leadsBack) forwardOnly.push(state)
+    if (state === floors.length) floors = doubled(floors)
+    floors[state] = floor
     return undefined
   }
 
@@ -66,5 +68,5 @@ export function explore(graph: StateGraph, visit?: Visitor): Exploration {
   let stop: Stop | undefined
   while (expanded < store.size && !(stop = expand(expanded))) expanded++
   const { pumps } = growth
-  return { stop: pumps.length > 0 ? 'unbounded' : stop, expanded, timesEnabled, visited, pumps, forwardOnly }
+  return { stop: pumps.length > 0 ? 'unbounded' : stop, expanded, timesEnabled, visited, pumps, floors }
 }

@@ -4,6 +4,7 @@ const BITS_OF_A_COUNT = 53
 const WORD = 2 ** 32
 const MOST_LOAD = 0.7
 const FIRST_SLOTS = 256
+const NEARBY = 32
 
 /**
  * A set of markings, numbered in the order of their arrival, and packed into as few bits as they have needed so far.
@@ -57,7 +58,8 @@ export class MarkingStore {
     for (let width = this.widths[place] ?? 0; tokens >= 2 ** width; this.widths[place] = ++width) {
       this.positions[place * BITS_OF_A_COUNT + width] = this.placeAt.length
       this.placeAt.push(place)
-      this.worthAt.push(2 ** width)
+      // A shift gives a small integer, and `**` a float that would slow down every sum made with it.
+      this.worthAt.push(width < 30 ? 1 << width : 2 ** width)
     }
     const needed = Math.ceil(this.placeAt.length / 32)
     if (needed > this.stride) this.restride(needed + (needed >> 3))
@@ -73,6 +75,18 @@ export class MarkingStore {
     const first = place * BITS_OF_A_COUNT
     this.flip(first, from ^ to)
     if (from >= WORD || to >= WORD) this.flip(first + 32, (from / WORD) ^ (to / WORD))
+  }
+
+  /** The number of the draft if it is one of the few from `first` on, and otherwise -1. */
+  findNear(first: number): number {
+    const { draft, words, stride } = this
+    const end = Math.min(this.size, first + NEARBY)
+    for (let state = first; state < end; state++) {
+      let at = 0
+      while (at < stride && words[state * stride + at] === draft[at]) at++
+      if (at === stride) return state
+    }
+    return -1
   }
 
   /** The number of the draft. If it is new, the result is negative, and is what `add` takes. */

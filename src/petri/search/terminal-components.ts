@@ -2,6 +2,7 @@ import type { Exploration } from './explore.js'
 import type { StateGraph } from './state-graph.js'
 
 const SETTLED = -1
+const MOST_ROOTS_TO_SWEEP = 0.25
 
 /**
  * Yields the states of each terminal component: a set that all reach one another, and that no step leaves. A yielded
@@ -9,13 +10,13 @@ const SETTLED = -1
  * that stopped early, only components that were expanded in full. It returns false if it ran out of work.
  *
  * No edge is stored, and few are followed again. A state is settled once it is known to lead to a component already
- * yielded, to the initial state or out of the expanded part. Roots are taken in order, so a state with a step to an
- * earlier one is settled without a look. From each other root, Tarjan's search runs until it meets a settled state or
+ * yielded, to the initial state or out of the expanded part. Roots are taken in order, so a state with a floor
+ * below it is settled without a look. From each other root, Tarjan's search runs until it meets a settled state or
  * closes its first component, which is terminal. Either way, all that it has visited is then settled.
  */
 export function* terminalComponents(
   graph: StateGraph,
-  { expanded, forwardOnly }: Exploration,
+  { expanded, floors }: Exploration,
 ): Generator<Int32Array, boolean> {
   const { budget, enabled } = graph
   /** By state: its position in `visited` plus one. */
@@ -34,8 +35,10 @@ export function* terminalComponents(
     let low = (ranks[state] = visitedCount)
     for (let at = 0, count = graph.listEnabled(state); at < count; at++) {
       const target = graph.follow(enabled[at] ?? 0)
-      const rank = target < root || target >= expanded ? SETTLED : (ranks[target] ?? 0)
-      if (rank === SETTLED) return false
+      if (target < 0 || target >= expanded) return false
+      const floor = floors[target] ?? 0
+      const rank = ranks[target] ?? 0
+      if (floor < root || rank === SETTLED || ranks[floor] === SETTLED) return false
       if (rank > 0 && rank < low) low = rank
     }
     lows[depth] = low
@@ -55,8 +58,9 @@ export function* terminalComponents(
     return undefined
   }
 
-  for (const root of forwardOnly) {
-    if (root === 0 || ranks[root] === SETTLED) continue
+  lowerFloors(graph, floors, expanded)
+  for (let root = 1; root < expanded; root++) {
+    if (floors[root] !== root || ranks[root] === SETTLED) continue
     visitedCount = 0
     let depth = 0
     if (isSpent(root)) return false
@@ -74,4 +78,22 @@ export function* terminalComponents(
     for (let at = 0; at < visitedCount; at++) ranks[visited[at] ?? 0] = SETTLED
   }
   return true
+}
+
+/**
+ * From an early state, a depth-first search can wander through most of the graph before it comes back. Where few states
+ * are their own floor, one sweep over those, from the last, finds most ways back directly.
+ */
+function lowerFloors(graph: StateGraph, floors: Int32Array, expanded: number): void {
+  const roots: number[] = []
+  for (let state = 0; state < expanded; state++) if (floors[state] === state) roots.push(state)
+  if (roots.length > expanded * MOST_ROOTS_TO_SWEEP) return
+  for (const root of roots.reverse()) {
+    if (!graph.budget.allows(1, 'components', 0, expanded)) return
+    for (let at = 0, count = graph.listEnabled(root); at < count; at++) {
+      const target = graph.follow(graph.enabled[at] ?? 0)
+      if (target < 0 || target >= expanded) continue
+      floors[root] = Math.min(floors[root] ?? 0, floors[floors[target] ?? 0] ?? 0)
+    }
+  }
 }
