@@ -52,7 +52,7 @@ export class Caller {
 
   /** Whether the session is known to exist. */
   async ensureSession(key: string, protocol: Protocol): Promise<boolean> {
-    const create = (): Promise<Fields> => this.client.createSession(key, protocol).then(() => ({}))
+    const create = (): Promise<Fields> => this.client.createSession(key, protocol, { force: true }).then(() => ({}))
     if (!this.sessions.has(key) && (await this.call(key, 'create', {}, create))) this.sessions.add(key)
     return this.sessions.has(key)
   }

@@ -3,8 +3,8 @@ import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
 import type { LocalClusterOptions } from '../server/local-cluster.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT, LIMITS } from '../wire/limits.js'
-import type { DrawFlags } from './draw.js'
 import type { CheckFlags } from './check.js'
+import type { DrawFlags } from './draw.js'
 import { exec, type ExecFlags } from './exec.js'
 import { once, repeated, text, wholeNumber } from './options.js'
 import { complain, describeError } from './output.js'
@@ -107,6 +107,7 @@ reporting(session, 'create <name> <file>', 'start a session of the protocol in a
     ...pairs,
     pair,
   ])
+  .option('--force', 'create it even if the bounded check has a finding')
   .action(async (name: string, file: string, flags: CreateFlags) =>
     (await import('./session.js')).create(name, file, flags),
   )

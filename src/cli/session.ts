@@ -5,7 +5,7 @@ import { LIMITS } from '../wire/limits.js'
 import { type ClientFlags, withClient } from './options.js'
 import { report } from './output.js'
 
-export type CreateFlags = ClientFlags & { param?: string[] }
+export type CreateFlags = ClientFlags & { param?: string[]; force?: boolean }
 
 export async function create(name: string, file: string, flags: CreateFlags): Promise<void> {
   const params = Object.fromEntries((flags.param ?? []).map(splitParam))
@@ -13,7 +13,7 @@ export async function create(name: string, file: string, flags: CreateFlags): Pr
   // The node checks it too, but a mistake in a file should not need a cluster to be found.
   prepareDefinition({ text, file, params })
   const session = await withClient(flags, async (client) => {
-    await client.createSession(name, text, { file, params })
+    await client.createSession(name, text, { file, params, force: flags.force })
     return client.getSession(name)
   })
   report(session, flags.json, ({ protocol }) => [`session ${name} runs the protocol ${protocol}`])

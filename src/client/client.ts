@@ -45,6 +45,8 @@ export interface CreateSessionOptions {
   params?: Params
   /** What errors call the protocol's text. */
   file?: string
+  /** Creates the session even if the bounded check finds a fault in the protocol. */
+  force?: boolean
 }
 
 /** What a client needs of its surroundings, so that a simulator can supply it. */
@@ -137,7 +139,7 @@ export class Client implements AsyncDisposable {
     options: CreateSessionOptions = {},
   ): Promise<Session<P>> {
     const session = checkName(name, 'session')
-    checkOptions(options, ['params', 'file'], 'createSession')
+    checkOptions(options, ['params', 'file', 'force'], 'createSession')
     const text = typeof protocol === 'string' ? protocol : toJson(protocol)
     if (options.file === undefined && /^\S+\.(ya?ml|json)$/.test(text)) {
       throw new PetrelError('INVALID', `createSession takes the text of a protocol, so read ${quote(text)} first`)
@@ -146,7 +148,7 @@ export class Client implements AsyncDisposable {
       throw new PetrelError('LIMIT', `the protocol is larger than ${LIMITS.protocolBytes} bytes`)
     }
     const file = typeof protocol === 'string' ? (options.file ?? '<protocol>') : undefined
-    const query = { type: 'prepare', text, file, params: options.params } as const
+    const query = { type: 'prepare', text, file, params: options.params, force: options.force } as const
     validate(querySchema, query, 'createSession')
     await this.#operate({ type: 'create', session, definition: await this.#ask(query) })
     return { name }

@@ -71,7 +71,7 @@ t.test('a node that was down past compaction catches up by snapshot, to the same
   const leader = await cluster.settled()
   const { name } = cluster.nodes.find((node) => node.name !== leader)
   await cluster.kill(name)
-  await Promise.all(Array.from({ length: 1000 }, (_, at) => client.createSession(`${'é'.repeat(300)}${at}`, COUNTER)))
+  await Promise.all(Array.from({ length: 1000 }, (_, at) => client.createSession(`${'é'.repeat(300)}${at}`, COUNTER, { force: true })))
   for (let call = 0; call < 100; call++) await client.lock(`held-${call}`).acquire()
 
   const sameEverywhere = async () => {
@@ -95,7 +95,7 @@ t.test('without a quorum calls fail and nothing is granted, and with one again t
   const client = await clientOf(t, cluster.endpoints, { retryFor: '2s' })
   const holder = await clientOf(t, cluster.endpoints, { ttl: '2s' })
   const { signal } = await holder.lock('held').acquire()
-  await client.createSession('counter', COUNTER)
+  await client.createSession('counter', COUNTER, { force: true })
   const leader = await cluster.settled()
   const followers = cluster.nodes.map(({ name }) => name).filter((name) => name !== leader)
   for (const name of followers) await cluster.kill(name)

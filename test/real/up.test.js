@@ -23,7 +23,7 @@ t.test('after SIGKILL of every node under load, up brings back every acknowledge
   let up = petrel('up', '--dir', dir, '--port', `${await freePorts(3)}`, '--no-watchdog')
   const endpoints = await untilReady(up)
   const holder = await clientOf(t, endpoints, { ttl: '2m' })
-  await holder.createSession('counter', COUNTER)
+  await holder.createSession('counter', COUNTER, { force: true })
   const grant = await holder.lock('a').acquire()
 
   const WRITERS = 16
@@ -75,7 +75,7 @@ t.test('a folder in use gets one error and stops no node, and a wiped node never
   const petrel = petrelFor(t)
   const up = petrel('up', '--dir', dir, '--port', `${await freePorts(3)}`)
   const client = await clientOf(t, await untilReady(up))
-  await client.createSession('counter', COUNTER)
+  await client.createSession('counter', COUNTER, { force: true })
   const pid = await pidOf(dir, 'n1')
   await oneError(t, petrel('up', '--dir', dir, '--port', `${await freePorts(3)}`), 'is in use by another process')
   await oneError(t, petrel('serve', '--config', join(dir, 'n1/node.yaml')), 'is in use by another process')

@@ -4,7 +4,9 @@ const BITS_OF_A_COUNT = 53
 const WORD = 2 ** 32
 const MOST_LOAD = 0.7
 const FIRST_SLOTS = 256
-const NEARBY = 32
+const NEARBY = 16
+/** Counts of up to this many bits, if those lie in the first two words, are changed through a table. */
+const SMALL_BITS = 4
 
 /**
  * A set of markings, numbered in the order of their arrival, and packed into as few bits as they have needed so far.
@@ -15,18 +17,21 @@ const NEARBY = 32
 export class MarkingStore {
   size = 0
   /** Words for each marking. */
-  stride = 1
+  stride = 2
   /** The marking last loaded. */
   readonly marking: Marking
 
   private words = new Int32Array(FIRST_SLOTS)
   /** Open addressing. Each slot is a hash, then a marking's number plus one. */
   private slots = new Int32Array(2 * FIRST_SLOTS)
-  private loaded = new Int32Array(1)
-  private draft = new Int32Array(1)
+  private loaded = new Int32Array(2)
+  private draft = new Int32Array(2)
   private readonly widths: Uint8Array
   /** Where each bit of each place is in the vector, and the other way round. */
   private readonly positions: Int32Array
+  /** By place and small count: the two words that hold just that count. */
+  private readonly patterns: Int32Array
+  private readonly isSmall: Uint8Array
   private readonly placeAt: number[] = []
   private readonly worthAt: number[] = []
 
@@ -34,6 +39,8 @@ export class MarkingStore {
     this.marking = Array.from({ length: places }, () => 0)
     this.widths = new Uint8Array(places)
     this.positions = new Int32Array(places * BITS_OF_A_COUNT)
+    this.patterns = new Int32Array((2 * places) << SMALL_BITS)
+    this.isSmall = new Uint8Array(places)
   }
 
   /** Unpacks only the bits that differ from the last marking, which are few however large the net is. */
@@ -57,6 +64,7 @@ export class MarkingStore {
   widen(place: number, tokens: number): void {
     for (let width = this.widths[place] ?? 0; tokens >= 2 ** width; this.widths[place] = ++width) {
       this.positions[place * BITS_OF_A_COUNT + width] = this.placeAt.length
+      this.extendPatterns(place, width, this.placeAt.length)
       this.placeAt.push(place)
       // A shift gives a small integer, and `**` a float that would slow down every sum made with it.
       this.worthAt.push(width < 30 ? 1 << width : 2 ** width)
@@ -72,17 +80,22 @@ export class MarkingStore {
   }
 
   change(place: number, from: number, to: number): void {
-    const first = place * BITS_OF_A_COUNT
-    this.flip(first, from ^ to)
-    if (from >= WORD || to >= WORD) this.flip(first + 32, (from / WORD) ^ (to / WORD))
+    if (this.isSmall[place] === 0) return this.changeBitByBit(place, from, to)
+    const { draft, patterns } = this
+    const at = 2 * ((place << SMALL_BITS) + (from ^ to))
+    draft[0] = (draft[0] ?? 0) ^ (patterns[at] ?? 0)
+    draft[1] = (draft[1] ?? 0) ^ (patterns[at + 1] ?? 0)
   }
 
   /** The number of the draft if it is one of the few from `first` on, and otherwise -1. */
   findNear(first: number): number {
     const { draft, words, stride } = this
     const end = Math.min(this.size, first + NEARBY)
+    const low = draft[0] ?? 0
+    const high = draft[1] ?? 0
     for (let state = first; state < end; state++) {
-      let at = 0
+      if ((((words[state * stride] ?? 0) ^ low) | ((words[state * stride + 1] ?? 0) ^ high)) !== 0) continue
+      let at = 2
       while (at < stride && words[state * stride + at] === draft[at]) at++
       if (at === stride) return state
     }
@@ -113,6 +126,21 @@ export class MarkingStore {
     this.slots[~vacancy + 1] = state + 1
     if (2 * this.size > this.slots.length * MOST_LOAD) this.rehash()
     return state
+  }
+
+  private extendPatterns(place: number, bit: number, position: number): void {
+    this.isSmall[place] = Number(bit < SMALL_BITS && position < 64)
+    if (this.isSmall[place] === 0) return
+    for (let count = 0; count < 1 << SMALL_BITS; count++) {
+      const at = 2 * ((place << SMALL_BITS) + count) + (position >> 5)
+      this.patterns[at] = (this.patterns[at] ?? 0) | (((count >> bit) & 1) << position)
+    }
+  }
+
+  private changeBitByBit(place: number, from: number, to: number): void {
+    const first = place * BITS_OF_A_COUNT
+    this.flip(first, from ^ to)
+    if (from >= WORD || to >= WORD) this.flip(first + 32, (from / WORD) ^ (to / WORD))
   }
 
   private flip(first: number, bits: number): void {
