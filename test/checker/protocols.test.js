@@ -33,8 +33,9 @@ t.test('an abort can strand a group, unless it counts as a finish', async (t) =>
   t.same(eventsOf(check(pair('park')).findings[0].trace), ['start b + c', 'finish b', 'resolve c'])
   isClean(t, pair('finish'))
   const reachable = reachableMarkings(compile(pair('finish')))
+  // Places are in the order of their names: done, l, r.
   t.ok(reachable.includes([1, 0, 1, 0, 0]), 'an operator may roll back all the same')
-  t.notOk(reachable.includes([2, 0, 0, 0, 0]))
+  t.notOk(reachable.includes([2, 0, 1, 0, 0]))
 })
 
 t.test('a self-loop does not hide a deadlock', async (t) => {
@@ -45,7 +46,7 @@ t.test('a self-loop does not hide a deadlock', async (t) => {
 
 t.test('unbounded places, dead actions and actions that are lost for good', async (t) => {
   const counter = check({ places: { total: 0 }, actions: { add: { give: 'total', when: 'tokens.total < 3' } } })
-  t.match(counter, { bounded: false, findings: [{ kind: 'unbounded', names: ['running.add'] }] })
+  t.match(counter, { bounded: false, findings: [{ kind: 'deadlock' }, { kind: 'unbounded', names: ['running.add'] }] })
   t.match(check({ places: { n: 0 }, actions: { add: { give: 'n' } } }).findings, [{ names: ['n'] }])
   const lock = { places: { a: 1, once: 1 }, actions: { use: { hold: 'a' } } }
   const dead = check({ ...lock, actions: { ...lock.actions, big: { hold: { a: 2 } } } })

@@ -43,8 +43,12 @@ const nets = fc.array(fc.constantFrom(1, 1, 1, 7, 2 ** 31 - 1, 2 ** 40 + 1), { m
     below: arcs(0, 1, 4),
     guard: fc.oneof(fc.constant(undefined), fc.constant(undefined), guard),
   })
+  // Random arcs alone seldom make a cycle.
+  const rules = fc
+    .array(fc.tuple(rule, fc.boolean()), { minLength: 2, maxLength: 6 })
+    .map((pairs) => pairs.flatMap(([each, undo]) => (undo ? [each, { take: each.give, give: each.take }] : [each])))
   const initial = fc.tuple(...units.map((unit) => fc.nat(5).map((tokens) => tokens * unit)))
-  return fc.tuple(initial, fc.array(rule, { minLength: 3, maxLength: 9 })).map((parts) => netOf(...parts))
+  return fc.tuple(initial, rules).map((parts) => netOf(...parts))
 })
 
 function naiveSearch({ initial, transitions }) {

@@ -58,7 +58,7 @@ export class GrowthWatch {
     if (this.credit > 0) this.credit -= this.walked - before
     else this.recordCredit -= this.walked - before
     if (!pump) return
-    this.keep(this.pumps.length === 0 ? (this.skippedPump(state) ?? pump) : pump)
+    this.keep(this.pumps.length === 0 ? (this.skippedPump(state) ?? this.rewound(pump)) : pump)
   }
 
   private keep(pump: Pump): void {
@@ -74,6 +74,16 @@ export class GrowthWatch {
       if (pump) return pump
     }
     return undefined
+  }
+
+  /** A sample may also have come upon a pump only in one of its later rounds. */
+  private rewound(pump: Pump): Pump {
+    for (const end = this.walked + CREDIT.toShorten; this.walked < end; ) {
+      const earlier = this.pumpEndingAt(this.graph.parentOf(pump.to))
+      if (!earlier) break
+      pump = earlier
+    }
+    return pump
   }
 
   /** Sums the effects on the way up, which spares unpacking each ancestor. */

@@ -4,7 +4,8 @@ import type { Budget } from './budget.js'
 const MOST_VALUES_KEPT = 500_000
 /** Keys of this size are small integers to the engine, which it looks up fastest. */
 const KEY_BITS = 30
-const WORK = { lookUp: 10, valueInTextKey: 20, evaluation: 500, character: 20 }
+/** An evaluation is priced for the worst case, in which each clause throws. */
+const WORK = { lookUp: 10, valueInTextKey: 20, evaluation: 500, character: 100 }
 
 /** Remembers each guard's answer by the counts that it reads, since evaluating one costs a hundred look-ups. */
 export class GuardCache {

@@ -1,3 +1,4 @@
+import { getOrAdd } from '../../base/collections.js'
 import { type Arc, sumArcs, type Transition } from '../../petri/net.js'
 import type { CompiledProtocol, Role } from '../compile.js'
 import type { Action, Group, Move } from '../move.js'
@@ -34,12 +35,16 @@ class ModelBuilder {
       const probe = group ? undefined : this.countedRoleOf(action) ? this.addProbe(action) : start
       return { name, start, probe, conditions: (group ?? action).start, synchronized: group !== undefined }
     })
-    for (const action of actions.values()) this.addEnds(action)
+    const actionsOf = new Map<Role | undefined, Action[]>()
+    for (const action of actions.values()) {
+      this.addEnds(action)
+      getOrAdd(actionsOf, this.onlyRoleOf(action), () => []).push(action)
+    }
     const initial = [...net.initial]
     for (const role of roles.values()) {
       if (ignored.has(role.place)) continue
       initial[role.place] = role.min
-      this.addComingAndGoing(role)
+      this.addComingAndGoing(role, actionsOf.get(role) ?? [])
     }
     return {
       name: definition.protocol,
@@ -96,7 +101,7 @@ class ModelBuilder {
   }
 
   /** A lost lease overrides `leave`, so that rule stops nobody. */
-  private addComingAndGoing(role: Role): void {
+  private addComingAndGoing(role: Role, actions: Action[]): void {
     const { name, place, min, max } = role
     const change = (event: 'join' | 'leave', conditions: Omit<Transition, 'effect'>): number =>
       this.add(
@@ -109,8 +114,8 @@ class ModelBuilder {
     change('leave', { atLeast: [{ place, weight: Math.max(least, 1) + 1 }], below: [] })
     if (least > 0) return
     // The last to leave takes the role's grants along, so those abort first. Parked ones stay.
-    const grants = [...this.protocol.actions.values()]
-      .filter((action) => this.countedRoleOf(action) === role && action.onAbort !== 'park')
+    const grants = actions
+      .filter((action) => action.onAbort !== 'park')
       .map((action) => ({ place: runningPlace(action), weight: 1 }))
     change('leave', { atLeast: [{ place, weight: 1 }], below: [{ place, weight: 2 }, ...grants] })
   }
@@ -126,8 +131,9 @@ class ModelBuilder {
   }
 
   private onlyRoleOf(action: Action): Role | undefined {
-    const roles = this.rolesOf(action)
-    return roles.length === 1 ? roles[0] : undefined
+    const { roles } = this.protocol
+    if ((action.roles?.length ?? roles.size) !== 1) return undefined
+    return this.rolesOf(action)[0]
   }
 
   /** The one role that may ask for it, if the search counts that role. */
@@ -143,7 +149,7 @@ class ModelBuilder {
 
   /** Members need distinct participants: those of one set of roles from that set, and all from all their roles. */
   private canBeStaffed(members: Group['members']): boolean {
-    if (this.protocol.roles.size === 0) return true
+    if (this.protocol.roles.size === 0 || !members[0]?.action.group) return true
     const needs = new Map<string, { roles: Role[]; count: number }>()
     for (const { action, count } of members) {
       const roles = this.rolesOf(action)
