@@ -1,4 +1,4 @@
-/** The Kanban system of Ciardo and Tilgner as PNML: four cells with this many cards each. Five give 2,546,432 states. */
+/** The Kanban manufacturing net as PNML: four cells with this many cards each. Five give 2,546,432 states. */
 export function kanbanPnml(cards) {
   const cells = [1, 2, 3, 4]
   const places = cells.flatMap((cell) => ['free', 'work', 'rework', 'done'].map((stage) => `${stage}${cell}`))

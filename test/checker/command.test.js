@@ -1,23 +1,15 @@
-import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { readModelFile } from '#src/cli/model-file.js'
 import { checkNet } from '#src/spec/check/check.js'
+import { NETS, readTable, skip } from '../support/known-nets.js'
 import { petrelFor } from '../support/real.js'
 import { temporaryFolder } from '../support/temporary.js'
 
-const NETS = fileURLToPath(new URL('../../../shared/nets/', import.meta.url))
-
-function rowsOf(name) {
-  const [keys, ...rows] = readFileSync(join(NETS, name), 'utf8').trim().split('\n').map((line) => line.split('\t'))
-  return rows.map((row) => Object.fromEntries(keys.map((key, column) => [key, row[column]])))
-}
-
-t.test('nets with known answers', { skip: !existsSync(NETS) && `there is no ${NETS}` }, async (t) => {
-  const extras = new Map(rowsOf('extra.tsv').map((row) => [row.file, row]))
-  for (const row of rowsOf('expected.tsv')) {
+t.test('nets with known answers', { skip }, async (t) => {
+  const extras = new Map(readTable('extra.tsv').map((row) => [row.file, row]))
+  for (const row of readTable('expected.tsv')) {
     const reading = readModelFile(join(NETS, row.file))
     if (row.outcome === 'refuse') {
       await t.rejects(reading, /colou?r/i, row.file)
@@ -28,7 +20,11 @@ t.test('nets with known answers', { skip: !existsSync(NETS) && `there is no ${NE
     found.dead_transitions = report.findings.filter(({ kind }) => kind === 'dead-action').length
     const known = { ...extras.get(row.file), ...row }
     const keys = Object.keys(known).filter((key) => key in found && known[key] !== '-' && key !== 'source')
-    t.same(keys.map((key) => `${key} ${found[key]}`), keys.map((key) => `${key} ${known[key]}`), row.file)
+    t.same(
+      keys.map((key) => `${key} ${found[key]}`),
+      keys.map((key) => `${key} ${known[key]}`),
+      row.file,
+    )
   }
 })
 

@@ -30,26 +30,30 @@ function netOf(initial, rules) {
 }
 
 /** Each place has its own unit, so that a few steps take counts across every width. */
-const nets = fc.array(fc.constantFrom(1, 1, 1, 7, 2 ** 31 - 1, 2 ** 40 + 1), { minLength: 2, maxLength: 6 }).chain((units) => {
-  const place = fc.nat(units.length - 1)
-  const arcs = (minLength, maxLength, most) =>
-    fc
-      .array(fc.tuple(place, fc.integer({ min: 1, max: most })), { minLength, maxLength })
-      .map((pairs) => Object.fromEntries(pairs.map(([at, weight]) => [at, weight * units[at]])))
-  const guard = fc.tuple(place, place).map(([a, b]) => ({ text: '', reads: [a, b], holds: (m) => (m[a] + m[b]) % 3 > 0 }))
-  const rule = fc.record({
-    take: arcs(1, 2, 2),
-    give: arcs(1, 2, 2),
-    below: arcs(0, 1, 4),
-    guard: fc.oneof(fc.constant(undefined), fc.constant(undefined), guard),
+const nets = fc
+  .array(fc.constantFrom(1, 1, 1, 7, 2 ** 31 - 1, 2 ** 40 + 1), { minLength: 2, maxLength: 6 })
+  .chain((units) => {
+    const place = fc.nat(units.length - 1)
+    const arcs = (minLength, maxLength, most) =>
+      fc
+        .array(fc.tuple(place, fc.integer({ min: 1, max: most })), { minLength, maxLength })
+        .map((pairs) => Object.fromEntries(pairs.map(([at, weight]) => [at, weight * units[at]])))
+    const guard = fc
+      .tuple(place, place)
+      .map(([a, b]) => ({ text: '', reads: [a, b], holds: (m) => (m[a] + m[b]) % 3 > 0 }))
+    const rule = fc.record({
+      take: arcs(1, 2, 2),
+      give: arcs(1, 2, 2),
+      below: arcs(0, 1, 4),
+      guard: fc.oneof(fc.constant(undefined), fc.constant(undefined), guard),
+    })
+    // Random arcs alone seldom make a cycle.
+    const rules = fc
+      .array(fc.tuple(rule, fc.boolean()), { minLength: 2, maxLength: 6 })
+      .map((pairs) => pairs.flatMap(([each, undo]) => (undo ? [each, { take: each.give, give: each.take }] : [each])))
+    const initial = fc.tuple(...units.map((unit) => fc.nat(5).map((tokens) => tokens * unit)))
+    return fc.tuple(initial, rules).map((parts) => netOf(...parts))
   })
-  // Random arcs alone seldom make a cycle.
-  const rules = fc
-    .array(fc.tuple(rule, fc.boolean()), { minLength: 2, maxLength: 6 })
-    .map((pairs) => pairs.flatMap(([each, undo]) => (undo ? [each, { take: each.give, give: each.take }] : [each])))
-  const initial = fc.tuple(...units.map((unit) => fc.nat(5).map((tokens) => tokens * unit)))
-  return fc.tuple(initial, rules).map((parts) => netOf(...parts))
-})
 
 function naiveSearch({ initial, transitions }) {
   const states = new Map([[String(initial), { marking: initial, depth: 0 }]])
@@ -88,7 +92,10 @@ t.test('the packed search agrees with a naive one on random nets', async (t) => 
     for (const { from, to, places } of exploration.pumps) {
       const round = graph.pathTo(to).slice(graph.pathTo(from).length)
       const marking = graph.markingOf(from)
-      for (const transition of Array(20).fill(round).flat().map((state) => net.transitions[graph.arrivalOf(state)])) {
+      for (const transition of Array(20)
+        .fill(round)
+        .flat()
+        .map((state) => net.transitions[graph.arrivalOf(state)])) {
         ok(isEnabled(transition, marking))
         fire(transition, marking)
       }
@@ -100,17 +107,28 @@ t.test('the packed search agrees with a naive one on random nets', async (t) => 
     const keyOf = (state) => String(graph.markingOf(state))
     const depths = Array.from({ length: graph.store.size }, (_, state) => [keyOf(state), graph.pathTo(state).length])
     deepEqual(new Map(depths), new Map([...states].map(([key, { depth }]) => [key, depth])))
-    const terminals = Array.from(terminalComponents(graph, exploration), (part) => [...part].map(keyOf).sort().join(' '))
+    const terminals = Array.from(terminalComponents(graph, exploration), (part) =>
+      [...part].map(keyOf).sort().join(' '),
+    )
     deepEqual(terminals.sort(), naiveTerminals(states))
     const { edges, deadlock, kinds } = checkNet(net, { states: MOST_STATES })
     equal(edges, [...states.values()].flatMap(({ next }) => next).length)
-    equal(deadlock, [...states.values()].some(({ next }) => next.length === 0))
-    deepEqual(Object.values(kinds), net.transitions.map((transition) => naiveKind(transition, net, states)))
+    equal(
+      deadlock,
+      [...states.values()].some(({ next }) => next.length === 0),
+    )
+    deepEqual(
+      Object.values(kinds),
+      net.transitions.map((transition) => naiveKind(transition, net, states)),
+    )
     seen.finite++
     if (terminals.some((part) => part.includes(' '))) seen.cycles++
   }
   fc.assert(fc.property(nets, agrees), { seed: 1, numRuns: 1500 })
-  t.ok(Object.values(seen).every((count) => count >= 20), `every case came up: ${JSON.stringify(seen)}`)
+  t.ok(
+    Object.values(seen).every((count) => count >= 20),
+    `every case came up: ${JSON.stringify(seen)}`,
+  )
 })
 
 t.test('growth that an inhibitor reads proves nothing', async (t) => {
@@ -132,7 +150,13 @@ t.test('a deep net takes work in proportion, and a pump at its far end is found'
 t.test('a ring of thousands of places', async (t) => {
   const size = 2000
   const rules = Array.from({ length: size }, (_, at) => ({ take: { [at]: 1 }, give: { [(at + 1) % size]: 1 } }))
-  const report = checkNet(netOf(rules.map((_, at) => Number(at === 0)), rules), { states: size })
+  const report = checkNet(
+    netOf(
+      rules.map((_, at) => Number(at === 0)),
+      rules,
+    ),
+    { states: size },
+  )
   t.match(report, { complete: true, states: size, edges: size, deadlock: false })
 })
 

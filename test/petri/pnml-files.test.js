@@ -1,22 +1,9 @@
-import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { readModelFile } from '#src/cli/model-file.js'
+import { NETS, readTable, skip } from '../support/known-nets.js'
 import { temporaryFolder } from '../support/temporary.js'
-
-const NETS = fileURLToPath(new URL('../../../shared/nets', import.meta.url))
-
-function readTable(name) {
-  const [headings, ...rows] = readFileSync(join(NETS, name), 'utf8')
-    .trim()
-    .split('\n')
-    .map((line) => line.split('\t'))
-  return rows.map((row) => Object.fromEntries(headings.map((heading, at) => [heading, row[at]])))
-}
-
-const skip = !existsSync(NETS) && 'the collection of third-party nets is not beside this checkout'
 
 t.test('published nets have their known sizes', { skip }, async (t) => {
   const extras = new Map(readTable('extra.tsv').map((row) => [row.file, row]))

@@ -71,7 +71,9 @@ t.test('a node that was down past compaction catches up by snapshot, to the same
   const leader = await cluster.settled()
   const { name } = cluster.nodes.find((node) => node.name !== leader)
   await cluster.kill(name)
-  await Promise.all(Array.from({ length: 1000 }, (_, at) => client.createSession(`${'é'.repeat(300)}${at}`, COUNTER, { force: true })))
+  await Promise.all(
+    Array.from({ length: 1000 }, (_, at) => client.createSession(`${'é'.repeat(300)}${at}`, COUNTER, { force: true })),
+  )
   for (let call = 0; call < 100; call++) await client.lock(`held-${call}`).acquire()
 
   const sameEverywhere = async () => {

@@ -19,7 +19,8 @@ export class ConflictWatch {
     const lowering = new Map<number, number[]>()
     const raising = new Map<number, number[]>()
     transitions.forEach(({ effect }, transition) => {
-      for (const { place, weight } of effect) getOrAdd(weight < 0 ? lowering : raising, place, () => []).push(transition)
+      for (const { place, weight } of effect)
+        getOrAdd(weight < 0 ? lowering : raising, place, () => []).push(transition)
     })
     const threatsTo = ({ atLeast, below, guard }: Transition): number[][] => [
       ...atLeast.map(({ place }) => lowering.get(place) ?? []),

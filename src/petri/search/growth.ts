@@ -78,7 +78,7 @@ export class GrowthWatch {
 
   /** A sample may also have come upon a pump only in one of its later rounds. */
   private rewound(pump: Pump): Pump {
-    for (const end = this.walked + CREDIT.toShorten; this.walked < end; ) {
+    for (const end = this.walked + CREDIT.toShorten; this.walked < end;) {
       const earlier = this.pumpEndingAt(this.graph.parentOf(pump.to))
       if (!earlier) break
       pump = earlier
@@ -110,7 +110,9 @@ export class GrowthWatch {
         const after = (gains[place] = before + (effects.weights[arc] ?? 0))
         gainStamps[place] = stamp
         objections +=
-          readStamps[place] === stamp ? Number(after !== 0) - Number(before !== 0) : Number(after < 0) - Number(before < 0)
+          readStamps[place] === stamp
+            ? Number(after !== 0) - Number(before !== 0)
+            : Number(after < 0) - Number(before < 0)
       }
       if (objections > 0) continue
       walked += touched.length
