@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
 import type { LocalClusterOptions } from '../server/local-cluster.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT, LIMITS } from '../wire/limits.js'
+import type { CheckFlags } from './check.js'
 import type { DrawFlags } from './draw.js'
 import { exec, type ExecFlags } from './exec.js'
 import { once, repeated, text, wholeNumber } from './options.js'
@@ -72,6 +73,19 @@ program
   .action(async (flags: LocalClusterOptions) => (await import('./up.js')).up(flags))
 
 program
+  .command('check <file>')
+  .description('look for deadlock and other faults in a protocol or a PNML net')
+  .option(...JSON_OUTPUT)
+  .option('--max-states <count>', 'stop after this many states', wholeNumber(1, 100_000_000), 5_000_000)
+  .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
+  .addHelpText('after', '\nExit status: 0 clean, 1 a finding, 2 unusable input, 3 stopped early with no finding.')
+  // Status 1 would pass a mistyped option off as a finding.
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
+  .action(async (file: string, flags: CheckFlags) => {
+    process.exitCode = await (await import('./check.js')).check(file, flags)
+  })
+
+program
   .command('serve')
   .description('run one node')
   .requiredOption('--config <file>', "the node's node.yaml")
@@ -93,6 +107,7 @@ reporting(session, 'create <name> <file>', 'start a session of the protocol in a
     ...pairs,
     pair,
   ])
+  .option('--force', 'create it even if the bounded check has a finding')
   .action(async (name: string, file: string, flags: CreateFlags) =>
     (await import('./session.js')).create(name, file, flags),
   )
