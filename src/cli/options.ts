@@ -31,7 +31,9 @@ export function repeated<T>(parse: (value: string) => T): (value: string, earlie
 }
 
 export async function withClient<T>(options: ConnectOptions, work: (client: Client) => Promise<T>): Promise<T> {
-  const client = await connect({ endpoints: options.endpoints, ttl: options.ttl, retryFor: options.retryFor })
+  const { endpoints, ttl, retryFor } = options
+  // No command blocks its event loop while it holds anything, so none needs the renewal thread.
+  const client = await connect({ endpoints, ttl, retryFor, maxStall: 0 })
   try {
     return await work(client)
   } finally {

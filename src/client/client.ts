@@ -23,6 +23,7 @@ import {
   semaphore,
   type SemaphoreOptions,
 } from './recipes.js'
+import type { PostStandby } from './standby-link.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
 import type { ActionOf, ProtocolInput, RoleOf } from './typed.js'
 import type { SessionListener } from './watches.js'
@@ -36,6 +37,11 @@ export interface ConnectOptions {
   ttl?: Duration
   /** How long a call goes on trying without a quorum. The default is 10 s. */
   retryFor?: Duration
+  /**
+   * How long another thread goes on renewing while the event loop is blocked. After that the lease runs out, within
+   * its TTL. The default is 60 s, and 0 does without the thread.
+   */
+  maxStall?: Duration
   /** False keeps the client to `endpoints`, for nodes that are behind a proxy. */
   discover?: boolean
 }
@@ -52,20 +58,25 @@ export interface Platform {
   clock: Clock
   dial: Dial
   newKey(): string
+  /** Without it, only the client's own thread renews. */
+  startStandby?(): PostStandby
 }
 
 export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
-  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'discover'], 'connect')
+  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'maxStall', 'discover'], 'connect')
   const ttlMs = checkDuration(options.ttl ?? '10s', 'ttl')
   if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
     throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
   }
   const retryForMs = checkDuration(options.retryFor ?? DEFAULT_RETRY_FOR_MS, 'retryFor')
   if (retryForMs === 0) throw new PetrelError('INVALID', 'retryFor: must be above zero')
+  const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
   const endpoints = checkEndpoints(options.endpoints)
   const { clock, dial } = platform
   const discover = options.discover ?? true
-  const core = new Core({ endpoints, discover, ttlMs, retryForMs, clock, dial, clientKey: platform.newKey() })
+  const clientKey = platform.newKey()
+  const postStandby = maxStallMs > 0 ? platform.startStandby?.() : undefined
+  const core = new Core({ endpoints, discover, ttlMs, retryForMs, maxStallMs, postStandby, clock, dial, clientKey })
   await core.connected()
   return new Client(core, platform)
 }
@@ -208,7 +219,8 @@ export class Client implements AsyncDisposable {
   async status(): Promise<ClusterStatus> {
     this.#core.checkOpen()
     return clusterStatus(this.#core.connection.knownEndpoints, {
-      ...this.#platform,
+      clock: this.#core.clock,
+      dial: this.#platform.dial,
       clientKey: this.#platform.newKey(),
     })
   }

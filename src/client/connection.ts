@@ -1,9 +1,9 @@
 import type { Cancel, Clock } from '../base/clock.js'
 import type { ClusterNotice, ServerMessage } from '../wire/frames.js'
+import { PULSE_MS } from './awake-clock.js'
 import type { Dial } from './dial.js'
 import { NodeSocket } from './node-socket.js'
 
-const PULSE_MS = 100
 const DIAL_TIMEOUT_MS = 3000
 const PING_AFTER_MS = { awaiting: 150, idle: 1000 }
 /** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
@@ -16,6 +16,10 @@ export interface ConnectionOptions {
   clientKey: string
   clock: Clock
   dial: Dial
+  /** The only cluster to accept. The default is the first that answers. */
+  cluster?: string
+  /** It serves the client's standby, and does not take the place of the client's own connection. */
+  standby?: boolean
 }
 
 export interface ConnectionEvents {
@@ -27,11 +31,11 @@ export interface ConnectionEvents {
 /** Keeps the client on a node that answers, and on the leader if it can. It leaves a node only once it has another. */
 export class Connection {
   node: NodeSocket | undefined
+  cluster: string | undefined
   private readonly attempts = new Map<NodeSocket, number>()
   private readonly problems = new Map<string, string>()
   private endpoints: string[]
   private turn = 0
-  private cluster: string | undefined
   private followedTerm = 0
   private heardAt = 0
   private awaiting = false
@@ -49,6 +53,7 @@ export class Connection {
     private readonly events: ConnectionEvents,
   ) {
     this.endpoints = options.endpoints
+    this.cluster = options.cluster
     this.pulse()
   }
 
@@ -126,11 +131,16 @@ export class Connection {
 
   private dial(endpoint: string): boolean {
     if ([...this.attempts.keys()].some((attempt) => attempt.endpoint === endpoint)) return false
-    const { dial, clientKey, clock } = this.options
-    const socket: NodeSocket = new NodeSocket(endpoint, dial, clientKey, {
-      message: (message) => this.onMessage(socket, message),
-      closed: (reason) => this.onClosed(socket, reason),
-    })
+    const { dial, clientKey, standby, clock } = this.options
+    const socket: NodeSocket = new NodeSocket(
+      endpoint,
+      dial,
+      { client: clientKey, standby },
+      {
+        message: (message) => this.onMessage(socket, message),
+        closed: (reason) => this.onClosed(socket, reason),
+      },
+    )
     this.attempts.set(socket, clock.now())
     return true
   }

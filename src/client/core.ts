@@ -1,11 +1,12 @@
-import type { Clock } from '../base/clock.js'
 import type { ClientCommand } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import type { ServerMessage } from '../wire/frames.js'
+import { AwakeClock } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
-import { Lease } from './lease.js'
+import { Lease, type LeaseOptions } from './lease.js'
 import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
+import type { PostStandby } from './standby-link.js'
 import { Watches } from './watches.js'
 
 /** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
@@ -15,6 +16,8 @@ const CLOSE_TRY_MS = 500
 export interface CoreOptions extends ConnectionOptions {
   ttlMs: number
   retryForMs: number
+  maxStallMs: number
+  postStandby: PostStandby | undefined
 }
 
 /** What all calls of one client share: its connection, its reads, and the lease of the moment. */
@@ -22,25 +25,28 @@ export class Core {
   readonly connection: Connection
   readonly queries: Queries
   readonly watches: Watches
-  readonly clock: Clock
+  readonly clock: AwakeClock
   private lease: Lease | undefined
   private closing: Promise<void> | undefined
   private onConnected: (() => void) | undefined
   private farewell: { lease: number; confirm: () => void } | undefined
 
   constructor(readonly options: CoreOptions) {
-    this.clock = options.clock
-    this.connection = new Connection(options, {
-      message: (message) => this.onMessage(message),
-      changed: (moved) => {
-        this.onConnected?.()
-        if (moved) this.watches.onMoved()
-        this.queries.onChange(moved)
-        this.lease?.onChange()
-        this.sendFarewell()
+    const clock = (this.clock = new AwakeClock(options.clock))
+    this.connection = new Connection(
+      { ...options, clock },
+      {
+        message: (message) => this.onMessage(message),
+        changed: (moved) => {
+          this.onConnected?.()
+          if (moved) this.watches.onMoved()
+          this.queries.onChange(moved)
+          this.lease?.onChange()
+          this.sendFarewell()
+        },
       },
-    })
-    this.queries = new Queries(this.connection, options.clock, options.retryForMs)
+    )
+    this.queries = new Queries(this.connection, clock, options.retryForMs)
     this.watches = new Watches(this.connection)
   }
 
@@ -83,9 +89,21 @@ export class Core {
 
   private currentLease(): Lease {
     if (this.lease?.isAlive()) return this.lease
-    const { ttlMs, retryForMs, clock } = this.options
+    const { connection, clock } = this
+    const { ttlMs, retryForMs, clock: realClock } = this.options
+    const postStandby = this.standbyPoster()
     const lastId = this.lease?.id ?? this.lease?.lastId ?? 0
-    return (this.lease = new Lease({ connection: this.connection, clock, ttlMs, retryForMs }, lastId))
+    return (this.lease = new Lease({ connection, clock, realClock, ttlMs, retryForMs, postStandby }, lastId))
+  }
+
+  private standbyPoster(): LeaseOptions['postStandby'] {
+    const { postStandby, clientKey, discover, ttlMs, maxStallMs } = this.options
+    if (!postStandby) return undefined
+    return (lease, memory) => {
+      const { cluster, node, knownEndpoints } = this.connection
+      const endpoints = [...new Set([...(node ? [node.endpoint] : []), ...knownEndpoints])]
+      return postStandby({ lease, memory, clientKey, cluster, endpoints, discover, ttlMs, maxStallMs })
+    }
   }
 
   private onMessage(message: Exclude<ServerMessage, { type: 'cluster' }>): void {

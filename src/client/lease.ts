@@ -2,14 +2,14 @@ import { Alarm, type Clock } from '../base/clock.js'
 import type { ClientCommand, LeaseEvent, Operation, Recall, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
+import type { AwakeClock } from './awake-clock.js'
 import type { Connection } from './connection.js'
+import { Deadline } from './deadline.js'
+import { type LeaseTiming, leaseTiming } from './lease-timing.js'
 import { Lifetime, type Wait } from './lifetime.js'
 import { type Call, type CallHandler, NeverSent, Pipeline } from './pipeline.js'
+import type { StandbyLine } from './standby-link.js'
 
-/** The client gives a lease up this much of its TTL early, for clocks that run at different rates. */
-const DRIFT_MARGIN = 0.1
-const RENEWALS_PER_TTL = 4
-const RETRY_MS = 400
 const BUSY_CHECK_MS = 100
 
 export interface CallOptions extends Pick<CallHandler, 'late'> {
@@ -20,16 +20,20 @@ export interface CallOptions extends Pick<CallHandler, 'late'> {
 
 export interface LeaseOptions {
   connection: Connection
-  clock: Clock
+  /** For renewals and the deadline. */
+  realClock: Clock
+  /** For calls. */
+  clock: AwakeClock
   ttlMs: number
   retryForMs: number
+  postStandby: ((lease: number, memory: SharedArrayBuffer) => StandbyLine) | undefined
 }
 
 /** One lease, from asking for it until it ends. It is never revived. */
 export class Lease {
   id: number | undefined
   readonly lifetime = new Lifetime()
-  readonly clock: Clock
+  readonly clock: AwakeClock
   /** By the number of the request. */
   readonly waits = new Map<number, Wait>()
   readonly renewalWatchers = new Set<() => void>()
@@ -38,7 +42,9 @@ export class Lease {
   private readonly recallWatchers = new Map<number, (reason: PetrelError) => void>()
   private readonly pipeline: Pipeline
   private readonly alarm: Alarm
-  private deadline = Infinity
+  private readonly overdueAlarm: Alarm
+  private readonly timing: LeaseTiming
+  private readonly deadline: Deadline
   private renewAt = -Infinity
   /** Grants announced before this moment may have been missed. */
   private resyncSince: number | undefined
@@ -53,7 +59,13 @@ export class Lease {
   ) {
     this.clock = options.clock
     this.pipeline = new Pipeline(this.clock)
-    this.alarm = new Alarm(this.clock, () => this.turn())
+    this.alarm = new Alarm(options.realClock, () => this.turn())
+    this.overdueAlarm = new Alarm(this.clock, () => this.giveUpOverdue())
+    this.timing = leaseTiming(options.ttlMs)
+    this.deadline = new Deadline(options.realClock, this.timing.lastsMs, {
+      recalled: (recall) => this.onRecall(recall),
+      extended: () => this.renewalWatchers.forEach((watcher) => watcher()),
+    })
   }
 
   get busy(): boolean {
@@ -71,7 +83,7 @@ export class Lease {
   }
 
   get timeLeftMs(): number {
-    return this.deadline - this.clock.now()
+    return this.deadline.at - this.options.realClock.now()
   }
 
   get problem(): string {
@@ -82,7 +94,7 @@ export class Lease {
 
   /** Looks at the clock, because a process that has been paused runs other code before its timers. */
   isAlive(): boolean {
-    if (this.clock.now() >= this.deadline) {
+    if (this.deadline.hasPassed()) {
       this.end(new PetrelError('LEASE_LOST', `the lease was not renewed within its TTL of ${this.options.ttlMs} ms`))
     }
     return this.lifetime.reason === undefined
@@ -130,7 +142,7 @@ export class Lease {
 
   onChange(): void {
     this.pipeline.rewind()
-    this.resyncSince = this.clock.now()
+    this.resyncSince = this.options.realClock.now()
     this.renewAt = -Infinity
     this.scheduleTurn()
   }
@@ -147,9 +159,7 @@ export class Lease {
     switch (event.type) {
       case 'renewed':
         if (event.resync && event.tag >= (this.resyncSince ?? Infinity)) this.resyncSince = undefined
-        // Before the extension, which a revoked grant does not share in.
-        for (const recall of event.recalls ?? []) this.onRecall(recall)
-        return this.extend(event.tag)
+        return this.onRenewed(event.tag, event.recalls)
       case 'recalled':
         return this.onRecall(event.recall)
       case 'replies':
@@ -171,6 +181,8 @@ export class Lease {
   end(reason: PetrelError): void {
     if (this.lifetime.reason) return
     this.alarm.clear()
+    this.overdueAlarm.clear()
+    this.deadline.dismissStandby()
     this.lifetime.end(reason)
     const outage = reason.code === 'LEASE_LOST' && !this.options.connection.usable
     this.pipeline.failAll(outage ? `${reason.message}: ${this.problem}` : reason.message)
@@ -184,21 +196,19 @@ export class Lease {
 
   private onOpened(id: number, tag: number): void {
     if (this.id !== undefined || id <= this.lastId) return
-    this.openedTooLate = this.clock.now() - tag > this.options.ttlMs / 2
+    const { realClock, ttlMs, postStandby } = this.options
+    this.openedTooLate = realClock.now() - tag > ttlMs / 2
     if (this.openedTooLate) return
     this.id = id
-    this.deadline = -Infinity
     this.resyncSince = undefined
-    this.extend(tag)
+    this.onRenewed(tag)
+    if (postStandby) this.deadline.share((memory) => postStandby(id, memory))
     this.turn()
   }
 
-  /** Counts from when the renewal was sent. The cluster counts from when it was logged, which is later. */
-  private extend(sentAt: number): void {
-    const { ttlMs } = this.options
-    this.deadline = Math.max(this.deadline, sentAt + ttlMs * (1 - DRIFT_MARGIN))
-    if (this.resyncSince === undefined) this.renewAt = Math.max(this.renewAt, sentAt + ttlMs / RENEWALS_PER_TTL)
-    for (const watcher of this.renewalWatchers) watcher()
+  private onRenewed(sentAt: number, recalls?: Recall[]): void {
+    this.deadline.onRenewed(sentAt, recalls)
+    if (this.resyncSince === undefined) this.renewAt = Math.max(this.renewAt, sentAt + this.timing.renewMs)
   }
 
   private scheduleTurn(): void {
@@ -211,18 +221,25 @@ export class Lease {
   }
 
   private turn(): void {
-    const { connection, retryForMs } = this.options
+    const { connection, realClock } = this.options
     if (!this.isAlive()) return
-    const overdue = this.pipeline.overdue(retryForMs)
-    if (this.id === undefined && overdue.length > 0) return this.end(new PetrelError('UNAVAILABLE', this.problem))
-    for (const call of overdue) this.abandon(call)
-    const now = this.clock.now()
+    this.deadline.onTurn()
+    const now = realClock.now()
     if (connection.usable) {
       if (now >= this.renewAt) this.renew(now)
       if (this.id !== undefined) for (const batch of this.pipeline.takeBatches(this.id)) connection.sendEncoded(batch)
     }
     const checkAt = this.pipeline.busy || !connection.usable ? now + BUSY_CHECK_MS : Infinity
-    this.alarm.ringBy(Math.min(this.deadline, checkAt, connection.usable ? this.renewAt : Infinity))
+    this.alarm.ringBy(Math.min(this.deadline.at, checkAt, connection.usable ? this.renewAt : Infinity))
+    if (this.pipeline.busy) this.overdueAlarm.ringBy(this.clock.now() + BUSY_CHECK_MS)
+  }
+
+  private giveUpOverdue(): void {
+    if (!this.isAlive()) return
+    const overdue = this.pipeline.overdue(this.options.retryForMs)
+    if (this.id === undefined && overdue.length > 0) return this.end(new PetrelError('UNAVAILABLE', this.problem))
+    for (const call of overdue) this.abandon(call)
+    if (this.pipeline.busy) this.overdueAlarm.ringBy(this.clock.now() + BUSY_CHECK_MS)
   }
 
   private renew(now: number): void {
@@ -232,6 +249,6 @@ export class Lease {
         ? { type: 'open', ttl: ttlMs, tag: now }
         : { type: 'renew', lease: this.id, tag: now, ack: this.pipeline.ack, resync: this.resyncSince !== undefined }
     connection.sendEncoded(JSON.stringify(command))
-    this.renewAt = now + Math.min(RETRY_MS, ttlMs / RENEWALS_PER_TTL)
+    this.renewAt = now + this.timing.retryMs
   }
 }

@@ -18,11 +18,11 @@ export class NodeSocket {
   constructor(
     readonly endpoint: string,
     dial: Dial,
-    clientKey: string,
+    who: { client: string; standby?: boolean },
     private readonly events: NodeSocketEvents,
   ) {
     this.socket = dial(endpoint, {
-      opened: () => this.send({ type: 'hello', version: CLIENT_PROTOCOL_VERSION, client: clientKey }),
+      opened: () => this.send({ type: 'hello', version: CLIENT_PROTOCOL_VERSION, ...who }),
       frame: (text) => this.onFrame(text),
       closed: (reason) => this.fail(reason),
     })

@@ -1,5 +1,11 @@
-import { systemClock } from '../base/clock.js'
 import type { Platform } from './client.js'
+import { hostClock } from './host-clock.js'
+import { startStandbyThread } from './standby-thread.js'
 import { dialWebSocket } from './websocket.js'
 
-export const systemPlatform: Platform = { clock: systemClock, dial: dialWebSocket, newKey: () => crypto.randomUUID() }
+export const systemPlatform: Platform = {
+  clock: hostClock,
+  dial: dialWebSocket,
+  newKey: () => crypto.randomUUID(),
+  startStandby: startStandbyThread,
+}

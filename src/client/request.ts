@@ -52,7 +52,7 @@ class PendingRequest implements Wait {
     }
     if (timeoutMs !== undefined) {
       this.cleanUps.push(
-        lease.clock.after(beganAt + timeoutMs - lease.clock.now(), () => this.withdraw({ timedOut: true })),
+        lease.clock.afterRealTime(beganAt + timeoutMs - lease.clock.now(), () => this.withdraw({ timedOut: true })),
       )
     }
     if (signal) {

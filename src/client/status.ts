@@ -57,13 +57,18 @@ function probe(endpoint: string, { clock, dial, clientKey }: Means): Promise<Pro
       resolve(result)
     }
     const cancel = clock.after(PROBE_TIMEOUT_MS, () => finish({ problem: 'no answer' }))
-    const socket: NodeSocket = new NodeSocket(endpoint, dial, clientKey, {
-      message(message) {
-        if (message.type === 'cluster') socket.send({ type: 'query', id: 0, query: { type: 'status' } })
-        if (message.type !== 'answer') return
-        finish({ cluster: socket.notice?.cluster ?? '', status: message.result as NodeStatus })
+    const socket: NodeSocket = new NodeSocket(
+      endpoint,
+      dial,
+      { client: clientKey },
+      {
+        message(message) {
+          if (message.type === 'cluster') socket.send({ type: 'query', id: 0, query: { type: 'status' } })
+          if (message.type !== 'answer') return
+          finish({ cluster: socket.notice?.cluster ?? '', status: message.result as NodeStatus })
+        },
+        closed: (problem) => finish({ problem }),
       },
-      closed: (problem) => finish({ problem }),
-    })
+    )
   })
 }

@@ -105,9 +105,16 @@ export class Machine {
     switch (command.type) {
       case 'renew': {
         this.leases.renew(lease, command.ack, this.now)
-        const { tag, resync } = command
+        const { tag, resync, standby } = command
         const recalls = this.recalls.of(lease.id)
-        this.tell(client, { type: 'renewed', lease: lease.id, tag, resync, ...(recalls && { recalls }) })
+        this.tell(client, {
+          type: 'renewed',
+          lease: lease.id,
+          tag,
+          resync,
+          ...(standby && { standby }),
+          ...(recalls && { recalls }),
+        })
         if (resync) for (const grant of this.requests.grantsOf(lease.id)) this.announce(grant)
         return
       }

@@ -57,6 +57,7 @@ function sendOutbox(connection: Connection): void {
 /** Speaks the client protocol for one replica. It holds no state that a client could miss on another node. */
 export class Gateway {
   private readonly byClient = new Map<string, Connection>()
+  private readonly standbyByClient = new Map<string, Connection>()
   private readonly unflushed = new Set<Connection>()
   private readonly replica: Replica
   private readonly watches: Watches<Connection>
@@ -69,7 +70,8 @@ export class Gateway {
       disrupted: () => {
         this.watches.publish()
         const notice = this.clusterNotice()
-        for (const connection of this.byClient.values()) this.send(connection, notice)
+        for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()])
+          this.send(connection, notice)
       },
     }
   }
@@ -119,10 +121,11 @@ export class Gateway {
   private onMessage(connection: Connection, message: ClientMessage): void {
     switch (message.type) {
       case 'hello': {
-        const earlier = this.byClient.get(message.client)
+        const peers = message.standby ? this.standbyByClient : this.byClient
+        const earlier = peers.get(message.client)
         if (earlier) this.close(earlier)
         connection.client = message.client
-        this.byClient.set(message.client, connection)
+        peers.set(message.client, connection)
         return this.send(connection, this.clusterNotice())
       }
       case 'ping':
@@ -173,7 +176,8 @@ export class Gateway {
     // First, so that a client has seen the effects of its call when that call returns.
     this.watches.publish()
     for (const { client, event } of notices) {
-      const connection = this.byClient.get(client)
+      // A client that heard its standby's answers would take them for a sign that its own node is getting through.
+      const connection = (event.type === 'renewed' && event.standby ? this.standbyByClient : this.byClient).get(client)
       if (connection) this.send(connection, event)
     }
   }
@@ -208,7 +212,8 @@ export class Gateway {
     connection.open = false
     this.watches.removeAll(connection)
     const { client = '' } = connection
-    if (this.byClient.get(client) === connection) this.byClient.delete(client)
+    for (const peers of [this.byClient, this.standbyByClient])
+      if (peers.get(client) === connection) peers.delete(client)
   }
 
   private clusterNotice(): ClusterNotice {

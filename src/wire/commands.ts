@@ -52,7 +52,15 @@ export const operationSchema = z.discriminatedUnion('type', [
 /** `tag` is echoed. `ack` is the lowest sequence number still unanswered. `resync` has every grant announced again. */
 export const commandSchemas = [
   z.strictObject({ type: z.literal('open'), ttl: z.int().min(LIMITS.minTtlMs).max(LIMITS.maxTtlMs), tag: z.number() }),
-  z.strictObject({ type: z.literal('renew'), lease: counter, tag: z.number(), ack: counter, resync: z.boolean() }),
+  // The answer to a `standby` renewal goes to the client's standby connection.
+  z.strictObject({
+    type: z.literal('renew'),
+    lease: counter,
+    tag: z.number(),
+    ack: counter,
+    resync: z.boolean(),
+    standby: z.boolean().optional(),
+  }),
   z.strictObject({ type: z.literal('close'), lease: counter }),
   z.strictObject({
     type: z.literal('batch'),
@@ -94,7 +102,7 @@ export interface Recall {
 export type LeaseEvent =
   | { type: 'opened'; lease: number; tag: number }
   /** A client that extended its lease without hearing of its recalls could outstay a revoked grant. */
-  | { type: 'renewed'; lease: number; tag: number; resync: boolean; recalls?: Recall[] }
+  | { type: 'renewed'; lease: number; tag: number; resync: boolean; standby?: boolean; recalls?: Recall[] }
   | { type: 'recalled'; lease: number; recall: Recall }
   | { type: 'ended'; lease: number }
   /** The cluster has as many leases as it allows. */

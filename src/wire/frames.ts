@@ -29,7 +29,13 @@ export const querySchema = z.discriminatedUnion('type', [
 
 const clientMessage = z.discriminatedUnion('type', [
   // `client` is a secret that the client makes up. It ties leases to their owner on any node.
-  z.strictObject({ type: z.literal('hello'), version: z.int(), client: z.string().min(16).max(64) }),
+  // A `standby` connection stands beside the client's own, and hears only the answers to its renewals.
+  z.strictObject({
+    type: z.literal('hello'),
+    version: z.int(),
+    client: z.string().min(16).max(64),
+    standby: z.boolean().optional(),
+  }),
   z.strictObject({ type: z.literal('ping') }),
   z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
   // The node answers with a picture of the session, no older than the entry `since`, and then with its events.

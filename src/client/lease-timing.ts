@@ -1,0 +1,22 @@
+/** The client gives a lease up this much of its TTL early, for clocks that run at different rates. */
+const DRIFT_MARGIN = 0.1
+const RENEWALS_PER_TTL = 4
+const RETRY_MS = 400
+
+/** Each counts from when a renewal was sent. The cluster counts from when it was logged, which is later. */
+export interface LeaseTiming {
+  /** Until it is sent again, if it has no answer. */
+  retryMs: number
+  /** Until the next one. */
+  renewMs: number
+  /** Until the next one should have been answered. */
+  overdueMs: number
+  /** Until the lease is given up. */
+  lastsMs: number
+}
+
+export function leaseTiming(ttlMs: number): LeaseTiming {
+  const renewMs = ttlMs / RENEWALS_PER_TTL
+  const retryMs = Math.min(RETRY_MS, renewMs)
+  return { retryMs, renewMs, overdueMs: 1.5 * renewMs, lastsMs: ttlMs * (1 - DRIFT_MARGIN) }
+}

@@ -1,0 +1,92 @@
+import { Alarm, type Clock } from '../base/clock.js'
+import type { ClientCommand, Recall } from '../wire/commands.js'
+import type { ServerMessage } from '../wire/frames.js'
+import { Connection } from './connection.js'
+import type { Dial } from './dial.js'
+import { type LeaseTiming, leaseTiming } from './lease-timing.js'
+import { type Duty, LeaseBoard } from './standby-link.js'
+
+export interface StandbyMeans {
+  clock: Clock
+  dial: Dial
+  /** The client must be able to take the recall by the time this returns. */
+  passOn(recall: Recall): void
+}
+
+/** Renews one lease while its client's own renewals are overdue. Only for that time does it have a connection. */
+export class Standby {
+  private readonly board: LeaseBoard
+  private readonly timing: LeaseTiming
+  private readonly alarm: Alarm
+  private connection: Connection | undefined
+  private renewAt = -Infinity
+  /** Every renewal repeats a recall until the client has confirmed it. */
+  private passedOn = new Set<number>()
+
+  constructor(
+    private readonly duty: Duty,
+    private readonly means: StandbyMeans,
+  ) {
+    this.board = new LeaseBoard(duty.memory)
+    this.timing = leaseTiming(duty.ttlMs)
+    this.alarm = new Alarm(means.clock, () => this.turn())
+    this.turn()
+  }
+
+  stop(): void {
+    this.alarm.clear()
+    this.disconnect()
+  }
+
+  private get deadline(): number {
+    return Math.max(this.board.read('clientRenewedAt'), this.board.read('standbyRenewedAt')) + this.timing.lastsMs
+  }
+
+  private turn(): void {
+    const { board, timing, duty } = this
+    const now = this.means.clock.now()
+    if (board.read('endedAt') > -Infinity) return this.stop()
+    const overdueAt = board.read('clientRenewedAt') + timing.overdueMs
+    const giveUpAt = Math.min(this.deadline, board.read('clientRanAt') + duty.maxStallMs)
+    if (now < overdueAt || now >= giveUpAt) {
+      this.disconnect()
+      return this.alarm.ringBy(now < overdueAt ? overdueAt : now + timing.renewMs)
+    }
+    this.connection ??= this.connect()
+    if (this.connection.usable && now >= this.renewAt) {
+      const renew: ClientCommand = { type: 'renew', lease: duty.lease, tag: now, ack: 0, resync: false, standby: true }
+      this.connection.sendEncoded(JSON.stringify(renew))
+      this.renewAt = now + timing.retryMs
+    }
+    this.alarm.ringBy(this.connection.usable ? this.renewAt : now + timing.retryMs)
+  }
+
+  private connect(): Connection {
+    const { clientKey, cluster, endpoints, discover } = this.duty
+    const { clock, dial } = this.means
+    const changed = (): void => {
+      this.renewAt = -Infinity
+      this.turn()
+    }
+    return new Connection(
+      { clientKey, cluster, endpoints, discover, clock, dial, standby: true },
+      { message: (message) => this.onMessage(message), changed },
+    )
+  }
+
+  private disconnect(): void {
+    this.connection?.close()
+    this.connection = undefined
+  }
+
+  private onMessage(message: ServerMessage): void {
+    if (message.type !== 'renewed' || message.lease !== this.duty.lease) return
+    if (this.means.clock.now() >= this.deadline) return
+    const { tag, recalls = [] } = message
+    // First, so that a client which sees the renewal can also see what it does not cover.
+    for (const recall of recalls) if (!this.passedOn.has(recall.seq)) this.means.passOn(recall)
+    this.passedOn = new Set(recalls.map(({ seq }) => seq))
+    this.board.advance('standbyRenewedAt', tag)
+    this.renewAt = Math.max(this.renewAt, tag + this.timing.renewMs)
+  }
+}
