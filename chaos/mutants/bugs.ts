@@ -102,9 +102,9 @@ export const BUGS: Bug[] = [
       "if (state !== 'held') this.close(request, 'rollback')",
     ],
   }),
-  ...inFile('client/lease', {
-    'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'],
-    'count-lease-from-reply': ['sentAt + ttlMs * (1 - DRIFT_MARGIN)', 'this.clock.now() + ttlMs * (1 - DRIFT_MARGIN)'],
+  ...inFile('client/lease-timing', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
+  ...inFile('client/deadline', {
+    'count-lease-from-reply': ['this.renewedAt + this.lastsMs', 'this.clock.now() + this.lastsMs'],
   }),
   ...inFile('client/pipeline', {
     'doubt-reported-as-refusal': ['call.sent || call.persistent ? outcomeUnknown', 'call.persistent ? outcomeUnknown'],
