@@ -23,7 +23,7 @@ import {
   semaphore,
   type SemaphoreOptions,
 } from './recipes.js'
-import type { PostStandby } from './standby-link.js'
+import type { StandbyThread } from './standby-link.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
 import type { ActionOf, ProtocolInput, RoleOf } from './typed.js'
 import type { SessionListener } from './watches.js'
@@ -59,7 +59,7 @@ export interface Platform {
   dial: Dial
   newKey(): string
   /** Without it, only the client's own thread renews. */
-  startStandby?(): PostStandby
+  startStandby?(): StandbyThread
 }
 
 export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
@@ -75,8 +75,8 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   const { clock, dial } = platform
   const discover = options.discover ?? true
   const clientKey = platform.newKey()
-  const postStandby = maxStallMs > 0 ? platform.startStandby?.() : undefined
-  const core = new Core({ endpoints, discover, ttlMs, retryForMs, maxStallMs, postStandby, clock, dial, clientKey })
+  const thread = maxStallMs > 0 ? platform.startStandby?.() : undefined
+  const core = new Core({ endpoints, discover, ttlMs, retryForMs, maxStallMs, thread, clock, dial, clientKey })
   await core.connected()
   return new Client(core, platform)
 }

@@ -6,7 +6,7 @@ import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
 import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
-import type { PostStandby } from './standby-link.js'
+import type { StandbyThread } from './standby-link.js'
 import { Watches } from './watches.js'
 
 /** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
@@ -17,7 +17,7 @@ export interface CoreOptions extends ConnectionOptions {
   ttlMs: number
   retryForMs: number
   maxStallMs: number
-  postStandby: PostStandby | undefined
+  thread: StandbyThread | undefined
 }
 
 /** What all calls of one client share: its connection, its reads, and the lease of the moment. */
@@ -57,7 +57,7 @@ export class Core {
   async connected(): Promise<void> {
     await this.within(this.options.retryForMs, (done) => (this.onConnected = done))
     this.onConnected = undefined
-    if (this.connection.node) return
+    if (this.connection.node) return this.threadStarted()
     const { problem } = this.connection
     await this.close()
     throw new PetrelError('UNAVAILABLE', problem)
@@ -87,6 +87,12 @@ export class Core {
     return (this.closing ??= this.shutDown())
   }
 
+  /** On a loaded machine a thread can take longer to start than a lease lasts. */
+  private async threadStarted(): Promise<void> {
+    const { thread, retryForMs } = this.options
+    if (thread) await this.within(retryForMs, (done) => void thread.started.then(done))
+  }
+
   private currentLease(): Lease {
     if (this.lease?.isAlive()) return this.lease
     const { connection, clock } = this
@@ -97,12 +103,12 @@ export class Core {
   }
 
   private standbyPoster(): LeaseOptions['postStandby'] {
-    const { postStandby, clientKey, discover, ttlMs, maxStallMs } = this.options
-    if (!postStandby) return undefined
+    const { thread, clientKey, discover, ttlMs, maxStallMs } = this.options
+    if (!thread) return undefined
     return (lease, memory) => {
       const { cluster, node, knownEndpoints } = this.connection
       const endpoints = [...new Set([...(node ? [node.endpoint] : []), ...knownEndpoints])]
-      return postStandby({ lease, memory, clientKey, cluster, endpoints, discover, ttlMs, maxStallMs })
+      return thread.post({ lease, memory, clientKey, cluster, endpoints, discover, ttlMs, maxStallMs })
     }
   }
 

@@ -19,8 +19,13 @@ export interface StandbyLine {
   close(): void
 }
 
-/** Has a `Standby` run off the client's thread, on a clock that reads the same as the client's. It never throws. */
-export type PostStandby = (duty: Duty) => StandbyLine
+/** Runs each `Standby` off the client's thread, on a clock that reads the same as the client's. */
+export interface StandbyThread {
+  /** Resolves once the thread runs, or has failed. */
+  started: Promise<void>
+  /** It never throws. */
+  post(duty: Duty): StandbyLine
+}
 
 const SLOTS = { clientRanAt: 0, clientRenewedAt: 1, standbyRenewedAt: 2, endedAt: 3 }
 type Slot = keyof typeof SLOTS

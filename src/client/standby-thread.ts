@@ -1,27 +1,39 @@
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads'
 import { messageOf } from '../base/assert.js'
 import type { Recall } from '../wire/commands.js'
-import type { PostStandby } from './standby-link.js'
+import type { StandbyThread } from './standby-link.js'
 
-let thread: { worker: Worker | undefined } | undefined
+let shared: StandbyThread | undefined
 
-/** All clients share one thread. Once it has been created, it needs no turn of this event loop to start or to work. */
-export function startStandbyThread(): PostStandby {
-  const { worker } = (thread ??= { worker: startWorker() })
-  return (duty) => {
-    // A port without a listener keeps its messages until they are taken, and does not keep the process alive.
-    const { port1: near, port2: far } = new MessageChannel()
-    worker?.postMessage({ duty, port: far }, [far])
-    return { takeRecall: () => receiveMessageOnPort(near)?.message as Recall | undefined, close: () => near.close() }
-  }
+/** All clients share one thread. */
+export function startStandbyThread(): StandbyThread {
+  if (shared) return shared
+  const worker = startWorker()
+  const started = new Promise<void>((resolve) => {
+    // Listening for messages would keep the process alive, so unref comes last.
+    if (worker)
+      worker
+        .once('message', resolve)
+        .once('exit', () => resolve())
+        .unref()
+    else resolve()
+  })
+  return (shared = {
+    started,
+    post(duty) {
+      // A port without a listener keeps its messages until they are taken, and does not keep the process alive.
+      const { port1: near, port2: far } = new MessageChannel()
+      worker?.postMessage({ duty, port: far }, [far])
+      return { takeRecall: () => receiveMessageOnPort(near)?.message as Recall | undefined, close: () => near.close() }
+    },
+  })
 }
 
 function startWorker(): Worker | undefined {
   try {
     // The program's own flags would load its preloads again, and some, such as --input-type, stop a worker.
     const worker = new Worker(new URL('./standby-worker.js', import.meta.url), { execArgv: [], env: {} })
-    worker.on('error', warn).unref()
-    return worker
+    return worker.on('error', warn)
   } catch (error) {
     warn(error)
     return undefined

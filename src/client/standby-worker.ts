@@ -1,4 +1,4 @@
-// The renewal thread. It has to be running well within the shortest TTL, so it imports little.
+// The renewal thread. The first `connect` waits for it, so it imports little.
 import { type MessagePort, parentPort } from 'node:worker_threads'
 import { hostClock } from './host-clock.js'
 import type { Duty } from './standby-link.js'
@@ -13,3 +13,4 @@ parentPort?.on('message', ({ duty, port }: { duty: Duty; port: MessagePort }) =>
   })
   port.on('close', () => standby.stop())
 })
+parentPort?.postMessage(undefined)

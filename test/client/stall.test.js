@@ -3,7 +3,7 @@ import { SimCluster } from '#chaos/sim/cluster.js'
 import { Standby } from '#src/client/standby.js'
 import { connectToCounter, totalOn, watch } from '../support/sim.js'
 
-const THREAD_START_MS = 200
+const THREAD_START_MS = 2000
 
 /** A client with a TTL of 1 s on `main`, whose renewal thread is the process `thread`, and a rival for its locks. */
 async function start(options, seed = 1) {
@@ -16,13 +16,15 @@ async function start(options, seed = 1) {
     return dial(endpoint, events)
   }
   main.dial = counted('main', main.dial)
-  main.startStandby = () => (duty) => {
+  const post = (duty) => {
     const recalls = []
     const means = { clock: thread.clock, dial: counted('thread', thread.dial), passOn: (one) => recalls.push(one) }
-    thread.clock.input(THREAD_START_MS, () => new Standby(duty, means))
+    void started.then(() => thread.clock.input(1, () => new Standby(duty, means)))
     // Closing tells the thread nothing here, as if that message were slow.
     return { takeRecall: () => recalls.shift(), close: () => undefined }
   }
+  const started = new Promise((resolve) => thread.clock.after(THREAD_START_MS, resolve))
+  main.startStandby = () => ({ started, post })
   const { client, add } = await connectToCounter(cluster, { ttl: '1s', ...options }, main)
   const rival = await cluster.connect()
   const call = (promise) => cluster.await(promise)
@@ -167,7 +169,7 @@ t.test('the time left never counts a renewal that came after a revocation', asyn
 })
 
 t.test('calls outlast a stall longer than retryFor, sent or not, and the node is kept', async (t) => {
-  const { cluster, main, dials, client, add, stall } = await start({ retryFor: '1s' })
+  const { cluster, main, dials, client, add, stall } = await start({ retryFor: '3s' })
   const dialled = dials.main
   const unblock = main.block((_, toClient) => toClient)
   const sent = [add.fire(), client.listSessions(), client.status()].map(watch)

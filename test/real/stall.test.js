@@ -5,7 +5,7 @@ import t from 'tap'
 import { clientOf, spawnFor, startCluster } from '../support/real.js'
 import { temporaryFolder } from '../support/temporary.js'
 
-/** Long enough for a thread to start, and a leader to be elected, on a loaded machine. */
+/** Long enough for a leader to be elected on a loaded machine. */
 const TTL_MS = 2500
 const STALLER = 'test/support/staller.js'
 const KEPT = 'lost nothing, released true'
@@ -16,7 +16,7 @@ const rival = await clientOf(t, cluster.endpoints)
 
 async function stall(t, name, { args = [STALLER], ...options } = {}) {
   const gate = join(folder, name)
-  const plan = { name, gate, options: { endpoints: cluster.endpoints, ttl: TTL_MS, retryFor: 2 * TTL_MS, ...options } }
+  const plan = { name, gate, options: { endpoints: cluster.endpoints, ttl: TTL_MS, ...options } }
   const child = spawnFor(t, [process.execPath, ...args], { env: { ...process.env, STALLER: JSON.stringify(plan) } })
   const fence = Number((await child.prints(/holds (\d+)/))[1])
   const wakesTo = async (finding, stderr = /^$/) => {
@@ -41,7 +41,7 @@ t.test('a holder that is busy for three TTLs from its first grant keeps it, thro
 })
 
 t.test('so does one on a worker thread', async (t) => {
-  const args = ['-e', `setTimeout(() => new worker_threads.Worker('./${STALLER}'), 1000)`]
+  const args = ['-e', `new worker_threads.Worker('./${STALLER}')`]
   const { wakesTo } = await stall(t, 'worker', { args })
   await sleep(2 * TTL_MS)
   await wakesTo(KEPT)
