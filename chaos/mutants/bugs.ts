@@ -17,6 +17,7 @@ export const BUGS: Bug[] = [
     'vote-before-sync': ['this.awaitingSync.push({ to: from, message })', 'this.outbox.push({ to: from, message })'],
     'vote-for-shorter-log': ['!heeded || !free || lead < 0', '!heeded || !free'],
     'compare-logs-by-length': ['request.lastTerm - last.term || request.lastIndex', 'request.lastIndex'],
+    'follow-with-stalled-disk': ['        if (this.diskStalled) return\n', ''],
     'lead-without-hearing': ['(this.diskStalled || !this.leadership.isUpheld())', '(this.diskStalled)'],
     'install-old-snapshot': ['if (snapshot.index <= this.log.commit) return false', ''],
     'new-leader-rewinds-log-time': ['this.leader = this.id\n', 'this.leader = this.id\n    this.anchorTime()\n'],

@@ -60,7 +60,11 @@ export class Storm {
     if (this.plan.gentle) await cluster.run(2 * GENTLE_GAP_MS)
     const { leader } = cluster
     const leaderFirst = leader && dice.chance(0.5) ? [leader] : []
-    const unlucky = [...new Set([...leaderFirst, ...dice.shuffled(nodes)])].slice(0, (nodes.length - 1) >> 1)
+    const unlucky = [...new Set([...leaderFirst, ...dice.shuffled(nodes)])].slice(
+      0,
+      this.plan.gentle ? 1 : (nodes.length - 1) >> 1,
+    )
+    if (unlucky.length > 1 && leaderFirst.length > 0 && dice.chance(0.2)) return this.propUp(unlucky)
     for (const node of unlucky) {
       const fault = dice.pick(LASTING_FAULTS)
       this.trace.add(`${node.name} stays broken, in way ${LASTING_FAULTS.indexOf(fault) + 1}`)
@@ -72,6 +76,22 @@ export class Storm {
     this.trace.add('every fault is repaired')
     for (const repair of this.repairs) repair()
     this.repairs.clear()
+  }
+
+  /** The leader reaches a majority only by counting nodes whose disks have stopped. */
+  private propUp([leader, ...stalled]: SimNode[]): void {
+    const { nodes, network, dice } = this.cluster
+    const healthy = dice.shuffled(nodes.filter((node) => node !== leader && !stalled.includes(node)))
+    const unreached = healthy.slice((nodes.length >> 1) - stalled.length).map(({ id }) => id)
+    const isCut = (a: number, b: number): boolean => a === leader?.id && unreached.includes(b)
+    this.trace.add(
+      `${leader?.name} stays half cut off, and the disks of ${stalled.map(({ name }) => name).join()} stop`,
+    )
+    this.repairs.add(network.cut(({ from, to }) => isCut(from, to) || isCut(to, from)))
+    for (const { disk } of stalled) {
+      disk.hold()
+      this.repairs.add(() => disk.release())
+    }
   }
 
   private get recovered(): boolean {

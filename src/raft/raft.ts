@@ -8,7 +8,7 @@ import { hasQuorum, isVoter } from './membership.js'
 import type * as types from './types.js'
 import type { Ballot, ConfirmedRead, Envelope, HardState, MemberId, Message } from './types.js'
 
-/** A node whose disk has not answered for this many election timeouts neither leads nor stands. */
+/** A node whose disk has not answered for this many election timeouts neither leads, stands nor follows. */
 const STALLED_DISK_TIMEOUTS = 10
 
 export type Role = 'leader' | 'candidate' | 'follower' | 'learner'
@@ -136,6 +136,8 @@ export class Raft {
     }
     switch (message.type) {
       case 'append':
+        // Its answers would uphold a leader that can commit nothing, while a healthy majority stays loyal to that leader.
+        if (this.diskStalled) return
         if (this.follow(from).onAppend(message)) this.anchorTime()
         return
       case 'ack':

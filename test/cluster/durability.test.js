@@ -174,3 +174,15 @@ for (const latencies of [[700], [400, 400, 400], [1, 900, 900], [1, 1, 800, 1200
     }
   })
 }
+
+t.test('a follower whose disk has stopped does not keep a leader that cannot commit', async (t) => {
+  const cluster = new SimCluster({ size: 5 })
+  const leader = await cluster.elected()
+  const { add } = await connectToCounter(cluster, { ttl: '60s', retryFor: '60s' })
+  const [stalled, , ...unreached] = cluster.followers
+  const isCut = (a, b) => a === leader.id && unreached.some(({ id }) => id === b)
+  cluster.network.cut(({ from, to }) => isCut(from, to) || isCut(to, from))
+  stalled.disk.hold()
+  await cluster.await(add.fire())
+  t.not(cluster.leader, leader)
+})
