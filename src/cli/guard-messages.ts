@@ -6,15 +6,10 @@ export interface Invocation {
   env: NodeJS.ProcessEnv
 }
 
-/** From `exec` to its guard. A deadline, in `hostTimeMs`, comes first. */
+/** From `exec` to its guard. A deadline, on `hostClock`, comes first. */
 export type GuardOrder =
   { type: 'deadline'; at: number } | ({ type: 'run' } & Invocation) | { type: 'signal'; signal: NodeJS.Signals }
 
 /** After `ready` there is one more report, unless the command is cut short. */
 export type GuardReport =
   { type: 'ready' } | { type: 'exited'; status: number } | { type: 'failed'; code?: string; message: string }
-
-/** A monotonic clock that all processes of a host share. */
-export function hostTimeMs(): number {
-  return Number(process.hrtime.bigint()) / 1e6
-}

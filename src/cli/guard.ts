@@ -2,7 +2,8 @@
 // frozen until its lease runs out. Both know the session before the command starts, so either may die at any moment.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { type GuardOrder, type GuardReport, hostTimeMs, type Invocation, STOP_SIGNALS } from './guard-messages.js'
+import { hostClock } from '../client/host-clock.js'
+import { type GuardOrder, type GuardReport, type Invocation, STOP_SIGNALS } from './guard-messages.js'
 import { killSession, signalProcess, statusAfter } from './signals.js'
 
 let deadline = 0
@@ -10,7 +11,7 @@ let timer: NodeJS.Timeout | undefined
 let commandPid: number | undefined
 
 async function run({ command, args, env }: Invocation): Promise<GuardReport> {
-  if (!process.connected || hostTimeMs() >= deadline) strike()
+  if (!process.connected || hostClock.now() >= deadline) strike()
   const child = spawn(command, args, { stdio: 'inherit', env })
   commandPid = child.pid
   const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals]
@@ -34,7 +35,7 @@ function strike(): void {
 
 function checkDeadline(): void {
   clearTimeout(timer)
-  const leftMs = deadline - hostTimeMs()
+  const leftMs = deadline - hostClock.now()
   if (leftMs <= 0) strike()
   timer = setTimeout(checkSoon, leftMs)
 }

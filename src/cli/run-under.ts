@@ -2,7 +2,8 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { fileURLToPath } from 'node:url'
 import type { HeldGrant } from '../client/grant.js'
-import { type GuardOrder, type GuardReport, hostTimeMs, STOP_SIGNALS } from './guard-messages.js'
+import { hostClock } from '../client/host-clock.js'
+import { type GuardOrder, type GuardReport, STOP_SIGNALS } from './guard-messages.js'
 import { complain } from './output.js'
 import { killSession, sessionEnds, statusAfter } from './signals.js'
 
@@ -46,14 +47,14 @@ export async function runUnder(grant: HeldGrant, command: string, args: string[]
     stopRenewing?.()
     if (!started || grant.lost?.code !== 'REVOKED') return setDeadline(0)
     // The tokens stay until the last deadline that the guard was given, since that renewal came before the revocation.
-    const now = hostTimeMs()
+    const now = hostClock.now()
     order({ type: 'signal', signal: 'SIGTERM' })
     setDeadline(now + Math.min(REVOKED_GRACE_MS, (deadline - now) / 2))
   }
   const begin = (): void => {
     if (earlySignal || grant.signal.aborted) return cutShort()
     started = true
-    stopRenewing = grant.watchTimeLeft((ms) => setDeadline(hostTimeMs() + ms))
+    stopRenewing = grant.watchDeadline(setDeadline)
     order({ type: 'run', command, args, env: { ...process.env, PETREL_FENCE: String(grant.fence) } })
   }
   const stopForwarding = forwardSignals((signal) => {

@@ -1,14 +1,14 @@
 import { readTextFile } from '../base/text-file.js'
 import { prepareDefinition } from '../spec/definition.js'
-import { PetrelError, quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import { type ClientFlags, withClient } from './options.js'
 import { report } from './output.js'
+import { parseParams } from './params.js'
 
 export type CreateFlags = ClientFlags & { param?: string[]; force?: boolean }
 
 export async function create(name: string, file: string, flags: CreateFlags): Promise<void> {
-  const params = Object.fromEntries((flags.param ?? []).map(splitParam))
+  const params = parseParams(flags.param)
   const text = await readTextFile(file, LIMITS.protocolBytes)
   // The node checks it too, but a mistake in a file should not need a cluster to be found.
   prepareDefinition({ text, file, params })
@@ -17,10 +17,4 @@ export async function create(name: string, file: string, flags: CreateFlags): Pr
     return client.getSession(name)
   })
   report(session, flags.json, ({ protocol }) => [`session ${name} runs the protocol ${protocol}`])
-}
-
-function splitParam(pair: string): [string, string] {
-  const split = pair.indexOf('=')
-  if (split < 1) throw new PetrelError('INVALID', `--param takes NAME=VALUE, not ${quote(pair)}`)
-  return [pair.slice(0, split), pair.slice(split + 1)]
 }

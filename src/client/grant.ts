@@ -61,9 +61,9 @@ export class HeldGrant implements Grant {
     await this.release()
   }
 
-  /** Says how long the grant is certain to last, now and after each renewal, until the returned function is called. */
-  watchTimeLeft(listener: (ms: number) => void): () => void {
-    const report = (): void => listener(this.lease.timeLeftMs)
+  /** Says until when the grant is certain, on the client's clock, now and after each renewal, until the returned function is called. */
+  watchDeadline(listener: (at: number) => void): () => void {
+    const report = (): void => listener(this.lease.endsAt)
     report()
     this.lease.renewalWatchers.add(report)
     return () => this.lease.renewalWatchers.delete(report)

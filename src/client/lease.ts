@@ -82,8 +82,8 @@ export class Lease {
     return this.pipeline.nextSeq
   }
 
-  get timeLeftMs(): number {
-    return this.deadline.at - this.options.realClock.now()
+  get endsAt(): number {
+    return this.deadline.at
   }
 
   get problem(): string {

@@ -154,11 +154,11 @@ t.test('a grant revoked in a stall is lost before its tokens move, and the other
   t.notOk(kept.signal.aborted)
 })
 
-t.test('the time left never counts a renewal that came after a revocation', async (t) => {
+t.test('the deadline never counts a renewal that came after a revocation', async (t) => {
   const { cluster, main, hold, revoke, stall } = await start()
   const grant = await hold()
   const reports = []
-  const stop = grant.watchTimeLeft((ms) => reports.push(ms))
+  const stop = grant.watchDeadline((at) => reports.push(at))
   grant.signal.addEventListener('abort', stop)
   main.clock.pause()
   main.drops = ({ text }) => text.includes('"recalled"')

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { assert } from '../../../src/base/assert.js'
 import { HeldGrant } from '../../../src/client/grant.js'
+import { hostClock } from '../../../src/client/host-clock.js'
 import type { Grant, Holdable } from '../../../src/client/index.js'
 import type { Fields } from '../../history/operation.js'
 import type { Caller } from '../caller.js'
@@ -72,7 +73,7 @@ function certainUntil(caller: Caller, grant: Grant): number {
   assert(grant instanceof HeldGrant, 'a grant is a HeldGrant')
   // The clock is read first, so that a pause between the two readings makes the claim weaker and never false.
   let until = caller.now()
-  const stopWatching = grant.watchTimeLeft((ms) => (until += ms))
+  const stopWatching = grant.watchDeadline((at) => (until += at - hostClock.now()))
   stopWatching()
   return Math.floor(until)
 }
