@@ -1,5 +1,6 @@
 import t from 'tap'
 import { judge } from '#chaos/real/judge.js'
+import { WRITER } from '#chaos/real/workloads/rw-lock.js'
 import { failed, IN_DOUBT, op } from './histories.js'
 
 const add = (at, fence) => op('counters', 'add', at, at + 1, { fence })
@@ -13,7 +14,38 @@ const refusal = (at) => op('locks', 'try', at, at + 1, { refused: true })
 const release = (at, fence, released = true) => op('locks', 'release', at, at + 1, { released }, { input: { fence } })
 const doubtfulRelease = (at, fence) => op('locks', 'release', at, at + 1, {}, { input: { fence }, ...IN_DOUBT })
 
+/** Calls on one workload. `input` says what each asks for. */
+const callsOn = (workload) => ({
+  grant: (at, fence, input = {}, until = 100) => op(workload, 'acquire', at, at + 1, { fence, until }, { input }),
+  refusal: (at, input = {}) => op(workload, 'try', at, at + 1, { refused: true }, { input }),
+  release: (at, fence) => op(workload, 'release', at, at + 1, { released: true }, { input: { fence } }),
+  wait: (at, end, input, outcome = failed('TIMEOUT')) => op(workload, 'acquire', at, end, {}, { input, ...outcome }),
+})
+const [permits, pair, rw, office] = ['semaphore', 'pairs', 'rwLock', 'election'].map(callsOn)
+const [TWO, FOUR] = [{ count: 2 }, { count: 4 }]
+const [A, B, AB, BA] = ['a', 'b', 'ab', 'ba'].map((locks) => ({ locks }))
+
 const ALLOWED = {
+  'four permits in three grants': [permits.grant(0, 1, TWO), permits.grant(2, 2), permits.grant(4, 3)],
+  'every permit after a release of two': [permits.grant(0, 1, TWO), permits.release(2, 1), permits.grant(4, 2, FOUR)],
+  'a refusal of more permits than are free': [permits.grant(0, 1), permits.refusal(2, FOUR)],
+  'a refusal behind a larger waiter': [
+    permits.grant(0, 1),
+    permits.refusal(4),
+    { ...permits.grant(101, 2, FOUR), call: 2 },
+  ],
+  'refusals behind a larger waiter in doubt': [
+    permits.grant(0, 1),
+    permits.wait(2, 3, FOUR, IN_DOUBT),
+    permits.refusal(6),
+  ],
+  'each lock of a pair with its own holder': [pair.grant(0, 1, A), pair.grant(2, 2, B)],
+  'a pair that is handed on': [pair.grant(0, 1, AB), pair.release(2, 1), pair.grant(4, 2, BA)],
+  'a refusal of a pair of which one is held': [pair.grant(0, 1, A), pair.refusal(2, AB)],
+  'readers together': [rw.grant(0, 1), rw.grant(2, 2), rw.refusal(4, WRITER)],
+  'a writer after the readers': [rw.grant(0, 1), rw.release(2, 1), rw.grant(4, 2, WRITER), rw.refusal(6)],
+  'a reader refused behind a waiting writer': [rw.grant(0, 1), rw.wait(2, 9, WRITER), rw.refusal(4)],
+  'a new leader once the last could have lapsed': [office.grant(0, 1, {}, 50), office.grant(50, 2)],
   'a lock that is handed on': [grant(0, 1), release(2, 1), grant(4, 2)],
   'a grant heard before the release is confirmed': [grant(0, 1), grant(2, 2), release(2.5, 1)],
   'three holders of the pool': [slot(0, 1), slot(2, 2), slot(4, 3)],
@@ -28,6 +60,21 @@ const ALLOWED = {
 }
 
 const REFUSED = {
+  'a fifth permit': [/too many tokens/, permits.grant(0, 1, TWO), permits.grant(2, 2), permits.grant(4, 3, TWO)],
+  'a refusal of as many permits as are free': [/was free/, permits.grant(0, 1, TWO), permits.refusal(2, TWO)],
+  'a reservation that outlives its waiter': [/was free/, permits.wait(0, 2, FOUR), permits.refusal(4)],
+  'a pair granted while one is held': [/on b, .*held/, pair.grant(0, 1, B), pair.grant(2, 2, AB)],
+  'one lock granted while the pair is held': [/on a, .*held/, pair.grant(0, 1, BA), pair.grant(2, 2, A)],
+  'half a pair kept after a timeout': [
+    /on a, .*was free/,
+    pair.grant(0, 1, B),
+    pair.wait(2, 4, AB),
+    pair.refusal(6, A),
+  ],
+  'a writer beside a reader': [/too many tokens/, rw.grant(0, 1), rw.grant(2, 2, WRITER)],
+  'a reader beside a writer': [/every token held/, rw.grant(0, 1, WRITER), rw.grant(2, 2)],
+  'a reader refused among readers': [/was free/, rw.grant(0, 1), rw.refusal(2)],
+  'two leaders': [/every token held/, office.grant(0, 1, {}, 50), office.grant(40, 2)],
   'a double grant': [/every token held/, grant(0, 1), grant(2, 2), release(4, 1), release(4, 2)],
   'a fourth holder of the pool': [/every token held/, slot(0, 1), slot(2, 2), slot(4, 3), slot(6, 4)],
   'an early take-back from a killed client': [/every token held/, grant(0, 1, 50), grant(48, 2)],

@@ -19,35 +19,56 @@ interface Holding {
   id: string
 }
 
-/** Asks in one of the ways there are, holds for a while, and gives back. */
-export async function holdOnce({ caller, random }: Turn, key: string, holdable: Holdable): Promise<void> {
+/** Asks in one of the ways there are, holds for a while, and gives back. `what` tells the model what is asked. */
+export async function holdOnce(
+  { caller, random }: Turn,
+  key: string,
+  holdable: Holdable,
+  what: Fields = {},
+): Promise<void> {
   // All drawn first, so that what the cluster answers does not shift the choices that follow.
   const tries = random() < 0.3
   const timeout = TIMEOUTS_MS[Math.floor(random() * (TIMEOUTS_MS.length + 1))]
-  const holdMs = random() * HOLD_MS[random() < LONG_HOLD_SHARE ? 'long' : 'usual']
+  const holdMs = drawHoldMs(random)
   const ending = random() < 0.2 ? 'abort' : 'release'
 
   const holding = await (tries
-    ? ask(caller, key, 'try', {}, () => holdable.tryAcquire())
-    : ask(caller, key, 'acquire', timeout ? { timeout } : {}, () => holdable.acquire({ timeout })))
+    ? ask(caller, key, 'try', what, () => holdable.tryAcquire())
+    : ask(caller, key, 'acquire', timeout ? { ...what, timeout } : what, () => holdable.acquire({ timeout })))
   if (!holding) return
+  await keep(caller, holding, holdMs)
+  await giveBack(caller, key, holding, ending)
+}
+
+export function drawHoldMs(random: () => number): number {
+  return random() * HOLD_MS[random() < LONG_HOLD_SHARE ? 'long' : 'usual']
+}
+
+/** Holds for that long, or until the grant is lost. */
+export async function keep(caller: Caller, holding: Holding, holdMs: number): Promise<void> {
   for (let leftMs = holdMs; leftMs > 0 && !holding.grant.signal.aborted; leftMs -= NOTE_EVERY_MS) {
     await sleep(Math.min(leftMs, NOTE_EVERY_MS))
     if (leftMs > NOTE_EVERY_MS) caller.note(holding.id, { until: certainUntil(caller, holding.grant) })
   }
-  await giveBack(caller, key, holding, ending)
 }
 
 /** Whether all `size` tokens can be held at once, which shows that none has leaked. */
-export async function holdAll({ caller }: Turn, key: string, holdable: Holdable, size: number): Promise<boolean> {
-  const input = { timeout: 5000 }
-  const asking = Array.from({ length: size }, () => ask(caller, key, 'acquire', input, () => holdable.acquire(input)))
+export async function holdAll(
+  { caller }: Turn,
+  key: string,
+  holdable: Holdable,
+  size: number,
+  what: Fields = {},
+): Promise<boolean> {
+  const options = { timeout: 5000 }
+  const input = { ...what, ...options }
+  const asking = Array.from({ length: size }, () => ask(caller, key, 'acquire', input, () => holdable.acquire(options)))
   const holdings = await Promise.all(asking)
   const released = await Promise.all(holdings.map(async (held) => held && giveBack(caller, key, held, 'release')))
   return released.every(Boolean)
 }
 
-async function ask(
+export async function ask(
   caller: Caller,
   key: string,
   f: string,
@@ -63,7 +84,12 @@ async function ask(
   return holding
 }
 
-async function giveBack(caller: Caller, key: string, { grant }: Holding, how: 'release' | 'abort'): Promise<boolean> {
+export async function giveBack(
+  caller: Caller,
+  key: string,
+  { grant }: Holding,
+  how: 'release' | 'abort',
+): Promise<boolean> {
   const end = async (): Promise<Fields> => ({ released: await grant[how]() })
   return (await caller.call(key, 'release', { fence: grant.fence, how }, end))?.released === true
 }

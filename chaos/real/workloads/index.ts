@@ -1,6 +1,12 @@
 import { counters } from './counters.js'
+import { election } from './election.js'
 import { locks } from './locks.js'
+import { pairs } from './pairs.js'
 import { pool } from './pool.js'
+import { rwLock } from './rw-lock.js'
+import { semaphore } from './semaphore.js'
 import type { Workload } from './workload.js'
 
-export const WORKLOADS = new Map<string, Workload>(Object.entries({ locks, pool, counters }))
+export const WORKLOADS = new Map<string, Workload>(
+  Object.entries({ locks, pool, counters, semaphore, pairs, rwLock, election }),
+)

@@ -1,0 +1,35 @@
+import { once } from 'node:events'
+import type { Grant } from '../../../src/client/index.js'
+import { ask, drawHoldMs, giveBack, keep } from './holding.js'
+import { tokenModel } from './token-model.js'
+import type { Turn, Workload } from './workload.js'
+
+const OPTIONS = { timeout: 4000 }
+
+/** Campaigns through any setbacks, leads once, and resigns. Returns whether it led to the end. */
+async function serveTerm({ client, caller, random, era }: Turn): Promise<boolean> {
+  const key = `election-${era}`
+  const holdMs = drawHoldMs(random)
+  const term = new AbortController()
+  const { signal } = term
+  const elected = (): Promise<Grant> =>
+    new Promise((resolve, reject) => {
+      const work = (grant: Grant): Promise<unknown> => {
+        resolve(grant)
+        return once(signal, 'abort')
+      }
+      client
+        .election(key)
+        .lead(work, { ...OPTIONS, signal })
+        .catch(reject)
+    })
+  const holding = await ask(caller, key, 'acquire', OPTIONS, elected)
+  if (!holding) return false
+  await keep(caller, holding, holdMs)
+  const resigned = await giveBack(caller, key, holding, 'release')
+  // It ends the work, and the campaign that would follow a lost term.
+  term.abort()
+  return resigned
+}
+
+export const election: Workload = { model: tokenModel(1), tasks: [serveTerm], audit: serveTerm }

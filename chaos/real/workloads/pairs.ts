@@ -1,0 +1,49 @@
+import type { Holdable } from '../../../src/client/index.js'
+import type { Model } from '../../history/linearizability.js'
+import type { Operation } from '../../history/operation.js'
+import type { Step } from '../../history/search.js'
+import { holdAll, holdOnce } from './holding.js'
+import { tokenModel, type Tokens } from './token-model.js'
+import type { Turn, Workload } from './workload.js'
+
+type Pair = Record<'a' | 'b', Tokens>
+
+const CHOICES = ['a', 'b', 'ab', 'ba']
+const namesBoth = ({ input }: Operation): boolean => String(input.locks).length === 2
+const lock = tokenModel(1, namesBoth)
+
+/** A request for both is a request on each, except that its refusal does not say which one was held. */
+function stepsOn(name: keyof Pair, operations: Operation[]): Step<Pair>[] {
+  const own = operations
+    .filter(({ f, input }) => f === 'release' || String(input.locks).includes(name))
+    .filter((operation) => !(operation.output.refused && namesBoth(operation)))
+  return lock.steps(own).map(({ call, return: end, operation, observes, apply }) => ({
+    ...{ call, return: end, operation, observes },
+    apply(pair) {
+      const next = apply(pair[name])
+      if (typeof next === 'string') return `on ${name}, ${next}`
+      return next === pair[name] ? pair : { ...pair, [name]: next }
+    },
+  }))
+}
+
+const model: Model<Pair> = {
+  initial: { a: lock.initial, b: lock.initial },
+  steps: (operations) => [...stepsOn('a', operations), ...stepsOn('b', operations)],
+}
+
+const keyOf = ({ era }: Turn): string => `pair-${era}`
+const allOf = (turn: Turn, locks: string): Holdable =>
+  turn.client.all([...locks].map((name) => turn.client.lock(keyOf(turn) + name)))
+
+/** Two locks under one key, asked for alone, and together in either order. */
+export const pairs: Workload = {
+  model,
+  tasks: [
+    (turn) => {
+      const locks = CHOICES[Math.floor(turn.random() * CHOICES.length)] ?? 'ab'
+      return holdOnce(turn, keyOf(turn), allOf(turn, locks), { locks })
+    },
+  ],
+  audit: (turn) => holdAll(turn, keyOf(turn), allOf(turn, 'ab'), 1, { locks: 'ab' }),
+}
