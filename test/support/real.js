@@ -40,3 +40,10 @@ export async function isRunning(pid) {
   const { stdout } = await new Child(['ps', '-o', 'stat=', '-p', String(pid)]).result()
   return /^\s*[^Z\s]/.test(stdout)
 }
+
+/** Plays one of the stories of client-process.js. It is killed when the test ends, since it may be stopped. */
+export function clientProcess(t, story, { endpoints }, name) {
+  const child = new Child([process.execPath, 'test/support/client-process.js', story, endpoints.join(), name])
+  t.teardown(() => child.stop('SIGKILL'))
+  return child
+}
