@@ -8,7 +8,7 @@ import { join } from 'node:path'
 import { Parser } from 'tap-parser'
 
 // A run that was asked to be longer has no time limit.
-const env = { TAP_TIMEOUT: process.env.SEEDS || process.env.KILLS ? '0' : '240', ...process.env }
+const env = { TAP_TIMEOUT: process.env.SEEDS || process.env.KILLS || process.env.NAMES ? '0' : '240', ...process.env }
 const counts = { passed: 0, failed: 0, skipped: 0 }
 
 function testFilesIn(path) {

@@ -53,7 +53,9 @@ export const BUGS: Bug[] = [
       '(error: unknown) => this.fail(error)',
       '() => this.handle(() => then?.(undefined as T))',
     ],
-    'checkpoint-index-runs-ahead': ['...log.prefixAt(this.applied), hash', '...log.prefixAt(log.last.index), hash'],
+  }),
+  ...inFile('replica/checkpoints', {
+    'checkpoint-index-runs-ahead': ['...log.prefixAt(applied), hash', '...log.prefixAt(log.last.index), hash'],
   }),
   ...inFile('replica/snapshot-receiver', {
     'stage-over-old-snapshot': [

@@ -165,6 +165,7 @@ export class SimDisk {
         this.confirmed.stage(records, fresh)
         return landed({ kind: 'stage' }, undefined)
       },
+      compact: () => disk.compact(),
       openSnapshot: async () => landed({ kind: 'read' }, slowly(await disk.openSnapshot())),
     }
   }

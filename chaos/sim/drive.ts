@@ -59,6 +59,7 @@ export class Drive {
       },
       iterator: (range) => iterate(this.rowsIn(range)),
       clear: (range) => Promise.resolve(write(new Map(this.rowsIn(range).map(([key]) => [key, null])), false)),
+      compactRange: () => Promise.resolve(),
       close,
     }
     const file: PlainFile = {

@@ -27,9 +27,11 @@ export interface Table<Row> {
 export class Store {
   private readonly restored = new Map<string, unknown[]>()
   private readonly digests = new Map<string, number>()
+  private readonly dirtyRows: Map<unknown, unknown>[] = []
   private readonly folds: (() => void)[] = []
   private unsaved = new Map<string, string | null>()
   private sum = 0
+  private deletions = 0
 
   constructor(records: Iterable<StateRecord>) {
     for (const [key, value] of records) {
@@ -43,6 +45,7 @@ export class Store {
 
   table<Row>(name: string, idOf: (row: Row) => string | number): Table<Row> {
     const dirty = new Map<string | number, Row | null>()
+    this.dirtyRows.push(dirty)
     this.folds.push(() => {
       // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
       for (const [id, row] of dirty) this.fold(`${name}:${JSON.stringify(id)}`, row && JSON.stringify(row))
@@ -51,7 +54,10 @@ export class Store {
     return {
       takeRestored: () => (this.restored.get(name)?.splice(0) ?? []) as Row[],
       save: (row) => void dirty.set(idOf(row), row),
-      delete: (row) => void dirty.set(idOf(row), null),
+      delete: (row) => {
+        dirty.set(idOf(row), null)
+        this.deletions++
+      },
     }
   }
 
@@ -60,6 +66,23 @@ export class Store {
     const [table] = [...this.restored].find(([, rows]) => rows.length > 0) ?? []
     if (table !== undefined)
       throw new Error(`the state has a table "${table}" of a newer version, so upgrade this node`)
+  }
+
+  /** How many records there were at the last checkpoint or hash. */
+  get size(): number {
+    return this.digests.size
+  }
+
+  /** At least as many records as the next checkpoint will hold. */
+  get changeCount(): number {
+    return this.dirtyRows.reduce((count, { size }) => count + size, this.unsaved.size)
+  }
+
+  /** How many rows have been deleted since the last call. */
+  takeDeletionCount(): number {
+    const { deletions } = this
+    this.deletions = 0
+    return deletions
   }
 
   hash(): string {

@@ -10,6 +10,8 @@ import type { Ballot, ConfirmedRead, Envelope, HardState, MemberId, Message } fr
 
 /** A node whose disk has not answered for this many election timeouts neither leads, stands nor follows. */
 const STALLED_DISK_TIMEOUTS = 10
+/** A follower that is busy catching up may be silent for this many election timeouts. */
+const LIVE_FOLLOWER_TIMEOUTS = 10
 
 export type Role = 'leader' | 'candidate' | 'follower' | 'learner'
 
@@ -111,6 +113,13 @@ export class Raft {
       if (progress.needsSnapshot && progress.heardAt > recently) ids.push(id)
     }
     return ids
+  }
+
+  /** Every live follower is known to hold the log through here. Infinity on a node that does not lead. */
+  slowestLiveMatch(): number {
+    const recently = this.context.now() - LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs
+    const live = [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > recently)
+    return Math.min(...live.map(({ match }) => match))
   }
 
   linkOpened(peer: MemberId): void {

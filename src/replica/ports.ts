@@ -35,6 +35,8 @@ export interface Disk {
   stage(records: StateRecord[], fresh: boolean): Promise<void>
   /** Reads the last checkpoint, unaffected by later writes. */
   openSnapshot(): Promise<SnapshotReader>
+  /** Frees the space of what earlier writes deleted. It changes nothing stored, and later calls do not wait for it. */
+  compact(): Promise<void>
 }
 
 /** A snapshot travels as numbered chunks, each sent when the last is acknowledged. An empty chunk ends it. */

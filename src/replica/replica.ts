@@ -4,17 +4,15 @@ import { Machine, type Notice } from '../machine/machine.js'
 import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
+import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
 import type * as ports from './ports.js'
-import type { Checkpoint, DiskWrite, PeerMessage, StateRecord } from './ports.js'
+import type { Checkpoint, PeerMessage, StateRecord } from './ports.js'
 import { Proposer } from './proposer.js'
 import { type ReadCallback, Reads } from './reads.js'
 import { SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
 
-export interface ReplicaSettings extends RaftSettings {
-  /** A checkpoint is written after this many entries or bytes, and as many are kept behind it for slow followers. */
-  checkpointEntries: number
-  checkpointBytes: number
+export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
 }
 
@@ -25,8 +23,6 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   snapshotChunkBytes: 256 * 1024,
 }
 
-/** The most log that is kept for the sake of a follower that is receiving a snapshot. */
-const MAX_RETAINED_BYTES = 256 * 1024 * 1024
 /** A replica that is catching up applies this much a turn, so that it still answers heartbeats. */
 const APPLY_BYTES_PER_TURN = 1024 * 1024
 
@@ -44,6 +40,8 @@ export interface ReplicaOptions {
   logger: ports.Logger
   /** The replica has stopped and will acknowledge nothing more. */
   onFailure(error: unknown): void
+  /** The replica is quiet, and has let go of all but this many records and the end of its log. */
+  onShrunk?(records: number): void
 }
 
 export interface ReplicaListener {
@@ -58,7 +56,6 @@ export class Replica {
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
-  private checkpointed: number
   private writing = false
   /** A snapshot that the machine has adopted and the disk has not. Its staged records must not be touched. */
   private installing: Checkpoint | undefined
@@ -67,6 +64,7 @@ export class Replica {
   private announced: { leader: MemberId | null; term: number; membership?: Membership } = { leader: null, term: 0 }
   private readonly outgoing = new Map<MemberId, PeerMessage[]>()
   private readonly alarm: Alarm
+  private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
   private readonly reads: Reads
   private readonly sender: SnapshotSender
@@ -77,7 +75,7 @@ export class Replica {
     this.machine = restoreMachine(stored.records, stored.checkpoint)
     // The records are in the machine now, and the options live as long as the replica.
     this.options = { ...options, stored: { ...stored, records: [], entries: [] } }
-    this.applied = this.checkpointed = stored.checkpoint.index
+    this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.alarm = new Alarm(clock, () => this.wake())
     this.proposer = new Proposer(this.raft)
@@ -91,6 +89,7 @@ export class Replica {
     }
     this.sender = new SnapshotSender(host)
     this.receiver = new SnapshotReceiver(host)
+    this.checkpoints = new Checkpoints(this.applied, this.raft, this.sender, settings, clock)
     network.listen({
       received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),
       linkOpened: (peer) => this.handle(() => this.raft.linkOpened(peer)),
@@ -176,8 +175,9 @@ export class Replica {
     const { checkpoint } = chunk
     const machine = restoreMachine(records, checkpoint)
     if (!this.raft.restore(from, chunk.term, checkpoint)) return
+    this.checkpoints.slack.noteDeletions(this.machine.store.size)
     this.machine = machine
-    this.applied = this.checkpointed = checkpoint.index
+    this.applied = this.checkpoints.intervalStart = checkpoint.index
     this.installing = checkpoint
     this.options.logger.info({ index: checkpoint.index, records: records.length }, 'installing a snapshot')
     this.listener?.disrupted()
@@ -200,7 +200,7 @@ export class Replica {
 
     this.applyCommitted()
     this.reads.serve(reads, this.applied)
-    if (this.applied < raft.log.commit || (this.checkpointDue && !this.writing)) this.wake()
+    if (this.applied < raft.log.commit || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
     this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
   }
@@ -227,43 +227,46 @@ export class Replica {
 
   private applyCommitted(): void {
     const { log } = this.raft
+    const { slack } = this.checkpoints
     const from = this.applied
     while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_BYTES_PER_TURN) {
       const { stamp, data } = log.entry(this.applied + 1)
-      const notices = this.machine.apply(stamp, data === '' ? [] : (JSON.parse(data) as Command[]))
+      const commands = data === '' ? [] : (JSON.parse(data) as Command[])
+      slack.noteEntry(commands, data.length)
+      const notices = this.machine.apply(stamp, commands)
       this.applied++
       this.listener?.applied(notices)
     }
+    slack.noteDeletions(this.machine.store.takeDeletionCount())
+    slack.advance(this.applied)
   }
 
-  private get checkpointDue(): boolean {
-    const { checkpointEntries, checkpointBytes } = this.options.settings
-    if (this.applied - this.checkpointed >= checkpointEntries) return true
-    return this.raft.log.bytesBetween(this.checkpointed, this.applied) >= checkpointBytes
+  private planCheckpoint(): CheckpointPlan | undefined {
+    return this.writing ? undefined : this.checkpoints.plan(this.applied, this.machine.store)
   }
 
   private write(): void {
-    if (this.writing || !(this.raft.needsWrite || this.checkpointDue)) return
+    const plan = this.planCheckpoint()
+    if (this.writing || !(this.raft.needsWrite || plan)) return
     const { snapshot, ...write } = this.raft.beginWrite()
     const install = snapshot && this.installing
-    const checkpoint = this.checkpointDue ? this.takeCheckpoint() : undefined
+    const checkpoint = plan && this.checkpoints.take(plan, this.applied, this.machine.store)
     this.writing = true
     this.whenDone(this.options.disk.write({ ...write, install, checkpoint }), () => {
       this.writing = false
       this.raft.finishWrite()
       if (install) this.installing = undefined
-      if (checkpoint) this.raft.log.compactThrough(checkpoint.base.index)
+      if (plan) this.raft.log.compactThrough(plan.base)
+      if (plan?.cause === 'quiet') this.shrink()
     })
   }
 
-  /** The records, the applied index and the compaction share one write, so a crash keeps all of them or none. */
-  private takeCheckpoint(): DiskWrite['checkpoint'] {
-    const { log } = this.raft
-    const needed = Math.max(log.base.index, Math.min(this.checkpointed, this.sender.oldestIndex))
-    const base = log.bytesBetween(needed, this.applied) <= MAX_RETAINED_BYTES ? needed : this.checkpointed
-    const { changes, hash } = this.machine.store.takeChanges()
-    this.checkpointed = this.applied
-    return { at: { ...log.prefixAt(this.applied), hash }, changes, base: log.prefixAt(base) }
+  private shrink(): void {
+    this.whenDone(this.options.disk.compact(), () => {
+      const records = this.machine.store.size
+      if (this.checkpoints.slack.quietSince !== undefined) this.options.onShrunk?.(records)
+      this.options.logger.info({ records, base: this.raft.log.base.index }, 'gave back unused space')
+    })
   }
 }
 

@@ -9,6 +9,7 @@ import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
+import { shrinkHeap } from './heap.js'
 import { checkPortFree } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
 
@@ -60,7 +61,7 @@ async function start(
   })
   cleanUps.push(() => network.stop())
   const parts = { clock: systemClock, random: Math.random, disk, network, logger }
-  const replica = new Replica({ id, stored, settings, onFailure, ...parts })
+  const replica = new Replica({ id, stored, settings, onFailure, onShrunk: shrinkHeap, ...parts })
   cleanUps.push(() => replica.stop())
 
   const protocols = new ThreadedProtocolReader()

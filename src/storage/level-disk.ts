@@ -9,6 +9,7 @@ import {
   HEAD_KEY,
   rangeOf,
   statePrefixOf,
+  STATES_PREFIX,
 } from './layout.js'
 import type { Database } from './media.js'
 import { seal, unseal } from './seal.js'
@@ -73,6 +74,12 @@ export class LevelDisk implements Disk {
 
   openSnapshot(): Promise<SnapshotReader> {
     return this.inLine(() => Promise.resolve(readState(this.db, this.anchor)))
+  }
+
+  async compact(): Promise<void> {
+    // Beside the line and not in it: a large state takes longer to rewrite than an append may wait.
+    await this.line
+    await this.db.compactRange(entryKey(0), rangeOf(STATES_PREFIX).lt)
   }
 
   async close(): Promise<void> {

@@ -16,6 +16,8 @@ export interface Database {
   iterator(range: KeyRange): { next(): Promise<[string, string] | undefined>; close(): Promise<void> }
   /** Neither atomic nor synced. */
   clear(range: KeyRange): Promise<void>
+  /** Rewrites the files that hold these keys without their deleted and overwritten rows. Writes go on meanwhile. */
+  compactRange(start: string, end: string): Promise<void>
   close(): Promise<void>
 }
 

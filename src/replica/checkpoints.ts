@@ -1,0 +1,74 @@
+import type { Clock } from '../base/clock.js'
+import type { Store } from '../machine/store.js'
+import type { Raft } from '../raft/raft.js'
+import type { DiskWrite } from './ports.js'
+import { Slack } from './slack.js'
+import type { SnapshotSender } from './snapshot-sender.js'
+
+export interface CheckpointSettings {
+  /** A checkpoint is written after this many entries or bytes, and as many are kept behind it for slow followers. */
+  checkpointEntries: number
+  checkpointBytes: number
+}
+
+/** The most log that is kept for the sake of a follower that is receiving a snapshot. */
+const MAX_RETAINED_BYTES = 256 * 1024 * 1024
+/** The node stands still while it encodes a checkpoint, and one interval can change more than an election allows. */
+const MAX_CHANGES = 8192
+/** Less slack than an interval of empty entries would take is not worth giving back. */
+const EMPTY_ENTRY_BYTES = 64
+
+export interface CheckpointPlan {
+  /** The log is dropped through here. */
+  base: number
+  /** `changes` saves the records and leaves the log as it is. `quiet` gives back the slack. */
+  cause: 'interval' | 'changes' | 'quiet'
+}
+
+/** When to write a checkpoint, and how much of the log to keep behind it. */
+export class Checkpoints {
+  readonly slack: Slack
+
+  /** `intervalStart` is the index of the checkpoint that began the current interval. */
+  constructor(
+    public intervalStart: number,
+    private readonly raft: Raft,
+    private readonly sender: SnapshotSender,
+    private readonly settings: CheckpointSettings,
+    clock: Clock,
+  ) {
+    const behind = raft.log.bytesBetween(raft.log.base.index, intervalStart)
+    this.slack = new Slack(clock, intervalStart, behind, settings.checkpointEntries * EMPTY_ENTRY_BYTES)
+  }
+
+  /** Undefined unless one is due. */
+  plan(applied: number, store: Store): CheckpointPlan | undefined {
+    const { log } = this.raft
+    const { quietSince } = this.slack
+    // The last window's entries stay, for a follower that is a moment behind when this node comes to lead.
+    if (quietSince !== undefined && this.slack.outweighs(store.size) && this.nobodyNeeds(quietSince)) {
+      return { base: Math.max(log.base.index, quietSince), cause: 'quiet' }
+    }
+    const { checkpointEntries, checkpointBytes } = this.settings
+    const start = this.intervalStart
+    if (applied - start >= checkpointEntries || log.bytesBetween(start, applied) >= checkpointBytes) {
+      const needed = Math.max(log.base.index, Math.min(start, this.sender.oldestIndex))
+      return { base: log.bytesBetween(needed, applied) <= MAX_RETAINED_BYTES ? needed : start, cause: 'interval' }
+    }
+    return store.changeCount >= MAX_CHANGES ? { base: log.base.index, cause: 'changes' } : undefined
+  }
+
+  /** The records, the applied index and the compaction share one write, so a crash keeps all of them or none. */
+  take({ base, cause }: CheckpointPlan, applied: number, store: Store): DiskWrite['checkpoint'] {
+    const { log } = this.raft
+    const { changes, hash } = store.takeChanges()
+    if (cause !== 'changes') this.intervalStart = applied
+    if (cause === 'quiet') this.slack.clear()
+    return { at: { ...log.prefixAt(applied), hash }, changes, base: log.prefixAt(base) }
+  }
+
+  /** A snapshot that is being read also keeps the disk from dropping anything. */
+  private nobodyNeeds(through: number): boolean {
+    return this.sender.oldestIndex === Infinity && this.raft.slowestLiveMatch() >= through
+  }
+}

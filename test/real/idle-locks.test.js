@@ -1,0 +1,35 @@
+import { join } from 'node:path'
+import t from 'tap'
+import { eventually } from '#chaos/process/child.js'
+import { openDataFolder } from '#src/storage/data-folder.js'
+import { bytesOnDisk, PATIENT, USES } from '../support/idle-locks.js'
+import { clientOf, startCluster } from '../support/real.js'
+
+const NAMES = Number(process.env.NAMES ?? 4000)
+/** The last seconds of the log, and LevelDB's own notes on the files that it has made and deleted. */
+const LEFT_OVER_BYTES = 64 * 1024
+
+t.test(`after ${NAMES} lock names go idle, each node shrinks back and a reused name gets a higher fence`, async (t) => {
+  const cluster = await startCluster(t)
+  const [holder, client] = await Promise.all([1, 2].map(() => clientOf(t, cluster.endpoints, PATIENT)))
+  const kept = await holder.lock('kept').acquire()
+  const limit = Math.max(...cluster.nodes.map(bytesOnDisk)) + LEFT_OVER_BYTES
+  for (const [name, use] of Object.entries(USES)) {
+    await use(client, NAMES, () => t.ok(Math.max(...cluster.nodes.map(bytesOnDisk)) > 2 * limit, `${name}: it grew`))
+    await eventually(() => cluster.nodes.every((node) => bytesOnDisk(node) < limit))
+  }
+  t.equal(kept.signal.aborted, false)
+
+  await Promise.all(cluster.nodes.map(({ name }) => cluster.kill(name)))
+  for (const { name, folder } of cluster.nodes) {
+    const { stored, disk } = await openDataFolder(join(folder, 'data'))
+    await disk.close()
+    const tables = stored.records.map(([key]) => key.split(':')[0])
+    t.same(tables, ['counters', 'lease', 'lease', 'request', 'session'], name)
+  }
+  await Promise.all(cluster.nodes.map(({ name }) => cluster.serve(name)))
+  await cluster.settled()
+  const { fence } = await client.lock('order-0').acquire()
+  t.equal(fence, kept.fence + 2 * NAMES + 1)
+  await Promise.all([holder.close(), client.close()])
+})
