@@ -67,8 +67,9 @@ export class Checkpoints {
     return { at: { ...log.prefixAt(applied), hash }, changes, base: log.prefixAt(base) }
   }
 
-  /** A snapshot that is being read also keeps the disk from dropping anything. */
+  /** Neither a follower nor this node's own disk. A snapshot that is being read would pin the disk's files. */
   private nobodyNeeds(through: number): boolean {
-    return this.sender.oldestIndex === Infinity && this.raft.slowestLiveMatch() >= through
+    const { raft, sender } = this
+    return sender.oldestIndex === Infinity && Math.min(raft.log.stable, raft.slowestLiveMatch()) >= through
   }
 }
