@@ -17,10 +17,13 @@ function stepsOn(name: keyof Pair, operations: Operation[]): Step<Pair>[] {
   const own = operations
     .filter(({ f, input }) => f === 'release' || String(input.locks).includes(name))
     .filter((operation) => !(operation.output.refused && namesBoth(operation)))
-  return lock.steps(own).map(({ call, return: end, operation, observes, apply }) => ({
-    ...{ call, return: end, operation, observes },
+  return lock.steps(own).map((step) => ({
+    call: step.call,
+    return: step.return,
+    operation: step.operation,
+    observes: step.observes,
     apply(pair) {
-      const next = apply(pair[name])
+      const next = step.apply(pair[name])
       if (typeof next === 'string') return `on ${name}, ${next}`
       return next === pair[name] ? pair : { ...pair, [name]: next }
     },
