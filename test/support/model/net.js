@@ -1,0 +1,62 @@
+// A session as the model keeps it: its protocol as written, and counts under the names that a guard would use.
+
+export function weightsOf(...arcLists) {
+  const weights = {}
+  for (const arcs of arcLists) {
+    const entries = typeof arcs === 'string' ? [[arcs, 1]] : Object.entries(arcs ?? {})
+    for (const [place, weight] of entries) weights[`tokens.${place}`] = (weights[`tokens.${place}`] ?? 0) + weight
+  }
+  return weights
+}
+
+export const takenBy = ({ take, hold }) => weightsOf(take, hold)
+export const givenBy = ({ give, hold }) => weightsOf(give, hold)
+
+export function newSession(protocol, params = protocol.params) {
+  const counts = {}
+  for (const [place, tokens] of Object.entries(protocol.places ?? {})) counts[`tokens.${place}`] = params?.[tokens] ?? tokens
+  for (const action of Object.keys(protocol.actions)) counts[`running.${action}`] = 0
+  for (const role of Object.keys(protocol.roles ?? {})) counts[`count.${role}`] = 0
+  const started = Object.values(protocol.roles ?? {}).every(({ min }) => !min)
+  return { protocol, params, counts, started, lastSeats: {} }
+}
+
+/** `phase` is start, finish or rollback. */
+export function move(counts, { name, rules, count }, phase) {
+  const sign = phase === 'start' ? -1 : 1
+  const tokens = phase === 'finish' ? givenBy(rules) : takenBy(rules)
+  for (const [place, weight] of Object.entries(tokens)) counts[place] += sign * weight * count
+  counts[`running.${name}`] -= sign * count
+}
+
+/** Guards here are one comparison, such as `running.read == 0`. */
+function guardHolds(when, counts) {
+  const [counter, operator, number] = when.split(' ')
+  const difference = counts[counter] - Number(number)
+  return { '<': difference < 0, '==': difference === 0, '>=': difference >= 0 }[operator]
+}
+
+/** Whether parts in one session can all start in one step. */
+export function canStart(parts, counts) {
+  const left = { ...counts }
+  for (const part of parts) move(left, part, 'start')
+  return parts.every(
+    ({ rules }) =>
+      Object.keys(takenBy(rules)).every((place) => left[place] >= 0) &&
+      Object.entries(weightsOf(rules.need)).every(([place, weight]) => left[place] >= weight) &&
+      Object.entries(weightsOf(rules.unless)).every(([place, weight]) => counts[place] < weight) &&
+      (!rules.when || guardHolds(rules.when, counts)),
+  )
+}
+
+/** Whether `later` takes what `earlier` takes, holds or needs, or changes what its `unless` or `when` reads. */
+export function competes(later, earlier) {
+  const [taken, given] = [takenBy(later.rules), givenBy(later.rules)]
+  const { take, hold, need, unless, when } = earlier.rules
+  const changes = (counter) =>
+    later.rules.instant
+      ? taken[counter] !== given[counter]
+      : counter in taken || counter in given || counter === `running.${later.name}`
+  const reads = [...Object.keys(weightsOf(unless)), ...(when ? [when.split(' ')[0]] : [])]
+  return Object.keys(weightsOf(take, hold, need)).some((place) => place in taken) || reads.some(changes)
+}
