@@ -15,6 +15,25 @@ export class Ranked<T> {
     return this.above(-Infinity)
   }
 
+  get last(): T | undefined {
+    return this.below(Infinity)
+  }
+
+  get(key: number): T | undefined {
+    let branch = this.root
+    while (branch && branch.key !== key) branch = key < branch.key ? branch.lower : branch.higher
+    return branch?.item
+  }
+
+  /** The item with the highest key below this one. */
+  below(key: number): T | undefined {
+    let found: T | undefined
+    for (let branch = this.root; branch; branch = branch.key < key ? branch.higher : branch.lower) {
+      if (branch.key < key) found = branch.item
+    }
+    return found
+  }
+
   /** The item with the lowest key above this one. */
   above(key: number): T | undefined {
     let found: T | undefined
@@ -44,24 +63,14 @@ export class Ranked<T> {
   }
 
   /** Nothing may be added or deleted during a walk. */
-  [Symbol.iterator](): Generator<T, undefined> {
-    return walk(this.root, 'lower', 'higher')
-  }
-
-  reversed(): Generator<T, undefined> {
-    return walk(this.root, 'higher', 'lower')
-  }
-}
-
-type Side = 'lower' | 'higher'
-
-function* walk<T>(root: Branch<T> | undefined, near: Side, far: Side): Generator<T, undefined> {
-  const path: Branch<T>[] = []
-  for (let branch = root; ; branch = branch[far]) {
-    for (; branch; branch = branch[near]) path.push(branch)
-    branch = path.pop()
-    if (!branch) return
-    yield branch.item
+  *[Symbol.iterator](): Generator<T, undefined> {
+    const path: Branch<T>[] = []
+    for (let branch = this.root; ; branch = branch.higher) {
+      for (; branch; branch = branch.lower) path.push(branch)
+      branch = path.pop()
+      if (!branch) return
+      yield branch.item
+    }
   }
 }
 

@@ -8,6 +8,7 @@ export interface Lease {
   id: number
   client: string
   address: string
+  arrival: number
   ttl: number
   deadline: number
   /** The next sequence number to apply. */
@@ -41,7 +42,8 @@ export class Leases {
   /** Undefined when the cluster has as many leases as it allows. */
   open(client: string, address: string, ttl: number, now: number): Lease | undefined {
     if (this.byId.size >= LIMITS.leases) return undefined
-    const lease = { id: this.counters.next('lease'), client, address, ttl, deadline: now + ttl, next: 0, replies: [] }
+    const [id, arrival] = [this.counters.next('lease'), this.counters.next('arrival')]
+    const lease = { id, client, address, arrival, ttl, deadline: now + ttl, next: 0, replies: [] }
     this.track(lease)
     this.table.save(lease)
     return lease

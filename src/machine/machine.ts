@@ -53,12 +53,13 @@ export class Machine {
     this.patiences = new Patiences(counters, directory, ledger)
     const waiting = new Waiting(counters, directory, ledger, this.patiences)
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
-    this.scheduler = new Scheduler(directory, ledger, waiting, this.patiences, grants, (grant) => this.announce(grant))
+    this.scheduler = new Scheduler(directory, waiting, this.patiences, grants, (grant) => this.announce(grant))
     this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls)
     this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
     this.operator = new Operator(directory, waiting, grants, this.requests, this.enrolment)
     this.views = new Views(directory, waiting)
     this.store.checkAllRestored()
+    this.scheduler.restore()
   }
 
   /** The log time at which something expires, or Infinity. */
@@ -145,7 +146,7 @@ export class Machine {
   private operate(lease: Lease, operation: Operation, seq: number): Reply {
     switch (operation.type) {
       case 'request':
-        return this.requests.ask(lease.id, seq, operation, this.now)
+        return this.requests.ask(lease, seq, operation, this.now)
       case 'end':
         return this.requests.end(lease.id, operation.request, operation.as)
       case 'cancel':

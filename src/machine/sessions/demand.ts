@@ -42,6 +42,11 @@ export class Demand {
     )
   }
 
+  /** Whether it takes what the other needs, or changes what the other's conditions read. */
+  disturbs({ claims }: Demand): boolean {
+    return this.threatens.some((stake) => claims.includes(stake))
+  }
+
   isEnabled(marking = this.session.row.marking): boolean {
     return this.session.row.started && this.obstacle(marking) === undefined
   }

@@ -115,7 +115,7 @@ export class Directory {
   private add(name: string, source: SessionRow['source']): Session {
     const protocol = this.protocols.compile(source, {})
     const started = [...protocol.roles.values()].every(({ min }) => min === 0)
-    const row = { name, source, overrides: {}, marking: [...protocol.net.initial], started, closing: false, turns: [] }
+    const row = { name, source, overrides: {}, marking: [...protocol.net.initial], started, closing: false, rounds: [] }
     const session = this.track(new Session(row, protocol))
     this.touch(session)
     return session

@@ -67,7 +67,9 @@ export class Enrolment {
   retract(lease: Lease, { session, name, enroll }: OperationOf<'retract'>): void {
     this.recalls.confirm(lease.id, enroll)
     const participant = this.directory.get(session)?.enrolled(lease.id, { name, enroll })
-    if (participant) this.remove(participant)
+    if (!participant) return
+    this.requests.endParticipant(this.directory.find(session), name)
+    this.remove(participant)
   }
 
   expelAll(session: Session, error: Failure): void {

@@ -1,11 +1,12 @@
 import { present } from '../../base/assert.js'
-import { tokensIn } from '../../petri/net.js'
+import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
 import type { Group } from '../../spec/move.js'
 import { printable, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Demand } from './demand.js'
 import type { Directory } from './directory.js'
 import type { Order } from './order.js'
+import type { Waiter } from './queue.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
 import type { Waiting } from './waiting.js'
@@ -30,12 +31,18 @@ export function explainWait(directory: Directory, waiting: Waiting, request: Req
     const texts = obstacles.slice(0, NAMED).map(({ text }) => text)
     return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers) }
   }
-  const { head, demands, home } = order.blockerOf(waiter) ?? queue
-  const session =
-    demands.find((theirs) => queue.demands.some((ours) => ours.session === theirs.session))?.session ?? home
-  const action = quote(session.partsOf(head.lead)[0]?.action ?? '')
-  const text = `${who(head.lead)} is ahead in the queue, for ${action}${queue.spansSessions ? ` in ${quote(session.name)}` : ''}`
-  return { text, blockers: [{ session, request: head.lead }] }
+  return explainQueueing(waiter, order)
+}
+
+/** For a waiter that could start. If nobody holds it back, the head of its own queue is held back. */
+function explainQueueing(waiter: Waiter, order: Order): Explanation {
+  const { queue } = waiter
+  const blocker = order.blockerOf(waiter)
+  const session = blocker?.lane.demand.session ?? queue.home
+  const { lead } = (blocker?.queue ?? queue).head
+  const action = quote(session.partsOf(lead)[0]?.action ?? '')
+  const where = queue.spansSessions ? ` in ${quote(session.name)}` : ''
+  return { text: `${who(lead)} is ahead in the queue, for ${action}${where}`, blockers: [{ session, request: lead }] }
 }
 
 export function who({ parts, label, owner, lease }: Request): string {
@@ -53,47 +60,49 @@ function explainGathering({ gathering }: Session, { members }: Group): string {
 
 function explainObstacle(demand: Demand, amongSessions: boolean): Explanation | undefined {
   const { session } = demand
-  const { row, protocol } = session
   const where = amongSessions ? `in ${quote(session.name)}, ` : ''
-  if (!row.started) {
-    const short = [...protocol.roles.values()].filter(({ place, min }) => tokensIn(row.marking, place) < min)
-    const needs = short.map(({ name, place, min }) => `${quote(name)} has ${tokensIn(row.marking, place)} of ${min}`)
-    return {
-      text: `${where}the session starts when every role has its minimum: ${needs.slice(0, NAMED).join(', ')}`,
-      blockers: [],
-    }
-  }
-  const obstacle = demand.obstacle(row.marking)
+  if (!session.row.started) return { text: where + explainMinimums(session), blockers: [] }
+  const obstacle = demand.obstacle(session.row.marking)
   if (!obstacle) return undefined
-  const places = obstacle.kind === 'guard' ? obstacle.guard.reads : [obstacle.arc.place]
-  const holders = holdersOf(session, places)
-  const blockers = holders.map((request) => ({ session, request }))
+  const holders = holdersOf(session, obstacle.kind === 'guard' ? obstacle.guard.reads : [obstacle.arc.place])
   const named = holders
     .slice(0, NAMED)
     .map((grant) => `${who(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`)
     .join(', ')
-  const withHolders = (text: string, link: string): Explanation => ({
-    text: `${where}${text}${named && `; ${link} ${named}`}`,
-    blockers,
-  })
-  const ofRecipe = 'recipe' in row.source
-  if (ofRecipe && protocol.definition.params?.permits === undefined) {
-    return { text: `${quote(session.name)} is held by ${named}`, blockers }
-  }
-  if (obstacle.kind === 'guard')
-    return withHolders(`its guard is false: ${printable(obstacle.guard.text)}`, 'it waits for')
+  const link = obstacle.kind === 'short' ? 'held by' : 'it waits for'
+  const text =
+    'recipe' in session.row.source
+      ? inRecipeTerms(session, obstacle, named)
+      : `${where}${inNetTerms(session, obstacle)}${named && `; ${link} ${named}`}`
+  return { text, blockers: holders.map((request) => ({ session, request })) }
+}
+
+function explainMinimums({ row, protocol }: Session): string {
+  const short = [...protocol.roles.values()].filter(({ place, min }) => tokensIn(row.marking, place) < min)
+  const needs = short.map(({ name, place, min }) => `${quote(name)} has ${tokensIn(row.marking, place)} of ${min}`)
+  return `the session starts when every role has its minimum: ${needs.slice(0, NAMED).join(', ')}`
+}
+
+/** The users of a recipe never see its places. */
+function inRecipeTerms(
+  { name, protocol }: Session,
+  obstacle: Obstacle & { marking: Marking },
+  holders: string,
+): string {
+  const permits = protocol.definition.params?.permits
+  if (permits === undefined || obstacle.kind === 'guard') return `${quote(name)} is held by ${holders}`
+  const { place, weight } = obstacle.arc
+  const free = `${Math.max(0, tokensIn(obstacle.marking, place))} of ${permits} permits free`
+  return `${quote(name)} has ${free} and this needs ${weight}${holders && `; held by ${holders}`}`
+}
+
+function inNetTerms({ protocol }: Session, obstacle: Obstacle & { marking: Marking }): string {
+  if (obstacle.kind === 'guard') return `its guard is false: ${printable(obstacle.guard.text)}`
   const { place, weight } = obstacle.arc
   const count = tokensIn(obstacle.marking, place)
-  if (ofRecipe) {
-    const free = `${Math.max(0, count)} of ${protocol.definition.params?.permits} permits free`
-    return {
-      text: `${quote(session.name)} has ${free} and this needs ${weight}${named && `; held by ${named}`}`,
-      blockers,
-    }
-  }
   const has = `place ${quote(protocol.net.places[place] ?? '')} has ${count} token${count === 1 ? '' : 's'}`
-  if (obstacle.kind === 'short') return withHolders(`${has} and needs ${weight}`, 'held by')
-  return withHolders(`${has} and must ${weight === 1 ? 'be empty' : `have fewer than ${weight}`}`, 'it waits for')
+  if (obstacle.kind === 'short') return `${has} and needs ${weight}`
+  return `${has} and must ${weight === 1 ? 'be empty' : `have fewer than ${weight}`}`
 }
 
 /** The oldest grants whose end changes one of the places. Replies are replicated, so no Map's order may matter. */
@@ -102,9 +111,8 @@ function holdersOf(session: Session, places: number[]): Request[] {
     const { finish, rollback } = session.action(name)
     return [...finish.effect, ...rollback.effect].some(({ place }) => places.includes(place))
   }
-  const parked = [...session.parked.values()]
-  const holders = new Set(parked.filter((grant) => session.partsOf(grant).some(({ action }) => affects(action))))
-  for (const [action, grants] of session.held) {
+  const holders = new Set<Request>()
+  for (const [action, grants] of session.holders()) {
     let taken = 0
     for (const grant of affects(action) ? grants : []) {
       holders.add(grant)

@@ -38,15 +38,11 @@ export class Grants {
   /** Starts requests in one step. Any that finish at once do so only when all have started. */
   start(requests: Request[], now: number): void {
     for (const request of requests) {
-      const seat = request.wait?.seat ?? 0
       request.fence = this.counters.next('fence')
       request.wait = null
       for (const part of request.parts) {
         const session = this.directory.find(part.session)
-        const { start, roundRobin } = session.action(part.action)
-        fire(start, session.row.marking, part.count)
-        if (roundRobin)
-          session.row.turns = [...session.row.turns.filter(([of]) => of !== part.action), [part.action, seat]]
+        fire(session.action(part.action).start, session.row.marking, part.count)
         this.report(request, part)
       }
     }

@@ -25,13 +25,10 @@ export class Operator {
   /** A parked grant is settled in this session alone. One that runs is revoked whole. */
   resolve({ session: name, fence, as }: OperationOf<'resolve'>): void {
     const session = this.directory.find(name)
-    const parked = session.parked.get(fence)
-    if (parked) return this.grants.end(parked, as, name)
-    const held = [...session.held.values()]
-      .map((running) => running.above(fence - 1))
-      .find((one) => one?.fence === fence)
-    if (!held) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has no grant with fence ${fence}`)
-    this.grants.revoke(held, as, 'an operator released it')
+    const [grant] = session.holders().flatMap(([, grants]) => grants.get(fence) ?? [])
+    if (!grant) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has no grant with fence ${fence}`)
+    if (grant.state === 'parked') this.grants.end(grant, as, name)
+    else this.grants.revoke(grant, as, 'an operator released it')
   }
 
   /** A recipe's limit can be set before anyone uses it. */

@@ -1,15 +1,15 @@
 import { Timers } from '../timers.js'
 import type { Counters } from '../counters.js'
 import type { Directory } from './directory.js'
+import { holdingBackIn, wakeIn } from './holding-back.js'
 import type { Ledger } from './ledger.js'
+import { Order } from './order.js'
 import type { Queue, Waiter } from './queue.js'
 import type { Session } from './session.js'
 
 /** How long the head of each queue has held back requests that could start. */
 export class Patiences {
   private readonly timers = new Timers<Waiter>()
-  /** The waiters whose patience is running out, under each of their sessions. */
-  private readonly running = new Map<Session, Set<Waiter>>()
 
   constructor(
     private readonly counters: Counters,
@@ -21,38 +21,48 @@ export class Patiences {
     return this.timers.nextDue
   }
 
-  runningIn(session: Session): Waiter[] {
-    return [...(this.running.get(session) ?? [])]
+  /** Once nothing more can be granted, runs the patience of those who hold others back, and pauses the rest. */
+  review(changed: Set<Session>, now: number): void {
+    for (const queue of this.survey(changed)) {
+      if (queue.waiters.size === 0) continue
+      if (queue.demands.some(({ session }) => session.holdingBack.has(queue))) this.start(queue, now)
+      else this.pause(queue.head, now)
+    }
+  }
+
+  /** Brings `holdingBack` up to date wherever the changes can matter. Returns the queues that were or are in it. */
+  survey(changed: Set<Session>): Queue[] {
+    const woken = [...changed].flatMap(wakeIn).flatMap(({ demands }) => demands.map(({ session }) => session))
+    const order = new Order()
+    return [...new Set([...changed, ...woken])].flatMap((session) => {
+      const before = session.holdingBack
+      session.holdingBack = holdingBackIn(session, order)
+      return [...before, ...session.holdingBack]
+    })
   }
 
   track(waiter: Waiter): void {
     const due = waiter.wait.patience?.due
     if (due == null) return
     this.timers.set(waiter, due)
-    for (const { session } of waiter.queue.demands) {
-      this.running.set(session, (this.running.get(session) ?? new Set<Waiter>()).add(waiter))
-    }
+    // Its queue may be new, and the next review must not overlook it.
+    waiter.queue.home.holdingBack.add(waiter.queue)
   }
 
   untrack(waiter: Waiter): void {
     this.timers.delete(waiter)
-    for (const { session } of waiter.queue.demands) {
-      const waiters = this.running.get(session)
-      waiters?.delete(waiter)
-      if (waiters?.size === 0) this.running.delete(session)
-    }
   }
 
-  start({ head, demands }: Queue, now: number): void {
+  private start({ head, demands }: Queue, now: number): void {
     if (head.wait.patience?.due != null) return
     const spanMs = Math.min(...demands.map(({ session }) => session.protocol.patienceMs))
     const patience = (head.wait.patience ??= { spanMs, leftMs: spanMs, due: null, passThrough: 0 })
     patience.due = now + patience.leftMs
-    this.track(head)
+    this.timers.set(head, patience.due)
     this.ledger.save(head.lead)
   }
 
-  pause(waiter: Waiter, now: number): void {
+  private pause(waiter: Waiter, now: number): void {
     const { patience } = waiter.wait
     if (patience?.due == null) return
     patience.leftMs = patience.due - now

@@ -1,22 +1,28 @@
-import { fire, type Marking } from '../../petri/net.js'
+import type { Marking } from '../../petri/net.js'
 import type { Demand } from './demand.js'
 import { compareQueues, type Queue } from './queue.js'
-import type { Ending, Request } from './rows.js'
+import type { Request } from './rows.js'
 import type { Session } from './session.js'
 
 /** The fewest and youngest grants whose end would let the session's preempting waiters start, and for whom. */
 export function victimsIn(session: Session, exempt: Request | undefined): Map<Request, Request> {
   const victims = new Map<Request, Request>()
-  const forecast = [...session.row.marking]
-  for (const grant of session.revoked) end(session, grant, grant.hold?.revokedAs ?? 'abort', forecast)
-  for (const { queue, demand } of preemptingIn(session)) {
+  const preempting = preemptingIn(session)
+  if (preempting.length === 0) return victims
+  const forecast = session.markingAfterRevoked()
+  /** How many times over each action runs, without the victims. */
+  const left = new Map([...session.held].map(([action, { count }]) => [action, count]))
+  for (const { queue, demand } of preempting) {
     for (const { lead, members } of queue.waiters) {
       if (exempt && members.includes(exempt)) continue
-      const chosen = choose(demand, forecast, (grant) => !victims.has(grant) && !session.revoked.has(grant))
-      if (!chosen) break
-      for (const grant of chosen) {
-        end(session, grant, 'abort', forecast)
-        victims.set(grant, lead)
+      if (!demand.isEnabled(forecast)) {
+        const chosen = couldFree(demand, forecast, left) && choose(demand, forecast, victims)
+        if (!chosen) break
+        for (const grant of chosen) {
+          abort(session, grant, forecast)
+          victims.set(grant, lead)
+          for (const { action, count } of session.partsOf(grant)) left.set(action, (left.get(action) ?? 0) - count)
+        }
       }
       demand.fire(forecast)
     }
@@ -26,29 +32,37 @@ export function victimsIn(session: Session, exempt: Request | undefined): Map<Re
 
 /** One that must still wait in another session would lose the freed tokens to others, and revoke again and again. */
 function preemptingIn(session: Session): { queue: Queue; demand: Demand }[] {
-  const isReady = ({ demands }: Queue): boolean => demands.every((one) => one.preempts.length > 0 || one.isEnabled())
+  const isReady = (queue: Queue): boolean => {
+    session.dependOn(queue)
+    return queue.demands.every((one) => one.preempts.length > 0 || one.isEnabled())
+  }
   return [...session.lanes.values()]
     .filter(({ demand }) => demand.preempts.length > 0)
     .flatMap(({ demand, queues }) => [...queues].filter(isReady).map((queue) => ({ queue, demand })))
     .sort((a, b) => compareQueues(a.queue, b.queue))
 }
 
-/** Undefined if revoking all that it may would not be enough. */
-function choose(demand: Demand, forecast: Marking, isFree: (grant: Request) => boolean): Request[] | undefined {
+/** Whether revoking all that it may would be enough. It goes by counts, so that a hopeless waiter costs little. */
+function couldFree(demand: Demand, forecast: Marking, left: Map<string, number>): boolean {
+  const trial = [...forecast]
+  for (const action of demand.preempts) demand.session.forecastEnd(action, 'abort', trial, left.get(action) ?? 0)
+  return demand.isEnabled(trial)
+}
+
+function choose(demand: Demand, forecast: Marking, taken: Map<Request, Request>): Request[] | undefined {
   const { session } = demand
-  if (demand.isEnabled(forecast)) return []
   const trial = [...forecast]
   const chosen: Request[] = []
   for (const grant of youngestFirst(session, demand.preempts)) {
-    if (!isFree(grant)) continue
+    if (taken.has(grant)) continue
     chosen.push(grant)
-    end(session, grant, 'abort', trial)
+    abort(session, grant, trial)
     if (!demand.isEnabled(trial)) continue
     // A younger grant may have had none of the tokens that were short.
     return chosen.reverse().filter((spared) => {
-      end(session, spared, 'abort', trial, -1)
+      abort(session, spared, trial, -1)
       if (demand.isEnabled(trial)) return false
-      end(session, spared, 'abort', trial)
+      abort(session, spared, trial)
       return true
     })
   }
@@ -56,19 +70,16 @@ function choose(demand: Demand, forecast: Marking, isFree: (grant: Request) => b
 }
 
 function* youngestFirst(session: Session, actions: string[]): Generator<Request, undefined> {
-  const walks = actions.flatMap((action) => session.held.get(action)?.reversed() ?? [])
-  for (let fronts = walks.map((walk) => walk.next().value); ;) {
-    const youngest = fronts.reduce((a, b) => ((b?.fence ?? 0) > (a?.fence ?? 0) ? b : a), undefined)
+  for (let fence = Infinity; ;) {
+    const [youngest] = actions
+      .flatMap((action) => session.held.get(action)?.below(fence) ?? [])
+      .sort((a, b) => b.fence - a.fence)
     if (!youngest) return
     yield youngest
-    fronts = fronts.map((front, at) => (front === youngest ? walks[at]?.next().value : front))
+    fence = youngest.fence
   }
 }
 
-function end(session: Session, grant: Request, as: Ending, marking: Marking, times = 1): void {
-  for (const { action: name, count } of session.partsOf(grant)) {
-    const action = session.action(name)
-    const ending = as === 'abort' ? action.onAbort : as
-    if (ending !== 'park') fire(action[ending], marking, times * count)
-  }
+function abort(session: Session, grant: Request, marking: Marking, times = 1): void {
+  for (const { action, count } of session.partsOf(grant)) session.forecastEnd(action, 'abort', marking, times * count)
 }

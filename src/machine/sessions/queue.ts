@@ -1,9 +1,14 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
-import { Ranked, RankedGroups } from '../../base/ranked.js'
+import { Ranked } from '../../base/ranked.js'
 import type { Demand } from './demand.js'
+import { Lane } from './lane.js'
 import type { Request, Wait } from './rows.js'
-import type { Actor } from './session.js'
+import type { Actor, Session } from './session.js'
+import type { Turns } from './turns.js'
+
+/** A waiter that spans sessions reserves in all of them once it has been passed in this many. */
+const PASSES_TO_INSIST = 2
 
 /** One place in the order: a request, or the requests of a complete `together` group. */
 export interface Waiter {
@@ -20,49 +25,36 @@ export const compareWaiters = (a: Waiter, b: Waiter): number =>
 
 export const compareQueues = (a: Queue, b: Queue): number => compareWaiters(a.head, b.head)
 
-/** The queues that need the same of one session, at one priority. While it is short, none of them is looked at. */
-export interface Lane {
-  key: string
-  demand: Demand
-  /** Its queues preempt, here or in another session. */
-  preempting: boolean
-  /** By the arrival of their heads. */
-  queues: Ranked<Queue>
-  /** By arrival: waiters that span sessions and have not been passed in this one. */
-  unpassed: Ranked<Waiter>
-}
+const actorsOf = ({ members }: Waiter, session: Session): Set<Actor> =>
+  new Set(members.flatMap((member) => session.actorsOf(member)))
 
 /** Waiters that need the same of every session. They are enabled together, so the head speaks for the rest. */
 export class Queue {
   readonly waiters = new Ranked<Waiter>()
-  /** By arrival, under the actors of its first session. */
-  readonly byActor = new RankedGroups<Actor, Waiter>()
-  /** For a round-robin action: each seat's waiters, and the seats in order. */
-  private readonly bySeat = new RankedGroups<number, Waiter>()
-  private readonly seats = new Ranked<number>()
-  private readonly lanes: Lane[]
+  /** One in each of its sessions. */
+  readonly lanes: Lane[]
   private first: Waiter | undefined
+  private watched: Lane
+  private sleepsOn: Lane | undefined
 
-  /** `turns` names the action, if it is served in turns. */
   constructor(
     readonly key: string,
     readonly demands: Demand[],
     readonly priority: number,
-    private readonly turns: string | undefined,
+    readonly turns: Turns | undefined,
   ) {
-    const preempting = demands.some(({ preempts }) => preempts.length > 0)
     this.lanes = demands.map((demand) => {
-      const key = `${priority} ${preempting} ${demand.key}`
-      const create = (): Lane => ({ key, demand, preempting, queues: new Ranked(), unpassed: new Ranked() })
-      return getOrAdd(demand.session.lanes, key, create)
+      const key = `${priority} ${demand.key}`
+      return getOrAdd(demand.session.lanes, key, () => new Lane(key, demand))
     })
+    this.watched = present(this.lanes[0], 'a lane')
   }
 
   get head(): Waiter {
     return present(this.first, 'the head of a queue')
   }
 
-  get home(): Demand['session'] {
+  get home(): Session {
     return present(this.demands[0], 'a demand').session
   }
 
@@ -70,54 +62,83 @@ export class Queue {
     return this.demands.length > 1
   }
 
-  /** Who is served when the head's place in the order comes up. */
-  get inTurn(): Waiter {
-    if (this.turns === undefined) return this.head
-    const [, last = -Infinity] = this.home.row.turns.find(([action]) => action === this.turns) ?? []
-    const seat = present(this.seats.above(last) ?? this.seats.first, 'a seat')
-    return present(this.bySeat.get(seat)?.first, "the seat's waiter")
+  /** A lane in which it cannot start now. */
+  get shortLane(): Lane | undefined {
+    return this.lanes.find(({ demand }) => !demand.isEnabled())
   }
 
   add(waiter: Waiter): void {
     const { arrival, wait } = waiter
     this.waiters.add(arrival, waiter)
-    for (const actor of this.home.actorsOf(waiter.lead)) this.byActor.file(actor, arrival, waiter)
-    if (this.turns !== undefined) {
-      if (!this.bySeat.has(wait.seat)) this.seats.add(wait.seat, wait.seat)
-      this.bySeat.file(wait.seat, arrival, waiter)
+    this.turns?.add(waiter)
+    for (const { demand, byActor, unpassed } of this.lanes) {
+      for (const actor of actorsOf(waiter, demand.session)) byActor.file(actor, arrival, waiter)
+      if (this.spansSessions && !wait.passedIn.includes(demand.session.name)) unpassed.add(arrival, waiter)
     }
-    for (const { demand, unpassed } of this.spansSessions ? this.lanes : []) {
-      if (!wait.passedIn.includes(demand.session.name)) unpassed.add(arrival, waiter)
-    }
-    this.refile()
+    if (this.waiters.first === waiter) this.refile()
   }
 
-  remove({ arrival, lead, wait: { seat } }: Waiter): void {
+  remove(waiter: Waiter): void {
+    const { arrival } = waiter
     this.waiters.delete(arrival)
-    for (const actor of this.home.actorsOf(lead)) this.byActor.unfile(actor, arrival)
-    this.bySeat.unfile(seat, arrival)
-    if (!this.bySeat.has(seat)) this.seats.delete(seat)
-    for (const { unpassed } of this.lanes) unpassed.delete(arrival)
-    this.refile()
+    this.turns?.remove(waiter)
+    for (const { demand, byActor, unpassed } of this.lanes) {
+      for (const actor of actorsOf(waiter, demand.session)) byActor.unfile(actor, arrival)
+      unpassed.delete(arrival)
+    }
+    if (this.first === waiter) this.refile()
   }
 
-  /** Makes its sessions agree with its head's `tangled`. */
-  indexTangle(): void {
-    for (const { session } of this.demands) {
-      if (this.first?.wait.tangled) session.tangled.add(this)
-      else session.tangled.delete(this)
+  /** Returns whether the waiter's row has changed. */
+  notePassed(waiter: Waiter, { unpassed, demand }: Lane): boolean {
+    const { passedIn } = waiter.wait
+    unpassed.delete(waiter.arrival)
+    if (passedIn.length === PASSES_TO_INSIST) return false
+    passedIn.push(demand.session.name)
+    if (this.first === waiter && this.insists) this.refile()
+    return true
+  }
+
+  /** Whether it reserves in the sessions where it is not short too. */
+  get insists(): boolean {
+    return !this.spansSessions || this.head.wait.passedIn.length === PASSES_TO_INSIST
+  }
+
+  watch(lane: Lane): void {
+    if (lane === this.watched) return
+    this.watched.watching.delete(this.head.arrival)
+    this.watched = lane
+    lane.watching.add(this.head.arrival, this)
+  }
+
+  /** Without a lane, it wakes. */
+  sleepOn(lane: Lane | undefined): void {
+    const { arrival } = this.head
+    this.sleepsOn?.asleep.delete(this)
+    this.sleepsOn = lane
+    lane?.asleep.add(this)
+    for (const { awake } of this.lanes) {
+      awake.delete(arrival)
+      if (!lane) awake.add(arrival, this)
     }
   }
 
+  /** Lanes know a queue by the arrival of its head. */
   private refile(): void {
     const before = this.first
-    this.first = this.waiters.first
-    if (this.first === before) return
-    for (const { key, demand, queues } of this.lanes) {
-      if (before) queues.delete(before.arrival)
-      if (this.first) queues.add(this.first.arrival, this)
-      if (queues.size === 0) demand.session.lanes.delete(key)
+    const head = (this.first = this.waiters.first)
+    this.sleepsOn?.asleep.delete(this)
+    this.sleepsOn = undefined
+    for (const lane of this.lanes) {
+      const { queues, insisting, watching, awake } = lane
+      if (before) for (const index of [queues, insisting, watching, awake]) index.delete(before.arrival)
+      if (head) {
+        queues.add(head.arrival, this)
+        awake.add(head.arrival, this)
+        if (this.insists) insisting.add(head.arrival, this)
+        if (lane === this.watched) watching.add(head.arrival, this)
+      }
+      if (queues.size === 0) lane.demand.session.lanes.delete(lane.key)
     }
-    this.indexTangle()
   }
 }

@@ -2,6 +2,7 @@ import type { OperationOf, Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Counters } from '../counters.js'
+import type { Lease } from '../leases.js'
 import type { Recalls } from '../recalls.js'
 import { Demand } from './demand.js'
 import type { Directory } from './directory.js'
@@ -9,10 +10,10 @@ import { explainWait } from './explain.js'
 import type { Grants } from './grants.js'
 import type { Ledger } from './ledger.js'
 import { Order } from './order.js'
-import type { Request } from './rows.js'
+import type { Part, Request } from './rows.js'
 import type { Scheduler } from './scheduler.js'
 import type { Session } from './session.js'
-import { authorize, type Authorized } from './targets.js'
+import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
 const OK: Reply = { status: 'ok' }
@@ -33,15 +34,19 @@ export class Requests {
     for (const request of restored) if (request.state === 'held' || request.state === 'parked') grants.restore(request)
   }
 
-  ask(lease: number, seq: number, operation: OperationOf<'request'>, now: number): Reply {
-    if (this.ledger.countOf(lease) >= LIMITS.requestsPerLease) {
+  ask(lease: Lease, seq: number, operation: OperationOf<'request'>, now: number): Reply {
+    if (this.ledger.countOf(lease.id) >= LIMITS.requestsPerLease) {
       throw new PetrelError('LIMIT', `a client may have at most ${LIMITS.requestsPerLease} waits and grants`)
     }
-    const targets = authorize(this.directory, lease, operation.targets)
+    const targets = authorize(this.directory, lease.id, operation.targets)
     const request = this.newRequest(lease, seq, operation, targets)
     const trying = operation.mode === 'try'
     const predecessor = this.ledger.predecessorOf(request)
-    if (operation.adopt !== undefined) this.adopt(request, operation.adopt, now)
+    const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
+    // Nothing refuses it from here on.
+    request.arrival = this.counters.next('arrival')
+    noteParams(this.directory, operation.targets)
+    if (adoption) this.grants.adopt(request, adoption.grant, adoption.left, now)
     else if (predecessor?.state === 'held') this.grants.inherit(request, predecessor)
     else {
       const message = `the wait went to a later request by the owner ${quote(request.owner ?? '')}`
@@ -52,7 +57,7 @@ export class Requests {
     }
     this.scheduler.settle(now, { request, trying })
     if (request.state === 'waiting') {
-      return trying ? this.cancel(lease, seq) : { status: 'queued', instant: request.fire }
+      return trying ? this.cancel(lease.id, seq) : { status: 'queued', instant: request.fire }
     }
     if (request.state === 'done') this.ledger.remove(request)
     return { status: 'granted', fence: request.fence, done: request.state === 'done' }
@@ -109,11 +114,12 @@ export class Requests {
   /** Most requests meet no waiter, and need not be filed in a queue only to be taken out again. */
   private hasClearWay(request: Request, targets: Authorized[]): boolean {
     return targets.every(
-      ({ session, action }) => session.lanes.size === 0 && !action.group && Demand.of(session, request).isEnabled(),
+      ({ session, action }) =>
+        session.lanes.size === 0 && !action.group && !action.roundRobin && Demand.of(session, request).isEnabled(),
     )
   }
 
-  private newRequest(lease: number, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {
+  private newRequest(lease: Lease, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {
     const [first] = targets
     const { owner = null, label = null, adopt } = operation
     const fire = first?.action.instant === true || operation.fire === true
@@ -124,25 +130,25 @@ export class Requests {
     if (fire && adopt !== undefined) throw new PetrelError('INVALID', 'an adopted grant must be held')
     const enrolled =
       first?.part.participant == null ? undefined : first.session.participants.get(first.part.participant)
-    // Clients that have not enrolled take their turns first, in the order of their leases.
-    const seat = enrolled?.arrival ?? lease - Number.MAX_SAFE_INTEGER
+    const seat = (enrolled ?? lease).arrival
     const fenceAtArrival = this.counters.last('fence')
     return {
-      lease,
+      lease: lease.id,
       seq,
       parts: targets.map(({ part }) => part),
       label,
       owner,
       fire,
       state: 'waiting',
-      arrival: this.counters.next('arrival'),
-      wait: { fenceAtArrival, seat, groupArrival: null, passedIn: [], patience: null, tangled: false },
+      arrival: 0,
+      wait: { fenceAtArrival, seat, groupArrival: null, passedIn: [], patience: null },
       fence: 0,
       hold: null,
     }
   }
 
-  private adopt(heir: Request, fence: number, now: number): void {
+  /** The parked grant, and the parts of it that stay parked. An heir that names nothing is given all of them. */
+  private adoptionBy(heir: Request, fence: number): { grant: Request; left: Part[] } {
     const grant = this.grants.parked.get(fence)
     if (!grant) throw new PetrelError('NOT_FOUND', `there is no parked grant with fence ${fence}`)
     const left = [...grant.parts]
@@ -155,6 +161,6 @@ export class Requests {
         left.splice(at, 1)
       }
     }
-    this.grants.adopt(heir, grant, left, now)
+    return { grant, left }
   }
 }

@@ -18,8 +18,16 @@ export interface SessionRow {
   /** Every role has once reached its minimum. */
   started: boolean
   closing: boolean
-  /** For each round-robin action, the seat that it served last. */
-  turns: [action: string, seat: number][]
+  rounds: Round[]
+}
+
+/** Where a round-robin action stands. */
+export interface Round {
+  action: string
+  /** The seat that it served last. */
+  served: number
+  /** Later seats wait for the next round. Null while nobody waits for that one. */
+  lastSeat: number | null
 }
 
 export interface Participant {
@@ -73,15 +81,13 @@ export interface Request {
 export interface Wait {
   /** The last fence issued before it arrived. Grants up to this one are older than the request. */
   fenceAtArrival: number
-  /** Its place in a round-robin. */
+  /** Its place in a round-robin: the arrival of its participant, or without one of its lease. */
   seat: number
   /** When its `together` group became complete, which also names the group. */
   groupArrival: number | null
   /** The sessions in which a later request has passed it, up to two. */
   passedIn: string[]
   patience: Patience | null
-  /** It spans sessions and holds back or is held back, so a change in one of them can matter in the rest. */
-  tangled: boolean
 }
 
 export interface Hold {

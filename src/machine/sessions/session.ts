@@ -4,17 +4,21 @@ import { fire, type Marking } from '../../petri/net.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import type { Action } from '../../spec/move.js'
 import type { EnrolmentId } from '../../wire/commands.js'
-import type { Lane, Queue } from './queue.js'
-import type { Part, Participant, Request, SessionRow } from './rows.js'
+import type { Lane } from './lane.js'
+import type { Queue } from './queue.js'
+import type { Ending, Part, Participant, Request, SessionRow } from './rows.js'
+import { WaitingHolders } from './waiting-holders.js'
 
 /** A participant's name, or the lease of a client, which also stands for all of that client's participants. */
 export type Actor = string | number
 
-/** The grants that run one action. */
-class Running extends Ranked<Request> {
-  /** How many times over it runs. */
+/** By fence, the grants of one action that are in one state. */
+class Holders extends Ranked<Request> {
+  /** How many times over they run it. */
   count = 0
 }
+
+type HoldersByAction = Map<string, Holders>
 
 /** One session's row, and the indexes that keep the cost of a command apart from the length of its queues. */
 export class Session {
@@ -24,14 +28,15 @@ export class Session {
   /** By action and arrival: requests whose `together` group is not complete. */
   readonly gathering = new RankedGroups<string, Request>()
   readonly lanes = new Map<string, Lane>()
-  readonly tangled = new Set<Queue>()
-  /** By fence, as are the next two. */
+  /** The queues that held back others here when it was last looked at. */
+  holdingBack = new Set<Queue>()
+  /** By fence. */
   readonly grantsBy = new RankedGroups<Actor, Request>()
-  readonly held = new Map<string, Running>()
-  readonly parked = new Map<number, Request>()
-  readonly revoked = new Set<Request>()
-  /** These alone can be granted from the middle of a queue. */
-  readonly holdingAndWaiting = new Set<Actor>()
+  /** Those that are neither revoked nor parked. */
+  readonly held: HoldersByAction = new Map()
+  readonly waitingHolders = new WaitingHolders()
+  private readonly others = new Map<Ending | 'parked', HoldersByAction>()
+  private readonly dependents = new Set<Session>()
 
   constructor(
     readonly row: SessionRow,
@@ -43,7 +48,7 @@ export class Session {
   }
 
   get inUse(): boolean {
-    return this.waitsBy.size + this.held.size + this.parked.size > 0
+    return this.waitsBy.size + this.held.size + this.others.size > 0
   }
 
   action(name: string): Action {
@@ -65,31 +70,66 @@ export class Session {
     return byLease.flatMap(([, requests]) => [...requests]).sort((a, b) => a.arrival - b.arrival)
   }
 
-  /** Held and parked, in order of fence. */
-  grants(): Request[] {
-    const held = new Set([...this.held.values()].flatMap((running) => [...running]))
-    return [...held, ...this.parked.values()].sort((a, b) => a.fence - b.fence)
+  /** All grants, in lists by action and state. A grant of several actions is in the list of each. */
+  holders(): [action: string, grants: Ranked<Request>][] {
+    return [this.held, ...this.others.values()].flatMap((byAction) => [...byAction])
   }
 
-  /** The marking once the running actions finish. Parked ones may never do so. */
-  settledMarking(): Marking {
+  /** Held and parked, in order of fence. */
+  grants(): Request[] {
+    return [...new Set(this.holders().flatMap(([, grants]) => [...grants]))].sort((a, b) => a.fence - b.fence)
+  }
+
+  /** Infinity if it holds nothing. */
+  oldestFenceOf(actor: Actor): number {
+    return this.grantsBy.get(actor)?.first?.fence ?? Infinity
+  }
+
+  /** The marking once the revoked grants have ended as they were told to. */
+  markingAfterRevoked(): Marking {
     const marking = [...this.row.marking]
-    for (const [action, { count }] of this.held) fire(this.action(action).finish, marking, count)
+    for (const [state, byAction] of this.others) {
+      if (state !== 'parked')
+        for (const [action, { count }] of byAction) this.forecastEnd(action, state, marking, count)
+    }
     return marking
+  }
+
+  /** The marking once the rest have finished too. Parked ones may never do so. */
+  settledMarking(): Marking {
+    const marking = this.markingAfterRevoked()
+    for (const [action, { count }] of this.held) this.forecastEnd(action, 'finish', marking, count)
+    return marking
+  }
+
+  forecastEnd(name: string, as: Ending, marking: Marking, times: number): void {
+    const action = this.action(name)
+    const ending = as === 'abort' ? action.onAbort : as
+    if (ending !== 'park') fire(action[ending], marking, times)
+  }
+
+  /** Has this session looked at again after the next change in another of the queue's sessions. */
+  dependOn({ demands }: Queue): void {
+    for (const { session } of demands) if (session !== this) session.dependents.add(this)
+  }
+
+  takeDependents(): Session[] {
+    if (this.dependents.size === 0) return []
+    const dependents = [...this.dependents]
+    this.dependents.clear()
+    return dependents
   }
 
   /** Files a request under its current state, or with a `change` of -1 takes it out again. */
   index(request: Request, change: 1 | -1): void {
     const { state, fence } = request
-    if (state === 'parked') return void (change > 0 ? this.parked.set(fence, request) : this.parked.delete(fence))
-    if (state === 'held') this.indexRunning(request, change)
-    if (request.hold?.orphaned) return
+    if (state !== 'waiting') this.indexGrant(request, change)
+    if (state === 'parked' || request.hold?.orphaned) return
     const [groups, key] = state === 'held' ? [this.grantsBy, fence] : [this.waitsBy, request.arrival]
     for (const actor of this.actorsOf(request)) {
       if (change > 0) groups.file(actor, key, request)
       else groups.unfile(actor, key)
-      if (this.grantsBy.has(actor) && this.waitsBy.has(actor)) this.holdingAndWaiting.add(actor)
-      else this.holdingAndWaiting.delete(actor)
+      this.waitingHolders.set(actor, this.waitsBy.has(actor) ? this.oldestFenceOf(actor) : Infinity)
     }
   }
 
@@ -101,17 +141,20 @@ export class Session {
     return actors
   }
 
-  private indexRunning(request: Request, change: 1 | -1): void {
-    if (change > 0 && request.hold?.revokedAs) this.revoked.add(request)
-    else this.revoked.delete(request)
-    for (const { action, count } of this.partsOf(request)) {
-      const running = this.held.get(action) ?? new Running()
+  private indexGrant(grant: Request, change: 1 | -1): void {
+    const state = grant.state === 'parked' ? 'parked' : grant.hold?.revokedAs
+    const byAction = state ? (this.others.get(state) ?? new Map<string, Holders>()) : this.held
+    for (const { action, count } of this.partsOf(grant)) {
+      const holders = byAction.get(action) ?? new Holders()
       // A request may name an action twice.
-      running.delete(request.fence)
-      if (change > 0) running.add(request.fence, request)
-      running.count += change * count
-      if (running.count > 0) this.held.set(action, running)
-      else this.held.delete(action)
+      holders.delete(grant.fence)
+      if (change > 0) holders.add(grant.fence, grant)
+      holders.count += change * count
+      if (holders.count > 0) byAction.set(action, holders)
+      else byAction.delete(action)
     }
+    if (!state) return
+    if (byAction.size > 0) this.others.set(state, byAction)
+    else this.others.delete(state)
   }
 }

@@ -23,6 +23,17 @@ export function authorize(directory: Directory, lease: number, targets: Target[]
   return all
 }
 
+/** Where an operator has set a recipe's params, a reset goes back to those that a client stated last. */
+export function noteParams(directory: Directory, targets: Target[]): void {
+  for (const target of targets) {
+    if (!('recipe' in target) || !target.params) continue
+    const session = directory.find(`${target.recipe}/${target.name}`)
+    if (Object.keys(session.row.overrides).length === 0) continue
+    session.row.source = { recipe: target.recipe, params: target.params }
+    directory.touch(session)
+  }
+}
+
 function actionOf({ protocol: { actions } }: Session, name: string): Action {
   const action = actions.get(name)
   if (!action) throw new PetrelError('NOT_FOUND', unknownName('action', name, actions.keys()))
@@ -35,15 +46,11 @@ function ofRecipe(directory: Directory, target: Extract<Target, { recipe: string
   const session = directory.get(name) ?? directory.addRecipe(name, recipe, params)
   const { overrides } = session.row
   const actual = session.protocol.definition.params ?? {}
-  for (const [param, value] of Object.entries(params)) {
-    if (Object.hasOwn(overrides, param) || (Object.hasOwn(actual, param) && actual[param] === value)) continue
-    throw invalid(`${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${value}`)
-  }
-  if (Object.keys(overrides).length > 0) {
-    // This is what the session goes back to if the operator resets it, so it must be valid too.
-    directory.protocols.compile({ recipe, params }, {})
-    session.row.source = { recipe, params }
-    directory.touch(session)
+  // Even where an operator has overridden them they must be valid, since a reset goes back to them.
+  const stated = directory.protocols.compile({ recipe, params }, {}).definition.params ?? {}
+  for (const param of Object.keys(params)) {
+    if (Object.hasOwn(overrides, param) || actual[param] === stated[param]) continue
+    throw invalid(`${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${stated[param]}`)
   }
   if (count > 1 && recipe !== 'semaphore') throw invalid('only a semaphore takes a count')
   // A limit that an operator has set may go up again.

@@ -7,9 +7,10 @@ import type { Directory } from './directory.js'
 import { gather } from './gather.js'
 import type { Ledger } from './ledger.js'
 import type { Patiences } from './patience.js'
-import { Queue, type Waiter } from './queue.js'
+import { compareWaiters, Queue, type Waiter } from './queue.js'
 import type { Part, Request, Wait } from './rows.js'
 import type { Session } from './session.js'
+import { Turns } from './turns.js'
 
 const waitOf = (request: Request): Wait => present(request.wait, "the request's wait")
 const firstPart = (request: Request): Part => present(request.parts[0], 'a part')
@@ -68,6 +69,8 @@ export class Waiting {
 
   /** For a waiter that is about to be granted. */
   take(waiter: Waiter): void {
+    this.notePassed(waiter)
+    waiter.queue.turns?.serve(waiter.wait.seat, this.counters.last('arrival'))
     this.dequeue(waiter)
     for (const member of waiter.members) this.index(member, -1)
   }
@@ -96,8 +99,26 @@ export class Waiting {
       const size = this.groupOf(waiter.lead)?.members.map(({ action, count }) => ({ name: action.name, count })) ?? []
       const countOf = (name: string): number => waiter.members.filter((one) => firstPart(one).action === name).length
       const requeued = this.enqueue(waiter.members)
+      this.touch(requeued.queue)
       if (size.some(({ name, count }) => countOf(name) !== count)) this.disband(requeued)
     }
+  }
+
+  private notePassed(passer: Waiter): void {
+    for (const demand of passer.queue.demands) {
+      for (const lane of demand.session.lanes.values()) {
+        if (lane.unpassed.size === 0 || !demand.disturbs(lane.demand)) continue
+        for (let passed; (passed = lane.unpassed.first) && compareWaiters(passed, passer) < 0;) {
+          if (!passed.queue.notePassed(passed, lane)) continue
+          this.ledger.save(passed.lead)
+          if (passed.queue.insists) this.touch(passed.queue)
+        }
+      }
+    }
+  }
+
+  private touch({ demands }: Queue): void {
+    for (const { session } of demands) this.directory.touch(session)
   }
 
   private index(request: Request, change: 1 | -1): void {
@@ -151,7 +172,9 @@ export class Waiting {
       .map((session) =>
         group ? new Demand(session, `with ${group.members[0]?.action.name}`, [group]) : Demand.of(session, lead),
       )
-    return new Queue(key, demands, priority, actions.find(({ roundRobin }) => roundRobin)?.name)
+    const { session, action } = firstPart(lead)
+    const turns = actions[0]?.roundRobin ? new Turns(this.directory.find(session).row, action) : undefined
+    return new Queue(key, demands, priority, turns)
   }
 }
 
