@@ -4,87 +4,63 @@ import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
 import { Timers } from '#src/machine/timers.js'
 import { definitionOf } from '../support/machine-driver.js'
+import { forSeeds } from '../support/random-protocol.js'
+import { Workload } from '../support/workload.js'
 
-const definition = definitionOf(`
-protocol: p
-patience: 200ms
-places: { slots: 3, full: 0, empty: 2 }
-actions:
-  read: { hold: slots }
-  write: { hold: { slots: 3 }, onAbort: park }
-  urgent: { hold: { slots: 2 }, priority: 1 }
-  put: { take: empty, give: full, onAbort: finish }
-  get: { take: full, give: empty, instant: true, when: running.read < 2 }
-`)
-const { oneof, record, constant, constantFrom, nat } = fc
-const session = constantFrom('s', '\ud800', '\ud801')
-const name = constantFrom('x', 'y')
-const enroll = nat(3)
-const action = constantFrom('read', 'write', 'urgent', 'put', 'get')
-const target = oneof(
-  { weight: 5, arbitrary: record({ session: constant('s'), action }) },
-  record({ session, action, participant: record({ name, enroll }) }),
-  record({ recipe: constant('lock'), name, action: constant('lock') }),
-)
-const operation = oneof(
-  {
-    weight: 6,
-    arbitrary: record({
-      type: constant('request'),
-      targets: fc.array(target, { minLength: 1, maxLength: 2 }),
-      mode: constantFrom('wait', 'wait', 'try'),
-    }),
-  },
-  { weight: 3, arbitrary: record({ type: constant('end'), request: nat(6), as: constantFrom('finish', 'abort') }) },
-  record({ type: constant('cancel'), request: nat(6) }),
-  record({ type: constantFrom('enroll', 'leave', 'retract'), session, name, enroll }),
-  record({ type: constant('resolve'), session, fence: nat(10), as: constantFrom('finish', 'rollback') }),
-)
-const step = record({ client: nat(4), ms: constantFrom(0, 0, 10, 150), operation, restore: fc.boolean() })
+const definition = definitionOf('{ protocol: p, places: { slots: 3 }, actions: { read: { hold: slots } } }')
 
-function checkTokens(machine) {
-  const { marking, holders } = machine.getSession('s')
-  const held = (weights) => holders.reduce((sum, holder) => sum + (weights[holder.action] ?? 0), 0)
-  assert(Object.values(marking).every((tokens) => tokens >= 0))
-  assert.equal(marking.slots + held({ read: 1, write: 3, urgent: 2 }), 3)
-  assert.equal(marking.full + marking.empty + held({ put: 1 }), 2)
+const viewsOf = (machine) => [
+  machine.views.waits(),
+  machine.listSessions().map(({ name }) => [machine.getSession(name), machine.views.picture(name)]),
+]
+
+/** A machine that never stops, beside one that is often restored from its records. */
+class Twins {
+  machine = new Machine()
+  restored = new Machine()
+  records = new Map()
+
+  apply(now, commands) {
+    const notices = this.machine.apply(now, commands)
+    assert.deepEqual(this.restored.apply(now, commands), notices)
+    assert.equal(this.restored.store.hash(), this.machine.store.hash())
+    assert.equal(this.restored.nextDue, this.machine.nextDue)
+    return notices
+  }
+
+  restore(dice) {
+    for (const [key, value] of this.restored.store.takeChanges().changes) {
+      const onDisk = Buffer.from(key).toString()
+      if (value === null) this.records.delete(onDisk)
+      else this.records.set(onDisk, value)
+    }
+    this.restored = new Machine(dice.shuffled(this.records))
+    assert.deepEqual(viewsOf(this.restored), viewsOf(this.machine))
+  }
 }
 
-t.test('a machine restored at any point gives the same events, views and hash, and conserves tokens', async (t) => {
-  const property = fc.property(fc.array(step, { minLength: 40, maxLength: 120 }), (steps) => {
-    const replayed = new Machine()
-    let restored = new Machine()
-    const records = new Map()
-    const leases = []
-    let now = 0
-    const apply = (command) => {
-      const notices = replayed.apply(now, [command])
-      assert.deepEqual(restored.apply(now, [command]), notices)
-      for (const { client, event } of notices) if (event.type === 'ended') delete leases[client]
-      return notices.at(-1)?.event
+t.test('a machine restored at any point gives the same events, views and hash, and ends with no records', async (t) => {
+  const left = new Set()
+  forSeeds(60, (seed) => {
+    const twins = new Twins()
+    const workload = new Workload(seed, twins, { revoking: true, changing: true, holdsOnly: seed % 3 === 0 })
+    const { dice, admin } = workload
+    for (let step = 0; step < 150; step++) {
+      workload.step()
+      if (dice.chance(0.1)) twins.restore(dice)
     }
-    const operate = (client, ...operations) => {
-      const lease = (leases[client] ??= { id: apply({ type: 'open', ttl: 1500, tag: 0, client }).lease, seq: 0 })
-      apply({ type: 'batch', client, lease: lease.id, seq: lease.seq, ack: lease.seq, operations })
-      lease.seq += operations.length
+    const closeSessions = () => {
+      for (const { name } of twins.machine.listSessions()) workload.do(admin, { type: 'close-session', session: name })
     }
-    operate('0', ...['s', '\ud800', '\ud801'].map((session) => ({ type: 'create', session, definition })))
-    for (const { client, ms, operation, restore } of steps) {
-      now += ms
-      operate(String(client), operation)
-      checkTokens(replayed)
-      if (!restore) continue
-      for (const [key, value] of restored.store.takeChanges().changes) {
-        const onDisk = Buffer.from(key).toString()
-        if (value === null) records.delete(onDisk)
-        else records.set(onDisk, value)
-      }
-      restored = new Machine([...records].reverse())
-      assert.equal(restored.store.hash(), replayed.store.hash())
-      assert.deepEqual(restored.getSession('s'), replayed.getSession('s'))
-    }
+    if (dice.chance(0.5)) closeSessions()
+    for (const client of workload.clients) workload.close(client)
+    closeSessions()
+    workload.close(admin)
+    twins.restore(dice)
+    assert.equal(twins.machine.nextDue, Infinity)
+    for (const key of twins.records.keys()) left.add(key)
   })
-  t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 100 }))
+  t.same([...left], ['counters:"all"'])
 })
 
 t.test('a checkpoint holds only what changed', async (t) => {
@@ -102,6 +78,7 @@ t.test('a checkpoint holds only what changed', async (t) => {
 })
 
 t.test('timers agree with a plain map', async (t) => {
+  const { constantFrom, nat } = fc
   const change = fc.tuple(constantFrom('set', 'set', 'delete', 'take'), nat(20), nat(50))
   const property = fc.property(fc.array(change, { minLength: 50, maxLength: 200 }), (changes) => {
     const timers = new Timers()

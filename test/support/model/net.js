@@ -18,7 +18,7 @@ export function newSession(protocol, params = protocol.params) {
   for (const action of Object.keys(protocol.actions)) counts[`running.${action}`] = 0
   for (const role of Object.keys(protocol.roles ?? {})) counts[`count.${role}`] = 0
   const started = Object.values(protocol.roles ?? {}).every(({ min }) => !min)
-  return { protocol, params, counts, started, lastSeats: {} }
+  return { protocol, params, counts, started, rounds: {} }
 }
 
 /** `phase` is start, finish or rollback. */
@@ -36,8 +36,8 @@ function guardHolds(when, counts) {
   return { '<': difference < 0, '==': difference === 0, '>=': difference >= 0 }[operator]
 }
 
-/** Whether parts in one session can all start in one step. */
-export function canStart(parts, counts) {
+/** Whether parts can start in one step: their tokens add up, and their conditions see the counts before it. */
+export function canStartTogether(parts, counts) {
   const left = { ...counts }
   for (const part of parts) move(left, part, 'start')
   return parts.every(
@@ -47,6 +47,17 @@ export function canStart(parts, counts) {
       Object.entries(weightsOf(rules.unless)).every(([place, weight]) => counts[place] < weight) &&
       (!rules.when || guardHolds(rules.when, counts)),
   )
+}
+
+/** The parts of one request start one after the other, so that they reach no state that single requests could not. */
+export function canStartInTurn(parts, counts) {
+  const left = { ...counts }
+  return parts.every((part) => {
+    const can = canStartTogether([part], left)
+    move(left, part, 'start')
+    if (part.rules.instant) move(left, part, 'finish')
+    return can
+  })
 }
 
 /** Whether `later` takes what `earlier` takes, holds or needs, or changes what its `unless` or `when` reads. */

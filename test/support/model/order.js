@@ -1,4 +1,4 @@
-import { canStart, competes, move } from './net.js'
+import { canStartInTurn, canStartTogether, competes, move } from './net.js'
 
 // The Order rule, by full scans. A waiter is one request or one complete group:
 // { requests, parts, arrival, fenceAtArrival, passedIn, patience }.
@@ -6,37 +6,26 @@ import { canStart, competes, move } from './net.js'
 export const sessionsOf = ({ parts }) => [...new Set(parts.map(({ session }) => session))]
 const partsIn = ({ parts }, session) => parts.filter((part) => part.session === session)
 const priorityOf = ({ parts }) => Math.max(...parts.map(({ rules }) => rules.priority ?? 0))
-const isShortIn = (waiter, session) => !session.started || !canStart(partsIn(waiter, session), session.counts)
+const canStart = (waiter, session, counts) =>
+  session.started && (waiter.isGroup ? canStartTogether : canStartInTurn)(partsIn(waiter, session), counts)
+const isShortIn = (waiter, session) => !canStart(waiter, session, session.counts)
 export const isEnabled = (waiter) => !sessionsOf(waiter).some((session) => isShortIn(waiter, session))
 
-/** Like requests share one patience, which the first of them keeps. */
-export function areAlike(one, other) {
-  if (one.isGroup || other.isGroup) return one === other
-  const describe = ({ parts, requests: [{ lease }] }) =>
-    JSON.stringify(parts.map((p) => [p.sessionName, p.name, p.count, parts.length > 1 && [lease, p.participant]]).sort())
-  return describe(one) === describe(other)
-}
+/** Requests are alike if this is equal. They share one patience, which the first of them keeps. */
+export const kindOf = ({ lease, parts }) =>
+  JSON.stringify(parts.map((p) => [p.sessionName, p.name, p.count, parts.length > 1 && [lease, p.participant]]))
 
-/** Rule 1. The waiters of a round-robin stand where the oldest of them would, in the order of their turns. */
-export function inOrder(waiters) {
-  const keyOf = (waiter) => {
-    const [{ rules, session, name }] = waiter.parts
-    if (!rules.turns) return [-priorityOf(waiter), waiter.arrival, 0, 0, 0]
-    const { seat } = waiter.requests[0]
-    const oldest = Math.min(...waiters.filter((other) => areAlike(waiter, other)).map(({ arrival }) => arrival))
-    return [-priorityOf(waiter), oldest, Number(seat <= (session.lastSeats[name] ?? -Infinity)), seat, waiter.arrival]
-  }
-  const keyed = waiters.map((waiter) => ({ waiter, key: keyOf(waiter) }))
-  keyed.sort((a, b) => a.key.map((value, at) => value - b.key[at]).find(Boolean) ?? 0)
-  return keyed.map(({ waiter }) => waiter)
-}
+/** Rule 1. */
+export const inOrder = (waiters) => waiters.toSorted((a, b) => priorityOf(b) - priorityOf(a) || a.arrival - b.arrival)
+
+export const headsOf = (order) => order.filter((waiter) => order.find(({ kind }) => kind === waiter.kind) === waiter)
 
 /** Rule 2: all of it would be enabled once the running actions finish. */
-export function reserves(waiter, grants) {
+function reserves(waiter, grants) {
   return sessionsOf(waiter).every((session) => {
     const counts = { ...session.counts }
     for (const grant of grants) if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'finish')
-    return session.started && canStart(partsIn(waiter, session), counts)
+    return canStart(waiter, session, counts)
   })
 }
 
@@ -60,19 +49,29 @@ function holdsOlderGrant(later, waiter, grants) {
   )
 }
 
-/** The waiters ahead of `later` in `order` that can hold anything back. */
-export function reserversAhead(later, order, grants) {
-  const ahead = order.slice(0, order.indexOf(later))
-  return ahead.filter((waiter) => order.find((other) => areAlike(waiter, other)) === waiter && reserves(waiter, grants))
-}
-
-export function heldBackBy(later, order, grants) {
-  return reserversAhead(later, order, grants).filter((waiter) => {
+/** The waiters that `later` must wait for, unless it is an older holder. Rule 4 is the last condition. */
+function reserversAhead(later, order, grants) {
+  return headsOf(order.slice(0, order.indexOf(later))).filter((waiter) => {
     const everywhere = sessionsOf(waiter).length === 1 || waiter.passedIn.size >= 2
     return (
+      waiter.kind !== later.kind &&
       contested(later, waiter).some((session) => everywhere || isShortIn(waiter, session)) &&
-      !holdsOlderGrant(later, waiter, grants) &&
+      reserves(waiter, grants) &&
       later.arrival > waiter.patience.passThrough
     )
   })
+}
+
+export function heldBackBy(later, order, grants) {
+  return reserversAhead(later, order, grants).filter((waiter) => !holdsOlderGrant(later, waiter, grants))
+}
+
+/** The first that is enabled and not held back. In a round-robin, unless it passes as a holder, it gives way to the turn. */
+export function nextToGo(order, grants) {
+  const first = order.find((waiter) => isEnabled(waiter) && heldBackBy(waiter, order, grants).length === 0)
+  if (!first?.parts[0].rules.turns || reserversAhead(first, order, grants).length > 0) return first
+  const [{ session, name }] = first.parts
+  const { served, lastSeat } = session.rounds[name] ?? { served: 0, lastSeat: Infinity }
+  const bySeat = order.filter(({ kind }) => kind === first.kind).sort((a, b) => a.seat - b.seat)
+  return bySeat.find(({ seat }) => seat > served && seat <= lastSeat) ?? bySeat[0]
 }

@@ -1,0 +1,181 @@
+import { Dice } from '#chaos/sim/random.js'
+import { RECIPES } from '#src/spec/recipes.js'
+import { definitionOf } from './machine-driver.js'
+import { randomProtocol, RECIPE_TARGETS } from './random-protocol.js'
+
+export const LONG_TTL = 86_400_000
+
+const sessionOf = ({ session, recipe, name }) => session ?? `${recipe}/${name}`
+
+/**
+ * Seeded clients of a few random sessions and recipes. `system` has the `machine`, and `apply(now, commands)`, which
+ * returns its notices. `revoking` adds what takes grants away, and `changing` adds `session set` and `close`.
+ */
+export class Workload {
+  now = 0
+  clients = []
+  protocols = new Map()
+
+  constructor(seed, system, options = {}) {
+    const dice = (this.dice = new Dice(seed))
+    this.system = system
+    this.options = options
+    this.admin = this.open(LONG_TTL)
+    // Two names that UTF-8 cannot tell apart.
+    for (const session of ['s', '\ud800', '\ud801'].slice(0, dice.pick([1, 2, 2, 3]))) {
+      this.protocols.set(session, randomProtocol(dice, options))
+      this.create(session)
+    }
+    this.recipes = dice.chance(0.6) ? dice.some(RECIPE_TARGETS) : []
+    this.spanning = dice.pick([0, 0.3, 0.7])
+  }
+
+  create(session) {
+    this.do(this.admin, { type: 'create', session, definition: definitionOf(this.protocols.get(session)) })
+  }
+
+  apply(...commands) {
+    const events = this.system.apply(this.now, commands).map(({ event }) => event)
+    for (const event of events) {
+      const client = this.clients.find(({ lease }) => lease === event.lease)
+      if (event.type === 'ended') this.clients = this.clients.filter((other) => other !== client)
+      const request = event.type === 'granted' && client?.requests.find(({ seq }) => seq === event.request)
+      if (request) request.grantedAt = this.now
+    }
+    return events
+  }
+
+  elapse(ms) {
+    this.now += ms
+    this.apply()
+  }
+
+  open(ttl) {
+    const { lease } = this.apply({ type: 'open', ttl, tag: 0, client: 'c' }).at(-1)
+    return { lease, seq: 0, requests: [], enrolments: [] }
+  }
+
+  do(client, operation) {
+    const { lease } = client
+    const events = this.apply({ type: 'batch', client: 'c', lease, seq: client.seq, ack: client.seq++, operations: [operation] })
+    return events.find(({ type }) => type === 'replies').replies[0]
+  }
+
+  step() {
+    const { dice, options } = this
+    if (this.clients.length < 5) return this.clients.push(this.open(dice.pick([LONG_TTL, LONG_TTL, 2000])))
+    const client = dice.pick(this.clients)
+    const waits = client.requests.filter(({ grantedAt }) => grantedAt === undefined)
+    const grants = client.requests.filter((request) => !waits.includes(request))
+    const choices = [
+      [waits.length < 4 ? 24 : 2, () => this.ask(client, this.targetsFor(client), this.manner())],
+      [grants.length && 14, () => this.end(client, dice.pick(grants), { type: 'end', as: dice.pick(['finish', 'finish', 'abort']) })],
+      [waits.length * 2, () => this.end(client, dice.pick(client.requests), { type: 'cancel' })],
+      [6, () => this.elapse(dice.pick([1, 50, 50, 100, 250]))],
+      [client.enrolments.length < 2 ? 6 : 1, () => this.enroll(client)],
+      [client.enrolments.length && 1, () => this.leave(client)],
+      [1, () => this.close(client)],
+      [options.revoking ? 4 : 2, () => this.resolve(client)],
+      [options.revoking ? 1 : 0, () => this.apply({ type: 'renew', client: 'c', lease: client.lease, tag: 0, ack: 0, resync: true })],
+      [options.changing ? 2 : 0, () => this.change()],
+    ]
+    dice.pick(choices.flatMap(([weight, choice]) => Array(weight).fill(choice)))()
+  }
+
+  manner() {
+    const { dice } = this
+    if (this.options.revoking && dice.chance(0.2)) return { owner: dice.pick(['one', 'two']) }
+    return dice.pick([{}, {}, {}, {}, {}, {}, { mode: 'try' }, { fire: true }])
+  }
+
+  protocolOf({ recipe, session }) {
+    return RECIPES[recipe] ?? this.protocols.get(session)
+  }
+
+  rulesOf(target) {
+    return this.protocolOf(target).actions[target.action]
+  }
+
+  isGrouped(target) {
+    return this.protocolOf(target).together?.some((group) => target.action in group)
+  }
+
+  /** Things that the client may ask for in one request. */
+  targetsFor({ enrolments }) {
+    const { dice } = this
+    const own = [...this.protocols].flatMap(([session, { roles, actions }]) =>
+      [...(roles ? [] : [{}]), ...enrolments.filter((one) => one.session === session)].flatMap(({ participant, role }) =>
+        Object.keys(actions)
+          .filter((action) => (actions[action].role ?? role) === role)
+          .map((action) => ({ session, action, participant })),
+      ),
+    )
+    const isAlone = (target) => this.rulesOf(target).turns || this.isGrouped(target)
+    const targets = []
+    for (const target of dice.shuffled([...own, ...this.recipes])) {
+      const fits = (other) =>
+        !isAlone(target) &&
+        !isAlone(other) &&
+        this.rulesOf(other).instant === this.rulesOf(target).instant &&
+        (sessionOf(other) !== sessionOf(target) || (!target.recipe && dice.chance(0.3)))
+      if (!targets.every(fits)) continue
+      if (targets.push(target) === 3 || !dice.chance(this.spanning)) break
+    }
+    return targets
+  }
+
+  ask(client, targets, manner) {
+    if (targets.length === 0 && !manner.adopt) return
+    const request = { seq: client.seq, targets, askedAt: this.now }
+    const { status } = this.do(client, { type: 'request', targets, mode: 'wait', ...manner })
+    if (status === 'granted') request.grantedAt = this.now
+    if (status === 'granted' || status === 'queued') client.requests.push(request)
+  }
+
+  end(client, request, operation) {
+    client.requests = client.requests.filter((other) => other !== request)
+    this.do(client, { ...operation, request: request.seq })
+  }
+
+  enroll(client) {
+    const [session, { roles }] = this.dice.pick([...this.protocols])
+    const role = roles && this.dice.pick(Object.keys(roles))
+    const peers = this.clients.flatMap(({ enrolments }) => enrolments).filter((one) => one.session === session && one.role === role)
+    if (peers.length >= 3) return
+    const participant = { name: `${client.lease}.${client.seq}`, enroll: client.seq }
+    this.do(client, { type: 'enroll', session, name: participant.name, role })
+    client.enrolments.push({ session, role, participant })
+  }
+
+  leave(client) {
+    const { session, participant } = client.enrolments.shift()
+    this.do(client, { type: 'leave', session, ...participant })
+  }
+
+  close({ lease }) {
+    this.apply({ type: 'close', client: 'c', lease })
+  }
+
+  holders() {
+    const { machine } = this.system
+    return machine.listSessions().flatMap(({ name }) => machine.getSession(name).holders.map((one) => ({ ...one, session: name })))
+  }
+
+  resolve(client) {
+    const { dice, options } = this
+    const holders = this.holders().filter(({ parked }) => parked || options.revoking)
+    if (holders.length === 0) return
+    const { session, action, fence, parked } = dice.pick(holders)
+    if (parked && options.revoking && dice.chance(0.6)) this.ask(client, dice.pick([[], [{ session, action }]]), { adopt: fence })
+    else this.do(this.admin, { type: 'resolve', session, fence, as: dice.pick(['finish', 'rollback']) })
+  }
+
+  change() {
+    const { dice } = this
+    const own = dice.pick([...this.protocols.keys()])
+    const [session, param] = dice.pick([[own, 'size'], ['semaphore/k', 'permits'], ['barrier/k', 'parties']])
+    if (dice.chance(0.15)) this.do(this.admin, { type: 'close-session', session })
+    else this.do(this.admin, { type: 'set', session, params: { [param]: dice.pick([0, 1, 3, 5, null]) } })
+    this.create(own)
+  }
+}
