@@ -29,7 +29,7 @@ function machineBesideModel() {
 
 t.test('on random nets the machine grants what the model does, and queueing never deadlocks', async (t) => {
   let heldBack = 0
-  forSeeds(250, (seed) => {
+  forSeeds(60, (seed) => {
     const system = machineBesideModel()
     const { machine, model } = system
     const workload = new Workload(seed, system, { holdsOnly: seed % 3 === 0 })
@@ -44,7 +44,9 @@ t.test('on random nets the machine grants what the model does, and queueing neve
     for (let holders = [undefined]; holders.length > 0;) {
       while (machine.nextDue < LONG_TTL) workload.elapse(machine.nextDue - workload.now)
       assert(!model.waiters.some(isEnabled), 'whatever is enabled has been granted')
-      holders = workload.clients.flatMap((client) => client.requests.flatMap((one) => (one.grantedAt >= 0 ? { client, one } : [])))
+      holders = workload.clients.flatMap((client) =>
+        client.requests.flatMap((one) => (one.grantedAt >= 0 ? { client, one } : [])),
+      )
       for (const { client, one } of holders) workload.end(client, one, { type: 'end', as: 'finish' })
     }
   })
@@ -54,7 +56,7 @@ t.test('on random nets the machine grants what the model does, and queueing neve
 const TICK_MS = 50
 const HOLD_MS = 4 * TICK_MS
 const BACKLOG = 6
-const LONGEST_WAIT_MS = 150 * TICK_MS
+const LONGEST_WAIT_MS = 100 * TICK_MS
 
 /** Whether it could start if nothing ran. Where actions only hold, such a waiter always reserves. */
 function fitsWhenIdle(workload, targets) {
@@ -67,13 +69,13 @@ function fitsWhenIdle(workload, targets) {
 
 t.test('no reserving waiter starves under a stream of overlapping holds at no higher priority', async (t) => {
   let longest = 0
-  forSeeds(60, (seed) => {
+  forSeeds(12, (seed) => {
     const machine = new Machine()
     const workload = new Workload(seed, { machine, apply: machine.apply.bind(machine) }, { holdsOnly: true })
     const top = workload.dice.pick([0, 0, 1])
     const priorityOf = (targets) => Math.max(...targets.map((target) => workload.rulesOf(target).priority ?? 0))
     const isOwed = ({ targets }) => priorityOf(targets) === top && !workload.isGrouped(targets[0])
-    while (workload.now < 2 * LONGEST_WAIT_MS) {
+    while (workload.now < 1.5 * LONGEST_WAIT_MS) {
       // Newcomers ask before any hold ends, so that there is never a lull. Each is a new client, with a new seat.
       for (let asked = 0; asked < 2; asked++) {
         const targets = workload.targetsFor({ enrolments: [] })

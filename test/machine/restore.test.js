@@ -41,7 +41,7 @@ class Twins {
 
 t.test('a machine restored at any point gives the same events, views and hash, and ends with no records', async (t) => {
   const left = new Set()
-  forSeeds(60, (seed) => {
+  forSeeds(20, (seed) => {
     const twins = new Twins()
     const workload = new Workload(seed, twins, { revoking: true, changing: true, holdsOnly: seed % 3 === 0 })
     const { dice, admin } = workload

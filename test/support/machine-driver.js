@@ -5,6 +5,17 @@ import { prepareDefinition } from '#src/spec/definition.js'
 export const definitionOf = (protocol) =>
   prepareDefinition({ text: typeof protocol === 'string' ? protocol : JSON.stringify(protocol) })
 
+export const lock = (name) => ({ recipe: 'lock', name, action: 'lock' })
+export const rwLock = (name, action) => ({ recipe: 'rwLock', name, action })
+export const barrier = (name, parties) => ({ recipe: 'barrier', name, action: 'wait', params: { parties } })
+export const semaphore = (name, permits, count = 1) => ({
+  recipe: 'semaphore',
+  name,
+  action: 'acquire',
+  params: { permits },
+  count,
+})
+
 /** Applies one command an entry to a machine that runs the session `s`. */
 export class MachineDriver {
   machine = new Machine()
@@ -23,7 +34,7 @@ export class MachineDriver {
   }
 
   get holders() {
-    return this.session.holders.map(({ participant, label }) => participant ?? label)
+    return this.holdersOf('s')
   }
 
   apply(...commands) {
@@ -44,6 +55,28 @@ export class MachineDriver {
   /** A request by a client of its own, shown under `label`. */
   ask(action, label, options) {
     return this.client(options).ask(action, { label })
+  }
+
+  /** The same for any targets. */
+  request(targets, label, options) {
+    return this.client().request(targets, { label, ...options })
+  }
+
+  /** An operation by a client of its own. */
+  do(operation) {
+    return this.client().do(operation)
+  }
+
+  set(params, session = 's') {
+    return this.do({ type: 'set', session, params })
+  }
+
+  resolve({ fence }, as, session = 's') {
+    return this.do({ type: 'resolve', session, fence, as })
+  }
+
+  holdersOf(session) {
+    return this.machine.getSession(session).holders.map(({ participant, label }) => participant ?? label)
   }
 
   /** A client of its own, enrolled. */
@@ -82,16 +115,33 @@ class DrivenClient {
     return this.do({ type: 'leave', session: 's', ...this.participant })
   }
 
-  /** The reply, and the ways to end the request. */
+  renew() {
+    return this.send({ type: 'renew', tag: 0, ack: this.seq, resync: false }).at(-1)
+  }
+
+  close() {
+    return this.send({ type: 'close' })
+  }
+
   ask(action, options) {
+    return this.request([{ session: 's', action, participant: this.participant }], options)
+  }
+
+  /** The reply, and the ways to end the request. */
+  request(targets, options) {
     const request = this.seq
-    const target = { session: 's', action, participant: this.participant }
+    const { lease, driver } = this
     return {
-      ...this.do({ type: 'request', targets: [target], mode: 'wait', ...options }),
+      ...this.do({ type: 'request', targets, mode: 'wait', ...options }),
       client: this,
       finish: () => this.do({ type: 'end', request, as: 'finish' }),
       abort: () => this.do({ type: 'end', request, as: 'abort' }),
       cancel: () => this.do({ type: 'cancel', request }),
+      /** The event of a grant that came after the reply. */
+      granted: () =>
+        driver.events.find((one) => one.type === 'granted' && one.lease === lease && one.request === request),
+      /** Why the cluster has recalled it, if it has. */
+      recalled: () => driver.events.find((one) => one.lease === lease && one.recall?.seq === request)?.recall.error,
     }
   }
 }

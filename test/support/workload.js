@@ -57,7 +57,14 @@ export class Workload {
 
   do(client, operation) {
     const { lease } = client
-    const events = this.apply({ type: 'batch', client: 'c', lease, seq: client.seq, ack: client.seq++, operations: [operation] })
+    const events = this.apply({
+      type: 'batch',
+      client: 'c',
+      lease,
+      seq: client.seq,
+      ack: client.seq++,
+      operations: [operation],
+    })
     return events.find(({ type }) => type === 'replies').replies[0]
   }
 
@@ -69,14 +76,20 @@ export class Workload {
     const grants = client.requests.filter((request) => !waits.includes(request))
     const choices = [
       [waits.length < 4 ? 24 : 2, () => this.ask(client, this.targetsFor(client), this.manner())],
-      [grants.length && 14, () => this.end(client, dice.pick(grants), { type: 'end', as: dice.pick(['finish', 'finish', 'abort']) })],
+      [
+        grants.length && 14,
+        () => this.end(client, dice.pick(grants), { type: 'end', as: dice.pick(['finish', 'finish', 'abort']) }),
+      ],
       [waits.length * 2, () => this.end(client, dice.pick(client.requests), { type: 'cancel' })],
       [6, () => this.elapse(dice.pick([1, 50, 50, 100, 250]))],
       [client.enrolments.length < 2 ? 6 : 1, () => this.enroll(client)],
       [client.enrolments.length && 1, () => this.leave(client)],
       [1, () => this.close(client)],
       [options.revoking ? 4 : 2, () => this.resolve(client)],
-      [options.revoking ? 1 : 0, () => this.apply({ type: 'renew', client: 'c', lease: client.lease, tag: 0, ack: 0, resync: true })],
+      [
+        options.revoking ? 1 : 0,
+        () => this.apply({ type: 'renew', client: 'c', lease: client.lease, tag: 0, ack: 0, resync: true }),
+      ],
       [options.changing ? 2 : 0, () => this.change()],
     ]
     dice.pick(choices.flatMap(([weight, choice]) => Array(weight).fill(choice)))()
@@ -104,10 +117,11 @@ export class Workload {
   targetsFor({ enrolments }) {
     const { dice } = this
     const own = [...this.protocols].flatMap(([session, { roles, actions }]) =>
-      [...(roles ? [] : [{}]), ...enrolments.filter((one) => one.session === session)].flatMap(({ participant, role }) =>
-        Object.keys(actions)
-          .filter((action) => (actions[action].role ?? role) === role)
-          .map((action) => ({ session, action, participant })),
+      [...(roles ? [] : [{}]), ...enrolments.filter((one) => one.session === session)].flatMap(
+        ({ participant, role }) =>
+          Object.keys(actions)
+            .filter((action) => (actions[action].role ?? role) === role)
+            .map((action) => ({ session, action, participant })),
       ),
     )
     const isAlone = (target) => this.rulesOf(target).turns || this.isGrouped(target)
@@ -140,7 +154,9 @@ export class Workload {
   enroll(client) {
     const [session, { roles }] = this.dice.pick([...this.protocols])
     const role = roles && this.dice.pick(Object.keys(roles))
-    const peers = this.clients.flatMap(({ enrolments }) => enrolments).filter((one) => one.session === session && one.role === role)
+    const peers = this.clients
+      .flatMap(({ enrolments }) => enrolments)
+      .filter((one) => one.session === session && one.role === role)
     if (peers.length >= 3) return
     const participant = { name: `${client.lease}.${client.seq}`, enroll: client.seq }
     this.do(client, { type: 'enroll', session, name: participant.name, role })
@@ -158,7 +174,9 @@ export class Workload {
 
   holders() {
     const { machine } = this.system
-    return machine.listSessions().flatMap(({ name }) => machine.getSession(name).holders.map((one) => ({ ...one, session: name })))
+    return machine
+      .listSessions()
+      .flatMap(({ name }) => machine.getSession(name).holders.map((one) => ({ ...one, session: name })))
   }
 
   resolve(client) {
@@ -166,14 +184,19 @@ export class Workload {
     const holders = this.holders().filter(({ parked }) => parked || options.revoking)
     if (holders.length === 0) return
     const { session, action, fence, parked } = dice.pick(holders)
-    if (parked && options.revoking && dice.chance(0.6)) this.ask(client, dice.pick([[], [{ session, action }]]), { adopt: fence })
+    if (parked && options.revoking && dice.chance(0.6))
+      this.ask(client, dice.pick([[], [{ session, action }]]), { adopt: fence })
     else this.do(this.admin, { type: 'resolve', session, fence, as: dice.pick(['finish', 'rollback']) })
   }
 
   change() {
     const { dice } = this
     const own = dice.pick([...this.protocols.keys()])
-    const [session, param] = dice.pick([[own, 'size'], ['semaphore/k', 'permits'], ['barrier/k', 'parties']])
+    const [session, param] = dice.pick([
+      [own, 'size'],
+      ['semaphore/k', 'permits'],
+      ['barrier/k', 'parties'],
+    ])
     if (dice.chance(0.15)) this.do(this.admin, { type: 'close-session', session })
     else this.do(this.admin, { type: 'set', session, params: { [param]: dice.pick([0, 1, 3, 5, null]) } })
     this.create(own)

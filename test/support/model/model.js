@@ -136,16 +136,23 @@ export class Model {
       if (!action) return chosen
       for (const request of this.gathering) {
         const [{ session: where, name, participant }] = request.parts
-        const isTaken = chosen.some((one) => one === request || (participant && one.parts[0].participant === participant))
+        const isTaken = chosen.some(
+          (one) => one === request || (participant && one.parts[0].participant === participant),
+        )
         const filled = where === session && name === action && !isTaken && fill(rest, [...chosen, request])
         if (filled) return filled
       }
     }
     for (const group of session.protocol.together ?? []) {
-      const places = Object.entries(group).flatMap(([name, count]) => Array(session.params?.[count] ?? count).fill(name))
+      const places = Object.entries(group).flatMap(([name, count]) =>
+        Array(session.params?.[count] ?? count).fill(name),
+      )
       for (let requests; (requests = fill(places, []));) {
         const arrival = ++this.clock.arrival
-        this.enqueue(this.gathering.filter((one) => requests.includes(one)), { arrival, kind: arrival, isGroup: true })
+        this.enqueue(
+          this.gathering.filter((one) => requests.includes(one)),
+          { arrival, kind: arrival, isGroup: true },
+        )
         this.gathering = this.gathering.filter((one) => !requests.includes(one))
       }
     }

@@ -14,7 +14,8 @@ export const givenBy = ({ give, hold }) => weightsOf(give, hold)
 
 export function newSession(protocol, params = protocol.params) {
   const counts = {}
-  for (const [place, tokens] of Object.entries(protocol.places ?? {})) counts[`tokens.${place}`] = params?.[tokens] ?? tokens
+  for (const [place, tokens] of Object.entries(protocol.places ?? {}))
+    counts[`tokens.${place}`] = params?.[tokens] ?? tokens
   for (const action of Object.keys(protocol.actions)) counts[`running.${action}`] = 0
   for (const role of Object.keys(protocol.roles ?? {})) counts[`count.${role}`] = 0
   const started = Object.values(protocol.roles ?? {}).every(({ min }) => !min)

@@ -24,7 +24,8 @@ export const headsOf = (order) => order.filter((waiter) => order.find(({ kind })
 function reserves(waiter, grants) {
   return sessionsOf(waiter).every((session) => {
     const counts = { ...session.counts }
-    for (const grant of grants) if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'finish')
+    for (const grant of grants)
+      if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'finish')
     return canStart(waiter, session, counts)
   })
 }
@@ -39,11 +40,14 @@ export function contested(later, waiter) {
 function holdsOlderGrant(later, waiter, grants) {
   return later.requests.some((request) =>
     sessionsOf(waiter).some((session) => {
-      const names = partsIn(request, session).flatMap(({ participant }) => participant ?? [])
-      const isOwn = (grant, { participant }) => (names.length > 0 ? names.includes(participant) : grant.lease === request.lease)
+      const names = partsIn(request, session).map(({ participant }) => participant)
+      const asClient = names.length === 0 || names.includes(undefined)
+      const isOwn = (grant, { participant }) => (asClient ? grant.lease === request.lease : names.includes(participant))
       return grants.some(
         (grant) =>
-          !grant.parked && grant.fence <= waiter.fenceAtArrival && partsIn(grant, session).some((part) => isOwn(grant, part)),
+          !grant.parked &&
+          grant.fence <= waiter.fenceAtArrival &&
+          partsIn(grant, session).some((part) => isOwn(grant, part)),
       )
     }),
   )
