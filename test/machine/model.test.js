@@ -55,7 +55,7 @@ t.test('on random nets the machine grants what the model does, and queueing neve
 
 const TICK_MS = 50
 const HOLD_MS = 4 * TICK_MS
-const BACKLOG = 6
+const BACKLOG = 2
 const LONGEST_WAIT_MS = 100 * TICK_MS
 
 /** Whether it could start if nothing ran. Where actions only hold, such a waiter always reserves. */
@@ -67,33 +67,47 @@ function fitsWhenIdle(workload, targets) {
   })
 }
 
+/** One tick of an adversary whose holds overlap, so that there is never a lull. Each request is a new client's. */
+function press(workload, stream, victim) {
+  const isWaiting = ({ requests: [request] }) => request.grantedAt === undefined
+  for (const targets of stream) {
+    const backlog = workload.clients.filter((client) => client.requests[0].targets === targets && isWaiting(client))
+    if (backlog.length < BACKLOG && workload.dice.chance(0.7)) askAsNewcomer(workload, targets)
+  }
+  for (const client of workload.clients) {
+    if (client !== victim && workload.now - client.requests[0].grantedAt >= HOLD_MS) workload.close(client)
+  }
+  workload.elapse(TICK_MS)
+}
+
+function askAsNewcomer(workload, targets) {
+  const client = workload.open(LONG_TTL)
+  workload.clients.push(client)
+  workload.ask(client, targets, {})
+  return client
+}
+
 t.test('no reserving waiter starves under a stream of overlapping holds at no higher priority', async (t) => {
   let longest = 0
-  forSeeds(12, (seed) => {
+  forSeeds(25, (seed) => {
     const machine = new Machine()
     const workload = new Workload(seed, { machine, apply: machine.apply.bind(machine) }, { holdsOnly: true })
-    const top = workload.dice.pick([0, 0, 1])
     const priorityOf = (targets) => Math.max(...targets.map((target) => workload.rulesOf(target).priority ?? 0))
-    const isOwed = ({ targets }) => priorityOf(targets) === top && !workload.isGrouped(targets[0])
-    while (workload.now < 1.5 * LONGEST_WAIT_MS) {
-      // Newcomers ask before any hold ends, so that there is never a lull. Each is a new client, with a new seat.
-      for (let asked = 0; asked < 2; asked++) {
-        const targets = workload.targetsFor({ enrolments: [] })
-        const waiting = workload.clients.filter(({ requests: [request] }) => request.grantedAt === undefined)
-        if (targets.length === 0 || priorityOf(targets) > top || !fitsWhenIdle(workload, targets)) continue
-        const client = workload.open(LONG_TTL)
-        workload.clients.push(client)
-        workload.ask(client, targets, waiting.length < BACKLOG ? {} : { mode: 'try' })
-        if (client.requests.length === 0) workload.close(client)
+    const draw = () => workload.targetsFor({ enrolments: [] })
+    for (let round = 0; round < 8; round++) {
+      const wanted = draw()
+      if (workload.isGrouped(wanted[0]) || !fitsWhenIdle(workload, wanted)) continue
+      const rivals = wanted.map((target) => [workload.dice.pick(workload.neighboursOf(target))])
+      const stream = [...rivals, draw()].filter((targets) => priorityOf(targets) <= priorityOf(wanted))
+      for (let tick = 0; tick < 3; tick++) press(workload, stream)
+      const victim = askAsNewcomer(workload, wanted)
+      const [request] = victim.requests
+      while (request.grantedAt === undefined) {
+        assert(workload.now - request.askedAt < LONGEST_WAIT_MS, `${JSON.stringify(wanted)} starves`)
+        press(workload, stream, victim)
       }
-      for (const client of workload.clients) {
-        const [request] = client.requests
-        const since = workload.now - (request.grantedAt ?? request.askedAt)
-        if (request.grantedAt === undefined && isOwed(request)) longest = Math.max(longest, since)
-        else if (since >= HOLD_MS) workload.close(client)
-        assert(longest < LONGEST_WAIT_MS, `${JSON.stringify(request)} starves`)
-      }
-      workload.elapse(TICK_MS)
+      longest = Math.max(longest, request.grantedAt - request.askedAt)
+      for (const client of workload.clients) workload.close(client)
     }
   })
   t.ok(longest > HOLD_MS, `the longest wait was ${longest} ms`)

@@ -15,7 +15,7 @@ places: { constructor: constructor }
 actions:
   constructor: { hold: constructor, onAbort: park }
   toString: { hold: { constructor: 1000000 }, priority: 9007199254740991, preempts: "0" }
-  "0": { take: constructor, priority: -9007199254740991, maxHold: 1, when: 'int(params.toString) / tokens.constructor < 5' }
+  "0": { take: constructor, priority: -9007199254740991, maxHold: 1, when: 'int(params.toString) < 5' }
   a/b: { instant: true }
 together: [{ a/b: constructor }]
 `)

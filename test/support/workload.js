@@ -113,6 +113,12 @@ export class Workload {
     return this.protocolOf(target).together?.some((group) => target.action in group)
   }
 
+  /** All that can be asked for in the target's session. */
+  neighboursOf(target) {
+    if (target.recipe) return RECIPE_TARGETS.filter((other) => sessionOf(other) === sessionOf(target))
+    return Object.keys(this.protocolOf(target).actions).map((action) => ({ ...target, action }))
+  }
+
   /** Things that the client may ask for in one request. */
   targetsFor({ enrolments }) {
     const { dice } = this

@@ -37,7 +37,7 @@ export class Operator {
     this.override(recipe ? this.directory.addRecipe(name, recipe, {}) : this.directory.findOpen(name), params)
   }
 
-  /** Its holders are told first, so it lasts until their grants have ended. A recipe's session stays open to new requests. */
+  /** It lasts until its holders' grants have ended. A recipe's session stays open to new requests. */
   close({ session: name }: OperationOf<'close-session'>): void {
     const session = this.directory.find(name)
     const { row } = session

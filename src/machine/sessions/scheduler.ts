@@ -12,7 +12,7 @@ import type { Request } from './rows.js'
 import type { Session } from './session.js'
 import type { Waiting } from './waiting.js'
 
-/** The request of the operation that is being applied. It hears of its grant in its reply, and a try preempts nobody. */
+/** The request that is being applied. It hears of its grant in its reply, and a try preempts nobody. */
 export interface Asking {
   request: Request
   trying: boolean

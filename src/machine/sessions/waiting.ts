@@ -178,7 +178,7 @@ export class Waiting {
   }
 }
 
-/** Whether one of several parts may pass a waiter depends on who asks, so those share a queue only with their asker's. */
+/** Whether a request of several parts may pass depends on who asks, so it shares a queue only with its asker's. */
 function queueKeyOf(request: Request): string {
   const { groupArrival } = waitOf(request)
   if (groupArrival !== null) return String(groupArrival)

@@ -70,7 +70,7 @@ export function heldBackBy(later, order, grants) {
   return reserversAhead(later, order, grants).filter((waiter) => !holdsOlderGrant(later, waiter, grants))
 }
 
-/** The first that is enabled and not held back. In a round-robin, unless it passes as a holder, it gives way to the turn. */
+/** The first that is enabled and not held back. Unless it passes as a holder, it gives way to whoever has the turn. */
 export function nextToGo(order, grants) {
   const first = order.find((waiter) => isEnabled(waiter) && heldBackBy(waiter, order, grants).length === 0)
   if (!first?.parts[0].rules.turns || reserversAhead(first, order, grants).length > 0) return first
