@@ -90,31 +90,38 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('machine/machine', {
     'grants-not-announced-again': ['if (command.resync) for', 'if (false) for'],
-    'expiry-grants-no-waiter': [
-      'this.requests.expirePatience(stamp)\n      this.settle()',
-      'this.requests.expirePatience(stamp)',
-    ],
+    'expiry-grants-no-waiter': ['this.patiences.expire(stamp)\n      this.settle()', 'this.patiences.expire(stamp)'],
+    'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
+  }),
+  ...inFile('machine/sessions/grants', {
+    'grant-not-marked-dirty': ['      this.ledger.save(request)\n', ''],
+    'every-ending-rolls-back': ["const wanted = as === 'abort' ? action.onAbort : as", "const wanted = 'rollback'"],
+    'abort-always-rolls-back': ['? action.onAbort : as', "? 'rollback' : as"],
+    'revoke-without-waiting': ['if (hold.orphaned) return this.end(grant, as)', 'return this.end(grant, as)'],
+    'owned-hold-ends-with-lease': ['grant.owner === null || hold.revokedAs', 'true'],
+    'count-ignored-at-start': ['start, session.row.marking, part.count)', 'start, session.row.marking)'],
   }),
   ...inFile('machine/sessions/requests', {
-    'grant-not-marked-dirty': [
-      'marking)\n    session.add(request)\n    this.table.save(request)',
-      'marking)\n    session.add(request)',
-    ],
-    'restore-in-stored-order': ['.sort((a, b) => a.fence - b.fence || a.arrival - b.arrival)', ''],
-    'patience-lost-on-restore': ['if (request.patience?.due != null) this', 'if (false) this'],
-    'every-ending-rolls-back': ["const ending = as === 'abort' ? action.onAbort : as", "const ending = 'rollback'"],
-    'abort-always-rolls-back': ['? action.onAbort : as', "? 'rollback' : as"],
-    'cancel-keeps-late-grant': [
-      "this.close(request, 'rollback')",
-      "if (state !== 'held') this.close(request, 'rollback')",
+    'cancel-keeps-late-grant': ['() => this.grants.takeBack(request)', '() => undefined'],
+    'grant-if-any-part-is-free': ['return targets.every(', 'return targets.some('],
+  }),
+  ...inFile('machine/sessions/waiting', {
+    'patience-lost-on-restore': ['    this.patiences.track(waiter)\n', ''],
+  }),
+  ...inFile('machine/sessions/operator', {
+    'set-forgets-holders': [
+      'tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place)',
+      'tokensIn(after.net.initial, place) || tokens',
     ],
   }),
+  ...inFile('machine/sessions/queue', {
+    'priorities-reversed': ['b.queue.priority - a.queue.priority', 'a.queue.priority - b.queue.priority'],
+  }),
   ...inFile('machine/sessions/order', {
-    'priorities-reversed': [
-      '(b.action).priority - this.session.action(a.action)',
-      '(a.action).priority - this.session.action(b.action)',
-    ],
-    'no-reservations': ['if (!isEnabled(start, settled)) continue', 'continue'],
+    'no-reservations': ['queues.size > 0 && this.wouldBeEnabled(demand)', 'false'],
+  }),
+  ...inFile('machine/recalls', {
+    'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
   }),
   ...inFile('client/lease-timing', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
   ...inFile('client/deadline', {

@@ -188,10 +188,12 @@ export class Lease {
     this.pipeline.failAll(outage ? `${reason.message}: ${this.problem}` : reason.message)
   }
 
-  private onRecall({ seq, error }: Recall): void {
+  private onRecall({ seq, error, gone }: Recall): void {
     const watcher = this.recallWatchers.get(seq)
     this.recallWatchers.delete(seq)
     watcher?.(PetrelError.from(error))
+    // A handle that its owner has dropped would otherwise be recalled with every renewal.
+    if (gone) this.post({ type: 'cancel', request: seq })
   }
 
   private onOpened(id: number, tag: number): void {

@@ -5,6 +5,8 @@ import type { Store, Table } from './store.js'
 
 type RecallRow = Recall & { lease: number }
 
+const recallOf = ({ seq, error, gone }: RecallRow): Recall => ({ seq, error, ...(gone && { gone }) })
+
 /** What the cluster has taken from clients that are alive. Each is kept until its client shows that it knows. */
 export class Recalls {
   private readonly table: Table<RecallRow>
@@ -18,16 +20,22 @@ export class Recalls {
     for (const row of this.table.takeRestored()) this.track(row)
   }
 
-  add({ lease, seq }: { lease: number; seq: number }, error: Failure): void {
-    const row = { lease, seq, error }
+  add({ lease, seq }: { lease: number; seq: number }, error: Failure, gone?: true): void {
+    const row = { lease, seq, error, ...(gone && { gone }) }
     this.track(row)
     this.table.save(row)
-    this.announce(lease, { seq, error })
+    this.announce(lease, recallOf(row))
+  }
+
+  /** For a revoked grant that has been ended without its holder. */
+  markGone(grant: { lease: number; seq: number }): void {
+    const row = this.byLease.get(grant.lease)?.get(grant.seq)
+    if (row) this.add(grant, row.error, true)
   }
 
   of(lease: number): Recall[] | undefined {
     const rows = this.byLease.get(lease)
-    return rows && [...rows.values()].map(({ seq, error }) => ({ seq, error })).sort((a, b) => a.seq - b.seq)
+    return rows && [...rows.values()].map(recallOf).sort((a, b) => a.seq - b.seq)
   }
 
   /** Returns why it was recalled, if it was. */

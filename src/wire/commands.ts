@@ -97,6 +97,8 @@ export interface Recall {
   /** The number of the `request` or `enroll`. */
   seq: number
   error: Failure
+  /** The grant has gone already, so the client confirms without waiting for its holder. */
+  gone?: true
 }
 
 export type LeaseEvent =

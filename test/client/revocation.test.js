@@ -128,3 +128,14 @@ t.test('requests that could never be served are refused by name', async (t) => {
     ['s', 'semaphore/x'],
   )
 })
+
+t.test('handles that are dropped after a take-over or a revocation are not recalled for ever', async (t) => {
+  const { cluster, host, one, call } = await twoClients(GPU)
+  for (let count = 0; count < 3; count++) await call(one.lock('a').acquire({ owner: 'node-1' }))
+  await call(one.action('s', 'brief').acquire())
+  await cluster.run(15_000)
+  const renewals = []
+  host.drops = ({ text }) => void (text.includes('"renewed"') && renewals.push(text))
+  await cluster.run(3000)
+  t.same([renewals.length > 0, renewals.filter((text) => text.includes('recalls'))], [true, []])
+})

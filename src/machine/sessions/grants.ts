@@ -98,7 +98,7 @@ export class Grants {
   inherit(heir: Request, grant: Request): void {
     const { orphaned, due } = holdOf(grant)
     const message = `the grant went to a later request by the owner ${quote(heir.owner ?? '')}`
-    if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message })
+    if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message }, true)
     this.change(grant, () => (grant.parts = []))
     heir.fence = grant.fence
     this.hold(heir, 'owned', due)
@@ -117,8 +117,10 @@ export class Grants {
   expire(now: number): void {
     for (const grant of this.timers.takeDue(now).sort((a, b) => a.fence - b.fence)) {
       const { revokedAs } = holdOf(grant)
-      if (revokedAs) this.end(grant, revokedAs)
-      else this.revoke(grant, 'abort', 'it was held past its maxHold')
+      if (revokedAs) {
+        this.end(grant, revokedAs)
+        this.recalls.markGone(grant)
+      } else this.revoke(grant, 'abort', 'it was held past its maxHold')
     }
   }
 
