@@ -45,13 +45,13 @@ async function runAll(files, lanes) {
 }
 
 const files = (process.argv.length > 2 ? process.argv.slice(2) : ['test']).flatMap(testFilesIn)
-// Each of these starts a cluster of processes, so they take turns.
+// Each of these starts a cluster of processes, so few run at once, and none beside the tests that keep a core busy.
 const real = files.filter((file) => file.includes('test/real/'))
 await runAll(
   files.filter((file) => !real.includes(file)),
   availableParallelism(),
 )
-await runAll(real, 1)
+await runAll(real, 2)
 
 console.log(`${counts.passed} passed, ${counts.failed} failed${counts.skipped ? `, ${counts.skipped} skipped` : ''}`)
 process.exitCode = counts.failed === 0 && counts.passed > 0 ? 0 : 1

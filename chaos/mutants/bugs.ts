@@ -89,7 +89,7 @@ export const BUGS: Bug[] = [
     'fence-counter-not-saved': ['this.table.save(this.row)', "if (counter !== 'fence') this.table.save(this.row)"],
   }),
   ...inFile('machine/machine', {
-    'grants-not-announced-again': ['if (command.resync) for', 'if (false) for'],
+    'grants-not-announced-again': ['if (resync) for', 'if (false) for'],
     'expiry-grants-no-waiter': ['this.patiences.expire(stamp)\n      this.settle()', 'this.patiences.expire(stamp)'],
     'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
   }),

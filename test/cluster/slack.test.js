@@ -63,11 +63,11 @@ t.test('the leader keeps the log that a slow follower lacks', async (t) => {
   const leader = await cluster.elected()
   const [slow] = cluster.followers
   const client = await cluster.connect(only(leader))
-  slow.disk.hold()
+  const mend = cluster.network.cut(({ to, message }) => to === slow.id && message.entries?.length > 0)
   await burst(cluster, client)
   await cluster.run(10_000)
   t.equal(shrinks(leader), 0)
-  slow.disk.release()
+  mend()
   await cluster.run(7000)
   t.notOk(cluster.nodes.some(mentionsBurst))
   t.equal(installs(slow), 0)

@@ -12,8 +12,8 @@ const client = await connect({ ttl: '5s' })
 await client.createSession('s', { protocol: 'p', places: { a: 1 }, actions: { go: { hold: 'a' } } })
 await using grant: Grant = await client.lock('a').acquire({ timeout: 100 })
 const fence: number = await client.action('s', 'go').run(({ fence }) => fence)
-// @ts-expect-error A lock cannot be fired.
-client.lock('a').fire()
+// @ts-expect-error A barrier cannot be held.
+client.barrier('a', { parties: 2 }).acquire()
 export const used = [grant, fence, PetrelError]
 `
 
