@@ -4,10 +4,14 @@ import { isAddress } from '../wire/address.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import { validate } from '../wire/frames.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
-import { nameSchema } from '../wire/protocol.js'
+import { nameSchema, sessionNameSchema } from '../wire/protocol.js'
 
 export function checkName(name: unknown, subject: string): string {
   return validate(nameSchema, name, subject)
+}
+
+export function checkSession(name: unknown): string {
+  return validate(sessionNameSchema, name, 'session')
 }
 
 export function checkCount(count: unknown, subject: string, most: number): number {

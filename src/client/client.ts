@@ -7,7 +7,7 @@ import { type Answers, type Query, querySchema, validate } from '../wire/frames.
 import { LIMITS } from '../wire/limits.js'
 import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
 import type { SessionSummary, SessionView, WaitView } from '../wire/views.js'
-import { checkDuration, checkEndpoints, checkName, checkOptions } from './arguments.js'
+import { checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
 import { Core } from './core.js'
 import type { Dial } from './dial.js'
 import type { Grant } from './grant.js'
@@ -170,7 +170,7 @@ export class Client implements AsyncDisposable {
   }
 
   async getSession(name: string): Promise<SessionView> {
-    return this.#ask({ type: 'session', name: checkName(name, 'session') })
+    return this.#ask({ type: 'session', name: checkSession(name) })
   }
 
   /** `role` may be left out only where the protocol has no roles. */
@@ -190,7 +190,7 @@ export class Client implements AsyncDisposable {
 
   /** Ends its waits and enrolments and revokes its grants. The session goes when those have ended. */
   async closeSession(session: string): Promise<void> {
-    await this.#operate({ type: 'close-session', session: checkName(session, 'session') })
+    await this.#operate({ type: 'close-session', session: checkSession(session) })
   }
 
   /** Reports what the session has now as events, and then all that happens, until the returned function is called. */
@@ -200,7 +200,7 @@ export class Client implements AsyncDisposable {
       throw new PetrelError('INVALID', 'watchSession takes a name, and then a function')
     let listening = true
     const tell: SessionListener = (event) => queueMicrotask(() => listening && listener(event))
-    const { watch, stop } = this.#core.watches.add(checkName(session, 'session'), tell)
+    const { watch, stop } = this.#core.watches.add(checkSession(session), tell)
     watch.asEvents().forEach(tell)
     return () => {
       listening = false

@@ -110,7 +110,6 @@ export class Lease {
   call(operation: Operation, { beganAt, late, inDoubt }: CallOptions = {}): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (!this.isAlive()) throw new NeverSent(this.lifetime.reason?.message ?? '')
-      this.openCalls++
       const replied = (reply: Reply): void => {
         this.openCalls--
         if (reply.status === 'failed') reject(PetrelError.from(reply.error))
@@ -122,6 +121,7 @@ export class Lease {
         reject(error)
       }
       const call = this.submit(operation, { replied, failed, late }, beganAt)
+      this.openCalls++
     })
   }
 

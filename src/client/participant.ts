@@ -200,7 +200,7 @@ export class Participant<Action extends string = string> {
   /** Its grants are recalled too, and each goes back when its own work has stopped, so they stay with the lease. */
   #onRecalled(reason: PetrelError): void {
     const requests = this.#requests
-    this.#lease.lifetime.watch((cause) => requests.end(cause))
+    if (requests.watched) this.#lease.lifetime.watch((cause) => requests.end(cause))
     this.#requests = new Lifetime()
     this.#retract()
     this.#end(reason)

@@ -6,6 +6,7 @@ import { LIMITS } from '../wire/limits.js'
 const RESEND_MS = { first: 400, longest: 2000 }
 /** In characters, each of at most three bytes, so a batch fits a frame. */
 const MAX_BATCH_LENGTH = 256 * 1024
+const MAX_OPERATION_BYTES = LIMITS.frameBytes - 1024
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
 const GIVING_BACK = new Set<Operation['type']>(['end', 'cancel', 'retract', 'leave'])
 
@@ -54,6 +55,10 @@ export class Pipeline {
   add(operation: Operation, handler: CallHandler, beganAt: number): Call {
     const persistent = GIVING_BACK.has(operation.type) && !('dryRun' in operation)
     const encoded = JSON.stringify(operation)
+    // A node would refuse its frame each time, and every later call would wait behind it.
+    if (encoded.length > MAX_BATCH_LENGTH && new TextEncoder().encode(encoded).length > MAX_OPERATION_BYTES) {
+      throw new PetrelError('LIMIT', `the call is larger than ${MAX_OPERATION_BYTES} bytes`)
+    }
     const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
     this.calls.set(call.seq, call)
     return call

@@ -1,7 +1,7 @@
 import { type ErrorCode, PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Recipe } from '../wire/recipes.js'
-import { checkCount, checkName, checkOptions } from './arguments.js'
+import { checkCount, checkDuration, checkName, checkOptions } from './arguments.js'
 import type { Core } from './core.js'
 import type { Grant } from './grant.js'
 import { Holdable, type WaitOptions } from './holdable.js'
@@ -60,13 +60,18 @@ export function election(core: Core, name: string): Election {
   const office = recipe(core, 'election', name, 'lead')
 
   async function campaign(options: WaitOptions): Promise<Grant | undefined> {
+    const until =
+      options.timeout === undefined ? undefined : core.clock.now() + checkDuration(options.timeout, 'timeout')
     for (;;) {
       try {
-        return await office.acquire(options)
+        return await office.acquire({
+          ...options,
+          timeout: until === undefined ? undefined : Math.max(0, until - core.clock.now()),
+        })
       } catch (error) {
         if (!(error instanceof PetrelError) || error === options.signal?.reason) throw error
         if (core.closed) return undefined
-        if (!SETBACKS.includes(error.code)) throw error
+        if (!SETBACKS.includes(error.code) || core.clock.now() >= (until ?? Infinity)) throw error
       }
     }
   }

@@ -84,7 +84,10 @@ class PendingRequest implements Wait {
 
   private onGranted(fence: number, done: boolean): void {
     // A timeout bounds the wait in the queue, and does not refuse a grant that needed no waiting.
-    const unwanted = this.cancelling || this.withdrawal?.timedOut === false
+    // Nor does a signal refuse a take-over, since cancelling could not give the grant back to whoever had it.
+    const { owner, adopt } = this.plan.operation
+    const takesOver = (owner ?? adopt) !== undefined && !this.accepted
+    const unwanted = this.cancelling || (this.withdrawal?.timedOut === false && !takesOver)
     if (done || !unwanted) return this.deliver(fence, done)
     this.accepted = { instant: false }
     this.cancel()

@@ -99,7 +99,7 @@ export function coordinate<T extends object, Action extends string>(
   return new Proxy(Object.create(object) as object, {
     get(_blank, key): unknown {
       const value: unknown = Reflect.get(object, key)
-      if (typeof value !== 'function' || key === 'constructor') return value
+      if (typeof value !== 'function' || (key === 'constructor' && !actions.has(key))) return value
       const method = (value as (...args: unknown[]) => unknown).bind(object)
       if (!actions.has(key)) return method
       return (...args: unknown[]) =>

@@ -46,9 +46,11 @@ export class Machine {
     const counters = new Counters(this.store)
     this.leases = new Leases(this.store, counters)
     const directory = (this.directory = new Directory(this.store))
-    const recalls = (this.recalls = new Recalls(this.store, (lease, recall) => {
-      this.tell(this.clientOf(lease), { type: 'recalled', lease, recall })
-    }))
+    const recalls = (this.recalls = new Recalls(
+      this.store,
+      (lease, recall) => this.tell(this.clientOf(lease), { type: 'recalled', lease, recall }),
+      (key) => this.grants.onRecallSettled(key),
+    ))
     const ledger = new Ledger(this.store)
     this.patiences = new Patiences(counters, directory, ledger)
     const waiting = new Waiting(counters, directory, ledger, this.patiences)

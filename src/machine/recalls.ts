@@ -5,6 +5,8 @@ import type { Store, Table } from './store.js'
 
 type RecallRow = Recall & { lease: number }
 
+export const recallKeyOf = ({ lease, seq }: { lease: number; seq: number }): string => `${lease}/${seq}`
+
 const recallOf = ({ seq, error, gone }: RecallRow): Recall => ({ seq, error, ...(gone && { gone }) })
 
 /** What the cluster has taken from clients that are alive. Each is kept until its client shows that it knows. */
@@ -15,8 +17,10 @@ export class Recalls {
   constructor(
     store: Store,
     private readonly announce: (lease: number, recall: Recall) => void,
+    /** Its client knows, or has lost its lease. */
+    private readonly settled: (key: string) => void,
   ) {
-    this.table = store.table('recall', ({ lease, seq }) => `${lease}/${seq}`)
+    this.table = store.table<RecallRow>('recall', recallKeyOf)
     for (const row of this.table.takeRestored()) this.track(row)
   }
 
@@ -46,11 +50,15 @@ export class Recalls {
     this.table.delete(row)
     rows.delete(seq)
     if (rows.size === 0) this.byLease.delete(lease)
+    this.settled(recallKeyOf(row))
     return row.error
   }
 
   endLease(lease: number): void {
-    for (const row of this.byLease.get(lease)?.values() ?? []) this.table.delete(row)
+    for (const row of this.byLease.get(lease)?.values() ?? []) {
+      this.table.delete(row)
+      this.settled(recallKeyOf(row))
+    }
     this.byLease.delete(lease)
   }
 

@@ -2,7 +2,7 @@ import type { Entry, HardState, MemberId, Prefix } from '../raft/types.js'
 import type { Checkpoint } from '../replica/ports.js'
 import type { KeyRange } from './media.js'
 
-export const DISK_FORMAT_VERSION = 1
+export const DISK_FORMAT_VERSION = 2
 
 export interface Identity {
   format: number

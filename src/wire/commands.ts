@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import type { Failure } from './errors.js'
 import { LIMITS } from './limits.js'
-import { nameSchema as name, paramChangesSchema, paramsSchema } from './protocol.js'
+import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { RECIPE_NAMES } from './recipes.js'
 
 const counter = z.int().min(0)
@@ -42,9 +42,14 @@ export const operationSchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('end'), request: counter, as: z.enum(['finish', 'abort']) }),
   z.strictObject({ type: z.literal('cancel'), request: counter }),
   // Revokes a grant, or settles a parked one.
-  z.strictObject({ type: z.literal('resolve'), session: name, fence: counter, as: z.enum(['finish', 'rollback']) }),
-  z.strictObject({ type: z.literal('set'), session: name, params: paramChangesSchema }),
-  z.strictObject({ type: z.literal('close-session'), session: name }),
+  z.strictObject({
+    type: z.literal('resolve'),
+    session: sessionNameSchema,
+    fence: counter,
+    as: z.enum(['finish', 'rollback']),
+  }),
+  z.strictObject({ type: z.literal('set'), session: sessionNameSchema, params: paramChangesSchema }),
+  z.strictObject({ type: z.literal('close-session'), session: sessionNameSchema }),
   // Fills the number of a call that its client has given up.
   z.strictObject({ type: z.literal('skip') }),
 ])

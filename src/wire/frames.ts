@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError, printable } from './errors.js'
 import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
-import { nameSchema, paramsSchema } from './protocol.js'
+import { paramsSchema, sessionNameSchema } from './protocol.js'
 import type {
   MemberView,
   NodeStatus,
@@ -17,7 +17,7 @@ export const querySchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('status') }),
   z.strictObject({ type: z.literal('sessions') }),
   z.strictObject({ type: z.literal('waits') }),
-  z.strictObject({ type: z.literal('session'), name: nameSchema }),
+  z.strictObject({ type: z.literal('session'), name: sessionNameSchema }),
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
   z.strictObject({
     type: z.literal('prepare'),
@@ -41,8 +41,8 @@ const clientMessage = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('ping') }),
   z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
   // The node answers with a picture of the session, no older than the entry `since`, and then with its events.
-  z.strictObject({ type: z.literal('watch'), session: nameSchema, since: z.int().min(0) }),
-  z.strictObject({ type: z.literal('unwatch'), session: nameSchema }),
+  z.strictObject({ type: z.literal('watch'), session: sessionNameSchema, since: z.int().min(0) }),
+  z.strictObject({ type: z.literal('unwatch'), session: sessionNameSchema }),
   ...commandSchemas,
 ])
 

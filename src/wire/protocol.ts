@@ -1,11 +1,21 @@
 import { z } from 'zod'
 import { DURATION_FORMS, toMilliseconds } from '../base/duration.js'
 import { LIMITS } from './limits.js'
+import { recipeOf } from './recipes.js'
 
 export const nameSchema = z
   .string()
   .min(1, 'a name cannot be empty')
   .max(LIMITS.nameLength, `a name has at most ${LIMITS.nameLength} characters`)
+
+/** Of a session that may be a recipe's, whose prefix comes on top of the user's name. */
+export const sessionNameSchema = z
+  .string()
+  .min(1, 'a name cannot be empty')
+  .refine(
+    (name) => name.length - (recipeOf(name)?.length ?? -1) - 1 <= LIMITS.nameLength,
+    `a name has at most ${LIMITS.nameLength} characters`,
+  )
 
 export const durationSchema = z.custom<number | string>(
   (value) => toMilliseconds(value) !== undefined,

@@ -139,3 +139,67 @@ t.test('handles that are dropped after a take-over or a revocation are not recal
   await cluster.run(3000)
   t.same([renewals.length > 0, renewals.filter((text) => text.includes('recalls'))], [true, []])
 })
+
+for (const [how, end] of [
+  ['hears of it', (unblock) => unblock()],
+  ['loses its lease', () => undefined],
+]) {
+  t.test(`an owned hold that was taken over moves on only when its first holder ${how}`, async (t) => {
+    const { cluster, host, one, two, call } = await twoClients(undefined, { restores: 1 })
+    const { signal } = await call(one.lock('a').acquire({ owner: 'node-1' }))
+    const unblock = host.block(() => true)
+    t.equal(await call((await call(two.lock('a').acquire({ owner: 'node-1' }))).release()), true)
+    const stranger = watch(
+      two
+        .lock('a')
+        .acquire()
+        .then(() => signal.aborted),
+    )
+    await cluster.run(2000)
+    t.equal(stranger.state, 'pending')
+    end(unblock)
+    t.equal((await call(stranger.settled)).value, true)
+  })
+}
+
+t.test("a take-over that has happened is handed over, and a try leaves its owner's wait alone", async (t) => {
+  const { cluster, one, two, call } = await twoClients(GPU)
+  const parked = await call(one.action('s', 'risky').acquire())
+  await call(parked.abort())
+  await call(one.lock('a').acquire({ owner: 'n' }))
+  await call(two.lock('warm').fire())
+  for (const [holdable, options] of [
+    [two.lock('a'), { owner: 'n' }],
+    [two.action('s', 'risky'), { adopt: parked.fence }],
+  ]) {
+    const controller = new AbortController()
+    const asked = holdable.acquire({ ...options, signal: controller.signal })
+    await cluster.run(0.1)
+    controller.abort()
+    await t.resolves(call(asked))
+  }
+  const waiter = watch(one.lock('a').acquire({ owner: 'other' }))
+  await cluster.run(10)
+  t.equal(await call(two.lock('a').tryAcquire({ owner: 'other' })), undefined)
+  await cluster.run(10)
+  t.equal(waiter.state, 'pending')
+})
+
+t.test('the longest name can be freed, an oversized call holds up no other, and a campaign times out', async (t) => {
+  const { cluster, one, two, call } = await twoClients(GPU)
+  const name = 'x'.repeat(1024)
+  const { fence } = await call(one.lock(name).acquire({ owner: 'n' }))
+  await call(one.close())
+  await call(two.releaseGrant(`lock/${name}`, { fence, as: 'rollback' }))
+  const params = Object.fromEntries(Array.from({ length: 1000 }, (_, at) => [`${at}`.padEnd(1000), name]))
+  await t.rejects(call(two.setParams('s', params)), { code: 'LIMIT' })
+  t.ok(await call(two.lock(name).tryAcquire()))
+  for (const node of cluster.nodes) node.crash()
+  await t.rejects(
+    cluster.await(
+      two.election('e').lead(() => 1, { timeout: '1s' }),
+      4000,
+    ),
+    { message: /no node can be reached/ },
+  )
+})

@@ -72,10 +72,10 @@ t.test('a folder that is empty, in use or of a newer format is refused by name, 
   t.equal((await stat(join(folder, 'key'))).mode & 0o077, 0)
   await t.rejects(load(`${folder}-none`), /holds no Petrel data/)
   const db = new Level(join(folder, 'db'))
-  await db.put('meta/identity', seal('meta/identity', '{"format":2}'))
+  await db.put('meta/identity', seal('meta/identity', '{"format":99}'))
   await t.rejects(load(folder), /is in use by another process/)
   await db.close()
-  await t.rejects(load(folder), /has format 2, and this version reads format 1/)
+  await t.rejects(load(folder), /has format 99, and this version reads format 2/)
 })
 
 t.test('each write is one synced batch, and a new vote also syncs the witness', async (t) => {

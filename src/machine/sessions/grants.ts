@@ -4,7 +4,7 @@ import { quote } from '../../wire/errors.js'
 import type { SessionEvent } from '../../wire/views.js'
 import type { Counters } from '../counters.js'
 import type { Leases } from '../leases.js'
-import type { Recalls } from '../recalls.js'
+import { recallKeyOf, type Recalls } from '../recalls.js'
 import { Timers } from '../timers.js'
 import type { Directory } from './directory.js'
 import type { Ledger } from './ledger.js'
@@ -14,9 +14,15 @@ type Outcome = Extract<SessionEvent, { type: 'finished' }>['outcome']
 
 const holdOf = (grant: Request): Hold => present(grant.hold, "the grant's hold")
 
+function orphan(grant: Request): void {
+  holdOf(grant).orphaned = true
+  for (const part of grant.parts) part.participant = null
+}
+
 /** The life of a grant: it starts, may be revoked, parked or taken over, and ends. Only this moves tokens. */
 export class Grants {
   readonly parked = new Map<number, Request>()
+  private readonly byPredecessor = new Map<string, Request>()
   private readonly timers = new Timers<Request>()
 
   constructor(
@@ -57,6 +63,7 @@ export class Grants {
 
   /** What aborts as `park` stays, under the same fence. `only` limits it to one session's parts of a parked grant. */
   end(grant: Request, as: Ending | 'park', only?: string): void {
+    if (as !== 'park' && grant.hold?.predecessors.length) return this.linger(grant, as)
     this.change(grant, () => {
       grant.parts = grant.parts.filter(
         (part) => (only !== undefined && part.session !== only) || !this.endPart(grant, part, as),
@@ -81,10 +88,15 @@ export class Grants {
   abandon(grant: Request): void {
     const hold = holdOf(grant)
     if (grant.owner === null || hold.revokedAs) return this.end(grant, hold.revokedAs ?? 'abort')
-    this.change(grant, () => {
-      hold.orphaned = true
-      for (const part of grant.parts) part.participant = null
-    })
+    this.change(grant, () => orphan(grant))
+  }
+
+  onRecallSettled(key: string): void {
+    const grant = this.byPredecessor.get(key)
+    if (!grant) return
+    const hold = holdOf(grant)
+    this.change(grant, () => (hold.predecessors = hold.predecessors.filter((other) => other !== key)))
+    if (hold.orphaned && hold.revokedAs) this.end(grant, hold.revokedAs)
   }
 
   /** For a grant that its client never saw. No work has begun, so all goes back to how it was. */
@@ -96,12 +108,12 @@ export class Grants {
 
   /** The heir gets the grant of its owner, with the same fence. */
   inherit(heir: Request, grant: Request): void {
-    const { orphaned, due } = holdOf(grant)
+    const { orphaned, due, predecessors } = holdOf(grant)
     const message = `the grant went to a later request by the owner ${quote(heir.owner ?? '')}`
     if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message }, true)
     this.change(grant, () => (grant.parts = []))
     heir.fence = grant.fence
-    this.hold(heir, 'owned', due)
+    this.hold(heir, 'owned', due, orphaned ? predecessors : [...predecessors, recallKeyOf(grant)])
     this.ledger.add(heir)
   }
 
@@ -124,15 +136,30 @@ export class Grants {
     }
   }
 
+  /** Its own holder is done, but one from whom it was taken over may be cut off and still believe that it holds. */
+  private linger(grant: Request, as: Ending): void {
+    const hold = holdOf(grant)
+    this.change(grant, () => {
+      if (as !== 'abort' || hold.revokedAs === null) hold.revokedAs = as
+      hold.due = null
+      orphan(grant)
+    })
+  }
+
   private holdLimit({ parts }: Request, now: number): number | null {
     const limits = parts.flatMap(({ session, action }) => this.directory.find(session).action(action).maxHoldMs ?? [])
     return limits.length > 0 ? now + Math.min(...limits) : null
   }
 
-  private hold(request: Request, inheritedFrom: Hold['inheritedFrom'], due: number | null): void {
+  private hold(
+    request: Request,
+    inheritedFrom: Hold['inheritedFrom'],
+    due: number | null,
+    predecessors: string[] = [],
+  ): void {
     request.state = 'held'
     request.wait = null
-    request.hold = { orphaned: false, inheritedFrom, revokedAs: null, due }
+    request.hold = { orphaned: false, predecessors, inheritedFrom, revokedAs: null, due }
     this.index(request, 1)
     this.touch(request)
   }
@@ -167,6 +194,10 @@ export class Grants {
 
   private index(grant: Request, change: 1 | -1): void {
     for (const session of this.directory.sessionsOf(grant)) session.index(grant, change)
+    for (const key of grant.hold?.predecessors ?? []) {
+      if (change > 0) this.byPredecessor.set(key, grant)
+      else this.byPredecessor.delete(key)
+    }
     const due = grant.hold?.due
     if (change > 0 && due != null) this.timers.set(grant, due)
     else this.timers.delete(grant)

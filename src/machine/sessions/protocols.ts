@@ -8,7 +8,7 @@ import type { Params } from '../../wire/protocol.js'
 import type { Store, Table } from '../store.js'
 import type { ProtocolRow, SessionRow } from './rows.js'
 
-/** Compiled protocols that sessions have stopped using are kept up to this many, for the next lock of the same kind. */
+/** Compiled recipes are kept up to this many, for the next session with the same params. */
 const RECENT_VARIANTS = 256
 
 interface Stored {
@@ -49,12 +49,13 @@ export class Protocols {
     const params = 'recipe' in source ? { ...source.params, ...overrides } : overrides
     const changes = Object.entries(params).sort(([a], [b]) => compareText(a, b))
     if ('digest' in source && changes.length === 0) return this.storedOf(source).protocol
-    const base = 'recipe' in source ? source.recipe : source.digest
-    const key = changes.length === 0 ? base : base + JSON.stringify(changes)
+    const given = Object.fromEntries(changes)
+    // A user's protocol can take megabytes, so each of its variants lives only as long as its session.
+    if ('digest' in source) return compileWithParams(this.storedOf(source).protocol.definition, given)
+    const key = changes.length === 0 ? source.recipe : source.recipe + JSON.stringify(changes)
     let variant = this.variants.get(key)
     if (variant) return variant
-    const definition = 'recipe' in source ? RECIPES[source.recipe] : this.storedOf(source).protocol.definition
-    variant = compileWithParams(definition, Object.fromEntries(changes))
+    variant = compileWithParams(RECIPES[source.recipe], given)
     if (this.variants.size === RECENT_VARIANTS) this.variants.clear()
     this.variants.set(key, variant)
     return variant

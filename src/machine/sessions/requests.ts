@@ -42,6 +42,7 @@ export class Requests {
     const request = this.newRequest(lease, seq, operation, targets)
     const trying = operation.mode === 'try'
     const predecessor = this.ledger.predecessorOf(request)
+    if (trying && predecessor?.state === 'waiting') return { status: 'blocked', reason: 'its owner is already waiting' }
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
     // Nothing refuses it from here on.
     request.arrival = this.counters.next('arrival')

@@ -91,8 +91,10 @@ export interface Wait {
 }
 
 export interface Hold {
-  /** An owned grant whose lease has ended. */
+  /** An owned grant whose lease has ended, or that has ended itself and waits for its `predecessors`. */
   orphaned: boolean
+  /** The recalls of earlier holders under its owner's name. Until they are confirmed, its tokens must not move. */
+  predecessors: string[]
   /** What it was before this request took it over, and is again if the request is cancelled. */
   inheritedFrom: 'parked' | 'owned' | null
   revokedAs: Ending | null
