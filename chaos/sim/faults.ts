@@ -4,7 +4,7 @@ import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
 import type { Fate } from './drive.js'
 import { leaderChase, splitVote } from './election-faults.js'
-import { lostReply } from './lost-reply.js'
+import { lostRecalls, lostReply } from './lost-reply.js'
 import type { Noise, Packet } from './network.js'
 import type { SimNode } from './node.js'
 import { staleSnapshot } from './stale-snapshot.js'
@@ -175,6 +175,7 @@ export const FAULTS = {
     return seat.host.block((node, toClient) => unreached.includes(node) && directions.includes(toClient))
   }),
   'lost-reply': ofLiveClient(lostReply),
+  'lost-recalls': ofLiveClient(lostRecalls),
   'client-reset': ofLiveClient(({ seat }) => {
     seat.host.resetConnections()
     return NO_REPAIR

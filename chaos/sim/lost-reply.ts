@@ -19,3 +19,13 @@ export const lostReply: Fault = ({ cluster: { timeline }, seat: { host }, bite }
   }
   return () => (armed = false)
 }
+
+/** From now on the client misses each frame that holds nothing but recalls, so it must learn of them by its renewals. */
+export const lostRecalls: Fault = ({ seat: { host } }) => {
+  const before = host.drops
+  host.drops = (frame) =>
+    (frame.text.startsWith('[{"type":"recalled"') &&
+      (JSON.parse(frame.text) as { type: string }[]).every(({ type }) => type === 'recalled')) ||
+    before(frame)
+  return () => undefined
+}

@@ -50,7 +50,7 @@ export function revocations(): Workload {
         await user.call('create again', client.createSession(SESSION, CARDS_PROTOCOL), ['INVALID'])
       }
       if (!outcome.ok || !outcome.value) return false
-      await user.keep(SESSION, action, outcome.value, dice.chance(0.2) ? 1.2 * user.ttlMs : undefined)
+      await user.keep(SESSION, action, outcome.value, dice.chance(0.3) ? 1.2 * user.ttlMs : undefined)
       await user.end(SESSION, outcome.value, 'release')
       return true
     },
