@@ -32,9 +32,11 @@ export function owners({ users }: Setting): Workload {
 
     checkSession({ holders }) {
       const all = (): string => JSON.stringify(holders)
-      check(new Set(holders.map(({ owner }) => owner)).size === holders.length, 'an owner has one hold', all)
+      // One that has been released stays, as revoked, until those from whom it was taken over have heard.
+      const live = holders.filter(({ revoked }) => !revoked)
+      check(new Set(live.map(({ owner }) => owner)).size === live.length, 'an owner has one hold', all)
       for (const [owner, fence] of kept) {
-        const stays = holders.some((holder) => holder.owner === owner && holder.fence === fence)
+        const stays = live.some((holder) => holder.owner === owner && holder.fence === fence)
         check(stays, 'an owned hold lasts', () => `${owner} has lost fence ${fence}`)
       }
     },
