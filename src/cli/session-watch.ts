@@ -2,6 +2,7 @@ import type { SessionEvent } from '../client/index.js'
 import { printable, quote } from '../wire/errors.js'
 import { recipeOf } from '../wire/recipes.js'
 import { type ClientFlags, stopSignal, withClient } from './options.js'
+import { complain } from './output.js'
 
 export function watch(name: string, flags: ClientFlags): Promise<void> {
   return withClient(flags, async (client) => {
@@ -16,7 +17,10 @@ export function watch(name: string, flags: ClientFlags): Promise<void> {
         if (event.type === 'closed') resolve()
       })
       // After the watch has begun, so that no close falls between the two. A recipe's session comes and goes.
-      if (!recipeOf(name)) client.getSession(name).catch(reject)
+      if (recipeOf(name)) return
+      client.getSession(name).then(({ started }) => {
+        if (!started) complain(`watching ${quote(name)}, which starts when every role has its minimum`)
+      }, reject)
     }).finally(() => unwatch?.())
   })
 }

@@ -82,32 +82,34 @@ export interface CoordinateOptions extends WaitOptions {
   onGrant?: (action: string, grant: Grant) => void
 }
 
+type Method = (...args: unknown[]) => unknown
+
+/** By wrapper, so that coordinating an object again, after a lost lease say, does not wrap it twice. */
+const wrapped = new WeakMap<Method, Method>()
+
 /**
- * Wraps each method of `object` that is named after an action of the participant's session, so that it runs under that
- * action's grant. Methods run on the object itself, so one that calls another through `this` asks for nothing more.
+ * Makes each method of `object` that is named after an action of the participant's session run under that action's
+ * grant, and returns the object. It is changed in place, so that calls through `this` cannot go round the grant.
  */
 export function coordinate<T extends object, Action extends string>(
   object: T,
   participant: Participant<Action>,
   { onGrant, ...options }: CoordinateOptions = {},
 ): Coordinated<T, Action> {
-  if (Object(object) !== object || !(participant instanceof Participant)) {
-    throw new PetrelError('INVALID', 'coordinate takes an object, and then a participant')
+  if (!Object.isExtensible(object) || !(participant instanceof Participant)) {
+    throw new PetrelError('INVALID', 'coordinate takes an object that is not frozen or sealed, and then a participant')
   }
-  const actions = new Set<unknown>(participant.actions)
-  // The proxy's own target is a blank, because a proxy may not stand in for the methods of a frozen object.
-  return new Proxy(Object.create(object) as object, {
-    get(_blank, key): unknown {
-      const value: unknown = Reflect.get(object, key)
-      if (typeof value !== 'function' || (key === 'constructor' && !actions.has(key))) return value
-      const method = (value as (...args: unknown[]) => unknown).bind(object)
-      if (!actions.has(key)) return method
-      return (...args: unknown[]) =>
-        participant.action(key as Action).run((grant) => {
-          onGrant?.(key as Action, grant)
-          return method(...args)
-        }, options)
-    },
-    set: (_blank, key, value) => Reflect.set(object, key, value),
-  }) as Coordinated<T, Action>
+  for (const action of participant.actions) {
+    const found: unknown = Reflect.get(object, action)
+    if (typeof found !== 'function') continue
+    const method = wrapped.get(found as Method) ?? (found as Method)
+    const value: Method = (...args) =>
+      participant.action(action).run((grant) => {
+        onGrant?.(action, grant)
+        return method.apply(object, args)
+      }, options)
+    wrapped.set(value, method)
+    Object.defineProperty(object, action, { value, configurable: true, writable: true })
+  }
+  return object as Coordinated<T, Action>
 }

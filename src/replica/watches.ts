@@ -80,7 +80,8 @@ export class Watches<Watcher> implements SessionObserver {
       const watched = this.sessions.get(session)
       if (!watched) continue
       const enabled = machine.views.enabled(session)
-      const all = [...events, ...enabledChanges(watched.enabled, enabled)]
+      const closed = events.at(-1)?.type === 'closed' ? events.splice(-1) : []
+      const all = [...events, ...enabledChanges(watched.enabled, enabled), ...closed]
       watched.enabled = enabled
       if (all.length === 0) continue
       for (const watcher of watched.watchers) this.send(watcher, { type: 'events', session, index, events: all })

@@ -130,19 +130,25 @@ t.test('coordinate runs the methods that are actions under their grants, and lea
     get asked() {
       return this.#asked
     }
+    async askTwice() {
+      return [await this.ask('once'), await this.ask('twice')]
+    }
     count() {
       return this.#asked.length
     }
   }
   const fences = []
   const onGrant = (_action, { fence }) => fences.push(fence)
-  const student = coordinate(Object.freeze(new Student()), await call(one.enroll('s', STUDENT)), { onGrant })
+  const me = await call(one.enroll('s', STUDENT))
+  t.throws(() => coordinate(Object.freeze(new Student()), me), /frozen/)
+  const student = coordinate(coordinate(new Student(), me), me, { onGrant })
   const floor = await call((await call(two.enroll('s', INSTRUCTOR))).action('present').acquire())
   const asked = watch(student.ask('nets'))
   await cluster.run(100)
   t.same([asked.state, student.count()], ['pending', 0])
   await call(floor.release())
   t.same([(await call(asked.settled)).value, student.asked, fences], [1, ['nets'], [floor.fence + 1]])
+  t.same([await call(student.askTwice()), fences.length], [[2, 3], 3], 'calls through this are granted too')
   await t.rejects(call(student.ask()), /no topic/)
   t.same([student instanceof Student, (await call(one.getSession('s'))).holders], [true, []])
 })

@@ -110,8 +110,9 @@ t.test('closing a session tells everyone in it, and it goes when its holder has 
 
 t.test('requests that could never be served are refused by name', async (t) => {
   const { one, two, call } = await twoClients(GPU)
-  await call(two.semaphore('x', { permits: 4 }).acquire())
+  await call(two.semaphore('x', { permits: 4 }).acquire({ owner: 'n' }))
   for (const [request, message] of [
+    [() => one.semaphore('x', { permits: 4 }).acquire({ owner: 'n', count: 2 }), /holds this with another count/],
     [() => one.all([]).acquire(), /one or more/],
     [() => one.all([two.lock('a')]).acquire(), /of this client/],
     [() => one.all([one.lock('a'), one.lock('a')]).acquire(), /"lock\/a" twice/],
@@ -202,4 +203,10 @@ t.test('the longest name can be freed, an oversized call holds up no other, and 
     ),
     { message: /no node can be reached/ },
   )
+})
+
+t.test('a request that stands in its own way is told so', async (t) => {
+  const { one, call } = await twoClients(GPU)
+  const both = one.all([one.action('s', 'batch'), one.action('s', 'brief')])
+  await t.rejects(call(both.acquire({ timeout: 10 })), /once the request's earlier actions have started, place "gpu"/)
 })

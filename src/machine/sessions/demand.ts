@@ -51,11 +51,11 @@ export class Demand {
     return this.session.row.started && this.obstacle(marking) === undefined
   }
 
-  obstacle(marking: Marking): (Obstacle & { marking: Marking }) | undefined {
+  obstacle(marking: Marking): (Obstacle & { marking: Marking; startedBefore: number }) | undefined {
     const trial = this.moves.length === 1 ? marking : [...marking]
     for (const [at, move] of this.moves.entries()) {
       const obstacle = obstacleTo(move.start, trial)
-      if (obstacle) return { ...obstacle, marking: trial }
+      if (obstacle) return { ...obstacle, marking: trial, startedBefore: at }
       if (trial !== marking) this.fireMove(at, trial)
     }
     return undefined

@@ -69,11 +69,12 @@ function explainObstacle(demand: Demand, amongSessions: boolean): Explanation | 
     .slice(0, NAMED)
     .map((grant) => `${who(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`)
     .join(', ')
+  const own = obstacle.startedBefore > 0 ? "once the request's earlier actions have started, " : ''
   const link = obstacle.kind === 'short' ? 'held by' : 'it waits for'
   const text =
     'recipe' in session.row.source
       ? inRecipeTerms(session, obstacle, named)
-      : `${where}${inNetTerms(session, obstacle)}${named && `; ${link} ${named}`}`
+      : `${where}${own}${inNetTerms(session, obstacle)}${named && `; ${link} ${named}`}`
   return { text, blockers: holders.map((request) => ({ session, request })) }
 }
 

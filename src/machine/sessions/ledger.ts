@@ -6,7 +6,7 @@ import type { Request } from './rows.js'
 export const hasLease = ({ state, hold }: Request): boolean => state !== 'parked' && !hold?.orphaned
 
 export const ownerKeyOf = ({ owner, parts }: Request): string =>
-  JSON.stringify([owner, parts.map(({ session, action, count }) => JSON.stringify([session, action, count])).sort()])
+  JSON.stringify([owner, parts.map(({ session, action }) => JSON.stringify([session, action])).sort()])
 
 /** The rows of all requests, by who answers for them. */
 export class Ledger {

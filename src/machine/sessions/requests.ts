@@ -42,6 +42,9 @@ export class Requests {
     const request = this.newRequest(lease, seq, operation, targets)
     const trying = operation.mode === 'try'
     const predecessor = this.ledger.predecessorOf(request)
+    if (predecessor?.state === 'held' && !hasSameCounts(request, predecessor)) {
+      throw new PetrelError('INVALID', `the owner ${quote(request.owner ?? '')} holds this with another count`)
+    }
     if (trying && predecessor?.state === 'waiting') return { status: 'blocked', reason: 'its owner is already waiting' }
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
     // Nothing refuses it from here on.
@@ -164,4 +167,8 @@ export class Requests {
     }
     return { grant, left }
   }
+}
+
+function hasSameCounts(a: Request, b: Request): boolean {
+  return a.parts.every(({ session, count }) => b.parts.some((part) => part.session === session && part.count === count))
 }

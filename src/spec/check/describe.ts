@@ -20,7 +20,7 @@ function eventOf(step: TraceStep): string {
 }
 
 /** A finding in lines, for a terminal. */
-export function describeFinding({ message, trace, repeat, marking, blocked }: Finding): string[] {
+export function describeFinding({ message, trace, repeat, marking, blocked, hint }: Finding): string[] {
   const lines = [message]
   let number = 0
   const addSteps = (steps: TraceStep[]): void => {
@@ -46,11 +46,12 @@ export function describeFinding({ message, trace, repeat, marking, blocked }: Fi
   const reasons = Object.entries(blocked ?? {})
   lines.push(...reasons.slice(0, MOST_BLOCKED).map(([action, reason]) => `  ${action}: ${reason}`))
   if (reasons.length > MOST_BLOCKED) lines.push(`  and ${reasons.length - MOST_BLOCKED} more, which --json lists`)
+  if (hint) lines.push(`  hint: ${hint}`)
   return lines
 }
 
 /** A finding in one line, for an error message. */
-export function summarizeFinding({ message, trace, repeat }: Finding): string {
+export function summarizeFinding({ message, trace, repeat, hint }: Finding): string {
   const after = trace.length > 0 ? `, after: ${trace.map(eventOf).join(', ')}` : ''
-  return `${message}${after}${repeat ? `, by repeating: ${repeat.map(eventOf).join(', ')}` : ''}`
+  return `${message}${after}${repeat ? `, by repeating: ${repeat.map(eventOf).join(', ')}` : ''}${hint ? ` (${hint})` : ''}`
 }

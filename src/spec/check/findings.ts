@@ -10,6 +10,13 @@ import type { Survey } from './survey.js'
 const MOST_NAMES = 8
 const UNSTAFFED = 'its group needs more participants than the max of its roles allows'
 
+const HINTS = {
+  deadlock: 'if stopping here is proper, say so with final',
+  dead: 'params count as fixed, so an action that only session set would allow needs force',
+  running:
+    'nothing limits how many run at once, and a guard sees no output of those still running; have it take or hold a token',
+}
+
 /** Puts what a survey saw into names, traces and reasons. */
 export class FindingWriter {
   constructor(
@@ -21,7 +28,14 @@ export class FindingWriter {
   deadlock({ nearestDeadlock, deadlocks }: Endings): Finding {
     const message = `deadlock${deadlocks > 1 ? ` (the nearest of ${deadlocks})` : ''}`
     const blocked = this.blocked(this.survey.model.actions, nearestDeadlock)
-    return { kind: 'deadlock', message, names: [], ...this.wayTo(nearestDeadlock), blocked }
+    return {
+      kind: 'deadlock',
+      message,
+      names: [],
+      ...this.wayTo(nearestDeadlock),
+      blocked,
+      ...this.hint(HINTS.deadlock),
+    }
   }
 
   breach(invariant: string, state: number, circumstance = ''): Finding {
@@ -51,7 +65,13 @@ export class FindingWriter {
     }
     const [noun, verb] = model.source === 'net' ? ['transition', 'fire'] : ['action', 'start']
     const message = `dead ${noun}: ${quote(action.name)} can never ${verb}; ${reason}`
-    return { kind: 'dead-action', message, names: [action.name], trace: [] }
+    return {
+      kind: 'dead-action',
+      message,
+      names: [action.name],
+      trace: [],
+      ...this.hint(short ? undefined : HINTS.dead),
+    }
   }
 
   trap({ state, lost }: Endings['traps'][number]): Finding {
@@ -65,7 +85,18 @@ export class FindingWriter {
     const names = places.map((place) => this.nameOf(place))
     const message = `unbounded: ${listed(names)} can grow without limit`
     const repeat = this.trace(graph.pathTo(to).slice(graph.pathTo(from).length))
-    return { kind: 'unbounded', message, names, trace: this.trace(graph.pathTo(from)), repeat }
+    return {
+      kind: 'unbounded',
+      message,
+      names,
+      trace: this.trace(graph.pathTo(from)),
+      repeat,
+      ...this.hint(places.some((place) => place >= this.survey.model.declared) ? HINTS.running : undefined),
+    }
+  }
+
+  private hint(hint: string | undefined): Pick<Finding, 'hint'> {
+    return hint === undefined || this.survey.model.source === 'net' ? {} : { hint }
   }
 
   private wayTo(state: number): Pick<Finding, 'trace' | 'marking'> {

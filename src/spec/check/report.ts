@@ -7,6 +7,8 @@ export type TraceStep =
   | { event: 'omitted'; steps: number }
 
 export interface Finding {
+  /** What the author of a protocol most likely wants to do about it. */
+  hint?: string
   kind: 'deadlock' | 'invariant' | 'unbounded' | 'dead-action' | 'never-again'
   message: string
   /** The places or actions that it is about. */
