@@ -1,4 +1,4 @@
-import { Dice } from '#chaos/sim/random.js'
+import { Dice } from '#chaos/random.js'
 import { RECIPES } from '#src/spec/recipes.js'
 import { definitionOf } from './machine-driver.js'
 import { randomProtocol, RECIPE_TARGETS } from './random-protocol.js'
