@@ -120,7 +120,8 @@ export class Crowd {
     const workload = present(this.workloads.get(name), 'the workload')
     for (const [session, protocol] of Object.entries(workload.protocols)) {
       if (this.created.has(session)) continue
-      if (!(await user.call(`create ${session}`, user.client.createSession(session, protocol))).ok) return
+      // Another client may have created it meanwhile, and begun to close it.
+      if (!(await user.call(`create ${session}`, user.client.createSession(session, protocol), ['INVALID'])).ok) return
       this.created.add(session)
     }
     const beganAt = this.cluster.now
