@@ -37,6 +37,7 @@ export class Raft {
   private vote: MemberId | null
   private saved: HardState
   private writing: { hardState: HardState; since: number } | undefined
+  private readonly stagingSince: number[] = []
   private leadership: Leadership | undefined
   private following: Following | undefined
   private preVotes: Set<MemberId> | undefined
@@ -210,13 +211,23 @@ export class Raft {
     this.tally()
   }
 
+  /** A follower that awaits a snapshot makes no write, so its staging must show whether its disk has stopped. */
+  beginStaging(): void {
+    this.stagingSince.push(this.context.now())
+  }
+
+  finishStaging(): void {
+    this.stagingSince.shift()
+  }
+
   private get hardStateSaved(): boolean {
     return this.saved.term === this.term && this.saved.vote === this.vote
   }
 
   private get diskStalled(): boolean {
     const limit = STALLED_DISK_TIMEOUTS * this.context.settings.electionTimeoutMs
-    return this.writing !== undefined && this.context.now() - this.writing.since > limit
+    const since = Math.min(this.writing?.since ?? Infinity, this.stagingSince[0] ?? Infinity)
+    return this.context.now() - since > limit
   }
 
   private get loyal(): boolean {

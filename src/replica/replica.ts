@@ -88,7 +88,11 @@ export class Replica {
       whenDone: (work, then) => this.whenDone(work, then),
     }
     this.sender = new SnapshotSender(host)
-    this.receiver = new SnapshotReceiver(host)
+    const stage: ports.Disk['stage'] = (records, fresh) => {
+      this.raft.beginStaging()
+      return disk.stage(records, fresh).then(() => this.raft.finishStaging())
+    }
+    this.receiver = new SnapshotReceiver({ ...host, disk: { stage } })
     this.checkpoints = new Checkpoints(this.applied, this.raft, this.sender, settings, clock)
     network.listen({
       received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),

@@ -1,5 +1,5 @@
 import type { MemberId } from '../raft/types.js'
-import type { SnapshotChunk, StateRecord } from './ports.js'
+import type { Disk, SnapshotChunk, StateRecord } from './ports.js'
 import type { SenderHost } from './snapshot-sender.js'
 
 interface Incoming {
@@ -15,7 +15,7 @@ export class SnapshotReceiver {
   private incoming: Incoming | undefined
   private newest = { term: 0, transfer: 0 }
 
-  constructor(private readonly host: Pick<SenderHost, 'disk' | 'send' | 'whenDone'>) {}
+  constructor(private readonly host: Pick<SenderHost, 'send' | 'whenDone'> & { disk: Pick<Disk, 'stage'> }) {}
 
   /** Returns every record once the last chunk arrives. That chunk is answered by Raft, when the install is synced. */
   onChunk(from: MemberId, { term, transfer, number, records }: SnapshotChunk): StateRecord[] | undefined {

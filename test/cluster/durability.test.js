@@ -186,3 +186,18 @@ t.test('a follower whose disk has stopped does not keep a leader that cannot com
   await cluster.await(add.fire())
   t.not(cluster.leader, leader)
 })
+
+t.test('nor does one whose disk stops while it receives a snapshot', async (t) => {
+  const cluster = new SimCluster({ size: 5, ...SMALL })
+  const leader = await cluster.elected()
+  const { add } = await connectToCounter(cluster, { ttl: '60s', retryFor: '60s' })
+  const [stalled, , ...unreached] = cluster.followers
+  stalled.crash()
+  for (let call = 0; call < 20; call++) await cluster.await(add.fire())
+  await stalled.restart()
+  stalled.disk.hold()
+  const isCut = (a, b) => a === leader.id && unreached.some(({ id }) => id === b)
+  cluster.network.cut(({ from, to }) => isCut(from, to) || isCut(to, from))
+  await cluster.await(add.fire())
+  t.not(cluster.leader, leader)
+})
