@@ -1,0 +1,37 @@
+// Where the peers are. This file needs none of their clients, so it can be read before those are installed.
+import { spawnSync } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import { delimiter } from 'node:path'
+
+export const ETCD = process.env.ETCD ?? 'etcd'
+/** Debian's jar names its other libraries itself. */
+export const ZOOKEEPER_CLASSPATH =
+  process.env.ZOOKEEPER_CLASSPATH ?? ['zookeeper', 'slf4j-simple'].map((jar) => `/usr/share/java/${jar}.jar`).join(delimiter)
+
+export const VALUE = Buffer.alloc(64, 'x')
+
+function versionFrom(program, ...args) {
+  const { status, stdout } = spawnSync(program, args, { encoding: 'utf8' })
+  return status === 0 ? /\d+\.\d+\.\d+/.exec(stdout)?.[0] : undefined
+}
+
+/** `version` is undefined if the peer is missing. */
+export const PEERS = {
+  etcd: {
+    version: () => versionFrom(ETCD, '--version'),
+    remedy: "install Debian's etcd-server or conda-forge's etcd, or set ETCD to the program",
+  },
+  zookeeper: {
+    version: () => versionFrom('java', '-cp', ZOOKEEPER_CLASSPATH, 'org.apache.zookeeper.version.VersionInfoMain'),
+    remedy: "install Debian's zookeeper, or Java and set ZOOKEEPER_CLASSPATH to the jars",
+  },
+}
+
+export function installClients() {
+  const cwd = import.meta.dirname
+  if (existsSync(`${cwd}/node_modules/.package-lock.json`)) return
+  console.error("Installing the peers' clients in bench/peers.")
+  const flags = ['--ignore-scripts', '--no-audit', '--no-fund']
+  const { status } = spawnSync('npm', ['ci', ...flags], { cwd, stdio: ['ignore', 'ignore', 'inherit'] })
+  if (status !== 0) throw new Error("the peers' clients could not be installed")
+}

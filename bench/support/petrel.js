@@ -1,0 +1,50 @@
+import { appendFile } from 'node:fs/promises'
+import { connect } from 'petrel'
+import { PETREL } from '#chaos/process/child.js'
+import { ProcessCluster } from '#chaos/process/cluster.js'
+import { statusOf } from '#src/cli/status.js'
+
+/** Each write moves a token, so it changes its session's record as a put changes its key's. */
+const COUNTER = {
+  protocol: 'counter',
+  places: { left: 1_000_000_000, written: 0 },
+  actions: { write: { take: 'left', give: 'written' } },
+}
+
+export async function counterOn(client, name) {
+  await client.createSession(name, COUNTER, { force: true })
+  const action = client.action(name, 'write')
+  return () => action.fire()
+}
+
+async function connectTo(...nodes) {
+  const client = await connect({ endpoints: nodes.map(({ endpoint }) => endpoint) })
+  return {
+    writer: (name) => counterOn(client, name),
+    lock(name) {
+      const lock = client.lock(name)
+      let grant
+      return { acquire: async () => (grant = await lock.acquire()), release: () => grant.release() }
+    },
+    close: () => client.close(),
+  }
+}
+
+export const petrel = {
+  warmSeconds: 10,
+  clients: { Petrel: connectTo },
+  /** Its library moves to the leader and fails over by itself. */
+  followsLeader: true,
+
+  async layOut(folder, { nodeFlags = [], config = '' }) {
+    const { nodes } = await ProcessCluster.found(folder, 3)
+    const [node, main] = PETREL
+    for (const { configFile } of nodes) await appendFile(configFile, config)
+    return nodes.map((one) => ({ ...one, command: [node, ...nodeFlags, main, 'serve', '--config', one.configFile] }))
+  },
+
+  async roleOf({ name, endpoint }) {
+    const { leader, nodes } = await statusOf([endpoint])
+    return leader !== null && nodes.find(({ id }) => id === name).role
+  },
+}

@@ -1,0 +1,51 @@
+import { eventually } from '#chaos/process/child.js'
+import { Janitor } from '#chaos/process/janitor.js'
+import { cpuSecondsOf, sum } from './figures.js'
+
+export const HOST = '127.0.0.1'
+
+/**
+ * Three processes of one system on loopback, which go when this process does. A system has `layOut(folder, options)`,
+ * which gives nodes with a `command`, and `roleOf(node)`, which is 'leader' or 'follower' once the node serves.
+ */
+export class Servers {
+  static async run(system, options, use) {
+    const janitor = new Janitor()
+    try {
+      const servers = new Servers(system, janitor, await system.layOut(janitor.folder, options))
+      for (const node of servers.nodes) servers.launch(node)
+      await servers.leader()
+      return await use(servers)
+    } finally {
+      await janitor.close()
+    }
+  }
+
+  constructor(system, janitor, nodes) {
+    Object.assign(this, { system, janitor, nodes })
+  }
+
+  launch(node) {
+    node.child = this.janitor.spawn(node.command, {})
+    node.pid = node.child.process.pid
+  }
+
+  async restart(node) {
+    await node.child.stop('SIGKILL')
+    this.launch(node)
+  }
+
+  /** Waits until all three serve. */
+  leader() {
+    return eventually(async () => {
+      const dead = this.nodes.find(({ child }) => child.process.exitCode !== null)
+      if (dead) throw new Error(`a node has stopped: ${dead.child.stderr.slice(-2000)}`)
+      const roles = await Promise.all(this.nodes.map((node) => this.system.roleOf(node).catch(() => undefined)))
+      return roles.toSorted().join() === 'follower,follower,leader' && this.nodes[roles.indexOf('leader')]
+    })
+  }
+
+  cpuSeconds() {
+    return sum(this.nodes.map(({ pid }) => cpuSecondsOf(pid)))
+  }
+}
