@@ -18,7 +18,7 @@ const { rounds, systems, profile, ...options } = parseOptions(
     .option('--rounds <count>', 'how often each system is started afresh', wholeNumber(1, 100), 3)
     .option('--seconds <count>', 'how long each workload is measured', wholeNumber(1, 600), 3)
     .option('--strikes <count>', 'how often a round kills or freezes the leader', wholeNumber(1, 100), 3)
-    .option('--warm <seconds>', 'the warm-up (default: Petrel 10, etcd 5, ZooKeeper 60)', wholeNumber(0, 600))
+    .option('--warm <seconds>', 'the warm-up (default: Petrel 40, etcd 5, ZooKeeper 60)', wholeNumber(0, 600))
     .addOption(someOf('--systems', ['petrel', ...Object.keys(PEERS)]))
     .addOption(someOf('--figures', Object.keys(FIGURES)))
     .option('--profile <folder>', "write CPU profiles of Petrel's nodes and client there"),

@@ -20,6 +20,7 @@ function testFilesIn(path) {
 }
 
 async function runFile(file) {
+  const began = performance.now()
   const child = spawn(process.execPath, [file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
   const parser = child.stdout.pipe(new Parser())
   let transcript = ''
@@ -34,7 +35,10 @@ async function runFile(file) {
   // A file that dies outside any test counts as one failure.
   if (status !== 0) failures ||= 1
   counts.failed += failures
-  console.log(failures === 0 ? `ok    ${file}` : `FAIL  ${file}\n${transcript.replace(/^\s*ok \d+.*\n/gm, '')}`)
+  const seconds = ((performance.now() - began) / 1000).toFixed(0)
+  console.log(
+    failures === 0 ? `ok    ${file} (${seconds} s)` : `FAIL  ${file}\n${transcript.replace(/^\s*ok \d+.*\n/gm, '')}`,
+  )
 }
 
 async function runAll(files, lanes) {

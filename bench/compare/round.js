@@ -17,13 +17,13 @@ async function placesFor(servers, { workers }) {
   return Object.entries(system.followsLeader || workers === 1 ? leader : { ...leader, spread: servers.nodes })
 }
 
-async function driveAll(servers, secondsEach, onFigures) {
+async function driveAll(servers, secondsEach, onFigures = () => undefined) {
   for (const [client, connectTo] of clients) {
     for (const [figure, workload] of workloads) {
       if (workload.waits && connectTo.cannotWait) continue
       const places = await placesFor(servers, workload)
       for (const [place, nodes] of places) {
-        onFigures?.(figure, client, place, await drive(servers, connectTo, nodes, workload, secondsEach(places.length)))
+        onFigures(figure, client, place, await drive(servers, connectTo, nodes, workload, secondsEach(places.length)))
       }
     }
   }

@@ -34,13 +34,20 @@ export function printComparison(all) {
   }))
   const ratioIn = ({ figure, cells }) => {
     const own = cells[clients.indexOf('Petrel')]
-    const peer = bestOf(cells.filter((cell) => cell !== own), FIGURES[figure])
+    const peer = bestOf(
+      cells.filter((cell) => cell !== own),
+      FIGURES[figure],
+    )
     return own && peer ? (median(valuesOf(own)) / median(valuesOf(peer))).toFixed(2) : ''
   }
   const show = (cells, format) => cells.map((samples) => (samples.length > 0 ? format(samples) : ''))
   printTable([
     ['median (range)', ...clients, 'Petrel / better peer'],
-    ...rows.map((row) => [FIGURES[row.figure].title, ...show(row.cells, (cell) => spread(valuesOf(cell))), ratioIn(row)]),
+    ...rows.map((row) => [
+      FIGURES[row.figure].title,
+      ...show(row.cells, (cell) => spread(valuesOf(cell))),
+      ratioIn(row),
+    ]),
   ])
   const costs = rows.filter(({ cells }) => cells.flat().some(({ nodesCpu }) => nodesCpu !== undefined))
   const cost = (cell) => ['nodesCpu', 'clientCpu'].map((key) => rounded(median(valuesOf(cell, key)))).join(' + ')

@@ -39,7 +39,9 @@ export const WORKLOADS = {
 
 /** The connections are dealt out over `nodes`. */
 export async function drive(servers, connectTo, nodes, { step, workers }, seconds) {
-  const connections = await Promise.all(times(Math.min(workers, CONNECTIONS), (at) => connectTo(nodes[at % nodes.length])))
+  const connections = await Promise.all(
+    times(Math.min(workers, CONNECTIONS), (at) => connectTo(nodes[at % nodes.length])),
+  )
   const shared = {}
   const steps = await Promise.all(times(workers, (at) => step(connections[at % connections.length], at, shared)))
   const figures = await measureLoop(servers, steps, seconds)

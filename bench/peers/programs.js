@@ -6,7 +6,8 @@ import { delimiter } from 'node:path'
 export const ETCD = process.env.ETCD ?? 'etcd'
 /** Debian's jar names its other libraries itself. */
 export const ZOOKEEPER_CLASSPATH =
-  process.env.ZOOKEEPER_CLASSPATH ?? ['zookeeper', 'slf4j-simple'].map((jar) => `/usr/share/java/${jar}.jar`).join(delimiter)
+  process.env.ZOOKEEPER_CLASSPATH ??
+  ['zookeeper', 'slf4j-simple'].map((jar) => `/usr/share/java/${jar}.jar`).join(delimiter)
 
 export const VALUE = Buffer.alloc(64, 'x')
 

@@ -21,7 +21,8 @@ function connectTo({ port }) {
   client.connect()
   const methods = ['create', 'remove', 'setData', 'getData', 'getChildren']
   const [create, remove, setData, getData, getChildren] = methods.map((name) => promisify(client[name]).bind(client))
-  const ensure = (path) => create(path).catch((error) => error.code === zk.Exception.NODE_EXISTS || Promise.reject(error))
+  const ensure = (path) =>
+    create(path).catch((error) => error.code === zk.Exception.NODE_EXISTS || Promise.reject(error))
   // Unlike `exists`, it leaves no watch behind if the node has gone already.
   const removed = (path) =>
     new Promise((resolve, reject) => {
@@ -44,7 +45,7 @@ function connectTo({ port }) {
             getChildren(folder),
           ])
           own = ticket
-          for (let place; (place = line.sort().indexOf(own.slice(folder.length + 1))) !== 0; ) {
+          for (let place; (place = line.sort().indexOf(own.slice(folder.length + 1))) !== 0;) {
             if (place < 0) throw new Error(`${own} has vanished`)
             await removed(`${folder}/${line[place - 1]}`)
             line = await getChildren(folder)

@@ -31,7 +31,7 @@ async function connectTo(...nodes) {
 }
 
 export const petrel = {
-  warmSeconds: 10,
+  warmSeconds: 40,
   clients: { Petrel: connectTo },
   /** Its library moves to the leader and fails over by itself. */
   followsLeader: true,

@@ -66,7 +66,14 @@ export const BUGS: Bug[] = [
   ...inFile('storage/level-disk', {
     'write-without-sync': ['{ sync: true }', '{ sync: false }'],
     'vote-not-witnessed': ['before.term !== this.head.term || before.vote !== this.head.vote', 'false'],
-    'keep-deleted-records': ['of checkpoint.changes) batch', 'of checkpoint.changes) if (value !== null) batch'],
+    'keep-deleted-records': ['of checkpoint.changes) {', 'of checkpoint.changes) {\nif (value === null) continue'],
+    'journal-without-sync': ['this.journal.file.sync()', 'Promise.resolve()'],
+    'quick-write-without-sync': ['    file.syncNow()\n', ''],
+    'journal-not-taken-over': ['    putEntries()\n    if (install)', '    this.unbatched = []\n    if (install)'],
+    'vote-in-journal': [' || hardState.vote !== vote', ''],
+  }),
+  ...inFile('storage/journal', {
+    'replay-old-journal': ['record?.writes === after + writes.length + 1', 'record'],
   }),
   ...inFile('storage/witness', {
     'trust-unsynced-witness': ['      await file.sync()\n      const witness', '      const witness'],

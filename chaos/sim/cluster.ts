@@ -22,6 +22,7 @@ export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions
   seed?: number
   /** Each process's clock runs fast or slow by up to this share. */
   drift?: number
+  quickSyncs?: number
 }
 
 /** The moments in a node's life at which a fault does the most harm. */
@@ -46,7 +47,15 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   private readonly logTime = new LogTimeChecks()
   private hosts = 0
 
-  constructor({ size = 3, seed = 1, drift = 0, restores = 0.1, hashes = 1, ...overrides }: SimOptions = {}) {
+  constructor({
+    size = 3,
+    seed = 1,
+    drift = 0,
+    quickSyncs = 0,
+    restores = 0.1,
+    hashes = 1,
+    ...overrides
+  }: SimOptions = {}) {
     super()
     this.setMaxListeners(0)
     const dice = (this.dice = new Dice(seed))
@@ -60,6 +69,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
       settings: { ...DEFAULT_SETTINGS, ...overrides },
       latencyMs,
       diskLatencyMs: (node) => this.diskLatencyMs(node),
+      quickSyncs,
       clockRate: () => 1 + drift * dice.pick([-1, 1, dice.between(-1, 1)]),
       events: {
         syncing: (node) => this.emit('syncing', node),

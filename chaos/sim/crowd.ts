@@ -136,7 +136,7 @@ export class Crowd {
     for (const [key, value] of changes) {
       if (!key.startsWith('session:')) continue
       const name = JSON.parse(key.slice('session:'.length)) as string
-      sessions.set(name, value === null ? undefined : this.cluster.reference.getSession(name))
+      sessions.set(name, value === null ? undefined : this.cluster.reference.views.describe(name))
     }
     this.grants.changed(sessions)
     for (const [name, view] of sessions) if (view) this.workloadOf(name).checkSession(view)

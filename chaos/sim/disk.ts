@@ -26,10 +26,14 @@ export interface Interruption {
 
 export interface DiskWorld {
   latencyMs(): number
+  isQuick(): boolean
   /** A sync has begun, so there is something for a power cut to lose. */
   syncing(): void
   written(write: DiskWrite): void
 }
+
+/** Times the id of the node. Journals this small fill up often, and each node's at other moments. */
+const JOURNAL_BYTES = 1500
 
 const ioError = (): DriveError => new DriveError('input/output error')
 
@@ -44,7 +48,6 @@ export class SimDisk {
   onLanded: ((call: DiskCall) => void) | undefined
   interruption: Interruption | undefined
   private readonly troubles = new Set<Trouble>()
-  private snapshots = 0
   private unconfirmed: DiskWrite | undefined
   private stalledSyncs: (() => void)[] = []
   private endHold: (() => void) | undefined
@@ -56,8 +59,8 @@ export class SimDisk {
     private readonly world: DiskWorld,
   ) {
     this.confirmed = new Platter(state)
-    const { db, file } = this.drive.open({ alive: () => true, sync: (done) => done() })
-    this.founded = found(db, file, { cluster: 'simulated', id, name: `n${id}` }, state)
+    const media = this.drive.open({ alive: () => true, sync: (done) => done() })
+    this.founded = found(media, { cluster: 'simulated', id, name: `n${id}` }, state, JOURNAL_BYTES * id)
   }
 
   /** Lasts until the returned function is called, whatever other troubles come and go. */
@@ -99,14 +102,10 @@ export class SimDisk {
     const policy: SyncPolicy = {
       alive: () => process.alive,
       sync: (done) => (serving ? this.sync(process, done) : done(interruption?.strikes() ? ioError() : undefined)),
+      isQuick: () => this.troubles.size === 0 && this.world.isQuick(),
     }
-    const { db, file } = this.drive.open(policy)
     try {
-      const recovered = await recover(
-        db,
-        () => Promise.resolve(file),
-        () => `snapshot-${++this.snapshots}`,
-      )
+      const recovered = await recover(this.drive.open(policy))
       serving = true
       this.interruption = undefined
       return recovered
@@ -159,6 +158,12 @@ export class SimDisk {
         this.confirmed.write(write)
         this.world.written(write)
         return landed({ kind: 'write', write }, undefined)
+      },
+      writeNow: (write) => {
+        if (this.onLanded || !disk.writeNow(write)) return false
+        this.confirmed.write(write)
+        this.world.written(write)
+        return true
       },
       stage: async (records: StateRecord[], fresh) => {
         await disk.stage(records, fresh)

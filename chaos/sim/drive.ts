@@ -1,5 +1,6 @@
 import { compareText } from '../../src/base/collections.js'
-import type { Database, KeyRange, PlainFile } from '../../src/storage/media.js'
+import type { Database, KeyRange, Media } from '../../src/storage/media.js'
+import { CachedFile } from './cached-file.js'
 import { updateRows } from './rows.js'
 
 type Changes = Map<string, string | null>
@@ -15,26 +16,22 @@ export interface SyncPolicy {
   alive(): boolean
   /** Calls `done` when the sync is over. With an error, what it wrote may or may not be on the drive. */
   sync(done: (error?: DriveError) => void): void
+  /** Whether the next sync would take no time and succeed. */
+  isQuick?(): boolean
 }
 
 /**
- * What is under the real storage code: a key-value store and one file, behind a page cache.
+ * What is under the real storage code: a key-value store and two files, behind a page cache.
  * A sync covers only its own write, since LevelDB can keep a later batch and lose an earlier unsynced one.
  */
 export class Drive {
   private readonly rows = new Map<string, string>()
   private unsyncedRows: { changes: Changes; atomic: boolean }[] = []
-  private text = ''
-  /** By offset. */
-  private readonly unsyncedText = new Map<number, string>()
+  private names = 0
+  readonly files = { witness: new CachedFile(), journal: new CachedFile() }
 
-  /** What the file would hold if the power failed now and every unsynced write were lost. */
-  get syncedText(): string {
-    return this.text
-  }
-
-  open(policy: SyncPolicy): { db: Database; file: PlainFile } {
-    // Opening LevelDB moves its log into a synced table. Nothing does that for the file.
+  open(policy: SyncPolicy): Media {
+    // Opening LevelDB moves its log into a synced table. Nothing does that for the files.
     for (const { changes } of this.unsyncedRows.splice(0)) updateRows(changes, this.rows)
     const synced = (land: () => void): Promise<void> =>
       new Promise((resolve, reject) => {
@@ -62,13 +59,22 @@ export class Drive {
       compactRange: () => Promise.resolve(),
       close,
     }
-    const file: PlainFile = {
-      read: () => Promise.resolve(this.visibleText()),
-      write: (text, offset) => void (policy.alive() && this.unsyncedText.set(offset, text)),
-      sync: () => synced(() => this.settleText(() => 'kept')),
-      close,
+    return {
+      db,
+      openFile: (name) => {
+        const file = this.files[name]
+        return Promise.resolve({
+          read: () => Promise.resolve(file.visible()),
+          write: (bytes, offset) => void (policy.alive() && file.write(bytes, offset)),
+          sync: () => synced(() => file.settle(() => 'kept')),
+          isQuick: () => policy.alive() && policy.isQuick?.() === true,
+          syncNow: () => file.settle(() => 'kept'),
+          close,
+        })
+      },
+      newName: () => `snapshot-${++this.names}`,
+      pause: () => Promise.resolve(),
     }
-    return { db, file }
   }
 
   /** LevelDB's checksum makes it drop a torn batch whole. */
@@ -78,26 +84,13 @@ export class Drive {
       if (fate === 'kept') updateRows(changes, this.rows)
       else if (fate === 'torn' && !atomic) updateRows([...changes].slice(0, changes.size >> 1), this.rows)
     }
-    this.settleText(fateOf)
+    for (const file of Object.values(this.files)) file.settle(fateOf)
   }
 
   private syncRows(synced: Changes): void {
     updateRows(synced, this.rows)
     this.unsyncedRows = this.unsyncedRows.filter(({ changes }) => changes !== synced)
     for (const { changes } of this.unsyncedRows) for (const key of synced.keys()) changes.delete(key)
-  }
-
-  private settleText(fateOf: () => Fate): void {
-    for (const [offset, text] of this.unsyncedText) {
-      const fate = fateOf()
-      if (fate === 'lost') continue
-      this.text = overwrite(this.text, offset, fate === 'torn' ? text.slice(0, text.length >> 1) : text)
-    }
-    this.unsyncedText.clear()
-  }
-
-  private visibleText(): string {
-    return [...this.unsyncedText].reduce((whole, [offset, text]) => overwrite(whole, offset, text), this.text)
   }
 
   private visibleRows(): Map<string, string> {
@@ -110,10 +103,6 @@ export class Drive {
   private rowsIn({ gte, lt }: KeyRange): [string, string][] {
     return [...this.visibleRows()].filter(([key]) => key >= gte && key < lt).sort(([a], [b]) => compareText(a, b))
   }
-}
-
-function overwrite(whole: string, offset: number, text: string): string {
-  return whole.slice(0, offset) + text + whole.slice(offset + text.length)
 }
 
 function iterate(rows: [string, string][]): ReturnType<Database['iterator']> {

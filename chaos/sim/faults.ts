@@ -4,7 +4,7 @@ import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
 import type { Fate } from './drive.js'
 import { leaderChase, splitVote } from './election-faults.js'
-import { lostRecalls, lostReply } from './lost-reply.js'
+import { lostGrant, lostRecalls, lostReply } from './lost-reply.js'
 import type { Noise, Packet } from './network.js'
 import type { SimNode } from './node.js'
 import { staleSnapshot } from './stale-snapshot.js'
@@ -175,6 +175,7 @@ export const FAULTS = {
     return seat.host.block((node, toClient) => unreached.includes(node) && directions.includes(toClient))
   }),
   'lost-reply': ofLiveClient(lostReply),
+  'lost-grant': ofLiveClient(lostGrant),
   'lost-recalls': ofLiveClient(lostRecalls),
   'client-reset': ofLiveClient(({ seat }) => {
     seat.host.resetConnections()
@@ -192,4 +193,5 @@ export const LATENT_FAULTS: FaultName[] = [
   'failed-recovery',
   'stale-snapshot',
   'lost-reply',
+  'lost-grant',
 ]

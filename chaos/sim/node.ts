@@ -27,6 +27,8 @@ export interface World {
   events: NodeEvents
   latencyMs: () => number
   diskLatencyMs: (node: number) => number
+  /** The share of syncs for which a node may stand still. */
+  quickSyncs: number
   clockRate: () => number
 }
 
@@ -62,6 +64,7 @@ export class SimNode {
     this.endpoint = endpointOf(id)
     this.disk = new SimDisk(id, state, {
       latencyMs: () => world.diskLatencyMs(id),
+      isQuick: () => world.dice.chance(world.quickSyncs),
       syncing: () => world.events.syncing(this),
       written: (write) => world.events.written(this, write),
     })
@@ -140,11 +143,11 @@ export class SimNode {
     const gateway = new Gateway({ cluster: 'simulated', replica, protocols, logger })
     const served = present(replica.listener, "the gateway's listener")
     replica.listener = {
+      ...served,
       applied: (notices) => {
         events.applied(this, notices)
         served.applied(notices)
       },
-      disrupted: () => served.disrupted(),
     }
     this.lastRun = { process, replica, gateway, hangUps: new Set() }
   }

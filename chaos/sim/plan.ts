@@ -14,6 +14,7 @@ const GENTLE_FAULTS: FaultName[] = [
   'hand-over',
   'client-reset',
   'lost-reply',
+  'lost-grant',
 ]
 
 /** What one seed tries. Each leaves out many faults and workloads, since some bugs show only when those are absent. */
@@ -53,6 +54,8 @@ export function planOf(seed: number): Plan {
       maxAppendBytes: dice.pick([1, 500, 256 * 1024]),
       maxAppendsInFlight: dice.pick([1, 4, 256]),
       maxBacklogBytes: dice.pick([4096, 16 * 1024 * 1024, 16 * 1024 * 1024]),
+      quickSyncs: dice.pick([0, 0, 0.5, 0.95]),
+      intakeBytes: dice.pick([1000, 256 * 1024]),
       restores: dice.pick([0.005, 0.02, 0.05]),
       hashes: dice.pick([0, 0.1, 1]),
     },

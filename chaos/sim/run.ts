@@ -115,8 +115,8 @@ async function demandCalm(cluster: SimCluster, crowd: Crowd, plan: Plan): Promis
   )
   // The clients are still open, so nothing that a live lease has leaked can hide behind its expiry.
   await demand(cluster, 'nothing is left behind', expiryMs, () =>
-    reference.listSessions().flatMap(({ name }) => {
-      const { holders, waiters, participants } = reference.getSession(name)
+    reference.views.list().flatMap(({ name }) => {
+      const { holders, waiters, participants } = reference.views.describe(name)
       const left = [...holders.filter(({ parked, owner }) => !parked && owner === null), ...waiters, ...participants]
       return left.map((item) => `${JSON.stringify(item)} in ${name}`)
     }),

@@ -1,4 +1,8 @@
-export function getOrAdd<K, V>(map: Map<K, V>, key: K, create: () => V): V {
+export function getOrAdd<K, V>(
+  map: { get(key: K): V | undefined; set(key: K, value: V): unknown },
+  key: K,
+  create: () => V,
+): V {
   let value = map.get(key)
   if (value === undefined) map.set(key, (value = create()))
   return value
@@ -7,4 +11,8 @@ export function getOrAdd<K, V>(map: Map<K, V>, key: K, create: () => V): V {
 /** Orders by code unit. `localeCompare` would differ from one replica to the next. */
 export function compareText(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0
+}
+
+export function isEmpty(record: object): boolean {
+  return Object.keys(record).length === 0
 }

@@ -1,3 +1,5 @@
+import { SmallMap } from './small-map.js'
+
 interface Branch<T> {
   key: number
   item: T
@@ -49,17 +51,7 @@ export class Ranked<T> {
   }
 
   delete(key: number): void {
-    const without = (branch: Branch<T> | undefined): Branch<T> | undefined => {
-      if (!branch) return undefined
-      if (key < branch.key) branch.lower = without(branch.lower)
-      else if (key > branch.key) branch.higher = without(branch.higher)
-      else {
-        this.size--
-        return merge(branch.lower, branch.higher)
-      }
-      return branch
-    }
-    this.root = without(this.root)
+    this.root = this.without(this.root, key)
   }
 
   /** Nothing may be added or deleted during a walk. */
@@ -71,6 +63,17 @@ export class Ranked<T> {
       if (!branch) return
       yield branch.item
     }
+  }
+
+  private without(branch: Branch<T> | undefined, key: number): Branch<T> | undefined {
+    if (!branch) return undefined
+    if (key < branch.key) branch.lower = this.without(branch.lower, key)
+    else if (key > branch.key) branch.higher = this.without(branch.higher, key)
+    else {
+      this.size--
+      return merge(branch.lower, branch.higher)
+    }
+    return branch
   }
 }
 
@@ -102,7 +105,7 @@ function merge<T>(lower: Branch<T> | undefined, higher: Branch<T> | undefined): 
 }
 
 /** A `Ranked` for each key that has any items. */
-export class RankedGroups<K, T> extends Map<K, Ranked<T>> {
+export class RankedGroups<K, T> extends SmallMap<K, Ranked<T>> {
   file(group: K, key: number, item: T): void {
     let ranked = this.get(group)
     if (!ranked) this.set(group, (ranked = new Ranked()))

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client } from '../client/index.js'
 import { quote } from '../wire/errors.js'
 import type { SessionAction } from './exec-plan.js'
-import { findSession } from './options.js'
+import { findSession } from './cluster-access.js'
 import { complain, shellWord } from './output.js'
 
 const LOOKS = 40

@@ -5,7 +5,7 @@ import type { Client, Holdable, Participant, SessionView } from '../client/index
 import { PetrelError, quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import { recipeOf } from '../wire/recipes.js'
-import { findSession } from './options.js'
+import { findSession } from './cluster-access.js'
 
 const MOST_LABEL_IN_NAME = 60
 

@@ -1,19 +1,11 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
-import type { LocalClusterOptions } from '../server/local-cluster.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT, LIMITS } from '../wire/limits.js'
 import type { CheckFlags } from './check.js'
-import type { DrawFlags } from './draw.js'
-import { exec, type ExecFlags } from './exec.js'
+import type { ExecFlags } from './exec.js'
 import { once, repeated, text, wholeNumber } from './options.js'
 import { complain, describeError } from './output.js'
-import { close, release, set } from './session-change.js'
-import { list, show } from './session-view.js'
-import { watch } from './session-watch.js'
-import type { CreateFlags } from './session.js'
-import { status } from './status.js'
-import { why } from './why.js'
 
 const MAX_LOCAL_NODES = 9
 
@@ -53,7 +45,12 @@ function reporting(parent: Command, usage: string, description: string): Command
     .option(...JSON_OUTPUT)
 }
 
-// Verbs that need libp2p, LevelDB or the protocol compiler load them when they run, so that the others start quickly.
+/** Each verb loads its modules when it runs, so that it pays for no other's. */
+function lazily<Args extends unknown[]>(
+  load: () => Promise<(...args: Args) => Promise<void>>,
+): (...args: Args) => Promise<void> {
+  return async (...args) => (await load())(...args)
+}
 
 program
   .command('up')
@@ -70,7 +67,7 @@ program
     wholeNumber(1, 65535),
   )
   .option('--no-watchdog', 'leave dead nodes dead')
-  .action(async (flags: LocalClusterOptions) => (await import('./up.js')).up(flags))
+  .action(lazily(async () => (await import('./up.js')).up))
 
 program
   .command('check <file>')
@@ -89,16 +86,18 @@ program
   .command('serve')
   .description('run one node')
   .requiredOption('--config <file>', "the node's node.yaml")
-  .action(async (flags: { config: string }) => (await import('./serve.js')).serve(flags))
+  .action(lazily(async () => (await import('./serve.js')).serve))
 
 program
   .command('draw <file>')
   .description('draw the net of a protocol or a PNML file as SVG')
   .option('--out <file>', 'write the picture there instead of to stdout')
   .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
-  .action(async (file: string, flags: DrawFlags) => (await import('./draw.js')).draw(file, flags))
+  .action(lazily(async () => (await import('./draw.js')).draw))
 
-reporting(program, 'status', 'show the leader and each node').action(status)
+reporting(program, 'status', 'show the leader and each node').action(
+  lazily(async () => (await import('./status.js')).status),
+)
 
 const session = program.command('session').description('create, inspect and change sessions')
 
@@ -108,28 +107,34 @@ reporting(session, 'create <name> <file>', 'start a session of the protocol in a
     pair,
   ])
   .option('--force', 'create it even if the bounded check has a finding')
-  .action(async (name: string, file: string, flags: CreateFlags) =>
-    (await import('./session.js')).create(name, file, flags),
-  )
+  .action(lazily(async () => (await import('./session.js')).create))
 
-reporting(session, 'list', 'list the sessions').action(list)
+reporting(session, 'list', 'list the sessions').action(lazily(async () => (await import('./session-view.js')).list))
 
-reporting(session, 'show <name>', 'show the params, marking, participants, holders and waiters').action(show)
+reporting(session, 'show <name>', 'show the params, marking, participants, holders and waiters').action(
+  lazily(async () => (await import('./session-view.js')).show),
+)
 
-reporting(session, 'watch <name>', 'print a line for each event, until the session closes').action(watch)
+reporting(session, 'watch <name>', 'print a line for each event, until the session closes').action(
+  lazily(async () => (await import('./session-watch.js')).watch),
+)
 
 reporting(session, 'set <name> [param=value...]', "change params of a running session, or a recipe's")
   .option('--reset <param>', 'give a param its first value back; may be repeated', repeated(text))
-  .action(set)
+  .action(lazily(async () => (await import('./session-change.js')).set))
 
-reporting(session, 'close <name>', 'end its waits and enrolments, revoke its grants, and remove it').action(close)
+reporting(session, 'close <name>', 'end its waits and enrolments, revoke its grants, and remove it').action(
+  lazily(async () => (await import('./session-change.js')).close),
+)
 
 reporting(session, 'release <name>', 'revoke a running grant, or settle a parked one')
   .requiredOption('--fence <fence>', "the grant's fence", once(fence))
   .addOption(new Option('--as <outcome>', 'how the action ends').choices(['finish', 'rollback']).makeOptionMandatory())
-  .action(release)
+  .action(lazily(async () => (await import('./session-change.js')).release))
 
-reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles').action(why)
+reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles').action(
+  lazily(async () => (await import('./why.js')).why),
+)
 
 program
   .command('exec <command> [args...]')
@@ -152,7 +157,7 @@ program
   .passThroughOptions()
   .action(
     async (command: string, args: string[], flags: ExecFlags) =>
-      void (process.exitCode = await exec(command, args, flags)),
+      void (process.exitCode = await (await import('./exec.js')).exec(command, args, flags)),
   )
 
 try {

@@ -1,5 +1,4 @@
 import { InvalidArgumentError } from 'commander'
-import { type Client, connect, type ConnectOptions, PetrelError, type SessionView } from '../client/index.js'
 
 export interface ClientFlags {
   endpoints?: string
@@ -28,26 +27,6 @@ export function once<T>(parse: (value: string) => T): (value: string, earlier: T
 
 export function repeated<T>(parse: (value: string) => T): (value: string, earlier: T[] | undefined) => T[] {
   return (value, earlier = []) => [...earlier, parse(value)]
-}
-
-export async function withClient<T>(options: ConnectOptions, work: (client: Client) => Promise<T>): Promise<T> {
-  const { endpoints, ttl, retryFor } = options
-  // No command blocks its event loop while it holds anything, so none needs the renewal thread.
-  const client = await connect({ endpoints, ttl, retryFor, maxStall: 0 })
-  try {
-    return await work(client)
-  } finally {
-    await client.close()
-  }
-}
-
-export async function findSession(client: Client, name: string): Promise<SessionView | undefined> {
-  try {
-    return await client.getSession(name)
-  } catch (error) {
-    if (error instanceof PetrelError && error.code === 'NOT_FOUND') return undefined
-    throw error
-  }
 }
 
 /** Aborts on Ctrl-C, on SIGTERM, and when the terminal goes away. */

@@ -1,7 +1,8 @@
-import { loadConfig } from '../server/config.js'
-import { runNode } from '../server/node.js'
+import { tuneEngine } from '../server/engine.js'
 import { stopSignal } from './options.js'
 
 export async function serve({ config }: { config: string }): Promise<void> {
+  tuneEngine()
+  const [{ loadConfig }, { runNode }] = await Promise.all([import('../server/config.js'), import('../server/node.js')])
   await runNode(await loadConfig(config), stopSignal())
 }

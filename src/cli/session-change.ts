@@ -1,7 +1,8 @@
 // An operator's verbs. Each looks at the session afterwards, to say what has and has not happened yet.
 import { PetrelError, quote } from '../wire/errors.js'
 import { recipeOf } from '../wire/recipes.js'
-import { type ClientFlags, findSession, withClient } from './options.js'
+import { findSession, withClient } from './cluster-access.js'
+import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
 import { holderTable, paramTable } from './session-view.js'
 

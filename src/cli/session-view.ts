@@ -1,6 +1,7 @@
 import type { SessionSummary, SessionView } from '../client/index.js'
 import type { RequestView } from '../wire/views.js'
-import { type ClientFlags, withClient } from './options.js'
+import { withClient } from './cluster-access.js'
+import type { ClientFlags } from './options.js'
 import { type Cell, report, table } from './output.js'
 
 /** A column whose cells are all null is left out. */

@@ -1,7 +1,8 @@
 import type { SessionEvent } from '../client/index.js'
 import { printable, quote } from '../wire/errors.js'
 import { recipeOf } from '../wire/recipes.js'
-import { type ClientFlags, stopSignal, withClient } from './options.js'
+import { withClient } from './cluster-access.js'
+import { type ClientFlags, stopSignal } from './options.js'
 import { complain } from './output.js'
 
 export function watch(name: string, flags: ClientFlags): Promise<void> {

@@ -1,7 +1,8 @@
 import { readTextFile } from '../base/text-file.js'
 import { prepareDefinition } from '../spec/definition.js'
 import { LIMITS } from '../wire/limits.js'
-import { type ClientFlags, withClient } from './options.js'
+import { withClient } from './cluster-access.js'
+import type { ClientFlags } from './options.js'
 import { report } from './output.js'
 import { parseParams } from './params.js'
 

@@ -1,5 +1,6 @@
 import { quote } from '../wire/errors.js'
-import { type ClientFlags, withClient } from './options.js'
+import { withClient } from './cluster-access.js'
+import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
 import { WaitGraph } from './wait-graph.js'
 import { describeWaits } from './wait-report.js'

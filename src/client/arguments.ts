@@ -6,8 +6,11 @@ import { validate } from '../wire/frames.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
 import { nameSchema, sessionNameSchema } from '../wire/protocol.js'
 
+/** Every request checks its names. */
+const compiledName = z.compile(nameSchema)
+
 export function checkName(name: unknown, subject: string): string {
-  return validate(nameSchema, name, subject)
+  return validate(compiledName, name, subject)
 }
 
 export function checkSession(name: unknown): string {

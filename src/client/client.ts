@@ -129,8 +129,8 @@ export class Client implements AsyncDisposable {
 
   /** An action of a session whose protocol has no roles. */
   action<P = Protocol>(session: string | Session<P>, action: ActionOf<NoInfer<P>>): Holdable {
-    const target = () => ({ session: nameOf(session), action: checkName(action, 'action') })
-    return new Holdable(this.#core, () => [{ target }])
+    const subjects = [{ target: () => ({ session: nameOf(session), action: checkName(action, 'action') }) }]
+    return new Holdable(this.#core, () => subjects)
   }
 
   /** One request for all of them: they are granted in one step under one fence, and none is held while it waits. */

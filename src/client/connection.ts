@@ -10,6 +10,8 @@ const PING_AFTER_MS = { awaiting: 150, idle: 1000 }
 const PATIENCE_MS = 250
 const LONGEST_PATIENCE_MS = 8000
 
+const NO_ANSWERS = new Set<ServerMessage['type']>(['cluster', 'picture', 'events', 'busy'])
+
 export interface ConnectionOptions {
   endpoints: string[]
   discover: boolean
@@ -159,7 +161,7 @@ export class Connection {
     this.pingedAt = Infinity
     if (message.type === 'pong') this.awaiting = false
     // A follower that cannot reach its leader still hears what others do.
-    else if (!['cluster', 'picture', 'events'].includes(message.type)) this.onAnswered()
+    else if (!NO_ANSWERS.has(message.type)) this.onAnswered()
     if (message.type !== 'cluster') return this.events.message(message)
     this.unansweredSince = Infinity
     this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity

@@ -114,6 +114,7 @@ export class Core {
 
   private onMessage(message: Exclude<ServerMessage, { type: 'cluster' }>): void {
     if (message.type === 'pong' || message.type === 'error') return
+    if (message.type === 'busy') return this.lease?.onBusy()
     if (message.type === 'answer' || message.type === 'refusal') return this.queries.onAnswer(message)
     if (message.type === 'picture' || message.type === 'events') return this.watches.onMessage(message)
     if (message.type === 'ended' && message.lease === this.farewell?.lease) this.farewell.confirm()

@@ -92,7 +92,7 @@ export class HeldGrant implements Grant {
   private stopWatching(): boolean {
     const { outstanding } = this
     this.outstanding = false
-    for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
+    for (let cleanUp; (cleanUp = this.cleanUps.pop());) cleanUp()
     return outstanding
   }
 

@@ -68,7 +68,7 @@ export class Holdable {
   }
 
   /** A grant if one is to be had now, without passing anyone who waits. */
-  tryAcquire(options: Omit<AcquireOptions, 'timeout' | 'signal'> = {}): Promise<Grant | undefined> {
+  async tryAcquire(options: Omit<AcquireOptions, 'timeout' | 'signal'> = {}): Promise<Grant | undefined> {
     return this.ask('try', false, options)
   }
 
@@ -93,7 +93,8 @@ export class Holdable {
     return { fence: present(await this.ask('wait', true, options), 'the grant').fence }
   }
 
-  private async ask(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
+  /** It throws on bad arguments, so its callers are async. */
+  private ask(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
     checkOptions(options, OPTIONS, 'request')
     const { timeout, signal } = options
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
@@ -109,15 +110,16 @@ export class Holdable {
       options.count,
     )
     const operation = { type: 'request', targets, mode, fire: fire || undefined, label, owner, adopt } as const
-    const send = (lease: Lease, owners: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {
+    const send = (lease: Lease, enrolments: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {
       signal?.throwIfAborted()
-      return request({ operation, timeoutMs, signal, lease, owners, beganAt })
+      return request({ operation, timeoutMs, signal, lease, enrolments, beganAt })
     }
+    if (!subjects.some((subject) => subject.enrolment))
+      return this.#core.withLease((lease, beganAt) => send(lease, [], beganAt))
     // Only one lease of a client is alive at a time, so enrolments that have not ended share theirs.
     const enrolments = subjects.flatMap((subject) => subject.enrolment?.() ?? [])
     const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
-    if (enrolments[0]) return send(enrolments[0].lease, lifetimes, this.#core.clock.now())
-    return this.#core.withLease((lease, beganAt) => send(lease, [lease.lifetime], beganAt))
+    return send(present(enrolments[0], 'an enrolment').lease, lifetimes, this.#core.clock.now())
   }
 }
 

@@ -130,7 +130,7 @@ export class Lease {
     this.submit(operation, { replied: () => undefined, failed: () => undefined })
   }
 
-  /** Listens for the recall of a request or an enrolment, once, until the returned function is called. */
+  /** Listens for the recall of a grant or an enrolment, once, until the returned function is called. */
   watchRecall(seq: number, watcher: (reason: PetrelError) => void): () => void {
     this.recallWatchers.set(seq, watcher)
     return () => this.recallWatchers.get(seq) === watcher && this.recallWatchers.delete(seq)
@@ -138,6 +138,10 @@ export class Lease {
 
   abandon(call: Call): void {
     this.pipeline.abandon(call, this.problem)
+  }
+
+  onBusy(): void {
+    this.pipeline.slowDown()
   }
 
   onChange(): void {
@@ -184,6 +188,7 @@ export class Lease {
     this.overdueAlarm.clear()
     this.deadline.dismissStandby()
     this.lifetime.end(reason)
+    for (const wait of this.waits.values()) wait.onOwnerEnded(reason)
     const outage = reason.code === 'LEASE_LOST' && !this.options.connection.usable
     this.pipeline.failAll(outage ? `${reason.message}: ${this.problem}` : reason.message)
   }
@@ -191,7 +196,8 @@ export class Lease {
   private onRecall({ seq, error, gone }: Recall): void {
     const watcher = this.recallWatchers.get(seq)
     this.recallWatchers.delete(seq)
-    watcher?.(PetrelError.from(error))
+    if (watcher) watcher(PetrelError.from(error))
+    else this.waits.get(seq)?.onRecalled(PetrelError.from(error))
     // A handle that its owner has dropped would otherwise be recalled with every renewal.
     if (gone) this.post({ type: 'cancel', request: seq })
   }

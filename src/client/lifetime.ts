@@ -3,6 +3,8 @@ import type { PetrelError } from '../wire/errors.js'
 /** A request that has no outcome yet. */
 export interface Wait {
   onAnnounced(fence: number, done: boolean): void
+  onRecalled(reason: PetrelError): void
+  onOwnerEnded(reason: PetrelError): void
   /**
    * Puts its `cancel` ahead of whatever is submitted next. It may have been granted already, and leaving or closing
    * would treat that grant as work that has begun.

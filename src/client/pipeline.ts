@@ -7,6 +7,8 @@ const RESEND_MS = { first: 400, longest: 2000 }
 /** In characters, each of at most three bytes, so a batch fits a frame. */
 const MAX_BATCH_LENGTH = 256 * 1024
 const MAX_OPERATION_BYTES = LIMITS.frameBytes - 1024
+/** How many operations may be unanswered at once. It halves when the node says that it is busy, and grows with answers. */
+const WINDOW = { least: 8, first: 256, most: LIMITS.unansweredCommands, growth: 0.25 }
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
 const GIVING_BACK = new Set<Operation['type']>(['end', 'cancel', 'retract', 'leave'])
 
@@ -42,6 +44,7 @@ export class Pipeline {
   nextSeq = 0
   private readonly calls = new Map<number, Call>()
   private nextToSend = 0
+  private window = WINDOW.first
   private answeredAt = -Infinity
   private resendAt = Infinity
   private resendDelay = RESEND_MS.first
@@ -54,6 +57,12 @@ export class Pipeline {
 
   add(operation: Operation, handler: CallHandler, beganAt: number): Call {
     const persistent = GIVING_BACK.has(operation.type) && !('dryRun' in operation)
+    if (this.calls.size >= LIMITS.pendingCalls && !persistent && operation.type !== 'skip') {
+      throw new PetrelError(
+        'LIMIT',
+        `this client has ${LIMITS.pendingCalls} calls unanswered, so wait for some of them`,
+      )
+    }
     const encoded = JSON.stringify(operation)
     // A node would refuse its frame each time, and every later call would wait behind it.
     if (encoded.length > MAX_BATCH_LENGTH && new TextEncoder().encode(encoded).length > MAX_OPERATION_BYTES) {
@@ -62,6 +71,12 @@ export class Pipeline {
     const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
     this.calls.set(call.seq, call)
     return call
+  }
+
+  /** Sending again would only lengthen the line in which the last batch waits. */
+  slowDown(): void {
+    this.window = Math.max(WINDOW.least, this.window / 2)
+    if (this.resendAt < Infinity) this.resendAt = this.clock.now() + RESEND_MS.longest
   }
 
   rewind(): void {
@@ -77,7 +92,7 @@ export class Pipeline {
       this.resendDelay = Math.min(2 * this.resendDelay, RESEND_MS.longest)
     }
     this.nextToSend = Math.max(this.nextToSend, this.ack)
-    const end = Math.min(this.nextSeq, this.ack + LIMITS.unansweredCommands)
+    const end = Math.min(this.nextSeq, this.ack + Math.floor(this.window))
     const batches: string[] = []
     while (this.nextToSend < end) {
       const seq = this.nextToSend
@@ -109,6 +124,7 @@ export class Pipeline {
       else call.handler.replied(reply)
     }
     if (this.ack === before) return
+    this.window = Math.min(WINDOW.most, this.window + WINDOW.growth * (this.ack - before))
     this.answeredAt = this.clock.now()
     this.resendDelay = RESEND_MS.first
     this.resendAt = this.ack < this.nextToSend ? this.answeredAt + this.resendDelay : Infinity

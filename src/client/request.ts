@@ -4,7 +4,7 @@ import { PetrelError } from '../wire/errors.js'
 import { HeldGrant } from './grant.js'
 import type { Lease } from './lease.js'
 import type { Lifetime, Wait } from './lifetime.js'
-import { type Call, outcomeUnknown } from './pipeline.js'
+import { type Call, type CallHandler, outcomeUnknown } from './pipeline.js'
 
 /** How long a request that has been given up still waits to hear what became of it. */
 const GRACE_MS = 2000
@@ -12,8 +12,8 @@ const GRACE_MS = 2000
 export interface RequestPlan {
   operation: OperationOf<'request'>
   lease: Lease
-  /** The lease's lifetime, or those of enrolments within it. */
-  owners: Lifetime[]
+  /** Those within the lease that it depends on. */
+  enrolments: Lifetime[]
   beganAt: number
   timeoutMs: number | undefined
   signal: AbortSignal | undefined
@@ -27,7 +27,7 @@ export function request(plan: RequestPlan): Promise<HeldGrant | undefined> {
 }
 
 /** A request from asking to its outcome. Giving up is a command too, so the cluster decides any race with a grant. */
-class PendingRequest implements Wait {
+class PendingRequest implements Wait, CallHandler {
   private readonly call: Call
   private readonly cleanUps: Cancel[] = []
   /** Set once the cluster has the request. `instant`: it can finish without the client. */
@@ -41,12 +41,10 @@ class PendingRequest implements Wait {
     private readonly resolve: (grant: HeldGrant | undefined) => void,
     private readonly reject: (reason: unknown) => void,
   ) {
-    const { operation, lease, owners, beganAt, timeoutMs, signal } = plan
-    const handler = { replied: (reply: Reply) => this.onReply(reply), failed: (error: Error) => this.onFailure(error) }
-    this.call = lease.submit(operation, handler, beganAt)
+    const { operation, lease, enrolments, beganAt, timeoutMs, signal } = plan
+    this.call = lease.submit(operation, this, beganAt)
     lease.waits.set(this.call.seq, this)
-    this.cleanUps.push(lease.watchRecall(this.call.seq, (reason) => this.onRecalled(reason)))
-    for (const owner of owners) {
+    for (const owner of enrolments) {
       owner.waits.add(this)
       this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
     }
@@ -73,7 +71,7 @@ class PendingRequest implements Wait {
     this.cancel()
   }
 
-  private onReply(reply: Reply): void {
+  replied(reply: Reply): void {
     if (this.settled) return
     if (reply.status === 'failed') return this.fail(PetrelError.from(reply.error))
     if (reply.status === 'granted') return this.onGranted(reply.fence, reply.done)
@@ -93,7 +91,7 @@ class PendingRequest implements Wait {
     this.cancel()
   }
 
-  private onFailure(error: Error): void {
+  failed(error: Error): void {
     if (this.settled) return
     if (this.call.sent) this.plan.lease.post({ type: 'cancel', request: this.call.seq })
     const { withdrawal } = this
@@ -101,12 +99,12 @@ class PendingRequest implements Wait {
   }
 
   /** The wait was ended, or its grant was revoked before the client had heard of it. */
-  private onRecalled(reason: PetrelError): void {
+  onRecalled(reason: PetrelError): void {
     this.cancel()
     this.fail(reason)
   }
 
-  private onOwnerEnded(reason: PetrelError): void {
+  onOwnerEnded(reason: PetrelError): void {
     if (!this.plan.lease.lifetime.reason) return this.withdrawNow(reason)
     // One that is not yet accepted is failed by the pipeline, which knows whether it was sent.
     if (this.accepted) this.fail(this.accepted.instant ? outcomeUnknown(reason.message) : reason)
@@ -147,7 +145,10 @@ class PendingRequest implements Wait {
   }
 
   private deliver(fence: number, done: boolean): void {
-    this.succeed(new HeldGrant(fence, done, this.call.seq, this.plan.lease, this.plan.owners))
+    const { lease, enrolments } = this.plan
+    this.succeed(
+      new HeldGrant(fence, done, this.call.seq, lease, enrolments.length > 0 ? enrolments : [lease.lifetime]),
+    )
   }
 
   private succeed(grant: HeldGrant | undefined): void {
@@ -163,7 +164,7 @@ class PendingRequest implements Wait {
   private settle(): void {
     this.settled = true
     this.plan.lease.waits.delete(this.call.seq)
-    for (const owner of this.plan.owners) owner.waits.delete(this)
-    for (const cleanUp of this.cleanUps.splice(0)) cleanUp()
+    for (const owner of this.plan.enrolments) owner.waits.delete(this)
+    for (let cleanUp; (cleanUp = this.cleanUps.pop());) cleanUp()
   }
 }

@@ -9,11 +9,14 @@ interface CounterRow {
 /** The cluster-wide counters. They outlive whatever they number, so no number is used twice. */
 export class Counters {
   private readonly table: Table<CounterRow>
-  private readonly row: CounterRow
+  private row: CounterRow = { lease: 0, fence: 0, arrival: 0 }
 
   constructor(store: Store) {
-    this.table = store.table('counters', () => 'all')
-    this.row = this.table.takeRestored()[0] ?? { lease: 0, fence: 0, arrival: 0 }
+    this.table = store.table<CounterRow>(
+      'counters',
+      () => 'all',
+      (row) => (this.row = row),
+    )
   }
 
   last(counter: keyof CounterRow): number {

@@ -27,8 +27,11 @@ export class Leases {
     store: Store,
     private readonly counters: Counters,
   ) {
-    this.table = store.table('lease', ({ id }) => id)
-    for (const lease of this.table.takeRestored()) this.track(lease)
+    this.table = store.table<Lease>(
+      'lease',
+      ({ id }) => id,
+      (lease) => this.track(lease),
+    )
   }
 
   get nextDue(): number {

@@ -1,7 +1,6 @@
 import { present } from '../base/assert.js'
 import { type Command, COMMAND_VERSION, type LeaseEvent, type Operation, type Reply } from '../wire/commands.js'
 import { toFailure } from '../wire/errors.js'
-import type { SessionSummary, SessionView } from '../wire/views.js'
 import { Counters } from './counters.js'
 import { type Lease, Leases } from './leases.js'
 import { Recalls } from './recalls.js'
@@ -27,12 +26,13 @@ const OK: Reply = { status: 'ok' }
 
 /** The replicated state. Given the same entries, every replica makes the same changes and the same notices. */
 export class Machine {
-  readonly store: Store
+  readonly store = new Store()
   readonly views: Views
   private readonly leases: Leases
   private readonly directory: Directory
   private readonly recalls: Recalls
   private readonly patiences: Patiences
+  private readonly waiting: Waiting
   private readonly grants: Grants
   private readonly scheduler: Scheduler
   private readonly requests: Requests
@@ -41,8 +41,8 @@ export class Machine {
   private notices: Notice[] = []
   private now = 0
 
-  constructor(records: Iterable<StateRecord> = []) {
-    this.store = new Store(records)
+  /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
+  constructor(records?: Iterable<StateRecord>) {
     const counters = new Counters(this.store)
     this.leases = new Leases(this.store, counters)
     const directory = (this.directory = new Directory(this.store))
@@ -51,17 +51,24 @@ export class Machine {
       (lease, recall) => this.tell(this.clientOf(lease), { type: 'recalled', lease, recall }),
       (key) => this.grants.onRecallSettled(key),
     ))
-    const ledger = new Ledger(this.store)
+    const ledger = new Ledger(this.store, (request) => this.requests.restore(request))
     this.patiences = new Patiences(counters, directory, ledger)
-    const waiting = new Waiting(counters, directory, ledger, this.patiences)
+    const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences))
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
     this.scheduler = new Scheduler(directory, waiting, this.patiences, grants, (grant) => this.announce(grant))
     this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls)
     this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
     this.operator = new Operator(directory, waiting, grants, this.requests, this.enrolment)
     this.views = new Views(directory, waiting)
-    this.store.checkAllRestored()
-    this.scheduler.restore()
+    if (!records) return
+    this.store.load(records)
+    Array.from(this.restore())
+  }
+
+  /** Builds the state from the loaded records, in short steps. */
+  *restore(): Generator<undefined, undefined> {
+    yield* this.store.restore()
+    this.scheduler.restore(yield* this.waiting.fileRestored())
   }
 
   /** The log time at which something expires, or Infinity. */
@@ -81,14 +88,6 @@ export class Machine {
     }
     for (const command of commands) this.execute(command)
     return this.notices.splice(0)
-  }
-
-  listSessions(): SessionSummary[] {
-    return this.views.list()
-  }
-
-  getSession(name: string): SessionView {
-    return this.views.describe(name)
   }
 
   observe(observer: SessionObserver): void {

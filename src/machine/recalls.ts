@@ -20,8 +20,7 @@ export class Recalls {
     /** Its client knows, or has lost its lease. */
     private readonly settled: (key: string) => void,
   ) {
-    this.table = store.table<RecallRow>('recall', recallKeyOf)
-    for (const row of this.table.takeRestored()) this.track(row)
+    this.table = store.table<RecallRow>('recall', recallKeyOf, (row) => this.track(row))
   }
 
   add({ lease, seq }: { lease: number; seq: number }, error: Failure, gone?: true): void {

@@ -1,23 +1,51 @@
 import { hash } from 'node:crypto'
+import { getOrAdd } from '../base/collections.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
 /** A record to write, or with null to delete. */
 export type RecordChange = [key: string, value: string | null]
 
+type Id = string | number
+
 const HASH_BYTES = 6
 const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
+const ROWS_PER_STEP = 4096
 
 function digestOf(key: string, value: string): number {
   return parseInt(hash('sha1', `${key}\n${value}`).slice(0, 2 * HASH_BYTES), 16)
 }
 
+/** What the store knows of one table. */
+interface Shelf {
+  /** Of each record, as it was last encoded. */
+  digests: Map<Id, number>
+  /** The rows that have changed since then. Null is a deletion. */
+  dirty: Map<Id, unknown>
+  /** Rows that have been loaded, and not yet restored. */
+  loaded: unknown[]
+  deletions: number
+}
+
 /** The rows of one kind. Rows are plain objects, changed in place and then passed to `save`. */
-export interface Table<Row> {
-  /** What the last checkpoint or snapshot held, in no particular order. It can be taken once. */
-  takeRestored(): Row[]
-  save(row: Row): void
-  delete(row: Row): void
+export class Table<Row> {
+  constructor(
+    private readonly shelf: Shelf,
+    private readonly idOf: (row: Row) => Id,
+  ) {}
+
+  save(row: Row): void {
+    this.shelf.dirty.set(this.idOf(row), row)
+  }
+
+  delete(row: Row): void {
+    const { shelf } = this
+    const id = this.idOf(row)
+    // Most grants come and go between two checkpoints, and then there is nothing to write.
+    if (shelf.digests.has(id)) shelf.dirty.set(id, null)
+    else shelf.dirty.delete(id)
+    shelf.deletions++
+  }
 }
 
 /**
@@ -25,68 +53,78 @@ export interface Table<Row> {
  * The hash is a sum of record digests, and so does not depend on any order.
  */
 export class Store {
-  private readonly restored = new Map<string, unknown[]>()
-  private readonly digests = new Map<string, number>()
-  private readonly dirtyRows: Map<unknown, unknown>[] = []
-  private readonly folds: (() => void)[] = []
+  private readonly shelves = new Map<string, Shelf>()
+  private readonly restorers = new Map<string, (row: never) => void>()
   private unsaved = new Map<string, string | null>()
   private sum = 0
-  private deletions = 0
 
-  constructor(records: Iterable<StateRecord>) {
+  /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
+  table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void): Table<Row> {
+    this.restorers.set(name, restore)
+    return new Table(this.shelfOf(name), idOf)
+  }
+
+  /** Takes some of the records of a checkpoint or snapshot. */
+  load(records: Iterable<StateRecord>): void {
     for (const [key, value] of records) {
-      const table = key.slice(0, key.indexOf(':'))
-      const rows = this.restored.get(table) ?? []
-      rows.push(JSON.parse(value))
-      this.restored.set(table, rows)
-      this.account(key, value)
+      const colon = key.indexOf(':')
+      const shelf = this.shelfOf(key.slice(0, colon))
+      shelf.loaded.push(JSON.parse(value))
+      this.account(shelf, JSON.parse(key.slice(colon + 1)) as Id, digestOf(key, value))
     }
   }
 
-  table<Row>(name: string, idOf: (row: Row) => string | number): Table<Row> {
-    const dirty = new Map<string | number, Row | null>()
-    this.dirtyRows.push(dirty)
-    this.folds.push(() => {
-      // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
-      for (const [id, row] of dirty) this.fold(`${name}:${JSON.stringify(id)}`, row && JSON.stringify(row))
-      dirty.clear()
-    })
-    return {
-      takeRestored: () => (this.restored.get(name)?.splice(0) ?? []) as Row[],
-      save: (row) => void dirty.set(idOf(row), row),
-      delete: (row) => {
-        dirty.set(idOf(row), null)
-        this.deletions++
-      },
+  /** Hands the loaded rows to their tables, a few at each step. State that this version would overlook stops it. */
+  *restore(): Generator<undefined, undefined> {
+    const unknown = [...this.shelves.keys()].find((name) => !this.restorers.has(name))
+    if (unknown !== undefined)
+      throw new Error(`the state has a table "${unknown}" of a newer version, so upgrade this node`)
+    let count = 0
+    for (const [name, restore] of this.restorers) {
+      for (const row of this.shelfOf(name).loaded.splice(0)) {
+        restore(row as never)
+        if (++count % ROWS_PER_STEP === 0) yield
+      }
     }
-  }
-
-  /** Call once every table has taken its rows. State that this version would overlook must stop it. */
-  checkAllRestored(): void {
-    const [table] = [...this.restored].find(([, rows]) => rows.length > 0) ?? []
-    if (table !== undefined)
-      throw new Error(`the state has a table "${table}" of a newer version, so upgrade this node`)
   }
 
   /** How many records there were at the last checkpoint or hash. */
   get size(): number {
-    return this.digests.size
+    return this.total(({ digests }) => digests.size)
+  }
+
+  /** How many changed rows have yet to be encoded. */
+  get dirtyCount(): number {
+    return this.total(({ dirty }) => dirty.size)
   }
 
   /** At least as many records as the next checkpoint will hold. */
   get changeCount(): number {
-    return this.dirtyRows.reduce((count, { size }) => count + size, this.unsaved.size)
+    return this.dirtyCount + this.unsaved.size
   }
 
-  /** How many rows have been deleted since the last call. */
-  takeDeletionCount(): number {
-    const { deletions } = this
-    this.deletions = 0
-    return deletions
+  /** How many rows have ever been deleted from this store. */
+  get deletionCount(): number {
+    return this.total(({ deletions }) => deletions)
+  }
+
+  /** Does that much of the next checkpoint's work now. The longest tables go first: their rows seldom change twice. */
+  encode(count: number): void {
+    for (const [name, shelf] of [...this.shelves].sort(([, a], [, b]) => b.dirty.size - a.dirty.size)) {
+      for (const [id, row] of shelf.dirty) {
+        if (count-- <= 0) return
+        // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
+        const key = `${name}:${JSON.stringify(id)}`
+        const value = row === null ? null : JSON.stringify(row)
+        this.account(shelf, id, value === null ? undefined : digestOf(key, value))
+        this.unsaved.set(key, value)
+        shelf.dirty.delete(id)
+      }
+    }
   }
 
   hash(): string {
-    for (const fold of this.folds) fold()
+    this.encode(Infinity)
     return this.sum.toString(16).padStart(2 * HASH_BYTES, '0')
   }
 
@@ -98,16 +136,19 @@ export class Store {
     return { changes, hash: stateHash }
   }
 
-  private fold(key: string, value: string | null): void {
-    if (value === null && !this.digests.has(key)) return
-    this.account(key, value)
-    this.unsaved.set(key, value)
+  private shelfOf(name: string): Shelf {
+    return getOrAdd(this.shelves, name, () => ({ digests: new Map(), dirty: new Map(), loaded: [], deletions: 0 }))
   }
 
-  private account(key: string, value: string | null): void {
-    const digest = value === null ? 0 : digestOf(key, value)
-    this.sum = (this.sum - (this.digests.get(key) ?? 0) + digest + HASH_MODULUS) % HASH_MODULUS
-    if (value === null) this.digests.delete(key)
-    else this.digests.set(key, digest)
+  private total(countOf: (shelf: Shelf) => number): number {
+    let total = 0
+    for (const shelf of this.shelves.values()) total += countOf(shelf)
+    return total
+  }
+
+  private account({ digests }: Shelf, id: Id, digest: number | undefined): void {
+    this.sum = (this.sum - (digests.get(id) ?? 0) + (digest ?? 0) + HASH_MODULUS) % HASH_MODULUS
+    if (digest === undefined) digests.delete(id)
+    else digests.set(id, digest)
   }
 }

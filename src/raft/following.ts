@@ -1,5 +1,5 @@
 import type { RoleContext } from './context.js'
-import type { Append, MemberId } from './types.js'
+import type { Ack, Append, MemberId } from './types.js'
 
 /** A follower's side of replication from the leader of one term. */
 export class Following {
@@ -8,6 +8,7 @@ export class Following {
   private acknowledged = 0
   private round = 0
   private replyDue = false
+  private saidUnattended = false
 
   constructor(
     private readonly node: RoleContext,
@@ -34,12 +35,16 @@ export class Following {
   }
 
   /** Heartbeats are answered without waiting for the disk, but an answer never vouches for more than is synced. */
-  advance(): void {
+  advance(unattended: boolean): void {
     const { log } = this.node
     const index = Math.min(Math.max(this.verified, log.commit), log.stable)
+    if (this.saidUnattended && !unattended) this.replyDue = true
     if (!this.replyDue && index <= this.acknowledged) return
     this.replyDue = false
     this.acknowledged = index
-    this.node.send(this.leader, { type: 'ack', term: this.term, index, round: this.round })
+    this.saidUnattended = unattended
+    const ack: Ack = { type: 'ack', term: this.term, index, round: this.round }
+    if (unattended) ack.unattended = true
+    this.node.send(this.leader, ack)
   }
 }

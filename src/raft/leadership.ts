@@ -20,6 +20,7 @@ export class Leadership {
   readonly followers = new Map<MemberId, Progress>()
   private round = 0
   private reads: PendingRead[] = []
+  private ranking: { of?: MemberId[]; order: MemberId[] } = { order: [] }
   private heartbeatAt: number
   private quorumCheckedAt: number
   private transfer: { to: MemberId; deadline: number; invited: boolean } | undefined
@@ -35,7 +36,9 @@ export class Leadership {
   }
 
   get deadline(): number {
-    return this.heartbeatAt
+    let deadline = this.heartbeatAt
+    for (const { deferredUntil } of this.followers.values()) deadline = Math.min(deadline, deferredUntil)
+    return deadline
   }
 
   /** False once a whole election timeout has passed without word from a majority, or this node has been voted out. */
@@ -93,6 +96,7 @@ export class Leadership {
     progress.round = Math.max(progress.round, reply.round)
     if (reply.type === 'reject') return progress.reject(reply)
     assert(reply.index <= this.node.log.last.index, 'a follower acknowledges only what its leader has')
+    progress.unattended = reply.unattended === true
     progress.acknowledge(reply.index)
   }
 
@@ -105,7 +109,9 @@ export class Leadership {
       this.round++
       this.heartbeatAt = now + this.node.settings.electionTimeoutMs / HEARTBEATS_PER_TIMEOUT
     }
+    const spare = heartbeat ? [] : this.spareVoters()
     for (const [to, progress] of this.followers) {
+      if (spare.includes(to) && progress.defer(now)) continue
       for (const append of progress.takeAppends(this.round, heartbeat)) {
         this.node.send(to, { type: 'append', term: this.term, ...append })
       }
@@ -116,6 +122,19 @@ export class Leadership {
 
   private get termCommitted(): boolean {
     return this.node.log.termAt(this.node.log.commit) === this.term
+  }
+
+  /**
+   * Those beyond the majority that is furthest ahead. If one of that majority falls behind, the deferred entries put a
+   * spare one ahead of it, and they change places.
+   */
+  private spareVoters(): MemberId[] {
+    const { voters, outgoing } = this.node.log.membership
+    if (outgoing.length > 0 || this.transfer) return []
+    const matchOf = (voter: MemberId): number => this.followers.get(voter)?.match ?? Infinity
+    if (voters !== this.ranking.of) this.ranking = { of: voters, order: [...voters] }
+    // The sort is stable, so those that are level keep their places.
+    return this.ranking.order.sort((a, b) => matchOf(b) - matchOf(a)).slice((voters.length >> 1) + 1)
   }
 
   private obstacle(): 'transferring' | 'backlog' | undefined {

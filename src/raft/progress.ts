@@ -9,6 +9,9 @@ export class Progress {
   /** The latest heartbeat round that the follower has echoed. */
   round = 0
   heardAt = -Infinity
+  unattended = false
+  /** When the entries that are being kept back from it must go. */
+  deferredUntil = Infinity
   private next: number
   /** While probing, only empty appends go out, until one fits. */
   private probing = false
@@ -49,12 +52,21 @@ export class Progress {
     this.probeDue = true
   }
 
+  /** For a follower that no commit waits for. Returns whether what it is due can wait, to go with what follows. */
+  defer(now: number): boolean {
+    const { deferMs, maxAppendBytes } = this.settings
+    if (!this.unattended || this.probeDue || !this.maySendEntries()) return false
+    this.deferredUntil = Math.min(this.deferredUntil, now + deferMs)
+    return now < this.deferredUntil && this.log.bytesBetween(this.next - 1, this.log.last.index) < maxAppendBytes / 4
+  }
+
   /**
    * The appends that the window allows. A heartbeat names the last entry sent, so if a whole window was lost
    * the follower rejects it and replication starts again.
    */
   takeAppends(round: number, heartbeat: boolean): Unstamped[] {
     const appends: Unstamped[] = []
+    this.deferredUntil = Infinity
     while (this.maySendEntries()) {
       const append = this.emptyAppend()
       append.entries = this.log.slice(this.next, this.settings.maxAppendBytes)
@@ -63,9 +75,13 @@ export class Progress {
       appends.push(append)
     }
     if (heartbeat || this.probeDue) appends.push({ ...this.emptyAppend(), round })
-    else if (this.sentCommit < this.log.commit && !this.probing && !this.needsSnapshot) appends.push(this.emptyAppend())
+    else if (this.awaitsCommit) appends.push(this.emptyAppend())
     this.probeDue = false
     return appends
+  }
+
+  private get awaitsCommit(): boolean {
+    return this.sentCommit < this.log.commit && !this.unattended && !this.probing && !this.needsSnapshot
   }
 
   private maySendEntries(): boolean {

@@ -178,13 +178,16 @@ export class Raft {
     return true
   }
 
-  /** Runs what is due and returns the effects. Every message returned is safe to send at once. */
-  advance(): { messages: Envelope[]; reads: ConfirmedRead[] } {
+  /**
+   * Runs what is due and returns the effects. Every message returned is safe to send at once.
+   * An `unattended` follower hears of commits only with the next entries or heartbeat.
+   */
+  advance(unattended = false): { messages: Envelope[]; reads: ConfirmedRead[] } {
     if (this.leadership && (this.diskStalled || !this.leadership.isUpheld())) this.standDown()
     if (!this.leadership && this.context.now() >= this.deadline) this.stand('pre')
     this.leadership?.advance()
     if (this.hardStateSaved) {
-      this.following?.advance()
+      this.following?.advance(unattended)
       this.outbox.push(...this.awaitingSync.splice(0))
     }
     return { messages: this.outbox.splice(0), reads: this.confirmedReads.splice(0) }

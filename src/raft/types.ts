@@ -57,6 +57,8 @@ export interface Ack {
   /** The sender's log matches the leader's through here, and is synced. */
   index: number
   round: number
+  /** Nobody waits on the sender, so news of a commit needs no message of its own. */
+  unattended?: true
 }
 
 export interface Reject {
@@ -123,6 +125,8 @@ export interface StoredLog {
 export interface RaftSettings {
   /** Silence for this long, and up to as long again, starts an election. */
   electionTimeoutMs: number
+  /** How long entries may be kept from a follower that a majority does not need. */
+  deferMs: number
   maxAppendBytes: number
   maxAppendsInFlight: number
   maxBytesInFlight: number
@@ -132,6 +136,7 @@ export interface RaftSettings {
 
 export const DEFAULT_RAFT_SETTINGS: RaftSettings = {
   electionTimeoutMs: 300,
+  deferMs: 5,
   maxAppendBytes: 256 * 1024,
   maxAppendsInFlight: 256,
   maxBytesInFlight: 2 * 1024 * 1024,

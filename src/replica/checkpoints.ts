@@ -13,8 +13,12 @@ export interface CheckpointSettings {
 
 /** The most log that is kept for the sake of a follower that is receiving a snapshot. */
 const MAX_RETAINED_BYTES = 256 * 1024 * 1024
-/** The node stands still while it encodes a checkpoint, and one interval can change more than an election allows. */
+/** Appends wait while a checkpoint is written, so it is kept small. */
 const MAX_CHANGES = 8192
+/** The node stands still while it encodes rows. A checkpoint takes this many with it, and others are encoded before. */
+const LAST_ROWS = 2048
+/** More than the entries of one turn can change, in the long run. */
+const ROWS_PER_TURN = 4096
 /** Less slack than an interval of empty entries would take is not worth giving back. */
 const EMPTY_ENTRY_BYTES = 64
 
@@ -41,8 +45,16 @@ export class Checkpoints {
     this.slack = new Slack(clock, intervalStart, behind, settings.checkpointEntries * EMPTY_ENTRY_BYTES)
   }
 
+  /** Returns whether there is more to do. */
+  encodeAhead(store: Store): boolean {
+    const excess = store.dirtyCount - LAST_ROWS
+    if (excess > 0) store.encode(Math.min(excess, ROWS_PER_TURN))
+    return excess > ROWS_PER_TURN
+  }
+
   /** Undefined unless one is due. */
   plan(applied: number, store: Store): CheckpointPlan | undefined {
+    if (store.dirtyCount > LAST_ROWS) return undefined
     const { log } = this.raft
     const { quietSince } = this.slack
     // The last window's entries stay, for a follower that is a moment behind when this node comes to lead.

@@ -6,6 +6,7 @@ import { type Answers, type ClientMessage, parseClientFrame } from '../wire/fram
 import type { ClusterNotice, PrepareQuery, Query, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { MemberView, NodeStatus } from '../wire/views.js'
+import { BATCH_START, type Source } from './intake.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
 import { Watches } from './watches.js'
@@ -40,7 +41,7 @@ export interface GatewayOptions {
   endpoints?: Map<string, string>
 }
 
-interface Connection {
+interface Connection extends Source {
   socket: ClientSocket
   client: string | undefined
   /** Encoded messages, joined by commas. */
@@ -66,6 +67,7 @@ export class Gateway {
     this.replica = options.replica
     this.watches = new Watches(this.replica, (connection, message) => this.send(connection, message))
     this.replica.listener = {
+      attended: () => this.byClient.size + this.standbyByClient.size > 0,
       applied: (notices) => this.deliver(notices),
       disrupted: () => {
         this.watches.publish()
@@ -77,7 +79,7 @@ export class Gateway {
   }
 
   accept(socket: ClientSocket): ClientHandler {
-    const connection: Connection = { socket, client: undefined, outbox: '', openQueries: 0, open: true }
+    const connection: Connection = { socket, client: undefined, outbox: '', openQueries: 0, queuedBytes: 0, open: true }
     return {
       frame: (text) => this.onFrame(connection, text),
       refuse: (error) => this.refuse(connection, error),
@@ -92,6 +94,13 @@ export class Gateway {
   }
 
   private onFrame(connection: Connection, text: string): void {
+    if (!text.startsWith(BATCH_START, 1)) return this.read(connection, text)
+    const { intake } = this.replica
+    intake.offer(connection, text.length, () => this.read(connection, text))
+    if (intake.busy) this.send(connection, { type: 'busy' })
+  }
+
+  private read(connection: Connection, text: string): void {
     if (!connection.open) return
     try {
       const messages = parseClientFrame(text)

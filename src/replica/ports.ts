@@ -31,6 +31,8 @@ export interface SnapshotReader {
 export interface Disk {
   /** Atomic, and synced when it resolves. */
   write(write: DiskWrite): Promise<void>
+  /** The same, done and synced before it returns. False if it has done nothing, since that might take long. */
+  writeNow(write: DiskWrite): boolean
   /** Adds records beside the live state, for `install`. `fresh` first drops what was staged before. */
   stage(records: StateRecord[], fresh: boolean): Promise<void>
   /** Reads the last checkpoint, unaffected by later writes. */

@@ -3,7 +3,7 @@ import type { PeerMessage } from './ports.js'
 
 /** Log time survives a restart only as far as the last entry, so while timers run there is an entry this often. */
 const TICK_MS = 1000
-const MAX_ENTRY_BYTES = 512 * 1024
+const MAX_ENTRY_BYTES = 64 * 1024
 const MAX_PENDING_BYTES = 16 * 1024 * 1024
 
 /**
@@ -11,8 +11,8 @@ const MAX_PENDING_BYTES = 16 * 1024 * 1024
  * What it cannot place it drops: every command is safe to repeat, and its client repeats it until it is answered.
  */
 export class Proposer {
+  pendingBytes = 0
   private pending: string[] = []
-  private pendingBytes = 0
 
   constructor(private readonly raft: Raft) {}
 

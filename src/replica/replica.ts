@@ -5,15 +5,18 @@ import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
+import { BATCH_START, Intake, type Source } from './intake.js'
 import type * as ports from './ports.js'
-import type { Checkpoint, PeerMessage, StateRecord } from './ports.js'
+import type { Checkpoint, PeerMessage } from './ports.js'
 import { Proposer } from './proposer.js'
 import { type ReadCallback, Reads } from './reads.js'
-import { SnapshotReceiver } from './snapshot-receiver.js'
+import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
 
 export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
+  /** Batches wait in line while this much has been admitted and not applied. */
+  intakeBytes: number
 }
 
 export const DEFAULT_SETTINGS: ReplicaSettings = {
@@ -21,10 +24,11 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   checkpointEntries: 4096,
   checkpointBytes: 4 * 1024 * 1024,
   snapshotChunkBytes: 256 * 1024,
+  intakeBytes: 256 * 1024,
 }
 
-/** A replica that is catching up applies this much a turn, so that it still answers heartbeats. */
-const APPLY_BYTES_PER_TURN = 1024 * 1024
+/** A replica that is behind applies this much a turn, so that it still answers heartbeats. */
+const APPLY_BYTES_PER_TURN = 64 * 1024
 
 /** Unanswered reads and snapshot chunks are looked at again at least this often. */
 const IDLE_TURN_MS = 100
@@ -45,6 +49,8 @@ export interface ReplicaOptions {
 }
 
 export interface ReplicaListener {
+  /** Whether any client is connected, and so may be waiting for an entry to be applied here. */
+  attended(): boolean
   applied(notices: Notice[]): void
   /** The leader or the members changed, or a snapshot skipped entries: commands and notices may have been lost. */
   disrupted(): void
@@ -53,6 +59,7 @@ export interface ReplicaListener {
 /** The loop that joins Raft and the machine. Inputs only note what arrived; one turn then acts on all of it. */
 export class Replica {
   readonly raft: Raft
+  readonly intake: Intake
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
@@ -63,6 +70,7 @@ export class Replica {
   private stopped = false
   private announced: { leader: MemberId | null; term: number; membership?: Membership } = { leader: null, term: 0 }
   private readonly outgoing = new Map<MemberId, PeerMessage[]>()
+  private readonly forwarders = new Map<MemberId, Source>()
   private readonly alarm: Alarm
   private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
@@ -72,13 +80,17 @@ export class Replica {
 
   constructor(private readonly options: ReplicaOptions) {
     const { id, stored, settings, clock, random, disk, network } = options
-    this.machine = restoreMachine(stored.records, stored.checkpoint)
+    this.machine = verified(new Machine(stored.records), stored.checkpoint)
     // The records are in the machine now, and the options live as long as the replica.
     this.options = { ...options, stored: { ...stored, records: [], entries: [] } }
     this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.alarm = new Alarm(clock, () => this.wake())
     this.proposer = new Proposer(this.raft)
+    this.intake = new Intake(settings.intakeBytes, () => {
+      const { log } = this.raft
+      return this.proposer.pendingBytes + log.bytesBetween(this.applied, log.last.index)
+    })
     this.reads = new Reads(this.raft, clock, random().toString(36).slice(2))
     const host: SenderHost = {
       clock,
@@ -160,51 +172,62 @@ export class Replica {
   private receive(from: MemberId, message: PeerMessage): void {
     switch (message.type) {
       case 'forward':
-        // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
-        if (this.raft.role === 'leader') for (const command of message.commands) this.proposer.add(command)
-        return
+        return this.receiveForward(from, message.commands)
       case 'snapshot-ack':
         return this.sender.onAck(from, message)
       case 'snapshot-chunk':
-        return this.receiveChunk(from, message)
+        if (!this.installing && message.term >= this.raft.term) this.receiver.onChunk(from, message)
+        return
       default:
         return this.raft.step(from, message)
     }
   }
 
-  private receiveChunk(from: MemberId, chunk: ports.SnapshotChunk): void {
-    if (this.installing || chunk.term < this.raft.term) return
-    const records = this.receiver.onChunk(from, chunk)
-    if (!records) return
-    const { checkpoint } = chunk
-    const machine = restoreMachine(records, checkpoint)
-    if (!this.raft.restore(from, chunk.term, checkpoint)) return
+  private receiveForward(from: MemberId, commands: string[]): void {
+    const source = getOrAdd(this.forwarders, from, () => ({ queuedBytes: 0 }))
+    for (const command of commands) {
+      // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
+      const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
+      if (command.startsWith(BATCH_START)) this.intake.offer(source, command.length, admit)
+      else admit()
+    }
+  }
+
+  private install({ from, term, checkpoint, machine }: Snapshot): void {
+    verified(machine, checkpoint)
+    if (!this.raft.restore(from, term, checkpoint)) return
     this.checkpoints.slack.noteDeletions(this.machine.store.size)
     this.machine = machine
     this.applied = this.checkpoints.intervalStart = checkpoint.index
     this.installing = checkpoint
-    this.options.logger.info({ index: checkpoint.index, records: records.length }, 'installing a snapshot')
+    this.options.logger.info({ index: checkpoint.index, records: machine.store.size }, 'installing a snapshot')
     this.listener?.disrupted()
   }
 
   private turn(): void {
     const { raft, options } = this
+    const snapshot = this.receiver.build()
+    if (snapshot) this.install(snapshot)
+    this.intake.admitSome()
     for (const forward of this.proposer.propose(this.machine.nextDue, this.applied)) {
       if (raft.leader !== null) this.post(raft.leader, forward)
     }
     this.reads.ask()
-    const { messages, reads } = raft.advance()
+    const unattended = this.listener?.attended() === false
+    // Such a follower has nothing to do but sync, and two trips through the thread pool take as long as a quick sync.
+    if (unattended && raft.role === 'follower') this.write(true)
+    const { messages, reads } = raft.advance(unattended)
     for (const { to, message } of messages) this.post(to, message)
     this.sender.serve(raft.followersNeedingSnapshot(), raft.term)
     this.announceChanges()
+    for (const [to, batch] of this.outgoing) if (batch.length > 0) options.network.send(to, batch.splice(0))
     // The leader syncs while it replicates.
-    this.write()
-    for (const [to, batch] of this.outgoing) options.network.send(to, batch)
-    this.outgoing.clear()
+    this.write(false)
 
     this.applyCommitted()
     this.reads.serve(reads, this.applied)
-    if (this.applied < raft.log.commit || this.planCheckpoint()) this.wake()
+    const behind = this.checkpoints.encodeAhead(this.machine.store) || this.applied < raft.log.commit
+    if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
     this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
   }
@@ -232,7 +255,8 @@ export class Replica {
   private applyCommitted(): void {
     const { log } = this.raft
     const { slack } = this.checkpoints
-    const from = this.applied
+    const { store } = this.machine
+    const [from, deletions] = [this.applied, store.deletionCount]
     while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_BYTES_PER_TURN) {
       const { stamp, data } = log.entry(this.applied + 1)
       const commands = data === '' ? [] : (JSON.parse(data) as Command[])
@@ -241,7 +265,7 @@ export class Replica {
       this.applied++
       this.listener?.applied(notices)
     }
-    slack.noteDeletions(this.machine.store.takeDeletionCount())
+    slack.noteDeletions(store.deletionCount - deletions)
     slack.advance(this.applied)
   }
 
@@ -249,20 +273,24 @@ export class Replica {
     return this.writing ? undefined : this.checkpoints.plan(this.applied, this.machine.store)
   }
 
-  private write(): void {
+  private write(mayBlock: boolean): void {
     const plan = this.planCheckpoint()
     if (this.writing || !(this.raft.needsWrite || plan)) return
-    const { snapshot, ...write } = this.raft.beginWrite()
+    const { disk } = this.options
+    const { snapshot, hardState, entries } = this.raft.beginWrite()
     const install = snapshot && this.installing
     const checkpoint = plan && this.checkpoints.take(plan, this.applied, this.machine.store)
-    this.writing = true
-    this.whenDone(this.options.disk.write({ ...write, install, checkpoint }), () => {
+    const write = { hardState, entries, install, checkpoint }
+    const finish = (): void => {
       this.writing = false
       this.raft.finishWrite()
       if (install) this.installing = undefined
       if (plan) this.raft.log.compactThrough(plan.base)
       if (plan?.cause === 'quiet') this.shrink()
-    })
+    }
+    this.writing = true
+    if (mayBlock && disk.writeNow(write)) finish()
+    else this.whenDone(disk.write(write), finish)
   }
 
   private shrink(): void {
@@ -274,8 +302,7 @@ export class Replica {
   }
 }
 
-function restoreMachine(records: StateRecord[], { hash, index }: Checkpoint): Machine {
-  const machine = new Machine(records)
+function verified(machine: Machine, { hash, index }: Checkpoint): Machine {
   const found = machine.store.hash()
   if (found !== hash) throw new Error(`the state at index ${index} is damaged: its hash is ${found}, not ${hash}`)
   return machine

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto'
-import { existsSync, writeSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { mkdir, open, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Level } from 'level'
 import { messageOf } from '../base/assert.js'
 import type { Identity } from './layout.js'
-import type { PlainFile } from './media.js'
+import type { Database, Media } from './media.js'
+import { openPlainFile } from './plain-file.js'
 import { found, type Founding, recover, type Recovered } from './recovery.js'
 import { DamageError } from './seal.js'
 
@@ -14,11 +16,23 @@ export interface DataFolder extends Recovered {
   privateKey: Uint8Array
 }
 
-const pathsIn = (folder: string): { db: string; key: string; witness: string } => ({
+const pathsIn = (folder: string): { db: string; key: string } => ({
   db: join(folder, 'db'),
   key: join(folder, 'key'),
-  witness: join(folder, 'witness'),
 })
+
+export function mediaIn(folder: string, db: Database, flags: 'w' | 'r+'): Media {
+  return {
+    db,
+    openFile(name) {
+      const path = join(folder, name)
+      if (flags === 'r+' && !existsSync(path)) throw new DamageError(`the ${name} file is missing`)
+      return openPlainFile(path, flags)
+    },
+    newName: () => randomUUID().slice(0, 13),
+    pause: () => nextTurn(),
+  }
+}
 
 /** Founds a member. A node never does this by itself: one that had lost its data would come back and vote again. */
 export async function createDataFolder(
@@ -33,8 +47,7 @@ export async function createDataFolder(
   const db = new Level(paths.db, { errorIfExists: true })
   await db.open()
   try {
-    const witnessFile = await openPlainFile(paths.witness, 'w')
-    await found(db, witnessFile, member, state).finally(() => witnessFile.close())
+    await found(mediaIn(folder, db, 'w'), member, state)
   } finally {
     await db.close()
   }
@@ -54,11 +67,7 @@ export async function openDataFolder(folder: string): Promise<DataFolder> {
   try {
     await db.open()
     const privateKey = await readFile(paths.key)
-    const openWitness = (): Promise<PlainFile> => {
-      if (!existsSync(paths.witness)) throw new DamageError('the witness file is missing')
-      return openPlainFile(paths.witness, 'r+')
-    }
-    return { ...(await recover(db, openWitness, () => randomUUID().slice(0, 13))), privateKey }
+    return { ...(await recover(mediaIn(folder, db, 'r+'))), privateKey }
   } catch (error) {
     await db.close()
     throw new Error(`the data folder ${folder} ${describeFailure(error)}`, { cause: error })
@@ -91,18 +100,4 @@ function describeFailure(error: unknown): string {
   if (codeOf(error) === 'LEVEL_LOCKED') return 'is in use by another process'
   const damaged = error instanceof DamageError || codeOf(error) === 'LEVEL_CORRUPTION'
   return `${damaged ? 'is damaged' : 'cannot be opened'}: ${messageOf(causeOf(error))}`
-}
-
-export async function openPlainFile(path: string, flags: 'w' | 'r+'): Promise<PlainFile> {
-  const file = await open(path, flags)
-  return {
-    read: () => file.readFile('latin1'),
-    // Into the page cache: a trip through the thread pool would cost every append more than this does.
-    write: (text, offset) => {
-      const written = writeSync(file.fd, text, offset)
-      if (written < text.length) throw new Error(`only ${written} of ${text.length} bytes were written to ${path}`)
-    },
-    sync: () => file.datasync(),
-    close: () => file.close(),
-  }
 }

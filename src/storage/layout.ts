@@ -2,7 +2,7 @@ import type { Entry, HardState, MemberId, Prefix } from '../raft/types.js'
 import type { Checkpoint } from '../replica/ports.js'
 import type { KeyRange } from './media.js'
 
-export const DISK_FORMAT_VERSION = 2
+export const DISK_FORMAT_VERSION = 3
 
 export interface Identity {
   format: number
@@ -11,7 +11,7 @@ export interface Identity {
   name: string
 }
 
-/** Part of every write. */
+/** Part of every write to the database. Writes to the journal move it on too. */
 export interface Head extends HardState {
   lastIndex: number
   lastTerm: number

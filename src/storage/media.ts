@@ -21,10 +21,23 @@ export interface Database {
   close(): Promise<void>
 }
 
-/** A small ASCII file that is overwritten in place. A power cut may lose or tear what has not been synced. */
+/** A file that is overwritten in place. A power cut may lose or tear what has not been synced. */
 export interface PlainFile {
-  read(): Promise<string>
-  write(text: string, offset: number): void
+  read(): Promise<Buffer>
+  write(bytes: Buffer, offset: number): void
   sync(): Promise<void>
+  /** Whether its latest syncs suggest that the node can afford to stand still for the next. */
+  isQuick(): boolean
+  syncNow(): void
   close(): Promise<void>
+}
+
+/** All that one member stores on. */
+export interface Media {
+  db: Database
+  openFile(name: 'witness' | 'journal'): Promise<PlainFile>
+  /** Never repeats, in any run. */
+  newName(): string
+  /** Lets the node see to its input, in the midst of long work. */
+  pause(): Promise<void>
 }

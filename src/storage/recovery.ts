@@ -2,8 +2,9 @@ import type { Entry } from '../raft/types.js'
 import type { StoredState } from '../replica/ports.js'
 import * as layout from './layout.js'
 import type { Anchor, Head, Identity } from './layout.js'
+import { Journal, JOURNAL_BYTES, writesIn } from './journal.js'
 import { Batch, LevelDisk, readState } from './level-disk.js'
-import type { Database, PlainFile } from './media.js'
+import type { Database, Media } from './media.js'
 import { DamageError, unseal } from './seal.js'
 import { Witness } from './witness.js'
 
@@ -15,16 +16,19 @@ export interface Recovered {
   disk: LevelDisk
 }
 
-/** Writes a new member's first state into an empty database and an empty witness file. */
+/** Writes a new member's first state into an empty database and empty files. */
 export async function found(
-  db: Database,
-  witnessFile: PlainFile,
+  media: Media,
   member: Omit<Identity, 'format'>,
   { hardState, base, checkpoint }: Founding,
+  journalBytes = JOURNAL_BYTES,
 ): Promise<void> {
   const head: Head = { ...hardState, lastIndex: base.index, lastTerm: base.term, writes: 0 }
-  await Witness.create(witnessFile, head)
-  await new Batch(db)
+  const witness = await media.openFile('witness')
+  await Witness.create(witness, head).finally(() => witness.close())
+  const journal = await media.openFile('journal')
+  await Journal.create(journal, journalBytes).finally(() => journal.close())
+  await new Batch(media.db)
     .set(layout.IDENTITY_KEY, JSON.stringify({ format: layout.DISK_FORMAT_VERSION, ...member } satisfies Identity))
     .set(layout.HEAD_KEY, JSON.stringify(head))
     .set(
@@ -34,32 +38,52 @@ export async function found(
     .commit()
 }
 
-/** Checks and loads all that a member has stored, however its last run ended. `newName` never repeats, in any run. */
-export async function recover(
-  db: Database,
-  openWitness: () => Promise<PlainFile>,
-  newName: () => string,
-): Promise<Recovered> {
+/** Checks and loads all that a member has stored, however its last run ended. */
+export async function recover(media: Media): Promise<Recovered> {
+  const { db } = media
   const read = async <T>(key: string): Promise<T> => JSON.parse(unseal(key, await db.get(key))) as T
   const identity = await read<Identity>(layout.IDENTITY_KEY)
   if (identity.format !== layout.DISK_FORMAT_VERSION) {
     throw new Error(`it has format ${identity.format}, and this version reads format ${layout.DISK_FORMAT_VERSION}`)
   }
-  const head = await read<Head>(layout.HEAD_KEY)
-  const anchor = await read<Anchor>(layout.ANCHOR_KEY)
-  const { base, checkpoint } = anchor
-  const entries = await readEntries(db, anchor, head)
-  const reader = readState(db, anchor)
-  const records = await reader.next(Infinity)
-  await reader.close()
-  const witness = await Witness.open(await openWitness(), head)
-  await clearAbandonedStates(db, anchor).catch(async (error: unknown) => {
-    await Promise.allSettled([witness.close()])
+  const opened: { close(): Promise<void> }[] = []
+  try {
+    const journalFile = await media.openFile('journal')
+    opened.push(journalFile)
+    const journalled = await journalFile.read()
+    const head = await takeOverJournal(db, await read<Head>(layout.HEAD_KEY), journalled)
+    const anchor = await read<Anchor>(layout.ANCHOR_KEY)
+    const { base, checkpoint } = anchor
+    const entries = await readEntries(db, anchor, head)
+    const reader = readState(db, anchor)
+    const records = await reader.next(Infinity)
+    await reader.close()
+    const witness = await Witness.open(await media.openFile('witness'), head)
+    opened.push(witness)
+    await clearAbandonedStates(db, anchor)
+    const terms = [base.term, ...entries.map(({ term }) => term)]
+    const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint, records }
+    const journal = new Journal(journalFile, journalled.length)
+    return { identity, stored, disk: new LevelDisk(media, { witness, journal, head, anchor, terms }) }
+  } catch (error) {
+    await Promise.allSettled(opened.map((file) => file.close()))
     throw error
-  })
-  const terms = [base.term, ...entries.map(({ term }) => term)]
-  const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint, records }
-  return { identity, stored, disk: new LevelDisk(db, witness, head, anchor, terms, newName) }
+  }
+}
+
+/** After a kill, the journal's last write may be in the page cache alone, and this run will vouch for it. */
+async function takeOverJournal(db: Database, before: Head, journalled: Buffer): Promise<Head> {
+  const writes = writesIn(journalled, before.writes)
+  if (writes.length === 0) return before
+  const head = { ...before, writes: before.writes + writes.length }
+  const batch = new Batch(db)
+  for (const entry of writes.flat()) {
+    batch.setEntry(entry, head.lastTerm)
+    head.lastIndex = entry.index
+    head.lastTerm = entry.term
+  }
+  await batch.set(layout.HEAD_KEY, JSON.stringify(head)).commit()
+  return head
 }
 
 async function readEntries(db: Database, { base }: Anchor, head: Head): Promise<Entry[]> {

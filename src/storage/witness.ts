@@ -6,19 +6,19 @@ import { DamageError, isIntact, seal, unseal } from './seal.js'
 const SLOT_BYTES = 4096
 const KEY = 'witness'
 
-const encode = (head: Head): string => `${seal(KEY, JSON.stringify(head))}\n`
+const encode = (head: Head): Buffer => Buffer.from(`${seal(KEY, JSON.stringify(head))}\n`)
 
 /** What each slot of a witness file holds, if it is whole. */
-export function headsIn(text: string): (Head | undefined)[] {
+export function headsIn(bytes: Buffer): (Head | undefined)[] {
   return [0, 1].map((slot) => {
-    const [line = ''] = text.slice(slot * SLOT_BYTES, (slot + 1) * SLOT_BYTES).split('\n')
+    const [line = ''] = bytes.toString('latin1', slot * SLOT_BYTES, (slot + 1) * SLOT_BYTES).split('\n')
     return isIntact(KEY, line) ? (JSON.parse(unseal(KEY, line)) as Head) : undefined
   })
 }
 
 /**
- * A copy of the log's head, outside LevelDB and written just after it. LevelDB drops a damaged tail in silence,
- * and being behind its witness is the only sign that it has.
+ * A copy of the log's head, written just after each write. In LevelDB and in the journal a damaged tail looks like a
+ * torn one and is dropped, and being behind the witness is the only sign of the difference.
  */
 export class Witness {
   private constructor(
@@ -28,7 +28,8 @@ export class Witness {
   ) {}
 
   static async create(file: PlainFile, head: Head): Promise<void> {
-    file.write(encode(head).padEnd(SLOT_BYTES).repeat(2), 0)
+    const slot = Buffer.concat([encode(head)], SLOT_BYTES)
+    file.write(Buffer.concat([slot, slot]), 0)
     await file.sync()
   }
 
@@ -39,13 +40,13 @@ export class Witness {
       const latest = Math.max(...writes)
       if (latest < 0) throw new DamageError('the witness file fails its checksum')
       if (latest > head.writes) {
-        throw new DamageError(`the database has lost its last ${latest - head.writes} synced writes`)
+        throw new DamageError(`the log has lost its last ${latest - head.writes} synced writes`)
       }
       // After a kill the latest slot may be in the page cache alone, and one power cut could then tear both.
       await file.sync()
       const witness = new Witness(file, 1 - writes.indexOf(latest))
       // The run may have ended between a vote's two writes, and this run may send that vote.
-      if (latest < head.writes) await witness.record(head, true)
+      if (latest < head.writes) await witness.record(head)
       return witness
     } catch (error) {
       await Promise.allSettled([file.close()])
@@ -53,9 +54,13 @@ export class Witness {
     }
   }
 
-  async record(head: Head, sync: boolean): Promise<void> {
+  /** Not synced. */
+  note(head: Head): void {
     this.file.write(encode(head), this.spareSlot * SLOT_BYTES)
-    if (!sync) return
+  }
+
+  async record(head: Head): Promise<void> {
+    this.note(head)
     await this.file.sync()
     this.spareSlot = 1 - this.spareSlot
   }

@@ -1,9 +1,11 @@
 import type { Connection, Stream } from '@libp2p/interface'
 import { messageOf } from '../base/assert.js'
 import type { PeerMessage } from '../replica/ports.js'
+import { decodeMessages, encodeMessages } from './encoding.js'
 import { encodeFrame, FrameDecoder } from './framing.js'
+import { creditInBulk } from './thrift.js'
 
-const PEER_PROTOCOL_VERSION = 1
+const PEER_PROTOCOL_VERSION = 2
 const PULSE_MS = 500
 /** Counted in pulses rather than time, so that this process's own pause does not condemn its peers. */
 const SILENT_PULSES_LIMIT = 10
@@ -30,14 +32,15 @@ export class Link {
     private readonly cluster: string,
     private readonly events: LinkEvents,
   ) {
+    creditInBulk(stream)
     stream.addEventListener('message', ({ data }) => this.onData(data.subarray()))
     stream.addEventListener('close', () => this.close('the stream closed'))
     stream.addEventListener('remoteCloseWrite', () => this.close('the peer closed the stream'))
-    this.write({ version: PEER_PROTOCOL_VERSION, cluster })
+    this.write(JSON.stringify({ version: PEER_PROTOCOL_VERSION, cluster }))
   }
 
   send(messages: PeerMessage[]): void {
-    if (this.stream.writeBufferLength < MAX_BUFFERED_BYTES) this.write(messages)
+    if (this.stream.writeBufferLength < MAX_BUFFERED_BYTES) this.write(encodeMessages(messages))
   }
 
   close(reason: string): void {
@@ -49,7 +52,7 @@ export class Link {
     queueMicrotask(() => this.events.closed(this, reason))
   }
 
-  private write(frame: unknown): void {
+  private write(frame: string): void {
     try {
       this.stream.send(encodeFrame(frame))
     } catch (error) {
@@ -61,13 +64,16 @@ export class Link {
     this.silentPulses = 0
     try {
       for (const frame of this.decoder.push(chunk)) {
-        if (this.state === 'greeting') this.onHello(frame as Record<string, unknown>)
-        else if (!Array.isArray(frame)) throw new Error('a frame is not a list of messages')
-        else if (this.state === 'open' && frame.length > 0) this.events.received(frame as PeerMessage[])
+        if (this.state === 'greeting') this.onHello(JSON.parse(frame) as Record<string, unknown>)
+        else if (this.state === 'open') this.onMessages(decodeMessages(frame))
       }
     } catch (error) {
       this.close(messageOf(error))
     }
+  }
+
+  private onMessages(messages: PeerMessage[]): void {
+    if (messages.length > 0) this.events.received(messages)
   }
 
   private onHello({ version, cluster }: Record<string, unknown>): void {

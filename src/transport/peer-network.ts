@@ -1,7 +1,6 @@
 import './polyfill.js'
 import { isIP } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
 import { privateKeyFromProtobuf } from '@libp2p/crypto/keys'
 import type { Connection, Libp2p, Stream } from '@libp2p/interface'
@@ -12,6 +11,7 @@ import { messageOf } from '../base/assert.js'
 import type { Member, MemberId } from '../raft/types.js'
 import type { Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
 import { Link } from './link.js'
+import { thriftyNoise } from './thrift.js'
 
 const PROTOCOL = '/petrel/raft'
 const DIAL_TIMEOUT_MS = 3000
@@ -58,7 +58,7 @@ export class PeerNetwork implements Network {
       privateKey: privateKeyFromProtobuf(options.privateKey),
       addresses: { listen: [toMultiaddr(options.listen)] },
       transports: [tcp()],
-      connectionEncrypters: [noise()],
+      connectionEncrypters: [thriftyNoise],
       streamMuxers: [yamux({ streamOptions: { initialStreamWindowSize: STREAM_WINDOW_BYTES } })],
       connectionMonitor: { enabled: false },
       connectionManager: {

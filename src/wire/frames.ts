@@ -77,12 +77,16 @@ export type ServerMessage =
   | LeaseEvent
   | WatchMessage
   | { type: 'pong' }
+  /** The batch that was just sent waits in a long line, so send fewer operations at a time. */
+  | { type: 'busy' }
   | { type: 'answer'; id: number; result: Answers[keyof Answers] }
   | { type: 'refusal'; id: number; error: Failure }
   /** The node closes the connection after it. */
   | { type: 'error'; error: Failure }
 
 const MAX_MESSAGES_PER_FRAME = 2048
+/** Made on first use, since clients load this file too. */
+let compiledMessage: typeof clientMessage | undefined
 
 /** A frame is a JSON array of messages. It is accepted or refused whole. */
 export function parseClientFrame(text: string): ClientMessage[] {
@@ -113,7 +117,7 @@ export function parseClientFrame(text: string): ClientMessage[] {
     if (Array.isArray(message?.operations) && message.operations.length > LIMITS.unansweredCommands) {
       throw new PetrelError('LIMIT', `a batch holds at most ${LIMITS.unansweredCommands} operations`)
     }
-    return validate(clientMessage, message, 'malformed message')
+    return validate((compiledMessage ??= z.compile(clientMessage)), message, 'malformed message')
   })
 }
 
@@ -126,17 +130,19 @@ export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: strin
   throw new PetrelError('INVALID', printable(`${subject}: ${where}${issue?.message}`.slice(0, 300)))
 }
 
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = [...'"\\[]{}'].map((mark) => mark.charCodeAt(0))
+
 function nestsDeeperThan(json: string, limit: number): boolean {
   let depth = 0
   let inString = false
   for (let at = 0; at < json.length; at++) {
-    const character = json[at]
+    const code = json.charCodeAt(at)
     if (inString) {
-      if (character === '\\') at++
-      else if (character === '"') inString = false
-    } else if (character === '"') inString = true
-    else if (character === ']' || character === '}') depth--
-    else if ((character === '[' || character === '{') && ++depth > limit) return true
+      if (code === BACKSLASH) at++
+      else if (code === QUOTE) inString = false
+    } else if (code === QUOTE) inString = true
+    else if (code === CLOSE_LIST || code === CLOSE_MAP) depth--
+    else if ((code === OPEN_LIST || code === OPEN_MAP) && ++depth > limit) return true
   }
   return false
 }

@@ -22,6 +22,8 @@ export const LIMITS = {
   maxTtlMs: 86_400_000,
   /** Commands that one lease may have sent without acknowledging their replies. The library queues the rest. */
   unansweredCommands: 1024,
+  /** Calls that one client may have made without an answer, sent or not. Giving something back is never refused. */
+  pendingCalls: 100_000,
   /** Reads that one connection may have open. The library queues the rest. */
   openQueries: 256,
   /** Waits and grants of one lease. */

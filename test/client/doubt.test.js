@@ -18,7 +18,7 @@ async function start(protocol, options) {
   const client = await cluster.connect({ ttl: '60s', retryFor: '1s', ...options }, host)
   const call = (promise) => cluster.await(promise)
   await call(client.createSession('s', protocol))
-  return { cluster, host, client, call, session: () => cluster.leader.replica.machine.getSession('s') }
+  return { cluster, host, client, call, session: () => cluster.leader.replica.machine.views.describe('s') }
 }
 
 const replies = ({ text }) => text.includes('"replies"')

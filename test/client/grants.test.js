@@ -89,7 +89,7 @@ t.test('closing gives everything back at once, after a release that is on its wa
   t.equal(held.signal.reason.code, 'CLOSED')
   t.equal(waiting.code, 'CLOSED')
   t.equal(lockOn(cluster.leader, 'a'), undefined)
-  t.same(cluster.leader.replica.machine.getSession('job').marking, { todo: 0, done: 1 })
+  t.same(cluster.leader.replica.machine.views.describe('job').marking, { todo: 0, done: 1 })
   await t.rejects(client.listSessions(), { code: 'CLOSED' })
 })
 

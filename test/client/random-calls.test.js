@@ -58,7 +58,7 @@ async function runRandomCalls(seed) {
   for (const { host } of users) host.drops = () => false
   await cluster.run(10_000)
   assert.ifError(surprises[0])
-  const session = cluster.leader.replica.machine.getSession('s')
+  const session = cluster.leader.replica.machine.views.describe('s')
   const names = (participants) => participants.map(({ name }) => name).sort()
   const fences = (holders) => holders.map(({ fence }) => fence)
   assert.deepEqual(names(alive(users.flatMap(({ participants }) => participants))), names(session.participants))

@@ -15,7 +15,7 @@ t.test('a call whose reply is lost takes effect once, across a new leader and a 
   const calls = [watch(add.fire()), watch(client.lock('a').acquire())]
   await cluster.until(() => lockOn(first, 'a'))
   host.drops = () => true
-  const { fence } = first.replica.machine.getSession('lock/a').holders[0]
+  const { fence } = first.replica.machine.views.describe('lock/a').holders[0]
   for (let call = 0; call < 20; call++) await cluster.await(other.lock('b').run(() => undefined))
   laggard.restart()
   await cluster.converged()

@@ -1,6 +1,7 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { SimProcess } from '#chaos/sim/time.js'
+import { Machine } from '#src/machine/machine.js'
 import { Proposer } from '#src/replica/proposer.js'
 import { SnapshotReceiver } from '#src/replica/snapshot-receiver.js'
 import { RaftGroup } from '../support/raft-group.js'
@@ -14,14 +15,17 @@ t.test('commands that cannot be placed pile up only so far', async (t) => {
 
 t.test('a snapshot is gathered in order, and an older transfer cannot displace a newer', async (t) => {
   const receiver = new SnapshotReceiver({ disk: { stage() {} }, send() {}, whenDone() {} })
-  const offer = (transfer, number, ...keys) =>
-    receiver.onChunk(1, { term: 1, transfer, number, records: keys.map((key) => [key, '']) })?.map(([key]) => key)
-  offer(2, 0, 'a')
+  const lease = (id) => [`lease:${id}`, JSON.stringify({ id, deadline: id })]
+  function offer(transfer, number, ...ids) {
+    receiver.onChunk(1, { term: 1, transfer, number, records: ids.map(lease) })
+    return receiver.build()?.machine.store.hash()
+  }
+  offer(2, 0, 1)
   t.equal(offer(2, 2), undefined, 'the end does not count before the middle')
-  offer(1, 0, 'stale')
-  offer(2, 1, 'b')
-  offer(2, 1, 'b')
-  t.same(offer(2, 2), ['a', 'b'])
+  offer(1, 0, 9)
+  offer(2, 1, 2)
+  offer(2, 1, 2)
+  t.equal(offer(2, 2), new Machine([1, 2].map(lease)).store.hash())
 })
 
 t.test('a node whose records do not match its checkpoint does not start', async (t) => {

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import { readdir, stat, truncate } from 'node:fs/promises'
 import { join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
@@ -8,7 +7,7 @@ import { Drive } from '#chaos/sim/drive.js'
 import { Platter } from '#chaos/sim/platter.js'
 import { seededRandom } from '#chaos/random.js'
 import { found, recover } from '#src/storage/recovery.js'
-import { openDataFolder, openPlainFile } from '#src/storage/data-folder.js'
+import { mediaIn, openDataFolder } from '#src/storage/data-folder.js'
 import { founded, GENESIS, MEMBER, membership } from '../support/storage.js'
 
 /**
@@ -21,7 +20,7 @@ const MEDIA = {
     async function open() {
       const db = new Level(join(folder, 'db'))
       await db.open()
-      return { db, file: await openPlainFile(join(folder, 'witness'), 'r+') }
+      return { db, file: await mediaIn(folder, db, 'r+').openFile('witness') }
     }
     async function tear(write, share) {
       const { db, file } = await open()
@@ -37,17 +36,19 @@ const MEDIA = {
 
   async 'the simulated drive'() {
     const drive = new Drive()
-    const open = (sync = (done) => done()) => drive.open({ alive: () => true, sync })
-    const first = open()
-    await found(first.db, first.file, MEMBER, GENESIS)
+    const media = (sync = (done) => done()) => drive.open({ alive: () => true, sync, isQuick: () => true })
+    await found(media(), MEMBER, GENESIS, 400)
+    async function open() {
+      const { db, openFile } = media()
+      return { db, file: await openFile('witness') }
+    }
     function tear(write, share) {
-      write(open(() => undefined).db)
+      write(media(() => undefined).db)
       drive.cutPower(() => ({ 0: 'lost', 1: 'kept' })[share] ?? 'torn')
     }
     function load() {
       drive.cutPower(() => 'lost')
-      const { db, file } = open()
-      return recover(db, async () => file, randomUUID)
+      return recover(media())
     }
     return { open, tear, load }
   },
@@ -72,6 +73,10 @@ async function drain(iterator) {
 function randomWrite(random, { hardState, base, checkpoint, entries }) {
   const between = (low, high) => low + Math.floor(random() * (high - low + 1))
   const last = entries.at(-1) ?? base
+  if (hardState.term > 0 && random() < 0.5) {
+    const entry = { index: last.index + 1, term: hardState.term, stamp: 0, data: 'é\n'.repeat(between(0, 60)) }
+    return { staged: [], write: { hardState, entries: [entry] } }
+  }
   const term = hardState.term + between(0, 1)
   const write = { hardState: { term, vote: [null, 1][between(0, 1)] }, entries: [] }
   const prefixAt = (index) => ({ index, term: (entries[index - base.index - 1] ?? base).term, stamp: 0, membership })
@@ -108,13 +113,14 @@ for (const [name, create] of Object.entries(MEDIA)) {
   t.test(`${name} shows the next process what the last one wrote and never synced`, async (t) => {
     const { open } = await create(t)
     const first = await open()
-    const text = await first.file.read()
+    const expected = await first.file.read()
+    expected.write('abc', 2)
     await put(first.db, { 'k/a': '1' })
     await first.db.clear(RANGE)
-    first.file.write('abc', 2)
+    first.file.write(Buffer.from('abc'), 2)
     await Promise.all([first.db.close(), first.file.close()])
     const { db, file } = await open()
-    t.strictSame([await db.get('k/a'), await file.read()], [undefined, `${text.slice(0, 2)}abc${text.slice(5)}`])
+    t.strictSame([await db.get('k/a'), await file.read()], [undefined, expected])
     await Promise.all([db.close(), file.close()])
   })
 

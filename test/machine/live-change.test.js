@@ -10,7 +10,7 @@ actions:
   paint: { take: ready.red, give: ready.blue, when: tokens.ready.blue < 2, instant: true }
   keep: { hold: slots, onAbort: park }
 `
-const namesOf = ({ machine }) => machine.listSessions().map(({ name }) => name)
+const namesOf = ({ machine }) => machine.views.list().map(({ name }) => name)
 
 t.test('each token type is a place that arcs, guards and params reach', async (t) => {
   const driver = new MachineDriver(POOL)
@@ -78,7 +78,11 @@ t.test('clients must agree on permits, unless an operator has set them', async (
   t.equal(driver.request([semaphore('s', 3)]).status, 'granted')
   t.equal(driver.request([semaphore('s', 7), lock('l'), lock('l')]).status, 'failed')
   driver.set({ permits: null }, 'semaphore/s')
-  t.equal(driver.machine.getSession('semaphore/s').marking.free, 1, 'a reset goes back to the last that was accepted')
+  t.equal(
+    driver.machine.views.describe('semaphore/s').marking.free,
+    1,
+    'a reset goes back to the last that was accepted',
+  )
 })
 
 t.test("a recipe's session lasts while it has a grant, a waiter or an override", async (t) => {

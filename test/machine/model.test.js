@@ -34,8 +34,8 @@ t.test('on random nets the machine grants what the model does, and queueing neve
     const { machine, model } = system
     const workload = new Workload(seed, system, { holdsOnly: seed % 3 === 0 })
     for (let step = 0; step < 150; step++) workload.step()
-    for (const { name } of machine.listSessions()) {
-      for (const [place, tokens] of Object.entries(machine.getSession(name).marking)) {
+    for (const { name } of machine.views.list()) {
+      for (const [place, tokens] of Object.entries(machine.views.describe(name).marking)) {
         assert.equal(tokens, model.sessions.get(name).counts[`tokens.${place}`])
       }
     }

@@ -24,7 +24,7 @@ t.test('on random nets the machine reaches only markings that the checker found'
     const apply = (now, commands) => {
       const notices = machine.apply(now, commands)
       for (const { session, net, reachable } of checked) {
-        const view = machine.getSession(session)
+        const view = machine.views.describe(session)
         const marking = markingOf(view, net)
         assert(!view.started || reachable.includes(marking), `the checker did not find ${marking} for ${net.places}`)
         seen.add(`${seed} ${session} ${marking}`)

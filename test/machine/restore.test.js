@@ -11,7 +11,7 @@ const definition = definitionOf('{ protocol: p, places: { slots: 3 }, actions: {
 
 const viewsOf = (machine) => [
   machine.views.waits(),
-  machine.listSessions().map(({ name }) => [machine.getSession(name), machine.views.picture(name)]),
+  machine.views.list().map(({ name }) => [machine.views.describe(name), machine.views.picture(name)]),
 ]
 
 /** A machine that never stops, beside one that is often restored from its records. */
@@ -50,7 +50,7 @@ t.test('a machine restored at any point gives the same events, views and hash, a
       if (dice.chance(0.1)) twins.restore(dice)
     }
     const closeSessions = () => {
-      for (const { name } of twins.machine.listSessions()) workload.do(admin, { type: 'close-session', session: name })
+      for (const { name } of twins.machine.views.list()) workload.do(admin, { type: 'close-session', session: name })
     }
     if (dice.chance(0.5)) closeSessions()
     for (const client of workload.clients) workload.close(client)

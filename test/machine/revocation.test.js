@@ -107,7 +107,7 @@ t.test('only the parts that park stay, and adopting them gives a new fence', asy
   const { fence, client } = driver.request([{ session: 's', action: 'deploy' }, lock('l')], 'first')
   t.equal(driver.request([], 'early', { adopt: fence }).error.code, 'NOT_FOUND')
   client.close()
-  t.match([driver.session.holders, driver.machine.listSessions().length], [[{ parked: true, lease: null }], 1])
+  t.match([driver.session.holders, driver.machine.views.list().length], [[{ parked: true, lease: null }], 1])
   t.match(driver.client().ask('copy', { adopt: fence }).error, { code: 'INVALID', message: /no parked "copy"/ })
   const unseen = driver.request([], 'unseen', { adopt: fence })
   t.ok(unseen.fence > fence)
@@ -125,7 +125,7 @@ t.test('an owned grant outlives its lease, and goes to its owner with the same f
   t.equal(displaced.recalled().code, 'REVOKED')
   first.client.close()
   own('node-1').cancel()
-  t.match(driver.machine.getSession('lock/l').holders, [{ owner: 'node-1', lease: null }])
+  t.match(driver.machine.views.describe('lock/l').holders, [{ owner: 'node-1', lease: null }])
   const [second, third] = [own('node-1'), own('node-1')]
   t.same([second.fence, third.fence], [first.fence, first.fence])
   t.equal(second.finish().error.code, 'REVOKED')

@@ -5,7 +5,7 @@ import { openDataFolder } from '#src/storage/data-folder.js'
 import { bytesOnDisk, PATIENT, USES } from '../support/idle-locks.js'
 import { clientOf, startCluster } from '../support/real.js'
 
-const NAMES = Number(process.env.NAMES ?? 4000)
+const NAMES = Number(process.env.NAMES ?? 10_000)
 /** The last seconds of the log, and LevelDB's own notes on the files that it has made and deleted. */
 const LEFT_OVER_BYTES = 64 * 1024
 

@@ -6,15 +6,14 @@ const headAfter = (writes) => ({ term: 1, vote: 1, lastIndex: writes, lastTerm: 
 
 async function newDrive() {
   const drive = new Drive()
-  const file = () => drive.open({ alive: () => true, sync: (done) => done() }).file
-  await Witness.create(file(), headAfter(0))
-  return { drive, open: (writes) => Witness.open(file(), headAfter(writes)) }
+  const file = () => drive.open({ alive: () => true, sync: (done) => done() }).openFile('witness')
+  await Witness.create(await file(), headAfter(0))
+  return { drive, open: async (writes) => Witness.open(await file(), headAfter(writes)) }
 }
 
 t.test('a kill and then a power cut cannot tear both slots', async (t) => {
   const { drive, open } = await newDrive()
-  await (await open(0)).record(headAfter(1), false)
-  await (await open(1)).record(headAfter(2), false)
+  for (const writes of [0, 1]) (await open(writes)).note(headAfter(writes + 1))
   drive.cutPower(() => 'torn')
   await t.resolves(open(2))
 })
@@ -28,7 +27,8 @@ t.test('a vote that reached only the database before a crash is witnessed before
 
 t.test('a witness that cannot be synced closes its file', async (t) => {
   const { drive } = await newDrive()
-  const { file } = drive.open({ alive: () => true, sync: (done) => done(new Error('input/output error')) })
+  const failing = drive.open({ alive: () => true, sync: (done) => done(new Error('input/output error')) })
+  const file = await failing.openFile('witness')
   const closes = t.capture(file, 'close', file.close)
   await t.rejects(Witness.open(file, headAfter(0)), /input\/output error/)
   t.equal(closes().length, 1)

@@ -27,9 +27,9 @@ export const USES = {
   },
 }
 
-/** LevelDB may delete a file between the listing and the look at it. */
+/** Of LevelDB alone, since the other files keep their size. It may delete a file between the listing and the look at it. */
 export function bytesOnDisk({ folder }) {
-  const paths = readdirSync(join(folder, 'data'), { recursive: true }).map((name) => join(folder, 'data', name))
+  const paths = readdirSync(join(folder, 'data/db')).map((name) => join(folder, 'data/db', name))
   const files = paths.map((path) => statSync(path, { throwIfNoEntry: false })).filter((found) => found?.isFile())
   return files.reduce((sum, { size }) => sum + size, 0)
 }

@@ -30,7 +30,7 @@ export class MachineDriver {
   }
 
   get session() {
-    return this.machine.getSession('s')
+    return this.machine.views.describe('s')
   }
 
   get holders() {
@@ -76,7 +76,7 @@ export class MachineDriver {
   }
 
   holdersOf(session) {
-    return this.machine.getSession(session).holders.map(({ participant, label }) => participant ?? label)
+    return this.machine.views.describe(session).holders.map(({ participant, label }) => participant ?? label)
   }
 
   /** A client of its own, enrolled. */

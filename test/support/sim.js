@@ -1,8 +1,8 @@
 /** Each `add` leaves a token, so the marking counts how often calls took effect. */
 export const COUNTER = { protocol: 'counter', places: { total: 0 }, actions: { add: { give: 'total' } } }
 
-export const totalOn = (node) => node.replica.machine.getSession('counter').marking.total
-export const lockOn = (node, name) => node.replica.machine.listSessions().find((s) => s.name === `lock/${name}`)
+export const totalOn = (node) => node.replica.machine.views.describe('counter').marking.total
+export const lockOn = (node, name) => node.replica.machine.views.list().find((s) => s.name === `lock/${name}`)
 
 /** A client and its `add` action. */
 export async function connectToCounter(cluster, options, host) {

@@ -180,9 +180,9 @@ export class Workload {
 
   holders() {
     const { machine } = this.system
-    return machine
-      .listSessions()
-      .flatMap(({ name }) => machine.getSession(name).holders.map((one) => ({ ...one, session: name })))
+    return machine.views
+      .list()
+      .flatMap(({ name }) => machine.views.describe(name).holders.map((one) => ({ ...one, session: name })))
   }
 
   resolve(client) {

@@ -1,5 +1,7 @@
+import { Socket } from 'node:net'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
+import { decodeMessages, encodeMessages } from '#src/transport/encoding.js'
 import { encodeFrame, FrameDecoder } from '#src/transport/framing.js'
 import { generateNodeKey } from '#src/transport/keys.js'
 import { twoMembers } from '../support/peers.js'
@@ -21,7 +23,7 @@ for (const [stranger, optionsOf] of Object.entries(STRANGERS)) {
 }
 
 t.test('frames are whole however the bytes are cut, and one past the limit is refused by its header', async (t) => {
-  const frames = [[], ['é'], { a: 'x'.repeat(50) }]
+  const frames = ['', 'é', 'x'.repeat(50)]
   const bytes = Buffer.concat(frames.map(encodeFrame))
   for (const size of [1, 3, 7, bytes.length]) {
     const decoder = new FrameDecoder()
@@ -30,4 +32,30 @@ t.test('frames are whole however the bytes are cut, and one past the limit is re
     t.strictSame(decoded, frames)
   }
   t.throws(() => new FrameDecoder().push(Buffer.from([255, 0, 0, 0])), /over the limit/)
+})
+
+t.test('the data of entries travels unquoted, and comes back whole', async (t) => {
+  const append = (...texts) => ({ type: 'append', entries: texts.map((data, index) => ({ index, data })) })
+  const messages = [append('["é"]', '', 'a\n😀'), { type: 'forward', commands: ['\n'] }, append(), append('7')]
+  t.match(encodeMessages(messages), '["é"]')
+  t.strictSame(decodeMessages(encodeMessages(messages)), messages)
+})
+
+t.test('a small message is one packet with no answer, and the window still lets any amount through', async (t) => {
+  const start = await twoMembers(t)
+  const [two, one] = [await start(2), await start(1)]
+  await eventually(() => one.events.length > 0 && two.events.length > 0)
+  async function deliver(count, data) {
+    const total = two.received.length + count
+    for (let sent = 0; sent < count; sent++) one.network.send(2, [{ type: 'append', entries: [{ data }] }])
+    await eventually(() => two.received.length === total)
+  }
+  const writes = t.capture(Socket.prototype, 'write', Socket.prototype.write)
+  const errors = t.capture(globalThis, 'RangeError', RangeError)
+  for (let round = 0; round < 10; round++) await deliver(10, 'x')
+  // The slack is for the links' own pulses.
+  const packets = writes().length
+  t.ok(packets >= 100 && packets < 150, `${packets} packets`)
+  t.equal(errors().length, 0)
+  for (let round = 0; round < 8; round++) await deliver(3, 'x'.repeat(1024 * 1024))
 })

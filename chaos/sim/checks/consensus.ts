@@ -79,7 +79,7 @@ export class ConsensusChecks {
       stored !== undefined && (stored.term > term || (stored.term === term && stored.vote === candidate))
     const { confirmed, drive } = voter.disk
     check(covers(confirmed.hardState), 'a vote is synced first', () => `${ballot}, which its database may yet lose`)
-    const witnessed = headsIn(drive.syncedText).some(covers)
+    const witnessed = headsIn(drive.files.witness.synced).some(covers)
     check(witnessed, 'a vote is synced first', () => `${ballot}, which its witness file may yet lose`)
   }
 }

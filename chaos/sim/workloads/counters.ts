@@ -25,7 +25,7 @@ export function counters({ reference, users }: Setting): Workload {
     const outcome = await user.grantOf(`add to ${counter.name}`, () => action.fire(user.waitOptions()))
     if (outcome.ok) counter.acknowledged++
     else if (outcome.code !== 'OUTCOME_UNKNOWN') counter.possible--
-    counter.check(present(reference.getSession(counter.name).marking.total, 'the total'))
+    counter.check(present(reference.views.describe(counter.name).marking.total, 'the total'))
     return outcome.ok
   }
 

@@ -93,7 +93,7 @@ export function jobs({ reference }: Setting): Workload {
       for (const fence of parkedFences) await settle(user, fence)
       const served = await work(user, user.dice.pick(KINDS))
       // An answer narrows the bounds without changing the session.
-      checkSession(reference.getSession(SESSION))
+      checkSession(reference.views.describe(SESSION))
       return served
     },
   }

@@ -41,7 +41,7 @@ export function semaphores({ reference }: Setting): Workload {
       )
       for (const [side, requests] of [['holders', holders] as const, ['waiters', waiters] as const]) {
         for (const { label } of requests.filter((request) => compound.has(request.label))) {
-          const alike = reference.getSession(SHELF)[side].some((other) => other.label === label)
+          const alike = reference.views.describe(SHELF)[side].some((other) => other.label === label)
           check(alike, 'all or nothing', () => `${label} is among the ${side} of ${POOL} and not of ${SHELF}`)
         }
       }

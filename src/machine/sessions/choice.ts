@@ -56,7 +56,7 @@ function firstHolder(lane: Lane, ahead: Queue, order: Order): Waiter | undefined
 function* holdersOlderThan({ head, demands }: Queue, lane: Lane): Generator<Actor, undefined> {
   const fence = head.wait.fenceAtArrival
   for (const { session } of demands) {
-    if (session === lane.demand.session) yield* session.waitingHolders.upTo(fence)
+    if (session === lane.demand.session) yield* session.waitingHolders?.upTo(fence) ?? []
     else {
       const fewer = session.grantsBy.size < lane.byActor.size ? session.grantsBy : lane.byActor
       for (const actor of fewer.keys()) if (session.oldestFenceOf(actor) <= fence) yield actor

@@ -1,4 +1,4 @@
-import { compareText } from '../../base/collections.js'
+import { compareText, isEmpty } from '../../base/collections.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Params } from '../../wire/protocol.js'
@@ -23,18 +23,23 @@ export class Directory {
   observer: SessionObserver | undefined
   private readonly table: Table<SessionRow>
   private readonly sessions = new Map<string, Session>()
-  private changed = new Set<Session>()
+  private changed: Session[] = []
 
   constructor(store: Store) {
     this.protocols = new Protocols(store)
-    this.table = store.table('session', ({ name }) => name)
-    for (const row of this.table.takeRestored()) {
-      this.track(new Session(row, this.protocols.compile(row.source, row.overrides)))
-    }
+    this.table = store.table<SessionRow>(
+      'session',
+      ({ name }) => name,
+      (row) => this.track(new Session(row, this.protocols.compile(row.source, row.overrides))),
+    )
   }
 
   all(): Session[] {
     return [...this.sessions.values()].sort(byName)
+  }
+
+  get hasChanged(): boolean {
+    return this.changed.length > 0
   }
 
   get(name: string): Session | undefined {
@@ -83,24 +88,25 @@ export class Directory {
 
   /** Notes that a session's marking or queues have changed, so that it is saved and its waiters are looked at. */
   touch(session: Session): void {
+    if (session.touched) return
+    session.touched = true
     this.table.save(session.row)
-    this.changed.add(session)
+    this.changed.push(session)
   }
 
   /** In the same order on every replica. */
   takeChanged(): Session[] {
-    if (this.changed.size === 0) return []
-    const changed = [...this.changed].sort(byName)
-    this.changed = new Set()
-    return changed
+    const { changed } = this
+    this.changed = []
+    for (const session of changed) session.touched = false
+    return changed.length > 1 ? changed.sort(byName) : changed
   }
 
-  /** Called for each changed session once nothing more will be granted in this step. */
+  /** Called for each changed session, perhaps repeatedly, once nothing more will be granted in this step. */
   settled(session: Session): void {
     const { row, name } = session
-    const transient = 'recipe' in row.source && Object.keys(row.overrides).length === 0
-    if ((transient || row.closing) && !session.inUse) {
-      this.sessions.delete(name)
+    const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides))
+    if (goesWhenIdle && !session.inUse && this.sessions.delete(name)) {
       this.table.delete(row)
       this.protocols.count(row.source, -1)
       if (row.closing) this.report(session, () => ({ type: 'closed' }))
@@ -114,8 +120,16 @@ export class Directory {
 
   private add(name: string, source: SessionRow['source']): Session {
     const protocol = this.protocols.compile(source, {})
-    const started = [...protocol.roles.values()].every(({ min }) => min === 0)
-    const row = { name, source, overrides: {}, marking: [...protocol.net.initial], started, closing: false, rounds: [] }
+    const started = protocol.roles.size === 0 || [...protocol.roles.values()].every(({ min }) => min === 0)
+    const row = {
+      name,
+      source,
+      overrides: {},
+      marking: protocol.net.initial.slice(),
+      started,
+      closing: false,
+      rounds: [],
+    }
     const session = this.track(new Session(row, protocol))
     this.touch(session)
     return session

@@ -25,8 +25,11 @@ export class Enrolment {
     private readonly requests: Requests,
     private readonly recalls: Recalls,
   ) {
-    this.table = store.table('participant', ({ arrival }) => arrival)
-    for (const participant of this.table.takeRestored()) this.track(directory.find(participant.session), participant)
+    this.table = store.table<Participant>(
+      'participant',
+      ({ arrival }) => arrival,
+      (participant) => this.track(directory.find(participant.session), participant),
+    )
   }
 
   enroll(lease: Lease, seq: number, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
@@ -73,7 +76,7 @@ export class Enrolment {
   }
 
   expelAll(session: Session, error: Failure): void {
-    for (const participant of [...session.participants.values()].sort((a, b) => a.arrival - b.arrival)) {
+    for (const participant of session.participants.values().sort((a, b) => a.arrival - b.arrival)) {
       this.remove(participant)
       this.recalls.add(participant, error)
     }

@@ -43,22 +43,19 @@ export class Grants {
 
   /** Starts requests in one step. Any that finish at once do so only when all have started. */
   start(requests: Request[], now: number): void {
+    for (const request of requests) this.begin(request)
     for (const request of requests) {
-      request.fence = this.counters.next('fence')
-      request.wait = null
-      for (const part of request.parts) {
-        const session = this.directory.find(part.session)
-        fire(session.action(part.action).start, session.row.marking, part.count)
-        this.report(request, part)
-      }
-    }
-    for (const request of requests) {
-      if (request.fire) {
-        request.state = 'done'
-        for (const part of request.parts) this.endPart(request, part, 'finish')
-      } else this.hold(request, null, this.holdLimit(request, now))
+      if (request.fire) this.finishAtOnce(request)
+      else this.hold(request, null, this.holdLimit(request, now))
       this.ledger.save(request)
     }
+  }
+
+  /** For a request that is not in the ledger. Returns its fence. */
+  fireAtOnce(request: Request): number {
+    this.begin(request)
+    this.finishAtOnce(request)
+    return request.fence
   }
 
   /** What aborts as `park` stays, under the same fence. `only` limits it to one session's parts of a parked grant. */
@@ -136,6 +133,21 @@ export class Grants {
     }
   }
 
+  private begin(request: Request): void {
+    request.fence = this.counters.next('fence')
+    request.wait = null
+    for (const part of request.parts) {
+      const session = this.directory.find(part.session)
+      fire(session.action(part.action).start, session.row.marking, part.count)
+      this.report(request, part)
+    }
+  }
+
+  private finishAtOnce(request: Request): void {
+    request.state = 'done'
+    for (const part of request.parts) this.endPart(request, part, 'finish')
+  }
+
   /** Its own holder is done, but one from whom it was taken over may be cut off and still believe that it holds. */
   private linger(grant: Request, as: Ending): void {
     const hold = holdOf(grant)
@@ -147,8 +159,11 @@ export class Grants {
   }
 
   private holdLimit({ parts }: Request, now: number): number | null {
-    const limits = parts.flatMap(({ session, action }) => this.directory.find(session).action(action).maxHoldMs ?? [])
-    return limits.length > 0 ? now + Math.min(...limits) : null
+    let limitMs = Infinity
+    for (const { session, action } of parts) {
+      limitMs = Math.min(limitMs, this.directory.find(session).action(action).maxHoldMs ?? Infinity)
+    }
+    return limitMs === Infinity ? null : now + limitMs
   }
 
   private hold(
@@ -206,10 +221,9 @@ export class Grants {
   }
 
   private report({ fence, label }: Request, { session, action, participant }: Part, outcome?: Outcome): void {
-    this.directory.report(this.directory.find(session), () =>
-      outcome
-        ? { type: 'finished', action, participant, label, fence, outcome }
-        : { type: 'started', action, participant, label, fence },
-    )
+    const { observer } = this.directory
+    if (!observer?.watches(session)) return
+    const about = { action, participant, label, fence }
+    observer.changed(session, outcome ? { type: 'finished', ...about, outcome } : { type: 'started', ...about })
   }
 }

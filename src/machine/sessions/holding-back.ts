@@ -6,7 +6,7 @@ import type { Session } from './session.js'
 /** The queues that hold back, in this session, the head of a queue that could start. Their patience runs. */
 export function holdingBackIn(session: Session, order: Order): Set<Queue> {
   const found = new Set<Queue>()
-  const enabled = [...session.lanes.values()].filter(({ demand }) => demand.isEnabled())
+  const enabled = session.lanes.values().filter(({ demand }) => demand.isEnabled())
   if (enabled.length === 0) return found
   for (const { demand, queues } of order.reservationsIn(session)) {
     const rivals = enabled.filter((lane) => lane.demand.disturbs(demand))
@@ -20,9 +20,9 @@ export function holdingBackIn(session: Session, order: Order): Set<Queue> {
 
 /** Wakes the queues that slept on this session and could now start, and returns them. */
 export function wakeIn({ lanes }: Session): Queue[] {
-  const sleepers = [...lanes.values()].flatMap(({ asleep, demand }) =>
-    asleep.size > 0 && demand.isEnabled() ? [...asleep] : [],
-  )
+  const sleepers = lanes
+    .values()
+    .flatMap(({ asleep, demand }) => (asleep.size > 0 && demand.isEnabled() ? [...asleep] : []))
   return sleepers.filter((queue) => {
     const short = queue.shortLane
     queue.sleepOn(short)

@@ -10,15 +10,19 @@ export const ownerKeyOf = ({ owner, parts }: Request): string =>
 
 /** The rows of all requests, by who answers for them. */
 export class Ledger {
-  readonly restored: Request[]
   private readonly table: Table<Request>
   private readonly byLease = new Map<number, Map<number, Request>>()
   private readonly byOwner = new Map<string, Request>()
 
-  constructor(store: Store) {
-    this.table = store.table('request', ({ lease, seq }) => `${lease}/${seq}`)
-    this.restored = this.table.takeRestored().sort((a, b) => a.arrival - b.arrival)
-    for (const request of this.restored) this.track(request)
+  constructor(store: Store, restored: (request: Request) => void) {
+    this.table = store.table<Request>(
+      'request',
+      ({ lease, seq }) => `${lease}/${seq}`,
+      (request) => {
+        this.track(request)
+        restored(request)
+      },
+    )
   }
 
   get(lease: number, seq: number): Request | undefined {

@@ -42,7 +42,8 @@ export class Order {
   reservationsIn(session: Session): Reservation[] {
     const firstOf = ({ queues }: Reservation): Queue => present(queues.first, 'a queue')
     return getOrAdd(this.reservations, session, () =>
-      [...session.lanes.values()]
+      session.lanes
+        .values()
         .map(({ demand, queues, insisting }) => ({ demand, queues: demand.isEnabled() ? insisting : queues }))
         .filter(({ demand, queues }) => queues.size > 0 && this.wouldBeEnabled(demand))
         .sort((a, b) => compareQueues(firstOf(a), firstOf(b))),

@@ -25,7 +25,7 @@ export class Patiences {
   review(changed: Set<Session>, now: number): void {
     for (const queue of this.survey(changed)) {
       if (queue.waiters.size === 0) continue
-      if (queue.demands.some(({ session }) => session.holdingBack.has(queue))) this.start(queue, now)
+      if (queue.demands.some(({ session }) => session.holdingBack?.has(queue))) this.start(queue, now)
       else this.pause(queue.head, now)
     }
   }
@@ -35,7 +35,7 @@ export class Patiences {
     const woken = [...changed].flatMap(wakeIn).flatMap(({ demands }) => demands.map(({ session }) => session))
     const order = new Order()
     return [...new Set([...changed, ...woken])].flatMap((session) => {
-      const before = session.holdingBack
+      const before = session.holdingBack ?? []
       session.holdingBack = holdingBackIn(session, order)
       return [...before, ...session.holdingBack]
     })
@@ -46,7 +46,8 @@ export class Patiences {
     if (due == null) return
     this.timers.set(waiter, due)
     // Its queue may be new, and the next review must not overlook it.
-    waiter.queue.home.holdingBack.add(waiter.queue)
+    const { home } = waiter.queue
+    home.holdingBack = (home.holdingBack ?? new Set<Queue>()).add(waiter.queue)
   }
 
   untrack(waiter: Waiter): void {

@@ -36,7 +36,8 @@ function preemptingIn(session: Session): { queue: Queue; demand: Demand }[] {
     session.dependOn(queue)
     return queue.demands.every((one) => one.preempts.length > 0 || one.isEnabled())
   }
-  return [...session.lanes.values()]
+  return session.lanes
+    .values()
     .filter(({ demand }) => demand.preempts.length > 0)
     .flatMap(({ demand, queues }) => [...queues].filter(isReady).map((queue) => ({ queue, demand })))
     .sort((a, b) => compareQueues(a.queue, b.queue))

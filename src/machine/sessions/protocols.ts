@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import { messageOf, present } from '../../base/assert.js'
-import { compareText } from '../../base/collections.js'
+import { compareText, isEmpty } from '../../base/collections.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import { compileDefinition, compileWithParams } from '../../spec/definition.js'
 import { RECIPES } from '../../spec/recipes.js'
@@ -19,6 +19,9 @@ interface Stored {
 
 export const digestOf = (definition: string): string => hash('sha256', definition, 'base64url')
 
+const inOrder = (params: Params): Params =>
+  Object.fromEntries(Object.entries(params).sort(([a], [b]) => compareText(a, b)))
+
 /** The definitions that sessions share, each compiled once. */
 export class Protocols {
   private readonly table: Table<ProtocolRow>
@@ -26,8 +29,11 @@ export class Protocols {
   private readonly variants = new Map<string, CompiledProtocol>()
 
   constructor(store: Store) {
-    this.table = store.table('protocol', ({ digest }) => digest)
-    for (const row of this.table.takeRestored()) this.keep(row)
+    this.table = store.table<ProtocolRow>(
+      'protocol',
+      ({ digest }) => digest,
+      (row) => this.keep(row),
+    )
   }
 
   add(digest: string, definition: string): void {
@@ -46,16 +52,16 @@ export class Protocols {
 
   /** Throws INVALID if the params do not fit. */
   compile(source: SessionRow['source'], overrides: Params): CompiledProtocol {
-    const params = 'recipe' in source ? { ...source.params, ...overrides } : overrides
-    const changes = Object.entries(params).sort(([a], [b]) => compareText(a, b))
-    if ('digest' in source && changes.length === 0) return this.storedOf(source).protocol
-    const given = Object.fromEntries(changes)
-    // A user's protocol can take megabytes, so each of its variants lives only as long as its session.
-    if ('digest' in source) return compileWithParams(this.storedOf(source).protocol.definition, given)
-    const key = changes.length === 0 ? source.recipe : source.recipe + JSON.stringify(changes)
+    if ('digest' in source) {
+      const { protocol } = this.storedOf(source)
+      // A user's protocol can take megabytes, so each of its variants lives only as long as its session.
+      return isEmpty(overrides) ? protocol : compileWithParams(protocol.definition, inOrder(overrides))
+    }
+    const params = isEmpty(overrides) ? source.params : { ...source.params, ...overrides }
+    const key = isEmpty(params) ? source.recipe : source.recipe + JSON.stringify(params)
     let variant = this.variants.get(key)
     if (variant) return variant
-    variant = compileWithParams(RECIPES[source.recipe], given)
+    variant = compileWithParams(RECIPES[source.recipe], inOrder(params))
     if (this.variants.size === RECENT_VARIANTS) this.variants.clear()
     this.variants.set(key, variant)
     return variant

@@ -1,3 +1,4 @@
+import { isEnabled } from '../../petri/net.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
@@ -28,10 +29,11 @@ export class Requests {
     private readonly grants: Grants,
     private readonly scheduler: Scheduler,
     private readonly recalls: Recalls,
-  ) {
-    const restored = ledger.restored.splice(0)
-    waiting.restore(restored.filter(({ state }) => state === 'waiting'))
-    for (const request of restored) if (request.state === 'held' || request.state === 'parked') grants.restore(request)
+  ) {}
+
+  restore(request: Request): void {
+    if (request.state === 'waiting') this.waiting.restore(request)
+    else if (request.state !== 'done') this.grants.restore(request)
   }
 
   ask(lease: Lease, seq: number, operation: OperationOf<'request'>, now: number): Reply {
@@ -55,8 +57,11 @@ export class Requests {
     else {
       const message = `the wait went to a later request by the owner ${quote(request.owner ?? '')}`
       if (predecessor) this.drop(predecessor, { code: 'REVOKED', message })
+      const clear = this.hasClearWay(request, targets)
+      // It is over before its reply, so it never needs a record.
+      if (clear && request.fire) return { status: 'granted', fence: this.grants.fireAtOnce(request), done: true }
       this.ledger.add(request)
-      if (this.hasClearWay(request, targets)) this.grants.start([request], now)
+      if (clear) this.grants.start([request], now)
       else this.waiting.add(request)
     }
     this.scheduler.settle(now, { request, trying })
@@ -117,10 +122,11 @@ export class Requests {
 
   /** Most requests meet no waiter, and need not be filed in a queue only to be taken out again. */
   private hasClearWay(request: Request, targets: Authorized[]): boolean {
-    return targets.every(
-      ({ session, action }) =>
-        session.lanes.size === 0 && !action.group && !action.roundRobin && Demand.of(session, request).isEnabled(),
-    )
+    return targets.every(({ session, action, part }) => {
+      if (session.lanes.size > 0 || action.group || action.roundRobin) return false
+      if (targets.length > 1 || part.count > 1) return Demand.of(session, request).isEnabled()
+      return session.row.started && isEnabled(action.start, session.row.marking)
+    })
   }
 
   private newRequest(lease: Lease, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {

@@ -24,7 +24,7 @@ export interface Asking {
  */
 export class Scheduler {
   /** All that have changed in this step. */
-  private readonly changed = new Set<Session>()
+  private changed: Session[] = []
 
   constructor(
     private readonly directory: Directory,
@@ -35,8 +35,8 @@ export class Scheduler {
   ) {}
 
   /** Works out again what is not stored: who is stopped where, and which sessions depend on which. */
-  restore(): void {
-    const sessions = this.directory.all().filter(({ lanes }) => lanes.size > 0)
+  restore(withQueues: Set<Session>): void {
+    const sessions = [...withQueues].sort(byName)
     const order = new Order()
     for (const session of sessions) {
       chooseIn(session, order)
@@ -47,25 +47,28 @@ export class Scheduler {
 
   settle(now: number, asking?: Asking): void {
     // Revoking a grant that has no lease frees its tokens at once, which changes its sessions again.
-    for (let changed; (changed = this.directory.takeChanged()).length > 0;) {
+    while (this.directory.hasChanged) {
+      const changed = this.directory.takeChanged()
       for (const session of changed) this.waiting.formGroups(session)
-      const scope = this.affectedBy(changed)
-      if (scope.size === 0) continue
+      const affected = this.affectedBy(changed)
+      if (affected.length === 0) continue
+      const scope = new Set(affected)
       this.grantInOrder(scope, now, asking?.request)
       this.patiences.review(scope, now)
       this.preempt(scope, asking?.trying ? asking.request : undefined)
     }
     for (const session of this.changed) this.directory.settled(session)
-    this.changed.clear()
+    this.changed = []
   }
 
-  private affectedBy(changed: Session[]): Set<Session> {
-    const affected = new Set<Session>()
+  /** Some may be listed twice. */
+  private affectedBy(changed: Session[]): Session[] {
+    const affected: Session[] = []
     for (const session of changed) {
-      this.changed.add(session)
-      for (const one of [session, ...session.takeDependents()]) {
-        if (one.lanes.size > 0) affected.add(one)
-        else one.holdingBack.clear()
+      this.changed.push(session)
+      for (const one of session.takeWithDependents()) {
+        if (one.lanes.size > 0) affected.push(one)
+        else one.holdingBack = undefined
       }
     }
     return affected
@@ -93,7 +96,7 @@ export class Scheduler {
       this.grants.start(members, now)
       for (const member of members) if (member !== asking) this.announce(member)
       order = new Order()
-      for (const affected of this.affectedBy(this.directory.takeChanged())) {
+      for (const affected of new Set(this.affectedBy(this.directory.takeChanged()))) {
         scope.add(affected)
         offer(affected)
       }

@@ -1,5 +1,6 @@
 import { present } from '../../base/assert.js'
 import { Ranked, RankedGroups } from '../../base/ranked.js'
+import { SmallMap } from '../../base/small-map.js'
 import { fire, type Marking } from '../../petri/net.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import type { Action } from '../../spec/move.js'
@@ -18,25 +19,28 @@ class Holders extends Ranked<Request> {
   count = 0
 }
 
-type HoldersByAction = Map<string, Holders>
+type HoldersByAction = SmallMap<string, Holders>
 
 /** One session's row, and the indexes that keep the cost of a command apart from the length of its queues. */
 export class Session {
-  readonly participants = new Map<string, Participant>()
+  readonly participants = new SmallMap<string, Participant>()
   /** By arrival. Every waiting request is here, and also in `gathering` or in a lane. */
   readonly waitsBy = new RankedGroups<Actor, Request>()
   /** By action and arrival: requests whose `together` group is not complete. */
   readonly gathering = new RankedGroups<string, Request>()
-  readonly lanes = new Map<string, Lane>()
+  readonly lanes = new SmallMap<string, Lane>()
   /** The queues that held back others here when it was last looked at. */
-  holdingBack = new Set<Queue>()
+  holdingBack: Set<Queue> | undefined
+  /** It is on the directory's list of those that have changed. */
+  touched = false
   /** By fence. */
   readonly grantsBy = new RankedGroups<Actor, Request>()
   /** Those that are neither revoked nor parked. */
-  readonly held: HoldersByAction = new Map()
-  readonly waitingHolders = new WaitingHolders()
-  private readonly others = new Map<Ending | 'parked', HoldersByAction>()
-  private readonly dependents = new Set<Session>()
+  readonly held: HoldersByAction = new SmallMap()
+  /** Made when the first one is seen. */
+  waitingHolders: WaitingHolders | undefined
+  private readonly others = new SmallMap<Ending | 'parked', HoldersByAction>()
+  private dependents: Set<Session> | undefined
 
   constructor(
     readonly row: SessionRow,
@@ -110,14 +114,14 @@ export class Session {
 
   /** Has this session looked at again after the next change in another of the queue's sessions. */
   dependOn({ demands }: Queue): void {
-    for (const { session } of demands) if (session !== this) session.dependents.add(this)
+    for (const { session } of demands) if (session !== this) (session.dependents ??= new Set()).add(this)
   }
 
-  takeDependents(): Session[] {
-    if (this.dependents.size === 0) return []
-    const dependents = [...this.dependents]
-    this.dependents.clear()
-    return dependents
+  /** This session, and those that were to be looked at after its next change. */
+  takeWithDependents(): Session[] {
+    const { dependents } = this
+    this.dependents = undefined
+    return dependents ? [this, ...dependents] : [this]
   }
 
   /** Files a request under its current state, or with a `change` of -1 takes it out again. */
@@ -129,7 +133,9 @@ export class Session {
     for (const actor of this.actorsOf(request)) {
       if (change > 0) groups.file(actor, key, request)
       else groups.unfile(actor, key)
-      this.waitingHolders.set(actor, this.waitsBy.has(actor) ? this.oldestFenceOf(actor) : Infinity)
+      const oldestFence = this.waitsBy.has(actor) ? this.oldestFenceOf(actor) : Infinity
+      if (oldestFence < Infinity) this.waitingHolders ??= new WaitingHolders()
+      this.waitingHolders?.set(actor, oldestFence)
     }
   }
 
@@ -143,7 +149,7 @@ export class Session {
 
   private indexGrant(grant: Request, change: 1 | -1): void {
     const state = grant.state === 'parked' ? 'parked' : grant.hold?.revokedAs
-    const byAction = state ? (this.others.get(state) ?? new Map<string, Holders>()) : this.held
+    const byAction = state ? (this.others.get(state) ?? new SmallMap<string, Holders>()) : this.held
     for (const { action, count } of this.partsOf(grant)) {
       const holders = byAction.get(action) ?? new Holders()
       // A request may name an action twice.

@@ -42,9 +42,9 @@ function actionOf({ protocol: { actions } }: Session, name: string): Action {
 
 function ofRecipe(directory: Directory, target: Extract<Target, { recipe: string }>): Authorized {
   const { recipe, params = {}, count = 1 } = target
-  const name = `${recipe}/${target.name}`
-  const session = directory.get(name) ?? directory.addRecipe(name, recipe, params)
-  const { overrides } = session.row
+  const wanted = `${recipe}/${target.name}`
+  const session = directory.get(wanted) ?? directory.addRecipe(wanted, recipe, params)
+  const { name, overrides } = session.row
   const actual = session.protocol.definition.params ?? {}
   // Even where an operator has overridden them they must be valid, since a reset goes back to them.
   const stated = directory.protocols.compile({ recipe, params }, {}).definition.params ?? {}

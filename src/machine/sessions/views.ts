@@ -19,7 +19,10 @@ function viewOf(request: Request, { action, participant, count }: Part): Request
 }
 
 function participantsOf({ participants }: Session): SessionPicture['participants'] {
-  return [...participants.values()].sort((a, b) => a.arrival - b.arrival).map(({ name, role }) => ({ name, role }))
+  return participants
+    .values()
+    .sort((a, b) => a.arrival - b.arrival)
+    .map(({ name, role }) => ({ name, role }))
 }
 
 /** Everything that can be read of sessions. */

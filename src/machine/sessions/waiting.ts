@@ -12,6 +12,8 @@ import type { Part, Request, Wait } from './rows.js'
 import type { Session } from './session.js'
 import { Turns } from './turns.js'
 
+const WAITS_PER_STEP = 1024
+
 const waitOf = (request: Request): Wait => present(request.wait, "the request's wait")
 const firstPart = (request: Request): Part => present(request.parts[0], 'a part')
 
@@ -19,6 +21,7 @@ const firstPart = (request: Request): Part => present(request.parts[0], 'a part'
 export class Waiting {
   private readonly queues = new Map<string, Queue>()
   private readonly waiters = new Map<Request, Waiter>()
+  private readonly restored: Request[] = []
 
   constructor(
     private readonly counters: Counters,
@@ -27,16 +30,26 @@ export class Waiting {
     private readonly patiences: Patiences,
   ) {}
 
-  /** Takes requests in order of arrival. */
-  restore(requests: Request[]): void {
+  /** Takes a stored request, which `fileRestored` then files. */
+  restore(request: Request): void {
+    this.restored.push(request)
+  }
+
+  /** Files them in order of arrival, a few at each step. Returns the sessions that have queues. */
+  *fileRestored(): Generator<undefined, Set<Session>> {
     const groups = new Map<number, Request[]>()
-    for (const request of requests) {
+    for (const [at, request] of this.restored
+      .splice(0)
+      .sort((a, b) => a.arrival - b.arrival)
+      .entries()) {
       const { groupArrival } = waitOf(request)
       for (const session of this.directory.sessionsOf(request)) session.index(request, 1)
       if (groupArrival === null) this.file(request)
       else getOrAdd(groups, groupArrival, () => []).push(request)
+      if ((at + 1) % WAITS_PER_STEP === 0) yield
     }
     for (const members of groups.values()) this.enqueue(members)
+    return new Set([...this.queues.values()].flatMap(({ demands }) => demands.map(({ session }) => session)))
   }
 
   /** Undefined while its group is not complete. */

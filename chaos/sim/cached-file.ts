@@ -1,0 +1,36 @@
+import type { Fate } from './drive.js'
+
+/** A simulated file, behind a page cache. */
+export class CachedFile {
+  /** What it would hold if the power failed now and every unsynced write were lost. */
+  synced: Buffer = Buffer.alloc(0)
+  /** By offset, oldest first. */
+  private readonly unsynced = new Map<number, Buffer>()
+
+  write(bytes: Buffer, offset: number): void {
+    this.unsynced.delete(offset)
+    this.unsynced.set(offset, bytes)
+  }
+
+  visible(): Buffer {
+    let whole: Buffer = Buffer.from(this.synced)
+    for (const [offset, bytes] of this.unsynced) whole = overwrite(whole, offset, bytes)
+    return whole
+  }
+
+  settle(fateOf: () => Fate): void {
+    for (const [offset, bytes] of this.unsynced) {
+      const fate = fateOf()
+      if (fate === 'lost') continue
+      this.synced = overwrite(this.synced, offset, fate === 'torn' ? bytes.subarray(0, bytes.length >> 1) : bytes)
+    }
+    this.unsynced.clear()
+  }
+}
+
+function overwrite(whole: Buffer, offset: number, bytes: Buffer): Buffer {
+  const end = offset + bytes.length
+  const target = end > whole.length ? Buffer.concat([whole], end) : whole
+  bytes.copy(target, offset)
+  return target
+}
