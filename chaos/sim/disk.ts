@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Disk, DiskWrite, SnapshotReader, StateRecord, StoredState } from '../../src/replica/ports.js'
-import { found, recover, type Recovered } from '../../src/storage/recovery.js'
+import { found, recover } from '../../src/storage/recovery.js'
 import { Drive, DriveError, type SyncPolicy } from './drive.js'
 import { Platter } from './platter.js'
 import type { SimProcess } from './time.js'
@@ -96,7 +96,7 @@ export class SimDisk {
     return { stored, disk: this.watch(disk, process) }
   }
 
-  private async recover(process: SimProcess): Promise<Recovered> {
+  private async recover(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {
     const { interruption } = this
     let serving = false
     const policy: SyncPolicy = {
@@ -105,10 +105,11 @@ export class SimDisk {
       isQuick: () => this.troubles.size === 0 && this.world.isQuick(),
     }
     try {
-      const recovered = await recover(this.drive.open(policy))
+      const records: StateRecord[] = []
+      const { stored, disk } = await recover(this.drive.open(policy), (some) => records.push(...some))
       serving = true
       this.interruption = undefined
-      return recovered
+      return { stored: { ...stored, records }, disk }
     } catch (error) {
       if (!(error instanceof DriveError)) throw error
       interruption?.aftermath()

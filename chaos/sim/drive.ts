@@ -106,9 +106,9 @@ export class Drive {
 }
 
 function iterate(rows: [string, string][]): ReturnType<Database['iterator']> {
-  let at: number | undefined = 0
-  return {
-    next: () => (at === undefined ? Promise.reject(new Error('the iterator is closed')) : Promise.resolve(rows[at++])),
-    close: () => Promise.resolve((at = undefined)),
-  }
+  let open = true
+  const nextv = (count: number): Promise<[string, string][]> =>
+    open ? Promise.resolve(rows.splice(0, count)) : Promise.reject(new Error('the iterator is closed'))
+  const close = (): Promise<void> => Promise.resolve(void (open = false))
+  return { nextv, all: () => nextv(Infinity).finally(() => void close()), close }
 }

@@ -1,5 +1,5 @@
 import { present } from '../../src/base/assert.js'
-import type { Notice } from '../../src/machine/machine.js'
+import { Machine, type Notice } from '../../src/machine/machine.js'
 import { Gateway, type ProtocolReader } from '../../src/replica/gateway.js'
 import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
@@ -139,7 +139,9 @@ export class SimNode {
     const onFailure = (error: unknown): void =>
       error instanceof DriveError ? this.kill() : this.fail('a node stops only when its disk fails', error)
     const parts = { clock: process, random: dice.next, disk, network, logger }
-    const replica = new Replica({ id, stored, settings, onFailure, ...parts })
+    const machine = new Machine()
+    machine.store.load(stored.records)
+    const replica = new Replica({ id, stored, machine, settings, onFailure, ...parts })
     const gateway = new Gateway({ cluster: 'simulated', replica, protocols, logger })
     const served = present(replica.listener, "the gateway's listener")
     replica.listener = {

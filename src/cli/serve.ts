@@ -1,8 +1,8 @@
-import { tuneEngine } from '../server/engine.js'
+import { keepYoungGenerationSmall } from '../server/engine.js'
 import { stopSignal } from './options.js'
 
 export async function serve({ config }: { config: string }): Promise<void> {
-  tuneEngine()
+  keepYoungGenerationSmall()
   const [{ loadConfig }, { runNode }] = await Promise.all([import('../server/config.js'), import('../server/node.js')])
   await runNode(await loadConfig(config), stopSignal())
 }

@@ -147,7 +147,8 @@ export class Store {
   }
 
   private account({ digests }: Shelf, id: Id, digest: number | undefined): void {
-    this.sum = (this.sum - (digests.get(id) ?? 0) + (digest ?? 0) + HASH_MODULUS) % HASH_MODULUS
+    const sum = this.sum - (digests.get(id) ?? 0) + (digest ?? 0)
+    this.sum = sum - HASH_MODULUS * Math.floor(sum / HASH_MODULUS)
     if (digest === undefined) digests.delete(id)
     else digests.set(id, digest)
   }

@@ -6,7 +6,7 @@ import { type Answers, type ClientMessage, parseClientFrame } from '../wire/fram
 import type { ClusterNotice, PrepareQuery, Query, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { MemberView, NodeStatus } from '../wire/views.js'
-import { BATCH_START, type Source } from './intake.js'
+import { BATCH_START } from './intake.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
 import { Watches } from './watches.js'
@@ -41,7 +41,7 @@ export interface GatewayOptions {
   endpoints?: Map<string, string>
 }
 
-interface Connection extends Source {
+interface Connection {
   socket: ClientSocket
   client: string | undefined
   /** Encoded messages, joined by commas. */
@@ -79,7 +79,7 @@ export class Gateway {
   }
 
   accept(socket: ClientSocket): ClientHandler {
-    const connection: Connection = { socket, client: undefined, outbox: '', openQueries: 0, queuedBytes: 0, open: true }
+    const connection: Connection = { socket, client: undefined, outbox: '', openQueries: 0, open: true }
     return {
       frame: (text) => this.onFrame(connection, text),
       refuse: (error) => this.refuse(connection, error),
@@ -220,6 +220,7 @@ export class Gateway {
   private forget(connection: Connection): void {
     connection.open = false
     this.watches.removeAll(connection)
+    this.replica.intake.forget(connection)
     const { client = '' } = connection
     for (const peers of [this.byClient, this.standbyByClient])
       if (peers.get(client) === connection) peers.delete(client)

@@ -1,28 +1,26 @@
-/** With this much in line, about a tenth of a second's work, senders are asked to slow down. */
-const BUSY_WINDOWS = 4
-const MOST_BYTES = { ofOneSource: 4 * 1024 * 1024, inAll: 32 * 1024 * 1024 }
+import { getOrAdd } from '../base/collections.js'
 
-/** One connection or peer. It counts what it has in line. */
-export interface Source {
-  queuedBytes: number
-}
+/** With this much in line, about a tenth of a second's work, senders are asked to slow down. */
+const BUSY_WINDOWS = 2
+/** Past either of the first two, a source may have only the third in line. */
+const MOST_BYTES = { ofOneSource: 2 * 1024 * 1024, inAll: 16 * 1024 * 1024, assured: 4096 }
 
 /** How batches begin, both in the library's frames and in the log. */
 export const BATCH_START = '{"type":"batch"'
 
-interface Waiting {
-  source: Source
+interface Line {
+  batches: { bytes: number; admit: () => void }[]
   bytes: number
-  admit: () => void
 }
 
 /**
- * The line in which batches wait, unread, while the log has a window of work in hand. Renewals do not stand in it, so
- * however much is offered they wait for one window at most, and no turn is long enough to cost a heartbeat.
+ * Where batches wait, unread, while the log has a window of work in hand. Their sources take turns. Renewals do not wait
+ * here, so however much is offered they are behind one window at most, and no turn is long enough to cost a heartbeat.
  */
 export class Intake {
-  private line: Waiting[] = []
-  private queuedBytes = 0
+  /** By connection or peer. The first is next. */
+  private readonly lines = new Map<unknown, Line>()
+  private bytes = 0
 
   /** `inHand` gives the bytes that have been admitted and not yet applied. */
   constructor(
@@ -31,32 +29,43 @@ export class Intake {
   ) {}
 
   get busy(): boolean {
-    return this.queuedBytes > BUSY_WINDOWS * this.windowBytes
+    return this.bytes > BUSY_WINDOWS * this.windowBytes
   }
 
   get canAdmit(): boolean {
-    return this.line.length > 0 && this.hasRoom
+    return this.lines.size > 0 && this.hasRoom
   }
 
   /** What is offered past the limits is dropped, and its client sends it again. */
-  offer(source: Source, bytes: number, admit: () => void): void {
-    if (this.line.length === 0 && this.hasRoom) return admit()
-    if (source.queuedBytes >= MOST_BYTES.ofOneSource || this.queuedBytes >= MOST_BYTES.inAll) return
-    this.line.push({ source, bytes, admit })
-    source.queuedBytes += bytes
-    this.queuedBytes += bytes
+  offer(source: unknown, bytes: number, admit: () => void): void {
+    if (this.lines.size === 0 && this.hasRoom) return admit()
+    const queued = this.lines.get(source)?.bytes ?? 0
+    const full = queued >= MOST_BYTES.ofOneSource || this.bytes >= MOST_BYTES.inAll
+    if (full && queued + bytes > MOST_BYTES.assured) return
+    const line = getOrAdd(this.lines, source, () => ({ batches: [], bytes: 0 }))
+    line.batches.push({ bytes, admit })
+    line.bytes += bytes
+    this.bytes += bytes
   }
 
   admitSome(): void {
-    let count = 0
-    // A frame that is refused, or whose connection has closed, takes up no room but may have taken time.
-    for (let allowance = this.windowBytes, next; allowance > 0 && (next = this.line[count]) && this.hasRoom; count++) {
-      next.source.queuedBytes -= next.bytes
-      this.queuedBytes -= next.bytes
-      allowance -= next.bytes
-      next.admit()
+    // A frame that is refused takes up no room, but it has taken time.
+    let allowance = this.windowBytes
+    for (const [source, line] of this.lines) {
+      const batch = allowance > 0 && this.hasRoom && line.batches.shift()
+      if (!batch) return
+      this.lines.delete(source)
+      if (line.batches.length > 0) this.lines.set(source, line)
+      line.bytes -= batch.bytes
+      this.bytes -= batch.bytes
+      allowance -= batch.bytes
+      batch.admit()
     }
-    if (count > 0) this.line = this.line.slice(count)
+  }
+
+  forget(source: unknown): void {
+    this.bytes -= this.lines.get(source)?.bytes ?? 0
+    this.lines.delete(source)
   }
 
   private get hasRoom(): boolean {

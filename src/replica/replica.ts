@@ -1,11 +1,11 @@
 import { Alarm, type Clock } from '../base/clock.js'
 import { getOrAdd } from '../base/collections.js'
-import { Machine, type Notice } from '../machine/machine.js'
+import type { Machine, Notice } from '../machine/machine.js'
 import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
-import { BATCH_START, Intake, type Source } from './intake.js'
+import { BATCH_START, Intake } from './intake.js'
 import type * as ports from './ports.js'
 import type { Checkpoint, PeerMessage } from './ports.js'
 import { Proposer } from './proposer.js'
@@ -35,7 +35,9 @@ const IDLE_TURN_MS = 100
 
 export interface ReplicaOptions {
   id: MemberId
-  stored: ports.StoredState
+  stored: Omit<ports.StoredState, 'records'>
+  /** It has loaded the stored records, and has yet to restore them. */
+  machine: Machine
   settings: ReplicaSettings
   clock: Clock
   random: () => number
@@ -63,6 +65,8 @@ export class Replica {
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
+  /** Without the first state, which a snapshot or a checkpoint must be able to free. */
+  private readonly options: Omit<ReplicaOptions, 'stored' | 'machine'>
   private writing = false
   /** A snapshot that the machine has adopted and the disk has not. Its staged records must not be touched. */
   private installing: Checkpoint | undefined
@@ -70,7 +74,6 @@ export class Replica {
   private stopped = false
   private announced: { leader: MemberId | null; term: number; membership?: Membership } = { leader: null, term: 0 }
   private readonly outgoing = new Map<MemberId, PeerMessage[]>()
-  private readonly forwarders = new Map<MemberId, Source>()
   private readonly alarm: Alarm
   private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
@@ -78,11 +81,10 @@ export class Replica {
   private readonly sender: SnapshotSender
   private readonly receiver: SnapshotReceiver
 
-  constructor(private readonly options: ReplicaOptions) {
-    const { id, stored, settings, clock, random, disk, network } = options
-    this.machine = verified(new Machine(stored.records), stored.checkpoint)
-    // The records are in the machine now, and the options live as long as the replica.
-    this.options = { ...options, stored: { ...stored, records: [], entries: [] } }
+  constructor({ stored, machine, ...options }: ReplicaOptions) {
+    const { id, settings, clock, random, disk, network } = (this.options = options)
+    this.machine = verified(machine, stored.checkpoint)
+    Array.from(this.machine.restore())
     this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.alarm = new Alarm(clock, () => this.wake())
@@ -184,11 +186,10 @@ export class Replica {
   }
 
   private receiveForward(from: MemberId, commands: string[]): void {
-    const source = getOrAdd(this.forwarders, from, () => ({ queuedBytes: 0 }))
     for (const command of commands) {
       // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
       const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
-      if (command.startsWith(BATCH_START)) this.intake.offer(source, command.length, admit)
+      if (command.startsWith(BATCH_START)) this.intake.offer(from, command.length, admit)
       else admit()
     }
   }

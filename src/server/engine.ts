@@ -1,19 +1,20 @@
 import { setFlagsFromString } from 'node:v8'
 
-const FLAGS = [
+const SERVING_FLAGS = [
   // Little survives a turn, so waking helper threads takes longer than the copying that they would share.
   '--no-parallel-scavenge',
-  // The young generation stays at the few megabytes that it has now, and so within the processor's cache.
-  '--semi-space-growth-factor=1',
   // Otherwise the heap may grow to four times what is live before it is collected.
   '--heap-growing-percent=30',
+  // Node 20 has one optimizing compiler, which would wait for thousands of entries. Later ones lack the flag.
+  ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=10000'] : []),
 ]
 
-/** Node 20 has one optimizing compiler, and would run what happens once an entry unoptimized for thousands of entries. */
-const NODE_20_FLAGS = ['--interrupt-budget=10000']
+/** Keeps V8's young generation within the processor's cache. Loading the node's modules would grow it, so call this first. */
+export function keepYoungGenerationSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1')
+}
 
-/** Call it before the node's modules load, since loading them grows the young generation. */
-export function tuneEngine(): void {
-  for (const flag of [...FLAGS, ...(process.versions.node.startsWith('20.') ? NODE_20_FLAGS : [])])
-    setFlagsFromString(flag)
+/** V8's defaults suit the loading of the state, so call this after it. */
+export function tuneForServing(): void {
+  for (const flag of SERVING_FLAGS) setFlagsFromString(flag)
 }

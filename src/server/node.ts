@@ -2,6 +2,7 @@ import { rm, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Logger, pino } from 'pino'
 import { systemClock } from '../base/clock.js'
+import { Machine } from '../machine/machine.js'
 import { Gateway } from '../replica/gateway.js'
 import { Replica } from '../replica/replica.js'
 import { openDataFolder } from '../storage/data-folder.js'
@@ -9,6 +10,7 @@ import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
+import { tuneForServing } from './engine.js'
 import { shrinkHeap } from './heap.js'
 import { checkPortFree } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
@@ -43,7 +45,10 @@ async function start(
   onFailure: (error: unknown) => void,
 ): Promise<Replica> {
   const { name, own, members, settings, dataFolder, pidFile } = config
-  const { identity, privateKey, stored, disk } = await openDataFolder(dataFolder)
+  const machine = new Machine()
+  const { identity, privateKey, stored, disk } = await openDataFolder(dataFolder, (records) =>
+    machine.store.load(records),
+  )
   cleanUps.push(() => disk.close())
   const { id, cluster } = identity
   if (identity.name !== name) throw new Error(`the data folder ${dataFolder} belongs to ${identity.name}, not ${name}`)
@@ -61,8 +66,9 @@ async function start(
   })
   cleanUps.push(() => network.stop())
   const parts = { clock: systemClock, random: Math.random, disk, network, logger }
-  const replica = new Replica({ id, stored, settings, onFailure, onShrunk: shrinkHeap, ...parts })
+  const replica = new Replica({ id, stored, machine, settings, onFailure, onShrunk: shrinkHeap, ...parts })
   cleanUps.push(() => replica.stop())
+  tuneForServing()
 
   const protocols = new ThreadedProtocolReader()
   cleanUps.push(() => protocols.close())

@@ -19,11 +19,17 @@ export class ThreadedProtocolReader implements ProtocolReader {
   private worker: Worker | undefined
   private readonly jobs: Job[] = []
   private lastVerified = ''
+  /** Sessions of one protocol are often created by the thousand. */
+  private last: { asked: string; prepared: Promise<string> } | undefined
 
   prepare(query: PrepareQuery): Promise<string> {
-    return new Promise((resolve, reject) => {
+    const asked = JSON.stringify(query)
+    if (this.last?.asked === asked) return this.last.prepared
+    const prepared = new Promise<string>((resolve, reject) => {
       if (this.jobs.push({ query, resolve, reject }) === 1) this.startNext()
     })
+    this.last = { asked, prepared }
+    return prepared
   }
 
   verify(definition: string): void {
@@ -45,7 +51,7 @@ export class ThreadedProtocolReader implements ProtocolReader {
     return new Worker(new URL('./protocol-worker.js', import.meta.url), { resourceLimits })
       .on('message', (outcome: Prepared) => this.finish(outcome))
       .on('error', (error) => {
-        this.worker = undefined
+        this.worker = this.last = undefined
         this.finish({ error: { code: 'INVALID', message: `the protocol could not be read: ${messageOf(error)}` } })
       })
   }

@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Level } from 'level'
 import { messageOf } from '../base/assert.js'
+import type { StateRecord } from '../replica/ports.js'
 import type { Identity } from './layout.js'
 import type { Database, Media } from './media.js'
 import { openPlainFile } from './plain-file.js'
@@ -60,14 +61,17 @@ export async function syncFolder(path: string): Promise<void> {
 }
 
 /** Locks the folder, checks all of it, and loads it. */
-export async function openDataFolder(folder: string): Promise<DataFolder> {
+export async function openDataFolder(
+  folder: string,
+  load: (records: StateRecord[]) => void = () => undefined,
+): Promise<DataFolder> {
   const paths = pathsIn(folder)
   if (!existsSync(paths.db)) throw new Error(`the data folder ${folder} holds no Petrel data`)
   const db = new Level(paths.db, { createIfMissing: false })
   try {
     await db.open()
     const privateKey = await readFile(paths.key)
-    return { ...(await recover(mediaIn(folder, db, 'r+'))), privateKey }
+    return { ...(await recover(mediaIn(folder, db, 'r+'), load)), privateKey }
   } catch (error) {
     await db.close()
     throw new Error(`the data folder ${folder} ${describeFailure(error)}`, { cause: error })

@@ -45,6 +45,9 @@ export class Batch {
 
 /** The node stands still while rows are put into a batch, so it takes a pause after this many. */
 const ROWS_PER_STEP = 2048
+const TYPICAL_ROW_BYTES = 256
+/** The most that one trip to LevelDB's thread brings back. Its default is 16 KiB. */
+const READ_BYTES = 512 * 1024
 /** So that moving them to the database is a small batch too. */
 const MOST_JOURNALLED_ENTRIES = 1024
 
@@ -212,16 +215,17 @@ export class LevelDisk implements Disk {
 
 /** A LevelDB iterator reads from a snapshot taken when it is made. */
 export function readState(db: Database, { checkpoint, statePrefix }: Anchor): SnapshotReader {
-  const iterator = db.iterator(rangeOf(statePrefix))
+  const iterator = db.iterator({ ...rangeOf(statePrefix), highWaterMarkBytes: READ_BYTES })
   let reading: Promise<unknown> = Promise.resolve()
   const read = async (maxBytes: number): Promise<StateRecord[]> => {
     const records: StateRecord[] = []
     for (let bytes = 0; bytes < maxBytes;) {
-      const [key, sealed] = (await iterator.next()) ?? []
-      if (key === undefined) break
-      const value = unseal(key, sealed)
-      records.push([key.slice(statePrefix.length), value])
-      bytes += key.length + value.length
+      const rows = await iterator.nextv(Math.min(ROWS_PER_STEP, Math.ceil((maxBytes - bytes) / TYPICAL_ROW_BYTES)))
+      if (rows.length === 0) break
+      for (const [key, sealed] of rows) {
+        records.push([key.slice(statePrefix.length), unseal(key, sealed)])
+        bytes += Math.max(TYPICAL_ROW_BYTES, key.length + sealed.length)
+      }
     }
     return records
   }

@@ -13,7 +13,13 @@ export interface Database {
     write(options: { sync: boolean }): Promise<void>
   }
   /** In key order, from a snapshot taken when the iterator is made. */
-  iterator(range: KeyRange): { next(): Promise<[string, string] | undefined>; close(): Promise<void> }
+  iterator(range: KeyRange & { highWaterMarkBytes?: number }): {
+    /** At most that many rows, and none at the end. */
+    nextv(count: number): Promise<[string, string][]>
+    /** It closes the iterator. */
+    all(): Promise<[string, string][]>
+    close(): Promise<void>
+  }
   /** Neither atomic nor synced. */
   clear(range: KeyRange): Promise<void>
   /** Rewrites the files that hold these keys without their deleted and overwritten rows. Writes go on meanwhile. */

@@ -1,5 +1,5 @@
 import type { Entry } from '../raft/types.js'
-import type { StoredState } from '../replica/ports.js'
+import type { StateRecord, StoredState } from '../replica/ports.js'
 import * as layout from './layout.js'
 import type { Anchor, Head, Identity } from './layout.js'
 import { Journal, JOURNAL_BYTES, writesIn } from './journal.js'
@@ -8,11 +8,13 @@ import type { Database, Media } from './media.js'
 import { DamageError, unseal } from './seal.js'
 import { Witness } from './witness.js'
 
+const LOAD_BYTES = 256 * 1024
+
 export type Founding = Pick<StoredState, 'hardState' | 'base' | 'checkpoint'>
 
 export interface Recovered {
   identity: Identity
-  stored: StoredState
+  stored: Omit<StoredState, 'records'>
   disk: LevelDisk
 }
 
@@ -38,8 +40,8 @@ export async function found(
     .commit()
 }
 
-/** Checks and loads all that a member has stored, however its last run ended. */
-export async function recover(media: Media): Promise<Recovered> {
+/** Checks and loads all that a member has stored, however its last run ended. The records go to `load` as they are read. */
+export async function recover(media: Media, load: (records: StateRecord[]) => void): Promise<Recovered> {
   const { db } = media
   const read = async <T>(key: string): Promise<T> => JSON.parse(unseal(key, await db.get(key))) as T
   const identity = await read<Identity>(layout.IDENTITY_KEY)
@@ -56,13 +58,16 @@ export async function recover(media: Media): Promise<Recovered> {
     const { base, checkpoint } = anchor
     const entries = await readEntries(db, anchor, head)
     const reader = readState(db, anchor)
-    const records = await reader.next(Infinity)
+    for (let records = await reader.next(LOAD_BYTES); records.length > 0;) {
+      // LevelDB's thread reads the next ones meanwhile.
+      ;[records] = await Promise.all([reader.next(LOAD_BYTES), Promise.resolve(records).then(load)])
+    }
     await reader.close()
     const witness = await Witness.open(await media.openFile('witness'), head)
     opened.push(witness)
     await clearAbandonedStates(db, anchor)
     const terms = [base.term, ...entries.map(({ term }) => term)]
-    const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint, records }
+    const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint }
     const journal = new Journal(journalFile, journalled.length)
     return { identity, stored, disk: new LevelDisk(media, { witness, journal, head, anchor, terms }) }
   } catch (error) {
@@ -90,13 +95,12 @@ async function readEntries(db: Database, { base }: Anchor, head: Head): Promise<
   const entries: Entry[] = []
   let last: Pick<Entry, 'index' | 'term'> = base
   const iterator = db.iterator({ gte: layout.entryKey(base.index + 1), lt: layout.entryKey(head.lastIndex + 1) })
-  for (let row = await iterator.next(); row; row = await iterator.next()) {
+  for (const row of await iterator.all()) {
     const { entry, prevTerm } = layout.decodeEntry(unseal(...row))
     if (entry.index !== last.index + 1 || prevTerm !== last.term) break
     entries.push(entry)
     last = entry
   }
-  await iterator.close()
   if (last.index === head.lastIndex && last.term === head.lastTerm) return entries
   throw new DamageError(`the log breaks off after entry ${last.index} of ${head.lastIndex}`)
 }

@@ -31,7 +31,7 @@ const MEDIA = {
       const path = join(folder, 'db', log)
       await truncate(path, Math.floor(share * (await stat(path)).size))
     }
-    return { open, tear, load: () => openDataFolder(folder) }
+    return { open, tear, load: (take) => openDataFolder(folder, take) }
   },
 
   async 'the simulated drive'() {
@@ -46,9 +46,9 @@ const MEDIA = {
       write(media(() => undefined).db)
       drive.cutPower(() => ({ 0: 'lost', 1: 'kept' })[share] ?? 'torn')
     }
-    function load() {
+    function load(take) {
       drive.cutPower(() => 'lost')
-      return recover(media())
+      return recover(media(), take)
     }
     return { open, tear, load }
   },
@@ -64,7 +64,7 @@ function put(db, rows) {
 
 async function drain(iterator) {
   const rows = []
-  for (let row; (row = await iterator.next());) rows.push(row)
+  for (let some; (some = await iterator.nextv(2)).length > 0;) rows.push(...some)
   await iterator.close()
   return Object.fromEntries(rows)
 }
@@ -106,7 +106,7 @@ for (const [name, create] of Object.entries(MEDIA)) {
     t.equal(JSON.stringify(await drain(before)), '{"k/":"0","k/a":"é","k/b":"2"}')
     t.strictSame(await drain(db.iterator(RANGE)), { 'k/': '0', 'k/c': '3' })
     t.strictSame([await db.get('k0'), await db.get('k/a')], ['past', undefined])
-    await t.rejects(async () => before.next(), 'a closed iterator cannot be read')
+    await t.rejects(async () => before.nextv(1), 'a closed iterator cannot be read')
     await Promise.all([db.close(), file.close()])
   })
 
@@ -142,9 +142,10 @@ for (const [name, create] of Object.entries(MEDIA)) {
     const platter = new Platter(GENESIS)
     const random = seededRandom(1)
     for (let run = 0; run < 25; run++) {
-      const { disk, stored } = await load()
+      const records = []
+      const { disk, stored } = await load((some) => records.push(...some))
       const before = platter.load()
-      t.strictSame(stored, before)
+      t.strictSame({ ...stored, records }, before)
       const reader = await disk.openSnapshot()
       const writes = []
       for (let count = 0; count < 8; count++) {

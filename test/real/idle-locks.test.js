@@ -22,9 +22,10 @@ t.test(`after ${NAMES} lock names go idle, each node shrinks back and a reused n
 
   await Promise.all(cluster.nodes.map(({ name }) => cluster.kill(name)))
   for (const { name, folder } of cluster.nodes) {
-    const { stored, disk } = await openDataFolder(join(folder, 'data'))
+    const records = []
+    const { disk } = await openDataFolder(join(folder, 'data'), (some) => records.push(...some))
     await disk.close()
-    const tables = stored.records.map(([key]) => key.split(':')[0])
+    const tables = records.map(([key]) => key.split(':')[0])
     // A client that had to ask twice for its lease leaves a spare one, until its TTL.
     const others = tables.filter((table) => table !== 'lease')
     t.same(others, ['counters', 'request', 'session'], name)

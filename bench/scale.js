@@ -1,0 +1,20 @@
+// Petrel alone, with much state, many clients and too much work. docs/performance.md has the method.
+import { Command } from 'commander'
+import { parseOptions } from '#chaos/options.js'
+import { wholeNumber } from '#src/cli/options.js'
+import { clients, overload } from './scale/crowd.js'
+import { sessions, waiters } from './scale/growth.js'
+import { held, soak } from './scale/held.js'
+import { hardware, printTable } from './support/figures.js'
+import { someOf } from './support/options.js'
+
+const SCENES = { sessions, waiters, held, clients, overload, soak }
+
+const { scenes, ...options } = parseOptions(
+  new Command('npm run bench:scale --')
+    .addOption(someOf('--scenes', Object.keys(SCENES)))
+    .option('--minutes <count>', 'how long the soak runs', wholeNumber(1, 1440), 10),
+)
+
+console.log(hardware())
+for (const name of scenes) printTable([[name, ''], ...(await SCENES[name](options))])

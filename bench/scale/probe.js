@@ -1,0 +1,17 @@
+// Preloaded into a node. It prints each gap between two turns of the event loop, and how much of it the thread ran for.
+import { openSync, readSync } from 'node:fs'
+import { isMainThread } from 'node:worker_threads'
+
+const TICK_MS = 2
+const LEAST_MS = 5
+
+if (isMainThread) {
+  const [schedstat, text] = [openSync('/proc/thread-self/schedstat'), Buffer.alloc(64)]
+  const ranMs = () => parseInt(text.toString('latin1', 0, readSync(schedstat, text, 0, text.length, 0))) / 1e6
+  let last
+  setInterval(() => {
+    const now = { wall: performance.now(), ran: ranMs() }
+    if (last && now.wall - last.wall > LEAST_MS) console.log(`stall ${now.wall - last.wall} ${now.ran - last.ran}`)
+    last = now
+  }, TICK_MS).unref()
+}
