@@ -41,7 +41,7 @@ async function offerAt(perSecond, offer) {
   return offered / OVERLOAD.seconds
 }
 
-/** It sends its next batch whether or not the last was answered, and whatever the node says. */
+/** It sends its next batch again and again, whatever the node says. Each copy is logged, and only the first takes effect. */
 async function deafSender(endpoint, at) {
   const socket = new WebSocket(`ws://${endpoint}`)
   await once(socket, 'open')
@@ -64,7 +64,7 @@ async function deafSender(endpoint, at) {
 }
 
 const FLOODS = {
-  async 'from senders that ignore back-pressure'({ servers }, rate) {
+  async 'by senders that repeat their batches and ignore back-pressure'({ servers }, rate) {
     const { endpoint } = await servers.leader()
     const senders = await Promise.all(times(16, (at) => deafSender(endpoint, at)))
     let turn = 0
@@ -77,7 +77,7 @@ const FLOODS = {
   },
 
   async 'through the library'({ clients }, rate) {
-    const actions = clients.slice(0, 2).map((client, at) => client.action(`key-${at}`, 'write'))
+    const actions = clients.map((client, at) => client.action(`key-${at}`, 'write'))
     const counts = { served: 0 }
     const count = (outcome) => void (counts[outcome] = (counts[outcome] ?? 0) + 1)
     const [served, failed] = [() => count('served'), ({ code }) => count(code)]

@@ -66,7 +66,7 @@ export const BUGS: Bug[] = [
   ...inFile('storage/level-disk', {
     'write-without-sync': ['{ sync: true }', '{ sync: false }'],
     'vote-not-witnessed': ['before.term !== this.head.term || before.vote !== this.head.vote', 'false'],
-    'keep-deleted-records': ['of checkpoint.changes) {', 'of checkpoint.changes) {\nif (value === null) continue'],
+    'keep-deleted-records': ['batch.set(statePrefix + key,', 'if (value !== null) batch.set(statePrefix + key,'],
     'journal-without-sync': ['this.journal.file.sync()', 'Promise.resolve()'],
     'quick-write-without-sync': ['    file.syncNow()\n', ''],
     'journal-not-taken-over': ['    putEntries()\n    if (install)', '    this.unbatched = []\n    if (install)'],

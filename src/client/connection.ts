@@ -5,9 +5,9 @@ import type { Dial } from './dial.js'
 import { NodeSocket } from './node-socket.js'
 
 const DIAL_TIMEOUT_MS = 3000
-const PING_AFTER_MS = { awaiting: 150, idle: 1000 }
+const PING_AFTER_MS = { awaiting: 100, idle: 1000 }
 /** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
-const PATIENCE_MS = 250
+const PATIENCE_MS = 190
 const LONGEST_PATIENCE_MS = 8000
 
 const NO_ANSWERS = new Set<ServerMessage['type']>(['cluster', 'picture', 'events', 'busy'])
@@ -199,6 +199,8 @@ export class Connection {
   private follow({ members, leader, node, term }: ClusterNotice): void {
     this.endpoints = [...new Set([...this.options.endpoints, ...members.map(({ endpoint }) => endpoint)])]
     const target = members.find(({ id }) => id === leader)
+    // It may yet be left for being slow to answer, and is then worth another try.
+    if (leader === node) this.followedTerm = term - 1
     // Once a term, since the leader may be out of this client's reach.
     if (!target || leader === node || term <= this.followedTerm) return
     this.followedTerm = term

@@ -57,7 +57,7 @@ export class Pipeline {
 
   add(operation: Operation, handler: CallHandler, beganAt: number): Call {
     const persistent = GIVING_BACK.has(operation.type) && !('dryRun' in operation)
-    if (this.calls.size >= LIMITS.pendingCalls && !persistent && operation.type !== 'skip') {
+    if (this.calls.size >= LIMITS.pendingCalls && !GIVING_BACK.has(operation.type) && operation.type !== 'skip') {
       throw new PetrelError(
         'LIMIT',
         `this client has ${LIMITS.pendingCalls} calls unanswered, so wait for some of them`,

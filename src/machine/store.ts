@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import { getOrAdd } from '../base/collections.js'
+import { ShardedMap } from '../base/sharded-map.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
@@ -10,7 +11,7 @@ type Id = string | number
 
 const HASH_BYTES = 6
 const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
-const ROWS_PER_STEP = 4096
+const ROWS_PER_STEP = 1024
 
 function digestOf(key: string, value: string): number {
   return parseInt(hash('sha1', `${key}\n${value}`).slice(0, 2 * HASH_BYTES), 16)
@@ -19,7 +20,7 @@ function digestOf(key: string, value: string): number {
 /** What the store knows of one table. */
 interface Shelf {
   /** Of each record, as it was last encoded. */
-  digests: Map<Id, number>
+  digests: ShardedMap<Id, number>
   /** The rows that have changed since then. Null is a deletion. */
   dirty: Map<Id, unknown>
   /** Rows that have been loaded, and not yet restored. */
@@ -137,7 +138,12 @@ export class Store {
   }
 
   private shelfOf(name: string): Shelf {
-    return getOrAdd(this.shelves, name, () => ({ digests: new Map(), dirty: new Map(), loaded: [], deletions: 0 }))
+    return getOrAdd(this.shelves, name, () => ({
+      digests: new ShardedMap(),
+      dirty: new Map(),
+      loaded: [],
+      deletions: 0,
+    }))
   }
 
   private total(countOf: (shelf: Shelf) => number): number {

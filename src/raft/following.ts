@@ -3,6 +3,8 @@ import type { Ack, Append, MemberId } from './types.js'
 
 /** A follower's side of replication from the leader of one term. */
 export class Following {
+  /** The leader has said so since the last `advance`. */
+  mayBlock = false
   /** This log is known to match the leader's through here. */
   private verified = 0
   private acknowledged = 0
@@ -17,7 +19,7 @@ export class Following {
   ) {}
 
   /** Returns whether the log grew. */
-  onAppend({ prevIndex, prevTerm, entries, commit, round }: Append): boolean {
+  onAppend({ prevIndex, prevTerm, entries, commit, round, mayBlock }: Append): boolean {
     const { log } = this.node
     this.round = Math.max(this.round, round ?? 0)
     // Committed entries match by definition, even when compaction has taken their terms.
@@ -27,6 +29,7 @@ export class Following {
       this.node.send(this.leader, { type: 'reject', term: this.term, prevIndex, ...hint, round: this.round })
       return false
     }
+    this.mayBlock = mayBlock === true
     const grew = log.merge(entries)
     this.verified = Math.max(this.verified, prevIndex + entries.length)
     log.commit = Math.max(log.commit, Math.min(commit, this.verified))
@@ -34,10 +37,11 @@ export class Following {
     return grew
   }
 
-  /** Heartbeats are answered without waiting for the disk, but an answer never vouches for more than is synced. */
+  /** A heartbeat is answered without waiting for a write in flight, but an answer never vouches for more than is synced. */
   advance(unattended: boolean): void {
     const { log } = this.node
     const index = Math.min(Math.max(this.verified, log.commit), log.stable)
+    this.mayBlock = false
     if (this.saidUnattended && !unattended) this.replyDue = true
     if (!this.replyDue && index <= this.acknowledged) return
     this.replyDue = false

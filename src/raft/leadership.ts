@@ -110,9 +110,12 @@ export class Leadership {
       this.heartbeatAt = now + this.node.settings.electionTimeoutMs / HEARTBEATS_PER_TIMEOUT
     }
     const spare = heartbeat ? [] : this.spareVoters()
+    const covered = this.couldUphold(spare)
     for (const [to, progress] of this.followers) {
-      if (spare.includes(to) && progress.defer(now)) continue
+      const isSpare = spare.includes(to)
+      if (isSpare && progress.defer(now)) continue
       for (const append of progress.takeAppends(this.round, heartbeat)) {
+        if (covered && !isSpare && append.entries.length > 0) append.mayBlock = true
         this.node.send(to, { type: 'append', term: this.term, ...append })
       }
     }
@@ -129,12 +132,20 @@ export class Leadership {
    * spare one ahead of it, and they change places.
    */
   private spareVoters(): MemberId[] {
-    const { voters, outgoing } = this.node.log.membership
-    if (outgoing.length > 0 || this.transfer) return []
+    const { membership, stable, commit } = this.node.log
+    const { voters, outgoing } = membership
+    // A leader whose own disk lags is no part of the majority that commits.
+    if (outgoing.length > 0 || this.transfer || stable < commit) return []
     const matchOf = (voter: MemberId): number => this.followers.get(voter)?.match ?? Infinity
     if (voters !== this.ranking.of) this.ranking = { of: voters, order: [...voters] }
     // The sort is stable, so those that are level keep their places.
     return this.ranking.order.sort((a, b) => matchOf(b) - matchOf(a)).slice((voters.length >> 1) + 1)
+  }
+
+  /** Whether these would keep this leader in office, were all other followers to fall silent at a stalled disk. */
+  private couldUphold(spare: MemberId[]): boolean {
+    const idle = spare.filter((voter) => this.followers.get(voter)?.isIdle)
+    return idle.length > 0 && 2 * (1 + idle.length) > this.node.log.membership.voters.length
   }
 
   private obstacle(): 'transferring' | 'backlog' | undefined {

@@ -31,6 +31,11 @@ export class Progress {
     return this.next <= this.log.base.index
   }
 
+  /** It has answered for all that it was sent, so it is alive and is not in the middle of a sync. */
+  get isIdle(): boolean {
+    return this.inFlight.length === 0 && !this.probing && !this.needsSnapshot
+  }
+
   acknowledge(index: number): void {
     this.match = Math.max(this.match, index)
     if (this.match >= this.next - 1) {

@@ -193,6 +193,11 @@ export class Raft {
     return { messages: this.outbox.splice(0), reads: this.confirmedReads.splice(0) }
   }
 
+  /** Whether the leader can do without this node's answers for as long as the sync of its latest entries may take. */
+  get mayBlock(): boolean {
+    return this.following?.mayBlock ?? false
+  }
+
   get needsWrite(): boolean {
     return this.log.hasUnsaved || !this.hardStateSaved
   }

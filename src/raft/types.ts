@@ -49,6 +49,8 @@ export interface Append {
   commit: number
   /** Present on heartbeats and probes, which demand a reply that echoes it. */
   round?: number
+  /** A majority will go on answering if the receiver stands still while it syncs these entries. */
+  mayBlock?: true
 }
 
 export interface Ack {

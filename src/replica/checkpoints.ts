@@ -16,7 +16,7 @@ const MAX_RETAINED_BYTES = 256 * 1024 * 1024
 /** Appends wait while a checkpoint is written, so it is kept small. */
 const MAX_CHANGES = 8192
 /** The node stands still while it encodes rows. A checkpoint takes this many with it, and others are encoded before. */
-const LAST_ROWS = 2048
+const LAST_ROWS = 1024
 /** More than the entries of one turn can change, in the long run. */
 const ROWS_PER_TURN = 4096
 /** Less slack than an interval of empty entries would take is not worth giving back. */

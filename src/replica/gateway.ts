@@ -6,7 +6,7 @@ import { type Answers, type ClientMessage, parseClientFrame } from '../wire/fram
 import type { ClusterNotice, PrepareQuery, Query, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { MemberView, NodeStatus } from '../wire/views.js'
-import { BATCH_START } from './intake.js'
+import { holdsBatch } from './intake.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
 import { Watches } from './watches.js'
@@ -49,6 +49,9 @@ interface Connection {
   openQueries: number
   open: boolean
 }
+
+/** These alone may pass a batch that their connection has sent before them. */
+const SIGN_OF_LIFE = /^\[\{"type":"(renew|ping)"[^{]*$/
 
 function sendOutbox(connection: Connection): void {
   if (connection.open) connection.socket.send(`[${connection.outbox}]`)
@@ -94,10 +97,11 @@ export class Gateway {
   }
 
   private onFrame(connection: Connection, text: string): void {
-    if (!text.startsWith(BATCH_START, 1)) return this.read(connection, text)
     const { intake } = this.replica
+    const waits = holdsBatch(text) || (intake.has(connection) && !SIGN_OF_LIFE.test(text))
+    if (!waits || connection.client === undefined) return this.read(connection, text)
     intake.offer(connection, text.length, () => this.read(connection, text))
-    if (intake.busy) this.send(connection, { type: 'busy' })
+    if (intake.shouldSlow(connection)) this.send(connection, { type: 'busy' })
   }
 
   private read(connection: Connection, text: string): void {

@@ -5,8 +5,11 @@ const BUSY_WINDOWS = 2
 /** Past either of the first two, a source may have only the third in line. */
 const MOST_BYTES = { ofOneSource: 2 * 1024 * 1024, inAll: 16 * 1024 * 1024, assured: 4096 }
 
-/** How batches begin, both in the library's frames and in the log. */
-export const BATCH_START = '{"type":"batch"'
+/** A source with less than this in line is served within a round, and need not slow down. */
+const MODEST_BYTES = 1024
+
+/** For a frame or a command that has not been parsed. Within a user's text, quotes would be escaped. */
+export const holdsBatch = (json: string): boolean => /"operations"\s*:/.test(json)
 
 interface Line {
   batches: { bytes: number; admit: () => void }[]
@@ -28,8 +31,12 @@ export class Intake {
     private readonly inHand: () => number,
   ) {}
 
-  get busy(): boolean {
-    return this.bytes > BUSY_WINDOWS * this.windowBytes
+  has(source: unknown): boolean {
+    return this.lines.has(source)
+  }
+
+  shouldSlow(source: unknown): boolean {
+    return this.bytes > BUSY_WINDOWS * this.windowBytes && (this.lines.get(source)?.bytes ?? 0) > MODEST_BYTES
   }
 
   get canAdmit(): boolean {

@@ -5,7 +5,7 @@ import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
-import { BATCH_START, Intake } from './intake.js'
+import { holdsBatch, Intake } from './intake.js'
 import type * as ports from './ports.js'
 import type { Checkpoint, PeerMessage } from './ports.js'
 import { Proposer } from './proposer.js'
@@ -23,7 +23,7 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   ...DEFAULT_RAFT_SETTINGS,
   checkpointEntries: 4096,
   checkpointBytes: 4 * 1024 * 1024,
-  snapshotChunkBytes: 256 * 1024,
+  snapshotChunkBytes: 128 * 1024,
   intakeBytes: 256 * 1024,
 }
 
@@ -189,7 +189,7 @@ export class Replica {
     for (const command of commands) {
       // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
       const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
-      if (command.startsWith(BATCH_START)) this.intake.offer(from, command.length, admit)
+      if (holdsBatch(command)) this.intake.offer(from, command.length, admit)
       else admit()
     }
   }
@@ -215,8 +215,9 @@ export class Replica {
     }
     this.reads.ask()
     const unattended = this.listener?.attended() === false
-    // Such a follower has nothing to do but sync, and two trips through the thread pool take as long as a quick sync.
-    if (unattended && raft.role === 'follower') this.write(true)
+    // With nothing to do but sync, two trips through the thread pool would take as long as a quick sync does.
+    const keepingUp = raft.log.bytesBetween(this.applied, raft.log.commit) <= APPLY_BYTES_PER_TURN
+    if (unattended && keepingUp && raft.mayBlock) this.write(true)
     const { messages, reads } = raft.advance(unattended)
     for (const { to, message } of messages) this.post(to, message)
     this.sender.serve(raft.followersNeedingSnapshot(), raft.term)

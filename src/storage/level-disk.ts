@@ -19,7 +19,6 @@ import type { Witness } from './witness.js'
 
 /** A batch of sealed records. */
 export class Batch {
-  rows = 0
   private readonly chained: ReturnType<Database['batch']>
 
   constructor(db: Database) {
@@ -29,7 +28,6 @@ export class Batch {
   set(key: string, value: string | null): this {
     if (value === null) this.chained.del(key)
     else this.chained.put(key, seal(key, value))
-    this.rows++
     return this
   }
 
@@ -44,7 +42,7 @@ export class Batch {
 }
 
 /** The node stands still while rows are put into a batch, so it takes a pause after this many. */
-const ROWS_PER_STEP = 2048
+const ROWS_PER_STEP = 1024
 const TYPICAL_ROW_BYTES = 256
 /** The most that one trip to LevelDB's thread brings back. Its default is 16 KiB. */
 const READ_BYTES = 512 * 1024
@@ -181,8 +179,9 @@ export class LevelDisk implements Disk {
     if (checkpoint) {
       const { statePrefix, base } = this.anchor
       deleteEntries(base.index, checkpoint.base.index)
-      for (const [key, value] of checkpoint.changes) {
-        if (batch.set(statePrefix + key, value).rows % ROWS_PER_STEP === 0) await this.media.pause()
+      for (const [at, [key, value]] of checkpoint.changes.entries()) {
+        if (at % ROWS_PER_STEP === 0) await this.media.pause()
+        batch.set(statePrefix + key, value)
       }
       this.terms.splice(0, checkpoint.base.index - base.index)
       this.anchor = { checkpoint: checkpoint.at, base: checkpoint.base, statePrefix }

@@ -1,4 +1,5 @@
 import { compareText, isEmpty } from '../../base/collections.js'
+import { ShardedMap } from '../../base/sharded-map.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Params } from '../../wire/protocol.js'
@@ -22,7 +23,7 @@ export class Directory {
   readonly protocols: Protocols
   observer: SessionObserver | undefined
   private readonly table: Table<SessionRow>
-  private readonly sessions = new Map<string, Session>()
+  private readonly sessions = new ShardedMap<string, Session>()
   private changed: Session[] = []
 
   constructor(store: Store) {
@@ -35,7 +36,7 @@ export class Directory {
   }
 
   all(): Session[] {
-    return [...this.sessions.values()].sort(byName)
+    return this.sessions.values().sort(byName)
   }
 
   get hasChanged(): boolean {
