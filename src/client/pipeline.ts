@@ -2,6 +2,7 @@ import type { Clock } from '../base/clock.js'
 import type { Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
+import { abbreviate } from '../wire/shorthand.js'
 
 const RESEND_MS = { first: 400, longest: 2000 }
 /** In characters, each of at most three bytes, so a batch fits a frame. */
@@ -63,7 +64,7 @@ export class Pipeline {
         `this client has ${LIMITS.pendingCalls} calls unanswered, so wait for some of them`,
       )
     }
-    const encoded = JSON.stringify(operation)
+    const encoded = JSON.stringify(abbreviate(operation))
     // A node would refuse its frame each time, and every later call would wait behind it.
     if (encoded.length > MAX_BATCH_LENGTH && new TextEncoder().encode(encoded).length > MAX_OPERATION_BYTES) {
       throw new PetrelError('LIMIT', `the call is larger than ${MAX_OPERATION_BYTES} bytes`)

@@ -1,6 +1,7 @@
 import { present } from '../base/assert.js'
 import { type Command, COMMAND_VERSION, type LeaseEvent, type Operation, type Reply } from '../wire/commands.js'
 import { toFailure } from '../wire/errors.js'
+import { expand } from '../wire/shorthand.js'
 import { Counters } from './counters.js'
 import { type Lease, Leases } from './leases.js'
 import { Recalls } from './recalls.js'
@@ -148,6 +149,9 @@ export class Machine {
     switch (operation.type) {
       case 'request':
         return this.requests.ask(lease, seq, operation, this.now)
+      case 'fire':
+      case 'lock':
+        return this.requests.ask(lease, seq, expand(operation), this.now)
       case 'end':
         return this.requests.end(lease.id, operation.request, operation.as)
       case 'cancel':

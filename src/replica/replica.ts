@@ -30,6 +30,9 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
 /** A replica that is behind applies this much a turn, so that it still answers heartbeats. */
 const APPLY_BYTES_PER_TURN = 64 * 1024
 
+/** How far a follower with no clients lets its machine trail. */
+const LAZY_APPLY = { ms: 25, bytes: 16 * 1024 }
+
 /** Unanswered reads and snapshot chunks are looked at again at least this often. */
 const IDLE_TURN_MS = 100
 
@@ -67,6 +70,7 @@ export class Replica {
   listener: ReplicaListener | undefined
   /** Without the first state, which a snapshot or a checkpoint must be able to free. */
   private readonly options: Omit<ReplicaOptions, 'stored' | 'machine'>
+  private appliedAt = -Infinity
   private writing = false
   /** A snapshot that the machine has adopted and the disk has not. Its staged records must not be touched. */
   private installing: Checkpoint | undefined
@@ -226,9 +230,10 @@ export class Replica {
     // The leader syncs while it replicates.
     this.write(false)
 
-    this.applyCommitted()
+    const applying = !(unattended && raft.role === 'follower' && this.canApplyLater())
+    if (applying) this.applyCommitted()
     this.reads.serve(reads, this.applied)
-    const behind = this.checkpoints.encodeAhead(this.machine.store) || this.applied < raft.log.commit
+    const behind = this.checkpoints.encodeAhead(this.machine.store) || (applying && this.applied < raft.log.commit)
     if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
     this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
@@ -254,7 +259,15 @@ export class Replica {
     this.wake()
   }
 
+  /** Entries cost less when they are applied many at a time. A heartbeat brings the turn that applies the last ones. */
+  private canApplyLater(): boolean {
+    const { log } = this.raft
+    const recently = this.options.clock.now() - this.appliedAt < LAZY_APPLY.ms
+    return recently && log.bytesBetween(this.applied, log.commit) < LAZY_APPLY.bytes
+  }
+
   private applyCommitted(): void {
+    this.appliedAt = this.options.clock.now()
     const { log } = this.raft
     const { slack } = this.checkpoints
     const { store } = this.machine

@@ -39,6 +39,9 @@ export const operationSchema = z.discriminatedUnion('type', [
     /** Takes over the parked grant with this fence. With no targets, it takes all of it. */
     adopt: counter.optional(),
   }),
+  // Short forms of a request that waits and has no options.
+  z.strictObject({ type: z.literal('fire'), session: name, action: name }),
+  z.strictObject({ type: z.literal('lock'), name }),
   z.strictObject({ type: z.literal('end'), request: counter, as: z.enum(['finish', 'abort']) }),
   z.strictObject({ type: z.literal('cancel'), request: counter }),
   // Revokes a grant, or settles a parked one.

@@ -48,7 +48,9 @@ export class Demand {
   }
 
   isEnabled(marking = this.session.row.marking): boolean {
-    return this.session.row.started && this.obstacle(marking) === undefined
+    if (!this.session.row.started) return false
+    const only = this.moves.length === 1 ? this.moves[0] : undefined
+    return (only ? obstacleTo(only.start, marking) : this.obstacle(marking)) === undefined
   }
 
   obstacle(marking: Marking): (Obstacle & { marking: Marking; startedBefore: number }) | undefined {

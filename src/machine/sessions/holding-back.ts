@@ -4,10 +4,10 @@ import { compareQueues, type Queue } from './queue.js'
 import type { Session } from './session.js'
 
 /** The queues that hold back, in this session, the head of a queue that could start. Their patience runs. */
-export function holdingBackIn(session: Session, order: Order): Set<Queue> {
-  const found = new Set<Queue>()
+export function holdingBackIn(session: Session, order: Order): Set<Queue> | undefined {
   const enabled = session.lanes.values().filter(({ demand }) => demand.isEnabled())
-  if (enabled.length === 0) return found
+  if (enabled.length === 0) return undefined
+  const found = new Set<Queue>()
   for (const { demand, queues } of order.reservationsIn(session)) {
     const rivals = enabled.filter((lane) => lane.demand.disturbs(demand))
     for (const queue of queues) {
@@ -20,14 +20,15 @@ export function holdingBackIn(session: Session, order: Order): Set<Queue> {
 
 /** Wakes the queues that slept on this session and could now start, and returns them. */
 export function wakeIn({ lanes }: Session): Queue[] {
-  const sleepers = lanes
-    .values()
-    .flatMap(({ asleep, demand }) => (asleep.size > 0 && demand.isEnabled() ? [...asleep] : []))
-  return sleepers.filter((queue) => {
-    const short = queue.shortLane
-    queue.sleepOn(short)
-    return !short
-  })
+  const waking = lanes.values().filter(({ asleep, demand }) => asleep.size > 0 && demand.isEnabled())
+  if (waking.length === 0) return []
+  return waking
+    .flatMap(({ asleep }) => [...asleep])
+    .filter((queue) => {
+      const short = queue.shortLane
+      queue.sleepOn(short)
+      return !short
+    })
 }
 
 function holdsBack(queue: Queue, lane: Lane): boolean {

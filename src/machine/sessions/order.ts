@@ -1,6 +1,7 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import type { Ranked } from '../../base/ranked.js'
+import { SmallMap } from '../../base/small-map.js'
 import type { Marking } from '../../petri/net.js'
 import type { Demand } from './demand.js'
 import type { Lane } from './lane.js'
@@ -15,8 +16,8 @@ interface Reservation {
 
 /** Who holds back whom, as things stand. It keeps what it works out, so make a new one after any change. */
 export class Order {
-  private readonly settled = new Map<Session, Marking>()
-  private readonly reservations = new Map<Session, Reservation[]>()
+  private readonly settled = new SmallMap<Session, Marking>()
+  private readonly reservations = new SmallMap<Session, Reservation[]>()
 
   /** A queue that this waiter may not pass, and the waiter's lane in which they meet. */
   blockerOf(waiter: Waiter): { queue: Queue; lane: Lane } | undefined {
@@ -27,7 +28,9 @@ export class Order {
   }
 
   /** The earlier queues that reserve what this waiter would disturb, and whose patience has not let it through. */
-  *ahead(waiter: Waiter, { demand }: Lane): Generator<Queue, undefined> {
+  *ahead(waiter: Waiter, { demand, queues }: Lane): Generator<Queue, undefined> {
+    // The only queue here is the waiter's own.
+    if (demand.session.lanes.size === 1 && queues.size === 1) return
     for (const reservation of this.reservationsIn(demand.session)) {
       if (!demand.disturbs(reservation.demand)) continue
       for (const queue of reservation.queues) {

@@ -32,13 +32,17 @@ export class Patiences {
 
   /** Brings `holdingBack` up to date wherever the changes can matter. Returns the queues that were or are in it. */
   survey(changed: Set<Session>): Queue[] {
-    const woken = [...changed].flatMap(wakeIn).flatMap(({ demands }) => demands.map(({ session }) => session))
+    const sessions = new Set(changed)
+    for (const one of changed)
+      for (const { demands } of wakeIn(one)) for (const { session } of demands) sessions.add(session)
     const order = new Order()
-    return [...new Set([...changed, ...woken])].flatMap((session) => {
-      const before = session.holdingBack ?? []
+    const queues: Queue[] = []
+    for (const session of sessions) {
+      const before = session.holdingBack
       session.holdingBack = holdingBackIn(session, order)
-      return [...before, ...session.holdingBack]
-    })
+      for (const found of [before, session.holdingBack]) found?.forEach((queue) => queues.push(queue))
+    }
+    return queues
   }
 
   track(waiter: Waiter): void {

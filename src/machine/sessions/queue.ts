@@ -25,8 +25,8 @@ export const compareWaiters = (a: Waiter, b: Waiter): number =>
 
 export const compareQueues = (a: Queue, b: Queue): number => compareWaiters(a.head, b.head)
 
-const actorsOf = ({ members }: Waiter, session: Session): Set<Actor> =>
-  new Set(members.flatMap((member) => session.actorsOf(member)))
+const actorsOf = ({ members, lead }: Waiter, session: Session): Iterable<Actor> =>
+  members.length === 1 ? session.actorsOf(lead) : new Set(members.flatMap((member) => session.actorsOf(member)))
 
 /** Waiters that need the same of every session. They are enabled together, so the head speaks for the rest. */
 export class Queue {

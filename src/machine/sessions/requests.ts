@@ -55,8 +55,10 @@ export class Requests {
     if (adoption) this.grants.adopt(request, adoption.grant, adoption.left, now)
     else if (predecessor?.state === 'held') this.grants.inherit(request, predecessor)
     else {
-      const message = `the wait went to a later request by the owner ${quote(request.owner ?? '')}`
-      if (predecessor) this.drop(predecessor, { code: 'REVOKED', message })
+      if (predecessor) {
+        const message = `the wait went to a later request by the owner ${quote(request.owner ?? '')}`
+        this.drop(predecessor, { code: 'REVOKED', message })
+      }
       const clear = this.hasClearWay(request, targets)
       // It is over before its reply, so it never needs a record.
       if (clear && request.fire) return { status: 'granted', fence: this.grants.fireAtOnce(request), done: true }

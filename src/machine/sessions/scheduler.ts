@@ -105,7 +105,8 @@ export class Scheduler {
 
   /** A victim may hold in several sessions, so each chooses only once those before it have revoked theirs. */
   private preempt(scope: Set<Session>, exempt: Request | undefined): void {
-    for (const session of [...scope].filter((one) => victimsIn(one, exempt).size > 0).sort(byName)) {
+    const candidates = [...scope].filter(({ lanes }) => lanes.values().some(({ demand }) => demand.preempts.length > 0))
+    for (const session of candidates.filter((one) => victimsIn(one, exempt).size > 0).sort(byName)) {
       for (const [victim, waiter] of victimsIn(session, exempt)) {
         const action = session.partsOf(waiter)[0]?.action ?? ''
         this.grants.revoke(victim, 'abort', `${who(waiter)} preempted it for ${quote(action)}`)
