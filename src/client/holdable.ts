@@ -114,7 +114,7 @@ export class Holdable {
       signal?.throwIfAborted()
       return request({ operation, timeoutMs, signal, lease, enrolments, beganAt })
     }
-    if (!subjects.some((subject) => subject.enrolment))
+    if (!subjects.some((subject) => 'enrolment' in subject))
       return this.#core.withLease((lease, beganAt) => send(lease, [], beganAt))
     // Only one lease of a client is alive at a time, so enrolments that have not ended share theirs.
     const enrolments = subjects.flatMap((subject) => subject.enrolment?.() ?? [])

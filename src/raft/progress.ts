@@ -12,7 +12,7 @@ export class Progress {
   unattended = false
   /** When the entries that are being kept back from it must go. */
   deferredUntil = Infinity
-  private next: number
+  next: number
   /** While probing, only empty appends go out, until one fits. */
   private probing = false
   private probeDue = false

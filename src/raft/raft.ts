@@ -5,6 +5,7 @@ import { Following } from './following.js'
 import { Leadership, type MembershipChange, type Proposal } from './leadership.js'
 import { RaftLog } from './log.js'
 import { hasQuorum, isVoter } from './membership.js'
+import type { Progress } from './progress.js'
 import type * as types from './types.js'
 import type { Ballot, ConfirmedRead, Envelope, HardState, MemberId, Message } from './types.js'
 
@@ -118,9 +119,12 @@ export class Raft {
 
   /** Every live follower is known to hold the log through here. Infinity on a node that does not lead. */
   slowestLiveMatch(): number {
-    const recently = this.context.now() - LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs
-    const live = [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > recently)
-    return Math.min(...live.map(({ match }) => match))
+    return Math.min(...this.liveFollowers.map(({ match }) => match))
+  }
+
+  /** Every live follower that the log can serve has been sent it through here. Infinity on a node that does not lead. */
+  slowestLiveSent(): number {
+    return Math.min(...this.liveFollowers.filter(({ needsSnapshot }) => !needsSnapshot).map(({ next }) => next - 1))
   }
 
   linkOpened(peer: MemberId): void {
@@ -226,6 +230,11 @@ export class Raft {
 
   finishStaging(): void {
     this.stagingSince.shift()
+  }
+
+  private get liveFollowers(): Progress[] {
+    const recently = this.context.now() - LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs
+    return [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > recently)
   }
 
   private get hardStateSaved(): boolean {

@@ -11,7 +11,7 @@ export interface CheckpointSettings {
   checkpointBytes: number
 }
 
-/** The most log that is kept for the sake of a follower that is receiving a snapshot. */
+/** The most log that is kept for the sake of a follower that is receiving a snapshot or catching up. */
 const MAX_RETAINED_BYTES = 256 * 1024 * 1024
 /** Appends wait while a checkpoint is written, so it is kept small. */
 const MAX_CHANGES = 8192
@@ -64,7 +64,7 @@ export class Checkpoints {
     const { checkpointEntries, checkpointBytes } = this.settings
     const start = this.intervalStart
     if (applied - start >= checkpointEntries || log.bytesBetween(start, applied) >= checkpointBytes) {
-      const needed = Math.max(log.base.index, Math.min(start, this.sender.oldestIndex))
+      const needed = Math.max(log.base.index, Math.min(start, this.sender.oldestIndex, this.raft.slowestLiveSent()))
       return { base: log.bytesBetween(needed, applied) <= MAX_RETAINED_BYTES ? needed : start, cause: 'interval' }
     }
     return store.changeCount >= MAX_CHANGES ? { base: log.base.index, cause: 'changes' } : undefined

@@ -10,7 +10,7 @@ const installs = (node) => count(node, 'installing a snapshot')
 const mentionsBurst = (node) => JSON.stringify(node.disk.confirmed.load()).includes('burst-')
 
 function holdMany(cluster, client, length = 400) {
-  return cluster.await(Promise.all(Array.from({ length }, (_, at) => client.lock(`burst-${at}`).acquire())))
+  return cluster.await(Promise.all(Array.from({ length }, (_, at) => client.lock(`burst-${at}`.padEnd(80)).acquire())))
 }
 
 async function burst(cluster, client) {

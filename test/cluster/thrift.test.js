@@ -96,3 +96,10 @@ t.test('no follower may stand still while the other is down', async (t) => {
   await write(20)
   t.equal(permits, 0)
 })
+
+t.test('a checkpoint keeps the entries that a spare follower has yet to be sent', async (t) => {
+  const { cluster, write } = await writing({ checkpointEntries: 1 })
+  await write(100)
+  await cluster.converged()
+  t.notMatch(cluster.nodes.flatMap(({ log }) => log).join(), 'installing a snapshot')
+})
