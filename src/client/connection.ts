@@ -180,14 +180,16 @@ export class Connection {
     this.unansweredSince = Infinity
   }
 
-  private adopt(socket: NodeSocket, { cluster, leader }: ClusterNotice): boolean {
+  private adopt(socket: NodeSocket, { cluster, leader, term }: ClusterNotice): boolean {
     // Another cluster's leases and fences mean nothing to this client, even if it has taken over the same port.
     if (cluster !== (this.cluster ??= cluster)) {
       socket.fail('it belongs to another cluster')
       return false
     }
     this.attempts.delete(socket)
-    const better = !this.node || this.unresponsive || leader !== null
+    const own = this.node?.notice
+    const onLatestLeader = own !== undefined && own.leader === own.node && own.term >= term
+    const better = !this.node || this.unresponsive || (leader !== null && !onLatestLeader)
     for (const unwanted of better ? [this.node, ...this.attempts.keys()] : [socket]) unwanted?.close()
     if (!better) return false
     this.attempts.clear()

@@ -86,8 +86,14 @@ export class Lease {
     return this.deadline.at
   }
 
+  get backlogged(): boolean {
+    return this.pipeline.moving && this.options.connection.usable && this.lifetime.reason === undefined
+  }
+
   get problem(): string {
     const { connection, ttlMs } = this.options
+    if (this.backlogged)
+      return 'it waited behind other calls of this client, which the cluster is still working through'
     const tooSlow = this.id === undefined && this.openedTooLate && connection.usable
     return tooSlow ? `the cluster takes over half of the ${ttlMs} ms TTL to answer, so raise ttl` : connection.problem
   }

@@ -56,6 +56,11 @@ export class Pipeline {
     return this.calls.size > 0
   }
 
+  /** Answers are coming, so whatever has none is only behind other calls. */
+  get moving(): boolean {
+    return this.clock.now() - this.answeredAt < RESEND_MS.longest / 2
+  }
+
   add(operation: Operation, handler: CallHandler, beganAt: number): Call {
     const persistent = GIVING_BACK.has(operation.type) && !('dryRun' in operation)
     if (this.calls.size >= LIMITS.pendingCalls && !GIVING_BACK.has(operation.type) && operation.type !== 'skip') {

@@ -94,8 +94,10 @@ class PendingRequest implements Wait, CallHandler {
   failed(error: Error): void {
     if (this.settled) return
     if (this.call.sent) this.plan.lease.post({ type: 'cancel', request: this.call.seq })
-    const { withdrawal } = this
-    this.fail(withdrawal?.timedOut === false && !this.call.sent ? withdrawal.reason : error)
+    const { withdrawal, plan } = this
+    if (!withdrawal || this.call.sent) return this.fail(error)
+    if (!withdrawal.timedOut) return this.fail(withdrawal.reason)
+    this.fail(plan.lease.backlogged ? this.timeout(`: ${error.message}`) : error)
   }
 
   /** The wait was ended, or its grant was revoked before the client had heard of it. */
@@ -131,8 +133,11 @@ class PendingRequest implements Wait, CallHandler {
     if (this.settled) return
     if (reply.status === 'granted') return this.deliver(reply.fence, true)
     if (this.withdrawal?.timedOut === false) return this.fail(this.withdrawal.reason)
-    const cause = reply.status === 'blocked' ? `: ${reply.reason}` : ''
-    this.fail(new PetrelError('TIMEOUT', `not granted within ${this.plan.timeoutMs} ms${cause}`))
+    this.fail(this.timeout(reply.status === 'blocked' ? `: ${reply.reason}` : ''))
+  }
+
+  private timeout(cause: string): PetrelError {
+    return new PetrelError('TIMEOUT', `not granted within ${this.plan.timeoutMs} ms${cause}`)
   }
 
   private onCancelUnanswered(): void {

@@ -110,7 +110,7 @@ export class Leadership {
       this.heartbeatAt = now + this.node.settings.electionTimeoutMs / HEARTBEATS_PER_TIMEOUT
     }
     const spare = heartbeat ? [] : this.spareVoters()
-    const covered = this.couldUphold(spare)
+    const covered = this.couldUphold(spare, now)
     for (const [to, progress] of this.followers) {
       const isSpare = spare.includes(to)
       if (isSpare && progress.defer(now)) continue
@@ -143,8 +143,8 @@ export class Leadership {
   }
 
   /** Whether these would keep this leader in office, were all other followers to fall silent at a stalled disk. */
-  private couldUphold(spare: MemberId[]): boolean {
-    const idle = spare.filter((voter) => this.followers.get(voter)?.isIdle)
+  private couldUphold(spare: MemberId[], now: number): boolean {
+    const idle = spare.filter((voter) => this.followers.get(voter)?.isIdle(now))
     return idle.length > 0 && 2 * (1 + idle.length) > this.node.log.membership.voters.length
   }
 

@@ -31,9 +31,10 @@ export class Progress {
     return this.next <= this.log.base.index
   }
 
-  /** It has answered for all that it was sent, so it is alive and is not in the middle of a sync. */
-  get isIdle(): boolean {
-    return this.inFlight.length === 0 && !this.probing && !this.needsSnapshot
+  /** It is alive, and has answered for all that it was sent, so it is not in the middle of a sync. */
+  isIdle(now: number): boolean {
+    const alive = now - this.heardAt < this.settings.electionTimeoutMs / 3
+    return alive && this.inFlight.length === 0 && !this.probing && !this.needsSnapshot
   }
 
   acknowledge(index: number): void {

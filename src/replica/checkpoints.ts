@@ -13,6 +13,8 @@ export interface CheckpointSettings {
 
 /** The most log that is kept for the sake of a follower that is receiving a snapshot or catching up. */
 const MAX_RETAINED_BYTES = 256 * 1024 * 1024
+/** The log that was kept for a follower goes over several checkpoints, this many entries with each. */
+const MAX_EXTRA_DROPPED = 16_384
 /** Appends wait while a checkpoint is written, so it is kept small. */
 const MAX_CHANGES = 8192
 /** The node stands still while it encodes rows. A checkpoint takes this many with it, and others are encoded before. */
@@ -65,7 +67,8 @@ export class Checkpoints {
     const start = this.intervalStart
     if (applied - start >= checkpointEntries || log.bytesBetween(start, applied) >= checkpointBytes) {
       const needed = Math.max(log.base.index, Math.min(start, this.sender.oldestIndex, this.raft.slowestLiveSent()))
-      return { base: log.bytesBetween(needed, applied) <= MAX_RETAINED_BYTES ? needed : start, cause: 'interval' }
+      const base = log.bytesBetween(needed, applied) <= MAX_RETAINED_BYTES ? needed : start
+      return { base: Math.min(base, log.base.index + checkpointEntries + MAX_EXTRA_DROPPED), cause: 'interval' }
     }
     return store.changeCount >= MAX_CHANGES ? { base: log.base.index, cause: 'changes' } : undefined
   }

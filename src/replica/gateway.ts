@@ -98,9 +98,12 @@ export class Gateway {
 
   private onFrame(connection: Connection, text: string): void {
     const { intake } = this.replica
-    const waits = holdsBatch(text) || (intake.has(connection) && !SIGN_OF_LIFE.test(text))
+    const isBatch = holdsBatch(text)
+    const waits = isBatch || (intake.has(connection) && !SIGN_OF_LIFE.test(text))
     if (!waits || connection.client === undefined) return this.read(connection, text)
-    intake.offer(connection, text.length, () => this.read(connection, text))
+    const taken = intake.offer(connection, text.length, () => this.read(connection, text))
+    // A client repeats a batch by itself, but a read or a watch only on a new connection.
+    if (!taken && !isBatch) return this.close(connection)
     if (intake.shouldSlow(connection)) this.send(connection, { type: 'busy' })
   }
 

@@ -43,16 +43,20 @@ export class Intake {
     return this.lines.size > 0 && this.hasRoom
   }
 
-  /** What is offered past the limits is dropped, and its client sends it again. */
-  offer(source: unknown, bytes: number, admit: () => void): void {
-    if (this.lines.size === 0 && this.hasRoom) return admit()
+  /** False if it is past the limits, and so dropped. */
+  offer(source: unknown, bytes: number, admit: () => void): boolean {
+    if (this.lines.size === 0 && this.hasRoom) {
+      admit()
+      return true
+    }
     const queued = this.lines.get(source)?.bytes ?? 0
     const full = queued >= MOST_BYTES.ofOneSource || this.bytes >= MOST_BYTES.inAll
-    if (full && queued + bytes > MOST_BYTES.assured) return
+    if (full && queued + bytes > MOST_BYTES.assured) return false
     const line = getOrAdd(this.lines, source, () => ({ batches: [], bytes: 0 }))
     line.batches.push({ bytes, admit })
     line.bytes += bytes
     this.bytes += bytes
+    return true
   }
 
   admitSome(): void {

@@ -178,7 +178,10 @@ export class LevelDisk implements Disk {
     }
     if (checkpoint) {
       const { statePrefix, base } = this.anchor
-      deleteEntries(base.index, checkpoint.base.index)
+      for (let after = base.index; after < checkpoint.base.index; after += ROWS_PER_STEP) {
+        await this.media.pause()
+        deleteEntries(after, Math.min(after + ROWS_PER_STEP, checkpoint.base.index))
+      }
       for (const [at, [key, value]] of checkpoint.changes.entries()) {
         if (at % ROWS_PER_STEP === 0) await this.media.pause()
         batch.set(statePrefix + key, value)

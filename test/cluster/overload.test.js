@@ -85,6 +85,32 @@ t.test('however a batch is spelt it waits its turn, and a renewal passes it but 
   t.same(logged, ['open', 'renew', 'batch', 'close'])
 })
 
+t.test('a read that finds the line full closes its connection, so that the client asks again', async (t) => {
+  const cluster = new SimCluster({ size: 1, intakeBytes: 1 })
+  let closed = false
+  const handler = (await cluster.elected()).run.gateway.accept({ address: '', send() {}, close: () => (closed = true) })
+  handler.frame('[{"type":"hello","version":1,"client":"a-client-of-raw-frames"}]')
+  const batch = '[{"type":"batch","lease":1,"seq":0,"ack":0,"operations":[{"type":"skip"}]}]'.padEnd(MEBIBYTE)
+  for (let count = 0; count < 5; count++) handler.frame(batch)
+  t.equal(closed, false)
+  handler.frame('[{"type":"query","id":1,"query":{"type":"status"}}]')
+  t.equal(closed, true)
+})
+
+t.test("a call that runs out of time in its client's own line is a timeout, and says where it was", async (t) => {
+  const cluster = new SimCluster({ size: 1, ...UNCHECKED })
+  const { add } = await connectToCounter(cluster)
+  cluster.diskLatencyMs = () => 500
+  const burst = Array.from({ length: 8000 }, () => add.fire())
+  const late = add.fire({ timeout: 100 })
+  await t.rejects(cluster.await(late), {
+    code: 'TIMEOUT',
+    message: /100 ms: it waited behind other calls of this client/,
+  })
+  await cluster.await(Promise.all(burst))
+  t.equal(totalOn(cluster.leader), 8000)
+})
+
 t.test('a client with too many calls unanswered refuses more, and still gives back what it holds', async (t) => {
   const cluster = new SimCluster({ size: 1, ...UNCHECKED })
   const { client, add } = await connectToCounter(cluster)

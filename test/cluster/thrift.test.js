@@ -1,4 +1,5 @@
 import t from 'tap'
+import { ClientHost } from '#chaos/sim/client-host.js'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { DEFAULT_RAFT_SETTINGS } from '#src/raft/types.js'
 import { connectToCounter, only, totalOn } from '../support/sim.js'
@@ -88,9 +89,8 @@ for (const size of [2, 3, 4, 5]) {
 
 t.test('no follower may stand still while the other is down', async (t) => {
   const { cluster, write } = await writing()
-  cluster.followers[0].crash(undefined, true)
-  await write(2)
-  await cluster.run(2 * deferMs)
+  cluster.followers.at(-1).crash(undefined, true)
+  await cluster.run(200)
   let permits = 0
   cluster.network.drop(({ message }) => void (message.mayBlock && permits++))
   await write(20)
@@ -102,4 +102,16 @@ t.test('a checkpoint keeps the entries that a spare follower has yet to be sent'
   await write(100)
   await cluster.converged()
   t.notMatch(cluster.nodes.flatMap(({ log }) => log).join(), 'installing a snapshot')
+})
+
+t.test('a client far from the cluster stays on the leader', async (t) => {
+  const cluster = new SimCluster()
+  await cluster.elected()
+  const host = new ClientHost({ ...cluster.world, latencyMs: () => 115 }, cluster.nodes, 1)
+  await cluster.connect({}, host)
+  await cluster.run(2000)
+  const pinged = new Set()
+  host.drops = ({ node, text }) => void (text.includes('"ping"') && pinged.add(node))
+  await cluster.run(20_000)
+  t.same(pinged.size, 1)
 })
