@@ -1,4 +1,5 @@
 // Petrel, etcd and ZooKeeper side by side. docs/performance.md has the method.
+import { mkdirSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { resolve } from 'node:path'
 import { Command } from 'commander'
@@ -38,9 +39,12 @@ async function runRound(name, onSample) {
   const command = [process.execPath, ...nodeFlags, ROUND, JSON.stringify(plan)]
   const { status, stderr } = await janitor.spawn(command, { onLine: (line) => onSample(JSON.parse(line)) }).result()
   await janitor.close()
+  if (nodeFlags.length > 0) console.error(stderr.trim())
   if (status !== 0) throw new Error(`the round of ${name} failed:\n${stderr}`)
 }
 
+// Node would say nothing of a folder that it cannot make.
+if (profile) mkdirSync(profile, { recursive: true })
 console.log(hardware())
 const present = systems.filter(isInstalled)
 if (present.some((name) => name in PEERS)) installClients()
@@ -56,3 +60,4 @@ for (let round = 1; round <= rounds; round++) {
   }
 }
 if (samples.length > 0) printComparison(samples)
+else process.exitCode = 1

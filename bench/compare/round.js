@@ -49,7 +49,11 @@ await Servers.run(system, { nodeFlags }, async (servers) => {
   // The others are matched to its default.
   if (name === 'petrel') await strike(servers, 'matched', 'SIGSTOP')
   // For a profile, which a node writes as it exits.
-  if (nodeFlags.length > 0) await Promise.all(servers.nodes.map(({ child }) => child.stop()))
+  if (nodeFlags.length === 0) return
+  console.error(
+    `  profiles are named by process: the client is ${process.pid}, the last leader ${(await servers.leader()).pid}`,
+  )
+  await Promise.all(servers.nodes.map(({ child }) => child.stop()))
 })
 if (name !== 'petrel' && figures.includes('matched')) {
   await Servers.run(system, { timeoutMs: matchedTimeoutMs }, (servers) => strike(servers, 'matched', 'SIGSTOP'))

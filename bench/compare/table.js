@@ -8,7 +8,7 @@ export const FIGURES = {
   latency: { title: "one client's write, ms", lower: true },
   killed: { title: 'pause, leader killed, ms', lower: true },
   frozen: { title: 'pause, leader frozen, ms', lower: true },
-  matched: { title: 'the same at matched timeouts, ms', lower: true },
+  matched: { title: 'pause, frozen, matched timeouts, ms', lower: true },
 }
 
 const distinct = (samples, key) => [...new Set(samples.map((sample) => sample[key]))]
@@ -41,12 +41,13 @@ export function printComparison(all) {
     return own && peer ? (median(valuesOf(own)) / median(valuesOf(peer))).toFixed(2) : ''
   }
   const show = (cells, format) => cells.map((samples) => (samples.length > 0 ? format(samples) : ''))
+  const compares = clients.includes('Petrel') && clients.length > 1
   printTable([
-    ['median (range)', ...clients, 'Petrel / better peer'],
+    ['median (range)', ...clients, ...(compares ? ['Petrel / better peer'] : [])],
     ...rows.map((row) => [
       FIGURES[row.figure].title,
       ...show(row.cells, (cell) => spread(valuesOf(cell))),
-      ratioIn(row),
+      ...(compares ? [ratioIn(row)] : []),
     ]),
   ])
   const costs = rows.filter(({ cells }) => cells.flat().some(({ nodesCpu }) => nodesCpu !== undefined))

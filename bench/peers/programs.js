@@ -20,7 +20,7 @@ function versionFrom(program, ...args) {
 export const PEERS = {
   etcd: {
     version: () => versionFrom(ETCD, '--version'),
-    remedy: "install Debian's etcd-server or conda-forge's etcd, or set ETCD to the program",
+    remedy: `install Debian's etcd-server or conda-forge's etcd, or set ETCD to the program (tried ${JSON.stringify(ETCD)})`,
   },
   zookeeper: {
     version: () => versionFrom('java', '-cp', ZOOKEEPER_CLASSPATH, 'org.apache.zookeeper.version.VersionInfoMain'),

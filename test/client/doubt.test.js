@@ -101,7 +101,7 @@ t.test('a client moves off a follower that hears the leader but cannot reach it'
   const host = cluster.newHost()
   const { add } = await connectToCounter(cluster, { ...only(mute), endpoints: [mute.endpoint, healthy.endpoint] }, host)
   const carriers = new Set()
-  host.drops = ({ node, text }) => void (text.includes('"request"') && carriers.add(node))
+  host.drops = ({ node, text }) => void (text.includes('"fire"') && carriers.add(node))
   await cluster.await(add.fire())
   const [first] = carriers
   cluster.network.drop(({ from }) => from === first.id)
