@@ -97,7 +97,7 @@ t.test('without a quorum calls fail and nothing is granted, and with one again t
   const client = await clientOf(t, cluster.endpoints, { retryFor: '2s' })
   const holder = await clientOf(t, cluster.endpoints, { ttl: '2s' })
   const { signal } = await holder.lock('held').acquire()
-  await client.createSession('counter', COUNTER, { force: true })
+  await holder.createSession('counter', COUNTER, { force: true })
   const leader = await cluster.settled()
   const followers = cluster.nodes.map(({ name }) => name).filter((name) => name !== leader)
   for (const name of followers) await cluster.kill(name)

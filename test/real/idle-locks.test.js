@@ -5,7 +5,9 @@ import { openDataFolder } from '#src/storage/data-folder.js'
 import { bytesOnDisk, PATIENT, USES } from '../support/idle-locks.js'
 import { clientOf, startCluster } from '../support/real.js'
 
-const NAMES = Number(process.env.NAMES ?? 10_000)
+const NAMES = Number(process.env.NAMES ?? 4000)
+/** Long enough for the names to overflow the journal into LevelDB. */
+const PREFIX = 'order-'.repeat(60)
 /** The last seconds of the log, and LevelDB's own notes on the files that it has made and deleted. */
 const LEFT_OVER_BYTES = 64 * 1024
 
@@ -15,7 +17,12 @@ t.test(`after ${NAMES} lock names go idle, each node shrinks back and a reused n
   const kept = await holder.lock('kept').acquire()
   const limit = Math.max(...cluster.nodes.map(bytesOnDisk)) + LEFT_OVER_BYTES
   for (const [name, use] of Object.entries(USES)) {
-    await use(client, NAMES, () => t.ok(Math.max(...cluster.nodes.map(bytesOnDisk)) > 2 * limit, `${name}: it grew`))
+    await use(
+      client,
+      NAMES,
+      () => t.ok(Math.max(...cluster.nodes.map(bytesOnDisk)) > 2 * limit, `${name}: it grew`),
+      PREFIX,
+    )
     await eventually(() => cluster.nodes.every((node) => bytesOnDisk(node) < limit))
   }
   t.equal(kept.signal.aborted, false)
@@ -32,7 +39,7 @@ t.test(`after ${NAMES} lock names go idle, each node shrinks back and a reused n
   }
   await Promise.all(cluster.nodes.map(({ name }) => cluster.serve(name)))
   await cluster.settled()
-  const { fence } = await client.lock('order-0').acquire()
+  const { fence } = await client.lock(`${PREFIX}0`).acquire()
   t.equal(fence, kept.fence + 2 * NAMES + 1)
   await Promise.all([holder.close(), client.close()])
 })

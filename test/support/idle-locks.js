@@ -15,13 +15,13 @@ async function forEachName(count, visit) {
 
 /** Ways to use `count` lock names and leave them idle. Each calls `atPeak` when it takes up the most. */
 export const USES = {
-  async 'one after another'(client, count, atPeak) {
-    await forEachName(count, (at) => client.lock(`order-${at}`).run(() => undefined))
+  async 'one after another'(client, count, atPeak, prefix = 'order-') {
+    await forEachName(count, (at) => client.lock(prefix + at).run(() => undefined))
     await atPeak()
   },
-  async 'all held at once'(client, count, atPeak) {
+  async 'all held at once'(client, count, atPeak, prefix = 'order-') {
     const grants = []
-    await forEachName(count, async (at) => (grants[at] = await client.lock(`order-${at}`).acquire()))
+    await forEachName(count, async (at) => (grants[at] = await client.lock(prefix + at).acquire()))
     await atPeak()
     await forEachName(count, (at) => grants[at].release())
   },
