@@ -15,7 +15,9 @@ const MAY_IMPORT = {
   transport: ['replica/ports.js', 'raft/types.js'],
   server: ['raft', 'petri', 'wire', 'spec', 'machine', 'replica', 'storage', 'transport'],
   client: ['wire'],
-  cli: ['client', 'petri', 'server', 'spec', 'wire'],
+  setup: ['client', 'machine', 'raft', 'replica', 'server', 'storage', 'transport', 'wire'],
+  watchdog: ['client', 'server', 'setup', 'storage', 'wire'],
+  cli: ['client', 'petri', 'server', 'setup', 'spec', 'storage', 'watchdog', 'wire'],
 }
 
 /** These give the same output for the same input: no timers, wall clock, randomness or I/O. */
@@ -35,7 +37,7 @@ function layer([folder, allowed]) {
   }
   const message = `src/${folder} is pure.`
   const packages = ['node:crypto', ...(folder === 'petri' ? ['@rgrove/parse-xml'] : [])]
-  patterns.push({ regex: `^(?!\\.|(${packages.join('|')})$)|base/(clock|text-file)`, message })
+  patterns.push({ regex: `^(?!\\.|(${packages.join('|')})$)|base/(clock|files|pause|processes|text-file)`, message })
   const paths = [{ name: 'node:crypto', allowImportNames: ['hash'], message }]
   return {
     files: [`src/${folder}/**`],

@@ -48,9 +48,11 @@ async function runAll(files, lanes) {
   await Promise.all(Array.from({ length: lanes }, lane))
 }
 
-const files = (process.argv.length > 2 ? process.argv.slice(2) : ['test']).flatMap(testFilesIn)
+const asked = process.argv.slice(2).flatMap(testFilesIn)
+// The drills take minutes, so they run only when they are asked for.
+const files = asked.length > 0 ? asked : testFilesIn('test').filter((file) => !file.includes('test/drills/'))
 // Each of these starts a cluster of processes, so few run at once, and none beside the tests that keep a core busy.
-const real = files.filter((file) => file.includes('test/real/'))
+const real = files.filter((file) => /test\/(real|drills)\//.test(file))
 await runAll(
   files.filter((file) => !real.includes(file)),
   availableParallelism(),

@@ -93,7 +93,10 @@ export const BUGS: Bug[] = [
     'forget-replies-early': ['Math.max(0, ack - (lease.next - lease.replies.length))', 'Infinity'],
   }),
   ...inFile('machine/counters', {
-    'fence-counter-not-saved': ['this.table.save(this.row)', "if (counter !== 'fence') this.table.save(this.row)"],
+    'fence-counter-not-saved': [
+      'this.table.save(this.row)\n    return',
+      "if (counter !== 'fence') this.table.save(this.row)\n    return",
+    ],
   }),
   ...inFile('machine/machine', {
     'grants-not-announced-again': ['if (resync) for', 'if (false) for'],

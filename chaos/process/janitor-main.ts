@@ -3,7 +3,7 @@
 import { rmSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { present } from '../../src/base/assert.js'
-import { signalProcess } from '../../src/cli/signals.js'
+import { signalProcess } from '../../src/base/processes.js'
 
 const running = new Set<number>()
 for await (const line of createInterface({ input: process.stdin })) {

@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises'
 import { parseDocument } from 'yaml'
 import { type ClusterStatus, PetrelError } from '../../src/client/index.js'
-import type { LocalNode } from '../../src/server/local-cluster.js'
+import type { LocalNode } from '../../src/setup/local-cluster.js'
 import { ProcessCluster } from '../process/cluster.js'
 import { ProxyNetwork } from '../process/proxy.js'
 import { seededRandom } from '../random.js'

@@ -55,6 +55,7 @@ export class SimNetwork {
         host.members = members.map((member) => member.id)
         this.updateLinks()
       },
+      introduce: () => [],
       send: (to, messages) => void (process.alive && this.send(host, to, messages)),
     }
   }

@@ -1,6 +1,7 @@
 import { present } from '../../src/base/assert.js'
 import { Machine, type Notice } from '../../src/machine/machine.js'
-import { Gateway, type ProtocolReader } from '../../src/replica/gateway.js'
+import type { ProtocolReader } from '../../src/replica/desk.js'
+import { Gateway } from '../../src/replica/gateway.js'
 import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
@@ -141,7 +142,7 @@ export class SimNode {
     const parts = { clock: process, random: dice.next, disk, network, logger }
     const machine = new Machine()
     machine.store.load(stored.records)
-    const replica = new Replica({ id, stored, machine, settings, onFailure, ...parts })
+    const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved: () => this.kill(), ...parts })
     const gateway = new Gateway({ cluster: 'simulated', replica, protocols, logger })
     const served = present(replica.listener, "the gateway's listener")
     replica.listener = {

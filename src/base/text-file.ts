@@ -20,9 +20,13 @@ export async function readFileBytes(path: string, maxBytes: number): Promise<Buf
     if (bytes.length > maxBytes) throw new Error(`it is larger than ${maxBytes} bytes`)
     return bytes
   } catch (error) {
-    const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error)
-    throw new Error(`cannot read ${path}: ${reason}`, { cause: error })
+    throw describeReadError(path, error)
   }
+}
+
+export function describeReadError(path: string, error: unknown): Error {
+  const reason = REASONS[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error)
+  return new Error(`cannot read ${path}: ${reason}`, { cause: error })
 }
 
 export function decodeFile(path: string, bytes: Uint8Array, encoding = 'UTF-8'): string {

@@ -4,6 +4,7 @@ import type { Client } from '../client/index.js'
 import { quote } from '../wire/errors.js'
 import type { SessionAction } from './exec-plan.js'
 import { findSession } from './cluster-access.js'
+import type { ClientFlags } from './options.js'
 import { complain, shellWord } from './output.js'
 
 const LOOKS = 40
@@ -19,7 +20,7 @@ export interface EndedGrant {
 export async function reportParked(
   client: Client,
   { fence, actions, returned }: EndedGrant,
-  flags: { endpoints?: string; role?: string },
+  flags: ClientFlags & { role?: string },
 ): Promise<void> {
   const parking = actions.filter(({ session, action }) => session.definition.actions?.[action]?.onAbort === 'park')
   const known = returned ? await parkedOf(client, fence, parking).catch(() => undefined) : undefined
@@ -29,7 +30,8 @@ export async function reportParked(
   const state = known ? 'is parked' : 'is parked once its lease runs out, unless it has ended by then'
   complain(`grant ${fence} (${what}) ${state}. It keeps its tokens until you run one of these:`)
   const option = (flag: string, value?: string): string => (value === undefined ? '' : ` ${flag} ${shellWord(value)}`)
-  const endpoints = option('--endpoints', flags.endpoints)
+  const access = option('--token-file', flags.tokenFile) + option('--ca', flags.ca) + (flags.tls ? ' --tls' : '')
+  const endpoints = option('--endpoints', flags.endpoints) + access
   for (const name of new Set(parked.map(({ session }) => session.name))) {
     for (const as of ['finish', 'rollback']) {
       const rest = `--fence ${fence} --as ${as}${endpoints}`

@@ -2,9 +2,10 @@
 // frozen until its lease runs out. Both know the session before the command starts, so either may die at any moment.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { signalProcess } from '../base/processes.js'
 import { hostClock } from '../client/host-clock.js'
 import { type GuardOrder, type GuardReport, type Invocation, STOP_SIGNALS } from './guard-messages.js'
-import { killSession, signalProcess, statusAfter } from './signals.js'
+import { killSession, statusAfter } from './signals.js'
 
 let deadline = 0
 let timer: NodeJS.Timeout | undefined

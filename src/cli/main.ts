@@ -1,23 +1,22 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
-import { DEFAULT_NODE_COUNT, DEFAULT_PORT, LIMITS } from '../wire/limits.js'
+import { DamageError } from '../base/damage.js'
+import { LIMITS } from '../wire/limits.js'
 import type { CheckFlags } from './check.js'
 import type { ExecFlags } from './exec.js'
+import { addOperatorVerbs } from './operator-verbs.js'
 import { once, repeated, text, wholeNumber } from './options.js'
 import { complain, describeError } from './output.js'
+import { JSON_OUTPUT, lazily, reaching, reporting } from './verbs.js'
 
-const MAX_LOCAL_NODES = 9
+/** As in sysexits.h. Starting the node again will not help. */
+const EXIT_DAMAGED = 65
 
 const { version } = createRequire(import.meta.url)('petrel/package.json') as { version: string }
-const ENDPOINTS = [
-  '--endpoints <list>',
-  'host:port of any nodes, comma-separated (default: PETREL_ENDPOINTS, or the ports of "up")',
-] as const
-const JSON_OUTPUT = ['--json', 'print JSON'] as const
 const fence = wholeNumber(1, Number.MAX_SAFE_INTEGER)
 
-const program = new Command('petrel')
+const program = reaching(new Command('petrel'))
   .description('A fault-tolerant coordination service')
   .version(version)
   .configureOutput({
@@ -29,45 +28,14 @@ const program = new Command('petrel')
           .replace('\n(Did', ' (Did'),
       ),
   })
-  .option(...ENDPOINTS)
   .option(...JSON_OUTPUT)
   .enablePositionalOptions()
-  // Both flags are taken before the verb as well as after it.
+  // These flags are taken before the verb as well as after it.
   .hook('preAction', (root, command) => {
     for (const [flag, value] of Object.entries(root.opts())) command.setOptionValue(flag, command.opts()[flag] ?? value)
   })
 
-function reporting(parent: Command, usage: string, description: string): Command {
-  return parent
-    .command(usage)
-    .description(description)
-    .option(...ENDPOINTS)
-    .option(...JSON_OUTPUT)
-}
-
-/** Each verb loads its modules when it runs, so that it pays for no other's. */
-function lazily<Args extends unknown[]>(
-  load: () => Promise<(...args: Args) => Promise<void>>,
-): (...args: Args) => Promise<void> {
-  return async (...args) => (await load())(...args)
-}
-
-program
-  .command('up')
-  .description('run a local cluster in the foreground, or resume one')
-  .option(
-    '--nodes <count>',
-    `how many nodes a new cluster has (default: ${DEFAULT_NODE_COUNT})`,
-    wholeNumber(1, MAX_LOCAL_NODES),
-  )
-  .option('--dir <folder>', 'where the cluster keeps its data', '.petrel')
-  .option(
-    '--port <port>',
-    `the first client port; peers use 100 above (default: ${DEFAULT_PORT}, or as before)`,
-    wholeNumber(1, 65535),
-  )
-  .option('--no-watchdog', 'leave dead nodes dead')
-  .action(lazily(async () => (await import('./up.js')).up))
+addOperatorVerbs(program)
 
 program
   .command('check <file>')
@@ -81,12 +49,6 @@ program
   .action(async (file: string, flags: CheckFlags) => {
     process.exitCode = await (await import('./check.js')).check(file, flags)
   })
-
-program
-  .command('serve')
-  .description('run one node')
-  .requiredOption('--config <file>', "the node's node.yaml")
-  .action(lazily(async () => (await import('./serve.js')).serve))
 
 program
   .command('draw <file>')
@@ -136,8 +98,7 @@ reporting(program, 'why [label]', 'follow what blocks each waiter, or those with
   lazily(async () => (await import('./why.js')).why),
 )
 
-program
-  .command('exec <command> [args...]')
+reaching(program.command('exec <command> [args...]'))
   .usage('[options] -- <command> [args...]')
   .description('run a command while holding locks, permits and actions; exits 124 on a timeout and 125 on a loss')
   .option('--lock <name>', 'a lock to hold; may be repeated', repeated(text))
@@ -153,7 +114,6 @@ program
   .option('--timeout <duration>', 'how long to wait for the grant, such as 30s (default: no limit)')
   .option('--ttl <duration>', 'how long the grant outlives this process (default: 10s)')
   .option('--label <text>', 'shown to whoever waits, and found by "why"', once(text))
-  .option(...ENDPOINTS)
   .passThroughOptions()
   .action(
     async (command: string, args: string[], flags: ExecFlags) =>
@@ -164,5 +124,5 @@ try {
   await program.parseAsync()
 } catch (error) {
   complain(describeError(error))
-  process.exitCode = 1
+  process.exitCode = error instanceof DamageError ? EXIT_DAMAGED : 1
 }

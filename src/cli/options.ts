@@ -2,6 +2,9 @@ import { InvalidArgumentError } from 'commander'
 
 export interface ClientFlags {
   endpoints?: string
+  tokenFile?: string
+  ca?: string
+  tls?: boolean
   json?: boolean
 }
 

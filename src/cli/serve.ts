@@ -1,8 +1,8 @@
 import { keepYoungGenerationSmall } from '../server/engine.js'
 import { stopSignal } from './options.js'
 
-export async function serve({ config }: { config: string }): Promise<void> {
+export async function serve({ config, insecure }: { config: string; insecure?: boolean }): Promise<void> {
   keepYoungGenerationSmall()
   const [{ loadConfig }, { runNode }] = await Promise.all([import('../server/config.js'), import('../server/node.js')])
-  await runNode(await loadConfig(config), stopSignal())
+  await runNode(await loadConfig(config, { insecure }), stopSignal())
 }

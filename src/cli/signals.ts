@@ -1,6 +1,7 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { readdirSync } from 'node:fs'
 import { constants } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { HAS_PROC, signalProcess, statOf } from '../base/processes.js'
 
 const DYING_MS = 10_000
 const POLL_MS = 5
@@ -8,15 +9,6 @@ const POLL_MS = 5
 /** The exit status that a shell reports for a process ended by this signal. */
 export function statusAfter(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal]
-}
-
-/** False if the process is another user's. One that is already gone counts as signalled. */
-export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
-  try {
-    return process.kill(pid, signal)
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === 'ESRCH'
-  }
 }
 
 /**
@@ -54,18 +46,7 @@ function isAliveIn(session: number, pid: number): boolean {
 }
 
 function membersOf(session: number): number[] {
-  if (!existsSync('/proc/self/stat')) return []
+  if (!HAS_PROC) return []
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name))
   return pids.map(Number).filter((pid) => statOf(pid)?.session === session)
-}
-
-function statOf(pid: number): { state?: string; session: number } | undefined {
-  try {
-    // After the name, which may hold any character, come the state, parent, group and session.
-    const stat = readFileSync(`/proc/${pid}/stat`, 'latin1')
-    const [state, , , session] = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
-    return { state, session: Number(session) }
-  } catch {
-    return undefined
-  }
 }

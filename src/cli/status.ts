@@ -1,19 +1,24 @@
+import type { Access } from '../client/access.js'
 import { checkEndpoints } from '../client/arguments.js'
 import { systemPlatform } from '../client/platform.js'
 import { type ClusterStatus, clusterStatus } from '../client/status.js'
+import { accessFrom } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { report, table } from './output.js'
 
-export function statusOf(endpoints: string[]): Promise<ClusterStatus> {
-  return clusterStatus(endpoints, { ...systemPlatform, clientKey: systemPlatform.newKey() })
+export function statusOf(endpoints: string[], access: Access = {}): Promise<ClusterStatus> {
+  return clusterStatus(endpoints, { ...systemPlatform, access, clientKey: systemPlatform.newKey() })
 }
 
-export async function status({ endpoints, json }: ClientFlags): Promise<void> {
-  report(await statusOf(checkEndpoints(endpoints)), json, ({ leader, nodes }) => [
+export async function status(flags: ClientFlags): Promise<void> {
+  report(await statusOf(checkEndpoints(flags.endpoints), await accessFrom(flags)), flags.json, ({ leader, nodes }) => [
     leader === null ? 'no leader' : `leader: ${leader}`,
     ...table(
       ['NODE', 'ENDPOINT', 'REACHABLE', 'VOTER', 'ROLE', 'TERM', 'APPLIED', 'STATE HASH'],
       nodes.map((n) => [n.id, n.endpoint, n.reachable, n.voter, n.role, n.term, n.applied, n.stateHash]),
+    ),
+    ...nodes.flatMap(({ id, differsFrom }) =>
+      differsFrom?.length ? `alarm: the state of ${id} differs from that of ${differsFrom.join(', ')}` : [],
     ),
   ])
 }

@@ -1,97 +1,140 @@
-import { type ChildProcess, spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { existsSync } from 'node:fs'
-import { open, readFile } from 'node:fs/promises'
-import { join } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
-import { type LocalClusterOptions, type LocalNode, prepareLocalCluster } from '../server/local-cluster.js'
+import { createReadStream, statSync } from 'node:fs'
+import { join, resolve } from 'node:path'
+import { createInterface } from 'node:readline'
+import { pause } from '../base/pause.js'
+import { isRunning } from '../base/processes.js'
+import { loadConfig } from '../server/config.js'
+import { readNote, runFolderOf } from '../server/notes.js'
+import { keepWatchdogAlive, spawnPetrel } from '../server/revival.js'
+import { FILES, nodesIn } from '../setup/layout.js'
+import { type LocalClusterOptions, type LocalNode, prepareLocalCluster } from '../setup/local-cluster.js'
+import { accessOf } from '../setup/node-access.js'
+import { isHeld, tryLock } from '../storage/lock.js'
+import { lastComplaintIn, launchNode, runningNodeIn, stopProcess } from '../watchdog/node-process.js'
+import { dismissWatchdog, lockNodes } from '../watchdog/watchdog.js'
 import { printable } from '../wire/errors.js'
 import { stopSignal } from './options.js'
 import { complain } from './output.js'
 import { statusOf } from './status.js'
 
-const MAIN = fileURLToPath(new URL('./main.js', import.meta.url))
 const POLL_MS = 50
 /** How long `ready` waits for a slow node once the others have a leader. */
 const STRAGGLER_MS = 5000
-const STOP_GRACE_MS = 5000
+/** It stops its nodes first. */
+const WATCHDOG_GRACE_MS = 12_000
+const WARNING = 40
 
-interface Running {
-  node: LocalNode
-  child: ChildProcess
-  exited: Promise<unknown>
+interface Started extends LocalNode {
+  /** Set when the process that this command started has ended. Null is a clean exit. */
+  failure?: string | null
 }
 
-const isAlive = ({ child }: Running): boolean => child.exitCode === null && child.signalCode === null
-
-export async function up(options: LocalClusterOptions): Promise<void> {
-  const nodes = await prepareLocalCluster(options)
-  const stop = stopSignal()
-  const running: Running[] = []
+export async function up({ watchdog, ...options }: LocalClusterOptions & { watchdog: boolean }): Promise<void> {
+  const dir = resolve(options.dir)
+  const lock = join(runFolderOf(dir), 'up.lock')
+  const inUse = new Error(`${options.dir} is in use by another process, which is another "petrel up"`)
+  const taken = await isHeld(lock)
+  const nodes: Started[] = await prepareLocalCluster({ ...options, adopt: watchdog && !taken })
+  const unlock = await tryLock(lock)
+  if (!unlock) throw inUse
+  const over = new AbortController()
+  const stop = AbortSignal.any([stopSignal(), over.signal])
   try {
-    for (const node of nodes) {
-      if (existsSync(node.configFile)) running.push(await start(node, stop))
-      else complain(`${node.name} is left out: ${node.configFile} is missing`)
-    }
-    const leader = await awaitLeader(running, nodes.length, stop)
+    if (!watchdog) await stopWatchdog(dir)
+    for (const node of nodes) start(node, watchdog, stop)
+    const log = watchdog ? startWatchdog(dir, stop) : undefined
+    const leader = await awaitLeader(nodes, () => !watchdog || isRunning(readNote(dir, 'watchdog')), stop)
     if (leader !== undefined) {
       console.log(`ready: ${leader} leads; PETREL_ENDPOINTS=${nodes.map(({ endpoint }) => endpoint).join(',')}`)
     }
-    // Signal handlers do not keep a process alive, and this one stays even if every node dies.
-    const keepAlive = setInterval(() => undefined, 2 ** 30)
-    if (!stop.aborted) await once(stop, 'abort')
-    clearInterval(keepAlive)
+    // This process stays even if every node dies.
+    while (await pause(4 * POLL_MS, stop)) await log?.relay()
   } finally {
-    await Promise.all(running.map(stopNode))
+    over.abort()
+    await stopWatchdog(dir)
+    await Promise.all(nodesIn(dir).map((name) => stopProcess(runningNodeIn(join(dir, name)))))
+    await unlock()
   }
 }
 
-async function start(node: LocalNode, stop: AbortSignal): Promise<Running> {
-  const logFile = join(node.folder, 'node.log')
-  const log = await open(logFile, 'a')
-  const child = spawn(process.execPath, [MAIN, 'serve', '--config', node.configFile], {
-    stdio: ['ignore', log.fd, log.fd],
+function start(node: Started, watched: boolean, stop: AbortSignal): void {
+  const { name, endpoint, peer, folder, configFile } = node
+  const logFile = join(folder, FILES.log)
+  const running = runningNodeIn(folder)
+  const child = running ? undefined : launchNode({ configFile, logFile, watched })
+  child?.once('exit', (code, signal) => {
+    void (code ? lastComplaintIn(logFile) : Promise.resolve(undefined)).then((lastWords) => {
+      const report = `${name} has stopped (${signal ?? `exit ${code}`})${lastWords ? `: ${lastWords}` : ''}`
+      node.failure = code === 0 ? null : report
+      if (stop.aborted || watched) return
+      complain(report)
+      complain(`to start it again${lastWords ? ' once that is put right' : ''}: petrel serve --config ${configFile}`)
+    })
   })
-  const exited = once(child, 'exit').then(async ([code, signal]) => {
-    if (stop.aborted) return
-    const lastWords = code === 0 || signal ? undefined : await lastComplaint(logFile)
-    complain(`${node.name} has stopped (${signal ?? `exit ${code}`})${lastWords ? `: ${lastWords}` : ''}`)
-    complain(`to start it again${lastWords ? ' once that is put right' : ''}: petrel serve --config ${node.configFile}`)
-  })
-  await log.close()
-  console.log(printable(`${node.name}: clients ${node.endpoint}, peers ${node.peer}, pid ${child.pid}, log ${logFile}`))
-  return { node, child, exited }
+  console.log(printable(`${name}: clients ${endpoint}, peers ${peer}, pid ${(running ?? child)?.pid}, log ${logFile}`))
 }
 
-async function lastComplaint(logFile: string): Promise<string | undefined> {
-  const log = await readFile(logFile, 'utf8').catch(() => '')
-  return /(?:^|\n)petrel: (.*)\n$/.exec(log.slice(-4096))?.[1]
+/** A watchdog that a node has started cannot write to this terminal, so all write to a file that this command relays. */
+function startWatchdog(dir: string, stop: AbortSignal): { relay(): Promise<void> } {
+  const file = join(dir, 'watchdog.log')
+  const sizeNow = (): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
+  let start = sizeNow()
+  if (!isRunning(readNote(dir, 'watchdog'))) {
+    dismissWatchdog(dir)
+    spawnPetrel(['watchdog', '--dir', dir, '--log', file], { stdio: ['ignore', 'ignore', 'inherit'] }).unref()
+  }
+  // For when the nodes have died with it.
+  void keepWatchdogAlive(dir, true, { warn: () => undefined }, stop)
+  return {
+    async relay() {
+      const end = sizeNow()
+      const lines = end > start ? createInterface(createReadStream(file, { start, end: end - 1 })) : []
+      start = end
+      for await (const line of lines) {
+        const [, level, text] = /^\{"level":(\d+),.*"msg":("(?!the watchdog has started).*")\}$/.exec(line) ?? []
+        if (text === undefined) continue
+        if (Number(level) >= WARNING) complain(JSON.parse(text) as string)
+        else console.log(printable(JSON.parse(text) as string))
+      }
+    },
+  }
+}
+
+/** A node may be starting another just now. That one gets the lock after this, finds no note, and exits. */
+async function stopWatchdog(dir: string): Promise<void> {
+  for (;;) {
+    await stopProcess(readNote(dir, 'watchdog'), WATCHDOG_GRACE_MS)
+    // With a full disk or a deleted folder there is no lock to be had, by a watchdog either.
+    const unlock = nodesIn(dir).length > 0 ? await lockNodes(dir).catch(() => null) : null
+    if (unlock !== undefined) {
+      dismissWatchdog(dir)
+      return unlock?.()
+    }
+    await new Promise((wake) => setTimeout(wake, POLL_MS))
+  }
 }
 
 /** Undefined if it is told to stop first. */
-async function awaitLeader(running: Running[], members: number, stop: AbortSignal): Promise<string | undefined> {
+async function awaitLeader(
+  nodes: Started[],
+  watchdogReady: () => boolean,
+  stop: AbortSignal,
+): Promise<string | undefined> {
+  const access = nodes[0] && (await accessOf(await loadConfig(nodes[0].configFile)))
   let ledSince = Infinity
-  for (; !stop.aborted; await sleep(POLL_MS)) {
-    const alive = running.filter(isAlive)
-    if (alive.length <= members / 2) {
-      await Promise.all(running.filter((node) => !isAlive(node)).map(({ exited }) => exited))
-      throw new Error(`only ${alive.length} of ${members} nodes could start, which is no majority`)
+  while (await pause(POLL_MS, stop)) {
+    const alive = nodes.filter(({ failure }) => failure === undefined)
+    const failures = nodes.flatMap(({ failure }) => failure ?? [])
+    if (alive.length <= failures.length) {
+      const count = `only ${alive.length} of ${nodes.length} nodes could start, which is no majority`
+      throw new Error([count, ...failures].join('. ') + '. If their data is lost, see "petrel recover --help"')
     }
-    const status = await statusOf(alive.map(({ node }) => node.endpoint)).catch(() => undefined)
+    const endpoints = alive.map(({ endpoint }) => endpoint)
+    const status = await statusOf(endpoints, access).catch(() => undefined)
     if (!status?.leader) continue
     ledSince = Math.min(ledSince, performance.now())
     const joined = status.nodes.filter(({ applied }) => applied !== null && applied > 0).length
-    if (joined >= alive.length || performance.now() - ledSince > STRAGGLER_MS) return status.leader
+    if ((joined >= alive.length && watchdogReady()) || performance.now() - ledSince > STRAGGLER_MS) return status.leader
   }
   return undefined
-}
-
-async function stopNode({ child }: Running): Promise<void> {
-  if (child.exitCode !== null || child.signalCode !== null) return
-  child.removeAllListeners('exit')
-  const force = setTimeout(() => child.kill('SIGKILL'), STOP_GRACE_MS)
-  child.kill('SIGTERM')
-  await once(child, 'exit')
-  clearTimeout(force)
 }

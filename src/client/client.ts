@@ -1,12 +1,14 @@
 import { messageOf } from '../base/assert.js'
 import type { Clock } from '../base/clock.js'
 import type { Duration } from '../base/duration.js'
-import { type Operation, operationSchema, type Reply } from '../wire/commands.js'
+import { operationSchema } from '../wire/commands.js'
 import { PetrelError, quote } from '../wire/errors.js'
-import { type Answers, type Query, querySchema, validate } from '../wire/frames.js'
+import { querySchema, validate } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
 import type { SessionSummary, SessionView, WaitView } from '../wire/views.js'
+import { type AccessOptions, checkAccess } from './access.js'
+import { Admin } from './admin.js'
 import { checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
 import { Core } from './core.js'
 import type { Dial } from './dial.js'
@@ -30,7 +32,7 @@ import type { SessionListener } from './watches.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
 
-export interface ConnectOptions {
+export interface ConnectOptions extends AccessOptions {
   /** `host:port` of any nodes. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
   endpoints?: string[] | string
   /** How long the client's waits, grants and enrolments outlive it. At least 1 s; the default is 10 s. */
@@ -60,12 +62,14 @@ export interface Platform {
   clock: Clock
   dial: Dial
   newKey(): string
+  /** Fills in what the program has left out. */
+  completeAccess?(options: AccessOptions): Promise<AccessOptions>
   /** Without it, only the client's own thread renews. */
   startStandby?(): StandbyThread
 }
 
 export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
-  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'maxStall', 'discover'], 'connect')
+  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls'], 'connect')
   const ttlMs = checkDuration(options.ttl ?? '10s', 'ttl')
   if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
     throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
@@ -74,11 +78,12 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   if (retryForMs === 0) throw new PetrelError('INVALID', 'retryFor: must be above zero')
   const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
   const endpoints = checkEndpoints(options.endpoints)
+  const access = checkAccess(platform.completeAccess ? await platform.completeAccess(options) : options)
   const { clock, dial } = platform
   const discover = options.discover ?? true
   const clientKey = platform.newKey()
   const thread = maxStallMs > 0 ? platform.startStandby?.() : undefined
-  const core = new Core({ endpoints, discover, ttlMs, retryForMs, maxStallMs, thread, clock, dial, clientKey })
+  const core = new Core({ endpoints, discover, ttlMs, retryForMs, maxStallMs, thread, clock, dial, clientKey, access })
   await core.connected()
   return new Client(core, platform)
 }
@@ -96,6 +101,7 @@ function nameOf(session: string | { name: string }): string {
 }
 
 export class Client implements AsyncDisposable {
+  readonly admin: Admin
   readonly #core: Core
   readonly #platform: Platform
 
@@ -103,6 +109,7 @@ export class Client implements AsyncDisposable {
   constructor(core: Core, platform: Platform) {
     this.#core = core
     this.#platform = platform
+    this.admin = new Admin(core, () => this.status())
   }
 
   /** A lock that needs no setting up. Its session, `lock/NAME`, exists while anyone holds it or waits. */
@@ -161,16 +168,16 @@ export class Client implements AsyncDisposable {
     const file = typeof protocol === 'string' ? (options.file ?? '<protocol>') : undefined
     const query = { type: 'prepare', text, file, params: options.params, force: options.force } as const
     validate(querySchema, query, 'createSession')
-    await this.#operate({ type: 'create', session, definition: await this.#ask(query) })
+    await this.#core.operate({ type: 'create', session, definition: await this.#core.ask(query) })
     return { name }
   }
 
   async listSessions(): Promise<SessionSummary[]> {
-    return this.#ask({ type: 'sessions' })
+    return this.#core.ask({ type: 'sessions' })
   }
 
   async getSession(name: string): Promise<SessionView> {
-    return this.#ask({ type: 'session', name: checkSession(name) })
+    return this.#core.ask({ type: 'session', name: checkSession(name) })
   }
 
   /** `role` may be left out only where the protocol has no roles. */
@@ -185,12 +192,12 @@ export class Client implements AsyncDisposable {
 
   /** Changes params of a running session. Nobody is evicted. Null gives a param its first value back. */
   async setParams(session: string, params: ParamChanges): Promise<void> {
-    await this.#operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
+    await this.#core.operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
   }
 
   /** Ends its waits and enrolments and revokes its grants. The session goes when those have ended. */
   async closeSession(session: string): Promise<void> {
-    await this.#operate({ type: 'close-session', session: checkSession(session) })
+    await this.#core.operate({ type: 'close-session', session: checkSession(session) })
   }
 
   /** Reports what the session has now as events, and then all that happens, until the returned function is called. */
@@ -210,12 +217,12 @@ export class Client implements AsyncDisposable {
 
   /** Every waiter in the cluster, in order, and who stands in its way. */
   async listWaits(): Promise<WaitView[]> {
-    return this.#ask({ type: 'waits' })
+    return this.#core.ask({ type: 'waits' })
   }
 
   /** Revokes a grant, or settles one that `onAbort: park` has left for an operator. */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
-    await this.#operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
+    await this.#core.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
   }
 
   async status(): Promise<ClusterStatus> {
@@ -223,6 +230,7 @@ export class Client implements AsyncDisposable {
     return clusterStatus(this.#core.connection.knownEndpoints, {
       clock: this.#core.clock,
       dial: this.#platform.dial,
+      access: this.#core.options.access,
       clientKey: this.#platform.newKey(),
     })
   }
@@ -234,15 +242,6 @@ export class Client implements AsyncDisposable {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
-  }
-
-  #operate(operation: Operation): Promise<Reply> {
-    return this.#core.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
-  }
-
-  #ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
-    this.#core.checkOpen()
-    return this.#core.queries.ask(query)
   }
 }
 

@@ -1,5 +1,8 @@
 import type { Cancel, Clock } from '../base/clock.js'
+import { type ErrorCode, PetrelError } from '../wire/errors.js'
 import type { ClusterNotice, ServerMessage } from '../wire/frames.js'
+import { LIMITS } from '../wire/limits.js'
+import type { Access } from './access.js'
 import { PULSE_MS } from './awake-clock.js'
 import type { Dial } from './dial.js'
 import { NodeSocket } from './node-socket.js'
@@ -9,6 +12,8 @@ const PING_AFTER_MS = { awaiting: 100, idle: 1000 }
 /** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
 const PATIENCE_MS = 190
 const LONGEST_PATIENCE_MS = 8000
+/** After every node has turned the client away. */
+const REFUSED_PAUSE_MS = 1000
 
 const NO_ANSWERS = new Set<ServerMessage['type']>(['cluster', 'picture', 'events', 'busy'])
 
@@ -16,6 +21,7 @@ export interface ConnectionOptions {
   endpoints: string[]
   discover: boolean
   clientKey: string
+  access: Access
   clock: Clock
   dial: Dial
   /** The only cluster to accept. The default is the first that answers. */
@@ -28,14 +34,20 @@ export interface ConnectionEvents {
   message(message: Exclude<ServerMessage, ClusterNotice>): void
   /** Whatever was sent before may be lost. `moved`: this is another connection. */
   changed(moved: boolean): void
+  /** No node lets the client in, and one has said why. It goes on trying. */
+  refused?(error: PetrelError): void
 }
 
 /** Keeps the client on a node that answers, and on the leader if it can. It leaves a node only once it has another. */
 export class Connection {
   node: NodeSocket | undefined
   cluster: string | undefined
+  frameBytes: number = LIMITS.frameBytes
   private readonly attempts = new Map<NodeSocket, number>()
   private readonly problems = new Map<string, string>()
+  /** The endpoints that have failed since the client last had a node or was refused, and the refusal if there was one. */
+  private round: { failed: Set<string>; refusal?: PetrelError } = { failed: new Set() }
+  private pausedUntil = -Infinity
   private endpoints: string[]
   private turn = 0
   private followedTerm = 0
@@ -124,6 +136,7 @@ export class Connection {
   }
 
   private dialNext(): void {
+    if (this.options.clock.now() < this.pausedUntil) return
     for (let tried = 0; tried < this.endpoints.length; tried++) {
       const endpoint = this.endpoints[this.turn++ % this.endpoints.length]
       if (endpoint === undefined || (endpoint === this.node?.endpoint && !this.unresponsive)) continue
@@ -133,25 +146,37 @@ export class Connection {
 
   private dial(endpoint: string): boolean {
     if ([...this.attempts.keys()].some((attempt) => attempt.endpoint === endpoint)) return false
-    const { dial, clientKey, standby, clock } = this.options
+    const { clientKey, standby, clock } = this.options
     const socket: NodeSocket = new NodeSocket(
       endpoint,
-      dial,
+      this.options,
       { client: clientKey, standby },
       {
         message: (message) => this.onMessage(socket, message),
-        closed: (reason) => this.onClosed(socket, reason),
+        closed: (reason, code) => this.onClosed(socket, reason, code),
       },
     )
     this.attempts.set(socket, clock.now())
     return true
   }
 
-  private onClosed(socket: NodeSocket, reason: string): void {
+  private onClosed(socket: NodeSocket, reason: string, code?: ErrorCode): void {
     this.attempts.delete(socket)
     this.problems.set(socket.endpoint, reason)
     if (socket === this.node) this.node = undefined
-    if (!this.node && this.quickDials-- > 0) this.dialNext()
+    if (this.node) return
+    this.noteFailure(socket.endpoint, reason, code)
+    if (this.quickDials-- > 0) this.dialNext()
+  }
+
+  private noteFailure(endpoint: string, reason: string, code?: ErrorCode): void {
+    if (code === 'FORBIDDEN' || code === 'LIMIT') this.round.refusal = new PetrelError(code, reason)
+    const { failed, refusal } = this.round
+    failed.add(endpoint)
+    if (!refusal || !this.endpoints.every((known) => failed.has(known))) return
+    this.round = { failed: new Set() }
+    this.pausedUntil = this.options.clock.now() + REFUSED_PAUSE_MS
+    this.events.refused?.(refusal)
   }
 
   private onMessage(socket: NodeSocket, message: ServerMessage): void {
@@ -163,6 +188,7 @@ export class Connection {
     // A follower that cannot reach its leader still hears what others do.
     else if (!NO_ANSWERS.has(message.type)) this.onAnswered()
     if (message.type !== 'cluster') return this.events.message(message)
+    this.frameBytes = message.frameBytes
     this.unansweredSince = Infinity
     this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity
     if (this.options.discover) this.follow(message)
@@ -195,6 +221,7 @@ export class Connection {
     this.attempts.clear()
     if (this.stalled) this.answerPatienceMs = Math.min(2 * this.answerPatienceMs, LONGEST_PATIENCE_MS)
     this.node = socket
+    this.round = { failed: new Set() }
     return true
   }
 

@@ -1,6 +1,6 @@
-import type { ClientCommand } from '../wire/commands.js'
+import type { ClientCommand, Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
-import type { ServerMessage } from '../wire/frames.js'
+import type { Answers, Query, ServerMessage } from '../wire/frames.js'
 import { AwakeClock } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
@@ -29,6 +29,7 @@ export class Core {
   private lease: Lease | undefined
   private closing: Promise<void> | undefined
   private onConnected: (() => void) | undefined
+  private refusal: PetrelError | undefined
   private farewell: { lease: number; confirm: () => void } | undefined
 
   constructor(readonly options: CoreOptions) {
@@ -43,6 +44,14 @@ export class Core {
           this.queries.onChange(moved)
           this.lease?.onChange()
           this.sendFarewell()
+        },
+        refused: (error) => {
+          this.refusal = error
+          this.onConnected?.()
+          // A node that is full may soon have room, but a token never comes back.
+          if (error.code !== 'FORBIDDEN') return
+          this.queries.failAll(error)
+          this.lease?.end(error)
         },
       },
     )
@@ -60,7 +69,7 @@ export class Core {
     if (this.connection.node) return this.threadStarted()
     const { problem } = this.connection
     await this.close()
-    throw new PetrelError('UNAVAILABLE', problem)
+    throw this.refusal ?? new PetrelError('UNAVAILABLE', problem)
   }
 
   checkOpen(): void {
@@ -77,10 +86,20 @@ export class Core {
         return await work(lease, beganAt)
       } catch (error) {
         if (!(error instanceof NeverSent)) throw error
-        if (lease.lifetime.reason?.code === 'LIMIT') throw lease.lifetime.reason
+        const { reason } = lease.lifetime
+        if (reason?.code === 'LIMIT' || reason?.code === 'FORBIDDEN') throw reason
         if (this.clock.now() - beganAt >= this.options.retryForMs) throw error
       }
     }
+  }
+
+  operate(operation: Operation): Promise<Reply> {
+    return this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
+  }
+
+  ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
+    this.checkOpen()
+    return this.queries.ask(query)
   }
 
   close(): Promise<void> {
@@ -103,12 +122,12 @@ export class Core {
   }
 
   private standbyPoster(): LeaseOptions['postStandby'] {
-    const { thread, clientKey, discover, ttlMs, maxStallMs } = this.options
+    const { thread, clientKey, access, discover, ttlMs, maxStallMs } = this.options
     if (!thread) return undefined
     return (lease, memory) => {
       const { cluster, node, knownEndpoints } = this.connection
       const endpoints = [...new Set([...(node ? [node.endpoint] : []), ...knownEndpoints])]
-      return thread.post({ lease, memory, clientKey, cluster, endpoints, discover, ttlMs, maxStallMs })
+      return thread.post({ lease, memory, clientKey, access, cluster, endpoints, discover, ttlMs, maxStallMs })
     }
   }
 
@@ -136,7 +155,7 @@ export class Core {
       })
       if (confirmed) break
     }
-    this.queries.close(closedError())
+    this.queries.failAll(closedError())
     this.connection.close()
   }
 

@@ -1,3 +1,5 @@
+import type { Tls } from './access.js'
+
 export interface SocketEvents {
   opened(): void
   frame(text: string): void
@@ -11,4 +13,4 @@ export interface Socket {
 }
 
 /** Opens a connection to a node. Events never arrive before it has returned. */
-export type Dial = (endpoint: string, events: SocketEvents) => Socket
+export type Dial = (endpoint: string, events: SocketEvents, tls?: Tls) => Socket

@@ -46,8 +46,11 @@ export class Lease {
   private readonly timing: LeaseTiming
   private readonly deadline: Deadline
   private renewAt = -Infinity
-  /** Grants announced before this moment may have been missed. */
-  private resyncSince: number | undefined
+  /**
+   * The waits whose grants may have been announced before `since`, and missed. Only these are asked about: announcing
+   * every grant again would stall a cluster that holds many, just when it has a new leader.
+   */
+  private unsynced = { waits: new Set<number>(), since: 0 }
   private turnScheduled = false
   private openCalls = 0
   private openedTooLate = false
@@ -58,7 +61,7 @@ export class Lease {
     readonly lastId: number,
   ) {
     this.clock = options.clock
-    this.pipeline = new Pipeline(this.clock)
+    this.pipeline = new Pipeline(this.clock, options.connection)
     this.alarm = new Alarm(options.realClock, () => this.turn())
     this.overdueAlarm = new Alarm(this.clock, () => this.giveUpOverdue())
     this.timing = leaseTiming(options.ttlMs)
@@ -152,7 +155,7 @@ export class Lease {
 
   onChange(): void {
     this.pipeline.rewind()
-    this.resyncSince = this.options.realClock.now()
+    this.unsynced = { waits: new Set(this.waits.keys()), since: this.options.realClock.now() }
     this.renewAt = -Infinity
     this.scheduleTurn()
   }
@@ -160,15 +163,11 @@ export class Lease {
   onEvent(event: LeaseEvent): void {
     if (!this.isAlive()) return
     if (event.type === 'opened') return this.onOpened(event.lease, event.tag)
-    if (event.type === 'full') {
-      if (this.id === undefined)
-        this.end(new PetrelError('LIMIT', `the cluster has its ${LIMITS.leases} leases in use`))
-      return
-    }
+    if (event.type === 'not-opened') return this.id === undefined ? this.end(PetrelError.from(event.error)) : undefined
     if (event.lease !== this.id) return
     switch (event.type) {
       case 'renewed':
-        if (event.resync && event.tag >= (this.resyncSince ?? Infinity)) this.resyncSince = undefined
+        if (event.resync && event.tag >= this.unsynced.since) this.onResynced(event.resync)
         return this.onRenewed(event.tag, event.recalls)
       case 'recalled':
         return this.onRecall(event.recall)
@@ -214,15 +213,22 @@ export class Lease {
     this.openedTooLate = realClock.now() - tag > ttlMs / 2
     if (this.openedTooLate) return
     this.id = id
-    this.resyncSince = undefined
+    this.unsynced.waits.clear()
     this.onRenewed(tag)
     if (postStandby) this.deadline.share((memory) => postStandby(id, memory))
     this.turn()
   }
 
+  private onResynced(seqs: number[]): void {
+    const { waits } = this.unsynced
+    if (seqs.filter((seq) => waits.delete(seq)).length === 0 || waits.size === 0) return
+    this.renewAt = -Infinity
+    this.scheduleTurn()
+  }
+
   private onRenewed(sentAt: number, recalls?: Recall[]): void {
     this.deadline.onRenewed(sentAt, recalls)
-    if (this.resyncSince === undefined) this.renewAt = Math.max(this.renewAt, sentAt + this.timing.renewMs)
+    if (this.unsynced.waits.size === 0) this.renewAt = Math.max(this.renewAt, sentAt + this.timing.renewMs)
   }
 
   private scheduleTurn(): void {
@@ -258,10 +264,12 @@ export class Lease {
 
   private renew(now: number): void {
     const { connection, ttlMs } = this.options
+    const { waits } = this.unsynced
+    const resync = waits.size > 0 ? [...waits].slice(0, LIMITS.resyncedWaits) : undefined
     const command: ClientCommand =
       this.id === undefined
         ? { type: 'open', ttl: ttlMs, tag: now }
-        : { type: 'renew', lease: this.id, tag: now, ack: this.pipeline.ack, resync: this.resyncSince !== undefined }
+        : { type: 'renew', lease: this.id, tag: now, ack: this.pipeline.ack, resync }
     connection.sendEncoded(JSON.stringify(command))
     this.renewAt = now + this.timing.retryMs
   }

@@ -1,11 +1,13 @@
-import { printable } from '../wire/errors.js'
+import { type ErrorCode, printable } from '../wire/errors.js'
 import type { ClientMessage, ClusterNotice, ServerMessage } from '../wire/frames.js'
 import { CLIENT_PROTOCOL_VERSION } from '../wire/limits.js'
-import type { Dial, Socket } from './dial.js'
+import type { Access } from './access.js'
+import type { Dial, Socket, SocketEvents } from './dial.js'
 
 export interface NodeSocketEvents {
   message(message: ServerMessage): void
-  closed(reason: string): void
+  /** With a code, the node has refused the connection. */
+  closed(reason: string, code?: ErrorCode): void
 }
 
 /** One connection to one node. It says hello, and turns frames into messages. */
@@ -17,15 +19,16 @@ export class NodeSocket {
 
   constructor(
     readonly endpoint: string,
-    dial: Dial,
+    { dial, access: { token, tls } }: { dial: Dial; access: Access },
     who: { client: string; standby?: boolean },
     private readonly events: NodeSocketEvents,
   ) {
-    this.socket = dial(endpoint, {
-      opened: () => this.send({ type: 'hello', version: CLIENT_PROTOCOL_VERSION, ...who }),
+    const handlers: SocketEvents = {
+      opened: () => this.send({ type: 'hello', version: CLIENT_PROTOCOL_VERSION, ...who, token }),
       frame: (text) => this.onFrame(text),
       closed: (reason) => this.fail(reason),
-    })
+    }
+    this.socket = dial(endpoint, handlers, tls)
   }
 
   send(message: ClientMessage): void {
@@ -41,10 +44,10 @@ export class NodeSocket {
     this.socket.close()
   }
 
-  fail(reason: string): void {
+  fail(reason: string, code?: ErrorCode): void {
     if (!this.open) return
     this.close()
-    this.events.closed(printable(reason))
+    this.events.closed(printable(reason), code)
   }
 
   private onFrame(text: string): void {
@@ -56,7 +59,7 @@ export class NodeSocket {
     }
     for (const message of messages) {
       if (!this.open) return
-      if (message.type === 'error') return this.fail(message.error.message)
+      if (message.type === 'error') return this.fail(message.error.message, message.error.code)
       if (message.type === 'cluster') this.notice = message
       if (this.notice) this.events.message(message)
     }

@@ -1,13 +1,13 @@
 import type { Clock } from '../base/clock.js'
 import type { Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
+import { exceedsBytes } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import { abbreviate } from '../wire/shorthand.js'
 
 const RESEND_MS = { first: 400, longest: 2000 }
-/** In characters, each of at most three bytes, so a batch fits a frame. */
-const MAX_BATCH_LENGTH = 256 * 1024
-const MAX_OPERATION_BYTES = LIMITS.frameBytes - 1024
+/** What a frame holds beside its operations. */
+const ENVELOPE_BYTES = 1024
 /** How many operations may be unanswered at once. It halves when the node says that it is busy, and grows with answers. */
 const WINDOW = { least: 8, first: 256, most: LIMITS.unansweredCommands, growth: 0.25 }
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
@@ -50,7 +50,10 @@ export class Pipeline {
   private resendAt = Infinity
   private resendDelay = RESEND_MS.first
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly limits: { readonly frameBytes: number },
+  ) {}
 
   get busy(): boolean {
     return this.calls.size > 0
@@ -71,9 +74,7 @@ export class Pipeline {
     }
     const encoded = JSON.stringify(abbreviate(operation))
     // A node would refuse its frame each time, and every later call would wait behind it.
-    if (encoded.length > MAX_BATCH_LENGTH && new TextEncoder().encode(encoded).length > MAX_OPERATION_BYTES) {
-      throw new PetrelError('LIMIT', `the call is larger than ${MAX_OPERATION_BYTES} bytes`)
-    }
+    checkCallSize(encoded, this.limits.frameBytes)
     const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
     this.calls.set(call.seq, call)
     return call
@@ -100,13 +101,15 @@ export class Pipeline {
     this.nextToSend = Math.max(this.nextToSend, this.ack)
     const end = Math.min(this.nextSeq, this.ack + Math.floor(this.window))
     const batches: string[] = []
+    // In characters, each of at most three bytes.
+    const longest = this.limits.frameBytes / 4
     while (this.nextToSend < end) {
       const seq = this.nextToSend
       let operations = ''
       for (; this.nextToSend < end; this.nextToSend++) {
         const call = this.calls.get(this.nextToSend)
         const encoded = call?.encoded ?? SKIP
-        if (operations !== '' && operations.length + encoded.length > MAX_BATCH_LENGTH) break
+        if (operations !== '' && operations.length + encoded.length > longest) break
         operations += operations === '' ? encoded : `,${encoded}`
         if (call) call.sent = true
       }
@@ -158,6 +161,11 @@ export class Pipeline {
     this.calls.clear()
     for (const { sent, handler } of calls) handler.failed(sent ? outcomeUnknown(problem) : new NeverSent(problem))
   }
+}
+
+export function checkCallSize(encoded: string, frameBytes: number): void {
+  const most = frameBytes - ENVELOPE_BYTES
+  if (exceedsBytes(encoded, most)) throw new PetrelError('LIMIT', `the call is larger than ${most} bytes`)
 }
 
 export function outcomeUnknown(problem: string): PetrelError {

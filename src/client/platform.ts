@@ -1,4 +1,5 @@
 import type { Platform } from './client.js'
+import { withEnvironment } from './environment.js'
 import { hostClock } from './host-clock.js'
 import { startStandbyThread } from './standby-thread.js'
 import { dialWebSocket } from './websocket.js'
@@ -7,5 +8,6 @@ export const systemPlatform: Platform = {
   clock: hostClock,
   dial: dialWebSocket,
   newKey: () => crypto.randomUUID(),
+  completeAccess: withEnvironment,
   startStandby: startStandbyThread,
 }

@@ -3,6 +3,13 @@ import { PetrelError } from '../wire/errors.js'
 import type { Answers, Query, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Connection } from './connection.js'
+import { checkCallSize } from './pipeline.js'
+
+export class Unanswered extends PetrelError {
+  constructor(problem: string) {
+    super('UNAVAILABLE', problem)
+  }
+}
 
 interface Pending {
   id: number
@@ -12,7 +19,7 @@ interface Pending {
   reject(error: PetrelError): void
 }
 
-/** Reads. They change nothing, so they need no lease and are simply asked again on another node. */
+/** Reads. They are safe to repeat, so they need no lease and are simply asked again on another node. */
 export class Queries {
   private waiting: Pending[] = []
   private readonly sent = new Map<number, Pending>()
@@ -32,9 +39,7 @@ export class Queries {
     return new Promise((resolve, reject) => {
       const id = ++this.lastId
       const encoded = JSON.stringify({ type: 'query', id, query })
-      if (new TextEncoder().encode(encoded).length + 2 > LIMITS.frameBytes) {
-        throw new PetrelError('LIMIT', `the call is larger than ${LIMITS.frameBytes} bytes`)
-      }
+      checkCallSize(encoded, this.connection.frameBytes)
       this.waiting.push({ id, encoded, beganAt: this.clock.now(), resolve, reject })
       this.alarm.ringBy(this.clock.now() + this.retryForMs)
       this.send()
@@ -62,7 +67,7 @@ export class Queries {
     this.send()
   }
 
-  close(error: PetrelError): void {
+  failAll(error: PetrelError): void {
     this.alarm.clear()
     this.reject(() => true, error)
   }
@@ -79,7 +84,7 @@ export class Queries {
   private giveUpOverdue(): void {
     const dueOf = ({ beganAt }: Pending): number => Math.max(beganAt, this.answeredAt) + this.retryForMs
     const now = this.clock.now()
-    this.reject((pending) => dueOf(pending) <= now, new PetrelError('UNAVAILABLE', this.connection.problem))
+    this.reject((pending) => dueOf(pending) <= now, new Unanswered(this.connection.problem))
     this.send()
     const [oldest] = this.sent.values()
     const next = oldest ?? this.waiting[0]

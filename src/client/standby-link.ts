@@ -1,9 +1,11 @@
 import type { Recall } from '../wire/commands.js'
+import type { Access } from './access.js'
 
 /** All that a standby needs to renew one lease. It can be posted to another thread. */
 export interface Duty {
   lease: number
   clientKey: string
+  access: Access
   cluster: string | undefined
   endpoints: string[]
   discover: boolean

@@ -54,7 +54,7 @@ export class Standby {
     }
     this.connection ??= this.connect()
     if (this.connection.usable && now >= this.renewAt) {
-      const renew: ClientCommand = { type: 'renew', lease: duty.lease, tag: now, ack: 0, resync: false, standby: true }
+      const renew: ClientCommand = { type: 'renew', lease: duty.lease, tag: now, ack: 0, standby: true }
       this.connection.sendEncoded(JSON.stringify(renew))
       this.renewAt = now + timing.retryMs
     }
@@ -62,14 +62,14 @@ export class Standby {
   }
 
   private connect(): Connection {
-    const { clientKey, cluster, endpoints, discover } = this.duty
+    const { clientKey, access, cluster, endpoints, discover } = this.duty
     const { clock, dial } = this.means
     const changed = (): void => {
       this.renewAt = -Infinity
       this.turn()
     }
     return new Connection(
-      { clientKey, cluster, endpoints, discover, clock, dial, standby: true },
+      { clientKey, access, cluster, endpoints, discover, clock, dial, standby: true },
       { message: (message) => this.onMessage(message), changed },
     )
   }

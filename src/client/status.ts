@@ -1,4 +1,4 @@
-import { PetrelError } from '../wire/errors.js'
+import { type ErrorCode, PetrelError } from '../wire/errors.js'
 import type { NodeStatus } from '../wire/views.js'
 import type { ConnectionOptions } from './connection.js'
 import { NodeSocket } from './node-socket.js'
@@ -7,7 +7,7 @@ const PROBE_TIMEOUT_MS = 1500
 
 export interface ClusterStatus {
   leader: string | null
-  /** The last four are null for a node that cannot be reached. */
+  /** All after `voter` are null for a node that cannot be reached. */
   nodes: {
     id: string
     endpoint: string
@@ -17,12 +17,17 @@ export interface ClusterStatus {
     term: number | null
     applied: number | null
     stateHash: string | null
+    /** The members whose state hash was not this node's when they last compared. */
+    differsFrom: string[] | null
+    /** The newest that it can run, and the one that it knows the cluster to have turned on. */
+    version: number | null
+    clusterVersion: number | null
   }[]
 }
 
-type Means = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey'>
+type Means = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey' | 'access'>
 type Report = { cluster: string; status: NodeStatus }
-type Probe = Report | { problem: string }
+type Probe = Report | { problem: string; code?: ErrorCode }
 
 /** Asks every node about itself, so it works without a leader. */
 export async function clusterStatus(seeds: string[], means: Means): Promise<ClusterStatus> {
@@ -32,24 +37,38 @@ export async function clusterStatus(seeds: string[], means: Means): Promise<Clus
   const probes = await probeAll(seeds)
   const first = probes.find((result) => 'status' in result)
   if (!first) {
+    for (const result of probes) {
+      if ('code' in result && result.code === 'FORBIDDEN') throw new PetrelError('FORBIDDEN', result.problem)
+    }
     const reasons = probes.map((result, at) => `${seeds[at]} (${'problem' in result ? result.problem : ''})`)
     throw new PetrelError('UNAVAILABLE', `no node can be reached: ${reasons.join(', ')}`)
   }
-  const { members } = first.status
-  probes.push(...(await probeAll(members.map(({ endpoint }) => endpoint).filter((known) => !seeds.includes(known)))))
-  const reports = probes.flatMap((result) =>
-    'status' in result && result.cluster === first.cluster ? [result.status] : [],
-  )
+  const probed = new Set(seeds)
+  let reports: NodeStatus[]
+  let members: NodeStatus['members']
+  for (;;) {
+    reports = probes.flatMap((result) =>
+      'status' in result && result.cluster === first.cluster ? [result.status] : [],
+    )
+    // A node that lags may not know of the latest members.
+    members = reports.reduce((a, b) => (b.applied > a.applied ? b : a)).members
+    const unprobed = members.map(({ endpoint }) => endpoint).filter((endpoint) => !probed.has(endpoint))
+    if (unprobed.length === 0) break
+    for (const endpoint of unprobed) probed.add(endpoint)
+    probes.push(...(await probeAll(unprobed)))
+  }
   const [leader] = reports.filter(({ role }) => role === 'leader').sort((a, b) => b.term - a.term)
   const nodes = members.map(({ id, endpoint, voter }) => {
     const report = reports.find((candidate) => candidate.id === id)
     const { role = null, term = null, applied = null, stateHash = null } = report ?? {}
-    return { id, endpoint, reachable: report !== undefined, voter, role, term, applied, stateHash }
+    const { differsFrom = null, version = null, clusterVersion = null } = report ?? {}
+    const own = { role, term, applied, stateHash, differsFrom, version, clusterVersion }
+    return { id, endpoint, reachable: report !== undefined, voter, ...own }
   })
   return { leader: leader?.id ?? null, nodes }
 }
 
-function probe(endpoint: string, { clock, dial, clientKey }: Means): Promise<Probe> {
+function probe(endpoint: string, { clock, clientKey, ...means }: Means): Promise<Probe> {
   return new Promise((resolve) => {
     const finish = (result: Probe): void => {
       cancel()
@@ -59,7 +78,7 @@ function probe(endpoint: string, { clock, dial, clientKey }: Means): Promise<Pro
     const cancel = clock.after(PROBE_TIMEOUT_MS, () => finish({ problem: 'no answer' }))
     const socket: NodeSocket = new NodeSocket(
       endpoint,
-      dial,
+      means,
       { client: clientKey },
       {
         message(message) {
@@ -67,7 +86,7 @@ function probe(endpoint: string, { clock, dial, clientKey }: Means): Promise<Pro
           if (message.type !== 'answer') return
           finish({ cluster: socket.notice?.cluster ?? '', status: message.result as NodeStatus })
         },
-        closed: (problem) => finish({ problem }),
+        closed: (problem, code) => finish({ problem, code }),
       },
     )
   })

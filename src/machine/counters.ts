@@ -23,6 +23,11 @@ export class Counters {
     return this.row[counter]
   }
 
+  raise(counter: keyof CounterRow, atLeast: number): void {
+    this.row[counter] = Math.max(this.row[counter], atLeast)
+    this.table.save(this.row)
+  }
+
   next(counter: keyof CounterRow): number {
     this.table.save(this.row)
     return ++this.row[counter]

@@ -1,4 +1,4 @@
-import type { Operation, Reply } from '../wire/commands.js'
+import type { Command, Operation, Reply } from '../wire/commands.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Counters } from './counters.js'
 import type { Store, Table } from './store.js'
@@ -8,6 +8,8 @@ export interface Lease {
   id: number
   client: string
   address: string
+  /** The id of the token under which it was opened. */
+  token: string | null
   arrival: number
   ttl: number
   deadline: number
@@ -38,15 +40,21 @@ export class Leases {
     return this.deadlines.nextDue
   }
 
+  get size(): number {
+    return this.byId.size
+  }
+
+  all(): Lease[] {
+    return [...this.byId.values()].sort((a, b) => a.id - b.id)
+  }
+
   get(id: number): Lease | undefined {
     return this.byId.get(id)
   }
 
-  /** Undefined when the cluster has as many leases as it allows. */
-  open(client: string, address: string, ttl: number, now: number): Lease | undefined {
-    if (this.byId.size >= LIMITS.leases) return undefined
+  open({ client, address = '', token, ttl }: Extract<Command, { type: 'open' }>, now: number): Lease {
     const [id, arrival] = [this.counters.next('lease'), this.counters.next('arrival')]
-    const lease = { id, client, address, arrival, ttl, deadline: now + ttl, next: 0, replies: [] }
+    const lease = { id, client, address, token: token ?? null, arrival, ttl, deadline: now + ttl, next: 0, replies: [] }
     this.track(lease)
     this.table.save(lease)
     return lease

@@ -1,9 +1,10 @@
 import { present } from '../base/assert.js'
-import { type Command, COMMAND_VERSION, type LeaseEvent, type Operation, type Reply } from '../wire/commands.js'
-import { toFailure } from '../wire/errors.js'
-import { expand } from '../wire/shorthand.js'
+import { CLUSTER_VERSION, type Command, type LeaseEvent, type Operation, type Reply } from '../wire/commands.js'
+import { type Failure, toFailure } from '../wire/errors.js'
+import { expand, type LongOperation } from '../wire/shorthand.js'
 import { Counters } from './counters.js'
 import { type Lease, Leases } from './leases.js'
+import { checkScope, checkSizes } from './permission.js'
 import { Recalls } from './recalls.js'
 import { Directory, type SessionObserver } from './sessions/directory.js'
 import { Enrolment } from './sessions/enrolment.js'
@@ -16,7 +17,9 @@ import type { Request } from './sessions/rows.js'
 import { Scheduler } from './sessions/scheduler.js'
 import { Views } from './sessions/views.js'
 import { Waiting } from './sessions/waiting.js'
+import { Settings } from './settings.js'
 import { type StateRecord, Store } from './store.js'
+import { type Token, Tokens } from './tokens.js'
 
 export interface Notice {
   client: string
@@ -28,7 +31,10 @@ const OK: Reply = { status: 'ok' }
 /** The replicated state. Given the same entries, every replica makes the same changes and the same notices. */
 export class Machine {
   readonly store = new Store()
+  readonly settings = new Settings(this.store)
+  readonly tokens = new Tokens(this.store)
   readonly views: Views
+  private readonly counters = new Counters(this.store)
   private readonly leases: Leases
   private readonly directory: Directory
   private readonly recalls: Recalls
@@ -44,9 +50,9 @@ export class Machine {
 
   /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
   constructor(records?: Iterable<StateRecord>) {
-    const counters = new Counters(this.store)
+    const { counters, settings } = this
     this.leases = new Leases(this.store, counters)
-    const directory = (this.directory = new Directory(this.store))
+    const directory = (this.directory = new Directory(this.store, settings))
     const recalls = (this.recalls = new Recalls(
       this.store,
       (lease, recall) => this.tell(this.clientOf(lease), { type: 'recalled', lease, recall }),
@@ -57,7 +63,7 @@ export class Machine {
     const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences))
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
     this.scheduler = new Scheduler(directory, waiting, this.patiences, grants, (grant) => this.announce(grant))
-    this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls)
+    this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls, settings)
     this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
     this.operator = new Operator(directory, waiting, grants, this.requests, this.enrolment)
     this.views = new Views(directory, waiting)
@@ -91,20 +97,44 @@ export class Machine {
     return this.notices.splice(0)
   }
 
+  get counts(): Record<'sessions' | 'leases' | 'waiters' | 'lastFence', number> {
+    const { directory, leases, waiting, counters } = this
+    return { sessions: directory.size, leases: leases.size, waiters: waiting.size, lastFence: counters.last('fence') }
+  }
+
+  /**
+   * Makes a copy of one cluster's state fit to found another at log time `stamp`. The old clients cannot reach the new
+   * cluster, so nothing may be granted to them. They may have renewed since, so each lease gets its whole TTL again.
+   */
+  disown(stamp: number, fenceAbove: number): void {
+    this.now = stamp
+    this.counters.raise('fence', fenceAbove)
+    this.tokens.removeAll(({ kind }) => kind === 'node')
+    for (const lease of this.leases.all()) {
+      this.requests.withdrawWaitsOf(lease.id)
+      this.leases.renew(lease, lease.next, stamp)
+    }
+    this.settle()
+  }
+
   observe(observer: SessionObserver): void {
     this.directory.observer = observer
   }
 
   private execute(command: Command): void {
     const { client, version = 1 } = command
-    if (version > COMMAND_VERSION)
+    if (version > CLUSTER_VERSION)
       throw new Error(`the log holds a command of version ${version}, so upgrade this node`)
     if (command.type === 'open') {
-      const lease = this.leases.open(client, command.address ?? '', command.ttl, this.now)
-      return this.tell(client, lease ? { type: 'opened', lease: lease.id, tag: command.tag } : { type: 'full' })
+      const error = this.refusalToOpen(command.token)
+      if (error) return this.tell(client, { type: 'not-opened', error })
+      return this.tell(client, { type: 'opened', lease: this.leases.open(command, this.now).id, tag: command.tag })
     }
     const lease = this.leases.get(command.lease)
     if (lease?.client !== client) return this.tell(client, { type: 'ended', lease: command.lease })
+    const token = lease.token === null ? undefined : this.tokens.get(lease.token)
+    // Its holder may not have heard of the revocation, so the lease is left to run out.
+    if (lease.token !== null && !token) return
     switch (command.type) {
       case 'renew': {
         this.leases.renew(lease, command.ack, this.now)
@@ -114,18 +144,20 @@ export class Machine {
           type: 'renewed',
           lease: lease.id,
           tag,
-          resync,
+          ...(resync && { resync }),
           ...(standby && { standby }),
           ...(recalls && { recalls }),
         })
-        if (resync) for (const grant of this.requests.grantsOf(lease.id)) this.announce(grant)
+        if (resync) for (const grant of this.requests.grantsAmong(lease.id, resync)) this.announce(grant)
         return
       }
       case 'close':
         this.endLease(lease)
         return this.settle()
       case 'batch': {
-        const answered = this.leases.runOnce(lease, command, (operation, seq) => this.answer(lease, operation, seq))
+        const answered = this.leases.runOnce(lease, command, (operation, seq) =>
+          this.answer(lease, token, operation, seq),
+        )
         if (answered.replies.length > 0) this.tell(client, { type: 'replies', lease: lease.id, ...answered })
         return
       }
@@ -134,10 +166,23 @@ export class Machine {
     }
   }
 
+  private refusalToOpen(tokenId: string | undefined): Failure | undefined {
+    const kind = tokenId === undefined ? 'admin' : this.tokens.get(tokenId)?.scope.kind
+    if (!kind) return { code: 'FORBIDDEN', message: 'the token has been revoked' }
+    if (kind === 'read' || kind === 'node') return { code: 'FORBIDDEN', message: 'the token may only read' }
+    const { leases } = this.settings.limits
+    // An admin's token still gets in, to raise the limit.
+    if (this.leases.size < leases || (kind === 'admin' && tokenId !== undefined)) return undefined
+    return { code: 'LIMIT', message: `the cluster has its ${leases} leases in use` }
+  }
+
   /** Every operation checks all that could refuse it before it changes anything. */
-  private answer(lease: Lease, operation: Operation, seq: number): Reply {
+  private answer(lease: Lease, token: Token | undefined, given: Operation, seq: number): Reply {
     try {
-      return this.operate(lease, operation, seq)
+      const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
+      if (token) checkScope(token, operation)
+      checkSizes(this.settings.limits, operation)
+      return this.operate(lease, token, operation, seq)
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
     } finally {
@@ -145,13 +190,10 @@ export class Machine {
     }
   }
 
-  private operate(lease: Lease, operation: Operation, seq: number): Reply {
+  private operate(lease: Lease, token: Token | undefined, operation: LongOperation, seq: number): Reply {
     switch (operation.type) {
       case 'request':
-        return this.requests.ask(lease, seq, operation, this.now)
-      case 'fire':
-      case 'lock':
-        return this.requests.ask(lease, seq, expand(operation), this.now)
+        return this.requests.ask(lease, seq, operation, this.now, token?.name)
       case 'end':
         return this.requests.end(lease.id, operation.request, operation.as)
       case 'cancel':
@@ -176,6 +218,18 @@ export class Machine {
         return OK
       case 'leave':
         this.enrolment.leave(lease, operation)
+        return OK
+      case 'create-token':
+        this.tokens.create(operation)
+        return OK
+      case 'revoke-token':
+        this.tokens.revoke(operation.nameOrId, token !== undefined)
+        return OK
+      case 'set-limits':
+        this.settings.setLimits(operation.limits)
+        return OK
+      case 'upgrade':
+        this.settings.upgrade(operation.version)
         return OK
       case 'skip':
         return OK

@@ -41,6 +41,11 @@ export class Leadership {
     return deadline
   }
 
+  /** No change of members or of leader is under way, in this term or left from an earlier one. */
+  get isSteady(): boolean {
+    return !this.changePending && !this.transfer
+  }
+
   /** False once a whole election timeout has passed without word from a majority, or this node has been voted out. */
   isUpheld(): boolean {
     const { id, log, settings } = this.node
@@ -60,16 +65,23 @@ export class Leadership {
 
   /** A change of voters goes through a joint membership. A voter that is dropped stays on as a learner. */
   changeMembership(members: Member[], voters: MemberId[]): MembershipChange {
-    const { log } = this.node
-    const current = log.membership
-    if (!this.termCommitted || !log.membershipCommitted || current.outgoing.length > 0) return 'change-pending'
+    const current = this.node.log.membership
+    if (this.changePending) return 'change-pending'
     const listed = (id: MemberId): boolean => members.some((member) => member.id === id)
     assert(voters.length > 0 && [...voters, ...current.voters].every(listed), 'old and new voters are members')
     const obstacle = this.obstacle()
     if (obstacle) return obstacle
     const sameVoters = voters.length === current.voters.length && voters.every((id) => current.voters.includes(id))
-    this.append('', { members, voters, outgoing: sameVoters ? [] : current.voters })
+    const outgoing = sameVoters ? [] : current.voters
+    const lastId = Math.max(current.lastId, ...members.map(({ id }) => id))
+    this.append('', { members, voters, outgoing, revision: current.revision + 1, lastId })
     return 'accepted'
+  }
+
+  /** Brings the next heartbeat forward, and returns its round. A follower that echoes it was alive after this call. */
+  callRoll(): number {
+    this.heartbeatAt = this.node.now()
+    return this.round + 1
   }
 
   /** Only a round that begins after the read arrived shows that this node still led at that time. */
@@ -121,6 +133,11 @@ export class Leadership {
     }
     this.releaseReads()
     this.advanceTransfer(heartbeat)
+  }
+
+  private get changePending(): boolean {
+    const { membership, membershipCommitted } = this.node.log
+    return !this.termCommitted || !membershipCommitted || membership.outgoing.length > 0
   }
 
   private get termCommitted(): boolean {
@@ -175,7 +192,7 @@ export class Leadership {
     const index = quorumValue(log.membership, synced)
     if (index > log.commit && log.termAt(index) === this.term) log.commit = index
     if (log.membership.outgoing.length > 0 && log.membershipCommitted && this.termCommitted) {
-      this.append('', { ...log.membership, outgoing: [] })
+      this.append('', { ...log.membership, outgoing: [], revision: log.membership.revision + 1 })
     }
   }
 

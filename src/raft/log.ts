@@ -36,6 +36,10 @@ export class RaftLog {
     return this.membershipChanges.at(-1)?.membership ?? this.base.membership
   }
 
+  get committedMembership(): Membership {
+    return this.membershipCommitted ? this.membership : this.prefixAt(this.commit).membership
+  }
+
   get membershipCommitted(): boolean {
     return (this.membershipChanges.at(-1)?.index ?? 0) <= this.commit
   }
@@ -85,7 +89,9 @@ export class RaftLog {
     assert(entry.term >= last.term && entry.stamp >= last.stamp, 'terms and stamps never fall along the log')
     this.entries.push(entry)
     this.offsets.push((this.offsets.at(-1) ?? 0) + entry.data.length + ENTRY_OVERHEAD_BYTES)
-    if (entry.membership) this.membershipChanges.push(entry)
+    // A newcomer begins with the membership that admitted it, and is then sent the entries that led up to that.
+    if (entry.membership && entry.membership.revision > this.base.membership.revision)
+      this.membershipChanges.push(entry)
   }
 
   /** Adds a leader's entries, cutting only at a true conflict: a late, shorter append must not drop what followed. */

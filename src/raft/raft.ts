@@ -35,11 +35,11 @@ export class Raft {
   readonly log: RaftLog
   term: number
   leader: MemberId | null = null
+  leadership: Leadership | undefined
   private vote: MemberId | null
   private saved: HardState
   private writing: { hardState: HardState; since: number } | undefined
   private readonly stagingSince: number[] = []
-  private leadership: Leadership | undefined
   private following: Following | undefined
   private preVotes: Set<MemberId> | undefined
   /** Kept for the whole term, even through new pre-votes, since votes from slow disks come late. */
@@ -202,6 +202,12 @@ export class Raft {
     return this.following?.mayBlock ?? false
   }
 
+  get diskStalled(): boolean {
+    const limit = STALLED_DISK_TIMEOUTS * this.context.settings.electionTimeoutMs
+    const since = Math.min(this.writing?.since ?? Infinity, this.stagingSince[0] ?? Infinity)
+    return this.context.now() - since > limit
+  }
+
   get needsWrite(): boolean {
     return this.log.hasUnsaved || !this.hardStateSaved
   }
@@ -241,12 +247,6 @@ export class Raft {
     return this.saved.term === this.term && this.saved.vote === this.vote
   }
 
-  private get diskStalled(): boolean {
-    const limit = STALLED_DISK_TIMEOUTS * this.context.settings.electionTimeoutMs
-    const since = Math.min(this.writing?.since ?? Infinity, this.stagingSince[0] ?? Infinity)
-    return this.context.now() - since > limit
-  }
-
   private get loyal(): boolean {
     if (this.leadership) return true
     return this.leader !== null && this.context.now() - this.leaderHeardAt < this.context.settings.electionTimeoutMs
@@ -255,7 +255,7 @@ export class Raft {
   /** A voter that an uncommitted change drops may hold the only copy of that change, so it may still stand. */
   private get mayStand(): boolean {
     const { log, id } = this
-    return !this.diskStalled && (isVoter(log.membership, id) || isVoter(log.prefixAt(log.commit).membership, id))
+    return !this.diskStalled && (isVoter(log.membership, id) || isVoter(log.committedMembership, id))
   }
 
   private anchorTime(): void {

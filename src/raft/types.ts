@@ -8,6 +8,10 @@ export interface Member {
   key: string
   peer: string
   endpoint: string
+  /** Shows a node that has not yet heard of this member that leaders admitted it. Founders have none. */
+  introductions?: string[]
+  /** It is a learner on its way out, and not on its way to a vote. */
+  leaving?: true
 }
 
 /** Members outside both lists are learners. While `outgoing` is not empty, decisions need a majority of each list. */
@@ -15,6 +19,10 @@ export interface Membership {
   members: Member[]
   voters: MemberId[]
   outgoing: MemberId[]
+  /** Rises by one with each change. */
+  revision: number
+  /** The highest id that any member has had. */
+  lastId: MemberId
 }
 
 export interface Position {

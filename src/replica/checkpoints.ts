@@ -34,6 +34,8 @@ export interface CheckpointPlan {
 /** When to write a checkpoint, and how much of the log to keep behind it. */
 export class Checkpoints {
   readonly slack: Slack
+  /** Called once the next checkpoint is on the disk. It is due at once. */
+  readonly awaiting: (() => void)[] = []
 
   /** `intervalStart` is the index of the checkpoint that began the current interval. */
   constructor(
@@ -70,7 +72,9 @@ export class Checkpoints {
       const base = log.bytesBetween(needed, applied) <= MAX_RETAINED_BYTES ? needed : start
       return { base: Math.min(base, log.base.index + checkpointEntries + MAX_EXTRA_DROPPED), cause: 'interval' }
     }
-    return store.changeCount >= MAX_CHANGES ? { base: log.base.index, cause: 'changes' } : undefined
+    return store.changeCount >= MAX_CHANGES || this.awaiting.length > 0
+      ? { base: log.base.index, cause: 'changes' }
+      : undefined
   }
 
   /** The records, the applied index and the compaction share one write, so a crash keeps all of them or none. */

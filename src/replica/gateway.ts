@@ -1,11 +1,13 @@
 import { present } from '../base/assert.js'
 import type { Notice } from '../machine/machine.js'
-import { isVoter } from '../raft/membership.js'
+import { covers } from '../wire/admin.js'
 import { PetrelError, toFailure } from '../wire/errors.js'
-import { type Answers, type ClientMessage, parseClientFrame } from '../wire/frames.js'
-import type { ClusterNotice, PrepareQuery, Query, ServerMessage } from '../wire/frames.js'
-import { LIMITS } from '../wire/limits.js'
-import type { MemberView, NodeStatus } from '../wire/views.js'
+import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } from '../wire/frames.js'
+import { LIMITS, type Limits } from '../wire/limits.js'
+import { NO_SESSION } from '../wire/views.js'
+import { type Addresses, ClusterView } from './cluster-view.js'
+import { Desk, type ProtocolReader, type Settle } from './desk.js'
+import { type Caller, Doorkeeper, revoked } from './doorkeeper.js'
 import { holdsBatch } from './intake.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
@@ -19,17 +21,12 @@ export interface ClientSocket {
 }
 
 export interface ClientHandler {
+  /** Whether its hello has been accepted. */
+  isAdmitted(): boolean
   frame(text: string): void
   /** Sends one error and closes the connection. */
   refuse(error: PetrelError): void
   closed(): void
-}
-
-/** Reads protocols for the gateway. Nothing that the machine could not compile may enter the log. */
-export interface ProtocolReader {
-  prepare(query: PrepareQuery): Promise<string>
-  /** Throws unless the text is a valid definition. */
-  verify(definition: string): void
 }
 
 export interface GatewayOptions {
@@ -37,70 +34,81 @@ export interface GatewayOptions {
   replica: Replica
   protocols: ProtocolReader
   logger: Logger
-  /** Endpoints by node name, where they differ from those in the membership. */
-  endpoints?: Map<string, string>
+  /** By name, where members are not at the addresses with which they joined. */
+  addresses?: Map<string, Partial<Addresses>>
+  tokensRequired?: boolean
 }
 
 interface Connection {
   socket: ClientSocket
-  client: string | undefined
+  greeted: boolean
+  /** Once its hello has been accepted. */
+  who: { client: string; caller: Caller } | undefined
   /** Encoded messages, joined by commas. */
   outbox: string
   openQueries: number
   open: boolean
 }
 
+type Hello = Extract<ClientMessage, { type: 'hello' }>
+
 /** These alone may pass a batch that their connection has sent before them. */
 const SIGN_OF_LIFE = /^\[\{"type":"(renew|ping)"[^{]*$/
 
 function sendOutbox(connection: Connection): void {
-  if (connection.open) connection.socket.send(`[${connection.outbox}]`)
+  if (connection.open && connection.outbox !== '') connection.socket.send(`[${connection.outbox}]`)
   connection.outbox = ''
 }
 
 /** Speaks the client protocol for one replica. It holds no state that a client could miss on another node. */
 export class Gateway {
+  readonly view: ClusterView
+  readonly doorkeeper: Doorkeeper
+  readonly desk: Desk
   private readonly byClient = new Map<string, Connection>()
   private readonly standbyByClient = new Map<string, Connection>()
   private readonly unflushed = new Set<Connection>()
   private readonly replica: Replica
   private readonly watches: Watches<Connection>
+  private enforced: { revocations: number; limits?: Limits } = { revocations: 0 }
 
   constructor(private readonly options: GatewayOptions) {
-    this.replica = options.replica
+    const { replica, cluster, addresses, protocols, tokensRequired = false } = options
+    this.replica = replica
+    this.view = new ClusterView(replica, cluster, addresses)
+    this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
+    this.desk = new Desk(replica, this.view, protocols)
+    this.enforced.limits = replica.machine.settings.limits
     this.watches = new Watches(this.replica, (connection, message) => this.send(connection, message))
     this.replica.listener = {
       attended: () => this.byClient.size + this.standbyByClient.size > 0,
       applied: (notices) => this.deliver(notices),
       disrupted: () => {
         this.watches.publish()
-        const notice = this.clusterNotice()
-        for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()])
-          this.send(connection, notice)
+        this.enforce(true)
       },
     }
   }
 
+  get clientCount(): number {
+    return this.byClient.size
+  }
+
   accept(socket: ClientSocket): ClientHandler {
-    const connection: Connection = { socket, client: undefined, outbox: '', openQueries: 0, open: true }
+    const connection: Connection = { socket, greeted: false, who: undefined, outbox: '', openQueries: 0, open: true }
     return {
+      isAdmitted: () => connection.who !== undefined,
       frame: (text) => this.onFrame(connection, text),
       refuse: (error) => this.refuse(connection, error),
       closed: () => this.forget(connection),
     }
   }
 
-  status(): NodeStatus {
-    const { raft, applied, machine } = this.replica
-    const { role, term } = raft
-    return { id: this.nameOf(raft.id), role, term, applied, stateHash: machine.store.hash(), members: this.members() }
-  }
-
   private onFrame(connection: Connection, text: string): void {
     const { intake } = this.replica
     const isBatch = holdsBatch(text)
     const waits = isBatch || (intake.has(connection) && !SIGN_OF_LIFE.test(text))
-    if (!waits || connection.client === undefined) return this.read(connection, text)
+    if (!waits || !connection.who) return this.read(connection, text)
     const taken = intake.offer(connection, text.length, () => this.read(connection, text))
     // A client repeats a batch by itself, but a read or a watch only on a new connection.
     if (!taken && !isBatch) return this.close(connection)
@@ -108,11 +116,18 @@ export class Gateway {
   }
 
   private read(connection: Connection, text: string): void {
+    this.attend(connection, () => {
+      const messages = parseClientFrame(text, this.replica.machine.settings.limits)
+      const [first] = messages
+      if (!connection.greeted && first?.type === 'hello') return this.onHello(connection, first, messages.slice(1))
+      for (const call of this.vet(messages, connection.who !== undefined)) this.onMessage(connection, call)
+    })
+  }
+
+  private attend(connection: Connection, work: () => void): void {
     if (!connection.open) return
     try {
-      const messages = parseClientFrame(text)
-      this.vet(connection, messages)
-      for (const message of messages) this.onMessage(connection, message)
+      work()
     } catch (error) {
       if (error instanceof PetrelError) return this.refuse(connection, error)
       // Nothing here has touched the replicated state, so one connection's trouble need not stop the node.
@@ -121,47 +136,74 @@ export class Gateway {
     }
   }
 
+  private onHello(connection: Connection, { client: key, standby, token }: Hello, rest: ClientMessage[]): void {
+    connection.greeted = true
+    this.doorkeeper.identify(token, (caller) =>
+      this.attend(connection, () => {
+        if (caller instanceof PetrelError) throw caller
+        const calls = this.vet(rest, true)
+        const client = this.doorkeeper.clientId(caller, key)
+        const peers = standby ? this.standbyByClient : this.byClient
+        const earlier = peers.get(client)
+        if (earlier) this.close(earlier)
+        const { connections } = this.replica.machine.settings.limits
+        // Operators and watchdogs still get in.
+        const exempt = caller.token !== undefined && ['admin', 'node'].includes(caller.scope.kind)
+        if (peers.size >= connections && !exempt) {
+          throw new PetrelError('LIMIT', `this node has its ${connections} connections in use`)
+        }
+        connection.who = { client, caller }
+        peers.set(client, connection)
+        this.send(connection, this.view.notice())
+        for (const call of calls) this.onMessage(connection, call)
+      }),
+    )
+  }
+
   /** Runs before any message of the frame is acted on, so that a refused frame changes nothing. */
-  private vet(connection: Connection, messages: ClientMessage[]): void {
-    messages.forEach((message, position) => {
-      if ((message.type === 'hello') !== (position === 0 && connection.client === undefined)) {
-        throw new PetrelError('INVALID', 'a connection begins with one hello')
-      }
-      if (message.type !== 'batch') return
+  private vet(messages: ClientMessage[], admitted: boolean): Exclude<ClientMessage, Hello>[] {
+    const calls = messages.filter((message) => message.type !== 'hello')
+    if (calls.length < messages.length || (!admitted && calls.length > 0)) {
+      throw new PetrelError('INVALID', 'a connection begins with one hello, and waits for its answer')
+    }
+    for (const message of calls) {
+      if (message.type !== 'batch') continue
       for (const operation of message.operations) {
         if (operation.type === 'create') this.options.protocols.verify(operation.definition)
       }
-    })
+    }
+    return calls
   }
 
-  private onMessage(connection: Connection, message: ClientMessage): void {
+  private onMessage(connection: Connection, message: Exclude<ClientMessage, Hello>): void {
+    const { client, caller } = present(connection.who, 'the hello')
     switch (message.type) {
-      case 'hello': {
-        const peers = message.standby ? this.standbyByClient : this.byClient
-        const earlier = peers.get(message.client)
-        if (earlier) this.close(earlier)
-        connection.client = message.client
-        peers.set(message.client, connection)
-        return this.send(connection, this.clusterNotice())
-      }
       case 'ping':
         return this.send(connection, { type: 'pong' })
       case 'query':
-        return this.onQuery(connection, message.id, message.query)
-      case 'watch':
-        return this.watches.add(connection, message.session, message.since)
+        return this.onQuery(connection, caller, message.id, message.query)
+      case 'watch': {
+        const { session, since } = message
+        if (covers(caller.scope, session)) return this.watches.add(connection, session, since)
+        // Enrolling begins with a watch, and its refusal should not cost the client its connection.
+        return this.send(connection, { type: 'picture', session, index: since, picture: NO_SESSION })
+      }
       case 'unwatch':
         return this.watches.remove(connection, message.session)
-      default: {
-        const client = present(connection.client, 'the hello')
-        const origin = message.type === 'open' ? { client, address: connection.socket.address } : { client }
-        return this.replica.submit({ ...message, ...origin })
-      }
+      case 'open':
+        return this.replica.submit({ ...message, client, address: connection.socket.address, token: caller.token })
+      default:
+        return this.replica.submit({ ...message, client })
     }
   }
 
-  private onQuery(connection: Connection, id: number, query: Query): void {
-    const settle = (compute: () => Answers[keyof Answers]): void => {
+  private onQuery(connection: Connection, { scope }: Caller, id: number, query: Query): void {
+    // Twice the library's own bound, since the node may still hold queries that their client has given up.
+    if (connection.openQueries >= 2 * LIMITS.openQueries) {
+      return this.send(connection, { type: 'refusal', id, error: { code: 'LIMIT', message: 'too many open reads' } })
+    }
+    connection.openQueries++
+    const settle: Settle = (compute) => {
       connection.openQueries--
       if (!connection.open) return
       try {
@@ -170,22 +212,21 @@ export class Gateway {
         this.send(connection, { type: 'refusal', id, error: toFailure(error) })
       }
     }
-    const fail = (error: unknown): void =>
-      settle(() => {
-        throw error
-      })
-    // Twice the library's own bound, since the node may still hold queries that their client has given up.
-    if (++connection.openQueries > 2 * LIMITS.openQueries) return fail(new PetrelError('LIMIT', 'too many open reads'))
-    if (query.type === 'status') return settle(() => this.status())
-    if (query.type === 'prepare') {
-      return void this.options.protocols.prepare(query).then((definition) => settle(() => definition), fail)
+    this.desk.ask(scope, query, settle)
+  }
+
+  /** Closes the connections of revoked tokens, and tells the rest of new limits or of a disruption. */
+  private enforce(disrupted: boolean): void {
+    const { tokens, settings } = this.replica.machine
+    const { revocations, limits } = this.enforced
+    const notify = disrupted || settings.limits !== limits
+    if (!notify && tokens.revocations === revocations) return
+    this.enforced = { revocations: tokens.revocations, limits: settings.limits }
+    const notice = this.view.notice()
+    for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()]) {
+      if (connection.who && this.doorkeeper.isRevoked(connection.who.caller)) this.refuse(connection, revoked())
+      else if (notify) this.send(connection, notice)
     }
-    this.replica.read((current) => {
-      if (!current) return fail(new PetrelError('UNAVAILABLE', 'no majority of the cluster confirmed the read'))
-      const { views } = this.replica.machine
-      if (query.type === 'session') settle(() => views.describe(query.name))
-      else settle(() => (query.type === 'sessions' ? views.list() : views.waits()))
-    })
   }
 
   private deliver(notices: Notice[]): void {
@@ -196,6 +237,7 @@ export class Gateway {
       const connection = (event.type === 'renewed' && event.standby ? this.standbyByClient : this.byClient).get(client)
       if (connection) this.send(connection, event)
     }
+    this.enforce(false)
   }
 
   private send(connection: Connection, message: ServerMessage): void {
@@ -215,6 +257,8 @@ export class Gateway {
     if (!connection.open) return
     const failure = toFailure(error)
     this.options.logger.warn({ address: connection.socket.address, ...failure }, 'refused a frame')
+    // A client that has revoked its own token is owed the reply.
+    sendOutbox(connection)
     connection.socket.send(JSON.stringify([{ type: 'error', error: failure }] satisfies ServerMessage[]))
     this.close(connection)
   }
@@ -228,27 +272,8 @@ export class Gateway {
     connection.open = false
     this.watches.removeAll(connection)
     this.replica.intake.forget(connection)
-    const { client = '' } = connection
+    const { client = '' } = connection.who ?? {}
     for (const peers of [this.byClient, this.standbyByClient])
       if (peers.get(client) === connection) peers.delete(client)
-  }
-
-  private clusterNotice(): ClusterNotice {
-    const { id, leader, term } = this.replica.raft
-    const names = { node: this.nameOf(id), leader: leader === null ? null : this.nameOf(leader) }
-    return { type: 'cluster', cluster: this.options.cluster, ...names, term, members: this.members() }
-  }
-
-  private members(): MemberView[] {
-    const { membership } = this.replica.raft.log
-    return membership.members.map(({ id, name, endpoint }) => ({
-      id: name,
-      endpoint: this.options.endpoints?.get(name) ?? endpoint,
-      voter: isVoter(membership, id),
-    }))
-  }
-
-  private nameOf(id: number): string {
-    return this.replica.raft.log.membership.members.find((member) => member.id === id)?.name ?? `member ${id}`
   }
 }

@@ -1,5 +1,7 @@
 import type { RecordChange, StateRecord } from '../machine/store.js'
 import type { LogWrite, Member, MemberId, Message, Prefix, StoredLog } from '../raft/types.js'
+import type { MemberChange } from '../wire/admin.js'
+import type { Failure } from '../wire/errors.js'
 
 export type { RecordChange, StateRecord }
 
@@ -64,19 +66,46 @@ export interface Forward {
   commands: string[]
 }
 
-export type PeerMessage = Message | SnapshotChunk | SnapshotAck | Forward
+/** Asks the leader for a change of members. Only a refusal is answered, since the sender sees the rest in its log. */
+export interface Petition {
+  type: 'petition'
+  id: string
+  change: MemberChange
+}
+
+export interface PetitionRefusal {
+  type: 'petition-refusal'
+  id: string
+  error: Failure
+}
+
+/** The sender's state hash after the entry at `index`. */
+export interface Digest {
+  type: 'digest'
+  index: number
+  hash: string
+}
+
+export type PeerMessage = Message | SnapshotChunk | SnapshotAck | Forward | Petition | PetitionRefusal | Digest
 
 export interface NetworkListener {
   received(from: MemberId, messages: PeerMessage[]): void
   linkOpened(peer: MemberId): void
   linkClosed(peer: MemberId): void
+  /** A member has said that this node's removal is committed. */
+  removed(): void
 }
 
 /** Messages may be lost, delayed, repeated or reordered. */
 export interface Network {
   listen(listener: NetworkListener): void
-  /** The only peers to dial and admit. */
-  setMembers(members: Member[]): void
+  /**
+   * The peers to dial and admit. Any other with an id up to `lastId` is told that it has been removed. One with a higher id
+   * may have joined in entries that this node lacks, and is admitted on its introductions.
+   */
+  setMembers(members: Member[], lastId: MemberId): void
+  /** The introductions for a newcomer that this node admits as leader. */
+  introduce(newcomer: Pick<Member, 'id' | 'key'>): string[]
   send(to: MemberId, messages: PeerMessage[]): void
 }
 

@@ -3,20 +3,27 @@ import { getOrAdd } from '../base/collections.js'
 import type { Machine, Notice } from '../machine/machine.js'
 import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
+import type { MemberChange } from '../wire/admin.js'
 import type { Command } from '../wire/commands.js'
+import { Audit } from './audit.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
 import { holdsBatch, Intake } from './intake.js'
+import { type PetitionCallback, Petitions } from './membership/petitions.js'
+import { Steward } from './membership/steward.js'
 import type * as ports from './ports.js'
 import type { Checkpoint, PeerMessage } from './ports.js'
 import { Proposer } from './proposer.js'
 import { type ReadCallback, Reads } from './reads.js'
 import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
+import { applyEntry, verified } from './state.js'
 
 export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
   /** Batches wait in line while this much has been admitted and not applied. */
   intakeBytes: number
+  /** How often members compare their state hashes. */
+  auditMs: number
 }
 
 export const DEFAULT_SETTINGS: ReplicaSettings = {
@@ -25,6 +32,7 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   checkpointBytes: 4 * 1024 * 1024,
   snapshotChunkBytes: 128 * 1024,
   intakeBytes: 256 * 1024,
+  auditMs: 10_000,
 }
 
 /** A replica that is behind applies this much a turn, so that it still answers heartbeats. */
@@ -49,6 +57,10 @@ export interface ReplicaOptions {
   logger: ports.Logger
   /** The replica has stopped and will acknowledge nothing more. */
   onFailure(error: unknown): void
+  /** The replica has stopped, because it is no longer a member. */
+  onRemoved(): void
+  /** The committed membership is new, or has been read from the disk. */
+  onMembers?(): void
   /** The replica is quiet, and has let go of all but this many records and the end of its log. */
   onShrunk?(records: number): void
 }
@@ -65,6 +77,7 @@ export interface ReplicaListener {
 export class Replica {
   readonly raft: Raft
   readonly intake: Intake
+  readonly audit: Audit
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
@@ -77,16 +90,19 @@ export class Replica {
   private turnScheduled = false
   private stopped = false
   private announced: { leader: MemberId | null; term: number; membership?: Membership } = { leader: null, term: 0 }
+  private settledMembership: Membership | undefined
   private readonly outgoing = new Map<MemberId, PeerMessage[]>()
   private readonly alarm: Alarm
   private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
   private readonly reads: Reads
+  private readonly petitions: Petitions
+  private readonly steward: Steward
   private readonly sender: SnapshotSender
   private readonly receiver: SnapshotReceiver
 
   constructor({ stored, machine, ...options }: ReplicaOptions) {
-    const { id, settings, clock, random, disk, network } = (this.options = options)
+    const { id, settings, clock, random, disk, network, logger } = (this.options = options)
     this.machine = verified(machine, stored.checkpoint)
     Array.from(this.machine.restore())
     this.applied = stored.checkpoint.index
@@ -97,12 +113,26 @@ export class Replica {
       const { log } = this.raft
       return this.proposer.pendingBytes + log.bytesBetween(this.applied, log.last.index)
     })
-    this.reads = new Reads(this.raft, clock, random().toString(36).slice(2))
+    const incarnation = `${id}.${random().toString(36).slice(2)}`
+    this.reads = new Reads(this.raft, clock, incarnation)
+    const send = (to: MemberId, message: PeerMessage): void => this.post(to, message)
+    const sendOrTake = (to: MemberId, message: PeerMessage): void =>
+      to === id ? this.handle(() => this.receive(id, message)) : send(to, message)
+    this.petitions = new Petitions(this.raft, clock, incarnation, sendOrTake)
+    this.steward = new Steward(this.raft, {
+      clock,
+      logger,
+      electionTimeoutMs: settings.electionTimeoutMs,
+      introduce: (newcomer) => network.introduce(newcomer),
+      refuse: sendOrTake,
+    })
+    const hash = (): string => this.machine.store.hash()
+    this.audit = new Audit(this.raft, { intervalMs: settings.auditMs, now: () => clock.now(), hash, send, logger })
     const host: SenderHost = {
       clock,
       disk,
       chunkBytes: settings.snapshotChunkBytes,
-      send: (to, message) => this.post(to, message),
+      send,
       whenDone: (work, then) => this.whenDone(work, then),
     }
     this.sender = new SnapshotSender(host)
@@ -116,6 +146,11 @@ export class Replica {
       received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),
       linkOpened: (peer) => this.handle(() => this.raft.linkOpened(peer)),
       linkClosed: (peer) => this.handle(() => this.raft.linkClosed(peer)),
+      removed: () =>
+        this.guard(() => {
+          this.stop()
+          options.onRemoved()
+        }),
     })
     this.wake()
   }
@@ -126,6 +161,16 @@ export class Replica {
 
   read(callback: ReadCallback): void {
     this.handle(() => this.reads.add(callback))
+  }
+
+  /** Calls back without an error once this node has seen the change committed. */
+  changeMembers(change: MemberChange, callback: PetitionCallback): void {
+    this.handle(() => this.petitions.add(change, callback))
+  }
+
+  /** Writes a checkpoint of all that has been applied, and calls back with a reader of it, which the caller must close. */
+  openSnapshot(callback: (reader: ports.SnapshotReader) => void): void {
+    this.handle(() => this.checkpoints.awaiting.push(() => this.whenDone(this.options.disk.openSnapshot(), callback)))
   }
 
   /** Returns whether a hand-over has begun. It ends within one election timeout, whether or not it succeeds. */
@@ -184,6 +229,12 @@ export class Replica {
       case 'snapshot-chunk':
         if (!this.installing && message.term >= this.raft.term) this.receiver.onChunk(from, message)
         return
+      case 'petition':
+        return this.steward.receive(from, message)
+      case 'petition-refusal':
+        return this.petitions.onRefusal(message)
+      case 'digest':
+        return this.audit.onDigest(from, message)
       default:
         return this.raft.step(from, message)
     }
@@ -198,8 +249,11 @@ export class Replica {
     }
   }
 
-  private install({ from, term, checkpoint, machine }: Snapshot): void {
-    verified(machine, checkpoint)
+  private install({ from, term, checkpoint: sent, machine }: Snapshot): void {
+    verified(machine, sent)
+    // A newcomer may be sent a checkpoint from before the change that admitted it.
+    const { membership } = this.raft.log.base
+    const checkpoint = membership.revision > sent.membership.revision ? { ...sent, membership } : sent
     if (!this.raft.restore(from, term, checkpoint)) return
     this.checkpoints.slack.noteDeletions(this.machine.store.size)
     this.machine = machine
@@ -218,6 +272,9 @@ export class Replica {
       if (raft.leader !== null) this.post(raft.leader, forward)
     }
     this.reads.ask()
+    this.petitions.advance()
+    this.steward.advance()
+    this.audit.onTurn(this.applied)
     const unattended = this.listener?.attended() === false
     // With nothing to do but sync, two trips through the thread pool would take as long as a quick sync does.
     const keepingUp = raft.log.bytesBetween(this.applied, raft.log.commit) <= APPLY_BYTES_PER_TURN
@@ -245,17 +302,28 @@ export class Replica {
 
   private announceChanges(): void {
     const { leader, term, role } = this.raft
-    const { membership } = this.raft.log
+    const { membership, committedMembership } = this.raft.log
     const before = this.announced
+    if (membership !== before.membership || committedMembership !== this.settledMembership) this.announceMembers()
     if (leader === before.leader && term === before.term && membership === before.membership) return
     this.announced = { leader, term, membership }
-    if (membership !== before.membership) this.options.network.setMembers(membership.members)
     if (leader !== before.leader) {
       const name = membership.members.find(({ id }) => id === leader)?.name ?? null
       this.options.logger.info({ leader: name, term, role }, name === null ? 'no leader' : 'new leader')
     }
     this.reads.onLeaderChange()
     this.listener?.disrupted()
+    this.wake()
+  }
+
+  /** A member that an uncommitted change drops keeps its links, since that change may yet be undone. */
+  private announceMembers(): void {
+    const { membership, committedMembership: settled } = this.raft.log
+    const added = membership.members.filter(({ id }) => id > settled.lastId)
+    this.options.network.setMembers([...settled.members, ...added], settled.lastId)
+    if (settled === this.settledMembership) return
+    this.settledMembership = settled
+    this.options.onMembers?.()
     this.wake()
   }
 
@@ -273,11 +341,10 @@ export class Replica {
     const { store } = this.machine
     const [from, deletions] = [this.applied, store.deletionCount]
     while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_BYTES_PER_TURN) {
-      const { stamp, data } = log.entry(this.applied + 1)
-      const commands = data === '' ? [] : (JSON.parse(data) as Command[])
-      slack.noteEntry(commands, data.length)
-      const notices = this.machine.apply(stamp, commands)
-      this.applied++
+      const entry = log.entry(this.applied + 1)
+      const { commands, notices } = applyEntry(this.machine, entry)
+      slack.noteEntry(commands, entry.data.length)
+      this.audit.onApplied(++this.applied, entry.stamp)
       this.listener?.applied(notices)
     }
     slack.noteDeletions(store.deletionCount - deletions)
@@ -295,6 +362,7 @@ export class Replica {
     const { snapshot, hardState, entries } = this.raft.beginWrite()
     const install = snapshot && this.installing
     const checkpoint = plan && this.checkpoints.take(plan, this.applied, this.machine.store)
+    const awaiting = plan ? this.checkpoints.awaiting.splice(0) : []
     const write = { hardState, entries, install, checkpoint }
     const finish = (): void => {
       this.writing = false
@@ -302,6 +370,7 @@ export class Replica {
       if (install) this.installing = undefined
       if (plan) this.raft.log.compactThrough(plan.base)
       if (plan?.cause === 'quiet') this.shrink()
+      for (const callback of awaiting) callback()
     }
     this.writing = true
     if (mayBlock && disk.writeNow(write)) finish()
@@ -315,10 +384,4 @@ export class Replica {
       this.options.logger.info({ records, base: this.raft.log.base.index }, 'gave back unused space')
     })
   }
-}
-
-function verified(machine: Machine, { hash, index }: Checkpoint): Machine {
-  const found = machine.store.hash()
-  if (found !== hash) throw new Error(`the state at index ${index} is damaged: its hash is ${found}, not ${hash}`)
-  return machine
 }

@@ -1,15 +1,21 @@
 import { once } from 'node:events'
-import { createServer, type IncomingMessage } from 'node:http'
+import http, { type IncomingMessage } from 'node:http'
+import https from 'node:https'
+import type { Socket } from 'node:net'
 import { WebSocket, WebSocketServer } from 'ws'
 import type { ClientHandler, Gateway } from '../replica/gateway.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
+import { checkPage, httpService, type NodeParts } from './http/service.js'
 import { listenOn } from './ports.js'
 
 const MESSAGE_TOO_BIG = 1009
 /** A client that reads nothing is cut off here. It loses nothing, since it catches up from the state. */
 const MAX_UNREAD_BYTES = 64 * 1024 * 1024
 const KEEP_ALIVE_MS = 30_000
+/** For each of the TLS handshake, the HTTP headers and the hello. */
+const GREETING_MS = 20_000
+const SPARE_SOCKETS = 1024
 
 /** ws closes on an oversized frame before it reports the error, so this is the last moment to say why. */
 class ClientWebSocket extends WebSocket {
@@ -23,28 +29,32 @@ class ClientWebSocket extends WebSocket {
   }
 }
 
-/** Serves the client protocol over WebSocket. Returns a function that closes the port and every connection. */
-export async function serveClients(endpoint: string, gateway: Gateway): Promise<() => Promise<void>> {
-  const server = createServer({ keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS }, (_request, response) => {
-    response.writeHead(426, { 'content-type': 'text/plain', upgrade: 'websocket' })
-    response.end('This is a Petrel node. It speaks WebSocket.\n')
+/** Serves WebSocket and HTTP on the client port. Returns a function that closes the port and every connection. */
+export async function serveClients(node: NodeParts): Promise<() => Promise<void>> {
+  const { config, replica, gateway, certificate } = node
+  const closing = new AbortController()
+  const options = { keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS, headersTimeout: GREETING_MS }
+  const secure = certificate && https.createServer({ ...options, ...certificate.pair, handshakeTimeout: GREETING_MS })
+  const server = (secure ?? http.createServer(options)).on('request', httpService(node))
+  const open = new Set<Socket>()
+  server.on('connection', (socket: Socket) => {
+    // Each client may have a standby, and those past the limit need a socket on which to be told so.
+    if (open.size >= 2 * replica.machine.settings.limits.connections + SPARE_SOCKETS) return socket.destroy()
+    open.add(socket.once('close', () => open.delete(socket)))
   })
   const sockets = new WebSocketServer({ noServer: true, maxPayload: LIMITS.frameBytes, WebSocket: ClientWebSocket })
-  server.on('upgrade', (request, socket, head) => {
-    // Browsers send an Origin, and would let any web page drive a cluster on loopback.
-    if (request.headers.origin === undefined) {
-      return sockets.handleUpgrade(request, socket, head, (webSocket) => attach(webSocket, request, gateway))
-    }
+  server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    const refusal = checkPage(node, request)
+    if (!refusal) return sockets.handleUpgrade(request, socket, head, (upgraded) => attach(upgraded, request, gateway))
     socket.on('error', () => socket.destroy())
-    socket.end('HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\nWeb pages may not connect.\n', () =>
-      socket.destroy(),
-    )
+    socket.end(`HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n${refusal.message}\n`, () => socket.destroy())
   })
-  await listenOn(server, endpoint)
+  await listenOn(server, config.listen.endpoint)
+  void certificate?.follow((pair) => secure?.setSecureContext(pair), closing.signal)
   return async () => {
+    closing.abort()
     const closed = once(server.close(), 'close')
-    for (const webSocket of sockets.clients) webSocket.terminate()
-    server.closeAllConnections()
+    for (const socket of open) socket.destroy()
     await closed
   }
 }
@@ -60,6 +70,10 @@ function attach(webSocket: ClientWebSocket, request: IncomingMessage, gateway: G
     if (isBinary) handler.refuse(new PetrelError('INVALID', 'a frame must be text'))
     else handler.frame((data as Buffer).toString())
   })
-  webSocket.on('close', () => handler.closed())
+  const deadline = setTimeout(() => handler.isAdmitted() || webSocket.terminate(), GREETING_MS).unref()
+  webSocket.on('close', () => {
+    clearTimeout(deadline)
+    handler.closed()
+  })
   webSocket.on('error', () => handler.closed())
 }

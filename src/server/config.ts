@@ -2,27 +2,49 @@ import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
 import { toMilliseconds } from '../base/duration.js'
 import { readTextFile } from '../base/text-file.js'
+import type { Addresses } from '../replica/cluster-view.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../replica/replica.js'
 import { compileRanges } from '../spec/address-ranges.js'
-import { parseShape, Problem } from '../spec/problem.js'
+import { parseShape, type Path, Problem } from '../spec/problem.js'
 import { readYaml } from '../spec/yaml-file.js'
-import { isAddress, parseAddress } from '../wire/address.js'
-import { durationSchema, nameSchema } from '../wire/protocol.js'
+import { parseAddress } from '../wire/address.js'
+import { addressSchema, nodeNameSchema } from '../wire/admin.js'
+import { durationSchema } from '../wire/protocol.js'
 
 const MAX_CONFIG_BYTES = 64 * 1024
 const MIN_ELECTION_TIMEOUT_MS = 50
 
-const address = z.string().refine(isAddress, 'expected host:port, such as 127.0.0.1:7401')
 const addresses = z.strictObject({
-  endpoint: address.describe('Where it serves clients, as host:port.'),
-  peer: address.describe('Where the other nodes reach it, as host:port.'),
+  endpoint: addressSchema.optional().describe('For clients, as host:port.'),
+  peer: addressSchema.optional().describe('For the other nodes, as host:port.'),
 })
 
+const path = z.string().min(1)
+
+const tlsFiles = z.strictObject({
+  cert: path.describe('The certificate and its chain, as PEM. It is read again when it changes.'),
+  key: path.describe('Its private key, as PEM.'),
+  ca: path.optional().describe("The authority that the watchdog trusts. The default is the system's."),
+})
+
+const isOrigin = (text: string): boolean => URL.canParse(text) && new URL(text).origin === text
+
 export const configSchema = z.strictObject({
-  name: nameSchema.describe('Which of the members this node is.'),
-  data: z.string().min(1).default('data').describe('The data folder, relative to this file.'),
-  members: z.record(nameSchema, addresses).describe('The addresses of each node, by name.'),
-  insecure: z.boolean().default(false).describe('Allows serving clients, who are not authenticated, beyond loopback.'),
+  name: nodeNameSchema.describe('Which of the members this node is.'),
+  cluster: z.string().optional().describe("The cluster's id. A watchdog replaces this member in no other cluster."),
+  data: path.default('data').describe('The data folder, relative to this file.'),
+  members: z
+    .record(nodeNameSchema, addresses)
+    .describe("This node's addresses, and those of any member that is not where it was when it joined."),
+  listen: addresses.default({}).describe('Where to listen, if not on the addresses under members.'),
+  tls: tlsFiles.optional().describe('Serves clients over TLS. Paths are relative to this file.'),
+  tokens: z.boolean().optional().describe('Whether clients need a token. The default is true beyond loopback.'),
+  insecure: z.boolean().default(false).describe('Allows serving clients beyond loopback without TLS or tokens.'),
+  hosts: z.array(z.string().min(1)).default([]).describe('More host names by which clients without a token may come.'),
+  origins: z
+    .array(z.string().refine(isOrigin, 'expected an origin with no path, such as https://app.example.com'))
+    .default([])
+    .describe('The origins of other web pages that may use this node.'),
   electionTimeout: durationSchema
     .default(DEFAULT_SETTINGS.electionTimeoutMs)
     .describe('How long a leader may be silent before an election.'),
@@ -37,46 +59,71 @@ export const configSchema = z.strictObject({
     .describe('The least severe messages that are logged.'),
 })
 
-export type Addresses = z.infer<typeof addresses>
+export type ConfigFile = z.input<typeof configSchema>
+export type TlsFiles = z.infer<typeof tlsFiles>
 
 export interface NodeConfig {
   name: string
+  cluster: string | undefined
+  /** Where node.yaml is. */
+  folder: string
   dataFolder: string
-  pidFile: string
   own: Addresses
-  /** Where each member listens. Who the members are is the cluster's to say, not this file's. */
-  members: Map<string, Addresses>
+  listen: Addresses
+  /** Where members are. Who they are is the cluster's to say, not this file's. */
+  members: Map<string, Partial<Addresses>>
+  tls: TlsFiles | undefined
+  tokensRequired: boolean
+  hosts: string[]
+  origins: string[]
   settings: ReplicaSettings
   logLevel: string
 }
 
 const isLoopbackAddress = compileRanges(['127.0.0.0/8', '::1'], [])
 
-export async function loadConfig(file: string): Promise<NodeConfig> {
+export function isLoopback(address: string): boolean {
+  const { host } = parseAddress(address)
+  return host === 'localhost' || isLoopbackAddress(host)
+}
+
+function keysAt([section]: Path): string[] {
+  return Object.keys((section === undefined ? configSchema : section === 'tls' ? tlsFiles : addresses).shape)
+}
+
+export async function loadConfig(file: string, flags: { insecure?: boolean } = {}): Promise<NodeConfig> {
   return readYaml(await readTextFile(file, MAX_CONFIG_BYTES), file, (value) => {
-    const keysAt = (path: unknown[]): string[] => Object.keys((path.length === 0 ? configSchema : addresses).shape)
-    const { name, data, insecure, checkpointEntries, logLevel, ...config } = parseShape(configSchema, value, keysAt)
+    const config = parseShape(configSchema, value, keysAt)
+    const { name, cluster, tls, hosts, origins, checkpointEntries, logLevel } = config
     const members = new Map(Object.entries(config.members))
-    const own = members.get(name)
-    if (!own) throw new Problem(['name'], 'this node is not listed under members')
-    const { host } = parseAddress(own.endpoint)
-    if (!insecure && host !== 'localhost' && !isLoopbackAddress(host)) {
-      const risk = 'clients are not authenticated, so any address but loopback needs insecure: true'
-      throw new Problem(['members', name, 'endpoint'], risk)
+    if (!members.has(name)) throw new Problem(['name'], 'this node is not listed under members')
+    const { endpoint, peer } = members.get(name) ?? {}
+    if (!endpoint || !peer) throw new Problem(['members', name], 'this node needs both an endpoint and a peer address')
+    const listen = { endpoint, peer, ...config.listen }
+    const guarded = !isLoopback(listen.endpoint) && !config.insecure && !flags.insecure
+    if (guarded && (!tls || config.tokens === false)) {
+      const where = config.listen.endpoint ? ['listen', 'endpoint'] : ['members', name, 'endpoint']
+      throw new Problem(where, 'any address but loopback needs tls and tokens, or else --insecure or insecure: true')
     }
     const electionTimeoutMs = toMilliseconds(config.electionTimeout) ?? 0
     if (electionTimeoutMs < MIN_ELECTION_TIMEOUT_MS) {
       throw new Problem(['electionTimeout'], `must be at least ${MIN_ELECTION_TIMEOUT_MS}ms`)
     }
-    const settings = { ...DEFAULT_SETTINGS, electionTimeoutMs, checkpointEntries }
-    const folder = dirname(file)
+    const folder = resolve(dirname(file))
+    const beside = (relative: string): string => resolve(folder, relative)
     return {
       name,
-      dataFolder: resolve(folder, data),
-      pidFile: resolve(folder, 'pid'),
-      own,
+      cluster,
+      folder,
+      dataFolder: beside(config.data),
+      own: { endpoint, peer },
+      listen,
       members,
-      settings,
+      tls: tls && { cert: beside(tls.cert), key: beside(tls.key), ca: tls.ca && beside(tls.ca) },
+      tokensRequired: config.tokens ?? guarded,
+      hosts,
+      origins,
+      settings: { ...DEFAULT_SETTINGS, electionTimeoutMs, checkpointEntries },
       logLevel,
     }
   })

@@ -1,50 +1,85 @@
 import { rm, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Logger, pino } from 'pino'
+import { messageOf } from '../base/assert.js'
 import { systemClock } from '../base/clock.js'
+import { DamageError } from '../base/damage.js'
+import { recordOf } from '../base/processes.js'
 import { Machine } from '../machine/machine.js'
 import { Gateway } from '../replica/gateway.js'
 import { Replica } from '../replica/replica.js'
+import { conditionOf, isDamage, leaveVerdict, rootCauseOf } from '../storage/condition.js'
 import { openDataFolder } from '../storage/data-folder.js'
+import { scrub, watchFiles } from '../storage/patrol.js'
 import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
 import { shrinkHeap } from './heap.js'
+import { pidFileOf, writeNote } from './notes.js'
 import { checkPortFree } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
+import { keepWatchdogAlive, WATCHED } from './revival.js'
+import { Certificate } from './tls.js'
 
 const HAND_OVER_POLL_MS = 5
+const REMOVED = 'this node has been removed from its cluster'
 
-/** Runs one node until `stop` aborts. Rejects if it cannot start, or when its disk or an invariant fails. */
+type Ending = 'stopped' | 'removed' | { error: unknown }
+
+/** One run of a node. */
+interface Run {
+  config: NodeConfig
+  logger: Logger
+  end(ending: Ending): void
+  /** Aborts when the run is over. */
+  over: AbortSignal
+  /** Run last to first. */
+  cleanUps: (() => unknown)[]
+}
+
+/**
+ * Runs one node until `stop` aborts or it is removed. Rejects if it cannot start, or when its disk or an invariant fails,
+ * and with a DamageError if its data cannot be trusted.
+ */
 export async function runNode(config: NodeConfig, stop: AbortSignal): Promise<void> {
   const logger = pino({ level: config.logLevel, base: { node: config.name, pid: process.pid } })
-  const cleanUps: (() => unknown)[] = []
+  const { dataFolder } = config
+  if (conditionOf(dataFolder).is === 'removed') return logger.info(REMOVED)
+  const over = new AbortController()
+  const run: Run = { config, logger, end: () => undefined, over: over.signal, cleanUps: [] }
+  const ended = new Promise<Ending>((resolve) => (run.end = resolve))
+  stop.addEventListener('abort', () => run.end('stopped'))
+  if (stop.aborted) run.end('stopped')
   try {
-    let finish: (failure?: { error: unknown }) => void = () => undefined
-    const finished = new Promise<{ error: unknown } | undefined>((resolve) => (finish = resolve))
-    stop.addEventListener('abort', () => finish())
-    const replica = await start(config, logger, cleanUps, (error) => finish({ error }))
-    const failure = stop.aborted ? undefined : await finished
-    if (failure) {
-      logger.fatal({ err: failure.error }, 'stopping after a failure')
-      throw failure.error
+    const replica = await start(run)
+    const ending = await ended
+    if (typeof ending === 'object') {
+      logger.fatal({ err: ending.error }, 'stopping after a failure')
+      throw ending.error
     }
-    logger.info('stopping')
-    await handOver(replica, config.settings.electionTimeoutMs)
+    logger.info(ending === 'removed' ? REMOVED : 'stopping')
+    if (ending === 'removed') await leaveVerdict(dataFolder, 'removed', REMOVED)
+    else await handOver(replica, config.settings.electionTimeoutMs)
+  } catch (error) {
+    if (!isDamage(error)) throw error
+    const reason = messageOf(rootCauseOf(error))
+    if (conditionOf(dataFolder).is === 'present') await leaveVerdict(dataFolder, 'damaged', reason)
+    throw new DamageError(
+      `the data folder ${dataFolder} is damaged: ${reason}; "petrel watchdog" replaces such a member`,
+    )
   } finally {
-    for (const cleanUp of cleanUps.reverse()) await cleanUp()
+    over.abort()
+    for (const cleanUp of run.cleanUps.reverse()) await cleanUp()
   }
 }
 
-async function start(
-  config: NodeConfig,
-  logger: Logger,
-  cleanUps: (() => unknown)[],
-  onFailure: (error: unknown) => void,
-): Promise<Replica> {
-  const { name, own, members, settings, dataFolder, pidFile } = config
+async function start(run: Run): Promise<Replica> {
+  const { config, logger, over, cleanUps } = run
+  const { name, own, listen, members, settings, folder, dataFolder, tokensRequired } = config
+  const onFailure = (error: unknown): void => run.end({ error })
+  const certificate = config.tls && (await Certificate.load(config.tls, logger))
   const machine = new Machine()
   const { identity, privateKey, stored, disk } = await openDataFolder(dataFolder, (records) =>
     machine.store.load(records),
@@ -52,32 +87,58 @@ async function start(
   cleanUps.push(() => disk.close())
   const { id, cluster } = identity
   if (identity.name !== name) throw new Error(`the data folder ${dataFolder} belongs to ${identity.name}, not ${name}`)
+  if (cluster !== (config.cluster ?? cluster)) throw new Error(`the data folder ${dataFolder} is of another cluster`)
   // Both before any peer is heard, so that a node that cannot serve changes nothing. libp2p's own error is opaque.
-  await checkPortFree(own.endpoint)
-  await checkPortFree(own.peer)
+  await checkPortFree(listen.endpoint)
+  await checkPortFree(listen.peer)
+  const found = { checkpoint: stored.checkpoint.index, entries: stored.entries.length }
+  writeNote(folder, 'node', { ...recordOf(process.pid), found })
+  const watched = process.env[WATCHED] !== undefined
+  for (const duty of [
+    watchFiles(dataFolder, over),
+    scrub(disk, over),
+    keepWatchdogAlive(folder, watched, logger, over),
+  ]) {
+    duty.catch(onFailure)
+  }
 
   const network = await PeerNetwork.start({
     id,
     cluster,
     privateKey,
     logger,
-    listen: parseAddress(own.peer),
+    listen: parseAddress(listen.peer),
     addressOf: (member) => parseAddress(members.get(member.name)?.peer ?? member.peer),
   })
   cleanUps.push(() => network.stop())
   const parts = { clock: systemClock, random: Math.random, disk, network, logger }
-  const replica = new Replica({ id, stored, machine, settings, onFailure, onShrunk: shrinkHeap, ...parts })
+  const replica = new Replica({
+    id,
+    stored,
+    machine,
+    settings,
+    ...parts,
+    onFailure,
+    onRemoved: () => run.end('removed'),
+    onMembers: () =>
+      void writeNote(
+        folder,
+        'endpoints',
+        gateway.view.committed().members.map(({ endpoint }) => endpoint),
+      ),
+    onShrunk: shrinkHeap,
+  })
   cleanUps.push(() => replica.stop())
   tuneForServing()
 
   const protocols = new ThreadedProtocolReader()
   cleanUps.push(() => protocols.close())
-  const endpoints = new Map([...members].map(([member, { endpoint }]) => [member, endpoint]))
-  cleanUps.push(await serveClients(own.endpoint, new Gateway({ cluster, replica, protocols, logger, endpoints })))
+  const gateway: Gateway = new Gateway({ cluster, replica, protocols, logger, addresses: members, tokensRequired })
+  cleanUps.push(await serveClients({ cluster, config, replica, gateway, network, certificate, logger }))
 
-  await writeFile(pidFile, `${process.pid}\n`)
-  cleanUps.push(() => rm(pidFile, { force: true }))
-  logger.info({ ...own, checkpoint: stored.checkpoint.index, entries: stored.entries.length }, 'serving')
+  await writeFile(pidFileOf(folder), `${process.pid}\n`)
+  cleanUps.push(() => rm(pidFileOf(folder), { force: true }))
+  logger.info({ ...own, memberId: id, ...found }, 'serving')
   return replica
 }
 

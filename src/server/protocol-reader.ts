@@ -1,6 +1,6 @@
 import { Worker } from 'node:worker_threads'
 import { messageOf } from '../base/assert.js'
-import type { ProtocolReader } from '../replica/gateway.js'
+import type { ProtocolReader } from '../replica/desk.js'
 import { compileDefinition } from '../spec/definition.js'
 import { PetrelError } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'

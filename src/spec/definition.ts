@@ -42,7 +42,7 @@ export function compileWithParams(protocol: Protocol, overrides: Params): Compil
 }
 
 function refuse(error: unknown): never {
-  throw error instanceof Problem ? new PetrelError('INVALID', printable(describeProblem(error))) : error
+  throw error instanceof Problem ? new PetrelError(error.code, printable(describeProblem(error))) : error
 }
 
 function isMap(value: unknown): value is Record<string, unknown> {

@@ -1,5 +1,6 @@
 import type { z } from 'zod'
 import { quote } from '../wire/errors.js'
+import { exceedsLimit } from '../wire/protocol.js'
 
 export type Path = (string | number)[]
 
@@ -8,6 +9,7 @@ export class Problem extends Error {
   constructor(
     readonly path: Path,
     message: string,
+    readonly code: 'INVALID' | 'LIMIT' = 'INVALID',
   ) {
     super(message)
   }
@@ -70,6 +72,7 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (pat
   const { issues } = result.error
   const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]
   const path = (issue?.path ?? []) as Path
+  const code = issue && exceedsLimit(issue) ? 'LIMIT' : 'INVALID'
   switch (issue?.code) {
     case 'unrecognized_keys': {
       const [key = ''] = issue.keys
@@ -79,9 +82,9 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (pat
       throw new Problem(path, unknownName('value', describe(issue.input), issue.values.map(String)))
     case 'too_small':
     case 'too_big':
-      throw new Problem(path, describeBound(issue))
+      throw new Problem(path, describeBound(issue), code)
     case 'invalid_key':
-      throw new Problem(path, issue.issues[0]?.message ?? issue.message)
+      throw new Problem(path, issue.issues[0]?.message ?? issue.message, code)
     case 'invalid_type': {
       const expected = TYPE_NAMES[issue.expected] ?? issue.expected
       if (issue.input === undefined) throw new Problem(path, `is missing; expected ${expected}`)
@@ -89,7 +92,7 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (pat
       throw new Problem(path, `expected ${expected}, found ${found}`)
     }
     default:
-      throw new Problem(path, issue?.message ?? 'is not valid')
+      throw new Problem(path, issue?.message ?? 'is not valid', code)
   }
 }
 

@@ -1,6 +1,6 @@
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
 import { messageOf } from '../base/assert.js'
-import { PetrelError, printable, quote } from '../wire/errors.js'
+import { type ErrorCode, PetrelError, printable, quote } from '../wire/errors.js'
 import { type Path, Problem } from './problem.js'
 
 /** What comes along when text is pasted from a page, and is hard to see as the cause of an error. */
@@ -12,18 +12,18 @@ const PASTE_HINTS: [RegExp, string][] = [
 
 /**
  * Reads YAML or JSON and hands its value to `interpret`. Syntax errors, and each Problem that `interpret` throws,
- * become INVALID with the file and line. Without a file name the text was generated, so lines would mean nothing.
+ * become a PetrelError with the file and line. Without a file name the text was generated, so lines would mean nothing.
  */
 export function readYaml<T>(source: string, file: string | undefined, interpret: (value: unknown) => T): T {
   // YAML allows a lone CR as a line break, and the library does not.
   const text = source.replace(/\r\n?/g, '\n')
   const lineCounter = new LineCounter()
-  const refuse = (offset: number, message: string): PetrelError => {
-    if (file === undefined) return new PetrelError('INVALID', printable(message))
+  const refuse = (offset: number, message: string, code: ErrorCode = 'INVALID'): PetrelError => {
+    if (file === undefined) return new PetrelError(code, printable(message))
     const line = Math.max(1, lineCounter.linePos(offset).line)
     const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line])
     const hint = PASTE_HINTS.find(([pattern]) => pattern.test(written))?.[1]
-    return new PetrelError('INVALID', printable(`${file}:${line}: ${message}${hint ? ` (${hint})` : ''}`))
+    return new PetrelError(code, printable(`${file}:${line}: ${message}${hint ? ` (${hint})` : ''}`))
   }
   // The library's own test for repeated keys takes quadratic time.
   const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, logLevel: 'error' } as const
@@ -31,7 +31,7 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
   const [syntax] = document.errors
   if (syntax?.code === 'MULTIPLE_DOCS')
     throw refuse(syntax.pos[0], 'a file holds one document, and a second starts here')
-  if (syntax?.code === 'RESOURCE_EXHAUSTION') throw refuse(syntax.pos[0], 'the file nests too deeply')
+  if (syntax?.code === 'RESOURCE_EXHAUSTION') throw refuse(syntax.pos[0], 'the file nests too deeply', 'LIMIT')
   const tag = document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
   if (tag) throw refuse(tag.pos[0], 'YAML reads a leading ! as a tag; put the value in quotes')
   if (syntax) throw refuse(syntax.pos[0], syntax.message)
@@ -48,7 +48,7 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
     return interpret(value)
   } catch (error) {
     if (!(error instanceof Problem)) throw error
-    throw refuse(offsetOf(document, error.path), describeProblem(error))
+    throw refuse(offsetOf(document, error.path), describeProblem(error), error.code)
   }
 }
 

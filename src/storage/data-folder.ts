@@ -1,16 +1,19 @@
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { mkdir, open, readFile, writeFile } from 'node:fs/promises'
+import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { crc32 } from 'node:zlib'
 import { Level } from 'level'
 import { messageOf } from '../base/assert.js'
+import { DamageError } from '../base/damage.js'
+import { PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../base/files.js'
 import type { StateRecord } from '../replica/ports.js'
+import { conditionOf, isDamage, isLocked, isUnreadable, rootCauseOf } from './condition.js'
 import type { Identity } from './layout.js'
 import type { Database, Media } from './media.js'
 import { openPlainFile } from './plain-file.js'
 import { found, type Founding, recover, type Recovered } from './recovery.js'
-import { DamageError } from './seal.js'
 
 export interface DataFolder extends Recovered {
   /** The node's libp2p private key. It lives and dies with the data, so a wiped node cannot pass for its old self. */
@@ -43,21 +46,16 @@ export async function createDataFolder(
   state: Founding,
 ): Promise<void> {
   const paths = pathsIn(folder)
-  await mkdir(folder, { recursive: true, mode: 0o700 })
-  await writeFile(paths.key, privateKey, { mode: 0o600, flag: 'wx', flush: true })
+  await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
+  await writeFile(paths.key, privateKey, { mode: PRIVATE_FILE, flag: 'wx', flush: true })
   const db = new Level(paths.db, { errorIfExists: true })
   await db.open()
   try {
-    await found(mediaIn(folder, db, 'w'), member, state)
+    await found(mediaIn(folder, db, 'w'), { ...member, keyChecksum: crc32(privateKey) }, state)
   } finally {
     await db.close()
   }
   for (const path of [paths.db, folder, dirname(folder)]) await syncFolder(path)
-}
-
-export async function syncFolder(path: string): Promise<void> {
-  const handle = await open(path)
-  await handle.sync().finally(() => handle.close())
 }
 
 /** Locks the folder, checks all of it, and loads it. */
@@ -66,15 +64,20 @@ export async function openDataFolder(
   load: (records: StateRecord[]) => void = () => undefined,
 ): Promise<DataFolder> {
   const paths = pathsIn(folder)
-  if (!existsSync(paths.db)) throw new Error(`the data folder ${folder} holds no Petrel data`)
+  const { is, reason } = conditionOf(folder)
+  if (is === 'removed') throw new Error(`the data folder ${folder} is of no use: ${reason}`)
+  if (is !== 'present') throw describeFailure(folder, new DamageError(reason))
   const db = new Level(paths.db, { createIfMissing: false })
   try {
     await db.open()
     const privateKey = await readFile(paths.key)
-    return { ...(await recover(mediaIn(folder, db, 'r+'), load)), privateKey }
+    const recovered = await recover(mediaIn(folder, db, 'r+'), load)
+    if (recovered.identity.keyChecksum === crc32(privateKey)) return { ...recovered, privateKey }
+    await recovered.disk.close()
+    throw new DamageError('the key file fails its checksum')
   } catch (error) {
     await db.close()
-    throw new Error(`the data folder ${folder} ${describeFailure(error)}`, { cause: error })
+    throw describeFailure(folder, error)
   }
 }
 
@@ -88,20 +91,14 @@ export async function checkNotInUse(folder: string): Promise<void> {
     await db.close()
   } catch (error) {
     // Damage is for the node itself to report, and must not keep the others from starting.
-    if (codeOf(error) === 'LEVEL_LOCKED') throw new Error(`the data folder ${folder} ${describeFailure(error)}`)
+    if (isLocked(error)) throw describeFailure(folder, error)
   }
 }
 
-function causeOf(error: unknown): unknown {
-  return (error as Error).cause ?? error
-}
-
-function codeOf(error: unknown): unknown {
-  return (causeOf(error) as { code?: unknown }).code
-}
-
-function describeFailure(error: unknown): string {
-  if (codeOf(error) === 'LEVEL_LOCKED') return 'is in use by another process'
-  const damaged = error instanceof DamageError || codeOf(error) === 'LEVEL_CORRUPTION'
-  return `${damaged ? 'is damaged' : 'cannot be opened'}: ${messageOf(causeOf(error))}`
+function describeFailure(folder: string, cause: unknown): Error {
+  const subject = `the data folder ${folder}`
+  if (isLocked(cause)) return new Error(`${subject} is in use by another process`)
+  const reason = messageOf(rootCauseOf(cause))
+  if (isDamage(cause) || isUnreadable(cause)) return new DamageError(`${subject} is damaged: ${reason}`, { cause })
+  return new Error(`${subject} cannot be opened: ${reason}`, { cause })
 }

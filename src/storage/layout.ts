@@ -2,13 +2,15 @@ import type { Entry, HardState, MemberId, Prefix } from '../raft/types.js'
 import type { Checkpoint } from '../replica/ports.js'
 import type { KeyRange } from './media.js'
 
-export const DISK_FORMAT_VERSION = 3
+export const DISK_FORMAT_VERSION = 4
 
 export interface Identity {
   format: number
   cluster: string
   id: MemberId
   name: string
+  /** The CRC-32 of the key file. */
+  keyChecksum?: number
 }
 
 /** Part of every write to the database. Writes to the journal move it on too. */

@@ -1,3 +1,4 @@
+import { DamageError } from '../base/damage.js'
 import type { Entry } from '../raft/types.js'
 import type { StateRecord, StoredState } from '../replica/ports.js'
 import * as layout from './layout.js'
@@ -5,12 +6,13 @@ import type { Anchor, Head, Identity } from './layout.js'
 import { Journal, JOURNAL_BYTES, writesIn } from './journal.js'
 import { Batch, LevelDisk, readState } from './level-disk.js'
 import type { Database, Media } from './media.js'
-import { DamageError, unseal } from './seal.js'
+import { unseal } from './seal.js'
 import { Witness } from './witness.js'
 
 const LOAD_BYTES = 256 * 1024
+const FOUNDING_ROWS = 8192
 
-export type Founding = Pick<StoredState, 'hardState' | 'base' | 'checkpoint'>
+export type Founding = Pick<StoredState, 'hardState' | 'base' | 'checkpoint' | 'records'>
 
 export interface Recovered {
   identity: Identity
@@ -22,7 +24,7 @@ export interface Recovered {
 export async function found(
   media: Media,
   member: Omit<Identity, 'format'>,
-  { hardState, base, checkpoint }: Founding,
+  { hardState, base, checkpoint, records }: Founding,
   journalBytes = JOURNAL_BYTES,
 ): Promise<void> {
   const head: Head = { ...hardState, lastIndex: base.index, lastTerm: base.term, writes: 0 }
@@ -30,13 +32,16 @@ export async function found(
   await Witness.create(witness, head).finally(() => witness.close())
   const journal = await media.openFile('journal')
   await Journal.create(journal, journalBytes).finally(() => journal.close())
+  const statePrefix = layout.statePrefixOf('first')
+  for (let from = 0; from < records.length; from += FOUNDING_ROWS) {
+    const batch = new Batch(media.db)
+    for (const [key, value] of records.slice(from, from + FOUNDING_ROWS)) batch.set(statePrefix + key, value)
+    await batch.commit()
+  }
   await new Batch(media.db)
     .set(layout.IDENTITY_KEY, JSON.stringify({ format: layout.DISK_FORMAT_VERSION, ...member } satisfies Identity))
     .set(layout.HEAD_KEY, JSON.stringify(head))
-    .set(
-      layout.ANCHOR_KEY,
-      JSON.stringify({ checkpoint, base, statePrefix: layout.statePrefixOf('first') } satisfies Anchor),
-    )
+    .set(layout.ANCHOR_KEY, JSON.stringify({ checkpoint, base, statePrefix } satisfies Anchor))
     .commit()
 }
 

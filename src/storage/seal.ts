@@ -1,8 +1,7 @@
 import { crc32 } from 'node:zlib'
+import { DamageError } from '../base/damage.js'
 
 const CHECKSUM_LENGTH = 8
-
-export class DamageError extends Error {}
 
 function checksum(key: string, value: string): string {
   return crc32(value, crc32(key)).toString(16).padStart(CHECKSUM_LENGTH, '0')

@@ -14,23 +14,24 @@ export class FrameDecoder {
   private buffered = 0
   private needed = HEADER_BYTES
 
-  /** Returns the frames that this chunk completes. Throws on one that is too long. */
-  push(chunk: Uint8Array): string[] {
+  /** It may be changed between two frames. */
+  constructor(public maxBytes = MAX_PEER_FRAME_BYTES) {}
+
+  /** Yields the frames that this chunk completes. Throws on one that is too long. */
+  *push(chunk: Uint8Array): Generator<string> {
     this.chunks.push(chunk)
     this.buffered += chunk.length
-    if (this.buffered < this.needed) return []
-    const frames: string[] = []
+    if (this.buffered < this.needed) return
     const bytes = Buffer.concat(this.chunks)
     let at = 0
     for (;;) {
       const length = bytes.length - at < HEADER_BYTES ? 0 : bytes.readUInt32BE(at)
-      if (length > MAX_PEER_FRAME_BYTES) throw new Error(`a frame of ${length} bytes is over the limit`)
+      if (length > this.maxBytes) throw new Error(`a frame of ${length} bytes is over the limit`)
       this.needed = HEADER_BYTES + length
       if (bytes.length - at < this.needed) break
-      frames.push(bytes.toString('utf8', at + HEADER_BYTES, (at += this.needed)))
+      yield bytes.toString('utf8', at + HEADER_BYTES, (at += this.needed))
     }
     this.buffered = bytes.length - at
     this.chunks = this.buffered > 0 ? [bytes.subarray(at)] : []
-    return frames
   }
 }

@@ -10,12 +10,16 @@ import { createLibp2p } from 'libp2p'
 import { messageOf } from '../base/assert.js'
 import type { Member, MemberId } from '../raft/types.js'
 import type { Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
+import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type Roster } from './greeting.js'
+import { introduce } from './introductions.js'
 import { Link } from './link.js'
 import { thriftyNoise } from './thrift.js'
 
 const PROTOCOL = '/petrel/raft'
 const DIAL_TIMEOUT_MS = 3000
 const REDIAL_MS = { first: 25, longest: 200 }
+/** How often a node without a link asks a member that should dial it whether it has been removed. */
+const INQUIRY_MS = 1000
 const STREAM_WINDOW_BYTES = 4 * 1024 * 1024
 /** libp2p's default admits five connections a second from a host, and a local cluster's peers share one. */
 const INBOUND_CONNECTIONS = 256
@@ -38,9 +42,9 @@ function toMultiaddr({ host, port }: Address): string {
   return `/${{ 4: 'ip4', 6: 'ip6' }[isIP(host)] ?? 'dns'}/${host}/tcp/${port}`
 }
 
-/** Links to the other members over libp2p. Of each pair, the one with the lower id dials. */
+/** Links to the other members over libp2p. Of each pair, the one with the higher id dials, since it knows the other. */
 export class PeerNetwork implements Network {
-  private members: Member[] = []
+  private roster: Roster = { members: [], lastId: 0 }
   private listener: NetworkListener | undefined
   private readonly links = new Map<MemberId, Link>()
   private readonly allLinks = new Set<Link>()
@@ -65,10 +69,14 @@ export class PeerNetwork implements Network {
         inboundConnectionThreshold: INBOUND_CONNECTIONS,
         maxIncomingPendingConnections: INBOUND_CONNECTIONS,
       },
-      connectionGater: { denyInboundEncryptedConnection: (peer): boolean => !network.memberWith(peer.toString()) },
     })
-    const network: PeerNetwork = new PeerNetwork(libp2p, options)
-    await libp2p.handle(PROTOCOL, (stream, connection) => void network.adopt(connection, stream))
+    const network = new PeerNetwork(libp2p, options)
+    await libp2p.handle(PROTOCOL, (stream, connection) => network.answer(connection, stream))
+    // Any key gets this far, since a newcomer's may be unknown. A link has its own deadline, and this is for the rest.
+    libp2p.addEventListener('connection:open', ({ detail: connection }) => {
+      const dropIfIdle = (): void => void (connection.streams.length === 0 && connection.abort(new Error('no stream')))
+      setTimeout(dropIfIdle, DIAL_TIMEOUT_MS).unref()
+    })
     await libp2p.start()
     return network
   }
@@ -77,10 +85,19 @@ export class PeerNetwork implements Network {
     this.listener = listener
   }
 
-  setMembers(members: Member[]): void {
-    this.members = members
-    for (const [id, link] of this.links) if (!members.some((member) => member.id === id)) link.close('it was removed')
-    for (const { id } of members) if (id > this.options.id && !this.dialling.has(id)) void this.keepDialling(id)
+  setMembers(members: Member[], lastId: MemberId): void {
+    this.roster = { members, lastId }
+    for (const [id, link] of this.links) if (isRemoved(this.roster, id)) link.close('it was removed')
+    for (const { id } of members) if (id !== this.options.id && !this.dialling.has(id)) void this.keepDialling(id)
+  }
+
+  introduce(newcomer: Pick<Member, 'id' | 'key'>): string[] {
+    const { cluster, privateKey } = this.options
+    return introduce(cluster, privateKey, this.ownIntroductions, newcomer)
+  }
+
+  isLinkedTo(id: MemberId): boolean {
+    return this.links.has(id)
   }
 
   send(to: MemberId, messages: PeerMessage[]): void {
@@ -93,77 +110,115 @@ export class PeerNetwork implements Network {
     await this.libp2p.stop()
   }
 
-  private memberWith(key: string): Member | undefined {
-    return this.members.find((member) => member.key === key)
+  private get ownIntroductions(): string[] {
+    return this.memberWith(this.options.id)?.introductions ?? []
+  }
+
+  private memberWith(id: MemberId): Member | undefined {
+    return this.roster.members.find((member) => member.id === id)
   }
 
   private async keepDialling(id: MemberId): Promise<void> {
     this.dialling.add(id)
-    let delay = REDIAL_MS.first
-    let lastFailure = ''
+    const inquiring = id > this.options.id
+    let delay = 0
+    let failing = false
     for (;;) {
-      const member = this.members.find((candidate) => candidate.id === id)
+      await sleep(inquiring ? INQUIRY_MS : delay, undefined, { ref: false })
+      const member = this.memberWith(id)
       if (!member || this.stopped) break
+      if (inquiring && this.links.has(id)) continue
       try {
         await this.dial(member)
         delay = REDIAL_MS.first
-        lastFailure = ''
+        failing = false
       } catch (error) {
-        const reason = messageOf(error)
-        if (!lastFailure && !this.stopped)
-          this.options.logger.warn({ peer: member.name, reason }, 'cannot reach a peer')
-        lastFailure = reason
-        delay = Math.min(2 * delay, REDIAL_MS.longest)
+        const fields = { peer: member.name, reason: messageOf(error) }
+        if (!failing && !this.stopped) this.options.logger.warn(fields, 'cannot reach a peer')
+        failing = true
+        delay = Math.min(Math.max(2 * delay, REDIAL_MS.first), REDIAL_MS.longest)
       }
-      await sleep(delay, undefined, { ref: false })
     }
     this.dialling.delete(id)
   }
 
-  /** Resolves when a link that was greeted closes. */
+  /** Resolves when a link that was admitted closes. */
   private async dial(member: Member): Promise<void> {
+    const { id, cluster } = this.options
     const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
     const address = multiaddr(`${toMultiaddr(this.options.addressOf(member))}/p2p/${member.key}`)
     const connection = await this.libp2p.dial(address, { signal, force: true })
     try {
-      const { greeted, reason } = await this.adopt(connection, await connection.newStream(PROTOCOL, { signal }))
-      if (!greeted) throw new Error(reason)
+      let admitted = false
+      const stream = await connection.newStream(PROTOCOL, { signal })
+      const { link, closed } = this.adopt(connection, stream, (frame) => {
+        const { refusal, removed } = decodeVerdict(frame)
+        if (removed) this.listener?.removed()
+        if (refusal !== undefined) throw new Error(refusal)
+        admitted = true
+        if (member.id > id) throw new Error('the inquiry is answered')
+        return member.id
+      })
+      link.write(encodeGreeting({ cluster, id, introductions: this.ownIntroductions }))
+      const reason = await closed
+      if (!admitted) throw new Error(reason)
     } finally {
       connection.abort(new Error('the link is over'))
     }
   }
 
-  /** Resolves when the link closes. */
-  private adopt(connection: Connection, stream: Stream): Promise<{ greeted: boolean; reason: string }> {
-    const { cluster, logger } = this.options
-    const member = this.memberWith(connection.remotePeer.toString())
-    if (!member || this.stopped) {
-      connection.abort(new Error('not a member'))
-      return Promise.resolve({ greeted: false, reason: 'it is not a member' })
-    }
-    const { id, name } = member
-    return new Promise((resolve) => {
-      let greeted = false
-      const adopted = new Link(connection, stream, cluster, {
-        greeted: (link) => {
-          greeted = true
-          const earlier = this.links.get(id)
-          this.links.set(id, link)
-          earlier?.close('the peer dialled again')
-          logger.info({ peer: name }, 'peer connected')
-          this.listener?.linkOpened(id)
-        },
-        received: (messages) => this.listener?.received(id, messages),
-        closed: (link, reason) => {
-          this.allLinks.delete(link)
-          resolve({ greeted, reason })
-          if (this.links.get(id) !== link) return
-          this.links.delete(id)
-          logger.info({ peer: name, reason }, 'peer disconnected')
-          this.listener?.linkClosed(id)
-        },
-      })
-      this.allLinks.add(adopted)
+  private answer(connection: Connection, stream: Stream): void {
+    const { link } = this.adopt(connection, stream, (frame) => {
+      const hello = decodeHello(frame)
+      const verdict = judge(this.options.cluster, this.roster, connection.remotePeer.toString(), hello)
+      link.write(encodeGreeting(verdict))
+      return verdict.refusal === undefined && hello.id > this.options.id ? hello.id : undefined
     })
+  }
+
+  /** `onGreeting` gives the member to which the link is to be open, if any. `closed` gives the reason. */
+  private adopt(
+    connection: Connection,
+    stream: Stream,
+    onGreeting: (frame: string) => MemberId | undefined,
+  ): { link: Link; closed: Promise<string> } {
+    let resolve: (reason: string) => void
+    const closed = new Promise<string>((settle) => (resolve = settle))
+    let id = 0
+    const link = new Link(connection, stream, {
+      greeted: (frame) => {
+        id = onGreeting(frame) ?? 0
+        if (id > 0) this.onOpened(id, link)
+      },
+      received: (messages) => this.listener?.received(id, messages),
+      closed: (reason) => {
+        this.allLinks.delete(link)
+        resolve(reason)
+        if (this.links.get(id) === link) this.onClosed(id, reason)
+      },
+    })
+    this.allLinks.add(link)
+    if (this.stopped) link.close('this node is stopping')
+    return { link, closed }
+  }
+
+  private onOpened(id: MemberId, link: Link): void {
+    if (isRemoved(this.roster, id)) return link.close('it was removed')
+    link.open()
+    const earlier = this.links.get(id)
+    this.links.set(id, link)
+    earlier?.close('the peer dialled again')
+    this.options.logger.info({ peer: this.nameOf(id) }, 'peer connected')
+    this.listener?.linkOpened(id)
+  }
+
+  private onClosed(id: MemberId, reason: string): void {
+    this.links.delete(id)
+    this.options.logger.info({ peer: this.nameOf(id), reason }, 'peer disconnected')
+    this.listener?.linkClosed(id)
+  }
+
+  private nameOf(id: MemberId): string {
+    return this.memberWith(id)?.name ?? `member ${id}`
   }
 }

@@ -1,8 +1,12 @@
 import { z } from 'zod'
+import { limitChangesSchema, scopeSchema } from './admin.js'
 import type { Failure } from './errors.js'
 import { LIMITS } from './limits.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { RECIPE_NAMES } from './recipes.js'
+
+/** The newest that this program runs. Whatever an older one would overlook or apply differently needs a new version. */
+export const CLUSTER_VERSION = 1
 
 const counter = z.int().min(0)
 
@@ -53,11 +57,24 @@ export const operationSchema = z.discriminatedUnion('type', [
   }),
   z.strictObject({ type: z.literal('set'), session: sessionNameSchema, params: paramChangesSchema }),
   z.strictObject({ type: z.literal('close-session'), session: sessionNameSchema }),
+  z.strictObject({
+    type: z.literal('create-token'),
+    name,
+    digest: z.string().regex(/^[\da-f]{64}$/),
+    scope: scopeSchema,
+  }),
+  z.strictObject({ type: z.literal('revoke-token'), nameOrId: name }),
+  z.strictObject({ type: z.literal('set-limits'), limits: limitChangesSchema }),
+  // Turns on what that version does differently. A member that cannot run it stops.
+  z.strictObject({ type: z.literal('upgrade'), version: z.int().min(1).max(CLUSTER_VERSION) }),
   // Fills the number of a call that its client has given up.
   z.strictObject({ type: z.literal('skip') }),
 ])
 
-/** `tag` is echoed. `ack` is the lowest sequence number still unanswered. `resync` has every grant announced again. */
+/**
+ * `tag` is echoed. `ack` is the lowest sequence number still unanswered.
+ * `resync` names waits, and has those that have been granted announced again.
+ */
 export const commandSchemas = [
   z.strictObject({ type: z.literal('open'), ttl: z.int().min(LIMITS.minTtlMs).max(LIMITS.maxTtlMs), tag: z.number() }),
   // The answer to a `standby` renewal goes to the client's standby connection.
@@ -66,7 +83,7 @@ export const commandSchemas = [
     lease: counter,
     tag: z.number(),
     ack: counter,
-    resync: z.boolean(),
+    resync: z.array(counter).max(LIMITS.resyncedWaits).optional(),
     standby: z.boolean().optional(),
   }),
   z.strictObject({ type: z.literal('close'), lease: counter }),
@@ -85,11 +102,11 @@ export type Operation = z.infer<typeof operationSchema>
 export type OperationOf<T extends Operation['type']> = Extract<Operation, { type: T }>
 export type ClientCommand = z.infer<(typeof commandSchemas)[number]>
 
-/** The newest commands that this machine runs. A new field that an older one would overlook needs a new version. */
-export const COMMAND_VERSION = 1
-
-/** As it stands in the log. The node that received it adds who sent it and from where, and its version if above 1. */
-export type Command = ClientCommand & { client: string; address?: string; version?: number }
+/**
+ * As it stands in the log. The node that received it adds who sent it, and its version if above 1. To an `open` it also
+ * adds the address and the token's id.
+ */
+export type Command = ClientCommand & { client: string; address?: string; token?: string; version?: number }
 
 export type Reply =
   | { status: 'ok' }
@@ -112,10 +129,10 @@ export interface Recall {
 export type LeaseEvent =
   | { type: 'opened'; lease: number; tag: number }
   /** A client that extended its lease without hearing of its recalls could outstay a revoked grant. */
-  | { type: 'renewed'; lease: number; tag: number; resync: boolean; standby?: boolean; recalls?: Recall[] }
+  | { type: 'renewed'; lease: number; tag: number; resync?: number[]; standby?: boolean; recalls?: Recall[] }
   | { type: 'recalled'; lease: number; recall: Recall }
   | { type: 'ended'; lease: number }
-  /** The cluster has as many leases as it allows. */
-  | { type: 'full' }
+  /** The answer to an `open` that gets no lease. */
+  | { type: 'not-opened'; error: Failure }
   | { type: 'replies'; lease: number; seq: number; replies: Reply[] }
   | { type: 'granted'; lease: number; request: number; fence: number; done: boolean }

@@ -1,8 +1,9 @@
 import { z } from 'zod'
+import { type ChangedMembers, memberChangeSchema, type MembersView, type TokenView } from './admin.js'
 import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError, printable } from './errors.js'
-import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
-import { paramsSchema, sessionNameSchema } from './protocol.js'
+import { CLIENT_PROTOCOL_VERSION, LIMITS, type Limits } from './limits.js'
+import { exceedsLimit, paramsSchema, sessionNameSchema } from './protocol.js'
 import type {
   MemberView,
   NodeStatus,
@@ -27,6 +28,13 @@ export const querySchema = z.discriminatedUnion('type', [
     // Accepts the protocol even if its bounded check has a finding.
     force: z.boolean().optional(),
   }),
+  z.strictObject({ type: z.literal('members') }),
+  // The one query that changes something. It is safe to repeat, as the others are.
+  z.strictObject({ type: z.literal('change-members'), change: memberChangeSchema }),
+  z.strictObject({ type: z.literal('tokens') }),
+  // Makes up a secret for `create-token`.
+  z.strictObject({ type: z.literal('secret') }),
+  z.strictObject({ type: z.literal('limits') }),
 ])
 
 const clientMessage = z.discriminatedUnion('type', [
@@ -37,6 +45,7 @@ const clientMessage = z.discriminatedUnion('type', [
     version: z.int(),
     client: z.string().min(16).max(64),
     standby: z.boolean().optional(),
+    token: z.string().max(256).optional(),
   }),
   z.strictObject({ type: z.literal('ping') }),
   z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
@@ -56,6 +65,11 @@ export interface Answers {
   session: SessionView
   waits: WaitView[]
   prepare: string
+  members: MembersView
+  'change-members': ChangedMembers
+  tokens: TokenView[]
+  secret: { secret: string; digest: string; id: string }
+  limits: Limits
 }
 
 /** Sent in answer to `hello`, and again whenever commands or events may have been lost on the way. */
@@ -66,6 +80,7 @@ export interface ClusterNotice {
   leader: string | null
   term: number
   members: MemberView[]
+  frameBytes: number
 }
 
 export type WatchMessage =
@@ -88,17 +103,29 @@ const MAX_MESSAGES_PER_FRAME = 2048
 /** Made on first use, since clients load this file too. */
 let compiledMessage: typeof clientMessage | undefined
 
-/** A frame is a JSON array of messages. It is accepted or refused whole. */
-export function parseClientFrame(text: string): ClientMessage[] {
-  if (nestsDeeperThan(text, LIMITS.frameDepth)) {
-    throw new PetrelError('LIMIT', `the frame nests deeper than ${LIMITS.frameDepth} levels`)
+type SizeLimits = Pick<Limits, 'frameBytes' | 'frameDepth'>
+
+export function parseJson(text: string, { frameBytes, frameDepth }: SizeLimits, subject: string): unknown {
+  if (exceedsBytes(text, frameBytes))
+    throw new PetrelError('LIMIT', `the ${subject} is larger than ${frameBytes} bytes`)
+  if (nestsDeeperThan(text, frameDepth)) {
+    throw new PetrelError('LIMIT', `the ${subject} nests deeper than ${frameDepth} levels`)
   }
-  let frame: unknown
   try {
-    frame = JSON.parse(text)
+    return JSON.parse(text)
   } catch {
-    throw new PetrelError('INVALID', 'the frame is not valid JSON')
+    throw new PetrelError('INVALID', `the ${subject} is not valid JSON`)
   }
+}
+
+/** As UTF-8, in which a code unit takes at most three. */
+export function exceedsBytes(text: string, bytes: number): boolean {
+  return 3 * text.length > bytes && new TextEncoder().encode(text).length > bytes
+}
+
+/** A frame is a JSON array of messages. It is accepted or refused whole. */
+export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): ClientMessage[] {
+  const frame = parseJson(text, limits, 'frame')
   if (!Array.isArray(frame)) throw new PetrelError('INVALID', 'a frame must be a JSON array of messages')
   if (frame.length > MAX_MESSAGES_PER_FRAME) {
     throw new PetrelError('LIMIT', `a frame holds at most ${MAX_MESSAGES_PER_FRAME} messages`)
@@ -121,13 +148,16 @@ export function parseClientFrame(text: string): ClientMessage[] {
   })
 }
 
-/** Parses, or throws the first problem as INVALID. */
+/** Parses, or throws the first problem as INVALID or LIMIT. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
   const result = schema.safeParse(value)
   if (result.success) return result.data
   const [issue] = result.error.issues
   const where = issue?.path.length ? `${issue.path.join('.')}: ` : ''
-  throw new PetrelError('INVALID', printable(`${subject}: ${where}${issue?.message}`.slice(0, 300)))
+  throw new PetrelError(
+    issue && exceedsLimit(issue) ? 'LIMIT' : 'INVALID',
+    printable(`${subject}: ${where}${issue?.message}`.slice(0, 300)),
+  )
 }
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = [...'"\\[]{}'].map((mark) => mark.charCodeAt(0))

@@ -26,9 +26,45 @@ export const LIMITS = {
   pendingCalls: 100_000,
   /** Reads that one connection may have open. The library queues the rest. */
   openQueries: 256,
-  /** Waits and grants of one lease. */
-  requestsPerLease: 100_000,
   /** Sessions that one connection watches or is enrolled in. */
   watches: 100_000,
-  leases: 100_000,
+  /** Waits that one renewal may ask about. */
+  resyncedWaits: 2048,
+  tokens: 10_000,
+  members: 32,
 } as const
+
+const MOST_OF_ANYTHING = 100_000_000
+
+const count = (initial: number): Tunable => ({ initial, least: 1, most: MOST_OF_ANYTHING })
+/** A node must be able to read whatever is in the log, so a size can only be lowered. */
+const size = (least: number, most: number): Tunable => ({ initial: most, least, most })
+
+interface Tunable {
+  initial: number
+  least: number
+  most: number
+}
+
+/** Those that an operator can change while the cluster runs. */
+export const TUNABLE_LIMITS = {
+  sessions: count(1_000_000),
+  waiters: count(1_000_000),
+  leases: count(100_000),
+  /** Waits and grants of one lease. */
+  requestsPerLease: count(100_000),
+  /** Clients of one node. */
+  connections: count(10_000),
+  frameBytes: size(64 * 1024, LIMITS.frameBytes),
+  // The library's own frames nest 8 deep.
+  frameDepth: size(8, LIMITS.frameDepth),
+  nameLength: size(16, LIMITS.nameLength),
+  protocolBytes: size(1024, LIMITS.protocolBytes),
+  protocolItems: size(1, LIMITS.protocolItems),
+}
+
+export type Limits = Record<keyof typeof TUNABLE_LIMITS, number>
+
+export const DEFAULT_LIMITS = Object.fromEntries(
+  Object.entries(TUNABLE_LIMITS).map(([name, { initial }]) => [name, initial]),
+) as Limits

@@ -3,6 +3,15 @@ import { DURATION_FORMS, toMilliseconds } from '../base/duration.js'
 import { LIMITS } from './limits.js'
 import { recipeOf } from './recipes.js'
 
+const LIMIT = { params: { limit: true } }
+
+/** Whether a value is of the right kind, and only too long. */
+export function exceedsLimit(issue: z.core.$ZodIssue): boolean {
+  if (issue.code === 'invalid_key') return issue.issues.some(exceedsLimit)
+  if (issue.code === 'too_big') return issue.origin === 'string' || issue.origin === 'array'
+  return issue.code === 'custom' && issue.params?.limit === true
+}
+
 export const nameSchema = z
   .string()
   .min(1, 'a name cannot be empty')
@@ -12,10 +21,10 @@ export const nameSchema = z
 export const sessionNameSchema = z
   .string()
   .min(1, 'a name cannot be empty')
-  .refine(
-    (name) => name.length - (recipeOf(name)?.length ?? -1) - 1 <= LIMITS.nameLength,
-    `a name has at most ${LIMITS.nameLength} characters`,
-  )
+  .refine((name) => name.length - (recipeOf(name)?.length ?? -1) - 1 <= LIMITS.nameLength, {
+    error: `a name has at most ${LIMITS.nameLength} characters`,
+    ...LIMIT,
+  })
 
 export const durationSchema = z.custom<number | string>(
   (value) => toMilliseconds(value) !== undefined,
@@ -24,7 +33,9 @@ export const durationSchema = z.custom<number | string>(
 
 function table<T extends z.ZodType>(value: T) {
   const fits = (rows: object): boolean => Object.keys(rows).length <= LIMITS.protocolItems
-  return z.record(nameSchema, value).refine(fits, `at most ${LIMITS.protocolItems} entries are allowed`)
+  return z
+    .record(nameSchema, value)
+    .refine(fits, { error: `at most ${LIMITS.protocolItems} entries are allowed`, ...LIMIT })
 }
 
 const names = z.union([nameSchema, z.array(nameSchema).min(1)], 'expected a name or a list of names')

@@ -1,6 +1,8 @@
 // Every node parses every operation, at a cost that follows its length, so the two commonest requests have short forms.
 import type { Operation, OperationOf } from './commands.js'
 
+export type LongOperation = Exclude<Operation, { type: 'fire' | 'lock' }>
+
 export function abbreviate(operation: Operation): Operation {
   if (operation.type !== 'request') return operation
   const { targets, mode, fire, label, owner, adopt } = operation

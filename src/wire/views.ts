@@ -41,6 +41,8 @@ export interface SessionPicture {
   running: { action: string; participant: string | null; label: string | null; fence: number }[]
 }
 
+export const NO_SESSION: SessionPicture = { exists: false, actions: [], enabled: [], participants: [], running: [] }
+
 export type SessionEvent =
   | ({ type: 'enabled' | 'disabled' } & SessionPicture['enabled'][number])
   | ({ type: 'started' } & SessionPicture['running'][number])
@@ -87,5 +89,10 @@ export interface NodeStatus {
   term: number
   applied: number
   stateHash: string
+  /** The members whose state hash was not this node's when they last compared. */
+  differsFrom: string[]
+  /** The newest that this node can run, and the one that the cluster has turned on. */
+  version: number
+  clusterVersion: number
   members: MemberView[]
 }

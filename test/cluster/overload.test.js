@@ -80,7 +80,7 @@ t.test('however a batch is spelt it waits its turn, and a renewal passes it but 
   send({ type: 'open', ttl: 1000, tag: 0 })
   send({ operations: [{ type: 'skip' }], lease: 1, seq: 0, ack: 0, type: 'batch' }, 2)
   send({ type: 'close', lease: 1 })
-  send({ type: 'renew', lease: 1, tag: 0, ack: 0, resync: false })
+  send({ type: 'renew', lease: 1, tag: 0, ack: 0 })
   await cluster.run(100)
   t.same(logged, ['open', 'renew', 'batch', 'close'])
 })

@@ -41,7 +41,7 @@ t.test('a node whose records do not match its checkpoint does not start', async 
     disk.write({ hardState, entries: [], checkpoint: { at: checkpoint, base, changes: [[lost, null]] } }),
   )
   await node.restart()
-  await t.rejects(cluster.run(0), /the state at index \d+ is damaged/)
+  await t.rejects(cluster.run(0), /the state at index \d+ has the hash/)
 })
 
 t.test('a second snapshot is not staged over one that is still being installed', async (t) => {

@@ -68,10 +68,10 @@ for (const [name, create] of Object.entries(NETWORKS)) {
 
   t.test(`${name} closes the link to a member that is removed, and opens it when the member is back`, async (t) => {
     const { until, one, two } = await linked(t)
-    two.network.setMembers(two.members.slice(1))
+    two.network.setMembers(two.members.slice(1), 2)
     await until(() => one.events.length === 2 && two.events.length === 2)
     one.network.send(2, ['from a stranger'])
-    two.network.setMembers(two.members)
+    two.network.setMembers(two.members, 2)
     await until(() => one.events.length === 3)
     one.network.send(2, ['from a member'])
     await until(() => two.received.length > 0)

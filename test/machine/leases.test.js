@@ -1,10 +1,10 @@
 import t from 'tap'
-import { LIMITS } from '#src/wire/limits.js'
+import { DEFAULT_LIMITS, LIMITS } from '#src/wire/limits.js'
 import { MachineDriver } from '../support/machine-driver.js'
 
 const PROTOCOL = 'protocol: p\nplaces: { free: 1, total: 0 }\nactions: { use: { hold: free }, add: { give: total } }'
 const ADD = { type: 'request', targets: [{ session: 's', action: 'add' }], mode: 'wait', fire: true }
-const renewal = (ack = 0) => ({ type: 'renew', tag: 0, ack, resync: false })
+const renewal = (ack = 0) => ({ type: 'renew', tag: 0, ack })
 
 t.test('a repeated batch gets its first replies and has no second effect', async (t) => {
   const driver = new MachineDriver(PROTOCOL)
@@ -35,8 +35,11 @@ t.test('leases past the cap are refused, expire by the log alone, and leave noth
   const driver = new MachineDriver(PROTOCOL)
   const evicted = driver.client({ ttl: 1000 })
   evicted.do(ADD)
-  const opens = Array(LIMITS.leases - 1).fill({ type: 'open', ttl: 1000, tag: 0, client: 'churn' })
-  t.same(driver.machine.apply(0, opens).at(-1).event, { type: 'full' })
+  const opens = Array(DEFAULT_LIMITS.leases - 1).fill({ type: 'open', ttl: 1000, tag: 0, client: 'churn' })
+  t.same(driver.machine.apply(0, opens).at(-1).event, {
+    type: 'not-opened',
+    error: { code: 'LIMIT', message: 'the cluster has its 100000 leases in use' },
+  })
   driver.machine.apply(1000, [])
   driver.now = 1000
   t.equal(driver.machine.store.takeChanges().changes.filter(([key]) => key.startsWith('lease:')).length, 1)
@@ -44,7 +47,7 @@ t.test('leases past the cap are refused, expire by the log alone, and leave noth
   const retry = evicted.send({ type: 'batch', seq: 0, ack: 0, operations: [ADD] })
   t.same(retry, [{ type: 'ended', lease: evicted.lease }])
   t.equal(driver.session.marking.total, 1)
-  t.ok(driver.client().lease > LIMITS.leases, 'no id is used again')
+  t.ok(driver.client().lease > DEFAULT_LIMITS.leases, 'no id is used again')
 })
 
 t.test('of a renewal and an expiry, one wins and the client hears which', async (t) => {

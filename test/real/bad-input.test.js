@@ -61,7 +61,7 @@ t.test('a bad protocol gets one error, from the command line and the library, an
 
   const client = await clientOf(t, cluster.endpoints)
   await t.rejects(client.createSession('s', text), { code: 'INVALID', message: `<protocol>:4: ${cause}` })
-  await t.rejects(client.createSession('s', `a: ${'['.repeat(200_000)}`), { code: 'INVALID' })
+  await t.rejects(client.createSession('s', `a: ${'['.repeat(200_000)}`), { code: 'LIMIT' })
   t.same(await states(), untouched)
 })
 
@@ -72,7 +72,7 @@ t.test('a mistake in node.yaml is refused with its line', async (t) => {
     [`electionTimout: 1s\n${good}`, /node.yaml:1: .*did you mean "electionTimeout"/],
     [`electionTimeout: 3\n${good}`, /node.yaml:1: .*at least 50ms/],
     [good.replace('name: n1', 'name: n9'), /not listed under members/],
-    [good.replace('127.0.0.1', '0.0.0.0'), /needs insecure: true/],
+    [good.replace('127.0.0.1', '0.0.0.0'), /needs tls and tokens, or else --insecure/],
   ]) {
     await writeFile(file, text)
     await t.rejects(loadConfig(file), message)

@@ -19,7 +19,16 @@ async function holding(lock, ...flags) {
 
 t.test('status names the leader and describes each node', async (t) => {
   const { leader, nodes } = await json('status')
-  t.same(Object.keys(nodes[0]), ['id', 'endpoint', 'reachable', 'voter', 'role', 'term', 'applied', 'stateHash'])
+  t.same(Object.keys(nodes[0]).slice(0, 8), [
+    'id',
+    'endpoint',
+    'reachable',
+    'voter',
+    'role',
+    'term',
+    'applied',
+    'stateHash',
+  ])
   t.match(
     nodes.find(({ id }) => id === leader),
     { role: 'leader', reachable: true, voter: true },

@@ -45,7 +45,7 @@ t.test('after SIGKILL of every node under load, up brings back every acknowledge
     t.match(up.stderr, /n2 has stopped \(SIGKILL\)/)
     t.equal(await up.stop(), 0, 'up was still running')
 
-    up = petrel('up', '--dir', dir)
+    up = petrel('up', '--dir', dir, '--no-watchdog')
     t.same(await untilReady(up), endpoints)
     const { total } = (await holder.getSession('counter')).marking
     t.ok(total >= acknowledged && total <= acknowledged + WRITERS, `${total} stored, ${acknowledged} acknowledged`)
@@ -87,9 +87,9 @@ t.test('a folder in use gets one error and stops no node, and a wiped node never
 
   await rm(join(dir, 'n3/data'), { recursive: true })
   const port = await freePorts(3)
-  const moved = petrel('up', '--dir', dir, '--port', `${port}`)
+  const moved = petrel('up', '--dir', dir, '--port', `${port}`, '--no-watchdog')
   const endpoints = await untilReady(moved)
   t.equal(endpoints[0], `127.0.0.1:${port}`)
-  await eventually(() => /n3 has stopped \(exit 1\): .*holds no Petrel data/.test(moved.stderr))
+  await eventually(() => /n3 has stopped \(exit 65\): .*holds no Petrel data/.test(moved.stderr))
   t.match(await (await clientOf(t, endpoints)).listSessions(), [{ name: 'counter' }])
 })

@@ -49,7 +49,7 @@ const MISTAKES = [
   [withAction('{ when: "[1].all(x, x > 0)" }'), /unknown function "all"/],
   [withAction(`{ when: "name == 'x'" }`), /unknown variable "name"/],
   [withAction('{ hold: "\\e[2J" }'), /unknown place "\\u001b\[2J"/],
-  [`protocol: ${'['.repeat(50_000)}`, /^p.yaml:1: /],
+  [`protocol: ${'['.repeat(50_000)}`, /^p.yaml:1: /, 'LIMIT'],
   [
     `a: &a [x, x]\n${[...'bcdefghijk'].map((key, at) => `${key}: &${key} [${Array(9).fill(`*${'abcdefghij'[at]}`)}]`).join('\n')}`,
     /alias/,
@@ -57,7 +57,8 @@ const MISTAKES = [
 ]
 
 t.test('each mistake in a protocol is refused with its file, line and cause', async (t) => {
-  for (const [text, message] of MISTAKES) t.throws(() => prepare(text), { code: 'INVALID', message }, text.slice(0, 80))
+  for (const [text, message, code = 'INVALID'] of MISTAKES)
+    t.throws(() => prepare(text), { code, message }, text.slice(0, 80))
 })
 
 t.test('a file gives the same definition however it was saved', async (t) => {

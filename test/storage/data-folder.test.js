@@ -78,7 +78,7 @@ t.test('a folder that is empty, in use or of a newer format is refused by name, 
   await db.put('meta/identity', seal('meta/identity', '{"format":99}'))
   await t.rejects(load(folder), /is in use by another process/)
   await db.close()
-  await t.rejects(load(folder), /has format 99, and this version reads format 3/)
+  await t.rejects(load(folder), /has format 99, and this version reads format 4/)
 })
 
 t.test('a vote or a checkpoint is one synced batch, and an append is one sync of the journal', async (t) => {

@@ -116,7 +116,7 @@ class DrivenClient {
   }
 
   renew() {
-    return this.send({ type: 'renew', tag: 0, ack: this.seq, resync: false }).at(-1)
+    return this.send({ type: 'renew', tag: 0, ack: this.seq }).at(-1)
   }
 
   close() {

@@ -9,8 +9,9 @@ export function join(network, members) {
     received: (from, messages) => peer.received.push(...messages.map((message) => [from, message])),
     linkOpened: (other) => peer.events.push(`opened ${other}`),
     linkClosed: (other) => peer.events.push(`closed ${other}`),
+    removed: () => (peer.removed = true),
   })
-  network.setMembers(members)
+  network.setMembers(members, members.length)
   return peer
 }
 

@@ -23,7 +23,7 @@ export class RaftGroup {
 
   constructor({ size = 3, voters, seed = 1, ...settings } = {}) {
     const ids = Array.from({ length: size }, (_, at) => at + 1)
-    const membership = { members: membersOf(ids), voters: voters ?? ids, outgoing: [] }
+    const membership = { members: membersOf(ids), voters: voters ?? ids, outgoing: [], revision: 0, lastId: size }
     this.settings = { ...DEFAULT_RAFT_SETTINGS, ...settings }
     this.random = seededRandom(seed)
     for (const id of ids) {

@@ -88,7 +88,15 @@ export class Workload {
       [options.revoking ? 4 : 2, () => this.resolve(client)],
       [
         options.revoking ? 1 : 0,
-        () => this.apply({ type: 'renew', client: 'c', lease: client.lease, tag: 0, ack: 0, resync: true }),
+        () =>
+          this.apply({
+            type: 'renew',
+            client: 'c',
+            lease: client.lease,
+            tag: 0,
+            ack: 0,
+            resync: [0, 1, 2, 3, 5, 8, 13, 21],
+          }),
       ],
       [options.changing ? 2 : 0, () => this.change()],
     ]

@@ -15,8 +15,8 @@ for (const [stranger, optionsOf] of Object.entries(STRANGERS)) {
   t.test(`${stranger} gets no link`, async (t) => {
     const start = await twoMembers(t)
     const [diallerOptions, listenerOptions] = await optionsOf()
-    const listener = await start(2, listenerOptions)
-    const dialler = await start(1, diallerOptions)
+    const listener = await start(1, listenerOptions)
+    const dialler = await start(2, diallerOptions)
     await eventually(() => dialler.warnings.length > 0 || dialler.events.length > 0)
     t.strictSame([dialler.events, listener.events], [[], []])
   })
@@ -31,7 +31,7 @@ t.test('frames are whole however the bytes are cut, and one past the limit is re
     for (let at = 0; at < bytes.length; at += size) decoded.push(...decoder.push(bytes.subarray(at, at + size)))
     t.strictSame(decoded, frames)
   }
-  t.throws(() => new FrameDecoder().push(Buffer.from([255, 0, 0, 0])), /over the limit/)
+  t.throws(() => [...new FrameDecoder().push(Buffer.from([255, 0, 0, 0]))], /over the limit/)
 })
 
 t.test('the data of entries travels unquoted, and comes back whole', async (t) => {

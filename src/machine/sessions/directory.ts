@@ -5,6 +5,7 @@ import { PetrelError, quote } from '../../wire/errors.js'
 import type { Params } from '../../wire/protocol.js'
 import type { Recipe } from '../../wire/recipes.js'
 import type { SessionEvent } from '../../wire/views.js'
+import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
 import { digestOf, Protocols } from './protocols.js'
 import type { Request, SessionRow } from './rows.js'
@@ -26,7 +27,10 @@ export class Directory {
   private readonly sessions = new ShardedMap<string, Session>()
   private changed: Session[] = []
 
-  constructor(store: Store) {
+  constructor(
+    store: Store,
+    private readonly settings: Settings,
+  ) {
     this.protocols = new Protocols(store)
     this.table = store.table<SessionRow>(
       'session',
@@ -37,6 +41,10 @@ export class Directory {
 
   all(): Session[] {
     return this.sessions.values().sort(byName)
+  }
+
+  get size(): number {
+    return this.sessions.size
   }
 
   get hasChanged(): boolean {
@@ -77,6 +85,7 @@ export class Directory {
         : 'already exists with another protocol or other params'
       throw new PetrelError('INVALID', `the session ${quote(name)} ${obstacle}`)
     }
+    this.checkRoom()
     this.protocols.add(digest, definition)
     this.add(name, { digest })
     if (this.observer?.watches(name)) this.observer.created(name)
@@ -84,6 +93,7 @@ export class Directory {
 
   /** If nothing comes to use it, it goes again at the end of the step. */
   addRecipe(name: string, recipe: Recipe, params: Params): Session {
+    this.checkRoom()
     return this.add(name, { recipe, params })
   }
 
@@ -117,6 +127,11 @@ export class Directory {
 
   report({ name }: Session, event?: () => SessionEvent): void {
     if (this.observer?.watches(name)) this.observer.changed(name, event?.())
+  }
+
+  private checkRoom(): void {
+    const { sessions } = this.settings.limits
+    if (this.size >= sessions) throw new PetrelError('LIMIT', `the cluster has its ${sessions} sessions in use`)
   }
 
   private add(name: string, source: SessionRow['source']): Session {

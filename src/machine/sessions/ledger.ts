@@ -5,8 +5,8 @@ import type { Request } from './rows.js'
 /** Parked and orphaned grants belong to no lease. */
 export const hasLease = ({ state, hold }: Request): boolean => state !== 'parked' && !hold?.orphaned
 
-export const ownerKeyOf = ({ owner, parts }: Request): string =>
-  JSON.stringify([owner, parts.map(({ session, action }) => JSON.stringify([session, action])).sort()])
+export const ownerKeyOf = ({ owner, ownerToken, parts }: Request): string =>
+  JSON.stringify([owner, ownerToken, parts.map(({ session, action }) => JSON.stringify([session, action])).sort()])
 
 /** The rows of all requests, by who answers for them. */
 export class Ledger {

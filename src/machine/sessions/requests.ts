@@ -1,10 +1,10 @@
 import { isEnabled } from '../../petri/net.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
 import type { Counters } from '../counters.js'
 import type { Lease } from '../leases.js'
 import type { Recalls } from '../recalls.js'
+import type { Settings } from '../settings.js'
 import { Demand } from './demand.js'
 import type { Directory } from './directory.js'
 import { explainWait } from './explain.js'
@@ -29,6 +29,7 @@ export class Requests {
     private readonly grants: Grants,
     private readonly scheduler: Scheduler,
     private readonly recalls: Recalls,
+    private readonly settings: Settings,
   ) {}
 
   restore(request: Request): void {
@@ -36,12 +37,14 @@ export class Requests {
     else if (request.state !== 'done') this.grants.restore(request)
   }
 
-  ask(lease: Lease, seq: number, operation: OperationOf<'request'>, now: number): Reply {
-    if (this.ledger.countOf(lease.id) >= LIMITS.requestsPerLease) {
-      throw new PetrelError('LIMIT', `a client may have at most ${LIMITS.requestsPerLease} waits and grants`)
+  ask(lease: Lease, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
+    const { requestsPerLease, waiters } = this.settings.limits
+    if (this.ledger.countOf(lease.id) >= requestsPerLease) {
+      throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} waits and grants`)
     }
     const targets = authorize(this.directory, lease.id, operation.targets)
     const request = this.newRequest(lease, seq, operation, targets)
+    if (request.owner !== null) request.ownerToken = tokenName ?? null
     const trying = operation.mode === 'try'
     const predecessor = this.ledger.predecessorOf(request)
     if (predecessor?.state === 'held' && !hasSameCounts(request, predecessor)) {
@@ -49,6 +52,9 @@ export class Requests {
     }
     if (trying && predecessor?.state === 'waiting') return { status: 'blocked', reason: 'its owner is already waiting' }
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
+    if (this.waiting.size >= waiters && !(trying || adoption || predecessor || this.hasClearWay(request, targets))) {
+      throw new PetrelError('LIMIT', `the request would have to wait, and the cluster has its ${waiters} waiters`)
+    }
     // Nothing refuses it from here on.
     request.arrival = this.counters.next('arrival')
     noteParams(this.directory, operation.targets)
@@ -106,14 +112,18 @@ export class Requests {
     for (const request of this.ledger.of(lease)) this.close(request, () => this.grants.abandon(request))
   }
 
+  withdrawWaitsOf(lease: number): void {
+    for (const request of this.ledger.of(lease)) if (request.state === 'waiting') this.close(request, () => undefined)
+  }
+
   endParticipant(session: Session, participant: string): void {
     for (const request of [...(session.waitsBy.get(participant) ?? []), ...(session.grantsBy.get(participant) ?? [])]) {
       this.close(request, () => this.grants.end(request, request.hold?.revokedAs ?? 'abort'))
     }
   }
 
-  grantsOf(lease: number): Request[] {
-    return this.ledger.of(lease).filter(({ state }) => state !== 'waiting')
+  grantsAmong(lease: number, seqs: number[]): Request[] {
+    return seqs.flatMap((seq) => this.ledger.get(lease, seq) ?? []).filter(({ state }) => state !== 'waiting')
   }
 
   private close(request: Request, endGrant: () => void): void {
@@ -150,6 +160,7 @@ export class Requests {
       parts: targets.map(({ part }) => part),
       label,
       owner,
+      ownerToken: null,
       fire,
       state: 'waiting',
       arrival: 0,

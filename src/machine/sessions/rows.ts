@@ -66,6 +66,8 @@ export interface Request {
   parts: Part[]
   label: string | null
   owner: string | null
+  /** With an owner: the name of the token that asked. Under another, the same name is another owner. */
+  ownerToken: string | null
   /** Finish as soon as it starts. */
   fire: boolean
   /** `done` has started and finished. It is kept only until its client confirms that it knows. */

@@ -1,6 +1,7 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import { isEnabled, tokensIn } from '../../petri/net.js'
+import { NO_SESSION } from '../../wire/views.js'
 import type { RequestView, SessionPicture, SessionSummary, SessionView, WaitView } from '../../wire/views.js'
 import type { Directory } from './directory.js'
 import { type Explanation, explainWait } from './explain.js'
@@ -96,7 +97,7 @@ export class Views {
   /** A session that does not exist, as a recipe's may not, is empty. */
   picture(name: string): SessionPicture {
     const session = this.directory.get(name)
-    if (!session) return { exists: false, actions: [], enabled: [], participants: [], running: [] }
+    if (!session) return NO_SESSION
     const running = session.grants().flatMap((grant) => {
       const { label, fence, state } = grant
       return state === 'held'

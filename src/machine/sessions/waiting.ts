@@ -19,6 +19,7 @@ const firstPart = (request: Request): Part => present(request.parts[0], 'a part'
 
 /** Files waiting requests in their queues, and forms their `together` groups. */
 export class Waiting {
+  size = 0
   private readonly queues = new Map<string, Queue>()
   private readonly waiters = new Map<Request, Waiter>()
   private readonly restored: Request[] = []
@@ -33,6 +34,7 @@ export class Waiting {
   /** Takes a stored request, which `fileRestored` then files. */
   restore(request: Request): void {
     this.restored.push(request)
+    this.size++
   }
 
   /** Files them in order of arrival, a few at each step. Returns the sessions that have queues. */
@@ -135,6 +137,7 @@ export class Waiting {
   }
 
   private index(request: Request, change: 1 | -1): void {
+    this.size += change
     for (const session of this.directory.sessionsOf(request)) {
       session.index(request, change)
       this.directory.touch(session)

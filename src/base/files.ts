@@ -1,0 +1,34 @@
+import { open, rename, rm, writeFile } from 'node:fs/promises'
+import { dirname } from 'node:path'
+
+export const PRIVATE_FILE = 0o600
+export const PRIVATE_FOLDER = 0o700
+
+export async function syncFolder(path: string): Promise<void> {
+  const handle = await open(path)
+  await handle.sync().finally(() => handle.close())
+}
+
+/** A reader, and a crash, find the old file or the new one. `check` may refuse the new one by throwing. */
+export async function replaceFile(
+  path: string,
+  content: Parameters<typeof writeFile>[1],
+  { mode, check }: { mode?: number; check?: (draft: string) => Promise<unknown> } = {},
+): Promise<void> {
+  const draft = `${path}.${process.pid}.new`
+  try {
+    await writeFile(draft, content, { mode, flush: true })
+    await check?.(draft)
+    await rename(draft, path)
+  } finally {
+    await rm(draft, { force: true })
+  }
+  await syncFolder(dirname(path))
+}
+
+/** Renames it after the reason and the time, and returns the new path. */
+export async function setAside(path: string, reason: string): Promise<string> {
+  const aside = `${path}.${reason}-${new Date().toISOString().replace(/[-:.]/g, '')}`
+  await rename(path, aside)
+  return aside
+}

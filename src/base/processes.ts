@@ -1,0 +1,53 @@
+import { existsSync, readFileSync } from 'node:fs'
+
+/** A process id can be reused, so a process is known by a stamp as well. */
+export interface ProcessRecord {
+  pid: number
+  stamp: string
+}
+
+export const HAS_PROC = existsSync('/proc/self/stat')
+
+/** False if the process is another user's. One that is already gone counts as signalled. */
+export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
+  try {
+    return process.kill(pid, signal)
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ESRCH'
+  }
+}
+
+export function statOf(pid: number): { state?: string; session: number; startTicks?: string } | undefined {
+  try {
+    // The fields after the name, which may hold any character.
+    const stat = readFileSync(`/proc/${pid}/stat`, 'latin1')
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
+    return { state: fields[0], session: Number(fields[3]), startTicks: fields[19] }
+  } catch {
+    return undefined
+  }
+}
+
+let bootId: string | undefined
+
+/** Undefined if it has ended. Without /proc, all that can be known is that some process has the id. */
+export function stampOf(pid: number): string | undefined {
+  if (!HAS_PROC) return exists(pid) ? '' : undefined
+  const stat = statOf(pid)
+  bootId ??= readFileSync('/proc/sys/kernel/random/boot_id', 'latin1').trim()
+  return stat && stat.state !== 'Z' ? `${bootId}/${stat.startTicks}` : undefined
+}
+
+export const recordOf = (pid: number): ProcessRecord => ({ pid, stamp: stampOf(pid) ?? 'ended' })
+
+export function isRunning(record: ProcessRecord | undefined): boolean {
+  return record !== undefined && record.pid > 0 && stampOf(record.pid) === record.stamp
+}
+
+function exists(pid: number): boolean {
+  try {
+    return process.kill(pid, 0)
+  } catch {
+    return false
+  }
+}

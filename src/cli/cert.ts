@@ -1,0 +1,21 @@
+import { mkdir } from 'node:fs/promises'
+import { join } from 'node:path'
+import { PRIVATE_FOLDER } from '../base/files.js'
+import { FILES } from '../setup/layout.js'
+import { readAuthority, writeCertificate } from '../setup/node-files.js'
+import { checkAliases, parsePlace } from '../setup/places.js'
+import { parseAddress } from '../wire/address.js'
+import { printable } from '../wire/errors.js'
+
+export async function cert(node: string, { dir, alias }: { dir: string; alias?: string[] }): Promise<void> {
+  if (!node.includes('=')) throw new Error('write the node as NAME=HOST')
+  const { name, endpoint } = parsePlace(node, '')
+  const hosts = [parseAddress(endpoint).host, ...checkAliases(alias)]
+  const authority = await readAuthority(dir)
+  if (!authority) throw new Error(`${dir} has no ${FILES.caKey}; give the --dir that "petrel init" wrote`)
+  const folder = join(dir, name)
+  await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
+  await writeCertificate(folder, authority, name, hosts)
+  const written = `wrote ${FILES.cert} and ${FILES.key} in ${folder}`
+  console.log(printable(`${written}; put them beside the node's node.yaml, and it takes them up within a second`))
+}

@@ -1,0 +1,102 @@
+// The commands that found a cluster without starting it: init, restore and recover.
+import { existsSync, statSync } from 'node:fs'
+import { join } from 'node:path'
+import { isLoopback, loadConfig } from '../server/config.js'
+import { checkVacant, foundCluster, type FoundingPlan, type Inheritance } from '../setup/founding.js'
+import { disown, readBackup, readSurvivor } from '../setup/inheritance.js'
+import { configFileOf, FILES } from '../setup/layout.js'
+import { checkAliases, localPlaces, parsePlaces } from '../setup/places.js'
+import { keepSpareConfigs } from '../setup/spare-configs.js'
+import { DEFAULT_NODE_COUNT } from '../wire/limits.js'
+import { counted, report, shellWord, table } from './output.js'
+
+interface FoundingFlags {
+  dir: string
+  nodes?: number
+  port?: number
+  insecure?: boolean
+  alias?: string[]
+  fenceAbove?: number
+  json?: boolean
+}
+
+function planOf(hosts: string[], { dir, nodes, port, insecure, alias }: FoundingFlags): FoundingPlan {
+  if (hosts.length > 0 && nodes !== undefined) throw new Error('give either the nodes or --nodes, not both')
+  const places = hosts.length > 0 ? parsePlaces(hosts, port) : localPlaces(nodes ?? DEFAULT_NODE_COUNT, port)
+  if (new Set(places.map(({ peer }) => isLoopback(peer))).size > 1) {
+    throw new Error('nodes on other hosts cannot reach one on loopback, so give the address of each')
+  }
+  checkVacant(dir, places)
+  return { dir, places, secure: hosts.length > 0 && !insecure, aliases: checkAliases(alias) }
+}
+
+export async function init(hosts: string[], flags: FoundingFlags): Promise<void> {
+  await found(planOf(hosts, flags), hosts.length === 0, flags.json)
+}
+
+export async function restore(file: string, hosts: string[], flags: FoundingFlags): Promise<void> {
+  const plan = planOf(hosts, flags)
+  const { header, ...inheritance } = await readBackup(file)
+  await foundAnew(plan, hosts, flags, inheritance, `the backup of ${header.takenAt}, at entry ${header.index}`)
+}
+
+export async function recover(
+  hosts: string[],
+  flags: FoundingFlags & { from: string; before?: number },
+): Promise<void> {
+  const plan = planOf(hosts, flags)
+  const { index, ...inheritance } = await readSurvivor(await dataFolderOf(flags.from), flags.before)
+  await foundAnew(plan, hosts, flags, inheritance, `${flags.from}, through entry ${index}`)
+}
+
+/** Takes a node's folder, its node.yaml or its data folder. */
+async function dataFolderOf(path: string): Promise<string> {
+  if (!existsSync(path)) throw new Error(`there is no ${path}`)
+  const config = statSync(path).isDirectory() ? join(path, FILES.config) : path
+  return existsSync(config) ? (await loadConfig(config, { insecure: true })).dataFolder : path
+}
+
+function foundAnew(
+  plan: FoundingPlan,
+  hosts: string[],
+  { fenceAbove, json }: FoundingFlags,
+  inheritance: Inheritance,
+  source: string,
+): Promise<void> {
+  const fencesAbove = disown(inheritance, fenceAbove)
+  const { sessions } = inheritance.machine.counts
+  return found({ ...plan, inheritance }, hosts.length === 0, json, { sessions, fencesAbove }, [
+    `It has ${counted(sessions, 'session')} from ${source}, and its fences are above ${fencesAbove}.`,
+    'Before you start it, stop every node of the old cluster for good, and wait for the longest TTL in use.',
+  ])
+}
+
+async function found(
+  plan: FoundingPlan,
+  local: boolean,
+  json?: boolean,
+  facts = {},
+  notes: string[] = [],
+): Promise<void> {
+  const { dir, places, secure } = plan
+  const cluster = await foundCluster(plan)
+  if (local) keepSpareConfigs(dir)
+  const nodes = places.map((place) => ({ ...place, config: configFileOf(dir, place.name) }))
+  const endpoints = places.map(({ endpoint }) => endpoint).join(',')
+  const access = `PETREL_CA=${shellWord(join(dir, FILES.ca))} PETREL_TOKEN_FILE=${shellWord(join(dir, FILES.adminToken))}`
+  const onHosts = [
+    "Move each node's folder to its host, and keep no copy: two nodes that run from copies of one can vote twice.",
+    'There, run: petrel watchdog --config FOLDER/node.yaml',
+    `To use it: export PETREL_ENDPOINTS=${shellWord(endpoints)}${secure ? ` ${access}` : ''}`,
+    ...(secure ? [`Keep ${FILES.caKey} and ${FILES.adminToken} secret, and off the nodes.`] : []),
+  ]
+  report({ cluster, nodes, ...facts }, json, () => [
+    `founded the cluster ${cluster}`,
+    ...table(
+      ['NODE', 'CLIENTS', 'PEERS', 'CONFIG'],
+      nodes.map(({ name, endpoint, peer, config }) => [name, endpoint, peer, config]),
+    ),
+    ...notes,
+    ...(local ? [`To start it: petrel up --dir ${shellWord(dir)}`] : onHosts),
+  ])
+}

@@ -1,0 +1,38 @@
+// What is set for the whole cluster: its limits and its version.
+import { unknownName } from '../spec/problem.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import { type Limits, TUNABLE_LIMITS } from '../wire/limits.js'
+import { withClient } from './cluster-access.js'
+import type { ClientFlags } from './options.js'
+import { report, table } from './output.js'
+
+function parseChange(pair: string): [string, number | null] {
+  const [, name = '', value] = /^([^=]*)=(\d+|default)$/.exec(pair) ?? []
+  if (!value) throw new PetrelError('INVALID', `write NAME=NUMBER or NAME=default, not ${quote(pair)}`)
+  if (Object.hasOwn(TUNABLE_LIMITS, name)) return [name, value === 'default' ? null : Number(value)]
+  throw new PetrelError('INVALID', unknownName('limit', name, Object.keys(TUNABLE_LIMITS)))
+}
+
+export async function limits(pairs: string[], flags: ClientFlags): Promise<void> {
+  const changes = Object.fromEntries(pairs.map(parseChange))
+  const current = await withClient(flags, async ({ admin }) => {
+    if (pairs.length > 0) await admin.setLimits(changes)
+    return admin.limits()
+  })
+  report(current, flags.json, () =>
+    table(
+      ['LIMIT', 'NOW', 'DEFAULT', 'RANGE'],
+      Object.entries(TUNABLE_LIMITS).map(([name, { initial, least, most }]) => [
+        name,
+        current[name as keyof Limits],
+        initial,
+        `${least} to ${most}`,
+      ]),
+    ),
+  )
+}
+
+export async function upgrade(flags: ClientFlags): Promise<void> {
+  const version = await withClient(flags, (client) => client.admin.upgrade())
+  report({ version }, flags.json, () => [`the cluster runs version ${version}, the newest that every member can`])
+}

@@ -1,0 +1,65 @@
+// What may refuse an operation before it is looked at: its token's scope, and the limits on what it says.
+import { covers } from '../wire/admin.js'
+import type { Target } from '../wire/commands.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import { LIMITS, type Limits } from '../wire/limits.js'
+import type { Protocol } from '../wire/protocol.js'
+import type { LongOperation } from '../wire/shorthand.js'
+import type { Token } from './tokens.js'
+
+const sessionOf = (target: Target): string => ('recipe' in target ? `${target.recipe}/${target.name}` : target.session)
+
+export function checkScope({ name, scope }: Token, operation: LongOperation): void {
+  if (scope.kind === 'admin') return
+  const refuse = (what: string): never => {
+    throw new PetrelError('FORBIDDEN', `the token ${quote(name)} ${what}`)
+  }
+  const check = (session: string): void => void (covers(scope, session) || refuse(`does not cover ${quote(session)}`))
+  switch (operation.type) {
+    case 'create':
+      return check(operation.session)
+    case 'enroll': {
+      check(operation.session)
+      const { role } = operation
+      const allowed = scope.kind === 'client' && (role === undefined || (scope.roles?.includes(role) ?? true))
+      return allowed ? undefined : refuse(`does not cover the role ${quote(role ?? '')}`)
+    }
+    case 'request':
+      if (operation.adopt !== undefined) refuse("is not an admin's, and adopting takes over another client's grant")
+      return operation.targets.map(sessionOf).forEach(check)
+    case 'end':
+    case 'cancel':
+    case 'leave':
+    case 'retract':
+    case 'skip':
+      return
+    default:
+      refuse("is not an admin's")
+  }
+}
+
+/** The schemas enforce each of these at its highest, so there is work here only where an operator has lowered one. */
+export function checkSizes({ nameLength, protocolBytes, protocolItems }: Limits, operation: LongOperation): void {
+  if (nameLength < LIMITS.nameLength && newNamesIn(operation).some((name = '') => name.length > nameLength)) {
+    throw new PetrelError('LIMIT', `a name has at most ${nameLength} characters`)
+  }
+  if (operation.type !== 'create') return
+  const { definition } = operation
+  if (protocolBytes < LIMITS.protocolBytes && Buffer.byteLength(definition) > protocolBytes) {
+    throw new PetrelError('LIMIT', `the protocol is larger than ${protocolBytes} bytes as JSON`)
+  }
+  if (protocolItems === LIMITS.protocolItems) return
+  const { places, actions, roles, params, channels, invariants } = JSON.parse(definition) as Protocol
+  for (const [kind, rows] of Object.entries({ places, actions, roles, params, channels, invariants })) {
+    if (Object.keys(rows ?? {}).length <= protocolItems) continue
+    throw new PetrelError('LIMIT', `a protocol has at most ${protocolItems} ${kind}`)
+  }
+}
+
+function newNamesIn(operation: LongOperation): (string | undefined)[] {
+  if (operation.type === 'create') return [operation.session]
+  if (operation.type === 'enroll') return [operation.name]
+  if (operation.type !== 'request') return []
+  const recipes = operation.targets.map((target) => ('recipe' in target ? target.name : undefined))
+  return [operation.label, operation.owner, ...recipes]
+}

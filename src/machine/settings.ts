@@ -1,0 +1,49 @@
+import { compareText } from '../base/collections.js'
+import type { LimitChanges } from '../wire/admin.js'
+import { CLUSTER_VERSION } from '../wire/commands.js'
+import { DEFAULT_LIMITS, type Limits } from '../wire/limits.js'
+import type { Store, Table } from './store.js'
+
+interface SettingsRow {
+  version: number
+  /** Only those that an operator has set. */
+  limits: Partial<Limits>
+}
+
+/** What operators have set for the whole cluster. A limit that differed between nodes would set their states apart. */
+export class Settings {
+  /** A new object after each change. */
+  limits: Limits = DEFAULT_LIMITS
+  private readonly table: Table<SettingsRow>
+  private row: SettingsRow = { version: 1, limits: {} }
+
+  constructor(store: Store) {
+    this.table = store.table<SettingsRow>(
+      'settings',
+      () => 'all',
+      (row) => this.adopt(row),
+    )
+  }
+
+  /** Whatever a later version does differently, it does only from the entry that raises this. */
+  get version(): number {
+    return this.row.version
+  }
+
+  setLimits(changes: LimitChanges): void {
+    const set = Object.entries({ ...this.row.limits, ...changes }).filter(([, value]) => value !== null)
+    this.adopt({ ...this.row, limits: Object.fromEntries(set.sort(([a], [b]) => compareText(a, b))) })
+    this.table.save(this.row)
+  }
+
+  upgrade(version: number): void {
+    this.adopt({ ...this.row, version: Math.max(version, this.row.version) })
+    this.table.save(this.row)
+  }
+
+  private adopt(row: SettingsRow): void {
+    if (row.version > CLUSTER_VERSION) throw new Error(`the cluster runs version ${row.version}, so upgrade this node`)
+    this.row = row
+    this.limits = { ...DEFAULT_LIMITS, ...row.limits }
+  }
+}

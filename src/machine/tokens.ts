@@ -1,0 +1,80 @@
+import { hash } from 'node:crypto'
+import { compareText } from '../base/collections.js'
+import type { Scope, TokenView } from '../wire/admin.js'
+import type { OperationOf } from '../wire/commands.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import { LIMITS } from '../wire/limits.js'
+import type { Store, Table } from './store.js'
+
+const ID_LENGTH = 16
+
+export interface Token extends TokenView {
+  digest: string
+}
+
+/** Secrets are long and random, so a quick hash without a salt is enough. */
+export const digestOfSecret = (secret: string): string => hash('sha256', secret)
+
+export const idOfDigest = (digest: string): string => digest.slice(0, ID_LENGTH)
+
+/** The tokens that clients may present, each known only by the digest of its secret. */
+export class Tokens {
+  /** Rises with each revocation on this node, so that connections are looked at only then. */
+  revocations = 0
+  private readonly table: Table<Token>
+  private readonly byId = new Map<string, Token>()
+
+  constructor(store: Store) {
+    this.table = store.table<Token>(
+      'token',
+      ({ id }) => id,
+      (token) => this.byId.set(token.id, token),
+    )
+  }
+
+  get(id: string): Token | undefined {
+    return this.byId.get(id)
+  }
+
+  withSecret(secret: string): Token | undefined {
+    const digest = digestOfSecret(secret)
+    const token = this.byId.get(idOfDigest(digest))
+    return token?.digest === digest ? token : undefined
+  }
+
+  list(): TokenView[] {
+    const views = [...this.byId.values()].map(({ id, name, scope }) => ({ id, name, scope }))
+    return views.sort((a, b) => compareText(a.name, b.name) || compareText(a.id, b.id))
+  }
+
+  /** A node has one token, so a new one revokes the last. */
+  create({ name, digest, scope }: Omit<OperationOf<'create-token'>, 'type'>): void {
+    const token = { id: idOfDigest(digest), name, scope, digest }
+    if (this.byId.has(token.id)) throw new PetrelError('INVALID', 'a token with this secret exists')
+    if (this.byId.size >= LIMITS.tokens) throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.tokens} tokens`)
+    if (scope.kind === 'node') this.removeAll((other) => other.kind === 'node' && other.node === scope.node)
+    this.byId.set(token.id, token)
+    this.table.save(token)
+  }
+
+  /** `keepAnAdmin`: the caller could not get in again without a token. */
+  revoke(nameOrId: string, keepAnAdmin: boolean): void {
+    const all = [...this.byId.values()]
+    const chosen = all.filter(({ id, name }) => id === nameOrId || name === nameOrId)
+    if (chosen.length === 0) throw new PetrelError('NOT_FOUND', `no token has the name or id ${quote(nameOrId)}`)
+    if (keepAnAdmin && !all.some((token) => token.scope.kind === 'admin' && !chosen.includes(token))) {
+      throw new PetrelError('FORBIDDEN', 'no admin token would be left, so create another first')
+    }
+    for (const token of chosen) this.remove(token)
+  }
+
+  removeAll(matches: (scope: Scope) => boolean): void {
+    for (const token of this.byId.values()) if (matches(token.scope)) this.remove(token)
+  }
+
+  private remove(token: Token): void {
+    this.byId.delete(token.id)
+    this.table.delete(token)
+    this.revocations++
+  }
+}

@@ -1,0 +1,89 @@
+import { getOrAdd } from '../base/collections.js'
+import { DamageError } from '../base/damage.js'
+import { hasQuorum } from '../raft/membership.js'
+import type { Raft } from '../raft/raft.js'
+import type { MemberId } from '../raft/types.js'
+import type { Digest, Logger } from './ports.js'
+
+/** Hashes are kept for this many entries, for nodes that get to them later. */
+const KEPT = 32
+
+export interface AuditHost {
+  intervalMs: number
+  now(): number
+  hash(): string
+  send(to: MemberId, digest: Digest): void
+  logger: Logger
+}
+
+/**
+ * Compares state hashes with the other members. All take one at the first entry of each interval of log time, and again
+ * when an interval has passed with no entry, so they meet at the same indexes without agreeing on them.
+ */
+export class Audit {
+  /** How many of the others' hashes have matched this node's, and how many have not. */
+  readonly counts = { agreed: 0, differed: 0 }
+  /** The members whose latest hash differed. */
+  readonly differing = new Set<MemberId>()
+  private readonly hashes = new Map<number, Map<MemberId, string>>()
+  private lastStamp: number | undefined
+  private idle: { applied: number; since: number } | undefined
+
+  constructor(
+    private readonly raft: Raft,
+    private readonly host: AuditHost,
+  ) {}
+
+  onApplied(index: number, stamp: number): void {
+    const intervalOf = (time: number): number => Math.floor(time / this.host.intervalMs)
+    if (intervalOf(stamp) > intervalOf(this.lastStamp ?? stamp)) this.publish(index)
+    this.lastStamp = stamp
+  }
+
+  onTurn(applied: number): void {
+    const now = this.host.now()
+    if (this.idle?.applied !== applied) this.idle = { applied, since: now }
+    if (now - this.idle.since < this.host.intervalMs) return
+    this.idle.since = now
+    this.publish(applied)
+  }
+
+  /** Throws if a majority agrees on another state than this node's. */
+  onDigest(from: MemberId, { index, hash }: Digest): void {
+    this.hashesAt(index).set(from, hash)
+    this.compare(index, from)
+  }
+
+  private publish(index: number): void {
+    const { id, log } = this.raft
+    const hash = this.host.hash()
+    const hashes = this.hashesAt(index).set(id, hash)
+    for (const other of log.membership.members) {
+      if (other.id !== id) this.host.send(other.id, { type: 'digest', index, hash })
+    }
+    for (const other of hashes.keys()) if (other !== id) this.compare(index, other)
+  }
+
+  private hashesAt(index: number): Map<MemberId, string> {
+    const hashes = getOrAdd(this.hashes, index, () => new Map<MemberId, string>())
+    if (this.hashes.size > KEPT) this.hashes.delete(Math.min(...this.hashes.keys()))
+    return hashes
+  }
+
+  private compare(index: number, other: MemberId): void {
+    const { id, log } = this.raft
+    const hashes = this.hashes.get(index)
+    const [own, theirs] = [hashes?.get(id), hashes?.get(other)]
+    if (own === undefined) return
+    if (own === theirs) {
+      this.counts.agreed++
+      return void this.differing.delete(other)
+    }
+    this.counts.differed++
+    this.differing.add(other)
+    const member = log.membership.members.find((candidate) => candidate.id === other)?.name
+    this.host.logger.warn({ alarm: 'state-mismatch', member, index, own, theirs }, 'the state of a member differs')
+    if (!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)) return
+    throw new DamageError(`at entry ${index} a majority has the state hash ${theirs}, and this node has ${own}`)
+  }
+}

@@ -1,0 +1,75 @@
+import { isVoter } from '../raft/membership.js'
+import type { Member, MemberId, Membership } from '../raft/types.js'
+import type { MemberDetails, MembersView } from '../wire/admin.js'
+import { CLUSTER_VERSION } from '../wire/commands.js'
+import type { ClusterNotice } from '../wire/frames.js'
+import type { MemberView, NodeStatus } from '../wire/views.js'
+import type { Replica } from './replica.js'
+
+export type Addresses = Pick<Member, 'endpoint' | 'peer'>
+
+/** What this node tells others of the cluster. They know members by name. */
+export class ClusterView {
+  constructor(
+    private readonly replica: Replica,
+    private readonly cluster: string,
+    /** By name, where members are not at the addresses with which they joined. */
+    private readonly addresses = new Map<string, Partial<Addresses>>(),
+  ) {}
+
+  notice(): ClusterNotice {
+    const { raft, machine } = this.replica
+    const { frameBytes } = machine.settings.limits
+    const names = { node: this.nameOf(raft.id), leader: this.leader() }
+    return { type: 'cluster', cluster: this.cluster, ...names, term: raft.term, members: this.brief(), frameBytes }
+  }
+
+  status(): NodeStatus {
+    const { raft, applied, machine, audit } = this.replica
+    const { members } = raft.log.membership
+    return {
+      id: this.nameOf(raft.id),
+      role: raft.role,
+      term: raft.term,
+      applied,
+      stateHash: machine.store.hash(),
+      differsFrom: members.filter(({ id }) => audit.differing.has(id)).map(({ name }) => name),
+      version: CLUSTER_VERSION,
+      clusterVersion: machine.settings.version,
+      members: this.brief(),
+    }
+  }
+
+  committed(): MembersView {
+    const membership = this.replica.raft.log.committedMembership
+    return {
+      cluster: this.cluster,
+      leader: this.leader(),
+      lastId: membership.lastId,
+      members: this.details(membership),
+    }
+  }
+
+  /** Of a member and its replacement, only the later. */
+  private details(membership: Membership): MemberDetails[] {
+    return [...new Map(membership.members.map((member) => [member.name, member])).values()].map((member) => {
+      const { endpoint, peer } = { ...member, ...this.addresses.get(member.name) }
+      const voter = isVoter(membership, member.id)
+      const state = member.leaving ? 'leaving' : voter ? 'voter' : 'joining'
+      return { id: member.name, memberId: member.id, endpoint, peer, voter, state }
+    })
+  }
+
+  private brief(): MemberView[] {
+    return this.details(this.replica.raft.log.membership).map(({ id, endpoint, voter }) => ({ id, endpoint, voter }))
+  }
+
+  private leader(): string | null {
+    const { leader } = this.replica.raft
+    return leader === null ? null : this.nameOf(leader)
+  }
+
+  private nameOf(id: MemberId): string {
+    return this.replica.raft.log.membership.members.find((member) => member.id === id)?.name ?? `member ${id}`
+  }
+}

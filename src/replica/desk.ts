@@ -1,0 +1,109 @@
+import { covers, type MemberChange, type Scope } from '../wire/admin.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import type { Answers, PrepareQuery, Query } from '../wire/frames.js'
+import type { ClusterView } from './cluster-view.js'
+import type { Replica } from './replica.js'
+import { newSecret } from './secrets.js'
+
+/** Reads protocols for the gateway. Nothing that the machine could not compile may enter the log. */
+export interface ProtocolReader {
+  prepare(query: PrepareQuery): Promise<string>
+  /** Throws unless the text is a valid definition. */
+  verify(definition: string): void
+}
+
+export type Answer = Answers[keyof Answers]
+
+/** Called once. `compute` throws the refusal, and need not be called if nobody is left to hear. */
+export type Settle = (compute: () => Answer) => void
+
+type Read = Exclude<Query, { type: 'status' | 'secret' | 'prepare' | 'change-members' }>
+
+const failWith = (error: unknown) => (): never => {
+  throw error
+}
+
+/** Answers the calls that need no lease, within the caller's scope. */
+export class Desk {
+  constructor(
+    private readonly replica: Replica,
+    private readonly view: ClusterView,
+    private readonly protocols: ProtocolReader,
+  ) {}
+
+  ask(scope: Scope, query: Query, settle: Settle): void {
+    const refusal = refusalOf(scope, query)
+    if (refusal) return settle(failWith(new PetrelError('FORBIDDEN', refusal)))
+    switch (query.type) {
+      case 'status':
+        return settle(() => this.view.status())
+      case 'secret':
+        return settle(newSecret)
+      case 'prepare':
+        return void this.protocols.prepare(query).then(
+          (definition) => settle(() => definition),
+          (error: unknown) => settle(failWith(error)),
+        )
+      case 'change-members':
+        return this.whenCurrent(settle, () => this.changeMembers(query.change, settle))
+      default:
+        return this.whenCurrent(settle, () => settle(() => this.read(scope, query)))
+    }
+  }
+
+  private whenCurrent(settle: Settle, then: () => void): void {
+    this.replica.read((current) => {
+      if (current) then()
+      else settle(failWith(new PetrelError('UNAVAILABLE', 'no majority of the cluster confirmed the read')))
+    })
+  }
+
+  private changeMembers(change: MemberChange, settle: Settle): void {
+    this.replica.changeMembers(change, (error) => {
+      const admission = JSON.stringify(this.replica.raft.log.committedMembership)
+      settle(error ? failWith(error) : () => ({ ...this.view.committed(), admission }))
+    })
+  }
+
+  private read(scope: Scope, query: Read): Answer {
+    const { views, tokens, settings } = this.replica.machine
+    switch (query.type) {
+      case 'session':
+        return views.describe(query.name)
+      case 'sessions':
+        return views.list().filter(({ name }) => covers(scope, name))
+      case 'waits':
+        return views.waits().filter(({ asks }) => asks.every(({ session }) => covers(scope, session)))
+      case 'members':
+        return this.view.committed()
+      case 'tokens':
+        return tokens.list()
+      case 'limits':
+        return settings.limits
+    }
+  }
+}
+
+function refusalOf(scope: Scope, query: Query): string | undefined {
+  if (scope.kind === 'admin') return undefined
+  switch (query.type) {
+    case 'status':
+    case 'members':
+    case 'limits':
+    case 'sessions':
+    case 'waits':
+      return undefined
+    case 'session':
+      return covers(scope, query.name) ? undefined : `the token does not cover ${quote(query.name)}`
+    case 'prepare':
+      return scope.kind === 'client' ? undefined : 'the token may only read'
+    case 'change-members': {
+      const { change } = query
+      const replaced = change.type === 'add' && change.replaces !== undefined ? change.member.name : undefined
+      return scope.kind === 'node' && scope.node === replaced ? undefined : "the token is not an admin's"
+    }
+    case 'secret':
+    case 'tokens':
+      return "the token is not an admin's"
+  }
+}

@@ -1,0 +1,58 @@
+// What each change of members means, apart from who carries it out.
+import type { Member, MemberId, Membership } from '../../raft/types.js'
+import type { MemberChange } from '../../wire/admin.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+
+export type Roster = Pick<Membership, 'members' | 'voters'>
+type Addition = Extract<MemberChange, { type: 'add' }>
+
+/** `leader` is the one that this node knows of. */
+export function isFulfilled(change: MemberChange, { members, lastId }: Membership, leader: MemberId | null): boolean {
+  switch (change.type) {
+    case 'add':
+      return members.some(({ id, key }) => id === change.member.id && key === change.member.key)
+    case 'remove':
+      return change.member <= lastId && !members.some(({ id }) => id === change.member)
+    case 'transfer':
+      return change.to === undefined ? leader !== null && leader !== change.from : leader === change.to
+  }
+}
+
+export function memberWith({ members }: Roster, id: MemberId): Member {
+  const member = members.find((candidate) => candidate.id === id)
+  if (!member) throw new PetrelError('NOT_FOUND', `there is no member with the id ${id}`)
+  return member
+}
+
+/** It loses its vote in this step and is dropped in a later one, so that it hears of the first. */
+export function withLeaver(roster: Roster, id: MemberId): Roster {
+  const leaver = memberWith(roster, id)
+  const voters = roster.voters.filter((voter) => voter !== id)
+  if (voters.length === 0) throw new PetrelError('FORBIDDEN', `${leaver.name} is the only voter, so add another first`)
+  return {
+    members: roster.members.map((member) => (member === leaver ? { ...member, leaving: true } : member)),
+    voters,
+  }
+}
+
+/** It joins as a learner. */
+export function withNewcomer(current: Membership, { member, replaces }: Addition, introductions: string[]): Roster {
+  if (member.id !== current.lastId + 1) {
+    throw new PetrelError('UNAVAILABLE', 'another member was added meanwhile, so try again')
+  }
+  if (replaces !== undefined && memberWith(current, replaces).name !== member.name) {
+    throw new PetrelError('INVALID', 'a replacement keeps the name of the member that it replaces')
+  }
+  const { members, voters } = replaces === undefined ? current : withLeaver(current, replaces)
+  const staying = members.filter(({ leaving }) => !leaving)
+  if (staying.length >= LIMITS.members)
+    throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.members} members`)
+  for (const other of staying) {
+    if (other.name === member.name) throw new PetrelError('INVALID', `${other.name} is a member already`)
+    const shared = [member.peer, member.endpoint].find((address) => [other.peer, other.endpoint].includes(address))
+    if (shared) throw new PetrelError('INVALID', `${other.name} has the address ${quote(shared)} already`)
+  }
+  if (members.some(({ key }) => key === member.key)) throw new PetrelError('INVALID', 'a member has that key already')
+  return { members: [...members, { ...member, introductions }], voters }
+}

@@ -1,0 +1,65 @@
+import type { Clock } from '../../base/clock.js'
+import type { Raft } from '../../raft/raft.js'
+import type { MemberId } from '../../raft/types.js'
+import type { MemberChange } from '../../wire/admin.js'
+import { PetrelError } from '../../wire/errors.js'
+import type { Petition, PetitionRefusal } from '../ports.js'
+import { isFulfilled } from './changes.js'
+
+const ASK_AGAIN_MS = 200
+/** Longer than any client waits. */
+export const PETITION_LIFE_MS = 15_000
+
+export type PetitionCallback = (error?: PetrelError) => void
+
+interface Open {
+  change: MemberChange
+  callback: PetitionCallback
+  beganAt: number
+  askedAt: number
+}
+
+/**
+ * The changes of members that this node's clients have asked for. It puts each to whoever leads, again and again, until
+ * it is refused or this node sees it committed.
+ */
+export class Petitions {
+  private readonly open = new Map<string, Open>()
+  private count = 0
+
+  constructor(
+    private readonly raft: Raft,
+    private readonly clock: Clock,
+    private readonly incarnation: string,
+    private readonly send: (leader: MemberId, petition: Petition) => void,
+  ) {}
+
+  add(change: MemberChange, callback: PetitionCallback): void {
+    const id = `${this.incarnation}.${++this.count}`
+    this.open.set(id, { change, callback, beganAt: this.clock.now(), askedAt: -Infinity })
+  }
+
+  onRefusal({ id, error }: PetitionRefusal): void {
+    this.finish(id, PetrelError.from(error))
+  }
+
+  advance(): void {
+    const { leader, log } = this.raft
+    for (const [id, petition] of this.open) {
+      const now = this.clock.now()
+      if (isFulfilled(petition.change, log.committedMembership, leader)) this.finish(id)
+      else if (now - petition.beganAt > PETITION_LIFE_MS) {
+        this.finish(id, new PetrelError('OUTCOME_UNKNOWN', 'no majority of the cluster has confirmed the change'))
+      } else if (leader !== null && now - petition.askedAt >= ASK_AGAIN_MS) {
+        petition.askedAt = now
+        this.send(leader, { type: 'petition', id, change: petition.change })
+      }
+    }
+  }
+
+  private finish(id: string, error?: PetrelError): void {
+    const petition = this.open.get(id)
+    this.open.delete(id)
+    petition?.callback(error)
+  }
+}

@@ -1,0 +1,156 @@
+import type { Clock } from '../../base/clock.js'
+import type { Leadership } from '../../raft/leadership.js'
+import { hasQuorum } from '../../raft/membership.js'
+import type { Raft } from '../../raft/raft.js'
+import type { Member, MemberId } from '../../raft/types.js'
+import type { MemberChange } from '../../wire/admin.js'
+import { type Failure, PetrelError, toFailure } from '../../wire/errors.js'
+import type { Logger, Network, Petition, PetitionRefusal } from '../ports.js'
+import { isFulfilled, memberWith, type Roster, withLeaver, withNewcomer } from './changes.js'
+import { PETITION_LIFE_MS } from './petitions.js'
+
+/** In election timeouts. */
+const ROLL_CALL = { longest: 5, forTheReplaced: 1 }
+const MOST_CASES = 256
+
+export interface StewardHost {
+  clock: Clock
+  electionTimeoutMs: number
+  logger: Logger
+  introduce: Network['introduce']
+  refuse(to: MemberId, refusal: PetitionRefusal): void
+}
+
+interface Case {
+  from: MemberId
+  change: MemberChange
+  openedAt: number
+  rollCall?: { round: number; at: number }
+  handOverTried?: true
+  /** Kept, so that a copy which was on its way is not carried out after its client has heard no. */
+  refusal?: Failure
+}
+
+/** On the leader: carries out changes of members one at a time, promotes newcomers and drops leavers. */
+export class Steward {
+  private leadership: Leadership | undefined
+  private readonly cases = new Map<string, Case>()
+  /** By learner: the commit index at some moment. One that gets there within an election timeout has caught up. */
+  private readonly goals = new Map<MemberId, { index: number; at: number }>()
+
+  constructor(
+    private readonly raft: Raft,
+    private readonly host: StewardHost,
+  ) {}
+
+  receive(from: MemberId, { id, change }: Petition): void {
+    this.followTerm()
+    const known = this.cases.get(id)
+    if (known?.refusal) this.host.refuse(from, { type: 'petition-refusal', id, error: known.refusal })
+    if (known || !this.leadership || this.cases.size >= MOST_CASES) return
+    this.cases.set(id, { from, change, openedAt: this.host.clock.now() })
+  }
+
+  advance(): void {
+    const { members, voters } = this.raft.log.membership
+    if (this.cases.size === 0 && members.length === voters.length) return
+    this.followTerm()
+    const { leadership } = this
+    for (const [id, { openedAt }] of this.cases) {
+      if (this.host.clock.now() - openedAt > PETITION_LIFE_MS) this.cases.delete(id)
+    }
+    if (!leadership?.isSteady || this.dropLeavers() || this.promote(leadership)) return
+    const [id, next] = [...this.cases].find(([, { refusal }]) => !refusal) ?? []
+    if (id === undefined || !next) return
+    try {
+      if (isFulfilled(next.change, this.raft.log.membership, this.raft.id)) this.cases.delete(id)
+      else this.pursue(leadership, next)
+    } catch (error) {
+      next.refusal = toFailure(error)
+      this.host.refuse(next.from, { type: 'petition-refusal', id, error: next.refusal })
+    }
+  }
+
+  private followTerm(): void {
+    if (this.leadership === this.raft.leadership) return
+    this.leadership = this.raft.leadership
+    this.cases.clear()
+    this.goals.clear()
+  }
+
+  private dropLeavers(): boolean {
+    const { members, voters } = this.raft.log.membership
+    const leaver = members.find(({ leaving }) => leaving)
+    if (leaver) this.change({ members: members.filter((member) => member !== leaver), voters }, leaver, 'removing')
+    return leaver !== undefined
+  }
+
+  private promote({ followers }: Leadership): boolean {
+    const { membership, commit } = this.raft.log
+    const { members, voters } = membership
+    const now = this.host.clock.now()
+    for (const learner of members.filter(({ id }) => !voters.includes(id))) {
+      const goal = this.goals.get(learner.id)
+      const progress = followers.get(learner.id)
+      if (!goal || now - goal.at > this.host.electionTimeoutMs) this.goals.set(learner.id, { index: commit, at: now })
+      else if (progress && progress.match >= goal.index && progress.heardAt > goal.at) {
+        this.goals.delete(learner.id)
+        this.change({ members, voters: [...voters, learner.id] }, learner, 'promoting')
+        return true
+      }
+    }
+    return false
+  }
+
+  /** Takes the next step, if it is due. Throws the refusal. */
+  private pursue(leadership: Leadership, petition: Case): void {
+    const { change } = petition
+    const { membership } = this.raft.log
+    if (change.type === 'transfer') return this.handOver(petition, change.to)
+    if (change.type === 'remove') {
+      const next = withLeaver(membership, change.member)
+      const leaver = memberWith(membership, change.member)
+      if (!this.wouldKeepQuorum(leadership, petition, next)) return
+      return leaver.id === this.raft.id ? this.handOver(petition) : this.change(next, leaver, 'retiring')
+    }
+    const { member, replaces } = change
+    const next = withNewcomer(membership, change, this.host.introduce(member))
+    if (replaces === undefined || this.wouldKeepQuorum(leadership, petition, next, replaces)) {
+      this.change(next, member, replaces === undefined ? 'adding' : 'replacing')
+    }
+  }
+
+  /** False until it is known. Only an answer to a call made now shows that a member is still there. */
+  private wouldKeepQuorum(leadership: Leadership, petition: Case, next: Roster, replaced?: MemberId): boolean {
+    const { clock, electionTimeoutMs } = this.host
+    const { round, at } = (petition.rollCall ??= { round: leadership.callRoll(), at: clock.now() })
+    const answered = (id: MemberId): boolean =>
+      id === this.raft.id || (leadership.followers.get(id)?.round ?? 0) >= round
+    const waited = (clock.now() - at) / electionTimeoutMs
+    if (replaced !== undefined && answered(replaced)) {
+      throw new PetrelError('FORBIDDEN', `${memberWith(next, replaced).name} is running, so it cannot be replaced`)
+    }
+    if (hasQuorum({ voters: next.voters, outgoing: [] }, answered)) {
+      return replaced === undefined || waited >= ROLL_CALL.forTheReplaced
+    }
+    if (waited < ROLL_CALL.longest) return false
+    const silent = next.voters.filter((id) => !answered(id)).map((id) => memberWith(next, id).name)
+    throw new PetrelError('FORBIDDEN', `the rest would have no majority, with no answer from ${silent.join(', ')}`)
+  }
+
+  /** Proposals pause during a hand-over, so each petition gets one. If it succeeds, the term and its cases end. */
+  private handOver(petition: Case, to?: MemberId): void {
+    const whom = to === undefined ? 'no other voter' : memberWith(this.raft.log.membership, to).name
+    if (petition.handOverTried)
+      throw new PetrelError('UNAVAILABLE', 'the hand-over did not finish in time, so try again')
+    petition.handOverTried = true
+    if (this.raft.transferLeadership(to)) return
+    throw new PetrelError('FORBIDDEN', `${whom} ${to === undefined ? 'answers' : 'is not a voter that answers'}`)
+  }
+
+  private change({ members, voters }: Roster, { id, name }: Member, step: string): void {
+    if (this.raft.changeMembership(members, voters) !== 'accepted') return
+    for (const petition of this.cases.values()) petition.rollCall = undefined
+    this.host.logger.info({ member: name, memberId: id }, `${step} a member`)
+  }
+}

@@ -1,0 +1,27 @@
+// The files of a folder that holds a cluster's nodes, one subfolder each, and of those subfolders.
+import { existsSync, readdirSync, statSync } from 'node:fs'
+import { join } from 'node:path'
+import { nodeNameSchema } from '../wire/admin.js'
+
+export const FILES = {
+  config: 'node.yaml',
+  data: 'data',
+  log: 'node.log',
+  /** The watchdog's. */
+  token: 'token',
+  cert: 'tls.crt',
+  key: 'tls.key',
+  ca: 'ca.crt',
+  caKey: 'ca.key',
+  adminToken: 'admin.token',
+}
+
+export const configFileOf = (dir: string, name: string): string => join(dir, name, FILES.config)
+
+/** In the order n1, n2, ... n10. */
+export function nodesIn(dir: string): string[] {
+  const names = statSync(dir, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(dir) : []
+  return names
+    .filter((name) => nodeNameSchema.safeParse(name).success && existsSync(configFileOf(dir, name)))
+    .sort(new Intl.Collator('en', { numeric: true }).compare)
+}

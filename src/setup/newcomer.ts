@@ -1,0 +1,98 @@
+// Brings a member into a cluster that is serving. Its data folder is made only once its id is committed.
+import { randomUUID } from 'node:crypto'
+import { existsSync } from 'node:fs'
+import { mkdir, rename, rm } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { PRIVATE_FOLDER, setAside, syncFolder } from '../base/files.js'
+import type { Admin } from '../client/admin.js'
+import type { Membership } from '../raft/types.js'
+import { newcomerState } from '../replica/genesis.js'
+import type { NodeConfig } from '../server/config.js'
+import { conditionOf } from '../storage/condition.js'
+import { createDataFolder } from '../storage/data-folder.js'
+import { generateNodeKey } from '../transport/keys.js'
+import { parseAddress } from '../wire/address.js'
+import { type ChangedMembers, type MembersView, nodeTokenName } from '../wire/admin.js'
+import { FILES } from './layout.js'
+import { readAuthority, writeCertificate, writeNodeFiles } from './node-files.js'
+import type { Place } from './places.js'
+
+export interface NewcomerPlan {
+  dir: string
+  place: Place
+  tls: boolean
+  tokens: boolean
+  aliases: string[]
+}
+
+/** The key is new each time and never leaves this process until now, so no two folders can be made for one member. */
+async function admit(
+  admin: Admin,
+  view: MembersView,
+  place: Place,
+  dataFolder: string,
+  replaces?: number,
+): Promise<ChangedMembers> {
+  const { privateKey, key } = await generateNodeKey()
+  const changed = await admin.addMember(view, { ...place, key }, replaces)
+  const identity = { cluster: changed.cluster, id: view.lastId + 1, name: place.name }
+  await createDataFolder(dataFolder, identity, privateKey, newcomerState(JSON.parse(changed.admission) as Membership))
+  return changed
+}
+
+/** Writes the folder `dir/NAME`. `certified` is false where the operator has yet to put a certificate there. */
+export async function addNewcomer(
+  admin: Admin,
+  view: MembersView,
+  { dir, place, tls, tokens, aliases }: NewcomerPlan,
+): Promise<{ folder: string; certified: boolean }> {
+  const { name, endpoint } = place
+  const folder = join(dir, name)
+  if (view.members.some(({ id }) => id === name)) throw new Error(`${name} is a member already`)
+  if (existsSync(folder) && conditionOf(join(folder, FILES.data)).is !== 'removed') {
+    throw new Error(`${folder} exists already; move it away, or choose another name or --dir`)
+  }
+  // Whatever can fail on this host does so before the cluster is changed.
+  const draft = join(dir, `.adding-${randomUUID()}`)
+  await mkdir(draft, { recursive: true, mode: PRIVATE_FOLDER })
+  try {
+    const authority = tls ? await readAuthority(dir) : undefined
+    if (authority) await writeCertificate(draft, authority, name, [parseAddress(endpoint).host, ...aliases])
+    const changed = await admit(admin, view, place, join(draft, FILES.data))
+    const token = tokens ? await admin.createToken(nodeTokenName(name), { kind: 'node', node: name }) : undefined
+    const endpoints = changed.members.map((member) => member.endpoint)
+    const { cluster } = changed
+    await writeNodeFiles(draft, { cluster, place, endpoints, moved: movedIn(changed), tls, token: token?.secret })
+    if (existsSync(folder)) await rename(folder, join(dir, `.${name}.removed-${Date.now()}`))
+    await rename(draft, folder)
+    await syncFolder(dir)
+    return { folder, certified: !tls || authority !== undefined }
+  } finally {
+    await rm(draft, { recursive: true, force: true })
+  }
+}
+
+function movedIn({ members, admission }: ChangedMembers): Record<string, Omit<Place, 'name'>> {
+  const joined = new Map((JSON.parse(admission) as Membership).members.map((member) => [member.id, member]))
+  const moved = members.filter(({ memberId, endpoint, peer }) => {
+    const then = joined.get(memberId)
+    return then?.endpoint !== endpoint || then.peer !== peer
+  })
+  return Object.fromEntries(moved.map(({ id, endpoint, peer }) => [id, { endpoint, peer }]))
+}
+
+/** Gives a stopped node a new member id and an empty data folder. Returns where the old one now is, if there was one. */
+export async function replaceMember(
+  admin: Admin,
+  view: MembersView,
+  { name, own, dataFolder }: NodeConfig,
+  replaces: number,
+): Promise<string | undefined> {
+  const draft = `${dataFolder}.new`
+  await rm(draft, { recursive: true, force: true })
+  await admit(admin, view, { name, ...own }, draft, replaces)
+  const aside = existsSync(dataFolder) ? await setAside(dataFolder, 'damaged') : undefined
+  await rename(draft, dataFolder)
+  await syncFolder(dirname(dataFolder))
+  return aside
+}

@@ -1,0 +1,11 @@
+import { join } from 'node:path'
+import { type Access, checkAccess } from '../client/access.js'
+import { readAccessFile } from '../client/environment.js'
+import type { NodeConfig } from '../server/config.js'
+import { FILES } from './layout.js'
+
+/** What a node's folder holds for getting into its cluster. The environment plays no part. */
+export async function accessOf({ folder, tls, tokensRequired }: NodeConfig): Promise<Access> {
+  const token = tokensRequired ? await readAccessFile("the watchdog's token", join(folder, FILES.token)) : undefined
+  return checkAccess({ token, tls: tls && { ca: await readAccessFile('tls.ca', tls.ca) } })
+}

@@ -1,0 +1,71 @@
+// Writes all of a node's folder but its data.
+import { existsSync } from 'node:fs'
+import { mkdir, readFile, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { stringify } from 'yaml'
+import { PRIVATE_FILE, PRIVATE_FOLDER, replaceFile } from '../base/files.js'
+import type { Addresses } from '../replica/cluster-view.js'
+import { type ConfigFile, isLoopback } from '../server/config.js'
+import { writeNote } from '../server/notes.js'
+import type { KeyPair } from '../server/tls.js'
+import { parseAddress } from '../wire/address.js'
+import { FILES } from './layout.js'
+import type { Place } from './places.js'
+
+export interface NodePlan {
+  cluster: string
+  place: Place
+  /** Of all members. */
+  endpoints: string[]
+  /** Members that are not at the addresses with which they joined. */
+  moved?: Record<string, Addresses>
+  tls: boolean
+  /** The watchdog's. With it, clients need a token too. */
+  token?: string
+}
+
+/** A host's name may lead to loopback there, and its public address may be a router's. */
+function everywhere(address: string): string {
+  const { host, port } = parseAddress(address)
+  return `${host.includes(':') ? '[::]' : '0.0.0.0'}:${port}`
+}
+
+export async function writeNodeFiles(folder: string, plan: NodePlan): Promise<void> {
+  const { cluster, place, endpoints, moved, tls, token } = plan
+  const { name, endpoint, peer } = place
+  const exposed = !isLoopback(endpoint)
+  const config: ConfigFile = {
+    name,
+    cluster,
+    data: FILES.data,
+    members: { [name]: { endpoint, peer }, ...moved },
+    ...(exposed && { listen: { endpoint: everywhere(endpoint), peer: everywhere(peer) } }),
+    ...(tls && { tls: { cert: FILES.cert, key: FILES.key, ca: FILES.ca } }),
+    ...(token !== undefined && { tokens: true }),
+    ...(exposed && !(tls && token !== undefined) && { insecure: true }),
+  }
+  await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
+  await writeFile(join(folder, FILES.config), stringify(config), { flush: true })
+  if (token !== undefined) await replaceFile(join(folder, FILES.token), `${token}\n`, { mode: PRIVATE_FILE })
+  writeNote(folder, 'endpoints', endpoints)
+}
+
+/** Undefined unless the folder has the authority that `petrel init` made. */
+export async function readAuthority(dir: string): Promise<KeyPair | undefined> {
+  if (!existsSync(join(dir, FILES.caKey))) return undefined
+  return { cert: await readFile(join(dir, FILES.ca), 'utf8'), key: await readFile(join(dir, FILES.caKey), 'utf8') }
+}
+
+/** It is also valid for loopback, for checks on the host itself. */
+export async function writeCertificate(
+  folder: string,
+  authority: KeyPair,
+  name: string,
+  hosts: string[],
+): Promise<void> {
+  const { issueCertificate } = await import('./certificates.js')
+  const { cert, key } = await issueCertificate(authority, name, [...hosts, 'localhost', '127.0.0.1'])
+  await replaceFile(join(folder, FILES.key), key, { mode: PRIVATE_FILE })
+  await replaceFile(join(folder, FILES.cert), cert)
+  await replaceFile(join(folder, FILES.ca), authority.cert)
+}

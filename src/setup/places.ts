@@ -1,0 +1,64 @@
+// Where new nodes go.
+import { isIPv6 } from 'node:net'
+import type { Addresses } from '../replica/cluster-view.js'
+import { isAddress, parseAddress } from '../wire/address.js'
+import { nodeNameSchema } from '../wire/admin.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import { validate } from '../wire/frames.js'
+import { DEFAULT_PORT, LIMITS } from '../wire/limits.js'
+
+export const PEER_PORT_OFFSET = 100
+/** Beside the nodes' folders. */
+const RESERVED_NAMES = /^(run|ca\..*|admin\.token|watchdog\..*)$/
+
+export interface Place extends Addresses {
+  name: string
+}
+
+export function placeAt(name: string, host: string, port: number): Place {
+  validate(nodeNameSchema, name, quote(name))
+  if (RESERVED_NAMES.test(name)) throw new PetrelError('INVALID', `a node cannot be named ${name}`)
+  const peerPort = port + PEER_PORT_OFFSET
+  if (peerPort > 65535) throw new Error(`the port ${port} is too high: ${name} would need ${peerPort} for its peers`)
+  const at = isIPv6(host) ? `[${host}]` : host
+  return { name, endpoint: `${at}:${port}`, peer: `${at}:${peerPort}` }
+}
+
+/** K for the name nK. */
+export const numberOf = (name: string): number | undefined => Number(/^n([1-9]\d*)$/.exec(name)?.[1]) || undefined
+
+export function localPlace(name: string, firstPort: number): Place {
+  const number = numberOf(name)
+  if (!number) throw new Error(`only a node named like n4 has a port by rule, so write ${name}=HOST:PORT`)
+  return placeAt(name, '127.0.0.1', firstPort + number - 1)
+}
+
+export function localPlaces(count: number, firstPort = DEFAULT_PORT): Place[] {
+  return Array.from({ length: count }, (_, at) => localPlace(`n${at + 1}`, firstPort))
+}
+
+/** Reads `NAME=HOST:PORT`, in which the name and the port may be left out. */
+export function parsePlace(text: string, defaultName: string, defaultPort = DEFAULT_PORT): Place {
+  const [, name = defaultName, given = ''] = /^(?:([^=]*)=)?(.*)$/s.exec(text) ?? []
+  const address = [given, `${isIPv6(given) ? `[${given}]` : given}:${defaultPort}`].find(isAddress)
+  if (!address) throw new PetrelError('INVALID', `${quote(text)} is not a node: write NAME=HOST or NAME=HOST:PORT`)
+  const { host, port } = parseAddress(address)
+  if (['0.0.0.0', '::'].includes(host))
+    throw new PetrelError('INVALID', `give the address at which others reach ${name}`)
+  return placeAt(name, host, port)
+}
+
+export function parsePlaces(texts: string[], port?: number): Place[] {
+  if (texts.length > LIMITS.members) throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.members} members`)
+  const places = texts.map((text, at) => parsePlace(text, `n${at + 1}`, port))
+  const all = places.flatMap(({ name, endpoint, peer }) => [name, endpoint, peer])
+  const twice = all.find((one, at) => all.indexOf(one) < at)
+  if (twice) throw new PetrelError('INVALID', `two nodes would have ${twice}`)
+  return places
+}
+
+export function checkAliases(hosts: string[] = []): string[] {
+  const bad = hosts.find((host) => !isIPv6(host) && !isAddress(`${host.replace(/^\*\./, '')}:1`))
+  if (bad !== undefined) throw new PetrelError('INVALID', `--alias takes a host's name or address, not ${quote(bad)}`)
+  return hosts
+}

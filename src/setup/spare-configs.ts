@@ -1,0 +1,33 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { PRIVATE_FOLDER } from '../base/files.js'
+import { runFolderOf } from '../server/notes.js'
+import { conditionOf } from '../storage/condition.js'
+import { configFileOf, FILES, nodesIn } from './layout.js'
+
+/**
+ * Keeps a copy of each node.yaml, and puts back any that has gone, so that a node whose whole folder is wiped can be
+ * replaced like one that has lost its data. Returns the nodes that have not been removed.
+ */
+export function keepSpareConfigs(dir: string): string[] {
+  const spares = join(runFolderOf(dir), 'configs')
+  const copy = (from: string, folder: string, name: string): void => {
+    try {
+      const text = readFileSync(from, 'utf8')
+      if (existsSync(join(folder, name)) && readFileSync(join(folder, name), 'utf8') === text) return
+      mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER })
+      writeFileSync(join(folder, name), text)
+    } catch {
+      // The disk is full, or the folder is being deleted. The nodes run without the copies.
+    }
+  }
+  for (const name of existsSync(spares) ? readdirSync(spares) : []) {
+    if (!existsSync(configFileOf(dir, name))) copy(join(spares, name), join(dir, name), FILES.config)
+  }
+  return nodesIn(dir).filter((name) => {
+    const removed = conditionOf(join(dir, name, FILES.data)).is === 'removed'
+    if (removed) rmSync(join(spares, name), { force: true })
+    else copy(configFileOf(dir, name), spares, name)
+    return !removed
+  })
+}

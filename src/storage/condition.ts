@@ -1,0 +1,49 @@
+// What has become of a data folder. A verdict is left in it as a file, so that no later start can overlook it.
+import { existsSync, readFileSync } from 'node:fs'
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { DamageError } from '../base/damage.js'
+
+export type Verdict = 'damaged' | 'removed'
+
+export interface Condition {
+  is: Verdict | 'missing' | 'present'
+  reason: string
+}
+
+/** These are the host's troubles, and the data is fine once they are put right. */
+const OF_THE_HOST = /No space|quota|Permission denied|not permitted|Read-only|Too many open|allocate memory|too large/i
+
+/** It looks at no data, so what is `present` may yet prove damaged. */
+export function conditionOf(folder: string): Condition {
+  for (const is of ['removed', 'damaged'] as const) {
+    if (existsSync(join(folder, is))) return { is, reason: readFileSync(join(folder, is), 'utf8').trim() }
+  }
+  return existsSync(join(folder, 'db'))
+    ? { is: 'present', reason: '' }
+    : { is: 'missing', reason: 'it holds no Petrel data' }
+}
+
+/** The folder may be gone, or the disk full, and then the next start finds the trouble for itself. */
+export async function leaveVerdict(folder: string, verdict: Verdict, reason: string): Promise<void> {
+  await writeFile(join(folder, verdict), `${reason}\n`, { flush: true }).catch(() => undefined)
+}
+
+function causesOf(error: unknown): (Error & { code?: unknown })[] {
+  return error instanceof Error ? [error, ...causesOf(error.cause)] : []
+}
+
+export const rootCauseOf = (error: unknown): unknown => causesOf(error).at(-1) ?? error
+
+export const isLocked = (error: unknown): boolean => causesOf(error).some(({ code }) => code === 'LEVEL_LOCKED')
+
+export function isDamage(error: unknown): boolean {
+  return causesOf(error).some((cause) => cause instanceof DamageError || cause.code === 'LEVEL_CORRUPTION')
+}
+
+/** At a start, LevelDB also reports damage as a file that it cannot find or read. */
+export function isUnreadable(error: unknown): boolean {
+  const causes = causesOf(error)
+  if (isLocked(error) || causes.some(({ message }) => OF_THE_HOST.test(message))) return false
+  return causes.some(({ code }) => /^(LEVEL_|ENOENT$|EIO$)/.test(String(code)))
+}

@@ -1,0 +1,29 @@
+import { existsSync } from 'node:fs'
+import { readdir, rm } from 'node:fs/promises'
+import { join } from 'node:path'
+import { Level } from 'level'
+import { isLocked } from './condition.js'
+
+/**
+ * Takes a lock that the system frees when this process ends, however it ends. Node has no call for that, and LevelDB
+ * holds one on its folder. Resolves to the function that frees it, or to undefined if another process has it.
+ */
+export async function tryLock(folder: string): Promise<(() => Promise<void>) | undefined> {
+  const db = new Level(folder)
+  try {
+    await db.open()
+  } catch (error) {
+    if (isLocked(error)) return undefined
+    // It holds no data, so whatever is wrong with its files can go with them.
+    for (const name of await readdir(folder)) if (name !== 'LOCK') await rm(join(folder, name), { force: true })
+    await db.open()
+  }
+  return () => db.close()
+}
+
+export async function isHeld(folder: string): Promise<boolean> {
+  if (!existsSync(folder)) return false
+  const unlock = await tryLock(folder)
+  await unlock?.()
+  return unlock === undefined
+}

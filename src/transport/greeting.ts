@@ -1,0 +1,51 @@
+// The first frame each way. The dialler says who it is, and the other side admits it or says why not.
+import { z } from 'zod'
+import type { Member, MemberId } from '../raft/types.js'
+import { isIntroduced, LONGEST_CHAIN } from './introductions.js'
+
+export const PEER_PROTOCOL_VERSION = 3
+
+const helloSchema = z.object({
+  cluster: z.string(),
+  id: z.int().min(1),
+  introductions: z.array(z.string()).max(LONGEST_CHAIN).default([]),
+})
+
+const verdictSchema = z.object({ refusal: z.string().max(200).optional(), removed: z.boolean().optional() })
+
+export type Hello = z.infer<typeof helloSchema>
+export type Verdict = z.infer<typeof verdictSchema>
+
+export interface Roster {
+  members: Member[]
+  lastId: MemberId
+}
+
+export const encodeGreeting = (greeting: Hello | Verdict): string =>
+  JSON.stringify({ version: PEER_PROTOCOL_VERSION, ...greeting })
+
+function decode<T>(schema: z.ZodType<T>, frame: string): T {
+  const value = JSON.parse(frame) as { version?: unknown } | null
+  if (value?.version !== PEER_PROTOCOL_VERSION) throw new Error(`the peer speaks version ${Number(value?.version)}`)
+  const result = schema.safeParse(value)
+  if (!result.success) throw new Error("the peer's greeting is malformed")
+  return result.data
+}
+
+export const decodeHello = (frame: string): Hello => decode(helloSchema, frame)
+export const decodeVerdict = (frame: string): Verdict => decode(verdictSchema, frame)
+
+export function isRemoved({ members, lastId }: Roster, id: MemberId): boolean {
+  return id <= lastId && !members.some((member) => member.id === id)
+}
+
+/** `key` is the one that the dialler has proved to hold. */
+export function judge(cluster: string, roster: Roster, key: string, hello: Hello): Verdict {
+  const { id, introductions } = hello
+  if (hello.cluster !== cluster) return { refusal: 'it belongs to another cluster' }
+  if (roster.members.some((member) => member.id === id && member.key === key)) return {}
+  if (isRemoved(roster, id)) return { refusal: 'this member has been removed', removed: true }
+  const trusted = new Set(roster.members.map((member) => member.key))
+  const admitted = id > roster.lastId && isIntroduced(cluster, introductions, { id, key }, trusted)
+  return admitted ? {} : { refusal: 'it does not know this key' }
+}

@@ -1,0 +1,43 @@
+// A node that has been away may not know its leader, and cannot learn of it without first admitting it. So each
+// newcomer carries a chain of signatures: the leader that admitted it, the one that admitted that leader, and so on.
+import { createPrivateKey, createPublicKey, sign, verify } from 'node:crypto'
+import { privateKeyFromProtobuf } from '@libp2p/crypto/keys'
+import { peerIdFromPrivateKey, peerIdFromString } from '@libp2p/peer-id'
+import type { Member } from '../raft/types.js'
+
+/** How many generations of members a node may have missed. */
+export const LONGEST_CHAIN = 16
+const KEY_BYTES = 32
+
+type Subject = Pick<Member, 'id' | 'key'>
+
+const statement = (cluster: string, { id, key }: Subject): Buffer =>
+  Buffer.from(`petrel member\n${cluster}\n${id}\n${key}`)
+const text = (bytes: Uint8Array): string => Buffer.from(bytes).toString('base64url')
+const jwkOf = (publicKey: Uint8Array) => ({ kty: 'OKP', crv: 'Ed25519', x: text(publicKey) })
+
+/** `own` are the introductions of the node that signs. Each link is `SIGNER ID KEY SIGNATURE`. */
+export function introduce(cluster: string, privateKey: Uint8Array, own: string[], newcomer: Subject): string[] {
+  const pair = privateKeyFromProtobuf(privateKey)
+  const jwk = { ...jwkOf(pair.publicKey.raw), d: text(pair.raw.subarray(0, KEY_BYTES)) }
+  const signature = sign(null, statement(cluster, newcomer), createPrivateKey({ key: jwk, format: 'jwk' }))
+  const link = [peerIdFromPrivateKey(pair).toString(), newcomer.id, newcomer.key, text(signature)].join(' ')
+  return [...own, link].slice(-LONGEST_CHAIN)
+}
+
+/** Whether the chain leads back from the newcomer to a key that is trusted. Throws on one that is malformed. */
+export function isIntroduced(cluster: string, chain: string[], newcomer: Subject, trusted: Set<string>): boolean {
+  let subject = newcomer.key
+  for (const [at, link] of chain.toReversed().entries()) {
+    const [signer = '', id, key, signature = ''] = link.split(' ')
+    if (key !== subject || (at === 0 && Number(id) !== newcomer.id)) return false
+    const jwk = jwkOf(peerIdFromString(signer).publicKey?.raw ?? new Uint8Array())
+    const signed = statement(cluster, { id: Number(id), key })
+    if (!verify(null, signed, createPublicKey({ key: jwk, format: 'jwk' }), Buffer.from(signature, 'base64url'))) {
+      return false
+    }
+    if (trusted.has(signer)) return true
+    subject = signer
+  }
+  return false
+}

@@ -1,0 +1,55 @@
+// Starts, finds and stops the process of a node. It outlives whoever started it.
+import type { ChildProcess } from 'node:child_process'
+import { closeSync, createReadStream, openSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { isRunning, type ProcessRecord, recordOf, signalProcess } from '../base/processes.js'
+import { readNote, writeNote } from '../server/notes.js'
+import { spawnPetrel, WATCHED } from '../server/revival.js'
+
+const STOP_GRACE_MS = 5000
+const POLL_MS = 10
+const LAST_WORDS_BYTES = 4096
+
+export interface Launch {
+  configFile: string
+  /** Without one, the node logs where this process does. */
+  logFile?: string
+  watched: boolean
+  insecure?: boolean
+}
+
+export function launchNode({ configFile, logFile, watched, insecure }: Launch): ChildProcess {
+  const log = logFile === undefined ? 'inherit' : openSync(logFile, 'a')
+  const child = spawnPetrel(['serve', '--config', configFile, ...(insecure ? ['--insecure'] : [])], {
+    stdio: ['ignore', log, log],
+    env: { ...process.env, [WATCHED]: watched ? '1' : undefined },
+  })
+  if (log !== 'inherit') closeSync(log)
+  // The node does this too, but only once it has loaded its data, and until then a watchdog would start another.
+  if (child.pid !== undefined) writeNote(dirname(configFile), 'node', recordOf(child.pid))
+  return child
+}
+
+export function runningNodeIn(folder: string): ProcessRecord | undefined {
+  const note = readNote(folder, 'node')
+  return isRunning(note) ? note : undefined
+}
+
+/** The error with which a node has just exited. */
+export async function lastComplaintIn(logFile: string | undefined): Promise<string | undefined> {
+  const size = logFile && statSync(logFile, { throwIfNoEntry: false })?.size
+  if (!size) return undefined
+  const end = await text(createReadStream(logFile, { start: Math.max(0, size - LAST_WORDS_BYTES) }))
+  return /(?:^|\n)petrel: (.*)\n$/.exec(end)?.[1]
+}
+
+/** Asks first, so that a leader hands over. It gives up on one that a dead disk keeps from dying. */
+export async function stopProcess(record: ProcessRecord | undefined, graceMs = STOP_GRACE_MS): Promise<void> {
+  for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
+    if (!record || !isRunning(record)) return
+    signalProcess(record.pid, signal)
+    for (const end = performance.now() + graceMs; isRunning(record) && performance.now() < end;) await sleep(POLL_MS)
+  }
+}

@@ -1,0 +1,44 @@
+import { mkdir } from 'node:fs/promises'
+import { connectOn } from '../client/client.js'
+import { systemPlatform } from '../client/platform.js'
+import type { NodeConfig } from '../server/config.js'
+import { readNote } from '../server/notes.js'
+import { replaceMember } from '../setup/newcomer.js'
+import { accessOf } from '../setup/node-access.js'
+import { leaveVerdict } from '../storage/condition.js'
+
+const RETRY_FOR_MS = 5000
+
+/**
+ * Replaces a stopped node's member through the others. Undefined if it is a member no longer, and so stays out.
+ * `neighbours` are more endpoints to try.
+ */
+export async function replaceThroughQuorum(
+  config: NodeConfig,
+  neighbours: string[],
+  stop: AbortSignal,
+): Promise<{ memberId: number; setAside: string | undefined } | undefined> {
+  const { name, folder, dataFolder, own, members } = config
+  const listed = [...members.values()].flatMap(({ endpoint }) => endpoint ?? [])
+  const known = new Set([...listed, ...(readNote(folder, 'endpoints') ?? []), ...neighbours])
+  known.delete(own.endpoint)
+  if (known.size === 0) throw new Error('it knows of no other member; list their endpoints under members in node.yaml')
+  if (config.cluster === undefined) throw new Error('node.yaml does not say which cluster it is of')
+  const options = { endpoints: [...known], ...(await accessOf(config)), retryFor: RETRY_FOR_MS, maxStall: 0 }
+  const client = await connectOn({ ...systemPlatform, completeAccess: undefined }, options)
+  const close = (): void => void client.close()
+  stop.addEventListener('abort', close)
+  try {
+    const view = await client.admin.members()
+    if (view.cluster !== config.cluster) throw new Error('the nodes that answer are of another cluster')
+    const old = view.members.find(({ id, state }) => id === name && state !== 'leaving')
+    if (old)
+      return { memberId: view.lastId + 1, setAside: await replaceMember(client.admin, view, config, old.memberId) }
+    await mkdir(dataFolder, { recursive: true })
+    await leaveVerdict(dataFolder, 'removed', 'this node was removed from its cluster while it was down')
+    return undefined
+  } finally {
+    stop.removeEventListener('abort', close)
+    await client.close()
+  }
+}

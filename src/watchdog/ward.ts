@@ -1,0 +1,179 @@
+import type { ChildProcess } from 'node:child_process'
+import { once } from 'node:events'
+import { dirname } from 'node:path'
+import type { Logger } from 'pino'
+import { messageOf } from '../base/assert.js'
+import { pause } from '../base/pause.js'
+import { isRunning, type ProcessRecord, recordOf, signalProcess } from '../base/processes.js'
+import { loadConfig, type NodeConfig } from '../server/config.js'
+import { readNote } from '../server/notes.js'
+import { conditionOf, leaveVerdict } from '../storage/condition.js'
+import { lastComplaintIn, type Launch, launchNode, runningNodeIn, stopProcess } from './node-process.js'
+import { probe } from './probe.js'
+
+const BACKOFF_MS = { first: 100, longest: 8000 }
+/** A run that lasts this long clears the backoff. */
+const STEADY_MS = 10_000
+const LOOK_EVERY_MS = 50
+const PROBE_EVERY_MS = { starting: 200, serving: 1000 }
+/** Counted in probes rather than time, so that a pause of the watchdog or of the whole host condemns nobody. */
+const MOST_MISSES = { silent: 4, no: 10, 'not-listening': 1500 }
+/** LevelDB trusts the lengths in its files, so some damage crashes it before anything can be checked. */
+const CRASHES_THAT_MEAN_DAMAGE = 3
+const CRASHES = ['SIGSEGV', 'SIGBUS', 'SIGABRT']
+const TRIES_BEFORE_ASKING = 3
+
+export interface WardOptions extends Launch {
+  logger: Logger
+  /** The endpoints of the other nodes that this watchdog has. */
+  neighbours(): string[]
+  /** Goes on trying to replace the member after it has asked for help. */
+  patient: boolean
+}
+
+/** The watchdog has said what a person must do. */
+export class NeedsAPerson extends Error {}
+
+/** Keeps one node running. */
+export class Ward {
+  config: NodeConfig | undefined
+  private process: ProcessRecord | undefined
+  private backoffMs = BACKOFF_MS.first
+  private crashesAtStart = 0
+  private failedReplacements = 0
+  private lastComplaint = ''
+  private readonly folder: string
+
+  constructor(private readonly options: WardOptions) {
+    this.folder = dirname(options.configFile)
+  }
+
+  /** Until `stop` aborts, when it stops the node, or until the node has been removed from its cluster. */
+  async run(stop: AbortSignal): Promise<void> {
+    while (!stop.aborted) {
+      const began = performance.now()
+      try {
+        if ((await this.tend(stop)) === 'removed') return this.say('info', 'has been removed from the cluster')
+      } catch (error) {
+        if (error instanceof NeedsAPerson && !this.options.patient) throw error
+        if (!stop.aborted && messageOf(error) !== this.lastComplaint) this.say('error', messageOf(error))
+        this.lastComplaint = messageOf(error)
+      }
+      if (performance.now() - began > STEADY_MS) this.backoffMs = BACKOFF_MS.first
+      await pause(this.backoffMs, stop)
+      this.backoffMs = Math.min(2 * this.backoffMs, BACKOFF_MS.longest)
+    }
+    await stopProcess(isRunning(this.process) ? this.process : runningNodeIn(this.folder))
+  }
+
+  /** Sees the node through one run. */
+  private async tend(stop: AbortSignal): Promise<'removed' | undefined> {
+    const { configFile, insecure } = this.options
+    const config = (this.config = await loadConfig(configFile, { insecure }).catch((error: unknown) => {
+      throw new Error(`cannot be started: ${messageOf(error)}`)
+    }))
+    const first = this.process === undefined
+    let child: ChildProcess | undefined
+    const running = isRunning(this.process) ? this.process : runningNodeIn(this.folder)
+    if (running) this.say('debug', 'is running, and is now watched', { nodePid: running.pid })
+    else {
+      if (!(await this.hasData(config, stop))) return 'removed'
+      if (stop.aborted) return undefined
+      child = launchNode(this.options)
+      this.say('info', first ? 'is starting' : 'is starting again, to check its data and rejoin', {
+        nodePid: child.pid,
+      })
+    }
+    const record = (this.process = running ?? recordOf(child?.pid ?? 0))
+    const served = await this.watch(config, record, child !== undefined, stop)
+    if (stop.aborted) return undefined
+    if (conditionOf(config.dataFolder).is === 'removed') return 'removed'
+    await this.noteEnd(config, child, served)
+    return undefined
+  }
+
+  private async hasData(config: NodeConfig, stop: AbortSignal): Promise<boolean> {
+    const { is, reason } = conditionOf(config.dataFolder)
+    if (is === 'present' || is === 'removed') return is === 'present'
+    if (this.failedReplacements === 0)
+      this.say('warn', `has lost its data (${reason}), so its member is being replaced`)
+    try {
+      // It brings in most of a node's code, which a watchdog otherwise does without.
+      const { replaceThroughQuorum } = await import('./replacement.js')
+      const done = await replaceThroughQuorum(config, this.options.neighbours(), stop)
+      this.failedReplacements = 0
+      const kept = done?.setAside ? `, and its old data is in ${done.setAside}` : ''
+      if (done) this.say('info', `has joined again as member ${done.memberId}${kept}`, done)
+      return done !== undefined
+    } catch (error) {
+      const problem = `cannot be replaced: ${messageOf(error)}`
+      if (++this.failedReplacements < TRIES_BEFORE_ASKING) throw new Error(problem)
+      const remedy =
+        'Bring a majority of the other members back. If they are lost for good, found a new cluster ' +
+        'with "petrel recover" from a member that has its data, or with "petrel restore" from a backup'
+      throw new NeedsAPerson(`${problem}. ${remedy}`)
+    }
+  }
+
+  /** Until the process has ended, and kills it if it hangs. Returns whether it ever answered. */
+  private async watch(
+    config: NodeConfig,
+    record: ProcessRecord,
+    launched: boolean,
+    stop: AbortSignal,
+  ): Promise<boolean> {
+    const ended = new AbortController()
+    const probing = this.probeUntilHung(config, record, launched, ended.signal)
+    while (isRunning(record) && (await pause(LOOK_EVERY_MS, stop)));
+    ended.abort()
+    return probing
+  }
+
+  private async probeUntilHung(
+    config: NodeConfig,
+    record: ProcessRecord,
+    launched: boolean,
+    ended: AbortSignal,
+  ): Promise<boolean> {
+    let [answered, rejoined, misses] = [false, false, 0]
+    while (await pause(PROBE_EVERY_MS[answered ? 'serving' : 'starting'], ended)) {
+      const answer = await probe(config, rejoined ? '/healthz' : '/readyz')
+      if (ended.aborted) break
+      answered ||= answer !== 'not-listening'
+      if (answer === 'yes' && !rejoined && launched) this.sayRecovered()
+      rejoined ||= answer === 'yes'
+      // A node that is not ready is waiting for the others.
+      if (answer === 'yes' || answer === 'full' || (answer === 'no' && !rejoined)) misses = 0
+      else misses += 1 / MOST_MISSES[answered && answer === 'not-listening' ? 'no' : answer]
+      if (misses < 1 || !isRunning(record)) continue
+      this.say('warn', answer === 'no' ? 'is being killed, since its disk hangs' : 'is being killed, since it hangs')
+      signalProcess(record.pid, 'SIGKILL')
+      break
+    }
+    return answered
+  }
+
+  private sayRecovered(): void {
+    const { checkpoint = 0, entries = 0 } = readNote(this.folder, 'node')?.found ?? {}
+    const found = `a checkpoint at entry ${checkpoint} and ${entries} log entries`
+    this.say('info', `is serving: it verified ${found}, and has caught up with the cluster`, { checkpoint, entries })
+    this.lastComplaint = ''
+  }
+
+  private async noteEnd({ dataFolder }: NodeConfig, child: ChildProcess | undefined, served: boolean): Promise<void> {
+    // The process is gone a moment before its parent is told how.
+    if (child?.pid !== undefined && child.exitCode === null && child.signalCode === null) await once(child, 'exit')
+    const how = child ? ` (${child.signalCode ?? `exit ${child.exitCode}`})` : ''
+    const lastWords = child?.exitCode ? await lastComplaintIn(this.options.logFile) : undefined
+    this.say('warn', `has stopped${how}${lastWords ? `: ${lastWords}` : ''}`)
+    this.crashesAtStart = !served && CRASHES.includes(child?.signalCode ?? '') ? this.crashesAtStart + 1 : 0
+    if (this.crashesAtStart < CRASHES_THAT_MEAN_DAMAGE) return
+    this.crashesAtStart = 0
+    await leaveVerdict(dataFolder, 'damaged', 'the node crashes each time that it reads it')
+  }
+
+  private say(level: 'debug' | 'info' | 'warn' | 'error', what: string, fields: object = {}): void {
+    const node = this.config?.name ?? this.folder
+    this.options.logger[level]({ node, ...fields }, `${node} ${what}`)
+  }
+}

@@ -1,0 +1,146 @@
+import { setMaxListeners } from 'node:events'
+import { existsSync, rmSync, writeFileSync } from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
+import { destination, type Logger, pino } from 'pino'
+import { pause } from '../base/pause.js'
+import { isRunning, recordOf } from '../base/processes.js'
+import { loadConfig } from '../server/config.js'
+import { readNote, removeNote, runFolderOf, writeNote } from '../server/notes.js'
+import { configFileOf, FILES, nodesIn } from '../setup/layout.js'
+import { keepSpareConfigs } from '../setup/spare-configs.js'
+import { tryLock } from '../storage/lock.js'
+import { NeedsAPerson, Ward } from './ward.js'
+
+const LOOK_EVERY_MS = 500
+
+export interface WatchdogOptions {
+  /** One node's config, or else a folder of nodes. */
+  config?: string
+  dir?: string
+  log?: string
+  insecure?: boolean
+  /** False where an init system starts the watchdog again. */
+  revive: boolean
+  /** A node has started it, to take the place of one that died. */
+  revived?: boolean
+}
+
+/** Whoever holds it may start and stop the nodes of the folder. */
+export const lockNodes = (home: string): ReturnType<typeof tryLock> => tryLock(lockFolderOf(home))
+const lockFolderOf = (home: string): string => join(runFolderOf(home), 'watchdog.lock')
+const foldersIn = (home: string): string[] => [home, ...nodesIn(home).map((name) => join(home, name))]
+export const watchdogPidFileOf = (home: string): string => join(home, 'watchdog.pid')
+
+/** Keeps nodes running until `stop` aborts, and then stops them. If it is killed they go on, and the next adopts them. */
+export async function runWatchdog(options: WatchdogOptions, stop: AbortSignal): Promise<void> {
+  const home = resolve(options.dir ?? dirname(options.config ?? ''))
+  // Nodes that saw the same death each start one, and all but the first have nothing to do. Nor has any after `up` ends.
+  const wanted = (): boolean => {
+    const note = readNote(home, 'watchdog')
+    return !options.revived || (note !== undefined && !isRunning(note))
+  }
+  if (!wanted()) return
+  if (options.config !== undefined) await loadConfig(options.config, options)
+  else if (keepSpareConfigs(home).length === 0) throw new Error(`${options.dir} holds no nodes`)
+  const unlock = await lockNodes(home)
+  if (!unlock && !options.revived)
+    throw new Error(`a watchdog is running already; its id is in ${watchdogPidFileOf(home)}`)
+  try {
+    if (unlock && wanted()) await new Watchdog(home, options).run(stop)
+  } finally {
+    await unlock?.()
+  }
+}
+
+/** So that nodes do not start it again. */
+export function dismissWatchdog(home: string): void {
+  for (const folder of foldersIn(home)) removeNote(folder, 'watchdog')
+  rmSync(watchdogPidFileOf(home), { force: true })
+}
+
+class Watchdog {
+  private readonly wards = new Map<string, { ward: Ward; done: Promise<void> }>()
+  private readonly failed = new AbortController()
+  private readonly logger: Logger
+  private removed = false
+
+  constructor(
+    private readonly home: string,
+    private readonly options: WatchdogOptions,
+  ) {
+    // A full disk is when it is needed most, so it goes on without its log.
+    const log = destination({ dest: options.log ?? 1, sync: true, maxLength: 1024 * 1024 }).on('error', () => undefined)
+    this.logger = pino({ base: { watchdog: process.pid } }, log)
+  }
+
+  async run(stopped: AbortSignal): Promise<void> {
+    const { home, options, failed } = this
+    const rival = foldersIn(home)
+      .map((folder) => readNote(folder, 'watchdog'))
+      .find(isRunning)
+    if (rival) throw new Error(`another watchdog, with the process id ${rival.pid}, has these nodes`)
+    const stop = AbortSignal.any([stopped, failed.signal])
+    setMaxListeners(0, stop)
+    try {
+      writeFileSync(watchdogPidFileOf(home), `${process.pid}\n`)
+      this.logger.info(options.revived ? 'a new watchdog has taken over' : 'the watchdog has started')
+      do {
+        if (!existsSync(lockFolderOf(home)))
+          throw new NeedsAPerson(`${home} has been deleted, so its nodes are stopped`)
+        if (!this.look(stop)) break
+      } while (await pause(LOOK_EVERY_MS, stop))
+    } catch (error) {
+      failed.abort(error)
+    }
+    dismissWatchdog(home)
+    await Promise.all([...this.wards.values()].map(({ done }) => done))
+    if (failed.signal.aborted) throw failed.signal.reason
+  }
+
+  /** Takes on new nodes, and renews its notes. False when its one node has been removed. */
+  private look(stop: AbortSignal): boolean {
+    const { home, options, wards } = this
+    const { config } = options
+    if (config !== undefined && this.removed) return false
+    const files =
+      config !== undefined ? [resolve(config)] : keepSpareConfigs(home).map((name) => configFileOf(home, name))
+    for (const folder of new Set([home, ...files.map(dirname)])) this.leaveNote(folder)
+    for (const configFile of files) if (!wards.has(configFile)) this.takeOn(configFile, stop)
+    return true
+  }
+
+  private takeOn(configFile: string, stop: AbortSignal): void {
+    const { options, wards, logger } = this
+    const several = options.config === undefined
+    const ward = new Ward({
+      configFile,
+      logFile: several ? join(dirname(configFile), FILES.log) : undefined,
+      watched: true,
+      insecure: options.insecure,
+      patient: several,
+      logger,
+      neighbours: () => [...wards.values()].flatMap((other) => other.ward.config?.own.endpoint ?? []),
+    })
+    const done = ward.run(stop).then(
+      () => {
+        if (stop.aborted) return
+        this.removed = true
+        wards.delete(configFile)
+      },
+      (error: unknown) => this.failed.abort(error),
+    )
+    wards.set(configFile, { ward, done })
+  }
+
+  private leaveNote(folder: string): void {
+    const note = readNote(folder, 'watchdog')
+    if (isRunning(note)) return
+    const { config, log, insecure, revive } = this.options
+    const flags = [
+      ...(config === undefined ? ['--dir', this.home] : ['--config', resolve(config)]),
+      ...(log === undefined ? [] : ['--log', resolve(log)]),
+      ...(insecure ? ['--insecure'] : []),
+    ]
+    writeNote(folder, 'watchdog', { ...recordOf(process.pid), revive: revive ? flags : undefined })
+  }
+}

@@ -1,0 +1,111 @@
+// What operators say to a cluster: tokens, limits and members.
+import { z } from 'zod'
+import { isAddress } from './address.js'
+import { type Limits, TUNABLE_LIMITS } from './limits.js'
+import { nameSchema, sessionNameSchema } from './protocol.js'
+import { recipeOf } from './recipes.js'
+
+const MOST_IN_A_SCOPE = 64
+
+const prefixes = z
+  .array(sessionNameSchema)
+  .min(1)
+  .max(MOST_IN_A_SCOPE)
+  .optional()
+  .describe('Only sessions and recipes whose names begin with one of these.')
+
+/** It names folders and certificates. */
+export const nodeNameSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "a node's name is up to 63 letters, digits, dots, dashes and underscores")
+
+export const addressSchema = z.string().max(300).refine(isAddress, 'expected host:port, such as 127.0.0.1:7401')
+
+export const scopeSchema = z.discriminatedUnion('kind', [
+  z.strictObject({ kind: z.literal('admin') }),
+  z.strictObject({ kind: z.literal('read'), prefixes }),
+  z.strictObject({
+    kind: z.literal('client'),
+    prefixes,
+    roles: z.array(nameSchema).min(1).max(MOST_IN_A_SCOPE).optional().describe('The only roles in which it may enrol.'),
+  }),
+  // A watchdog's, which may replace that one member.
+  z.strictObject({ kind: z.literal('node'), node: nodeNameSchema }),
+])
+
+export type Scope = z.infer<typeof scopeSchema>
+
+export const nodeTokenName = (node: string): string => `node/${node}`
+
+/** A recipe is covered by its own name, and by its session's. */
+export function covers(scope: Scope, session: string): boolean {
+  if (scope.kind === 'admin' || scope.kind === 'node') return scope.kind === 'admin'
+  const ownName = session.slice((recipeOf(session)?.length ?? -1) + 1)
+  return scope.prefixes?.some((prefix) => ownName.startsWith(prefix) || session.startsWith(prefix)) ?? true
+}
+
+export interface TokenView {
+  id: string
+  /** Tokens may share one, so that a secret can be changed without a gap. */
+  name: string
+  scope: Scope
+}
+
+/** Null gives a limit its default back. */
+export const limitChangesSchema = z.strictObject(
+  Object.fromEntries(
+    Object.entries(TUNABLE_LIMITS).map(([name, { least, most }]) => {
+      const range = `expected a whole number from ${least} to ${most}`
+      return [name, z.int(range).min(least, range).max(most, range).nullable().optional()]
+    }),
+  ),
+) as z.ZodType<LimitChanges>
+
+export type LimitChanges = { [Name in keyof Limits]?: number | null }
+
+const memberId = z.int().min(1)
+
+/** Each names members by ids, which are never reused, so that a late copy of it does nothing. */
+export const memberChangeSchema = z.discriminatedUnion('type', [
+  z.strictObject({
+    type: z.literal('add'),
+    /** Its id is the next after `lastId`. */
+    member: z.strictObject({
+      id: memberId,
+      name: nodeNameSchema,
+      key: z.string().min(1).max(128),
+      peer: addressSchema,
+      endpoint: addressSchema,
+    }),
+    /** A member of the same name, which leaves in the same step. */
+    replaces: memberId.optional(),
+  }),
+  z.strictObject({ type: z.literal('remove'), member: memberId }),
+  z.strictObject({ type: z.literal('transfer'), from: memberId, to: memberId.optional() }),
+])
+
+export type MemberChange = z.infer<typeof memberChangeSchema>
+
+export interface MemberDetails {
+  /** Its name, which lasts through a replacement. */
+  id: string
+  /** This does not. */
+  memberId: number
+  endpoint: string
+  peer: string
+  voter: boolean
+  state: 'voter' | 'joining' | 'leaving'
+}
+
+export interface MembersView {
+  cluster: string
+  leader: string | null
+  /** The highest `memberId` that there has been. */
+  lastId: number
+  members: MemberDetails[]
+}
+
+export interface ChangedMembers extends MembersView {
+  /** What a newcomer's data folder begins with. */
+  admission: string
+}
