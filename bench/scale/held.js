@@ -20,9 +20,12 @@ function watchStalls(nodes) {
   const marks = nodes.map(({ child }) => child.stdout.length)
   return () => {
     const printed = nodes.map(({ child }, at) => child.stdout.slice(marks[at])).join('\n')
-    const stalls = [...printed.matchAll(/^stall (\S+) (\S+)$/gm)]
-    const [wall, ran] = [1, 2].map((field) => rounded(Math.max(0, ...stalls.map((stall) => Number(stall[field])))))
-    return `${ran} ms running, ${wall} ms by the clock`
+    const longest = (kind) => {
+      const stalls = [...printed.matchAll(new RegExp(`^stall (\\S+) (\\S+) ${kind}$`, 'gm'))]
+      const [wall, ran] = [1, 2].map((field) => rounded(Math.max(0, ...stalls.map((stall) => Number(stall[field])))))
+      return `${ran} ms running, ${wall} ms by the clock`
+    }
+    return `${longest('working')}; with a major collection: ${longest('collecting')}`
   }
 }
 
@@ -75,13 +78,20 @@ export function held() {
     await follower.child.prints(/installing a snapshot/)
     await caughtUp(follower, leader)
     await sleep(1000)
-    return [
-      ...rows,
+    rows.push(
       ['longest stall while sending a snapshot', whileSending()],
       ['longest stall while receiving and installing it', whileReceiving()],
       ['most memory of the receiver, which holds both states', memoryOf([follower], 'VmHWM')],
-      ['elections; grants lost', `${(await term()) - firstTerm}; ${lostAmong(grants)}`],
-    ]
+      ['elections', `${(await term()) - firstTerm}`],
+    )
+
+    const { child } = await servers.leader()
+    const killedAt = performance.now()
+    await child.stop('SIGKILL')
+    await Promise.all(steps.map((step) => step()))
+    rows.push(['ms from killing the leader until every client has been served', rounded(performance.now() - killedAt)])
+    await churnFor(3000, steps)
+    return [...rows, ['grants lost', `${lostAmong(grants)}`]]
   }
   return withCluster(scene, { nodeFlags: ['--import', PROBE] })
 }

@@ -37,11 +37,11 @@ export type Scope = z.infer<typeof scopeSchema>
 
 export const nodeTokenName = (node: string): string => `node/${node}`
 
-/** A recipe is covered by its own name, and by its session's. */
+/** A recipe goes by its own name, unless the prefix names a recipe too. Otherwise "s" would cover every semaphore. */
 export function covers(scope: Scope, session: string): boolean {
   if (scope.kind === 'admin' || scope.kind === 'node') return scope.kind === 'admin'
   const ownName = session.slice((recipeOf(session)?.length ?? -1) + 1)
-  return scope.prefixes?.some((prefix) => ownName.startsWith(prefix) || session.startsWith(prefix)) ?? true
+  return scope.prefixes?.some((prefix) => (recipeOf(prefix) ? session : ownName).startsWith(prefix)) ?? true
 }
 
 export interface TokenView {

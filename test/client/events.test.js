@@ -152,3 +152,20 @@ t.test('coordinate runs the methods that are actions under their grants, and lea
   await t.rejects(call(student.ask()), /no topic/)
   t.same([student instanceof Student, (await call(one.getSession('s'))).holders], [true, []])
 })
+
+t.test('a session that closes within the entries that a snapshot skips is still told as closed, once', async (t) => {
+  const { cluster, two, call } = await twoClients(LECTURE, { checkpointEntries: 1 })
+  const [behind] = cluster.followers
+  const heard = []
+  ;(await cluster.connect(only(behind))).watchSession('s', ({ type }) => heard.push(type))
+  await cluster.run(10)
+  const mend = cluster.network.isolate(behind.id)
+  await call(two.closeSession('s'))
+  await cluster.run(4000)
+  for (let count = 0; count < 5; count++) await call(two.lock('a').fire())
+  mend()
+  await cluster.converged()
+  await cluster.run(10)
+  t.ok(behind.log.includes('installing a snapshot'))
+  t.same(heard, ['closed'])
+})
