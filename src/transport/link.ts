@@ -13,11 +13,22 @@ const MAX_BUFFERED_BYTES = 8 * 1024 * 1024
 /** Anyone can send a greeting. */
 const MAX_GREETING_BYTES = 8 * 1024
 
+/** Begins the reason for which a link was closed, if it was for what a member sent. */
+export const MALFORMED = 'the peer sent a malformed frame'
+
 export interface LinkEvents {
   /** Takes the peer's first frame. It opens the link, or throws, or leaves it to the peer to hang up. */
   greeted(frame: string): void
   received(messages: PeerMessage[]): void
   closed(reason: string): void
+}
+
+function messagesIn(frame: string): PeerMessage[] {
+  try {
+    return decodeMessages(frame)
+  } catch (cause) {
+    throw new Error(`${MALFORMED}: ${messageOf(cause)}`, { cause })
+  }
 }
 
 /** One stream to one peer, in both directions: a greeting, then batches of messages. An empty batch shows life. */
@@ -75,7 +86,7 @@ export class Link {
 
   private onFrame(frame: string): void {
     if (this.state === 'open') {
-      const messages = decodeMessages(frame)
+      const messages = messagesIn(frame)
       if (messages.length > 0) this.events.received(messages)
     } else if (this.state === 'greeting') {
       this.state = 'greeted'

@@ -3,7 +3,7 @@ import { generateNodeKey } from '#src/transport/keys.js'
 import { PeerNetwork } from '#src/transport/peer-network.js'
 
 /** Listens to a network, and keeps all that it reports. */
-export function join(network, members) {
+export function join(network, members, lastId = members.length) {
   const peer = { network, members, events: [], received: [] }
   network.listen({
     received: (from, messages) => peer.received.push(...messages.map((message) => [from, message])),
@@ -11,7 +11,7 @@ export function join(network, members) {
     linkClosed: (other) => peer.events.push(`closed ${other}`),
     removed: () => (peer.removed = true),
   })
-  network.setMembers(members, members.length)
+  network.setMembers(members, lastId)
   return peer
 }
 

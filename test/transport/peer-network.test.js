@@ -4,6 +4,7 @@ import { eventually } from '#chaos/process/child.js'
 import { decodeMessages, encodeMessages } from '#src/transport/encoding.js'
 import { encodeFrame, FrameDecoder } from '#src/transport/framing.js'
 import { generateNodeKey } from '#src/transport/keys.js'
+import { append } from '../support/peer-messages.js'
 import { twoMembers } from '../support/peers.js'
 
 const STRANGERS = {
@@ -35,7 +36,6 @@ t.test('frames are whole however the bytes are cut, and one past the limit is re
 })
 
 t.test('the data of entries travels unquoted, and comes back whole', async (t) => {
-  const append = (...texts) => ({ type: 'append', entries: texts.map((data, index) => ({ index, data })) })
   const messages = [append('["é"]', '', 'a\n😀'), { type: 'forward', commands: ['\n'] }, append(), append('7')]
   t.match(encodeMessages(messages), '["é"]')
   t.strictSame(decodeMessages(encodeMessages(messages)), messages)
@@ -47,7 +47,7 @@ t.test('a small message is one packet with no answer, and the window still lets 
   await eventually(() => one.events.length > 0 && two.events.length > 0)
   async function deliver(count, data) {
     const total = two.received.length + count
-    for (let sent = 0; sent < count; sent++) one.network.send(2, [{ type: 'append', entries: [{ data }] }])
+    for (let sent = 0; sent < count; sent++) one.network.send(2, [append(data)])
     await eventually(() => two.received.length === total)
   }
   const writes = t.capture(Socket.prototype, 'write', Socket.prototype.write)

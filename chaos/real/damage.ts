@@ -1,0 +1,122 @@
+// Faults that destroy one node's data. The tool plays the watchdog's part, with the watchdog's code for a replacement.
+import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from 'node:fs'
+import { join } from 'node:path'
+import { loadConfig } from '../../src/server/config.js'
+import { conditionOf } from '../../src/storage/condition.js'
+import { replaceThroughQuorum } from '../../src/watchdog/replacement.js'
+import type { Dice } from '../random.js'
+import type { NodeSubject } from './node-subject.js'
+import type { Strike } from './strike.js'
+
+const LEADER_SHARE = 0.5
+/** After these comes a bit of the key, of which none is spare. */
+const MOST_RANDOM_FLIPS = 3
+/** As the watchdog does, the tool takes this many crashes in a row for damage. */
+const MOST_STARTS = 3
+const CRASHES: unknown[] = ['SIGSEGV', 'SIGBUS', 'SIGABRT']
+
+/**
+ * Many bits are in no use, and a node rightly serves with one of those flipped. But one might come into use while
+ * another node lacks its data, so the flips go on until this node is replaced.
+ */
+export function flipBits(strike: Strike): Promise<void> {
+  const { dice, patience, testbed } = strike
+  const { recorder } = testbed.surroundings
+  return damage(strike, async (node) => {
+    for (let flips = 0; flips <= MOST_RANDOM_FLIPS; flips++) {
+      if (dice.chance(0.5)) await node.kill()
+      const files = (): string[] => (flips < MOST_RANDOM_FLIPS ? filesIn(node.dataFolder) : ['key'])
+      strike.note(await patience.until(() => flipBit(node.dataFolder, dice.pick(files()), dice), 'no bit was flipped'))
+      recorder.count('bits flipped')
+      await strike.hold(50, 300)
+      await node.kill()
+      if (!(await serves(strike, node))) return
+      recorder.count('starts that found no harm in a flipped bit')
+      await strike.hold(300, 600)
+      await testbed.compareStates()
+    }
+    patience.fail('healing', `${node.name} serves with a damaged key`)
+  })
+}
+
+export function wipe(strike: Strike): Promise<void> {
+  const { dice, patience, testbed } = strike
+  return damage(strike, async (node) => {
+    if (dice.chance(0.3)) await node.kill()
+    const live = node.running
+    strike.note(live ? 'wiped as it runs' : 'wiped while it is down')
+    // A node that runs may add a file meanwhile.
+    rmSync(node.dataFolder, { recursive: true, maxRetries: 5 })
+    testbed.surroundings.recorder.count('data folders wiped')
+    if (!live) await node.start()
+    await patience.until(() => !node.running, `${node.name} did not stop without its data`)
+  })
+}
+
+/** `harm` resolves once the node has stopped for want of its data. */
+function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Promise<void> {
+  const { roster, surroundings } = strike.testbed
+  return roster.inTurn(async () => {
+    const node = await strike.takeNode(LEADER_SHARE)
+    await strike.lasting(`the data of ${node.name}`, async () => {
+      node.mayExit = true
+      await harm(node)
+      node.mayExit = false
+      await replace(strike, node)
+      await node.start()
+      strike.note(`back as member ${node.memberId}`)
+      // Other faults may strike it while it catches up.
+      strike.release()
+      await roster.untilVoter(node)
+      surroundings.recorder.count('members replaced')
+    })
+  })
+}
+
+/** Starts it until it serves, or a watchdog would replace it. One that a watchdog would start for ever never heals. */
+async function serves({ patience }: Strike, node: NodeSubject): Promise<boolean> {
+  const exits = []
+  while (conditionOf(node.dataFolder).is === 'present') {
+    if (exits.length === MOST_STARTS) {
+      if (exits.every((status) => CRASHES.includes(status))) break
+      patience.fail('healing', `it neither serves nor declares its data damaged: ${node.lastExit?.text}`)
+    }
+    await node.start()
+    if (node.running) return true
+    exits.push(node.lastExit?.status)
+  }
+  return false
+}
+
+async function replace({ patience, testbed }: Strike, node: NodeSubject): Promise<void> {
+  const config = await loadConfig(node.place.configFile)
+  await patience.insist(async () => {
+    const replaced = await replaceThroughQuorum(config, testbed.roster.endpoints, patience.signal)
+    return replaced ?? patience.fail('healing', `${node.name} was taken for a member that had been removed`)
+  }, `${node.name} was not replaced`)
+}
+
+function filesIn(folder: string): string[] {
+  return [...readdirSync(folder).filter((name) => name !== 'db'), ...readdirSync(join(folder, 'db')).map((name) => `db/${name}`)].sort()
+}
+
+/** Says what it did. Undefined if the file is empty, or a running node has just deleted it. */
+function flipBit(folder: string, name: string, dice: Dice): string | undefined {
+  const path = join(folder, name)
+  try {
+    const { size } = statSync(path)
+    if (size === 0) return undefined
+    // Only the beginning of the journal is in use.
+    const offset = Math.floor(dice.chance(0.5) ? dice.next() * size : dice.scale(1, size + 1) - 1)
+    const bit = Math.floor(dice.next() * 8)
+    const byte = Buffer.alloc(1)
+    const file = openSync(path, 'r+')
+    readSync(file, byte, 0, 1, offset)
+    writeSync(file, Uint8Array.of(byte.readUInt8() ^ (1 << bit)), 0, 1, offset)
+    closeSync(file)
+    return `bit ${bit} of byte ${offset} of the ${size} in ${name}`
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined
+    throw error
+  }
+}

@@ -1,0 +1,121 @@
+import { readFile, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { parseDocument } from 'yaml'
+import type { Admin } from '../../src/client/admin.js'
+import { connect } from '../../src/client/index.js'
+import { configFileOf } from '../../src/setup/layout.js'
+import { prepareLocalCluster } from '../../src/setup/local-cluster.js'
+import { localPlaces } from '../../src/setup/places.js'
+import { freePorts } from '../process/cluster.js'
+import type { ProxyNetwork } from '../process/proxy.js'
+import { NodeSubject } from './node-subject.js'
+import type { Surroundings } from './subject.js'
+
+/** So few that a node which was away for a second often needs a snapshot. */
+const CHECKPOINT_ENTRIES = 64
+/** How far the cluster may grow beyond the size at which it was founded. */
+const SPARE_NODES = 2
+const RETRY_FOR_MS = 3000
+
+/** Every node that the run may use, and which of them the cluster should have as members. */
+export class Roster {
+  readonly all: NodeSubject[] = []
+  /** The cluster never shrinks below it, so a fault that fitted at the start always does. */
+  foundingSize = 0
+  private readonly joined = new Set<NodeSubject>()
+  /** For each node, the proxies at which it reaches the others. */
+  private readonly routes = new Map<NodeSubject, Map<string, string>>()
+  private changes: Promise<unknown> = Promise.resolve()
+
+  constructor(
+    private readonly surroundings: Surroundings,
+    private readonly network: ProxyNetwork,
+  ) {}
+
+  get members(): NodeSubject[] {
+    return this.all.filter((node) => this.joined.has(node))
+  }
+
+  get spares(): NodeSubject[] {
+    return this.all.filter((node) => !this.joined.has(node))
+  }
+
+  get endpoints(): string[] {
+    return this.members.map(({ place }) => place.endpoint)
+  }
+
+  /** A node reads its config only as it starts, so the spares have their ports and proxies from the beginning. */
+  async found(size: number): Promise<void> {
+    const dir = this.surroundings.janitor.folder
+    const port = await freePorts(size + SPARE_NODES)
+    await prepareLocalCluster({ dir, nodes: size, port })
+    this.foundingSize = size
+    for (const place of localPlaces(size + SPARE_NODES, port)) {
+      const files = { folder: join(dir, place.name), configFile: configFileOf(dir, place.name) }
+      this.all.push(new NodeSubject({ ...place, ...files }, this.surroundings))
+    }
+    for (const node of this.all) {
+      const routes = new Map<string, string>()
+      for (const { name, place } of this.all.filter((other) => other !== node)) {
+        routes.set(name, await this.network.route(node.name, name, place.peer))
+      }
+      this.routes.set(node, routes)
+    }
+    for (const node of this.all.slice(0, size)) await this.enter(node)
+  }
+
+  /** For a node whose folder has just been made. */
+  async enter(node: NodeSubject): Promise<void> {
+    const { configFile } = node.place
+    const config = parseDocument(await readFile(configFile, 'utf8'))
+    config.set('checkpointEntries', CHECKPOINT_ENTRIES)
+    for (const [name, proxy] of this.routes.get(node) ?? []) config.setIn(['members', name, 'peer'], proxy)
+    await writeFile(configFile, config.toString())
+    this.joined.add(node)
+  }
+
+  leave(node: NodeSubject): void {
+    this.joined.delete(node)
+  }
+
+  /** Faults that change the members or lose data take turns, so that no two nodes ever lack their data. */
+  inTurn(fault: () => Promise<void>): Promise<void> {
+    const done = this.changes.then(fault)
+    this.changes = done
+    return done
+  }
+
+  /** Resolves once no fault will write to the nodes' folders. */
+  async idle(): Promise<void> {
+    await this.changes.catch(() => undefined)
+  }
+
+  /** Acts as an operator, whom no fault cuts off, again and again until `work` gives something truthy. */
+  operate<T>(work: (admin: Admin) => Promise<T>, failure: string, through?: NodeSubject): Promise<NonNullable<T>> {
+    return this.surroundings.patience.insist(async () => {
+      const endpoints = through ? [through.place.endpoint] : this.endpoints
+      const client = await connect({ endpoints, discover: !through, retryFor: RETRY_FOR_MS, maxStall: 0 })
+      return work(client.admin).finally(() => client.close())
+    }, failure)
+  }
+
+  async untilVoter({ name, memberId }: NodeSubject): Promise<void> {
+    await this.operate(async (admin) => {
+      const { members } = await admin.members()
+      return members.some((member) => member.memberId === memberId && member.state === 'voter')
+    }, `${name} did not catch up and get its vote`)
+  }
+
+  /** Each node must list the nodes that are running, under the ids that they have, as voters, and no others. */
+  async compareMembers(): Promise<void> {
+    const { recorder } = this.surroundings
+    const listOf = (members: string[]): string => members.sort().join(', ')
+    const expected = listOf(this.members.map(({ name, memberId }) => `${name} as voter ${memberId}`))
+    for (const node of this.members) {
+      const { members } = await this.operate((admin) => admin.members(), `${node.name} did not list the members`, node)
+      const listed = listOf(members.map(({ id, state, memberId }) => `${id} as ${state} ${memberId}`))
+      recorder.count('lists of members compared')
+      if (listed !== expected) recorder.problem('members', `${node.name} lists ${listed}, and not ${expected}`)
+    }
+  }
+}

@@ -1,0 +1,82 @@
+// The shape of each peer message. Raft trusts what it is given, so a frame that does not fit must end its link first.
+// Fields that this version does not know pass through, and the texts of commands and records are not looked into.
+import { z } from 'zod'
+import type { PeerMessage } from '../replica/ports.js'
+
+type Named<Type> = Extract<PeerMessage, { type: Type }>
+type Shape<Message> = { [Field in Exclude<keyof Message, 'type'>]-?: z.ZodType<Message[Field]> }
+
+const count = z.int().min(0)
+const memberId = z.int().min(1)
+const text = z.string()
+const flag = z.literal(true).optional()
+
+const place = { id: memberId, name: text, key: text, peer: text, endpoint: text }
+const membership = z.object({
+  members: z.array(z.object({ ...place, introductions: z.array(text).optional(), leaving: flag })),
+  voters: z.array(memberId),
+  outgoing: z.array(memberId),
+  revision: count,
+  lastId: memberId,
+})
+const position = { index: count, term: count, stamp: z.number().min(0) }
+
+/** The compiler insists on a line for each type of message, and on each of its fields. */
+const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
+  append: {
+    term: count,
+    prevIndex: count,
+    prevTerm: count,
+    entries: z.array(z.object({ ...position, data: text, membership: membership.optional() })),
+    commit: count,
+    round: count.optional(),
+    mayBlock: flag,
+  },
+  ack: { term: count, index: count, round: count, unattended: flag },
+  reject: { term: count, prevIndex: count, hintIndex: count, hintTerm: count, round: count },
+  vote: { term: count, ballot: z.enum(['pre', 'real', 'transfer']), lastIndex: count, lastTerm: count },
+  'vote-reply': { term: count, pre: z.boolean(), granted: z.boolean() },
+  'timeout-now': { term: count },
+  read: { term: count, id: text },
+  'read-reply': { term: count, id: text, index: count },
+  'snapshot-chunk': {
+    term: count,
+    transfer: count,
+    number: count,
+    checkpoint: z.object({ ...position, membership, hash: text }),
+    records: z.array(z.tuple([text, text])),
+  },
+  'snapshot-ack': { term: count, transfer: count, number: count },
+  forward: { commands: z.array(text) },
+  petition: {
+    id: text,
+    change: z.discriminatedUnion('type', [
+      z.object({ type: z.literal('add'), member: z.object(place), replaces: memberId.optional() }),
+      z.object({ type: z.literal('remove'), member: memberId }),
+      z.object({ type: z.literal('transfer'), from: memberId, to: memberId.optional() }),
+    ]),
+  },
+  'petition-refusal': {
+    id: text,
+    // Any code will do, since it is only passed on to a client.
+    error: z.object({ code: text, message: text }) as z.ZodType<Named<'petition-refusal'>['error']>,
+  },
+  digest: { index: count, hash: text },
+}
+
+const schemas = new Map<unknown, z.ZodType>(
+  Object.entries(SHAPES).map(([type, shape]) => [type, z.compile(z.object(shape), { strict: true })]),
+)
+
+export const MESSAGE_TYPES = Object.keys(SHAPES)
+
+/** The error names a field and quotes no value, since it is logged. */
+export function checkShape(value: unknown): asserts value is PeerMessage {
+  const type = (value as { type?: unknown } | null)?.type
+  const schema = schemas.get(type)
+  if (!schema) throw new Error('a message is of no known type')
+  if (z.validate(schema, value)) return
+  throw new Error(
+    `a message of type ${String(type)} has a bad ${schema.safeParse(value).error?.issues[0]?.path.join('.')}`,
+  )
+}
