@@ -18,8 +18,14 @@ export class ProxyNetwork {
   private readonly flows = new Set<Flow>()
 
   /** Returns the address that `from` must dial to reach `to`, which listens at `target`. */
-  async route(from: string, to: string, target: string): Promise<string> {
+  route(from: string, to: string, target: string): Promise<string> {
+    return this.routeAnew(from, () => ({ to, target }))
+  }
+
+  /** The same, but it asks where to go for each connection. */
+  async routeAnew(from: string, destination: () => { to: string; target: string }): Promise<string> {
     const server = createServer({ noDelay: true, allowHalfOpen: true }, (near) => {
+      const { to, target } = destination()
       const far = connect({ ...parseAddress(target), noDelay: true, allowHalfOpen: true })
       this.carry(near, far, [from, to])
       this.carry(far, near, [to, from])

@@ -11,8 +11,8 @@ export class ClientSubject extends Subject {
     name: string,
     private readonly plan: Omit<ClientPlan, 'process' | 'origin'>,
     surroundings: Surroundings,
-    /** The only node that it can reach, through a proxy. */
-    readonly pinnedTo?: string,
+    /** Whether it can reach only one node, through a proxy. */
+    readonly pinned = false,
   ) {
     super(name, surroundings)
   }

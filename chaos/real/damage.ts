@@ -75,7 +75,7 @@ function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Pro
 
 /** Starts it until it serves, or a watchdog would replace it. One that a watchdog would start for ever never heals. */
 async function serves({ patience }: Strike, node: NodeSubject): Promise<boolean> {
-  const exits = []
+  const exits: unknown[] = []
   while (conditionOf(node.dataFolder).is === 'present') {
     if (exits.length === MOST_STARTS) {
       if (exits.every((status) => CRASHES.includes(status))) break
@@ -97,7 +97,10 @@ async function replace({ patience, testbed }: Strike, node: NodeSubject): Promis
 }
 
 function filesIn(folder: string): string[] {
-  return [...readdirSync(folder).filter((name) => name !== 'db'), ...readdirSync(join(folder, 'db')).map((name) => `db/${name}`)].sort()
+  return [
+    ...readdirSync(folder).filter((name) => name !== 'db'),
+    ...readdirSync(join(folder, 'db')).map((name) => `db/${name}`),
+  ].sort()
 }
 
 /** Says what it did. Undefined if the file is empty, or a running node has just deleted it. */

@@ -67,22 +67,19 @@ async function jumpClocks(strike: Strike): Promise<void> {
   })
 }
 
+// Loaded on first use, since they bring LevelDB and libp2p's keys, which a check of a saved history does not need.
+const members = () => import('./member-faults.js')
+const damage = () => import('./damage.js')
+
 const faults: Record<string, Fault> = {
   'kill-leader': { inflict: async (strike) => kill(strike, [await strike.takeLeader()]) },
   'kill-minority': {
     needs: { nodes: 3 },
-    inflict: async (strike) => kill(strike, await strike.take(strike.testbed.nodes, strike.minority())),
+    inflict: async (strike) => kill(strike, await strike.takeNodes(strike.minority())),
   },
-  'kill-all': {
-    inflict: async (strike) => kill(strike, await strike.take(strike.testbed.nodes, strike.testbed.nodes.length)),
-  },
+  'kill-all': { inflict: async (strike) => kill(strike, await strike.takeNodes()) },
   'kill-client': { inflict: async (strike) => kill(strike, [await strike.takeClient()]) },
-  'pause-node': {
-    async inflict(strike) {
-      const nodes = strike.dice.chance(0.7) ? [await strike.takeLeader()] : await strike.take(strike.testbed.nodes, 1)
-      for (const node of nodes) await pause(strike, node, 700, TTL_MS + 600)
-    },
-  },
+  'pause-node': { inflict: async (strike) => pause(strike, await strike.takeNode(0.7), 700, TTL_MS + 600) },
   'pause-client': { inflict: async (strike) => pause(strike, await strike.takeClient(), ...PAST_TTL_MS) },
   partition: partition('silence'),
   'partition-reset': partition('reset'),
@@ -109,7 +106,7 @@ const faults: Record<string, Fault> = {
     needs: { pinnedClients: 1 },
     async inflict(strike) {
       const { nodes, clients } = strike.testbed
-      const one = strike.dice.shuffled(clients.filter(({ pinnedTo }) => pinnedTo)).slice(0, 1)
+      const one = strike.dice.shuffled(clients.filter(({ pinned }) => pinned)).slice(0, 1)
       // With only the answers held back, its calls take effect and it cannot know.
       const deaf = strike.dice.chance(0.5)
       const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(one)}`
@@ -127,6 +124,13 @@ const faults: Record<string, Fault> = {
     },
   },
   'clock-jump': { inflict: jumpClocks },
+  grow: { inflict: async (strike) => (await members()).grow(strike) },
+  shrink: { inflict: async (strike) => (await members()).shrink(strike, 'any') },
+  'remove-leader': { inflict: async (strike) => (await members()).shrink(strike, 'leader') },
+  transfer: { needs: { nodes: 2 }, inflict: async (strike) => (await members()).transfer(strike) },
+  // Only a majority of the others can replace a member.
+  'flip-bit': { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).flipBits(strike) },
+  wipe: { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).wipe(strike) },
 }
 
 export const FAULTS = new Map(Object.entries(faults))

@@ -47,7 +47,13 @@ export async function transfer(strike: Strike): Promise<void> {
 async function add(strike: Strike, node: NodeSubject): Promise<void> {
   const { roster, surroundings } = strike.testbed
   const { name, endpoint, peer } = node.place
-  const plan = { dir: surroundings.janitor.folder, place: { name, endpoint, peer }, tls: false, tokens: false, aliases: [] }
+  const plan = {
+    dir: surroundings.janitor.folder,
+    place: { name, endpoint, peer },
+    tls: false,
+    tokens: false,
+    aliases: [],
+  }
   strike.note(`add ${name}`)
   await roster.operate(async (admin) => {
     const view = await admin.members()
@@ -72,7 +78,10 @@ async function remove(strike: Strike, node: NodeSubject): Promise<void> {
     if ((await admin.members()).members.some(({ id }) => id === name)) await admin.removeMember(name)
     return true
   }, `${name} was not removed`)
-  const exit = await strike.patience.until(() => (node.running ? undefined : node.lastExit), `${name} did not stop after its removal`)
+  const exit = await strike.patience.until(
+    () => (node.running ? undefined : node.lastExit),
+    `${name} did not stop after its removal`,
+  )
   if (exit.status !== 0) strike.patience.fail('exits', exit.text)
   if (conditionOf(node.dataFolder).is !== 'removed') {
     strike.patience.fail('members', `${name} stopped, and its data folder does not say that it was removed`)

@@ -66,9 +66,11 @@ export class Roster {
 
   /** For a node whose folder has just been made. */
   async enter(node: NodeSubject): Promise<void> {
-    const { configFile } = node.place
+    const { configFile, endpoint, peer } = node.place
     const config = parseDocument(await readFile(configFile, 'utf8'))
     config.set('checkpointEntries', CHECKPOINT_ENTRIES)
+    // A newcomer's config begins with the addresses that another node uses, and those are that node's proxies.
+    config.set('members', config.createNode({ [node.name]: { endpoint, peer } }))
     for (const [name, proxy] of this.routes.get(node) ?? []) config.setIn(['members', name, 'peer'], proxy)
     await writeFile(configFile, config.toString())
     this.joined.add(node)

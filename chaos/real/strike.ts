@@ -10,8 +10,9 @@ import type { Testbed } from './testbed.js'
 /** One occurrence of a fault: its choices, its targets and its entry in the history. */
 export class Strike {
   readonly dice: Dice
-  private readonly patience: Patience
+  readonly patience: Patience
   private readonly taken: Subject[] = []
+  private readonly details: string[] = []
 
   constructor(
     readonly testbed: Testbed,
@@ -34,21 +35,32 @@ export class Strike {
   async lasting(detail: string, work: () => Promise<void>): Promise<void> {
     const { recorder } = this.testbed.surroundings
     const at = recorder.now()
+    this.note(detail)
     try {
       await work()
     } finally {
-      recorder.record({ type: 'fault', at, end: recorder.now(), name: this.plan.name, detail })
-      for (const subject of this.taken) subject.taken = false
+      recorder.record({ type: 'fault', at, end: recorder.now(), name: this.plan.name, detail: this.details.join('; ') })
+      this.release()
     }
   }
 
-  /** Waits until `count` of them are free of other faults. */
-  take<T extends Subject>(subjects: T[], count: number): Promise<T[]> {
-    const order = this.dice.shuffled(subjects)
-    return this.patience.until(() => {
-      const free = order.filter(({ available }) => available).slice(0, count)
-      return free.length === count ? free.map((subject) => this.reserve(subject)) : undefined
-    }, `${this.plan.name} found nothing to strike`)
+  /** Adds to what the history says of it. */
+  note(detail: string): void {
+    this.details.push(detail)
+  }
+
+  /** Lets other faults strike what it has taken. */
+  release(): void {
+    for (const subject of this.taken.splice(0)) subject.taken = false
+  }
+
+  /** Without a count, all who are members at that moment. */
+  takeNodes(count?: number): Promise<NodeSubject[]> {
+    return this.take(this.testbed.roster.all, () => count ?? this.testbed.nodes.length)
+  }
+
+  async takeNode(leaderShare: number): Promise<NodeSubject> {
+    return this.dice.chance(leaderShare) ? this.takeLeader() : present((await this.takeNodes(1))[0], 'a node')
   }
 
   takeLeader(): Promise<NodeSubject> {
@@ -59,7 +71,7 @@ export class Strike {
   }
 
   async takeClient(): Promise<ClientSubject> {
-    const client = present((await this.take(this.testbed.clients, 1))[0], 'a client')
+    const client = present((await this.take(this.testbed.clients, () => 1))[0], 'a client')
     if (this.dice.chance(0.8)) await client.nextGrant()
     return client
   }
@@ -70,6 +82,15 @@ export class Strike {
     if (this.dice.chance(0.2)) return nodes
     const leader = await this.patience.until(() => this.testbed.leader, 'no leader was elected')
     return [leader, ...nodes.filter((node) => node !== leader)]
+  }
+
+  /** Waits until so many of them are running and free of other faults. */
+  private take<T extends Subject>(subjects: T[], count: () => number): Promise<T[]> {
+    const order = this.dice.shuffled(subjects)
+    return this.patience.until(() => {
+      const free = order.filter(({ available }) => available).slice(0, count())
+      return free.length === count() ? free.map((subject) => this.reserve(subject)) : undefined
+    }, `${this.plan.name} found nothing to strike`)
   }
 
   private reserve<T extends Subject>(subject: T): T {

@@ -21,6 +21,10 @@ export interface Surroundings {
 export abstract class Subject {
   /** Set while a fault has it killed or paused, so that no other does the same. */
   taken = false
+  /** Set while it has cause to end by itself, which is then for its fault to judge. */
+  mayExit = false
+  /** How its last life ended. */
+  lastExit: { status: number | string; text: string } | undefined
   protected lives = 0
   protected ready = false
   private child: Child | undefined
@@ -46,9 +50,15 @@ export abstract class Subject {
     return this.ready && !this.taken
   }
 
+  get running(): boolean {
+    return this.child !== undefined
+  }
+
+  /** Resolves once it is ready, or has ended as it may. */
   async start(): Promise<void> {
     this.launch()
-    await this.surroundings.patience.until(() => this.ready, `${this.name} did not start`)
+    const settled = (): boolean => this.ready || (this.mayExit && !this.running)
+    await this.surroundings.patience.until(settled, `${this.name} did not start`)
     if (this.shiftMs !== 0) this.shiftClock(this.shiftMs)
   }
 
@@ -104,9 +114,9 @@ export abstract class Subject {
     void child.exited.then((status) => {
       this.child = undefined
       this.onExit()
-      if (this.expectedExits.includes(status)) return
       const how = typeof status === 'number' ? `with status ${status}` : `on ${status}`
-      recorder.problem('exits', `${this.name} exited by itself ${how}: ${child.stderr.trim().slice(-1500)}`)
+      this.lastExit = { status, text: `${this.name} exited by itself ${how}: ${child.stderr.trim().slice(-1500)}` }
+      if (!this.mayExit && !this.expectedExits.includes(status)) recorder.problem('exits', this.lastExit.text)
     })
   }
 }

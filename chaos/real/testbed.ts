@@ -1,46 +1,45 @@
-import { readFile, writeFile } from 'node:fs/promises'
-import { parseDocument } from 'yaml'
+import { present } from '../../src/base/assert.js'
+import { statusOf } from '../../src/cli/status.js'
 import { type ClusterStatus, PetrelError } from '../../src/client/index.js'
-import type { LocalNode } from '../../src/setup/local-cluster.js'
-import { ProcessCluster } from '../process/cluster.js'
 import { ProxyNetwork } from '../process/proxy.js'
 import { seededRandom } from '../random.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
 import { ClientSubject } from './client-subject.js'
-import { NodeSubject } from './node-subject.js'
+import type { NodeSubject } from './node-subject.js'
 import type { RunOptions } from './options.js'
 import { PATIENCE_MS } from './patience.js'
+import { Roster } from './roster.js'
 import type { Surroundings } from './subject.js'
 import { AUDITOR } from './workloads/workload.js'
-
-/** So few that a node which was away for a second often needs a snapshot. */
-const CHECKPOINT_ENTRIES = 64
 
 /** The nodes, the clients and the proxies between them. */
 export class Testbed {
   readonly network = new ProxyNetwork()
-  readonly nodes: NodeSubject[] = []
+  readonly roster: Roster
   readonly clients: ClientSubject[] = []
-  private cluster: ProcessCluster | undefined
   private auditor: ClientSubject | undefined
 
-  constructor(readonly surroundings: Surroundings) {}
+  constructor(readonly surroundings: Surroundings) {
+    this.roster = new Roster(surroundings, this.network)
+  }
+
+  /** Those that are members now. */
+  get nodes(): NodeSubject[] {
+    return this.roster.members
+  }
 
   async start({ nodes: size, clients, seed, workloads }: RunOptions): Promise<void> {
-    const { surroundings } = this
-    const { nodes, endpoints } = (this.cluster = await ProcessCluster.found(surroundings.janitor.folder, size))
-    for (const node of nodes) {
-      await this.configure(node, nodes)
-      this.nodes.push(new NodeSubject(node.name, node.configFile, surroundings))
-    }
+    const { surroundings, roster } = this
+    await roster.found(size)
+    const endpoints = roster.all.map(({ place }) => place.endpoint)
     const random = seededRandom(seed)
     const roaming = { endpoints, discover: true, workloads, audits: false }
     for (let at = 0; at < clients; at++) {
       const name = `c${at + 1}`
-      const home = at < ROAMING_CLIENTS ? undefined : nodes[(at - ROAMING_CLIENTS) % size]
-      const pinned = home && { endpoints: [await this.network.route(name, home.name, home.endpoint)], discover: false }
-      const plan = { ...roaming, ...pinned, seed: Math.floor(random() * 2 ** 31) }
-      this.clients.push(new ClientSubject(name, plan, surroundings, home?.name))
+      const pinned = at >= ROAMING_CLIENTS
+      const route = pinned && { endpoints: [await this.pin(name, at - ROAMING_CLIENTS)], discover: false }
+      const plan = { ...roaming, ...route, seed: Math.floor(random() * 2 ** 31) }
+      this.clients.push(new ClientSubject(name, plan, surroundings, pinned))
     }
     this.auditor = new ClientSubject(AUDITOR, { ...roaming, seed, audits: true }, surroundings)
     await Promise.all([...this.nodes, ...this.clients].map((subject) => subject.start()))
@@ -55,7 +54,7 @@ export class Testbed {
   /** Nodes at the same index must have the same hash. Returns whether all of them are at one index. */
   async compareStates(): Promise<boolean> {
     const { recorder } = this.surroundings
-    const status = await this.cluster?.status().catch((error: unknown) => {
+    const status = await statusOf(this.roster.endpoints).catch((error: unknown) => {
       if (!(error instanceof PetrelError)) throw error
     })
     if (!status) return false
@@ -79,12 +78,14 @@ export class Testbed {
       PATIENCE_MS + recorder.now() / 10,
     )
     await patience.until(() => this.compareStates(), 'the nodes did not all reach the same index')
+    await this.roster.compareMembers()
   }
 
   async close(): Promise<void> {
     const { recorder, janitor } = this.surroundings
-    await Promise.all([...this.nodes, ...this.clients, this.auditor].map(async (subject) => subject?.kill()))
+    await Promise.all([...this.roster.all, ...this.clients, this.auditor].map(async (subject) => subject?.kill()))
     this.network.close()
+    await this.roster.idle()
     await janitor.close()
     const { chunksSilenced, chunksDelayed, connectionsReset } = this.network.counts
     recorder.count('TCP chunks held in silence', chunksSilenced)
@@ -92,13 +93,12 @@ export class Testbed {
     recorder.count('TCP connections reset', connectionsReset)
   }
 
-  private async configure({ name, configFile }: LocalNode, nodes: LocalNode[]): Promise<void> {
-    const config = parseDocument(await readFile(configFile, 'utf8'))
-    config.set('checkpointEntries', CHECKPOINT_ENTRIES)
-    for (const other of nodes.filter((node) => node.name !== name)) {
-      config.setIn(['members', other.name, 'peer'], await this.network.route(name, other.name, other.peer))
-    }
-    await writeFile(configFile, config.toString())
+  /** Each connection goes to the member that has this rank then, so a client outlives the removal of its node. */
+  private pin(client: string, rank: number): Promise<string> {
+    return this.network.routeAnew(client, () => {
+      const { name, place } = present(this.nodes[rank % this.nodes.length], 'a member')
+      return { to: name, target: place.endpoint }
+    })
   }
 }
 

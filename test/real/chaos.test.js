@@ -28,6 +28,24 @@ t.test('a short run strikes with each fault that it is given, passes and cleans 
   t.same(await readdir(scratch), [])
 })
 
+t.test('members come and go, and nodes that lose their data are replaced', async (t) => {
+  const faults = 'remove-leader,transfer,flip-bit,wipe'
+  const { chaos, scratch } = await startChaos(
+    t,
+    `--seed 2 --duration 1s --clients 3 --workloads locks,counters --faults ${faults} --json`,
+  )
+  const { status, stdout, stderr } = await chaos.result()
+  t.equal(status, 0, stdout + stderr)
+  const { faults: struck, observed, report } = JSON.parse(stdout)
+  t.equal(observed['members replaced'], struck['flip-bit'] + struck.wipe)
+  for (const sign of ['members added', 'members removed', 'hand-overs', 'bits flipped', 'data folders wiped']) {
+    t.ok(observed[sign] > 0, sign)
+  }
+  t.equal(observed['lists of members compared'], 3)
+  t.match(await readFile(report, 'utf8'), /bit \d of byte \d+[^<]*back as member \d/)
+  t.same(await readdir(scratch), [])
+})
+
 t.test('when the tool is killed, its folder and its processes go too, stopped ones included', async (t) => {
   const { chaos, scratch } = await startChaos(t, '--nodes 1 --clients 1 --faults pause-node')
   const pids = await eventually(async () => {
