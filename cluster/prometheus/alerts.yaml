@@ -1,0 +1,87 @@
+# Each cluster is one job, whose name begins with "petrel".
+groups:
+  - name: petrel
+    rules:
+      # It starts from `up`, so that it also fires when no node answers at all.
+      - alert: PetrelNoLeader
+        expr: count by (job) (up{job=~"petrel.*"}) unless on (job) petrel_has_leader == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.job }} has no leader, and grants nothing'
+
+      - alert: PetrelStateMismatch
+        expr: increase(petrel_state_mismatches_total[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.instance }} found that the replicas differ'
+
+      - alert: PetrelNoVoterToSpare
+        expr: petrel_voters_linked <= floor(petrel_voters / 2) + 1 and petrel_voters > 1 and petrel_is_leader == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.job }} stops if one more voter fails'
+
+      - alert: PetrelNodeDown
+        expr: up{job=~"petrel.*"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} gives no metrics'
+
+      - alert: PetrelNodeCutOff
+        expr: petrel_has_leader == 0 and on (job) petrel_is_leader == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} does not hear the leader'
+
+      # Nodes are scraped at different moments, so under load their present indexes always differ.
+      - alert: PetrelNodeBehind
+        expr: petrel_applied_index < on (job) group_left max by (job) (petrel_commit_index offset 2m)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} is more than two minutes behind'
+
+      # Restarting each of five nodes in turn can change the leader five times.
+      - alert: PetrelLeaderUnsteady
+        expr: max by (job) (increase(petrel_leader_changes_total[15m])) > 6
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.job }} keeps changing its leader'
+
+      - alert: PetrelMemberWithoutVote
+        expr: petrel_members > petrel_voters and petrel_is_leader == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.job }} has a member that has not finished joining or leaving'
+
+      - alert: PetrelNearLimit
+        expr: |
+          (
+               label_replace(petrel_sessions, "name", "sessions", "", "")
+            or label_replace(petrel_leases, "name", "leases", "", "")
+            or label_replace(petrel_waiters, "name", "waiters", "", "")
+            or label_replace(petrel_connections, "name", "connections", "", "")
+          ) / petrel_limit > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} is at {{ $value | humanizePercentage }} of the limit on {{ $labels.name }}'
+
+      # A leader may keep 256 MiB of log for a follower, and LevelDB needs room to compact.
+      - alert: PetrelDiskLow
+        expr: petrel_disk_free_bytes < 0.1 * petrel_disk_size_bytes or petrel_disk_free_bytes < 512 * 1024 * 1024
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} has {{ $value | humanize1024 }}B of disk left, and stops when it is full'
+
+      - alert: PetrelCertificateExpiring
+        expr: petrel_certificate_expiry_timestamp_seconds - time() < 21 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: 'The certificate of {{ $labels.instance }} has less than three weeks left'
