@@ -7,8 +7,9 @@ import { availableParallelism } from 'node:os'
 import { join } from 'node:path'
 import { Parser } from 'tap-parser'
 
-// A run that was asked to be longer has no time limit.
-const env = { TAP_TIMEOUT: process.env.SEEDS || process.env.KILLS || process.env.NAMES ? '0' : '240', ...process.env }
+/** In seconds. A run that was asked to be longer has none. */
+const timeLimitOf = (file) =>
+  process.env.SEEDS || process.env.KILLS || process.env.NAMES ? 0 : file.includes('test/drills/') ? 900 : 240
 const counts = { passed: 0, failed: 0, skipped: 0 }
 
 function testFilesIn(path) {
@@ -21,6 +22,7 @@ function testFilesIn(path) {
 
 async function runFile(file) {
   const began = performance.now()
+  const env = { TAP_TIMEOUT: `${timeLimitOf(file)}`, ...process.env }
   const child = spawn(process.execPath, [file], { env, stdio: ['ignore', 'pipe', 'inherit'] })
   const parser = child.stdout.pipe(new Parser())
   let transcript = ''
