@@ -1,4 +1,4 @@
-import type { Command, Operation, Reply } from '../wire/commands.js'
+import type { Operation, Reply, Sender } from '../wire/commands.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Counters } from './counters.js'
 import type { Store, Table } from './store.js'
@@ -52,7 +52,7 @@ export class Leases {
     return this.byId.get(id)
   }
 
-  open({ client, address = '', token, ttl }: Extract<Command, { type: 'open' }>, now: number): Lease {
+  open({ client, address = '', token, ttl }: Sender & { ttl: number }, now: number): Lease {
     const [id, arrival] = [this.counters.next('lease'), this.counters.next('arrival')]
     const lease = { id, client, address, token: token ?? null, arrival, ttl, deadline: now + ttl, next: 0, replies: [] }
     this.track(lease)
@@ -64,6 +64,12 @@ export class Leases {
     lease.deadline = now + lease.ttl
     this.deadlines.set(lease, lease.deadline)
     this.forgetReplies(lease, ack)
+  }
+
+  /** For an operation whose caller does not number them. */
+  takeNumber(lease: Lease): number {
+    this.table.save(lease)
+    return lease.next++
   }
 
   end(lease: Lease): void {

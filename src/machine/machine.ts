@@ -1,10 +1,12 @@
 import { present } from '../base/assert.js'
-import { CLUSTER_VERSION, type Command, type LeaseEvent, type Operation, type Reply } from '../wire/commands.js'
-import { type Failure, toFailure } from '../wire/errors.js'
-import { expand, type LongOperation } from '../wire/shorthand.js'
+import type { CallEvent } from '../wire/calls.js'
+import { CLUSTER_VERSION, type Command, type LeaseEvent, type Recall } from '../wire/commands.js'
+import { Calls } from './calls/calls.js'
+import { Deputy } from './calls/deputy.js'
 import { Counters } from './counters.js'
 import { type Lease, Leases } from './leases.js'
-import { checkScope, checkSizes } from './permission.js'
+import { Operations, unreadable } from './operations.js'
+import { refusalToOpen } from './permission.js'
 import { Recalls } from './recalls.js'
 import { Directory, type SessionObserver } from './sessions/directory.js'
 import { Enrolment } from './sessions/enrolment.js'
@@ -19,14 +21,12 @@ import { Views } from './sessions/views.js'
 import { Waiting } from './sessions/waiting.js'
 import { Settings } from './settings.js'
 import { type StateRecord, Store } from './store.js'
-import { type Token, Tokens } from './tokens.js'
+import { Tokens } from './tokens.js'
 
 export interface Notice {
   client: string
-  event: LeaseEvent
+  event: LeaseEvent | CallEvent
 }
-
-const OK: Reply = { status: 'ok' }
 
 /** The replicated state. Given the same entries, every replica makes the same changes and the same notices. */
 export class Machine {
@@ -34,6 +34,7 @@ export class Machine {
   readonly settings = new Settings(this.store)
   readonly tokens = new Tokens(this.store)
   readonly views: Views
+  readonly deputy: Deputy
   private readonly counters = new Counters(this.store)
   private readonly leases: Leases
   private readonly directory: Directory
@@ -43,19 +44,20 @@ export class Machine {
   private readonly grants: Grants
   private readonly scheduler: Scheduler
   private readonly requests: Requests
-  private readonly operator: Operator
+  private readonly operations: Operations
+  private readonly calls: Calls
   private readonly enrolment: Enrolment
   private notices: Notice[] = []
   private now = 0
 
   /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
   constructor(records?: Iterable<StateRecord>) {
-    const { counters, settings } = this
-    this.leases = new Leases(this.store, counters)
+    const { store, counters, settings, tokens } = this
+    const leases = (this.leases = new Leases(this.store, counters))
     const directory = (this.directory = new Directory(this.store, settings))
     const recalls = (this.recalls = new Recalls(
       this.store,
-      (lease, recall) => this.tell(this.clientOf(lease), { type: 'recalled', lease, recall }),
+      (lease, recall) => this.announceRecall(lease, recall),
       (key) => this.grants.onRecallSettled(key),
     ))
     const ledger = new Ledger(this.store, (request) => this.requests.restore(request))
@@ -65,7 +67,16 @@ export class Machine {
     this.scheduler = new Scheduler(directory, waiting, this.patiences, grants, (grant) => this.announce(grant))
     this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls, settings)
     this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
-    this.operator = new Operator(directory, waiting, grants, this.requests, this.enrolment)
+    const { scheduler, requests, enrolment } = this
+    const operator = new Operator(directory, waiting, grants, requests, enrolment)
+    const parts = { store, settings, tokens, leases, directory, ledger, recalls, scheduler, requests, enrolment }
+    const operations = (this.operations = new Operations({ ...parts, operator }))
+    const deputy = (this.deputy = new Deputy({ ...parts, operations, tell: this.tell.bind(this) }))
+    const endLease = (lease: Lease): void => {
+      this.endLease(lease)
+      this.settle()
+    }
+    this.calls = new Calls({ ...parts, operations, deputy, endLease })
     this.views = new Views(directory, waiting)
     if (!records) return
     this.store.load(records)
@@ -80,7 +91,7 @@ export class Machine {
 
   /** The log time at which something expires, or Infinity. */
   get nextDue(): number {
-    return Math.min(this.leases.nextDue, this.patiences.nextDue, this.grants.nextDue)
+    return Math.min(this.leases.nextDue, this.patiences.nextDue, this.grants.nextDue, this.calls.nextDue)
   }
 
   /** Applies one log entry: first whatever is due by its stamp, then its commands. */
@@ -92,14 +103,20 @@ export class Machine {
       this.grants.expire(stamp)
       this.patiences.expire(stamp)
       this.settle()
+      this.calls.expire(stamp)
     }
     for (const command of commands) this.execute(command)
+    this.deputy.confirm()
     return this.notices.splice(0)
   }
 
   get counts(): Record<'sessions' | 'leases' | 'waiters' | 'lastFence', number> {
     const { directory, leases, waiting, counters } = this
     return { sessions: directory.size, leases: leases.size, waiters: waiting.size, lastFence: counters.last('fence') }
+  }
+
+  get receiptCount(): number {
+    return this.calls.receiptCount
   }
 
   /**
@@ -109,6 +126,7 @@ export class Machine {
   disown(stamp: number, fenceAbove: number): void {
     this.now = stamp
     this.counters.raise('fence', fenceAbove)
+    this.calls.disown()
     this.tokens.removeAll(({ kind }) => kind === 'node')
     for (const lease of this.leases.all()) {
       this.requests.withdrawWaitsOf(lease.id)
@@ -125,8 +143,9 @@ export class Machine {
     const { client, version = 1 } = command
     if (version > CLUSTER_VERSION)
       throw new Error(`the log holds a command of version ${version}, so upgrade this node`)
+    if (command.type === 'call') return this.tell(client, this.calls.execute(command, this.now))
     if (command.type === 'open') {
-      const error = this.refusalToOpen(command.token)
+      const error = refusalToOpen(this.tokens, command.token, this.leases.size, this.settings.limits)
       if (error) return this.tell(client, { type: 'not-opened', error })
       return this.tell(client, { type: 'opened', lease: this.leases.open(command, this.now).id, tag: command.tag })
     }
@@ -156,7 +175,7 @@ export class Machine {
         return this.settle()
       case 'batch': {
         const answered = this.leases.runOnce(lease, command, (operation, seq) =>
-          this.answer(lease, token, operation, seq),
+          this.operations.answer(lease, token, operation, seq, this.now),
         )
         if (answered.replies.length > 0) this.tell(client, { type: 'replies', lease: lease.id, ...answered })
         return
@@ -166,82 +185,11 @@ export class Machine {
     }
   }
 
-  private refusalToOpen(tokenId: string | undefined): Failure | undefined {
-    const kind = tokenId === undefined ? 'admin' : this.tokens.get(tokenId)?.scope.kind
-    if (!kind) return { code: 'FORBIDDEN', message: 'the token has been revoked' }
-    if (kind === 'read' || kind === 'node') return { code: 'FORBIDDEN', message: 'the token may only read' }
-    const { leases } = this.settings.limits
-    // An admin's token still gets in, to raise the limit.
-    if (this.leases.size < leases || (kind === 'admin' && tokenId !== undefined)) return undefined
-    return { code: 'LIMIT', message: `the cluster has its ${leases} leases in use` }
-  }
-
-  /** Every operation checks all that could refuse it before it changes anything. */
-  private answer(lease: Lease, token: Token | undefined, given: Operation, seq: number): Reply {
-    try {
-      const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
-      if (token) checkScope(token, operation)
-      checkSizes(this.settings.limits, operation)
-      return this.operate(lease, token, operation, seq)
-    } catch (error) {
-      return { status: 'failed', error: toFailure(error) }
-    } finally {
-      this.settle()
-    }
-  }
-
-  private operate(lease: Lease, token: Token | undefined, operation: LongOperation, seq: number): Reply {
-    switch (operation.type) {
-      case 'request':
-        return this.requests.ask(lease, seq, operation, this.now, token?.name)
-      case 'end':
-        return this.requests.end(lease.id, operation.request, operation.as)
-      case 'cancel':
-        return this.requests.cancel(lease.id, operation.request)
-      case 'resolve':
-        this.operator.resolve(operation)
-        return OK
-      case 'set':
-        this.operator.set(operation)
-        return OK
-      case 'close-session':
-        this.operator.close(operation)
-        return OK
-      case 'create':
-        this.directory.create(operation.session, operation.definition)
-        return OK
-      case 'enroll':
-        this.enrolment.enroll(lease, seq, operation)
-        return OK
-      case 'retract':
-        this.enrolment.retract(lease, operation)
-        return OK
-      case 'leave':
-        this.enrolment.leave(lease, operation)
-        return OK
-      case 'create-token':
-        this.tokens.create(operation)
-        return OK
-      case 'revoke-token':
-        this.tokens.revoke(operation.nameOrId, token !== undefined)
-        return OK
-      case 'set-limits':
-        this.settings.setLimits(operation.limits)
-        return OK
-      case 'upgrade':
-        this.settings.upgrade(operation.version)
-        return OK
-      case 'skip':
-        return OK
-      default:
-        return unreadable(operation)
-    }
-  }
-
   private endLease(lease: Lease): void {
     this.requests.endLease(lease.id)
     this.enrolment.endLease(lease.id)
     this.recalls.endLease(lease.id)
+    this.deputy.endLease(lease.id)
     this.leases.end(lease)
     this.tell(lease.client, { type: 'ended', lease: lease.id })
   }
@@ -250,22 +198,23 @@ export class Machine {
     this.scheduler.settle(this.now)
   }
 
-  private announce({ lease, seq, fence, state }: Request): void {
-    this.tell(this.clientOf(lease), { type: 'granted', lease, request: seq, fence, done: state === 'done' })
+  private announce(grant: Request): void {
+    const { lease, seq, fence, state } = grant
+    this.deputy.onGranted(grant, this.now)
+    this.tell(this.leaseWith(lease).client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
   }
 
-  private clientOf(lease: number): string {
-    return present(this.leases.get(lease), 'the lease').client
+  private announceRecall(id: number, recall: Recall): void {
+    const lease = this.leaseWith(id)
+    this.deputy.onRecalled(lease, recall, this.now)
+    this.tell(lease.client, { type: 'recalled', lease: id, recall })
   }
 
-  private tell(client: string, event: LeaseEvent): void {
+  private leaseWith(id: number): Lease {
+    return present(this.leases.get(id), 'the lease')
+  }
+
+  private tell(client: string, event: Notice['event']): void {
     this.notices.push({ client, event })
   }
-}
-
-/** Skipping what a newer version wrote would leave this replica different from the others. */
-function unreadable(command: never): never {
-  throw new Error(
-    `the log holds a command of type "${(command as { type: string }).type}" that this version cannot run`,
-  )
 }

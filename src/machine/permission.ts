@@ -1,13 +1,28 @@
 // What may refuse an operation before it is looked at: its token's scope, and the limits on what it says.
 import { covers } from '../wire/admin.js'
+import type { CallOperation } from '../wire/calls.js'
 import type { Target } from '../wire/commands.js'
-import { PetrelError, quote } from '../wire/errors.js'
+import { type Failure, PetrelError, quote } from '../wire/errors.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
 import type { Protocol } from '../wire/protocol.js'
 import type { LongOperation } from '../wire/shorthand.js'
-import type { Token } from './tokens.js'
+import type { Token, Tokens } from './tokens.js'
 
 const sessionOf = (target: Target): string => ('recipe' in target ? `${target.recipe}/${target.name}` : target.session)
+
+export function refusalToOpen(
+  tokens: Tokens,
+  tokenId: string | undefined,
+  inUse: number,
+  { leases }: Limits,
+): Failure | undefined {
+  const kind = tokenId === undefined ? 'admin' : tokens.get(tokenId)?.scope.kind
+  if (!kind) return { code: 'FORBIDDEN', message: 'the token has been revoked' }
+  if (kind === 'read' || kind === 'node') return { code: 'FORBIDDEN', message: 'the token may only read' }
+  // An admin's token still gets in, to raise the limit.
+  if (inUse < leases || (kind === 'admin' && tokenId !== undefined)) return undefined
+  return { code: 'LIMIT', message: `the cluster has its ${leases} leases in use` }
+}
 
 export function checkScope({ name, scope }: Token, operation: LongOperation): void {
   if (scope.kind === 'admin') return
@@ -39,7 +54,10 @@ export function checkScope({ name, scope }: Token, operation: LongOperation): vo
 }
 
 /** The schemas enforce each of these at its highest, so there is work here only where an operator has lowered one. */
-export function checkSizes({ nameLength, protocolBytes, protocolItems }: Limits, operation: LongOperation): void {
+export function checkSizes(
+  { nameLength, protocolBytes, protocolItems }: Limits,
+  operation: LongOperation | CallOperation,
+): void {
   if (nameLength < LIMITS.nameLength && newNamesIn(operation).some((name = '') => name.length > nameLength)) {
     throw new PetrelError('LIMIT', `a name has at most ${nameLength} characters`)
   }
@@ -56,7 +74,7 @@ export function checkSizes({ nameLength, protocolBytes, protocolItems }: Limits,
   }
 }
 
-function newNamesIn(operation: LongOperation): (string | undefined)[] {
+function newNamesIn(operation: LongOperation | CallOperation): (string | undefined)[] {
   if (operation.type === 'create') return [operation.session]
   if (operation.type === 'enroll') return [operation.name]
   if (operation.type !== 'request') return []

@@ -41,6 +41,10 @@ export class Recalls {
     return rows && [...rows.values()].map(recallOf).sort((a, b) => a.seq - b.seq)
   }
 
+  reasonFor(lease: number, seq: number): Failure | undefined {
+    return this.byLease.get(lease)?.get(seq)?.error
+  }
+
   /** Returns why it was recalled, if it was. */
   confirm(lease: number, seq: number): Failure | undefined {
     const rows = this.byLease.get(lease)

@@ -11,6 +11,7 @@ import { type Caller, Doorkeeper, revoked } from './doorkeeper.js'
 import { holdsBatch } from './intake.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
+import type { SideDoor, Spectator } from './side-door.js'
 import { Watches } from './watches.js'
 
 /** A client's connection, whatever carries it. */
@@ -65,11 +66,12 @@ export class Gateway {
   readonly view: ClusterView
   readonly doorkeeper: Doorkeeper
   readonly desk: Desk
+  readonly watches: Watches<Connection | Spectator>
+  sideDoor: SideDoor | undefined
   private readonly byClient = new Map<string, Connection>()
   private readonly standbyByClient = new Map<string, Connection>()
   private readonly unflushed = new Set<Connection>()
   private readonly replica: Replica
-  private readonly watches: Watches<Connection>
   private enforced: { revocations: number; limits?: Limits } = { revocations: 0 }
 
   constructor(private readonly options: GatewayOptions) {
@@ -79,13 +81,16 @@ export class Gateway {
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
     this.desk = new Desk(replica, this.view, protocols)
     this.enforced.limits = replica.machine.settings.limits
-    this.watches = new Watches(this.replica, (connection, message) => this.send(connection, message))
+    this.watches = new Watches(this.replica, (watcher, message) =>
+      'see' in watcher ? watcher.see(message) : this.send(watcher, message),
+    )
     this.replica.listener = {
-      attended: () => this.byClient.size + this.standbyByClient.size > 0,
+      attended: () => this.byClient.size + this.standbyByClient.size > 0 || this.sideDoor?.attended() === true,
       applied: (notices) => this.deliver(notices),
       disrupted: () => {
         this.watches.publish()
         this.enforce(true)
+        this.sideDoor?.disrupted()
       },
     }
   }
@@ -222,6 +227,7 @@ export class Gateway {
     const notify = disrupted || settings.limits !== limits
     if (!notify && tokens.revocations === revocations) return
     this.enforced = { revocations: tokens.revocations, limits: settings.limits }
+    this.sideDoor?.dismissRevoked()
     const notice = this.view.notice()
     for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()]) {
       if (connection.who && this.doorkeeper.isRevoked(connection.who.caller)) this.refuse(connection, revoked())
@@ -235,7 +241,9 @@ export class Gateway {
     for (const { client, event } of notices) {
       // A client that heard its standby's answers would take them for a sign that its own node is getting through.
       const connection = (event.type === 'renewed' && event.standby ? this.standbyByClient : this.byClient).get(client)
-      if (connection) this.send(connection, event)
+      // Only the side door's clients are sent the events of calls, and they have no connections.
+      if (connection) this.send(connection, event as ServerMessage)
+      else this.sideDoor?.hear(client, event)
     }
     this.enforce(false)
   }

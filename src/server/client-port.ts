@@ -6,7 +6,8 @@ import { WebSocket, WebSocketServer } from 'ws'
 import type { ClientHandler, Gateway } from '../replica/gateway.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
-import { checkPage, httpService, type NodeParts } from './http/service.js'
+import type { NodeParts } from './http/node-parts.js'
+import { addressOf, checkPage, httpService } from './http/service.js'
 import { listenOn } from './ports.js'
 
 const MESSAGE_TOO_BIG = 1009
@@ -15,6 +16,8 @@ const MAX_UNREAD_BYTES = 64 * 1024 * 1024
 const KEEP_ALIVE_MS = 30_000
 /** For each of the TLS handshake, the HTTP headers and the hello. */
 const GREETING_MS = 20_000
+/** For an HTTP request to arrive whole. */
+const REQUEST_MS = 30_000
 const SPARE_SOCKETS = 1024
 
 /** ws closes on an oversized frame before it reports the error, so this is the last moment to say why. */
@@ -33,7 +36,12 @@ class ClientWebSocket extends WebSocket {
 export async function serveClients(node: NodeParts): Promise<() => Promise<void>> {
   const { config, replica, gateway, certificate } = node
   const closing = new AbortController()
-  const options = { keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS, headersTimeout: GREETING_MS }
+  const options = {
+    keepAlive: true,
+    keepAliveInitialDelay: KEEP_ALIVE_MS,
+    headersTimeout: GREETING_MS,
+    requestTimeout: REQUEST_MS,
+  }
   const secure = certificate && https.createServer({ ...options, ...certificate.pair, handshakeTimeout: GREETING_MS })
   const server = (secure ?? http.createServer(options)).on('request', httpService(node))
   const open = new Set<Socket>()
@@ -61,7 +69,7 @@ export async function serveClients(node: NodeParts): Promise<() => Promise<void>
 
 function attach(webSocket: ClientWebSocket, request: IncomingMessage, gateway: Gateway): void {
   const handler = gateway.accept({
-    address: (request.socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, ''),
+    address: addressOf(request),
     send: (frame) => (webSocket.bufferedAmount > MAX_UNREAD_BYTES ? webSocket.terminate() : webSocket.send(frame)),
     close: () => webSocket.close(),
   })

@@ -17,6 +17,7 @@ import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
 import { shrinkHeap } from './heap.js'
+import { Tallies } from './http/tallies.js'
 import { pidFileOf, writeNote } from './notes.js'
 import { checkPortFree } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
@@ -111,7 +112,8 @@ async function start(run: Run): Promise<Replica> {
     addressOf: (member) => parseAddress(members.get(member.name)?.peer ?? member.peer),
   })
   cleanUps.push(() => network.stop())
-  const parts = { clock: systemClock, random: Math.random, disk, network, logger }
+  const tallies = new Tallies()
+  const parts = { clock: systemClock, random: Math.random, disk: tallies.timed(disk), network, logger }
   const replica = new Replica({
     id,
     stored,
@@ -134,7 +136,7 @@ async function start(run: Run): Promise<Replica> {
   const protocols = new ThreadedProtocolReader()
   cleanUps.push(() => protocols.close())
   const gateway: Gateway = new Gateway({ cluster, replica, protocols, logger, addresses: members, tokensRequired })
-  cleanUps.push(await serveClients({ cluster, config, replica, gateway, network, certificate, logger }))
+  cleanUps.push(await serveClients({ cluster, config, replica, gateway, network, certificate, tallies, logger }))
 
   await writeFile(pidFileOf(folder), `${process.pid}\n`)
   cleanUps.push(() => rm(pidFileOf(folder), { force: true }))

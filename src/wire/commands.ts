@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { limitChangesSchema, scopeSchema } from './admin.js'
+import type { Call } from './calls.js'
 import type { Failure } from './errors.js'
 import { LIMITS } from './limits.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
@@ -102,11 +103,23 @@ export type Operation = z.infer<typeof operationSchema>
 export type OperationOf<T extends Operation['type']> = Extract<Operation, { type: T }>
 export type ClientCommand = z.infer<(typeof commandSchemas)[number]>
 
-/**
- * As it stands in the log. The node that received it adds who sent it, and its version if above 1. To an `open` it also
- * adds the address and the token's id.
- */
-export type Command = ClientCommand & { client: string; address?: string; token?: string; version?: number }
+/** Only an `open` and a `call` have the address and the token's id. */
+export interface Sender {
+  client: string
+  address?: string
+  token?: string
+}
+
+/** As it stands in the log. The node that received it adds who sent it, and its version if above 1. */
+export type Command = (ClientCommand | Call) & Sender & { version?: number }
+
+type OperationSchema = (typeof operationSchema.options)[number]
+type FieldsOf<Type> = Extract<OperationSchema, { shape: { type: { value: Type } } }>['shape']
+
+/** The schemas of an operation's fields, from which the HTTP API builds its own. */
+export function fieldsOf<Type extends Operation['type']>(type: Type): FieldsOf<Type> {
+  return operationSchema.options.find(({ shape }) => shape.type.value === type)?.shape as FieldsOf<Type>
+}
 
 export type Reply =
   | { status: 'ok' }

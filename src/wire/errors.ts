@@ -1,19 +1,22 @@
-export type ErrorCode =
+export const ERROR_CODES = [
   /** The wait ran out. Nothing is held. */
-  | 'TIMEOUT'
+  'TIMEOUT',
   /** The call was not applied and never will be. */
-  | 'UNAVAILABLE'
+  'UNAVAILABLE',
   /** The call may or may not have been applied. */
-  | 'OUTCOME_UNKNOWN'
-  | 'LEASE_LOST'
-  | 'REVOKED'
+  'OUTCOME_UNKNOWN',
+  'LEASE_LOST',
+  'REVOKED',
   /** A role or a rule forbids it. */
-  | 'FORBIDDEN'
-  | 'NOT_FOUND'
-  | 'INVALID'
-  | 'LIMIT'
+  'FORBIDDEN',
+  'NOT_FOUND',
+  'INVALID',
+  'LIMIT',
   /** The client was closed, or the participant left. */
-  | 'CLOSED'
+  'CLOSED',
+] as const
+
+export type ErrorCode = (typeof ERROR_CODES)[number]
 
 export interface Failure {
   code: ErrorCode
@@ -34,6 +37,9 @@ export class PetrelError extends Error {
     return new PetrelError(code, message)
   }
 }
+
+/** A wrong secret gets the same, so that it tells nothing of the lease. */
+export const leaseLost = (): PetrelError => new PetrelError('LEASE_LOST', 'the lease has ended, or never was')
 
 /** Turns a refusal into data. Anything else is a defect, and is thrown on. */
 export function toFailure(error: unknown): Failure {

@@ -30,6 +30,10 @@ export const LIMITS = {
   watches: 100_000,
   /** Waits that one renewal may ask about. */
   resyncedWaits: 2048,
+  /** How long an HTTP call may take to reach the log. */
+  callLifeMs: 15_000,
+  /** How long an `Idempotency-Key` is remembered, and the outcome of an HTTP caller's wait. */
+  receiptMs: 600_000,
   tokens: 10_000,
   members: 32,
 } as const
@@ -53,6 +57,8 @@ export const TUNABLE_LIMITS = {
   leases: count(100_000),
   /** Waits and grants of one lease. */
   requestsPerLease: count(100_000),
+  /** Answers that the cluster remembers for HTTP callers. */
+  receipts: { initial: 250_000, least: 16, most: MOST_OF_ANYTHING },
   /** Clients of one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),

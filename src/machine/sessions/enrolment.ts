@@ -32,6 +32,10 @@ export class Enrolment {
     )
   }
 
+  of(lease: number): Participant[] {
+    return [...(this.byLease.get(lease) ?? [])].sort((a, b) => a.arrival - b.arrival)
+  }
+
   enroll(lease: Lease, seq: number, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
     const session = this.directory.findOpen(sessionName)
     if ('recipe' in session.row.source) throw new PetrelError('INVALID', "a recipe's session has no participants")

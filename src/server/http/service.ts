@@ -1,91 +1,172 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http'
-import { pipeline } from 'node:stream/promises'
 import type { Caller } from '../../replica/doorkeeper.js'
-import type { Gateway } from '../../replica/gateway.js'
-import type { Logger, SnapshotReader } from '../../replica/ports.js'
-import type { Replica } from '../../replica/replica.js'
-import { encodeBackup } from '../../storage/backup.js'
-import type { PeerNetwork } from '../../transport/peer-network.js'
-import { type ErrorCode, PetrelError, toFailure } from '../../wire/errors.js'
-import type { NodeConfig } from '../config.js'
-import type { Certificate } from '../tls.js'
+import { PetrelError, toFailure } from '../../wire/errors.js'
+import { validate } from '../../wire/frames.js'
 import { refusalOfPage } from './browser-guard.js'
+import { bodyOf, idempotencyKeySchema, queryOf, readBytes } from './input.js'
+import { type Guest, Lobby } from './lobby.js'
+import type { NodeParts } from './node-parts.js'
+import { asTooLarge, Refusal, statusOf, unauthorized } from './refusals.js'
+import { type Exchange, type Route, takesKey } from './route.js'
+import { choose, methodsOf, paramsOf, Router } from './router.js'
+import { ROUTES } from './routes/index.js'
+import { Visit } from './visit.js'
 
-const READY_WITHIN_MS = 1000
-/** A reader that is open keeps LevelDB from freeing space. */
-const STALLED_BACKUP_MS = 30_000
-const STATUS: Partial<Record<ErrorCode, number>> = { FORBIDDEN: 403, NOT_FOUND: 404, UNAVAILABLE: 503 }
-
-/** The parts of a running node. */
-export interface NodeParts {
-  cluster: string
-  config: NodeConfig
-  replica: Replica
-  gateway: Gateway
-  network: PeerNetwork
-  certificate: Certificate | undefined
-  logger: Logger
-}
+/** A caller that leaves its answer unread for this long is cut off. */
+const STALLED_MS = 30_000
+/** It covers no session, and may change nothing. */
+const STRANGER: Caller = { scope: { kind: 'read', prefixes: [] } }
+const GONE = new PetrelError('CLOSED', 'the caller has gone')
+/** As nginx has it: for the count of requests, and never sent. */
+const CALLER_GONE_STATUS = 499
 
 export function checkPage({ config, gateway }: NodeParts, { headers }: IncomingMessage): PetrelError | undefined {
   return refusalOfPage(headers, config, () => gateway.view.notice().members.map(({ endpoint }) => endpoint))
 }
 
+export const addressOf = ({ socket }: IncomingMessage): string =>
+  (socket.remoteAddress ?? '').replace(/^::ffff:(?=\d+\.)/, '')
+
 export function httpService(node: NodeParts): RequestListener {
-  return (request, response) =>
-    void route(node, request, response).catch((error: unknown) => {
-      if (response.headersSent || !(error instanceof PetrelError)) return response.destroy()
-      reply(response, STATUS[error.code] ?? 400, { error: toFailure(error) })
-    })
+  const service = new Service(node)
+  return (request, response) => void service.serve(request, response)
 }
 
-async function route(node: NodeParts, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const refusal = checkPage(node, request)
-  if (refusal) throw refusal
-  const { replica } = node
-  switch (`${request.method} ${request.url}`) {
-    case 'GET /healthz':
-      if (replica.raft.diskStalled) throw new PetrelError('UNAVAILABLE', 'the disk does not answer')
-      return reply(response, 200, { healthy: true })
-    case 'GET /readyz':
-      await current(replica, READY_WITHIN_MS)
-      return reply(response, 200, { ready: true })
-    case 'GET /v1/backup':
-      return sendBackup(node, await callerOf(node, request), response)
-    default:
-      throw new PetrelError('NOT_FOUND', 'there is no such route')
+/** Takes each HTTP call past the guards to its route, and writes the answer. */
+class Service {
+  private readonly router = new Router(ROUTES)
+  private readonly lobby: Lobby
+
+  constructor(private readonly node: NodeParts) {
+    node.gateway.sideDoor = this.lobby = new Lobby(node)
+    node.tallies.noteLeader(node.replica.raft)
+  }
+
+  async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const guest: Guest = { bodyBytes: 0, ending: new AbortController() }
+    const closed = whenClosed(request, response).then(() => guest.ending.abort(GONE))
+    const [, path = '', search = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? []
+    const routes = this.router.at(path)
+    const label = routes[0]?.path ?? 'unknown'
+    try {
+      this.guardBrowsers(request, response)
+      if (request.method === 'OPTIONS' && routes.length > 0) answerPreflight(routes, response)
+      else {
+        const route = choose(routes, request.method)
+        const exchange = await this.receive(route, guest, { path, search }, request, response)
+        const answer = await route.handle(exchange)
+        if (typeof route.answer === 'string') sendJson(response, answer)
+      }
+    } catch (error) {
+      this.refuse(response, guest, label, error)
+    }
+    this.node.tallies.noteRequest(label, response.statusCode)
+    if (response.socket?.writableLength) response.setTimeout(STALLED_MS, () => response.destroy())
+    await closed
+    this.lobby.leave(guest)
+  }
+
+  private guardBrowsers(request: IncomingMessage, response: ServerResponse): void {
+    response.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff')
+    const refusal = checkPage(this.node, request)
+    if (refusal) throw refusal
+    const { origin } = request.headers
+    if (origin === undefined) return
+    response.setHeader('access-control-allow-origin', origin).setHeader('vary', 'origin')
+    response.setHeader('access-control-expose-headers', 'idempotent-replayed, retry-after')
+  }
+
+  private async receive(
+    route: Route,
+    guest: Guest,
+    { path, search }: { path: string; search: string },
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<Exchange> {
+    const { node, lobby } = this
+    const bearer = request.headers.authorization?.replace(/^Bearer +/i, '')
+    const address = addressOf(request)
+    let caller = STRANGER
+    // A probe must learn how the node is, however full it is.
+    if (route.access !== 'public') {
+      lobby.enter(guest)
+      caller = await this.identify(bearer)
+      lobby.admit(guest, caller, route.access === 'vital')
+    }
+    const { limits } = node.replica.machine.settings
+    const bytes = route.method === 'GET' ? undefined : await readBytes(request, guest, lobby, limits.frameBytes)
+    try {
+      const [params, query] = [paramsOf(route, path), route.access === 'public' ? {} : queryOf(route, search)]
+      const body = bytes && bodyOf(route, bytes, limits)
+      const key = takesKey(route) ? request.headers['idempotency-key'] : undefined
+      const visit = new Visit(node, lobby, {
+        caller,
+        bearer,
+        address,
+        idempotencyKey: key === undefined ? undefined : validate(idempotencyKeySchema, key, 'Idempotency-Key'),
+        asked: [route.name, params, body],
+        signal: guest.ending.signal,
+        onReplay: () => response.setHeader('idempotent-replayed', 'true'),
+      })
+      return { params, query, body, visit, request, response }
+    } catch (error) {
+      return asTooLarge(error)
+    }
+  }
+
+  private identify(bearer: string | undefined): Promise<Caller> {
+    return new Promise((resolve, reject) => {
+      this.node.gateway.doorkeeper.identify(bearer, (caller) => {
+        if (!(caller instanceof PetrelError)) return resolve(caller)
+        if (caller.code !== 'FORBIDDEN') return reject(caller)
+        const hint = bearer === undefined ? ', or send the header "Authorization: Bearer TOKEN"' : ''
+        reject(unauthorized(caller.message + hint))
+      })
+    })
+  }
+
+  private refuse(response: ServerResponse, { caller }: Guest, route: string, thrown: unknown): void {
+    let error: PetrelError
+    if (thrown instanceof PetrelError) error = thrown
+    else {
+      // By the route, since a path may hold the id of a lease.
+      this.node.logger.warn({ err: thrown, route }, 'could not answer an HTTP call')
+      error = new Refusal(500, 'OUTCOME_UNKNOWN', 'the node could not answer; its log says why')
+    }
+    if (response.headersSent) return void response.destroy()
+    if (error === GONE) return void (response.statusCode = CALLER_GONE_STATUS)
+    if (error.code === 'FORBIDDEN' && caller && this.node.gateway.doorkeeper.isRevoked(caller)) {
+      error = unauthorized(error.message)
+    }
+    response.statusCode = statusOf(error)
+    if (response.statusCode === 429 || error.code === 'UNAVAILABLE') response.setHeader('retry-after', '1')
+    if (error instanceof Refusal) response.setHeaders(new Map(Object.entries(error.headers)))
+    sendJson(response, { error: toFailure(error) })
   }
 }
 
-function reply(response: ServerResponse, status: number, body: object): void {
-  response.writeHead(status, { 'content-type': 'application/json' }).end(`${JSON.stringify(body)}\n`)
+function sendJson(response: ServerResponse, body: unknown): void {
+  response.setHeader('content-type', 'application/json').end(`${JSON.stringify(body)}\n`)
 }
 
-function callerOf({ gateway }: NodeParts, { headers }: IncomingMessage): Promise<Caller> {
-  return new Promise((resolve, reject) => {
-    const secret = headers.authorization?.replace(/^Bearer +/i, '')
-    gateway.doorkeeper.identify(secret, (caller) => (caller instanceof PetrelError ? reject(caller) : resolve(caller)))
+function answerPreflight(routes: Route[], response: ServerResponse): void {
+  response.writeHead(204, {
+    allow: methodsOf(routes),
+    'access-control-allow-methods': methodsOf(routes),
+    'access-control-allow-headers': 'authorization, content-type, idempotency-key, last-event-id',
+    'access-control-max-age': '600',
   })
+  response.end()
 }
 
-/** Resolves once this node has applied every write that was confirmed before the call. */
-function current(replica: Replica, withinMs: number): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const fail = (): void => reject(new PetrelError('UNAVAILABLE', 'this node has no majority, or is catching up'))
-    const timer = setTimeout(fail, withinMs)
-    replica.read((isCurrent) => {
-      clearTimeout(timer)
-      if (isCurrent) resolve()
-      else fail()
-    })
+/** An answer that waits behind another on its connection is not told when that connection closes. */
+function whenClosed({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
+  return new Promise((resolve) => {
+    const onClose = (): void => {
+      socket.off('close', onClose)
+      resolve()
+    }
+    response.once('close', onClose)
+    socket.setMaxListeners(0).once('close', onClose)
   })
-}
-
-async function sendBackup({ cluster, replica }: NodeParts, { scope }: Caller, response: ServerResponse): Promise<void> {
-  if (scope.kind !== 'admin') throw new PetrelError('FORBIDDEN', "the token is not an admin's")
-  await current(replica, 5 * READY_WITHIN_MS)
-  const reader = await new Promise<SnapshotReader>((resolve) => replica.openSnapshot(resolve))
-  response.setTimeout(STALLED_BACKUP_MS, () => response.destroy())
-  response.writeHead(200, { 'content-type': 'application/octet-stream' })
-  await pipeline(encodeBackup(cluster, reader), response).finally(() => reader.close())
 }

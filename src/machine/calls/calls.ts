@@ -1,0 +1,108 @@
+import type { Call, CallAnswer, CallEvent, CallOperation } from '../../wire/calls.js'
+import type { Sender } from '../../wire/commands.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Lease, Leases } from '../leases.js'
+import { needed, OK, type Operations } from '../operations.js'
+import { refusalToOpen } from '../permission.js'
+import type { Settings } from '../settings.js'
+import type { Store } from '../store.js'
+import type { Token, Tokens } from '../tokens.js'
+import type { Deputy } from './deputy.js'
+import { Receipts } from './receipts.js'
+
+/** These are refused at the limit on receipts. The rest give things back or put them right, and may go as far again. */
+const BEGINNINGS = new Set<CallOperation['type']>(['open', 'create', 'enroll', 'request'])
+
+interface Parts {
+  store: Store
+  settings: Settings
+  tokens: Tokens
+  leases: Leases
+  operations: Operations
+  deputy: Deputy
+  endLease(lease: Lease): void
+}
+
+/** Runs each call of an HTTP caller exactly once. */
+export class Calls {
+  private readonly receipts: Receipts<{ digest: string; answer: CallAnswer }>
+
+  constructor(private readonly parts: Parts) {
+    this.receipts = new Receipts(parts.store, 'receipt')
+  }
+
+  get nextDue(): number {
+    return Math.min(this.receipts.nextDue, this.parts.deputy.nextDue)
+  }
+
+  get receiptCount(): number {
+    return this.receipts.size + this.parts.deputy.outcomeCount
+  }
+
+  execute(call: Call & Sender, now: number): CallEvent {
+    const { settings, tokens, leases } = this.parts
+    const { id, tag, digest, memo, before } = call
+    const earlier = this.receipts.get(id)
+    if (earlier) {
+      // A repeat has copies of its own, which may come up to its own deadline.
+      this.receipts.keep(id, earlier, before)
+      if (earlier.digest !== digest) return { type: 'declined', tag, why: 'key-reused' }
+      return { type: 'answered', tag, answer: earlier.answer, replayed: true }
+    }
+    if (now >= before) return { type: 'declined', tag, why: 'late' }
+    const token = call.token === undefined ? undefined : tokens.get(call.token)
+    if (call.token !== undefined && !token) return { type: 'declined', tag, why: 'token-revoked' }
+    const lease = call.lease === undefined ? undefined : leases.get(call.lease)
+    if (call.lease !== undefined && lease?.client !== call.client) return { type: 'declined', tag, why: 'lease-lost' }
+    // Dropping an old receipt to make room would let its call run again.
+    const room = settings.limits.receipts * (BEGINNINGS.has(call.operations[0].type) ? 1 : 2)
+    if (this.receiptCount >= room) return { type: 'declined', tag, why: 'full' }
+    const answer = { ...this.run(call, lease, token, now), memo }
+    this.receipts.keep(id, { digest, answer }, Math.max(before, call.keyed ? now + LIMITS.receiptMs : 0))
+    return { type: 'answered', tag, answer, replayed: false }
+  }
+
+  expire(now: number): void {
+    this.receipts.expire(now)
+    this.parts.deputy.expire(now)
+  }
+
+  /** Keys and leases are bound to their cluster, so in another nobody could ask for any of it. */
+  disown(): void {
+    const { deputy, leases } = this.parts
+    this.receipts.expire(Infinity)
+    deputy.forgetOutcomes()
+    for (const { id } of leases.all()) deputy.endLease(id)
+  }
+
+  private run(
+    call: Call & Sender,
+    lease: Lease | undefined,
+    token: Token | undefined,
+    now: number,
+  ): Omit<CallAnswer, 'memo'> {
+    const { settings, tokens, leases, operations, deputy } = this.parts
+    const [operation] = call.operations
+    const number = lease ? leases.takeNumber(lease) : 0
+    switch (operation.type) {
+      case 'open': {
+        const error = refusalToOpen(tokens, call.token, leases.size, settings.limits)
+        if (error) return { reply: { status: 'failed', error }, number }
+        return { reply: OK, number: leases.open({ ...call, ttl: operation.ttl }, now).id }
+      }
+      case 'close':
+        this.parts.endLease(needed(lease))
+        return { reply: OK, number }
+      case 'request':
+        return { reply: deputy.ask(needed(lease), token, number, operation, now), number }
+      case 'end':
+        return { reply: deputy.end(needed(lease), operation, now), number }
+      case 'cancel':
+        return { reply: deputy.cancel(needed(lease), operation, now), number }
+      case 'leave':
+        return { reply: deputy.leave(needed(lease), operation, now), number }
+      default:
+        return { reply: operations.answer(lease, token, operation, number, now), number }
+    }
+  }
+}

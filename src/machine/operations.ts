@@ -1,0 +1,99 @@
+import { present } from '../base/assert.js'
+import type { Operation, Reply } from '../wire/commands.js'
+import { toFailure } from '../wire/errors.js'
+import { expand, type LongOperation } from '../wire/shorthand.js'
+import type { Lease } from './leases.js'
+import { checkScope, checkSizes } from './permission.js'
+import type { Directory } from './sessions/directory.js'
+import type { Enrolment } from './sessions/enrolment.js'
+import type { Operator } from './sessions/operator.js'
+import type { Requests } from './sessions/requests.js'
+import type { Scheduler } from './sessions/scheduler.js'
+import type { Settings } from './settings.js'
+import type { Token, Tokens } from './tokens.js'
+
+export const OK: Reply = { status: 'ok' }
+
+interface Parts {
+  settings: Settings
+  tokens: Tokens
+  directory: Directory
+  scheduler: Scheduler
+  requests: Requests
+  enrolment: Enrolment
+  operator: Operator
+}
+
+/** Hands each operation to the part of the machine that carries it out. */
+export class Operations {
+  constructor(private readonly parts: Parts) {}
+
+  /**
+   * Every operation checks all that could refuse it before it changes anything. Those that hold nothing need no lease.
+   */
+  answer(lease: Lease | undefined, token: Token | undefined, given: Operation, seq: number, now: number): Reply {
+    try {
+      const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
+      if (token) checkScope(token, operation)
+      checkSizes(this.parts.settings.limits, operation)
+      return this.operate(lease, token, operation, seq, now) ?? OK
+    } catch (error) {
+      return { status: 'failed', error: toFailure(error) }
+    } finally {
+      this.parts.scheduler.settle(now)
+    }
+  }
+
+  private operate(
+    lease: Lease | undefined,
+    token: Token | undefined,
+    operation: LongOperation,
+    seq: number,
+    now: number,
+  ): Reply | void {
+    const { settings, tokens, directory, requests, enrolment, operator } = this.parts
+    switch (operation.type) {
+      case 'request':
+        return requests.ask(needed(lease), seq, operation, now, token?.name)
+      case 'end':
+        return requests.end(needed(lease).id, operation.request, operation.as)
+      case 'cancel':
+        return requests.cancel(needed(lease).id, operation.request)
+      case 'enroll':
+        return enrolment.enroll(needed(lease), seq, operation)
+      case 'retract':
+        return enrolment.retract(needed(lease), operation)
+      case 'leave':
+        return enrolment.leave(needed(lease), operation)
+      case 'resolve':
+        return operator.resolve(operation)
+      case 'set':
+        return operator.set(operation)
+      case 'close-session':
+        return operator.close(operation)
+      case 'create':
+        return directory.create(operation.session, operation.definition)
+      case 'create-token':
+        return tokens.create(operation)
+      case 'revoke-token':
+        return tokens.revoke(operation.nameOrId, token !== undefined)
+      case 'set-limits':
+        return settings.setLimits(operation.limits)
+      case 'upgrade':
+        return settings.upgrade(operation.version)
+      case 'skip':
+        return
+      default:
+        return unreadable(operation)
+    }
+  }
+}
+
+export const needed = (lease: Lease | undefined): Lease => present(lease, "the operation's lease")
+
+/** Skipping what a newer version wrote would leave this replica different from the others. */
+export function unreadable(command: never): never {
+  throw new Error(
+    `the log holds a command of type "${(command as { type: string }).type}" that this version cannot run`,
+  )
+}

@@ -1,0 +1,94 @@
+// The shapes of the JSON answers. Handlers are checked against their types, and only /openapi.json loads the schemas.
+import { z } from 'zod'
+import { scopeSchema } from '../../wire/admin.js'
+import { ERROR_CODES } from '../../wire/errors.js'
+import { type Limits, TUNABLE_LIMITS } from '../../wire/limits.js'
+import { paramsSchema, protocolSchema } from '../../wire/protocol.js'
+
+const [text, whole, flag] = [z.string(), z.int(), z.boolean()]
+const optionalText = text.nullable()
+const failure = z.object({ code: z.enum(ERROR_CODES), message: text })
+const enrolment = z.object({ session: text, name: text, role: optionalText })
+const member = z.object({ id: text, endpoint: text, voter: flag })
+const token = z.object({ id: text, name: text, scope: scopeSchema })
+const session = { name: text, protocol: text, overrides: paramsSchema, closing: flag }
+const asker = z.object({
+  action: text,
+  participant: optionalText,
+  label: optionalText,
+  lease: whole.nullable().describe("The number with which the lease's id begins."),
+  count: whole,
+  owner: optionalText,
+})
+const limits = Object.fromEntries(Object.keys(TUNABLE_LIMITS).map((name) => [name, whole]))
+
+export const ANSWERS = {
+  Error: z.object({ error: failure }),
+  Ok: z.object({ ok: z.literal(true) }),
+  Health: z.object({ healthy: z.literal(true) }),
+  Readiness: z.object({ ready: z.literal(true) }),
+  OpenApi: z.looseObject({ openapi: text }),
+  Status: z.object({
+    cluster: text,
+    leader: optionalText,
+    id: text.describe('The node that answered. All of this is its own view.'),
+    role: z.enum(['leader', 'candidate', 'follower', 'learner']),
+    term: whole,
+    applied: whole,
+    stateHash: text,
+    differsFrom: z.array(text),
+    version: whole,
+    clusterVersion: whole,
+    members: z.array(member),
+  }),
+  Lease: z.object({
+    id: text,
+    ttlMs: whole,
+    validForMs: whole.describe('How long the caller may rely on the lease, counted from when it sent this call.'),
+    recalls: z
+      .array(z.object({ request: text, fence: whole, error: failure, gone: flag }))
+      .describe('Revoked grants, which `validForMs` does not cover. Stop the work, and then abort each.'),
+    participants: z.array(enrolment).describe('All that the lease has enrolled now.'),
+  }),
+  Request: z.object({
+    id: text,
+    status: z.enum(['waiting', 'granted', 'done']).describe('`done`: it started and finished, so nothing is held.'),
+    fence: whole.nullable(),
+  }),
+  Cancellation: z.object({
+    id: text,
+    status: z.enum(['cancelled', 'done']).describe('`done`: it had already been fired, which cannot be undone.'),
+    fence: whole.nullable(),
+  }),
+  Participant: enrolment,
+  Created: z.object({ name: text }),
+  Sessions: z.array(z.object({ ...session, participants: whole, holders: whole, waiters: whole })),
+  Session: z.object({
+    ...session,
+    definition: protocolSchema,
+    started: flag,
+    marking: z.record(text, whole),
+    participants: z.array(enrolment.omit({ session: true })),
+    holders: z.array(asker.extend({ fence: whole, parked: flag, revoked: flag })),
+    waiters: z.array(asker.extend({ blockedBy: text })),
+  }),
+  Waits: z.array(
+    z.object({
+      id: text,
+      label: optionalText,
+      lease: whole,
+      asks: z.array(z.object({ session: text, action: text, participant: optionalText, count: whole })),
+      blockedBy: text,
+      blockers: z.array(asker.extend({ id: text, session: text, fence: whole.nullable(), parked: flag })),
+    }),
+  ),
+  Members: z.object({
+    cluster: text,
+    leader: optionalText,
+    lastId: whole,
+    members: z.array(member.extend({ memberId: whole, peer: text, state: z.enum(['voter', 'joining', 'leaving']) })),
+  }),
+  Tokens: z.array(token),
+  NewToken: token.extend({ secret: text }),
+  Limits: z.object(limits as Record<keyof Limits, typeof whole>),
+}

@@ -1,0 +1,151 @@
+// Gets a command into the log and waits for its answer, through any change of leader.
+import { randomInt, randomUUID } from 'node:crypto'
+import type { Notice } from '../../machine/machine.js'
+import { revoked } from '../../replica/doorkeeper.js'
+import type { Replica } from '../../replica/replica.js'
+import type { Call, CallEvent } from '../../wire/calls.js'
+import type { Command, Sender } from '../../wire/commands.js'
+import { leaseLost, PetrelError } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Lobby } from './lobby.js'
+import { Refusal } from './refusals.js'
+
+/** How long a call goes on trying without a majority. */
+export const PATIENCE_MS = 10_000
+const RESEND_MS = { first: 400, longest: 2000 }
+const MOST_TAGS = 2 ** 48 - 1
+
+export type Answered = Extract<CallEvent, { type: 'answered' }>
+
+const inDoubt = (problem: string): PetrelError =>
+  new PetrelError('OUTCOME_UNKNOWN', `${problem}; the call may or may not have taken effect`)
+
+interface Errand {
+  client: string
+  tag: string
+  /** Called for the first copy, and the others repeat it. */
+  compose(): Command
+  /** Its turn in the intake. A renewal does not wait there. */
+  line?: { source: string; bytes: number }
+  answeredBy: Notice['event']['type'][]
+  until: number
+}
+
+interface Delivery {
+  event: Notice['event']
+  copies: number
+  /** A snapshot skipped entries meanwhile, so an earlier copy may have been answered unheard. */
+  skipped: boolean
+}
+
+export class Courier {
+  constructor(
+    private readonly replica: Replica,
+    private readonly lobby: Lobby,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async renew(client: string, lease: number): Promise<void> {
+    const tag = randomInt(MOST_TAGS)
+    const { event } = await this.deliver({
+      client,
+      tag: String(tag),
+      compose: () => ({ type: 'renew', client, lease, tag, ack: 0 }),
+      answeredBy: ['renewed', 'ended'],
+      until: performance.now() + PATIENCE_MS,
+    })
+    if (event.type === 'ended') throw leaseLost()
+  }
+
+  async call(call: Omit<Call, 'type' | 'tag' | 'before'> & Sender): Promise<Answered> {
+    const until = performance.now() + PATIENCE_MS
+    const line = { source: `${call.address} ${call.token}`, bytes: JSON.stringify(call).length }
+    for (;;) {
+      const tag = randomUUID()
+      const { event, copies, skipped } = await this.deliver({
+        client: call.client,
+        tag,
+        compose: () => ({ type: 'call', tag, before: this.replica.raft.logTime() + LIMITS.callLifeMs, ...call }),
+        line,
+        answeredBy: ['answered', 'declined'],
+        until,
+      })
+      if (event.type !== 'declined') return event as Answered
+      switch (event.why) {
+        case 'late':
+          // A node that has restarted in an idle cluster is behind on log time, until it sees an entry such as this.
+          if (!skipped) continue
+          throw inDoubt('this node fell behind')
+        case 'full': {
+          const problem = `the cluster has its ${this.replica.machine.settings.limits.receipts} receipts in use`
+          throw copies > 1 ? inDoubt(problem) : new PetrelError('LIMIT', problem)
+        }
+        case 'key-reused':
+          throw new Refusal(409, 'INVALID', 'the Idempotency-Key has been used for a different call')
+        case 'token-revoked':
+          throw revoked()
+        case 'lease-lost':
+          throw leaseLost()
+      }
+    }
+  }
+
+  private deliver(errand: Errand): Promise<Delivery> {
+    const { replica, signal } = this
+    const { machine } = replica
+    const { client, tag, line, answeredBy, until } = errand
+    signal.throwIfAborted()
+    return new Promise((resolve, reject) => {
+      let command: Command | undefined
+      let [copies, inLine, over] = [0, false, false]
+      let resend: NodeJS.Timeout | undefined
+
+      const submit = (): void => {
+        inLine = false
+        // With no leader it would only be dropped, and a call that was never sent is known not to have been applied.
+        if (over || replica.raft.leader === null) return
+        replica.submit((command ??= errand.compose()))
+        resend = setTimeout(send, Math.min(RESEND_MS.first * 2 ** copies++, RESEND_MS.longest))
+      }
+      const send = (): void => {
+        if (inLine || over) return
+        clearTimeout(resend)
+        if (!line) return submit()
+        inLine = true
+        if (replica.intake.offer(line.source, line.bytes, submit)) return
+        inLine = false
+        if (copies > 0) resend = setTimeout(send, RESEND_MS.longest)
+        else fail(new PetrelError('LIMIT', 'this node has too many calls in line'))
+      }
+      const finish = (): void => {
+        over = true
+        clearTimeout(resend)
+        clearTimeout(deadline)
+        stopListening()
+        signal.removeEventListener('abort', onAbort)
+      }
+      const fail = (error: Error): void => {
+        finish()
+        reject(error)
+      }
+      const onAbort = (): void => {
+        const reason = signal.reason as Error
+        fail(copies > 0 && replica.machine !== machine ? inDoubt(reason.message) : reason)
+      }
+      const giveUp = (): void => {
+        const problem = 'no majority of the cluster answered in time'
+        fail(copies > 0 ? inDoubt(problem) : new PetrelError('UNAVAILABLE', `${problem}; the call was not applied`))
+      }
+
+      const deadline = setTimeout(giveUp, until - performance.now())
+      const stopListening = this.lobby.listen(client, tag, (event) => {
+        if (!event) return send()
+        if (!answeredBy.includes(event.type)) return
+        finish()
+        resolve({ event, copies, skipped: replica.machine !== machine })
+      })
+      signal.addEventListener('abort', onAbort)
+      send()
+    })
+  }
+}

@@ -1,0 +1,61 @@
+import type { ServerResponse } from 'node:http'
+import type { Spectator } from '../../replica/side-door.js'
+import { covers } from '../../wire/admin.js'
+import { PetrelError, quote, toFailure } from '../../wire/errors.js'
+import type { WatchMessage } from '../../wire/frames.js'
+import type { Visit } from './visit.js'
+
+/** Beyond the size of its picture. */
+const MOST_UNREAD_BYTES = 1024 * 1024
+const HEARTBEAT_MS = 5000
+
+const format = (type: string, data: unknown, id?: number): string =>
+  `${id === undefined ? '' : `id: ${id}\n`}event: ${type}\ndata: ${JSON.stringify(data)}\n\n`
+
+/** Writes a watch as server-sent events. Each has the index of its entry as its id. */
+class EventStream implements Spectator {
+  /** It has missed an event, so nothing but the error may follow. */
+  overrun = false
+  onOverrun: (() => void) | undefined
+  private allowance = MOST_UNREAD_BYTES
+
+  constructor(private readonly response: ServerResponse) {}
+
+  see(message: WatchMessage): void {
+    this.overrun ||= this.response.writableLength > this.allowance
+    if (this.overrun) return this.onOverrun?.()
+    if (message.type === 'events') {
+      return void this.response.write(message.events.map((event) => format(event.type, event, message.index)).join(''))
+    }
+    const text = format('picture', message.picture, message.index)
+    this.allowance = MOST_UNREAD_BYTES + Buffer.byteLength(text)
+    this.response.write(text)
+  }
+}
+
+/** Sends a picture of the session and then its events, until the reader goes or an `error` event ends the stream. */
+export async function streamSession(visit: Visit, session: string, since: number, response: ServerResponse) {
+  const { gateway, replica } = visit.node
+  if (!covers(visit.caller.scope, session)) {
+    throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(session)}`)
+  }
+  await visit.catchUp()
+  // This node now has every entry that any node had sent.
+  if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')
+  response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
+  const stream = new EventStream(response)
+  gateway.watches.add(stream, session, since)
+  try {
+    for (;;) {
+      await visit.wait(HEARTBEAT_MS, (done) => void (stream.onOverrun = done))
+      // A node that is cut off would otherwise look like a session in which nothing happens.
+      if (!stream.overrun) await visit.catchUp()
+      if (stream.overrun) throw new PetrelError('LIMIT', 'the reader fell behind; watch again for a new picture')
+      response.write(': current\n\n')
+    }
+  } catch (error) {
+    response.end(format('error', { error: toFailure(error) }))
+  } finally {
+    gateway.watches.removeAll(stream)
+  }
+}

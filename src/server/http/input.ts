@@ -1,0 +1,74 @@
+// Reads what a caller sent, within the cluster's limits.
+import { isUtf8 } from 'node:buffer'
+import type { IncomingMessage } from 'node:http'
+import { z } from 'zod'
+import { DURATION_FORMS, toMilliseconds } from '../../base/duration.js'
+import { PetrelError } from '../../wire/errors.js'
+import { parseJson, validate } from '../../wire/frames.js'
+import { LIMITS, type Limits } from '../../wire/limits.js'
+import type { Guest, Lobby } from './lobby.js'
+import { Refusal } from './refusals.js'
+import type { Route } from './route.js'
+
+const MOST_ITEMS = LIMITS.protocolItems
+const NOTHING = z.strictObject({})
+
+export const idempotencyKeySchema = z
+  .string()
+  .regex(/^[ -~]{1,255}$/, 'expected 1 to 255 printable ASCII characters')
+  .describe('Repeating the call with the same key, on any node, changes nothing and gets the first answer.')
+
+/** Parses to milliseconds. */
+export function duration(leastMs = 0, mostMs = Infinity, range = DURATION_FORMS) {
+  return z
+    .union([z.number(), z.string().max(64)], `expected a duration: ${range}`)
+    .transform((given) => toMilliseconds(given) ?? NaN)
+    .refine((ms) => ms >= leastMs && ms <= mostMs, `expected a duration: ${range}`)
+}
+
+export function queryOf(route: Route, search: string): unknown {
+  return validate(route.query ?? NOTHING, Object.fromEntries(new URLSearchParams(search)), 'the query')
+}
+
+/** The content type is not looked at, since curl calls everything a form. An empty body stands for `{}`. */
+export function bodyOf(route: Route, bytes: Buffer, limits: Limits): unknown {
+  if (!isUtf8(bytes)) throw new PetrelError('INVALID', 'the body is not UTF-8')
+  const text = bytes.toString()
+  const value = route.takes ? text : text.trim() === '' ? {} : parseJson(text, limits, 'body')
+  checkBreadth(value)
+  return validate(route.body ?? NOTHING, value, 'the body')
+}
+
+/** A schema would describe every bad item of a list before it looked at the count, and hold up the node meanwhile. */
+function checkBreadth(value: unknown): void {
+  if (typeof value !== 'object' || value === null) return
+  const items = Object.values(value)
+  if (items.length > MOST_ITEMS)
+    throw new PetrelError('LIMIT', `a list or map in the body has over ${MOST_ITEMS} items`)
+  items.forEach(checkBreadth)
+}
+
+export function readBytes(request: IncomingMessage, guest: Guest, lobby: Lobby, most: number): Promise<Buffer> {
+  const { signal } = guest.ending
+  const tooLarge = (): Error => new Refusal(413, 'LIMIT', `the body is larger than ${most} bytes`)
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted()
+    if (Number(request.headers['content-length']) > most) throw tooLarge()
+    const chunks: Buffer[] = []
+    // The rest is then read and dropped. Closing on unread input would reset the connection, and lose the answer.
+    const finish = (error?: Error): void => {
+      request.off('data', onData).off('end', finish)
+      signal.removeEventListener('abort', onAbort)
+      if (error) reject(error)
+      else resolve(Buffer.concat(chunks))
+    }
+    const onAbort = (): void => finish(signal.reason as Error)
+    const onData = (chunk: Buffer): void => {
+      if (guest.bodyBytes + chunk.length > most) finish(tooLarge())
+      else if (lobby.reserve(guest, chunk.length)) chunks.push(chunk)
+      else finish(new Refusal(429, 'LIMIT', 'this node has too many large bodies in hand'))
+    }
+    request.on('data', onData).on('end', finish)
+    signal.addEventListener('abort', onAbort)
+  })
+}

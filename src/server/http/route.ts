@@ -1,0 +1,93 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { z } from 'zod'
+import { nodeNameSchema } from '../../wire/admin.js'
+import { nameSchema, sessionNameSchema } from '../../wire/protocol.js'
+import type { ANSWERS } from './answers.js'
+import type { Visit } from './visit.js'
+
+export const leaseIdSchema = z
+  .string()
+  .describe('The id of a lease. Whoever has it holds the lease, so keep it secret.')
+
+/** What may stand between braces in a path. */
+export const PATH_PARAMS = {
+  session: sessionNameSchema.describe("Percent-encoded, so a recipe's session is written as lock%2Fname."),
+  participant: nameSchema,
+  lease: leaseIdSchema,
+  request: z.string().describe("The id of a request. It contains its lease's id."),
+  fence: z
+    .string()
+    .regex(/^\d{1,16}$/, 'expected a fence')
+    .transform(Number)
+    .pipe(z.int()),
+  member: nodeNameSchema,
+  token: nameSchema.describe("A token's id, or a name for all that have it."),
+}
+
+export type PathParam = keyof typeof PATH_PARAMS
+export type AnswerName = keyof typeof ANSWERS
+export type AnswerOf<Name extends AnswerName> = z.infer<(typeof ANSWERS)[Name]>
+
+type ParamsIn<Path> = Path extends `${string}{${infer Name extends PathParam}}${infer Rest}`
+  ? Record<Name, z.infer<(typeof PATH_PARAMS)[Name]>> & ParamsIn<Rest>
+  : unknown
+
+export interface Exchange<Params = unknown, Query = unknown, Body = unknown> {
+  params: Params
+  query: Query
+  body: Body
+  visit: Visit
+  request: IncomingMessage
+  response: ServerResponse
+}
+
+interface Description {
+  /** Names it in generated clients. */
+  name: string
+  method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'
+  path: string
+  summary: string
+  /** `public` needs no token. `vital` is served even when the node has all its connections in use. */
+  access?: 'public' | 'vital'
+  /** It is safe to repeat, and an old answer would mislead, so it takes no `Idempotency-Key`. */
+  alwaysFresh?: true
+  /** The body is a text of this media type, and not JSON. */
+  takes?: string
+  /** Each status of success and what it means, where 200 is not the only one. */
+  statuses?: Record<number, string>
+}
+
+export interface Route extends Description {
+  query?: z.ZodObject
+  body?: z.ZodType
+  /** The schema of its JSON answer, or else the media type of what the handler writes itself. */
+  answer: AnswerName | { writes: string }
+  handle(exchange: Exchange): unknown
+}
+
+/** Declares a route. Its handler gets input that the schemas have passed, and must return what `answer` names. */
+export function route<
+  Path extends string,
+  Answer extends Route['answer'],
+  Query extends z.ZodObject = z.ZodObject<Record<never, never>>,
+  Body extends z.ZodType = z.ZodUndefined,
+>(
+  definition: Description & {
+    path: Path
+    query?: Query
+    body?: Body
+    answer: Answer
+    handle(
+      exchange: Exchange<ParamsIn<Path>, z.infer<Query>, z.infer<Body>>,
+    ): NoInfer<Answer extends AnswerName ? AnswerOf<Answer> | Promise<AnswerOf<Answer>> : Promise<void>>
+  },
+): Route {
+  return definition
+}
+
+export const paramNameOf = (segment: string): PathParam | undefined =>
+  segment.startsWith('{') ? (segment.slice(1, -1) as PathParam) : undefined
+
+export const takesKey = ({ method, alwaysFresh }: Route): boolean => method !== 'GET' && !alwaysFresh
+
+export const ok = (): AnswerOf<'Ok'> => ({ ok: true })

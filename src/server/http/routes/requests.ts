@@ -1,0 +1,153 @@
+import type { ServerResponse } from 'node:http'
+import { z } from 'zod'
+import type { Standing } from '../../../wire/calls.js'
+import { fieldsOf } from '../../../wire/commands.js'
+import { PetrelError } from '../../../wire/errors.js'
+import { LIMITS } from '../../../wire/limits.js'
+import { duration } from '../input.js'
+import { type AnswerOf, leaseIdSchema, ok, route } from '../route.js'
+import type { LeaseClaim, Visit } from '../visit.js'
+import { targetSchema, toTargets } from './targets.js'
+
+const LONGEST_POLL_MS = 600_000
+const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
+
+const { fire, label, owner, adopt } = fieldsOf('request')
+
+const waitQuery = z.strictObject({
+  wait: duration(0, LONGEST_POLL_MS, 'up to 10m')
+    .optional()
+    .describe('How long the node may hold the answer back while the request waits, such as 30s.'),
+})
+
+interface RequestClaim {
+  lease: LeaseClaim
+  seq: number
+}
+
+export const requestIdOf = (lease: LeaseClaim, seq: number): string => `${lease.id}-${seq}`
+
+function claimOf(visit: Visit, id: string): RequestClaim {
+  const [, lease, seq] = /^(\d+-\w+)-(\d{1,15})$/.exec(id) ?? []
+  if (lease === undefined) throw new PetrelError('NOT_FOUND', 'that is not the id of a request')
+  return { lease: visit.claim(lease), seq: Number(seq) }
+}
+
+const standingOf = ({ node }: Visit, { lease, seq }: RequestClaim): Standing =>
+  node.replica.machine.deputy.standing(lease.client, lease.number, seq)
+
+/** Each look follows a confirmed read. A node that lags could otherwise report a grant that has since moved on. */
+async function poll(visit: Visit, request: RequestClaim, waitMs: number): Promise<Standing> {
+  const until = performance.now() + waitMs
+  for (;;) {
+    await visit.catchUp()
+    const standing = standingOf(visit, request)
+    const leftMs = until - performance.now()
+    if (standing.status !== 'queued' || leftMs <= 0) return standing
+    await visit.wait(leftMs, (done) => visit.lobby.listen(request.lease.client, request.seq, done))
+  }
+}
+
+function report({ lease, seq }: RequestClaim, standing: Standing, response: ServerResponse): AnswerOf<'Request'> {
+  const id = requestIdOf(lease, seq)
+  if (standing.status === 'failed') throw PetrelError.from(standing.error)
+  if (standing.status === 'granted') return { id, status: standing.done ? 'done' : 'granted', fence: standing.fence }
+  response.statusCode = 202
+  return { id, status: 'waiting', fence: null }
+}
+
+const ending = (as: 'finish' | 'abort', summary: string) =>
+  route({
+    name: `${as}Grant`,
+    method: 'POST',
+    path: `/v1/grants/{fence}/${as}`,
+    summary,
+    access: 'vital',
+    // Anyone can guess a fence.
+    body: z.strictObject({ lease: leaseIdSchema }),
+    answer: 'Ok',
+    handle: ({ params: { fence }, body, visit }) =>
+      visit.call({ type: 'end', fence, as }, { lease: visit.claim(body.lease) }).then(ok),
+  })
+
+export const REQUEST_ROUTES = [
+  route({
+    name: 'request',
+    method: 'POST',
+    path: '/v1/requests',
+    summary: 'Asks for a recipe, an action, or several at once.',
+    query: waitQuery,
+    body: z.strictObject({
+      lease: leaseIdSchema,
+      ...targetSchema.shape,
+      all: z
+        .array(targetSchema)
+        .min(1)
+        .max(LIMITS.targets)
+        .optional()
+        .describe('All are granted in one step, or none.'),
+      try: z.boolean().optional().describe('Fails with TIMEOUT unless it can be granted now.'),
+      timeout: duration().optional().describe('How long it may wait. Without one, as long as its lease lasts.'),
+      fire: fire.describe('Starts and finishes in one step.'),
+      label: label.describe('Shown to whoever looks at the session or is blocked by the request.'),
+      owner: owner.describe('The grant outlives the lease, and goes to the next request under this name.'),
+      adopt: adopt.describe('Takes over the parked grant with this fence.'),
+    }),
+    statuses: STATUSES,
+    answer: 'Request',
+    async handle({ body, query: { wait }, visit, response }) {
+      const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = body
+      const targets = toTargets(single, all, adopt !== undefined)
+      const lease = visit.claim(id)
+      const { reply, number: seq } = await visit.call(
+        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt },
+        { lease },
+      )
+      const request = { lease, seq }
+      if (reply.status === 'blocked') throw new PetrelError('TIMEOUT', `not granted at once: ${reply.reason}`)
+      if (reply.status !== 'granted') {
+        const standing = wait ? await poll(visit, request, wait).catch(stillQueued) : ({ status: 'queued' } as const)
+        return report(request, standing, response)
+      }
+      // The first answer is repeated, unless it would have the caller rely on a grant that has been taken from it.
+      const now = reply.done ? reply : standingOf(visit, request)
+      return report(request, now.status === 'failed' && now.error.code !== 'CLOSED' ? now : reply, response)
+    },
+  }),
+  route({
+    name: 'getRequest',
+    method: 'GET',
+    path: '/v1/requests/{request}',
+    summary: 'Where a request stands. A poll that is dropped changes nothing.',
+    query: waitQuery,
+    statuses: STATUSES,
+    answer: 'Request',
+    async handle({ params, query: { wait = 0 }, visit, response }) {
+      const request = claimOf(visit, params.request)
+      return report(request, await poll(visit, request, wait), response)
+    },
+  }),
+  route({
+    name: 'cancelRequest',
+    method: 'DELETE',
+    path: '/v1/requests/{request}',
+    summary: 'Withdraws a request. If it has been granted meanwhile, the grant is rolled back.',
+    access: 'vital',
+    answer: 'Cancellation',
+    async handle({ params: { request: id }, visit }): Promise<AnswerOf<'Cancellation'>> {
+      const { lease, seq } = claimOf(visit, id)
+      const { reply } = await visit.call({ type: 'cancel', request: seq }, { lease })
+      return reply.status === 'granted'
+        ? { id, status: 'done', fence: reply.fence }
+        : { id, status: 'cancelled', fence: null }
+    },
+  }),
+  ending('finish', 'Finishes a granted action.'),
+  ending('abort', 'Ends a granted action as its onAbort says. This also confirms a recall.'),
+]
+
+/** The request has been made, so UNAVAILABLE would be untrue, and its caller needs the id. */
+function stillQueued(error: unknown): Standing {
+  if (error instanceof PetrelError && error.code === 'UNAVAILABLE') return { status: 'queued' }
+  throw error
+}

@@ -1,0 +1,144 @@
+import { z } from 'zod'
+import { fieldsOf } from '../../../wire/commands.js'
+import { PetrelError } from '../../../wire/errors.js'
+import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
+import { nameSchema, paramsSchema } from '../../../wire/protocol.js'
+import { streamSession } from '../event-stream.js'
+import { asTooLarge, rethrowAs } from '../refusals.js'
+import { leaseIdSchema, ok, route } from '../route.js'
+import type { Visit } from '../visit.js'
+
+const FORCE = 'Creates the session even if the bounded check finds a fault in the protocol.'
+
+const enroll = fieldsOf('enroll')
+const resolve = fieldsOf('resolve')
+
+async function create(visit: Visit, name: string, query: Omit<PrepareQuery, 'type'>): Promise<{ name: string }> {
+  const prepare = async (): Promise<string> => {
+    validate(nameSchema, name, 'the name')
+    return visit.ask(validate(querySchema, { type: 'prepare', ...query }, 'the protocol') as PrepareQuery)
+  }
+  const definition = await prepare().catch(asTooLarge)
+  // The protocol is sound, so what stands in the way is the name.
+  await visit.call({ type: 'create', session: name, definition }).catch((error) => rethrowAs(409, 'INVALID', error))
+  return { name }
+}
+
+export const SESSION_ROUTES = [
+  route({
+    name: 'listSessions',
+    method: 'GET',
+    path: '/v1/sessions',
+    summary: 'The sessions that the token covers.',
+    answer: 'Sessions',
+    handle: ({ visit }) => visit.ask({ type: 'sessions' }),
+  }),
+  route({
+    name: 'createSession',
+    method: 'POST',
+    path: '/v1/sessions',
+    summary: 'Creates a session. Repeating it with the same protocol and params changes nothing.',
+    body: z.strictObject({
+      name: nameSchema,
+      protocol: z.union([z.string(), z.looseObject({})], 'expected a protocol as an object, or as YAML text'),
+      params: paramsSchema.optional(),
+      force: z.boolean().optional().describe(FORCE),
+    }),
+    answer: 'Created',
+    handle({ body: { name, protocol, ...options }, visit }) {
+      const source =
+        typeof protocol === 'string' ? { text: protocol, file: '<protocol>' } : { text: JSON.stringify(protocol) }
+      return create(visit, name, { ...source, ...options })
+    },
+  }),
+  route({
+    name: 'createSessionFromFile',
+    method: 'PUT',
+    path: '/v1/sessions/{session}',
+    summary: 'Creates a session from a protocol file, in YAML or JSON.',
+    query: z.strictObject({ force: z.enum(['true', 'false']).optional().describe(FORCE) }),
+    takes: 'application/yaml',
+    body: z.string(),
+    answer: 'Created',
+    handle: ({ params, query, body, visit }) =>
+      create(visit, params.session, { text: body, file: '<protocol>', force: query.force === 'true' }),
+  }),
+  route({
+    name: 'getSession',
+    method: 'GET',
+    path: '/v1/sessions/{session}',
+    summary: 'The protocol, marking, participants, holders and waiters.',
+    answer: 'Session',
+    handle: ({ params, visit }) => visit.ask({ type: 'session', name: params.session }),
+  }),
+  route({
+    name: 'setParams',
+    method: 'PATCH',
+    path: '/v1/sessions/{session}',
+    summary: 'Changes params of a running session. Null gives one its first value back.',
+    body: z.strictObject({ params: fieldsOf('set').params }),
+    answer: 'Ok',
+    handle: ({ params: { session }, body, visit }) => visit.call({ type: 'set', session, ...body }).then(ok),
+  }),
+  route({
+    name: 'closeSession',
+    method: 'DELETE',
+    path: '/v1/sessions/{session}',
+    summary: 'Ends its waits and enrolments, and revokes its grants.',
+    answer: 'Ok',
+    handle: ({ params: { session }, visit }) => visit.call({ type: 'close-session', session }).then(ok),
+  }),
+  route({
+    name: 'releaseGrant',
+    method: 'POST',
+    path: '/v1/sessions/{session}/release',
+    summary: 'Revokes a grant, or settles a parked one.',
+    body: z.strictObject({ fence: resolve.fence, as: resolve.as }),
+    answer: 'Ok',
+    handle: ({ params: { session }, body, visit }) => visit.call({ type: 'resolve', session, ...body }).then(ok),
+  }),
+  route({
+    name: 'watchSession',
+    method: 'GET',
+    path: '/v1/sessions/{session}/events',
+    summary:
+      'Server-sent events: a picture of the session, no older than any Last-Event-ID, and then all that happens.',
+    answer: { writes: 'text/event-stream' },
+    handle({ params, visit, request, response }) {
+      const since = String(request.headers['last-event-id'] ?? '')
+      if (!/^\d{0,15}$/.test(since)) throw new PetrelError('INVALID', 'the Last-Event-ID is not the id of an event')
+      return streamSession(visit, params.session, Number(since), response)
+    },
+  }),
+  route({
+    name: 'enroll',
+    method: 'POST',
+    path: '/v1/sessions/{session}/participants',
+    summary: 'Enrols a participant for as long as the lease lasts.',
+    body: z.strictObject({ lease: leaseIdSchema, name: enroll.name, role: enroll.role }),
+    answer: 'Participant',
+    async handle({ params: { session }, body: { lease, name, role }, visit }) {
+      await visit.call({ type: 'enroll', session, name, role }, { lease: visit.claim(lease) })
+      return { session, name, role: role ?? null }
+    },
+  }),
+  route({
+    name: 'leave',
+    method: 'POST',
+    path: '/v1/sessions/{session}/participants/{participant}/leave',
+    summary: "Ends an enrolment. The participant's waits end and its grants are aborted, so stop their work first.",
+    access: 'vital',
+    body: z.strictObject({ lease: leaseIdSchema }),
+    answer: 'Ok',
+    handle: ({ params: { session, participant: name }, body, visit }) =>
+      visit.call({ type: 'leave', session, name }, { lease: visit.claim(body.lease) }).then(ok),
+  }),
+  route({
+    name: 'listWaits',
+    method: 'GET',
+    path: '/v1/waits',
+    summary: 'Every waiter, in order, and who stands in its way.',
+    answer: 'Waits',
+    handle: ({ visit }) => visit.ask({ type: 'waits' }),
+  }),
+]

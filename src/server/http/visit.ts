@@ -1,0 +1,164 @@
+import { createHmac, hash, randomBytes } from 'node:crypto'
+import { checkSizes } from '../../machine/permission.js'
+import { type Caller, revoked } from '../../replica/doorkeeper.js'
+import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../wire/calls.js'
+import { leaseLost, PetrelError } from '../../wire/errors.js'
+import type { Answers, Query } from '../../wire/frames.js'
+import { Courier, PATIENCE_MS } from './courier.js'
+import type { Lobby } from './lobby.js'
+import type { NodeParts } from './node-parts.js'
+import { asTooLarge } from './refusals.js'
+
+const DIGEST_LENGTH = 32
+const LEAST_SECRET_KEY_LENGTH = 16
+/** The lease's number, and the secret from which its client's id is made. */
+const LEASE_ID = /^([1-9]\d{0,14})-([\da-f]{32})$/
+
+export const randomText = (): string => randomBytes(16).toString('hex')
+
+const digestOf = (...parts: unknown[]): string =>
+  hash('sha256', JSON.stringify(parts), 'base64url').slice(0, DIGEST_LENGTH)
+
+/** A lease as its caller presents it. Only the machine can tell whether the secret is right. */
+export interface LeaseClaim {
+  id: string
+  number: number
+  client: string
+}
+
+export interface VisitDetails {
+  caller: Caller
+  /** The secret of the caller's token. */
+  bearer: string | undefined
+  address: string
+  idempotencyKey: string | undefined
+  /** The route and its input. */
+  asked: unknown
+  signal: AbortSignal
+  onReplay(): void
+}
+
+/** What one HTTP call may do to the cluster, in the name of its caller. */
+export class Visit {
+  readonly caller: Caller
+  readonly signal: AbortSignal
+  readonly courier: Courier
+  private ownKey: string | undefined
+
+  constructor(
+    readonly node: NodeParts,
+    readonly lobby: Lobby,
+    private readonly details: VisitDetails,
+  ) {
+    this.caller = details.caller
+    this.signal = details.signal
+    this.courier = new Courier(node.replica, lobby, details.signal)
+  }
+
+  get isKeyed(): boolean {
+    return this.details.idempotencyKey !== undefined
+  }
+
+  requireAdmin(): void {
+    if (this.caller.scope.kind !== 'admin') throw new PetrelError('FORBIDDEN', "the token is not an admin's")
+  }
+
+  ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
+    return new Promise<() => unknown>((resolve) => this.node.gateway.desk.ask(this.caller.scope, query, resolve)).then(
+      (compute) => {
+        // A node that was behind has only now learnt of it.
+        if (this.node.gateway.doorkeeper.isRevoked(this.caller)) throw revoked()
+        return compute() as Answers[Q['type']]
+      },
+    )
+  }
+
+  /** Resolves once this node has applied every write that was confirmed before the call. */
+  async catchUp(withinMs = PATIENCE_MS): Promise<void> {
+    const current = await this.wait<boolean>(withinMs, (done) => void this.node.replica.read(done))
+    if (!current) throw new PetrelError('UNAVAILABLE', 'this node has no majority, or is catching up')
+  }
+
+  /** Resolves to undefined when the time is up, and rejects when the call is over. `begin` may return its own undoing. */
+  async wait<T>(ms: number, begin?: (done: (result?: T) => void) => (() => void) | undefined): Promise<T | undefined> {
+    const { signal } = this
+    signal.throwIfAborted()
+    let done: (result?: T) => void = () => undefined
+    const waited = new Promise<T | undefined>((resolve) => (done = resolve))
+    const stop = (): void => done()
+    const timer = setTimeout(stop, ms)
+    signal.addEventListener('abort', stop)
+    const undo = begin?.(done)
+    const result = await waited
+    clearTimeout(timer)
+    signal.removeEventListener('abort', stop)
+    undo?.()
+    signal.throwIfAborted()
+    return result
+  }
+
+  claim(id: string): LeaseClaim {
+    const [, number, secret] = LEASE_ID.exec(id) ?? []
+    if (secret === undefined) throw leaseLost()
+    return { id, number: Number(number), client: this.clientWith(secret) }
+  }
+
+  clientWith(secret: string): string {
+    return CALLER_PREFIX + this.node.gateway.doorkeeper.clientId(this.caller, secret)
+  }
+
+  /**
+   * A repeated call must get the same secret from any node, and yet the cluster may not store it. So it is made from what
+   * only the caller knows, and from a salt that is kept as the call's memo.
+   */
+  secretFrom(salt: string): string {
+    if (this.key.length < LEAST_SECRET_KEY_LENGTH) {
+      const needs = `at least ${LEAST_SECRET_KEY_LENGTH} random characters, such as a UUID`
+      throw new PetrelError(
+        'INVALID',
+        `whoever repeats this call gets its secret, so its Idempotency-Key needs ${needs}`,
+      )
+    }
+    const known = JSON.stringify([this.details.bearer, this.key])
+    return createHmac('sha256', known).update(`${this.node.cluster}\n${salt}`).digest('hex')
+  }
+
+  /** Takes effect once for its key, so a route makes one call at most. It throws the cluster's refusal. */
+  async call(
+    operation: CallOperation,
+    {
+      lease,
+      client = lease?.client ?? CALLER_PREFIX,
+      memo = '',
+    }: { lease?: LeaseClaim; client?: string; memo?: string } = {},
+  ): Promise<CallAnswer & { replayed: boolean }> {
+    const { caller, address, asked } = this.details
+    const { token, scope } = caller
+    // The machine would refuse it too, but at the cost of an entry and a receipt.
+    if (scope.kind === 'read' || scope.kind === 'node') throw new PetrelError('FORBIDDEN', 'the token may only read')
+    try {
+      checkSizes(this.node.replica.machine.settings.limits, operation)
+    } catch (error) {
+      asTooLarge(error)
+    }
+    const { answer, replayed } = await this.courier.call({
+      client,
+      address,
+      token,
+      lease: lease?.number,
+      id: digestOf(this.node.cluster, token, lease?.id, this.key),
+      digest: digestOf(asked),
+      keyed: this.isKeyed,
+      memo,
+      operations: [operation],
+    })
+    if (replayed && this.isKeyed) this.details.onReplay()
+    if (answer.reply.status === 'failed') throw PetrelError.from(answer.reply.error)
+    return { ...answer, replayed }
+  }
+
+  /** Without the caller's, the node makes one up, since it too may have to send the call again. */
+  private get key(): string {
+    return this.details.idempotencyKey ?? (this.ownKey ??= randomText())
+  }
+}
