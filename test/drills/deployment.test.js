@@ -2,7 +2,9 @@ import { X509Certificate } from 'node:crypto'
 import { once } from 'node:events'
 import { existsSync } from 'node:fs'
 import { cp, mkdir, readdir, readFile, writeFile } from 'node:fs/promises'
+import { get } from 'node:https'
 import { join, resolve } from 'node:path'
+import { text } from 'node:stream/consumers'
 import { connect } from 'node:tls'
 import t from 'tap'
 import { parse } from 'yaml'
@@ -164,6 +166,21 @@ t.test(
         return served === fingerprint256
       })
       t.equal(await read(pidFile), pid)
+    })
+
+    await t.test('a read-only token gets every metric that the alerts use', async (t) => {
+      const { secret } = await client.admin.createToken('prometheus', { kind: 'read' })
+      const request = get(`https://${pods.endpoints[0]}/metrics`, {
+        ca,
+        headers: { authorization: `Bearer ${secret}` },
+      })
+      const [response] = await once(request, 'response')
+      const served = (await text(response)).match(/^petrel_\w+/gm) ?? []
+      const used = (await read('cluster/prometheus/alerts.yaml')).match(/petrel_\w+/g)
+      t.same(
+        used.filter((name) => !served.includes(name)),
+        [],
+      )
     })
 
     await t.test("the backup unit's command saves a backup, with a token made in a container", async (t) => {
