@@ -1,5 +1,6 @@
 import { messageOf } from '../base/assert.js'
 import { readTextFile } from '../base/text-file.js'
+import { SECRET_PREFIX } from '../wire/admin.js'
 import { PetrelError } from '../wire/errors.js'
 import type { AccessOptions } from './access.js'
 
@@ -10,7 +11,7 @@ export async function readAccessFile(source: string, path: string | undefined): 
   if (!path) return undefined
   return readTextFile(path, MAX_FILE_BYTES).catch((error: unknown) => {
     // A secret that was given in place of its file would otherwise be logged.
-    const problem = path.startsWith('petrel_') ? 'expected the name of a file, and not a token' : messageOf(error)
+    const problem = path.startsWith(SECRET_PREFIX) ? 'expected the name of a file, and not a token' : messageOf(error)
     throw new PetrelError('INVALID', `${source}: ${problem}`)
   })
 }

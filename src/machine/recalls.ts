@@ -5,7 +5,7 @@ import type { Store, Table } from './store.js'
 
 type RecallRow = Recall & { lease: number }
 
-export const recallKeyOf = ({ lease, seq }: { lease: number; seq: number }): string => `${lease}/${seq}`
+export const requestKeyOf = ({ lease, seq }: { lease: number; seq: number }): string => `${lease}/${seq}`
 
 const recallOf = ({ seq, error, gone }: RecallRow): Recall => ({ seq, error, ...(gone && { gone }) })
 
@@ -20,7 +20,7 @@ export class Recalls {
     /** Its client knows, or has lost its lease. */
     private readonly settled: (key: string) => void,
   ) {
-    this.table = store.table<RecallRow>('recall', recallKeyOf, (row) => this.track(row))
+    this.table = store.table<RecallRow>('recall', requestKeyOf, (row) => this.track(row))
   }
 
   add({ lease, seq }: { lease: number; seq: number }, error: Failure, gone?: true): void {
@@ -53,14 +53,14 @@ export class Recalls {
     this.table.delete(row)
     rows.delete(seq)
     if (rows.size === 0) this.byLease.delete(lease)
-    this.settled(recallKeyOf(row))
+    this.settled(requestKeyOf(row))
     return row.error
   }
 
   endLease(lease: number): void {
     for (const row of this.byLease.get(lease)?.values() ?? []) {
       this.table.delete(row)
-      this.settled(recallKeyOf(row))
+      this.settled(requestKeyOf(row))
     }
     this.byLease.delete(lease)
   }

@@ -25,6 +25,8 @@ export class Audit {
   readonly counts = { agreed: 0, differed: 0 }
   /** The members whose latest hash differed. */
   readonly differing = new Set<MemberId>()
+  /** Set once a majority agrees on another state than this node's. */
+  verdict: DamageError | undefined
   private readonly hashes = new Map<number, Map<MemberId, string>>()
   private lastStamp: number | undefined
   private idle: { applied: number; since: number } | undefined
@@ -48,7 +50,6 @@ export class Audit {
     this.publish(applied)
   }
 
-  /** Throws if a majority agrees on another state than this node's. */
   onDigest(from: MemberId, { index, hash }: Digest): void {
     this.hashesAt(index).set(from, hash)
     this.compare(index, from)
@@ -84,6 +85,8 @@ export class Audit {
     const member = log.membership.members.find((candidate) => candidate.id === other)?.name
     this.host.logger.warn({ alarm: 'state-mismatch', member, index, own, theirs }, 'the state of a member differs')
     if (!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)) return
-    throw new DamageError(`at entry ${index} a majority has the state hash ${theirs}, and this node has ${own}`)
+    this.verdict ??= new DamageError(
+      `at entry ${index} a majority has the state hash ${theirs}, and this node has ${own}`,
+    )
   }
 }

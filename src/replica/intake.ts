@@ -1,6 +1,6 @@
 import { getOrAdd } from '../base/collections.js'
 
-/** With this much in line, about a tenth of a second's work, senders are asked to slow down. */
+/** With this many windows of batches in line, senders are asked to slow down. */
 const BUSY_WINDOWS = 2
 /** Past either of the first two, a source may have only the third in line. */
 const MOST_BYTES = { ofOneSource: 2 * 1024 * 1024, inAll: 16 * 1024 * 1024, assured: 4096 }

@@ -241,8 +241,9 @@ export class Replica {
   }
 
   private receiveForward(from: MemberId, commands: string[]): void {
+    // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
+    if (this.raft.role !== 'leader') return
     for (const command of commands) {
-      // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
       const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
       if (holdsBatch(command)) this.intake.offer(from, command.length, admit)
       else admit()
@@ -284,6 +285,8 @@ export class Replica {
     this.sender.serve(raft.followersNeedingSnapshot(), raft.term)
     this.announceChanges()
     for (const [to, batch] of this.outgoing) if (batch.length > 0) options.network.send(to, batch.splice(0))
+    // Only now that its own hash has gone out, since the others must raise the alarm for a node that has stopped.
+    if (this.audit.verdict) throw this.audit.verdict
     // The leader syncs while it replicates.
     this.write(false)
 

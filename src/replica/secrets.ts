@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto'
 import { digestOfSecret, idOfDigest } from '../machine/tokens.js'
+import { SECRET_PREFIX } from '../wire/admin.js'
 import type { Answers } from '../wire/frames.js'
 
 const SECRET_BYTES = 32
 
-/** It opens nothing until a token is created with its digest. The prefix lets scanners find one that has leaked. */
+/** It opens nothing until a token is created with its digest. */
 export function newSecret(): Answers['secret'] {
-  const secret = `petrel_${randomBytes(SECRET_BYTES).toString('hex')}`
+  const secret = SECRET_PREFIX + randomBytes(SECRET_BYTES).toString('hex')
   const digest = digestOfSecret(secret)
   return { secret, digest, id: idOfDigest(digest) }
 }

@@ -36,6 +36,10 @@ export const configSchema = z.strictObject({
   members: z
     .record(nodeNameSchema, addresses)
     .describe("This node's addresses, and those of any member that is not where it was when it joined."),
+  seeds: z
+    .array(addressSchema)
+    .default([])
+    .describe("Other members' endpoints, for a watchdog whose node has lost everything but this file."),
   listen: addresses.default({}).describe('Where to listen, if not on the addresses under members.'),
   tls: tlsFiles.optional().describe('Serves clients over TLS. Paths are relative to this file.'),
   tokens: z.boolean().optional().describe('Whether clients need a token. The default is true beyond loopback.'),
@@ -72,6 +76,7 @@ export interface NodeConfig {
   listen: Addresses
   /** Where members are. Who they are is the cluster's to say, not this file's. */
   members: Map<string, Partial<Addresses>>
+  seeds: string[]
   tls: TlsFiles | undefined
   tokensRequired: boolean
   hosts: string[]
@@ -94,7 +99,7 @@ function keysAt([section]: Path): string[] {
 export async function loadConfig(file: string, flags: { insecure?: boolean } = {}): Promise<NodeConfig> {
   return readYaml(await readTextFile(file, MAX_CONFIG_BYTES), file, (value) => {
     const config = parseShape(configSchema, value, keysAt)
-    const { name, cluster, tls, hosts, origins, checkpointEntries, logLevel } = config
+    const { name, cluster, seeds, tls, hosts, origins, checkpointEntries, logLevel } = config
     const members = new Map(Object.entries(config.members))
     if (!members.has(name)) throw new Problem(['name'], 'this node is not listed under members')
     const { endpoint, peer } = members.get(name) ?? {}
@@ -119,6 +124,7 @@ export async function loadConfig(file: string, flags: { insecure?: boolean } = {
       own: { endpoint, peer },
       listen,
       members,
+      seeds,
       tls: tls && { cert: beside(tls.cert), key: beside(tls.key), ca: tls.ca && beside(tls.ca) },
       tokensRequired: config.tokens ?? guarded,
       hosts,

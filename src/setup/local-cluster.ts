@@ -6,7 +6,7 @@ import { messageOf } from '../base/assert.js'
 import { replaceFile } from '../base/files.js'
 import { isRunning } from '../base/processes.js'
 import { loadConfig, type NodeConfig } from '../server/config.js'
-import { pidFileOf, readNote, writeNote } from '../server/notes.js'
+import { pidFileOf, readNote, removeNote } from '../server/notes.js'
 import { checkPortFree } from '../server/ports.js'
 import { checkNotInUse } from '../storage/data-folder.js'
 import { DEFAULT_NODE_COUNT } from '../wire/limits.js'
@@ -83,10 +83,7 @@ async function checkPortsFree({ endpoint, peer }: Place): Promise<void> {
 async function saveAddresses({ folder, configFile }: LocalNode, nodes: LocalNode[]): Promise<void> {
   const document = parseDocument(await readFile(configFile, 'utf8'))
   document.set('members', Object.fromEntries(nodes.map(({ name, endpoint, peer }) => [name, { endpoint, peer }])))
+  document.delete('seeds')
   await replaceFile(configFile, document.toString())
-  writeNote(
-    folder,
-    'endpoints',
-    nodes.map(({ endpoint }) => endpoint),
-  )
+  removeNote(folder, 'endpoints')
 }

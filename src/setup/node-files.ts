@@ -6,7 +6,6 @@ import { stringify } from 'yaml'
 import { PRIVATE_FILE, PRIVATE_FOLDER, replaceFile } from '../base/files.js'
 import type { Addresses } from '../replica/cluster-view.js'
 import { type ConfigFile, isLoopback } from '../server/config.js'
-import { writeNote } from '../server/notes.js'
 import type { KeyPair } from '../server/tls.js'
 import { parseAddress } from '../wire/address.js'
 import { FILES } from './layout.js'
@@ -38,7 +37,8 @@ export async function writeNodeFiles(folder: string, plan: NodePlan): Promise<vo
     name,
     cluster,
     data: FILES.data,
-    members: { [name]: { endpoint, peer }, ...moved },
+    members: { ...moved, [name]: { endpoint, peer } },
+    seeds: endpoints.filter((other) => other !== endpoint),
     ...(exposed && { listen: { endpoint: everywhere(endpoint), peer: everywhere(peer) } }),
     ...(tls && { tls: { cert: FILES.cert, key: FILES.key, ca: FILES.ca } }),
     ...(token !== undefined && { tokens: true }),
@@ -47,7 +47,6 @@ export async function writeNodeFiles(folder: string, plan: NodePlan): Promise<vo
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
   await writeFile(join(folder, FILES.config), stringify(config), { flush: true })
   if (token !== undefined) await replaceFile(join(folder, FILES.token), `${token}\n`, { mode: PRIVATE_FILE })
-  writeNote(folder, 'endpoints', endpoints)
 }
 
 /** Undefined unless the folder has the authority that `petrel init` made. */

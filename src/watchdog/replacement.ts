@@ -18,11 +18,11 @@ export async function replaceThroughQuorum(
   neighbours: string[],
   stop: AbortSignal,
 ): Promise<{ memberId: number; setAside: string | undefined } | undefined> {
-  const { name, folder, dataFolder, own, members } = config
-  const listed = [...members.values()].flatMap(({ endpoint }) => endpoint ?? [])
-  const known = new Set([...listed, ...(readNote(folder, 'endpoints') ?? []), ...neighbours])
+  const { name, folder, dataFolder, own, members, seeds } = config
+  const moved = [...members.values()].flatMap(({ endpoint }) => endpoint ?? [])
+  const known = new Set([...moved, ...(readNote(folder, 'endpoints') ?? []), ...neighbours, ...seeds])
   known.delete(own.endpoint)
-  if (known.size === 0) throw new Error('it knows of no other member; list their endpoints under members in node.yaml')
+  if (known.size === 0) throw new Error('it knows of no other member; list their endpoints under seeds in node.yaml')
   if (config.cluster === undefined) throw new Error('node.yaml does not say which cluster it is of')
   const options = { endpoints: [...known], ...(await accessOf(config)), retryFor: RETRY_FOR_MS, maxStall: 0 }
   const client = await connectOn({ ...systemPlatform, completeAccess: undefined }, options)

@@ -35,6 +35,9 @@ export const scopeSchema = z.discriminatedUnion('kind', [
 
 export type Scope = z.infer<typeof scopeSchema>
 
+/** It lets scanners find a secret that has leaked. */
+export const SECRET_PREFIX = 'petrel_'
+
 export const nodeTokenName = (node: string): string => `node/${node}`
 
 /** A recipe goes by its own name, unless the prefix names a recipe too. Otherwise "s" would cover every semaphore. */

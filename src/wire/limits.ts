@@ -34,8 +34,6 @@ export const LIMITS = {
   callLifeMs: 15_000,
   /** How long an `Idempotency-Key` is remembered, and the outcome of an HTTP caller's wait. */
   receiptMs: 600_000,
-  /** Answers that the cluster remembers for HTTP callers. */
-  receipts: 250_000,
   tokens: 10_000,
   members: 32,
 } as const
@@ -59,6 +57,8 @@ export const TUNABLE_LIMITS = {
   leases: count(100_000),
   /** Waits and grants of one lease. */
   requestsPerLease: count(100_000),
+  /** Answers that the cluster remembers for HTTP callers. */
+  receipts: { initial: 250_000, least: 16, most: MOST_OF_ANYTHING },
   /** Clients of one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),

@@ -77,13 +77,11 @@ t.test('no copy of a call runs again, however late it comes', async (t) => {
 
 t.test('at the limit on receipts nothing begins, and a grant can still be finished', async (t) => {
   const caller = new Caller()
+  caller.call({ type: 'set-limits', limits: { receipts: 16 } })
   const lease = caller.open()
-  // Without the twin, which would restore them all for each entry.
-  const call = (operation) => caller.machine.apply(0, [caller.compose(operation, lease)]).at(-1).event
-  while (caller.count < LIMITS.receipts - 1) call({ type: 'skip' })
-  const { fence } = call(request(lock('last'))).answer.reply
-  t.equal(call(request(lock('more'))).why, 'full')
-  t.same(call({ type: 'end', fence, as: 'finish' }).answer.reply, { status: 'ok' })
+  for (let made = 2; made < 16; made++) caller.call(request(lock(`${made}`)), lease)
+  t.equal(caller.call(request(lock('more')), lease), 'full')
+  t.same(caller.call({ type: 'end', fence: 1, as: 'finish' }, lease).reply, { status: 'ok' })
 })
 
 t.test('a wait that was fired is known to have been, after its lease has ended', async (t) => {

@@ -40,7 +40,7 @@ export class Calls {
   }
 
   execute(call: Call & Sender, now: number): CallEvent {
-    const { tokens, leases } = this.parts
+    const { settings, tokens, leases } = this.parts
     const { id, tag, digest, memo, before } = call
     const earlier = this.receipts.get(id)
     if (earlier) {
@@ -55,7 +55,7 @@ export class Calls {
     const lease = call.lease === undefined ? undefined : leases.get(call.lease)
     if (call.lease !== undefined && lease?.client !== call.client) return { type: 'declined', tag, why: 'lease-lost' }
     // Dropping an old receipt to make room would let its call run again.
-    const room = LIMITS.receipts * (BEGINNINGS.has(call.operations[0].type) ? 1 : 2)
+    const room = settings.limits.receipts * (BEGINNINGS.has(call.operations[0].type) ? 1 : 2)
     if (this.receiptCount >= room) return { type: 'declined', tag, why: 'full' }
     const answer = { ...this.run(call, lease, token, now), memo }
     this.receipts.keep(id, { digest, answer }, Math.max(before, call.keyed ? now + LIMITS.receiptMs : 0))

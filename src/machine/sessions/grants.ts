@@ -4,7 +4,7 @@ import { quote } from '../../wire/errors.js'
 import type { SessionEvent } from '../../wire/views.js'
 import type { Counters } from '../counters.js'
 import type { Leases } from '../leases.js'
-import { recallKeyOf, type Recalls } from '../recalls.js'
+import { requestKeyOf, type Recalls } from '../recalls.js'
 import { Timers } from '../timers.js'
 import type { Directory } from './directory.js'
 import type { Ledger } from './ledger.js'
@@ -110,7 +110,7 @@ export class Grants {
     if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message }, true)
     this.change(grant, () => (grant.parts = []))
     heir.fence = grant.fence
-    this.hold(heir, 'owned', due, orphaned ? predecessors : [...predecessors, recallKeyOf(grant)])
+    this.hold(heir, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
     this.ledger.add(heir)
   }
 

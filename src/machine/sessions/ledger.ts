@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../base/collections.js'
+import { requestKeyOf } from '../recalls.js'
 import type { Store, Table } from '../store.js'
 import type { Request } from './rows.js'
 
@@ -15,14 +16,10 @@ export class Ledger {
   private readonly byOwner = new Map<string, Request>()
 
   constructor(store: Store, restored: (request: Request) => void) {
-    this.table = store.table<Request>(
-      'request',
-      ({ lease, seq }) => `${lease}/${seq}`,
-      (request) => {
-        this.track(request)
-        restored(request)
-      },
-    )
+    this.table = store.table<Request>('request', requestKeyOf, (request) => {
+      this.track(request)
+      restored(request)
+    })
   }
 
   get(lease: number, seq: number): Request | undefined {

@@ -3,6 +3,7 @@ import { getOrAdd } from '../../base/collections.js'
 import { isEnabled, tokensIn } from '../../petri/net.js'
 import { NO_SESSION } from '../../wire/views.js'
 import type { RequestView, SessionPicture, SessionSummary, SessionView, WaitView } from '../../wire/views.js'
+import { requestKeyOf } from '../recalls.js'
 import type { Directory } from './directory.js'
 import { type Explanation, explainWait } from './explain.js'
 import { hasLease } from './ledger.js'
@@ -11,8 +12,6 @@ import { compareWaiters, type Queue } from './queue.js'
 import type { Part, Request } from './rows.js'
 import type { Session } from './session.js'
 import type { Waiting } from './waiting.js'
-
-const idOf = ({ lease, seq }: Request): string => `${lease}/${seq}`
 
 function viewOf(request: Request, { action, participant, count }: Part): RequestView {
   const { label, owner, lease } = request
@@ -78,14 +77,14 @@ export class Views {
     return this.inOrder([...new Set(this.directory.all().flatMap((session) => session.waits()))]).map((request) => {
       const { text, blockers } = explain(request)
       return {
-        id: idOf(request),
+        id: requestKeyOf(request),
         label: request.label,
         lease: request.lease,
         asks: request.parts,
         blockedBy: text,
         blockers: blockers.map(({ session, request: other }) => ({
           ...viewOf(other, present(session.partsOf(other)[0], 'its part')),
-          id: idOf(other),
+          id: requestKeyOf(other),
           session: session.name,
           fence: other.state === 'waiting' ? null : other.fence,
           parked: other.state === 'parked',

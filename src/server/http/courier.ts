@@ -77,7 +77,7 @@ export class Courier {
           if (!skipped) continue
           throw inDoubt('this node fell behind')
         case 'full': {
-          const problem = `the cluster has its ${LIMITS.receipts} receipts in use`
+          const problem = `the cluster has its ${this.replica.machine.settings.limits.receipts} receipts in use`
           throw copies > 1 ? inDoubt(problem) : new PetrelError('LIMIT', problem)
         }
         case 'key-reused':

@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import { digestOfSecret, idOfDigest } from '../../../machine/tokens.js'
 import { limitChangesSchema, type MemberChange, type MembersView, nodeNameSchema } from '../../../wire/admin.js'
+import { SECRET_PREFIX } from '../../../wire/admin.js'
 import { fieldsOf } from '../../../wire/commands.js'
 import { type Failure, PetrelError, quote, toFailure } from '../../../wire/errors.js'
 import { ok, route } from '../route.js'
@@ -85,7 +86,7 @@ export const ADMIN_ROUTES = [
     body: z.strictObject({ name: newToken.name, scope: newToken.scope.default({ kind: 'client' }) }),
     answer: 'NewToken',
     async handle({ body, visit }) {
-      const secretFrom = (salt: string): string => `petrel_${visit.secretFrom(salt)}`
+      const secretFrom = (salt: string): string => SECRET_PREFIX + visit.secretFrom(salt)
       const memo = randomText()
       const created = await visit.call(
         { type: 'create-token', ...body, digest: digestOfSecret(secretFrom(memo)) },

@@ -27,10 +27,15 @@ export const NODE_ROUTES = [
     name: 'getReadiness',
     method: 'GET',
     path: '/readyz',
-    summary: 'Whether this node has a majority and has caught up.',
+    summary: 'Whether this node votes, has a majority and has caught up.',
     access: 'public',
     answer: 'Readiness',
-    handle: ({ visit }) => visit.catchUp(READY_WITHIN_MS).then(() => ({ ready: true as const })),
+    async handle({ visit }) {
+      await visit.catchUp(READY_WITHIN_MS)
+      // A rolling restart must not go on to the next voter before this one counts.
+      if (visit.node.replica.raft.role === 'learner') throw new PetrelError('UNAVAILABLE', 'this node has no vote')
+      return { ready: true as const }
+    },
   }),
   route({
     name: 'getMetrics',
