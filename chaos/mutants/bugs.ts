@@ -39,16 +39,52 @@ export const BUGS: Bug[] = [
     'commit-old-term-by-counting': ['index > log.commit && log.termAt(index) === this.term', 'index > log.commit'],
     'read-without-quorum-round': ['id, round: this.round + 1', 'id, round: 0'],
     'read-on-earlier-round': ['id, round: this.round + 1', 'id, round: Math.max(1, this.round - 1)'],
+    'change-before-own-term-commits': [
+      'return !this.termCommitted || !membershipCommitted',
+      'return !membershipCommitted',
+    ],
+    'change-while-one-is-pending': [' || !membershipCommitted || membership.outgoing', ' || membership.outgoing'],
+    'change-without-joint-membership': ['sameVoters ? [] : current.voters', '[]'],
+    'ids-reused': ['Math.max(current.lastId, ...members', 'Math.max(...members'],
     'read-before-own-term-commits': ['this.reads.length === 0 || !this.termCommitted', 'this.reads.length === 0'],
   }),
-  ...inFile('raft/membership', { 'half-is-a-majority': ['ids.length >> 1', '(ids.length - 1) >> 1'] }),
+  ...inFile('raft/membership', {
+    'half-is-a-majority': ['ids.length >> 1', '(ids.length - 1) >> 1'],
+    'joint-counts-new-voters-only': [
+      'Math.min(majorityValue(voters), majorityValue(outgoing))',
+      'majorityValue(voters)',
+    ],
+    'joint-counts-old-voters-only': [
+      'Math.min(majorityValue(voters), majorityValue(outgoing))',
+      'majorityValue(outgoing)',
+    ],
+  }),
   ...inFile('raft/log', {
     'cut-log-on-late-append': ['index > this.commit && this.termAt(index) !== term', 'index > this.commit'],
+    'membership-outlives-truncation': ['.filter((entry) => entry.index < index)', ''],
+    'newcomer-obeys-older-memberships': [' && entry.membership.revision > this.base.membership.revision', ''],
     'late-sync-vouches-for-new-entries': ['this.stable = this.handedToDisk\n', 'this.stable = this.last.index\n'],
   }),
   ...inFile('replica/reads', { 'read-before-applying': ['batch.index <= applied', 'batch.index < Infinity'] }),
   ...inFile('replica/proposer', { 'no-ticks': ["raft.propose('')", 'void 0'] }),
+  ...inFile('replica/membership/steward', {
+    'promote-before-catching-up': ['progress.match >= goal.index && ', ''],
+    'remove-without-roll-call': ['      if (!this.wouldKeepQuorum(leadership, petition, next)) return\n', ''],
+    'leaver-never-dropped': [' || this.dropLeavers()', ''],
+  }),
+  ...inFile('replica/membership/petitions', {
+    'acknowledge-uncommitted-change': ['log.committedMembership, leader', 'log.membership, leader'],
+  }),
+  ...inFile('replica/audit', {
+    'audit-ignores-majority': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'false'],
+    'audit-only-warns': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'true'],
+  }),
   ...inFile('replica/replica', {
+    'snapshot-undoes-admission': ['membership.revision > sent.membership.revision', 'false'],
+    'dismiss-on-uncommitted-change': [
+      '[...settled.members, ...added], settled.lastId',
+      'settled.members, membership.lastId',
+    ],
     'go-on-after-disk-error': [
       '(error: unknown) => this.fail(error)',
       '() => this.handle(() => then?.(undefined as T))',
@@ -74,8 +110,14 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('storage/journal', {
     'replay-old-journal': ['record?.writes === after + writes.length + 1', 'record'],
+    'damaged-journal-passes-for-torn': ['later > last', 'false'],
+  }),
+  ...inFile('storage/seal', { 'checksum-not-checked': ['if (!isIntact(key, sealed))', 'if (false)'] }),
+  ...inFile('storage/recovery', {
+    'gap-in-log-ignored': ['last.index === head.lastIndex && last.term === head.lastTerm', 'true'],
   }),
   ...inFile('storage/witness', {
+    'lost-tail-ignored': ['latest > head.writes', 'false'],
     'trust-unsynced-witness': ['      await file.sync()\n      const witness', '      const witness'],
   }),
   ...inFile('machine/store', {

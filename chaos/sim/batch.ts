@@ -1,6 +1,6 @@
 import { Worker } from 'node:worker_threads'
 import { messageOf } from '../../src/base/assert.js'
-import type { RunResult } from './run.js'
+import { NOTHING_REACHED, type RunResult } from './run.js'
 
 /** A run takes a fraction of a second, so one that is silent for this long is in a loop, or its host is stalled. */
 const HANG_LIMIT_MS = 120_000
@@ -60,8 +60,7 @@ function runOn(worker: Worker, seed: number, limitMs: number): Promise<RunResult
       resolve(result)
     }
     const abandon = (outcome: Pick<RunResult, 'failure' | 'undecided'>): void => {
-      const reached = { steps: 0, entries: 0, elections: 0, snapshots: 0 }
-      finish({ seed, simulatedMs: 0, faults: {}, reached, traceHash: '', ...outcome })
+      finish({ seed, simulatedMs: 0, faults: {}, reached: NOTHING_REACHED, traceHash: '', ...outcome })
     }
     const onError = (error: Error): void =>
       abandon({ failure: { promise: 'nothing throws', message: messageOf(error), atMs: 0, stack: error.stack } })

@@ -4,6 +4,8 @@ import type { Fate } from './drive.js'
 export class CachedFile {
   /** What it would hold if the power failed now and every unsynced write were lost. */
   synced: Buffer = Buffer.alloc(0)
+  /** Where the newest write lies that is whole on the drive. */
+  lastSynced = { start: 0, end: 0 }
   /** By offset, oldest first. */
   private readonly unsynced = new Map<number, Buffer>()
 
@@ -23,8 +25,17 @@ export class CachedFile {
       const fate = fateOf()
       if (fate === 'lost') continue
       this.synced = overwrite(this.synced, offset, fate === 'torn' ? bytes.subarray(0, bytes.length >> 1) : bytes)
+      if (fate === 'kept') this.lastSynced = { start: offset, end: offset + bytes.length }
     }
     this.unsynced.clear()
+  }
+
+  flip(offset: number, bit: number): void {
+    this.synced.writeUInt8(this.synced.readUInt8(offset) ^ (1 << bit), offset)
+  }
+
+  loseLastSynced(): void {
+    this.synced.fill(0, this.lastSynced.start, this.lastSynced.end)
   }
 }
 

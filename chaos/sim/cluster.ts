@@ -2,18 +2,20 @@ import { EventEmitter } from 'node:events'
 import { present } from '../../src/base/assert.js'
 import { type Client, connectOn, type ConnectOptions } from '../../src/client/client.js'
 import type { Machine, Notice } from '../../src/machine/machine.js'
-import type { Entry } from '../../src/raft/types.js'
-import { genesis } from '../../src/replica/genesis.js'
-import type { DiskWrite, RecordChange } from '../../src/replica/ports.js'
+import type { Entry, MemberId, Membership, Position } from '../../src/raft/types.js'
+import { genesis, newcomerState } from '../../src/replica/genesis.js'
+import type { DiskWrite, RecordChange, StoredState } from '../../src/replica/ports.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../../src/replica/replica.js'
 import { ConsensusChecks } from './checks/consensus.js'
 import { LogTimeChecks } from './checks/log-time.js'
+import { MembershipChecks } from './checks/membership.js'
 import { ReplicationChecks, type ReplicationOptions } from './checks/replication.js'
 import { ClientHost } from './client-host.js'
 import { type Packet, SimNetwork } from './network.js'
-import { endpointOf, SimNode, type World } from './node.js'
+import { addressesOf, SimNode, type World } from './node.js'
 import { Dice } from '../random.js'
 import { Timeline } from './time.js'
+import { check } from './violation.js'
 
 const DEFAULT_LIMIT_MS = 30_000
 
@@ -23,25 +25,32 @@ export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions
   /** Each process's clock runs fast or slow by up to this share. */
   drift?: number
   quickSyncs?: number
+  /** The records with which it is founded. */
+  from?: Parameters<typeof genesis>[1]
 }
 
 /** The moments in a node's life at which a fault does the most harm. */
-export type Moment = 'syncing' | 'voted' | 'elected' | 'snapshot'
+export type Moment = 'syncing' | 'voted' | 'elected' | 'snapshot' | 'changing'
 
-type ClusterEvents = Record<Moment, [SimNode]> & {
+type ClusterEvents = Record<Moment | 'started' | 'ended', [SimNode]> & {
+  proposed: [SimNode, Membership]
   committed: [Entry, RecordChange[]]
   logged: [SimNode, string]
 }
 
 /** A whole cluster and its clients in one process, checked as it runs. The same seed gives the same run. */
 export class SimCluster extends EventEmitter<ClusterEvents> {
-  readonly nodes: SimNode[]
+  /** Those that have been founded, and have stopped neither at damage nor at their removal. */
+  readonly nodes: SimNode[] = []
   readonly network: SimNetwork
   readonly dice: Dice
   readonly timeline = new Timeline()
   latencyMs: () => number = () => 0.25
   diskLatencyMs: (node: number) => number = () => 0.5
+  lastCommitted: Position
+  private readonly everyNode = new Map<MemberId, SimNode>()
   private readonly world: World
+  private readonly members: MembershipChecks
   private readonly consensus: ConsensusChecks
   private readonly replication: ReplicationChecks
   private readonly logTime = new LogTimeChecks()
@@ -54,6 +63,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     quickSyncs = 0,
     restores = 0.1,
     hashes = 1,
+    from,
     ...overrides
   }: SimOptions = {}) {
     super()
@@ -76,14 +86,30 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
         written: (node, write) => this.onWritten(node, write),
         applied: (node, notices) => this.onApplied(node, notices),
         logged: (node, message) => this.emit('logged', node, message),
+        proposed: (node, membership) => this.onProposed(node, membership),
+        started: (node) => this.emit('started', node),
+        ended: (node) => this.onEnded(node),
       },
     }
     const ids = Array.from({ length: size }, (_, at) => at + 1)
-    const state = genesis(ids.map((id) => ({ id, name: `n${id}`, key: '', peer: '', endpoint: endpointOf(id) })))
-    this.nodes = ids.map((id) => new SimNode(id, state, this.world))
-    this.consensus = new ConsensusChecks(this.nodes)
-    this.replication = new ReplicationChecks(dice, { restores, hashes })
-    for (const node of this.nodes) void node.start()
+    const founders = ids.map((id) => ({ id, name: `n${id}`, key: `founder-${id}`, ...addressesOf(`n${id}`) }))
+    const state = genesis(founders, from)
+    const { electionTimeoutMs } = this.world.settings
+    this.lastCommitted = state.base
+    this.members = new MembershipChecks(state.base.membership, this.everyNode, electionTimeoutMs, () => this.now)
+    this.consensus = new ConsensusChecks(this.everyNode)
+    this.replication = new ReplicationChecks(dice, { restores, hashes }, state)
+    for (const id of ids) this.found(id, state)
+  }
+
+  /** The latest that any node has applied. */
+  get membership(): Membership {
+    return this.members.committed
+  }
+
+  /** That one, and each that has been proposed to follow it. */
+  get possibleMemberships(): Membership[] {
+    return [this.membership, ...this.members.pending]
   }
 
   /** The state after every entry that any node has applied. */
@@ -107,6 +133,22 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
 
   get followers(): SimNode[] {
     return this.nodes.filter((node) => node !== this.leader)
+  }
+
+  /** Any that there has been. */
+  node(id: MemberId): SimNode {
+    return present(this.everyNode.get(id), `the node of member ${id}`)
+  }
+
+  /** Whether the member has stopped at damage, or may yet. */
+  isLost(id: MemberId): boolean {
+    const node = this.everyNode.get(id)
+    return node !== undefined && (node.isSuspect || node.verdict === 'damaged')
+  }
+
+  /** Founds and starts the node of a member that has been admitted. */
+  join(id: MemberId, admission: string): SimNode {
+    return this.found(id, newcomerState(JSON.parse(admission) as Membership))
   }
 
   async run(ms: number): Promise<void> {
@@ -157,11 +199,35 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     return this.await(connectOn(host, { endpoints: this.nodes.map(({ endpoint }) => endpoint), ...options }))
   }
 
+  private found(id: MemberId, state: StoredState): SimNode {
+    check(!this.everyNode.has(id), 'ids are never reused', () => `two newcomers were given the id ${id}`)
+    const member = state.base.membership.members.find((candidate) => candidate.id === id)
+    const node = new SimNode(id, present(member, 'the member in its first membership').name, state, this.world)
+    this.everyNode.set(id, node)
+    this.nodes.push(node)
+    void node.start()
+    return node
+  }
+
+  private onEnded(node: SimNode): void {
+    const listed = node.verdict === 'removed' && this.membership.members.some(({ id }) => id === node.id)
+    check(!listed, 'only a removed node is told to stop', () => `${node.name} is still a member`)
+    this.nodes.splice(this.nodes.indexOf(node), 1)
+    this.emit('ended', node)
+  }
+
+  private onProposed(leader: SimNode, membership: Membership): void {
+    this.members.proposed(leader, membership)
+    this.emit('proposed', leader, membership)
+    this.emit('changing', leader)
+  }
+
   private onSend(packet: Packet): void {
     const { from, to, message } = packet
     const sender = this.node(from)
     this.logTime.sent(sender, packet)
     if (this.consensus.sent(sender, packet)) this.emit('elected', sender)
+    if (message.type === 'ack' || message.type === 'reject') sender.answeredAt = this.now
     if (message.type === 'vote-reply' && message.granted && !message.pre) this.emit('voted', sender)
     if (message.type === 'snapshot-chunk') this.emit('snapshot', message.records.length > 0 ? sender : this.node(to))
   }
@@ -170,6 +236,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     const { entries, checkpoint, install } = write
     this.logTime.written(node, write)
     this.consensus.written(node, entries)
+    this.members.written(node)
     for (const state of [checkpoint?.at, install]) if (state) this.replication.hashed(node, state.index, state.hash)
   }
 
@@ -177,13 +244,11 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     const { raft, applied } = node.replica
     const entry = raft.log.entry(applied)
     if (applied > this.replication.committed) {
-      this.consensus.committed(entry)
+      this.lastCommitted = entry
+      this.members.commit(entry)
+      this.consensus.committed(entry, this.members.electorateOf(entry))
       this.emit('committed', entry, this.replication.commit(entry))
     }
     this.replication.applied(node, entry, notices)
-  }
-
-  private node(id: number): SimNode {
-    return present(this.nodes[id - 1], 'the node')
   }
 }

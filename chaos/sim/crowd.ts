@@ -6,7 +6,7 @@ import type { SessionView } from '../../src/wire/views.js'
 import { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'
 import type { SimCluster } from './cluster.js'
-import type { SimNode } from './node.js'
+import { addressesOf, type SimNode } from './node.js'
 import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
 import { User } from './user.js'
@@ -83,7 +83,7 @@ export class Crowd {
     const { host, home } = seat
     const ttlMs = dice.pick(plan.ttlsMs)
     const options: ConnectOptions = {
-      endpoints: dice.shuffled(home ? [home] : cluster.nodes).map(({ endpoint }) => endpoint),
+      endpoints: dice.shuffled(home ? [home.name] : plan.names).map((name) => addressesOf(name).endpoint),
       discover: !home && dice.chance(0.8),
       ttl: ttlMs,
       retryFor: plan.gentle ? 10_000 : dice.pick([300, 2000, 10_000]),

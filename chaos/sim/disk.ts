@@ -47,6 +47,8 @@ export class SimDisk {
   /** Called as each call completes, before the process hears of it. */
   onLanded: ((call: DiskCall) => void) | undefined
   interruption: Interruption | undefined
+  /** Something that was synced has been damaged, and no start has yet shown that nothing was lost. */
+  harmed = false
   private readonly troubles = new Set<Trouble>()
   private unconfirmed: DiskWrite | undefined
   private stalledSyncs: (() => void)[] = []
@@ -82,18 +84,29 @@ export class SimDisk {
     this.endHold?.()
   }
 
-  /** Recovers, in no simulated time, and checks that the last run's promises were kept. */
+  /** Gives the drive to one who will damage it. */
+  harm(): Drive {
+    this.harmed = true
+    return this.drive
+  }
+
+  /** Recovers, in no simulated time. */
   async open(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {
     await this.founded
     this.onLanded = undefined
     this.stalledSyncs = []
     for (const trouble of this.troubles) if (trouble.kind === 'stalled') this.troubles.delete(trouble)
     const { stored, disk } = await this.recover(process)
+    return { stored, disk: this.watch(disk, process) }
+  }
+
+  /** Checks that the last run's promises were kept, once the node has accepted what it found. */
+  started(stored: StoredState): void {
     const isFound = (): boolean => isDeepStrictEqual(stored, this.confirmed.load())
     if (this.unconfirmed && !isFound()) this.confirmed.write(this.unconfirmed)
     check(isFound(), 'a restart finds every confirmed write, and all or none of the one in flight')
     this.unconfirmed = undefined
-    return { stored, disk: this.watch(disk, process) }
+    this.harmed = false
   }
 
   private async recover(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {

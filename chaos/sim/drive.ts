@@ -1,3 +1,4 @@
+import { present } from '../../src/base/assert.js'
 import { compareText } from '../../src/base/collections.js'
 import type { Database, KeyRange, Media } from '../../src/storage/media.js'
 import { CachedFile } from './cached-file.js'
@@ -27,6 +28,8 @@ export interface SyncPolicy {
 export class Drive {
   private readonly rows = new Map<string, string>()
   private unsyncedRows: { changes: Changes; atomic: boolean }[] = []
+  /** What the last synced batch replaced. */
+  private undo: Changes = new Map()
   private names = 0
   readonly files = { witness: new CachedFile(), journal: new CachedFile() }
 
@@ -87,7 +90,39 @@ export class Drive {
     for (const file of Object.values(this.files)) file.settle(fateOf)
   }
 
+  get keys(): string[] {
+    return [...this.rows.keys()]
+  }
+
+  /** `share` is how far into the value the bit lies. */
+  flipRow(key: string, share: number, bit: number): void {
+    const value = present(this.rows.get(key), 'the row')
+    const at = Math.floor(share * value.length)
+    this.rows.set(
+      key,
+      value.slice(0, at) + String.fromCharCode(value.charCodeAt(at) ^ (1 << bit)) + value.slice(at + 1),
+    )
+  }
+
+  loseRow(key: string): void {
+    this.rows.delete(key)
+  }
+
+  /** As when LevelDB drops the damaged end of its log, with all that was written after. */
+  loseLastBatch(): void {
+    this.unsyncedRows = []
+    updateRows(this.undo, this.rows)
+  }
+
+  wipe(): void {
+    this.unsyncedRows = []
+    this.rows.clear()
+    Object.assign(this.files, { witness: new CachedFile(), journal: new CachedFile() })
+  }
+
   private syncRows(synced: Changes): void {
+    this.undo = new Map()
+    for (const key of synced.keys()) this.undo.set(key, this.rows.get(key) ?? null)
     updateRows(synced, this.rows)
     this.unsyncedRows = this.unsyncedRows.filter(({ changes }) => changes !== synced)
     for (const { changes } of this.unsyncedRows) for (const key of synced.keys()) changes.delete(key)

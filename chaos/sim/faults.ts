@@ -2,16 +2,21 @@ import type { PeerMessage } from '../../src/replica/ports.js'
 import type { Dice } from '../random.js'
 import type { SimCluster } from './cluster.js'
 import type { Crowd, Seat } from './crowd.js'
+import { DAMAGE_FAULTS } from './damage-faults.js'
 import type { Fate } from './drive.js'
 import { leaderChase, splitVote } from './election-faults.js'
 import { lostGrant, lostRecalls, lostReply } from './lost-reply.js'
+import { MEMBER_FAULTS } from './member-faults.js'
 import type { Noise, Packet } from './network.js'
 import type { SimNode } from './node.js'
+import type { Operator } from './operator.js'
 import { staleSnapshot } from './stale-snapshot.js'
 
 export interface Target {
   cluster: SimCluster
   crowd: Crowd
+  operator: Operator
+  gentle: boolean
   dice: Dice
   node: SimNode
   seat: Seat
@@ -33,7 +38,7 @@ const KINDS_OF_MESSAGE: ((message: PeerMessage) => boolean)[] = [
   (message) => message.type === 'snapshot-chunk' && message.records.length === 0,
   ({ type }) => type === 'ack',
   ({ type }) => type === 'vote' || type === 'vote-reply',
-  ({ type }) => type === 'forward' || type === 'read' || type === 'read-reply',
+  ({ type }) => type === 'forward' || type === 'read' || type === 'read-reply' || type.startsWith('petition'),
 ]
 
 function noise(kind: Noise, low: number, high: number): Fault {
@@ -144,7 +149,8 @@ export const NODE_FAULTS = {
   ),
 } satisfies Record<string, Fault>
 
-export const FAULTS = {
+/** Those that leave the members, and all that is synced, as they were. */
+export const PASSING_FAULTS = {
   ...NODE_FAULTS,
   'split-vote': splitVote,
   'stale-snapshot': staleSnapshot,
@@ -183,6 +189,11 @@ export const FAULTS = {
   }),
 } satisfies Record<string, Fault>
 
+/** Those that end in a change of members. */
+export const UPHEAVALS = { ...MEMBER_FAULTS, ...DAMAGE_FAULTS }
+
+export const FAULTS = { ...PASSING_FAULTS, ...UPHEAVALS }
+
 export type FaultName = keyof typeof FAULTS
 
 /** These may end without having met anything to harm, so they count only if they bite. */
@@ -194,4 +205,6 @@ export const LATENT_FAULTS: FaultName[] = [
   'stale-snapshot',
   'lost-reply',
   'lost-grant',
+  // One flip leaves the witness its other slot, so no node need stop at it.
+  ...(Object.keys(UPHEAVALS) as FaultName[]).filter((name) => name !== 'flipped-witness'),
 ]

@@ -1,6 +1,7 @@
 import type { MemberId } from '../../src/raft/types.js'
 import type { Network, NetworkListener, PeerMessage } from '../../src/replica/ports.js'
 import type { Dice } from '../random.js'
+import { canLink, hasRemoved, introductionsOf, knows, type Party } from './admission.js'
 import type { SimProcess } from './time.js'
 
 export interface Packet {
@@ -9,11 +10,11 @@ export interface Packet {
   message: PeerMessage
 }
 
-interface Host {
-  id: MemberId
+interface Host extends Party {
   process: SimProcess
   listener?: NetworkListener
-  members: MemberId[]
+  /** Word of its removal is on the way. */
+  dismissed: boolean
   /** The peers to which it has a link, and those to which it has been told that it has. */
   linked: Set<Host>
   told: Map<MemberId, Host>
@@ -22,6 +23,8 @@ interface Host {
 }
 
 const LINK_EVENT_MS = 5
+/** A node hears of its removal when it next dials or inquires, which may take several tries. */
+const DISMISSAL_MS = { least: 25, most: 3000 }
 /** Long enough for a message to outlive its term. */
 const LONGEST_STRAY_MS = 4000
 
@@ -47,15 +50,26 @@ export class SimNetwork {
   ) {}
 
   attach(id: MemberId, process: SimProcess): Network {
-    const host: Host = { id, process, members: [], linked: new Set(), told: new Map(), busyUntil: new Map() }
+    const host: Host = {
+      id,
+      key: undefined,
+      members: [],
+      lastId: 0,
+      process,
+      dismissed: false,
+      linked: new Set(),
+      told: new Map(),
+      busyUntil: new Map(),
+    }
     this.hosts.set(id, host)
     return {
       listen: (listener) => (host.listener = listener),
-      setMembers: (members) => {
-        host.members = members.map((member) => member.id)
+      setMembers: (members, lastId) => {
+        Object.assign(host, { members, lastId })
+        host.key ??= members.find((member) => member.id === id)?.key
         this.updateLinks()
       },
-      introduce: () => [],
+      introduce: () => [...introductionsOf(host), host.key ?? ''],
       send: (to, messages) => void (process.alive && this.send(host, to, messages)),
     }
   }
@@ -121,15 +135,29 @@ export class SimNetwork {
     if (host) deliver(from, host, JSON.stringify(messages), this.latencyMs())
   }
 
-  private wantsLink(a: Host, b: Host): boolean {
-    if (a === b || this.hosts.get(b.id) !== b || !a.members.includes(b.id) || !b.members.includes(a.id)) return false
+  private reaches(a: Host, b: Host): boolean {
+    if (a === b || this.hosts.get(b.id) !== b) return false
     return ![...this.closures].some((matches) => matches(a.id, b.id) || matches(b.id, a.id))
+  }
+
+  /** Admission is judged once, and only a removal ends it. */
+  private keepsLink(a: Host, b: Host): boolean {
+    return this.reaches(a, b) && !hasRemoved(a, b) && !hasRemoved(b, a)
+  }
+
+  private dismissIfRemoved(host: Host): void {
+    const tells = (peer: Host): boolean =>
+      hasRemoved(peer, host) && peer.process.alive && knows(host, peer) && this.reaches(host, peer)
+    if (host.dismissed || ![...this.hosts.values()].some(tells)) return
+    host.dismissed = true
+    host.process.input(this.dice.scale(DISMISSAL_MS.least, DISMISSAL_MS.most), () => host.listener?.removed())
   }
 
   private updateLinks(): void {
     for (const host of this.hosts.values()) {
+      this.dismissIfRemoved(host)
       for (const peer of host.linked) {
-        if (this.wantsLink(host, peer)) continue
+        if (this.keepsLink(host, peer)) continue
         host.linked.delete(peer)
         host.process.input(LINK_EVENT_MS, () => {
           host.told.delete(peer.id)
@@ -137,7 +165,7 @@ export class SimNetwork {
         })
       }
       for (const peer of this.hosts.values()) {
-        if (host.linked.has(peer) || !this.wantsLink(host, peer)) continue
+        if (host.linked.has(peer) || !this.keepsLink(host, peer) || !canLink(host, peer)) continue
         host.linked.add(peer)
         host.process.input(LINK_EVENT_MS, () => {
           host.told.set(peer.id, peer)

@@ -1,9 +1,12 @@
 import { present } from '../../src/base/assert.js'
+import { DamageError } from '../../src/base/damage.js'
 import { Machine, type Notice } from '../../src/machine/machine.js'
+import type { Member, MemberId, Membership } from '../../src/raft/types.js'
 import type { ProtocolReader } from '../../src/replica/desk.js'
 import { Gateway } from '../../src/replica/gateway.js'
 import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
+import type { Verdict } from '../../src/storage/condition.js'
 import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
 import { SimDisk } from './disk.js'
 import { DriveError, type Fate } from './drive.js'
@@ -18,6 +21,11 @@ export interface NodeEvents {
   written(node: SimNode, write: DiskWrite): void
   applied(node: SimNode, notices: Notice[]): void
   logged(node: SimNode, message: string): void
+  /** As leader, it is about to append this. */
+  proposed(node: SimNode, membership: Membership): void
+  started(node: SimNode): void
+  /** It has its verdict, and will never run again. */
+  ended(node: SimNode): void
 }
 
 export interface World {
@@ -41,6 +49,9 @@ interface Run {
   hangUps: Set<() => void>
 }
 
+/** A limit that nobody sets and no run reaches. It changes the hash for good, and no answer to any client. */
+const STRAY_LIMIT = 9973
+
 const protocols: ProtocolReader = {
   prepare: (query) => Promise.resolve(query).then(prepareDefinition),
   verify: (definition) => void compileDefinition(definition),
@@ -49,20 +60,24 @@ const protocols: ProtocolReader = {
 /** The real replica, gateway and storage, on a simulated clock, drive and network. */
 export class SimNode {
   readonly disk: SimDisk
-  readonly name: string
   readonly endpoint: string
   /** What it has logged, over all its runs. */
   readonly log: string[] = []
+  verdict: Verdict | undefined
+  /** Its state has differed from the others' in this run. */
+  hasDiverged = false
+  /** When it last answered a leader. */
+  answeredAt = -Infinity
   private lastRun: Run | undefined
   private starting: Promise<void> | undefined
 
   constructor(
-    readonly id: number,
+    readonly id: MemberId,
+    readonly name: string,
     state: StoredState,
     private readonly world: World,
   ) {
-    this.name = `n${id}`
-    this.endpoint = endpointOf(id)
+    this.endpoint = addressesOf(name).endpoint
     this.disk = new SimDisk(id, state, {
       latencyMs: () => world.diskLatencyMs(id),
       isQuick: () => world.dice.chance(world.quickSyncs),
@@ -83,6 +98,30 @@ export class SimNode {
     return this.run.replica
   }
 
+  /** It may stop at damage, now or at its next start. */
+  get isSuspect(): boolean {
+    return this.disk.harmed || this.hasDiverged
+  }
+
+  /** A snapshot puts a state right, and so does a restart before any checkpoint. */
+  get differs(): boolean {
+    return this.replica.machine.settings.limits.connections === STRAY_LIMIT
+  }
+
+  /** Changes its state as no entry has, in a way that every checksum agrees with. */
+  diverge(): void {
+    this.hasDiverged = true
+    this.replica.machine.settings.setLimits({ connections: STRAY_LIMIT })
+  }
+
+  end(verdict: Verdict): void {
+    this.verdict = verdict
+    this.stop(true)
+    this.world.network.detach(this.id)
+    this.hangUp()
+    this.world.events.ended(this)
+  }
+
   /** The process dies and its sockets close. What it wrote stays in the page cache. */
   kill(): void {
     this.stop(false)
@@ -101,9 +140,13 @@ export class SimNode {
 
   /** Takes no simulated time, so there is no need to await it before time runs on. */
   start(): Promise<void> {
-    if (this.up) return Promise.resolve()
+    if (this.up || this.verdict) return Promise.resolve()
     return (this.starting ??= this.boot()
-      .catch((error: unknown) => this.fail('a node starts again after any crash', error))
+      .catch((error: unknown) =>
+        error instanceof DamageError && this.disk.harmed
+          ? this.stopAt(error)
+          : this.fail('a node starts again after any crash', error),
+      )
       .finally(() => (this.starting = undefined)))
   }
 
@@ -120,6 +163,32 @@ export class SimNode {
     this.lastRun?.hangUps.clear()
   }
 
+  private onFailure(error: unknown): void {
+    if (error instanceof DriveError) this.kill()
+    else if (!(error instanceof DamageError)) this.fail('a node stops only when its disk fails', error)
+    else if (this.isSuspect) this.stopAt(error)
+    else this.fail('only a damaged node is taken out', error)
+  }
+
+  private stopAt({ message }: DamageError): void {
+    this.record(`is damaged: ${message}`)
+    this.end('damaged')
+  }
+
+  private record(message: string): void {
+    this.log.push(message)
+    this.world.events.logged(this, message)
+  }
+
+  /** A change is judged by what its leader knew at that instant, which no message or write shows. */
+  private reportProposals({ raft }: Replica): void {
+    const append = raft.log.append.bind(raft.log)
+    raft.log.append = (entry) => {
+      if (entry.membership && raft.leadership) this.world.events.proposed(this, entry.membership)
+      append(entry)
+    }
+  }
+
   private fail(promise: string, error: unknown): void {
     const wrapped = Object.assign(new Violation(promise, `${this.name}: ${String(error)}`), { cause: error })
     this.world.timeline.fail(error instanceof Violation ? error : wrapped)
@@ -132,17 +201,16 @@ export class SimNode {
     const { stored, disk } = await this.disk.open(process)
     this.hangUp()
     const network = this.world.network.attach(id, process)
-    const record = (_fields: object, message: string): void => {
-      this.log.push(message)
-      events.logged(this, message)
-    }
+    const record = (_fields: object, message: string): void => this.record(message)
     const logger = { info: record, warn: record }
-    const onFailure = (error: unknown): void =>
-      error instanceof DriveError ? this.kill() : this.fail('a node stops only when its disk fails', error)
+    const onFailure = (error: unknown): void => this.onFailure(error)
+    const onRemoved = (): void => this.end('removed')
     const parts = { clock: process, random: dice.next, disk, network, logger }
     const machine = new Machine()
     machine.store.load(stored.records)
-    const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved: () => this.kill(), ...parts })
+    const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved, ...parts })
+    this.disk.started(stored)
+    this.reportProposals(replica)
     const gateway = new Gateway({ cluster: 'simulated', replica, protocols, logger })
     const served = present(replica.listener, "the gateway's listener")
     replica.listener = {
@@ -153,9 +221,11 @@ export class SimNode {
       },
     }
     this.lastRun = { process, replica, gateway, hangUps: new Set() }
+    this.hasDiverged = this.differs
+    events.started(this)
   }
 }
 
-export function endpointOf(id: number): string {
-  return `n${id}:7401`
+export function addressesOf(name: string): Pick<Member, 'endpoint' | 'peer'> {
+  return { endpoint: `${name}:7401`, peer: `${name}:7402` }
 }

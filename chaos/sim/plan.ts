@@ -1,5 +1,7 @@
 import type { Moment, SimOptions } from './cluster.js'
-import { type FaultName, FAULTS } from './faults.js'
+import { type FaultName, PASSING_FAULTS } from './faults.js'
+import { DAMAGE_FAULTS } from './damage-faults.js'
+import { MEMBER_FAULTS } from './member-faults.js'
 import { Dice } from '../random.js'
 import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 
@@ -17,6 +19,9 @@ const GENTLE_FAULTS: FaultName[] = [
   'lost-grant',
 ]
 
+/** How many more members than founders there may be. */
+const SPARE_NAMES = 2
+
 /** What one seed tries. Each leaves out many faults and workloads, since some bugs show only when those are absent. */
 export interface Plan {
   cluster: SimOptions
@@ -26,6 +31,10 @@ export interface Plan {
   /** One fault at a time, and none that a cluster should fail a call for. */
   gentle: boolean
   faults: FaultName[]
+  /** Changes of members and damage, which come on top of the faults. */
+  upheavals: FaultName[]
+  /** All that its nodes may have. */
+  names: string[]
   ambushes: Moment[]
   faultEveryMs: number
   longestFaultMs: number
@@ -39,11 +48,29 @@ export interface Plan {
 export function planOf(seed: number): Plan {
   // The run itself draws from the seed, so the plan takes another sequence.
   const dice = new Dice(~seed)
+  const plan = fixedPlanOf(seed, dice)
+  const namesUpTo = (count: number): string[] => Array.from({ length: count }, (_, at) => `n${at + 1}`)
+  const { size = 0 } = plan.cluster
+  if (dice.chance(0.5)) return { ...plan, upheavals: [], names: namesUpTo(size) }
+  const changes = Object.keys(MEMBER_FAULTS) as FaultName[]
+  const damage = Object.keys(DAMAGE_FAULTS) as FaultName[]
+  return {
+    ...plan,
+    cluster: { ...plan.cluster, auditMs: dice.pick([100, 500, 2000]) },
+    upheavals: dice.pick([changes, dice.some(damage), [...changes, ...dice.some(damage)]]),
+    names: namesUpTo(size + SPARE_NAMES),
+    ambushes: plan.gentle ? [] : [...plan.ambushes, 'changing'],
+  }
+}
+
+type FixedPlan = Omit<Plan, 'upheavals' | 'names'>
+
+function fixedPlanOf(seed: number, dice: Dice): FixedPlan {
   // Runs cost about the same: a busy one is short, and a quiet one is long enough for every timer to matter.
   const restMs = Math.round(dice.scale(30, 8000))
   const stormMs = 2500 + 15 * restMs
   const faultEveryMs = Math.round(stormMs / dice.scale(8, 50))
-  const plan: Plan = {
+  const plan: FixedPlan = {
     cluster: {
       seed,
       size: dice.pick([1, 2, 3, 3, 3, 3, 3, 4, 5, 5, 6, 7]),
@@ -63,7 +90,7 @@ export function planOf(seed: number): Plan {
     syncMs: dice.pick([0.3, 2, 15]),
     stormMs,
     gentle: false,
-    faults: dice.some(Object.keys(FAULTS) as FaultName[]),
+    faults: dice.some(Object.keys(PASSING_FAULTS) as FaultName[]),
     ambushes: dice.some<Moment>(['syncing', 'voted', 'elected', 'snapshot']),
     faultEveryMs,
     longestFaultMs: Math.round(faultEveryMs * dice.scale(1, 8)),

@@ -1,11 +1,13 @@
 import { compareText } from '../../src/base/collections.js'
-import type { Entry, HardState, Position } from '../../src/raft/types.js'
+import type { Entry, HardState, Membership, Position } from '../../src/raft/types.js'
 import type { DiskWrite, StateRecord, StoredState } from '../../src/replica/ports.js'
 import { updateRows } from './rows.js'
 import { check } from './violation.js'
 
 /** The plain meaning of the Disk interface: what a disk must hold after the calls that it has confirmed. */
 export class Platter {
+  /** The latest that it holds. A newcomer's base may be ahead of its entries. */
+  membership: Membership
   private state: Omit<StoredState, 'records'>
   private records: Map<string, string>
   private staged = new Map<string, string>()
@@ -13,6 +15,7 @@ export class Platter {
   constructor({ records, entries, ...state }: StoredState) {
     this.state = { ...state, entries: [...entries] }
     this.records = new Map(records)
+    this.membership = this.latestMembership()
   }
 
   get hardState(): HardState {
@@ -43,12 +46,15 @@ export class Platter {
 
   write({ hardState, install, entries, checkpoint }: DiskWrite): void {
     const { state } = this
+    const cuts = entries[0] !== undefined && entries[0].index <= this.last.index
     state.hardState = hardState
     if (install) {
       const { index, term, stamp, membership } = install
       const how = (): string =>
         `a snapshot at entry ${index} replaced the checkpoint at entry ${state.checkpoint.index}`
       check(index > state.checkpoint.index, 'a snapshot never takes a node back', how)
+      const older = (): string => `membership ${membership.revision} replaced ${state.base.membership.revision}`
+      check(membership.revision >= state.base.membership.revision, 'a snapshot never takes a node back', older)
       Object.assign(state, { checkpoint: install, base: { index, term, stamp, membership }, entries: [] })
       this.records = this.staged
       this.staged = new Map()
@@ -58,6 +64,7 @@ export class Platter {
       check(kept >= 0 && kept <= state.entries.length, 'a write leaves no gap in the stored log')
       state.entries.splice(kept, Infinity, ...entries)
     }
+    if (install || cuts || entries.some(({ membership }) => membership)) this.membership = this.latestMembership()
     if (!checkpoint) return
     updateRows(checkpoint.changes, this.records)
     state.entries.splice(0, checkpoint.base.index - state.base.index)
@@ -67,5 +74,11 @@ export class Platter {
   stage(records: StateRecord[], fresh: boolean): void {
     if (fresh) this.staged = new Map()
     updateRows(records, this.staged)
+  }
+
+  private latestMembership(): Membership {
+    const { base, entries } = this.state
+    const logged = entries.findLast(({ membership }) => membership)?.membership
+    return logged && logged.revision > base.membership.revision ? logged : base.membership
   }
 }

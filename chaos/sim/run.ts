@@ -1,8 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { messageOf } from '../../src/base/assert.js'
+import { describe } from './checks/membership.js'
 import { probeReads } from './checks/reads.js'
 import { SimCluster } from './cluster.js'
 import { Crowd } from './crowd.js'
+import { Operator } from './operator.js'
 import { type Plan, planOf } from './plan.js'
 import { Storm } from './storm.js'
 import { Trace } from './trace.js'
@@ -12,12 +14,26 @@ const LOOK_EVERY_MS = 100
 /** What closing a client, and one tick of the log, may add to a TTL. */
 const EXPIRY_SLACK_MS = 3000
 
+/** Long enough for a healed cluster to carry out a change whose client has given up. */
+const DOUBT_MS = 1000
+
+export const NOTHING_REACHED = {
+  steps: 0,
+  entries: 0,
+  elections: 0,
+  snapshots: 0,
+  memberships: 0,
+  refusals: 0,
+  doubts: 0,
+  replacements: 0,
+}
+
 export interface RunResult {
   seed: number
   simulatedMs: number
   faults: Record<string, number>
   /** How much the run exercised. */
-  reached: { steps: number; entries: number; elections: number; snapshots: number }
+  reached: typeof NOTHING_REACHED
   traceHash: string
   /** `stack` is that of an error that the product threw. */
   failure?: { promise: string; message: string; atMs: number; stack: string | undefined }
@@ -37,11 +53,13 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   }
   setSpeeds(plan)
   const trace = new Trace(() => cluster.now, print)
-  const reached = { steps: 0, entries: 0, elections: 0, snapshots: 0 }
-  cluster.on('committed', ({ index, term, stamp, data }) => {
+  const reached = { ...NOTHING_REACHED }
+  cluster.on('committed', ({ index, term, stamp, data, membership }) => {
     reached.entries++
-    trace.add(`entry ${index} of term ${term} at ${stamp} ${data}`)
+    if (membership) reached.memberships++
+    trace.add(`entry ${index} of term ${term} at ${stamp} ${membership ? describe(membership) : data}`)
   })
+  cluster.on('ended', ({ name, id, verdict }) => trace.add(`${name} ends as member ${id}, ${verdict}`))
   cluster.on('elected', ({ name, replica }) => {
     reached.elections++
     trace.add(`${name} leads term ${replica.raft.term}`)
@@ -52,7 +70,8 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   })
   probeReads(cluster)
   const crowd = new Crowd(cluster, plan, trace)
-  const storm = new Storm(cluster, crowd, plan, trace)
+  const operator = new Operator(cluster, plan.names, (event) => trace.add(event))
+  const storm = new Storm(cluster, crowd, operator, plan, trace)
 
   const onUnhandled = (error: unknown): void =>
     timeline.fail(Object.assign(new Violation('no rejection goes unhandled', String(error)), { cause: error }))
@@ -62,9 +81,13 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     await cluster.run(plan.stormMs)
     // Slow hardware behind a window of one entry can be offered more than it can carry, and no protocol cures that.
     if (!plan.gentle) setSpeeds({ latencyMs: 1, syncMs: 1 })
-    await storm.healMajority()
+    await storm.end()
+    // Which nodes are a majority is known only once the members have stopped changing.
+    await demandWhole(cluster, operator, plan)
+    await storm.spareMajority()
     await demandProgress(cluster, crowd, plan)
     storm.healAll()
+    await demandWhole(cluster, operator, plan)
     await demandCalm(cluster, crowd, plan)
     // Node reports unhandled rejections only when its own loop turns.
     await nextTurn()
@@ -79,7 +102,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   }
   process.off('unhandledRejection', onUnhandled)
   trace.add(`${timeline.scheduled} events`)
-  reached.steps = crowd.served
+  Object.assign(reached, operator.errands.counts, { steps: crowd.served, replacements: operator.watchdog.replacements })
   return { seed, simulatedMs: cluster.now, faults: storm.counts, reached, traceHash: trace.digest(), failure }
 }
 
@@ -93,6 +116,18 @@ async function demand(cluster: SimCluster, promise: string, limitMs: number, mis
   for (const end = cluster.now + limitMs; missing().length > 0; await cluster.run(LOOK_EVERY_MS)) {
     check(cluster.now < end, promise, () => `after ${limitMs} ms there is still ${missing().join(', ')}`)
   }
+}
+
+async function demandWhole(cluster: SimCluster, operator: Operator, plan: Plan): Promise<void> {
+  if (plan.upheavals.length === 0) return
+  let unsettledAt = cluster.now
+  await demand(cluster, 'the cluster heals', patienceOf(plan), () => {
+    operator.tidy()
+    const { unsettled } = operator
+    if (unsettled.length > 0) unsettledAt = cluster.now
+    const inDoubt = operator.errands.counts.doubts > 0 && cluster.now < unsettledAt + DOUBT_MS
+    return inDoubt ? [...unsettled, 'a change in doubt'] : unsettled
+  })
 }
 
 /** A client that is kept to one node is excused, since that node may be out of the majority or its leader's reach. */

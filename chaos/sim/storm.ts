@@ -1,7 +1,9 @@
 import type { Moment, SimCluster } from './cluster.js'
 import type { Crowd } from './crowd.js'
 import { type FaultName, FAULTS, LATENT_FAULTS, NODE_FAULTS, type Repair } from './faults.js'
+import { DAMAGE_FAULTS } from './damage-faults.js'
 import type { SimNode } from './node.js'
+import type { Operator } from './operator.js'
 import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
 
@@ -42,21 +44,27 @@ export class Storm {
   constructor(
     private readonly cluster: SimCluster,
     private readonly crowd: Crowd,
+    private readonly operator: Operator,
     private readonly plan: Plan,
     private readonly trace: Trace,
   ) {
     if (plan.cluster.drift) this.count('clock-drift')
-    this.scheduleNext()
+    this.scheduleNext(plan.faults)
+    if (plan.upheavals.length > 0) this.scheduleNext(plan.upheavals)
     for (const moment of plan.ambushes) cluster.on(moment, (node) => this.ambush(moment, node))
   }
 
-  /** Ends the storm, and at the same instant gives every node outside a bare majority a fault that lasts. */
-  async healMajority(): Promise<void> {
-    const { cluster } = this
-    const { dice, nodes } = cluster
+  /** Takes no simulated time. */
+  async end(): Promise<void> {
     this.raging = false
     this.healAll()
-    await Promise.all(nodes.map((node) => node.start()))
+    await Promise.all(this.cluster.nodes.map((node) => node.start()))
+  }
+
+  /** Gives every node outside a bare majority a fault that lasts. */
+  async spareMajority(): Promise<void> {
+    const { cluster } = this
+    const { dice, nodes } = cluster
     if (this.plan.gentle) await cluster.run(2 * GENTLE_GAP_MS)
     const { leader } = cluster
     const leaderFirst = leader && dice.chance(0.5) ? [leader] : []
@@ -97,17 +105,18 @@ export class Storm {
   private get recovered(): boolean {
     const { cluster, repaired } = this
     const caughtUp = cluster.nodes.every((node) => node.up && node.replica.applied >= repaired.index)
-    return this.repairs.size === 0 && caughtUp && cluster.now > repaired.at + GENTLE_GAP_MS
+    const whole = this.repairs.size === 0 && this.operator.unsettled.length === 0
+    return whole && caughtUp && cluster.now > repaired.at + GENTLE_GAP_MS
   }
 
-  private scheduleNext(): void {
+  private scheduleNext(faults: FaultName[]): void {
     const { cluster, plan } = this
     const { dice } = cluster
     cluster.timeline.schedule(dice.next() * 2 * plan.faultEveryMs, () => {
       if (!this.raging) return
       const node = (dice.chance(0.5) && cluster.leader) || dice.pick(cluster.nodes)
-      if (!plan.gentle || this.recovered) this.strike(dice.pick(plan.faults), node, plan.longestFaultMs)
-      this.scheduleNext()
+      if (!plan.gentle || this.recovered) this.strike(dice.pick(faults), node, plan.longestFaultMs)
+      this.scheduleNext(faults)
     })
   }
 
@@ -115,25 +124,45 @@ export class Storm {
   private ambush(moment: Moment, node: SimNode): void {
     const { dice, timeline } = this.cluster
     const faults = this.plan.faults.filter((name) => name in NODE_FAULTS)
-    const odds = { syncing: 0.005, snapshot: 0.05, voted: 0.25, elected: 0.5 }[moment]
+    const odds = { syncing: 0.005, snapshot: 0.05, voted: 0.25, elected: 0.5, changing: 0.25 }[moment]
     if (!this.raging || faults.length === 0 || !dice.chance(odds)) return
     const longestMs = dice.pick([20, this.plan.longestFaultMs])
     timeline.schedule(dice.chance(0.5) ? 0 : dice.scale(0.1, 10), () => this.strike(dice.pick(faults), node, longestMs))
   }
 
   private strike(name: FaultName, node: SimNode, longestMs: number): void {
-    const { cluster, crowd, trace } = this
+    const {
+      cluster,
+      crowd,
+      operator,
+      plan: { gentle },
+      trace,
+    } = this
     const { dice } = cluster
-    if (!this.raging) return
+    if (!this.raging || node.verdict) return
     const seat = dice.pick(crowd.seats)
     const victim =
-      name in NODE_FAULTS ? ` of ${node.name}` : name.startsWith('client') ? ` of c${seat.host.number}` : ''
+      name in NODE_FAULTS || name in DAMAGE_FAULTS
+        ? ` of ${node.name}`
+        : name.startsWith('client')
+          ? ` of c${seat.host.number}`
+          : ''
     let bitten = false
     const bite = (): void => {
       if (!bitten) this.count(name)
       bitten = true
     }
-    const undo = FAULTS[name]({ cluster, crowd, dice, node, seat, bite, count: (effect) => this.count(effect) })
+    const undo = FAULTS[name]({
+      cluster,
+      crowd,
+      operator,
+      gentle,
+      dice,
+      node,
+      seat,
+      bite,
+      count: (effect) => this.count(effect),
+    })
     if (!undo) return
     if (!LATENT_FAULTS.includes(name)) bite()
     trace.add(`fault: ${name}${victim}`)

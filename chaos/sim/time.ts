@@ -27,6 +27,10 @@ export class Timeline {
     return () => (event.run = undefined)
   }
 
+  sleep(ms: number): Promise<void> {
+    return new Promise((resolve) => this.schedule(ms, resolve))
+  }
+
   /** Stops time. Whoever is running it, now or later, gets the first such error. */
   fail(error: unknown): void {
     this.failure ??= error instanceof Error ? error : new Error(String(error))

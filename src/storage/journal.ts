@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib'
 import { readAttachments, withAttachments } from '../base/attachments.js'
+import { DamageError } from '../base/damage.js'
 import type { Entry } from '../raft/types.js'
 import type { PlainFile } from './media.js'
 
@@ -7,6 +8,9 @@ export const JOURNAL_BYTES = 1024 * 1024
 
 /** A CRC-32 of all that follows it, and the length of the text. */
 const HEADER_BYTES = 8
+
+/** How the text of each record begins. */
+const OPENING = '{"writes":'
 
 interface Stored {
   writes: number
@@ -44,7 +48,20 @@ export function writesIn(bytes: Buffer, after: number): Entry[][] {
     writes.push(record.entries)
     bytes = bytes.subarray(record.size)
   }
+  checkNoneBeyond(bytes, after + writes.length)
   return writes
+}
+
+/**
+ * A write begins only when the one before is synced, so a whole record past a break shows that the break is no tear.
+ * The witness may not know, since a power cut takes what it has not synced.
+ */
+function checkNoneBeyond(bytes: Buffer, last: number): void {
+  for (let at = bytes.indexOf(OPENING, HEADER_BYTES); at !== -1; at = bytes.indexOf(OPENING, at + 1)) {
+    const later = decode(bytes.subarray(at - HEADER_BYTES))?.writes ?? 0
+    if (later > last)
+      throw new DamageError(`the log breaks off after write ${last}, and the journal has write ${later}`)
+  }
 }
 
 /**

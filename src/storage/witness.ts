@@ -4,7 +4,7 @@ import type { PlainFile } from './media.js'
 import { isIntact, seal, unseal } from './seal.js'
 
 /** A page each, so that tearing one slot leaves the other whole. */
-const SLOT_BYTES = 4096
+export const SLOT_BYTES = 4096
 const KEY = 'witness'
 
 const encode = (head: Head): Buffer => Buffer.from(`${seal(KEY, JSON.stringify(head))}\n`)

@@ -84,3 +84,43 @@ t.test('a leader that is voted out steps down, and the rest carry on', async (t)
   group.until(() => group.leader)
   t.same(committedOf(group.leader), ['a'])
 })
+
+t.test('of rival changes from two terms, the one that barely spread never comes into force', async (t) => {
+  const group = new RaftGroup({ size: 6, voters: [1, 2, 3, 4] })
+  const members = membersOf([1, 2, 3, 4, 5, 6])
+  const first = group.elect(1)
+  const heal = group.split(1, 5)
+  first.changeMembership(members, [1, 2, 3, 4, 5])
+  group.settle()
+  const resume = group.drop(({ message }) => message.type === 'append')
+  const second = group.elect(2)
+  t.equal(second.changeMembership(members, [1, 2, 3, 4, 6]), 'change-pending')
+  resume()
+  group.until(() => second.changeMembership(members, [1, 2, 3, 4, 6]) === 'accepted')
+  group.propose(2, 'a')
+  group.crash(2)
+  heal()
+  t.not(group.stand(1).role, 'leader')
+  group.until(() => committedOf(first).includes('a'))
+  t.same(first.log.membership.voters, [1, 2, 3, 4, 6])
+})
+
+t.test('a node that holds two changes and knows of neither commit counts votes by the later', async (t) => {
+  const group = new RaftGroup({ size: 5, voters: [1, 2, 3] })
+  const leader = group.elect(1)
+  const heal = group.split(3)
+  for (const voters of [
+    [1, 2, 3, 4],
+    [1, 2, 3, 4, 5],
+  ]) {
+    leader.changeMembership(membersOf([1, 2, 3, 4, 5]), voters)
+    group.settle()
+  }
+  group.split(2, 3)
+  heal()
+  group.restart(2)
+  t.equal(group.node(2).log.commit, 0)
+  t.not(group.stand(2).role, 'leader', 'though 2 and 3 are a majority of the first voters')
+  group.propose(1, 'a')
+  t.same(committedOf(leader), ['a'])
+})

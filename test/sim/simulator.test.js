@@ -30,8 +30,13 @@ t.test('seeds pass, and bring about every kind of fault', async (t) => {
     const missing = kinds.find((kind) => !(kind in tally.summary().faultsByKind))
     if (!missing) break
     const fault = missing in FAULTS ? missing : 'power-cut'
-    seed = seedAfter(seed, ({ faults, cluster: { size, checkpointEntries }, stormMs, faultEveryMs }) => {
-      return faults.includes(fault) && size === 3 && checkpointEntries === 1 && stormMs > 30 * faultEveryMs
+    seed = seedAfter(seed, ({ faults, upheavals, cluster: { size, checkpointEntries }, stormMs, faultEveryMs }) => {
+      return (
+        [...faults, ...upheavals].includes(fault) &&
+        size === 3 &&
+        checkpointEntries === 1 &&
+        stormMs > 30 * faultEveryMs
+      )
     })
     tally.add(await runSeed(seed))
   }

@@ -1,3 +1,5 @@
+import { addressesOf } from '#chaos/sim/node.js'
+
 /** Each `add` leaves a token, so the marking counts how often calls took effect. */
 export const COUNTER = { protocol: 'counter', places: { total: 0 }, actions: { add: { give: 'total' } } }
 
@@ -30,4 +32,21 @@ export function cutPower(cluster) {
 
 export function restartAll(cluster) {
   for (const node of cluster.nodes) node.restart()
+}
+
+/** Has a member admitted, and returns a function that founds and starts its node. */
+export async function admit(cluster, admin, name, replaces) {
+  const view = await cluster.await(admin.members())
+  const { admission } = await cluster.await(admin.addMember(view, newcomer(name, `key-${view.lastId}`), replaces))
+  return () => cluster.join(view.lastId + 1, admission)
+}
+
+export const newcomer = (name, key = name) => ({ name, key, ...addressesOf(name) })
+
+/** Waits until these members, and no others, are left and have their votes. */
+export function votersBecome(cluster, ids) {
+  return cluster.until(() => {
+    const { members, voters, outgoing } = cluster.membership
+    return members.length === ids.length && outgoing.length === 0 && ids.every((id) => voters.includes(id))
+  })
 }

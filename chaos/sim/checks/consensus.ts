@@ -2,9 +2,12 @@ import type { Entry, HardState, MemberId, Position } from '../../../src/raft/typ
 import { headsIn } from '../../../src/storage/witness.js'
 import type { Packet } from '../network.js'
 import type { SimNode } from '../node.js'
+import type { Platter } from '../platter.js'
 import { check } from '../violation.js'
 
 const isAtLeast = (a: Position, b: Position): boolean => (a.term - b.term || a.index - b.index) >= 0
+const isMajority = (ids: MemberId[], counts: (id: MemberId) => boolean): boolean =>
+  2 * ids.filter(counts).length > ids.length
 
 /**
  * Raft's promises, judged by what nodes send and what their disks have confirmed. Most fail when a disaster becomes
@@ -17,7 +20,8 @@ export class ConsensusChecks {
   /** By term and index. */
   private readonly entries = new Map<string, Entry & { prevTerm: number }>()
 
-  constructor(private readonly nodes: SimNode[]) {}
+  /** `nodes` are all that there have been, since what a node has acknowledged counts after it is gone. */
+  constructor(private readonly nodes: Map<MemberId, SimNode>) {}
 
   /** Returns whether this is the first word from a term's leader. */
   sent(sender: SimNode, { from, to, message }: Packet): boolean {
@@ -28,7 +32,7 @@ export class ConsensusChecks {
     check(
       (leader ?? from) === from,
       'a term has one leader',
-      () => `n${leader} and n${from} both led in term ${message.term}`,
+      () => `members ${leader} and ${from} both led in term ${message.term}`,
     )
     this.leaders.set(message.term, from)
     return leader === undefined
@@ -48,21 +52,26 @@ export class ConsensusChecks {
     }
   }
 
-  /** Called when the first node applies an entry. */
-  committed(entry: Entry): void {
-    const disks = this.nodes.map(({ disk }) => disk.confirmed)
-    const isMajority = (count: number): boolean => 2 * count > disks.length
-    const lacking = this.nodes.filter(({ disk }) => !disk.confirmed.holds(entry))
+  /** Called when the first node applies an entry. It needs a majority of each list of the `electorate`. */
+  committed(entry: Entry, electorate: MemberId[][]): void {
+    const diskOf = (id: MemberId): Platter | undefined => this.nodes.get(id)?.disk.confirmed
+    const holds = (id: MemberId): boolean => diskOf(id)?.holds(entry) ?? false
     const subject = `entry ${entry.index} of term ${entry.term}`
-    check(
-      isMajority(disks.length - lacking.length),
-      'a committed entry is synced on a majority',
-      () => `${subject} was applied, and is not synced on ${lacking.map(({ name }) => name).join(', ')}`,
-    )
-    for (const { name, disk } of lacking) {
-      const backers = disks.filter(({ last }) => isAtLeast(disk.confirmed.last, last)).length
+    for (const voters of electorate) {
       check(
-        !isMajority(backers),
+        isMajority(voters, holds),
+        'a committed entry is synced on a majority',
+        () => `${subject} was applied, and of the voters ${voters.join()} is synced on ${voters.filter(holds).join()}`,
+      )
+    }
+    for (const { id, name, disk } of this.nodes.values()) {
+      if (holds(id)) continue
+      // It would count by its own membership, however old.
+      const { last, membership } = disk.confirmed
+      const backs = (voter: MemberId): boolean => isAtLeast(last, diskOf(voter)?.last ?? last)
+      const { voters, outgoing } = membership
+      check(
+        !isMajority(voters, backs) || (outgoing.length > 0 && !isMajority(outgoing, backs)),
         'no node can win an election without a committed entry',
         () => `${name} lacks ${subject}, and a majority would vote for it`,
       )
@@ -71,9 +80,9 @@ export class ConsensusChecks {
 
   private voted(voter: SimNode, term: number, candidate: MemberId): void {
     const key = `${term}/${voter.id}`
-    const ballot = `${voter.name} voted for n${candidate} in term ${term}`
+    const ballot = `${voter.name} voted for member ${candidate} in term ${term}`
     const earlier = this.votes.get(key) ?? candidate
-    check(earlier === candidate, 'a node votes once a term', () => `${ballot}, and before that for n${earlier}`)
+    check(earlier === candidate, 'a node votes once a term', () => `${ballot}, and before that for member ${earlier}`)
     this.votes.set(key, candidate)
     const covers = (stored?: HardState): boolean =>
       stored !== undefined && (stored.term > term || (stored.term === term && stored.vote === candidate))

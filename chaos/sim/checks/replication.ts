@@ -1,7 +1,7 @@
 import { present } from '../../../src/base/assert.js'
 import { Machine, type Notice } from '../../../src/machine/machine.js'
 import type { Entry } from '../../../src/raft/types.js'
-import type { RecordChange } from '../../../src/replica/ports.js'
+import type { RecordChange, StoredState } from '../../../src/replica/ports.js'
 import type { Replica } from '../../../src/replica/replica.js'
 import type { Command } from '../../../src/wire/commands.js'
 import type { SimNode } from '../node.js'
@@ -28,16 +28,23 @@ function viewOf(machine: Machine): string {
 /** Holds every node, and a machine restored at random, to a reference that applies each entry once and never stops. */
 export class ReplicationChecks {
   /** It has applied every entry that any node has. */
-  readonly reference = new Machine()
+  readonly reference: Machine
   private readonly outcomes: { entry: Entry; notices: string; hash: string }[] = []
-  private readonly records = new Map<string, string>()
+  private readonly records: Map<string, string>
   private readonly appliedBy = new WeakMap<Replica, number>()
   private restored: { machine: Machine; index: number } | undefined
 
   constructor(
     private readonly dice: Dice,
     private readonly options: ReplicationOptions,
-  ) {}
+    { records, checkpoint }: StoredState,
+  ) {
+    this.reference = new Machine(records)
+    this.records = new Map(records)
+    // Records that a cluster is founded with stand for its first entry.
+    if (checkpoint.index > 0)
+      this.outcomes.push({ entry: { ...checkpoint, data: '' }, notices: '', hash: checkpoint.hash })
+  }
 
   get committed(): number {
     return this.outcomes.length
@@ -74,7 +81,7 @@ export class ReplicationChecks {
   }
 
   hashed(node: SimNode, index: number, hash: string): void {
-    const equal = hash === this.outcomes[index - 1]?.hash
+    const equal = node.hasDiverged || hash === this.outcomes[index - 1]?.hash
     check(equal, 'state hashes are equal at equal indexes', () => `${node.name} at entry ${index}`)
   }
 

@@ -12,11 +12,20 @@ export const PETITION_LIFE_MS = 15_000
 
 export type PetitionCallback = (error?: PetrelError) => void
 
+/**
+ * A petition is put anew in each term, and its id says which. Otherwise a leader could carry out a stray copy of what
+ * an earlier one had refused, or an earlier one's refusal could arrive after its successor had agreed.
+ */
+const inTerm = (id: string, term: number): string => `${id}@${term}`
+
+export const isOfTerm = ({ id }: Petition, term: number): boolean => id.endsWith(inTerm('', term))
+
 interface Open {
   change: MemberChange
   callback: PetitionCallback
   beganAt: number
   askedAt: number
+  askedAs?: string
 }
 
 /**
@@ -40,11 +49,11 @@ export class Petitions {
   }
 
   onRefusal({ id, error }: PetitionRefusal): void {
-    this.finish(id, PetrelError.from(error))
+    for (const [own, { askedAs }] of this.open) if (askedAs === id) this.finish(own, PetrelError.from(error))
   }
 
   advance(): void {
-    const { leader, log } = this.raft
+    const { leader, term, log } = this.raft
     for (const [id, petition] of this.open) {
       const now = this.clock.now()
       if (isFulfilled(petition.change, log.committedMembership, leader)) this.finish(id)
@@ -52,7 +61,8 @@ export class Petitions {
         this.finish(id, new PetrelError('OUTCOME_UNKNOWN', 'no majority of the cluster has confirmed the change'))
       } else if (leader !== null && now - petition.askedAt >= ASK_AGAIN_MS) {
         petition.askedAt = now
-        this.send(leader, { type: 'petition', id, change: petition.change })
+        petition.askedAs = inTerm(id, term)
+        this.send(leader, { type: 'petition', id: petition.askedAs, change: petition.change })
       }
     }
   }

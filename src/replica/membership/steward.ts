@@ -7,11 +7,12 @@ import type { MemberChange } from '../../wire/admin.js'
 import { type Failure, PetrelError, toFailure } from '../../wire/errors.js'
 import type { Logger, Network, Petition, PetitionRefusal } from '../ports.js'
 import { isFulfilled, memberWith, type Roster, withLeaver, withNewcomer } from './changes.js'
-import { PETITION_LIFE_MS } from './petitions.js'
+import { isOfTerm, PETITION_LIFE_MS } from './petitions.js'
 
 /** In election timeouts. */
 const ROLL_CALL = { longest: 5, forTheReplaced: 1 }
 const MOST_CASES = 256
+const MOST_REFUSALS = 1024
 
 export interface StewardHost {
   clock: Clock
@@ -27,14 +28,14 @@ interface Case {
   openedAt: number
   rollCall?: { round: number; at: number }
   handOverTried?: true
-  /** Kept, so that a copy which was on its way is not carried out after its client has heard no. */
-  refusal?: Failure
 }
 
 /** On the leader: carries out changes of members one at a time, promotes newcomers and drops leavers. */
 export class Steward {
   private leadership: Leadership | undefined
   private readonly cases = new Map<string, Case>()
+  /** Kept for the term, so that a copy which was on its way is not carried out after its client has heard no. */
+  private readonly refusals = new Map<string, Failure>()
   /** By learner: the commit index at some moment. One that gets there within an election timeout has caught up. */
   private readonly goals = new Map<MemberId, { index: number; at: number }>()
 
@@ -43,11 +44,13 @@ export class Steward {
     private readonly host: StewardHost,
   ) {}
 
-  receive(from: MemberId, { id, change }: Petition): void {
+  receive(from: MemberId, petition: Petition): void {
     this.followTerm()
-    const known = this.cases.get(id)
-    if (known?.refusal) this.host.refuse(from, { type: 'petition-refusal', id, error: known.refusal })
-    if (known || !this.leadership || this.cases.size >= MOST_CASES) return
+    if (!this.leadership || !isOfTerm(petition, this.raft.term)) return
+    const { id, change } = petition
+    const error = this.refusals.get(id)
+    if (error) return this.host.refuse(from, { type: 'petition-refusal', id, error })
+    if (this.cases.has(id) || this.cases.size >= MOST_CASES) return
     this.cases.set(id, { from, change, openedAt: this.host.clock.now() })
   }
 
@@ -60,21 +63,28 @@ export class Steward {
       if (this.host.clock.now() - openedAt > PETITION_LIFE_MS) this.cases.delete(id)
     }
     if (!leadership?.isSteady || this.dropLeavers() || this.promote(leadership)) return
-    const [id, next] = [...this.cases].find(([, { refusal }]) => !refusal) ?? []
+    const [id, next] = [...this.cases][0] ?? []
     if (id === undefined || !next) return
     try {
       if (isFulfilled(next.change, this.raft.log.membership, this.raft.id)) this.cases.delete(id)
       else this.pursue(leadership, next)
     } catch (error) {
-      next.refusal = toFailure(error)
-      this.host.refuse(next.from, { type: 'petition-refusal', id, error: next.refusal })
+      this.refuse(id, next, toFailure(error))
     }
+  }
+
+  private refuse(id: string, { from }: Case, error: Failure): void {
+    this.cases.delete(id)
+    const [oldest = id] = this.refusals.set(id, error).keys()
+    if (this.refusals.size > MOST_REFUSALS) this.refusals.delete(oldest)
+    this.host.refuse(from, { type: 'petition-refusal', id, error })
   }
 
   private followTerm(): void {
     if (this.leadership === this.raft.leadership) return
     this.leadership = this.raft.leadership
     this.cases.clear()
+    this.refusals.clear()
     this.goals.clear()
   }
 

@@ -1,0 +1,95 @@
+import type { MemberId, Membership } from '../../../src/raft/types.js'
+import type { MemberChange } from '../../../src/wire/admin.js'
+import type { SimCluster } from '../cluster.js'
+import type { SimNode } from '../node.js'
+import { check } from '../violation.js'
+
+const additionOf = (key: string): string => `the addition of ${key}`
+const removalOf = (id: MemberId): string => `the removal of member ${id}`
+
+function effectsOf(change: MemberChange): string[] {
+  if (change.type === 'transfer') return []
+  if (change.type === 'remove') return [removalOf(change.member)]
+  return [additionOf(change.member.key), ...(change.replaces === undefined ? [] : [removalOf(change.replaces)])]
+}
+
+/** Holds the changes of members that happen to what their clients asked for and were told. */
+export class RequestChecks {
+  /** By effect: how many requests for it have been sent and not refused, and when the first was sent. */
+  private readonly asked = new Map<string, { standing: number; since: number }>()
+  private readonly happened = new Set<string>()
+  /** By name: the last term that it led. */
+  private readonly led = new Map<string, number>()
+
+  constructor(private readonly cluster: SimCluster) {
+    const founders = cluster.membership.lastId
+    const noteLeader = ({ name, replica: { raft } }: SimNode): void => {
+      if (raft.leadership) this.led.set(name, Math.max(raft.term, this.led.get(name) ?? 0))
+    }
+    // A leader that is alone sends nothing, so only its writes show it.
+    cluster.on('elected', noteLeader).on('syncing', noteLeader)
+    cluster.on('proposed', (leader, next) => this.proposed(leader, next))
+    cluster.on('committed', ({ membership }) => {
+      for (const { id, key, leaving } of membership?.members ?? []) {
+        if (id > founders) this.happen(additionOf(key))
+        if (leaving) this.happen(removalOf(id))
+      }
+    })
+  }
+
+  mayBeRemoved(id: MemberId): boolean {
+    return this.stands(removalOf(id))
+  }
+
+  /** A client that moves to another node sends its request again, and a refusal speaks only for the last copy. */
+  sent(change: MemberChange): void {
+    for (const effect of effectsOf(change)) {
+      const { standing, since } = this.asked.get(effect) ?? { standing: 0, since: this.cluster.now }
+      this.asked.set(effect, { standing: standing + 1, since })
+    }
+  }
+
+  refused(change: MemberChange): void {
+    for (const effect of effectsOf(change)) {
+      const asked = this.asked.get(effect)
+      if (asked) asked.standing--
+      if (this.happened.has(effect)) this.happen(effect)
+    }
+  }
+
+  acknowledged(change: MemberChange): void {
+    const listed = change.type === 'remove' && this.cluster.membership.members.some(({ id }) => id === change.member)
+    for (const effect of effectsOf(change)) {
+      check(this.happened.has(effect) && !listed, 'no lost write', () => `${effect} was acknowledged before its commit`)
+    }
+  }
+
+  /** `term` is that of an entry that was committed before the call. */
+  transferred(to: string, term: number): void {
+    const how = (): string => `a transfer to ${to} was acknowledged, and it has not led since term ${term} began`
+    check((this.led.get(to) ?? 0) >= term, 'no lost write', how)
+  }
+
+  private stands(effect: string): boolean {
+    return (this.asked.get(effect)?.standing ?? 0) > 0
+  }
+
+  private happen(effect: string): void {
+    this.happened.add(effect)
+    check(this.stands(effect), 'a refused change never happens', () => `${effect} was both refused and committed`)
+  }
+
+  private proposed(leader: SimNode, { members, voters }: Membership): void {
+    const before = leader.replica.raft.log.membership.members
+    for (const { id, leaving } of members) {
+      if (!leaving || before.some((member) => member.id === id && member.leaving)) continue
+      const since = this.asked.get(removalOf(id))?.since ?? this.cluster.now
+      const heard = voters.filter((voter) => voter === leader.id || this.cluster.node(voter).answeredAt >= since)
+      check(
+        2 * heard.length > voters.length,
+        'a removal leaves a majority that answers',
+        () => `${leader.name} began ${removalOf(id)}, and of the voters ${voters.join()} only ${heard.join()} answered`,
+      )
+    }
+  }
+}

@@ -1,0 +1,90 @@
+import { SLOT_BYTES } from '../../src/storage/witness.js'
+import type { Drive } from './drive.js'
+import type { Fault, Target } from './faults.js'
+import type { SimNode } from './node.js'
+
+/** About as much of a slot as a head fills. */
+const WITNESSED_BYTES = 80
+
+/** It strikes a sound node that the cluster can do without, and bites if that node stops at it. */
+function damage(harm: (target: Target) => void, repair = restart): Fault {
+  return (target) => {
+    const { node, operator, cluster, bite } = target
+    if (!node.up || node.isSuspect || !operator.survives({ loss: node })) return undefined
+    harm(target)
+    const onEnded = (ended: SimNode): void => void (ended === node && node.verdict === 'damaged' && bite())
+    const onStarted = (started: SimNode): void => {
+      if (started === node && !node.isSuspect) cluster.off('ended', onEnded).off('started', onStarted)
+    }
+    cluster.on('ended', onEnded).on('started', onStarted)
+    return () => repair(node)
+  }
+}
+
+/** A running node may never read what was harmed, and only a start checks all of it. */
+function restart(node: SimNode): void {
+  if (!node.disk.harmed) return
+  node.kill()
+  void node.start()
+}
+
+/** The process dies, and the system writes back what it left in the page cache of its files. */
+function atRest(node: SimNode): Drive {
+  node.kill()
+  for (const file of Object.values(node.disk.drive.files)) file.settle(() => 'kept')
+  return node.disk.harm()
+}
+
+function wipe(node: SimNode): void {
+  atRest(node).wipe()
+}
+
+export const DAMAGE_FAULTS = {
+  'flipped-row': damage(({ node, dice }) => {
+    const drive = node.disk.harm()
+    const key = dice.pick(drive.keys)
+    // A flip in a key takes the row out of its place.
+    if (dice.chance(0.2)) drive.loseRow(key)
+    else drive.flipRow(key, dice.next(), dice.whole(0, 6))
+  }),
+
+  'flipped-journal': damage(({ node, dice }) => {
+    const { journal } = node.disk.drive.files
+    const { start, end } = journal.lastSynced
+    // A power cut may take the witness's copy of the last write, and damage to that write then passes for a tear.
+    const powerCut = start > 0 && dice.chance(0.5)
+    if (powerCut) node.crash()
+    atRest(node)
+    journal.flip(Math.floor(dice.next() * (powerCut ? start : end)), dice.whole(0, 7))
+  }),
+
+  'flipped-witness': damage(({ node, dice }) => {
+    if (dice.chance(0.5)) node.crash(() => dice.pick(['lost', 'torn', 'kept']))
+    const { witness } = atRest(node).files
+    witness.flip(dice.pick([0, SLOT_BYTES]) + dice.whole(0, WITNESSED_BYTES), dice.whole(0, 7))
+  }),
+
+  'lost-tail': damage(({ node, dice }) => {
+    const drive = atRest(node)
+    if (dice.chance(0.5)) drive.loseLastBatch()
+    else drive.files.journal.loseLastSynced()
+  }),
+
+  wipe: damage(({ node }) => wipe(node)),
+
+  divergence: damage(
+    ({ node, cluster: { network, timeline } }) => {
+      node.diverge()
+      // Its snapshot would hand the wrong state to a second node, which is more damage than the audit can outvote.
+      network.cut(({ from, message }) => {
+        if (from !== node.id || message.type !== 'snapshot-chunk' || !node.hasDiverged) return false
+        timeline.schedule(0, () => {
+          wipe(node)
+          restart(node)
+        })
+        return true
+      })
+    },
+    () => undefined,
+  ),
+} satisfies Record<string, Fault>

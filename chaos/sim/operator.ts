@@ -1,0 +1,117 @@
+import type { Member, MemberId } from '../../src/raft/types.js'
+import type { SimCluster } from './cluster.js'
+import { Errands } from './errands.js'
+import type { SimNode } from './node.js'
+import { SimWatchdog } from './watchdog.js'
+
+const LONGEST_FOUNDING_MS = 2000
+
+/** Changes the members of one run, and knows how much more the cluster can lose. Each call says whether it worked. */
+export class Operator {
+  readonly errands: Errands
+  readonly watchdog: SimWatchdog
+  private readonly adding = new Set<string>()
+  private readonly removing: string[] = []
+
+  /** `names` are all that members may have. */
+  constructor(
+    private readonly cluster: SimCluster,
+    private readonly names: string[],
+    note: (event: string) => void = () => undefined,
+  ) {
+    this.errands = new Errands(cluster, note)
+    this.watchdog = new SimWatchdog(cluster, this.errands)
+  }
+
+  get freeNames(): string[] {
+    const { nodes, membership } = this.cluster
+    const taken = [...nodes, ...membership.members].map(({ name }) => name)
+    return this.names.filter((name) => !taken.includes(name) && !this.isExpected(name))
+  }
+
+  /** What keeps the cluster from being whole, with every member a voter and no other node running. */
+  get unsettled(): string[] {
+    const { nodes, membership } = this.cluster
+    const { members, voters, outgoing, revision } = membership
+    const named = (some: { name: string }[], state: string): string[] => some.map(({ name }) => `${name} ${state}`)
+    const unsure = nodes.filter(({ up, replica }) => !up || replica.raft.log.membership.revision !== revision)
+    const learners = members.filter(({ id }) => !voters.includes(id))
+    return [
+      ...(this.errands.underWay + this.adding.size > 0 ? ['an admin call'] : []),
+      ...(outgoing.length > 0 ? ['a joint membership'] : []),
+      ...[...this.watchdog.wards].map((name) => `${name} not replaced`),
+      ...named(
+        nodes.filter(({ isSuspect }) => isSuspect),
+        'damaged and not taken out',
+      ),
+      ...named(this.removedNodes, 'removed and running'),
+      ...named(unsure, 'on another membership'),
+      ...named(learners, 'without a vote'),
+    ]
+  }
+
+  async add(name: string): Promise<boolean> {
+    const { cluster, errands } = this
+    this.adding.add(name)
+    const found = await errands.run(`add ${name}`, async (admin) => errands.admit(admin, await admin.members(), name))
+    if (found) await cluster.timeline.sleep(cluster.dice.scale(1, LONGEST_FOUNDING_MS)).then(found)
+    this.adding.delete(name)
+    return found !== undefined
+  }
+
+  async remove(name: string): Promise<boolean> {
+    this.removing.push(name)
+    const done = await this.errands.run(`remove ${name}`, (admin) => admin.removeMember(name).then(() => true))
+    this.removing.splice(this.removing.indexOf(name), 1)
+    return done ?? false
+  }
+
+  async transfer(to?: string): Promise<boolean> {
+    const { term } = this.cluster.lastCommitted
+    const leader = await this.errands.run(`transfer to ${to ?? 'any'}`, (admin) => admin.transferLeadership(to))
+    if (leader !== undefined) this.errands.checks.transferred(to ?? leader, term)
+    return leader !== undefined
+  }
+
+  /** Whether a majority is left in any membership that may come into force, were this node lost or that name removed too. */
+  survives(further: { loss?: SimNode; removal?: string }): boolean {
+    const { cluster, removing, errands } = this
+    const isLost = (id: MemberId): boolean => id === further.loss?.id || cluster.isLost(id)
+    const mayLeave = ({ id, name }: Member): boolean =>
+      name === further.removal || removing.includes(name) || errands.checks.mayBeRemoved(id)
+    return cluster.possibleMemberships.every(({ members, voters, outgoing }) => {
+      // A learner that is lost may yet be promoted for what it had acknowledged.
+      const lost = members.filter(({ id }) => isLost(id)).length
+      const sound = members.filter((member) => !isLost(member.id) && !mayLeave(member))
+      const holds = (half: MemberId[]): boolean => sound.filter(({ id }) => half.includes(id)).length > lost
+      return lost === 0 || (holds(voters) && (outgoing.length === 0 || holds(outgoing)))
+    })
+  }
+
+  /** Does what the documentation leaves to a person. */
+  tidy(): void {
+    const { nodes, membership, timeline } = this.cluster
+    // No member can tell a node of its removal if all that it knows of have gone too.
+    for (const node of this.removedNodes) {
+      const known = node.replica.raft.log.committedMembership.members
+      if (!known.some(({ id }) => membership.voters.includes(id))) node.end('removed')
+    }
+    // The audit remembers the hashes from before a snapshot put the state right, so only a new run is above suspicion.
+    for (const node of nodes) if (node.hasDiverged && !node.differs) void node.restart()
+    if (this.errands.underWay > 0) return
+    // An addition that ended in doubt may have left a learner that has no node.
+    const stray = membership.members.find(
+      ({ id, name }) => !nodes.some((node) => node.id === id) && !this.isExpected(name),
+    )
+    if (stray) this.remove(stray.name).catch((error: unknown) => timeline.fail(error))
+  }
+
+  private get removedNodes(): SimNode[] {
+    const { nodes, membership } = this.cluster
+    return nodes.filter((node) => !membership.members.some(({ id }) => id === node.id))
+  }
+
+  private isExpected(name: string): boolean {
+    return this.adding.has(name) || this.watchdog.wards.has(name)
+  }
+}
