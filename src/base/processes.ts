@@ -1,4 +1,6 @@
+import { spawnSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
+import { getOrAdd } from './collections.js'
 
 /** A process id can be reused, so a process is known by a stamp as well. */
 export interface ProcessRecord {
@@ -30,9 +32,9 @@ export function statOf(pid: number): { state?: string; session: number; startTic
 
 let bootId: string | undefined
 
-/** Undefined if it has ended. Without /proc, all that can be known is that some process has the id. */
-export function stampOf(pid: number): string | undefined {
-  if (!HAS_PROC) return exists(pid) ? '' : undefined
+/** Undefined if it has ended. */
+function stampOf(pid: number): string | undefined {
+  if (!HAS_PROC) return startTimeOf(pid)
   const stat = statOf(pid)
   bootId ??= readFileSync('/proc/sys/kernel/random/boot_id', 'latin1').trim()
   return stat && stat.state !== 'Z' ? `${bootId}/${stat.startTicks}` : undefined
@@ -44,10 +46,16 @@ export function isRunning(record: ProcessRecord | undefined): boolean {
   return record !== undefined && record.pid > 0 && stampOf(record.pid) === record.stamp
 }
 
-function exists(pid: number): boolean {
+const startTimes = new Map<number, string>()
+
+/** Running `ps` is slow, so it is asked once for as long as some process has the id. */
+function startTimeOf(pid: number): string | undefined {
   try {
-    return process.kill(pid, 0)
+    process.kill(pid, 0)
   } catch {
-    return false
+    startTimes.delete(pid)
+    return undefined
   }
+  const options = { encoding: 'latin1', env: { PATH: process.env.PATH, TZ: 'UTC' } } as const
+  return getOrAdd(startTimes, pid, () => spawnSync('ps', ['-o', 'lstart=', '-p', `${pid}`], options).stdout.trim())
 }

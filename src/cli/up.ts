@@ -2,7 +2,7 @@ import { createReadStream, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { createInterface } from 'node:readline'
 import { pause } from '../base/pause.js'
-import { isRunning } from '../base/processes.js'
+import { isRunning, type ProcessRecord, recordOf } from '../base/processes.js'
 import { loadConfig } from '../server/config.js'
 import { readNote, runFolderOf } from '../server/notes.js'
 import { keepWatchdogAlive, spawnPetrel } from '../server/revival.js'
@@ -23,6 +23,7 @@ const STRAGGLER_MS = 5000
 /** It stops its nodes first. */
 const WATCHDOG_GRACE_MS = 12_000
 const WARNING = 40
+const WATCHDOG_LOG = 'watchdog.log'
 
 interface Started extends LocalNode {
   /** Set when the process that this command started has ended. Null is a clean exit. */
@@ -39,25 +40,31 @@ export async function up({ watchdog, ...options }: LocalClusterOptions & { watch
   if (!unlock) throw inUse
   const over = new AbortController()
   const stop = AbortSignal.any([stopSignal(), over.signal])
+  // These may not yet have left the notes by which the others are found.
+  const children: { nodes: (ProcessRecord | undefined)[]; watchdog?: ProcessRecord } = { nodes: [] }
   try {
     if (!watchdog) await stopWatchdog(dir)
-    for (const node of nodes) start(node, watchdog, stop)
-    const log = watchdog ? startWatchdog(dir, stop) : undefined
+    for (const node of nodes) children.nodes.push(start(node, watchdog, stop))
+    const log = watchdog ? relayOf(join(dir, WATCHDOG_LOG)) : undefined
+    if (watchdog) children.watchdog = startWatchdog(dir, stop)
     const leader = await awaitLeader(nodes, () => !watchdog || isRunning(readNote(dir, 'watchdog')), stop)
     if (leader !== undefined) {
       console.log(`ready: ${leader} leads; PETREL_ENDPOINTS=${nodes.map(({ endpoint }) => endpoint).join(',')}`)
     }
     // This process stays even if every node dies.
-    while (await pause(4 * POLL_MS, stop)) await log?.relay()
+    while (await pause(4 * POLL_MS, stop)) await log?.()
   } finally {
     over.abort()
+    // The watchdog first, or it would start the nodes again.
+    await stopProcess(children.watchdog, WATCHDOG_GRACE_MS)
     await stopWatchdog(dir)
+    await Promise.all(children.nodes.map((node) => stopProcess(node)))
     await Promise.all(nodesIn(dir).map((name) => stopProcess(runningNodeIn(join(dir, name)))))
     await unlock()
   }
 }
 
-function start(node: Started, watched: boolean, stop: AbortSignal): void {
+function start(node: Started, watched: boolean, stop: AbortSignal): ProcessRecord | undefined {
   const { name, endpoint, peer, folder, configFile } = node
   const logFile = join(folder, FILES.log)
   const running = runningNodeIn(folder)
@@ -72,31 +79,36 @@ function start(node: Started, watched: boolean, stop: AbortSignal): void {
     })
   })
   console.log(printable(`${name}: clients ${endpoint}, peers ${peer}, pid ${(running ?? child)?.pid}, log ${logFile}`))
+  return child && recordOf(child.pid ?? 0)
 }
 
-/** A watchdog that a node has started cannot write to this terminal, so all write to a file that this command relays. */
-function startWatchdog(dir: string, stop: AbortSignal): { relay(): Promise<void> } {
-  const file = join(dir, 'watchdog.log')
-  const sizeNow = (): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
-  let start = sizeNow()
-  if (!isRunning(readNote(dir, 'watchdog'))) {
-    dismissWatchdog(dir)
-    spawnPetrel(['watchdog', '--dir', dir, '--log', file], { stdio: ['ignore', 'ignore', 'inherit'] }).unref()
-  }
+function startWatchdog(dir: string, stop: AbortSignal): ProcessRecord | undefined {
+  const running = isRunning(readNote(dir, 'watchdog'))
+  if (!running) dismissWatchdog(dir)
   // For when the nodes have died with it.
   void keepWatchdogAlive(dir, true, { warn: () => undefined }, stop)
-  return {
-    async relay() {
-      const end = sizeNow()
-      const lines = end > start ? createInterface(createReadStream(file, { start, end: end - 1 })) : []
-      start = end
-      for await (const line of lines) {
-        const [, level, text] = /^\{"level":(\d+),.*"msg":("(?!the watchdog has started).*")\}$/.exec(line) ?? []
-        if (text === undefined) continue
-        if (Number(level) >= WARNING) complain(JSON.parse(text) as string)
-        else console.log(printable(JSON.parse(text) as string))
-      }
-    },
+  if (running) return undefined
+  const flags = ['--dir', dir, '--log', join(dir, WATCHDOG_LOG)]
+  return recordOf(spawnPetrel(['watchdog', ...flags], { stdio: ['ignore', 'ignore', 'inherit'] }).pid ?? 0)
+}
+
+/**
+ * A watchdog that a node has started cannot write to this terminal, so all write to a file. The returned function prints
+ * what has been added to it.
+ */
+function relayOf(file: string): () => Promise<void> {
+  const sizeNow = (): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
+  let start = sizeNow()
+  return async () => {
+    const end = sizeNow()
+    const lines = end > start ? createInterface(createReadStream(file, { start, end: end - 1 })) : []
+    start = end
+    for await (const line of lines) {
+      const [, level, text] = /^\{"level":(\d+),.*"msg":("(?!the watchdog has started).*")\}$/.exec(line) ?? []
+      if (text === undefined) continue
+      if (Number(level) >= WARNING) complain(JSON.parse(text) as string)
+      else console.log(printable(JSON.parse(text) as string))
+    }
   }
 }
 

@@ -1,7 +1,7 @@
-import type { ChangedMembers, LimitChanges, MemberChange, MemberDetails, MembersView } from '../wire/admin.js'
-import { memberChangeSchema, type Scope, type TokenView } from '../wire/admin.js'
+import type { ChangedMembers, LimitChanges, MemberChange, MembersView } from '../wire/admin.js'
+import { memberChangeSchema, memberNamed, type Scope, type TokenView } from '../wire/admin.js'
 import { operationSchema } from '../wire/commands.js'
-import { PetrelError, quote } from '../wire/errors.js'
+import { PetrelError } from '../wire/errors.js'
 import { validate } from '../wire/frames.js'
 import type { Limits } from '../wire/limits.js'
 import { checkName } from './arguments.js'
@@ -95,11 +95,4 @@ export class Admin {
       throw error instanceof Unanswered ? outcomeUnknown(error.message) : error
     })
   }
-}
-
-function memberNamed({ members }: MembersView, name: string): MemberDetails {
-  const member = members.find(({ id }) => id === name)
-  if (member) return member
-  const names = members.map(({ id }) => id).join(', ')
-  throw new PetrelError('NOT_FOUND', `there is no member named ${quote(String(name))}; the members are ${names}`)
 }

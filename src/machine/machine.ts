@@ -65,7 +65,18 @@ export class Machine {
     const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences))
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
     this.scheduler = new Scheduler(directory, waiting, this.patiences, grants, (grant) => this.announce(grant))
-    this.requests = new Requests(counters, directory, ledger, waiting, grants, this.scheduler, recalls, settings)
+    const goesByFence = (lease: number, fence: number): boolean => this.deputy.hasGrant(lease, fence)
+    this.requests = new Requests(
+      counters,
+      directory,
+      ledger,
+      waiting,
+      grants,
+      this.scheduler,
+      recalls,
+      settings,
+      goesByFence,
+    )
     this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
     const { scheduler, requests, enrolment } = this
     const operator = new Operator(directory, waiting, grants, requests, enrolment)

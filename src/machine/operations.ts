@@ -1,5 +1,5 @@
 import { present } from '../base/assert.js'
-import type { Operation, Reply } from '../wire/commands.js'
+import { OK, type Operation, type Reply } from '../wire/commands.js'
 import { toFailure } from '../wire/errors.js'
 import { expand, type LongOperation } from '../wire/shorthand.js'
 import type { Lease } from './leases.js'
@@ -11,8 +11,6 @@ import type { Requests } from './sessions/requests.js'
 import type { Scheduler } from './sessions/scheduler.js'
 import type { Settings } from './settings.js'
 import type { Token, Tokens } from './tokens.js'
-
-export const OK: Reply = { status: 'ok' }
 
 interface Parts {
   settings: Settings

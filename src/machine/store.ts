@@ -13,8 +13,29 @@ const HASH_BYTES = 6
 const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
 const ROWS_PER_STEP = 1024
 
+/** The text of a refusal is for people. Two releases may word it differently, and their states must still agree. */
+const WORDING = /"(?:message|reason)":"[^"\\]*(?:\\.[^"\\]*)*"/g
+
 function digestOf(key: string, value: string): number {
-  return parseInt(hash('sha1', `${key}\n${value}`).slice(0, 2 * HASH_BYTES), 16)
+  return parseInt(hash('sha1', `${key}\n${value.replace(WORDING, '')}`).slice(0, 2 * HASH_BYTES), 16)
+}
+
+/** The state hash: a sum of record digests, which does not depend on any order. */
+export class StateSum {
+  private sum = 0
+
+  add(digest: number): void {
+    const sum = this.sum + digest
+    this.sum = sum - HASH_MODULUS * Math.floor(sum / HASH_MODULUS)
+  }
+
+  addRecords(records: StateRecord[]): void {
+    for (const [key, value] of records) this.add(digestOf(key, value))
+  }
+
+  toString(): string {
+    return this.sum.toString(16).padStart(2 * HASH_BYTES, '0')
+  }
 }
 
 /** What the store knows of one table. */
@@ -49,15 +70,12 @@ export class Table<Row> {
   }
 }
 
-/**
- * Tracks which records have changed, so that a checkpoint and the state hash cost what changed.
- * The hash is a sum of record digests, and so does not depend on any order.
- */
+/** Tracks which records have changed, so that a checkpoint and the state hash cost what changed. */
 export class Store {
   private readonly shelves = new Map<string, Shelf>()
   private readonly restorers = new Map<string, (row: never) => void>()
   private unsaved = new Map<string, string | null>()
-  private sum = 0
+  private readonly sum = new StateSum()
 
   /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
   table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void): Table<Row> {
@@ -126,7 +144,7 @@ export class Store {
 
   hash(): string {
     this.encode(Infinity)
-    return this.sum.toString(16).padStart(2 * HASH_BYTES, '0')
+    return this.sum.toString()
   }
 
   /** Everything that has changed since the last call. */
@@ -153,8 +171,7 @@ export class Store {
   }
 
   private account({ digests }: Shelf, id: Id, digest: number | undefined): void {
-    const sum = this.sum - (digests.get(id) ?? 0) + (digest ?? 0)
-    this.sum = sum - HASH_MODULUS * Math.floor(sum / HASH_MODULUS)
+    this.sum.add((digest ?? 0) - (digests.get(id) ?? 0))
     if (digest === undefined) digests.delete(id)
     else digests.set(id, digest)
   }

@@ -12,6 +12,10 @@ export interface Caller {
   scope: Scope
 }
 
+/** Operators and watchdogs get in past the limit on connections. */
+export const isStaff = ({ token, scope }: Caller): boolean =>
+  token !== undefined && ['admin', 'node'].includes(scope.kind)
+
 export const revoked = (): PetrelError => new PetrelError('FORBIDDEN', 'the token has been revoked')
 
 /** Turns the secrets that clients present into callers. */

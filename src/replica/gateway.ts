@@ -7,7 +7,7 @@ import { LIMITS, type Limits } from '../wire/limits.js'
 import { NO_SESSION } from '../wire/views.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
 import { Desk, type ProtocolReader, type Settle } from './desk.js'
-import { type Caller, Doorkeeper, revoked } from './doorkeeper.js'
+import { type Caller, Doorkeeper, isStaff, revoked } from './doorkeeper.js'
 import { holdsBatch } from './intake.js'
 import type { Logger } from './ports.js'
 import type { Replica } from './replica.js'
@@ -152,9 +152,7 @@ export class Gateway {
         const earlier = peers.get(client)
         if (earlier) this.close(earlier)
         const { connections } = this.replica.machine.settings.limits
-        // Operators and watchdogs still get in.
-        const exempt = caller.token !== undefined && ['admin', 'node'].includes(caller.scope.kind)
-        if (peers.size >= connections && !exempt) {
+        if (peers.size >= connections && !isStaff(caller)) {
           throw new PetrelError('LIMIT', `this node has its ${connections} connections in use`)
         }
         connection.who = { client, caller }

@@ -16,7 +16,7 @@ import { Proposer } from './proposer.js'
 import { type ReadCallback, Reads } from './reads.js'
 import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
-import { applyEntry, verified } from './state.js'
+import { applyEntry, openVerified, verified } from './state.js'
 
 export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
@@ -170,7 +170,7 @@ export class Replica {
 
   /** Writes a checkpoint of all that has been applied, and calls back with a reader of it, which the caller must close. */
   openSnapshot(callback: (reader: ports.SnapshotReader) => void): void {
-    this.handle(() => this.checkpoints.awaiting.push(() => this.whenDone(this.options.disk.openSnapshot(), callback)))
+    this.handle(() => this.checkpoints.awaiting.push(() => this.whenDone(openVerified(this.options.disk), callback)))
   }
 
   /** Returns whether a hand-over has begun. It ends within one election timeout, whether or not it succeeds. */
@@ -251,7 +251,9 @@ export class Replica {
   }
 
   private install({ from, term, checkpoint: sent, machine }: Snapshot): void {
-    verified(machine, sent)
+    // That says nothing against this node's own data. The leader will send it again, or find its own damaged.
+    if (machine.store.hash() !== sent.hash)
+      return this.options.logger.warn({ index: sent.index }, 'dropping a bad snapshot')
     // A newcomer may be sent a checkpoint from before the change that admitted it.
     const { membership } = this.raft.log.base
     const checkpoint = membership.revision > sent.membership.revision ? { ...sent, membership } : sent

@@ -1,6 +1,7 @@
 import type { Clock } from '../base/clock.js'
 import type { MemberId } from '../raft/types.js'
 import type { Disk, PeerMessage, SnapshotAck, SnapshotChunk, SnapshotReader } from './ports.js'
+import { openVerified } from './state.js'
 
 const RESEND_AFTER_MS = 500
 const SENDS_PER_CHUNK = 4
@@ -54,7 +55,7 @@ export class SnapshotSender {
   private begin(to: MemberId, term: number): void {
     const transfer: Transfer = { id: ++this.lastId, term }
     this.transfers.set(to, transfer)
-    this.host.whenDone(this.host.disk.openSnapshot(), (reader) => {
+    this.host.whenDone(openVerified(this.host.disk), (reader) => {
       if (this.transfers.get(to) !== transfer) return this.host.whenDone(reader.close())
       transfer.reader = reader
       this.readChunk(to, transfer, 0)

@@ -2,14 +2,31 @@
 import { messageOf } from '../base/assert.js'
 import { DamageError } from '../base/damage.js'
 import type { Machine, Notice } from '../machine/machine.js'
+import { StateSum } from '../machine/store.js'
 import type { Entry } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
-import type { Checkpoint } from './ports.js'
+import type { Checkpoint, Disk, SnapshotReader, StateRecord } from './ports.js'
 
-export function verified(machine: Machine, { hash, index }: Pick<Checkpoint, 'hash' | 'index'>): Machine {
-  const found = machine.store.hash()
+function checkHash(found: string, { hash, index }: Pick<Checkpoint, 'hash' | 'index'>): void {
   if (found !== hash) throw new DamageError(`the state at index ${index} has the hash ${found}, not ${hash}`)
+}
+
+export function verified(machine: Machine, checkpoint: Pick<Checkpoint, 'hash' | 'index'>): Machine {
+  checkHash(machine.store.hash(), checkpoint)
   return machine
+}
+
+/** Each record has a checksum, but only the hash shows that one is missing. The reader then fails in place of ending. */
+export async function openVerified(disk: Pick<Disk, 'openSnapshot'>): Promise<SnapshotReader> {
+  const reader = await disk.openSnapshot()
+  const sum = new StateSum()
+  const next = async (maxBytes: number): Promise<StateRecord[]> => {
+    const records = await reader.next(maxBytes)
+    sum.addRecords(records)
+    if (records.length === 0) checkHash(sum.toString(), reader.checkpoint)
+    return records
+  }
+  return { ...reader, next }
 }
 
 export function applyEntry(

@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import http, { type IncomingMessage } from 'node:http'
+import http, { IncomingMessage, type RequestListener } from 'node:http'
 import https from 'node:https'
 import type { Socket } from 'node:net'
 import { WebSocket, WebSocketServer } from 'ws'
@@ -19,6 +19,7 @@ const GREETING_MS = 20_000
 /** For an HTTP request to arrive whole. */
 const REQUEST_MS = 30_000
 const SPARE_SOCKETS = 1024
+const MOST_PIPELINED = 16
 
 /** ws closes on an oversized frame before it reports the error, so this is the last moment to say why. */
 class ClientWebSocket extends WebSocket {
@@ -32,18 +33,45 @@ class ClientWebSocket extends WebSocket {
   }
 }
 
+/** Node takes any offer of another protocol for an upgrade, and some HTTP clients always offer h2c. */
+class Request extends IncomingMessage {
+  declare private offered: boolean
+
+  get upgrade(): boolean {
+    return this.offered && (this.method === 'CONNECT' || this.headers.upgrade?.toLowerCase() === 'websocket')
+  }
+
+  set upgrade(offered: boolean) {
+    this.offered = offered
+  }
+}
+
+/** Node reads on while answers pile up, so a caller that sends calls and reads nothing could fill the memory. */
+function bounded(serve: RequestListener): RequestListener {
+  const unanswered = new WeakMap<Socket, number>()
+  return (request, response) => {
+    const { socket } = request
+    const count = (change: number): number =>
+      unanswered.set(socket, (unanswered.get(socket) ?? 0) + change).get(socket) ?? 0
+    if (count(1) > MOST_PIPELINED) return void socket.destroy()
+    response.once('finish', () => count(-1))
+    serve(request, response)
+  }
+}
+
 /** Serves WebSocket and HTTP on the client port. Returns a function that closes the port and every connection. */
 export async function serveClients(node: NodeParts): Promise<() => Promise<void>> {
   const { config, replica, gateway, certificate } = node
   const closing = new AbortController()
   const options = {
+    IncomingMessage: Request,
     keepAlive: true,
     keepAliveInitialDelay: KEEP_ALIVE_MS,
     headersTimeout: GREETING_MS,
     requestTimeout: REQUEST_MS,
   }
   const secure = certificate && https.createServer({ ...options, ...certificate.pair, handshakeTimeout: GREETING_MS })
-  const server = (secure ?? http.createServer(options)).on('request', httpService(node))
+  const server = (secure ?? http.createServer(options)).on('request', bounded(httpService(node)))
   const open = new Set<Socket>()
   server.on('connection', (socket: Socket) => {
     // Each client may have a standby, and those past the limit need a socket on which to be told so.

@@ -8,6 +8,7 @@ import { recordOf } from '../base/processes.js'
 import { Machine } from '../machine/machine.js'
 import { Gateway } from '../replica/gateway.js'
 import { Replica } from '../replica/replica.js'
+import { openVerified } from '../replica/state.js'
 import { conditionOf, isDamage, leaveVerdict, rootCauseOf } from '../storage/condition.js'
 import { openDataFolder } from '../storage/data-folder.js'
 import { scrub, watchFiles } from '../storage/patrol.js'
@@ -97,7 +98,7 @@ async function start(run: Run): Promise<Replica> {
   const watched = process.env[WATCHED] !== undefined
   for (const duty of [
     watchFiles(dataFolder, over),
-    scrub(disk, over),
+    scrub(() => openVerified(disk), over),
     keepWatchdogAlive(folder, watched, logger, over),
   ]) {
     duty.catch(onFailure)

@@ -1,5 +1,5 @@
 // What a node and its watchdog leave for each other in `run/`, beside node.yaml. None of it is data that can be lost.
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { z } from 'zod'
 import { addressSchema } from '../wire/admin.js'
@@ -26,7 +26,10 @@ const pathOf = (folder: string, name: Name): string => join(runFolderOf(folder),
 /** Undefined if it is missing or damaged. */
 export function readNote<N extends Name>(folder: string, name: N): Note<N> | undefined {
   try {
-    return NOTES[name].parse(JSON.parse(readFileSync(pathOf(folder, name), 'utf8'))) as Note<N>
+    const note = JSON.parse(readFileSync(pathOf(folder, name), 'utf8')) as { folder?: string }
+    // A copy of a folder must not lay claim to the processes of the original.
+    if (name !== 'endpoints' && note.folder !== realpathSync(folder)) return undefined
+    return NOTES[name].parse(note) as Note<N>
   } catch {
     return undefined
   }
@@ -37,7 +40,7 @@ export function writeNote<N extends Name>(folder: string, name: N, note: Note<N>
   const draft = `${pathOf(folder, name)}.${process.pid}`
   try {
     if (!existsSync(runFolderOf(folder))) mkdirSync(runFolderOf(folder))
-    writeFileSync(draft, JSON.stringify(note))
+    writeFileSync(draft, JSON.stringify(name === 'endpoints' ? note : { ...note, folder: realpathSync(folder) }))
     renameSync(draft, pathOf(folder, name))
     return true
   } catch {

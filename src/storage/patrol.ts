@@ -2,7 +2,7 @@ import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import { DamageError } from '../base/damage.js'
 import { pause } from '../base/pause.js'
-import type { Disk } from '../replica/ports.js'
+import type { SnapshotReader } from '../replica/ports.js'
 
 const LOOK_EVERY_MS = 500
 const SCRUB = { everyMs: 3_600_000, stepBytes: 128 * 1024, stepMs: 20 }
@@ -19,9 +19,13 @@ export async function watchFiles(folder: string, stop: AbortSignal): Promise<voi
 }
 
 /** Reads the stored state slowly, now and then, so that damage is found while the other members are still whole. */
-export async function scrub(disk: Disk, stop: AbortSignal, everyMs = SCRUB.everyMs): Promise<void> {
+export async function scrub(
+  open: () => Promise<SnapshotReader>,
+  stop: AbortSignal,
+  everyMs = SCRUB.everyMs,
+): Promise<void> {
   while (await pause(everyMs, stop)) {
-    const reader = await disk.openSnapshot()
+    const reader = await open()
     while ((await reader.next(SCRUB.stepBytes)).length > 0 && (await pause(SCRUB.stepMs, stop)));
     await reader.close()
   }

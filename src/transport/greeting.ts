@@ -16,7 +16,7 @@ const verdictSchema = z.object({ refusal: z.string().max(200).optional(), remove
 export type Hello = z.infer<typeof helloSchema>
 export type Verdict = z.infer<typeof verdictSchema>
 
-export interface Roster {
+export interface KnownMembers {
   members: Member[]
   lastId: MemberId
 }
@@ -35,12 +35,12 @@ function decode<T>(schema: z.ZodType<T>, frame: string): T {
 export const decodeHello = (frame: string): Hello => decode(helloSchema, frame)
 export const decodeVerdict = (frame: string): Verdict => decode(verdictSchema, frame)
 
-export function isRemoved({ members, lastId }: Roster, id: MemberId): boolean {
+export function isRemoved({ members, lastId }: KnownMembers, id: MemberId): boolean {
   return id <= lastId && !members.some((member) => member.id === id)
 }
 
 /** `key` is the one that the dialler has proved to hold. */
-export function judge(cluster: string, roster: Roster, key: string, hello: Hello): Verdict {
+export function judge(cluster: string, roster: KnownMembers, key: string, hello: Hello): Verdict {
   const { id, introductions } = hello
   if (hello.cluster !== cluster) return { refusal: 'it belongs to another cluster' }
   if (roster.members.some((member) => member.id === id && member.key === key)) return {}

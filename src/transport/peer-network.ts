@@ -10,7 +10,7 @@ import { createLibp2p } from 'libp2p'
 import { messageOf } from '../base/assert.js'
 import type { Member, MemberId } from '../raft/types.js'
 import type { Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
-import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type Roster } from './greeting.js'
+import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type KnownMembers } from './greeting.js'
 import { introduce } from './introductions.js'
 import { Link } from './link.js'
 import { thriftyNoise } from './thrift.js'
@@ -44,7 +44,7 @@ function toMultiaddr({ host, port }: Address): string {
 
 /** Links to the other members over libp2p. Of each pair, the one with the higher id dials, since it knows the other. */
 export class PeerNetwork implements Network {
-  private roster: Roster = { members: [], lastId: 0 }
+  private roster: KnownMembers = { members: [], lastId: 0 }
   private listener: NetworkListener | undefined
   private readonly links = new Map<MemberId, Link>()
   private readonly allLinks = new Set<Link>()

@@ -32,6 +32,8 @@ export async function replaceThroughQuorum(
     const view = await client.admin.members()
     if (view.cluster !== config.cluster) throw new Error('the nodes that answer are of another cluster')
     const old = view.members.find(({ id, state }) => id === name && state !== 'leaving')
+    // The name may have gone to a successor on another host.
+    if (old && old.endpoint !== own.endpoint) throw new Error(`the member ${name} is at ${old.endpoint}, and not here`)
     if (old)
       return { memberId: view.lastId + 1, setAside: await replaceMember(client.admin, view, config, old.memberId) }
     await mkdir(dataFolder, { recursive: true })

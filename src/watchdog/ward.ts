@@ -20,7 +20,8 @@ const PROBE_EVERY_MS = { starting: 200, serving: 1000 }
 const MOST_MISSES = { silent: 4, no: 10, 'not-listening': 1500 }
 /** LevelDB trusts the lengths in its files, so some damage crashes it before anything can be checked. */
 const CRASHES_THAT_MEAN_DAMAGE = 3
-const CRASHES = ['SIGSEGV', 'SIGBUS', 'SIGABRT']
+/** Not SIGABRT, which is also how V8 ends when it is short of memory. */
+const CRASHES = ['SIGSEGV', 'SIGBUS']
 const TRIES_BEFORE_ASKING = 3
 
 export interface WardOptions extends Launch {

@@ -29,7 +29,7 @@ export interface WatchdogOptions {
 export const lockNodes = (home: string): ReturnType<typeof tryLock> => tryLock(lockFolderOf(home))
 const lockFolderOf = (home: string): string => join(runFolderOf(home), 'watchdog.lock')
 const foldersIn = (home: string): string[] => [home, ...nodesIn(home).map((name) => join(home, name))]
-export const watchdogPidFileOf = (home: string): string => join(home, 'watchdog.pid')
+const watchdogPidFileOf = (home: string): string => join(home, 'watchdog.pid')
 
 /** Keeps nodes running until `stop` aborts, and then stops them. If it is killed they go on, and the next adopts them. */
 export async function runWatchdog(options: WatchdogOptions, stop: AbortSignal): Promise<void> {

@@ -1,6 +1,7 @@
 // What operators say to a cluster: tokens, limits and members.
 import { z } from 'zod'
 import { isAddress } from './address.js'
+import { PetrelError, quote } from './errors.js'
 import { type Limits, TUNABLE_LIMITS } from './limits.js'
 import { nameSchema, sessionNameSchema } from './protocol.js'
 import { recipeOf } from './recipes.js'
@@ -111,4 +112,11 @@ export interface MembersView {
 export interface ChangedMembers extends MembersView {
   /** What a newcomer's data folder begins with. */
   admission: string
+}
+
+export function memberNamed({ members }: MembersView, name: string): MemberDetails {
+  const member = members.find(({ id }) => id === name)
+  if (member) return member
+  const names = members.map(({ id }) => id).join(', ')
+  throw new PetrelError('NOT_FOUND', `there is no member named ${quote(String(name))}; the members are ${names}`)
 }

@@ -130,6 +130,8 @@ export type Reply =
   | { status: 'blocked'; reason: string }
   | { status: 'failed'; error: Failure }
 
+export const OK: Reply = { status: 'ok' }
+
 /** The cluster has ended a wait or an enrolment, or wants a grant back. It repeats this until `end` or `cancel`. */
 export interface Recall {
   /** The number of the `request` or `enroll`. */

@@ -50,7 +50,7 @@ interface Tunable {
   most: number
 }
 
-/** Those that an operator can change while the cluster runs. */
+/** Those that an operator can change. Replicas must agree on the defaults, so changing one needs a new cluster version. */
 export const TUNABLE_LIMITS = {
   sessions: count(1_000_000),
   waiters: count(1_000_000),

@@ -84,6 +84,27 @@ t.test('at the limit on receipts nothing begins, and a grant can still be finish
   t.same(caller.call({ type: 'end', fence: 1, as: 'finish' }, lease).reply, { status: 'ok' })
 })
 
+t.test('refused calls past the limit on receipts do not keep others from giving back for long', async (t) => {
+  const caller = new Caller()
+  caller.call({ type: 'set-limits', limits: { receipts: 16 } })
+  const lease = caller.open()
+  caller.call(request(lock('a')), lease)
+  while (caller.call({ type: 'end', fence: 99, as: 'finish' }, lease, { keyed: true }) !== 'full');
+  caller.now += LIMITS.callLifeMs
+  t.same(caller.call({ type: 'end', fence: 1, as: 'finish' }, lease).reply, { status: 'ok' })
+})
+
+t.test('a lease has one request for a fence, so confirming a take-over cannot end the heir', async (t) => {
+  const caller = new Caller()
+  const [first, second] = [caller.open(), caller.open()]
+  const own = (lease) => caller.call(request(lock('a'), { owner: 'me' }), lease).reply
+  const refused = { status: 'failed', error: { code: 'INVALID' } }
+  t.match([own(first), own(first), own(second), own(first)], [{ fence: 1 }, refused, { fence: 1 }, refused])
+  caller.call({ type: 'end', fence: 1, as: 'abort' }, first)
+  t.match(caller.machine.views.describe('lock/a').holders, [{ lease: second, revoked: false }])
+  t.match(own(first), { status: 'granted', fence: 1 })
+})
+
 t.test('a wait that was fired is known to have been, after its lease has ended', async (t) => {
   const caller = new Caller()
   const [holder, waiter] = [caller.open(), caller.open()]

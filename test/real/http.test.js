@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises'
+import { connect } from 'node:net'
 import t from 'tap'
 import { Child, eventually } from '#chaos/process/child.js'
 import { Dice } from '#chaos/random.js'
@@ -103,6 +104,7 @@ t.test('a renewal carries recalls until they are confirmed, and a repeat hides n
   await one(`POST /v1/grants/${fence}/abort`, { lease })
   t.same(await recalls(), [])
   t.equal((await ask(two, lease, { lock: 'r', try: true })).outcome, '200')
+  t.equal((await ask(two, lease, { lock: 'r' }, keyed('r'))).outcome, '409 CLOSED', 'nor one that has been confirmed')
 })
 
 t.test('participants enrol, act, park, adopt and leave, in view of a watcher', async (t) => {
@@ -185,6 +187,20 @@ t.test('scopes hold, and revoking a token ends its polls and streams', async (t)
   t.equal((await poll).outcome, '401 FORBIDDEN')
   t.equal((await watcher.sees('error')).data.error.code, 'FORBIDDEN')
   t.equal((await team('GET /metrics')).outcome, '401 FORBIDDEN')
+})
+
+t.test('a caller that offers another protocol is served, and one that reads no answers is cut off', async (t) => {
+  const offering = apiOf(cluster.endpoints[0], { connection: 'Upgrade', upgrade: 'h2c' })
+  t.equal((await offering('GET /v1/status')).outcome, '200')
+  t.match((await offering('POST /v1/leases', { ttl: '1s' })).body, { ttlMs: 1000 })
+
+  const [host, port] = cluster.endpoints[0].split(':')
+  const socket = connect(port, host).on('error', () => undefined)
+  socket.write(`GET /openapi.json HTTP/1.1\r\nHost: ${host}\r\n\r\n`.repeat(1000))
+  let heard = ''
+  socket.on('data', (chunk) => (heard += chunk))
+  await eventually(() => socket.closed)
+  t.ok(heard.split('HTTP/1.1 200').length < 100)
 })
 
 t.test('the metrics are those that the manual lists', async (t) => {

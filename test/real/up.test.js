@@ -3,7 +3,7 @@ import { readdir, rm } from 'node:fs/promises'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import t from 'tap'
-import { eventually } from '#chaos/process/child.js'
+import { Child, eventually } from '#chaos/process/child.js'
 import { freePorts } from '#chaos/process/cluster.js'
 import { clientOf, isRunning, petrelFor, pidOf, untilReady } from '../support/real.js'
 import { COUNTER } from '../support/sim.js'
@@ -56,6 +56,14 @@ t.test('after SIGKILL of every node under load, up brings back every acknowledge
   const pids = await Promise.all(NAMES.map((name) => pidOf(dir, name)))
   t.equal(await up.stop('SIGINT'), 0)
   t.same(await Promise.all(pids.map(isRunning)), [false, false, false])
+})
+
+t.test('up that is stopped as it starts leaves no process behind', async (t) => {
+  const dir = await temporaryFolder(t)
+  const up = petrelFor(t)('up', '--dir', dir, '--nodes', '1', '--port', `${await freePorts(1)}`)
+  await up.prints(/n1: clients/)
+  t.equal(await up.stop(), 0)
+  t.notMatch((await new Child(['ps', '-eww', '-o', 'args=']).result()).stdout, dir)
 })
 
 t.test('a taken port gets one error, and nothing is made', async (t) => {

@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import t from 'tap'
 import { Dice } from '#chaos/random.js'
 import { Machine } from '#src/machine/machine.js'
-import { verified } from '#src/replica/state.js'
+import { openVerified, verified } from '#src/replica/state.js'
 import { isDamage } from '#src/storage/condition.js'
 import { openDataFolder } from '#src/storage/data-folder.js'
 import { DISK_FORMAT_VERSION } from '#src/storage/layout.js'
@@ -58,11 +58,14 @@ t.test('so is a file that is missing or empty', async (t) => {
   }
 })
 
-t.test('a record that goes bad under a running node is found by the scrub', async (t) => {
+t.test('a record that goes bad or missing under a running node is found when the state is read', async (t) => {
   await outcomeOf(() => undefined)
   const { disk } = await openDataFolder(copy)
+  const scrubbing = () => scrub(() => openVerified(disk), new AbortController().signal, 1)
   const [key] = await disk.db.keys({ gte: 'state/', limit: 1 }).all()
   await disk.db.put(key, `${await disk.db.get(key)} `)
-  await t.rejects(scrub(disk, new AbortController().signal, 1), /fails its checksum/)
+  await t.rejects(scrubbing(), /fails its checksum/)
+  await disk.db.del(key)
+  await t.rejects(scrubbing(), /has the hash/)
   await disk.close()
 })

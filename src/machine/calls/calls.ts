@@ -1,8 +1,8 @@
 import type { Call, CallAnswer, CallEvent, CallOperation } from '../../wire/calls.js'
-import type { Sender } from '../../wire/commands.js'
+import { OK, type Sender } from '../../wire/commands.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Lease, Leases } from '../leases.js'
-import { needed, OK, type Operations } from '../operations.js'
+import { needed, type Operations } from '../operations.js'
 import { refusalToOpen } from '../permission.js'
 import type { Settings } from '../settings.js'
 import type { Store } from '../store.js'
@@ -56,9 +56,12 @@ export class Calls {
     if (call.lease !== undefined && lease?.client !== call.client) return { type: 'declined', tag, why: 'lease-lost' }
     // Dropping an old receipt to make room would let its call run again.
     const room = settings.limits.receipts * (BEGINNINGS.has(call.operations[0].type) ? 1 : 2)
-    if (this.receiptCount >= room) return { type: 'declined', tag, why: 'full' }
+    if (this.receiptCount >= room && token?.scope.kind !== 'admin') return { type: 'declined', tag, why: 'full' }
+    const crowded = this.receiptCount >= settings.limits.receipts
     const answer = { ...this.run(call, lease, token, now), memo }
-    this.receipts.keep(id, { digest, answer }, Math.max(before, call.keyed ? now + LIMITS.receiptMs : 0))
+    // Refusals cost their callers nothing, and must not use up the room that is kept for giving things back.
+    const lasting = call.keyed && !(crowded && answer.reply.status === 'failed')
+    this.receipts.keep(id, { digest, answer }, Math.max(before, lasting ? now + LIMITS.receiptMs : 0))
     return { type: 'answered', tag, answer, replayed: false }
   }
 

@@ -1,10 +1,10 @@
 import { CALLER_PREFIX, type CallEvent, type CallOperation, type NamedTarget } from '../../wire/calls.js'
 import type { LeaseStanding, Standing } from '../../wire/calls.js'
-import type { Recall, Reply, Target } from '../../wire/commands.js'
+import { OK, type Recall, type Reply, type Target } from '../../wire/commands.js'
 import { type ErrorCode, leaseLost, quote, toFailure } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Lease, Leases } from '../leases.js'
-import { needed, OK, type Operations } from '../operations.js'
+import { needed, type Operations } from '../operations.js'
 import type { Recalls } from '../recalls.js'
 import type { Directory } from '../sessions/directory.js'
 import type { Enrolment } from '../sessions/enrolment.js'
@@ -61,6 +61,10 @@ export class Deputy {
     return this.parts.leases.get(id)?.client === client
   }
 
+  hasGrant(lease: number, fence: number): boolean {
+    return this.tickets.withFence(lease, fence) !== undefined
+  }
+
   leaseStanding(client: string, id: number): LeaseStanding | undefined {
     const { leases, recalls, enrolment } = this.parts
     const lease = leases.get(id)
@@ -101,11 +105,10 @@ export class Deputy {
   }
 
   end(lease: Lease, { fence, as }: Of<'end'>, now: number): Reply {
-    let reply: Reply = failed('NOT_FOUND', `the lease holds no grant with fence ${fence}`)
-    for (const ticket of this.tickets.withFence(lease.id, fence)) {
-      reply = this.parts.operations.answer(lease, undefined, { type: 'end', request: ticket.seq, as }, 0, now)
-      this.conclude(ticket)
-    }
+    const ticket = this.tickets.withFence(lease.id, fence)
+    if (!ticket) return failed('NOT_FOUND', `the lease holds no grant with fence ${fence}`)
+    const reply = this.parts.operations.answer(lease, undefined, { type: 'end', request: ticket.seq, as }, 0, now)
+    this.conclude(ticket)
     // It was revoked and its participant has left, so only the recall remained.
     return reply.status === 'blocked' ? failed('CLOSED', reply.reason) : reply
   }

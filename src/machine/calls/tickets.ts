@@ -36,9 +36,9 @@ export class Tickets {
     return this.byLease.get(lease)?.get(seq)
   }
 
-  /** There are several where an owner has taken over its own grant. */
-  withFence(lease: number, fence: number): Ticket[] {
-    return [...(this.byFence.get(fence) ?? [])].filter((ticket) => ticket.lease === lease).sort(inOrder)
+  /** Where an owner's grant has been taken over, several leases have a ticket with its fence, but none has two. */
+  withFence(lease: number, fence: number): Ticket | undefined {
+    return [...(this.byFence.get(fence) ?? [])].find((ticket) => ticket.lease === lease)
   }
 
   add(ticket: Ticket): void {

@@ -6,7 +6,7 @@ import type { Request } from './rows.js'
 /** Parked and orphaned grants belong to no lease. */
 export const hasLease = ({ state, hold }: Request): boolean => state !== 'parked' && !hold?.orphaned
 
-export const ownerKeyOf = ({ owner, ownerToken, parts }: Request): string =>
+const ownerKeyOf = ({ owner, ownerToken, parts }: Request): string =>
   JSON.stringify([owner, ownerToken, parts.map(({ session, action }) => JSON.stringify([session, action])).sort()])
 
 /** The rows of all requests, by who answers for them. */

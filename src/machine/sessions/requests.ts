@@ -1,5 +1,5 @@
 import { isEnabled } from '../../petri/net.js'
-import type { OperationOf, Reply } from '../../wire/commands.js'
+import { OK, type OperationOf, type Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError, quote } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
 import type { Lease } from '../leases.js'
@@ -17,8 +17,6 @@ import type { Session } from './session.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
-const OK: Reply = { status: 'ok' }
-
 /** What clients do with their requests: ask, end, give up, and vanish. */
 export class Requests {
   constructor(
@@ -30,6 +28,8 @@ export class Requests {
     private readonly scheduler: Scheduler,
     private readonly recalls: Recalls,
     private readonly settings: Settings,
+    /** Whether the lease knows a request of its own by this fence alone, as an HTTP caller's does. */
+    private readonly goesByFence: (lease: number, fence: number) => boolean,
   ) {}
 
   restore(request: Request): void {
@@ -49,6 +49,10 @@ export class Requests {
     const predecessor = this.ledger.predecessorOf(request)
     if (predecessor?.state === 'held' && !hasSameCounts(request, predecessor)) {
       throw new PetrelError('INVALID', `the owner ${quote(request.owner ?? '')} holds this with another count`)
+    }
+    // Ending the earlier request would then end the later, whose holder had not been told.
+    if (predecessor?.state === 'held' && this.goesByFence(lease.id, predecessor.fence)) {
+      throw new PetrelError('INVALID', `the lease has yet to end its grant ${predecessor.fence} of this owner`)
     }
     if (trying && predecessor?.state === 'waiting') return { status: 'blocked', reason: 'its owner is already waiting' }
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)

@@ -27,7 +27,6 @@ export const ANSWERS = {
   Ok: z.object({ ok: z.literal(true) }),
   Health: z.object({ healthy: z.literal(true) }),
   Readiness: z.object({ ready: z.literal(true) }),
-  OpenApi: z.looseObject({ openapi: text }),
   Status: z.object({
     cluster: text,
     leader: optionalText,

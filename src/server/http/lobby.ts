@@ -1,6 +1,6 @@
 import { getOrAdd } from '../../base/collections.js'
 import type { Notice } from '../../machine/machine.js'
-import { type Caller, revoked } from '../../replica/doorkeeper.js'
+import { type Caller, isStaff, revoked } from '../../replica/doorkeeper.js'
 import type { SideDoor } from '../../replica/side-door.js'
 import { PetrelError } from '../../wire/errors.js'
 import type { NodeParts } from './node-parts.js'
@@ -53,9 +53,9 @@ export class Lobby implements SideDoor {
     this.guests.add(guest)
   }
 
-  /** Operators and watchdogs get in past the limit, as do `vital` calls, or polls could cost their callers their leases. */
+  /** `vital` calls get in past the limit, or polls could cost their callers their leases. */
   admit(guest: Guest, caller: Caller, vital: boolean): void {
-    const exempt = vital || (caller.token !== undefined && ['admin', 'node'].includes(caller.scope.kind))
+    const exempt = vital || isStaff(caller)
     if (!exempt && this.admitted + this.node.gateway.clientCount >= this.limit) throw this.full()
     guest.caller = caller
     this.admitted++

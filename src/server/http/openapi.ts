@@ -44,7 +44,7 @@ function operationOf(route: Route): object {
   }
 }
 
-export function describeApi(routes: Route[]): z.infer<typeof ANSWERS.OpenApi> {
+export function describeApi(routes: Route[]): object {
   const paths: Record<string, Record<string, object>> = {}
   for (const route of routes) (paths[route.path] ??= {})[route.method.toLowerCase()] = operationOf(route)
   return {

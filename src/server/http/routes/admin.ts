@@ -1,20 +1,15 @@
 import { z } from 'zod'
 import { digestOfSecret, idOfDigest } from '../../../machine/tokens.js'
 import { limitChangesSchema, type MemberChange, type MembersView, nodeNameSchema } from '../../../wire/admin.js'
-import { SECRET_PREFIX } from '../../../wire/admin.js'
+import { memberNamed, SECRET_PREFIX } from '../../../wire/admin.js'
 import { fieldsOf } from '../../../wire/commands.js'
-import { type Failure, PetrelError, quote, toFailure } from '../../../wire/errors.js'
+import { type Failure, PetrelError, toFailure } from '../../../wire/errors.js'
 import { ok, route } from '../route.js'
 import { randomText, type Visit } from '../visit.js'
 
 const newToken = fieldsOf('create-token')
 
-function idOf({ members }: MembersView, name: string): number {
-  const member = members.find(({ id }) => id === name)
-  if (member) return member.memberId
-  const names = members.map(({ id }) => id).join(', ')
-  throw new PetrelError('NOT_FOUND', `there is no member named ${quote(name)}; the members are ${names}`)
-}
+const idOf = (view: MembersView, name: string): number => memberNamed(view, name).memberId
 
 /**
  * A change that names members by id is safe to repeat, and one that names them by name is not. So under a key, the ids

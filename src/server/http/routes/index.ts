@@ -5,7 +5,7 @@ import { NODE_ROUTES } from './node.js'
 import { REQUEST_ROUTES } from './requests.js'
 import { SESSION_ROUTES } from './sessions.js'
 
-let description: Promise<{ openapi: string }> | undefined
+let description: Promise<Buffer> | undefined
 
 /** Both the routing and /openapi.json come from this table. */
 export const ROUTES: Route[] = [
@@ -20,7 +20,13 @@ export const ROUTES: Route[] = [
     path: '/openapi.json',
     summary: 'This description.',
     access: 'public',
-    answer: 'OpenApi',
-    handle: () => (description ??= import('../openapi.js').then(({ describeApi }) => describeApi(ROUTES))),
+    answer: { writes: 'application/json' },
+    async handle({ response }) {
+      // Anyone may ask, so all answers share one copy.
+      description ??= import('../openapi.js').then(({ describeApi }) =>
+        Buffer.from(JSON.stringify(describeApi(ROUTES))),
+      )
+      response.setHeader('content-type', 'application/json').end(await description)
+    },
   }),
 ]

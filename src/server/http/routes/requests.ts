@@ -109,9 +109,8 @@ export const REQUEST_ROUTES = [
         const standing = wait ? await poll(visit, request, wait).catch(stillQueued) : ({ status: 'queued' } as const)
         return report(request, standing, response)
       }
-      // The first answer is repeated, unless it would have the caller rely on a grant that has been taken from it.
-      const now = reply.done ? reply : standingOf(visit, request)
-      return report(request, now.status === 'failed' && now.error.code !== 'CLOSED' ? now : reply, response)
+      // The first answer is repeated, unless it would have the caller rely on a grant that it no longer holds.
+      return report(request, reply.done ? reply : standingOf(visit, request), response)
     },
   }),
   route({

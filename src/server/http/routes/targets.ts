@@ -38,7 +38,7 @@ const MAY_HAVE: Record<(typeof KINDS)[number], string[]> = {
 
 const invalid = (message: string): PetrelError => new PetrelError('INVALID', `the body: ${message}`)
 
-export function toTarget(written: Written): NamedTarget {
+function toTarget(written: Written): NamedTarget {
   const kind = KINDS.find((one) => written[one] !== undefined)
   if (!kind) throw invalid(`name one of ${KINDS.join(', ')}`)
   const stray = Object.keys(written).find((key) => key !== kind && !MAY_HAVE[kind].includes(key))
