@@ -1,4 +1,4 @@
-// Petrel, etcd and ZooKeeper side by side. docs/performance.md has the method.
+// Petrel beside etcd, ZooKeeper and NATS. docs/performance.md has the method.
 import { mkdirSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { resolve } from 'node:path'
@@ -8,20 +8,42 @@ import { Janitor } from '#chaos/process/janitor.js'
 import { wholeNumber } from '#src/cli/options.js'
 import { DEFAULT_RAFT_SETTINGS } from '#src/raft/types.js'
 import { FIGURES, printComparison } from './compare/table.js'
+import { MESSAGE_FIGURES, MESSAGE_PARTS, printMessages } from './messages/table.js'
 import { installClients, PEERS } from './peers/programs.js'
 import { hardware, rounded } from './support/figures.js'
 import { someOf } from './support/options.js'
 
-const ROUND = fileURLToPath(new URL('compare/round.js', import.meta.url))
+/** Each has its rounds and its table. */
+const CONTESTS = [
+  {
+    folder: 'compare',
+    systems: ['petrel', 'etcd', 'zookeeper'],
+    parts: Object.keys(FIGURES),
+    titles: FIGURES,
+    print: printComparison,
+  },
+  {
+    folder: 'messages',
+    systems: ['petrel', 'nats'],
+    parts: MESSAGE_PARTS,
+    titles: MESSAGE_FIGURES,
+    print: printMessages,
+  },
+]
 
 const { rounds, systems, profile, ...options } = parseOptions(
   new Command('npm run bench --')
     .option('--rounds <count>', 'how often each system is started afresh', wholeNumber(1, 100), 3)
     .option('--seconds <count>', 'how long each workload is measured', wholeNumber(1, 600), 3)
-    .option('--strikes <count>', 'how often a round kills or freezes the leader', wholeNumber(1, 100), 3)
-    .option('--warm <seconds>', 'the warm-up (default: Petrel 40, etcd 5, ZooKeeper 60)', wholeNumber(0, 600))
+    .option('--strikes <count>', 'how often a round kills or freezes a leader or primary', wholeNumber(1, 100), 3)
+    .option('--warm <seconds>', 'the warm-up (default: 5 to 60, by system)', wholeNumber(0, 600))
     .addOption(someOf('--systems', ['petrel', ...Object.keys(PEERS)]))
-    .addOption(someOf('--figures', Object.keys(FIGURES)))
+    .addOption(
+      someOf(
+        '--figures',
+        CONTESTS.flatMap(({ parts }) => parts),
+      ),
+    )
     .option('--profile <folder>', "write CPU profiles of Petrel's nodes and client there"),
 )
 
@@ -32,11 +54,13 @@ function isInstalled(name) {
   return version !== undefined
 }
 
-async function runRound(name, onSample) {
+async function runRound({ folder, parts }, name, onSample) {
+  const script = fileURLToPath(new URL(`${folder}/round.js`, import.meta.url))
+  const figures = options.figures.filter((figure) => parts.includes(figure))
   const nodeFlags = profile && name === 'petrel' ? ['--cpu-prof', `--cpu-prof-dir=${resolve(profile)}`] : []
-  const plan = { ...options, name, nodeFlags, matchedTimeoutMs: DEFAULT_RAFT_SETTINGS.electionTimeoutMs }
+  const plan = { ...options, figures, name, nodeFlags, matchedTimeoutMs: DEFAULT_RAFT_SETTINGS.electionTimeoutMs }
   const janitor = new Janitor()
-  const command = [process.execPath, ...nodeFlags, ROUND, JSON.stringify(plan)]
+  const command = [process.execPath, ...nodeFlags, script, JSON.stringify(plan)]
   const { status, stderr } = await janitor.spawn(command, { onLine: (line) => onSample(JSON.parse(line)) }).result()
   await janitor.close()
   if (nodeFlags.length > 0) console.error(stderr.trim())
@@ -46,18 +70,21 @@ async function runRound(name, onSample) {
 // Node would say nothing of a folder that it cannot make.
 if (profile) mkdirSync(profile, { recursive: true })
 console.log(hardware())
-const present = systems.filter(isInstalled)
+const contests = CONTESTS.filter(({ parts }) => parts.some((part) => options.figures.includes(part)))
+const present = systems.filter((name) => contests.some((contest) => contest.systems.includes(name))).filter(isInstalled)
 if (present.some((name) => name in PEERS)) installClients()
-const samples = []
-for (let round = 1; round <= rounds; round++) {
-  for (const name of present) {
-    console.error(`round ${round} of ${rounds}: ${name}`)
-    await runRound(name, (sample) => {
-      const { figure, client, place, value } = sample
-      console.error(`  ${client}${place ? ` (${place})` : ''}: ${FIGURES[figure].title}: ${rounded(value)}`)
-      samples.push(sample)
-    })
+const results = contests.map((contest) => ({ contest, samples: [] }))
+for (const { contest, samples } of results) {
+  for (let round = 1; round <= rounds; round++) {
+    for (const name of present.filter((one) => contest.systems.includes(one))) {
+      console.error(`round ${round} of ${rounds}: ${name}`)
+      await runRound(contest, name, (sample) => {
+        const { figure, client, place, value } = sample
+        console.error(`  ${client}${place ? ` (${place})` : ''}: ${contest.titles[figure].title}: ${rounded(value)}`)
+        samples.push(sample)
+      })
+    }
   }
 }
-if (samples.length > 0) printComparison(samples)
-else process.exitCode = 1
+for (const { contest, samples } of results) if (samples.length > 0) contest.print(samples)
+if (results.every(({ samples }) => samples.length === 0)) process.exitCode = 1

@@ -1,9 +1,13 @@
 // Writes the JSON Schemas in schemas/ from the zod schemas that read the files.
 import { writeFileSync } from 'node:fs'
 import { configSchema } from '#src/server/config.js'
-import { protocolJsonSchema, toJsonSchema } from '#src/spec/json-schema.js'
+import { groupJsonSchema, protocolJsonSchema, toJsonSchema } from '#src/spec/json-schema.js'
 
-const schemas = { protocol: protocolJsonSchema(), node: toJsonSchema(configSchema, 'Petrel node') }
+const schemas = {
+  protocol: protocolJsonSchema(),
+  group: groupJsonSchema(),
+  node: toJsonSchema(configSchema, 'Petrel node'),
+}
 for (const [name, schema] of Object.entries(schemas)) {
   writeFileSync(new URL(`../schemas/${name}.json`, import.meta.url), `${JSON.stringify(schema, null, 2)}\n`)
 }

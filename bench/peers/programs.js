@@ -1,9 +1,10 @@
 // Where the peers are. This file needs none of their clients, so it can be read before those are installed.
 import { spawnSync } from 'node:child_process'
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { delimiter } from 'node:path'
 
 export const ETCD = process.env.ETCD ?? 'etcd'
+export const NATS = process.env.NATS ?? 'nats-server'
 /** Debian's jar names its other libraries itself. */
 export const ZOOKEEPER_CLASSPATH =
   process.env.ZOOKEEPER_CLASSPATH ??
@@ -26,11 +27,16 @@ export const PEERS = {
     version: () => versionFrom('java', '-cp', ZOOKEEPER_CLASSPATH, 'org.apache.zookeeper.version.VersionInfoMain'),
     remedy: "install Debian's zookeeper, or Java and set ZOOKEEPER_CLASSPATH to the jars",
   },
+  nats: {
+    version: () => versionFrom(NATS, '--version'),
+    remedy: `install Debian's nats-server, or set NATS to the program (tried ${JSON.stringify(NATS)})`,
+  },
 }
 
 export function installClients() {
   const cwd = import.meta.dirname
-  if (existsSync(`${cwd}/node_modules/.package-lock.json`)) return
+  const { dependencies } = JSON.parse(readFileSync(`${cwd}/package.json`, 'utf8'))
+  if (Object.keys(dependencies).every((name) => existsSync(`${cwd}/node_modules/${name}`))) return
   console.error("Installing the peers' clients in bench/peers.")
   const flags = ['--ignore-scripts', '--no-audit', '--no-fund']
   const { status } = spawnSync('npm', ['ci', ...flags], { cwd, stdio: ['ignore', 'ignore', 'inherit'] })

@@ -20,18 +20,23 @@ export function keepBusy(steps, onStep = () => undefined) {
   }
 }
 
-/** A step that returns false is not counted. CPU is in microseconds a step, and that of the nodes is of all three. */
-export async function measureLoop(servers, steps, seconds) {
-  let latencies = []
-  const stop = keepBusy(steps, (counts, ms) => counts !== false && latencies.push(ms))
-  const read = () => [performance.now() / 1000, servers.cpuSeconds(), cpuSecondsOf(process.pid)]
+/** How fast a count rises. CPU is in microseconds for each, and that of the nodes is of all three. */
+export async function measureCount(servers, countNow, seconds) {
+  const read = () => [countNow(), performance.now() / 1000, servers.cpuSeconds(), cpuSecondsOf(process.pid)]
   await sleep(RUN_UP_MS)
-  latencies = []
   const before = read()
   await sleep(1000 * seconds)
-  const [elapsed, nodes, client] = read().map((value, at) => value - before[at])
-  const count = latencies.length
-  await stop()
+  const after = read()
+  const [count, elapsed, nodes, client] = after.map((value, at) => value - before[at])
   const [nodesCpu, clientCpu] = [nodes, client].map((cpuSeconds) => (1e6 * cpuSeconds) / count)
-  return { perSecond: count / elapsed, medianMs: median(latencies), nodesCpu, clientCpu }
+  return { from: before[0], to: after[0], perSecond: count / elapsed, nodesCpu, clientCpu }
+}
+
+/** A step that returns false is not counted. */
+export async function measureLoop(servers, steps, seconds) {
+  const latencies = []
+  const stop = keepBusy(steps, (counts, ms) => counts !== false && latencies.push(ms))
+  const { from, to, ...figures } = await measureCount(servers, () => latencies.length, seconds)
+  await stop()
+  return { ...figures, medianMs: median(latencies.slice(from, to)) }
 }

@@ -3,6 +3,7 @@ import { connect } from 'petrel'
 import { PETREL } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
 import { statusOf } from '#src/cli/status.js'
+import { times } from './figures.js'
 
 /** Each write moves a token, so it changes its session's record as a put changes its key's. */
 const COUNTER = {
@@ -41,6 +42,18 @@ export const petrel = {
     const [node, main] = PETREL
     for (const { configFile } of nodes) await appendFile(configFile, config)
     return nodes.map((one) => ({ ...one, command: [node, ...nodeFlags, main, 'serve', '--config', one.configFile] }))
+  },
+
+  async openChannel({ endpoint }, receivers, onReceived) {
+    const clients = await Promise.all(times(receivers + 1, () => connect({ endpoints: endpoint })))
+    await clients[0].createSession('talk', { protocol: 'talk', channels: { talk: {} } })
+    const [sender, ...others] = await Promise.all(
+      clients.map((client, at) => client.enroll('talk', { name: `p${at}` })),
+    )
+    others.forEach(async (receiver, at) => {
+      for await (const message of receiver.receive('talk')) onReceived(at, message)
+    })
+    return { send: (body) => sender.send('talk', body), close: () => Promise.all(clients.map((one) => one.close())) }
   },
 
   async roleOf({ name, endpoint }) {

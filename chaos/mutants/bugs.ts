@@ -175,6 +175,51 @@ export const BUGS: Bug[] = [
   ...inFile('machine/recalls', {
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
   }),
+  ...inFile('machine/queue/queues', {
+    'acknowledge-one-too-many': ['item && item.position <= through', 'item && item.id <= through + 2'],
+    'retry-at-the-back': [
+      "position: present(claimedFrom, 'the claim'), id, since, attempts }",
+      "position: this.counters.next('fence'), id, since, attempts }",
+    ],
+    'attempts-not-counted': ['failed ? (claim.attempts ?? 0) + 1 : claim.attempts', 'claim.attempts'],
+  }),
+  ...inFile('machine/queue/admissions', {
+    'pass-waiting-messages': ['destinations.some(({ key }) => this.lines.has(key))', 'false'],
+    'withdrawn-message-stays': ['    this.remove(held)\n    return { status', '    return { status'],
+  }),
+  ...inFile('machine/channels/layers', {
+    'window-ignored': ['.find(({ inbox }) => isFull(inbox, window))', '.find(() => false)'],
+  }),
+  ...inFile('machine/channels/channel', {
+    'claim-leaves-with-receiver': ['this.pool.dismiss(receiver, 0)', 'this.pool.dismiss(receiver, Infinity)'],
+  }),
+  ...inFile('machine/channels/audience', {
+    'receivers-in-stored-order': ['a.participant.arrival - b.participant.arrival', '0'],
+  }),
+  ...inFile('machine/groups/groups', {
+    'commit-without-fence': ['slot?.claim?.position !== fence', '!slot?.claim'],
+    'emit-before-fence': [
+      '    const { group, slot } = this.claimOf(lease, join, fence)\n',
+      '    if (this.instanceOf(lease, join)?.row.ready === false) for (const { topic, body } of emit) admissions.force(messages.draft(lease, topic, body), this.matching(topic), now)\n    const { group, slot } = this.claimOf(lease, join, fence)\n',
+    ],
+  }),
+  ...inFile('machine/groups/group', {
+    'dr-never-yields': ["if (holder.row.site === 'dr') this.roster.reconsider()", ''],
+    'claim-forgotten-at-restore': ['if (last?.claimedFrom !== undefined) slot.claim = last', ''],
+    'standby-gets-later-state': ['state: this.stateOf(slot) }', 'state: state ?? this.stateOf(slot) }'],
+  }),
+  ...inFile('client/mail/inbox', {
+    'refetch-from-the-start': [
+      "    this.leadingParts = ''\n    this.fetch()",
+      "    this.leadingParts = ''\n    this.after = this.acknowledged\n    this.fetch()",
+    ],
+  }),
+  ...inFile('client/mail/reception', {
+    'deliver-what-was-given-back': ['if (parcel.loop !== undefined && parcel.loop !== loop.number) continue', ''],
+  }),
+  ...inFile('client/mail/posting', {
+    'withdrawal-taken-for-admission': ["if (reply.status === 'blocked') this.fail", 'if (false) this.fail'],
+  }),
   ...inFile('client/lease-timing', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
   ...inFile('client/deadline', {
     'count-lease-from-reply': ['this.renewedAt + this.lastsMs', 'this.clock.now() + this.lastsMs'],

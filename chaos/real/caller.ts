@@ -13,7 +13,7 @@ export interface Journal {
 
 /** Makes one workload's calls, and records them. */
 export class Caller {
-  private readonly sessions = new Set<string>()
+  private readonly created = new Set<string>()
 
   constructor(
     private readonly client: Client,
@@ -50,10 +50,14 @@ export class Caller {
     this.journal.write({ type: 'note', id, output })
   }
 
-  /** Whether the session is known to exist. */
-  async ensureSession(key: string, protocol: Protocol): Promise<boolean> {
-    const create = (): Promise<Fields> => this.client.createSession(key, protocol, { force: true }).then(() => ({}))
-    if (!this.sessions.has(key) && (await this.call(key, 'create', {}, create))) this.sessions.add(key)
-    return this.sessions.has(key)
+  ensureSession(key: string, protocol: Protocol): Promise<boolean> {
+    return this.ensure(key, () => this.client.createSession(key, protocol, { force: true }))
+  }
+
+  /** Whether it is known to exist. */
+  async ensure(key: string, create: () => Promise<unknown>): Promise<boolean> {
+    if (!this.created.has(key) && (await this.call(key, 'create', {}, () => create().then(() => ({})))))
+      this.created.add(key)
+    return this.created.has(key)
   }
 }

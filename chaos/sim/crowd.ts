@@ -10,6 +10,7 @@ import { addressesOf, type SimNode } from './node.js'
 import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
 import { User } from './user.js'
+import { check } from './violation.js'
 import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 import type { Workload } from './workloads/workload.js'
 
@@ -67,6 +68,16 @@ export class Crowd {
     this.working = false
   }
 
+  checkEnd(): void {
+    const left = this.plan.workloads.reduce((sum, name) => sum + (this.workloadOf(name).checkEnd?.() ?? 0), 0)
+    const { size, uploads } = this.cluster.reference.mail.engine.messages
+    check(
+      size === left && (left > 0 || uploads.bytes === 0),
+      'nothing is left behind',
+      () => `${size} messages are stored, and ${left} are in queues`,
+    )
+  }
+
   private occupy(seat: Seat): void {
     const { host } = seat
     seat.user = undefined
@@ -100,6 +111,7 @@ export class Crowd {
       restMs: plan.restMs,
       ttlMs,
       outages: !plan.gentle,
+      fail: (error) => cluster.timeline.fail(error),
     })
     if (seat.host !== host) return client.close()
     seat.user = user
@@ -140,6 +152,7 @@ export class Crowd {
     }
     this.grants.changed(sessions)
     for (const [name, view] of sessions) if (view) this.workloadOf(name).checkSession(view)
+    for (const name of this.plan.workloads) this.workloadOf(name).checkEntry?.()
   }
 
   private workloadOf(session: string): Workload {

@@ -32,7 +32,7 @@ export class Errands {
     let change: MemberChange | undefined
     host.drops = ({ toClient, text }) => {
       for (const message of toClient ? [] : (JSON.parse(text) as ClientMessage[])) {
-        if (message.type === 'query' && message.query.type === 'change-members')
+        if (!change && message.type === 'query' && message.query.type === 'change-members')
           checks.sent((change = message.query.change))
       }
       return false

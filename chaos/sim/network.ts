@@ -1,5 +1,5 @@
 import type { MemberId } from '../../src/raft/types.js'
-import type { Network, NetworkListener, PeerMessage } from '../../src/replica/ports.js'
+import type { Network, NetworkListener, PeerMessage, Relay } from '../../src/replica/ports.js'
 import type { Dice } from '../random.js'
 import { canLink, hasRemoved, introductionsOf, knows, type Party } from './admission.js'
 import type { SimProcess } from './time.js'
@@ -13,6 +13,7 @@ export interface Packet {
 interface Host extends Party {
   process: SimProcess
   listener?: NetworkListener
+  onCast?: (text: string) => void
   /** Word of its removal is on the way. */
   dismissed: boolean
   /** The peers to which it has a link, and those to which it has been told that it has. */
@@ -38,6 +39,7 @@ export class SimNetwork {
   readonly noise = { ...QUIET }
   /** Sees each message as it is sent, whatever becomes of it. */
   onSend: (packet: Packet) => void = () => undefined
+  relayDelayMs = (): number => this.latencyMs() + this.dice.next() * this.noise.delayMs
   private readonly noises = new Set<{ kind: Noise; level: number }>()
   private readonly filters = new Set<(packet: Packet) => boolean>()
   private readonly closures = new Set<(a: MemberId, b: MemberId) => boolean>()
@@ -49,7 +51,7 @@ export class SimNetwork {
     private readonly latencyMs: () => number,
   ) {}
 
-  attach(id: MemberId, process: SimProcess): Network {
+  attach(id: MemberId, process: SimProcess): Network & { relay: Relay } {
     const host: Host = {
       id,
       key: undefined,
@@ -71,6 +73,10 @@ export class SimNetwork {
       },
       introduce: () => [...introductionsOf(host), host.key ?? ''],
       send: (to, messages) => void (process.alive && this.send(host, to, messages)),
+      relay: {
+        listen: (listener) => (host.onCast = listener),
+        broadcast: (text) => void (process.alive && this.relay(host, text)),
+      },
     }
   }
 
@@ -189,6 +195,13 @@ export class SimNetwork {
     const at = Math.max(now + this.latencyMs() + dice.next() * noise.delayMs, (host.busyUntil.get(to) ?? 0) + 1e-6)
     host.busyUntil.set(to, at)
     deliver(host.id, peer, text, at - now)
+  }
+
+  /** Each takes its own time, so they overtake each other. */
+  private relay(host: Host, text: string): void {
+    for (const peer of host.linked) {
+      if (!this.dice.chance(this.noise.loss)) peer.process.input(this.relayDelayMs(), () => peer.onCast?.(text))
+    }
   }
 
   private passes(packet: Packet): boolean {

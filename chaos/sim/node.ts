@@ -8,6 +8,7 @@ import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Verdict } from '../../src/storage/condition.js'
 import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
+import { prepareGroup } from '../../src/spec/group.js'
 import { SimDisk } from './disk.js'
 import { DriveError, type Fate } from './drive.js'
 import type { SimNetwork } from './network.js'
@@ -53,7 +54,8 @@ interface Run {
 const STRAY_LIMIT = 9973
 
 const protocols: ProtocolReader = {
-  prepare: (query) => Promise.resolve(query).then(prepareDefinition),
+  prepare: (query) =>
+    Promise.resolve(query).then(() => (query.group ? JSON.stringify(prepareGroup(query)) : prepareDefinition(query))),
   verify: (definition) => void compileDefinition(definition),
 }
 
@@ -211,7 +213,7 @@ export class SimNode {
     const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved, ...parts })
     this.disk.started(stored)
     this.reportProposals(replica)
-    const gateway = new Gateway({ cluster: 'simulated', replica, protocols, logger })
+    const gateway = new Gateway({ cluster: 'simulated', replica, protocols, relay: network.relay, logger })
     const served = present(replica.listener, "the gateway's listener")
     replica.listener = {
       ...served,

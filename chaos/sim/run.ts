@@ -162,4 +162,5 @@ async function demandCalm(cluster: SimCluster, crowd: Crowd, plan: Plan): Promis
     nodes.filter((node) => node.replica.applied < cluster.committed).map(({ name }) => `${name} behind`),
   )
   cluster.checkHashes()
+  crowd.checkEnd()
 }

@@ -4,7 +4,7 @@ import type { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'
 import type { Dice } from '../random.js'
 import type { Trace } from './trace.js'
-import { check } from './violation.js'
+import { check, Violation } from './violation.js'
 
 /** Any call may end in the first list, and after an outage in the second. */
 const EVERYDAY_ERRORS: ErrorCode[] = ['TIMEOUT', 'CLOSED']
@@ -27,6 +27,7 @@ export interface Surroundings {
   grants: GrantChecks
   /** Whether this run's faults excuse a failed call. */
   outages: boolean
+  fail(error: unknown): void
 }
 
 /** One client process, and the moves that workloads share. */
@@ -58,6 +59,11 @@ export class User {
     return new Promise((resolve) => this.host.clock.after(ms, resolve))
   }
 
+  /** For a check that fails within code whose errors the library catches. */
+  rethrowViolation(error: unknown): void {
+    if (error instanceof Violation) this.surroundings.fail(error)
+  }
+
   /** `refusals` are the codes that are proper for this call even without faults. */
   async call<T>(what: string, pending: Promise<T>, refusals: ErrorCode[] = []): Promise<Outcome<T>> {
     const { trace, outages } = this.surroundings
@@ -66,6 +72,7 @@ export class User {
       trace.add(`${this.name} ${what}: ok`)
       return { ok: true, value }
     } catch (error) {
+      if (error instanceof Violation) throw error
       const expected =
         error instanceof PetrelError && [...EVERYDAY_ERRORS, ...OUTAGE_ERRORS, ...refusals].includes(error.code)
       check(expected, 'a call fails only as documented', () => `${this.name} ${what}: ${String(error)}`)

@@ -45,6 +45,21 @@ export class Ranked<T> {
     return found
   }
 
+  /** The first few items with keys above this one. */
+  take(after: number, count: number): T[] {
+    const items: T[] = []
+    const walk = (branch: Branch<T> | undefined): void => {
+      if (!branch || items.length >= count) return
+      if (branch.key > after) {
+        walk(branch.lower)
+        if (items.length < count) items.push(branch.item)
+      }
+      walk(branch.higher)
+    }
+    walk(this.root)
+    return items
+  }
+
   add(key: number, item: T): void {
     this.root = insert(this.root, { key, item, rank: scatter(key), lower: undefined, higher: undefined })
     this.size++

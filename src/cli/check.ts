@@ -7,7 +7,7 @@ import { describeFinding } from '../spec/check/describe.js'
 import type { Report } from '../spec/check/report.js'
 import { Problem } from '../spec/problem.js'
 import { ACTION_KINDS } from '../wire/protocol.js'
-import { readModelFile } from './model-file.js'
+import { type Model, readModelFile } from './model-file.js'
 import { complain, report } from './output.js'
 import { parseParams } from './params.js'
 
@@ -37,7 +37,14 @@ const STOPS: Record<NonNullable<Report['stopped']>, string> = {
 export async function check(file: string, flags: CheckFlags): Promise<number> {
   let result: Report
   try {
-    result = await checkFile(file, flags)
+    const model = await readModelFile(file, parseParams(flags.param))
+    if (model.kind === 'group') {
+      report({ group: model.settings, findings: [] }, flags.json, ({ group }) => [
+        `${group.name}: a valid group, which has no net to explore`,
+      ])
+      return EXIT.clean
+    }
+    result = checkModel(file, model, flags)
   } catch (error) {
     complain(messageOf(error))
     return EXIT.unusable
@@ -46,8 +53,7 @@ export async function check(file: string, flags: CheckFlags): Promise<number> {
   return result.findings.length > 0 ? EXIT.finding : result.complete ? EXIT.clean : EXIT.undecided
 }
 
-async function checkFile(file: string, { json, maxStates, param }: CheckFlags): Promise<Report> {
-  const model = await readModelFile(file, parseParams(param))
+function checkModel(file: string, model: Exclude<Model, { kind: 'group' }>, { json, maxStates }: CheckFlags): Report {
   const progress = new ProgressLine()
   const options: CheckOptions = {
     states: maxStates,

@@ -22,6 +22,7 @@ export async function draw(file: string, { out, param }: DrawFlags): Promise<voi
       throw new Error(`the picture is SVG, so --out cannot end in ${extname(out)}`)
     }
     const model = await readModelFile(file, parseParams(param))
+    if (model.kind === 'group') throw new Error(`${file} declares a group, which has no net to draw`)
     const svg = await renderSvg(model.kind === 'net' ? pictureOfNet(model.net) : pictureOfProtocol(model.protocol))
     if (out === undefined) console.log(svg.trimEnd())
     else await writeFile(out, svg)

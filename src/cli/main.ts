@@ -5,6 +5,7 @@ import { DamageError } from '../base/damage.js'
 import { LIMITS } from '../wire/limits.js'
 import type { CheckFlags } from './check.js'
 import type { ExecFlags } from './exec.js'
+import { addMailVerbs } from './mail-verbs.js'
 import { addOperatorVerbs } from './operator-verbs.js'
 import { once, repeated, text, wholeNumber } from './options.js'
 import { complain, describeError } from './output.js'
@@ -93,6 +94,8 @@ reporting(session, 'release <name>', 'revoke a running grant, or settle a parked
   .requiredOption('--fence <fence>', "the grant's fence", once(fence))
   .addOption(new Option('--as <outcome>', 'how the action ends').choices(['finish', 'rollback']).makeOptionMandatory())
   .action(lazily(async () => (await import('./session-change.js')).release))
+
+addMailVerbs(program)
 
 reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles').action(
   lazily(async () => (await import('./why.js')).why),

@@ -3,17 +3,23 @@ import type { ImportedNet } from '../petri/plain-net.js'
 import { PnmlError, readPnml } from '../petri/pnml.js'
 import type { CompiledProtocol } from '../spec/compile.js'
 import { compileDefinition, prepareDefinition } from '../spec/definition.js'
+import { declaresGroup, prepareGroup } from '../spec/group.js'
+import { readYaml } from '../spec/yaml-file.js'
+import type { GroupSettings } from '../wire/groups.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Params } from '../wire/protocol.js'
 
-export type Model = { kind: 'net'; net: ImportedNet } | { kind: 'protocol'; protocol: CompiledProtocol; text: string }
+export type Model =
+  | { kind: 'net'; net: ImportedNet }
+  | { kind: 'protocol'; protocol: CompiledProtocol; text: string }
+  | { kind: 'group'; settings: GroupSettings }
 
 const MAX_PNML_BYTES = 64 * 1024 * 1024
 const HEAD_BYTES = 1024
 /** A `<` after any byte order mark and blanks. Two of them are a YAML merge key. */
 const XML_START = /^[\xef\xbb\xbf\xfe\xff\0\s]*<(?!<)/
 
-/** Reads a PNML net or a protocol, whatever the file is called. Its errors are ready to print. */
+/** Reads a PNML net, a protocol or a group, whatever the file is called. Its errors are ready to print. */
 export async function readModelFile(file: string, params: Params = {}): Promise<Model> {
   const bytes = await readFileBytes(file, MAX_PNML_BYTES)
   const head = bytes.toString('latin1', 0, HEAD_BYTES)
@@ -25,6 +31,7 @@ export async function readModelFile(file: string, params: Params = {}): Promise<
     throw new Error(`cannot read ${file}: it is not PNML, and a protocol has at most ${LIMITS.protocolBytes} bytes`)
   }
   const text = decodeFile(file, bytes)
+  if (readYaml(text, file, declaresGroup)) return { kind: 'group', settings: prepareGroup({ text, file }) }
   return { kind: 'protocol', protocol: compileDefinition(prepareDefinition({ text, file, params })), text }
 }
 

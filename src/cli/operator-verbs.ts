@@ -2,7 +2,7 @@
 import { type Command, Option } from 'commander'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
 import { repeated, text, wholeNumber } from './options.js'
-import { JSON_OUTPUT, lazily, reporting } from './verbs.js'
+import { JSON_OUTPUT, lazily, reaching, reporting } from './verbs.js'
 
 const MAX_LOCAL_NODES = 9
 const DEFAULT_DIR = '.petrel'
@@ -50,11 +50,18 @@ function addRunning(program: Command): void {
     .option(...INSECURE)
     .action(lazily(async () => (await import('./serve.js')).serve))
 
-  program
-    .command('watchdog')
-    .description('run nodes, restart those that die or hang, and replace those whose data is damaged')
+  reaching(program.command('watchdog [command...]'))
+    .usage('[options] [-- <command> [args...]]')
+    .description("run nodes, restart those that die or hang, and replace damaged ones; or start a group's cold standby")
     .option('--config <file>', "one node's node.yaml")
     .option('--dir <folder>', 'a folder with a subfolder for each node')
+    .option('--group <name>', 'run the command while this group needs another instance')
+    .addOption(
+      new Option('--site <site>', "the command's site (default: the one that the group declares cold)").choices([
+        'main',
+        'dr',
+      ]),
+    )
     .option('--log <file>', 'append its log there instead of to stdout')
     .option('--no-revive', 'nodes do not restart it when it dies, since an init system does')
     .option(...INSECURE)

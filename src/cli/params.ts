@@ -11,3 +11,22 @@ export function parseParams(pairs: string[] = []): Params {
     }),
   )
 }
+
+/** The arguments of a `set`. A reset is null. */
+export function parseChanges(noun: string, pairs: string[], resets: string[] = []): Map<string, string | null> {
+  const changes = new Map<string, string | null>()
+  const placeholder = noun.toUpperCase()
+  const add = (name: string, value: string | null): void => {
+    if (changes.has(name)) throw new PetrelError('INVALID', `the ${noun} ${quote(name)} is given twice`)
+    changes.set(name, value)
+  }
+  for (const pair of pairs) {
+    const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? []
+    if (name === undefined) throw new PetrelError('INVALID', `set takes ${placeholder}=VALUE, not ${quote(pair)}`)
+    add(name, value)
+  }
+  for (const name of resets) add(name, null)
+  if (changes.size === 0)
+    throw new PetrelError('INVALID', `set needs a ${placeholder}=VALUE or a --reset ${placeholder}`)
+  return changes
+}

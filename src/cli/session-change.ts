@@ -1,16 +1,16 @@
 // An operator's verbs. Each looks at the session afterwards, to say what has and has not happened yet.
-import { PetrelError, quote } from '../wire/errors.js'
 import { recipeOf } from '../wire/recipes.js'
 import { findSession, withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
+import { parseChanges } from './params.js'
 import { holderTable, paramTable } from './session-view.js'
 
 export type SetFlags = ClientFlags & { reset?: string[] }
 export type ReleaseFlags = ClientFlags & { fence: number; as: 'finish' | 'rollback' }
 
 export async function set(name: string, pairs: string[], flags: SetFlags): Promise<void> {
-  const changes = changesOf(pairs, flags.reset ?? [])
+  const changes = parseChanges('param', pairs, flags.reset)
   const session = await withClient(flags, async (client) => {
     await client.setParams(name, Object.fromEntries(changes))
     return findSession(client, name)
@@ -71,20 +71,4 @@ export async function close(name: string, flags: ClientFlags): Promise<void> {
       ...(rolledBack.length > 0 ? ['rolled back:', ...holderTable(rolledBack)] : []),
     ]
   })
-}
-
-function changesOf(pairs: string[], resets: string[]): Map<string, string | null> {
-  const changes = new Map<string, string | null>()
-  const add = (param: string, value: string | null): void => {
-    if (changes.has(param)) throw new PetrelError('INVALID', `the param ${quote(param)} is given twice`)
-    changes.set(param, value)
-  }
-  for (const pair of pairs) {
-    const [, param, value = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? []
-    if (param === undefined) throw new PetrelError('INVALID', `set takes PARAM=VALUE, not ${quote(pair)}`)
-    add(param, value)
-  }
-  for (const param of resets) add(param, null)
-  if (changes.size === 0) throw new PetrelError('INVALID', 'set needs a PARAM=VALUE or a --reset PARAM')
-  return changes
 }

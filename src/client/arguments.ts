@@ -31,6 +31,11 @@ export function checkDuration(duration: unknown, subject: string): number {
   throw new PetrelError('INVALID', `${subject}: ${quote(String(duration))} is not a duration; use ${DURATION_FORMS}`)
 }
 
+export function checkSignal(signal: unknown): AbortSignal | undefined {
+  if (signal === undefined || signal instanceof AbortSignal) return signal
+  throw new PetrelError('INVALID', 'signal: expected an AbortSignal')
+}
+
 /** A misspelt option would otherwise be ignored, and a call meant to time out would wait for ever. */
 export function checkOptions(options: unknown, known: string[], subject: string): void {
   if (typeof options !== 'object' || options === null) {

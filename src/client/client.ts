@@ -1,19 +1,25 @@
-import { messageOf } from '../base/assert.js'
 import type { Clock } from '../base/clock.js'
 import type { Duration } from '../base/duration.js'
+import type { ChannelView, QualityChanges } from '../wire/channels.js'
 import { operationSchema } from '../wire/commands.js'
-import { PetrelError, quote } from '../wire/errors.js'
-import { querySchema, validate } from '../wire/frames.js'
+import { PetrelError } from '../wire/errors.js'
+import { validate } from '../wire/frames.js'
+import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../wire/groups.js'
 import { LIMITS } from '../wire/limits.js'
 import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
 import type { SessionSummary, SessionView, WaitView } from '../wire/views.js'
 import { type AccessOptions, checkAccess } from './access.js'
 import { Admin } from './admin.js'
-import { checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
+import { checkCount, checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
 import { Core } from './core.js'
+import { definitionQuery } from './definitions.js'
 import type { Dial } from './dial.js'
 import type { Grant } from './grant.js'
+import { type CreateGroupOptions, Groups } from './groups/groups.js'
+import type { GroupInstance } from './groups/instance.js'
+import type { JoinOptions } from './groups/options.js'
 import { Holdable } from './holdable.js'
+import type { PostOptions } from './mail/outbox.js'
 import { Participant } from './participant.js'
 import {
   type Barrier,
@@ -27,7 +33,7 @@ import {
 } from './recipes.js'
 import type { StandbyThread } from './standby-link.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
-import type { ActionOf, ProtocolInput, RoleOf } from './typed.js'
+import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './typed.js'
 import type { SessionListener } from './watches.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
@@ -66,6 +72,9 @@ export interface Platform {
   completeAccess?(options: AccessOptions): Promise<AccessOptions>
   /** Without it, only the client's own thread renews. */
   startStandby?(): StandbyThread
+  /** Has the process do something before it ends, until the returned function is called. */
+  onTerminate?(duty: () => Promise<void>): () => void
+  instanceDefaults?(): { name: string; site: string }
 }
 
 export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
@@ -104,11 +113,13 @@ export class Client implements AsyncDisposable {
   readonly admin: Admin
   readonly #core: Core
   readonly #platform: Platform
+  readonly #groups: Groups
 
   /** @internal */
   constructor(core: Core, platform: Platform) {
     this.#core = core
     this.#platform = platform
+    this.#groups = new Groups(core, platform)
     this.admin = new Admin(core, () => this.status())
   }
 
@@ -158,16 +169,7 @@ export class Client implements AsyncDisposable {
   ): Promise<Session<P>> {
     const session = checkName(name, 'session')
     checkOptions(options, ['params', 'file', 'force'], 'createSession')
-    const text = typeof protocol === 'string' ? protocol : toJson(protocol)
-    if (options.file === undefined && /^\S+\.(ya?ml|json)$/.test(text)) {
-      throw new PetrelError('INVALID', `createSession takes the text of a protocol, so read ${quote(text)} first`)
-    }
-    if (text.length > LIMITS.protocolBytes) {
-      throw new PetrelError('LIMIT', `the protocol is larger than ${LIMITS.protocolBytes} bytes`)
-    }
-    const file = typeof protocol === 'string' ? (options.file ?? '<protocol>') : undefined
-    const query = { type: 'prepare', text, file, params: options.params, force: options.force } as const
-    validate(querySchema, query, 'createSession')
+    const query = definitionQuery('protocol', protocol, options)
     await this.#core.operate({ type: 'create', session, definition: await this.#core.ask(query) })
     return { name }
   }
@@ -184,7 +186,7 @@ export class Client implements AsyncDisposable {
   async enroll<P = Protocol>(
     session: string | Session<P>,
     who: { name: string; role?: RoleOf<NoInfer<P>> },
-  ): Promise<Participant<ActionOf<P>>> {
+  ): Promise<Participant<ActionOf<P>, ChannelOf<P>>> {
     checkOptions(who, ['name', 'role'], 'enroll')
     validate(operationSchema, { type: 'enroll', session: nameOf(session), ...who }, 'enroll')
     return Participant.enroll(this.#core, nameOf(session), who.name, who.role)
@@ -225,6 +227,66 @@ export class Client implements AsyncDisposable {
     await this.#core.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
   }
 
+  /** Each channel's qualities, and how far behind its receivers are. */
+  async listChannels(session: string): Promise<ChannelView[]> {
+    return this.#core.ask({ type: 'channels', session: checkName(session, 'session') })
+  }
+
+  /** Changes qualities mid-stream. Null gives one back the value that the protocol has. */
+  async setChannel(session: string, channel: string, qualities: Frozen<QualityChanges>): Promise<void> {
+    await this.#core.operate(
+      validate(operationSchema, { type: 'set-channel', session, channel, qualities }, 'setChannel'),
+    )
+  }
+
+  /** Takes an object, or YAML or JSON text. Repeating it with the same settings changes nothing. */
+  createGroup(group: Frozen<GroupFile> | string, options: CreateGroupOptions = {}): Promise<{ name: string }> {
+    return this.#groups.create(group, options)
+  }
+
+  /** Without `force`, only a group that has no messages and no instances. */
+  async deleteGroup(group: string, options: { force?: boolean } = {}): Promise<void> {
+    checkOptions(options, ['force'], 'deleteGroup')
+    await this.#core.operate({
+      type: 'delete-group',
+      group: checkName(group, 'group'),
+      force: options.force === true || undefined,
+    })
+  }
+
+  async listGroups(): Promise<GroupSummary[]> {
+    return this.#core.ask({ type: 'groups' })
+  }
+
+  getGroup<State = unknown>(name: string): Promise<GroupView<State>> {
+    return this.#groups.get(name) as Promise<GroupView<State>>
+  }
+
+  /** Stores JSON or bytes for every group that the topic matches. Messages keep the order of the calls. */
+  publish(topic: string, body: unknown, options: PostOptions = {}): Promise<{ id: number }> {
+    return this.#groups.publish(topic, body, options)
+  }
+
+  joinGroup<State = unknown, Body = unknown>(group: string, options: JoinOptions<State, Body>): Promise<GroupInstance> {
+    return this.#groups.join(group, options as JoinOptions)
+  }
+
+  /** The messages that have used up their attempts, by id: the first `limit` (1000) above `after`. */
+  async listParked(group: string, options: { after?: number; limit?: number } = {}): Promise<ParkedMessage[]> {
+    checkOptions(options, ['after', 'limit'], 'listParked')
+    const after = options.after ? checkCount(options.after, 'after', Number.MAX_SAFE_INTEGER) : 0
+    return this.#groups.listParked(group, after, checkCount(options.limit ?? 1000, 'limit', Number.MAX_SAFE_INTEGER))
+  }
+
+  /** Puts these, or all, at the end of the backlog with their attempts afresh. Resolves to their count. */
+  resendParked(group: string, ids?: readonly number[]): Promise<number> {
+    return this.#groups.unpark(group, 'resend', ids)
+  }
+
+  discardParked(group: string, ids?: readonly number[]): Promise<number> {
+    return this.#groups.unpark(group, 'discard', ids)
+  }
+
   async status(): Promise<ClusterStatus> {
     this.#core.checkOpen()
     return clusterStatus(this.#core.connection.knownEndpoints, {
@@ -235,23 +297,12 @@ export class Client implements AsyncDisposable {
     })
   }
 
-  /** Ends the client's waits, grants and enrolments, and lets the process exit. */
+  /** Ends the client's waits, grants and enrolments, and lets the process exit. Its instances first leave their groups. */
   close(): Promise<void> {
-    return this.#core.close()
+    return this.#groups.leaveAll()?.then(() => this.#core.close()) ?? this.#core.close()
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
-  }
-}
-
-function toJson(protocol: unknown): string {
-  if (typeof protocol !== 'object' || protocol === null || ArrayBuffer.isView(protocol)) {
-    throw new PetrelError('INVALID', 'a protocol is an object, or YAML or JSON text')
-  }
-  try {
-    return JSON.stringify(protocol)
-  } catch (error) {
-    throw new PetrelError('INVALID', `the protocol cannot be written as JSON: ${messageOf(error)}`)
   }
 }

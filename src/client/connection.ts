@@ -15,7 +15,7 @@ const LONGEST_PATIENCE_MS = 8000
 /** After every node has turned the client away. */
 const REFUSED_PAUSE_MS = 1000
 
-const NO_ANSWERS = new Set<ServerMessage['type']>(['cluster', 'picture', 'events', 'busy'])
+const NO_ANSWERS = new Set<ServerMessage['type']>(['cluster', 'picture', 'events', 'busy', 'deliveries', 'cast'])
 
 export interface ConnectionOptions {
   endpoints: string[]

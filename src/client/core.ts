@@ -4,6 +4,7 @@ import type { Answers, Query, ServerMessage } from '../wire/frames.js'
 import { AwakeClock } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
+import { Mailroom } from './mail/mailroom.js'
 import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
 import type { StandbyThread } from './standby-link.js'
@@ -25,6 +26,7 @@ export class Core {
   readonly connection: Connection
   readonly queries: Queries
   readonly watches: Watches
+  readonly mailroom = new Mailroom()
   readonly clock: AwakeClock
   private lease: Lease | undefined
   private closing: Promise<void> | undefined
@@ -41,6 +43,7 @@ export class Core {
         changed: (moved) => {
           this.onConnected?.()
           if (moved) this.watches.onMoved()
+          if (moved) this.mailroom.onMoved()
           this.queries.onChange(moved)
           this.lease?.onChange()
           this.sendFarewell()
@@ -136,6 +139,7 @@ export class Core {
     if (message.type === 'busy') return this.lease?.onBusy()
     if (message.type === 'answer' || message.type === 'refusal') return this.queries.onAnswer(message)
     if (message.type === 'picture' || message.type === 'events') return this.watches.onMessage(message)
+    if (message.type === 'deliveries' || message.type === 'cast') return this.mailroom.onMessage(message)
     if (message.type === 'ended' && message.lease === this.farewell?.lease) this.farewell.confirm()
     this.lease?.onEvent(message)
   }
@@ -178,7 +182,7 @@ export class Core {
   }
 
   /** Resolves to whether `done` was called in time. */
-  private within(ms: number, start: (done: () => void) => void): Promise<boolean> {
+  within(ms: number, start: (done: () => void) => void): Promise<boolean> {
     return new Promise((resolve) => {
       const cancel = this.clock.after(ms, () => resolve(false))
       start(() => {

@@ -3,7 +3,7 @@ import type { Duration } from '../base/duration.js'
 import type { Target } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
-import { checkCount, checkDuration, checkName, checkOptions } from './arguments.js'
+import { checkCount, checkDuration, checkName, checkOptions, checkSignal } from './arguments.js'
 import type { Core } from './core.js'
 import type { Grant, HeldGrant } from './grant.js'
 import type { Lease } from './lease.js'
@@ -96,10 +96,8 @@ export class Holdable {
   /** It throws on bad arguments, so its callers are async. */
   private ask(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
     checkOptions(options, OPTIONS, 'request')
-    const { timeout, signal } = options
-    if (signal !== undefined && !(signal instanceof AbortSignal)) {
-      throw new PetrelError('INVALID', 'signal: expected an AbortSignal')
-    }
+    const { timeout } = options
+    const signal = checkSignal(options.signal)
     const timeoutMs = timeout === undefined ? undefined : checkDuration(timeout, 'timeout')
     const label = options.label === undefined ? undefined : checkName(options.label, 'label')
     const owner = options.owner === undefined ? undefined : checkName(options.owner, 'owner')

@@ -4,7 +4,17 @@ import { systemPlatform } from './platform.js'
 
 export type { Duration } from '../base/duration.js'
 export type { LimitChanges, MemberDetails, MembersView, Scope, TokenView } from '../wire/admin.js'
+export type { ChannelView, Qualities, QualityChanges } from '../wire/channels.js'
 export { type ErrorCode, PetrelError } from '../wire/errors.js'
+export type {
+  GroupFile,
+  GroupSettings,
+  GroupSummary,
+  GroupView,
+  InstanceRole,
+  ParkedMessage,
+  Site,
+} from '../wire/groups.js'
 export type { Limits } from '../wire/limits.js'
 export type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
 export type { SessionEvent, SessionSummary, SessionView, WaitView } from '../wire/views.js'
@@ -12,7 +22,13 @@ export type { AccessOptions } from './access.js'
 export type { Admin } from './admin.js'
 export type { Client, ConnectOptions, CreateSessionOptions, Session } from './client.js'
 export type { Grant } from './grant.js'
+export type { CreateGroupOptions } from './groups/groups.js'
+export type { GroupInstance } from './groups/instance.js'
+export type { GroupMessage, HandlerContext, JoinOptions, Promotion } from './groups/options.js'
 export type { AcquireOptions, Action, Holdable, WaitOptions } from './holdable.js'
+export type { ReceiveOptions, SendOptions } from './mail/channels.js'
+export type { PostOptions } from './mail/outbox.js'
+export type { ChannelMessage, Messages } from './mail/reception.js'
 export type { Participant, ParticipantEvents } from './participant.js'
 export type { Barrier, Election, RwLock, SemaphoreOptions } from './recipes.js'
 export type { ClusterStatus } from './status.js'

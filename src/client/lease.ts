@@ -176,7 +176,9 @@ export class Lease {
         if (this.pipeline.busy) this.scheduleTurn()
         return
       case 'granted':
-        return this.waits.get(event.request)?.onAnnounced(event.fence, event.done)
+        return this.waits.get(event.request)?.onAnnounced?.(event.fence, event.done)
+      case 'admitted':
+        return event.requests.forEach((seq) => this.waits.get(seq)?.onAdmitted?.())
       case 'ended':
         return this.end(new PetrelError('LEASE_LOST', 'the cluster has ended the lease'))
     }
@@ -202,7 +204,7 @@ export class Lease {
     const watcher = this.recallWatchers.get(seq)
     this.recallWatchers.delete(seq)
     if (watcher) watcher(PetrelError.from(error))
-    else this.waits.get(seq)?.onRecalled(PetrelError.from(error))
+    else this.waits.get(seq)?.onRecalled?.(PetrelError.from(error))
     // A handle that its owner has dropped would otherwise be recalled with every renewal.
     if (gone) this.post({ type: 'cancel', request: seq })
   }

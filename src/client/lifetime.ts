@@ -1,9 +1,10 @@
 import type { PetrelError } from '../wire/errors.js'
 
-/** A request that has no outcome yet. */
+/** A request or a message that has no outcome yet. */
 export interface Wait {
-  onAnnounced(fence: number, done: boolean): void
-  onRecalled(reason: PetrelError): void
+  onAnnounced?(fence: number, done: boolean): void
+  onAdmitted?(): void
+  onRecalled?(reason: PetrelError): void
   onOwnerEnded(reason: PetrelError): void
   /**
    * Puts its `cancel` ahead of whatever is submitted next. It may have been granted already, and leaving or closing

@@ -5,6 +5,8 @@ import type { Core } from './core.js'
 import { Holdable } from './holdable.js'
 import type { Lease } from './lease.js'
 import { Lifetime } from './lifetime.js'
+import { ChannelEnds, type ReceiveOptions, type SendOptions } from './mail/channels.js'
+import type { Messages } from './mail/reception.js'
 import type { Watch } from './watches.js'
 
 type DetailsOf<Type> = Omit<Extract<SessionEvent, { type: Type }>, 'type' | 'action'>
@@ -29,11 +31,12 @@ type Listener<Args extends unknown[]> = (...args: Args) => unknown
 const EVENTS: EventName[] = ['enabled', 'disabled', 'started', 'finished', 'joined', 'left', 'lost']
 
 /** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
-export class Participant<Action extends string = string> {
+export class Participant<Action extends string = string, Channel extends string = string> {
   readonly #core: Core
   readonly #lease: Lease
   readonly #enroll: number
   readonly #watch: Watch
+  readonly #channels: ChannelEnds
   readonly #listeners = new Map<EventName, Set<Listener<never>>>(EVENTS.map((event) => [event, new Set()]))
   /** What its waits and grants depend on. */
   #requests = new Lifetime()
@@ -54,19 +57,20 @@ export class Participant<Action extends string = string> {
     // The node sends the picture before it can answer the enrolment, so `enabled` is right from the start.
     const { watch, stop } = core.watches.add(session, (event) => this.#onEvent(event))
     this.#watch = watch
+    this.#channels = new ChannelEnds(core, lease, session, this.#enroll, watch)
     this.#cleanUps = [stop, lease.watchRecall(this.#enroll, (reason) => this.#onRecalled(reason))]
     this.#cleanUps.push(lease.lifetime.watch((reason) => this.#end(reason)))
   }
 
   /** @internal */
-  static enroll<Action extends string>(
+  static enroll<Action extends string, Channel extends string>(
     core: Core,
     session: string,
     name: string,
     role?: string,
-  ): Promise<Participant<Action>> {
+  ): Promise<Participant<Action, Channel>> {
     return core.withLease(async (lease, beganAt) => {
-      const participant = new Participant<Action>(session, name, role, core, lease)
+      const participant = new Participant<Action, Channel>(session, name, role, core, lease)
       // An enrolment that lands after its caller was told of failure would keep the name taken.
       const inDoubt = (): void => participant.#retract()
       try {
@@ -100,6 +104,19 @@ export class Participant<Action extends string = string> {
       return { lease, lifetime: this.#requests }
     }
     return new Holdable(this.#core, () => [{ target, enrolment }])
+  }
+
+  /**
+   * The body is JSON or bytes. A reliable message is on a majority's disks when this resolves, and at a full window it
+   * waits. Messages keep the order of the calls.
+   */
+  send(channel: Channel, body: unknown, options: SendOptions = {}): Promise<{ id: number }> {
+    return this.#channels.send(channel, body, options)
+  }
+
+  /** Reliable messages are kept for it from its enrolment on. A later call goes on where this one's loop has stopped. */
+  receive<Body = unknown>(channel: Channel, options: ReceiveOptions = {}): Messages<Body> {
+    return this.#channels.receive(channel, options) as Messages<Body>
   }
 
   /** The actions of its role that the marking allowed when the client last heard. A waiter may still be ahead. */
@@ -210,6 +227,7 @@ export class Participant<Action extends string = string> {
     if (this.signal.aborted) return
     for (const cleanUp of this.#cleanUps) cleanUp()
     this.#requests.end(reason)
+    this.#channels.close(reason)
     this.#controller.abort(reason)
     if (reason.code !== 'CLOSED') this.#emit('lost', reason)
   }

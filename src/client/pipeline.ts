@@ -11,7 +11,11 @@ const ENVELOPE_BYTES = 1024
 /** How many operations may be unanswered at once. It halves when the node says that it is busy, and grows with answers. */
 const WINDOW = { least: 8, first: 256, most: LIMITS.unansweredCommands, growth: 0.25 }
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
-const GIVING_BACK = new Set<Operation['type']>(['end', 'cancel', 'retract', 'leave'])
+/** What the cluster waits to hear, and what frees anything there. */
+const GIVING_BACK = new Set<Operation['type']>([
+  ...(['end', 'cancel', 'retract', 'leave'] as const),
+  ...(['withdraw', 'drop-upload', 'ack', 'listen', 'commit', 'fail', 'quit'] as const),
+])
 
 /** The lease ended before the call had left the client, so it is safe to make under another. */
 export class NeverSent extends PetrelError {

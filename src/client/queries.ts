@@ -3,7 +3,7 @@ import { PetrelError } from '../wire/errors.js'
 import type { Answers, Query, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Connection } from './connection.js'
-import { checkCallSize } from './pipeline.js'
+import { checkCallSize, outcomeUnknown } from './pipeline.js'
 
 export class Unanswered extends PetrelError {
   constructor(problem: string) {
@@ -15,6 +15,8 @@ interface Pending {
   id: number
   encoded: string
   beganAt: number
+  /** For one that changes something. Once a copy has gone unanswered, a refusal of the next does not speak for it. */
+  doubt?: 'possible' | 'arisen'
   resolve(result: unknown): void
   reject(error: PetrelError): void
 }
@@ -39,8 +41,9 @@ export class Queries {
     return new Promise((resolve, reject) => {
       const id = ++this.lastId
       const encoded = JSON.stringify({ type: 'query', id, query })
+      const doubt = query.type === 'change-members' ? 'possible' : undefined
       checkCallSize(encoded, this.connection.frameBytes)
-      this.waiting.push({ id, encoded, beganAt: this.clock.now(), resolve, reject })
+      this.waiting.push({ id, encoded, beganAt: this.clock.now(), doubt, resolve, reject })
       this.alarm.ringBy(this.clock.now() + this.retryForMs)
       this.send()
     })
@@ -52,6 +55,8 @@ export class Queries {
     this.sent.delete(message.id)
     this.answeredAt = this.clock.now()
     if (message.type === 'answer') pending.resolve(message.result)
+    else if (pending.doubt === 'arisen')
+      pending.reject(outcomeUnknown(`a second try was refused: ${message.error.message}`))
     else pending.reject(PetrelError.from(message.error))
     // A node can answer some reads by itself while it has no way to confirm the rest.
     if (this.sent.size > 0) this.connection.expectAnswer()
@@ -61,6 +66,7 @@ export class Queries {
   /** A node carries its open reads through a change of leader, so only a new connection needs them again. */
   onChange(moved: boolean): void {
     if (moved) {
+      for (const pending of this.sent.values()) pending.doubt &&= 'arisen'
       this.waiting = [...this.sent.values(), ...this.waiting]
       this.sent.clear()
     }

@@ -15,7 +15,7 @@ export type PlaceOf<P> = P extends { places: infer Places }
       string]
   : never
 
-type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T
+export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T
 
 /** A protocol as it is written in code, where its lists may be read-only. */
 export type ProtocolInput = Frozen<Protocol>
@@ -93,7 +93,7 @@ const wrapped = new WeakMap<Method, Method>()
  */
 export function coordinate<T extends object, Action extends string>(
   object: T,
-  participant: Participant<Action>,
+  participant: Participant<Action, never>,
   { onGrant, ...options }: CoordinateOptions = {},
 ): Coordinated<T, Action> {
   if (!Object.isExtensible(object) || !(participant instanceof Participant)) {

@@ -1,4 +1,5 @@
 import { getOrAdd } from '../base/collections.js'
+import type { Qualities } from '../wire/channels.js'
 import type { WatchMessage } from '../wire/frames.js'
 import { recipeOf } from '../wire/recipes.js'
 import { enabledChanges, type SessionEvent, type SessionPicture } from '../wire/views.js'
@@ -16,6 +17,7 @@ export class Watch {
   readonly listeners = new Set<SessionListener>()
   readonly enabled = new Map<string, EventOf<'enabled'>>()
   actions: string[] = []
+  channels = new Map<string, Qualities>()
   /** The entry that the picture is of, once there is one. */
   index: number | undefined
   private readonly participants = new Map<string, EventOf<'joined'>>()
@@ -30,6 +32,7 @@ export class Watch {
       // A recipe's session vanishes whenever it is idle, and is never closed for good.
       if (this.exists && !exists && !recipeOf(message.session)) events.push({ type: 'closed' })
       this.actions = actions
+      this.channels = new Map(message.picture.channels)
       this.exists = exists
     }
     for (const event of events) {

@@ -5,8 +5,10 @@ import { Calls } from './calls/calls.js'
 import { Deputy } from './calls/deputy.js'
 import { Counters } from './counters.js'
 import { type Lease, Leases } from './leases.js'
+import { Mail } from './mail.js'
 import { Operations, unreadable } from './operations.js'
 import { refusalToOpen } from './permission.js'
+import { makeEngine } from './queue/engine.js'
 import { Recalls } from './recalls.js'
 import { Directory, type SessionObserver } from './sessions/directory.js'
 import { Enrolment } from './sessions/enrolment.js'
@@ -35,10 +37,12 @@ export class Machine {
   readonly tokens = new Tokens(this.store)
   readonly views: Views
   readonly deputy: Deputy
+  readonly mail: Mail
   private readonly counters = new Counters(this.store)
   private readonly leases: Leases
   private readonly directory: Directory
   private readonly recalls: Recalls
+  private readonly ledger: Ledger
   private readonly patiences: Patiences
   private readonly waiting: Waiting
   private readonly grants: Grants
@@ -60,7 +64,7 @@ export class Machine {
       (lease, recall) => this.announceRecall(lease, recall),
       (key) => this.grants.onRecallSettled(key),
     ))
-    const ledger = new Ledger(this.store, (request) => this.requests.restore(request))
+    const ledger = (this.ledger = new Ledger(this.store, (request) => this.requests.restore(request)))
     this.patiences = new Patiences(counters, directory, ledger)
     const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences))
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
@@ -81,14 +85,16 @@ export class Machine {
     const { scheduler, requests, enrolment } = this
     const operator = new Operator(directory, waiting, grants, requests, enrolment)
     const parts = { store, settings, tokens, leases, directory, ledger, recalls, scheduler, requests, enrolment }
-    const operations = (this.operations = new Operations({ ...parts, operator }))
+    const engine = makeEngine(store, counters, settings, (lease, seq) => this.announceAdmitted(lease, [seq]))
+    const mail = (this.mail = new Mail(store, engine, parts))
+    const operations = (this.operations = new Operations({ ...parts, operator, mail }))
     const deputy = (this.deputy = new Deputy({ ...parts, operations, tell: this.tell.bind(this) }))
     const endLease = (lease: Lease): void => {
       this.endLease(lease)
       this.settle()
     }
     this.calls = new Calls({ ...parts, operations, deputy, endLease })
-    this.views = new Views(directory, waiting)
+    this.views = new Views(directory, waiting, (session) => mail.channels.qualitiesIn(session))
     if (!records) return
     this.store.load(records)
     Array.from(this.restore())
@@ -98,11 +104,13 @@ export class Machine {
   *restore(): Generator<undefined, undefined> {
     yield* this.store.restore()
     this.scheduler.restore(yield* this.waiting.fileRestored())
+    yield* this.mail.restore()
   }
 
   /** The log time at which something expires, or Infinity. */
   get nextDue(): number {
-    return Math.min(this.leases.nextDue, this.patiences.nextDue, this.grants.nextDue, this.calls.nextDue)
+    const { leases, patiences, grants, calls, mail } = this
+    return Math.min(leases.nextDue, patiences.nextDue, grants.nextDue, calls.nextDue, mail.nextDue)
   }
 
   /** Applies one log entry: first whatever is due by its stamp, then its commands. */
@@ -110,9 +118,10 @@ export class Machine {
     this.now = stamp
     if (this.nextDue <= stamp) {
       // All of them end before anything is granted, or a waiter could be handed the tokens as its own lease runs out.
-      for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease)
+      for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease, true)
       this.grants.expire(stamp)
       this.patiences.expire(stamp)
+      this.mail.expire(stamp)
       this.settle()
       this.calls.expire(stamp)
     }
@@ -141,9 +150,15 @@ export class Machine {
     this.tokens.removeAll(({ kind }) => kind === 'node')
     for (const lease of this.leases.all()) {
       this.requests.withdrawWaitsOf(lease.id)
+      this.mail.engine.admissions.endLease(lease.id)
       this.leases.renew(lease, lease.next, stamp)
     }
     this.settle()
+  }
+
+  /** Whether the lease is this client's. */
+  hasLease(client: string, id: number): boolean {
+    return this.leases.get(id)?.client === client
   }
 
   observe(observer: SessionObserver): void {
@@ -178,7 +193,7 @@ export class Machine {
           ...(standby && { standby }),
           ...(recalls && { recalls }),
         })
-        if (resync) for (const grant of this.requests.grantsAmong(lease.id, resync)) this.announce(grant)
+        if (resync) this.resync(lease, resync)
         return
       }
       case 'close':
@@ -196,7 +211,17 @@ export class Machine {
     }
   }
 
-  private endLease(lease: Lease): void {
+  private resync(lease: Lease, seqs: number[]): void {
+    for (const grant of this.requests.grantsAmong(lease.id, seqs)) this.announce(grant)
+    const { admissions } = this.mail.engine
+    const admitted = seqs.filter(
+      (seq) => seq < lease.next && !admissions.isWaiting(lease.id, seq) && !this.ledger.get(lease.id, seq),
+    )
+    if (admitted.length > 0) this.announceAdmitted(lease.id, admitted)
+  }
+
+  private endLease(lease: Lease, expired = false): void {
+    this.mail.endLease(lease.id, expired)
     this.requests.endLease(lease.id)
     this.enrolment.endLease(lease.id)
     this.recalls.endLease(lease.id)
@@ -206,13 +231,19 @@ export class Machine {
   }
 
   private settle(): void {
-    this.scheduler.settle(this.now)
+    this.operations.settle(this.now)
   }
 
   private announce(grant: Request): void {
     const { lease, seq, fence, state } = grant
     this.deputy.onGranted(grant, this.now)
     this.tell(this.leaseWith(lease).client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
+  }
+
+  private announceAdmitted(lease: number, requests: number[]): void {
+    const last = this.notices.at(-1)?.event
+    if (last?.type === 'admitted' && last.lease === lease) last.requests.push(...requests)
+    else this.tell(this.leaseWith(lease).client, { type: 'admitted', lease, requests })
   }
 
   private announceRecall(id: number, recall: Recall): void {

@@ -1,8 +1,10 @@
 import { present } from '../base/assert.js'
 import { OK, type Operation, type Reply } from '../wire/commands.js'
 import { toFailure } from '../wire/errors.js'
+import { isMailOperation } from '../wire/mail-operations.js'
 import { expand, type LongOperation } from '../wire/shorthand.js'
 import type { Lease } from './leases.js'
+import type { Mail } from './mail.js'
 import { checkScope, checkSizes } from './permission.js'
 import type { Directory } from './sessions/directory.js'
 import type { Enrolment } from './sessions/enrolment.js'
@@ -20,6 +22,7 @@ interface Parts {
   requests: Requests
   enrolment: Enrolment
   operator: Operator
+  mail: Mail
 }
 
 /** Hands each operation to the part of the machine that carries it out. */
@@ -38,8 +41,14 @@ export class Operations {
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
     } finally {
-      this.parts.scheduler.settle(now)
+      this.settle(now)
     }
+  }
+
+  /** Messages first, since an eviction can free tokens. */
+  settle(now: number): void {
+    this.parts.mail.engine.admissions.settle(now)
+    this.parts.scheduler.settle(now)
   }
 
   private operate(
@@ -49,7 +58,7 @@ export class Operations {
     seq: number,
     now: number,
   ): Reply | void {
-    const { settings, tokens, directory, requests, enrolment, operator } = this.parts
+    const { settings, tokens, directory, requests, enrolment, operator, mail } = this.parts
     switch (operation.type) {
       case 'request':
         return requests.ask(needed(lease), seq, operation, now, token?.name)
@@ -58,7 +67,7 @@ export class Operations {
       case 'cancel':
         return requests.cancel(needed(lease).id, operation.request)
       case 'enroll':
-        return enrolment.enroll(needed(lease), seq, operation)
+        return mail.channels.welcome(enrolment.enroll(needed(lease), seq, operation), now)
       case 'retract':
         return enrolment.retract(needed(lease), operation)
       case 'leave':
@@ -68,7 +77,8 @@ export class Operations {
       case 'set':
         return operator.set(operation)
       case 'close-session':
-        return operator.close(operation)
+        operator.close(operation)
+        return mail.channels.close(operation.session, now)
       case 'create':
         return directory.create(operation.session, operation.definition)
       case 'create-token':
@@ -82,7 +92,7 @@ export class Operations {
       case 'skip':
         return
       default:
-        return unreadable(operation)
+        return isMailOperation(operation) ? mail.operate(lease, operation, seq, now) : unreadable(operation)
     }
   }
 }

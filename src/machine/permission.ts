@@ -42,6 +42,23 @@ export function checkScope({ name, scope }: Token, operation: LongOperation): vo
     case 'request':
       if (operation.adopt !== undefined) refuse("is not an admin's, and adopting takes over another client's grant")
       return operation.targets.map(sessionOf).forEach(check)
+    case 'create-group':
+      // Its filters too, or a group could read the topics of others.
+      return [operation.settings.name, ...operation.settings.topics].forEach(check)
+    case 'join':
+      return check(operation.group)
+    case 'publish':
+      return check(operation.topic)
+    case 'commit':
+      return operation.emit?.forEach(({ topic }) => check(topic))
+    case 'part':
+    case 'drop-upload':
+    case 'withdraw':
+    case 'ack':
+    case 'send':
+    case 'listen':
+    case 'quit':
+    case 'fail':
     case 'end':
     case 'cancel':
     case 'leave':
@@ -76,7 +93,8 @@ export function checkSizes(
 
 function newNamesIn(operation: LongOperation | CallOperation): (string | undefined)[] {
   if (operation.type === 'create') return [operation.session]
-  if (operation.type === 'enroll') return [operation.name]
+  if (operation.type === 'enroll' || operation.type === 'join') return [operation.name]
+  if (operation.type === 'create-group') return [operation.settings.name]
   if (operation.type !== 'request') return []
   const recipes = operation.targets.map((target) => ('recipe' in target ? target.name : undefined))
   return [operation.label, operation.owner, ...recipes]

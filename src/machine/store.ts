@@ -14,7 +14,7 @@ const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
 const ROWS_PER_STEP = 1024
 
 /** The text of a refusal is for people. Two releases may word it differently, and their states must still agree. */
-const WORDING = /"(?:message|reason)":"[^"\\]*(?:\\.[^"\\]*)*"/g
+const WORDING = /"(?:message|reason|cause)":"[^"\\]*(?:\\.[^"\\]*)*"/g
 
 function digestOf(key: string, value: string): number {
   return parseInt(hash('sha1', `${key}\n${value.replace(WORDING, '')}`).slice(0, 2 * HASH_BYTES), 16)

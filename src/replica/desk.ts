@@ -1,3 +1,4 @@
+import { parkedIn, summaryOf, viewOf } from '../machine/groups/views.js'
 import { covers, type MemberChange, type Scope } from '../wire/admin.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import type { Answers, PrepareQuery, Query } from '../wire/frames.js'
@@ -66,7 +67,7 @@ export class Desk {
   }
 
   private read(scope: Scope, query: Read): Answer {
-    const { views, tokens, settings } = this.replica.machine
+    const { views, tokens, settings, mail } = this.replica.machine
     switch (query.type) {
       case 'session':
         return views.describe(query.name)
@@ -74,6 +75,16 @@ export class Desk {
         return views.list().filter(({ name }) => covers(scope, name))
       case 'waits':
         return views.waits().filter(({ asks }) => asks.every(({ session }) => covers(scope, session)))
+      case 'channels':
+        return mail.channels.describe(query.session)
+      case 'groups':
+        return mail.groups
+          .all()
+          .flatMap((group) => (covers(scope, group.settings.name) ? summaryOf(group, mail.engine) : []))
+      case 'group':
+        return viewOf(mail.groups.find(query.name), mail.engine)
+      case 'parked':
+        return parkedIn(mail.groups.find(query.group), query.after, mail.engine)
       case 'members':
         return this.view.committed()
       case 'tokens':
@@ -86,15 +97,23 @@ export class Desk {
 
 function refusalOf(scope: Scope, query: Query): string | undefined {
   if (scope.kind === 'admin') return undefined
+  const unlessCovered = (name: string): string | undefined =>
+    covers(scope, name) ? undefined : `the token does not cover ${quote(name)}`
   switch (query.type) {
     case 'status':
     case 'members':
     case 'limits':
     case 'sessions':
     case 'waits':
+    case 'groups':
       return undefined
     case 'session':
-      return covers(scope, query.name) ? undefined : `the token does not cover ${quote(query.name)}`
+    case 'group':
+      return unlessCovered(query.name)
+    case 'channels':
+      return unlessCovered(query.session)
+    case 'parked':
+      return unlessCovered(query.group)
     case 'prepare':
       return scope.kind === 'client' ? undefined : 'the token may only read'
     case 'change-members': {

@@ -1,15 +1,20 @@
 import { present } from '../base/assert.js'
 import type { Notice } from '../machine/machine.js'
 import { covers } from '../wire/admin.js'
+import type { Cast } from '../wire/channels.js'
 import { PetrelError, toFailure } from '../wire/errors.js'
 import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } from '../wire/frames.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
+import { inboxKeyOf } from '../wire/mail.js'
 import { NO_SESSION } from '../wire/views.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
 import { Desk, type ProtocolReader, type Settle } from './desk.js'
 import { type Caller, Doorkeeper, isStaff, revoked } from './doorkeeper.js'
 import { holdsBatch } from './intake.js'
-import type { Logger } from './ports.js'
+import { Feeds } from './mail/feeds.js'
+import { Subscriptions } from './mail/subscriptions.js'
+import { Switchboard } from './mail/switchboard.js'
+import type { Logger, Relay } from './ports.js'
 import type { Replica } from './replica.js'
 import type { SideDoor, Spectator } from './side-door.js'
 import { Watches } from './watches.js'
@@ -34,6 +39,7 @@ export interface GatewayOptions {
   cluster: string
   replica: Replica
   protocols: ProtocolReader
+  relay: Relay
   logger: Logger
   /** By name, where members are not at the addresses with which they joined. */
   addresses?: Map<string, Partial<Addresses>>
@@ -48,6 +54,8 @@ interface Connection {
   /** Encoded messages, joined by commas. */
   outbox: string
   openQueries: number
+  /** From its first fetch. */
+  subscriptions?: Subscriptions
   open: boolean
 }
 
@@ -67,6 +75,8 @@ export class Gateway {
   readonly doorkeeper: Doorkeeper
   readonly desk: Desk
   readonly watches: Watches<Connection | Spectator>
+  readonly feeds: Feeds
+  readonly switchboard: Switchboard
   sideDoor: SideDoor | undefined
   private readonly byClient = new Map<string, Connection>()
   private readonly standbyByClient = new Map<string, Connection>()
@@ -80,6 +90,8 @@ export class Gateway {
     this.view = new ClusterView(replica, cluster, addresses)
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
     this.desk = new Desk(replica, this.view, protocols)
+    this.feeds = new Feeds(replica)
+    this.switchboard = new Switchboard(replica, this.feeds, options.relay)
     this.enforced.limits = replica.machine.settings.limits
     this.watches = new Watches(this.replica, (watcher, message) =>
       'see' in watcher ? watcher.see(message) : this.send(watcher, message),
@@ -89,6 +101,7 @@ export class Gateway {
       applied: (notices) => this.deliver(notices),
       disrupted: () => {
         this.watches.publish()
+        this.feeds.publish()
         this.enforce(true)
         this.sideDoor?.disrupted()
       },
@@ -193,11 +206,27 @@ export class Gateway {
       }
       case 'unwatch':
         return this.watches.remove(connection, message.session)
+      case 'fetch':
+        connection.subscriptions ??= new Subscriptions(this.feeds, client, (answer) => this.send(connection, answer))
+        return connection.subscriptions.fetch(message)
+      case 'unfetch':
+        return connection.subscriptions?.unfetch(message)
+      case 'cast':
+        return this.onCast(connection, client, message)
       case 'open':
         return this.replica.submit({ ...message, client, address: connection.socket.address, token: caller.token })
       default:
         return this.replica.submit({ ...message, client })
     }
+  }
+
+  private onCast(connection: Connection, client: string, cast: Cast): void {
+    const { lease, enroll: seq, channel, id, part } = cast
+    this.switchboard.cast(client, cast, (outcome) => {
+      const refusal =
+        outcome === 'stale' ? ({ stale: true } as const) : outcome !== 'relayed' && { error: toFailure(outcome) }
+      this.send(connection, { type: 'cast', inbox: inboxKeyOf(lease, { seq, channel }), id, part, ...refusal })
+    })
   }
 
   private onQuery(connection: Connection, { scope }: Caller, id: number, query: Query): void {
@@ -243,6 +272,7 @@ export class Gateway {
       if (connection) this.send(connection, event as ServerMessage)
       else this.sideDoor?.hear(client, event)
     }
+    this.feeds.publish()
     this.enforce(false)
   }
 
@@ -277,6 +307,7 @@ export class Gateway {
   private forget(connection: Connection): void {
     connection.open = false
     this.watches.removeAll(connection)
+    connection.subscriptions?.close()
     this.replica.intake.forget(connection)
     const { client = '' } = connection.who ?? {}
     for (const peers of [this.byClient, this.standbyByClient])

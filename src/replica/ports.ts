@@ -109,6 +109,14 @@ export interface Network {
   send(to: MemberId, messages: PeerMessage[]): void
 }
 
+/** Carries best-effort messages between nodes, apart from Raft's. It drops what it cannot carry. */
+export interface Relay {
+  /** The listener throws on a text that it cannot read. */
+  listen(listener: (text: string) => void): void
+  /** To every other member. */
+  broadcast(text: string): void
+}
+
 /** The part of pino's interface that a replica uses. */
 export interface Logger {
   info(fields: object, message: string): void

@@ -17,7 +17,7 @@ export class Watches<Watcher> implements SessionObserver {
   private readonly sessions = new Map<string, Watched<Watcher>>()
   private readonly byWatcher = new Map<Watcher, Set<string>>()
   private readonly events = new Map<string, SessionEvent[]>()
-  /** Sessions that were watched before they existed, whose watchers have yet to learn their actions. */
+  /** Sessions whose watchers have yet to learn their actions, or the qualities of their channels. */
   private readonly fresh = new Set<string>()
   /** Watches whose clients have seen more than this node has applied. A picture now would take them backwards. */
   private early: { watcher: Watcher; session: string; since: number }[] = []
@@ -40,7 +40,7 @@ export class Watches<Watcher> implements SessionObserver {
     if (event) events.push(event)
   }
 
-  created(session: string): void {
+  redefined(session: string): void {
     this.changed(session)
     this.fresh.add(session)
   }

@@ -136,7 +136,15 @@ async function start(run: Run): Promise<Replica> {
 
   const protocols = new ThreadedProtocolReader()
   cleanUps.push(() => protocols.close())
-  const gateway: Gateway = new Gateway({ cluster, replica, protocols, logger, addresses: members, tokensRequired })
+  const gateway: Gateway = new Gateway({
+    cluster,
+    replica,
+    protocols,
+    relay: network.relay,
+    logger,
+    addresses: members,
+    tokensRequired,
+  })
   cleanUps.push(await serveClients({ cluster, config, replica, gateway, network, certificate, tallies, logger }))
 
   await writeFile(pidFileOf(folder), `${process.pid}\n`)

@@ -59,7 +59,10 @@ export class ThreadedProtocolReader implements ProtocolReader {
   private finish(outcome: Prepared): void {
     const job = this.jobs.shift()
     if ('error' in outcome) job?.reject(PetrelError.from(outcome.error))
-    else job?.resolve((this.lastVerified = outcome.definition))
+    else {
+      if (!job?.query.group) this.lastVerified = outcome.definition
+      job?.resolve(outcome.definition)
+    }
     this.startNext()
   }
 }

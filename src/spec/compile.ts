@@ -1,13 +1,14 @@
 import type { Net } from '../petri/net.js'
 import { quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
-import type { ChannelDefinition, Expression, Protocol, RoleDefinition } from '../wire/protocol.js'
+import type { Expression, Protocol, RoleDefinition } from '../wire/protocol.js'
 import { compileRanges } from './address-ranges.js'
+import { checkChannel } from './channel.js'
 import { checkPreempts, compileAction, compileGroup } from './compile-action.js'
 import { compileCondition, type Condition } from './expression.js'
 import type { Action, Group } from './move.js'
-import { type Path, Problem } from './problem.js'
-import { checkNames, lookUp, type Scope } from './scope.js'
+import { Problem } from './problem.js'
+import { lookUp, type Scope } from './scope.js'
 import { countOf, listOf, spanOf } from './values.js'
 
 const DEFAULT_PATIENCE_MS = 10_000
@@ -106,10 +107,4 @@ function compileRole(name: string, role: RoleDefinition, scope: Scope): Role {
     enroll: rule(role.enroll, 'enroll'),
     leave: rule(role.leave, 'leave'),
   }
-}
-
-function checkChannel(channel: ChannelDefinition, scope: Scope, path: Path): void {
-  checkNames(scope, 'count', channel.send, [...path, 'send'])
-  checkNames(scope, 'count', channel.receive, [...path, 'receive'])
-  checkNames(scope, 'running', channel.during, [...path, 'during'])
 }

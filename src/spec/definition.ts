@@ -41,11 +41,11 @@ export function compileWithParams(protocol: Protocol, overrides: Params): Compil
   }
 }
 
-function refuse(error: unknown): never {
+export function refuse(error: unknown): never {
   throw error instanceof Problem ? new PetrelError(error.code, printable(describeProblem(error))) : error
 }
 
-function isMap(value: unknown): value is Record<string, unknown> {
+export function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
 }
 

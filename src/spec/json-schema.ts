@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { MAX_DURATION_MS } from '../base/duration.js'
+import { groupSchema } from '../wire/groups.js'
 import { durationSchema, protocolSchema } from '../wire/protocol.js'
 import { MAY_BE_BLANK } from './definition.js'
 
@@ -24,8 +25,11 @@ export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
   })
 }
 
+const $schema = z.string().optional().describe('Where an editor finds this schema. Petrel ignores it.')
+
+export const groupJsonSchema = (): JsonSchema => toJsonSchema(groupSchema.extend({ $schema }), 'Petrel group')
+
 export function protocolJsonSchema(): JsonSchema {
-  const $schema = z.string().optional().describe('Where an editor finds this schema. Petrel ignores it.')
   const schema = toJsonSchema(protocolSchema.extend({ $schema }), 'Petrel protocol')
   for (const [key, section] of Object.entries(schema.properties ?? {})) {
     if (MAY_BE_BLANK.sections.includes(key)) allowBlank(section)

@@ -7,9 +7,10 @@ import type { Connection, Libp2p, Stream } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
-import { messageOf } from '../base/assert.js'
+import { messageOf, present } from '../base/assert.js'
 import type { Member, MemberId } from '../raft/types.js'
 import type { Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
+import { CastRelay, RELAY_PROTOCOL } from './cast-relay.js'
 import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type KnownMembers } from './greeting.js'
 import { introduce } from './introductions.js'
 import { Link } from './link.js'
@@ -44,6 +45,12 @@ function toMultiaddr({ host, port }: Address): string {
 
 /** Links to the other members over libp2p. Of each pair, the one with the higher id dials, since it knows the other. */
 export class PeerNetwork implements Network {
+  readonly relay = new CastRelay({
+    peers: () => this.links.keys(),
+    connect: async (id) =>
+      this.connect(present(this.memberWith(id), 'the member'), AbortSignal.timeout(DIAL_TIMEOUT_MS)),
+    isMember: (key) => this.roster.members.some((member) => member.key === key),
+  })
   private roster: KnownMembers = { members: [], lastId: 0 }
   private listener: NetworkListener | undefined
   private readonly links = new Map<MemberId, Link>()
@@ -72,6 +79,7 @@ export class PeerNetwork implements Network {
     })
     const network = new PeerNetwork(libp2p, options)
     await libp2p.handle(PROTOCOL, (stream, connection) => network.answer(connection, stream))
+    await libp2p.handle(RELAY_PROTOCOL, (stream, connection) => network.relay.answer(stream, connection))
     // Any key gets this far, since a newcomer's may be unknown. A link has its own deadline, and this is for the rest.
     libp2p.addEventListener('connection:open', ({ detail: connection }) => {
       const dropIfIdle = (): void => void (connection.streams.length === 0 && connection.abort(new Error('no stream')))
@@ -142,12 +150,16 @@ export class PeerNetwork implements Network {
     this.dialling.delete(id)
   }
 
+  private connect(member: Member, signal: AbortSignal): Promise<Connection> {
+    const address = multiaddr(`${toMultiaddr(this.options.addressOf(member))}/p2p/${member.key}`)
+    return this.libp2p.dial(address, { signal, force: true })
+  }
+
   /** Resolves when a link that was admitted closes. */
   private async dial(member: Member): Promise<void> {
     const { id, cluster } = this.options
     const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
-    const address = multiaddr(`${toMultiaddr(this.options.addressOf(member))}/p2p/${member.key}`)
-    const connection = await this.libp2p.dial(address, { signal, force: true })
+    const connection = await this.connect(member, signal)
     try {
       let admitted = false
       const stream = await connection.newStream(PROTOCOL, { signal })
@@ -214,6 +226,7 @@ export class PeerNetwork implements Network {
 
   private onClosed(id: MemberId, reason: string): void {
     this.links.delete(id)
+    this.relay.drop(id)
     this.options.logger.info({ peer: this.nameOf(id), reason }, 'peer disconnected')
     this.listener?.linkClosed(id)
   }

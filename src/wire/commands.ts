@@ -3,6 +3,7 @@ import { limitChangesSchema, scopeSchema } from './admin.js'
 import type { Call } from './calls.js'
 import type { Failure } from './errors.js'
 import { LIMITS } from './limits.js'
+import { mailOperations } from './mail-operations.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { RECIPE_NAMES } from './recipes.js'
 
@@ -68,6 +69,7 @@ export const operationSchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('set-limits'), limits: limitChangesSchema }),
   // Turns on what that version does differently. A member that cannot run it stops.
   z.strictObject({ type: z.literal('upgrade'), version: z.int().min(1).max(CLUSTER_VERSION) }),
+  ...mailOperations,
   // Fills the number of a call that its client has given up.
   z.strictObject({ type: z.literal('skip') }),
 ])
@@ -127,6 +129,9 @@ export type Reply =
   | { status: 'queued'; instant: boolean }
   /** `done`: the action has also finished, so nothing is held. */
   | { status: 'granted'; fence: number; done: boolean }
+  /** Of a message or an upload. `waiting`: for room, until it is `admitted`. */
+  | { status: 'stored'; id: number; waiting?: true }
+  | { status: 'counted'; count: number }
   | { status: 'blocked'; reason: string }
   | { status: 'failed'; error: Failure }
 
@@ -134,7 +139,7 @@ export const OK: Reply = { status: 'ok' }
 
 /** The cluster has ended a wait or an enrolment, or wants a grant back. It repeats this until `end` or `cancel`. */
 export interface Recall {
-  /** The number of the `request` or `enroll`. */
+  /** The number of the `request`, `enroll` or `join`. */
   seq: number
   error: Failure
   /** The grant has gone already, so the client confirms without waiting for its holder. */
@@ -151,3 +156,5 @@ export type LeaseEvent =
   | { type: 'not-opened'; error: Failure }
   | { type: 'replies'; lease: number; seq: number; replies: Reply[] }
   | { type: 'granted'; lease: number; request: number; fence: number; done: boolean }
+  /** The operations with these numbers have no message waiting for room, or not any more. */
+  | { type: 'admitted'; lease: number; requests: number[] }

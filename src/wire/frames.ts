@@ -1,9 +1,12 @@
 import { z } from 'zod'
 import { type ChangedMembers, memberChangeSchema, type MembersView, type TokenView } from './admin.js'
+import { castSchema, type ChannelView } from './channels.js'
 import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError, printable } from './errors.js'
+import type { GroupSummary, GroupView, ParkedOnWire } from './groups.js'
 import { CLIENT_PROTOCOL_VERSION, LIMITS, type Limits } from './limits.js'
-import { exceedsLimit, paramsSchema, sessionNameSchema } from './protocol.js'
+import { type Delivery, fetchSchema } from './mail.js'
+import { exceedsLimit, nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import type {
   MemberView,
   NodeStatus,
@@ -27,7 +30,14 @@ export const querySchema = z.discriminatedUnion('type', [
     params: paramsSchema.optional(),
     // Accepts the protocol even if its bounded check has a finding.
     force: z.boolean().optional(),
+    // The text declares a group, and the answer is the settings that `create-group` takes.
+    group: z.literal(true).optional(),
   }),
+  z.strictObject({ type: z.literal('channels'), session: nameSchema }),
+  z.strictObject({ type: z.literal('groups') }),
+  z.strictObject({ type: z.literal('group'), name: nameSchema }),
+  // One page of those whose ids are above `after`.
+  z.strictObject({ type: z.literal('parked'), group: nameSchema, after: z.int().min(0) }),
   z.strictObject({ type: z.literal('members') }),
   // The one query that changes something. It is safe to repeat, as the others are.
   z.strictObject({ type: z.literal('change-members'), change: memberChangeSchema }),
@@ -52,6 +62,9 @@ const clientMessage = z.discriminatedUnion('type', [
   // The node answers with a picture of the session, no older than the entry `since`, and then with its events.
   z.strictObject({ type: z.literal('watch'), session: sessionNameSchema, since: z.int().min(0) }),
   z.strictObject({ type: z.literal('unwatch'), session: sessionNameSchema }),
+  fetchSchema,
+  fetchSchema.pick({ lease: true, inbox: true }).extend({ type: z.literal('unfetch') }),
+  castSchema,
   ...commandSchemas,
 ])
 
@@ -65,6 +78,10 @@ export interface Answers {
   session: SessionView
   waits: WaitView[]
   prepare: string
+  channels: ChannelView[]
+  groups: GroupSummary[]
+  group: GroupView<string>
+  parked: ParkedOnWire[]
   members: MembersView
   'change-members': ChangedMembers
   tokens: TokenView[]
@@ -87,10 +104,16 @@ export type WatchMessage =
   | { type: 'picture'; session: string; index: number; picture: SessionPicture }
   | { type: 'events'; session: string; index: number; events: SessionEvent[] }
 
+export type MailMessage =
+  | { type: 'deliveries'; inbox: string; deliveries: Delivery[] }
+  /** Answers each part of a cast. `stale`: the channel has become reliable, so send it that way. */
+  | { type: 'cast'; inbox: string; id: number; part: number; error?: Failure; stale?: true }
+
 export type ServerMessage =
   | ClusterNotice
   | LeaseEvent
   | WatchMessage
+  | MailMessage
   | { type: 'pong' }
   /** The batch that was just sent waits in a long line, so send fewer operations at a time. */
   | { type: 'busy' }

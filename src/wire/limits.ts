@@ -36,6 +36,30 @@ export const LIMITS = {
   receiptMs: 600_000,
   tokens: 10_000,
   members: 32,
+  /** Of a message. */
+  bodyBytes: 16 * 1024 * 1024,
+  /** A longer body travels in parts of at most this many characters. */
+  partLength: 64 * 1024,
+  parts: 2048,
+  /** The roles and participants that one message may name. */
+  addressees: 64,
+  /** A channel's window is full at this many characters too, however few messages it holds. */
+  windowBytes: 64 * 1024 * 1024,
+  /** Inboxes that one connection reads. */
+  inboxes: 100_000,
+  groups: 10_000,
+  topicFilters: 64,
+  primaries: 64,
+  instances: 1000,
+  /** Of a slot, as JSON. */
+  stateBytes: 256 * 1024,
+  /** Messages that one handler may emit. */
+  emitted: 256,
+  /** Messages that a hot standby may be behind. Past that it skips the oldest. */
+  standbyLag: 100_000,
+  causeLength: 1000,
+  /** Parked messages that one operation resends or discards. */
+  unparked: 1000,
 } as const
 
 const MOST_OF_ANYTHING = 100_000_000
@@ -59,6 +83,8 @@ export const TUNABLE_LIMITS = {
   requestsPerLease: count(100_000),
   /** Answers that the cluster remembers for HTTP callers. */
   receipts: { initial: 250_000, least: 16, most: MOST_OF_ANYTHING },
+  /** What all stored messages may take up, on each node. */
+  messageBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
   /** Clients of one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),

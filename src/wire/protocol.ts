@@ -86,7 +86,7 @@ const action = z.strictObject({
   kind: z.enum(ACTION_KINDS).optional().describe('A claim that the checker compares with the kind it infers.'),
 })
 
-const channel = z.strictObject({
+export const channelSchema = z.strictObject({
   send: names.optional().describe('The roles that may send.'),
   receive: names.optional().describe('The roles that may receive.'),
   reliable: z
@@ -96,8 +96,8 @@ const channel = z.strictObject({
   order: z
     .enum(['none', 'fifo', 'total'])
     .optional()
-    .describe('The order of delivery: none, fifo for each sender, or total.'),
-  window: z.int().min(1).optional().describe('The most unacknowledged messages.'),
+    .describe('The order of delivery: none, fifo for each sender, which is the default, or total.'),
+  window: z.int().min(1).max(1_000_000).optional().describe('The most unacknowledged messages. The default is 1024.'),
   slow: z.enum(['wait', 'evict']).optional().describe('At a full window, the sender waits or the laggard is evicted.'),
   jitter: durationSchema.optional().describe('A playout delay that restores the spacing of messages, such as 80ms.'),
   deliver: z
@@ -105,7 +105,7 @@ const channel = z.strictObject({
     .optional()
     .describe('Whether all receivers get a message, which is the default, or one.'),
   during: names.optional().describe('Actions, one of which the sender must be running.'),
-  retain: z.int().min(0).optional().describe('How many recent messages a late joiner gets.'),
+  retain: z.int().min(0).max(10_000).optional().describe('How many recent messages a late joiner gets.'),
 })
 
 const tokenCount = z.union(
@@ -138,7 +138,7 @@ export const protocolSchema = z.strictObject({
     .max(LIMITS.protocolItems)
     .optional()
     .describe('Groups of actions that start in one step: [b, c], or { cross: 3 } for a barrier.'),
-  channels: table(channel).optional().describe('Message channels, with who may use them and their qualities.'),
+  channels: table(channelSchema).optional().describe('Message channels, with who may use them and their qualities.'),
   invariants: z
     .union(
       [expression, z.array(expression).max(LIMITS.protocolItems)],
@@ -156,7 +156,7 @@ export const PROTOCOL_KEYS = {
   top: Object.keys(protocolSchema.shape),
   roles: Object.keys(role.shape),
   actions: Object.keys(action.shape),
-  channels: Object.keys(channel.shape),
+  channels: Object.keys(channelSchema.shape),
 }
 
 export type Protocol = z.infer<typeof protocolSchema>
@@ -166,6 +166,6 @@ export type ActionKind = (typeof ACTION_KINDS)[number]
 export type GroupDefinition = z.infer<typeof group>
 export type RoleDefinition = z.infer<typeof role>
 export type ActionDefinition = z.infer<typeof action>
-export type ChannelDefinition = z.infer<typeof channel>
+export type ChannelDefinition = z.infer<typeof channelSchema>
 export type Arcs = z.infer<typeof arcs>
 export type Expression = z.infer<typeof expression>

@@ -1,3 +1,4 @@
+import type { Qualities } from './channels.js'
 import type { Params, Protocol } from './protocol.js'
 
 export interface SessionSummary extends Pick<SessionView, 'overrides' | 'closing'> {
@@ -39,9 +40,17 @@ export interface SessionPicture {
   enabled: { action: string; roles: string[] | null }[]
   participants: { name: string; role: string | null }[]
   running: { action: string; participant: string | null; label: string | null; fence: number }[]
+  channels: [name: string, qualities: Qualities][]
 }
 
-export const NO_SESSION: SessionPicture = { exists: false, actions: [], enabled: [], participants: [], running: [] }
+export const NO_SESSION: SessionPicture = {
+  exists: false,
+  actions: [],
+  enabled: [],
+  participants: [],
+  running: [],
+  channels: [],
+}
 
 export type SessionEvent =
   | ({ type: 'enabled' | 'disabled' } & SessionPicture['enabled'][number])

@@ -1,4 +1,5 @@
 // What the stored fixtures hold. A later format may add to it, but must still pass these checks with the older files.
+import { eventually } from '#chaos/process/child.js'
 import { COUNTER } from './sim.js'
 
 const ODD_NAME = 'café\t\ud800'
@@ -10,6 +11,38 @@ const CLINIC = {
   actions: { treat: { role: 'nurse', hold: 'rooms', onAbort: 'park' } },
 }
 
+const TALK = { protocol: 'talk', channels: { kept: { retain: 2 }, jobs: { deliver: 'one' } } }
+const LONG = 'x'.repeat(70_000)
+
+async function fillMessages(client) {
+  await client.createSession('talk', TALK)
+  await client.setChannel('talk', 'jobs', { window: 5 })
+  const ann = await client.enroll('talk', { name: 'ann' })
+  ann.receive('jobs')
+  for (const body of [LONG, Uint8Array.of(1, 2)]) await ann.send('kept', body, { echo: true })
+  await ann.send('jobs', 'open')
+  await client.createGroup({ group: 'sum', topics: ['sum.>'], attempts: 1, maxPending: 1 })
+  const handle = ({ message, state }) => state + message.body.amount
+  const instance = await client.joinGroup('sum', { initial: 0, handle, onError: () => undefined })
+  for (const body of [{ amount: 3 }, null, { amount: 4 }]) await client.publish('sum.in', body)
+  await eventually(async () => (await client.getGroup('sum')).pending === 0)
+  await instance.leave()
+  await client.publish('sum.in', { amount: 5 })
+}
+
+async function checkMessages(t, client) {
+  const bob = await client.enroll('talk', { name: 'bob' })
+  const take = async (messages) => (await messages.next()).value.body
+  const kept = bob.receive('kept')
+  t.same(
+    [(await take(kept)) === LONG, [...(await take(kept))], await take(bob.receive('jobs'))],
+    [true, [1, 2], 'open'],
+  )
+  t.match(await client.listChannels('talk'), [{ overrides: { window: 5 } }, { receivers: [{ unacknowledged: 2 }] }])
+  t.match(await client.getGroup('sum'), { slots: [{ state: 7 }], pending: 1, parked: 1 })
+  t.match(await client.listParked('sum'), [{ topic: 'sum.in', attempts: 1, cause: /amount/ }])
+}
+
 export async function fillFixture(client, halfway) {
   await client.createSession(ODD_NAME, COUNTER, { force: true })
   await client.createSession('clinic', CLINIC)
@@ -17,6 +50,7 @@ export async function fillFixture(client, halfway) {
   const nurse = await client.enroll('clinic', { name: 'nurse-1', role: 'nurse' })
   await (await nurse.action('treat').acquire({ label: 'parked' })).abort()
   await client.action(ODD_NAME, 'add').fire()
+  await fillMessages(client)
   await halfway()
   await nurse.action('treat').acquire({ label: 'held' })
   await client.setParams('semaphore/gpu', { permits: 3 })
@@ -39,5 +73,6 @@ export async function checkFixture(t, client) {
   t.match(await client.admin.listTokens(), [{ name: 'reader', scope: { kind: 'read', prefixes: ['clinic'] } }])
   t.equal((await client.admin.limits()).waiters, 77)
   t.equal((await client.lock('owned').acquire({ owner: 'node-1' })).fence, 1)
+  await checkMessages(t, client)
   t.ok((await client.lock('new').fire()).fence > 5)
 }

@@ -6,7 +6,7 @@ import type { Turn, Workload } from './workload.js'
 
 const PROTOCOL: Protocol = { protocol: 'counter', places: { count: 0 }, actions: { add: { give: 'count' } } }
 
-interface Counter {
+export interface Counter {
   value: number
   /** Confirmed additions so far. */
   added: number
@@ -14,7 +14,7 @@ interface Counter {
   doubts: number
 }
 
-const model: Model<Counter> = {
+export const counterModel: Model<Counter> = {
   initial: { value: 0, added: 0, doubts: 0 },
   steps: (operations) => [
     ...inFenceOrder(operations).map(confirmedAdd),
@@ -57,4 +57,4 @@ async function read({ client, caller, era }: Turn): Promise<boolean> {
 }
 
 // Reading is a task of its own, so that it goes on at a node that is cut off and holds the writes up.
-export const counters: Workload = { model, tasks: [add, read], audit: read }
+export const counters: Workload = { model: counterModel, tasks: [add, read], audit: read }

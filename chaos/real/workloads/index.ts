@@ -1,5 +1,7 @@
+import { channel } from './channel.js'
 import { counters } from './counters.js'
 import { election } from './election.js'
+import { group } from './group.js'
 import { locks } from './locks.js'
 import { pairs } from './pairs.js'
 import { pool } from './pool.js'
@@ -8,5 +10,5 @@ import { semaphore } from './semaphore.js'
 import type { Workload } from './workload.js'
 
 export const WORKLOADS = new Map<string, Workload>(
-  Object.entries({ locks, pool, counters, semaphore, pairs, rwLock, election }),
+  Object.entries({ locks, pool, counters, semaphore, pairs, rwLock, election, channel, group }),
 )

@@ -41,7 +41,7 @@ export class RequestChecks {
     return this.stands(removalOf(id))
   }
 
-  /** A client that moves to another node sends its request again, and a refusal speaks only for the last copy. */
+  /** Once for a call, however many copies its client sends. */
   sent(change: MemberChange): void {
     for (const effect of effectsOf(change)) {
       const { standing, since } = this.asked.get(effect) ?? { standing: 0, since: this.cluster.now }

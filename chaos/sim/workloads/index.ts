@@ -1,6 +1,8 @@
+import { channels } from './channels.js'
 import { club } from './club.js'
 import { counters } from './counters.js'
 import { deploys } from './deploys.js'
+import { groups } from './groups.js'
 import { jobs } from './jobs.js'
 import { locks } from './locks.js'
 import { owners } from './owners.js'
@@ -21,6 +23,8 @@ export const WORKLOADS = {
   election: elections,
   revocation: revocations,
   owned: owners,
+  channel: channels,
+  group: groups,
 } satisfies Record<string, (setting: Setting) => Workload>
 
 export type WorkloadName = keyof typeof WORKLOADS

@@ -10,6 +10,10 @@ export interface Workload {
   protocols: Record<string, Protocol>
   /** Called after each entry that changes one of its sessions, which are those whose names begin with its own. */
   checkSession(view: SessionView): void
+  /** Called after every entry. */
+  checkEntry?(): void
+  /** Called once every lease has ended. Returns how many messages it has left stored. */
+  checkEnd?(): number
   /** Whether these actions of one session may run at once. It judges both the cluster and what clients believe. */
   mayRunTogether(actions: string[]): boolean
   /** One turn of a client's task. It resolves to true if the cluster served it. */

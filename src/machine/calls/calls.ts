@@ -11,7 +11,17 @@ import type { Deputy } from './deputy.js'
 import { Receipts } from './receipts.js'
 
 /** These are refused at the limit on receipts. The rest give things back or put them right, and may go as far again. */
-const BEGINNINGS = new Set<CallOperation['type']>(['open', 'create', 'enroll', 'request'])
+const BEGINNINGS = new Set<CallOperation['type']>([
+  'open',
+  'create',
+  'enroll',
+  'request',
+  'part',
+  'send',
+  'publish',
+  'create-group',
+  'join',
+])
 
 interface Parts {
   store: Store

@@ -57,10 +57,6 @@ export class Deputy {
     return this.outcomes.size
   }
 
-  hasLease(client: string, id: number): boolean {
-    return this.parts.leases.get(id)?.client === client
-  }
-
   hasGrant(lease: number, fence: number): boolean {
     return this.tickets.withFence(lease, fence) !== undefined
   }

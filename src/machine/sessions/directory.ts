@@ -16,7 +16,8 @@ export interface SessionObserver {
   watches(session: string): boolean
   /** Without an event, the marking or the queues may have changed. */
   changed(session: string, event?: SessionEvent): void
-  created(session: string): void
+  /** Its actions or channels are not what its watchers know. */
+  redefined(session: string): void
 }
 
 /** All sessions by name. */
@@ -88,7 +89,11 @@ export class Directory {
     this.checkRoom()
     this.protocols.add(digest, definition)
     this.add(name, { digest })
-    if (this.observer?.watches(name)) this.observer.created(name)
+    this.repaint(name)
+  }
+
+  repaint(name: string): void {
+    if (this.observer?.watches(name)) this.observer.redefined(name)
   }
 
   /** If nothing comes to use it, it goes again at the end of the step. */

@@ -15,8 +15,9 @@ import type { Session } from './session.js'
 
 /** Who is enrolled where, under the rules of each role. */
 export class Enrolment {
+  onRemoved: ((participant: Participant) => void) | undefined
   private readonly table: Table<Participant>
-  private readonly byLease = new Map<number, Set<Participant>>()
+  private readonly byLease = new Map<number, Map<number, Participant>>()
 
   constructor(
     store: Store,
@@ -33,16 +34,27 @@ export class Enrolment {
   }
 
   of(lease: number): Participant[] {
-    return [...(this.byLease.get(lease) ?? [])].sort((a, b) => a.arrival - b.arrival)
+    return [...(this.byLease.get(lease)?.values() ?? [])].sort((a, b) => a.arrival - b.arrival)
   }
 
-  enroll(lease: Lease, seq: number, { session: sessionName, name, role: roleName }: OperationOf<'enroll'>): void {
+  get(lease: number, seq: number): Participant | undefined {
+    return this.byLease.get(lease)?.get(seq)
+  }
+
+  enroll(
+    lease: Lease,
+    seq: number,
+    { session: sessionName, name, role: roleName }: OperationOf<'enroll'>,
+  ): Participant {
     const session = this.directory.findOpen(sessionName)
     if ('recipe' in session.row.source) throw new PetrelError('INVALID', "a recipe's session has no participants")
     const role = chooseRole(session, roleName)
     if (session.participants.has(name)) {
       throw new PetrelError('FORBIDDEN', `${quote(name)} is already enrolled in ${quote(sessionName)}`)
     }
+    // The newcomer's leaving would end those grants, whose holder may still be at work.
+    if (session.grantsBy.has(name))
+      throw new PetrelError('FORBIDDEN', `${quote(name)} was evicted, and has yet to give back its grants`)
     if (role) {
       if (!role.admits(lease.address)) {
         throw new PetrelError('FORBIDDEN', `the role ${quote(role.name)} is not open to the address ${lease.address}`)
@@ -57,6 +69,7 @@ export class Enrolment {
     this.track(session, participant)
     this.table.save(participant)
     this.count(session, participant, 1)
+    return participant
   }
 
   leave(lease: Lease, { session: sessionName, name, enroll, dryRun }: OperationOf<'leave'>): void {
@@ -79,30 +92,36 @@ export class Enrolment {
     this.remove(participant)
   }
 
+  /** Its client is alive, so its grants are revoked and not ended. */
+  expel(participant: Participant, error: Failure): void {
+    this.requests.revokeAllOf(this.directory.find(participant.session), participant.name, error)
+    this.remove(participant)
+    this.recalls.add(participant, error)
+  }
+
   expelAll(session: Session, error: Failure): void {
-    for (const participant of session.participants.values().sort((a, b) => a.arrival - b.arrival)) {
-      this.remove(participant)
-      this.recalls.add(participant, error)
-    }
+    for (const participant of session.participants.values().sort((a, b) => a.arrival - b.arrival))
+      this.expel(participant, error)
   }
 
   /** A lost lease overrides every `leave` rule. */
   endLease(lease: number): void {
-    for (const participant of this.byLease.get(lease) ?? []) this.remove(participant)
+    for (const participant of this.byLease.get(lease)?.values() ?? []) this.remove(participant)
     this.byLease.delete(lease)
   }
 
   private track(session: Session, participant: Participant): void {
     session.participants.set(participant.name, participant)
-    getOrAdd(this.byLease, participant.lease, () => new Set()).add(participant)
+    getOrAdd(this.byLease, participant.lease, () => new Map<number, Participant>()).set(participant.seq, participant)
   }
 
   private remove(participant: Participant): void {
     const session = this.directory.find(participant.session)
     session.participants.delete(participant.name)
-    this.byLease.get(participant.lease)?.delete(participant)
+    this.byLease.get(participant.lease)?.delete(participant.seq)
     this.table.delete(participant)
     this.count(session, participant, -1)
+    this.onRemoved?.(participant)
   }
 
   private count(session: Session, participant: Participant, change: number): void {

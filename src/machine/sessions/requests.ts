@@ -126,6 +126,12 @@ export class Requests {
     }
   }
 
+  revokeAllOf(session: Session, participant: string, error: Failure): void {
+    for (const request of [...(session.waitsBy.get(participant) ?? [])]) this.drop(request, error)
+    for (const grant of [...(session.grantsBy.get(participant) ?? [])])
+      this.grants.revoke(grant, 'abort', error.message)
+  }
+
   grantsAmong(lease: number, seqs: number[]): Request[] {
     return seqs.flatMap((seq) => this.ledger.get(lease, seq) ?? []).filter(({ state }) => state !== 'waiting')
   }

@@ -30,6 +30,7 @@ export class Views {
   constructor(
     private readonly directory: Directory,
     private readonly waiting: Waiting,
+    private readonly channelsOf: (session: Session) => SessionPicture['channels'],
   ) {}
 
   list(): SessionSummary[] {
@@ -109,6 +110,7 @@ export class Views {
       enabled: this.enabled(name),
       participants: participantsOf(session),
       running,
+      channels: this.channelsOf(session),
     }
   }
 

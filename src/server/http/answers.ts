@@ -2,8 +2,10 @@
 import { z } from 'zod'
 import { scopeSchema } from '../../wire/admin.js'
 import { ERROR_CODES } from '../../wire/errors.js'
+import { groupSettingsSchema, SITES } from '../../wire/groups.js'
 import { type Limits, TUNABLE_LIMITS } from '../../wire/limits.js'
-import { paramsSchema, protocolSchema } from '../../wire/protocol.js'
+import { channelSchema, paramsSchema, protocolSchema } from '../../wire/protocol.js'
+import { shownBodySchema } from './mail/bodies.js'
 
 const [text, whole, flag] = [z.string(), z.int(), z.boolean()]
 const optionalText = text.nullable()
@@ -21,6 +23,23 @@ const asker = z.object({
   owner: optionalText,
 })
 const limits = Object.fromEntries(Object.keys(TUNABLE_LIMITS).map((name) => [name, whole]))
+
+const names = z.array(text).nullable()
+const role = z.enum(['primary', 'secondary', 'dr'])
+const cursor = whole.describe('Give it as `ack` in the next call.')
+const state = {
+  state: z.unknown().optional(),
+  stateJson: text.optional().describe('In place of `state`, as text, if it nests deeper than 64 levels.'),
+}
+const group = z.object({
+  name: text,
+  settings: groupSettingsSchema,
+  instances: z.array(z.object({ name: text, site: z.enum(SITES), role, slot: whole.nullable(), ready: flag })),
+  started: flag,
+  pending: whole,
+  parked: whole,
+  waiting: whole,
+})
 
 export const ANSWERS = {
   Error: z.object({ error: failure }),
@@ -81,6 +100,52 @@ export const ANSWERS = {
       blockers: z.array(asker.extend({ id: text, session: text, fence: whole.nullable(), parked: flag })),
     }),
   ),
+  Channels: z.array(
+    z.object({
+      name: text,
+      qualities: channelSchema
+        .omit({ jitter: true })
+        .required()
+        .extend({ send: names, receive: names, during: names, jitterMs: whole }),
+      overrides: channelSchema,
+      waiting: whole,
+      unclaimed: whole,
+      retained: whole,
+      receivers: z.array(z.object({ name: text, unacknowledged: whole })),
+    }),
+  ),
+  Posted: z.object({ id: whole }),
+  Messages: z.object({
+    messages: z.array(
+      shownBodySchema.extend({
+        id: whole,
+        from: text,
+        cursor: whole.optional().describe('A best-effort message has none.'),
+        sentAt: z.number().optional(),
+      }),
+    ),
+    cursor,
+  }),
+  Groups: z.array(group),
+  Group: group.extend({ slots: z.array(z.object({ ...state, instance: optionalText, handling: whole.nullable() })) }),
+  Parked: z.array(shownBodySchema.extend({ id: whole, topic: text, attempts: whole, cause: text })),
+  Count: z.object({ count: whole }),
+  Instance: z.object({ id: text }),
+  Work: z.object({
+    role,
+    slot: whole.nullable(),
+    messages: z.array(
+      shownBodySchema.extend({
+        id: whole,
+        topic: text,
+        fence: whole.nullable().describe("Null for a hot standby's copy, which is not to be committed."),
+        slot: whole,
+        attempt: whole,
+        ...state,
+      }),
+    ),
+    cursor,
+  }),
   Members: z.object({
     cluster: text,
     leader: optionalText,

@@ -7,10 +7,12 @@ import { PetrelError } from '../../wire/errors.js'
 import { parseJson, validate } from '../../wire/frames.js'
 import { LIMITS, type Limits } from '../../wire/limits.js'
 import type { Guest, Lobby } from './lobby.js'
+import { READABLE } from './mail/bodies.js'
 import { Refusal } from './refusals.js'
 import type { Route } from './route.js'
 
 const MOST_ITEMS = LIMITS.protocolItems
+const LONGEST_POLL_MS = 600_000
 const NOTHING = z.strictObject({})
 
 export const idempotencyKeySchema = z
@@ -26,26 +28,43 @@ export function duration(leastMs = 0, mostMs = Infinity, range = DURATION_FORMS)
     .refine((ms) => ms >= leastMs && ms <= mostMs, `expected a duration: ${range}`)
 }
 
+export const pollSchema = duration(0, LONGEST_POLL_MS, 'up to 10m')
+
+export const cursorSchema = z
+  .int()
+  .min(0)
+  .default(0)
+  .describe('The `cursor` of the last answer. What is above it comes again.')
+
+export const holdsBytes = ({ headers }: IncomingMessage): boolean =>
+  /^application\/octet-stream\b/i.test(headers['content-type'] ?? '')
+
 export function queryOf(route: Route, search: string): unknown {
   return validate(route.query ?? NOTHING, Object.fromEntries(new URLSearchParams(search)), 'the query')
 }
 
-/** The content type is not looked at, since curl calls everything a form. An empty body stands for `{}`. */
-export function bodyOf(route: Route, bytes: Buffer, limits: Limits): unknown {
+/** The content type matters only to a message, since curl calls everything a form. An empty body stands for `{}`. */
+export function bodyOf(route: Route, request: IncomingMessage, bytes: Buffer, limits: Limits): unknown {
+  if (route.body === 'message' && holdsBytes(request)) return { bytes: true, text: bytes.toString('base64') }
   if (!isUtf8(bytes)) throw new PetrelError('INVALID', 'the body is not UTF-8')
   const text = bytes.toString()
-  const value = route.takes ? text : text.trim() === '' ? {} : parseJson(text, limits, 'body')
-  checkBreadth(value)
+  if (route.body === 'message') {
+    // It stays as it was written, since a number may have more digits than this node would keep.
+    parseJson(text.trim(), READABLE, 'body, which is not sent as application/octet-stream,')
+    return { bytes: false, text: text.trim() }
+  }
+  const value = route.takes ? text : text.trim() === '' ? {} : parseJson(text, route.opaque ? READABLE : limits, 'body')
+  checkBreadth(value, route.opaque)
   return validate(route.body ?? NOTHING, value, 'the body')
 }
 
 /** A schema would describe every bad item of a list before it looked at the count, and hold up the node meanwhile. */
-function checkBreadth(value: unknown): void {
+function checkBreadth(value: unknown, opaque: string[] = []): void {
   if (typeof value !== 'object' || value === null) return
   const items = Object.values(value)
   if (items.length > MOST_ITEMS)
     throw new PetrelError('LIMIT', `a list or map in the body has over ${MOST_ITEMS} items`)
-  items.forEach(checkBreadth)
+  for (const [key, item] of Object.entries(value)) if (!opaque.includes(key)) checkBreadth(item, opaque)
 }
 
 export function readBytes(request: IncomingMessage, guest: Guest, lobby: Lobby, most: number): Promise<Buffer> {

@@ -3,6 +3,7 @@ import type { Notice } from '../../machine/machine.js'
 import { type Caller, isStaff, revoked } from '../../replica/doorkeeper.js'
 import type { SideDoor } from '../../replica/side-door.js'
 import { PetrelError } from '../../wire/errors.js'
+import { Readers } from './mail/readers.js'
 import type { NodeParts } from './node-parts.js'
 
 /** A follower stays attended between one call and the next, or each would begin with its machine behind. */
@@ -35,13 +36,16 @@ function topicOf(event: Notice['event']): Topic | undefined {
 
 /** The HTTP calls that are open on this node: how many there may be, and what each is waiting to hear. */
 export class Lobby implements SideDoor {
+  readonly readers: Readers
   private readonly guests = new Set<Guest>()
   private readonly listeners = new Map<string, Map<Topic, Set<Listener>>>()
   private admitted = 0
   private bodyBytes = 0
   private attendedUntil = -Infinity
 
-  constructor(private readonly node: NodeParts) {}
+  constructor(private readonly node: NodeParts) {
+    this.readers = new Readers(node.gateway.feeds)
+  }
 
   get size(): number {
     return this.admitted

@@ -33,6 +33,9 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
   const { sessions, leases, waiters } = machine.counts
   const { agreed, differed } = audit.counts
   const { syncs } = tallies
+  const [{ messages }, groups] = [machine.mail.engine, machine.mail.groups.all()]
+  const isStranded = ({ pending, slots }: (typeof groups)[number]): boolean =>
+    pending > 0 && !slots.some(({ holder }) => holder)
   const limits = Object.entries(machine.settings.limits).map(([name, most]): Sample => [`{name="${name}"}`, most])
   const requests = [...tallies.requests].flatMap(([route, byStatus]) =>
     [...byStatus].map(([status, count]): Sample => [`{route="${route}",status="${status}"}`, count]),
@@ -52,6 +55,23 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
     gauge('sessions', 'Sessions in the cluster.', sessions),
     gauge('leases', 'Leases in the cluster.', leases),
     gauge('waiters', 'Waiting requests in the cluster.', waiters),
+    gauge('messages', 'Stored messages of channels and groups.', messages.size),
+    gauge('message_bytes', 'What they take up of the limit messageBytes.', messages.bytes),
+    gauge(
+      'groups_without_primary',
+      'Groups that have pending messages and no primary.',
+      groups.filter(isStranded).length,
+    ),
+    gauge(
+      'group_messages_pending',
+      'Messages that groups have yet to handle.',
+      groups.reduce((sum, { pending }) => sum + pending, 0),
+    ),
+    gauge(
+      'group_messages_parked',
+      'Messages that have used up their attempts.',
+      groups.reduce((sum, { parkedById }) => sum + parkedById.size, 0),
+    ),
     gauge('receipts', 'Answers that the cluster remembers for HTTP callers.', machine.receiptCount),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', gateway.clientCount + lobby.size),
     gauge('limit', "The cluster's limits.", limits),

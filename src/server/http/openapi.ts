@@ -12,9 +12,17 @@ function schemaOf(schema: z.ZodType, io: 'input' | 'output'): z.core.JSONSchema.
 
 const json = (name: AnswerName) => ({ 'application/json': { schema: { $ref: `#/components/schemas/${name}` } } })
 
+const MESSAGE = { required: true, content: { 'application/json': { schema: {} }, 'application/octet-stream': {} } }
+
 function parameter(name: string, place: string, schema: z.ZodType): object {
   const { description, ...shape } = schemaOf(schema, 'input')
-  return { name, in: place, description, required: place === 'path', schema: shape }
+  return {
+    name,
+    in: place,
+    description,
+    required: place === 'path' || (place === 'query' && !schema.safeParse(undefined).success),
+    schema: shape,
+  }
 }
 
 function operationOf(route: Route): object {
@@ -32,10 +40,13 @@ function operationOf(route: Route): object {
       ...Object.entries<z.ZodType>(query?.shape ?? {}).map(([param, schema]) => parameter(param, 'query', schema)),
       ...(takesKey(route) ? [parameter('Idempotency-Key', 'header', idempotencyKeySchema)] : []),
     ],
-    requestBody: body && {
-      required: !body.safeParse({}).success,
-      content: { [takes]: { schema: schemaOf(body, 'input') } },
-    },
+    requestBody:
+      body === 'message'
+        ? MESSAGE
+        : body && {
+            required: !body.safeParse({}).success,
+            content: { [takes]: { schema: schemaOf(body, 'input') } },
+          },
     responses: {
       ...Object.fromEntries(successes.map(([status, description]) => [status, { description, content }])),
       '4XX': refusal('Refused. The code says why.'),
@@ -52,7 +63,7 @@ export function describeApi(routes: Route[]): object {
     info: {
       title: 'Petrel',
       version: String(CLIENT_PROTOCOL_VERSION),
-      description: 'Leases, fenced grants and sessions of a Petrel cluster. Any node takes any call.',
+      description: 'Leases, fenced grants, sessions, channels and groups of a Petrel cluster. Any node takes any call.',
     },
     servers: [{ url: '/' }],
     security: [{ token: [] }, {}],

@@ -1,6 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { z } from 'zod'
 import { nodeNameSchema } from '../../wire/admin.js'
+import { topicSchema } from '../../wire/groups.js'
+import type { Encoded } from '../../wire/mail.js'
 import { nameSchema, sessionNameSchema } from '../../wire/protocol.js'
 import type { ANSWERS } from './answers.js'
 import type { Visit } from './visit.js'
@@ -20,6 +22,10 @@ export const PATH_PARAMS = {
     .regex(/^\d{1,16}$/, 'expected a fence')
     .transform(Number)
     .pipe(z.int()),
+  channel: nameSchema,
+  group: nameSchema,
+  topic: topicSchema,
+  instance: z.string().describe("The id of an instance. It contains its lease's id."),
   member: nodeNameSchema,
   token: nameSchema.describe("A token's id, or a name for all that have it."),
 }
@@ -53,13 +59,16 @@ interface Description {
   alwaysFresh?: true
   /** The body is a text of this media type, and not JSON. */
   takes?: string
+  /** The keys in its body under which there is JSON of the user's own, of any breadth. */
+  opaque?: string[]
   /** Each status of success and what it means, where 200 is not the only one. */
   statuses?: Record<number, string>
 }
 
 export interface Route extends Description {
   query?: z.ZodObject
-  body?: z.ZodType
+  /** A `message` is JSON, or bytes if it is sent as application/octet-stream. */
+  body?: z.ZodType | 'message'
   /** The schema of its JSON answer, or else the media type of what the handler writes itself. */
   answer: AnswerName | { writes: string }
   handle(exchange: Exchange): unknown
@@ -70,7 +79,7 @@ export function route<
   Path extends string,
   Answer extends Route['answer'],
   Query extends z.ZodObject = z.ZodObject<Record<never, never>>,
-  Body extends z.ZodType = z.ZodUndefined,
+  Body extends z.ZodType | 'message' = z.ZodUndefined,
 >(
   definition: Description & {
     path: Path
@@ -78,7 +87,7 @@ export function route<
     body?: Body
     answer: Answer
     handle(
-      exchange: Exchange<ParamsIn<Path>, z.infer<Query>, z.infer<Body>>,
+      exchange: Exchange<ParamsIn<Path>, z.infer<Query>, Body extends z.ZodType ? z.infer<Body> : Encoded>,
     ): NoInfer<Answer extends AnswerName ? AnswerOf<Answer> | Promise<AnswerOf<Answer>> : Promise<void>>
   },
 ): Route {

@@ -1,9 +1,11 @@
+import { hash } from 'node:crypto'
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http'
 import type { Caller } from '../../replica/doorkeeper.js'
 import { PetrelError, toFailure } from '../../wire/errors.js'
 import { validate } from '../../wire/frames.js'
+import { LIMITS } from '../../wire/limits.js'
 import { refusalOfPage } from './browser-guard.js'
-import { bodyOf, idempotencyKeySchema, queryOf, readBytes } from './input.js'
+import { bodyOf, holdsBytes, idempotencyKeySchema, queryOf, readBytes } from './input.js'
 import { type Guest, Lobby } from './lobby.js'
 import type { NodeParts } from './node-parts.js'
 import { asTooLarge, Refusal, statusOf, unauthorized } from './refusals.js'
@@ -94,17 +96,24 @@ class Service {
       lobby.admit(guest, caller, route.access === 'vital')
     }
     const { limits } = node.replica.machine.settings
-    const bytes = route.method === 'GET' ? undefined : await readBytes(request, guest, lobby, limits.frameBytes)
+    const isMessage = route.body === 'message'
+    const most = isMessage && holdsBytes(request) ? LIMITS.bodyBytes : limits.frameBytes
+    const bytes = route.method === 'GET' ? undefined : await readBytes(request, guest, lobby, most)
     try {
       const [params, query] = [paramsOf(route, path), route.access === 'public' ? {} : queryOf(route, search)]
-      const body = bytes && bodyOf(route, bytes, limits)
+      const body = bytes && bodyOf(route, request, bytes, limits)
       const key = takesKey(route) ? request.headers['idempotency-key'] : undefined
       const visit = new Visit(node, lobby, {
         caller,
         bearer,
         address,
         idempotencyKey: key === undefined ? undefined : validate(idempotencyKeySchema, key, 'Idempotency-Key'),
-        asked: [route.name, params, body],
+        // A message's addressees are in the query. How long its caller waits makes no other call of it.
+        asked: [
+          route.name,
+          params,
+          ...(isMessage && bytes ? [{ ...(query as object), wait: 0 }, hash('sha256', bytes)] : [body]),
+        ],
         signal: guest.ending.signal,
         onReplay: () => response.setHeader('idempotent-replayed', 'true'),
       })

@@ -123,14 +123,15 @@ export class Visit {
     return createHmac('sha256', known).update(`${this.node.cluster}\n${salt}`).digest('hex')
   }
 
-  /** Takes effect once for its key, so a route makes one call at most. It throws the cluster's refusal. */
+  /** Takes effect once for its key, so each further call of a route needs a `step`. It throws the cluster's refusal. */
   async call(
     operation: CallOperation,
     {
       lease,
       client = lease?.client ?? CALLER_PREFIX,
       memo = '',
-    }: { lease?: LeaseClaim; client?: string; memo?: string } = {},
+      step,
+    }: { lease?: LeaseClaim; client?: string; memo?: string; step?: string } = {},
   ): Promise<CallAnswer & { replayed: boolean }> {
     const { caller, address, asked } = this.details
     const { token, scope } = caller
@@ -146,13 +147,18 @@ export class Visit {
       address,
       token,
       lease: lease?.number,
-      id: digestOf(this.node.cluster, token, lease?.id, this.key),
+      id: digestOf(this.node.cluster, token, lease?.id, this.key, ...(step === undefined ? [] : [step])),
       digest: digestOf(asked),
       keyed: this.isKeyed,
       memo,
       operations: [operation],
     })
-    if (replayed && this.isKeyed) this.details.onReplay()
+    if (
+      replayed &&
+      this.isKeyed &&
+      (step === undefined || (operation.type !== 'part' && answer.reply.status !== 'blocked'))
+    )
+      this.details.onReplay()
     if (answer.reply.status === 'failed') throw PetrelError.from(answer.reply.error)
     return { ...answer, replayed }
   }

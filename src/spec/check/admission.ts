@@ -1,6 +1,7 @@
 import { PetrelError, printable } from '../../wire/errors.js'
 import type { PrepareQuery } from '../../wire/frames.js'
 import { compileDefinition, prepareDefinition } from '../definition.js'
+import { prepareGroup } from '../group.js'
 import { Problem } from '../problem.js'
 import { readYaml } from '../yaml-file.js'
 import { type CheckOptions, checkProtocol } from './check.js'
@@ -20,6 +21,7 @@ export class Admission {
   private readonly verdicts = new Map<string, Verdict>()
 
   prepare(query: Omit<PrepareQuery, 'type'>): string {
+    if (query.group) return JSON.stringify(prepareGroup(query))
     const definition = prepareDefinition(query)
     // A wrong `kind` is an error in the file, which force does not excuse. Without that key there is nothing to learn.
     if (query.force && !definition.includes('"kind":')) return definition

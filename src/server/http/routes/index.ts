@@ -1,5 +1,8 @@
 import { type Route, route } from '../route.js'
 import { ADMIN_ROUTES } from './admin.js'
+import { CHANNEL_ROUTES } from './channels.js'
+import { GROUP_ROUTES } from './groups.js'
+import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
 import { NODE_ROUTES } from './node.js'
 import { REQUEST_ROUTES } from './requests.js'
@@ -12,6 +15,9 @@ export const ROUTES: Route[] = [
   ...LEASE_ROUTES,
   ...REQUEST_ROUTES,
   ...SESSION_ROUTES,
+  ...CHANNEL_ROUTES,
+  ...GROUP_ROUTES,
+  ...INSTANCE_ROUTES,
   ...ADMIN_ROUTES,
   ...NODE_ROUTES,
   route({

@@ -63,7 +63,7 @@ export const LEASE_ROUTES = [
     async handle({ params, visit }) {
       const lease = visit.claim(params.lease)
       // A renewal does not wait in the intake, so one that is bound to fail must not reach the log.
-      const isKnown = (): boolean => visit.node.replica.machine.deputy.hasLease(lease.client, lease.number)
+      const isKnown = (): boolean => visit.node.replica.machine.hasLease(lease.client, lease.number)
       if (!isKnown()) await visit.catchUp()
       if (!isKnown()) throw leaseLost()
       await visit.courier.renew(lease.client, lease.number)

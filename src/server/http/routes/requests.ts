@@ -4,18 +4,17 @@ import type { Standing } from '../../../wire/calls.js'
 import { fieldsOf } from '../../../wire/commands.js'
 import { PetrelError } from '../../../wire/errors.js'
 import { LIMITS } from '../../../wire/limits.js'
-import { duration } from '../input.js'
+import { duration, pollSchema } from '../input.js'
 import { type AnswerOf, leaseIdSchema, ok, route } from '../route.js'
 import type { LeaseClaim, Visit } from '../visit.js'
 import { targetSchema, toTargets } from './targets.js'
 
-const LONGEST_POLL_MS = 600_000
 const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
 
 const { fire, label, owner, adopt } = fieldsOf('request')
 
 const waitQuery = z.strictObject({
-  wait: duration(0, LONGEST_POLL_MS, 'up to 10m')
+  wait: pollSchema
     .optional()
     .describe('How long the node may hold the answer back while the request waits, such as 30s.'),
 })
@@ -27,9 +26,10 @@ interface RequestClaim {
 
 export const requestIdOf = (lease: LeaseClaim, seq: number): string => `${lease.id}-${seq}`
 
-function claimOf(visit: Visit, id: string): RequestClaim {
+/** An instance's id is that of the call with which it joined. */
+export function claimOf(visit: Visit, id: string, kind = 'a request'): RequestClaim {
   const [, lease, seq] = /^(\d+-\w+)-(\d{1,15})$/.exec(id) ?? []
-  if (lease === undefined) throw new PetrelError('NOT_FOUND', 'that is not the id of a request')
+  if (lease === undefined) throw new PetrelError('NOT_FOUND', `that is not the id of ${kind}`)
   return { lease: visit.claim(lease), seq: Number(seq) }
 }
 

@@ -1,0 +1,81 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { HandlerContext } from '../../../src/client/index.js'
+import { atMoment, type Model } from '../../history/linearizability.js'
+import type { Fields } from '../../history/operation.js'
+import { type Counter, counterModel } from './counters.js'
+import type { Turn, Workload } from './workload.js'
+
+const LONGEST_SHIFT_MS = 1500
+/** So many that no run of faults parks a message. */
+const ATTEMPTS = 1000
+
+interface Tally {
+  handled: number
+  lastId: number
+  outOfOrder: number
+}
+
+const INITIAL: Tally = { handled: 0, lastId: 0, outOfOrder: 0 }
+
+/** A message is pending, parked or in the state, and moves in one step. So their sum is a counter of what was published. */
+const model: Model<Counter> = {
+  ...counterModel,
+  steps: (operations) => [
+    ...counterModel.steps(operations),
+    ...operations
+      .filter(({ output }) => output.outOfOrder)
+      .map((read) =>
+        atMoment<Counter>(
+          read.return,
+          read,
+          () => `${read.output.outOfOrder} messages were committed out of order, or twice`,
+        ),
+      ),
+  ],
+}
+
+function handle({ message: { id }, state }: HandlerContext<Tally>): Tally {
+  return { handled: state.handled + 1, lastId: id, outOfOrder: state.outOfOrder + Number(id <= state.lastId) }
+}
+
+async function groupOf({ client, caller, era }: Turn): Promise<string | undefined> {
+  const group = `group-${era}`
+  const create = () => client.createGroup({ group, topics: [group], attempts: ATTEMPTS, standby: { secondary: 'hot' } })
+  return (await caller.ensure(group, create)) ? group : undefined
+}
+
+async function publish(turn: Turn): Promise<void> {
+  const key = await groupOf(turn)
+  if (key) await turn.caller.call(key, 'add', {}, async () => ({ fence: (await turn.client.publish(key, null)).id }))
+}
+
+async function serve(turn: Turn): Promise<void> {
+  const { client, caller, random } = turn
+  const key = await groupOf(turn)
+  if (!key) return
+  const site = random() < 0.3 ? 'dr' : 'main'
+  await caller.call(key, 'serve', { site }, async () => {
+    const instance = await client.joinGroup(key, { site, initial: INITIAL, handle, leaveOnSigterm: false })
+    await sleep(random() * LONGEST_SHIFT_MS)
+    await instance.leave()
+    return {}
+  })
+}
+
+async function read(turn: Turn): Promise<Fields | undefined> {
+  const key = await groupOf(turn)
+  if (!key) return undefined
+  return turn.caller.call(key, 'read', {}, async () => {
+    const { slots, pending, parked } = await turn.client.getGroup<Tally | null>(key)
+    const { handled, outOfOrder } = slots[0]?.state ?? INITIAL
+    return { value: handled + pending + parked, pending, outOfOrder }
+  })
+}
+
+async function drain(turn: Turn): Promise<boolean> {
+  if ((await read(turn))?.pending === 0) return true
+  await serve(turn)
+  return false
+}
+
+export const group: Workload = { model, tasks: [publish, serve, read], audit: drain }

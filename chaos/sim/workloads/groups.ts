@@ -1,0 +1,180 @@
+import { present } from '../../../src/base/assert.js'
+import type { GroupFile, HandlerContext } from '../../../src/client/index.js'
+import type { Group } from '../../../src/machine/groups/group.js'
+import type { User } from '../user.js'
+import { check } from '../violation.js'
+import type { Setting, Workload } from './workload.js'
+
+const TIMEOUT_MS = 1000
+const ATTEMPTS = 3
+const MAX_PENDING = 6
+
+const common = { attempts: ATTEMPTS, timeout: TIMEOUT_MS, backoff: 20, maxPending: MAX_PENDING }
+const SERVED: GroupFile[] = [
+  { group: 'single', topics: ['work.single'], standby: { secondary: 'hot' }, ...common },
+  { group: 'dealt', topics: ['work.dealt'], primaries: 2, ...common },
+  { group: 'lru', topics: ['work.lru'], primaries: 2, routing: 'lru', ...common },
+]
+/** Nobody consumes it, so it counts what handlers have emitted. */
+const AUDIT: GroupFile = { group: 'audit', topics: ['handled.>'] }
+
+/** Each commit appends a message's token and its fence. */
+type State = [token: number, fence: number][]
+
+interface Published {
+  group: string
+  publisher: string
+  poison: boolean
+  id?: number
+  refused: boolean
+  committed: boolean
+  /** The highest under which a primary has begun on it. */
+  fence: number
+}
+
+/** Instances of both sites come and go, and their handlers dawdle, throw and hang. */
+export function groups({ reference }: Setting): Workload {
+  const published = new Map<number, Published>()
+  const states = new Map<string, string>()
+  const lastTokens = new Map<string, number>()
+  const created = new Set<string>()
+  let commits = 0
+
+  const find = (name: string): Group | undefined =>
+    reference.mail.groups.all().find(({ settings }) => settings.name === name)
+  const isParked = ({ group, id }: Published): boolean =>
+    id !== undefined && find(group)?.parkedById.get(id) !== undefined
+
+  function checkCommits(group: Group, slot: number, text: string): void {
+    const key = `${group.settings.name} slot ${slot}`
+    if (text === 'null' || text === (states.get(key) ?? '[]')) return
+    const [before, after] = [JSON.parse(states.get(key) ?? '[]') as State, JSON.parse(text) as State]
+    check(
+      JSON.stringify(after.slice(0, before.length)) === JSON.stringify(before),
+      'a successor inherits the state',
+      () => key,
+    )
+    states.set(key, text)
+    for (const [token, fence] of after.slice(before.length)) {
+      const message = present(published.get(token), 'the message')
+      const what = (): string => `${key} committed message ${token} under fence ${fence}`
+      check(!message.committed, 'exactly one result commits', what)
+      check(fence === message.fence, 'only the latest attempt commits', what)
+      check(!message.refused, 'a refused message never arrives', what)
+      const ordered = group.slots.length > 1 || token > (lastTokens.get(message.publisher) ?? 0)
+      check(ordered, "a sender's messages keep their order", what)
+      if (group.slots.length === 1) lastTokens.set(message.publisher, token)
+      message.committed = true
+      commits++
+    }
+  }
+
+  async function handle(
+    user: User,
+    { message: { body: token }, state, role, fence, attempt, emit }: HandlerContext<State, number>,
+  ): Promise<State> {
+    const message = present(published.get(token), 'the message')
+    if (role !== 'primary') {
+      const basis = message.committed && !state.some(([other]) => other === token)
+      check(basis, 'a hot standby gets what has committed, with the state before it', () => `message ${token}`)
+    } else {
+      check(
+        attempt <= ATTEMPTS,
+        'a message is parked after its attempts',
+        () => `message ${token} has attempt ${attempt}`,
+      )
+      message.fence = Math.max(message.fence, fence)
+    }
+    emit('handled.one', token)
+    if (user.dice.chance(0.3)) await user.sleep(user.dice.scale(1, 2 * TIMEOUT_MS))
+    if (message.poison || user.dice.chance(0.05)) throw new Error('the handler has thrown')
+    return [...state, [token, fence]]
+  }
+
+  async function publish(user: User, group: string): Promise<Published> {
+    const message = {
+      group,
+      publisher: user.name,
+      poison: user.dice.chance(0.05),
+      refused: false,
+      committed: false,
+      fence: 0,
+    }
+    const token = published.set(published.size + 1, message).size
+    const { timeout, signal } = user.waitOptions()
+    const outcome = await user.call(
+      `publish ${token}`,
+      user.client.publish(`work.${group}`, token, { timeout, signal }),
+    )
+    if (outcome.ok) return Object.assign(message, outcome.value)
+    message.refused = outcome.code !== 'OUTCOME_UNKNOWN'
+    check(!message.refused || !message.committed, 'a refused message never arrives', () => `message ${token}`)
+    return message
+  }
+
+  return {
+    protocols: {},
+    mayRunTogether: () => true,
+    checkSession: () => undefined,
+
+    checkEntry() {
+      const all = reference.mail.groups.all()
+      for (const group of all.filter(({ settings }) => settings.name !== AUDIT.group)) {
+        const { slots, roster, pending, settings } = group
+        slots.forEach((slot, at) => checkCommits(group, at, group.stateOf(slot)))
+        check(pending <= MAX_PENDING, 'publishing waits at maxPending', () => `${settings.name} has ${pending}`)
+        const mainIsLeft = roster.all().some(({ row }) => row.site === 'main' && !row.silent)
+        const idleDr = slots.some(({ holder, claim }) => holder?.row.site === 'dr' && !claim)
+        check(!mainIsLeft || !idleDr, 'DR acts only when no other is left', () => settings.name)
+      }
+      const emitted = find(AUDIT.group)?.pending ?? 0
+      check(
+        emitted === commits,
+        'what a handler emits commits with its state',
+        () => `${commits} commits emitted ${emitted}`,
+      )
+    },
+
+    checkEnd() {
+      for (const { group } of SERVED) {
+        const open = [...published.values()].filter(
+          (one) => one.group === group && one.id && !one.committed && !isParked(one),
+        )
+        const pending = find(group)?.pending ?? 0
+        check(
+          open.length <= pending,
+          'no lost message',
+          () => `${group} owes ${open.length} messages, and has ${pending}`,
+        )
+      }
+      return reference.mail.groups.all().reduce((sum, { pending, parkedById }) => sum + pending + parkedById.size, 0)
+    },
+
+    async step(user) {
+      const { dice, client } = user
+      const settings = dice.pick(SERVED)
+      for (const file of [AUDIT, settings].filter(({ group }) => !created.has(group))) {
+        if (!(await user.call(`create ${file.group}`, client.createGroup(file))).ok) return false
+        created.add(file.group)
+      }
+      const joining = client.joinGroup<State, number>(settings.group, {
+        name: user.name,
+        site: dice.pick(['main', 'main', 'dr']),
+        initial: [],
+        handle: (context) => handle(user, context),
+        onPromote: () => dice.chance(0.2) && user.sleep(dice.scale(1, 500)),
+        onError: (error) => user.rethrowViolation(error),
+      })
+      const joined = await user.call(`join ${settings.group}`, joining)
+      if (!joined.ok) return false
+      const instance = joined.value
+      const own = await Promise.all(Array.from({ length: dice.pick([1, 2, 5]) }, () => publish(user, settings.group)))
+      // While it stays, some instance can act, so every message must come to an end.
+      const isOpen = (message: Published): boolean =>
+        message.id !== undefined && !message.committed && !isParked(message)
+      if (dice.chance(0.7)) while (!instance.signal.aborted && own.some(isOpen)) await user.sleep(50)
+      await instance.leave()
+      return own.some(({ id }) => id !== undefined)
+    },
+  }
+}

@@ -1,0 +1,56 @@
+// Bodies as the command line takes and prints them.
+import { createInterface } from 'node:readline'
+import { readFileBytes } from '../base/text-file.js'
+import { PetrelError, quote } from '../wire/errors.js'
+import { LIMITS } from '../wire/limits.js'
+import type { ClientFlags } from './options.js'
+import { counted, report } from './output.js'
+
+export type PostFlags = ClientFlags & { file?: string; timeout?: string }
+export type Bodies = unknown[] | AsyncIterable<unknown>
+
+function parse(text: string, subject: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    throw new PetrelError('INVALID', `${subject} is not JSON: ${quote(text)}; text goes in double quotes`)
+  }
+}
+
+export async function bodiesFrom(argument: string | undefined, { file }: PostFlags): Promise<Bodies> {
+  if (argument !== undefined && file !== undefined) throw new PetrelError('INVALID', 'give either a body or --file')
+  if (file !== undefined) return [await readFileBytes(file, LIMITS.bodyBytes)]
+  return argument === undefined ? linesOfStdin() : [parse(argument, 'the body')]
+}
+
+async function* linesOfStdin(): AsyncIterable<unknown> {
+  let number = 0
+  for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity })) {
+    number++
+    // `trim` takes a byte order mark too.
+    if (line.trim() !== '') yield parse(line.trim(), `line ${number}`)
+  }
+}
+
+/** One at a time, so that after a failure it is plain which have gone. */
+export async function postAll(
+  bodies: Bodies,
+  post: (body: unknown) => Promise<{ id: number }>,
+  { json }: PostFlags,
+): Promise<void> {
+  const ids: number[] = []
+  try {
+    for await (const body of bodies) ids.push((await post(body)).id)
+  } catch (error) {
+    if (ids.length === 0 || !(error instanceof PetrelError)) throw error
+    throw new PetrelError(error.code, `${error.message} (after ${counted(ids.length, 'message')} had been sent)`)
+  }
+  report({ ids }, json, () => [ids.length === 1 ? `sent message ${ids[0]}` : `sent ${counted(ids.length, 'message')}`])
+}
+
+/** JSON has no bytes, so they get a key of their own. */
+export const withBody = <T extends { body?: unknown }>({ body, ...rest }: T): object =>
+  body instanceof Uint8Array ? { ...rest, bytes: Buffer.from(body).toString('base64') } : { ...rest, body }
+
+export const describeBody = (body: unknown): string =>
+  body instanceof Uint8Array ? `(${counted(body.length, 'byte')})` : (JSON.stringify(body) ?? '(too long to list)')

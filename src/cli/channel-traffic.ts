@@ -1,0 +1,53 @@
+import { hostname } from 'node:os'
+import type { Client, Participant } from '../client/index.js'
+import { printable } from '../wire/errors.js'
+import { bodiesFrom, describeBody, postAll, type PostFlags, withBody } from './bodies.js'
+import { findChannel } from './channel.js'
+import { withClient } from './cluster-access.js'
+import { type ClientFlags, stopSignal } from './options.js'
+
+type EnrolFlags = ClientFlags & { role?: string; name?: string }
+
+async function enrol(
+  client: Client,
+  session: string,
+  channel: string,
+  end: 'send' | 'receive',
+  flags: EnrolFlags,
+): Promise<Participant> {
+  const roles = (await findChannel(client, session, channel)).qualities[end]
+  const role = flags.role ?? (roles?.length === 1 ? roles[0] : undefined)
+  return client.enroll(session, { name: flags.name ?? `${hostname()}-${process.pid}`, role })
+}
+
+export async function send(
+  session: string,
+  channel: string,
+  body: string | undefined,
+  flags: EnrolFlags & PostFlags & { to?: string[] },
+): Promise<void> {
+  const bodies = await bodiesFrom(body, flags)
+  await withClient(flags, async (client) => {
+    const me = await enrol(client, session, channel, 'send', flags)
+    await postAll(bodies, (one) => me.send(channel, one, { to: flags.to, timeout: flags.timeout }), flags)
+  })
+}
+
+export async function receive(session: string, channel: string, flags: EnrolFlags & { count?: number }): Promise<void> {
+  await withClient(flags, async (client) => {
+    const me = await enrol(client, session, channel, 'receive', flags)
+    const messages = me.receive(channel)
+    stopSignal().addEventListener('abort', () => void messages.return?.())
+    // A reader such as `head` has had enough.
+    process.stdout.on('error', () => void messages.return?.())
+    let left = flags.count ?? Infinity
+    for await (const message of messages) {
+      const line = flags.json
+        ? JSON.stringify(withBody(message))
+        : printable(`${message.from}: ${describeBody(message.body)}`)
+      if (await new Promise((resolve) => process.stdout.write(`${line}\n`, resolve))) break
+      messages.ack()
+      if (--left === 0) break
+    }
+  })
+}

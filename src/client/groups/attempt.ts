@@ -1,0 +1,140 @@
+import { messageOf } from '../../base/assert.js'
+import { decodeBody, encodeBody, fromJson, toJson } from '../../wire/bodies.js'
+import type { OperationOf } from '../../wire/commands.js'
+import { PetrelError } from '../../wire/errors.js'
+import { validate } from '../../wire/frames.js'
+import { type InstanceRole, topicSchema } from '../../wire/groups.js'
+import { LIMITS } from '../../wire/limits.js'
+import { type Encoded, type Parcel, partLengthFor } from '../../wire/mail.js'
+import type { Core } from '../core.js'
+import type { Lease } from '../lease.js'
+import { dropUpload, inlineBody, upload } from '../mail/upload.js'
+import type { JoinOptions } from './options.js'
+
+export type Work = Parcel & Required<Pick<Parcel, 'position' | 'work'>>
+
+export interface AttemptHost {
+  core: Core
+  lease: Lease
+  /** The number of the instance's `join`. */
+  join: number
+  handle: JoinOptions['handle']
+  report(error: unknown): void
+}
+
+/** The cluster will not hear of a failure either, or has no claim left to fail. */
+const BEYOND_FAILING = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
+
+/** Resolves when the work does, and rejects when the signal aborts, so that a hung function holds up nothing. */
+export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal.reason as Error)
+    signal.addEventListener('abort', onAbort)
+    void new Promise<T>((settle) => settle(work()))
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener('abort', onAbort))
+  })
+}
+
+/** One run of a handler. For a claim it ends in a commit, a failure, or the loss of the claim. */
+export class Attempt {
+  private readonly controller = new AbortController()
+  private readonly emitted: { topic: string; body: Encoded }[] = []
+  private timeout: PetrelError | undefined
+  private returned = false
+
+  constructor(
+    private readonly host: AttemptHost,
+    readonly parcel: Work,
+  ) {}
+
+  abort(reason: unknown): void {
+    this.controller.abort(reason)
+  }
+
+  async run(role: InstanceRole): Promise<void> {
+    const { claimed } = this.parcel.work
+    const { signal } = this.controller
+    try {
+      const state = await this.handle(role)
+      if (claimed && !signal.aborted) await this.commit(state)
+    } catch (error) {
+      if (signal.aborted && signal.reason !== this.timeout) return
+      this.host.report(error)
+      if (claimed) await this.fail(error)
+    }
+  }
+
+  private async handle(role: InstanceRole): Promise<unknown> {
+    const { id, origin: topic, text, bytes = false, position, work } = this.parcel
+    const { slot, attempt, claimed, timeoutMs } = work
+    const { clock } = this.host.core.options
+    const { signal } = this.controller
+    const message = { id, topic, body: decodeBody({ text, bytes }) }
+    const emit = (to: string, body: unknown): void => this.emit(to, body)
+    const context = {
+      message,
+      state: fromJson(work.state, 'the state'),
+      emit,
+      role,
+      slot,
+      fence: claimed ? position : 0,
+      attempt,
+      signal,
+    }
+    const timeOut = (): void =>
+      this.abort((this.timeout ??= new PetrelError('TIMEOUT', `the handler took longer than ${timeoutMs} ms`)))
+    const due = clock.now() + timeoutMs
+    const cancel = clock.after(timeoutMs, timeOut)
+    try {
+      const result = await unlessAborted(signal, () => this.host.handle(context))
+      // A handler that blocks the event loop returns before any timer can fire.
+      if (this.host.lease.isAlive() && clock.now() > due) timeOut()
+      signal.throwIfAborted()
+      return result
+    } finally {
+      this.returned = true
+      cancel()
+    }
+  }
+
+  private emit(topic: string, body: unknown): void {
+    if (this.controller.signal.aborted) return
+    if (this.returned) throw new PetrelError('CLOSED', 'emit was called after its handler had returned')
+    if (this.emitted.length >= LIMITS.emitted)
+      throw new PetrelError('LIMIT', `a handler may emit at most ${LIMITS.emitted} messages`)
+    this.emitted.push({ topic: validate(topicSchema, topic, 'topic'), body: encodeBody(body) })
+  }
+
+  private async commit(result: unknown): Promise<void> {
+    const { core, lease, join } = this.host
+    const state = result === undefined ? undefined : toJson(result, 'the state', LIMITS.stateBytes)
+    const emit: NonNullable<OperationOf<'commit'>['emit']> = []
+    const partLength = partLengthFor(core.connection.frameBytes)
+    try {
+      let room = partLength
+      for (const { topic, body } of this.emitted) {
+        room -= body.text.length
+        emit.push({ topic, body: room >= 0 ? inlineBody(body) : await upload(lease, body, partLength) })
+      }
+      await lease.call({
+        type: 'commit',
+        join,
+        fence: this.parcel.position,
+        state,
+        emit: emit.length > 0 ? emit : undefined,
+      })
+    } catch (error) {
+      for (const { body } of emit) dropUpload(lease, body)
+      if (!(error instanceof PetrelError && BEYOND_FAILING.has(error.code))) throw error
+    }
+  }
+
+  /** After a timeout the handler may still be running here, so another instance should have the next attempt. */
+  private async fail(error: unknown): Promise<void> {
+    const { lease, join } = this.host
+    const cause = messageOf(error).slice(0, LIMITS.causeLength)
+    const stepDown = this.timeout !== undefined || undefined
+    await lease.call({ type: 'fail', join, fence: this.parcel.position, cause, stepDown }).catch(() => undefined)
+  }
+}

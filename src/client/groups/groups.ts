@@ -1,0 +1,125 @@
+import { getOrAdd } from '../../base/collections.js'
+import { decodeBody, encodeBody, fromJson } from '../../wire/bodies.js'
+import { type OperationOf, operationSchema } from '../../wire/commands.js'
+import { validate } from '../../wire/frames.js'
+import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../wire/groups.js'
+import { LIMITS } from '../../wire/limits.js'
+import { checkName, checkOptions } from '../arguments.js'
+import type { Platform } from '../client.js'
+import type { Core } from '../core.js'
+import { definitionQuery } from '../definitions.js'
+import type { Lease } from '../lease.js'
+import { Outbox, type PostOptions } from '../mail/outbox.js'
+import { GroupInstance } from './instance.js'
+import type { JoinOptions } from './options.js'
+
+/** How long `close` waits for a handler, unless its instance had been asked to leave before. */
+const CLOSE_GRACE_MS = 5000
+
+export interface CreateGroupOptions {
+  /** Replaces the settings of a group that exists with others. */
+  update?: boolean
+  /** What errors call the group's text. */
+  file?: string
+}
+
+/** What one client does with groups. */
+export class Groups {
+  private readonly instances = new Set<GroupInstance>()
+  private readonly outboxes = new WeakMap<Lease, Outbox>()
+
+  constructor(
+    private readonly core: Core,
+    private readonly platform: Platform,
+  ) {}
+
+  async create(group: unknown, options: CreateGroupOptions): Promise<{ name: string }> {
+    checkOptions(options, ['update', 'file'], 'createGroup')
+    const query = definitionQuery('group', group, { file: options.file, group: true })
+    const settings = JSON.parse(await this.core.ask(query)) as GroupSettings
+    await this.core.operate({ type: 'create-group', settings, update: options.update === true || undefined })
+    return { name: settings.name }
+  }
+
+  async publish(topic: string, given: unknown, options: PostOptions): Promise<{ id: number }> {
+    const { core } = this
+    validate(topicSchema, topic, 'topic')
+    checkOptions(options, ['timeout', 'signal'], 'publish')
+    const encoded = encodeBody(given)
+    return core.withLease((lease, beganAt) => {
+      const outbox = getOrAdd(this.outboxes, lease, () => new Outbox(core, lease))
+      return outbox.post(encoded, (body) => ({ type: 'publish', topic, body }), options, beganAt)
+    })
+  }
+
+  async join(group: string, options: JoinOptions): Promise<GroupInstance> {
+    const instance = new GroupInstance(this.core, this.platform, group, options)
+    const stopWatching =
+      options.leaveOnSigterm === false ? undefined : this.platform.onTerminate?.(() => instance.leave())
+    const forget = (): void => {
+      this.instances.delete(instance)
+      stopWatching?.()
+    }
+    this.instances.add(instance)
+    instance.signal.addEventListener('abort', forget)
+    await instance.join().catch((error: unknown) => {
+      forget()
+      throw error
+    })
+    return instance
+  }
+
+  async get(name: string): Promise<GroupView> {
+    const view = await this.core.ask({ type: 'group', name: checkName(name, 'group') })
+    return { ...view, slots: view.slots.map((slot) => ({ ...slot, state: fromJson(slot.state, 'the state') })) }
+  }
+
+  async listParked(group: string, after: number, limit: number): Promise<ParkedMessage[]> {
+    const parked: ParkedMessage[] = []
+    while (parked.length < limit) {
+      const page = await this.core.ask({
+        type: 'parked',
+        group: checkName(group, 'group'),
+        after: parked.at(-1)?.id ?? after,
+      })
+      if (page.length === 0) break
+      parked.push(...page.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(() => decodeBody(body))) })))
+    }
+    return parked.slice(0, limit)
+  }
+
+  /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */
+  async unpark(group: string, as: OperationOf<'unpark'>['as'], ids: readonly number[] | undefined): Promise<number> {
+    const operate = async (which: object): Promise<number> => {
+      const reply = await this.core.operate(
+        validate(operationSchema, { type: 'unpark', group, as, ...which }, `${as}Parked`),
+      )
+      return reply.status === 'counted' ? reply.count : 0
+    }
+    if (ids !== undefined) return operate({ ids })
+    const { parked } = await this.core.ask({ type: 'group', name: checkName(group, 'group') })
+    let count = 0
+    for (let done = 1; done > 0 && count < parked; count += done)
+      done = await operate({ most: Math.min(parked - count, LIMITS.unparked) })
+    return count
+  }
+
+  /** Undefined if there is no instance to wait for. */
+  leaveAll(): Promise<unknown> | undefined {
+    if (this.instances.size === 0) return undefined
+    const leave = (instance: GroupInstance): Promise<unknown> =>
+      instance.isLeaving
+        ? instance.leave()
+        : this.core.within(CLOSE_GRACE_MS, (done) => void instance.leave().then(done))
+    return Promise.all([...this.instances].map(leave))
+  }
+}
+
+/** A body that cannot be read may be just why its message is parked. */
+function readable(decode: () => unknown): { body?: unknown } {
+  try {
+    return { body: decode() }
+  } catch {
+    return {}
+  }
+}

@@ -1,0 +1,138 @@
+import { toJson } from '../../wire/bodies.js'
+import { type OperationOf, operationSchema } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { validate } from '../../wire/frames.js'
+import { type InstanceRole, type Site, standbyRoleAt } from '../../wire/groups.js'
+import { LIMITS } from '../../wire/limits.js'
+import { checkOptions } from '../arguments.js'
+import type { Platform } from '../client.js'
+import type { Core } from '../core.js'
+import { JOIN_OPTIONS, type JoinOptions } from './options.js'
+import { Tenancy } from './tenancy.js'
+
+/** After a join or an `onPromote` has failed. */
+const REJOIN_MS = 500
+/** Joining again would not help. */
+const FOR_GOOD = new Set(['NOT_FOUND', 'FORBIDDEN', 'REVOKED', 'CLOSED'])
+
+/** One member of a group. After a lost lease it joins again by itself, as a standby. */
+export class GroupInstance implements AsyncDisposable {
+  readonly group: string
+  readonly name: string
+  readonly site: Site
+  readonly #core: Core
+  readonly #options: JoinOptions
+  readonly #operation: OperationOf<'join'>
+  readonly #controller = new AbortController()
+  #tenancy: Tenancy | undefined
+  #leaving: Promise<void> | undefined
+
+  /** @internal */
+  constructor(core: Core, platform: Platform, group: string, options: JoinOptions) {
+    checkOptions(options, JOIN_OPTIONS, 'joinGroup')
+    for (const key of ['handle', 'onPromote', 'onError'] as const) {
+      if (typeof options[key] === 'function' || (key !== 'handle' && options[key] === undefined)) continue
+      throw new PetrelError('INVALID', `joinGroup: ${key} must be a function`)
+    }
+    const defaults = platform.instanceDefaults?.()
+    const { name = defaults?.name ?? 'instance', site = defaults?.site ?? 'main' } = options
+    const initial = options.initial === undefined ? undefined : toJson(options.initial, 'initial', LIMITS.stateBytes)
+    this.#operation = validate(
+      operationSchema,
+      { type: 'join', group, name, site, initial },
+      'joinGroup',
+    ) as OperationOf<'join'>
+    this.#core = core
+    this.#options = options
+    this.group = group
+    this.name = name
+    this.site = this.#operation.site
+  }
+
+  /** As the client last heard. */
+  get role(): InstanceRole {
+    return this.slot === undefined ? standbyRoleAt(this.site) : 'primary'
+  }
+
+  /** Undefined for a standby. */
+  get slot(): number | undefined {
+    return this.#tenancy?.slot
+  }
+
+  /** Aborts when the instance has ended for good: it has left, its client is closed, or its group was deleted. */
+  get signal(): AbortSignal {
+    return this.#controller.signal
+  }
+
+  /** @internal */
+  get isLeaving(): boolean {
+    return this.#leaving !== undefined
+  }
+
+  /** Finishes the message that it is handling, and hands its slot on at once. A handler must not await it. */
+  leave(): Promise<void> {
+    return (this.#leaving ??= this.#depart())
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.leave()
+  }
+
+  /** @internal */
+  async join(): Promise<void> {
+    const { handle, onPromote } = this.#options
+    const core = this.#core
+    const tenancy = await core.withLease(async (lease, beganAt) => {
+      const join = lease.nextSeq
+      const quit = (): void => lease.post({ type: 'quit', join })
+      let recalled: PetrelError | undefined
+      let joined: Tenancy | undefined = undefined
+      const unwatch = lease.watchRecall(join, (reason) => void (joined ? joined.quit(reason) : (recalled = reason)))
+      await lease.call(this.#operation, { beganAt, inDoubt: quit }).catch((error: unknown) => {
+        unwatch()
+        throw error
+      })
+      const report = (error: unknown): void => this.#report(error)
+      joined = new Tenancy({ core, lease, join, handle, onPromote, report, standbyRole: standbyRoleAt(this.site) })
+      joined.lifetime.watch(unwatch)
+      if (recalled || this.#leaving) void joined.quit(recalled ?? this.#departure())
+      return joined
+    })
+    this.#tenancy = tenancy
+    tenancy.lifetime.watch((reason) => this.#onInterrupted(reason))
+    await tenancy.appointed
+  }
+
+  #onInterrupted(reason: PetrelError): void {
+    if (this.#leaving) return
+    if (FOR_GOOD.has(reason.code) || this.#core.closed) {
+      if (!this.#core.closed) this.#report(reason)
+      return this.#controller.abort(reason)
+    }
+    const rejoin = (): void =>
+      void (this.#leaving ?? this.join().catch((error: PetrelError) => this.#onInterrupted(error)))
+    const cancel = this.#core.clock.after(reason.code === 'LEASE_LOST' ? 0 : REJOIN_MS, () => {
+      this.signal.removeEventListener('abort', cancel)
+      rejoin()
+    })
+    this.signal.addEventListener('abort', cancel)
+  }
+
+  async #depart(): Promise<void> {
+    const reason = this.#departure()
+    // So that `#leaving` is set before the tenancy ends.
+    await Promise.resolve()
+    await this.#tenancy?.leave(reason)
+    this.#controller.abort(reason)
+  }
+
+  #departure(): PetrelError {
+    return new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.group)}`)
+  }
+
+  /** Outside the instance's own work, so that a listener that throws cannot stop it. */
+  #report(error: unknown): void {
+    const { onError = (thrown) => console.error(`petrel: in the group ${quote(this.group)}:`, thrown) } = this.#options
+    queueMicrotask(() => onError(error))
+  }
+}

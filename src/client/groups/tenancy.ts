@@ -1,0 +1,131 @@
+import { Fifo } from '../../base/fifo.js'
+import { fromJson } from '../../wire/bodies.js'
+import { PetrelError } from '../../wire/errors.js'
+import type { InstanceRole } from '../../wire/groups.js'
+import type { Appointment, Delivery } from '../../wire/mail.js'
+import { Lifetime } from '../lifetime.js'
+import { Inbox, type Reader } from '../mail/inbox.js'
+import { Attempt, type AttemptHost, unlessAborted, type Work } from './attempt.js'
+import type { JoinOptions } from './options.js'
+
+export interface TenancyHost extends AttemptHost {
+  onPromote: JoinOptions['onPromote']
+  standbyRole: InstanceRole
+}
+
+/** An instance under one lease. It takes what its inbox holds one at a time: appointments, claims and copies. */
+export class Tenancy implements Reader {
+  readonly lifetime = new Lifetime()
+  readonly backlog = new Fifo<Delivery>((delivery) =>
+    'text' in delivery ? delivery.text.length + (delivery.work?.state.length ?? 0) : 0,
+  )
+  /** Resolves once its role is known, or it has ended. */
+  readonly appointed: Promise<void>
+  private readonly inbox: Inbox
+  private appointment: Appointment | undefined
+  /** For its time as the primary. */
+  private tenure: AbortController | undefined
+  private current: { attempt: Attempt; done: Promise<void> } | undefined
+  private working = false
+  private leaving = false
+  private onAppointed: () => void = () => undefined
+
+  constructor(private readonly host: TenancyHost) {
+    const { core, lease, join } = host
+    this.appointed = new Promise((resolve) => (this.onAppointed = resolve))
+    this.inbox = new Inbox(core, lease, { seq: join }, this)
+    this.lifetime.watch(lease.lifetime.watch((reason) => this.end(reason)))
+    this.inbox.fetch()
+  }
+
+  /** Undefined for a standby. */
+  get slot(): number | undefined {
+    return this.host.lease.isAlive() && !this.lifetime.reason ? this.appointment?.post?.slot : undefined
+  }
+
+  take(delivery: Delivery): void {
+    if ('post' in delivery) {
+      this.resign(new PetrelError('REVOKED', 'the instance is no longer the primary'))
+      this.appointment = delivery
+      this.onAppointed()
+    }
+    this.backlog.push(delivery)
+    if (this.working) return
+    this.working = true
+    // Outside the handling of the frame, which may hold news that ends this claim.
+    queueMicrotask(() => void this.work())
+  }
+
+  /** Finishes the message that it has, and then hands over. */
+  async leave(reason: PetrelError): Promise<void> {
+    this.leaving = true
+    if (this.current?.attempt.parcel.work.claimed) await this.current.done
+    await this.quit(reason)
+  }
+
+  /** If the cluster does not hear of it, the end of the lease does the same. */
+  async quit(reason: PetrelError): Promise<void> {
+    const { lease, join } = this.host
+    this.end(reason)
+    await lease.call({ type: 'quit', join }).catch(() => undefined)
+  }
+
+  private async work(): Promise<void> {
+    for (
+      let next;
+      !this.leaving && this.host.lease.isAlive() && !this.lifetime.reason && (next = this.backlog.shift());
+    ) {
+      this.inbox.fetch()
+      if ('post' in next) await this.assume(next)
+      else await this.handle(next as Work)
+    }
+    this.working = false
+  }
+
+  /** The acknowledgement tells the cluster that the instance is ready. */
+  private async assume(appointment: Appointment): Promise<void> {
+    const { position: fence, post } = appointment
+    if (appointment !== this.appointment) return
+    if (post) {
+      const { signal } = (this.tenure = new AbortController())
+      try {
+        await unlessAborted(signal, () =>
+          this.host.onPromote?.({ state: fromJson(post.state, 'the state'), slot: post.slot, fence, signal }),
+        )
+      } catch (error) {
+        if (signal.aborted) return
+        this.host.report(error)
+        return this.quit(new PetrelError('UNAVAILABLE', 'onPromote has failed'))
+      }
+    }
+    this.inbox.acknowledge(fence)
+    this.inbox.flush()
+  }
+
+  private async handle(parcel: Work): Promise<void> {
+    const { claimed } = parcel.work
+    if (claimed && parcel.position < (this.appointment?.position ?? 0)) return
+    const attempt = new Attempt(this.host, parcel)
+    let finish: () => void = () => undefined
+    // Before the handler runs, since it may ask to leave.
+    this.current = { attempt, done: new Promise((resolve) => (finish = resolve)) }
+    await attempt.run(claimed ? 'primary' : this.host.standbyRole)
+    this.current = undefined
+    finish()
+    if (!claimed) this.inbox.acknowledge(parcel.position)
+  }
+
+  private resign(reason: PetrelError): void {
+    this.tenure?.abort(reason)
+    if (this.current?.attempt.parcel.work.claimed) this.current.attempt.abort(reason)
+  }
+
+  private end(reason: PetrelError): void {
+    if (this.lifetime.reason) return
+    this.resign(reason)
+    this.current?.attempt.abort(reason)
+    this.inbox.close()
+    this.onAppointed()
+    this.lifetime.end(reason)
+  }
+}

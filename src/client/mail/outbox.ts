@@ -1,0 +1,174 @@
+import type { Cancel } from '../../base/clock.js'
+import type { Duration } from '../../base/duration.js'
+import { Fifo } from '../../base/fifo.js'
+import type { Operation } from '../../wire/commands.js'
+import { PetrelError } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import { type Body, type Encoded, partLengthFor } from '../../wire/mail.js'
+import { checkDuration, checkSignal } from '../arguments.js'
+import type { Core } from '../core.js'
+import type { Lease } from '../lease.js'
+import { NeverSent } from '../pipeline.js'
+import { Posting, type Withdrawal } from './posting.js'
+import { dropUpload, inlineBody, upload } from './upload.js'
+
+/** Of the messages that the cluster has and has not let in, so that a lock is never far behind them in the pipeline. */
+const IN_FLIGHT = { count: 512, length: 256 * 1024 }
+
+export interface PostOptions {
+  /** How long to wait for room. Without it, the wait lasts as long as the lease. */
+  timeout?: Duration
+  /** Withdraws a message that waits for room. */
+  signal?: AbortSignal
+}
+
+interface Letter {
+  body: Encoded
+  operationFor(body: Body): Operation
+  beganAt: number
+  resolve(result: { id: number }): void
+  reject(reason: unknown): void
+  cleanUps: Cancel[]
+  state: 'queued' | 'begun' | 'over'
+  posting?: Posting
+  withdrawal?: Withdrawal
+}
+
+/** Sends reliable messages in the order of the calls, whether or not their caller waits for each. */
+export class Outbox {
+  private readonly queue = new Fifo<Letter>()
+  private readonly inFlight = new Set<Letter>()
+  private lengthInFlight = 0
+  private uploading = false
+  private movedAt = -Infinity
+  private closing: PetrelError | undefined
+
+  /** `window` keeps the cluster from holding more of one sender's waiting messages than of a receiver's. */
+  constructor(
+    private readonly core: Core,
+    private readonly lease: Lease,
+    private readonly window: () => number = () => Infinity,
+  ) {}
+
+  post(
+    body: Encoded,
+    operationFor: Letter['operationFor'],
+    options: PostOptions,
+    beganAt = this.core.clock.now(),
+  ): Promise<{ id: number }> {
+    return new Promise((resolve, reject) => {
+      const timeoutMs = options.timeout === undefined ? undefined : checkDuration(options.timeout, 'timeout')
+      const signal = checkSignal(options.signal)
+      signal?.throwIfAborted()
+      if (this.queue.size >= LIMITS.pendingCalls) {
+        throw new PetrelError('LIMIT', `${LIMITS.pendingCalls} messages wait to be sent, so wait for some of them`)
+      }
+      const letter: Letter = { body, operationFor, beganAt, resolve, reject, cleanUps: [], state: 'queued' }
+      if (timeoutMs !== undefined) {
+        const timeOut: Withdrawal = (obstacle) =>
+          new PetrelError('TIMEOUT', `not sent within ${timeoutMs} ms: ${obstacle}`)
+        const { clock } = this.core
+        letter.cleanUps.push(
+          clock.afterRealTime(beganAt + timeoutMs - clock.now(), () => this.withdraw(letter, timeOut)),
+        )
+      }
+      if (signal) {
+        const onAbort = (): void => this.withdraw(letter, () => signal.reason)
+        signal.addEventListener('abort', onAbort)
+        letter.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
+      }
+      this.queue.push(letter)
+      this.pump()
+    })
+  }
+
+  /** Nothing more is sent, and what waits for room is withdrawn. */
+  close(reason: PetrelError): void {
+    this.closing = reason
+    for (const letter of this.inFlight) this.withdraw(letter, () => reason)
+    this.pump()
+  }
+
+  private get refusal(): PetrelError | undefined {
+    const { lease } = this
+    return this.closing ?? (lease.isAlive() ? lease.closing : new NeverSent(lease.lifetime.reason?.message ?? ''))
+  }
+
+  private pump(): void {
+    while (this.queue.size > 0 && !this.uploading) {
+      const { refusal, inFlight } = this
+      // Those in flight fail first, so that callers who try again keep their order.
+      const most = refusal ? 1 : Math.min(IN_FLIGHT.count, this.window())
+      if (inFlight.size >= most || this.lengthInFlight >= IN_FLIGHT.length) return
+      const letter = this.queue.shift()
+      if (letter?.state !== 'queued') continue
+      if (refusal) this.finish(letter, () => letter.reject(refusal))
+      else this.begin(letter)
+    }
+  }
+
+  private begin(letter: Letter): void {
+    letter.state = 'begun'
+    this.inFlight.add(letter)
+    this.lengthInFlight += letter.body.text.length
+    const partLength = partLengthFor(this.core.connection.frameBytes)
+    if (letter.body.text.length <= partLength) return this.submit(letter, inlineBody(letter.body))
+    this.uploading = true
+    void upload(this.lease, letter.body, partLength)
+      .then(
+        (body) => {
+          this.movedAt = this.core.clock.now()
+          this.submit(letter, body)
+        },
+        (error: unknown) => this.finish(letter, () => letter.reject(error)),
+      )
+      .finally(() => {
+        this.uploading = false
+        this.pump()
+      })
+  }
+
+  private submit(letter: Letter, body: Body): void {
+    const reject = (reason: unknown): void => {
+      dropUpload(this.lease, body)
+      this.finish(letter, () => letter.reject(reason))
+    }
+    const resolve = (id: number): void => {
+      this.movedAt = this.core.clock.now()
+      this.finish(letter, () => letter.resolve({ id }))
+    }
+    const { refusal } = this
+    if (refusal) return reject(refusal)
+    const thenPump =
+      <T>(settle: (result: T) => void) =>
+      (result: T): void => {
+        settle(result)
+        this.pump()
+      }
+    try {
+      // Waiting behind messages that went in is no outage.
+      const beganAt = Math.max(letter.beganAt, this.movedAt)
+      letter.posting = new Posting(this.lease, letter.operationFor(body), beganAt, {
+        resolve: thenPump(resolve),
+        reject: thenPump(reject),
+      })
+      if (letter.withdrawal) letter.posting.withdraw(letter.withdrawal)
+    } catch (error) {
+      reject(error)
+    }
+  }
+
+  private withdraw(letter: Letter, withdrawal: Withdrawal): void {
+    if (letter.state === 'queued')
+      return this.finish(letter, () => letter.reject(withdrawal('earlier messages of this sender wait')))
+    letter.withdrawal ??= withdrawal
+    letter.posting?.withdraw(withdrawal)
+  }
+
+  private finish(letter: Letter, settle: () => void): void {
+    if (this.inFlight.delete(letter)) this.lengthInFlight -= letter.body.text.length
+    letter.state = 'over'
+    for (const cleanUp of letter.cleanUps) cleanUp()
+    settle()
+  }
+}

@@ -1,0 +1,90 @@
+import { RankedGroups } from '../../base/ranked.js'
+import { unknownName } from '../../spec/problem.js'
+import type { Addressing } from '../../wire/channels.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Queue } from '../queue/queues.js'
+import type { Participant } from '../sessions/rows.js'
+import type { Session } from '../sessions/session.js'
+
+export interface Receiver {
+  participant: Participant
+  inbox: Queue
+}
+
+export type Addressed = Addressing & { origin: string }
+
+/** The receivers of one channel, and which of them a message is for. */
+export class Audience {
+  private readonly byName = new Map<string, Receiver>()
+  /** By arrival, so that every replica goes through them in one order. */
+  private readonly byRole = new RankedGroups<string | null, Receiver>()
+
+  constructor(
+    private readonly session: Session,
+    private readonly channel: string,
+    private readonly roles: string[] | null,
+  ) {}
+
+  admits(role: string | null): boolean {
+    return this.roles?.includes(role ?? '') ?? true
+  }
+
+  add(receiver: Receiver): void {
+    const { name, role, arrival } = receiver.participant
+    this.byName.set(name, receiver)
+    this.byRole.file(role, arrival, receiver)
+  }
+
+  remove({ participant: { name, role, arrival } }: Receiver): void {
+    this.byName.delete(name)
+    this.byRole.unfile(role, arrival)
+  }
+
+  of(participant: Participant): Receiver | undefined {
+    const receiver = this.byName.get(participant.name)
+    return receiver?.participant === participant ? receiver : undefined
+  }
+
+  all(): Receiver[] {
+    return inOrder([...this.byName.values()])
+  }
+
+  checkAddressees(to: string[] = []): void {
+    const { participants, protocol } = this.session
+    for (const name of to) {
+      const role = this.isRole(name) ? name : participants.get(name)?.role
+      if (role === undefined) {
+        throw new PetrelError(
+          'NOT_FOUND',
+          unknownName('role or participant', name, [...protocol.roles.keys(), ...participants.keys()]),
+        )
+      }
+      if (!this.admits(role))
+        throw new PetrelError('FORBIDDEN', `${quote(name)} may not receive on ${quote(this.channel)}`)
+    }
+  }
+
+  isFor({ origin, to, echo }: Addressed, { participant: { name, role } }: Receiver): boolean {
+    if (name === origin && !echo) return false
+    return to?.some((addressee) => addressee === (this.isRole(addressee) ? role : name)) ?? true
+  }
+
+  /** It looks only at those that the message names. */
+  addresseesOf(message: Addressed): Receiver[] {
+    const { to } = message
+    const named = to?.flatMap((name) =>
+      this.isRole(name) ? [...(this.byRole.get(name) ?? [])] : (this.byName.get(name) ?? []),
+    )
+    return inOrder(
+      [...(named ? new Set(named) : this.byName.values())].filter((receiver) => this.isFor(message, receiver)),
+    )
+  }
+
+  /** A participant that is named like a role cannot be addressed by itself. */
+  private isRole(name: string): boolean {
+    return this.session.protocol.roles.has(name)
+  }
+}
+
+const inOrder = (receivers: Receiver[]): Receiver[] =>
+  receivers.sort((a, b) => a.participant.arrival - b.participant.arrival)

@@ -1,0 +1,225 @@
+import { compareText } from '../../base/collections.js'
+import { checkQualities } from '../../spec/channel.js'
+import { refuse } from '../../spec/definition.js'
+import { unknownName } from '../../spec/problem.js'
+import { type ChannelView, type Qualities, qualitiesOf } from '../../wire/channels.js'
+import type { OperationOf, Reply } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { ChannelDefinition } from '../../wire/protocol.js'
+import type { Engine } from '../queue/engine.js'
+import type { Directory } from '../sessions/directory.js'
+import type { Enrolment } from '../sessions/enrolment.js'
+import type { Participant } from '../sessions/rows.js'
+import type { Session } from '../sessions/session.js'
+import type { Store, Table } from '../store.js'
+import { Timers } from '../timers.js'
+import type { Receiver } from './audience.js'
+import { Channel, type ChannelHost } from './channel.js'
+import type { Listener } from './pool.js'
+
+/** The channel table of one session, from its first enrolment or change. */
+interface TableRow {
+  session: string
+  overrides: [channel: string, qualities: ChannelDefinition][]
+}
+
+interface Open {
+  row: TableRow
+  channels: Map<string, Channel>
+}
+
+const declaredIn = ({ protocol }: Session): [string, ChannelDefinition][] =>
+  Object.entries(protocol.definition.channels ?? {})
+
+/** The channels of all sessions, and the operations on them. */
+export class Channels {
+  private readonly table: Table<TableRow>
+  private readonly bySession = new Map<string, Open>()
+  private readonly host: ChannelHost
+  private readonly restoredListeners = new Map<string, Listener>()
+
+  constructor(
+    store: Store,
+    private readonly engine: Engine,
+    private readonly directory: Directory,
+    private readonly enrolment: Enrolment,
+  ) {
+    this.table = store.table<TableRow>(
+      'channels',
+      ({ session }) => session,
+      (row) => this.track(row),
+    )
+    this.host = {
+      engine,
+      listeners: store.table<Listener>(
+        'listener',
+        ({ inbox }) => inbox,
+        (row) => this.restoredListeners.set(row.inbox, row),
+      ),
+      timers: new Timers(),
+      expel: (participant, message) => enrolment.expel(participant, { code: 'REVOKED', message }),
+    }
+    enrolment.onRemoved = (participant) => {
+      for (const channel of this.bySession.get(participant.session)?.channels.values() ?? [])
+        channel.dismiss(participant)
+    }
+  }
+
+  get nextDue(): number {
+    return this.host.timers.nextDue
+  }
+
+  /** Once every table has its rows. */
+  *restore(): Generator<undefined, undefined> {
+    for (const { channels } of this.bySession.values()) {
+      for (const channel of channels.values()) {
+        for (const participant of channel.session.participants.values()) {
+          const receiver = channel.seat(participant)
+          if (receiver) channel.pool.restore(receiver, this.restoredListeners.get(receiver.inbox.key))
+        }
+        channel.setTimer()
+      }
+      yield
+    }
+    this.restoredListeners.clear()
+  }
+
+  expire(now: number): void {
+    for (const channel of this.host.timers.takeDue(now)) channel.touch()
+  }
+
+  welcome(participant: Participant, now: number): void {
+    const session = this.directory.find(participant.session)
+    if (declaredIn(session).length === 0) return
+    for (const channel of this.open(session).channels.values()) channel.welcome(participant, now)
+  }
+
+  close(session: string, now: number): void {
+    const open = this.bySession.get(session)
+    if (!open) return
+    for (const channel of open.channels.values()) channel.close(now)
+    this.bySession.delete(session)
+    this.table.delete(open.row)
+  }
+
+  /** A participant, and a channel of its session. */
+  find(lease: number, enroll: number, name: string): { participant: Participant; channel: Channel } {
+    const participant = this.enrolment.get(lease, enroll)
+    if (!participant) throw new PetrelError('CLOSED', 'the participant is not enrolled')
+    const channels = this.bySession.get(participant.session)?.channels
+    const channel = channels?.get(name)
+    if (!channel) throw new PetrelError('NOT_FOUND', unknownName('channel', name, channels?.keys() ?? []))
+    return { participant, channel }
+  }
+
+  /** For a caller that knows its participants by their names. */
+  findByName(lease: number, session: string, name: string, channel: string): ReturnType<Channels['find']> {
+    const participant = this.directory.get(session)?.participants.get(name)
+    if (participant?.lease === lease) return this.find(lease, participant.seq, channel)
+    throw new PetrelError('NOT_FOUND', `the lease has not enrolled ${quote(name)} in ${quote(session)}`)
+  }
+
+  get(session: string, name: string): Channel | undefined {
+    return this.bySession.get(session)?.channels.get(name)
+  }
+
+  receiverAt(channel: Channel, lease: number, enroll: number): Receiver | undefined {
+    const participant = this.enrolment.get(lease, enroll)
+    return participant && channel.audience.of(participant)
+  }
+
+  send(lease: number, seq: number, operation: OperationOf<'send'>, now: number): Reply {
+    const { participant, channel } = this.find(lease, operation.enroll, operation.channel)
+    channel.checkSend(participant, operation)
+    const draft = this.engine.messages.draft(lease, participant.name, operation.body, operation)
+    return this.engine.admissions.post({ lease, seq, atOnce: operation.atOnce }, draft, [channel], now)
+  }
+
+  listen(lease: number, seq: number, { enroll, channel: name, on, seen }: OperationOf<'listen'>): void {
+    const { participant, channel } = this.find(lease, enroll, name)
+    const receiver = channel.receiverOf(participant)
+    if (on) channel.pool.listen(receiver, seq, seen)
+    else channel.pool.dismiss(receiver, seen)
+    channel.touch()
+  }
+
+  acknowledge(lease: number, enroll: number, name: string, through: number): void {
+    const { participant, channel } = this.find(lease, enroll, name)
+    channel.acknowledge(channel.receiverOf(participant), through)
+  }
+
+  set({ session: sessionName, channel: name, qualities: changes }: OperationOf<'set-channel'>): void {
+    const session = this.directory.findOpen(sessionName)
+    const declared = new Map(declaredIn(session))
+    if (!declared.has(name)) throw new PetrelError('NOT_FOUND', unknownName('channel', name, declared.keys()))
+    const given = Object.entries({ ...this.overridesOf(sessionName, name), ...changes }).filter(
+      ([, value]) => value !== null,
+    )
+    const overrides: ChannelDefinition = Object.fromEntries(given.sort(([a], [b]) => compareText(a, b)))
+    const definition = { ...declared.get(name), ...overrides }
+    try {
+      checkQualities(definition, [name])
+    } catch (error) {
+      refuse(error)
+    }
+    const { actions } = session.protocol
+    const unknown = qualitiesOf(definition).during?.find((action) => !actions.has(action))
+    if (unknown !== undefined)
+      throw new PetrelError('INVALID', `during: ${unknownName('action', unknown, actions.keys())}`)
+    const { row, channels } = this.open(session)
+    row.overrides = [...row.overrides.filter(([other]) => other !== name), [name, overrides]]
+    this.table.save(row)
+    channels.get(name)?.change(definition)
+    this.directory.repaint(sessionName)
+  }
+
+  qualitiesIn(session: Session): [string, Qualities][] {
+    return declaredIn(session).map(([name, definition]) => [
+      name,
+      this.get(session.name, name)?.qualities ?? qualitiesOf(definition),
+    ])
+  }
+
+  describe(sessionName: string): ChannelView[] {
+    return this.qualitiesIn(this.directory.find(sessionName)).map(([name, qualities]) => {
+      const channel = this.get(sessionName, name)
+      return {
+        name,
+        qualities,
+        overrides: this.overridesOf(sessionName, name),
+        waiting: channel ? this.engine.admissions.waitingFor(channel) : 0,
+        unclaimed: channel?.pool.queue.size ?? 0,
+        retained: channel?.retained.size ?? 0,
+        receivers: (channel?.audience.all() ?? []).map(({ participant, inbox }) => ({
+          name: participant.name,
+          unacknowledged: inbox.size,
+        })),
+      }
+    })
+  }
+
+  private overridesOf(session: string, channel: string): ChannelDefinition {
+    return this.bySession.get(session)?.row.overrides.find(([name]) => name === channel)?.[1] ?? {}
+  }
+
+  private open({ name }: Session): Open {
+    const known = this.bySession.get(name)
+    if (known) return known
+    const open = this.track({ session: name, overrides: [] })
+    this.table.save(open.row)
+    return open
+  }
+
+  private track(row: TableRow): Open {
+    const session = this.directory.find(row.session)
+    const open = { row, channels: new Map<string, Channel>() }
+    this.bySession.set(row.session, open)
+    for (const [name, definition] of declaredIn(session)) {
+      open.channels.set(
+        name,
+        new Channel(this.host, session, name, { ...definition, ...this.overridesOf(row.session, name) }),
+      )
+    }
+    return open
+  }
+}

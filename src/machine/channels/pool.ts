@@ -1,0 +1,119 @@
+import { Ranked } from '../../base/ranked.js'
+import type { Engine } from '../queue/engine.js'
+import type { Item, Queue } from '../queue/queues.js'
+import type { Table } from '../store.js'
+import type { Audience, Receiver } from './audience.js'
+
+/** A receiver whose loop is running. */
+export interface Listener {
+  inbox: string
+  /** The number of its `listen`. */
+  loop: number
+  /** The lowest is served first. */
+  turn: number
+}
+
+/**
+ * Messages that one receiver is to get. Each listener has one at a time, so none waits behind a slow receiver. Between
+ * operations no idle listener has a message here, so only what is new needs a look.
+ */
+export class Pool {
+  readonly queue: Queue
+  readonly listeners = new Map<Receiver, Listener>()
+  private readonly holders = new Set<Receiver>()
+  /** By turn. */
+  private readonly idle = new Ranked<Receiver>()
+  private readonly newlyIdle = new Set<Receiver>()
+  private readonly newPositions: number[] = []
+
+  constructor(
+    key: string,
+    private readonly engine: Engine,
+    private readonly audience: Audience,
+    private readonly table: Table<Listener>,
+  ) {
+    this.queue = engine.queues.open(key)
+  }
+
+  get unacknowledged(): number {
+    return this.queue.size + this.holders.size
+  }
+
+  restore(receiver: Receiver, listener: Listener | undefined): void {
+    if (claimOf(receiver)) this.holders.add(receiver)
+    if (!listener) return
+    this.listeners.set(receiver, listener)
+    if (receiver.inbox.size === 0) this.idle.add(listener.turn, receiver)
+  }
+
+  add(id: number, now: number): void {
+    this.newPositions.push(this.engine.queues.offer(this.queue, id, now).position)
+  }
+
+  listen(receiver: Receiver, loop: number, seen: number): void {
+    this.dismiss(receiver, seen)
+    const listener = { inbox: receiver.inbox.key, loop, turn: this.engine.counters.next('fence') }
+    this.listeners.set(receiver, listener)
+    this.table.save(listener)
+    this.onInboxChanged(receiver)
+  }
+
+  /** A message that it was handed and has not seen goes to another. */
+  dismiss(receiver: Receiver, seen: number): void {
+    const listener = this.listeners.get(receiver)
+    if (listener) {
+      this.listeners.delete(receiver)
+      this.idle.delete(listener.turn)
+      this.table.delete(listener)
+    }
+    const claim = claimOf(receiver)
+    if (!claim || claim.position <= seen) return
+    this.newPositions.push(this.engine.queues.retry(receiver.inbox, claim, this.queue, false).position)
+    this.holders.delete(receiver)
+  }
+
+  onInboxChanged(receiver: Receiver): void {
+    if (!claimOf(receiver)) this.holders.delete(receiver)
+    const listener = this.listeners.get(receiver)
+    if (!listener) return
+    this.idle.delete(listener.turn)
+    if (receiver.inbox.size > 0) return
+    this.idle.add(listener.turn, receiver)
+    if (this.queue.size > 0) this.newlyIdle.add(receiver)
+  }
+
+  handOut(): void {
+    if (this.newlyIdle.size + this.newPositions.length === 0) return
+    const isFor = ({ id }: Item, receiver: Receiver): boolean =>
+      this.audience.isFor(this.engine.messages.get(id), receiver)
+    for (const receiver of [...this.newlyIdle].sort((a, b) => a.participant.arrival - b.participant.arrival)) {
+      const item = receiver.inbox.size === 0 && find(this.queue, (one) => isFor(one, receiver))
+      if (item) this.hand(item, receiver)
+    }
+    this.newlyIdle.clear()
+    for (const position of this.newPositions.splice(0).sort((a, b) => a - b)) {
+      const item = this.queue.get(position)
+      const receiver = item && find(this.idle, (one) => isFor(item, one))
+      if (receiver) this.hand(item, receiver)
+    }
+  }
+
+  private hand(item: Item, receiver: Receiver): void {
+    const listener = this.listeners.get(receiver)
+    if (!listener) return
+    this.idle.delete(listener.turn)
+    listener.turn = this.engine.queues.claim(this.queue, item, receiver.inbox, { loop: listener.loop }).position
+    this.table.save(listener)
+    this.holders.add(receiver)
+  }
+}
+
+/** One is made only into an empty inbox, so it is the first. */
+function claimOf({ inbox: { first } }: Receiver): Item | undefined {
+  return first?.claimedFrom === undefined ? undefined : first
+}
+
+function find<T>(items: Iterable<T>, fits: (item: T) => boolean): T | undefined {
+  for (const item of items) if (fits(item)) return item
+  return undefined
+}

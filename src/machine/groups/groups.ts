@@ -1,0 +1,243 @@
+import { present } from '../../base/assert.js'
+import { compareText, getOrAdd } from '../../base/collections.js'
+import type { OperationOf, Reply } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Engine } from '../queue/engine.js'
+import type { Recalls } from '../recalls.js'
+import type { Store } from '../store.js'
+import { Timers } from '../timers.js'
+import { Group } from './group.js'
+import type { GroupHost, GroupRow, Instance, InstanceRow, Slot, SlotRow } from './rows.js'
+import { TopicTree } from './topics.js'
+
+const byName = (a: Group, b: Group): number => compareText(a.settings.name, b.settings.name)
+
+/** All resiliency groups, and the operations on them. */
+export class Groups {
+  private readonly host: GroupHost
+  private readonly byName = new Map<string, Group>()
+  private readonly topics = new TopicTree<Group>()
+  private readonly byLease = new Map<number, Map<number, Instance>>()
+
+  constructor(
+    store: Store,
+    private readonly engine: Engine,
+    private readonly recalls: Recalls,
+  ) {
+    this.host = {
+      engine,
+      groups: store.table<GroupRow>(
+        'group',
+        ({ settings }) => settings.name,
+        (row) => this.track(row),
+      ),
+      slots: store.table<SlotRow>(
+        'slot',
+        ({ group, index }) => `${index}/${group}`,
+        (row) => this.find(row.group).addSlot(row),
+      ),
+      instances: store.table<InstanceRow>(
+        'instance',
+        ({ lease, seq }) => `${lease}/${seq}`,
+        (row) => this.trackInstance(row),
+      ),
+      timers: new Timers(),
+    }
+  }
+
+  get nextDue(): number {
+    return this.host.timers.nextDue
+  }
+
+  /** Once every table has its rows. */
+  *restore(): Generator<undefined, undefined> {
+    for (const group of this.byName.values()) {
+      group.restore()
+      yield
+    }
+  }
+
+  all(): Group[] {
+    return [...this.byName.values()].sort(byName)
+  }
+
+  find(name: string): Group {
+    const group = this.byName.get(name)
+    if (!group) throw new PetrelError('NOT_FOUND', `there is no group named ${quote(name)}`)
+    return group
+  }
+
+  instanceOf(lease: number, seq: number): Instance | undefined {
+    return this.byLease.get(lease)?.get(seq)
+  }
+
+  matching(topic: string): Group[] {
+    return this.topics.match(topic).sort(byName)
+  }
+
+  create({ settings, update }: OperationOf<'create-group'>): void {
+    const { name, primaries } = settings
+    let group = this.byName.get(name)
+    if (group) {
+      if (JSON.stringify(group.settings) === JSON.stringify(settings)) return
+      if (!update)
+        throw new PetrelError(
+          'INVALID',
+          `the group ${quote(name)} already exists with other settings; update it with { update: true } or --update`,
+        )
+      if (primaries < group.slots.length)
+        throw new PetrelError('INVALID', `primaries cannot go below ${group.slots.length}, since each slot has a state`)
+      for (const filter of group.settings.topics) this.topics.remove(filter, group)
+      group.row.settings = settings
+      for (const filter of settings.topics) this.topics.add(filter, group)
+    } else {
+      if (this.byName.size >= LIMITS.groups)
+        throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.groups} groups`)
+      group = this.track({ settings, initial: null, started: false, turn: 0 })
+    }
+    for (let index = group.slots.length; index < primaries; index++) {
+      const row = { group: name, index, state: null, used: 0, due: null }
+      group.addSlot(row)
+      this.host.slots.save(row)
+    }
+    this.host.groups.save(group.row)
+    group.touch()
+  }
+
+  delete({ group: name, force }: OperationOf<'delete-group'>, now: number): void {
+    const group = this.find(name)
+    const { pending, parkedById, roster } = group
+    if (!force && pending + parkedById.size + roster.size > 0) {
+      const contents = `${pending} pending and ${parkedById.size} parked messages, and ${roster.size} instances`
+      throw new PetrelError(
+        'INVALID',
+        `the group ${quote(name)} has ${contents}; delete it anyway with { force: true } or --force`,
+      )
+    }
+    for (const instance of roster.all()) {
+      this.remove(instance)
+      this.recalls.add(instance.row, { code: 'REVOKED', message: `the group ${quote(name)} was deleted` })
+    }
+    for (const filter of group.settings.topics) this.topics.remove(filter, group)
+    this.byName.delete(name)
+    group.close(now)
+  }
+
+  publish(lease: number | null, seq: number, { topic, body, atOnce }: OperationOf<'publish'>, now: number): Reply {
+    const draft = this.engine.messages.draft(lease, topic, body)
+    return this.engine.admissions.post({ lease, seq, atOnce }, draft, this.matching(topic), now)
+  }
+
+  join(lease: number, seq: number, { group: groupName, name, site, initial }: OperationOf<'join'>): void {
+    const group = this.find(groupName)
+    if (group.roster.size >= LIMITS.instances)
+      throw new PetrelError('LIMIT', `a group has at most ${LIMITS.instances} instances`)
+    if (group.row.initial === null && initial !== undefined) {
+      group.row.initial = initial
+      this.host.groups.save(group.row)
+    }
+    const since = this.engine.counters.next('fence')
+    const row = { group: groupName, lease, seq, name, site, slot: null, since, ready: false, silent: false }
+    const { inbox } = this.trackInstance(row)
+    this.engine.queues.observer?.(inbox.key)
+    this.host.instances.save(row)
+    group.touch()
+  }
+
+  quit(lease: number, seq: number): void {
+    this.recalls.confirm(lease, seq)
+    const instance = this.instanceOf(lease, seq)
+    if (instance) this.remove(instance)
+  }
+
+  /** Of its copies and its appointment. A claim ends only by `commit` or `fail`. */
+  acknowledge(lease: number, seq: number, through: number): void {
+    const instance = this.findInstance(lease, seq)
+    const group = this.find(instance.row.group)
+    this.engine.queues.acknowledge(instance.inbox, through, group.roster.slotOf(instance)?.claim)
+    if (instance.row.ready || through < instance.row.since) return
+    group.roster.confirm(instance)
+    group.touch()
+  }
+
+  /** Emitted messages do not wait at `maxPending`, or two groups that feed each other would stop for good. */
+  commit(lease: number, { join, fence, state, emit = [] }: OperationOf<'commit'>, now: number): void {
+    const { messages, admissions } = this.engine
+    const { group, slot } = this.claimOf(lease, join, fence)
+    const uploads = emit.flatMap(({ body }) => body.upload ?? [])
+    if (new Set(uploads).size < uploads.length) throw new PetrelError('INVALID', 'two messages name one upload')
+    const drafts = emit.map(({ topic, body }) => messages.draft(lease, topic, body))
+    if (drafts.length > 0) messages.checkRoom(drafts.reduce((sum, { text }) => sum + text.length, 0))
+    group.commit(slot, state, now)
+    for (const draft of drafts) admissions.force(draft, this.matching(draft.origin), now)
+  }
+
+  fail(lease: number, { join, fence, cause, stepDown }: OperationOf<'fail'>, now: number): void {
+    const { group, slot, instance } = this.claimOf(lease, join, fence)
+    group.fail(slot, cause, stepDown ? undefined : now)
+    if (stepDown) group.roster.stepDown(instance, false)
+  }
+
+  unpark({ group: name, as, ids, most = LIMITS.unparked }: OperationOf<'unpark'>, now: number): Reply {
+    const group = this.find(name)
+    const { parkedById } = group
+    const unknown = ids?.find((id) => !parkedById.get(id))
+    if (unknown !== undefined)
+      throw new PetrelError('NOT_FOUND', `the group ${quote(name)} has no parked message ${unknown}`)
+    const items = ids
+      ? [...new Set(ids)].map((id) => present(parkedById.get(id), 'the parked message'))
+      : parkedById.take(0, most)
+    for (const item of items) group.unpark(item, as === 'resend', now)
+    return { status: 'counted', count: items.length }
+  }
+
+  expire(now: number): void {
+    // Each has had a claim, so no two were last used under one fence.
+    const due = this.host.timers.takeDue(now).sort((a, b) => a.row.used - b.row.used)
+    for (const slot of due) this.find(slot.row.group).onDue(slot)
+  }
+
+  /** A lease that is closed has not crashed, so its messages are charged no attempt. */
+  endLease(lease: number, expired: boolean): void {
+    for (const instance of this.byLease.get(lease)?.values() ?? []) {
+      this.remove(instance, expired ? `${quote(instance.row.name)} lost its lease while it had the message` : undefined)
+    }
+  }
+
+  private findInstance(lease: number, seq: number): Instance {
+    const instance = this.instanceOf(lease, seq)
+    if (!instance) throw new PetrelError('CLOSED', 'the instance is not in a group')
+    return instance
+  }
+
+  private claimOf(lease: number, seq: number, fence: number): { group: Group; slot: Slot; instance: Instance } {
+    const instance = this.findInstance(lease, seq)
+    const group = this.find(instance.row.group)
+    const slot = group.roster.slotOf(instance)
+    if (slot?.claim?.position !== fence)
+      throw new PetrelError('REVOKED', `the instance has no message under the fence ${fence}`)
+    return { group, slot, instance }
+  }
+
+  private remove(instance: Instance, cause?: string): void {
+    const { group, lease, seq } = instance.row
+    this.find(group).remove(instance, cause)
+    const own = this.byLease.get(lease)
+    own?.delete(seq)
+    if (own?.size === 0) this.byLease.delete(lease)
+  }
+
+  private track(row: GroupRow): Group {
+    const group = new Group(this.host, row)
+    this.byName.set(row.settings.name, group)
+    for (const filter of row.settings.topics) this.topics.add(filter, group)
+    return group
+  }
+
+  private trackInstance(row: InstanceRow): Instance {
+    const instance = this.find(row.group).roster.add(row)
+    getOrAdd(this.byLease, row.lease, () => new Map<number, Instance>()).set(row.seq, instance)
+    return instance
+  }
+}

@@ -1,0 +1,203 @@
+import { present } from '../../base/assert.js'
+import { compareText, getOrAdd } from '../../base/collections.js'
+import { Ranked } from '../../base/ranked.js'
+import { OK, type Reply } from '../../wire/commands.js'
+import { PetrelError } from '../../wire/errors.js'
+import { Heap } from '../heap.js'
+import type { Settings } from '../settings.js'
+import type { Store, Table } from '../store.js'
+import type { Draft, Message, Messages } from './messages.js'
+
+/** A message that is stored, and whose sender waits until there is room for it. */
+interface Held {
+  id: number
+  lease: number
+  seq: number
+  /** The keys of its destinations. It enters all of them in one step. */
+  bound: string[]
+}
+
+/** A channel or a group. */
+export interface Destination {
+  readonly key: string
+  /** Why it has no room for the message now, if it has none. */
+  obstacle(message: Draft): string | undefined
+  accept(message: Message, now: number): void
+  /** Before it is asked for room. */
+  makeRoom?(message: Draft, now: number): void
+  /** Does what is due after a change. */
+  advance(now: number): void
+}
+
+/** Who would wait for a message, and under which number. Without a lease nobody can. */
+export interface Poster {
+  lease: number | null
+  seq: number
+  atOnce: boolean | undefined
+}
+
+const BEHIND_OTHERS = 'earlier messages wait for room'
+
+/** Lets messages into their destinations as there is room, in the order in which they came. */
+export class Admissions {
+  private readonly table: Table<Held>
+  private readonly byLease = new Map<number, Map<number, Held>>()
+  /** By destination and id. */
+  private readonly lines = new Map<string, Ranked<Held>>()
+  private readonly destinations = new Map<string, Destination>()
+  private readonly changed = new Heap<Destination, string>(compareText)
+
+  constructor(
+    store: Store,
+    private readonly messages: Messages,
+    private readonly settings: Settings,
+    private readonly announce: (lease: number, seq: number) => void,
+  ) {
+    this.table = store.table<Held>(
+      'held',
+      ({ id }) => id,
+      (held) => this.track(held),
+    )
+  }
+
+  register(destination: Destination): void {
+    this.destinations.set(destination.key, destination)
+  }
+
+  /** What waited for it goes on without it, as a message does that has no receiver. */
+  unregister(destination: Destination, now: number): void {
+    const { key } = destination
+    const line = [...(this.lines.get(key) ?? [])]
+    this.lines.delete(key)
+    this.destinations.delete(key)
+    this.changed.delete(destination)
+    for (const held of line) {
+      held.bound = held.bound.filter((other) => other !== key)
+      this.table.save(held)
+      if (held.bound.length === 0) this.admit(held, now)
+      else this.touchAll(held)
+    }
+  }
+
+  waitingFor({ key }: Destination): number {
+    return this.lines.get(key)?.size ?? 0
+  }
+
+  firstWaitingFor({ key }: Destination): Message | undefined {
+    const held = this.lines.get(key)?.first
+    return held && this.messages.get(held.id)
+  }
+
+  isWaiting(lease: number, seq: number): boolean {
+    return this.byLease.get(lease)?.has(seq) ?? false
+  }
+
+  obstacle(draft: Draft, destinations: Destination[]): string | undefined {
+    for (const destination of destinations) {
+      const obstacle = destination.obstacle(draft)
+      if (obstacle !== undefined) return obstacle
+    }
+    return destinations.some(({ key }) => this.lines.has(key)) ? BEHIND_OTHERS : undefined
+  }
+
+  post({ lease, seq, atOnce }: Poster, draft: Draft, destinations: Destination[], now: number): Reply {
+    if (destinations.length > 0) this.messages.checkRoom(draft.text.length)
+    for (const destination of destinations) destination.makeRoom?.(draft, now)
+    const obstacle = this.obstacle(draft, destinations)
+    if (obstacle === undefined) return { status: 'stored', id: this.force(draft, destinations, now) }
+    if (atOnce || lease === null) return { status: 'blocked', reason: obstacle }
+    const { requestsPerLease } = this.settings.limits
+    if ((this.byLease.get(lease)?.size ?? 0) >= requestsPerLease) {
+      throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} messages waiting`)
+    }
+    const held = { id: this.messages.add(draft).id, lease, seq, bound: destinations.map(({ key }) => key) }
+    this.track(held)
+    this.table.save(held)
+    this.messages.release(held.id)
+    this.touchAll(held)
+    return { status: 'stored', id: held.id, waiting: true }
+  }
+
+  /** Whether or not there is room. Returns the id. */
+  force(draft: Draft, destinations: Destination[], now: number): number {
+    const message = this.messages.add(draft)
+    for (const destination of destinations) {
+      destination.accept(message, now)
+      this.touch(destination)
+    }
+    this.messages.release(message.id)
+    return message.id
+  }
+
+  /** `ok` means that it was too late. */
+  withdraw(lease: number, seq: number): Reply {
+    const held = this.byLease.get(lease)?.get(seq)
+    if (!held) return OK
+    const reason = this.obstacle(this.messages.get(held.id), this.destinationsOf(held)) ?? BEHIND_OTHERS
+    this.remove(held)
+    return { status: 'blocked', reason }
+  }
+
+  endLease(lease: number): void {
+    for (const held of this.byLease.get(lease)?.values() ?? []) this.remove(held)
+  }
+
+  /** Has it looked at in `settle`. */
+  touch(destination: Destination): void {
+    if (this.destinations.has(destination.key)) this.changed.set(destination, destination.key)
+  }
+
+  /** Call after each operation. Destinations take their turns in the same order on every replica. */
+  settle(now: number): void {
+    for (let destination; (destination = this.changed.first?.owner);) {
+      for (let head; (head = this.lines.get(destination.key)?.first);) {
+        destination.makeRoom?.(this.messages.get(head.id), now)
+        if (!this.mayEnter(head)) break
+        this.admit(head, now)
+      }
+      this.changed.delete(destination)
+      destination.advance(now)
+    }
+  }
+
+  private mayEnter(held: Held): boolean {
+    const message = this.messages.get(held.id)
+    return this.destinationsOf(held).every(
+      (destination) => this.lines.get(destination.key)?.first === held && destination.obstacle(message) === undefined,
+    )
+  }
+
+  private admit(held: Held, now: number): void {
+    for (const destination of this.destinationsOf(held)) destination.accept(this.messages.get(held.id), now)
+    this.remove(held)
+    this.announce(held.lease, held.seq)
+  }
+
+  private destinationsOf({ bound }: Held): Destination[] {
+    return bound.map((key) => present(this.destinations.get(key), 'the destination'))
+  }
+
+  private touchAll(held: Held): void {
+    for (const destination of this.destinationsOf(held)) this.touch(destination)
+  }
+
+  private remove(held: Held): void {
+    const own = this.byLease.get(held.lease)
+    own?.delete(held.seq)
+    if (own?.size === 0) this.byLease.delete(held.lease)
+    for (const key of held.bound) {
+      const line = this.lines.get(key)
+      line?.delete(held.id)
+      if (line?.size === 0) this.lines.delete(key)
+    }
+    this.table.delete(held)
+    this.messages.release(held.id)
+    this.touchAll(held)
+  }
+
+  private track(held: Held): void {
+    this.messages.hold(held.id)
+    getOrAdd(this.byLease, held.lease, () => new Map<number, Held>()).set(held.seq, held)
+    for (const key of held.bound) getOrAdd(this.lines, key, () => new Ranked<Held>()).add(held.id, held)
+  }
+}

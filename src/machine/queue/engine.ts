@@ -1,0 +1,26 @@
+import type { Counters } from '../counters.js'
+import type { Settings } from '../settings.js'
+import type { Store } from '../store.js'
+import { Admissions } from './admissions.js'
+import { Messages } from './messages.js'
+import { Queues } from './queues.js'
+
+/** What channels and groups share. */
+export interface Engine {
+  counters: Counters
+  messages: Messages
+  queues: Queues
+  admissions: Admissions
+}
+
+/** `admitted` hears that a sender's wait for room is over. */
+export function makeEngine(
+  store: Store,
+  counters: Counters,
+  settings: Settings,
+  admitted: (lease: number, seq: number) => void,
+): Engine {
+  const messages = new Messages(store, counters, settings)
+  const queues = new Queues(store, counters, messages)
+  return { counters, messages, queues, admissions: new Admissions(store, messages, settings, admitted) }
+}

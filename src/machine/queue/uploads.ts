@@ -1,0 +1,145 @@
+import { present } from '../../base/assert.js'
+import { PetrelError } from '../../wire/errors.js'
+import type { OperationOf } from '../../wire/commands.js'
+import { LIMITS } from '../../wire/limits.js'
+import { mostCharacters } from '../../wire/mail.js'
+import type { Counters } from '../counters.js'
+import type { Store, Table } from '../store.js'
+import { Timers } from '../timers.js'
+
+/** About what a message or a part costs beside its text. */
+export const OVERHEAD_BYTES = 400
+
+/** Each part is a record of its own, so that no checkpoint or snapshot chunk has to take a whole body at once. */
+interface PartRow {
+  upload: number
+  index: number
+  text: string
+}
+
+/** An upload that no message has taken yet. */
+interface UploadRow {
+  id: number
+  lease: number | null
+  expires: number
+}
+
+interface Parts {
+  rows: PartRow[]
+  length: number
+}
+
+/** The leading parts of long bodies. */
+export class Uploads {
+  bytes = 0
+  private readonly partTable: Table<PartRow>
+  private readonly uploadTable: Table<UploadRow>
+  private readonly parts = new Map<number, Parts>()
+  private readonly open = new Map<number, UploadRow>()
+  private readonly expiries = new Timers<UploadRow>()
+
+  constructor(
+    store: Store,
+    private readonly counters: Counters,
+  ) {
+    this.partTable = store.table<PartRow>(
+      'part',
+      ({ upload, index }) => `${upload}/${index}`,
+      (row) => this.trackPart(row),
+    )
+    this.uploadTable = store.table<UploadRow>(
+      'upload',
+      ({ id }) => id,
+      (row) => this.trackOpen(row),
+    )
+  }
+
+  get nextDue(): number {
+    return this.expiries.nextDue
+  }
+
+  /** Returns the upload's id. */
+  add(lease: number | null, { upload, index, text }: OperationOf<'part'>, now: number): number {
+    const { rows, length } = upload === undefined ? { rows: [], length: 0 } : this.partsOf(this.find(lease, upload).id)
+    if (index !== rows.length) throw new PetrelError('INVALID', `the next part of the upload is ${rows.length}`)
+    if (length + text.length > mostCharacters(true)) throw bodyTooLarge()
+    const row = (upload === undefined ? undefined : this.open.get(upload)) ?? {
+      id: this.counters.next('fence'),
+      lease,
+      expires: 0,
+    }
+    // As long as a receipt, so that an HTTP caller who repeats its call finds the parts that were answered.
+    row.expires = now + LIMITS.receiptMs
+    this.trackOpen(row)
+    this.uploadTable.save(row)
+    const part = { upload: row.id, index, text }
+    this.trackPart(part)
+    this.partTable.save(part)
+    return row.id
+  }
+
+  /** Of an upload that this lease may still put in a message. */
+  lengthOf(lease: number | null, upload: number): number {
+    return this.partsOf(this.find(lease, upload).id).length
+  }
+
+  /** From here on its message answers for the parts. */
+  close(upload: number): void {
+    const row = present(this.open.get(upload), 'the upload')
+    this.open.delete(upload)
+    this.expiries.delete(row)
+    this.uploadTable.delete(row)
+  }
+
+  textsOf(upload: number): string[] {
+    return this.partsOf(upload).rows.map(({ text }) => text)
+  }
+
+  deleteParts(upload: number): void {
+    const { rows, length } = this.partsOf(upload)
+    for (const row of rows) this.partTable.delete(row)
+    this.bytes -= length + rows.length * OVERHEAD_BYTES
+    this.parts.delete(upload)
+  }
+
+  drop(lease: number | null, upload: number): void {
+    if (this.open.get(upload)?.lease !== lease) return
+    this.close(upload)
+    this.deleteParts(upload)
+  }
+
+  expire(now: number): void {
+    for (const { lease, id } of this.expiries.takeDue(now)) this.drop(lease, id)
+  }
+
+  /** Few are open at a time, so they need no index. */
+  endLease(lease: number): void {
+    for (const id of this.open.keys()) this.drop(lease, id)
+  }
+
+  private find(lease: number | null, upload: number): UploadRow {
+    const row = this.open.get(upload)
+    if (row?.lease !== lease) throw new PetrelError('NOT_FOUND', 'the leading parts of the body have expired')
+    return row
+  }
+
+  private partsOf(upload: number): Parts {
+    return present(this.parts.get(upload), "the upload's parts")
+  }
+
+  private trackOpen(row: UploadRow): void {
+    this.open.set(row.id, row)
+    this.expiries.set(row, row.expires)
+  }
+
+  private trackPart(row: PartRow): void {
+    const parts = this.parts.get(row.upload) ?? { rows: [], length: 0 }
+    this.parts.set(row.upload, parts)
+    parts.rows[row.index] = row
+    parts.length += row.text.length
+    this.bytes += row.text.length + OVERHEAD_BYTES
+  }
+}
+
+export const bodyTooLarge = (): PetrelError =>
+  new PetrelError('LIMIT', `the body is larger than ${LIMITS.bodyBytes} bytes`)

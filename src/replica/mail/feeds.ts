@@ -1,0 +1,115 @@
+import { getOrAdd } from '../../base/collections.js'
+import { Fifo } from '../../base/fifo.js'
+import type { Machine } from '../../machine/machine.js'
+import type { Letter } from '../../machine/mail.js'
+import { LIMITS } from '../../wire/limits.js'
+import { type Appointment, type Fetch, inboxKeyOf } from '../../wire/mail.js'
+import type { Replica } from '../replica.js'
+
+/** What one look takes, unless its first message is longer. */
+export const BATCH = { count: 512, length: 256 * 1024 }
+
+export type Address = Pick<Fetch, 'lease' | 'inbox' | 'session'>
+
+export const lengthOf = ({ parts, head }: Letter): number =>
+  parts.reduce((sum, { length }) => sum + length, head.work?.state.length ?? 0)
+
+const channelKeyOf = (session: string, channel: string): string => JSON.stringify([session, channel])
+
+/** One reader's view of one inbox on this node. Only its best-effort messages are kept here. */
+export class Feed {
+  /** Called once, when there may be more to see. */
+  onNews: (() => void) | undefined
+  private readonly casts = new Fifo(lengthOf)
+
+  constructor(
+    private readonly replica: Replica,
+    readonly client: string,
+    readonly address: Address,
+  ) {}
+
+  /** A node that lags shows fewer, or some that are gone. Positions only rise, so none is skipped or seen twice. */
+  look(after: number): (Letter | Appointment)[] {
+    const { machine } = this.replica
+    const { lease, inbox } = this.address
+    const found: (Letter | Appointment)[] = []
+    if (!machine.hasLease(this.client, lease)) return found
+    for (let length = 0, cursor = after; found.length < BATCH.count && length < BATCH.length;) {
+      const next = this.casts.shift() ?? machine.mail.next(lease, inbox, cursor)
+      if (!next) break
+      found.push(next)
+      cursor = ('head' in next ? next.head : next).position ?? cursor
+      if ('head' in next) length += lengthOf(next)
+    }
+    return found
+  }
+
+  cast(letter: Letter, window: number): void {
+    this.casts.push(letter)
+    this.casts.trim(window, LIMITS.windowBytes)
+    this.notify()
+  }
+
+  notify(): void {
+    const { onNews } = this
+    this.onNews = undefined
+    onNews?.()
+  }
+}
+
+/** The inboxes that are read on this node. */
+export class Feeds {
+  private readonly byInbox = new Map<string, Set<Feed>>()
+  private readonly byChannel = new Map<string, Set<Feed>>()
+  private readonly changed = new Set<Set<Feed>>()
+  private machine: Machine
+
+  constructor(private readonly replica: Replica) {
+    this.machine = this.observe()
+  }
+
+  open(client: string, address: Address): Feed {
+    const feed = new Feed(this.replica, client, address)
+    for (const [index, key] of this.placesOf(address)) getOrAdd(index, key, () => new Set<Feed>()).add(feed)
+    return feed
+  }
+
+  close(feed: Feed): void {
+    feed.onNews = undefined
+    for (const [index, key] of this.placesOf(feed.address)) {
+      const feeds = index.get(key)
+      if (feeds?.delete(feed) && feeds.size === 0) index.delete(key)
+    }
+  }
+
+  tunedTo(session: string, channel: string): Set<Feed> | undefined {
+    return this.byChannel.get(channelKeyOf(session, channel))
+  }
+
+  /** Call after each entry, and after a snapshot. */
+  publish(): void {
+    if (this.replica.machine !== this.machine) {
+      this.machine = this.observe()
+      for (const feeds of this.byInbox.values()) this.changed.add(feeds)
+    }
+    if (this.changed.size === 0) return
+    for (const feeds of this.changed) for (const feed of feeds) feed.notify()
+    this.changed.clear()
+  }
+
+  private observe(): Machine {
+    const { machine } = this.replica
+    machine.mail.engine.queues.observer = (inbox) => {
+      const feeds = this.byInbox.get(inbox)
+      if (feeds) this.changed.add(feeds)
+    }
+    return machine
+  }
+
+  private placesOf({ lease, inbox, session }: Address): [Map<string, Set<Feed>>, string][] {
+    const places: ReturnType<Feeds['placesOf']> = [[this.byInbox, inboxKeyOf(lease, inbox)]]
+    if (session !== undefined && inbox.channel !== undefined)
+      places.push([this.byChannel, channelKeyOf(session, inbox.channel)])
+    return places
+  }
+}

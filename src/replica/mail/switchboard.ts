@@ -1,0 +1,115 @@
+import { type Cast, type Relayed, relayedSchema } from '../../wire/channels.js'
+import { leaseLost, PetrelError } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import { mostCharacters } from '../../wire/mail.js'
+import type { Relay } from '../ports.js'
+import type { Replica } from '../replica.js'
+import type { Feeds } from './feeds.js'
+
+/** Refusals that wait to be confirmed. Past this many the node takes its own word. */
+const MOST_DOUBTS = 256
+/** Of the long bodies that are arriving. */
+const MOST_PARTIAL = { count: 256, length: LIMITS.windowBytes }
+
+/** `stale`: the channel is reliable, so the message must go through the log. */
+export type CastOutcome = 'relayed' | 'stale' | PetrelError
+
+interface Arriving {
+  first: Relayed
+  parts: string[]
+  length: number
+}
+
+/** Best-effort messages: it admits those of this node's clients, and hands those of any node to the feeds here. */
+export class Switchboard {
+  /** By sender and channel. The oldest is first. */
+  private readonly partial = new Map<string, Arriving>()
+  private partialLength = 0
+  private doubts = 0
+  private turn = 0
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly feeds: Feeds,
+    private readonly relay: Relay,
+  ) {
+    relay.listen((text) => this.hear(relayedSchema.parse(JSON.parse(text))))
+  }
+
+  /** A node that lags may not know yet that the sender has enrolled or has the floor, so it catches up before it refuses. */
+  cast(client: string, cast: Cast, then: (outcome: CastOutcome) => void): void {
+    const outcome = this.admit(client, cast)
+    if (outcome === 'relayed' || this.doubts >= MOST_DOUBTS) return then(outcome)
+    this.doubts++
+    this.replica.read(() => {
+      this.doubts--
+      then(this.admit(client, cast))
+    })
+  }
+
+  private admit(client: string, cast: Cast): CastOutcome {
+    try {
+      const { machine } = this.replica
+      if (!machine.hasLease(client, cast.lease)) throw leaseLost()
+      const { participant, channel } = machine.mail.channels.find(cast.lease, cast.enroll, cast.channel)
+      if (channel.qualities.reliable) return 'stale'
+      channel.checkSend(participant, cast)
+      const relayed: Relayed = { ...cast, session: participant.session, origin: participant.name }
+      if (channel.qualities.deliver === 'one' && cast.part === 0) {
+        const listeners = channel.audience.addresseesOf(relayed).filter((one) => channel.pool.listeners.has(one))
+        relayed.only = listeners[this.turn++ % listeners.length]?.participant.name
+        if (relayed.only === undefined) return 'relayed'
+      }
+      this.relay.broadcast(JSON.stringify(relayed))
+      this.hear(relayed)
+      return 'relayed'
+    } catch (error) {
+      if (error instanceof PetrelError) return error
+      throw error
+    }
+  }
+
+  private hear(piece: Relayed): void {
+    const tuned = this.feeds.tunedTo(piece.session, piece.channel)
+    const whole = tuned && this.assemble(piece)
+    const { channels } = this.replica.machine.mail
+    const channel = whole && channels.get(piece.session, piece.channel)
+    if (!channel) return
+    const { first, parts } = whole
+    const { id, origin, bytes, sentAt, only } = first
+    const letter = { head: { id, origin, bytes, sentAt, sender: `${first.lease}/${first.enroll}` }, parts }
+    for (const feed of tuned) {
+      const { lease, inbox } = feed.address
+      const receiver =
+        this.replica.machine.hasLease(feed.client, lease) && channels.receiverAt(channel, lease, inbox.seq)
+      if (!receiver || !channel.audience.isFor(first, receiver)) continue
+      if (only === undefined || only === receiver.participant.name) feed.cast(letter, channel.qualities.window)
+    }
+  }
+
+  /** A message that lacks a part is dropped. */
+  private assemble(piece: Relayed): Arriving | undefined {
+    const key = `${piece.lease}/${piece.enroll}/${piece.channel}`
+    const earlier = this.take(key)
+    const partial = piece.part === 0 ? { first: piece, parts: [], length: 0 } : earlier
+    if (partial?.first.id !== piece.id || partial.parts.length !== piece.part) return undefined
+    partial.parts.push(piece.text)
+    partial.length += piece.text.length
+    if (partial.length > mostCharacters(partial.first.bytes === true)) return undefined
+    if (!piece.more) return partial
+    this.partial.set(key, partial)
+    this.partialLength += partial.length
+    for (const oldest of this.partial.keys()) {
+      if (this.partial.size <= MOST_PARTIAL.count && this.partialLength <= MOST_PARTIAL.length) break
+      this.take(oldest)
+    }
+    return undefined
+  }
+
+  private take(key: string): Arriving | undefined {
+    const partial = this.partial.get(key)
+    this.partial.delete(key)
+    this.partialLength -= partial?.length ?? 0
+    return partial
+  }
+}

@@ -1,0 +1,31 @@
+// Bodies and states as HTTP callers write and read them.
+import { z } from 'zod'
+import { parseJson } from '../../../wire/frames.js'
+import { LIMITS } from '../../../wire/limits.js'
+import type { Encoded } from '../../../wire/mail.js'
+
+/** Reading more as JSON would hold up the node. */
+export const READABLE = { frameBytes: LIMITS.frameBytes, frameDepth: 64 }
+
+export const shownBodySchema = z.object({
+  body: z.unknown().optional().describe('What was sent as JSON.'),
+  bytes: z.string().optional().describe('What was sent as bytes, in base64.'),
+  json: z
+    .string()
+    .optional()
+    .describe('In place of `body`, as text, if it is over 1 MiB or nests deeper than 64 levels.'),
+})
+
+export function showBody({ text, bytes }: Encoded): z.infer<typeof shownBodySchema> {
+  if (bytes) return { bytes: text }
+  try {
+    return { body: parseJson(text, READABLE, 'body') }
+  } catch {
+    return { json: text }
+  }
+}
+
+export function showState(text: string): { state?: unknown; stateJson?: string } {
+  const { body, json } = showBody({ text, bytes: false })
+  return { state: body, stateJson: json }
+}

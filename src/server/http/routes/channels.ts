@@ -1,0 +1,117 @@
+import { z } from 'zod'
+import { qualityChangesSchema } from '../../../wire/channels.js'
+import { leaseLost } from '../../../wire/errors.js'
+import { nameSchema } from '../../../wire/protocol.js'
+import { cursorSchema, pollSchema } from '../input.js'
+import { showBody } from '../mail/bodies.js'
+import { cast, hasRoomIn, post } from '../mail/posting.js'
+import { leaseIdSchema, ok, route } from '../route.js'
+import type { LeaseClaim, Visit } from '../visit.js'
+
+/** Call only after a confirmed read. It throws unless the lease has enrolled this participant. */
+function seatOf({ node }: Visit, lease: LeaseClaim, session: string, name: string, channel: string) {
+  const { machine } = node.replica
+  if (!machine.hasLease(lease.client, lease.number)) throw leaseLost()
+  return machine.mail.channels.findByName(lease.number, session, name, channel)
+}
+
+export const CHANNEL_ROUTES = [
+  route({
+    name: 'listChannels',
+    method: 'GET',
+    path: '/v1/sessions/{session}/channels',
+    summary: "Each channel's qualities, and how far behind its receivers are.",
+    answer: 'Channels',
+    handle: ({ params: { session }, visit }) => visit.ask({ type: 'channels', session }),
+  }),
+  route({
+    name: 'setChannel',
+    method: 'PATCH',
+    path: '/v1/sessions/{session}/channels/{channel}',
+    summary: 'Changes qualities mid-stream. Null gives one back the value that the protocol has.',
+    body: qualityChangesSchema,
+    answer: 'Ok',
+    handle: ({ params, body: qualities, visit }) => visit.call({ type: 'set-channel', ...params, qualities }).then(ok),
+  }),
+  route({
+    name: 'send',
+    method: 'POST',
+    path: '/v1/sessions/{session}/channels/{channel}/messages',
+    summary: 'Sends the body as a message. At a full window it waits, and then fails with LIMIT.',
+    query: z.strictObject({
+      lease: leaseIdSchema,
+      from: nameSchema.describe('A participant that the lease has enrolled.'),
+      to: nameSchema.optional().describe('A role, or the name of a participant.'),
+      echo: z.enum(['true', 'false']).optional().describe('The sender gets the message too.'),
+      sentAt: z.coerce.number().optional().describe("Milliseconds on the sender's clock, for a channel with `jitter`."),
+      wait: pollSchema.prefault('10s').describe('How long to wait for room.'),
+    }),
+    body: 'message',
+    answer: 'Posted',
+    async handle({ params: { session, channel: name }, query, body, visit }) {
+      const lease = visit.claim(query.lease)
+      const addressing = {
+        to: query.to === undefined ? undefined : [query.to],
+        echo: query.echo === 'true' || undefined,
+        sentAt: query.sentAt,
+      }
+      await visit.catchUp()
+      const { participant, channel } = seatOf(visit, lease, session, query.from, name)
+      const sender = { enroll: participant.seq, channel: name, ...addressing }
+      const relayed = channel.qualities.reliable ? undefined : await cast(visit, lease, sender, body)
+      const draft = { origin: query.from, text: '', length: body.text.length, ...addressing }
+      return (
+        relayed ??
+        post(visit, {
+          body,
+          lease,
+          waitMs: query.wait,
+          operationFor: (stored) => ({ type: 'send', ...sender, body: stored, atOnce: true }),
+          hasRoom: (machine) => hasRoomIn(machine, [machine.mail.channels.get(session, name) ?? []].flat(), draft),
+        })
+      )
+    },
+  }),
+  route({
+    name: 'receive',
+    method: 'POST',
+    path: '/v1/sessions/{session}/channels/{channel}/receive',
+    summary: 'Acknowledges the messages through a cursor, and answers with those after it.',
+    alwaysFresh: true,
+    body: z.strictObject({
+      lease: leaseIdSchema,
+      name: nameSchema.describe('A participant that the lease has enrolled.'),
+      ack: cursorSchema,
+      wait: pollSchema.prefault(0).describe('How long the node may hold the answer back while there is no message.'),
+      stop: z.boolean().optional().describe('Only acknowledges. With `deliver: one`, nothing more is handed to it.'),
+    }),
+    answer: 'Messages',
+    async handle({ params: { session, channel: name }, body: { ack, wait, stop, ...who }, visit }) {
+      const lease = visit.claim(who.lease)
+      const find = () => {
+        const { participant, channel } = seatOf(visit, lease, session, who.name, name)
+        return { channel, receiver: channel.receiverOf(participant) }
+      }
+      await visit.catchUp()
+      const { channel, receiver } = find()
+      const inbox = { seq: receiver.participant.seq, channel: name }
+      if (channel.pool.listeners.has(receiver) === (stop === true)) {
+        await visit.call(
+          { type: 'listen', enroll: inbox.seq, channel: name, on: !stop, seen: ack },
+          { lease, step: 'listen' },
+        )
+      }
+      if (receiver.inbox.below(ack + 1)) await visit.call({ type: 'ack', inbox, through: ack }, { lease })
+      const address = { lease: lease.number, inbox, session }
+      const found = stop
+        ? []
+        : await visit.lobby.readers.poll(visit, { client: lease.client, address, after: ack, waitMs: wait }, find)
+      const messages = found
+        .filter((one) => 'head' in one)
+        .map(({ head: { id, origin: from, position, sentAt, bytes = false }, parts }) => {
+          return { id, from, cursor: position, sentAt, ...showBody({ text: parts.join(''), bytes }) }
+        })
+      return { messages, cursor: messages.findLast(({ cursor }) => cursor !== undefined)?.cursor ?? ack }
+    },
+  }),
+]

@@ -1,0 +1,113 @@
+import { z } from 'zod'
+import { fieldsOf } from '../../../wire/commands.js'
+import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
+import type { GroupSettings } from '../../../wire/groups.js'
+import { pollSchema } from '../input.js'
+import { showBody, showState } from '../mail/bodies.js'
+import { hasRoomIn, post } from '../mail/posting.js'
+import { asTooLarge, rethrowAs } from '../refusals.js'
+import { ok, route } from '../route.js'
+
+const flag = (description: string) => z.enum(['true', 'false']).optional().describe(description)
+
+const unparking = (as: 'resend' | 'discard', summary: string) =>
+  route({
+    name: `${as}Parked`,
+    method: 'POST',
+    path: `/v1/groups/{group}/parked/${as}`,
+    summary,
+    body: z.strictObject({ ids: fieldsOf('unpark').ids.describe('Without them, the oldest 1000.') }),
+    answer: 'Count',
+    async handle({ params: { group }, body: { ids }, visit }) {
+      const { reply } = await visit.call({ type: 'unpark', group, as, ids })
+      return { count: reply.status === 'counted' ? reply.count : 0 }
+    },
+  })
+
+export const GROUP_ROUTES = [
+  route({
+    name: 'listGroups',
+    method: 'GET',
+    path: '/v1/groups',
+    summary: 'The groups that the token covers.',
+    answer: 'Groups',
+    handle: ({ visit }) => visit.ask({ type: 'groups' }),
+  }),
+  route({
+    name: 'createGroup',
+    method: 'POST',
+    path: '/v1/groups',
+    summary: 'Creates the group that the body declares, in YAML or JSON. Repeating it changes nothing.',
+    query: z.strictObject({ update: flag('Replaces the settings of a group that exists with others.') }),
+    takes: 'application/yaml',
+    body: z.string(),
+    answer: 'Created',
+    async handle({ query, body: text, visit }) {
+      const prepare = async (): Promise<string> =>
+        visit.ask(
+          validate(querySchema, { type: 'prepare', text, file: '<group>', group: true }, 'the group') as PrepareQuery,
+        )
+      const settings = JSON.parse(await prepare().catch(asTooLarge)) as GroupSettings
+      const update = query.update === 'true' || undefined
+      await visit.call({ type: 'create-group', settings, update }).catch((error) => rethrowAs(409, 'INVALID', error))
+      return { name: settings.name }
+    },
+  }),
+  route({
+    name: 'getGroup',
+    method: 'GET',
+    path: '/v1/groups/{group}',
+    summary: "Its instances, its slots' states, and its counts of messages.",
+    answer: 'Group',
+    async handle({ params, visit }) {
+      const view = await visit.ask({ type: 'group', name: params.group })
+      return { ...view, slots: view.slots.map(({ state, ...slot }) => ({ ...showState(state), ...slot })) }
+    },
+  }),
+  route({
+    name: 'deleteGroup',
+    method: 'DELETE',
+    path: '/v1/groups/{group}',
+    summary: 'Deletes a group with its states.',
+    query: z.strictObject({ force: flag('Even if it has messages or instances.') }),
+    answer: 'Ok',
+    handle: ({ params: { group }, query, visit }) =>
+      visit
+        .call({ type: 'delete-group', group, force: query.force === 'true' || undefined })
+        .then(ok, (error) => rethrowAs(409, 'INVALID', error)),
+  }),
+  route({
+    name: 'publish',
+    method: 'POST',
+    path: '/v1/topics/{topic}',
+    summary:
+      'Publishes the body to every group that the topic matches. At maxPending it waits, and then fails with LIMIT.',
+    query: z.strictObject({ wait: pollSchema.prefault('10s').describe('How long to wait for room.') }),
+    body: 'message',
+    answer: 'Posted',
+    handle: ({ params: { topic }, query, body, visit }) =>
+      post(visit, {
+        body,
+        waitMs: query.wait,
+        operationFor: (stored) => ({ type: 'publish', topic, body: stored, atOnce: true }),
+        hasRoom: (machine) =>
+          hasRoomIn(machine, machine.mail.groups.matching(topic), { origin: topic, text: '', length: 0 }),
+      }),
+  }),
+  route({
+    name: 'listParked',
+    method: 'GET',
+    path: '/v1/groups/{group}/parked',
+    summary: 'Up to 64 of the messages that have used up their attempts, by id.',
+    query: z.strictObject({
+      after: z.coerce.number().int().min(0).default(0).describe('The last id of the page before.'),
+    }),
+    answer: 'Parked',
+    async handle({ params: { group }, query: { after }, visit }) {
+      const page = await visit.ask({ type: 'parked', group, after })
+      return page.map(({ body, ...message }) => ({ ...message, ...(body && showBody(body)) }))
+    },
+  }),
+  unparking('resend', 'Puts parked messages at the end of the backlog, with their attempts afresh.'),
+  unparking('discard', 'Deletes parked messages.'),
+]

@@ -1,0 +1,41 @@
+import { type Qualities, qualitiesOf } from '../wire/channels.js'
+import type { ChannelDefinition } from '../wire/protocol.js'
+import { type Path, Problem } from './problem.js'
+import { checkNames, type Scope } from './scope.js'
+
+const MOST_JITTER_MS = 60_000
+
+/** The quality that is blamed, when it cannot be had, and why. */
+const IMPOSSIBLE: [keyof ChannelDefinition, (qualities: Qualities) => boolean, string][] = [
+  ['order', (q) => !q.reliable && q.order === 'total', 'total order comes from the log, so it needs reliable: true'],
+  ['retain', (q) => !q.reliable && q.retain > 0, 'best-effort messages are never stored, so it needs reliable: true'],
+  [
+    'slow',
+    (q) => !q.reliable && q.slow === 'evict',
+    'best effort drops the oldest message, so evict needs reliable: true',
+  ],
+  [
+    'retain',
+    (q) => q.deliver === 'one' && q.retain > 0,
+    'a late joiner would get what another has had, so it needs deliver: all',
+  ],
+  [
+    'slow',
+    (q) => q.deliver === 'one' && q.slow === 'evict',
+    'the receivers share one window, so evict needs deliver: all',
+  ],
+  ['retain', (q) => q.retain > q.window, 'a late joiner would begin past its window, so it may be at most the window'],
+  ['jitter', (q) => q.jitterMs > MOST_JITTER_MS, 'it may be at most 1m'],
+]
+
+export function checkQualities(channel: ChannelDefinition, path: Path): void {
+  const qualities = qualitiesOf(channel)
+  for (const [key, applies, reason] of IMPOSSIBLE) if (applies(qualities)) throw new Problem([...path, key], reason)
+}
+
+export function checkChannel(channel: ChannelDefinition, scope: Scope, path: Path): void {
+  checkNames(scope, 'count', channel.send, [...path, 'send'])
+  checkNames(scope, 'count', channel.receive, [...path, 'receive'])
+  checkNames(scope, 'running', channel.during, [...path, 'during'])
+  checkQualities(channel, path)
+}

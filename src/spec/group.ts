@@ -1,0 +1,41 @@
+import { toMilliseconds } from '../base/duration.js'
+import type { PrepareQuery } from '../wire/frames.js'
+import { groupSchema, type GroupSettings, standbySchema } from '../wire/groups.js'
+import { isMap } from './definition.js'
+import { parseShape, type Path, Problem } from './problem.js'
+import { spanOf } from './values.js'
+import { readYaml } from './yaml-file.js'
+
+const DEFAULTS = { attempts: 3, timeoutMs: 30_000, backoffMs: 100, maxPending: 100_000 }
+
+export const declaresGroup = (value: unknown): boolean => isMap(value) && 'group' in value && !('protocol' in value)
+
+/** Validates a group's text. The settings are the same however the file was laid out. */
+export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>): GroupSettings {
+  return readYaml(text, file, (value) => {
+    const keysAt = ([table]: Path): string[] => Object.keys((table === 'standby' ? standbySchema : groupSchema).shape)
+    const group = parseShape(groupSchema, tidy(value), keysAt)
+    return {
+      name: group.group,
+      topics: [...new Set(group.topics)].sort(),
+      primaries: group.primaries ?? 1,
+      routing: group.routing ?? 'round-robin',
+      standby: { secondary: group.standby?.secondary ?? 'warm', dr: group.standby?.dr ?? 'warm' },
+      attempts: group.attempts ?? DEFAULTS.attempts,
+      timeoutMs: spanOf(group.timeout, ['timeout']) ?? DEFAULTS.timeoutMs,
+      backoffMs: toMilliseconds(group.backoff) ?? DEFAULTS.backoffMs,
+      maxPending: group.maxPending ?? DEFAULTS.maxPending,
+    }
+  })
+}
+
+/** One filter need not be in a list, and `$schema` is for editors. */
+function tidy(group: unknown): unknown {
+  if (!isMap(group)) return group
+  const other = ['protocol', 'workflow'].find((kind) => kind in group && !('group' in group))
+  if (other) throw new Problem([other], `this file declares a ${other}, and not a group`)
+  delete group.$schema
+  if (group.standby === null) delete group.standby
+  if (typeof group.topics === 'string') group.topics = [group.topics]
+  return group
+}

@@ -1,0 +1,127 @@
+import type { Connection, Stream } from '@libp2p/interface'
+import { Fifo } from '../base/fifo.js'
+import type { MemberId } from '../raft/types.js'
+import type { Relay } from '../replica/ports.js'
+import { encodeFrame, FrameDecoder } from './framing.js'
+
+export const RELAY_PROTOCOL = '/petrel/relay'
+
+/** Room for the longest body, in characters. Past either bound the oldest are dropped. */
+const MOST_QUEUED = { count: 16_384, length: 32 * 1024 * 1024 }
+/** Encrypting more at once would keep Raft's messages waiting. */
+const LENGTH_PER_TURN = 64 * 1024
+const MAX_FRAME_BYTES = 1024 * 1024
+const REDIAL_MS = 250
+
+export interface RelayHost {
+  /** The members to which Raft has a link. */
+  peers(): Iterable<MemberId>
+  /** A new connection, so that what it has buffered is not in front of Raft's messages. */
+  connect(peer: MemberId): Promise<Connection>
+  isMember(key: string): boolean
+}
+
+/** What goes to one peer. */
+class Outlet {
+  private readonly queue = new Fifo<string>(({ length }) => length)
+  private connection: Connection | undefined
+  private stream: Stream | undefined
+  private scheduled = false
+  private closed = false
+
+  constructor(
+    connecting: Promise<Connection>,
+    private readonly onClosed: () => void,
+  ) {
+    this.open(connecting).catch(() => this.close())
+  }
+
+  push(text: string): void {
+    if (this.closed) return
+    this.queue.push(text)
+    this.queue.trim(MOST_QUEUED.count, MOST_QUEUED.length)
+    this.schedule()
+  }
+
+  close(): void {
+    this.connection?.abort(new Error('the relay is over'))
+    if (this.closed) return
+    this.closed = true
+    this.queue.takeAll()
+    setTimeout(this.onClosed, REDIAL_MS).unref()
+  }
+
+  private async open(connecting: Promise<Connection>): Promise<void> {
+    this.connection = await connecting
+    if (this.closed) return this.close()
+    this.stream = await this.connection.newStream(RELAY_PROTOCOL)
+    this.stream.addEventListener('drain', () => this.schedule())
+    this.stream.addEventListener('close', () => this.close())
+    this.schedule()
+  }
+
+  private schedule(): void {
+    if (this.scheduled || this.queue.size === 0) return
+    this.scheduled = true
+    setImmediate(() => {
+      this.scheduled = false
+      this.write()
+    })
+  }
+
+  private write(): void {
+    const { stream, queue } = this
+    if (!stream || stream.writableNeedsDrain || queue.size === 0) return
+    const frames: Buffer[] = []
+    for (let length = 0, text; length < LENGTH_PER_TURN && (text = queue.shift()); length += text.length) {
+      frames.push(encodeFrame(text))
+    }
+    try {
+      stream.send(Buffer.concat(frames))
+      this.schedule()
+    } catch {
+      this.close()
+    }
+  }
+}
+
+/** Carries best-effort messages to each peer, on a connection that is made when the first one comes. */
+export class CastRelay implements Relay {
+  private readonly outlets = new Map<MemberId, Outlet>()
+  private listener: ((text: string) => void) | undefined
+
+  constructor(private readonly host: RelayHost) {}
+
+  listen(listener: (text: string) => void): void {
+    this.listener = listener
+  }
+
+  broadcast(text: string): void {
+    for (const peer of this.host.peers()) {
+      let outlet = this.outlets.get(peer)
+      if (!outlet)
+        this.outlets.set(peer, (outlet = new Outlet(this.host.connect(peer), () => this.outlets.delete(peer))))
+      outlet.push(text)
+    }
+  }
+
+  /** What waits for a peer that has gone would be stale by its return. */
+  drop(peer: MemberId): void {
+    this.outlets.get(peer)?.close()
+  }
+
+  answer(stream: Stream, connection: Connection): void {
+    const key = connection.remotePeer.toString()
+    const decoder = new FrameDecoder(MAX_FRAME_BYTES)
+    const refuse = (): void => connection.abort(new Error('the relay is refused'))
+    if (!this.host.isMember(key)) return refuse()
+    stream.addEventListener('message', ({ data }) => {
+      if (!this.host.isMember(key)) return refuse()
+      try {
+        for (const frame of decoder.push(data.subarray())) this.listener?.(frame)
+      } catch {
+        refuse()
+      }
+    })
+  }
+}

@@ -1,0 +1,101 @@
+import { type ChildProcess, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import type { Logger } from 'pino'
+import { messageOf } from '../base/assert.js'
+import { pause } from '../base/pause.js'
+import { signalProcess } from '../base/processes.js'
+
+const LOOK_EVERY_MS = 200
+/** A process that is not needed is stopped after this long, so that a short lull does not cost a start. */
+const IDLE_MS = 3000
+const BACKOFF_MS = { first: 250, longest: 30_000 }
+/** One that has run this long did not die of its start. */
+const STABLE_MS = 30_000
+
+export interface Demand {
+  /** `busy`: its process is at work, and no other is needed. */
+  look(): Promise<'needed' | 'busy' | 'idle'>
+  env: Record<string, string>
+  /** How long its process may take to finish its work after SIGTERM. */
+  graceMs: number
+}
+
+/** Runs a command while there is a need for it, and again if it dies meanwhile. */
+export class OnDemand {
+  private child: ChildProcess | undefined
+  private startAt = -Infinity
+  private backoffMs = BACKOFF_MS.first
+  private recovering = false
+  private stopping: Promise<void> | undefined
+
+  constructor(
+    private readonly demand: Demand,
+    private readonly command: [string, ...string[]],
+    private readonly logger: Logger,
+  ) {}
+
+  /** Rejects if the command cannot be started at all. */
+  async run(stop: AbortSignal): Promise<void> {
+    let wantedAt = -Infinity
+    try {
+      do {
+        const need = await this.look()
+        // Without an answer nothing changes: a process that is at work rides out an outage by itself.
+        if (need !== 'idle') wantedAt = performance.now()
+        if (need === 'idle' && !this.child) this.recovering = false
+        if (need === 'idle' && performance.now() - wantedAt > IDLE_MS) void this.stop('it is not needed')
+        if (need === 'needed' && !this.child && performance.now() >= this.startAt && !stop.aborted) await this.start()
+      } while (await pause(LOOK_EVERY_MS, stop))
+    } finally {
+      await this.stop('the watchdog is stopping')
+    }
+  }
+
+  private async look(): Promise<Awaited<ReturnType<Demand['look']>> | undefined> {
+    try {
+      return await this.demand.look()
+    } catch (error) {
+      if ((error as { code?: string }).code === 'CLOSED') return undefined
+      if ((error as { code?: string }).code !== 'UNAVAILABLE') throw error
+      this.logger.warn({ reason: messageOf(error) }, 'cannot ask the cluster')
+      return undefined
+    }
+  }
+
+  private async start(): Promise<void> {
+    const [program, ...args] = this.command
+    const env = { ...process.env, ...this.demand.env, PETREL_RECOVERY: this.recovering ? '1' : undefined }
+    // In a group of its own, so that Ctrl-C reaches it as the SIGTERM on which it hands over.
+    const child = spawn(program, args, { env, stdio: ['ignore', 'inherit', 'inherit'], detached: true })
+    await once(child, 'spawn').catch((error: unknown) => {
+      throw new Error(`cannot run ${program}: ${messageOf(error)}`)
+    })
+    const startedAt = performance.now()
+    this.child = child
+    this.logger.info({ child: child.pid, recovery: this.recovering }, 'started the command')
+    child.once('exit', (status, signal) => {
+      this.child = undefined
+      this.recovering = !this.stopping
+      if (this.stopping || performance.now() - startedAt > STABLE_MS) this.backoffMs = BACKOFF_MS.first
+      if (this.stopping) return
+      this.logger.warn({ child: child.pid, status, signal, backoffMs: this.backoffMs }, 'the command ended')
+      this.startAt = performance.now() + this.backoffMs
+      this.backoffMs = Math.min(2 * this.backoffMs, BACKOFF_MS.longest)
+    })
+  }
+
+  private stop(reason: string): Promise<void> | undefined {
+    const { child } = this
+    if (child?.pid === undefined || this.stopping) return this.stopping
+    const group = -child.pid
+    this.logger.info({ child: child.pid, reason }, 'stopping the command')
+    const killer = setTimeout(() => signalProcess(group, 'SIGKILL'), this.demand.graceMs)
+    this.stopping = once(child, 'exit').then(() => {
+      clearTimeout(killer)
+      this.stopping = undefined
+    })
+    // A shell would not pass it on.
+    signalProcess(group, 'SIGTERM')
+    return this.stopping
+  }
+}

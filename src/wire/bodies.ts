@@ -1,0 +1,42 @@
+import { messageOf } from '../base/assert.js'
+import { PetrelError } from './errors.js'
+import { exceedsBytes } from './frames.js'
+import { LIMITS } from './limits.js'
+import type { Encoded } from './mail.js'
+
+export function encodeBody(body: unknown): Encoded {
+  const view = body instanceof ArrayBuffer ? new Uint8Array(body) : body
+  if (!ArrayBuffer.isView(view)) return { bytes: false, text: toJson(body, 'the body', LIMITS.bodyBytes) }
+  if (view.byteLength > LIMITS.bodyBytes) throw tooLarge('the body', LIMITS.bodyBytes)
+  return { bytes: true, text: Buffer.from(view.buffer, view.byteOffset, view.byteLength).toString('base64') }
+}
+
+export function decodeBody({ bytes, text }: Encoded): unknown {
+  // A copy, since a small Buffer shares its memory with others.
+  return bytes ? new Uint8Array(Buffer.from(text, 'base64')) : fromJson(text, 'the body')
+}
+
+export function toJson(value: unknown, subject: string, mostBytes: number): string {
+  let text: string | undefined
+  try {
+    text = JSON.stringify(value)
+  } catch (error) {
+    throw new PetrelError('INVALID', `${subject} cannot be written as JSON: ${messageOf(error)}`)
+  }
+  if (text === undefined)
+    throw new PetrelError('INVALID', `${subject} cannot be written as JSON: it is ${typeof value}`)
+  if (exceedsBytes(text, mostBytes)) throw tooLarge(subject, mostBytes)
+  return text
+}
+
+/** The cluster does not read bodies or states, so a client of another make may have stored anything. */
+export function fromJson(text: string, subject: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    throw new PetrelError('INVALID', `${subject} is not valid JSON`)
+  }
+}
+
+const tooLarge = (subject: string, bytes: number): PetrelError =>
+  new PetrelError('LIMIT', `${subject} is larger than ${bytes} bytes`)

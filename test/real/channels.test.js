@@ -1,0 +1,182 @@
+import { randomBytes } from 'node:crypto'
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import t from 'tap'
+import { eventually } from '#chaos/process/child.js'
+import { LIMITS } from '#src/wire/limits.js'
+import { apiOf, keyed, leaseOn } from '../support/http.js'
+import { bodiesOf, collect, upTo } from '../support/mail.js'
+import { clientOf, petrelFor, startCluster } from '../support/real.js'
+
+const TALK = { protocol: 'talk', channels: { kept: { order: 'total', window: 32 }, lossy: { reliable: false } } }
+const BYTES = { 'content-type': 'application/octet-stream' }
+
+const cluster = await startCluster(t)
+const { endpoints } = cluster
+const admin = await clientOf(t, endpoints)
+
+/** A participant on each node. The one on the leader may move. */
+async function onEachNode(t, session) {
+  await admin.createSession(session, TALK)
+  const enrol = async (first, at) => {
+    const client = await clientOf(t, first === leader ? endpoints : [first], { discover: first === leader })
+    return client.enroll(session, { name: `p${at}` })
+  }
+  const { endpoint: leader } = cluster.node(await cluster.settled())
+  return Promise.all(endpoints.map(enrol))
+}
+
+t.test(
+  'with the leader killed mid-stream, receivers on different nodes get everything once, in one order',
+  async (t) => {
+    const everyone = await onEachNode(t, 'failover')
+    const heard = everyone.map((me) => collect(me, 'kept').messages)
+    const leader = await cluster.settled()
+    const sending = everyone.flatMap((me) => upTo(1000).map((n) => me.send('kept', n, { echo: true })))
+    await eventually(() => heard[0].length > 100)
+    await cluster.kill(leader)
+    await Promise.all(sending)
+    await eventually(() => heard.every(({ length }) => length >= 3000))
+    t.equal(new Set(heard.map((messages) => JSON.stringify(messages))).size, 1)
+    for (const { name } of everyone)
+      t.equal(bodiesOf(heard[0].filter(({ from }) => from === name)).join(), upTo(1000).join())
+    await cluster.serve(leader)
+  },
+)
+
+t.test('16 MiB pass between nodes, with locks granted meanwhile, and best effort writes nothing', async (t) => {
+  const [sender, ...others] = await onEachNode(t, 'large')
+  const body = randomBytes(LIMITS.bodyBytes)
+  const [kept, lossy] = ['kept', 'lossy'].map((channel) => others.map((me) => collect(me, channel).messages))
+  let locks = 0
+  const sending = sender.send('kept', body)
+  while (kept.some(({ length }) => length === 0)) await admin.lock('beside').run(() => locks++)
+  await sending
+  t.ok(locks >= 10, `${locks} locks were taken meanwhile`)
+  await eventually(async () => (await sender.send('lossy', 'hello'), lossy.every(({ length }) => length > 0)))
+  const before = await admin.lock('beside').run(({ fence }) => fence)
+  await sender.send('lossy', body)
+  await eventually(() => lossy.every((messages) => messages.at(-1).body !== 'hello'))
+  t.equal(await admin.lock('beside').run(({ fence }) => fence), before + 1)
+  for (const messages of [...kept, ...lossy]) t.ok(body.equals(messages.at(-1).body))
+})
+
+t.test('channels over HTTP', async (t) => {
+  const [one, two] = endpoints.map((endpoint) => apiOf(endpoint))
+  await admin.createSession('web', TALK)
+  const lease = await leaseOn(one)
+  for (const name of ['ann', 'bob']) await one('POST /v1/sessions/web/participants', { lease, name })
+  const send = (api, channel, body, headers, wait = 0) =>
+    api(`POST /v1/sessions/web/channels/${channel}/messages?lease=${lease}&from=ann&wait=${wait}`, body, headers)
+  const receive = async (channel, options) =>
+    (await two(`POST /v1/sessions/web/channels/${channel}/receive`, { lease, name: 'bob', ...options })).body
+
+  t.equal((await one('PATCH /v1/sessions/web/channels/kept', { window: 2 })).outcome, '200')
+  const image = randomBytes(200_000)
+  const [first, again] = [
+    await send(one, 'kept', image, { ...BYTES, ...keyed('k') }),
+    await send(two, 'kept', image, { ...BYTES, ...keyed('k') }),
+  ]
+  t.same([again.body, again.headers['idempotent-replayed']], [first.body, 'true'])
+  t.match((await send(one, 'kept', 'plain text')).body.error, { code: 'INVALID', message: /octet-stream/ })
+  await send(one, 'kept', { n: 1 })
+  t.match((await send(one, 'kept', '2')).body.error, { code: 'LIMIT', message: /"bob" has yet to acknowledge 2/ })
+  const waiting = send(one, 'kept', '3', keyed('w'), '30s')
+  const page = await receive('kept')
+  t.same(
+    page.messages.map(({ id, from, bytes }) => [id, from, bytes === image.toString('base64')]),
+    [[first.body.id, 'ann', true]],
+  )
+  const next = await receive('kept', { ack: page.cursor })
+  t.match(next.messages[0], { body: { n: 1 } })
+  t.same((await send(two, 'kept', '3', keyed('w'), '30s')).body, (await waiting).body)
+  t.same(bodiesOf((await receive('kept', { ack: next.messages[0].cursor })).messages), [3])
+
+  await receive('lossy')
+  await eventually(
+    async () => (
+      await send(one, 'lossy', '"hum"'),
+      (await receive('lossy', { wait: 100 })).messages[0]?.body === 'hum'
+    ),
+  )
+  t.match((await one('GET /v1/sessions/web/channels')).body, [
+    { name: 'kept', overrides: { window: 2 } },
+    { name: 'lossy' },
+  ])
+  t.equal(
+    (await one('POST /v1/sessions/web/channels/kept/receive', { lease: await leaseOn(one), name: 'bob' })).outcome,
+    '404 NOT_FOUND',
+  )
+})
+
+t.test('groups over HTTP', async (t) => {
+  const [one, two] = endpoints.map((endpoint) => apiOf(endpoint))
+  t.same((await one('POST /v1/groups', 'group: web\ntopics: [web.>]\nattempts: 1')).body, { name: 'web' })
+  t.equal((await one('POST /v1/groups', 'group: web\ntopics: [x]')).outcome, '409 INVALID')
+  for (const api of [one, two]) await api('POST /v1/topics/web.in', { amount: 5 }, keyed('once'))
+  const { id } = (
+    await one('POST /v1/groups/web/instances', { lease: await leaseOn(one), name: 'curl', initial: upTo(2000) })
+  ).body
+  let ack = 0
+  async function receive() {
+    const { body } = await two(`POST /v1/instances/${id}/receive`, { ack, wait: '30s' })
+    ack = body.cursor
+    return body
+  }
+  t.match(await receive(), { role: 'primary', slot: 0, messages: { length: 0 } })
+  const [work] = (await receive()).messages
+  t.match(work, { topic: 'web.in', body: { amount: 5 }, state: { length: 2000 }, attempt: 1 })
+  const result = { fence: work.fence, state: 5, emit: [{ topic: 'web.out', bytes: 'AQI=' }] }
+  t.equal((await one(`POST /v1/instances/${id}/commit`, result)).outcome, '200')
+  t.equal((await one(`POST /v1/instances/${id}/commit`, result)).outcome, '409 REVOKED')
+  const [emitted] = (await receive()).messages
+  await one(`POST /v1/instances/${id}/fail`, { fence: emitted.fence, cause: 'bad' })
+  t.same((await one('GET /v1/groups/web/parked')).body, [
+    { id: emitted.id, topic: 'web.out', attempts: 1, cause: 'bad', bytes: 'AQI=' },
+  ])
+  t.match((await one('GET /metrics')).body, /petrel_group_messages_parked 1\n/)
+  t.equal((await one(`DELETE /v1/instances/${id}`)).outcome, '200')
+  t.same((await one('POST /v1/groups/web/parked/resend')).body, { count: 1 })
+  t.match((await two('GET /v1/groups/web')).body, {
+    slots: [{ state: 5 }],
+    pending: 1,
+    parked: 0,
+    instances: { length: 0 },
+  })
+  t.same(
+    [(await one('DELETE /v1/groups/web')).outcome, (await one('DELETE /v1/groups/web?force=true')).outcome],
+    ['409 INVALID', '200'],
+  )
+})
+
+t.test('the command line', async (t) => {
+  const petrel = petrelFor(t, endpoints)
+  const run = (...args) => petrel(...args).result()
+  await admin.createSession('cli', TALK)
+  const reader = petrel('channel', 'receive', 'cli', 'kept', '--count', '1', '--name', 'bob')
+  t.match(
+    (await run('channel', 'set', 'cli', 'kept', 'window=3', 'jitter=5ms')).stdout,
+    /kept +anyone +anyone +yes +total +3 +wait +5ms/,
+  )
+  t.match(await run('channel', 'set', 'cli', 'kept', 'windw=3'), {
+    status: 1,
+    stderr: /unknown quality "windw"; did you mean "window"/,
+  })
+  await eventually(async () => (await admin.getSession('cli')).participants.length === 1)
+  await run('channel', 'send', 'cli', 'kept', '{"say":"\u009b2J"}', '--name', 'ann')
+  t.same(await reader.result(), { status: 0, stdout: 'ann: {"say":"\\u009b2J"}\n', stderr: '' })
+
+  const file = join(cluster.dir, 'group.yaml')
+  await writeFile(file, '\ufeffgroup: cli\r\ntopics: [cli.>]\r\nattempts: 1\r\n')
+  t.match(await run('group', 'create', file), { status: 0, stdout: 'group cli consumes cli.>\n' })
+  await run('group', 'publish', 'cli.a', '{"n":1}')
+  const instance = await admin.joinGroup('cli', {
+    handle: () => Promise.reject(new Error('broken')),
+    onError: () => undefined,
+  })
+  await eventually(async () => (await admin.getGroup('cli')).parked === 1)
+  await instance.leave()
+  t.match((await run('group', 'parked', 'cli')).stdout, /\d+ +cli\.a +1 +broken +\{"n":1\}/)
+  t.equal((await run('group', 'resend', 'cli', '--all')).stdout, 'resent 1 message\n')
+  t.match((await run('group', 'show', 'cli')).stdout, /messages: 1 pending, 0 parked/)
+})
