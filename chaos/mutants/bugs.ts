@@ -141,8 +141,12 @@ export const BUGS: Bug[] = [
     ],
   }),
   ...inFile('machine/machine', {
-    'grants-not-announced-again': ['if (resync) for', 'if (false) for'],
-    'expiry-grants-no-waiter': ['this.patiences.expire(stamp)\n      this.settle()', 'this.patiences.expire(stamp)'],
+    'grants-not-announced-again': [
+      'this.requests.grantsAmong(lease.id, seqs)',
+      'this.requests.grantsAmong(lease.id, [])',
+    ],
+    'admissions-not-announced-again': ['if (admitted.length > 0) this', 'if (false) this'],
+    'expiry-grants-no-waiter': ['this.mail.expire(stamp)\n      this.settle()', 'this.mail.expire(stamp)'],
     'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
   }),
   ...inFile('machine/sessions/grants', {
@@ -176,11 +180,8 @@ export const BUGS: Bug[] = [
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
   }),
   ...inFile('machine/queue/queues', {
-    'acknowledge-one-too-many': ['item && item.position <= through', 'item && item.id <= through + 2'],
-    'retry-at-the-back': [
-      "position: present(claimedFrom, 'the claim'), id, since, attempts }",
-      "position: this.counters.next('fence'), id, since, attempts }",
-    ],
+    'acknowledge-one-too-many': ['item && item.position <= through', 'item && item.position <= through + 4'],
+    'retry-at-the-back': ["position: present(claimedFrom, 'the claim'),", "position: this.counters.next('fence'),"],
     'attempts-not-counted': ['failed ? (claim.attempts ?? 0) + 1 : claim.attempts', 'claim.attempts'],
   }),
   ...inFile('machine/queue/admissions', {
@@ -198,9 +199,9 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('machine/groups/groups', {
     'commit-without-fence': ['slot?.claim?.position !== fence', '!slot?.claim'],
-    'emit-before-fence': [
-      '    const { group, slot } = this.claimOf(lease, join, fence)\n',
-      '    if (this.instanceOf(lease, join)?.row.ready === false) for (const { topic, body } of emit) admissions.force(messages.draft(lease, topic, body), this.matching(topic), now)\n    const { group, slot } = this.claimOf(lease, join, fence)\n',
+    'emit-dropped': [
+      'for (const draft of drafts) admissions',
+      'for (const draft of drafts.slice(fence % 2)) admissions',
     ],
   }),
   ...inFile('machine/groups/group', {
