@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { AckPolicy, connect, RetentionPolicy, StorageType } from 'nats'
-import { freePorts } from '#chaos/process/cluster.js'
+import { freePorts } from '../../dist/chaos/process/cluster.js'
 import { times } from '../support/figures.js'
 import { HOST } from '../support/servers.js'
 import { NATS } from './programs.js'

@@ -180,12 +180,11 @@ export const BUGS: Bug[] = [
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
   }),
   ...inFile('machine/queue/queues', {
-    'acknowledge-one-too-many': ['item && item.position <= through', 'item && item.position <= through + 4'],
+    'acknowledge-what-was-not-seen': ['item && item.position <= through', 'item'],
     'retry-at-the-back': ["position: present(claimedFrom, 'the claim'),", "position: this.counters.next('fence'),"],
     'attempts-not-counted': ['failed ? (claim.attempts ?? 0) + 1 : claim.attempts', 'claim.attempts'],
   }),
   ...inFile('machine/queue/admissions', {
-    'pass-waiting-messages': ['destinations.some(({ key }) => this.lines.has(key))', 'false'],
     'withdrawn-message-stays': ['    this.remove(held)\n    return { status', '    return { status'],
   }),
   ...inFile('machine/channels/layers', {
@@ -198,7 +197,6 @@ export const BUGS: Bug[] = [
     'receivers-in-stored-order': ['a.participant.arrival - b.participant.arrival', '0'],
   }),
   ...inFile('machine/groups/groups', {
-    'commit-without-fence': ['slot?.claim?.position !== fence', '!slot?.claim'],
     'emit-dropped': [
       'for (const draft of drafts) admissions',
       'for (const draft of drafts.slice(fence % 2)) admissions',

@@ -1,6 +1,7 @@
 // Bodies as the command line takes and prints them.
 import { createInterface } from 'node:readline'
 import { readFileBytes } from '../base/text-file.js'
+import { holdsRoundedNumber } from '../wire/bodies.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import type { ClientFlags } from './options.js'
@@ -10,11 +11,18 @@ export type PostFlags = ClientFlags & { file?: string; timeout?: string }
 export type Bodies = unknown[] | AsyncIterable<unknown>
 
 function parse(text: string, subject: string): unknown {
+  let value: unknown
   try {
-    return JSON.parse(text)
+    value = JSON.parse(text)
   } catch {
-    throw new PetrelError('INVALID', `${subject} is not JSON: ${quote(text)}; text goes in double quotes`)
+    throw new PetrelError(
+      'INVALID',
+      `${subject} is not JSON: ${quote(text)}; a message is one line, and text goes in double quotes`,
+    )
   }
+  if (holdsRoundedNumber(value))
+    throw new PetrelError('INVALID', `${subject} has a number that would be rounded; put it in quotes`)
+  return value
 }
 
 export async function bodiesFrom(argument: string | undefined, { file }: PostFlags): Promise<Bodies> {

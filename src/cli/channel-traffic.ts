@@ -1,6 +1,6 @@
 import { hostname } from 'node:os'
 import type { Client, Participant } from '../client/index.js'
-import { printable } from '../wire/errors.js'
+import { PetrelError, printable, quote } from '../wire/errors.js'
 import { bodiesFrom, describeBody, postAll, type PostFlags, withBody } from './bodies.js'
 import { findChannel } from './channel.js'
 import { withClient } from './cluster-access.js'
@@ -17,6 +17,10 @@ async function enrol(
 ): Promise<Participant> {
   const roles = (await findChannel(client, session, channel)).qualities[end]
   const role = flags.role ?? (roles?.length === 1 ? roles[0] : undefined)
+  if (role === undefined) {
+    const known = roles ?? Object.keys((await client.getSession(session)).definition.roles ?? {})
+    if (known.length > 0) throw new PetrelError('INVALID', `give --role, one of ${known.map(quote).join(', ')}`)
+  }
   return client.enroll(session, { name: flags.name ?? `${hostname()}-${process.pid}`, role })
 }
 

@@ -1,6 +1,7 @@
 import type { ChannelView, Client, Qualities } from '../client/index.js'
-import { unknownName } from '../spec/problem.js'
-import { CHANGEABLE_QUALITIES } from '../wire/channels.js'
+import { refuse } from '../spec/definition.js'
+import { parseShape, unknownName } from '../spec/problem.js'
+import { CHANGEABLE_QUALITIES, qualityChangesSchema } from '../wire/channels.js'
 import { PetrelError } from '../wire/errors.js'
 import { withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
@@ -87,6 +88,11 @@ export async function set(
   const changes = [...parseChanges('key', pairs, flags.reset)].map(
     ([key, value]) => [key, valueOf(key, value)] as const,
   )
+  try {
+    parseShape(qualityChangesSchema, Object.fromEntries(changes), () => CHANGEABLE_QUALITIES)
+  } catch (error) {
+    refuse(error)
+  }
   const channel = await withClient(flags, async (client) => {
     await client.setChannel(session, name, Object.fromEntries(changes))
     return findChannel(client, session, name)
@@ -99,6 +105,6 @@ function valueOf(key: string, text: string | null): unknown {
   if (!CHANGEABLE_QUALITIES.includes(key))
     throw new PetrelError('INVALID', unknownName('quality', key, CHANGEABLE_QUALITIES))
   if (text === null) return null
-  if (key === 'during') return text.split(',')
+  if (key === 'during') return text.replace(/^\[(.*)\]$/, '$1').split(/, */)
   return /^(0|[1-9]\d{0,14}|true|false)$/.test(text) ? JSON.parse(text) : text
 }

@@ -4,9 +4,10 @@ import { join } from 'node:path'
 import { isLoopback, loadConfig } from '../server/config.js'
 import { checkVacant, foundCluster, type FoundingPlan, type Inheritance } from '../setup/founding.js'
 import { disown, readBackup, readSurvivor } from '../setup/inheritance.js'
-import { configFileOf, FILES } from '../setup/layout.js'
+import { configFileOf, FILES, nodesIn } from '../setup/layout.js'
 import { checkAliases, localPlaces, parsePlaces } from '../setup/places.js'
 import { keepSpareConfigs } from '../setup/spare-configs.js'
+import { conditionOf } from '../storage/condition.js'
 import { DEFAULT_NODE_COUNT } from '../wire/limits.js'
 import { counted, report, shellWord, table } from './output.js'
 
@@ -53,7 +54,14 @@ export async function recover(
 async function dataFolderOf(path: string): Promise<string> {
   if (!existsSync(path)) throw new Error(`there is no ${path}`)
   const config = statSync(path).isDirectory() ? join(path, FILES.config) : path
-  return existsSync(config) ? (await loadConfig(config, { insecure: true })).dataFolder : path
+  if (existsSync(config)) return (await loadConfig(config, { insecure: true })).dataFolder
+  if (conditionOf(path).is !== 'missing') return path
+  const [node] = nodesIn(path)
+  throw new Error(
+    node === undefined
+      ? `${path} is not a node's folder`
+      : `${path} is a cluster's folder; name one node, such as ${join(path, node)}`,
+  )
 }
 
 function foundAnew(

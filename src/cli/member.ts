@@ -44,7 +44,9 @@ export async function add(node: string | undefined, flags: AddFlags): Promise<vo
     ...(certified
       ? []
       : [`${dir} has no ${FILES.caKey}, so put ${FILES.cert}, ${FILES.key} and ${FILES.ca} there yourself.`]),
-    isRunning(readNote(dir, 'watchdog')) ? 'The watchdog is starting it.' : start,
+    isRunning(readNote(dir, 'watchdog'))
+      ? 'The watchdog is starting it.'
+      : `No watchdog runs in ${dir}, which --dir chooses. ${start}`,
   ])
 }
 

@@ -6,10 +6,13 @@ import { withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { report, table } from './output.js'
 
+const UNITS = ['', 'KiB', 'MiB', 'GiB', 'TiB']
+
 function parseChange(pair: string): [string, number | null] {
-  const [, name = '', value] = /^([^=]*)=(\d+|default)$/.exec(pair) ?? []
-  if (!value) throw new PetrelError('INVALID', `write NAME=NUMBER or NAME=default, not ${quote(pair)}`)
-  if (Object.hasOwn(TUNABLE_LIMITS, name)) return [name, value === 'default' ? null : Number(value)]
+  const [, name = '', value, unit = ''] = /^([^=]*)=(\d+|default$)(|[KMGT]iB)$/.exec(pair) ?? []
+  if (!value) throw new PetrelError('INVALID', `write NAME=NUMBER, NAME=64MiB or NAME=default, not ${quote(pair)}`)
+  if (Object.hasOwn(TUNABLE_LIMITS, name))
+    return [name, value === 'default' ? null : Number(value) * 1024 ** UNITS.indexOf(unit)]
   throw new PetrelError('INVALID', unknownName('limit', name, Object.keys(TUNABLE_LIMITS)))
 }
 

@@ -34,8 +34,8 @@ export async function up({ watchdog, ...options }: LocalClusterOptions & { watch
   const dir = resolve(options.dir)
   const lock = join(runFolderOf(dir), 'up.lock')
   const inUse = new Error(`${options.dir} is in use by another process, which is another "petrel up"`)
-  const taken = await isHeld(lock)
-  const nodes: Started[] = await prepareLocalCluster({ ...options, adopt: watchdog && !taken })
+  if (await isHeld(lock)) throw inUse
+  const nodes: Started[] = await prepareLocalCluster({ ...options, adopt: watchdog })
   const unlock = await tryLock(lock)
   if (!unlock) throw inUse
   const over = new AbortController()

@@ -85,7 +85,7 @@ export class Machine {
     const { scheduler, requests, enrolment } = this
     const operator = new Operator(directory, waiting, grants, requests, enrolment)
     const parts = { store, settings, tokens, leases, directory, ledger, recalls, scheduler, requests, enrolment }
-    const engine = makeEngine(store, counters, settings, (lease, seq) => this.announceAdmitted(lease, [seq]))
+    const engine = makeEngine(store, counters, settings, recalls, (lease, seq) => this.announceAdmitted(lease, [seq]))
     const mail = (this.mail = new Mail(store, engine, parts))
     const operations = (this.operations = new Operations({ ...parts, operator, mail }))
     const deputy = (this.deputy = new Deputy({ ...parts, operations, tell: this.tell.bind(this) }))
@@ -215,7 +215,7 @@ export class Machine {
     for (const grant of this.requests.grantsAmong(lease.id, seqs)) this.announce(grant)
     const { admissions } = this.mail.engine
     const admitted = seqs.filter(
-      (seq) => seq < lease.next && !admissions.isWaiting(lease.id, seq) && !this.ledger.get(lease.id, seq),
+      (seq) => seq < lease.next && !admissions.isOutside(lease.id, seq) && !this.ledger.get(lease.id, seq),
     )
     if (admitted.length > 0) this.announceAdmitted(lease.id, admitted)
   }

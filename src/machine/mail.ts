@@ -57,7 +57,7 @@ export class Mail {
     const own = (): number => present(lease, "the operation's lease").id
     switch (operation.type) {
       case 'part':
-        engine.messages.checkRoom(operation.text.length)
+        engine.messages.checkRoom(operation.text.length, lease !== undefined && groups.hasInstance(lease.id))
         return { status: 'stored', id: engine.messages.uploads.add(lease?.id ?? null, operation, now) }
       case 'drop-upload':
         return engine.messages.uploads.drop(lease?.id ?? null, operation.upload)

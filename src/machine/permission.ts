@@ -43,6 +43,7 @@ export function checkScope({ name, scope }: Token, operation: LongOperation): vo
       if (operation.adopt !== undefined) refuse("is not an admin's, and adopting takes over another client's grant")
       return operation.targets.map(sessionOf).forEach(check)
     case 'create-group':
+      if (operation.update) refuse("is not an admin's, and a group's old filters may be beyond it")
       // Its filters too, or a group could read the topics of others.
       return [operation.settings.name, ...operation.settings.topics].forEach(check)
     case 'join':

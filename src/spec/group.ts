@@ -15,6 +15,8 @@ export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>
   return readYaml(text, file, (value) => {
     const keysAt = ([table]: Path): string[] => Object.keys((table === 'standby' ? standbySchema : groupSchema).shape)
     const group = parseShape(groupSchema, tidy(value), keysAt)
+    const amqp = group.topics.findIndex((filter) => filter.split('.').includes('#'))
+    if (amqp !== -1) throw new Problem(['topics', amqp], 'write > for the rest of a topic, and not #')
     return {
       name: group.group,
       topics: [...new Set(group.topics)].sort(),

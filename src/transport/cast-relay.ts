@@ -3,6 +3,7 @@ import { Fifo } from '../base/fifo.js'
 import type { MemberId } from '../raft/types.js'
 import type { Relay } from '../replica/ports.js'
 import { encodeFrame, FrameDecoder } from './framing.js'
+import { hangUp } from './hang-up.js'
 
 export const RELAY_PROTOCOL = '/petrel/relay'
 
@@ -44,7 +45,7 @@ class Outlet {
   }
 
   close(): void {
-    this.connection?.abort(new Error('the relay is over'))
+    if (this.connection) hangUp(this.connection, 'the relay is over')
     if (this.closed) return
     this.closed = true
     this.queue.takeAll()
@@ -113,7 +114,7 @@ export class CastRelay implements Relay {
   answer(stream: Stream, connection: Connection): void {
     const key = connection.remotePeer.toString()
     const decoder = new FrameDecoder(MAX_FRAME_BYTES)
-    const refuse = (): void => connection.abort(new Error('the relay is refused'))
+    const refuse = (): void => hangUp(connection, 'the relay is refused')
     if (!this.host.isMember(key)) return refuse()
     stream.addEventListener('message', ({ data }) => {
       if (!this.host.isMember(key)) return refuse()

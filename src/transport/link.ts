@@ -3,6 +3,7 @@ import { messageOf } from '../base/assert.js'
 import type { PeerMessage } from '../replica/ports.js'
 import { decodeMessages, encodeMessages } from './encoding.js'
 import { encodeFrame, FrameDecoder, MAX_PEER_FRAME_BYTES } from './framing.js'
+import { hangUp } from './hang-up.js'
 import { creditInBulk } from './thrift.js'
 
 const PULSE_MS = 500
@@ -70,7 +71,7 @@ export class Link {
     if (this.state === 'closed') return
     this.state = 'closed'
     clearInterval(this.pulse)
-    this.connection.abort(new Error(reason))
+    hangUp(this.connection, reason)
     // Sending can close a link, and the replica must not hear of that in the middle of its turn.
     queueMicrotask(() => this.events.closed(reason))
   }

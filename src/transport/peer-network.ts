@@ -12,6 +12,7 @@ import type { Member, MemberId } from '../raft/types.js'
 import type { Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
 import { CastRelay, RELAY_PROTOCOL } from './cast-relay.js'
 import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type KnownMembers } from './greeting.js'
+import { hangUp } from './hang-up.js'
 import { introduce } from './introductions.js'
 import { Link } from './link.js'
 import { thriftyNoise } from './thrift.js'
@@ -82,7 +83,7 @@ export class PeerNetwork implements Network {
     await libp2p.handle(RELAY_PROTOCOL, (stream, connection) => network.relay.answer(stream, connection))
     // Any key gets this far, since a newcomer's may be unknown. A link has its own deadline, and this is for the rest.
     libp2p.addEventListener('connection:open', ({ detail: connection }) => {
-      const dropIfIdle = (): void => void (connection.streams.length === 0 && connection.abort(new Error('no stream')))
+      const dropIfIdle = (): void => void (connection.streams.length === 0 && hangUp(connection, 'no stream'))
       setTimeout(dropIfIdle, DIAL_TIMEOUT_MS).unref()
     })
     await libp2p.start()
@@ -175,7 +176,7 @@ export class PeerNetwork implements Network {
       const reason = await closed
       if (!admitted) throw new Error(reason)
     } finally {
-      connection.abort(new Error('the link is over'))
+      hangUp(connection, 'the link is over')
     }
   }
 

@@ -10,8 +10,9 @@ const HAND_OVER_MS = 5000
 export function isNeeded({ settings, instances, started, pending }: GroupSummary, site: Site): boolean {
   // Otherwise a cold standby would take the place of a primary that is about to start for the first time.
   if (!started && pending === 0) return false
-  const atMain = instances.filter((instance) => instance.site === 'main').length
-  return site === 'main' ? atMain < settings.primaries : atMain === 0 && instances.length < settings.primaries
+  const alive = instances.filter(({ silent }) => !silent)
+  const atMain = alive.filter((instance) => instance.site === 'main').length
+  return site === 'main' ? atMain < settings.primaries : atMain === 0 && alive.length < settings.primaries
 }
 
 /** The need for one cold instance of a group. Without a site, it is the one that the group declares cold. */
@@ -24,9 +25,11 @@ export async function coldStandby(client: Client, group: string, givenSite: Site
     graceMs: Math.min(timeoutMs + HAND_OVER_MS, MAX_DURATION_MS),
     async look() {
       const view = await client.getGroup(group)
+      const own = view.instances.filter((instance) => instance.name === name)
+      // It hangs, and is started afresh once it has been stopped.
+      if (own.some(({ silent }) => silent)) return 'idle'
       if (isNeeded(view, site)) return 'needed'
       // A command may choose its own name, so its process is spare only if some instance that could be it stands by.
-      const own = view.instances.filter((instance) => instance.name === name)
       const candidates = own.length > 0 ? own : view.instances.filter((instance) => instance.site === site)
       return candidates.length > 0 && candidates.every(({ role }) => role === 'primary') ? 'busy' : 'idle'
     },

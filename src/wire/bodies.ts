@@ -16,10 +16,29 @@ export function decodeBody({ bytes, text }: Encoded): unknown {
   return bytes ? new Uint8Array(Buffer.from(text, 'base64')) : fromJson(text, 'the body')
 }
 
+const LOSSY = new Set(['Map', 'Set', 'Promise', 'Blob', 'File', 'ArrayBuffer'].map((tag) => `[object ${tag}]`))
+
+/** JSON would turn these into `{}`, null or a list of numbers without a word. */
+function refuseLossy(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const given = this[key]
+  if (typeof given === 'number' && !Number.isFinite(given)) throw new Error(`it holds ${given}`)
+  if (typeof given !== 'object') return value
+  if (ArrayBuffer.isView(given)) throw new Error('it holds bytes, which can only be a whole body')
+  const tag = Object.prototype.toString.call(value)
+  if (LOSSY.has(tag)) throw new Error(`it holds a ${tag.slice('[object '.length, -1)}`)
+  return value
+}
+
+/** For JSON that someone else has written: reading it may have rounded a number, such as a 64-bit id. */
+export function holdsRoundedNumber(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER
+  return typeof value === 'object' && value !== null && Object.values(value).some(holdsRoundedNumber)
+}
+
 export function toJson(value: unknown, subject: string, mostBytes: number): string {
   let text: string | undefined
   try {
-    text = JSON.stringify(value)
+    text = JSON.stringify(value, refuseLossy)
   } catch (error) {
     throw new PetrelError('INVALID', `${subject} cannot be written as JSON: ${messageOf(error)}`)
   }

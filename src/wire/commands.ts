@@ -139,7 +139,7 @@ export const OK: Reply = { status: 'ok' }
 
 /** The cluster has ended a wait or an enrolment, or wants a grant back. It repeats this until `end` or `cancel`. */
 export interface Recall {
-  /** The number of the `request`, `enroll` or `join`. */
+  /** The number of the `request`, `enroll`, `join` or `send`. */
   seq: number
   error: Failure
   /** The grant has gone already, so the client confirms without waiting for its holder. */

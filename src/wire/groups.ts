@@ -76,6 +76,8 @@ export interface GroupSummary {
     slot: number | null
     /** It has taken up its role. A primary gets no message until then. */
     ready: boolean
+    /** It let a message time out without a word, and cannot be promoted until it answers. */
+    silent: boolean
   }[]
   /** Whether it has ever had a primary. */
   started: boolean

@@ -43,7 +43,7 @@ export const LIMITS = {
   parts: 2048,
   /** The roles and participants that one message may name. */
   addressees: 64,
-  /** A channel's window is full at this many characters too, however few messages it holds. */
+  /** In characters: the most that waits for any one receiver or standby, or is retained, however few messages that is. */
   windowBytes: 64 * 1024 * 1024,
   /** Inboxes that one connection reads. */
   inboxes: 100_000,

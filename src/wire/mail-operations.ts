@@ -3,10 +3,9 @@ import { z } from 'zod'
 import { addressing, qualityChangesSchema } from './channels.js'
 import { groupSettingsSchema, SITES, topicSchema } from './groups.js'
 import { LIMITS } from './limits.js'
-import { bodySchema as body, inboxSchema, partSchema } from './mail.js'
+import { bodySchema as body, counter, inboxSchema, partSchema } from './mail.js'
 import { nameSchema as name } from './protocol.js'
 
-const counter = z.int().min(0)
 const flag = z.literal(true).optional()
 const state = z.string().max(LIMITS.stateBytes)
 
@@ -51,8 +50,10 @@ export const mailOperations = [
     fence: counter,
     cause: z.string().max(LIMITS.causeLength),
     stepDown: flag,
+    /** The cluster had no room for the result, so this attempt does not count. */
+    excused: flag,
   }),
-  // Without ids, the oldest few thousand. The reply has their count.
+  // Without ids, the oldest `most`. The reply has their count.
   z.strictObject({
     type: z.literal('unpark'),
     group: name,

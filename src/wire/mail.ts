@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { LIMITS } from './limits.js'
 import { nameSchema } from './protocol.js'
 
-const counter = z.int().min(0)
+export const counter = z.int().min(0)
 
 /** A body is text: JSON, or with `bytes` base64. The cluster never looks inside it. */
 export interface Encoded {
@@ -22,6 +22,8 @@ export const bodySchema = z.strictObject({
   bytes: z.literal(true).optional(),
   upload: counter.optional(),
 })
+
+export const PARTS_EXPIRED = 'the leading parts of the body have expired'
 
 export type Body = z.infer<typeof bodySchema>
 

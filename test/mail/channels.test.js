@@ -262,6 +262,9 @@ for (const reliable of [true, false]) {
       [() => teacher.send('c', 1, { to: 'students' }), 'NOT_FOUND', /did you mean "student"/],
       [() => teacher.send('c', 1, { too: 's' }), 'INVALID', /unknown option "too"/],
       [() => teacher.send('c', undefined), 'INVALID', /cannot be written as JSON/],
+      [() => teacher.send('c', Promise.resolve(1)), 'INVALID', /it holds a Promise/],
+      [() => teacher.send('c', { image: Buffer.of(1) }), 'INVALID', /it holds bytes/],
+      [() => teacher.send('c', [NaN]), 'INVALID', /it holds NaN/],
       [() => teacher.send('c', cyclic), 'INVALID', /cannot be written as JSON/],
       [() => teacher.send('c', new Uint8Array(LIMITS.bodyBytes + 1)), 'LIMIT', /larger than 16777216 bytes/],
       [() => admin.setChannel('s', 'c', { speed: 1 }), 'INVALID', /speed/],
@@ -307,4 +310,56 @@ t.test('past the limit on stored messages a send is refused, and room comes back
   await cluster.until(() => stored().bytes === 0)
   await call(sender.send('c', body))
   await cluster.until(() => messages.length === 2)
+})
+
+t.test('sends keep their order while their channel becomes reliable', async (t) => {
+  const { cluster, call, enrol, admin } = await channelStage({ reliable: false })
+  cluster.latencyMs = () => 5
+  const [sender, reader] = [await enrol('sender', { node: cluster.followers[0] }), await enrol('reader')]
+  const sending = []
+  for (const n of upTo(80)) {
+    if (n === 10) sending.push(admin.setChannel('s', 'c', { reliable: true }))
+    sending.push(sender.send('c', n))
+    await cluster.run(1)
+  }
+  await call(Promise.all(sending))
+  const { messages } = collect(reader, 'c')
+  await cluster.run(100)
+  t.ok(messages.length > 10)
+  t.same(bodiesOf(messages), upTo(messages.length, 80 - messages.length))
+})
+
+t.test('a message for one named receiver goes when that receiver does', async (t) => {
+  const { cluster, call, enrol, stored } = await channelStage({ deliver: 'one', window: 2 })
+  const [sender, gone] = [await enrol('sender'), await enrol('gone')]
+  const { messages } = collect(await enrol('other'), 'c')
+  const sending = [...upTo(3).map((n) => sender.send('c', n, { to: 'gone' })), sender.send('c', 'next')]
+  await cluster.run(100)
+  await call(gone.leave())
+  await call(Promise.all(sending))
+  await cluster.until(() => stored().size === 0)
+  t.same(bodiesOf(messages), ['next'])
+})
+
+t.test('a send that waits for room fails when its session is closed', async (t) => {
+  const { cluster, call, enrol, admin, stored } = await channelStage({ window: 1 })
+  const [sender] = [await enrol('sender'), await enrol('deaf')]
+  await call(sender.send('c', 1))
+  const waiting = watch(sender.send('c', 2))
+  await cluster.run(100)
+  await call(admin.closeSession('s'))
+  t.match(await call(waiting.settled), { code: 'REVOKED' })
+  t.equal(stored().bytes, 0)
+})
+
+t.test('a job that was on its way to a loop that ended is handed out once', async (t) => {
+  const { cluster, call, enrol } = await channelStage({ deliver: 'one' })
+  const [sender, reader] = [await enrol('sender'), await enrol('reader')]
+  const first = reader.receive('c')
+  await call(sender.send('c', 'job'))
+  await cluster.run(10)
+  await first.return()
+  const { messages } = collect(reader, 'c')
+  await cluster.run(100)
+  t.same(bodiesOf(messages), ['job'])
 })

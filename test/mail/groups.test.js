@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import t from 'tap'
 import { TopicTree } from '#src/machine/groups/topics.js'
+import { isNeeded } from '#src/watchdog/cold-standby.js'
 import { stage, upTo } from '../support/mail.js'
 import { watch } from '../support/sim.js'
 
@@ -203,6 +204,15 @@ t.test('the tree of filters agrees with matching them one by one', async (t) => 
 
 const POISONS = {
   throws: [() => Promise.reject(new Error('no such customer')), /^no such customer$/],
+  'throws no error': [() => Promise.reject(Object.assign(Object.create(null), { code: 7 })), /^\{"code":7\}$/],
+  'throws with a cause': [
+    () => Promise.reject(new Error('fetch failed', { cause: new Error('refused') })),
+    /^fetch failed: refused$/,
+  ],
+  'returns what JSON would lose': [
+    () => ({ seen: new Set([1]) }),
+    /the state cannot be written as JSON: it holds a Set/,
+  ],
   hangs: [() => new Promise(() => undefined), /the handler took longer than 500 ms/],
   kills: [(_context, { host }) => new Promise(() => host.crash()), /"i\d" lost its lease while it had the message/],
   'returns too much': [() => 'x'.repeat(300_000), /the state is larger than 262144 bytes/],
@@ -236,16 +246,17 @@ for (const [what, [poison, cause]] of Object.entries(POISONS)) {
 t.test('a failed message is tried again after pauses that double, and holds its place', async (t) => {
   const { join, publish, drained } = await groupStage({ attempts: 4, backoff: 100 })
   const { calls, errors } = await join('a', {
-    handle: (context) => (
-      context.state.push('lost'),
-      context.attempt < 4 && context.message.body === 0 ? null.x : undefined
-    ),
+    handle({ state, attempt, message }) {
+      state.push(message.body)
+      if (attempt < 4 && message.body === 0) throw new Error('not yet')
+    },
   })
   await publish([0, 1])
   await drained()
   t.same(
     calls.map(({ body, state }) => [body, state.length]),
-    [0, 0, 0, 0, 1].map((body) => [body, 1]),
+    [0, 0, 0, 0, 1].map((body) => [body, body + 1]),
+    'a change in place commits with its attempt, or is undone',
   )
   t.same(
     calls.slice(1, 4).map(({ at }, before) => Math.floor((at - calls[before].at) / 50) * 50),
@@ -262,7 +273,12 @@ t.test('a primary that keeps its lease and says nothing loses its slot', async (
   await publish([1, 2])
   await drained()
   await cluster.run(2000)
-  t.match(await view(), { slots: [{ state: [1, 2], instance: 'b' }], instances: [{}, { name: 'a', ready: false }] })
+  t.match(await view(), { slots: [{ state: [1, 2], instance: 'b' }], instances: [{}, { name: 'a', silent: true }] })
+  const { instances, ...rest } = await view()
+  t.same(
+    [instances, instances.slice(1)].map((some) => isNeeded({ ...rest, instances: some }, 'dr')),
+    [false, true],
+  )
 })
 
 t.test('an instance whose onPromote throws goes to the back, and costs no message an attempt', async (t) => {
@@ -347,6 +363,7 @@ t.test("a token's prefixes bound its groups, filters and topics", async (t) => {
   await call(admin.createGroup({ group: 'other', topics: ['x'] }))
   for (const attempt of [
     () => client.createGroup({ group: 'g3', topics: ['>'] }),
+    () => client.createGroup({ group: 'g', topics: ['g'] }, { update: true }),
     () => client.publish('x', 1),
     () => client.joinGroup('other', { handle: add }),
     () => client.getGroup('other'),
@@ -363,4 +380,45 @@ t.test("a token's prefixes bound its groups, filters and topics", async (t) => {
   await publish([1])
   await drained()
   t.match(await call(client.listParked('g')), [{ cause: /does not cover "x"/ }])
+})
+
+t.test('a hot standby that lags takes over at once', async (t) => {
+  const { cluster, call, join, publish, drained } = await groupStage({ standby: { secondary: 'hot' } })
+  const a = await join('a')
+  const b = await join('b', { handle: ({ role }, { sleep }) => (role === 'primary' ? undefined : sleep(1000)) })
+  await publish(upTo(200))
+  await drained()
+  await call(a.instance.leave())
+  const leftAt = cluster.now
+  await publish(['next'])
+  await drained()
+  t.match(b.calls.at(-1), { role: 'primary', state: { length: 200 } })
+  t.ok(b.calls.at(-1).at - leftAt < 100)
+})
+
+t.test('a full store holds handlers back, and parks nothing', async (t) => {
+  const { cluster, call, admin, join, publish, drained, view } = await groupStage({ attempts: 1 })
+  await call(admin.admin.setLimits({ messageBytes: 1024 * 1024 }))
+  await call(admin.createGroup({ group: 'out', topics: ['out'] }))
+  await publish(upTo(20).map(() => 'x'.repeat(50_000)))
+  const { errors } = await join('a', { handle: ({ message, emit }) => emit('out', message.body.repeat(3)) })
+  await cluster.until(() => errors.length >= 3)
+  t.match([errors[0], await view()], [{ code: 'LIMIT' }, { parked: 0 }])
+  await join('b', { group: 'out', handle: () => undefined })
+  await drained()
+  t.equal((await view()).parked, 0)
+})
+
+t.test('a message waits behind an earlier one for its group, though that group has room', async (t) => {
+  const { cluster, call, admin, join, publish, view } = await groupStage()
+  await call(admin.createGroup({ group: 'g', topics: ['t', 'both'] }, { update: true }))
+  await call(admin.createGroup({ group: 'full', topics: ['full', 'both'], maxPending: 1 }))
+  await join('a')
+  await publish([0], 'full')
+  const waiting = Promise.all([admin.publish('both', 1), admin.publish('t', 2)])
+  await cluster.run(100)
+  await call(admin.deleteGroup('full', { force: true }))
+  await call(waiting)
+  await cluster.run(100)
+  t.same((await view()).slots[0].state, [1, 2])
 })

@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { LIMITS } from '#src/wire/limits.js'
-import { apiOf, keyed, leaseOn } from '../support/http.js'
+import { apiOf, keyed, leaseOn, metricOf } from '../support/http.js'
 import { bodiesOf, collect, upTo } from '../support/mail.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
 
@@ -32,6 +32,12 @@ t.test(
     const everyone = await onEachNode(t, 'failover')
     const heard = everyone.map((me) => collect(me, 'kept').messages)
     const leader = await cluster.settled()
+    // So that the survivors have relays to lose.
+    const hums = everyone.map((me) => collect(me, 'lossy').messages)
+    await eventually(async () => {
+      await Promise.all(everyone.map((me) => me.send('lossy', 'hum')))
+      return hums.every((messages) => new Set(messages.map(({ from }) => from)).size === 2)
+    })
     const sending = everyone.flatMap((me) => upTo(1000).map((n) => me.send('kept', n, { echo: true })))
     await eventually(() => heard[0].length > 100)
     await cluster.kill(leader)
@@ -91,6 +97,16 @@ t.test('channels over HTTP', async (t) => {
   t.match(next.messages[0], { body: { n: 1 } })
   t.same((await send(two, 'kept', '3', keyed('w'), '30s')).body, (await waiting).body)
   t.same(bodiesOf((await receive('kept', { ack: next.messages[0].cursor })).messages), [3])
+
+  const stored = () => metricOf(one, 'petrel_message_bytes')
+  await send(one, 'kept', '{"id":12345678901234567890}')
+  const before = await stored()
+  t.equal((await send(one, 'kept', image, { ...BYTES, ...keyed('refused') })).outcome, '429 LIMIT')
+  t.equal(await stored(), before, 'a refused body leaves no parts')
+  const rest = await receive('kept', { ack: next.messages[0].cursor })
+  t.equal(rest.messages[1].json, '{"id":12345678901234567890}')
+  await receive('kept', { ack: rest.cursor })
+  t.equal((await send(two, 'kept', image, { ...BYTES, ...keyed('refused') })).outcome, '200')
 
   await receive('lossy')
   await eventually(

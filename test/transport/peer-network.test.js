@@ -3,6 +3,7 @@ import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { decodeMessages, encodeMessages } from '#src/transport/encoding.js'
 import { encodeFrame, FrameDecoder } from '#src/transport/framing.js'
+import { hangUp } from '#src/transport/hang-up.js'
 import { generateNodeKey } from '#src/transport/keys.js'
 import { append } from '../support/peer-messages.js'
 import { twoMembers } from '../support/peers.js'
@@ -58,4 +59,15 @@ t.test('a small message is one packet with no answer, and the window still lets 
   t.ok(packets >= 100 && packets < 150, `${packets} packets`)
   t.equal(errors().length, 0)
   for (let round = 0; round < 8; round++) await deliver(3, 'x'.repeat(1024 * 1024))
+})
+
+t.test('hanging up on a peer that has just gone throws nothing, and closes the socket', async (t) => {
+  const start = await twoMembers(t)
+  const [, two] = [await start(1), await start(2)]
+  await eventually(() => two.events.length > 0)
+  const [connection] = two.network.libp2p.getConnections()
+  // As libp2p leaves it until it has told the muxer.
+  connection.muxer.maConn.writeStatus = 'closed'
+  t.doesNotThrow(() => hangUp(connection, 'over'))
+  t.equal(connection.maConn.status, 'aborted')
 })

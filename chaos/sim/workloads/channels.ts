@@ -85,7 +85,10 @@ export function channels({ reference }: Setting): Workload {
     const lastBySender = new Map<string, number>()
     // Each loop goes on where the last one broke off.
     while (!me.signal.aborted) {
-      for await (const message of me.receive<Note>(channel)) {
+      const messages = me.receive<Note>(channel)
+      // From outside, so that a message may be on its way.
+      if (user.dice.chance(0.5)) void user.sleep(user.dice.scale(1, 200)).then(() => messages.return?.())
+      for await (const message of messages) {
         const { id, from, body } = message
         checkArrival(me, channel, message)
         const inOrder = channel === 'one' || body.token > (lastBySender.get(from) ?? 0)
@@ -110,7 +113,7 @@ export function channels({ reference }: Setting): Workload {
     const message: Sent = { from: me.name, padding, refused: false, receivers: [] }
     const token = sent.set(sent.size + 1, Object.assign(message, { channel })).size
     const audience = channel === 'all' ? [...seenBy] : []
-    const { timeout, signal } = user.waitOptions()
+    const { timeout, signal } = user.waitOptions(true)
     const sending = me.send(channel, { token, padding }, { timeout, signal, echo: true })
     const outcome = await user.call(`send ${token} on ${channel}`, sending, ['REVOKED'])
     if (!outcome.ok) {

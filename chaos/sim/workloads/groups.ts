@@ -101,7 +101,7 @@ export function groups({ reference }: Setting): Workload {
       fence: 0,
     }
     const token = published.set(published.size + 1, message).size
-    const { timeout, signal } = user.waitOptions()
+    const { timeout, signal } = user.waitOptions(true)
     const outcome = await user.call(
       `publish ${token}`,
       user.client.publish(`work.${group}`, token, { timeout, signal }),

@@ -1,4 +1,3 @@
-import { messageOf } from '../../base/assert.js'
 import { decodeBody, encodeBody, fromJson, toJson } from '../../wire/bodies.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
@@ -9,6 +8,7 @@ import { type Encoded, type Parcel, partLengthFor } from '../../wire/mail.js'
 import type { Core } from '../core.js'
 import type { Lease } from '../lease.js'
 import { dropUpload, inlineBody, upload } from '../mail/upload.js'
+import { checkCallSize } from '../pipeline.js'
 import type { JoinOptions } from './options.js'
 
 export type Work = Parcel & Required<Pick<Parcel, 'position' | 'work'>>
@@ -24,6 +24,17 @@ export interface AttemptHost {
 
 /** The cluster will not hear of a failure either, or has no claim left to fail. */
 const BEYOND_FAILING = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
+
+/** Anything can be thrown, and a failed `fetch` has its reason only in its own cause. */
+function causeOf(thrown: unknown, depth = 0): string {
+  if (thrown instanceof Error)
+    return thrown.message + (thrown.cause && depth < 4 ? `: ${causeOf(thrown.cause, depth + 1)}` : '')
+  try {
+    return typeof thrown === 'object' ? JSON.stringify(thrown) : String(thrown as string)
+  } catch {
+    return 'something that cannot be written as JSON'
+  }
+}
 
 /** Resolves when the work does, and rejects when the signal aborts, so that a hung function holds up nothing. */
 export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
@@ -91,7 +102,7 @@ export class Attempt {
       // A handler that blocks the event loop returns before any timer can fire.
       if (this.host.lease.isAlive() && clock.now() > due) timeOut()
       signal.throwIfAborted()
-      return result
+      return result === undefined ? context.state : result
     } finally {
       this.returned = true
       cancel()
@@ -108,33 +119,38 @@ export class Attempt {
 
   private async commit(result: unknown): Promise<void> {
     const { core, lease, join } = this.host
-    const state = result === undefined ? undefined : toJson(result, 'the state', LIMITS.stateBytes)
+    const text = toJson(result, 'the state', LIMITS.stateBytes)
+    const state = text === this.parcel.work.state ? undefined : text
     const emit: NonNullable<OperationOf<'commit'>['emit']> = []
+    const operation = { type: 'commit', join, fence: this.parcel.position, state, emit } as const
     const partLength = partLengthFor(core.connection.frameBytes)
     try {
       let room = partLength
       for (const { topic, body } of this.emitted) {
-        room -= body.text.length
-        emit.push({ topic, body: room >= 0 ? inlineBody(body) : await upload(lease, body, partLength) })
+        const fits = body.text.length <= room
+        if (fits) room -= body.text.length
+        emit.push({ topic, body: fits ? inlineBody(body) : await upload(lease, body, partLength) })
       }
-      await lease.call({
-        type: 'commit',
-        join,
-        fence: this.parcel.position,
-        state,
-        emit: emit.length > 0 ? emit : undefined,
-      })
+      await lease.call(operation)
     } catch (error) {
       for (const { body } of emit) dropUpload(lease, body)
-      if (!(error instanceof PetrelError && BEYOND_FAILING.has(error.code))) throw error
+      if (!(error instanceof PetrelError)) throw error
+      if (BEYOND_FAILING.has(error.code)) return
+      if (error.code !== 'LIMIT') throw error
+      // Unless the result itself is too large, the cluster is out of room, and parking its messages would free none.
+      checkCallSize(JSON.stringify(operation), core.connection.frameBytes)
+      this.host.report(error)
+      await this.fail(error, true)
     }
   }
 
   /** After a timeout the handler may still be running here, so another instance should have the next attempt. */
-  private async fail(error: unknown): Promise<void> {
+  private async fail(error: unknown, excused?: true): Promise<void> {
     const { lease, join } = this.host
-    const cause = messageOf(error).slice(0, LIMITS.causeLength)
+    const cause = causeOf(error).slice(0, LIMITS.causeLength)
     const stepDown = this.timeout !== undefined || undefined
-    await lease.call({ type: 'fail', join, fence: this.parcel.position, cause, stepDown }).catch(() => undefined)
+    await lease
+      .call({ type: 'fail', join, fence: this.parcel.position, cause, stepDown, excused })
+      .catch(() => undefined)
   }
 }

@@ -33,7 +33,7 @@ export interface Promotion<State = unknown> {
 }
 
 export interface JoinOptions<State = unknown, Body = unknown> {
-  /** Returns the new state, or nothing to keep the old one. If it throws, the message is tried again. */
+  /** Returns the new state, or nothing for `state` as it has left it. If it throws, the message is tried again. */
   handle: (context: HandlerContext<State, Body>) => NoInfer<State | void | Promise<State | void>>
   /** The state of a slot that has committed none. The first instance that gives one decides. */
   initial?: State

@@ -8,6 +8,9 @@ import { Inbox, type Reader } from '../mail/inbox.js'
 import { Attempt, type AttemptHost, unlessAborted, type Work } from './attempt.js'
 import type { JoinOptions } from './options.js'
 
+/** How long a hot standby that is promoted goes on with the copies that it still has. */
+const CATCH_UP_MS = 50
+
 export interface TenancyHost extends AttemptHost {
   onPromote: JoinOptions['onPromote']
   standbyRole: InstanceRole
@@ -26,6 +29,7 @@ export class Tenancy implements Reader {
   /** For its time as the primary. */
   private tenure: AbortController | undefined
   private current: { attempt: Attempt; done: Promise<void> } | undefined
+  private skippedThrough = 0
   private working = false
   private leaving = false
   private onAppointed: () => void = () => undefined
@@ -47,6 +51,7 @@ export class Tenancy implements Reader {
     if ('post' in delivery) {
       this.resign(new PetrelError('REVOKED', 'the instance is no longer the primary'))
       this.appointment = delivery
+      if (delivery.post && this.working) this.host.core.clock.after(CATCH_UP_MS, () => this.skipCopiesBefore(delivery))
       this.onAppointed()
     }
     this.backlog.push(delivery)
@@ -104,7 +109,7 @@ export class Tenancy implements Reader {
 
   private async handle(parcel: Work): Promise<void> {
     const { claimed } = parcel.work
-    if (claimed && parcel.position < (this.appointment?.position ?? 0)) return
+    if (parcel.position < (claimed ? (this.appointment?.position ?? 0) : this.skippedThrough)) return
     const attempt = new Attempt(this.host, parcel)
     let finish: () => void = () => undefined
     // Before the handler runs, since it may ask to leave.
@@ -113,6 +118,13 @@ export class Tenancy implements Reader {
     this.current = undefined
     finish()
     if (!claimed) this.inbox.acknowledge(parcel.position)
+  }
+
+  private skipCopiesBefore({ position }: Appointment): void {
+    this.skippedThrough = position
+    const attempt = this.current?.attempt
+    if (attempt && attempt.parcel.position < position)
+      attempt.abort(new PetrelError('REVOKED', 'the standby has become the primary'))
   }
 
   private resign(reason: PetrelError): void {

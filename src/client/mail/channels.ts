@@ -32,6 +32,8 @@ export class ChannelEnds {
   private readonly outboxes = new Map<string, Outbox>()
   private readonly casters = new Map<string, Caster>()
   private readonly receptions = new Map<string, Reception>()
+  /** By channel: the last send that may yet turn out to need the log. Later ones wait for it, to keep their order. */
+  private readonly undecided = new Map<string, Promise<unknown>>()
   private ended: PetrelError | undefined
 
   constructor(
@@ -54,14 +56,16 @@ export class ChannelEnds {
       echo: options.echo === true || undefined,
       sentAt: qualities?.jitterMs ? Math.round(core.options.clock.now() * 100) / 100 : undefined,
     }
-    if (qualities?.reliable === false) {
-      const caster = getOrAdd(
-        this.casters,
-        channel,
-        () => new Caster(core, { lease: present(lease.id, "the lease's id"), enroll, channel }),
-      )
-      const cast = await caster.cast(body, addressing, qualities.window)
-      if (cast) return cast
+    const cast =
+      qualities?.reliable === false ? this.casterOf(channel).cast(body, addressing, qualities.window) : undefined
+    const before = this.undecided.get(channel)
+    if (cast ?? before) {
+      const turn = Promise.allSettled([before, cast]).then(([, own]) => own)
+      this.undecided.set(channel, turn)
+      const outcome = await turn
+      if (this.undecided.get(channel) === turn) this.undecided.delete(channel)
+      if (outcome.status === 'rejected') throw outcome.reason
+      if (outcome.value) return outcome.value
       this.checkEnrolled()
     }
     const outbox = getOrAdd(
@@ -90,6 +94,15 @@ export class ChannelEnds {
     this.ended = reason
     for (const end of [...this.outboxes.values(), ...this.casters.values(), ...this.receptions.values()])
       end.close(reason)
+  }
+
+  private casterOf(channel: string): Caster {
+    const { core, lease, enroll } = this
+    return getOrAdd(
+      this.casters,
+      channel,
+      () => new Caster(core, { lease: present(lease.id, "the lease's id"), enroll, channel }),
+    )
   }
 
   private checkEnrolled(): void {

@@ -1,6 +1,7 @@
 // The qualities that a receiver supplies, one layer each. They read the channel's table as each message passes.
 import { Alarm, type Clock } from '../../base/clock.js'
 import type { Qualities } from '../../wire/channels.js'
+import { LIMITS } from '../../wire/limits.js'
 import type { Parcel } from '../../wire/mail.js'
 
 /** A layer forgets its senders when it has seen this many. */
@@ -31,6 +32,7 @@ export class Playout {
   /** Of the reliable messages that it holds. */
   size = 0
   weight = 0
+  private castLength = 0
   /** By the time at which each is due. */
   private readonly held: { due: number; parcel: Parcel }[] = []
   /** What to add to a sender's clock. */
@@ -54,11 +56,10 @@ export class Playout {
     if (parcel.position !== undefined) due = this.lastReliableDue = Math.max(due, this.lastReliableDue)
     held.splice(held.findLastIndex((other) => other.due <= due) + 1, 0, { due, parcel })
     this.count(parcel, 1)
-    if (held.length - this.size > window)
-      held.splice(
-        held.findIndex((other) => other.parcel.position === undefined),
-        1,
-      )
+    while (held.length - this.size > window || this.castLength > LIMITS.windowBytes) {
+      const oldestCast = held.findIndex((other) => other.parcel.position === undefined)
+      for (const dropped of held.splice(oldestCast, 1)) this.count(dropped.parcel, -1)
+    }
     this.play()
   }
 
@@ -88,7 +89,7 @@ export class Playout {
   }
 
   private count({ position, text }: Parcel, change: 1 | -1): void {
-    if (position === undefined) return
+    if (position === undefined) return void (this.castLength += change * text.length)
     this.size += change
     this.weight += change * text.length
   }

@@ -22,7 +22,7 @@ export interface PostOptions {
   signal?: AbortSignal
 }
 
-interface Letter {
+interface Entry {
   body: Encoded
   operationFor(body: Body): Operation
   beganAt: number
@@ -36,8 +36,8 @@ interface Letter {
 
 /** Sends reliable messages in the order of the calls, whether or not their caller waits for each. */
 export class Outbox {
-  private readonly queue = new Fifo<Letter>()
-  private readonly inFlight = new Set<Letter>()
+  private readonly queue = new Fifo<Entry>()
+  private readonly inFlight = new Set<Entry>()
   private lengthInFlight = 0
   private uploading = false
   private movedAt = -Infinity
@@ -52,7 +52,7 @@ export class Outbox {
 
   post(
     body: Encoded,
-    operationFor: Letter['operationFor'],
+    operationFor: Entry['operationFor'],
     options: PostOptions,
     beganAt = this.core.clock.now(),
   ): Promise<{ id: number }> {
@@ -63,21 +63,19 @@ export class Outbox {
       if (this.queue.size >= LIMITS.pendingCalls) {
         throw new PetrelError('LIMIT', `${LIMITS.pendingCalls} messages wait to be sent, so wait for some of them`)
       }
-      const letter: Letter = { body, operationFor, beganAt, resolve, reject, cleanUps: [], state: 'queued' }
+      const entry: Entry = { body, operationFor, beganAt, resolve, reject, cleanUps: [], state: 'queued' }
       if (timeoutMs !== undefined) {
         const timeOut: Withdrawal = (obstacle) =>
           new PetrelError('TIMEOUT', `not sent within ${timeoutMs} ms: ${obstacle}`)
         const { clock } = this.core
-        letter.cleanUps.push(
-          clock.afterRealTime(beganAt + timeoutMs - clock.now(), () => this.withdraw(letter, timeOut)),
-        )
+        entry.cleanUps.push(clock.afterRealTime(beganAt + timeoutMs - clock.now(), () => this.withdraw(entry, timeOut)))
       }
       if (signal) {
-        const onAbort = (): void => this.withdraw(letter, () => signal.reason)
+        const onAbort = (): void => this.withdraw(entry, () => signal.reason)
         signal.addEventListener('abort', onAbort)
-        letter.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
+        entry.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
       }
-      this.queue.push(letter)
+      this.queue.push(entry)
       this.pump()
     })
   }
@@ -85,7 +83,7 @@ export class Outbox {
   /** Nothing more is sent, and what waits for room is withdrawn. */
   close(reason: PetrelError): void {
     this.closing = reason
-    for (const letter of this.inFlight) this.withdraw(letter, () => reason)
+    for (const entry of this.inFlight) this.withdraw(entry, () => reason)
     this.pump()
   }
 
@@ -100,27 +98,27 @@ export class Outbox {
       // Those in flight fail first, so that callers who try again keep their order.
       const most = refusal ? 1 : Math.min(IN_FLIGHT.count, this.window())
       if (inFlight.size >= most || this.lengthInFlight >= IN_FLIGHT.length) return
-      const letter = this.queue.shift()
-      if (letter?.state !== 'queued') continue
-      if (refusal) this.finish(letter, () => letter.reject(refusal))
-      else this.begin(letter)
+      const entry = this.queue.shift()
+      if (entry?.state !== 'queued') continue
+      if (refusal) this.finish(entry, () => entry.reject(refusal))
+      else this.begin(entry)
     }
   }
 
-  private begin(letter: Letter): void {
-    letter.state = 'begun'
-    this.inFlight.add(letter)
-    this.lengthInFlight += letter.body.text.length
+  private begin(entry: Entry): void {
+    entry.state = 'begun'
+    this.inFlight.add(entry)
+    this.lengthInFlight += entry.body.text.length
     const partLength = partLengthFor(this.core.connection.frameBytes)
-    if (letter.body.text.length <= partLength) return this.submit(letter, inlineBody(letter.body))
+    if (entry.body.text.length <= partLength) return this.submit(entry, inlineBody(entry.body))
     this.uploading = true
-    void upload(this.lease, letter.body, partLength)
+    void upload(this.lease, entry.body, partLength)
       .then(
         (body) => {
           this.movedAt = this.core.clock.now()
-          this.submit(letter, body)
+          this.submit(entry, body)
         },
-        (error: unknown) => this.finish(letter, () => letter.reject(error)),
+        (error: unknown) => this.finish(entry, () => entry.reject(error)),
       )
       .finally(() => {
         this.uploading = false
@@ -128,14 +126,14 @@ export class Outbox {
       })
   }
 
-  private submit(letter: Letter, body: Body): void {
+  private submit(entry: Entry, body: Body): void {
     const reject = (reason: unknown): void => {
       dropUpload(this.lease, body)
-      this.finish(letter, () => letter.reject(reason))
+      this.finish(entry, () => entry.reject(reason))
     }
     const resolve = (id: number): void => {
       this.movedAt = this.core.clock.now()
-      this.finish(letter, () => letter.resolve({ id }))
+      this.finish(entry, () => entry.resolve({ id }))
     }
     const { refusal } = this
     if (refusal) return reject(refusal)
@@ -147,28 +145,28 @@ export class Outbox {
       }
     try {
       // Waiting behind messages that went in is no outage.
-      const beganAt = Math.max(letter.beganAt, this.movedAt)
-      letter.posting = new Posting(this.lease, letter.operationFor(body), beganAt, {
+      const beganAt = Math.max(entry.beganAt, this.movedAt)
+      entry.posting = new Posting(this.lease, entry.operationFor(body), beganAt, {
         resolve: thenPump(resolve),
         reject: thenPump(reject),
       })
-      if (letter.withdrawal) letter.posting.withdraw(letter.withdrawal)
+      if (entry.withdrawal) entry.posting.withdraw(entry.withdrawal)
     } catch (error) {
       reject(error)
     }
   }
 
-  private withdraw(letter: Letter, withdrawal: Withdrawal): void {
-    if (letter.state === 'queued')
-      return this.finish(letter, () => letter.reject(withdrawal('earlier messages of this sender wait')))
-    letter.withdrawal ??= withdrawal
-    letter.posting?.withdraw(withdrawal)
+  private withdraw(entry: Entry, withdrawal: Withdrawal): void {
+    if (entry.state === 'queued')
+      return this.finish(entry, () => entry.reject(withdrawal('earlier messages of this sender wait')))
+    entry.withdrawal ??= withdrawal
+    entry.posting?.withdraw(withdrawal)
   }
 
-  private finish(letter: Letter, settle: () => void): void {
-    if (this.inFlight.delete(letter)) this.lengthInFlight -= letter.body.text.length
-    letter.state = 'over'
-    for (const cleanUp of letter.cleanUps) cleanUp()
+  private finish(entry: Entry, settle: () => void): void {
+    if (this.inFlight.delete(entry)) this.lengthInFlight -= entry.body.text.length
+    entry.state = 'over'
+    for (const cleanUp of entry.cleanUps) cleanUp()
     settle()
   }
 }

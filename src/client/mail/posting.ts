@@ -53,6 +53,11 @@ export class Posting implements Wait, CallHandler {
     if (this.waitingAs !== undefined) this.succeed(this.waitingAs)
   }
 
+  /** The answer to the withdrawal has the reason. */
+  onRecalled(): void {
+    this.sendWithdrawal()
+  }
+
   onOwnerEnded(reason: PetrelError): void {
     if (this.waitingAs !== undefined) this.fail(outcomeUnknown(reason.message))
   }
@@ -73,6 +78,7 @@ export class Posting implements Wait, CallHandler {
     this.withdrawing = true
     const replied = (reply: Reply): void => {
       if (reply.status === 'blocked') this.fail(this.withdrawal?.(reply.reason))
+      else if (reply.status === 'failed') this.fail(PetrelError.from(reply.error))
       else if (this.waitingAs !== undefined) this.succeed(this.waitingAs)
     }
     const failed = (): void => this.fail(outcomeUnknown(this.lease.problem))

@@ -44,7 +44,9 @@ interface Loop {
 }
 
 const DONE = { done: true, value: undefined } as const
-const lengthOf = ({ text }: Parcel): number => text.length
+type Arrived = Parcel & { arrival: number }
+
+const lengthOf = ({ text }: Arrived): number => text.length
 
 /** What one participant receives on one channel. It outlasts each loop, so that the next goes on where the last stopped. */
 export class Reception implements Reader {
@@ -52,6 +54,7 @@ export class Reception implements Reader {
   private readonly playout: Playout
   private readonly reliable = new Fifo(lengthOf)
   private readonly casts = new Fifo(lengthOf)
+  private arrivals = 0
   private loop: Loop | undefined
   /** The last reliable message that a loop was given. */
   private last: { position: number; claimed: boolean } = { position: 0, claimed: false }
@@ -111,7 +114,13 @@ export class Reception implements Reader {
     if (this.loop) this.end(this.loop, reason.code === 'CLOSED' ? {} : { reason })
   }
 
-  private onReady(parcel: Parcel): void {
+  private takeOldest(): Parcel | undefined {
+    const { reliable, casts } = this
+    return ((casts.first?.arrival ?? Infinity) < (reliable.first?.arrival ?? Infinity) ? casts : reliable).shift()
+  }
+
+  private onReady(ready: Parcel): void {
+    const parcel = Object.assign(ready, { arrival: ++this.arrivals })
     if (parcel.position !== undefined) this.reliable.push(parcel)
     else {
       this.casts.push(parcel)
@@ -123,10 +132,7 @@ export class Reception implements Reader {
   private serve(): void {
     const { loop } = this
     // After a pause the message may have gone to another receiver.
-    for (
-      let parcel;
-      loop?.waiters.length && this.seat.lease.isAlive() && (parcel = this.reliable.shift() ?? this.casts.shift());
-    ) {
+    for (let parcel; loop?.waiters.length && this.seat.lease.isAlive() && (parcel = this.takeOldest());) {
       const { id, origin: from, text, bytes = false, position } = parcel
       // It was handed to an earlier loop, which gave it back.
       if (parcel.loop !== undefined && parcel.loop !== loop.number) continue

@@ -69,6 +69,11 @@ export class Audience {
     return to?.some((addressee) => addressee === (this.isRole(addressee) ? role : name)) ?? true
   }
 
+  /** False once all that it names are participants that have gone. */
+  mayReach({ to }: Addressing): boolean {
+    return to?.some((name) => this.isRole(name) || this.byName.has(name)) ?? true
+  }
+
   /** It looks only at those that the message names. */
   addresseesOf(message: Addressed): Receiver[] {
     const { to } = message

@@ -1,6 +1,5 @@
 import { type Addressing, type Qualities, qualitiesOf } from '../../wire/channels.js'
 import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
 import { inboxKeyOf } from '../../wire/mail.js'
 import type { ChannelDefinition } from '../../wire/protocol.js'
 import type { Destination } from '../queue/admissions.js'
@@ -53,7 +52,7 @@ export class Channel implements Destination {
   change(definition: ChannelDefinition): void {
     this.qualities = qualitiesOf(definition)
     this.stack = stackFor(this, this.qualities)
-    this.trimRetained(this.qualities.retain)
+    this.engine.queues.trim(this.retained, this.qualities.retain)
     this.touch()
   }
 
@@ -93,6 +92,7 @@ export class Channel implements Destination {
     if (!receiver) return
     this.audience.remove(receiver)
     this.pool.dismiss(receiver, 0)
+    this.pool.dropUndeliverable()
     this.engine.queues.close(receiver.inbox)
     this.touch()
   }
@@ -111,16 +111,10 @@ export class Channel implements Destination {
     )
   }
 
-  trimRetained(count: number): void {
-    const { retained, engine } = this
-    for (let oldest; (oldest = retained.first) && (retained.size > count || retained.length >= LIMITS.windowBytes);) {
-      engine.queues.remove(retained, oldest)
-    }
-  }
-
   /** Its receivers have gone. */
   close(now: number): void {
     const { admissions, queues } = this.engine
+    admissions.refuseAll(this, { code: 'REVOKED', message: `the session ${quote(this.session.name)} was closed` })
     admissions.unregister(this, now)
     for (const queue of [this.pool.queue, this.retained]) queues.close(queue)
     this.host.timers.delete(this)

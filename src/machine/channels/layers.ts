@@ -68,9 +68,12 @@ const isFull = (queue: Queue, window: number, count = queue.size): boolean =>
 function deliverAll({ audience, pool, engine }: Channel, window: number): Layer {
   return {
     obstacle(message) {
+      const addressees = audience.addresseesOf(message)
       // They were sent first, and would be overtaken.
-      if (pool.queue.size > 0) return `${pool.queue.size} messages for one receiver have yet to be handed out`
-      const laggard = audience.addresseesOf(message).find(({ inbox }) => isFull(inbox, window))
+      if (pool.queue.size > 0 && addressees.some((receiver) => pool.firstFor(receiver))) {
+        return `${pool.queue.size} messages for one receiver have yet to be handed out`
+      }
+      const laggard = addressees.find(({ inbox }) => isFull(inbox, window))
       return (
         laggard &&
         `the window is full: ${quote(laggard.participant.name)} has yet to acknowledge ${laggard.inbox.size} messages`
@@ -91,7 +94,7 @@ function deliverOne({ pool }: Channel, window: number): Layer {
       isFull(pool.queue, window, pool.unacknowledged)
         ? `the window is full: ${pool.unacknowledged} messages are unacknowledged`
         : undefined,
-    accept: ({ id }, now) => pool.add(id, now),
+    accept: (message, now) => pool.add(message, now),
   }
 }
 
@@ -112,7 +115,7 @@ function retaining(channel: Channel, count: number): Layer {
   return {
     accept({ id }, now) {
       engine.queues.offer(retained, id, now)
-      channel.trimRetained(count)
+      engine.queues.trim(retained, count)
     },
     welcome(receiver, now) {
       for (const { id } of retained) {

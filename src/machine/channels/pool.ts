@@ -1,5 +1,6 @@
 import { Ranked } from '../../base/ranked.js'
 import type { Engine } from '../queue/engine.js'
+import type { Message } from '../queue/messages.js'
 import type { Item, Queue } from '../queue/queues.js'
 import type { Table } from '../store.js'
 import type { Audience, Receiver } from './audience.js'
@@ -46,8 +47,20 @@ export class Pool {
     if (receiver.inbox.size === 0) this.idle.add(listener.turn, receiver)
   }
 
-  add(id: number, now: number): void {
-    this.newPositions.push(this.engine.queues.offer(this.queue, id, now).position)
+  add(message: Message, now: number): void {
+    if (this.audience.mayReach(message))
+      this.newPositions.push(this.engine.queues.offer(this.queue, message.id, now).position)
+  }
+
+  /** They would take up the window for ever. With `deliver: all` they go with their receiver's inbox too. */
+  dropUndeliverable(): void {
+    const { queues, messages } = this.engine
+    for (const item of [...this.queue])
+      if (!this.audience.mayReach(messages.get(item.id))) queues.remove(this.queue, item)
+  }
+
+  firstFor(receiver: Receiver): Item | undefined {
+    return find(this.queue, (item) => this.isFor(item, receiver))
   }
 
   listen(receiver: Receiver, loop: number, seen: number): void {
@@ -84,18 +97,20 @@ export class Pool {
 
   handOut(): void {
     if (this.newlyIdle.size + this.newPositions.length === 0) return
-    const isFor = ({ id }: Item, receiver: Receiver): boolean =>
-      this.audience.isFor(this.engine.messages.get(id), receiver)
     for (const receiver of [...this.newlyIdle].sort((a, b) => a.participant.arrival - b.participant.arrival)) {
-      const item = receiver.inbox.size === 0 && find(this.queue, (one) => isFor(one, receiver))
+      const item = receiver.inbox.size === 0 && this.firstFor(receiver)
       if (item) this.hand(item, receiver)
     }
     this.newlyIdle.clear()
     for (const position of this.newPositions.splice(0).sort((a, b) => a - b)) {
       const item = this.queue.get(position)
-      const receiver = item && find(this.idle, (one) => isFor(item, one))
+      const receiver = item && find(this.idle, (one) => this.isFor(item, one))
       if (receiver) this.hand(item, receiver)
     }
+  }
+
+  private isFor({ id }: Item, receiver: Receiver): boolean {
+    return this.audience.isFor(this.engine.messages.get(id), receiver)
   }
 
   private hand(item: Item, receiver: Receiver): void {

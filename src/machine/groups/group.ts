@@ -13,6 +13,7 @@ import type { GroupHost, GroupRow, Instance, Slot, SlotRow } from './rows.js'
 const LANE_DEPTH = 32
 /** An instance reports a timeout itself. The cluster's own waits this much longer, for the way there and back. */
 const GRACE = { ms: 1000, charactersPerMs: 2000 }
+const POSTPONED_MS = 1000
 const LONGEST_BACKOFF_MS = 60_000
 
 /** The flow of one group's messages: from its backlog to a slot's lane, to a claim, and then gone or parked. */
@@ -107,12 +108,7 @@ export class Group implements Destination {
       if (this.settings.standby[standbyRoleAt(row.site)] !== 'hot') continue
       queues.offer(inbox, claim.id, now, { copy })
       // A standby that is far behind must not hold up the primary.
-      for (
-        let oldest;
-        (oldest = inbox.first) && (inbox.size > LIMITS.standbyLag || inbox.length > LIMITS.windowBytes);
-      ) {
-        queues.remove(inbox, oldest)
-      }
+      queues.trim(inbox, LIMITS.standbyLag)
     }
     queues.remove(holder.inbox, claim)
     slot.row.state = state ?? slot.row.state
@@ -129,6 +125,13 @@ export class Group implements Destination {
     queues.retry(holder.inbox, claim, slot.lane, true)
     if (now === undefined || backoffMs === 0) return
     this.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, LONGEST_BACKOFF_MS)))
+  }
+
+  /** The message is not to blame, so it is charged no attempt. */
+  postpone(slot: Slot, now: number): void {
+    const { holder, claim } = this.endClaim(slot)
+    this.host.engine.queues.retry(holder.inbox, claim, slot.lane, false)
+    this.setDue(slot, now + POSTPONED_MS)
   }
 
   /** With a cause, the message that it was handling has had an attempt. */

@@ -72,6 +72,10 @@ export class Groups {
     return this.byLease.get(lease)?.get(seq)
   }
 
+  hasInstance(lease: number): boolean {
+    return this.byLease.has(lease)
+  }
+
   matching(topic: string): Group[] {
     return this.topics.match(topic).sort(byName)
   }
@@ -168,13 +172,19 @@ export class Groups {
     const uploads = emit.flatMap(({ body }) => body.upload ?? [])
     if (new Set(uploads).size < uploads.length) throw new PetrelError('INVALID', 'two messages name one upload')
     const drafts = emit.map(({ topic, body }) => messages.draft(lease, topic, body))
-    if (drafts.length > 0) messages.checkRoom(drafts.reduce((sum, { text }) => sum + text.length, 0))
+    const kept = drafts.filter(({ origin }) => this.topics.match(origin).length > 0)
+    if (kept.length > 0)
+      messages.checkRoom(
+        kept.reduce((sum, { text }) => sum + text.length, 0),
+        true,
+      )
     group.commit(slot, state, now)
     for (const draft of drafts) admissions.force(draft, this.matching(draft.origin), now)
   }
 
-  fail(lease: number, { join, fence, cause, stepDown }: OperationOf<'fail'>, now: number): void {
+  fail(lease: number, { join, fence, cause, stepDown, excused }: OperationOf<'fail'>, now: number): void {
     const { group, slot, instance } = this.claimOf(lease, join, fence)
+    if (excused) return group.postpone(slot, now)
     group.fail(slot, cause, stepDown ? undefined : now)
     if (stepDown) group.roster.stepDown(instance, false)
   }

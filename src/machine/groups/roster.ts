@@ -2,6 +2,9 @@ import { present } from '../../base/assert.js'
 import { inboxKeyOf } from '../../wire/mail.js'
 import type { GroupHost, Instance, InstanceRow, Slot } from './rows.js'
 
+/** A hot standby that lags must not hold up its takeover. It gets the state with its appointment anyway. */
+const COPIES_AT_PROMOTION = 8
+
 /** Who is a primary in one group, and who stands by. */
 export class Roster {
   /** In the order of their promotion. */
@@ -74,7 +77,9 @@ export class Roster {
       if (slot.holder && slot.holder.row.site !== site && !slot.claim) this.stepDown(slot.holder, false)
       if (slot.holder) continue
       slot.holder = candidates.shift()
-      if (slot.holder) this.appoint(slot.holder, slot.row.index)
+      if (!slot.holder) continue
+      this.host.engine.queues.trim(slot.holder.inbox, COPIES_AT_PROMOTION)
+      this.appoint(slot.holder, slot.row.index)
     }
     this.listStandbys()
   }

@@ -7,8 +7,8 @@ const PARKED_PER_PAGE = 64
 
 export function summaryOf(group: Group, { admissions }: Engine): GroupSummary {
   const { settings, roster, pending, parkedById, row } = group
-  const instances = roster.all().map(({ row: { name, site, slot, ready } }) => {
-    return { name, site, role: slot === null ? standbyRoleAt(site) : ('primary' as const), slot, ready }
+  const instances = roster.all().map(({ row: { name, site, slot, ready, silent } }) => {
+    return { name, site, role: slot === null ? standbyRoleAt(site) : ('primary' as const), slot, ready, silent }
   })
   instances.sort((a, b) => (a.slot ?? LIMITS.primaries) - (b.slot ?? LIMITS.primaries))
   const counts = { pending, parked: parkedById.size, waiting: admissions.waitingFor(group) }

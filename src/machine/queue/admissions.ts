@@ -2,8 +2,9 @@ import { present } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
 import { OK, type Reply } from '../../wire/commands.js'
-import { PetrelError } from '../../wire/errors.js'
+import { type Failure, PetrelError } from '../../wire/errors.js'
 import { Heap } from '../heap.js'
+import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
 import type { Draft, Message, Messages } from './messages.js'
@@ -51,6 +52,7 @@ export class Admissions {
     store: Store,
     private readonly messages: Messages,
     private readonly settings: Settings,
+    private readonly recalls: Recalls,
     private readonly announce: (lease: number, seq: number) => void,
   ) {
     this.table = store.table<Held>(
@@ -62,6 +64,13 @@ export class Admissions {
 
   register(destination: Destination): void {
     this.destinations.set(destination.key, destination)
+  }
+
+  refuseAll({ key }: Destination, error: Failure): void {
+    for (const held of [...(this.lines.get(key) ?? [])]) {
+      this.remove(held)
+      this.recalls.add(held, error)
+    }
   }
 
   /** What waited for it goes on without it, as a message does that has no receiver. */
@@ -88,8 +97,9 @@ export class Admissions {
     return held && this.messages.get(held.id)
   }
 
-  isWaiting(lease: number, seq: number): boolean {
-    return this.byLease.get(lease)?.has(seq) ?? false
+  /** It waits, or has been refused and its sender has yet to confirm that. */
+  isOutside(lease: number, seq: number): boolean {
+    return this.byLease.get(lease)?.has(seq) === true || this.recalls.reasonFor(lease, seq) !== undefined
   }
 
   obstacle(draft: Draft, destinations: Destination[]): string | undefined {
@@ -132,7 +142,10 @@ export class Admissions {
   /** `ok` means that it was too late. */
   withdraw(lease: number, seq: number): Reply {
     const held = this.byLease.get(lease)?.get(seq)
-    if (!held) return OK
+    if (!held) {
+      const error = this.recalls.confirm(lease, seq)
+      return error ? { status: 'failed', error } : OK
+    }
     const reason = this.obstacle(this.messages.get(held.id), this.destinationsOf(held)) ?? BEHIND_OTHERS
     this.remove(held)
     return { status: 'blocked', reason }

@@ -1,4 +1,5 @@
 import type { Counters } from '../counters.js'
+import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
 import type { Store } from '../store.js'
 import { Admissions } from './admissions.js'
@@ -18,9 +19,10 @@ export function makeEngine(
   store: Store,
   counters: Counters,
   settings: Settings,
+  recalls: Recalls,
   admitted: (lease: number, seq: number) => void,
 ): Engine {
   const messages = new Messages(store, counters, settings)
   const queues = new Queues(store, counters, messages)
-  return { counters, messages, queues, admissions: new Admissions(store, messages, settings, admitted) }
+  return { counters, messages, queues, admissions: new Admissions(store, messages, settings, recalls, admitted) }
 }

@@ -44,9 +44,10 @@ export class Messages {
     return this.ownBytes + this.uploads.bytes
   }
 
-  checkRoom(length: number): void {
+  /** Handlers may go as far again, since only their commits can empty a store that publishers have filled. */
+  checkRoom(length: number, forHandler = false): void {
     const { messageBytes } = this.settings.limits
-    if (this.bytes + length <= messageBytes) return
+    if (this.bytes + length <= messageBytes * (forHandler ? 2 : 1)) return
     throw new PetrelError('LIMIT', `the cluster has its ${messageBytes} bytes for messages in use`)
   }
 

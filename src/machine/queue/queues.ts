@@ -2,6 +2,7 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
+import { LIMITS } from '../../wire/limits.js'
 import type { Counters } from '../counters.js'
 import type { Store, Table } from '../store.js'
 import type { Messages } from './messages.js'
@@ -117,6 +118,12 @@ export class Queues {
     for (let item = inbox.first; item && item.position <= through; item = inbox.above(item.position)) {
       if (item !== except) this.remove(inbox, item)
     }
+  }
+
+  /** Removes the oldest until it has no more than this many, and is within the bytes of a window. */
+  trim(queue: Queue, count: number): void {
+    for (let oldest; (oldest = queue.first) && (queue.size > count || queue.length >= LIMITS.windowBytes);)
+      this.remove(queue, oldest)
   }
 
   remove(queue: Queue, item: Item): void {

@@ -2,13 +2,16 @@ import { present } from '../../base/assert.js'
 import { PetrelError } from '../../wire/errors.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { LIMITS } from '../../wire/limits.js'
-import { mostCharacters } from '../../wire/mail.js'
+import { mostCharacters, PARTS_EXPIRED } from '../../wire/mail.js'
 import type { Counters } from '../counters.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
 
 /** About what a message or a part costs beside its text. */
 export const OVERHEAD_BYTES = 400
+
+/** After its last part. An HTTP caller may go without a word, and without a lease to end. */
+const UPLOAD_LIFE_MS = 60_000
 
 /** Each part is a record of its own, so that no checkpoint or snapshot chunk has to take a whole body at once. */
 interface PartRow {
@@ -68,8 +71,7 @@ export class Uploads {
       lease,
       expires: 0,
     }
-    // As long as a receipt, so that an HTTP caller who repeats its call finds the parts that were answered.
-    row.expires = now + LIMITS.receiptMs
+    row.expires = now + UPLOAD_LIFE_MS
     this.trackOpen(row)
     this.uploadTable.save(row)
     const part = { upload: row.id, index, text }
@@ -119,7 +121,7 @@ export class Uploads {
 
   private find(lease: number | null, upload: number): UploadRow {
     const row = this.open.get(upload)
-    if (row?.lease !== lease) throw new PetrelError('NOT_FOUND', 'the leading parts of the body have expired')
+    if (row?.lease !== lease) throw new PetrelError('UNAVAILABLE', PARTS_EXPIRED)
     return row
   }
 

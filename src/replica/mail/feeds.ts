@@ -9,6 +9,9 @@ import type { Replica } from '../replica.js'
 /** What one look takes, unless its first message is longer. */
 export const BATCH = { count: 512, length: 256 * 1024 }
 
+/** A hot standby fetches only while it has room, so a long answer would delay the news of its promotion. */
+const COPIES_PER_LOOK = 16
+
 export type Address = Pick<Fetch, 'lease' | 'inbox' | 'session'>
 
 export const lengthOf = ({ parts, head }: Letter): number =>
@@ -33,8 +36,9 @@ export class Feed {
     const { machine } = this.replica
     const { lease, inbox } = this.address
     const found: (Letter | Appointment)[] = []
+    const most = inbox.channel === undefined ? COPIES_PER_LOOK : BATCH.count
     if (!machine.hasLease(this.client, lease)) return found
-    for (let length = 0, cursor = after; found.length < BATCH.count && length < BATCH.length;) {
+    for (let length = 0, cursor = after; found.length < most && length < BATCH.length;) {
       const next = this.casts.shift() ?? machine.mail.next(lease, inbox, cursor)
       if (!next) break
       found.push(next)

@@ -155,7 +155,10 @@ export class Steward {
       throw new PetrelError('UNAVAILABLE', 'the hand-over did not finish in time, so try again')
     petition.handOverTried = true
     if (this.raft.transferLeadership(to)) return
-    throw new PetrelError('FORBIDDEN', `${whom} ${to === undefined ? 'answers' : 'is not a voter that answers'}`)
+    throw new PetrelError(
+      'FORBIDDEN',
+      `${whom} ${to === undefined ? 'answers' : 'is not a voter that answers; it may be down, or still joining'}`,
+    )
   }
 
   private change({ members, voters }: Roster, { id, name }: Member, step: string): void {

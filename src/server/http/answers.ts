@@ -34,7 +34,9 @@ const state = {
 const group = z.object({
   name: text,
   settings: groupSettingsSchema,
-  instances: z.array(z.object({ name: text, site: z.enum(SITES), role, slot: whole.nullable(), ready: flag })),
+  instances: z.array(
+    z.object({ name: text, site: z.enum(SITES), role, slot: whole.nullable(), ready: flag, silent: flag }),
+  ),
   started: flag,
   pending: whole,
   parked: whole,

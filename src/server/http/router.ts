@@ -24,7 +24,11 @@ export class Router {
 export const methodsOf = (routes: Route[]): string => routes.map(({ method }) => method).join(', ')
 
 export function choose(routes: Route[], method: string | undefined): Route {
-  if (routes.length === 0) throw new PetrelError('NOT_FOUND', 'there is no such route; /openapi.json lists them')
+  if (routes.length === 0)
+    throw new PetrelError(
+      'NOT_FOUND',
+      'there is no such route; /openapi.json lists them, and a / in a name is written %2F',
+    )
   // A load balancer may probe with HEAD. Elsewhere it would hold a poll or a stream open for nothing.
   const route = routes.find((one) => one.method === (method === 'HEAD' && one.access === 'public' ? 'GET' : method))
   if (route) return route

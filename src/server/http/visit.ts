@@ -156,7 +156,10 @@ export class Visit {
     if (
       replayed &&
       this.isKeyed &&
-      (step === undefined || (operation.type !== 'part' && answer.reply.status !== 'blocked'))
+      (step === undefined ||
+        (!['part', 'drop-upload'].includes(operation.type) &&
+          answer.reply.status !== 'failed' &&
+          answer.reply.status !== 'blocked'))
     )
       this.details.onReplay()
     if (answer.reply.status === 'failed') throw PetrelError.from(answer.reply.error)

@@ -1,5 +1,6 @@
 // Bodies and states as HTTP callers write and read them.
 import { z } from 'zod'
+import { holdsRoundedNumber } from '../../../wire/bodies.js'
 import { parseJson } from '../../../wire/frames.js'
 import { LIMITS } from '../../../wire/limits.js'
 import type { Encoded } from '../../../wire/mail.js'
@@ -13,13 +14,16 @@ export const shownBodySchema = z.object({
   json: z
     .string()
     .optional()
-    .describe('In place of `body`, as text, if it is over 1 MiB or nests deeper than 64 levels.'),
+    .describe(
+      'In place of `body`, as text, if it is over 1 MiB, nests deeper than 64 levels, or has a number beyond 2^53.',
+    ),
 })
 
 export function showBody({ text, bytes }: Encoded): z.infer<typeof shownBodySchema> {
   if (bytes) return { bytes: text }
   try {
-    return { body: parseJson(text, READABLE, 'body') }
+    const body = parseJson(text, READABLE, 'body')
+    return holdsRoundedNumber(body) ? { json: text } : { body }
   } catch {
     return { json: text }
   }

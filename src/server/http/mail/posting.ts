@@ -1,19 +1,20 @@
 // Gets an HTTP caller's message into the cluster. Each step is a call with a receipt of its own, so a repeat retraces them.
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { messageOf } from '../../../base/assert.js'
 import type { Destination } from '../../../machine/queue/admissions.js'
 import type { Machine } from '../../../machine/machine.js'
 import type { CallOperation } from '../../../wire/calls.js'
 import type { Cast } from '../../../wire/channels.js'
 import { PetrelError } from '../../../wire/errors.js'
 import { LIMITS } from '../../../wire/limits.js'
-import { type Body, type Encoded, splitText } from '../../../wire/mail.js'
+import { type Body, type Encoded, PARTS_EXPIRED, splitText } from '../../../wire/mail.js'
 import type { LeaseClaim, Visit } from '../visit.js'
 
 const LOOK_EVERY_MS = 20
 /** Only a try evicts a laggard, so there is one this often even if there seems to be no room. */
 const TRY_EVERY_MS = 1000
 
-export interface Posting {
+interface Outgoing {
   body: Encoded
   lease?: LeaseClaim
   waitMs: number
@@ -27,39 +28,67 @@ export const hasRoomIn = (
   draft: Parameters<Destination['obstacle']>[0],
 ): boolean => mail.engine.admissions.obstacle(draft, destinations) === undefined
 
-/** `name` keeps the steps of several bodies in one call apart. */
-export async function storeBody(
-  visit: Visit,
-  { text, bytes }: Encoded,
-  lease: LeaseClaim | undefined,
-  name = '',
-): Promise<Body> {
-  const parts = splitText(text, LIMITS.partLength)
-  const body: Body = { text: parts.pop() ?? '', bytes: bytes || undefined }
-  for (const [index, part] of parts.entries()) {
-    const { reply } = await visit.call(
-      { type: 'part', upload: body.upload, index, text: part },
-      { lease, step: `part ${name} ${index}` },
-    )
-    if (reply.status === 'stored') body.upload = reply.id
+/** The bodies of one call. What no message has taken is dropped, or refused calls would fill the store. */
+export class Parts {
+  private readonly uploads: number[] = []
+
+  constructor(
+    private readonly visit: Visit,
+    private readonly lease: LeaseClaim | undefined,
+  ) {}
+
+  /** `name` keeps the steps of several bodies in one call apart. */
+  async store({ text, bytes }: Encoded, name: number): Promise<Body> {
+    const parts = splitText(text, LIMITS.partLength)
+    const body: Body = { text: parts.pop() ?? '', bytes: bytes || undefined }
+    for (const [index, part] of parts.entries()) {
+      const operation = { type: 'part', upload: body.upload, index, text: part } as const
+      const { reply } = await this.visit.call(operation, { lease: this.lease, step: `part ${name} ${index}` })
+      if (index === 0 && reply.status === 'stored') this.uploads.push((body.upload = reply.id))
+    }
+    return body
   }
-  return body
+
+  /** Throws the error on. Without a majority they are left to expire. */
+  async dropAfter(error: unknown): Promise<never> {
+    const refused = error instanceof PetrelError && !['UNAVAILABLE', 'OUTCOME_UNKNOWN'].includes(error.code)
+    for (const upload of refused ? this.uploads : []) {
+      await this.visit
+        .call({ type: 'drop-upload', upload }, { lease: this.lease, step: `drop ${upload}` })
+        .catch(() => undefined)
+    }
+    throw error
+  }
+}
+
+export function post(visit: Visit, outgoing: Outgoing): Promise<{ id: number }> {
+  const parts = new Parts(visit, outgoing.lease)
+  return keepTrying(visit, outgoing, parts).catch((error: unknown) => parts.dropAfter(error))
 }
 
 /** The node waits for room, since the caller may not be there to withdraw a message that the cluster holds. */
-export async function post(visit: Visit, posting: Posting): Promise<{ id: number }> {
-  const { lease, waitMs } = posting
-  const until = performance.now() + waitMs
-  const body = await storeBody(visit, posting.body, lease)
+async function keepTrying(visit: Visit, outgoing: Outgoing, parts: Parts): Promise<{ id: number }> {
+  const until = performance.now() + outgoing.waitMs
+  let body: Body | undefined
   for (let round = 0; ; round++) {
-    const { reply, replayed } = await visit.call(posting.operationFor(body), { lease, step: `try ${round}` })
-    if (reply.status !== 'blocked') return { id: reply.status === 'stored' ? reply.id : 0 }
-    // An earlier copy of this call may have got in at a later round.
-    if (replayed) continue
-    if (performance.now() >= until) throw new PetrelError('LIMIT', `not sent: ${reply.reason}`)
+    try {
+      body ??= await parts.store(outgoing.body, round)
+      const { reply, replayed } = await visit.call(outgoing.operationFor(body), {
+        lease: outgoing.lease,
+        step: `try ${round}`,
+      })
+      if (reply.status !== 'blocked') return { id: reply.status === 'stored' ? reply.id : 0 }
+      // An earlier copy of this call may have got in at a later round.
+      if (replayed) continue
+      if (performance.now() >= until) throw new PetrelError('LIMIT', `not sent: ${reply.reason}`)
+    } catch (error) {
+      if (messageOf(error) !== PARTS_EXPIRED) throw error
+      body = undefined
+      continue
+    }
     const tryAt = Math.min(until, performance.now() + TRY_EVERY_MS)
     do await visit.wait(LOOK_EVERY_MS)
-    while (performance.now() < tryAt && !posting.hasRoom(visit.node.replica.machine))
+    while (performance.now() < tryAt && !outgoing.hasRoom(visit.node.replica.machine))
   }
 }
 

@@ -8,7 +8,7 @@ const LINGER_MS = 30_000
 /** A poll looks this often whether its inbox is still there. */
 const LOOK_EVERY_MS = 1000
 
-interface Reader {
+interface Polled {
   feed: Feed
   polls: number
   linger?: NodeJS.Timeout
@@ -16,7 +16,7 @@ interface Reader {
 
 /** The inboxes that HTTP callers poll on this node. */
 export class Readers {
-  private readonly byInbox = new Map<string, Reader>()
+  private readonly byInbox = new Map<string, Polled>()
 
   constructor(private readonly feeds: Feeds) {}
 

@@ -6,7 +6,7 @@ import { standbyRoleAt, topicSchema } from '../../../wire/groups.js'
 import { LIMITS } from '../../../wire/limits.js'
 import { cursorSchema, pollSchema } from '../input.js'
 import { showBody, showState } from '../mail/bodies.js'
-import { storeBody } from '../mail/posting.js'
+import { Parts } from '../mail/posting.js'
 import { leaseIdSchema, ok, route } from '../route.js'
 import { claimOf, requestIdOf } from './requests.js'
 
@@ -102,12 +102,19 @@ export const INSTANCE_ROUTES = [
     async handle({ params, body, visit }) {
       const { lease, seq } = claimOf(visit, params.instance, 'an instance')
       const state = stateOf(body.state)
-      const emit = []
-      for (const [at, { topic, body: value, bytes }] of body.emit.entries()) {
-        const encoded = { bytes: bytes !== undefined, text: bytes ?? JSON.stringify(value) }
-        emit.push({ topic, body: await storeBody(visit, encoded, lease, String(at)) })
+      const parts = new Parts(visit, lease)
+      try {
+        const emit = []
+        for (const [at, { topic, body: value, bytes }] of body.emit.entries()) {
+          emit.push({
+            topic,
+            body: await parts.store({ bytes: bytes !== undefined, text: bytes ?? JSON.stringify(value) }, at),
+          })
+        }
+        return await visit.call({ type: 'commit', join: seq, fence: body.fence, state, emit }, { lease }).then(ok)
+      } catch (error) {
+        return parts.dropAfter(error)
       }
-      return visit.call({ type: 'commit', join: seq, fence: body.fence, state, emit }, { lease }).then(ok)
     },
   }),
   route({

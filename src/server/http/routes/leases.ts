@@ -37,7 +37,7 @@ export const LEASE_ROUTES = [
     path: '/v1/leases',
     summary: 'Opens a lease. Its waits, grants and enrolments end with it.',
     body: z.strictObject({
-      ttl: duration(LIMITS.minTtlMs, LIMITS.maxTtlMs, 'from 1s to 24h')
+      ttl: duration(LIMITS.minTtlMs, LIMITS.maxTtlMs, 'milliseconds or text like 30s, from 1s to 24h')
         .prefault('10s')
         .describe('How long it lasts without a renewal, from 1s to 24h.'),
     }),
