@@ -5,6 +5,7 @@ import { times } from '../support/figures.js'
 import { keepBusy, measureCount } from '../support/loop.js'
 import { Servers } from '../support/servers.js'
 import { measureGroups } from './groups.js'
+import { measureLargeBody } from './large.js'
 
 const RECEIVERS = 3
 const IN_FLIGHT = 256
@@ -30,6 +31,9 @@ async function measureChannel(servers) {
 
 await Servers.run(system, plan, async (servers) => {
   if (figures.includes('channel')) await measureChannel(servers)
+  if (figures.includes('largeBody') && name === 'petrel') await measureLargeBody(servers, report)
   if (figures.includes('groups') && name === 'petrel') await measureGroups(servers, BODY, plan, report)
+  // For a profile, which a node writes as it exits.
+  if (plan.nodeFlags.length > 0) await Promise.all(servers.nodes.map(({ child }) => child.stop()))
 })
 process.exit()

@@ -2,10 +2,12 @@ import { median, printTable, spread } from '../support/figures.js'
 import { BACKLOGS, TTL_MS } from './groups.js'
 
 /** What `--figures` can name. */
-export const MESSAGE_PARTS = ['channel', 'groups']
+export const MESSAGE_PARTS = ['channel', 'largeBody', 'groups']
 
 export const MESSAGE_FIGURES = {
   channel: { title: 'reliable messages a second, to three receivers' },
+  largeBody: { title: 'a body of 16 MiB from sender to receiver, ms' },
+  lockBeside: { title: 'lock and unlock meanwhile, 99th percentile, ms' },
   onePrimary: { title: "a group's messages a second, one primary" },
   manyPrimaries: { title: "a group's messages a second, 16 primaries" },
   takeover: { title: `takeover after a kill, with a TTL of ${TTL_MS} ms, ms` },

@@ -19,6 +19,8 @@ const MAX_EXTRA_DROPPED = 16_384
 const MAX_CHANGES = 8192
 /** The node stands still while it encodes rows. A checkpoint takes this many with it, and others are encoded before. */
 const LAST_ROWS = 1024
+/** Until one is due this many may wait. The rows of messages in flight are mostly gone again by then. */
+const FLEETING_ROWS = 6144
 /** More than the entries of one turn can change, in the long run. */
 const ROWS_PER_TURN = 4096
 /** Less slack than an interval of empty entries would take is not worth giving back. */
@@ -50,15 +52,20 @@ export class Checkpoints {
   }
 
   /** Returns whether there is more to do. */
-  encodeAhead(store: Store): boolean {
-    const excess = store.dirtyCount - LAST_ROWS
+  encodeAhead(applied: number, store: Store): boolean {
+    const { dirtyCount } = store
+    if (dirtyCount <= LAST_ROWS) return false
+    const excess = dirtyCount - (this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
     if (excess > 0) store.encode(Math.min(excess, ROWS_PER_TURN))
     return excess > ROWS_PER_TURN
   }
 
   /** Undefined unless one is due. */
   plan(applied: number, store: Store): CheckpointPlan | undefined {
-    if (store.dirtyCount > LAST_ROWS) return undefined
+    return store.dirtyCount > LAST_ROWS ? undefined : this.due(applied, store)
+  }
+
+  private due(applied: number, store: Store): CheckpointPlan | undefined {
     const { log } = this.raft
     const { quietSince } = this.slack
     // The last window's entries stay, for a follower that is a moment behind when this node comes to lead.

@@ -295,7 +295,8 @@ export class Replica {
     const applying = !(unattended && raft.role === 'follower' && this.canApplyLater())
     if (applying) this.applyCommitted()
     this.reads.serve(reads, this.applied)
-    const behind = this.checkpoints.encodeAhead(this.machine.store) || (applying && this.applied < raft.log.commit)
+    const behind =
+      this.checkpoints.encodeAhead(this.applied, this.machine.store) || (applying && this.applied < raft.log.commit)
     if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
     this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
