@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { connect } from 'petrel'
 import { LIMITS } from '#src/wire/limits.js'
-import { quantile } from '../support/figures.js'
+import { median } from '../support/figures.js'
 import { keepBusy } from '../support/loop.js'
 
 /** One body of the largest size, while the sender's own client takes and gives back a lock. */
@@ -21,6 +21,7 @@ export async function measureLargeBody({ nodes }, report) {
   await arrived
   report('largeBody', performance.now() - began)
   await stop()
-  report('lockBeside', quantile(cycles, 0.99))
+  report('lockBeside', median(cycles))
+  report('slowestLockBeside', Math.max(...cycles))
   await Promise.all([one.close(), two.close()])
 }

@@ -7,7 +7,8 @@ export const MESSAGE_PARTS = ['channel', 'largeBody', 'groups']
 export const MESSAGE_FIGURES = {
   channel: { title: 'reliable messages a second, to three receivers' },
   largeBody: { title: 'a body of 16 MiB from sender to receiver, ms' },
-  lockBeside: { title: 'lock and unlock meanwhile, 99th percentile, ms' },
+  lockBeside: { title: 'lock and unlock meanwhile, median, ms' },
+  slowestLockBeside: { title: 'the slowest of those, ms' },
   onePrimary: { title: "a group's messages a second, one primary" },
   manyPrimaries: { title: "a group's messages a second, 16 primaries" },
   takeover: { title: `takeover after a kill, with a TTL of ${TTL_MS} ms, ms` },
