@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { mkdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { PRIVATE_FOLDER } from '../base/files.js'
@@ -16,6 +17,7 @@ export async function cert(node: string, { dir, alias }: { dir: string; alias?: 
   const folder = join(dir, name)
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
   await writeCertificate(folder, authority, name, hosts)
-  const written = `wrote ${FILES.cert} and ${FILES.key} in ${folder}`
-  console.log(printable(`${written}; put them beside the node's node.yaml, and it takes them up within a second`))
+  const inPlace = existsSync(join(folder, FILES.config))
+  console.log(printable(`wrote ${FILES.cert} and ${FILES.key} in ${folder}, for ${[...new Set(hosts)].join(', ')} and loopback, and no other name`))
+  console.log(inPlace ? 'A node that runs from there takes them up within a second.' : "Put them beside the node's node.yaml, and it takes them up within a second.")
 }

@@ -24,13 +24,14 @@ const TOKEN = /^[\x21-\x7e]{1,256}$/
 export function checkAccess({ token, tls }: AccessOptions): Access {
   const secret = typeof token === 'string' ? token.trim() : token
   if (secret !== undefined && !(typeof secret === 'string' && TOKEN.test(secret))) {
-    throw new PetrelError('INVALID', 'token: expected one word, such as "petrel token create" prints')
+    throw new PetrelError('INVALID', 'the token or its file is empty, or not the one word that "petrel token create" prints')
   }
   if (!tls) return { token: secret }
   const { ca, ...unknown } = tls === true ? { ca: undefined } : tls
   const pem = ca instanceof Uint8Array ? new TextDecoder().decode(ca) : ca
-  if (Object.keys(unknown).length > 0 || (pem !== undefined && !String(pem).includes('-----BEGIN CERTIFICATE-----'))) {
-    throw new PetrelError('INVALID', "tls: expected true, or { ca } with the PEM text of the authority's certificate")
+  if (Object.keys(unknown).length > 0) throw new PetrelError('INVALID', 'tls: expected true, or { ca }')
+  if (pem !== undefined && !String(pem).includes('-----BEGIN CERTIFICATE-----')) {
+    throw new PetrelError('INVALID', "ca: expected the PEM text of the authority's certificate, such as ca.crt holds")
   }
   return { token: secret, tls: { ca: pem } }
 }

@@ -34,6 +34,8 @@ t.test('one survivor founds a new cluster with all that it had, and a newcomer g
     )
   t.match(await recover().result(), { status: 1, stderr: /is in use by another process/ })
   for (const { name } of cluster.nodes) await cluster.kill(name)
+  const mistaken = petrelFor(t)('recover', '--from', cluster.dir, '--dir', dir)
+  t.match(await mistaken.result(), { status: 1, stderr: /is a cluster's folder; name one node/ })
   await jsonOf(recover())
 
   const endpoints = await untilReady(petrelFor(t)('up', '--dir', dir, '--port', `${await freePorts(3)}`))

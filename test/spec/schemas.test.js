@@ -5,13 +5,14 @@ import t from 'tap'
 import { parse } from 'yaml'
 import { configSchema } from '#src/server/config.js'
 import { prepareDefinition } from '#src/spec/definition.js'
-import { protocolJsonSchema, toJsonSchema } from '#src/spec/json-schema.js'
+import { groupJsonSchema, protocolJsonSchema, toJsonSchema } from '#src/spec/json-schema.js'
 
 const shipped = (name) => createRequire(import.meta.url)(`petrel/schemas/${name}.json`)
 const accepts = (name, text) => new Ajv().validate(shipped(name), parse(text))
 
 t.test('the shipped schemas are current; `npm run schemas` writes them', async (t) => {
   t.strictSame(shipped('protocol'), protocolJsonSchema())
+  t.strictSame(shipped('group'), groupJsonSchema())
   t.strictSame(shipped('node'), toJsonSchema(configSchema, 'Petrel node'))
 })
 
@@ -20,7 +21,7 @@ t.test('every key has a description', async (t) => {
     typeof schema === 'object'
       ? [...Object.entries(schema.properties ?? {}), ...Object.values(schema).flatMap(keysIn)]
       : []
-  const keys = keysIn([shipped('protocol'), shipped('node')])
+  const keys = keysIn(['protocol', 'group', 'node'].map(shipped))
   t.ok(keys.some(([key]) => key === 'maxHold'))
   t.same(
     keys.filter(([, { description }]) => !description),
