@@ -18,6 +18,14 @@ export async function cert(node: string, { dir, alias }: { dir: string; alias?: 
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
   await writeCertificate(folder, authority, name, hosts)
   const inPlace = existsSync(join(folder, FILES.config))
-  console.log(printable(`wrote ${FILES.cert} and ${FILES.key} in ${folder}, for ${[...new Set(hosts)].join(', ')} and loopback, and no other name`))
-  console.log(inPlace ? 'A node that runs from there takes them up within a second.' : "Put them beside the node's node.yaml, and it takes them up within a second.")
+  console.log(
+    printable(
+      `wrote ${FILES.cert} and ${FILES.key} in ${folder}, for ${[...new Set(hosts)].join(', ')} and loopback, and no other name`,
+    ),
+  )
+  console.log(
+    inPlace
+      ? 'A node that runs from there takes them up within a second.'
+      : "Put them beside the node's node.yaml, and it takes them up within a second.",
+  )
 }

@@ -40,7 +40,7 @@ addOperatorVerbs(program)
 
 program
   .command('check <file>')
-  .description('look for deadlock and other faults in a protocol or a PNML net')
+  .description('look for deadlock and other faults in a protocol, a workflow or a PNML net')
   .option(...JSON_OUTPUT)
   .option('--max-states <count>', 'stop after this many states', wholeNumber(1, 100_000_000), 5_000_000)
   .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
@@ -53,7 +53,7 @@ program
 
 program
   .command('draw <file>')
-  .description('draw the net of a protocol or a PNML file as SVG')
+  .description('draw the net of a protocol, a workflow or a PNML file as SVG')
   .option('--out <file>', 'write the picture there instead of to stdout')
   .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
   .action(lazily(async () => (await import('./draw.js')).draw))

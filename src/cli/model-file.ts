@@ -2,8 +2,10 @@ import { decodeFile, readFileBytes } from '../base/text-file.js'
 import type { ImportedNet } from '../petri/plain-net.js'
 import { PnmlError, readPnml } from '../petri/pnml.js'
 import type { CompiledProtocol } from '../spec/compile.js'
-import { compileDefinition, prepareDefinition } from '../spec/definition.js'
-import { declaresGroup, prepareGroup } from '../spec/group.js'
+import { compileDefinition, kindOf, prepareDefinition } from '../spec/definition.js'
+import { prepareGroup } from '../spec/group.js'
+import { compileWorkflow } from '../spec/workflow/net.js'
+import { readWorkflow } from '../spec/workflow/read.js'
 import { readYaml } from '../spec/yaml-file.js'
 import type { GroupSettings } from '../wire/groups.js'
 import { LIMITS } from '../wire/limits.js'
@@ -19,7 +21,7 @@ const HEAD_BYTES = 1024
 /** A `<` after any byte order mark and blanks. Two of them are a YAML merge key. */
 const XML_START = /^[\xef\xbb\xbf\xfe\xff\0\s]*<(?!<)/
 
-/** Reads a PNML net, a protocol or a group, whatever the file is called. Its errors are ready to print. */
+/** Reads a PNML net, a protocol, a workflow or a group, whatever the file is called. Its errors are ready to print. */
 export async function readModelFile(file: string, params: Params = {}): Promise<Model> {
   const bytes = await readFileBytes(file, MAX_PNML_BYTES)
   const head = bytes.toString('latin1', 0, HEAD_BYTES)
@@ -31,7 +33,10 @@ export async function readModelFile(file: string, params: Params = {}): Promise<
     throw new Error(`cannot read ${file}: it is not PNML, and a protocol has at most ${LIMITS.protocolBytes} bytes`)
   }
   const text = decodeFile(file, bytes)
-  if (readYaml(text, file, declaresGroup)) return { kind: 'group', settings: prepareGroup({ text, file }) }
+  const kind = readYaml(text, file, kindOf) ?? 'protocol'
+  if (kind !== 'protocol' && Object.keys(params).length > 0) throw new Error(`${file}: a ${kind} has no params`)
+  if (kind === 'group') return { kind, settings: prepareGroup({ text, file }) }
+  if (kind === 'workflow') return { kind: 'protocol', protocol: compileWorkflow(readWorkflow(text, file)), text }
   return { kind: 'protocol', protocol: compileDefinition(prepareDefinition({ text, file, params })), text }
 }
 

@@ -24,7 +24,10 @@ const TOKEN = /^[\x21-\x7e]{1,256}$/
 export function checkAccess({ token, tls }: AccessOptions): Access {
   const secret = typeof token === 'string' ? token.trim() : token
   if (secret !== undefined && !(typeof secret === 'string' && TOKEN.test(secret))) {
-    throw new PetrelError('INVALID', 'the token or its file is empty, or not the one word that "petrel token create" prints')
+    throw new PetrelError(
+      'INVALID',
+      'the token or its file is empty, or not the one word that "petrel token create" prints',
+    )
   }
   if (!tls) return { token: secret }
   const { ca, ...unknown } = tls === true ? { ca: undefined } : tls

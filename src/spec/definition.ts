@@ -65,14 +65,15 @@ function tidy(protocol: unknown): unknown {
 }
 
 function parseProtocol(value: unknown): Protocol {
-  if (isMap(value)) refuseOtherKinds(value)
+  const kind = kindOf(value) ?? 'protocol'
+  if (kind !== 'protocol') throw new Problem([kind], `this file declares a ${kind}, and a session needs a protocol`)
   const keysAt = ([table]: Path): string[] => PROTOCOL_KEYS[(table ?? 'top') as keyof typeof PROTOCOL_KEYS]
   return parseShape(protocolSchema, value, keysAt)
 }
 
-function refuseOtherKinds(file: Record<string, unknown>): void {
-  const other = ['workflow', 'group'].find((kind) => kind in file && !('protocol' in file))
-  if (other) throw new Problem([other], `this file declares a ${other}, and a session needs a protocol`)
+/** Each kind of file has its name under a key of that word. */
+export function kindOf(file: unknown): 'protocol' | 'workflow' | 'group' | undefined {
+  return (['protocol', 'workflow', 'group'] as const).find((kind) => isMap(file) && kind in file)
 }
 
 /** Text is accepted for a number or a boolean, since a command line has nothing else. */

@@ -1,7 +1,7 @@
-import { type ASTNode, Environment, ParseError } from '@marcbachmann/cel-js'
+import { type ASTNode, Environment } from '@marcbachmann/cel-js'
 import { type Marking, tokensIn } from '../petri/net.js'
-import { quote } from '../wire/errors.js'
 import type { Expression } from '../wire/protocol.js'
+import { accessOf, checkType, parse, Walker } from './cel.js'
 import { type Path, Problem, unknownName } from './problem.js'
 import { type Counter, lookUp, type Scope } from './scope.js'
 
@@ -25,18 +25,7 @@ interface TypedPlace {
 
 const TABLES = ['tokens', 'running', 'count', 'params']
 const SUBJECT_VARIABLES = ['name', 'address']
-/** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
-const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
 const STRING_LITERAL = /"(\\.|[^"\\])*"|'(\\.|[^'\\])*'/g
-
-/** Habits from other languages, which CEL's parser reports as a stray character. */
-const SYNTAX_HINTS: [RegExp, string][] = [
-  [/\s(and|or)\s|(^|[\s(])not\s/i, 'write &&, || and ! for and, or and not'],
-  [/(^|[^=!<>])(=|===)([^=]|$)/, 'write == to compare'],
-  [/\.\w+-[a-z]/i, 'write a name with a hyphen as tokens["in-use"]'],
-  [/\.\w*(?![ -~])[\p{L}\p{M}]/u, 'write a name with letters outside ASCII as tokens["café"]'],
-  [/[‘’“”]/, 'use straight quotes'],
-]
 
 const environment = new Environment({ limits: { maxDepth: 64 } })
   .registerVariable('tokens', 'map<string, int>')
@@ -50,15 +39,10 @@ const environment = new Environment({ limits: { maxDepth: 64 } })
 export function compileCondition(source: Expression, scope: Scope, path: Path, hasSubject = false): Condition {
   const text = String(source).trim()
   const used = new Usage(scope, path, hasSubject)
-  const written = parse(text, path)
+  const written = parse(environment, text, path)
   used.visit(written.ast)
-  const program = used.typed.length === 0 ? written : parse(withPlainPlaces(text, used.typed), path)
-  const checked = program.check()
-  if (!checked.valid)
-    throw new Problem(path, (checked.error?.summary ?? '').replace('no such overload', 'the types do not fit'))
-  if (checked.type !== 'bool' && checked.type !== 'dyn') {
-    throw new Problem(path, `the expression must be true or false, but it is of type ${checked.type}`)
-  }
+  const program = used.typed.length === 0 ? written : parse(environment, withPlainPlaces(text, used.typed), path)
+  const type = checkType(program, 'bool', path)
   const evaluate = (marking: Marking, subject?: Subject): unknown => {
     const counters = { tokens: new Map(), running: new Map(), count: new Map() }
     for (const { counter, name, place } of used.counters) counters[counter].set(name, BigInt(tokensIn(marking, place)))
@@ -70,7 +54,7 @@ export function compileCondition(source: Expression, scope: Scope, path: Path, h
     }
   }
   // The type checker does not know the type of a param, so `when: params.limit` would pass it and never hold.
-  if (checked.type === 'dyn' && typeof evaluate([]) !== 'boolean') {
+  if (type === 'dyn' && typeof evaluate([]) !== 'boolean') {
     throw new Problem(path, 'the expression must be true or false; compare it with something')
   }
   return {
@@ -92,67 +76,21 @@ function withPlainPlaces(text: string, typed: TypedPlace[]): string {
   return plain
 }
 
-function parse(text: string, path: Path): ReturnType<Environment['parse']> {
-  try {
-    return environment.parse(text)
-  } catch (error) {
-    if (!(error instanceof ParseError)) throw error
-    const hint = SYNTAX_HINTS.find(([pattern]) => pattern.test(text))?.[1]
-    throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}${hint ? ` (${hint})` : ''}`)
-  }
-}
-
-/** What is left of the dot or bracket, and the constant name to the right of it. */
-function accessOf(node: ASTNode): [owner: ASTNode, name: unknown] {
-  if (node.op === '.') return node.args
-  if (node.op !== '[]') return [node, undefined]
-  const [owner, key] = node.args
-  return [owner, key.op === 'value' ? key.args : undefined]
-}
-
-/** Walks a syntax tree, refusing what is not allowed and noting what is read. */
-class Usage {
+/** Notes what a condition reads. */
+class Usage extends Walker {
   readonly counters: { counter: Counter; name: string; place: number }[] = []
   readonly typed: TypedPlace[] = []
   readonly params = new Map<string, unknown>()
 
   constructor(
     private readonly scope: Scope,
-    private readonly path: Path,
+    path: Path,
     private readonly hasSubject: boolean,
-  ) {}
-
-  visit(node: ASTNode): void {
-    switch (node.op) {
-      case 'value':
-        return
-      case 'id':
-        return this.variable(node.args)
-      case '.':
-      case '[]':
-        return this.member(node)
-      case 'call':
-        return this.call(node.args[0], node.args[1])
-      case 'rcall':
-        return this.call(node.args[0], [node.args[1], ...node.args[2]])
-      case '!_':
-      case '-_':
-        return this.visit(node.args)
-      case 'map':
-      case '.?':
-      case '[?]':
-        throw new Problem(this.path, 'maps and optional values are not allowed in expressions')
-      default:
-        for (const operand of node.args) this.visit(operand)
-    }
+  ) {
+    super(path)
   }
 
-  private call(name: string, operands: ASTNode[]): void {
-    if (!FUNCTIONS.includes(name)) throw new Problem(this.path, unknownName('function', name, FUNCTIONS))
-    for (const operand of operands) this.visit(operand)
-  }
-
-  private variable(name: string): void {
+  protected variable(name: string): void {
     if (this.hasSubject && SUBJECT_VARIABLES.includes(name)) return
     if (TABLES.includes(name)) throw new Problem(this.path, `write ${name}.NAME or ${name}["NAME"]`)
     const place = [...this.scope.tokens.keys()].find((known) => known === name || known.startsWith(`${name}.`))
@@ -162,7 +100,7 @@ class Usage {
     throw new Problem(this.path, unknownName('variable', name, known))
   }
 
-  private member(node: ASTNode): void {
+  protected member(node: ASTNode): void {
     let [owner, name] = accessOf(node)
     const [root, typedPlace] = accessOf(owner)
     if (root.op === 'id' && root.args === 'tokens' && typeof typedPlace === 'string' && typeof name === 'string') {

@@ -1,14 +1,12 @@
 import { toMilliseconds } from '../base/duration.js'
 import type { PrepareQuery } from '../wire/frames.js'
 import { groupSchema, type GroupSettings, standbySchema } from '../wire/groups.js'
-import { isMap } from './definition.js'
+import { isMap, kindOf } from './definition.js'
 import { parseShape, type Path, Problem } from './problem.js'
 import { spanOf } from './values.js'
 import { readYaml } from './yaml-file.js'
 
 const DEFAULTS = { attempts: 3, timeoutMs: 30_000, backoffMs: 100, maxPending: 100_000 }
-
-export const declaresGroup = (value: unknown): boolean => isMap(value) && 'group' in value && !('protocol' in value)
 
 /** Validates a group's text. The settings are the same however the file was laid out. */
 export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>): GroupSettings {
@@ -34,8 +32,8 @@ export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>
 /** One filter need not be in a list, and `$schema` is for editors. */
 function tidy(group: unknown): unknown {
   if (!isMap(group)) return group
-  const other = ['protocol', 'workflow'].find((kind) => kind in group && !('group' in group))
-  if (other) throw new Problem([other], `this file declares a ${other}, and not a group`)
+  const kind = kindOf(group) ?? 'group'
+  if (kind !== 'group') throw new Problem([kind], `this file declares a ${kind}, and not a group`)
   delete group.$schema
   if (group.standby === null) delete group.standby
   if (typeof group.topics === 'string') group.topics = [group.topics]

@@ -47,6 +47,9 @@ export const LIMITS = {
   windowBytes: 64 * 1024 * 1024,
   /** Inboxes that one connection reads. */
   inboxes: 100_000,
+  /** Each takes three places of the net. */
+  workflowTasks: 250,
+  dataObjects: 250,
   groups: 10_000,
   topicFilters: 64,
   primaries: 64,

@@ -31,19 +31,19 @@ export const durationSchema = z.custom<number | string>(
   `expected a duration: ${DURATION_FORMS}`,
 )
 
-function table<T extends z.ZodType>(value: T) {
+export function tableOf<T extends z.ZodType>(value: T) {
   const fits = (rows: object): boolean => Object.keys(rows).length <= LIMITS.protocolItems
   return z
     .record(nameSchema, value)
     .refine(fits, { error: `at most ${LIMITS.protocolItems} entries are allowed`, ...LIMIT })
 }
 
-const names = z.union([nameSchema, z.array(nameSchema).min(1)], 'expected a name or a list of names')
+export const namesSchema = z.union([nameSchema, z.array(nameSchema).min(1)], 'expected a name or a list of names')
 const arcs = z.union(
   [nameSchema, z.array(nameSchema), z.record(nameSchema, z.int().min(1).max(LIMITS.arcWeight))],
   'expected a place, a list of places, or a map of place to whole weight (a typed place is written as ready.red)',
 )
-const expression = z.union(
+export const expressionSchema = z.union(
   [z.string().max(LIMITS.expressionLength), z.boolean()],
   'expected an expression such as tokens.free > 0',
 )
@@ -52,31 +52,31 @@ const paramValue = z.union(
   [z.int(), z.string().max(LIMITS.nameLength), z.boolean()],
   'expected a whole number, text or a boolean',
 )
-export const paramsSchema = table(paramValue)
+export const paramsSchema = tableOf(paramValue)
 /** Null gives a param back the value with which its session was created. */
-export const paramChangesSchema = table(paramValue.nullable())
+export const paramChangesSchema = tableOf(paramValue.nullable())
 
 export const ACTION_KINDS = ['conflicting', 'triggered', 'synchronized', 'local'] as const
 
 const role = z.strictObject({
   min: z.int().min(0).optional().describe('Nothing is granted until every role has had its minimum at one time.'),
   max: z.int().min(1).optional().describe('The most participants in this role.'),
-  from: names.optional().describe('The address ranges that may enrol, such as 10.0.0.0/8.'),
-  enroll: expression.optional().describe('A CEL rule for enrolling, over count, tokens, name and address.'),
-  leave: expression.optional().describe('A CEL rule for leaving. A lost lease overrides it.'),
+  from: namesSchema.optional().describe('The address ranges that may enrol, such as 10.0.0.0/8.'),
+  enroll: expressionSchema.optional().describe('A CEL rule for enrolling, over count, tokens, name and address.'),
+  leave: expressionSchema.optional().describe('A CEL rule for leaving. A lost lease overrides it.'),
 })
 
 const action = z.strictObject({
-  role: names.optional().describe('Who may ask: one role or a list. Anyone if absent.'),
+  role: namesSchema.optional().describe('Who may ask: one role or a list. Anyone if absent.'),
   take: arcs.optional().describe('Tokens removed at the start.'),
   give: arcs.optional().describe('Tokens added at the finish.'),
   hold: arcs.optional().describe('Tokens removed at the start and put back at the finish.'),
   need: arcs.optional().describe('Tokens that must be there at the start, and stay.'),
   unless: arcs.optional().describe('Places that must be empty or, with a weight, below it.'),
-  when: expression.optional().describe('A guard in CEL over tokens, running, count and params.'),
+  when: expressionSchema.optional().describe('A guard in CEL over tokens, running, count and params.'),
   priority: z.int().optional().describe('Higher goes first among waiters. The default is 0.'),
   turns: z.enum(['round-robin']).optional().describe('Serves waiters in enrolment order, one request each.'),
-  preempts: names.optional().describe('Actions whose grants are revoked when this one waits for their tokens.'),
+  preempts: namesSchema.optional().describe('Actions whose grants are revoked when this one waits for their tokens.'),
   instant: z.boolean().optional().describe('The start and the finish are one step.'),
   onAbort: z
     .enum(['rollback', 'finish', 'park'])
@@ -87,8 +87,8 @@ const action = z.strictObject({
 })
 
 export const channelSchema = z.strictObject({
-  send: names.optional().describe('The roles that may send.'),
-  receive: names.optional().describe('The roles that may receive.'),
+  send: namesSchema.optional().describe('The roles that may send.'),
+  receive: namesSchema.optional().describe('The roles that may receive.'),
   reliable: z
     .boolean()
     .optional()
@@ -104,7 +104,7 @@ export const channelSchema = z.strictObject({
     .enum(['all', 'one'])
     .optional()
     .describe('Whether all receivers get a message, which is the default, or one.'),
-  during: names.optional().describe('Actions, one of which the sender must be running.'),
+  during: namesSchema.optional().describe('Actions, one of which the sender must be running.'),
   retain: z.int().min(0).max(10_000).optional().describe('How many recent messages a late joiner gets.'),
 })
 
@@ -114,12 +114,12 @@ const tokenCount = z.union(
 )
 
 const place = z.union(
-  [tokenCount, table(tokenCount)],
+  [tokenCount, tableOf(tokenCount)],
   "expected a whole number of tokens, a param's name, or a map of token type to either",
 )
 
 const group = z.union(
-  [z.array(nameSchema).min(1), table(z.union([z.int().min(1).max(LIMITS.parties), nameSchema]))],
+  [z.array(nameSchema).min(1), tableOf(z.union([z.int().min(1).max(LIMITS.parties), nameSchema]))],
   'each group is a list of actions or a map of action to a count, as in together: [[b, c], { cross: 3 }]',
 )
 
@@ -128,25 +128,25 @@ export const protocolSchema = z.strictObject({
   params: paramsSchema
     .optional()
     .describe('Whole numbers, text or booleans that a session may set, with their defaults.'),
-  roles: table(role).optional().describe('Who may enrol. Without roles, anyone may ask without enrolling.'),
-  places: table(place)
+  roles: tableOf(role).optional().describe('Who may enrol. Without roles, anyone may ask without enrolling.'),
+  places: tableOf(place)
     .optional()
     .describe('The first tokens of each place: a count, a param, or either by token type.'),
-  actions: table(action).optional().describe('What participants may ask to do.'),
+  actions: tableOf(action).optional().describe('What participants may ask to do.'),
   together: z
     .array(group)
     .max(LIMITS.protocolItems)
     .optional()
     .describe('Groups of actions that start in one step: [b, c], or { cross: 3 } for a barrier.'),
-  channels: table(channelSchema).optional().describe('Message channels, with who may use them and their qualities.'),
+  channels: tableOf(channelSchema).optional().describe('Message channels, with who may use them and their qualities.'),
   invariants: z
     .union(
-      [expression, z.array(expression).max(LIMITS.protocolItems)],
+      [expressionSchema, z.array(expressionSchema).max(LIMITS.protocolItems)],
       `expected a list of at most ${LIMITS.protocolItems} expressions`,
     )
     .optional()
     .describe('CEL that the checker proves true in every reachable state.'),
-  final: expression.optional().describe('CEL for the states where stopping is proper, and so no deadlock.'),
+  final: expressionSchema.optional().describe('CEL for the states where stopping is proper, and so no deadlock.'),
   patience: durationSchema
     .optional()
     .describe('How long a waiter may hold back others before they pass it. The default is 10s.'),
@@ -168,4 +168,4 @@ export type RoleDefinition = z.infer<typeof role>
 export type ActionDefinition = z.infer<typeof action>
 export type ChannelDefinition = z.infer<typeof channelSchema>
 export type Arcs = z.infer<typeof arcs>
-export type Expression = z.infer<typeof expression>
+export type Expression = z.infer<typeof expressionSchema>

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs'
+import { readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import Ajv from 'ajv'
 import t from 'tap'
@@ -30,9 +30,10 @@ t.test('every key has a description', async (t) => {
 })
 
 t.test('the schema and Petrel accept the same files', async (t) => {
-  const examples = readdirSync('examples').filter((name) => name.endsWith('.yaml'))
+  t.ok(accepts('group', readFileSync('examples/orders.yaml', 'utf8')))
+  t.notOk(accepts('group', 'group: g\ntopics: [a]\nprimarys: 2'))
   const good = [
-    ...examples.map((name) => readFileSync(`examples/${name}`, 'utf8')),
+    ...['deploys', 'lecture'].map((name) => readFileSync(`examples/${name}.yaml`, 'utf8')),
     'protocol: p\nroles:\n  student:\nactions:\n  idle:\nchannels:\n  chat:\nplaces:\ntogether:\ninvariants:',
     'protocol: p\nplaces: { a: { red: 1 } }\nactions: { b: { maxHold: 10 s }, c: }\ntogether: [[b], { c: 2 }]',
     '{ "$schema": "protocol.json", "protocol": "p", "patience": 250 }',

@@ -1,0 +1,86 @@
+// What all expressions share: how they are parsed, and which parts of CEL they may use.
+import { type ASTNode, type Environment, ParseError } from '@marcbachmann/cel-js'
+import { quote } from '../wire/errors.js'
+import { type Path, Problem, unknownName } from './problem.js'
+
+export type Program = ReturnType<Environment['parse']>
+
+/** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
+const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
+
+/** Habits from other languages, which CEL's parser reports as a stray character. */
+const SYNTAX_HINTS: [RegExp, string][] = [
+  [/\s(and|or)\s|(^|[\s(])not\s/i, 'write &&, || and ! for and, or and not'],
+  [/(^|[^=!<>])(=|===)([^=]|$)/, 'write == to compare'],
+  [/\.\w+-[a-z]/i, 'write a name with a hyphen as tokens["in-use"]'],
+  [/\.\w*(?![ -~])[\p{L}\p{M}]/u, 'write a name with letters outside ASCII as tokens["café"]'],
+  [/[‘’“”]/, 'use straight quotes'],
+]
+
+export function parse(environment: Environment, text: string, path: Path): Program {
+  try {
+    return environment.parse(text)
+  } catch (error) {
+    if (!(error instanceof ParseError)) throw error
+    const hint = SYNTAX_HINTS.find(([pattern]) => pattern.test(text))?.[1]
+    throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}${hint ? ` (${hint})` : ''}`)
+  }
+}
+
+/** Returns `dyn` where the type shows only when it runs. */
+export function checkType(program: Program, wanted: 'bool' | 'string', path: Path): string {
+  const { valid, error, type = 'dyn' } = program.check()
+  if (!valid) throw new Problem(path, (error?.summary ?? '').replace('no such overload', 'the types do not fit'))
+  if (type === wanted || type === 'dyn') return type
+  throw new Problem(
+    path,
+    `the expression must be ${wanted === 'bool' ? 'true or false' : 'text'}, but it is of type ${type}`,
+  )
+}
+
+/** What is left of the dot or bracket, and the constant name to the right of it. */
+export function accessOf(node: ASTNode): [owner: ASTNode, name: unknown] {
+  if (node.op === '.') return node.args
+  if (node.op !== '[]') return [node, undefined]
+  const [owner, key] = node.args
+  return [owner, key.op === 'value' ? key.args : undefined]
+}
+
+/** Walks a syntax tree, and refuses what is not allowed. */
+export abstract class Walker {
+  constructor(protected readonly path: Path) {}
+
+  visit(node: ASTNode): void {
+    switch (node.op) {
+      case 'value':
+        return
+      case 'id':
+        return this.variable(node.args)
+      case '.':
+      case '[]':
+        return this.member(node)
+      case 'call':
+        return this.call(node.args[0], node.args[1])
+      case 'rcall':
+        return this.call(node.args[0], [node.args[1], ...node.args[2]])
+      case '!_':
+      case '-_':
+        return this.visit(node.args)
+      case 'map':
+      case '.?':
+      case '[?]':
+        throw new Problem(this.path, 'maps and optional values are not allowed in expressions')
+      default:
+        for (const operand of node.args) this.visit(operand)
+    }
+  }
+
+  private call(name: string, operands: ASTNode[]): void {
+    if (!FUNCTIONS.includes(name)) throw new Problem(this.path, unknownName('function', name, FUNCTIONS))
+    for (const operand of operands) this.visit(operand)
+  }
+
+  protected abstract variable(name: string): void
+
+  protected abstract member(node: ASTNode): void
+}

@@ -1,0 +1,79 @@
+import { quote } from '../../wire/errors.js'
+import type { Task, Workflow } from '../../wire/workflow.js'
+import { type Path, Problem, unknownName } from '../problem.js'
+import { listOf } from '../values.js'
+
+/** A task, and where it stands among the others. */
+export interface Step {
+  name: string
+  task: Task
+  after: Step[]
+  /** The task for which it is the alternate. */
+  standsInFor: Step | undefined
+  /** All that it depends on, however far back. */
+  ancestors: Set<Step>
+  maySkip: boolean
+}
+
+export const pathOf = ({ name }: Step, ...rest: Path): Path => ['tasks', name, ...rest]
+
+/** Each step after those that it depends on. Throws for an unknown name, a cycle, or a task that can never run. */
+export function stepsOf({ tasks }: Workflow): Step[] {
+  const steps = new Map(
+    Object.entries(tasks).map(([name, task]): [string, Step] => [
+      name,
+      { name, task, after: [], standsInFor: undefined, ancestors: new Set(), maySkip: false },
+    ]),
+  )
+  const find = (name: string, path: Path): Step => {
+    const step = steps.get(name)
+    if (!step) throw new Problem(path, unknownName('task', name, steps.keys()))
+    return step
+  }
+  for (const step of steps.values()) {
+    const { after, alternate } = step.task
+    step.after = [...new Set(listOf(after))].map((name) => find(name, pathOf(step, 'after')))
+    if (alternate !== undefined) makeAlternate(find(alternate, pathOf(step, 'alternate')), step)
+  }
+  const ordered = new Set<Step>()
+  for (const step of steps.values()) place(step, [], ordered)
+  return [...ordered]
+}
+
+function makeAlternate(alternate: Step, original: Step): void {
+  const path = pathOf(original, 'alternate')
+  const name = quote(alternate.name)
+  if (alternate.standsInFor)
+    throw new Problem(path, `${name} is already the alternate of ${quote(alternate.standsInFor.name)}`)
+  const own = (['after', 'join', 'when'] as const).find((key) => alternate.task[key] !== undefined)
+  if (own) throw new Problem(path, `${name} would run only when this task has failed, so it cannot have ${own}`)
+  alternate.standsInFor = original
+}
+
+/** `trail` holds the steps that wait for this one. */
+function place(step: Step, trail: Step[], ordered: Set<Step>): void {
+  if (ordered.has(step)) return
+  const { task, after, standsInFor } = step
+  if (trail.includes(step)) {
+    const cycle = [...trail.slice(trail.indexOf(step)), step].map(({ name }) => quote(name))
+    throw new Problem(
+      pathOf(step, standsInFor ? 'alternate' : 'after'),
+      `there is a cycle: ${cycle.join(' waits for ')}`,
+    )
+  }
+  for (const earlier of standsInFor ? [standsInFor] : after) place(earlier, [...trail, step], ordered)
+  const alternate = after.find((earlier) => earlier.standsInFor)
+  if (alternate) {
+    const instead = `${quote(alternate.name)} is an alternate, whose output is that of ${quote(alternate.standsInFor?.name ?? '')}`
+    throw new Problem(pathOf(step, 'after'), `${instead}; name that task`)
+  }
+  if (String(task.when).trim() === 'false') throw new Problem(pathOf(step, 'when'), 'the task can never run')
+  if (task.join !== undefined && after.length === 0) throw new Problem(pathOf(step, 'join'), 'it needs after')
+  step.ancestors = standsInFor?.ancestors ?? new Set(after.flatMap((earlier) => [earlier, ...earlier.ancestors]))
+  step.maySkip = task.when !== undefined || inheritsSkips(step)
+  ordered.add(step)
+}
+
+export function inheritsSkips({ task: { join = 'all' }, after }: Step): boolean {
+  return join !== 'settled' && after[join === 'all' ? 'some' : 'every'](({ maySkip }) => maySkip)
+}

@@ -1,0 +1,95 @@
+// A workflow as a protocol: a token goes from each task's `waiting` to its `done` or `skipped`.
+import type { ActionDefinition, Protocol } from '../../wire/protocol.js'
+import { type CompiledProtocol, compileProtocol } from '../compile.js'
+import { listOf } from '../values.js'
+import { inheritsSkips, type Step } from './graph.js'
+import type { CheckedWorkflow } from './read.js'
+
+/** What a task's dependencies ask of the marking. */
+interface Gate {
+  need?: string[]
+  when?: string
+}
+
+/** The endings differ, so no two names collide whatever the user's are. */
+const placeOf = ({ name }: Step, state: 'waiting' | 'done' | 'skipped'): string => `${name}.${state}`
+const dataPlaceOf = (name: string): string => `data (${name})`
+const tokensIn = (place: string): string => `tokens[${JSON.stringify(place)}]`
+
+/** As a balanced tree, since an expression may nest only so deep. */
+function sumOf(terms: string[]): string {
+  if (terms.length <= 16) return terms.join(' + ') || '0'
+  return `(${sumOf(terms.slice(0, terms.length >> 1))}) + (${sumOf(terms.slice(terms.length >> 1))})`
+}
+
+const doneAmong = (steps: Step[]): string[] => steps.map((step) => tokensIn(placeOf(step, 'done')))
+const skippedAmong = (steps: Step[]): string[] =>
+  steps.filter(({ maySkip }) => maySkip).map((step) => tokensIn(placeOf(step, 'skipped')))
+const allSettled = (steps: Step[]): string =>
+  `${sumOf([...doneAmong(steps), ...skippedAmong(steps)])} == ${steps.length}`
+
+function gateOf({ task: { join = 'all' }, after }: Step): Gate {
+  if (join === 'any') return { when: `${sumOf(doneAmong(after))} > 0` }
+  if (join === 'settled') return { when: allSettled(after) }
+  return after.length > 0 ? { need: after.map((earlier) => placeOf(earlier, 'done')) } : {}
+}
+
+/** A guard of the user's may turn out either way. */
+function skipGuardOf(step: Step): string | undefined {
+  const { task, after } = step
+  if (task.when !== undefined && after.length === 0) return undefined
+  const ready = gateOf(step).when ?? `${sumOf(doneAmong(after))} == ${after.length}`
+  const doomed = `${sumOf(skippedAmong(after))} >= ${task.join === 'any' ? after.length : 1}`
+  return [...(task.when === undefined ? [] : [ready]), ...(inheritsSkips(step) ? [doomed] : [])].join(' || ')
+}
+
+export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): CompiledProtocol {
+  const taken = new Set(steps.map((step) => step.name))
+  const places: NonNullable<Protocol['places']> = {}
+  const actions: NonNullable<Protocol['actions']> = {}
+  /** For a step of the net's own. A task may have any name. */
+  const addInstant = (wanted: string, action: ActionDefinition): void => {
+    let free = wanted
+    while (taken.has(free)) free += "'"
+    taken.add(free)
+    actions[free] = { ...action, instant: true }
+  }
+  for (const step of steps) {
+    const { task, standsInFor, maySkip } = step
+    const take = placeOf(step, 'waiting')
+    const gate = gateOf(step)
+    places[take] = standsInFor ? 0 : 1
+    if (!standsInFor) places[placeOf(step, 'done')] = 0
+    actions[step.name] = { take, give: placeOf(originalOf(step), 'done'), ...withLocks(gate, step, steps) }
+    if (maySkip) {
+      places[placeOf(step, 'skipped')] = 0
+      addInstant(`skip ${step.name}`, { take, give: placeOf(step, 'skipped'), when: skipGuardOf(step) })
+    }
+    if (task.alternate !== undefined)
+      addInstant(`give up ${step.name}`, { take, give: `${task.alternate}.waiting`, ...gate })
+  }
+  for (const object of dataObjects) places[dataPlaceOf(object)] = 1
+  return compileProtocol({
+    protocol: name,
+    places,
+    actions,
+    final: allSettled(steps.filter(({ standsInFor }) => !standsInFor)),
+  })
+}
+
+const originalOf = (step: Step): Step => (step.standsInFor ? originalOf(step.standsInFor) : step)
+
+/** A writer holds its objects, and waits for their readers. */
+function withLocks({ need, when }: Gate, step: Step, steps: Step[]): ActionDefinition {
+  const writes = [...new Set(listOf(step.task.writes))]
+  const reads = [...new Set(listOf(step.task.reads))].filter((object) => !writes.includes(object))
+  const readers = steps.filter(
+    (other) => other !== step && listOf(other.task.reads).some((object) => writes.includes(object)),
+  )
+  const noReader = readers.length > 0 && `${sumOf(readers.map(({ name }) => `running[${JSON.stringify(name)}]`))} == 0`
+  return {
+    hold: writes.map(dataPlaceOf),
+    need: [...listOf(need), ...reads.map(dataPlaceOf)],
+    when: [when, noReader].filter(Boolean).join(' && ') || undefined,
+  }
+}

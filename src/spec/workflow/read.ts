@@ -1,0 +1,91 @@
+import { LIMITS } from '../../wire/limits.js'
+import { retrySchema, taskSchema, type Use, useSchema, workflowSchema } from '../../wire/workflow.js'
+import { isMap } from '../definition.js'
+import { parseShape, type Path, Problem } from '../problem.js'
+import { listOf, spanOf } from '../values.js'
+import { readYaml } from '../yaml-file.js'
+import { checkExpression } from './expression.js'
+import { pathOf, type Step, stepsOf } from './graph.js'
+
+export interface CheckedWorkflow {
+  name: string
+  /** Each after those that it depends on. */
+  steps: Step[]
+  dataObjects: string[]
+}
+
+/** By kind: the keys that it must have, and those that it may. */
+const USES = {
+  lock: [[], []],
+  semaphore: [['permits'], ['count']],
+  rwLock: [['action'], []],
+  session: [['action'], []],
+} satisfies Record<string, [(keyof Use)[], (keyof Use)[]]>
+
+const KINDS = Object.keys(USES) as (keyof typeof USES)[]
+
+export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
+  return readYaml(text, file, (value) => {
+    const workflow = parseShape(workflowSchema, tidy(value), keysAt)
+    const count = Object.keys(workflow.tasks).length
+    if (count === 0) throw new Problem(['tasks'], 'there are none')
+    if (count > LIMITS.workflowTasks)
+      throw new Problem(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
+    const steps = stepsOf(workflow)
+    for (const step of steps) checkTask(step, steps)
+    const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
+    if (dataObjects.length > LIMITS.dataObjects)
+      throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
+    return { name: workflow.workflow, steps, dataObjects }
+  })
+}
+
+function keysAt([table, , key]: Path): string[] {
+  const schema =
+    table === undefined ? workflowSchema : key === undefined ? taskSchema : key === 'retry' ? retrySchema : useSchema
+  return Object.keys(schema.shape)
+}
+
+/** A task may be blank, `retry` a number of attempts, and one use need not be in a list. */
+function tidy(workflow: unknown): unknown {
+  if (!isMap(workflow)) return workflow
+  delete workflow.$schema
+  const tasks = isMap(workflow.tasks) ? workflow.tasks : {}
+  for (const name of Object.keys(tasks)) {
+    const task = (tasks[name] ??= {})
+    if (!isMap(task)) continue
+    if (typeof task.retry === 'number') task.retry = { attempts: task.retry }
+    if (isMap(task.uses)) task.uses = [task.uses]
+  }
+  return workflow
+}
+
+function checkTask(step: Step, steps: Step[]): void {
+  const { when, user, form, transactional, recoverWithin, timeout, uses = [] } = step.task
+  if (when !== undefined) checkExpression(String(when), 'bool', step, steps, pathOf(step, 'when'))
+  spanOf(timeout, pathOf(step, 'timeout'))
+  if (form && user === undefined) throw new Problem(pathOf(step, 'form'), 'it needs user, the role that fills it in')
+  if (user !== undefined && (transactional || recoverWithin !== undefined)) {
+    throw new Problem(
+      pathOf(step, transactional ? 'transactional' : 'recoverWithin'),
+      "it is for a worker's task, and this is a user's",
+    )
+  }
+  uses.forEach((use, at) => checkUse(use, step, steps, pathOf(step, 'uses', at)))
+}
+
+function checkUse(use: Use, step: Step, steps: Step[], path: Path): void {
+  const [kind, another] = KINDS.filter((one) => one in use)
+  if (kind === undefined || another) throw new Problem(path, `expected one of ${KINDS.join(', ')}`)
+  const [needed, allowed]: string[][] = USES[kind]
+  const missing = needed?.find((key) => !(key in use))
+  if (missing) throw new Problem(path, `a ${kind} needs ${missing}`)
+  const stray = Object.keys(use).find((key) => key !== kind && !needed?.includes(key) && !allowed?.includes(key))
+  if (stray) throw new Problem([...path, stray], `a ${kind} takes no ${stray}`)
+  if (kind === 'rwLock' && use.action !== 'read' && use.action !== 'write')
+    throw new Problem([...path, 'action'], 'expected read or write')
+  if ((use.count ?? 0) > (use.permits ?? 0))
+    throw new Problem([...path, 'count'], 'it is above permits, so the task can never run')
+  const name = use[kind]
+  if (typeof name === 'object') checkExpression(name.cel, 'string', step, steps, [...path, kind, 'cel'])
+}

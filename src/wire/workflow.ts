@@ -1,0 +1,66 @@
+import { z } from 'zod'
+import { LIMITS } from './limits.js'
+import { durationSchema, expressionSchema, namesSchema, nameSchema, tableOf } from './protocol.js'
+
+export const FIELD_TYPES = ['string', 'number', 'integer', 'boolean', 'date'] as const
+
+const permits = z.int().min(1).max(LIMITS.initialTokens)
+
+const computed = z.strictObject({
+  cel: z.string().max(LIMITS.expressionLength).describe('CEL over input and output that gives the name.'),
+})
+const usedName = z.union([nameSchema, computed], 'expected a name, or { cel: EXPRESSION }').optional()
+
+export const useSchema = z.strictObject({
+  lock: usedName.describe('A lock.'),
+  semaphore: usedName.describe('A semaphore. It needs permits.'),
+  rwLock: usedName.describe('A readers-writer lock. It needs the action read or write.'),
+  session: usedName.describe('A session without roles. It needs an action.'),
+  action: nameSchema.optional().describe('Of the session or the readers-writer lock.'),
+  permits: permits.optional().describe('How many the semaphore has.'),
+  count: permits.optional().describe('How many permits the task takes. The default is 1.'),
+})
+
+export const retrySchema = z.strictObject({
+  attempts: z.int().min(1).max(1000).optional().describe('How often it is tried. The default is 3.'),
+  backoff: durationSchema.optional().describe('The pause after the first failure.'),
+})
+
+export const taskSchema = z.strictObject({
+  after: namesSchema.optional().describe('The tasks that it depends on.'),
+  join: z
+    .enum(['all', 'any', 'settled'])
+    .optional()
+    .describe(
+      'It starts when all of those are done, which is the default, when any is, or when each is done or skipped.',
+    ),
+  when: expressionSchema.optional().describe('CEL over input and output.TASK. False skips the task.'),
+  retry: retrySchema.optional().describe('Its attempts. Crashes and timeouts count.'),
+  timeout: durationSchema.optional().describe('An attempt that takes longer has failed.'),
+  alternate: nameSchema
+    .optional()
+    .describe("A task that runs when the attempts are spent, and supplies this one's output."),
+  recoverWithin: durationSchema
+    .optional()
+    .describe('How long a worker that has vanished has to return with its journal.'),
+  transactional: z.boolean().optional().describe('Its handler prepares, and the log commits one attempt.'),
+  user: nameSchema.optional().describe('The role on whose worklist it goes.'),
+  form: tableOf(z.enum(FIELD_TYPES)).optional().describe('What that person fills in: a type for each field.'),
+  reads: namesSchema.optional().describe('Data objects of the run that nothing writes while it runs.'),
+  writes: namesSchema.optional().describe('Data objects of the run that it alone has while it runs.'),
+  uses: z
+    .array(useSchema)
+    .min(1)
+    .max(LIMITS.targets)
+    .optional()
+    .describe('Recipes and actions that are held while it runs.'),
+})
+
+export const workflowSchema = z.strictObject({
+  workflow: nameSchema.describe('The name of the workflow.'),
+  tasks: tableOf(taskSchema).describe('Its steps, by name.'),
+})
+
+export type Workflow = z.infer<typeof workflowSchema>
+export type Task = z.infer<typeof taskSchema>
+export type Use = z.infer<typeof useSchema>

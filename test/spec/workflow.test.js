@@ -1,0 +1,125 @@
+import { readFileSync } from 'node:fs'
+import fc from 'fast-check'
+import t from 'tap'
+import { fire, isEnabled } from '#src/petri/net.js'
+import { checkProtocol } from '#src/spec/check/check.js'
+import { compileWorkflow } from '#src/spec/workflow/net.js'
+import { readWorkflow } from '#src/spec/workflow/read.js'
+import { petrelFor } from '../support/real.js'
+
+const compile = (text) => compileWorkflow(readWorkflow(text, 'w.yaml'))
+const of = (tasks) => compile(JSON.stringify({ workflow: 'w', tasks }))
+
+/** The actions that can start once these have run. One that ends in ! has only started. */
+function enabledAfter({ net, actions }, ...names) {
+  const marking = [...net.initial]
+  for (const name of names) {
+    const { start, finish } = actions.get(name.replace('!', ''))
+    if (!isEnabled(start, marking)) throw new Error(`${name} cannot start`)
+    fire(start, marking, 1)
+    if (!name.endsWith('!')) fire(finish, marking, 1)
+  }
+  return [...actions.values()].filter(({ start }) => isEnabled(start, marking)).map(({ name }) => name)
+}
+
+t.test('the examples are clean, and the commands take them', async (t) => {
+  const [, manual] = /```yaml\n(.*?)```/s.exec(readFileSync('docs/workflows.md', 'utf8'))
+  t.match(checkProtocol(compile(manual), { states: 1000 }), { complete: true, findings: { length: 0 } })
+  const run = (...args) => petrelFor(t)(...args).result()
+  t.match(await run('check', 'examples/immunization.yaml'), { status: 0, stdout: /^immunization: .*\nclean\n$/s })
+  t.match(await run('draw', 'examples/immunization.yaml'), { status: 0, stdout: /<svg.*skip vaccinate/s })
+  t.match(await run('check', 'examples/orders.yaml'), { status: 0, stdout: /^orders-eu: a valid group/ })
+})
+
+t.test('each join starts and skips as it says', async (t) => {
+  const maybe = { when: 'input.x' }
+  const joins = Object.fromEntries(['all', 'any', 'settled'].map((join) => [join, { after: ['a', 'b'], join }]))
+  const net = of({ a: maybe, b: maybe, ...joins })
+  t.same(enabledAfter(net, 'a'), ['b', 'skip b', 'any'])
+  t.same(enabledAfter(net, 'skip a'), ['b', 'skip b', 'skip all'])
+  t.same(enabledAfter(net, 'a', 'b'), ['all', 'any', 'settled'])
+  t.same(enabledAfter(net, 'a', 'skip b'), ['skip all', 'any', 'settled'])
+  t.same(enabledAfter(net, 'skip a', 'skip b'), ['skip all', 'skip any', 'settled'])
+})
+
+t.test("an alternate runs only in its task's place, and data objects are locked", async (t) => {
+  const chain = of({ a: { alternate: 'b' }, b: { alternate: 'c' }, c: null, next: { after: 'a' } })
+  t.same(enabledAfter(chain), ['a', 'give up a'])
+  t.same(enabledAfter(chain, 'give up a', 'give up b', 'c'), ['next'])
+  const data = of({ r1: { reads: 'x' }, r2: { reads: 'x' }, w1: { writes: 'x' }, w2: { reads: 'x', writes: 'x' } })
+  t.same([enabledAfter(data, 'r1!'), enabledAfter(data, 'w1!')], [['r2'], []])
+})
+
+t.test('whatever is accepted can always finish, and has no dead task', async (t) => {
+  const NAMES = ['a', 'skip a', 'a.done', 'é "\\\n', 'data (x)']
+  const object = fc.constantFrom('x', 'a.done')
+  const keys = {
+    after: fc.uniqueArray(fc.nat(4)),
+    join: fc.constantFrom('all', 'any', 'settled'),
+    when: fc.constant('input.x'),
+    reads: object,
+    writes: object,
+    alternate: fc.constant(true),
+  }
+  const isClean = fc.property(
+    fc.array(fc.record(keys, { requiredKeys: ['after'] }), { minLength: 1, maxLength: 5 }),
+    (drawn) => {
+      const tasks = {}
+      drawn.forEach(({ after: earlier, join, alternate, ...rest }, at) => {
+        const after = earlier.filter((other) => other < at).map((other) => NAMES[other])
+        tasks[NAMES[at]] = {
+          ...rest,
+          ...(after.length > 0 && { after, join }),
+          ...(alternate && { alternate: `spare ${at}` }),
+        }
+        if (alternate) tasks[`spare ${at}`] = {}
+      })
+      const { complete, findings } = checkProtocol(of(tasks), { states: 100_000 })
+      return complete && findings.length === 0
+    },
+  )
+  t.doesNotThrow(() => fc.assert(isClean, { seed: 1, numRuns: 60 }))
+})
+
+t.test('the most tasks compile, and one more is refused', async (t) => {
+  const tasks = (count) =>
+    Array.from({ length: count }, (_, at) => [`t${at}`, { when: 'input.x', reads: 'x', writes: `own${at % 249}` }])
+  const last = { after: tasks(249).map(([name]) => name), join: 'settled', writes: 'x' }
+  t.equal(of({ ...Object.fromEntries(tasks(249)), last }).declaredPlaces.size, 3 * 249 + 2 + 250)
+  t.throws(() => of(Object.fromEntries(tasks(251))), { code: 'LIMIT', message: /at most 250/ })
+})
+
+t.test('a mistake is named, with its line', async (t) => {
+  const before = 'workflow: w\ntasks:\n  first: { user: clerk, form: { born: date } }\n  aside:\n  '
+  for (const [task, message] of [
+    ['a: { afer: first }', /did you mean "after"/],
+    ['a: { after: frist }', /unknown task "frist"; did you mean "first"/],
+    ['a: { after: b }\n  b: { after: a }', /a cycle: "a" waits for "b" waits for "a"/],
+    ['a: { alternate: a }', /a cycle: "a" waits for "a"/],
+    ['a: { after: aside }\n  b: { alternate: aside }', /"aside" is an alternate, whose output is that of "b"/],
+    ['a: { alternate: b }\n  b: { after: first }', /cannot have after/],
+    ['a: { when: false }', /can never run/],
+    ['a: { join: any }', /needs after/],
+    ['a: { after: first, when: output.aside.ok }', /"aside" does not come before this task/],
+    ['a: { after: first, when: output.first.bron == "x" }', /unknown field "bron"; did you mean "born"/],
+    ['a: { after: first, when: first.born }', /write output\.first/],
+    ['a: { when: input.x.matches("a") }', /unknown function "matches"/],
+    ['a: { when: "input.x[output.aside.y]" }', /"aside" does not come before/],
+    ['a: { when: 1 + 1 }', /must be true or false/],
+    ['a: { form: { x: string } }', /needs user/],
+    ['a: { user: u, form: { x: text } }', /unknown value "text"/],
+    ['a: { user: u, transactional: true }', /for a worker's task/],
+    ['a: { retry: { attemps: 2 } }', /did you mean "attempts"/],
+    ['a: { timeout: soon }', /expected a duration/],
+    ['a: { uses: { semaphore: s } }', /a semaphore needs permits/],
+    ['a: { uses: { semaphore: s, permits: 1, count: 2 } }', /can never run/],
+    ['a: { uses: { lock: l, permits: 1 } }', /a lock takes no permits/],
+    ['a: { uses: { lock: { cel: 1 + 1 } } }', /must be text/],
+  ]) {
+    t.throws(
+      () => compile(before + task),
+      { code: 'INVALID', message: new RegExp(`^w\\.yaml:5: .*${message.source}`) },
+      task,
+    )
+  }
+})
