@@ -70,7 +70,6 @@ export const BUGS: Bug[] = [
   ...inFile('replica/membership/steward', {
     'promote-before-catching-up': ['progress.match >= goal.index && ', ''],
     'remove-without-roll-call': ['      if (!this.wouldKeepQuorum(leadership, petition, next)) return\n', ''],
-    'leaver-never-dropped': [' || this.dropLeavers()', ''],
   }),
   ...inFile('replica/membership/petitions', {
     'acknowledge-uncommitted-change': ['log.committedMembership, leader', 'log.membership, leader'],

@@ -6,6 +6,9 @@ import { type Counter, counterModel } from './counters.js'
 import type { Turn, Workload } from './workload.js'
 
 const LONGEST_SHIFT_MS = 1500
+/** So that one primary keeps up with all publishers, and little is left for the audit. */
+const PUBLISHING_REST_MS = 150
+const POLL_MS = 20
 /** So many that no run of faults parks a message. */
 const ATTEMPTS = 1000
 
@@ -47,16 +50,20 @@ async function groupOf({ client, caller, era }: Turn): Promise<string | undefine
 async function publish(turn: Turn): Promise<void> {
   const key = await groupOf(turn)
   if (key) await turn.caller.call(key, 'add', {}, async () => ({ fence: (await turn.client.publish(key, null)).id }))
+  await sleep(PUBLISHING_REST_MS)
 }
 
-async function serve(turn: Turn): Promise<void> {
+async function serve(
+  turn: Turn,
+  shift: () => Promise<unknown> = () => sleep(turn.random() * LONGEST_SHIFT_MS),
+): Promise<void> {
   const { client, caller, random } = turn
   const key = await groupOf(turn)
   if (!key) return
   const site = random() < 0.3 ? 'dr' : 'main'
   await caller.call(key, 'serve', { site }, async () => {
     const instance = await client.joinGroup(key, { site, initial: INITIAL, handle, leaveOnSigterm: false })
-    await sleep(random() * LONGEST_SHIFT_MS)
+    await shift()
     await instance.leave()
     return {}
   })
@@ -74,7 +81,9 @@ async function read(turn: Turn): Promise<Fields | undefined> {
 
 async function drain(turn: Turn): Promise<boolean> {
   if ((await read(turn))?.pending === 0) return true
-  await serve(turn)
+  await serve(turn, async () => {
+    while ((await read(turn))?.pending) await sleep(POLL_MS)
+  })
   return false
 }
 
