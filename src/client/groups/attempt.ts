@@ -30,7 +30,7 @@ function causeOf(thrown: unknown, depth = 0): string {
   if (thrown instanceof Error)
     return thrown.message + (thrown.cause && depth < 4 ? `: ${causeOf(thrown.cause, depth + 1)}` : '')
   try {
-    return typeof thrown === 'object' ? JSON.stringify(thrown) : String(thrown as string)
+    return typeof thrown === 'string' ? thrown : (JSON.stringify(thrown) ?? typeof thrown)
   } catch {
     return 'something that cannot be written as JSON'
   }
