@@ -238,7 +238,7 @@ t.test("mutated operations under the sender's own lease: no node stops, and all 
     await client.ask([{ type: 'close', lease }], 'ended')
     client.close()
   })
-  t.strictSame(statuses, new Set(['ok', 'granted', 'queued', 'blocked', 'failed']))
+  t.strictSame(statuses, new Set(['ok', 'granted', 'queued', 'blocked', 'failed', 'stored', 'counted']))
 
   await cluster.serve('n3')
   const [state] = await eventually(async () => {

@@ -61,10 +61,19 @@ t.test('16 MiB pass between nodes, with locks granted meanwhile, and best effort
   t.ok(locks >= 10, `${locks} locks were taken meanwhile`)
   await eventually(async () => (await sender.send('lossy', 'hello'), lossy.every(({ length }) => length > 0)))
   const before = await admin.lock('beside').run(({ fence }) => fence)
-  await sender.send('lossy', body)
-  await eventually(() => lossy.every((messages) => messages.at(-1).body !== 'hello'))
+  // All 16 MiB at once can keep a busy node from its clients for so long that they reconnect.
+  const image = body.subarray(0, 1024 * 1024)
+  const hasIt = (messages) => messages.some((message) => message.body instanceof Uint8Array)
+  // A client that changes its connection loses what is on the way. A later message shows that the body is not coming.
+  for (let round = 1; !lossy.every(hasIt) && round <= 20; round++) {
+    await sender.send('lossy', image)
+    await eventually(
+      async () => (await sender.send('lossy', round), lossy.every((messages) => messages.at(-1).body === round)),
+    )
+  }
   t.equal(await admin.lock('beside').run(({ fence }) => fence), before + 1)
-  for (const messages of [...kept, ...lossy]) t.ok(body.equals(messages.at(-1).body))
+  for (const [message] of kept) t.ok(body.equals(message.body))
+  for (const messages of lossy) t.ok(image.equals(messages.find((message) => message.body instanceof Uint8Array).body))
 })
 
 t.test('channels over HTTP', async (t) => {

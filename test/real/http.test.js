@@ -21,7 +21,8 @@ t.test('seeded bad input stops no node and changes no state', async (t) => {
   )
   const segments = ['%', '%ff', '..', '%00', '__proto__', '9'.repeat(30), `1-${'a'.repeat(32)}`, 'x'.repeat(2000)]
   const values = [null, [], [[null]], -1.5, { ['__proto__']: [] }, Array(2000).fill({})]
-  const texts = ['{', '[]', 'null', '"\\ud800"', '['.repeat(5000), Buffer.from([0xff, 0xfe]), '{"__proto__":{}}']
+  const unreadable = ['{', '['.repeat(5000), Buffer.from([0xff, 0xfe])]
+  const texts = [...unreadable, '[]', 'null', '"\\ud800"', '{"__proto__":{}}']
   const outcomes = new Set()
   const dice = new Dice(1)
   for (let round = 0; round < 300 * Number(process.env.SEEDS ?? 1); round++) {
@@ -29,7 +30,9 @@ t.test('seeded bad input stops no node and changes no state', async (t) => {
     const keys = Object.keys(requestBody?.content['application/json']?.schema.properties ?? { stray: 1 })
     // Null gives a limit its default, so one value is a list, which nothing takes empty.
     const wrong = { [dice.pick(keys)]: dice.pick(values), [dice.pick(keys)]: [] }
-    const body = dice.chance(0.4) ? dice.pick(texts) : JSON.stringify(wrong)
+    // Any JSON makes a message.
+    const isMessage = requestBody?.content['application/octet-stream'] !== undefined
+    const body = isMessage ? dice.pick(unreadable) : dice.chance(0.4) ? dice.pick(texts) : JSON.stringify(wrong)
     const url = path.replace(/\{\w+\}/g, () => dice.pick(segments)) + dice.pick(['', '', '', '?wait=never', '?%=%'])
     const headers = { 'content-length': Buffer.byteLength(body), ...(dice.chance(0.2) && keyed('k'.repeat(300))) }
     if (url.endsWith('/events')) headers['last-event-id'] = dice.pick(['x', '9'.repeat(15)])

@@ -43,7 +43,8 @@ t.test('a flipped bit in any file is damage, which the watchdog heals, or has ch
     for (let count = 0; count < FLIPS_PER_FILE; count++) {
       const flipped = Buffer.from(bytes)
       // Behind the journal's first records lie stale ones, which may be most of it.
-      flipped[Math.floor(dice.next() * (count % 2 === 0 ? used : Math.min(used, 128)))] ^= 1 << Math.floor(dice.next() * 8)
+      flipped[Math.floor(dice.next() * (count % 2 === 0 ? used : Math.min(used, 128)))] ^=
+        1 << Math.floor(dice.next() * 8)
       outcomes.add(await outcomeOf(() => writeFile(join(copy, name), flipped)))
     }
     outcomes.delete(whole)

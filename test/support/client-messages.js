@@ -1,4 +1,5 @@
 // One valid example of each message, query and operation that a client can send.
+import { prepareGroup } from '#src/spec/group.js'
 import { JOBS } from './jobs.js'
 import { definitionOf } from './machine-driver.js'
 import { helloOf } from './raw-client.js'
@@ -8,7 +9,33 @@ const participant = { name: 'worker', enroll: 1 }
 const member = { id: 90, name: 'n90', key: 'k', peer: '127.0.0.1:1', endpoint: '127.0.0.1:2' }
 const request = (targets, options) => ({ type: 'request', targets, mode: 'wait', ...options })
 
-export const OPERATIONS = [
+const [group, channel, body] = ['g', 'c', { text: '1' }]
+const settings = prepareGroup({ text: 'group: g\ntopics: [t.>]\nmaxPending: 1' })
+const TALK = definitionOf({ protocol: 'talk', channels: { c: { window: 1 } } })
+
+/** `first` is the number that the first of them has in the list of all. */
+const mailFrom = (first) => [
+  { type: 'create', session: 'talk', definition: TALK },
+  { type: 'enroll', session: 'talk', name: 'talker' },
+  { type: 'create-group', settings, update: true },
+  { type: 'join', group, name: 'i', site: 'dr', initial: '0' },
+  { type: 'listen', enroll: first + 1, channel, on: true, seen: 0 },
+  { type: 'send', enroll: first + 1, channel, to: ['talker'], echo: true, sentAt: 1, body },
+  { type: 'send', enroll: first + 1, channel, echo: true, body: { text: '', bytes: true, upload: 1 }, atOnce: true },
+  { type: 'set-channel', session: 'talk', channel, qualities: { deliver: 'one', window: null } },
+  { type: 'part', index: 0, text: 'x' },
+  { type: 'drop-upload', upload: 1 },
+  { type: 'publish', topic: 't.x', body },
+  { type: 'withdraw', request: first + 10 },
+  { type: 'ack', inbox: { seq: first + 3 }, through: 2 ** 40 },
+  { type: 'commit', join: first + 3, fence: 9, state: '1', emit: [{ topic: 't.y', body }] },
+  { type: 'fail', join: first + 3, fence: 9, cause: 'no', stepDown: true },
+  { type: 'quit', join: first + 3 },
+  { type: 'unpark', group, as: 'resend', most: 5 },
+  { type: 'delete-group', group, force: true },
+]
+
+const COORDINATION = [
   { type: 'create', session, definition: definitionOf(JOBS) },
   { type: 'enroll', session, name: 'worker' },
   { type: 'enroll', session, name: 'other', role: 'boss' },
@@ -36,9 +63,14 @@ export const OPERATIONS = [
   { type: 'skip' },
 ]
 
+export const OPERATIONS = [...COORDINATION, ...mailFrom(COORDINATION.length)]
+
 export const QUERIES = [
-  ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits'].map((type) => ({ type })),
+  ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits', 'groups'].map((type) => ({ type })),
   { type: 'session', name: session },
+  { type: 'channels', session },
+  { type: 'group', name: group },
+  { type: 'parked', group, after: 0 },
   { type: 'prepare', text: JSON.stringify(JOBS), file: 'jobs.json', params: { slots: 2 }, force: true },
   { type: 'change-members', change: { type: 'add', member, replaces: 80 } },
   { type: 'change-members', change: { type: 'remove', member: 90 } },
@@ -53,6 +85,9 @@ export const messagesFor = (lease, seq) => [
   { type: 'ping' },
   { type: 'watch', session, since: 0 },
   { type: 'unwatch', session },
+  { type: 'fetch', lease, inbox: { seq: 1, channel }, after: 0, session },
+  { type: 'unfetch', lease, inbox: { seq: 1 } },
+  { type: 'cast', lease, enroll: 1, channel, id: 1, part: 0, text: '1' },
   { type: 'open', ttl: 60_000, tag: 0 },
   { type: 'renew', lease, tag: 0, ack: seq, resync: [1], standby: false },
   { type: 'close', lease },
