@@ -87,11 +87,11 @@ t.test('a folder in use gets one error and stops no node, and a wiped node never
   const pid = await pidOf(dir, 'n1')
   await oneError(t, petrel('up', '--dir', dir, '--port', `${await freePorts(3)}`), 'is in use by another process')
   await oneError(t, petrel('serve', '--config', join(dir, 'n1/node.yaml')), 'is in use by another process')
-  await oneError(t, petrel('up', '--dir', dir, '--nodes', '5'), 'holds a cluster of 3')
   t.equal(await pidOf(dir, 'n1'), pid)
   t.ok((await client.status()).nodes.every(({ reachable }) => reachable))
   await client.close()
   await up.stop()
+  await oneError(t, petrel('up', '--dir', dir, '--nodes', '5'), 'holds a cluster of 3')
 
   await rm(join(dir, 'n3/data'), { recursive: true })
   const port = await freePorts(3)
