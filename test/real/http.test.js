@@ -28,8 +28,8 @@ t.test('seeded bad input stops no node and changes no state', async (t) => {
   for (let round = 0; round < 300 * Number(process.env.SEEDS ?? 1); round++) {
     const [path, method, { requestBody }] = dice.pick(routes.filter(([path]) => /^\/v1\/(?!backup)/.test(path)))
     const keys = Object.keys(requestBody?.content['application/json']?.schema.properties ?? { stray: 1 })
-    // Null gives a limit its default, so one value is a list, which nothing takes empty.
-    const wrong = { [dice.pick(keys)]: dice.pick(values), [dice.pick(keys)]: [] }
+    // Null gives a limit its default, so one value is a list of lists, which nothing takes.
+    const wrong = { [dice.pick(keys)]: dice.pick(values), [dice.pick(keys)]: [[]] }
     // Any JSON makes a message.
     const isMessage = requestBody?.content['application/octet-stream'] !== undefined
     const body = isMessage ? dice.pick(unreadable) : dice.chance(0.4) ? dice.pick(texts) : JSON.stringify(wrong)
