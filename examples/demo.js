@@ -1,15 +1,10 @@
 // A lecture on three real node processes, whose leader is killed while a student has the floor.
 import assert from 'node:assert/strict'
 import { readFile } from 'node:fs/promises'
-import { connect } from 'petrel'
 import { eventually } from '#chaos/process/child.js'
-import { ProcessCluster } from '#chaos/process/cluster.js'
+import { onCluster, say } from './stage.js'
 
-const say = console.log
-const clients = []
-
-async function lecture(cluster) {
-  const newClient = async () => clients[clients.push(await connect({ endpoints: cluster.endpoints })) - 1]
+async function lecture({ cluster, newClient }) {
   const observer = await newClient()
   const floor = async () => {
     const { holders, waiters } = await observer.getSession('cs101')
@@ -62,16 +57,4 @@ async function lecture(cluster) {
   say(`  Three questions asked and one answered: ${JSON.stringify(marking)}`)
 }
 
-say('Starting three nodes.')
-const interrupted = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve))
-const cluster = await ProcessCluster.start()
-void interrupted.then(() => cluster.destroy()).then(() => process.exit(130))
-try {
-  for (const { name, endpoint } of cluster.nodes)
-    say(`  ${name} on ${endpoint}, pid ${cluster.children.get(name).process.pid}`)
-  await lecture(cluster)
-} finally {
-  await Promise.all(clients.map((client) => client.close()))
-  await cluster.destroy()
-}
-say('\nThe nodes are stopped and their data is removed.')
+await onCluster(lecture)

@@ -111,7 +111,7 @@ export const BUGS: Bug[] = [
     'replay-old-journal': ['record?.writes === after + writes.length + 1', 'record'],
     'damaged-journal-passes-for-torn': ['later > last', 'false'],
   }),
-  ...inFile('storage/seal', { 'checksum-not-checked': ['if (!isIntact(key, sealed))', 'if (false)'] }),
+  ...inFile('base/seal', { 'checksum-not-checked': ['if (!isIntact(key, sealed))', 'if (false)'] }),
   ...inFile('storage/recovery', {
     'gap-in-log-ignored': ['last.index === head.lastIndex && last.term === head.lastTerm', 'true'],
   }),

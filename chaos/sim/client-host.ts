@@ -1,5 +1,8 @@
+import { getOrAdd } from '../../src/base/collections.js'
 import type { Platform } from '../../src/client/client.js'
 import type { Socket, SocketEvents } from '../../src/client/dial.js'
+import type { Journal } from '../../src/client/workflows/journal.js'
+import { JournalFolder } from './journal.js'
 import type { SimNode, World } from './node.js'
 import { SimProcess } from './time.js'
 
@@ -47,12 +50,18 @@ export class ClientHost implements Platform {
     private readonly world: World,
     private readonly nodes: SimNode[],
     readonly number: number,
+    /** By path. All hosts share one disk. */
+    private readonly journals: Map<string, JournalFolder>,
   ) {
     this.clock = new SimProcess(world.timeline, world.clockRate())
   }
 
   newKey(): string {
     return `simulated-client-${this.number}-${++this.keys}`
+  }
+
+  openJournal(path: string): Promise<Journal> {
+    return Promise.resolve(getOrAdd(this.journals, path, () => new JournalFolder(this.newKey())).open(this.clock))
   }
 
   crash(): void {

@@ -11,6 +11,7 @@ import { LogTimeChecks } from './checks/log-time.js'
 import { MembershipChecks } from './checks/membership.js'
 import { ReplicationChecks, type ReplicationOptions } from './checks/replication.js'
 import { ClientHost } from './client-host.js'
+import type { JournalFolder } from './journal.js'
 import { type Packet, SimNetwork } from './network.js'
 import { addressesOf, SimNode, type World } from './node.js'
 import { Dice } from '../random.js'
@@ -49,6 +50,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   diskLatencyMs: (node: number) => number = () => 0.5
   lastCommitted: Position
   private readonly everyNode = new Map<MemberId, SimNode>()
+  private readonly journals = new Map<string, JournalFolder>()
   private readonly world: World
   private readonly members: MembershipChecks
   private readonly consensus: ConsensusChecks
@@ -191,7 +193,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   }
 
   newHost(): ClientHost {
-    return new ClientHost(this.world, this.nodes, ++this.hosts)
+    return new ClientHost(this.world, this.nodes, ++this.hosts, this.journals)
   }
 
   async connect(options: ConnectOptions = {}, host = this.newHost()): Promise<Client> {

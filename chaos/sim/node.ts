@@ -8,7 +8,7 @@ import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Verdict } from '../../src/storage/condition.js'
 import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
-import { prepareGroup } from '../../src/spec/group.js'
+import { prepareOther } from '../../src/spec/check/admission.js'
 import { SimDisk } from './disk.js'
 import { DriveError, type Fate } from './drive.js'
 import type { SimNetwork } from './network.js'
@@ -54,8 +54,7 @@ interface Run {
 const STRAY_LIMIT = 9973
 
 const protocols: ProtocolReader = {
-  prepare: (query) =>
-    Promise.resolve(query).then(() => (query.group ? JSON.stringify(prepareGroup(query)) : prepareDefinition(query))),
+  prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
   verify: (definition) => void compileDefinition(definition),
 }
 

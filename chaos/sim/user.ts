@@ -134,7 +134,7 @@ export class User {
   }
 
   /** Counts on the grant for a while. */
-  async keep(session: string, action: string, grant: Grant, forMs?: number): Promise<void> {
+  async keep(session: string, action: string, grant: Pick<Grant, 'fence' | 'signal'>, forMs?: number): Promise<void> {
     const { dice, grants, restMs } = this.surroundings
     const stopBelieving = grants.believe(this, session, action, grant)
     await this.sleep(forMs ?? dice.scale(1, restMs * (dice.chance(0.2) ? 6 : 1)))

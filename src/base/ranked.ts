@@ -1,5 +1,7 @@
 import { SmallMap } from './small-map.js'
 
+type Side = 'lower' | 'higher'
+
 interface Branch<T> {
   key: number
   item: T
@@ -45,19 +47,14 @@ export class Ranked<T> {
     return found
   }
 
-  /** The first few items with keys above this one. */
-  take(after: number, count: number): T[] {
-    const items: T[] = []
-    const walk = (branch: Branch<T> | undefined): void => {
-      if (!branch || items.length >= count) return
-      if (branch.key > after) {
-        walk(branch.lower)
-        if (items.length < count) items.push(branch.item)
-      }
-      walk(branch.higher)
-    }
-    walk(this.root)
-    return items
+  /** The first few items that fit, with keys above this one. */
+  take(after: number, count: number, fits?: (item: T) => boolean): T[] {
+    return this.gather('lower', 'higher', (key) => key > after, count, fits)
+  }
+
+  /** The last few items that fit, with keys below this one, highest first. */
+  takeLast(before: number, count: number, fits?: (item: T) => boolean): T[] {
+    return this.gather('higher', 'lower', (key) => key < before, count, fits)
   }
 
   add(key: number, item: T): void {
@@ -78,6 +75,26 @@ export class Ranked<T> {
       if (!branch) return
       yield branch.item
     }
+  }
+
+  private gather(
+    near: Side,
+    far: Side,
+    inRange: (key: number) => boolean,
+    count: number,
+    fits?: (item: T) => boolean,
+  ): T[] {
+    const items: T[] = []
+    const walk = (branch: Branch<T> | undefined): void => {
+      if (!branch || items.length >= count) return
+      if (inRange(branch.key)) {
+        walk(branch[near])
+        if (items.length < count && (fits?.(branch.item) ?? true)) items.push(branch.item)
+      }
+      walk(branch[far])
+    }
+    walk(this.root)
+    return items
   }
 
   private without(branch: Branch<T> | undefined, key: number): Branch<T> | undefined {

@@ -1,6 +1,6 @@
 // Bodies as the command line takes and prints them.
 import { createInterface } from 'node:readline'
-import { readFileBytes } from '../base/text-file.js'
+import { readFileBytes, readTextFile } from '../base/text-file.js'
 import { holdsRoundedNumber } from '../wire/bodies.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
@@ -29,6 +29,12 @@ export async function bodiesFrom(argument: string | undefined, { file }: PostFla
   if (argument !== undefined && file !== undefined) throw new PetrelError('INVALID', 'give either a body or --file')
   if (file !== undefined) return [await readFileBytes(file, LIMITS.bodyBytes)]
   return argument === undefined ? linesOfStdin() : [parse(argument, 'the body')]
+}
+
+/** JSON, or `@FILE` for a file of it. */
+export async function valueFrom(argument: string | undefined, subject: string): Promise<unknown> {
+  if (!argument?.startsWith('@')) return argument === undefined ? undefined : parse(argument, subject)
+  return parse(await readTextFile(argument.slice(1), LIMITS.frameBytes), argument.slice(1))
 }
 
 async function* linesOfStdin(): AsyncIterable<unknown> {

@@ -6,11 +6,7 @@ import { LIMITS } from '../wire/limits.js'
 import { bodiesFrom, describeBody, postAll, type PostFlags, withBody } from './bodies.js'
 import { withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
-import { counted, report, table } from './output.js'
-
-const LONGEST_CELL = 80
-
-const shortened = (text: string): string => (text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text)
+import { counted, report, shortened, table, tableOr } from './output.js'
 
 export async function create(file: string, flags: ClientFlags & { update?: boolean }): Promise<void> {
   const text = await readTextFile(file, LIMITS.protocolBytes)
@@ -36,9 +32,11 @@ export async function list(flags: ClientFlags): Promise<void> {
     ]
   }
   report(await withClient(flags, (client) => client.listGroups()), flags.json, (groups) =>
-    groups.length > 0
-      ? table(['GROUP', 'TOPICS', 'PRIMARIES', 'STANDBYS', 'PENDING', 'PARKED'], groups.map(rowOf))
-      : ['there are no groups'],
+    tableOr(
+      'there are no groups',
+      ['GROUP', 'TOPICS', 'PRIMARIES', 'STANDBYS', 'PENDING', 'PARKED'],
+      groups.map(rowOf),
+    ),
   )
 }
 
@@ -91,9 +89,7 @@ export async function parked(name: string, flags: ClientFlags & { after?: number
     shortened(describeBody(body)),
   ])
   report(messages.map(withBody), flags.json, () =>
-    rows.length > 0
-      ? table(['ID', 'TOPIC', 'ATTEMPTS', 'CAUSE', 'BODY'], rows)
-      : [`group ${name} has no parked messages`],
+    tableOr(`group ${name} has no parked messages`, ['ID', 'TOPIC', 'ATTEMPTS', 'CAUSE', 'BODY'], rows),
   )
 }
 

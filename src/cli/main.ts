@@ -10,6 +10,7 @@ import { addOperatorVerbs } from './operator-verbs.js'
 import { once, repeated, text, wholeNumber } from './options.js'
 import { complain, describeError } from './output.js'
 import { JSON_OUTPUT, lazily, reaching, reporting } from './verbs.js'
+import { addWorkflowVerbs } from './workflow-verbs.js'
 
 /** As in sysexits.h. Starting the node again will not help. */
 const EXIT_DAMAGED = 65
@@ -96,6 +97,7 @@ reporting(session, 'release <name>', 'revoke a running grant, or settle a parked
   .action(lazily(async () => (await import('./session-change.js')).release))
 
 addMailVerbs(program)
+addWorkflowVerbs(program)
 
 reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles').action(
   lazily(async () => (await import('./why.js')).why),

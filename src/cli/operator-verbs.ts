@@ -52,10 +52,13 @@ function addRunning(program: Command): void {
 
   reaching(program.command('watchdog [command...]'))
     .usage('[options] [-- <command> [args...]]')
-    .description("run nodes, restart those that die or hang, and replace damaged ones; or start a group's cold standby")
+    .description(
+      'run nodes, restart those that die or hang, and replace damaged ones; or start a cold standby or a worker',
+    )
     .option('--config <file>', "one node's node.yaml")
     .option('--dir <folder>', 'a folder with a subfolder for each node')
     .option('--group <name>', 'run the command while this group needs another instance')
+    .option('--tasks <names>', 'run the command while any of these tasks, comma-separated, needs a worker')
     .addOption(
       new Option('--site <site>', "the command's site (default: the one that the group declares cold)").choices([
         'main',

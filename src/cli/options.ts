@@ -1,3 +1,4 @@
+import { userInfo } from 'node:os'
 import { InvalidArgumentError } from 'commander'
 
 export interface ClientFlags {
@@ -38,3 +39,7 @@ export function stopSignal(): AbortSignal {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => controller.abort(signal))
   return controller.signal
 }
+
+export type SignedFlags = ClientFlags & { by?: string }
+
+export const personOf = ({ by }: SignedFlags): string => by ?? userInfo().username

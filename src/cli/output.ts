@@ -1,11 +1,18 @@
 import { messageOf } from '../base/assert.js'
 import { PetrelError, printable } from '../wire/errors.js'
 
-export type Cell = string | number | boolean | null
+export type Cell = string | number | boolean | null | undefined
+
+const LONGEST_CELL = 80
 
 /** Prints JSON for programs, or else the lines that `describe` makes for people. */
 export function report<T>(value: T, json: boolean | undefined, describe: (value: T) => string[]): void {
-  console.log(json ? JSON.stringify(value, null, 2) : describe(value).map(printable).join('\n'))
+  if (json) console.log(JSON.stringify(value, null, 2))
+  else printLines(describe(value))
+}
+
+export function printLines(lines: string[]): void {
+  console.log(lines.map(printable).join('\n'))
 }
 
 export function table(headings: string[], rows: Cell[][], indent = ''): string[] {
@@ -16,6 +23,14 @@ export function table(headings: string[], rows: Cell[][], indent = ''): string[]
     (indent + line.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ')).trimEnd(),
   )
 }
+
+export const tableOr = (none: string, headings: string[], rows: Cell[][]): string[] =>
+  rows.length > 0 ? table(headings, rows) : [none]
+
+export const shortened = (text: string): string =>
+  text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text
+
+export const dateOf = (ms: number): string => new Date(ms).toISOString()
 
 export function complain(message: string): void {
   console.error(`petrel: ${printable(message)}`)

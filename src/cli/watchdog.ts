@@ -2,28 +2,37 @@ import { destination, pino } from 'pino'
 import type { Site } from '../client/index.js'
 import { coldStandby } from '../watchdog/cold-standby.js'
 import { OnDemand } from '../watchdog/on-demand.js'
+import { taskDemand } from '../watchdog/task-demand.js'
 import type { WatchdogOptions } from '../watchdog/watchdog.js'
 import { withClient } from './cluster-access.js'
 import { type ClientFlags, stopSignal } from './options.js'
 
-type WatchdogFlags = WatchdogOptions & ClientFlags & { group?: string; site?: Site }
+type WatchdogFlags = WatchdogOptions & ClientFlags & { group?: string; site?: Site; tasks?: string }
 
 export async function watchdog([program, ...args]: string[], flags: WatchdogFlags): Promise<void> {
-  const { config, dir, group, site } = flags
-  if ([config, dir, group].filter((given) => given !== undefined).length !== 1) {
+  const { config, dir, group, site, tasks } = flags
+  if ([config, dir, group, tasks].filter((given) => given !== undefined).length !== 1) {
     throw new Error(
-      "give one of --config with a node's node.yaml, --dir with a folder of nodes, or --group with a command",
+      "give one of --config with a node's node.yaml, --dir with a folder of nodes, or --group or --tasks with a command",
     )
   }
-  if (group === undefined) {
-    if ((program ?? site) !== undefined) throw new Error('a command and --site go with --group')
+  if (site !== undefined && group === undefined) throw new Error('--site goes with --group')
+  if ((group ?? tasks) === undefined) {
+    if (program !== undefined) throw new Error('a command goes with --group or --tasks')
     return (await import('../watchdog/watchdog.js')).runWatchdog(flags, stopSignal())
   }
+  const flag = group === undefined ? '--tasks' : '--group'
   if (program === undefined)
-    throw new Error('--group needs a command, as in: petrel watchdog --group G -- node consumer.js')
-  const logger = pino({ base: { group, pid: process.pid } }, destination({ dest: flags.log ?? 1, sync: true }))
+    throw new Error(`${flag} needs a command, as in: petrel watchdog ${flag} NAME -- node main.js`)
+  const names = (tasks ?? '')
+    .split(',')
+    .map((name) => name.trim())
+    .filter(Boolean)
+  if (tasks !== undefined && names.length === 0)
+    throw new Error('--tasks: expected the names of tasks, separated by commas')
+  const logger = pino({ base: { group, tasks, pid: process.pid } }, destination({ dest: flags.log ?? 1, sync: true }))
   await withClient(flags, async (client) => {
-    const demand = await coldStandby(client, group, site)
+    const demand = group === undefined ? taskDemand(client, names) : await coldStandby(client, group, site)
     const stop = stopSignal()
     logger.info({ site: demand.env.PETREL_SITE }, 'watching')
     await new OnDemand({ ...demand, env: { ...demand.env, ...environmentOf(flags) } }, [program, ...args], logger).run(

@@ -7,7 +7,9 @@ import { validate } from '../wire/frames.js'
 import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../wire/groups.js'
 import { LIMITS } from '../wire/limits.js'
 import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
+import type { Backlog, Outputs, RunAnswers, RunSummary, RunView, WorkflowSummary } from '../wire/runs.js'
 import type { SessionSummary, SessionView, WaitView } from '../wire/views.js'
+import type { WorkflowFile } from '../wire/workflow.js'
 import { type AccessOptions, checkAccess } from './access.js'
 import { Admin } from './admin.js'
 import { checkCount, checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
@@ -35,6 +37,13 @@ import type { StandbyThread } from './standby-link.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
 import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './typed.js'
 import type { SessionListener } from './watches.js'
+import type { Handler, WorkOptions } from './workflows/handlers.js'
+import type { Journal } from './workflows/journal.js'
+import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/people.js'
+import type { Run } from './workflows/run.js'
+import type { Worker } from './workflows/worker.js'
+import type { ListRunsOptions, PageOptions, StartRunOptions, WatchWorklistOptions } from './workflows/workflows.js'
+import { Workflows } from './workflows/workflows.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
 
@@ -74,6 +83,7 @@ export interface Platform {
   startStandby?(): StandbyThread
   /** Has the process do something before it ends, until the returned function is called. */
   onTerminate?(duty: () => Promise<void>): () => void
+  openJournal?(folder: string): Promise<Journal>
   instanceDefaults?(): { name: string; site: string }
 }
 
@@ -114,12 +124,14 @@ export class Client implements AsyncDisposable {
   readonly #core: Core
   readonly #platform: Platform
   readonly #groups: Groups
+  readonly #workflows: Workflows
 
   /** @internal */
   constructor(core: Core, platform: Platform) {
     this.#core = core
     this.#platform = platform
     this.#groups = new Groups(core, platform)
+    this.#workflows = new Workflows(core, platform)
     this.admin = new Admin(core, () => this.status())
   }
 
@@ -287,6 +299,75 @@ export class Client implements AsyncDisposable {
     return this.#groups.unpark(group, 'discard', ids)
   }
 
+  /** Takes an object, or YAML or JSON text. A change makes a new version, and live runs stay on theirs. */
+  deployWorkflow(
+    workflow: Frozen<WorkflowFile> | string,
+    options: { file?: string } = {},
+  ): Promise<{ name: string; version: number }> {
+    return this.#workflows.deploy(workflow, options)
+  }
+
+  /** No more runs of it start until it is deployed again. It goes with its last run. */
+  async retireWorkflow(name: string): Promise<void> {
+    await this.#core.operate({ type: 'retire', workflow: checkName(name, 'workflow') })
+  }
+
+  async listWorkflows(): Promise<WorkflowSummary[]> {
+    return this.#core.ask({ type: 'workflows' })
+  }
+
+  /** Without a version, the latest. */
+  async getWorkflow(name: string, version?: number): Promise<RunAnswers['workflow']> {
+    return this.#workflows.ask({ type: 'workflow', name, version }, 'getWorkflow')
+  }
+
+  startRun(workflow: string, options: StartRunOptions = {}): Promise<Run> {
+    return this.#workflows.start(workflow, options)
+  }
+
+  /** The run, with its tasks, data and history as they are now. */
+  getRun(id: string): Promise<Run & RunView> {
+    return this.#workflows.get(id)
+  }
+
+  /** Newest first. */
+  listRuns(options: ListRunsOptions = {}): Promise<RunSummary[]> {
+    return this.#workflows.list(options)
+  }
+
+  /** Takes a handler for each task, by name. Resolves once the cluster knows the worker, and has heard its journal. */
+  work<Input = unknown, Output = Outputs>(
+    handlers: Record<string, Handler<Input, Output>>,
+    options: WorkOptions = {},
+  ): Promise<Worker> {
+    return this.#workflows.work(handlers, options)
+  }
+
+  /** For each task that has any, how many attempts wait for a worker and how many are running. */
+  async backlog(tasks?: readonly string[]): Promise<Backlog[]> {
+    return this.#workflows.ask({ type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
+  }
+
+  /** A role's items, claimed or not, oldest first. */
+  worklist(role: string, options: PageOptions = {}): Promise<WorkItem[]> {
+    return this.#workflows.worklist(role, options)
+  }
+
+  /** One item, by its run and task, for one person. */
+  workItem(runId: string, task: string, person: string): Claim {
+    return claimOf(this.#core, runId, task, person)
+  }
+
+  /** Gives the listener the role's items now and after each change, until the returned function is called. */
+  watchWorklist(role: string, listener: (items: WorkItem[]) => void, options: WatchWorklistOptions = {}): () => void {
+    return this.#workflows.watchWorklist(role, listener, options)
+  }
+
+  /** The tasks that have come to the end of their attempts and alternates, oldest first. */
+  incidents(options: PageOptions = {}): Promise<Incident[]> {
+    return this.#workflows.incidents(options)
+  }
+
   async status(): Promise<ClusterStatus> {
     this.#core.checkOpen()
     return clusterStatus(this.#core.connection.knownEndpoints, {
@@ -297,9 +378,10 @@ export class Client implements AsyncDisposable {
     })
   }
 
-  /** Ends the client's waits, grants and enrolments, and lets the process exit. Its instances first leave their groups. */
+  /** Ends the client's waits, grants and enrolments, and lets the process exit. Its instances and workers first finish. */
   close(): Promise<void> {
-    return this.#groups.leaveAll()?.then(() => this.#core.close()) ?? this.#core.close()
+    const finishing = [this.#groups.leaveAll(), this.#workflows.stopAll()].flatMap((one) => one ?? [])
+    return finishing.length > 0 ? Promise.all(finishing).then(() => this.#core.close()) : this.#core.close()
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -9,6 +9,7 @@ import { NeverSent } from './pipeline.js'
 import { Queries } from './queries.js'
 import type { StandbyThread } from './standby-link.js'
 import { Watches } from './watches.js'
+import { Followings } from './workflows/followings.js'
 
 /** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
 const CLOSE_TRIES = 3
@@ -26,6 +27,7 @@ export class Core {
   readonly connection: Connection
   readonly queries: Queries
   readonly watches: Watches
+  readonly followings: Followings
   readonly mailroom = new Mailroom()
   readonly clock: AwakeClock
   private lease: Lease | undefined
@@ -44,6 +46,7 @@ export class Core {
           this.onConnected?.()
           if (moved) this.watches.onMoved()
           if (moved) this.mailroom.onMoved()
+          if (moved) this.followings.onMoved()
           this.queries.onChange(moved)
           this.lease?.onChange()
           this.sendFarewell()
@@ -54,12 +57,14 @@ export class Core {
           // A node that is full may soon have room, but a token never comes back.
           if (error.code !== 'FORBIDDEN') return
           this.queries.failAll(error)
+          this.followings.failAll(error)
           this.lease?.end(error)
         },
       },
     )
     this.queries = new Queries(this.connection, clock, options.retryForMs)
     this.watches = new Watches(this.connection)
+    this.followings = new Followings(this.connection)
   }
 
   get closed(): boolean {
@@ -140,6 +145,7 @@ export class Core {
     if (message.type === 'answer' || message.type === 'refusal') return this.queries.onAnswer(message)
     if (message.type === 'picture' || message.type === 'events') return this.watches.onMessage(message)
     if (message.type === 'deliveries' || message.type === 'cast') return this.mailroom.onMessage(message)
+    if (message.type === 'bulletin') return this.followings.onBulletin(message)
     if (message.type === 'ended' && message.lease === this.farewell?.lease) this.farewell.confirm()
     this.lease?.onEvent(message)
   }
@@ -160,6 +166,7 @@ export class Core {
       if (confirmed) break
     }
     this.queries.failAll(closedError())
+    this.followings.failAll(closedError())
     this.connection.close()
   }
 

@@ -3,7 +3,7 @@ import { PetrelError, quote } from '../wire/errors.js'
 import { type PrepareQuery, querySchema, validate } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 
-const CALLS = { protocol: 'createSession', group: 'createGroup' }
+const CALLS = { protocol: 'createSession', group: 'createGroup', workflow: 'deployWorkflow' }
 
 /** The query that has a node read a definition: an object, or YAML or JSON text. */
 export function definitionQuery(

@@ -17,7 +17,10 @@ export type {
 } from '../wire/groups.js'
 export type { Limits } from '../wire/limits.js'
 export type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
+export type { Backlog, RunEvent, RunResult, RunStatus, RunSummary, RunView, TaskState } from '../wire/runs.js'
+export type { TaskView, WorkflowSummary } from '../wire/runs.js'
 export type { SessionEvent, SessionSummary, SessionView, WaitView } from '../wire/views.js'
+export type { WorkflowFile } from '../wire/workflow.js'
 export type { AccessOptions } from './access.js'
 export type { Admin } from './admin.js'
 export type { Client, ConnectOptions, CreateSessionOptions, Session } from './client.js'
@@ -34,6 +37,12 @@ export type { Barrier, Election, RwLock, SemaphoreOptions } from './recipes.js'
 export type { ClusterStatus } from './status.js'
 export { coordinate, defineProtocol } from './typed.js'
 export type { ActionOf, ChannelOf, Coordinated, CoordinateOptions, PlaceOf, RoleOf } from './typed.js'
+export { NonRetryableError } from './workflows/handlers.js'
+export type { DataObject, Handler, TaskContext, TransactionalHandler, WorkOptions } from './workflows/handlers.js'
+export type { Claim, Incident, WorkItem } from './workflows/people.js'
+export type { CancelOptions, Run } from './workflows/run.js'
+export type { Worker } from './workflows/worker.js'
+export type { ListRunsOptions, PageOptions, StartRunOptions, WatchWorklistOptions } from './workflows/workflows.js'
 
 /** Resolves once any node answers. The client then finds the leader, and follows it, by itself. */
 export function connect(options: ConnectOptions = {}): Promise<Client> {

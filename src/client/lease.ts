@@ -37,6 +37,8 @@ export class Lease {
   /** By the number of the request. */
   readonly waits = new Map<number, Wait>()
   readonly renewalWatchers = new Set<() => void>()
+  /** By the number of a worker's `work`. */
+  readonly jobWatchers = new Map<number, (position: number, reason: PetrelError) => void>()
   /** Set once the lease takes no more requests. */
   closing: PetrelError | undefined
   private readonly recallWatchers = new Map<number, (reason: PetrelError) => void>()
@@ -200,7 +202,8 @@ export class Lease {
     this.pipeline.failAll(outage ? `${reason.message}: ${this.problem}` : reason.message)
   }
 
-  private onRecall({ seq, error, gone }: Recall): void {
+  private onRecall({ seq, error, gone, worker }: Recall): void {
+    if (worker !== undefined) return this.jobWatchers.get(worker)?.(-seq, PetrelError.from(error))
     const watcher = this.recallWatchers.get(seq)
     this.recallWatchers.delete(seq)
     if (watcher) watcher(PetrelError.from(error))

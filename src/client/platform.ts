@@ -13,6 +13,8 @@ export const systemPlatform: Platform = {
   completeAccess: withEnvironment,
   startStandby: startStandbyThread,
   onTerminate,
+  // Only a worker that has a journal pays for LevelDB.
+  openJournal: async (folder) => (await import('./workflows/level-journal.js')).openLevelJournal(folder),
   instanceDefaults: () => ({
     name: process.env.PETREL_INSTANCE || `${hostname()}-${process.pid}`,
     site: process.env.PETREL_SITE || 'main',

@@ -19,6 +19,9 @@ export interface Lease {
   replies: Reply[]
 }
 
+/** A workflow's task asks under a negative number, which is no lease's. */
+export const isTicket = (lease: number): boolean => lease < 0
+
 /** Proof of life, and the record that makes each operation take effect exactly once. */
 export class Leases {
   private readonly table: Table<Lease>

@@ -4,7 +4,7 @@ import { CLUSTER_VERSION, type Command, type LeaseEvent, type Recall } from '../
 import { Calls } from './calls/calls.js'
 import { Deputy } from './calls/deputy.js'
 import { Counters } from './counters.js'
-import { type Lease, Leases } from './leases.js'
+import { isTicket, type Lease, Leases } from './leases.js'
 import { Mail } from './mail.js'
 import { Operations, unreadable } from './operations.js'
 import { refusalToOpen } from './permission.js'
@@ -24,6 +24,7 @@ import { Waiting } from './sessions/waiting.js'
 import { Settings } from './settings.js'
 import { type StateRecord, Store } from './store.js'
 import { Tokens } from './tokens.js'
+import { Workflows } from './workflows/workflows.js'
 
 export interface Notice {
   client: string
@@ -38,6 +39,7 @@ export class Machine {
   readonly views: Views
   readonly deputy: Deputy
   readonly mail: Mail
+  readonly workflows: Workflows
   private readonly counters = new Counters(this.store)
   private readonly leases: Leases
   private readonly directory: Directory
@@ -87,7 +89,17 @@ export class Machine {
     const parts = { store, settings, tokens, leases, directory, ledger, recalls, scheduler, requests, enrolment }
     const engine = makeEngine(store, counters, settings, recalls, (lease, seq) => this.announceAdmitted(lease, [seq]))
     const mail = (this.mail = new Mail(store, engine, parts))
-    const operations = (this.operations = new Operations({ ...parts, operator, mail }))
+    const announce = (inbox: string): void => engine.queues.observer?.(inbox)
+    const workflows = (this.workflows = new Workflows({
+      store,
+      counters,
+      settings,
+      leases,
+      recalls,
+      requests,
+      announce,
+    }))
+    const operations = (this.operations = new Operations({ ...parts, operator, mail, workflows }))
     const deputy = (this.deputy = new Deputy({ ...parts, operations, tell: this.tell.bind(this) }))
     const endLease = (lease: Lease): void => {
       this.endLease(lease)
@@ -109,19 +121,21 @@ export class Machine {
 
   /** The log time at which something expires, or Infinity. */
   get nextDue(): number {
-    const { leases, patiences, grants, calls, mail } = this
-    return Math.min(leases.nextDue, patiences.nextDue, grants.nextDue, calls.nextDue, mail.nextDue)
+    const { leases, patiences, grants, calls, mail, workflows } = this
+    return Math.min(leases.nextDue, patiences.nextDue, grants.nextDue, calls.nextDue, mail.nextDue, workflows.nextDue)
   }
 
   /** Applies one log entry: first whatever is due by its stamp, then its commands. */
   apply(stamp: number, commands: Command[]): Notice[] {
     this.now = stamp
+    this.workflows.setTime(stamp)
     if (this.nextDue <= stamp) {
       // All of them end before anything is granted, or a waiter could be handed the tokens as its own lease runs out.
       for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease, true)
       this.grants.expire(stamp)
       this.patiences.expire(stamp)
       this.mail.expire(stamp)
+      this.workflows.expire()
       this.settle()
       this.calls.expire(stamp)
     }
@@ -147,6 +161,8 @@ export class Machine {
     this.now = stamp
     this.counters.raise('fence', fenceAbove)
     this.calls.disown()
+    this.workflows.setTime(stamp)
+    this.workflows.crew.disown()
     this.tokens.removeAll(({ kind }) => kind === 'node')
     for (const lease of this.leases.all()) {
       this.requests.withdrawWaitsOf(lease.id)
@@ -169,6 +185,7 @@ export class Machine {
     const { client, version = 1 } = command
     if (version > CLUSTER_VERSION)
       throw new Error(`the log holds a command of version ${version}, so upgrade this node`)
+    this.workflows.setTime(this.now, command.wall)
     if (command.type === 'call') return this.tell(client, this.calls.execute(command, this.now))
     if (command.type === 'open') {
       const error = refusalToOpen(this.tokens, command.token, this.leases.size, this.settings.limits)
@@ -222,6 +239,7 @@ export class Machine {
 
   private endLease(lease: Lease, expired = false): void {
     this.mail.endLease(lease.id, expired)
+    this.workflows.crew.endLease(lease.id)
     this.requests.endLease(lease.id)
     this.enrolment.endLease(lease.id)
     this.recalls.endLease(lease.id)
@@ -236,6 +254,7 @@ export class Machine {
 
   private announce(grant: Request): void {
     const { lease, seq, fence, state } = grant
+    if (isTicket(lease)) return void this.workflows.parts.holds.news.push(lease)
     this.deputy.onGranted(grant, this.now)
     this.tell(this.leaseWith(lease).client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
   }
@@ -247,6 +266,7 @@ export class Machine {
   }
 
   private announceRecall(id: number, recall: Recall): void {
+    if (isTicket(id)) return void this.workflows.parts.holds.news.push(id)
     const lease = this.leaseWith(id)
     this.deputy.onRecalled(lease, recall, this.now)
     this.tell(lease.client, { type: 'recalled', lease: id, recall })

@@ -3,6 +3,7 @@ import { OK, type Operation, type Reply } from '../wire/commands.js'
 import { toFailure } from '../wire/errors.js'
 import { isMailOperation } from '../wire/mail-operations.js'
 import { expand, type LongOperation } from '../wire/shorthand.js'
+import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import type { Lease } from './leases.js'
 import type { Mail } from './mail.js'
 import { checkScope, checkSizes } from './permission.js'
@@ -13,6 +14,7 @@ import type { Requests } from './sessions/requests.js'
 import type { Scheduler } from './sessions/scheduler.js'
 import type { Settings } from './settings.js'
 import type { Token, Tokens } from './tokens.js'
+import type { Workflows } from './workflows/workflows.js'
 
 interface Parts {
   settings: Settings
@@ -23,6 +25,7 @@ interface Parts {
   enrolment: Enrolment
   operator: Operator
   mail: Mail
+  workflows: Workflows
 }
 
 /** Hands each operation to the part of the machine that carries it out. */
@@ -45,10 +48,11 @@ export class Operations {
     }
   }
 
-  /** Messages first, since an eviction can free tokens. */
+  /** Messages first, since an eviction can free tokens. Grants let tasks start, and tasks ask for grants or end them. */
   settle(now: number): void {
     this.parts.mail.engine.admissions.settle(now)
-    this.parts.scheduler.settle(now)
+    do this.parts.scheduler.settle(now)
+    while (this.parts.workflows.dispatch.settle())
   }
 
   private operate(
@@ -58,7 +62,7 @@ export class Operations {
     seq: number,
     now: number,
   ): Reply | void {
-    const { settings, tokens, directory, requests, enrolment, operator, mail } = this.parts
+    const { settings, tokens, directory, requests, enrolment, operator, mail, workflows } = this.parts
     switch (operation.type) {
       case 'request':
         return requests.ask(needed(lease), seq, operation, now, token?.name)
@@ -92,6 +96,7 @@ export class Operations {
       case 'skip':
         return
       default:
+        if (isWorkflowOperation(operation)) return workflows.operate(() => needed(lease).id, token, operation, seq)
         return isMailOperation(operation) ? mail.operate(lease, operation, seq, now) : unreadable(operation)
     }
   }

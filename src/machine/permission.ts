@@ -1,14 +1,16 @@
 // What may refuse an operation before it is looked at: its token's scope, and the limits on what it says.
-import { covers } from '../wire/admin.js'
+import { covers, coversRole } from '../wire/admin.js'
 import type { CallOperation } from '../wire/calls.js'
 import type { Target } from '../wire/commands.js'
 import { type Failure, PetrelError, quote } from '../wire/errors.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
 import type { Protocol } from '../wire/protocol.js'
 import type { LongOperation } from '../wire/shorthand.js'
+import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import type { Token, Tokens } from './tokens.js'
 
-const sessionOf = (target: Target): string => ('recipe' in target ? `${target.recipe}/${target.name}` : target.session)
+export const sessionOf = (target: Target): string =>
+  'recipe' in target ? `${target.recipe}/${target.name}` : target.session
 
 export function refusalToOpen(
   tokens: Tokens,
@@ -30,13 +32,15 @@ export function checkScope({ name, scope }: Token, operation: LongOperation): vo
     throw new PetrelError('FORBIDDEN', `the token ${quote(name)} ${what}`)
   }
   const check = (session: string): void => void (covers(scope, session) || refuse(`does not cover ${quote(session)}`))
+  // Most of these name a run or an attempt, so only the scheduler knows their workflow.
+  if (isWorkflowOperation(operation)) return scope.kind === 'client' ? undefined : refuse('may only read')
   switch (operation.type) {
     case 'create':
       return check(operation.session)
     case 'enroll': {
       check(operation.session)
       const { role } = operation
-      const allowed = scope.kind === 'client' && (role === undefined || (scope.roles?.includes(role) ?? true))
+      const allowed = scope.kind === 'client' && (role === undefined || coversRole(scope, role))
       return allowed ? undefined : refuse(`does not cover the role ${quote(role ?? '')}`)
     }
     case 'request':
@@ -96,6 +100,7 @@ function newNamesIn(operation: LongOperation | CallOperation): (string | undefin
   if (operation.type === 'create') return [operation.session]
   if (operation.type === 'enroll' || operation.type === 'join') return [operation.name]
   if (operation.type === 'create-group') return [operation.settings.name]
+  if (operation.type === 'start-run') return [operation.id]
   if (operation.type !== 'request') return []
   const recipes = operation.targets.map((target) => ('recipe' in target ? target.name : undefined))
   return [operation.label, operation.owner, ...recipes]

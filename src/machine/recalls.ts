@@ -7,7 +7,12 @@ type RecallRow = Recall & { lease: number }
 
 export const requestKeyOf = ({ lease, seq }: { lease: number; seq: number }): string => `${lease}/${seq}`
 
-const recallOf = ({ seq, error, gone }: RecallRow): Recall => ({ seq, error, ...(gone && { gone }) })
+const recallOf = ({ seq, error, gone, worker }: RecallRow): Recall => ({
+  seq,
+  error,
+  ...(gone && { gone }),
+  ...(worker !== undefined && { worker }),
+})
 
 /** What the cluster has taken from clients that are alive. Each is kept until its client shows that it knows. */
 export class Recalls {
@@ -23,8 +28,8 @@ export class Recalls {
     this.table = store.table<RecallRow>('recall', requestKeyOf, (row) => this.track(row))
   }
 
-  add({ lease, seq }: { lease: number; seq: number }, error: Failure, gone?: true): void {
-    const row = { lease, seq, error, ...(gone && { gone }) }
+  add({ lease, seq, worker }: { lease: number; seq: number; worker?: number }, error: Failure, gone?: true): void {
+    const row = { lease, ...recallOf({ lease, seq, error, gone, worker }) }
     this.track(row)
     this.table.save(row)
     this.announce(lease, recallOf(row))

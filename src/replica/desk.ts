@@ -67,7 +67,7 @@ export class Desk {
   }
 
   private read(scope: Scope, query: Read): Answer {
-    const { views, tokens, settings, mail } = this.replica.machine
+    const { views, tokens, settings, mail, workflows } = this.replica.machine
     switch (query.type) {
       case 'session':
         return views.describe(query.name)
@@ -91,10 +91,13 @@ export class Desk {
         return tokens.list()
       case 'limits':
         return settings.limits
+      default:
+        return workflows.views.answer(scope, query)
     }
   }
 }
 
+/** Lists, and the views of workflows, apply the scope as they are read. */
 function refusalOf(scope: Scope, query: Query): string | undefined {
   if (scope.kind === 'admin') return undefined
   const unlessCovered = (name: string): string | undefined =>
@@ -106,6 +109,13 @@ function refusalOf(scope: Scope, query: Query): string | undefined {
     case 'sessions':
     case 'waits':
     case 'groups':
+    case 'workflows':
+    case 'workflow':
+    case 'runs':
+    case 'run':
+    case 'worklist':
+    case 'incidents':
+    case 'backlog':
       return undefined
     case 'session':
     case 'group':

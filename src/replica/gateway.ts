@@ -7,6 +7,8 @@ import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } 
 import { LIMITS, type Limits } from '../wire/limits.js'
 import { inboxKeyOf } from '../wire/mail.js'
 import { NO_SESSION } from '../wire/views.js'
+import { isWorkflowOperation } from '../wire/workflow-operations.js'
+import { Bulletins, type Follower } from './bulletins.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
 import { Desk, type ProtocolReader, type Settle } from './desk.js'
 import { type Caller, Doorkeeper, isStaff, revoked } from './doorkeeper.js'
@@ -44,6 +46,8 @@ export interface GatewayOptions {
   /** By name, where members are not at the addresses with which they joined. */
   addresses?: Map<string, Partial<Addresses>>
   tokensRequired?: boolean
+  /** Milliseconds since 1970, for the histories of runs. Without it they are dated by log time. */
+  wallClock?: () => number
 }
 
 interface Connection {
@@ -56,6 +60,7 @@ interface Connection {
   openQueries: number
   /** From its first fetch. */
   subscriptions?: Subscriptions
+  follower?: Follower
   open: boolean
 }
 
@@ -76,6 +81,7 @@ export class Gateway {
   readonly desk: Desk
   readonly watches: Watches<Connection | Spectator>
   readonly feeds: Feeds
+  readonly bulletins: Bulletins
   readonly switchboard: Switchboard
   sideDoor: SideDoor | undefined
   private readonly byClient = new Map<string, Connection>()
@@ -91,6 +97,7 @@ export class Gateway {
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
     this.desk = new Desk(replica, this.view, protocols)
     this.feeds = new Feeds(replica)
+    this.bulletins = new Bulletins(replica)
     this.switchboard = new Switchboard(replica, this.feeds, options.relay)
     this.enforced.limits = replica.machine.settings.limits
     this.watches = new Watches(this.replica, (watcher, message) =>
@@ -102,6 +109,7 @@ export class Gateway {
       disrupted: () => {
         this.watches.publish()
         this.feeds.publish()
+        this.bulletins.publish()
         this.enforce(true)
         this.sideDoor?.disrupted()
       },
@@ -213,6 +221,17 @@ export class Gateway {
         return connection.subscriptions?.unfetch(message)
       case 'cast':
         return this.onCast(connection, client, message)
+      case 'follow':
+      case 'unfollow':
+        connection.follower ??= {
+          scope: caller.scope,
+          subjects: new Set(),
+          tell: (news) => this.send(connection, news),
+        }
+        return this.bulletins[message.type](connection.follower, message.subject)
+      case 'batch':
+        if (!message.operations.some(isWorkflowOperation)) return this.replica.submit({ ...message, client })
+        return this.replica.submit({ ...message, client, wall: this.options.wallClock?.() })
       case 'open':
         return this.replica.submit({ ...message, client, address: connection.socket.address, token: caller.token })
       default:
@@ -273,6 +292,7 @@ export class Gateway {
       else this.sideDoor?.hear(client, event)
     }
     this.feeds.publish()
+    this.bulletins.publish()
     this.enforce(false)
   }
 
@@ -308,6 +328,7 @@ export class Gateway {
     connection.open = false
     this.watches.removeAll(connection)
     connection.subscriptions?.close()
+    if (connection.follower) this.bulletins.forget(connection.follower)
     this.replica.intake.forget(connection)
     const { client = '' } = connection.who ?? {}
     for (const peers of [this.byClient, this.standbyByClient])

@@ -140,6 +140,7 @@ async function start(run: Run): Promise<Replica> {
     cluster,
     replica,
     protocols,
+    wallClock: Date.now,
     relay: network.relay,
     logger,
     addresses: members,

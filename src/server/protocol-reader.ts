@@ -60,7 +60,7 @@ export class ThreadedProtocolReader implements ProtocolReader {
     const job = this.jobs.shift()
     if ('error' in outcome) job?.reject(PetrelError.from(outcome.error))
     else {
-      if (!job?.query.group) this.lastVerified = outcome.definition
+      if (!job?.query.group && !job?.query.workflow) this.lastVerified = outcome.definition
       job?.resolve(outcome.definition)
     }
     this.startNext()

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { MAX_DURATION_MS } from '../base/duration.js'
 import { groupSchema } from '../wire/groups.js'
 import { durationSchema, protocolSchema } from '../wire/protocol.js'
+import { workflowFileSchema } from '../wire/workflow.js'
 import { MAY_BE_BLANK } from './definition.js'
 
 type JsonSchema = z.core.JSONSchema.BaseSchema
@@ -28,6 +29,9 @@ export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
 const $schema = z.string().optional().describe('Where an editor finds this schema. Petrel ignores it.')
 
 export const groupJsonSchema = (): JsonSchema => toJsonSchema(groupSchema.extend({ $schema }), 'Petrel group')
+
+export const workflowJsonSchema = (): JsonSchema =>
+  toJsonSchema(workflowFileSchema.extend({ $schema }), 'Petrel workflow')
 
 export function protocolJsonSchema(): JsonSchema {
   const schema = toJsonSchema(protocolSchema.extend({ $schema }), 'Petrel protocol')

@@ -14,7 +14,7 @@ import {
 } from './layout.js'
 import type { Journal } from './journal.js'
 import type { Database, Media } from './media.js'
-import { seal, unseal } from './seal.js'
+import { seal, unseal } from '../base/seal.js'
 import type { Witness } from './witness.js'
 
 /** A batch of sealed records. */

@@ -6,7 +6,7 @@ import type { Anchor, Head, Identity } from './layout.js'
 import { Journal, JOURNAL_BYTES, writesIn } from './journal.js'
 import { Batch, LevelDisk, readState } from './level-disk.js'
 import type { Database, Media } from './media.js'
-import { unseal } from './seal.js'
+import { unseal } from '../base/seal.js'
 import { Witness } from './witness.js'
 
 const LOAD_BYTES = 256 * 1024

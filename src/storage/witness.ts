@@ -1,7 +1,7 @@
 import { DamageError } from '../base/damage.js'
 import type { Head } from './layout.js'
 import type { PlainFile } from './media.js'
-import { isIntact, seal, unseal } from './seal.js'
+import { isIntact, seal, unseal } from '../base/seal.js'
 
 /** A page each, so that tearing one slot leaves the other whole. */
 export const SLOT_BYTES = 4096

@@ -13,8 +13,8 @@ const BACKOFF_MS = { first: 250, longest: 30_000 }
 const STABLE_MS = 30_000
 
 export interface Demand {
-  /** `busy`: its process is at work, and no other is needed. */
-  look(): Promise<'needed' | 'busy' | 'idle'>
+  /** `busy`: its process is at work, and no other is needed. `hasDied`: the last one ended by itself. */
+  look(hasDied: boolean): Promise<'needed' | 'busy' | 'idle'>
   env: Record<string, string>
   /** How long its process may take to finish its work after SIGTERM. */
   graceMs: number
@@ -53,7 +53,7 @@ export class OnDemand {
 
   private async look(): Promise<Awaited<ReturnType<Demand['look']>> | undefined> {
     try {
-      return await this.demand.look()
+      return await this.demand.look(this.recovering && !this.child)
     } catch (error) {
       if ((error as { code?: string }).code === 'CLOSED') return undefined
       if ((error as { code?: string }).code !== 'UNAVAILABLE') throw error

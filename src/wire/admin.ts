@@ -48,6 +48,9 @@ export function covers(scope: Scope, session: string): boolean {
   return scope.prefixes?.some((prefix) => (recipeOf(prefix) ? session : ownName).startsWith(prefix)) ?? true
 }
 
+export const coversRole = (scope: Scope, role: string): boolean =>
+  scope.kind === 'client' ? (scope.roles?.includes(role) ?? true) : scope.kind !== 'node'
+
 export interface TokenView {
   id: string
   /** Tokens may share one, so that a secret can be changed without a gap. */

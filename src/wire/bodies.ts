@@ -59,3 +59,17 @@ export function fromJson(text: string, subject: string): unknown {
 
 const tooLarge = (subject: string, bytes: number): PetrelError =>
   new PetrelError('LIMIT', `${subject} is larger than ${bytes} bytes`)
+
+/** What a handler threw, as the cluster stores it. */
+export const causeOf = (thrown: unknown): string => describeThrown(thrown).slice(0, LIMITS.causeLength)
+
+/** Anything can be thrown, and a failed `fetch` has its reason only in its own cause. */
+function describeThrown(thrown: unknown, depth = 0): string {
+  if (thrown instanceof Error)
+    return thrown.message + (thrown.cause && depth < 4 ? `: ${describeThrown(thrown.cause, depth + 1)}` : '')
+  try {
+    return typeof thrown === 'string' ? thrown : (JSON.stringify(thrown) ?? typeof thrown)
+  } catch {
+    return 'something that cannot be written as JSON'
+  }
+}

@@ -6,6 +6,7 @@ import { LIMITS } from './limits.js'
 import { mailOperations } from './mail-operations.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { RECIPE_NAMES } from './recipes.js'
+import { type Verdict, workflowOperations } from './workflow-operations.js'
 
 /** The newest that this program runs. Whatever an older one would overlook or apply differently needs a new version. */
 export const CLUSTER_VERSION = 1
@@ -70,6 +71,7 @@ export const operationSchema = z.discriminatedUnion('type', [
   // Turns on what that version does differently. A member that cannot run it stops.
   z.strictObject({ type: z.literal('upgrade'), version: z.int().min(1).max(CLUSTER_VERSION) }),
   ...mailOperations,
+  ...workflowOperations,
   // Fills the number of a call that its client has given up.
   z.strictObject({ type: z.literal('skip') }),
 ])
@@ -110,6 +112,8 @@ export interface Sender {
   client: string
   address?: string
   token?: string
+  /** With an operation on workflows: the wall clock of the node that took it, for their histories. */
+  wall?: number
 }
 
 /** As it stands in the log. The node that received it adds who sent it, and its version if above 1. */
@@ -129,9 +133,12 @@ export type Reply =
   | { status: 'queued'; instant: boolean }
   /** `done`: the action has also finished, so nothing is held. */
   | { status: 'granted'; fence: number; done: boolean }
-  /** Of a message or an upload. `waiting`: for room, until it is `admitted`. */
+  /** Of a message, an upload, a run, or a workflow's version. `waiting`: for room, until it is `admitted`. */
   | { status: 'stored'; id: number; waiting?: true }
   | { status: 'counted'; count: number }
+  | { status: 'judged'; verdict: Verdict; reason?: string }
+  /** The positions of those jobs, among the ones that the worker has, whose results could no longer be adopted. */
+  | { status: 'working'; unwanted: number[] }
   | { status: 'blocked'; reason: string }
   | { status: 'failed'; error: Failure }
 
@@ -139,11 +146,13 @@ export const OK: Reply = { status: 'ok' }
 
 /** The cluster has ended a wait or an enrolment, or wants a grant back. It repeats this until `end` or `cancel`. */
 export interface Recall {
-  /** The number of the `request`, `enroll`, `join` or `send`. */
+  /** The number of the `request`, `enroll`, `join`, `send` or `work`. For a worker's job, its position negated. */
   seq: number
   error: Failure
   /** The grant has gone already, so the client confirms without waiting for its holder. */
   gone?: true
+  /** For a job: the number of its worker's `work`. */
+  worker?: number
 }
 
 export type LeaseEvent =

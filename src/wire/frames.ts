@@ -7,6 +7,7 @@ import type { GroupSummary, GroupView, ParkedOnWire } from './groups.js'
 import { CLIENT_PROTOCOL_VERSION, LIMITS, type Limits } from './limits.js'
 import { type Delivery, fetchSchema } from './mail.js'
 import { exceedsLimit, nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
+import { type Bulletin, followSchema, runQueries, type RunAnswers } from './runs.js'
 import type {
   MemberView,
   NodeStatus,
@@ -32,7 +33,10 @@ export const querySchema = z.discriminatedUnion('type', [
     force: z.boolean().optional(),
     // The text declares a group, and the answer is the settings that `create-group` takes.
     group: z.literal(true).optional(),
+    // The text declares a workflow, and the answer is the definition that `deploy` takes.
+    workflow: z.literal(true).optional(),
   }),
+  ...runQueries,
   z.strictObject({ type: z.literal('channels'), session: nameSchema }),
   z.strictObject({ type: z.literal('groups') }),
   z.strictObject({ type: z.literal('group'), name: nameSchema }),
@@ -65,6 +69,8 @@ const clientMessage = z.discriminatedUnion('type', [
   fetchSchema,
   fetchSchema.pick({ lease: true, inbox: true }).extend({ type: z.literal('unfetch') }),
   castSchema,
+  followSchema,
+  followSchema.extend({ type: z.literal('unfollow') }),
   ...commandSchemas,
 ])
 
@@ -72,7 +78,7 @@ export type Query = z.infer<typeof querySchema>
 export type PrepareQuery = Extract<Query, { type: 'prepare' }>
 export type ClientMessage = z.infer<typeof clientMessage>
 
-export interface Answers {
+export interface Answers extends RunAnswers {
   status: NodeStatus
   sessions: SessionSummary[]
   session: SessionView
@@ -114,6 +120,7 @@ export type ServerMessage =
   | LeaseEvent
   | WatchMessage
   | MailMessage
+  | Bulletin
   | { type: 'pong' }
   /** The batch that was just sent waits in a long line, so send fewer operations at a time. */
   | { type: 'busy' }

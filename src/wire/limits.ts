@@ -50,6 +50,23 @@ export const LIMITS = {
   /** Each takes three places of the net. */
   workflowTasks: 250,
   dataObjects: 250,
+  workflows: 10_000,
+  /** Of a run's input, a task's output or progress, or a data object, as JSON. */
+  valueBytes: 256 * 1024,
+  valueDepth: 32,
+  /** In characters: all such values of one run. */
+  runBytes: 4 * 1024 * 1024,
+  /** The events of one task that its run's history keeps. */
+  taskEvents: 64,
+  /** The latest attempts at one task whose results may still be adopted. */
+  adoptable: 16,
+  /** Of one worker. */
+  handlers: 1000,
+  concurrency: 4096,
+  /** Runs, work items or incidents in one answer. */
+  page: 256,
+  /** Runs and worklists that one connection follows. */
+  followed: 200_000,
   groups: 10_000,
   topicFilters: 64,
   primaries: 64,
@@ -88,6 +105,10 @@ export const TUNABLE_LIMITS = {
   receipts: { initial: 250_000, least: 16, most: MOST_OF_ANYTHING },
   /** What all stored messages may take up, on each node. */
   messageBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
+  /** Those that have ended count until they are removed. */
+  runs: count(1_000_000),
+  /** What the values of all runs may take up, on each node. Past it no run starts. */
+  workflowBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
   /** Clients of one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),

@@ -2,7 +2,15 @@ import { z } from 'zod'
 import { LIMITS } from './limits.js'
 import { durationSchema, expressionSchema, namesSchema, nameSchema, tableOf } from './protocol.js'
 
-export const FIELD_TYPES = ['string', 'number', 'integer', 'boolean', 'date'] as const
+const FORM_TYPES = ['string', 'number', 'integer', 'boolean', 'date'] as const
+const DATA_TYPES = [...FORM_TYPES, 'list', 'map'] as const
+
+export type FieldType = (typeof DATA_TYPES)[number]
+/** A field whose type ends in `?` may be left out. */
+export type Fields = Record<string, FieldType | `${FieldType}?`>
+
+const fieldsOf = <Type extends FieldType>(types: readonly Type[]) =>
+  tableOf(z.enum([...types, ...types.map((type) => `${type}?` as const)]))
 
 const permits = z.int().min(1).max(LIMITS.initialTokens)
 
@@ -23,7 +31,7 @@ export const useSchema = z.strictObject({
 
 export const retrySchema = z.strictObject({
   attempts: z.int().min(1).max(1000).optional().describe('How often it is tried. The default is 3.'),
-  backoff: durationSchema.optional().describe('The pause after the first failure.'),
+  backoff: durationSchema.optional().describe('The pause after the first failure, which then doubles.'),
 })
 
 export const taskSchema = z.strictObject({
@@ -45,7 +53,8 @@ export const taskSchema = z.strictObject({
     .describe('How long a worker that has vanished has to return with its journal.'),
   transactional: z.boolean().optional().describe('Its handler prepares, and the log commits one attempt.'),
   user: nameSchema.optional().describe('The role on whose worklist it goes.'),
-  form: tableOf(z.enum(FIELD_TYPES)).optional().describe('What that person fills in: a type for each field.'),
+  form: fieldsOf(FORM_TYPES).optional().describe('What that person fills in: a type for each field.'),
+  claimFor: durationSchema.optional().describe("How long a person's claim lasts. The default is 30m."),
   reads: namesSchema.optional().describe('Data objects of the run that nothing writes while it runs.'),
   writes: namesSchema.optional().describe('Data objects of the run that it alone has while it runs.'),
   uses: z
@@ -56,11 +65,31 @@ export const taskSchema = z.strictObject({
     .describe('Recipes and actions that are held while it runs.'),
 })
 
+export const dataSchema = z.strictObject({
+  schema: fieldsOf(DATA_TYPES).optional().describe('A type for each field. Without it, any JSON fits.'),
+})
+
 export const workflowSchema = z.strictObject({
   workflow: nameSchema.describe('The name of the workflow.'),
   tasks: tableOf(taskSchema).describe('Its steps, by name.'),
+  data: tableOf(dataSchema).optional().describe('Data objects that have a schema.'),
+  retention: durationSchema.optional().describe('How long a run is kept after it has ended. The default is 7d.'),
 })
 
+/** As people write it: a task may be blank, `retry` a number of attempts, and one use need not be in a list. */
+export const workflowFileSchema = workflowSchema.extend({
+  tasks: tableOf(
+    taskSchema
+      .extend({
+        retry: z.union([retrySchema.shape.attempts.unwrap(), retrySchema]).optional(),
+        uses: z.union([useSchema, taskSchema.shape.uses.unwrap()]).optional(),
+      })
+      .nullable(),
+  ).describe('Its steps, by name.'),
+  data: tableOf(dataSchema.nullable()).nullish().describe('Data objects that have a schema.'),
+})
+
+export type WorkflowFile = z.infer<typeof workflowFileSchema>
 export type Workflow = z.infer<typeof workflowSchema>
 export type Task = z.infer<typeof taskSchema>
 export type Use = z.infer<typeof useSchema>

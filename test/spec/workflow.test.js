@@ -26,8 +26,11 @@ t.test('the examples are clean, and the commands take them', async (t) => {
   const [, manual] = /```yaml\n(.*?)```/s.exec(readFileSync('docs/workflows.md', 'utf8'))
   t.match(checkProtocol(compile(manual), { states: 1000 }), { complete: true, findings: { length: 0 } })
   const run = (...args) => petrelFor(t)(...args).result()
-  t.match(await run('check', 'examples/immunization.yaml'), { status: 0, stdout: /^immunization: .*\nclean\n$/s })
-  t.match(await run('draw', 'examples/immunization.yaml'), { status: 0, stdout: /<svg.*skip vaccinate/s })
+  t.match(await run('check', 'examples/immunization/immunization.yaml'), {
+    status: 0,
+    stdout: /^immunization: .*\nclean\n$/s,
+  })
+  t.match(await run('draw', 'examples/immunization/immunization.yaml'), { status: 0, stdout: /<svg.*skip vaccinate/s })
   t.match(await run('check', 'examples/orders.yaml'), { status: 0, stdout: /^orders-eu: a valid group/ })
 })
 

@@ -6,7 +6,7 @@ import { Level } from 'level'
 import t from 'tap'
 import { openDataFolder } from '#src/storage/data-folder.js'
 import { JOURNAL_BYTES } from '#src/storage/journal.js'
-import { seal } from '#src/storage/seal.js'
+import { seal } from '#src/base/seal.js'
 import { founded, GENESIS, membership } from '../support/storage.js'
 
 const HARD_STATE = { term: 1, vote: 1 }

@@ -7,8 +7,9 @@ import { pairs } from './pairs.js'
 import { pool } from './pool.js'
 import { rwLock } from './rw-lock.js'
 import { semaphore } from './semaphore.js'
+import { workflow } from './workflow.js'
 import type { Workload } from './workload.js'
 
 export const WORKLOADS = new Map<string, Workload>(
-  Object.entries({ locks, pool, counters, semaphore, pairs, rwLock, election, channel, group }),
+  Object.entries({ locks, pool, counters, semaphore, pairs, rwLock, election, channel, group, workflow }),
 )

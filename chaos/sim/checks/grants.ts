@@ -40,7 +40,12 @@ export class GrantChecks {
   }
 
   /** The client counts on the grant until it aborts, or the returned function is called. */
-  believe(holder: Holder, session: string, action: string, { fence, signal }: Grant): () => void {
+  believe(
+    holder: Holder,
+    session: string,
+    action: string,
+    { fence, signal }: Pick<Grant, 'fence' | 'signal'>,
+  ): () => void {
     const belief = { holder, action, fence, signal }
     const beliefs = getOrAdd(this.beliefs, session, () => new Set<Belief>()).add(belief)
     this.checkBeliefs(session)

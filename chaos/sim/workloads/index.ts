@@ -8,6 +8,7 @@ import { locks } from './locks.js'
 import { owners } from './owners.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
+import { workflows } from './workflows.js'
 import type { Setting, Workload } from './workload.js'
 
 /** By the start of the names of their sessions. */
@@ -25,6 +26,7 @@ export const WORKLOADS = {
   owned: owners,
   channel: channels,
   group: groups,
+  workflow: workflows,
 } satisfies Record<string, (setting: Setting) => Workload>
 
 export type WorkloadName = keyof typeof WORKLOADS

@@ -1,4 +1,4 @@
-import { decodeBody, encodeBody, fromJson, toJson } from '../../wire/bodies.js'
+import { causeOf, decodeBody, encodeBody, fromJson, toJson } from '../../wire/bodies.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
 import { validate } from '../../wire/frames.js'
@@ -24,17 +24,6 @@ export interface AttemptHost {
 
 /** The cluster will not hear of a failure either, or has no claim left to fail. */
 const BEYOND_FAILING = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
-
-/** Anything can be thrown, and a failed `fetch` has its reason only in its own cause. */
-function causeOf(thrown: unknown, depth = 0): string {
-  if (thrown instanceof Error)
-    return thrown.message + (thrown.cause && depth < 4 ? `: ${causeOf(thrown.cause, depth + 1)}` : '')
-  try {
-    return typeof thrown === 'string' ? thrown : (JSON.stringify(thrown) ?? typeof thrown)
-  } catch {
-    return 'something that cannot be written as JSON'
-  }
-}
 
 /** Resolves when the work does, and rejects when the signal aborts, so that a hung function holds up nothing. */
 export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
@@ -147,7 +136,7 @@ export class Attempt {
   /** After a timeout the handler may still be running here, so another instance should have the next attempt. */
   private async fail(error: unknown, excused?: true): Promise<void> {
     const { lease, join } = this.host
-    const cause = causeOf(error).slice(0, LIMITS.causeLength)
+    const cause = causeOf(error)
     const stepDown = this.timeout !== undefined || undefined
     await lease
       .call({ type: 'fail', join, fence: this.parcel.position, cause, stepDown, excused })

@@ -21,6 +21,9 @@ const BEGINNINGS = new Set<CallOperation['type']>([
   'publish',
   'create-group',
   'join',
+  'deploy',
+  'start-run',
+  'work',
 ])
 
 interface Parts {

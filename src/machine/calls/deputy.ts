@@ -67,7 +67,8 @@ export class Deputy {
     if (lease?.client !== client) return undefined
     return {
       ttl: lease.ttl,
-      recalls: (recalls.of(id) ?? []).map(({ seq, error, gone = false }) => {
+      recalls: (recalls.of(id) ?? []).map(({ seq, error, gone = false, worker }) => {
+        if (worker !== undefined) return { request: worker, fence: -seq, error, gone }
         return { request: seq, fence: this.tickets.get(id, seq)?.fence ?? 0, error, gone }
       }),
       participants: enrolment.of(id).map(({ session, name, role }) => ({ session, name, role })),
@@ -147,9 +148,9 @@ export class Deputy {
     this.unconfirmed.push(ticket)
   }
 
-  /** Only the holder can confirm the recall of a grant. That of a wait or an enrolment frees nothing. */
-  onRecalled({ id, client }: Lease, { seq, error }: Recall, now: number): void {
-    if (!client.startsWith(CALLER_PREFIX) || this.parts.ledger.get(id, seq)) return
+  /** Only the holder can confirm the recall of a grant or a job. That of a wait or an enrolment frees nothing. */
+  onRecalled({ id, client }: Lease, { seq, error, worker }: Recall, now: number): void {
+    if (!client.startsWith(CALLER_PREFIX) || worker !== undefined || this.parts.ledger.get(id, seq)) return
     const ticket = this.tickets.get(id, seq)
     if (ticket && ticket.fence > 0) return
     if (ticket) this.conclude(ticket, { outcome: { status: 'failed', error }, now })

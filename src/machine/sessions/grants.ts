@@ -3,7 +3,7 @@ import { fire } from '../../petri/net.js'
 import { quote } from '../../wire/errors.js'
 import type { SessionEvent } from '../../wire/views.js'
 import type { Counters } from '../counters.js'
-import type { Leases } from '../leases.js'
+import { isTicket, type Leases } from '../leases.js'
 import { requestKeyOf, type Recalls } from '../recalls.js'
 import { Timers } from '../timers.js'
 import type { Directory } from './directory.js'
@@ -75,7 +75,8 @@ export class Grants {
     const hold = holdOf(grant)
     if (hold.orphaned) return this.end(grant, as)
     if (hold.revokedAs === null) {
-      hold.due = present(this.leases.get(grant.lease), "the grant's lease").deadline
+      // A task's grant is ended by the scheduler of workflows, which knows the lease of its worker.
+      hold.due = isTicket(grant.lease) ? null : present(this.leases.get(grant.lease), "the grant's lease").deadline
       this.recalls.add(grant, { code: 'REVOKED', message: `the grant was revoked: ${cause}` })
     } else if (as === 'abort') return
     this.change(grant, () => (hold.revokedAs = as))

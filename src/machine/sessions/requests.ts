@@ -17,6 +17,8 @@ import type { Session } from './session.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
+type Asker = Pick<Lease, 'id' | 'arrival'>
+
 /** What clients do with their requests: ask, end, give up, and vanish. */
 export class Requests {
   constructor(
@@ -37,7 +39,7 @@ export class Requests {
     else if (request.state !== 'done') this.grants.restore(request)
   }
 
-  ask(lease: Lease, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
+  ask(lease: Asker, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
     const { requestsPerLease, waiters } = this.settings.limits
     if (this.ledger.countOf(lease.id) >= requestsPerLease) {
       throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} waits and grants`)
@@ -151,7 +153,7 @@ export class Requests {
     })
   }
 
-  private newRequest(lease: Lease, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {
+  private newRequest(lease: Asker, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {
     const [first] = targets
     const { owner = null, label = null, adopt } = operation
     const fire = first?.action.instant === true || operation.fire === true

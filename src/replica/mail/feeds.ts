@@ -36,10 +36,14 @@ export class Feed {
     const { machine } = this.replica
     const { lease, inbox } = this.address
     const found: (Letter | Appointment)[] = []
-    const most = inbox.channel === undefined ? COPIES_PER_LOOK : BATCH.count
+    const key = inboxKeyOf(lease, inbox)
+    const isWorker = machine.workflows.parts.workers.get(key) !== undefined
+    const most = inbox.channel === undefined && !isWorker ? COPIES_PER_LOOK : BATCH.count
     if (!machine.hasLease(this.client, lease)) return found
     for (let length = 0, cursor = after; found.length < most && length < BATCH.length;) {
-      const next = this.casts.shift() ?? machine.mail.next(lease, inbox, cursor)
+      const next = isWorker
+        ? machine.workflows.next(key, cursor)
+        : (this.casts.shift() ?? machine.mail.next(lease, inbox, cursor))
       if (!next) break
       found.push(next)
       cursor = ('head' in next ? next.head : next).position ?? cursor

@@ -6,6 +6,7 @@ import { groupSettingsSchema, SITES } from '../../wire/groups.js'
 import { type Limits, TUNABLE_LIMITS } from '../../wire/limits.js'
 import { channelSchema, paramsSchema, protocolSchema } from '../../wire/protocol.js'
 import { shownBodySchema } from './mail/bodies.js'
+import { WORKFLOW_ANSWERS } from './workflow-answers.js'
 
 const [text, whole, flag] = [z.string(), z.int(), z.boolean()]
 const optionalText = text.nullable()
@@ -44,6 +45,7 @@ const group = z.object({
 })
 
 export const ANSWERS = {
+  ...WORKFLOW_ANSWERS,
   Error: z.object({ error: failure }),
   Ok: z.object({ ok: z.literal(true) }),
   Health: z.object({ healthy: z.literal(true) }),

@@ -7,10 +7,14 @@ import type { Visit } from './visit.js'
 
 /** Beyond the size of its picture. */
 const MOST_UNREAD_BYTES = 1024 * 1024
-const HEARTBEAT_MS = 5000
+export const HEARTBEAT_MS = 5000
 
-const format = (type: string, data: unknown, id?: number): string =>
+export const formatEvent = (type: string, data: unknown, id?: number): string =>
   `${id === undefined ? '' : `id: ${id}\n`}event: ${type}\ndata: ${JSON.stringify(data)}\n\n`
+
+export function openStream(response: ServerResponse): void {
+  response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
+}
 
 /** Writes a watch as server-sent events. Each has the index of its entry as its id. */
 class EventStream implements Spectator {
@@ -25,9 +29,11 @@ class EventStream implements Spectator {
     this.overrun ||= this.response.writableLength > this.allowance
     if (this.overrun) return this.onOverrun?.()
     if (message.type === 'events') {
-      return void this.response.write(message.events.map((event) => format(event.type, event, message.index)).join(''))
+      return void this.response.write(
+        message.events.map((event) => formatEvent(event.type, event, message.index)).join(''),
+      )
     }
-    const text = format('picture', message.picture, message.index)
+    const text = formatEvent('picture', message.picture, message.index)
     this.allowance = MOST_UNREAD_BYTES + Buffer.byteLength(text)
     this.response.write(text)
   }
@@ -42,7 +48,7 @@ export async function streamSession(visit: Visit, session: string, since: number
   await visit.catchUp()
   // This node now has every entry that any node had sent.
   if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')
-  response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
+  openStream(response)
   const stream = new EventStream(response)
   gateway.watches.add(stream, session, since)
   try {
@@ -54,7 +60,7 @@ export async function streamSession(visit: Visit, session: string, since: number
       response.write(': current\n\n')
     }
   } catch (error) {
-    response.end(format('error', { error: toFailure(error) }))
+    response.end(formatEvent('error', { error: toFailure(error) }))
   } finally {
     gateway.watches.removeAll(stream)
   }

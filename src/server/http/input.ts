@@ -30,6 +30,9 @@ export function duration(leastMs = 0, mostMs = Infinity, range = DURATION_FORMS)
 
 export const pollSchema = duration(0, LONGEST_POLL_MS, 'up to 10m')
 
+/** In a query string. */
+export const countSchema = z.coerce.number().int().min(0)
+
 export const cursorSchema = z
   .int()
   .min(0)

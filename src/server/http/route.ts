@@ -11,21 +11,35 @@ export const leaseIdSchema = z
   .string()
   .describe('The id of a lease. Whoever has it holds the lease, so keep it secret.')
 
+const numberOf = (kind: string) =>
+  z
+    .string()
+    .regex(/^\d{1,16}$/, `expected ${kind}`)
+    .transform(Number)
+    .pipe(z.int())
+
 /** What may stand between braces in a path. */
 export const PATH_PARAMS = {
   session: sessionNameSchema.describe("Percent-encoded, so a recipe's session is written as lock%2Fname."),
   participant: nameSchema,
   lease: leaseIdSchema,
   request: z.string().describe("The id of a request. It contains its lease's id."),
-  fence: z
-    .string()
-    .regex(/^\d{1,16}$/, 'expected a fence')
-    .transform(Number)
-    .pipe(z.int()),
+  fence: numberOf('a fence'),
   channel: nameSchema,
   group: nameSchema,
   topic: topicSchema,
   instance: z.string().describe("The id of an instance. It contains its lease's id."),
+  workflow: nameSchema,
+  run: nameSchema.describe('The id of a run.'),
+  task: nameSchema,
+  role: nameSchema,
+  incident: numberOf("an incident's id"),
+  worker: z.string().describe("The id of a worker. It contains its lease's id."),
+  attempt: z
+    .string()
+    .regex(/^\d{1,16}-\d{1,3}-\d{1,16}$/, "expected an attempt's id")
+    .transform((id) => id.split('-').map(Number))
+    .pipe(z.tuple([z.int(), z.int(), z.int()])),
   member: nodeNameSchema,
   token: nameSchema.describe("A token's id, or a name for all that have it."),
 }

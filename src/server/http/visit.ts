@@ -4,6 +4,7 @@ import { type Caller, revoked } from '../../replica/doorkeeper.js'
 import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../wire/calls.js'
 import { leaseLost, PetrelError } from '../../wire/errors.js'
 import type { Answers, Query } from '../../wire/frames.js'
+import { isWorkflowOperation } from '../../wire/workflow-operations.js'
 import { Courier, PATIENCE_MS } from './courier.js'
 import type { Lobby } from './lobby.js'
 import type { NodeParts } from './node-parts.js'
@@ -151,6 +152,7 @@ export class Visit {
       digest: digestOf(asked),
       keyed: this.isKeyed,
       memo,
+      wall: isWorkflowOperation(operation) ? Date.now() : undefined,
       operations: [operation],
     })
     if (

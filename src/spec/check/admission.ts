@@ -3,6 +3,7 @@ import type { PrepareQuery } from '../../wire/frames.js'
 import { compileDefinition, prepareDefinition } from '../definition.js'
 import { prepareGroup } from '../group.js'
 import { Problem } from '../problem.js'
+import { prepareWorkflow } from '../workflow/read.js'
 import { readYaml } from '../yaml-file.js'
 import { type CheckOptions, checkProtocol } from './check.js'
 import { summarizeFinding } from './describe.js'
@@ -15,13 +16,20 @@ const VERDICTS_KEPT = 32
 /** A wrong claim, the findings in a sentence, or null for nothing against it. */
 type Verdict = Problem | string | null
 
+/** A group or a workflow, neither of which needs a search. Undefined for a protocol. */
+export function prepareOther(query: Omit<PrepareQuery, 'type'>): string | undefined {
+  if (query.workflow) return prepareWorkflow(query.text, query.file)
+  return query.group && JSON.stringify(prepareGroup(query))
+}
+
 /** Prepares definitions for new sessions, and refuses those in which a bounded check finds a fault. */
 export class Admission {
   /** By definition, since many sessions are made from one protocol. */
   private readonly verdicts = new Map<string, Verdict>()
 
   prepare(query: Omit<PrepareQuery, 'type'>): string {
-    if (query.group) return JSON.stringify(prepareGroup(query))
+    const other = prepareOther(query)
+    if (other !== undefined) return other
     const definition = prepareDefinition(query)
     // A wrong `kind` is an error in the file, which force does not excuse. Without that key there is nothing to learn.
     if (query.force && !definition.includes('"kind":')) return definition

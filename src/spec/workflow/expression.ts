@@ -1,6 +1,7 @@
 import { type ASTNode, Environment } from '@marcbachmann/cel-js'
-import { quote } from '../../wire/errors.js'
+import { PetrelError, quote } from '../../wire/errors.js'
 import { accessOf, checkType, parse, Walker } from '../cel.js'
+import { isMap } from '../definition.js'
 import { type Path, Problem, unknownName } from '../problem.js'
 import type { Step } from './graph.js'
 
@@ -15,6 +16,33 @@ export function checkExpression(text: string, type: 'bool' | 'string', step: Ste
   const program = parse(environment, text.trim(), path)
   new Reads(step, steps, path).visit(program.ast)
   checkType(program, type, path)
+}
+
+/** Throws INVALID if it cannot be worked out for these values. */
+export type Formula<T> = (values: { input: unknown; output: unknown }) => T
+
+export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
+export function formulaOf(text: string, type: 'string'): Formula<string>
+export function formulaOf(text: string, type: 'boolean' | 'string'): Formula<unknown> {
+  const program = environment.parse(text.trim())
+  return ({ input, output }) => {
+    let result: unknown
+    try {
+      result = program({ input: toCel(input), output: toCel(output) })
+    } catch (error) {
+      const { summary = 'an operation failed' } = error as { summary?: string }
+      throw new PetrelError('INVALID', `${quote(text)} cannot be worked out: ${summary}`)
+    }
+    if (typeof result === type) return result
+    throw new PetrelError('INVALID', `${quote(text)} is not ${type === 'string' ? 'text' : 'true or false'}`)
+  }
+}
+
+/** A Map has no inherited keys for an expression to find. */
+function toCel(value: unknown): unknown {
+  if (Number.isSafeInteger(value)) return BigInt(value as number)
+  if (Array.isArray(value)) return value.map(toCel)
+  return isMap(value) ? new Map(Object.entries(value).map(([key, item]) => [key, toCel(item)])) : value
 }
 
 class Reads extends Walker {

@@ -15,6 +15,8 @@ export interface Step {
   maySkip: boolean
 }
 
+export const originalOf = (step: Step): Step => (step.standsInFor ? originalOf(step.standsInFor) : step)
+
 export const pathOf = ({ name }: Step, ...rest: Path): Path => ['tasks', name, ...rest]
 
 /** Each step after those that it depends on. Throws for an unknown name, a cycle, or a task that can never run. */

@@ -2,7 +2,7 @@
 import type { ActionDefinition, Protocol } from '../../wire/protocol.js'
 import { type CompiledProtocol, compileProtocol } from '../compile.js'
 import { listOf } from '../values.js'
-import { inheritsSkips, type Step } from './graph.js'
+import { inheritsSkips, originalOf, type Step } from './graph.js'
 import type { CheckedWorkflow } from './read.js'
 
 /** What a task's dependencies ask of the marking. */
@@ -76,8 +76,6 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
     final: allSettled(steps.filter(({ standsInFor }) => !standsInFor)),
   })
 }
-
-const originalOf = (step: Step): Step => (step.standsInFor ? originalOf(step.standsInFor) : step)
 
 /** A writer holds its objects, and waits for their readers. */
 function withLocks({ need, when }: Gate, step: Step, steps: Step[]): ActionDefinition {

@@ -1,7 +1,10 @@
+import { PetrelError } from '../../wire/errors.js'
+import { exceedsBytes, parseJson } from '../../wire/frames.js'
 import { LIMITS } from '../../wire/limits.js'
-import { retrySchema, taskSchema, type Use, useSchema, workflowSchema } from '../../wire/workflow.js'
-import { isMap } from '../definition.js'
-import { parseShape, type Path, Problem } from '../problem.js'
+import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../wire/workflow.js'
+import { type Workflow, workflowSchema } from '../../wire/workflow.js'
+import { isMap, kindOf, refuse } from '../definition.js'
+import { parseShape, type Path, Problem, unknownName } from '../problem.js'
 import { listOf, spanOf } from '../values.js'
 import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './expression.js'
@@ -9,6 +12,7 @@ import { pathOf, type Step, stepsOf } from './graph.js'
 
 export interface CheckedWorkflow {
   name: string
+  definition: Workflow
   /** Each after those that it depends on. */
   steps: Step[]
   dataObjects: string[]
@@ -25,31 +29,55 @@ const USES = {
 const KINDS = Object.keys(USES) as (keyof typeof USES)[]
 
 export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
-  return readYaml(text, file, (value) => {
-    const workflow = parseShape(workflowSchema, tidy(value), keysAt)
-    const count = Object.keys(workflow.tasks).length
-    if (count === 0) throw new Problem(['tasks'], 'there are none')
-    if (count > LIMITS.workflowTasks)
-      throw new Problem(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
-    const steps = stepsOf(workflow)
-    for (const step of steps) checkTask(step, steps)
-    const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
-    if (dataObjects.length > LIMITS.dataObjects)
-      throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
-    return { name: workflow.workflow, steps, dataObjects }
-  })
+  return readYaml(text, file, (value) => checkWorkflow(tidy(value)))
+}
+
+/** The definition that is deployed: JSON, with tasks and fields in the file's order. */
+export function prepareWorkflow(text: string, file: string | undefined): string {
+  const definition = JSON.stringify(readWorkflow(text, file).definition)
+  if (!exceedsBytes(definition, LIMITS.protocolBytes)) return definition
+  throw new PetrelError('LIMIT', `the workflow is larger than ${LIMITS.protocolBytes} bytes as JSON`)
+}
+
+/** For a definition that may not have come from `prepareWorkflow`. */
+export function verifyWorkflow(definition: string): CheckedWorkflow {
+  try {
+    return checkWorkflow(parseJson(definition, LIMITS, 'definition'))
+  } catch (error) {
+    return refuse(error)
+  }
+}
+
+function checkWorkflow(value: unknown): CheckedWorkflow {
+  const kind = kindOf(value) ?? 'workflow'
+  if (kind !== 'workflow') throw new Problem([kind], `this file declares a ${kind}, and not a workflow`)
+  const definition = parseShape(workflowSchema, value, keysAt)
+  const count = Object.keys(definition.tasks).length
+  if (count === 0) throw new Problem(['tasks'], 'there are none')
+  if (count > LIMITS.workflowTasks) throw new Problem(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
+  spanOf(definition.retention, ['retention'])
+  const steps = stepsOf(definition)
+  for (const step of steps) checkTask(step, steps)
+  const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
+  if (dataObjects.length > LIMITS.dataObjects)
+    throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
+  const unused = Object.keys(definition.data ?? {}).find((name) => !dataObjects.includes(name))
+  if (unused !== undefined)
+    throw new Problem(['data', unused], `no task reads or writes it: ${unknownName('object', unused, dataObjects)}`)
+  return { name: definition.workflow, definition, steps, dataObjects }
 }
 
 function keysAt([table, , key]: Path): string[] {
-  const schema =
-    table === undefined ? workflowSchema : key === undefined ? taskSchema : key === 'retry' ? retrySchema : useSchema
-  return Object.keys(schema.shape)
+  if (table !== 'tasks') return Object.keys((table === 'data' ? dataSchema : workflowSchema).shape)
+  return Object.keys((key === undefined ? taskSchema : key === 'retry' ? retrySchema : useSchema).shape)
 }
 
 /** A task may be blank, `retry` a number of attempts, and one use need not be in a list. */
 function tidy(workflow: unknown): unknown {
   if (!isMap(workflow)) return workflow
   delete workflow.$schema
+  if (workflow.data === null) delete workflow.data
+  if (isMap(workflow.data)) for (const name of Object.keys(workflow.data)) workflow.data[name] ??= {}
   const tasks = isMap(workflow.tasks) ? workflow.tasks : {}
   for (const name of Object.keys(tasks)) {
     const task = (tasks[name] ??= {})
@@ -61,9 +89,12 @@ function tidy(workflow: unknown): unknown {
 }
 
 function checkTask(step: Step, steps: Step[]): void {
-  const { when, user, form, transactional, recoverWithin, timeout, uses = [] } = step.task
+  const { when, user, form, claimFor, transactional, recoverWithin, timeout, uses = [] } = step.task
   if (when !== undefined) checkExpression(String(when), 'bool', step, steps, pathOf(step, 'when'))
   spanOf(timeout, pathOf(step, 'timeout'))
+  spanOf(claimFor, pathOf(step, 'claimFor'))
+  if (claimFor !== undefined && user === undefined)
+    throw new Problem(pathOf(step, 'claimFor'), 'it needs user, the role that claims the task')
   if (form && user === undefined) throw new Problem(pathOf(step, 'form'), 'it needs user, the role that fills it in')
   if (user !== undefined && (transactional || recoverWithin !== undefined)) {
     throw new Problem(

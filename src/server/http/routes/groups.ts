@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { fieldsOf } from '../../../wire/commands.js'
 import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
 import type { GroupSettings } from '../../../wire/groups.js'
-import { pollSchema } from '../input.js'
+import { countSchema, pollSchema } from '../input.js'
 import { showBody, showState } from '../mail/bodies.js'
 import { hasRoomIn, post } from '../mail/posting.js'
 import { asTooLarge, rethrowAs } from '../refusals.js'
@@ -100,7 +100,7 @@ export const GROUP_ROUTES = [
     path: '/v1/groups/{group}/parked',
     summary: 'Up to 64 of the messages that have used up their attempts, by id.',
     query: z.strictObject({
-      after: z.coerce.number().int().min(0).default(0).describe('The last id of the page before.'),
+      after: countSchema.default(0).describe('The last id of the page before.'),
     }),
     answer: 'Parked',
     async handle({ params: { group }, query: { after }, visit }) {

@@ -5,8 +5,11 @@ import { GROUP_ROUTES } from './groups.js'
 import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
 import { NODE_ROUTES } from './node.js'
+import { PEOPLE_ROUTES } from './people.js'
 import { REQUEST_ROUTES } from './requests.js'
 import { SESSION_ROUTES } from './sessions.js'
+import { WORKER_ROUTES } from './workers.js'
+import { WORKFLOW_ROUTES } from './workflows.js'
 
 let description: Promise<Buffer> | undefined
 
@@ -18,6 +21,9 @@ export const ROUTES: Route[] = [
   ...CHANNEL_ROUTES,
   ...GROUP_ROUTES,
   ...INSTANCE_ROUTES,
+  ...WORKFLOW_ROUTES,
+  ...PEOPLE_ROUTES,
+  ...WORKER_ROUTES,
   ...ADMIN_ROUTES,
   ...NODE_ROUTES,
   route({

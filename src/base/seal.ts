@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib'
-import { DamageError } from '../base/damage.js'
+import { DamageError } from './damage.js'
 
 const CHECKSUM_LENGTH = 8
 

@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { TaskContext, WorkflowFile } from '../../../src/client/index.js'
+import { atMoment, type Model } from '../../history/linearizability.js'
+import type { Fields } from '../../history/operation.js'
+import { type Counter, counterModel } from './counters.js'
+import type { Turn, Workload } from './workload.js'
+
+const LONGEST_SHIFT_MS = 1500
+const STARTING_REST_MS = 300
+const POLL_MS = 20
+
+/** So many attempts that no run of faults makes an incident. */
+const retry = { attempts: 1000, backoff: 1 }
+
+const definitionOf = (workflow: string): WorkflowFile => ({
+  workflow,
+  tasks: {
+    left: { retry, writes: 'count', uses: { lock: workflow } },
+    right: { retry, writes: 'count' },
+    total: { retry, after: ['left', 'right'], reads: 'count', transactional: true },
+  },
+})
+
+function increment({ data: { count } }: TaskContext): void {
+  count?.set(Number(count.get() ?? 0) + 1)
+}
+
+const nothing = (): void => undefined
+const HANDLERS = {
+  left: increment,
+  right: increment,
+  total: { prepare: ({ data }: TaskContext) => data.count?.get(), commit: nothing, rollback: nothing },
+}
+
+/** The runs of a workflow are a counter of those that were started, and each that has ended has counted to two. */
+const model: Model<Counter> = {
+  ...counterModel,
+  steps: (operations) => [
+    ...counterModel.steps(operations),
+    ...operations
+      .filter(({ output }) => output.wrong)
+      .map((read) =>
+        atMoment<Counter>(read.return, read, () => `the run ${read.output.wrong} has lost or repeated a result`),
+      ),
+  ],
+}
+
+async function workflowOf({ client, caller, era }: Turn): Promise<string | undefined> {
+  const name = `workflow-${era}`
+  return (await caller.ensure(name, () => client.deployWorkflow(definitionOf(name)))) ? name : undefined
+}
+
+async function start(turn: Turn): Promise<void> {
+  const key = await workflowOf(turn)
+  if (key) await turn.caller.call(key, 'add', {}, async () => ({ fence: (await turn.client.startRun(key)).number }))
+  await sleep(STARTING_REST_MS)
+}
+
+async function serve(
+  turn: Turn,
+  shift: () => Promise<unknown> = () => sleep(turn.random() * LONGEST_SHIFT_MS),
+): Promise<void> {
+  const key = await workflowOf(turn)
+  if (!key) return
+  await turn.caller.call(key, 'serve', {}, async () => {
+    const worker = await turn.client.work(HANDLERS, { workflow: key, stopOnSigterm: false, onError: nothing })
+    await shift()
+    await worker.stop()
+    return {}
+  })
+}
+
+async function read(turn: Turn): Promise<Fields | undefined> {
+  const key = await workflowOf(turn)
+  if (!key) return undefined
+  return turn.caller.call(key, 'read', {}, async () => {
+    const { running, ended } = await turn.client.getWorkflow(key)
+    return { value: running + ended, running }
+  })
+}
+
+async function inspect(turn: Turn, workflow: string): Promise<boolean> {
+  const inspected = await turn.caller.call(workflow, 'inspect', {}, async (): Promise<Fields> => {
+    for (const { id } of await turn.client.listRuns({ workflow })) {
+      const { status, output, data } = await turn.client.getRun(id)
+      if (status !== 'done' || output.total !== 2 || data.count?.version !== 2) return { wrong: id }
+    }
+    return {}
+  })
+  return inspected !== undefined
+}
+
+async function drain(turn: Turn): Promise<boolean> {
+  if ((await read(turn))?.running === 0) return inspect(turn, `workflow-${turn.era}`)
+  await serve(turn, async () => {
+    while ((await read(turn))?.running) await sleep(POLL_MS)
+  })
+  return false
+}
+
+export const workflow: Workload = { model, tasks: [start, serve, read], audit: drain }

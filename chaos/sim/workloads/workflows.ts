@@ -1,0 +1,220 @@
+import { getOrAdd } from '../../../src/base/collections.js'
+import { NonRetryableError, PetrelError, type TaskContext, type WorkflowFile } from '../../../src/client/index.js'
+import type { Handler, Worker } from '../../../src/client/index.js'
+import { isCurrent, type Run } from '../../../src/machine/workflows/run.js'
+import type { User } from '../user.js'
+import { check } from '../violation.js'
+import type { Setting, Workload } from './workload.js'
+
+const POOL = 'workflow/pool'
+const PERMITS = 2
+const TIMEOUT_MS = 1000
+const LOOK_EVERY_MS = 100
+
+const uses = { session: POOL, action: 'take' }
+const patient = { timeout: TIMEOUT_MS, retry: { attempts: 3, backoff: 20 } }
+const ERRAND: WorkflowFile = {
+  workflow: 'errand',
+  retention: 2000,
+  tasks: {
+    left: { ...patient, writes: 'count', recoverWithin: 500, alternate: 'spare' },
+    spare: { ...patient, writes: 'count' },
+    right: { ...patient, writes: 'count', uses },
+    sign: { after: 'left', when: 'input.signed', user: 'clerk', form: { by: 'string' }, claimFor: 300 },
+    book: { ...patient, after: ['right', 'sign'], join: 'settled', transactional: true, recoverWithin: 300, uses },
+    close: { ...patient, after: ['left', 'book'], reads: 'count' },
+  },
+}
+
+type Transaction = 'prepared' | 'committed' | 'rolled back'
+
+/** Workers come and go with their journals, their handlers dawdle and throw, and people race for claims. */
+export function workflows({ reference }: Setting): Workload {
+  const { runs } = reference.workflows.parts
+  /** A store that all workers share: by key, and then by attempt. */
+  const store = new Map<string, Map<number, Transaction>>()
+  const results = new Map<string, string>()
+  const folders = new Map<User, Set<number>>()
+  let count = 0
+
+  async function toil(user: User, { runId, task, fence, signal }: TaskContext): Promise<void> {
+    const forMs = user.dice.chance(0.3) ? user.dice.scale(1, 2 * TIMEOUT_MS) : 1
+    if (task === 'right' || task === 'book') {
+      const grant = reference.views
+        .describe(POOL)
+        .holders.findLast((one) => one.label === `${runId}/${task}` && one.fence < fence)
+      await user.keep(POOL, 'take', { fence: grant?.fence ?? 0, signal }, forMs)
+    } else await user.sleep(forMs)
+    if (user.dice.chance(0.1)) throw user.dice.chance(0.3) ? new NonRetryableError('for good') : new Error('for now')
+  }
+
+  function handlersOf(user: User): Record<string, Handler> {
+    const increment = async (context: TaskContext): Promise<number> => {
+      const { count: object } = context.data
+      object?.set(Number(object.get() ?? 0) + 1)
+      await toil(user, context)
+      return context.fence
+    }
+    const attemptsOf = ({ key }: TaskContext) => getOrAdd(store, key, () => new Map<number, Transaction>())
+    const settle = async (context: TaskContext, as: Transaction): Promise<void> => {
+      await user.sleep(user.dice.chance(0.2) ? user.dice.scale(1, 2 * TIMEOUT_MS) : 1)
+      if (user.dice.chance(0.1)) throw new Error('the store is away')
+      const attempts = attemptsOf(context)
+      const before = attempts.get(context.attempt)
+      const what = (): string => `attempt ${context.attempt} of ${context.key} was ${before}, and is ${as}`
+      const fits = before === as || before === 'prepared' || (before === undefined && as === 'rolled back')
+      check(fits, 'a transaction ends in one way', what)
+      attempts.set(context.attempt, as)
+      check([...attempts.values()].filter((one) => one === 'committed').length <= 1, 'one attempt commits', what)
+    }
+    return {
+      left: increment,
+      spare: increment,
+      right: increment,
+      book: {
+        async prepare(context) {
+          await toil(user, context)
+          if (attemptsOf(context).has(context.attempt)) throw new Error('it has been rolled back already')
+          attemptsOf(context).set(context.attempt, 'prepared')
+          return { key: context.key, attempt: context.attempt }
+        },
+        commit: (context) => settle(context, 'committed'),
+        rollback: (context) => settle(context, 'rolled back'),
+      },
+      close({ data, output, runId }) {
+        const writers = [output.left, output.right].filter((fence) => fence !== null).length
+        const seen = data.count?.get() ?? 0
+        check(
+          seen === writers,
+          'no write to a data object is lost',
+          () => `${runId} counts ${Number(seen)} of ${writers}`,
+        )
+        const booked = output.book as { key: string; attempt: number } | null
+        const state = booked && store.get(booked.key)?.get(booked.attempt)
+        check(
+          booked === null || state === 'committed',
+          'a task follows the commit before it',
+          () => `${runId}: ${state}`,
+        )
+      },
+    }
+  }
+
+  function checkRun(run: Run): void {
+    for (const stage of run.stages) {
+      const what = (): string => `${stage.name} of ${run.row.id}`
+      const { output = null, history = [] } = run.tasks[stage.index] ?? {}
+      const key = `${run.row.number}/${stage.name}`
+      check(!results.has(key) || results.get(key) === output, 'the first result logged wins', what)
+      if (output !== null) results.set(key, output)
+      const jobs = run.jobs.filter((job) => job.stage === stage && isCurrent(job))
+      const isOpen = run.stateOf(stage) === 'active' || run.stateOf(stage) === 'committing'
+      check(jobs.length === Number(isOpen), 'an open task has one job, and a settled one none', what)
+      if (stage.name !== 'sign' || output === null) continue
+      const [claim, done] = history.slice(-2)
+      const isClaimants =
+        claim?.type === 'claimed' && output === JSON.stringify({ by: claim.by }) && done?.by === claim.by
+      check(isClaimants, 'only the claimant completes', what)
+    }
+  }
+
+  /** One round of what people do. */
+  async function attend(user: User): Promise<void> {
+    const { client, dice, name } = user
+    const refusals = ['FORBIDDEN', 'REVOKED', 'NOT_FOUND'] as const
+    const call = <T>(what: string, pending: Promise<T>) => user.call(what, pending, [...refusals])
+    if (reference.workflows.parts.jobs.worklists.size > 0) {
+      const listed = await call('worklist', client.worklist('clerk', { limit: 1 }))
+      const [item] = listed.ok ? listed.value : []
+      if (item && (await call('claim', item.claim(name))).ok) {
+        if (dice.chance(0.3)) await user.sleep(dice.scale(1, 1000))
+        await call('complete', item.complete({ by: name }))
+      }
+    }
+    if (runs.incidents.size === 0) return
+    const listed = await call('incidents', client.incidents({ limit: 1 }))
+    const [incident] = listed.ok ? listed.value : []
+    if (incident) await call('resolve', incident[dice.pick(['retry', 'retry', 'complete', 'fail'] as const)]())
+  }
+
+  async function seeThrough(user: User, { signal }: Worker): Promise<boolean> {
+    const { client, dice } = user
+    const options = { id: `run-${++count}`, input: { signed: dice.chance(0.5) } }
+    const start = () => user.call(`start ${options.id}`, client.startRun('errand', options))
+    let started = await start()
+    if (!started.ok) started = await start()
+    if (!started.ok) return false
+    const run = started.value
+    const { number } = run
+    // The one node of some clients is removed, and they would wait for ever.
+    const patience = new AbortController()
+    const result = user.call(`result of ${run.id}`, run.result({ signal: patience.signal }), ['NOT_FOUND'])
+    const holding = dice.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
+    // It stays for the runs of crashed clients too, so that none is left without a worker.
+    const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
+    while (!signal.aborted && [...runs.byNumber].some(isOpen)) {
+      if (dice.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
+      await attend(user)
+      await user.sleep(LOOK_EVERY_MS)
+    }
+    patience.abort(new PetrelError('CLOSED', 'the caller has stopped waiting'))
+    return (await Promise.all([result, holding]))[0].ok
+  }
+
+  return {
+    protocols: { [POOL]: { protocol: 'pool', places: { free: PERMITS }, actions: { take: { hold: 'free' } } } },
+    mayRunTogether: (actions) => actions.length <= PERMITS,
+
+    checkSession({ marking, holders }) {
+      check(marking.free === PERMITS - holders.length, 'tokens are neither made nor lost', () =>
+        JSON.stringify(marking),
+      )
+    },
+
+    checkEntry() {
+      for (const run of runs.byNumber) checkRun(run)
+    },
+
+    checkEnd() {
+      for (const [key, attempts] of store)
+        check(![...attempts.values()].includes('prepared'), 'every prepared attempt commits or rolls back', () => key)
+      const { workers, jobs } = reference.workflows.parts
+      const left = {
+        runs: runs.byNumber.size,
+        length: runs.length,
+        workers: workers.all().length,
+        lines: jobs.lines.size,
+      }
+      check(
+        Object.values(left).every((size) => size === 0),
+        'nothing is left behind',
+        () => JSON.stringify(left),
+      )
+      return 0
+    },
+
+    async step(user) {
+      const { client, dice } = user
+      const deployed = await user.call(
+        'deploy',
+        client.deployWorkflow({ ...ERRAND, retention: dice.pick([500, 2000]) }),
+      )
+      if (!deployed.ok) return false
+      const taken = getOrAdd(folders, user, () => new Set<number>())
+      const slot = taken.has(0) ? 1 : 0
+      taken.add(slot)
+      const working = client.work(handlersOf(user), {
+        name: user.name,
+        concurrency: dice.pick([1, 4]),
+        journal: dice.chance(0.8) ? `seat-${user.seat}-${slot}` : undefined,
+        onError: (error) => user.rethrowViolation(error),
+      })
+      // The process that this one replaces may still have the journal open.
+      const worker = await user.call('work', working, ['INVALID'])
+      const served = worker.ok && (await seeThrough(user, worker.value))
+      if (worker.ok) await worker.value.stop()
+      taken.delete(slot)
+      return served
+    },
+  }
+}

@@ -1,0 +1,71 @@
+import type { ListRunsOptions, Run, RunView } from '../client/index.js'
+import { valueFrom } from './bodies.js'
+import { withClient } from './cluster-access.js'
+import { type ClientFlags, personOf, type SignedFlags } from './options.js'
+import { dateOf, report, shortened, table, tableOr } from './output.js'
+
+const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
+
+export async function start(workflow: string, flags: ClientFlags & { id?: string; input?: string; wait?: boolean }) {
+  const input = await valueFrom(flags.input, '--input')
+  await withClient(flags, async (client) => {
+    const run = await client.startRun(workflow, { id: flags.id, input })
+    if (!flags.wait || !flags.json) report({ id: run.id }, flags.json, ({ id }) => [`run ${id} has started`])
+    if (flags.wait) await reportResult(run, flags)
+  })
+}
+
+export async function wait(id: string, flags: ClientFlags & { timeout?: string }): Promise<void> {
+  await withClient(flags, async (client) => reportResult(await client.getRun(id), flags))
+}
+
+async function reportResult(run: Run, { json, timeout }: ClientFlags & { timeout?: string }): Promise<void> {
+  const result = await run.result({ timeout })
+  report({ id: run.id, ...result }, json, ({ id, status, cause, output }) => [
+    `run ${id}: ${status}${cause === null ? '' : ` (${cause})`}`,
+    ...Object.entries(output).map(([task, value]) => `  ${task}: ${JSON.stringify(value)}`),
+  ])
+  if (result.status !== 'done') process.exitCode = 1
+}
+
+export async function list(flags: ClientFlags & ListRunsOptions): Promise<void> {
+  const { workflow, status, limit } = flags
+  report(await withClient(flags, (client) => client.listRuns({ workflow, status, limit })), flags.json, (runs) =>
+    tableOr(
+      'there are no such runs',
+      ['RUN', 'WORKFLOW', 'VERSION', 'STATUS', 'STARTED', 'INCIDENTS'],
+      runs.map((run) => [run.id, run.workflow, run.version, run.status, dateOf(run.startedAt), run.incidents]),
+    ),
+  )
+}
+
+export async function show(id: string, flags: ClientFlags): Promise<void> {
+  report(await withClient(flags, (client) => client.getRun(id)), flags.json, describe)
+}
+
+function describe({ id, workflow, version, status, cause, input, output, tasks, data, history }: RunView): string[] {
+  const outputs = new Map(Object.entries(output))
+  const objects = Object.entries(data).map(([name, object]) => [name, object.version, brief(object.value)])
+  return [
+    `run ${id} of ${workflow}, version ${version}: ${status}${cause === null ? '' : ` (${cause})`}`,
+    `input: ${brief(input)}`,
+    '',
+    ...table(
+      ['TASK', 'STATE', 'ATTEMPTS', 'BY', 'OUTPUT'],
+      Object.entries(tasks).map(([name, task]) => [name, task.state, task.attempts, task.by, brief(outputs.get(name))]),
+    ),
+    ...(objects.length > 0 ? ['', ...table(['DATA', 'VERSION', 'VALUE'], objects)] : []),
+    '',
+    ...table(
+      ['AT', 'TASK', 'EVENT', 'ATTEMPT', 'BY', 'CAUSE'],
+      history.map((one) => [dateOf(one.at), one.task, one.type, one.attempt, one.by ?? one.token, one.cause]),
+    ),
+  ]
+}
+
+export async function cancel(id: string, flags: SignedFlags & { cause?: string }): Promise<void> {
+  await withClient(flags, async (client) =>
+    (await client.getRun(id)).cancel({ by: personOf(flags), cause: flags.cause }),
+  )
+  report({ cancelled: id }, flags.json, () => [`run ${id} is cancelled`])
+}

@@ -1,0 +1,98 @@
+import { mkdir } from 'node:fs/promises'
+import { Level } from 'level'
+import { messageOf } from '../../base/assert.js'
+import { isIntact, seal, unseal } from '../../base/seal.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Entry, Journal } from './journal.js'
+
+const FORMAT = 1
+const HEADER = 'header'
+
+interface Header {
+  format: number
+  identity: string
+}
+
+const keyOf = ({ id }: Entry): string => `task:${id.join('/')}`
+
+/** The folder is locked while it is open. */
+export async function openLevelJournal(folder: string): Promise<Journal> {
+  const unusable = (problem: string): PetrelError => new PetrelError('INVALID', `journal: ${quote(folder)} ${problem}`)
+  const db = await open(folder).catch((error: Error & { cause?: { code?: string } }) => {
+    const isLocked = error.cause?.code === 'LEVEL_LOCKED'
+    throw unusable(isLocked ? 'is in use by another worker' : `cannot be opened: ${messageOf(error.cause ?? error)}`)
+  })
+  try {
+    const records = new Map(await db.iterator().all())
+    if (records.size === 0) {
+      records.set(HEADER, seal(HEADER, JSON.stringify({ format: FORMAT, identity: crypto.randomUUID() })))
+      await db.put(HEADER, records.get(HEADER) ?? '', { sync: true })
+    }
+    if (!isIntact(HEADER, records.get(HEADER) ?? '')) throw unusable('is damaged, or holds something else')
+    const { format, identity } = JSON.parse(unseal(HEADER, records.get(HEADER))) as Header
+    if (format !== FORMAT) throw unusable(`has format ${format}, so upgrade this worker`)
+    records.delete(HEADER)
+    const journal = new LevelJournal(db, identity)
+    for (const [key, sealed] of records) {
+      if (isIntact(key, sealed)) journal.entries.push(JSON.parse(unseal(key, sealed)) as Entry)
+      else {
+        journal.damage.push(unusable(`has a damaged entry ${quote(key)}, whose task will run again`))
+        await db.del(key)
+      }
+    }
+    return journal
+  } catch (error) {
+    await db.close()
+    throw error
+  }
+}
+
+async function open(folder: string): Promise<Level> {
+  await mkdir(folder, { recursive: true, mode: 0o700 })
+  const db = new Level(folder)
+  await db.open()
+  return db
+}
+
+class LevelJournal implements Journal {
+  readonly entries: Entry[] = []
+  readonly damage: Error[] = []
+  /** LevelDB may reorder batches, so one is in flight, and the next gathers all that comes meanwhile. */
+  private last: Promise<unknown> = Promise.resolve()
+  private next: { changes: Map<string, string | undefined>; written: Promise<void> } | undefined
+
+  constructor(
+    private readonly db: Level,
+    readonly identity: string,
+  ) {}
+
+  save(entry: Entry): Promise<void> {
+    return this.write(keyOf(entry), seal(keyOf(entry), JSON.stringify(entry)))
+  }
+
+  remove(entry: Entry): Promise<void> {
+    return this.write(keyOf(entry), undefined)
+  }
+
+  async close(): Promise<void> {
+    await this.last
+    await this.db.close()
+  }
+
+  private write(key: string, value: string | undefined): Promise<void> {
+    if (!this.next) {
+      const changes = new Map<string, string | undefined>()
+      this.next = { changes, written: this.last.then(() => this.flush(changes)) }
+      this.last = this.next.written.catch(() => undefined)
+    }
+    this.next.changes.set(key, value)
+    return this.next.written
+  }
+
+  private async flush(changes: Map<string, string | undefined>): Promise<void> {
+    this.next = undefined
+    const batch = this.db.batch()
+    for (const [key, value] of changes) void (value === undefined ? batch.del(key) : batch.put(key, value))
+    await batch.write({ sync: true })
+  }
+}

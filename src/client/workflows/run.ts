@@ -1,0 +1,64 @@
+import { operationSchema } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { validate } from '../../wire/frames.js'
+import type { RunResult, RunView } from '../../wire/runs.js'
+import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
+import type { Core } from '../core.js'
+import type { WaitOptions } from '../holdable.js'
+
+export interface CancelOptions {
+  /** These two go in its history. */
+  by?: string
+  cause?: string
+}
+
+export class Run {
+  readonly #core: Core
+
+  /** @internal */
+  constructor(
+    core: Core,
+    readonly id: string,
+    /** Later runs have higher ones. */
+    readonly number: number,
+  ) {
+    this.#core = core
+  }
+
+  /** Resolves when the run has ended in any way, however long that takes and whatever outage comes between. */
+  async result(options: Pick<WaitOptions, 'timeout' | 'signal'> = {}): Promise<RunResult> {
+    checkOptions(options, ['timeout', 'signal'], 'result')
+    const signal = checkSignal(options.signal)
+    const timeoutMs = options.timeout === undefined ? undefined : checkDuration(options.timeout, 'timeout')
+    const core = this.#core
+    core.checkOpen()
+    signal?.throwIfAborted()
+    const undo: ((() => void) | undefined)[] = []
+    const ended = new Promise<RunResult>((resolve, reject) => {
+      const onAbort = (): void => reject(signal?.reason as Error)
+      const timeOut = (): void =>
+        reject(new PetrelError('TIMEOUT', `the run ${quote(this.id)} has not ended within ${timeoutMs} ms`))
+      signal?.addEventListener('abort', onAbort)
+      undo.push(
+        () => signal?.removeEventListener('abort', onAbort),
+        timeoutMs === undefined ? undefined : core.clock.after(timeoutMs, timeOut),
+        core.followings.add(this.number, ({ result, error }) => {
+          if (result) resolve(result)
+          else if (error) reject(PetrelError.from(error))
+        }),
+      )
+    })
+    return ended.finally(() => undo.forEach((one) => one?.()))
+  }
+
+  /** Its tasks, data and history, as they are now. */
+  async describe(): Promise<RunView> {
+    return this.#core.ask({ type: 'run', id: this.id })
+  }
+
+  /** Its running tasks are told to stop. A commit that has been decided is still carried out. */
+  async cancel(options: CancelOptions = {}): Promise<void> {
+    checkOptions(options, ['by', 'cause'], 'cancel')
+    await this.#core.operate(validate(operationSchema, { ...options, type: 'cancel-run', id: this.id }, 'cancel'))
+  }
+}

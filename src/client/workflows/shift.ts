@@ -1,0 +1,64 @@
+import type { PetrelError } from '../../wire/errors.js'
+import type { Delivery } from '../../wire/mail.js'
+import type { Assignment } from '../../wire/runs.js'
+import type { Core } from '../core.js'
+import type { Lease } from '../lease.js'
+import { Inbox, type Reader } from '../mail/inbox.js'
+import type { TaskManager } from './task-manager.js'
+
+export interface ShiftHost {
+  core: Core
+  /** By position. They may have begun under an earlier lease. */
+  managers: Map<number, TaskManager>
+  begin(assignment: Assignment, position: number, lease: Lease): void
+}
+
+/** A worker under one lease. It takes the jobs in its inbox, and hears of those that are recalled. */
+export class Shift implements Reader {
+  /** The cluster sends no more than the worker has room for. */
+  readonly backlog = { size: 0, weight: 0 }
+  private inbox: Inbox | undefined
+  private seen = 0
+  private stopped = false
+  /** Jobs that were recalled before they came. A node that lags may still send them. */
+  private readonly forestalled = new Set<number>()
+
+  /** `seq` is the number of its `work`. */
+  constructor(
+    private readonly host: ShiftHost,
+    readonly lease: Lease,
+    readonly seq: number,
+  ) {
+    lease.jobWatchers.set(seq, (position, reason) => this.onRecall(position, reason))
+  }
+
+  open(): void {
+    if (this.stopped) return
+    this.inbox = new Inbox(this.host.core, this.lease, { seq: this.seq }, this)
+    this.inbox.fetch()
+  }
+
+  take(delivery: Delivery): void {
+    const { position = 0 } = delivery
+    if (!('text' in delivery) || this.stopped) return
+    const isRecalled = this.forestalled.has(position)
+    this.seen = position
+    for (const earlier of this.forestalled) if (earlier <= position) this.forestalled.delete(earlier)
+    if (!isRecalled) this.host.begin(JSON.parse(delivery.text) as Assignment, position, this.lease)
+  }
+
+  /** It takes no more jobs, and gives back those that are on their way. */
+  stop(): void {
+    if (this.stopped) return
+    this.stopped = true
+    this.inbox?.close()
+    if (this.lease.isAlive()) this.lease.post({ type: 'stop-work', worker: this.seq, seen: this.seen })
+  }
+
+  private onRecall(position: number, reason: PetrelError): void {
+    const manager = this.host.managers.get(position)
+    if (position > this.seen) this.forestalled.add(position)
+    manager?.abort(reason)
+    if (manager?.leavesNothing ?? true) this.lease.post({ type: 'relinquish', position })
+  }
+}

@@ -1,0 +1,171 @@
+import { causeOf } from '../../wire/bodies.js'
+import type { Operation } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Assignment } from '../../wire/runs.js'
+import type { Verdict } from '../../wire/workflow-operations.js'
+import type { Lease } from '../lease.js'
+import { checkCallSize } from '../pipeline.js'
+import type { Handler, TaskContext } from './handlers.js'
+import type { Entry, Journal, Standing } from './journal.js'
+import { type Liaison, mayPass } from './liaison.js'
+import { Draft, encodeValue } from './values.js'
+
+export interface TaskHost {
+  liaison: Liaison
+  journal: Journal
+  handlers: Map<string, Handler>
+  report(error: unknown): void
+}
+
+/**
+ * Takes one attempt from `initial` through `running` to `done` or `failed`. Each state is journalled before it is
+ * acted on or reported, and the last is forwarded until the cluster answers.
+ */
+export abstract class TaskManager {
+  /** Set while its outcome is on its way to the cluster. It never rejects. */
+  forwarding: Promise<unknown> | undefined
+  /** Whether the cluster still has a job for it. */
+  protected engaged = true
+  private readonly controller = new AbortController()
+
+  /** One that comes from the journal has no assignment to run. */
+  constructor(
+    protected readonly host: TaskHost,
+    readonly entry: Entry,
+    readonly assignment?: Assignment,
+  ) {}
+
+  get isAtWork(): boolean {
+    return this.engaged && !this.controller.signal.aborted
+  }
+
+  /** Whether the cluster need not wait for its handler to return before it gives the job up. */
+  get leavesNothing(): boolean {
+    return this.assignment?.holds === false && !this.assignment.transactional
+  }
+
+  abort(reason: unknown): void {
+    this.controller.abort(reason)
+  }
+
+  /** `lease` is the one under which it was assigned. */
+  async manage(lease?: Lease): Promise<void> {
+    const { assignment, entry } = this
+    let outcome = entry.standing
+    if (assignment && lease) outcome = await this.execute(assignment, lease)
+    else if (outcome.state === 'running') outcome = { state: 'failed', cause: 'its worker was restarted' }
+    const forwarding = this.forward(outcome)
+    this.forwarding = forwarding.catch(() => undefined)
+    const { verdict, reason } = await forwarding.finally(() => (this.forwarding = undefined))
+    this.engaged = verdict === 'commit' || verdict === 'rollback'
+    if (outcome.state === 'done' && (verdict === 'refused' || verdict === 'rollback')) {
+      const task = assignment ? `${quote(assignment.task)} in ${quote(assignment.runId)}` : 'a journalled task'
+      this.host.report(new PetrelError('REVOKED', `the result of ${task} was refused: ${reason}`))
+    }
+    await this.conclude(verdict)
+    await this.host.journal.remove(entry)
+  }
+
+  /** Returns the task's output. */
+  protected abstract perform(handler: Handler | undefined, context: TaskContext): unknown
+
+  protected abstract conclude(verdict: Verdict): Promise<void> | void
+
+  protected contextOf(assignment: Assignment, draft: Draft, signal: AbortSignal = this.controller.signal): TaskContext {
+    const { runId, workflow, task, key, attempt, id, input, output, progress } = assignment
+    const saveProgress = (value: unknown): Promise<void> => this.saveProgress(value)
+    return {
+      runId,
+      workflow,
+      task,
+      key,
+      attempt,
+      fence: id[2],
+      input,
+      output,
+      data: draft.objects,
+      progress,
+      saveProgress,
+      signal,
+    }
+  }
+
+  private async execute(assignment: Assignment, lease: Lease): Promise<Standing> {
+    const { journal, handlers, liaison } = this.host
+    const { signal } = this.controller
+    const { timeoutMs, task } = assignment
+    const draft = new Draft(assignment)
+    const timeOut = (): void => this.abort(new PetrelError('TIMEOUT', `it took longer than ${timeoutMs} ms`))
+    const cancel = timeoutMs === null ? undefined : liaison.core.options.clock.after(timeoutMs, timeOut)
+    let output: unknown
+    try {
+      this.entry.standing = { state: 'running' }
+      await journal.save(this.entry)
+      // A process that has been paused runs other code before its timers.
+      lease.isAlive()
+      signal.throwIfAborted()
+      output = await this.perform(handlers.get(task), this.contextOf(structuredClone(assignment), draft))
+      // It may have returned early because of the signal, with its work half done.
+      signal.throwIfAborted()
+    } catch (error) {
+      if (!signal.aborted) this.host.report(error)
+      const isFinal = !signal.aborted && error instanceof Error && error.name === 'NonRetryableError'
+      return failure(signal.aborted ? signal.reason : error, isFinal)
+    } finally {
+      cancel?.()
+      draft.seal()
+    }
+    try {
+      const done = { state: 'done', output: encodeValue(output, 'the output'), writes: draft.writes } as const
+      checkCallSize(JSON.stringify(this.reportOf(done)), liaison.core.connection.frameBytes)
+      return done
+    } catch (error) {
+      this.host.report(error)
+      return failure(error, true)
+    }
+  }
+
+  private async forward(outcome: Standing): Promise<{ verdict: Verdict; reason?: string }> {
+    const { journal, liaison } = this.host
+    if (this.entry.standing !== outcome) {
+      this.entry.standing = outcome
+      // With a full disk, reporting is the only way left to keep the result.
+      await journal.save(this.entry).catch((error: unknown) => this.host.report(error))
+    }
+    const reply = await liaison.deliver(this.reportOf(outcome))
+    return reply.status === 'judged' ? reply : { verdict: 'accepted' }
+  }
+
+  private reportOf(outcome: Standing): Operation {
+    const about = { identity: this.host.journal.identity, attempt: this.entry.id }
+    if (outcome.state === 'done') return { type: 'task-done', ...about, output: outcome.output, writes: outcome.writes }
+    const { cause = '', final } = outcome.state === 'failed' ? outcome : {}
+    return { type: 'task-failed', ...about, cause, final, progress: this.entry.progress }
+  }
+
+  /** In an outage it has only the journal, and goes to the cluster with the attempt's failure. */
+  private async saveProgress(value: unknown): Promise<void> {
+    const { journal, liaison } = this.host
+    const { entry } = this
+    if (entry.standing.state !== 'running') throw new PetrelError('CLOSED', 'the attempt has given its result')
+    const progress = encodeValue(value, 'the progress')
+    const operation = { type: 'save-progress', identity: journal.identity, attempt: entry.id, progress } as const
+    checkCallSize(
+      JSON.stringify({ ...operation, cause: '\0'.repeat(LIMITS.causeLength) }),
+      liaison.core.connection.frameBytes,
+    )
+    entry.progress = progress
+    await journal.save(entry)
+    if (!liaison.core.connection.usable) return
+    await liaison.core.operate(operation).catch((error: unknown) => {
+      if (!mayPass(error) || (error as PetrelError).code === 'LIMIT') throw error
+    })
+  }
+}
+
+const failure = (error: unknown, isFinal: boolean): Standing => ({
+  state: 'failed',
+  cause: causeOf(error),
+  final: isFinal || undefined,
+})

@@ -1,0 +1,83 @@
+import { present } from '../../base/assert.js'
+import { causeOf } from '../../wire/bodies.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Assignment } from '../../wire/runs.js'
+import type { Verdict } from '../../wire/workflow-operations.js'
+import { type Handler, NonRetryableError, type TaskContext, type TransactionalHandler } from './handlers.js'
+import type { Lease } from '../lease.js'
+import { TaskManager } from './task-manager.js'
+import { Draft } from './values.js'
+
+const UNDO_PAUSE_MS = { first: 200, longest: 30_000 }
+
+function transactional(handler: Handler | undefined, task: string): TransactionalHandler {
+  if (typeof handler === 'object') return handler
+  throw new NonRetryableError(`${quote(task)} is transactional, so its handler must be { prepare, commit, rollback }`)
+}
+
+/** Its result is only prepared, and the log decides whether it commits. */
+export class TransactionalTask extends TaskManager {
+  private get briefing(): Assignment {
+    return present(this.entry.assignment, "the transaction's assignment")
+  }
+
+  /** A decision that comes by itself needs no journal, since the cluster delivers it until it is confirmed. */
+  override manage(lease?: Lease): Promise<void> {
+    const { duty = 'run' } = this.assignment ?? {}
+    return duty === 'run' ? super.manage(lease) : this.carryOut(duty)
+  }
+
+  protected perform(handler: Handler | undefined, context: TaskContext): unknown {
+    return transactional(handler, context.task).prepare(context)
+  }
+
+  protected async conclude(verdict: Verdict): Promise<void> {
+    if (verdict === 'refused') await this.undo()
+    else if (verdict !== 'accepted') await this.carryOut(verdict)
+  }
+
+  private async carryOut(duty: 'commit' | 'rollback'): Promise<void> {
+    const { liaison, journal } = this.host
+    const cause = await this.call(duty)
+    await liaison.deliver({ type: 'confirm', identity: journal.identity, attempt: this.entry.id, cause })
+  }
+
+  /** The cluster's own rollback may have run before this attempt had prepared, so only the journal remembers it. */
+  private async undo(): Promise<void> {
+    const { liaison } = this.host
+    const { key, attempt } = this.briefing
+    if (this.entry.cluster !== liaison.core.connection.cluster) {
+      const problem = `attempt ${attempt} of ${quote(key)} was prepared for another cluster, which may have chosen to commit it`
+      return this.host.report(new PetrelError('INVALID', `${problem}; settle it in its store by hand`))
+    }
+    for (let pauseMs = UNDO_PAUSE_MS.first; (await this.call('rollback')) !== undefined; pauseMs *= 2) {
+      if (liaison.impatient) throw new PetrelError('CLOSED', 'the worker is stopping')
+      await liaison.pause(Math.min(pauseMs, UNDO_PAUSE_MS.longest))
+    }
+  }
+
+  /** Returns the cause, if it fails. */
+  private async call(duty: 'commit' | 'rollback'): Promise<string | undefined> {
+    const { briefing, entry, host } = this
+    const handler = host.handlers.get(briefing.task)
+    const draft = new Draft(briefing)
+    draft.seal()
+    try {
+      if (duty === 'rollback') {
+        // The attempt's own signal may be just why it has failed.
+        const signal = this.assignment?.duty === 'rollback' ? undefined : new AbortController().signal
+        // A handler of the wrong kind has prepared nothing, unless another worker's had.
+        if (typeof handler === 'function' && briefing.duty === 'run') return undefined
+        await transactional(handler, briefing.task).rollback(this.contextOf(briefing, draft, signal))
+      } else {
+        const { standing } = entry
+        const prepared: unknown = standing.state === 'done' ? JSON.parse(standing.output) : briefing.prepared
+        await transactional(handler, briefing.task).commit({ ...this.contextOf(briefing, draft), prepared })
+      }
+      return undefined
+    } catch (error) {
+      host.report(error)
+      return causeOf(error)
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { toJson } from '../../wire/bodies.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Briefing } from '../../wire/runs.js'
+import type { Writes } from '../../wire/workflow-operations.js'
+import type { DataObject } from './handlers.js'
+
+/** Nothing is stored as null. */
+export const encodeValue = (value: unknown, subject: string): string =>
+  toJson(value ?? null, subject, LIMITS.valueBytes)
+
+/** The data objects of one attempt, and what it has set them to. */
+export class Draft {
+  readonly objects: Record<string, DataObject>
+  private readonly written = new Map<string, string>()
+  private sealed = false
+
+  constructor({ task, data, writes }: Briefing) {
+    const objects = Object.entries(data).map(([name, { version, value }]): [string, DataObject] => {
+      const get = (): unknown => {
+        const text = this.written.get(name)
+        return text === undefined ? structuredClone(value) : JSON.parse(text)
+      }
+      const set = (next: unknown): void => {
+        if (!writes.includes(name))
+          throw new PetrelError('FORBIDDEN', `${quote(task)} only reads ${quote(name)}; name it under writes`)
+        if (this.sealed) throw new PetrelError('CLOSED', `${quote(name)} was set after its task had given its result`)
+        this.written.set(name, encodeValue(next, `the data object ${quote(name)}`))
+      }
+      return [name, { version, get, set }]
+    })
+    this.objects = Object.fromEntries(objects)
+  }
+
+  get writes(): Writes | undefined {
+    return this.written.size === 0 ? undefined : [...this.written].map(([name, value]) => ({ name, value }))
+  }
+
+  seal(): void {
+    this.sealed = true
+  }
+}

@@ -1,0 +1,195 @@
+import { operationSchema, type Reply } from '../../wire/commands.js'
+import { PetrelError } from '../../wire/errors.js'
+import { querySchema, validate } from '../../wire/frames.js'
+import type { RunQuery, RunStatus, RunSummary, RunView } from '../../wire/runs.js'
+import type { Workflow } from '../../wire/workflow.js'
+import { checkCount, checkName, checkOptions } from '../arguments.js'
+import type { Platform } from '../client.js'
+import type { Core } from '../core.js'
+import { definitionQuery } from '../definitions.js'
+import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
+import { noJournal } from './journal.js'
+import { mayPass } from './liaison.js'
+import { type Incident, incidentOf, type WorkItem, workItemOf } from './people.js'
+import { Run } from './run.js'
+import { encodeValue } from './values.js'
+import { Worker } from './worker.js'
+
+/** How long `close` waits for handlers, unless their worker had been asked to stop before. */
+const CLOSE_GRACE_MS = 5000
+const DEFAULT_LIMIT = 1000
+
+export interface StartRunOptions {
+  /** Starting the same id again gives the same run. The default is a new one. */
+  id?: string
+  input?: unknown
+}
+
+/** The first `limit` (1000) whose ids are above `after`. */
+export interface PageOptions {
+  after?: number
+  limit?: number
+}
+
+export interface ListRunsOptions {
+  workflow?: string
+  status?: RunStatus
+  /** The `number` of the last run of the page before. */
+  before?: number
+  /** The default is 1000. */
+  limit?: number
+}
+
+export interface WatchWorklistOptions extends Pick<PageOptions, 'limit'> {
+  /** Hears why the watch has ended, unless the client was closed. The default writes to the console. */
+  onError?: (error: unknown) => void
+}
+
+const idOf = (reply: Reply): number => (reply.status === 'stored' ? reply.id : 0)
+
+async function gather<T>(limit: unknown, pageAfter: (last: T | undefined) => Promise<T[]>): Promise<T[]> {
+  const most = checkCount(limit ?? DEFAULT_LIMIT, 'limit', Number.MAX_SAFE_INTEGER)
+  const all: T[] = []
+  for (let page; all.length < most && (page = await pageAfter(all.at(-1))).length > 0;) all.push(...page)
+  return all.slice(0, most)
+}
+
+/** What one client does with workflows. */
+export class Workflows {
+  private readonly workers = new Set<Worker>()
+
+  constructor(
+    private readonly core: Core,
+    private readonly platform: Platform,
+  ) {}
+
+  async deploy(workflow: unknown, options: { file?: string }): Promise<{ name: string; version: number }> {
+    checkOptions(options, ['file'], 'deployWorkflow')
+    const definition = await this.core.ask(definitionQuery('workflow', workflow, { ...options, workflow: true }))
+    const version = idOf(await this.core.operate({ type: 'deploy', definition }))
+    return { name: (JSON.parse(definition) as Workflow).workflow, version }
+  }
+
+  async start(workflow: string, options: StartRunOptions): Promise<Run> {
+    checkOptions(options, ['id', 'input'], 'startRun')
+    const { id = this.platform.newKey(), input = {} } = options
+    const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input') }
+    return new Run(this.core, id, idOf(await this.core.operate(validate(operationSchema, operation, 'startRun'))))
+  }
+
+  async get(id: string): Promise<Run & RunView> {
+    const view = await this.core.ask({ type: 'run', id: checkName(id, 'id') })
+    return Object.assign(new Run(this.core, id, view.number), view)
+  }
+
+  async list(options: ListRunsOptions): Promise<RunSummary[]> {
+    checkOptions(options, ['workflow', 'status', 'before', 'limit'], 'listRuns')
+    const { limit, ...filter } = options
+    return gather<RunSummary>(limit, (last) =>
+      this.ask({ ...filter, type: 'runs', before: last?.number ?? filter.before }, 'listRuns'),
+    )
+  }
+
+  async worklist(role: string, options: PageOptions): Promise<WorkItem[]> {
+    checkOptions(options, ['after', 'limit'], 'worklist')
+    return gather<WorkItem>(options.limit, async (last) => {
+      const page = await this.ask({ type: 'worklist', role, after: last?.id ?? options.after ?? 0 }, 'worklist')
+      return page.map((view) => workItemOf(this.core, view))
+    })
+  }
+
+  async incidents(options: PageOptions): Promise<Incident[]> {
+    checkOptions(options, ['after', 'limit'], 'incidents')
+    return gather<Incident>(options.limit, async (last) => {
+      const page = await this.ask({ type: 'incidents', after: last?.id ?? options.after ?? 0 }, 'incidents')
+      return page.map((view) => incidentOf(this.core, view))
+    })
+  }
+
+  /** Changes that come during one reading are all covered by the next. */
+  watchWorklist(role: string, listener: (items: WorkItem[]) => void, options: WatchWorklistOptions): () => void {
+    checkOptions(options, ['limit', 'onError'], 'watchWorklist')
+    if (typeof listener !== 'function')
+      throw new PetrelError('INVALID', 'watchWorklist takes a role, and then a function')
+    this.core.checkOpen()
+    const { limit, onError = (error) => console.error('petrel: in watchWorklist:', error) } = options
+    let [watching, stale, reading] = [true, false, false]
+    let shown: string | undefined
+    const end = (error?: unknown): void => {
+      if (watching && error !== undefined && !this.core.closed) queueMicrotask(() => onError(error))
+      watching = false
+      unfollow()
+    }
+    const read = async (): Promise<void> => {
+      for (reading = true; stale && watching;) {
+        stale = false
+        try {
+          const items = await this.worklist(role, { limit })
+          const summary = JSON.stringify(items.map(({ id, claimedBy }) => [id, claimedBy]))
+          if (summary !== shown) queueMicrotask(() => watching && listener(items))
+          shown = summary
+        } catch (error) {
+          stale = true
+          if (!mayPass(error)) end(error)
+        }
+      }
+      reading = false
+    }
+    const unfollow = this.core.followings.add(checkName(role, 'role'), ({ error }) => {
+      stale = true
+      if (error) end(PetrelError.from(error))
+      else if (!reading) void read()
+    })
+    return () => end()
+  }
+
+  async work(given: unknown, options: WorkOptions): Promise<Worker> {
+    const { core, platform } = this
+    checkOptions(options, WORK_OPTIONS, 'work')
+    const handlers = checkHandlers(given)
+    if (options.onError !== undefined && typeof options.onError !== 'function')
+      throw new PetrelError('INVALID', 'work: onError must be a function')
+    const name = options.name ?? platform.instanceDefaults?.().name ?? 'worker'
+    const journal =
+      options.journal === undefined ? noJournal(platform.newKey()) : await this.openJournal(options.journal)
+    let worker: Worker | undefined
+    try {
+      core.checkOpen()
+      const made = (worker = new Worker(core, journal, handlers, { ...options, name }))
+      const stopWatching = options.stopOnSigterm === false ? undefined : platform.onTerminate?.(() => made.stop())
+      this.workers.add(made)
+      made.signal.addEventListener('abort', () => {
+        this.workers.delete(made)
+        stopWatching?.()
+      })
+      await made.start()
+      return made
+    } catch (error) {
+      await (worker ? worker.end(error) : journal.close())
+      throw error
+    }
+  }
+
+  /** Undefined if there is no worker to wait for. */
+  stopAll(): Promise<unknown> | undefined {
+    if (this.workers.size === 0) return undefined
+    const stop = async (worker: Worker): Promise<void> => {
+      if (worker.isStopping) await worker.stop()
+      else await this.core.within(CLOSE_GRACE_MS, (done) => void worker.stop().then(done, done))
+      await worker.end(new PetrelError('CLOSED', 'the client is closed'))
+    }
+    return Promise.allSettled([...this.workers].map(stop))
+  }
+
+  /** The node would close the connection on a malformed one. */
+  ask<Q extends RunQuery>(query: Q, subject: string) {
+    return this.core.ask(validate(querySchema, query, subject) as Q)
+  }
+
+  private openJournal(folder: unknown) {
+    if (typeof folder !== 'string' || folder === '')
+      throw new PetrelError('INVALID', 'journal: expected the path of a folder')
+    if (!this.platform.openJournal) throw new PetrelError('INVALID', 'journal: there is no disk here')
+    return this.platform.openJournal(folder)
+  }
+}

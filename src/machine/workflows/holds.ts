@@ -1,0 +1,61 @@
+import { PetrelError, toFailure } from '../../wire/errors.js'
+import type { Counters } from '../counters.js'
+import { sessionOf } from '../permission.js'
+import type { Recalls } from '../recalls.js'
+import type { Requests } from '../sessions/requests.js'
+import type { Chronicle } from './chronicle.js'
+import type { Jobs } from './jobs.js'
+import type { Job } from './run.js'
+import { checkCovered } from './versions.js'
+
+/** Each ticket makes one request. */
+const SEQ = 0
+
+/**
+ * Asks for what tasks use, in the same queues as clients. Each request has a negative number of its own for a lease:
+ * tasks that shared one would pass other waiters, as a client does that already holds.
+ */
+export class Holds {
+  /** Tickets that have been granted or recalled, in the midst of a step that could not act on it. */
+  readonly news: number[] = []
+
+  constructor(
+    private readonly counters: Counters,
+    private readonly chronicle: Chronicle,
+    private readonly jobs: Jobs,
+    private readonly requests: Requests,
+    private readonly recalls: Recalls,
+  ) {}
+
+  /** The job is `blocked` until there is news of it. Returns why, if it cannot ask. */
+  ask(job: Job): string | undefined {
+    const { run, stage } = job
+    try {
+      const values = run.valuesFor(stage)
+      const targets = stage.uses.map((use) => use(values))
+      for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target))
+      const arrival = this.counters.next('arrival')
+      const request = { type: 'request', targets, mode: 'wait', label: `${run.row.id}/${stage.name}` } as const
+      const { status } = this.requests.ask({ id: -arrival, arrival }, SEQ, request, this.chronicle.now)
+      this.jobs.change(job, { state: 'blocked', ticket: -arrival })
+      if (status === 'granted') this.news.push(-arrival)
+      return undefined
+    } catch (error) {
+      return `uses: ${toFailure(error).message}`
+    }
+  }
+
+  recallOf(ticket: number): PetrelError | undefined {
+    const reason = this.recalls.reasonFor(ticket, SEQ)
+    return reason && PetrelError.from(reason)
+  }
+
+  /** `unused`: no work has begun, so all goes back to how it was. */
+  release(job: Job, as: 'finish' | 'abort' | 'unused'): void {
+    const { ticket } = job.row
+    if (ticket === null) return
+    if (as === 'unused') this.requests.cancel(ticket, SEQ)
+    else this.requests.end(ticket, SEQ, as)
+    this.jobs.change(job, { ticket: null })
+  }
+}

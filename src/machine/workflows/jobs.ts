@@ -1,0 +1,174 @@
+import { present } from '../../base/assert.js'
+import { getOrAdd } from '../../base/collections.js'
+import { Ranked, RankedGroups } from '../../base/ranked.js'
+import type { Stage } from '../../spec/workflow/plan.js'
+import type { Subject } from '../../wire/runs.js'
+import type { Counters } from '../counters.js'
+import type { Store, Table } from '../store.js'
+import { Timers } from '../timers.js'
+import type { JobRow } from './rows.js'
+import type { Job, Run } from './run.js'
+import type { Runs } from './runs.js'
+import type { Workers } from './workers.js'
+
+/** The jobs of one task of one workflow, of all its versions. */
+export interface Line {
+  workflow: string
+  task: string
+  queued: Ranked<Job>
+  /** Those of `queued` that have been granted what they use. */
+  holding: Set<Job>
+  /** All that a worker has yet to run, or is running. */
+  size: number
+  running: number
+}
+
+export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
+
+/** The rows of all jobs, filed by what each waits for. */
+export class Jobs {
+  /** Hears on one node that a worklist has changed, or a run has ended. It can change nothing. */
+  observer: ((subject: Subject) => void) | undefined
+  /** By task, and then by workflow. */
+  readonly lines = new Map<string, Map<string, Line>>()
+  /** By role. */
+  readonly worklists = new RankedGroups<string, Job>()
+  /** The tasks of which a job might now be handed out. Empty between steps. */
+  readonly stirred = new Set<string>()
+  private readonly table: Table<JobRow>
+  private readonly byTicket = new Map<number, Job>()
+  private readonly byIdentity = new Map<string, Set<Job>>()
+  private readonly timers = new Timers<Job>()
+
+  constructor(
+    store: Store,
+    private readonly counters: Counters,
+    runs: Runs,
+    private readonly workers: Workers,
+  ) {
+    this.table = store.table<JobRow>(
+      'job',
+      ({ id }) => id,
+      (row) => {
+        const run = runs.numbered(row.run)
+        this.track({ row, run, stage: present(run.stages[row.stage], 'the stage') })
+        run.jobs.sort(byId)
+      },
+    )
+  }
+
+  get nextDue(): number {
+    return this.timers.nextDue
+  }
+
+  takeDue(now: number): Job[] {
+    return this.timers.takeDue(now).sort(byId)
+  }
+
+  withTicket(ticket: number): Job | undefined {
+    return this.byTicket.get(ticket)
+  }
+
+  /** Those that a worker of this identity is running, or was when it vanished. */
+  lastHeldBy(identity: string): Job[] {
+    return [...(this.byIdentity.get(identity) ?? [])].sort(byId)
+  }
+
+  add(run: Run, stage: Stage, state: 'paused' | 'barred', due: number | null = null): Job {
+    const row: JobRow = {
+      id: this.counters.next('arrival'),
+      run: run.row.number,
+      stage: stage.index,
+      duty: 'run',
+      state,
+      attempt: 0,
+      fence: 0,
+      position: 0,
+      worker: null,
+      identity: null,
+      ticket: null,
+      due,
+      failures: 0,
+      claim: null,
+    }
+    this.table.save(row)
+    return this.track({ row, run, stage })
+  }
+
+  change(job: Job, changes: Partial<JobRow>): void {
+    const worker = this.workers.get(job.row.worker)
+    this.index(job, -1)
+    Object.assign(job.row, changes)
+    this.index(job, 1)
+    this.table.save(job.row)
+    if (worker) this.workers.removeIfDone(worker)
+  }
+
+  remove(job: Job): void {
+    const { row, run } = job
+    const worker = this.workers.get(row.worker)
+    this.index(job, -1)
+    run.jobs = run.jobs.filter((other) => other !== job)
+    this.table.delete(row)
+    if (worker) this.workers.removeIfDone(worker)
+  }
+
+  private track(job: Job): Job {
+    job.run.jobs.push(job)
+    this.index(job, 1)
+    return job
+  }
+
+  private index(job: Job, change: 1 | -1): void {
+    const { id, state, ticket, due, claim } = job.row
+    const { user: role } = job.stage.task
+    const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity)
+    if (change > 0 && nextDue < Infinity) this.timers.set(job, nextDue)
+    else this.timers.delete(job)
+    if (ticket !== null && change > 0) this.byTicket.set(ticket, job)
+    else if (ticket !== null) this.byTicket.delete(ticket)
+    if (role === undefined) {
+      this.indexInLine(job, change)
+      return this.indexByWorker(job, change)
+    }
+    if (state !== 'listed') return
+    if (change > 0) this.worklists.file(role, id, job)
+    else this.worklists.unfile(role, id)
+    this.observer?.(role)
+  }
+
+  private indexInLine(job: Job, change: 1 | -1): void {
+    const { id, state, ticket } = job.row
+    if (state === 'barred') return
+    const [{ workflow }, { name: task }] = [job.run.row, job.stage]
+    const ofTask = getOrAdd(this.lines, task, () => new Map<string, Line>())
+    const line = getOrAdd(ofTask, workflow, (): Line => {
+      return { workflow, task, queued: new Ranked(), holding: new Set(), size: 0, running: 0 }
+    })
+    line.size += change
+    if (state === 'running' || state === 'revoked') line.running += change
+    if (state === 'queued' && change > 0) {
+      line.queued.add(id, job)
+      if (ticket !== null) line.holding.add(job)
+      this.stirred.add(task)
+    } else if (state === 'queued') {
+      line.queued.delete(id)
+      line.holding.delete(job)
+    }
+    if (line.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.lines.delete(task)
+  }
+
+  private indexByWorker(job: Job, change: 1 | -1): void {
+    const { state, position, identity } = job.row
+    const worker = this.workers.get(job.row.worker)
+    if (worker && change > 0) worker.jobs.add(position, job)
+    else if (worker) {
+      if (!worker.hasRoom) for (const task of worker.row.tasks) this.stirred.add(task)
+      worker.jobs.delete(position)
+    }
+    if (identity === null || (state !== 'running' && state !== 'lost')) return
+    const own = getOrAdd(this.byIdentity, identity, () => new Set<Job>())
+    if (change > 0) own.add(job)
+    else if (own.delete(job) && own.size === 0) this.byIdentity.delete(identity)
+  }
+}

@@ -1,0 +1,110 @@
+import type { Scope } from '../../wire/admin.js'
+import type { Duty, RunEvent, RunStatus } from '../../wire/runs.js'
+
+// These are stored as JSON and hashed, so every key is always present. Users' values are JSON text.
+
+export interface VersionRow {
+  name: string
+  version: number
+  definition: string
+  /** Of the token that deployed it, which bounds what its tasks may use. */
+  scope: Scope | null
+  retired: boolean
+}
+
+/** It never changes, so it may leave keys out. */
+export type EventRow = Omit<RunEvent, 'task'> & { order: number }
+
+export interface RunRow {
+  number: number
+  id: string
+  workflow: string
+  version: number
+  input: string
+  status: RunStatus
+  /** Its start, and then its end. */
+  history: EventRow[]
+  removeAt: number | null
+}
+
+/** An attempt that has begun, and whose result could be adopted. */
+export interface Candidate {
+  fence: number
+  attempt: number
+  identity: string
+  by: string
+  /** The sum of the versions of its data objects. Versions only rise, so the sum shows any change. */
+  basis: number
+}
+
+/** A task has none until its dependencies have settled. An `active` one has a job. */
+export interface TaskRow {
+  run: number
+  stage: number
+  state: 'active' | 'committing' | 'replaced' | 'incident' | 'done' | 'skipped' | 'failed' | 'stopped'
+  attempts: number
+  /** Since it was last begun afresh. */
+  failures: number
+  candidates: Candidate[]
+  /** The fence of the attempt whose result was logged. */
+  winner: number | null
+  output: string | null
+  progress: string | null
+  incident: { id: number; cause: string; at: number } | null
+  history: EventRow[]
+}
+
+export interface DataRow {
+  run: number
+  name: string
+  version: number
+  value: string
+}
+
+/**
+ * `paused`: in its backoff. `barred`: another task has its data. `queued`: for a worker. `blocked`: for what it uses.
+ * `listed`: for a person. `revoked`: its worker has yet to confirm. `lost`: its worker may return.
+ */
+export type JobState = 'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'running' | 'revoked' | 'lost'
+
+/** One attempt at a task, from when it is due until its end. A transaction's lasts until its decision is confirmed. */
+export interface JobRow {
+  /** Also its place in its line. */
+  id: number
+  run: number
+  stage: number
+  duty: Duty
+  state: JobState
+  /** These two are 0 until it begins. */
+  attempt: number
+  fence: number
+  /** In its worker's inbox. Each delivery of a decision has a new one. */
+  position: number
+  /** The key of the worker that has it now. */
+  worker: string | null
+  /** Of the worker that had it last. */
+  identity: string | null
+  /** Stands for a lease in its request for what it uses. */
+  ticket: number | null
+  due: number | null
+  /** Of its decision. */
+  failures: number
+  claim: { by: string; token: string | null; due: number } | null
+}
+
+export interface WorkerRow {
+  lease: number
+  /** The number of its `work`. */
+  seq: number
+  identity: string
+  name: string
+  tasks: string[]
+  workflow: string | null
+  scope: Scope | null
+  concurrency: number
+  /** Jobs up to this position it had already. */
+  since: number
+  /** The position of its latest job. The worker that has gone longest without one is served first. */
+  turn: number
+  stopping: boolean
+}

@@ -1,0 +1,172 @@
+import { present } from '../../base/assert.js'
+import { Ranked } from '../../base/ranked.js'
+import { ShardedMap } from '../../base/sharded-map.js'
+import type { Stage } from '../../spec/workflow/plan.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Writes } from '../../wire/workflow-operations.js'
+import type { Store, Table } from '../store.js'
+import { Timers } from '../timers.js'
+import type { Chronicle, Happening } from './chronicle.js'
+import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
+import { Run } from './run.js'
+import type { Versions } from './versions.js'
+
+const LEAST_REPRIEVE_MS = 1000
+
+/** The rows of all runs, of their tasks and of their data. */
+export class Runs {
+  readonly byNumber = new Ranked<Run>()
+  readonly incidents = new Ranked<{ run: Run; stage: Stage }>()
+  /** Of all their values, in characters. */
+  length = 0
+  private readonly byId = new ShardedMap<string, Run>()
+  private readonly removals = new Timers<Run>()
+  private readonly runTable: Table<RunRow>
+  private readonly taskTable: Table<TaskRow>
+  private readonly dataTable: Table<DataRow>
+
+  constructor(
+    store: Store,
+    private readonly versions: Versions,
+    private readonly chronicle: Chronicle,
+  ) {
+    this.runTable = store.table<RunRow>(
+      'run',
+      ({ number }) => number,
+      (row) => void this.track(row),
+    )
+    this.taskTable = store.table<TaskRow>(
+      'task',
+      ({ run, stage }) => `${run}/${stage}`,
+      (task) => this.index((this.numbered(task.run).tasks[task.stage] = task), this.numbered(task.run), 1),
+    )
+    this.dataTable = store.table<DataRow>(
+      'data',
+      ({ run, name }) => `${run}/${name}`,
+      (row) => this.trackData(this.numbered(row.run), row),
+    )
+  }
+
+  get nextDue(): number {
+    return this.removals.nextDue
+  }
+
+  get(id: string): Run | undefined {
+    return this.byId.get(id)
+  }
+
+  find(id: string): Run {
+    const run = this.byId.get(id)
+    if (!run) throw new PetrelError('NOT_FOUND', `there is no run with the id ${quote(id)}`)
+    return run
+  }
+
+  numbered(number: number): Run {
+    return present(this.byNumber.get(number), 'the run')
+  }
+
+  add(row: RunRow): Run {
+    this.runTable.save(row)
+    return this.track(row)
+  }
+
+  end(run: Run, status: 'done' | 'failed' | 'cancelled', about?: Omit<Happening, 'type'>): void {
+    const { row, version } = run
+    row.status = status
+    this.chronicle.record(row.history, { type: status, ...about })
+    version.running--
+    version.ended++
+    this.keep(run, version.plan.retentionMs)
+  }
+
+  /** Makes the task's row if it has none. */
+  change(run: Run, stage: Stage, changes: Partial<TaskRow>): TaskRow {
+    const task = (run.tasks[stage.index] ??= {
+      run: run.row.number,
+      stage: stage.index,
+      state: 'active',
+      attempts: 0,
+      failures: 0,
+      candidates: [],
+      winner: null,
+      output: null,
+      progress: null,
+      incident: null,
+      history: [],
+    })
+    this.index(task, run, -1)
+    Object.assign(task, changes)
+    this.index(task, run, 1)
+    this.taskTable.save(task)
+    return task
+  }
+
+  note(run: Run, stage: Stage, happening: Happening): EventRow {
+    const task = run.taskOf(stage)
+    this.taskTable.save(task)
+    return this.chronicle.record(task.history, happening)
+  }
+
+  write(run: Run, writes: Writes): void {
+    for (const { name, value } of writes) {
+      const row = { run: run.row.number, name, version: (run.data?.get(name)?.version ?? 0) + 1, value }
+      this.trackData(run, row)
+      this.dataTable.save(row)
+    }
+  }
+
+  /** A run with a decision still to deliver is kept for as long again. */
+  expire(): void {
+    for (const run of this.removals.takeDue(this.chronicle.now)) {
+      if (run.jobs.length === 0) this.remove(run)
+      else this.keep(run, Math.max(LEAST_REPRIEVE_MS, run.version.plan.retentionMs))
+    }
+  }
+
+  private keep(run: Run, forMs: number): void {
+    run.row.removeAt = this.chronicle.now + forMs
+    this.removals.set(run, run.row.removeAt)
+    this.runTable.save(run.row)
+  }
+
+  private remove(run: Run): void {
+    const { row, version } = run
+    for (const task of run.tasks) if (task) this.taskTable.delete(task)
+    for (const object of run.data?.values() ?? []) this.dataTable.delete(object)
+    this.runTable.delete(row)
+    this.byId.delete(row.id)
+    this.byNumber.delete(row.number)
+    this.length -= run.length
+    version.ended--
+    this.versions.prune(row.workflow, version)
+  }
+
+  private track(row: RunRow): Run {
+    const run = new Run(row, this.versions.find(row.workflow, row.version))
+    run.version[run.isLive ? 'running' : 'ended']++
+    this.byId.set(row.id, run)
+    this.byNumber.add(row.number, run)
+    this.grow(run, row.input.length)
+    if (row.removeAt !== null) this.removals.set(run, row.removeAt)
+    return run
+  }
+
+  private trackData(run: Run, row: DataRow): void {
+    run.data ??= new Map()
+    this.grow(run, row.value.length - (run.data.get(row.name)?.value.length ?? 0))
+    run.data.set(row.name, row)
+  }
+
+  private index({ stage: index, state, output, progress, incident }: TaskRow, run: Run, change: 1 | -1): void {
+    const stage = present(run.stages[index], 'the stage')
+    if (stage.original === stage && (state === 'done' || state === 'skipped')) run.settled += change
+    this.grow(run, change * ((output?.length ?? 0) + (progress?.length ?? 0)))
+    if (incident && change > 0) this.incidents.add(incident.id, { run, stage })
+    else if (incident) this.incidents.delete(incident.id)
+  }
+
+  private grow(run: Run, length: number): void {
+    run.length += length
+    this.length += length
+  }
+}

@@ -1,0 +1,34 @@
+// What the machine asks of users' values. Each check throws before anything has changed.
+import { checkFields } from '../../spec/workflow/fields.js'
+import type { Stage } from '../../spec/workflow/plan.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { parseJson } from '../../wire/frames.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Writes } from '../../wire/workflow-operations.js'
+import type { Run } from './run.js'
+
+export function readValue(text: string, subject: string): unknown {
+  return parseJson(text, { frameBytes: LIMITS.valueBytes, frameDepth: LIMITS.valueDepth }, subject)
+}
+
+export function checkGrowth(run: Run, length: number): void {
+  if (run.length + length <= LIMITS.runBytes) return
+  throw new PetrelError('LIMIT', `the run's input, outputs and data would be larger than ${LIMITS.runBytes} bytes`)
+}
+
+export function checkResult(run: Run, { task, name, writes: allowed }: Stage, output: string, writes: Writes): void {
+  const value = readValue(output, 'output')
+  if (task.form) checkFields(task.form, value, `the form of ${quote(name)}`)
+  const seen = new Set<string>()
+  let growth = output.length
+  for (const { name: object, value: text } of writes) {
+    if (!allowed.includes(object)) throw new PetrelError('FORBIDDEN', `${quote(name)} does not write ${quote(object)}`)
+    if (seen.has(object)) throw new PetrelError('INVALID', `${quote(object)} is written twice`)
+    seen.add(object)
+    const written = readValue(text, `data object ${quote(object)}`)
+    const schema = run.version.plan.definition.data?.[object]?.schema
+    if (schema) checkFields(schema, written, `the data object ${quote(object)}`)
+    growth += text.length - (run.data?.get(object)?.value.length ?? 0)
+  }
+  checkGrowth(run, growth)
+}

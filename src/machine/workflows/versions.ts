@@ -1,0 +1,100 @@
+import { present } from '../../base/assert.js'
+import { compareText, getOrAdd } from '../../base/collections.js'
+import { Ranked } from '../../base/ranked.js'
+import { type Plan, planOf } from '../../spec/workflow/plan.js'
+import { verifyWorkflow } from '../../spec/workflow/read.js'
+import { covers, type Scope } from '../../wire/admin.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Workflow } from '../../wire/workflow.js'
+import type { Store, Table } from '../store.js'
+import type { VersionRow } from './rows.js'
+
+export interface Version {
+  row: VersionRow
+  plan: Plan
+  /** Counts of its runs. */
+  running: number
+  ended: number
+}
+
+/** Null stands for a caller without a token. */
+export function checkCovered(scope: Scope | null, name: string): void {
+  if (scope && !covers(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
+}
+
+/** The deployed workflows. A version that is not the current one lasts as long as its runs. */
+export class Versions {
+  private readonly table: Table<VersionRow>
+  private readonly byName = new Map<string, Ranked<Version>>()
+
+  constructor(store: Store) {
+    this.table = store.table<VersionRow>(
+      'workflow',
+      ({ name, version }) => `${version}/${name}`,
+      (row) => this.track(row),
+    )
+  }
+
+  names(): string[] {
+    return [...this.byName.keys()].sort(compareText)
+  }
+
+  allOf(name: string): Ranked<Version> {
+    const versions = this.byName.get(name)
+    if (!versions) throw new PetrelError('NOT_FOUND', `there is no workflow named ${quote(name)}`)
+    return versions
+  }
+
+  /** Without a number, the latest. */
+  find(name: string, number?: number): Version {
+    const version = number === undefined ? this.allOf(name).last : this.allOf(name).get(number)
+    if (!version) throw new PetrelError('NOT_FOUND', `the workflow ${quote(name)} has no version ${number}`)
+    return version
+  }
+
+  /** Returns its version, which stays the same if nothing has changed. */
+  deploy(text: string, deployer: Scope | null): number {
+    const { name, definition: checked, steps } = verifyWorkflow(text)
+    checkCovered(deployer, name)
+    const definition = JSON.stringify(checked)
+    const scope = deployer?.kind === 'client' && steps.some(({ task }) => task.uses) ? deployer : null
+    const latest = this.byName.get(name)?.last
+    const { row: before } = latest ?? {}
+    if (before?.definition === definition && JSON.stringify(before.scope) === JSON.stringify(scope) && !before.retired)
+      return before.version
+    if (!latest && this.byName.size >= LIMITS.workflows)
+      throw new PetrelError('LIMIT', `the cluster has its ${LIMITS.workflows} workflows`)
+    const row = { name, version: (before?.version ?? 0) + 1, definition, scope, retired: false }
+    this.track(row)
+    this.table.save(row)
+    this.prune(name, latest)
+    return row.version
+  }
+
+  retire(name: string): void {
+    const latest = this.find(name)
+    latest.row.retired = true
+    this.table.save(latest.row)
+    this.prune(name)
+  }
+
+  /** The latest goes last, so that no number is used again while a run has it. */
+  prune(name: string, version?: Version): void {
+    const versions = this.allOf(name)
+    const drop = (one: Version): void => {
+      if (one.running + one.ended > 0) return
+      versions.delete(one.row.version)
+      this.table.delete(one.row)
+    }
+    const latest = present(versions.last, 'the latest version')
+    if (version && version !== latest) drop(version)
+    if (latest.row.retired && versions.size === 1) drop(latest)
+    if (versions.size === 0) this.byName.delete(name)
+  }
+
+  private track(row: VersionRow): void {
+    const version = { row, plan: planOf(JSON.parse(row.definition) as Workflow), running: 0, ended: 0 }
+    getOrAdd(this.byName, row.name, () => new Ranked<Version>()).add(row.version, version)
+  }
+}

@@ -1,0 +1,113 @@
+import { getOrAdd } from '../../base/collections.js'
+import { Ranked } from '../../base/ranked.js'
+import { covers } from '../../wire/admin.js'
+import { inboxKeyOf } from '../../wire/mail.js'
+import type { Store, Table } from '../store.js'
+import type { WorkerRow } from './rows.js'
+import type { Job } from './run.js'
+
+export class Worker {
+  /** Also that of its inbox. */
+  readonly key: string
+  /** By position. */
+  readonly jobs = new Ranked<Job>()
+
+  constructor(readonly row: WorkerRow) {
+    this.key = inboxKeyOf(row.lease, { seq: row.seq })
+  }
+
+  get hasRoom(): boolean {
+    return this.jobs.size < this.row.concurrency
+  }
+
+  serves(name: string): boolean {
+    const { stopping, workflow, scope } = this.row
+    return !stopping && (workflow ?? name) === name && (scope === null || covers(scope, name))
+  }
+}
+
+function unfile<Key>(index: Map<Key, Set<Worker>>, key: Key, worker: Worker): void {
+  const workers = index.get(key)
+  if (workers?.delete(worker) && workers.size === 0) index.delete(key)
+}
+
+/** The workers that have a lease. */
+export class Workers {
+  private readonly table: Table<WorkerRow>
+  private readonly byKey = new Map<string, Worker>()
+  private readonly byTask = new Map<string, Set<Worker>>()
+  private readonly byLease = new Map<number, Set<Worker>>()
+  /** Only those that are not stopping, of which an identity has one. */
+  private readonly byIdentity = new Map<string, Worker>()
+
+  constructor(store: Store) {
+    this.table = store.table<WorkerRow>(
+      'worker',
+      ({ lease, seq }) => `${lease}/${seq}`,
+      (row) => void this.track(row),
+    )
+  }
+
+  all(): Worker[] {
+    return [...this.byKey.values()].sort((a, b) => a.row.since - b.row.since)
+  }
+
+  get(key: string | null): Worker | undefined {
+    return key === null ? undefined : this.byKey.get(key)
+  }
+
+  of(lease: number): Worker[] {
+    return [...(this.byLease.get(lease) ?? [])].sort((a, b) => a.row.seq - b.row.seq)
+  }
+
+  identified(identity: string): Worker | undefined {
+    return this.byIdentity.get(identity)
+  }
+
+  /** In no particular order. */
+  serving(workflow: string, task: string): Worker[] {
+    return [...(this.byTask.get(task) ?? [])].filter((worker) => worker.serves(workflow))
+  }
+
+  /** The one with room whose turn it is. */
+  nextFor(workflow: string, task: string): Worker | undefined {
+    let next: Worker | undefined
+    for (const worker of this.byTask.get(task) ?? []) {
+      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.serves(workflow)) next = worker
+    }
+    return next
+  }
+
+  add(row: WorkerRow): Worker {
+    this.table.save(row)
+    return this.track(row)
+  }
+
+  serve({ row }: Worker, position: number): void {
+    row.turn = position
+    this.table.save(row)
+  }
+
+  stop({ row }: Worker): void {
+    if (!row.stopping) this.byIdentity.delete(row.identity)
+    row.stopping = true
+    this.table.save(row)
+  }
+
+  removeIfDone(worker: Worker): void {
+    const { row, key, jobs } = worker
+    if (!row.stopping || jobs.size > 0 || !this.byKey.delete(key)) return
+    for (const task of row.tasks) unfile(this.byTask, task, worker)
+    unfile(this.byLease, row.lease, worker)
+    this.table.delete(row)
+  }
+
+  private track(row: WorkerRow): Worker {
+    const worker = new Worker(row)
+    this.byKey.set(worker.key, worker)
+    for (const task of row.tasks) getOrAdd(this.byTask, task, () => new Set<Worker>()).add(worker)
+    getOrAdd(this.byLease, row.lease, () => new Set<Worker>()).add(worker)
+    if (!row.stopping) this.byIdentity.set(row.identity, worker)
+    return worker
+  }
+}

@@ -1,0 +1,133 @@
+import type { Scope } from '../../wire/admin.js'
+import type { OperationOf, Reply } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import { splitText } from '../../wire/mail.js'
+import type { RunResult } from '../../wire/runs.js'
+import type { WorkflowOperation } from '../../wire/workflow-operations.js'
+import type { Letter } from '../mail.js'
+import type { Token } from '../tokens.js'
+import { Crew } from './crew.js'
+import { Dispatch } from './dispatch.js'
+import { makeParts, type Parts, type Surroundings } from './parts.js'
+import { People } from './people.js'
+import { Reports } from './reports.js'
+import type { RunRow } from './rows.js'
+import type { Job } from './run.js'
+import { readValue } from './values.js'
+import { checkCovered } from './versions.js'
+import { assignmentOf, resultOf, WorkflowViews } from './views.js'
+
+/** The scheduler of workflows, as the rest of the machine sees it. */
+export class Workflows {
+  readonly parts: Parts
+  readonly views: WorkflowViews
+  readonly dispatch: Dispatch
+  readonly crew: Crew
+  private readonly reports: Reports
+  private readonly people: People
+
+  constructor(surroundings: Surroundings) {
+    const parts = (this.parts = makeParts(surroundings))
+    this.views = new WorkflowViews(parts)
+    this.dispatch = new Dispatch(parts)
+    this.crew = new Crew(parts, this.dispatch)
+    this.reports = new Reports(parts)
+    this.people = new People(parts)
+  }
+
+  get nextDue(): number {
+    return Math.min(this.parts.jobs.nextDue, this.parts.runs.nextDue)
+  }
+
+  /** Call before each step, with its command's reading of a wall clock. */
+  setTime(now: number, wall?: number): void {
+    this.parts.chronicle.now = now
+    this.parts.chronicle.wall = wall
+  }
+
+  expire(): void {
+    this.dispatch.expire()
+    this.parts.runs.expire()
+  }
+
+  operate(lease: () => number, token: Token | undefined, operation: WorkflowOperation, seq: number): Reply | void {
+    const { parts, crew, reports, people } = this
+    const scope = token?.scope ?? null
+    if (operation.type === 'task-done' || operation.type === 'task-failed') crew.supersede(operation.identity, lease())
+    switch (operation.type) {
+      case 'deploy':
+        return { status: 'stored', id: parts.versions.deploy(operation.definition, scope) }
+      case 'retire':
+        checkCovered(scope, operation.workflow)
+        return parts.versions.retire(operation.workflow)
+      case 'start-run':
+        return { status: 'stored', id: this.start(operation, token) }
+      case 'cancel-run':
+        return people.cancel(operation, token)
+      case 'resolve-incident':
+        return people.resolve(operation, token)
+      case 'claim':
+        return people.claim(operation, token)
+      case 'unclaim':
+        return people.unclaim(operation, token)
+      case 'complete':
+        return people.complete(operation, token)
+      case 'work':
+        return crew.join(lease(), seq, scope, operation)
+      case 'stop-work':
+        return crew.stop(lease(), operation)
+      case 'save-progress':
+        return reports.saveProgress(operation)
+      case 'task-done':
+        return reports.done(lease(), operation)
+      case 'task-failed':
+        return reports.failed(lease(), operation)
+      case 'confirm':
+        return reports.confirm(operation)
+      case 'relinquish':
+        return reports.relinquish(lease(), operation)
+    }
+  }
+
+  /** The first job above a position in a worker's inbox. */
+  next(inbox: string, after: number): Letter | undefined {
+    const worker = this.parts.workers.get(inbox)
+    const isToRun = ({ row }: Job): boolean => row.state === 'running'
+    const [job] = worker?.jobs.take(Math.max(after, worker.row.since), 1, isToRun) ?? []
+    if (!job) return undefined
+    const { position, id } = job.row
+    const parts = splitText(JSON.stringify(assignmentOf(job)), LIMITS.partLength)
+    return { head: { position, id, origin: job.stage.name }, parts }
+  }
+
+  /** Undefined while it runs, or has yet to start on this node. A result is final, so it needs no confirmed read. */
+  resultOf(scope: Scope, number: number): RunResult | undefined {
+    const run = this.parts.runs.byNumber.get(number)
+    if (run) checkCovered(scope, run.row.workflow)
+    else if (number <= this.parts.counters.last('fence'))
+      throw new PetrelError('NOT_FOUND', 'the run has ended and been removed, since its retention has passed')
+    return run && resultOf(run)
+  }
+
+  /** Its number comes from the counter of fences, so that a restored cluster repeats no task's key. */
+  private start({ workflow, id, input }: OperationOf<'start-run'>, token: Token | undefined): number {
+    const { versions, runs, flow, settings, counters, chronicle } = this.parts
+    checkCovered(token?.scope ?? null, workflow)
+    const existing = runs.get(id)?.row
+    if (existing?.workflow === workflow) return existing.number
+    if (existing) throw new PetrelError('INVALID', `a run of another workflow has the id ${quote(id)}`)
+    const { version, retired } = versions.find(workflow).row
+    if (retired) throw new PetrelError('NOT_FOUND', `the workflow ${quote(workflow)} has been retired`)
+    readValue(input, 'input')
+    const { runs: most, workflowBytes } = settings.limits
+    if (runs.byNumber.size >= most) throw new PetrelError('LIMIT', `the cluster has its ${most} runs`)
+    if (runs.length + input.length > workflowBytes)
+      throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
+    const number = counters.next('fence')
+    const row: RunRow = { number, id, workflow, version, input, status: 'running', history: [], removeAt: null }
+    chronicle.record(row.history, { type: 'started', token: token?.name })
+    flow.start(runs.add(row))
+    return number
+  }
+}

@@ -1,0 +1,97 @@
+// What waits for a person: work items and incidents.
+import { z } from 'zod'
+import { nameSchema } from '../../../wire/protocol.js'
+import { streamWorklist } from '../following.js'
+import { countSchema } from '../input.js'
+import { ok, route } from '../route.js'
+import { resultFields, textOf, writesOf } from '../values.js'
+
+const by = nameSchema.describe('The person, as the history is to name them.')
+const page = z.strictObject({ after: countSchema.default(0).describe('The last id of the page before.') })
+
+const claiming = (type: 'claim' | 'unclaim', summary: string) =>
+  route({
+    name: `${type}Item`,
+    method: 'POST',
+    path: `/v1/runs/{run}/tasks/{task}/${type}`,
+    summary,
+    body: z.strictObject({ by }),
+    answer: 'Ok',
+    handle: ({ params, body, visit }) => visit.call({ type, ...params, ...body }).then(ok),
+  })
+
+const resolving = (as: 'retry' | 'fail', summary: string) =>
+  route({
+    name: `${as}Incident`,
+    method: 'POST',
+    path: `/v1/incidents/{incident}/${as}`,
+    summary,
+    body: z.strictObject({ by: by.optional() }),
+    answer: 'Ok',
+    handle: ({ params, body, visit }) => visit.call({ type: 'resolve-incident', ...params, as, ...body }).then(ok),
+  })
+
+export const PEOPLE_ROUTES = [
+  route({
+    name: 'getWorklist',
+    method: 'GET',
+    path: '/v1/worklists/{role}',
+    summary: "Up to 256 of a role's items, claimed or not, oldest first.",
+    query: page,
+    answer: 'Worklist',
+    handle: ({ params, query, visit }) => visit.ask({ type: 'worklist', ...params, ...query }),
+  }),
+  route({
+    name: 'watchWorklist',
+    method: 'GET',
+    path: '/v1/worklists/{role}/events',
+    summary: 'Server-sent events: `items`, with the first page of the worklist, now and after each change.',
+    answer: { writes: 'text/event-stream' },
+    handle: ({ params, visit, response }) => streamWorklist(visit, params.role, response),
+  }),
+  claiming('claim', 'Claims an item, or renews the claim. One that another has claimed gets FORBIDDEN.'),
+  claiming('unclaim', 'Gives a claim back.'),
+  route({
+    name: 'completeItem',
+    method: 'POST',
+    path: '/v1/runs/{run}/tasks/{task}/complete',
+    summary: 'Completes an item with its filled-in form as `output`. Without a standing claim it gets REVOKED.',
+    body: z.strictObject({ by, ...resultFields }),
+    opaque: ['output', 'data'],
+    answer: 'Ok',
+    handle: ({ params, body: { by: person, output, data }, visit }) =>
+      visit
+        .call({ type: 'complete', ...params, by: person, output: textOf(output, 'the output'), writes: writesOf(data) })
+        .then(ok),
+  }),
+  route({
+    name: 'listIncidents',
+    method: 'GET',
+    path: '/v1/incidents',
+    summary: 'Up to 256 open incidents, oldest first.',
+    query: page,
+    answer: 'Incidents',
+    handle: ({ query, visit }) => visit.ask({ type: 'incidents', ...query }),
+  }),
+  resolving('retry', 'Begins the task afresh, with all its attempts.'),
+  resolving('fail', 'Ends the run as failed.'),
+  route({
+    name: 'completeIncident',
+    method: 'POST',
+    path: '/v1/incidents/{incident}/complete',
+    summary: "Supplies the task's output by hand.",
+    body: z.strictObject({ by: by.optional(), output: resultFields.output }),
+    opaque: ['output'],
+    answer: 'Ok',
+    handle: ({ params, body, visit }) =>
+      visit
+        .call({
+          type: 'resolve-incident',
+          ...params,
+          as: 'complete',
+          by: body.by,
+          output: textOf(body.output, 'the output'),
+        })
+        .then(ok),
+  }),
+]

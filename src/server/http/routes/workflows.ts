@@ -1,0 +1,121 @@
+import { randomUUID } from 'node:crypto'
+import { z } from 'zod'
+import { fieldsOf } from '../../../wire/commands.js'
+import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
+import { nameSchema } from '../../../wire/protocol.js'
+import { RUN_STATUSES } from '../../../wire/runs.js'
+import type { Workflow } from '../../../wire/workflow.js'
+import { following } from '../following.js'
+import { countSchema, pollSchema } from '../input.js'
+import { asTooLarge } from '../refusals.js'
+import { ok, route } from '../route.js'
+import { textOf } from '../values.js'
+
+const { by, cause } = fieldsOf('cancel-run')
+
+export const WORKFLOW_ROUTES = [
+  route({
+    name: 'listWorkflows',
+    method: 'GET',
+    path: '/v1/workflows',
+    summary: 'The workflows that the token covers.',
+    answer: 'Workflows',
+    handle: ({ visit }) => visit.ask({ type: 'workflows' }),
+  }),
+  route({
+    name: 'deployWorkflow',
+    method: 'POST',
+    path: '/v1/workflows',
+    summary: 'Deploys the workflow that the body declares, in YAML or JSON. A change makes a new version.',
+    takes: 'application/yaml',
+    body: z.string(),
+    answer: 'Deployed',
+    async handle({ body: text, visit }) {
+      const query = { type: 'prepare', text, file: '<workflow>', workflow: true }
+      const prepare = async (): Promise<string> =>
+        visit.ask(validate(querySchema, query, 'the workflow') as PrepareQuery)
+      const definition = await prepare().catch(asTooLarge)
+      const { reply } = await visit.call({ type: 'deploy', definition })
+      return { name: (JSON.parse(definition) as Workflow).workflow, version: reply.status === 'stored' ? reply.id : 0 }
+    },
+  }),
+  route({
+    name: 'getWorkflow',
+    method: 'GET',
+    path: '/v1/workflows/{workflow}',
+    summary: 'Its definition, and its counts of runs.',
+    query: z.strictObject({ version: countSchema.optional().describe('The default is the latest.') }),
+    answer: 'Workflow',
+    handle: ({ params, query, visit }) => visit.ask({ type: 'workflow', name: params.workflow, ...query }),
+  }),
+  route({
+    name: 'retireWorkflow',
+    method: 'DELETE',
+    path: '/v1/workflows/{workflow}',
+    summary: 'No more runs of it start until it is deployed again. It goes with its last run.',
+    answer: 'Ok',
+    handle: ({ params: { workflow }, visit }) => visit.call({ type: 'retire', workflow }).then(ok),
+  }),
+  route({
+    name: 'startRun',
+    method: 'POST',
+    path: '/v1/runs',
+    summary: 'Starts a run of the latest version. The same id starts it once.',
+    body: z.strictObject({ workflow: nameSchema, id: nameSchema.optional(), input: z.unknown().optional() }),
+    opaque: ['input'],
+    answer: 'Started',
+    async handle({ body: { workflow, id = randomUUID(), input = {} }, visit }) {
+      const { memo } = await visit.call(
+        { type: 'start-run', workflow, id, input: textOf(input, 'the input') },
+        { memo: id },
+      )
+      return { id: memo }
+    },
+  }),
+  route({
+    name: 'listRuns',
+    method: 'GET',
+    path: '/v1/runs',
+    summary: 'Up to 256 runs, newest first.',
+    query: z.strictObject({
+      workflow: nameSchema.optional(),
+      status: z.enum(RUN_STATUSES).optional(),
+      before: countSchema.optional().describe('The last number of the page before.'),
+    }),
+    answer: 'Runs',
+    handle: ({ query, visit }) => visit.ask({ type: 'runs', ...query }),
+  }),
+  route({
+    name: 'getRun',
+    method: 'GET',
+    path: '/v1/runs/{run}',
+    summary: 'Its status, output, tasks, data and history.',
+    query: z.strictObject({
+      wait: pollSchema.prefault(0).describe('How long the node may hold the answer back while the run goes on.'),
+    }),
+    answer: 'Run',
+    async handle({ params: { run: id }, query: { wait }, visit }) {
+      const view = await visit.ask({ type: 'run', id })
+      if (view.status !== 'running' || wait === 0) return view
+      await following(visit, view.number, (news) => news(wait))
+      return visit.ask({ type: 'run', id })
+    },
+  }),
+  route({
+    name: 'cancelRun',
+    method: 'POST',
+    path: '/v1/runs/{run}/cancel',
+    summary: 'Ends a run, and tells its running tasks to stop.',
+    body: z.strictObject({ by, cause }),
+    answer: 'Ok',
+    handle: ({ params, body, visit }) => visit.call({ type: 'cancel-run', id: params.run, ...body }).then(ok),
+  }),
+  route({
+    name: 'getBacklog',
+    method: 'GET',
+    path: '/v1/backlog',
+    summary: 'For each task that has any, how many attempts wait for a worker and how many are running.',
+    answer: 'Backlog',
+    handle: ({ visit }) => visit.ask({ type: 'backlog' }),
+  }),
+]

@@ -1,0 +1,30 @@
+// The values of workflows, as HTTP callers write them.
+import { z } from 'zod'
+import { holdsRoundedNumber, toJson } from '../../wire/bodies.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Writes } from '../../wire/workflow-operations.js'
+import { asTooLarge } from './refusals.js'
+
+export const resultFields = {
+  output: z.unknown().optional(),
+  data: z.unknown().optional().describe('A map with a new value for each data object that it writes.'),
+}
+
+export function textOf(value: unknown, subject: string): string {
+  if (holdsRoundedNumber(value))
+    throw new PetrelError('INVALID', `${subject} has a number beyond 2^53; send it as text`)
+  try {
+    return toJson(value ?? null, subject, LIMITS.valueBytes)
+  } catch (error) {
+    return asTooLarge(error)
+  }
+}
+
+export function writesOf(data: unknown = {}): Writes {
+  if (typeof data !== 'object' || data === null || Array.isArray(data))
+    throw new PetrelError('INVALID', 'the body: data: expected a map')
+  const entries = Object.entries(data)
+  if (entries.length > LIMITS.dataObjects) throw new PetrelError('INVALID', 'the body: data: no task writes so many')
+  return entries.map(([name, value]) => ({ name, value: textOf(value, `the data object ${quote(name)}`) }))
+}

@@ -1,0 +1,19 @@
+import type { Client } from '../client/index.js'
+import type { Demand } from './on-demand.js'
+
+/** It is stopped only when it has no task, or when the watchdog is. */
+const GRACE_MS = 60_000
+
+/** The need for a worker of these tasks. */
+export function taskDemand(client: Client, tasks: string[]): Demand {
+  return {
+    env: { PETREL_TASKS: tasks.join(',') },
+    graceMs: GRACE_MS,
+    async look(hasDied) {
+      const lines = await client.backlog(tasks)
+      if (lines.some(({ waiting }) => waiting > 0)) return 'needed'
+      // A dead worker's tasks count as running until its lease ends, and its journal may have their results.
+      return lines.length === 0 ? 'idle' : hasDied ? 'needed' : 'busy'
+    },
+  }
+}
