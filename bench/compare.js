@@ -12,6 +12,7 @@ import { MESSAGE_FIGURES, MESSAGE_PARTS, printMessages } from './messages/table.
 import { installClients, PEERS } from './peers/programs.js'
 import { hardware, rounded } from './support/figures.js'
 import { someOf } from './support/options.js'
+import { printWorkflows, WORKFLOW_FIGURES, WORKFLOW_PARTS } from './workflows/table.js'
 
 /** Each has its rounds and its table. */
 const CONTESTS = [
@@ -29,6 +30,7 @@ const CONTESTS = [
     titles: MESSAGE_FIGURES,
     print: printMessages,
   },
+  { folder: 'workflows', systems: ['petrel'], parts: WORKFLOW_PARTS, titles: WORKFLOW_FIGURES, print: printWorkflows },
 ]
 
 const { rounds, systems, profile, ...options } = parseOptions(

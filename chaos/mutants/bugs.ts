@@ -218,6 +218,35 @@ export const BUGS: Bug[] = [
   ...inFile('client/mail/posting', {
     'withdrawal-taken-for-admission': ["if (reply.status === 'blocked') this.fail", 'if (false) this.fail'],
   }),
+  ...inFile('machine/workflows/attempt', {
+    'adopt-result-on-changed-data': ['if (candidate.basis !== run.basisOf(stage))', 'if (false)'],
+  }),
+  ...inFile('machine/workflows/dispatch', {
+    'adopt-rolled-back-attempt': ['candidates.filter((one) => one.fence !== fence)', 'candidates'],
+  }),
+  ...inFile('machine/workflows/flow', {
+    'rerun-after-adoption': ['if (job && job !== winner)', 'if (false)'],
+    'join-waits-for-nothing': ['if (done >= (join ===', 'if (done + 1 >= (join ==='],
+  }),
+  ...inFile('machine/workflows/custody', {
+    'free-permit-of-running-task': [
+      "if (state === 'running') return this.recall(job, error)",
+      "if (state === 'running') return this.close(job)",
+    ],
+    'forget-rollback': ['if (!job.stage.task.transactional) return', "if (duty === 'run') return"],
+  }),
+  ...inFile('machine/workflows/people', {
+    'former-claimant-completes': ['if (isClaimant(job, by, token)) return job', 'if (job) return job'],
+  }),
+  ...inFile('machine/workflows/reports', {
+    'repeated-result-refused': ['if (task.winner === fence) return', 'if (false) return'],
+  }),
+  ...inFile('machine/workflows/jobs', {
+    'job-not-saved': ['    this.table.save(job.row)\n', ''],
+  }),
+  ...inFile('client/workflows/worker', {
+    'task-holds-past-its-lease': ['assignment?.holds ?', 'false ?'],
+  }),
   ...inFile('client/lease-timing', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
   ...inFile('client/deadline', {
     'count-lease-from-reply': ['this.renewedAt + this.lastsMs', 'this.clock.now() + this.lastsMs'],

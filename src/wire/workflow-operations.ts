@@ -67,8 +67,11 @@ export type WorkflowOperation = z.infer<(typeof workflowOperations)[number]>
 export type AttemptId = z.infer<typeof attempt>
 export type Writes = NonNullable<z.infer<typeof writes>>
 
-/** `commit` and `rollback` accept the report too, and leave its worker to carry out the decision and `confirm` it. */
-export const VERDICTS = ['accepted', 'refused', 'commit', 'rollback'] as const
+/**
+ * After `commit` or `rollback` the worker carries out that decision, and confirms it. After `refused` it rolls back by
+ * itself. `forgotten`: the run has gone, so the attempt may or may not have been the one that committed.
+ */
+export const VERDICTS = ['accepted', 'refused', 'forgotten', 'commit', 'rollback'] as const
 export type Verdict = (typeof VERDICTS)[number]
 
 const TYPES = new Set<string>(workflowOperations.map(({ shape }) => shape.type.value))

@@ -35,6 +35,35 @@ const mailFrom = (first) => [
   { type: 'delete-group', group, force: true },
 ]
 
+const FLOW = { workflow: 'w', tasks: { a: { transactional: true, writes: 'd' }, b: { user: 'clerk' } } }
+const speaker = { identity: 'i'.repeat(16), attempt: [1, 0, 2] }
+const item = { run: 'r', task: 'b', by: 'ann' }
+
+const workflowsFrom = (first) => [
+  { type: 'deploy', definition: JSON.stringify(FLOW) },
+  { type: 'start-run', workflow: 'w', id: 'r', input: '{}' },
+  {
+    type: 'work',
+    identity: speaker.identity,
+    name: 'k',
+    tasks: ['a'],
+    concurrency: 1,
+    has: [{ attempt: [1, 0, 2], position: 2 }],
+  },
+  { type: 'save-progress', ...speaker, progress: '1' },
+  { type: 'task-done', ...speaker, output: '1', writes: [{ name: 'd', value: '1' }] },
+  { type: 'task-failed', ...speaker, cause: 'no', final: true, progress: '2' },
+  { type: 'confirm', ...speaker, cause: 'no' },
+  { type: 'claim', ...item },
+  { type: 'complete', ...item, output: 'null' },
+  { type: 'unclaim', ...item },
+  { type: 'resolve-incident', incident: 1, as: 'complete', output: '1', by: 'ann' },
+  { type: 'cancel-run', id: 'r', by: 'ann', cause: 'no' },
+  { type: 'relinquish', position: 2 },
+  { type: 'stop-work', worker: first + 2, seen: 0 },
+  { type: 'retire', workflow: 'w' },
+]
+
 const COORDINATION = [
   { type: 'create', session, definition: definitionOf(JOBS) },
   { type: 'enroll', session, name: 'worker' },
@@ -63,7 +92,7 @@ const COORDINATION = [
   { type: 'skip' },
 ]
 
-export const OPERATIONS = [...COORDINATION, ...mailFrom(COORDINATION.length)]
+export const OPERATIONS = [mailFrom, workflowsFrom].reduce((all, from) => [...all, ...from(all.length)], COORDINATION)
 
 export const QUERIES = [
   ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits', 'groups'].map((type) => ({ type })),
@@ -71,6 +100,13 @@ export const QUERIES = [
   { type: 'channels', session },
   { type: 'group', name: group },
   { type: 'parked', group, after: 0 },
+  { type: 'workflows' },
+  { type: 'workflow', name: 'w', version: 1 },
+  { type: 'runs', workflow: 'w', status: 'done', before: 9 },
+  { type: 'run', id: 'r' },
+  { type: 'worklist', role: 'clerk', after: 0 },
+  { type: 'incidents', after: 0 },
+  { type: 'backlog', tasks: ['a'] },
   { type: 'prepare', text: JSON.stringify(JOBS), file: 'jobs.json', params: { slots: 2 }, force: true },
   { type: 'change-members', change: { type: 'add', member, replaces: 80 } },
   { type: 'change-members', change: { type: 'remove', member: 90 } },
@@ -88,6 +124,8 @@ export const messagesFor = (lease, seq) => [
   { type: 'fetch', lease, inbox: { seq: 1, channel }, after: 0, session },
   { type: 'unfetch', lease, inbox: { seq: 1 } },
   { type: 'cast', lease, enroll: 1, channel, id: 1, part: 0, text: '1' },
+  { type: 'follow', subject: 'clerk' },
+  { type: 'unfollow', subject: 1 },
   { type: 'open', ttl: 60_000, tag: 0 },
   { type: 'renew', lease, tag: 0, ack: seq, resync: [1], standby: false },
   { type: 'close', lease },

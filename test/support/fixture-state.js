@@ -43,6 +43,36 @@ async function checkMessages(t, client) {
   t.match(await client.listParked('sum'), [{ topic: 'sum.in', attempts: 1, cause: /amount/ }])
 }
 
+const VISIT = {
+  workflow: 'visit',
+  tasks: {
+    fetch: { writes: 'chart' },
+    sign: { after: 'fetch', user: 'nurse', form: { ok: 'boolean' }, claimFor: '24d', uses: { lock: 'pen' } },
+    broken: { retry: 1 },
+    book: { after: ['sign', 'broken'], reads: 'chart' },
+  },
+}
+
+async function fillWorkflows(client) {
+  await client.deployWorkflow(VISIT)
+  await client.startRun('visit', { id: ODD_NAME, input: { n: 1 } })
+  const handlers = { fetch: ({ data }) => (data.chart.set(['seen']), 'fetched'), broken: () => JSON.parse('') }
+  const worker = await client.work(handlers, { name: 'worker-1', onError: () => undefined })
+  await (await eventually(async () => (await client.worklist('nurse'))[0])).claim('nurse-1')
+  await worker.stop()
+  await client.deployWorkflow({ workflow: 'visit', tasks: { other: {} } })
+}
+
+async function checkWorkflows(t, client) {
+  const run = await client.getRun(ODD_NAME)
+  t.match(run, { version: 1, tasks: { sign: { state: 'claimed', by: 'nurse-1' }, broken: { state: 'incident' } } })
+  t.equal(await client.lock('pen').tryAcquire(), undefined)
+  await client.workItem(ODD_NAME, 'sign', 'nurse-1').complete({ ok: true })
+  await (await client.incidents())[0].complete(0)
+  await client.work({ book: ({ input, data }) => [input.n, data.chart.get()] })
+  t.same((await run.result()).output, { fetch: 'fetched', sign: { ok: true }, broken: 0, book: [1, ['seen']] })
+}
+
 export async function fillFixture(client, halfway) {
   await client.createSession(ODD_NAME, COUNTER, { force: true })
   await client.createSession('clinic', CLINIC)
@@ -51,6 +81,7 @@ export async function fillFixture(client, halfway) {
   await (await nurse.action('treat').acquire({ label: 'parked' })).abort()
   await client.action(ODD_NAME, 'add').fire()
   await fillMessages(client)
+  await fillWorkflows(client)
   await halfway()
   await nurse.action('treat').acquire({ label: 'held' })
   await client.setParams('semaphore/gpu', { permits: 3 })
@@ -74,5 +105,6 @@ export async function checkFixture(t, client) {
   t.equal((await client.admin.limits()).waiters, 77)
   t.equal((await client.lock('owned').acquire({ owner: 'node-1' })).fence, 1)
   await checkMessages(t, client)
+  await checkWorkflows(t, client)
   t.ok((await client.lock('new').fire()).fence > 5)
 }

@@ -59,7 +59,7 @@ export abstract class TaskManager {
     this.forwarding = forwarding.catch(() => undefined)
     const { verdict, reason } = await forwarding.finally(() => (this.forwarding = undefined))
     this.engaged = verdict === 'commit' || verdict === 'rollback'
-    if (outcome.state === 'done' && (verdict === 'refused' || verdict === 'rollback')) {
+    if (outcome.state === 'done' && verdict !== 'accepted' && verdict !== 'commit') {
       const task = assignment ? `${quote(assignment.task)} in ${quote(assignment.runId)}` : 'a journalled task'
       this.host.report(new PetrelError('REVOKED', `the result of ${task} was refused: ${reason}`))
     }

@@ -32,7 +32,12 @@ export class TransactionalTask extends TaskManager {
   }
 
   protected async conclude(verdict: Verdict): Promise<void> {
-    if (verdict === 'refused') await this.undo()
+    const isElsewhere = this.entry.cluster !== this.host.liaison.core.connection.cluster
+    if (verdict === 'forgotten' || (verdict === 'refused' && isElsewhere)) {
+      const { key, attempt } = this.briefing
+      const problem = `the cluster does not know whether attempt ${attempt} of ${quote(key)} was to commit`
+      this.host.report(new PetrelError('NOT_FOUND', `${problem}; if it is still prepared, settle it in its store`))
+    } else if (verdict === 'refused') await this.undo()
     else if (verdict !== 'accepted') await this.carryOut(verdict)
   }
 
@@ -45,11 +50,6 @@ export class TransactionalTask extends TaskManager {
   /** The cluster's own rollback may have run before this attempt had prepared, so only the journal remembers it. */
   private async undo(): Promise<void> {
     const { liaison } = this.host
-    const { key, attempt } = this.briefing
-    if (this.entry.cluster !== liaison.core.connection.cluster) {
-      const problem = `attempt ${attempt} of ${quote(key)} was prepared for another cluster, which may have chosen to commit it`
-      return this.host.report(new PetrelError('INVALID', `${problem}; settle it in its store by hand`))
-    }
     for (let pauseMs = UNDO_PAUSE_MS.first; (await this.call('rollback')) !== undefined; pauseMs *= 2) {
       if (liaison.impatient) throw new PetrelError('CLOSED', 'the worker is stopping')
       await liaison.pause(Math.min(pauseMs, UNDO_PAUSE_MS.longest))

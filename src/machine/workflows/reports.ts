@@ -29,7 +29,7 @@ export class Reports {
   done(lease: number, { attempt: id, identity, output, writes = [] }: OperationOf<'task-done'>): Reply {
     const { runs, flow, custody } = this.parts
     const attempt = findAttempt(runs, id, identity)
-    if (!attempt) return judged('refused', FORGOTTEN)
+    if (!attempt) return judged('forgotten', FORGOTTEN)
     const { run, stage, task, fence, job, candidate } = attempt
     if (task.winner === fence) return this.handDecision(lease, job, identity)
     const obstacle = obstacleTo(attempt)
@@ -60,7 +60,7 @@ export class Reports {
 
   failed(lease: number, { attempt: id, identity, cause, final, progress }: OperationOf<'task-failed'>): Reply {
     const attempt = findAttempt(this.parts.runs, id, identity)
-    if (!attempt) return judged('refused', FORGOTTEN)
+    if (!attempt) return judged('forgotten', FORGOTTEN)
     if (attempt.task.winner === attempt.fence) return this.handDecision(lease, attempt.job, identity)
     try {
       if (progress !== undefined && isLatest(attempt)) this.keepProgress(attempt, progress)

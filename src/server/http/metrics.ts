@@ -36,6 +36,8 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
   const [{ messages }, groups] = [machine.mail.engine, machine.mail.groups.all()]
   const isStranded = ({ pending, slots }: (typeof groups)[number]): boolean =>
     pending > 0 && !slots.some(({ holder }) => holder)
+  const { runs, jobs } = machine.workflows.parts
+  const lines = [...jobs.lines.values()].flatMap((ofTask) => [...ofTask.values()])
   const limits = Object.entries(machine.settings.limits).map(([name, most]): Sample => [`{name="${name}"}`, most])
   const requests = [...tallies.requests].flatMap(([route, byStatus]) =>
     [...byStatus].map(([status, count]): Sample => [`{route="${route}",status="${status}"}`, count]),
@@ -71,6 +73,14 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
       'group_messages_parked',
       'Messages that have used up their attempts.',
       groups.reduce((sum, { parkedById }) => sum + parkedById.size, 0),
+    ),
+    gauge('runs', 'Runs of workflows, with those that have ended and are still kept.', runs.byNumber.size),
+    gauge('workflow_bytes', 'What they take up of the limit workflowBytes.', runs.length),
+    gauge('incidents', 'Tasks that have failed for good, and wait for a person.', runs.incidents.size),
+    gauge(
+      'tasks_queued',
+      'Attempts and decisions that wait for a worker.',
+      lines.reduce((sum, { queued }) => sum + queued.size, 0),
     ),
     gauge('receipts', 'Answers that the cluster remembers for HTTP callers.', machine.receiptCount),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', gateway.clientCount + lobby.size),
