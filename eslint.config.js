@@ -15,6 +15,8 @@ const MAY_IMPORT = {
   transport: ['replica/ports.js', 'raft/types.js'],
   server: ['raft', 'petri', 'wire', 'spec', 'machine', 'replica', 'storage', 'transport'],
   client: ['wire'],
+  browser: ['client', 'wire'],
+  dashboard: ['browser', 'wire'],
   setup: ['client', 'machine', 'raft', 'replica', 'server', 'storage', 'transport', 'wire'],
   watchdog: ['client', 'server', 'setup', 'storage', 'wire'],
   cli: ['client', 'petri', 'server', 'setup', 'spec', 'storage', 'watchdog', 'wire'],
@@ -55,13 +57,17 @@ export default ts.config(
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: ['error', 'always', { null: 'ignore' }] } },
   {
-    files: ['**/*.ts'],
+    files: ['**/*.ts', '**/*.tsx'],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       '@typescript-eslint/no-non-null-assertion': 'error',
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
+  },
+  {
+    files: ['examples/teleteaching/page/**', 'test/browser/**'],
+    languageOptions: { globals: { ...globals.browser, ...globals.audioWorklet } },
   },
   ...Object.entries(MAY_IMPORT).map(layer),
 )

@@ -1,4 +1,4 @@
-// Compiles to dist/, first installing the dependencies if this is a fresh clone.
+// Compiles and bundles to dist/, first installing the dependencies if this is a fresh clone.
 import { spawnSync } from 'node:child_process'
 import { chmodSync, existsSync } from 'node:fs'
 
@@ -15,4 +15,5 @@ if (!existsSync(COMPILER)) {
   run('npm', 'ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund')
 }
 run(process.execPath, COMPILER)
+await import('./bundle.js')
 chmodSync('dist/src/cli/main.js', 0o755)

@@ -54,7 +54,7 @@ const asked = process.argv.slice(2).flatMap(testFilesIn)
 // The drills take minutes, so they run only when they are asked for.
 const files = asked.length > 0 ? asked : testFilesIn('test').filter((file) => !file.includes('test/drills/'))
 // Each of these starts a cluster of processes, so few run at once, and none beside the tests that keep a core busy.
-const real = files.filter((file) => /test\/(real|drills)\//.test(file))
+const real = files.filter((file) => /test\/(real|browser|drills)\//.test(file))
 const [longest, rest] = [true, false].map((wanted) =>
   files.filter((file) => !real.includes(file) && file.includes('test/sim/') === wanted),
 )

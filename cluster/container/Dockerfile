@@ -5,7 +5,7 @@ COPY package.json package-lock.json ./
 # LevelDB ships prebuilt, and needs no script.
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
-COPY scripts/build.js scripts/
+COPY scripts/build.js scripts/bundle.js scripts/
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
@@ -14,6 +14,7 @@ WORKDIR /opt/petrel
 COPY --from=build /opt/petrel/package.json ./
 COPY --from=build /opt/petrel/node_modules node_modules
 COPY --from=build /opt/petrel/dist/src dist/src
+COPY --from=build /opt/petrel/dist/dashboard dist/dashboard
 COPY cluster/container/petrel-node /usr/local/bin/
 # A new volume takes this folder's mode. Whichever user runs the node makes a private folder in it.
 RUN ln -s /opt/petrel/dist/src/cli/main.js /usr/local/bin/petrel && install -d -m 1777 /var/lib/petrel

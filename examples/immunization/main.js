@@ -1,7 +1,6 @@
 // Three visits to a clinic, during which a worker and the leader are killed.
 import assert from 'node:assert/strict'
-import { mkdtemp, readFile, rm } from 'node:fs/promises'
-import { tmpdir } from 'node:os'
+import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { Child, eventually, PETREL } from '#chaos/process/child.js'
 import { onCluster, say } from '../stage.js'
@@ -10,9 +9,7 @@ import { startRegistry } from './registry.js'
 const TASKS = 'fetch_record,fetch_from_archive,check_coverage,record_dose,discharge'
 const here = (name) => join(import.meta.dirname, name)
 
-await onCluster(async ({ cluster, newClient, later }) => {
-  const folder = await mkdtemp(join(tmpdir(), 'petrel-clinic-'))
-  later(() => rm(folder, { recursive: true, force: true }))
+await onCluster(async ({ cluster, newClient, folder, later }) => {
   const registry = await startRegistry(join(folder, 'registry'))
   later(() => registry.close())
   const worker = [process.execPath, here('worker.js'), registry.url, join(folder, 'journal')]

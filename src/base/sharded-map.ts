@@ -37,6 +37,8 @@ export class ShardedMap<K extends string | number, V> {
 
   /** A copy, in no particular order. */
   values(): V[] {
-    return this.shards.flatMap((shard) => [...(shard?.values() ?? [])])
+    const values: V[] = []
+    for (const shard of this.shards) for (const value of shard?.values() ?? []) values.push(value)
+    return values
   }
 }

@@ -76,6 +76,8 @@ export interface CreateSessionOptions {
 export interface Platform {
   clock: Clock
   dial: Dial
+  /** How long it may hold a dial back before it begins. */
+  dialDelayMs?: number
   newKey(): string
   /** Fills in what the program has left out. */
   completeAccess?(options: AccessOptions): Promise<AccessOptions>
@@ -98,11 +100,23 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
   const endpoints = checkEndpoints(options.endpoints)
   const access = checkAccess(platform.completeAccess ? await platform.completeAccess(options) : options)
-  const { clock, dial } = platform
+  const { clock, dial, dialDelayMs } = platform
   const discover = options.discover ?? true
   const clientKey = platform.newKey()
   const thread = maxStallMs > 0 ? platform.startStandby?.() : undefined
-  const core = new Core({ endpoints, discover, ttlMs, retryForMs, maxStallMs, thread, clock, dial, clientKey, access })
+  const core = new Core({
+    endpoints,
+    discover,
+    ttlMs,
+    retryForMs,
+    maxStallMs,
+    thread,
+    clock,
+    dial,
+    dialDelayMs,
+    clientKey,
+    access,
+  })
   await core.connected()
   return new Client(core, platform)
 }
@@ -186,8 +200,10 @@ export class Client implements AsyncDisposable {
     return { name }
   }
 
-  async listSessions(): Promise<SessionSummary[]> {
-    return this.#core.ask({ type: 'sessions' })
+  /** By name: all, or the first `limit` that come `after` one name and have some text in theirs. */
+  async listSessions(options: { contains?: string; after?: string; limit?: number } = {}): Promise<SessionSummary[]> {
+    checkOptions(options, ['contains', 'after', 'limit'], 'listSessions')
+    return this.#core.askChecked({ ...options, type: 'sessions' }, 'listSessions')
   }
 
   async getSession(name: string): Promise<SessionView> {
@@ -318,7 +334,7 @@ export class Client implements AsyncDisposable {
 
   /** Without a version, the latest. */
   async getWorkflow(name: string, version?: number): Promise<RunAnswers['workflow']> {
-    return this.#workflows.ask({ type: 'workflow', name, version }, 'getWorkflow')
+    return this.#core.askChecked({ type: 'workflow', name, version }, 'getWorkflow')
   }
 
   startRun(workflow: string, options: StartRunOptions = {}): Promise<Run> {
@@ -345,7 +361,7 @@ export class Client implements AsyncDisposable {
 
   /** For each task that has any, how many attempts wait for a worker and how many are running. */
   async backlog(tasks?: readonly string[]): Promise<Backlog[]> {
-    return this.#workflows.ask({ type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
+    return this.#core.askChecked({ type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
   }
 
   /** A role's items, claimed or not, oldest first. */
@@ -364,15 +380,19 @@ export class Client implements AsyncDisposable {
   }
 
   /** The tasks that have come to the end of their attempts and alternates, oldest first. */
-  incidents(options: PageOptions = {}): Promise<Incident[]> {
+  incidents(options: PageOptions & { runId?: string } = {}): Promise<Incident[]> {
     return this.#workflows.incidents(options)
   }
 
-  async status(): Promise<ClusterStatus> {
+  /** `hash: false` spares busy nodes the work of a state hash. */
+  async status(options: { hash?: boolean } = {}): Promise<ClusterStatus> {
+    checkOptions(options, ['hash'], 'status')
     this.#core.checkOpen()
     return clusterStatus(this.#core.connection.knownEndpoints, {
       clock: this.#core.clock,
       dial: this.#platform.dial,
+      dialDelayMs: this.#platform.dialDelayMs,
+      hash: options.hash === false ? false : undefined,
       access: this.#core.options.access,
       clientKey: this.#platform.newKey(),
     })

@@ -19,6 +19,8 @@ const NO_ANSWERS = new Set<ServerMessage['type']>(['cluster', 'picture', 'events
 
 export interface ConnectionOptions {
   endpoints: string[]
+  /** How long the platform may hold a dial back before it begins. */
+  dialDelayMs?: number
   discover: boolean
   clientKey: string
   access: Access
@@ -119,10 +121,11 @@ export class Connection {
   }
 
   private pulse(): void {
-    const { clock } = this.options
+    const { clock, dialDelayMs = 0 } = this.options
     const now = clock.now()
     this.cancelPulse = clock.after(PULSE_MS, () => this.pulse())
-    for (const [socket, began] of this.attempts) if (now - began > DIAL_TIMEOUT_MS) socket.fail('no answer')
+    for (const [socket, began] of this.attempts)
+      if (now - began > DIAL_TIMEOUT_MS + dialDelayMs) socket.fail('no answer')
     this.quickDials = this.endpoints.length - 1
     if (
       this.node &&

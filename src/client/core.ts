@@ -1,6 +1,6 @@
 import type { ClientCommand, Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
-import type { Answers, Query, ServerMessage } from '../wire/frames.js'
+import { type Answers, type Query, querySchema, type ServerMessage, validate } from '../wire/frames.js'
 import { AwakeClock } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
@@ -108,6 +108,11 @@ export class Core {
   ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
     this.checkOpen()
     return this.queries.ask(query)
+  }
+
+  /** For one that holds what a caller gave, since a node closes the connection on a malformed query. */
+  askChecked<Q extends Query>(query: Q, subject: string): Promise<Answers[Q['type']]> {
+    return this.ask(validate(querySchema, query, subject) as Q)
   }
 
   close(): Promise<void> {

@@ -1,5 +1,5 @@
 import { type ErrorCode, PetrelError } from '../wire/errors.js'
-import type { NodeStatus } from '../wire/views.js'
+import type { NodeStatus, Vitals } from '../wire/views.js'
 import type { ConnectionOptions } from './connection.js'
 import { NodeSocket } from './node-socket.js'
 
@@ -22,10 +22,11 @@ export interface ClusterStatus {
     /** The newest that it can run, and the one that it knows the cluster to have turned on. */
     version: number | null
     clusterVersion: number | null
+    vitals: Vitals | null
   }[]
 }
 
-type Means = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey' | 'access'>
+type Means = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey' | 'access' | 'dialDelayMs'> & { hash?: boolean }
 type Report = { cluster: string; status: NodeStatus }
 type Probe = Report | { problem: string; code?: ErrorCode }
 
@@ -61,28 +62,28 @@ export async function clusterStatus(seeds: string[], means: Means): Promise<Clus
   const nodes = members.map(({ id, endpoint, voter }) => {
     const report = reports.find((candidate) => candidate.id === id)
     const { role = null, term = null, applied = null, stateHash = null } = report ?? {}
-    const { differsFrom = null, version = null, clusterVersion = null } = report ?? {}
-    const own = { role, term, applied, stateHash, differsFrom, version, clusterVersion }
+    const { differsFrom = null, version = null, clusterVersion = null, vitals = null } = report ?? {}
+    const own = { role, term, applied, stateHash, differsFrom, version, clusterVersion, vitals }
     return { id, endpoint, reachable: report !== undefined, voter, ...own }
   })
   return { leader: leader?.id ?? null, nodes }
 }
 
-function probe(endpoint: string, { clock, clientKey, ...means }: Means): Promise<Probe> {
+function probe(endpoint: string, { clock, clientKey, hash, dialDelayMs = 0, ...means }: Means): Promise<Probe> {
   return new Promise((resolve) => {
     const finish = (result: Probe): void => {
       cancel()
       socket.close()
       resolve(result)
     }
-    const cancel = clock.after(PROBE_TIMEOUT_MS, () => finish({ problem: 'no answer' }))
+    const cancel = clock.after(PROBE_TIMEOUT_MS + dialDelayMs, () => finish({ problem: 'no answer' }))
     const socket: NodeSocket = new NodeSocket(
       endpoint,
       means,
       { client: clientKey },
       {
         message(message) {
-          if (message.type === 'cluster') socket.send({ type: 'query', id: 0, query: { type: 'status' } })
+          if (message.type === 'cluster') socket.send({ type: 'query', id: 0, query: { type: 'status', hash } })
           if (message.type !== 'answer') return
           finish({ cluster: socket.notice?.cluster ?? '', status: message.result as NodeStatus })
         },

@@ -3,7 +3,7 @@ import type { Member, MemberId, Membership } from '../raft/types.js'
 import type { MemberDetails, MembersView } from '../wire/admin.js'
 import { CLUSTER_VERSION } from '../wire/commands.js'
 import type { ClusterNotice } from '../wire/frames.js'
-import type { MemberView, NodeStatus } from '../wire/views.js'
+import type { MemberView, NodeStatus, Recoveries } from '../wire/views.js'
 import type { Replica } from './replica.js'
 
 export type Addresses = Pick<Member, 'endpoint' | 'peer'>
@@ -15,6 +15,7 @@ export class ClusterView {
     private readonly cluster: string,
     /** By name, where members are not at the addresses with which they joined. */
     private readonly addresses = new Map<string, Partial<Addresses>>(),
+    private readonly recoveries: () => Recoveries | undefined = () => undefined,
   ) {}
 
   notice(): ClusterNotice {
@@ -24,19 +25,28 @@ export class ClusterView {
     return { type: 'cluster', cluster: this.cluster, ...names, term: raft.term, members: this.brief(), frameBytes }
   }
 
-  status(): NodeStatus {
-    const { raft, applied, machine, audit } = this.replica
+  /** The hash costs what has changed since the last. */
+  status(withHash = true): NodeStatus {
+    const { raft, applied, machine, audit, meter } = this.replica
     const { members } = raft.log.membership
+    const { sessions, leases, waiters } = machine.counts
+    const { byNumber: runs, incidents } = machine.workflows.parts.runs
     return {
       id: this.nameOf(raft.id),
       role: raft.role,
       term: raft.term,
       applied,
-      stateHash: machine.store.hash(),
+      stateHash: withHash ? machine.store.hash() : null,
       differsFrom: members.filter(({ id }) => audit.differing.has(id)).map(({ name }) => name),
       version: CLUSTER_VERSION,
       clusterVersion: machine.settings.version,
       members: this.brief(),
+      vitals: {
+        diskStalled: raft.diskStalled,
+        traffic: { ...meter.traffic },
+        counts: { sessions, leases, waiters, runs: runs.size, incidents: incidents.size },
+        recoveries: this.recoveries() ?? null,
+      },
     }
   }
 

@@ -37,7 +37,7 @@ export class Desk {
     if (refusal) return settle(failWith(new PetrelError('FORBIDDEN', refusal)))
     switch (query.type) {
       case 'status':
-        return settle(() => this.view.status())
+        return settle(() => this.view.status(query.hash))
       case 'secret':
         return settle(newSecret)
       case 'prepare':
@@ -72,7 +72,7 @@ export class Desk {
       case 'session':
         return views.describe(query.name)
       case 'sessions':
-        return views.list().filter(({ name }) => covers(scope, name))
+        return views.list(query, (name) => covers(scope, name))
       case 'waits':
         return views.waits().filter(({ asks }) => asks.every(({ session }) => covers(scope, session)))
       case 'channels':

@@ -6,7 +6,7 @@ import { PetrelError, toFailure } from '../wire/errors.js'
 import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } from '../wire/frames.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
 import { inboxKeyOf } from '../wire/mail.js'
-import { NO_SESSION } from '../wire/views.js'
+import { NO_SESSION, type Recoveries } from '../wire/views.js'
 import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import { Bulletins, type Follower } from './bulletins.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
@@ -48,6 +48,7 @@ export interface GatewayOptions {
   tokensRequired?: boolean
   /** Milliseconds since 1970, for the histories of runs. Without it they are dated by log time. */
   wallClock?: () => number
+  recoveries?: () => Recoveries | undefined
 }
 
 interface Connection {
@@ -93,7 +94,7 @@ export class Gateway {
   constructor(private readonly options: GatewayOptions) {
     const { replica, cluster, addresses, protocols, tokensRequired = false } = options
     this.replica = replica
-    this.view = new ClusterView(replica, cluster, addresses)
+    this.view = new ClusterView(replica, cluster, addresses, options.recoveries)
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
     this.desk = new Desk(replica, this.view, protocols)
     this.feeds = new Feeds(replica)

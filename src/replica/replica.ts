@@ -12,6 +12,7 @@ import { type PetitionCallback, Petitions } from './membership/petitions.js'
 import { Steward } from './membership/steward.js'
 import type * as ports from './ports.js'
 import type { Checkpoint, PeerMessage } from './ports.js'
+import { Meter } from './meter.js'
 import { Proposer } from './proposer.js'
 import { type ReadCallback, Reads } from './reads.js'
 import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
@@ -75,6 +76,7 @@ export interface ReplicaListener {
 
 /** The loop that joins Raft and the machine. Inputs only note what arrived; one turn then acts on all of it. */
 export class Replica {
+  readonly meter = new Meter()
   readonly raft: Raft
   readonly intake: Intake
   readonly audit: Audit
@@ -350,6 +352,7 @@ export class Replica {
       const entry = log.entry(this.applied + 1)
       const { commands, notices } = applyEntry(this.machine, entry)
       slack.noteEntry(commands, entry.data.length)
+      this.meter.noteEntry(commands, entry, this.raft)
       this.audit.onApplied(++this.applied, entry.stamp)
       this.listener?.applied(notices)
     }

@@ -19,7 +19,7 @@ import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
 import { shrinkHeap } from './heap.js'
 import { Tallies } from './http/tallies.js'
-import { pidFileOf, writeNote } from './notes.js'
+import { readNote, pidFileOf, writeNote } from './notes.js'
 import { checkPortFree } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
 import { keepWatchdogAlive, WATCHED } from './revival.js'
@@ -141,6 +141,7 @@ async function start(run: Run): Promise<Replica> {
     replica,
     protocols,
     wallClock: Date.now,
+    recoveries: () => readNote(folder, 'recoveries'),
     relay: network.relay,
     logger,
     addresses: members,

@@ -11,6 +11,7 @@ const NOTES = {
   node: z.object({ ...running, found: z.object({ checkpoint: z.int(), entries: z.int() }).optional() }),
   /** `revive` has the flags with which to start it again, unless something else will. */
   watchdog: z.object({ ...running, revive: z.array(z.string()).optional() }),
+  recoveries: z.object({ count: z.int(), at: z.number(), reason: z.string() }),
   /** Where to find the cluster when this node's data is gone. */
   endpoints: z.array(addressSchema),
 }

@@ -6,7 +6,7 @@ import { messageOf } from '../base/assert.js'
 import { pause } from '../base/pause.js'
 import { isRunning, type ProcessRecord, recordOf, signalProcess } from '../base/processes.js'
 import { loadConfig, type NodeConfig } from '../server/config.js'
-import { readNote } from '../server/notes.js'
+import { readNote, writeNote } from '../server/notes.js'
 import { conditionOf, leaveVerdict } from '../storage/condition.js'
 import { lastComplaintIn, type Launch, launchNode, runningNodeIn, stopProcess } from './node-process.js'
 import { probe } from './probe.js'
@@ -43,6 +43,8 @@ export class Ward {
   private crashesAtStart = 0
   private failedReplacements = 0
   private lastComplaint = ''
+  /** Why the node must be started again. */
+  private mishap: string | undefined
   private readonly folder: string
 
   constructor(private readonly options: WardOptions) {
@@ -80,6 +82,7 @@ export class Ward {
     else {
       if (!(await this.hasData(config, stop))) return 'removed'
       if (stop.aborted) return undefined
+      this.countRecovery()
       child = launchNode(this.options)
       this.say('info', first ? 'is starting' : 'is starting again, to check its data and rejoin', {
         nodePid: child.pid,
@@ -103,6 +106,7 @@ export class Ward {
       const { replaceThroughQuorum } = await import('./replacement.js')
       const done = await replaceThroughQuorum(config, this.options.neighbours(), stop)
       this.failedReplacements = 0
+      if (done) this.mishap = 'it had lost its data, and was replaced'
       const kept = done?.setAside ? `, and its old data is in ${done.setAside}` : ''
       if (done) this.say('info', `has joined again as member ${done.memberId}${kept}`, done)
       return done !== undefined
@@ -154,6 +158,13 @@ export class Ward {
     return answered
   }
 
+  private countRecovery(): void {
+    if (this.mishap === undefined) return
+    const count = (readNote(this.folder, 'recoveries')?.count ?? 0) + 1
+    writeNote(this.folder, 'recoveries', { count, at: Date.now(), reason: this.mishap })
+    this.mishap = undefined
+  }
+
   private sayRecovered(): void {
     const { checkpoint = 0, entries = 0 } = readNote(this.folder, 'node')?.found ?? {}
     const found = `a checkpoint at entry ${checkpoint} and ${entries} log entries`
@@ -167,6 +178,7 @@ export class Ward {
     const how = child ? ` (${child.signalCode ?? `exit ${child.exitCode}`})` : ''
     const lastWords = child?.exitCode ? await lastComplaintIn(this.options.logFile) : undefined
     this.say('warn', `has stopped${how}${lastWords ? `: ${lastWords}` : ''}`)
+    this.mishap = `it had stopped${how}`
     this.crashesAtStart = !served && CRASHES.includes(child?.signalCode ?? '') ? this.crashesAtStart + 1 : 0
     if (this.crashesAtStart < CRASHES_THAT_MEAN_DAMAGE) return
     this.crashesAtStart = 0

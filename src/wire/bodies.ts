@@ -1,4 +1,5 @@
 import { messageOf } from '../base/assert.js'
+import { fromBase64, toBase64 } from '../base/base64.js'
 import { PetrelError } from './errors.js'
 import { exceedsBytes } from './frames.js'
 import { LIMITS } from './limits.js'
@@ -8,12 +9,11 @@ export function encodeBody(body: unknown): Encoded {
   const view = body instanceof ArrayBuffer ? new Uint8Array(body) : body
   if (!ArrayBuffer.isView(view)) return { bytes: false, text: toJson(body, 'the body', LIMITS.bodyBytes) }
   if (view.byteLength > LIMITS.bodyBytes) throw tooLarge('the body', LIMITS.bodyBytes)
-  return { bytes: true, text: Buffer.from(view.buffer, view.byteOffset, view.byteLength).toString('base64') }
+  return { bytes: true, text: toBase64(new Uint8Array(view.buffer, view.byteOffset, view.byteLength)) }
 }
 
 export function decodeBody({ bytes, text }: Encoded): unknown {
-  // A copy, since a small Buffer shares its memory with others.
-  return bytes ? new Uint8Array(Buffer.from(text, 'base64')) : fromJson(text, 'the body')
+  return bytes ? fromBase64(text) : fromJson(text, 'the body')
 }
 
 const LOSSY = new Set(['Map', 'Set', 'Promise', 'Blob', 'File', 'ArrayBuffer'].map((tag) => `[object ${tag}]`))

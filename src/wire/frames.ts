@@ -19,8 +19,14 @@ import type {
 } from './views.js'
 
 export const querySchema = z.discriminatedUnion('type', [
-  z.strictObject({ type: z.literal('status') }),
-  z.strictObject({ type: z.literal('sessions') }),
+  z.strictObject({ type: z.literal('status'), hash: z.boolean().optional() }),
+  // By name: the first `limit` that come after one name, and have some text in theirs.
+  z.strictObject({
+    type: z.literal('sessions'),
+    contains: z.string().max(LIMITS.nameLength).optional(),
+    after: sessionNameSchema.optional(),
+    limit: z.int().min(1).optional(),
+  }),
   z.strictObject({ type: z.literal('waits') }),
   z.strictObject({ type: z.literal('session'), name: sessionNameSchema }),
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.

@@ -38,7 +38,7 @@ export const runQueries = [
   }),
   z.strictObject({ type: z.literal('run'), id: name }),
   z.strictObject({ type: z.literal('worklist'), role: name, after: counter }),
-  z.strictObject({ type: z.literal('incidents'), after: counter }),
+  z.strictObject({ type: z.literal('incidents'), after: counter, runId: name.optional() }),
   z.strictObject({ type: z.literal('backlog'), tasks: z.array(name).max(LIMITS.handlers).optional() }),
 ] as const
 

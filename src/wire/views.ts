@@ -92,16 +92,41 @@ export interface MemberView {
   voter: boolean
 }
 
+/** Counts since the node started. */
+export interface Traffic {
+  operations: number
+  /** The entries with operations that it has committed as the leader, and the time that they took in all. */
+  commits: number
+  commitMs: number
+}
+
+/** How often its watchdog has restarted or replaced a node, and the last occasion. */
+export interface Recoveries {
+  count: number
+  at: number
+  reason: string
+}
+
+export interface Vitals {
+  diskStalled: boolean
+  traffic: Traffic
+  /** Of the whole cluster. */
+  counts: Record<'sessions' | 'leases' | 'waiters' | 'runs' | 'incidents', number>
+  recoveries: Recoveries | null
+}
+
 export interface NodeStatus {
   id: string
   role: 'leader' | 'candidate' | 'follower' | 'learner'
   term: number
   applied: number
-  stateHash: string
+  /** Null if it was not asked for. */
+  stateHash: string | null
   /** The members whose state hash was not this node's when they last compared. */
   differsFrom: string[]
   /** The newest that this node can run, and the one that the cluster has turned on. */
   version: number
   clusterVersion: number
   members: MemberView[]
+  vitals: Vitals
 }

@@ -16,7 +16,12 @@ t.test('programs, its own pages and listed ones get in', async (t) => {
   ]) {
     t.ok(allows({ host }), host)
   }
-  for (const origin of ['http://127.0.0.1:7401', 'http://127.0.0.1:7402', 'https://app.example'])
+  for (const origin of [
+    'http://127.0.0.1:7401',
+    'http://127.0.0.1:7402',
+    'http://localhost:7402',
+    'https://app.example',
+  ])
     t.ok(allows({ origin }), origin)
   t.ok(allows({ 'sec-fetch-site': 'cross-site', 'sec-fetch-dest': 'document' }), 'a link')
   t.ok(allows({ host: 'any.example' }, { tokensRequired: true }))
@@ -26,6 +31,7 @@ t.test('a page of another origin or host name does not', async (t) => {
   for (const headers of [
     { origin: 'https://other.example' },
     { origin: 'http://127.0.0.1:3000' },
+    { origin: 'http://localhost:3000' },
     { origin: 'null' },
     { origin: 'https://app.example.other.example' },
     { host: 'other.example:7401' },

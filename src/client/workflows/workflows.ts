@@ -1,7 +1,7 @@
 import { operationSchema, type Reply } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
-import { querySchema, validate } from '../../wire/frames.js'
-import type { RunQuery, RunStatus, RunSummary, RunView } from '../../wire/runs.js'
+import { validate } from '../../wire/frames.js'
+import type { RunStatus, RunSummary, RunView } from '../../wire/runs.js'
 import type { Workflow } from '../../wire/workflow.js'
 import { checkCount, checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
@@ -86,22 +86,28 @@ export class Workflows {
     checkOptions(options, ['workflow', 'status', 'before', 'limit'], 'listRuns')
     const { limit, ...filter } = options
     return gather<RunSummary>(limit, (last) =>
-      this.ask({ ...filter, type: 'runs', before: last?.number ?? filter.before }, 'listRuns'),
+      this.core.askChecked({ ...filter, type: 'runs', before: last?.number ?? filter.before }, 'listRuns'),
     )
   }
 
   async worklist(role: string, options: PageOptions): Promise<WorkItem[]> {
     checkOptions(options, ['after', 'limit'], 'worklist')
     return gather<WorkItem>(options.limit, async (last) => {
-      const page = await this.ask({ type: 'worklist', role, after: last?.id ?? options.after ?? 0 }, 'worklist')
+      const page = await this.core.askChecked(
+        { type: 'worklist', role, after: last?.id ?? options.after ?? 0 },
+        'worklist',
+      )
       return page.map((view) => workItemOf(this.core, view))
     })
   }
 
-  async incidents(options: PageOptions): Promise<Incident[]> {
-    checkOptions(options, ['after', 'limit'], 'incidents')
+  async incidents(options: PageOptions & { runId?: string }): Promise<Incident[]> {
+    checkOptions(options, ['after', 'limit', 'runId'], 'incidents')
     return gather<Incident>(options.limit, async (last) => {
-      const page = await this.ask({ type: 'incidents', after: last?.id ?? options.after ?? 0 }, 'incidents')
+      const page = await this.core.askChecked(
+        { type: 'incidents', runId: options.runId, after: last?.id ?? options.after ?? 0 },
+        'incidents',
+      )
       return page.map((view) => incidentOf(this.core, view))
     })
   }
@@ -179,11 +185,6 @@ export class Workflows {
       await worker.end(new PetrelError('CLOSED', 'the client is closed'))
     }
     return Promise.allSettled([...this.workers].map(stop))
-  }
-
-  /** The node would close the connection on a malformed one. */
-  ask<Q extends RunQuery>(query: Q, subject: string) {
-    return this.core.ask(validate(querySchema, query, subject) as Q)
   }
 
   private openJournal(folder: unknown) {

@@ -33,8 +33,12 @@ export class Views {
     private readonly channelsOf: (session: Session) => SessionPicture['channels'],
   ) {}
 
-  list(): SessionSummary[] {
-    return this.directory.all().map((session) => {
+  list(
+    { contains = '', after = '', limit = Infinity }: { contains?: string; after?: string; limit?: number } = {},
+    isVisible: (name: string) => boolean = () => true,
+  ): SessionSummary[] {
+    const fits = (name: string): boolean => name > after && name.includes(contains) && isVisible(name)
+    return this.directory.first(limit, fits).map((session) => {
       const countOf = (requests: Request[]): number =>
         requests.reduce((sum, one) => sum + session.partsOf(one).length, 0)
       return {

@@ -105,7 +105,7 @@ export class WorkflowViews {
       case 'worklist':
         return this.worklist(scope, query.role, query.after)
       case 'incidents':
-        return this.incidents(scope, query.after)
+        return this.incidents(scope, query.after, query.runId)
       case 'backlog':
         return this.backlog(scope, query.tasks)
     }
@@ -176,9 +176,9 @@ export class WorkflowViews {
     return page
   }
 
-  private incidents(scope: Scope, after: number): RunAnswers['incidents'] {
+  private incidents(scope: Scope, after: number, runId?: string): RunAnswers['incidents'] {
     return this.parts.runs.incidents
-      .take(after, LIMITS.page, ({ run }) => covers(scope, run.row.workflow))
+      .take(after, LIMITS.page, ({ run: { row } }) => (runId ?? row.id) === row.id && covers(scope, row.workflow))
       .map(({ run, stage }) => {
         const { id, cause, at } = present(run.taskOf(stage).incident, 'the incident')
         return { id, runId: run.row.id, workflow: run.row.workflow, task: stage.name, cause, at }

@@ -57,11 +57,17 @@ export const ANSWERS = {
     role: z.enum(['leader', 'candidate', 'follower', 'learner']),
     term: whole,
     applied: whole,
-    stateHash: text,
+    stateHash: optionalText,
     differsFrom: z.array(text),
     version: whole,
     clusterVersion: whole,
     members: z.array(member),
+    vitals: z.object({
+      diskStalled: flag,
+      traffic: z.object({ operations: whole, commits: whole, commitMs: z.number() }),
+      counts: z.object({ sessions: whole, leases: whole, waiters: whole, runs: whole, incidents: whole }),
+      recoveries: z.object({ count: whole, at: z.number(), reason: text }).nullable(),
+    }),
   }),
   Lease: z.object({
     id: text,

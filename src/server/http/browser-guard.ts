@@ -31,7 +31,9 @@ export function refusalOfPage(
     const embedded = (site === 'cross-site' || site === 'same-site') && destination !== 'document'
     return embedded ? new PetrelError('FORBIDDEN', 'pages of other sites may not use this node') : undefined
   }
-  const ownPages = [host, ...endpoints()].map((address) => originOf(`${scheme}://${address}`))
+  // A page that was opened as localhost must be able to move to the other nodes too.
+  const aliasesOf = (address: string): string[] => [address, address.replace(/^127\.0\.0\.1:/, 'localhost:')]
+  const ownPages = [host, ...endpoints().flatMap(aliasesOf)].map((address) => originOf(`${scheme}://${address}`))
   if (origins.includes(origin) || ownPages.includes(origin)) return undefined
   return new PetrelError('FORBIDDEN', `pages of ${quote(origin)} may not use this node; see origins in node.yaml`)
 }

@@ -40,6 +40,7 @@ export const PATH_PARAMS = {
     .regex(/^\d{1,16}-\d{1,3}-\d{1,16}$/, "expected an attempt's id")
     .transform((id) => id.split('-').map(Number))
     .pipe(z.tuple([z.int(), z.int(), z.int()])),
+  file: z.string(),
   member: nodeNameSchema,
   token: nameSchema.describe("A token's id, or a name for all that have it."),
 }

@@ -1,6 +1,7 @@
 import { type Route, route } from '../route.js'
 import { ADMIN_ROUTES } from './admin.js'
 import { CHANNEL_ROUTES } from './channels.js'
+import { DASHBOARD_ROUTES } from './dashboard.js'
 import { GROUP_ROUTES } from './groups.js'
 import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
@@ -26,6 +27,7 @@ export const ROUTES: Route[] = [
   ...WORKER_ROUTES,
   ...ADMIN_ROUTES,
   ...NODE_ROUTES,
+  ...DASHBOARD_ROUTES,
   route({
     name: 'describeApi',
     method: 'GET',

@@ -69,7 +69,7 @@ export const PEOPLE_ROUTES = [
     method: 'GET',
     path: '/v1/incidents',
     summary: 'Up to 256 open incidents, oldest first.',
-    query: page,
+    query: page.extend({ runId: nameSchema.optional() }),
     answer: 'Incidents',
     handle: ({ query, visit }) => visit.ask({ type: 'incidents', ...query }),
   }),

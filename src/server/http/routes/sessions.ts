@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { fieldsOf } from '../../../wire/commands.js'
 import { PetrelError } from '../../../wire/errors.js'
 import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
-import { nameSchema, paramsSchema } from '../../../wire/protocol.js'
+import { nameSchema, paramsSchema, sessionNameSchema } from '../../../wire/protocol.js'
 import { streamSession } from '../event-stream.js'
 import { asTooLarge, rethrowAs } from '../refusals.js'
 import { leaseIdSchema, ok, route } from '../route.js'
@@ -29,9 +29,14 @@ export const SESSION_ROUTES = [
     name: 'listSessions',
     method: 'GET',
     path: '/v1/sessions',
-    summary: 'The sessions that the token covers.',
+    summary: 'The sessions that the token covers, by name.',
+    query: z.strictObject({
+      contains: nameSchema.optional().describe('Only those with this text in their names.'),
+      after: sessionNameSchema.optional().describe('The last name of the page before.'),
+      limit: z.coerce.number().int().min(1).optional(),
+    }),
     answer: 'Sessions',
-    handle: ({ visit }) => visit.ask({ type: 'sessions' }),
+    handle: ({ query, visit }) => visit.ask({ type: 'sessions', ...query }),
   }),
   route({
     name: 'createSession',

@@ -1,0 +1,52 @@
+// The client library, for browsers.
+import { systemClock } from '../base/clock.js'
+import { type Client, connectOn, type ConnectOptions, type Platform } from '../client/client.js'
+import type { Dial } from '../client/dial.js'
+
+export * from '../client/api.js'
+
+/** After many failures Chromium holds each new socket back for up to this long. Giving up sooner is one more failure. */
+const THROTTLE_MS = 5000
+
+const dial: Dial = (endpoint, events, tls) => {
+  const socket = new WebSocket(`${tls ? 'wss' : 'ws'}://${endpoint}/`)
+  let opened = false
+  socket.onopen = () => {
+    opened = true
+    events.opened()
+  }
+  socket.onmessage = ({ data }: MessageEvent<string>) => events.frame(data)
+  socket.onclose = () =>
+    events.closed(opened ? 'the connection closed' : "it is down, or this page is not among its node.yaml's origins")
+  return {
+    send: (frame) => socket.send(frame),
+    close() {
+      socket.onopen = socket.onmessage = socket.onclose = null
+      socket.close()
+    },
+  }
+}
+
+/** A timer would wait 4 ms, and in a hidden tab a second. */
+function makeSoon(): (callback: () => void) => void {
+  const { port1, port2 } = new MessageChannel()
+  const callbacks: (() => void)[] = []
+  port1.onmessage = () => callbacks.shift()?.()
+  return (callback) => port2.postMessage(callbacks.push(callback))
+}
+
+const platform: Platform = {
+  clock: { ...systemClock, soon: makeSoon() },
+  dial,
+  dialDelayMs: THROTTLE_MS,
+  // `randomUUID` is kept from pages without TLS.
+  newKey: () =>
+    [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16).padStart(8, '0')).join(''),
+}
+
+/** By default it goes to the host that served the page, with TLS if the page has it. */
+export function connect(options: ConnectOptions = {}): Promise<Client> {
+  const isSecure = location.protocol === 'https:'
+  const { endpoints = `${location.hostname}:${location.port || (isSecure ? 443 : 80)}`, tls = isSecure } = options
+  return connectOn(platform, { ...options, endpoints, tls })
+}

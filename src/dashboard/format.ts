@@ -1,0 +1,13 @@
+const LONGEST_VALUE = 300
+
+export const counted = (count: number): string => count.toLocaleString()
+export const figure = (value: number): string => value.toLocaleString(undefined, { maximumSignificantDigits: 3 })
+export const timeOf = (ms: number): string =>
+  new Date(ms).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' })
+export const clipped = (text: string, length: number): string =>
+  text.length > length ? `${[...text.slice(0, 2 * length)].slice(0, length - 1).join('')}…` : text
+
+export function brief(value: unknown): string {
+  if (value instanceof Uint8Array) return `${counted(value.length)} bytes`
+  return value === undefined ? '' : clipped(JSON.stringify(value), LONGEST_VALUE)
+}

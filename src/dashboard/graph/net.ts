@@ -1,0 +1,52 @@
+import type { Protocol, SessionView } from 'petrel'
+import { counted } from '../format.js'
+import type { Figure, Link } from './graph.js'
+
+const MOST_DOTS = 5
+
+type Action = NonNullable<Protocol['actions']>[string]
+
+const namesIn = (given: string | string[] | undefined): string[] => [given ?? []].flat()
+
+function weightsOf(arcs: Action['take']): Map<string, number> {
+  if (typeof arcs === 'object' && !Array.isArray(arcs)) return new Map(Object.entries(arcs))
+  const weights = new Map<string, number>()
+  for (const place of namesIn(arcs)) weights.set(place, (weights.get(place) ?? 0) + 1)
+  return weights
+}
+
+/** A session's places with their tokens, and its actions as they stand. */
+export function netOf(
+  { definition, marking, holders }: SessionView,
+  enabled: Set<string>,
+): { figures: Figure[]; links: Link[] } {
+  const [places, actions] = [Object.keys(marking), Object.entries(definition.actions ?? {})]
+  const indexOf = (action: string): number => places.length + actions.findIndex(([name]) => name === action)
+  const figures = [
+    ...Object.entries(marking).map(([name, tokens]): Figure => {
+      const state = tokens > 0 && tokens <= MOST_DOTS ? '●'.repeat(tokens) : counted(tokens)
+      return { name, state, tone: tokens > 0 ? 'waiting' : 'plain', round: true }
+    }),
+    ...actions.map(([name]): Figure => {
+      const own = holders.filter(({ action }) => action === name)
+      const parked = own.filter((holder) => holder.parked).length
+      if (parked > 0) return { name, state: `${counted(parked)} parked`, tone: 'bad' }
+      if (own.length > 0) return { name, state: `${counted(own.length)} running`, tone: 'busy' }
+      return enabled.has(name) ? { name, state: 'enabled', tone: 'good' } : { name, state: '', tone: 'plain' }
+    }),
+  ]
+  const links = actions.flatMap(([, action], at): Link[] => {
+    const step = places.length + at
+    const arcs = (['take', 'give', 'hold', 'need', 'unless'] as const).flatMap((key) =>
+      [...weightsOf(action[key])].map(([name, weight]): Link => {
+        const place = places.indexOf(name)
+        const kind = key === 'take' || key === 'give' ? 'flow' : key
+        const label = `${kind === 'flow' ? '' : key} ${weight === 1 ? '' : weight}`.trim()
+        return key === 'give' ? { from: step, to: place, kind, label } : { from: place, to: step, kind, label }
+      }),
+    )
+    const preempted = namesIn(action.preempts).map(indexOf)
+    return [...arcs, ...preempted.map((to): Link => ({ from: step, to, kind: 'other', label: 'preempts' }))]
+  })
+  return { figures, links }
+}

@@ -1,0 +1,114 @@
+import type { GroupSummary } from 'petrel'
+import { brief, counted } from '../format.js'
+import { useClient, useLive } from '../live.js'
+import { Badge, State } from '../parts/badge.js'
+import { Action, Problem } from '../parts/forms.js'
+import { PAGE_SIZE, usePager } from '../parts/pager.js'
+import { Table } from '../parts/table.js'
+import { hrefOf } from '../route.js'
+
+const primariesOf = ({ instances }: GroupSummary): string[] =>
+  instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
+
+export function GroupsPage() {
+  const { value = [], error } = useLive((client) => client.listGroups(), [])
+  return (
+    <>
+      <h1>Groups</h1>
+      <Problem error={error} />
+      <Table
+        title="Resiliency groups"
+        rows={value}
+        keyOf={({ name }) => name}
+        none={'There are none. "petrel group create" makes one.'}
+        columns={{
+          Group: ({ name }) => <a href={hrefOf('groups', name)}>{name}</a>,
+          Topics: ({ settings }) => settings.topics.join(', '),
+          Primary: (group) =>
+            primariesOf(group).join(', ') || <Badge tone={group.pending > 0 ? 'bad' : 'off'}>none</Badge>,
+          Standbys: (group) => group.instances.length - primariesOf(group).length,
+          Backlog: ({ pending }) => pending,
+          Parked: ({ parked }) => (parked > 0 ? <Badge tone="bad">{counted(parked)}</Badge> : 0),
+        }}
+      />
+    </>
+  )
+}
+
+export function GroupPage({ name }: { name: string }) {
+  const client = useClient()
+  const pager = usePager<number>()
+  const after = pager.cursor
+  const { value, error, refresh } = useLive(
+    (reader) => Promise.all([reader.getGroup(name), reader.listParked(name, { after, limit: PAGE_SIZE + 1 })]),
+    [name, after],
+  )
+  const [group, parked = []] = value ?? []
+  return (
+    <>
+      <div class="bar">
+        <h1>{name}</h1>
+        {group && (
+          <span class="faint">
+            {group.settings.topics.join(', ')} · backlog {counted(group.pending)} · parked {counted(group.parked)}
+          </span>
+        )}
+      </div>
+      <Problem error={error} />
+      {group && (
+        <>
+          <div class="pair">
+            <Table
+              title="Instances"
+              rows={group.instances}
+              none="None has joined."
+              columns={{
+                Name: (instance) => instance.name,
+                Site: ({ site }) => site,
+                Role: ({ role, silent }) => (silent ? <Badge tone="bad">silent</Badge> : <State of={role} />),
+              }}
+            />
+            <Table
+              title="Slots"
+              rows={group.slots}
+              none=""
+              columns={{
+                Primary: ({ instance }) => instance ?? 'none',
+                State: ({ state }) => <code>{brief(state)}</code>,
+              }}
+            />
+          </div>
+          <Table
+            title="Parked messages"
+            rows={parked.slice(0, PAGE_SIZE)}
+            keyOf={({ id }) => id}
+            none="There are none."
+            columns={{
+              Id: ({ id }) => `${id}`,
+              Topic: ({ topic }) => topic,
+              Body: ({ body }) => <code>{brief(body)}</code>,
+              Attempts: ({ attempts }) => attempts,
+              Cause: ({ cause }) => cause,
+              'For an admin': ({ id }) => (
+                <div class="row">
+                  <Action act={() => client.resendParked(name, [id])} onDone={refresh}>
+                    Resend
+                  </Action>
+                  <Action
+                    act={() => client.discardParked(name, [id])}
+                    question={`Delete message ${id}?`}
+                    onDone={refresh}
+                  >
+                    Discard
+                  </Action>
+                </div>
+              ),
+            }}
+          >
+            {pager.buttons(parked, ({ id }) => id)}
+          </Table>
+        </>
+      )}
+    </>
+  )
+}

@@ -1,0 +1,144 @@
+import { type Client, PetrelError, type SessionView } from 'petrel'
+import { useEffect, useState } from 'preact/hooks'
+import { counted } from '../format.js'
+import { Graph } from '../graph/graph.js'
+import { netOf } from '../graph/net.js'
+import { useClient, useLive } from '../live.js'
+import { Badge } from '../parts/badge.js'
+import { Action, Problem } from '../parts/forms.js'
+import { Table } from '../parts/table.js'
+
+type Holder = SessionView['holders'][number]
+
+const askerOf = ({ participant, label, owner, lease }: Holder | SessionView['waiters'][number]): string =>
+  [participant, label, owner].filter((name) => name !== null).join(', ') ||
+  (lease === null ? 'nobody' : `lease ${lease}`)
+const actionOf = ({ action, count }: { action: string; count: number }): string =>
+  count === 1 ? action : `${action} × ${counted(count)}`
+
+/** Null while there is no such session. A recipe's comes and goes. */
+async function read(client: Client, name: string) {
+  try {
+    const [view, channels] = await Promise.all([client.getSession(name), client.listChannels(name)])
+    return { view, channels }
+  } catch (error) {
+    if (error instanceof PetrelError && error.code === 'NOT_FOUND') return null
+    throw error
+  }
+}
+
+function Release({
+  session,
+  holder: { fence, parked, revoked },
+  onDone,
+}: {
+  session: string
+  holder: Holder
+  onDone: () => void
+}) {
+  const client = useClient()
+  const button = (as: 'finish' | 'rollback', title: string) => (
+    <Action
+      act={() => client.releaseGrant(session, { fence, as })}
+      question={`${title} the grant with fence ${fence}?`}
+      onDone={onDone}
+    >
+      {title}
+    </Action>
+  )
+  return (
+    <div class="row">
+      {parked && button('finish', 'Finish')}
+      {!revoked && button('rollback', parked ? 'Roll back' : 'Revoke')}
+    </div>
+  )
+}
+
+export function SessionPage({ name }: { name: string }) {
+  const client = useClient()
+  const { value, error, refresh } = useLive((reader) => read(reader, name), [name])
+  const [enabled] = useState(() => new Set<string>())
+  useEffect(() => {
+    if (!value) return undefined
+    enabled.clear()
+    return client.watchSession(name, (event) => {
+      if (event.type === 'enabled') enabled.add(event.action)
+      if (event.type === 'disabled') enabled.delete(event.action)
+      refresh()
+    })
+  }, [client, Boolean(value)])
+  if (!value) {
+    return (
+      <>
+        <h1>{name}</h1>
+        <Problem error={error} />
+        {value === null && (
+          <p class="faint">There is no such session now. That of a lock is there only while it is in use.</p>
+        )}
+      </>
+    )
+  }
+  const { view, channels } = value
+  const params = Object.entries(view.definition.params ?? {}).map(([param, given]) => `${param} = ${given}`)
+  return (
+    <>
+      <div class="bar">
+        <h1>{name}</h1>
+        <span class="faint">{[`protocol ${view.protocol}`, ...params].join(' · ')}</span>
+        {view.closing && <Badge tone="off">closing</Badge>}
+        {!view.started && <Badge tone="waiting">waiting for each role's minimum</Badge>}
+      </div>
+      <Problem error={error} />
+      <section class="card">
+        <h2>Net</h2>
+        <Graph title="Net" {...netOf(view, enabled)} />
+      </section>
+      <Table
+        title="Holders"
+        rows={view.holders}
+        keyOf={({ fence, action }) => `${fence} ${action}`}
+        none="Nothing is running."
+        columns={{
+          Who: askerOf,
+          Action: actionOf,
+          Fence: ({ fence }) => `${fence}`,
+          State: ({ parked, revoked }) =>
+            parked ? (
+              <Badge tone="bad">parked</Badge>
+            ) : revoked ? (
+              <Badge tone="waiting">being revoked</Badge>
+            ) : (
+              <Badge tone="busy">running</Badge>
+            ),
+          'For an admin': (holder) => <Release session={name} holder={holder} onDone={refresh} />,
+        }}
+      />
+      <Table
+        title="Waiters"
+        rows={view.waiters}
+        none="Nobody waits."
+        columns={{ Who: askerOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
+      />
+      <div class="pair">
+        <Table
+          title="Participants"
+          rows={view.participants}
+          none="Nobody is enrolled."
+          columns={{ Name: (one) => one.name, Role: ({ role }) => role }}
+        />
+        <Table
+          title="Channels"
+          rows={channels}
+          none="The protocol has none."
+          columns={{
+            Name: (channel) => channel.name,
+            Qualities: ({ qualities: { reliable, order, window } }) =>
+              `${reliable ? 'reliable' : 'best effort'}, ${order}, window ${window}`,
+            'Most unread': ({ receivers }) => receivers.reduce((most, one) => Math.max(most, one.unacknowledged), 0),
+            Waiting: ({ waiting }) => waiting,
+          }}
+        />
+      </div>
+    </>
+  )
+}

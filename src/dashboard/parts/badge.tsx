@@ -1,0 +1,20 @@
+import type { ComponentChildren } from 'preact'
+
+export type Tone = 'plain' | 'good' | 'busy' | 'waiting' | 'bad' | 'off'
+
+const TONES: Record<Exclude<Tone, 'plain'>, string[]> = {
+  good: ['done', 'primary', 'leader'],
+  busy: ['running', 'committing', 'claimed'],
+  waiting: ['offered', 'queued', 'blocked', 'retrying', 'recovering'],
+  bad: ['failed', 'incident'],
+  off: ['skipped', 'stopped', 'replaced', 'cancelled'],
+}
+
+export const toneOf = (state: string): Tone =>
+  (Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] as Tone | undefined) ?? 'plain'
+
+export const Badge = ({ tone, children }: { tone: Tone; children: ComponentChildren }) => (
+  <span class={`badge ${tone}`}>{children}</span>
+)
+
+export const State = ({ of }: { of: string }) => <Badge tone={toneOf(of)}>{of}</Badge>

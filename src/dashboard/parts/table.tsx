@@ -1,0 +1,55 @@
+import type { ComponentChildren } from 'preact'
+import { counted } from '../format.js'
+
+const MOST_ROWS = 200
+
+interface TableProps<Row> {
+  title: string
+  rows: Row[]
+  /** By heading. */
+  columns: Record<string, (row: Row) => ComponentChildren>
+  /** Keeps a row's focus and open forms while others come and go. */
+  keyOf?: (row: Row) => string | number
+  none: string
+  /** Controls that go beside the title. */
+  children?: ComponentChildren
+}
+
+export function Table<Row>({ title, rows, columns, keyOf, none, children }: TableProps<Row>) {
+  const shown = rows.slice(0, MOST_ROWS)
+  const cells = Object.values(columns)
+  return (
+    <section class="card">
+      <div class="bar">
+        <h2>{title}</h2>
+        {children}
+      </div>
+      {rows.length === 0 ? (
+        <p class="faint">{none}</p>
+      ) : (
+        <div class="scroll">
+          <table aria-label={title}>
+            <thead>
+              <tr>
+                {Object.keys(columns).map((heading) => (
+                  <th scope="col">{heading}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {shown.map((row, at) => (
+                <tr key={keyOf?.(row) ?? at}>
+                  {cells.map((cell) => {
+                    const content = cell(row)
+                    return <td>{typeof content === 'number' ? counted(content) : content}</td>
+                  })}
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </div>
+      )}
+      {rows.length > shown.length && <p class="faint">and {counted(rows.length - shown.length)} more</p>}
+    </section>
+  )
+}

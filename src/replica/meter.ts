@@ -1,0 +1,18 @@
+import type { Raft } from '../raft/raft.js'
+import type { Entry } from '../raft/types.js'
+import type { Command } from '../wire/commands.js'
+import type { Traffic } from '../wire/views.js'
+
+/** Counts what this node applies, for those who watch it. */
+export class Meter {
+  readonly traffic: Traffic = { operations: 0, commits: 0, commitMs: 0 }
+
+  noteEntry(commands: Command[], { term, stamp }: Entry, raft: Raft): void {
+    const { traffic } = this
+    const before = traffic.operations
+    for (const command of commands) if ('operations' in command) traffic.operations += command.operations.length
+    if (traffic.operations === before || raft.role !== 'leader' || term !== raft.term) return
+    traffic.commits++
+    traffic.commitMs += raft.logTime() - stamp
+  }
+}
