@@ -1,5 +1,6 @@
 // Bodies as the command line takes and prints them.
 import { createInterface } from 'node:readline'
+import { messageOf } from '../base/assert.js'
 import { readFileBytes, readTextFile } from '../base/text-file.js'
 import { holdsRoundedNumber } from '../wire/bodies.js'
 import { PetrelError, quote } from '../wire/errors.js'
@@ -10,15 +11,13 @@ import { counted, report } from './output.js'
 export type PostFlags = ClientFlags & { file?: string; timeout?: string }
 export type Bodies = unknown[] | AsyncIterable<unknown>
 
-function parse(text: string, subject: string): unknown {
+function parse(text: string, subject: string, hint = 'a message is one line, and text goes in double quotes'): unknown {
   let value: unknown
   try {
     value = JSON.parse(text)
-  } catch {
-    throw new PetrelError(
-      'INVALID',
-      `${subject} is not JSON: ${quote(text)}; a message is one line, and text goes in double quotes`,
-    )
+  } catch (error) {
+    const position = /at position \d+/.exec(messageOf(error))?.[0]
+    throw new PetrelError('INVALID', `${subject} is not JSON${position ? ` ${position}` : ''}: ${quote(text)}; ${hint}`)
   }
   if (holdsRoundedNumber(value))
     throw new PetrelError('INVALID', `${subject} has a number that would be rounded; put it in quotes`)
@@ -33,8 +32,9 @@ export async function bodiesFrom(argument: string | undefined, { file }: PostFla
 
 /** JSON, or `@FILE` for a file of it. */
 export async function valueFrom(argument: string | undefined, subject: string): Promise<unknown> {
-  if (!argument?.startsWith('@')) return argument === undefined ? undefined : parse(argument, subject)
-  return parse(await readTextFile(argument.slice(1), LIMITS.frameBytes), argument.slice(1))
+  const hint = 'keys and text go in double quotes, and no comma follows the last item'
+  if (!argument?.startsWith('@')) return argument === undefined ? undefined : parse(argument, subject, hint)
+  return parse(await readTextFile(argument.slice(1), LIMITS.frameBytes), argument.slice(1), hint)
 }
 
 async function* linesOfStdin(): AsyncIterable<unknown> {

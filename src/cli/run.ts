@@ -10,7 +10,9 @@ export async function start(workflow: string, flags: ClientFlags & { id?: string
   const input = await valueFrom(flags.input, '--input')
   await withClient(flags, async (client) => {
     const run = await client.startRun(workflow, { id: flags.id, input })
-    if (!flags.wait || !flags.json) report({ id: run.id }, flags.json, ({ id }) => [`run ${id} has started`])
+    // The id may have been that of an earlier run, which is then left as it is.
+    const { status } = await run.describe()
+    if (!flags.wait || !flags.json) report({ id: run.id, status }, flags.json, ({ id }) => [`run ${id} is ${status}`])
     if (flags.wait) await reportResult(run, flags)
   })
 }

@@ -15,7 +15,7 @@ const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
 const GIVING_BACK = new Set<Operation['type']>([
   ...(['end', 'cancel', 'retract', 'leave'] as const),
   ...(['withdraw', 'drop-upload', 'ack', 'listen', 'commit', 'fail', 'quit'] as const),
-  ...(['stop-work', 'relinquish'] as const),
+  ...(['stop-work', 'relinquish', 'task-done', 'task-failed', 'confirm'] as const),
 ])
 
 /** The lease ended before the call had left the client, so it is safe to make under another. */

@@ -30,7 +30,7 @@ export function unknownName(kind: string, name: string, known: Iterable<string>)
     .map((candidate) => ({ candidate, distance: editDistance(name, candidate) }))
     .sort((a, b) => a.distance - b.distance)
   if (!nearest) return `unknown ${kind} ${quote(name)}; none is declared`
-  const close = nearest.distance <= Math.max(2, name.length / 2)
+  const close = nearest.distance <= Math.max(2, name.length / 2) && nearest.distance < name.length
   const hint =
     close || candidates.length === 1 || candidates.length > NAMES_LISTED
       ? `did you mean ${quote(nearest.candidate)}?`

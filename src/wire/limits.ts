@@ -60,6 +60,8 @@ export const LIMITS = {
   taskEvents: 64,
   /** The latest attempts at one task whose results may still be adopted. */
   adoptable: 16,
+  /** The runs of one workflow that wait at once for what one of its tasks uses. Later ones have yet to ask. */
+  askingTasks: 1000,
   /** Of one worker. */
   handlers: 1000,
   concurrency: 4096,

@@ -102,6 +102,12 @@ t.test('a mistake is named, with its line', async (t) => {
     ['a: { after: aside }\n  b: { alternate: aside }', /"aside" is an alternate, whose output is that of "b"/],
     ['a: { alternate: b }\n  b: { after: first }', /cannot have after/],
     ['a: { when: false }', /can never run/],
+    ['a: { when: 1 > 2 }', /can never run/],
+    ['a: { when: input.n > 1 && input.n <= 1 }', /conditions of "a" exclude each other/],
+    ['a: { after: [b, c] }\n  b: { when: input.x }\n  c: { when: "!input.x" }', /"b" and "c" exclude.*join: any/],
+    ['a: { after: b, when: input.k == "x" }\n  b: { when: input.k == "y" }', /"b" and "a" exclude/],
+    ['a: { uses: [{ rwLock: l, action: read }, { rwLock: l, action: write }] }', /named twice/],
+    ['a: { after: b-c, when: output.b-c.ok }\n  b-c:', /output\["b-c"\]/],
     ['a: { join: any }', /needs after/],
     ['a: { after: first, when: output.aside.ok }', /"aside" does not come before this task/],
     ['a: { after: first, when: output.first.bron == "x" }', /unknown field "bron"; did you mean "born"/],
@@ -125,4 +131,19 @@ t.test('a mistake is named, with its line', async (t) => {
       task,
     )
   }
+})
+
+t.test('conditions that can all hold are accepted, and a costly one is not', async (t) => {
+  const sides = 'workflow: w\ntasks:\n  b: { when: input.x }\n  c: { when: "!input.x" }\n  '
+  for (const task of [
+    'a: { after: [b, c], join: any, when: input.x }',
+    'a: { after: b, join: settled, when: "!input.x" }',
+    'a: { after: c, when: input.x || input.y }',
+    'a: { when: "(input.p + 1) * 2 > 3 && input.p + 1 * 2 <= 3" }',
+    'a: { when: "input.p - (1 - 2) == 3 && input.p - 1 - 2 != 3" }',
+    'a: { when: input.n == 1 && input.n == 1.0 && input.n != 2 && input.n >= 1 && input.n <= 1 }',
+    'a: { uses: [{ lock: l }, { rwLock: l, action: read }, { session: l, action: p }, { session: l, action: q }] }',
+  ])
+    t.doesNotThrow(() => compile(sides + task), task)
+  t.throws(() => compile(`${sides}a: { when: size(input.s${' + input.s'.repeat(17)}) > 0 }`), { code: 'LIMIT' })
 })

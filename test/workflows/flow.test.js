@@ -2,6 +2,8 @@ import fc from 'fast-check'
 import { NonRetryableError } from 'petrel'
 import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
+import { Facts, formulaOf } from '#src/spec/workflow/expression.js'
+import { LIMITS } from '#src/wire/limits.js'
 import { upTo } from '../support/mail.js'
 import { watch } from '../support/sim.js'
 import { gate, never, untilAborted, workflowStage } from '../support/workflows.js'
@@ -192,7 +194,7 @@ t.test('what a task uses is revoked like any grant, and a hung handler keeps it 
   t.match((await view()).history, [{}, {}, { type: 'failed', cause: /an operator released it/ }, { type: 'incident' }])
 })
 
-t.test('a task that is granted what it uses after its last worker has gone gives it back', async (t) => {
+t.test('a task stops waiting for what it uses when its last worker goes', async (t) => {
   const { cluster, call, admin, worker, start, states } = await workflowStage({ a: { uses: { lock: 'l' } } })
   const grant = await call(admin.lock('l').acquire())
   const first = await worker({ a: () => 1 })
@@ -204,6 +206,70 @@ t.test('a task that is granted what it uses after its last worker has gone gives
   t.same([await states(), await call(admin.listSessions())], [{ a: 'queued' }, []])
   await worker({ a: ({ attempt }) => attempt })
   t.same((await call(run.result())).output, { a: 1 })
+})
+
+t.test('a task gives its grant back while its worker is full, and loses no attempt', async (t) => {
+  const { cluster, call, admin, worker, start } = await workflowStage({
+    a: { uses: { lock: 'l' }, retry: 1, when: 'input.holds' },
+    b: { when: '!input.holds' },
+  })
+  const grant = await call(admin.lock('l').acquire())
+  const own = await worker(
+    { a: ({ attempt }) => attempt, b: () => own.client.lock('l').run(() => 'b') },
+    { concurrency: 1 },
+  )
+  const runs = [await start({ holds: true }, 'x'), await start({ holds: false }, 'y')]
+  await cluster.run(100)
+  await call(grant.release())
+  const results = await call(Promise.all(runs.map((run) => run.result())))
+  t.same(
+    results.map(({ output }) => output),
+    [{ a: 1 }, { b: 'b' }],
+  )
+})
+
+t.test('only so many runs wait at once for what a task uses, and the rest follow in order', async (t) => {
+  const { call, admin, worker } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const grant = await call(admin.lock('l').acquire())
+  const all = upTo(LIMITS.askingTasks + 20)
+  const runs = await call(Promise.all(all.map((n) => admin.startRun('w', { input: n }))))
+  const order = []
+  await worker({ a: ({ input }) => void order.push(input) })
+  t.equal((await call(admin.getSession('lock/l'))).waiters.length, LIMITS.askingTasks)
+  await call(grant.release())
+  await call(runs.at(-1).result(), 120_000)
+  t.same(order, all)
+})
+
+t.test('a task cannot use an instant action, which stays unfired', async (t) => {
+  const { cluster, call, admin, worker, start } = await workflowStage({
+    a: { uses: { session: 's', action: 'go' }, retry: 1 },
+  })
+  await call(
+    admin.createSession(
+      's',
+      { protocol: 'p', places: { p: 1 }, actions: { go: { take: 'p', instant: true } } },
+      { force: true },
+    ),
+  )
+  await worker({ a: () => t.fail('it has run') })
+  await start()
+  await cluster.run(100)
+  t.match(await call(admin.incidents()), [{ cause: 'uses: an instant action cannot be held' }])
+  t.same((await call(admin.getSession('s'))).marking, { p: 1 })
+})
+
+t.test('a condition parses only the values that it reads, each once', async (t) => {
+  const asked = []
+  const facts = new Facts((task) => (asked.push(task), '{"n":1}'))
+  const results = ['output.a.n == 1', 'output["a"].n + output.b.n > 2'].map((text) => formulaOf(text, 'boolean')(facts))
+  t.same(
+    [results, asked],
+    [
+      [true, false],
+      ['a', 'b'],
+    ],
+  )
 })
 
 t.test('live runs stay on their version, the same id starts one run, and all goes after its retention', async (t) => {
@@ -313,4 +379,9 @@ t.test('a token reaches only its workflows, roles and names', async (t) => {
     await t.rejects(call(attempt()), { code: 'FORBIDDEN' }, String(attempt))
   t.same([seen, (await call(client.listRuns())).length, (await call(client.backlog())).length], [['own'], 1, 0])
   t.match(await call(client.incidents()), [{ cause: 'uses: the token does not cover "lock/other"' }])
+  await call(client.deployWorkflow({ workflow: 'own', tasks: { b: { user: 'nurse', timeout: 10 } } }))
+  await call(client.startRun('own', { id: 'late' }))
+  await cluster.run(200)
+  const [incident] = await call(client.incidents({ runId: 'late' }))
+  await t.rejects(call(incident.complete({})), { code: 'FORBIDDEN' }, "an incident is no way round a task's role")
 })

@@ -208,3 +208,41 @@ t.test('a decision is delivered until it is confirmed, even after a cancel', asy
   t.same([prepared, [...store.states], await states()], [[1, 1, 1, 1], [[1, 'committed']], { a: 'done', b: 'waiting' }])
   t.same(await story('a'), ['started', 'prepared', 'commit-failed', 'commit-failed', 'commit-failed', 'done'])
 })
+
+t.test('every delivery of a commit sees the data that its attempt wrote', async (t) => {
+  const { call, worker, start } = await workflowStage({ a: { transactional: true, writes: 'd' } })
+  const seen = []
+  const commit = ({ data: { d } }) => seen.push([d.version, d.get()]) < 2 && Promise.reject(new Error('again'))
+  await worker({ a: { prepare: ({ data }) => data.d.set('new'), commit, rollback: never } })
+  await call((await start()).result())
+  t.same(seen, [
+    [1, 'new'],
+    [1, 'new'],
+  ])
+})
+
+t.test('a worker that stops in an outage which its lease outlasts still delivers its result', async (t) => {
+  const { cluster, call, process, start } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const { client, host } = await process(undefined, { ttl: 60_000, retryFor: 1000 })
+  const finish = gate()
+  const worker = await call(client.work({ a: () => finish }, { onError: () => undefined }))
+  const run = await start()
+  await cluster.run(100)
+  host.drops = () => true
+  finish.open('kept')
+  await call(worker.stop())
+  host.drops = () => false
+  t.same((await call(run.result(), 20_000)).output, { a: 'kept' })
+})
+
+t.test('once stop has resolved, the cluster knows that the worker has gone', async (t) => {
+  const { cluster, call, admin, worker, start } = await workflowStage({ a: null })
+  const first = await worker({ a: never })
+  dropping(first, 'stop-work')
+  first.host.clock.after(300, () => (first.host.drops = () => false))
+  await call(first.stop())
+  first.host.crash()
+  await start()
+  await cluster.run(100)
+  t.match(await call(admin.backlog()), [{ waiting: 1, running: 0, workers: 0 }])
+})

@@ -17,9 +17,11 @@ export interface ShiftHost {
 export class Shift implements Reader {
   /** The cluster sends no more than the worker has room for. */
   readonly backlog = { size: 0, weight: 0 }
+  /** Each ends a watch that its worker keeps on the lease. */
+  readonly watches: (() => void)[] = []
   private inbox: Inbox | undefined
   private seen = 0
-  private stopped = false
+  private stopped: Promise<unknown> | undefined
   /** Jobs that were recalled before they came. A node that lags may still send them. */
   private readonly forestalled = new Set<number>()
 
@@ -47,12 +49,19 @@ export class Shift implements Reader {
     if (!isRecalled) this.host.begin(JSON.parse(delivery.text) as Assignment, position, this.lease)
   }
 
-  /** It takes no more jobs, and gives back those that are on their way. */
-  stop(): void {
-    if (this.stopped) return
-    this.stopped = true
+  /** It takes no more jobs, and gives back those that are on their way. Resolves once that is answered, or given up. */
+  stop(): Promise<unknown> {
     this.inbox?.close()
-    if (this.lease.isAlive()) this.lease.post({ type: 'stop-work', worker: this.seq, seen: this.seen })
+    return (this.stopped ??= new Promise((resolve) => {
+      if (!this.lease.isAlive()) return resolve(undefined)
+      this.lease.submit({ type: 'stop-work', worker: this.seq, seen: this.seen }, { replied: resolve, failed: resolve })
+    }))
+  }
+
+  /** For a worker that has no job left. Its lease may go on for long. */
+  forget(): void {
+    this.lease.jobWatchers.delete(this.seq)
+    for (const unwatch of this.watches) unwatch()
   }
 
   private onRecall(position: number, reason: PetrelError): void {

@@ -60,7 +60,8 @@ export class TransactionalTask extends TaskManager {
   private async call(duty: 'commit' | 'rollback'): Promise<string | undefined> {
     const { briefing, entry, host } = this
     const handler = host.handlers.get(briefing.task)
-    const draft = new Draft(briefing)
+    const { standing } = entry
+    const draft = new Draft(briefing, duty === 'commit' && standing.state === 'done' ? standing.writes : undefined)
     draft.seal()
     try {
       if (duty === 'rollback') {
@@ -70,7 +71,6 @@ export class TransactionalTask extends TaskManager {
         if (typeof handler === 'function' && briefing.duty === 'run') return undefined
         await transactional(handler, briefing.task).rollback(this.contextOf(briefing, draft, signal))
       } else {
-        const { standing } = entry
         const prepared: unknown = standing.state === 'done' ? JSON.parse(standing.output) : briefing.prepared
         await transactional(handler, briefing.task).commit({ ...this.contextOf(briefing, draft), prepared })
       }

@@ -15,7 +15,9 @@ export class Draft {
   private readonly written = new Map<string, string>()
   private sealed = false
 
-  constructor({ task, data, writes }: Briefing) {
+  /** `logged`: what the attempt wrote, once that has become the task's result. */
+  constructor({ task, data, writes }: Briefing, logged: Writes = []) {
+    for (const { name, value } of logged) this.written.set(name, value)
     const objects = Object.entries(data).map(([name, { version, value }]): [string, DataObject] => {
       const get = (): unknown => {
         const text = this.written.get(name)
@@ -27,7 +29,7 @@ export class Draft {
         if (this.sealed) throw new PetrelError('CLOSED', `${quote(name)} was set after its task had given its result`)
         this.written.set(name, encodeValue(next, `the data object ${quote(name)}`))
       }
-      return [name, { version, get, set }]
+      return [name, { version: version + Number(this.written.has(name)), get, set }]
     })
     this.objects = Object.fromEntries(objects)
   }

@@ -77,7 +77,8 @@ export class Worker implements AsyncDisposable {
   end(reason: unknown): Promise<void> {
     this.#host.liaison.losePatience()
     for (const manager of this.#managers.values()) manager.abort(reason)
-    this.#shift?.stop()
+    void this.#shift?.stop()
+    void Promise.all(this.#managed).then(() => this.#shift?.forget())
     this.#closed ??= this.#host.journal.close()
     this.#controller.abort(reason)
     return this.#closed
@@ -101,10 +102,11 @@ export class Worker implements AsyncDisposable {
       const needless = new PetrelError('REVOKED', 'the task has gone on without this attempt')
       for (const position of reply.status === 'working' ? reply.unwanted : []) managers.get(position)?.abort(needless)
       shift.open()
-      lease.lifetime.watch((reason) => {
-        shift.stop()
+      const unwatchLease = lease.lifetime.watch((reason) => {
+        void shift.stop()
         void this.#rejoin(reason)
       })
+      shift.watches.push(unwatch, unwatchLease)
     })
   }
 
@@ -147,9 +149,9 @@ export class Worker implements AsyncDisposable {
 
   async #windDown(): Promise<void> {
     this.#host.liaison.losePatience()
-    this.#shift?.stop()
+    const stopped = this.#shift?.stop()
     const ended = new Promise((resolve) => this.signal.addEventListener('abort', resolve))
-    if (!this.signal.aborted) await Promise.race([Promise.all(this.#managed), ended])
+    if (!this.signal.aborted) await Promise.race([Promise.all([stopped, ...this.#managed]), ended])
     await this.end(new PetrelError('CLOSED', `the worker ${quote(this.name)} has stopped`))
   }
 }

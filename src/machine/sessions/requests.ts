@@ -17,7 +17,8 @@ import type { Session } from './session.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
-type Asker = Pick<Lease, 'id' | 'arrival'>
+/** `mustHold`: it may give a grant back unused and ask again, which would fire an instant action twice. */
+type Asker = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
 
 /** What clients do with their requests: ask, end, give up, and vanish. */
 export class Requests {
@@ -161,6 +162,7 @@ export class Requests {
     if (owner !== null && (fire || adopt !== undefined || first?.action.group)) {
       throw new PetrelError('INVALID', 'an owner cannot hold what is instant, adopted, or started together with others')
     }
+    if (fire && lease.mustHold) throw new PetrelError('INVALID', 'an instant action cannot be held')
     if (fire && adopt !== undefined) throw new PetrelError('INVALID', 'an adopted grant must be held')
     const enrolled =
       first?.part.participant == null ? undefined : first.session.participants.get(first.part.participant)

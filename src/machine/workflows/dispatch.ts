@@ -1,4 +1,3 @@
-import { present } from '../../base/assert.js'
 import { toFailure } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import { revoked } from './flow.js'
@@ -6,6 +5,9 @@ import { byId, type Line } from './jobs.js'
 import type { Parts } from './parts.js'
 import type { Job } from './run.js'
 import type { Worker } from './workers.js'
+
+/** How long a job keeps what it was granted while no worker has room. It doubles, so that the job is not passed for ever. */
+const GRACE_MS = { first: 1000, longest: 60_000 }
 
 /** Hands queued jobs to workers, oldest first, and acts on the jobs' timers and on news of what they use. */
 export class Dispatch {
@@ -27,12 +29,13 @@ export class Dispatch {
     const { chronicle, jobs, flow, custody, runs } = this.parts
     for (const job of jobs.takeDue(chronicle.now)) {
       const { run, stage } = job
-      const { state, duty, due, claim, attempt } = job.row
+      const { state, duty, due, claim, attempt, passes } = job.row
       if (due === null || due > chronicle.now) {
         if (claim) runs.note(run, stage, { type: 'lapsed', attempt, by: claim.by })
         jobs.change(job, { claim: null })
       } else if (state === 'paused' && duty === 'run') flow.wake(job)
       else if (state === 'paused') jobs.change(job, { state: 'queued', due: null })
+      else if (state === 'queued') this.giveBack(job, passes + 1)
       else if (state === 'revoked' || (state === 'lost' && duty !== 'run')) custody.close(job)
       else if (state === 'lost') flow.abandon(job, revoked('its worker vanished, and did not return in time'))
       else {
@@ -45,29 +48,35 @@ export class Dispatch {
 
   /** A job asks for what it uses only when a worker could take it, and must not sit on it while there is none. */
   releaseUnserved(task: string): void {
-    const { jobs, workers, holds } = this.parts
+    const { jobs, workers } = this.parts
     const lines = [...(jobs.lines.get(task)?.values() ?? [])]
     const unserved = lines.filter(
-      ({ workflow, holding }) => holding.size > 0 && workers.serving(workflow, task).length === 0,
+      ({ workflow, asking }) => asking.size > 0 && workers.serving(workflow, task).length === 0,
     )
-    for (const job of unserved.flatMap(({ holding }) => [...holding]).sort(byId)) {
-      if (job.row.duty === 'run') holds.release(job, 'unused')
-    }
+    for (const job of unserved.flatMap(({ asking }) => [...asking]).sort(byId)) this.giveBack(job)
+  }
+
+  /** It asks again when a worker has room, and loses no attempt. */
+  private giveBack(job: Job, passes = job.row.passes): void {
+    this.parts.holds.release(job, 'unused')
+    this.parts.jobs.change(job, { state: 'queued', due: null, passes })
   }
 
   private onNews(ticket: number): void {
-    const { jobs, holds, flow, custody } = this.parts
+    const { chronicle, jobs, holds, flow, custody } = this.parts
     const job = jobs.withTicket(ticket)
     if (!job) return
-    const { state, duty } = job.row
+    const { state, duty, passes } = job.row
     const recall = holds.recallOf(ticket)
     if (!recall) {
       if (job.stage.task.user !== undefined) return flow.list(job)
-      jobs.change(job, { state: 'queued' })
-      return this.releaseUnserved(job.stage.name)
+      // The handlers that fill its workers may be waiting for just what it has been granted.
+      const graceMs = Math.min(GRACE_MS.first * 2 ** Math.min(passes, 32), GRACE_MS.longest)
+      return jobs.change(job, { state: 'queued', due: chronicle.now + graceMs })
     }
     if (state === 'revoked') return
-    if (duty === 'run') flow.abandon(job, toFailure(recall))
+    if (duty === 'run' && state === 'queued') this.giveBack(job)
+    else if (duty === 'run') flow.abandon(job, toFailure(recall))
     else if (state === 'running') custody.recall(job, toFailure(recall))
     else holds.release(job, 'abort')
   }
@@ -75,12 +84,14 @@ export class Dispatch {
   /** A task that is not stirred has nothing to hand out, so replicas need not agree on which are. */
   private handOutOne(): boolean {
     const { jobs, workers, flow } = this.parts
-    let best: { job: Job; worker: Worker } | undefined
-    const consider = ({ workflow, task, queued }: Line): boolean => {
-      const worker = queued.size > 0 ? workers.nextFor(workflow, task) : undefined
-      if (!worker) return false
-      const job = present(queued.first, 'a queued job')
-      if (!best || byId(job, best.job) < 0) best = { job, worker }
+    let best: { job: Job; worker: Worker; mustAsk: boolean } | undefined
+    const consider = ({ workflow, task, ready, toAsk, asking }: Line): boolean => {
+      const asker = asking.size < LIMITS.askingTasks ? toAsk.first : undefined
+      // One that has its grant goes first, since others wait for what it holds.
+      const job = ready.first ?? asker
+      const worker = job && workers.nextFor(workflow, task)
+      if (!job || !worker) return false
+      if (!best || byId(job, best.job) < 0) best = { job, worker, mustAsk: job === asker }
       return true
     }
     for (const task of jobs.stirred) {
@@ -89,8 +100,8 @@ export class Dispatch {
       if (!hasAny) jobs.stirred.delete(task)
     }
     if (!best) return false
-    const { job, worker } = best
-    if (job.row.duty === 'run' && job.stage.uses.length > 0 && job.row.ticket === null) flow.askForUses(job)
+    const { job, worker, mustAsk } = best
+    if (mustAsk) flow.askForUses(job)
     else this.assign(job, worker)
     return true
   }

@@ -1,3 +1,4 @@
+import type { Facts } from '../../spec/workflow/expression.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { type Failure, quote, toFailure } from '../../wire/errors.js'
 import type { Writes } from '../../wire/workflow-operations.js'
@@ -156,11 +157,11 @@ export class Flow {
   }
 
   private advance(run: Run, first: Stage[]): void {
-    const stages = [...first]
+    const [stages, facts] = [[...first], run.facts()]
     for (const stage of stages) {
       const gate = run.stateOf(stage) === undefined ? gateOf(run, stage) : 'wait'
       if (gate === 'wait') continue
-      const cause = gate === 'skip' ? 'it depends on a task that was skipped' : reasonToSkip(run, stage)
+      const cause = gate === 'skip' ? 'it depends on a task that was skipped' : reasonToSkip(stage, facts)
       if (cause === undefined) this.begin(run, stage)
       else {
         this.runs.change(run, stage, { state: 'skipped' })
@@ -175,9 +176,9 @@ export class Flow {
 }
 
 /** A guard that errors is false. */
-function reasonToSkip(run: Run, stage: Stage): string | undefined {
+function reasonToSkip(stage: Stage, facts: Facts): string | undefined {
   try {
-    return (stage.when?.(run.valuesFor(stage)) ?? true) ? undefined : 'its condition is false'
+    return (stage.when?.(facts) ?? true) ? undefined : 'its condition is false'
   } catch (error) {
     return toFailure(error).message
   }

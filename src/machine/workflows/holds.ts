@@ -31,12 +31,12 @@ export class Holds {
   ask(job: Job): string | undefined {
     const { run, stage } = job
     try {
-      const values = run.valuesFor(stage)
-      const targets = stage.uses.map((use) => use(values))
+      const facts = run.facts()
+      const targets = stage.uses.map((use) => use(facts))
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target))
       const arrival = this.counters.next('arrival')
       const request = { type: 'request', targets, mode: 'wait', label: `${run.row.id}/${stage.name}` } as const
-      const { status } = this.requests.ask({ id: -arrival, arrival }, SEQ, request, this.chronicle.now)
+      const { status } = this.requests.ask({ id: -arrival, arrival, mustHold: true }, SEQ, request, this.chronicle.now)
       this.jobs.change(job, { state: 'blocked', ticket: -arrival })
       if (status === 'granted') this.news.push(-arrival)
       return undefined

@@ -15,9 +15,12 @@ import type { Workers } from './workers.js'
 export interface Line {
   workflow: string
   task: string
-  queued: Ranked<Job>
-  /** Those of `queued` that have been granted what they use. */
-  holding: Set<Job>
+  /** Those that need only a worker. */
+  ready: Ranked<Job>
+  /** Those that have yet to ask for what they use. */
+  toAsk: Ranked<Job>
+  /** Those that have asked, and have not begun. Once granted they are `ready` too. */
+  asking: Set<Job>
   /** All that a worker has yet to run, or is running. */
   size: number
   running: number
@@ -88,6 +91,7 @@ export class Jobs {
       identity: null,
       ticket: null,
       due,
+      passes: 0,
       failures: 0,
       claim: null,
     }
@@ -138,22 +142,24 @@ export class Jobs {
   }
 
   private indexInLine(job: Job, change: 1 | -1): void {
-    const { id, state, ticket } = job.row
+    const { id, duty, state, ticket } = job.row
     if (state === 'barred') return
     const [{ workflow }, { name: task }] = [job.run.row, job.stage]
     const ofTask = getOrAdd(this.lines, task, () => new Map<string, Line>())
     const line = getOrAdd(ofTask, workflow, (): Line => {
-      return { workflow, task, queued: new Ranked(), holding: new Set(), size: 0, running: 0 }
+      return { workflow, task, ready: new Ranked(), toAsk: new Ranked(), asking: new Set(), size: 0, running: 0 }
     })
     line.size += change
     if (state === 'running' || state === 'revoked') line.running += change
-    if (state === 'queued' && change > 0) {
-      line.queued.add(id, job)
-      if (ticket !== null) line.holding.add(job)
-      this.stirred.add(task)
-    } else if (state === 'queued') {
-      line.queued.delete(id)
-      line.holding.delete(job)
+    if (state === 'queued') {
+      const queue = duty === 'run' && job.stage.uses.length > 0 && ticket === null ? line.toAsk : line.ready
+      if (change > 0) queue.add(id, job)
+      else queue.delete(id)
+      if (change > 0) this.stirred.add(task)
+    }
+    if (duty === 'run' && ticket !== null && (state === 'queued' || state === 'blocked')) {
+      if (change > 0) line.asking.add(job)
+      else if (line.asking.delete(job)) this.stirred.add(task)
     }
     if (line.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.lines.delete(task)
   }

@@ -62,6 +62,7 @@ export class People {
       runs.note(run, stage, { type: 'retried', ...about })
       return flow.begin(run, stage)
     }
+    if (stage.task.user !== undefined) checkRole(token, stage.task.user)
     checkResult(run, stage, output, [])
     flow.decide(run, stage, output, [])
     flow.complete(run, stage, { ...about, cause: 'its incident was completed by hand' })
@@ -83,10 +84,14 @@ export class People {
     if (!stage) throw new PetrelError('NOT_FOUND', unknownName('task', task, byName.keys()))
     const role = stage.task.user
     if (role === undefined) throw new PetrelError('INVALID', `${quote(task)} is a worker's task`)
-    if (token && !coversRole(token.scope, role))
-      throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
+    checkRole(token, role)
     return [run, stage]
   }
+}
+
+function checkRole(token: Token | undefined, role: string): void {
+  if (token && !coversRole(token.scope, role))
+    throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
 }
 
 function listedJob(run: Run, stage: Stage): Job {

@@ -87,6 +87,8 @@ export interface JobRow {
   /** Stands for a lease in its request for what it uses. */
   ticket: number | null
   due: number | null
+  /** How often it was granted what it uses, and no worker had room in time. */
+  passes: number
   /** Of its decision. */
   failures: number
   claim: { by: string; token: string | null; due: number } | null

@@ -1,4 +1,5 @@
 import { present } from '../../base/assert.js'
+import { Facts } from '../../spec/workflow/expression.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import type { Outputs } from '../../wire/runs.js'
 import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
@@ -58,8 +59,12 @@ export class Run {
     return Object.fromEntries(done.map((stage) => [stage.name, JSON.parse(this.taskOf(stage).output ?? 'null')]))
   }
 
-  valuesFor({ ancestors }: Stage): { input: unknown; output: Outputs } {
-    return { input: JSON.parse(this.row.input), output: this.outputsOf(ancestors) }
+  facts(): Facts {
+    return new Facts((task) => {
+      if (task === undefined) return this.row.input
+      const stage = present(this.version.plan.byName.get(task), 'the stage')
+      return this.stateOf(stage) === 'done' ? (this.taskOf(stage).output ?? 'null') : undefined
+    })
   }
 
   basisOf({ objects }: Stage): number {

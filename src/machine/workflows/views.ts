@@ -38,7 +38,7 @@ function dataOf({ data }: Run, names: string[]): DataViews {
 function briefingOf({ run, stage }: Job): Briefing {
   const { id: runId, workflow } = run.row
   const { name: task, objects, writes } = stage
-  const { input, output } = run.valuesFor(stage)
+  const [input, output] = [parsed(run.row.input), run.outputsOf(stage.ancestors)]
   return { runId, workflow, task, input, output, data: dataOf(run, objects), writes }
 }
 
@@ -145,7 +145,8 @@ export class WorkflowViews {
   }
 
   private describeTask(run: Run, stage: Stage): TaskView {
-    const { state = 'waiting', attempts = 0 } = run.tasks[stage.index] ?? {}
+    const isSpare = stage !== stage.original && ['done', 'skipped'].includes(run.stateOf(stage.original) ?? '')
+    const { state = isSpare ? 'skipped' : 'waiting', attempts = 0 } = run.tasks[stage.index] ?? {}
     const { state: jobState = 'queued', claim, worker = null } = run.jobOf(stage)?.row ?? {}
     return {
       state: state !== 'active' ? state : claim ? 'claimed' : SHOWN[jobState],

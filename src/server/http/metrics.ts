@@ -80,7 +80,7 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
     gauge(
       'tasks_queued',
       'Attempts and decisions that wait for a worker.',
-      lines.reduce((sum, { queued }) => sum + queued.size, 0),
+      lines.reduce((sum, { ready, toAsk }) => sum + ready.size + toAsk.size, 0),
     ),
     gauge('receipts', 'Answers that the cluster remembers for HTTP callers.', machine.receiptCount),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', gateway.clientCount + lobby.size),

@@ -69,7 +69,6 @@ function place(step: Step, trail: Step[], ordered: Set<Step>): void {
     const instead = `${quote(alternate.name)} is an alternate, whose output is that of ${quote(alternate.standsInFor?.name ?? '')}`
     throw new Problem(pathOf(step, 'after'), `${instead}; name that task`)
   }
-  if (String(task.when).trim() === 'false') throw new Problem(pathOf(step, 'when'), 'the task can never run')
   if (task.join !== undefined && after.length === 0) throw new Problem(pathOf(step, 'join'), 'it needs after')
   step.ancestors = standsInFor?.ancestors ?? new Set(after.flatMap((earlier) => [earlier, ...earlier.ancestors]))
   step.maySkip = task.when !== undefined || inheritsSkips(step)

@@ -99,8 +99,8 @@ export function planOf(definition: Workflow): Plan {
 function targetOf({ lock, semaphore, rwLock, session, action = '', permits = 1, count }: Use): Formula<Target> {
   const given = lock ?? semaphore ?? rwLock ?? session ?? ''
   const nameFor = typeof given === 'string' ? () => given : formulaOf(given.cel, 'string')
-  return (values) => {
-    const name = nameFor(values)
+  return (facts) => {
+    const name = nameFor(facts)
     if (name === '' || name.length > LIMITS.nameLength)
       throw new PetrelError('INVALID', `a name has from 1 to ${LIMITS.nameLength} characters`)
     if (session !== undefined) return { session: name, action }

@@ -7,6 +7,7 @@ import { isMap, kindOf, refuse } from '../definition.js'
 import { parseShape, type Path, Problem, unknownName } from '../problem.js'
 import { listOf, spanOf } from '../values.js'
 import { readYaml } from '../yaml-file.js'
+import { checkConditions } from './conditions.js'
 import { checkExpression } from './expression.js'
 import { pathOf, type Step, stepsOf } from './graph.js'
 
@@ -58,6 +59,7 @@ function checkWorkflow(value: unknown): CheckedWorkflow {
   spanOf(definition.retention, ['retention'])
   const steps = stepsOf(definition)
   for (const step of steps) checkTask(step, steps)
+  checkConditions(steps)
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
     throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
@@ -103,6 +105,9 @@ function checkTask(step: Step, steps: Step[]): void {
     )
   }
   uses.forEach((use, at) => checkUse(use, step, steps, pathOf(step, 'uses', at)))
+  const things = uses.map((use) => JSON.stringify([...KINDS.map((kind) => use[kind]), use.session && use.action]))
+  const repeated = things.findIndex((thing, at) => things.indexOf(thing) < at)
+  if (repeated !== -1) throw new Problem(pathOf(step, 'uses', repeated), 'it is named twice, so the task can never run')
 }
 
 function checkUse(use: Use, step: Step, steps: Step[], path: Path): void {
