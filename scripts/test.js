@@ -55,10 +55,10 @@ const asked = process.argv.slice(2).flatMap(testFilesIn)
 const files = asked.length > 0 ? asked : testFilesIn('test').filter((file) => !file.includes('test/drills/'))
 // Each of these starts a cluster of processes, so few run at once, and none beside the tests that keep a core busy.
 const real = files.filter((file) => /test\/(real|browser|drills)\//.test(file))
-const [longest, rest] = [true, false].map((wanted) =>
-  files.filter((file) => !real.includes(file) && file.includes('test/sim/') === wanted),
+await runAll(
+  files.filter((file) => !real.includes(file)),
+  availableParallelism(),
 )
-await runAll([...longest, ...rest], availableParallelism())
 await runAll(real, 2)
 
 console.log(`${counts.passed} passed, ${counts.failed} failed${counts.skipped ? `, ${counts.skipped} skipped` : ''}`)

@@ -145,7 +145,7 @@ export const BUGS: Bug[] = [
       'this.requests.grantsAmong(lease.id, [])',
     ],
     'admissions-not-announced-again': ['if (admitted.length > 0) this', 'if (false) this'],
-    'expiry-grants-no-waiter': ['this.mail.expire(stamp)\n      this.settle()', 'this.mail.expire(stamp)'],
+    'expiry-grants-no-waiter': ['this.workflows.expire()\n      this.settle()', 'this.workflows.expire()'],
     'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
   }),
   ...inFile('machine/sessions/grants', {

@@ -2,8 +2,9 @@ const LONGEST_VALUE = 300
 
 export const counted = (count: number): string => count.toLocaleString()
 export const figure = (value: number): string => value.toLocaleString(undefined, { maximumSignificantDigits: 3 })
+/** With spaces that do not break, so that a narrow table keeps it on one line. */
 export const timeOf = (ms: number): string =>
-  new Date(ms).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' })
+  new Date(ms).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' }).replaceAll(' ', '\u00a0')
 export const clipped = (text: string, length: number): string =>
   text.length > length ? `${[...text.slice(0, 2 * length)].slice(0, length - 1).join('')}…` : text
 

@@ -25,8 +25,10 @@ t.test('seeded bad input stops no node and changes no state', async (t) => {
   const texts = [...unreadable, '[]', 'null', '"\\ud800"', '{"__proto__":{}}']
   const outcomes = new Set()
   const dice = new Dice(1)
+  // Any name is a role, whose stream would never end.
+  const fuzzed = routes.filter(([path]) => /^\/v1\/(?!backup|worklists.*events)/.test(path))
   for (let round = 0; round < 300 * Number(process.env.SEEDS ?? 1); round++) {
-    const [path, method, { requestBody }] = dice.pick(routes.filter(([path]) => /^\/v1\/(?!backup)/.test(path)))
+    const [path, method, { requestBody }] = dice.pick(fuzzed)
     const keys = Object.keys(requestBody?.content['application/json']?.schema.properties ?? { stray: 1 })
     // Null gives a limit its default, so one value is a list of lists, which nothing takes.
     const wrong = { [dice.pick(keys)]: dice.pick(values), [dice.pick(keys)]: [[]] }

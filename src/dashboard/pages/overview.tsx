@@ -89,7 +89,7 @@ export function OverviewPage({ pulse: { value, error } }: { pulse: Pulse }) {
         <dl class="counts">
           {Object.entries(furthest?.vitals?.counts ?? {}).map(([name, count]) => (
             <div>
-              <dt>{name}</dt>
+              <dt>{count === 1 ? name.slice(0, -1) : name}</dt>
               <dd>{counted(count)}</dd>
             </div>
           ))}
