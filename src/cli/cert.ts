@@ -6,9 +6,12 @@ import { FILES } from '../setup/layout.js'
 import { readAuthority, writeCertificate } from '../setup/node-files.js'
 import { checkAliases, parsePlace } from '../setup/places.js'
 import { parseAddress } from '../wire/address.js'
-import { printable } from '../wire/errors.js'
+import { report } from './output.js'
 
-export async function cert(node: string, { dir, alias }: { dir: string; alias?: string[] }): Promise<void> {
+export async function cert(
+  node: string,
+  { dir, alias, json }: { dir: string; alias?: string[]; json?: boolean },
+): Promise<void> {
   if (!node.includes('=')) throw new Error('write the node as NAME=HOST')
   const { name, endpoint } = parsePlace(node, '')
   const hosts = [parseAddress(endpoint).host, ...checkAliases(alias)]
@@ -18,14 +21,10 @@ export async function cert(node: string, { dir, alias }: { dir: string; alias?: 
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
   await writeCertificate(folder, authority, name, hosts)
   const inPlace = existsSync(join(folder, FILES.config))
-  console.log(
-    printable(
-      `wrote ${FILES.cert} and ${FILES.key} in ${folder}, for ${[...new Set(hosts)].join(', ')} and loopback, and no other name`,
-    ),
-  )
-  console.log(
+  report({ folder, hosts: [...new Set(hosts)] }, json, (written) => [
+    `wrote ${FILES.cert} and ${FILES.key} in ${folder}, for ${written.hosts.join(', ')} and loopback, and no other name`,
     inPlace
       ? 'A node that runs from there takes them up within a second.'
       : "Put them beside the node's node.yaml, and it takes them up within a second.",
-  )
+  ])
 }

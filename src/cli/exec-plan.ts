@@ -11,6 +11,8 @@ const MOST_LABEL_IN_NAME = 60
 
 export interface HoldFlags {
   lock?: string[]
+  read?: string[]
+  write?: string[]
   semaphore?: string[]
   count?: number[]
   action?: string[]
@@ -28,12 +30,13 @@ const invalid = (message: string): PetrelError => new PetrelError('INVALID', mes
 
 /** Finds the mistakes that need no cluster to be found. */
 export function checkHoldFlags(flags: HoldFlags): void {
-  const { lock = [], action = [], role, adopt } = flags
-  const recipes = lock.length + semaphoresOf(flags).length
+  const { lock = [], read = [], write = [], action = [], role, adopt } = flags
+  const recipes = lock.length + read.length + write.length + semaphoresOf(flags).length
   const hasActions = action.length > 0 || adopt !== undefined
-  if (recipes === 0 && !hasActions) throw invalid('exec needs a --lock, --semaphore, --action or --adopt')
+  if (recipes === 0 && !hasActions)
+    throw invalid('exec needs a --lock, --read, --write, --semaphore, --action or --adopt')
   if (recipes > 0 && adopt !== undefined) {
-    throw invalid('--adopt takes over only what is parked, and a --lock or --semaphore never is, so leave those out')
+    throw invalid('--adopt takes over only what is parked, and a lock or semaphore never is, so leave those out')
   }
   if (role !== undefined && !hasActions) throw invalid('--role is for the session of an --action, and none is given')
   const unsplit = action.find((text) => splitsOf(text).length === 0)
@@ -67,6 +70,7 @@ export async function holdableOf(client: Client, flags: HoldFlags, actions: Sess
   }
   return client.all([
     ...(flags.lock ?? []).map((lock) => client.lock(lock)),
+    ...(['read', 'write'] as const).flatMap((side) => (flags[side] ?? []).map((lock) => client.rwLock(lock)[side])),
     ...semaphoresOf(flags).map(({ name, ...options }) => client.semaphore(name, options)),
     ...actions.map(
       ({ session, action }) => enrolled.get(session.name)?.action(action) ?? client.action(session.name, action),

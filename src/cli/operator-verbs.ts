@@ -101,6 +101,7 @@ function addFounding(program: Command): void {
     .description('issue a new certificate for NAME=HOST, from the authority that "init" made')
     .requiredOption('--dir <folder>', 'the folder that "init" wrote')
     .option(...ALIAS)
+    .option(...JSON_OUTPUT)
     .action(lazily(async () => (await import('./cert.js')).cert))
 
   reporting(program, 'backup <file>', 'save the state of a running cluster, and verify it')

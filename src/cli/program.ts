@@ -103,6 +103,8 @@ reaching(program.command('exec <command> [args...]'))
   .usage('[options] -- <command> [args...]')
   .description('run a command while holding locks, permits and actions; exits 124 on a timeout and 125 on a loss')
   .option('--lock <name>', 'a lock to hold; may be repeated', repeated(text))
+  .option('--read <name>', 'a readers-writer lock (rwLock) to hold as a reader; may be repeated', repeated(text))
+  .option('--write <name>', 'a readers-writer lock (rwLock) to hold as the writer; may be repeated', repeated(text))
   .option('--semaphore <name:permits>', 'a semaphore, and how many permits it has; may be repeated', repeated(text))
   .option(
     '--count <count>',

@@ -2,7 +2,7 @@ import type { ListRunsOptions, Run, RunView } from '../client/index.js'
 import { valueFrom } from './bodies.js'
 import { withClient } from './cluster-access.js'
 import { type ClientFlags, personOf, type SignedFlags } from './options.js'
-import { dateOf, report, shortened, table, tableOr } from './output.js'
+import { dateOf, report, shellWord, shortened, table, tableOr } from './output.js'
 
 const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
 
@@ -55,6 +55,11 @@ function describe({ id, workflow, version, status, cause, input, output, tasks, 
     ...table(
       ['TASK', 'STATE', 'ATTEMPTS', 'BY', 'OUTPUT'],
       Object.entries(tasks).map(([name, task]) => [name, task.state, task.attempts, task.by, brief(outputs.get(name))]),
+    ),
+    ...Object.entries(tasks).flatMap(([name, { state }]) =>
+      state === 'blocked'
+        ? `${name} waits for another task's data, or else see: petrel why ${shellWord(`${id}/${name}`)}`
+        : [],
     ),
     ...(objects.length > 0 ? ['', ...table(['DATA', 'VERSION', 'VALUE'], objects)] : []),
     '',

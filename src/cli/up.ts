@@ -28,6 +28,8 @@ const WATCHDOG_LOG = 'watchdog.log'
 interface Started extends LocalNode {
   /** Set when the process that this command started has ended. Null is a clean exit. */
   failure?: string | null
+  /** From outside, or by the watchdog for being slow. It is started again, so it has not failed. */
+  killed?: boolean
 }
 
 export async function up({ watchdog, ...options }: LocalClusterOptions & { watchdog: boolean }): Promise<void> {
@@ -47,7 +49,7 @@ export async function up({ watchdog, ...options }: LocalClusterOptions & { watch
     for (const node of nodes) children.nodes.push(start(node, watchdog, stop))
     const log = watchdog ? relayOf(join(dir, WATCHDOG_LOG)) : undefined
     if (watchdog) children.watchdog = startWatchdog(dir, stop)
-    const leader = await awaitLeader(nodes, () => !watchdog || isRunning(readNote(dir, 'watchdog')), stop)
+    const leader = await awaitLeader(nodes, () => !watchdog || isRunning(readNote(dir, 'watchdog')), log, stop)
     if (leader !== undefined) {
       console.log(`ready: ${leader} leads; PETREL_ENDPOINTS=${nodes.map(({ endpoint }) => endpoint).join(',')}`)
     }
@@ -70,6 +72,8 @@ function start(node: Started, watched: boolean, stop: AbortSignal): ProcessRecor
   const running = runningNodeIn(folder)
   const child = running ? undefined : launchNode({ configFile, logFile, watched })
   child?.once('exit', (code, signal) => {
+    node.killed = watched && signal === 'SIGKILL'
+    if (node.killed) return
     void (code ? lastComplaintIn(logFile) : Promise.resolve(undefined)).then((lastWords) => {
       const report = `${name} has stopped (${signal ?? `exit ${code}`})${lastWords ? `: ${lastWords}` : ''}`
       node.failure = code === 0 ? null : report
@@ -130,11 +134,13 @@ async function stopWatchdog(dir: string): Promise<void> {
 async function awaitLeader(
   nodes: Started[],
   watchdogReady: () => boolean,
+  relay: (() => Promise<void>) | undefined,
   stop: AbortSignal,
 ): Promise<string | undefined> {
   const access = nodes[0] && (await accessOf(await loadConfig(nodes[0].configFile)))
   let ledSince = Infinity
   while (await pause(POLL_MS, stop)) {
+    if (nodes.some(({ killed }) => killed)) await relay?.()
     const alive = nodes.filter(({ failure }) => failure === undefined)
     const failures = nodes.flatMap(({ failure }) => failure ?? [])
     if (alive.length <= failures.length) {

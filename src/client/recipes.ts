@@ -23,7 +23,8 @@ export interface Barrier {
   wait(options?: WaitOptions): Promise<{ fence: number }>
 }
 
-export interface Election {
+/** Holding it is one term, with no further campaign. */
+export interface Election extends Holdable {
   /**
    * Runs `work` whenever this client is elected, and campaigns again if it loses the lead or the cluster. It resolves
    * with what `work` returns while still leading, or with undefined once the client is closed.
@@ -76,7 +77,7 @@ export function election(core: Core, name: string): Election {
     }
   }
 
-  return {
+  return Object.assign<Holdable, Pick<Election, 'lead'>>(office, {
     async lead(work, options = {}) {
       if (typeof work !== 'function') throw new PetrelError('INVALID', 'lead takes a function, and then its options')
       checkOptions(options, ['timeout', 'signal', 'label'], 'lead')
@@ -95,5 +96,5 @@ export function election(core: Core, name: string): Election {
       }
       return undefined
     },
-  }
+  })
 }

@@ -76,6 +76,7 @@ export abstract class Walker {
   }
 
   private call(name: string, operands: ASTNode[]): void {
+    if (name === 'has') throw new Problem(this.path, 'in place of has(a.b), write "b" in a')
     if (!FUNCTIONS.includes(name)) throw new Problem(this.path, unknownName('function', name, FUNCTIONS))
     for (const operand of operands) this.visit(operand)
   }

@@ -71,9 +71,11 @@ function parseProtocol(value: unknown): Protocol {
   return parseShape(protocolSchema, value, keysAt)
 }
 
-/** Each kind of file has its name under a key of that word. */
+/** Each kind of file has its name under a key of that word. Where that is misspelt, `tasks` shows a workflow. */
 export function kindOf(file: unknown): 'protocol' | 'workflow' | 'group' | undefined {
-  return (['protocol', 'workflow', 'group'] as const).find((kind) => isMap(file) && kind in file)
+  if (!isMap(file)) return undefined
+  const named = (['protocol', 'workflow', 'group'] as const).find((kind) => kind in file)
+  return named ?? ('tasks' in file ? 'workflow' : undefined)
 }
 
 /** Text is accepted for a number or a boolean, since a command line has nothing else. */

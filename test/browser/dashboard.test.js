@@ -50,9 +50,9 @@ t.test('the dashboard', NEEDS_BROWSER, async (t) => {
     await rowOf(page, 'Waiters', /next.*has 0 tokens and needs 1; held by/).waitFor()
     await first.abort()
     await figureOf(page, `do ${ODD}: 1 parked`).waitFor()
-    await page.getByRole('button', { name: 'Roll back' }).click()
+    await page.getByRole('button', { name: 'Roll back', exact: true }).click()
     const { signal } = await second
-    await rowOf(page, 'Holders', 'next').getByRole('button', { name: 'Revoke' }).click()
+    await rowOf(page, 'Holders', 'next').getByRole('button', { name: 'Revoke and roll back' }).click()
     await eventually(() => signal.aborted)
     t.equal(signal.reason.code, 'REVOKED')
     t.equal(await page.locator('img').count(), 0)

@@ -143,3 +143,14 @@ t.test('bad arguments are refused by name, and change nothing', async (t) => {
   for (const [attempt, code, message] of refusals) await t.rejects(call(attempt()), { code, message })
   t.same(await call(client.listSessions()), [])
 })
+
+t.test('an election can be held like a lock, which keeps a campaign waiting', async (t) => {
+  const { cluster, client, call } = await start()
+  const term = await call(client.election('e').tryAcquire())
+  const campaign = watch(client.election('e').lead(() => 'led'))
+  await cluster.run(500)
+  t.equal(campaign.state, 'pending')
+  await call(term.release())
+  await call(campaign.settled)
+  t.equal(campaign.value, 'led')
+})

@@ -205,3 +205,16 @@ t.test('the command line', async (t) => {
   t.equal((await run('group', 'resend', 'cli', '--all')).stdout, 'resent 1 message\n')
   t.match((await run('group', 'show', 'cli')).stdout, /messages: 1 pending, 0 parked/)
 })
+
+t.test('over HTTP a repeated `to` names each addressee, and any other repeated key is refused', async (t) => {
+  const api = apiOf(endpoints[0])
+  await admin.createSession('several', TALK)
+  const lease = await leaseOn(api)
+  const names = ['p0', 'p1', 'p2', 'p3']
+  for (const name of names) await api('POST /v1/sessions/several/participants', { lease, name })
+  const channel = '/v1/sessions/several/channels/kept'
+  const send = (query) => api(`POST ${channel}/messages?lease=${lease}&from=p0&${query}`, { n: 1 })
+  t.same([(await send('to=p1&to=p3')).outcome, (await send('from=p1')).outcome], ['200', '400 INVALID'])
+  const countOf = async (name) => (await api(`POST ${channel}/receive`, { lease, name })).body.messages.length
+  t.same(await Promise.all(names.map(countOf)), [0, 1, 0, 1])
+})

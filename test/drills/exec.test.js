@@ -106,3 +106,9 @@ t.test('a command that never starts neither parks nor finishes anything', async 
     t.same((await client.getSession(name)).marking, { free: 1, done: 0 })
   }
 })
+
+t.test("--read and --write are the two sides of the library's readers-writer lock", async (t) => {
+  await client.rwLock('shared').read.acquire()
+  const statusWith = async (flags) => (await exec(flags, 'true').result()).status
+  t.same([await statusWith('--read shared'), await statusWith('--write shared --timeout 3s')], [0, 124])
+})

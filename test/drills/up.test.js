@@ -101,3 +101,10 @@ t.test('a folder in use gets one error and stops no node, and a wiped node never
   await eventually(() => /n3 has stopped \(exit 65\): .*holds no Petrel data/.test(moved.stderr))
   t.match(await (await clientOf(t, endpoints)).listSessions(), [{ name: 'counter' }])
 })
+
+t.test('up becomes ready though its nodes are killed as they start', async (t) => {
+  const up = petrelFor(t)('up', '--dir', await temporaryFolder(t), '--port', `${await freePorts(3)}`)
+  for (const name of ['n1', 'n2', 'n3'])
+    process.kill(Number((await up.prints(new RegExp(`${name}: .*pid (\\d+),`)))[1]), 'SIGKILL')
+  t.equal((await untilReady(up)).length, 3)
+})

@@ -108,6 +108,7 @@ t.test('a mistake is named, with its line', async (t) => {
     ['a: { after: b, when: input.k == "x" }\n  b: { when: input.k == "y" }', /"b" and "a" exclude/],
     ['a: { uses: [{ rwLock: l, action: read }, { rwLock: l, action: write }] }', /named twice/],
     ['a: { after: b-c, when: output.b-c.ok }\n  b-c:', /output\["b-c"\]/],
+    ['a: { when: has(input.x) }', /write "b" in a/],
     ['a: { join: any }', /needs after/],
     ['a: { after: first, when: output.aside.ok }', /"aside" does not come before this task/],
     ['a: { after: first, when: output.first.bron == "x" }', /unknown field "bron"; did you mean "born"/],

@@ -241,21 +241,19 @@ t.test('only so many runs wait at once for what a task uses, and the rest follow
   t.same(order, all)
 })
 
-t.test('a task cannot use an instant action, which stays unfired', async (t) => {
+t.test('a task cannot use an action that is instant or needs partners', async (t) => {
   const { cluster, call, admin, worker, start } = await workflowStage({
     a: { uses: { session: 's', action: 'go' }, retry: 1 },
+    b: { uses: { session: 's', action: 'meet' }, retry: 1 },
   })
+  const actions = { go: { take: 'p', instant: true }, meet: {} }
   await call(
-    admin.createSession(
-      's',
-      { protocol: 'p', places: { p: 1 }, actions: { go: { take: 'p', instant: true } } },
-      { force: true },
-    ),
+    admin.createSession('s', { protocol: 'p', places: { p: 1 }, actions, together: [{ meet: 2 }] }, { force: true }),
   )
-  await worker({ a: () => t.fail('it has run') })
+  await worker({ a: never, b: never })
   await start()
   await cluster.run(100)
-  t.match(await call(admin.incidents()), [{ cause: 'uses: an instant action cannot be held' }])
+  t.match(await call(admin.incidents()), Array(2).fill({ cause: /^uses: a task cannot hold what is instant/ }))
   t.same((await call(admin.getSession('s'))).marking, { p: 1 })
 })
 

@@ -91,7 +91,11 @@ export function GroupPage({ name }: { name: string }) {
               Cause: ({ cause }) => cause,
               'For an admin': ({ id }) => (
                 <div class="row">
-                  <Action act={() => client.resendParked(name, [id])} onDone={refresh}>
+                  <Action
+                    act={() => client.resendParked(name, [id])}
+                    question={`Resend message ${id}?`}
+                    onDone={refresh}
+                  >
                     Resend
                   </Action>
                   <Action

@@ -24,7 +24,11 @@ function Health({ node: { vitals, differsFrom, voter } }: { node: Node }) {
 
 function recoveriesOf({ vitals }: Node): string | undefined {
   const last = vitals?.recoveries
-  return last ? `${counted(last.count)}; on ${timeOf(last.at)} ${last.reason}` : vitals ? 'none' : undefined
+  return last
+    ? `${counted(last.count)}, the last on ${timeOf(last.at)}, when ${last.reason}`
+    : vitals
+      ? 'none'
+      : undefined
 }
 
 function Sessions() {

@@ -27,20 +27,13 @@ async function read(client: Client, name: string) {
   }
 }
 
-function Release({
-  session,
-  holder: { fence, parked, revoked },
-  onDone,
-}: {
-  session: string
-  holder: Holder
-  onDone: () => void
-}) {
+function Release({ session, holder, onDone }: { session: string; holder: Holder; onDone: () => void }) {
   const client = useClient()
+  const { fence, parked, revoked } = holder
   const button = (as: 'finish' | 'rollback', title: string) => (
     <Action
       act={() => client.releaseGrant(session, { fence, as })}
-      question={`${title} the grant with fence ${fence}?`}
+      question={`${title}: ${actionOf(holder)}, held by ${askerOf(holder)} with fence ${fence}?`}
       onDone={onDone}
     >
       {title}
@@ -48,8 +41,8 @@ function Release({
   )
   return (
     <div class="row">
-      {parked && button('finish', 'Finish')}
-      {!revoked && button('rollback', parked ? 'Roll back' : 'Revoke')}
+      {(parked || !revoked) && button('rollback', parked ? 'Roll back' : 'Revoke and roll back')}
+      {(parked || !revoked) && button('finish', parked ? 'Finish' : 'Revoke and finish')}
     </div>
   )
 }

@@ -22,7 +22,7 @@ function Items({ role, person }: { role: string; person: string }) {
   const client = useClient()
   const [{ items, error }, setState] = useState<{ items?: WorkItem[]; error?: unknown }>({})
   useEffect(() => {
-    const onError = (thrown: unknown): void => setState({ error: thrown })
+    const onError = (thrown: unknown): void => setState((before) => ({ ...before, error: thrown }))
     return client.watchWorklist(role, (latest) => setState({ items: latest }), { limit: MOST_ITEMS, onError })
   }, [client])
   const count =

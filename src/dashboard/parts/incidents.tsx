@@ -8,13 +8,16 @@ import { Table } from './table.js'
 function Resolution({ incident, onDone }: { incident: Incident; onDone: () => void }) {
   const { error, run } = useAction(onDone)
   const signed = () => ({ by: savedPerson() || undefined })
+  // Rows move as incidents come and go, so each question names its own.
+  const subject = `${incident.task} of the run ${incident.runId}`
   const complete = (event: Event): void => {
-    const text = fieldsOf(event).get('output')
-    run(() => incident.complete(text ? parseJson(text, 'The output') : null, signed()))
+    const text = fieldsOf(event).get('output') || 'null'
+    if (confirm(`Complete ${subject} with the output ${text}?`))
+      run(() => incident.complete(parseJson(text, 'The output'), signed()))
   }
   return (
     <form class="row" onSubmit={complete}>
-      <Action act={() => incident.retry(signed())} onDone={onDone}>
+      <Action act={() => incident.retry(signed())} question={`Retry ${subject}?`} onDone={onDone}>
         Retry
       </Action>
       <input name="output" aria-label="Output, as JSON" placeholder="output, as JSON" size={14} />

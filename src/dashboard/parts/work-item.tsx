@@ -1,6 +1,5 @@
 import type { WorkItem } from 'petrel'
 import { useState } from 'preact/hooks'
-import { brief } from '../format.js'
 import { useClient } from '../live.js'
 import { hrefOf } from '../route.js'
 import { Badge } from './badge.js'
@@ -101,7 +100,7 @@ function Details({ item, person }: { item: WorkItem; person: string }) {
           <>
             <dt>{String(name)}</dt>
             <dd>
-              <code>{brief(value)}</code>
+              <code>{JSON.stringify(value)}</code>
             </dd>
           </>
         ))}

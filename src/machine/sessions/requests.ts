@@ -17,7 +17,7 @@ import type { Session } from './session.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
-/** `mustHold`: it may give a grant back unused and ask again, which would fire an instant action twice. */
+/** `mustHold`: it may give a grant back unused and ask again, which would fire an action twice, or strand it without its partners. */
 type Asker = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
 
 /** What clients do with their requests: ask, end, give up, and vanish. */
@@ -162,7 +162,8 @@ export class Requests {
     if (owner !== null && (fire || adopt !== undefined || first?.action.group)) {
       throw new PetrelError('INVALID', 'an owner cannot hold what is instant, adopted, or started together with others')
     }
-    if (fire && lease.mustHold) throw new PetrelError('INVALID', 'an instant action cannot be held')
+    if (lease.mustHold && (fire || first?.action.group))
+      throw new PetrelError('INVALID', 'a task cannot hold what is instant, or started together with others')
     if (fire && adopt !== undefined) throw new PetrelError('INVALID', 'an adopted grant must be held')
     const enrolled =
       first?.part.participant == null ? undefined : first.session.participants.get(first.part.participant)

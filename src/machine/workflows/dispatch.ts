@@ -7,7 +7,8 @@ import type { Job } from './run.js'
 import type { Worker } from './workers.js'
 
 /** How long a job keeps what it was granted while no worker has room. It doubles, so that the job is not passed for ever. */
-const GRACE_MS = { first: 1000, longest: 60_000 }
+const FIRST_GRACE_MS = 1000
+const MOST_DOUBLINGS = 20
 
 /** Hands queued jobs to workers, oldest first, and acts on the jobs' timers and on news of what they use. */
 export class Dispatch {
@@ -71,7 +72,7 @@ export class Dispatch {
     if (!recall) {
       if (job.stage.task.user !== undefined) return flow.list(job)
       // The handlers that fill its workers may be waiting for just what it has been granted.
-      const graceMs = Math.min(GRACE_MS.first * 2 ** Math.min(passes, 32), GRACE_MS.longest)
+      const graceMs = FIRST_GRACE_MS * 2 ** Math.min(passes, MOST_DOUBLINGS)
       return jobs.change(job, { state: 'queued', due: chronicle.now + graceMs })
     }
     if (state === 'revoked') return

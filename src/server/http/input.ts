@@ -2,6 +2,7 @@
 import { isUtf8 } from 'node:buffer'
 import type { IncomingMessage } from 'node:http'
 import { z } from 'zod'
+import { getOrAdd } from '../../base/collections.js'
 import { DURATION_FORMS, toMilliseconds } from '../../base/duration.js'
 import { PetrelError } from '../../wire/errors.js'
 import { parseJson, validate } from '../../wire/frames.js'
@@ -43,7 +44,11 @@ export const holdsBytes = ({ headers }: IncomingMessage): boolean =>
   /^application\/octet-stream\b/i.test(headers['content-type'] ?? '')
 
 export function queryOf(route: Route, search: string): unknown {
-  return validate(route.query ?? NOTHING, Object.fromEntries(new URLSearchParams(search)), 'the query')
+  const given = new Map<string, string[]>()
+  for (const [key, value] of new URLSearchParams(search)) getOrAdd(given, key, () => []).push(value)
+  // A repeated key makes a list, which only some schemas take.
+  const entries = [...given].map(([key, values]) => [key, values.length === 1 ? values[0] : values])
+  return validate(route.query ?? NOTHING, Object.fromEntries(entries), 'the query')
 }
 
 /** The content type matters only to a message, since curl calls everything a form. An empty body stands for `{}`. */

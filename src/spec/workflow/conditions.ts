@@ -12,6 +12,8 @@ interface Claim {
   by: string
 }
 
+/** Handed on from one task. Dropping the rest bounds the cost, and can only miss a finding. */
+const MOST_CLAIMS = 32
 const OPPOSITES: Partial<Record<ASTNode['op'], string>> = { '!=': '==', '>=': '<', '<=': '>' }
 const COMPARISONS = new Set(Object.entries(OPPOSITES).flat())
 
@@ -24,7 +26,8 @@ export function checkConditions(steps: Step[]): void {
       throw new Problem(pathOf(step, 'when'), 'the task can never run')
     const earlier = join === 'settled' ? [] : step.after.flatMap((one) => claimsBy.get(one) ?? [])
     const isShared = ({ subject, value }: Claim): boolean => earlier.every((one) => one.get(subject)?.value === value)
-    const inherited = earlier.flatMap((one) => [...one.values()]).filter((claim) => join === 'all' || isShared(claim))
+    const inherited =
+      join === 'all' ? earlier.flatMap((one) => [...one.values()]) : [...(earlier[0]?.values() ?? [])].filter(isShared)
     const own = when === undefined ? [] : claimsOf(treeOf(String(when)), true, step.name)
     const claims = new Map<string, Claim>()
     for (const claim of [...inherited, ...own]) {
@@ -32,7 +35,7 @@ export function checkConditions(steps: Step[]): void {
       if (rival.value !== claim.value) throw contradiction(step, rival, claim)
       claims.set(claim.subject, rival)
     }
-    claimsBy.set(step, claims)
+    claimsBy.set(step, new Map([...claims].slice(-MOST_CLAIMS)))
   }
 }
 

@@ -30,7 +30,12 @@ const USES = {
 const KINDS = Object.keys(USES) as (keyof typeof USES)[]
 
 export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
-  return readYaml(text, file, (value) => checkWorkflow(tidy(value)))
+  return readYaml(text, file, (value) => {
+    const checked = checkWorkflow(tidy(value))
+    // Only here, since the scheduler would simply skip such a task, and replicas should not pay for the search.
+    checkConditions(checked.steps)
+    return checked
+  })
 }
 
 /** The definition that is deployed: JSON, with tasks and fields in the file's order. */
@@ -59,7 +64,6 @@ function checkWorkflow(value: unknown): CheckedWorkflow {
   spanOf(definition.retention, ['retention'])
   const steps = stepsOf(definition)
   for (const step of steps) checkTask(step, steps)
-  checkConditions(steps)
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
     throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')

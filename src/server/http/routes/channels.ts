@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { LIMITS } from '../../../wire/limits.js'
 import { qualityChangesSchema } from '../../../wire/channels.js'
 import { leaseLost } from '../../../wire/errors.js'
 import { nameSchema } from '../../../wire/protocol.js'
@@ -41,7 +42,10 @@ export const CHANNEL_ROUTES = [
     query: z.strictObject({
       lease: leaseIdSchema,
       from: nameSchema.describe('A participant that the lease has enrolled.'),
-      to: nameSchema.optional().describe('A role, or the name of a participant.'),
+      to: z
+        .union([nameSchema, z.array(nameSchema).max(LIMITS.addressees)])
+        .optional()
+        .describe('A role, or the name of a participant. It may be repeated.'),
       echo: z.enum(['true', 'false']).optional().describe('The sender gets the message too.'),
       sentAt: z.coerce.number().optional().describe("Milliseconds on the sender's clock, for a channel with `jitter`."),
       wait: pollSchema.prefault('10s').describe('How long to wait for room.'),
@@ -51,7 +55,7 @@ export const CHANNEL_ROUTES = [
     async handle({ params: { session, channel: name }, query, body, visit }) {
       const lease = visit.claim(query.lease)
       const addressing = {
-        to: query.to === undefined ? undefined : [query.to],
+        to: query.to === undefined ? undefined : [query.to].flat(),
         echo: query.echo === 'true' || undefined,
         sentAt: query.sentAt,
       }
