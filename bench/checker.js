@@ -8,6 +8,7 @@ import { PETREL } from '#chaos/process/child.js'
 import { readModelFile } from '#src/cli/model-file.js'
 import { kanbanPnml } from './checker/kanban.js'
 import { toPromela } from './checker/promela.js'
+import { median } from './support/figures.js'
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3)
 const GNU_TIME = '/usr/bin/time'
@@ -45,7 +46,6 @@ function buildVerifier(net, { states, maxTokens }) {
   return [...command, `-m${Number(depth) + 10}`]
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
 const medianOf = (samples, key) => median(samples.map((sample) => sample[key]))
 
 function summary(samples, states) {

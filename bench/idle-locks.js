@@ -39,7 +39,7 @@ async function run(use) {
   }
 }
 
-const megabytes = (bytes) => `${(bytes / 2 ** 20).toFixed(2)} MB`
+const megabytes = (bytes) => `${(bytes / 2 ** 20).toFixed(2)} MiB`
 
 console.log(`${NAMES} names, ${availableParallelism()} cores, Node ${process.version}; after ${IDLE_MS / 1000} s idle`)
 for (const [name, use] of Object.entries(USES)) {

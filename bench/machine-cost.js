@@ -2,6 +2,7 @@
 // node bench/machine-cost.js [TEXT] runs the scenes whose names contain TEXT.
 import { Machine } from '#src/machine/machine.js'
 import { prepareDefinition } from '#src/spec/definition.js'
+import { times } from './support/figures.js'
 
 const SIZES = [1000, 20_000]
 const ROUNDS = 1000
@@ -10,7 +11,6 @@ const lock = (name) => ({ recipe: 'lock', name: String(name), action: 'lock' })
 const rw = (action) => ({ recipe: 'rwLock', name: 'rw', action })
 const slot = (permits) => ({ recipe: 'semaphore', name: 'slots', action: 'acquire', params: { permits } })
 const own = (action, participant) => ({ session: 's', action, participant })
-const times = (count, make) => Array.from({ length: count }, (_, at) => make(at))
 
 class Scene {
   machine = new Machine()

@@ -5,7 +5,7 @@ import { times } from '../support/figures.js'
 import { counterOn, petrel } from '../support/petrel.js'
 import { Servers } from '../support/servers.js'
 
-export const HELD_LOCKS = 100_000
+const HELD_LOCKS = 100_000
 const CONNECTIONS = 16
 const LANES = 256
 

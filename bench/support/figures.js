@@ -4,11 +4,7 @@ import { availableParallelism, cpus, totalmem } from 'node:os'
 export const times = (count, make) => Array.from({ length: count }, (_, at) => make(at))
 export const sum = (values) => values.reduce((total, value) => total + value, 0)
 
-export function quantile(values, share) {
-  return Float64Array.from(values).sort()[Math.min(values.length - 1, Math.floor(share * values.length))]
-}
-
-export const median = (values) => quantile(values, 0.5)
+export const median = (values) => Float64Array.from(values).sort()[values.length >> 1]
 export const rounded = (value) => Number(value.toPrecision(3)).toLocaleString('en-US')
 export const spread = (values) =>
   `${rounded(median(values))} (${rounded(Math.min(...values))} to ${rounded(Math.max(...values))})`

@@ -1,4 +1,3 @@
-import { appendFile } from 'node:fs/promises'
 import { connect } from 'petrel'
 import { PETREL } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
@@ -37,10 +36,9 @@ export const petrel = {
   /** Its library moves to the leader and fails over by itself. */
   followsLeader: true,
 
-  async layOut(folder, { nodeFlags = [], config = '' }) {
+  async layOut(folder, { nodeFlags = [] }) {
     const { nodes } = await ProcessCluster.found(folder, 3)
     const [node, main] = PETREL
-    for (const { configFile } of nodes) await appendFile(configFile, config)
     return nodes.map((one) => ({ ...one, command: [node, ...nodeFlags, main, 'serve', '--config', one.configFile] }))
   },
 

@@ -247,7 +247,7 @@ export const BUGS: Bug[] = [
   ...inFile('client/workflows/worker', {
     'task-holds-past-its-lease': ['assignment?.holds ?', 'false ?'],
   }),
-  ...inFile('client/lease-timing', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
+  ...inFile('wire/limits', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
   ...inFile('client/deadline', {
     'count-lease-from-reply': ['this.renewedAt + this.lastsMs', 'this.clock.now() + this.lastsMs'],
   }),

@@ -2,7 +2,7 @@
 import { writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { present } from '../../src/base/assert.js'
-import { stopSignal } from '../../src/cli/options.js'
+import { stopSignal } from '../../src/cli/signals.js'
 import { type Client, connect, PetrelError } from '../../src/client/index.js'
 import { since } from '../history/events.js'
 import { seededRandom } from '../random.js'

@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { loadConfig } from '../../src/server/config.js'
 import { conditionOf } from '../../src/storage/condition.js'
 import { replaceThroughQuorum } from '../../src/watchdog/replacement.js'
+import { CRASHES, CRASHES_THAT_MEAN_DAMAGE } from '../../src/watchdog/ward.js'
 import type { Dice } from '../random.js'
 import type { NodeSubject } from './node-subject.js'
 import type { Strike } from './strike.js'
@@ -11,9 +12,6 @@ import type { Strike } from './strike.js'
 const LEADER_SHARE = 0.5
 /** After these comes a bit of the key, of which none is spare. */
 const MOST_RANDOM_FLIPS = 3
-/** As the watchdog does, the tool takes this many crashes in a row for damage. */
-const MOST_STARTS = 3
-const CRASHES: unknown[] = ['SIGSEGV', 'SIGBUS', 'SIGABRT']
 
 /**
  * Many bits are in no use, and a node rightly serves with one of those flipped. But one might come into use while
@@ -77,7 +75,7 @@ function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Pro
 async function serves({ patience }: Strike, node: NodeSubject): Promise<boolean> {
   const exits: unknown[] = []
   while (conditionOf(node.dataFolder).is === 'present') {
-    if (exits.length === MOST_STARTS) {
+    if (exits.length === CRASHES_THAT_MEAN_DAMAGE) {
       if (exits.every((status) => CRASHES.includes(status))) break
       patience.fail('healing', `it neither serves nor declares its data damaged: ${node.lastExit?.text}`)
     }

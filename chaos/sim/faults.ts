@@ -190,7 +190,7 @@ export const PASSING_FAULTS = {
 } satisfies Record<string, Fault>
 
 /** Those that end in a change of members. */
-export const UPHEAVALS = { ...MEMBER_FAULTS, ...DAMAGE_FAULTS }
+const UPHEAVALS = { ...MEMBER_FAULTS, ...DAMAGE_FAULTS }
 
 export const FAULTS = { ...PASSING_FAULTS, ...UPHEAVALS }
 

@@ -16,3 +16,7 @@ export function compareText(a: string, b: string): number {
 export function isEmpty(record: object): boolean {
   return Object.keys(record).length === 0
 }
+
+/** Keys in one order, so that equal objects have equal JSON. */
+export const sortedObject = <T>(entries: (readonly [string, T])[]): Record<string, T> =>
+  Object.fromEntries(entries.sort(([a], [b]) => compareText(a, b)))

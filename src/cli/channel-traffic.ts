@@ -4,7 +4,8 @@ import { PetrelError, printable, quote } from '../wire/errors.js'
 import { bodiesFrom, describeBody, postAll, type PostFlags, withBody } from './bodies.js'
 import { findChannel } from './channel.js'
 import { withClient } from './cluster-access.js'
-import { type ClientFlags, stopSignal } from './options.js'
+import { type ClientFlags } from './options.js'
+import { stopSignal } from './signals.js'
 
 type EnrolFlags = ClientFlags & { role?: string; name?: string }
 

@@ -8,7 +8,7 @@ import type { Report } from '../spec/check/report.js'
 import { Problem } from '../spec/problem.js'
 import { ACTION_KINDS } from '../wire/protocol.js'
 import { type Model, readModelFile } from './model-file.js'
-import { complain, report } from './output.js'
+import { complain, counted, report } from './output.js'
 import { parseParams } from './params.js'
 
 export interface CheckFlags {
@@ -94,7 +94,6 @@ class ProgressLine {
 }
 
 const figure = (count: number): string => count.toLocaleString('en-US')
-const counted = (count: number, noun: string): string => `${figure(count)} ${noun}${count === 1 ? '' : 's'}`
 
 function describe(result: Report): string[] {
   const { findings, warnings, stopped } = result

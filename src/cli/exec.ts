@@ -7,10 +7,10 @@ import { type ErrorCode, quote } from '../wire/errors.js'
 import { reportParked } from './exec-parked.js'
 import { checkHoldFlags, findActions, holdableOf, type HoldFlags } from './exec-plan.js'
 import { withClient } from './cluster-access.js'
-import { type ClientFlags, stopSignal } from './options.js'
+import { type ClientFlags } from './options.js'
 import { complain, describeError } from './output.js'
 import { type Outcome, runUnder } from './run-under.js'
-import { statusAfter } from './signals.js'
+import { statusAfter, stopSignal } from './signals.js'
 
 const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
 const EXIT_OF_WAIT: Partial<Record<ErrorCode, number>> = {

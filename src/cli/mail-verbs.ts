@@ -1,9 +1,7 @@
 // The commands for channels and groups.
 import type { Command } from 'commander'
-import { once, repeated, text, wholeNumber } from './options.js'
+import { once, positive, repeated, text } from './options.js'
 import { lazily, reporting } from './verbs.js'
-
-const anyCount = wholeNumber(1, Number.MAX_SAFE_INTEGER)
 
 export function addMailVerbs(program: Command): void {
   addChannel(program.command('channel').description("inspect, change and use a session's channels"))
@@ -35,7 +33,7 @@ function addChannel(channel: Command): void {
     .option('--to <name>', 'a role or a participant; may be repeated', repeated(text))
     .action(lazily(async () => (await import('./channel-traffic.js')).send))
   enrolling(reporting(channel, 'receive <session> <channel>', 'enrol, and print a line for each message'))
-    .option('--count <count>', 'leave after this many', once(anyCount))
+    .option('--count <count>', 'leave after this many', once(positive))
     .action(lazily(async () => (await import('./channel-traffic.js')).receive))
 }
 
@@ -54,15 +52,15 @@ function addGroup(group: Command): void {
     lazily(async () => (await import('./group.js')).publish),
   )
   reporting(group, 'parked <name>', 'list the messages that have used up their attempts, with the causes')
-    .option('--after <id>', 'only those with higher ids', once(anyCount))
-    .option('--limit <count>', 'at most this many (default: 1000)', once(anyCount))
+    .option('--after <id>', 'only those with higher ids', once(positive))
+    .option('--limit <count>', 'at most this many (default: 1000)', once(positive))
     .action(lazily(async () => (await import('./group.js')).parked))
   for (const [verb, description] of [
     ['resend', 'put parked messages at the end of the backlog'],
     ['discard', 'delete parked messages'],
   ] as const) {
     reporting(group, `${verb} <name>`, description)
-      .argument('[ids...]', 'their ids', repeated(anyCount))
+      .argument('[ids...]', 'their ids', repeated(positive))
       .option('--all', 'all that are parked')
       .action(lazily(async () => (await import('./group.js')).unparker(verb)))
   }

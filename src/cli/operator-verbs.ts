@@ -1,7 +1,7 @@
 // The commands with which a cluster is founded, run and looked after.
 import { type Command, Option } from 'commander'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
-import { repeated, text, wholeNumber } from './options.js'
+import { positive, repeated, text, wholeNumber } from './options.js'
 import { JSON_OUTPUT, lazily, reaching, reporting } from './verbs.js'
 
 const MAX_LOCAL_NODES = 9
@@ -114,7 +114,7 @@ function addFounding(program: Command): void {
 
   inheriting('recover [nodes...]', 'found a new cluster from one stopped node, when the majority is lost for good')
     .requiredOption('--from <folder>', "the survivor's folder")
-    .option('--before <entry>', 'leave out this log entry and all after it', wholeNumber(1, Number.MAX_SAFE_INTEGER))
+    .option('--before <entry>', 'leave out this log entry and all after it', positive)
     .action(lazily(async () => (await import('./founding.js')).recover))
 }
 

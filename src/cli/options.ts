@@ -33,13 +33,8 @@ export function repeated<T>(parse: (value: string) => T): (value: string, earlie
   return (value, earlier = []) => [...earlier, parse(value)]
 }
 
-/** Aborts on Ctrl-C, on SIGTERM, and when the terminal goes away. */
-export function stopSignal(): AbortSignal {
-  const controller = new AbortController()
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => controller.abort(signal))
-  return controller.signal
-}
-
 export type SignedFlags = ClientFlags & { by?: string }
 
 export const personOf = ({ by }: SignedFlags): string => by ?? userInfo().username
+
+export const positive = wholeNumber(1, Number.MAX_SAFE_INTEGER)

@@ -6,13 +6,12 @@ import type { CheckFlags } from './check.js'
 import type { ExecFlags } from './exec.js'
 import { addMailVerbs } from './mail-verbs.js'
 import { addOperatorVerbs } from './operator-verbs.js'
-import { once, repeated, text, wholeNumber } from './options.js'
+import { once, positive, repeated, text, wholeNumber } from './options.js'
 import { complain } from './output.js'
 import { JSON_OUTPUT, lazily, reaching, reporting } from './verbs.js'
 import { addWorkflowVerbs } from './workflow-verbs.js'
 
 const { version } = createRequire(import.meta.url)('petrel/package.json') as { version: string }
-const fence = wholeNumber(1, Number.MAX_SAFE_INTEGER)
 
 export const program = reaching(new Command('petrel'))
   .description('A fault-tolerant coordination service')
@@ -40,7 +39,7 @@ program
   .description('look for deadlock and other faults in a protocol, a workflow or a PNML net')
   .option(...JSON_OUTPUT)
   .option('--max-states <count>', 'stop after this many states', wholeNumber(1, 100_000_000), 5_000_000)
-  .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
+  .option('--param <name=value>', 'set a param; may be repeated', repeated(String))
   .addHelpText('after', '\nExit status: 0 clean, 1 a finding, 2 unusable input, 3 stopped early with no finding.')
   // Status 1 would pass a mistyped option off as a finding.
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
@@ -52,7 +51,7 @@ program
   .command('draw <file>')
   .description('draw the net of a protocol, a workflow or a PNML file as SVG')
   .option('--out <file>', 'write the picture there instead of to stdout')
-  .option('--param <name=value>', 'set a param; may be repeated', (pair, pairs: string[] = []) => [...pairs, pair])
+  .option('--param <name=value>', 'set a param; may be repeated', repeated(String))
   .action(lazily(async () => (await import('./draw.js')).draw))
 
 reporting(program, 'status', 'show the leader and each node').action(
@@ -62,10 +61,7 @@ reporting(program, 'status', 'show the leader and each node').action(
 const session = program.command('session').description('create, inspect and change sessions')
 
 reporting(session, 'create <name> <file>', 'start a session of the protocol in a YAML or JSON file')
-  .option('--param <name=value>', 'set a param of the protocol; may be repeated', (pair, pairs: string[] = []) => [
-    ...pairs,
-    pair,
-  ])
+  .option('--param <name=value>', 'set a param of the protocol; may be repeated', repeated(String))
   .option('--force', 'create it even if the bounded check has a finding')
   .action(lazily(async () => (await import('./session.js')).create))
 
@@ -88,7 +84,7 @@ reporting(session, 'close <name>', 'end its waits and enrolments, revoke its gra
 )
 
 reporting(session, 'release <name>', 'revoke a running grant, or settle a parked one')
-  .requiredOption('--fence <fence>', "the grant's fence", once(fence))
+  .requiredOption('--fence <fence>', "the grant's fence", once(positive))
   .addOption(new Option('--as <outcome>', 'how the action ends').choices(['finish', 'rollback']).makeOptionMandatory())
   .action(lazily(async () => (await import('./session-change.js')).release))
 
@@ -113,7 +109,7 @@ reaching(program.command('exec <command> [args...]'))
   )
   .option('--action <session:action>', 'an action to run; may be repeated', repeated(text))
   .option('--role <role>', 'the role to enrol in, where a session has roles', once(text))
-  .option('--adopt <fence>', 'take over a parked grant: all of it, or the actions named', once(fence))
+  .option('--adopt <fence>', 'take over a parked grant: all of it, or the actions named', once(positive))
   .option('--timeout <duration>', 'how long to wait for the grant, such as 30s (default: no limit)')
   .option('--ttl <duration>', 'how long the grant outlives this process (default: 10s)')
   .option('--label <text>', 'shown to whoever waits, and found by "why"', once(text))

@@ -1,5 +1,5 @@
 import { keepYoungGenerationSmall } from '../server/engine.js'
-import { stopSignal } from './options.js'
+import { stopSignal } from './signals.js'
 
 export async function serve({ config, insecure }: { config: string; insecure?: boolean }): Promise<void> {
   keepYoungGenerationSmall()

@@ -2,8 +2,9 @@ import type { SessionEvent } from '../client/index.js'
 import { printable, quote } from '../wire/errors.js'
 import { recipeOf } from '../wire/recipes.js'
 import { withClient } from './cluster-access.js'
-import { type ClientFlags, stopSignal } from './options.js'
+import { type ClientFlags } from './options.js'
 import { complain } from './output.js'
+import { stopSignal } from './signals.js'
 
 export function watch(name: string, flags: ClientFlags): Promise<void> {
   return withClient(flags, async (client) => {

@@ -50,3 +50,10 @@ function membersOf(session: number): number[] {
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name))
   return pids.map(Number).filter((pid) => statOf(pid)?.session === session)
 }
+
+/** Aborts on Ctrl-C, on SIGTERM, and when the terminal goes away. */
+export function stopSignal(): AbortSignal {
+  const controller = new AbortController()
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => controller.abort(signal))
+  return controller.signal
+}

@@ -13,8 +13,8 @@ import { isHeld, tryLock } from '../storage/lock.js'
 import { lastComplaintIn, launchNode, runningNodeIn, stopProcess } from '../watchdog/node-process.js'
 import { dismissWatchdog, lockNodes } from '../watchdog/watchdog.js'
 import { printable } from '../wire/errors.js'
-import { stopSignal } from './options.js'
 import { complain } from './output.js'
+import { stopSignal } from './signals.js'
 import { statusOf } from './status.js'
 
 const POLL_MS = 50

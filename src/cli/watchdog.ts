@@ -5,7 +5,8 @@ import { OnDemand } from '../watchdog/on-demand.js'
 import { taskDemand } from '../watchdog/task-demand.js'
 import type { WatchdogOptions } from '../watchdog/watchdog.js'
 import { withClient } from './cluster-access.js'
-import { type ClientFlags, stopSignal } from './options.js'
+import { type ClientFlags } from './options.js'
+import { stopSignal } from './signals.js'
 
 type WatchdogFlags = WatchdogOptions & ClientFlags & { group?: string; site?: Site; tasks?: string }
 

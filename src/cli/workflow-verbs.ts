@@ -1,13 +1,11 @@
 // The commands for workflows, their runs, and what waits for a person.
 import { type Command, Option } from 'commander'
 import { RUN_STATUSES } from '../wire/runs.js'
-import { once, text, wholeNumber } from './options.js'
+import { once, positive, text } from './options.js'
 import { lazily, reporting } from './verbs.js'
 
-const anyCount = wholeNumber(1, Number.MAX_SAFE_INTEGER)
-
 const limited = (command: Command): Command =>
-  command.option('--limit <count>', 'at most this many (default: 1000)', once(anyCount))
+  command.option('--limit <count>', 'at most this many (default: 1000)', once(positive))
 const signed = (command: Command): Command =>
   command.option(
     '--by <name>',
@@ -77,7 +75,7 @@ function addWorklist(worklist: Command): void {
 function addIncident(incident: Command): void {
   const verbs = () => import('./incident.js')
   const resolving = (verb: string, description: string): Command =>
-    signed(reporting(incident, verb, description)).argument('<id>', "the incident's id", anyCount)
+    signed(reporting(incident, verb, description)).argument('<id>', "the incident's id", positive)
   limited(reporting(incident, 'list', 'list the open incidents')).action(lazily(async () => (await verbs()).list))
   resolving('retry', 'begin its task afresh').action(lazily(async () => (await verbs()).retry))
   resolving('complete', "supply its task's output by hand")

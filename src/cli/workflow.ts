@@ -3,7 +3,7 @@ import { readTextFile } from '../base/text-file.js'
 import { prepareWorkflow } from '../spec/workflow/read.js'
 import { LIMITS } from '../wire/limits.js'
 import { withClient } from './cluster-access.js'
-import { type ClientFlags, wholeNumber } from './options.js'
+import { type ClientFlags, positive } from './options.js'
 import { report, tableOr } from './output.js'
 
 export async function deploy(file: string, flags: ClientFlags): Promise<void> {
@@ -25,7 +25,7 @@ export async function list(flags: ClientFlags): Promise<void> {
 }
 
 export async function show(name: string, given: string | undefined, flags: ClientFlags): Promise<void> {
-  const wanted = given === undefined ? undefined : wholeNumber(1, Number.MAX_SAFE_INTEGER)(given)
+  const wanted = given === undefined ? undefined : positive(given)
   report(
     await withClient(flags, (client) => client.getWorkflow(name, wanted)),
     flags.json,

@@ -3,8 +3,9 @@ import { isMap } from '../spec/definition.js'
 import { PetrelError } from '../wire/errors.js'
 import { valueFrom } from './bodies.js'
 import { withClient } from './cluster-access.js'
-import { type ClientFlags, personOf, type SignedFlags, stopSignal } from './options.js'
+import { type ClientFlags, personOf, type SignedFlags } from './options.js'
 import { printLines, report, tableOr } from './output.js'
+import { stopSignal } from './signals.js'
 
 type ListFlags = ClientFlags & { limit?: number }
 

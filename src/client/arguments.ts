@@ -2,9 +2,9 @@ import { z } from 'zod'
 import { DURATION_FORMS, toMilliseconds } from '../base/duration.js'
 import { isAddress } from '../wire/address.js'
 import { PetrelError, quote } from '../wire/errors.js'
-import { validate } from '../wire/frames.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
 import { nameSchema, sessionNameSchema } from '../wire/protocol.js'
+import { validate } from '../wire/validate.js'
 
 /** Every request checks its names. */
 const compiledName = z.compile(nameSchema)

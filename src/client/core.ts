@@ -1,6 +1,7 @@
 import type { ClientCommand, Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
-import { type Answers, type Query, querySchema, type ServerMessage, validate } from '../wire/frames.js'
+import { type Answers, type Query, querySchema, type ServerMessage } from '../wire/frames.js'
+import { validate } from '../wire/validate.js'
 import { AwakeClock } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
@@ -12,6 +13,8 @@ import { Watches } from './watches.js'
 import { Followings } from './workflows/followings.js'
 
 /** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
+/** How long `close` waits for handlers, unless their worker or instance had been asked to stop before. */
+export const CLOSE_GRACE_MS = 5000
 const CLOSE_TRIES = 3
 const CLOSE_TRY_MS = 500
 
@@ -205,6 +208,6 @@ export class Core {
   }
 }
 
-function closedError(): PetrelError {
+export function closedError(): PetrelError {
   return new PetrelError('CLOSED', 'the client is closed')
 }

@@ -1,7 +1,8 @@
 import { toJson } from '../wire/bodies.js'
 import { PetrelError, quote } from '../wire/errors.js'
-import { type PrepareQuery, querySchema, validate } from '../wire/frames.js'
+import { type PrepareQuery, querySchema } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
+import { validate } from '../wire/validate.js'
 
 const CALLS = { protocol: 'createSession', group: 'createGroup', workflow: 'deployWorkflow' }
 

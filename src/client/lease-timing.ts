@@ -1,5 +1,5 @@
-/** The client gives a lease up this much of its TTL early, for clocks that run at different rates. */
-const DRIFT_MARGIN = 0.1
+import { DRIFT_MARGIN } from '../wire/limits.js'
+
 const RENEWALS_PER_TTL = 4
 const RETRY_MS = 400
 

@@ -1,9 +1,9 @@
 import type { Clock } from '../base/clock.js'
 import type { Operation, Reply } from '../wire/commands.js'
-import { PetrelError } from '../wire/errors.js'
-import { exceedsBytes } from '../wire/frames.js'
+import { outcomeUnknown, PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import { abbreviate } from '../wire/shorthand.js'
+import { exceedsBytes } from '../wire/validate.js'
 
 const RESEND_MS = { first: 400, longest: 2000 }
 /** What a frame holds beside its operations. */
@@ -171,8 +171,4 @@ export class Pipeline {
 export function checkCallSize(encoded: string, frameBytes: number): void {
   const most = frameBytes - ENVELOPE_BYTES
   if (exceedsBytes(encoded, most)) throw new PetrelError('LIMIT', `the call is larger than ${most} bytes`)
-}
-
-export function outcomeUnknown(problem: string): PetrelError {
-  return new PetrelError('OUTCOME_UNKNOWN', `${problem}; the call may or may not have taken effect`)
 }

@@ -1,9 +1,9 @@
 import { Alarm, type Clock } from '../base/clock.js'
-import { PetrelError } from '../wire/errors.js'
+import { outcomeUnknown, PetrelError } from '../wire/errors.js'
 import type { Answers, Query, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Connection } from './connection.js'
-import { checkCallSize, outcomeUnknown } from './pipeline.js'
+import { checkCallSize } from './pipeline.js'
 
 export class Unanswered extends PetrelError {
   constructor(problem: string) {

@@ -1,10 +1,10 @@
 import type { Cancel } from '../base/clock.js'
 import type { OperationOf, Reply } from '../wire/commands.js'
-import { PetrelError } from '../wire/errors.js'
+import { outcomeUnknown, PetrelError } from '../wire/errors.js'
 import { HeldGrant } from './grant.js'
 import type { Lease } from './lease.js'
 import type { Lifetime, Wait } from './lifetime.js'
-import { type Call, type CallHandler, outcomeUnknown } from './pipeline.js'
+import { type Call, type CallHandler } from './pipeline.js'
 
 /** How long a request that has been given up still waits to hear what became of it. */
 const GRACE_MS = 2000

@@ -1,4 +1,4 @@
-import { compareText } from '../base/collections.js'
+import { sortedObject } from '../base/collections.js'
 import type { LimitChanges } from '../wire/admin.js'
 import { CLUSTER_VERSION } from '../wire/commands.js'
 import { DEFAULT_LIMITS, type Limits } from '../wire/limits.js'
@@ -32,7 +32,7 @@ export class Settings {
 
   setLimits(changes: LimitChanges): void {
     const set = Object.entries({ ...this.row.limits, ...changes }).filter(([, value]) => value !== null)
-    this.adopt({ ...this.row, limits: Object.fromEntries(set.sort(([a], [b]) => compareText(a, b))) })
+    this.adopt({ ...this.row, limits: sortedObject(set) })
     this.table.save(this.row)
   }
 

@@ -68,12 +68,9 @@ function tokenRows(tokens: number): string[] {
   return rows(tokens > 0 && tokens <= MOST_DOTS ? '●'.repeat(tokens) : `${tokens}`, NAME_COLUMNS, 13)
 }
 
-function stepNode({ id, name, notes, instant, running }: StepFigure): string {
-  const label = table([
-    ...rows(name, NAME_COLUMNS, 12),
-    ...noteRows(running > 0 ? [`${running} running`, ...notes] : notes, NOTE_COLUMNS),
-  ])
-  const fill = running > 0 ? '#bbf7d0' : instant ? '#e4e7eb' : '#dbeafe'
+function stepNode({ id, name, notes, instant }: StepFigure): string {
+  const label = table([...rows(name, NAME_COLUMNS, 12), ...noteRows(notes, NOTE_COLUMNS)])
+  const fill = instant ? '#e4e7eb' : '#dbeafe'
   const look = `shape=box width=0.4 height=0.4 style="${instant ? '' : 'rounded,'}filled" fillcolor="${fill}"`
   return `${id} [id=${id} class=step ${look} label=${label}]`
 }

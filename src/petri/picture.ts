@@ -1,4 +1,4 @@
-import { type Marking, tokensIn } from './net.js'
+import { tokensIn } from './net.js'
 import type { ImportedNet } from './plain-net.js'
 
 export type LinkKind = 'take' | 'give' | 'hold' | 'need' | 'unless' | 'preempts'
@@ -16,7 +16,6 @@ export interface PlaceFigure extends Figure {
 
 export interface StepFigure extends Figure {
   instant: boolean
-  running: number
 }
 
 export interface Link {
@@ -52,7 +51,7 @@ export function arcLink(kind: LinkKind, place: number, step: number, label: stri
 
 const LINK_KINDS = { input: 'take', output: 'give', read: 'need', inhibitor: 'unless' } as const
 
-export function pictureOfNet(net: ImportedNet, marking: Marking = net.initial): Picture {
+export function pictureOfNet(net: ImportedNet): Picture {
   const [final, another] = net.finals
   const notesOn = (place: number): string[] => [
     ...(net.capacities.has(place) ? [`capacity ${net.capacities.get(place)}`] : []),
@@ -65,9 +64,9 @@ export function pictureOfNet(net: ImportedNet, marking: Marking = net.initial): 
       id: placeId(at),
       name,
       notes: notesOn(at),
-      tokens: tokensIn(marking, at),
+      tokens: tokensIn(net.initial, at),
     })),
-    steps: net.transitions.map(({ name }, at) => ({ id: stepId(at), name, notes: [], instant: true, running: 0 })),
+    steps: net.transitions.map(({ name }, at) => ({ id: stepId(at), name, notes: [], instant: true })),
     links: net.arcs.map(({ kind, place, transition, weight }) =>
       arcLink(LINK_KINDS[kind], place, transition, weight === 1 ? '' : `${weight}`),
     ),

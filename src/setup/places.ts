@@ -4,8 +4,8 @@ import type { Addresses } from '../replica/cluster-view.js'
 import { isAddress, parseAddress } from '../wire/address.js'
 import { nodeNameSchema } from '../wire/admin.js'
 import { PetrelError, quote } from '../wire/errors.js'
-import { validate } from '../wire/frames.js'
 import { DEFAULT_PORT, LIMITS } from '../wire/limits.js'
+import { validate } from '../wire/validate.js'
 
 export const PEER_PORT_OFFSET = 100
 /** Beside the nodes' folders. */

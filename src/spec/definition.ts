@@ -1,4 +1,4 @@
-import { compareText } from '../base/collections.js'
+import { sortedObject } from '../base/collections.js'
 import { PetrelError, printable, quote } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
@@ -50,7 +50,7 @@ export function isMap(value: unknown): value is Record<string, unknown> {
 }
 
 function sortKeys(_key: string, value: unknown): unknown {
-  return isMap(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value
+  return isMap(value) ? sortedObject(Object.entries(value)) : value
 }
 
 /** Fills in blanks, and drops `$schema`, which is for editors and no part of the definition. */

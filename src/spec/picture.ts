@@ -1,4 +1,4 @@
-import { type Arc, type Marking, sumArcs, tokensIn } from '../petri/net.js'
+import { type Arc, sumArcs, tokensIn } from '../petri/net.js'
 import { arcLink, type Frame, type Link, type Picture, placeId, stepId } from '../petri/picture.js'
 import type { ActionDefinition, RoleDefinition } from '../wire/protocol.js'
 import type { CompiledProtocol } from './compile.js'
@@ -6,7 +6,7 @@ import { ARC_KEYS, compileArcs } from './compile-action.js'
 import { listOf } from './values.js'
 
 /** A protocol as its author wrote it: one box for each action, not the transitions that it compiles to. */
-export function pictureOfProtocol(protocol: CompiledProtocol, marking: Marking = protocol.net.initial): Picture {
+export function pictureOfProtocol(protocol: CompiledProtocol): Picture {
   const { definition, declaredPlaces, groups, invariants, final } = protocol
   const { params = {}, roles = {}, places = {} } = definition
   const actions = Object.entries(definition.actions ?? {})
@@ -30,15 +30,13 @@ export function pictureOfProtocol(protocol: CompiledProtocol, marking: Marking =
     places: [...declaredPlaces].map(([name, place]) => {
       const source = sources.get(name)
       const notes = typeof source === 'string' ? [`param ${source}`] : []
-      return { id: placeId(place), name, notes, tokens: tokensIn(marking, place) }
+      return { id: placeId(place), name, notes, tokens: tokensIn(protocol.net.initial, place) }
     }),
     steps: actions.map(([name, action], at) => ({
       id: stepId(at),
       name,
       notes: notesOn(action),
       instant: action.instant ?? false,
-      // The places that count running actions follow the declared ones, in the same order as the actions.
-      running: tokensIn(marking, declaredPlaces.size + at),
     })),
     links: actions.flatMap(([, action], at) => [
       ...arcsOf(action, at, declaredPlaces),

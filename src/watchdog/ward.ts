@@ -19,9 +19,9 @@ const PROBE_EVERY_MS = { starting: 200, serving: 1000 }
 /** Counted in probes rather than time, so that a pause of the watchdog or of the whole host condemns nobody. */
 const MOST_MISSES = { silent: 4, no: 10, 'not-listening': 1500 }
 /** LevelDB trusts the lengths in its files, so some damage crashes it before anything can be checked. */
-const CRASHES_THAT_MEAN_DAMAGE = 3
+export const CRASHES_THAT_MEAN_DAMAGE = 3
 /** Not SIGABRT, which is also how V8 ends when it is short of memory. */
-const CRASHES = ['SIGSEGV', 'SIGBUS']
+export const CRASHES: unknown[] = ['SIGSEGV', 'SIGBUS']
 const TRIES_BEFORE_ASKING = 3
 
 export interface WardOptions extends Launch {

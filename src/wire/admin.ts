@@ -51,6 +51,16 @@ export function covers(scope: Scope, session: string): boolean {
 export const coversRole = (scope: Scope, role: string): boolean =>
   scope.kind === 'client' ? (scope.roles?.includes(role) ?? true) : scope.kind !== 'node'
 
+/** Null stands for a caller without a token. */
+export function checkCovered(scope: Scope | null, name: string): void {
+  if (scope && !covers(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
+}
+
+export function checkRole(scope: Scope | null, role: string): void {
+  if (scope && !coversRole(scope, role))
+    throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
+}
+
 export interface TokenView {
   id: string
   /** Tokens may share one, so that a secret can be changed without a gap. */

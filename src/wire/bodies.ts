@@ -1,9 +1,9 @@
 import { messageOf } from '../base/assert.js'
 import { fromBase64, toBase64 } from '../base/base64.js'
 import { PetrelError } from './errors.js'
-import { exceedsBytes } from './frames.js'
 import { LIMITS } from './limits.js'
 import type { Encoded } from './mail.js'
+import { exceedsBytes } from './validate.js'
 
 export function encodeBody(body: unknown): Encoded {
   const view = body instanceof ArrayBuffer ? new Uint8Array(body) : body

@@ -58,3 +58,7 @@ export function printable(text: string): string {
   const unsafe = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu
   return text.replace(unsafe, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)
 }
+
+export function outcomeUnknown(problem: string): PetrelError {
+  return new PetrelError('OUTCOME_UNKNOWN', `${problem}; the call may or may not have taken effect`)
+}

@@ -2,12 +2,13 @@ import { z } from 'zod'
 import { type ChangedMembers, memberChangeSchema, type MembersView, type TokenView } from './admin.js'
 import { castSchema, type ChannelView } from './channels.js'
 import { commandSchemas, type LeaseEvent } from './commands.js'
-import { type Failure, PetrelError, printable } from './errors.js'
+import { type Failure, PetrelError } from './errors.js'
 import type { GroupSummary, GroupView, ParkedOnWire } from './groups.js'
-import { CLIENT_PROTOCOL_VERSION, LIMITS, type Limits } from './limits.js'
+import { CLIENT_PROTOCOL_VERSION, type Limits, LIMITS } from './limits.js'
 import { type Delivery, fetchSchema } from './mail.js'
-import { exceedsLimit, nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
+import { nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { type Bulletin, followSchema, runQueries, type RunAnswers } from './runs.js'
+import { parseJson, validate, type SizeLimits } from './validate.js'
 import type {
   MemberView,
   NodeStatus,
@@ -139,26 +140,6 @@ const MAX_MESSAGES_PER_FRAME = 2048
 /** Made on first use, since clients load this file too. */
 let compiledMessage: typeof clientMessage | undefined
 
-type SizeLimits = Pick<Limits, 'frameBytes' | 'frameDepth'>
-
-export function parseJson(text: string, { frameBytes, frameDepth }: SizeLimits, subject: string): unknown {
-  if (exceedsBytes(text, frameBytes))
-    throw new PetrelError('LIMIT', `the ${subject} is larger than ${frameBytes} bytes`)
-  if (nestsDeeperThan(text, frameDepth)) {
-    throw new PetrelError('LIMIT', `the ${subject} nests deeper than ${frameDepth} levels`)
-  }
-  try {
-    return JSON.parse(text)
-  } catch {
-    throw new PetrelError('INVALID', `the ${subject} is not valid JSON`)
-  }
-}
-
-/** As UTF-8, in which a code unit takes at most three. */
-export function exceedsBytes(text: string, bytes: number): boolean {
-  return 3 * text.length > bytes && new TextEncoder().encode(text).length > bytes
-}
-
 /** A frame is a JSON array of messages. It is accepted or refused whole. */
 export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): ClientMessage[] {
   const frame = parseJson(text, limits, 'frame')
@@ -182,33 +163,4 @@ export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): Cli
     }
     return validate((compiledMessage ??= z.compile(clientMessage)), message, 'malformed message')
   })
-}
-
-/** Parses, or throws the first problem as INVALID or LIMIT. */
-export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
-  const result = schema.safeParse(value)
-  if (result.success) return result.data
-  const [issue] = result.error.issues
-  const where = issue?.path.length ? `${issue.path.join('.')}: ` : ''
-  throw new PetrelError(
-    issue && exceedsLimit(issue) ? 'LIMIT' : 'INVALID',
-    printable(`${subject}: ${where}${issue?.message}`.slice(0, 300)),
-  )
-}
-
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = [...'"\\[]{}'].map((mark) => mark.charCodeAt(0))
-
-function nestsDeeperThan(json: string, limit: number): boolean {
-  let depth = 0
-  let inString = false
-  for (let at = 0; at < json.length; at++) {
-    const code = json.charCodeAt(at)
-    if (inString) {
-      if (code === BACKSLASH) at++
-      else if (code === QUOTE) inString = false
-    } else if (code === QUOTE) inString = true
-    else if (code === CLOSE_LIST || code === CLOSE_MAP) depth--
-    else if ((code === OPEN_LIST || code === OPEN_MAP) && ++depth > limit) return true
-  }
-  return false
 }

@@ -1,6 +1,8 @@
 export const CLIENT_PROTOCOL_VERSION = 1
 export const DEFAULT_PORT = 7401
 export const DEFAULT_NODE_COUNT = 3
+/** A holder gives its lease up this much of its TTL early, for clocks that run at different rates. */
+export const DRIFT_MARGIN = 0.1
 
 export const LIMITS = {
   frameBytes: 1024 * 1024,

@@ -27,7 +27,7 @@ export const PARTS_EXPIRED = 'the leading parts of the body have expired'
 
 export type Body = z.infer<typeof bodySchema>
 
-/** `seq` is the number of the `enroll`, or without a channel of the `join`. */
+/** `seq` is the number of the `enroll`, or without a channel of the `join` or `work`. */
 export const inboxSchema = z.strictObject({ seq: counter, channel: nameSchema.optional() })
 
 export type InboxId = z.infer<typeof inboxSchema>

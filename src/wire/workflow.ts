@@ -30,7 +30,12 @@ export const useSchema = z.strictObject({
 })
 
 export const retrySchema = z.strictObject({
-  attempts: z.int().min(1).max(1000).optional().describe('How often it is tried. The default is 3.'),
+  attempts: z
+    .int()
+    .min(1)
+    .max(1000)
+    .optional()
+    .describe("How often it is tried. The default is 3, and 1 for a person's task."),
   backoff: durationSchema.optional().describe('The pause after the first failure, which then doubles.'),
 })
 

@@ -1,10 +1,10 @@
 import t from 'tap'
 import { Admission } from '#src/spec/check/admission.js'
 import { checkProtocol } from '#src/spec/check/check.js'
-import { reachableMarkings } from '#src/spec/check/reachable.js'
 import { thresholdsOf } from '#src/spec/check/thresholds.js'
 import { compileDefinition, prepareDefinition } from '#src/spec/definition.js'
 import { RECIPES } from '#src/spec/recipes.js'
+import { reachableMarkings } from '../support/reachable.js'
 
 const textOf = (protocol) => JSON.stringify({ protocol: 'p', ...protocol })
 const compile = (protocol) => compileDefinition(prepareDefinition({ text: textOf(protocol) }))

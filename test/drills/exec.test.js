@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs'
 import t from 'tap'
-import { JOBS, waitersIn } from '../support/jobs.js'
+import { JOBS } from '../support/jobs.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
+import { untilWaiting } from '../support/waits.js'
 
 const cluster = await startCluster(t, { size: 1 })
 const petrel = petrelFor(t, cluster.endpoints)
@@ -60,7 +61,7 @@ t.test('Ctrl-C ends a wait and leaves nothing behind, and a close ends one with 
   await client.lock('busy').acquire()
   const waiting = () => exec('--lock busy --action crew:work --role hand --label night --ttl 1h', 'echo', 'ran')
   const [interrupted, dropped] = [waiting(), waiting()]
-  await waitersIn(client, 'crew', 2)
+  await untilWaiting(client, 'crew', 2)
   t.match((await client.getSession('crew')).participants, [{ name: /^night@.+:\d+-/, role: 'hand' }, { role: 'hand' }])
   interrupted.process.kill('SIGINT')
   t.same(await interrupted.result(), { status: 130, stdout: '', stderr: '' })
@@ -75,7 +76,7 @@ t.test('all that the flags name is one request under one fence, and names may ho
   const last = await client.lock('t:2').acquire()
   const flags = '--lock t:1 --lock t:2 --semaphore gpu:a:8 --count 3 --action eu:prod:db:work'
   const running = exec(flags, 'sh', '-c', 'echo $PETREL_FENCE; exec sleep 100')
-  await waitersIn(client, 'lock/t:2', 1)
+  await untilWaiting(client, 'lock/t:2', 1)
   t.same((await client.getSession('lock/t:1')).holders, [])
   await last.release()
   const fence = Number((await running.prints(/(\d+)\n/))[1])

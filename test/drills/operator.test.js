@@ -1,6 +1,7 @@
 import t from 'tap'
-import { JOBS, waitersIn } from '../support/jobs.js'
+import { JOBS } from '../support/jobs.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
+import { untilWaiting } from '../support/waits.js'
 
 const cluster = await startCluster(t)
 const petrel = petrelFor(t, cluster.endpoints)
@@ -20,7 +21,7 @@ t.test('side by side', async (t) => {
     unheeded(ann.lock('b').acquire())
     unheeded(bob.lock('a').acquire())
     unheeded(client.lock('a').acquire({ label: 'report' }))
-    await Promise.all([waitersIn(client, 'lock/a', 2), waitersIn(client, 'lock/b', 1)])
+    await Promise.all([untilWaiting(client, 'lock/a', 2), untilWaiting(client, 'lock/b', 1)])
     const text = await printed('why report')
     t.match(text, /^1 waiter, 1 wait cycle\n[^]*a deadlock, unless[^]*\n"report" .*\n {2}"ann" .* itself waiting/)
     t.match(text, '"bob\\u001b[2J"')
@@ -45,7 +46,7 @@ t.test('side by side', async (t) => {
     const grant = await client.action('ops', 'work').acquire({ label: 'slow' })
     t.match(await printed(`session release ops --fence ${grant.fence} --as finish`), /have not moved yet/)
     const ended = t.rejects(client.action('ops', 'work').acquire(), { code: 'REVOKED' })
-    await waitersIn(client, 'ops', 1)
+    await untilWaiting(client, 'ops', 1)
     t.match(await printed('session close ops'), /not gone yet.*\nended 1 wait .*\nrevoked:\n.*\n.*slow.*\nrolled back:/)
     await ended
     t.match(await printed('session show ops'), /closing[^]*slow .* revoked/)

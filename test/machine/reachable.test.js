@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
-import { reachableMarkings } from '#src/spec/check/reachable.js'
 import { compileDefinition } from '#src/spec/definition.js'
 import { definitionOf } from '../support/machine-driver.js'
 import { forSeeds } from '../support/random-protocol.js'
+import { reachableMarkings } from '../support/reachable.js'
 import { Workload } from '../support/workload.js'
 
 /** In the order of the net's places. A parked grant still counts as running. */

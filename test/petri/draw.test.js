@@ -3,7 +3,6 @@ import { join } from 'node:path'
 import { parseXml } from '@rgrove/parse-xml'
 import t from 'tap'
 import { renderSvg } from '#src/cli/svg.js'
-import { fire } from '#src/petri/net.js'
 import { pictureOfNet } from '#src/petri/picture.js'
 import { readPnml } from '#src/petri/pnml.js'
 import { compileDefinition, prepareDefinition } from '#src/spec/definition.js'
@@ -44,15 +43,6 @@ t.test('a protocol is drawn as it was written', async (t) => {
   const texts = textsIn(await renderSvg(picture))
   const expected = ['role cook (max: 4)', 'role: cook', 'priority: 2', 'when: tokens.ready.blue < 5', '40']
   for (const text of [...expected, 'together: 3 × eat', 'ready, by token type']) t.ok(texts.includes(text), text)
-})
-
-t.test('a live marking shows tokens and running actions', async (t) => {
-  const marking = [...kitchen.net.initial]
-  marking[kitchen.declaredPlaces.get('closed')] = -2
-  fire(kitchen.actions.get('bake').start, marking)
-  const picture = pictureOfProtocol(kitchen, marking)
-  t.same(Object.fromEntries(picture.steps.map(({ name, running }) => [name, running])), { bake: 1, clean: 0, eat: 0 })
-  t.match(textsIn(await renderSvg(picture)).join('|'), /\|-2\|.*bake\|1 running/)
 })
 
 t.test('a PNML net keeps its arcs, and a capacity is no inhibitor', async (t) => {

@@ -1,8 +1,3 @@
-import { eventually } from '#chaos/process/child.js'
-
-export const waitersIn = (client, session, count) =>
-  eventually(async () => (await client.listSessions()).find(({ name }) => name === session)?.waiters === count)
-
 /** One slot. `risky` parks when it aborts, `eager` finishes, and `done` counts what has finished. */
 export const JOBS = {
   protocol: 'jobs',

@@ -1,20 +1,18 @@
 import { getOrAdd } from '../../base/collections.js'
 import { decodeBody, encodeBody, fromJson } from '../../wire/bodies.js'
 import { type OperationOf, operationSchema } from '../../wire/commands.js'
-import { validate } from '../../wire/frames.js'
 import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
+import { validate } from '../../wire/validate.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
-import type { Core } from '../core.js'
+import { CLOSE_GRACE_MS, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
 import type { Lease } from '../lease.js'
 import { Outbox, type PostOptions } from '../mail/outbox.js'
+import { gather } from '../pages.js'
 import { GroupInstance } from './instance.js'
 import type { JoinOptions } from './options.js'
-
-/** How long `close` waits for a handler, unless its instance had been asked to leave before. */
-const CLOSE_GRACE_MS = 5000
 
 export interface CreateGroupOptions {
   /** Replaces the settings of a group that exists with others. */
@@ -75,17 +73,10 @@ export class Groups {
   }
 
   async listParked(group: string, after: number, limit: number): Promise<ParkedMessage[]> {
-    const parked: ParkedMessage[] = []
-    while (parked.length < limit) {
-      const page = await this.core.ask({
-        type: 'parked',
-        group: checkName(group, 'group'),
-        after: parked.at(-1)?.id ?? after,
-      })
-      if (page.length === 0) break
-      parked.push(...page.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(() => decodeBody(body))) })))
-    }
-    return parked.slice(0, limit)
+    return gather<ParkedMessage>(limit, async (last) => {
+      const page = await this.core.ask({ type: 'parked', group: checkName(group, 'group'), after: last?.id ?? after })
+      return page.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(() => decodeBody(body))) }))
+    })
   }
 
   /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */

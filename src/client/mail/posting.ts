@@ -1,8 +1,8 @@
 import type { Operation, Reply } from '../../wire/commands.js'
-import { PetrelError } from '../../wire/errors.js'
+import { outcomeUnknown, PetrelError } from '../../wire/errors.js'
 import type { Lease } from '../lease.js'
 import type { Wait } from '../lifetime.js'
-import { type Call, type CallHandler, outcomeUnknown } from '../pipeline.js'
+import { type Call, type CallHandler } from '../pipeline.js'
 
 export interface Outcome {
   resolve(id: number): void

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises'
 import { Level } from 'level'
 import { messageOf } from '../../base/assert.js'
+import { PRIVATE_FOLDER } from '../../base/files.js'
 import { isIntact, seal, unseal } from '../../base/seal.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Entry, Journal } from './journal.js'
@@ -48,7 +49,7 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
 }
 
 async function open(folder: string): Promise<Level> {
-  await mkdir(folder, { recursive: true, mode: 0o700 })
+  await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
   const db = new Level(folder)
   await db.open()
   return db

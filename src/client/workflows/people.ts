@@ -1,8 +1,8 @@
 // What waits for a person: work items and incidents.
 import { operationSchema } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
-import { validate } from '../../wire/frames.js'
 import type { IncidentView, WorkItemView } from '../../wire/runs.js'
+import { validate } from '../../wire/validate.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { Core } from '../core.js'
 import type { DataObject } from './handlers.js'

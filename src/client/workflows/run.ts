@@ -1,7 +1,7 @@
 import { operationSchema } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
-import { validate } from '../../wire/frames.js'
 import type { RunResult, RunView } from '../../wire/runs.js'
+import { validate } from '../../wire/validate.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { Core } from '../core.js'
 import type { WaitOptions } from '../holdable.js'

@@ -10,7 +10,7 @@ export interface ShiftHost {
   core: Core
   /** By position. They may have begun under an earlier lease. */
   managers: Map<number, TaskManager>
-  begin(assignment: Assignment, position: number, lease: Lease): void
+  begin(assignment: Assignment, position: number): void
 }
 
 /** A worker under one lease. It takes the jobs in its inbox, and hears of those that are recalled. */
@@ -46,7 +46,7 @@ export class Shift implements Reader {
     const isRecalled = this.forestalled.has(position)
     this.seen = position
     for (const earlier of this.forestalled) if (earlier <= position) this.forestalled.delete(earlier)
-    if (!isRecalled) this.host.begin(JSON.parse(delivery.text) as Assignment, position, this.lease)
+    if (!isRecalled) this.host.begin(JSON.parse(delivery.text) as Assignment, position)
   }
 
   /** It takes no more jobs, and gives back those that are on their way. Resolves once that is answered, or given up. */

@@ -1,12 +1,13 @@
 import { operationSchema, type Reply } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
-import { validate } from '../../wire/frames.js'
 import type { RunStatus, RunSummary, RunView } from '../../wire/runs.js'
+import { validate } from '../../wire/validate.js'
 import type { Workflow } from '../../wire/workflow.js'
-import { checkCount, checkName, checkOptions } from '../arguments.js'
+import { checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
-import type { Core } from '../core.js'
+import { CLOSE_GRACE_MS, closedError, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
+import { gather } from '../pages.js'
 import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
 import { noJournal } from './journal.js'
 import { mayPass } from './liaison.js'
@@ -14,10 +15,6 @@ import { type Incident, incidentOf, type WorkItem, workItemOf } from './people.j
 import { Run } from './run.js'
 import { encodeValue } from './values.js'
 import { Worker } from './worker.js'
-
-/** How long `close` waits for handlers, unless their worker had been asked to stop before. */
-const CLOSE_GRACE_MS = 5000
-const DEFAULT_LIMIT = 1000
 
 export interface StartRunOptions {
   /** Starting the same id again gives the same run. The default is a new one. */
@@ -46,13 +43,6 @@ export interface WatchWorklistOptions extends Pick<PageOptions, 'limit'> {
 }
 
 const idOf = (reply: Reply): number => (reply.status === 'stored' ? reply.id : 0)
-
-async function gather<T>(limit: unknown, pageAfter: (last: T | undefined) => Promise<T[]>): Promise<T[]> {
-  const most = checkCount(limit ?? DEFAULT_LIMIT, 'limit', Number.MAX_SAFE_INTEGER)
-  const all: T[] = []
-  for (let page; all.length < most && (page = await pageAfter(all.at(-1))).length > 0;) all.push(...page)
-  return all.slice(0, most)
-}
 
 /** What one client does with workflows. */
 export class Workflows {
@@ -182,7 +172,7 @@ export class Workflows {
     const stop = async (worker: Worker): Promise<void> => {
       if (worker.isStopping) await worker.stop()
       else await this.core.within(CLOSE_GRACE_MS, (done) => void worker.stop().then(done, done))
-      await worker.end(new PetrelError('CLOSED', 'the client is closed'))
+      await worker.end(closedError())
     }
     return Promise.allSettled([...this.workers].map(stop))
   }

@@ -1,4 +1,4 @@
-import { compareText } from '../../base/collections.js'
+import { sortedObject } from '../../base/collections.js'
 import { checkQualities } from '../../spec/channel.js'
 import { refuse } from '../../spec/definition.js'
 import { unknownName } from '../../spec/problem.js'
@@ -155,7 +155,7 @@ export class Channels {
     const given = Object.entries({ ...this.overridesOf(sessionName, name), ...changes }).filter(
       ([, value]) => value !== null,
     )
-    const overrides: ChannelDefinition = Object.fromEntries(given.sort(([a], [b]) => compareText(a, b)))
+    const overrides: ChannelDefinition = sortedObject(given)
     const definition = { ...declared.get(name), ...overrides }
     try {
       checkQualities(definition, [name])

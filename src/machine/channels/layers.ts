@@ -9,7 +9,7 @@ import type { Receiver } from './audience.js'
 import type { Channel } from './channel.js'
 
 /** A burst fills any window, so a receiver is a laggard only once its oldest message has waited this long. */
-export const LAGGARD_MS = 1000
+const LAGGARD_MS = 1000
 
 export interface Layer {
   /** Throws if the participant may not send now. */

@@ -1,4 +1,4 @@
-import { compareText } from '../../base/collections.js'
+import { sortedObject } from '../../base/collections.js'
 import { tokensIn } from '../../petri/net.js'
 import { unknownName } from '../../spec/problem.js'
 import type { OperationOf } from '../../wire/commands.js'
@@ -68,7 +68,7 @@ export class Operator {
     const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
     this.waiting.requeue(session, () => {
       session.protocol = after
-      row.overrides = Object.fromEntries(params.sort(([a], [b]) => compareText(a, b)))
+      row.overrides = sortedObject(params)
       row.marking = row.marking.map(
         (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
       )

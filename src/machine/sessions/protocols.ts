@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto'
 import { messageOf, present } from '../../base/assert.js'
-import { compareText, isEmpty } from '../../base/collections.js'
+import { isEmpty, sortedObject } from '../../base/collections.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import { compileDefinition, compileWithParams } from '../../spec/definition.js'
 import { RECIPES } from '../../spec/recipes.js'
@@ -19,8 +19,7 @@ interface Stored {
 
 export const digestOf = (definition: string): string => hash('sha256', definition, 'base64url')
 
-const inOrder = (params: Params): Params =>
-  Object.fromEntries(Object.entries(params).sort(([a], [b]) => compareText(a, b)))
+const inOrder = (params: Params): Params => sortedObject(Object.entries(params))
 
 /** The definitions that sessions share, each compiled once. */
 export class Protocols {

@@ -2,6 +2,7 @@ import { unknownName } from '../../spec/problem.js'
 import type { Action } from '../../spec/move.js'
 import type { Target } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
+import { sessionOf } from '../permission.js'
 import type { Directory } from './directory.js'
 import type { Part } from './rows.js'
 import type { Session } from './session.js'
@@ -27,7 +28,7 @@ export function authorize(directory: Directory, lease: number, targets: Target[]
 export function noteParams(directory: Directory, targets: Target[]): void {
   for (const target of targets) {
     if (!('recipe' in target) || !target.params) continue
-    const session = directory.find(`${target.recipe}/${target.name}`)
+    const session = directory.find(sessionOf(target))
     if (Object.keys(session.row.overrides).length === 0) continue
     session.row.source = { recipe: target.recipe, params: target.params }
     directory.touch(session)

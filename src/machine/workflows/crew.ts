@@ -1,4 +1,4 @@
-import type { Scope } from '../../wire/admin.js'
+import { checkCovered, type Scope } from '../../wire/admin.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
 import { inboxKeyOf } from '../../wire/mail.js'
@@ -7,7 +7,6 @@ import type { Dispatch } from './dispatch.js'
 import { revoked } from './flow.js'
 import type { Parts } from './parts.js'
 import type { Job } from './run.js'
-import { checkCovered } from './versions.js'
 import type { Worker } from './workers.js'
 
 /** Workers come, return with what they were running, stop, and vanish. */

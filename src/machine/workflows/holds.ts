@@ -1,3 +1,4 @@
+import { checkCovered } from '../../wire/admin.js'
 import { PetrelError, toFailure } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
 import { sessionOf } from '../permission.js'
@@ -6,7 +7,6 @@ import type { Requests } from '../sessions/requests.js'
 import type { Chronicle } from './chronicle.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
-import { checkCovered } from './versions.js'
 
 /** Each ticket makes one request. */
 const SEQ = 0

@@ -1,13 +1,12 @@
 import { unknownName } from '../../spec/problem.js'
 import type { Stage } from '../../spec/workflow/plan.js'
-import { coversRole } from '../../wire/admin.js'
+import { checkCovered, checkRole } from '../../wire/admin.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Token } from '../tokens.js'
 import type { Parts } from './parts.js'
 import type { Job, Run } from './run.js'
 import { checkResult } from './values.js'
-import { checkCovered } from './versions.js'
 
 type Item = Omit<OperationOf<'claim'>, 'type'>
 
@@ -62,7 +61,7 @@ export class People {
       runs.note(run, stage, { type: 'retried', ...about })
       return flow.begin(run, stage)
     }
-    if (stage.task.user !== undefined) checkRole(token, stage.task.user)
+    if (stage.task.user !== undefined) checkRole(token?.scope ?? null, stage.task.user)
     checkResult(run, stage, output, [])
     flow.decide(run, stage, output, [])
     flow.complete(run, stage, { ...about, cause: 'its incident was completed by hand' })
@@ -84,14 +83,9 @@ export class People {
     if (!stage) throw new PetrelError('NOT_FOUND', unknownName('task', task, byName.keys()))
     const role = stage.task.user
     if (role === undefined) throw new PetrelError('INVALID', `${quote(task)} is a worker's task`)
-    checkRole(token, role)
+    checkRole(token?.scope ?? null, role)
     return [run, stage]
   }
-}
-
-function checkRole(token: Token | undefined, role: string): void {
-  if (token && !coversRole(token.scope, role))
-    throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
 }
 
 function listedJob(run: Run, stage: Stage): Job {

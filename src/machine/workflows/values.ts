@@ -2,8 +2,8 @@
 import { checkFields } from '../../spec/workflow/fields.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { PetrelError, quote } from '../../wire/errors.js'
-import { parseJson } from '../../wire/frames.js'
 import { LIMITS } from '../../wire/limits.js'
+import { parseJson } from '../../wire/validate.js'
 import type { Writes } from '../../wire/workflow-operations.js'
 import type { Run } from './run.js'
 

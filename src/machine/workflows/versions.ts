@@ -3,7 +3,7 @@ import { compareText, getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
 import { type Plan, planOf } from '../../spec/workflow/plan.js'
 import { verifyWorkflow } from '../../spec/workflow/read.js'
-import { covers, type Scope } from '../../wire/admin.js'
+import { checkCovered, type Scope } from '../../wire/admin.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Workflow } from '../../wire/workflow.js'
@@ -16,11 +16,6 @@ export interface Version {
   /** Counts of its runs. */
   running: number
   ended: number
-}
-
-/** Null stands for a caller without a token. */
-export function checkCovered(scope: Scope | null, name: string): void {
-  if (scope && !covers(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
 }
 
 /** The deployed workflows. A version that is not the current one lasts as long as its runs. */

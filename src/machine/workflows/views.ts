@@ -1,15 +1,13 @@
 import { present } from '../../base/assert.js'
 import { compareText } from '../../base/collections.js'
 import type { Stage } from '../../spec/workflow/plan.js'
-import { covers, coversRole, type Scope } from '../../wire/admin.js'
-import { PetrelError, quote } from '../../wire/errors.js'
+import { checkCovered, checkRole, covers, type Scope } from '../../wire/admin.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Assignment, Briefing, DataViews, RunAnswers, RunQuery, RunResult } from '../../wire/runs.js'
 import type { RunSummary, RunView, TaskState, TaskView, WorkflowSummary } from '../../wire/runs.js'
 import type { Parts } from './parts.js'
 import type { JobState } from './rows.js'
 import type { Job, Run } from './run.js'
-import { checkCovered } from './versions.js'
 
 /** In characters. A page of work items ends once their runs' values come to this much. */
 const PAGE_LENGTH = 1024 * 1024
@@ -159,7 +157,7 @@ export class WorkflowViews {
   }
 
   private worklist(scope: Scope, role: string, after: number): RunAnswers['worklist'] {
-    if (!coversRole(scope, role)) throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
+    checkRole(scope, role)
     const jobs = this.parts.jobs.worklists
       .get(role)
       ?.take(after, LIMITS.page, ({ run }) => covers(scope, run.row.workflow))

@@ -1,4 +1,4 @@
-import type { Scope } from '../../wire/admin.js'
+import { checkCovered, type Scope } from '../../wire/admin.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
@@ -15,7 +15,6 @@ import { Reports } from './reports.js'
 import type { RunRow } from './rows.js'
 import type { Job } from './run.js'
 import { readValue } from './values.js'
-import { checkCovered } from './versions.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
 
 /** The scheduler of workflows, as the rest of the machine sees it. */

@@ -5,7 +5,7 @@ import { revoked } from '../../replica/doorkeeper.js'
 import type { Replica } from '../../replica/replica.js'
 import type { Call, CallEvent } from '../../wire/calls.js'
 import type { Command, Sender } from '../../wire/commands.js'
-import { leaseLost, PetrelError } from '../../wire/errors.js'
+import { leaseLost, outcomeUnknown, PetrelError } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Lobby } from './lobby.js'
 import { Refusal } from './refusals.js'
@@ -16,9 +16,6 @@ const RESEND_MS = { first: 400, longest: 2000 }
 const MOST_TAGS = 2 ** 48 - 1
 
 export type Answered = Extract<CallEvent, { type: 'answered' }>
-
-const inDoubt = (problem: string): PetrelError =>
-  new PetrelError('OUTCOME_UNKNOWN', `${problem}; the call may or may not have taken effect`)
 
 interface Errand {
   client: string
@@ -75,10 +72,10 @@ export class Courier {
         case 'late':
           // A node that has restarted in an idle cluster is behind on log time, until it sees an entry such as this.
           if (!skipped) continue
-          throw inDoubt('this node fell behind')
+          throw outcomeUnknown('this node fell behind')
         case 'full': {
           const problem = `the cluster has its ${this.replica.machine.settings.limits.receipts} receipts in use`
-          throw copies > 1 ? inDoubt(problem) : new PetrelError('LIMIT', problem)
+          throw copies > 1 ? outcomeUnknown(problem) : new PetrelError('LIMIT', problem)
         }
         case 'key-reused':
           throw new Refusal(409, 'INVALID', 'the Idempotency-Key has been used for a different call')
@@ -130,11 +127,13 @@ export class Courier {
       }
       const onAbort = (): void => {
         const reason = signal.reason as Error
-        fail(copies > 0 && replica.machine !== machine ? inDoubt(reason.message) : reason)
+        fail(copies > 0 && replica.machine !== machine ? outcomeUnknown(reason.message) : reason)
       }
       const giveUp = (): void => {
         const problem = 'no majority of the cluster answered in time'
-        fail(copies > 0 ? inDoubt(problem) : new PetrelError('UNAVAILABLE', `${problem}; the call was not applied`))
+        fail(
+          copies > 0 ? outcomeUnknown(problem) : new PetrelError('UNAVAILABLE', `${problem}; the call was not applied`),
+        )
       }
 
       const deadline = setTimeout(giveUp, until - performance.now())

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http'
 import type { Spectator } from '../../replica/side-door.js'
-import { covers } from '../../wire/admin.js'
-import { PetrelError, quote, toFailure } from '../../wire/errors.js'
+import { checkCovered } from '../../wire/admin.js'
+import { PetrelError, toFailure } from '../../wire/errors.js'
 import type { WatchMessage } from '../../wire/frames.js'
 import type { Visit } from './visit.js'
 
@@ -42,9 +42,7 @@ class EventStream implements Spectator {
 /** Sends a picture of the session and then its events, until the reader goes or an `error` event ends the stream. */
 export async function streamSession(visit: Visit, session: string, since: number, response: ServerResponse) {
   const { gateway, replica } = visit.node
-  if (!covers(visit.caller.scope, session)) {
-    throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(session)}`)
-  }
+  checkCovered(visit.caller.scope, session)
   await visit.catchUp()
   // This node now has every entry that any node had sent.
   if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')

@@ -5,8 +5,8 @@ import { z } from 'zod'
 import { getOrAdd } from '../../base/collections.js'
 import { DURATION_FORMS, toMilliseconds } from '../../base/duration.js'
 import { PetrelError } from '../../wire/errors.js'
-import { parseJson, validate } from '../../wire/frames.js'
 import { LIMITS, type Limits } from '../../wire/limits.js'
+import { parseJson, validate } from '../../wire/validate.js'
 import type { Guest, Lobby } from './lobby.js'
 import { READABLE } from './mail/bodies.js'
 import { Refusal } from './refusals.js'
@@ -33,6 +33,7 @@ export const pollSchema = duration(0, LONGEST_POLL_MS, 'up to 10m')
 
 /** In a query string. */
 export const countSchema = z.coerce.number().int().min(0)
+export const flag = (description: string) => z.enum(['true', 'false']).optional().describe(description)
 
 export const cursorSchema = z
   .int()

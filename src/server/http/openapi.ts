@@ -63,7 +63,8 @@ export function describeApi(routes: Route[]): object {
     info: {
       title: 'Petrel',
       version: String(CLIENT_PROTOCOL_VERSION),
-      description: 'Leases, fenced grants, sessions, channels and groups of a Petrel cluster. Any node takes any call.',
+      description:
+        'Leases, fenced grants, sessions, channels, groups and workflows of a Petrel cluster. Any node takes any call.',
     },
     servers: [{ url: '/' }],
     security: [{ token: [] }, {}],

@@ -1,5 +1,5 @@
 import { PetrelError } from '../../wire/errors.js'
-import { validate } from '../../wire/frames.js'
+import { validate } from '../../wire/validate.js'
 import { Refusal } from './refusals.js'
 import { paramNameOf, PATH_PARAMS, type Route } from './route.js'
 

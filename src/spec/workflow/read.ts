@@ -1,6 +1,6 @@
 import { PetrelError } from '../../wire/errors.js'
-import { exceedsBytes, parseJson } from '../../wire/frames.js'
 import { LIMITS } from '../../wire/limits.js'
+import { exceedsBytes, parseJson } from '../../wire/validate.js'
 import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../wire/workflow.js'
 import { type Workflow, workflowSchema } from '../../wire/workflow.js'
 import { isMap, kindOf, refuse } from '../definition.js'

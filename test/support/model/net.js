@@ -9,8 +9,8 @@ export function weightsOf(...arcLists) {
   return weights
 }
 
-export const takenBy = ({ take, hold }) => weightsOf(take, hold)
-export const givenBy = ({ give, hold }) => weightsOf(give, hold)
+const takenBy = ({ take, hold }) => weightsOf(take, hold)
+const givenBy = ({ give, hold }) => weightsOf(give, hold)
 
 export function newSession(protocol, params = protocol.params) {
   const counts = {}

@@ -1,9 +1,9 @@
 // Bodies and states as HTTP callers write and read them.
 import { z } from 'zod'
 import { holdsRoundedNumber } from '../../../wire/bodies.js'
-import { parseJson } from '../../../wire/frames.js'
 import { LIMITS } from '../../../wire/limits.js'
 import type { Encoded } from '../../../wire/mail.js'
+import { parseJson } from '../../../wire/validate.js'
 
 /** Reading more as JSON would hold up the node. */
 export const READABLE = { frameBytes: LIMITS.frameBytes, frameDepth: 64 }

@@ -3,7 +3,7 @@ import { LIMITS } from '../../../wire/limits.js'
 import { qualityChangesSchema } from '../../../wire/channels.js'
 import { leaseLost } from '../../../wire/errors.js'
 import { nameSchema } from '../../../wire/protocol.js'
-import { cursorSchema, pollSchema } from '../input.js'
+import { cursorSchema, flag, pollSchema } from '../input.js'
 import { showBody } from '../mail/bodies.js'
 import { cast, hasRoomIn, post } from '../mail/posting.js'
 import { leaseIdSchema, ok, route } from '../route.js'
@@ -46,7 +46,7 @@ export const CHANNEL_ROUTES = [
         .union([nameSchema, z.array(nameSchema).max(LIMITS.addressees)])
         .optional()
         .describe('A role, or the name of a participant. It may be repeated.'),
-      echo: z.enum(['true', 'false']).optional().describe('The sender gets the message too.'),
+      echo: flag('The sender gets the message too.'),
       sentAt: z.coerce.number().optional().describe("Milliseconds on the sender's clock, for a channel with `jitter`."),
       wait: pollSchema.prefault('10s').describe('How long to wait for room.'),
     }),

@@ -1,14 +1,13 @@
 import { z } from 'zod'
 import { fieldsOf } from '../../../wire/commands.js'
-import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
+import { type PrepareQuery, querySchema } from '../../../wire/frames.js'
 import type { GroupSettings } from '../../../wire/groups.js'
-import { countSchema, pollSchema } from '../input.js'
+import { validate } from '../../../wire/validate.js'
+import { countSchema, flag, pollSchema } from '../input.js'
 import { showBody, showState } from '../mail/bodies.js'
 import { hasRoomIn, post } from '../mail/posting.js'
 import { asTooLarge, rethrowAs } from '../refusals.js'
 import { ok, route } from '../route.js'
-
-const flag = (description: string) => z.enum(['true', 'false']).optional().describe(description)
 
 const unparking = (as: 'resend' | 'discard', summary: string) =>
   route({

@@ -1,14 +1,12 @@
 import { z } from 'zod'
 import { leaseLost, PetrelError } from '../../../wire/errors.js'
-import { LIMITS } from '../../../wire/limits.js'
+import { DRIFT_MARGIN, LIMITS } from '../../../wire/limits.js'
 import { duration } from '../input.js'
 import { type AnswerOf, ok, route } from '../route.js'
 import { type LeaseClaim, randomText, type Visit } from '../visit.js'
 import { requestIdOf } from './requests.js'
 
 const SECRET_LENGTH = 32
-/** As in the library, the rest is a margin for clocks that run at different rates. */
-const RELIABLE_SHARE = 0.9
 
 /** Call only after a renewal. The state may be later than that renewal, which can only add recalls. */
 function describe(visit: Visit, lease: LeaseClaim): AnswerOf<'Lease'> {
@@ -18,7 +16,7 @@ function describe(visit: Visit, lease: LeaseClaim): AnswerOf<'Lease'> {
   return {
     id: lease.id,
     ttlMs: ttl,
-    validForMs: Math.floor(ttl * RELIABLE_SHARE),
+    validForMs: Math.floor(ttl * (1 - DRIFT_MARGIN)),
     recalls: recalls.map((recall) => ({ ...recall, request: requestIdOf(lease, recall.request) })),
     participants,
   }

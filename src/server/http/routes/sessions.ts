@@ -1,9 +1,11 @@
 import { z } from 'zod'
 import { fieldsOf } from '../../../wire/commands.js'
 import { PetrelError } from '../../../wire/errors.js'
-import { type PrepareQuery, querySchema, validate } from '../../../wire/frames.js'
+import { type PrepareQuery, querySchema } from '../../../wire/frames.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from '../../../wire/protocol.js'
+import { validate } from '../../../wire/validate.js'
 import { streamSession } from '../event-stream.js'
+import { flag } from '../input.js'
 import { asTooLarge, rethrowAs } from '../refusals.js'
 import { leaseIdSchema, ok, route } from '../route.js'
 import type { Visit } from '../visit.js'
@@ -61,7 +63,7 @@ export const SESSION_ROUTES = [
     method: 'PUT',
     path: '/v1/sessions/{session}',
     summary: 'Creates a session from a protocol file, in YAML or JSON.',
-    query: z.strictObject({ force: z.enum(['true', 'false']).optional().describe(FORCE) }),
+    query: z.strictObject({ force: flag(FORCE) }),
     takes: 'application/yaml',
     body: z.string(),
     answer: 'Created',
