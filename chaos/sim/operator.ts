@@ -99,9 +99,10 @@ export class Operator {
     // The audit remembers the hashes from before a snapshot put the state right, so only a new run is above suspicion.
     for (const node of nodes) if (node.hasDiverged && !node.differs) void node.restart()
     if (this.errands.underWay > 0) return
-    // An addition that ended in doubt may have left a learner that has no node.
+    // An addition that ended in doubt may have left a learner that has no node. A removal goes by name, so a member
+    // that is being replaced must not pass for one.
     const stray = membership.members.find(
-      ({ id, name }) => !nodes.some((node) => node.id === id) && !this.isExpected(name),
+      ({ name }) => !nodes.some((node) => node.name === name) && !this.isExpected(name),
     )
     if (stray) this.remove(stray.name).catch((error: unknown) => timeline.fail(error))
   }
