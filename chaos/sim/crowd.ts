@@ -28,6 +28,8 @@ export interface Seat {
 
 /** The clients of one run, and the checks on what they do. */
 export class Crowd {
+  /** Set by the storm. */
+  cutOff: ((host: ClientHost, until: () => boolean) => boolean) | undefined
   readonly seats: Seat[]
   /** By workload: when its last step that was served began. */
   readonly servedSince = new Map<WorkloadName, number>()
@@ -111,6 +113,7 @@ export class Crowd {
       restMs: plan.restMs,
       ttlMs,
       outages: !plan.gentle,
+      cutOff: (until) => this.cutOff?.(host, until) ?? false,
       fail: (error) => cluster.timeline.fail(error),
     })
     if (seat.host !== host) return client.close()

@@ -1,3 +1,4 @@
+import type { ClientHost } from './client-host.js'
 import type { Moment, SimCluster } from './cluster.js'
 import type { Crowd } from './crowd.js'
 import { type FaultName, FAULTS, LATENT_FAULTS, NODE_FAULTS, type Repair } from './faults.js'
@@ -8,6 +9,7 @@ import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
 
 const GENTLE_GAP_MS = 1000
+const LOOK_EVERY_MS = 20
 
 /** Left in place, each of these keeps a node out of the majority for good. */
 const LASTING_FAULTS: ((cluster: SimCluster, node: SimNode) => Repair)[] = [
@@ -52,6 +54,8 @@ export class Storm {
     this.scheduleNext(plan.faults)
     if (plan.upheavals.length > 0) this.scheduleNext(plan.upheavals)
     for (const moment of plan.ambushes) cluster.on(moment, (node) => this.ambush(moment, node))
+    if (plan.faults.includes('client-partition') && !plan.gentle)
+      crowd.cutOff = (host, until) => this.cutOff(host, until)
   }
 
   /** Takes no simulated time. */
@@ -128,6 +132,24 @@ export class Storm {
     if (!this.raging || faults.length === 0 || !dice.chance(odds)) return
     const longestMs = dice.pick([20, this.plan.longestFaultMs])
     timeline.schedule(dice.chance(0.5) ? 0 : dice.scale(0.1, 10), () => this.strike(dice.pick(faults), node, longestMs))
+  }
+
+  /** For a workload that knows its own worst moments. */
+  private cutOff(host: ClientHost, until: () => boolean): boolean {
+    if (!this.raging) return false
+    const repair = host.block(() => true)
+    this.repairs.add(repair)
+    this.count('client-partition')
+    this.trace.add(`fault: client-partition of c${host.number}`)
+    const look = (): void => {
+      if (!this.repairs.has(repair)) return
+      if (!until()) return void this.cluster.timeline.schedule(LOOK_EVERY_MS, look)
+      this.trace.add(`repaired: client-partition of c${host.number}`)
+      this.repairs.delete(repair)
+      repair()
+    }
+    look()
+    return true
   }
 
   private strike(name: FaultName, node: SimNode, longestMs: number): void {

@@ -27,6 +27,8 @@ export interface Surroundings {
   grants: GrantChecks
   /** Whether this run's faults excuse a failed call. */
   outages: boolean
+  /** Cuts the client off from every node until the condition holds, if faults are allowed just now. */
+  cutOff(until: () => boolean): boolean
   fail(error: unknown): void
 }
 
@@ -53,6 +55,10 @@ export class User {
 
   get running(): boolean {
     return this.host.clock.running
+  }
+
+  cutOff(until: () => boolean): boolean {
+    return this.surroundings.cutOff(until)
   }
 
   sleep(ms: number): Promise<void> {

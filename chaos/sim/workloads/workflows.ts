@@ -19,7 +19,7 @@ const ERRAND: WorkflowFile = {
   tasks: {
     left: { ...patient, writes: 'count', recoverWithin: 500, alternate: 'spare' },
     spare: { ...patient, writes: 'count' },
-    right: { ...patient, writes: 'count', uses },
+    right: { retry: patient.retry, writes: 'count', uses },
     sign: { after: 'left', when: 'input.signed', user: 'clerk', form: { by: 'string' }, claimFor: 300 },
     book: { ...patient, after: ['right', 'sign'], join: 'settled', transactional: true, recoverWithin: 300, uses },
     close: { ...patient, after: ['left', 'book'], reads: 'count' },
@@ -37,8 +37,16 @@ export function workflows({ reference }: Setting): Workload {
   const folders = new Map<User, Set<number>>()
   let count = 0
 
-  async function toil(user: User, { runId, task, fence, signal }: TaskContext): Promise<void> {
-    const forMs = user.dice.chance(0.3) ? user.dice.scale(1, 2 * TIMEOUT_MS) : 1
+  async function toil(user: User, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
+    const isOvertaken = (): boolean => {
+      const run = runs.get(runId)
+      const row = run?.tasks[run.stages.findIndex(({ name }) => name === task)]
+      return row?.state !== 'active' || row.attempts > attempt
+    }
+    // Its result then comes while the next attempt dawdles, or its lease ends while it holds a permit.
+    const isLate = attempt === 1 && user.dice.chance(0.3) && user.cutOff(isOvertaken)
+    const dawdleMs = user.dice.chance(0.3) ? user.dice.scale(1, 2 * TIMEOUT_MS) : 1
+    const forMs = isLate && task === 'right' ? 1.5 * user.ttlMs : attempt === 2 ? TIMEOUT_MS / 2 : dawdleMs
     if (task === 'right' || task === 'book') {
       const grant = reference.views
         .describe(POOL)
