@@ -115,7 +115,7 @@ t.test('thousands of waiters make a short report, whatever their shape', async (
     const lines = linesOf(waits)
     t.ok(lines.length < 300 && lines.every((line) => line.length < 300), `${shape}: ${lines.length} lines`)
   }
-  t.match(linesOf(shapes.queue).at(-1), /the same goes for lease 2, lease 3, lease 4, and 19996 more waiters/)
+  t.match(linesOf(shapes.queue).at(-1), /the same goes for lease 2, lease 3, lease 4, and 19,996 more waiters/)
   t.match(cyclesOf(shapes.ring), [{ size, steps: { length: size }, doubts: { length: 0 } }])
   t.equal(cyclesOf(shapes.pairs).length, size / 2)
 })

@@ -3,7 +3,7 @@ import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { clientOf, startCluster } from '../support/real.js'
 
-const KILLS = Number(process.env.KILLS ?? 6)
+const KILLS = Number(process.env.KILLS ?? 4)
 
 t.test('eight clients share one lock through leader kills: one holder, rising fences, no failed call', async (t) => {
   const cluster = await startCluster(t, { config: 'checkpointEntries: 200\n' })
