@@ -238,7 +238,10 @@ t.test("mutated operations under the sender's own lease: no node stops, and all 
     await client.ask([{ type: 'close', lease }], 'ended')
     client.close()
   })
-  t.strictSame(statuses, new Set(['ok', 'granted', 'queued', 'blocked', 'failed', 'stored', 'counted']))
+  t.strictSame(
+    statuses,
+    new Set(['ok', 'granted', 'queued', 'blocked', 'failed', 'stored', 'counted', 'judged', 'working']),
+  )
 
   await cluster.serve('n3')
   const [state] = await eventually(async () => {
