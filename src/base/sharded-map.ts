@@ -1,13 +1,24 @@
 const SHARDS = 32
+const SLOT_BITS = 10
 
-/** By its end and its middle, where names tend to differ. Keys that all meet in one shard are no worse off than in a `Map`. */
-function shardOf(key: string | number): number {
-  if (typeof key === 'number') return key & (SHARDS - 1)
+/** Each shard has a few more slots than the one before, the last twice the first's. Equal ones would all rehash together. */
+const SHARD_OF_SLOT = Uint8Array.from({ length: 2 ** SLOT_BITS }, (_, slot) =>
+  Math.floor(SHARDS * Math.log2(1 + slot / 2 ** SLOT_BITS)),
+)
+
+/** By its end and its middle, where names tend to differ. */
+function sampleOf(key: string): number {
   const { length } = key
-  return (
-    (key.charCodeAt(length - 1) + 10 * key.charCodeAt(length - 2) + 7 * (key.charCodeAt(length >> 1) || 0)) &
-    (SHARDS - 1)
-  )
+  if (length < 3) return length
+  const end = key.charCodeAt(length - 1) + 31 * key.charCodeAt(length - 2) + 961 * key.charCodeAt(length - 3)
+  return end + 29_791 * key.charCodeAt(length >> 1)
+}
+
+/** Keys that all meet in one shard are no worse off than in a `Map`. */
+function shardOf(key: string | number): number {
+  // Fibonacci hashing, which spreads numbers that are close together.
+  const slot = Math.imul(typeof key === 'number' ? key : sampleOf(key), 0x9e3779b1) >>> (32 - SLOT_BITS)
+  return SHARD_OF_SLOT[slot] as number
 }
 
 /** For very many entries. A `Map` rehashes them all at once, which at 100,000 stops a node for tens of milliseconds. */

@@ -21,8 +21,10 @@ const MAX_CHANGES = 8192
 const LAST_ROWS = 1024
 /** Until one is due this many may wait. The rows of messages in flight are mostly gone again by then. */
 const FLEETING_ROWS = 6144
-/** More than the entries of one turn can change, in the long run. */
-const ROWS_PER_TURN = 4096
+/** A turn encodes this many more than its entries changed, so a backlog shrinks at any load. */
+const EXTRA_ROWS_PER_TURN = 256
+/** The end of one lease can change any number of rows, but in the long run a turn's entries change fewer than this. */
+const MOST_ROWS_PER_TURN = 4096
 /** Less slack than an interval of empty entries would take is not worth giving back. */
 const EMPTY_ENTRY_BYTES = 64
 
@@ -51,13 +53,14 @@ export class Checkpoints {
     this.slack = new Slack(clock, intervalStart, behind, settings.checkpointEntries * EMPTY_ENTRY_BYTES)
   }
 
-  /** Returns whether there is more to do. */
-  encodeAhead(applied: number, store: Store): boolean {
+  /** `changed` is how many rows this turn has added to the backlog. Returns whether there is more to do. */
+  encodeAhead(applied: number, store: Store, changed: number): boolean {
     const { dirtyCount } = store
     if (dirtyCount <= LAST_ROWS) return false
     const excess = dirtyCount - (this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
-    if (excess > 0) store.encode(Math.min(excess, ROWS_PER_TURN))
-    return excess > ROWS_PER_TURN
+    const allowed = Math.min(Math.max(0, changed) + EXTRA_ROWS_PER_TURN, MOST_ROWS_PER_TURN)
+    if (excess > 0) store.encode(Math.min(excess, allowed))
+    return excess > allowed
   }
 
   /** Undefined unless one is due. */

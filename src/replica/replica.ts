@@ -36,8 +36,11 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   auditMs: 10_000,
 }
 
-/** A replica that is behind applies this much a turn, so that it still answers heartbeats. */
-const APPLY_BYTES_PER_TURN = 64 * 1024
+/**
+ * A replica that is behind applies this much a turn, so that it still answers heartbeats. The same bytes take several
+ * times as long while V8 marks a large heap, or when they end leases.
+ */
+const APPLY_PER_TURN = { bytes: 64 * 1024, ms: 5 }
 
 /** How far a follower with no clients lets its machine trail. */
 const LAZY_APPLY = { ms: 25, bytes: 16 * 1024 }
@@ -282,7 +285,7 @@ export class Replica {
     this.audit.onTurn(this.applied)
     const unattended = this.listener?.attended() === false
     // With nothing to do but sync, two trips through the thread pool would take as long as a quick sync does.
-    const keepingUp = raft.log.bytesBetween(this.applied, raft.log.commit) <= APPLY_BYTES_PER_TURN
+    const keepingUp = raft.log.bytesBetween(this.applied, raft.log.commit) <= APPLY_PER_TURN.bytes
     if (unattended && keepingUp && raft.mayBlock) this.write(true)
     const { messages, reads } = raft.advance(unattended)
     for (const { to, message } of messages) this.post(to, message)
@@ -295,10 +298,12 @@ export class Replica {
     this.write(false)
 
     const applying = !(unattended && raft.role === 'follower' && this.canApplyLater())
+    const { store } = this.machine
+    const dirtyBefore = store.dirtyCount
     if (applying) this.applyCommitted()
     this.reads.serve(reads, this.applied)
-    const behind =
-      this.checkpoints.encodeAhead(this.applied, this.machine.store) || (applying && this.applied < raft.log.commit)
+    const encoding = this.checkpoints.encodeAhead(this.applied, store, store.dirtyCount - dirtyBefore)
+    const behind = encoding || (applying && this.applied < raft.log.commit)
     if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
     this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
@@ -343,18 +348,20 @@ export class Replica {
   }
 
   private applyCommitted(): void {
-    this.appliedAt = this.options.clock.now()
+    const { clock } = this.options
+    this.appliedAt = clock.now()
     const { log } = this.raft
     const { slack } = this.checkpoints
     const { store } = this.machine
     const [from, deletions] = [this.applied, store.deletionCount]
-    while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_BYTES_PER_TURN) {
+    while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_PER_TURN.bytes) {
       const entry = log.entry(this.applied + 1)
       const { commands, notices } = applyEntry(this.machine, entry)
       slack.noteEntry(commands, entry.data.length)
       this.meter.noteEntry(commands, entry, this.raft)
       this.audit.onApplied(++this.applied, entry.stamp)
       this.listener?.applied(notices)
+      if (clock.now() - this.appliedAt >= APPLY_PER_TURN.ms) break
     }
     slack.noteDeletions(store.deletionCount - deletions)
     slack.advance(this.applied)

@@ -55,3 +55,31 @@ t.test('the rows that the end of one lease changes are encoded over several turn
     ['counters:"all"'],
   )
 })
+
+t.test('a node that is behind ends its turn after one slow entry, and still catches up', async (t) => {
+  const cluster = new SimCluster({ restores: 0, hashes: 0 })
+  const client = await cluster.connect(only(await cluster.elected()))
+  const [laggard] = cluster.followers
+  laggard.crash()
+  for (let at = 0; at < 20; at++) await cluster.await(client.lock(`${at}`).acquire())
+  await laggard.restart()
+  const { replica } = laggard
+  const { clock } = replica.options
+  const [now, turn, apply] = [clock.now.bind(clock), replica.turn.bind(replica), replica.machine.apply]
+  const entriesByTurn = []
+  let slowness = 0
+  clock.now = () => now() + slowness
+  replica.turn = () => {
+    entriesByTurn.push(0)
+    turn()
+  }
+  replica.machine.apply = function (...entry) {
+    entriesByTurn[entriesByTurn.length - 1]++
+    slowness += 6
+    return apply.apply(this, entry)
+  }
+  await cluster.converged()
+  t.equal(Math.max(...entriesByTurn), 1)
+  t.ok(entriesByTurn.filter(Boolean).length >= 20)
+  t.equal(replica.machine.views.list().length, 20)
+})

@@ -28,3 +28,13 @@ for (const [Kind, listsOf] of LISTS_OF) {
     t.doesNotThrow(() => fc.assert(agrees, { seed: 1, numRuns: 100 }))
   })
 }
+
+t.test('the shards of a ShardedMap are all used, and do not reach a power of two together', async (t) => {
+  for (const keyOf of [(at) => at, (at) => `lock/held-${at}`, (at) => `${at % 16}/${at >> 4}`]) {
+    const map = new ShardedMap()
+    for (let at = 0; at < 100_000; at++) map.set(keyOf(at), at)
+    const sizes = map.shards.map(({ size }) => size).sort((a, b) => a - b)
+    t.equal(sizes.filter(Boolean).length, 32)
+    t.ok(sizes[27] > 1.4 * sizes[4] && sizes[31] < 100_000 / 16, `${sizes}`)
+  }
+})
