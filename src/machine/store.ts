@@ -1,5 +1,4 @@
 import { hash } from 'node:crypto'
-import { getOrAdd } from '../base/collections.js'
 import { ShardedMap } from '../base/sharded-map.js'
 
 /** A record's key and its JSON. */
@@ -40,6 +39,8 @@ export class StateSum {
 
 /** What the store knows of one table. */
 interface Shelf {
+  idOf: (row: never) => Id
+  restore: (row: never) => void
   /** Of each record, as it was last encoded. */
   digests: ShardedMap<Id, number>
   /** The rows that have changed since then. Null is a deletion. */
@@ -73,34 +74,40 @@ export class Table<Row> {
 /** Tracks which records have changed, so that a checkpoint and the state hash cost what changed. */
 export class Store {
   private readonly shelves = new Map<string, Shelf>()
-  private readonly restorers = new Map<string, (row: never) => void>()
+  /** A table that has been loaded, and that this version does not have. */
+  private unknownTable: string | undefined
   private unsaved = new Map<string, string | null>()
   private readonly sum = new StateSum()
 
   /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
   table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void): Table<Row> {
-    this.restorers.set(name, restore)
-    return new Table(this.shelfOf(name), idOf)
+    const shelf: Shelf = { idOf, restore, digests: new ShardedMap(), dirty: new Map(), loaded: [], deletions: 0 }
+    this.shelves.set(name, shelf)
+    return new Table(shelf, idOf)
   }
 
   /** Takes some of the records of a checkpoint or snapshot. */
   load(records: Iterable<StateRecord>): void {
     for (const [key, value] of records) {
-      const colon = key.indexOf(':')
-      const shelf = this.shelfOf(key.slice(0, colon))
-      shelf.loaded.push(JSON.parse(value))
-      this.account(shelf, JSON.parse(key.slice(colon + 1)) as Id, digestOf(key, value))
+      const name = key.slice(0, key.indexOf(':'))
+      const shelf = this.shelves.get(name)
+      const digest = digestOf(key, value)
+      this.sum.add(digest)
+      if (shelf) {
+        const row: unknown = JSON.parse(value)
+        shelf.loaded.push(row)
+        shelf.digests.set(shelf.idOf(row as never), digest)
+      } else this.unknownTable ??= name
     }
   }
 
   /** Hands the loaded rows to their tables, a few at each step. State that this version would overlook stops it. */
   *restore(): Generator<undefined, undefined> {
-    const unknown = [...this.shelves.keys()].find((name) => !this.restorers.has(name))
-    if (unknown !== undefined)
-      throw new Error(`the state has a table "${unknown}" of a newer version, so upgrade this node`)
+    if (this.unknownTable !== undefined)
+      throw new Error(`the state has a table "${this.unknownTable}" of a newer version, so upgrade this node`)
     let count = 0
-    for (const [name, restore] of this.restorers) {
-      for (const row of this.shelfOf(name).loaded.splice(0)) {
+    for (const { loaded, restore } of this.shelves.values()) {
+      for (const row of loaded.splice(0)) {
         restore(row as never)
         if (++count % ROWS_PER_STEP === 0) yield
       }
@@ -153,15 +160,6 @@ export class Store {
     const changes = [...this.unsaved]
     this.unsaved = new Map()
     return { changes, hash: stateHash }
-  }
-
-  private shelfOf(name: string): Shelf {
-    return getOrAdd(this.shelves, name, () => ({
-      digests: new ShardedMap(),
-      dirty: new Map(),
-      loaded: [],
-      deletions: 0,
-    }))
   }
 
   private total(countOf: (shelf: Shelf) => number): number {
