@@ -14,6 +14,7 @@ import { openDataFolder } from '../storage/data-folder.js'
 import { scrub, watchFiles } from '../storage/patrol.js'
 import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
+import { compileClientMessage } from '../wire/frames.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
@@ -104,6 +105,8 @@ async function start(run: Run): Promise<Replica> {
     duty.catch(onFailure)
   }
 
+  // Or the first client would stall a node that its peers already count on.
+  compileClientMessage()
   const network = await PeerNetwork.start({
     id,
     cluster,

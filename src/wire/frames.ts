@@ -137,8 +137,10 @@ export type ServerMessage =
   | { type: 'error'; error: Failure }
 
 const MAX_MESSAGES_PER_FRAME = 2048
-/** Made on first use, since clients load this file too. */
 let compiledMessage: typeof clientMessage | undefined
+
+/** Not done on loading, since clients load this file too. It takes tens of milliseconds, once. */
+export const compileClientMessage = (): typeof clientMessage => (compiledMessage ??= z.compile(clientMessage))
 
 /** A frame is a JSON array of messages. It is accepted or refused whole. */
 export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): ClientMessage[] {
@@ -161,6 +163,6 @@ export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): Cli
     if (Array.isArray(message?.operations) && message.operations.length > LIMITS.unansweredCommands) {
       throw new PetrelError('LIMIT', `a batch holds at most ${LIMITS.unansweredCommands} operations`)
     }
-    return validate((compiledMessage ??= z.compile(clientMessage)), message, 'malformed message')
+    return validate(compileClientMessage(), message, 'malformed message')
   })
 }
