@@ -15,14 +15,15 @@ const RESTARTS = 3
 const largest = (nodes, measure) => Math.max(...nodes.map(measure))
 const memoryOf = (nodes, field) => `${rounded(largest(nodes, ({ pid }) => megabytesOf(pid, field)))} MB`
 
-/** The longest that the nodes report from now until the returned function is called. */
+/** The longest that begin from now on, until the returned function is called. A report may be of an earlier one. */
 function watchStalls(nodes) {
-  const marks = nodes.map(({ child }) => child.stdout.length)
+  const from = performance.timeOrigin + performance.now()
   return () => {
-    const printed = nodes.map(({ child }, at) => child.stdout.slice(marks[at])).join('\n')
+    const printed = nodes.map(({ child }) => child.stdout).join('\n')
     const longest = (kind) => {
-      const stalls = [...printed.matchAll(new RegExp(`^stall (\\S+) (\\S+) ${kind}$`, 'gm'))]
-      const [wall, ran] = [1, 2].map((field) => rounded(Math.max(0, ...stalls.map((stall) => Number(stall[field])))))
+      const reports = printed.matchAll(new RegExp(`^stall (\\S+) (\\S+) (\\S+) ${kind}$`, 'gm'))
+      const stalls = [...reports].filter(([, began]) => Number(began) >= from)
+      const [wall, ran] = [2, 3].map((field) => rounded(Math.max(0, ...stalls.map((stall) => Number(stall[field])))))
       return `${ran} ms running, ${wall} ms by the clock`
     }
     return `${longest('working')}; with a major collection: ${longest('collecting')}`
@@ -59,14 +60,22 @@ export function held() {
 
     const leader = await servers.leader()
     const follower = nodes.find((node) => node !== leader)
-    const restarts = []
+    const restarts = { serving: [], caughtUp: [], snapshots: 0 }
     for (let count = 0; count < RESTARTS; count++) {
       await servers.restart(follower)
       const began = performance.now()
-      await caughtUp(follower, leader)
-      restarts.push((performance.now() - began) / 1000)
+      const note = (seconds) => () => seconds.push((performance.now() - began) / 1000)
+      await Promise.all([
+        follower.child.prints(/"serving"/).then(note(restarts.serving)),
+        caughtUp(follower, leader).then(note(restarts.caughtUp)),
+      ])
+      if (follower.child.stdout.includes('installing a snapshot')) restarts.snapshots++
     }
-    rows.push(['seconds from a restart until the node has caught up', spread(restarts)])
+    rows.push(
+      ['seconds from a restart until the node serves', spread(restarts.serving)],
+      ['until it has caught up', spread(restarts.caughtUp)],
+      [`of ${RESTARTS} restarts, those that needed a snapshot`, `${restarts.snapshots}`],
+    )
 
     await follower.child.stop('SIGKILL')
     // Twice the log that a leader keeps.

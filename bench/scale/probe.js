@@ -1,5 +1,5 @@
-// Preloaded into a node. It prints each gap between two turns of the event loop: its length, how much of it the thread
-// ran for, and whether V8 collected its old generation in it.
+// Preloaded into a node. It prints each gap between two turns of the event loop: when it began, its length, how much
+// of it the thread ran for, and whether V8 collected its old generation in it.
 import { openSync, readSync } from 'node:fs'
 import { constants, PerformanceObserver } from 'node:perf_hooks'
 import { isMainThread } from 'node:worker_threads'
@@ -19,7 +19,8 @@ if (isMainThread) {
   }).observe({ entryTypes: ['gc'] })
   const report = (from, to) => {
     const collected = collections.some((at) => at >= from.wall && at <= to.wall)
-    console.log(`stall ${to.wall - from.wall} ${to.ran - from.ran} ${collected ? 'collecting' : 'working'}`)
+    const began = performance.timeOrigin + from.wall
+    console.log(`stall ${began} ${to.wall - from.wall} ${to.ran - from.ran} ${collected ? 'collecting' : 'working'}`)
   }
   let last
   setInterval(() => {

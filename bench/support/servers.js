@@ -38,7 +38,7 @@ export class Servers {
   /** Waits until all three serve. */
   leader() {
     return eventually(async () => {
-      const dead = this.nodes.find(({ child }) => child.process.exitCode !== null)
+      const dead = this.nodes.find(({ child }) => (child.process.exitCode ?? child.process.signalCode) !== null)
       if (dead) throw new Error(`a node has stopped: ${dead.child.stderr.slice(-2000)}`)
       const roles = await Promise.all(this.nodes.map((node) => this.system.roleOf(node).catch(() => undefined)))
       return roles.toSorted().join() === 'follower,follower,leader' && this.nodes[roles.indexOf('leader')]
