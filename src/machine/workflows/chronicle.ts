@@ -25,7 +25,7 @@ export class Chronicle {
     )
   }
 
-  record(history: EventRow[], { type, attempt, by, token, cause }: Happening): EventRow {
+  record(row: { history: EventRow[] }, { type, attempt, by, token, cause }: Happening): EventRow {
     if (this.wall !== undefined) {
       this.row.offset = this.wall - this.now
       this.table.save(this.row)
@@ -33,7 +33,9 @@ export class Chronicle {
     const at = Math.round(this.now + this.row.offset)
     const order = this.counters.next('arrival')
     const event = { order, at, type, attempt, by, token, cause: cause?.slice(0, LIMITS.causeLength) }
-    if (history.push(event) > LIMITS.taskEvents) history.shift()
+    // A first `push` would make room for 17, and most histories of a backlog hold one.
+    row.history = row.history.concat(event)
+    if (row.history.length > LIMITS.taskEvents) row.history.shift()
     return event
   }
 }

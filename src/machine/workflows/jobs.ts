@@ -118,7 +118,8 @@ export class Jobs {
   }
 
   private track(job: Job): Job {
-    job.run.jobs.push(job)
+    // Unlike `push`, it leaves no spare room in each of very many waiting runs.
+    job.run.jobs = job.run.jobs.concat(job)
     this.index(job, 1)
     return job
   }

@@ -73,7 +73,7 @@ export class Runs {
   end(run: Run, status: 'done' | 'failed' | 'cancelled', about?: Omit<Happening, 'type'>): void {
     const { row, version } = run
     row.status = status
-    this.chronicle.record(row.history, { type: status, ...about })
+    this.chronicle.record(row, { type: status, ...about })
     version.running--
     version.ended++
     this.keep(run, version.plan.retentionMs)
@@ -104,7 +104,7 @@ export class Runs {
   note(run: Run, stage: Stage, happening: Happening): EventRow {
     const task = run.taskOf(stage)
     this.taskTable.save(task)
-    return this.chronicle.record(task.history, happening)
+    return this.chronicle.record(task, happening)
   }
 
   write(run: Run, writes: Writes): void {

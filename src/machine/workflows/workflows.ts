@@ -125,7 +125,7 @@ export class Workflows {
       throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
     const number = counters.next('fence')
     const row: RunRow = { number, id, workflow, version, input, status: 'running', history: [], removeAt: null }
-    chronicle.record(row.history, { type: 'started', token: token?.name })
+    chronicle.record(row, { type: 'started', token: token?.name })
     flow.start(runs.add(row))
     return number
   }
