@@ -15,9 +15,8 @@ const RESTARTS = 3
 const largest = (nodes, measure) => Math.max(...nodes.map(measure))
 const memoryOf = (nodes, field) => `${rounded(largest(nodes, ({ pid }) => megabytesOf(pid, field)))} MB`
 
-/** The longest that begin from now on, until the returned function is called. A report may be of an earlier one. */
-function watchStalls(nodes) {
-  const from = performance.timeOrigin + performance.now()
+/** The longest stalls from then until the returned function is called. Reports come late, so each goes by when it began. */
+function watchStalls(nodes, from = Date.now()) {
   return () => {
     const printed = nodes.map(({ child }) => child.stdout).join('\n')
     const longest = (kind) => {
@@ -82,8 +81,8 @@ export function held() {
     for (let count = 0; count < 500; count++) await Promise.all(steps.map((step) => step()))
     servers.launch(follower)
     const whileSending = watchStalls([leader])
-    await follower.child.prints(/"serving"/)
-    const whileReceiving = watchStalls([follower])
+    const [firstLink] = await follower.child.prints(/^.*"peer connected".*$/m)
+    const whileReceiving = watchStalls([follower], JSON.parse(firstLink).time)
     await follower.child.prints(/installing a snapshot/)
     await caughtUp(follower, leader)
     await sleep(1000)

@@ -1,7 +1,7 @@
 const SHARDS = 32
 const SLOT_BITS = 10
 
-/** Each shard has a few more slots than the one before, the last twice the first's. Equal ones would all rehash together. */
+/** The shards' shares of the slots rise steadily to twice the first's. Equal shards would all rehash together. */
 const SHARD_OF_SLOT = Uint8Array.from({ length: 2 ** SLOT_BITS }, (_, slot) =>
   Math.floor(SHARDS * Math.log2(1 + slot / 2 ** SLOT_BITS)),
 )

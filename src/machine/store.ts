@@ -86,7 +86,7 @@ export class Store {
     return new Table(shelf, idOf)
   }
 
-  /** Takes some of the records of a checkpoint or snapshot. */
+  /** Takes some of the records of a checkpoint or snapshot, each once, before anything has been saved. */
   load(records: Iterable<StateRecord>): void {
     for (const [key, value] of records) {
       const name = key.slice(0, key.indexOf(':'))

@@ -21,8 +21,8 @@ const MAX_CHANGES = 8192
 const LAST_ROWS = 1024
 /** Until one is due this many may wait. The rows of messages in flight are mostly gone again by then. */
 const FLEETING_ROWS = 6144
-/** A turn encodes this many more than its entries changed, so a backlog shrinks at any load. */
-const EXTRA_ROWS_PER_TURN = 256
+/** A turn encodes twice what its entries changed and this many more, so a backlog adds less to a checkpoint than its size. */
+const EXTRA_ROWS_PER_TURN = 512
 /** The end of one lease can change any number of rows, but in the long run a turn's entries change fewer than this. */
 const MOST_ROWS_PER_TURN = 4096
 /** Less slack than an interval of empty entries would take is not worth giving back. */
@@ -58,7 +58,7 @@ export class Checkpoints {
     const { dirtyCount } = store
     if (dirtyCount <= LAST_ROWS) return false
     const excess = dirtyCount - (this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
-    const allowed = Math.min(Math.max(0, changed) + EXTRA_ROWS_PER_TURN, MOST_ROWS_PER_TURN)
+    const allowed = Math.min(2 * Math.max(0, changed) + EXTRA_ROWS_PER_TURN, MOST_ROWS_PER_TURN)
     if (excess > 0) store.encode(Math.min(excess, allowed))
     return excess > allowed
   }

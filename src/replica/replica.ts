@@ -88,7 +88,7 @@ export class Replica {
   listener: ReplicaListener | undefined
   /** Without the first state, which a snapshot or a checkpoint must be able to free. */
   private readonly options: Omit<ReplicaOptions, 'stored' | 'machine'>
-  private appliedAt = -Infinity
+  private caughtUpAt = -Infinity
   private writing = false
   /** A snapshot that the machine has adopted and the disk has not. Its staged records must not be touched. */
   private installing: Checkpoint | undefined
@@ -343,13 +343,13 @@ export class Replica {
   /** Entries cost less when they are applied many at a time. A heartbeat brings the turn that applies the last ones. */
   private canApplyLater(): boolean {
     const { log } = this.raft
-    const recently = this.options.clock.now() - this.appliedAt < LAZY_APPLY.ms
+    const recently = this.options.clock.now() - this.caughtUpAt < LAZY_APPLY.ms
     return recently && log.bytesBetween(this.applied, log.commit) < LAZY_APPLY.bytes
   }
 
   private applyCommitted(): void {
     const { clock } = this.options
-    this.appliedAt = clock.now()
+    const began = clock.now()
     const { log } = this.raft
     const { slack } = this.checkpoints
     const { store } = this.machine
@@ -361,8 +361,9 @@ export class Replica {
       this.meter.noteEntry(commands, entry, this.raft)
       this.audit.onApplied(++this.applied, entry.stamp)
       this.listener?.applied(notices)
-      if (clock.now() - this.appliedAt >= APPLY_PER_TURN.ms) break
+      if (clock.now() - began >= APPLY_PER_TURN.ms) break
     }
+    if (this.applied >= log.commit) this.caughtUpAt = began
     slack.noteDeletions(store.deletionCount - deletions)
     slack.advance(this.applied)
   }

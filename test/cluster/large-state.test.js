@@ -56,7 +56,7 @@ t.test('the rows that the end of one lease changes are encoded over several turn
   )
 })
 
-t.test('a node that is behind ends its turn after one slow entry, and still catches up', async (t) => {
+t.test('a node that is behind ends its turn after one slow entry, and goes on in the next', async (t) => {
   const cluster = new SimCluster({ restores: 0, hashes: 0 })
   const client = await cluster.connect(only(await cluster.elected()))
   const [laggard] = cluster.followers
@@ -80,6 +80,6 @@ t.test('a node that is behind ends its turn after one slow entry, and still catc
   }
   await cluster.converged()
   t.equal(Math.max(...entriesByTurn), 1)
-  t.ok(entriesByTurn.filter(Boolean).length >= 20)
+  t.match(entriesByTurn.join(''), /1{20}/)
   t.equal(replica.machine.views.list().length, 20)
 })
