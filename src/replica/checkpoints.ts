@@ -21,8 +21,8 @@ const MAX_CHANGES = 8192
 const LAST_ROWS = 1024
 /** Until one is due this many may wait. The rows of messages in flight are mostly gone again by then. */
 const FLEETING_ROWS = 6144
-/** A turn encodes twice what its entries changed and this many more, so a backlog adds less to a checkpoint than its size. */
-const EXTRA_ROWS_PER_TURN = 512
+/** A turn encodes more rows than its entries changed, so that a backlog shrinks, and then goes on while it has time. */
+const ENCODING = { rowsPerStep: 256, msPerTurn: 5 }
 /** The end of one lease can change any number of rows, but in the long run a turn's entries change fewer than this. */
 const MOST_ROWS_PER_TURN = 4096
 /** Less slack than an interval of empty entries would take is not worth giving back. */
@@ -47,7 +47,7 @@ export class Checkpoints {
     private readonly raft: Raft,
     private readonly sender: SnapshotSender,
     private readonly settings: CheckpointSettings,
-    clock: Clock,
+    private readonly clock: Clock,
   ) {
     const behind = raft.log.bytesBetween(raft.log.base.index, intervalStart)
     this.slack = new Slack(clock, intervalStart, behind, settings.checkpointEntries * EMPTY_ENTRY_BYTES)
@@ -58,9 +58,14 @@ export class Checkpoints {
     const { dirtyCount } = store
     if (dirtyCount <= LAST_ROWS) return false
     const excess = dirtyCount - (this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
-    const allowed = Math.min(2 * Math.max(0, changed) + EXTRA_ROWS_PER_TURN, MOST_ROWS_PER_TURN)
-    if (excess > 0) store.encode(Math.min(excess, allowed))
-    return excess > allowed
+    const [most, deadline] = [Math.min(excess, MOST_ROWS_PER_TURN), this.clock.now() + ENCODING.msPerTurn]
+    let encoded = 0
+    while (encoded < most && (encoded <= Math.max(0, changed) || this.clock.now() < deadline)) {
+      const step = Math.min(most - encoded, ENCODING.rowsPerStep)
+      store.encode(step)
+      encoded += step
+    }
+    return encoded < excess
   }
 
   /** Undefined unless one is due. */

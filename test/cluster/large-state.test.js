@@ -1,7 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { Machine } from '#src/machine/machine.js'
-import { Store } from '#src/machine/store.js'
 import { only } from '../support/sim.js'
 
 const LOCKS = 6000
@@ -37,24 +36,49 @@ t.test('a large snapshot is built over several turns, and a transfer that begins
   t.equal(laggard.replica.machine.views.list().length, LOCKS)
 })
 
-t.test('the rows that the end of one lease changes are encoded over several turns, and all are saved', async (t) => {
-  const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0 })
-  const client = await holding(cluster)
-  const node = cluster.leader
-  const { encode } = Store.prototype
-  const slices = []
-  t.capture(Store.prototype, 'encode', function (count) {
-    if (this === node.replica.machine.store) slices.push(Math.min(count, this.dirtyCount))
-    encode.call(this, count)
-  })
-  await cluster.await(client.close())
-  await cluster.run(10_000)
-  t.ok(slices.length > 2 && Math.max(...slices) < LOCKS, `${slices}`)
-  t.same(
-    node.disk.confirmed.load().records.map(([key]) => key),
-    ['counters:"all"'],
+/** Makes each call of `target[method]` take time, and adds up `amountOf(...its arguments)` for each of the replica's turns. */
+function slowDown(replica, target, method, amountOf, msPerCall = 6) {
+  const { clock } = replica.options
+  const [now, turn, work] = [clock.now.bind(clock), replica.turn.bind(replica), target[method].bind(target)]
+  const byTurn = [0]
+  let spentMs = 0
+  clock.now = () => now() + spentMs
+  replica.turn = () => {
+    byTurn.push(0)
+    turn()
+  }
+  target[method] = (...given) => {
+    byTurn[byTurn.length - 1] += amountOf(...given)
+    spentMs += msPerCall
+    return work(...given)
+  }
+  return byTurn
+}
+
+for (const [pace, msPerCall, mostRows] of [
+  ['quick', 0, 4096],
+  ['slow', 6, 256],
+]) {
+  t.test(
+    `a ${pace} node encodes the rows that the end of one lease changes over several turns, and saves all`,
+    async (t) => {
+      const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0 })
+      const client = await holding(cluster)
+      const { replica, disk } = cluster.leader
+      const { store } = replica.machine
+      const rows = slowDown(replica, store, 'encode', (count) => (count === Infinity ? 0 : count), msPerCall)
+      await cluster.await(client.close())
+      await cluster.run(10_000)
+      const [first, ...later] = rows.filter(Boolean)
+      t.equal(first, 4096)
+      t.equal(Math.max(...later), mostRows)
+      t.same(
+        disk.confirmed.load().records.map(([key]) => key),
+        ['counters:"all"'],
+      )
+    },
   )
-})
+}
 
 t.test('a node that is behind ends its turn after one slow entry, and goes on in the next', async (t) => {
   const cluster = new SimCluster({ restores: 0, hashes: 0 })
@@ -64,20 +88,7 @@ t.test('a node that is behind ends its turn after one slow entry, and goes on in
   for (let at = 0; at < 20; at++) await cluster.await(client.lock(`${at}`).acquire())
   await laggard.restart()
   const { replica } = laggard
-  const { clock } = replica.options
-  const [now, turn, apply] = [clock.now.bind(clock), replica.turn.bind(replica), replica.machine.apply]
-  const entriesByTurn = []
-  let slowness = 0
-  clock.now = () => now() + slowness
-  replica.turn = () => {
-    entriesByTurn.push(0)
-    turn()
-  }
-  replica.machine.apply = function (...entry) {
-    entriesByTurn[entriesByTurn.length - 1]++
-    slowness += 6
-    return apply.apply(this, entry)
-  }
+  const entriesByTurn = slowDown(replica, replica.machine, 'apply', () => 1)
   await cluster.converged()
   t.equal(Math.max(...entriesByTurn), 1)
   t.match(entriesByTurn.join(''), /1{20}/)
