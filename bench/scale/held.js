@@ -2,32 +2,17 @@
 import { readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { eventually } from '#chaos/process/child.js'
 import { statusOf } from '#src/cli/status.js'
 import { megabytesOf, rounded, spread } from '../support/figures.js'
 import { keepBusy } from '../support/loop.js'
 import { churning, holdLocks, lostAmong, withCluster } from './stage.js'
+import { PROBE_FLAGS, watchStalls } from './stalls.js'
 
-const PROBE = fileURLToPath(new URL('probe.js', import.meta.url))
 const RESTARTS = 3
 
 const largest = (nodes, measure) => Math.max(...nodes.map(measure))
 const memoryOf = (nodes, field) => `${rounded(largest(nodes, ({ pid }) => megabytesOf(pid, field)))} MB`
-
-/** The longest stalls from then until the returned function is called. Reports come late, so each goes by when it began. */
-function watchStalls(nodes, from = Date.now()) {
-  return () => {
-    const printed = nodes.map(({ child }) => child.stdout).join('\n')
-    const longest = (kind) => {
-      const reports = printed.matchAll(new RegExp(`^stall (\\S+) (\\S+) (\\S+) ${kind}$`, 'gm'))
-      const stalls = [...reports].filter(([, began]) => Number(began) >= from)
-      const [wall, ran] = [2, 3].map((field) => rounded(Math.max(0, ...stalls.map((stall) => Number(stall[field])))))
-      return `${ran} ms running, ${wall} ms by the clock`
-    }
-    return `${longest('working')}; with a major collection: ${longest('collecting')}`
-  }
-}
 
 async function caughtUp(node, leader) {
   const appliedOn = async ({ name, endpoint }) =>
@@ -81,7 +66,7 @@ export function held() {
     for (let count = 0; count < 500; count++) await Promise.all(steps.map((step) => step()))
     servers.launch(follower)
     const whileSending = watchStalls([leader])
-    const [firstLink] = await follower.child.prints(/^.*"peer connected".*$/m)
+    const [firstLink] = await follower.child.prints(/{.*"peer connected"}/)
     const whileReceiving = watchStalls([follower], JSON.parse(firstLink).time)
     await follower.child.prints(/installing a snapshot/)
     await caughtUp(follower, leader)
@@ -101,7 +86,7 @@ export function held() {
     await churnFor(3000, steps)
     return [...rows, ['grants lost', `${lostAmong(grants)}`]]
   }
-  return withCluster(scene, { nodeFlags: ['--import', PROBE] })
+  return withCluster(scene, { nodeFlags: PROBE_FLAGS })
 }
 
 /** LevelDB may delete a file between the listing and the look at it. */
