@@ -117,14 +117,15 @@ export class Raft {
     return ids
   }
 
-  /** Every live follower is known to hold the log through here. Infinity on a node that does not lead. */
-  slowestLiveMatch(): number {
-    return Math.min(...this.liveFollowers.map(({ match }) => match))
+  /** Every follower that was heard so recently is known to hold the log through here. Infinity on a node that does not lead. */
+  slowestMatch(heardWithinMs: number): number {
+    return Math.min(...this.followersHeardWithin(heardWithinMs).map(({ match }) => match))
   }
 
   /** Every live follower that the log can serve has been sent it through here. Infinity on a node that does not lead. */
   slowestLiveSent(): number {
-    return Math.min(...this.liveFollowers.filter(({ needsSnapshot }) => !needsSnapshot).map(({ next }) => next - 1))
+    const live = this.followersHeardWithin(LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs)
+    return Math.min(...live.filter(({ needsSnapshot }) => !needsSnapshot).map(({ next }) => next - 1))
   }
 
   linkOpened(peer: MemberId): void {
@@ -238,8 +239,8 @@ export class Raft {
     this.stagingSince.shift()
   }
 
-  private get liveFollowers(): Progress[] {
-    const recently = this.context.now() - LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs
+  private followersHeardWithin(ms: number): Progress[] {
+    const recently = this.context.now() - ms
     return [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > recently)
   }
 

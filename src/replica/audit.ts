@@ -7,6 +7,8 @@ import type { Digest, Logger } from './ports.js'
 
 /** Hashes are kept for this many entries, for nodes that get to them later. */
 const KEPT = 32
+/** The share of an interval, at its end, in which the next hash counts as near. */
+const NEAR = 0.05
 
 export interface AuditHost {
   intervalMs: number
@@ -35,6 +37,11 @@ export class Audit {
     private readonly raft: Raft,
     private readonly host: AuditHost,
   ) {}
+
+  /** A hash encodes all changed rows at once, so there should soon be few. */
+  get isNear(): boolean {
+    return ((this.lastStamp ?? 0) / this.host.intervalMs) % 1 >= 1 - NEAR
+  }
 
   onApplied(index: number, stamp: number): void {
     const intervalOf = (time: number): number => Math.floor(time / this.host.intervalMs)

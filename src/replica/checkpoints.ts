@@ -25,6 +25,8 @@ const FLEETING_ROWS = 6144
 const ENCODING = { rowsPerStep: 256, msPerTurn: 5 }
 /** The end of one lease can change any number of rows, but in the long run a turn's entries change fewer than this. */
 const MOST_ROWS_PER_TURN = 4096
+/** Giving space back is in no hurry, so it does not cost a snapshot to a follower that is silent for less than this. */
+const RESTART_GRACE_MS = 15_000
 /** Less slack than an interval of empty entries would take is not worth giving back. */
 const EMPTY_ENTRY_BYTES = 64
 
@@ -54,10 +56,10 @@ export class Checkpoints {
   }
 
   /** `changed` is how many rows this turn has added to the backlog. Returns whether there is more to do. */
-  encodeAhead(applied: number, store: Store, changed: number): boolean {
+  encodeAhead(applied: number, store: Store, changed: number, hashIsNear: boolean): boolean {
     const { dirtyCount } = store
     if (dirtyCount <= LAST_ROWS) return false
-    const excess = dirtyCount - (this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
+    const excess = dirtyCount - (hashIsNear || this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
     const [most, deadline] = [Math.min(excess, MOST_ROWS_PER_TURN), this.clock.now() + ENCODING.msPerTurn]
     let encoded = 0
     while (encoded < most && (encoded <= Math.max(0, changed) || this.clock.now() < deadline)) {
@@ -104,6 +106,6 @@ export class Checkpoints {
   /** Neither a follower nor this node's own disk. A snapshot that is being read would pin the disk's files. */
   private nobodyNeeds(through: number): boolean {
     const { raft, sender } = this
-    return sender.oldestIndex === Infinity && Math.min(raft.log.stable, raft.slowestLiveMatch()) >= through
+    return sender.oldestIndex === Infinity && Math.min(raft.log.stable, raft.slowestMatch(RESTART_GRACE_MS)) >= through
   }
 }

@@ -302,7 +302,12 @@ export class Replica {
     const dirtyBefore = store.dirtyCount
     if (applying) this.applyCommitted()
     this.reads.serve(reads, this.applied)
-    const encoding = this.checkpoints.encodeAhead(this.applied, store, store.dirtyCount - dirtyBefore)
+    const encoding = this.checkpoints.encodeAhead(
+      this.applied,
+      store,
+      store.dirtyCount - dirtyBefore,
+      this.audit.isNear,
+    )
     const behind = encoding || (applying && this.applied < raft.log.commit)
     if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))

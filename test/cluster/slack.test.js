@@ -73,19 +73,27 @@ t.test('the leader keeps the log that a slow follower lacks', async (t) => {
   t.equal(installs(slow), 0)
 })
 
-t.test('a follower that is down holds nothing up, and catches up by snapshot', async (t) => {
-  const cluster = new SimCluster(SETTINGS)
-  const leader = await cluster.elected()
-  const [absent] = cluster.followers
-  absent.kill()
-  await burst(cluster, await cluster.connect(only(leader)))
-  await cluster.run(7000)
-  t.notOk(mentionsBurst(leader))
-  absent.restart()
-  await cluster.run(0)
-  await cluster.converged()
-  t.equal(installs(absent), 1)
-})
+for (const [name, downMs, snapshots] of [
+  ['a follower that restarts catches up from the log', 10_000, 0],
+  ['a follower that stays down holds nothing up, and catches up by snapshot', 17_000, 1],
+]) {
+  t.test(name, async (t) => {
+    const cluster = new SimCluster(SETTINGS)
+    const leader = await cluster.elected()
+    const [absent] = cluster.followers
+    await cluster.run(100)
+    absent.kill()
+    await burst(cluster, await cluster.connect(only(leader)))
+    await cluster.run(downMs)
+    t.equal(mentionsBurst(leader), snapshots === 0)
+    absent.restart()
+    await cluster.run(0)
+    await cluster.converged()
+    t.equal(installs(absent), snapshots)
+    await cluster.run(7000)
+    t.notOk(mentionsBurst(leader))
+  })
+}
 
 t.test('many changed records are saved before their interval ends, and the log stays', async (t) => {
   const cluster = new SimCluster({ ...SETTINGS, size: 1 })
