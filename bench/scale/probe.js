@@ -1,5 +1,5 @@
 // Preloaded into a node. It prints each gap between two turns of the event loop: when it began, its length, and how much
-// of it the thread ran for. Like those of `--trace-gc`, its times count from the start of the process.
+// of it the thread ran for. Like those of `--trace-gc`, its times count from the start of V8.
 import { openSync, readSync } from 'node:fs'
 import { isMainThread } from 'node:worker_threads'
 
@@ -9,10 +9,11 @@ const LEAST_MS = 5
 if (isMainThread) {
   const [schedstat, text] = [openSync('/proc/thread-self/schedstat'), Buffer.alloc(64)]
   const ranMs = () => parseInt(text.toString('latin1', 0, readSync(schedstat, text, 0, text.length, 0))) / 1e6
-  console.log(`origin ${performance.timeOrigin}`)
+  const { v8Start } = performance.nodeTiming
+  console.log(`origin ${performance.timeOrigin + v8Start}`)
   let last
   setInterval(() => {
-    const now = { wall: performance.now(), ran: ranMs() }
+    const now = { wall: performance.now() - v8Start, ran: ranMs() }
     if (last && now.wall - last.wall > LEAST_MS)
       console.log(`stall ${last.wall} ${now.wall - last.wall} ${now.ran - last.ran}`)
     last = now

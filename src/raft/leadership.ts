@@ -17,6 +17,7 @@ interface PendingRead {
 
 /** One term of leadership: replication, commitment, reads, membership changes and hand-over. */
 export class Leadership {
+  readonly beganAt: number
   readonly followers = new Map<MemberId, Progress>()
   private round = 0
   private reads: PendingRead[] = []
@@ -29,7 +30,7 @@ export class Leadership {
     private readonly node: RoleContext,
     private readonly term: number,
   ) {
-    this.heartbeatAt = this.quorumCheckedAt = node.now()
+    this.beganAt = this.heartbeatAt = this.quorumCheckedAt = node.now()
     this.trackMembers()
     // Entries of earlier terms commit only through one of this term.
     this.append('')

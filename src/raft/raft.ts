@@ -5,7 +5,6 @@ import { Following } from './following.js'
 import { Leadership, type MembershipChange, type Proposal } from './leadership.js'
 import { RaftLog } from './log.js'
 import { hasQuorum, isVoter } from './membership.js'
-import type { Progress } from './progress.js'
 import type * as types from './types.js'
 import type { Ballot, ConfirmedRead, Envelope, HardState, MemberId, Message } from './types.js'
 
@@ -117,14 +116,23 @@ export class Raft {
     return ids
   }
 
-  /** Every follower that was heard so recently is known to hold the log through here. Infinity on a node that does not lead. */
-  slowestMatch(heardWithinMs: number): number {
-    return Math.min(...this.followersHeardWithin(heardWithinMs).map(({ match }) => match))
+  /**
+   * Every follower is known to hold the log through here, except those that this leader has missed for `graceMs` and
+   * that are not live. Infinity on a node that does not lead.
+   */
+  slowestMatch(graceMs: number): number {
+    const { leadership } = this
+    if (!leadership) return Infinity
+    const recently = Math.min(this.liveSince, this.context.now() - graceMs)
+    const awaited = [...leadership.followers.values()].filter(
+      ({ heardAt }) => Math.max(heardAt, leadership.beganAt) > recently,
+    )
+    return Math.min(...awaited.map(({ match }) => match))
   }
 
   /** Every live follower that the log can serve has been sent it through here. Infinity on a node that does not lead. */
   slowestLiveSent(): number {
-    const live = this.followersHeardWithin(LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs)
+    const live = [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > this.liveSince)
     return Math.min(...live.filter(({ needsSnapshot }) => !needsSnapshot).map(({ next }) => next - 1))
   }
 
@@ -239,9 +247,8 @@ export class Raft {
     this.stagingSince.shift()
   }
 
-  private followersHeardWithin(ms: number): Progress[] {
-    const recently = this.context.now() - ms
-    return [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > recently)
+  private get liveSince(): number {
+    return this.context.now() - LIVE_FOLLOWER_TIMEOUTS * this.context.settings.electionTimeoutMs
   }
 
   private get hardStateSaved(): boolean {

@@ -38,9 +38,11 @@ export class Audit {
     private readonly host: AuditHost,
   ) {}
 
-  /** A hash encodes all changed rows at once, so there should soon be few. */
+  /** Whether a hash will soon be taken, which encodes all changed rows at once. */
   get isNear(): boolean {
-    return ((this.lastStamp ?? 0) / this.host.intervalMs) % 1 >= 1 - NEAR
+    const { intervalMs } = this.host
+    const sinceLastEntry = this.idle ? this.host.now() - this.idle.since : 0
+    return ((this.lastStamp ?? 0) % intervalMs) + sinceLastEntry >= (1 - NEAR) * intervalMs
   }
 
   onApplied(index: number, stamp: number): void {

@@ -25,7 +25,7 @@ const FLEETING_ROWS = 6144
 const ENCODING = { rowsPerStep: 256, msPerTurn: 5 }
 /** The end of one lease can change any number of rows, but in the long run a turn's entries change fewer than this. */
 const MOST_ROWS_PER_TURN = 4096
-/** Giving space back is in no hurry, so it does not cost a snapshot to a follower that is silent for less than this. */
+/** A quiet leader keeps the log for a follower that has been silent for less than this, so a restart needs no snapshot. */
 const RESTART_GRACE_MS = 15_000
 /** Less slack than an interval of empty entries would take is not worth giving back. */
 const EMPTY_ENTRY_BYTES = 64

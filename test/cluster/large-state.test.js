@@ -96,14 +96,14 @@ t.test('a node that is behind ends its turn after one slow entry, and goes on in
 })
 
 t.test('changed rows are encoded ahead of a comparison of hashes', async (t) => {
-  const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0, auditMs: 20_000, checkpointEntries: 4096 })
-  const client = await cluster.connect({ ttl: 1000 })
+  const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0, auditMs: 10_000, checkpointEntries: 4096 })
+  const client = await cluster.connect()
   const { store } = (await cluster.elected()).replica.machine
   const [hash, left] = [store.hash.bind(store), []]
-  await cluster.run(17_000)
+  await cluster.run(7000)
   await cluster.await(Promise.all(Array.from({ length: 1500 }, (_, at) => client.lock(`${at}`).acquire())))
   t.ok(store.dirtyCount > 3000)
   store.hash = () => (left.push(store.dirtyCount), hash())
-  await cluster.run(3500)
+  await cluster.run(4500)
   t.ok(left.length > 0 && Math.max(...left) < 1100, `${left}`)
 })

@@ -95,6 +95,18 @@ for (const [name, downMs, snapshots] of [
   })
 }
 
+t.test('a leader that restarts after a burst catches up from the log of the next', async (t) => {
+  const cluster = new SimCluster(SETTINGS)
+  const former = await cluster.elected()
+  await burst(cluster, await cluster.connect())
+  former.kill()
+  await cluster.run(10_000)
+  former.restart()
+  await cluster.run(0)
+  await cluster.converged()
+  t.equal(installs(former), 0)
+})
+
 t.test('many changed records are saved before their interval ends, and the log stays', async (t) => {
   const cluster = new SimCluster({ ...SETTINGS, size: 1 })
   await holdMany(cluster, await cluster.connect(), 5200)
