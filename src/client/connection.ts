@@ -78,6 +78,13 @@ export class Connection {
     return this.node?.notice?.leader != null
   }
 
+  /** It is on a follower, and dialling that one's leader. */
+  get isMovingToLeader(): boolean {
+    const notice = this.node?.notice
+    const leader = notice?.members.find(({ id }) => id === notice.leader)
+    return [...this.attempts.keys()].some(({ endpoint }) => endpoint === leader?.endpoint)
+  }
+
   get knownEndpoints(): string[] {
     return this.endpoints
   }

@@ -5,6 +5,9 @@ import { LIMITS } from '../wire/limits.js'
 import type { Connection } from './connection.js'
 import { checkCallSize } from './pipeline.js'
 
+/** A change that is sent just before a move is left in doubt, so it waits this long for a move that has begun. */
+const MOVE_WAIT = { mostMs: 1000, pollMs: 25 }
+
 export class Unanswered extends PetrelError {
   constructor(problem: string) {
     super('UNAVAILABLE', problem)
@@ -80,11 +83,18 @@ export class Queries {
 
   private send(): void {
     while (this.connection.node && this.sent.size < LIMITS.openQueries) {
-      const pending = this.waiting.shift()
+      const [pending] = this.waiting
       if (!pending) return
+      if (this.awaitsMove(pending)) return this.alarm.ringBy(this.clock.now() + MOVE_WAIT.pollMs)
+      this.waiting.shift()
       this.sent.set(pending.id, pending)
       this.connection.sendEncoded(pending.encoded)
     }
+  }
+
+  private awaitsMove({ doubt, beganAt }: Pending): boolean {
+    const patienceMs = Math.min(MOVE_WAIT.mostMs, this.retryForMs / 2)
+    return doubt === 'possible' && this.connection.isMovingToLeader && this.clock.now() - beganAt < patienceMs
   }
 
   private giveUpOverdue(): void {

@@ -173,3 +173,27 @@ t.test('a cluster that was founded with records gives them to a newcomer', async
   await votersBecome(cluster, [1, 2, 3, 4])
   t.equal(node.replica.machine.settings.limits.connections, 77)
 })
+
+t.test('a change waits a while for a move to the leader, so that its refusal is definite', async (t) => {
+  const cluster = new SimCluster()
+  const leader = await cluster.elected()
+  const [follower, absent] = cluster.followers
+  absent.crash()
+  await cluster.run(1000)
+  async function adminCutOffFor(ms) {
+    const host = cluster.newHost()
+    cluster.timeline.schedule(
+      ms,
+      host.block((node) => node === leader),
+    )
+    return (await cluster.connect({ endpoints: [follower.endpoint] }, host)).admin
+  }
+  const [slow, refusal] = [await adminCutOffFor(100), { code: 'FORBIDDEN' }]
+  await t.rejects(cluster.await(slow.removeMember(follower.name)), refusal)
+  const cutOff = await adminCutOffFor(60_000)
+  await t.rejects(
+    cluster.await(cutOff.transferLeadership(absent.name)),
+    refusal,
+    'it goes through the follower after all',
+  )
+})
