@@ -114,6 +114,7 @@ export class Crowd {
       ttlMs,
       outages: !plan.gentle,
       cutOff: (until) => this.cutOff?.(host, until) ?? false,
+      isStranded: () => home !== undefined && !cluster.membership.members.some(({ name }) => name === home.name),
       fail: (error) => cluster.timeline.fail(error),
     })
     if (seat.host !== host) return client.close()

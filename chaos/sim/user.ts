@@ -29,6 +29,8 @@ export interface Surroundings {
   outages: boolean
   /** Cuts the client off from every node until the condition holds, if faults are allowed just now. */
   cutOff(until: () => boolean): boolean
+  /** Whether the one node that the client is kept to is no member. */
+  isStranded(): boolean
   fail(error: unknown): void
 }
 
@@ -55,6 +57,10 @@ export class User {
 
   get running(): boolean {
     return this.host.clock.running
+  }
+
+  get isStranded(): boolean {
+    return this.surroundings.isStranded()
   }
 
   cutOff(until: () => boolean): boolean {

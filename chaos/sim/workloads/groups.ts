@@ -169,10 +169,11 @@ export function groups({ reference }: Setting): Workload {
       if (!joined.ok) return false
       const instance = joined.value
       const own = await Promise.all(Array.from({ length: dice.pick([1, 2, 5]) }, () => publish(user, settings.group)))
-      // While it stays, some instance can act, so every message must come to an end.
+      // While it stays and can reach the cluster, some instance can act, so every message must come to an end.
       const isOpen = (message: Published): boolean =>
         message.id !== undefined && !message.committed && !isParked(message)
-      if (dice.chance(0.7)) while (!instance.signal.aborted && own.some(isOpen)) await user.sleep(50)
+      if (dice.chance(0.7))
+        while (!instance.signal.aborted && !user.isStranded && own.some(isOpen)) await user.sleep(50)
       await instance.leave()
       return own.some(({ id }) => id !== undefined)
     },
