@@ -186,7 +186,7 @@ t.test('a change waits a while for a move to the leader, so that its refusal is 
       ms,
       host.block((node) => node === leader),
     )
-    return (await cluster.connect({ endpoints: [follower.endpoint] }, host)).admin
+    return (await cluster.connect({ endpoints: [follower.endpoint], retryFor: 2500 }, host)).admin
   }
   const [slow, refusal] = [await adminCutOffFor(100), { code: 'FORBIDDEN' }]
   await t.rejects(cluster.await(slow.removeMember(follower.name)), refusal)

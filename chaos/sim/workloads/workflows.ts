@@ -160,7 +160,7 @@ export function workflows({ reference }: Setting): Workload {
     const holding = dice.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
     // It stays for the runs of crashed clients too, so that none is left without a worker.
     const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
-    while (!signal.aborted && [...runs.byNumber].some(isOpen)) {
+    while (!signal.aborted && !user.isStranded && [...runs.byNumber].some(isOpen)) {
       if (dice.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
       await attend(user)
       await user.sleep(LOOK_EVERY_MS)
