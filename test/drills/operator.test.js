@@ -60,7 +60,8 @@ t.test('side by side', async (t) => {
     for (const watch of [interrupted, piped]) await watch.prints(/Z started "lock" labelled "a\\nb", fence \d+\n/)
     piped.process.stdout.destroy()
     await grant.release()
-    await interrupted.prints(/finished "lock" .*, outcome finish\n/)
+    // A client that has just started may be moving to the leader, and then learns only that the grant has ended.
+    await interrupted.prints(/finished "lock" .*, outcome (finish|unknown)\n/)
     interrupted.process.kill('SIGINT')
     for (const watch of [interrupted, piped]) t.match(await watch.result(), { status: 0, stderr: /^$/ })
   })

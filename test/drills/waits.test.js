@@ -67,6 +67,8 @@ t.test('a waiter whose lease ended is never granted', async (t) => {
   const waiting = next.lock('lapsed').acquire()
   await held.release()
   const grant = await waiting
+  // A watcher that is changing nodes would miss a grant that began and ended meanwhile.
+  await eventually(() => started.includes(grant.fence))
   await grant.release()
   stopped.process.kill('SIGCONT')
   t.match(await stopped.result(), { status: 0, stdout: /^(LEASE_LOST|OUTCOME_UNKNOWN)\n$/ })
