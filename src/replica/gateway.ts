@@ -2,7 +2,7 @@ import { present } from '../base/assert.js'
 import type { Notice } from '../machine/machine.js'
 import { covers } from '../wire/admin.js'
 import type { Cast } from '../wire/channels.js'
-import { PetrelError, toFailure } from '../wire/errors.js'
+import { outcomeUnknown, PetrelError, toFailure } from '../wire/errors.js'
 import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } from '../wire/frames.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
 import { inboxKeyOf } from '../wire/mail.js'
@@ -62,6 +62,8 @@ interface Connection {
   /** From its first fetch. */
   subscriptions?: Subscriptions
   follower?: Follower
+  /** It has asked for a watch, an inbox or a bulletin. */
+  subscribed?: boolean
   open: boolean
 }
 
@@ -69,6 +71,8 @@ type Hello = Extract<ClientMessage, { type: 'hello' }>
 
 /** These alone may pass a batch that their connection has sent before them. */
 const SIGN_OF_LIFE = /^\[\{"type":"(renew|ping)"[^{]*$/
+
+const COULD_NOT_ANSWER = 'the node could not compute the answer; its log says why'
 
 function sendOutbox(connection: Connection): void {
   if (connection.open && connection.outbox !== '') connection.socket.send(`[${connection.outbox}]`)
@@ -84,6 +88,8 @@ export class Gateway {
   readonly feeds: Feeds
   readonly bulletins: Bulletins
   readonly switchboard: Switchboard
+  /** The HTTP streams that watch a session. */
+  readonly spectators = new Set<Spectator>()
   sideDoor: SideDoor | undefined
   private readonly byClient = new Map<string, Connection>()
   private readonly standbyByClient = new Map<string, Connection>()
@@ -108,9 +114,7 @@ export class Gateway {
       attended: () => this.byClient.size + this.standbyByClient.size > 0 || this.sideDoor?.attended() === true,
       applied: (notices) => this.deliver(notices),
       disrupted: () => {
-        this.watches.publish()
-        this.feeds.publish()
-        this.bulletins.publish()
+        for (const publisher of [this.watches, this.feeds, this.bulletins]) this.publish(publisher)
         this.enforce(true)
         this.sideDoor?.disrupted()
       },
@@ -202,6 +206,7 @@ export class Gateway {
 
   private onMessage(connection: Connection, message: Exclude<ClientMessage, Hello>): void {
     const { client, caller } = present(connection.who, 'the hello')
+    connection.subscribed ||= message.type === 'watch' || message.type === 'fetch' || message.type === 'follow'
     switch (message.type) {
       case 'ping':
         return this.send(connection, { type: 'pong' })
@@ -261,10 +266,40 @@ export class Gateway {
       try {
         this.send(connection, { type: 'answer', id, result: compute() })
       } catch (error) {
-        this.send(connection, { type: 'refusal', id, error: toFailure(error) })
+        this.send(connection, { type: 'refusal', id, error: toFailure(this.refusalOf(query, error)) })
       }
     }
     this.desk.ask(scope, query, settle)
+  }
+
+  /** A read changes nothing, so even an error that nobody foresaw fails only that read and leaves the node running. */
+  private refusalOf(query: Query, error: unknown): PetrelError {
+    if (error instanceof PetrelError) return error
+    this.options.logger.warn({ err: error, query: query.type }, 'could not answer a query')
+    if (query.type === 'change-members') return outcomeUnknown(COULD_NOT_ANSWER)
+    return new PetrelError('UNAVAILABLE', COULD_NOT_ANSWER)
+  }
+
+  /**
+   * Publishing runs within the replica's turn, where an error would stop the node. It only reads the state, so the node
+   * can go on. But any subscriber may have missed a message, so all are disconnected and catch up from the state.
+   */
+  private publish(publisher: { publish(): void }): void {
+    try {
+      publisher.publish()
+    } catch (error) {
+      this.options.logger.warn({ err: error }, 'could not notify subscribers')
+      const refusal = new PetrelError('UNAVAILABLE', COULD_NOT_ANSWER)
+      for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()]) {
+        if (connection.subscribed) this.refuse(connection, refusal)
+      }
+      for (const spectator of this.spectators) {
+        this.watches.removeAll(spectator)
+        spectator.fail(refusal)
+      }
+      // With no watcher left this discards the unsent events, which would otherwise follow a later watcher's picture.
+      this.watches.publish()
+    }
   }
 
   /** Closes the connections of revoked tokens, and tells the rest of new limits or of a disruption. */
@@ -284,7 +319,7 @@ export class Gateway {
 
   private deliver(notices: Notice[]): void {
     // First, so that a client has seen the effects of its call when that call returns.
-    this.watches.publish()
+    this.publish(this.watches)
     for (const { client, event } of notices) {
       // A client that heard its standby's answers would take them for a sign that its own node is getting through.
       const connection = (event.type === 'renewed' && event.standby ? this.standbyByClient : this.byClient).get(client)
@@ -292,8 +327,8 @@ export class Gateway {
       if (connection) this.send(connection, event as ServerMessage)
       else this.sideDoor?.hear(client, event)
     }
-    this.feeds.publish()
-    this.bulletins.publish()
+    this.publish(this.feeds)
+    this.publish(this.bulletins)
     this.enforce(false)
   }
 

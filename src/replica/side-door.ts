@@ -1,4 +1,5 @@
 import type { Notice } from '../machine/machine.js'
+import type { PetrelError } from '../wire/errors.js'
 import type { WatchMessage } from '../wire/frames.js'
 
 /** Serves the callers that have no connection to the gateway. It is called within the replica's turn, and must not throw. */
@@ -15,4 +16,6 @@ export interface SideDoor {
 /** Watches a session without a connection to the gateway. */
 export interface Spectator {
   see(message: WatchMessage): void
+  /** The watch may have missed an event, so it must end with this error. */
+  fail(error: PetrelError): void
 }

@@ -18,16 +18,18 @@ export function openStream(response: ServerResponse): void {
 
 /** Writes a watch as server-sent events. Each has the index of its entry as its id. */
 class EventStream implements Spectator {
-  /** It has missed an event, so nothing but the error may follow. */
-  overrun = false
-  onOverrun: (() => void) | undefined
+  /** Set once the stream has missed an event. Nothing but this error may follow. */
+  failure: PetrelError | undefined
+  onFailure: (() => void) | undefined
   private allowance = MOST_UNREAD_BYTES
 
   constructor(private readonly response: ServerResponse) {}
 
   see(message: WatchMessage): void {
-    this.overrun ||= this.response.writableLength > this.allowance
-    if (this.overrun) return this.onOverrun?.()
+    if (this.failure) return
+    if (this.response.writableLength > this.allowance) {
+      return this.fail(new PetrelError('LIMIT', 'the reader fell behind; watch again for a new picture'))
+    }
     if (message.type === 'events') {
       return void this.response.write(
         message.events.map((event) => formatEvent(event.type, event, message.index)).join(''),
@@ -36,6 +38,11 @@ class EventStream implements Spectator {
     const text = formatEvent('picture', message.picture, message.index)
     this.allowance = MOST_UNREAD_BYTES + Buffer.byteLength(text)
     this.response.write(text)
+  }
+
+  fail(error: PetrelError): void {
+    this.failure ??= error
+    this.onFailure?.()
   }
 }
 
@@ -48,18 +55,20 @@ export async function streamSession(visit: Visit, session: string, since: number
   if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')
   openStream(response)
   const stream = new EventStream(response)
-  gateway.watches.add(stream, session, since)
+  gateway.spectators.add(stream)
   try {
+    gateway.watches.add(stream, session, since)
     for (;;) {
-      await visit.wait(HEARTBEAT_MS, (done) => void (stream.onOverrun = done))
+      await visit.wait(HEARTBEAT_MS, (done) => void (stream.onFailure = done))
       // A node that is cut off would otherwise look like a session in which nothing happens.
-      if (!stream.overrun) await visit.catchUp()
-      if (stream.overrun) throw new PetrelError('LIMIT', 'the reader fell behind; watch again for a new picture')
+      if (!stream.failure) await visit.catchUp()
+      if (stream.failure) throw stream.failure
       response.write(': current\n\n')
     }
   } catch (error) {
     response.end(formatEvent('error', { error: toFailure(error) }))
   } finally {
+    gateway.spectators.delete(stream)
     gateway.watches.removeAll(stream)
   }
 }
