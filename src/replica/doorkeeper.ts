@@ -1,4 +1,6 @@
 import { hash } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
+import type { Tokens } from '../machine/tokens.js'
 import type { Scope } from '../wire/admin.js'
 import { PetrelError } from '../wire/errors.js'
 import type { Replica } from './replica.js'
@@ -17,6 +19,10 @@ export const isStaff = ({ token, scope }: Caller): boolean =>
   token !== undefined && ['admin', 'node'].includes(scope.kind)
 
 export const revoked = (): PetrelError => new PetrelError('FORBIDDEN', 'the token has been revoked')
+
+/** A token that was revoked and then created again from the same secret, with another scope, counts as revoked. */
+export const isRevoked = (tokens: Tokens, { token, scope }: Caller): boolean =>
+  token !== undefined && !isDeepStrictEqual(tokens.get(token)?.scope, scope)
 
 /** Turns the secrets that clients present into callers. */
 export class Doorkeeper {
@@ -43,8 +49,8 @@ export class Doorkeeper {
     })
   }
 
-  isRevoked({ token }: Caller): boolean {
-    return token !== undefined && !this.replica.machine.tokens.get(token)
+  isRevoked(caller: Caller): boolean {
+    return isRevoked(this.replica.machine.tokens, caller)
   }
 
   /**

@@ -71,6 +71,8 @@ export interface Petition {
   type: 'petition'
   id: string
   change: MemberChange
+  /** The id of the caller's token, which the leader checks. Absent for a caller who needs no token. */
+  token?: string
 }
 
 export interface PetitionRefusal {

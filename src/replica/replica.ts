@@ -130,6 +130,8 @@ export class Replica {
       electionTimeoutMs: settings.electionTimeoutMs,
       introduce: (newcomer) => network.introduce(newcomer),
       refuse: sendOrTake,
+      applied: () => this.applied,
+      scopeOf: (token) => this.machine.tokens.get(token)?.scope,
     })
     const hash = (): string => this.machine.store.hash()
     this.audit = new Audit(this.raft, { intervalMs: settings.auditMs, now: () => clock.now(), hash, send, logger })
@@ -168,9 +170,9 @@ export class Replica {
     this.handle(() => this.reads.add(callback))
   }
 
-  /** Calls back without an error once this node has seen the change committed. */
-  changeMembers(change: MemberChange, callback: PetitionCallback): void {
-    this.handle(() => this.petitions.add(change, callback))
+  /** Calls back without an error once this node has seen the change committed. `token` is the id of the caller's. */
+  changeMembers(change: MemberChange, callback: PetitionCallback, token?: string): void {
+    this.handle(() => this.petitions.add(change, token, callback))
   }
 
   /** Writes a checkpoint of all that has been applied, and calls back with a reader of it, which the caller must close. */
@@ -276,12 +278,10 @@ export class Replica {
     const snapshot = this.receiver.build()
     if (snapshot) this.install(snapshot)
     this.intake.admitSome()
-    for (const forward of this.proposer.propose(this.machine.nextDue, this.applied)) {
-      if (raft.leader !== null) this.post(raft.leader, forward)
-    }
-    this.reads.ask()
     this.petitions.advance()
     this.steward.advance()
+    if (!this.steward.pausesProposals) this.propose()
+    this.reads.ask()
     this.audit.onTurn(this.applied)
     const unattended = this.listener?.attended() === false
     // With nothing to do but sync, two trips through the thread pool would take as long as a quick sync does.
@@ -309,9 +309,17 @@ export class Replica {
       this.audit.isNear,
     )
     const behind = encoding || (applying && this.applied < raft.log.commit)
+    if (this.steward.pausesProposals && this.applied === raft.log.last.index) this.wake()
     if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
     this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
+  }
+
+  private propose(): void {
+    const { raft } = this
+    for (const forward of this.proposer.propose(this.machine.nextDue, this.applied)) {
+      if (raft.leader !== null) this.post(raft.leader, forward)
+    }
   }
 
   private post(to: MemberId, message: PeerMessage): void {

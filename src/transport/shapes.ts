@@ -55,6 +55,7 @@ const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
       z.object({ type: z.literal('remove'), member: memberId }),
       z.object({ type: z.literal('transfer'), from: memberId, to: memberId.optional() }),
     ]),
+    token: text.optional(),
   },
   'petition-refusal': {
     id: text,

@@ -13,7 +13,7 @@ const place = { id: 9, name: 'n9', key: 'k', peer: '127.0.0.1:1', endpoint: '127
 const members = [{ ...place, introductions: ['link'], leaving: true }]
 const membership = { members, voters: [9], outgoing: [9], revision: 2, lastId: 9 }
 const position = { index: 8, term: 99, stamp: 5 }
-const petition = (change) => ({ type: 'petition', id: 'p', change })
+const petition = (change) => ({ type: 'petition', id: 'p', change, token: 't' })
 
 /** Every kind, with every field. Their term is high, so that one which got through to Raft would show. */
 export const PEER_MESSAGES = [

@@ -1,6 +1,6 @@
 // What each change of members means, apart from who carries it out.
 import type { Member, MemberId, Membership } from '../../raft/types.js'
-import type { MemberChange } from '../../wire/admin.js'
+import type { MemberChange, Scope } from '../../wire/admin.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 
@@ -17,6 +17,12 @@ export function isFulfilled(change: MemberChange, { members, lastId }: Membershi
     case 'transfer':
       return change.to === undefined ? leader !== null && leader !== change.from : leader === change.to
   }
+}
+
+/** An admin may make any change. A node's token may only replace the member of that name, as its watchdog does. */
+export function permitsChange(scope: Scope, change: MemberChange): boolean {
+  if (scope.kind !== 'node') return scope.kind === 'admin'
+  return change.type === 'add' && change.replaces !== undefined && change.member.name === scope.node
 }
 
 export function memberWith({ members }: Roster, id: MemberId): Member {

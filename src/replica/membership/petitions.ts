@@ -22,6 +22,7 @@ export const isOfTerm = ({ id }: Petition, term: number): boolean => id.endsWith
 
 interface Open {
   change: MemberChange
+  token: string | undefined
   callback: PetitionCallback
   beganAt: number
   askedAt: number
@@ -43,9 +44,9 @@ export class Petitions {
     private readonly send: (leader: MemberId, petition: Petition) => void,
   ) {}
 
-  add(change: MemberChange, callback: PetitionCallback): void {
+  add(change: MemberChange, token: string | undefined, callback: PetitionCallback): void {
     const id = `${this.incarnation}.${++this.count}`
-    this.open.set(id, { change, callback, beganAt: this.clock.now(), askedAt: -Infinity })
+    this.open.set(id, { change, token, callback, beganAt: this.clock.now(), askedAt: -Infinity })
   }
 
   onRefusal({ id, error }: PetitionRefusal): void {
@@ -62,7 +63,7 @@ export class Petitions {
       } else if (leader !== null && now - petition.askedAt >= ASK_AGAIN_MS) {
         petition.askedAt = now
         petition.askedAs = inTerm(id, term)
-        this.send(leader, { type: 'petition', id: petition.askedAs, change: petition.change })
+        this.send(leader, { type: 'petition', id: petition.askedAs, change: petition.change, token: petition.token })
       }
     }
   }

@@ -3,10 +3,11 @@ import type { Leadership } from '../../raft/leadership.js'
 import { hasQuorum } from '../../raft/membership.js'
 import type { Raft } from '../../raft/raft.js'
 import type { Member, MemberId } from '../../raft/types.js'
-import type { MemberChange } from '../../wire/admin.js'
+import type { MemberChange, Scope } from '../../wire/admin.js'
 import { type Failure, PetrelError, toFailure } from '../../wire/errors.js'
+import { revoked } from '../doorkeeper.js'
 import type { Logger, Network, Petition, PetitionRefusal } from '../ports.js'
-import { isFulfilled, memberWith, type Roster, withLeaver, withNewcomer } from './changes.js'
+import { isFulfilled, memberWith, permitsChange, type Roster, withLeaver, withNewcomer } from './changes.js'
 import { isOfTerm, PETITION_LIFE_MS } from './petitions.js'
 
 /** In election timeouts. */
@@ -20,11 +21,16 @@ export interface StewardHost {
   logger: Logger
   introduce: Network['introduce']
   refuse(to: MemberId, refusal: PetitionRefusal): void
+  /** The index of the last entry that this node has applied. */
+  applied(): number
+  /** The token's scope as of that entry. Undefined if the token has been revoked. */
+  scopeOf(token: string): Scope | undefined
 }
 
 interface Case {
   from: MemberId
   change: MemberChange
+  token: string | undefined
   openedAt: number
   rollCall?: { round: number; at: number }
   handOverTried?: true
@@ -32,6 +38,8 @@ interface Case {
 
 /** On the leader: carries out changes of members one at a time, promotes newcomers and drops leavers. */
 export class Steward {
+  /** A change is ready, and waits for the leader to apply its whole log. No command may be proposed meanwhile. */
+  pausesProposals = false
   private leadership: Leadership | undefined
   private readonly cases = new Map<string, Case>()
   /** Kept for the term, so that a copy which was on its way is not carried out after its client has heard no. */
@@ -47,14 +55,15 @@ export class Steward {
   receive(from: MemberId, petition: Petition): void {
     this.followTerm()
     if (!this.leadership || !isOfTerm(petition, this.raft.term)) return
-    const { id, change } = petition
+    const { id, change, token } = petition
     const error = this.refusals.get(id)
     if (error) return this.host.refuse(from, { type: 'petition-refusal', id, error })
     if (this.cases.has(id) || this.cases.size >= MOST_CASES) return
-    this.cases.set(id, { from, change, openedAt: this.host.clock.now() })
+    this.cases.set(id, { from, change, token, openedAt: this.host.clock.now() })
   }
 
   advance(): void {
+    this.pausesProposals = false
     const { members, voters } = this.raft.log.membership
     if (this.cases.size === 0 && members.length === voters.length) return
     this.followTerm()
@@ -116,18 +125,36 @@ export class Steward {
   private pursue(leadership: Leadership, petition: Case): void {
     const { change } = petition
     const { membership } = this.raft.log
-    if (change.type === 'transfer') return this.handOver(petition, change.to)
+    if (change.type === 'transfer') {
+      if (this.authorise(petition)) this.handOver(petition, change.to)
+      return
+    }
     if (change.type === 'remove') {
       const next = withLeaver(membership, change.member)
       const leaver = memberWith(membership, change.member)
       if (!this.wouldKeepQuorum(leadership, petition, next)) return
+      if (!this.authorise(petition)) return
       return leaver.id === this.raft.id ? this.handOver(petition) : this.change(next, leaver, 'retiring')
     }
     const { member, replaces } = change
     const next = withNewcomer(membership, change, this.host.introduce(member))
-    if (replaces === undefined || this.wouldKeepQuorum(leadership, petition, next, replaces)) {
-      this.change(next, member, replaces === undefined ? 'adding' : 'replacing')
-    }
+    if (replaces !== undefined && !this.wouldKeepQuorum(leadership, petition, next, replaces)) return
+    if (this.authorise(petition)) this.change(next, member, replaces === undefined ? 'adding' : 'replacing')
+  }
+
+  /**
+   * Checks the caller's token against the state at the end of the log, which is where the change will stand. An entry
+   * that is not yet applied may revoke the token, so this pauses proposals and returns false until there is no such
+   * entry. Call it directly before the change is made. Throws if the token does not permit the change.
+   */
+  private authorise({ token, change }: Case): boolean {
+    if (token === undefined) return true
+    this.pausesProposals = this.host.applied() < this.raft.log.last.index
+    if (this.pausesProposals) return false
+    const scope = this.host.scopeOf(token)
+    if (!scope) throw revoked()
+    if (!permitsChange(scope, change)) throw new PetrelError('FORBIDDEN', "the token is not an admin's")
+    return true
   }
 
   /** False until it is known. Only an answer to a call made now shows that a member is still there. */
