@@ -4,13 +4,13 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { crc32 } from 'node:zlib'
-import { Level } from 'level'
 import { messageOf } from '../base/assert.js'
 import { DamageError } from '../base/damage.js'
 import { PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../base/files.js'
 import type { StateRecord } from '../replica/ports.js'
 import { conditionOf, isDamage, isLocked, isUnreadable, rootCauseOf } from './condition.js'
 import type { Identity } from './layout.js'
+import { LevelDatabase } from './level-database.js'
 import type { Database, Media } from './media.js'
 import { openPlainFile } from './plain-file.js'
 import { found, type Founding, recover, type Recovered } from './recovery.js'
@@ -48,7 +48,7 @@ export async function createDataFolder(
   const paths = pathsIn(folder)
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
   await writeFile(paths.key, privateKey, { mode: PRIVATE_FILE, flag: 'wx', flush: true })
-  const db = new Level(paths.db, { errorIfExists: true })
+  const db = new LevelDatabase(paths.db, { errorIfExists: true })
   await db.open()
   try {
     await found(mediaIn(folder, db, 'w'), { ...member, keyChecksum: crc32(privateKey) }, state)
@@ -67,7 +67,7 @@ export async function openDataFolder(
   const { is, reason } = conditionOf(folder)
   if (is === 'removed') throw new Error(`the data folder ${folder} is of no use: ${reason}`)
   if (is !== 'present') throw describeFailure(folder, new DamageError(reason))
-  const db = new Level(paths.db, { createIfMissing: false })
+  const db = new LevelDatabase(paths.db, { createIfMissing: false })
   try {
     await db.open()
     const privateKey = await readFile(paths.key)
@@ -85,7 +85,7 @@ export async function openDataFolder(
 export async function checkNotInUse(folder: string): Promise<void> {
   const paths = pathsIn(folder)
   if (!existsSync(paths.db)) return
-  const db = new Level(paths.db, { createIfMissing: false })
+  const db = new LevelDatabase(paths.db, { createIfMissing: false })
   try {
     await db.open()
     await db.close()

@@ -215,7 +215,7 @@ export class LevelDisk implements Disk {
   }
 }
 
-/** A LevelDB iterator reads from a snapshot taken when it is made. */
+/** Reads the state as it is at this call, whatever is written later. */
 export function readState(db: Database, { checkpoint, statePrefix }: Anchor): SnapshotReader {
   const iterator = db.iterator({ ...rangeOf(statePrefix), highWaterMarkBytes: READ_BYTES })
   let reading: Promise<unknown> = Promise.resolve()

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { readdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
-import { Level } from 'level'
+import { ClassicLevel } from 'classic-level'
 import { isLocked } from './condition.js'
 
 /**
@@ -9,7 +9,7 @@ import { isLocked } from './condition.js'
  * holds one on its folder. Resolves to the function that frees it, or to undefined if another process has it.
  */
 export async function tryLock(folder: string): Promise<(() => Promise<void>) | undefined> {
-  const db = new Level(folder)
+  const db = new ClassicLevel(folder)
   try {
     await db.open()
   } catch (error) {

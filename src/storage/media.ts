@@ -3,7 +3,10 @@ export interface KeyRange {
   lt: string
 }
 
-/** What storage uses of LevelDB. The simulator supplies its own, to cut the power between any two steps. */
+/**
+ * What storage uses of LevelDB. The simulator supplies its own, to cut the power between any two steps.
+ * No write may be in flight during a `get`, or at the moment when an iterator is made: see level-database.ts.
+ */
 export interface Database {
   get(key: string): Promise<string | undefined>
   /** A crash keeps all of a batch or none. */
@@ -12,7 +15,7 @@ export interface Database {
     del(key: string): unknown
     write(options: { sync: boolean }): Promise<void>
   }
-  /** In key order, from a snapshot taken when the iterator is made. */
+  /** In key order, as the rows were when the iterator was made. Writes may go on while it is open. */
   iterator(range: KeyRange & { highWaterMarkBytes?: number }): {
     /** At most that many rows, and none at the end. */
     nextv(count: number): Promise<[string, string][]>

@@ -24,6 +24,8 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
     throw unusable(isLocked ? 'is in use by another worker' : `cannot be opened: ${messageOf(error.cause ?? error)}`)
   })
   try {
+    // The only iterator, and closed before the first write: one that stays open across writes can make LevelDB 1.20
+    // bring deleted rows back.
     const records = new Map(await db.iterator().all())
     if (records.size === 0) {
       records.set(HEADER, seal(HEADER, JSON.stringify({ format: FORMAT, identity: crypto.randomUUID() })))

@@ -1,0 +1,81 @@
+// LevelDB 1.20 can bring a deleted row back once two versions of its key lie in different table files of one db.
+// That takes a compaction that keeps both versions, so these tests look for the cause as well as the result.
+import { randomBytes } from 'node:crypto'
+import t from 'tap'
+import { openDataFolder } from '#src/storage/data-folder.js'
+import { LevelDatabase } from '#src/storage/level-database.js'
+import { founded, GENESIS } from '../support/storage.js'
+import { temporaryFolder } from '../support/temporary.js'
+
+const RANGE = { gte: 'k/', lt: 'k0' }
+const VALUE = 'v'.repeat(1000)
+const keysOf = (count) => Array.from({ length: count }, (_, at) => `k/${String(at).padStart(6, '0')}`)
+
+/** Without compression, the size of the table files shows how many versions they hold. */
+async function openDatabase(t) {
+  const db = new LevelDatabase(await temporaryFolder(t), { compression: false })
+  await db.open()
+  const write = (keys, value) =>
+    db.batch(keys.map((key) => (value === null ? { type: 'del', key } : { type: 'put', key, value })))
+  const compact = () => db.compactRange('a', 'z')
+  return { db, write, compact, storedBytes: () => db.approximateSize('a', 'z') }
+}
+
+t.test('an open iterator keeps its view, and does not make compactions keep old versions', async (t) => {
+  const { db, write, compact, storedBytes } = await openDatabase(t)
+  const keys = keysOf(3000)
+  await write(keys, VALUE)
+  await compact()
+  await write(['k/in the memtable'], VALUE)
+  const iterator = db.iterator(RANGE)
+  await write(keys, 'overwritten')
+  await write([...keys, 'k/in the memtable'], null)
+  await compact()
+  t.equal(await storedBytes(), 0, 'the compaction dropped the values together with their deletions')
+  const rows = await iterator.all()
+  t.equal(rows.length, keys.length + 1)
+  t.ok(rows.every(([, value]) => value === VALUE))
+  await db.close()
+})
+
+t.test('clearing a range does not make compactions keep the rows that it has deleted', async (t) => {
+  const { db, write, compact, storedBytes } = await openDatabase(t)
+  await write(keysOf(3000), VALUE)
+  await compact()
+  const before = await storedBytes()
+  // Compacts after each batch of deletions, while the range is still being cleared.
+  const sizes = []
+  const batch = db.batch.bind(db)
+  db.batch = () => {
+    const chained = batch()
+    const commit = chained.write.bind(chained)
+    chained.write = async () => sizes.push(await commit().then(compact).then(storedBytes))
+    return chained
+  }
+  await db.clear(RANGE)
+  t.ok(sizes[0] > 0 && sizes[0] < 0.8 * before, `${sizes[0]} of ${before} bytes are left after the first batch`)
+  t.equal(sizes.at(-1), 0)
+  await db.close()
+})
+
+t.test('records that come and go while a snapshot is being read stay deleted', async (t) => {
+  const { disk } = await openDataFolder(await founded(t))
+  const { hardState, base, checkpoint: at } = GENESIS
+  const save = (changes) => disk.write({ hardState, entries: [], checkpoint: { at, changes, base } })
+  const keysIn = async (reader) => (await reader.next(Infinity).finally(reader.close)).map(([key]) => key)
+  const keys = keysOf(5)
+  await save([['a', '1']])
+  await disk.compact()
+  const reader = await disk.openSnapshot()
+  // Random text does not compress, so these versions fill more than one table file, and the first ends inside a key.
+  for (let version = 0; version < 8; version++)
+    await save(keys.map((key) => [key, randomBytes(60_000).toString('base64')]))
+  await save(keys.map((key) => [key, null]))
+  await disk.compact()
+  t.strictSame(await keysIn(reader), ['a'])
+  // This compaction takes the first file alone, and drops the deletions in it.
+  await save([['a', '2']])
+  await disk.compact()
+  t.strictSame(await keysIn(await disk.openSnapshot()), ['a'])
+  await disk.close()
+})
