@@ -212,7 +212,8 @@ export class SimNode {
     const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved, ...parts })
     this.disk.started(stored)
     this.reportProposals(replica)
-    const gateway = new Gateway({ cluster: 'simulated', replica, protocols, relay: network.relay, logger })
+    const { relay } = network
+    const gateway = new Gateway({ cluster: 'simulated', replica, protocols, relay, logger, clock: process })
     const served = present(replica.listener, "the gateway's listener")
     replica.listener = {
       ...served,

@@ -1,4 +1,5 @@
 import { present } from '../base/assert.js'
+import type { Clock } from '../base/clock.js'
 import type { Notice } from '../machine/machine.js'
 import { covers } from '../wire/admin.js'
 import type { Cast } from '../wire/channels.js'
@@ -43,6 +44,7 @@ export interface GatewayOptions {
   protocols: ProtocolReader
   relay: Relay
   logger: Logger
+  clock: Clock
   /** By name, where members are not at the addresses with which they joined. */
   addresses?: Map<string, Partial<Addresses>>
   tokensRequired?: boolean

@@ -147,6 +147,7 @@ async function start(run: Run): Promise<Replica> {
     recoveries: () => readNote(folder, 'recoveries'),
     relay: network.relay,
     logger,
+    clock: systemClock,
     addresses: members,
     tokensRequired,
   })

@@ -111,6 +111,8 @@ export interface ClusterNotice {
   term: number
   members: MemberView[]
   frameBytes: number
+  /** From a node with many clients: the time over which they should spread their dials if they all have to move. */
+  spreadMs?: number
 }
 
 export type WatchMessage =
@@ -128,7 +130,7 @@ export type ServerMessage =
   | WatchMessage
   | MailMessage
   | Bulletin
-  | { type: 'pong' }
+  | ({ type: 'pong' } & Pick<ClusterNotice, 'spreadMs'>)
   /** The batch that was just sent waits in a long line, so send fewer operations at a time. */
   | { type: 'busy' }
   | { type: 'answer'; id: number; result: Answers[keyof Answers] }
