@@ -177,6 +177,12 @@ export class Machine {
     return this.leases.get(id)?.client === client
   }
 
+  /** Whether the lease was opened with a token that has since been revoked. Such a lease is left to run out. */
+  isLeaseRevoked(id: number): boolean {
+    const token = this.leases.get(id)?.token ?? null
+    return token !== null && !this.tokens.get(token)
+  }
+
   observe(observer: SessionObserver): void {
     this.directory.observer = observer
   }

@@ -1,6 +1,6 @@
 import { present } from '../base/assert.js'
 import { OK, type Operation, type Reply } from '../wire/commands.js'
-import { toFailure } from '../wire/errors.js'
+import { PetrelError, toFailure } from '../wire/errors.js'
 import { isMailOperation } from '../wire/mail-operations.js'
 import { expand, type LongOperation } from '../wire/shorthand.js'
 import { isWorkflowOperation } from '../wire/workflow-operations.js'
@@ -38,6 +38,10 @@ export class Operations {
   answer(lease: Lease | undefined, token: Token | undefined, given: Operation, seq: number, now: number): Reply {
     try {
       const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
+      // An earlier operation of the same batch may have revoked the token.
+      if (token && this.parts.settings.version >= 2 && this.parts.tokens.get(token.id) !== token) {
+        throw new PetrelError('FORBIDDEN', 'the token has been revoked')
+      }
       if (token) checkScope(token, operation)
       checkSizes(this.parts.settings.limits, operation)
       return this.operate(lease, token, operation, seq, now) ?? OK

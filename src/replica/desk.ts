@@ -3,6 +3,8 @@ import { covers, type MemberChange, type Scope } from '../wire/admin.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import type { Answers, PrepareQuery, Query } from '../wire/frames.js'
 import type { ClusterView } from './cluster-view.js'
+import { type Caller, isRevoked, revoked } from './doorkeeper.js'
+import { permitsChange } from './membership/changes.js'
 import type { Replica } from './replica.js'
 import { newSecret } from './secrets.js'
 
@@ -32,7 +34,8 @@ export class Desk {
     private readonly protocols: ProtocolReader,
   ) {}
 
-  ask(scope: Scope, query: Query, settle: Settle): void {
+  ask(caller: Caller, query: Query, settle: Settle): void {
+    const { scope, token } = caller
     const refusal = refusalOf(scope, query)
     if (refusal) return settle(failWith(new PetrelError('FORBIDDEN', refusal)))
     switch (query.type) {
@@ -46,24 +49,27 @@ export class Desk {
           (error: unknown) => settle(failWith(error)),
         )
       case 'change-members':
-        return this.whenCurrent(settle, () => this.changeMembers(query.change, settle))
+        return this.whenCurrent(caller, settle, () => this.changeMembers(query.change, token, settle))
       default:
-        return this.whenCurrent(settle, () => settle(() => this.read(scope, query)))
+        return this.whenCurrent(caller, settle, () => settle(() => this.read(scope, query)))
     }
   }
 
-  private whenCurrent(settle: Settle, then: () => void): void {
+  /** The token is checked again after the wait, because a node that was behind may only then know of its revocation. */
+  private whenCurrent(caller: Caller, settle: Settle, then: () => void): void {
     this.replica.read((current) => {
-      if (current) then()
+      if (isRevoked(this.replica.machine.tokens, caller)) settle(failWith(revoked()))
+      else if (current) then()
       else settle(failWith(new PetrelError('UNAVAILABLE', 'no majority of the cluster confirmed the read')))
     })
   }
 
-  private changeMembers(change: MemberChange, settle: Settle): void {
-    this.replica.changeMembers(change, (error) => {
+  private changeMembers(change: MemberChange, token: string | undefined, settle: Settle): void {
+    const answer = (error?: PetrelError): void => {
       const admission = JSON.stringify(this.replica.raft.log.committedMembership)
       settle(error ? failWith(error) : () => ({ ...this.view.committed(), admission }))
-    })
+    }
+    this.replica.changeMembers(change, answer, token)
   }
 
   private read(scope: Scope, query: Read): Answer {
@@ -126,11 +132,8 @@ function refusalOf(scope: Scope, query: Query): string | undefined {
       return unlessCovered(query.group)
     case 'prepare':
       return scope.kind === 'client' ? undefined : 'the token may only read'
-    case 'change-members': {
-      const { change } = query
-      const replaced = change.type === 'add' && change.replaces !== undefined ? change.member.name : undefined
-      return scope.kind === 'node' && scope.node === replaced ? undefined : "the token is not an admin's"
-    }
+    case 'change-members':
+      return permitsChange(scope, query.change) ? undefined : "the token is not an admin's"
     case 'secret':
     case 'tokens':
       return "the token is not an admin's"

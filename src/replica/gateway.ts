@@ -256,7 +256,7 @@ export class Gateway {
     })
   }
 
-  private onQuery(connection: Connection, { scope }: Caller, id: number, query: Query): void {
+  private onQuery(connection: Connection, caller: Caller, id: number, query: Query): void {
     // Twice the library's own bound, since the node may still hold queries that their client has given up.
     if (connection.openQueries >= 2 * LIMITS.openQueries) {
       return this.send(connection, { type: 'refusal', id, error: { code: 'LIMIT', message: 'too many open reads' } })
@@ -271,7 +271,7 @@ export class Gateway {
         this.send(connection, { type: 'refusal', id, error: toFailure(this.refusalOf(query, error)) })
       }
     }
-    this.desk.ask(scope, query, settle)
+    this.desk.ask(caller, query, settle)
   }
 
   /** A read changes nothing, so even an error that nobody foresaw fails only that read and leaves the node running. */

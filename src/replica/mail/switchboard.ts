@@ -2,6 +2,7 @@ import { type Cast, type Relayed, relayedSchema } from '../../wire/channels.js'
 import { leaseLost, PetrelError } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import { mostCharacters } from '../../wire/mail.js'
+import { revoked } from '../doorkeeper.js'
 import type { Relay } from '../ports.js'
 import type { Replica } from '../replica.js'
 import type { Feeds } from './feeds.js'
@@ -51,6 +52,7 @@ export class Switchboard {
     try {
       const { machine } = this.replica
       if (!machine.hasLease(client, cast.lease)) throw leaseLost()
+      if (machine.isLeaseRevoked(cast.lease)) throw revoked()
       const { participant, channel } = machine.mail.channels.find(cast.lease, cast.enroll, cast.channel)
       if (channel.qualities.reliable) return 'stale'
       channel.checkSend(participant, cast)
@@ -74,7 +76,8 @@ export class Switchboard {
     const whole = tuned && this.assemble(piece)
     const { channels } = this.replica.machine.mail
     const channel = whole && channels.get(piece.session, piece.channel)
-    if (!channel) return
+    // The sender's node may have admitted the message only because it had not yet applied the revocation.
+    if (!channel || this.replica.machine.isLeaseRevoked(piece.lease)) return
     const { first, parts } = whole
     const { id, origin, bytes, sentAt, only } = first
     const letter = { head: { id, origin, bytes, sentAt, sender: `${first.lease}/${first.enroll}` }, parts }

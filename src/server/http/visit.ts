@@ -1,6 +1,6 @@
 import { createHmac, hash, randomBytes } from 'node:crypto'
 import { checkSizes } from '../../machine/permission.js'
-import { type Caller, revoked } from '../../replica/doorkeeper.js'
+import type { Caller } from '../../replica/doorkeeper.js'
 import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../wire/calls.js'
 import { leaseLost, PetrelError } from '../../wire/errors.js'
 import type { Answers, Query } from '../../wire/frames.js'
@@ -65,12 +65,8 @@ export class Visit {
   }
 
   ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
-    return new Promise<() => unknown>((resolve) => this.node.gateway.desk.ask(this.caller.scope, query, resolve)).then(
-      (compute) => {
-        // A node that was behind has only now learnt of it.
-        if (this.node.gateway.doorkeeper.isRevoked(this.caller)) throw revoked()
-        return compute() as Answers[Q['type']]
-      },
+    return new Promise<() => unknown>((resolve) => this.node.gateway.desk.ask(this.caller, query, resolve)).then(
+      (compute) => compute() as Answers[Q['type']],
     )
   }
 
