@@ -1,4 +1,5 @@
 import { getOrAdd } from '../base/collections.js'
+import { SortedList } from '../base/sorted-list.js'
 import type { Recall } from '../wire/commands.js'
 import type { Failure } from '../wire/errors.js'
 import type { Store, Table } from './store.js'
@@ -16,6 +17,8 @@ const recallOf = ({ seq, error, gone, worker }: RecallRow): Recall => ({
 
 /** What the cluster has taken from clients that are alive. Each is kept until its client shows that it knows. */
 export class Recalls {
+  /** All recalls by lease and then by number, for paged reads. */
+  readonly sorted = new SortedList<RecallRow>((a, b) => a.lease - b.lease || a.seq - b.seq)
   private readonly table: Table<RecallRow>
   private readonly byLease = new Map<number, Map<number, RecallRow>>()
 
@@ -56,6 +59,7 @@ export class Recalls {
     const row = rows?.get(seq)
     if (!rows || !row) return undefined
     this.table.delete(row)
+    this.sorted.delete(row)
     rows.delete(seq)
     if (rows.size === 0) this.byLease.delete(lease)
     this.settled(requestKeyOf(row))
@@ -65,12 +69,17 @@ export class Recalls {
   endLease(lease: number): void {
     for (const row of this.byLease.get(lease)?.values() ?? []) {
       this.table.delete(row)
+      this.sorted.delete(row)
       this.settled(requestKeyOf(row))
     }
     this.byLease.delete(lease)
   }
 
   private track(row: RecallRow): void {
-    getOrAdd(this.byLease, row.lease, () => new Map<number, RecallRow>()).set(row.seq, row)
+    const rows = getOrAdd(this.byLease, row.lease, () => new Map<number, RecallRow>())
+    const earlier = rows.get(row.seq)
+    if (earlier) this.sorted.delete(earlier)
+    rows.set(row.seq, row)
+    this.sorted.add(row)
   }
 }

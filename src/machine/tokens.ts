@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import { compareText } from '../base/collections.js'
+import { SortedList } from '../base/sorted-list.js'
 import type { Scope, TokenView } from '../wire/admin.js'
 import type { OperationOf } from '../wire/commands.js'
 import { PetrelError, quote } from '../wire/errors.js'
@@ -21,6 +22,8 @@ export const idOfDigest = (digest: string): string => digest.slice(0, ID_LENGTH)
 export class Tokens {
   /** Rises with each revocation on this node, so that connections are looked at only then. */
   revocations = 0
+  /** All tokens by name and then by id, for paged reads. */
+  readonly sorted = new SortedList<Token>((a, b) => compareText(a.name, b.name) || compareText(a.id, b.id))
   private readonly table: Table<Token>
   private readonly byId = new Map<string, Token>()
 
@@ -28,7 +31,7 @@ export class Tokens {
     this.table = store.table<Token>(
       'token',
       ({ id }) => id,
-      (token) => this.byId.set(token.id, token),
+      (token) => this.track(token),
     )
   }
 
@@ -43,8 +46,7 @@ export class Tokens {
   }
 
   list(): TokenView[] {
-    const views = [...this.byId.values()].map(({ id, name, scope }) => ({ id, name, scope }))
-    return views.sort((a, b) => compareText(a.name, b.name) || compareText(a.id, b.id))
+    return [...this.sorted].map(({ id, name, scope }) => ({ id, name, scope }))
   }
 
   /** A node has one token, so a new one revokes the last. */
@@ -53,7 +55,7 @@ export class Tokens {
     if (this.byId.has(token.id)) throw new PetrelError('INVALID', 'a token with this secret exists')
     if (this.byId.size >= LIMITS.tokens) throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.tokens} tokens`)
     if (scope.kind === 'node') this.removeAll((other) => other.kind === 'node' && other.node === scope.node)
-    this.byId.set(token.id, token)
+    this.track(token)
     this.table.save(token)
   }
 
@@ -72,7 +74,13 @@ export class Tokens {
     for (const token of this.byId.values()) if (matches(token.scope)) this.remove(token)
   }
 
+  private track(token: Token): void {
+    this.byId.set(token.id, token)
+    this.sorted.add(token)
+  }
+
   private remove(token: Token): void {
+    this.sorted.delete(token)
     this.byId.delete(token.id)
     this.table.delete(token)
     this.revocations++

@@ -83,6 +83,7 @@ export class Replica {
   readonly raft: Raft
   readonly intake: Intake
   readonly audit: Audit
+  readonly reads: Reads
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
@@ -100,7 +101,6 @@ export class Replica {
   private readonly alarm: Alarm
   private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
-  private readonly reads: Reads
   private readonly petitions: Petitions
   private readonly steward: Steward
   private readonly sender: SnapshotSender

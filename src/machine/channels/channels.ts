@@ -181,21 +181,25 @@ export class Channels {
   }
 
   describe(sessionName: string): ChannelView[] {
-    return this.qualitiesIn(this.directory.find(sessionName)).map(([name, qualities]) => {
-      const channel = this.get(sessionName, name)
-      return {
-        name,
-        qualities,
-        overrides: this.overridesOf(sessionName, name),
-        waiting: channel ? this.engine.admissions.waitingFor(channel) : 0,
-        unclaimed: channel?.pool.queue.size ?? 0,
-        retained: channel?.retained.size ?? 0,
-        receivers: (channel?.audience.all() ?? []).map(({ participant, inbox }) => ({
-          name: participant.name,
-          unacknowledged: inbox.size,
-        })),
-      }
-    })
+    return this.qualitiesIn(this.directory.find(sessionName)).map(([name, qualities]) => ({
+      ...this.summarize(sessionName, name, qualities),
+      receivers: (this.get(sessionName, name)?.audience.all() ?? []).map(({ participant, inbox }) => ({
+        name: participant.name,
+        unacknowledged: inbox.size,
+      })),
+    }))
+  }
+
+  summarize(sessionName: string, name: string, qualities: Qualities): Omit<ChannelView, 'receivers'> {
+    const channel = this.get(sessionName, name)
+    return {
+      name,
+      qualities,
+      overrides: this.overridesOf(sessionName, name),
+      waiting: channel ? this.engine.admissions.waitingFor(channel) : 0,
+      unclaimed: channel?.pool.queue.size ?? 0,
+      retained: channel?.retained.size ?? 0,
+    }
   }
 
   private overridesOf(session: string, channel: string): ChannelDefinition {

@@ -1,5 +1,6 @@
 import { present } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
+import { SortedList } from '../../base/sorted-list.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
@@ -15,6 +16,8 @@ const byName = (a: Group, b: Group): number => compareText(a.settings.name, b.se
 
 /** All resiliency groups, and the operations on them. */
 export class Groups {
+  /** All groups in order of name, for paged reads. */
+  readonly sorted = new SortedList<Group>(byName)
   private readonly host: GroupHost
   private readonly byName = new Map<string, Group>()
   private readonly topics = new TopicTree<Group>()
@@ -59,7 +62,7 @@ export class Groups {
   }
 
   all(): Group[] {
-    return [...this.byName.values()].sort(byName)
+    return [...this.sorted]
   }
 
   find(name: string): Group {
@@ -125,6 +128,7 @@ export class Groups {
     }
     for (const filter of group.settings.topics) this.topics.remove(filter, group)
     this.byName.delete(name)
+    this.sorted.delete(group)
     group.close(now)
   }
 
@@ -241,6 +245,7 @@ export class Groups {
   private track(row: GroupRow): Group {
     const group = new Group(this.host, row)
     this.byName.set(row.settings.name, group)
+    this.sorted.add(group)
     for (const filter of row.settings.topics) this.topics.add(filter, group)
     return group
   }

@@ -1,5 +1,6 @@
 import { compareText, isEmpty } from '../../base/collections.js'
 import { ShardedMap } from '../../base/sharded-map.js'
+import { SortedList } from '../../base/sorted-list.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Params } from '../../wire/protocol.js'
@@ -23,6 +24,8 @@ export interface SessionObserver {
 /** All sessions by name. */
 export class Directory {
   readonly protocols: Protocols
+  /** All sessions in order of name, for paged reads. */
+  readonly sorted = new SortedList<Session>(byName)
   observer: SessionObserver | undefined
   private readonly table: Table<SessionRow>
   private readonly sessions = new ShardedMap<string, Session>()
@@ -136,6 +139,7 @@ export class Directory {
     const { row, name } = session
     const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides))
     if (goesWhenIdle && !session.inUse && this.sessions.delete(name)) {
+      this.sorted.delete(session)
       this.table.delete(row)
       this.protocols.count(row.source, -1)
       if (row.closing) this.report(session, () => ({ type: 'closed' }))
@@ -171,6 +175,7 @@ export class Directory {
 
   private track(session: Session): Session {
     this.sessions.set(session.name, session)
+    this.sorted.add(session)
     this.protocols.count(session.row.source, 1)
     return session
   }

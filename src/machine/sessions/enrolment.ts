@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../base/collections.js'
+import { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
 import type { Role } from '../../spec/compile.js'
 import { unknownName } from '../../spec/problem.js'
@@ -11,11 +12,13 @@ import type { Store, Table } from '../store.js'
 import type { Directory } from './directory.js'
 import type { Requests } from './requests.js'
 import type { Participant } from './rows.js'
-import type { Session } from './session.js'
+import { byArrival, type Session } from './session.js'
 
 /** Who is enrolled where, under the rules of each role. */
 export class Enrolment {
   onRemoved: ((participant: Participant) => void) | undefined
+  /** All participants by lease and then by arrival, for paged reads. */
+  readonly sorted = new SortedList<Participant>((a, b) => a.lease - b.lease || byArrival(a, b))
   private readonly table: Table<Participant>
   private readonly byLease = new Map<number, Map<number, Participant>>()
 
@@ -112,12 +115,17 @@ export class Enrolment {
 
   private track(session: Session, participant: Participant): void {
     session.participants.set(participant.name, participant)
+    session.participantList ??= new SortedList<Participant>(byArrival)
+    session.participantList.add(participant)
+    this.sorted.add(participant)
     getOrAdd(this.byLease, participant.lease, () => new Map<number, Participant>()).set(participant.seq, participant)
   }
 
   private remove(participant: Participant): void {
     const session = this.directory.find(participant.session)
     session.participants.delete(participant.name)
+    session.participantList?.delete(participant)
+    this.sorted.delete(participant)
     this.byLease.get(participant.lease)?.delete(participant.seq)
     this.table.delete(participant)
     this.count(session, participant, -1)

@@ -1,6 +1,7 @@
 import { present } from '../../base/assert.js'
 import { Ranked, RankedGroups } from '../../base/ranked.js'
 import { SmallMap } from '../../base/small-map.js'
+import { SortedList } from '../../base/sorted-list.js'
 import { fire, type Marking } from '../../petri/net.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import type { Action } from '../../spec/move.js'
@@ -21,9 +22,17 @@ class Holders extends Ranked<Request> {
 
 type HoldersByAction = SmallMap<string, Holders>
 
+export const byArrival = (a: { arrival: number }, b: { arrival: number }): number => a.arrival - b.arrival
+
 /** One session's row, and the indexes that keep the cost of a command apart from the length of its queues. */
 export class Session {
   readonly participants = new SmallMap<string, Participant>()
+  /** The participants and the waiting requests in order of arrival, for paged reads. Each is made at its first use. */
+  participantList: SortedList<Participant> | undefined
+  waitList: SortedList<Request> | undefined
+  /** How many parts of grants and of waiting requests name this session. */
+  holderCount = 0
+  waiterCount = 0
   /** By arrival. Every waiting request is here, and also in `gathering` or in a lane. */
   readonly waitsBy = new RankedGroups<Actor, Request>()
   /** By action and arrival: requests whose `together` group is not complete. */
@@ -70,8 +79,7 @@ export class Session {
 
   /** In order of arrival. */
   waits(): Request[] {
-    const byLease = [...this.waitsBy].filter(([actor]) => typeof actor === 'number')
-    return byLease.flatMap(([, requests]) => [...requests]).sort((a, b) => a.arrival - b.arrival)
+    return [...(this.waitList ?? [])]
   }
 
   /** All grants, in lists by action and state. A grant of several actions is in the list of each. */
@@ -127,7 +135,8 @@ export class Session {
   /** Files a request under its current state, or with a `change` of -1 takes it out again. */
   index(request: Request, change: 1 | -1): void {
     const { state, fence } = request
-    if (state !== 'waiting') this.indexGrant(request, change)
+    if (state === 'waiting') this.indexWait(request, change)
+    else this.indexGrant(request, change)
     if (state === 'parked' || request.hold?.orphaned) return
     const [groups, key] = state === 'held' ? [this.grantsBy, fence] : [this.waitsBy, request.arrival]
     for (const actor of this.actorsOf(request)) {
@@ -147,6 +156,12 @@ export class Session {
     return actors
   }
 
+  private indexWait(request: Request, change: 1 | -1): void {
+    this.waitList ??= new SortedList<Request>(byArrival)
+    this.waitList.update(request, change)
+    this.waiterCount += change * this.partsOf(request).length
+  }
+
   private indexGrant(grant: Request, change: 1 | -1): void {
     const state = grant.state === 'parked' ? 'parked' : grant.hold?.revokedAs
     const byAction = state ? (this.others.get(state) ?? new SmallMap<string, Holders>()) : this.held
@@ -156,6 +171,7 @@ export class Session {
       holders.delete(grant.fence)
       if (change > 0) holders.add(grant.fence, grant)
       holders.count += change * count
+      this.holderCount += change
       if (holders.count > 0) byAction.set(action, holders)
       else byAction.delete(action)
     }

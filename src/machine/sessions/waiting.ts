@@ -1,5 +1,6 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
+import { SortedList } from '../../base/sorted-list.js'
 import type { Group } from '../../spec/move.js'
 import type { Counters } from '../counters.js'
 import { Demand } from './demand.js'
@@ -9,7 +10,7 @@ import type { Ledger } from './ledger.js'
 import type { Patiences } from './patience.js'
 import { compareWaiters, Queue, type Waiter } from './queue.js'
 import type { Part, Request, Wait } from './rows.js'
-import type { Session } from './session.js'
+import { byArrival, type Session } from './session.js'
 import { Turns } from './turns.js'
 
 const WAITS_PER_STEP = 1024
@@ -20,6 +21,8 @@ const firstPart = (request: Request): Part => present(request.parts[0], 'a part'
 /** Files waiting requests in their queues, and forms their `together` groups. */
 export class Waiting {
   size = 0
+  /** Every waiting request in order of arrival, for paged reads. */
+  readonly sorted = new SortedList<Request>(byArrival)
   private readonly queues = new Map<string, Queue>()
   private readonly waiters = new Map<Request, Waiter>()
   private readonly restored: Request[] = []
@@ -45,6 +48,7 @@ export class Waiting {
       .sort((a, b) => a.arrival - b.arrival)
       .entries()) {
       const { groupArrival } = waitOf(request)
+      this.sorted.add(request)
       for (const session of this.directory.sessionsOf(request)) session.index(request, 1)
       if (groupArrival === null) this.file(request)
       else getOrAdd(groups, groupArrival, () => []).push(request)
@@ -138,6 +142,7 @@ export class Waiting {
 
   private index(request: Request, change: 1 | -1): void {
     this.size += change
+    this.sorted.update(request, change)
     for (const session of this.directory.sessionsOf(request)) {
       session.index(request, change)
       this.directory.touch(session)

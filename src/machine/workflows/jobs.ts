@@ -1,6 +1,7 @@
 import { present } from '../../base/assert.js'
-import { getOrAdd } from '../../base/collections.js'
+import { compareText, getOrAdd } from '../../base/collections.js'
 import { Ranked, RankedGroups } from '../../base/ranked.js'
+import { SortedList } from '../../base/sorted-list.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import type { Subject } from '../../wire/runs.js'
 import type { Counters } from '../counters.js'
@@ -30,10 +31,14 @@ export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
 
 /** The rows of all jobs, filed by what each waits for. */
 export class Jobs {
-  /** Hears on one node that a worklist has changed, or a run has ended. It can change nothing. */
-  observer: ((subject: Subject) => void) | undefined
+  /** Hears on one node that a job has changed on a worklist, or a run has ended. It can change nothing. */
+  observer: ((subject: Subject, job?: Job) => void) | undefined
   /** By task, and then by workflow. */
   readonly lines = new Map<string, Map<string, Line>>()
+  /** All lines by workflow and then by task, for paged reads. */
+  readonly sortedLines = new SortedList<Line>(
+    (a, b) => compareText(a.workflow, b.workflow) || compareText(a.task, b.task),
+  )
   /** By role. */
   readonly worklists = new RankedGroups<string, Job>()
   /** The tasks of which a job might now be handed out. Empty between steps. */
@@ -139,7 +144,7 @@ export class Jobs {
     if (state !== 'listed') return
     if (change > 0) this.worklists.file(role, id, job)
     else this.worklists.unfile(role, id)
-    this.observer?.(role)
+    this.observer?.(role, job)
   }
 
   private indexInLine(job: Job, change: 1 | -1): void {
@@ -150,7 +155,9 @@ export class Jobs {
     const line = getOrAdd(ofTask, workflow, (): Line => {
       return { workflow, task, ready: new Ranked(), toAsk: new Ranked(), asking: new Set(), size: 0, running: 0 }
     })
+    if (line.size === 0) this.sortedLines.add(line)
     line.size += change
+    if (line.size === 0) this.sortedLines.delete(line)
     if (state === 'running' || state === 'revoked') line.running += change
     if (state === 'queued') {
       const queue = duty === 'run' && job.stage.uses.length > 0 && ticket === null ? line.toAsk : line.ready

@@ -1,6 +1,7 @@
 import { present } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
+import { SortedList } from '../../base/sorted-list.js'
 import { type Plan, planOf } from '../../spec/workflow/plan.js'
 import { verifyWorkflow } from '../../spec/workflow/read.js'
 import { checkCovered, type Scope } from '../../wire/admin.js'
@@ -20,6 +21,8 @@ export interface Version {
 
 /** The deployed workflows. A version that is not the current one lasts as long as its runs. */
 export class Versions {
+  /** The names of all workflows in order, for paged reads. */
+  readonly sortedNames = new SortedList<string>(compareText)
   private readonly table: Table<VersionRow>
   private readonly byName = new Map<string, Ranked<Version>>()
 
@@ -32,7 +35,7 @@ export class Versions {
   }
 
   names(): string[] {
-    return [...this.byName.keys()].sort(compareText)
+    return [...this.sortedNames]
   }
 
   allOf(name: string): Ranked<Version> {
@@ -85,11 +88,12 @@ export class Versions {
     const latest = present(versions.last, 'the latest version')
     if (version && version !== latest) drop(version)
     if (latest.row.retired && versions.size === 1) drop(latest)
-    if (versions.size === 0) this.byName.delete(name)
+    if (versions.size === 0 && this.byName.delete(name)) this.sortedNames.delete(name)
   }
 
   private track(row: VersionRow): void {
     const version = { row, plan: planOf(JSON.parse(row.definition) as Workflow), running: 0, ended: 0 }
+    if (!this.byName.has(row.name)) this.sortedNames.add(row.name)
     getOrAdd(this.byName, row.name, () => new Ranked<Version>()).add(row.version, version)
   }
 }
