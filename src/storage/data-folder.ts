@@ -14,6 +14,7 @@ import { LevelDatabase } from './level-database.js'
 import type { Database, Media } from './media.js'
 import { openPlainFile } from './plain-file.js'
 import { found, type Founding, recover, type Recovered } from './recovery.js'
+import { rewriteSplitKeys } from './split-keys.js'
 
 export interface DataFolder extends Recovered {
   /** The node's libp2p private key. It lives and dies with the data, so a wiped node cannot pass for its old self. */
@@ -70,6 +71,7 @@ export async function openDataFolder(
   const db = new LevelDatabase(paths.db, { createIfMissing: false })
   try {
     await db.open()
+    await rewriteSplitKeys(db)
     const privateKey = await readFile(paths.key)
     const recovered = await recover(mediaIn(folder, db, 'r+'), load)
     if (recovered.identity.keyChecksum === crc32(privateKey)) return { ...recovered, privateKey }

@@ -1,9 +1,12 @@
 // LevelDB 1.20 can bring a deleted row back once two versions of its key lie in different table files of one db.
 // That takes a compaction that keeps both versions, so these tests look for the cause as well as the result.
 import { randomBytes } from 'node:crypto'
+import { join } from 'node:path'
+import { ClassicLevel } from 'classic-level'
 import t from 'tap'
-import { openDataFolder } from '#src/storage/data-folder.js'
+import { mediaIn, openDataFolder } from '#src/storage/data-folder.js'
 import { LevelDatabase } from '#src/storage/level-database.js'
+import { recover } from '#src/storage/recovery.js'
 import { founded, GENESIS } from '../support/storage.js'
 import { temporaryFolder } from '../support/temporary.js'
 
@@ -58,24 +61,53 @@ t.test('clearing a range does not make compactions keep the rows that it has del
   await db.close()
 })
 
-t.test('records that come and go while a snapshot is being read stay deleted', async (t) => {
-  const { disk } = await openDataFolder(await founded(t))
+const save = (disk, changes) => {
   const { hardState, base, checkpoint: at } = GENESIS
-  const save = (changes) => disk.write({ hardState, entries: [], checkpoint: { at, changes, base } })
-  const keysIn = async (reader) => (await reader.next(Infinity).finally(reader.close)).map(([key]) => key)
-  const keys = keysOf(5)
-  await save([['a', '1']])
+  return disk.write({ hardState, entries: [], checkpoint: { at, changes, base } })
+}
+const keysIn = async (reader) => (await reader.next(Infinity).finally(reader.close)).map(([key]) => key)
+
+/** Leaves only the record `a`. Were a snapshot registered, the first table file would end between versions of a key. */
+async function churnWhileReading(disk) {
+  // With bytes that LevelDB escapes when it lists its files, and text that looks like such an escape.
+  const keys = keysOf(5).map((key) => JSON.stringify(`${key} é \\x41`).slice(1))
+  await save(disk, [['a', '1']])
   await disk.compact()
   const reader = await disk.openSnapshot()
-  // Random text does not compress, so these versions fill more than one table file, and the first ends inside a key.
-  for (let version = 0; version < 8; version++)
-    await save(keys.map((key) => [key, randomBytes(60_000).toString('base64')]))
-  await save(keys.map((key) => [key, null]))
+  for (let version = 0; version < 8; version++) {
+    // Random text does not compress, so the versions fill more than one file.
+    await save(
+      disk,
+      keys.map((key) => [key, randomBytes(60_000).toString('base64')]),
+    )
+  }
+  await save(
+    disk,
+    keys.map((key) => [key, null]),
+  )
   await disk.compact()
-  t.strictSame(await keysIn(reader), ['a'])
-  // This compaction takes the first file alone, and drops the deletions in it.
-  await save([['a', '2']])
+  return keysIn(reader)
+}
+
+/** This compaction takes the first table file alone, and drops the deletions in it. */
+async function keysAfterCompaction(disk) {
+  await save(disk, [['a', '2']])
   await disk.compact()
-  t.strictSame(await keysIn(await disk.openSnapshot()), ['a'])
+  return keysIn(await disk.openSnapshot()).finally(() => disk.close())
+}
+
+t.test('records that come and go while a snapshot is being read stay deleted', async (t) => {
+  const { disk } = await openDataFolder(await founded(t))
+  t.strictSame(await churnWhileReading(disk), ['a'])
+  t.strictSame(await keysAfterCompaction(disk), ['a'])
+})
+
+t.test('they also stay deleted in a folder that was written with a snapshot registered', async (t) => {
+  const folder = await founded(t)
+  const db = new ClassicLevel(join(folder, 'db'))
+  await db.open()
+  const { disk } = await recover(mediaIn(folder, db, 'r+'), () => undefined)
+  await churnWhileReading(disk)
   await disk.close()
+  t.strictSame(await keysAfterCompaction((await openDataFolder(folder)).disk), ['a'])
 })
