@@ -2,6 +2,7 @@ import { mkdtempSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { signalProcess } from '../../src/base/processes.js'
 import { Child, type ChildOptions } from './child.js'
 
 const MAIN = fileURLToPath(new URL('janitor-main.js', import.meta.url))
@@ -27,7 +28,11 @@ export class Janitor {
     if (pid === undefined) return child
     this.children.add(child)
     this.watcher.process.stdin?.write(`+${pid}\n`)
-    child.process.once('exit', () => this.watcher.process.stdin?.write(`-${pid}\n`))
+    child.process.once('exit', () => {
+      // The rest of its process group goes with it, as a watchdog's node must.
+      signalProcess(-pid, 'SIGKILL')
+      this.watcher.process.stdin?.write(`-${pid}\n`)
+    })
     void child.exited.then(() => this.children.delete(child))
     return child
   }

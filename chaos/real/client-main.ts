@@ -8,10 +8,13 @@ import { since } from '../history/events.js'
 import { seededRandom } from '../random.js'
 import { Caller, type Journal } from './caller.js'
 import { type ClientPlan, READY, RETRY_FOR_MS, TTL_MS } from './client-plan.js'
+import { HttpClient } from './http-client.js'
 import { WORKLOADS } from './workloads/index.js'
 import { ERA_MS, type Turn, type Workload } from './workloads/workload.js'
 
 const LONGEST_REST_MS = 80
+
+type Means = Pick<Turn, 'client' | 'http' | 'caller'>
 
 const plan = JSON.parse(process.argv[2] ?? '') as ClientPlan
 const stop = stopSignal()
@@ -39,7 +42,7 @@ async function connectAtLast(): Promise<Client | undefined> {
   }
 }
 
-async function repeat(task: Workload['tasks'][number], means: Pick<Turn, 'client' | 'caller'>): Promise<void> {
+async function repeat(task: Workload['tasks'][number], means: Means): Promise<void> {
   const random = seededRandom(seeds() * 2 ** 32)
   while (!stop.aborted) {
     await task({ ...means, random, era: eraNow() })
@@ -47,7 +50,7 @@ async function repeat(task: Workload['tasks'][number], means: Pick<Turn, 'client
   }
 }
 
-async function audit(workload: Workload, means: Pick<Turn, 'client' | 'caller'>): Promise<void> {
+async function audit(workload: Workload, means: Means): Promise<void> {
   for (let era = eraNow(); era >= 0; era--) {
     while (!(await workload.audit({ ...means, random: seeds, era }))) await sleep(LONGEST_REST_MS)
   }
@@ -56,10 +59,11 @@ async function audit(workload: Workload, means: Pick<Turn, 'client' | 'caller'>)
 print(READY)
 const client = await connectAtLast()
 if (client) {
+  const http = new HttpClient(plan.endpoints, seededRandom(plan.seed))
   await Promise.all(
     plan.workloads.flatMap((name) => {
       const workload = present(WORKLOADS.get(name), `the workload ${name}`)
-      const means = { client, caller: new Caller(client, name, journal) }
+      const means = { client, http, caller: new Caller(client, name, journal) }
       return plan.audits ? [audit(workload, means)] : workload.tasks.map((task) => repeat(task, means))
     }),
   )

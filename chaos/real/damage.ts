@@ -57,10 +57,12 @@ function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Pro
   return roster.inTurn(async () => {
     const node = await strike.takeNode(LEADER_SHARE)
     await strike.lasting(`the data of ${node.name}`, async () => {
+      await node.dropWatchdog()
       node.mayExit = true
       await harm(node)
       node.mayExit = false
       await replace(strike, node)
+      node.adoptDataFolder()
       await node.start()
       strike.note(`back as member ${node.memberId}`)
       // Other faults may strike it while it catches up.

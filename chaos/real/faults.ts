@@ -1,19 +1,19 @@
 import type { Direction, Impairment } from '../process/proxy.js'
 import { TTL_MS } from './client-plan.js'
 import type { Strike } from './strike.js'
-import type { Subject } from './subject.js'
+import { namesOf, type Subject } from './subject.js'
+import { hangUnderWatchdog, killUnderWatchdog, wipeUnderWatchdog } from './watchdog-faults.js'
 
 const HOUR_MS = 3_600_000
 const PAST_TTL_MS = [TTL_MS + 100, TTL_MS + 800] as const
 
 export interface Fault {
   /** What it takes to make sense. */
-  needs?: { nodes?: number; pinnedClients?: number }
+  needs?: { nodes?: number; pinnedClients?: number; faultyDisk?: boolean }
   /** Resolves once the fault is over and undone. */
   inflict(strike: Strike): Promise<void>
 }
 
-const namesOf = (subjects: Subject[]): string => subjects.map(({ name }) => name).join(', ')
 const towards = (from: Subject[], to: Subject[]): Direction[] =>
   from.flatMap((a) => to.map((b): Direction => [a.name, b.name]))
 const across = (a: Subject[], b: Subject[]): Direction[] => [...towards(a, b), ...towards(b, a)]
@@ -70,6 +70,7 @@ async function jumpClocks(strike: Strike): Promise<void> {
 // Loaded on first use, since they bring LevelDB and libp2p's keys, which a check of a saved history does not need.
 const members = () => import('./member-faults.js')
 const damage = () => import('./damage.js')
+const disks = () => import('./disk-faults.js')
 
 const faults: Record<string, Fault> = {
   'kill-leader': { inflict: async (strike) => kill(strike, [await strike.takeLeader()]) },
@@ -131,6 +132,21 @@ const faults: Record<string, Fault> = {
   // Only a majority of the others can replace a member.
   'flip-bit': { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).flipBits(strike) },
   wipe: { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).wipe(strike) },
+  'power-cut': {
+    needs: { faultyDisk: true },
+    inflict: async (strike) => (await disks()).cutPower(strike, [await strike.takeNode(0.7)]),
+  },
+  'power-cut-all': {
+    needs: { faultyDisk: true },
+    inflict: async (strike) => (await disks()).cutPower(strike, await strike.takeNodes()),
+  },
+  'disk-error': { needs: { faultyDisk: true }, inflict: async (strike) => (await disks()).failDisk(strike, 'EIO') },
+  'disk-full': { needs: { faultyDisk: true }, inflict: async (strike) => (await disks()).failDisk(strike, 'ENOSPC') },
+  'watchdog-kill': { inflict: killUnderWatchdog },
+  'watchdog-hang': { inflict: hangUnderWatchdog },
+  'watchdog-wipe': { needs: { nodes: 3 }, inflict: wipeUnderWatchdog },
 }
 
 export const FAULTS = new Map(Object.entries(faults))
+
+export const needsFaultyDisk = (fault: string): boolean => FAULTS.get(fault)?.needs?.faultyDisk === true

@@ -1,27 +1,36 @@
 import { join } from 'node:path'
 import { z } from 'zod'
+import { signalProcess } from '../../src/base/processes.js'
 import { FILES } from '../../src/setup/layout.js'
 import type { LocalNode } from '../../src/setup/local-cluster.js'
 import { MALFORMED } from '../../src/transport/link.js'
 import { PETREL } from '../process/child.js'
+import { FaultyDisk } from '../process/faulty-disk.js'
 import { SHIFTED_MS, Subject, type Surroundings } from './subject.js'
 
 const logSchema = z.object({
   time: z.number(),
   msg: z.string(),
+  pid: z.int().optional(),
   role: z.string().optional(),
   term: z.int().optional(),
   memberId: z.int().optional(),
   alarm: z.string().optional(),
 })
 
-/** One `petrel serve`, followed through its log. */
+/** One `petrel serve`, by itself or under a `petrel watchdog`, followed through its log. */
 export class NodeSubject extends Subject {
   /** The term in which it believes that it leads. */
   leadsIn: number | undefined
   /** The id under which it last served. */
   memberId: number | undefined
+  /** The id of the process that last served. */
+  pid: number | undefined
+  /** Absent unless the run has faults that need it. */
+  disk: FaultyDisk | undefined
   readonly dataFolder: string
+  /** Whether this life's process is a watchdog, which runs the node as its child and shares its output. */
+  private watched = false
 
   constructor(
     readonly place: LocalNode,
@@ -31,9 +40,43 @@ export class NodeSubject extends Subject {
     this.dataFolder = join(place.folder, FILES.data)
   }
 
+  /** For a data folder that the tool has just made. */
+  adoptDataFolder(): void {
+    const { diskLibrary, janitor } = this.surroundings
+    if (diskLibrary === undefined) return
+    this.disk ??= new FaultyDisk(diskLibrary, this.dataFolder, janitor.folder)
+    this.disk.markSynced()
+  }
+
+  /** Restarts the node under a watchdog, unless it has one. The watchdog lasts until the next `kill`. */
+  async addWatchdog(): Promise<void> {
+    if (this.watched) return
+    await this.kill()
+    this.watched = true
+    await this.start()
+  }
+
+  /** Restarts the node without its watchdog, if it has one, for a fault that must see the node stay down. */
+  async dropWatchdog(): Promise<void> {
+    if (!this.watched) return
+    await this.kill()
+    await this.start()
+  }
+
+  /** Signals the node, and never its watchdog. */
+  override signal(signal: NodeJS.Signals): void {
+    if (this.watched && this.pid !== undefined) signalProcess(this.pid, signal)
+    else super.signal(signal)
+  }
+
+  protected override environment(): NodeJS.ProcessEnv {
+    return this.disk?.env ?? {}
+  }
+
   protected arguments(): string[] {
     if (this.lives > 1) this.surroundings.recorder.count('node restarts')
-    return [...PETREL.slice(1), 'serve', '--config', this.place.configFile]
+    const command = this.watched ? ['watchdog', '--no-revive'] : ['serve']
+    return [...PETREL.slice(1), ...command, '--config', this.place.configFile]
   }
 
   protected onLine(line: string): void {
@@ -41,9 +84,9 @@ export class NodeSubject extends Subject {
     // The node's own stamps are on a clock that jumps, so each line gets the history's time as well.
     this.log(`${(recorder.now() / 1000).toFixed(3)} ${line}\n`)
     if (!line.startsWith('{')) return
-    const { time, msg, role, term, memberId, alarm } = logSchema.parse(JSON.parse(line))
+    const { time, msg, pid, role, term, memberId, alarm } = logSchema.parse(JSON.parse(line))
     if (Math.abs(time - Date.now()) > SHIFTED_MS) recorder.count('log lines stamped hours off')
-    if (msg === 'serving') [this.ready, this.memberId] = [true, memberId]
+    if (msg === 'serving') this.onServing(pid, memberId)
     // Otherwise a damaged node that had served a wrong state would be replaced like one that had refused to start.
     if (alarm === 'state-mismatch') recorder.problem('state', `${this.name} raised an alarm: ${line}`)
     // The link opens again at once, so nothing else would show that a node refuses what another really sends.
@@ -54,7 +97,20 @@ export class NodeSubject extends Subject {
 
   protected override onExit(): void {
     super.onExit()
+    this.watched = false
     this.lead(undefined)
+  }
+
+  private onServing(pid: number | undefined, memberId: number | undefined): void {
+    // A second start in one life is a watchdog's doing, and the tool has seen no exit.
+    if (this.ready) {
+      this.lead(undefined)
+      const problem = `${this.name} was restarted by its watchdog, though no fault had ended it or hung it`
+      if (!this.mayExit) this.surroundings.recorder.problem('exits', problem)
+    }
+    this.ready = true
+    this.pid = pid
+    this.memberId = memberId
   }
 
   private lead(term: number | undefined): void {

@@ -4,8 +4,9 @@ import { toMilliseconds } from '../../src/base/duration.js'
 import { wholeNumber } from '../../src/cli/options.js'
 import { DEFAULT_SEARCH_LIMIT } from '../history/linearizability.js'
 import { MAX_SEED } from '../options.js'
+import { canBuildFaultyDisk, FAULTY_DISK_NEEDS } from '../process/faulty-disk.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
-import { FAULTS } from './faults.js'
+import { FAULTS, needsFaultyDisk } from './faults.js'
 import { WORKLOADS } from './workloads/index.js'
 
 /** The whole history must fit in memory to be checked. */
@@ -61,15 +62,19 @@ export function parseOptions(args: string[]): Options {
 
   const given = command.opts<Partial<Options> & Pick<Options, 'duration' | 'nodes' | 'searchLimit'>>()
   const { nodes, clients = nodes + ROAMING_CLIENTS, seed = randomInt(MAX_SEED) } = given
+  const hasCompiler = canBuildFaultyDisk()
   const lacking = (fault: string): string | undefined => {
     const { nodes: fewest = 1, pinnedClients } = FAULTS.get(fault)?.needs ?? {}
-    if (nodes < fewest) return `--nodes ${fewest}`
+    if (nodes < fewest) return `--nodes ${fewest} or more`
     if (pinnedClients && clients < ROAMING_CLIENTS + pinnedClients)
-      return `--clients ${ROAMING_CLIENTS + pinnedClients}`
+      return `--clients ${ROAMING_CLIENTS + pinnedClients} or more`
+    if (needsFaultyDisk(fault) && !hasCompiler) return FAULTY_DISK_NEEDS
   }
   const { faults = [...FAULTS.keys()].filter((fault) => !lacking(fault)), workloads = [...WORKLOADS.keys()] } = given
-  for (const fault of faults)
-    if (lacking(fault)) command.error(`error: the fault ${fault} needs ${lacking(fault)} or more`)
+  for (const fault of faults) if (lacking(fault)) command.error(`error: the fault ${fault} needs ${lacking(fault)}`)
+  if (!hasCompiler && given.faults === undefined && given.check === undefined) {
+    console.error(`Skipping ${[...FAULTS.keys()].filter(needsFaultyDisk).join(', ')}: they need ${FAULTY_DISK_NEEDS}.`)
+  }
   return { ...given, seed, clients, faults, workloads }
 }
 

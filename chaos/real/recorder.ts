@@ -55,6 +55,7 @@ export class Recorder extends EventEmitter {
     if (event.type === 'ok') {
       this.totals.ok++
       if ('fence' in event.output) this.grants.set(workload, (this.grants.get(workload) ?? 0) + 1)
+      if (event.output.replayed === true) this.count('HTTP calls that got a replayed answer')
       if ('until' in event.output) this.emit(client)
     }
     this.record(event)

@@ -73,6 +73,7 @@ export class Roster {
     config.set('members', config.createNode({ [node.name]: { endpoint, peer } }))
     for (const [name, proxy] of this.routes.get(node) ?? []) config.setIn(['members', name, 'peer'], proxy)
     await writeFile(configFile, config.toString())
+    node.adoptDataFolder()
     this.joined.add(node)
   }
 

@@ -1,8 +1,9 @@
 import { setMaxListeners } from 'node:events'
 import { join } from 'node:path'
 import { present } from '../../src/base/assert.js'
+import { buildFaultyDisk } from '../process/faulty-disk.js'
 import { Janitor } from '../process/janitor.js'
-import { FAULTS } from './faults.js'
+import { FAULTS, needsFaultyDisk } from './faults.js'
 import { FEWEST_GRANTS } from './judge.js'
 import { commandFor, type RunOptions } from './options.js'
 import { Patience } from './patience.js'
@@ -34,7 +35,9 @@ export async function run(
   const over = new AbortController()
   const signal = AbortSignal.any([stop, recorder.failed, over.signal])
   setMaxListeners(0, signal)
-  const testbed = new Testbed({ janitor: new Janitor(), recorder, folder, patience: new Patience(recorder, signal) })
+  const janitor = new Janitor()
+  const diskLibrary = faults.some(needsFaultyDisk) ? buildFaultyDisk(janitor.folder) : undefined
+  const testbed = new Testbed({ janitor, recorder, folder, diskLibrary, patience: new Patience(recorder, signal) })
   const agenda: Agenda = { deadline: Infinity, missing: new Set(faults) }
   const ticker = setInterval(() => say(progressOf(testbed, agenda)), PROGRESS_EVERY_MS)
   let finished = false
@@ -77,6 +80,7 @@ async function torment(testbed: Testbed, options: RunOptions, agenda: Agenda): P
     )
     await progress(`after ${round.faults.map(({ name }) => name).join(' and ') || 'a calm'}`)
     await testbed.compareStates()
+    for (const { disk } of testbed.roster.all) disk?.forgetDeletedFiles()
   }
   await Promise.all(workloads.map((workload) => progress('after the last fault', [workload], FEWEST_GRANTS)))
 }

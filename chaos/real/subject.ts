@@ -15,7 +15,11 @@ export interface Surroundings {
   patience: Patience
   /** Where logs go. */
   folder: string
+  /** The compiled library of the faulty disk, if the nodes are to run on one. */
+  diskLibrary?: string
 }
+
+export const namesOf = (subjects: Subject[]): string => subjects.map(({ name }) => name).join(', ')
 
 /** A node or a client: a process that faults act on, through all its lives. */
 export abstract class Subject {
@@ -41,6 +45,11 @@ export abstract class Subject {
   protected abstract arguments(): string[]
   /** Sets `ready` in time. */
   protected abstract onLine(line: string): void
+
+  /** Variables to add to the environment of the next life. */
+  protected environment(): NodeJS.ProcessEnv {
+    return {}
+  }
 
   protected onExit(): void {
     this.ready = false
@@ -104,6 +113,7 @@ export abstract class Subject {
     this.expectedExits = []
     const child = janitor.spawn([process.execPath, '--import', WALL_CLOCK, ...this.arguments()], {
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+      env: { ...process.env, ...this.environment() },
       onLine: (line) => this.onLine(line),
     })
     this.child = child

@@ -2,14 +2,8 @@ import { readdir, readFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import t from 'tap'
 import { Child, eventually } from '#chaos/process/child.js'
-import { isRunning, spawnFor } from '../support/real.js'
-import { temporaryFolder } from '../support/temporary.js'
-
-async function startChaos(t, args) {
-  const [out, scratch] = [await temporaryFolder(t), await temporaryFolder(t)]
-  const command = [process.execPath, 'dist/chaos/real/main.js', '--out', out, ...args.split(' ')]
-  return { scratch, chaos: spawnFor(t, command, { env: { ...process.env, TMPDIR: scratch } }) }
-}
+import { startChaos } from '../support/chaos.js'
+import { isRunning } from '../support/real.js'
 
 t.test('a short run strikes with each fault that it is given, passes and cleans up', async (t) => {
   const faults = 'kill-leader,partition,clock-jump'

@@ -4,7 +4,11 @@ import { fenceOf, inFenceOrder, numberIn, type Operation } from '../../history/o
 import type { Step } from '../../history/search.js'
 import type { Turn, Workload } from './workload.js'
 
-const PROTOCOL: Protocol = { protocol: 'counter', places: { count: 0 }, actions: { add: { give: 'count' } } }
+export const COUNTER_PROTOCOL: Protocol = {
+  protocol: 'counter',
+  places: { count: 0 },
+  actions: { add: { give: 'count' } },
+}
 
 export interface Counter {
   value: number
@@ -46,14 +50,14 @@ function confirmedRead(operation: Operation): Step<Counter> {
 
 async function add({ client, caller, era }: Turn): Promise<void> {
   const key = `counter-${era}`
-  if (await caller.ensureSession(key, PROTOCOL))
+  if (await caller.ensureSession(key, COUNTER_PROTOCOL))
     await caller.call(key, 'add', {}, () => client.action(key, 'add').fire())
 }
 
 async function read({ client, caller, era }: Turn): Promise<boolean> {
   const key = `counter-${era}`
   const look = async () => ({ value: numberIn((await client.getSession(key)).marking, 'count') })
-  return (await caller.ensureSession(key, PROTOCOL)) && (await caller.call(key, 'read', {}, look)) !== undefined
+  return (await caller.ensureSession(key, COUNTER_PROTOCOL)) && (await caller.call(key, 'read', {}, look)) !== undefined
 }
 
 // Reading is a task of its own, so that it goes on at a node that is cut off and holds the writes up.

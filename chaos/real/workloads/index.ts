@@ -2,6 +2,7 @@ import { channel } from './channel.js'
 import { counters } from './counters.js'
 import { election } from './election.js'
 import { group } from './group.js'
+import { httpCounters, httpLocks } from './http.js'
 import { locks } from './locks.js'
 import { pairs } from './pairs.js'
 import { pool } from './pool.js'
@@ -11,5 +12,18 @@ import { workflow } from './workflow.js'
 import type { Workload } from './workload.js'
 
 export const WORKLOADS = new Map<string, Workload>(
-  Object.entries({ locks, pool, counters, semaphore, pairs, rwLock, election, channel, group, workflow }),
+  Object.entries({
+    locks,
+    pool,
+    counters,
+    semaphore,
+    pairs,
+    rwLock,
+    election,
+    channel,
+    group,
+    workflow,
+    httpLocks,
+    httpCounters,
+  }),
 )

@@ -1,6 +1,7 @@
 import type { Client } from '../../../src/client/index.js'
 import type { Model } from '../../history/linearizability.js'
 import type { Caller } from '../caller.js'
+import type { HttpClient } from '../http-client.js'
 
 /** The name of the client that runs the audits. */
 export const AUDITOR = 'audit'
@@ -10,6 +11,7 @@ export const ERA_MS = 10_000
 
 export interface Turn {
   client: Client
+  http: HttpClient
   caller: Caller
   random: () => number
   /** Goes into the name of every key. */

@@ -1,0 +1,90 @@
+// Power cuts and disk errors, on the faulty disk that each node runs on.
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { present } from '../../src/base/assert.js'
+import { conditionOf } from '../../src/storage/condition.js'
+import { headsIn } from '../../src/storage/witness.js'
+import type { DiskError, Fate, FaultyDisk } from '../process/faulty-disk.js'
+import type { NodeSubject } from './node-subject.js'
+import type { Strike } from './strike.js'
+import { namesOf } from './subject.js'
+
+const FATES: Fate[] = ['lost', 'torn', 'kept']
+const LEADER_SHARE = 0.5
+
+const diskOf = (node: NodeSubject): FaultyDisk => present(node.disk, `the faulty disk of ${node.name}`)
+
+/** The highest term in the witness file of a data folder. */
+export function witnessedTerm(dataFolder: string): number {
+  return Math.max(...headsIn(readFileSync(join(dataFolder, 'witness'))).map((head) => head?.term ?? 0))
+}
+
+export async function cutPower(strike: Strike, nodes: NodeSubject[]): Promise<void> {
+  const { dice } = strike
+  await strike.lasting(`power cut at ${namesOf(nodes)}`, async () => {
+    // Syncs are so quick that a cut at a random moment would seldom find a write in flight.
+    if (dice.chance(0.7)) {
+      for (const node of nodes) diskOf(node).stallSyncs()
+      await strike.hold(10, 100)
+    }
+    const terms = nodes.map(({ leadsIn }) => leadsIn ?? 0)
+    await Promise.all(nodes.map((node) => node.kill()))
+    // Losing everything is what shows a missing sync best, and a mixture is what tests recovery best.
+    const losesAll = dice.chance(0.5)
+    for (const [at, node] of nodes.entries()) {
+      loseUnsyncedWrites(strike, node, () => (losesAll ? 'lost' : dice.pick(FATES)))
+      checkWitness(strike, node, terms[at] ?? 0)
+    }
+    await strike.hold(100, 1200)
+    await Promise.all(nodes.map((node) => node.start()))
+  })
+}
+
+function loseUnsyncedWrites({ dice, testbed }: Strike, node: NodeSubject, fateOf: () => Fate): void {
+  for (const fate of diskOf(node).cutPower(dice, fateOf)) {
+    testbed.surroundings.recorder.count(`files whose unsynced writes were ${fate}`)
+  }
+}
+
+/**
+ * A leader has counted its own vote, so that vote must be synced in its witness. No client could tell otherwise, unless
+ * the node's LevelDB were also damaged before the next election.
+ */
+function checkWitness({ patience }: Strike, { name, dataFolder }: NodeSubject, ledInTerm: number): void {
+  const term = witnessedTerm(dataFolder)
+  if (term >= ledInTerm) return
+  patience.fail('durability', `${name} led in term ${ledInTerm}, and after a power cut its witness has term ${term}`)
+}
+
+/** The node must stop at the first error, must not take its data for damaged, and must serve once the disk is well. */
+export async function failDisk(strike: Strike, code: DiskError['code']): Promise<void> {
+  const { dice, patience, testbed } = strike
+  const node = await strike.takeNode(LEADER_SHARE)
+  const calls = dice.pick<DiskError['calls']>(['writes', 'syncs', 'writes and syncs'])
+  const once = code === 'EIO' && dice.chance(0.5)
+  const stops = async (): Promise<void> => {
+    await patience.until(() => !node.running, `${node.name} did not stop after ${code}`)
+    if (node.lastExit?.status !== 1) patience.fail('exits', `after ${code}, ${node.lastExit?.text}`)
+    const { is, reason } = conditionOf(node.dataFolder)
+    if (is !== 'present') patience.fail('durability', `after ${code}, ${node.name} calls its data ${is}: ${reason}`)
+    testbed.surroundings.recorder.count(`stops after ${code}`)
+  }
+  await strike.lasting(`${code}${once ? ', once,' : ''} for the ${calls} of ${node.name}`, async () => {
+    await node.dropWatchdog()
+    node.mayExit = true
+    diskOf(node).fail({ code, calls, once })
+    await stops()
+    // A start that meets EIO rightly takes the disk for damaged, which `flip-bit` and `wipe` cover.
+    if (code === 'ENOSPC') {
+      await node.start()
+      await stops()
+    }
+    node.mayExit = false
+    diskOf(node).heal()
+    if (dice.chance(0.5)) {
+      strike.note('then a power cut')
+      loseUnsyncedWrites(strike, node, () => dice.pick(FATES))
+    }
+    await node.start()
+  })
+}

@@ -1,0 +1,48 @@
+import { randomUUID } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { present } from '../../src/base/assert.js'
+import { PetrelError } from '../../src/client/index.js'
+import type { Failure } from '../../src/wire/errors.js'
+
+const ATTEMPT_MS = 1000
+/** Longer than most faults last, so that most calls end with a definite answer. */
+const RETRY_FOR_MS = 4000
+const RETRY_AFTER_MS = 20
+/** Faults lose few answers, so this share of them is thrown away and the call repeated. */
+const DISCARDED_SHARE = 0.15
+
+/** The answer's body, and whether the node said that it repeats an earlier one. */
+export type Answer<T> = T & { replayed: boolean }
+
+/** Calls the JSON API as a program without the library should: it repeats a call on any node under one key. */
+export class HttpClient {
+  constructor(
+    private readonly endpoints: string[],
+    private readonly random: () => number,
+  ) {}
+
+  /** Throws the cluster's refusal, or OUTCOME_UNKNOWN if no attempt got a definite answer. */
+  async call<T>(method: string, path: string, body?: object): Promise<Answer<T>> {
+    const headers = method === 'GET' ? undefined : { 'idempotency-key': randomUUID() }
+    const request = { method, headers, body: body && JSON.stringify(body) }
+    for (const end = performance.now() + RETRY_FOR_MS; performance.now() < end; await sleep(RETRY_AFTER_MS)) {
+      const attempt = await this.attempt(path, request)
+      if (!attempt || attempt.response.status === 503 || this.random() < DISCARDED_SHARE) continue
+      const { response, text } = attempt
+      if (!response.ok) throw PetrelError.from((JSON.parse(text) as { error: Failure }).error)
+      return { ...(JSON.parse(text) as T), replayed: response.headers.has('idempotent-replayed') }
+    }
+    throw new PetrelError('OUTCOME_UNKNOWN', `no node answered within ${RETRY_FOR_MS} ms`)
+  }
+
+  /** Undefined if the connection failed or the answer was late. */
+  private async attempt(path: string, request: RequestInit): Promise<{ response: Response; text: string } | undefined> {
+    const endpoint = present(this.endpoints[Math.floor(this.random() * this.endpoints.length)], 'an endpoint')
+    try {
+      const response = await fetch(`http://${endpoint}${path}`, { ...request, signal: AbortSignal.timeout(ATTEMPT_MS) })
+      return { response, text: await response.text() }
+    } catch {
+      return undefined
+    }
+  }
+}

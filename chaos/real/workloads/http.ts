@@ -1,0 +1,107 @@
+// Locks and counters through the JSON API. They have keys of their own, and the same models as the library's.
+import { setTimeout as sleep } from 'node:timers/promises'
+import { PetrelError } from '../../../src/client/index.js'
+import { type Fields, numberIn } from '../../history/operation.js'
+import { TTL_MS } from '../client-plan.js'
+import type { Answer } from '../http-client.js'
+import { COUNTER_PROTOCOL, counterModel } from './counters.js'
+import { tokenModel } from './token-model.js'
+import type { Turn, Workload } from './workload.js'
+
+const LONGEST_HOLD_MS = 40
+const WAIT = { timeout: 1000, poll: '500ms' }
+
+interface Lease {
+  id: string
+  /** Until when the cluster must not end it. */
+  until: number
+}
+
+interface Standing {
+  id: string
+  status: string
+  fence: number
+}
+
+/** Opens a lease for `work`, and closes it afterwards. False if none could be opened. */
+async function withLease({ caller, http }: Turn, key: string, work: (lease: Lease) => Promise<boolean>) {
+  const lease: Lease = { id: '', until: 0 }
+  const opened = await caller.call(key, 'open-lease', {}, async () => {
+    const sentAt = caller.now()
+    const answer = await http.call<{ id: string; validForMs: number }>('POST', '/v1/leases', { ttl: TTL_MS })
+    Object.assign(lease, { id: answer.id, until: Math.floor(sentAt + answer.validForMs) })
+    return { replayed: answer.replayed }
+  })
+  if (!opened) return false
+  const succeeded = await work(lease)
+  await caller.call(key, 'close-lease', {}, () => http.call('DELETE', `/v1/leases/${lease.id}`).then(() => ({})))
+  return succeeded
+}
+
+/** Makes a request, and polls for as long as it waits. */
+async function request({ http }: Turn, body: object): Promise<Answer<{ fence: number }>> {
+  const first = await http.call<Standing>('POST', '/v1/requests', body)
+  let standing: Standing = first
+  while (standing.status === 'waiting') {
+    standing = await http.call<Standing>('GET', `/v1/requests/${standing.id}?wait=${WAIT.poll}`)
+  }
+  return { fence: standing.fence, replayed: first.replayed }
+}
+
+/** Tries for the lock or waits for it, holds it, and gives it back. Resolves to whether all of that succeeded. */
+function holdLock(turn: Turn): Promise<boolean> {
+  const { caller, http, random, era } = turn
+  const key = `http-lock-${era}`
+  const tries = random() < 0.3
+  const holdMs = random() * LONGEST_HOLD_MS
+  const how = random() < 0.2 ? 'abort' : 'finish'
+  return withLease(turn, key, async ({ id: lease, until }) => {
+    const input: Fields = tries ? { try: true } : { timeout: WAIT.timeout }
+    const grant = await caller.call(key, tries ? 'try' : 'acquire', input, async (): Promise<Fields> => {
+      try {
+        return { ...(await request(turn, { lease, lock: key, ...input })), until }
+      } catch (error) {
+        if (tries && error instanceof PetrelError && error.code === 'TIMEOUT') return { refused: true }
+        throw error
+      }
+    })
+    if (!grant || grant.refused) return false
+    const fence = numberIn(grant, 'fence')
+    await sleep(holdMs)
+    const released = await caller.call(key, 'release', { fence, how }, async () => {
+      const { replayed } = await http.call('POST', `/v1/grants/${fence}/${how}`, { lease })
+      return { released: true, replayed }
+    })
+    return released !== undefined
+  })
+}
+
+/** The key of this era's counter, once its session is known to exist. */
+async function counterOf({ caller, http, era }: Turn): Promise<string | undefined> {
+  const name = `http-counter-${era}`
+  const create = () => http.call('POST', '/v1/sessions', { name, protocol: COUNTER_PROTOCOL, force: true })
+  return (await caller.ensure(name, create)) ? name : undefined
+}
+
+/** An addition that took effect once for each attempt would show in the next read. */
+async function add(turn: Turn): Promise<void> {
+  const key = await counterOf(turn)
+  if (key === undefined) return
+  await withLease(turn, key, async ({ id: lease }) => {
+    const fire = () => request(turn, { lease, session: key, action: 'add', fire: true })
+    return (await turn.caller.call(key, 'add', {}, fire)) !== undefined
+  })
+}
+
+async function read(turn: Turn): Promise<boolean> {
+  const key = await counterOf(turn)
+  if (key === undefined) return false
+  const look = async (): Promise<Fields> => {
+    const { marking } = await turn.http.call<{ marking: Fields }>('GET', `/v1/sessions/${key}`)
+    return { value: numberIn(marking, 'count') }
+  }
+  return (await turn.caller.call(key, 'read', {}, look)) !== undefined
+}
+
+export const httpLocks: Workload = { model: tokenModel(1), tasks: [holdLock], audit: holdLock }
+export const httpCounters: Workload = { model: counterModel, tasks: [add, read], audit: read }
