@@ -1,11 +1,12 @@
 import { EventEmitter } from 'node:events'
 import { present } from '../../src/base/assert.js'
 import { type Client, connectOn, type ConnectOptions } from '../../src/client/client.js'
-import type { Machine, Notice } from '../../src/machine/machine.js'
+import { Machine, type Notice } from '../../src/machine/machine.js'
 import type { Entry, MemberId, Membership, Position } from '../../src/raft/types.js'
 import { genesis, newcomerState } from '../../src/replica/genesis.js'
-import type { DiskWrite, RecordChange, StoredState } from '../../src/replica/ports.js'
+import type { DiskWrite, RecordChange, StateRecord, StoredState } from '../../src/replica/ports.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../../src/replica/replica.js'
+import { CLUSTER_VERSION } from '../../src/wire/versions.js'
 import { ConsensusChecks } from './checks/consensus.js'
 import { LogTimeChecks } from './checks/log-time.js'
 import { MembershipChecks } from './checks/membership.js'
@@ -28,6 +29,15 @@ export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions
   quickSyncs?: number
   /** The records with which it is founded. */
   from?: Parameters<typeof genesis>[1]
+  /** The cluster version at which it is founded. The default is the newest. */
+  version?: number
+}
+
+/** A cluster of version 1 was founded without any record. */
+function firstStateAt(version: number): SimOptions['from'] {
+  if (version === 1) return undefined
+  const { changes, hash } = Machine.forNewCluster().store.takeChanges()
+  return { records: changes as StateRecord[], hash, stamp: 0 }
 }
 
 /** The moments in a node's life at which a fault does the most harm. */
@@ -66,6 +76,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     restores = 0.1,
     hashes = 1,
     from,
+    version = CLUSTER_VERSION,
     ...overrides
   }: SimOptions = {}) {
     super()
@@ -95,7 +106,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     }
     const ids = Array.from({ length: size }, (_, at) => at + 1)
     const founders = ids.map((id) => ({ id, name: `n${id}`, key: `founder-${id}`, ...addressesOf(`n${id}`) }))
-    const state = genesis(founders, from)
+    const state = genesis(founders, from ?? firstStateAt(version))
     const { electionTimeoutMs } = this.world.settings
     this.lastCommitted = state.base
     this.members = new MembershipChecks(state.base.membership, this.everyNode, electionTimeoutMs, () => this.now)

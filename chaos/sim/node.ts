@@ -6,6 +6,7 @@ import type { ProtocolReader } from '../../src/replica/desk.js'
 import { Gateway } from '../../src/replica/gateway.js'
 import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
+import { verifyWorkflow } from '../../src/spec/workflow/read.js'
 import type { Verdict } from '../../src/storage/condition.js'
 import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
 import { prepareOther } from '../../src/spec/check/admission.js'
@@ -56,6 +57,7 @@ const STRAY_LIMIT = 9973
 const protocols: ProtocolReader = {
   prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
   verify: (definition) => void compileDefinition(definition),
+  verifyWorkflow,
 }
 
 /** The real replica, gateway and storage, on a simulated clock, drive and network. */

@@ -2,6 +2,7 @@ import type { Access } from '../client/access.js'
 import { checkEndpoints } from '../client/arguments.js'
 import { systemPlatform } from '../client/platform.js'
 import { type ClusterStatus, clusterStatus } from '../client/status.js'
+import { describeWaitingUpgrade } from '../wire/versions.js'
 import { accessFrom } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { report, table } from './output.js'
@@ -20,5 +21,15 @@ export async function status(flags: ClientFlags): Promise<void> {
     ...nodes.flatMap(({ id, differsFrom }) =>
       differsFrom?.length ? `alarm: the state of ${id} differs from that of ${differsFrom.join(', ')}` : [],
     ),
+    ...waitingUpgradeOf(nodes),
   ])
+}
+
+function waitingUpgradeOf(nodes: ClusterStatus['nodes']): string[] {
+  const running = Math.max(...nodes.map(({ clusterVersion }) => clusterVersion ?? 0))
+  const available = Math.max(...nodes.map(({ version }) => version ?? 0))
+  if (available <= running) return []
+  const behind = nodes.filter(({ version }) => version !== null && version < available).map(({ id }) => id)
+  const stillOld = behind.length > 0 ? [`still on the older release: ${behind.join(', ')}`] : []
+  return [describeWaitingUpgrade(running, available), ...stillOld]
 }

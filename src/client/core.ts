@@ -2,6 +2,7 @@ import type { ClientCommand, Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { type Answers, type Query, querySchema, type ServerMessage } from '../wire/frames.js'
 import { validate } from '../wire/validate.js'
+import { checkVersion, missingFeatureOf } from '../wire/versions.js'
 import { AwakeClock } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
@@ -34,6 +35,8 @@ export class Core {
   readonly mailroom = new Mailroom()
   readonly clock: AwakeClock
   private lease: Lease | undefined
+  /** The highest version that the cluster is known to have turned on. */
+  private clusterVersion = 1
   private closing: Promise<void> | undefined
   private onConnected: (() => void) | undefined
   private refusal: PetrelError | undefined
@@ -105,6 +108,7 @@ export class Core {
   }
 
   operate(operation: Operation): Promise<Reply> {
+    if (missingFeatureOf(operation, this.clusterVersion)) return this.operateIfUpgraded(operation)
     return this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
   }
 
@@ -120,6 +124,16 @@ export class Core {
 
   close(): Promise<void> {
     return (this.closing ??= this.shutDown())
+  }
+
+  /** A node closes the connection on an operation that the cluster's version lacks, so the library asks first. */
+  private async operateIfUpgraded(operation: Operation): Promise<Reply> {
+    // `status` is one node's own view, and a read that a majority confirms brings that node up to date.
+    await this.ask({ type: 'limits' })
+    const { clusterVersion } = await this.ask({ type: 'status', hash: false })
+    this.clusterVersion = Math.max(this.clusterVersion, clusterVersion)
+    checkVersion(operation, this.clusterVersion)
+    return this.operate(operation)
   }
 
   /** On a loaded machine a thread can take longer to start than a lease lasts. */

@@ -1,6 +1,7 @@
 import { present } from '../base/assert.js'
 import type { CallEvent } from '../wire/calls.js'
-import { CLUSTER_VERSION, type Command, type LeaseEvent, type Recall } from '../wire/commands.js'
+import type { Command, LeaseEvent, Recall } from '../wire/commands.js'
+import { CLUSTER_VERSION } from '../wire/versions.js'
 import { Calls } from './calls/calls.js'
 import { Deputy } from './calls/deputy.js'
 import { Counters } from './counters.js'
@@ -112,6 +113,13 @@ export class Machine {
     Array.from(this.restore())
   }
 
+  /** The state of a new cluster, which starts at the newest version. A state without any record is at version 1. */
+  static forNewCluster(): Machine {
+    const machine = new Machine()
+    machine.settings.upgrade(CLUSTER_VERSION)
+    return machine
+  }
+
   /** Builds the state from the loaded records, in short steps. */
   *restore(): Generator<undefined, undefined> {
     yield* this.store.restore()
@@ -156,6 +164,7 @@ export class Machine {
   /**
    * Makes a copy of one cluster's state fit to found another at log time `stamp`. The old clients cannot reach the new
    * cluster, so nothing may be granted to them. They may have renewed since, so each lease gets its whole TTL again.
+   * Like any new cluster, it starts at the newest version.
    */
   disown(stamp: number, fenceAbove: number): void {
     this.now = stamp
@@ -170,6 +179,7 @@ export class Machine {
       this.leases.renew(lease, lease.next, stamp)
     }
     this.settle()
+    this.operations.answer(undefined, undefined, { type: 'upgrade', version: CLUSTER_VERSION }, 0, stamp)
   }
 
   /** Whether the lease is this client's. */

@@ -1,7 +1,7 @@
 import { sortedObject } from '../base/collections.js'
 import type { LimitChanges } from '../wire/admin.js'
-import { CLUSTER_VERSION } from '../wire/commands.js'
 import { DEFAULT_LIMITS, type Limits } from '../wire/limits.js'
+import { CLUSTER_VERSION } from '../wire/versions.js'
 import type { Store, Table } from './store.js'
 
 interface SettingsRow {

@@ -1,8 +1,8 @@
 import { isVoter } from '../raft/membership.js'
 import type { Member, MemberId, Membership } from '../raft/types.js'
 import type { MemberDetails, MembersView } from '../wire/admin.js'
-import { CLUSTER_VERSION } from '../wire/commands.js'
 import type { ClusterNotice } from '../wire/frames.js'
+import { CLUSTER_VERSION } from '../wire/versions.js'
 import type { MemberView, NodeStatus, Recoveries } from '../wire/views.js'
 import type { Replica } from './replica.js'
 

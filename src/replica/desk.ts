@@ -13,6 +13,8 @@ export interface ProtocolReader {
   prepare(query: PrepareQuery): Promise<string>
   /** Throws unless the text is a valid definition. */
   verify(definition: string): void
+  /** Throws unless the text is a valid workflow, and returns the text that is deployed. */
+  verifyWorkflow(definition: string): string
 }
 
 export type Answer = Answers[keyof Answers]

@@ -7,6 +7,7 @@ import { outcomeUnknown, PetrelError, toFailure } from '../wire/errors.js'
 import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } from '../wire/frames.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
 import { inboxKeyOf } from '../wire/mail.js'
+import { checkVersion } from '../wire/versions.js'
 import { NO_SESSION, type Recoveries } from '../wire/views.js'
 import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import { Bulletins, type Follower } from './bulletins.js'
@@ -200,7 +201,11 @@ export class Gateway {
     for (const message of calls) {
       if (message.type !== 'batch') continue
       for (const operation of message.operations) {
+        checkVersion(operation, this.replica.machine.settings.version)
         if (operation.type === 'create') this.options.protocols.verify(operation.definition)
+        if (operation.type !== 'deploy') continue
+        operation.definition = this.options.protocols.verifyWorkflow(operation.definition)
+        operation.validated = true
       }
     }
     return calls

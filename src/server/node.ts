@@ -15,6 +15,7 @@ import { scrub, watchFiles } from '../storage/patrol.js'
 import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
 import { compileClientMessage } from '../wire/frames.js'
+import { CLUSTER_VERSION, describeWaitingUpgrade } from '../wire/versions.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
@@ -156,7 +157,18 @@ async function start(run: Run): Promise<Replica> {
   await writeFile(pidFileOf(folder), `${process.pid}\n`)
   cleanUps.push(() => rm(pidFileOf(folder), { force: true }))
   logger.info({ ...own, memberId: id, ...found }, 'serving')
+  logWaitingUpgrade(replica, logger)
   return replica
+}
+
+/** Logs once, when the node has caught up: until then its log may hold an upgrade that it has not applied. */
+function logWaitingUpgrade(replica: Replica, logger: Logger): void {
+  if (replica.machine.settings.version === CLUSTER_VERSION) return
+  replica.read((current) => {
+    const { version } = replica.machine.settings
+    if (!current) logWaitingUpgrade(replica, logger)
+    else if (version < CLUSTER_VERSION) logger.warn({ version }, describeWaitingUpgrade(version, CLUSTER_VERSION))
+  })
 }
 
 async function handOver(replica: Replica, timeoutMs: number): Promise<void> {

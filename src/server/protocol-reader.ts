@@ -2,6 +2,7 @@ import { Worker } from 'node:worker_threads'
 import { messageOf } from '../base/assert.js'
 import type { ProtocolReader } from '../replica/desk.js'
 import { compileDefinition } from '../spec/definition.js'
+import { verifyWorkflow } from '../spec/workflow/read.js'
 import { PetrelError } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'
 import type { Prepared } from './protocol-worker.js'
@@ -19,6 +20,8 @@ export class ThreadedProtocolReader implements ProtocolReader {
   private worker: Worker | undefined
   private readonly jobs: Job[] = []
   private lastVerified = ''
+  /** The workflow that was prepared last. Its client deploys it next, and it need not be validated again. */
+  private lastWorkflow = ''
   /** Sessions of one protocol are often created by the thousand. */
   private last: { asked: string; prepared: Promise<string> } | undefined
 
@@ -35,6 +38,10 @@ export class ThreadedProtocolReader implements ProtocolReader {
   verify(definition: string): void {
     if (this.lastVerified === '' || definition !== this.lastVerified) compileDefinition(definition)
     this.lastVerified = definition
+  }
+
+  verifyWorkflow(definition: string): string {
+    return definition !== '' && definition === this.lastWorkflow ? definition : verifyWorkflow(definition)
   }
 
   async close(): Promise<void> {
@@ -60,7 +67,8 @@ export class ThreadedProtocolReader implements ProtocolReader {
     const job = this.jobs.shift()
     if ('error' in outcome) job?.reject(PetrelError.from(outcome.error))
     else {
-      if (!job?.query.group && !job?.query.workflow) this.lastVerified = outcome.definition
+      if (job?.query.workflow) this.lastWorkflow = outcome.definition
+      else if (!job?.query.group) this.lastVerified = outcome.definition
       job?.resolve(outcome.definition)
     }
     this.startNext()

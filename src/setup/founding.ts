@@ -63,7 +63,12 @@ export async function foundCluster(plan: FoundingPlan): Promise<string> {
 }
 
 async function writeCluster(dir: string, cluster: string, plan: FoundingPlan): Promise<void> {
-  const { places, secure, aliases = [], inheritance = { records: [], machine: new Machine(), stamp: 0 } } = plan
+  const {
+    places,
+    secure,
+    aliases = [],
+    inheritance = { records: [], machine: Machine.forNewCluster(), stamp: 0 },
+  } = plan
   const createToken = (name: string, scope: Scope): string => {
     const { secret, digest } = newSecret()
     inheritance.machine.tokens.create({ name, digest, scope })
@@ -100,5 +105,5 @@ async function writeAuthority(dir: string, cluster: string, adminToken: string):
 function firstState({ records, machine, stamp }: Inheritance): Parameters<typeof genesis>[1] {
   const { changes, hash } = machine.store.takeChanges()
   const merged = [...new Map([...records, ...changes])].filter((record): record is StateRecord => record[1] !== null)
-  return merged.length > 0 ? { records: merged, hash, stamp } : undefined
+  return { records: merged, hash, stamp }
 }

@@ -7,10 +7,8 @@ import { mailOperations } from './mail-operations.js'
 import { counter } from './mail.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { RECIPE_NAMES } from './recipes.js'
+import { CLUSTER_VERSION } from './versions.js'
 import { type Verdict, workflowOperations } from './workflow-operations.js'
-
-/** The newest that this program runs. Whatever an older one would overlook or apply differently needs a new version. */
-export const CLUSTER_VERSION = 1
 
 /** A name can be enrolled again, so an enrolment is known by the number of its `enroll` too. */
 const enrolment = { name, enroll: counter }

@@ -16,8 +16,12 @@ const identity = z.string().min(16).max(64)
 const item = { run: name, task: name, by: name }
 
 export const workflowOperations = [
-  // The reply has the version.
-  z.strictObject({ type: z.literal('deploy'), definition: z.string().max(LIMITS.protocolBytes) }),
+  // The reply has the version. `validated` is set by the node that proposes the operation, whatever the client sent.
+  z.strictObject({
+    type: z.literal('deploy'),
+    definition: z.string().max(LIMITS.protocolBytes),
+    validated: z.literal(true).optional(),
+  }),
   z.strictObject({ type: z.literal('retire'), workflow: name }),
   // The reply has the run's number.
   z.strictObject({ type: z.literal('start-run'), workflow: name, id: name, input: value }),

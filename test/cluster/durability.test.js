@@ -147,7 +147,7 @@ t.test('a node that cannot read an entry stops, and never skips it', async (t) =
   for (const [command, message] of [
     [{ type: 'from-the-future' }, /"from-the-future" that this version cannot run/],
     [batch({ type: 'from-the-future' }), /"from-the-future" that this version cannot run/],
-    [{ ...batch({ type: 'skip' }), version: 2 }, /a command of version 2/],
+    [{ ...batch({ type: 'skip' }), version: 99 }, /a command of version 99/],
     [batch({ type: 'create', session: 's', definition }), /protocol that this version cannot run.*novelty/],
   ]) {
     const cluster = new SimCluster({ size: 1 })

@@ -74,7 +74,7 @@ for (const [pace, msPerCall, mostRows] of [
       t.equal(Math.max(...later), mostRows)
       t.same(
         disk.confirmed.load().records.map(([key]) => key),
-        ['counters:"all"'],
+        ['counters:"all"', 'settings:"all"'],
       )
     },
   )

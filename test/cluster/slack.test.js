@@ -109,9 +109,10 @@ t.test('a leader that restarts after a burst catches up from the log of the next
 
 t.test('many changed records are saved before their interval ends, and the log stays', async (t) => {
   const cluster = new SimCluster({ ...SETTINGS, size: 1 })
+  const first = cluster.nodes[0].disk.confirmed.load().base.index
   await holdMany(cluster, await cluster.connect(), 5200)
   await cluster.run(10)
   const { records, base } = cluster.leader.disk.confirmed.load()
   t.ok(records.length >= 8192)
-  t.equal(base.index, 0)
+  t.equal(base.index, first)
 })

@@ -160,5 +160,5 @@ t.test('a cluster founded from this state keeps the grants, and nothing else of 
   for (const machine of [caller.machine, caller.twin]) machine.disown(0, 0)
   caller.now += 100
   caller.apply()
-  t.same(caller.tables(), ['counters', 'lease', 'request', 'session'])
+  t.same(caller.tables(), ['counters', 'lease', 'request', 'session', 'settings'])
 })

@@ -1,8 +1,8 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { Machine } from '#src/machine/machine.js'
-import { CLUSTER_VERSION } from '#src/wire/commands.js'
 import { parseClientFrame } from '#src/wire/frames.js'
+import { CLUSTER_VERSION } from '#src/wire/versions.js'
 
 const NEWER = CLUSTER_VERSION + 1
 const upgrade = { type: 'batch', lease: 1, seq: 0, ack: 0, operations: [{ type: 'upgrade', version: NEWER }] }
@@ -10,7 +10,7 @@ const upgrade = { type: 'batch', lease: 1, seq: 0, ack: 0, operations: [{ type: 
 t.test('a node stops at the entry that turns on a newer version, and at a state that has it on', async (t) => {
   const open = { type: 'open', ttl: 1000, tag: 0 }
   const commands = [open, upgrade].map((command) => ({ ...command, client: 'c' }))
-  t.throws(() => new Machine().apply(0, commands), /runs version 2, so upgrade this node/)
+  t.throws(() => new Machine().apply(0, commands), /runs version 3, so upgrade this node/)
   t.throws(() => new Machine([['settings:"all"', `{"version":${NEWER},"limits":{}}`]]), /so upgrade this node/)
 })
 

@@ -18,7 +18,7 @@ export const semaphore = (name, permits, count = 1) => ({
 
 /** Applies one command an entry to a machine that runs the session `s`. */
 export class MachineDriver {
-  machine = new Machine()
+  machine = Machine.forNewCluster()
   now = 0
   /** Every event so far. */
   events = []

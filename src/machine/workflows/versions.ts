@@ -5,6 +5,7 @@ import { SortedList } from '../../base/sorted-list.js'
 import { type Plan, planOf } from '../../spec/workflow/plan.js'
 import { verifyWorkflow } from '../../spec/workflow/read.js'
 import { checkCovered, type Scope } from '../../wire/admin.js'
+import type { OperationOf } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Workflow } from '../../wire/workflow.js'
@@ -51,12 +52,15 @@ export class Versions {
     return version
   }
 
-  /** Returns its version, which stays the same if nothing has changed. */
-  deploy(text: string, deployer: Scope | null): number {
-    const { name, definition: checked, steps } = verifyWorkflow(text)
+  /**
+   * Returns the workflow's version, which stays the same if nothing has changed. The node that proposes a definition
+   * has validated it. Nodes of the first release did not, so what they put in the log is validated here, as they did.
+   */
+  deploy({ definition: text, validated }: OperationOf<'deploy'>, deployer: Scope | null): number {
+    const definition = validated ? text : verifyWorkflow(text)
+    const { workflow: name, tasks } = JSON.parse(definition) as Workflow
     checkCovered(deployer, name)
-    const definition = JSON.stringify(checked)
-    const scope = deployer?.kind === 'client' && steps.some(({ task }) => task.uses) ? deployer : null
+    const scope = deployer?.kind === 'client' && Object.values(tasks).some(({ uses }) => uses) ? deployer : null
     const latest = this.byName.get(name)?.last
     const { row: before } = latest ?? {}
     if (before?.definition === definition && JSON.stringify(before.scope) === JSON.stringify(scope) && !before.retired)

@@ -56,7 +56,7 @@ export class Workflows {
     if (operation.type === 'task-done' || operation.type === 'task-failed') crew.supersede(operation.identity, lease())
     switch (operation.type) {
       case 'deploy':
-        return { status: 'stored', id: parts.versions.deploy(operation.definition, scope) }
+        return { status: 'stored', id: parts.versions.deploy(operation, scope) }
       case 'retire':
         checkCovered(scope, operation.workflow)
         return parts.versions.retire(operation.workflow)

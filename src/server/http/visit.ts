@@ -4,6 +4,7 @@ import type { Caller } from '../../replica/doorkeeper.js'
 import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../wire/calls.js'
 import { leaseLost, PetrelError } from '../../wire/errors.js'
 import type { Answers, Query } from '../../wire/frames.js'
+import { checkVersion, missingFeatureOf } from '../../wire/versions.js'
 import { isWorkflowOperation } from '../../wire/workflow-operations.js'
 import { Courier, PATIENCE_MS } from './courier.js'
 import type { Lobby } from './lobby.js'
@@ -134,6 +135,9 @@ export class Visit {
     const { token, scope } = caller
     // The machine would refuse it too, but at the cost of an entry and a receipt.
     if (scope.kind === 'read' || scope.kind === 'node') throw new PetrelError('FORBIDDEN', 'the token may only read')
+    // This node may not have applied the upgrade yet.
+    if (missingFeatureOf(operation, this.node.replica.machine.settings.version)) await this.catchUp()
+    checkVersion(operation, this.node.replica.machine.settings.version)
     try {
       checkSizes(this.node.replica.machine.settings.limits, operation)
     } catch (error) {

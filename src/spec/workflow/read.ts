@@ -45,10 +45,10 @@ export function prepareWorkflow(text: string, file: string | undefined): string 
   throw new PetrelError('LIMIT', `the workflow is larger than ${LIMITS.protocolBytes} bytes as JSON`)
 }
 
-/** For a definition that may not have come from `prepareWorkflow`. */
-export function verifyWorkflow(definition: string): CheckedWorkflow {
+/** Validates a definition that may not have come from `prepareWorkflow`, and returns the text that is deployed. */
+export function verifyWorkflow(definition: string): string {
   try {
-    return checkWorkflow(parseJson(definition, LIMITS, 'definition'))
+    return JSON.stringify(checkWorkflow(parseJson(definition, LIMITS, 'definition')).definition)
   } catch (error) {
     return refuse(error)
   }

@@ -36,7 +36,7 @@ export const WORKFLOW_ROUTES = [
       const prepare = async (): Promise<string> =>
         visit.ask(validate(querySchema, query, 'the workflow') as PrepareQuery)
       const definition = await prepare().catch(asTooLarge)
-      const { reply } = await visit.call({ type: 'deploy', definition })
+      const { reply } = await visit.call({ type: 'deploy', definition, validated: true })
       return { name: (JSON.parse(definition) as Workflow).workflow, version: reply.status === 'stored' ? reply.id : 0 }
     },
   }),
