@@ -74,6 +74,16 @@ export const BUGS: Bug[] = [
   ...inFile('replica/membership/petitions', {
     'acknowledge-uncommitted-change': ['log.committedMembership, leader', 'log.membership, leader'],
   }),
+  ...inFile('replica/rollback/detector', {
+    'ignore-rollback': ['!seen || seen.writes <= this.host.evidence.writesThrough(seen.run)', '!seen || seen.run >= 0'],
+  }),
+  ...inFile('replica/rollback/conflicts', {
+    'conflict-with-stale-leader': ['    if (term < this.raft.term) return\n', ''],
+  }),
+  ...inFile('replica/rollback/evidence', {
+    'mark-ahead-of-sync': ['this.mark = start\n', 'this.mark = { ...start, writes: start.writes + 1 }\n'],
+    'run-recorded-without-sync': ['    await file.sync()\n', ''],
+  }),
   ...inFile('replica/audit', {
     'audit-ignores-majority': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'false'],
     'audit-only-warns': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'true'],

@@ -1,7 +1,9 @@
+import { hasQuorum } from '../../src/raft/membership.js'
 import { SLOT_BYTES } from '../../src/storage/witness.js'
 import type { Drive } from './drive.js'
 import type { Fault, Target } from './faults.js'
 import type { SimNode } from './node.js'
+import { check } from './violation.js'
 
 /** About as much of a slot as a head fills. */
 const WITNESSED_BYTES = 80
@@ -39,7 +41,48 @@ function wipe(node: SimNode): void {
   atRest(node).wipe()
 }
 
+/** Long enough for a node's links to open. */
+const LINKS_OPEN_MS = 50
+
+/**
+ * Copies a node's drive, and later puts the copy back if some member has seen the node write since. That member may be
+ * out of reach, and the node could then break any promise, as the manual says. So it is kept from writing and sending,
+ * and is wiped if no member with evidence has connected.
+ */
+const oldCopy: Fault = ({ node, operator, cluster, bite }) => {
+  const { network, timeline } = cluster
+  if (!node.up || node.isSuspect) return undefined
+  // In a cluster of one, it would elect itself.
+  if (hasQuorum(node.disk.confirmed.membership, (voter) => voter === node.id)) return undefined
+  const putBack = node.disk.copy()
+  // The copy may also hold the write that is in flight.
+  const mostWrites = node.run.evidence.mark.writes + 1
+  const hasEvidence = (peer: SimNode): boolean =>
+    peer.up && (peer.replica.rollback.reportFor(node.id).seen?.writes ?? 0) > mostWrites
+  return () => {
+    if (!node.up || node.isSuspect || !operator.survives({ loss: node })) return
+    const witnesses = cluster.nodes.filter(hasEvidence).map(({ id, run }) => ({ id, process: run.process }))
+    if (witnesses.length === 0) return
+    node.kill()
+    putBack()
+    network.cut(({ from }) => from === node.id)
+    const hold = (started: SimNode): void => void (started === node && node.disk.hold())
+    cluster.on('started', hold)
+    void node.start()
+    timeline.schedule(LINKS_OPEN_MS, () => {
+      cluster.off('started', hold)
+      if (node.verdict) return bite()
+      const told = node.up && witnesses.some(({ id, process }) => process.alive && network.hasOpened(node.id, id))
+      check(!told, 'a node that has forgotten what it acknowledged stops', () => `${node.name} runs from an old copy`)
+      wipe(node)
+      restart(node)
+    })
+  }
+}
+
 export const DAMAGE_FAULTS = {
+  'old-copy': oldCopy,
+
   'flipped-row': damage(({ node, dice }) => {
     const drive = node.disk.harm()
     const key = dice.pick(drive.keys)

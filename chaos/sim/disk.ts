@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Disk, DiskWrite, SnapshotReader, StateRecord, StoredState } from '../../src/replica/ports.js'
+import { Evidence } from '../../src/replica/rollback/evidence.js'
 import { found, recover } from '../../src/storage/recovery.js'
 import { Drive, DriveError, type SyncPolicy } from './drive.js'
 import { Platter } from './platter.js'
@@ -32,6 +33,12 @@ export interface DiskWorld {
   written(write: DiskWrite): void
 }
 
+interface Opened {
+  stored: StoredState
+  disk: Disk
+  evidence: Evidence
+}
+
 /** Times the id of the node. Journals this small fill up often, and each node's at other moments. */
 const JOURNAL_BYTES = 1500
 
@@ -49,6 +56,8 @@ export class SimDisk {
   interruption: Interruption | undefined
   /** Something that was synced has been damaged, and no start has yet shown that nothing was lost. */
   harmed = false
+  /** The drive has been put back from a copy, so a start finds less than was confirmed. */
+  private rolledBack = false
   private readonly troubles = new Set<Trouble>()
   private unconfirmed: DiskWrite | undefined
   private stalledSyncs: (() => void)[] = []
@@ -90,18 +99,28 @@ export class SimDisk {
     return this.drive
   }
 
+  /** Returns a function that puts the drive back as it is now. Call that while no process runs. */
+  copy(): () => void {
+    const copy = this.drive.copy()
+    return () => {
+      this.rolledBack = true
+      this.harm().replaceWith(copy)
+    }
+  }
+
   /** Recovers, in no simulated time. */
-  async open(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {
+  async open(process: SimProcess, random = (): number => 0): Promise<Opened> {
     await this.founded
     this.onLanded = undefined
     this.stalledSyncs = []
     for (const trouble of this.troubles) if (trouble.kind === 'stalled') this.troubles.delete(trouble)
-    const { stored, disk } = await this.recover(process)
-    return { stored, disk: this.watch(disk, process) }
+    const opened = await this.recover(process, random)
+    return { ...opened, disk: this.watch(opened.disk, process) }
   }
 
   /** Checks that the last run's promises were kept, once the node has accepted what it found. */
   started(stored: StoredState): void {
+    if (this.rolledBack) return
     const isFound = (): boolean => isDeepStrictEqual(stored, this.confirmed.load())
     if (this.unconfirmed && !isFound()) this.confirmed.write(this.unconfirmed)
     check(isFound(), 'a restart finds every confirmed write, and all or none of the one in flight')
@@ -109,7 +128,7 @@ export class SimDisk {
     this.harmed = false
   }
 
-  private async recover(process: SimProcess): Promise<{ stored: StoredState; disk: Disk }> {
+  private async recover(process: SimProcess, random: () => number): Promise<Opened> {
     const { interruption } = this
     let serving = false
     const policy: SyncPolicy = {
@@ -119,14 +138,16 @@ export class SimDisk {
     }
     try {
       const records: StateRecord[] = []
-      const { stored, disk } = await recover(this.drive.open(policy), (some) => records.push(...some))
+      const media = this.drive.open(policy)
+      const { stored, disk, writes } = await recover(media, (some) => records.push(...some))
+      const evidence = await Evidence.open(await media.openFile('evidence'), writes, random)
       serving = true
       this.interruption = undefined
-      return { stored: { ...stored, records }, disk }
+      return { stored: { ...stored, records }, disk, evidence }
     } catch (error) {
       if (!(error instanceof DriveError)) throw error
       interruption?.aftermath()
-      return this.recover(process)
+      return this.recover(process, random)
     }
   }
 

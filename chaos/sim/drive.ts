@@ -6,6 +6,14 @@ import { updateRows } from './rows.js'
 
 type Changes = Map<string, string | null>
 
+type FileName = Parameters<Media['openFile']>[0]
+
+const emptyFiles = (): Record<FileName, CachedFile> => ({
+  witness: new CachedFile(),
+  journal: new CachedFile(),
+  evidence: new CachedFile(),
+})
+
 export class DriveError extends Error {}
 
 /** What a power cut does to one unsynced write. */
@@ -22,7 +30,7 @@ export interface SyncPolicy {
 }
 
 /**
- * What is under the real storage code: a key-value store and two files, behind a page cache.
+ * What is under the real storage code: a key-value store and three files, behind a page cache.
  * A sync covers only its own write, since LevelDB can keep a later batch and lose an earlier unsynced one.
  */
 export class Drive {
@@ -31,7 +39,7 @@ export class Drive {
   /** What the last synced batch replaced. */
   private undo: Changes = new Map()
   private names = 0
-  readonly files = { witness: new CachedFile(), journal: new CachedFile() }
+  readonly files = emptyFiles()
 
   open(policy: SyncPolicy): Media {
     // Opening LevelDB moves its log into a synced table. Nothing does that for the files.
@@ -117,7 +125,20 @@ export class Drive {
   wipe(): void {
     this.unsyncedRows = []
     this.rows.clear()
-    Object.assign(this.files, { witness: new CachedFile(), journal: new CachedFile() })
+    Object.assign(this.files, emptyFiles())
+  }
+
+  /** What a copy of the data folder would hold, which includes all that is in the page cache. */
+  copy(): Drive {
+    const copy = new Drive()
+    copy.replaceWith(this)
+    return copy
+  }
+
+  replaceWith(source: Drive): void {
+    this.wipe()
+    updateRows(source.visibleRows(), this.rows)
+    for (const name of Object.keys(this.files) as FileName[]) this.files[name].synced = source.files[name].visible()
   }
 
   private syncRows(synced: Changes): void {

@@ -130,6 +130,11 @@ export class SimNetwork {
     }
   }
 
+  /** Whether the first has been told that it has a link to the second. */
+  hasOpened(id: MemberId, peer: MemberId): boolean {
+    return this.hosts.get(id)?.told.has(peer) ?? false
+  }
+
   /** Delivers packets past every filter. */
   inject(packets: Packet[]): void {
     for (const { from, to, message } of packets) this.injectBatch(from, to, [message])
@@ -173,9 +178,10 @@ export class SimNetwork {
       for (const peer of this.hosts.values()) {
         if (host.linked.has(peer) || !this.keepsLink(host, peer) || !canLink(host, peer)) continue
         host.linked.add(peer)
+        const report = peer.listener?.reportFor(host.id)
         host.process.input(LINK_EVENT_MS, () => {
           host.told.set(peer.id, peer)
-          host.listener?.linkOpened(peer.id)
+          host.listener?.linkOpened(peer.id, report)
         })
       }
     }

@@ -7,6 +7,7 @@ import { Gateway } from '../../src/replica/gateway.js'
 import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import { verifyWorkflow } from '../../src/spec/workflow/read.js'
+import type { Evidence } from '../../src/replica/rollback/evidence.js'
 import type { Verdict } from '../../src/storage/condition.js'
 import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
 import { prepareOther } from '../../src/spec/check/admission.js'
@@ -47,6 +48,7 @@ interface Run {
   process: SimProcess
   replica: Replica
   gateway: Gateway
+  evidence: Evidence
   /** Tells each connected client that the node has died. */
   hangUps: Set<() => void>
 }
@@ -201,14 +203,14 @@ export class SimNode {
     const { id } = this
     const { timeline, settings, dice, events, clockRate } = this.world
     const process = new SimProcess(timeline, clockRate())
-    const { stored, disk } = await this.disk.open(process)
+    const { stored, disk, evidence } = await this.disk.open(process, dice.next)
     this.hangUp()
     const network = this.world.network.attach(id, process)
     const record = (_fields: object, message: string): void => this.record(message)
     const logger = { info: record, warn: record }
     const onFailure = (error: unknown): void => this.onFailure(error)
     const onRemoved = (): void => this.end('removed')
-    const parts = { clock: process, random: dice.next, disk, network, logger }
+    const parts = { clock: process, random: dice.next, disk, evidence, network, logger }
     const machine = new Machine()
     machine.store.load(stored.records)
     const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved, ...parts })
@@ -224,7 +226,7 @@ export class SimNode {
         served.applied(notices)
       },
     }
-    this.lastRun = { process, replica, gateway, hangUps: new Set() }
+    this.lastRun = { process, replica, gateway, evidence, hangUps: new Set() }
     this.hasDiverged = this.differs
     events.started(this)
   }

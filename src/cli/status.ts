@@ -21,6 +21,9 @@ export async function status(flags: ClientFlags): Promise<void> {
     ...nodes.flatMap(({ id, differsFrom }) =>
       differsFrom?.length ? `alarm: the state of ${id} differs from that of ${differsFrom.join(', ')}` : [],
     ),
+    ...nodes.flatMap(({ id, vitals }) =>
+      vitals?.conflicts ? `alarm: ${id} found committed entries that conflict, so acknowledged writes were lost` : [],
+    ),
     ...waitingUpgradeOf(nodes),
   ])
 }

@@ -57,8 +57,12 @@ export class RaftLog {
     return index === this.base.index ? this.base.term : this.entries[index - this.base.index - 1]?.term
   }
 
+  positionAt(index: number): Position {
+    return index === this.base.index ? this.base : this.entry(index)
+  }
+
   prefixAt(index: number): Prefix {
-    const { term, stamp } = index === this.base.index ? this.base : this.entry(index)
+    const { term, stamp } = this.positionAt(index)
     const change = this.membershipChanges.findLast((entry) => entry.index <= index)
     return { index, term, stamp, membership: change?.membership ?? this.base.membership }
   }

@@ -2,7 +2,7 @@ import { getOrAdd } from '../base/collections.js'
 import { DamageError } from '../base/damage.js'
 import { hasQuorum } from '../raft/membership.js'
 import type { Raft } from '../raft/raft.js'
-import type { MemberId } from '../raft/types.js'
+import type { MemberId, Position } from '../raft/types.js'
 import type { Digest, Logger } from './ports.js'
 
 /** Hashes are kept for this many entries, for nodes that get to them later. */
@@ -23,10 +23,12 @@ export interface AuditHost {
  * when an interval has passed with no entry, so they meet at the same indexes without agreeing on them.
  */
 export class Audit {
-  /** How many of the others' hashes have matched this node's, and how many have not. */
+  /** How many of the others' hashes have matched this node's, and how many have not. A conflict counts as the latter. */
   readonly counts = { agreed: 0, differed: 0 }
-  /** The members whose latest hash differed. */
+  /** The members whose latest hash differed, or whose committed entries have conflicted since. */
   readonly differing = new Set<MemberId>()
+  /** How often this run has found committed entries that conflict. Equal hashes do not clear it, since writes are lost. */
+  conflicts = 0
   /** Set once a majority agrees on another state than this node's. */
   verdict: DamageError | undefined
   private readonly hashes = new Map<number, Map<MemberId, string>>()
@@ -64,6 +66,20 @@ export class Audit {
     this.compare(index, from)
   }
 
+  /** Raises the alarm for a committed entry that conflicts with this node's. `other` is the member that has it, if known. */
+  onConflict(other: MemberId | null, { index, term }: Pick<Position, 'index' | 'term'>): void {
+    this.conflicts++
+    const message = 'committed entries conflict, so acknowledged writes have been lost'
+    this.raiseAlarm(other === this.raft.id ? null : other, { index, term }, message)
+  }
+
+  private raiseAlarm(other: MemberId | null, details: object, message: string): void {
+    this.counts.differed++
+    if (other !== null) this.differing.add(other)
+    const member = this.raft.log.membership.members.find((candidate) => candidate.id === other)?.name
+    this.host.logger.warn({ alarm: 'state-mismatch', member, ...details }, message)
+  }
+
   private publish(index: number): void {
     const { id, log } = this.raft
     const hash = this.host.hash()
@@ -89,10 +105,7 @@ export class Audit {
       this.counts.agreed++
       return void this.differing.delete(other)
     }
-    this.counts.differed++
-    this.differing.add(other)
-    const member = log.membership.members.find((candidate) => candidate.id === other)?.name
-    this.host.logger.warn({ alarm: 'state-mismatch', member, index, own, theirs }, 'the state of a member differs')
+    this.raiseAlarm(other, { index, own, theirs }, 'the state of a member differs')
     if (!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)) return
     this.verdict ??= new DamageError(
       `at entry ${index} a majority has the state hash ${theirs}, and this node has ${own}`,

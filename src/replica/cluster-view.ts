@@ -43,6 +43,7 @@ export class ClusterView {
       members: this.brief(),
       vitals: {
         diskStalled: raft.diskStalled,
+        conflicts: audit.conflicts,
         traffic: { ...meter.traffic },
         counts: { sessions, leases, waiters, runs: runs.size, incidents: incidents.size },
         recoveries: this.recoveries() ?? null,

@@ -1,5 +1,5 @@
 import type { RecordChange, StateRecord } from '../machine/store.js'
-import type { LogWrite, Member, MemberId, Message, Prefix, StoredLog } from '../raft/types.js'
+import type { LogWrite, Member, MemberId, Message, Position, Prefix, StoredLog } from '../raft/types.js'
 import type { MemberChange } from '../wire/admin.js'
 import type { Failure } from '../wire/errors.js'
 
@@ -31,7 +31,7 @@ export interface SnapshotReader {
 
 /** Calls take effect in the order they were made. After one fails, the node must stop. */
 export interface Disk {
-  /** Atomic, and synced when it resolves. */
+  /** Atomic, and synced when it resolves. Each raises by one the count of writes that recovery returns. */
   write(write: DiskWrite): Promise<void>
   /** The same, done and synced before it returns. False if it has done nothing, since that might take long. */
   writeNow(write: DiskWrite): boolean
@@ -41,6 +41,29 @@ export interface Disk {
   openSnapshot(): Promise<SnapshotReader>
   /** Frees the space of what earlier writes deleted. It changes nothing stored, and later calls do not wait for it. */
   compact(): Promise<void>
+}
+
+/** The file that keeps the evidence for rollback detection. It is overwritten in place. */
+export interface EvidenceFile {
+  read(): Promise<Buffer>
+  write(bytes: Buffer, offset: number): void
+  sync(): Promise<void>
+}
+
+/** A point in the history of one member's data folder. */
+export interface WriteMark {
+  /** A random id for one start of the node. */
+  run: number
+  /** How many writes the folder had synced since it was founded. */
+  writes: number
+}
+
+/** What each end of a link tells the other in its greeting. */
+export interface LinkReport {
+  /** The latest mark that the sender has had from the receiver. */
+  seen?: WriteMark
+  /** The last entry that the sender knows to be committed. */
+  committed: Position
 }
 
 /** A snapshot travels as numbered chunks, each sent when the last is acknowledged. An empty chunk ends it. */
@@ -88,11 +111,17 @@ export interface Digest {
   hash: string
 }
 
-export type PeerMessage = Message | SnapshotChunk | SnapshotAck | Forward | Petition | PetitionRefusal | Digest
+/** `mark` is the sender's. Versions that do not detect rollbacks neither send nor read it. */
+export type PeerMessage = (Message | SnapshotChunk | SnapshotAck | Forward | Petition | PetitionRefusal | Digest) & {
+  mark?: WriteMark
+}
 
 export interface NetworkListener {
   received(from: MemberId, messages: PeerMessage[]): void
-  linkOpened(peer: MemberId): void
+  /** What to put in the greeting to that member. */
+  reportFor(peer: MemberId): LinkReport
+  /** Called before any message of the link is delivered, with the report from the peer's greeting. */
+  linkOpened(peer: MemberId, report?: LinkReport): void
   linkClosed(peer: MemberId): void
   /** A member has said that this node's removal is committed. */
   removed(): void

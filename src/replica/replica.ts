@@ -15,6 +15,8 @@ import type { Checkpoint, PeerMessage } from './ports.js'
 import { Meter } from './meter.js'
 import { Proposer } from './proposer.js'
 import { type ReadCallback, Reads } from './reads.js'
+import { RollbackDetector } from './rollback/detector.js'
+import type { Evidence } from './rollback/evidence.js'
 import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
 import { applyEntry, openVerified, verified } from './state.js'
@@ -57,6 +59,7 @@ export interface ReplicaOptions {
   clock: Clock
   random: () => number
   disk: ports.Disk
+  evidence: Evidence
   network: ports.Network
   logger: ports.Logger
   /** The replica has stopped and will acknowledge nothing more. */
@@ -84,6 +87,7 @@ export class Replica {
   readonly intake: Intake
   readonly audit: Audit
   readonly reads: Reads
+  readonly rollback: RollbackDetector
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
@@ -135,6 +139,13 @@ export class Replica {
     })
     const hash = (): string => this.machine.store.hash()
     this.audit = new Audit(this.raft, { intervalMs: settings.auditMs, now: () => clock.now(), hash, send, logger })
+    this.rollback = new RollbackDetector(this.raft, {
+      evidence: options.evidence,
+      audit: this.audit,
+      electionTimeoutMs: settings.electionTimeoutMs,
+      now: () => clock.now(),
+      whenDone: (work, then) => this.whenDone(work, then),
+    })
     const host: SenderHost = {
       clock,
       disk,
@@ -151,7 +162,12 @@ export class Replica {
     this.checkpoints = new Checkpoints(this.applied, this.raft, this.sender, settings, clock)
     network.listen({
       received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),
-      linkOpened: (peer) => this.handle(() => this.raft.linkOpened(peer)),
+      reportFor: (peer) => this.rollback.reportFor(peer),
+      linkOpened: (peer, report) =>
+        this.handle(() => {
+          this.rollback.onLinkOpened(peer, report)
+          this.raft.linkOpened(peer)
+        }),
       linkClosed: (peer) => this.handle(() => this.raft.linkClosed(peer)),
       removed: () =>
         this.guard(() => {
@@ -228,6 +244,7 @@ export class Replica {
   }
 
   private receive(from: MemberId, message: PeerMessage): void {
+    if (!this.rollback.admits(from, message)) return
     switch (message.type) {
       case 'forward':
         return this.receiveForward(from, message.commands)
@@ -296,6 +313,7 @@ export class Replica {
     if (this.audit.verdict) throw this.audit.verdict
     // The leader syncs while it replicates.
     this.write(false)
+    this.rollback.advance()
 
     const applying = !(unattended && raft.role === 'follower' && this.canApplyLater())
     const { store } = this.machine
@@ -323,6 +341,7 @@ export class Replica {
   }
 
   private post(to: MemberId, message: PeerMessage): void {
+    message.mark = this.options.evidence.mark
     getOrAdd(this.outgoing, to, () => []).push(message)
   }
 
@@ -396,6 +415,7 @@ export class Replica {
     const write = { hardState, entries, install, checkpoint }
     const finish = (): void => {
       this.writing = false
+      this.options.evidence.countWrite()
       this.raft.finishWrite()
       if (install) this.installing = undefined
       if (plan) this.raft.log.compactThrough(plan.base)

@@ -8,9 +8,10 @@ import { recordOf } from '../base/processes.js'
 import { Machine } from '../machine/machine.js'
 import { Gateway } from '../replica/gateway.js'
 import { Replica } from '../replica/replica.js'
+import { Evidence } from '../replica/rollback/evidence.js'
 import { openVerified } from '../replica/state.js'
 import { conditionOf, isDamage, leaveVerdict, rootCauseOf } from '../storage/condition.js'
-import { openDataFolder } from '../storage/data-folder.js'
+import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
 import { scrub, watchFiles } from '../storage/patrol.js'
 import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
@@ -85,7 +86,7 @@ async function start(run: Run): Promise<Replica> {
   const onFailure = (error: unknown): void => run.end({ error })
   const certificate = config.tls && (await Certificate.load(config.tls, logger))
   const machine = new Machine()
-  const { identity, privateKey, stored, disk } = await openDataFolder(dataFolder, (records) =>
+  const { identity, privateKey, stored, disk, writes } = await openDataFolder(dataFolder, (records) =>
     machine.store.load(records),
   )
   cleanUps.push(() => disk.close())
@@ -95,6 +96,9 @@ async function start(run: Run): Promise<Replica> {
   // Both before any peer is heard, so that a node that cannot serve changes nothing. libp2p's own error is opaque.
   await checkPortFree(listen.endpoint)
   await checkPortFree(listen.peer)
+  const evidenceFile = await openEvidenceFile(dataFolder)
+  cleanUps.push(() => evidenceFile.close())
+  const evidence = await Evidence.open(evidenceFile, writes, Math.random)
   const found = { checkpoint: stored.checkpoint.index, entries: stored.entries.length }
   writeNote(folder, 'node', { ...recordOf(process.pid), found })
   const watched = process.env[WATCHED] !== undefined
@@ -125,6 +129,7 @@ async function start(run: Run): Promise<Replica> {
     machine,
     settings,
     ...parts,
+    evidence,
     onFailure,
     onRemoved: () => run.end('removed'),
     onMembers: () =>

@@ -11,7 +11,7 @@ import type { StateRecord } from '../replica/ports.js'
 import { conditionOf, isDamage, isLocked, isUnreadable, rootCauseOf } from './condition.js'
 import type { Identity } from './layout.js'
 import { LevelDatabase } from './level-database.js'
-import type { Database, Media } from './media.js'
+import type { Database, Media, PlainFile } from './media.js'
 import { openPlainFile } from './plain-file.js'
 import { found, type Founding, recover, type Recovered } from './recovery.js'
 import { rewriteSplitKeys } from './split-keys.js'
@@ -81,6 +81,14 @@ export async function openDataFolder(
     await db.close()
     throw describeFailure(folder, error)
   }
+}
+
+/** Opens the file of evidence for rollback detection, and creates it at a node's first start. */
+export async function openEvidenceFile(folder: string): Promise<PlainFile> {
+  const path = join(folder, 'evidence')
+  await writeFile(path, '', { flag: 'a' })
+  await syncFolder(folder)
+  return openPlainFile(path, 'r+')
 }
 
 /** Throws if another process has the folder open. */

@@ -44,7 +44,7 @@ export interface PlainFile {
 /** All that one member stores on. */
 export interface Media {
   db: Database
-  openFile(name: 'witness' | 'journal'): Promise<PlainFile>
+  openFile(name: 'witness' | 'journal' | 'evidence'): Promise<PlainFile>
   /** Never repeats, in any run. */
   newName(): string
   /** Lets the node see to its input, in the midst of long work. */

@@ -18,6 +18,8 @@ export interface Recovered {
   identity: Identity
   stored: Omit<StoredState, 'records'>
   disk: LevelDisk
+  /** How many writes the member has synced since it was founded. */
+  writes: number
 }
 
 /** Writes a new member's first state into an empty database and empty files. */
@@ -74,7 +76,8 @@ export async function recover(media: Media, load: (records: StateRecord[]) => vo
     const terms = [base.term, ...entries.map(({ term }) => term)]
     const stored = { hardState: { term: head.term, vote: head.vote }, base, entries, checkpoint }
     const journal = new Journal(journalFile, journalled.length)
-    return { identity, stored, disk: new LevelDisk(media, { witness, journal, head, anchor, terms }) }
+    const disk = new LevelDisk(media, { witness, journal, head, anchor, terms })
+    return { identity, stored, disk, writes: head.writes }
   } catch (error) {
     await Promise.allSettled(opened.map((file) => file.close()))
     throw error

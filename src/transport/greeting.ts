@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import type { Member, MemberId } from '../raft/types.js'
 import { isIntroduced, LONGEST_CHAIN } from './introductions.js'
+import { linkReportSchema } from './shapes.js'
 
 export const PEER_PROTOCOL_VERSION = 3
 
@@ -9,9 +10,14 @@ const helloSchema = z.object({
   cluster: z.string(),
   id: z.int().min(1),
   introductions: z.array(z.string()).max(LONGEST_CHAIN).default([]),
+  report: linkReportSchema.optional(),
 })
 
-const verdictSchema = z.object({ refusal: z.string().max(200).optional(), removed: z.boolean().optional() })
+const verdictSchema = z.object({
+  refusal: z.string().max(200).optional(),
+  removed: z.boolean().optional(),
+  report: linkReportSchema.optional(),
+})
 
 export type Hello = z.infer<typeof helloSchema>
 export type Verdict = z.infer<typeof verdictSchema>

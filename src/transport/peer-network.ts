@@ -9,7 +9,7 @@ import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
 import { messageOf, present } from '../base/assert.js'
 import type { Member, MemberId } from '../raft/types.js'
-import type { Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
+import type { LinkReport, Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
 import { CastRelay, RELAY_PROTOCOL } from './cast-relay.js'
 import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type KnownMembers } from './greeting.js'
 import { hangUp } from './hang-up.js'
@@ -165,14 +165,15 @@ export class PeerNetwork implements Network {
       let admitted = false
       const stream = await connection.newStream(PROTOCOL, { signal })
       const { link, closed } = this.adopt(connection, stream, (frame) => {
-        const { refusal, removed } = decodeVerdict(frame)
+        const { refusal, removed, report } = decodeVerdict(frame)
         if (removed) this.listener?.removed()
         if (refusal !== undefined) throw new Error(refusal)
         admitted = true
         if (member.id > id) throw new Error('the inquiry is answered')
-        return member.id
+        return { id: member.id, report }
       })
-      link.write(encodeGreeting({ cluster, id, introductions: this.ownIntroductions }))
+      const report = this.listener?.reportFor(member.id)
+      link.write(encodeGreeting({ cluster, id, introductions: this.ownIntroductions, report }))
       const reason = await closed
       if (!admitted) throw new Error(reason)
     } finally {
@@ -184,8 +185,9 @@ export class PeerNetwork implements Network {
     const { link } = this.adopt(connection, stream, (frame) => {
       const hello = decodeHello(frame)
       const verdict = judge(this.options.cluster, this.roster, connection.remotePeer.toString(), hello)
-      link.write(encodeGreeting(verdict))
-      return verdict.refusal === undefined && hello.id > this.options.id ? hello.id : undefined
+      const opens = verdict.refusal === undefined && hello.id > this.options.id
+      link.write(encodeGreeting(opens ? { report: this.listener?.reportFor(hello.id) } : verdict))
+      return opens ? hello : undefined
     })
   }
 
@@ -193,15 +195,16 @@ export class PeerNetwork implements Network {
   private adopt(
     connection: Connection,
     stream: Stream,
-    onGreeting: (frame: string) => MemberId | undefined,
+    onGreeting: (frame: string) => { id: MemberId; report?: LinkReport } | undefined,
   ): { link: Link; closed: Promise<string> } {
     let resolve: (reason: string) => void
     const closed = new Promise<string>((settle) => (resolve = settle))
     let id = 0
     const link = new Link(connection, stream, {
       greeted: (frame) => {
-        id = onGreeting(frame) ?? 0
-        if (id > 0) this.onOpened(id, link)
+        const peer = onGreeting(frame)
+        id = peer?.id ?? 0
+        if (peer) this.onOpened(id, link, peer.report)
       },
       received: (messages) => this.listener?.received(id, messages),
       closed: (reason) => {
@@ -215,14 +218,14 @@ export class PeerNetwork implements Network {
     return { link, closed }
   }
 
-  private onOpened(id: MemberId, link: Link): void {
+  private onOpened(id: MemberId, link: Link, report: LinkReport | undefined): void {
     if (isRemoved(this.roster, id)) return link.close('it was removed')
     link.open()
     const earlier = this.links.get(id)
     this.links.set(id, link)
     earlier?.close('the peer dialled again')
     this.options.logger.info({ peer: this.nameOf(id) }, 'peer connected')
-    this.listener?.linkOpened(id)
+    this.listener?.linkOpened(id, report)
   }
 
   private onClosed(id: MemberId, reason: string): void {

@@ -1,10 +1,10 @@
 // The shape of each peer message. Raft trusts what it is given, so a frame that does not fit must end its link first.
 // Fields that this version does not know pass through, and the texts of commands and records are not looked into.
 import { z } from 'zod'
-import type { PeerMessage } from '../replica/ports.js'
+import type { LinkReport, PeerMessage } from '../replica/ports.js'
 
 type Named<Type> = Extract<PeerMessage, { type: Type }>
-type Shape<Message> = { [Field in Exclude<keyof Message, 'type'>]-?: z.ZodType<Message[Field]> }
+type Shape<Message> = { [Field in Exclude<keyof Message, 'type' | 'mark'>]-?: z.ZodType<Message[Field]> }
 
 const count = z.int().min(0)
 const memberId = z.int().min(1)
@@ -20,6 +20,9 @@ const membership = z.object({
   lastId: memberId,
 })
 const position = { index: count, term: count, stamp: z.number().min(0) }
+const mark = z.object({ run: count, writes: count }).optional()
+
+export const linkReportSchema: z.ZodType<LinkReport> = z.object({ seen: mark, committed: z.object(position) })
 
 /** The compiler insists on a line for each type of message, and on each of its fields. */
 const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
@@ -66,7 +69,7 @@ const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
 }
 
 const schemas = new Map<unknown, z.ZodType>(
-  Object.entries(SHAPES).map(([type, shape]) => [type, z.compile(z.object(shape), { strict: true })]),
+  Object.entries(SHAPES).map(([type, shape]) => [type, z.compile(z.object({ ...shape, mark }), { strict: true })]),
 )
 
 export const MESSAGE_TYPES = Object.keys(SHAPES)

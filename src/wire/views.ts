@@ -109,6 +109,8 @@ export interface Recoveries {
 
 export interface Vitals {
   diskStalled: boolean
+  /** How often it has found committed entries that conflict, since it started. Any means that writes were lost. */
+  conflicts: number
   traffic: Traffic
   /** Of the whole cluster. */
   counts: Record<'sessions' | 'leases' | 'waiters' | 'runs' | 'incidents', number>

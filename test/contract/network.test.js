@@ -4,7 +4,7 @@ import { eventually } from '#chaos/process/child.js'
 import { SimNetwork } from '#chaos/sim/network.js'
 import { Dice } from '#chaos/random.js'
 import { SimProcess, Timeline } from '#chaos/sim/time.js'
-import { join, twoMembers } from '../support/peers.js'
+import { join, reportFor, twoMembers } from '../support/peers.js'
 
 const note = (text) => ({ type: 'forward', commands: [text] })
 
@@ -51,6 +51,11 @@ for (const [name, create] of Object.entries(NETWORKS)) {
       [2, { type: 'ack', term: 1, index: 2, round: 3 }],
       [2, note('same batch')],
     ])
+  })
+
+  t.test(`${name} gives each end of a new link the other's report on it`, async (t) => {
+    const { one, two } = await linked(t)
+    t.strictSame([one.reports, two.reports], [[reportFor(1)], [reportFor(2)]])
   })
 
   for (const stopped of [1, 2]) {

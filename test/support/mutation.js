@@ -65,7 +65,8 @@ export function mutate(dice, value) {
 }
 
 const kindOf = (value) => (Array.isArray(value) ? 'list' : value === null ? 'null' : typeof value)
-const MAY_BE_ABSENT = /^(append\.(round|mayBlock)|.*\.(unattended|token|introductions|leaving|replaces|to|\d+\.membership))$/
+const MAY_BE_ABSENT =
+  /^(append\.(round|mayBlock)|.*\.(unattended|token|mark|introductions|leaving|replaces|to|\d+\.membership))$/
 const NAMES_A_CASE = /\.(type|ballot)$/
 
 /**

@@ -2,12 +2,18 @@ import { freePorts } from '#chaos/process/cluster.js'
 import { generateNodeKey } from '#src/transport/keys.js'
 import { PeerNetwork } from '#src/transport/peer-network.js'
 
+export const reportFor = (id) => ({ seen: { run: 7, writes: id }, committed: { index: 3, term: 2, stamp: 1 } })
+
 /** Listens to a network, and keeps all that it reports. */
 export function join(network, members, lastId = members.length) {
-  const peer = { network, members, events: [], received: [] }
+  const peer = { network, members, events: [], received: [], reports: [] }
   network.listen({
     received: (from, messages) => peer.received.push(...messages.map((message) => [from, message])),
-    linkOpened: (other) => peer.events.push(`opened ${other}`),
+    reportFor,
+    linkOpened(other, report) {
+      peer.events.push(`opened ${other}`)
+      peer.reports.push(report)
+    },
     linkClosed: (other) => peer.events.push(`closed ${other}`),
     removed: () => (peer.removed = true),
   })

@@ -18,6 +18,7 @@ type Node = ClusterStatus['nodes'][number]
 function Health({ node: { vitals, differsFrom, voter } }: { node: Node }) {
   if (!vitals) return <Badge tone="bad">unreachable</Badge>
   if (vitals.diskStalled) return <Badge tone="bad">its disk hangs</Badge>
+  if (vitals.conflicts > 0) return <Badge tone="bad">found lost writes</Badge>
   if (differsFrom?.length) return <Badge tone="bad">differs from {differsFrom.join(', ')}</Badge>
   return voter ? <Badge tone="good">healthy</Badge> : <Badge tone="waiting">catching up</Badge>
 }

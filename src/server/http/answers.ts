@@ -64,6 +64,7 @@ export const ANSWERS = {
     members: z.array(member),
     vitals: z.object({
       diskStalled: flag,
+      conflicts: whole,
       traffic: z.object({ operations: whole, commits: whole, commitMs: z.number() }),
       counts: z.object({ sessions: whole, leases: whole, waiters: whole, runs: whole, incidents: whole }),
       recoveries: z.object({ count: whole, at: z.number(), reason: text }).nullable(),

@@ -1,0 +1,122 @@
+import { DamageError } from '../../base/damage.js'
+import type { Raft } from '../../raft/raft.js'
+import type { MemberId } from '../../raft/types.js'
+import type { Audit } from '../audit.js'
+import type { LinkReport, PeerMessage, WriteMark } from '../ports.js'
+import { CommitConflicts } from './conflicts.js'
+import type { Evidence } from './evidence.js'
+
+/** For this many election timeouts after a start, a node takes no part in elections until every voter has reported. */
+const REPORT_WAIT_TIMEOUTS = 5
+/** A power cut loses what has been observed since the last sync of the evidence. */
+const SYNC_EVERY_MS = 1000
+
+export interface DetectorHost {
+  evidence: Evidence
+  audit: Audit
+  electionTimeoutMs: number
+  now(): number
+  whenDone(work: Promise<void>, then: () => void): void
+}
+
+/**
+ * Stops this node if its data folder has been rolled back, as when it is put back from a copy.
+ *
+ * Every term, vote and entry that a node vouches for is part of a synced write, and each message carries the count of
+ * those writes with the id of the run. Each member keeps the latest such mark of every other, and reports it back when a
+ * link opens, before any message. A sound folder has at least the writes of every mark that it ever gave out, however
+ * late the mark arrives and whatever a crash has lost, so only a folder that has lost synced writes can fail the check.
+ */
+export class RollbackDetector {
+  private readonly marks: Map<MemberId, WriteMark>
+  private readonly conflicts: CommitConflicts
+  private readonly reported = new Set<MemberId>()
+  private waitsUntil: number
+  private marksChanged = false
+  private savedCommit: number
+  private unsynced = false
+  /** Infinity while a sync is under way. */
+  private nextSyncAt = -Infinity
+
+  constructor(
+    private readonly raft: Raft,
+    private readonly host: DetectorHost,
+  ) {
+    const { marks, committed } = host.evidence.observed
+    this.marks = new Map(marks)
+    this.conflicts = new CommitConflicts(raft, committed, (member, entry) => host.audit.onConflict(member, entry))
+    this.savedCommit = raft.log.commit
+    this.waitsUntil = host.now() + REPORT_WAIT_TIMEOUTS * host.electionTimeoutMs
+  }
+
+  reportFor(peer: MemberId): LinkReport {
+    return { seen: this.marks.get(peer), committed: this.conflicts.committed }
+  }
+
+  /** Throws a DamageError if the peer has seen writes that this node no longer has. An old version sends no report. */
+  onLinkOpened(peer: MemberId, report: LinkReport | undefined): void {
+    this.reported.add(peer)
+    if (!report) return
+    const { seen, committed } = report
+    this.conflicts.onReport(peer, committed)
+    if (!seen || seen.writes <= this.host.evidence.writesThrough(seen.run)) return
+    const name = this.raft.log.membership.members.find(({ id }) => id === peer)?.name ?? `member ${peer}`
+    throw new DamageError(
+      `${name} has seen this node confirm write ${seen.writes}, which it no longer has, so its data was put back ` +
+        'from a copy or its disk lost synced writes',
+    )
+  }
+
+  /** Takes note of a message from another member, and returns whether the node may act on it. */
+  admits(from: MemberId, message: PeerMessage): boolean {
+    if (message.mark) this.observe(from, message.mark)
+    if (message.type === 'append') this.conflicts.checkAppend(from, message)
+    // A leader hands over only to a node that has its whole log, so that election can lose no committed entry.
+    const isHandOver = message.type === 'timeout-now' || (message.type === 'vote' && message.ballot === 'transfer')
+    if (isHandOver) this.waitsUntil = -Infinity
+    return (message.type !== 'vote' && message.type !== 'vote-reply') || !this.awaitsReports
+  }
+
+  /** Call in each turn before entries are applied, so that the evidence is stored before a client is answered. */
+  advance(): void {
+    const { evidence } = this.host
+    this.conflicts.advance()
+    if (this.marksChanged || this.savedCommit !== this.raft.log.commit) this.save()
+    if (!this.unsynced || this.host.now() < this.nextSyncAt) return
+    this.unsynced = false
+    this.nextSyncAt = Infinity
+    this.host.whenDone(evidence.sync(), () => (this.nextSyncAt = this.host.now() + SYNC_EVERY_MS))
+  }
+
+  /**
+   * When all nodes start together, a rolled-back node and one that is behind could elect a leader just before the
+   * member with the evidence connects. The wait is bounded, because that member may be down for good.
+   */
+  private get awaitsReports(): boolean {
+    if (this.host.now() >= this.waitsUntil) return false
+    const { voters, outgoing } = this.raft.log.membership
+    return [...voters, ...outgoing].some((voter) => voter !== this.raft.id && !this.reported.has(voter))
+  }
+
+  /**
+   * A mark of a new run may replace the old one, because the sender checked the old one when the link opened. A delayed
+   * mark has no higher count, and changes nothing.
+   */
+  private observe(from: MemberId, mark: WriteMark): void {
+    if (mark.writes <= (this.marks.get(from)?.writes ?? 0)) return
+    this.marks.set(from, mark)
+    this.marksChanged = true
+  }
+
+  private save(): void {
+    const { commit, committedMembership } = this.raft.log
+    const { members, lastId } = committedMembership
+    for (const peer of this.marks.keys()) {
+      if (peer <= lastId && !members.some(({ id }) => id === peer)) this.marks.delete(peer)
+    }
+    this.host.evidence.save({ marks: [...this.marks], committed: this.conflicts.committed })
+    this.marksChanged = false
+    this.savedCommit = commit
+    this.unsynced = true
+  }
+}

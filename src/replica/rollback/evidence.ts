@@ -1,0 +1,87 @@
+import { isIntact, seal, unseal } from '../../base/seal.js'
+import type { MemberId, Position } from '../../raft/types.js'
+import type { EvidenceFile, WriteMark } from '../ports.js'
+
+/** Each record has a page of the file, so that a torn write of one leaves the other whole. */
+const PAGE_BYTES = 4096
+const OFFSETS = { observed: 0, runs: PAGE_BYTES }
+/** As many as fit a page. A mark from an older run is compared with the oldest run that is kept. */
+const MOST_RUNS = 64
+
+/** What a node has learnt from the other members. */
+export interface Observed {
+  /** The latest mark of each member. */
+  marks: [MemberId, WriteMark][]
+  /** The last entry that the node knew to be committed. */
+  committed?: Position
+}
+
+interface Records {
+  observed: Observed
+  /** Each start of the node from this data folder, oldest first, with the count of writes that it found. */
+  runs: WriteMark[]
+}
+
+function decode<Name extends keyof Records>(bytes: Buffer, name: Name): Records[Name] | undefined {
+  const [line = ''] = bytes.toString('latin1', OFFSETS[name], OFFSETS[name] + PAGE_BYTES).split('\n')
+  return isIntact(name, line) ? (JSON.parse(unseal(name, line)) as Records[Name]) : undefined
+}
+
+const encode = <Name extends keyof Records>(name: Name, record: Records[Name]): Buffer =>
+  Buffer.from(`${seal(name, JSON.stringify(record))}\n`)
+
+/**
+ * The stored side of rollback detection: this node's own runs, and what it has observed of the other members.
+ * A record that is missing or torn counts as empty. That can hide a rollback, but can never make a sound node look
+ * rolled back, so the file needs no second copy.
+ */
+export class Evidence {
+  /** This run, and the count of writes that are synced. Every message to another member carries it. */
+  mark: WriteMark
+
+  private constructor(
+    private readonly file: EvidenceFile,
+    private readonly runs: WriteMark[],
+    /** As the previous run left it. */
+    readonly observed: Observed,
+    start: WriteMark,
+  ) {
+    this.mark = start
+  }
+
+  /**
+   * Records a new run. `writes` is the count that recovery found. The record is synced before any member can hear of
+   * the run, since a run that a power cut had erased would look like one that a rollback had erased.
+   */
+  static async open(file: EvidenceFile, writes: number, random: () => number): Promise<Evidence> {
+    const bytes = await file.read()
+    const start = { run: Math.floor(random() * 2 ** 48), writes }
+    const runs = [...(decode(bytes, 'runs') ?? []), start].slice(-MOST_RUNS)
+    file.write(encode('runs', runs), OFFSETS.runs)
+    await file.sync()
+    return new Evidence(file, runs, decode(bytes, 'observed') ?? { marks: [] }, start)
+  }
+
+  /** Call when a write to the `Disk` is synced, and before any message that depends on it is sent. */
+  countWrite(): void {
+    this.mark = { run: this.mark.run, writes: this.mark.writes + 1 }
+  }
+
+  /**
+   * The highest count of writes that this data folder can have reached in that run: the count with which the next run
+   * began. A run that is not listed must be older than all that are, or else the folder has forgotten it.
+   */
+  writesThrough(run: number): number {
+    const next = this.runs[this.runs.findLastIndex((start) => start.run === run) + 1]
+    return (next ?? this.mark).writes
+  }
+
+  /** The record survives the death of the process at once, and a power cut after the next `sync`. */
+  save(observed: Observed): void {
+    this.file.write(encode('observed', observed), OFFSETS.observed)
+  }
+
+  sync(): Promise<void> {
+    return this.file.sync()
+  }
+}
