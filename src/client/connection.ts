@@ -4,7 +4,9 @@ import type { ClusterNotice, ServerMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Access } from './access.js'
 import { PULSE_MS } from './awake-clock.js'
+import { Backoff, seededRandom } from './backoff.js'
 import type { Dial } from './dial.js'
+import { leaseTiming } from './lease-timing.js'
 import { NodeSocket } from './node-socket.js'
 
 const DIAL_TIMEOUT_MS = 3000
@@ -23,6 +25,7 @@ export interface ConnectionOptions {
   dialDelayMs?: number
   discover: boolean
   clientKey: string
+  ttlMs: number
   access: Access
   clock: Clock
   dial: Dial
@@ -38,6 +41,8 @@ export interface ConnectionEvents {
   changed(moved: boolean): void
   /** No node lets the client in, and one has said why. It goes on trying. */
   refused?(error: PetrelError): void
+  /** Whether a caller is waiting for an answer. Without this method, one always is. */
+  isUrgent?(): boolean
 }
 
 /** Keeps the client on a node that answers, and on the leader if it can. It leaves a node only once it has another. */
@@ -45,7 +50,7 @@ export class Connection {
   node: NodeSocket | undefined
   cluster: string | undefined
   frameBytes: number = LIMITS.frameBytes
-  private readonly attempts = new Map<NodeSocket, number>()
+  private readonly attempts = new Map<NodeSocket, { beganAt: number; awaitedLookup: boolean }>()
   private readonly problems = new Map<string, string>()
   /** The endpoints that have failed since the client last had a node or was refused, and the refusal if there was one. */
   private round: { failed: Set<string>; refusal?: PetrelError } = { failed: new Set() }
@@ -53,6 +58,9 @@ export class Connection {
   private endpoints: string[]
   private turn = 0
   private followedTerm = 0
+  /** The move to the leader that the client has put off. */
+  private move: { endpoint: string; at: number } | undefined
+  private readonly backoff: Backoff
   private heardAt = 0
   private awaiting = false
   private pingedAt = Infinity
@@ -70,6 +78,7 @@ export class Connection {
   ) {
     this.endpoints = options.endpoints
     this.cluster = options.cluster
+    this.backoff = new Backoff(leaseTiming(options.ttlMs).slackMs, seededRandom(options.clientKey))
     this.pulse()
   }
 
@@ -85,6 +94,11 @@ export class Connection {
     return [...this.attempts.keys()].some(({ endpoint }) => endpoint === leader?.endpoint)
   }
 
+  /** A first dial to some endpoint is still under way, and a lookup of its name has held it up. */
+  get isDelayedByLookup(): boolean {
+    return [...this.attempts].some(([{ endpoint }, { awaitedLookup }]) => awaitedLookup && !this.problems.has(endpoint))
+  }
+
   get knownEndpoints(): string[] {
     return this.endpoints
   }
@@ -96,7 +110,11 @@ export class Connection {
       return this.usable
         ? 'no majority of the cluster answered'
         : 'the cluster has no leader, so most of its nodes may be down'
-    const reasons = this.endpoints.map((endpoint) => `${endpoint} (${this.problems.get(endpoint) ?? 'no answer'})`)
+    const resolving = [...this.attempts.keys()].filter((socket) => socket.resolving).map(({ endpoint }) => endpoint)
+    const reasons = this.endpoints.map((endpoint) => {
+      const silence = resolving.includes(endpoint) ? 'its name is still being looked up' : 'no answer'
+      return `${endpoint} (${this.problems.get(endpoint) ?? silence})`
+    })
     return `no node can be reached: ${reasons.join(', ')}`
   }
 
@@ -131,8 +149,10 @@ export class Connection {
     const { clock, dialDelayMs = 0 } = this.options
     const now = clock.now()
     this.cancelPulse = clock.after(PULSE_MS, () => this.pulse())
-    for (const [socket, began] of this.attempts)
-      if (now - began > DIAL_TIMEOUT_MS + dialDelayMs) socket.fail('no answer')
+    for (const [socket, { beganAt }] of this.attempts) {
+      if (socket.resolving) this.attempts.set(socket, { beganAt: now, awaitedLookup: true })
+      else if (now - beganAt > DIAL_TIMEOUT_MS + dialDelayMs) socket.fail('no answer')
+    }
     this.quickDials = this.endpoints.length - 1
     if (
       this.node &&
@@ -142,7 +162,23 @@ export class Connection {
       this.pingedAt = now
       this.node.send({ type: 'ping' })
     }
-    if (!this.node || this.unresponsive || this.stalled || now - this.leaderlessSince > PATIENCE_MS) this.dialNext()
+    if (!this.node || this.unresponsive || this.stalled || now - this.leaderlessSince > PATIENCE_MS) {
+      return this.dialIfDue()
+    }
+    this.backoff.endSearch()
+    this.moveIfDue()
+  }
+
+  private dialIfDue(): void {
+    // Until the first node has answered, the caller of `connect` is waiting.
+    const urgent = this.cluster === undefined || (this.events.isUrgent?.() ?? true)
+    if (this.backoff.mayDial(this.options.clock.now(), { urgent, lost: !this.node })) this.dialNext()
+  }
+
+  private moveIfDue(): void {
+    if (!this.move || this.options.clock.now() < this.move.at) return
+    this.dial(this.move.endpoint)
+    this.move = undefined
   }
 
   private dialNext(): void {
@@ -150,7 +186,7 @@ export class Connection {
     for (let tried = 0; tried < this.endpoints.length; tried++) {
       const endpoint = this.endpoints[this.turn++ % this.endpoints.length]
       if (endpoint === undefined || (endpoint === this.node?.endpoint && !this.unresponsive)) continue
-      if (this.dial(endpoint)) return
+      if (this.dial(endpoint)) return this.backoff.dialled(this.options.clock.now())
     }
   }
 
@@ -166,7 +202,7 @@ export class Connection {
         closed: (reason, code) => this.onClosed(socket, reason, code),
       },
     )
-    this.attempts.set(socket, clock.now())
+    this.attempts.set(socket, { beganAt: clock.now(), awaitedLookup: false })
     return true
   }
 
@@ -176,7 +212,10 @@ export class Connection {
     if (socket === this.node) this.node = undefined
     if (this.node) return
     this.noteFailure(socket.endpoint, reason, code)
-    if (this.quickDials-- > 0) this.dialNext()
+    if (this.quickDials-- <= 0) return
+    // A dial that fails at once has cost no node anything, so the next endpoint need not wait.
+    if (this.backoff.hasDialled) this.dialNext()
+    else this.dialIfDue()
   }
 
   private noteFailure(endpoint: string, reason: string, code?: ErrorCode): void {
@@ -194,14 +233,21 @@ export class Connection {
     if (moved && !(message.type === 'cluster' && this.adopt(socket, message))) return
     this.heardAt = this.options.clock.now()
     this.pingedAt = Infinity
-    if (message.type === 'pong') this.awaiting = false
+    if (message.type === 'pong') {
+      this.awaiting = false
+      this.backoff.spreadMs = message.spreadMs ?? 0
+    }
     // A follower that cannot reach its leader still hears what others do.
     else if (!NO_ANSWERS.has(message.type)) this.onAnswered()
     if (message.type !== 'cluster') return this.events.message(message)
     this.frameBytes = message.frameBytes
+    // The first clients to reach a node after a failure find it nearly empty, but the others are on their way.
+    this.backoff.spreadMs = Math.max(message.spreadMs ?? 0, moved ? this.backoff.spreadMs : 0)
     this.unansweredSince = Infinity
     this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity
     if (this.options.discover) this.follow(message)
+    // Another node may be needed in a hurry, when there is no time for a slow lookup.
+    for (const endpoint of this.endpoints) this.options.dial.prefetch?.(endpoint)
     this.events.changed(moved)
   }
 
@@ -231,6 +277,7 @@ export class Connection {
     this.attempts.clear()
     if (this.stalled) this.answerPatienceMs = Math.min(2 * this.answerPatienceMs, LONGEST_PATIENCE_MS)
     this.node = socket
+    this.backoff.endSearch()
     this.round = { failed: new Set() }
     return true
   }
@@ -240,9 +287,11 @@ export class Connection {
     const target = members.find(({ id }) => id === leader)
     // It may yet be left for being slow to answer, and is then worth another try.
     if (leader === node) this.followedTerm = term - 1
-    // Once a term, since the leader may be out of this client's reach.
-    if (!target || leader === node || term <= this.followedTerm) return
+    if (leader === node || target?.endpoint !== this.move?.endpoint) this.move = undefined
+    // Once a term, since the leader may be out of this client's reach. A standby only renews, which any node passes on.
+    if (!target || leader === node || term <= this.followedTerm || this.options.standby) return
     this.followedTerm = term
-    this.dial(target.endpoint)
+    this.move = { endpoint: target.endpoint, at: this.options.clock.now() + this.backoff.moveDelayMs() }
+    this.moveIfDue()
   }
 }

@@ -3,7 +3,7 @@ import { PetrelError } from '../wire/errors.js'
 import { type Answers, type Query, querySchema, type ServerMessage } from '../wire/frames.js'
 import { validate } from '../wire/validate.js'
 import { checkVersion, missingFeatureOf } from '../wire/versions.js'
-import { AwakeClock } from './awake-clock.js'
+import { AwakeClock, PULSE_MS } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
 import { Lease, type LeaseOptions } from './lease.js'
 import { Mailroom } from './mail/mailroom.js'
@@ -13,14 +13,13 @@ import type { StandbyThread } from './standby-link.js'
 import { Watches } from './watches.js'
 import { Followings } from './workflows/followings.js'
 
-/** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
 /** How long `close` waits for handlers, unless their worker or instance had been asked to stop before. */
 export const CLOSE_GRACE_MS = 5000
+/** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
 const CLOSE_TRIES = 3
 const CLOSE_TRY_MS = 500
 
 export interface CoreOptions extends ConnectionOptions {
-  ttlMs: number
   retryForMs: number
   maxStallMs: number
   thread: StandbyThread | undefined
@@ -57,6 +56,7 @@ export class Core {
           this.lease?.onChange()
           this.sendFarewell()
         },
+        isUrgent: () => this.closed || this.queries.busy || this.lease?.busy === true,
         refused: (error) => {
           this.refusal = error
           this.onConnected?.()
@@ -78,7 +78,11 @@ export class Core {
   }
 
   async connected(): Promise<void> {
-    await this.within(this.options.retryForMs, (done) => (this.onConnected = done))
+    const connectedWithin = (ms: number): Promise<boolean> => this.within(ms, (done) => (this.onConnected = done))
+    let isOver = await connectedWithin(this.options.retryForMs)
+    // Until its name has been looked up a node has not even been tried. The lookup has a time limit of its own.
+    while (!isOver && !this.connection.node && this.connection.isDelayedByLookup)
+      isOver = await connectedWithin(PULSE_MS)
     this.onConnected = undefined
     if (this.connection.node) return this.threadStarted()
     const { problem } = this.connection

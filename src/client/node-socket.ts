@@ -31,6 +31,10 @@ export class NodeSocket {
     this.socket = dial(endpoint, handlers, tls)
   }
 
+  get resolving(): boolean {
+    return this.socket.resolving === true
+  }
+
   send(message: ClientMessage): void {
     this.sendEncoded(JSON.stringify(message))
   }

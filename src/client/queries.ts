@@ -40,6 +40,10 @@ export class Queries {
     this.alarm = new Alarm(clock, () => this.giveUpOverdue())
   }
 
+  get busy(): boolean {
+    return this.waiting.length + this.sent.size > 0
+  }
+
   ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
     return new Promise((resolve, reject) => {
       const id = ++this.lastId

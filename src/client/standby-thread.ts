@@ -1,5 +1,6 @@
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads'
 import { messageOf } from '../base/assert.js'
+import { shareAnswers } from '../base/resolver.js'
 import type { Recall } from '../wire/commands.js'
 import type { StandbyThread } from './standby-link.js'
 
@@ -9,6 +10,8 @@ let shared: StandbyThread | undefined
 export function startStandbyThread(): StandbyThread {
   if (shared) return shared
   const worker = startWorker()
+  // The thread dials only when a lease is about to run out, which leaves no time for a slow lookup.
+  shareAnswers((host, addresses) => worker?.postMessage({ host, addresses }))
   const started = new Promise<void>((resolve) => {
     // Listening for messages would keep the process alive, so unref comes last.
     if (worker)

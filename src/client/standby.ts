@@ -1,6 +1,7 @@
 import { Alarm, type Clock } from '../base/clock.js'
 import type { ClientCommand, Recall } from '../wire/commands.js'
 import type { ServerMessage } from '../wire/frames.js'
+import { seededRandom } from './backoff.js'
 import { Connection } from './connection.js'
 import type { Dial } from './dial.js'
 import { type LeaseTiming, leaseTiming } from './lease-timing.js'
@@ -18,6 +19,8 @@ export class Standby {
   private readonly board: LeaseBoard
   private readonly timing: LeaseTiming
   private readonly alarm: Alarm
+  /** From 0 to 1. It keeps the standbys of many clients from all connecting at once. */
+  private readonly jitter: number
   private connection: Connection | undefined
   private renewAt = -Infinity
   /** Every renewal repeats a recall until the client has confirmed it. */
@@ -29,6 +32,7 @@ export class Standby {
   ) {
     this.board = new LeaseBoard(duty.memory)
     this.timing = leaseTiming(duty.ttlMs)
+    this.jitter = seededRandom(`standby of ${duty.clientKey}`)()
     this.alarm = new Alarm(means.clock, () => this.turn())
     this.turn()
   }
@@ -52,6 +56,8 @@ export class Standby {
       this.disconnect()
       return this.alarm.ringBy(now < overdueAt ? overdueAt : now + timing.renewMs)
     }
+    const stepInAt = overdueAt + this.holdBackMs(now)
+    if (!this.connection && now < stepInAt) return this.alarm.ringBy(Math.min(stepInAt, now + timing.retryMs))
     this.connection ??= this.connect()
     if (this.connection.usable && now >= this.renewAt) {
       const renew: ClientCommand = { type: 'renew', lease: duty.lease, tag: now, ack: 0, standby: true }
@@ -61,15 +67,25 @@ export class Standby {
     this.alarm.ringBy(this.connection.usable ? this.renewAt : now + timing.retryMs)
   }
 
+  /**
+   * A client whose own thread runs is late only because the cluster is failing over, and is already looking for a node.
+   * A second connection for each such client would double the load just when the nodes have least to spare.
+   */
+  private holdBackMs(now: number): number {
+    const { retryMs, slackMs } = this.timing
+    const isClientRunning = now - this.board.read('clientRanAt') < 2 * retryMs
+    return ((isClientRunning ? 1 + this.jitter : this.jitter) * slackMs) / 2
+  }
+
   private connect(): Connection {
-    const { clientKey, access, cluster, endpoints, discover } = this.duty
+    const { clientKey, access, cluster, endpoints, discover, ttlMs } = this.duty
     const { clock, dial } = this.means
     const changed = (): void => {
       this.renewAt = -Infinity
       this.turn()
     }
     return new Connection(
-      { clientKey, access, cluster, endpoints, discover, clock, dial, standby: true },
+      { clientKey, access, cluster, endpoints, discover, ttlMs, clock, dial, standby: true },
       { message: (message) => this.onMessage(message), changed },
     )
   }

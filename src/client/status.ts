@@ -1,9 +1,11 @@
+import type { Cancel } from '../base/clock.js'
 import { type ErrorCode, PetrelError } from '../wire/errors.js'
 import type { NodeStatus, Vitals } from '../wire/views.js'
 import type { ConnectionOptions } from './connection.js'
 import { NodeSocket } from './node-socket.js'
 
 const PROBE_TIMEOUT_MS = 1500
+const LOOKUP_POLL_MS = 100
 
 export interface ClusterStatus {
   leader: string | null
@@ -76,7 +78,11 @@ function probe(endpoint: string, { clock, clientKey, hash, dialDelayMs = 0, ...m
       socket.close()
       resolve(result)
     }
-    const cancel = clock.after(PROBE_TIMEOUT_MS + dialDelayMs, () => finish({ problem: 'no answer' }))
+    // The time limit begins once the endpoint's name has been looked up.
+    const startTimer = (): Cancel =>
+      socket.resolving
+        ? clock.after(LOOKUP_POLL_MS, () => (cancel = startTimer()))
+        : clock.after(PROBE_TIMEOUT_MS + dialDelayMs, () => finish({ problem: 'no answer' }))
     const socket: NodeSocket = new NodeSocket(
       endpoint,
       means,
@@ -90,5 +96,6 @@ function probe(endpoint: string, { clock, clientKey, hash, dialDelayMs = 0, ...m
         closed: (problem, code) => finish({ problem, code }),
       },
     )
+    let cancel = startTimer()
   })
 }

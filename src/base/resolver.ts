@@ -1,0 +1,87 @@
+// Host name lookups for every dial and listener of a process. A lookup can take many seconds, as when the first name
+// server is down, so it is kept apart from the dial that needs it: it outlives that dial, and its answer is remembered.
+import dns, { type LookupAddress } from 'node:dns'
+import { isIP, type LookupFunction } from 'node:net'
+import { promisify } from 'node:util'
+import { getOrAdd } from './collections.js'
+
+/** An answer this recent is used without asking again. */
+const FRESH_MS = 1000
+/** An older answer is used if its replacement takes longer than this. The next dial then gets the new one. */
+const REFRESH_WAIT_MS = 100
+/** For a name without an earlier answer. It allows for several search domains behind a dead name server. */
+const LOOKUP_TIMEOUT_MS = 30_000
+
+interface Name {
+  answer?: { addresses: LookupAddress[]; at: number }
+  lookup?: { result: Promise<LookupAddress[]>; beganAt: number }
+}
+
+const names = new Map<string, Name>()
+const answerListeners = new Set<(host: string, addresses: LookupAddress[]) => void>()
+
+/**
+ * Every address of the host, in the system's order of preference.
+ *
+ * A lookup occupies a thread of the pool that also writes to the disk, and cannot be cancelled. So there is at most one
+ * for each name, however many dials wait for it. libuv runs lookups on at most half of its threads.
+ */
+export async function resolveHost(host: string): Promise<LookupAddress[]> {
+  const family = isIP(host)
+  if (family !== 0) return [{ address: host, family }]
+  const name = nameOf(host)
+  const { answer } = name
+  if (answer && performance.now() - answer.at < FRESH_MS) return answer.addresses
+  const { result, beganAt } = (name.lookup ??= { result: lookUp(host, name), beganAt: performance.now() })
+  const waitMs = answer ? beganAt + REFRESH_WAIT_MS - performance.now() : LOOKUP_TIMEOUT_MS
+  let timer: NodeJS.Timeout | undefined
+  const late = new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), Math.max(0, waitMs))))
+  const addresses = (await Promise.race([result, late]).finally(() => clearTimeout(timer))) ?? answer?.addresses
+  if (addresses) return addresses
+  throw Object.assign(new Error(`the lookup of ${host} took over ${LOOKUP_TIMEOUT_MS / 1000} s`), { code: 'EAI_AGAIN' })
+}
+
+/** Looks up a host that has no answer yet, so that a later dial need not wait. */
+export function prefetchHost(host: string): void {
+  if (!nameOf(host).answer) resolveHost(host).catch(() => undefined)
+}
+
+/** `resolveHost` as the `lookup` option of a socket. */
+export const lookup: LookupFunction = (host, { all }, callback) => {
+  resolveHost(host).then(
+    (addresses) =>
+      all ? callback(null, addresses) : callback(null, addresses[0]?.address ?? '', addresses[0]?.family),
+    (error: NodeJS.ErrnoException) => callback(error, ''),
+  )
+}
+
+/** Tells the listener of every answer so far, and of each later one. */
+export function shareAnswers(listener: (host: string, addresses: LookupAddress[]) => void): void {
+  answerListeners.add(listener)
+  for (const [host, { answer }] of names) if (answer) listener(host, answer.addresses)
+}
+
+/** Takes an answer, which may be one that another thread has shared. */
+export function rememberAnswer(host: string, addresses: LookupAddress[]): void {
+  nameOf(host).answer = { addresses, at: performance.now() }
+  for (const listener of answerListeners) listener(host, addresses)
+}
+
+function nameOf(host: string): Name {
+  return getOrAdd(names, host.toLowerCase(), () => ({}))
+}
+
+async function lookUp(host: string, name: Name): Promise<LookupAddress[]> {
+  try {
+    const addresses = await promisify(dns.lookup)(host, { all: true })
+    rememberAnswer(host, addresses)
+    return addresses
+  } catch (error) {
+    // Name servers that cannot be reached say nothing against the last answer, but a name that is gone does.
+    if ((error as NodeJS.ErrnoException).code === 'ENOTFOUND') name.answer = undefined
+    if (!name.answer) throw error
+    return name.answer.addresses
+  } finally {
+    name.lookup = undefined
+  }
+}

@@ -1,0 +1,62 @@
+// When a client may dial. A lone client dials at once, but thousands that did so after one failure would keep the
+// nodes from their heartbeats and renewals, and so lose the leases that they were hurrying to save.
+import { PULSE_MS } from './awake-clock.js'
+
+/** A client whose caller is waiting takes this share of the delays that an idle one takes. */
+const URGENT_SHARE = 1 / 8
+/** The pause between dials grows to this share of the time for which they have failed, up to the longest. */
+const PAUSE = { shareOfOutage: 1 / 10, longestMs: 1000 }
+/** A client on a healthy follower is being served, so moves to the leader are spread this many times wider. */
+const MOVE_SPREAD = 10
+
+/** Numbers from 0 to 1 that follow from the seed, so that clients differ and a simulated run can be repeated. */
+export function seededRandom(seed: string): () => number {
+  let state = 0
+  const mix = (input: number): number => {
+    state = Math.imul(state ^ input, 0x9e3779b1)
+    return (state ^= state >>> 15)
+  }
+  for (const character of seed) mix(character.charCodeAt(0))
+  let draws = 0
+  return () => (Math.imul(mix(++draws), 0x9e3779b1) >>> 0) / 2 ** 32
+}
+
+/** Times one client's search for a node, by how many other clients are likely to be searching too. */
+export class Backoff {
+  /** The time over which the last node asked its clients to spread their dials. It is 0 where there are few. */
+  spreadMs = 0
+  private search: { beganAt: number; dialledAt?: number; jitter: number } | undefined
+
+  /** `slackMs` is the longest delay that the client's lease can afford. */
+  constructor(
+    private readonly slackMs: number,
+    private readonly random: () => number,
+  ) {}
+
+  /** Begins a search unless one is under way. `lost`: the client has no node at all, rather than a slow one. */
+  mayDial(now: number, { urgent, lost }: { urgent: boolean; lost: boolean }): boolean {
+    const { beganAt, dialledAt, jitter } = (this.search ??= { beganAt: now, jitter: this.random() })
+    const spreadMs = Math.min(this.spreadMs, this.slackMs) * (urgent ? URGENT_SHARE : 1)
+    if (dialledAt === undefined) return (urgent && lost) || now - beganAt >= jitter * spreadMs
+    const outageMs = Math.min(PAUSE.shareOfOutage * (now - beganAt), PAUSE.longestMs, this.slackMs)
+    const pauseMs = Math.max(outageMs, spreadMs / 2) * (1 + jitter) * 0.5
+    return pauseMs <= PULSE_MS || now - dialledAt >= pauseMs
+  }
+
+  dialled(now: number): void {
+    if (this.search) this.search = { ...this.search, dialledAt: now, jitter: this.random() }
+  }
+
+  get hasDialled(): boolean {
+    return this.search?.dialledAt !== undefined
+  }
+
+  endSearch(): void {
+    this.search = undefined
+  }
+
+  /** How long to stay on a healthy follower before moving to the leader. */
+  moveDelayMs(): number {
+    return this.random() * MOVE_SPREAD * this.spreadMs
+  }
+}
