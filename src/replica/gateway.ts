@@ -1,5 +1,6 @@
 import { present } from '../base/assert.js'
 import type { Clock } from '../base/clock.js'
+import { Pacer } from '../base/pacer.js'
 import type { Notice } from '../machine/machine.js'
 import { covers } from '../wire/admin.js'
 import type { Cast } from '../wire/channels.js'
@@ -11,6 +12,7 @@ import { checkVersion } from '../wire/versions.js'
 import { NO_SESSION, type Recoveries } from '../wire/views.js'
 import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import { Bulletins, type Follower } from './bulletins.js'
+import { type Account, ChargedSet, ClientMemory, outOfClientMemory } from './client-memory.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
 import { Desk, type ProtocolReader, type Settle } from './desk.js'
 import { type Caller, Doorkeeper, isStaff, revoked } from './doorkeeper.js'
@@ -18,22 +20,18 @@ import { holdsBatch } from './intake.js'
 import { Feeds } from './mail/feeds.js'
 import { Subscriptions } from './mail/subscriptions.js'
 import { Switchboard } from './mail/switchboard.js'
+import { type ClientSocket, Flusher, Outbox, PENDING_ANSWER_BYTES } from './outbox.js'
 import type { Logger, Relay } from './ports.js'
 import type { Replica } from './replica.js'
 import type { SideDoor, Spectator } from './side-door.js'
 import { Watches } from './watches.js'
 
-/** A client's connection, whatever carries it. */
-export interface ClientSocket {
-  address: string
-  send(frame: string): void
-  close(): void
-}
-
 export interface ClientHandler {
   /** Whether its hello has been accepted. */
   isAdmitted(): boolean
   frame(text: string): void
+  /** The socket has fewer unsent bytes than before. */
+  sent(): void
   /** Sends one error and closes the connection. */
   refuse(error: PetrelError): void
   closed(): void
@@ -46,6 +44,8 @@ export interface GatewayOptions {
   relay: Relay
   logger: Logger
   clock: Clock
+  /** The most memory to hold for clients outside the replicated state. The default is no bound. */
+  clientMemoryBytes?: number
   /** By name, where members are not at the addresses with which they joined. */
   addresses?: Map<string, Partial<Addresses>>
   tokensRequired?: boolean
@@ -56,17 +56,21 @@ export interface GatewayOptions {
 
 interface Connection {
   socket: ClientSocket
+  outbox: Outbox
+  /** Pays for its watches, inboxes and followed runs. */
+  tables: Account
+  /** Its first frame, while that waits for its turn. */
+  firstFrame?: string
   greeted: boolean
   /** Once its hello has been accepted. */
-  who: { client: string; caller: Caller } | undefined
-  /** Encoded messages, joined by commas. */
-  outbox: string
+  who?: { client: string; caller: Caller }
+  lastBatchAt?: number
+  noticeDue?: 'urgent notice' | 'notice'
   openQueries: number
   /** From its first fetch. */
   subscriptions?: Subscriptions
   follower?: Follower
-  /** It has asked for a watch, an inbox or a bulletin. */
-  subscribed?: boolean
+  watched?: Set<string>
   open: boolean
 }
 
@@ -77,10 +81,24 @@ const SIGN_OF_LIFE = /^\[\{"type":"(renew|ping)"[^{]*$/
 
 const COULD_NOT_ANSWER = 'the node could not compute the answer; its log says why'
 
-function sendOutbox(connection: Connection): void {
-  if (connection.open && connection.outbox !== '') connection.socket.send(`[${connection.outbox}]`)
-  connection.outbox = ''
-}
+/**
+ * Handshakes and cluster notices come by the thousand after an election, so each turn does only a few, between Raft's
+ * messages and the renewals, which are never paced. A client that is waiting for an answer hears of a new leader first.
+ * After that, handshakes that have begun are finished before more begin.
+ */
+const PACED = ['urgent notice', 'hello', 'upgrade', 'notice', 'accept'] as const
+const PACED_PER_TURN = { tasks: 32, ms: 4 }
+/** A connection that has sent a batch this recently may be waiting to send it again. */
+const URGENT_FOR_MS = 2000
+/** A longer first frame is read at once rather than kept. A hello alone is far shorter. */
+const LONGEST_PACED_HELLO = 1024
+/** Clients are asked to spread their dials over about the time that their handshakes take. A few need not. */
+const SPREAD = { msPerClient: 1, leastClients: 32 }
+
+/** Estimates of the heap that each takes, without its name. A connection's covers the client's standby too. */
+const BYTES = { connection: 8192, watch: 640, subject: 320 }
+/** Past this share of the client memory in reads that await a majority or a compiler, a client may have only a few. */
+const PENDING_QUERIES = { share: 1 / 4, assured: 4 }
 
 /** Speaks the client protocol for one replica. It holds no state that a client could miss on another node. */
 export class Gateway {
@@ -91,22 +109,29 @@ export class Gateway {
   readonly feeds: Feeds
   readonly bulletins: Bulletins
   readonly switchboard: Switchboard
+  readonly memory: ClientMemory
+  readonly pacer: Pacer<(typeof PACED)[number]>
   /** The HTTP streams that watch a session. */
   readonly spectators = new Set<Spectator>()
   sideDoor: SideDoor | undefined
   private readonly byClient = new Map<string, Connection>()
   private readonly standbyByClient = new Map<string, Connection>()
-  private readonly unflushed = new Set<Connection>()
+  private readonly flusher: Flusher
+  private pendingQueryBytes = 0
   private readonly replica: Replica
   private enforced: { revocations: number; limits?: Limits } = { revocations: 0 }
 
   constructor(private readonly options: GatewayOptions) {
     const { replica, cluster, addresses, protocols, tokensRequired = false } = options
+    const { clock, logger, clientMemoryBytes = Infinity } = options
     this.replica = replica
+    this.memory = new ClientMemory(clientMemoryBytes, clock, logger)
+    this.pacer = new Pacer(clock, PACED, PACED_PER_TURN)
+    this.flusher = new Flusher(clock)
     this.view = new ClusterView(replica, cluster, addresses, options.recoveries)
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
     this.desk = new Desk(replica, this.view, protocols)
-    this.feeds = new Feeds(replica)
+    this.feeds = new Feeds(replica, this.memory)
     this.bulletins = new Bulletins(replica)
     this.switchboard = new Switchboard(replica, this.feeds, options.relay)
     this.enforced.limits = replica.machine.settings.limits
@@ -128,19 +153,36 @@ export class Gateway {
     return this.byClient.size
   }
 
+  /** How many clients this node takes: as many as the cluster's limit allows and its heap has room for. */
+  get connectionLimit(): number {
+    const { connections } = this.replica.machine.settings.limits
+    return Math.min(connections, Math.floor(this.memory.budget / BYTES.connection))
+  }
+
   accept(socket: ClientSocket): ClientHandler {
-    const connection: Connection = { socket, greeted: false, who: undefined, outbox: '', openQueries: 0, open: true }
+    const evict = (): void => this.evict(connection, outOfClientMemory())
+    const outbox = new Outbox(socket, this.flusher, this.memory.open('buffer', evict))
+    const tables = this.memory.open('table', evict)
+    const connection: Connection = { socket, outbox, tables, greeted: false, openQueries: 0, open: true }
     return {
       isAdmitted: () => connection.who !== undefined,
       frame: (text) => this.onFrame(connection, text),
+      sent: () => outbox.resume(),
       refuse: (error) => this.refuse(connection, error),
       closed: () => this.forget(connection),
     }
   }
 
   private onFrame(connection: Connection, text: string): void {
+    if (connection.firstFrame !== undefined) this.readFirstFrame(connection)
+    else if (!connection.greeted && text.length <= LONGEST_PACED_HELLO) {
+      connection.firstFrame = text
+      return this.pacer.run('hello', () => this.readFirstFrame(connection))
+    }
+    if (!connection.open) return
     const { intake } = this.replica
     const isBatch = holdsBatch(text)
+    if (isBatch) connection.lastBatchAt = this.options.clock.now()
     const waits = isBatch || (intake.has(connection) && !SIGN_OF_LIFE.test(text))
     if (!waits || !connection.who) return this.read(connection, text)
     const taken = intake.offer(connection, text.length, () => this.read(connection, text))
@@ -149,11 +191,19 @@ export class Gateway {
     if (intake.shouldSlow(connection)) this.send(connection, { type: 'busy' })
   }
 
+  private readFirstFrame(connection: Connection): void {
+    const { firstFrame } = connection
+    connection.firstFrame = undefined
+    if (firstFrame !== undefined) this.read(connection, firstFrame)
+  }
+
   private read(connection: Connection, text: string): void {
     this.attend(connection, () => {
       const messages = parseClientFrame(text, this.replica.machine.settings.limits)
       const [first] = messages
-      if (!connection.greeted && first?.type === 'hello') return this.onHello(connection, first, messages.slice(1))
+      if (!connection.greeted && first?.type === 'hello') {
+        return this.onHello(connection, first, messages.slice(1), text.length)
+      }
       for (const call of this.vet(messages, connection.who !== undefined)) this.onMessage(connection, call)
     })
   }
@@ -170,9 +220,22 @@ export class Gateway {
     }
   }
 
-  private onHello(connection: Connection, { client: key, standby, token }: Hello, rest: ClientMessage[]): void {
+  private onHello(
+    connection: Connection,
+    { client: key, standby, token }: Hello,
+    rest: ClientMessage[],
+    bytes: number,
+  ): void {
     connection.greeted = true
-    this.doorkeeper.identify(token, (caller) =>
+    // Checking an unknown token takes a majority, and the rest of the frame is held until then.
+    const held = this.memory.open('buffer', () => {
+      rest.length = 0
+      held.close()
+      this.evict(connection, outOfClientMemory())
+    })
+    held.add(bytes)
+    this.doorkeeper.identify(token, (caller) => {
+      held.close()
       this.attend(connection, () => {
         if (caller instanceof PetrelError) throw caller
         const calls = this.vet(rest, true)
@@ -180,16 +243,16 @@ export class Gateway {
         const peers = standby ? this.standbyByClient : this.byClient
         const earlier = peers.get(client)
         if (earlier) this.close(earlier)
-        const { connections } = this.replica.machine.settings.limits
+        const connections = this.connectionLimit
         if (peers.size >= connections && !isStaff(caller)) {
           throw new PetrelError('LIMIT', `this node has its ${connections} connections in use`)
         }
         connection.who = { client, caller }
         peers.set(client, connection)
-        this.send(connection, this.view.notice())
+        this.sendNotice(connection)
         for (const call of calls) this.onMessage(connection, call)
-      }),
-    )
+      })
+    })
   }
 
   /** Runs before any message of the frame is acted on, so that a refused frame changes nothing. */
@@ -213,22 +276,33 @@ export class Gateway {
 
   private onMessage(connection: Connection, message: Exclude<ClientMessage, Hello>): void {
     const { client, caller } = present(connection.who, 'the hello')
-    connection.subscribed ||= message.type === 'watch' || message.type === 'fetch' || message.type === 'follow'
+    if (!connection.open) return
     switch (message.type) {
       case 'ping':
-        return this.send(connection, { type: 'pong' })
+        return this.send(connection, { type: 'pong', spreadMs: this.spreadMs })
       case 'query':
         return this.onQuery(connection, caller, message.id, message.query)
       case 'watch': {
         const { session, since } = message
-        if (covers(caller.scope, session)) return this.watches.add(connection, session, since)
+        if (covers(caller.scope, session)) {
+          connection.watched ??= new ChargedSet(connection.tables, ({ length }) => BYTES.watch + 2 * length)
+          connection.watched.add(session)
+          return this.watches.add(connection, session, since)
+        }
         // Enrolling begins with a watch, and its refusal should not cost the client its connection.
         return this.send(connection, { type: 'picture', session, index: since, picture: NO_SESSION })
       }
       case 'unwatch':
+        connection.watched?.delete(message.session)
         return this.watches.remove(connection, message.session)
       case 'fetch':
-        connection.subscriptions ??= new Subscriptions(this.feeds, client, (answer) => this.send(connection, answer))
+        connection.subscriptions ??= new Subscriptions(this.feeds, this.memory, {
+          client,
+          tables: connection.tables,
+          send: (answer) => this.send(connection, answer),
+          whenWritable: (answer) => connection.outbox.whenWritable(() => this.attend(connection, answer)),
+          disconnect: (reason) => this.evict(connection, reason),
+        })
         return connection.subscriptions.fetch(message)
       case 'unfetch':
         return connection.subscriptions?.unfetch(message)
@@ -238,7 +312,7 @@ export class Gateway {
       case 'unfollow':
         connection.follower ??= {
           scope: caller.scope,
-          subjects: new Set(),
+          subjects: new ChargedSet(connection.tables, (subject) => BYTES.subject + 2 * String(subject).length),
           tell: (news) => this.send(connection, news),
         }
         return this.bulletins[message.type](connection.follower, message.subject)
@@ -263,13 +337,21 @@ export class Gateway {
 
   private onQuery(connection: Connection, caller: Caller, id: number, query: Query): void {
     // Twice the library's own bound, since the node may still hold queries that their client has given up.
-    if (connection.openQueries >= 2 * LIMITS.openQueries) {
+    const isPastOwnLimit = connection.openQueries >= 2 * LIMITS.openQueries
+    const textBytes = query.type === 'prepare' ? query.text.length : 0
+    const bytes = PENDING_ANSWER_BYTES + textBytes
+    const isAssured = connection.openQueries < PENDING_QUERIES.assured && textBytes === 0
+    if (isPastOwnLimit || (!isAssured && this.pendingQueryBytes + bytes > PENDING_QUERIES.share * this.memory.budget)) {
       return this.send(connection, { type: 'refusal', id, error: { code: 'LIMIT', message: 'too many open reads' } })
     }
     connection.openQueries++
+    this.pendingQueryBytes += bytes
     const settle: Settle = (compute) => {
+      this.pendingQueryBytes -= bytes
+      connection.outbox.whenWritable(() => answer(compute))
+    }
+    const answer: Settle = (compute) => {
       connection.openQueries--
-      if (!connection.open) return
       try {
         this.send(connection, { type: 'answer', id, result: compute() })
       } catch (error) {
@@ -298,7 +380,7 @@ export class Gateway {
       this.options.logger.warn({ err: error }, 'could not notify subscribers')
       const refusal = new PetrelError('UNAVAILABLE', COULD_NOT_ANSWER)
       for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()]) {
-        if (connection.subscribed) this.refuse(connection, refusal)
+        if (connection.watched ?? connection.subscriptions ?? connection.follower) this.refuse(connection, refusal)
       }
       for (const spectator of this.spectators) {
         this.watches.removeAll(spectator)
@@ -317,10 +399,9 @@ export class Gateway {
     if (!notify && tokens.revocations === revocations) return
     this.enforced = { revocations: tokens.revocations, limits: settings.limits }
     this.sideDoor?.dismissRevoked()
-    const notice = this.view.notice()
     for (const connection of [...this.byClient.values(), ...this.standbyByClient.values()]) {
       if (connection.who && this.doorkeeper.isRevoked(connection.who.caller)) this.refuse(connection, revoked())
-      else if (notify) this.send(connection, notice)
+      else if (notify) this.scheduleNotice(connection)
     }
   }
 
@@ -339,25 +420,48 @@ export class Gateway {
     this.enforce(false)
   }
 
-  private send(connection: Connection, message: ServerMessage): void {
-    if (this.unflushed.size === 0) queueMicrotask(() => this.flush())
-    // Many large answers in one frame would be more than a string or a client can take.
-    if (connection.outbox.length >= LIMITS.frameBytes) sendOutbox(connection)
-    connection.outbox += (connection.outbox === '' ? '' : ',') + JSON.stringify(message)
-    this.unflushed.add(connection)
+  /** The notice is composed when its turn comes, so a client that is late in line hears only the latest. */
+  private scheduleNotice(connection: Connection): void {
+    const isUrgent = this.options.clock.now() - (connection.lastBatchAt ?? -Infinity) < URGENT_FOR_MS
+    const kind = isUrgent ? 'urgent notice' : 'notice'
+    if (connection.noticeDue === kind) return
+    connection.noticeDue = kind
+    this.pacer.run(kind, () => {
+      if (connection.open && connection.noticeDue) this.sendNotice(connection)
+    })
   }
 
-  private flush(): void {
-    for (const connection of this.unflushed) sendOutbox(connection)
-    this.unflushed.clear()
+  private sendNotice(connection: Connection): void {
+    connection.noticeDue = undefined
+    this.send(connection, { ...this.view.notice(), spreadMs: this.spreadMs })
+  }
+
+  private get spreadMs(): number | undefined {
+    return this.clientCount >= SPREAD.leastClients ? this.clientCount * SPREAD.msPerClient : undefined
+  }
+
+  private send({ outbox }: Connection, message: ServerMessage): void {
+    outbox.send(JSON.stringify(message))
+  }
+
+  /** Any charge to the memory may evict, even while subscribers are being notified, so the tables are cleared later. */
+  private evict(connection: Connection, reason: PetrelError): void {
+    connection.tables.close()
+    connection.outbox.close()
+    if (!connection.open) return
+    connection.open = false
+    queueMicrotask(() => this.closeWith(connection, reason))
   }
 
   private refuse(connection: Connection, error: PetrelError): void {
-    if (!connection.open) return
+    if (connection.open) this.closeWith(connection, error)
+  }
+
+  private closeWith(connection: Connection, error: PetrelError): void {
     const failure = toFailure(error)
     this.options.logger.warn({ address: connection.socket.address, ...failure }, 'refused a frame')
     // A client that has revoked its own token is owed the reply.
-    sendOutbox(connection)
+    connection.outbox.flush()
     connection.socket.send(JSON.stringify([{ type: 'error', error: failure }] satisfies ServerMessage[]))
     this.close(connection)
   }
@@ -369,6 +473,8 @@ export class Gateway {
 
   private forget(connection: Connection): void {
     connection.open = false
+    connection.outbox.close()
+    connection.tables.close()
     this.watches.removeAll(connection)
     connection.subscriptions?.close()
     if (connection.follower) this.bulletins.forget(connection.follower)

@@ -1,19 +1,20 @@
 import { once } from 'node:events'
 import http, { IncomingMessage, type RequestListener } from 'node:http'
 import https from 'node:https'
-import type { Socket } from 'node:net'
+import { createServer, type Server, type Socket } from 'node:net'
 import { WebSocket, WebSocketServer } from 'ws'
 import type { ClientHandler, Gateway } from '../replica/gateway.js'
+import type { Address } from '../wire/address.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import type { NodeParts } from './http/node-parts.js'
 import { addressOf, checkPage, httpService } from './http/service.js'
 import { listenOn } from './ports.js'
+import { meteredResponse, meterInput, meterOutput } from './socket-memory.js'
 
 const MESSAGE_TOO_BIG = 1009
-/** A client that reads nothing is cut off here. It loses nothing, since it catches up from the state. */
-const MAX_UNREAD_BYTES = 64 * 1024 * 1024
-const KEEP_ALIVE_MS = 30_000
+/** A connection is not read until the pacer starts its handshake. */
+const SOCKET_OPTIONS = { pauseOnConnect: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 }
 /** For each of the TLS handshake, the HTTP headers and the hello. */
 const GREETING_MS = 20_000
 /** For an HTTP request to arrive whole. */
@@ -59,48 +60,82 @@ function bounded(serve: RequestListener): RequestListener {
   }
 }
 
-/** Serves WebSocket and HTTP on the client port. Returns a function that closes the port and every connection. */
-export async function serveClients(node: NodeParts): Promise<() => Promise<void>> {
-  const { config, replica, gateway, certificate } = node
+export interface ClientPort {
+  /** Listens on one more IP address. */
+  listen(address: Address): Promise<void>
+  /** Closes the port and every connection. */
+  close(): Promise<void>
+}
+
+/** Serves WebSocket and HTTP to the connections that come to any of the addresses that it is told to listen on. */
+export function serveClients(node: NodeParts): ClientPort {
+  const { gateway, certificate } = node
   const closing = new AbortController()
   const options = {
     IncomingMessage: Request,
-    keepAlive: true,
-    keepAliveInitialDelay: KEEP_ALIVE_MS,
+    ServerResponse: meteredResponse<Request>(gateway.memory),
     headersTimeout: GREETING_MS,
     requestTimeout: REQUEST_MS,
   }
   const secure = certificate && https.createServer({ ...options, ...certificate.pair, handshakeTimeout: GREETING_MS })
   const server = (secure ?? http.createServer(options)).on('request', bounded(httpService(node)))
-  const open = new Set<Socket>()
-  server.on('connection', (socket: Socket) => {
-    // Each client may have a standby, and those past the limit need a socket on which to be told so.
-    if (open.size >= 2 * replica.machine.settings.limits.connections + SPARE_SOCKETS) return socket.destroy()
-    open.add(socket.once('close', () => open.delete(socket)))
+  // This server is handed its connections and never listens, but Node enforces its timeouts only after this event.
+  server.emit('listening')
+  const webSockets = new WebSocketServer({
+    noServer: true,
+    maxPayload: LIMITS.frameBytes,
+    autoPong: false,
+    WebSocket: ClientWebSocket,
   })
-  const sockets = new WebSocketServer({ noServer: true, maxPayload: LIMITS.frameBytes, WebSocket: ClientWebSocket })
   server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
-    const refusal = checkPage(node, request)
-    if (!refusal) return sockets.handleUpgrade(request, socket, head, (upgraded) => attach(upgraded, request, gateway))
     socket.on('error', () => socket.destroy())
-    socket.end(`HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n${refusal.message}\n`, () => socket.destroy())
+    gateway.pacer.run('upgrade', () => {
+      const refusal = checkPage(node, request)
+      if (!refusal) return webSockets.handleUpgrade(request, socket, head, (ready) => attach(ready, request, gateway))
+      socket.end(`HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n${refusal.message}\n`, () => socket.destroy())
+    })
   })
-  await listenOn(server, config.listen.endpoint)
   void certificate?.follow((pair) => secure?.setSecureContext(pair), closing.signal)
-  return async () => {
-    closing.abort()
-    const closed = once(server.close(), 'close')
-    for (const socket of open) socket.destroy()
-    await closed
+
+  const open = new Set<Socket>()
+  const accept = (socket: Socket): void => {
+    // Each client may have a standby, and those past the limit need a socket on which to be told so.
+    if (open.size >= 2 * gateway.connectionLimit + SPARE_SOCKETS) return void socket.destroy()
+    open.add(socket.once('close', () => open.delete(socket)).on('error', () => socket.destroy()))
+    gateway.pacer.run('accept', () => {
+      if (socket.destroyed) return
+      server.emit('connection', socket)
+      if (!secure) socket.resume()
+    })
+  }
+  const listeners: Server[] = []
+  return {
+    listen(address) {
+      // As Node's own servers have it: only plain HTTP answers a caller that has closed its half of the connection.
+      const listener = createServer({ ...SOCKET_OPTIONS, allowHalfOpen: !secure }, accept)
+      listeners.push(listener)
+      return listenOn(listener, address)
+    },
+    async close() {
+      closing.abort()
+      const closed = listeners.map((listener) => once(listener.close(), 'close'))
+      server.close()
+      for (const socket of open) socket.destroy()
+      await Promise.all(closed)
+    },
   }
 }
 
 function attach(webSocket: ClientWebSocket, request: IncomingMessage, gateway: Gateway): void {
   const handler = gateway.accept({
     address: addressOf(request),
-    send: (frame) => (webSocket.bufferedAmount > MAX_UNREAD_BYTES ? webSocket.terminate() : webSocket.send(frame)),
+    send: meterOutput(webSocket, gateway.memory, () => handler.sent()),
+    unsentBytes: () => webSocket.bufferedAmount,
     close: () => webSocket.close(),
   })
+  meterInput(webSocket, request.socket, gateway.memory)
+  // Pongs would pile up for a client that pings and does not read. The protocol allows for leaving some out.
+  webSocket.on('ping', (payload) => webSocket.bufferedAmount === 0 && webSocket.pong(payload))
   webSocket.handler = handler
   webSocket.on('message', (data, isBinary) => {
     if (isBinary) handler.refuse(new PetrelError('INVALID', 'a frame must be text'))

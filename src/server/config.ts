@@ -85,7 +85,7 @@ export interface NodeConfig {
   logLevel: string
 }
 
-const isLoopbackAddress = compileRanges(['127.0.0.0/8', '::1'], [])
+export const isLoopbackAddress = compileRanges(['127.0.0.0/8', '::1'], [])
 
 export function isLoopback(address: string): boolean {
   const { host } = parseAddress(address)

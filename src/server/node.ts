@@ -1,11 +1,13 @@
 import { rm, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { getHeapStatistics } from 'node:v8'
 import { type Logger, pino } from 'pino'
 import { messageOf } from '../base/assert.js'
 import { systemClock } from '../base/clock.js'
 import { DamageError } from '../base/damage.js'
 import { recordOf } from '../base/processes.js'
 import { Machine } from '../machine/machine.js'
+import { CLIENT_SHARE_OF_HEAP } from '../replica/client-memory.js'
 import { Gateway } from '../replica/gateway.js'
 import { Replica } from '../replica/replica.js'
 import { Evidence } from '../replica/rollback/evidence.js'
@@ -23,7 +25,7 @@ import { tuneForServing } from './engine.js'
 import { shrinkHeap } from './heap.js'
 import { Tallies } from './http/tallies.js'
 import { readNote, pidFileOf, writeNote } from './notes.js'
-import { checkPortFree } from './ports.js'
+import { checkPortFree, coverOtherFamily } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
 import { keepWatchdogAlive, WATCHED } from './revival.js'
 import { Certificate } from './tls.js'
@@ -94,8 +96,8 @@ async function start(run: Run): Promise<Replica> {
   if (identity.name !== name) throw new Error(`the data folder ${dataFolder} belongs to ${identity.name}, not ${name}`)
   if (cluster !== (config.cluster ?? cluster)) throw new Error(`the data folder ${dataFolder} is of another cluster`)
   // Both before any peer is heard, so that a node that cannot serve changes nothing. libp2p's own error is opaque.
-  await checkPortFree(listen.endpoint)
-  await checkPortFree(listen.peer)
+  const clientAddresses = await checkPortFree(listen.endpoint)
+  const peerAddresses = await checkPortFree(listen.peer)
   const evidenceFile = await openEvidenceFile(dataFolder)
   cleanUps.push(() => evidenceFile.close())
   const evidence = await Evidence.open(evidenceFile, writes, Math.random)
@@ -117,7 +119,7 @@ async function start(run: Run): Promise<Replica> {
     cluster,
     privateKey,
     logger,
-    listen: parseAddress(listen.peer),
+    listen: peerAddresses,
     addressOf: (member) => parseAddress(members.get(member.name)?.peer ?? member.peer),
   })
   cleanUps.push(() => network.stop())
@@ -154,10 +156,19 @@ async function start(run: Run): Promise<Replica> {
     relay: network.relay,
     logger,
     clock: systemClock,
+    clientMemoryBytes: Math.floor(CLIENT_SHARE_OF_HEAP * getHeapStatistics().heap_size_limit),
     addresses: members,
     tokensRequired,
   })
-  cleanUps.push(await serveClients({ cluster, config, replica, gateway, network, certificate, tallies, logger }))
+  const clientPort = serveClients({ cluster, config, replica, gateway, network, certificate, tallies, logger })
+  cleanUps.push(() => clientPort.close())
+  for (const address of clientAddresses) await clientPort.listen(address)
+  for (const covering of [
+    coverOtherFamily({ listening: listen.endpoint, advertised: own.endpoint }, (ip) => clientPort.listen(ip), over),
+    coverOtherFamily({ listening: listen.peer, advertised: own.peer }, (ip) => network.listenOn(ip), over),
+  ]) {
+    covering.catch((error: unknown) => logger.warn({ err: error }, "cannot listen on an address of this node's name"))
+  }
 
   await writeFile(pidFileOf(folder), `${process.pid}\n`)
   cleanUps.push(() => rm(pidFileOf(folder), { force: true }))

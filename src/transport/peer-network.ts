@@ -5,9 +5,10 @@ import { yamux } from '@chainsafe/libp2p-yamux'
 import { privateKeyFromProtobuf } from '@libp2p/crypto/keys'
 import type { Connection, Libp2p, Stream } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
-import { multiaddr } from '@multiformats/multiaddr'
+import { type Multiaddr, multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
 import { messageOf, present } from '../base/assert.js'
+import { lookup, prefetchHost, resolveHost } from '../base/resolver.js'
 import type { Member, MemberId } from '../raft/types.js'
 import type { LinkReport, Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
 import { CastRelay, RELAY_PROTOCOL } from './cast-relay.js'
@@ -35,10 +36,20 @@ export interface PeerNetworkOptions {
   id: MemberId
   cluster: string
   privateKey: Uint8Array
-  listen: Address
+  /** IP addresses. */
+  listen: Address | Address[]
   addressOf(member: Member): Address
   logger: Logger
 }
+
+/** libp2p lets only its services listen on further addresses once it has started. */
+type Listening = { listenOn(address: Multiaddr): Promise<void> }
+const listening = (components: { transportManager: { listen(addresses: Multiaddr[]): Promise<void> } }): Listening => ({
+  listenOn: (address) => components.transportManager.listen([address]),
+})
+
+/** libp2p passes these on to `net.connect`, although its type names only a few of them. */
+const DIAL_OPTIONS = { noDelay: true, lookup }
 
 function toMultiaddr({ host, port }: Address): string {
   return `/${{ 4: 'ip4', 6: 'ip6' }[isIP(host)] ?? 'dns'}/${host}/tcp/${port}`
@@ -48,8 +59,7 @@ function toMultiaddr({ host, port }: Address): string {
 export class PeerNetwork implements Network {
   readonly relay = new CastRelay({
     peers: () => this.links.keys(),
-    connect: async (id) =>
-      this.connect(present(this.memberWith(id), 'the member'), AbortSignal.timeout(DIAL_TIMEOUT_MS)),
+    connect: async (id) => (await this.connect(present(this.memberWith(id), 'the member'))).connection,
     isMember: (key) => this.roster.members.some((member) => member.key === key),
   })
   private roster: KnownMembers = { members: [], lastId: 0 }
@@ -60,7 +70,7 @@ export class PeerNetwork implements Network {
   private stopped = false
 
   private constructor(
-    private readonly libp2p: Libp2p,
+    private readonly libp2p: Libp2p<{ listening: Listening }>,
     private readonly options: PeerNetworkOptions,
   ) {}
 
@@ -68,8 +78,9 @@ export class PeerNetwork implements Network {
     const libp2p = await createLibp2p({
       start: false,
       privateKey: privateKeyFromProtobuf(options.privateKey),
-      addresses: { listen: [toMultiaddr(options.listen)] },
-      transports: [tcp()],
+      addresses: { listen: [options.listen].flat().map(toMultiaddr) },
+      transports: [tcp({ dialOpts: DIAL_OPTIONS })],
+      services: { listening },
       connectionEncrypters: [thriftyNoise],
       streamMuxers: [yamux({ streamOptions: { initialStreamWindowSize: STREAM_WINDOW_BYTES } })],
       connectionMonitor: { enabled: false },
@@ -88,6 +99,11 @@ export class PeerNetwork implements Network {
     })
     await libp2p.start()
     return network
+  }
+
+  /** Listens on one more IP address. */
+  listenOn(address: Address): Promise<void> {
+    return this.libp2p.services.listening.listenOn(multiaddr(toMultiaddr(address)))
   }
 
   listen(listener: NetworkListener): void {
@@ -151,16 +167,20 @@ export class PeerNetwork implements Network {
     this.dialling.delete(id)
   }
 
-  private connect(member: Member, signal: AbortSignal): Promise<Connection> {
-    const address = multiaddr(`${toMultiaddr(this.options.addressOf(member))}/p2p/${member.key}`)
-    return this.libp2p.dial(address, { signal, force: true })
+  /** The dial's time limit, `signal`, begins once the name has been looked up, since that alone may take longer. */
+  private async connect(member: Member): Promise<{ connection: Connection; signal: AbortSignal }> {
+    const address = this.options.addressOf(member)
+    await resolveHost(address.host)
+    if (this.stopped) throw new Error('this node is stopping')
+    const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
+    const target = multiaddr(`${toMultiaddr(address)}/p2p/${member.key}`)
+    return { connection: await this.libp2p.dial(target, { signal, force: true }), signal }
   }
 
   /** Resolves when a link that was admitted closes. */
   private async dial(member: Member): Promise<void> {
     const { id, cluster } = this.options
-    const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
-    const connection = await this.connect(member, signal)
+    const { connection, signal } = await this.connect(member)
     try {
       let admitted = false
       const stream = await connection.newStream(PROTOCOL, { signal })
@@ -221,6 +241,9 @@ export class PeerNetwork implements Network {
   private onOpened(id: MemberId, link: Link, report: LinkReport | undefined): void {
     if (isRemoved(this.roster, id)) return link.close('it was removed')
     link.open()
+    const member = this.memberWith(id)
+    // The relay dials a member that has dialled this node, and should not then wait for the first lookup of its name.
+    if (member) prefetchHost(this.options.addressOf(member).host)
     const earlier = this.links.get(id)
     this.links.set(id, link)
     earlier?.close('the peer dialled again')

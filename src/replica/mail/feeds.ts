@@ -4,6 +4,7 @@ import type { Machine } from '../../machine/machine.js'
 import type { Letter } from '../../machine/mail.js'
 import { LIMITS } from '../../wire/limits.js'
 import { type Appointment, type Fetch, inboxKeyOf } from '../../wire/mail.js'
+import type { Account, ClientMemory } from '../client-memory.js'
 import type { Replica } from '../replica.js'
 
 /** What one look takes, unless its first message is longer. */
@@ -11,6 +12,9 @@ export const BATCH = { count: 512, length: 256 * 1024 }
 
 /** A hot standby fetches only while it has room, so a long answer would delay the news of its promotion. */
 const COPIES_PER_LOOK = 16
+
+/** Estimates: for a best-effort message beside its text, and for its place in one feed. */
+const CAST_BYTES = { message: 384, place: 48 }
 
 export type Address = Pick<Fetch, 'lease' | 'inbox' | 'session'>
 
@@ -24,12 +28,16 @@ export class Feed {
   /** Called once, when there may be more to see. */
   onNews: (() => void) | undefined
   private readonly casts = new Fifo(lengthOf)
+  private readonly account: Account
 
   constructor(
     private readonly replica: Replica,
+    memory: ClientMemory,
     readonly client: string,
     readonly address: Address,
-  ) {}
+  ) {
+    this.account = memory.open('buffer', () => this.dropCasts())
+  }
 
   /** A node that lags shows fewer, or some that are gone. Positions only rise, so none is skipped or seen twice. */
   look(after: number): (Letter | Appointment)[] {
@@ -43,7 +51,7 @@ export class Feed {
     for (let length = 0, cursor = after; found.length < most && length < BATCH.length;) {
       const next = isWorker
         ? machine.workflows.next(key, cursor)
-        : (this.casts.shift() ?? machine.mail.next(lease, inbox, cursor))
+        : (this.takeCast() ?? machine.mail.next(lease, inbox, cursor))
       if (!next) break
       found.push(next)
       cursor = ('head' in next ? next.head : next).position ?? cursor
@@ -52,16 +60,43 @@ export class Feed {
     return found
   }
 
+  /** The stored message that an earlier look found, if it is still in the inbox. */
+  readAgain({ id, position }: Pick<Letter['head'], 'id' | 'position'>): Letter | undefined {
+    if (position === undefined) return undefined
+    const found = this.replica.machine.mail.next(this.address.lease, this.address.inbox, position - 1)
+    return found && 'head' in found && found.head.position === position && found.head.id === id ? found : undefined
+  }
+
   cast(letter: Letter, window: number): void {
+    // Either charge may evict this feed, which refunds what is in `casts` at that moment.
+    this.account.add(CAST_BYTES.place)
     this.casts.push(letter)
-    this.casts.trim(window, LIMITS.windowBytes)
+    this.account.add(CAST_BYTES.message + lengthOf(letter), letter)
+    for (const dropped of this.casts.trim(window, LIMITS.windowBytes)) this.refund(dropped)
     this.notify()
+  }
+
+  dropCasts(): void {
+    for (const letter of this.casts.takeAll()) this.refund(letter)
   }
 
   notify(): void {
     const { onNews } = this
     this.onNews = undefined
     onNews?.()
+  }
+
+  private takeCast(): Letter | undefined {
+    const letter = this.casts.shift()
+    if (!letter) return undefined
+    this.refund(letter)
+    this.account.progress()
+    return letter
+  }
+
+  private refund(letter: Letter): void {
+    this.account.remove(CAST_BYTES.message + lengthOf(letter), letter)
+    this.account.remove(CAST_BYTES.place)
   }
 }
 
@@ -72,18 +107,22 @@ export class Feeds {
   private readonly changed = new Set<Set<Feed>>()
   private machine: Machine
 
-  constructor(private readonly replica: Replica) {
+  constructor(
+    private readonly replica: Replica,
+    private readonly memory: ClientMemory,
+  ) {
     this.machine = this.observe()
   }
 
   open(client: string, address: Address): Feed {
-    const feed = new Feed(this.replica, client, address)
+    const feed = new Feed(this.replica, this.memory, client, address)
     for (const [index, key] of this.placesOf(address)) getOrAdd(index, key, () => new Set<Feed>()).add(feed)
     return feed
   }
 
   close(feed: Feed): void {
     feed.onNews = undefined
+    feed.dropCasts()
     for (const [index, key] of this.placesOf(feed.address)) {
       const feeds = index.get(key)
       if (feeds?.delete(feed) && feeds.size === 0) index.delete(key)

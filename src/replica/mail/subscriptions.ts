@@ -1,15 +1,46 @@
-import { Fifo } from '../../base/fifo.js'
+import type { Letter } from '../../machine/mail.js'
 import { PetrelError } from '../../wire/errors.js'
 import type { MailMessage } from '../../wire/frames.js'
 import { LIMITS } from '../../wire/limits.js'
-import { type Delivery, type Fetch, inboxKeyOf } from '../../wire/mail.js'
-import { type Address, BATCH, type Feed, type Feeds } from './feeds.js'
+import { type Appointment, type Delivery, type Fetch, inboxKeyOf } from '../../wire/mail.js'
+import { type Account, type ClientMemory, outOfClientMemory } from '../client-memory.js'
+import { type Address, BATCH, type Feed, type Feeds, lengthOf } from './feeds.js'
+
+/** An estimate for a subscription with its feed and their places in the indexes, without the names. */
+const SUBSCRIPTION_BYTES = 1024
+
+/** The connection whose fetches are answered. */
+export interface Subscriber {
+  client: string
+  /** Pays for the subscriptions themselves. */
+  tables: Account
+  send(message: MailMessage): void
+  whenWritable(answer: () => void): void
+  /** The client then discards the parts that it has, and fetches again from its last whole message. */
+  disconnect(reason: PetrelError): void
+}
+
+/** A long body of which only the first parts have been fetched. */
+interface Transfer {
+  id: number
+  position: number | undefined
+  nextPart: number
+  /** Undefined once it has been evicted. A stored message can then be read from the state again. */
+  held: { letter: Letter; account: Account } | undefined
+}
 
 interface Subscription {
   feed: Feed
-  /** The parts of a long body that have yet to be fetched. */
-  rest: Fifo<Delivery>
+  bytes: number
+  /** The position named by the fetch that has yet to be answered. */
+  after: number
+  /** Its answer waits for the connection to become writable. */
+  deferred: boolean
+  transfer?: Transfer
 }
+
+/** All receivers of a message hold the same texts. Each read of a stored one makes a new letter, so its id names it. */
+const identityOf = (letter: Letter): object | number => (letter.head.position === undefined ? letter : letter.head.id)
 
 /** Answers the fetches of one connection. It is sent only what it asks for, so a long body delays nothing else on it. */
 export class Subscriptions {
@@ -17,8 +48,8 @@ export class Subscriptions {
 
   constructor(
     private readonly feeds: Feeds,
-    private readonly client: string,
-    private readonly send: (message: MailMessage) => void,
+    private readonly memory: ClientMemory,
+    private readonly subscriber: Subscriber,
   ) {}
 
   fetch({ lease, inbox, session, after }: Fetch): void {
@@ -27,42 +58,87 @@ export class Subscriptions {
     if (!subscription) {
       if (this.byInbox.size >= LIMITS.inboxes)
         throw new PetrelError('LIMIT', `a client may read ${LIMITS.inboxes} inboxes`)
-      subscription = { feed: this.feeds.open(this.client, { lease, inbox, session }), rest: new Fifo() }
-      this.byInbox.set(key, subscription)
+      const feed = this.feeds.open(this.subscriber.client, { lease, inbox, session })
+      // Each name is in the feed's address and in the keys of its indexes.
+      const bytes = SUBSCRIPTION_BYTES + 3 * (key.length + (session?.length ?? 0))
+      this.byInbox.set(key, (subscription = { feed, bytes, after, deferred: false }))
+      this.subscriber.tables.add(bytes)
     }
-    this.serve(key, subscription, after)
+    subscription.after = after
+    this.serveWhenWritable(key, subscription)
   }
 
   unfetch({ lease, inbox }: Address): void {
-    const key = inboxKeyOf(lease, inbox)
-    const subscription = this.byInbox.get(key)
-    if (subscription) this.feeds.close(subscription.feed)
-    this.byInbox.delete(key)
+    this.remove(inboxKeyOf(lease, inbox))
   }
 
   close(): void {
-    for (const { feed } of this.byInbox.values()) this.feeds.close(feed)
-    this.byInbox.clear()
+    for (const key of this.byInbox.keys()) this.remove(key)
   }
 
-  private serve(inbox: string, subscription: Subscription, after: number): void {
-    const { feed, rest } = subscription
-    for (const found of rest.size === 0 ? feed.look(after) : []) {
-      if (!('head' in found)) rest.push(found)
-      else {
-        const { head, parts } = found
-        const { id, origin } = head
-        parts.forEach((text, at) =>
-          rest.push(at < parts.length - 1 ? { id, origin, text, more: true } : { ...head, text }),
-        )
-      }
-    }
-    const deliveries: Delivery[] = []
-    for (let length = 0, next; length < BATCH.length && (next = rest.shift());) {
-      deliveries.push(next)
-      if ('text' in next) length += next.text.length
-    }
-    if (deliveries.length > 0) this.send({ type: 'deliveries', inbox, deliveries })
-    else feed.onNews = () => this.serve(inbox, subscription, after)
+  private remove(key: string): void {
+    const subscription = this.byInbox.get(key)
+    if (!subscription) return
+    this.byInbox.delete(key)
+    this.feeds.close(subscription.feed)
+    this.subscriber.tables.remove(subscription.bytes)
+    if (subscription.transfer) release(subscription.transfer)
   }
+
+  private serveWhenWritable(key: string, subscription: Subscription): void {
+    if (subscription.deferred) return
+    subscription.deferred = true
+    this.subscriber.whenWritable(() => {
+      subscription.deferred = false
+      if (this.byInbox.get(key) === subscription) this.serve(key, subscription)
+    })
+  }
+
+  private serve(inbox: string, subscription: Subscription): void {
+    const { feed, transfer, after } = subscription
+    const found: (Letter | Appointment)[] = transfer ? [this.resume(transfer, feed)] : feed.look(after)
+    subscription.transfer = undefined
+    const deliveries: Delivery[] = []
+    let length = 0
+    // A look ends with the message that fills a batch, so only the last one can be left unfinished.
+    for (const next of found) {
+      if (!('head' in next)) {
+        deliveries.push(next)
+        continue
+      }
+      const { head, parts } = next
+      const { id, origin, position } = head
+      let at = transfer?.nextPart ?? 0
+      for (; at < parts.length && length < BATCH.length; at++) {
+        const text = parts[at] ?? ''
+        deliveries.push(at < parts.length - 1 ? { id, origin, text, more: true } : { ...head, text })
+        length += text.length
+      }
+      if (at < parts.length) this.hold((subscription.transfer = { id, position, nextPart: at, held: undefined }), next)
+    }
+    if (deliveries.length > 0) this.subscriber.send({ type: 'deliveries', inbox, deliveries })
+    else feed.onNews = () => this.serveWhenWritable(inbox, subscription)
+  }
+
+  private resume(transfer: Transfer, feed: Feed): Letter {
+    const letter = transfer.held?.letter ?? feed.readAgain(transfer)
+    release(transfer)
+    if (!letter) throw new PetrelError('UNAVAILABLE', 'a message was removed while its parts were being fetched')
+    return letter
+  }
+
+  private hold(transfer: Transfer, letter: Letter): void {
+    const account = this.memory.open('buffer', () => {
+      release(transfer)
+      if (letter.head.position === undefined) this.subscriber.disconnect(outOfClientMemory())
+    })
+    transfer.held = { letter, account }
+    account.add(lengthOf(letter), identityOf(letter))
+  }
+}
+
+function release(transfer: Transfer): void {
+  const { held } = transfer
+  transfer.held = undefined
+  held?.account.remove(lengthOf(held.letter), identityOf(held.letter))
 }

@@ -4,6 +4,7 @@ import type { IncomingMessage } from 'node:http'
 import { z } from 'zod'
 import { getOrAdd } from '../../base/collections.js'
 import { DURATION_FORMS, toMilliseconds } from '../../base/duration.js'
+import { CHUNK_BYTES, outOfClientMemory } from '../../replica/client-memory.js'
 import { PetrelError } from '../../wire/errors.js'
 import { LIMITS, type Limits } from '../../wire/limits.js'
 import { parseJson, validate } from '../../wire/validate.js'
@@ -14,6 +15,7 @@ import type { Route } from './route.js'
 
 const MOST_ITEMS = LIMITS.protocolItems
 const LONGEST_POLL_MS = 600_000
+const LEAST_PROGRESS_BYTES = 1024
 const NOTHING = z.strictObject({})
 
 export const idempotencyKeySchema = z
@@ -83,18 +85,26 @@ export function readBytes(request: IncomingMessage, guest: Guest, lobby: Lobby, 
     signal.throwIfAborted()
     if (Number(request.headers['content-length']) > most) throw tooLarge()
     const chunks: Buffer[] = []
+    const account = lobby.memory.open('buffer', () => finish(new Refusal(429, 'LIMIT', outOfClientMemory().message)))
+    guest.upload = account
     // The rest is then read and dropped. Closing on unread input would reset the connection, and lose the answer.
     const finish = (error?: Error): void => {
+      account.close()
       request.off('data', onData).off('end', finish)
       signal.removeEventListener('abort', onAbort)
       if (error) reject(error)
       else resolve(Buffer.concat(chunks))
+      chunks.length = 0
     }
     const onAbort = (): void => finish(signal.reason as Error)
     const onData = (chunk: Buffer): void => {
       if (guest.bodyBytes + chunk.length > most) finish(tooLarge())
-      else if (lobby.reserve(guest, chunk.length)) chunks.push(chunk)
-      else finish(new Refusal(429, 'LIMIT', 'this node has too many large bodies in hand'))
+      else if (lobby.reserve(guest, chunk.length)) {
+        chunks.push(chunk)
+        account.add(CHUNK_BYTES + chunk.length)
+        // A caller that sends a few bytes now and then, to keep its place, still counts as stalled.
+        if (chunk.length >= LEAST_PROGRESS_BYTES) account.progress()
+      } else finish(new Refusal(429, 'LIMIT', 'this node has too many large bodies in hand'))
     }
     request.on('data', onData).on('end', finish)
     signal.addEventListener('abort', onAbort)

@@ -1,5 +1,6 @@
 import { getOrAdd } from '../../base/collections.js'
 import type { Notice } from '../../machine/machine.js'
+import { type Account, type ClientMemory, STALLED_MS } from '../../replica/client-memory.js'
 import { type Caller, isStaff, revoked } from '../../replica/doorkeeper.js'
 import type { SideDoor } from '../../replica/side-door.js'
 import { PetrelError } from '../../wire/errors.js'
@@ -18,6 +19,8 @@ export interface Guest {
   /** Once its token has been checked. */
   caller?: Caller
   bodyBytes: number
+  /** Pays for its body while that is arriving. */
+  upload?: Account
   /** Aborts when the caller has gone, or may no longer be served. */
   ending: AbortController
 }
@@ -37,6 +40,7 @@ function topicOf(event: Notice['event']): Topic | undefined {
 /** The HTTP calls that are open on this node: how many there may be, and what each is waiting to hear. */
 export class Lobby implements SideDoor {
   readonly readers: Readers
+  readonly memory: ClientMemory
   private readonly guests = new Set<Guest>()
   private readonly listeners = new Map<string, Map<Topic, Set<Listener>>>()
   private admitted = 0
@@ -44,6 +48,7 @@ export class Lobby implements SideDoor {
   private attendedUntil = -Infinity
 
   constructor(private readonly node: NodeParts) {
+    this.memory = node.gateway.memory
     this.readers = new Readers(node.gateway.feeds)
   }
 
@@ -67,7 +72,10 @@ export class Lobby implements SideDoor {
 
   /** False if there is no room for that much more of its body. */
   reserve(guest: Guest, bytes: number): boolean {
-    if (this.bodyBytes + bytes > BODY_BYTES.inAll && guest.bodyBytes + bytes > BODY_BYTES.assured) return false
+    const fits = (): boolean =>
+      this.bodyBytes + bytes <= BODY_BYTES.inAll || guest.bodyBytes + bytes <= BODY_BYTES.assured
+    if (!fits()) this.evictStalledUploads(guest)
+    if (!fits()) return false
     guest.bodyBytes += bytes
     this.bodyBytes += bytes
     return true
@@ -117,8 +125,21 @@ export class Lobby implements SideDoor {
     }
   }
 
+  /** Callers that have stopped halfway through their bodies must not keep the room from one that is sending. */
+  private evictStalledUploads(sender: Guest): void {
+    const stalledSince = this.memory.clock.now() - STALLED_MS
+    for (const guest of this.guests) {
+      const { upload, bodyBytes } = guest
+      if (guest === sender || bodyBytes <= BODY_BYTES.assured) continue
+      if (!upload || upload.bytes === 0 || upload.progressedAt > stalledSince) continue
+      upload.evict()
+      this.bodyBytes -= bodyBytes
+      guest.bodyBytes = 0
+    }
+  }
+
   private get limit(): number {
-    return this.node.replica.machine.settings.limits.connections
+    return this.node.gateway.connectionLimit
   }
 
   private full(): PetrelError {
