@@ -13,7 +13,7 @@ export const faultySource = (bug: Bug): string => plant(bug, readFileSync(join(R
 /** The built project in a temporary folder, where a bug can be planted without touching the checkout. */
 export class Copy {
   private readonly janitor = new Janitor()
-  private readonly folder = this.janitor.folder
+  readonly folder = this.janitor.folder
 
   constructor() {
     for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(this.folder, name), { recursive: true })
