@@ -19,12 +19,24 @@ export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
   }
 }
 
-export function statOf(pid: number): { state?: string; session: number; startTicks?: string } | undefined {
+/** Linux reports processor time in hundredths of a second, whatever its own tick. */
+const MS_PER_TICK = 10
+
+interface Stat {
+  state?: string
+  session: number
+  startTicks?: string
+  cpuMs: number
+}
+
+/** Of the whole process, or of one of its threads. */
+export function statOf(pid: number, thread?: number): Stat | undefined {
   try {
     // The fields after the name, which may hold any character.
-    const stat = readFileSync(`/proc/${pid}/stat`, 'latin1')
+    const stat = readFileSync(`/proc/${pid}${thread === undefined ? '' : `/task/${thread}`}/stat`, 'latin1')
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
-    return { state: fields[0], session: Number(fields[3]), startTicks: fields[19] }
+    const cpuMs = (Number(fields[11]) + Number(fields[12])) * MS_PER_TICK
+    return { state: fields[0], session: Number(fields[3]), startTicks: fields[19], cpuMs }
   } catch {
     return undefined
   }

@@ -1,21 +1,47 @@
 import { httpGet } from '../client/http-get.js'
 import type { NodeConfig } from '../server/config.js'
+import { readNote } from '../server/notes.js'
+import type { Standing } from './hang-timer.js'
 
-export const PROBE_TIMEOUT_MS = 2000
+/** A node that is slow still shows that it makes progress by answering late, so its probes stay open this long. */
+const OWN_TIMEOUT_MS = 60_000
+/** Another member that takes longer than this is not counted on. */
+const PEER_TIMEOUT_MS = 2000
 
 /** `full`: it took the connection and dropped it, as a node does that has as many as it allows. */
 export type Answer = 'yes' | 'no' | 'full' | 'silent' | 'not-listening'
 
+type Path = '/healthz' | '/readyz'
+
 /** It sends no secret, and an expired certificate is no reason to kill a node, so it does not check that. */
-export async function probe({ listen, tls }: NodeConfig, path: '/healthz' | '/readyz'): Promise<Answer> {
-  const endpoint = listen.endpoint.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:')
+async function statusOf(
+  endpoint: string,
+  path: Path,
+  { tls }: NodeConfig,
+  options: { timeout: number; signal: AbortSignal },
+): Promise<number | undefined> {
+  const response = await httpGet(endpoint, path, { tls: tls && {} }, { ...options, rejectUnauthorized: false })
+  return response.resume().statusCode
+}
+
+/** Asks the watchdog's own node. */
+export async function probe(config: NodeConfig, path: Path, signal: AbortSignal): Promise<Answer> {
+  const endpoint = config.listen.endpoint.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:')
   try {
-    const options = { timeout: PROBE_TIMEOUT_MS, rejectUnauthorized: false }
-    const response = await httpGet(endpoint, path, { tls: tls && {} }, options)
-    response.resume()
-    return response.statusCode === 503 ? 'no' : 'yes'
+    return (await statusOf(endpoint, path, config, { timeout: OWN_TIMEOUT_MS, signal })) === 503 ? 'no' : 'yes'
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException
     return code === 'ETIMEDOUT' ? 'silent' : code === 'ECONNREFUSED' ? 'not-listening' : 'full'
   }
+}
+
+/** Asks the other members whether they are ready. A node whose members are not known counts as needed. */
+export async function standingOf(config: NodeConfig, signal: AbortSignal): Promise<Standing> {
+  const endpoints = readNote(config.folder, 'endpoints') ?? []
+  const others = endpoints.filter((endpoint) => endpoint !== config.own.endpoint)
+  const statuses = await Promise.all(
+    others.map((other) => statusOf(other, '/readyz', config, { timeout: PEER_TIMEOUT_MS, signal }).catch(() => 0)),
+  )
+  const ready = statuses.filter((status) => status === 200).length
+  return { needed: 2 * ready <= endpoints.length, rank: Math.max(0, endpoints.indexOf(config.own.endpoint)) }
 }

@@ -8,16 +8,13 @@ import { isRunning, type ProcessRecord, recordOf, signalProcess } from '../base/
 import { loadConfig, type NodeConfig } from '../server/config.js'
 import { readNote, writeNote } from '../server/notes.js'
 import { conditionOf, leaveVerdict } from '../storage/condition.js'
+import { HealthMonitor } from './health-monitor.js'
 import { lastComplaintIn, type Launch, launchNode, runningNodeIn, stopProcess } from './node-process.js'
-import { probe } from './probe.js'
 
 const BACKOFF_MS = { first: 100, longest: 8000 }
 /** A run that lasts this long clears the backoff. */
 const STEADY_MS = 10_000
 const LOOK_EVERY_MS = 50
-const PROBE_EVERY_MS = { starting: 200, serving: 1000 }
-/** Counted in probes rather than time, so that a pause of the watchdog or of the whole host condemns nobody. */
-const MOST_MISSES = { silent: 4, no: 10, 'not-listening': 1500 }
 /** LevelDB trusts the lengths in its files, so some damage crashes it before anything can be checked. */
 export const CRASHES_THAT_MEAN_DAMAGE = 3
 /** Not SIGABRT, which is also how V8 ends when it is short of memory. */
@@ -128,34 +125,19 @@ export class Ward {
     stop: AbortSignal,
   ): Promise<boolean> {
     const ended = new AbortController()
-    const probing = this.probeUntilHung(config, record, launched, ended.signal)
+    const monitor = new HealthMonitor(config, record.pid, launched, {
+      ready: () => launched && this.sayRecovered(),
+      spared: (reason) => this.say('warn', `fails its health check, and is left running since ${reason}`),
+    })
+    const killing = monitor.untilHung(ended.signal).then((hung) => {
+      if (!hung || !isRunning(record)) return
+      this.say('warn', hung === 'disk' ? 'is being killed, since its disk hangs' : 'is being killed, since it hangs')
+      signalProcess(record.pid, 'SIGKILL')
+    })
     while (isRunning(record) && (await pause(LOOK_EVERY_MS, stop)));
     ended.abort()
-    return probing
-  }
-
-  private async probeUntilHung(
-    config: NodeConfig,
-    record: ProcessRecord,
-    launched: boolean,
-    ended: AbortSignal,
-  ): Promise<boolean> {
-    let [answered, rejoined, misses] = [false, false, 0]
-    while (await pause(PROBE_EVERY_MS[answered ? 'serving' : 'starting'], ended)) {
-      const answer = await probe(config, rejoined ? '/healthz' : '/readyz')
-      if (ended.aborted) break
-      answered ||= answer !== 'not-listening'
-      if (answer === 'yes' && !rejoined && launched) this.sayRecovered()
-      rejoined ||= answer === 'yes'
-      // A node that is not ready is waiting for the others.
-      if (answer === 'yes' || answer === 'full' || (answer === 'no' && !rejoined)) misses = 0
-      else misses += 1 / MOST_MISSES[answered && answer === 'not-listening' ? 'no' : answer]
-      if (misses < 1 || !isRunning(record)) continue
-      this.say('warn', answer === 'no' ? 'is being killed, since its disk hangs' : 'is being killed, since it hangs')
-      signalProcess(record.pid, 'SIGKILL')
-      break
-    }
-    return answered
+    await killing
+    return monitor.hasListened
   }
 
   private countRecovery(): void {

@@ -1,0 +1,113 @@
+import { setMaxListeners } from 'node:events'
+import { pause } from '../base/pause.js'
+import type { NodeConfig } from '../server/config.js'
+import { HangTimer, type Phase } from './hang-timer.js'
+import { type Answer, probe, standingOf } from './probe.js'
+import { type ProcessSample, sampleProcess, usageBetween } from './scheduling.js'
+
+const TICK_MS = { starting: 200, serving: 1000 }
+/** While a probe is unanswered, another is sent this often, in case the first was lost in a full backlog. */
+const PROBE_AGAIN_MS = 3000
+/** A node that has been starved for this long, and has not answered, is reported. */
+const REPORT_STARVED_MS = 5000
+
+export interface MonitorEvents {
+  /** The node votes, has a majority and has caught up, for the first time in this run. */
+  ready(): void
+  /** The node fails its probes and is left running, for this reason. */
+  spared(reason: string): void
+}
+
+/** Probes one run of a node, and decides whether it hangs. */
+export class HealthMonitor {
+  /** Whether the node has ever accepted a connection. */
+  hasListened = false
+  private ready = false
+  private askingReadiness = false
+  private latest: Answer = 'not-listening'
+  private healthySinceTick = false
+  private openProbes = 0
+  private probedAt = -Infinity
+  private sample: ProcessSample | undefined
+  private starvedMs = 0
+  private readonly timer = new HangTimer()
+  private readonly reported = new Set<string>()
+
+  constructor(
+    private readonly config: NodeConfig,
+    private readonly pid: number,
+    /** False for a node that was already running, and has probably replayed its log long ago. */
+    private readonly launched: boolean,
+    private readonly events: MonitorEvents,
+  ) {}
+
+  /** Resolves to what hangs, or to nothing once `ended` aborts. */
+  async untilHung(ended: AbortSignal): Promise<'node' | 'disk' | undefined> {
+    setMaxListeners(0, ended)
+    for (;;) {
+      const tickMs = TICK_MS[this.hasListened ? 'serving' : 'starting']
+      if (!(await pause(tickMs, ended))) return undefined
+      this.account(tickMs)
+      this.sendProbes(ended)
+      if (!this.timer.isOverdue) continue
+      const standing = await standingOf(this.config, ended)
+      // The timer is read again, since the node may have answered while the others were asked.
+      if (this.timer.isHung(standing) && !ended.aborted) return this.latest === 'no' ? 'disk' : 'node'
+      if (this.timer.isOverdue) this.report('the other members have no majority without it')
+    }
+  }
+
+  private get phase(): Phase {
+    if (!this.hasListened) return 'loading'
+    return this.launched && !this.ready ? 'replaying' : 'serving'
+  }
+
+  /** A tick counts for its nominal length, so that a pause of the watchdog or of the whole host condemns nobody. */
+  private account(tickMs: number): void {
+    const before = this.sample
+    this.sample = this.healthySinceTick ? undefined : sampleProcess(this.pid)
+    this.healthySinceTick = false
+    if (!before || !this.sample) return
+    const usage = usageBetween(before, this.sample)
+    this.timer.charge(tickMs, usage, this.phase)
+    if (this.hasListened) this.starvedMs += tickMs * (1 - usage.running - usage.blocked)
+    if (this.starvedMs >= REPORT_STARVED_MS) this.report('it is short of processor time')
+  }
+
+  private sendProbes(ended: AbortSignal): void {
+    if (this.openProbes > 0 && performance.now() - this.probedAt < PROBE_AGAIN_MS) return
+    // The open probe was not refused, so the node listens.
+    if (this.openProbes > 0) this.onAnswer('silent', ended)
+    this.probedAt = performance.now()
+    this.openProbes++
+    void probe(this.config, '/healthz', ended).then((answer) => {
+      this.openProbes--
+      if (!ended.aborted) this.onAnswer(answer, ended)
+    })
+  }
+
+  private onAnswer(answer: Answer, ended: AbortSignal): void {
+    this.latest = answer
+    const beganToListen = !this.hasListened && answer !== 'not-listening'
+    const healthy = answer === 'yes' || answer === 'full'
+    this.hasListened ||= beganToListen
+    if (healthy || beganToListen) this.timer.reset()
+    if (!healthy) return
+    this.healthySinceTick = true
+    this.starvedMs = 0
+    this.reported.clear()
+    if (!this.ready && !this.askingReadiness) void this.askReadiness(ended)
+  }
+
+  private async askReadiness(ended: AbortSignal): Promise<void> {
+    this.askingReadiness = true
+    this.ready = (await probe(this.config, '/readyz', ended)) === 'yes'
+    this.askingReadiness = false
+    if (this.ready) this.events.ready()
+  }
+
+  private report(reason: string): void {
+    if (!this.reported.has(reason)) this.events.spared(reason)
+    this.reported.add(reason)
+  }
+}
