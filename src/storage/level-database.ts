@@ -6,8 +6,7 @@
 // version of each key, and no key is split. So no snapshot may stay registered while anything is written.
 import { ClassicLevel, type IteratorOptions } from 'classic-level'
 
-/** How many keys `clear` deletes in one batch, and the most key bytes that it reads for one. */
-const CLEAR = { keys: 1024, bytes: 256 * 1024 }
+type Options = IteratorOptions<string, string>
 
 /**
  * A LevelDB whose iterators and `clear` leave no snapshot registered. The methods are abstract-level's hooks for
@@ -15,34 +14,30 @@ const CLEAR = { keys: 1024, bytes: 256 * 1024 }
  * versions package.json pins.
  */
 export class LevelDatabase extends ClassicLevel {
-  /**
-   * A LevelDB iterator needs no snapshot to give a fixed view: it copies the sequence number when it is made, and holds
-   * on to the memtables and table files of that moment. classic-level would keep an implicit snapshot until the
-   * iterator closes, so this passes an explicit one and releases it at once.
-   */
-  override _iterator(options: IteratorOptions<string, string>): unknown {
-    const snapshot = this.snapshot()
-    const iterator = super._iterator({ ...options, snapshot })
-    // abstract-level calls these around each read, and would refuse to read once the snapshot is closed.
-    snapshot.ref = snapshot.unref = () => undefined
-    // The release happens before `close` returns, and cannot fail.
-    void snapshot.close()
-    return iterator
+  override _iterator(options: Options): unknown {
+    return withReleasedSnapshot(this, (snapshot) => super._iterator({ ...options, snapshot }))
   }
 
-  /** classic-level's own version keeps a snapshot registered while it deletes. */
-  override async _clear(range: IteratorOptions<string, string>): Promise<void> {
-    // As bytes, since a damaged key may not be valid UTF-8.
-    const options = { ...range, keyEncoding: 'buffer', highWaterMarkBytes: CLEAR.bytes }
-    const iterator = this.keys(options)
-    try {
-      for (let keys; (keys = await iterator.nextv(CLEAR.keys)).length > 0;) {
-        const batch = this.batch()
-        for (const key of keys) batch.del(key, { keyEncoding: 'buffer' })
-        await batch.write()
-      }
-    } finally {
-      await iterator.close()
-    }
+  /**
+   * Another thread does the deleting, and may begin an instant before the snapshot is released. That could affect only
+   * the keys being cleared, whose prefix is never read again and is cleared once more at each start.
+   */
+  override _clear(range: Options): Promise<void> {
+    return withReleasedSnapshot(this, (snapshot) => super._clear({ ...range, snapshot }))
   }
+}
+
+/**
+ * A LevelDB iterator needs no snapshot to give a fixed view: it copies the sequence number when it is made, and holds
+ * on to the memtables and table files of that moment. classic-level makes the iterator before `open` returns, and
+ * would keep an implicit snapshot until it closes. So this passes an explicit one, and releases it at once.
+ */
+function withReleasedSnapshot<T>(db: ClassicLevel, open: (snapshot: Options['snapshot']) => T): T {
+  const snapshot = db.snapshot()
+  const opened = open(snapshot)
+  // abstract-level calls these around each read, and would refuse to read once the snapshot is closed.
+  snapshot.ref = snapshot.unref = () => undefined
+  // The release happens before `close` returns, and cannot fail.
+  void snapshot.close()
+  return opened
 }

@@ -41,23 +41,19 @@ t.test('an open iterator keeps its view, and does not make compactions keep old 
   await db.close()
 })
 
-t.test('clearing a range does not make compactions keep the rows that it has deleted', async (t) => {
-  const { db, write, compact, storedBytes } = await openDatabase(t)
-  await write(keysOf(3000), VALUE)
+t.test('a range that is being cleared does not make compactions keep old versions', async (t) => {
+  const { db, write, compact } = await openDatabase(t)
+  await write(['a'], VALUE.repeat(100))
   await compact()
-  const before = await storedBytes()
-  // Compacts after each batch of deletions, while the range is still being cleared.
-  const sizes = []
-  const batch = db.batch.bind(db)
-  db.batch = () => {
-    const chained = batch()
-    const commit = chained.write.bind(chained)
-    chained.write = async () => sizes.push(await commit().then(compact).then(storedBytes))
-    return chained
-  }
-  await db.clear(RANGE)
-  t.ok(sizes[0] > 0 && sizes[0] < 0.8 * before, `${sizes[0]} of ${before} bytes are left after the first batch`)
-  t.equal(sizes.at(-1), 0)
+  // So many that clearing them outlasts the compaction below.
+  await write(keysOf(100_000), '')
+  await db.compactRange(RANGE.gte, RANGE.lt)
+  const clearing = db.clear(RANGE)
+  await write(['a'], null)
+  await db.compactRange('a', 'b')
+  await clearing
+  t.ok((await db.approximateSize('a', 'b')) < VALUE.length, 'the deleted value is gone')
+  t.strictSame(await db.keys().all(), [])
   await db.close()
 })
 
