@@ -5,10 +5,11 @@ import { wholeNumber } from '#src/cli/options.js'
 import { clients, overload } from './scale/crowd.js'
 import { sessions, waiters } from './scale/growth.js'
 import { held, soak } from './scale/held.js'
+import { memory } from './scale/memory.js'
 import { hardware, printTable } from './support/figures.js'
 import { someOf } from './support/options.js'
 
-const SCENES = { sessions, waiters, held, clients, overload, soak }
+const SCENES = { sessions, waiters, held, clients, overload, memory, soak }
 
 const { scenes, ...options } = parseOptions(
   new Command('npm run bench:scale --')

@@ -1,9 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { messageOf } from '../../src/base/assert.js'
+import { MIB } from '../../src/wire/memory.js'
 import { describe } from './checks/membership.js'
 import { probeReads } from './checks/reads.js'
 import { SimCluster } from './cluster.js'
 import { Crowd } from './crowd.js'
+import { reportHeaps } from './heaps.js'
 import { Operator } from './operator.js'
 import { type Plan, planOf } from './plan.js'
 import { Storm } from './storm.js'
@@ -52,6 +54,8 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     cluster.diskLatencyMs = () => syncMs * dice.between(0.5, 1.5)
   }
   setSpeeds(plan)
+  // The budget changes with each restart, and stays above what the workloads need.
+  reportHeaps(cluster, () => dice.pick([256, 1024, 4096]) * MIB)
   const trace = new Trace(() => cluster.now, print)
   const reached = { ...NOTHING_REACHED }
   cluster.on('committed', ({ index, term, stamp, data, membership }) => {

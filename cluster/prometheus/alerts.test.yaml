@@ -172,3 +172,25 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: The certificate of a has less than three weeks left }
+
+  - name: clusters that are far from their memory budget, near it, and at it
+    interval: 1m
+    input_series:
+      - { series: 'petrel_memory_used_bytes{job="petrel-roomy", instance="a"}', values: 500x9 }
+      - { series: 'petrel_memory_budget_bytes{job="petrel-roomy", instance="a"}', values: 1000x9 }
+      - { series: 'petrel_memory_used_bytes{job="petrel-near", instance="b"}', values: 900x9 }
+      - { series: 'petrel_memory_budget_bytes{job="petrel-near", instance="b"}', values: 1000x9 }
+      - { series: 'petrel_memory_used_bytes{job="petrel-full", instance="c"}', values: 0 0 0 0 0 990x4 }
+      - { series: 'petrel_memory_budget_bytes{job="petrel-full", instance="c"}', values: 1000x9 }
+      - { series: 'petrel_memory_used_bytes{job="petrel-without-budget", instance="d"}', values: 990x9 }
+    alert_rule_test:
+      - alertname: PetrelMemoryNearBudget
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: petrel-near }
+            exp_annotations: { summary: petrel-near has used 90% of its memory budget }
+      - alertname: PetrelMemoryFull
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: petrel-full }
+            exp_annotations: { summary: 'petrel-full has filled its memory budget, and refuses new work' }

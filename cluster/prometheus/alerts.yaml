@@ -72,6 +72,21 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} is at {{ $value | humanizePercentage }} of the limit on {{ $labels.name }}'
 
+      - alert: PetrelMemoryNearBudget
+        expr: max by (job) (petrel_memory_used_bytes / petrel_memory_budget_bytes) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.job }} has used {{ $value | humanizePercentage }} of its memory budget'
+
+      # Work is refused as soon as it would not fit, so a full cluster can stay just below its budget.
+      - alert: PetrelMemoryFull
+        expr: max by (job) (petrel_memory_used_bytes / petrel_memory_budget_bytes) > 0.98
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.job }} has filled its memory budget, and refuses new work'
+
       # A leader may keep 256 MiB of log for a follower, and LevelDB needs room to compact.
       - alert: PetrelDiskLow
         expr: petrel_disk_free_bytes < 0.1 * petrel_disk_size_bytes or petrel_disk_free_bytes < 512 * 1024 * 1024

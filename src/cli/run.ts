@@ -1,4 +1,5 @@
-import type { ListRunsOptions, Run, RunView } from '../client/index.js'
+import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../client/index.js'
+import { PetrelError } from '../wire/errors.js'
 import { valueFrom } from './bodies.js'
 import { withClient } from './cluster-access.js'
 import { type ClientFlags, personOf, type SignedFlags } from './options.js'
@@ -75,4 +76,20 @@ export async function cancel(id: string, flags: SignedFlags & { cause?: string }
     (await client.getRun(id)).cancel({ by: personOf(flags), cause: flags.cause }),
   )
   report({ cancelled: id }, flags.json, () => [`run ${id} is cancelled`])
+}
+
+export async function remove(ids: string[], flags: ClientFlags & RemoveRunsOptions & { all?: boolean }): Promise<void> {
+  const { all, workflow, status, olderThan } = flags
+  const isFiltered = all === true || (workflow ?? status ?? olderThan) !== undefined
+  if (isFiltered === ids.length > 0)
+    throw new PetrelError(
+      'INVALID',
+      'give either the ids of runs, or any of --all, --workflow, --status and --older-than',
+    )
+  const removed = await withClient(flags, async (client) => {
+    if (isFiltered) return client.removeRuns({ workflow, status, olderThan })
+    for (const id of new Set(ids)) await (await client.getRun(id)).remove()
+    return new Set(ids).size
+  })
+  report({ removed }, flags.json, () => [`removed ${removed} ${removed === 1 ? 'run' : 'runs'}`])
 }

@@ -4,6 +4,7 @@ import { createInterface } from 'node:readline'
 import { pause } from '../base/pause.js'
 import { isRunning, type ProcessRecord, recordOf } from '../base/processes.js'
 import { loadConfig } from '../server/config.js'
+import { sizeHeapsOfNodes } from '../server/heap-limit.js'
 import { readNote, runFolderOf } from '../server/notes.js'
 import { keepWatchdogAlive, spawnPetrel } from '../server/revival.js'
 import { FILES, nodesIn } from '../setup/layout.js'
@@ -40,6 +41,7 @@ export async function up({ watchdog, ...options }: LocalClusterOptions & { watch
   const nodes: Started[] = await prepareLocalCluster({ ...options, adopt: watchdog })
   const unlock = await tryLock(lock)
   if (!unlock) throw inUse
+  sizeHeapsOfNodes(nodes.length)
   const over = new AbortController()
   const stop = AbortSignal.any([stopSignal(), over.signal])
   // These may not yet have left the notes by which the others are found.

@@ -1,5 +1,7 @@
 import { destination, pino } from 'pino'
 import type { Site } from '../client/index.js'
+import { sizeHeapsOfNodes } from '../server/heap-limit.js'
+import { nodesIn } from '../setup/layout.js'
 import { coldStandby } from '../watchdog/cold-standby.js'
 import { OnDemand } from '../watchdog/on-demand.js'
 import { taskDemand } from '../watchdog/task-demand.js'
@@ -20,6 +22,7 @@ export async function watchdog([program, ...args]: string[], flags: WatchdogFlag
   if (site !== undefined && group === undefined) throw new Error('--site goes with --group')
   if ((group ?? tasks) === undefined) {
     if (program !== undefined) throw new Error('a command goes with --group or --tasks')
+    sizeHeapsOfNodes(dir === undefined ? 1 : nodesIn(dir).length)
     return (await import('../watchdog/watchdog.js')).runWatchdog(flags, stopSignal())
   }
   const flag = group === undefined ? '--tasks' : '--group'

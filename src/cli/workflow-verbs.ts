@@ -15,7 +15,7 @@ const signed = (command: Command): Command =>
 
 export function addWorkflowVerbs(program: Command): void {
   addWorkflow(program.command('workflow').description('deploy and inspect workflows'))
-  addRun(program.command('run').description('start, inspect and cancel runs of workflows'))
+  addRun(program.command('run').description('start, inspect, cancel and remove runs of workflows'))
   addWorklist(program.command('worklist').description("list, claim and complete people's tasks"))
   addIncident(program.command('incident').description('resolve the tasks that have failed for good'))
 }
@@ -53,6 +53,16 @@ function addRun(run: Command): void {
   signed(reporting(run, 'cancel <id>', 'end it, and tell its running tasks to stop'))
     .option('--cause <text>', 'why, for its history', once(text))
     .action(lazily(async () => (await verbs()).cancel))
+  reporting(run, 'remove [ids...]', 'remove ended runs before their retention has passed')
+    .option('--all', 'every ended run, or with the flags below every one that matches')
+    .option('--workflow <name>', 'only those of this workflow', once(text))
+    .addOption(
+      new Option('--status <status>', 'only those with this status').choices(
+        RUN_STATUSES.filter((status) => status !== 'running'),
+      ),
+    )
+    .option('--older-than <duration>', 'only those that ended at least this long ago', once(text))
+    .action(lazily(async () => (await verbs()).remove))
 }
 
 function addWorklist(worklist: Command): void {

@@ -39,4 +39,10 @@ export type { DataObject, Handler, TaskContext, TransactionalHandler, WorkOption
 export type { Claim, Incident, WorkItem } from './workflows/people.js'
 export type { CancelOptions, Run } from './workflows/run.js'
 export type { Worker } from './workflows/worker.js'
-export type { ListRunsOptions, PageOptions, StartRunOptions, WatchWorklistOptions } from './workflows/workflows.js'
+export type {
+  ListRunsOptions,
+  PageOptions,
+  RemoveRunsOptions,
+  StartRunOptions,
+  WatchWorklistOptions,
+} from './workflows/workflows.js'

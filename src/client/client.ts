@@ -42,7 +42,13 @@ import type { Journal } from './workflows/journal.js'
 import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/people.js'
 import type { Run } from './workflows/run.js'
 import type { Worker } from './workflows/worker.js'
-import type { ListRunsOptions, PageOptions, StartRunOptions, WatchWorklistOptions } from './workflows/workflows.js'
+import type {
+  ListRunsOptions,
+  PageOptions,
+  RemoveRunsOptions,
+  StartRunOptions,
+  WatchWorklistOptions,
+} from './workflows/workflows.js'
 import { Workflows } from './workflows/workflows.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
@@ -349,6 +355,11 @@ export class Client implements AsyncDisposable {
   /** Newest first. */
   listRuns(options: ListRunsOptions = {}): Promise<RunSummary[]> {
     return this.#workflows.list(options)
+  }
+
+  /** Removes the ended runs that match before their retention has passed, which frees their memory. Returns how many. */
+  removeRuns(options: RemoveRunsOptions = {}): Promise<number> {
+    return this.#workflows.remove(options)
   }
 
   /** Takes a handler for each task, by name. Resolves once the cluster knows the worker, and has heard its journal. */

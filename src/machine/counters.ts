@@ -1,3 +1,4 @@
+import { COUNTERS_SIZING } from './memory/sizing.js'
 import type { Store, Table } from './store.js'
 
 interface CounterRow {
@@ -16,6 +17,7 @@ export class Counters {
       'counters',
       () => 'all',
       (row) => (this.row = row),
+      COUNTERS_SIZING,
     )
   }
 

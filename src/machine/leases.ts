@@ -1,6 +1,8 @@
 import type { Operation, Reply, Sender } from '../wire/commands.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Counters } from './counters.js'
+import type { MemoryBudget } from './memory/budget.js'
+import { LEASE_SIZING } from './memory/lease-sizes.js'
 import type { Store, Table } from './store.js'
 import { Timers } from './timers.js'
 
@@ -19,6 +21,10 @@ export interface Lease {
   replies: Reply[]
 }
 
+/** When memory is short and leases take this share of the budget, each may have only a few unacknowledged replies. */
+const CROWDED_SHARE = 1 / 8
+const FEW_REPLIES = 8
+
 /** A workflow's task asks under a negative number, which is no lease's. */
 export const isTicket = (lease: number): boolean => lease < 0
 
@@ -31,11 +37,13 @@ export class Leases {
   constructor(
     store: Store,
     private readonly counters: Counters,
+    private readonly memory: MemoryBudget,
   ) {
     this.table = store.table<Lease>(
       'lease',
       ({ id }) => id,
       (lease) => this.track(lease),
+      LEASE_SIZING,
     )
   }
 
@@ -95,7 +103,8 @@ export class Leases {
     run: (operation: Operation, seq: number) => Reply,
   ): { seq: number; replies: Reply[] } {
     this.forgetReplies(lease, ack)
-    while (lease.replies.length < LIMITS.unansweredCommands) {
+    const mostReplies = this.isCrowded ? FEW_REPLIES : LIMITS.unansweredCommands
+    while (lease.replies.length < mostReplies) {
       const operation = operations[lease.next - seq]
       if (!operation) break
       lease.replies.push(run(operation, lease.next++))
@@ -103,6 +112,12 @@ export class Leases {
     const oldest = lease.next - lease.replies.length
     const from = Math.max(seq, oldest)
     return { seq: from, replies: lease.replies.slice(from - oldest, Math.max(0, seq + operations.length - oldest)) }
+  }
+
+  /** Even a refusal takes memory until it is acknowledged, so refusing new work alone would not bound the replies. */
+  private get isCrowded(): boolean {
+    const { memory } = this
+    return memory.isNearCeiling && memory.usedBy('leases') > CROWDED_SHARE * memory.budget
   }
 
   private forgetReplies(lease: Lease, ack: number): void {

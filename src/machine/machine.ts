@@ -7,6 +7,8 @@ import { Deputy } from './calls/deputy.js'
 import { Counters } from './counters.js'
 import { isTicket, type Lease, Leases } from './leases.js'
 import { Mail } from './mail.js'
+import { MemoryBudget } from './memory/budget.js'
+import { requestSizing } from './memory/session-sizes.js'
 import { Operations, unreadable } from './operations.js'
 import { refusalToOpen } from './permission.js'
 import { makeEngine } from './queue/engine.js'
@@ -36,6 +38,7 @@ export interface Notice {
 export class Machine {
   readonly store = new Store()
   readonly settings = new Settings(this.store)
+  readonly memory = new MemoryBudget(this.store, this.settings)
   readonly tokens = new Tokens(this.store)
   readonly views: Views
   readonly deputy: Deputy
@@ -59,15 +62,19 @@ export class Machine {
 
   /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
   constructor(records?: Iterable<StateRecord>) {
-    const { store, counters, settings, tokens } = this
-    const leases = (this.leases = new Leases(this.store, counters))
+    const { store, counters, settings, memory, tokens } = this
+    const leases = (this.leases = new Leases(this.store, counters, memory))
     const directory = (this.directory = new Directory(this.store, settings))
     const recalls = (this.recalls = new Recalls(
       this.store,
       (lease, recall) => this.announceRecall(lease, recall),
       (key) => this.grants.onRecallSettled(key),
     ))
-    const ledger = (this.ledger = new Ledger(this.store, (request) => this.requests.restore(request)))
+    const ledger = (this.ledger = new Ledger(
+      this.store,
+      (request) => this.requests.restore(request),
+      requestSizing(directory),
+    ))
     this.patiences = new Patiences(counters, directory, ledger)
     const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences))
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
@@ -82,19 +89,35 @@ export class Machine {
       this.scheduler,
       recalls,
       settings,
+      memory,
       goesByFence,
     )
     this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
     const { scheduler, requests, enrolment } = this
     const operator = new Operator(directory, waiting, grants, requests, enrolment)
-    const parts = { store, settings, tokens, leases, directory, ledger, recalls, scheduler, requests, enrolment }
-    const engine = makeEngine(store, counters, settings, recalls, (lease, seq) => this.announceAdmitted(lease, [seq]))
+    const parts = {
+      store,
+      settings,
+      memory,
+      tokens,
+      leases,
+      directory,
+      ledger,
+      recalls,
+      scheduler,
+      requests,
+      enrolment,
+    }
+    const engine = makeEngine(store, counters, settings, memory, recalls, (lease, seq) =>
+      this.announceAdmitted(lease, [seq]),
+    )
     const mail = (this.mail = new Mail(store, engine, parts))
     const announce = (inbox: string): void => engine.queues.observer?.(inbox)
     const workflows = (this.workflows = new Workflows({
       store,
       counters,
       settings,
+      memory,
       leases,
       recalls,
       requests,
@@ -137,6 +160,7 @@ export class Machine {
   apply(stamp: number, commands: Command[]): Notice[] {
     this.now = stamp
     this.workflows.setTime(stamp)
+    const hasStepsLeft = this.workflows.dispatch.beginEntry()
     if (this.nextDue <= stamp) {
       // All of them end before anything is granted, or a waiter could be handed the tokens as its own lease runs out.
       for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease, true)
@@ -146,9 +170,10 @@ export class Machine {
       this.workflows.expire()
       this.settle()
       this.calls.expire(stamp)
-    }
+    } else if (hasStepsLeft) this.settle()
     for (const command of commands) this.execute(command)
     this.deputy.confirm()
+    this.store.meter.finishEntry()
     return this.notices.splice(0)
   }
 
@@ -169,6 +194,7 @@ export class Machine {
   disown(stamp: number, fenceAbove: number): void {
     this.now = stamp
     this.counters.raise('fence', fenceAbove)
+    this.memory.heaps.forget()
     this.calls.disown()
     this.workflows.setTime(stamp)
     this.workflows.crew.disown()
@@ -201,10 +227,13 @@ export class Machine {
     const { client, version = 1 } = command
     if (version > CLUSTER_VERSION)
       throw new Error(`the log holds a command of version ${version}, so upgrade this node`)
+    if (command.type === 'report-heap') return this.memory.heaps.apply(command)
     this.workflows.setTime(this.now, command.wall)
+    this.memory.update()
     if (command.type === 'call') return this.tell(client, this.calls.execute(command, this.now))
     if (command.type === 'open') {
-      const error = refusalToOpen(this.tokens, command.token, this.leases.size, this.settings.limits)
+      const { tokens, leases, settings, memory } = this
+      const error = refusalToOpen({ tokens, leases, settings, memory }, command.token, command.ttl)
       if (error) return this.tell(client, { type: 'not-opened', error })
       return this.tell(client, { type: 'opened', lease: this.leases.open(command, this.now).id, tag: command.tag })
     }

@@ -56,9 +56,11 @@ export class Mail {
     const { channels, groups, engine } = this
     const own = (): number => present(lease, "the operation's lease").id
     switch (operation.type) {
-      case 'part':
-        engine.messages.checkRoom(operation.text.length, lease !== undefined && groups.hasInstance(lease.id))
+      case 'part': {
+        const source = lease && groups.hasInstance(lease.id) ? 'handlers' : 'publishers'
+        engine.messages.checkPart(source, lease?.id ?? null, operation.text)
         return { status: 'stored', id: engine.messages.uploads.add(lease?.id ?? null, operation, now) }
+      }
       case 'drop-upload':
         return engine.messages.uploads.drop(lease?.id ?? null, operation.upload)
       case 'withdraw':

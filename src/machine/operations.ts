@@ -6,6 +6,8 @@ import { expand, type LongOperation } from '../wire/shorthand.js'
 import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import type { Lease } from './leases.js'
 import type { Mail } from './mail.js'
+import { checkMemory } from './memory/admission.js'
+import type { MemoryBudget } from './memory/budget.js'
 import { checkScope, checkSizes } from './permission.js'
 import type { Directory } from './sessions/directory.js'
 import type { Enrolment } from './sessions/enrolment.js'
@@ -18,6 +20,7 @@ import type { Workflows } from './workflows/workflows.js'
 
 interface Parts {
   settings: Settings
+  memory: MemoryBudget
   tokens: Tokens
   directory: Directory
   scheduler: Scheduler
@@ -36,6 +39,7 @@ export class Operations {
    * Every operation checks all that could refuse it before it changes anything. Those that hold nothing need no lease.
    */
   answer(lease: Lease | undefined, token: Token | undefined, given: Operation, seq: number, now: number): Reply {
+    this.parts.memory.update()
     try {
       const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
       // An earlier operation of the same batch may have revoked the token.
@@ -44,6 +48,7 @@ export class Operations {
       }
       if (token) checkScope(token, operation)
       checkSizes(this.parts.settings.limits, operation)
+      checkMemory(this.parts, operation)
       return this.operate(lease, token, operation, seq, now) ?? OK
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
@@ -96,7 +101,8 @@ export class Operations {
       case 'set-limits':
         return settings.setLimits(operation.limits)
       case 'upgrade':
-        return settings.upgrade(operation.version)
+        settings.upgrade(operation.version)
+        return workflows.dispatch.onUpgrade()
       case 'skip':
         return
       default:

@@ -2,28 +2,43 @@
 import { covers, coversRole } from '../wire/admin.js'
 import type { CallOperation } from '../wire/calls.js'
 import type { Target } from '../wire/commands.js'
-import { type Failure, PetrelError, quote } from '../wire/errors.js'
+import { type Failure, PetrelError, quote, toFailure } from '../wire/errors.js'
 import { LIMITS, type Limits } from '../wire/limits.js'
 import type { Protocol } from '../wire/protocol.js'
 import type { LongOperation } from '../wire/shorthand.js'
 import { isWorkflowOperation } from '../wire/workflow-operations.js'
+import type { Leases } from './leases.js'
+import type { MemoryBudget } from './memory/budget.js'
+import { LEASE_BYTES } from './memory/lease-sizes.js'
+import type { Settings } from './settings.js'
 import type { Token, Tokens } from './tokens.js'
+
+/** Above the default TTL, which the command line uses. */
+const SHORT_TTL_MS = 30_000
+/** Leases and their replies take this many times the memory budget only if short leases have been opened past it. */
+const FLOOD_FACTOR = 1.5
 
 export const sessionOf = (target: Target): string =>
   'recipe' in target ? `${target.recipe}/${target.name}` : target.session
 
 export function refusalToOpen(
-  tokens: Tokens,
+  { tokens, leases, settings, memory }: { tokens: Tokens; leases: Leases; settings: Settings; memory: MemoryBudget },
   tokenId: string | undefined,
-  inUse: number,
-  { leases }: Limits,
+  ttl: number,
 ): Failure | undefined {
   const kind = tokenId === undefined ? 'admin' : tokens.get(tokenId)?.scope.kind
   if (!kind) return { code: 'FORBIDDEN', message: 'the token has been revoked' }
   if (kind === 'read' || kind === 'node') return { code: 'FORBIDDEN', message: 'the token may only read' }
   // An admin's token still gets in, to raise the limit.
-  if (inUse < leases || (kind === 'admin' && tokenId !== undefined)) return undefined
-  return { code: 'LIMIT', message: `the cluster has its ${leases} leases in use` }
+  const isAdmin = kind === 'admin' && tokenId !== undefined
+  const most = settings.limits.leases
+  if (leases.size >= most && !isAdmin) return { code: 'LIMIT', message: `the cluster has its ${most} leases in use` }
+  if (memory.admitsConsumer('leases', LEASE_BYTES)) return undefined
+  // Whoever is to free memory needs a lease first. One with a short TTL goes soon after its client, so it is refused
+  // only during a flood of such leases.
+  const isFlooded = memory.usedBy('leases') >= FLOOD_FACTOR * memory.budget
+  if (ttl <= SHORT_TTL_MS && (isAdmin || !isFlooded)) return undefined
+  return toFailure(memory.refusal())
 }
 
 export function checkScope({ name, scope }: Token, operation: LongOperation): void {

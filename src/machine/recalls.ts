@@ -2,6 +2,7 @@ import { getOrAdd } from '../base/collections.js'
 import { SortedList } from '../base/sorted-list.js'
 import type { Recall } from '../wire/commands.js'
 import type { Failure } from '../wire/errors.js'
+import { RECALL_SIZING } from './memory/lease-sizes.js'
 import type { Store, Table } from './store.js'
 
 type RecallRow = Recall & { lease: number }
@@ -28,7 +29,7 @@ export class Recalls {
     /** Its client knows, or has lost its lease. */
     private readonly settled: (key: string) => void,
   ) {
-    this.table = store.table<RecallRow>('recall', requestKeyOf, (row) => this.track(row))
+    this.table = store.table<RecallRow>('recall', requestKeyOf, (row) => this.track(row), RECALL_SIZING)
   }
 
   add({ lease, seq, worker }: { lease: number; seq: number; worker?: number }, error: Failure, gone?: true): void {

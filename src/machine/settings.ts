@@ -2,6 +2,7 @@ import { sortedObject } from '../base/collections.js'
 import type { LimitChanges } from '../wire/admin.js'
 import { DEFAULT_LIMITS, type Limits } from '../wire/limits.js'
 import { CLUSTER_VERSION } from '../wire/versions.js'
+import { SETTINGS_SIZING } from './memory/sizing.js'
 import type { Store, Table } from './store.js'
 
 interface SettingsRow {
@@ -22,6 +23,7 @@ export class Settings {
       'settings',
       () => 'all',
       (row) => this.adopt(row),
+      SETTINGS_SIZING,
     )
   }
 

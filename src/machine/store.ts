@@ -1,5 +1,7 @@
 import { hash } from 'node:crypto'
 import { ShardedMap } from '../base/sharded-map.js'
+import { type Change, MemoryMeter } from './memory/meter.js'
+import type { Sizing } from './memory/sizing.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
@@ -11,6 +13,8 @@ type Id = string | number
 const HASH_BYTES = 6
 const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
 const ROWS_PER_STEP = 1024
+/** What the store itself keeps for each row: its id, its digest and its size. */
+export const ROW_BYTES = 150
 
 /** The text of a refusal is for people. Two releases may word it differently, and their states must still agree. */
 const WORDING = /"(?:message|reason|cause)":"[^"\\]*(?:\\.[^"\\]*)*"/g
@@ -37,16 +41,21 @@ export class StateSum {
   }
 }
 
+/** What the store remembers of a record as it was last encoded. */
+interface Encoded {
+  digest: number
+  bytes: number
+}
+
 /** What the store knows of one table. */
-interface Shelf {
+interface Shelf extends Sizing<never> {
   idOf: (row: never) => Id
   restore: (row: never) => void
-  /** Of each record, as it was last encoded. */
-  digests: ShardedMap<Id, number>
-  /** The rows that have changed since then. Null is a deletion. */
-  dirty: Map<Id, unknown>
+  encoded: ShardedMap<Id, Encoded>
+  /** The rows that have changed since they were last encoded. */
+  dirty: Map<Id, Change>
   /** Rows that have been loaded, and not yet restored. */
-  loaded: unknown[]
+  loaded: { row: unknown; encoded: Encoded }[]
   deletions: number
 }
 
@@ -55,24 +64,34 @@ export class Table<Row> {
   constructor(
     private readonly shelf: Shelf,
     private readonly idOf: (row: Row) => Id,
+    private readonly meter: MemoryMeter,
   ) {}
 
   save(row: Row): void {
-    this.shelf.dirty.set(this.idOf(row), row)
+    this.change(this.idOf(row), row)
   }
 
   delete(row: Row): void {
     const { shelf } = this
     const id = this.idOf(row)
+    this.change(id, null)
     // Most grants come and go between two checkpoints, and then there is nothing to write.
-    if (shelf.digests.has(id)) shelf.dirty.set(id, null)
-    else shelf.dirty.delete(id)
+    if (!shelf.encoded.has(id)) shelf.dirty.delete(id)
     shelf.deletions++
+  }
+
+  private change(id: Id, row: Row | null): void {
+    const { dirty, encoded, kind, bytesOf } = this.shelf
+    let change = dirty.get(id)
+    if (change) change.row = row
+    else dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
+    this.meter.note(change)
   }
 }
 
-/** Tracks which records have changed, so that a checkpoint and the state hash cost what changed. */
+/** Tracks which records have changed, so that a checkpoint, the state hash and the memory estimate cost what changed. */
 export class Store {
+  readonly meter = new MemoryMeter()
   private readonly shelves = new Map<string, Shelf>()
   /** A table that has been loaded, and that this version does not have. */
   private unknownTable: string | undefined
@@ -80,10 +99,19 @@ export class Store {
   private readonly sum = new StateSum()
 
   /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
-  table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void): Table<Row> {
-    const shelf: Shelf = { idOf, restore, digests: new ShardedMap(), dirty: new Map(), loaded: [], deletions: 0 }
+  table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void, sizing: Sizing<Row>): Table<Row> {
+    const shelf: Shelf = {
+      idOf,
+      restore,
+      kind: sizing.kind,
+      bytesOf: (row) => ROW_BYTES + sizing.bytesOf(row),
+      encoded: new ShardedMap(),
+      dirty: new Map(),
+      loaded: [],
+      deletions: 0,
+    }
     this.shelves.set(name, shelf)
-    return new Table(shelf, idOf)
+    return new Table(shelf, idOf, this.meter)
   }
 
   /** Takes some of the records of a checkpoint or snapshot, each once, before anything has been saved. */
@@ -95,8 +123,9 @@ export class Store {
       this.sum.add(digest)
       if (shelf) {
         const row: unknown = JSON.parse(value)
-        shelf.loaded.push(row)
-        shelf.digests.set(shelf.idOf(row as never), digest)
+        const encoded = { digest, bytes: 0 }
+        shelf.loaded.push({ row, encoded })
+        shelf.encoded.set(shelf.idOf(row as never), encoded)
       } else this.unknownTable ??= name
     }
   }
@@ -106,9 +135,11 @@ export class Store {
     if (this.unknownTable !== undefined)
       throw new Error(`the state has a table "${this.unknownTable}" of a newer version, so upgrade this node`)
     let count = 0
-    for (const { loaded, restore } of this.shelves.values()) {
-      for (const row of loaded.splice(0)) {
+    for (const { loaded, restore, kind, bytesOf } of this.shelves.values()) {
+      for (const { row, encoded } of loaded.splice(0)) {
         restore(row as never)
+        encoded.bytes = bytesOf(row as never)
+        this.meter.add(kind, encoded.bytes)
         if (++count % ROWS_PER_STEP === 0) yield
       }
     }
@@ -116,7 +147,7 @@ export class Store {
 
   /** How many records there were at the last checkpoint or hash. */
   get size(): number {
-    return this.total(({ digests }) => digests.size)
+    return this.total(({ encoded }) => encoded.size)
   }
 
   /** How many changed rows have yet to be encoded. */
@@ -136,13 +167,15 @@ export class Store {
 
   /** Does that much of the next checkpoint's work now. The longest tables go first: their rows seldom change twice. */
   encode(count: number): void {
+    // A state that founds a cluster is changed outside any entry.
+    this.meter.finishEntry()
     for (const [name, shelf] of [...this.shelves].sort(([, a], [, b]) => b.dirty.size - a.dirty.size)) {
-      for (const [id, row] of shelf.dirty) {
+      for (const [id, { row, bytes }] of shelf.dirty) {
         if (count-- <= 0) return
         // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
         const key = `${name}:${JSON.stringify(id)}`
         const value = row === null ? null : JSON.stringify(row)
-        this.account(shelf, id, value === null ? undefined : digestOf(key, value))
+        this.account(shelf, id, value === null ? undefined : { digest: digestOf(key, value), bytes })
         this.unsaved.set(key, value)
         shelf.dirty.delete(id)
       }
@@ -168,9 +201,9 @@ export class Store {
     return total
   }
 
-  private account({ digests }: Shelf, id: Id, digest: number | undefined): void {
-    this.sum.add((digest ?? 0) - (digests.get(id) ?? 0))
-    if (digest === undefined) digests.delete(id)
-    else digests.set(id, digest)
+  private account({ encoded }: Shelf, id: Id, record: Encoded | undefined): void {
+    this.sum.add((record?.digest ?? 0) - (encoded.get(id)?.digest ?? 0))
+    if (record) encoded.set(id, record)
+    else encoded.delete(id)
   }
 }

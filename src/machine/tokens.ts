@@ -5,6 +5,7 @@ import type { Scope, TokenView } from '../wire/admin.js'
 import type { OperationOf } from '../wire/commands.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
+import { SETTINGS_SIZING } from './memory/sizing.js'
 import type { Store, Table } from './store.js'
 
 const ID_LENGTH = 16
@@ -32,6 +33,7 @@ export class Tokens {
       'token',
       ({ id }) => id,
       (token) => this.track(token),
+      SETTINGS_SIZING,
     )
   }
 

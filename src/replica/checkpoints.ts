@@ -9,10 +9,10 @@ export interface CheckpointSettings {
   /** A checkpoint is written after this many entries or bytes, and as many are kept behind it for slow followers. */
   checkpointEntries: number
   checkpointBytes: number
+  /** The most log that is kept for the sake of a follower that is receiving a snapshot or catching up. */
+  retainedLogBytes: number
 }
 
-/** The most log that is kept for the sake of a follower that is receiving a snapshot or catching up. */
-const MAX_RETAINED_BYTES = 256 * 1024 * 1024
 /** The log that was kept for a follower goes over several checkpoints, this many entries with each. */
 const MAX_EXTRA_DROPPED = 16_384
 /** Appends wait while a checkpoint is written, so it is kept small. */
@@ -82,11 +82,11 @@ export class Checkpoints {
     if (quietSince !== undefined && this.slack.outweighs(store.size) && this.nobodyNeeds(quietSince)) {
       return { base: Math.max(log.base.index, quietSince), cause: 'quiet' }
     }
-    const { checkpointEntries, checkpointBytes } = this.settings
+    const { checkpointEntries, checkpointBytes, retainedLogBytes } = this.settings
     const start = this.intervalStart
     if (applied - start >= checkpointEntries || log.bytesBetween(start, applied) >= checkpointBytes) {
       const needed = Math.max(log.base.index, Math.min(start, this.sender.oldestIndex, this.raft.slowestLiveSent()))
-      const base = log.bytesBetween(needed, applied) <= MAX_RETAINED_BYTES ? needed : start
+      const base = log.bytesBetween(needed, applied) <= retainedLogBytes ? needed : start
       return { base: Math.min(base, log.base.index + checkpointEntries + MAX_EXTRA_DROPPED), cause: 'interval' }
     }
     return store.changeCount >= MAX_CHANGES || this.awaiting.length > 0

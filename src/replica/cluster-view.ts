@@ -46,6 +46,7 @@ export class ClusterView {
         conflicts: audit.conflicts,
         traffic: { ...meter.traffic },
         counts: { sessions, leases, waiters, runs: runs.size, incidents: incidents.size },
+        memory: machine.memory.view(),
         recoveries: this.recoveries() ?? null,
       },
     }

@@ -33,6 +33,7 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   ...DEFAULT_RAFT_SETTINGS,
   checkpointEntries: 4096,
   checkpointBytes: 4 * 1024 * 1024,
+  retainedLogBytes: 256 * 1024 * 1024,
   snapshotChunkBytes: 128 * 1024,
   intakeBytes: 256 * 1024,
   auditMs: 10_000,

@@ -1,6 +1,5 @@
 import { rm, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { getHeapStatistics } from 'node:v8'
 import { type Logger, pino } from 'pino'
 import { messageOf } from '../base/assert.js'
 import { systemClock } from '../base/clock.js'
@@ -9,6 +8,7 @@ import { recordOf } from '../base/processes.js'
 import { Machine } from '../machine/machine.js'
 import { CLIENT_SHARE_OF_HEAP } from '../replica/client-memory.js'
 import { Gateway } from '../replica/gateway.js'
+import { HeapReporter } from '../replica/heap-reporter.js'
 import { Replica } from '../replica/replica.js'
 import { Evidence } from '../replica/rollback/evidence.js'
 import { openVerified } from '../replica/state.js'
@@ -22,6 +22,7 @@ import { CLUSTER_VERSION, describeWaitingUpgrade } from '../wire/versions.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
+import { heapLimitBytes, retainedLogBytesFor } from './heap-limit.js'
 import { shrinkHeap } from './heap.js'
 import { Tallies } from './http/tallies.js'
 import { readNote, pidFileOf, writeNote } from './notes.js'
@@ -125,11 +126,12 @@ async function start(run: Run): Promise<Replica> {
   cleanUps.push(() => network.stop())
   const tallies = new Tallies()
   const parts = { clock: systemClock, random: Math.random, disk: tallies.timed(disk), network, logger }
+  const heapBytes = heapLimitBytes()
   const replica = new Replica({
     id,
     stored,
     machine,
-    settings,
+    settings: { ...settings, retainedLogBytes: retainedLogBytesFor(heapBytes, settings.retainedLogBytes) },
     ...parts,
     evidence,
     onFailure,
@@ -143,6 +145,8 @@ async function start(run: Run): Promise<Replica> {
     onShrunk: shrinkHeap,
   })
   cleanUps.push(() => replica.stop())
+  const heapReporter = new HeapReporter(replica, systemClock, heapBytes)
+  cleanUps.push(() => heapReporter.stop())
   tuneForServing()
 
   const protocols = new ThreadedProtocolReader()
@@ -156,7 +160,7 @@ async function start(run: Run): Promise<Replica> {
     relay: network.relay,
     logger,
     clock: systemClock,
-    clientMemoryBytes: Math.floor(CLIENT_SHARE_OF_HEAP * getHeapStatistics().heap_size_limit),
+    clientMemoryBytes: Math.floor(CLIENT_SHARE_OF_HEAP * heapBytes),
     addresses: members,
     tokensRequired,
   })

@@ -48,8 +48,12 @@ export interface CallAnswer {
 
 export type CallEvent =
   | { type: 'answered'; tag: string; answer: CallAnswer; replayed: boolean }
-  /** This copy did nothing and left no receipt. Only after `full` could another copy still take effect. */
-  | { type: 'declined'; tag: string; why: 'late' | 'full' | 'key-reused' | 'token-revoked' | 'lease-lost' }
+  /** This copy did nothing and left no receipt. Only after `full` or `no-memory` could another copy still take effect. */
+  | {
+      type: 'declined'
+      tag: string
+      why: 'late' | 'full' | 'no-memory' | 'key-reused' | 'token-revoked' | 'lease-lost'
+    }
   | { type: 'concluded'; lease: number; request: number }
 
 /** Where an HTTP caller's request stands. */

@@ -5,6 +5,7 @@ import type { Failure } from './errors.js'
 import { LIMITS } from './limits.js'
 import { mailOperations } from './mail-operations.js'
 import { counter } from './mail.js'
+import type { HeapReport } from './memory.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { RECIPE_NAMES } from './recipes.js'
 import { CLUSTER_VERSION } from './versions.js'
@@ -114,7 +115,7 @@ export interface Sender {
 }
 
 /** As it stands in the log. The node that received it adds who sent it, and its version if above 1. */
-export type Command = (ClientCommand | Call) & Sender & { version?: number }
+export type Command = (ClientCommand | Call | HeapReport) & Sender & { version?: number }
 
 type OperationSchema = (typeof operationSchema.options)[number]
 type FieldsOf<Type> = Extract<OperationSchema, { shape: { type: { value: Type } } }>['shape']
@@ -132,7 +133,8 @@ export type Reply =
   | { status: 'granted'; fence: number; done: boolean }
   /** Of a message, an upload, a run, or a workflow's version. `waiting`: for room, until it is `admitted`. */
   | { status: 'stored'; id: number; waiting?: true }
-  | { status: 'counted'; count: number }
+  /** `next`: there may be more, which the same operation finds with this as its `after`. */
+  | { status: 'counted'; count: number; next?: number }
   | { status: 'judged'; verdict: Verdict; reason?: string }
   /** The positions of those jobs, among the ones that the worker has, whose results could no longer be adopted. */
   | { status: 'working'; unwanted: number[] }

@@ -62,7 +62,7 @@ export const LIMITS = {
   taskEvents: 64,
   /** The latest attempts at one task whose results may still be adopted. */
   adoptable: 16,
-  /** The runs of one workflow that wait at once for what one of its tasks uses. Later ones have yet to ask. */
+  /** The runs of one workflow that wait at once for the same things, for one of its tasks. Later ones have yet to ask. */
   askingTasks: 1000,
   /** Of one worker. */
   handlers: 1000,
@@ -113,6 +113,8 @@ export const TUNABLE_LIMITS = {
   runs: count(1_000_000),
   /** What the values of all runs may take up, on each node. Past it no run starts. */
   workflowBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
+  /** Lowers the memory budget below what follows from the smallest voter's heap. */
+  memoryBytes: { initial: 2 ** 40, least: 1024 * 1024, most: 2 ** 40 },
   /** Clients of one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),

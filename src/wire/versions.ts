@@ -9,10 +9,13 @@ import type { Limits } from './limits.js'
 export const CLUSTER_VERSION = 2
 
 /** The operations that version 1 does not have, each with the version that introduced it. */
-const FIRST_VERSION_OF_OPERATION: Partial<Record<(Operation | CallOperation)['type'], number>> = {}
+const FIRST_VERSION_OF_OPERATION: Partial<Record<(Operation | CallOperation)['type'], number>> = {
+  'remove-run': 2,
+  'remove-runs': 2,
+}
 
 /** The limits that version 1 does not have, each with the version that introduced it. */
-const FIRST_VERSION_OF_LIMIT: Partial<Record<keyof Limits, number>> = {}
+const FIRST_VERSION_OF_LIMIT: Partial<Record<keyof Limits, number>> = { memoryBytes: 2 }
 
 /** What an operation uses that a cluster of this version does not have, if anything. */
 export function missingFeatureOf(

@@ -1,4 +1,5 @@
 import type { Qualities } from './channels.js'
+import type { MemoryView } from './memory.js'
 import type { Params, Protocol } from './protocol.js'
 
 export interface SessionSummary extends Pick<SessionView, 'overrides' | 'closing'> {
@@ -114,6 +115,8 @@ export interface Vitals {
   traffic: Traffic
   /** Of the whole cluster. */
   counts: Record<'sessions' | 'leases' | 'waiters' | 'runs' | 'incidents', number>
+
+  memory: MemoryView
   recoveries: Recoveries | null
 }
 

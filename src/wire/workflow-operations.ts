@@ -26,6 +26,15 @@ export const workflowOperations = [
   // The reply has the run's number.
   z.strictObject({ type: z.literal('start-run'), workflow: name, id: name, input: value }),
   z.strictObject({ type: z.literal('cancel-run'), id: name, by: name.optional(), cause: cause.optional() }),
+  z.strictObject({ type: z.literal('remove-run'), id: name }),
+  // Removes some ended runs with numbers above `after`. The reply has their count, and the `after` with which to go on.
+  z.strictObject({
+    type: z.literal('remove-runs'),
+    workflow: name.optional(),
+    status: z.enum(['done', 'failed', 'cancelled']).optional(),
+    olderThanMs: counter.optional(),
+    after: counter.optional(),
+  }),
   z.strictObject({
     type: z.literal('resolve-incident'),
     incident: counter,

@@ -229,12 +229,13 @@ t.test('a task gives its grant back while its worker is full, and loses no attem
 })
 
 t.test('only so many runs wait at once for what a task uses, and the rest follow in order', async (t) => {
-  const { call, admin, worker } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const { cluster, call, admin, worker } = await workflowStage({ a: { uses: { lock: 'l' } } })
   const grant = await call(admin.lock('l').acquire())
   const all = upTo(LIMITS.askingTasks + 20)
   const runs = await call(Promise.all(all.map((n) => admin.startRun('w', { input: n }))))
   const order = []
   await worker({ a: ({ input }) => void order.push(input) })
+  await cluster.run(100)
   t.equal((await call(admin.getSession('lock/l'))).waiters.length, LIMITS.askingTasks)
   await call(grant.release())
   await call(runs.at(-1).result(), 120_000)

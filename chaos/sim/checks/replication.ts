@@ -22,7 +22,11 @@ function run(machine: Machine, { stamp, data }: Entry): string {
 
 /** All that can be seen of a machine without changing it. */
 function viewOf(machine: Machine): string {
-  return JSON.stringify([machine.nextDue, machine.views.list().map(({ name }) => machine.views.describe(name))])
+  return JSON.stringify([
+    machine.nextDue,
+    machine.memory.view(),
+    machine.views.list().map(({ name }) => machine.views.describe(name)),
+  ])
 }
 
 /** Holds every node, and a machine restored at random, to a reference that applies each entry once and never stops. */

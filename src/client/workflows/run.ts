@@ -61,4 +61,9 @@ export class Run {
     checkOptions(options, ['by', 'cause'], 'cancel')
     await this.#core.operate(validate(operationSchema, { ...options, type: 'cancel-run', id: this.id }, 'cancel'))
   }
+
+  /** Removes a run that has ended, before its retention has passed. Its id can then start another run. */
+  async remove(): Promise<void> {
+    await this.#core.operate({ type: 'remove-run', id: this.id })
+  }
 }

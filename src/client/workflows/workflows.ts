@@ -1,9 +1,10 @@
-import { operationSchema, type Reply } from '../../wire/commands.js'
+import type { Duration } from '../../base/duration.js'
+import { type Operation, operationSchema, type Reply } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
 import type { RunStatus, RunSummary, RunView } from '../../wire/runs.js'
 import { validate } from '../../wire/validate.js'
 import type { Workflow } from '../../wire/workflow.js'
-import { checkName, checkOptions } from '../arguments.js'
+import { checkDuration, checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
 import { CLOSE_GRACE_MS, closedError, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
@@ -35,6 +36,13 @@ export interface ListRunsOptions {
   before?: number
   /** The default is 1000. */
   limit?: number
+}
+
+export interface RemoveRunsOptions {
+  workflow?: string
+  status?: Exclude<RunStatus, 'running'>
+  /** Only runs that ended at least this long ago. */
+  olderThan?: Duration
 }
 
 export interface WatchWorklistOptions extends Pick<PageOptions, 'limit'> {
@@ -78,6 +86,26 @@ export class Workflows {
     return gather<RunSummary>(limit, (last) =>
       this.core.askChecked({ ...filter, type: 'runs', before: last?.number ?? filter.before }, 'listRuns'),
     )
+  }
+
+  /** The cluster removes a bounded number of runs at a time, so that other calls pass in between. */
+  async remove(options: RemoveRunsOptions): Promise<number> {
+    checkOptions(options, ['workflow', 'status', 'olderThan'], 'removeRuns')
+    const { olderThan = 0, ...filter } = options
+    const olderThanMs = Math.ceil(checkDuration(olderThan, 'olderThan'))
+    let removed = 0
+    for (let after: number | undefined = 0; after !== undefined;) {
+      const operation: Operation = validate(
+        operationSchema,
+        { ...filter, type: 'remove-runs', olderThanMs, after },
+        'removeRuns',
+      )
+      const reply = await this.core.operate(operation)
+      if (reply.status !== 'counted') break
+      removed += reply.count
+      after = reply.next
+    }
+    return removed
   }
 
   async worklist(role: string, options: PageOptions): Promise<WorkItem[]> {

@@ -2,6 +2,9 @@ import type { Call, CallAnswer, CallEvent, CallOperation } from '../../wire/call
 import { OK, type Sender } from '../../wire/commands.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Lease, Leases } from '../leases.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { replyBytes } from '../memory/lease-sizes.js'
+import { textBytes } from '../memory/sizing.js'
 import { needed, type Operations } from '../operations.js'
 import { refusalToOpen } from '../permission.js'
 import type { Settings } from '../settings.js'
@@ -26,9 +29,21 @@ const BEGINNINGS = new Set<CallOperation['type']>([
   'work',
 ])
 
+/** These free memory or administer the cluster, so they are never declined for want of memory. */
+const RELEASES = new Set<CallOperation['type']>([
+  ...(['close', 'end', 'cancel', 'leave', 'resolve', 'close-session'] as const),
+  ...(['drop-upload', 'withdraw', 'quit', 'unpark', 'delete-group'] as const),
+  ...(['retire', 'cancel-run', 'remove-run', 'remove-runs', 'stop-work', 'relinquish'] as const),
+  ...(['set', 'set-channel', 'set-limits', 'create-token', 'revoke-token', 'upgrade'] as const),
+])
+
+/** The share of the memory budget that receipts can have, however much other records have taken. */
+const RECEIPT_SHARE = 1 / 8
+
 interface Parts {
   store: Store
   settings: Settings
+  memory: MemoryBudget
   tokens: Tokens
   leases: Leases
   operations: Operations
@@ -41,7 +56,11 @@ export class Calls {
   private readonly receipts: Receipts<{ digest: string; answer: CallAnswer }>
 
   constructor(private readonly parts: Parts) {
-    this.receipts = new Receipts(parts.store, 'receipt')
+    this.receipts = new Receipts(
+      parts.store,
+      'receipt',
+      ({ digest, answer }) => 100 + textBytes(digest) + textBytes(answer.memo) + replyBytes(answer.reply),
+    )
   }
 
   get nextDue(): number {
@@ -53,7 +72,7 @@ export class Calls {
   }
 
   execute(call: Call & Sender, now: number): CallEvent {
-    const { settings, tokens, leases } = this.parts
+    const { settings, memory, tokens, leases } = this.parts
     const { id, tag, digest, memo, before } = call
     const earlier = this.receipts.get(id)
     if (earlier) {
@@ -70,7 +89,8 @@ export class Calls {
     // Dropping an old receipt to make room would let its call run again.
     const room = settings.limits.receipts * (BEGINNINGS.has(call.operations[0].type) ? 1 : 2)
     if (this.receiptCount >= room && token?.scope.kind !== 'admin') return { type: 'declined', tag, why: 'full' }
-    const crowded = this.receiptCount >= settings.limits.receipts
+    if (this.lacksMemoryFor(call.operations[0].type)) return { type: 'declined', tag, why: 'no-memory' }
+    const crowded = this.receiptCount >= settings.limits.receipts || memory.isFull
     const answer = { ...this.run(call, lease, token, now), memo }
     // Refusals cost their callers nothing, and must not use up the room that is kept for giving things back.
     const lasting = call.keyed && !(crowded && answer.reply.status === 'failed')
@@ -91,18 +111,25 @@ export class Calls {
     for (const { id } of leases.all()) deputy.endLease(id)
   }
 
+  /** Even a refusal leaves a receipt, so when receipts are what fills the memory, calls are declined without one. */
+  private lacksMemoryFor(type: CallOperation['type']): boolean {
+    const { memory } = this.parts
+    if (RELEASES.has(type) || memory.usedBy('receipts') < RECEIPT_SHARE * memory.budget) return false
+    return BEGINNINGS.has(type) ? memory.isFull : memory.isAtCeiling
+  }
+
   private run(
     call: Call & Sender,
     lease: Lease | undefined,
     token: Token | undefined,
     now: number,
   ): Omit<CallAnswer, 'memo'> {
-    const { settings, tokens, leases, operations, deputy } = this.parts
+    const { leases, operations, deputy } = this.parts
     const [operation] = call.operations
     const number = lease ? leases.takeNumber(lease) : 0
     switch (operation.type) {
       case 'open': {
-        const error = refusalToOpen(tokens, call.token, leases.size, settings.limits)
+        const error = refusalToOpen(this.parts, call.token, operation.ttl)
         if (error) return { reply: { status: 'failed', error }, number }
         return { reply: OK, number: leases.open({ ...call, ttl: operation.ttl }, now).id }
       }

@@ -4,6 +4,7 @@ import { OK, type Recall, type Reply, type Target } from '../../wire/commands.js
 import { type ErrorCode, leaseLost, quote, toFailure } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Lease, Leases } from '../leases.js'
+import { replyBytes } from '../memory/lease-sizes.js'
 import { needed, type Operations } from '../operations.js'
 import type { Recalls } from '../recalls.js'
 import type { Directory } from '../sessions/directory.js'
@@ -46,7 +47,9 @@ export class Deputy {
 
   constructor(private readonly parts: DeputyParts) {
     this.tickets = new Tickets(parts.store)
-    this.outcomes = new Receipts(parts.store, 'outcome')
+    this.outcomes = new Receipts(parts.store, 'outcome', (outcome) =>
+      outcome.status === 'queued' ? 0 : replyBytes(outcome),
+    )
   }
 
   get nextDue(): number {

@@ -1,3 +1,4 @@
+import { receiptSizing } from '../memory/lease-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
 
@@ -13,11 +14,12 @@ export class Receipts<Content> {
   private readonly byId = new Map<string, Row<Content>>()
   private readonly expiries = new Timers<Row<Content>>()
 
-  constructor(store: Store, name: string) {
+  constructor(store: Store, name: string, contentBytes: (content: Content) => number) {
     this.table = store.table<Row<Content>>(
       name,
       ({ id }) => id,
       (row) => this.track(row),
+      receiptSizing(contentBytes),
     )
   }
 

@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../base/collections.js'
+import { TICKET_SIZING } from '../memory/lease-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
 
@@ -25,6 +26,7 @@ export class Tickets {
       'ticket',
       ({ lease, seq }) => `${lease}/${seq}`,
       (ticket) => this.track(ticket),
+      TICKET_SIZING,
     )
   }
 

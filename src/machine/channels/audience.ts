@@ -25,6 +25,10 @@ export class Audience {
     private readonly roles: string[] | null,
   ) {}
 
+  get size(): number {
+    return this.byName.size
+  }
+
   admits(role: string | null): boolean {
     return this.roles?.includes(role ?? '') ?? true
   }

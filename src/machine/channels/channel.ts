@@ -48,6 +48,10 @@ export class Channel implements Destination {
     this.engine.admissions.register(this)
   }
 
+  get title(): string {
+    return `the channel ${quote(this.name)} of ${quote(this.session.name)}`
+  }
+
   /** Messages that are on their way keep their places. */
   change(definition: ChannelDefinition): void {
     this.qualities = qualitiesOf(definition)
@@ -130,6 +134,17 @@ export class Channel implements Destination {
       if (obstacle !== undefined) return obstacle
     }
     return undefined
+  }
+
+  placesFor(message: Draft): number {
+    const { audience, qualities } = this
+    const retained = qualities.retain > 0 ? 1 : 0
+    if (qualities.deliver === 'one') return retained + 1
+    return retained + (message.to ? audience.addresseesOf(message).length : audience.size)
+  }
+
+  hasBacklogFor(message: Draft): boolean {
+    return this.audience.addresseesOf(message).some(({ inbox }) => inbox.size > 0)
   }
 
   makeRoom(message: Draft, now: number): void {

@@ -6,6 +6,8 @@ import { type ChannelView, type Qualities, qualitiesOf } from '../../wire/channe
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { ChannelDefinition } from '../../wire/protocol.js'
+import { channelsBytes, LISTENER_SIZING, placeBytes } from '../memory/mail-sizes.js'
+import { jsonBytes, sumOf } from '../memory/sizing.js'
 import type { Engine } from '../queue/engine.js'
 import type { Directory } from '../sessions/directory.js'
 import type { Enrolment } from '../sessions/enrolment.js'
@@ -48,6 +50,7 @@ export class Channels {
       'channels',
       ({ session }) => session,
       (row) => this.track(row),
+      { kind: 'sessions', bytesOf: (row) => channelsBytes(directory.find(row.session)) + jsonBytes(row.overrides) },
     )
     this.host = {
       engine,
@@ -55,6 +58,7 @@ export class Channels {
         'listener',
         ({ inbox }) => inbox,
         (row) => this.restoredListeners.set(row.inbox, row),
+        LISTENER_SIZING,
       ),
       timers: new Timers(),
       expel: (participant, message) => enrolment.expel(participant, { code: 'REVOKED', message }),
@@ -86,6 +90,13 @@ export class Channels {
 
   expire(now: number): void {
     for (const channel of this.host.timers.takeDue(now)) channel.touch()
+  }
+
+  /** What an enrolment adds here: the session's channels if it is the first, and a place for each retained message. */
+  bytesToWelcome(session: Session): number {
+    const open = this.bySession.get(session.name)
+    if (!open) return declaredIn(session).length === 0 ? 0 : channelsBytes(session)
+    return sumOf([...open.channels.values()], ({ name, retained }) => retained.size * placeBytes(name))
   }
 
   welcome(participant: Participant, now: number): void {
@@ -166,6 +177,7 @@ export class Channels {
     const unknown = qualitiesOf(definition).during?.find((action) => !actions.has(action))
     if (unknown !== undefined)
       throw new PetrelError('INVALID', `during: ${unknownName('action', unknown, actions.keys())}`)
+    if (!this.bySession.has(sessionName)) this.engine.memory.checkChange(channelsBytes(session))
     const { row, channels } = this.open(session)
     row.overrides = [...row.overrides.filter(([other]) => other !== name), [name, overrides]]
     this.table.save(row)

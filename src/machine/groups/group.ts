@@ -3,9 +3,10 @@ import { Ranked } from '../../base/ranked.js'
 import { quote } from '../../wire/errors.js'
 import { type GroupSettings, standbyRoleAt } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
+import { placeBytes } from '../memory/mail-sizes.js'
 import type { Destination } from '../queue/admissions.js'
 import type { Message } from '../queue/messages.js'
-import type { Item, Queue } from '../queue/queues.js'
+import type { Cause, Item, Queue } from '../queue/queues.js'
 import { Roster } from './roster.js'
 import type { GroupHost, GroupRow, Instance, Slot, SlotRow } from './rows.js'
 
@@ -13,6 +14,8 @@ import type { GroupHost, GroupRow, Instance, Slot, SlotRow } from './rows.js'
 const LANE_DEPTH = 32
 /** An instance reports a timeout itself. The cluster's own waits this much longer, for the way there and back. */
 const GRACE = { ms: 1000, charactersPerMs: 2000 }
+/** With each new copy, a standby that lags too far skips this many, so that its backlog shrinks. */
+const SKIPPED_AT_ONCE = 2
 const POSTPONED_MS = 1000
 const LONGEST_BACKOFF_MS = 60_000
 
@@ -39,6 +42,10 @@ export class Group implements Destination {
 
   get settings(): GroupSettings {
     return this.row.settings
+  }
+
+  get title(): string {
+    return `the group ${quote(this.settings.name)}`
   }
 
   get pending(): number {
@@ -79,6 +86,10 @@ export class Group implements Destination {
       : `the group ${quote(name)} has its maxPending of ${maxPending} messages`
   }
 
+  placesFor(): number {
+    return 1
+  }
+
   accept({ id }: Message, now: number): void {
     this.host.engine.queues.offer(this.backlog, id, now)
   }
@@ -108,14 +119,14 @@ export class Group implements Destination {
       if (this.settings.standby[standbyRoleAt(row.site)] !== 'hot') continue
       queues.offer(inbox, claim.id, now, { copy })
       // A standby that is far behind must not hold up the primary.
-      queues.trim(inbox, LIMITS.standbyLag)
+      queues.trim(inbox, this.mayLag(inbox) ? LIMITS.standbyLag : inbox.size - SKIPPED_AT_ONCE)
     }
     queues.remove(holder.inbox, claim)
     slot.row.state = state ?? slot.row.state
   }
 
   /** Counts an attempt. Given the time, the slot pauses before the next one. */
-  fail(slot: Slot, cause: string, now?: number): void {
+  fail(slot: Slot, cause: Cause, now?: number): void {
     const { queues } = this.host.engine
     const { attempts, backoffMs } = this.settings
     const { holder, claim } = this.endClaim(slot)
@@ -137,7 +148,7 @@ export class Group implements Destination {
   /** With a cause, the message that it was handling has had an attempt. */
   remove(instance: Instance, cause?: string): void {
     const slot = this.roster.slotOf(instance)
-    if (slot?.claim && cause !== undefined) this.fail(slot, cause)
+    if (slot?.claim && cause !== undefined) this.fail(slot, { cause })
     else if (slot?.claim) this.host.engine.queues.retry(instance.inbox, this.endClaim(slot).claim, slot.lane, false)
     this.roster.remove(instance)
     this.touch()
@@ -148,7 +159,8 @@ export class Group implements Destination {
     this.setDue(slot, null)
     this.touch()
     if (!holder || !claim) return
-    this.fail(slot, `${quote(holder.row.name)} did not answer within the timeout of ${this.settings.timeoutMs} ms`)
+    const cause = `${quote(holder.row.name)} did not answer within the timeout of ${this.settings.timeoutMs} ms`
+    this.fail(slot, { cause })
     this.roster.stepDown(holder, true)
   }
 
@@ -174,6 +186,14 @@ export class Group implements Destination {
 
   touch(): void {
     this.host.engine.admissions.touch(this)
+  }
+
+  /** Once the store is half full, a group's standbys together may lag by no more than a group may have in the reserve. */
+  private mayLag(inbox: Queue): boolean {
+    const { memory, messages } = this.host.engine
+    if (!memory.isEnforced || messages.quotas.hasRoomToSpare) return true
+    const bytes = inbox.length + inbox.size * placeBytes(inbox.key)
+    return !memory.isAtCeiling && bytes * this.roster.standbys.length <= messages.quotas.destinationBytes
   }
 
   private route(): Slot | undefined {

@@ -4,10 +4,14 @@ import { SortedList } from '../../base/sorted-list.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
+import { GROUP_SIZING, INSTANCE_SIZING, newGroupBytes, SLOT_SIZING } from '../memory/mail-sizes.js'
+import { shortened, textBytes, WORDING_BYTES } from '../memory/sizing.js'
 import type { Engine } from '../queue/engine.js'
+import type { Cause } from '../queue/queues.js'
 import type { Recalls } from '../recalls.js'
 import type { Store } from '../store.js'
 import { Timers } from '../timers.js'
+import { findRoomFor } from './emissions.js'
 import { Group } from './group.js'
 import type { GroupHost, GroupRow, Instance, InstanceRow, Slot, SlotRow } from './rows.js'
 import { TopicTree } from './topics.js'
@@ -34,16 +38,19 @@ export class Groups {
         'group',
         ({ settings }) => settings.name,
         (row) => this.track(row),
+        GROUP_SIZING,
       ),
       slots: store.table<SlotRow>(
         'slot',
         ({ group, index }) => `${index}/${group}`,
         (row) => this.find(row.group).addSlot(row),
+        SLOT_SIZING,
       ),
       instances: store.table<InstanceRow>(
         'instance',
         ({ lease, seq }) => `${lease}/${seq}`,
         (row) => this.trackInstance(row),
+        INSTANCE_SIZING,
       ),
       timers: new Timers(),
     }
@@ -95,12 +102,14 @@ export class Groups {
         )
       if (primaries < group.slots.length)
         throw new PetrelError('INVALID', `primaries cannot go below ${group.slots.length}, since each slot has a state`)
+      this.engine.memory.checkChange(newGroupBytes(settings) - newGroupBytes(group.settings))
       for (const filter of group.settings.topics) this.topics.remove(filter, group)
       group.row.settings = settings
       for (const filter of settings.topics) this.topics.add(filter, group)
     } else {
       if (this.byName.size >= LIMITS.groups)
         throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.groups} groups`)
+      this.engine.memory.checkNewWork(newGroupBytes(settings))
       group = this.track({ settings, initial: null, started: false, turn: 0 })
     }
     for (let index = group.slots.length; index < primaries; index++) {
@@ -141,7 +150,9 @@ export class Groups {
     const group = this.find(groupName)
     if (group.roster.size >= LIMITS.instances)
       throw new PetrelError('LIMIT', `a group has at most ${LIMITS.instances} instances`)
+    this.engine.memory.checkConsumer('instances', INSTANCE_SIZING.bytesOf({ group: groupName, name }))
     if (group.row.initial === null && initial !== undefined) {
+      this.engine.memory.checkValues([initial])
       group.row.initial = initial
       this.host.groups.save(group.row)
     }
@@ -171,25 +182,24 @@ export class Groups {
 
   /** Emitted messages do not wait at `maxPending`, or two groups that feed each other would stop for good. */
   commit(lease: number, { join, fence, state, emit = [] }: OperationOf<'commit'>, now: number): void {
-    const { messages, admissions } = this.engine
+    const { messages, admissions, memory } = this.engine
     const { group, slot } = this.claimOf(lease, join, fence)
     const uploads = emit.flatMap(({ body }) => body.upload ?? [])
     if (new Set(uploads).size < uploads.length) throw new PetrelError('INVALID', 'two messages name one upload')
-    const drafts = emit.map(({ topic, body }) => messages.draft(lease, topic, body))
-    const kept = drafts.filter(({ origin }) => this.topics.match(origin).length > 0)
-    if (kept.length > 0)
-      messages.checkRoom(
-        kept.reduce((sum, { text }) => sum + text.length, 0),
-        true,
-      )
+    const emissions = emit.map(({ topic, body }) => ({
+      draft: messages.draft(lease, topic, body),
+      groups: this.matching(topic),
+    }))
+    if (state !== undefined) memory.checkValues([state], [slot.row.state])
+    findRoomFor(emissions, present(slot.claim, 'the claim'), this.engine)
     group.commit(slot, state, now)
-    for (const draft of drafts) admissions.force(draft, this.matching(draft.origin), now)
+    for (const { draft, groups } of emissions) admissions.force(draft, groups, now)
   }
 
   fail(lease: number, { join, fence, cause, stepDown, excused }: OperationOf<'fail'>, now: number): void {
     const { group, slot, instance } = this.claimOf(lease, join, fence)
     if (excused) return group.postpone(slot, now)
-    group.fail(slot, cause, stepDown ? undefined : now)
+    group.fail(slot, this.keptOf(cause), stepDown ? undefined : now)
     if (stepDown) group.roster.stepDown(instance, false)
   }
 
@@ -217,6 +227,14 @@ export class Groups {
     for (const instance of this.byLease.get(lease)?.values() ?? []) {
       this.remove(instance, expired ? `${quote(instance.row.name)} lost its lease while it had the message` : undefined)
     }
+  }
+
+  /** A group whose messages all fail must not fill the memory with their causes. */
+  private keptOf(given: string): Cause {
+    const { memory, messages } = this.engine
+    if (!memory.isEnforced || textBytes(given) <= WORDING_BYTES) return { cause: given }
+    const causeBytes = textBytes(given)
+    return messages.quotas.hasRoomToSpare ? { cause: given, causeBytes } : { cause: shortened(given) }
   }
 
   private findInstance(lease: number, seq: number): Instance {

@@ -4,6 +4,9 @@ import { Ranked } from '../../base/ranked.js'
 import { OK, type Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError } from '../../wire/errors.js'
 import { Heap } from '../heap.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { HELD_SIZING, placeBytes } from '../memory/mail-sizes.js'
+import { sumOf } from '../memory/sizing.js'
 import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
@@ -21,6 +24,12 @@ interface Held {
 /** A channel or a group. */
 export interface Destination {
   readonly key: string
+  /** How a refusal names it. */
+  readonly title: string
+  /** At least as many places in queues as the message would get here now. */
+  placesFor(message: Draft): number
+  /** Whether a receiver of the message has yet to acknowledge an earlier one. */
+  hasBacklogFor?(message: Draft): boolean
   /** Why it has no room for the message now, if it has none. */
   obstacle(message: Draft): string | undefined
   accept(message: Message, now: number): void
@@ -37,6 +46,9 @@ export interface Poster {
   atOnce: boolean | undefined
 }
 
+/** This many places in queues take about as much memory as a message does while it waits. */
+const FEW_PLACES = 2
+
 const BEHIND_OTHERS = 'earlier messages wait for room'
 
 /** Lets messages into their destinations as there is room, in the order in which they came. */
@@ -52,6 +64,7 @@ export class Admissions {
     store: Store,
     private readonly messages: Messages,
     private readonly settings: Settings,
+    private readonly memory: MemoryBudget,
     private readonly recalls: Recalls,
     private readonly announce: (lease: number, seq: number) => void,
   ) {
@@ -59,6 +72,7 @@ export class Admissions {
       'held',
       ({ id }) => id,
       (held) => this.track(held),
+      HELD_SIZING,
     )
   }
 
@@ -111,7 +125,7 @@ export class Admissions {
   }
 
   post({ lease, seq, atOnce }: Poster, draft: Draft, destinations: Destination[], now: number): Reply {
-    if (destinations.length > 0) this.messages.checkRoom(draft.text.length)
+    if (destinations.length > 0) this.findRoom(lease, draft, destinations)
     for (const destination of destinations) destination.makeRoom?.(draft, now)
     const obstacle = this.obstacle(draft, destinations)
     if (obstacle === undefined) return { status: 'stored', id: this.force(draft, destinations, now) }
@@ -173,10 +187,37 @@ export class Admissions {
     }
   }
 
+  /** Throws LIMIT, or gives the draft its reservation if it needs one. */
+  private findRoom(lease: number | null, draft: Draft, destinations: Destination[]): void {
+    const { quotas } = this.messages
+    const cost = this.messages.costOf(
+      draft,
+      sumOf(destinations, (one) => one.placesFor(draft) * placeBytes(one.key)),
+    )
+    if (quotas.fitsCommonPart('publishers', cost)) return
+    draft.reserved = quotas.reserveForPublisher(lease, destinations, cost.bytesWithParts)
+  }
+
+  /**
+   * A waiting message gets a place in every receiver's inbox only when it enters, so a line of them can multiply many
+   * times over. When memory is short they enter one at a time, each once the receivers have acknowledged the last.
+   */
+  private mustWaitForMemory(message: Message, destination: Destination): boolean {
+    const { memory, messages } = this
+    const places = memory.isEnforced ? destination.placesFor(message) : 0
+    if (places <= FEW_PLACES) return false
+    memory.update()
+    const cost = { length: 0, bytes: places * placeBytes(destination.key) }
+    return !messages.quotas.fitsCommonPart('handlers', cost) && destination.hasBacklogFor?.(message) === true
+  }
+
   private mayEnter(held: Held): boolean {
     const message = this.messages.get(held.id)
     return this.destinationsOf(held).every(
-      (destination) => this.lines.get(destination.key)?.first === held && destination.obstacle(message) === undefined,
+      (destination) =>
+        this.lines.get(destination.key)?.first === held &&
+        destination.obstacle(message) === undefined &&
+        !this.mustWaitForMemory(message, destination),
     )
   }
 

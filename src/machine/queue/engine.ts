@@ -1,4 +1,5 @@
 import type { Counters } from '../counters.js'
+import type { MemoryBudget } from '../memory/budget.js'
 import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
 import type { Store } from '../store.js'
@@ -9,6 +10,7 @@ import { Queues } from './queues.js'
 /** What channels and groups share. */
 export interface Engine {
   counters: Counters
+  memory: MemoryBudget
   messages: Messages
   queues: Queues
   admissions: Admissions
@@ -19,10 +21,12 @@ export function makeEngine(
   store: Store,
   counters: Counters,
   settings: Settings,
+  memory: MemoryBudget,
   recalls: Recalls,
   admitted: (lease: number, seq: number) => void,
 ): Engine {
-  const messages = new Messages(store, counters, settings)
+  const messages = new Messages(store, counters, settings, memory)
   const queues = new Queues(store, counters, messages)
-  return { counters, messages, queues, admissions: new Admissions(store, messages, settings, recalls, admitted) }
+  const admissions = new Admissions(store, messages, settings, memory, recalls, admitted)
+  return { counters, memory, messages, queues, admissions }
 }

@@ -1,17 +1,22 @@
 import { present } from '../../base/assert.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import type { Addressing } from '../../wire/channels.js'
-import { PetrelError } from '../../wire/errors.js'
 import { type Body, type Label, mostCharacters } from '../../wire/mail.js'
 import type { Counters } from '../counters.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { MESSAGE_SIZING, messageBytes, PART_SIZING } from '../memory/mail-sizes.js'
+import { sumOf, textBytes } from '../memory/sizing.js'
 import type { Settings } from '../settings.js'
-import type { Store, Table } from '../store.js'
+import { ROW_BYTES, type Store, type Table } from '../store.js'
+import { type Cost, Quotas, type Reservation, type Source } from './quotas.js'
 import { bodyTooLarge, OVERHEAD_BYTES, Uploads } from './uploads.js'
 
 /** It never changes, and is stored once however many queues hold it. */
 export interface Message extends Label, Addressing, Body {
   /** Of the whole body, in characters. */
   length: number
+  /** Set if the common part of the store was full when it came. */
+  reserved?: Reservation
 }
 
 export type Draft = Omit<Message, 'id'>
@@ -19,6 +24,7 @@ export type Draft = Omit<Message, 'id'>
 /** The stored messages. One goes when the last holder lets go of it. */
 export class Messages {
   readonly uploads: Uploads
+  readonly quotas: Quotas
   private readonly table: Table<Message>
   private readonly byId = new ShardedMap<number, { message: Message; holders: number }>()
   private ownBytes = 0
@@ -26,13 +32,16 @@ export class Messages {
   constructor(
     store: Store,
     private readonly counters: Counters,
-    private readonly settings: Settings,
+    settings: Settings,
+    memory: MemoryBudget,
   ) {
+    this.quotas = new Quotas(settings, memory, () => this.bytes)
     this.uploads = new Uploads(store, counters)
     this.table = store.table<Message>(
       'message',
       ({ id }) => id,
       (message) => this.track(message),
+      MESSAGE_SIZING,
     )
   }
 
@@ -44,11 +53,17 @@ export class Messages {
     return this.ownBytes + this.uploads.bytes
   }
 
-  /** Handlers may go as far again, since only their commits can empty a store that publishers have filled. */
-  checkRoom(length: number, forHandler = false): void {
-    const { messageBytes } = this.settings.limits
-    if (this.bytes + length <= messageBytes * (forHandler ? 2 : 1)) return
-    throw new PetrelError('LIMIT', `the cluster has its ${messageBytes} bytes for messages in use`)
+  /** What storing it would add, given the size of its places in queues. The leading parts of its body are stored already. */
+  costOf(draft: Draft, placesBytes: number): Cost & { bytesWithParts: number } {
+    const bytes = ROW_BYTES + messageBytes(draft) + placesBytes
+    const parts = draft.upload === undefined ? 0 : sumOf(this.uploads.textsOf(draft.upload), textBytes)
+    return { length: draft.text.length, bytes, bytesWithParts: bytes + parts }
+  }
+
+  /** Throws LIMIT unless there is room for one more leading part of a body. */
+  checkPart(source: Source, lease: number | null, text: string): void {
+    const cost = { length: text.length, bytes: ROW_BYTES + PART_SIZING.bytesOf({ text }) }
+    this.quotas.checkPart(source, cost, this.uploads.openLengthOf(lease))
   }
 
   /** Checks a body, and changes nothing. */
@@ -76,6 +91,10 @@ export class Messages {
     return present(this.byId.get(id), 'the message').message
   }
 
+  hasOneHolder(id: number): boolean {
+    return this.byId.get(id)?.holders === 1
+  }
+
   hold(id: number): Message {
     const entry = present(this.byId.get(id), 'the message')
     entry.holders++
@@ -89,6 +108,7 @@ export class Messages {
     this.byId.delete(id)
     this.table.delete(message)
     this.ownBytes -= message.text.length + OVERHEAD_BYTES
+    if (message.reserved) this.quotas.charge(message.reserved, -1)
     if (message.upload !== undefined) this.uploads.deleteParts(message.upload)
     return message
   }
@@ -101,6 +121,7 @@ export class Messages {
     const entry = { message, holders: 0 }
     this.byId.set(message.id, entry)
     this.ownBytes += message.text.length + OVERHEAD_BYTES
+    if (message.reserved) this.quotas.charge(message.reserved, 1)
     return entry
   }
 }

@@ -4,6 +4,7 @@ import { getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Counters } from '../counters.js'
+import { ITEM_SIZING } from '../memory/mail-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { Messages } from './messages.js'
 
@@ -24,7 +25,11 @@ export interface Item {
   copy?: { slot: number; state: string }
   /** Why it is parked. */
   cause?: string
+  /** The size of a long cause that a handler gave. The memory estimate may not read the cause itself. */
+  causeBytes?: number
 }
+
+export type Cause = Required<Pick<Item, 'cause'>> & Pick<Item, 'causeBytes'>
 
 type Notes = Pick<Item, 'loop' | 'copy'>
 
@@ -52,6 +57,7 @@ export class Queues {
       'item',
       ({ position }) => position,
       (item) => this.track(this.open(item.queue), item),
+      ITEM_SIZING,
     )
   }
 
@@ -107,10 +113,10 @@ export class Queues {
     })
   }
 
-  park(inbox: Queue, claim: Item, to: Queue, cause: string): Item {
+  park(inbox: Queue, claim: Item, to: Queue, cause: Cause): Item {
     const { id, since, claimedFrom, attempts = 0 } = claim
     const position = present(claimedFrom, 'the claim')
-    return this.replace(inbox, claim, to, { queue: to.key, position, id, since, attempts: attempts + 1, cause })
+    return this.replace(inbox, claim, to, { queue: to.key, position, id, since, attempts: attempts + 1, ...cause })
   }
 
   /** Removes the items through a position, other than one that must end in another way. */

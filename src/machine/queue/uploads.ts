@@ -1,9 +1,11 @@
 import { present } from '../../base/assert.js'
+import { getOrAdd } from '../../base/collections.js'
 import { PetrelError } from '../../wire/errors.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { LIMITS } from '../../wire/limits.js'
 import { mostCharacters, PARTS_EXPIRED } from '../../wire/mail.js'
 import type { Counters } from '../counters.js'
+import { PART_SIZING, UPLOAD_SIZING } from '../memory/mail-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
 
@@ -39,6 +41,8 @@ export class Uploads {
   private readonly uploadTable: Table<UploadRow>
   private readonly parts = new Map<number, Parts>()
   private readonly open = new Map<number, UploadRow>()
+  /** The ids of each sender's open uploads, and the length of all their parts. */
+  private readonly byLease = new Map<number | null, { ids: Set<number>; length: number }>()
   private readonly expiries = new Timers<UploadRow>()
 
   constructor(
@@ -49,11 +53,13 @@ export class Uploads {
       'part',
       ({ upload, index }) => `${upload}/${index}`,
       (row) => this.trackPart(row),
+      PART_SIZING,
     )
     this.uploadTable = store.table<UploadRow>(
       'upload',
       ({ id }) => id,
       (row) => this.trackOpen(row),
+      UPLOAD_SIZING,
     )
   }
 
@@ -77,6 +83,7 @@ export class Uploads {
     const part = { upload: row.id, index, text }
     this.trackPart(part)
     this.partTable.save(part)
+    this.senderOf(row).length += text.length
     return row.id
   }
 
@@ -85,10 +92,17 @@ export class Uploads {
     return this.partsOf(this.find(lease, upload).id).length
   }
 
+  openLengthOf(lease: number | null): number {
+    return this.byLease.get(lease)?.length ?? 0
+  }
+
   /** From here on its message answers for the parts. */
   close(upload: number): void {
     const row = present(this.open.get(upload), 'the upload')
     this.open.delete(upload)
+    const sender = this.senderOf(row)
+    sender.length -= this.partsOf(upload).length
+    if (sender.ids.delete(upload) && sender.ids.size === 0) this.byLease.delete(row.lease)
     this.expiries.delete(row)
     this.uploadTable.delete(row)
   }
@@ -114,9 +128,8 @@ export class Uploads {
     for (const { lease, id } of this.expiries.takeDue(now)) this.drop(lease, id)
   }
 
-  /** Few are open at a time, so they need no index. */
   endLease(lease: number): void {
-    for (const id of this.open.keys()) this.drop(lease, id)
+    for (const id of this.byLease.get(lease)?.ids ?? []) this.drop(lease, id)
   }
 
   private find(lease: number | null, upload: number): UploadRow {
@@ -129,7 +142,15 @@ export class Uploads {
     return present(this.parts.get(upload), "the upload's parts")
   }
 
+  private senderOf({ lease }: UploadRow): { ids: Set<number>; length: number } {
+    return getOrAdd(this.byLease, lease, () => ({ ids: new Set<number>(), length: 0 }))
+  }
+
+  /** At a restore its parts are there already. */
   private trackOpen(row: UploadRow): void {
+    const sender = this.senderOf(row)
+    if (!sender.ids.has(row.id)) sender.length += this.parts.get(row.id)?.length ?? 0
+    sender.ids.add(row.id)
     this.open.set(row.id, row)
     this.expiries.set(row, row.expires)
   }

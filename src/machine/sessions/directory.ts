@@ -6,6 +6,7 @@ import { PetrelError, quote } from '../../wire/errors.js'
 import type { Params } from '../../wire/protocol.js'
 import type { Recipe } from '../../wire/recipes.js'
 import type { SessionEvent } from '../../wire/views.js'
+import { sessionSizing } from '../memory/session-sizes.js'
 import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
 import { digestOf, Protocols } from './protocols.js'
@@ -40,6 +41,7 @@ export class Directory {
       'session',
       ({ name }) => name,
       (row) => this.track(new Session(row, this.protocols.compile(row.source, row.overrides))),
+      sessionSizing(this),
     )
   }
 

@@ -7,6 +7,7 @@ import type { OperationOf } from '../../wire/commands.js'
 import { type Failure, PetrelError, printable, quote } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
 import type { Lease } from '../leases.js'
+import { participantSizing } from '../memory/session-sizes.js'
 import type { Recalls } from '../recalls.js'
 import type { Store, Table } from '../store.js'
 import type { Directory } from './directory.js'
@@ -33,6 +34,7 @@ export class Enrolment {
       'participant',
       ({ arrival }) => arrival,
       (participant) => this.track(directory.find(participant.session), participant),
+      participantSizing(directory),
     )
   }
 

@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../base/collections.js'
+import type { Sizing } from '../memory/sizing.js'
 import { requestKeyOf } from '../recalls.js'
 import type { Store, Table } from '../store.js'
 import type { Request } from './rows.js'
@@ -15,11 +16,16 @@ export class Ledger {
   private readonly byLease = new Map<number, Map<number, Request>>()
   private readonly byOwner = new Map<string, Request>()
 
-  constructor(store: Store, restored: (request: Request) => void) {
-    this.table = store.table<Request>('request', requestKeyOf, (request) => {
-      this.track(request)
-      restored(request)
-    })
+  constructor(store: Store, restored: (request: Request) => void, sizing: Sizing<Request>) {
+    this.table = store.table<Request>(
+      'request',
+      requestKeyOf,
+      (request) => {
+        this.track(request)
+        restored(request)
+      },
+      sizing,
+    )
   }
 
   get(lease: number, seq: number): Request | undefined {

@@ -5,6 +5,7 @@ import type { CompiledProtocol } from '../../spec/compile.js'
 import { compileDefinition, compileWithParams } from '../../spec/definition.js'
 import { RECIPES } from '../../spec/recipes.js'
 import type { Params } from '../../wire/protocol.js'
+import { PROTOCOL_SIZING } from '../memory/session-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { ProtocolRow, SessionRow } from './rows.js'
 
@@ -32,7 +33,12 @@ export class Protocols {
       'protocol',
       ({ digest }) => digest,
       (row) => this.keep(row),
+      PROTOCOL_SIZING,
     )
+  }
+
+  has(digest: string): boolean {
+    return this.stored.has(digest)
   }
 
   add(digest: string, definition: string): void {

@@ -3,6 +3,8 @@ import { OK, type OperationOf, type Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError, quote } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
 import type { Lease } from '../leases.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { requestBytes } from '../memory/session-sizes.js'
 import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
 import { Demand } from './demand.js'
@@ -31,6 +33,7 @@ export class Requests {
     private readonly scheduler: Scheduler,
     private readonly recalls: Recalls,
     private readonly settings: Settings,
+    private readonly memory: MemoryBudget,
     /** Whether the lease knows a request of its own by this fence alone, as an HTTP caller's does. */
     private readonly goesByFence: (lease: number, fence: number) => boolean,
   ) {}
@@ -61,6 +64,14 @@ export class Requests {
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
     if (this.waiting.size >= waiters && !(trying || adoption || predecessor || this.hasClearWay(request, targets))) {
       throw new PetrelError('LIMIT', `the request would have to wait, and the cluster has its ${waiters} waiters`)
+    }
+    // A task's request is part of a run that was accepted, and an heir only takes the place of another request.
+    if (
+      !(lease.mustHold || adoption || predecessor) &&
+      !this.memory.admitsNewWork(requestBytes(this.directory, request))
+    ) {
+      const leavesNoRecord = request.fire && this.hasClearWay(request, targets)
+      if (!leavesNoRecord) throw this.memory.refusal()
     }
     // Nothing refuses it from here on.
     request.arrival = this.counters.next('arrival')

@@ -1,7 +1,17 @@
 import { LIMITS } from '../../wire/limits.js'
 import type { Counters } from '../counters.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { COUNTERS_SIZING, shortened, textBytes, WORDING_BYTES } from '../memory/sizing.js'
 import type { Store, Table } from '../store.js'
 import type { EventRow } from './rows.js'
+
+/** When memory is short, a history that has this many events drops its oldest for each new one. */
+const FEW_EVENTS = 2
+
+interface History {
+  history: EventRow[]
+  causeBytes?: number
+}
 
 export type Happening = Omit<EventRow, 'order' | 'at'>
 
@@ -10,6 +20,8 @@ export class Chronicle {
   now = 0
   /** What the node that took the current command read on its wall clock. */
   wall: number | undefined
+  /** The cause that the caller of the current operation gave. The machine words all other causes itself. */
+  givenCause: string | undefined
   private readonly table: Table<{ offset: number }>
   /** Log time stands still while the whole cluster is down, so this follows the latest reading. */
   private row = { offset: 0 }
@@ -17,25 +29,35 @@ export class Chronicle {
   constructor(
     store: Store,
     private readonly counters: Counters,
+    private readonly memory: MemoryBudget,
   ) {
     this.table = store.table<{ offset: number }>(
       'calendar',
       () => 'all',
       (row) => (this.row = row),
+      COUNTERS_SIZING,
     )
   }
 
-  record(row: { history: EventRow[] }, { type, attempt, by, token, cause }: Happening): EventRow {
+  record(row: History, { type, attempt, by, token, cause }: Happening): EventRow {
     if (this.wall !== undefined) {
       this.row.offset = this.wall - this.now
       this.table.save(this.row)
     }
     const at = Math.round(this.now + this.row.offset)
     const order = this.counters.next('arrival')
-    const event = { order, at, type, attempt, by, token, cause: cause?.slice(0, LIMITS.causeLength) }
+    const event = { order, at, type, attempt, by, token, cause: cause && this.keptOf(cause, row) }
     // A first `push` would make room for 17, and most histories of a backlog hold one.
     row.history = row.history.concat(event)
-    if (row.history.length > LIMITS.taskEvents) row.history.shift()
+    if (row.history.length > (this.memory.isNearCeiling ? FEW_EVENTS : LIMITS.taskEvents)) row.history.shift()
     return event
+  }
+
+  private keptOf(cause: string, row: History): string {
+    const { memory, givenCause } = this
+    if (memory.isNearCeiling) return shortened(cause)
+    const causeBytes = memory.isEnforced ? textBytes(givenCause) : 0
+    if (causeBytes > Math.max(WORDING_BYTES, row.causeBytes ?? 0)) row.causeBytes = causeBytes
+    return cause.slice(0, LIMITS.causeLength)
   }
 }

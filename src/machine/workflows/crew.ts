@@ -2,6 +2,7 @@ import { checkCovered, type Scope } from '../../wire/admin.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError } from '../../wire/errors.js'
 import { inboxKeyOf } from '../../wire/mail.js'
+import { WORKER_SIZING, type WorkerTraits } from '../memory/workflow-sizes.js'
 import { type Attempt, findAttempt, obstacleTo } from './attempt.js'
 import type { Dispatch } from './dispatch.js'
 import { revoked } from './flow.js'
@@ -17,14 +18,18 @@ export class Crew {
   ) {}
 
   join(lease: number, seq: number, scope: Scope | null, operation: OperationOf<'work'>): Reply {
-    const { counters, runs, jobs, workers } = this.parts
+    const { counters, memory, runs, jobs, workers } = this.parts
     const { identity, name, workflow = null, concurrency, has } = operation
     if (workflow !== null) checkCovered(scope, workflow)
     // It was held up on its way, and would put out the worker that came after it.
     if ((workers.identified(identity)?.row.lease ?? 0) > lease)
       throw new PetrelError('REVOKED', 'a later worker has the same journal')
+    const tasks = [...new Set(operation.tasks)]
+    const bytesOf = (worker?: WorkerTraits): number => (worker ? WORKER_SIZING.bytesOf(worker) : 0)
+    const growth = bytesOf({ name, tasks, workflow, scope }) - bytesOf(workers.identified(identity)?.row)
+    if (growth > 0) memory.checkConsumer('workers', growth)
     this.supersede(identity, Infinity)
-    const [tasks, since] = [[...new Set(operation.tasks)], counters.next('fence')]
+    const since = counters.next('fence')
     const row = { lease, seq, identity, name, tasks, workflow, scope, concurrency, since, turn: since, stopping: false }
     const worker = workers.add(row)
     const unwanted = has.filter(({ attempt: id, position }) => {

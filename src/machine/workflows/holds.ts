@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto'
 import { checkCovered } from '../../wire/admin.js'
 import { PetrelError, toFailure } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
@@ -10,6 +11,8 @@ import type { Job } from './run.js'
 
 /** Each ticket makes one request. */
 const SEQ = 0
+/** Two sets of things with one digest would only share a limit, so a short digest is enough. */
+const WANTS_LENGTH = 10
 
 /**
  * Asks for what tasks use, in the same queues as clients. Each request has a negative number of its own for a lease:
@@ -26,6 +29,19 @@ export class Holds {
     private readonly requests: Requests,
     private readonly recalls: Recalls,
   ) {}
+
+  /** Jobs that use the same things get the same digest. So do all whose names cannot be worked out, which fail when they ask. */
+  wantsOf({ run, stage }: Job): string {
+    try {
+      const facts = run.facts()
+      return hash('sha1', JSON.stringify(stage.uses.map((use) => sessionOf(use(facts)))), 'base64url').slice(
+        0,
+        WANTS_LENGTH,
+      )
+    } catch (error) {
+      return toFailure(error).code
+    }
+  }
 
   /** The job is `blocked` until there is news of it. Returns why, if it cannot ask. */
   ask(job: Job): string | undefined {

@@ -5,8 +5,10 @@ import { SortedList } from '../../base/sorted-list.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import type { Subject } from '../../wire/runs.js'
 import type { Counters } from '../counters.js'
+import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
+import { Askers } from './askers.js'
 import type { JobRow } from './rows.js'
 import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
@@ -18,16 +20,30 @@ export interface Line {
   task: string
   /** Those that need only a worker. */
   ready: Ranked<Job>
+  /** The same jobs by `urgencyOf`. */
+  urgent: Ranked<Job>
   /** Those that have yet to ask for what they use. */
   toAsk: Ranked<Job>
+  askers: Askers
   /** Those that have asked, and have not begun. Once granted they are `ready` too. */
-  asking: Set<Job>
+  asking: Ranked<Job>
   /** All that a worker has yet to run, or is running. */
   size: number
   running: number
 }
 
 export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
+
+/**
+ * The order of jobs when memory is full: decisions, and then the oldest runs. In the usual order all runs advance side
+ * by side, and their outputs could fill the memory before any of them had ended and could be removed.
+ */
+export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run : row.id - Number.MAX_SAFE_INTEGER)
+
+function file(jobs: Ranked<Job>, key: number, job: Job, change: 1 | -1): void {
+  if (change > 0) jobs.add(key, job)
+  else jobs.delete(key)
+}
 
 /** The rows of all jobs, filed by what each waits for. */
 export class Jobs {
@@ -41,7 +57,7 @@ export class Jobs {
   )
   /** By role. */
   readonly worklists = new RankedGroups<string, Job>()
-  /** The tasks of which a job might now be handed out. Empty between steps. */
+  /** The tasks of which a job might now be handed out. Between entries, only those whose jobs were put off. */
   readonly stirred = new Set<string>()
   private readonly table: Table<JobRow>
   private readonly byTicket = new Map<number, Job>()
@@ -62,6 +78,7 @@ export class Jobs {
         this.track({ row, run, stage: present(run.stages[row.stage], 'the stage') })
         run.jobs.sort(byId)
       },
+      JOB_SIZING,
     )
   }
 
@@ -153,21 +170,29 @@ export class Jobs {
     const [{ workflow }, { name: task }] = [job.run.row, job.stage]
     const ofTask = getOrAdd(this.lines, task, () => new Map<string, Line>())
     const line = getOrAdd(ofTask, workflow, (): Line => {
-      return { workflow, task, ready: new Ranked(), toAsk: new Ranked(), asking: new Set(), size: 0, running: 0 }
+      const [ready, urgent, toAsk, asking] = [
+        new Ranked<Job>(),
+        new Ranked<Job>(),
+        new Ranked<Job>(),
+        new Ranked<Job>(),
+      ]
+      return { workflow, task, ready, urgent, toAsk, askers: new Askers(), asking, size: 0, running: 0 }
     })
     if (line.size === 0) this.sortedLines.add(line)
     line.size += change
     if (line.size === 0) this.sortedLines.delete(line)
     if (state === 'running' || state === 'revoked') line.running += change
     if (state === 'queued') {
-      const queue = duty === 'run' && job.stage.uses.length > 0 && ticket === null ? line.toAsk : line.ready
-      if (change > 0) queue.add(id, job)
-      else queue.delete(id)
+      const mustAsk = duty === 'run' && job.stage.uses.length > 0 && ticket === null
+      file(mustAsk ? line.toAsk : line.ready, id, job, change)
+      if (mustAsk) line.askers.indexQueued(job, change)
+      else file(line.urgent, urgencyOf(job), job, change)
       if (change > 0) this.stirred.add(task)
     }
     if (duty === 'run' && ticket !== null && (state === 'queued' || state === 'blocked')) {
-      if (change > 0) line.asking.add(job)
-      else if (line.asking.delete(job)) this.stirred.add(task)
+      file(line.asking, id, job, change)
+      line.askers.indexAsking(job, change)
+      this.stirred.add(task)
     }
     if (line.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.lines.delete(task)
   }

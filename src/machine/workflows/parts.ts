@@ -1,5 +1,6 @@
 import type { Counters } from '../counters.js'
 import type { Leases } from '../leases.js'
+import type { MemoryBudget } from '../memory/budget.js'
 import type { Recalls } from '../recalls.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Settings } from '../settings.js'
@@ -18,6 +19,7 @@ export interface Surroundings {
   store: Store
   counters: Counters
   settings: Settings
+  memory: MemoryBudget
   leases: Leases
   recalls: Recalls
   requests: Requests
@@ -29,10 +31,10 @@ export type Parts = ReturnType<typeof makeParts>
 
 /** Tables are restored in the order in which they are made. */
 export function makeParts(surroundings: Surroundings) {
-  const { store, counters, leases, recalls, requests } = surroundings
-  const chronicle = new Chronicle(store, counters)
-  const versions = new Versions(store)
-  const runs = new Runs(store, versions, chronicle)
+  const { store, counters, memory, leases, recalls, requests } = surroundings
+  const chronicle = new Chronicle(store, counters, memory)
+  const versions = new Versions(store, memory)
+  const runs = new Runs(store, versions, chronicle, memory)
   const workers = new Workers(store)
   const jobs = new Jobs(store, counters, runs, workers)
   const holds = new Holds(counters, chronicle, jobs, requests, recalls)

@@ -6,7 +6,7 @@ import { PetrelError, quote } from '../../wire/errors.js'
 import type { Token } from '../tokens.js'
 import type { Parts } from './parts.js'
 import type { Job, Run } from './run.js'
-import { checkResult } from './values.js'
+import { checkResult, checkRoomForResult } from './values.js'
 
 type Item = Omit<OperationOf<'claim'>, 'type'>
 
@@ -16,12 +16,13 @@ export class People {
 
   /** Claiming again renews the claim. */
   claim(item: Item, token: Token | undefined): void {
-    const { jobs, runs, chronicle } = this.parts
+    const { jobs, runs, chronicle, memory } = this.parts
     const job = listedJob(...this.find(item, token))
     const { claim, attempt } = job.row
     const { by } = item
     if (claim && !isClaimant(job, by, token))
       throw new PetrelError('FORBIDDEN', `${quote(claim.by)} has claimed ${quote(item.task)}`)
+    if (!claim) memory.checkValues([by])
     jobs.change(job, { claim: { by, token: token?.name ?? null, due: chronicle.now + job.stage.claimMs } })
     if (!claim) runs.note(job.run, job.stage, { type: 'claimed', attempt, by, token: token?.name })
   }
@@ -41,6 +42,7 @@ export class People {
     if (isOwn && run.taskOf(stage.original).output === output) return
     const job = claimedJob(listedJob(run, stage), item, token)
     checkResult(run, stage, output, writes)
+    checkRoomForResult(this.parts.memory, run, stage, output, writes)
     flow.decide(run, stage, output, writes, job)
     custody.finish(job)
     flow.complete(run, stage, { attempt: job.row.attempt, by: item.by, token: token?.name })
@@ -63,6 +65,7 @@ export class People {
     }
     if (stage.task.user !== undefined) checkRole(token?.scope ?? null, stage.task.user)
     checkResult(run, stage, output, [])
+    checkRoomForResult(this.parts.memory, run, stage, output, [])
     flow.decide(run, stage, output, [])
     flow.complete(run, stage, { ...about, cause: 'its incident was completed by hand' })
   }

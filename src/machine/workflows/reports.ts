@@ -5,7 +5,7 @@ import { type Attempt, findAttempt, obstacleTo } from './attempt.js'
 import { revoked } from './flow.js'
 import type { Parts } from './parts.js'
 import { isCurrent, type Job } from './run.js'
-import { checkGrowth, checkResult, readValue } from './values.js'
+import { checkGrowth, checkResult, checkRoomForResult, readValue } from './values.js'
 
 const judged = (verdict: Verdict, reason?: string): Reply => ({ status: 'judged', verdict, reason })
 
@@ -44,6 +44,7 @@ export class Reports {
       // Another attempt would very likely give the same.
       return asRefusal(this.wrapUp(lease, attempt, identity, toFailure(error).message, true))
     }
+    checkRoomForResult(this.parts.memory, run, stage, output, writes)
     const isOnTime = job?.row.state === 'running' && custody.leaseOf(job) === lease
     if (!isOnTime) runs.note(run, stage, { type: 'adopted', ...about })
     flow.decide(run, stage, output, writes, job)
@@ -102,6 +103,7 @@ export class Reports {
   private keepProgress({ run, stage, task }: Attempt, progress: string): void {
     readValue(progress, 'progress')
     checkGrowth(run, progress.length - (task.progress?.length ?? 0))
+    this.parts.memory.checkValues([progress], [task.progress])
     this.parts.runs.change(run, stage, { progress })
   }
 

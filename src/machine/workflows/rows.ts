@@ -1,7 +1,8 @@
 import type { Scope } from '../../wire/admin.js'
 import type { Duty, RunEvent, RunStatus } from '../../wire/runs.js'
 
-// These are stored as JSON and hashed, so every key is always present. Users' values are JSON text.
+// These are stored as JSON and hashed, so a key is either always present or, if optional, never set to undefined.
+// Cluster version 1 sets no optional key. Users' values are JSON text.
 
 export interface VersionRow {
   name: string
@@ -25,6 +26,10 @@ export interface RunRow {
   /** Its start, and then its end. */
   history: EventRow[]
   removeAt: number | null
+  /** As for a task. */
+  causeBytes?: number
+  /** How many of its tasks have a row, once it has ended. */
+  taskCount?: number
 }
 
 /** An attempt that has begun, and whose result could be adopted. */
@@ -52,6 +57,8 @@ export interface TaskRow {
   progress: string | null
   incident: { id: number; cause: string; at: number } | null
   history: EventRow[]
+  /** The size of the longest cause that a caller gave, if it was long. The memory estimate may not read the causes. */
+  causeBytes?: number
 }
 
 export interface DataRow {
@@ -92,6 +99,8 @@ export interface JobRow {
   /** Of its decision. */
   failures: number
   claim: { by: string; token: string | null; due: number } | null
+  /** A digest of the things that it uses, worked out when its turn to ask first comes. */
+  wants?: string
 }
 
 export interface WorkerRow {

@@ -4,6 +4,9 @@ import { ShardedMap } from '../../base/sharded-map.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Writes } from '../../wire/workflow-operations.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { shortened } from '../memory/sizing.js'
+import { DATA_SIZING, runSizing, TASK_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
 import type { Chronicle, Happening } from './chronicle.js'
@@ -29,21 +32,25 @@ export class Runs {
     store: Store,
     private readonly versions: Versions,
     private readonly chronicle: Chronicle,
+    private readonly memory: MemoryBudget,
   ) {
     this.runTable = store.table<RunRow>(
       'run',
       ({ number }) => number,
       (row) => void this.track(row),
+      runSizing((row) => versions.find(row.workflow, row.version).plan),
     )
     this.taskTable = store.table<TaskRow>(
       'task',
       ({ run, stage }) => `${run}/${stage}`,
       (task) => this.index((this.numbered(task.run).tasks[task.stage] = task), this.numbered(task.run), 1),
+      TASK_SIZING,
     )
     this.dataTable = store.table<DataRow>(
       'data',
       ({ run, name }) => `${run}/${name}`,
       (row) => this.trackData(this.numbered(row.run), row),
+      DATA_SIZING,
     )
   }
 
@@ -74,6 +81,7 @@ export class Runs {
     const { row, version } = run
     row.status = status
     this.chronicle.record(row, { type: status, ...about })
+    if (this.memory.isEnforced) row.taskCount = run.tasks.filter(Boolean).length
     version.running--
     version.ended++
     this.keep(run, version.plan.retentionMs)
@@ -104,7 +112,10 @@ export class Runs {
   note(run: Run, stage: Stage, happening: Happening): EventRow {
     const task = run.taskOf(stage)
     this.taskTable.save(task)
-    return this.chronicle.record(task, happening)
+    // A person's name stays whole, since a repeated completion is known by it.
+    const { by } = happening
+    const isShortened = by !== undefined && stage.task.user === undefined && this.memory.isNearCeiling
+    return this.chronicle.record(task, isShortened ? { ...happening, by: shortened(by) } : happening)
   }
 
   write(run: Run, writes: Writes): void {
@@ -129,8 +140,10 @@ export class Runs {
     this.runTable.save(run.row)
   }
 
-  private remove(run: Run): void {
+  /** It must have ended, and have no job. */
+  remove(run: Run): void {
     const { row, version } = run
+    this.removals.delete(run)
     for (const task of run.tasks) if (task) this.taskTable.delete(task)
     for (const object of run.data?.values() ?? []) this.dataTable.delete(object)
     this.runTable.delete(row)

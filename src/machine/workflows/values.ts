@@ -5,6 +5,7 @@ import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import { parseJson } from '../../wire/validate.js'
 import type { Writes } from '../../wire/workflow-operations.js'
+import type { MemoryBudget } from '../memory/budget.js'
 import type { Run } from './run.js'
 
 export function readValue(text: string, subject: string): unknown {
@@ -14,6 +15,12 @@ export function readValue(text: string, subject: string): unknown {
 export function checkGrowth(run: Run, length: number): void {
   if (run.length + length <= LIMITS.runBytes) return
   throw new PetrelError('LIMIT', `the run's input, outputs and data would be larger than ${LIMITS.runBytes} bytes`)
+}
+
+/** Unlike the other checks, this may pass later, so a worker keeps its result and sends it again. */
+export function checkRoomForResult(memory: MemoryBudget, run: Run, stage: Stage, output: string, writes: Writes): void {
+  const replaced = [run.tasks[stage.index]?.progress, ...writes.map(({ name }) => run.data?.get(name)?.value)]
+  memory.checkValues([output, ...writes.map(({ value }) => value)], replaced)
 }
 
 export function checkResult(run: Run, { task, name, writes: allowed }: Stage, output: string, writes: Writes): void {

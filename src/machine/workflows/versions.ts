@@ -9,6 +9,8 @@ import type { OperationOf } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Workflow } from '../../wire/workflow.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { VERSION_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { VersionRow } from './rows.js'
 
@@ -27,11 +29,15 @@ export class Versions {
   private readonly table: Table<VersionRow>
   private readonly byName = new Map<string, Ranked<Version>>()
 
-  constructor(store: Store) {
+  constructor(
+    store: Store,
+    private readonly memory: MemoryBudget,
+  ) {
     this.table = store.table<VersionRow>(
       'workflow',
       ({ name, version }) => `${version}/${name}`,
       (row) => this.track(row),
+      VERSION_SIZING,
     )
   }
 
@@ -68,6 +74,7 @@ export class Versions {
     if (!latest && this.byName.size >= LIMITS.workflows)
       throw new PetrelError('LIMIT', `the cluster has its ${LIMITS.workflows} workflows`)
     const row = { name, version: (before?.version ?? 0) + 1, definition, scope, retired: false }
+    this.memory.checkNewWork(VERSION_SIZING.bytesOf(row))
     this.track(row)
     this.table.save(row)
     this.prune(name, latest)

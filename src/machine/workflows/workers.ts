@@ -2,6 +2,7 @@ import { getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
 import { covers } from '../../wire/admin.js'
 import { inboxKeyOf } from '../../wire/mail.js'
+import { WORKER_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { WorkerRow } from './rows.js'
 import type { Job } from './run.js'
@@ -45,6 +46,7 @@ export class Workers {
       'worker',
       ({ lease, seq }) => `${lease}/${seq}`,
       (row) => void this.track(row),
+      WORKER_SIZING,
     )
   }
 
@@ -67,6 +69,11 @@ export class Workers {
   /** In no particular order. */
   serving(workflow: string, task: string): Worker[] {
     return [...(this.byTask.get(task) ?? [])].filter((worker) => worker.serves(workflow))
+  }
+
+  isServed(workflow: string, task: string): boolean {
+    for (const worker of this.byTask.get(task) ?? []) if (worker.serves(workflow)) return true
+    return false
   }
 
   /** The one with room whose turn it is. */

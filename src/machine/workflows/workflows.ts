@@ -6,11 +6,13 @@ import { splitText } from '../../wire/mail.js'
 import type { RunResult } from '../../wire/runs.js'
 import type { WorkflowOperation } from '../../wire/workflow-operations.js'
 import type { Letter } from '../mail.js'
+import { runBytes } from '../memory/workflow-sizes.js'
 import type { Token } from '../tokens.js'
 import { Crew } from './crew.js'
 import { Dispatch } from './dispatch.js'
 import { makeParts, type Parts, type Surroundings } from './parts.js'
 import { People } from './people.js'
+import { removeRun, removeRuns } from './removal.js'
 import { Reports } from './reports.js'
 import type { RunRow } from './rows.js'
 import type { Job } from './run.js'
@@ -36,7 +38,8 @@ export class Workflows {
   }
 
   get nextDue(): number {
-    return Math.min(this.parts.jobs.nextDue, this.parts.runs.nextDue)
+    const { jobs, runs, chronicle } = this.parts
+    return Math.min(this.dispatch.isBehind ? chronicle.now : Infinity, jobs.nextDue, runs.nextDue)
   }
 
   /** Call before each step, with its command's reading of a wall clock. */
@@ -51,6 +54,21 @@ export class Workflows {
   }
 
   operate(lease: () => number, token: Token | undefined, operation: WorkflowOperation, seq: number): Reply | void {
+    const { chronicle } = this.parts
+    chronicle.givenCause = 'cause' in operation ? operation.cause : undefined
+    try {
+      return this.route(lease, token, operation, seq)
+    } finally {
+      chronicle.givenCause = undefined
+    }
+  }
+
+  private route(
+    lease: () => number,
+    token: Token | undefined,
+    operation: WorkflowOperation,
+    seq: number,
+  ): Reply | void {
     const { parts, crew, reports, people } = this
     const scope = token?.scope ?? null
     if (operation.type === 'task-done' || operation.type === 'task-failed') crew.supersede(operation.identity, lease())
@@ -64,6 +82,10 @@ export class Workflows {
         return { status: 'stored', id: this.start(operation, token) }
       case 'cancel-run':
         return people.cancel(operation, token)
+      case 'remove-run':
+        return removeRun(parts, scope, operation)
+      case 'remove-runs':
+        return removeRuns(parts, scope, operation)
       case 'resolve-incident':
         return people.resolve(operation, token)
       case 'claim':
@@ -105,28 +127,33 @@ export class Workflows {
     const run = this.parts.runs.byNumber.get(number)
     if (run) checkCovered(scope, run.row.workflow)
     else if (number <= this.parts.counters.last('fence'))
-      throw new PetrelError('NOT_FOUND', 'the run has ended and been removed, since its retention has passed')
+      throw new PetrelError(
+        'NOT_FOUND',
+        'the run has ended and been removed, by request or since its retention has passed',
+      )
     return run && resultOf(run)
   }
 
   /** Its number comes from the counter of fences, so that a restored cluster repeats no task's key. */
   private start({ workflow, id, input }: OperationOf<'start-run'>, token: Token | undefined): number {
-    const { versions, runs, flow, settings, counters, chronicle } = this.parts
+    const { versions, runs, flow, settings, memory, counters, chronicle } = this.parts
     checkCovered(token?.scope ?? null, workflow)
     const existing = runs.get(id)?.row
     if (existing?.workflow === workflow) return existing.number
     if (existing) throw new PetrelError('INVALID', `a run of another workflow has the id ${quote(id)}`)
-    const { version, retired } = versions.find(workflow).row
+    const latest = versions.find(workflow)
+    const { version, retired } = latest.row
     if (retired) throw new PetrelError('NOT_FOUND', `the workflow ${quote(workflow)} has been retired`)
     readValue(input, 'input')
     const { runs: most, workflowBytes } = settings.limits
     if (runs.byNumber.size >= most) throw new PetrelError('LIMIT', `the cluster has its ${most} runs`)
     if (runs.length + input.length > workflowBytes)
       throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
-    const number = counters.next('fence')
-    const row: RunRow = { number, id, workflow, version, input, status: 'running', history: [], removeAt: null }
+    const row: RunRow = { number: 0, id, workflow, version, input, status: 'running', history: [], removeAt: null }
+    memory.checkNewWork(runBytes(row, latest.plan))
+    row.number = counters.next('fence')
     chronicle.record(row, { type: 'started', token: token?.name })
     flow.start(runs.add(row))
-    return number
+    return row.number
   }
 }

@@ -4,6 +4,7 @@ import { scopeSchema } from '../../wire/admin.js'
 import { ERROR_CODES } from '../../wire/errors.js'
 import { groupSettingsSchema, SITES } from '../../wire/groups.js'
 import { type Limits, TUNABLE_LIMITS } from '../../wire/limits.js'
+import { MEMORY_KINDS } from '../../wire/memory.js'
 import { channelSchema, paramsSchema, protocolSchema } from '../../wire/protocol.js'
 import { shownBodySchema } from './mail/bodies.js'
 import { WORKFLOW_ANSWERS } from './workflow-answers.js'
@@ -67,6 +68,12 @@ export const ANSWERS = {
       conflicts: whole,
       traffic: z.object({ operations: whole, commits: whole, commitMs: z.number() }),
       counts: z.object({ sessions: whole, leases: whole, waiters: whole, runs: whole, incidents: whole }),
+      memory: z.object({
+        usedBytes: whole.describe('An estimate of the heap that the replicated state takes on each node.'),
+        budgetBytes: whole.nullable().describe('Past this, new work is refused.'),
+        smallestHeapBytes: whole.nullable(),
+        usedByKind: z.record(z.enum(MEMORY_KINDS), whole),
+      }),
       recoveries: z.object({ count: whole, at: z.number(), reason: text }).nullable(),
     }),
   }),

@@ -73,8 +73,13 @@ export class Courier {
           // A node that has restarted in an idle cluster is behind on log time, until it sees an entry such as this.
           if (!skipped) continue
           throw outcomeUnknown('this node fell behind')
-        case 'full': {
-          const problem = `the cluster has its ${this.replica.machine.settings.limits.receipts} receipts in use`
+        case 'full':
+        case 'no-memory': {
+          const { settings, memory } = this.replica.machine
+          const problem =
+            event.why === 'full'
+              ? `the cluster has its ${settings.limits.receipts} receipts in use`
+              : memory.refusal().message
           throw copies > 1 ? outcomeUnknown(problem) : new PetrelError('LIMIT', problem)
         }
         case 'key-reused':

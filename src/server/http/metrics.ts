@@ -37,6 +37,7 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
   const isStranded = ({ pending, slots }: (typeof groups)[number]): boolean =>
     pending > 0 && !slots.some(({ holder }) => holder)
   const { runs, jobs } = machine.workflows.parts
+  const memory = machine.memory.view()
   const lines = [...jobs.lines.values()].flatMap((ofTask) => [...ofTask.values()])
   const limits = Object.entries(machine.settings.limits).map(([name, most]): Sample => [`{name="${name}"}`, most])
   const requests = [...tallies.requests].flatMap(([route, byStatus]) =>
@@ -83,6 +84,13 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
       lines.reduce((sum, { ready, toAsk }) => sum + ready.size + toAsk.size, 0),
     ),
     gauge('receipts', 'Answers that the cluster remembers for HTTP callers.', machine.receiptCount),
+    gauge('memory_used_bytes', 'The estimated heap that the replicated state takes on each node.', memory.usedBytes),
+    gauge(
+      'memory_kind_bytes',
+      'The same, by kind of record.',
+      Object.entries(memory.usedByKind).map(([kind, bytes]): Sample => [`{kind="${kind}"}`, bytes]),
+    ),
+    gauge('memory_budget_bytes', 'The estimate past which new work is refused.', memory.budgetBytes ?? undefined),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', gateway.clientCount + lobby.size),
     gauge('limit', "The cluster's limits.", limits),
     gauge('disk_free_bytes', "Space left on the data folder's file system.", disk && disk.bavail * disk.bsize),

@@ -34,6 +34,7 @@ export const WORKFLOW_ANSWERS = {
   Workflows: z.array(workflow),
   Workflow: workflow.extend({ definition: workflowSchema }),
   Started: z.object({ id: text }),
+  Removed: z.object({ count: whole, next: whole.nullable().describe('Give it as `after` in the next call.') }),
   Runs: z.array(run),
   Run: run.extend({
     input: z.unknown(),

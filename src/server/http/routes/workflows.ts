@@ -7,7 +7,7 @@ import { RUN_STATUSES } from '../../../wire/runs.js'
 import { validate } from '../../../wire/validate.js'
 import type { Workflow } from '../../../wire/workflow.js'
 import { following } from '../following.js'
-import { countSchema, pollSchema } from '../input.js'
+import { countSchema, duration, pollSchema } from '../input.js'
 import { asTooLarge } from '../refusals.js'
 import { ok, route } from '../route.js'
 import { textOf } from '../values.js'
@@ -110,6 +110,32 @@ export const WORKFLOW_ROUTES = [
     body: z.strictObject({ by, cause }),
     answer: 'Ok',
     handle: ({ params, body, visit }) => visit.call({ type: 'cancel-run', id: params.run, ...body }).then(ok),
+  }),
+  route({
+    name: 'removeRun',
+    method: 'DELETE',
+    path: '/v1/runs/{run}',
+    summary: 'Removes a run that has ended, before its retention has passed.',
+    answer: 'Ok',
+    handle: ({ params, visit }) => visit.call({ type: 'remove-run', id: params.run }).then(ok),
+  }),
+  route({
+    name: 'removeRuns',
+    method: 'DELETE',
+    path: '/v1/runs',
+    summary: 'Removes some of the ended runs that match, oldest first. Call it again until `next` is null.',
+    query: z.strictObject({
+      workflow: nameSchema.optional(),
+      status: fieldsOf('remove-runs').status,
+      olderThan: duration().optional().describe('Only runs that ended at least this long ago.'),
+      after: countSchema.optional().describe('The `next` of the last answer.'),
+    }),
+    answer: 'Removed',
+    async handle({ query: { olderThan = 0, ...filter }, visit }) {
+      const { reply } = await visit.call({ type: 'remove-runs', ...filter, olderThanMs: Math.ceil(olderThan) })
+      const { count = 0, next = null } = reply.status === 'counted' ? reply : {}
+      return { count, next }
+    },
   }),
   route({
     name: 'getBacklog',

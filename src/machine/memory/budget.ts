@@ -1,0 +1,155 @@
+import { PetrelError } from '../../wire/errors.js'
+import { DEFAULT_LIMITS } from '../../wire/limits.js'
+import { formatBytes, MEMORY_KINDS, type MemoryKind, type MemoryView, MIB } from '../../wire/memory.js'
+import type { Settings } from '../settings.js'
+import type { Store } from '../store.js'
+import { Heaps } from './heaps.js'
+import type { MemoryMeter } from './meter.js'
+import { SMALL_VALUE_BYTES, sumOf, textBytes } from './sizing.js'
+
+/** What a node needs whatever its state: its code, its queues of commands, and the log between two checkpoints. */
+const BASE_HEAP_BYTES = 96 * MIB
+/**
+ * The budget's share of the rest of the heap. A node that installs a snapshot holds two states, each of which may have
+ * reached the ceiling. The remainder is for client buffers, for log that is kept for a slow follower, and for encoding.
+ */
+const HEAP_SHARE = 0.3
+const LEAST_BUDGET_BYTES = 4 * MIB
+/** How far past the budget the work that has already been accepted may grow. */
+const CEILING_FACTOR = 1.25
+/** The share of the budget that each kind of consumer can have, however much other records have taken. */
+const CONSUMER_SHARE = 1 / 16
+
+/** Enough for a token with a few dozen prefixes, or for new params of a protocol with a few dozen actions. */
+const SMALL_CHANGE_BYTES = 64 * 1024
+
+const REMEDIES: Record<MemoryKind, string> = {
+  sessions: 'close sessions or release locks',
+  participants: 'let participants leave',
+  requests: 'release grants or cancel waits',
+  leases: 'close clients',
+  receipts: 'wait for the receipts of HTTP calls to expire',
+  messages: 'let receivers catch up, discard parked messages or delete a group',
+  groups: 'delete groups',
+  instances: 'stop instances of groups',
+  workflows: 'retire workflows',
+  runs: 'cancel runs and remove ended ones with "petrel run remove"',
+  workers: 'stop workers',
+  settings: 'revoke tokens',
+}
+
+export const budgetForHeap = (heapBytes: number): number =>
+  Math.max(LEAST_BUDGET_BYTES, Math.floor(HEAP_SHARE * (heapBytes - BASE_HEAP_BYTES)))
+
+/**
+ * Decides what the replicated state has room for. New work is refused at the budget. Work that has been accepted may
+ * grow to the ceiling, a quarter higher, and whatever frees memory is never refused. Cluster version 1 has no budget.
+ */
+export class MemoryBudget {
+  readonly heaps: Heaps
+  private readonly meter: MemoryMeter
+
+  constructor(
+    store: Store,
+    private readonly settings: Settings,
+  ) {
+    this.heaps = new Heaps(store)
+    this.meter = store.meter
+  }
+
+  /** Whether the cluster's version has a budget. Rows may carry the fields that serve it only if so. */
+  get isEnforced(): boolean {
+    return this.settings.version >= 2
+  }
+
+  get budget(): number {
+    return this.isEnforced ? Math.min(this.settings.limits.memoryBytes, budgetForHeap(this.heaps.smallest)) : Infinity
+  }
+
+  get ceiling(): number {
+    return CEILING_FACTOR * this.budget
+  }
+
+  /** As of the last `update`, so it stays the same while one operation checks and then changes the state. */
+  get used(): number {
+    return this.meter.total
+  }
+
+  get isFull(): boolean {
+    return this.used >= this.budget
+  }
+
+  /** From here on, accepted work adds only what it cannot do without, so that the rest is left for its results. */
+  get isNearCeiling(): boolean {
+    return this.used >= (this.budget + this.ceiling) / 2
+  }
+
+  get isAtCeiling(): boolean {
+    return this.used >= this.ceiling
+  }
+
+  usedBy(kind: MemoryKind): number {
+    return this.meter.byKind[kind]
+  }
+
+  /** Call before each operation, and between the steps of a loop that adds rows. */
+  update(): void {
+    this.meter.update()
+  }
+
+  admitsNewWork(bytes: number): boolean {
+    return this.used + bytes <= this.budget
+  }
+
+  checkNewWork(bytes: number): void {
+    if (!this.admitsNewWork(bytes)) throw this.refusal()
+  }
+
+  /** Throws LIMIT unless accepted work may grow by this much. */
+  checkGrowth(bytes: number): void {
+    if (bytes > 0 && this.used + bytes > this.ceiling) throw this.refusal()
+  }
+
+  /** The same for values that replace others. Small ones are stored however full the memory is. */
+  checkValues(values: (string | undefined)[], replaced: (string | null | undefined)[] = []): void {
+    const sizes = values.map(textBytes)
+    if (sizes.some((bytes) => bytes > SMALL_VALUE_BYTES))
+      this.checkGrowth(sumOf(sizes, Number) - sumOf(replaced, textBytes))
+  }
+
+  /** The same for an operator's change to something that exists, which is refused only if it is unusually large. */
+  checkChange(bytes: number): void {
+    if (bytes > SMALL_CHANGE_BYTES) this.checkGrowth(bytes)
+  }
+
+  /** A full cluster can only drain if workers, instances and receivers can still join it, so each kind has a share. */
+  admitsConsumer(kind: MemoryKind, bytes: number): boolean {
+    return this.admitsNewWork(bytes) || this.usedBy(kind) + bytes <= CONSUMER_SHARE * this.budget
+  }
+
+  checkConsumer(kind: MemoryKind, bytes: number): void {
+    if (!this.admitsConsumer(kind, bytes)) throw this.refusal()
+  }
+
+  refusal(): PetrelError {
+    const largest = MEMORY_KINDS.reduce((most, kind) => (this.usedBy(kind) > this.usedBy(most) ? kind : most))
+    const isLowered = this.budget === this.settings.limits.memoryBytes
+    const raise = isLowered ? 'raise the limit memoryBytes' : 'give every voter a larger heap'
+    const use = `${formatBytes(this.used)} of ${formatBytes(this.budget)} is in use`
+    const most = `${formatBytes(this.usedBy(largest))} of it by ${largest}`
+    return new PetrelError(
+      'LIMIT',
+      `the cluster's memory budget has no room: ${use}, ${most}; ${REMEDIES[largest]}, or ${raise}`,
+    )
+  }
+
+  view(): MemoryView {
+    const { budget, heaps, used, meter } = this
+    return {
+      usedBytes: used,
+      budgetBytes: budget < DEFAULT_LIMITS.memoryBytes ? budget : null,
+      smallestHeapBytes: heaps.smallest < Infinity ? heaps.smallest : null,
+      usedByKind: { ...meter.byKind },
+    }
+  }
+}

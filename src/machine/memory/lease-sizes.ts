@@ -1,0 +1,32 @@
+// The estimated sizes of leases and of what the cluster remembers for their clients. `Sizing` has the rules.
+import type { Reply } from '../../wire/commands.js'
+import type { Lease } from '../leases.js'
+import { type Sizing, textBytes, WORDING_BYTES } from './sizing.js'
+
+/** With the ids of its client and its token, its address, and its entry in each index by lease. */
+export const LEASE_BYTES = 1100
+
+export function replyBytes(reply: Reply): number {
+  if (reply.status === 'working') return 100 + 8 * reply.unwanted.length
+  const hasWording = reply.status === 'failed' || ('reason' in reply && reply.reason !== undefined)
+  return hasWording ? 120 + WORDING_BYTES : 64
+}
+
+function leaseBytes({ replies }: Lease): number {
+  let bytes = LEASE_BYTES
+  for (const reply of replies) bytes += replyBytes(reply)
+  return bytes
+}
+
+export const LEASE_SIZING: Sizing<Lease> = { kind: 'leases', bytesOf: leaseBytes }
+
+export const RECALL_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 200 + WORDING_BYTES }
+
+export const TICKET_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 400 }
+
+/** `contentBytes` is the size of the answer that a receipt keeps. */
+export function receiptSizing<Content>(
+  contentBytes: (content: Content) => number,
+): Sizing<{ id: string; content: Content }> {
+  return { kind: 'receipts', bytesOf: ({ id, content }) => 350 + textBytes(id) + contentBytes(content) }
+}

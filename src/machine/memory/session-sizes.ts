@@ -1,0 +1,84 @@
+// The estimated sizes of sessions and of what is in them. `Sizing` has the rules that they must follow.
+import { isEmpty } from '../../base/collections.js'
+import type { CompiledProtocol } from '../../spec/compile.js'
+import type { Move } from '../../spec/move.js'
+import type { Directory } from '../sessions/directory.js'
+import type { Part, Participant, ProtocolRow, Request, SessionRow } from '../sessions/rows.js'
+import { compiledProtocolBytes, storedProtocolBytes } from './protocol-sizes.js'
+import { jsonBytes, type Sizing, sumOf, textBytes } from './sizing.js'
+
+export const SESSION_BYTES = 900
+const PARTICIPANT_BYTES = 250
+/** A participant has an inbox in each channel of its session. */
+const INBOX_BYTES = 550
+const REQUEST_BYTES = 350
+const GRANTED_PART_BYTES = 300
+/** A waiter shares its indexes with those that ask for the same things, but is counted as if it were alone. */
+const WAITING_BYTES = 500
+const WAITING_PART_BYTES = 1400
+/** A waiter is indexed by the places that its action reads or changes. */
+const WAITING_ARC_BYTES = 40
+
+/** A session is saved with each command, and its variant of a protocol never changes. */
+const variantSizes = new WeakMap<CompiledProtocol, number>()
+
+export function variantBytes(protocol: CompiledProtocol): number {
+  let bytes = variantSizes.get(protocol)
+  if (bytes === undefined) variantSizes.set(protocol, (bytes = compiledProtocolBytes(protocol.definition)))
+  return bytes
+}
+
+export const PROTOCOL_SIZING: Sizing<ProtocolRow> = {
+  kind: 'sessions',
+  bytesOf: ({ definition }) => storedProtocolBytes(definition),
+}
+
+export function sessionSizing(directory: Directory): Sizing<SessionRow> {
+  const bytesOf = ({ name, source, overrides, marking, rounds }: SessionRow): number => {
+    const bytes =
+      SESSION_BYTES + textBytes(name) + 8 * marking.length + sumOf(rounds, ({ action }) => 64 + textBytes(action))
+    const hasParams = 'recipe' in source && !isEmpty(source.params)
+    if (!hasParams && isEmpty(overrides)) return bytes
+    // A session with params of its own may be the only one that uses its compiled net.
+    return bytes + 200 + jsonBytes(overrides) + variantBytes(directory.find(name).protocol)
+  }
+  return { kind: 'sessions', bytesOf }
+}
+
+export function participantBytes(
+  { definition }: CompiledProtocol,
+  session: string,
+  name: string,
+  role?: string | null,
+): number {
+  const inboxes = sumOf(Object.keys(definition.channels ?? {}), (channel) => INBOX_BYTES + textBytes(channel))
+  return PARTICIPANT_BYTES + textBytes(session) + textBytes(name) + textBytes(role) + inboxes
+}
+
+export function participantSizing(directory: Directory): Sizing<Participant> {
+  return {
+    kind: 'participants',
+    bytesOf: ({ session, name, role }) => participantBytes(directory.find(session).protocol, session, name, role),
+  }
+}
+
+const namesBytes = ({ session, action, participant }: Part): number =>
+  textBytes(session) + textBytes(action) + textBytes(participant)
+
+const arcCount = ({ claims, threatens, preempts }: Move): number => claims.length + threatens.length + preempts.length
+
+export function requestBytes(directory: Directory, { parts, label, owner, ownerToken, state, hold }: Request): number {
+  let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
+  // An owned request is indexed under a key that repeats its owner and its parts.
+  if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)
+  if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))
+  for (const part of parts) {
+    const action = directory.find(part.session).action(part.action)
+    bytes += WAITING_PART_BYTES + 2 * namesBytes(part) + WAITING_ARC_BYTES * arcCount(action.group ?? action)
+  }
+  return bytes + WAITING_BYTES
+}
+
+export function requestSizing(directory: Directory): Sizing<Request> {
+  return { kind: 'requests', bytesOf: (request) => requestBytes(directory, request) }
+}

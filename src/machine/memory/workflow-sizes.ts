@@ -1,0 +1,117 @@
+// The estimated sizes of workflows, runs and workers. `Sizing` has the rules that they must follow.
+//
+// A run is admitted with few rows and gains one for each task. So that it can finish, its own row is charged in advance
+// for an ordinary row of every task and for as many jobs as it can have at once. Those rows count only what they take
+// beyond that.
+import type { Plan, Stage } from '../../spec/workflow/plan.js'
+import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow } from '../workflows/rows.js'
+import { ROW_BYTES } from '../store.js'
+import { storedWorkflowBytes } from './protocol-sizes.js'
+import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, WORDING_BYTES } from './sizing.js'
+
+const RUN_BYTES = 650
+const TASK_BYTES = 250
+const EVENT_BYTES = 110
+const CANDIDATE_BYTES = 180
+const JOB_BYTES = 450
+const DATA_BYTES = 300
+/** A task's row with two events and a small output. */
+const RESERVED_TASK_BYTES = ROW_BYTES + TASK_BYTES + 2 * (EVENT_BYTES + 80) + SMALL_VALUE_BYTES
+/** A person's task asks for what it uses as soon as it is due, under a name that may be computed and long. */
+const RESERVED_USE_BYTES = { named: 3000, computed: 12_000 }
+
+/** What a live run needs beside the rows of its tasks. */
+const liveSizes = new WeakMap<Plan, number>()
+
+function usesBytes({ task: { user, uses } }: Stage): number {
+  if (user === undefined) return 0
+  return sumOf(uses, ({ lock, semaphore, rwLock, session }) => {
+    const name = lock ?? semaphore ?? rwLock ?? session
+    return typeof name === 'string' ? RESERVED_USE_BYTES.named + 4 * textBytes(name) : RESERVED_USE_BYTES.computed
+  })
+}
+
+function liveBytes(plan: Plan): number {
+  let bytes = liveSizes.get(plan)
+  if (bytes !== undefined) return bytes
+  const { stages } = plan
+  // Of the tasks along one path, only one has a job at a time. `join: any` lets a task start beside those before it.
+  const depths = new Map<Stage, number>()
+  for (const stage of stages) {
+    const before = stage.task.join === 'any' ? [] : stage.after
+    depths.set(stage, 1 + Math.max(0, ...before.map((earlier) => depths.get(earlier) ?? 0)))
+  }
+  const mostJobs = stages.length - Math.max(...depths.values()) + 1
+  const objects = [...new Set(stages.flatMap(({ writes }) => writes))]
+  bytes =
+    mostJobs * (ROW_BYTES + JOB_BYTES) +
+    sumOf(objects, (name) => ROW_BYTES + DATA_BYTES + 2 * textBytes(name)) +
+    sumOf(stages, usesBytes)
+  liveSizes.set(plan, bytes)
+  return bytes
+}
+
+function historyBytes({ history, causeBytes = 0 }: { history: EventRow[]; causeBytes?: number }): number {
+  let bytes = 0
+  for (const { by, token, cause } of history) {
+    bytes += EVENT_BYTES + textBytes(by) + textBytes(token)
+    if (cause !== undefined) bytes += Math.max(WORDING_BYTES, causeBytes)
+  }
+  return bytes
+}
+
+export function runBytes(row: RunRow, plan: Plan): number {
+  const { id, workflow, input, status, taskCount = plan.stages.length } = row
+  const own = RUN_BYTES + textBytes(id) + textBytes(workflow) + textBytes(input) + historyBytes(row)
+  // The event of its end is counted from the start.
+  return own + taskCount * RESERVED_TASK_BYTES + (status === 'running' ? EVENT_BYTES + liveBytes(plan) : 0)
+}
+
+export function runSizing(planOf: (row: RunRow) => Plan): Sizing<RunRow> {
+  return { kind: 'runs', bytesOf: (row) => runBytes(row, planOf(row)) }
+}
+
+function taskBytes(task: TaskRow): number {
+  const { output, progress, incident, candidates, causeBytes = 0 } = task
+  let bytes = TASK_BYTES + textBytes(output) + textBytes(progress) + historyBytes(task)
+  for (const { by } of candidates) bytes += CANDIDATE_BYTES + textBytes(by)
+  if (incident) bytes += 200 + WORDING_BYTES + causeBytes
+  return Math.max(-ROW_BYTES, bytes - RESERVED_TASK_BYTES)
+}
+
+export const TASK_SIZING: Sizing<TaskRow> = { kind: 'runs', bytesOf: taskBytes }
+
+function jobBytes({ duty, state, claim, wants }: JobRow): number {
+  // A decision, or an attempt that is being recalled, is there beside its task's next job and may outlast the run.
+  const own = duty === 'run' && state !== 'revoked' ? -ROW_BYTES : JOB_BYTES
+  return own + (wants === undefined ? 0 : 300) + (claim ? 150 + textBytes(claim.by) + textBytes(claim.token) : 0)
+}
+
+export const JOB_SIZING: Sizing<JobRow> = { kind: 'runs', bytesOf: jobBytes }
+
+export const DATA_SIZING: Sizing<DataRow> = {
+  kind: 'runs',
+  bytesOf: ({ name, value }) => DATA_BYTES + 2 * textBytes(name) + textBytes(value),
+}
+
+export const VERSION_SIZING: Sizing<VersionRow> = {
+  kind: 'workflows',
+  bytesOf: ({ definition, scope }) => storedWorkflowBytes(definition) + jsonBytes(scope),
+}
+
+export type WorkerTraits = Pick<WorkerRow, 'name' | 'tasks' | 'workflow' | 'scope'>
+
+/** A worker is saved with each job that it is given, and its list of tasks never changes. */
+const taskListSizes = new WeakMap<string[], number>()
+
+function workerBytes({ name, tasks, workflow, scope }: WorkerTraits): number {
+  let bytes = taskListSizes.get(tasks)
+  if (bytes === undefined) {
+    bytes =
+      700 + textBytes(name) + textBytes(workflow) + jsonBytes(scope) + sumOf(tasks, (task) => 250 + textBytes(task))
+    taskListSizes.set(tasks, bytes)
+  }
+  return bytes
+}
+
+export const WORKER_SIZING: Sizing<WorkerTraits> = { kind: 'workers', bytesOf: workerBytes }

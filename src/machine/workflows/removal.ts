@@ -1,0 +1,41 @@
+import { checkCovered, covers, type Scope } from '../../wire/admin.js'
+import type { OperationOf, Reply } from '../../wire/commands.js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import type { Parts } from './parts.js'
+import type { Run } from './run.js'
+
+/** One operation stops after it has looked at this many runs or deleted this many rows, and its caller sends the next. */
+const STEP = { runs: 2000, rows: 4000 }
+
+/** Removes one run that has ended, before its retention has passed. */
+export function removeRun({ runs }: Parts, scope: Scope | null, { id }: OperationOf<'remove-run'>): void {
+  const run = runs.find(id)
+  checkCovered(scope, run.row.workflow)
+  if (run.isLive) throw new PetrelError('INVALID', `the run ${quote(id)} has not ended, so cancel it first`)
+  if (run.jobs.length > 0)
+    throw new PetrelError('INVALID', `the run ${quote(id)} has an attempt whose end a worker has yet to confirm`)
+  runs.remove(run)
+}
+
+/** Removes some of the ended runs that match, oldest first. It skips a run of which a worker has an attempt to confirm. */
+export function removeRuns({ runs, chronicle }: Parts, scope: Scope | null, filter: OperationOf<'remove-runs'>): Reply {
+  const { workflow, status, olderThanMs = 0, after = 0 } = filter
+  if (workflow !== undefined) checkCovered(scope, workflow)
+  const matches = ({ row, version, jobs }: Run): boolean =>
+    row.removeAt !== null &&
+    jobs.length === 0 &&
+    (workflow ?? row.workflow) === row.workflow &&
+    (status ?? row.status) === row.status &&
+    (olderThanMs === 0 || chronicle.now - (row.removeAt - version.plan.retentionMs) >= olderThanMs) &&
+    (scope === null || covers(scope, row.workflow))
+  let [count, rows, last] = [0, 0, after]
+  for (const run of runs.byNumber.take(after, STEP.runs)) {
+    last = run.row.number
+    if (!matches(run)) continue
+    count++
+    rows += 1 + run.tasks.length + (run.data?.size ?? 0)
+    runs.remove(run)
+    if (rows >= STEP.rows) break
+  }
+  return runs.byNumber.above(last) ? { status: 'counted', count, next: last } : { status: 'counted', count }
+}

@@ -1,0 +1,40 @@
+import type { Cancel, Clock } from '../base/clock.js'
+import { isVoter } from '../raft/membership.js'
+import type { HeapReport } from '../wire/memory.js'
+import type { Replica } from './replica.js'
+
+/** How often a node compares its heap with the state. It looks sooner while its last report may have been lost. */
+const LOOK_EVERY_MS = { settled: 1000, pending: 200 }
+
+/**
+ * Keeps this node's heap limit and the list of voters current in the replicated state, from which the memory budget
+ * follows. It reports whenever the state differs from what this node knows. That one rule covers a first start, a
+ * restart with another heap, a change of members, an upgrade, a restored cluster and a report that was lost.
+ */
+export class HeapReporter {
+  private cancel: Cancel | undefined
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly clock: Clock,
+    private readonly heapBytes: number,
+  ) {
+    this.look()
+  }
+
+  stop(): void {
+    this.cancel?.()
+  }
+
+  private look(): void {
+    const { raft, machine } = this.replica
+    const membership = raft.log.committedMembership
+    const voters = membership.members.map(({ id }) => id).filter((id) => isVoter(membership, id))
+    const { revision } = membership
+    const report: HeapReport = { type: 'report-heap', member: raft.id, heapBytes: this.heapBytes, voters, revision }
+    // A member that runs the first release would stop at a report, so none is sent before the upgrade.
+    const isDue = machine.memory.isEnforced && voters.includes(raft.id) && machine.memory.heaps.lacks(report)
+    if (isDue && raft.leader !== null) this.replica.submit({ ...report, client: '', version: 2 })
+    this.cancel = this.clock.after(LOOK_EVERY_MS[isDue ? 'pending' : 'settled'], () => this.look())
+  }
+}
