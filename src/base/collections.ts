@@ -17,6 +17,13 @@ export function isEmpty(record: object): boolean {
   return Object.keys(record).length === 0
 }
 
+/** A copy of the object without one of its keys. */
+export function omit<T extends object, Key extends keyof T>(record: T, key: Key): Omit<T, Key> {
+  // eslint-disable-next-line @typescript-eslint/no-unused-vars -- `delete` would make the copy slow to read.
+  const { [key]: omitted, ...rest } = record
+  return rest
+}
+
 /** Keys in one order, so that equal objects have equal JSON. */
 export const sortedObject = <T>(entries: (readonly [string, T])[]): Record<string, T> =>
   Object.fromEntries(entries.sort(([a], [b]) => compareText(a, b)))

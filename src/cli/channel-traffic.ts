@@ -3,7 +3,7 @@ import type { Client, Participant } from '../client/index.js'
 import { PetrelError, printable, quote } from '../wire/errors.js'
 import { bodiesFrom, describeBody, postAll, type PostFlags, withBody } from './bodies.js'
 import { findChannel } from './channel.js'
-import { withClient } from './cluster-access.js'
+import { NO_LISTS, withClient } from './cluster-access.js'
 import { type ClientFlags } from './options.js'
 import { stopSignal } from './signals.js'
 
@@ -19,7 +19,7 @@ async function enrol(
   const roles = (await findChannel(client, session, channel)).qualities[end]
   const role = flags.role ?? (roles?.length === 1 ? roles[0] : undefined)
   if (role === undefined) {
-    const known = roles ?? Object.keys((await client.getSession(session)).definition.roles ?? {})
+    const known = roles ?? Object.keys((await client.getSession(session, NO_LISTS)).definition.roles ?? {})
     if (known.length > 0) throw new PetrelError('INVALID', `give --role, one of ${known.map(quote).join(', ')}`)
   }
   return client.enroll(session, { name: flags.name ?? `${hostname()}-${process.pid}`, role })

@@ -1,6 +1,13 @@
 import { type Access, checkAccess } from '../client/access.js'
 import { readAccessFile, withEnvironment } from '../client/environment.js'
-import { type Client, connect, type ConnectOptions, PetrelError, type SessionView } from '../client/index.js'
+import {
+  type Client,
+  connect,
+  type ConnectOptions,
+  PetrelError,
+  type SessionLimits,
+  type SessionView,
+} from '../client/index.js'
 import type { ClientFlags } from './options.js'
 
 export async function accessFrom({ tokenFile, ca, tls }: ClientFlags): Promise<Access> {
@@ -22,9 +29,17 @@ export async function withClient<T>(
   }
 }
 
-export async function findSession(client: Client, name: string): Promise<SessionView | undefined> {
+/** Limits that fetch none of a session's lists, which may be very long. */
+export const NO_LISTS = { participants: 0, holders: 0, waiters: 0 }
+export const ONLY_HOLDERS = { participants: 0, waiters: 0 }
+
+export async function findSession(
+  client: Client,
+  name: string,
+  limits: SessionLimits,
+): Promise<SessionView | undefined> {
   try {
-    return await client.getSession(name)
+    return await client.getSession(name, limits)
   } catch (error) {
     if (error instanceof PetrelError && error.code === 'NOT_FOUND') return undefined
     throw error

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client } from '../client/index.js'
 import { quote } from '../wire/errors.js'
 import type { SessionAction } from './exec-plan.js'
-import { findSession } from './cluster-access.js'
+import { findSession, ONLY_HOLDERS } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { complain, shellWord } from './output.js'
 
@@ -50,7 +50,7 @@ async function parkedOf(client: Client, fence: number, actions: SessionAction[])
   for (let look = 0; look < LOOKS; look++, await sleep(LOOK_EVERY_MS)) {
     const holders = await Promise.all(
       actions.map(async ({ session, action }) => {
-        const now = await findSession(client, session.name)
+        const now = await findSession(client, session.name, ONLY_HOLDERS)
         return now?.holders.find((holder) => holder.fence === fence && holder.action === action)
       }),
     )

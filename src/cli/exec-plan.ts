@@ -5,7 +5,7 @@ import type { Client, Holdable, Participant, SessionView } from '../client/index
 import { PetrelError, quote } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import { recipeOf } from '../wire/recipes.js'
-import { findSession } from './cluster-access.js'
+import { findSession, NO_LISTS, ONLY_HOLDERS } from './cluster-access.js'
 
 const MOST_LABEL_IN_NAME = 60
 
@@ -47,7 +47,7 @@ export function checkHoldFlags(flags: HoldFlags): void {
 export async function findActions(client: Client, { action = [], adopt }: HoldFlags): Promise<SessionAction[]> {
   if (action.length > 0 || adopt === undefined) return Promise.all(action.map((text) => findAction(client, text)))
   const inUse = (await client.listSessions()).filter(({ name, holders }) => holders > 0 && !recipeOf(name))
-  const sessions = await Promise.all(inUse.map(({ name }) => findSession(client, name)))
+  const sessions = await Promise.all(inUse.map(({ name }) => findSession(client, name, ONLY_HOLDERS)))
   const found = sessions.flatMap((session) =>
     session ? session.holders.flatMap((h) => (h.parked && h.fence === adopt ? { session, action: h.action } : [])) : [],
   )
@@ -108,7 +108,7 @@ function splitsOf(text: string): { name: string; action: string }[] {
 async function findAction(client: Client, text: string): Promise<SessionAction> {
   if (recipeOf(text)) throw invalid(`--action is for a session that was created, and ${quote(text)} names a recipe`)
   const splits = splitsOf(text)
-  const sessions = await Promise.all(splits.map(({ name }) => findSession(client, name)))
+  const sessions = await Promise.all(splits.map(({ name }) => findSession(client, name, NO_LISTS)))
   const existing = splits.flatMap(({ action }, at) => (sessions[at] ? { session: sessions[at], action } : []))
   const [match, rival] = existing.filter(({ session, action }) =>
     Object.hasOwn(session.definition.actions ?? {}, action),

@@ -5,15 +5,47 @@ export type Cell = string | number | boolean | null | undefined
 
 const LONGEST_CELL = 80
 
+/** Output is written in pieces of about this many characters, since all of it may be longer than a string can be. */
+const PIECE_LENGTH = 64 * 1024
+
 /** Prints JSON for programs, or else the lines that `describe` makes for people. */
 export function report<T>(value: T, json: boolean | undefined, describe: (value: T) => string[]): void {
-  if (json) console.log(JSON.stringify(value, null, 2))
+  if (json) printInPieces(jsonLines(value))
   else printLines(describe(value))
 }
 
 export function printLines(lines: string[]): void {
-  console.log(lines.map(printable).join('\n'))
+  printInPieces(lines.map(printable))
 }
+
+function printInPieces(lines: Iterable<string>): void {
+  let piece: string | undefined
+  for (const line of lines) {
+    if (piece !== undefined && piece.length >= PIECE_LENGTH) {
+      console.log(piece)
+      piece = undefined
+    }
+    piece = piece === undefined ? line : `${piece}\n${line}`
+  }
+  console.log(piece ?? '')
+}
+
+/** The text of `JSON.stringify(value, null, 2)`, split between the items of a list and of an object's lists. */
+export function* jsonLines(value: unknown, indent = '', before = '', after = ''): Generator<string, undefined> {
+  const isList = Array.isArray(value) && indent.length <= 2
+  const isRecord = indent === '' && value instanceof Object && !isList
+  const entries = isList || isRecord ? Object.entries(value as object).filter(([, item]) => isList || isJson(item)) : []
+  if (entries.length === 0) {
+    const text = JSON.stringify(isJson(value) ? value : null, null, 2)
+    return void (yield `${indent}${before}${text.replaceAll('\n', `\n${indent}`)}${after}`)
+  }
+  yield `${indent}${before}${isList ? '[' : '{'}`
+  for (const [at, [key, item]] of entries.entries())
+    yield* jsonLines(item, `${indent}  `, isList ? '' : `${JSON.stringify(key)}: `, at < entries.length - 1 ? ',' : '')
+  yield `${indent}${isList ? ']' : '}'}${after}`
+}
+
+const isJson = (value: unknown): boolean => value !== undefined && typeof value !== 'function'
 
 export function table(headings: string[], rows: Cell[][], indent = ''): string[] {
   const text = (cell: Cell): string => (typeof cell === 'boolean' ? (cell ? 'yes' : 'no') : printable(`${cell ?? '-'}`))

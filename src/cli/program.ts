@@ -67,9 +67,9 @@ reporting(session, 'create <name> <file>', 'start a session of the protocol in a
 
 reporting(session, 'list', 'list the sessions').action(lazily(async () => (await import('./session-view.js')).list))
 
-reporting(session, 'show <name>', 'show the params, marking, participants, holders and waiters').action(
-  lazily(async () => (await import('./session-view.js')).show),
-)
+reporting(session, 'show <name>', 'show the params, marking, participants, holders and waiters')
+  .option('--limit <count>', 'at most this many of each list (default: 100, or with --json all)', once(positive))
+  .action(lazily(async () => (await import('./session-view.js')).show))
 
 reporting(session, 'watch <name>', 'print a line for each event, until the session closes').action(
   lazily(async () => (await import('./session-watch.js')).watch),
@@ -91,9 +91,9 @@ reporting(session, 'release <name>', 'revoke a running grant, or settle a parked
 addMailVerbs(program)
 addWorkflowVerbs(program)
 
-reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles').action(
-  lazily(async () => (await import('./why.js')).why),
-)
+reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles')
+  .option('--session <name>', 'start only from the waiters in this session', once(text))
+  .action(lazily(async () => (await import('./why.js')).why))
 
 reaching(program.command('exec <command> [args...]'))
   .usage('[options] -- <command> [args...]')

@@ -1,6 +1,6 @@
 // An operator's verbs. Each looks at the session afterwards, to say what has and has not happened yet.
 import { recipeOf } from '../wire/recipes.js'
-import { findSession, withClient } from './cluster-access.js'
+import { findSession, NO_LISTS, ONLY_HOLDERS, withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
 import { parseChanges } from './params.js'
@@ -13,7 +13,7 @@ export async function set(name: string, pairs: string[], flags: SetFlags): Promi
   const changes = parseChanges('param', pairs, flags.reset)
   const session = await withClient(flags, async (client) => {
     await client.setParams(name, Object.fromEntries(changes))
-    return findSession(client, name)
+    return findSession(client, name, NO_LISTS)
   })
   const { definition, overrides = {}, marking = {} } = session ?? {}
   report({ session: name, params: definition?.params ?? {}, overrides, marking }, flags.json, () => {
@@ -31,7 +31,7 @@ export async function release(name: string, flags: ReleaseFlags): Promise<void> 
   const { fence, as } = flags
   const after = await withClient(flags, async (client) => {
     await client.releaseGrant(name, { fence, as })
-    return findSession(client, name)
+    return findSession(client, name, ONLY_HOLDERS)
   })
   const moved = !after?.holders.some((holder) => holder.fence === fence)
   report({ session: name, fence, as, moved }, flags.json, () => [
@@ -44,9 +44,9 @@ export async function release(name: string, flags: ReleaseFlags): Promise<void> 
 
 export async function close(name: string, flags: ClientFlags): Promise<void> {
   const { before, after } = await withClient(flags, async (client) => {
-    const before = await client.getSession(name)
+    const before = await client.getSession(name, ONLY_HOLDERS)
     await client.closeSession(name)
-    return { before, after: await findSession(client, name) }
+    return { before, after: await findSession(client, name, ONLY_HOLDERS) }
   })
   const running = before.holders.filter(({ parked }) => !parked)
   const fences = new Set(running.map(({ fence }) => fence))
@@ -56,8 +56,8 @@ export async function close(name: string, flags: ClientFlags): Promise<void> {
     gone: after === undefined,
     revoked: [...running.map((holder) => ({ ...holder, revoked: true })), ...latecomers],
     rolledBack: before.holders.filter(({ parked }) => parked),
-    waiters: before.waiters.length,
-    participants: before.participants.length,
+    waiters: before.counts.waiters,
+    participants: before.counts.participants,
   }
   report(result, flags.json, ({ gone, revoked, rolledBack, waiters, participants }) => {
     const lingers = recipeOf(name)

@@ -1,8 +1,10 @@
-import type { SessionSummary, SessionView } from '../client/index.js'
+import type { SessionCounts, SessionSummary, SessionView } from '../client/index.js'
 import type { RequestView } from '../wire/views.js'
 import { withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
-import { type Cell, report, table } from './output.js'
+import { type Cell, report, shortened, table } from './output.js'
+
+const SHOWN_OF_EACH_LIST = 100
 
 /** A column whose cells are all null is left out. */
 type Row = Record<string, Cell>
@@ -13,8 +15,14 @@ export async function list(flags: ClientFlags): Promise<void> {
   )
 }
 
-export async function show(name: string, flags: ClientFlags): Promise<void> {
-  report(await withClient(flags, (client) => client.getSession(name)), flags.json, describe)
+export async function show(name: string, flags: ClientFlags & { limit?: number }): Promise<void> {
+  const limit = flags.limit ?? (flags.json ? undefined : SHOWN_OF_EACH_LIST)
+  const session = await withClient(flags, (client) =>
+    limit === undefined
+      ? client.getSession(name)
+      : client.getSession(name, { participants: limit, holders: limit, waiters: limit }),
+  )
+  report(session, flags.json, describe)
 }
 
 export function holderTable(holders: SessionView['holders']): string[] {
@@ -54,7 +62,11 @@ function summaryRow({ name, protocol, participants, holders, waiters, overrides,
 
 function requestRow({ action, count, participant, label, owner, lease }: RequestView): Row {
   const ACTION = count > 1 ? `${action} ×${count}` : action
-  return { ACTION, PARTICIPANT: participant, LABEL: label, OWNER: owner, LEASE: lease }
+  // One long name would widen every row of the table.
+  const [PARTICIPANT = null, LABEL = null, OWNER = null] = [participant, label, owner].map(
+    (text) => text && shortened(text),
+  )
+  return { ACTION, PARTICIPANT, LABEL, OWNER, LEASE: lease }
 }
 
 function holderRow(holder: SessionView['holders'][number]): Row {
@@ -62,10 +74,14 @@ function holderRow(holder: SessionView['holders'][number]): Row {
   return { ...requestRow(holder), FENCE: holder.fence, STATE }
 }
 
-function describe(session: SessionView): string[] {
+function describe(session: SessionView & { counts?: SessionCounts }): string[] {
   const { name, protocol, started, closing, marking, participants, holders, waiters } = session
   const section = (title: string, lines: string[]): string[] => ['', `${title}:${lines[0] ? '' : ' none'}`, ...lines]
   const tabulate = (title: string, rows: Row[]): string[] => section(title, sparseTable(rows, '  '))
+  const rest = (list: 'participants' | 'holders' | 'waiters'): string[] => {
+    const left = (session.counts?.[list] ?? 0) - session[list].length
+    return left > 0 ? [`  and ${left.toLocaleString('en-US')} newer ones: raise --limit, or use --json for all`] : []
+  }
   const unstarted = started ? '' : ' (not started: a role is below its minimum)'
   const params = paramTable(session)
   return [
@@ -79,10 +95,13 @@ function describe(session: SessionView): string[] {
       'participants',
       participants.map(({ name: NAME, role: ROLE }) => ({ NAME, ROLE })),
     ),
+    ...rest('participants'),
     ...section('holders', holderTable(holders)),
+    ...rest('holders'),
     ...tabulate(
       'waiters',
       waiters.map((waiter) => ({ ...requestRow(waiter), 'BLOCKED BY': waiter.blockedBy })),
     ),
+    ...rest('waiters'),
   ]
 }

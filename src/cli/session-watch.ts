@@ -1,7 +1,7 @@
 import type { SessionEvent } from '../client/index.js'
 import { printable, quote } from '../wire/errors.js'
 import { recipeOf } from '../wire/recipes.js'
-import { withClient } from './cluster-access.js'
+import { NO_LISTS, withClient } from './cluster-access.js'
 import { type ClientFlags } from './options.js'
 import { complain } from './output.js'
 import { stopSignal } from './signals.js'
@@ -20,7 +20,7 @@ export function watch(name: string, flags: ClientFlags): Promise<void> {
       })
       // After the watch has begun, so that no close falls between the two. A recipe's session comes and goes.
       if (recipeOf(name)) return
-      client.getSession(name).then(({ started }) => {
+      client.getSession(name, NO_LISTS).then(({ started }) => {
         if (!started) complain(`watching ${quote(name)}, which starts when every role has its minimum`)
       }, reject)
     }).finally(() => unwatch?.())

@@ -42,9 +42,11 @@ export class WaitGraph {
         getOrAdd(this.actors, key, (): Node => ({ next: [] })).next.push(node)
       }
     }
-    for (const node of this.nodes.values()) {
-      node.next = node.wait?.blockers.map((blocker) => ({ blocker, next: this.behind(blocker) })) ?? []
-    }
+    // The waits of a long queue share their blockers' objects, and so they share those blockers' nodes too.
+    const ofBlocker = new Map<Blocker, Node>()
+    const nodeOf = (blocker: Blocker): Node =>
+      getOrAdd(ofBlocker, blocker, () => ({ blocker, next: this.behind(blocker) }))
+    for (const node of this.nodes.values()) node.next = node.wait?.blockers.map(nodeOf) ?? []
   }
 
   /** The first few waits that may be keeping this blocker in the way, and how many there are. */

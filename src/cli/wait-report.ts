@@ -68,7 +68,8 @@ function describeCycle({ steps, size, doubts }: Cycle): string[] {
 
 /** Waiters that ask for the same and have the same blockers share one chain. */
 function describeChains(graph: WaitGraph, roots: WaitView[]): string[] {
-  const holding = new Set(roots.flatMap(({ blockers }) => blockers.map(({ lease }) => lease)))
+  const holding = new Set<number | null>()
+  for (const { blockers } of roots) for (const { lease } of blockers) holding.add(lease)
   const groups = new Map<string, WaitView[]>()
   // A chain is whole if it begins with a waiter that is in nobody's way.
   for (const inTheWay of [false, true]) {

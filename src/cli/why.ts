@@ -1,13 +1,48 @@
+import type { Client, WaitView } from '../client/index.js'
 import { quote } from '../wire/errors.js'
+import { PAGE_LIMITS } from '../wire/lists.js'
 import { withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
-import { counted, report } from './output.js'
+import { report } from './output.js'
 import { WaitGraph } from './wait-graph.js'
 import { describeWaits } from './wait-report.js'
 
-export async function why(label: string | undefined, flags: ClientFlags): Promise<void> {
-  const all = await withClient(flags, (client) => client.listWaits())
-  const roots = label === undefined ? all : all.filter((wait) => wait.label === label)
+export type WhyFlags = ClientFlags & { session?: string }
+
+/** Each round has the node look through every wait, so a chain that is longer than this is found by fetching them all. */
+const MOST_ROUNDS = 5
+
+interface Filter {
+  label: string | undefined
+  session: string | undefined
+}
+
+/** The waits that match the filter, and at least all the waits that their chains of blockers lead to. */
+export async function fetchChains(client: Pick<Client, 'listWaits'>, filter: Filter): Promise<WaitView[]> {
+  if (filter.label === undefined && filter.session === undefined) return client.listWaits()
+  const leases = new Set<number>()
+  for (let round = 0; round < MOST_ROUNDS && leases.size <= PAGE_LIMITS.items; round++) {
+    const waits = await client.listWaits({ ...filter, alsoLeases: [...leases] })
+    const known = leases.size
+    for (const { blockers } of waits) for (const { lease } of blockers) if (lease !== null) leases.add(lease)
+    if (leases.size === known) return waits
+  }
+  return client.listWaits()
+}
+
+function describeNone({ label, session }: Filter): string {
+  if (label === undefined) return session === undefined ? 'nobody is waiting' : `nobody is waiting in ${quote(session)}`
+  const where = session === undefined ? '' : ` in ${quote(session)}`
+  return `no waiter${where} has the label ${quote(label)}; "petrel why" shows every waiter`
+}
+
+export async function why(label: string | undefined, flags: WhyFlags): Promise<void> {
+  const filter = { label, session: flags.session }
+  const all = await withClient(flags, (client) => fetchChains(client, filter))
+  const roots = all.filter(
+    (wait) =>
+      (label ?? wait.label) === wait.label && wait.asks.some(({ session }) => (filter.session ?? session) === session),
+  )
   const graph = new WaitGraph(all)
   const { waits, cycles } = graph.trace(roots)
   const answer = {
@@ -17,11 +52,5 @@ export async function why(label: string | undefined, flags: ClientFlags): Promis
       ...cycle,
     })),
   }
-  report(answer, flags.json, () => {
-    if (roots.length > 0) return describeWaits(graph, roots, cycles)
-    if (label === undefined) return ['nobody is waiting']
-    const rest =
-      all.length > 0 ? `"petrel why" shows the cluster's ${counted(all.length, 'waiter')}` : 'nobody is waiting'
-    return [`no waiter has the label ${quote(label)}; ${rest}`]
-  })
+  report(answer, flags.json, () => (roots.length > 0 ? describeWaits(graph, roots, cycles) : [describeNone(filter)]))
 }

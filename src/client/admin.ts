@@ -6,6 +6,7 @@ import type { Limits } from '../wire/limits.js'
 import { validate } from '../wire/validate.js'
 import { checkName } from './arguments.js'
 import type { Core } from './core.js'
+import { readAnswerDuringUpgrade } from './pages.js'
 import { Unanswered } from './queries.js'
 import type { ClusterStatus } from './status.js'
 
@@ -59,7 +60,7 @@ export class Admin {
   }
 
   async listTokens(): Promise<TokenView[]> {
-    return this.#core.ask({ type: 'tokens' })
+    return readAnswerDuringUpgrade(this.#core, { type: 'tokens' }, 'listTokens')
   }
 
   /** A name revokes every token that has it. Their connections close at once, and their leases run out. */

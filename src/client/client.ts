@@ -6,9 +6,9 @@ import { PetrelError } from '../wire/errors.js'
 import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../wire/groups.js'
 import { LIMITS } from '../wire/limits.js'
 import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
-import type { Backlog, Outputs, RunAnswers, RunSummary, RunView, WorkflowSummary } from '../wire/runs.js'
+import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../wire/runs.js'
 import { validate } from '../wire/validate.js'
-import type { SessionSummary, SessionView, WaitView } from '../wire/views.js'
+import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../wire/views.js'
 import type { WorkflowFile } from '../wire/workflow.js'
 import { type AccessOptions, checkAccess } from './access.js'
 import { Admin } from './admin.js'
@@ -22,6 +22,14 @@ import type { GroupInstance } from './groups/instance.js'
 import type { JoinOptions } from './groups/options.js'
 import { Holdable } from './holdable.js'
 import type { PostOptions } from './mail/outbox.js'
+import {
+  checkLimit,
+  readAnswer,
+  readAnswerDuringUpgrade,
+  readSessionStart,
+  readWaits,
+  type SessionLimits,
+} from './pages.js'
 import { Participant } from './participant.js'
 import {
   type Barrier,
@@ -76,6 +84,17 @@ export interface CreateSessionOptions {
   file?: string
   /** Creates the session even if the bounded check finds a fault in the protocol. */
   force?: boolean
+}
+
+export interface ListWaitsOptions {
+  /** Only the waits with this label. */
+  label?: string
+  /** Only the waits that ask for something in this session. */
+  session?: string
+  /** Also all waits of these leases, up to 1,000 of them, so that a chain of blockers can be followed. */
+  alsoLeases?: number[]
+  /** Only this many of the oldest. */
+  limit?: number
 }
 
 /** What a client needs of its surroundings, so that a simulator can supply it. */
@@ -209,11 +228,20 @@ export class Client implements AsyncDisposable {
   /** By name: all, or the first `limit` that come `after` one name and have some text in theirs. */
   async listSessions(options: { contains?: string; after?: string; limit?: number } = {}): Promise<SessionSummary[]> {
     checkOptions(options, ['contains', 'after', 'limit'], 'listSessions')
-    return this.#core.askChecked({ ...options, type: 'sessions' }, 'listSessions')
+    const { limit, ...filter } = options
+    return readAnswer(
+      this.#core,
+      { ...filter, type: 'sessions' },
+      { subject: 'listSessions', limit: checkLimit(limit, Infinity) },
+    )
   }
 
-  async getSession(name: string): Promise<SessionView> {
-    return this.#core.ask({ type: 'session', name: checkSession(name) })
+  /** With `limits`, each list that is named holds only its oldest entries, and `counts` has the full lengths. */
+  getSession(name: string): Promise<SessionView>
+  getSession(name: string, limits: SessionLimits): Promise<SessionView & { counts: SessionCounts }>
+  async getSession(name: string, limits?: SessionLimits): Promise<SessionView> {
+    if (limits !== undefined) return readSessionStart(this.#core, checkSession(name), limits)
+    return readAnswer(this.#core, { type: 'session', name: checkSession(name) }, { subject: 'getSession' })
   }
 
   /** `role` may be left out only where the protocol has no roles. */
@@ -251,9 +279,11 @@ export class Client implements AsyncDisposable {
     }
   }
 
-  /** Every waiter in the cluster, in order, and who stands in its way. */
-  async listWaits(): Promise<WaitView[]> {
-    return this.#core.ask({ type: 'waits' })
+  /** Every waiter in the cluster, or those that the options pick, in order, and who stands in its way. */
+  async listWaits(options: ListWaitsOptions = {}): Promise<WaitView[]> {
+    checkOptions(options, ['label', 'session', 'alsoLeases', 'limit'], 'listWaits')
+    const { limit, ...filter } = options
+    return readWaits(this.#core, { ...filter, type: 'waits' }, checkLimit(limit, Infinity))
   }
 
   /** Revokes a grant, or settles one that `onAbort: park` has left for an operator. */
@@ -263,7 +293,11 @@ export class Client implements AsyncDisposable {
 
   /** Each channel's qualities, and how far behind its receivers are. */
   async listChannels(session: string): Promise<ChannelView[]> {
-    return this.#core.ask({ type: 'channels', session: checkName(session, 'session') })
+    return readAnswer(
+      this.#core,
+      { type: 'channels', session: checkName(session, 'session') },
+      { subject: 'listChannels' },
+    )
   }
 
   /** Changes qualities mid-stream. Null gives one back the value that the protocol has. */
@@ -288,8 +322,14 @@ export class Client implements AsyncDisposable {
     })
   }
 
-  async listGroups(): Promise<GroupSummary[]> {
-    return this.#core.ask({ type: 'groups' })
+  /** By name: all, or the first `limit`. */
+  async listGroups(options: { limit?: number } = {}): Promise<GroupSummary[]> {
+    checkOptions(options, ['limit'], 'listGroups')
+    return readAnswer(
+      this.#core,
+      { type: 'groups' },
+      { subject: 'listGroups', limit: checkLimit(options.limit, Infinity) },
+    )
   }
 
   getGroup<State = unknown>(name: string): Promise<GroupView<State>> {
@@ -309,7 +349,7 @@ export class Client implements AsyncDisposable {
   async listParked(group: string, options: { after?: number; limit?: number } = {}): Promise<ParkedMessage[]> {
     checkOptions(options, ['after', 'limit'], 'listParked')
     const after = options.after ? checkCount(options.after, 'after', Number.MAX_SAFE_INTEGER) : 0
-    return this.#groups.listParked(group, after, checkCount(options.limit ?? 1000, 'limit', Number.MAX_SAFE_INTEGER))
+    return this.#groups.listParked(group, after, checkLimit(options.limit))
   }
 
   /** Puts these, or all, at the end of the backlog with their attempts afresh. Resolves to their count. */
@@ -334,12 +374,18 @@ export class Client implements AsyncDisposable {
     await this.#core.operate({ type: 'retire', workflow: checkName(name, 'workflow') })
   }
 
-  async listWorkflows(): Promise<WorkflowSummary[]> {
-    return this.#core.ask({ type: 'workflows' })
+  /** By name: all, or the first `limit`. */
+  async listWorkflows(options: { limit?: number } = {}): Promise<WorkflowSummary[]> {
+    checkOptions(options, ['limit'], 'listWorkflows')
+    return readAnswer(
+      this.#core,
+      { type: 'workflows' },
+      { subject: 'listWorkflows', limit: checkLimit(options.limit, Infinity) },
+    )
   }
 
   /** Without a version, the latest. */
-  async getWorkflow(name: string, version?: number): Promise<RunAnswers['workflow']> {
+  async getWorkflow(name: string, version?: number): Promise<WorkflowView> {
     return this.#core.askChecked({ type: 'workflow', name, version }, 'getWorkflow')
   }
 
@@ -372,7 +418,7 @@ export class Client implements AsyncDisposable {
 
   /** For each task that has any, how many attempts wait for a worker and how many are running. */
   async backlog(tasks?: readonly string[]): Promise<Backlog[]> {
-    return this.#core.askChecked({ type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
+    return readAnswerDuringUpgrade(this.#core, { type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
   }
 
   /** A role's items, claimed or not, oldest first. */

@@ -1,11 +1,116 @@
-import { checkCount } from './arguments.js'
+// The library's side of paged reads: it fetches page after page, and puts the answer together.
+import { present } from '../base/assert.js'
+import { getOrAdd } from '../base/collections.js'
+import { assemble, valuesOf } from '../wire/assemble.js'
+import { PetrelError } from '../wire/errors.js'
+import { querySchema } from '../wire/frames.js'
+import type { CompactWait, ListAnswers, ListItems, ListQuery, ListQueryOf, Page, PageQuery } from '../wire/lists.js'
+import type { Sections } from '../wire/lists.js'
+import { validate } from '../wire/validate.js'
+import type { SessionCounts, SessionView } from '../wire/views.js'
+import { checkCount, checkOptions } from './arguments.js'
+import type { Core } from './core.js'
 
 const DEFAULT_LIMIT = 1000
 
-/** Asks for page after page, up to a limit that a caller gave. */
-export async function gather<T>(limit: unknown, pageAfter: (last: T | undefined) => Promise<T[]>): Promise<T[]> {
-  const most = checkCount(limit ?? DEFAULT_LIMIT, 'limit', Number.MAX_SAFE_INTEGER)
-  const all: T[] = []
-  for (let page; all.length < most && (page = await pageAfter(all.at(-1))).length > 0;) all.push(...page)
-  return all.slice(0, most)
+type Blocker = ListItems['waits']['blockers'][number]
+
+/** A limit that a caller gave, which may be missing. */
+export const checkLimit = (limit: unknown, otherwise = DEFAULT_LIMIT): number =>
+  limit == null ? otherwise : checkCount(limit, 'limit', Number.MAX_SAFE_INTEGER)
+
+interface Reading extends Pick<PageQuery, 'section' | 'compact'> {
+  /** The library's call, which errors name. */
+  subject: string
+  limit?: number
+}
+
+async function* pagesOf(core: Core, of: ListQuery, { subject, limit = Infinity, ...options }: Reading) {
+  // A node closes the connection on a malformed query, so what a caller gave is checked first.
+  validate(querySchema, of, subject)
+  let cursor: string | undefined
+  for (let left = limit; left > 0;) {
+    const query = { type: 'page', of, ...options, cursor, limit: left < Infinity ? left : undefined } as const
+    const { items, next }: Page<unknown> = await core.ask(query)
+    yield items.slice(0, left)
+    if (next === null) return
+    left -= items.length
+    cursor = next
+  }
+}
+
+/** The items of a list, or of one of its sections, up to a limit. */
+export async function readItems<Query extends ListQuery>(
+  core: Core,
+  of: Query,
+  reading: Reading,
+): Promise<ListItems[Query['type']][]> {
+  const all: unknown[] = []
+  for await (const items of pagesOf(core, of, reading)) all.push(...items)
+  return all as ListItems[Query['type']][]
+}
+
+export async function readAnswer<Query extends ListQuery>(
+  core: Core,
+  of: Query,
+  reading: Reading,
+): Promise<ListAnswers[Query['type']]> {
+  return assemble<Query['type']>(of.type, await readItems(core, of, reading))
+}
+
+/**
+ * For the reads of the watchdog and of a change of members, which go on during a rolling upgrade. A node of the release
+ * before closes the connection on a query for a page, so these ask for pages only when the whole answer is too long.
+ */
+export async function readAnswerDuringUpgrade<Query extends ListQuery>(
+  core: Core,
+  of: Query,
+  subject: string,
+): Promise<ListAnswers[Query['type']]> {
+  try {
+    return await core.askChecked(of, subject)
+  } catch (error) {
+    if (error instanceof PetrelError && error.code === 'LIMIT') return readAnswer(core, of, { subject })
+    throw error
+  }
+}
+
+/** Waits that have the same blocker share one object for it, so a long queue takes little memory. */
+export async function readWaits(core: Core, of: ListQueryOf<'waits'>, limit: number): Promise<ListAnswers['waits']> {
+  const waits: ListItems['waits'][] = []
+  const byText = new Map<string, Blocker>()
+  for await (const items of pagesOf(core, of, { subject: 'listWaits', limit, compact: true })) {
+    const described: Blocker[] = []
+    const expand = (blocker: Blocker | number): Blocker => {
+      if (typeof blocker === 'number') return present(described[blocker], 'the blocker')
+      const shared = getOrAdd(byText, JSON.stringify(blocker), () => blocker)
+      described.push(shared)
+      return shared
+    }
+    for (const wait of items as CompactWait[]) waits.push({ ...wait, blockers: wait.blockers.map(expand) })
+  }
+  return assemble('waits', waits)
+}
+
+/** How many of each list to fetch. One that is not named is fetched whole. */
+export type SessionLimits = Partial<Record<'participants' | 'holders' | 'waiters', number>>
+
+/** A session with only the start of each list, and their full lengths. */
+export async function readSessionStart(
+  core: Core,
+  name: string,
+  limits: SessionLimits,
+): Promise<SessionView & { counts: SessionCounts }> {
+  const lists = ['participants', 'holders', 'waiters'] as const
+  checkOptions(limits, [...lists], 'getSession')
+  const read = (section: string, limit = Infinity) =>
+    readItems(core, { type: 'session', name }, { subject: 'getSession', section, limit })
+  const checked = lists.map((list) =>
+    limits[list] === undefined || limits[list] === 0
+      ? limits[list]
+      : checkCount(limits[list], list, Number.MAX_SAFE_INTEGER),
+  )
+  const items = (await Promise.all([read('head'), ...lists.map((list, at) => read(list, checked[at]))])).flat()
+  const { counts } = present(valuesOf<Sections['session'], 'head'>(items, 'head')[0], 'the head')
+  return { ...assemble('session', items), counts }
 }

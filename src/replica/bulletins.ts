@@ -1,10 +1,19 @@
 import { getOrAdd } from '../base/collections.js'
 import type { Machine } from '../machine/machine.js'
-import { coversRole, type Scope } from '../wire/admin.js'
+import type { Job } from '../machine/workflows/run.js'
+import { covers, coversRole, type Scope } from '../wire/admin.js'
 import { PetrelError, toFailure } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
-import type { Bulletin, Subject } from '../wire/runs.js'
+import type { Bulletin, Subject, WorklistChange } from '../wire/runs.js'
 import type { Replica } from './replica.js'
+
+/** With more changes than this to tell, a bulletin names none, and its follower reads the worklist again. */
+const MOST_CHANGES = 256
+
+/** How much one follower is sent before the next has its turn, and what a subject counts as beside its bulletin. */
+const WORK = { perStep: 64 * 1024, perSubject: 64 }
+
+const COULD_NOT_TELL = 'the node could not compute the result; its log says why'
 
 export interface Follower {
   readonly scope: Scope
@@ -12,10 +21,20 @@ export interface Follower {
   tell(bulletin: Bulletin): void
 }
 
-/** Tells this node's clients when a run has ended, and when a worklist may have changed. */
+/** The jobs of a worklist that a follower has yet to hear of. The followers share each entry's set. */
+interface News {
+  /** Undefined if anything may have changed. */
+  jobs: Set<Job>[] | undefined
+  count: number
+}
+
+/** Tells this node's clients when a run has ended, and what has changed in a worklist. */
 export class Bulletins {
   private readonly bySubject = new Map<Subject, Set<Follower>>()
-  private readonly changed = new Set<Subject>()
+  /** What the current entry has changed. */
+  private readonly changed = new Map<Subject, Set<Job>>()
+  /** What each follower has yet to be told. One that is here has a step waiting in the scheduler of reads. */
+  private readonly untold = new Map<Follower, Map<Subject, News>>()
   private machine: Machine
 
   constructor(private readonly replica: Replica) {
@@ -29,11 +48,12 @@ export class Bulletins {
     }
     follower.subjects.add(subject)
     getOrAdd(this.bySubject, subject, () => new Set<Follower>()).add(follower)
-    this.inform(follower, subject)
+    this.note(follower, subject)
   }
 
   unfollow(follower: Follower, subject: Subject): void {
     follower.subjects.delete(subject)
+    this.untold.get(follower)?.delete(subject)
     const followers = this.bySubject.get(subject)
     if (followers?.delete(follower) && followers.size === 0) this.bySubject.delete(subject)
   }
@@ -46,32 +66,78 @@ export class Bulletins {
   publish(): void {
     if (this.replica.machine !== this.machine) {
       this.machine = this.observe()
-      for (const subject of this.bySubject.keys()) this.changed.add(subject)
+      for (const [subject, followers] of this.bySubject) for (const follower of followers) this.note(follower, subject)
     }
     if (this.changed.size === 0) return
-    for (const subject of this.changed) for (const one of this.bySubject.get(subject) ?? []) this.inform(one, subject)
+    for (const [subject, jobs] of this.changed)
+      for (const follower of this.bySubject.get(subject) ?? []) this.note(follower, subject, jobs)
     this.changed.clear()
   }
 
-  private inform(follower: Follower, subject: Subject): void {
-    const bulletin: Bulletin = { type: 'bulletin', subject }
-    if (typeof subject === 'string') {
-      if (!coversRole(follower.scope, subject)) this.unfollow(follower, subject)
-      return follower.tell(bulletin)
+  /** Without `jobs`, anything about the subject may have changed. */
+  private note(follower: Follower, subject: Subject, jobs?: Set<Job>): void {
+    const isScheduled = this.untold.has(follower)
+    const untold = getOrAdd(this.untold, follower, () => new Map<Subject, News>())
+    const news = getOrAdd(untold, subject, (): News => ({ jobs: [], count: 0 }))
+    if (jobs && (news.count += jobs.size) <= MOST_CHANGES) news.jobs?.push(jobs)
+    else news.jobs = undefined
+    if (!isScheduled) this.schedule(follower, untold)
+  }
+
+  private schedule(follower: Follower, untold: Map<Subject, News>): void {
+    const { readScheduler } = this.replica
+    readScheduler.add(follower, () => {
+      let work = 0
+      for (const [subject, { jobs }] of untold) {
+        untold.delete(subject)
+        work += WORK.perSubject + (readScheduler.attempt(() => this.inform(follower, subject, jobs)) ?? 0)
+        if (work >= WORK.perStep) break
+      }
+      if (untold.size > 0) this.schedule(follower, untold)
+      else this.untold.delete(follower)
+      return work
+    })
+  }
+
+  /** Returns the length of what it sent. */
+  private inform(follower: Follower, subject: Subject, jobs: News['jobs']): number {
+    const { scope } = follower
+    const tell = (about: Omit<Bulletin, 'type' | 'subject'>): number => {
+      if (about.result ?? about.error) this.unfollow(follower, subject)
+      follower.tell({ type: 'bulletin', subject, ...about })
+      return JSON.stringify(about).length
     }
     try {
-      bulletin.result = this.replica.machine.workflows.resultOf(follower.scope, subject)
-      if (!bulletin.result) return
+      if (typeof subject === 'number') {
+        const result = this.machine.workflows.resultOf(scope, subject)
+        return result ? tell({ result }) : 0
+      }
+      // The follower then reads the worklist, and is refused.
+      if (!coversRole(scope, subject)) this.unfollow(follower, subject)
+      const changes = jobs && this.changesOf(scope, subject, jobs)
+      return changes?.length === 0 ? 0 : tell({ changes })
     } catch (error) {
-      bulletin.error = toFailure(error)
+      if (error instanceof PetrelError) return tell({ error: toFailure(error) })
+      tell({ error: { code: 'UNAVAILABLE', message: COULD_NOT_TELL } })
+      throw error
     }
-    this.unfollow(follower, subject)
-    follower.tell(bulletin)
+  }
+
+  /** How the jobs stand now, which may be later than the entries that changed them. */
+  private changesOf(scope: Scope, role: string, jobs: Set<Job>[]): WorklistChange[] {
+    const worklist = this.machine.workflows.parts.jobs.worklists.get(role)
+    return [...new Set(jobs.flatMap((ofEntry) => [...ofEntry]))]
+      .filter(({ run }) => covers(scope, run.row.workflow))
+      .map(({ row: { id, claim } }) => (worklist?.get(id) ? { id, claimedBy: claim?.by ?? null } : { id }))
   }
 
   private observe(): Machine {
     const { machine } = this.replica
-    machine.workflows.parts.jobs.observer = (subject) => void (this.bySubject.has(subject) && this.changed.add(subject))
+    machine.workflows.parts.jobs.observer = (subject, job) => {
+      if (!this.bySubject.has(subject)) return
+      const jobs = getOrAdd(this.changed, subject, () => new Set<Job>())
+      if (job) jobs.add(job)
+    }
     return machine
   }
 }

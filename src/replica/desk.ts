@@ -1,10 +1,10 @@
-import { parkedIn, summaryOf, viewOf } from '../machine/groups/views.js'
 import { covers, type MemberChange, type Scope } from '../wire/admin.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import type { Answers, PrepareQuery, Query } from '../wire/frames.js'
 import type { ClusterView } from './cluster-view.js'
 import { type Caller, isRevoked, revoked } from './doorkeeper.js'
 import { permitsChange } from './membership/changes.js'
+import { Reader, type Recipient } from './reading/reader.js'
 import type { Replica } from './replica.js'
 import { newSecret } from './secrets.js'
 
@@ -30,13 +30,18 @@ const failWith = (error: unknown) => (): never => {
 
 /** Answers the calls that need no lease, within the caller's scope. */
 export class Desk {
+  private readonly reader: Reader
+
   constructor(
     private readonly replica: Replica,
     private readonly view: ClusterView,
     private readonly protocols: ProtocolReader,
-  ) {}
+  ) {
+    this.reader = new Reader(replica)
+  }
 
-  ask(caller: Caller, query: Query, settle: Settle): void {
+  /** Callers take turns, so each connection must have a `caller` object of its own. */
+  ask(caller: Caller, query: Query, settle: Settle, recipient: Recipient): void {
     const { scope, token } = caller
     const refusal = refusalOf(scope, query)
     if (refusal) return settle(failWith(new PetrelError('FORBIDDEN', refusal)))
@@ -53,7 +58,7 @@ export class Desk {
       case 'change-members':
         return this.whenCurrent(caller, settle, () => this.changeMembers(query.change, token, settle))
       default:
-        return this.whenCurrent(caller, settle, () => settle(() => this.read(scope, query)))
+        return this.whenCurrent(caller, settle, () => this.read(caller, query, settle, recipient))
     }
   }
 
@@ -74,34 +79,14 @@ export class Desk {
     this.replica.changeMembers(change, answer, token)
   }
 
-  private read(scope: Scope, query: Read): Answer {
-    const { views, tokens, settings, mail, workflows } = this.replica.machine
-    switch (query.type) {
-      case 'session':
-        return views.describe(query.name)
-      case 'sessions':
-        return views.list(query, (name) => covers(scope, name))
-      case 'waits':
-        return views.waits().filter(({ asks }) => asks.every(({ session }) => covers(scope, session)))
-      case 'channels':
-        return mail.channels.describe(query.session)
-      case 'groups':
-        return mail.groups
-          .all()
-          .flatMap((group) => (covers(scope, group.settings.name) ? summaryOf(group, mail.engine) : []))
-      case 'group':
-        return viewOf(mail.groups.find(query.name), mail.engine)
-      case 'parked':
-        return parkedIn(mail.groups.find(query.group), query.after, mail.engine)
-      case 'members':
-        return this.view.committed()
-      case 'tokens':
-        return tokens.list()
-      case 'limits':
-        return settings.limits
-      default:
-        return workflows.views.answer(scope, query)
-    }
+  private read(caller: Caller, query: Read, settle: Settle, recipient: Recipient): void {
+    if (query.type === 'members') return settle(() => this.view.committed())
+    if (query.type === 'limits') return settle(() => this.replica.machine.settings.limits)
+    const resolve = (answer: Answer): void => settle(() => answer)
+    const request = { caller, recipient, resolve, reject: (error: unknown) => settle(failWith(error)) }
+    if (query.type === 'page') return this.reader.readPage(request, query)
+    if (query.type === 'workflow') return this.reader.readWorkflow(request, query.name, query.version)
+    this.reader.readWhole(request, query)
   }
 }
 
@@ -125,6 +110,8 @@ function refusalOf(scope: Scope, query: Query): string | undefined {
     case 'incidents':
     case 'backlog':
       return undefined
+    case 'page':
+      return refusalOf(scope, query.of)
     case 'session':
     case 'group':
       return unlessCovered(query.name)

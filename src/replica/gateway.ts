@@ -135,9 +135,10 @@ export class Gateway {
     this.bulletins = new Bulletins(replica)
     this.switchboard = new Switchboard(replica, this.feeds, options.relay)
     this.enforced.limits = replica.machine.settings.limits
-    this.watches = new Watches(this.replica, (watcher, message) =>
-      'see' in watcher ? watcher.see(message) : this.send(watcher, message),
-    )
+    this.watches = new Watches(this.replica, {
+      send: (watcher, message) => ('see' in watcher ? watcher.see(message) : this.send(watcher, message)),
+      fail: (watcher, error) => ('see' in watcher ? watcher.fail(error) : this.refuse(watcher, error)),
+    })
     this.replica.listener = {
       attended: () => this.byClient.size + this.standbyByClient.size > 0 || this.sideDoor?.attended() === true,
       applied: (notices) => this.deliver(notices),
@@ -283,11 +284,12 @@ export class Gateway {
       case 'query':
         return this.onQuery(connection, caller, message.id, message.query)
       case 'watch': {
-        const { session, since } = message
+        const { session, since, page } = message
+        if (page === 'next') return this.watches.continuePicture(connection, session)
         if (covers(caller.scope, session)) {
           connection.watched ??= new ChargedSet(connection.tables, ({ length }) => BYTES.watch + 2 * length)
           connection.watched.add(session)
-          return this.watches.add(connection, session, since)
+          return this.watches.add(connection, session, since, page ? 'pages' : 'whole')
         }
         // Enrolling begins with a watch, and its refusal should not cost the client its connection.
         return this.send(connection, { type: 'picture', session, index: since, picture: NO_SESSION })
@@ -346,10 +348,14 @@ export class Gateway {
     }
     connection.openQueries++
     this.pendingQueryBytes += bytes
-    const settle: Settle = (compute) => {
-      this.pendingQueryBytes -= bytes
-      connection.outbox.whenWritable(() => answer(compute))
+    // The desk computes a list only once the socket is writable. Other answers wait for that here, uncomputed.
+    let hasAwaitedSocket = false
+    const whenWritable = (then: () => void): void => {
+      if (!hasAwaitedSocket) this.pendingQueryBytes -= bytes
+      hasAwaitedSocket = true
+      connection.outbox.whenWritable(then)
     }
+    const settle: Settle = (compute) => (hasAwaitedSocket ? answer(compute) : whenWritable(() => answer(compute)))
     const answer: Settle = (compute) => {
       connection.openQueries--
       try {
@@ -358,7 +364,7 @@ export class Gateway {
         this.send(connection, { type: 'refusal', id, error: toFailure(this.refusalOf(query, error)) })
       }
     }
-    this.desk.ask(caller, query, settle)
+    this.desk.ask(caller, query, settle, { isOpen: () => connection.open, whenWritable })
   }
 
   /** A read changes nothing, so even an error that nobody foresaw fails only that read and leaves the node running. */
@@ -412,12 +418,22 @@ export class Gateway {
       // A client that heard its standby's answers would take them for a sign that its own node is getting through.
       const connection = (event.type === 'renewed' && event.standby ? this.standbyByClient : this.byClient).get(client)
       // Only the side door's clients are sent the events of calls, and they have no connections.
-      if (connection) this.send(connection, event as ServerMessage)
+      if (connection) this.sendAfterEvents(connection, event as ServerMessage)
       else this.sideDoor?.hear(client, event)
     }
     this.publish(this.feeds)
     this.publish(this.bulletins)
     this.enforce(false)
+  }
+
+  /**
+   * A client sees the events of its call before the call returns, so a reply waits behind the events that its connection
+   * is owed. The answer to a renewal must not, or a slow watch could cost a lease. One with recalls does wait, because the
+   * client may not know yet of the grants that they revoke.
+   */
+  private sendAfterEvents(connection: Connection, message: ServerMessage): void {
+    if (message.type === 'renewed' && !message.recalls) this.send(connection, message)
+    else this.watches.afterEvents(connection, () => this.send(connection, message))
   }
 
   /** The notice is composed when its turn comes, so a client that is late in line hears only the latest. */

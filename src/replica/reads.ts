@@ -1,10 +1,13 @@
 import type { Clock } from '../base/clock.js'
 import type { Raft } from '../raft/raft.js'
 import type { ConfirmedRead } from '../raft/types.js'
+import type { ReadScheduler } from './reading/scheduler.js'
 
 const ASK_AGAIN_MS = 250
 /** Longer than any client waits. */
 const GIVE_UP_MS = 15_000
+/** How many confirmed reads are called back in one step of the scheduler, and what each counts as there. */
+const CALLBACKS = { perStep: 256, work: 256 }
 
 /** Called with true once the machine holds every write confirmed before the read began, or with false if that never came. */
 export type ReadCallback = (current: boolean) => void
@@ -27,6 +30,7 @@ export class Reads {
     private readonly raft: Raft,
     private readonly clock: Clock,
     private readonly incarnation: string,
+    private readonly scheduler: ReadScheduler,
   ) {}
 
   add(callback: ReadCallback): void {
@@ -63,6 +67,12 @@ export class Reads {
 
   private finish(id: string, batch: ReadBatch, current: boolean): void {
     this.batches.delete(id)
-    for (const callback of batch.callbacks) callback(current)
+    for (let at = 0; at < batch.callbacks.length; at += CALLBACKS.perStep) {
+      const callbacks = batch.callbacks.slice(at, at + CALLBACKS.perStep)
+      this.scheduler.add(this, () => {
+        for (const callback of callbacks) this.scheduler.attempt(() => callback(current))
+        return callbacks.length * CALLBACKS.work
+      })
+    }
   }
 }

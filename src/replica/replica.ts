@@ -14,6 +14,7 @@ import type * as ports from './ports.js'
 import type { Checkpoint, PeerMessage } from './ports.js'
 import { Meter } from './meter.js'
 import { Proposer } from './proposer.js'
+import { ReadScheduler } from './reading/scheduler.js'
 import { type ReadCallback, Reads } from './reads.js'
 import { RollbackDetector } from './rollback/detector.js'
 import type { Evidence } from './rollback/evidence.js'
@@ -87,8 +88,8 @@ export class Replica {
   readonly raft: Raft
   readonly intake: Intake
   readonly audit: Audit
-  readonly reads: Reads
   readonly rollback: RollbackDetector
+  readonly readScheduler: ReadScheduler
   machine: Machine
   applied: number
   listener: ReplicaListener | undefined
@@ -106,6 +107,7 @@ export class Replica {
   private readonly alarm: Alarm
   private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
+  private readonly reads: Reads
   private readonly petitions: Petitions
   private readonly steward: Steward
   private readonly sender: SnapshotSender
@@ -124,7 +126,8 @@ export class Replica {
       return this.proposer.pendingBytes + log.bytesBetween(this.applied, log.last.index)
     })
     const incarnation = `${id}.${random().toString(36).slice(2)}`
-    this.reads = new Reads(this.raft, clock, incarnation)
+    this.readScheduler = new ReadScheduler(clock, logger)
+    this.reads = new Reads(this.raft, clock, incarnation, this.readScheduler)
     const send = (to: MemberId, message: PeerMessage): void => this.post(to, message)
     const sendOrTake = (to: MemberId, message: PeerMessage): void =>
       to === id ? this.handle(() => this.receive(id, message)) : send(to, message)
@@ -205,6 +208,7 @@ export class Replica {
 
   stop(): void {
     this.stopped = true
+    this.readScheduler.stop()
     this.alarm.clear()
   }
 

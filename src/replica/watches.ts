@@ -1,31 +1,84 @@
 import { getOrAdd } from '../base/collections.js'
+import { SortedList } from '../base/sorted-list.js'
+import type { Position } from '../machine/listing.js'
 import type { Machine } from '../machine/machine.js'
 import type { SessionObserver } from '../machine/sessions/directory.js'
 import { PetrelError } from '../wire/errors.js'
 import type { WatchMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import { enabledChanges, type SessionEvent, type SessionPicture } from '../wire/views.js'
+import { type PictureMode, readPictureLists } from './reading/pictures.js'
+import { type EventMessage, WatcherOutbox } from './reading/watcher-outbox.js'
 import type { Replica } from './replica.js'
 
-interface Watched<Watcher> {
-  watchers: Set<Watcher>
-  enabled: SessionPicture['enabled']
+/** An entry with more events than this sends them in several messages. */
+const EVENTS_PER_MESSAGE = 256
+
+/** How much one watcher is sent before the next has its turn, and what a message counts as beside its length. */
+const WORK = { perStep: 64 * 1024, perMessage: 64 }
+
+/**
+ * A node may be asked for more events than it can send. A watcher's waiting events are then dropped, and it is sent new
+ * pictures, as after a reconnection. That happens when it is both `events` and `ms` behind, or when all watchers
+ * together hold `spans` stretches of events in memory and it holds more than its share.
+ */
+export const MOST_BEHIND = { events: 1024, ms: 5000, spans: 500_000 }
+
+const COULD_NOT_SEND = 'the node could not compute what a watch is owed; its log says why'
+
+export interface WatchOutput<Watcher> {
+  send(watcher: Watcher, message: WatchMessage): void
+  /** The watcher has missed a message, so it must be disconnected. Its watches have ended. */
+  fail(watcher: Watcher, error: PetrelError): void
 }
 
-/** Tells this node's clients what happens in the sessions that they watch: a picture, and then each entry's events. */
+interface Watch<Watcher> {
+  subscriber: Subscriber<Watcher>
+  session: string
+  mode: PictureMode
+  /** The index of the last entry that its client has seen. */
+  since: number
+  /** Tells apart watches that have the same `since`. */
+  serial: number
+  ended: boolean
+  /** Where the next page of its picture begins, if there is one. */
+  rest?: Position
+}
+
+interface Subscriber<Watcher> {
+  watcher: Watcher
+  watches: Map<string, Watch<Watcher>>
+  outbox: WatcherOutbox<Watch<Watcher>>
+}
+
+/** A session, with the watches that have had its picture and get its events. */
+interface Watched<Watcher> {
+  watches: Set<Watch<Watcher>>
+  enabled: SessionPicture['enabled']
+  newest?: EventMessage
+}
+
+/**
+ * Tells this node's clients what happens in the sessions that they watch: a picture, and then each entry's events.
+ * Applying an entry only notes what is due. The scheduler of reads then has it sent, over as many turns as it takes.
+ */
 export class Watches<Watcher> implements SessionObserver {
   private readonly sessions = new Map<string, Watched<Watcher>>()
-  private readonly byWatcher = new Map<Watcher, Set<string>>()
+  private readonly subscribers = new Map<Watcher, Subscriber<Watcher>>()
   private readonly events = new Map<string, SessionEvent[]>()
   /** Sessions whose watchers have yet to learn their actions, or the qualities of their channels. */
   private readonly fresh = new Set<string>()
   /** Watches whose clients have seen more than this node has applied. A picture now would take them backwards. */
-  private early: { watcher: Watcher; session: string; since: number }[] = []
+  private readonly early = new SortedList<Watch<Watcher>>((a, b) => a.since - b.since || a.serial - b.serial)
+  /** The subscribers that have a step waiting in the scheduler. */
+  private readonly scheduled = new Set<Subscriber<Watcher>>()
+  private spanCount = 0
+  private lastSerial = 0
   private machine: Machine
 
   constructor(
     private readonly replica: Replica,
-    private readonly send: (watcher: Watcher, message: WatchMessage) => void,
+    private readonly output: WatchOutput<Watcher>,
   ) {
     this.machine = replica.machine
     this.machine.observe(this)
@@ -45,63 +98,197 @@ export class Watches<Watcher> implements SessionObserver {
     this.fresh.add(session)
   }
 
-  add(watcher: Watcher, session: string, since: number): void {
-    const own = getOrAdd(this.byWatcher, watcher, () => new Set<string>())
-    if (own.has(session)) return
-    if (own.size === LIMITS.watches) throw new PetrelError('LIMIT', `a client may watch ${LIMITS.watches} sessions`)
-    own.add(session)
-    if (since > this.replica.applied) this.early.push({ watcher, session, since })
-    else this.begin(watcher, session)
+  add(watcher: Watcher, session: string, since: number, mode: PictureMode = 'whole'): void {
+    const subscriber = getOrAdd(this.subscribers, watcher, (): Subscriber<Watcher> => {
+      return { watcher, watches: new Map(), outbox: new WatcherOutbox() }
+    })
+    const { watches, outbox } = subscriber
+    if (watches.has(session)) return
+    if (watches.size === LIMITS.watches) throw new PetrelError('LIMIT', `a client may watch ${LIMITS.watches} sessions`)
+    const watch = { subscriber, session, mode, since, serial: ++this.lastSerial, ended: false }
+    watches.set(session, watch)
+    if (since > this.replica.applied) return this.early.add(watch)
+    outbox.addPicture(watch)
+    this.schedule(subscriber)
+  }
+
+  /** The watcher is ready for the next page of a picture. It asks for each, so a slow one is never flooded. */
+  continuePicture(watcher: Watcher, session: string): void {
+    const watch = this.subscribers.get(watcher)?.watches.get(session)
+    if (!watch?.rest) return
+    watch.subscriber.outbox.continuations.add(watch)
+    this.schedule(watch.subscriber)
   }
 
   remove(watcher: Watcher, session: string): void {
-    this.byWatcher.get(watcher)?.delete(session)
-    this.early = this.early.filter((watch) => watch.watcher !== watcher || watch.session !== session)
-    const watched = this.sessions.get(session)
-    watched?.watchers.delete(watcher)
-    if (watched?.watchers.size === 0) this.sessions.delete(session)
+    const watch = this.subscribers.get(watcher)?.watches.get(session)
+    if (!watch) return
+    watch.ended = true
+    watch.subscriber.watches.delete(session)
+    this.early.delete(watch)
+    this.suspend(watch)
   }
 
   removeAll(watcher: Watcher): void {
-    this.early = this.early.filter((watch) => watch.watcher !== watcher)
-    for (const session of this.byWatcher.get(watcher) ?? []) this.remove(watcher, session)
-    this.byWatcher.delete(watcher)
+    const subscriber = this.subscribers.get(watcher)
+    if (!subscriber) return
+    for (const session of subscriber.watches.keys()) this.remove(watcher, session)
+    this.dropEvents(subscriber)
+    this.subscribers.delete(watcher)
+  }
+
+  /** Calls `send` once the watcher has been sent all events and pictures that are due now, which is usually at once. */
+  afterEvents(watcher: Watcher, send: () => void): void {
+    const outbox = this.subscribers.get(watcher)?.outbox
+    if (outbox?.holdsReplies) outbox.addReply(send)
+    else send()
   }
 
   /** Call after each entry, and after a snapshot, whose events nobody has seen. */
   publish(): void {
-    const { machine, applied: index } = this.replica
+    const { machine, applied } = this.replica
+    if (machine === this.machine && this.events.size === 0 && this.early.size === 0) return
+    const due = new Set<Subscriber<Watcher>>()
+    const repaint = (watch: Watch<Watcher>): void => {
+      watch.subscriber.outbox.addPicture(watch)
+      due.add(watch.subscriber)
+    }
     if (machine !== this.machine) {
       this.machine = machine
       machine.observe(this)
-      for (const session of this.sessions.keys()) this.repaint(session)
+      for (const { watches } of this.sessions.values()) watches.forEach(repaint)
+      this.sessions.clear()
     }
-    for (const [session, events] of this.events) {
-      const watched = this.sessions.get(session)
-      if (!watched) continue
-      const enabled = machine.views.enabled(session)
-      const closed = events.at(-1)?.type === 'closed' ? events.splice(-1) : []
-      const all = [...events, ...enabledChanges(watched.enabled, enabled), ...closed]
-      watched.enabled = enabled
-      if (all.length === 0) continue
-      for (const watcher of watched.watchers) this.send(watcher, { type: 'events', session, index, events: all })
-    }
+    for (const [session, events] of this.events) this.queueEvents(session, events, due)
     this.events.clear()
-    for (const session of this.fresh) this.repaint(session)
+    for (const session of this.fresh) this.sessions.get(session)?.watches.forEach(repaint)
     this.fresh.clear()
-    if (this.early.length === 0) return
-    for (const { watcher, session, since } of this.early) if (since <= index) this.begin(watcher, session)
-    this.early = this.early.filter(({ since }) => since > index)
+    for (let watch; (watch = this.early.first) && watch.since <= applied; this.early.delete(watch)) repaint(watch)
+    const now = this.replica.readScheduler.clock.now()
+    for (const subscriber of due) {
+      if (this.isTooFarBehind(subscriber, now)) this.skipToPictures(subscriber)
+      this.schedule(subscriber)
+    }
   }
 
-  private repaint(session: string): void {
-    for (const watcher of this.sessions.get(session)?.watchers ?? []) this.begin(watcher, session)
+  private queueEvents(session: string, events: SessionEvent[], due: Set<Subscriber<Watcher>>): void {
+    const watched = this.sessions.get(session)
+    if (!watched) return
+    const { applied: index, readScheduler } = this.replica
+    const enabled = this.machine.views.enabled(session)
+    const closed = events.at(-1)?.type === 'closed' ? events.splice(-1) : []
+    const all = [...events, ...enabledChanges(watched.enabled, enabled), ...closed]
+    watched.enabled = enabled
+    if (all.length === 0) return
+    const publishedAt = readScheduler.clock.now()
+    const chain = (at: number): EventMessage => {
+      const message = { type: 'events', session, index, events: all.slice(at, at + EVENTS_PER_MESSAGE) } as const
+      const link = { message, publishedAt }
+      if (watched.newest) watched.newest.next = link
+      return (watched.newest = link)
+    }
+    const first = chain(0)
+    let last = first
+    for (let at = EVENTS_PER_MESSAGE; at < all.length; at += EVENTS_PER_MESSAGE) last = chain(at)
+    for (const watch of watched.watches) {
+      const { outbox } = watch.subscriber
+      this.spanCount -= outbox.spanCount
+      outbox.addEvents(watch, first, last, all.length)
+      this.spanCount += outbox.spanCount
+      due.add(watch.subscriber)
+    }
   }
 
-  private begin(watcher: Watcher, session: string): void {
-    const picture = this.machine.views.picture(session)
-    const watchers = (this.sessions.get(session)?.watchers ?? new Set<Watcher>()).add(watcher)
-    this.sessions.set(session, { watchers, enabled: picture.enabled })
-    this.send(watcher, { type: 'picture', session, index: this.replica.applied, picture })
+  private isTooFarBehind({ outbox }: Subscriber<Watcher>, now: number): boolean {
+    const { events, ms, spans } = MOST_BEHIND
+    if (outbox.eventCount > events && now - outbox.oldestEventAt > ms) return true
+    return this.spanCount > spans && outbox.spanCount * this.scheduled.size > spans
+  }
+
+  private skipToPictures(subscriber: Subscriber<Watcher>): void {
+    for (const watch of this.dropEvents(subscriber)) {
+      this.suspend(watch)
+      subscriber.outbox.addPicture(watch)
+    }
+  }
+
+  private dropEvents({ outbox }: Subscriber<Watcher>): Watch<Watcher>[] {
+    this.spanCount -= outbox.spanCount
+    return outbox.dropEvents()
+  }
+
+  /** The watch gets no more events until it has had a picture. */
+  private suspend(watch: Watch<Watcher>): void {
+    const watches = this.sessions.get(watch.session)?.watches
+    if (watches?.delete(watch) && watches.size === 0) this.sessions.delete(watch.session)
+  }
+
+  private schedule(subscriber: Subscriber<Watcher>): void {
+    if (subscriber.outbox.isEmpty || this.scheduled.has(subscriber)) return
+    this.scheduled.add(subscriber)
+    this.replica.readScheduler.add(subscriber, () => this.step(subscriber))
+  }
+
+  private step(subscriber: Subscriber<Watcher>): number {
+    const { watcher, outbox } = subscriber
+    let work = 0
+    try {
+      while (work < WORK.perStep && !outbox.isEmpty && this.subscribers.get(watcher) === subscriber)
+        work += WORK.perMessage + this.sendNext(subscriber)
+    } catch (error) {
+      this.removeAll(watcher)
+      const isRefusal = error instanceof PetrelError
+      this.output.fail(watcher, isRefusal ? error : new PetrelError('UNAVAILABLE', COULD_NOT_SEND))
+      if (!isRefusal) throw error
+    } finally {
+      this.scheduled.delete(subscriber)
+    }
+    if (this.subscribers.get(watcher) === subscriber) this.schedule(subscriber)
+    return work
+  }
+
+  /** Sends one message, and returns the work that it took. */
+  private sendNext({ watcher, outbox }: Subscriber<Watcher>): number {
+    const reply = outbox.takeReply()
+    reply?.()
+    if (reply) return 0
+    this.spanCount -= outbox.spanCount
+    const next = outbox.takeEvents()
+    this.spanCount += outbox.spanCount
+    if (next) {
+      const { watch, events } = next
+      if (watch.ended) return 0
+      this.output.send(watcher, events.message)
+      return (events.length ??= JSON.stringify(events.message).length)
+    }
+    const picture = outbox.takePicture()
+    if (picture) return picture.ended ? 0 : this.sendPicture(picture)
+    const [continued] = outbox.continuations
+    return continued && outbox.continuations.delete(continued) ? this.sendNextPage(continued) : 0
+  }
+
+  private sendPicture(watch: Watch<Watcher>): number {
+    const { session, subscriber } = watch
+    const head = this.machine.views.pictureHead(session)
+    const { lists, work, about } = this.readLists(watch, [])
+    getOrAdd(this.sessions, session, () => ({ watches: new Set(), enabled: head.enabled })).watches.add(watch)
+    subscriber.outbox.continuations.delete(watch)
+    this.output.send(subscriber.watcher, { ...about, picture: { ...head, ...lists } })
+    return work + JSON.stringify(head).length
+  }
+
+  private sendNextPage(watch: Watch<Watcher>): number {
+    if (watch.ended || !watch.rest) return 0
+    const { lists, work, about } = this.readLists(watch, watch.rest)
+    this.output.send(watch.subscriber.watcher, { ...about, picture: lists, continued: true })
+    return work
+  }
+
+  private readLists(watch: Watch<Watcher>, after: Position) {
+    const { applied: index, readScheduler } = this.replica
+    const { lists, rest, work } = readPictureLists(this.machine.views, readScheduler.clock, watch, after)
+    watch.rest = rest
+    const about = { type: 'picture', session: watch.session, index, more: rest && true } as const
+    return { lists, work, about }
   }
 }

@@ -1,35 +1,20 @@
 import { z } from 'zod'
-import { type ChangedMembers, memberChangeSchema, type MembersView, type TokenView } from './admin.js'
-import { castSchema, type ChannelView } from './channels.js'
+import { type ChangedMembers, memberChangeSchema, type MembersView } from './admin.js'
+import { castSchema } from './channels.js'
 import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError } from './errors.js'
-import type { GroupSummary, GroupView, ParkedOnWire } from './groups.js'
 import { CLIENT_PROTOCOL_VERSION, type Limits, LIMITS } from './limits.js'
-import { type Delivery, fetchSchema } from './mail.js'
+import { type ListAnswers, listQueries, type Page, pageQuerySchema } from './lists.js'
+import { counter, type Delivery, fetchSchema } from './mail.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
-import { type Bulletin, followSchema, runQueries, type RunAnswers } from './runs.js'
+import { type Bulletin, followSchema, type WorkflowView } from './runs.js'
 import { parseJson, validate, type SizeLimits } from './validate.js'
-import type {
-  MemberView,
-  NodeStatus,
-  SessionEvent,
-  SessionPicture,
-  SessionSummary,
-  SessionView,
-  WaitView,
-} from './views.js'
+import type { MemberView, NodeStatus, PictureLists, SessionEvent, SessionPicture } from './views.js'
 
 export const querySchema = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('status'), hash: z.boolean().optional() }),
-  // By name: the first `limit` that come after one name, and have some text in theirs.
-  z.strictObject({
-    type: z.literal('sessions'),
-    contains: z.string().max(LIMITS.nameLength).optional(),
-    after: sessionNameSchema.optional(),
-    limit: z.int().min(1).optional(),
-  }),
-  z.strictObject({ type: z.literal('waits') }),
-  z.strictObject({ type: z.literal('session'), name: sessionNameSchema }),
+  ...listQueries,
+  pageQuerySchema,
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
   z.strictObject({
     type: z.literal('prepare'),
@@ -43,16 +28,10 @@ export const querySchema = z.discriminatedUnion('type', [
     // The text declares a workflow, and the answer is the definition that `deploy` takes.
     workflow: z.literal(true).optional(),
   }),
-  ...runQueries,
-  z.strictObject({ type: z.literal('channels'), session: nameSchema }),
-  z.strictObject({ type: z.literal('groups') }),
-  z.strictObject({ type: z.literal('group'), name: nameSchema }),
-  // One page of those whose ids are above `after`.
-  z.strictObject({ type: z.literal('parked'), group: nameSchema, after: z.int().min(0) }),
+  z.strictObject({ type: z.literal('workflow'), name: nameSchema, version: counter.optional() }),
   z.strictObject({ type: z.literal('members') }),
   // The one query that changes something. It is safe to repeat, as the others are.
   z.strictObject({ type: z.literal('change-members'), change: memberChangeSchema }),
-  z.strictObject({ type: z.literal('tokens') }),
   // Makes up a secret for `create-token`.
   z.strictObject({ type: z.literal('secret') }),
   z.strictObject({ type: z.literal('limits') }),
@@ -71,7 +50,13 @@ const clientMessage = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('ping') }),
   z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
   // The node answers with a picture of the session, no older than the entry `since`, and then with its events.
-  z.strictObject({ type: z.literal('watch'), session: sessionNameSchema, since: z.int().min(0) }),
+  // With `page: 'first'` a large picture comes in pages, and the client asks for each further one with `page: 'next'`.
+  z.strictObject({
+    type: z.literal('watch'),
+    session: sessionNameSchema,
+    since: z.int().min(0),
+    page: z.enum(['first', 'next']).optional(),
+  }),
   z.strictObject({ type: z.literal('unwatch'), session: sessionNameSchema }),
   fetchSchema,
   fetchSchema.pick({ lease: true, inbox: true }).extend({ type: z.literal('unfetch') }),
@@ -85,19 +70,13 @@ export type Query = z.infer<typeof querySchema>
 export type PrepareQuery = Extract<Query, { type: 'prepare' }>
 export type ClientMessage = z.infer<typeof clientMessage>
 
-export interface Answers extends RunAnswers {
+export interface Answers extends ListAnswers {
   status: NodeStatus
-  sessions: SessionSummary[]
-  session: SessionView
-  waits: WaitView[]
+  page: Page<unknown>
   prepare: string
-  channels: ChannelView[]
-  groups: GroupSummary[]
-  group: GroupView<string>
-  parked: ParkedOnWire[]
+  workflow: WorkflowView
   members: MembersView
   'change-members': ChangedMembers
-  tokens: TokenView[]
   secret: { secret: string; digest: string; id: string }
   limits: Limits
 }
@@ -115,8 +94,10 @@ export interface ClusterNotice {
   spreadMs?: number
 }
 
+/** `more`: the picture's lists go on in a further page. Events arrive between the pages, and no page is older than they. */
 export type WatchMessage =
-  | { type: 'picture'; session: string; index: number; picture: SessionPicture }
+  | { type: 'picture'; session: string; index: number; picture: SessionPicture; more?: true; continued?: undefined }
+  | { type: 'picture'; session: string; index: number; picture: PictureLists; more?: true; continued: true }
   | { type: 'events'; session: string; index: number; events: SessionEvent[] }
 
 export type MailMessage =

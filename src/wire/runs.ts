@@ -1,7 +1,6 @@
 // What can be read of workflows and their runs.
 import { z } from 'zod'
 import type { Failure } from './errors.js'
-import { LIMITS } from './limits.js'
 import { counter } from './mail.js'
 import { nameSchema as name } from './protocol.js'
 import type { AttemptId } from './workflow-operations.js'
@@ -25,24 +24,6 @@ export type Duty = (typeof DUTIES)[number]
 export type Outputs = Record<string, unknown>
 /** One that has never been written has version 0, and no value. */
 export type DataViews = Record<string, { version: number; value?: unknown }>
-
-export const runQueries = [
-  z.strictObject({ type: z.literal('workflows') }),
-  z.strictObject({ type: z.literal('workflow'), name, version: counter.optional() }),
-  // One page, newest first.
-  z.strictObject({
-    type: z.literal('runs'),
-    workflow: name.optional(),
-    status: z.enum(RUN_STATUSES).optional(),
-    before: counter.optional(),
-  }),
-  z.strictObject({ type: z.literal('run'), id: name }),
-  z.strictObject({ type: z.literal('worklist'), role: name, after: counter }),
-  z.strictObject({ type: z.literal('incidents'), after: counter, runId: name.optional() }),
-  z.strictObject({ type: z.literal('backlog'), tasks: z.array(name).max(LIMITS.handlers).optional() }),
-] as const
-
-export type RunQuery = z.infer<(typeof runQueries)[number]>
 
 export interface WorkflowSummary {
   name: string
@@ -158,14 +139,8 @@ export interface Backlog {
   workers: number
 }
 
-export interface RunAnswers {
-  workflows: WorkflowSummary[]
-  workflow: WorkflowSummary & { definition: Workflow }
-  runs: RunSummary[]
-  run: RunView
-  worklist: WorkItemView[]
-  incidents: IncidentView[]
-  backlog: Backlog[]
+export interface WorkflowView extends WorkflowSummary {
+  definition: Workflow
 }
 
 /** A run is followed by its number until it ends, and a worklist by its role. */
@@ -173,10 +148,17 @@ export const followSchema = z.strictObject({ type: z.literal('follow'), subject:
 
 export type Subject = z.infer<typeof followSchema>['subject']
 
-/** Of a worklist it says only that there may be a change. */
+/** An item has joined or left a worklist, or its claim has changed. One that has left has no `claimedBy`. */
+export interface WorklistChange {
+  id: number
+  claimedBy?: string | null
+}
+
 export interface Bulletin {
   type: 'bulletin'
   subject: Subject
   result?: RunResult
+  /** Of a worklist: what has changed since the last bulletin. Without it anything may have, so read the list again. */
+  changes?: WorklistChange[]
   error?: Failure
 }

@@ -44,6 +44,9 @@ export interface SessionPicture {
   channels: [name: string, qualities: Qualities][]
 }
 
+/** The parts of a picture that can grow without bound. */
+export type PictureLists = Pick<SessionPicture, 'participants' | 'running'>
+
 export const NO_SESSION: SessionPicture = {
   exists: false,
   actions: [],
@@ -77,6 +80,15 @@ export interface SessionView {
   holders: (RequestView & { fence: number; parked: boolean; revoked: boolean })[]
   /** In the order in which they are considered. */
   waiters: (RequestView & { blockedBy: string })[]
+}
+
+/** The full lengths of a session's lists, for a reader that has fetched only the start of each. */
+export interface SessionCounts {
+  participants: number
+  holders: number
+  waiters: number
+  /** For each action that has any: how many of its grants are running, and how many are parked. */
+  actions: Record<string, { running: number; parked: number }>
 }
 
 export function enabledChanges(before: SessionPicture['enabled'], after: SessionPicture['enabled']): SessionEvent[] {

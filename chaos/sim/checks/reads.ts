@@ -12,9 +12,11 @@ export function probeReads(cluster: SimCluster): void {
     process.input(0, () => {
       const { committed } = cluster
       replica.read((current) => {
+        const { applied } = replica
         const figures = (): string =>
-          `${name} answered a read at entry ${replica.applied}, and was asked after entry ${committed}`
-        check(!current || replica.applied >= committed, 'linearizable', figures)
+          `${name} answered a read at entry ${applied}, and was asked after entry ${committed}`
+        // Outside the callback, since a node survives an error that is thrown there.
+        if (current && applied < committed) process.input(0, () => check(false, 'linearizable', figures))
       })
     })
   }

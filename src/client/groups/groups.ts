@@ -10,7 +10,7 @@ import { CLOSE_GRACE_MS, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
 import type { Lease } from '../lease.js'
 import { Outbox, type PostOptions } from '../mail/outbox.js'
-import { gather } from '../pages.js'
+import { readAnswerDuringUpgrade, readItems } from '../pages.js'
 import { GroupInstance } from './instance.js'
 import type { JoinOptions } from './options.js'
 
@@ -68,15 +68,14 @@ export class Groups {
   }
 
   async get(name: string): Promise<GroupView> {
-    const view = await this.core.ask({ type: 'group', name: checkName(name, 'group') })
+    const view = await readAnswerDuringUpgrade(this.core, { type: 'group', name: checkName(name, 'group') }, 'getGroup')
     return { ...view, slots: view.slots.map((slot) => ({ ...slot, state: fromJson(slot.state, 'the state') })) }
   }
 
   async listParked(group: string, after: number, limit: number): Promise<ParkedMessage[]> {
-    return gather<ParkedMessage>(limit, async (last) => {
-      const page = await this.core.ask({ type: 'parked', group: checkName(group, 'group'), after: last?.id ?? after })
-      return page.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(() => decodeBody(body))) }))
-    })
+    const query = { type: 'parked', group: checkName(group, 'group'), after } as const
+    const messages = await readItems(this.core, query, { subject: 'listParked', limit })
+    return messages.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(() => decodeBody(body))) }))
   }
 
   /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */
@@ -88,7 +87,11 @@ export class Groups {
       return reply.status === 'counted' ? reply.count : 0
     }
     if (ids !== undefined) return operate({ ids })
-    const { parked } = await this.core.ask({ type: 'group', name: checkName(group, 'group') })
+    const { parked } = await readAnswerDuringUpgrade(
+      this.core,
+      { type: 'group', name: checkName(group, 'group') },
+      `${as}Parked`,
+    )
     let count = 0
     for (let done = 1; done > 0 && count < parked; count += done)
       done = await operate({ most: Math.min(parked - count, LIMITS.unparked) })

@@ -5,6 +5,7 @@ import { validate } from '../../wire/validate.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { Core } from '../core.js'
 import type { WaitOptions } from '../holdable.js'
+import { readAnswer } from '../pages.js'
 
 export interface CancelOptions {
   /** These two go in its history. */
@@ -53,7 +54,7 @@ export class Run {
 
   /** Its tasks, data and history, as they are now. */
   async describe(): Promise<RunView> {
-    return this.#core.ask({ type: 'run', id: this.id })
+    return readAnswer(this.#core, { type: 'run', id: this.id }, { subject: 'describe' })
   }
 
   /** Its running tasks are told to stop. A commit that has been decided is still carried out. */

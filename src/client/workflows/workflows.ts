@@ -8,14 +8,14 @@ import { checkDuration, checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
 import { CLOSE_GRACE_MS, closedError, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
-import { gather } from '../pages.js'
+import { checkLimit, readAnswer, readItems } from '../pages.js'
 import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
 import { noJournal } from './journal.js'
-import { mayPass } from './liaison.js'
 import { type Incident, incidentOf, type WorkItem, workItemOf } from './people.js'
 import { Run } from './run.js'
 import { encodeValue } from './values.js'
 import { Worker } from './worker.js'
+import { WorklistWatch } from './worklist-watch.js'
 
 export interface StartRunOptions {
   /** Starting the same id again gives the same run. The default is a new one. */
@@ -76,16 +76,14 @@ export class Workflows {
   }
 
   async get(id: string): Promise<Run & RunView> {
-    const view = await this.core.ask({ type: 'run', id: checkName(id, 'id') })
+    const view = await readAnswer(this.core, { type: 'run', id: checkName(id, 'id') }, { subject: 'getRun' })
     return Object.assign(new Run(this.core, id, view.number), view)
   }
 
   async list(options: ListRunsOptions): Promise<RunSummary[]> {
     checkOptions(options, ['workflow', 'status', 'before', 'limit'], 'listRuns')
     const { limit, ...filter } = options
-    return gather<RunSummary>(limit, (last) =>
-      this.core.askChecked({ ...filter, type: 'runs', before: last?.number ?? filter.before }, 'listRuns'),
-    )
+    return readItems(this.core, { ...filter, type: 'runs' }, { subject: 'listRuns', limit: checkLimit(limit) })
   }
 
   /** The cluster removes a bounded number of runs at a time, so that other calls pass in between. */
@@ -110,61 +108,31 @@ export class Workflows {
 
   async worklist(role: string, options: PageOptions): Promise<WorkItem[]> {
     checkOptions(options, ['after', 'limit'], 'worklist')
-    return gather<WorkItem>(options.limit, async (last) => {
-      const page = await this.core.askChecked(
-        { type: 'worklist', role, after: last?.id ?? options.after ?? 0 },
-        'worklist',
-      )
-      return page.map((view) => workItemOf(this.core, view))
-    })
+    const query = { type: 'worklist', role, after: options.after ?? 0 } as const
+    const views = await readItems(this.core, query, { subject: 'worklist', limit: checkLimit(options.limit) })
+    return views.map((view) => workItemOf(this.core, view))
   }
 
   async incidents(options: PageOptions & { runId?: string }): Promise<Incident[]> {
     checkOptions(options, ['after', 'limit', 'runId'], 'incidents')
-    return gather<Incident>(options.limit, async (last) => {
-      const page = await this.core.askChecked(
-        { type: 'incidents', runId: options.runId, after: last?.id ?? options.after ?? 0 },
-        'incidents',
-      )
-      return page.map((view) => incidentOf(this.core, view))
-    })
+    const query = { type: 'incidents', runId: options.runId, after: options.after ?? 0 } as const
+    const views = await readItems(this.core, query, { subject: 'incidents', limit: checkLimit(options.limit) })
+    return views.map((view) => incidentOf(this.core, view))
   }
 
-  /** Changes that come during one reading are all covered by the next. */
   watchWorklist(role: string, listener: (items: WorkItem[]) => void, options: WatchWorklistOptions): () => void {
     checkOptions(options, ['limit', 'onError'], 'watchWorklist')
     if (typeof listener !== 'function')
       throw new PetrelError('INVALID', 'watchWorklist takes a role, and then a function')
     this.core.checkOpen()
     const { limit, onError = (error) => console.error('petrel: in watchWorklist:', error) } = options
-    let [watching, stale, reading] = [true, false, false]
-    let shown: string | undefined
-    const end = (error?: unknown): void => {
-      if (watching && error !== undefined && !this.core.closed) queueMicrotask(() => onError(error))
-      watching = false
-      unfollow()
-    }
-    const read = async (): Promise<void> => {
-      for (reading = true; stale && watching;) {
-        stale = false
-        try {
-          const items = await this.worklist(role, { limit })
-          const summary = JSON.stringify(items.map(({ id, claimedBy }) => [id, claimedBy]))
-          if (summary !== shown) queueMicrotask(() => watching && listener(items))
-          shown = summary
-        } catch (error) {
-          stale = true
-          if (!mayPass(error)) end(error)
-        }
-      }
-      reading = false
-    }
-    const unfollow = this.core.followings.add(checkName(role, 'role'), ({ error }) => {
-      stale = true
-      if (error) end(PetrelError.from(error))
-      else if (!reading) void read()
+    const watch = new WorklistWatch(this.core, {
+      role: checkName(role, 'role'),
+      limit: checkLimit(limit),
+      listener,
+      onError,
     })
-    return () => end()
+    return () => watch.end()
   }
 
   async work(given: unknown, options: WorkOptions): Promise<Worker> {

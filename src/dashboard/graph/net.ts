@@ -1,4 +1,4 @@
-import type { Protocol, SessionView } from 'petrel'
+import type { Protocol, SessionCounts, SessionView } from 'petrel'
 import { counted } from '../format.js'
 import type { Figure, Link } from './graph.js'
 
@@ -17,21 +17,21 @@ function weightsOf(arcs: Action['take']): Map<string, number> {
 
 /** A session's places with their tokens, and its actions as they stand. */
 export function netOf(
-  { definition, marking, holders }: SessionView,
+  { definition, marking, counts }: SessionView & { counts: SessionCounts },
   enabled: Set<string>,
 ): { figures: Figure[]; links: Link[] } {
   const [places, actions] = [Object.keys(marking), Object.entries(definition.actions ?? {})]
   const indexOf = (action: string): number => places.length + actions.findIndex(([name]) => name === action)
+  const held = new Map(Object.entries(counts.actions))
   const figures = [
     ...Object.entries(marking).map(([name, tokens]): Figure => {
       const state = tokens > 0 && tokens <= MOST_DOTS ? '●'.repeat(tokens) : counted(tokens)
       return { name, state, tone: tokens > 0 ? 'waiting' : 'plain', round: true }
     }),
     ...actions.map(([name]): Figure => {
-      const own = holders.filter(({ action }) => action === name)
-      const parked = own.filter((holder) => holder.parked).length
+      const { parked = 0, running = 0 } = held.get(name) ?? {}
       if (parked > 0) return { name, state: `${counted(parked)} parked`, tone: 'bad' }
-      if (own.length > 0) return { name, state: `${counted(own.length)} running`, tone: 'busy' }
+      if (running > 0) return { name, state: `${counted(running)} running`, tone: 'busy' }
       return enabled.has(name) ? { name, state: 'enabled', tone: 'good' } : { name, state: '', tone: 'plain' }
     }),
   ]

@@ -4,20 +4,20 @@ import { useClient, useLive } from '../live.js'
 import { Badge, State } from '../parts/badge.js'
 import { Action, Problem } from '../parts/forms.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
-import { Table } from '../parts/table.js'
+import { MOST_ROWS, Table } from '../parts/table.js'
 import { hrefOf } from '../route.js'
 
 const primariesOf = ({ instances }: GroupSummary): string[] =>
   instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
 
 export function GroupsPage() {
-  const { value = [], error } = useLive((client) => client.listGroups(), [])
+  const { value = [], error } = useLive((client) => client.listGroups({ limit: MOST_ROWS }), [])
   return (
     <>
       <h1>Groups</h1>
       <Problem error={error} />
       <Table
-        title="Resiliency groups"
+        title={value.length < MOST_ROWS ? 'Resiliency groups' : `The first ${MOST_ROWS} resiliency groups`}
         rows={value}
         keyOf={({ name }) => name}
         none={'There are none. "petrel group create" makes one.'}

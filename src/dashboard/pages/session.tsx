@@ -6,7 +6,7 @@ import { netOf } from '../graph/net.js'
 import { useClient, useLive } from '../live.js'
 import { Badge } from '../parts/badge.js'
 import { Action, Problem } from '../parts/forms.js'
-import { Table } from '../parts/table.js'
+import { MOST_ROWS, Table } from '../parts/table.js'
 
 type Holder = SessionView['holders'][number]
 
@@ -19,7 +19,8 @@ const actionOf = ({ action, count }: { action: string; count: number }): string 
 /** Null while there is no such session. A recipe's comes and goes. */
 async function read(client: Client, name: string) {
   try {
-    const [view, channels] = await Promise.all([client.getSession(name), client.listChannels(name)])
+    const limits = { participants: MOST_ROWS, holders: MOST_ROWS, waiters: MOST_ROWS }
+    const [view, channels] = await Promise.all([client.getSession(name, limits), client.listChannels(name)])
     return { view, channels }
   } catch (error) {
     if (error instanceof PetrelError && error.code === 'NOT_FOUND') return null
@@ -89,6 +90,7 @@ export function SessionPage({ name }: { name: string }) {
       <Table
         title="Holders"
         rows={view.holders}
+        total={view.counts.holders}
         keyOf={({ fence, action }) => `${fence} ${action}`}
         none="Nothing is running."
         columns={{
@@ -109,6 +111,7 @@ export function SessionPage({ name }: { name: string }) {
       <Table
         title="Waiters"
         rows={view.waiters}
+        total={view.counts.waiters}
         none="Nobody waits."
         columns={{ Who: askerOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
       />
@@ -116,6 +119,7 @@ export function SessionPage({ name }: { name: string }) {
         <Table
           title="Participants"
           rows={view.participants}
+          total={view.counts.participants}
           none="Nobody is enrolled."
           columns={{ Name: (one) => one.name, Role: ({ role }) => role }}
         />

@@ -12,7 +12,7 @@ const ROLES_EVERY_MS = 10_000
 
 /** Those that the latest versions name. Any other can be typed. */
 async function rolesIn(client: Client): Promise<string[]> {
-  const names = (await client.listWorkflows()).slice(0, MOST_WORKFLOWS).map(({ name }) => name)
+  const names = (await client.listWorkflows({ limit: MOST_WORKFLOWS })).map(({ name }) => name)
   const workflows = await Promise.all(names.map((name) => client.getWorkflow(name)))
   const roles = workflows.flatMap(({ definition }) => Object.values(definition.tasks).flatMap(({ user }) => user ?? []))
   return [...new Set(roles)].sort()

@@ -1,11 +1,13 @@
 import type { ComponentChildren } from 'preact'
 import { counted } from '../format.js'
 
-const MOST_ROWS = 200
+export const MOST_ROWS = 200
 
 interface TableProps<Row> {
   title: string
   rows: Row[]
+  /** The length of the whole list, if `rows` is only its start. */
+  total?: number
   /** By heading. */
   columns: Record<string, (row: Row) => ComponentChildren>
   /** Keeps a row's focus and open forms while others come and go. */
@@ -15,7 +17,7 @@ interface TableProps<Row> {
   children?: ComponentChildren
 }
 
-export function Table<Row>({ title, rows, columns, keyOf, none, children }: TableProps<Row>) {
+export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, none, children }: TableProps<Row>) {
   const shown = rows.slice(0, MOST_ROWS)
   const cells = Object.values(columns)
   return (
@@ -49,7 +51,7 @@ export function Table<Row>({ title, rows, columns, keyOf, none, children }: Tabl
           </table>
         </div>
       )}
-      {rows.length > shown.length && <p class="faint">and {counted(rows.length - shown.length)} more</p>}
+      {total > shown.length && <p class="faint">and {counted(total - shown.length)} more</p>}
     </section>
   )
 }

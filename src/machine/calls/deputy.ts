@@ -5,6 +5,7 @@ import { type ErrorCode, leaseLost, quote, toFailure } from '../../wire/errors.j
 import { LIMITS } from '../../wire/limits.js'
 import type { Lease, Leases } from '../leases.js'
 import { replyBytes } from '../memory/lease-sizes.js'
+import { allOf } from '../listing.js'
 import { needed, type Operations } from '../operations.js'
 import type { Recalls } from '../recalls.js'
 import type { Directory } from '../sessions/directory.js'
@@ -16,6 +17,7 @@ import type { Store } from '../store.js'
 import type { Token } from '../tokens.js'
 import { Receipts } from './receipts.js'
 import { type Ticket, Tickets } from './tickets.js'
+import { type LeaseLists, listsOfLease } from './views.js'
 
 /** No enrolment has this number. */
 const NOT_ENROLLED = -1
@@ -64,18 +66,16 @@ export class Deputy {
     return this.tickets.withFence(lease, fence) !== undefined
   }
 
+  /** With its whole lists, however long. A node reads them through `leaseLists`. */
   leaseStanding(client: string, id: number): LeaseStanding | undefined {
-    const { leases, recalls, enrolment } = this.parts
-    const lease = leases.get(id)
+    const lists = this.leaseLists(client, id)
+    return lists && { ttl: lists.ttl, recalls: allOf(lists.recalls), participants: allOf(lists.participants) }
+  }
+
+  leaseLists(client: string, id: number): LeaseLists | undefined {
+    const lease = this.parts.leases.get(id)
     if (lease?.client !== client) return undefined
-    return {
-      ttl: lease.ttl,
-      recalls: (recalls.of(id) ?? []).map(({ seq, error, gone = false, worker }) => {
-        if (worker !== undefined) return { request: worker, fence: -seq, error, gone }
-        return { request: seq, fence: this.tickets.get(id, seq)?.fence ?? 0, error, gone }
-      }),
-      participants: enrolment.of(id).map(({ session, name, role }) => ({ session, name, role })),
-    }
+    return listsOfLease(lease, this.parts, this.tickets)
   }
 
   standing(client: string, id: number, seq: number): Standing {

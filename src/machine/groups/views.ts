@@ -1,11 +1,12 @@
-import { type GroupSummary, type GroupView, type ParkedOnWire, standbyRoleAt } from '../../wire/groups.js'
+import { type GroupSummary, type ParkedOnWire, standbyRoleAt } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
+import type { ListItems, Sections } from '../../wire/lists.js'
+import { above, arrayListing, entriesOf, keyAt, type Listing, sectionedListing, singleListing } from '../listing.js'
 import type { Engine } from '../queue/engine.js'
 import type { Group } from './group.js'
+import type { Groups } from './groups.js'
 
-const PARKED_PER_PAGE = 64
-
-export function summaryOf(group: Group, { admissions }: Engine): GroupSummary {
+function summaryOf(group: Group, { admissions }: Engine): GroupSummary {
   const { settings, roster, pending, parkedById, row } = group
   const instances = roster.all().map(({ row: { name, site, slot, ready, silent } }) => {
     return { name, site, role: slot === null ? standbyRoleAt(site) : ('primary' as const), slot, ready, silent }
@@ -15,18 +16,38 @@ export function summaryOf(group: Group, { admissions }: Engine): GroupSummary {
   return { name: settings.name, settings, instances, started: row.started, ...counts }
 }
 
-export function viewOf(group: Group, engine: Engine): GroupView<string> {
-  const slots = group.slots.map((slot) => ({
+export function listGroups(
+  groups: Groups,
+  engine: Engine,
+  isVisible: (name: string) => boolean,
+): Listing<GroupSummary> {
+  return (after) => {
+    const last = keyAt(after, 0, '')
+    return entriesOf(
+      groups.sorted.from(({ settings }) => settings.name <= last),
+      ({ settings }) => [settings.name],
+      (group) => (isVisible(group.settings.name) ? [summaryOf(group, engine)] : []),
+    )
+  }
+}
+
+export function listGroup(group: Group, engine: Engine, section?: string): Listing<ListItems['group']> {
+  const slots = arrayListing(group.slots, (slot) => ({
     state: group.stateOf(slot),
     instance: slot.holder?.row.name ?? null,
     handling: slot.claim?.id ?? null,
   }))
-  return { ...summaryOf(group, engine), slots }
+  return sectionedListing<Sections['group']>({ head: singleListing(() => summaryOf(group, engine)), slots }, section)
 }
 
-export function parkedIn({ parkedById }: Group, after: number, { messages }: Engine): ParkedOnWire[] {
-  return parkedById.take(after, PARKED_PER_PAGE).map(({ id, attempts = 0, cause = '' }) => {
-    const { origin: topic, upload, text, bytes = false } = messages.get(id)
-    return { id, topic, attempts, cause, ...(upload === undefined && { body: { text, bytes } }) }
-  })
+export function listParked({ parkedById }: Group, start: number, { messages }: Engine): Listing<ParkedOnWire> {
+  return (after) =>
+    entriesOf(
+      above(parkedById, keyAt(after, 0, start), ({ id }) => id),
+      ({ id }) => [id],
+      ({ id, attempts = 0, cause = '' }) => {
+        const { origin: topic, upload, text, bytes = false } = messages.get(id)
+        return [{ id, topic, attempts, cause, ...(upload === undefined && { body: { text, bytes } }) }]
+      },
+    )
 }

@@ -1,31 +1,99 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
+import type { SortedList } from '../../base/sorted-list.js'
 import { isEnabled, tokensIn } from '../../petri/net.js'
+import { assemble } from '../../wire/assemble.js'
+import type { ListItems, ListQueryOf, Placed, Sectioned, Sections } from '../../wire/lists.js'
 import { NO_SESSION } from '../../wire/views.js'
-import type { RequestView, SessionPicture, SessionSummary, SessionView, WaitView } from '../../wire/views.js'
+import type { PictureLists, RequestView, SessionCounts, SessionPicture } from '../../wire/views.js'
+import type { SessionSummary, SessionView, WaitView } from '../../wire/views.js'
+import { above, allOf, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../listing.js'
 import { requestKeyOf } from '../recalls.js'
 import type { Directory } from './directory.js'
 import { type Explanation, explainWait } from './explain.js'
 import { hasLease } from './ledger.js'
 import { Order } from './order.js'
-import { compareWaiters, type Queue } from './queue.js'
-import type { Part, Request } from './rows.js'
+import type { Queue } from './queue.js'
+import type { Part, Participant, Request } from './rows.js'
 import type { Session } from './session.js'
 import type { Waiting } from './waiting.js'
+
+/** Whether the caller's token covers a session. */
+type IsVisible = (name: string) => boolean
+
+export type PictureItem = Sectioned<{ [List in keyof PictureLists]: PictureLists[List][number] }>
+
+export function pictureListsOf(items: PictureItem[]): PictureLists {
+  const lists: PictureLists = { participants: [], running: [] }
+  for (const item of items) {
+    if (item.section === 'participants') lists.participants.push(item.value)
+    else lists.running.push(item.value)
+  }
+  return lists
+}
+
+const fenceOf = ({ fence }: Request): number => fence
 
 function viewOf(request: Request, { action, participant, count }: Part): RequestView {
   const { label, owner, lease } = request
   return { action, participant, label, lease: hasLease(request) ? lease : null, count, owner }
 }
 
-function participantsOf({ participants }: Session): SessionPicture['participants'] {
-  return participants
-    .values()
-    .sort((a, b) => a.arrival - b.arrival)
-    .map(({ name, role }) => ({ name, role }))
+function listByArrival<Source extends { arrival: number }, Item>(
+  list: SortedList<Source> | undefined,
+  itemsOf: (source: Source) => Item[],
+): Listing<Item> {
+  return (after) => {
+    const last = keyAt(after, 0, -Infinity)
+    return entriesOf(list?.from(({ arrival }) => arrival <= last) ?? [], ({ arrival }) => [arrival], itemsOf)
+  }
 }
 
-/** Everything that can be read of sessions. */
+/** Held and parked grants, in order of fence. */
+function listGrants<Item>(session: Session | undefined, itemsOf: (grant: Request) => Item[]): Listing<Item> {
+  return (after) => {
+    const lists = session?.holders().map(([, grants]) => above(grants, keyAt(after, 0, -Infinity), fenceOf)) ?? []
+    return entriesOf(merged(lists, fenceOf), ({ fence }) => [fence], itemsOf)
+  }
+}
+
+function summaryOf({ name, protocol, participants, holderCount, waiterCount, row }: Session): SessionSummary {
+  return {
+    name,
+    protocol: protocol.definition.protocol,
+    participants: participants.size,
+    holders: holderCount,
+    waiters: waiterCount,
+    overrides: row.overrides,
+    closing: row.closing,
+  }
+}
+
+function countsOf(session: Session): SessionCounts {
+  const actions = new Map<string, SessionCounts['actions'][string]>()
+  for (const [action, { first, size }] of session.holders())
+    getOrAdd(actions, action, () => ({ running: 0, parked: 0 }))[first?.state === 'parked' ? 'parked' : 'running'] +=
+      size
+  const { participants, holders, waiters } = summaryOf(session)
+  return { participants, holders, waiters, actions: Object.fromEntries(actions) }
+}
+
+function headOf(session: Session): Sections['session']['head'] {
+  const { name, marking, started, overrides, closing } = session.row
+  const { definition, declaredPlaces } = session.protocol
+  return {
+    name,
+    protocol: definition.protocol,
+    definition,
+    started,
+    overrides,
+    closing,
+    marking: Object.fromEntries([...declaredPlaces].map(([place, index]) => [place, tokensIn(marking, index)])),
+    counts: countsOf(session),
+  }
+}
+
+/** Everything that can be read of sessions. A listing is good for one page, since it keeps what it has worked out. */
 export class Views {
   constructor(
     private readonly directory: Directory,
@@ -33,59 +101,61 @@ export class Views {
     private readonly channelsOf: (session: Session) => SessionPicture['channels'],
   ) {}
 
-  list(
-    { contains = '', after = '', limit = Infinity }: { contains?: string; after?: string; limit?: number } = {},
-    isVisible: (name: string) => boolean = () => true,
-  ): SessionSummary[] {
-    const fits = (name: string): boolean => name > after && name.includes(contains) && isVisible(name)
-    return this.directory.first(limit, fits).map((session) => {
-      const countOf = (requests: Request[]): number =>
-        requests.reduce((sum, one) => sum + session.partsOf(one).length, 0)
-      return {
-        name: session.name,
-        protocol: session.protocol.definition.protocol,
-        participants: session.participants.size,
-        holders: countOf(session.grants()),
-        waiters: countOf(session.waits()),
-        overrides: session.row.overrides,
-        closing: session.row.closing,
-      }
-    })
-  }
-
-  describe(name: string): SessionView {
-    const session = this.directory.find(name)
-    const { marking, started, overrides, closing } = session.row
-    const { definition, declaredPlaces } = session.protocol
-    const explain = this.explainer()
-    return {
-      name,
-      protocol: definition.protocol,
-      definition,
-      started,
-      overrides,
-      closing,
-      marking: Object.fromEntries([...declaredPlaces].map(([place, index]) => [place, tokensIn(marking, index)])),
-      participants: participantsOf(session),
-      holders: session.grants().flatMap((grant) => {
-        const state = { fence: grant.fence, parked: grant.state === 'parked', revoked: grant.hold?.revokedAs != null }
-        return session.partsOf(grant).map((part) => ({ ...viewOf(grant, part), ...state }))
-      }),
-      waiters: this.inOrder(session.waits()).flatMap((request) =>
-        session.partsOf(request).map((part) => ({ ...viewOf(request, part), blockedBy: explain(request).text })),
-      ),
+  listSessions(query: Omit<ListQueryOf<'sessions'>, 'type'>, isVisible: IsVisible): Listing<SessionSummary> {
+    const { contains = '', after: start = '' } = query
+    return (after) => {
+      const last = keyAt(after, 0, start)
+      return entriesOf(
+        this.directory.sorted.from(({ name }) => name <= last),
+        ({ name }) => [name],
+        (session) => (session.name.includes(contains) && isVisible(session.name) ? [summaryOf(session)] : []),
+      )
     }
   }
 
-  waits(): WaitView[] {
+  listSession(name: string, section?: string): Listing<ListItems['session']> {
+    const session = this.directory.find(name)
     const explain = this.explainer()
-    return this.inOrder([...new Set(this.directory.all().flatMap((session) => session.waits()))]).map((request) => {
+    const holdersOf = (grant: Request): SessionView['holders'] => {
+      const state = { fence: grant.fence, parked: grant.state === 'parked', revoked: grant.hold?.revokedAs != null }
+      return session.partsOf(grant).map((part) => ({ ...viewOf(grant, part), ...state }))
+    }
+    const waitersOf = (request: Request): Sections['session']['waiters'][] => {
+      const about = { blockedBy: explain(request).text, place: this.placeOf(request) }
+      return session.partsOf(request).map((part) => ({ ...viewOf(request, part), ...about }))
+    }
+    // Holders come before waiters, so that a request that is granted between two pages does not appear as both.
+    return sectionedListing<Sections['session']>(
+      {
+        head: singleListing(() => headOf(session)),
+        participants: this.listParticipants(name, ({ name: participant, role }) => [{ name: participant, role }]),
+        holders: listGrants(session, holdersOf),
+        waiters: listByArrival(session.waitList, waitersOf),
+      },
+      section,
+    )
+  }
+
+  /** In order of arrival. A session that does not exist has none. */
+  listParticipants<Item>(session: string, itemsOf: (participant: Participant) => Item[]): Listing<Item> {
+    return listByArrival(this.directory.get(session)?.participantList, itemsOf)
+  }
+
+  listWaits(query: Omit<ListQueryOf<'waits'>, 'type'>, isVisible: IsVisible): Listing<ListItems['waits']> {
+    const { label, session: name } = query
+    const leases = new Set(query.alsoLeases)
+    const matches = (request: Request): boolean =>
+      leases.has(request.lease) ||
+      ((label ?? request.label) === request.label && request.parts.some(({ session }) => (name ?? session) === session))
+    const explain = this.explainer()
+    const describe = (request: Request): ListItems['waits'] => {
       const { text, blockers } = explain(request)
       return {
         id: requestKeyOf(request),
         label: request.label,
         lease: request.lease,
-        asks: request.parts,
+        // An answer may be sent in a later turn, and a request's parts change when its grant is orphaned.
+        asks: request.parts.map((part) => ({ ...part })),
         blockedBy: text,
         blockers: blockers.map(({ session, request: other }) => ({
           ...viewOf(other, present(session.partsOf(other)[0], 'its part')),
@@ -94,28 +164,38 @@ export class Views {
           fence: other.state === 'waiting' ? null : other.fence,
           parked: other.state === 'parked',
         })),
+        place: this.placeOf(request),
       }
+    }
+    const candidates = name === undefined || leases.size > 0 ? this.waiting.sorted : this.directory.get(name)?.waitList
+    return listByArrival(candidates, (request) =>
+      matches(request) && request.parts.every(({ session }) => isVisible(session)) ? [describe(request)] : [],
+    )
+  }
+
+  /** A watcher's picture with its lists empty. A session that does not exist, as a recipe's may not, has nothing else. */
+  pictureHead(name: string): SessionPicture {
+    const session = this.directory.get(name)
+    if (!session) return NO_SESSION
+    const actions = [...session.protocol.actions.keys()]
+    return { ...NO_SESSION, exists: true, actions, enabled: this.enabled(name), channels: this.channelsOf(session) }
+  }
+
+  listPicture(name: string): Listing<PictureItem> {
+    const session = this.directory.get(name)
+    const runningOf = (grant: Request): PictureLists['running'] => {
+      const { label, fence, state } = grant
+      const parts = state === 'held' ? (session?.partsOf(grant) ?? []) : []
+      return parts.map(({ action, participant }) => ({ action, participant, label, fence }))
+    }
+    return sectionedListing({
+      participants: this.listParticipants(name, ({ name: participant, role }) => [{ name: participant, role }]),
+      running: listGrants(session, runningOf),
     })
   }
 
-  /** A session that does not exist, as a recipe's may not, is empty. */
-  picture(name: string): SessionPicture {
-    const session = this.directory.get(name)
-    if (!session) return NO_SESSION
-    const running = session.grants().flatMap((grant) => {
-      const { label, fence, state } = grant
-      return state === 'held'
-        ? session.partsOf(grant).map(({ action, participant }) => ({ action, participant, label, fence }))
-        : []
-    })
-    return {
-      exists: true,
-      actions: [...session.protocol.actions.keys()],
-      enabled: this.enabled(name),
-      participants: participantsOf(session),
-      running,
-      channels: this.channelsOf(session),
-    }
+  channelsIn(name: string): SessionPicture['channels'] {
+    return this.channelsOf(this.directory.find(name))
   }
 
   enabled(name: string): SessionPicture['enabled'] {
@@ -127,14 +207,27 @@ export class Views {
       .map((one) => ({ action: one.name, roles: one.roles ?? null }))
   }
 
-  /** Those whose group is not complete have no place in the order yet, and come last. */
-  private inOrder(requests: Request[]): Request[] {
-    return requests.sort((a, b) => {
-      const [first, second] = [this.waiting.waiterOf(a), this.waiting.waiterOf(b)]
-      return (
-        (first && second ? compareWaiters(first, second) : Number(!first) - Number(!second)) || a.arrival - b.arrival
-      )
-    })
+  // The next four build a whole answer in one step, to inspect a machine that serves no clients.
+
+  list(): SessionSummary[] {
+    return allOf(this.listSessions({}, () => true))
+  }
+
+  describe(name: string): SessionView {
+    return assemble('session', allOf(this.listSession(name)))
+  }
+
+  waits(): WaitView[] {
+    return assemble('waits', allOf(this.listWaits({}, () => true)))
+  }
+
+  picture(name: string): SessionPicture {
+    return { ...this.pictureHead(name), ...pictureListsOf(allOf(this.listPicture(name))) }
+  }
+
+  private placeOf(request: Request): Placed['place'] {
+    const waiter = this.waiting.waiterOf(request)
+    return waiter ? { priority: waiter.queue.priority, number: waiter.arrival } : null
   }
 
   /** All of a queue that cannot start have the same reason. */

@@ -1,16 +1,14 @@
 import { present } from '../../base/assert.js'
-import { compareText } from '../../base/collections.js'
+import { compareText, omit } from '../../base/collections.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { checkCovered, checkRole, covers, type Scope } from '../../wire/admin.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Assignment, Briefing, DataViews, RunAnswers, RunQuery, RunResult } from '../../wire/runs.js'
-import type { RunSummary, RunView, TaskState, TaskView, WorkflowSummary } from '../../wire/runs.js'
+import type { ListItems, ListQueryOf, Sections } from '../../wire/lists.js'
+import type { Assignment, Backlog, Briefing, DataViews, IncidentView, RunEvent, RunResult } from '../../wire/runs.js'
+import type { RunSummary, TaskState, TaskView, WorkflowSummary, WorkflowView, WorkItemView } from '../../wire/runs.js'
+import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../listing.js'
 import type { Parts } from './parts.js'
-import type { JobState } from './rows.js'
+import type { EventRow, JobState } from './rows.js'
 import type { Job, Run } from './run.js'
-
-/** In characters. A page of work items ends once their runs' values come to this much. */
-const PAGE_LENGTH = 1024 * 1024
 
 const SHOWN: Record<JobState, TaskState> = {
   paused: 'retrying',
@@ -81,31 +79,121 @@ function summaryOf({ row, tasks }: Run): RunSummary {
   }
 }
 
+/** The events of a run and of its tasks, in the order in which they happened. */
+function listHistory({ row, stages, tasks }: Run): Listing<RunEvent> {
+  return (after) => {
+    const last = keyAt(after, 0, -Infinity)
+    function* eventsOf(history: EventRow[] = [], task?: string): Generator<EventRow & RunEvent> {
+      for (const event of history) if (event.order > last) yield task === undefined ? event : { ...event, task }
+    }
+    const histories = [eventsOf(row.history), ...stages.map(({ index, name }) => eventsOf(tasks[index]?.history, name))]
+    return entriesOf(
+      merged(histories, ({ order }) => order),
+      ({ order }) => [order],
+      (event) => [omit(event, 'order')],
+    )
+  }
+}
+
 /** Everything that can be read of workflows, within a token's scope. */
 export class WorkflowViews {
   constructor(private readonly parts: Parts) {}
 
-  answer(scope: Scope, query: RunQuery): RunAnswers[keyof RunAnswers] {
-    const { versions, runs } = this.parts
-    switch (query.type) {
-      case 'workflows':
-        return versions.names().flatMap((name) => (covers(scope, name) ? this.summarize(name) : []))
-      case 'workflow': {
-        checkCovered(scope, query.name)
-        const { row, plan } = versions.find(query.name, query.version)
-        return { ...this.summarize(query.name), version: row.version, definition: plan.definition }
-      }
-      case 'runs':
-        return this.list(scope, query)
-      case 'run':
-        checkCovered(scope, runs.find(query.id).row.workflow)
-        return this.describe(runs.find(query.id))
-      case 'worklist':
-        return this.worklist(scope, query.role, query.after)
-      case 'incidents':
-        return this.incidents(scope, query.after, query.runId)
-      case 'backlog':
-        return this.backlog(scope, query.tasks)
+  describe(scope: Scope, name: string, version: number | undefined): WorkflowView {
+    checkCovered(scope, name)
+    const { row, plan } = this.parts.versions.find(name, version)
+    return { ...this.summarize(name), version: row.version, definition: plan.definition }
+  }
+
+  listWorkflows(scope: Scope): Listing<WorkflowSummary> {
+    return (after) => {
+      const last = keyAt(after, 0, '')
+      return entriesOf(
+        this.parts.versions.sortedNames.from((name) => name <= last),
+        (name) => [name],
+        (name) => (covers(scope, name) ? [this.summarize(name)] : []),
+      )
+    }
+  }
+
+  listRuns(scope: Scope, { workflow, status, before = Infinity }: ListQueryOf<'runs'>): Listing<RunSummary> {
+    const { byNumber } = this.parts.runs
+    const fits = ({ row }: Run): boolean =>
+      (workflow ?? row.workflow) === row.workflow &&
+      (status ?? row.status) === row.status &&
+      covers(scope, row.workflow)
+    function* below(number: number): Generator<Run> {
+      for (let run = byNumber.below(number); run; run = byNumber.below(run.row.number)) yield run
+    }
+    return (after) =>
+      entriesOf(
+        below(keyAt(after, 0, before)),
+        ({ row }) => [row.number],
+        (run) => (fits(run) ? [summaryOf(run)] : []),
+      )
+  }
+
+  listRun(scope: Scope, id: string, section?: string): Listing<ListItems['run']> {
+    const run = this.parts.runs.find(id)
+    const { row, stages } = run
+    checkCovered(scope, row.workflow)
+    const head = singleListing(() => ({
+      ...summaryOf(run),
+      input: parsed(row.input),
+      output: run.outputsOf(stages),
+      cause: row.history[1]?.cause ?? null,
+      tasks: Object.fromEntries(stages.map((stage) => [stage.name, this.describeTask(run, stage)])),
+      data: dataOf(run, [...new Set(stages.flatMap(({ objects }) => objects))]),
+    }))
+    return sectionedListing<Sections['run']>({ head, history: listHistory(run) }, section)
+  }
+
+  listWorklist(scope: Scope, { role, after: start, ids }: ListQueryOf<'worklist'>): Listing<WorkItemView> {
+    checkRole(scope, role)
+    const worklist = this.parts.jobs.worklists.get(role)
+    const jobsAbove = (last: number): Iterable<Job> =>
+      ids
+        ? [...new Set(ids)].sort((a, b) => a - b).flatMap((id) => (id > last && worklist?.get(id)) || [])
+        : above(worklist, last, ({ row }) => row.id)
+    const itemsOf = (job: Job): WorkItemView[] => {
+      const { row, run, stage } = job
+      if (!covers(scope, run.row.workflow)) return []
+      return [{ id: row.id, ...briefingOf(job), form: stage.task.form ?? null, claimedBy: row.claim?.by ?? null }]
+    }
+    return (after) => entriesOf(jobsAbove(keyAt(after, 0, start)), ({ row }) => [row.id], itemsOf)
+  }
+
+  listIncidents(scope: Scope, { after: start, runId }: ListQueryOf<'incidents'>): Listing<IncidentView> {
+    const { runs } = this.parts
+    const incidentOf = ({ run, stage }: Omit<Job, 'row'>) => present(run.taskOf(stage).incident, 'the incident')
+    const idOf = (task: Omit<Job, 'row'>): number => incidentOf(task).id
+    const tasksAbove = (last: number): Iterable<Omit<Job, 'row'>> => {
+      if (runId === undefined) return above(runs.incidents, last, idOf)
+      const ids = runs.get(runId)?.tasks.flatMap((task) => task?.incident?.id ?? []) ?? []
+      return ids.sort((a, b) => a - b).flatMap((id) => (id > last && runs.incidents.get(id)) || [])
+    }
+    const itemsOf = (task: Omit<Job, 'row'>): IncidentView[] => {
+      const [{ id, cause, at }, { id: run, workflow }] = [incidentOf(task), task.run.row]
+      return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.stage.name, cause, at }] : []
+    }
+    return (after) => entriesOf(tasksAbove(keyAt(after, 0, start)), (task) => [idOf(task)], itemsOf)
+  }
+
+  listBacklog(scope: Scope, { tasks }: ListQueryOf<'backlog'>): Listing<Backlog> {
+    const { jobs, workers } = this.parts
+    const wanted = tasks && new Set(tasks)
+    return (after) => {
+      const last = { workflow: keyAt(after, 0, ''), task: keyAt(after, 1, '') }
+      return entriesOf(
+        jobs.sortedLines.from(
+          ({ workflow, task }) => (compareText(workflow, last.workflow) || compareText(task, last.task)) <= 0,
+        ),
+        ({ workflow, task }) => [workflow, task],
+        ({ workflow, task, size, running }) =>
+          (wanted?.has(task) ?? true) && covers(scope, workflow)
+            ? [{ workflow, task, waiting: size - running, running, workers: workers.serving(workflow, task).length }]
+            : [],
+      )
     }
   }
 
@@ -114,32 +202,6 @@ export class WorkflowViews {
     const { version, retired } = present(all.at(-1), 'a version').row
     const total = (key: 'running' | 'ended'): number => all.reduce((sum, one) => sum + one[key], 0)
     return { name, version, running: total('running'), ended: total('ended'), retired }
-  }
-
-  private list(scope: Scope, { workflow, status, before = Infinity }: Extract<RunQuery, { type: 'runs' }>) {
-    const fits = ({ row }: Run): boolean =>
-      (workflow ?? row.workflow) === row.workflow &&
-      (status ?? row.status) === row.status &&
-      covers(scope, row.workflow)
-    return this.parts.runs.byNumber.takeLast(before, LIMITS.page, fits).map(summaryOf)
-  }
-
-  private describe(run: Run): RunView {
-    const { row, stages } = run
-    const ofTasks = stages.flatMap(
-      ({ index, name }) => run.tasks[index]?.history.map((one) => ({ ...one, task: name })) ?? [],
-    )
-    return {
-      ...summaryOf(run),
-      input: parsed(row.input),
-      output: run.outputsOf(stages),
-      cause: row.history[1]?.cause ?? null,
-      tasks: Object.fromEntries(stages.map((stage) => [stage.name, this.describeTask(run, stage)])),
-      data: dataOf(run, [...new Set(stages.flatMap(({ objects }) => objects))]),
-      history: [...row.history, ...ofTasks]
-        .sort((a, b) => a.order - b.order)
-        .map((event) => ({ ...event, order: undefined })),
-    }
   }
 
   private describeTask(run: Run, stage: Stage): TaskView {
@@ -154,44 +216,5 @@ export class WorkflowViews {
       by: claim?.by ?? this.parts.workers.get(worker)?.row.name ?? null,
       rollbacks: run.jobs.filter((job) => job.stage === stage && job.row.duty === 'rollback').length,
     }
-  }
-
-  private worklist(scope: Scope, role: string, after: number): RunAnswers['worklist'] {
-    checkRole(scope, role)
-    const jobs = this.parts.jobs.worklists
-      .get(role)
-      ?.take(after, LIMITS.page, ({ run }) => covers(scope, run.row.workflow))
-    const page: RunAnswers['worklist'] = []
-    let length = 0
-    for (const job of jobs ?? []) {
-      page.push({
-        id: job.row.id,
-        ...briefingOf(job),
-        form: job.stage.task.form ?? null,
-        claimedBy: job.row.claim?.by ?? null,
-      })
-      if ((length += job.run.length) >= PAGE_LENGTH) break
-    }
-    return page
-  }
-
-  private incidents(scope: Scope, after: number, runId?: string): RunAnswers['incidents'] {
-    return this.parts.runs.incidents
-      .take(after, LIMITS.page, ({ run: { row } }) => (runId ?? row.id) === row.id && covers(scope, row.workflow))
-      .map(({ run, stage }) => {
-        const { id, cause, at } = present(run.taskOf(stage).incident, 'the incident')
-        return { id, runId: run.row.id, workflow: run.row.workflow, task: stage.name, cause, at }
-      })
-  }
-
-  private backlog(scope: Scope, tasks: string[] | undefined): RunAnswers['backlog'] {
-    const { jobs, workers } = this.parts
-    return [...new Set(tasks ?? jobs.lines.keys())]
-      .flatMap((task) => [...(jobs.lines.get(task)?.values() ?? [])])
-      .filter(({ workflow }) => covers(scope, workflow))
-      .sort((a, b) => compareText(a.workflow, b.workflow) || compareText(a.task, b.task))
-      .map(({ workflow, task, size, running }) => {
-        return { workflow, task, waiting: size - running, running, workers: workers.serving(workflow, task).length }
-      })
   }
 }

@@ -24,6 +24,17 @@ const asker = z.object({
   count: whole,
   owner: optionalText,
 })
+const place = z
+  .object({ priority: z.number(), number: whole })
+  .nullable()
+  .optional()
+  .describe('Only in pages. A higher priority is considered first, and then a lower number. Null comes last.')
+const participants = z.array(enrolment.omit({ session: true }))
+const holders = z.array(asker.extend({ fence: whole, parked: flag, revoked: flag }))
+const waiters = z.array(asker.extend({ blockedBy: text, place }))
+const recalls = z.array(z.object({ request: text, fence: whole, error: failure, gone: flag }))
+const unlessLeftOut = <List extends z.ZodType>(list: List, description: string) =>
+  list.optional().describe(`${description} Left out with \`lists=false\`.`)
 const limits = Object.fromEntries(Object.keys(TUNABLE_LIMITS).map((name) => [name, whole]))
 
 const names = z.array(text).nullable()
@@ -33,6 +44,8 @@ const state = {
   state: z.unknown().optional(),
   stateJson: text.optional().describe('In place of `state`, as text, if it nests deeper than 64 levels.'),
 }
+const slots = z.array(z.object({ ...state, instance: optionalText, handling: whole.nullable() }))
+const receiver = z.object({ name: text, unacknowledged: whole })
 const group = z.object({
   name: text,
   settings: groupSettingsSchema,
@@ -81,11 +94,17 @@ export const ANSWERS = {
     id: text,
     ttlMs: whole,
     validForMs: whole.describe('How long the caller may rely on the lease, counted from when it sent this call.'),
-    recalls: z
-      .array(z.object({ request: text, fence: whole, error: failure, gone: flag }))
-      .describe('Revoked grants, which `validForMs` does not cover. Stop the work, and then abort each.'),
-    participants: z.array(enrolment).describe('All that the lease has enrolled now.'),
+    recalls: unlessLeftOut(
+      recalls,
+      'Revoked grants, which `validForMs` does not cover. Stop the work, and then abort each.',
+    ),
+    participants: unlessLeftOut(z.array(enrolment), 'All that the lease has enrolled now.'),
+    hasRecalls: flag
+      .optional()
+      .describe('Only with `lists=false`. If true, read all recalls before relying on `validForMs`.'),
   }),
+  Recalls: recalls,
+  Enrolments: z.array(enrolment),
   Request: z.object({
     id: text,
     status: z.enum(['waiting', 'granted', 'done']).describe('`done`: it started and finished, so nothing is held.'),
@@ -104,10 +123,22 @@ export const ANSWERS = {
     definition: protocolSchema,
     started: flag,
     marking: z.record(text, whole),
-    participants: z.array(enrolment.omit({ session: true })),
-    holders: z.array(asker.extend({ fence: whole, parked: flag, revoked: flag })),
-    waiters: z.array(asker.extend({ blockedBy: text })),
+    participants: unlessLeftOut(participants, 'Oldest first.'),
+    holders: unlessLeftOut(holders, 'By fence.'),
+    waiters: unlessLeftOut(waiters, 'In the order in which they are considered.'),
+    counts: z
+      .object({
+        participants: whole,
+        holders: whole,
+        waiters: whole,
+        actions: z.record(text, z.object({ running: whole, parked: whole })),
+      })
+      .optional()
+      .describe('Only with `lists=false`.'),
   }),
+  Participants: participants,
+  Holders: holders,
+  Waiters: waiters,
   Waits: z.array(
     z.object({
       id: text,
@@ -116,6 +147,7 @@ export const ANSWERS = {
       asks: z.array(z.object({ session: text, action: text, participant: optionalText, count: whole })),
       blockedBy: text,
       blockers: z.array(asker.extend({ id: text, session: text, fence: whole.nullable(), parked: flag })),
+      place,
     }),
   ),
   Channels: z.array(
@@ -129,9 +161,10 @@ export const ANSWERS = {
       waiting: whole,
       unclaimed: whole,
       retained: whole,
-      receivers: z.array(z.object({ name: text, unacknowledged: whole })),
+      receivers: z.array(receiver).optional().describe('Left out in a page.'),
     }),
   ),
+  Receivers: z.array(receiver.extend({ channel: text })),
   Posted: z.object({ id: whole }),
   Messages: z.object({
     messages: z.array(
@@ -145,7 +178,8 @@ export const ANSWERS = {
     cursor,
   }),
   Groups: z.array(group),
-  Group: group.extend({ slots: z.array(z.object({ ...state, instance: optionalText, handling: whole.nullable() })) }),
+  Group: group.extend({ slots: unlessLeftOut(slots, 'One for each primary.') }),
+  Slots: slots,
   Parked: z.array(shownBodySchema.extend({ id: whole, topic: text, attempts: whole, cause: text })),
   Count: z.object({ count: whole }),
   Instance: z.object({ id: text }),

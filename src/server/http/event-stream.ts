@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http'
+import type { PictureMode } from '../../replica/reading/pictures.js'
 import type { Spectator } from '../../replica/side-door.js'
 import { checkCovered } from '../../wire/admin.js'
 import { PetrelError, toFailure } from '../../wire/errors.js'
@@ -47,7 +48,13 @@ class EventStream implements Spectator {
 }
 
 /** Sends a picture of the session and then its events, until the reader goes or an `error` event ends the stream. */
-export async function streamSession(visit: Visit, session: string, since: number, response: ServerResponse) {
+export async function streamSession(
+  visit: Visit,
+  session: string,
+  since: number,
+  mode: PictureMode,
+  response: ServerResponse,
+) {
   const { gateway, replica } = visit.node
   checkCovered(visit.caller.scope, session)
   await visit.catchUp()
@@ -57,7 +64,7 @@ export async function streamSession(visit: Visit, session: string, since: number
   const stream = new EventStream(response)
   gateway.spectators.add(stream)
   try {
-    gateway.watches.add(stream, session, since)
+    gateway.watches.add(stream, session, since, mode)
     for (;;) {
       await visit.wait(HEARTBEAT_MS, (done) => void (stream.onFailure = done))
       // A node that is cut off would otherwise look like a session in which nothing happens.

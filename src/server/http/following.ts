@@ -1,50 +1,102 @@
 import type { ServerResponse } from 'node:http'
 import type { Follower } from '../../replica/bulletins.js'
 import { toFailure } from '../../wire/errors.js'
-import type { Subject } from '../../wire/runs.js'
+import { LIMITS } from '../../wire/limits.js'
+import type { Subject, WorkItemView, WorklistChange } from '../../wire/runs.js'
 import { formatEvent, HEARTBEAT_MS, openStream } from './event-stream.js'
 import type { Visit } from './visit.js'
 
 const SLOW_READER_MS = 100
 
+/** A reader that is this many changes behind is sent the first page instead. */
+const MOST_CHANGES = 1024
+
+/** The changes to a worklist since the last look. Undefined if anything may have changed. */
+type Changes = WorklistChange[] | undefined
+
 /** `work` gets a function that waits for the next bulletin, or for one that has come since it last returned. */
 export async function following<T>(
   visit: Visit,
   subject: Subject,
-  work: (news: (withinMs: number) => Promise<unknown>) => Promise<T>,
+  work: (news: (withinMs: number) => Promise<Changes>) => Promise<T>,
 ): Promise<T> {
   const { bulletins } = visit.node.gateway
-  let heard = false
+  let unread: Changes = []
   let wake: (() => void) | undefined
-  const tell = (): void => {
-    heard = true
+  const tell: Follower['tell'] = ({ changes }) => {
+    unread = changes && unread && unread.length < MOST_CHANGES ? [...unread, ...changes] : undefined
     wake?.()
   }
   const follower: Follower = { scope: visit.caller.scope, subjects: new Set(), tell }
   bulletins.follow(follower, subject)
   try {
     return await work(async (withinMs) => {
-      if (!heard) await visit.wait(withinMs, (done) => void (wake = done))
-      heard = false
+      if (unread?.length === 0) await visit.wait(withinMs, (done) => void (wake = done))
+      const changes = unread
+      unread = []
+      return changes
     })
   } finally {
     bulletins.forget(follower)
   }
 }
 
-/** Sends the first page of a worklist whenever it has changed. A slow reader misses the pages in between. */
-export async function streamWorklist(visit: Visit, role: string, response: ServerResponse): Promise<void> {
-  const read = () => visit.ask({ type: 'worklist', role, after: 0 })
-  await read()
+/** The first page of a worklist as a stream last sent it. Each item is encoded once, however often the page is sent. */
+class FirstPage {
+  private readonly items: Map<number, { view: WorkItemView; text: string }>
+  /** An item with a higher id cannot join the page. */
+  private readonly horizon: number
+
+  constructor(views: WorkItemView[]) {
+    this.items = new Map(views.map((view) => [view.id, { view, text: JSON.stringify(view) }]))
+    this.horizon = views[LIMITS.page - 1]?.id ?? Infinity
+  }
+
+  get summary(): string {
+    return JSON.stringify([...this.items.values()].map(({ view }) => [view.id, view.claimedBy]))
+  }
+
+  get event(): string {
+    return `event: items\ndata: [${[...this.items.values()].map(({ text }) => text).join()}]\n\n`
+  }
+
+  /** Returns false if an item has joined or left the page, which must then be read again. */
+  apply(changes: WorklistChange[]): boolean {
+    return changes.every(({ id, claimedBy }) => {
+      const item = this.items.get(id)
+      if (!item) return claimedBy === undefined || id > this.horizon
+      if (claimedBy === undefined) return false
+      item.view.claimedBy = claimedBy
+      item.text = JSON.stringify(item.view)
+      return true
+    })
+  }
+}
+
+const readFirstPage = async (visit: Visit, role: string): Promise<FirstPage> =>
+  new FirstPage(await visit.ask({ type: 'worklist', role, after: 0 }))
+
+/**
+ * Sends the first page of a worklist whenever it has changed. A slow reader misses the pages in between. With
+ * `onlyChanges` it sends the page at the start, and after that the changes to the whole list.
+ */
+export async function streamWorklist(visit: Visit, role: string, onlyChanges: boolean, response: ServerResponse) {
+  let page = await readFirstPage(visit, role)
   openStream(response)
   try {
     await following(visit, role, async (news) => {
       for (let shown; ;) {
-        await news(response.writableNeedDrain ? SLOW_READER_MS : HEARTBEAT_MS)
-        if (response.writableNeedDrain) continue
-        const items = await read()
-        const summary = JSON.stringify(items.map(({ id, claimedBy }) => [id, claimedBy]))
-        response.write(summary === shown ? ': current\n\n' : formatEvent('items', items))
+        while (response.writableNeedDrain) await visit.wait(SLOW_READER_MS)
+        const changes = await news(HEARTBEAT_MS)
+        if (onlyChanges && changes?.length) {
+          response.write(formatEvent('changes', changes))
+          continue
+        }
+        // A node that is cut off would otherwise look like a worklist in which nothing happens.
+        if (changes?.length === 0) await visit.catchUp()
+        else if (!changes || !page.apply(changes)) page = await readFirstPage(visit, role)
+        const { summary } = page
+        response.write(summary !== shown || (onlyChanges && !changes) ? page.event : ': current\n\n')
         shown = summary
       }
     })

@@ -8,6 +8,7 @@ import { refusalOfPage } from './browser-guard.js'
 import { bodyOf, holdsBytes, idempotencyKeySchema, queryOf, readBytes } from './input.js'
 import { type Guest, Lobby } from './lobby.js'
 import type { NodeParts } from './node-parts.js'
+import { NEXT_CURSOR } from './paging.js'
 import { asTooLarge, Refusal, statusOf, unauthorized } from './refusals.js'
 import { type Exchange, type Route, takesKey } from './route.js'
 import { choose, methodsOf, paramsOf, Router } from './router.js'
@@ -75,7 +76,7 @@ class Service {
     const { origin } = request.headers
     if (origin === undefined) return
     response.setHeader('access-control-allow-origin', origin).setHeader('vary', 'origin')
-    response.setHeader('access-control-expose-headers', 'idempotent-replayed, retry-after')
+    response.setHeader('access-control-expose-headers', `idempotent-replayed, retry-after, ${NEXT_CURSOR}`)
   }
 
   private async receive(

@@ -1,5 +1,6 @@
 import { createHmac, hash, randomBytes } from 'node:crypto'
 import { checkSizes } from '../../machine/permission.js'
+import type { Settle } from '../../replica/desk.js'
 import type { Caller } from '../../replica/doorkeeper.js'
 import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../wire/calls.js'
 import { leaseLost, PetrelError } from '../../wire/errors.js'
@@ -66,9 +67,25 @@ export class Visit {
   }
 
   ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
-    return new Promise<() => unknown>((resolve) => this.node.gateway.desk.ask(this.caller, query, resolve)).then(
-      (compute) => compute() as Answers[Q['type']],
-    )
+    return new Promise((resolve) => {
+      // The inner promise runs `compute` at once, within the node's allowance for reads, and catches what it throws.
+      const settle: Settle = (compute) => resolve(new Promise((done) => done(compute() as Answers[Q['type']])))
+      this.node.gateway.desk.ask(this.caller, query, settle, {
+        isOpen: () => !this.signal.aborted,
+        whenWritable: (then) => then(),
+      })
+    })
+  }
+
+  /** Runs a read of this node's own state when it is this caller's turn. The read reports how much work it was. */
+  readInTurn<T extends { work: number }>(read: () => T): Promise<T> {
+    return new Promise((resolve) => {
+      this.node.replica.readScheduler.add(this.caller, () => {
+        let result: T | undefined
+        resolve(new Promise((done) => done((result = read()))))
+        return result?.work ?? 0
+      })
+    })
   }
 
   /** Resolves once this node has applied every write that was confirmed before the call. */

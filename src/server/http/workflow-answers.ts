@@ -29,6 +29,13 @@ const briefing = z.object({
   writes: z.array(text).describe('Those of `data` that it may change.'),
 })
 
+const history = z.array(
+  z
+    .object({ task: text, attempt: whole, by: text, token: text, cause: text })
+    .partial()
+    .extend({ at: moment, type: z.enum(EVENT_TYPES) }),
+)
+
 export const WORKFLOW_ANSWERS = {
   Deployed: z.object({ name: text, version: whole }),
   Workflows: z.array(workflow),
@@ -52,13 +59,9 @@ export const WORKFLOW_ANSWERS = {
       }),
     ),
     data,
-    history: z.array(
-      z
-        .object({ task: text, attempt: whole, by: text, token: text, cause: text })
-        .partial()
-        .extend({ at: moment, type: z.enum(EVENT_TYPES) }),
-    ),
+    history: history.optional().describe('Left out with `lists=false`.'),
   }),
+  History: history,
   Worklist: z.array(briefing.extend({ id: whole, form: z.record(text, text).nullable(), claimedBy: text.nullable() })),
   Incidents: z.array(z.object({ id: whole, runId: text, workflow: text, task: text, cause: text, at: moment })),
   Backlog: z.array(z.object({ workflow: text, task: text, waiting: whole, running: whole, workers: whole })),

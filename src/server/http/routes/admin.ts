@@ -4,6 +4,7 @@ import { limitChangesSchema, type MemberChange, type MembersView, nodeNameSchema
 import { memberNamed, SECRET_PREFIX } from '../../../wire/admin.js'
 import { fieldsOf } from '../../../wire/commands.js'
 import { type Failure, PetrelError, toFailure } from '../../../wire/errors.js'
+import { pagingSchema, readList } from '../paging.js'
 import { ok, route } from '../route.js'
 import { randomText, type Visit } from '../visit.js'
 
@@ -70,8 +71,9 @@ export const ADMIN_ROUTES = [
     method: 'GET',
     path: '/v1/tokens',
     summary: 'The tokens, without their secrets.',
+    query: pagingSchema,
     answer: 'Tokens',
-    handle: ({ visit }) => visit.ask({ type: 'tokens' }),
+    handle: (call) => readList(call, { type: 'tokens' }),
   }),
   route({
     name: 'createToken',

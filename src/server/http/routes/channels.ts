@@ -6,6 +6,7 @@ import { nameSchema } from '../../../wire/protocol.js'
 import { cursorSchema, flag, pollSchema } from '../input.js'
 import { showBody } from '../mail/bodies.js'
 import { cast, hasRoomIn, post } from '../mail/posting.js'
+import { isPaged, pagingSchema, readSection } from '../paging.js'
 import { leaseIdSchema, ok, route } from '../route.js'
 import type { LeaseClaim, Visit } from '../visit.js'
 
@@ -21,9 +22,22 @@ export const CHANNEL_ROUTES = [
     name: 'listChannels',
     method: 'GET',
     path: '/v1/sessions/{session}/channels',
-    summary: "Each channel's qualities, and how far behind its receivers are.",
+    summary: "Each channel's qualities, and how far behind its receivers are. A page leaves the receivers out.",
+    query: pagingSchema,
     answer: 'Channels',
-    handle: ({ params: { session }, visit }) => visit.ask({ type: 'channels', session }),
+    handle(call) {
+      const query = { type: 'channels', session: call.params.session } as const
+      return isPaged(call.query) ? readSection(call, query, 'channels') : call.visit.ask(query)
+    },
+  }),
+  route({
+    name: 'listReceivers',
+    method: 'GET',
+    path: '/v1/sessions/{session}/receivers',
+    summary: "One page of the receivers of a session's channels, and how far behind each is.",
+    query: pagingSchema,
+    answer: 'Receivers',
+    handle: (call) => readSection(call, { type: 'channels', session: call.params.session }, 'receivers'),
   }),
   route({
     name: 'setChannel',

@@ -1,11 +1,12 @@
 import { z } from 'zod'
 import { fieldsOf } from '../../../wire/commands.js'
 import { type PrepareQuery, querySchema } from '../../../wire/frames.js'
-import type { GroupSettings } from '../../../wire/groups.js'
+import type { GroupSettings, GroupView } from '../../../wire/groups.js'
 import { validate } from '../../../wire/validate.js'
 import { countSchema, flag, pollSchema } from '../input.js'
 import { showBody, showState } from '../mail/bodies.js'
 import { hasRoomIn, post } from '../mail/posting.js'
+import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { asTooLarge, rethrowAs } from '../refusals.js'
 import { ok, route } from '../route.js'
 
@@ -23,14 +24,17 @@ const unparking = (as: 'resend' | 'discard', summary: string) =>
     },
   })
 
+const showSlot = ({ state, ...slot }: GroupView<string>['slots'][number]) => ({ ...showState(state), ...slot })
+
 export const GROUP_ROUTES = [
   route({
     name: 'listGroups',
     method: 'GET',
     path: '/v1/groups',
     summary: 'The groups that the token covers.',
+    query: pagingSchema,
     answer: 'Groups',
-    handle: ({ visit }) => visit.ask({ type: 'groups' }),
+    handle: (call) => readList(call, { type: 'groups' }),
   }),
   route({
     name: 'createGroup',
@@ -57,11 +61,24 @@ export const GROUP_ROUTES = [
     method: 'GET',
     path: '/v1/groups/{group}',
     summary: "Its instances, its slots' states, and its counts of messages.",
+    query: z.strictObject({ lists: listsFlag('the slots') }),
     answer: 'Group',
-    async handle({ params, visit }) {
-      const view = await visit.ask({ type: 'group', name: params.group })
-      return { ...view, slots: view.slots.map(({ state, ...slot }) => ({ ...showState(state), ...slot })) }
+    async handle(call) {
+      const query = { type: 'group', name: call.params.group } as const
+      if (call.query.lists === 'false') return readHead(call, query)
+      const view = await call.visit.ask(query)
+      return { ...view, slots: view.slots.map(showSlot) }
     },
+  }),
+  route({
+    name: 'listSlots',
+    method: 'GET',
+    path: '/v1/groups/{group}/slots',
+    summary: "One page of a group's slots, with their states.",
+    query: pagingSchema,
+    answer: 'Slots',
+    handle: async (call) =>
+      (await readSection(call, { type: 'group', name: call.params.group }, 'slots')).map(showSlot),
   }),
   route({
     name: 'deleteGroup',
@@ -98,12 +115,12 @@ export const GROUP_ROUTES = [
     method: 'GET',
     path: '/v1/groups/{group}/parked',
     summary: 'Up to 64 of the messages that have used up their attempts, by id.',
-    query: z.strictObject({
+    query: pagingSchema.extend({
       after: countSchema.default(0).describe('The last id of the page before.'),
     }),
     answer: 'Parked',
-    async handle({ params: { group }, query: { after }, visit }) {
-      const page = await visit.ask({ type: 'parked', group, after })
+    async handle(call) {
+      const page = await readList(call, { type: 'parked', group: call.params.group, after: call.query.after })
       return page.map(({ body, ...message }) => ({ ...message, ...(body && showBody(body)) }))
     },
   }),

@@ -1,25 +1,65 @@
 import { z } from 'zod'
+import { decodeCursor, encodeCursor, type PageBounds, pageBounds, readPage } from '../../../replica/reading/pages.js'
+import type { LeaseStanding } from '../../../wire/calls.js'
 import { leaseLost, PetrelError } from '../../../wire/errors.js'
 import { DRIFT_MARGIN, LIMITS } from '../../../wire/limits.js'
 import { duration } from '../input.js'
-import { type AnswerOf, ok, route } from '../route.js'
+import { cursorOf, itemsOfPage, listsFlag, pagingSchema } from '../paging.js'
+import { type AnswerOf, type Exchange, ok, route } from '../route.js'
 import { type LeaseClaim, randomText, type Visit } from '../visit.js'
 import { requestIdOf } from './requests.js'
 
 const SECRET_LENGTH = 32
 
+/** A renewal lists this many recalls and participants at once. For more it waits its turn among the node's reads. */
+const SHORT_LIST = { items: 64, scanned: 64, length: Infinity }
+/** A longer list must be read in one step, since a recall that it missed would leave a revoked grant in use. */
+const LONG_LIST = { items: Infinity, scanned: Infinity, length: 4 * 1024 * 1024 }
+
+function listsOf(visit: Visit, lease: LeaseClaim) {
+  const lists = visit.node.replica.machine.deputy.leaseLists(lease.client, lease.number)
+  if (!lists) throw leaseLost()
+  return lists
+}
+
+const showRecall = (lease: LeaseClaim, recall: LeaseStanding['recalls'][number]) => ({
+  ...recall,
+  request: requestIdOf(lease, recall.request),
+})
+
 /** Call only after a renewal. The state may be later than that renewal, which can only add recalls. */
-function describe(visit: Visit, lease: LeaseClaim): AnswerOf<'Lease'> {
-  const standing = visit.node.replica.machine.deputy.leaseStanding(lease.client, lease.number)
-  if (!standing) throw leaseLost()
-  const { ttl, recalls, participants } = standing
-  return {
-    id: lease.id,
-    ttlMs: ttl,
-    validForMs: Math.floor(ttl * (1 - DRIFT_MARGIN)),
-    recalls: recalls.map((recall) => ({ ...recall, request: requestIdOf(lease, recall.request) })),
-    participants,
+async function describe(visit: Visit, lease: LeaseClaim, withLists = true): Promise<AnswerOf<'Lease'>> {
+  const read = (bounds: PageBounds) => {
+    const lists = listsOf(visit, lease)
+    const [recalls, participants] = [readPage(lists.recalls, [], bounds), readPage(lists.participants, [], bounds)]
+    const isWhole = !recalls.rest && !participants.rest
+    return { ttl: lists.ttl, recalls, participants, isWhole, work: recalls.work + participants.work }
   }
+  const start = read(SHORT_LIST)
+  const about = { id: lease.id, ttlMs: start.ttl, validForMs: Math.floor(start.ttl * (1 - DRIFT_MARGIN)) }
+  if (!withLists) return { ...about, hasRecalls: start.recalls.items.length > 0 }
+  const { recalls, participants, isWhole } = start.isWhole ? start : await visit.readInTurn(() => read(LONG_LIST))
+  if (!isWhole) {
+    const remedy = 'renew with ?lists=false, and read /recalls and /participants of the lease in pages'
+    throw new PetrelError('LIMIT', `the lease was renewed, but its lists are too long for one answer; ${remedy}`)
+  }
+  return {
+    ...about,
+    recalls: recalls.items.map((recall) => showRecall(lease, recall)),
+    participants: participants.items,
+  }
+}
+
+async function readLeaseList<List extends 'recalls' | 'participants'>(
+  call: Exchange<{ lease: string }, z.infer<typeof pagingSchema>>,
+  list: List,
+): Promise<LeaseStanding[List]> {
+  const { visit, params, query } = call
+  const [lease, after] = [visit.claim(params.lease), decodeCursor(list, cursorOf(query))]
+  await visit.catchUp()
+  const bounds = pageBounds(visit.node.replica.readScheduler.clock, query.limit)
+  const { items, rest } = await visit.readInTurn(() => readPage<unknown>(listsOf(visit, lease)[list], after, bounds))
+  return itemsOfPage(call, { items, next: rest ? encodeCursor(list, rest) : null }) as LeaseStanding[List]
 }
 
 /** The lease has been opened, so UNAVAILABLE would be untrue. */
@@ -57,16 +97,39 @@ export const LEASE_ROUTES = [
     summary: 'Renews a lease, and tells of its revoked grants.',
     access: 'vital',
     alwaysFresh: true,
+    query: z.strictObject({ lists: listsFlag('the recalls and participants') }),
     answer: 'Lease',
-    async handle({ params, visit }) {
+    async handle({ params, query, visit }) {
       const lease = visit.claim(params.lease)
       // A renewal does not wait in the intake, so one that is bound to fail must not reach the log.
       const isKnown = (): boolean => visit.node.replica.machine.hasLease(lease.client, lease.number)
       if (!isKnown()) await visit.catchUp()
       if (!isKnown()) throw leaseLost()
       await visit.courier.renew(lease.client, lease.number)
-      return describe(visit, lease)
+      return describe(visit, lease, query.lists !== 'false')
     },
+  }),
+  route({
+    name: 'listRecalls',
+    method: 'GET',
+    path: '/v1/leases/{lease}/recalls',
+    summary: "One page of a lease's revoked grants.",
+    access: 'vital',
+    query: pagingSchema,
+    answer: 'Recalls',
+    async handle(call) {
+      const lease = call.visit.claim(call.params.lease)
+      return (await readLeaseList(call, 'recalls')).map((recall) => showRecall(lease, recall))
+    },
+  }),
+  route({
+    name: 'listEnrolments',
+    method: 'GET',
+    path: '/v1/leases/{lease}/participants',
+    summary: 'One page of the participants that a lease has enrolled, oldest first.',
+    query: pagingSchema,
+    answer: 'Enrolments',
+    handle: (call) => readLeaseList(call, 'participants'),
   }),
   route({
     name: 'closeLease',

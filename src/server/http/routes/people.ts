@@ -2,12 +2,13 @@
 import { z } from 'zod'
 import { nameSchema } from '../../../wire/protocol.js'
 import { streamWorklist } from '../following.js'
-import { countSchema } from '../input.js'
+import { countSchema, flag } from '../input.js'
+import { pagingSchema, readList } from '../paging.js'
 import { ok, route } from '../route.js'
 import { resultFields, textOf, writesOf } from '../values.js'
 
 const by = nameSchema.describe('The person, as the history is to name them.')
-const page = z.strictObject({ after: countSchema.default(0).describe('The last id of the page before.') })
+const page = pagingSchema.extend({ after: countSchema.default(0).describe('The last id of the page before.') })
 
 const claiming = (type: 'claim' | 'unclaim', summary: string) =>
   route({
@@ -39,15 +40,19 @@ export const PEOPLE_ROUTES = [
     summary: "Up to 256 of a role's items, claimed or not, oldest first.",
     query: page,
     answer: 'Worklist',
-    handle: ({ params, query, visit }) => visit.ask({ type: 'worklist', ...params, ...query }),
+    handle: (call) => readList(call, { type: 'worklist', role: call.params.role, after: call.query.after }),
   }),
   route({
     name: 'watchWorklist',
     method: 'GET',
     path: '/v1/worklists/{role}/events',
     summary: 'Server-sent events: `items`, with the first page of the worklist, now and after each change.',
+    query: z.strictObject({
+      changes: flag('After the first `items`, sends `changes` with only the items that have changed.'),
+    }),
     answer: { writes: 'text/event-stream' },
-    handle: ({ params, visit, response }) => streamWorklist(visit, params.role, response),
+    handle: ({ params, query, visit, response }) =>
+      streamWorklist(visit, params.role, query.changes === 'true', response),
   }),
   claiming('claim', 'Claims an item, or renews the claim. One that another has claimed gets FORBIDDEN.'),
   claiming('unclaim', 'Gives a claim back.'),
@@ -71,7 +76,7 @@ export const PEOPLE_ROUTES = [
     summary: 'Up to 256 open incidents, oldest first.',
     query: page.extend({ runId: nameSchema.optional() }),
     answer: 'Incidents',
-    handle: ({ query, visit }) => visit.ask({ type: 'incidents', ...query }),
+    handle: (call) => readList(call, { type: 'incidents', after: call.query.after, runId: call.query.runId }),
   }),
   resolving('retry', 'Begins the task afresh, with all its attempts.'),
   resolving('fail', 'Ends the run as failed.'),

@@ -6,6 +6,7 @@ import { nameSchema, paramsSchema, sessionNameSchema } from '../../../wire/proto
 import { validate } from '../../../wire/validate.js'
 import { streamSession } from '../event-stream.js'
 import { flag } from '../input.js'
+import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { asTooLarge, rethrowAs } from '../refusals.js'
 import { leaseIdSchema, ok, route } from '../route.js'
 import type { Visit } from '../visit.js'
@@ -32,13 +33,15 @@ export const SESSION_ROUTES = [
     method: 'GET',
     path: '/v1/sessions',
     summary: 'The sessions that the token covers, by name.',
-    query: z.strictObject({
+    query: pagingSchema.extend({
       contains: nameSchema.optional().describe('Only those with this text in their names.'),
       after: sessionNameSchema.optional().describe('The last name of the page before.'),
-      limit: z.coerce.number().int().min(1).optional(),
     }),
     answer: 'Sessions',
-    handle: ({ query, visit }) => visit.ask({ type: 'sessions', ...query }),
+    handle(call) {
+      const { contains, after, limit } = call.query
+      return readList(call, { type: 'sessions', contains, after, limit })
+    },
   }),
   route({
     name: 'createSession',
@@ -75,8 +78,39 @@ export const SESSION_ROUTES = [
     method: 'GET',
     path: '/v1/sessions/{session}',
     summary: 'The protocol, marking, participants, holders and waiters.',
+    query: z.strictObject({ lists: listsFlag('the participants, holders and waiters') }),
     answer: 'Session',
-    handle: ({ params, visit }) => visit.ask({ type: 'session', name: params.session }),
+    handle(call) {
+      const query = { type: 'session', name: call.params.session } as const
+      return call.query.lists === 'false' ? readHead(call, query) : call.visit.ask(query)
+    },
+  }),
+  route({
+    name: 'listParticipants',
+    method: 'GET',
+    path: '/v1/sessions/{session}/participants',
+    summary: "One page of a session's participants, oldest first.",
+    query: pagingSchema,
+    answer: 'Participants',
+    handle: (call) => readSection(call, { type: 'session', name: call.params.session }, 'participants'),
+  }),
+  route({
+    name: 'listHolders',
+    method: 'GET',
+    path: '/v1/sessions/{session}/holders',
+    summary: "One page of a session's holders, by fence.",
+    query: pagingSchema,
+    answer: 'Holders',
+    handle: (call) => readSection(call, { type: 'session', name: call.params.session }, 'holders'),
+  }),
+  route({
+    name: 'listWaiters',
+    method: 'GET',
+    path: '/v1/sessions/{session}/waiters',
+    summary: "One page of a session's waiters, oldest first.",
+    query: pagingSchema,
+    answer: 'Waiters',
+    handle: (call) => readSection(call, { type: 'session', name: call.params.session }, 'waiters'),
   }),
   route({
     name: 'setParams',
@@ -110,11 +144,12 @@ export const SESSION_ROUTES = [
     path: '/v1/sessions/{session}/events',
     summary:
       'Server-sent events: a picture of the session, no older than any Last-Event-ID, and then all that happens.',
+    query: z.strictObject({ lists: listsFlag("the picture's participants and running actions") }),
     answer: { writes: 'text/event-stream' },
-    handle({ params, visit, request, response }) {
+    handle({ params, query, visit, request, response }) {
       const since = String(request.headers['last-event-id'] ?? '')
       if (!/^\d{0,15}$/.test(since)) throw new PetrelError('INVALID', 'the Last-Event-ID is not the id of an event')
-      return streamSession(visit, params.session, Number(since), response)
+      return streamSession(visit, params.session, Number(since), query.lists === 'false' ? 'none' : 'whole', response)
     },
   }),
   route({
@@ -144,8 +179,12 @@ export const SESSION_ROUTES = [
     name: 'listWaits',
     method: 'GET',
     path: '/v1/waits',
-    summary: 'Every waiter, in order, and who stands in its way.',
+    summary: 'Every waiter, in order, and who stands in its way. Pages go in order of arrival.',
+    query: pagingSchema.extend({
+      label: nameSchema.optional().describe('Only those with this label.'),
+      session: sessionNameSchema.optional().describe('Only those that ask for something in this session.'),
+    }),
     answer: 'Waits',
-    handle: ({ visit }) => visit.ask({ type: 'waits' }),
+    handle: (call) => readList(call, { type: 'waits', label: call.query.label, session: call.query.session }),
   }),
 ]

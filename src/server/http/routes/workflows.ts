@@ -8,6 +8,7 @@ import { validate } from '../../../wire/validate.js'
 import type { Workflow } from '../../../wire/workflow.js'
 import { following } from '../following.js'
 import { countSchema, duration, pollSchema } from '../input.js'
+import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { asTooLarge } from '../refusals.js'
 import { ok, route } from '../route.js'
 import { textOf } from '../values.js'
@@ -20,8 +21,9 @@ export const WORKFLOW_ROUTES = [
     method: 'GET',
     path: '/v1/workflows',
     summary: 'The workflows that the token covers.',
+    query: pagingSchema,
     answer: 'Workflows',
-    handle: ({ visit }) => visit.ask({ type: 'workflows' }),
+    handle: (call) => readList(call, { type: 'workflows' }),
   }),
   route({
     name: 'deployWorkflow',
@@ -78,13 +80,16 @@ export const WORKFLOW_ROUTES = [
     method: 'GET',
     path: '/v1/runs',
     summary: 'Up to 256 runs, newest first.',
-    query: z.strictObject({
+    query: pagingSchema.extend({
       workflow: nameSchema.optional(),
       status: z.enum(RUN_STATUSES).optional(),
       before: countSchema.optional().describe('The last number of the page before.'),
     }),
     answer: 'Runs',
-    handle: ({ query, visit }) => visit.ask({ type: 'runs', ...query }),
+    handle(call) {
+      const { workflow, status, before } = call.query
+      return readList(call, { type: 'runs', workflow, status, before })
+    },
   }),
   route({
     name: 'getRun',
@@ -93,14 +98,27 @@ export const WORKFLOW_ROUTES = [
     summary: 'Its status, output, tasks, data and history.',
     query: z.strictObject({
       wait: pollSchema.prefault(0).describe('How long the node may hold the answer back while the run goes on.'),
+      lists: listsFlag('the history'),
     }),
     answer: 'Run',
-    async handle({ params: { run: id }, query: { wait }, visit }) {
-      const view = await visit.ask({ type: 'run', id })
-      if (view.status !== 'running' || wait === 0) return view
-      await following(visit, view.number, (news) => news(wait))
-      return visit.ask({ type: 'run', id })
+    async handle(call) {
+      const { params, query, visit } = call
+      const run = { type: 'run', id: params.run } as const
+      const read = () => (query.lists === 'false' ? readHead(call, run) : visit.ask(run))
+      const view = await read()
+      if (view.status !== 'running' || query.wait === 0) return view
+      await following(visit, view.number, (news) => news(query.wait))
+      return read()
     },
+  }),
+  route({
+    name: 'listHistory',
+    method: 'GET',
+    path: '/v1/runs/{run}/history',
+    summary: "One page of a run's history, oldest first.",
+    query: pagingSchema,
+    answer: 'History',
+    handle: (call) => readSection(call, { type: 'run', id: call.params.run }, 'history'),
   }),
   route({
     name: 'cancelRun',
@@ -142,7 +160,8 @@ export const WORKFLOW_ROUTES = [
     method: 'GET',
     path: '/v1/backlog',
     summary: 'For each task that has any, how many attempts wait for a worker and how many are running.',
+    query: pagingSchema,
     answer: 'Backlog',
-    handle: ({ visit }) => visit.ask({ type: 'backlog' }),
+    handle: (call) => readList(call, { type: 'backlog' }),
   }),
 ]

@@ -1,0 +1,141 @@
+import { PetrelError } from '../../wire/errors.js'
+import type { Bulletin, WorkItemView } from '../../wire/runs.js'
+import type { Core } from '../core.js'
+import { readItems } from '../pages.js'
+import { mayPass } from './liaison.js'
+import { type WorkItem, workItemOf } from './people.js'
+
+/** With more changes than this waiting to be applied, reading the whole list again is cheaper. */
+const MOST_CHANGES = 1000
+
+/** `view` is kept as the node gave it, since the listener's calls change `item`. */
+interface Entry {
+  view: WorkItemView
+  item: WorkItem
+}
+
+export interface WorklistWatchOptions {
+  role: string
+  limit: number
+  listener: (items: WorkItem[]) => void
+  onError: (error: unknown) => void
+}
+
+/**
+ * Keeps a copy of the first `limit` items of a worklist. The node names each item that changes, so a claim needs no read,
+ * and a new item needs a read of only that item.
+ */
+export class WorklistWatch {
+  /** In order of id. The array is replaced and never changed, since `shown` may be the same one. */
+  private entries: Entry[] = []
+  /** The copy holds every item with an id up to this one. It is Infinity if the copy holds the whole list. */
+  private horizon = Infinity
+  /** The claimant of each item that has changed, or undefined for one that has left the list. */
+  private readonly changes = new Map<number, string | null | undefined>()
+  private isStale = false
+  private isUpdating = false
+  private watching = true
+  /** What the listener was last given. */
+  private shown: Entry[] | undefined
+  private readonly unfollow: () => void
+
+  constructor(
+    private readonly core: Core,
+    private readonly options: WorklistWatchOptions,
+  ) {
+    this.unfollow = core.followings.add(options.role, (bulletin) => this.onBulletin(bulletin))
+  }
+
+  end(error?: unknown): void {
+    if (this.watching && error !== undefined && !this.core.closed) queueMicrotask(() => this.options.onError(error))
+    this.watching = false
+    this.unfollow()
+  }
+
+  private onBulletin({ error, changes }: Bulletin): void {
+    if (error) return this.end(PetrelError.from(error))
+    for (const { id, claimedBy } of changes ?? []) this.changes.set(id, claimedBy)
+    this.isStale ||= !changes || this.changes.size > MOST_CHANGES
+    if (this.isStale) this.changes.clear()
+    if (!this.isUpdating) void this.update()
+  }
+
+  /** Changes that come during one round of reads are all covered by the next. */
+  private async update(): Promise<void> {
+    this.isUpdating = true
+    while (this.watching && (this.isStale || this.changes.size > 0)) {
+      try {
+        if (this.isStale) await this.readAll()
+        else {
+          const missing = this.applyChanges()
+          if (missing.length > 0) await this.readMissing(missing)
+          if (this.entries.length < this.options.limit && this.horizon < Infinity) await this.fillUp()
+        }
+        this.tell()
+      } catch (error) {
+        this.isStale = true
+        if (!mayPass(error)) this.end(error)
+      }
+    }
+    this.isUpdating = false
+  }
+
+  private async readAll(): Promise<void> {
+    this.isStale = false
+    this.changes.clear()
+    this.entries = []
+    this.horizon = 0
+    await this.fillUp()
+  }
+
+  /**
+   * Returns the ids of new items within the horizon. A change that arrived during a read may be older than that read's
+   * answer. The copy still ends up right, because the node also reports every later change of the same item.
+   */
+  private applyChanges(): number[] {
+    const { changes } = this
+    this.entries = this.entries.flatMap((entry) => {
+      const { view } = entry
+      if (!changes.has(view.id)) return entry
+      const claimedBy = changes.get(view.id)
+      changes.delete(view.id)
+      if (claimedBy === undefined) return []
+      return claimedBy === view.claimedBy ? entry : this.entryOf({ ...view, claimedBy })
+    })
+    const missing = [...changes].flatMap(([id, claimedBy]) => (claimedBy !== undefined && id <= this.horizon ? id : []))
+    changes.clear()
+    return missing
+  }
+
+  private async readMissing(ids: number[]): Promise<void> {
+    const { limit } = this.options
+    const all = [...this.entries, ...(await this.read({ after: 0, ids }, limit))].sort((a, b) => a.view.id - b.view.id)
+    this.entries = all.slice(0, limit)
+    this.horizon = all[limit - 1]?.view.id ?? this.horizon
+  }
+
+  /** Reads on from the horizon until the copy has its limit. */
+  private async fillUp(): Promise<void> {
+    const { limit } = this.options
+    this.entries = [...this.entries, ...(await this.read({ after: this.horizon }, limit - this.entries.length))]
+    this.horizon = this.entries[limit - 1]?.view.id ?? Infinity
+  }
+
+  private async read(which: { after: number; ids?: number[] }, limit: number): Promise<Entry[]> {
+    const query = { type: 'worklist', role: this.options.role, ...which } as const
+    return (await readItems(this.core, query, { subject: 'watchWorklist', limit })).map((view) => this.entryOf(view))
+  }
+
+  private entryOf(view: WorkItemView): Entry {
+    return { view, item: workItemOf(this.core, view) }
+  }
+
+  private tell(): void {
+    const { entries, shown } = this
+    const isAsShown = ({ view }: Entry, at: number): boolean =>
+      view.id === shown?.[at]?.view.id && view.claimedBy === shown[at].view.claimedBy
+    if (entries.length === shown?.length && entries.every(isAsShown)) return
+    this.shown = entries
+    queueMicrotask(() => this.watching && this.options.listener(entries.map(({ item }) => item)))
+  }
+}

@@ -1,0 +1,35 @@
+import type { Clock } from '../../base/clock.js'
+import type { Position } from '../../machine/listing.js'
+import { pictureListsOf, type Views } from '../../machine/sessions/views.js'
+import { quote } from '../../wire/errors.js'
+import type { PictureLists } from '../../wire/views.js'
+import { pageBounds, type PageRead, readPage } from './pages.js'
+import { tooLong } from './whole-read.js'
+
+/**
+ * How a watcher gets a session's participants and running actions: `whole` in the picture itself, in `pages` that it asks
+ * for one by one, or `none` if it does without them.
+ */
+export type PictureMode = 'whole' | 'pages' | 'none'
+
+/** A whole picture must show the state at one entry, so it is read in one step. That is why it has a lower bound than a list. */
+export const WHOLE_PICTURE_LENGTH = 4 * 1024 * 1024
+
+export type PicturePage = Pick<PageRead<unknown>, 'rest' | 'work'> & { lists: PictureLists }
+
+export function readPictureLists(
+  views: Views,
+  clock: Clock,
+  { session, mode }: { session: string; mode: PictureMode },
+  after: Position,
+): PicturePage {
+  if (mode === 'none') return { lists: pictureListsOf([]), rest: undefined, work: 0 }
+  const whole = { items: Infinity, scanned: Infinity, length: WHOLE_PICTURE_LENGTH }
+  const { items, rest, work } = readPage(
+    views.listPicture(session),
+    after,
+    mode === 'whole' ? whole : pageBounds(clock),
+  )
+  if (mode === 'whole' && rest) throw tooLong(`the picture of the session ${quote(session)}`, WHOLE_PICTURE_LENGTH)
+  return { lists: pictureListsOf(items), rest, work }
+}

@@ -1,0 +1,127 @@
+import { FairQueue } from '../../base/fair-queue.js'
+import { PetrelError } from '../../wire/errors.js'
+import type { Answers } from '../../wire/frames.js'
+import type { ListQuery, PageQuery } from '../../wire/lists.js'
+import type { Caller } from '../doorkeeper.js'
+import type { Replica } from '../replica.js'
+import { listingOf } from './listings.js'
+import { decodeCursor, encodeCursor, pageBounds, readPage } from './pages.js'
+import type { Step } from './scheduler.js'
+import { WholeRead } from './whole-read.js'
+
+/** The connection or HTTP call that an answer is for. */
+export interface Recipient {
+  isOpen(): boolean
+  /** Calls back once it has read most of what it was sent, which is usually at once. If it closes first, never. */
+  whenWritable(then: () => void): void
+}
+
+/** One query whose read has been confirmed. At most one of `resolve` and `reject` is called. */
+export interface ReadRequest {
+  /** Callers take turns. */
+  caller: Caller
+  recipient: Recipient
+  resolve(answer: Answers[keyof Answers]): void
+  reject(error: unknown): void
+}
+
+/** Answers the queries whose answers can be long, with one page in each step of the scheduler. */
+export class Reader {
+  /** Whole answers that are longer than a page. They are collected one at a time, so that they cannot fill the memory. */
+  private readonly longReads = new FairQueue<{ request: ReadRequest; query: ListQuery }>()
+  private isCollecting = false
+
+  constructor(private readonly replica: Replica) {}
+
+  readPage(request: ReadRequest, query: PageQuery): void {
+    this.schedule(request, () => {
+      const { machine, readScheduler } = this.replica
+      const list = query.of.type
+      const after = decodeCursor(list, query.cursor)
+      const bounds = pageBounds(readScheduler.clock, query.limit)
+      const { items, rest, work } = readPage(listingOf(machine, request.caller.scope, query), after, bounds)
+      request.resolve({ items, next: rest ? encodeCursor(list, rest) : null })
+      return work
+    })
+  }
+
+  readWorkflow(request: ReadRequest, name: string, version: number | undefined): void {
+    this.schedule(request, () => {
+      const workflow = this.replica.machine.workflows.views.describe(request.caller.scope, name, version)
+      const work = JSON.stringify(workflow).length
+      request.resolve(workflow)
+      return work
+    })
+  }
+
+  readWhole(request: ReadRequest, query: ListQuery): void {
+    this.schedule(request, () => {
+      const read = new WholeRead(request.caller.scope, query)
+      const work = read.readNextPage(this.replica.machine, this.replica.readScheduler.clock)
+      if (read.isComplete) request.resolve(read.answer())
+      // The page is dropped and read again later, since thousands of requests may be waiting to be collected.
+      else this.queueLongRead(request, query)
+      return work
+    })
+  }
+
+  private queueLongRead(request: ReadRequest, query: ListQuery): void {
+    this.longReads.push(request.caller, { request, query })
+    if (!this.isCollecting) this.collectNext()
+  }
+
+  /** A recipient that is not reading is passed over, and joins the queue again when it does. */
+  private collectNext(): void {
+    this.isCollecting = false
+    for (let next; (next = this.longReads.shift());) {
+      const { request, query } = next
+      if (!this.isWritable(request.recipient, () => this.queueLongRead(request, query))) continue
+      this.isCollecting = true
+      return this.collect(request, new WholeRead(request.caller.scope, query))
+    }
+  }
+
+  /** Its steps are a source of their own. Behind its caller's other reads they would hold up everyone's long reads. */
+  private collect(request: ReadRequest, read: WholeRead): void {
+    this.replica.readScheduler.add(this, () => {
+      let goesOn = false
+      const work = attempt(request, () => {
+        const ofPage = read.readNextPage(this.replica.machine, this.replica.readScheduler.clock)
+        if (read.isComplete) request.resolve(read.answer())
+        else goesOn = true
+        return ofPage
+      })
+      if (goesOn) this.collect(request, read)
+      else this.collectNext()
+      return work
+    })
+  }
+
+  /** Nothing is computed for a recipient that is not reading, since the answers would pile up in memory. */
+  private schedule(request: ReadRequest, step: Step): void {
+    this.replica.readScheduler.add(request.caller, () =>
+      this.isWritable(request.recipient, () => this.schedule(request, step)) ? attempt(request, step) : 0,
+    )
+  }
+
+  /**
+   * If the recipient is not writable now, `retry` is called once it is. That happens in a later turn, because a recipient
+   * does not count as writable while it is still calling back the others that waited.
+   */
+  private isWritable(recipient: Recipient, retry: () => void): boolean {
+    let [hasReturned, writable] = [false, false]
+    recipient.whenWritable(() => (hasReturned ? this.replica.readScheduler.clock.soon(retry) : (writable = true)))
+    hasReturned = true
+    return writable
+  }
+}
+
+function attempt(request: ReadRequest, step: Step): number {
+  try {
+    if (!request.recipient.isOpen()) throw new PetrelError('CLOSED', 'the caller has gone')
+    return step()
+  } catch (error) {
+    request.reject(error)
+    return 0
+  }
+}

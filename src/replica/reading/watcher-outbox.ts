@@ -1,0 +1,102 @@
+import { Fifo } from '../../base/fifo.js'
+import type { WatchMessage } from '../../wire/frames.js'
+
+/** One message of events. The messages of a session form a chain, which all of its watchers share. */
+export interface EventMessage {
+  message: Extract<WatchMessage, { type: 'events' }>
+  /** In characters of JSON. It is worked out when the message is first sent. */
+  length?: number
+  publishedAt: number
+  next?: EventMessage
+}
+
+/** Consecutive messages of one session's chain that a watcher has yet to be sent. */
+interface Span<Watch> {
+  watch: Watch
+  first: EventMessage
+  last: EventMessage
+  order: number
+}
+
+/**
+ * What one watcher has yet to be sent. Events go in the order of the log. A picture shows the present state, so it goes
+ * only when no event is waiting. A held reply goes after all events and pictures that were due before it.
+ */
+export class WatcherOutbox<Watch> {
+  /** How many events are waiting. */
+  eventCount = 0
+  /** Watches whose clients have asked for the next page of a picture. No reply waits for these. */
+  readonly continuations = new Set<Watch>()
+  private readonly spans = new Fifo<Span<Watch>>()
+  private newest: Span<Watch> | undefined
+  private readonly pictures = new Fifo<{ watch: Watch; order: number }>()
+  private readonly awaitingPicture = new Set<Watch>()
+  private readonly replies = new Fifo<{ send: () => void; order: number }>()
+  private lastOrder = 0
+
+  get spanCount(): number {
+    return this.spans.size
+  }
+
+  get oldestEventAt(): number {
+    return this.spans.first?.first.publishedAt ?? Infinity
+  }
+
+  /** Whether a reply that was sent now would pass something. */
+  get holdsReplies(): boolean {
+    return this.spans.size + this.pictures.size + this.replies.size > 0
+  }
+
+  get isEmpty(): boolean {
+    return !this.holdsReplies && this.continuations.size === 0
+  }
+
+  addEvents(watch: Watch, first: EventMessage, last: EventMessage, eventCount: number): void {
+    const { newest } = this
+    this.eventCount += eventCount
+    // Extending the newest span keeps the memory of a busy session's watchers apart from how far behind they are.
+    if (newest?.watch === watch && newest.order === this.lastOrder && newest.last.next === first) newest.last = last
+    else this.spans.push((this.newest = { watch, first, last, order: ++this.lastOrder }))
+  }
+
+  addPicture(watch: Watch): void {
+    if (this.awaitingPicture.has(watch)) return
+    this.awaitingPicture.add(watch)
+    this.pictures.push({ watch, order: ++this.lastOrder })
+  }
+
+  addReply(send: () => void): void {
+    this.replies.push({ send, order: ++this.lastOrder })
+  }
+
+  takeReply(): (() => void) | undefined {
+    const { replies, spans, pictures } = this
+    const firstDue = Math.min(spans.first?.order ?? Infinity, pictures.first?.order ?? Infinity)
+    return replies.first && replies.first.order < firstDue ? replies.shift()?.send : undefined
+  }
+
+  takeEvents(): { watch: Watch; events: EventMessage } | undefined {
+    const span = this.spans.first
+    if (!span) return undefined
+    const { watch, first: events } = span
+    if (events !== span.last && events.next) span.first = events.next
+    else this.spans.shift()
+    // An old span would keep every later message of its chain in memory.
+    if (this.spans.size === 0) this.newest = undefined
+    this.eventCount -= events.message.events.length
+    return { watch, events }
+  }
+
+  takePicture(): Watch | undefined {
+    const watch = this.pictures.shift()?.watch
+    if (watch) this.awaitingPicture.delete(watch)
+    return watch
+  }
+
+  /** Drops the waiting events, and returns the watches that have missed some. */
+  dropEvents(): Watch[] {
+    this.eventCount = 0
+    this.newest = undefined
+    return this.spans.takeAll().map(({ watch }) => watch)
+  }
+}
