@@ -110,7 +110,7 @@ export class Ranked<T> {
 }
 
 /** Stands in for a random rank, since the machine has no randomness. */
-function scatter(key: number): number {
+export function scatter(key: number): number {
   const mixed = Math.imul(key ^ (key >>> 16), 0x45d9f3b)
   return Math.imul(mixed ^ (mixed >>> 16), 0x45d9f3b)
 }

@@ -27,6 +27,7 @@ import { Waiting } from './sessions/waiting.js'
 import { Settings } from './settings.js'
 import { type StateRecord, Store } from './store.js'
 import { Tokens } from './tokens.js'
+import { WorkLimit } from './work.js'
 import { Workflows } from './workflows/workflows.js'
 
 export interface Notice {
@@ -45,6 +46,7 @@ export class Machine {
   readonly mail: Mail
   readonly workflows: Workflows
   private readonly counters = new Counters(this.store)
+  private readonly work = new WorkLimit(this.settings)
   private readonly leases: Leases
   private readonly directory: Directory
   private readonly recalls: Recalls
@@ -62,7 +64,7 @@ export class Machine {
 
   /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
   constructor(records?: Iterable<StateRecord>) {
-    const { store, counters, settings, memory, tokens } = this
+    const { store, counters, settings, memory, tokens, work } = this
     const leases = (this.leases = new Leases(this.store, counters, memory))
     const directory = (this.directory = new Directory(this.store, settings))
     const recalls = (this.recalls = new Recalls(
@@ -76,9 +78,13 @@ export class Machine {
       requestSizing(directory),
     ))
     this.patiences = new Patiences(counters, directory, ledger)
-    const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences))
-    const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls))
-    this.scheduler = new Scheduler(directory, waiting, this.patiences, grants, (grant) => this.announce(grant))
+    const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences, settings, work))
+    const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls, work))
+    this.scheduler = new Scheduler({
+      ...{ directory, waiting, grants, leases, work, patiences: this.patiences },
+      announce: (grant) => this.announce(grant),
+      dropIfAbandoned: (waiter) => waiting.disbandIfMisfit(waiter),
+    })
     const goesByFence = (lease: number, fence: number): boolean => this.deputy.hasGrant(lease, fence)
     this.requests = new Requests(
       counters,
@@ -96,6 +102,7 @@ export class Machine {
     const { scheduler, requests, enrolment } = this
     const operator = new Operator(directory, waiting, grants, requests, enrolment)
     const parts = {
+      work,
       store,
       settings,
       memory,
@@ -146,13 +153,15 @@ export class Machine {
   /** Builds the state from the loaded records, in short steps. */
   *restore(): Generator<undefined, undefined> {
     yield* this.store.restore()
-    this.scheduler.restore(yield* this.waiting.fileRestored())
+    yield* this.waiting.fileRestored()
+    yield* this.scheduler.restore()
     yield* this.mail.restore()
   }
 
   /** The log time at which something expires, or Infinity. */
   get nextDue(): number {
     const { leases, patiences, grants, calls, mail, workflows } = this
+    if (this.scheduler.hasBacklog) return 0
     return Math.min(leases.nextDue, patiences.nextDue, grants.nextDue, calls.nextDue, mail.nextDue, workflows.nextDue)
   }
 
@@ -161,6 +170,7 @@ export class Machine {
     this.now = stamp
     this.workflows.setTime(stamp)
     const hasStepsLeft = this.workflows.dispatch.beginEntry()
+    this.work.beginPhase()
     if (this.nextDue <= stamp) {
       // All of them end before anything is granted, or a waiter could be handed the tokens as its own lease runs out.
       for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease, true)
@@ -171,6 +181,7 @@ export class Machine {
       this.settle()
       this.calls.expire(stamp)
     } else if (hasStepsLeft) this.settle()
+    this.work.beginPhase()
     for (const command of commands) this.execute(command)
     this.deputy.confirm()
     this.store.meter.finishEntry()
@@ -193,6 +204,7 @@ export class Machine {
    */
   disown(stamp: number, fenceAbove: number): void {
     this.now = stamp
+    this.work.beginPhase(Infinity)
     this.counters.raise('fence', fenceAbove)
     this.memory.heaps.forget()
     this.calls.disown()

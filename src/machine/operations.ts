@@ -16,11 +16,13 @@ import type { Requests } from './sessions/requests.js'
 import type { Scheduler } from './sessions/scheduler.js'
 import type { Settings } from './settings.js'
 import type { Token, Tokens } from './tokens.js'
+import type { WorkLimit } from './work.js'
 import type { Workflows } from './workflows/workflows.js'
 
 interface Parts {
   settings: Settings
   memory: MemoryBudget
+  work: WorkLimit
   tokens: Tokens
   directory: Directory
   scheduler: Scheduler
@@ -40,6 +42,7 @@ export class Operations {
    */
   answer(lease: Lease | undefined, token: Token | undefined, given: Operation, seq: number, now: number): Reply {
     this.parts.memory.update()
+    this.parts.work.beginOperation()
     try {
       const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
       // An earlier operation of the same batch may have revoked the token.
@@ -101,6 +104,7 @@ export class Operations {
       case 'set-limits':
         return settings.setLimits(operation.limits)
       case 'upgrade':
+        if (operation.version > settings.version) this.parts.scheduler.reviewAll()
         settings.upgrade(operation.version)
         return workflows.dispatch.onUpgrade()
       case 'skip':

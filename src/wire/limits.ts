@@ -115,6 +115,8 @@ export const TUNABLE_LIMITS = {
   workflowBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
   /** Lowers the memory budget below what follows from the smallest voter's heap. */
   memoryBytes: { initial: 2 ** 40, least: 1024 * 1024, most: 2 ** 40 },
+  /** Units of work, each about one grant, after which an entry leaves the rest of a large step to the next entries. */
+  workPerEntry: { initial: 256, least: 1, most: 4096 },
   /** Clients of one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),

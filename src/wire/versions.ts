@@ -15,7 +15,7 @@ const FIRST_VERSION_OF_OPERATION: Partial<Record<(Operation | CallOperation)['ty
 }
 
 /** The limits that version 1 does not have, each with the version that introduced it. */
-const FIRST_VERSION_OF_LIMIT: Partial<Record<keyof Limits, number>> = { memoryBytes: 2 }
+const FIRST_VERSION_OF_LIMIT: Partial<Record<keyof Limits, number>> = { memoryBytes: 2, workPerEntry: 2 }
 
 /** What an operation uses that a cluster of this version does not have, if anything. */
 export function missingFeatureOf(

@@ -16,8 +16,9 @@ function grantsIn(notices, [command]) {
   return grants.sort((a, b) => a.fence - b.fence)
 }
 
-function machineBesideModel() {
-  const [machine, model] = [new Machine(), new Model()]
+/** These nets are smaller than the look-ahead, so both cluster versions must follow the model exactly. */
+function machineBesideModel(seed) {
+  const [machine, model] = [seed % 4 === 0 ? new Machine() : Machine.forNewCluster(), new Model()]
   const apply = (now, commands) => {
     const notices = machine.apply(now, commands)
     assert.deepEqual(grantsIn(notices, commands), model.apply(now, commands))
@@ -30,7 +31,7 @@ function machineBesideModel() {
 t.test('on random nets the machine grants what the model does, and queueing never deadlocks', async (t) => {
   let heldBack = 0
   forSeeds(60, (seed) => {
-    const system = machineBesideModel()
+    const system = machineBesideModel(seed)
     const { machine, model } = system
     const workload = new Workload(seed, system, { holdsOnly: seed % 3 === 0 })
     for (let step = 0; step < 150; step++) workload.step()
@@ -90,7 +91,7 @@ function askAsNewcomer(workload, targets) {
 t.test('no reserving waiter starves under a stream of overlapping holds at no higher priority', async (t) => {
   let longest = 0
   forSeeds(25, (seed) => {
-    const machine = new Machine()
+    const machine = Machine.forNewCluster()
     const workload = new Workload(seed, { machine, apply: machine.apply.bind(machine) }, { holdsOnly: true })
     const priorityOf = (targets) => Math.max(...targets.map((target) => workload.rulesOf(target).priority ?? 0))
     const draw = () => workload.targetsFor({ enrolments: [] })

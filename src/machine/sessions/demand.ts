@@ -1,22 +1,28 @@
-import { fire, type Marking, type Obstacle, obstacleTo } from '../../petri/net.js'
+import { present } from '../../base/assert.js'
+import { fire, type Marking, type Obstacle, obstacleTo, tokensIn, type Transition } from '../../petri/net.js'
+import type { CompiledProtocol } from '../../spec/compile.js'
 import { type Move, type Stake, together } from '../../spec/move.js'
-import type { Request } from './rows.js'
+import type { Part } from './rows.js'
 import type { Session } from './session.js'
 
-/** What a waiter needs of one session. Its moves start one after the other, so each sees those before it. */
+/** An action, and how many times over it starts. Only a semaphore's count can be above 1. */
+export type Step = Pick<Part, 'action' | 'count'>
+
+/** What a request needs of one session. Its steps start one after the other, so each sees those before it. */
 export class Demand {
   readonly claims: Stake[]
   readonly threatens: Stake[]
   readonly preempts: string[]
+  /** `session set` replaces the session's protocol, and the transitions are then looked up again. */
+  private compiled: { protocol: CompiledProtocol; starts: Transition[]; finishes: Transition[] } | undefined
 
-  /** Demands of one session with the same `key` are the same. */
+  /** With `asGroup`, the one step stands for the whole `together` group of its action. */
   constructor(
     readonly session: Session,
-    readonly key: string,
-    private readonly moves: Move[],
-    /** Each of several instant actions also finishes before the next starts. */
-    private readonly finishes: Move['start'][] = [],
+    readonly steps: Step[],
+    readonly asGroup = false,
   ) {
+    const moves = steps.map(({ action }) => this.moveOf(action))
     const [only] = moves
     const union = <T>(listOf: (move: Move) => T[]): T[] =>
       only && moves.length === 1 ? listOf(only) : [...new Set(moves.flatMap(listOf))]
@@ -25,50 +31,71 @@ export class Demand {
     this.preempts = union((move) => move.preempts)
   }
 
-  static of(session: Session, request: Request): Demand {
-    const parts = session.partsOf(request)
-    const moves = parts.map(({ action: name, count }) => {
-      const action = session.action(name)
-      return count === 1 ? action : together([{ action, count }])
-    })
-    const finishes = parts.flatMap(({ action }) =>
-      session.action(action).instant ? session.action(action).finish : [],
-    )
-    return new Demand(
-      session,
-      parts.map(({ action, count }) => `${count} ${action.length} ${action}`).join(),
-      moves,
-      finishes,
-    )
+  get firstStep(): Step {
+    return present(this.steps[0], 'a step')
   }
 
-  /** Whether it takes what the other needs, or changes what the other's conditions read. */
+  /** Whether this demand takes what the other needs, or changes what the other's conditions read. */
   disturbs({ claims }: Demand): boolean {
     return this.threatens.some((stake) => claims.includes(stake))
   }
 
   isEnabled(marking = this.session.row.marking): boolean {
     if (!this.session.row.started) return false
-    const only = this.moves.length === 1 ? this.moves[0] : undefined
-    return (only ? obstacleTo(only.start, marking) : this.obstacle(marking)) === undefined
+    const { starts } = this.transitions
+    const only = starts.length === 1 ? starts[0] : undefined
+    return (only ? obstacleTo(only, marking) : this.obstacle(marking)) === undefined
+  }
+
+  /** How many times in a row it can certainly start. Where only firing it would tell, the answer is 0 or 1. */
+  timesEnabled(marking = this.session.row.marking): number {
+    if (!this.isEnabled(marking)) return 0
+    const { starts, finishes } = this.transitions
+    const [start] = starts
+    if (!start || start.guard || starts.length + finishes.length > 1) return 1
+    let times = Number.MAX_SAFE_INTEGER
+    for (const { place, weight } of start.atLeast) {
+      const taken = -(start.effect.find((arc) => arc.place === place)?.weight ?? 0)
+      if (taken > 0) times = Math.min(times, 1 + Math.floor((tokensIn(marking, place) - weight) / taken))
+    }
+    return times
   }
 
   obstacle(marking: Marking): (Obstacle & { marking: Marking; startedBefore: number }) | undefined {
-    const trial = this.moves.length === 1 ? marking : [...marking]
-    for (const [at, move] of this.moves.entries()) {
-      const obstacle = obstacleTo(move.start, trial)
+    const { starts } = this.transitions
+    const trial = starts.length === 1 ? marking : [...marking]
+    for (const [at, start] of starts.entries()) {
+      const obstacle = obstacleTo(start, trial)
       if (obstacle) return { ...obstacle, marking: trial, startedBefore: at }
-      if (trial !== marking) this.fireMove(at, trial)
+      if (trial !== marking) this.fireStep(at, trial, 1)
     }
     return undefined
   }
 
-  /** For a forecast. It changes the marking in place. */
-  fire(marking: Marking): void {
-    for (const at of this.moves.keys()) this.fireMove(at, marking)
+  /** Changes a forecast's marking in place, as if the demand had been granted that many times. */
+  fire(marking: Marking, times = 1): void {
+    for (const at of this.steps.keys()) this.fireStep(at, marking, times)
   }
 
-  private fireMove(at: number, marking: Marking): void {
-    for (const transition of [this.moves[at]?.start, this.finishes[at]]) if (transition) fire(transition, marking)
+  private get transitions(): NonNullable<Demand['compiled']> {
+    const { session, steps, asGroup } = this
+    if (this.compiled?.protocol === session.protocol) return this.compiled
+    const starts = steps.map(({ action, count }) =>
+      count === 1 ? this.moveOf(action).start : together([{ action: session.action(action), count }]).start,
+    )
+    // Each of several instant actions also finishes before the next starts.
+    const actions = asGroup ? [] : steps.map(({ action }) => session.action(action))
+    const finishes = actions.filter(({ instant }) => instant).map(({ finish }) => finish)
+    return (this.compiled = { protocol: session.protocol, starts, finishes })
+  }
+
+  private moveOf(name: string): Move {
+    const action = this.session.action(name)
+    return this.asGroup ? present(action.group, "the action's group") : action
+  }
+
+  private fireStep(at: number, marking: Marking, times: number): void {
+    const { starts, finishes } = this.transitions
+    for (const transition of [starts[at], finishes[at]]) if (transition) fire(transition, marking, times)
   }
 }

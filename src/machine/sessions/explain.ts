@@ -6,9 +6,9 @@ import { LIMITS } from '../../wire/limits.js'
 import type { Demand } from './demand.js'
 import type { Directory } from './directory.js'
 import type { Order } from './order.js'
-import type { Waiter } from './queue.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
+import type { Waiter } from './waiter.js'
 import type { Waiting } from './waiting.js'
 
 const NAMED = 3
@@ -38,8 +38,9 @@ export function explainWait(directory: Directory, waiting: Waiting, request: Req
 function explainQueueing(waiter: Waiter, order: Order): Explanation {
   const { queue } = waiter
   const blocker = order.blockerOf(waiter)
-  const session = blocker?.lane.demand.session ?? queue.home
+  const session = blocker?.demand.session ?? queue.home
   const { lead } = (blocker?.queue ?? queue).head
+  if (lead === waiter.lead) return { text: 'it can start, and is granted once earlier waiters have been', blockers: [] }
   const action = quote(session.partsOf(lead)[0]?.action ?? '')
   const where = queue.spansSessions ? ` in ${quote(session.name)}` : ''
   return { text: `${who(lead)} is ahead in the queue, for ${action}${where}`, blockers: [{ session, request: lead }] }
@@ -52,7 +53,7 @@ export function who({ parts, label, owner, lease }: Request): string {
 
 function explainGathering({ gathering }: Session, { members }: Group): string {
   const short = members.flatMap(({ action: { name }, count }) => {
-    const waiting = gathering.get(name)?.size ?? 0
+    const waiting = gathering?.countOf(name) ?? 0
     return waiting < count ? `${quote(name)} has ${waiting} of ${count} waiting` : []
   })
   return `it starts together with others: ${short.slice(0, NAMED).join(', ') || 'they must be distinct participants'}`

@@ -6,6 +6,7 @@ import type { Counters } from '../counters.js'
 import { isTicket, type Leases } from '../leases.js'
 import { requestKeyOf, type Recalls } from '../recalls.js'
 import { Timers } from '../timers.js'
+import type { WorkLimit } from '../work.js'
 import type { Directory } from './directory.js'
 import type { Ledger } from './ledger.js'
 import type { Ending, Hold, Part, Request } from './rows.js'
@@ -31,6 +32,7 @@ export class Grants {
     private readonly ledger: Ledger,
     private readonly leases: Leases,
     private readonly recalls: Recalls,
+    private readonly work: WorkLimit,
   ) {}
 
   get nextDue(): number {
@@ -113,6 +115,7 @@ export class Grants {
     heir.fence = grant.fence
     this.hold(heir, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
     this.ledger.add(heir)
+    for (const { queues } of this.directory.sessionsOf(heir)) if (queues) queues.hasNewHolder = true
   }
 
   /** The heir takes over parts of a parked grant. Its fence is new, since the first holder may yet wake up. */
@@ -137,6 +140,7 @@ export class Grants {
   private begin(request: Request): void {
     request.fence = this.counters.next('fence')
     request.wait = null
+    this.work.spend(request.parts.length)
     for (const part of request.parts) {
       const session = this.directory.find(part.session)
       fire(session.action(part.action).start, session.row.marking, part.count)

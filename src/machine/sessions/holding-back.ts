@@ -1,51 +1,77 @@
-import type { Lane } from './lane.js'
-import { isLetThrough, type Order, passesAsHolder } from './order.js'
-import { compareQueues, type Queue } from './queue.js'
+import { getOrAdd } from '../../base/collections.js'
+import type { Stake } from '../../spec/move.js'
+import type { Dependencies } from './dependencies.js'
+import { isLetThrough, type Order, type Reservation } from './order.js'
+import type { Queue } from './queue.js'
+import type { SessionQueues } from './session-queues.js'
 import type { Session } from './session.js'
+import { compareWaiters, type Waiter } from './waiter.js'
 
-/** The queues that hold back, in this session, the head of a queue that could start. Their patience runs. */
-export function holdingBackIn(session: Session, order: Order): Set<Queue> | undefined {
-  const enabled = session.lanes.values().filter(({ demand }) => demand.isEnabled())
-  if (enabled.length === 0) return undefined
-  const found = new Set<Queue>()
-  for (const { demand, queues } of order.reservationsIn(session)) {
-    const rivals = enabled.filter((lane) => lane.demand.disturbs(demand))
-    for (const queue of queues) {
-      if (rivals.every((lane) => enabledBehind(queue, lane).next().done)) break
-      if (order.reserves(queue, session) && rivals.some((lane) => holdsBack(queue, lane))) found.add(queue)
-    }
-  }
-  return found
+/** The heads of queues that could start as far as one session can tell. */
+interface Rivals {
+  /** From the back of the order, by what they threaten. */
+  byStake: Map<Stake, Waiter[]>
+  /** The latest head that is beyond the look-ahead. Nothing is known of the heads before it. */
+  unexamined: Waiter | undefined
 }
 
-/** Wakes the queues that slept on this session and could now start, and returns them. */
-export function wakeIn({ lanes }: Session): Queue[] {
-  const waking = lanes.values().filter(({ asleep, demand }) => asleep.size > 0 && demand.isEnabled())
-  if (waking.length === 0) return []
-  return waking
-    .flatMap(({ asleep }) => [...asleep])
-    .filter((queue) => {
-      const short = queue.shortLane
-      queue.sleepOn(short)
-      return !short
-    })
-}
+/**
+ * The queues that hold back, in this session, the head of a queue that could start. Their patience runs.
+ *
+ * Where the look-ahead or a crowded session hides the answer, a queue is taken to hold somebody back. Patience that
+ * runs without need lets later requests pass sooner, whereas patience that failed to run could leave a deadlock.
+ */
+export function holdingBackIn(session: Session, order: Order, dependencies: Dependencies): Set<Queue> | undefined {
+  const { queues } = session
+  if (!queues || queues.size === 1 || !queues.lanes.values().some(({ first }) => first.isEnabled())) return undefined
+  const reservations = order.reservationsIn(session)
+  if (reservations.length === 0) return undefined
+  const { byStake, unexamined } = rivalsIn(session, queues)
 
-function holdsBack(queue: Queue, lane: Lane): boolean {
-  for (const later of enabledBehind(queue, lane)) {
-    if (isLetThrough(later.head, queue)) break
-    if (passesAsHolder(later.head, queue)) continue
-    lane.demand.session.dependOn(later)
+  const isVisible = (other: Session): boolean => {
+    if (other !== session && other.queues?.isCrowded) return false
+    dependencies.add(session, other, { kind: 'unchanged' })
     return true
   }
-  return false
+  const isHeldBack = (rival: Waiter, reservation: Reservation): boolean =>
+    !isLetThrough(rival, reservation.queue) &&
+    rival.queue.demands.every(
+      (demand) => demand.session === session || !isVisible(demand.session) || demand.isEnabled(),
+    ) &&
+    !(
+      reservation.queue.demands.every((demand) => isVisible(demand.session)) && order.passesAsHolder(rival, reservation)
+    )
+  const holdsBack = (reservation: Reservation): boolean => {
+    const isLater = (rival: Waiter): boolean => compareWaiters(rival, reservation.queue.head) > 0
+    if (unexamined && isLater(unexamined)) return true
+    return reservation.demand.claims.some((stake) => {
+      for (const [examined, rival] of (byStake.get(stake) ?? []).entries()) {
+        if (!isLater(rival)) return false
+        if (examined === queues.lookAhead || isHeldBack(rival, reservation)) return true
+      }
+      return false
+    })
+  }
+  const reservesElsewhere = ({ queue }: Reservation): boolean =>
+    queue.demands.every((demand) => !isVisible(demand.session) || order.wouldBeEnabled(demand))
+
+  const found = reservations.filter((reservation) => holdsBack(reservation) && reservesElsewhere(reservation))
+  return found.length > 0 ? new Set(found.map(({ queue }) => queue)) : undefined
 }
 
-/** From the back of the lane. Those that turn out to be short in another session go to sleep on it. */
-function* enabledBehind(queue: Queue, { awake }: Lane): Generator<Queue, undefined> {
-  for (let later = awake.last; later && compareQueues(queue, later) < 0; later = awake.below(later.head.arrival)) {
-    const short = later.shortLane
-    if (short) later.sleepOn(short)
-    else yield later
+function rivalsIn(session: Session, { lanes, lookAhead }: SessionQueues): Rivals {
+  const examined: Waiter[] = []
+  let unexamined: Waiter | undefined
+  for (const { first, heads } of lanes.values()) {
+    for (const [at, head] of heads.lastFitting(lookAhead + 1, first.timesEnabled()).entries()) {
+      if (at < lookAhead) examined.push(head)
+      else if (!unexamined || compareWaiters(head, unexamined) > 0) unexamined = head
+    }
   }
+  const byStake = new Map<Stake, Waiter[]>()
+  for (const head of examined.sort((a, b) => compareWaiters(b, a))) {
+    const demand = head.queue.demandIn(session)
+    for (const stake of demand.isEnabled() ? demand.threatens : []) getOrAdd(byStake, stake, () => []).push(head)
+  }
+  return { byStake, unexamined }
 }

@@ -1,29 +1,23 @@
-import { Ranked, RankedGroups } from '../../base/ranked.js'
-import type { Demand } from './demand.js'
-import type { Queue, Waiter } from './queue.js'
-import type { Actor } from './session.js'
+import type { SortedList } from '../../base/sorted-list.js'
+import { QueueTree } from './queue-tree.js'
+import type { SharedDemand } from './shared-demand.js'
+import type { Waiter } from './waiter.js'
 
 /**
- * The queues that need the same of one session, at one priority. While it is short, none of them is looked at.
- * Each index is by arrival. `watching`, `awake` and `asleep` only save work: a restore files queues differently in
- * them, so no outcome may depend on how they are filed.
+ * The queues that ask one session for the same action, whatever their counts, priorities and other sessions. Queues
+ * that ask the session for several actions share a separate lane, by their first action.
  */
 export class Lane {
-  readonly queues = new Ranked<Queue>()
-  /** Those that reserve here even when they are not short here. */
-  readonly insisting = new Ranked<Queue>()
-  /** Those that were last stopped here. A queue is in one such list, since it cannot go before that session changes. */
-  readonly watching = new Ranked<Queue>()
-  /** Those not known to be short in another session, which alone can wear out a waiter's patience. */
-  readonly awake = new Ranked<Queue>()
-  /** Those found short here, and so awake nowhere. */
-  readonly asleep = new Set<Queue>()
-  readonly byActor = new RankedGroups<Actor, Waiter>()
-  /** Waiters that span sessions and have not been passed in this one. */
-  readonly unpassed = new Ranked<Waiter>()
+  readonly heads = new QueueTree()
+  /** How many of its queues preempt in this session. */
+  preempting = 0
+  /** The waiters that span sessions and have not been passed in this one, in order. Made at its first use. */
+  unpassed: SortedList<Waiter> | undefined
 
+  /** No queue of the lane can start unless `first`, their first action, is enabled. */
   constructor(
     readonly key: string,
-    readonly demand: Demand,
+    readonly first: SharedDemand,
+    readonly hasSeveralActions: boolean,
   ) {}
 }

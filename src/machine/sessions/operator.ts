@@ -66,13 +66,12 @@ export class Operator {
     }
     const after = this.directory.protocols.compile(row.source, Object.fromEntries(given))
     const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
-    this.waiting.requeue(session, () => {
-      session.protocol = after
-      row.overrides = sortedObject(params)
-      row.marking = row.marking.map(
-        (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
-      )
-    })
+    session.protocol = after
+    row.overrides = sortedObject(params)
+    row.marking = row.marking.map(
+      (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
+    )
+    this.waiting.disbandMisfits(session)
     this.directory.touch(session)
   }
 }

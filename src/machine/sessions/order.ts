@@ -1,82 +1,117 @@
-import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
-import type { Ranked } from '../../base/ranked.js'
 import { SmallMap } from '../../base/small-map.js'
 import type { Marking } from '../../petri/net.js'
 import type { Demand } from './demand.js'
-import type { Lane } from './lane.js'
-import { compareQueues, compareWaiters, type Queue, type Waiter } from './queue.js'
-import type { Session } from './session.js'
+import type { Queue } from './queue.js'
+import type { Request } from './rows.js'
+import type { Actor, Session } from './session.js'
+import { compareWaiters, type Waiter } from './waiter.js'
 
-/** The queues of a lane that reserve, as far as the lane's own session can tell. */
-interface Reservation {
+/** A queue that reserves in a session as far as that session can tell, and what it needs there. */
+export interface Reservation {
+  queue: Queue
   demand: Demand
-  queues: Ranked<Queue>
 }
 
 /** Who holds back whom, as things stand. It keeps what it works out, so make a new one after any change. */
 export class Order {
-  private readonly settled = new SmallMap<Session, Marking>()
+  private readonly forecasts = new SmallMap<Session, Marking>()
   private readonly reservations = new SmallMap<Session, Reservation[]>()
+  private readonly holdersWaits = new SmallMap<Session, SmallMap<Session, Set<Request>>>()
 
-  /** A queue that this waiter may not pass, and the waiter's lane in which they meet. */
-  blockerOf(waiter: Waiter): { queue: Queue; lane: Lane } | undefined {
-    for (const lane of waiter.queue.lanes) {
-      for (const queue of this.ahead(waiter, lane)) if (!passesAsHolder(waiter, queue)) return { queue, lane }
+  /** The reservation of an earlier queue that this waiter may not pass. */
+  blockerOf(waiter: Waiter): Reservation | undefined {
+    for (const demand of waiter.queue.demands) {
+      for (const ahead of this.ahead(waiter, demand)) if (!this.passesAsHolder(waiter, ahead)) return ahead
     }
     return undefined
   }
 
-  /** The earlier queues that reserve what this waiter would disturb, and whose patience has not let it through. */
-  *ahead(waiter: Waiter, { demand, queues }: Lane): Generator<Queue, undefined> {
-    // The only queue here is the waiter's own.
-    if (demand.session.lanes.size === 1 && queues.size === 1) return
+  /** The earlier reservations that the waiter's demand would disturb, and whose patience has not let the waiter through. */
+  *ahead(waiter: Waiter, demand: Demand): Generator<Reservation, undefined> {
     for (const reservation of this.reservationsIn(demand.session)) {
-      if (!demand.disturbs(reservation.demand)) continue
-      for (const queue of reservation.queues) {
-        if (compareWaiters(queue.head, waiter) >= 0) break
-        if (queue === waiter.queue || isLetThrough(waiter, queue)) continue
-        if (this.reserves(queue, demand.session)) yield queue
-      }
+      const { queue } = reservation
+      if (compareWaiters(queue.head, waiter) >= 0) return
+      if (queue === waiter.queue || isLetThrough(waiter, queue) || !demand.disturbs(reservation.demand)) continue
+      if (queue.demands.every((other) => other === reservation.demand || this.wouldBeEnabled(other))) yield reservation
     }
   }
 
-  /** In order, since replies name the first blocker and are replicated. */
+  /** The first few of each lane, in order. A queue reserves only if its other sessions would be enabled too. */
   reservationsIn(session: Session): Reservation[] {
-    const firstOf = ({ queues }: Reservation): Queue => present(queues.first, 'a queue')
-    return getOrAdd(this.reservations, session, () =>
-      session.lanes
-        .values()
-        .map(({ demand, queues, insisting }) => ({ demand, queues: demand.isEnabled() ? insisting : queues }))
-        .filter(({ demand, queues }) => queues.size > 0 && this.wouldBeEnabled(demand))
-        .sort((a, b) => compareQueues(firstOf(a), firstOf(b))),
+    const { queues } = session
+    // A single queue has nobody to hold back.
+    if (!queues || queues.size === 1) return []
+    return getOrAdd(this.reservations, session, () => {
+      const found: Reservation[] = []
+      for (const { first, heads } of queues.lanes.values()) {
+        if (!this.wouldBeEnabled(first)) continue
+        for (const { queue } of heads.firstReserving(queues.lookAhead, first.timesEnabled())) {
+          const demand = queue.demandIn(session)
+          if ((queue.insists || !demand.isEnabled()) && this.wouldBeEnabled(demand)) found.push({ queue, demand })
+        }
+      }
+      return queues.lanes.size > 1 ? found.sort((a, b) => compareWaiters(a.queue.head, b.queue.head)) : found
+    })
+  }
+
+  /** Whether the demand would be enabled once the running actions of its session have finished. */
+  wouldBeEnabled(demand: Demand): boolean {
+    const { session } = demand
+    return demand.isEnabled(getOrAdd(this.forecasts, session, () => session.settledMarking()))
+  }
+
+  /** A holder passes those who came after its grant: they may be waiting for it, and it must not wait for them. */
+  passesAsHolder({ members }: Waiter, { queue, demand: { session: contested } }: Reservation): boolean {
+    return queue.demands.some(({ session }) =>
+      members.some((member) => {
+        const parts = session.partsOf(member)
+        const actors = parts.length === 0 ? [member.lease] : parts.map((part) => part.participant ?? member.lease)
+        const holds = actors.some((actor) => session.oldestFenceOf(actor) <= queue.head.wait.fenceAtArrival)
+        return holds && this.isConsidered(member, contested, session)
+      }),
     )
   }
 
-  /** For a queue of one of the session's reservations: whether its other sessions agree. */
-  reserves(queue: Queue, session: Session): boolean {
-    session.dependOn(queue)
-    return queue.demands.every((demand) => demand.session === session || this.wouldBeEnabled(demand))
+  /** Requests among which are all that pass the reservation as holders. Some may be listed twice. */
+  *possiblePassers({ queue, demand }: Reservation): Generator<Request, undefined> {
+    for (const { session } of queue.demands) {
+      yield* waitsOfHolders(demand.session, session, queue.head.wait.fenceAtArrival)
+    }
   }
 
-  private wouldBeEnabled(demand: Demand): boolean {
-    const { session } = demand
-    return demand.isEnabled(getOrAdd(this.settled, session, () => session.settledMarking()))
+  /** Whether the request is within the look-ahead of the rule on holders. */
+  private isConsidered(request: Request, contested: Session, held: Session): boolean {
+    if (contested.queues?.lookAhead === Infinity) return true
+    const byHeld = getOrAdd(this.holdersWaits, contested, () => new SmallMap<Session, Set<Request>>())
+    return getOrAdd(byHeld, held, () => new Set(waitsOfHolders(contested, held, Infinity))).has(request)
   }
 }
 
-/** It was waiting when the queue's patience last ran out. */
-export function isLetThrough({ arrival }: Waiter, { head }: Queue): boolean {
-  return arrival <= (head.wait.patience?.passThrough ?? 0)
+/** Whether the waiter was waiting when the queue's patience last ran out. */
+export function isLetThrough({ arrival }: Waiter, queue: Queue): boolean {
+  return arrival <= passThroughOf(queue)
 }
 
-/** A holder passes those who came after its grant: they may be waiting for it, and it must not wait for them. */
-export function passesAsHolder({ members }: Waiter, { head, demands }: Queue): boolean {
-  return demands.some(({ session }) =>
-    members.some((member) => {
-      const parts = session.partsOf(member)
-      const actors = parts.length === 0 ? [member.lease] : parts.map((part) => part.participant ?? member.lease)
-      return actors.some((actor) => session.oldestFenceOf(actor) <= head.wait.fenceAtArrival)
-    }),
-  )
+/** The latest arrival that may pass the queue, because the queue's patience ran out after it. */
+export const passThroughOf = ({ head }: Queue): number => head.wait.patience?.passThrough ?? 0
+
+/** The first few waits in the contested session of each actor that has a grant up to a fence in the session `held`. */
+function* waitsOfHolders(contested: Session, held: Session, newestFence: number): Generator<Request, undefined> {
+  const lookAhead = contested.queues?.lookAhead ?? 0
+  for (const actor of waitingHolders(contested, held, newestFence, lookAhead)) {
+    yield* contested.waitsBy.get(actor)?.take(-Infinity, lookAhead) ?? []
+  }
+}
+
+/**
+ * Within one session, the actors of the oldest few grants. Across two, all who hold in one and wait in the other if
+ * either has few, and otherwise none. A holder that is overlooked waits until the reserving waiter's patience runs out.
+ */
+function waitingHolders(contested: Session, held: Session, newestFence: number, lookAhead: number): Iterable<Actor> {
+  if (held === contested) return held.waitingHolders?.upTo(newestFence, lookAhead) ?? []
+  const { waitsBy } = contested
+  if (waitsBy.size > lookAhead && (held.grantsBy.size > lookAhead || held.queues?.isCrowded)) return []
+  const fewer = held.grantsBy.size < waitsBy.size ? held.grantsBy : waitsBy
+  return [...fewer.keys()].filter((actor) => held.grantsBy.has(actor) && held.oldestFenceOf(actor) <= newestFence)
 }

@@ -1,11 +1,14 @@
+import { present } from '../../base/assert.js'
 import { Timers } from '../timers.js'
 import type { Counters } from '../counters.js'
+import type { Dependencies } from './dependencies.js'
 import type { Directory } from './directory.js'
-import { holdingBackIn, wakeIn } from './holding-back.js'
+import { holdingBackIn } from './holding-back.js'
 import type { Ledger } from './ledger.js'
 import { Order } from './order.js'
-import type { Queue, Waiter } from './queue.js'
+import type { Queue } from './queue.js'
 import type { Session } from './session.js'
+import type { Waiter } from './waiter.js'
 
 /** How long the head of each queue has held back requests that could start. */
 export class Patiences {
@@ -22,27 +25,26 @@ export class Patiences {
   }
 
   /** Once nothing more can be granted, runs the patience of those who hold others back, and pauses the rest. */
-  review(changed: Set<Session>, now: number): void {
-    for (const queue of this.survey(changed)) {
+  review(sessions: Iterable<Session>, dependencies: Dependencies, now: number): void {
+    for (const queue of this.survey(sessions, dependencies)) {
       if (queue.waiters.size === 0) continue
-      if (queue.demands.some(({ session }) => session.holdingBack?.has(queue))) this.start(queue, now)
+      if (queue.demands.some(({ session }) => session.queues?.holdingBack?.has(queue))) this.start(queue, now)
       else this.pause(queue.head, now)
     }
   }
 
-  /** Brings `holdingBack` up to date wherever the changes can matter. Returns the queues that were or are in it. */
-  survey(changed: Set<Session>): Queue[] {
-    const sessions = new Set(changed)
-    for (const one of changed)
-      for (const { demands } of wakeIn(one)) for (const { session } of demands) sessions.add(session)
+  /** Brings `holdingBack` up to date in these sessions. Returns the queues that were or are in it. */
+  survey(sessions: Iterable<Session>, dependencies: Dependencies): Queue[] {
     const order = new Order()
-    const queues: Queue[] = []
+    const found: Queue[] = []
     for (const session of sessions) {
-      const before = session.holdingBack
-      session.holdingBack = holdingBackIn(session, order)
-      for (const found of [before, session.holdingBack]) found?.forEach((queue) => queues.push(queue))
+      const { queues } = session
+      if (!queues) continue
+      for (const queue of queues.holdingBack ?? []) found.push(queue)
+      queues.holdingBack = holdingBackIn(session, order, dependencies)
+      for (const queue of queues.holdingBack ?? []) found.push(queue)
     }
-    return queues
+    return found
   }
 
   track(waiter: Waiter): void {
@@ -50,8 +52,8 @@ export class Patiences {
     if (due == null) return
     this.timers.set(waiter, due)
     // Its queue may be new, and the next review must not overlook it.
-    const { home } = waiter.queue
-    home.holdingBack = (home.holdingBack ?? new Set<Queue>()).add(waiter.queue)
+    const queues = present(waiter.queue.home.queues, "the session's queues")
+    queues.holdingBack = (queues.holdingBack ?? new Set<Queue>()).add(waiter.queue)
   }
 
   untrack(waiter: Waiter): void {

@@ -1,86 +1,163 @@
 import type { Marking } from '../../petri/net.js'
 import type { Demand } from './demand.js'
-import { compareQueues, type Queue } from './queue.js'
+import type { Dependencies } from './dependencies.js'
+import type { Queue } from './queue.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
+import { compareWaiters, type Waiter } from './waiter.js'
 
-/** The fewest and youngest grants whose end would let the session's preempting waiters start, and for whom. */
-export function victimsIn(session: Session, exempt: Request | undefined): Map<Request, Request> {
-  const victims = new Map<Request, Request>()
-  const preempting = preemptingIn(session)
-  if (preempting.length === 0) return victims
-  const forecast = session.markingAfterRevoked()
-  /** How many times over each action runs, without the victims. */
-  const left = new Map([...session.held].map(([action, { count }]) => [action, count]))
-  for (const { queue, demand } of preempting) {
-    for (const { lead, members } of queue.waiters) {
-      if (exempt && members.includes(exempt)) continue
-      if (!demand.isEnabled(forecast)) {
-        const chosen = couldFree(demand, forecast, left) && choose(demand, forecast, victims)
-        if (!chosen) break
-        for (const grant of chosen) {
-          abort(session, grant, forecast)
-          victims.set(grant, lead)
-          for (const { action, count } of session.partsOf(grant)) left.set(action, (left.get(action) ?? 0) - count)
-        }
-      }
-      demand.fire(forecast)
+/**
+ * As multiples of the look-ahead: the preempting queues of a lane that are considered, and the times that a forecast
+ * steps over waiters for whom enough has been revoked already. Later waiters preempt once those have been granted.
+ */
+const CONSIDERED = { queues: 4, steps: 16 }
+
+/** A grant to revoke, and the request for which it is revoked. */
+export type Victims = Map<Request, Request>
+
+/**
+ * The fewest and youngest grants whose end would let the session's preempting waiters start. The search stops at `most`
+ * grants, and finds the next ones once those have been revoked. The `exempt` request preempts nobody.
+ */
+export function victimsIn(
+  session: Session,
+  dependencies: Dependencies,
+  exempt: Request | undefined,
+  most: number,
+): Victims {
+  const queues = readyQueuesIn(session, dependencies)
+  if (queues.length === 0) return new Map()
+  const forecast = new Forecast(session, most)
+  let steps = CONSIDERED.steps * (session.queues?.lookAhead ?? 0)
+  for (const queue of queues) {
+    const demand = queue.demandIn(session)
+    const { waiters } = queue
+    // The exempt request has only just arrived, so it is the last of its queue.
+    let left = waiters.size - Number(exempt !== undefined && waiters.last?.members.includes(exempt))
+    for (let waiter: Waiter | undefined = queue.head; waiter && left > 0;) {
+      const satisfied = Math.min(left, demand.timesEnabled(forecast.marking))
+      if (satisfied > 0 && steps-- <= 0) return forecast.victims
+      if (satisfied === 0 && !forecast.makeRoomFor(demand, waiter.lead)) break
+      if (forecast.victims.size >= most) return forecast.victims
+      demand.fire(forecast.marking, satisfied || 1)
+      left -= satisfied || 1
+      // Several waiters were skipped without a walk. The waiter only lends its name to the revocation, so take the last.
+      waiter = satisfied > 1 ? waiters.last : (waiters.above(waiter.arrival) ?? waiter)
     }
   }
-  return victims
+  return forecast.victims
 }
 
-/** One that must still wait in another session would lose the freed tokens to others, and revoke again and again. */
-function preemptingIn(session: Session): { queue: Queue; demand: Demand }[] {
-  const isReady = (queue: Queue): boolean => {
-    session.dependOn(queue)
-    return queue.demands.every((one) => one.preempts.length > 0 || one.isEnabled())
-  }
-  return session.lanes
+/** A queue that must still wait in another session would lose the freed tokens to others, and revoke again and again. */
+function readyQueuesIn(session: Session, dependencies: Dependencies): Queue[] {
+  const { queues, held } = session
+  if (!queues || held.size === 0) return []
+  const heads = queues.lanes
     .values()
-    .filter(({ demand }) => demand.preempts.length > 0)
-    .flatMap(({ demand, queues }) => [...queues].filter(isReady).map((queue) => ({ queue, demand })))
-    .sort((a, b) => compareQueues(a.queue, b.queue))
-}
-
-/** Whether revoking all that it may would be enough. It goes by counts, so that a hopeless waiter costs little. */
-function couldFree(demand: Demand, forecast: Marking, left: Map<string, number>): boolean {
-  const trial = [...forecast]
-  for (const action of demand.preempts) demand.session.forecastEnd(action, 'abort', trial, left.get(action) ?? 0)
-  return demand.isEnabled(trial)
-}
-
-function choose(demand: Demand, forecast: Marking, taken: Map<Request, Request>): Request[] | undefined {
-  const { session } = demand
-  const trial = [...forecast]
-  const chosen: Request[] = []
-  for (const grant of youngestFirst(session, demand.preempts)) {
-    if (taken.has(grant)) continue
-    chosen.push(grant)
-    abort(session, grant, trial)
-    if (!demand.isEnabled(trial)) continue
-    // A younger grant may have had none of the tokens that were short.
-    return chosen.reverse().filter((spared) => {
-      abort(session, spared, trial, -1)
-      if (demand.isEnabled(trial)) return false
-      abort(session, spared, trial)
-      return true
+    .flatMap(({ preempting, heads }) => (preempting > 0 ? heads.first(CONSIDERED.queues * queues.lookAhead) : []))
+    .filter(({ queue }) => queue.demandIn(session).preempts.length > 0)
+  if (!heads.some(({ queue }) => queue.demandIn(session).preempts.some((action) => held.has(action)))) return []
+  const isReady = ({ demands }: Queue): boolean =>
+    demands.every((demand) => {
+      if (demand.preempts.length > 0) return true
+      const isEnabled = demand.isEnabled()
+      dependencies.add(session, demand.session, { kind: 'enabled', demand, isEnabled })
+      return isEnabled
     })
-  }
-  return undefined
+  return heads
+    .sort(compareWaiters)
+    .map(({ queue }) => queue)
+    .filter(isReady)
 }
 
-function* youngestFirst(session: Session, actions: string[]): Generator<Request, undefined> {
-  for (let fence = Infinity; ;) {
-    const [youngest] = actions
-      .flatMap((action) => session.held.get(action)?.below(fence) ?? [])
-      .sort((a, b) => b.fence - a.fence)
-    if (!youngest) return
-    yield youngest
-    fence = youngest.fence
-  }
-}
+/** The session as it will be once the revoked grants have ended, and the preempting waiters so far have started. */
+class Forecast {
+  readonly marking: Marking
+  readonly victims: Victims = new Map()
+  /** How many times over each action runs, without the victims. */
+  private readonly running: Map<string, number>
+  /** By action, the fence below which its grants are not victims. Victims are the youngest, so none is searched twice. */
+  private readonly victimsFrom = new Map<string, number>()
 
-function abort(session: Session, grant: Request, marking: Marking, times = 1): void {
-  for (const { action, count } of session.partsOf(grant)) session.forecastEnd(action, 'abort', marking, times * count)
+  constructor(
+    private readonly session: Session,
+    private readonly most: number,
+  ) {
+    this.marking = session.markingAfterRevoked()
+    this.running = new Map([...session.held].map(([action, { count }]) => [action, count]))
+  }
+
+  /** Chooses victims for the demand. Returns false if no choice would be enough. */
+  makeRoomFor(demand: Demand, preempter: Request): boolean {
+    const { session, running } = this
+    if (!this.wouldSuffice(demand, demand.preempts)) return false
+    let choice = this.choose(demand, demand.preempts)
+    // The youngest grants may hold nothing that is short, so a long search is repeated with only the actions that do.
+    if (choice?.isCutShort) choice = this.choose(demand, this.neededAmong(demand))
+    for (const grant of choice?.grants ?? []) {
+      this.abort(grant, this.marking)
+      this.victims.set(grant, preempter)
+      for (const { action, count } of session.partsOf(grant)) running.set(action, (running.get(action) ?? 0) - count)
+    }
+    return choice !== undefined
+  }
+
+  /** Whether revoking all grants of these actions would be enough. It goes by counts, so a hopeless waiter costs little. */
+  private wouldSuffice(demand: Demand, actions: string[]): boolean {
+    const trial = [...this.marking]
+    for (const action of actions) this.session.forecastEnd(action, 'abort', trial, this.running.get(action) ?? 0)
+    return demand.isEnabled(trial)
+  }
+
+  private neededAmong(demand: Demand): string[] {
+    return demand.preempts.reduce((needed, action) => {
+      const others = needed.filter((other) => other !== action)
+      return this.wouldSuffice(demand, others) ? others : needed
+    }, demand.preempts)
+  }
+
+  private choose(demand: Demand, actions: string[]): { grants: Request[]; isCutShort: boolean } | undefined {
+    const trial = [...this.marking]
+    const chosen: Request[] = []
+    for (const grant of this.youngestFirst(actions)) {
+      if (chosen.length >= this.most) return { grants: chosen, isCutShort: true }
+      chosen.push(grant)
+      this.abort(grant, trial)
+      if (!demand.isEnabled(trial)) continue
+      // A younger grant may have had none of the tokens that were short.
+      const grants = chosen.reverse().filter((spared) => {
+        this.abort(spared, trial, -1)
+        if (demand.isEnabled(trial)) return false
+        this.abort(spared, trial)
+        return true
+      })
+      return { grants, isCutShort: false }
+    }
+    return undefined
+  }
+
+  /** The grants of these actions that are not victims yet. */
+  private *youngestFirst(actions: string[]): Generator<Request, undefined> {
+    for (let fence = Infinity; ;) {
+      const [youngest] = actions
+        .flatMap((action) => this.youngestOf(action, fence) ?? [])
+        .sort((a, b) => b.fence - a.fence)
+      if (!youngest) return
+      if (!this.victims.has(youngest)) yield youngest
+      fence = youngest.fence
+    }
+  }
+
+  private youngestOf(action: string, below: number): Request | undefined {
+    const grants = this.session.held.get(action)
+    let from = this.victimsFrom.get(action) ?? Infinity
+    for (let grant; (grant = grants?.below(from)) && this.victims.has(grant);) from = grant.fence
+    this.victimsFrom.set(action, from)
+    return grants?.below(Math.min(from, below))
+  }
+
+  private abort(grant: Request, marking: Marking, times = 1): void {
+    const { session } = this
+    for (const { action, count } of session.partsOf(grant)) session.forecastEnd(action, 'abort', marking, times * count)
+  }
 }

@@ -159,8 +159,8 @@ export class Requests {
   /** Most requests meet no waiter, and need not be filed in a queue only to be taken out again. */
   private hasClearWay(request: Request, targets: Authorized[]): boolean {
     return targets.every(({ session, action, part }) => {
-      if (session.lanes.size > 0 || action.group || action.roundRobin) return false
-      if (targets.length > 1 || part.count > 1) return Demand.of(session, request).isEnabled()
+      if (session.queues || action.group || action.roundRobin) return false
+      if (targets.length > 1 || part.count > 1) return new Demand(session, session.partsOf(request)).isEnabled()
       return session.row.started && isEnabled(action.start, session.row.marking)
     })
   }

@@ -1,16 +1,21 @@
 import { quote } from '../../wire/errors.js'
 import { Heap } from '../heap.js'
-import { type Choice, chooseIn } from './choice.js'
+import type { Leases } from '../leases.js'
+import type { WorkLimit } from '../work.js'
 import { byName, type Directory } from './directory.js'
 import { who } from './explain.js'
 import type { Grants } from './grants.js'
 import { Order } from './order.js'
 import type { Patiences } from './patience.js'
-import { victimsIn } from './preempt.js'
-import { compareWaiters } from './queue.js'
+import { type Victims, victimsIn } from './preempt.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
+import type { Waiter } from './waiter.js'
 import type { Waiting } from './waiting.js'
+
+const SESSIONS_PER_RESTORE_STEP = 1024
+/** Looking at a session costs one unit of work for this many lanes, of which a large protocol can have thousands. */
+const LANES_PER_UNIT = 4
 
 /** The request that is being applied. It hears of its grant in its reply, and a try preempts nobody. */
 export interface Asking {
@@ -18,99 +23,183 @@ export interface Asking {
   trying: boolean
 }
 
+export interface SchedulerParts {
+  directory: Directory
+  waiting: Waiting
+  patiences: Patiences
+  grants: Grants
+  leases: Leases
+  work: WorkLimit
+  announce(grant: Request): void
+  /** Ends the waiter's requests that a cleanup has yet to reach, such as those of a lease that has ended. True if it did. */
+  dropIfAbandoned(waiter: Waiter): boolean
+}
+
 /**
- * After each change, grants all that may go, in the cluster-wide order. It looks only at the sessions that changed and
- * those that depend on them. Looking at any other would change nothing, so replicas need not agree on which these are.
+ * After each change, grants all that may go, in the cluster-wide order. It then brings patience and preemption up to
+ * date in the sessions that changed and those that depend on them. Looking at any other session would change nothing,
+ * so replicas need not agree on which these are.
+ *
+ * When the entry's work limit is reached, the rest is a backlog for the next entry. That needs no record, because the
+ * next step always follows from the state alone: the first waiter that may go, or the first session by name.
  */
 export class Scheduler {
   /** All that have changed in this step. */
   private changed: Session[] = []
+  private readonly toReview = new Set<Session>()
+  /** The sessions in which a `together` group may be complete. */
+  private readonly toGather = new Heap<Session, Session>(byName)
+  /** The sessions that have grants to revoke for a preempting waiter. */
+  private readonly toPreempt = new Heap<Session, Session>(byName)
+  private hasGrantsLeft = false
 
-  constructor(
-    private readonly directory: Directory,
-    private readonly waiting: Waiting,
-    private readonly patiences: Patiences,
-    private readonly grants: Grants,
-    private readonly announce: (grant: Request) => void,
-  ) {}
+  constructor(private readonly parts: SchedulerParts) {}
 
-  /** Works out again what is not stored: who is stopped where, and which sessions depend on which. */
-  restore(withQueues: Set<Session>): void {
-    const sessions = [...withQueues].sort(byName)
-    const order = new Order()
-    for (const session of sessions) {
-      chooseIn(session, order)
-      victimsIn(session, undefined)
+  get hasBacklog(): boolean {
+    return this.hasGrantsLeft || (this.toGather.first ?? this.toPreempt.first) !== undefined
+  }
+
+  /** Works out again, in short steps, what is not stored: who is stopped where, and which sessions depend on which. */
+  *restore(): Generator<undefined, undefined> {
+    const { waiting, patiences, work } = this.parts
+    for (const [at, session] of waiting.sessions().entries()) {
+      if (session.gathering) this.toGather.set(session, session)
+      patiences.survey([session], waiting.dependencies)
+      this.checkPreemption(session, undefined)
+      if ((at + 1) % SESSIONS_PER_RESTORE_STEP === 0) yield
     }
-    this.patiences.survey(new Set(sessions))
+    // With no work allowed this forms no group, and only finds out whether one could be formed.
+    work.beginPhase(0)
+    this.formGroups()
+    this.hasGrantsLeft = waiting.candidates.first(new Order()) !== undefined
+  }
+
+  /** Has every session with waiters looked at again, for when the rules of the order have changed. */
+  reviewAll(): void {
+    for (const session of this.parts.waiting.sessions()) this.parts.directory.touch(session)
   }
 
   settle(now: number, asking?: Asking): void {
+    const { directory } = this.parts
+    const exempt = asking?.trying ? asking.request : undefined
     // Revoking a grant that has no lease frees its tokens at once, which changes its sessions again.
-    while (this.directory.hasChanged) {
-      const changed = this.directory.takeChanged()
-      for (const session of changed) this.waiting.formGroups(session)
-      const affected = this.affectedBy(changed)
-      if (affected.length === 0) continue
-      const scope = new Set(affected)
-      this.grantInOrder(scope, now, asking?.request)
-      this.patiences.review(scope, now)
-      this.preempt(scope, asking?.trying ? asking.request : undefined)
+    for (let again = this.hasBacklog; again || directory.hasChanged; again = false) {
+      this.noteChanges()
+      this.formGroups()
+      this.grantInOrder(now, asking?.request)
+      this.review(now, exempt)
+      this.preempt(exempt)
+      this.formGroups()
     }
-    for (const session of this.changed) this.directory.settled(session)
+    for (const session of this.changed) directory.settled(session)
     this.changed = []
   }
 
-  /** Some may be listed twice. */
-  private affectedBy(changed: Session[]): Session[] {
-    const affected: Session[] = []
-    for (const session of changed) {
+  /** Wakes the waiters that the latest changes may let go, and notes which sessions must be reviewed. */
+  private noteChanges(): void {
+    const { directory, waiting, work } = this.parts
+    let order: Order | undefined
+    for (const session of directory.takeChanged()) {
+      const { queues } = session
       this.changed.push(session)
-      for (const one of session.takeWithDependents()) {
-        if (one.lanes.size > 0) affected.push(one)
-        else one.holdingBack = undefined
-      }
+      if (session.gathering) this.toGather.set(session, session)
+      if (!queues && !session.hadQueues) continue
+      session.hadQueues = queues !== undefined
+      this.invalidate(session)
+      if (!queues) continue
+      work.spend(Math.floor(queues.lanes.size / LANES_PER_UNIT))
+      waiting.candidates.wakeEnabled(session)
+      const affected = waiting.dependencies.affectedBy(session, (order ??= new Order()), queues.hasNewHolder)
+      for (const dependent of affected) this.invalidate(dependent)
+      if (queues.hasThinnedOut && !queues.isCrowded) for (const other of queues.neighbours()) this.invalidate(other)
+      queues.hasNewHolder = queues.hasThinnedOut = false
     }
-    return affected
   }
 
-  /** Adds to `scope` the sessions that its grants affect. */
-  private grantInOrder(scope: Set<Session>, now: number, asking: Request | undefined): void {
-    /** Each session's best choice when it was last looked at. Another's grant may since have spoilt it. */
-    const offers = new Heap<Session, Choice>((a, b) => compareWaiters(a.place, b.place))
-    let order = new Order()
-    const offer = (session: Session): Choice | undefined => {
-      const choice = chooseIn(session, order)
-      if (choice) offers.set(session, choice)
-      else offers.delete(session)
-      return choice
+  /** Discards all that was concluded about the session's waiters. */
+  private invalidate(session: Session): void {
+    const { dependencies, candidates } = this.parts.waiting
+    dependencies.clear(session)
+    candidates.wakeHeldBack(session)
+    this.toReview.add(session)
+  }
+
+  private formGroups(): void {
+    for (let session; (session = this.toGather.first?.owner); this.toGather.delete(session)) {
+      if (!this.parts.waiting.formGroups(session)) return
     }
-    for (const session of scope) offer(session)
-    for (let first; (first = offers.first);) {
-      const { owner: session, key: offered } = first
-      const choice = offer(session)
-      if (choice?.place !== offered.place) continue
-      offers.delete(session)
-      const { members } = choice.waiter
-      this.waiting.take(choice.waiter)
-      this.grants.start(members, now)
-      for (const member of members) if (member !== asking) this.announce(member)
-      order = new Order()
-      for (const affected of new Set(this.affectedBy(this.directory.takeChanged()))) {
-        scope.add(affected)
-        offer(affected)
-      }
+  }
+
+  private grantInOrder(now: number, asking: Request | undefined): void {
+    const { waiting, leases, work } = this.parts
+    // All overdue leases end before anything is granted, or a waiter could be handed tokens as its own lease runs out.
+    const isPaused = leases.nextDue <= now
+    for (this.hasGrantsLeft = false; ;) {
+      this.noteChanges()
+      if (waiting.candidates.isEmpty) return
+      const order = new Order()
+      const first = waiting.candidates.first(order)
+      if (!first) return
+      const next = isPaused || work.isSpent ? this.askerIfUnhindered(asking, order) : takerOf(first, order)
+      this.hasGrantsLeft = next === undefined
+      if (!next) return
+      this.grant(next, now, asking)
     }
+  }
+
+  /** A request that meets no obstacle need not wait for a backlog of other grants, and a try must not fail because of one. */
+  private askerIfUnhindered(asking: Request | undefined, order: Order): Waiter | undefined {
+    const waiter = asking && this.parts.waiting.waiterOf(asking)
+    if (!waiter || waiter !== waiter.queue.head || waiter.members.length > 1) return undefined
+    return waiter.queue.isEnabled && !order.blockerOf(waiter) ? waiter : undefined
+  }
+
+  private grant(waiter: Waiter, now: number, asking: Request | undefined): void {
+    const { parts } = this
+    if (parts.dropIfAbandoned(waiter)) return parts.work.spend()
+    parts.waiting.take(waiter)
+    parts.grants.start(waiter.members, now)
+    for (const member of waiter.members) if (member !== asking) parts.announce(member)
+  }
+
+  private review(now: number, exempt: Request | undefined): void {
+    const { toReview } = this
+    if (toReview.size === 0) return
+    const { patiences, waiting } = this.parts
+    for (const session of [...toReview]) {
+      for (const dependent of waiting.dependencies.affectedByMarkingOf(session)) this.invalidate(dependent)
+    }
+    patiences.review(toReview, waiting.dependencies, now)
+    for (const session of toReview) this.checkPreemption(session, exempt)
+    toReview.clear()
+  }
+
+  private checkPreemption(session: Session, exempt: Request | undefined): void {
+    if (this.victimsIn(session, exempt).size > 0) this.toPreempt.set(session, session)
+    else this.toPreempt.delete(session)
   }
 
   /** A victim may hold in several sessions, so each chooses only once those before it have revoked theirs. */
-  private preempt(scope: Set<Session>, exempt: Request | undefined): void {
-    const candidates = [...scope].filter(({ lanes }) => lanes.values().some(({ demand }) => demand.preempts.length > 0))
-    for (const session of candidates.filter((one) => victimsIn(one, exempt).size > 0).sort(byName)) {
-      for (const [victim, waiter] of victimsIn(session, exempt)) {
+  private preempt(exempt: Request | undefined): void {
+    const { grants, work } = this.parts
+    for (let session; !work.isSpent && (session = this.toPreempt.first?.owner);) {
+      this.toPreempt.delete(session)
+      for (const [victim, waiter] of this.victimsIn(session, exempt)) {
         const action = session.partsOf(waiter)[0]?.action ?? ''
-        this.grants.revoke(victim, 'abort', `${who(waiter)} preempted it for ${quote(action)}`)
+        grants.revoke(victim, 'abort', `${who(waiter)} preempted it for ${quote(action)}`)
+        work.spend()
       }
     }
   }
+
+  private victimsIn(session: Session, exempt: Request | undefined): Victims {
+    const { waiting, work } = this.parts
+    return victimsIn(session, waiting.dependencies, exempt, work.allowance)
+  }
+}
+
+/** A round-robin queue gives its head's place to whoever's turn it is, unless the head goes only because it is a holder. */
+function takerOf(first: Waiter, order: Order): Waiter {
+  const { turns, demands } = first.queue
+  return turns && demands.every((demand) => order.ahead(first, demand).next().done) ? turns.next : first
 }

@@ -6,9 +6,9 @@ import { fire, type Marking } from '../../petri/net.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import type { Action } from '../../spec/move.js'
 import type { EnrolmentId } from '../../wire/commands.js'
-import type { Lane } from './lane.js'
-import type { Queue } from './queue.js'
+import type { Gathering } from './gather.js'
 import type { Ending, Part, Participant, Request, SessionRow } from './rows.js'
+import type { SessionQueues } from './session-queues.js'
 import { WaitingHolders } from './waiting-holders.js'
 
 /** A participant's name, or the lease of a client, which also stands for all of that client's participants. */
@@ -33,13 +33,14 @@ export class Session {
   /** How many parts of grants and of waiting requests name this session. */
   holderCount = 0
   waiterCount = 0
-  /** By arrival. Every waiting request is here, and also in `gathering` or in a lane. */
+  /** By arrival. Every waiting request is here, and also in `gathering` or in a queue. */
   readonly waitsBy = new RankedGroups<Actor, Request>()
-  /** By action and arrival: requests whose `together` group is not complete. */
-  readonly gathering = new RankedGroups<string, Request>()
-  readonly lanes = new SmallMap<string, Lane>()
-  /** The queues that held back others here when it was last looked at. */
-  holdingBack: Set<Queue> | undefined
+  /** The requests whose `together` group is not complete, while there are any. */
+  gathering: Gathering | undefined
+  /** The queues of the other waiting requests, while there are any. */
+  queues: SessionQueues | undefined
+  /** The session has had a queue since the scheduler last looked, so the scheduler may have conclusions to discard. */
+  hadQueues = false
   /** It is on the directory's list of those that have changed. */
   touched = false
   /** By fence. */
@@ -49,7 +50,6 @@ export class Session {
   /** Made when the first one is seen. */
   waitingHolders: WaitingHolders | undefined
   private readonly others = new SmallMap<Ending | 'parked', HoldersByAction>()
-  private dependents: Set<Session> | undefined
 
   constructor(
     readonly row: SessionRow,
@@ -118,18 +118,6 @@ export class Session {
     const action = this.action(name)
     const ending = as === 'abort' ? action.onAbort : as
     if (ending !== 'park') fire(action[ending], marking, times)
-  }
-
-  /** Has this session looked at again after the next change in another of the queue's sessions. */
-  dependOn({ demands }: Queue): void {
-    for (const { session } of demands) if (session !== this) (session.dependents ??= new Set()).add(this)
-  }
-
-  /** This session, and those that were to be looked at after its next change. */
-  takeWithDependents(): Session[] {
-    const { dependents } = this
-    this.dependents = undefined
-    return dependents ? [this, ...dependents] : [this]
   }
 
   /** Files a request under its current state, or with a `change` of -1 takes it out again. */

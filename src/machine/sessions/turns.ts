@@ -1,7 +1,7 @@
 import { present } from '../../base/assert.js'
 import { Ranked, RankedGroups } from '../../base/ranked.js'
-import type { Waiter } from './queue.js'
 import type { Round, SessionRow } from './rows.js'
+import type { Waiter } from './waiter.js'
 
 /** The waiters of a round-robin action, by seat. */
 export class Turns {

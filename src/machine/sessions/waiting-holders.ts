@@ -20,9 +20,10 @@ export class WaitingHolders {
     else this.byFence.add(fence, { fence, actors: new Set([actor]) })
   }
 
-  *upTo(newest: number): Generator<Actor, undefined> {
+  /** The actors of at most `count` grants, from the oldest up to the fence `newest`. */
+  *upTo(newest: number, count: number): Generator<Actor, undefined> {
     for (const { fence, actors } of this.byFence) {
-      if (fence > newest) return
+      if (fence > newest || count-- <= 0) return
       yield* actors
     }
   }

@@ -3,15 +3,20 @@ import { getOrAdd } from '../../base/collections.js'
 import { SortedList } from '../../base/sorted-list.js'
 import type { Group } from '../../spec/move.js'
 import type { Counters } from '../counters.js'
-import { Demand } from './demand.js'
+import type { Settings } from '../settings.js'
+import type { WorkLimit } from '../work.js'
+import { Candidates } from './candidates.js'
+import { Dependencies } from './dependencies.js'
 import type { Directory } from './directory.js'
-import { gather } from './gather.js'
+import { Gathering } from './gather.js'
 import type { Ledger } from './ledger.js'
 import type { Patiences } from './patience.js'
-import { compareWaiters, Queue, type Waiter } from './queue.js'
+import { Queue } from './queue.js'
 import type { Part, Request, Wait } from './rows.js'
+import { SessionQueues } from './session-queues.js'
 import { byArrival, type Session } from './session.js'
 import { Turns } from './turns.js'
+import { compareWaiters, type Waiter } from './waiter.js'
 
 const WAITS_PER_STEP = 1024
 
@@ -23,6 +28,8 @@ export class Waiting {
   size = 0
   /** Every waiting request in order of arrival, for paged reads. */
   readonly sorted = new SortedList<Request>(byArrival)
+  readonly dependencies = new Dependencies()
+  readonly candidates = new Candidates(this.dependencies, (request) => this.waiterOf(request))
   private readonly queues = new Map<string, Queue>()
   private readonly waiters = new Map<Request, Waiter>()
   private readonly restored: Request[] = []
@@ -32,6 +39,8 @@ export class Waiting {
     private readonly directory: Directory,
     private readonly ledger: Ledger,
     private readonly patiences: Patiences,
+    private readonly settings: Settings,
+    private readonly work: WorkLimit,
   ) {}
 
   /** Takes a stored request, which `fileRestored` then files. */
@@ -40,8 +49,8 @@ export class Waiting {
     this.size++
   }
 
-  /** Files them in order of arrival, a few at each step. Returns the sessions that have queues. */
-  *fileRestored(): Generator<undefined, Set<Session>> {
+  /** Files them in order of arrival, a few at each step. */
+  *fileRestored(): Generator<undefined, undefined> {
     const groups = new Map<number, Request[]>()
     for (const [at, request] of this.restored
       .splice(0)
@@ -55,7 +64,11 @@ export class Waiting {
       if ((at + 1) % WAITS_PER_STEP === 0) yield
     }
     for (const members of groups.values()) this.enqueue(members)
-    return new Set([...this.queues.values()].flatMap(({ demands }) => demands.map(({ session }) => session)))
+  }
+
+  /** The sessions that have waiters. */
+  sessions(): Session[] {
+    return this.directory.all().filter(({ queues, gathering }) => queues ?? gathering)
   }
 
   /** Undefined while its group is not complete. */
@@ -81,8 +94,7 @@ export class Waiting {
       this.dequeue(waiter)
       this.patiences.handOn(waiter)
     }
-    const { session, action } = firstPart(request)
-    this.directory.find(session).gathering.unfile(action, request.arrival)
+    if (this.groupOf(request)) this.updateGathering(request, -1)
     this.index(request, -1)
   }
 
@@ -94,41 +106,56 @@ export class Waiting {
     for (const member of waiter.members) this.index(member, -1)
   }
 
-  formGroups(session: Session): void {
-    if (session.gathering.size === 0) return
+  /** Forms the session's groups that are complete. Returns false if the work limit has left one unformed. */
+  formGroups(session: Session): boolean {
     for (const group of session.protocol.groups) {
-      for (let members; (members = gather(session, group));) {
+      for (let members; (members = session.gathering?.gather(group));) {
+        if (this.work.isSpent) return false
+        this.work.spend(members.length)
         const joined = { groupArrival: this.counters.next('arrival'), fenceAtArrival: this.counters.last('fence') }
         for (const member of members) {
-          session.gathering.unfile(firstPart(member).action, member.arrival)
+          this.updateGathering(member, -1)
           Object.assign(waitOf(member), joined)
           this.ledger.save(member)
         }
         this.enqueue(members)
+        this.directory.touch(session)
       }
     }
+    return true
   }
 
-  /** Queues keep the compiled actions, so all of a session's are made anew around a change of its protocol. */
-  requeue(session: Session, change: () => void): void {
-    const waiters = [...new Set(session.waits().flatMap((request) => this.waiters.get(request) ?? []))]
-    for (const waiter of waiters) this.dequeue(waiter)
-    change()
-    for (const waiter of waiters) {
-      const size = this.groupOf(waiter.lead)?.members.map(({ action, count }) => ({ name: action.name, count })) ?? []
-      const countOf = (name: string): number => waiter.members.filter((one) => firstPart(one).action === name).length
-      const requeued = this.enqueue(waiter.members)
-      this.touch(requeued.queue)
-      if (size.some(({ name, count }) => countOf(name) !== count)) this.disband(requeued)
+  /** Call after `session set`. The groups that the work limit leaves are disbanded when their turn comes. */
+  disbandMisfits({ queues }: Session): void {
+    for (const { heads } of queues?.lanes.values() ?? []) {
+      for (let head; !this.work.isSpent && (head = heads.first(1)[0]) && this.disbandIfMisfit(head););
     }
   }
 
+  /** Disbands a complete group whose size `session set` has changed since. Returns whether it did. */
+  disbandIfMisfit(waiter: Waiter): boolean {
+    const countOf = (name: string): number => waiter.members.filter((one) => firstPart(one).action === name).length
+    const group = waiter.wait.groupArrival === null ? undefined : this.groupOf(waiter.lead)
+    if (!group?.members.some(({ action, count }) => countOf(action.name) !== count)) return false
+    this.touch(waiter.queue)
+    this.disband(waiter)
+    return true
+  }
+
+  /** Notes the grant in the rows of the first few earlier waiters of each lane that it competes with. */
   private notePassed(passer: Waiter): void {
     for (const demand of passer.queue.demands) {
-      for (const lane of demand.session.lanes.values()) {
-        if (lane.unpassed.size === 0 || !demand.disturbs(lane.demand)) continue
-        for (let passed; (passed = lane.unpassed.first) && compareWaiters(passed, passer) < 0;) {
-          if (!passed.queue.notePassed(passed, lane)) continue
+      const { session } = demand
+      const { lanes, lookAhead } = present(session.queues, "the session's queues")
+      for (const lane of lanes.values()) {
+        if (!lane.unpassed?.size || !(lane.hasSeveralActions || demand.disturbs(lane.first))) continue
+        const earlier: Waiter[] = []
+        for (const waiter of lane.unpassed) {
+          if (earlier.length >= lookAhead || compareWaiters(waiter, passer) >= 0) break
+          earlier.push(waiter)
+        }
+        for (const passed of earlier.filter(({ queue }) => demand.disturbs(queue.demandIn(session)))) {
+          passed.queue.notePassed(passed, lane)
           this.ledger.save(passed.lead)
           if (passed.queue.insists) this.touch(passed.queue)
         }
@@ -150,12 +177,20 @@ export class Waiting {
   }
 
   private file(request: Request): void {
-    const { session, action } = firstPart(request)
-    if (this.groupOf(request)) this.directory.find(session).gathering.file(action, request.arrival, request)
+    if (this.groupOf(request)) this.updateGathering(request, 1)
     else this.enqueue([request])
   }
 
+  private updateGathering(request: Request, change: 1 | -1): void {
+    const { session: name, action } = firstPart(request)
+    const session = this.directory.find(name)
+    session.gathering ??= new Gathering()
+    session.gathering.update(action, request, change)
+    if (session.gathering.isEmpty) session.gathering = undefined
+  }
+
   private disband(waiter: Waiter): void {
+    this.work.spend(waiter.members.length)
     this.dequeue(waiter)
     for (const member of waiter.members) {
       Object.assign(waitOf(member), { groupArrival: null, patience: null })
@@ -169,9 +204,10 @@ export class Waiting {
     const wait = waitOf(lead)
     const key = queueKeyOf(lead)
     const queue = getOrAdd(this.queues, key, () => this.newQueue(key, members, lead))
-    const waiter = { members, lead, wait, arrival: wait.groupArrival ?? lead.arrival, queue }
+    const waiter = { members, lead, wait, priority: queue.priority, arrival: wait.groupArrival ?? lead.arrival, queue }
     for (const member of members) this.waiters.set(member, waiter)
     queue.add(waiter)
+    if (queue.head === waiter) this.candidates.refile(queue)
     this.patiences.track(waiter)
     return waiter
   }
@@ -179,7 +215,9 @@ export class Waiting {
   private dequeue(waiter: Waiter): void {
     const { queue, members } = waiter
     for (const member of members) this.waiters.delete(member)
+    const wasHead = queue.head === waiter
     queue.remove(waiter)
+    if (wasHead) this.candidates.refile(queue)
     this.patiences.untrack(waiter)
     if (queue.waiters.size === 0) this.queues.delete(queue.key)
   }
@@ -188,14 +226,17 @@ export class Waiting {
     const actions = members.flatMap(({ parts }) => parts.map((p) => this.directory.find(p.session).action(p.action)))
     const priority = actions.reduce((highest, action) => Math.max(highest, action.priority), -Infinity)
     const group = this.groupOf(lead)
-    const demands = this.directory
-      .sessionsOf(lead)
-      .map((session) =>
-        group ? new Demand(session, `with ${group.members[0]?.action.name}`, [group]) : Demand.of(session, lead),
-      )
+    const joined = this.directory.sessionsOf(lead).map((session) => {
+      const steps = group
+        ? [{ action: present(group.members[0], 'a member').action.name, count: 1 }]
+        : session.partsOf(lead)
+      session.queues ??= new SessionQueues(session, this.settings)
+      return session.queues.join(steps, group !== undefined)
+    })
+    const [demands, lanes] = [joined.map(({ demand }) => demand), joined.map(({ lane }) => lane)]
     const { session, action } = firstPart(lead)
     const turns = actions[0]?.roundRobin ? new Turns(this.directory.find(session).row, action) : undefined
-    return new Queue(key, demands, priority, turns)
+    return new Queue(key, demands, lanes, priority, turns)
   }
 }
 

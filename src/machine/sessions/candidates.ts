@@ -1,0 +1,151 @@
+import { getOrAdd } from '../../base/collections.js'
+import { Branch, CandidateTree, type Leaf, Sleepers, type TreeNode } from './candidate-tree.js'
+import type { Dependencies } from './dependencies.js'
+import { type Order, passThroughOf, type Reservation } from './order.js'
+import type { Queue } from './queue.js'
+import type { Request } from './rows.js'
+import type { Session } from './session.js'
+import type { SharedDemand } from './shared-demand.js'
+import type { Waiter } from './waiter.js'
+
+/** What has been set aside because of the reservations in one session, until that session is next invalidated. */
+interface HeldBack {
+  sleepers: Sleepers
+  /** The reserving queues whose passers have been found. */
+  reservers: Set<Queue>
+  /** Waiters that may pass as holders, from mid-queue or from beneath a sleeping branch. Each has a leaf of its own. */
+  passers: Map<Waiter, Leaf>
+}
+
+/**
+ * Finds the first waiter in the cluster's order that may be granted: it is enabled, and no reservation holds it back.
+ * The search takes the earliest waiter that is awake. If that one cannot go, it puts to sleep the largest group of
+ * waiters that the same reason stops, and tries again. So a waiter is looked at again only when its reason has passed.
+ */
+export class Candidates {
+  private readonly tree = new CandidateTree()
+  private readonly leaves = new Map<Queue, Leaf>()
+  private readonly heldBack = new Map<Session, HeldBack>()
+
+  constructor(
+    private readonly dependencies: Dependencies,
+    private readonly waiterOf: (request: Request) => Waiter | undefined,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.tree.root.first === undefined
+  }
+
+  /** Call when a queue has a new head, or has become empty. */
+  refile(queue: Queue, arrivedAfter = 0): void {
+    const before = this.leaves.get(queue)
+    if (before) this.tree.remove(before)
+    if (queue.waiters.size === 0) return void this.leaves.delete(queue)
+    const leaf = this.tree.add(queue.head, arrivedAfter)
+    this.leaves.set(queue, leaf)
+    // Otherwise very many waiters could pile up awake beneath a sleeping branch, all to be looked at when it wakes.
+    for (const { root } of queue.demands) {
+      if (!root.isEnabled()) this.sleepUntilEnabled(pathTo(leaf).find(({ demand }) => demand === root) ?? leaf, root)
+    }
+  }
+
+  /** Wakes the waiters that were short in the session, and that its marking now satisfies. */
+  wakeEnabled(session: Session): void {
+    for (const { first } of session.queues?.lanes.values() ?? []) this.wakeBeneath(first)
+  }
+
+  /** Wakes the waiters that reservations in the session held back. */
+  wakeHeldBack(session: Session): void {
+    const heldBack = this.heldBack.get(session)
+    if (!heldBack) return
+    this.heldBack.delete(session)
+    for (const leaf of heldBack.passers.values()) this.tree.remove(leaf)
+    this.tree.wakeAll(heldBack.sleepers)
+  }
+
+  first(order: Order): Waiter | undefined {
+    for (let leaf; (leaf = this.firstEnabled());) {
+      const blocker = order.blockerOf(leaf.first)
+      if (!blocker) return leaf.first
+      this.holdBack(leaf, blocker, order)
+    }
+    return undefined
+  }
+
+  private firstEnabled(): Leaf | undefined {
+    const { root } = this.tree
+    for (let node = root.awake.first?.owner; node;) {
+      const short = weakestShortDemandOf(node)
+      if (short) this.sleepUntilEnabled(node, short)
+      else if (!(node instanceof Branch)) return node
+      node = (!short && node instanceof Branch ? node : root).awake.first?.owner
+    }
+    return undefined
+  }
+
+  private sleepUntilEnabled(node: TreeNode, demand: SharedDemand): void {
+    this.tree.sleep(node, (demand.sleepers ??= new Sleepers(false)))
+    for (let child = demand; child.parent; child = child.parent) (child.parent.awaitedChildren ??= new Set()).add(child)
+  }
+
+  /** Returns whether anything still sleeps on the demand, or on one beneath it. */
+  private wakeBeneath(demand: SharedDemand): boolean {
+    const { sleepers, awaitedChildren } = demand
+    if (!sleepers?.size && !awaitedChildren?.size) return false
+    if (!demand.isEnabled()) return true
+    if (sleepers) this.tree.wakeAll(sleepers)
+    for (const child of awaitedChildren ?? []) if (!this.wakeBeneath(child)) awaitedChildren?.delete(child)
+    return Boolean(awaitedChildren?.size)
+  }
+
+  /**
+   * The leaf is the first of every branch above it. So the reservation also stops the rest of any such branch whose
+   * demand disturbs it, with two exceptions:
+   *
+   * - Older holders pass. They get leaves of their own.
+   * - A later waiter of lower priority may have arrived early enough to be let through by patience. The leaf then moves
+   *   to a part of the tree in which no waiter did, and is looked at again there.
+   */
+  private holdBack(leaf: Leaf, blocker: Reservation, order: Order): void {
+    const { queue, priority } = leaf.first
+    const { session } = blocker.demand
+    const branch = pathTo(leaf).find(({ demand }) => demand?.session === session && demand.disturbs(blocker.demand))
+    const passThrough = passThroughOf(blocker.queue)
+    if (branch && branch.lowestPriority < priority && branch.arrivedAfter < passThrough) {
+      return this.refile(queue, passThrough)
+    }
+    const { sleepers, reservers, passers } = getOrAdd(this.heldBack, session, () => ({
+      sleepers: new Sleepers(true),
+      reservers: new Set<Queue>(),
+      passers: new Map<Waiter, Leaf>(),
+    }))
+    this.tree.sleep(branch ?? leaf, sleepers)
+    if (reservers.has(blocker.queue)) return
+    reservers.add(blocker.queue)
+    for (const demand of blocker.queue.demands) {
+      // Who may pass as a holder depends on the grants of the reserver's other sessions, unless those are crowded.
+      const isCrowded = demand.session.queues?.isCrowded
+      this.dependencies.add(session, demand.session, isCrowded ? { kind: 'reserves', demand } : { kind: 'unchanged' })
+    }
+    for (const request of order.possiblePassers(blocker)) {
+      const waiter = this.waiterOf(request)
+      if (!waiter || passers.has(waiter) || !waiter.queue.demandIn(session).isEnabled()) continue
+      // A queue that spans sessions has one asker, so none of it can go before its head.
+      if (waiter.queue.spansSessions && waiter !== waiter.queue.head) continue
+      passers.set(waiter, this.tree.addLeaf(this.tree.root, waiter))
+    }
+  }
+}
+
+/** The branches above a leaf, from the root down. */
+function pathTo({ parent }: Leaf): Branch[] {
+  const path: Branch[] = []
+  for (let branch: Branch | undefined = parent; branch; branch = branch.parent) path.unshift(branch)
+  return path
+}
+
+function weakestShortDemandOf(node: TreeNode): SharedDemand | undefined {
+  const isShort = (demand: SharedDemand): boolean => !demand.isEnabled()
+  if (node instanceof Branch) return node.demand && isShort(node.demand) ? node.demand : undefined
+  return node.first.queue.demands.find(isShort)?.lineage.find(isShort)
+}

@@ -1,0 +1,50 @@
+import type { Settings } from './settings.js'
+
+/** However much the entry has done already, an operation may do this much, which covers an ordinary hand-off. */
+const LEAST_FOR_AN_OPERATION = 4
+/** Operations are deferred to later entries once their phase has done this many times its allowance. */
+const OVERRUN_FACTOR = 8
+
+/**
+ * Bounds the work of applying one log entry, so that no entry keeps a node from its heartbeats and renewals. Work that
+ * does not fit goes on in the entries that follow.
+ *
+ * A unit is about the cost of granting or ending one request. Every replica must stop at the same point, so only
+ * effects on the replicated state may be counted: never time, and never steps through an index that a restore rebuilds.
+ */
+export class WorkLimit {
+  private left = Infinity
+  private leftBeforeOverrun = Infinity
+
+  constructor(private readonly settings: Settings) {}
+
+  /** The units that one phase of an entry may use. Cluster version 1 has no bound. */
+  get allowance(): number {
+    return this.settings.version >= 2 ? this.settings.limits.workPerEntry : Infinity
+  }
+
+  /** Whether a loop that can be continued in a later entry must stop now. */
+  get isSpent(): boolean {
+    return this.left <= 0
+  }
+
+  /** Whether the phase has done so much that further operations must wait for a later entry. */
+  get isOverrun(): boolean {
+    return this.leftBeforeOverrun <= 0
+  }
+
+  /** Each phase of an entry has an allowance of its own, so that a long job in one phase does not starve the others. */
+  beginPhase(allowance = this.allowance): void {
+    this.left = allowance
+    this.leftBeforeOverrun = OVERRUN_FACTOR * allowance
+  }
+
+  beginOperation(): void {
+    this.left = Math.max(this.left, Math.min(this.allowance, LEAST_FOR_AN_OPERATION))
+  }
+
+  spend(units = 1): void {
+    this.left -= units
+    this.leftBeforeOverrun -= units
+  }
+}
