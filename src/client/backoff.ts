@@ -4,8 +4,11 @@ import { PULSE_MS } from './awake-clock.js'
 
 /** A client whose caller is waiting takes this share of the delays that an idle one takes. */
 const URGENT_SHARE = 1 / 8
-/** The pause between dials grows to this share of the time for which they have failed, up to the longest. */
-const PAUSE = { shareOfOutage: 1 / 10, longestMs: 1000 }
+/**
+ * The pause between dials grows to a share of the time for which they have failed, up to the longest. In a crowd it is
+ * at least a multiple of the allowance: a larger one while a dial is unanswered, since another would waste a handshake.
+ */
+const PAUSE = { shareOfOutage: 1 / 10, longestMs: 1000, afterFailure: 0.5, whileDialling: 1.5 }
 /** A client on a healthy follower is being served, so moves to the leader are spread this many times wider. */
 const MOVE_SPREAD = 10
 
@@ -33,13 +36,26 @@ export class Backoff {
     private readonly random: () => number,
   ) {}
 
-  /** Begins a search unless one is under way. `lost`: the client has no node at all, rather than a slow one. */
-  mayDial(now: number, { urgent, lost }: { urgent: boolean; lost: boolean }): boolean {
+  /** How much longer than a lone client this one waits for a node, which has that many others to serve. */
+  get allowanceMs(): number {
+    return Math.min(this.spreadMs, this.slackMs)
+  }
+
+  /**
+   * Begins a search unless one is under way. `lost`: the client has no node at all, rather than a slow one.
+   * `dialling`: an earlier dial is still unanswered, and may be waiting its turn at a node.
+   */
+  mayDial(now: number, { urgent, lost, dialling }: Record<'urgent' | 'lost' | 'dialling', boolean>): boolean {
     const { beganAt, dialledAt, jitter } = (this.search ??= { beganAt: now, jitter: this.random() })
-    const spreadMs = Math.min(this.spreadMs, this.slackMs) * (urgent ? URGENT_SHARE : 1)
-    if (dialledAt === undefined) return (urgent && lost) || now - beganAt >= jitter * spreadMs
+    const allowanceMs = this.allowanceMs * (urgent ? URGENT_SHARE : 1)
+    const halfToWhole = (1 + jitter) / 2
+    if (dialledAt === undefined) {
+      // A node that is slow is more likely to be busy than hung, so nobody leaves it at once.
+      return now - beganAt >= allowanceMs * (lost ? (urgent ? 0 : jitter) : halfToWhole)
+    }
     const outageMs = Math.min(PAUSE.shareOfOutage * (now - beganAt), PAUSE.longestMs, this.slackMs)
-    const pauseMs = Math.max(outageMs, spreadMs / 2) * (1 + jitter) * 0.5
+    const pauseMs =
+      halfToWhole * Math.max(outageMs, allowanceMs * (dialling ? PAUSE.whileDialling : PAUSE.afterFailure))
     return pauseMs <= PULSE_MS || now - dialledAt >= pauseMs
   }
 
@@ -53,6 +69,11 @@ export class Backoff {
 
   endSearch(): void {
     this.search = undefined
+  }
+
+  /** Which of `count` other endpoints to try first. A crowd divides itself among them. */
+  pick(count: number): number {
+    return Math.floor(this.random() * count)
   }
 
   /** How long to stay on a healthy follower before moving to the leader. */

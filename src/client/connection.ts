@@ -11,6 +11,8 @@ import { NodeSocket } from './node-socket.js'
 
 const DIAL_TIMEOUT_MS = 3000
 const PING_AFTER_MS = { awaiting: 100, idle: 1000 }
+/** A client in a crowd may need no pings, but only a pong tells it whether the crowd is still there. */
+const RECOUNT_MS = 30_000
 /** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
 const PATIENCE_MS = 190
 const LONGEST_PATIENCE_MS = 8000
@@ -57,6 +59,7 @@ export class Connection {
   private pausedUntil = -Infinity
   private endpoints: string[]
   private turn = 0
+  private lastEndpoint = ''
   private followedTerm = 0
   /** The move to the leader that the client has put off. */
   private move: { endpoint: string; at: number } | undefined
@@ -64,6 +67,7 @@ export class Connection {
   private heardAt = 0
   private awaiting = false
   private pingedAt = Infinity
+  private countedAt = 0
   private leaderlessSince = Infinity
   private unansweredSince = Infinity
   /** Grows while answers are slow wherever the client goes, since moving then only adds load. */
@@ -97,6 +101,11 @@ export class Connection {
   /** A first dial to some endpoint is still under way, and a lookup of its name has held it up. */
   get isDelayedByLookup(): boolean {
     return [...this.attempts].some(([{ endpoint }, { awaitedLookup }]) => awaitedLookup && !this.problems.has(endpoint))
+  }
+
+  /** How much longer than a lone client this one should wait for an answer before it asks again. */
+  get allowanceMs(): number {
+    return this.backoff.allowanceMs
   }
 
   get knownEndpoints(): string[] {
@@ -151,14 +160,10 @@ export class Connection {
     this.cancelPulse = clock.after(PULSE_MS, () => this.pulse())
     for (const [socket, { beganAt }] of this.attempts) {
       if (socket.resolving) this.attempts.set(socket, { beganAt: now, awaitedLookup: true })
-      else if (now - beganAt > DIAL_TIMEOUT_MS + dialDelayMs) socket.fail('no answer')
+      else if (now - beganAt > DIAL_TIMEOUT_MS + dialDelayMs + this.allowanceMs) socket.fail('no answer')
     }
     this.quickDials = this.endpoints.length - 1
-    if (
-      this.node &&
-      this.pingedAt === Infinity &&
-      now - this.heardAt > PING_AFTER_MS[this.awaiting ? 'awaiting' : 'idle']
-    ) {
+    if (this.node && this.pingedAt === Infinity && this.isPingDue(now)) {
       this.pingedAt = now
       this.node.send({ type: 'ping' })
     }
@@ -169,20 +174,40 @@ export class Connection {
     this.moveIfDue()
   }
 
+  /** The pings of a crowd would cost a node several times what their renewals do, and those show a silent node too. */
+  private isPingDue(now: number): boolean {
+    const { allowanceMs } = this
+    const silentMs = now - this.heardAt
+    if (allowanceMs === 0) return silentMs > PING_AFTER_MS[this.awaiting ? 'awaiting' : 'idle']
+    const isAnswerLate = Math.min(silentMs, now - this.unansweredSince) > PING_AFTER_MS.awaiting
+    if (this.awaiting && isAnswerLate) return true
+    return silentMs > PING_AFTER_MS.idle + allowanceMs || now - this.countedAt > RECOUNT_MS
+  }
+
+  /** Until the first node has answered, the caller of `connect` is waiting. */
+  private get isUrgent(): boolean {
+    return this.cluster === undefined || (this.events.isUrgent?.() ?? true)
+  }
+
   private dialIfDue(): void {
-    // Until the first node has answered, the caller of `connect` is waiting.
-    const urgent = this.cluster === undefined || (this.events.isUrgent?.() ?? true)
-    if (this.backoff.mayDial(this.options.clock.now(), { urgent, lost: !this.node })) this.dialNext()
+    const need = { urgent: this.isUrgent, lost: !this.node, dialling: this.attempts.size > 0 }
+    if (this.backoff.mayDial(this.options.clock.now(), need)) this.dialNext()
   }
 
   private moveIfDue(): void {
     if (!this.move || this.options.clock.now() < this.move.at) return
+    // An idle client gains nothing by moving, and a crowd that stays divided loses only a part of itself with one node.
+    if (this.backoff.spreadMs > 0 && !this.isUrgent) return
     this.dial(this.move.endpoint)
     this.move = undefined
   }
 
   private dialNext(): void {
     if (this.options.clock.now() < this.pausedUntil) return
+    if (this.allowanceMs > 0 && !this.backoff.hasDialled) {
+      // Not with the node that has just failed. If its host is down, each dial to it is a long wait for nothing.
+      this.turn = this.endpoints.indexOf(this.lastEndpoint) + 1 + this.backoff.pick(this.endpoints.length - 1)
+    }
     for (let tried = 0; tried < this.endpoints.length; tried++) {
       const endpoint = this.endpoints[this.turn++ % this.endpoints.length]
       if (endpoint === undefined || (endpoint === this.node?.endpoint && !this.unresponsive)) continue
@@ -235,6 +260,7 @@ export class Connection {
     this.pingedAt = Infinity
     if (message.type === 'pong') {
       this.awaiting = false
+      this.countedAt = this.heardAt
       this.backoff.spreadMs = message.spreadMs ?? 0
     }
     // A follower that cannot reach its leader still hears what others do.
@@ -277,7 +303,9 @@ export class Connection {
     this.attempts.clear()
     if (this.stalled) this.answerPatienceMs = Math.min(2 * this.answerPatienceMs, LONGEST_PATIENCE_MS)
     this.node = socket
+    this.lastEndpoint = socket.endpoint
     this.backoff.endSearch()
+    this.countedAt = this.options.clock.now()
     this.round = { failed: new Set() }
     return true
   }

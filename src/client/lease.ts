@@ -276,6 +276,6 @@ export class Lease {
         ? { type: 'open', ttl: ttlMs, tag: now }
         : { type: 'renew', lease: this.id, tag: now, ack: this.pipeline.ack, resync }
     connection.sendEncoded(JSON.stringify(command))
-    this.renewAt = now + this.timing.retryMs
+    this.renewAt = now + this.timing.retryMs + connection.allowanceMs / 2
   }
 }

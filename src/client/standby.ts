@@ -73,8 +73,8 @@ export class Standby {
    */
   private holdBackMs(now: number): number {
     const { retryMs, slackMs } = this.timing
-    const isClientRunning = now - this.board.read('clientRanAt') < 2 * retryMs
-    return ((isClientRunning ? 1 + this.jitter : this.jitter) * slackMs) / 2
+    const isClientRunning = now - this.board.read('clientRanAt') < Math.max(2 * retryMs, slackMs)
+    return (isClientRunning ? 1.25 + this.jitter / 2 : this.jitter) * slackMs
   }
 
   private connect(): Connection {

@@ -7,6 +7,7 @@ import type { ClientHandler, Gateway } from '../replica/gateway.js'
 import type { Address } from '../wire/address.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
+import type { AcceptPriority } from './accept-priority.js'
 import type { NodeParts } from './http/node-parts.js'
 import { addressOf, checkPage, httpService } from './http/service.js'
 import { listenOn } from './ports.js'
@@ -68,7 +69,7 @@ export interface ClientPort {
 }
 
 /** Serves WebSocket and HTTP to the connections that come to any of the addresses that it is told to listen on. */
-export function serveClients(node: NodeParts): ClientPort {
+export function serveClients(node: NodeParts, priority: AcceptPriority): ClientPort {
   const { gateway, certificate } = node
   const closing = new AbortController()
   const options = {
@@ -99,6 +100,7 @@ export function serveClients(node: NodeParts): ClientPort {
 
   const open = new Set<Socket>()
   const accept = (socket: Socket): void => {
+    priority.noteAccepted()
     // Each client may have a standby, and those past the limit need a socket on which to be told so.
     if (open.size >= 2 * gateway.connectionLimit + SPARE_SOCKETS) return void socket.destroy()
     open.add(socket.once('close', () => open.delete(socket)).on('error', () => socket.destroy()))

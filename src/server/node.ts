@@ -19,6 +19,7 @@ import { PeerNetwork } from '../transport/peer-network.js'
 import { parseAddress } from '../wire/address.js'
 import { compileClientMessage } from '../wire/frames.js'
 import { CLUSTER_VERSION, describeWaitingUpgrade } from '../wire/versions.js'
+import { AcceptPriority } from './accept-priority.js'
 import { serveClients } from './client-port.js'
 import type { NodeConfig } from './config.js'
 import { tuneForServing } from './engine.js'
@@ -125,8 +126,9 @@ async function start(run: Run): Promise<Replica> {
   })
   cleanUps.push(() => network.stop())
   const tallies = new Tallies()
-  const parts = { clock: systemClock, random: Math.random, disk: tallies.timed(disk), network, logger }
   const heapBytes = heapLimitBytes()
+  const acceptPriority = new AcceptPriority()
+  const parts = { clock: acceptPriority.clock, random: Math.random, disk: tallies.timed(disk), network, logger }
   const replica = new Replica({
     id,
     stored,
@@ -164,7 +166,10 @@ async function start(run: Run): Promise<Replica> {
     addresses: members,
     tokensRequired,
   })
-  const clientPort = serveClients({ cluster, config, replica, gateway, network, certificate, tallies, logger })
+  const clientPort = serveClients(
+    { cluster, config, replica, gateway, network, certificate, tallies, logger },
+    acceptPriority,
+  )
   cleanUps.push(() => clientPort.close())
   for (const address of clientAddresses) await clientPort.listen(address)
   for (const covering of [

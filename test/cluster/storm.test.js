@@ -22,7 +22,7 @@ async function holder(cluster, name, dials) {
     return { takeRecall: () => undefined, close: () => undefined }
   }
   main.startStandby = () => ({ started: Promise.resolve(), post })
-  const client = await cluster.connect({}, main)
+  const client = await cluster.connect({ endpoints: [cluster.leader.endpoint] }, main)
   return cluster.await(client.lock(name).acquire())
 }
 
@@ -41,26 +41,25 @@ async function crowded(size = CROWD) {
 const mostWithin = (ms, dials) =>
   Math.max(...dials.map((first) => dials.filter(({ at }) => at >= first.at && at < first.at + ms).length))
 
-t.test('a crowd spreads its dials after a leader dies, and moves on to the new one at leisure', async (t) => {
+t.test('a crowd spreads its dials after a leader dies, and stays on the nodes that it finds', async (t) => {
   const { cluster, leader, dials, lost } = await crowded()
   leader.kill()
   await cluster.run(400)
   const toSurvivors = dials.filter(({ endpoint }) => endpoint !== leader.endpoint)
   t.ok(mostWithin(50, toSurvivors) < CROWD / 2, 'they did not all dial at once')
-  t.ok(toSurvivors.length < 1.3 * CROWD, 'few have left a follower yet')
+  t.equal(toSurvivors.length, dials.length, 'nor did any dial the node that it had lost')
   t.equal(
     cluster.leader.run.gateway.clientCount + cluster.followers.find(({ up }) => up).run.gateway.clientCount,
     CROWD,
   )
   await cluster.run(3000)
-  t.equal(cluster.leader.run.gateway.clientCount, CROWD)
-  t.equal(lost(), 0)
+  t.same([dials.length, lost()], [CROWD, 0], 'one dial each was enough')
 })
 
 t.test('a client whose caller is waiting does not take its turn among an idle crowd', async (t) => {
   const { cluster, leader } = await crowded()
-  const { add } = await connectToCounter(cluster)
-  await cluster.run(3000)
+  const { add } = await connectToCounter(cluster, { endpoints: [leader.endpoint] })
+  await cluster.run(200)
   const began = cluster.now
   const fired = add.fire()
   leader.kill()
