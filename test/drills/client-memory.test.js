@@ -97,8 +97,7 @@ t.test('unfinished frames and bodies are dropped, and a caller that sends is ser
       socket.on('data', (chunk) => String(chunk).includes(' 429 ') && socket.destroy()).on('close', () => dropped++)
       await new Promise((written) => socket.write(beginning, written))
     }
-    // The heap limit also has the young generation, so an eighth of it is 22 MiB.
-    await eventually(() => dropped >= 60 - 22, 15_000)
+    await eventually(() => dropped >= 60 - HEAP_MIB / 8, 15_000)
     t.pass(`${dropped} of 60 ${kind} were dropped`)
   }
   const answer = await fetch(`http://${endpoint}/v1/leases`, { method: 'POST', body: '{}'.padEnd(MIB / 2) })

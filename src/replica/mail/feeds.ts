@@ -109,7 +109,7 @@ export class Feeds {
 
   constructor(
     private readonly replica: Replica,
-    private readonly memory: ClientMemory,
+    readonly memory: ClientMemory,
   ) {
     this.machine = this.observe()
   }
