@@ -15,7 +15,7 @@ const NOISE = 0.03
 
 const { budget, only } = parseOptions(
   new Command('npm run bench:memory --')
-    .option('--budget <MiB>', 'how much to fill with each kind of record', wholeNumber(4, 1024), 24)
+    .option('--budget <MiB>', 'how much to fill with each kind of record', wholeNumber(4, 1024), 12)
     .option('--only <text>', 'only the kinds whose names contain this', ''),
 )
 

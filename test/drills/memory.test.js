@@ -4,16 +4,8 @@ import { MIB } from '#src/wire/memory.js'
 import { fillEach, startSmallCluster } from '../support/small-heap.js'
 import { clientOf, petrelFor } from '../support/real.js'
 
-/** One for each table that can grow large. `npm run bench:scale -- --scenes memory` fills a cluster with every kind. */
-const KINDS = [
-  'locks with long names',
-  'compound waiters',
-  'protocols with many actions',
-  'participants with many channels',
-  'two-byte messages',
-  'workers',
-  'runs with large inputs',
-]
+/** `npm run bench:scale -- --scenes memory` fills a cluster with every kind. */
+const KINDS = ['locks with long names', 'compound waiters', 'two-byte messages']
 
 t.test('a cluster with small heaps answers LIMIT, loses no node, and serves again once drained', async (t) => {
   const cluster = await startSmallCluster()

@@ -1,5 +1,6 @@
 // A real cluster whose nodes have small heaps, filled with one kind of record after another.
 import assert from 'node:assert/strict'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { eventually } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
 import { Caller, FILLERS } from './fillers.js'
@@ -9,12 +10,18 @@ import { RawClient } from './raw-client.js'
 const HEAP_MB = 256
 /** Few, so that a node that has missed a fill needs a snapshot. */
 const CHECKPOINT_ENTRIES = 16
-const RESEND_MS = 2000
+/** Longer than the default, since three nodes that fill their heaps at once can starve each other on a small host. */
+const ELECTION_TIMEOUT_MS = 600
+/** A leader keeps its log for a follower until that has been silent for ten election timeouts. */
+const SILENCE_MS = 11 * ELECTION_TIMEOUT_MS
+const RESEND_MS = 1000
 
 /** From here on, every Node process that this one starts has the small heap. */
 export async function startSmallCluster() {
   process.env.NODE_OPTIONS = `--max-old-space-size=${HEAP_MB}`
-  const cluster = await ProcessCluster.start({ config: `checkpointEntries: ${CHECKPOINT_ENTRIES}\n` })
+  const cluster = await ProcessCluster.start({
+    config: `checkpointEntries: ${CHECKPOINT_ENTRIES}\nelectionTimeout: ${ELECTION_TIMEOUT_MS}ms\n`,
+  })
   await eventually(async () => (await memoryOf(cluster)).budgetBytes)
   return cluster
 }
@@ -49,8 +56,7 @@ async function sendSnapshot(cluster, caller) {
   // The caller is connected to the first node.
   const { name } = cluster.nodes.slice(1).find((node) => node.name !== leader)
   await cluster.kill(name)
-  // The leader keeps its log for a follower until that has been silent for an election timeout.
-  for (const end = performance.now() + 1500; performance.now() < end;) await caller.do({ type: 'skip' })
+  await sleep(SILENCE_MS)
   for (let entry = 0; entry < 4 * CHECKPOINT_ENTRIES; entry++) await caller.do({ type: 'skip' })
   await (await cluster.serve(name)).prints(/installing a snapshot/)
 }

@@ -1,6 +1,7 @@
 import t from 'tap'
+import { Dice } from '#chaos/random.js'
 import { BudgetedMachine } from '../support/budgeted-machine.js'
-import { deploy } from '../support/fillers.js'
+import { chainOf, deploy } from '../support/fillers.js'
 import { startRun } from '../support/running-fillers.js'
 import { gate, ledger, workflowStage } from '../support/workflows.js'
 
@@ -66,4 +67,20 @@ t.test('many runs are removed a bounded number at a time', async (t) => {
   for (let reply = { next: 0 }; reply.next !== undefined; counts.push(reply.count))
     reply = await caller.do({ type: 'remove-runs', after: reply.next })
   t.same(counts, [2000, 2000, 500])
+})
+
+t.test('runs that expire together go over several entries, in the same order on a restored machine', async (t) => {
+  const stage = new BudgetedMachine()
+  const caller = await stage.caller()
+  await caller.do(deploy('w', chainOf(9, { when: '"x" in input' })))
+  await caller.all(1000, (at) => startRun(at))
+  await caller.close()
+  stage.restoreTwin(new Dice(1))
+  stage.now = stage.machine.nextDue
+  const left = []
+  while (stage.machine.nextDue <= stage.now) {
+    stage.apply()
+    left.push(stage.machine.workflows.parts.runs.byNumber.size)
+  }
+  t.same(left, [600, 200, 0])
 })

@@ -3,9 +3,10 @@ import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Parts } from './parts.js'
 import type { Run } from './run.js'
+import { ROWS_PER_STEP } from './runs.js'
 
-/** One operation stops after it has looked at this many runs or deleted this many rows, and its caller sends the next. */
-const STEP = { runs: 2000, rows: 4000 }
+/** One operation stops after it has looked at this many runs, and its caller sends the next. */
+const RUNS_PER_STEP = 2000
 
 /** Removes one run that has ended, before its retention has passed. */
 export function removeRun({ runs }: Parts, scope: Scope | null, { id }: OperationOf<'remove-run'>): void {
@@ -29,13 +30,13 @@ export function removeRuns({ runs, chronicle }: Parts, scope: Scope | null, filt
     (olderThanMs === 0 || chronicle.now - (row.removeAt - version.plan.retentionMs) >= olderThanMs) &&
     (scope === null || covers(scope, row.workflow))
   let [count, rows, last] = [0, 0, after]
-  for (const run of runs.byNumber.take(after, STEP.runs)) {
+  for (const run of runs.byNumber.take(after, RUNS_PER_STEP)) {
     last = run.row.number
     if (!matches(run)) continue
     count++
-    rows += 1 + run.tasks.length + (run.data?.size ?? 0)
+    rows += run.rowCount
     runs.remove(run)
-    if (rows >= STEP.rows) break
+    if (rows >= ROWS_PER_STEP) break
   }
   return runs.byNumber.above(last) ? { status: 'counted', count, next: last } : { status: 'counted', count }
 }

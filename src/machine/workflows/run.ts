@@ -42,6 +42,11 @@ export class Run {
     return this.row.status === 'running'
   }
 
+  /** At most how many rows go when it is removed. */
+  get rowCount(): number {
+    return 1 + this.tasks.length + (this.data?.size ?? 0)
+  }
+
   taskOf(stage: Stage): TaskRow {
     return present(this.tasks[stage.index], 'the task')
   }

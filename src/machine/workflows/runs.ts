@@ -4,17 +4,22 @@ import { ShardedMap } from '../../base/sharded-map.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Writes } from '../../wire/workflow-operations.js'
+import { Heap } from '../heap.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { shortened } from '../memory/sizing.js'
 import { DATA_SIZING, runSizing, TASK_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
-import { Timers } from '../timers.js'
 import type { Chronicle, Happening } from './chronicle.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
 import { Run } from './run.js'
 import type { Versions } from './versions.js'
 
 const LEAST_REPRIEVE_MS = 1000
+/** One log entry deletes about this many rows of expired runs, and one operation as many. The rest go with the next. */
+export const ROWS_PER_STEP = 4000
+
+/** Ties go by number, so that every replica stops at the same run. */
+const byRemoval = (a: RunRow, b: RunRow): number => (a.removeAt ?? 0) - (b.removeAt ?? 0) || a.number - b.number
 
 /** The rows of all runs, of their tasks and of their data. */
 export class Runs {
@@ -23,7 +28,7 @@ export class Runs {
   /** Of all their values, in characters. */
   length = 0
   private readonly byId = new ShardedMap<string, Run>()
-  private readonly removals = new Timers<Run>()
+  private readonly removals = new Heap<Run, RunRow>(byRemoval)
   private readonly runTable: Table<RunRow>
   private readonly taskTable: Table<TaskRow>
   private readonly dataTable: Table<DataRow>
@@ -55,7 +60,7 @@ export class Runs {
   }
 
   get nextDue(): number {
-    return this.removals.nextDue
+    return this.removals.first?.key.removeAt ?? Infinity
   }
 
   get(id: string): Run | undefined {
@@ -128,7 +133,10 @@ export class Runs {
 
   /** A run with a decision still to deliver is kept for as long again. */
   expire(): void {
-    for (const run of this.removals.takeDue(this.chronicle.now)) {
+    // Cluster version 1 removes all that are due in one entry.
+    let rowsLeft = this.memory.isEnforced ? ROWS_PER_STEP : Infinity
+    for (let run; rowsLeft > 0 && this.nextDue <= this.chronicle.now && (run = this.removals.first?.owner);) {
+      rowsLeft -= run.rowCount
       if (run.jobs.length === 0) this.remove(run)
       else this.keep(run, Math.max(LEAST_REPRIEVE_MS, run.version.plan.retentionMs))
     }
@@ -136,7 +144,7 @@ export class Runs {
 
   private keep(run: Run, forMs: number): void {
     run.row.removeAt = this.chronicle.now + forMs
-    this.removals.set(run, run.row.removeAt)
+    this.removals.set(run, run.row)
     this.runTable.save(run.row)
   }
 
@@ -160,7 +168,7 @@ export class Runs {
     this.byId.set(row.id, run)
     this.byNumber.add(row.number, run)
     this.grow(run, row.input.length)
-    if (row.removeAt !== null) this.removals.set(run, row.removeAt)
+    if (row.removeAt !== null) this.removals.set(run, row)
     return run
   }
 

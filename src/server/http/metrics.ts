@@ -17,7 +17,7 @@ for (const kind of ['handles', 'requests', 'resources'])
 const metric = (type: string) => (name: string, help: string, value: number | boolean | Sample[] | undefined) => {
   if (value === undefined) return ''
   const samples: Sample[] = Array.isArray(value) ? value : [['', Number(value)]]
-  const lines = samples.map(([suffix, figure]) => `petrel_${name}${suffix} ${figure}\n`)
+  const lines = samples.map(([suffix, figure]) => `petrel_${name}${suffix} ${figure < Infinity ? figure : '+Inf'}\n`)
   return `# HELP petrel_${name} ${help}\n# TYPE petrel_${name} ${type}\n${lines.join('')}`
 }
 
@@ -90,7 +90,7 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
       'The same, by kind of record.',
       Object.entries(memory.usedByKind).map(([kind, bytes]): Sample => [`{kind="${kind}"}`, bytes]),
     ),
-    gauge('memory_budget_bytes', 'The estimate past which new work is refused.', memory.budgetBytes ?? undefined),
+    gauge('memory_budget_bytes', 'The estimate past which new work is refused.', memory.budgetBytes ?? Infinity),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', gateway.clientCount + lobby.size),
     gauge('limit', "The cluster's limits.", limits),
     gauge('disk_free_bytes', "Space left on the data folder's file system.", disk && disk.bavail * disk.bsize),
