@@ -66,7 +66,7 @@ t.test('a node from a copy stops before it can help a lagging one to grant a loc
   const { configFile } = cluster.node(copied)
   const [stopped] = await Promise.all([petrelFor(t)('serve', '--config', configFile).result(), cluster.serve(behind)])
   t.match(stopped, { status: 65, stderr: FORGOT })
-  t.equal(await (await on(behind)).lock('a').tryAcquire(), null)
+  t.equal(await (await on(behind)).lock('a').tryAcquire(), undefined)
 })
 
 const ABSENCES = {
