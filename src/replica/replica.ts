@@ -191,7 +191,7 @@ export class Replica {
   }
 
   /** Calls back without an error once this node has seen the change committed. `token` is the id of the caller's. */
-  changeMembers(change: MemberChange, callback: PetitionCallback, token?: string): void {
+  changeMembers(change: MemberChange, callback: PetitionCallback, token: string | undefined): void {
     this.handle(() => this.petitions.add(change, token, callback))
   }
 
