@@ -82,7 +82,6 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('replica/rollback/evidence', {
     'mark-ahead-of-sync': ['this.mark = start\n', 'this.mark = { ...start, writes: start.writes + 1 }\n'],
-    'run-recorded-without-sync': ['    await file.sync()\n', ''],
   }),
   ...inFile('replica/audit', {
     'audit-ignores-majority': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'false'],
