@@ -12,6 +12,19 @@ const PAUSE = { shareOfOutage: 1 / 10, longestMs: 1000, afterFailure: 0.5, while
 /** A client on a healthy follower is being served, so moves to the leader are spread this many times wider. */
 const MOVE_SPREAD = 10
 
+/** Of a crowd that has lost its node, those whose leases have the least time left dial within this share of the spread. */
+const RENEWAL_DUE_SHARE = 1 / 4
+
+export interface Need {
+  /** A caller is waiting for an answer. */
+  urgent: boolean
+  /** The client has no node at all, rather than a slow one. */
+  lost: boolean
+  renewalDue: boolean
+  /** An earlier dial is still unanswered, and may be waiting its turn at a node. */
+  dialling: boolean
+}
+
 /** Numbers from 0 to 1 that follow from the seed, so that clients differ and a simulated run can be repeated. */
 export function seededRandom(seed: string): () => number {
   let state = 0
@@ -41,17 +54,15 @@ export class Backoff {
     return Math.min(this.spreadMs, this.slackMs)
   }
 
-  /**
-   * Begins a search unless one is under way. `lost`: the client has no node at all, rather than a slow one.
-   * `dialling`: an earlier dial is still unanswered, and may be waiting its turn at a node.
-   */
-  mayDial(now: number, { urgent, lost, dialling }: Record<'urgent' | 'lost' | 'dialling', boolean>): boolean {
+  /** Begins a search unless one is under way. */
+  mayDial(now: number, { urgent, lost, renewalDue, dialling }: Need): boolean {
     const { beganAt, dialledAt, jitter } = (this.search ??= { beganAt: now, jitter: this.random() })
     const allowanceMs = this.allowanceMs * (urgent ? URGENT_SHARE : 1)
     const halfToWhole = (1 + jitter) / 2
     if (dialledAt === undefined) {
       // A node that is slow is more likely to be busy than hung, so nobody leaves it at once.
-      return now - beganAt >= allowanceMs * (lost ? (urgent ? 0 : jitter) : halfToWhole)
+      if (!lost) return now - beganAt >= allowanceMs * halfToWhole
+      return urgent || now - beganAt >= allowanceMs * jitter * (renewalDue ? RENEWAL_DUE_SHARE : 1)
     }
     const outageMs = Math.min(PAUSE.shareOfOutage * (now - beganAt), PAUSE.longestMs, this.slackMs)
     const pauseMs =

@@ -45,6 +45,7 @@ export interface ConnectionEvents {
   refused?(error: PetrelError): void
   /** Whether a caller is waiting for an answer. Without this method, one always is. */
   isUrgent?(): boolean
+  isRenewalDue?(): boolean
 }
 
 /** Keeps the client on a node that answers, and on the leader if it can. It leaves a node only once it has another. */
@@ -190,7 +191,8 @@ export class Connection {
   }
 
   private dialIfDue(): void {
-    const need = { urgent: this.isUrgent, lost: !this.node, dialling: this.attempts.size > 0 }
+    const renewalDue = this.events.isRenewalDue?.() ?? false
+    const need = { urgent: this.isUrgent, lost: !this.node, renewalDue, dialling: this.attempts.size > 0 }
     if (this.backoff.mayDial(this.options.clock.now(), need)) this.dialNext()
   }
 

@@ -57,6 +57,7 @@ export class Core {
           this.sendFarewell()
         },
         isUrgent: () => this.closed || this.queries.busy || this.lease?.busy === true,
+        isRenewalDue: () => this.lease?.isRenewalDue === true,
         refused: (error) => {
           this.refusal = error
           this.onConnected?.()

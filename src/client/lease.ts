@@ -91,6 +91,10 @@ export class Lease {
     return this.deadline.at
   }
 
+  get isRenewalDue(): boolean {
+    return this.deadline.at - this.options.realClock.now() < this.timing.lastsMs - this.timing.renewMs
+  }
+
   get backlogged(): boolean {
     return this.pipeline.moving && this.options.connection.usable && this.lifetime.reason === undefined
   }

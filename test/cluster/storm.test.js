@@ -2,6 +2,7 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { Pacer } from '#src/base/pacer.js'
+import { Backoff } from '#src/client/backoff.js'
 import { Standby } from '#src/client/standby.js'
 import { helloOf } from '../support/raw-client.js'
 import { connectToCounter } from '../support/sim.js'
@@ -65,6 +66,16 @@ t.test('a client whose caller is waiting does not take its turn among an idle cr
   leader.kill()
   await cluster.await(fired)
   t.ok(cluster.now - began < 50, `it was served after ${cluster.now - began} simulated ms`)
+})
+
+t.test('of an idle crowd, a client whose renewal is due dials sooner', async (t) => {
+  function firstDialAt(renewalDue) {
+    const backoff = Object.assign(new Backoff(2000, () => 0.8), { spreadMs: 2000 })
+    let now = 0
+    while (!backoff.mayDial(now, { urgent: false, lost: true, dialling: false, renewalDue })) now += 100
+    return now
+  }
+  t.same([firstDialAt(true), firstDialAt(false)], [400, 1600])
 })
 
 t.test('a lone idle client reconnects at once, and goes straight to the new leader', async (t) => {
