@@ -4,7 +4,7 @@ import { getHeapStatistics } from 'node:v8'
 import { MIB } from '../wire/memory.js'
 
 /** Of a container, what a node needs outside its heap: its code, V8's young generation, LevelDB and socket buffers. */
-const OUTSIDE_HEAP = { share: 0.25, leastBytes: 192 * MIB }
+const OUTSIDE_HEAP = { share: 0.25, leastBytes: 256 * MIB }
 const LEAST_HEAP_BYTES = 96 * MIB
 /** The log that a leader keeps for a slow follower may take this much of the heap. */
 const RETAINED_LOG_SHARE = 1 / 16

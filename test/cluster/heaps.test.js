@@ -67,6 +67,6 @@ t.test('a heap is sized from an explicit flag, or else from the container', asyn
   t.equal(explicitHeapBytes('--max-old-space-size=300', ['--max-old-space-size=400']), 400 * MIB)
   t.same(
     [256, 512, 2048, 32_768].map((size) => heapBytesWithin(size * MIB) / MIB),
-    [96, 320, 1536, 24_576],
+    [96, 256, 1536, 24_576],
   )
 })
