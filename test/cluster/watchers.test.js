@@ -225,3 +225,13 @@ t.test('a change costs each watcher of a worklist what changed, and their copies
     t.ok(await areRight(), `after round ${round}`)
   }
 })
+
+t.test("closing a client is no error for its worklist's watch", async (t) => {
+  const { cluster, client, call } = await stage()
+  const heard = []
+  client.watchWorklist('nurse', (items) => heard.push(items), { onError: (error) => heard.push(error) })
+  await cluster.run(50)
+  await call(client.close())
+  await cluster.run(50)
+  t.same(heard, [[]])
+})

@@ -47,7 +47,8 @@ export class WorklistWatch {
   }
 
   end(error?: unknown): void {
-    if (this.watching && error !== undefined && !this.core.closed) queueMicrotask(() => this.options.onError(error))
+    // A client without a lease ends its watches before `close` has returned, so it does not count as closed until later.
+    if (this.watching && error !== undefined) queueMicrotask(() => this.core.closed || this.options.onError(error))
     this.watching = false
     this.unfollow()
   }

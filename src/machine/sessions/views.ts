@@ -39,6 +39,14 @@ function viewOf(request: Request, { action, participant, count }: Part): Request
   return { action, participant, label, lease: hasLease(request) ? lease : null, count, owner }
 }
 
+const blockerOf = ({ session, request: other }: Explanation['blockers'][number]): WaitView['blockers'][number] => ({
+  ...viewOf(other, present(session.partsOf(other)[0], 'its part')),
+  id: requestKeyOf(other),
+  session: session.name,
+  fence: other.state === 'waiting' ? null : other.fence,
+  parked: other.state === 'parked',
+})
+
 function listByArrival<Source extends { arrival: number }, Item>(
   list: SortedList<Source> | undefined,
   itemsOf: (source: Source) => Item[],
@@ -148,6 +156,8 @@ export class Views {
       leases.has(request.lease) ||
       ((label ?? request.label) === request.label && request.parts.some(({ session }) => (name ?? session) === session))
     const explain = this.explainer()
+    // The waits of one queue share an explanation, whose blockers are then described once.
+    const described = new Map<Explanation['blockers'], WaitView['blockers']>()
     const describe = (request: Request): ListItems['waits'] => {
       const { text, blockers } = explain(request)
       return {
@@ -157,13 +167,7 @@ export class Views {
         // An answer may be sent in a later turn, and a request's parts change when its grant is orphaned.
         asks: request.parts.map((part) => ({ ...part })),
         blockedBy: text,
-        blockers: blockers.map(({ session, request: other }) => ({
-          ...viewOf(other, present(session.partsOf(other)[0], 'its part')),
-          id: requestKeyOf(other),
-          session: session.name,
-          fence: other.state === 'waiting' ? null : other.fence,
-          parked: other.state === 'parked',
-        })),
+        blockers: getOrAdd(described, blockers, () => blockers.map(blockerOf)),
         place: this.placeOf(request),
       }
     }
