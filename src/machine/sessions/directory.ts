@@ -46,20 +46,7 @@ export class Directory {
   }
 
   all(): Session[] {
-    return this.sessions.values().sort(byName)
-  }
-
-  /** By name. A short page of many sessions costs one pass, and no sort of them all. */
-  first(count: number, fits: (name: string) => boolean): Session[] {
-    const found: Session[] = []
-    let bound: string | undefined
-    for (const session of this.sessions.values()) {
-      if ((bound !== undefined && session.name > bound) || !fits(session.name) || found.push(session) < 2 * count)
-        continue
-      found.sort(byName).length = count
-      bound = found.at(-1)?.name
-    }
-    return found.sort(byName).slice(0, count)
+    return [...this.sorted]
   }
 
   get size(): number {

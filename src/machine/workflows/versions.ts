@@ -41,10 +41,6 @@ export class Versions {
     )
   }
 
-  names(): string[] {
-    return [...this.sortedNames]
-  }
-
   allOf(name: string): Ranked<Version> {
     const versions = this.byName.get(name)
     if (!versions) throw new PetrelError('NOT_FOUND', `there is no workflow named ${quote(name)}`)
