@@ -6,10 +6,11 @@ import { clients, overload } from './scale/crowd.js'
 import { sessions, waiters } from './scale/growth.js'
 import { held, soak } from './scale/held.js'
 import { memory } from './scale/memory.js'
+import { storm } from './scale/storm.js'
 import { hardware, printTable } from './support/figures.js'
 import { someOf } from './support/options.js'
 
-const SCENES = { sessions, waiters, held, clients, overload, memory, soak }
+const SCENES = { sessions, waiters, held, clients, storm, overload, memory, soak }
 
 const { scenes, ...options } = parseOptions(
   new Command('npm run bench:scale --')

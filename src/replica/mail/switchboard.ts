@@ -3,6 +3,7 @@ import { leaseLost, PetrelError } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import { mostCharacters } from '../../wire/mail.js'
 import { revoked } from '../doorkeeper.js'
+import type { Account } from '../client-memory.js'
 import type { Relay } from '../ports.js'
 import type { Replica } from '../replica.js'
 import type { Feeds } from './feeds.js'
@@ -19,6 +20,7 @@ interface Arriving {
   first: Relayed
   parts: string[]
   length: number
+  account?: Account
 }
 
 /** Best-effort messages: it admits those of this node's clients, and hands those of any node to the feeds here. */
@@ -94,7 +96,7 @@ export class Switchboard {
   private assemble(piece: Relayed): Arriving | undefined {
     const key = `${piece.lease}/${piece.enroll}/${piece.channel}`
     const earlier = this.take(key)
-    const partial = piece.part === 0 ? { first: piece, parts: [], length: 0 } : earlier
+    const partial: Arriving | undefined = piece.part === 0 ? { first: piece, parts: [], length: 0 } : earlier
     if (partial?.first.id !== piece.id || partial.parts.length !== piece.part) return undefined
     partial.parts.push(piece.text)
     partial.length += piece.text.length
@@ -102,6 +104,8 @@ export class Switchboard {
     if (!piece.more) return partial
     this.partial.set(key, partial)
     this.partialLength += partial.length
+    partial.account = this.feeds.memory.open('buffer', () => this.take(key))
+    partial.account.add(partial.length)
     for (const oldest of this.partial.keys()) {
       if (this.partial.size <= MOST_PARTIAL.count && this.partialLength <= MOST_PARTIAL.length) break
       this.take(oldest)
@@ -112,6 +116,7 @@ export class Switchboard {
   private take(key: string): Arriving | undefined {
     const partial = this.partial.get(key)
     this.partial.delete(key)
+    partial?.account?.close()
     this.partialLength -= partial?.length ?? 0
     return partial
   }

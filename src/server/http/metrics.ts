@@ -92,6 +92,8 @@ export async function renderMetrics(node: NodeParts, lobby: Lobby): Promise<stri
     ),
     gauge('memory_budget_bytes', 'The estimate past which new work is refused.', memory.budgetBytes ?? Infinity),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', gateway.clientCount + lobby.size),
+    gauge('client_memory_bytes', 'Memory held for clients outside the replicated state.', gateway.memory.bytes),
+    counter('client_evictions_total', 'Buffers and connections dropped to free that memory.', gateway.memory.evictions),
     gauge('limit', "The cluster's limits.", limits),
     gauge('disk_free_bytes', "Space left on the data folder's file system.", disk && disk.bavail * disk.bsize),
     gauge('disk_size_bytes', "The size of the data folder's file system.", disk && disk.blocks * disk.bsize),
