@@ -154,7 +154,7 @@ export const BUGS: Bug[] = [
       'this.requests.grantsAmong(lease.id, [])',
     ],
     'admissions-not-announced-again': ['if (admitted.length > 0) this', 'if (false) this'],
-    'expiry-grants-no-waiter': ['this.workflows.expire()\n      this.settle()', 'this.workflows.expire()'],
+    'expiry-grants-no-waiter': ['    this.settle()\n    this.calls.expire(now)', '    this.calls.expire(now)'],
     'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
   }),
   ...inFile('machine/sessions/grants', {
@@ -178,11 +178,11 @@ export const BUGS: Bug[] = [
       'tokensIn(after.net.initial, place) || tokens',
     ],
   }),
-  ...inFile('machine/sessions/queue', {
-    'priorities-reversed': ['b.queue.priority - a.queue.priority', 'a.queue.priority - b.queue.priority'],
+  ...inFile('machine/sessions/waiter', {
+    'priorities-reversed': ['b.priority - a.priority', 'a.priority - b.priority'],
   }),
   ...inFile('machine/sessions/order', {
-    'no-reservations': ['queues.size > 0 && this.wouldBeEnabled(demand)', 'false'],
+    'no-reservations': ['if (!this.wouldBeEnabled(first)) continue', 'continue'],
   }),
   ...inFile('machine/recalls', {
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],

@@ -9,7 +9,7 @@ import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import { verifyWorkflow } from '../../src/spec/workflow/read.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
 import type { Verdict } from '../../src/storage/condition.js'
-import { compileDefinition, prepareDefinition } from '../../src/spec/definition.js'
+import { prepareDefinition, verifyDefinition } from '../../src/spec/definition.js'
 import { prepareOther } from '../../src/spec/check/admission.js'
 import { SimDisk } from './disk.js'
 import { DriveError, type Fate } from './drive.js'
@@ -58,7 +58,7 @@ const STRAY_LIMIT = 9973
 
 const protocols: ProtocolReader = {
   prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
-  verify: (definition) => void compileDefinition(definition),
+  verify: verifyDefinition,
   verifyWorkflow,
 }
 

@@ -11,7 +11,10 @@ export class Heap<Owner, Key> {
   private readonly entries: Entry<Owner, Key>[] = []
   private readonly byOwner = new Map<Owner, Entry<Owner, Key>>()
 
-  constructor(private readonly compare: (a: Key, b: Key) => number) {}
+  constructor(
+    private readonly compareKeys: (a: Key, b: Key) => number,
+    private readonly breakTie?: (a: Owner, b: Owner) => number,
+  ) {}
 
   get first(): Readonly<{ owner: Owner; key: Key }> | undefined {
     return this.entries[0]
@@ -34,15 +37,19 @@ export class Heap<Owner, Key> {
     this.settle(last)
   }
 
+  private compare(a: Entry<Owner, Key>, b: Entry<Owner, Key>): number {
+    return this.compareKeys(a.key, b.key) || (this.breakTie?.(a.owner, b.owner) ?? 0)
+  }
+
   private settle(entry: Entry<Owner, Key>): void {
-    const { entries, compare } = this
+    const { entries } = this
     for (;;) {
       const parent = entry.slot > 0 ? entries[(entry.slot - 1) >> 1] : undefined
       const left = entries[2 * entry.slot + 1]
       const right = entries[2 * entry.slot + 2]
-      const child = left && right && compare(right.key, left.key) < 0 ? right : left
-      const rises = parent && compare(parent.key, entry.key) > 0
-      const other = rises ? parent : child && compare(child.key, entry.key) < 0 ? child : undefined
+      const child = left && right && this.compare(right, left) < 0 ? right : left
+      const rises = parent && this.compare(parent, entry) > 0
+      const other = rises ? parent : child && this.compare(child, entry) < 0 ? child : undefined
       if (!other) break
       const { slot } = other
       other.slot = entry.slot

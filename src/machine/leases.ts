@@ -19,6 +19,8 @@ export interface Lease {
   next: number
   /** The replies to the numbers just below `next`, until the client acknowledges them. */
   replies: Reply[]
+  /** The lease has ended, and its row stays only until all that it had has been cleaned up. */
+  ended?: true
 }
 
 /** When memory is short and leases take this share of the budget, each may have only a few unacknowledged replies. */
@@ -32,7 +34,7 @@ export const isTicket = (lease: number): boolean => lease < 0
 export class Leases {
   private readonly table: Table<Lease>
   private readonly byId = new Map<number, Lease>()
-  private readonly deadlines = new Timers<Lease>()
+  private readonly deadlines = new Timers<Lease>((a, b) => a.id - b.id)
 
   constructor(
     store: Store,
@@ -59,8 +61,15 @@ export class Leases {
     return [...this.byId.values()].sort((a, b) => a.id - b.id)
   }
 
+  /** Also finds a lease that has ended and is being cleaned up. */
   get(id: number): Lease | undefined {
     return this.byId.get(id)
+  }
+
+  /** The lease, if it is this client's and has not ended. */
+  of(client: string, id: number): Lease | undefined {
+    const lease = this.byId.get(id)
+    return lease?.client === client && !lease.ended ? lease : undefined
   }
 
   open({ client, address = '', token, ttl }: Sender & { ttl: number }, now: number): Lease {
@@ -84,34 +93,46 @@ export class Leases {
   }
 
   end(lease: Lease): void {
-    this.byId.delete(lease.id)
+    lease.ended = true
     this.deadlines.delete(lease)
+    this.table.save(lease)
+  }
+
+  /** For a lease that has ended, once nothing refers to it. */
+  remove(lease: Lease): void {
+    this.byId.delete(lease.id)
     this.table.delete(lease)
   }
 
-  takeExpired(now: number): Lease[] {
-    return this.deadlines.takeDue(now).sort((a, b) => a.id - b.id)
+  takeExpired(now: number, most: number): Lease[] {
+    return this.deadlines.takeDue(now, most)
   }
 
   /**
-   * Runs the operations that are next in sequence, and returns the replies to all of the batch that has run,
-   * now or before. A batch that has overtaken a lost one is dropped, and its client sends both again.
+   * Runs operations for as long as `operationWith` has the next in sequence. Returns the replies to those of a batch's
+   * numbers that have run, now or before. A batch that has overtaken a lost one does nothing, and its client sends both again.
    */
   runOnce(
     lease: Lease,
-    { seq, ack, operations }: { seq: number; ack: number; operations: Operation[] },
+    { seq, count }: { seq: number; count: number },
+    operationWith: (seq: number) => Operation | undefined,
     run: (operation: Operation, seq: number) => Reply,
   ): { seq: number; replies: Reply[] } {
-    this.forgetReplies(lease, ack)
+    this.table.save(lease)
     const mostReplies = this.isCrowded ? FEW_REPLIES : LIMITS.unansweredCommands
     while (lease.replies.length < mostReplies) {
-      const operation = operations[lease.next - seq]
+      const operation = operationWith(lease.next)
       if (!operation) break
       lease.replies.push(run(operation, lease.next++))
     }
     const oldest = lease.next - lease.replies.length
     const from = Math.max(seq, oldest)
-    return { seq: from, replies: lease.replies.slice(from - oldest, Math.max(0, seq + operations.length - oldest)) }
+    return { seq: from, replies: lease.replies.slice(from - oldest, Math.max(0, seq + count - oldest)) }
+  }
+
+  forgetReplies(lease: Lease, ack: number): void {
+    lease.replies.splice(0, Math.max(0, ack - (lease.next - lease.replies.length)))
+    this.table.save(lease)
   }
 
   /** Even a refusal takes memory until it is acknowledged, so refusing new work alone would not bound the replies. */
@@ -120,13 +141,8 @@ export class Leases {
     return memory.isNearCeiling && memory.usedBy('leases') > CROWDED_SHARE * memory.budget
   }
 
-  private forgetReplies(lease: Lease, ack: number): void {
-    lease.replies.splice(0, Math.max(0, ack - (lease.next - lease.replies.length)))
-    this.table.save(lease)
-  }
-
   private track(lease: Lease): void {
     this.byId.set(lease.id, lease)
-    this.deadlines.set(lease, lease.deadline)
+    if (!lease.ended) this.deadlines.set(lease, lease.deadline)
   }
 }

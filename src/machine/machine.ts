@@ -2,9 +2,12 @@ import { present } from '../base/assert.js'
 import type { CallEvent } from '../wire/calls.js'
 import type { Command, LeaseEvent, Recall } from '../wire/commands.js'
 import { CLUSTER_VERSION } from '../wire/versions.js'
+import { Batches } from './batches.js'
 import { Calls } from './calls/calls.js'
 import { Deputy } from './calls/deputy.js'
+import { Cleanups } from './cleanups.js'
 import { Counters } from './counters.js'
+import { DeferredBatches } from './deferred.js'
 import { isTicket, type Lease, Leases } from './leases.js'
 import { Mail } from './mail.js'
 import { MemoryBudget } from './memory/budget.js'
@@ -13,6 +16,8 @@ import { Operations, unreadable } from './operations.js'
 import { refusalToOpen } from './permission.js'
 import { makeEngine } from './queue/engine.js'
 import { Recalls } from './recalls.js'
+import { Closings } from './sessions/closings.js'
+import { Departures } from './sessions/departures.js'
 import { Directory, type SessionObserver } from './sessions/directory.js'
 import { Enrolment } from './sessions/enrolment.js'
 import { Grants } from './sessions/grants.js'
@@ -29,6 +34,9 @@ import { type StateRecord, Store } from './store.js'
 import { Tokens } from './tokens.js'
 import { WorkLimit } from './work.js'
 import { Workflows } from './workflows/workflows.js'
+
+/** Listing this many recalls or waits in the answer to a renewal takes one unit of an entry's work limit. */
+const LISTED_PER_UNIT = 16
 
 export interface Notice {
   client: string
@@ -47,6 +55,11 @@ export class Machine {
   readonly workflows: Workflows
   private readonly counters = new Counters(this.store)
   private readonly work = new WorkLimit(this.settings)
+  private readonly cleanups = new Cleanups(this.store, this.counters, this.work)
+  private readonly deferred = new DeferredBatches(this.store, this.counters)
+  private readonly leaseEndings = this.cleanups.define<{ expired: boolean }>('lease', (id, { expired }) =>
+    this.cleanUpLease(this.leaseWith(Number(id)), expired),
+  )
   private readonly leases: Leases
   private readonly directory: Directory
   private readonly recalls: Recalls
@@ -57,6 +70,7 @@ export class Machine {
   private readonly scheduler: Scheduler
   private readonly requests: Requests
   private readonly operations: Operations
+  private readonly batches: Batches
   private readonly calls: Calls
   private readonly enrolment: Enrolment
   private notices: Notice[] = []
@@ -64,9 +78,9 @@ export class Machine {
 
   /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
   constructor(records?: Iterable<StateRecord>) {
-    const { store, counters, settings, memory, tokens, work } = this
+    const { store, counters, settings, memory, tokens, work, cleanups, deferred } = this
     const leases = (this.leases = new Leases(this.store, counters, memory))
-    const directory = (this.directory = new Directory(this.store, settings))
+    const directory = (this.directory = new Directory(this.store, settings, work))
     const recalls = (this.recalls = new Recalls(
       this.store,
       (lease, recall) => this.announceRecall(lease, recall),
@@ -81,9 +95,14 @@ export class Machine {
     const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences, settings, work))
     const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls, work))
     this.scheduler = new Scheduler({
-      ...{ directory, waiting, grants, leases, work, patiences: this.patiences },
+      ...{ directory, waiting, grants, leases, work, cleanups, patiences: this.patiences },
       announce: (grant) => this.announce(grant),
-      dropIfAbandoned: (waiter) => waiting.disbandIfMisfit(waiter),
+      dropIfAbandoned: (waiter) =>
+        waiting.disbandIfMisfit(waiter) ||
+        (cleanups.size > 0 &&
+          waiter.members.some(
+            (one) => this.dropIfEnded(one) || departures.dropIfLeft(one) || closings.dropIfClosed(one),
+          )),
     })
     const goesByFence = (lease: number, fence: number): boolean => this.deputy.hasGrant(lease, fence)
     this.requests = new Requests(
@@ -95,43 +114,29 @@ export class Machine {
       this.scheduler,
       recalls,
       settings,
+      work,
       memory,
       goesByFence,
     )
-    this.enrolment = new Enrolment(this.store, counters, directory, this.requests, recalls)
-    const { scheduler, requests, enrolment } = this
-    const operator = new Operator(directory, waiting, grants, requests, enrolment)
-    const parts = {
-      work,
-      store,
-      settings,
-      memory,
-      tokens,
-      leases,
-      directory,
-      ledger,
-      recalls,
-      scheduler,
-      requests,
-      enrolment,
-    }
-    const engine = makeEngine(store, counters, settings, memory, recalls, (lease, seq) =>
-      this.announceAdmitted(lease, [seq]),
-    )
-    const mail = (this.mail = new Mail(store, engine, parts))
+    const { scheduler, requests } = this
+    const departures = new Departures(cleanups, counters, directory, requests, grants)
+    const enrolment = (this.enrolment = new Enrolment(store, counters, directory, departures, settings, recalls))
+    const closings = new Closings({
+      ...{ cleanups, counters, directory, requests, grants, enrolment },
+      closeChannels: (session, error) => mail.channels.close(session, error),
+    })
+    const operator = new Operator(directory, waiting, grants, closings, settings)
+    const core = { store, counters, settings, memory, work, cleanups, tokens, leases, recalls }
+    const parts = { ...core, directory, ledger, scheduler, requests, enrolment }
+    const engine = makeEngine(core, (lease, seq) => this.announceAdmitted(lease, [seq]))
+    const mail: Mail = (this.mail = new Mail(store, engine, parts))
     const announce = (inbox: string): void => engine.queues.observer?.(inbox)
-    const workflows = (this.workflows = new Workflows({
-      store,
-      counters,
-      settings,
-      memory,
-      leases,
-      recalls,
-      requests,
-      announce,
-    }))
+    const workflows = (this.workflows = new Workflows({ ...core, requests, announce }))
     const operations = (this.operations = new Operations({ ...parts, operator, mail, workflows }))
-    const deputy = (this.deputy = new Deputy({ ...parts, operations, tell: this.tell.bind(this) }))
+    const tell = this.tell.bind(this)
+    const setWall = (wall: number | undefined): void => workflows.setTime(this.now, wall)
+    this.batches = new Batches({ ...core, operations, deferred, setWall, tell })
+    const deputy = (this.deputy = new Deputy({ ...parts, operations, tell }))
     const endLease = (lease: Lease): void => {
       this.endLease(lease)
       this.settle()
@@ -158,29 +163,20 @@ export class Machine {
     yield* this.mail.restore()
   }
 
-  /** The log time at which something expires, or Infinity. */
+  /** The log time at which something expires, or Infinity. It is 0 while earlier entries have left work for the next. */
   get nextDue(): number {
     const { leases, patiences, grants, calls, mail, workflows } = this
-    if (this.scheduler.hasBacklog) return 0
+    if (this.scheduler.hasBacklog || this.cleanups.size > 0 || this.batches.hasDeferred) return 0
     return Math.min(leases.nextDue, patiences.nextDue, grants.nextDue, calls.nextDue, mail.nextDue, workflows.nextDue)
   }
 
-  /** Applies one log entry: first whatever is due by its stamp, then its commands. */
+  /** Applies one log entry: first what is due by its stamp or left from earlier entries, and then its commands. */
   apply(stamp: number, commands: Command[]): Notice[] {
-    this.now = stamp
-    this.workflows.setTime(stamp)
+    this.setTime(stamp)
     const hasStepsLeft = this.workflows.dispatch.beginEntry()
     this.work.beginPhase()
-    if (this.nextDue <= stamp) {
-      // All of them end before anything is granted, or a waiter could be handed the tokens as its own lease runs out.
-      for (const lease of this.leases.takeExpired(stamp)) this.endLease(lease, true)
-      this.grants.expire(stamp)
-      this.patiences.expire(stamp)
-      this.mail.expire(stamp)
-      this.workflows.expire()
-      this.settle()
-      this.calls.expire(stamp)
-    } else if (hasStepsLeft) this.settle()
+    if (this.nextDue <= stamp) this.catchUp()
+    else if (hasStepsLeft) this.settle()
     this.work.beginPhase()
     for (const command of commands) this.execute(command)
     this.deputy.confirm()
@@ -203,17 +199,18 @@ export class Machine {
    * Like any new cluster, it starts at the newest version.
    */
   disown(stamp: number, fenceAbove: number): void {
-    this.now = stamp
+    this.setTime(stamp)
     this.work.beginPhase(Infinity)
+    this.cleanups.resume()
     this.counters.raise('fence', fenceAbove)
     this.memory.heaps.forget()
     this.calls.disown()
-    this.workflows.setTime(stamp)
     this.workflows.crew.disown()
     this.tokens.removeAll(({ kind }) => kind === 'node')
     for (const lease of this.leases.all()) {
       this.requests.withdrawWaitsOf(lease.id)
-      this.mail.engine.admissions.endLease(lease.id)
+      this.deferred.remove(lease.id)
+      Array.from(this.mail.engine.admissions.endLease(lease.id))
       this.leases.renew(lease, lease.next, stamp)
     }
     this.settle()
@@ -222,7 +219,7 @@ export class Machine {
 
   /** Whether the lease is this client's. */
   hasLease(client: string, id: number): boolean {
-    return this.leases.get(id)?.client === client
+    return this.leases.of(client, id) !== undefined
   }
 
   /** Whether the lease was opened with a token that has since been revoked. Such a lease is left to run out. */
@@ -235,6 +232,28 @@ export class Machine {
     this.directory.observer = observer
   }
 
+  private setTime(stamp: number): void {
+    this.now = this.cleanups.now = stamp
+    this.workflows.setTime(stamp)
+  }
+
+  /** Leases end before anything is granted, or a waiter could be handed tokens as its own lease runs out. */
+  private catchUp(): void {
+    const { now, work } = this
+    for (const lease of this.leases.takeExpired(now, work.allowance)) this.endLease(lease, true)
+    this.grants.expire(now)
+    this.patiences.expire(now, work.allowance)
+    this.mail.expire(now)
+    this.workflows.expire()
+    work.beginPhase()
+    this.cleanups.resume()
+    work.beginPhase()
+    this.settle()
+    this.calls.expire(now)
+    work.beginPhase()
+    this.batches.resume(now)
+  }
+
   private execute(command: Command): void {
     const { client, version = 1 } = command
     if (version > CLUSTER_VERSION)
@@ -242,47 +261,49 @@ export class Machine {
     if (command.type === 'report-heap') return this.memory.heaps.apply(command)
     this.workflows.setTime(this.now, command.wall)
     this.memory.update()
-    if (command.type === 'call') return this.tell(client, this.calls.execute(command, this.now))
+    if (command.type === 'call') {
+      // The node that sent the call sends it again until it is answered.
+      return this.work.isOverrun ? undefined : this.tell(client, this.calls.execute(command, this.now))
+    }
     if (command.type === 'open') {
       const { tokens, leases, settings, memory } = this
       const error = refusalToOpen({ tokens, leases, settings, memory }, command.token, command.ttl)
       if (error) return this.tell(client, { type: 'not-opened', error })
       return this.tell(client, { type: 'opened', lease: this.leases.open(command, this.now).id, tag: command.tag })
     }
-    const lease = this.leases.get(command.lease)
-    if (lease?.client !== client) return this.tell(client, { type: 'ended', lease: command.lease })
-    const token = lease.token === null ? undefined : this.tokens.get(lease.token)
+    const lease = this.leases.of(client, command.lease)
+    if (!lease) return this.tell(client, { type: 'ended', lease: command.lease })
     // Its holder may not have heard of the revocation, so the lease is left to run out.
-    if (lease.token !== null && !token) return
+    if (this.isLeaseRevoked(lease.id)) return
     switch (command.type) {
-      case 'renew': {
-        this.leases.renew(lease, command.ack, this.now)
-        const { tag, resync, standby } = command
-        const recalls = this.recalls.of(lease.id)
-        this.tell(client, {
-          type: 'renewed',
-          lease: lease.id,
-          tag,
-          ...(resync && { resync }),
-          ...(standby && { standby }),
-          ...(recalls && { recalls }),
-        })
-        if (resync) this.resync(lease, resync)
-        return
-      }
+      case 'renew':
+        return this.renew(lease, command)
       case 'close':
         this.endLease(lease)
         return this.settle()
-      case 'batch': {
-        const answered = this.leases.runOnce(lease, command, (operation, seq) =>
-          this.operations.answer(lease, token, operation, seq, this.now),
-        )
-        if (answered.replies.length > 0) this.tell(client, { type: 'replies', lease: lease.id, ...answered })
-        return
-      }
+      case 'batch':
+        return this.batches.execute(lease, command, this.now)
       default:
         return unreadable(command)
     }
+  }
+
+  private renew(lease: Lease, { ack, tag, resync, standby }: Extract<Command, { type: 'renew' }>): void {
+    // The answer lists every recall. An entry that is out of time leaves a long list to the client's next renewal.
+    const units = Math.floor((this.recalls.countOf(lease.id) + (resync?.length ?? 0)) / LISTED_PER_UNIT)
+    if (this.work.isOverrun && units > this.work.allowance) return
+    this.work.spend(units)
+    this.leases.renew(lease, ack, this.now)
+    const recalls = this.recalls.of(lease.id)
+    this.tell(lease.client, {
+      type: 'renewed',
+      lease: lease.id,
+      tag,
+      ...(resync && { resync }),
+      ...(standby && { standby }),
+      ...(recalls && { recalls }),
+    })
+    if (resync) this.resync(lease, resync)
   }
 
   private resync(lease: Lease, seqs: number[]): void {
@@ -295,14 +316,27 @@ export class Machine {
   }
 
   private endLease(lease: Lease, expired = false): void {
-    this.mail.endLease(lease.id, expired)
-    this.workflows.crew.endLease(lease.id)
-    this.requests.endLease(lease.id)
-    this.enrolment.endLease(lease.id)
-    this.recalls.endLease(lease.id)
-    this.deputy.endLease(lease.id)
     this.leases.end(lease)
+    this.deferred.remove(lease.id)
+    this.leaseEndings.start(String(lease.id), { expired })
+  }
+
+  private *cleanUpLease(lease: Lease, expired: boolean): Generator<undefined, undefined> {
+    yield* this.mail.endLease(lease.id, expired)
+    yield* this.workflows.crew.endLease(lease.id)
+    yield* this.requests.endLease(lease.id)
+    yield* this.enrolment.endLease(lease.id)
+    yield* this.recalls.endLease(lease.id)
+    yield* this.deputy.endLease(lease.id)
+    this.leases.remove(lease)
     this.tell(lease.client, { type: 'ended', lease: lease.id })
+  }
+
+  /** Withdraws a wait whose lease has ended, if the lease's cleanup has yet to reach it. */
+  private dropIfEnded(request: Request): boolean {
+    const hasEnded = this.leases.get(request.lease)?.ended === true
+    if (hasEnded) this.requests.abandon(request)
+    return hasEnded
   }
 
   private settle(): void {

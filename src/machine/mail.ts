@@ -46,10 +46,10 @@ export class Mail {
     this.groups.expire(now)
   }
 
-  endLease(lease: number, expired: boolean): void {
-    this.engine.admissions.endLease(lease)
-    this.engine.messages.uploads.endLease(lease)
-    this.groups.endLease(lease, expired)
+  *endLease(lease: number, expired: boolean): Generator<undefined, undefined> {
+    yield* this.engine.admissions.endLease(lease)
+    yield* this.engine.messages.uploads.endLease(lease)
+    yield* this.groups.endLease(lease, expired)
   }
 
   operate(lease: Lease | undefined, operation: MailOperation, seq: number, now: number): Reply | void {
@@ -76,7 +76,7 @@ export class Mail {
       case 'create-group':
         return groups.create(operation)
       case 'delete-group':
-        return groups.delete(operation, now)
+        return groups.delete(operation)
       case 'publish':
         return groups.publish(lease?.id ?? null, seq, operation, now)
       case 'join':
@@ -95,7 +95,8 @@ export class Mail {
   /** The first thing in an inbox above a position. */
   next(lease: number, inbox: InboxId, after: number): Letter | Appointment | undefined {
     const { queues, messages } = this.engine
-    const item = queues.get(inboxKeyOf(lease, inbox))?.above(after)
+    const queue = queues.get(inboxKeyOf(lease, inbox))
+    const item = queue?.above(Math.max(after, queues.acknowledgedIn(queue)))
     const instance = inbox.channel === undefined ? this.groups.instanceOf(lease, inbox.seq) : undefined
     const group = instance && this.groups.find(instance.row.group)
     const slot = instance && group?.roster.slotOf(instance)

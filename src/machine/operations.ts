@@ -93,8 +93,7 @@ export class Operations {
       case 'set':
         return operator.set(operation)
       case 'close-session':
-        operator.close(operation)
-        return mail.channels.close(operation.session, now)
+        return operator.close(operation)
       case 'create':
         return directory.create(operation.session, operation.definition)
       case 'create-token':

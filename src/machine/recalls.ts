@@ -50,6 +50,10 @@ export class Recalls {
     return rows && [...rows.values()].map(recallOf).sort((a, b) => a.seq - b.seq)
   }
 
+  countOf(lease: number): number {
+    return this.byLease.get(lease)?.size ?? 0
+  }
+
   reasonFor(lease: number, seq: number): Failure | undefined {
     return this.byLease.get(lease)?.get(seq)?.error
   }
@@ -67,13 +71,10 @@ export class Recalls {
     return row.error
   }
 
-  endLease(lease: number): void {
-    for (const row of this.byLease.get(lease)?.values() ?? []) {
-      this.table.delete(row)
-      this.sorted.delete(row)
-      this.settled(requestKeyOf(row))
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let row; this.byLease.has(lease) && (row = this.sorted.from((one) => one.lease < lease).next().value); yield) {
+      this.confirm(lease, row.seq)
     }
-    this.byLease.delete(lease)
   }
 
   private track(row: RecallRow): void {

@@ -4,6 +4,8 @@ import type { Settings } from './settings.js'
 const LEAST_FOR_AN_OPERATION = 4
 /** Operations are deferred to later entries once their phase has done this many times its allowance. */
 const OVERRUN_FACTOR = 8
+/** Compiling this much of a protocol or a workflow takes about as long as one unit. */
+const COMPILED_CHARACTERS_PER_UNIT = 16
 
 /**
  * Bounds the work of applying one log entry, so that no entry keeps a node from its heartbeats and renewals. Work that
@@ -46,5 +48,9 @@ export class WorkLimit {
   spend(units = 1): void {
     this.left -= units
     this.leftBeforeOverrun -= units
+  }
+
+  spendOnCompiling(definition: string): void {
+    this.spend(Math.ceil(definition.length / COMPILED_CHARACTERS_PER_UNIT))
   }
 }

@@ -1,7 +1,7 @@
 import { Worker } from 'node:worker_threads'
 import { messageOf } from '../base/assert.js'
 import type { ProtocolReader } from '../replica/desk.js'
-import { compileDefinition } from '../spec/definition.js'
+import { verifyDefinition } from '../spec/definition.js'
 import { verifyWorkflow } from '../spec/workflow/read.js'
 import { PetrelError } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'
@@ -36,7 +36,7 @@ export class ThreadedProtocolReader implements ProtocolReader {
   }
 
   verify(definition: string): void {
-    if (this.lastVerified === '' || definition !== this.lastVerified) compileDefinition(definition)
+    if (this.lastVerified === '' || definition !== this.lastVerified) verifyDefinition(definition)
     this.lastVerified = definition
   }
 

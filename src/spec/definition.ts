@@ -4,6 +4,7 @@ import type { PrepareQuery } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import { type Params, type Protocol, PROTOCOL_KEYS, protocolSchema } from '../wire/protocol.js'
 import { type CompiledProtocol, compileProtocol } from './compile.js'
+import { sizeOf } from './move.js'
 import { parseShape, type Path, Problem, unknownName } from './problem.js'
 import { describeProblem, readYaml } from './yaml-file.js'
 
@@ -17,7 +18,7 @@ export const MAY_BE_BLANK = {
 export function prepareDefinition({ text, file, params = {} }: Omit<PrepareQuery, 'type'>): string {
   const definition = readYaml(text, file, (value) => {
     const protocol = withParams(parseProtocol(tidy(value)), params)
-    compileProtocol(protocol)
+    checkGroupSizes(compileProtocol(protocol))
     return JSON.stringify(protocol, sortKeys)
   })
   if (Buffer.byteLength(definition) <= LIMITS.protocolBytes) return definition
@@ -31,6 +32,19 @@ export function compileDefinition(definition: string): CompiledProtocol {
     if (error instanceof SyntaxError) throw new PetrelError('INVALID', 'the definition is not valid JSON')
     return refuse(error)
   }
+}
+
+/** Throws unless a client may create a session with this definition, which need not have come from `prepareDefinition`. */
+export function verifyDefinition(definition: string): void {
+  checkGroupSizes(compileDefinition(definition))
+}
+
+/** Not a part of compiling, because a session that was stored with a larger group must still load. */
+export function checkGroupSizes({ groups }: CompiledProtocol): void {
+  const large = groups.find((group) => sizeOf(group) > LIMITS.groupParties)
+  if (!large) return
+  const most = `a together group has at most ${LIMITS.groupParties} parties, and ${quote(large.name)} has more`
+  throw new PetrelError('LIMIT', `${most}; the barrier recipe takes up to ${LIMITS.parties}`)
 }
 
 export function compileWithParams(protocol: Protocol, overrides: Params): CompiledProtocol {

@@ -35,6 +35,8 @@ export interface Group extends Move {
   members: { action: Action; count: number }[]
 }
 
+export const sizeOf = ({ members }: Group): number => members.reduce((sum, { count }) => sum + count, 0)
+
 const times = (arcs: Arc[], count: number): Arc[] =>
   arcs.map(({ place, weight }) => ({ place, weight: weight * count }))
 

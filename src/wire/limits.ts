@@ -15,6 +15,10 @@ export const LIMITS = {
   arcWeight: 1_000_000,
   /** Of one action in a `together` group. */
   parties: 100_000,
+  /** All the parties of one `together` group in a user's protocol. They start in one step, unlike those of a barrier. */
+  groupParties: 10_000,
+  /** Of a session that has channels. */
+  channelParticipants: 10_000,
   /** The things that one request may name. */
   targets: 64,
   /** The holders that an explanation lists for each session of a waiter. */

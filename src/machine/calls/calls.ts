@@ -84,8 +84,8 @@ export class Calls {
     if (now >= before) return { type: 'declined', tag, why: 'late' }
     const token = call.token === undefined ? undefined : tokens.get(call.token)
     if (call.token !== undefined && !token) return { type: 'declined', tag, why: 'token-revoked' }
-    const lease = call.lease === undefined ? undefined : leases.get(call.lease)
-    if (call.lease !== undefined && lease?.client !== call.client) return { type: 'declined', tag, why: 'lease-lost' }
+    const lease = call.lease === undefined ? undefined : leases.of(call.client, call.lease)
+    if (call.lease !== undefined && !lease) return { type: 'declined', tag, why: 'lease-lost' }
     // Dropping an old receipt to make room would let its call run again.
     const room = settings.limits.receipts * (BEGINNINGS.has(call.operations[0].type) ? 1 : 2)
     if (this.receiptCount >= room && token?.scope.kind !== 'admin') return { type: 'declined', tag, why: 'full' }
@@ -108,7 +108,7 @@ export class Calls {
     const { deputy, leases } = this.parts
     this.receipts.expire(Infinity)
     deputy.forgetOutcomes()
-    for (const { id } of leases.all()) deputy.endLease(id)
+    for (const { id } of leases.all()) Array.from(deputy.endLease(id))
   }
 
   /** Even a refusal leaves a receipt, so when receipts are what fills the memory, calls are declined without one. */

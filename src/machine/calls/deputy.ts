@@ -15,6 +15,7 @@ import type { Requests } from '../sessions/requests.js'
 import type { Request } from '../sessions/rows.js'
 import type { Store } from '../store.js'
 import type { Token } from '../tokens.js'
+import type { WorkLimit } from '../work.js'
 import { Receipts } from './receipts.js'
 import { type Ticket, Tickets } from './tickets.js'
 import { type LeaseLists, listsOfLease } from './views.js'
@@ -26,6 +27,7 @@ type Of<Type> = Extract<CallOperation, { type: Type }>
 
 export interface DeputyParts {
   store: Store
+  work: WorkLimit
   leases: Leases
   directory: Directory
   ledger: Ledger
@@ -73,16 +75,16 @@ export class Deputy {
   }
 
   leaseLists(client: string, id: number): LeaseLists | undefined {
-    const lease = this.parts.leases.get(id)
-    if (lease?.client !== client) return undefined
+    const lease = this.parts.leases.of(client, id)
+    if (!lease) return undefined
     return listsOfLease(lease, this.parts, this.tickets)
   }
 
   standing(client: string, id: number, seq: number): Standing {
     const outcome = this.outcomes.get(outcomeId(client, seq))
     if (outcome) return outcome
-    const lease = this.parts.leases.get(id)
-    if (lease?.client !== client) return { status: 'failed', error: toFailure(leaseLost()) }
+    const lease = this.parts.leases.of(client, id)
+    if (!lease) return { status: 'failed', error: toFailure(leaseLost()) }
     const ticket = this.tickets.get(id, seq)
     if (!ticket && seq >= lease.next) return failed('NOT_FOUND', 'the lease has made no such request')
     if (!ticket) return failed('CLOSED', 'the request has ended, and is no longer on record')
@@ -167,7 +169,7 @@ export class Deputy {
 
   expire(now: number): void {
     this.outcomes.expire(now)
-    for (const ticket of this.tickets.takeTimedOut(now)) {
+    for (const ticket of this.tickets.takeTimedOut(now, this.parts.work.allowance)) {
       const { lease, seq, timeout } = ticket
       // The withdrawal of an earlier one may have let it through.
       if (!timeout || !this.tickets.get(lease, seq)) continue
@@ -178,8 +180,8 @@ export class Deputy {
     }
   }
 
-  endLease(lease: number): void {
-    this.tickets.endLease(lease)
+  endLease(lease: number): Generator<undefined, undefined> {
+    return this.tickets.endLease(lease)
   }
 
   forgetOutcomes(): void {

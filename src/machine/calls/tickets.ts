@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../base/collections.js'
+import { RankedGroups } from '../../base/ranked.js'
 import { TICKET_SIZING } from '../memory/lease-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Timers } from '../timers.js'
@@ -17,9 +18,9 @@ const inOrder = (a: Ticket, b: Ticket): number => a.lease - b.lease || a.seq - b
 /** The open requests of HTTP callers, by number, by fence and by timeout. */
 export class Tickets {
   private readonly table: Table<Ticket>
-  private readonly byLease = new Map<number, Map<number, Ticket>>()
+  private readonly byLease = new RankedGroups<number, Ticket>()
   private readonly byFence = new Map<number, Set<Ticket>>()
-  private readonly timeouts = new Timers<Ticket>()
+  private readonly timeouts = new Timers<Ticket>(inOrder)
 
   constructor(store: Store) {
     this.table = store.table<Ticket>(
@@ -55,24 +56,24 @@ export class Tickets {
     this.add(ticket)
   }
 
-  takeTimedOut(now: number): Ticket[] {
-    return this.timeouts.takeDue(now).sort(inOrder)
+  takeTimedOut(now: number, most: number): Ticket[] {
+    return this.timeouts.takeDue(now, most)
   }
 
   remove(ticket: Ticket): void {
-    const [own, alike] = [this.byLease.get(ticket.lease), this.byFence.get(ticket.fence)]
-    if (own?.delete(ticket.seq) && own.size === 0) this.byLease.delete(ticket.lease)
+    const alike = this.byFence.get(ticket.fence)
+    this.byLease.unfile(ticket.lease, ticket.seq)
     if (alike?.delete(ticket) && alike.size === 0) this.byFence.delete(ticket.fence)
     this.timeouts.delete(ticket)
     this.table.delete(ticket)
   }
 
-  endLease(lease: number): void {
-    for (const ticket of this.byLease.get(lease)?.values() ?? []) this.remove(ticket)
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let ticket; (ticket = this.byLease.get(lease)?.first); yield) this.remove(ticket)
   }
 
   private track(ticket: Ticket): void {
-    getOrAdd(this.byLease, ticket.lease, () => new Map<number, Ticket>()).set(ticket.seq, ticket)
+    if (!this.get(ticket.lease, ticket.seq)) this.byLease.file(ticket.lease, ticket.seq, ticket)
     if (ticket.fence > 0) getOrAdd(this.byFence, ticket.fence, () => new Set<Ticket>()).add(ticket)
     if (ticket.timeout) this.timeouts.set(ticket, ticket.timeout.due)
   }

@@ -81,6 +81,7 @@ export class Channel implements Destination {
     const inbox = this.engine.queues.open(inboxKeyOf(participant.lease, { seq: participant.seq, channel: this.name }))
     const receiver = { participant, inbox }
     this.audience.add(receiver)
+    inbox.onShrunk = () => this.onAcknowledged(receiver)
     return receiver
   }
 
@@ -103,8 +104,7 @@ export class Channel implements Destination {
 
   acknowledge(receiver: Receiver, through: number): void {
     this.engine.queues.acknowledge(receiver.inbox, through)
-    this.pool.onInboxChanged(receiver)
-    this.touch()
+    this.onAcknowledged(receiver)
   }
 
   /** Its enrolment ends, since within one no reliable message is lost. */
@@ -115,11 +115,10 @@ export class Channel implements Destination {
     )
   }
 
-  /** Its receivers have gone. */
-  close(now: number): void {
+  /** Its receivers have gone, and no message waits for it. */
+  close(): void {
     const { admissions, queues } = this.engine
-    admissions.refuseAll(this, { code: 'REVOKED', message: `the session ${quote(this.session.name)} was closed` })
-    admissions.unregister(this, now)
+    admissions.unregister(this)
     for (const queue of [this.pool.queue, this.retained]) queues.close(queue)
     this.host.timers.delete(this)
   }
@@ -129,6 +128,7 @@ export class Channel implements Destination {
   }
 
   obstacle(message: Draft): string | undefined {
+    if (this.session.row.closing) return 'the session is being closed'
     for (const layer of this.stack) {
       const obstacle = layer.obstacle?.(message)
       if (obstacle !== undefined) return obstacle
@@ -167,5 +167,10 @@ export class Channel implements Destination {
     const due = blocked ? Math.min(...this.stack.map((layer) => layer.roomDue?.(blocked) ?? Infinity)) : Infinity
     if (due < Infinity) this.host.timers.set(this, due)
     else this.host.timers.delete(this)
+  }
+
+  private onAcknowledged(receiver: Receiver): void {
+    this.pool.onInboxChanged(receiver)
+    this.touch()
   }
 }

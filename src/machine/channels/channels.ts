@@ -4,7 +4,7 @@ import { refuse } from '../../spec/definition.js'
 import { unknownName } from '../../spec/problem.js'
 import { type ChannelView, type Qualities, qualitiesOf } from '../../wire/channels.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
+import { type Failure, PetrelError, quote } from '../../wire/errors.js'
 import type { ChannelDefinition } from '../../wire/protocol.js'
 import { channelsBytes, LISTENER_SIZING, placeBytes } from '../memory/mail-sizes.js'
 import { jsonBytes, sumOf } from '../memory/sizing.js'
@@ -105,10 +105,12 @@ export class Channels {
     for (const channel of this.open(session).channels.values()) channel.welcome(participant, now)
   }
 
-  close(session: string, now: number): void {
+  /** The last steps of closing a session, once its participants have gone. */
+  *close(session: string, error: Failure): Generator<undefined, undefined> {
     const open = this.bySession.get(session)
     if (!open) return
-    for (const channel of open.channels.values()) channel.close(now)
+    for (const channel of open.channels.values()) yield* this.engine.admissions.refuseAll(channel, error)
+    for (const channel of open.channels.values()) channel.close()
     this.bySession.delete(session)
     this.table.delete(open.row)
   }

@@ -5,6 +5,9 @@ import type { Item, Queue } from '../queue/queues.js'
 import type { Table } from '../store.js'
 import type { Audience, Receiver } from './audience.js'
 
+/** Looking at this many messages takes one unit of an entry's work limit. */
+const SCANNED_PER_UNIT = 32
+
 /** A receiver whose loop is running. */
 export interface Listener {
   inbox: string
@@ -54,7 +57,8 @@ export class Pool {
 
   /** They would take up the window for ever. With `deliver: all` they go with their receiver's inbox too. */
   dropUndeliverable(): void {
-    const { queues, messages } = this.engine
+    const { queues, messages, work } = this.engine
+    work.spend(this.queue.size / SCANNED_PER_UNIT)
     for (const item of [...this.queue])
       if (!this.audience.mayReach(messages.get(item.id))) queues.remove(this.queue, item)
   }

@@ -173,9 +173,9 @@ export class Group implements Destination {
   }
 
   /** Its instances have gone. */
-  close(now: number): void {
+  close(): void {
     const { engine, timers, slots, groups } = this.host
-    engine.admissions.unregister(this, now)
+    engine.admissions.unregister(this)
     for (const queue of [this.backlog, this.parked, ...this.slots.map(({ lane }) => lane)]) engine.queues.close(queue)
     for (const slot of this.slots) {
       timers.delete(slot)

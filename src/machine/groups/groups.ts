@@ -1,5 +1,6 @@
 import { present } from '../../base/assert.js'
-import { compareText, getOrAdd } from '../../base/collections.js'
+import { compareText } from '../../base/collections.js'
+import { RankedGroups } from '../../base/ranked.js'
 import { SortedList } from '../../base/sorted-list.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
@@ -25,7 +26,7 @@ export class Groups {
   private readonly host: GroupHost
   private readonly byName = new Map<string, Group>()
   private readonly topics = new TopicTree<Group>()
-  private readonly byLease = new Map<number, Map<number, Instance>>()
+  private readonly byLease = new RankedGroups<number, Instance>()
 
   constructor(
     store: Store,
@@ -52,7 +53,8 @@ export class Groups {
         (row) => this.trackInstance(row),
         INSTANCE_SIZING,
       ),
-      timers: new Timers(),
+      // Each slot with a timer has had a claim, so no two were last used under one fence.
+      timers: new Timers((a, b) => a.row.used - b.row.used),
     }
   }
 
@@ -121,7 +123,7 @@ export class Groups {
     group.touch()
   }
 
-  delete({ group: name, force }: OperationOf<'delete-group'>, now: number): void {
+  delete({ group: name, force }: OperationOf<'delete-group'>): void {
     const group = this.find(name)
     const { pending, parkedById, roster } = group
     if (!force && pending + parkedById.size + roster.size > 0) {
@@ -138,7 +140,7 @@ export class Groups {
     for (const filter of group.settings.topics) this.topics.remove(filter, group)
     this.byName.delete(name)
     this.sorted.delete(group)
-    group.close(now)
+    group.close()
   }
 
   publish(lease: number | null, seq: number, { topic, body, atOnce }: OperationOf<'publish'>, now: number): Reply {
@@ -217,14 +219,13 @@ export class Groups {
   }
 
   expire(now: number): void {
-    // Each has had a claim, so no two were last used under one fence.
-    const due = this.host.timers.takeDue(now).sort((a, b) => a.row.used - b.row.used)
+    const due = this.host.timers.takeDue(now, this.engine.work.allowance)
     for (const slot of due) this.find(slot.row.group).onDue(slot)
   }
 
   /** A lease that is closed has not crashed, so its messages are charged no attempt. */
-  endLease(lease: number, expired: boolean): void {
-    for (const instance of this.byLease.get(lease)?.values() ?? []) {
+  *endLease(lease: number, expired: boolean): Generator<undefined, undefined> {
+    for (let instance; (instance = this.byLease.get(lease)?.first); yield) {
       this.remove(instance, expired ? `${quote(instance.row.name)} lost its lease while it had the message` : undefined)
     }
   }
@@ -255,9 +256,7 @@ export class Groups {
   private remove(instance: Instance, cause?: string): void {
     const { group, lease, seq } = instance.row
     this.find(group).remove(instance, cause)
-    const own = this.byLease.get(lease)
-    own?.delete(seq)
-    if (own?.size === 0) this.byLease.delete(lease)
+    this.byLease.unfile(lease, seq)
   }
 
   private track(row: GroupRow): Group {
@@ -270,7 +269,7 @@ export class Groups {
 
   private trackInstance(row: InstanceRow): Instance {
     const instance = this.find(row.group).roster.add(row)
-    getOrAdd(this.byLease, row.lease, () => new Map<number, Instance>()).set(row.seq, instance)
+    this.byLease.file(row.lease, row.seq, instance)
     return instance
   }
 }

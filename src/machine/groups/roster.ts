@@ -78,7 +78,7 @@ export class Roster {
       if (slot.holder) continue
       slot.holder = candidates.shift()
       if (!slot.holder) continue
-      this.host.engine.queues.trim(slot.holder.inbox, COPIES_AT_PROMOTION)
+      this.host.engine.queues.skipAllBut(slot.holder.inbox, COPIES_AT_PROMOTION)
       this.appoint(slot.holder, slot.row.index)
     }
     this.listStandbys()

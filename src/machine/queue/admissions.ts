@@ -1,8 +1,9 @@
 import { present } from '../../base/assert.js'
-import { compareText, getOrAdd } from '../../base/collections.js'
-import { Ranked } from '../../base/ranked.js'
+import { compareText } from '../../base/collections.js'
+import { RankedGroups } from '../../base/ranked.js'
 import { OK, type Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError } from '../../wire/errors.js'
+import type { Cleanup, Cleanups } from '../cleanups.js'
 import { Heap } from '../heap.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { HELD_SIZING, placeBytes } from '../memory/mail-sizes.js'
@@ -10,6 +11,7 @@ import { sumOf } from '../memory/sizing.js'
 import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
+import type { WorkLimit } from '../work.js'
 import type { Draft, Message, Messages } from './messages.js'
 
 /** A message that is stored, and whose sender waits until there is room for it. */
@@ -54,11 +56,15 @@ const BEHIND_OTHERS = 'earlier messages wait for room'
 /** Lets messages into their destinations as there is room, in the order in which they came. */
 export class Admissions {
   private readonly table: Table<Held>
-  private readonly byLease = new Map<number, Map<number, Held>>()
+  private readonly byLease = new RankedGroups<number, Held>()
   /** By destination and id. */
-  private readonly lines = new Map<string, Ranked<Held>>()
+  private readonly lines = new RankedGroups<string, Held>()
   private readonly destinations = new Map<string, Destination>()
   private readonly changed = new Heap<Destination, string>(compareText)
+  /** By the key of a destination that has been removed: the last id of the messages that waited for it. */
+  private readonly removals: Cleanup<{ through: number }>
+  /** The destinations that could admit more than an entry had time for. */
+  private readonly backlogs: Cleanup<object>
 
   constructor(
     store: Store,
@@ -67,7 +73,15 @@ export class Admissions {
     private readonly memory: MemoryBudget,
     private readonly recalls: Recalls,
     private readonly announce: (lease: number, seq: number) => void,
+    private readonly work: WorkLimit,
+    cleanups: Cleanups,
   ) {
+    this.removals = cleanups.define('destination', (key, { through }, now) => this.unbind(key, through, now))
+    this.backlogs = cleanups.define('admit', (key) => {
+      const destination = this.destinations.get(key)
+      if (destination) this.touch(destination)
+      return [].values()
+    })
     this.table = store.table<Held>(
       'held',
       ({ id }) => id,
@@ -80,26 +94,20 @@ export class Admissions {
     this.destinations.set(destination.key, destination)
   }
 
-  refuseAll({ key }: Destination, error: Failure): void {
-    for (const held of [...(this.lines.get(key) ?? [])]) {
+  *refuseAll({ key }: Destination, error: Failure): Generator<undefined, undefined> {
+    for (let held; (held = this.lines.get(key)?.first); yield) {
       this.remove(held)
       this.recalls.add(held, error)
     }
   }
 
   /** What waited for it goes on without it, as a message does that has no receiver. */
-  unregister(destination: Destination, now: number): void {
+  unregister(destination: Destination): void {
     const { key } = destination
-    const line = [...(this.lines.get(key) ?? [])]
-    this.lines.delete(key)
+    const last = this.lines.get(key)?.last
     this.destinations.delete(key)
     this.changed.delete(destination)
-    for (const held of line) {
-      held.bound = held.bound.filter((other) => other !== key)
-      this.table.save(held)
-      if (held.bound.length === 0) this.admit(held, now)
-      else this.touchAll(held)
-    }
+    if (last) this.removals.start(key, { through: last.id })
   }
 
   waitingFor({ key }: Destination): number {
@@ -113,7 +121,7 @@ export class Admissions {
 
   /** It waits, or has been refused and its sender has yet to confirm that. */
   isOutside(lease: number, seq: number): boolean {
-    return this.byLease.get(lease)?.has(seq) === true || this.recalls.reasonFor(lease, seq) !== undefined
+    return this.byLease.get(lease)?.get(seq) !== undefined || this.recalls.reasonFor(lease, seq) !== undefined
   }
 
   obstacle(draft: Draft, destinations: Destination[]): string | undefined {
@@ -165,8 +173,8 @@ export class Admissions {
     return { status: 'blocked', reason }
   }
 
-  endLease(lease: number): void {
-    for (const held of this.byLease.get(lease)?.values() ?? []) this.remove(held)
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let held; (held = this.byLease.get(lease)?.first); yield) this.remove(held)
   }
 
   /** Has it looked at in `settle`. */
@@ -180,6 +188,11 @@ export class Admissions {
       for (let head; (head = this.lines.get(destination.key)?.first);) {
         destination.makeRoom?.(this.messages.get(head.id), now)
         if (!this.mayEnter(head)) break
+        if (this.work.isSpent) {
+          this.backlogs.postpone(destination.key, {})
+          break
+        }
+        this.work.spend()
         this.admit(head, now)
       }
       this.changed.delete(destination)
@@ -227,8 +240,23 @@ export class Admissions {
     this.announce(held.lease, held.seq)
   }
 
-  private destinationsOf({ bound }: Held): Destination[] {
-    return bound.map((key) => present(this.destinations.get(key), 'the destination'))
+  /** Without those that have been removed. Another destination may have their key by now. */
+  private destinationsOf({ id, bound }: Held): Destination[] {
+    return bound
+      .filter((key) => id > (this.removals.pending(key)?.through ?? 0))
+      .map((key) => present(this.destinations.get(key), 'the destination'))
+  }
+
+  private *unbind(key: string, through: number, now: number): Generator<undefined, undefined> {
+    for (let held; (held = this.lines.get(key)?.first) && held.id <= through; yield) {
+      this.lines.unfile(key, held.id)
+      held.bound = held.bound.filter((other) => other !== key)
+      this.table.save(held)
+      if (held.bound.length === 0) this.admit(held, now)
+      else this.touchAll(held)
+    }
+    const successor = this.destinations.get(key)
+    if (successor) this.touch(successor)
   }
 
   private touchAll(held: Held): void {
@@ -236,14 +264,8 @@ export class Admissions {
   }
 
   private remove(held: Held): void {
-    const own = this.byLease.get(held.lease)
-    own?.delete(held.seq)
-    if (own?.size === 0) this.byLease.delete(held.lease)
-    for (const key of held.bound) {
-      const line = this.lines.get(key)
-      line?.delete(held.id)
-      if (line?.size === 0) this.lines.delete(key)
-    }
+    this.byLease.unfile(held.lease, held.seq)
+    for (const key of held.bound) this.lines.unfile(key, held.id)
     this.table.delete(held)
     this.messages.release(held.id)
     this.touchAll(held)
@@ -251,7 +273,7 @@ export class Admissions {
 
   private track(held: Held): void {
     this.messages.hold(held.id)
-    getOrAdd(this.byLease, held.lease, () => new Map<number, Held>()).set(held.seq, held)
-    for (const key of held.bound) getOrAdd(this.lines, key, () => new Ranked<Held>()).add(held.id, held)
+    this.byLease.file(held.lease, held.seq, held)
+    for (const key of held.bound) this.lines.file(key, held.id, held)
   }
 }

@@ -3,9 +3,11 @@ import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import { Ranked } from '../../base/ranked.js'
 import { LIMITS } from '../../wire/limits.js'
+import type { Cleanup, Cleanups } from '../cleanups.js'
 import type { Counters } from '../counters.js'
 import { ITEM_SIZING } from '../memory/mail-sizes.js'
 import type { Store, Table } from '../store.js'
+import type { WorkLimit } from '../work.js'
 import type { Messages } from './messages.js'
 
 /** A message's place in one queue. It never changes: a move makes a new one. */
@@ -31,11 +33,16 @@ export interface Item {
 
 export type Cause = Required<Pick<Item, 'cause'>> & Pick<Item, 'causeBytes'>
 
+/** Adding an item to a queue, or removing one, takes this much of an entry's work limit. */
+const UNITS_PER_ITEM = 0.25
+
 type Notes = Pick<Item, 'loop' | 'copy'>
 
 export class Queue extends Ranked<Item> {
   /** Of its messages and of what goes with them, in characters. */
   length = 0
+  /** Called when acknowledged items have been removed in a later entry than their acknowledgement. */
+  onShrunk: (() => void) | undefined
 
   constructor(readonly key: string) {
     super()
@@ -47,16 +54,24 @@ export class Queues {
   observer: ((inbox: string) => void) | undefined
   private readonly table: Table<Item>
   private readonly byKey = new Map<string, Queue>()
+  /** By the key of a queue: the position through which its items have been acknowledged, and have yet to be removed. */
+  private readonly acknowledgements: Cleanup<{ through: number }>
+  /** The long queues that have been closed and have yet to be emptied, each under a new key, since the old may be used again. */
+  private readonly discards: Cleanup<{ key: string; through: number }>
 
   constructor(
     store: Store,
     private readonly counters: Counters,
     private readonly messages: Messages,
+    private readonly work: WorkLimit,
+    cleanups: Cleanups,
   ) {
+    this.acknowledgements = cleanups.define('acknowledge', (key, { through }) => this.shrink(key, through))
+    this.discards = cleanups.define('discard', (key) => this.empty(key))
     this.table = store.table<Item>(
       'item',
       ({ position }) => position,
-      (item) => this.track(this.open(item.queue), item),
+      (item) => this.track(this.open(this.restoredKeyOf(item)), item),
       ITEM_SIZING,
     )
   }
@@ -72,8 +87,16 @@ export class Queues {
 
   /** With all that is in it. */
   close(queue: Queue): void {
-    for (let item; (item = queue.first);) this.remove(queue, item)
-    this.byKey.delete(queue.key)
+    const { key } = queue
+    this.byKey.delete(key)
+    if (queue.size <= this.mostRemovedAtOnce) {
+      for (let item; (item = queue.first);) this.remove(queue, item)
+      return
+    }
+    const through = this.counters.last('fence')
+    const discarded = `discarded ${through} ${key}`
+    this.byKey.set(discarded, queue)
+    this.discards.start(discarded, { key, through })
   }
 
   offer(queue: Queue, id: number, since: number, notes?: Notes): Item {
@@ -121,9 +144,20 @@ export class Queues {
 
   /** Removes the items through a position, other than one that must end in another way. */
   acknowledge(inbox: Queue, through: number, except?: Item): void {
+    let left = this.mostRemovedAtOnce
     for (let item = inbox.first; item && item.position <= through; item = inbox.above(item.position)) {
+      if (left-- <= 0) {
+        // Later items have higher positions, so a number beyond the last one must not cover them.
+        const last = Math.min(through, this.counters.last('fence'))
+        return this.acknowledgements.postpone(inbox.key, { through: Math.max(last, this.acknowledgedIn(inbox)) })
+      }
       if (item !== except) this.remove(inbox, item)
     }
+  }
+
+  /** Items up to this position have been acknowledged, and must not be delivered again. */
+  acknowledgedIn({ key }: Queue): number {
+    return this.acknowledgements.pending(key)?.through ?? 0
   }
 
   /** Removes the oldest until it has no more than this many, and is within the bytes of a window. */
@@ -132,10 +166,50 @@ export class Queues {
       this.remove(queue, oldest)
   }
 
+  /** Drops all but the last few items of an inbox, however many there are. */
+  skipAllBut(inbox: Queue, count: number): void {
+    const skipped = inbox.takeLast(Infinity, count + 1)[count]
+    if (skipped) this.acknowledge(inbox, skipped.position)
+    if (this.acknowledgedIn(inbox) === 0) this.trim(inbox, count)
+  }
+
   remove(queue: Queue, item: Item): void {
+    this.work.spend(UNITS_PER_ITEM)
     queue.delete(item.position)
     queue.length -= this.messages.release(item.id).length + (item.copy?.state.length ?? 0)
     this.table.delete(item)
+  }
+
+  /** An ordinary acknowledgement or a short queue is dealt with at once, whatever else the entry has done. */
+  private get mostRemovedAtOnce(): number {
+    return this.work.allowance / UNITS_PER_ITEM
+  }
+
+  /** A claim stays, since only its result ends it. */
+  private *shrink(key: string, through: number): Generator<undefined, undefined> {
+    const queue = this.byKey.get(key)
+    for (let item = queue?.first; queue && item && item.position <= through; item = queue.above(item.position)) {
+      if (item.claimedFrom !== undefined) continue
+      this.remove(queue, item)
+      queue.onShrunk?.()
+      yield
+    }
+  }
+
+  private *empty(key: string): Generator<undefined, undefined> {
+    const queue = this.open(key)
+    for (let item; (item = queue.first); yield) this.remove(queue, item)
+    this.byKey.delete(key)
+  }
+
+  /** An item's row names the queue that it was in, which may have been closed since. */
+  private restoredKeyOf({ queue, position }: Item): string {
+    let found: { subject: string; details: { through: number } } | undefined
+    for (const discard of this.discards.all()) {
+      const { key, through } = discard.details
+      if (key === queue && position <= through && through < (found?.details.through ?? Infinity)) found = discard
+    }
+    return found?.subject ?? queue
   }
 
   private replace(from: Queue, old: Item, to: Queue, fresh: Item): Item {
@@ -147,6 +221,7 @@ export class Queues {
   }
 
   private add(queue: Queue, item: Item): Item {
+    this.work.spend(UNITS_PER_ITEM)
     this.track(queue, item)
     this.table.save(item)
     this.observer?.(queue.key)

@@ -1,5 +1,6 @@
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
+import { Ranked } from '../../base/ranked.js'
 import { PetrelError } from '../../wire/errors.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { LIMITS } from '../../wire/limits.js'
@@ -42,7 +43,7 @@ export class Uploads {
   private readonly parts = new Map<number, Parts>()
   private readonly open = new Map<number, UploadRow>()
   /** The ids of each sender's open uploads, and the length of all their parts. */
-  private readonly byLease = new Map<number | null, { ids: Set<number>; length: number }>()
+  private readonly byLease = new Map<number | null, { ids: Ranked<number>; length: number }>()
   private readonly expiries = new Timers<UploadRow>()
 
   constructor(
@@ -102,7 +103,8 @@ export class Uploads {
     this.open.delete(upload)
     const sender = this.senderOf(row)
     sender.length -= this.partsOf(upload).length
-    if (sender.ids.delete(upload) && sender.ids.size === 0) this.byLease.delete(row.lease)
+    sender.ids.delete(upload)
+    if (sender.ids.size === 0) this.byLease.delete(row.lease)
     this.expiries.delete(row)
     this.uploadTable.delete(row)
   }
@@ -128,8 +130,8 @@ export class Uploads {
     for (const { lease, id } of this.expiries.takeDue(now)) this.drop(lease, id)
   }
 
-  endLease(lease: number): void {
-    for (const id of this.byLease.get(lease)?.ids ?? []) this.drop(lease, id)
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let id; (id = this.byLease.get(lease)?.ids.first); yield) this.drop(lease, id)
   }
 
   private find(lease: number | null, upload: number): UploadRow {
@@ -142,15 +144,17 @@ export class Uploads {
     return present(this.parts.get(upload), "the upload's parts")
   }
 
-  private senderOf({ lease }: UploadRow): { ids: Set<number>; length: number } {
-    return getOrAdd(this.byLease, lease, () => ({ ids: new Set<number>(), length: 0 }))
+  private senderOf({ lease }: UploadRow): { ids: Ranked<number>; length: number } {
+    return getOrAdd(this.byLease, lease, () => ({ ids: new Ranked<number>(), length: 0 }))
   }
 
   /** At a restore its parts are there already. */
   private trackOpen(row: UploadRow): void {
     const sender = this.senderOf(row)
-    if (!sender.ids.has(row.id)) sender.length += this.parts.get(row.id)?.length ?? 0
-    sender.ids.add(row.id)
+    if (sender.ids.get(row.id) === undefined) {
+      sender.length += this.parts.get(row.id)?.length ?? 0
+      sender.ids.add(row.id, row.id)
+    }
     this.open.set(row.id, row)
     this.expiries.set(row, row.expires)
   }

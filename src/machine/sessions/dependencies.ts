@@ -1,19 +1,24 @@
 import { getOrAdd } from '../../base/collections.js'
-import type { Demand } from './demand.js'
 import type { Order } from './order.js'
 import type { Session } from './session.js'
+import type { SharedDemand } from './shared-demand.js'
 
 /** What a conclusion about one session assumed of another. */
 type Assumption =
   /** Nothing there changes. */
   | { kind: 'unchanged' }
   /** The demand would be enabled once the running actions finish, so its queue reserves. */
-  | { kind: 'reserves'; demand: Demand }
+  | { kind: 'reserves'; demand: SharedDemand }
   /** The demand stays enabled, or stays disabled. */
-  | { kind: 'enabled'; demand: Demand; isEnabled: boolean }
+  | { kind: 'enabled'; demand: SharedDemand; isEnabled: boolean }
 
 /** The sessions that share one assumption. */
 type Dependency = Assumption & { on: Session; key: string; dependents: Set<Session> }
+
+function keyOf(assumption: Assumption): string {
+  if (assumption.kind === 'unchanged') return assumption.kind
+  return `${assumption.kind === 'enabled' ? assumption.isEnabled : assumption.kind} ${assumption.demand.key}`
+}
 
 /**
  * Which sessions must be looked at again when another changes, because they share a waiter. Thousands of tenants can
@@ -24,9 +29,9 @@ export class Dependencies {
   private readonly on = new Map<Session, Map<string, Dependency>>()
   private readonly of = new Map<Session, Set<Dependency>>()
 
-  add(dependent: Session, on: Session, assumption: Assumption & { demand?: { key: string } }): void {
+  add(dependent: Session, on: Session, assumption: Assumption): void {
     if (on === dependent) return
-    const key = `${assumption.kind} ${'isEnabled' in assumption && assumption.isEnabled} ${assumption.demand?.key}`
+    const key = keyOf(assumption)
     const all = getOrAdd(this.on, on, () => new Map<string, Dependency>())
     const dependency = getOrAdd(all, key, (): Dependency => ({ ...assumption, on, key, dependents: new Set() }))
     dependency.dependents.add(dependent)

@@ -9,6 +9,7 @@ import type { SessionEvent } from '../../wire/views.js'
 import { sessionSizing } from '../memory/session-sizes.js'
 import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
+import type { WorkLimit } from '../work.js'
 import { digestOf, Protocols } from './protocols.js'
 import type { Request, SessionRow } from './rows.js'
 import { Session } from './session.js'
@@ -28,6 +29,8 @@ export class Directory {
   /** All sessions in order of name, for paged reads. */
   readonly sorted = new SortedList<Session>(byName)
   observer: SessionObserver | undefined
+  /** Whether the closing of a session has yet to finish. The session stays until then. */
+  isBeingClosed: (name: string) => boolean = () => false
   private readonly table: Table<SessionRow>
   private readonly sessions = new ShardedMap<string, Session>()
   private changed: Session[] = []
@@ -35,8 +38,9 @@ export class Directory {
   constructor(
     store: Store,
     private readonly settings: Settings,
+    work: WorkLimit,
   ) {
-    this.protocols = new Protocols(store)
+    this.protocols = new Protocols(store, work)
     this.table = store.table<SessionRow>(
       'session',
       ({ name }) => name,
@@ -127,7 +131,7 @@ export class Directory {
   settled(session: Session): void {
     const { row, name } = session
     const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides))
-    if (goesWhenIdle && !session.inUse && this.sessions.delete(name)) {
+    if (goesWhenIdle && !session.inUse && !this.isBeingClosed(name) && this.sessions.delete(name)) {
       this.sorted.delete(session)
       this.table.delete(row)
       this.protocols.count(row.source, -1)

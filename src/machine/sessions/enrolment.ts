@@ -1,17 +1,19 @@
-import { getOrAdd } from '../../base/collections.js'
+import { getOrAdd, isEmpty } from '../../base/collections.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
 import type { Role } from '../../spec/compile.js'
 import { unknownName } from '../../spec/problem.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { type Failure, PetrelError, printable, quote } from '../../wire/errors.js'
+import { LIMITS } from '../../wire/limits.js'
 import type { Counters } from '../counters.js'
 import type { Lease } from '../leases.js'
 import { participantSizing } from '../memory/session-sizes.js'
 import type { Recalls } from '../recalls.js'
+import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
+import type { Departures } from './departures.js'
 import type { Directory } from './directory.js'
-import type { Requests } from './requests.js'
 import type { Participant } from './rows.js'
 import { byArrival, type Session } from './session.js'
 
@@ -27,7 +29,8 @@ export class Enrolment {
     store: Store,
     private readonly counters: Counters,
     private readonly directory: Directory,
-    private readonly requests: Requests,
+    private readonly departures: Departures,
+    private readonly settings: Settings,
     private readonly recalls: Recalls,
   ) {
     this.table = store.table<Participant>(
@@ -60,6 +63,13 @@ export class Enrolment {
     // The newcomer's leaving would end those grants, whose holder may still be at work.
     if (session.grantsBy.has(name))
       throw new PetrelError('FORBIDDEN', `${quote(name)} was evicted, and has yet to give back its grants`)
+    if (session.waitsBy.has(name))
+      throw new PetrelError('FORBIDDEN', `${quote(name)} has just left, and its waits are still being ended`)
+    // A message for all receivers is handed to them in one step.
+    const hasChannels = !isEmpty(session.protocol.definition.channels ?? {})
+    if (this.settings.version >= 2 && hasChannels && session.participants.size >= LIMITS.channelParticipants) {
+      throw new PetrelError('LIMIT', `a session with channels has at most ${LIMITS.channelParticipants} participants`)
+    }
     if (role) {
       if (!role.admits(lease.address)) {
         throw new PetrelError('FORBIDDEN', `the role ${quote(role.name)} is not open to the address ${lease.address}`)
@@ -84,7 +94,7 @@ export class Enrolment {
     const role = roleOf(session, participant)
     if (role) checkRule(session, role, 'leave', name, lease)
     if (dryRun) return
-    this.requests.endParticipant(session, name)
+    this.departures.begin(participant)
     this.remove(participant)
   }
 
@@ -93,25 +103,21 @@ export class Enrolment {
     this.recalls.confirm(lease.id, enroll)
     const participant = this.directory.get(session)?.enrolled(lease.id, { name, enroll })
     if (!participant) return
-    this.requests.endParticipant(this.directory.find(session), name)
+    this.departures.begin(participant)
     this.remove(participant)
   }
 
   /** Its client is alive, so its grants are revoked and not ended. */
   expel(participant: Participant, error: Failure): void {
-    this.requests.revokeAllOf(this.directory.find(participant.session), participant.name, error)
+    this.departures.begin(participant, error)
     this.remove(participant)
     this.recalls.add(participant, error)
   }
 
-  expelAll(session: Session, error: Failure): void {
-    for (const participant of session.participants.values().sort((a, b) => a.arrival - b.arrival))
-      this.expel(participant, error)
-  }
-
   /** A lost lease overrides every `leave` rule. */
-  endLease(lease: number): void {
-    for (const participant of this.byLease.get(lease)?.values() ?? []) this.remove(participant)
+  *endLease(lease: number): Generator<undefined, undefined> {
+    const first = (): Participant | undefined => this.sorted.from((one) => one.lease < lease).next().value
+    for (let participant; (participant = first()) && participant.lease === lease; yield) this.remove(participant)
     this.byLease.delete(lease)
   }
 

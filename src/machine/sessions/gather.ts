@@ -1,7 +1,7 @@
 import { getOrAdd } from '../../base/collections.js'
 import { Ranked, RankedGroups } from '../../base/ranked.js'
 import { SmallMap } from '../../base/small-map.js'
-import type { Group } from '../../spec/move.js'
+import { type Group, sizeOf } from '../../spec/move.js'
 import type { Request } from './rows.js'
 
 /** A participant can fill one place in a group. Each request of a client that has not enrolled counts as a party. */
@@ -89,5 +89,3 @@ export class Gathering {
     return [...placed.values()].map(({ request }) => request).sort((a, b) => a.arrival - b.arrival)
   }
 }
-
-export const sizeOf = ({ members }: Group): number => members.reduce((sum, { count }) => sum + count, 0)

@@ -24,7 +24,7 @@ function orphan(grant: Request): void {
 export class Grants {
   readonly parked = new Map<number, Request>()
   private readonly byPredecessor = new Map<string, Request>()
-  private readonly timers = new Timers<Request>()
+  private readonly timers = new Timers<Request>((a, b) => a.fence - b.fence)
 
   constructor(
     private readonly counters: Counters,
@@ -63,6 +63,7 @@ export class Grants {
   /** What aborts as `park` stays, under the same fence. `only` limits it to one session's parts of a parked grant. */
   end(grant: Request, as: Ending | 'park', only?: string): void {
     if (as !== 'park' && grant.hold?.predecessors.length) return this.linger(grant, as)
+    this.work.spend(grant.parts.length - 1)
     this.change(grant, () => {
       grant.parts = grant.parts.filter(
         (part) => (only !== undefined && part.session !== only) || !this.endPart(grant, part, as),
@@ -128,7 +129,7 @@ export class Grants {
   }
 
   expire(now: number): void {
-    for (const grant of this.timers.takeDue(now).sort((a, b) => a.fence - b.fence)) {
+    for (const grant of this.timers.takeDue(now, this.work.allowance)) {
       const { revokedAs } = holdOf(grant)
       if (revokedAs) {
         this.end(grant, revokedAs)

@@ -7,14 +7,6 @@ import type { SessionQueues } from './session-queues.js'
 import type { Session } from './session.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
-/** The heads of queues that could start as far as one session can tell. */
-interface Rivals {
-  /** From the back of the order, by what they threaten. */
-  byStake: Map<Stake, Waiter[]>
-  /** The latest head that is beyond the look-ahead. Nothing is known of the heads before it. */
-  unexamined: Waiter | undefined
-}
-
 /**
  * The queues that hold back, in this session, the head of a queue that could start. Their patience runs.
  *
@@ -26,7 +18,8 @@ export function holdingBackIn(session: Session, order: Order, dependencies: Depe
   if (!queues || queues.size === 1 || !queues.lanes.values().some(({ first }) => first.isEnabled())) return undefined
   const reservations = order.reservationsIn(session)
   if (reservations.length === 0) return undefined
-  const { byStake, unexamined } = rivalsIn(session, queues)
+  const { examined, unexamined } = lastHeadsIn(queues)
+  let byStake: Map<Stake, Waiter[]> | undefined
 
   const isVisible = (other: Session): boolean => {
     if (other !== session && other.queues?.isCrowded) return false
@@ -44,10 +37,11 @@ export function holdingBackIn(session: Session, order: Order, dependencies: Depe
   const holdsBack = (reservation: Reservation): boolean => {
     const isLater = (rival: Waiter): boolean => compareWaiters(rival, reservation.queue.head) > 0
     if (unexamined && isLater(unexamined)) return true
+    const rivals = (byStake ??= rivalsByStake(session, examined))
     return reservation.demand.claims.some((stake) => {
-      for (const [examined, rival] of (byStake.get(stake) ?? []).entries()) {
+      for (const [at, rival] of (rivals.get(stake) ?? []).entries()) {
         if (!isLater(rival)) return false
-        if (examined === queues.lookAhead || isHeldBack(rival, reservation)) return true
+        if (at === queues.lookAhead || isHeldBack(rival, reservation)) return true
       }
       return false
     })
@@ -59,7 +53,14 @@ export function holdingBackIn(session: Session, order: Order, dependencies: Depe
   return found.length > 0 ? new Set(found.map(({ queue }) => queue)) : undefined
 }
 
-function rivalsIn(session: Session, { lanes, lookAhead }: SessionQueues): Rivals {
+/**
+ * The last few heads of each lane that its free tokens would satisfy. `unexamined` is the latest of those beyond the
+ * look-ahead, and nothing is known of the heads before it.
+ */
+function lastHeadsIn({ lanes, lookAheadInALane: lookAhead }: SessionQueues): {
+  examined: Waiter[]
+  unexamined?: Waiter
+} {
   const examined: Waiter[] = []
   let unexamined: Waiter | undefined
   for (const { first, heads } of lanes.values()) {
@@ -68,10 +69,15 @@ function rivalsIn(session: Session, { lanes, lookAhead }: SessionQueues): Rivals
       else if (!unexamined || compareWaiters(head, unexamined) > 0) unexamined = head
     }
   }
+  return { examined, unexamined }
+}
+
+/** Those of the heads that could start in the session, from the back of the order, by what they threaten. */
+function rivalsByStake(session: Session, heads: Waiter[]): Map<Stake, Waiter[]> {
   const byStake = new Map<Stake, Waiter[]>()
-  for (const head of examined.sort((a, b) => compareWaiters(b, a))) {
+  for (const head of heads.sort((a, b) => compareWaiters(b, a))) {
     const demand = head.queue.demandIn(session)
     for (const stake of demand.isEnabled() ? demand.threatens : []) getOrAdd(byStake, stake, () => []).push(head)
   }
-  return { byStake, unexamined }
+  return byStake
 }

@@ -1,4 +1,4 @@
-import { getOrAdd } from '../../base/collections.js'
+import { RankedGroups } from '../../base/ranked.js'
 import type { Sizing } from '../memory/sizing.js'
 import { requestKeyOf } from '../recalls.js'
 import type { Store, Table } from '../store.js'
@@ -13,7 +13,7 @@ const ownerKeyOf = ({ owner, ownerToken, parts }: Request): string =>
 /** The rows of all requests, by who answers for them. */
 export class Ledger {
   private readonly table: Table<Request>
-  private readonly byLease = new Map<number, Map<number, Request>>()
+  private readonly byLease = new RankedGroups<number, Request>()
   private readonly byOwner = new Map<string, Request>()
 
   constructor(store: Store, restored: (request: Request) => void, sizing: Sizing<Request>) {
@@ -38,7 +38,11 @@ export class Ledger {
 
   /** In the order in which they were asked. */
   of(lease: number): Request[] {
-    return [...(this.byLease.get(lease)?.values() ?? [])].sort((a, b) => a.seq - b.seq)
+    return [...(this.byLease.get(lease) ?? [])]
+  }
+
+  firstOf(lease: number): Request | undefined {
+    return this.byLease.get(lease)?.first
   }
 
   /** The wait or grant that this request's owner already has for the same things. */
@@ -57,16 +61,14 @@ export class Ledger {
 
   /** Call it before a change to whether it has a lease or is revoked, and then `add` it again. */
   remove(request: Request): void {
-    const own = this.byLease.get(request.lease)
-    own?.delete(request.seq)
-    if (own?.size === 0) this.byLease.delete(request.lease)
+    this.byLease.unfile(request.lease, request.seq)
     if (this.predecessorOf(request) === request) this.byOwner.delete(ownerKeyOf(request))
     this.table.delete(request)
   }
 
   private track(request: Request): void {
     const { lease, seq, owner, state, hold } = request
-    if (hasLease(request)) getOrAdd(this.byLease, lease, () => new Map<number, Request>()).set(seq, request)
+    if (hasLease(request)) this.byLease.file(lease, seq, request)
     if (owner !== null && state !== 'parked' && !hold?.revokedAs) this.byOwner.set(ownerKeyOf(request), request)
   }
 }

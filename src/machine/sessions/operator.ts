@@ -1,14 +1,15 @@
 import { sortedObject } from '../../base/collections.js'
 import { tokensIn } from '../../petri/net.js'
+import { checkGroupSizes } from '../../spec/definition.js'
 import { unknownName } from '../../spec/problem.js'
 import type { OperationOf } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { ParamChanges } from '../../wire/protocol.js'
 import { recipeOf } from '../../wire/recipes.js'
+import type { Settings } from '../settings.js'
+import type { Closings } from './closings.js'
 import type { Directory } from './directory.js'
-import type { Enrolment } from './enrolment.js'
 import type { Grants } from './grants.js'
-import type { Requests } from './requests.js'
 import type { Session } from './session.js'
 import type { Waiting } from './waiting.js'
 
@@ -18,8 +19,8 @@ export class Operator {
     private readonly directory: Directory,
     private readonly waiting: Waiting,
     private readonly grants: Grants,
-    private readonly requests: Requests,
-    private readonly enrolment: Enrolment,
+    private readonly closings: Closings,
+    private readonly settings: Settings,
   ) {}
 
   /** A parked grant is settled in this session alone. One that runs is revoked whole. */
@@ -41,17 +42,11 @@ export class Operator {
   close({ session: name }: OperationOf<'close-session'>): void {
     const session = this.directory.find(name)
     const { row } = session
-    const cause = `the session ${quote(name)} was closed`
-    for (const request of session.waits()) this.requests.drop(request, { code: 'REVOKED', message: cause })
     if ('recipe' in row.source) {
       this.override(session, Object.fromEntries(Object.keys(row.overrides).map((param) => [param, null])))
     } else row.closing = true
-    for (const grant of session.grants()) {
-      if (grant.state === 'parked') this.grants.end(grant, 'rollback', name)
-      else this.grants.revoke(grant, 'abort', cause)
-    }
-    this.enrolment.expelAll(session, { code: 'REVOKED', message: cause })
     this.directory.touch(session)
+    this.closings.begin(session)
   }
 
   /** A place moves by as much as its first count would have, so it may go below zero, and nobody is evicted. */
@@ -65,6 +60,7 @@ export class Operator {
       else given.set(param, value)
     }
     const after = this.directory.protocols.compile(row.source, Object.fromEntries(given))
+    if (this.settings.version >= 2 && 'digest' in row.source) checkGroupSizes(after)
     const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
     session.protocol = after
     row.overrides = sortedObject(params)

@@ -1,16 +1,17 @@
+import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import { SmallMap } from '../../base/small-map.js'
 import type { Marking } from '../../petri/net.js'
-import type { Demand } from './demand.js'
 import type { Queue } from './queue.js'
 import type { Request } from './rows.js'
 import type { Actor, Session } from './session.js'
+import type { SharedDemand } from './shared-demand.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
 /** A queue that reserves in a session as far as that session can tell, and what it needs there. */
 export interface Reservation {
   queue: Queue
-  demand: Demand
+  demand: SharedDemand
 }
 
 /** Who holds back whom, as things stand. It keeps what it works out, so make a new one after any change. */
@@ -28,7 +29,7 @@ export class Order {
   }
 
   /** The earlier reservations that the waiter's demand would disturb, and whose patience has not let the waiter through. */
-  *ahead(waiter: Waiter, demand: Demand): Generator<Reservation, undefined> {
+  *ahead(waiter: Waiter, demand: SharedDemand): Generator<Reservation, undefined> {
     for (const reservation of this.reservationsIn(demand.session)) {
       const { queue } = reservation
       if (compareWaiters(queue.head, waiter) >= 0) return
@@ -46,7 +47,7 @@ export class Order {
       const found: Reservation[] = []
       for (const { first, heads } of queues.lanes.values()) {
         if (!this.wouldBeEnabled(first)) continue
-        for (const { queue } of heads.firstReserving(queues.lookAhead, first.timesEnabled())) {
+        for (const { queue } of heads.firstReserving(queues.lookAheadInALane, first.timesEnabled())) {
           const demand = queue.demandIn(session)
           if ((queue.insists || !demand.isEnabled()) && this.wouldBeEnabled(demand)) found.push({ queue, demand })
         }
@@ -56,9 +57,10 @@ export class Order {
   }
 
   /** Whether the demand would be enabled once the running actions of its session have finished. */
-  wouldBeEnabled(demand: Demand): boolean {
+  wouldBeEnabled(demand: SharedDemand): boolean {
     const { session } = demand
-    return demand.isEnabled(getOrAdd(this.forecasts, session, () => session.settledMarking()))
+    const forecast = (): Marking => present(session.queues, "the session's queues").forecast()
+    return demand.isEnabledInForecast(getOrAdd(this.forecasts, session, forecast))
   }
 
   /** A holder passes those who came after its grant: they may be waiting for it, and it must not wait for them. */
@@ -96,22 +98,31 @@ export function isLetThrough({ arrival }: Waiter, queue: Queue): boolean {
 /** The latest arrival that may pass the queue, because the queue's patience ran out after it. */
 export const passThroughOf = ({ head }: Queue): number => head.wait.patience?.passThrough ?? 0
 
-/** The first few waits in the contested session of each actor that has a grant up to a fence in the session `held`. */
+/**
+ * The first few waits in the contested session of the actors that have a grant up to a fence in the session `held`, from
+ * the oldest grant on. A holder that is overlooked passes once those before it have, or when patience runs out.
+ */
 function* waitsOfHolders(contested: Session, held: Session, newestFence: number): Generator<Request, undefined> {
   const lookAhead = contested.queues?.lookAhead ?? 0
-  for (const actor of waitingHolders(contested, held, newestFence, lookAhead)) {
-    yield* contested.waitsBy.get(actor)?.take(-Infinity, lookAhead) ?? []
+  let left = lookAhead * lookAhead
+  for (const actors of waitingHolders(contested, held, newestFence, lookAhead)) {
+    if (left <= 0) return
+    for (const actor of actors) {
+      const waits = contested.waitsBy.get(actor)?.take(-Infinity, lookAhead) ?? []
+      left -= waits.length
+      yield* waits
+    }
   }
 }
 
 /**
- * Within one session, the actors of the oldest few grants. Across two, all who hold in one and wait in the other if
- * either has few, and otherwise none. A holder that is overlooked waits until the reserving waiter's patience runs out.
+ * The actors that hold in one session and wait in the other, in sets that are considered whole, since a set has no order.
+ * Two different sessions are compared only if one of them has few actors.
  */
-function waitingHolders(contested: Session, held: Session, newestFence: number, lookAhead: number): Iterable<Actor> {
-  if (held === contested) return held.waitingHolders?.upTo(newestFence, lookAhead) ?? []
+function waitingHolders(contested: Session, held: Session, newest: number, few: number): Iterable<Iterable<Actor>> {
+  if (held === contested) return held.waitingHolders?.upTo(newest) ?? []
   const { waitsBy } = contested
-  if (waitsBy.size > lookAhead && (held.grantsBy.size > lookAhead || held.queues?.isCrowded)) return []
+  if (waitsBy.size > few && (held.grantsBy.size > few || held.queues?.isCrowded)) return []
   const fewer = held.grantsBy.size < waitsBy.size ? held.grantsBy : waitsBy
-  return [...fewer.keys()].filter((actor) => held.grantsBy.has(actor) && held.oldestFenceOf(actor) <= newestFence)
+  return [[...fewer.keys()].filter((actor) => held.grantsBy.has(actor) && held.oldestFenceOf(actor) <= newest)]
 }

@@ -12,7 +12,7 @@ import type { Waiter } from './waiter.js'
 
 /** How long the head of each queue has held back requests that could start. */
 export class Patiences {
-  private readonly timers = new Timers<Waiter>()
+  private readonly timers = new Timers<Waiter>((a, b) => a.arrival - b.arrival)
 
   constructor(
     private readonly counters: Counters,
@@ -72,7 +72,8 @@ export class Patiences {
   private pause(waiter: Waiter, now: number): void {
     const { patience } = waiter.wait
     if (patience?.due == null) return
-    patience.leftMs = patience.due - now
+    // The work limit may have left an overdue patience to a later entry.
+    patience.leftMs = Math.max(0, patience.due - now)
     patience.due = null
     this.untrack(waiter)
     this.ledger.save(waiter.lead)
@@ -87,8 +88,8 @@ export class Patiences {
   }
 
   /** Lets those now waiting pass each waiter whose patience has run out. */
-  expire(now: number): void {
-    for (const waiter of this.timers.takeDue(now)) {
+  expire(now: number, most: number): void {
+    for (const waiter of this.timers.takeDue(now, most)) {
       const spanMs = 2 * (waiter.wait.patience?.spanMs ?? 0)
       waiter.wait.patience = { spanMs, leftMs: spanMs, due: null, passThrough: this.counters.last('arrival') }
       this.untrack(waiter)

@@ -7,6 +7,7 @@ import { RECIPES } from '../../spec/recipes.js'
 import type { Params } from '../../wire/protocol.js'
 import { PROTOCOL_SIZING } from '../memory/session-sizes.js'
 import type { Store, Table } from '../store.js'
+import type { WorkLimit } from '../work.js'
 import type { ProtocolRow, SessionRow } from './rows.js'
 
 /** Compiled recipes are kept up to this many, for the next session with the same params. */
@@ -28,7 +29,10 @@ export class Protocols {
   private readonly stored = new Map<string, Stored>()
   private readonly variants = new Map<string, CompiledProtocol>()
 
-  constructor(store: Store) {
+  constructor(
+    store: Store,
+    private readonly work: WorkLimit,
+  ) {
     this.table = store.table<ProtocolRow>(
       'protocol',
       ({ digest }) => digest,
@@ -42,7 +46,9 @@ export class Protocols {
   }
 
   add(digest: string, definition: string): void {
-    if (!this.stored.has(digest)) this.table.save(this.keep({ digest, definition }))
+    if (this.stored.has(digest)) return
+    this.work.spendOnCompiling(definition)
+    this.table.save(this.keep({ digest, definition }))
   }
 
   /** Counts the sessions of a definition, which goes with the last of them. */
@@ -58,7 +64,8 @@ export class Protocols {
   /** Throws INVALID if the params do not fit. */
   compile(source: SessionRow['source'], overrides: Params): CompiledProtocol {
     if ('digest' in source) {
-      const { protocol } = this.storedOf(source)
+      const { row, protocol } = this.storedOf(source)
+      if (!isEmpty(overrides)) this.work.spendOnCompiling(row.definition)
       // A user's protocol can take megabytes, so each of its variants lives only as long as its session.
       return isEmpty(overrides) ? protocol : compileWithParams(protocol.definition, inOrder(overrides))
     }

@@ -7,6 +7,7 @@ import type { MemoryBudget } from '../memory/budget.js'
 import { requestBytes } from '../memory/session-sizes.js'
 import type { Recalls } from '../recalls.js'
 import type { Settings } from '../settings.js'
+import type { WorkLimit } from '../work.js'
 import { Demand } from './demand.js'
 import type { Directory } from './directory.js'
 import { explainWait } from './explain.js'
@@ -15,7 +16,6 @@ import type { Ledger } from './ledger.js'
 import { Order } from './order.js'
 import type { Part, Request } from './rows.js'
 import type { Scheduler } from './scheduler.js'
-import type { Session } from './session.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
@@ -33,6 +33,7 @@ export class Requests {
     private readonly scheduler: Scheduler,
     private readonly recalls: Recalls,
     private readonly settings: Settings,
+    private readonly work: WorkLimit,
     private readonly memory: MemoryBudget,
     /** Whether the lease knows a request of its own by this fence alone, as an HTTP caller's does. */
     private readonly goesByFence: (lease: number, fence: number) => boolean,
@@ -48,6 +49,7 @@ export class Requests {
     if (this.ledger.countOf(lease.id) >= requestsPerLease) {
       throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} waits and grants`)
     }
+    this.work.spend(Math.max(0, operation.targets.length - 1))
     const targets = authorize(this.directory, lease.id, operation.targets)
     const request = this.newRequest(lease, seq, operation, targets)
     if (request.owner !== null) request.ownerToken = tokenName ?? null
@@ -112,6 +114,7 @@ export class Requests {
     this.recalls.confirm(lease, seq)
     const request = this.ledger.get(lease, seq)
     if (!request) return OK
+    this.scheduler.finishPassing(request)
     const { state, fence } = request
     const reason =
       state === 'waiting' ? explainWait(this.directory, this.waiting, request, new Order()).text : undefined
@@ -126,24 +129,22 @@ export class Requests {
     this.recalls.add(request, error)
   }
 
-  endLease(lease: number): void {
-    for (const request of this.ledger.of(lease)) this.close(request, () => this.grants.abandon(request))
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let request; (request = this.ledger.firstOf(lease)); yield) this.abandon(request)
+  }
+
+  /** For a request whose lease has ended. */
+  abandon(request: Request): void {
+    this.close(request, () => this.grants.abandon(request))
   }
 
   withdrawWaitsOf(lease: number): void {
     for (const request of this.ledger.of(lease)) if (request.state === 'waiting') this.close(request, () => undefined)
   }
 
-  endParticipant(session: Session, participant: string): void {
-    for (const request of [...(session.waitsBy.get(participant) ?? []), ...(session.grantsBy.get(participant) ?? [])]) {
-      this.close(request, () => this.grants.end(request, request.hold?.revokedAs ?? 'abort'))
-    }
-  }
-
-  revokeAllOf(session: Session, participant: string, error: Failure): void {
-    for (const request of [...(session.waitsBy.get(participant) ?? [])]) this.drop(request, error)
-    for (const grant of [...(session.grantsBy.get(participant) ?? [])])
-      this.grants.revoke(grant, 'abort', error.message)
+  /** For a request whose participant has left. */
+  abort(request: Request): void {
+    this.close(request, () => this.grants.end(request, request.hold?.revokedAs ?? 'abort'))
   }
 
   grantsAmong(lease: number, seqs: number[]): Request[] {

@@ -1,7 +1,9 @@
 import { quote } from '../../wire/errors.js'
+import type { Cleanups } from '../cleanups.js'
 import { Heap } from '../heap.js'
 import type { Leases } from '../leases.js'
 import type { WorkLimit } from '../work.js'
+import { LargeBarriers } from './barriers.js'
 import { byName, type Directory } from './directory.js'
 import { who } from './explain.js'
 import type { Grants } from './grants.js'
@@ -30,6 +32,7 @@ export interface SchedulerParts {
   grants: Grants
   leases: Leases
   work: WorkLimit
+  cleanups: Cleanups
   announce(grant: Request): void
   /** Ends the waiter's requests that a cleanup has yet to reach, such as those of a lease that has ended. True if it did. */
   dropIfAbandoned(waiter: Waiter): boolean
@@ -53,7 +56,14 @@ export class Scheduler {
   private readonly toPreempt = new Heap<Session, Session>(byName)
   private hasGrantsLeft = false
 
-  constructor(private readonly parts: SchedulerParts) {}
+  private readonly barriers: LargeBarriers
+
+  constructor(private readonly parts: SchedulerParts) {
+    this.barriers = new LargeBarriers(parts.cleanups, parts.directory, parts.work, (party, now) => {
+      this.passBarrier(party, now)
+      parts.announce(party)
+    })
+  }
 
   get hasBacklog(): boolean {
     return this.hasGrantsLeft || (this.toGather.first ?? this.toPreempt.first) !== undefined
@@ -95,6 +105,16 @@ export class Scheduler {
     this.changed = []
   }
 
+  /** Grants a request now if it has passed a large barrier, so that giving up cannot undo what the others have seen. */
+  finishPassing(request: Request): void {
+    if (this.barriers.hasPassed(request)) this.passBarrier(request, this.parts.cleanups.now)
+  }
+
+  private passBarrier(party: Request, now: number): void {
+    this.parts.waiting.withdraw(party)
+    this.parts.grants.start([party], now)
+  }
+
   /** Wakes the waiters that the latest changes may let go, and notes which sessions must be reviewed. */
   private noteChanges(): void {
     const { directory, waiting, work } = this.parts
@@ -126,7 +146,10 @@ export class Scheduler {
 
   private formGroups(): void {
     for (let session; (session = this.toGather.first?.owner); this.toGather.delete(session)) {
-      if (!this.parts.waiting.formGroups(session)) return
+      const isDone = this.barriers.handles(session)
+        ? this.barriers.open(session)
+        : this.parts.waiting.formGroups(session)
+      if (!isDone) return
     }
   }
 

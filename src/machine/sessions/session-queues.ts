@@ -1,5 +1,7 @@
 import { getOrAdd } from '../../base/collections.js'
 import { SmallMap } from '../../base/small-map.js'
+import type { Marking } from '../../petri/net.js'
+import type { CompiledProtocol } from '../../spec/compile.js'
 import type { Settings } from '../settings.js'
 import type { Step } from './demand.js'
 import { Lane } from './lane.js'
@@ -7,8 +9,9 @@ import type { Queue } from './queue.js'
 import type { Session } from './session.js'
 import { demandKeyOf, SharedDemand, weakerThan } from './shared-demand.js'
 
-/** Replicas must agree on this figure, so changing it needs a new cluster version. */
+/** Replicas must agree on these figures, so changing one needs a new cluster version. */
 const LOOK_AHEAD = 16
+const LEAST_LOOK_AHEAD_IN_A_LANE = 4
 
 /** The queues that name one session. A session has this index only while it has a queue. */
 export class SessionQueues {
@@ -20,6 +23,7 @@ export class SessionQueues {
   hasNewHolder = false
   /** Since the scheduler last looked, the session has stopped being crowded. */
   hasThinnedOut = false
+  private lastForecast: { marking: Marking; protocol: CompiledProtocol; started: boolean } | undefined
   private readonly demands = new SmallMap<string, SharedDemand>()
 
   constructor(
@@ -28,11 +32,27 @@ export class SessionQueues {
   ) {}
 
   /**
-   * How many queues of a lane the rules on reserving, passing and patience consider. Those rules relate waiters to each
+   * How many queues the rules on reserving, passing and patience consider. Those rules relate waiters to each
    * other, so without a bound one command would cost as much as there are waiters. Cluster version 1 has none.
    */
   get lookAhead(): number {
     return this.settings.version >= 2 ? LOOK_AHEAD : Infinity
+  }
+
+  /** The lanes of a crowded session share its look-ahead, and each keeps a few, so that no action hides another's waiters. */
+  get lookAheadInALane(): number {
+    const { lookAhead, lanes } = this
+    return this.isCrowded ? Math.max(LEAST_LOOK_AHEAD_IN_A_LANE, Math.ceil(lookAhead / lanes.size)) : lookAhead
+  }
+
+  /** The marking once the running actions have finished. It is the same object for as long as it has the same value. */
+  forecast(): Marking {
+    const { session, lastForecast } = this
+    const [marking, { protocol }, { started }] = [session.settledMarking(), session, session.row]
+    const isSame = lastForecast?.protocol === protocol && lastForecast.started === started
+    if (isSame && marking.every((tokens, place) => tokens === lastForecast.marking[place])) return lastForecast.marking
+    this.lastForecast = { marking, protocol, started }
+    return marking
   }
 
   /** The patience of waiters in other sessions does not depend on a crowded session, since there could be any number. */

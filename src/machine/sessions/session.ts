@@ -92,6 +92,13 @@ export class Session {
     return [...new Set(this.holders().flatMap(([, grants]) => [...grants]))].sort((a, b) => a.fence - b.fence)
   }
 
+  /** The held or parked grant with the lowest fence above this one. */
+  grantAbove(fence: number): Request | undefined {
+    return this.holders()
+      .flatMap(([, grants]) => grants.above(fence) ?? [])
+      .reduce<Request | undefined>((a, b) => (a && a.fence < b.fence ? a : b), undefined)
+  }
+
   /** Infinity if it holds nothing. */
   oldestFenceOf(actor: Actor): number {
     return this.grantsBy.get(actor)?.first?.fence ?? Infinity

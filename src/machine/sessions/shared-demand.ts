@@ -1,3 +1,4 @@
+import type { Marking } from '../../petri/net.js'
 import type { Sleepers } from './candidate-tree.js'
 import { Demand, type Step } from './demand.js'
 import type { Session } from './session.js'
@@ -32,6 +33,8 @@ export class SharedDemand extends Demand {
   sleepers: Sleepers | undefined
   /** The children on which, or beneath which, some waiter may be sleeping. */
   awaitedChildren: Set<SharedDemand> | undefined
+  private lastForecast: Marking | undefined
+  private wasEnabledInForecast = false
 
   constructor(
     session: Session,
@@ -41,6 +44,12 @@ export class SharedDemand extends Demand {
     readonly parent: SharedDemand | undefined,
   ) {
     super(session, steps, asGroup)
+  }
+
+  /** For a marking that never changes. A forecast seldom differs from the last, and a guard is slow to evaluate. */
+  isEnabledInForecast(forecast: Marking): boolean {
+    if (forecast !== this.lastForecast) this.wasEnabledInForecast = this.isEnabled((this.lastForecast = forecast))
+    return this.wasEnabledInForecast
   }
 
   /** From the weakest ancestor down to this demand. */

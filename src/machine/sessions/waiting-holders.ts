@@ -20,11 +20,11 @@ export class WaitingHolders {
     else this.byFence.add(fence, { fence, actors: new Set([actor]) })
   }
 
-  /** The actors of at most `count` grants, from the oldest up to the fence `newest`. */
-  *upTo(newest: number, count: number): Generator<Actor, undefined> {
+  /** The actors of each grant, from the oldest up to the fence `newest`. */
+  *upTo(newest: number): Generator<Set<Actor>, undefined> {
     for (const { fence, actors } of this.byFence) {
-      if (fence > newest || count-- <= 0) return
-      yield* actors
+      if (fence > newest) return
+      yield actors
     }
   }
 }

@@ -146,12 +146,12 @@ export class Waiting {
   private notePassed(passer: Waiter): void {
     for (const demand of passer.queue.demands) {
       const { session } = demand
-      const { lanes, lookAhead } = present(session.queues, "the session's queues")
+      const { lanes, lookAheadInALane } = present(session.queues, "the session's queues")
       for (const lane of lanes.values()) {
         if (!lane.unpassed?.size || !(lane.hasSeveralActions || demand.disturbs(lane.first))) continue
         const earlier: Waiter[] = []
         for (const waiter of lane.unpassed) {
-          if (earlier.length >= lookAhead || compareWaiters(waiter, passer) >= 0) break
+          if (earlier.length >= lookAheadInALane || compareWaiters(waiter, passer) >= 0) break
           earlier.push(waiter)
         }
         for (const passed of earlier.filter(({ queue }) => demand.disturbs(queue.demandIn(session)))) {

@@ -59,9 +59,11 @@ export class Crew {
     this.onStopped(worker)
   }
 
-  endLease(lease: number): void {
-    for (const worker of this.parts.workers.of(lease)) {
+  /** A worker has a bounded number of jobs, so each worker is one step. */
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let worker; (worker = this.parts.workers.firstOf(lease)); yield) {
       this.parts.workers.stop(worker)
+      this.parts.work.spend(worker.jobs.size)
       for (const job of [...worker.jobs]) this.lose(job, worker)
       this.onStopped(worker)
     }

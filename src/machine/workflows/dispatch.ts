@@ -51,8 +51,8 @@ export class Dispatch {
   }
 
   expire(): void {
-    const { chronicle, jobs, flow, custody, runs } = this.parts
-    for (const job of jobs.takeDue(chronicle.now)) {
+    const { chronicle, jobs, flow, custody, runs, work } = this.parts
+    for (const job of jobs.takeDue(chronicle.now, work.allowance)) {
       const { run, stage } = job
       const { state, duty, due, claim, attempt, passes } = job.row
       if (due === null || due > chronicle.now) {
@@ -154,6 +154,7 @@ export class Dispatch {
   private take(step: Step): void {
     const { jobs, holds, flow, memory } = this.parts
     const { job } = step
+    this.parts.work.spend()
     if (step.type === 'assign') return this.assign(job, step.worker)
     this.stepsLeft--
     if (step.type === 'give-back') this.giveBack(job)

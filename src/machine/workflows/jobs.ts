@@ -62,7 +62,7 @@ export class Jobs {
   private readonly table: Table<JobRow>
   private readonly byTicket = new Map<number, Job>()
   private readonly byIdentity = new Map<string, Set<Job>>()
-  private readonly timers = new Timers<Job>()
+  private readonly timers = new Timers<Job>(byId)
 
   constructor(
     store: Store,
@@ -86,8 +86,8 @@ export class Jobs {
     return this.timers.nextDue
   }
 
-  takeDue(now: number): Job[] {
-    return this.timers.takeDue(now).sort(byId)
+  takeDue(now: number, most: number): Job[] {
+    return this.timers.takeDue(now, most)
   }
 
   withTicket(ticket: number): Job | undefined {

@@ -5,6 +5,7 @@ import type { Recalls } from '../recalls.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Settings } from '../settings.js'
 import type { Store } from '../store.js'
+import type { WorkLimit } from '../work.js'
 import { Chronicle } from './chronicle.js'
 import { Custody } from './custody.js'
 import { Flow } from './flow.js'
@@ -20,6 +21,7 @@ export interface Surroundings {
   counters: Counters
   settings: Settings
   memory: MemoryBudget
+  work: WorkLimit
   leases: Leases
   recalls: Recalls
   requests: Requests

@@ -1,5 +1,5 @@
 import { getOrAdd } from '../../base/collections.js'
-import { Ranked } from '../../base/ranked.js'
+import { Ranked, RankedGroups } from '../../base/ranked.js'
 import { covers } from '../../wire/admin.js'
 import { inboxKeyOf } from '../../wire/mail.js'
 import { WORKER_SIZING } from '../memory/workflow-sizes.js'
@@ -37,7 +37,7 @@ export class Workers {
   private readonly table: Table<WorkerRow>
   private readonly byKey = new Map<string, Worker>()
   private readonly byTask = new Map<string, Set<Worker>>()
-  private readonly byLease = new Map<number, Set<Worker>>()
+  private readonly byLease = new RankedGroups<number, Worker>()
   /** Only those that are not stopping, of which an identity has one. */
   private readonly byIdentity = new Map<string, Worker>()
 
@@ -59,7 +59,11 @@ export class Workers {
   }
 
   of(lease: number): Worker[] {
-    return [...(this.byLease.get(lease) ?? [])].sort((a, b) => a.row.seq - b.row.seq)
+    return [...(this.byLease.get(lease) ?? [])]
+  }
+
+  firstOf(lease: number): Worker | undefined {
+    return this.byLease.get(lease)?.first
   }
 
   identified(identity: string): Worker | undefined {
@@ -105,7 +109,7 @@ export class Workers {
     const { row, key, jobs } = worker
     if (!row.stopping || jobs.size > 0 || !this.byKey.delete(key)) return
     for (const task of row.tasks) unfile(this.byTask, task, worker)
-    unfile(this.byLease, row.lease, worker)
+    this.byLease.unfile(row.lease, row.seq)
     this.table.delete(row)
   }
 
@@ -113,7 +117,7 @@ export class Workers {
     const worker = new Worker(row)
     this.byKey.set(worker.key, worker)
     for (const task of row.tasks) getOrAdd(this.byTask, task, () => new Set<Worker>()).add(worker)
-    getOrAdd(this.byLease, row.lease, () => new Set<Worker>()).add(worker)
+    this.byLease.file(row.lease, row.seq, worker)
     if (!row.stopping) this.byIdentity.set(row.identity, worker)
     return worker
   }

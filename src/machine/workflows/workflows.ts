@@ -74,6 +74,7 @@ export class Workflows {
     if (operation.type === 'task-done' || operation.type === 'task-failed') crew.supersede(operation.identity, lease())
     switch (operation.type) {
       case 'deploy':
+        parts.work.spendOnCompiling(operation.definition)
         return { status: 'stored', id: parts.versions.deploy(operation, scope) }
       case 'retire':
         checkCovered(scope, operation.workflow)
@@ -153,6 +154,7 @@ export class Workflows {
     memory.checkNewWork(runBytes(row, latest.plan))
     row.number = counters.next('fence')
     chronicle.record(row, { type: 'started', token: token?.name })
+    this.parts.work.spend(versions.find(workflow).plan.stages.length - 1)
     flow.start(runs.add(row))
     return row.number
   }

@@ -1,0 +1,70 @@
+import { present } from '../base/assert.js'
+import type { Command, LeaseEvent, Operation } from '../wire/commands.js'
+import type { DeferredBatches } from './deferred.js'
+import type { Lease, Leases } from './leases.js'
+import type { Operations } from './operations.js'
+import type { Tokens } from './tokens.js'
+import type { WorkLimit } from './work.js'
+
+interface Parts {
+  leases: Leases
+  tokens: Tokens
+  operations: Operations
+  deferred: DeferredBatches
+  work: WorkLimit
+  /** Sets the wall clock by which the histories of runs are dated. */
+  setWall(wall: number | undefined): void
+  tell(client: string, event: LeaseEvent): void
+}
+
+/** Runs each lease's numbered operations exactly once and in order, in the entry that brings them or in a later one. */
+export class Batches {
+  constructor(private readonly parts: Parts) {}
+
+  get hasDeferred(): boolean {
+    return this.parts.deferred.next !== undefined
+  }
+
+  execute(lease: Lease, batch: Extract<Command, { type: 'batch' }>, now: number): void {
+    const { leases, deferred, work } = this.parts
+    const isBehind = deferred.has(lease.id)
+    leases.forgetReplies(lease, batch.ack)
+    this.run(lease, batch.seq, batch.operations.length, now, (at) => (isBehind ? undefined : batch.operations[at]))
+    if ((isBehind || work.isOverrun) && lease.next < batch.seq + batch.operations.length) deferred.add(lease, batch)
+  }
+
+  /** Gives the deferred batches their turns, until the work limit is overrun. */
+  resume(now: number): void {
+    const { leases, tokens, deferred, work } = this.parts
+    for (let batch; !work.isOverrun && (batch = deferred.next); work.spend()) {
+      const lease = present(leases.get(batch.lease), "the deferred batch's lease")
+      const { seq, operations, wall } = batch
+      this.parts.setWall(wall ?? undefined)
+      if (lease.token === null || tokens.get(lease.token)) {
+        this.run(lease, seq, operations.length, now, (at) => JSON.parse(operations[at] ?? 'null') as Operation | null)
+      }
+      // A batch that stopped for any other reason is dropped, as it would have been at once. Its client sends it again.
+      if (work.isOverrun) deferred.advance(batch, lease.next)
+      else deferred.remove(lease.id)
+    }
+  }
+
+  /** Runs the operations that are next in sequence, and answers all of the batch that has run, now or before. */
+  private run(
+    lease: Lease,
+    seq: number,
+    count: number,
+    now: number,
+    operationAt: (index: number) => Operation | null | undefined,
+  ): void {
+    const { leases, tokens, operations, work } = this.parts
+    const token = lease.token === null ? undefined : tokens.get(lease.token)
+    const answered = leases.runOnce(
+      lease,
+      { seq, count },
+      (number) => (work.isOverrun ? undefined : (operationAt(number - seq) ?? undefined)),
+      (operation, number) => operations.answer(lease, token, operation, number, now),
+    )
+    if (answered.replies.length > 0) this.parts.tell(lease.client, { type: 'replies', lease: lease.id, ...answered })
+  }
+}

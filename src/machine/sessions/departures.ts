@@ -1,0 +1,69 @@
+import type { Failure } from '../../wire/errors.js'
+import type { Cleanup, Cleanups } from '../cleanups.js'
+import type { Counters } from '../counters.js'
+import type { Directory } from './directory.js'
+import type { Grants } from './grants.js'
+import type { Requests } from './requests.js'
+import type { Participant, Request } from './rows.js'
+
+interface Departure {
+  session: string
+  name: string
+  /** The name can be enrolled again, and the requests that arrive after this are the newcomer's. */
+  lastArrival: number
+  /** Why the participant was evicted. Null if it left by itself. */
+  eviction: Failure | null
+  /** The fence of the last grant that has been revoked. */
+  revokedThrough: number
+}
+
+const subjectOf = (session: string, name: string): string => JSON.stringify([session, name])
+
+/** Ends the requests of participants that have left. An evicted one is alive, so its grants are revoked and not ended. */
+export class Departures {
+  private readonly cleanup: Cleanup<Departure>
+
+  constructor(
+    cleanups: Cleanups,
+    private readonly counters: Counters,
+    private readonly directory: Directory,
+    private readonly requests: Requests,
+    private readonly grants: Grants,
+  ) {
+    this.cleanup = cleanups.define('participant', (_, departure) => this.steps(departure))
+  }
+
+  begin({ session, name }: Participant, eviction: Failure | null = null): void {
+    const lastArrival = this.counters.last('arrival')
+    this.cleanup.start(subjectOf(session, name), { session, name, lastArrival, eviction, revokedThrough: 0 })
+  }
+
+  /** Ends a wait whose participant has left, if the cleanup has yet to reach it. Returns whether it did. */
+  dropIfLeft(request: Request): boolean {
+    return request.parts.some(({ session, participant }) => {
+      const departure = participant !== null && this.cleanup.pending(subjectOf(session, participant))
+      if (!departure || request.arrival > departure.lastArrival) return false
+      this.endWait(request, departure)
+      return true
+    })
+  }
+
+  private *steps(departure: Departure): Generator<undefined, undefined> {
+    const { name, lastArrival, eviction } = departure
+    const session = this.directory.get(departure.session)
+    for (let wait; (wait = session?.waitsBy.get(name)?.first) && wait.arrival <= lastArrival; yield) {
+      this.endWait(wait, departure)
+    }
+    const nextGrant = (): Request | undefined => session?.grantsBy.get(name)?.above(departure.revokedThrough)
+    for (let grant; (grant = nextGrant()) && grant.arrival <= lastArrival; yield) {
+      departure.revokedThrough = grant.fence
+      if (eviction) this.grants.revoke(grant, 'abort', eviction.message)
+      else this.requests.abort(grant)
+    }
+  }
+
+  private endWait(request: Request, { eviction }: Departure): void {
+    if (eviction) this.requests.drop(request, eviction)
+    else this.requests.abort(request)
+  }
+}
