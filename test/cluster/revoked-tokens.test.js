@@ -107,37 +107,43 @@ t.test('a change that was in the log before the revocation is carried out', asyn
   t.same(cluster.reference.tokens.list(), [])
 })
 
-t.test('a follower that learns of the revocation while it confirms a call neither answers nor passes it on', async (t) => {
-  const { cluster, asked, other, root, revoke } = await stage()
-  const [{ id: token }] = await cluster.await(root.admin.listTokens())
-  const mend = withholdEntries(cluster, asked)
-  await cluster.await(revoke())
-  const petitions = cluster.network.drop(isPetition)
-  const queries = [{ type: 'tokens' }, { type: 'change-members', change: { type: 'remove', member: other.id } }]
-  const answers = queries.map((query) =>
-    new Promise((settle) => asked.run.gateway.desk.ask({ token, scope: ADMIN }, query, settle)).then((get) => get()),
-  )
-  mend()
-  const outcomes = await cluster.await(Promise.allSettled(answers))
-  t.match(outcomes, [{ reason: { code: 'FORBIDDEN' } }, { reason: { code: 'FORBIDDEN' } }])
-  t.same(petitions(), [])
-})
+t.test(
+  'a follower that learns of the revocation while it confirms a call neither answers nor passes it on',
+  async (t) => {
+    const { cluster, asked, other, root, revoke } = await stage()
+    const [{ id: token }] = await cluster.await(root.admin.listTokens())
+    const mend = withholdEntries(cluster, asked)
+    await cluster.await(revoke())
+    const petitions = cluster.network.drop(isPetition)
+    const queries = [{ type: 'tokens' }, { type: 'change-members', change: { type: 'remove', member: other.id } }]
+    const answers = queries.map((query) =>
+      new Promise((settle) => asked.run.gateway.desk.ask({ token, scope: ADMIN }, query, settle)).then((get) => get()),
+    )
+    mend()
+    const outcomes = await cluster.await(Promise.allSettled(answers))
+    t.match(outcomes, [{ reason: { code: 'FORBIDDEN' } }, { reason: { code: 'FORBIDDEN' } }])
+    t.same(petitions(), [])
+  },
+)
 
-t.test('a best-effort message from a revoked token reaches nobody on a node that knows of the revocation', async (t) => {
-  const { cluster, call, enrol, admin } = await channelStage({ reliable: false })
-  const [behind] = cluster.followers
-  const { secret } = await call(admin.admin.createToken('old', { kind: 'client' }))
-  const sender = await enrol('sender', { node: behind, token: secret })
-  const reader = await enrol('reader', { node: cluster.leader })
-  const { messages } = collect(reader, 'c')
-  await cluster.run(100)
-  await call(sender.send('c', 'before'))
-  withholdEntries(cluster, behind)
-  await call(reader.client.admin.revokeToken('old'))
-  await call(sender.send('c', 'after'))
-  await cluster.run(100)
-  t.same(bodiesOf(messages), ['before'])
-})
+t.test(
+  'a best-effort message from a revoked token reaches nobody on a node that knows of the revocation',
+  async (t) => {
+    const { cluster, call, enrol, admin } = await channelStage({ reliable: false })
+    const [behind] = cluster.followers
+    const { secret } = await call(admin.admin.createToken('old', { kind: 'client' }))
+    const sender = await enrol('sender', { node: behind, token: secret })
+    const reader = await enrol('reader', { node: cluster.leader })
+    const { messages } = collect(reader, 'c')
+    await cluster.run(100)
+    await call(sender.send('c', 'before'))
+    withholdEntries(cluster, behind)
+    await call(reader.client.admin.revokeToken('old'))
+    await call(sender.send('c', 'after'))
+    await cluster.run(100)
+    t.same(bodiesOf(messages), ['before'])
+  },
+)
 
 t.test('an operation that follows the revocation of its own token in one batch is refused', async (t) => {
   const { cluster, root, admin } = await stage()

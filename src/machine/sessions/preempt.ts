@@ -54,7 +54,9 @@ function readyQueuesIn(session: Session, dependencies: Dependencies): Queue[] {
   if (!queues || held.size === 0) return []
   const heads = queues.lanes
     .values()
-    .flatMap(({ preempting, heads }) => (preempting > 0 ? heads.first(CONSIDERED.queues * queues.lookAhead) : []))
+    .flatMap(({ preempting, heads }) =>
+      preempting > 0 ? heads.first(CONSIDERED.queues * queues.lookAheadInALane) : [],
+    )
     .filter(({ queue }) => queue.demandIn(session).preempts.length > 0)
   if (!heads.some(({ queue }) => queue.demandIn(session).preempts.some((action) => held.has(action)))) return []
   const isReady = ({ demands }: Queue): boolean =>
