@@ -10,11 +10,11 @@ const LEAST_USERS_FOR_A_BRANCH = 3
 export type TreeNode = Branch | Leaf
 
 /** The nodes that are skipped until one event. */
-export class Sleepers extends Set<TreeNode> {
-  /** A reservation stops only the waiters that are behind it, so these sleepers also wake when their first waiter changes. */
-  constructor(readonly dependOnOrder: boolean) {
-    super()
-  }
+export interface Sleepers {
+  /** A reservation stops only the waiters that are behind it, so such sleepers wake when their order changes. */
+  readonly dependOnOrder?: boolean
+  add(node: TreeNode): unknown
+  delete(node: TreeNode): unknown
 }
 
 export class Leaf {
@@ -90,7 +90,9 @@ export class CandidateTree {
   addLeaf(parent: Branch, waiter: Waiter): Leaf {
     for (let branch: Branch | undefined = parent; branch; branch = branch.parent) {
       branch.size++
-      branch.lowestPriority = Math.min(branch.lowestPriority, waiter.priority)
+      if (waiter.priority >= branch.lowestPriority) continue
+      branch.lowestPriority = waiter.priority
+      if (branch.asleepIn?.dependOnOrder) this.wake(branch)
     }
     const leaf = new Leaf(parent, waiter)
     this.publish(leaf, waiter)
@@ -109,16 +111,15 @@ export class CandidateTree {
 
   sleep(node: TreeNode, sleepers: Sleepers): void {
     node.asleepIn?.delete(node)
-    node.asleepIn = sleepers.add(node)
+    node.asleepIn = sleepers
+    sleepers.add(node)
     this.publish(node, undefined)
   }
 
-  wakeAll(sleepers: Sleepers): void {
-    for (const node of sleepers) {
-      sleepers.delete(node)
-      node.asleepIn = undefined
-      this.publish(node, node.first)
-    }
+  wake(node: TreeNode): void {
+    node.asleepIn?.delete(node)
+    node.asleepIn = undefined
+    this.publish(node, node.first)
   }
 
   /** Tells the node's ancestors which waiter it now offers. */
@@ -129,11 +130,7 @@ export class CandidateTree {
     if (first) parent.awake.set(node, first)
     else parent.awake.delete(node)
     if (parent.first === before) return
-    if (parent.asleepIn?.dependOnOrder) {
-      parent.asleepIn.delete(parent)
-      parent.asleepIn = undefined
-    }
-    if (!parent.asleepIn) this.publish(parent, parent.first)
+    if (!parent.asleepIn || parent.asleepIn.dependOnOrder) this.wake(parent)
   }
 }
 

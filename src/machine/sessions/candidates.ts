@@ -1,21 +1,13 @@
 import { getOrAdd } from '../../base/collections.js'
-import { Branch, CandidateTree, type Leaf, Sleepers, type TreeNode } from './candidate-tree.js'
+import { Branch, CandidateTree, type Leaf, type TreeNode } from './candidate-tree.js'
 import type { Dependencies } from './dependencies.js'
+import { HeldBack } from './held-back.js'
 import { type Order, passThroughOf, type Reservation } from './order.js'
 import type { Queue } from './queue.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
 import type { SharedDemand } from './shared-demand.js'
 import type { Waiter } from './waiter.js'
-
-/** What has been set aside because of the reservations in one session, until that session is next invalidated. */
-interface HeldBack {
-  sleepers: Sleepers
-  /** The reserving queues whose passers have been found. */
-  reservers: Set<Queue>
-  /** Waiters that may pass as holders, from mid-queue or from beneath a sleeping branch. Each has a leaf of its own. */
-  passers: Map<Waiter, Leaf>
-}
 
 /**
  * Finds the first waiter in the cluster's order that may be granted: it is enabled, and no reservation holds it back.
@@ -26,6 +18,8 @@ export class Candidates {
   private readonly tree = new CandidateTree()
   private readonly leaves = new Map<Queue, Leaf>()
   private readonly heldBack = new Map<Session, HeldBack>()
+  /** The sessions whose held-back waiters must be reviewed before the next search. */
+  private readonly outdated = new Set<Session>()
 
   constructor(
     private readonly dependencies: Dependencies,
@@ -33,7 +27,7 @@ export class Candidates {
   ) {}
 
   get isEmpty(): boolean {
-    return this.tree.root.first === undefined
+    return this.tree.root.first === undefined && this.outdated.size === 0
   }
 
   /** Call when a queue has a new head, or has become empty. */
@@ -54,16 +48,18 @@ export class Candidates {
     for (const { first } of session.queues?.lanes.values() ?? []) this.wakeBeneath(first)
   }
 
-  /** Wakes the waiters that reservations in the session held back. */
-  wakeHeldBack(session: Session): void {
-    const heldBack = this.heldBack.get(session)
-    if (!heldBack) return
-    this.heldBack.delete(session)
-    for (const leaf of heldBack.passers.values()) this.tree.remove(leaf)
-    this.tree.wakeAll(heldBack.sleepers)
+  /** Notes that the reservations in the session, or the holders that may pass them, may have changed. */
+  invalidate(session: Session): void {
+    if (this.heldBack.has(session)) this.outdated.add(session)
   }
 
   first(order: Order): Waiter | undefined {
+    for (const session of this.outdated) {
+      const heldBack = this.heldBack.get(session)
+      heldBack?.review(order)
+      if (heldBack?.isEmpty) this.heldBack.delete(session)
+    }
+    this.outdated.clear()
     for (let leaf; (leaf = this.firstEnabled());) {
       const blocker = order.blockerOf(leaf.first)
       if (!blocker) return leaf.first
@@ -84,7 +80,7 @@ export class Candidates {
   }
 
   private sleepUntilEnabled(node: TreeNode, demand: SharedDemand): void {
-    this.tree.sleep(node, (demand.sleepers ??= new Sleepers(false)))
+    this.tree.sleep(node, (demand.sleepers ??= new Set()))
     for (let child = demand; child.parent; child = child.parent) (child.parent.awaitedChildren ??= new Set()).add(child)
   }
 
@@ -93,7 +89,7 @@ export class Candidates {
     const { sleepers, awaitedChildren } = demand
     if (!sleepers?.size && !awaitedChildren?.size) return false
     if (!demand.isEnabled()) return true
-    if (sleepers) this.tree.wakeAll(sleepers)
+    for (const node of sleepers ?? []) this.tree.wake(node)
     for (const child of awaitedChildren ?? []) if (!this.wakeBeneath(child)) awaitedChildren?.delete(child)
     return Boolean(awaitedChildren?.size)
   }
@@ -107,33 +103,15 @@ export class Candidates {
    *   to a part of the tree in which no waiter did, and is looked at again there.
    */
   private holdBack(leaf: Leaf, blocker: Reservation, order: Order): void {
-    const { queue, priority } = leaf.first
+    const { queue, priority, arrival } = leaf.first
     const { session } = blocker.demand
     const branch = pathTo(leaf).find(({ demand }) => demand?.session === session && demand.disturbs(blocker.demand))
+    const arrivedAfter = branch && branch.lowestPriority < priority ? branch.arrivedAfter : arrival - 1
     const passThrough = passThroughOf(blocker.queue)
-    if (branch && branch.lowestPriority < priority && branch.arrivedAfter < passThrough) {
-      return this.refile(queue, passThrough)
-    }
-    const { sleepers, reservers, passers } = getOrAdd(this.heldBack, session, () => ({
-      sleepers: new Sleepers(true),
-      reservers: new Set<Queue>(),
-      passers: new Map<Waiter, Leaf>(),
-    }))
-    this.tree.sleep(branch ?? leaf, sleepers)
-    if (reservers.has(blocker.queue)) return
-    reservers.add(blocker.queue)
-    for (const demand of blocker.queue.demands) {
-      // Who may pass as a holder depends on the grants of the reserver's other sessions, unless those are crowded.
-      const isCrowded = demand.session.queues?.isCrowded
-      this.dependencies.add(session, demand.session, isCrowded ? { kind: 'reserves', demand } : { kind: 'unchanged' })
-    }
-    for (const request of order.possiblePassers(blocker)) {
-      const waiter = this.waiterOf(request)
-      if (!waiter || passers.has(waiter) || !waiter.queue.demandIn(session).isEnabled()) continue
-      // A queue that spans sessions has one asker, so none of it can go before its head.
-      if (waiter.queue.spansSessions && waiter !== waiter.queue.head) continue
-      passers.set(waiter, this.tree.addLeaf(this.tree.root, waiter))
-    }
+    if (arrivedAfter < passThrough) return this.refile(queue, passThrough)
+    const { tree, dependencies, waiterOf } = this
+    const heldBack = getOrAdd(this.heldBack, session, () => new HeldBack(session, tree, dependencies, waiterOf))
+    heldBack.add(branch ?? leaf, branch?.demand ?? queue.demandIn(session), arrivedAfter, blocker, order)
   }
 }
 

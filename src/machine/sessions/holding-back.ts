@@ -15,7 +15,7 @@ import { compareWaiters, type Waiter } from './waiter.js'
  */
 export function holdingBackIn(session: Session, order: Order, dependencies: Dependencies): Set<Queue> | undefined {
   const { queues } = session
-  if (!queues || queues.size === 1 || !queues.lanes.values().some(({ first }) => first.isEnabled())) return undefined
+  if (!queues || queues.size === 1 || queues.isStalled) return undefined
   const reservations = order.reservationsIn(session)
   if (reservations.length === 0) return undefined
   const { examined, unexamined } = lastHeadsIn(queues)

@@ -34,11 +34,16 @@ export class Order {
       const { queue } = reservation
       if (compareWaiters(queue.head, waiter) >= 0) return
       if (queue === waiter.queue || isLetThrough(waiter, queue) || !demand.disturbs(reservation.demand)) continue
-      if (queue.demands.every((other) => other === reservation.demand || this.wouldBeEnabled(other))) yield reservation
+      if (this.holdsElsewhere(reservation)) yield reservation
     }
   }
 
-  /** The first few of each lane, in order. A queue reserves only if its other sessions would be enabled too. */
+  /** Whether the queue's other sessions would be enabled too. If not, it reserves nowhere. */
+  holdsElsewhere({ queue, demand }: Reservation): boolean {
+    return queue.demands.every((other) => other === demand || this.wouldBeEnabled(other))
+  }
+
+  /** The first few of each lane, in order. Each counts only if it `holdsElsewhere`. */
   reservationsIn(session: Session): Reservation[] {
     const { queues } = session
     // A single queue has nobody to hold back.

@@ -140,7 +140,7 @@ export class Scheduler {
   private invalidate(session: Session): void {
     const { dependencies, candidates } = this.parts.waiting
     dependencies.clear(session)
-    candidates.wakeHeldBack(session)
+    candidates.invalidate(session)
     this.toReview.add(session)
   }
 

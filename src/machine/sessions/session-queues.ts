@@ -60,6 +60,11 @@ export class SessionQueues {
     return this.size > this.lookAhead
   }
 
+  /** Whether the session's marking lets none of its queues start. */
+  get isStalled(): boolean {
+    return !this.lanes.values().some(({ first }) => first.isEnabled())
+  }
+
   /** Counts a new queue, and returns its demand and its lane. */
   join(steps: Step[], asGroup: boolean): { demand: SharedDemand; lane: Lane } {
     const demand = this.demandFor(steps, asGroup)

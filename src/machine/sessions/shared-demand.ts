@@ -1,5 +1,5 @@
 import type { Marking } from '../../petri/net.js'
-import type { Sleepers } from './candidate-tree.js'
+import type { TreeNode } from './candidate-tree.js'
 import { Demand, type Step } from './demand.js'
 import type { Session } from './session.js'
 
@@ -30,7 +30,7 @@ export class SharedDemand extends Demand {
   /** How many queues have this demand or one beneath it. */
   users = 0
   /** The waiters that are not looked at again until this demand is enabled. */
-  sleepers: Sleepers | undefined
+  sleepers: Set<TreeNode> | undefined
   /** The children on which, or beneath which, some waiter may be sleeping. */
   awaitedChildren: Set<SharedDemand> | undefined
   private lastForecast: Marking | undefined
