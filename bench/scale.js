@@ -3,18 +3,21 @@ import { Command } from 'commander'
 import { parseOptions } from '#chaos/options.js'
 import { wholeNumber } from '#src/cli/options.js'
 import { clients, overload } from './scale/crowd.js'
+import { endings } from './scale/endings.js'
 import { sessions, waiters } from './scale/growth.js'
 import { held, soak } from './scale/held.js'
 import { memory } from './scale/memory.js'
+import { mixes, steps } from './scale/mixes.js'
 import { storm } from './scale/storm.js'
 import { hardware, printTable } from './support/figures.js'
 import { someOf } from './support/options.js'
 
-const SCENES = { sessions, waiters, held, clients, storm, overload, memory, soak }
+const SCENES = { sessions, waiters, mixes, steps, endings, held, clients, storm, overload, memory, soak }
 
 const { scenes, ...options } = parseOptions(
   new Command('npm run bench:scale --')
     .addOption(someOf('--scenes', Object.keys(SCENES)))
+    .option('--waiters <count>', 'the larger size of mixes, steps and endings', wholeNumber(1000, 100_000), 100_000)
     .option('--minutes <count>', 'how long the soak runs', wholeNumber(1, 1440), 10),
 )
 

@@ -130,6 +130,17 @@ t.test('a batch of expensive operations delays its own client, and runs once and
   t.same(crowd.machine.views.describe('s').marking, { slots: 19 })
 })
 
+t.test('a small session is closed at once, however much else its entry has done', async (t) => {
+  const crowd = new Crowd()
+  crowd.create('s', { places: { slots: 0 }, actions: { use: { hold: 'slots' } } })
+  crowd.doAll(crowd.client(), 30, () => request([{ session: 's', action: 'use' }]))
+  crowd.send(crowd.client(), [
+    ...times(400, (at) => request([lock(`l${at}`)])),
+    { type: 'close-session', session: 's' },
+  ])
+  t.match(crowd.machine.counts, { waiters: 0, sessions: 400 })
+})
+
 t.test('a step that cannot be spread has a limit', async (t) => {
   const protocol = (parties) => ({
     protocol: 'p',
