@@ -1,0 +1,45 @@
+import type { Raft } from '../raft/raft.js'
+import type { MemberId } from '../raft/types.js'
+import { PetrelError } from '../wire/errors.js'
+import { CLUSTER_VERSION } from '../wire/versions.js'
+import type { LinkReport } from './ports.js'
+
+/**
+ * The newest cluster version that each member can run, as its greeting said. Only an open link counts, because a member
+ * whose link has closed may have been restarted with another program.
+ */
+export class MemberVersions {
+  private readonly byMember = new Map<MemberId, number>()
+
+  constructor(private readonly raft: Raft) {
+    this.byMember.set(raft.id, CLUSTER_VERSION)
+  }
+
+  /** A node of the first release sends no report. */
+  onLinkOpened(peer: MemberId, report: LinkReport | undefined): void {
+    this.byMember.set(peer, report?.version ?? 1)
+  }
+
+  onLinkClosed(peer: MemberId): void {
+    this.byMember.delete(peer)
+  }
+
+  /**
+   * Throws unless every member is known to run `version`. A member that cannot run it stops at the entry that turns it
+   * on, and such members may be the majority. Those whose removal is not yet committed count too, since they may stay.
+   */
+  checkAllRun(version: number): void {
+    const { membership, committedMembership } = this.raft.log
+    const names = new Map([...committedMembership.members, ...membership.members].map(({ id, name }) => [id, name]))
+    const obstacles = [...names].flatMap(([id, name]) => {
+      const runs = this.byMember.get(id)
+      if (runs === undefined) return `${name} is not connected to this node`
+      return runs < version ? `${name} runs version ${runs}` : []
+    })
+    if (obstacles.length === 0) return
+    throw new PetrelError(
+      'UNAVAILABLE',
+      `version ${version} can be turned on only when every member is known to run it, but ${obstacles.join(' and ')}`,
+    )
+  }
+}
