@@ -37,6 +37,8 @@ export class Crowd {
   private readonly workloads: Map<string, Workload>
   private readonly grants: GrantChecks
   private readonly created = new Set<string>()
+  /** The sessions that have changed since the machine last had no work left over. */
+  private readonly unsettled = new Set<string>()
   private working = true
 
   constructor(
@@ -155,8 +157,23 @@ export class Crowd {
       sessions.set(name, value === null ? undefined : this.cluster.reference.views.describe(name))
     }
     this.grants.changed(sessions)
-    for (const [name, view] of sessions) if (view) this.workloadOf(name).checkSession(view)
+    for (const [name, view] of sessions) {
+      if (view) this.workloadOf(name).checkSession?.(view)
+      if (view) this.unsettled.add(name)
+      else this.unsettled.delete(name)
+    }
+    this.checkSettled(sessions)
     for (const name of this.plan.workloads) this.workloadOf(name).checkEntry?.()
+  }
+
+  /** `described` are the sessions that the last entry changed. */
+  private checkSettled(described: Map<string, SessionView | undefined>): void {
+    const { reference } = this.cluster
+    // The machine asks for the next entry at once while it has work left over.
+    if (reference.nextDue === 0) return
+    for (const name of this.unsettled)
+      this.workloadOf(name).checkSettled?.(described.get(name) ?? reference.views.describe(name))
+    this.unsettled.clear()
   }
 
   private workloadOf(session: string): Workload {

@@ -9,6 +9,8 @@ import { addressesOf } from './node.js'
 import { check } from './violation.js'
 
 const REFUSALS: ErrorCode[] = ['UNAVAILABLE', 'FORBIDDEN', 'NOT_FOUND', 'INVALID']
+/** No longer than any workload's, so the lease of an errand that could not close it ends in time for the last checks. */
+const TTL_MS = 1000
 
 /** Runs admin calls as the command line does, each errand in a process of its own. */
 export class Errands {
@@ -43,7 +45,7 @@ export class Errands {
     this.underWay++
     this.note(`c${host.number} sets out to ${what}`)
     try {
-      const client = await connectOn(host, { ...options, retryFor: dice.pick([500, 5000, 10_000]) })
+      const client = await connectOn(host, { ...options, ttl: TTL_MS, retryFor: dice.pick([500, 5000, 10_000]) })
       const result = await work(client.admin).finally(() => client.close())
       if (change) checks.acknowledged(change)
       this.note(`c${host.number} ${what}: ok`)

@@ -43,12 +43,25 @@ export interface Plan {
   ttlsMs: number[]
   /** The mean rest between two steps of a task. */
   restMs: number
+  /** For a cluster that is founded at version 1: when an operator first tries to upgrade it. */
+  upgradeAtMs?: number
+  /** A limit so low that the machine spreads even small steps over several entries. It is set as early as it can be. */
+  workPerEntry?: number
 }
 
 export function planOf(seed: number): Plan {
   // The run itself draws from the seed, so the plan takes another sequence.
   const dice = new Dice(~seed)
-  const plan = fixedPlanOf(seed, dice)
+  const plan = withUpheavals(fixedPlanOf(seed, dice), dice)
+  if (dice.chance(0.2)) {
+    plan.cluster.version = 1
+    plan.upgradeAtMs = Math.round(dice.next() * plan.stormMs)
+  }
+  if (dice.chance(1 / 3)) plan.workPerEntry = dice.pick([1, 2, 4])
+  return plan
+}
+
+function withUpheavals(plan: FixedPlan, dice: Dice): Plan {
   const namesUpTo = (count: number): string[] => Array.from({ length: count }, (_, at) => `n${at + 1}`)
   const { size = 0 } = plan.cluster
   if (dice.chance(0.5)) return { ...plan, upheavals: [], names: namesUpTo(size) }

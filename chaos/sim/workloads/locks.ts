@@ -15,16 +15,19 @@ export function locks(): Workload {
         'tokens are neither made nor lost',
         () => `${name} has ${holders.length} holders and ${marking.free} free`,
       )
-      check(
-        holders.length > 0,
-        'a free lock has no waiters and no session',
-        () => `${name} has no holder and ${waiters.length} waiters`,
-      )
       const queue = [...holders, ...waiters].map(({ label }) => label)
       const remaining = (queues.get(name) ?? []).filter((label) => queue.includes(label))
       const inOrder = remaining.every((label, at) => queue[at] === label)
       check(inOrder, 'places kept', () => `the queue of ${name} went from ${remaining.join()} to ${queue.join()}`)
       queues.set(name, queue)
+    },
+
+    checkSettled({ name, holders, waiters }) {
+      check(
+        holders.length > 0,
+        'a free lock has no waiters and no session',
+        () => `${name} has no holder and ${waiters.length} waiters`,
+      )
     },
 
     step(user) {

@@ -98,7 +98,7 @@ export function barriers(): Workload {
   return {
     protocols: {},
     mayRunTogether: (actions) => actions.length === 0,
-    checkSession({ waiters }) {
+    checkSettled({ waiters }) {
       check(waiters.length === 1, 'a barrier opens for whole rounds', () => `${waiters.length} of 2 are left waiting`)
     },
     async step(user) {
@@ -112,7 +112,7 @@ export function elections(): Workload {
   return {
     protocols: {},
     mayRunTogether: (actions) => actions.length <= 1,
-    checkSession({ holders, waiters }) {
+    checkSettled({ holders, waiters }) {
       check(holders.length === 1, 'an election with candidates has a leader', () => `${waiters.length} stand in vain`)
     },
     async step(user) {

@@ -23,12 +23,18 @@ export function revocations(): Workload {
     mayRunTogether: (actions) => actions.length <= (actions.includes('urgent') ? 1 : CARDS),
 
     checkSession({ marking, holders, waiters }) {
-      const state = (): string => JSON.stringify({ marking, holders, waiters })
       const held = holders.reduce((sum, { action }) => sum + (action === 'urgent' ? CARDS : 1), 0)
-      check(marking.cards === CARDS - held, 'tokens are neither made nor lost', state)
-      const spared = holders.some(({ action, revoked }) => action !== 'urgent' && !revoked)
-      check(!spared || waiters.every(({ action }) => action !== 'urgent'), 'a waiter preempts its victims', state)
+      check(marking.cards === CARDS - held, 'tokens are neither made nor lost', () =>
+        JSON.stringify({ marking, holders, waiters }),
+      )
       fences = holders.map(({ fence }) => fence)
+    },
+
+    checkSettled({ holders, waiters }) {
+      const spared = holders.some(({ action, revoked }) => action !== 'urgent' && !revoked)
+      check(!spared || waiters.every(({ action }) => action !== 'urgent'), 'a waiter preempts its victims', () =>
+        JSON.stringify({ holders, waiters }),
+      )
     },
 
     async step(user) {

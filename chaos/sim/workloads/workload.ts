@@ -9,7 +9,9 @@ export interface Workload {
   /** The sessions to create first. */
   protocols: Record<string, Protocol>
   /** Called after each entry that changes one of its sessions, which are those whose names begin with its own. */
-  checkSession(view: SessionView): void
+  checkSession?(view: SessionView): void
+  /** Like `checkSession`, but put off while the machine has work left for later entries, such as grants that are due. */
+  checkSettled?(view: SessionView): void
   /** Called after every entry. */
   checkEntry?(): void
   /** Called once every lease has ended. Returns how many messages it has left stored. */
