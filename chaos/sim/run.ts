@@ -8,6 +8,7 @@ import { Crowd } from './crowd.js'
 import { reportHeaps } from './heaps.js'
 import { Operator } from './operator.js'
 import { type Plan, planOf } from './plan.js'
+import { SettingsChanges } from './settings-changes.js'
 import { Storm } from './storm.js'
 import { Trace } from './trace.js'
 import { check, Violation } from './violation.js'
@@ -76,6 +77,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   const crowd = new Crowd(cluster, plan, trace)
   const operator = new Operator(cluster, plan.names, (event) => trace.add(event))
   const storm = new Storm(cluster, crowd, operator, plan, trace)
+  const changes = new SettingsChanges(cluster, operator.errands, plan)
 
   const onUnhandled = (error: unknown): void =>
     timeline.fail(Object.assign(new Violation('no rejection goes unhandled', String(error)), { cause: error }))
@@ -92,6 +94,9 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     await demandProgress(cluster, crowd, plan)
     storm.healAll()
     await demandWhole(cluster, operator, plan)
+    await demand(cluster, 'a whole cluster takes new settings', patienceOf(plan), () =>
+      changes.pending === undefined ? [] : [`the call to ${changes.pending}`],
+    )
     await demandCalm(cluster, crowd, plan)
     // Node reports unhandled rejections only when its own loop turns.
     await nextTurn()

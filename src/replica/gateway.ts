@@ -266,6 +266,7 @@ export class Gateway {
       if (message.type !== 'batch') continue
       for (const operation of message.operations) {
         checkVersion(operation, this.replica.machine.settings.version)
+        if (operation.type === 'upgrade') this.replica.checkUpgrade(operation.version)
         if (operation.type === 'create') this.options.protocols.verify(operation.definition)
         if (operation.type !== 'deploy') continue
         operation.definition = this.options.protocols.verifyWorkflow(operation.definition)

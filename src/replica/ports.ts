@@ -64,6 +64,8 @@ export interface LinkReport {
   seen?: WriteMark
   /** The last entry that the sender knows to be committed. */
   committed: Position
+  /** The newest cluster version that the sender can run. Without it, that is 1. */
+  version?: number
 }
 
 /** A snapshot travels as numbered chunks, each sent when the last is acknowledged. An empty chunk ends it. */

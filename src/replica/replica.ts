@@ -5,9 +5,11 @@ import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
 import type { MemberChange } from '../wire/admin.js'
 import type { Command } from '../wire/commands.js'
+import { CLUSTER_VERSION } from '../wire/versions.js'
 import { Audit } from './audit.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
 import { holdsBatch, Intake } from './intake.js'
+import { MemberVersions } from './member-versions.js'
 import { type PetitionCallback, Petitions } from './membership/petitions.js'
 import { Steward } from './membership/steward.js'
 import type * as ports from './ports.js'
@@ -110,6 +112,7 @@ export class Replica {
   private readonly reads: Reads
   private readonly petitions: Petitions
   private readonly steward: Steward
+  private readonly memberVersions: MemberVersions
   private readonly sender: SnapshotSender
   private readonly receiver: SnapshotReceiver
 
@@ -121,6 +124,7 @@ export class Replica {
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.alarm = new Alarm(clock, () => this.wake())
     this.proposer = new Proposer(this.raft)
+    this.memberVersions = new MemberVersions(this.raft)
     this.intake = new Intake(settings.intakeBytes, () => {
       const { log } = this.raft
       return this.proposer.pendingBytes + log.bytesBetween(this.applied, log.last.index)
@@ -166,13 +170,18 @@ export class Replica {
     this.checkpoints = new Checkpoints(this.applied, this.raft, this.sender, settings, clock)
     network.listen({
       received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),
-      reportFor: (peer) => this.rollback.reportFor(peer),
+      reportFor: (peer) => ({ ...this.rollback.reportFor(peer), version: CLUSTER_VERSION }),
       linkOpened: (peer, report) =>
         this.handle(() => {
           this.rollback.onLinkOpened(peer, report)
+          this.memberVersions.onLinkOpened(peer, report)
           this.raft.linkOpened(peer)
         }),
-      linkClosed: (peer) => this.handle(() => this.raft.linkClosed(peer)),
+      linkClosed: (peer) =>
+        this.handle(() => {
+          this.memberVersions.onLinkClosed(peer)
+          this.raft.linkClosed(peer)
+        }),
       removed: () =>
         this.guard(() => {
           this.stop()
@@ -184,6 +193,11 @@ export class Replica {
 
   submit(command: Command): void {
     this.handle(() => this.proposer.add(JSON.stringify(command)))
+  }
+
+  /** Call it before an `upgrade` is submitted. One that raises nothing passes, so a repeated call gets its answer. */
+  checkUpgrade(version: number): void {
+    if (version > this.machine.settings.version) this.memberVersions.checkAllRun(version)
   }
 
   read(callback: ReadCallback): void {

@@ -22,7 +22,11 @@ const membership = z.object({
 const position = { index: count, term: count, stamp: z.number().min(0) }
 const mark = z.object({ run: count, writes: count }).optional()
 
-export const linkReportSchema: z.ZodType<LinkReport> = z.object({ seen: mark, committed: z.object(position) })
+export const linkReportSchema: z.ZodType<LinkReport> = z.object({
+  seen: mark,
+  committed: z.object(position),
+  version: z.int().min(1).optional(),
+})
 
 /** The compiler insists on a line for each type of message, and on each of its fields. */
 const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {

@@ -2,7 +2,11 @@ import { freePorts } from '#chaos/process/cluster.js'
 import { generateNodeKey } from '#src/transport/keys.js'
 import { PeerNetwork } from '#src/transport/peer-network.js'
 
-export const reportFor = (id) => ({ seen: { run: 7, writes: id }, committed: { index: 3, term: 2, stamp: 1 } })
+export const reportFor = (id) => ({
+  seen: { run: 7, writes: id },
+  committed: { index: 3, term: 2, stamp: 1 },
+  version: id,
+})
 
 /** Listens to a network, and keeps all that it reports. */
 export function join(network, members, lastId = members.length) {

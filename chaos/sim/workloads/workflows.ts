@@ -162,7 +162,8 @@ export function workflows({ reference }: Setting): Workload {
     const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
     while (!signal.aborted && !user.isStranded && [...runs.byNumber].some(isOpen)) {
       if (dice.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
-      if (dice.chance(0.02)) await user.call('remove runs', client.removeRuns({ olderThan: 300 }))
+      if (dice.chance(0.02) && reference.settings.version >= 2)
+        await user.call('remove runs', client.removeRuns({ olderThan: 300 }))
       await attend(user)
       await user.sleep(LOOK_EVERY_MS)
     }

@@ -155,6 +155,11 @@ export class Visit {
     // This node may not have applied the upgrade yet.
     if (missingFeatureOf(operation, this.node.replica.machine.settings.version)) await this.catchUp()
     checkVersion(operation, this.node.replica.machine.settings.version)
+    if (operation.type === 'upgrade') {
+      // This node may not know yet of a new member, or of an earlier copy of this call.
+      await this.catchUp()
+      this.node.replica.checkUpgrade(operation.version)
+    }
     try {
       checkSizes(this.node.replica.machine.settings.limits, operation)
     } catch (error) {

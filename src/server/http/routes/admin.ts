@@ -123,7 +123,7 @@ export const ADMIN_ROUTES = [
     name: 'upgrade',
     method: 'POST',
     path: '/v1/upgrade',
-    summary: 'Turns on a version for good. A member that cannot run it stops, so read the status of each first.',
+    summary: 'Turns on a version for good. It is refused unless every member is connected and runs that version.',
     body: z.strictObject({ version: fieldsOf('upgrade').version }),
     answer: 'Ok',
     handle: ({ body, visit }) => visit.call({ type: 'upgrade', ...body }).then(ok),
