@@ -2,14 +2,14 @@ import { present } from '../../src/base/assert.js'
 import { DamageError } from '../../src/base/damage.js'
 import { Machine, type Notice } from '../../src/machine/machine.js'
 import type { Member, MemberId, Membership } from '../../src/raft/types.js'
-import type { ProtocolReader } from '../../src/replica/desk.js'
+import type { ProtocolReader } from '../../src/replica/definitions.js'
 import { Gateway } from '../../src/replica/gateway.js'
 import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
-import { verifyWorkflow } from '../../src/spec/workflow/read.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
+import { verifyDefinition } from '../../src/spec/verify.js'
 import type { Verdict } from '../../src/storage/condition.js'
-import { prepareDefinition, verifyDefinition } from '../../src/spec/definition.js'
+import { prepareDefinition } from '../../src/spec/definition.js'
 import { prepareOther } from '../../src/spec/check/admission.js'
 import { SimDisk } from './disk.js'
 import { DriveError, type Fate } from './drive.js'
@@ -58,8 +58,7 @@ const STRAY_LIMIT = 9973
 
 const protocols: ProtocolReader = {
   prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
-  verify: verifyDefinition,
-  verifyWorkflow,
+  verify: (operation) => Promise.resolve(operation).then(verifyDefinition),
 }
 
 /** The real replica, gateway and storage, on a simulated clock, drive and network. */

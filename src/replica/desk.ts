@@ -1,21 +1,13 @@
 import { covers, type MemberChange, type Scope } from '../wire/admin.js'
 import { PetrelError, quote } from '../wire/errors.js'
-import type { Answers, PrepareQuery, Query } from '../wire/frames.js'
+import type { Answers, Query } from '../wire/frames.js'
 import type { ClusterView } from './cluster-view.js'
+import type { Definitions } from './definitions.js'
 import { type Caller, isRevoked, revoked } from './doorkeeper.js'
 import { permitsChange } from './membership/changes.js'
 import { Reader, type Recipient } from './reading/reader.js'
 import type { Replica } from './replica.js'
 import { newSecret } from './secrets.js'
-
-/** Reads protocols for the gateway. Nothing that the machine could not compile may enter the log. */
-export interface ProtocolReader {
-  prepare(query: PrepareQuery): Promise<string>
-  /** Throws unless the text is a valid definition. */
-  verify(definition: string): void
-  /** Throws unless the text is a valid workflow, and returns the text that is deployed. */
-  verifyWorkflow(definition: string): string
-}
 
 export type Answer = Answers[keyof Answers]
 
@@ -35,7 +27,7 @@ export class Desk {
   constructor(
     private readonly replica: Replica,
     private readonly view: ClusterView,
-    private readonly protocols: ProtocolReader,
+    private readonly definitions: Definitions,
   ) {
     this.reader = new Reader(replica)
   }
@@ -51,7 +43,7 @@ export class Desk {
       case 'secret':
         return settle(newSecret)
       case 'prepare':
-        return void this.protocols.prepare(query).then(
+        return void this.definitions.prepare(query).then(
           (definition) => settle(() => definition),
           (error: unknown) => settle(failWith(error)),
         )

@@ -4,9 +4,10 @@ import { Pacer } from '../base/pacer.js'
 import type { Notice } from '../machine/machine.js'
 import { covers } from '../wire/admin.js'
 import type { Cast } from '../wire/channels.js'
-import { outcomeUnknown, PetrelError, toFailure } from '../wire/errors.js'
-import { type ClientMessage, parseClientFrame, type Query, type ServerMessage } from '../wire/frames.js'
-import { LIMITS, type Limits } from '../wire/limits.js'
+import type { Operation } from '../wire/commands.js'
+import { PetrelError, toFailure } from '../wire/errors.js'
+import { type ClientMessage, parseClientFrame, type ServerMessage } from '../wire/frames.js'
+import type { Limits } from '../wire/limits.js'
 import { inboxKeyOf } from '../wire/mail.js'
 import { checkVersion } from '../wire/versions.js'
 import { NO_SESSION, type Recoveries } from '../wire/views.js'
@@ -14,13 +15,15 @@ import { isWorkflowOperation } from '../wire/workflow-operations.js'
 import { Bulletins, type Follower } from './bulletins.js'
 import { type Account, ChargedSet, ClientMemory, outOfClientMemory } from './client-memory.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
-import { Desk, type ProtocolReader, type Settle } from './desk.js'
+import { Definitions, isDefining, type ProtocolReader } from './definitions.js'
+import { Desk } from './desk.js'
 import { type Caller, Doorkeeper, isStaff, revoked } from './doorkeeper.js'
 import { holdsBatch } from './intake.js'
 import { Feeds } from './mail/feeds.js'
 import { Subscriptions } from './mail/subscriptions.js'
 import { Switchboard } from './mail/switchboard.js'
-import { type ClientSocket, Flusher, Outbox, PENDING_ANSWER_BYTES } from './outbox.js'
+import { type Asker, COULD_NOT_ANSWER, OpenQueries } from './open-queries.js'
+import { type ClientSocket, Flusher, Outbox } from './outbox.js'
 import type { Logger, Relay } from './ports.js'
 import type { Replica } from './replica.js'
 import type { SideDoor, Spectator } from './side-door.js'
@@ -54,32 +57,32 @@ export interface GatewayOptions {
   recoveries?: () => Recoveries | undefined
 }
 
-interface Connection {
+interface Connection extends Asker {
   socket: ClientSocket
-  outbox: Outbox
   /** Pays for its watches, inboxes and followed runs. */
   tables: Account
   /** Its first frame, while that waits for its turn. */
   firstFrame?: string
+  /** Only a connection's first frame is paced, so that it cannot fill the pacer's line. */
+  hasSent?: true
   greeted: boolean
   /** Once its hello has been accepted. */
   who?: { client: string; caller: Caller }
   lastBatchAt?: number
   noticeDue?: 'urgent notice' | 'notice'
-  openQueries: number
+  /** One of its frames is held until the definitions in it have been validated. */
+  isValidating?: boolean
   /** From its first fetch. */
   subscriptions?: Subscriptions
   follower?: Follower
   watched?: Set<string>
-  open: boolean
 }
 
 type Hello = Extract<ClientMessage, { type: 'hello' }>
+type Call = Exclude<ClientMessage, Hello>
 
-/** These alone may pass a batch that their connection has sent before them. */
+/** Only renewals and pings may overtake a batch that waits in the intake. */
 const SIGN_OF_LIFE = /^\[\{"type":"(renew|ping)"[^{]*$/
-
-const COULD_NOT_ANSWER = 'the node could not compute the answer; its log says why'
 
 /**
  * Handshakes and cluster notices come by the thousand after an election, so each turn does only a few, between Raft's
@@ -92,13 +95,14 @@ const PACED_PER_TURN = { tasks: 32, ms: 4 }
 const URGENT_FOR_MS = 2000
 /** A longer first frame is read at once rather than kept. A hello alone is far shorter. */
 const LONGEST_PACED_HELLO = 1024
-/** Clients are asked to spread their dials over about the time that their handshakes take. A few need not. */
+/** Clients are asked to spread their dials over about the time that their handshakes take, unless there are only a few. */
 const SPREAD = { msPerClient: 1, leastClients: 32 }
 
 /** Estimates of the heap that each takes, without its name. A connection's covers the client's standby too. */
 const BYTES = { connection: 8192, watch: 640, subject: 320 }
-/** Past this share of the client memory in reads that await a majority or a compiler, a client may have only a few. */
-const PENDING_QUERIES = { share: 1 / 4, assured: 4 }
+
+const operationsIn = (calls: Call[]): Operation[] =>
+  calls.flatMap((call) => (call.type === 'batch' ? call.operations : []))
 
 /** Speaks the client protocol for one replica. It holds no state that a client could miss on another node. */
 export class Gateway {
@@ -117,7 +121,8 @@ export class Gateway {
   private readonly byClient = new Map<string, Connection>()
   private readonly standbyByClient = new Map<string, Connection>()
   private readonly flusher: Flusher
-  private pendingQueryBytes = 0
+  private readonly definitions: Definitions
+  private readonly queries: OpenQueries
   private readonly replica: Replica
   private enforced: { revocations: number; limits?: Limits } = { revocations: 0 }
 
@@ -130,7 +135,9 @@ export class Gateway {
     this.flusher = new Flusher(clock)
     this.view = new ClusterView(replica, cluster, addresses, options.recoveries)
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
-    this.desk = new Desk(replica, this.view, protocols)
+    this.definitions = new Definitions(protocols)
+    this.desk = new Desk(replica, this.view, this.definitions)
+    this.queries = new OpenQueries(this.desk, this.memory, logger)
     this.feeds = new Feeds(replica, this.memory)
     this.bulletins = new Bulletins(replica)
     this.switchboard = new Switchboard(replica, this.feeds, options.relay)
@@ -164,7 +171,15 @@ export class Gateway {
     const evict = (): void => this.evict(connection, outOfClientMemory())
     const outbox = new Outbox(socket, this.flusher, this.memory.open('buffer', evict))
     const tables = this.memory.open('table', evict)
-    const connection: Connection = { socket, outbox, tables, greeted: false, openQueries: 0, open: true }
+    const connection: Connection = {
+      socket,
+      outbox,
+      tables,
+      greeted: false,
+      openQueries: 0,
+      pendingText: 0,
+      open: true,
+    }
     return {
       isAdmitted: () => connection.who !== undefined,
       frame: (text) => this.onFrame(connection, text),
@@ -175,8 +190,10 @@ export class Gateway {
   }
 
   private onFrame(connection: Connection, text: string): void {
+    const isFirst = !connection.hasSent
+    connection.hasSent = true
     if (connection.firstFrame !== undefined) this.readFirstFrame(connection)
-    else if (!connection.greeted && text.length <= LONGEST_PACED_HELLO) {
+    else if (isFirst && text.length <= LONGEST_PACED_HELLO) {
       connection.firstFrame = text
       return this.pacer.run('hello', () => this.readFirstFrame(connection))
     }
@@ -205,7 +222,7 @@ export class Gateway {
       if (!connection.greeted && first?.type === 'hello') {
         return this.onHello(connection, first, messages.slice(1), text.length)
       }
-      for (const call of this.vet(messages, connection.who !== undefined)) this.onMessage(connection, call)
+      this.dispatch(connection, this.vet(messages, connection.who !== undefined), text.length)
     })
   }
 
@@ -229,12 +246,7 @@ export class Gateway {
   ): void {
     connection.greeted = true
     // Checking an unknown token takes a majority, and the rest of the frame is held until then.
-    const held = this.memory.open('buffer', () => {
-      rest.length = 0
-      held.close()
-      this.evict(connection, outOfClientMemory())
-    })
-    held.add(bytes)
+    const held = this.hold(connection, bytes, rest)
     this.doorkeeper.identify(token, (caller) => {
       held.close()
       this.attend(connection, () => {
@@ -251,39 +263,69 @@ export class Gateway {
         connection.who = { client, caller }
         peers.set(client, connection)
         this.sendNotice(connection)
-        for (const call of calls) this.onMessage(connection, call)
+        this.dispatch(connection, calls, bytes)
       })
     })
   }
 
   /** Runs before any message of the frame is acted on, so that a refused frame changes nothing. */
-  private vet(messages: ClientMessage[], admitted: boolean): Exclude<ClientMessage, Hello>[] {
+  private vet(messages: ClientMessage[], admitted: boolean): Call[] {
     const calls = messages.filter((message) => message.type !== 'hello')
     if (calls.length < messages.length || (!admitted && calls.length > 0)) {
       throw new PetrelError('INVALID', 'a connection begins with one hello, and waits for its answer')
     }
-    for (const message of calls) {
-      if (message.type !== 'batch') continue
-      for (const operation of message.operations) {
-        checkVersion(operation, this.replica.machine.settings.version)
-        if (operation.type === 'upgrade') this.replica.checkUpgrade(operation.version)
-        if (operation.type === 'create') this.options.protocols.verify(operation.definition)
-        if (operation.type !== 'deploy') continue
-        operation.definition = this.options.protocols.verifyWorkflow(operation.definition)
-        operation.validated = true
-      }
+    for (const operation of operationsIn(calls)) {
+      checkVersion(operation, this.replica.machine.settings.version)
+      if (operation.type === 'upgrade') this.replica.checkUpgrade(operation.version)
     }
     return calls
   }
 
-  private onMessage(connection: Connection, message: Exclude<ClientMessage, Hello>): void {
+  /** Acts on a frame's messages, once any definition among them that is new to this node has been validated. */
+  private dispatch(connection: Connection, calls: Call[], bytes: number): void {
+    const act = (): void => calls.forEach((call) => this.onMessage(connection, call))
+    const operations = operationsIn(calls)
+    if (!operations.some(isDefining)) return act()
+    // The client sends a batch again until it is answered, so this is a copy, or one that must follow the held one anyway.
+    if (connection.isValidating)
+      return calls.forEach((call) => call.type === 'batch' || this.onMessage(connection, call))
+    const validating = this.definitions.validate(operations.filter(isDefining))
+    if (!validating) return act()
+    const held = this.hold(connection, bytes, calls)
+    const finish = (work: () => void): void => {
+      held.close()
+      connection.isValidating = false
+      this.attend(connection, work)
+    }
+    connection.isValidating = true
+    validating.then(
+      () => finish(act),
+      (error: unknown) =>
+        finish(() => {
+          throw error
+        }),
+    )
+  }
+
+  /** Charges the client memory for a frame's messages, which the node keeps until it can act on them. */
+  private hold(connection: Connection, bytes: number, messages: ClientMessage[]): Account {
+    const held = this.memory.open('buffer', () => {
+      messages.length = 0
+      held.close()
+      this.evict(connection, outOfClientMemory())
+    })
+    held.add(bytes)
+    return held
+  }
+
+  private onMessage(connection: Connection, message: Call): void {
     const { client, caller } = present(connection.who, 'the hello')
     if (!connection.open) return
     switch (message.type) {
       case 'ping':
         return this.send(connection, { type: 'pong', spreadMs: this.spreadMs })
       case 'query':
-        return this.onQuery(connection, caller, message.id, message.query)
+        return this.queries.ask(connection, caller, message.id, message.query)
       case 'watch': {
         const { session, since, page } = message
         if (page === 'next') return this.watches.continuePicture(connection, session)
@@ -336,44 +378,6 @@ export class Gateway {
         outcome === 'stale' ? ({ stale: true } as const) : outcome !== 'relayed' && { error: toFailure(outcome) }
       this.send(connection, { type: 'cast', inbox: inboxKeyOf(lease, { seq, channel }), id, part, ...refusal })
     })
-  }
-
-  private onQuery(connection: Connection, caller: Caller, id: number, query: Query): void {
-    // Twice the library's own bound, since the node may still hold queries that their client has given up.
-    const isPastOwnLimit = connection.openQueries >= 2 * LIMITS.openQueries
-    const textBytes = query.type === 'prepare' ? query.text.length : 0
-    const bytes = PENDING_ANSWER_BYTES + textBytes
-    const isAssured = connection.openQueries < PENDING_QUERIES.assured && textBytes === 0
-    if (isPastOwnLimit || (!isAssured && this.pendingQueryBytes + bytes > PENDING_QUERIES.share * this.memory.budget)) {
-      return this.send(connection, { type: 'refusal', id, error: { code: 'LIMIT', message: 'too many open reads' } })
-    }
-    connection.openQueries++
-    this.pendingQueryBytes += bytes
-    // The desk computes a list only once the socket is writable. Other answers wait for that here, uncomputed.
-    let hasAwaitedSocket = false
-    const whenWritable = (then: () => void): void => {
-      if (!hasAwaitedSocket) this.pendingQueryBytes -= bytes
-      hasAwaitedSocket = true
-      connection.outbox.whenWritable(then)
-    }
-    const settle: Settle = (compute) => (hasAwaitedSocket ? answer(compute) : whenWritable(() => answer(compute)))
-    const answer: Settle = (compute) => {
-      connection.openQueries--
-      try {
-        this.send(connection, { type: 'answer', id, result: compute() })
-      } catch (error) {
-        this.send(connection, { type: 'refusal', id, error: toFailure(this.refusalOf(query, error)) })
-      }
-    }
-    this.desk.ask(caller, query, settle, { isOpen: () => connection.open, whenWritable })
-  }
-
-  /** A read changes nothing, so even an error that nobody foresaw fails only that read and leaves the node running. */
-  private refusalOf(query: Query, error: unknown): PetrelError {
-    if (error instanceof PetrelError) return error
-    this.options.logger.warn({ err: error, query: query.type }, 'could not answer a query')
-    if (query.type === 'change-members') return outcomeUnknown(COULD_NOT_ANSWER)
-    return new PetrelError('UNAVAILABLE', COULD_NOT_ANSWER)
   }
 
   /**

@@ -1,16 +1,14 @@
 import { Worker } from 'node:worker_threads'
 import { messageOf } from '../base/assert.js'
-import type { ProtocolReader } from '../replica/desk.js'
-import { verifyDefinition } from '../spec/definition.js'
-import { verifyWorkflow } from '../spec/workflow/read.js'
+import type { Defining, ProtocolReader } from '../replica/definitions.js'
 import { PetrelError } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'
-import type { Prepared } from './protocol-worker.js'
+import type { Prepared, ReaderJob } from './protocol-worker.js'
 
 const WORKER_HEAP_MB = 256
 
 interface Job {
-  query: PrepareQuery
+  query: ReaderJob
   resolve(definition: string): void
   reject(error: PetrelError): void
 }
@@ -19,33 +17,29 @@ interface Job {
 export class ThreadedProtocolReader implements ProtocolReader {
   private worker: Worker | undefined
   private readonly jobs: Job[] = []
-  private lastVerified = ''
-  /** The workflow that was prepared last. Its client deploys it next, and it need not be validated again. */
-  private lastWorkflow = ''
   /** Sessions of one protocol are often created by the thousand. */
   private last: { asked: string; prepared: Promise<string> } | undefined
 
   prepare(query: PrepareQuery): Promise<string> {
     const asked = JSON.stringify(query)
     if (this.last?.asked === asked) return this.last.prepared
-    const prepared = new Promise<string>((resolve, reject) => {
-      if (this.jobs.push({ query, resolve, reject }) === 1) this.startNext()
-    })
+    const prepared = this.enqueue(query)
     this.last = { asked, prepared }
     return prepared
   }
 
-  verify(definition: string): void {
-    if (this.lastVerified === '' || definition !== this.lastVerified) verifyDefinition(definition)
-    this.lastVerified = definition
-  }
-
-  verifyWorkflow(definition: string): string {
-    return definition !== '' && definition === this.lastWorkflow ? definition : verifyWorkflow(definition)
+  verify(operation: Defining): Promise<string> {
+    return this.enqueue(operation)
   }
 
   async close(): Promise<void> {
     await this.worker?.terminate()
+  }
+
+  private enqueue(query: ReaderJob): Promise<string> {
+    return new Promise((resolve, reject) => {
+      if (this.jobs.push({ query, resolve, reject }) === 1) this.startNext()
+    })
   }
 
   private startNext(): void {
@@ -66,11 +60,7 @@ export class ThreadedProtocolReader implements ProtocolReader {
   private finish(outcome: Prepared): void {
     const job = this.jobs.shift()
     if ('error' in outcome) job?.reject(PetrelError.from(outcome.error))
-    else {
-      if (job?.query.workflow) this.lastWorkflow = outcome.definition
-      else if (!job?.query.group) this.lastVerified = outcome.definition
-      job?.resolve(outcome.definition)
-    }
+    else job?.resolve(outcome.definition)
     this.startNext()
   }
 }

@@ -1,18 +1,21 @@
 import { parentPort } from 'node:worker_threads'
+import type { Defining } from '../replica/definitions.js'
 import { Admission } from '../spec/check/admission.js'
+import { verifyDefinition } from '../spec/verify.js'
 import { type Failure, toFailure } from '../wire/errors.js'
 import type { PrepareQuery } from '../wire/frames.js'
 
+export type ReaderJob = PrepareQuery | Defining
 export type Prepared = { definition: string } | { error: Failure }
 
 const admission = new Admission()
 
-function prepare(query: PrepareQuery): Prepared {
+function read(job: ReaderJob): Prepared {
   try {
-    return { definition: admission.prepare(query) }
+    return { definition: job.type === 'prepare' ? admission.prepare(job) : verifyDefinition(job) }
   } catch (error) {
     return { error: toFailure(error) }
   }
 }
 
-parentPort?.on('message', (query: PrepareQuery) => parentPort?.postMessage(prepare(query)))
+parentPort?.on('message', (job: ReaderJob) => parentPort?.postMessage(read(job)))

@@ -34,11 +34,6 @@ export function compileDefinition(definition: string): CompiledProtocol {
   }
 }
 
-/** Throws unless a client may create a session with this definition, which need not have come from `prepareDefinition`. */
-export function verifyDefinition(definition: string): void {
-  checkGroupSizes(compileDefinition(definition))
-}
-
 /** Not a part of compiling, because a session that was stored with a larger group must still load. */
 export function checkGroupSizes({ groups }: CompiledProtocol): void {
   const large = groups.find((group) => sizeOf(group) > LIMITS.groupParties)

@@ -121,6 +121,20 @@ function rawCrowd(cluster, node) {
   }
 }
 
+t.test('a connection that sends empty frames and no hello does not delay the next client', async (t) => {
+  const cluster = new SimCluster({ size: 1, ...UNCHECKED })
+  const node = await cluster.elected()
+  const crowd = rawCrowd(cluster, node)
+  const handler = node.run.gateway.accept({ address: '', send() {}, close() {} })
+  for (let frame = 0; frame < 2000; frame++) handler.frame('[]')
+  let turns = 0
+  const countTurns = () => crowd.indexOf('next', 'cluster') === -1 && (turns++, node.run.process.soon(countTurns))
+  crowd.open('next')
+  countTurns()
+  await cluster.run(50)
+  t.ok(turns <= 2, `it was answered after ${turns} turns`)
+})
+
 t.test('a node answers a burst of hellos a few in each turn, and a ping goes before them', async (t) => {
   const cluster = new SimCluster({ size: 1, ...UNCHECKED })
   const { open, turns, indexOf } = rawCrowd(cluster, await cluster.elected())

@@ -45,9 +45,12 @@ export type Formula<T> = (facts: Facts) => T
 export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
 export function formulaOf(text: string, type: 'string'): Formula<string>
 export function formulaOf(text: string, type: 'boolean' | 'string'): Formula<unknown> {
-  const program = environment.parse(text.trim())
-  const { readsInput, tasks } = new Survey(program.ast)
+  // Parsed at its first use, so that deploying or loading a workflow does not parse all its expressions in one step.
+  let parsed: { program: ReturnType<typeof environment.parse>; survey: Survey } | undefined
+  const parseText = (program = environment.parse(text.trim())) => ({ program, survey: new Survey(program.ast) })
   return (facts) => {
+    const { program, survey } = (parsed ??= parseText())
+    const { readsInput, tasks } = survey
     const outputs = [...tasks].map((task) => [task, facts.get(task)] as const).filter(([, one]) => one !== undefined)
     let result: unknown
     try {

@@ -63,16 +63,28 @@ function place(step: Step, trail: Step[], ordered: Set<Step>): void {
       `there is a cycle: ${cycle.join(' waits for ')}`,
     )
   }
-  for (const earlier of standsInFor ? [standsInFor] : after) place(earlier, [...trail, step], ordered)
+  const longer = [...trail, step]
+  for (const earlier of standsInFor ? [standsInFor] : after) place(earlier, longer, ordered)
   const alternate = after.find((earlier) => earlier.standsInFor)
   if (alternate) {
     const instead = `${quote(alternate.name)} is an alternate, whose output is that of ${quote(alternate.standsInFor?.name ?? '')}`
     throw new Problem(pathOf(step, 'after'), `${instead}; name that task`)
   }
   if (task.join !== undefined && after.length === 0) throw new Problem(pathOf(step, 'join'), 'it needs after')
-  step.ancestors = standsInFor?.ancestors ?? new Set(after.flatMap((earlier) => [earlier, ...earlier.ancestors]))
+  step.ancestors = standsInFor?.ancestors ?? ancestorsThrough(after)
   step.maySkip = task.when !== undefined || inheritsSkips(step)
   ordered.add(step)
+}
+
+/** A step that is an ancestor already adds none of its own, so taking the deepest first keeps a dense graph quick. */
+function ancestorsThrough(after: Step[]): Set<Step> {
+  const ancestors = new Set<Step>()
+  for (const earlier of after.toSorted((a, b) => b.ancestors.size - a.ancestors.size)) {
+    if (ancestors.has(earlier)) continue
+    ancestors.add(earlier)
+    for (const ancestor of earlier.ancestors) ancestors.add(ancestor)
+  }
+  return ancestors
 }
 
 export function inheritsSkips({ task: { join = 'all' }, after }: Step): boolean {

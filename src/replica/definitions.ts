@@ -1,0 +1,60 @@
+import { hash } from 'node:crypto'
+import type { Operation, OperationOf } from '../wire/commands.js'
+import type { PrepareQuery } from '../wire/frames.js'
+
+/** How many valid definitions a node remembers. A client usually sends one to the node that has just prepared it. */
+const REMEMBERED = 4096
+
+export type Defining = OperationOf<'create' | 'deploy'>
+
+export const isDefining = (operation: Operation): operation is Defining =>
+  operation.type === 'create' || operation.type === 'deploy'
+
+/** Reads protocols and workflows away from the node's main thread: a large one takes longer than a heartbeat may. */
+export interface ProtocolReader {
+  prepare(query: PrepareQuery): Promise<string>
+  /** Rejects unless the operation's definition is valid. Resolves to the text that is to enter the log. */
+  verify(operation: Defining): Promise<string>
+}
+
+/** UTF-8 would give two texts one digest if they differed only in lone surrogates. */
+const digestOf = ({ type, definition }: Pick<Defining, 'type' | 'definition'>): string =>
+  type + hash('sha256', Buffer.from(definition, 'utf16le'), 'base64')
+
+/** Sees to it that only valid definitions enter the log, since a node stops at one that it cannot compile. */
+export class Definitions {
+  /** The oldest is first. */
+  private readonly valid = new Set<string>()
+
+  constructor(private readonly reader: ProtocolReader) {}
+
+  async prepare(query: PrepareQuery): Promise<string> {
+    const definition = await this.reader.prepare(query)
+    if (!query.group) this.remember({ type: query.workflow ? 'deploy' : 'create', definition })
+    return definition
+  }
+
+  /**
+   * Makes the operations fit to propose, changing them in place. Returns a promise if they are not fit yet, because some
+   * definition is new to this node. It rejects if one is not valid.
+   */
+  validate(defining: Defining[]): Promise<void> | undefined {
+    for (const operation of defining) if (operation.type === 'deploy') operation.validated = true
+    const unknown = defining.filter((operation) => !this.valid.has(digestOf(operation)))
+    return unknown.length > 0 ? this.verifyInTurn(unknown) : undefined
+  }
+
+  /** One at a time, so that other clients' definitions get their turns on the reader. */
+  private async verifyInTurn(operations: Defining[]): Promise<void> {
+    for (const operation of operations) {
+      if (this.valid.has(digestOf(operation))) continue
+      operation.definition = await this.reader.verify(operation)
+      this.remember(operation)
+    }
+  }
+
+  private remember(operation: Pick<Defining, 'type' | 'definition'>): void {
+    const [oldest = ''] = this.valid.add(digestOf(operation))
+    if (this.valid.size > REMEMBERED) this.valid.delete(oldest)
+  }
+}

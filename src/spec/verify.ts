@@ -1,0 +1,10 @@
+import type { OperationOf } from '../wire/commands.js'
+import { checkGroupSizes, compileDefinition } from './definition.js'
+import { verifyWorkflow } from './workflow/read.js'
+
+/** Validates the definition in an operation, which a client may have written itself. Returns the text for the log. */
+export function verifyDefinition({ type, definition }: OperationOf<'create' | 'deploy'>): string {
+  if (type === 'deploy') return verifyWorkflow(definition)
+  checkGroupSizes(compileDefinition(definition))
+  return definition
+}
