@@ -23,10 +23,13 @@ async function onBareMajority() {
   return { cluster, leader, holder, lagging }
 }
 
+/** The records with which a cluster is founded stand for entry 1, so the log begins after it. */
+const FIRST_ENTRY = entryKey(2)
+
 const HARMS = {
   'a wiped drive': (drive) => drive.wipe(),
-  'a flipped bit in a row': (drive) => drive.flipRow(entryKey(1), 0.5, 0),
-  'a lost row': (drive) => drive.loseRow(entryKey(1)),
+  'a flipped bit in a row': (drive) => drive.flipRow(FIRST_ENTRY, 0.5, 0),
+  'a lost row': (drive) => drive.loseRow(FIRST_ENTRY),
   'a lost batch': (drive) => drive.loseLastBatch(),
   'a lost end of the journal': (drive) => drive.files.journal.loseLastSynced(),
   'a flipped bit in the journal, after a power cut': (drive) => {
