@@ -72,6 +72,7 @@ export class Machine {
   private readonly operations: Operations
   private readonly batches: Batches
   private readonly calls: Calls
+  private readonly departures: Departures
   private readonly enrolment: Enrolment
   private notices: Notice[] = []
   private now = 0
@@ -97,12 +98,8 @@ export class Machine {
     this.scheduler = new Scheduler({
       ...{ directory, waiting, grants, leases, work, cleanups, patiences: this.patiences },
       announce: (grant) => this.announce(grant),
-      dropIfAbandoned: (waiter) =>
-        waiting.disbandIfMisfit(waiter) ||
-        (cleanups.size > 0 &&
-          waiter.members.some(
-            (one) => this.dropIfEnded(one) || departures.dropIfLeft(one) || closings.dropIfClosed(one),
-          )),
+      dropIfAbandoned: (wait) =>
+        cleanups.size > 0 && (this.dropIfEnded(wait) || departures.endIfLeft(wait) || closings.dropIfClosed(wait)),
     })
     const goesByFence = (lease: number, fence: number): boolean => this.deputy.hasGrant(lease, fence)
     this.requests = new Requests(
@@ -119,7 +116,7 @@ export class Machine {
       goesByFence,
     )
     const { scheduler, requests } = this
-    const departures = new Departures(cleanups, counters, directory, requests, grants)
+    const departures = (this.departures = new Departures(cleanups, counters, directory, requests, grants))
     const enrolment = (this.enrolment = new Enrolment(store, counters, directory, departures, settings, recalls))
     const closings = new Closings({
       ...{ cleanups, counters, directory, requests, grants, enrolment },
@@ -137,6 +134,7 @@ export class Machine {
     const setWall = (wall: number | undefined): void => workflows.setTime(this.now, wall)
     this.batches = new Batches({ ...core, operations, deferred, setWall, tell })
     const deputy = (this.deputy = new Deputy({ ...parts, operations, tell }))
+    departures.onAborted = (request) => deputy.onAborted(request)
     const endLease = (lease: Lease): void => {
       this.endLease(lease)
       this.settle()
@@ -324,7 +322,11 @@ export class Machine {
   private *cleanUpLease(lease: Lease, expired: boolean): Generator<undefined, undefined> {
     yield* this.mail.endLease(lease.id, expired)
     yield* this.workflows.crew.endLease(lease.id)
-    yield* this.requests.endLease(lease.id)
+    for (let request; (request = this.ledger.firstOf(lease.id)); yield) {
+      // An owned grant outlives its lease, but not its participant, whose own cleanup may not have reached it yet.
+      if (this.cleanups.size > 0) this.departures.endIfLeft(request)
+      if (this.ledger.get(lease.id, request.seq)) this.requests.abandon(request)
+    }
     yield* this.enrolment.endLease(lease.id)
     yield* this.recalls.endLease(lease.id)
     yield* this.deputy.endLease(lease.id)

@@ -72,9 +72,11 @@ t.test(
       })
       const apply = withTwin(machine, workload.dice)
       system.apply = (now, commands) => {
-        // The workload expects each reply at once, so the next entries follow as they would on a leader.
+        // The workload expects each reply, and the news of each expiry, at once, so the next entries follow as they would on a leader.
         const notices = apply(now, commands)
-        while (machine.batches.hasDeferred) notices.push(...apply(now, []))
+        const isEnding = ({ ended, deadline }) => ended || deadline <= now
+        while (machine.batches.hasDeferred || (commands.length === 0 && machine.leases.all().some(isEnding)))
+          notices.push(...apply(now, []))
         return notices
       }
       workload.spanning = 0.7

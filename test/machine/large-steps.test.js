@@ -130,6 +130,52 @@ t.test('a batch of expensive operations delays its own client, and runs once and
   t.same(crowd.machine.views.describe('s').marking, { slots: 19 })
 })
 
+t.test('a large barrier does not count the parties of a lease that has ended', async (t) => {
+  const crowd = limitedCrowd()
+  const dying = crowd.client()
+  crowd.doAll(dying, 200, (at) => request([lock(`l${at}`)]))
+  crowd.doAll(dying, 99, () => request([barrier('b', 100)]))
+  crowd.close(dying)
+  crowd.ask([barrier('b', 100)])
+  crowd.drain()
+  t.match(crowd.machine.counts, { waiters: 1, lastFence: 200 })
+})
+
+t.test('closing a large barrier that has opened still lets all its parties pass', async (t) => {
+  const crowd = limitedCrowd()
+  const client = crowd.client()
+  crowd.doAll(client, 199, () => request([barrier('b', 200)]))
+  crowd.ask([barrier('b', 200)])
+  crowd.do({ type: 'close-session', session: 'barrier/b' })
+  crowd.drain()
+  t.same([client.recalled, crowd.machine.counts.lastFence], [[], 200])
+})
+
+t.test('the owned grants of a participant that has left all end, though its lease ends meanwhile', async (t) => {
+  const crowd = limitedCrowd()
+  crowd.create('s', { places: { slots: 200 }, actions: { use: { hold: 'slots' } } })
+  const { client } = crowd.do({ type: 'enroll', session: 's', name: 'p' })
+  const participant = { name: 'p', enroll: 0 }
+  crowd.doAll(client, 200, (at) => request([{ session: 's', action: 'use', participant }], { owner: `o${at}` }))
+  crowd.do({ type: 'leave', session: 's', ...participant }, client)
+  crowd.close(client)
+  crowd.drain()
+  t.same(crowd.machine.views.describe('s').marking, { slots: 200 })
+})
+
+t.test('a waiter whose lease has ended preempts nobody', async (t) => {
+  const crowd = limitedCrowd()
+  const actions = { use: { hold: 'slots' }, urgent: { hold: 'slots', preempts: 'use' } }
+  crowd.create('s', { places: { slots: 1 }, actions })
+  const bystander = crowd.ask([{ session: 's', action: 'use' }])
+  const dying = crowd.client()
+  crowd.doAll(dying, 200, (at) => request([lock(`l${at}`)]))
+  crowd.ask([lock('l0'), { session: 's', action: 'urgent' }], dying)
+  crowd.close(dying)
+  crowd.drain()
+  t.same(bystander.client.recalled, [])
+})
+
 t.test('a small session is closed at once, however much else its entry has done', async (t) => {
   const crowd = new Crowd()
   crowd.create('s', { places: { slots: 0 }, actions: { use: { hold: 'slots' } } })

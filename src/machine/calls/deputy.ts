@@ -13,6 +13,7 @@ import type { Enrolment } from '../sessions/enrolment.js'
 import type { Ledger } from '../sessions/ledger.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Request } from '../sessions/rows.js'
+import type { Scheduler } from '../sessions/scheduler.js'
 import type { Store } from '../store.js'
 import type { Token } from '../tokens.js'
 import type { WorkLimit } from '../work.js'
@@ -33,6 +34,7 @@ export interface DeputyParts {
   ledger: Ledger
   recalls: Recalls
   requests: Requests
+  scheduler: Scheduler
   enrolment: Enrolment
   operations: Operations
   tell(client: string, event: CallEvent): void
@@ -116,6 +118,7 @@ export class Deputy {
   }
 
   cancel(lease: Lease, operation: Of<'cancel'>, now: number): Reply {
+    this.finishPassing(lease.id, operation.request)
     const ticket = this.tickets.get(lease.id, operation.request)
     if (!ticket) {
       const standing = this.standing(lease.client, lease.id, operation.request)
@@ -128,21 +131,20 @@ export class Deputy {
   }
 
   leave(lease: Lease, { session: sessionName, name }: Of<'leave'>, now: number): Reply {
-    const { directory, operations, recalls } = this.parts
+    const { directory, operations } = this.parts
     const session = directory.get(sessionName)
     const participant = session?.participants.get(name)
     if (!session || participant?.lease !== lease.id) {
       return failed('NOT_FOUND', `the lease has not enrolled ${quote(name)} in ${quote(sessionName)}`)
     }
-    const ending = [...(session.waitsBy.get(name) ?? []), ...(session.grantsBy.get(name) ?? [])].map(({ seq }) => seq)
     const leave = { type: 'leave', session: sessionName, name, enroll: participant.seq } as const
-    const reply = operations.answer(lease, undefined, leave, 0, now)
-    if (reply.status !== 'ok') return reply
-    for (const seq of ending.sort((a, b) => a - b)) {
-      const ticket = this.tickets.get(lease.id, seq)
-      if (ticket && !recalls.reasonFor(lease.id, seq)) this.conclude(ticket)
-    }
-    return reply
+    return operations.answer(lease, undefined, leave, 0, now)
+  }
+
+  /** For a request that has ended because its participant left. A revoked one keeps its ticket until its caller ends it. */
+  onAborted({ lease, seq }: Request): void {
+    const ticket = this.tickets.get(lease, seq)
+    if (ticket && !this.parts.recalls.reasonFor(lease, seq)) this.conclude(ticket)
   }
 
   onGranted({ lease, seq, fence, state }: Request, now: number): void {
@@ -171,6 +173,7 @@ export class Deputy {
     this.outcomes.expire(now)
     for (const ticket of this.tickets.takeTimedOut(now, this.parts.work.allowance)) {
       const { lease, seq, timeout } = ticket
+      this.finishPassing(lease, seq)
       // The withdrawal of an earlier one may have let it through.
       if (!timeout || !this.tickets.get(lease, seq)) continue
       const cancel = { type: 'cancel', request: seq } as const
@@ -186,6 +189,12 @@ export class Deputy {
 
   forgetOutcomes(): void {
     this.outcomes.expire(Infinity)
+  }
+
+  /** A party that has passed a large barrier is granted now, so that it is not told that it has timed out or given up. */
+  private finishPassing(lease: number, seq: number): void {
+    const request = this.parts.ledger.get(lease, seq)
+    if (request) this.parts.scheduler.finishPassing(request, true)
   }
 
   private conclude(ticket: Ticket, unheard?: { outcome: Standing; now: number }): void {

@@ -1,7 +1,7 @@
 // The one delivery engine: offer, fenced claim, acknowledge, retry and park. Channels and groups decide when.
 import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
-import { Ranked } from '../../base/ranked.js'
+import { Ranked, RankedGroups } from '../../base/ranked.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Cleanup, Cleanups } from '../cleanups.js'
 import type { Counters } from '../counters.js'
@@ -35,6 +35,8 @@ export type Cause = Required<Pick<Item, 'cause'>> & Pick<Item, 'causeBytes'>
 
 /** Adding an item to a queue, or removing one, takes this much of an entry's work limit. */
 const UNITS_PER_ITEM = 0.25
+/** Removing this many items costs no more than the record that would leave them to a later entry. */
+const ALWAYS_REMOVED_AT_ONCE = 4
 
 type Notes = Pick<Item, 'loop' | 'copy'>
 
@@ -58,6 +60,8 @@ export class Queues {
   private readonly acknowledgements: Cleanup<{ through: number }>
   /** The long queues that have been closed and have yet to be emptied, each under a new key, since the old may be used again. */
   private readonly discards: Cleanup<{ key: string; through: number }>
+  /** The new keys of the discards that were restored, by their old key and then by `through`. */
+  private restoredDiscards: RankedGroups<string, string> | undefined
 
   constructor(
     store: Store,
@@ -85,11 +89,11 @@ export class Queues {
     return this.byKey.get(key)
   }
 
-  /** With all that is in it. */
+  /** Closes a queue and removes its items, those of a long one in later entries. */
   close(queue: Queue): void {
     const { key } = queue
     this.byKey.delete(key)
-    if (queue.size <= this.mostRemovedAtOnce) {
+    if (queue.size <= (this.work.isOverrun ? ALWAYS_REMOVED_AT_ONCE : this.mostRemovedAtOnce)) {
       for (let item; (item = queue.first);) this.remove(queue, item)
       return
     }
@@ -204,12 +208,12 @@ export class Queues {
 
   /** An item's row names the queue that it was in, which may have been closed since. */
   private restoredKeyOf({ queue, position }: Item): string {
-    let found: { subject: string; details: { through: number } } | undefined
-    for (const discard of this.discards.all()) {
-      const { key, through } = discard.details
-      if (key === queue && position <= through && through < (found?.details.through ?? Infinity)) found = discard
+    if (!this.restoredDiscards) {
+      this.restoredDiscards = new RankedGroups()
+      for (const { subject, details } of this.discards.all())
+        this.restoredDiscards.file(details.key, details.through, subject)
     }
-    return found?.subject ?? queue
+    return this.restoredDiscards.get(queue)?.above(position - 1) ?? queue
   }
 
   private replace(from: Queue, old: Item, to: Queue, fresh: Item): Item {

@@ -1,9 +1,8 @@
 import { present } from '../../base/assert.js'
 import { sizeOf } from '../../spec/move.js'
-import type { Cleanup, Cleanups } from '../cleanups.js'
-import type { WorkLimit } from '../work.js'
-import type { Directory } from './directory.js'
+import type { Cleanup } from '../cleanups.js'
 import type { Request } from './rows.js'
+import type { SchedulerParts } from './scheduler.js'
 import type { Session } from './session.js'
 
 /** The one action of the barrier recipe. */
@@ -17,11 +16,10 @@ export class LargeBarriers {
   private readonly openings: Cleanup<{ lastArrival: number }>
 
   constructor(
-    cleanups: Cleanups,
-    directory: Directory,
-    private readonly work: WorkLimit,
+    private readonly parts: Pick<SchedulerParts, 'cleanups' | 'directory' | 'leases' | 'work' | 'dropIfAbandoned'>,
     grant: (party: Request, now: number) => void,
   ) {
+    const { cleanups, directory } = parts
     this.openings = cleanups.define('barrier', function* (name, { lastArrival }, now) {
       const session = directory.get(name)
       for (let party; (party = session?.gathering?.firstsOf(WAIT).first) && party.arrival <= lastArrival; yield) {
@@ -36,15 +34,25 @@ export class LargeBarriers {
   handles(session: Session): boolean {
     const { source } = session.row
     if (!('recipe' in source) || source.recipe !== 'barrier') return false
-    return partiesOf(session) > this.work.allowance || this.openings.pending(session.name) !== undefined
+    return partiesOf(session) > this.parts.work.allowance || this.openings.pending(session.name) !== undefined
   }
 
-  /** Returns false if the barrier is complete, and the work limit has left it unopened. */
+  /** Returns false if the barrier is complete, and it must be opened in a later entry. */
   open(session: Session): boolean {
     const waiting = session.gathering?.firstsOf(WAIT)
     if (!waiting || waiting.size < partiesOf(session) || this.openings.pending(session.name)) return true
-    if (this.work.isSpent) return false
-    const last = waiting.size === partiesOf(session) ? waiting.last : waiting.take(-Infinity, partiesOf(session)).at(-1)
+    const { cleanups, leases, work, dropIfAbandoned } = this.parts
+    if (work.isSpent || leases.nextDue <= cleanups.now) return false
+    const parties = partiesOf(session)
+    // A party whose lease has ended must not count. Dropping one changes the session, so this is called again.
+    let hasDropped = false
+    for (const party of cleanups.size > 0 ? waiting.take(-Infinity, parties) : []) {
+      if (work.isSpent || !dropIfAbandoned(party)) continue
+      hasDropped = true
+      work.spend()
+    }
+    if (hasDropped) return true
+    const last = waiting.size === parties ? waiting.last : waiting.take(-Infinity, parties).at(-1)
     this.openings.start(session.name, { lastArrival: present(last, 'the last party').arrival })
     return true
   }

@@ -1,3 +1,4 @@
+import { present } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import { Branch, CandidateTree, type Leaf, type TreeNode } from './candidate-tree.js'
 import type { Dependencies } from './dependencies.js'
@@ -8,6 +9,9 @@ import type { Request } from './rows.js'
 import type { Session } from './session.js'
 import type { SharedDemand } from './shared-demand.js'
 import type { Waiter } from './waiter.js'
+
+/** The first queues of a session have leaves of their own, and the branch of the next covers most of the rest. */
+const HEADS_PUT_TO_SLEEP = 4
 
 /**
  * Finds the first waiter in the cluster's order that may be granted: it is enabled, and no reservation holds it back.
@@ -37,15 +41,17 @@ export class Candidates {
     if (queue.waiters.size === 0) return void this.leaves.delete(queue)
     const leaf = this.tree.add(queue.head, arrivedAfter)
     this.leaves.set(queue, leaf)
-    // Otherwise very many waiters could pile up awake beneath a sleeping branch, all to be looked at when it wakes.
-    for (const { root } of queue.demands) {
-      if (!root.isEnabled()) this.sleepUntilEnabled(pathTo(leaf).find(({ demand }) => demand === root) ?? leaf, root)
-    }
+    for (const { root } of queue.demands) if (!root.isEnabled()) this.sleepEarly(leaf, root)
   }
 
-  /** Wakes the waiters that were short in the session, and that its marking now satisfies. */
-  wakeEnabled(session: Session): void {
-    for (const { first } of session.queues?.lanes.values() ?? []) this.wakeBeneath(first)
+  /** Wakes the waiters that were short in the session and that its marking now satisfies, and puts others to sleep. */
+  noteMarkingOf({ queues }: Session): void {
+    for (const { first, heads } of queues?.lanes.values() ?? []) {
+      this.wakeBeneath(first)
+      if (queues?.isCrowded || first.sleepers?.size || first.isEnabled()) continue
+      for (const { queue } of heads.first(HEADS_PUT_TO_SLEEP))
+        this.sleepEarly(present(this.leaves.get(queue), 'a leaf'), first)
+    }
   }
 
   /** Notes that the reservations in the session, or the holders that may pass them, may have changed. */
@@ -77,6 +83,11 @@ export class Candidates {
       node = (!short && node instanceof Branch ? node : root).awake.first?.owner
     }
     return undefined
+  }
+
+  /** Otherwise very many waiters could lie awake beneath a sleeping branch, all to be looked at in the step that wakes it. */
+  private sleepEarly(leaf: Leaf, demand: SharedDemand): void {
+    this.sleepUntilEnabled(pathTo(leaf).find((branch) => branch.demand === demand) ?? leaf, demand)
   }
 
   private sleepUntilEnabled(node: TreeNode, demand: SharedDemand): void {

@@ -9,7 +9,7 @@ import type { Participant, Request } from './rows.js'
 interface Departure {
   session: string
   name: string
-  /** The name can be enrolled again, and the requests that arrive after this are the newcomer's. */
+  /** Once all its requests have ended, the name can be enrolled again. Requests that arrive after this are the newcomer's. */
   lastArrival: number
   /** Why the participant was evicted. Null if it left by itself. */
   eviction: Failure | null
@@ -21,6 +21,8 @@ const subjectOf = (session: string, name: string): string => JSON.stringify([ses
 
 /** Ends the requests of participants that have left. An evicted one is alive, so its grants are revoked and not ended. */
 export class Departures {
+  /** Hears of each request that has ended because its participant left by itself. */
+  onAborted: ((request: Request) => void) | undefined
   private readonly cleanup: Cleanup<Departure>
 
   constructor(
@@ -38,32 +40,34 @@ export class Departures {
     this.cleanup.start(subjectOf(session, name), { session, name, lastArrival, eviction, revokedThrough: 0 })
   }
 
-  /** Ends a wait whose participant has left, if the cleanup has yet to reach it. Returns whether it did. */
-  dropIfLeft(request: Request): boolean {
+  /** Ends or revokes a request whose participant has left, if the cleanup has yet to reach it. Returns whether it did. */
+  endIfLeft(request: Request): boolean {
     return request.parts.some(({ session, participant }) => {
       const departure = participant !== null && this.cleanup.pending(subjectOf(session, participant))
       if (!departure || request.arrival > departure.lastArrival) return false
-      this.endWait(request, departure)
+      this.end(request, departure)
       return true
     })
   }
 
   private *steps(departure: Departure): Generator<undefined, undefined> {
-    const { name, lastArrival, eviction } = departure
+    const { name, lastArrival } = departure
     const session = this.directory.get(departure.session)
     for (let wait; (wait = session?.waitsBy.get(name)?.first) && wait.arrival <= lastArrival; yield) {
-      this.endWait(wait, departure)
+      this.end(wait, departure)
     }
     const nextGrant = (): Request | undefined => session?.grantsBy.get(name)?.above(departure.revokedThrough)
     for (let grant; (grant = nextGrant()) && grant.arrival <= lastArrival; yield) {
       departure.revokedThrough = grant.fence
-      if (eviction) this.grants.revoke(grant, 'abort', eviction.message)
-      else this.requests.abort(grant)
+      this.end(grant, departure)
     }
   }
 
-  private endWait(request: Request, { eviction }: Departure): void {
-    if (eviction) this.requests.drop(request, eviction)
-    else this.requests.abort(request)
+  private end(request: Request, { eviction }: Departure): void {
+    if (eviction && request.state === 'held') return this.grants.revoke(request, 'abort', eviction.message)
+    if (eviction && request.state === 'waiting') return this.requests.drop(request, eviction)
+    if (request.state === 'done') return
+    this.requests.abort(request)
+    this.onAborted?.(request)
   }
 }

@@ -116,7 +116,7 @@ export class Grants {
     heir.fence = grant.fence
     this.hold(heir, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
     this.ledger.add(heir)
-    for (const { queues } of this.directory.sessionsOf(heir)) if (queues) queues.hasNewHolder = true
+    for (const { queues } of this.directory.sessionsOf(heir)) if (queues) (queues.newHolders ??= []).push(heir.lease)
   }
 
   /** The heir takes over parts of a parked grant. Its fence is new, since the first holder may yet wake up. */

@@ -68,7 +68,7 @@ export class HeldBack {
     for (const [threats, rivals] of this.byThreats) {
       const { byFirst, demand, arrivedAfter } = rivals
       const stopsAll = (one: Reservation): boolean =>
-        passThroughOf(one.queue) <= arrivedAfter && demand.disturbs(one.demand) && order.holdsElsewhere(one)
+        passThroughOf(one.queue) <= arrivedAfter && demand.disturbs(one.demand) && order.reservesElsewhere(one)
       const blocker = byFirst.first && order.reservationsIn(session).find(stopsAll)
       for (let first; (first = byFirst.first) && (!blocker || compareWaiters(first.key, blocker.queue.head) <= 0);) {
         tree.wake(first.owner)

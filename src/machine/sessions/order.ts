@@ -34,16 +34,16 @@ export class Order {
       const { queue } = reservation
       if (compareWaiters(queue.head, waiter) >= 0) return
       if (queue === waiter.queue || isLetThrough(waiter, queue) || !demand.disturbs(reservation.demand)) continue
-      if (this.holdsElsewhere(reservation)) yield reservation
+      if (this.reservesElsewhere(reservation)) yield reservation
     }
   }
 
   /** Whether the queue's other sessions would be enabled too. If not, it reserves nowhere. */
-  holdsElsewhere({ queue, demand }: Reservation): boolean {
+  reservesElsewhere({ queue, demand }: Reservation): boolean {
     return queue.demands.every((other) => other === demand || this.wouldBeEnabled(other))
   }
 
-  /** The first few of each lane, in order. Each counts only if it `holdsElsewhere`. */
+  /** The queues that reserve in the session: the first few of each lane, in order. Each counts only if it `reservesElsewhere`. */
   reservationsIn(session: Session): Reservation[] {
     const { queues } = session
     // A single queue has nobody to hold back.
@@ -63,9 +63,11 @@ export class Order {
 
   /** Whether the demand would be enabled once the running actions of its session have finished. */
   wouldBeEnabled(demand: SharedDemand): boolean {
-    const { session } = demand
-    const forecast = (): Marking => present(session.queues, "the session's queues").forecast()
-    return demand.isEnabledInForecast(getOrAdd(this.forecasts, session, forecast))
+    return demand.isEnabledInForecast(this.forecastOf(demand.session))
+  }
+
+  forecastOf(session: Session): Marking {
+    return getOrAdd(this.forecasts, session, () => present(session.queues, "the session's queues").forecast())
   }
 
   /** A holder passes those who came after its grant: they may be waiting for it, and it must not wait for them. */

@@ -25,9 +25,12 @@ export function victimsIn(
   exempt: Request | undefined,
   most: number,
 ): Victims {
-  const queues = readyQueuesIn(session, dependencies)
-  if (queues.length === 0) return new Map()
+  const preempting = preemptingQueuesIn(session)
+  if (preempting.length === 0) return new Map()
   const forecast = new Forecast(session, most)
+  // If all of them are hopeless here, their other sessions do not matter, and need not report their changes.
+  if (!preempting.some((queue) => forecast.couldStart(queue.demandIn(session)))) return new Map()
+  const queues = preempting.filter((queue) => isReady(queue, session, dependencies))
   let steps = CONSIDERED.steps * (session.queues?.lookAhead ?? 0)
   for (const queue of queues) {
     const demand = queue.demandIn(session)
@@ -48,8 +51,8 @@ export function victimsIn(
   return forecast.victims
 }
 
-/** A queue that must still wait in another session would lose the freed tokens to others, and revoke again and again. */
-function readyQueuesIn(session: Session, dependencies: Dependencies): Queue[] {
+/** The first few queues of each lane that preempt here, in order. None if they have nobody to preempt. */
+function preemptingQueuesIn(session: Session): Queue[] {
   const { queues, held } = session
   if (!queues || held.size === 0) return []
   const heads = queues.lanes
@@ -59,17 +62,17 @@ function readyQueuesIn(session: Session, dependencies: Dependencies): Queue[] {
     )
     .filter(({ queue }) => queue.demandIn(session).preempts.length > 0)
   if (!heads.some(({ queue }) => queue.demandIn(session).preempts.some((action) => held.has(action)))) return []
-  const isReady = ({ demands }: Queue): boolean =>
-    demands.every((demand) => {
-      if (demand.preempts.length > 0) return true
-      const isEnabled = demand.isEnabled()
-      dependencies.add(session, demand.session, { kind: 'enabled', demand, isEnabled })
-      return isEnabled
-    })
-  return heads
-    .sort(compareWaiters)
-    .map(({ queue }) => queue)
-    .filter(isReady)
+  return heads.sort(compareWaiters).map(({ queue }) => queue)
+}
+
+/** A queue that must still wait in another session would lose the freed tokens to others, and revoke again and again. */
+function isReady({ demands }: Queue, session: Session, dependencies: Dependencies): boolean {
+  return demands.every((demand) => {
+    if (demand.preempts.length > 0) return true
+    const isEnabled = demand.isEnabled()
+    dependencies.add(session, demand.session, { kind: 'enabled', demand, isEnabled })
+    return isEnabled
+  })
 }
 
 /** The session as it will be once the revoked grants have ended, and the preempting waiters so far have started. */
@@ -87,6 +90,10 @@ class Forecast {
   ) {
     this.marking = session.markingAfterRevoked()
     this.running = new Map([...session.held].map(([action, { count }]) => [action, count]))
+  }
+
+  couldStart(demand: Demand): boolean {
+    return demand.isEnabled(this.marking) || this.wouldSuffice(demand, demand.preempts)
   }
 
   /** Chooses victims for the demand. Returns false if no choice would be enough. */

@@ -19,7 +19,7 @@ import type { Scheduler } from './scheduler.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
-/** `mustHold`: it may give a grant back unused and ask again, which would fire an action twice, or strand it without its partners. */
+/** `mustHold` marks a workflow's task. A task may give a grant back unused and ask again, which would fire an action twice, or strand it without its partners. */
 type Asker = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
 
 /** What clients do with their requests: ask, end, give up, and vanish. */
@@ -114,7 +114,7 @@ export class Requests {
     this.recalls.confirm(lease, seq)
     const request = this.ledger.get(lease, seq)
     if (!request) return OK
-    this.scheduler.finishPassing(request)
+    this.scheduler.finishPassing(request, false)
     const { state, fence } = request
     const reason =
       state === 'waiting' ? explainWait(this.directory, this.waiting, request, new Order()).text : undefined
@@ -125,12 +125,9 @@ export class Requests {
 
   /** Ends a wait whose client is alive, and tells that client. */
   drop(request: Request, error: Failure): void {
+    if (this.scheduler.finishPassing(request, true)) return
     this.close(request, () => undefined)
     this.recalls.add(request, error)
-  }
-
-  *endLease(lease: number): Generator<undefined, undefined> {
-    for (let request; (request = this.ledger.firstOf(lease)); yield) this.abandon(request)
   }
 
   /** For a request whose lease has ended. */

@@ -34,8 +34,8 @@ export interface SchedulerParts {
   work: WorkLimit
   cleanups: Cleanups
   announce(grant: Request): void
-  /** Ends the waiter's requests that a cleanup has yet to reach, such as those of a lease that has ended. True if it did. */
-  dropIfAbandoned(waiter: Waiter): boolean
+  /** Ends a wait that a cleanup has yet to reach, such as one of a lease that has ended. Returns whether it did. */
+  dropIfAbandoned: (wait: Request) => boolean
 }
 
 /**
@@ -59,7 +59,7 @@ export class Scheduler {
   private readonly barriers: LargeBarriers
 
   constructor(private readonly parts: SchedulerParts) {
-    this.barriers = new LargeBarriers(parts.cleanups, parts.directory, parts.work, (party, now) => {
+    this.barriers = new LargeBarriers(parts, (party, now) => {
       this.passBarrier(party, now)
       parts.announce(party)
     })
@@ -98,16 +98,22 @@ export class Scheduler {
       this.formGroups()
       this.grantInOrder(now, asking?.request)
       this.review(now, exempt)
-      this.preempt(exempt)
+      if (!this.isPaused(now)) this.preempt(exempt)
       this.formGroups()
     }
     for (const session of this.changed) directory.settled(session)
     this.changed = []
   }
 
-  /** Grants a request now if it has passed a large barrier, so that giving up cannot undo what the others have seen. */
-  finishPassing(request: Request): void {
-    if (this.barriers.hasPassed(request)) this.passBarrier(request, this.parts.cleanups.now)
+  /**
+   * Grants a request now if it has passed a large barrier, so that nothing can undo what the other parties have seen.
+   * Returns whether it did.
+   */
+  finishPassing(request: Request, announce: boolean): boolean {
+    if (!this.barriers.hasPassed(request)) return false
+    this.passBarrier(request, this.parts.cleanups.now)
+    if (announce) this.parts.announce(request)
+    return true
   }
 
   private passBarrier(party: Request, now: number): void {
@@ -128,11 +134,12 @@ export class Scheduler {
       this.invalidate(session)
       if (!queues) continue
       work.spend(Math.floor(queues.lanes.size / LANES_PER_UNIT))
-      waiting.candidates.wakeEnabled(session)
-      const affected = waiting.dependencies.affectedBy(session, (order ??= new Order()), queues.hasNewHolder)
+      waiting.candidates.noteMarkingOf(session)
+      const affected = waiting.dependencies.affectedBy(session, (order ??= new Order()), queues.newHolders ?? [])
       for (const dependent of affected) this.invalidate(dependent)
       if (queues.hasThinnedOut && !queues.isCrowded) for (const other of queues.neighbours()) this.invalidate(other)
-      queues.hasNewHolder = queues.hasThinnedOut = false
+      queues.newHolders = undefined
+      queues.hasThinnedOut = false
     }
   }
 
@@ -154,20 +161,23 @@ export class Scheduler {
   }
 
   private grantInOrder(now: number, asking: Request | undefined): void {
-    const { waiting, leases, work } = this.parts
-    // All overdue leases end before anything is granted, or a waiter could be handed tokens as its own lease runs out.
-    const isPaused = leases.nextDue <= now
+    const { waiting, work } = this.parts
     for (this.hasGrantsLeft = false; ;) {
       this.noteChanges()
       if (waiting.candidates.isEmpty) return
       const order = new Order()
       const first = waiting.candidates.first(order)
       if (!first) return
-      const next = isPaused || work.isSpent ? this.askerIfUnhindered(asking, order) : takerOf(first, order)
+      const next = this.isPaused(now) || work.isSpent ? this.askerIfUnhindered(asking, order) : takerOf(first, order)
       this.hasGrantsLeft = next === undefined
       if (!next) return
       this.grant(next, now, asking)
     }
+  }
+
+  /** All overdue leases end before anything is granted or revoked, or that could be for a waiter whose lease has run out. */
+  private isPaused(now: number): boolean {
+    return this.parts.leases.nextDue <= now
   }
 
   /** A request that meets no obstacle need not wait for a backlog of other grants, and a try must not fail because of one. */
@@ -179,7 +189,7 @@ export class Scheduler {
 
   private grant(waiter: Waiter, now: number, asking: Request | undefined): void {
     const { parts } = this
-    if (parts.dropIfAbandoned(waiter)) return parts.work.spend()
+    if (parts.waiting.disbandIfMisfit(waiter) || waiter.members.some(parts.dropIfAbandoned)) return parts.work.spend()
     parts.waiting.take(waiter)
     parts.grants.start(waiter.members, now)
     for (const member of waiter.members) if (member !== asking) parts.announce(member)
@@ -208,9 +218,11 @@ export class Scheduler {
     for (let session; !work.isSpent && (session = this.toPreempt.first?.owner);) {
       this.toPreempt.delete(session)
       for (const [victim, waiter] of this.victimsIn(session, exempt)) {
+        work.spend()
+        // Dropping it changes the session, whose victims are then chosen again.
+        if (this.parts.dropIfAbandoned(waiter)) break
         const action = session.partsOf(waiter)[0]?.action ?? ''
         grants.revoke(victim, 'abort', `${who(waiter)} preempted it for ${quote(action)}`)
-        work.spend()
       }
     }
   }

@@ -19,8 +19,8 @@ export class SessionQueues {
   readonly lanes = new SmallMap<string, Lane>()
   /** The queues that held back others here when the session was last reviewed. */
   holdingBack: Set<Queue> | undefined
-  /** Since the scheduler last looked, an owner has taken over a grant here, and may now pass older waiters as its holder. */
-  hasNewHolder = false
+  /** The leases that have taken over an owner's grant here since the scheduler last looked. They may now pass as holders. */
+  newHolders: number[] | undefined
   /** Since the scheduler last looked, the session has stopped being crowded. */
   hasThinnedOut = false
   private lastForecast: { marking: Marking; protocol: CompiledProtocol; started: boolean } | undefined
