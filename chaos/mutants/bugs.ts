@@ -188,7 +188,7 @@ export const BUGS: Bug[] = [
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
   }),
   ...inFile('machine/queue/queues', {
-    'acknowledge-what-was-not-seen': ['item && item.position <= through', 'item'],
+    'acknowledge-what-was-not-seen': ['inbox.first; item && item.position <= through', 'inbox.first; item'],
     'retry-at-the-back': ["position: present(claimedFrom, 'the claim'),", "position: this.counters.next('fence'),"],
     'attempts-not-counted': ['failed ? (claim.attempts ?? 0) + 1 : claim.attempts', 'claim.attempts'],
   }),

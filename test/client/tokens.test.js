@@ -154,7 +154,7 @@ t.test('no secret is in the log or the state, and the last admin token stays', a
   const boss = await cluster.connect({ token }, host)
   await call(boss.lock('x').acquire())
   const { log } = cluster.leader.replica.raft
-  const logged = JSON.stringify(log.slice(1, Infinity))
+  const logged = JSON.stringify(log.slice(log.base.index + 1, Infinity))
   t.match(logged, 'create-token')
   for (const secret of [token, keys()[0].returned]) t.notMatch(logged, secret)
   t.match(await call(boss.admin.listTokens()), [{ name: 'boss', secret: undefined, digest: undefined }])

@@ -62,7 +62,8 @@ for (const [pace, msPerCall, mostRows] of [
   t.test(
     `a ${pace} node encodes the rows that the end of one lease changes over several turns, and saves all`,
     async (t) => {
-      const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0 })
+      // Only cluster version 1 ends a large lease in a single entry.
+      const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0, version: 1 })
       const client = await holding(cluster)
       const { replica, disk } = cluster.leader
       const { store } = replica.machine
@@ -74,11 +75,22 @@ for (const [pace, msPerCall, mostRows] of [
       t.equal(Math.max(...later), mostRows)
       t.same(
         disk.confirmed.load().records.map(([key]) => key),
-        ['counters:"all"', 'settings:"all"'],
+        ['counters:"all"'],
       )
     },
   )
 }
+
+t.test('the end of a lease that is spread over many entries leaves none of its rows on the disk', async (t) => {
+  const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0 })
+  const client = await holding(cluster)
+  await cluster.await(client.close())
+  await cluster.run(10_000)
+  t.same(
+    cluster.leader.disk.confirmed.load().records.map(([key]) => key),
+    ['counters:"all"', 'settings:"all"'],
+  )
+})
 
 t.test('a node that is behind ends its turn after one slow entry, and goes on in the next', async (t) => {
   const cluster = new SimCluster({ restores: 0, hashes: 0 })

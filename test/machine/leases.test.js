@@ -40,7 +40,7 @@ t.test('leases past the cap are refused, expire by the log alone, and leave noth
     type: 'not-opened',
     error: { code: 'LIMIT', message: 'the cluster has its 100000 leases in use' },
   })
-  driver.machine.apply(1000, [])
+  while (driver.machine.nextDue <= 1000) driver.machine.apply(1000, [])
   driver.now = 1000
   t.equal(driver.machine.store.takeChanges().changes.filter(([key]) => key.startsWith('lease:')).length, 1)
 

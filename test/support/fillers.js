@@ -46,11 +46,18 @@ export class Caller {
     return Object.assign(new Caller(), { ask, lease })
   }
 
+  /** An expensive batch is answered in parts, so the unanswered operations are sent again, as the library does. */
   async batch(operations) {
-    const { lease, seq } = this
-    const { replies } = await this.ask({ type: 'batch', lease, seq, ack: seq, operations }, 'replies')
+    const replies = []
+    while (replies.length < operations.length) {
+      const { lease, seq } = this
+      const unanswered = operations.slice(replies.length)
+      const answer = await this.ask({ type: 'batch', lease, seq, ack: seq, operations: unanswered }, 'replies')
+      assert.equal(answer.seq, seq)
+      replies.push(...answer.replies)
+      this.seq += answer.replies.length
+    }
     assert.equal(replies.length, operations.length)
-    this.seq += replies.length
     return replies
   }
 
