@@ -43,7 +43,6 @@ export class Cleanups {
   now = 0
   private readonly table: Table<CleanupRow>
   private readonly kinds = new Map<string, { steps: Steps<never>; bySubject: Map<string, CleanupRow> }>()
-  private running = 0
   private readonly unfinished = new Ranked<CleanupRow>()
 
   /** Make it before the tables whose restore consults it. */
@@ -76,11 +75,7 @@ export class Cleanups {
       return row
     }
     return {
-      start: (subject, details) => {
-        // A cleanup that another one starts shares that one's allowance.
-        if (this.running === 0) this.work.beginCleanup()
-        this.run(rowFor(subject, details))
-      },
+      start: (subject, details) => this.run(rowFor(subject, details)),
       postpone: (subject, details) => this.keep(rowFor(subject, details)),
       pending: (subject) => bySubject.get(subject)?.details,
       all: () => bySubject.values(),
@@ -94,15 +89,10 @@ export class Cleanups {
 
   private run(row: CleanupRow): void {
     const { steps, bySubject } = this.kindOf(row)
-    const iterator = steps(row.subject, row.details as never, this.now)
-    let isDone
-    this.running++
-    do {
-      isDone = iterator.next().done
-      if (!isDone) this.work.spend()
-    } while (!isDone && !this.work.isSpent)
-    this.running--
-    if (!isDone) return this.keep(row)
+    for (const iterator = steps(row.subject, row.details as never, this.now); !iterator.next().done;) {
+      this.work.spend()
+      if (this.work.isSpent) return this.keep(row)
+    }
     bySubject.delete(row.subject)
     if (row.order === 0) return
     this.unfinished.delete(row.order)

@@ -135,10 +135,7 @@ export class Machine {
     this.batches = new Batches({ ...core, operations, deferred, setWall, tell })
     const deputy = (this.deputy = new Deputy({ ...parts, operations, tell }))
     departures.onAborted = (request) => deputy.onAborted(request)
-    const endLease = (lease: Lease): void => {
-      this.endLease(lease)
-      this.settle()
-    }
+    const endLease = (lease: Lease): void => this.closeLease(lease)
     this.calls = new Calls({ ...parts, operations, deputy, endLease })
     this.views = new Views(directory, waiting, (session) => mail.channels.qualitiesIn(session))
     if (!records) return
@@ -238,7 +235,12 @@ export class Machine {
   /** Leases end before anything is granted, or a waiter could be handed tokens as its own lease runs out. */
   private catchUp(): void {
     const { now, work } = this
-    for (const lease of this.leases.takeExpired(now, work.allowance)) this.endLease(lease, true)
+    while (!work.isSpent && this.leases.nextDue <= now) {
+      // Cluster version 1 has no work limit, and ends them all in the order of their ids.
+      for (const lease of this.leases.takeExpired(now, work.allowance === Infinity ? Infinity : 1))
+        this.endLease(lease, true)
+      work.spend()
+    }
     this.grants.expire(now)
     this.patiences.expire(now, work.allowance)
     this.mail.expire(now)
@@ -277,8 +279,7 @@ export class Machine {
       case 'renew':
         return this.renew(lease, command)
       case 'close':
-        this.endLease(lease)
-        return this.settle()
+        return this.closeLease(lease)
       case 'batch':
         return this.batches.execute(lease, command, this.now)
       default:
@@ -313,7 +314,13 @@ export class Machine {
     if (admitted.length > 0) this.announceAdmitted(lease.id, admitted)
   }
 
-  private endLease(lease: Lease, expired = false): void {
+  private closeLease(lease: Lease): void {
+    this.work.beginCleanup()
+    this.endLease(lease, false)
+    this.settle()
+  }
+
+  private endLease(lease: Lease, expired: boolean): void {
     this.leases.end(lease)
     this.deferred.remove(lease.id)
     this.leaseEndings.start(String(lease.id), { expired })

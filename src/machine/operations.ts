@@ -33,6 +33,8 @@ interface Parts {
   workflows: Workflows
 }
 
+const STARTS_A_CLEANUP = new Set<Operation['type']>(['leave', 'retract', 'close-session', 'delete-group'])
+
 /** Hands each operation to the part of the machine that carries it out. */
 export class Operations {
   constructor(private readonly parts: Parts) {}
@@ -42,7 +44,8 @@ export class Operations {
    */
   answer(lease: Lease | undefined, token: Token | undefined, given: Operation, seq: number, now: number): Reply {
     this.parts.memory.update()
-    this.parts.work.beginOperation()
+    if (STARTS_A_CLEANUP.has(given.type)) this.parts.work.beginCleanup()
+    else this.parts.work.beginOperation()
     try {
       const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
       // An earlier operation of the same batch may have revoked the token.

@@ -1,9 +1,9 @@
 import type { Settings } from './settings.js'
 
 /** However much the entry has done already, an operation may do this much, which covers an ordinary hand-off. */
-const LEAST_FOR_AN_OPERATION = 4
-/** The same for a cleanup, so that closing an ordinary session or lease is over when its call returns. */
-const LEAST_FOR_A_CLEANUP = 64
+const LEAST_FOR_AN_OPERATION = 8
+/** The same for a call that starts a cleanup, so that closing an ordinary session or lease is over when the call returns. */
+const LEAST_FOR_A_CLEANUP = 128
 /** Operations are deferred to later entries once their phase has done this many times its allowance. */
 const OVERRUN_FACTOR = 8
 /** Compiling this much of a protocol or a workflow takes about as long as one unit. */

@@ -168,6 +168,7 @@ export class Waiting {
   }
 
   private index(request: Request, change: 1 | -1): void {
+    this.work.spend(request.parts.length)
     this.size += change
     this.sorted.update(request, change)
     for (const session of this.directory.sessionsOf(request)) {
