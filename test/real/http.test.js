@@ -3,6 +3,7 @@ import { connect } from 'node:net'
 import t from 'tap'
 import { Child, eventually } from '#chaos/process/child.js'
 import { Dice } from '#chaos/random.js'
+import { untilHeapsReported } from '../support/heaps.js'
 import { apiOf, keyed, leaseOn, metricOf, untilOpen, watch } from '../support/http.js'
 import { startCluster } from '../support/real.js'
 
@@ -14,6 +15,7 @@ const ask = (api, lease, body, headers) => api('POST /v1/requests', { lease, ...
 
 t.test('seeded bad input stops no node and changes no state', async (t) => {
   const hashes = async () => (await cluster.status()).nodes.map(({ stateHash }) => stateHash)
+  await untilHeapsReported(cluster)
   const before = await hashes()
   const { paths } = (await one('GET /openapi.json')).body
   const routes = Object.entries(paths).flatMap(([path, methods]) =>

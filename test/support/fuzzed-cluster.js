@@ -5,9 +5,13 @@ import { ProcessCluster } from '#chaos/process/cluster.js'
 import { loadConfig } from '#src/server/config.js'
 import { encodeMessages } from '#src/transport/encoding.js'
 import { encodeGreeting } from '#src/transport/greeting.js'
+import { untilHeapsReported } from './heaps.js'
 import { RawClient } from './raw-client.js'
 import { rawPeer } from './raw-peer.js'
 import { temporaryFolder } from './temporary.js'
+
+/** The term in which a new cluster's nodes start. A message of an earlier term would be ignored. */
+const FOUNDING_TERM = 1
 
 /**
  * Three members, of which n1 leads, n2 follows, and the test plays n3 with n3's own key. No election timer ever runs
@@ -44,9 +48,10 @@ export async function fuzzedCluster(t) {
   await Promise.all(children.map((child) => child.prints(/peer connected/)))
   // This also shows that what the test sends as n3 does reach Raft.
   const line = await linkAsMember(running[0])
-  line.sendFrame(encodeMessages([{ type: 'timeout-now', term: 0 }]))
+  line.sendFrame(encodeMessages([{ type: 'timeout-now', term: FOUNDING_TERM }]))
   await eventually(() => children.every(({ stdout }) => stdout.includes('new leader')))
   line.hangUp()
+  await untilHeapsReported(cluster, running.length)
 
   const exits = []
   for (const child of children) void child.exited.then((status) => exits.push(`${status}: ${child.stderr}`))
