@@ -4,11 +4,13 @@ import { join } from 'node:path'
 import t from 'tap'
 import { WebSocket } from 'ws'
 import { loadConfig } from '#src/server/config.js'
+import { untilHeapsReported } from '../support/heaps.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
 
 const cluster = await startCluster(t)
 const petrel = petrelFor(t, cluster.endpoints)
 const states = async () => (await cluster.status()).nodes.map(({ reachable, stateHash }) => [reachable, stateHash])
+await untilHeapsReported(cluster)
 const untouched = await states()
 
 const HELLO = { type: 'hello', version: 1, client: 'a-key-of-sixteen-characters' }
@@ -26,21 +28,31 @@ const BAD_FRAMES = [
   [afterOpen({ type: 'explode' }), 'INVALID', /malformed message: type/],
   [afterOpen({ ...OPEN, ttl: 1 }), 'INVALID', /ttl/],
   [afterOpen({ ...OPEN, client: 'someone else' }), 'INVALID', /client/],
-  [afterOpen(batchOf({ type: 'create', session: 's', definition: '{"protocol":1}' })), 'INVALID', /protocol: expected/],
+  // A definition is validated on another thread, and the hello is answered meanwhile.
+  [
+    afterOpen(batchOf({ type: 'create', session: 's', definition: '{"protocol":1}' })),
+    'INVALID',
+    /protocol: expected/,
+    ['cluster'],
+  ],
+  [afterOpen(batchOf({ type: 'deploy', definition: '{"workflow":1}' })), 'INVALID', /workflow: expected/, ['cluster']],
   [afterOpen(batchOf(...Array(2000).fill({ type: 'skip' }))), 'LIMIT', /at most 1024/],
   ['['.repeat(400_000) + ']'.repeat(400_000), 'LIMIT', /nests deeper/],
   [`["${'x'.repeat(5_000_000)}"]`, 'LIMIT', /larger than 1048576 bytes/],
 ]
 
 t.test('a malformed, oversized or deeply nested frame gets one error, and changes nothing', async (t) => {
-  for (const [at, [frame, code, message]] of BAD_FRAMES.entries()) {
+  for (const [at, [frame, code, message, earlier = []]] of BAD_FRAMES.entries()) {
     const socket = new WebSocket(`ws://${cluster.endpoints[at % 3]}`)
     const heard = []
     socket.on('message', (data) => heard.push(...JSON.parse(data)))
     socket.on('open', () => socket.send(frame))
     await once(socket, 'close')
-    t.equal(heard.length, 1)
-    t.match(heard[0], { type: 'error', error: { code, message } })
+    t.same(
+      heard.map(({ type }) => type),
+      [...earlier, 'error'],
+    )
+    t.match(heard.at(-1), { type: 'error', error: { code, message } })
   }
   t.same(await states(), untouched)
 })

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { Dice } from '#chaos/random.js'
+import { isDefining } from '#src/replica/definitions.js'
 import { encodeFrame } from '#src/transport/framing.js'
 import { encodeGreeting, PEER_PROTOCOL_VERSION } from '#src/transport/greeting.js'
 import { commandSchemas, operationSchema } from '#src/wire/commands.js'
@@ -228,7 +229,7 @@ t.test("mutated operations under the sender's own lease: no node stops, and all 
     const lease = await openLease(client)
     const operations = OPERATIONS.map((operation) => {
       // A spoilt definition is refused with its whole frame.
-      const mutant = operation.type !== 'create' && dice.chance(0.6) ? mutate(dice, operation) : operation
+      const mutant = !isDefining(operation) && dice.chance(0.6) ? mutate(dice, operation) : operation
       return isValid(mutant) ? mutant : operation
     })
     const order = dice.chance(0.5) ? operations : dice.shuffled(operations)
