@@ -7,7 +7,7 @@ import { PetrelError } from '../wire/errors.js'
 import type { WatchMessage } from '../wire/frames.js'
 import { LIMITS } from '../wire/limits.js'
 import { enabledChanges, type SessionEvent, type SessionPicture } from '../wire/views.js'
-import { type PictureMode, readPictureLists } from './reading/pictures.js'
+import { type PictureMode, readPictureLists, WHOLE_PICTURE_LENGTH } from './reading/pictures.js'
 import { type EventMessage, WatcherOutbox } from './reading/watcher-outbox.js'
 import type { Replica } from './replica.js'
 
@@ -23,6 +23,12 @@ const WORK = { perStep: 64 * 1024, perMessage: 64 }
  * together hold `spans` stretches of events in memory and it holds more than its share.
  */
 export const MOST_BEHIND = { events: 1024, ms: 5000, spans: 500_000 }
+
+/**
+ * A watcher is disconnected when more replies than this would wait behind its events and pictures. Its waiting pictures
+ * need no bound of their own, since each of its watches has at most one.
+ */
+export const MOST_HELD_REPLIES = 10_000
 
 const COULD_NOT_SEND = 'the node could not compute what a watch is owed; its log says why'
 
@@ -125,6 +131,7 @@ export class Watches<Watcher> implements SessionObserver {
     if (!watch) return
     watch.ended = true
     watch.subscriber.watches.delete(session)
+    watch.subscriber.outbox.dropPicture(watch)
     this.early.delete(watch)
     this.suspend(watch)
   }
@@ -134,14 +141,18 @@ export class Watches<Watcher> implements SessionObserver {
     if (!subscriber) return
     for (const session of subscriber.watches.keys()) this.remove(watcher, session)
     this.dropEvents(subscriber)
+    subscriber.outbox.dropReplies()
     this.subscribers.delete(watcher)
   }
 
   /** Calls `send` once the watcher has been sent all events and pictures that are due now, which is usually at once. */
   afterEvents(watcher: Watcher, send: () => void): void {
     const outbox = this.subscribers.get(watcher)?.outbox
-    if (outbox?.holdsReplies) outbox.addReply(send)
-    else send()
+    if (!outbox?.holdsReplies) return send()
+    if (outbox.replyCount < MOST_HELD_REPLIES) return outbox.addReply(send)
+    this.removeAll(watcher)
+    const problem = `more than ${MOST_HELD_REPLIES} replies are waiting behind what this client's watches are owed`
+    this.output.fail(watcher, new PetrelError('LIMIT', problem))
   }
 
   /** Call after each entry, and after a snapshot, whose events nobody has seen. */
@@ -207,6 +218,7 @@ export class Watches<Watcher> implements SessionObserver {
 
   private skipToPictures(subscriber: Subscriber<Watcher>): void {
     for (const watch of this.dropEvents(subscriber)) {
+      if (watch.ended) continue
       this.suspend(watch)
       subscriber.outbox.addPicture(watch)
     }
@@ -226,20 +238,27 @@ export class Watches<Watcher> implements SessionObserver {
   private schedule(subscriber: Subscriber<Watcher>): void {
     if (subscriber.outbox.isEmpty || this.scheduled.has(subscriber)) return
     this.scheduled.add(subscriber)
-    this.replica.readScheduler.add(subscriber, () => this.step(subscriber))
+    const { readScheduler } = this.replica
+    if (subscriber.outbox.nextPicture?.mode === 'whole') readScheduler.addIndivisible(() => this.step(subscriber, true))
+    else readScheduler.add(subscriber, () => this.step(subscriber, false))
   }
 
-  private step(subscriber: Subscriber<Watcher>): number {
+  /** Only a step that was scheduled as indivisible may send whole pictures. Any other ends when it comes to one. */
+  private step(subscriber: Subscriber<Watcher>, isIndivisible: boolean): number {
     const { watcher, outbox } = subscriber
     let work = 0
     try {
-      while (work < WORK.perStep && !outbox.isEmpty && this.subscribers.get(watcher) === subscriber)
+      while (work < WORK.perStep && !outbox.isEmpty && this.subscribers.get(watcher) === subscriber) {
+        if (!isIndivisible && outbox.nextPicture?.mode === 'whole') break
         work += WORK.perMessage + this.sendNext(subscriber)
+      }
     } catch (error) {
       this.removeAll(watcher)
       const isRefusal = error instanceof PetrelError
       this.output.fail(watcher, isRefusal ? error : new PetrelError('UNAVAILABLE', COULD_NOT_SEND))
       if (!isRefusal) throw error
+      // A whole picture is refused only after it has been read up to its bound.
+      if (isIndivisible) work += WHOLE_PICTURE_LENGTH
     } finally {
       this.scheduled.delete(subscriber)
     }
@@ -262,7 +281,7 @@ export class Watches<Watcher> implements SessionObserver {
       return (events.length ??= JSON.stringify(events.message).length)
     }
     const picture = outbox.takePicture()
-    if (picture) return picture.ended ? 0 : this.sendPicture(picture)
+    if (picture) return this.sendPicture(picture)
     const [continued] = outbox.continuations
     return continued && outbox.continuations.delete(continued) ? this.sendNextPage(continued) : 0
   }
@@ -272,13 +291,12 @@ export class Watches<Watcher> implements SessionObserver {
     const head = this.machine.views.pictureHead(session)
     const { lists, work, about } = this.readLists(watch, [])
     getOrAdd(this.sessions, session, () => ({ watches: new Set(), enabled: head.enabled })).watches.add(watch)
-    subscriber.outbox.continuations.delete(watch)
     this.output.send(subscriber.watcher, { ...about, picture: { ...head, ...lists } })
     return work + JSON.stringify(head).length
   }
 
   private sendNextPage(watch: Watch<Watcher>): number {
-    if (watch.ended || !watch.rest) return 0
+    if (!watch.rest) return 0
     const { lists, work, about } = this.readLists(watch, watch.rest)
     this.output.send(watch.subscriber.watcher, { ...about, picture: lists, continued: true })
     return work

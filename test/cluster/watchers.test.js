@@ -1,5 +1,6 @@
 import t from 'tap'
 import { Watch } from '#src/client/watches.js'
+import { MOST_HELD_REPLIES } from '#src/replica/watches.js'
 import { NO_SESSION } from '#src/wire/views.js'
 import { meter, MIB, MOST_PER_TURN, rawClients, stage, times, unheeded } from '../support/reads.js'
 import { only } from '../support/sim.js'
@@ -125,6 +126,48 @@ t.test('a picture in pages adds up to the session, through changes between the p
   }
   const channels = await call(client.listChannels('room'))
   t.ok(JSON.stringify(channels) === JSON.stringify(cluster.reference.mail.channels.describe('room')), 'all receivers')
+})
+
+t.test('large whole pictures are spaced in time, whoever asks for them, and other reads pass them', async (t) => {
+  const { cluster, client, call, all } = await stage()
+  await call(client.createSession('room', ROOM))
+  const grow = (count) => all(count, () => client.action('room', 'stay').acquire({ label: '\0'.repeat(1024) }))
+  for (const [grants, answer] of [
+    [350, 'picture'],
+    [350, 'error'],
+  ]) {
+    await grow(grants)
+    const [reader, ...watchers] = await rawClients(cluster, 4)
+    const answered = () => watchers.filter((one) => one.of(answer).length > 0).length
+    for (const watcher of watchers) watcher.send({ type: 'watch', session: 'room', since: 0 })
+    reader.send({ type: 'watch', session: 'other', since: 0, page: 'first' })
+    await cluster.run(15)
+    t.same([answered(), reader.of('picture').length], [1, 1], `one ${answer} of over 2 MiB in 15 ms`)
+    await cluster.run(200)
+    t.equal(answered(), 3)
+    for (const watcher of watchers) watcher.handler.closed()
+  }
+})
+
+t.test('ended watches leave nothing queued, and a watcher with too many held replies is disconnected', async (t) => {
+  const { cluster } = await stage()
+  const [raw] = await rawClients(cluster, 1)
+  const { watches } = cluster.leader.run.gateway
+  cluster.leader.replica.readScheduler.spent.work = Infinity
+  const watch = { type: 'watch', session: 'room', since: 0 }
+  raw.send(watch, { type: 'unwatch', session: 'room' })
+  await cluster.run(50)
+  const [[connection, { outbox }]] = watches.subscribers
+  t.ok(outbox.isEmpty)
+
+  raw.send(watch)
+  await cluster.run(50)
+  const holdReply = () => watches.afterEvents(connection, () => t.fail('a reply passed the picture'))
+  times(MOST_HELD_REPLIES, holdReply)
+  t.same(raw.of('error'), [])
+  holdReply()
+  t.match(raw.of('error'), [{ error: { code: 'LIMIT', message: /replies are waiting/ } }])
+  t.ok(outbox.isEmpty)
 })
 
 t.test('a picture that is too long for one piece is refused to a client that cannot take pages', async (t) => {

@@ -1,5 +1,6 @@
 import type { Clock } from '../../base/clock.js'
 import { FairQueue } from '../../base/fair-queue.js'
+import { Fifo } from '../../base/fifo.js'
 import type { Logger } from '../ports.js'
 
 /** What reads may take of one turn of the event loop. Work is counted in characters of JSON that were produced. */
@@ -17,6 +18,10 @@ export type Step = () => number
  */
 export class ReadScheduler {
   private readonly queue = new FairQueue<Step>()
+  /** Steps that may be far larger than a turn's allowance. They alternate with the steps of `queue`. */
+  private readonly indivisible = new Fifo<Step>()
+  private isIndivisibleNext = false
+  private isIndivisiblePaused = false
   private readonly spent = { work: 0, ms: 0 }
   private running = false
   private stopped = false
@@ -29,6 +34,21 @@ export class ReadScheduler {
   /** Call it only between entries, since the step may run before it returns. */
   add(source: object, step: Step): void {
     this.queue.push(source, step)
+    this.run()
+  }
+
+  /**
+   * Like `add`, for a step that cannot be split and may exceed a turn's allowance. When one does, all such steps pause
+   * for a time in proportion to its size, whichever clients they are for. Other steps go on meanwhile.
+   */
+  addIndivisible(step: Step): void {
+    this.indivisible.push(() => {
+      const began = this.clock.now()
+      const work = step()
+      const turns = work / READS_PER_TURN.work
+      if (turns > 1) this.pauseIndivisible(Math.max(turns * READS_PER_TURN.ms, this.clock.now() - began))
+      return work
+    })
     this.run()
   }
 
@@ -52,7 +72,7 @@ export class ReadScheduler {
     if (this.running) return
     this.running = true
     while (!this.stopped && spent.work < READS_PER_TURN.work && spent.ms < READS_PER_TURN.ms) {
-      const step = this.queue.shift()
+      const step = this.takeStep()
       if (!step) break
       if (spent.work === 0) clock.soon(() => this.beginTurn())
       const began = clock.now()
@@ -60,6 +80,20 @@ export class ReadScheduler {
       spent.ms += clock.now() - began
     }
     this.running = false
+  }
+
+  private takeStep(): Step | undefined {
+    if (this.isIndivisiblePaused || this.indivisible.size === 0) return this.queue.shift()
+    this.isIndivisibleNext = !this.isIndivisibleNext
+    return (this.isIndivisibleNext ? undefined : this.queue.shift()) ?? this.indivisible.shift()
+  }
+
+  private pauseIndivisible(ms: number): void {
+    this.isIndivisiblePaused = true
+    this.clock.after(ms, () => {
+      this.isIndivisiblePaused = false
+      this.run()
+    })
   }
 
   private beginTurn(): void {

@@ -1,4 +1,5 @@
 import { Fifo } from '../../base/fifo.js'
+import { SortedList } from '../../base/sorted-list.js'
 import type { WatchMessage } from '../../wire/frames.js'
 
 /** One message of events. The messages of a session form a chain, which all of its watchers share. */
@@ -18,6 +19,11 @@ interface Span<Watch> {
   order: number
 }
 
+interface DuePicture<Watch> {
+  watch: Watch
+  order: number
+}
+
 /**
  * What one watcher has yet to be sent. Events go in the order of the log. A picture shows the present state, so it goes
  * only when no event is waiting. A held reply goes after all events and pictures that were due before it.
@@ -29,13 +35,24 @@ export class WatcherOutbox<Watch> {
   readonly continuations = new Set<Watch>()
   private readonly spans = new Fifo<Span<Watch>>()
   private newest: Span<Watch> | undefined
-  private readonly pictures = new Fifo<{ watch: Watch; order: number }>()
-  private readonly awaitingPicture = new Set<Watch>()
+  private readonly pictures = new SortedList<DuePicture<Watch>>((a, b) => a.order - b.order)
+  private readonly pictureByWatch = new Map<Watch, DuePicture<Watch>>()
   private readonly replies = new Fifo<{ send: () => void; order: number }>()
   private lastOrder = 0
 
   get spanCount(): number {
     return this.spans.size
+  }
+
+  get replyCount(): number {
+    return this.replies.size
+  }
+
+  /** The watch whose picture is the next thing to send, if no event or reply goes before it. */
+  get nextPicture(): Watch | undefined {
+    const { first } = this.pictures
+    const isNext = first && this.spans.size === 0 && first.order < (this.replies.first?.order ?? Infinity)
+    return isNext ? first.watch : undefined
   }
 
   get oldestEventAt(): number {
@@ -60,9 +77,18 @@ export class WatcherOutbox<Watch> {
   }
 
   addPicture(watch: Watch): void {
-    if (this.awaitingPicture.has(watch)) return
-    this.awaitingPicture.add(watch)
-    this.pictures.push({ watch, order: ++this.lastOrder })
+    if (this.pictureByWatch.has(watch)) return
+    const picture = { watch, order: ++this.lastOrder }
+    this.pictureByWatch.set(watch, picture)
+    this.pictures.add(picture)
+  }
+
+  /** Drops the watch's waiting picture, and its request for the next page of one. */
+  dropPicture(watch: Watch): void {
+    const picture = this.pictureByWatch.get(watch)
+    if (picture) this.pictures.delete(picture)
+    this.pictureByWatch.delete(watch)
+    this.continuations.delete(watch)
   }
 
   addReply(send: () => void): void {
@@ -88,9 +114,13 @@ export class WatcherOutbox<Watch> {
   }
 
   takePicture(): Watch | undefined {
-    const watch = this.pictures.shift()?.watch
-    if (watch) this.awaitingPicture.delete(watch)
+    const watch = this.pictures.first?.watch
+    if (watch) this.dropPicture(watch)
     return watch
+  }
+
+  dropReplies(): void {
+    this.replies.takeAll()
   }
 
   /** Drops the waiting events, and returns the watches that have missed some. */
