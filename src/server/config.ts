@@ -79,6 +79,8 @@ export interface NodeConfig {
   seeds: string[]
   tls: TlsFiles | undefined
   tokensRequired: boolean
+  /** Set by `insecure: true` or `--insecure`: clients beyond loopback may be served without TLS or tokens. */
+  insecure: boolean
   hosts: string[]
   origins: string[]
   settings: ReplicaSettings
@@ -105,7 +107,8 @@ export async function loadConfig(file: string, flags: { insecure?: boolean } = {
     const { endpoint, peer } = members.get(name) ?? {}
     if (!endpoint || !peer) throw new Problem(['members', name], 'this node needs both an endpoint and a peer address')
     const listen = { endpoint, peer, ...config.listen }
-    const guarded = !isLoopback(listen.endpoint) && !config.insecure && !flags.insecure
+    const insecure = config.insecure || flags.insecure === true
+    const guarded = !isLoopback(listen.endpoint) && !insecure
     if (guarded && (!tls || config.tokens === false)) {
       const where = config.listen.endpoint ? ['listen', 'endpoint'] : ['members', name, 'endpoint']
       throw new Problem(where, 'any address but loopback needs tls and tokens, or else --insecure or insecure: true')
@@ -127,6 +130,7 @@ export async function loadConfig(file: string, flags: { insecure?: boolean } = {
       seeds,
       tls: tls && { cert: beside(tls.cert), key: beside(tls.key), ca: tls.ca && beside(tls.ca) },
       tokensRequired: config.tokens ?? guarded,
+      insecure,
       hosts,
       origins,
       settings: { ...DEFAULT_SETTINGS, electionTimeoutMs, checkpointEntries },

@@ -27,7 +27,7 @@ import { heapLimitBytes, retainedLogBytesFor } from './heap-limit.js'
 import { shrinkHeap } from './heap.js'
 import { Tallies } from './http/tallies.js'
 import { readNote, pidFileOf, writeNote } from './notes.js'
-import { checkPortFree, coverOtherFamily } from './ports.js'
+import { checkPortFree, coverOtherFamily, logExtraAddress } from './ports.js'
 import { ThreadedProtocolReader } from './protocol-reader.js'
 import { keepWatchdogAlive, WATCHED } from './revival.js'
 import { Certificate } from './tls.js'
@@ -86,7 +86,7 @@ export async function runNode(config: NodeConfig, stop: AbortSignal): Promise<vo
 
 async function start(run: Run): Promise<Replica> {
   const { config, logger, over, cleanUps } = run
-  const { name, own, listen, members, settings, folder, dataFolder, tokensRequired } = config
+  const { name, own, listen, members, settings, folder, dataFolder, tokensRequired, insecure } = config
   const onFailure = (error: unknown): void => run.end({ error })
   const certificate = config.tls && (await Certificate.load(config.tls, logger))
   const machine = new Machine()
@@ -172,9 +172,20 @@ async function start(run: Run): Promise<Replica> {
   )
   cleanUps.push(() => clientPort.close())
   for (const address of clientAddresses) await clientPort.listen(address)
+  for (const address of [...clientAddresses.slice(1), ...peerAddresses.slice(1)]) logExtraAddress(logger, address)
   for (const covering of [
-    coverOtherFamily({ listening: listen.endpoint, advertised: own.endpoint }, (ip) => clientPort.listen(ip), over),
-    coverOtherFamily({ listening: listen.peer, advertised: own.peer }, (ip) => network.listenOn(ip), over),
+    coverOtherFamily(
+      { listening: listen.endpoint, advertised: own.endpoint, insecure },
+      (ip) => clientPort.listen(ip),
+      logger,
+      over,
+    ),
+    coverOtherFamily(
+      { listening: listen.peer, advertised: own.peer, insecure },
+      (ip) => network.listenOn(ip),
+      logger,
+      over,
+    ),
   ]) {
     covering.catch((error: unknown) => logger.warn({ err: error }, "cannot listen on an address of this node's name"))
   }

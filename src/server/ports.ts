@@ -4,6 +4,7 @@ import { createServer, isIP, type Server } from 'node:net'
 import { messageOf } from '../base/assert.js'
 import { pause } from '../base/pause.js'
 import { resolveHost } from '../base/resolver.js'
+import type { Logger } from '../replica/ports.js'
 import { type Address, parseAddress } from '../wire/address.js'
 import { isLoopbackAddress } from './config.js'
 
@@ -13,6 +14,10 @@ const BACKLOG = 4096
 const LOOK_AGAIN_MS = { first: 500, longest: 60_000 }
 /** The address family that each wildcard leaves out. */
 const OTHER_FAMILY: Record<string, number> = { '0.0.0.0': 6, '::': 4 }
+
+const LEFT_CLOSED =
+  "not listening on an IPv6 address of this node's name, because the node is insecure and a firewall may cover only " +
+  'IPv4; set listen to [::] to serve IPv6'
 
 const NOT_ON_THIS_HOST = 'this host has no such address'
 const REASONS: Record<string, string> = {
@@ -60,27 +65,40 @@ export async function checkPortFree(address: string): Promise<Address[]> {
   }
 }
 
+export function logExtraAddress(logger: Logger, address: Address): void {
+  logger.info(address, "also listening on another address of this node's name")
+}
+
 /**
  * A wildcard covers one address family, and the name by which others reach the node may have addresses of the other.
  * Until `stop`, this calls `listen` once for each of those that this host has. The other wildcard would be simpler, but
  * it would open the port on interfaces that the name does not lead to.
+ *
+ * An `insecure` node has only a firewall to protect it, so it opens no IPv6 address beyond loopback unasked.
  */
 export async function coverOtherFamily(
-  { listening, advertised }: { listening: string; advertised: string },
+  { listening, advertised, insecure }: { listening: string; advertised: string; insecure: boolean },
   listen: (address: Address) => Promise<void>,
+  logger: Logger,
   stop: AbortSignal,
 ): Promise<void> {
   const { host: wildcard, port } = parseAddress(listening)
   const { host: name } = parseAddress(advertised)
   if (!Object.hasOwn(OTHER_FAMILY, wildcard) || isIP(name) !== 0) return
-  const covered = new Set<string>()
+  const settled = new Set<string>()
   for (let waitMs = LOOK_AGAIN_MS.first; ; waitMs = Math.min(2 * waitMs, LOOK_AGAIN_MS.longest)) {
     for (const { address: host, family } of await resolveHost(name).catch(() => [])) {
-      if (family !== OTHER_FAMILY[wildcard] || covered.has(host)) continue
+      if (family !== OTHER_FAMILY[wildcard] || settled.has(host)) continue
+      if (insecure && family === 6 && !isLoopbackAddress(host)) {
+        settled.add(host)
+        logger.warn({ host, port }, LEFT_CLOSED)
+        continue
+      }
       // The port is also in use where a dual-stack wildcard already covers the address.
       if (!(await canListenOn({ host, port }).catch(() => false)) || stop.aborted) continue
-      covered.add(host)
+      settled.add(host)
       await listen({ host, port })
+      logExtraAddress(logger, { host, port })
     }
     if (!(await pause(waitMs, stop))) return
   }
