@@ -34,10 +34,12 @@ export class LevelDatabase extends ClassicLevel {
  */
 function withReleasedSnapshot<T>(db: ClassicLevel, open: (snapshot: Options['snapshot']) => T): T {
   const snapshot = db.snapshot()
-  const opened = open(snapshot)
-  // abstract-level calls these around each read, and would refuse to read once the snapshot is closed.
-  snapshot.ref = snapshot.unref = () => undefined
-  // The release happens before `close` returns, and cannot fail.
-  void snapshot.close()
-  return opened
+  try {
+    return open(snapshot)
+  } finally {
+    // abstract-level calls these around each read, and would refuse to read once the snapshot is closed.
+    snapshot.ref = snapshot.unref = () => undefined
+    // The release happens before `close` returns, and cannot fail.
+    void snapshot.close()
+  }
 }
