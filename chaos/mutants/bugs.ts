@@ -75,7 +75,10 @@ export const BUGS: Bug[] = [
     'acknowledge-uncommitted-change': ['log.committedMembership, leader', 'log.membership, leader'],
   }),
   ...inFile('replica/rollback/detector', {
-    'ignore-rollback': ['!seen || seen.writes <= this.host.evidence.writesThrough(seen.run)', '!seen || seen.run >= 0'],
+    'ignore-rollback': [
+      '!seen || seen.writes <= this.host.evidence.writesThrough(seen.incarnation)',
+      '!seen || seen.incarnation >= 0',
+    ],
   }),
   ...inFile('replica/rollback/conflicts', {
     'conflict-with-stale-leader': ['    if (term < this.raft.term) return\n', ''],

@@ -1,5 +1,8 @@
 // When a client may dial. A lone client dials at once, but thousands that did so after one failure would keep the
 // nodes from their heartbeats and renewals, and so lose the leases that they were hurrying to save.
+//
+// A crowd is the many clients of one node, which lose it together. The node tells them over how long to spread their
+// dials. A client's allowance is that time, or the longest delay that its lease can afford if that is shorter.
 import { PULSE_MS } from './awake-clock.js'
 
 /** A client whose caller is waiting takes this share of the delays that an idle one takes. */

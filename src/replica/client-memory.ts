@@ -34,7 +34,10 @@ export class Account {
   progressedAt = 0
   private closed = false
 
-  /** `evict` must let go of all that the account holds. It is not told twice unless it holds something again. */
+  /**
+   * `evict` must release all that the account holds. `ClientMemory` never evicts an empty account, so it calls `evict`
+   * again only if the account has since been charged again.
+   */
   constructor(
     private readonly memory: ClientMemory,
     readonly kind: Kind,

@@ -53,7 +53,7 @@ export interface EvidenceFile {
 /** A point in the history of one member's data folder. */
 export interface WriteMark {
   /** A random id for one start of the node. */
-  run: number
+  incarnation: number
   /** How many writes the folder had synced since it was founded. */
   writes: number
 }

@@ -20,7 +20,7 @@ const membership = z.object({
   lastId: memberId,
 })
 const position = { index: count, term: count, stamp: z.number().min(0) }
-const mark = z.object({ run: count, writes: count }).optional()
+const mark = z.object({ incarnation: count, writes: count }).optional()
 
 export const linkReportSchema: z.ZodType<LinkReport> = z.object({
   seen: mark,

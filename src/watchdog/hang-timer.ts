@@ -14,8 +14,8 @@ export type Phase = 'loading' | 'replaying' | 'serving'
 
 /** What the other members can do without a node. */
 export interface Standing {
-  /** The others that are ready are no majority. */
-  needed: boolean
+  /** True if the other members that are ready are too few to form a majority without this node. */
+  neededForQuorum: boolean
   /** Its place in the list of members, on which all watchdogs agree without talking to each other. */
   rank: number
 }
@@ -45,8 +45,8 @@ export class HangTimer {
   }
 
   /** A node that has been stopped all along is not slow, so waiting longer for it would gain nothing. */
-  isHung({ needed, rank }: Standing): boolean {
-    if (!needed) return this.isOverdue
+  isHung({ neededForQuorum, rank }: Standing): boolean {
+    if (!neededForQuorum) return this.isOverdue
     return this.chargedMs >= HUNG_MS * (this.onlyStopped ? 1 : NEEDED_FACTOR) + rank * STAGGER_MS
   }
 }

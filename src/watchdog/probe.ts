@@ -43,5 +43,5 @@ export async function standingOf(config: NodeConfig, signal: AbortSignal): Promi
     others.map((other) => statusOf(other, '/readyz', config, { timeout: PEER_TIMEOUT_MS, signal }).catch(() => 0)),
   )
   const ready = statuses.filter((status) => status === 200).length
-  return { needed: 2 * ready <= endpoints.length, rank: Math.max(0, endpoints.indexOf(config.own.endpoint)) }
+  return { neededForQuorum: 2 * ready <= endpoints.length, rank: Math.max(0, endpoints.indexOf(config.own.endpoint)) }
 }

@@ -149,12 +149,12 @@ t.test('stale messages, lost writes, torn evidence and more restarts than are ke
   t.same(cluster.nodes.map(totalOn), [71, 71, 71])
 })
 
-t.test('a run is still on record after a power cut that follows its start directly', async (t) => {
+t.test('an incarnation is still on record after a power cut that follows its start directly', async (t) => {
   const { cluster, follower } = await serving()
   await follower.restart()
   const { mark } = follower.run.evidence
   await follower.restart()
-  t.equal(follower.run.evidence.writesThrough(mark.run), mark.writes)
+  t.equal(follower.run.evidence.writesThrough(mark.incarnation), mark.writes)
   await cluster.converged()
 })
 

@@ -18,7 +18,7 @@ const petition = (change) => ({ type: 'petition', id: 'p', change, token: 't' })
 /** Every kind, with every field. Their term is high, so that one which got through to Raft would show. */
 export const PEER_MESSAGES = [
   { ...append(), term: 99, entries: [{ ...position, data: '[]', membership }], round: 4, mayBlock: true },
-  { type: 'ack', term: 99, index: 7, round: 4, unattended: true, mark: { run: 3, writes: 5 } },
+  { type: 'ack', term: 99, index: 7, round: 4, unattended: true, mark: { incarnation: 3, writes: 5 } },
   { type: 'reject', term: 99, prevIndex: 7, hintIndex: 6, hintTerm: 1, round: 4 },
   { type: 'vote', term: 99, ballot: 'transfer', lastIndex: 7, lastTerm: 1 },
   { type: 'vote-reply', term: 99, pre: false, granted: false },

@@ -3,7 +3,7 @@ import { generateNodeKey } from '#src/transport/keys.js'
 import { PeerNetwork } from '#src/transport/peer-network.js'
 
 export const reportFor = (id) => ({
-  seen: { run: 7, writes: id },
+  seen: { incarnation: 7, writes: id },
   committed: { index: 3, term: 2, stamp: 1 },
   version: id,
 })

@@ -2,7 +2,7 @@ import t from 'tap'
 import { HangTimer } from '#src/watchdog/hang-timer.js'
 import { usageBetween } from '#src/watchdog/scheduling.js'
 
-const SPARE = { needed: false, rank: 2 }
+const SPARE = { neededForQuorum: false, rank: 2 }
 
 /** The usage of one second in which each thread, the main one first, was in one state and ran and waited so long. */
 function secondOf(...threads) {
@@ -52,7 +52,7 @@ t.test('a node that starts may work for five minutes, but may not stand still', 
 })
 
 t.test('nodes that the majority needs get longer, and are killed one at a time', async (t) => {
-  const byRank = (usage) => [0, 1, 2].map((rank) => secondsUntilHung(usage, 'serving', { needed: true, rank }))
+  const byRank = (usage) => [0, 1, 2].map((rank) => secondsUntilHung(usage, 'serving', { neededForQuorum: true, rank }))
   t.same([SPINNING, BLOCKED, STOPPED].map(byRank), [
     [36, 42, 48],
     [36, 42, 48],

@@ -6,9 +6,12 @@ import type { Append, MemberId, Position } from '../../raft/types.js'
 type EntryId = Pick<Position, 'index' | 'term'> & { stamp?: number }
 
 /**
- * Whether no log can hold both this entry and all that `log` has committed. Terms never fall along a log, which also
- * decides some cases in which `log` does not hold the index. The stamp tells apart the entries of two leaders that
- * had the same term.
+ * Whether no log can hold both this entry and all that `log` has committed. Terms never fall along a log, so
+ * there are three cases:
+ * - The index is before the base of `log`, which has compacted it away: the entry's term is higher than the base's.
+ * - The index is past the commit index: the entry's term is lower than that of the last committed entry.
+ * - `log` has a committed entry at the index: the terms differ, or the stamps do. A stamp tells apart the entries of
+ *   two leaders that had the same term.
  */
 export function contradicts(log: RaftLog, { index, term, stamp }: EntryId): boolean {
   if (index === 0) return false
@@ -28,7 +31,7 @@ export class CommitConflicts {
   /** A restart undoes the entries after this checkpoint, unless a later checkpoint has been written. */
   private readonly startIndex: number
 
-  /** `remembered` is the last entry that this node's previous run knew to be committed. */
+  /** `remembered` is the last entry that this node's previous incarnation knew to be committed. */
   constructor(
     private readonly raft: Raft,
     remembered: Position | undefined,
@@ -38,7 +41,7 @@ export class CommitConflicts {
     if (remembered) this.unchecked.set(raft.id, remembered)
   }
 
-  /** The last entry that this node knows to be committed, from this run or an earlier one. */
+  /** The last entry that this node knows to be committed, from this incarnation or an earlier one. */
   get committed(): Position {
     const { id, log } = this.raft
     const remembered = this.unchecked.get(id)

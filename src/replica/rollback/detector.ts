@@ -23,9 +23,10 @@ export interface DetectorHost {
  * Stops this node if its data folder has been rolled back, as when it is put back from a copy.
  *
  * Every term, vote and entry that a node vouches for is part of a synced write, and each message carries the count of
- * those writes with the id of the run. Each member keeps the latest such mark of every other, and reports it back when a
- * link opens, before any message. A sound folder has at least the writes of every mark that it ever gave out, however
- * late the mark arrives and whatever a crash has lost, so only a folder that has lost synced writes can fail the check.
+ * those writes with the id of the node's incarnation, which lasts from one start of its process to the next.
+ * Each member keeps the latest such mark of every other, and reports it back when a link opens, before any message.
+ * A sound folder has at least the writes of every mark that it ever gave out, however late the mark arrives and
+ * whatever a crash has lost, so only a folder that has lost synced writes can fail the check.
  */
 export class RollbackDetector {
   private readonly marks: Map<MemberId, WriteMark>
@@ -59,7 +60,7 @@ export class RollbackDetector {
     if (!report) return
     const { seen, committed } = report
     this.conflicts.onReport(peer, committed)
-    if (!seen || seen.writes <= this.host.evidence.writesThrough(seen.run)) return
+    if (!seen || seen.writes <= this.host.evidence.writesThrough(seen.incarnation)) return
     const name = this.raft.log.membership.members.find(({ id }) => id === peer)?.name ?? `member ${peer}`
     throw new DamageError(
       `${name} has seen this node confirm write ${seen.writes}, which it no longer has, so its data was put back ` +
@@ -99,8 +100,8 @@ export class RollbackDetector {
   }
 
   /**
-   * A mark of a new run may replace the old one, because the sender checked the old one when the link opened. A delayed
-   * mark has no higher count, and changes nothing.
+   * A mark of a new incarnation may replace the old one, because the sender checked the old one when the link opened.
+   * A delayed mark has no higher count, and changes nothing.
    */
   private observe(from: MemberId, mark: WriteMark): void {
     if (mark.writes <= (this.marks.get(from)?.writes ?? 0)) return

@@ -4,9 +4,9 @@ import type { EvidenceFile, WriteMark } from '../ports.js'
 
 /** Each record has a page of the file, so that a torn write of one leaves the other whole. */
 const PAGE_BYTES = 4096
-const OFFSETS = { observed: 0, runs: PAGE_BYTES }
-/** As many as fit a page. A mark from an older run is compared with the oldest run that is kept. */
-const MOST_RUNS = 64
+const OFFSETS = { observed: 0, incarnations: PAGE_BYTES }
+/** As many as fit a page. A mark from an older incarnation is compared with the oldest incarnation that is kept. */
+const MOST_INCARNATIONS = 64
 
 /** What a node has learnt from the other members. */
 export interface Observed {
@@ -19,7 +19,7 @@ export interface Observed {
 interface Records {
   observed: Observed
   /** Each start of the node from this data folder, oldest first, with the count of writes that it found. */
-  runs: WriteMark[]
+  incarnations: WriteMark[]
 }
 
 function decode<Name extends keyof Records>(bytes: Buffer, name: Name): Records[Name] | undefined {
@@ -31,18 +31,18 @@ const encode = <Name extends keyof Records>(name: Name, record: Records[Name]): 
   Buffer.from(`${seal(name, JSON.stringify(record))}\n`)
 
 /**
- * The stored side of rollback detection: this node's own runs, and what it has observed of the other members.
+ * The stored side of rollback detection: this node's own incarnations, and what it has observed of the other members.
  * A record that is missing or torn counts as empty. That can hide a rollback, but can never make a sound node look
  * rolled back, so the file needs no second copy.
  */
 export class Evidence {
-  /** This run, and the count of writes that are synced. Every message to another member carries it. */
+  /** This incarnation, and the count of writes that are synced. Every message to another member carries it. */
   mark: WriteMark
 
   private constructor(
     private readonly file: EvidenceFile,
-    private readonly runs: WriteMark[],
-    /** As the previous run left it. */
+    private readonly incarnations: WriteMark[],
+    /** As the previous incarnation left it. */
     readonly observed: Observed,
     start: WriteMark,
   ) {
@@ -50,29 +50,29 @@ export class Evidence {
   }
 
   /**
-   * Records a new run. `writes` is the count that recovery found. The record is synced before any member can hear of
-   * the run, since a run that a power cut had erased would look like one that a rollback had erased.
+   * Records a new incarnation. `writes` is the count that recovery found. The record is synced before any member
+   * can hear of it, since an incarnation that a power cut had erased would look like one that a rollback had erased.
    */
   static async open(file: EvidenceFile, writes: number, random: () => number): Promise<Evidence> {
     const bytes = await file.read()
-    const start = { run: Math.floor(random() * 2 ** 48), writes }
-    const runs = [...(decode(bytes, 'runs') ?? []), start].slice(-MOST_RUNS)
-    file.write(encode('runs', runs), OFFSETS.runs)
+    const start = { incarnation: Math.floor(random() * 2 ** 48), writes }
+    const incarnations = [...(decode(bytes, 'incarnations') ?? []), start].slice(-MOST_INCARNATIONS)
+    file.write(encode('incarnations', incarnations), OFFSETS.incarnations)
     await file.sync()
-    return new Evidence(file, runs, decode(bytes, 'observed') ?? { marks: [] }, start)
+    return new Evidence(file, incarnations, decode(bytes, 'observed') ?? { marks: [] }, start)
   }
 
   /** Call when a write to the `Disk` is synced, and before any message that depends on it is sent. */
   countWrite(): void {
-    this.mark = { run: this.mark.run, writes: this.mark.writes + 1 }
+    this.mark = { incarnation: this.mark.incarnation, writes: this.mark.writes + 1 }
   }
 
   /**
-   * The highest count of writes that this data folder can have reached in that run: the count with which the next run
-   * began. A run that is not listed must be older than all that are, or else the folder has forgotten it.
+   * The highest count of writes that this data folder can have reached in that incarnation: the count with which the
+   * next one began. One that is not listed must be older than all that are, or else the folder has forgotten it.
    */
-  writesThrough(run: number): number {
-    const next = this.runs[this.runs.findLastIndex((start) => start.run === run) + 1]
+  writesThrough(incarnation: number): number {
+    const next = this.incarnations[this.incarnations.findLastIndex((start) => start.incarnation === incarnation) + 1]
     return (next ?? this.mark).writes
   }
 
