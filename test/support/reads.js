@@ -39,19 +39,20 @@ export async function rawClients(cluster, count, node = cluster.leader) {
   return clients
 }
 
-/** Records how much a node encodes for its clients, in all and within one event of the simulator. */
+/** Records how much a node encodes for the clients that it has now, in all and within one event of the simulator. */
 export function meter(cluster, node = cluster.leader) {
   const { gateway } = node.run
   const figures = { total: 0, mostAtOnce: 0, answers: 0 }
   let atOnce = 0
-  const send = gateway.send.bind(gateway)
-  gateway.send = (connection, message) => {
-    const { length } = JSON.stringify(message)
-    if (atOnce === 0) queueMicrotask(() => (atOnce = 0))
-    figures.total += length
-    figures.mostAtOnce = Math.max(figures.mostAtOnce, (atOnce += length))
-    if (message.type === 'answer') figures.answers++
-    send(connection, message)
+  for (const { outbox } of gateway.byClient.values()) {
+    const send = outbox.send.bind(outbox)
+    outbox.send = (encoded) => {
+      if (atOnce === 0) queueMicrotask(() => (atOnce = 0))
+      figures.total += encoded.length
+      figures.mostAtOnce = Math.max(figures.mostAtOnce, (atOnce += encoded.length))
+      if (JSON.parse(encoded).type === 'answer') figures.answers++
+      send(encoded)
+    }
   }
   return figures
 }
