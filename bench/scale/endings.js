@@ -34,7 +34,8 @@ export function endings({ waiters: size }) {
     await spreadOver([holder], size, (client, at) => client.lock(`held-${at}`).acquire())
     await measure(`a client ends with ${rounded(size)} grants`, () => holder.close(), async () => (await countOf('sessions')) <= BYSTANDERS) // prettier-ignore
 
-    await admin.createSession('s', { protocol: 'p', places: { slots: 0 }, actions: { use: { hold: 'slots' } } })
+    await admin.createSession('s', { protocol: 'p', places: { slots: 1 }, actions: { use: { hold: 'slots' } } })
+    await admin.action('s', 'use').acquire()
     const refused = (error) => error.code === 'REVOKED' || Promise.reject(error)
     const waits = times(size, (at) => clients[at % clients.length].action('s', 'use').acquire().catch(refused))
     await eventually(async () => (await countOf('waiters')) >= size, PATIENCE_MS)
