@@ -41,7 +41,11 @@ export class Dependencies {
   add(dependent: Session, on: Session, assumption: Assumption): void {
     if (on === dependent) return
     const key = keyOf(assumption)
-    const assumed = getOrAdd(this.on, on, () => ({ unchanged: new Map(), reserves: new Map(), enabled: new Map() }))
+    const assumed = getOrAdd(this.on, on, (): Assumed => ({
+      unchanged: new Map(),
+      reserves: new Map(),
+      enabled: new Map(),
+    }))
     const dependency = getOrAdd(assumed[assumption.kind], key, () => ({
       ...assumption,
       on,

@@ -19,7 +19,10 @@ import type { Scheduler } from './scheduler.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 import type { Waiting } from './waiting.js'
 
-/** `mustHold` marks a workflow's task. A task may give a grant back unused and ask again, which would fire an action twice, or strand it without its partners. */
+/**
+ * `mustHold` marks a workflow's task. A task may give a grant back unused and ask again, which would fire an instant
+ * action twice, or strand the other members of a `together` group.
+ */
 type Asker = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
 
 /** What clients do with their requests: ask, end, give up, and vanish. */
