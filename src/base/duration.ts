@@ -7,12 +7,17 @@ const PART = /(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?/gy
 /** The longest delay that a JavaScript timer honours, rounded down to days. */
 export const MAX_DURATION_MS = 24 * 86_400_000
 export const DURATION_FORMS = 'milliseconds or text like 500ms, 5s or 2m, up to 24d'
+export const AGE_FORMS = 'a number with a unit, such as 30m, 12h or 7d, up to 24d, which is the longest retention'
 
 /** Returns undefined for anything that is not a duration, so that each caller can name its own setting. */
 export function toMilliseconds(duration: unknown): number | undefined {
   const ms = typeof duration === 'string' ? fromText(duration.trim()) : duration
   return typeof ms === 'number' && ms >= 0 && ms <= MAX_DURATION_MS ? Math.ceil(ms) : undefined
 }
+
+/** Whether this is text with no unit, such as `7`. It counts as milliseconds, though its writer may have meant days. */
+export const lacksUnit = (duration: unknown): boolean =>
+  typeof duration === 'string' && /^[\d.]+$/.test(duration.trim())
 
 function fromText(text: string): number | undefined {
   if (/^\d+$/.test(text)) return Number(text)

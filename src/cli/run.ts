@@ -1,9 +1,10 @@
+import { checkAge } from '../client/arguments.js'
 import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../client/index.js'
 import { PetrelError } from '../wire/errors.js'
 import { valueFrom } from './bodies.js'
 import { withClient } from './cluster-access.js'
 import { type ClientFlags, personOf, type SignedFlags } from './options.js'
-import { dateOf, report, shellWord, shortened, table, tableOr } from './output.js'
+import { complain, counted, dateOf, report, shellWord, shortened, table, tableOr } from './output.js'
 
 const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
 
@@ -71,11 +72,50 @@ function describe({ id, workflow, version, status, cause, input, output, tasks, 
   ]
 }
 
-export async function cancel(id: string, flags: SignedFlags & { cause?: string }): Promise<void> {
-  await withClient(flags, async (client) =>
-    (await client.getRun(id)).cancel({ by: personOf(flags), cause: flags.cause }),
-  )
-  report({ cancelled: id }, flags.json, () => [`run ${id} is cancelled`])
+interface Failure {
+  id: string
+  code: string
+  message: string
+}
+
+/** Acts on each run in turn. A failure is printed and sets the exit code, and the remaining runs are still tried. */
+async function forEachRun(ids: string[], flags: ClientFlags, act: (run: Run) => Promise<unknown>) {
+  const succeeded: string[] = []
+  const failed: Failure[] = []
+  await withClient(flags, async (client) => {
+    for (const id of new Set(ids)) {
+      try {
+        await act(await client.getRun(id))
+        succeeded.push(id)
+      } catch (error) {
+        if (!(error instanceof PetrelError)) throw error
+        failed.push({ id, code: error.code, message: error.message })
+        complain(`run ${id}: ${error.code}: ${error.message}`)
+        process.exitCode = 1
+      }
+    }
+  })
+  return { succeeded, failed }
+}
+
+const describeFailed = (verb: string, failed: Failure[]): string[] =>
+  failed.length > 0
+    ? [`failed to ${verb} ${counted(failed.length, 'run')}: ${failed.map(({ id }) => id).join(', ')}`]
+    : []
+
+export async function cancel(ids: string[], flags: SignedFlags & { cause?: string }): Promise<void> {
+  const cancelRun = (run: Run) => run.cancel({ by: personOf(flags), cause: flags.cause })
+  const describeCancelled = (id: string) => `run ${id} is cancelled`
+  const [only] = ids
+  if (only !== undefined && ids.length === 1) {
+    await withClient(flags, async (client) => cancelRun(await client.getRun(only)))
+    return report({ cancelled: only }, flags.json, () => [describeCancelled(only)])
+  }
+  const { succeeded, failed } = await forEachRun(ids, flags, cancelRun)
+  report({ cancelled: succeeded, failed }, flags.json, () => [
+    ...succeeded.map(describeCancelled),
+    ...describeFailed('cancel', failed),
+  ])
 }
 
 export async function remove(ids: string[], flags: ClientFlags & RemoveRunsOptions & { all?: boolean }): Promise<void> {
@@ -86,10 +126,15 @@ export async function remove(ids: string[], flags: ClientFlags & RemoveRunsOptio
       'INVALID',
       'give either the ids of runs, or any of --all, --workflow, --status and --older-than',
     )
-  const removed = await withClient(flags, async (client) => {
-    if (isFiltered) return client.removeRuns({ workflow, status, olderThan })
-    for (const id of new Set(ids)) await (await client.getRun(id)).remove()
-    return new Set(ids).size
-  })
-  report({ removed }, flags.json, () => [`removed ${removed} ${removed === 1 ? 'run' : 'runs'}`])
+  if (isFiltered) {
+    if (olderThan !== undefined) checkAge(olderThan, '--older-than')
+    const removed = await withClient(flags, (client) => client.removeRuns({ workflow, status, olderThan }))
+    return report({ removed }, flags.json, () => [`removed ${removed} ${removed === 1 ? 'run' : 'runs'}`])
+  }
+  const { succeeded, failed } = await forEachRun(ids, flags, (run) => run.remove())
+  const names = failed.length > 0 && succeeded.length > 0 ? `: ${succeeded.join(', ')}` : ''
+  report({ removed: succeeded.length, failed }, flags.json, () => [
+    `removed ${counted(succeeded.length, 'run')}${names}`,
+    ...describeFailed('remove', failed),
+  ])
 }

@@ -1,14 +1,22 @@
 // What is set for the whole cluster: its limits and its version.
+import { checkEndpoints } from '../client/arguments.js'
 import { unknownName } from '../spec/problem.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import { type Limits, TUNABLE_LIMITS } from '../wire/limits.js'
-import { withClient } from './cluster-access.js'
+import { accessFrom, withClient } from './cluster-access.js'
+import { describeIneffectiveLimit, memoryOf } from './memory-report.js'
 import type { ClientFlags } from './options.js'
-import { report, table } from './output.js'
+import { complain, report, table } from './output.js'
+import { statusOf } from './status.js'
 
 const UNITS = ['', 'KiB', 'MiB', 'GiB', 'TiB']
 
 function parseChange(pair: string): [string, number | null] {
+  if (/=\d*\.\d/.test(pair))
+    throw new PetrelError(
+      'INVALID',
+      `the number in ${quote(pair)} must be whole; for a size, use a smaller unit, such as 1536MiB for 1.5GiB`,
+    )
   const [, name = '', value, unit = ''] = /^([^=]*)=(\d+|default$)(|[KMGT]iB)$/.exec(pair) ?? []
   if (!value) throw new PetrelError('INVALID', `write NAME=NUMBER, NAME=64MiB or NAME=default, not ${quote(pair)}`)
   if (Object.hasOwn(TUNABLE_LIMITS, name))
@@ -33,6 +41,10 @@ export async function limits(pairs: string[], flags: ClientFlags): Promise<void>
       ]),
     ),
   )
+  if (typeof changes.memoryBytes !== 'number') return
+  const { nodes } = await statusOf(checkEndpoints(flags.endpoints), await accessFrom(flags))
+  const warning = describeIneffectiveLimit(changes.memoryBytes, memoryOf(nodes))
+  if (warning !== undefined) complain(warning)
 }
 
 export async function upgrade(flags: ClientFlags): Promise<void> {

@@ -2,9 +2,9 @@ import type { Access } from '../client/access.js'
 import { checkEndpoints } from '../client/arguments.js'
 import { systemPlatform } from '../client/platform.js'
 import { type ClusterStatus, clusterStatus } from '../client/status.js'
-import { formatBytes } from '../wire/memory.js'
 import { describeWaitingUpgrade } from '../wire/versions.js'
 import { accessFrom } from './cluster-access.js'
+import { describeMemory, memoryOf } from './memory-report.js'
 import type { ClientFlags } from './options.js'
 import { report, table } from './output.js'
 
@@ -25,18 +25,9 @@ export async function status(flags: ClientFlags): Promise<void> {
     ...nodes.flatMap(({ id, vitals }) =>
       vitals?.conflicts ? `alarm: ${id} found committed entries that conflict, so acknowledged writes were lost` : [],
     ),
-    ...memoryOf(nodes),
+    ...describeMemory(memoryOf(nodes)),
     ...waitingUpgradeOf(nodes),
   ])
-}
-
-/** As the node that has applied the most sees it. A node of the first release reports none. */
-function memoryOf(nodes: ClusterStatus['nodes']): string[] {
-  const [latest] = nodes.toSorted((a, b) => (b.applied ?? -1) - (a.applied ?? -1))
-  const { usedBytes = 0, budgetBytes = null, smallestHeapBytes = null } = latest?.vitals?.memory ?? {}
-  if (budgetBytes === null) return []
-  const heap = smallestHeapBytes === null ? '' : `; the smallest voter's heap is ${formatBytes(smallestHeapBytes)}`
-  return [`memory: ${formatBytes(usedBytes)} of a budget of ${formatBytes(budgetBytes)}${heap}`]
 }
 
 function waitingUpgradeOf(nodes: ClusterStatus['nodes']): string[] {

@@ -1,7 +1,7 @@
 import type { Client, WaitView } from '../client/index.js'
 import { quote } from '../wire/errors.js'
 import { PAGE_LIMITS } from '../wire/lists.js'
-import { withClient } from './cluster-access.js'
+import { findSession, NO_LISTS, withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
 import { report } from './output.js'
 import { WaitGraph } from './wait-graph.js'
@@ -36,9 +36,19 @@ function describeNone({ label, session }: Filter): string {
   return `no waiter${where} has the label ${quote(label)}; "petrel why" shows every waiter`
 }
 
+const describeMissing = (session: string): string =>
+  `there is no session ${quote(session)}. A lock's session is named lock/NAME, and exists while the lock is in use; ` +
+  '"petrel session list" shows every session'
+
 export async function why(label: string | undefined, flags: WhyFlags): Promise<void> {
   const filter = { label, session: flags.session }
-  const all = await withClient(flags, (client) => fetchChains(client, filter))
+  const { all, none } = await withClient(flags, async (client) => {
+    const all = await fetchChains(client, filter)
+    const { session } = filter
+    const isMissing =
+      session !== undefined && all.length === 0 && !flags.json && !(await findSession(client, session, NO_LISTS))
+    return { all, none: isMissing ? describeMissing(session) : describeNone(filter) }
+  })
   const roots = all.filter(
     (wait) =>
       (label ?? wait.label) === wait.label && wait.asks.some(({ session }) => (filter.session ?? session) === session),
@@ -52,5 +62,5 @@ export async function why(label: string | undefined, flags: WhyFlags): Promise<v
       ...cycle,
     })),
   }
-  report(answer, flags.json, () => (roots.length > 0 ? describeWaits(graph, roots, cycles) : [describeNone(filter)]))
+  report(answer, flags.json, () => (roots.length > 0 ? describeWaits(graph, roots, cycles) : [none]))
 }

@@ -50,8 +50,8 @@ function addRun(run: Command): void {
   reporting(run, 'wait <id>', 'wait for its result, and exit with 1 unless it is done')
     .option('--timeout <duration>', 'how long to wait (default: no limit)')
     .action(lazily(async () => (await verbs()).wait))
-  signed(reporting(run, 'cancel <id>', 'end it, and tell its running tasks to stop'))
-    .option('--cause <text>', 'why, for its history', once(text))
+  signed(reporting(run, 'cancel <ids...>', 'end runs, and tell their running tasks to stop'))
+    .option('--cause <text>', 'why, for their histories', once(text))
     .action(lazily(async () => (await verbs()).cancel))
   reporting(run, 'remove [ids...]', 'remove ended runs before their retention has passed')
     .option('--all', 'every ended run, or with the flags below every one that matches')
@@ -61,7 +61,11 @@ function addRun(run: Command): void {
         RUN_STATUSES.filter((status) => status !== 'running'),
       ),
     )
-    .option('--older-than <duration>', 'only those that ended at least this long ago', once(text))
+    .option(
+      '--older-than <duration>',
+      'only those that ended at least this long ago, with a unit, as in 7d',
+      once(text),
+    )
     .action(lazily(async () => (await verbs()).remove))
 }
 

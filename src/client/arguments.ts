@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { DURATION_FORMS, toMilliseconds } from '../base/duration.js'
+import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../base/duration.js'
 import { isAddress } from '../wire/address.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
@@ -29,6 +29,13 @@ export function checkDuration(duration: unknown, subject: string): number {
   const ms = toMilliseconds(duration)
   if (ms !== undefined) return ms
   throw new PetrelError('INVALID', `${subject}: ${quote(String(duration))} is not a duration; use ${DURATION_FORMS}`)
+}
+
+/** An age selects what is removed for good, so as text it must have a unit. */
+export function checkAge(age: unknown, subject: string): number {
+  const ms = lacksUnit(age) ? undefined : toMilliseconds(age)
+  if (ms !== undefined) return ms
+  throw new PetrelError('INVALID', `${subject}: expected ${AGE_FORMS}, not ${quote(String(age))}`)
 }
 
 export function checkSignal(signal: unknown): AbortSignal | undefined {

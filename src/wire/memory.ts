@@ -40,6 +40,18 @@ export interface HeapReport {
 
 export const MIB = 1024 * 1024
 
+/** What a node needs whatever its state: its code, its queues of commands, and the log between two checkpoints. */
+const BASE_HEAP_BYTES = 96 * MIB
+/**
+ * The budget's share of the rest of the heap. A node that installs a snapshot holds two states, each of which may have
+ * reached the ceiling. The remainder is for client buffers, for log that is kept for a slow follower, and for encoding.
+ */
+const HEAP_SHARE = 0.3
+const LEAST_BUDGET_BYTES = 4 * MIB
+
+export const budgetForHeap = (heapBytes: number): number =>
+  Math.max(LEAST_BUDGET_BYTES, Math.floor(HEAP_SHARE * (heapBytes - BASE_HEAP_BYTES)))
+
 export function formatBytes(bytes: number): string {
   if (bytes < MIB) return `${Math.ceil(bytes / 1024)} KiB`
   return `${Number((bytes / MIB).toFixed(bytes < 100 * MIB ? 1 : 0))} MiB`

@@ -28,6 +28,7 @@ t.test('removeRuns takes the ended runs that match, and no others', async (t) =>
   await call((await start({}, 'done')).result())
   const left = async () => (await call(admin.listRuns())).map(({ id }) => id)
 
+  await t.rejects(call(admin.removeRuns({ olderThan: '7' })), { code: 'INVALID', message: /with a unit/ })
   t.equal(await call(admin.removeRuns({ workflow: 'w', olderThan: '4s' })), 1)
   t.same(await left(), ['done', 'new', 'live', 'other'])
   t.equal(await call(admin.removeRuns({ status: 'done' })), 1)

@@ -4,7 +4,7 @@ import { PetrelError } from '../../wire/errors.js'
 import type { RunStatus, RunSummary, RunView } from '../../wire/runs.js'
 import { validate } from '../../wire/validate.js'
 import type { Workflow } from '../../wire/workflow.js'
-import { checkDuration, checkName, checkOptions } from '../arguments.js'
+import { checkAge, checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
 import { CLOSE_GRACE_MS, closedError, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
@@ -90,7 +90,7 @@ export class Workflows {
   async remove(options: RemoveRunsOptions): Promise<number> {
     checkOptions(options, ['workflow', 'status', 'olderThan'], 'removeRuns')
     const { olderThan = 0, ...filter } = options
-    const olderThanMs = Math.ceil(checkDuration(olderThan, 'olderThan'))
+    const olderThanMs = checkAge(olderThan, 'olderThan')
     let removed = 0
     for (let after: number | undefined = 0; after !== undefined;) {
       const operation: Operation = validate(

@@ -1,20 +1,12 @@
 import { PetrelError } from '../../wire/errors.js'
 import { DEFAULT_LIMITS } from '../../wire/limits.js'
-import { formatBytes, MEMORY_KINDS, type MemoryKind, type MemoryView, MIB } from '../../wire/memory.js'
+import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryKind, type MemoryView } from '../../wire/memory.js'
 import type { Settings } from '../settings.js'
 import type { Store } from '../store.js'
 import { Heaps } from './heaps.js'
 import type { MemoryMeter } from './meter.js'
 import { SMALL_VALUE_BYTES, sumOf, textBytes } from './sizing.js'
 
-/** What a node needs whatever its state: its code, its queues of commands, and the log between two checkpoints. */
-const BASE_HEAP_BYTES = 96 * MIB
-/**
- * The budget's share of the rest of the heap. A node that installs a snapshot holds two states, each of which may have
- * reached the ceiling. The remainder is for client buffers, for log that is kept for a slow follower, and for encoding.
- */
-const HEAP_SHARE = 0.3
-const LEAST_BUDGET_BYTES = 4 * MIB
 /** How far past the budget the work that has already been accepted may grow. */
 const CEILING_FACTOR = 1.25
 /** The share of the budget that each kind of consumer can have, however much other records have taken. */
@@ -26,20 +18,18 @@ const SMALL_CHANGE_BYTES = 64 * 1024
 const REMEDIES: Record<MemoryKind, string> = {
   sessions: 'close sessions or release locks',
   participants: 'let participants leave',
-  requests: 'release grants or cancel waits',
+  requests:
+    'release grants or cancel waits ("petrel session list" shows where they are, and "petrel session close" ends a session)',
   leases: 'close clients',
   receipts: 'wait for the receipts of HTTP calls to expire',
   messages: 'let receivers catch up, discard parked messages or delete a group',
   groups: 'delete groups',
   instances: 'stop instances of groups',
   workflows: 'retire workflows',
-  runs: 'cancel runs and remove ended ones with "petrel run remove"',
+  runs: 'cancel runs with "petrel run cancel" and remove ended ones with "petrel run remove"',
   workers: 'stop workers',
   settings: 'revoke tokens',
 }
-
-export const budgetForHeap = (heapBytes: number): number =>
-  Math.max(LEAST_BUDGET_BYTES, Math.floor(HEAP_SHARE * (heapBytes - BASE_HEAP_BYTES)))
 
 /**
  * Decides what the replicated state has room for. New work is refused at the budget. Work that has been accepted may

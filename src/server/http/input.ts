@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer'
 import type { IncomingMessage } from 'node:http'
 import { z } from 'zod'
 import { getOrAdd } from '../../base/collections.js'
-import { DURATION_FORMS, toMilliseconds } from '../../base/duration.js'
+import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../../base/duration.js'
 import { CHUNK_BYTES, outOfClientMemory } from '../../replica/client-memory.js'
 import { PetrelError } from '../../wire/errors.js'
 import { LIMITS, type Limits } from '../../wire/limits.js'
@@ -30,6 +30,13 @@ export function duration(leastMs = 0, mostMs = Infinity, range = DURATION_FORMS)
     .transform((given) => toMilliseconds(given) ?? NaN)
     .refine((ms) => ms >= leastMs && ms <= mostMs, `expected a duration: ${range}`)
 }
+
+/** Parses to milliseconds. An age selects what is removed for good, so it must have a unit. */
+export const ageSchema = z
+  .string()
+  .max(64)
+  .transform((given) => (lacksUnit(given) ? NaN : (toMilliseconds(given) ?? NaN)))
+  .refine((ms) => ms >= 0, `expected ${AGE_FORMS}`)
 
 export const pollSchema = duration(0, LONGEST_POLL_MS, 'up to 10m')
 

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto'
 import { z } from 'zod'
 import { fieldsOf } from '../../../wire/commands.js'
+import { PetrelError } from '../../../wire/errors.js'
 import { type PrepareQuery, querySchema } from '../../../wire/frames.js'
 import { nameSchema } from '../../../wire/protocol.js'
 import { RUN_STATUSES } from '../../../wire/runs.js'
 import { validate } from '../../../wire/validate.js'
 import type { Workflow } from '../../../wire/workflow.js'
 import { following } from '../following.js'
-import { countSchema, duration, pollSchema } from '../input.js'
+import { ageSchema, countSchema, flag, pollSchema } from '../input.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { asTooLarge } from '../refusals.js'
 import { ok, route } from '../route.js'
@@ -145,12 +146,20 @@ export const WORKFLOW_ROUTES = [
     query: z.strictObject({
       workflow: nameSchema.optional(),
       status: fieldsOf('remove-runs').status,
-      olderThan: duration().optional().describe('Only runs that ended at least this long ago.'),
+      olderThan: ageSchema
+        .optional()
+        .describe('Only runs that ended at least this long ago. It needs a unit, as in 7d.'),
+      all: flag('Must be true if there is no filter, to confirm that every ended run is meant.'),
       after: countSchema.optional().describe('The `next` of the last answer.'),
     }),
     answer: 'Removed',
-    async handle({ query: { olderThan = 0, ...filter }, visit }) {
-      const { reply } = await visit.call({ type: 'remove-runs', ...filter, olderThanMs: Math.ceil(olderThan) })
+    async handle({ query: { all, olderThan, ...filter }, visit }) {
+      if (all !== 'true' && (filter.workflow ?? filter.status ?? olderThan) === undefined)
+        throw new PetrelError(
+          'INVALID',
+          'give any of workflow, status and olderThan, or all=true to remove every ended run',
+        )
+      const { reply } = await visit.call({ type: 'remove-runs', ...filter, olderThanMs: olderThan ?? 0 })
       const { count = 0, next = null } = reply.status === 'counted' ? reply : {}
       return { count, next }
     },
