@@ -130,7 +130,10 @@ t.test('a released cluster is upgraded node by node while it serves', needingRel
     await t.rejects(client.removeRuns(), { code: 'INVALID', message: NAMES_THE_COMMAND })
     await t.rejects(client.admin.setLimits({ workPerEntry: 100 }), { code: 'INVALID', message: NAMES_THE_COMMAND })
     t.match(await api(`DELETE /v1/runs/${id}`), { body: { error: { code: 'INVALID', message: NAMES_THE_COMMAND } } })
-    t.match(await petrel('run', 'remove', id).result(), { stdout: /^$/, stderr: NAMES_THE_COMMAND })
+    t.match(await petrel('run', 'remove', id).result(), {
+      stdout: `removed 0 runs\nfailed to remove 1 run: ${id}\n`,
+      stderr: NAMES_THE_COMMAND,
+    })
   })
 
   async function checkRefusesFolder(t, name) {
