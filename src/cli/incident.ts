@@ -9,8 +9,8 @@ export async function list(flags: ClientFlags & { limit?: number }): Promise<voi
   report(await withClient(flags, (client) => client.incidents({ limit: flags.limit })), flags.json, (incidents) =>
     tableOr(
       'there are no incidents',
-      ['ID', 'RUN', 'TASK', 'SINCE', 'CAUSE'],
-      incidents.map(({ id, runId, task, at, cause }) => [id, runId, task, dateOf(at), cause]),
+      ['ID', 'RUN', 'TASK', 'KIND', 'SINCE', 'CAUSE'],
+      incidents.map(({ id, runId, task, kind, at, cause }) => [id, runId, task, kind, dateOf(at), cause]),
     ),
   )
 }
@@ -27,6 +27,9 @@ async function resolve(id: number, flags: SignedFlags, outcome: string, act: (in
 
 export const retry = (id: number, flags: SignedFlags): Promise<void> =>
   resolve(id, flags, 'begins afresh', (incident) => incident.retry({ by: personOf(flags) }))
+
+export const skip = (id: number, flags: SignedFlags): Promise<void> =>
+  resolve(id, flags, 'is skipped', (incident) => incident.skip({ by: personOf(flags) }))
 
 export const fail = (id: number, flags: SignedFlags): Promise<void> =>
   resolve(id, flags, 'has failed, and with it the run', (incident) => incident.fail({ by: personOf(flags) }))

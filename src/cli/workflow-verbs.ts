@@ -17,7 +17,11 @@ export function addWorkflowVerbs(program: Command): void {
   addWorkflow(program.command('workflow').description('deploy and inspect workflows'))
   addRun(program.command('run').description('start, inspect, cancel and remove runs of workflows'))
   addWorklist(program.command('worklist').description("list, claim and complete people's tasks"))
-  addIncident(program.command('incident').description('resolve the tasks that have failed for good'))
+  addIncident(
+    program
+      .command('incident')
+      .description('resolve tasks that have failed for good, or whose condition could not be evaluated'),
+  )
 }
 
 function addWorkflow(workflow: Command): void {
@@ -91,9 +95,12 @@ function addIncident(incident: Command): void {
   const resolving = (verb: string, description: string): Command =>
     signed(reporting(incident, verb, description)).argument('<id>', "the incident's id", positive)
   limited(reporting(incident, 'list', 'list the open incidents')).action(lazily(async () => (await verbs()).list))
-  resolving('retry', 'begin its task afresh').action(lazily(async () => (await verbs()).retry))
+  resolving('retry', 'run its task, with all its attempts').action(lazily(async () => (await verbs()).retry))
   resolving('complete', "supply its task's output by hand")
     .argument('[output]', 'JSON, or @FILE')
     .action(lazily(async () => (await verbs()).complete))
+  resolving('skip', 'skip a task whose condition could not be evaluated').action(
+    lazily(async () => (await verbs()).skip),
+  )
   resolving('fail', 'end its run as failed').action(lazily(async () => (await verbs()).fail))
 }

@@ -16,10 +16,13 @@ export const EVENT_TYPES = [
   ...(['offered', 'claimed', 'unclaimed', 'lapsed', 'incident', 'retried', 'prepared', 'rolled-back'] as const),
   ...(['commit-failed', 'rollback-failed'] as const),
 ] as const
+/** `attempts`: the task has failed, and has no attempts left. `condition`: its `when` could not be evaluated. */
+export const INCIDENT_KINDS = ['attempts', 'condition'] as const
 export const DUTIES = ['run', 'commit', 'rollback'] as const
 
 export type RunStatus = (typeof RUN_STATUSES)[number]
 export type TaskState = (typeof TASK_STATES)[number]
+export type IncidentKind = (typeof INCIDENT_KINDS)[number]
 export type Duty = (typeof DUTIES)[number]
 export type Outputs = Record<string, unknown>
 /** One that has never been written has version 0, and no value. */
@@ -111,6 +114,8 @@ export interface IncidentView {
   runId: string
   workflow: string
   task: string
+  /** Only an incident of the kind `condition` can be skipped. */
+  kind: IncidentKind
   cause: string
   at: number
 }

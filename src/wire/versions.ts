@@ -24,6 +24,8 @@ export function missingFeatureOf(
 ): { feature: string; version: number } | undefined {
   const version = FIRST_VERSION_OF_OPERATION[operation.type] ?? 1
   if (version > clusterVersion) return { feature: `the operation ${quote(operation.type)}`, version }
+  if (operation.type === 'resolve-incident' && operation.as === 'skip' && clusterVersion < 2)
+    return { feature: 'skipping a task', version: 2 }
   if (operation.type !== 'set-limits') return undefined
   return Object.entries(FIRST_VERSION_OF_LIMIT)
     .filter(([limit, since]) => since > clusterVersion && limit in operation.limits)

@@ -38,7 +38,7 @@ export const workflowOperations = [
   z.strictObject({
     type: z.literal('resolve-incident'),
     incident: counter,
-    as: z.enum(['retry', 'complete', 'fail']),
+    as: z.enum(['retry', 'complete', 'skip', 'fail']),
     output: value.optional(),
     by: name.optional(),
   }),

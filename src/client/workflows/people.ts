@@ -19,10 +19,12 @@ export interface WorkItem extends Omit<WorkItemView, 'data'> {
 }
 
 export interface Incident extends IncidentView {
-  /** Begins the task afresh, with all its attempts. */
+  /** Runs the task with all its attempts. Its condition is not evaluated again. */
   retry(options?: { by?: string }): Promise<void>
   /** Supplies the task's output by hand. */
   complete(output?: unknown, options?: { by?: string }): Promise<void>
+  /** Skips the task as if its condition were false. The incident must be of the kind `condition`. */
+  skip(options?: { by?: string }): Promise<void>
   /** Ends the run as failed. */
   fail(options?: { by?: string }): Promise<void>
 }
@@ -84,7 +86,7 @@ export function workItemOf(core: Core, view: WorkItemView): WorkItem {
 }
 
 export function incidentOf(core: Core, view: IncidentView): Incident {
-  async function resolve(as: 'retry' | 'complete' | 'fail', options: { by?: string } = {}, given?: unknown) {
+  async function resolve(as: 'retry' | 'complete' | 'skip' | 'fail', options: { by?: string } = {}, given?: unknown) {
     checkOptions(options, ['by'], as)
     const by = options.by === undefined ? undefined : checkName(options.by, 'by')
     const output = as === 'complete' ? encodeValue(given, 'the output') : undefined
@@ -94,6 +96,7 @@ export function incidentOf(core: Core, view: IncidentView): Incident {
     ...view,
     retry: (options) => resolve('retry', options),
     complete: (output, options) => resolve('complete', options, output),
+    skip: (options) => resolve('skip', options),
     fail: (options) => resolve('fail', options),
   }
 }

@@ -141,6 +141,13 @@ export class Flow {
     if (run.isLive) this.advance(run, stage.original.successors)
   }
 
+  /** Resolves the incident of a task whose condition could not be evaluated, as if the condition were false. */
+  skipByHand(run: Run, stage: Stage, about: Particulars): void {
+    this.runs.change(run, stage, { state: 'skipped', incident: null })
+    this.runs.note(run, stage, { type: 'skipped', ...about, cause: 'its incident was skipped by hand' })
+    this.advance(run, stage.successors)
+  }
+
   /** A commit that has been decided is still carried out. */
   stop(run: Run, status: 'failed' | 'cancelled', about: Particulars): void {
     const error = revoked(status === 'failed' ? 'the run has failed' : 'the run was cancelled')

@@ -63,7 +63,16 @@ export class People {
       runs.note(run, stage, { type: 'retried', ...about })
       return flow.begin(run, stage)
     }
+    // Skipping a person's task passes over that person, just as completing it by hand does.
     if (stage.task.user !== undefined) checkRole(token?.scope ?? null, stage.task.user)
+    if (as === 'skip') {
+      if (run.taskOf(stage).incident?.kind === 'condition') return flow.skipByHand(run, stage, about)
+      throw new PetrelError(
+        'INVALID',
+        `${quote(stage.name)} has failed, and only a task whose condition could not be evaluated can be skipped; ` +
+          'retry it, complete it or fail the run',
+      )
+    }
     checkResult(run, stage, output, [])
     checkRoomForResult(this.parts.memory, run, stage, output, [])
     flow.decide(run, stage, output, [])

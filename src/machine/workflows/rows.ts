@@ -55,7 +55,8 @@ export interface TaskRow {
   winner: number | null
   output: string | null
   progress: string | null
-  incident: { id: number; cause: string; at: number } | null
+  /** Without a `kind`, the task has spent its attempts. */
+  incident: { id: number; cause: string; at: number; kind?: 'condition' } | null
   history: EventRow[]
   /** The size of the longest cause that a caller gave, if it was long. The memory estimate may not read the causes. */
   causeBytes?: number

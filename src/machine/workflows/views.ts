@@ -173,8 +173,8 @@ export class WorkflowViews {
       return ids.sort((a, b) => a - b).flatMap((id) => (id > last && runs.incidents.get(id)) || [])
     }
     const itemsOf = (task: Omit<Job, 'row'>): IncidentView[] => {
-      const [{ id, cause, at }, { id: run, workflow }] = [incidentOf(task), task.run.row]
-      return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.stage.name, cause, at }] : []
+      const [{ id, kind = 'attempts' as const, cause, at }, { id: run, workflow }] = [incidentOf(task), task.run.row]
+      return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.stage.name, kind, cause, at }] : []
     }
     return (after) => entriesOf(tasksAbove(keyAt(after, 0, start)), (task) => [idOf(task)], itemsOf)
   }

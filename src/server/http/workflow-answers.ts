@@ -1,6 +1,6 @@
 // The shapes of the answers about workflows. They join those of answers.ts.
 import { z } from 'zod'
-import { DUTIES, EVENT_TYPES, RUN_STATUSES, TASK_STATES } from '../../wire/runs.js'
+import { DUTIES, EVENT_TYPES, INCIDENT_KINDS, RUN_STATUSES, TASK_STATES } from '../../wire/runs.js'
 import { VERDICTS } from '../../wire/workflow-operations.js'
 import { workflowSchema } from '../../wire/workflow.js'
 
@@ -63,7 +63,17 @@ export const WORKFLOW_ANSWERS = {
   }),
   History: history,
   Worklist: z.array(briefing.extend({ id: whole, form: z.record(text, text).nullable(), claimedBy: text.nullable() })),
-  Incidents: z.array(z.object({ id: whole, runId: text, workflow: text, task: text, cause: text, at: moment })),
+  Incidents: z.array(
+    z.object({
+      id: whole,
+      runId: text,
+      workflow: text,
+      task: text,
+      kind: z.enum(INCIDENT_KINDS),
+      cause: text,
+      at: moment,
+    }),
+  ),
   Backlog: z.array(z.object({ workflow: text, task: text, waiting: whole, running: whole, workers: whole })),
   Worker: z.object({
     id: text,

@@ -21,7 +21,7 @@ const claiming = (type: 'claim' | 'unclaim', summary: string) =>
     handle: ({ params, body, visit }) => visit.call({ type, ...params, ...body }).then(ok),
   })
 
-const resolving = (as: 'retry' | 'fail', summary: string) =>
+const resolving = (as: 'retry' | 'skip' | 'fail', summary: string) =>
   route({
     name: `${as}Incident`,
     method: 'POST',
@@ -78,7 +78,8 @@ export const PEOPLE_ROUTES = [
     answer: 'Incidents',
     handle: (call) => readList(call, { type: 'incidents', after: call.query.after, runId: call.query.runId }),
   }),
-  resolving('retry', 'Begins the task afresh, with all its attempts.'),
+  resolving('retry', 'Runs the task with all its attempts, without evaluating its condition again.'),
+  resolving('skip', 'Skips a task whose condition could not be evaluated, as if the condition were false.'),
   resolving('fail', 'Ends the run as failed.'),
   route({
     name: 'completeIncident',
