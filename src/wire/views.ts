@@ -22,6 +22,22 @@ export interface RequestView {
   owner: string | null
 }
 
+/** An action that a grant holds, and how that action ends if the grant is aborted or revoked. */
+export interface HeldAction {
+  session: string
+  action: string
+  onAbort: 'rollback' | 'finish' | 'park'
+}
+
+/** One action of a grant. A grant that holds several actions of one session is listed once for each. */
+export interface HolderView extends RequestView {
+  fence: number
+  parked: boolean
+  revoked: boolean
+  /** What the same grant holds in other sessions. Sessions that the reader's token does not cover are left out. */
+  alsoHolds: HeldAction[]
+}
+
 /** One waiter anywhere in the cluster, and who stands in its way. */
 export interface WaitView {
   /** The same request has the same id among the `blockers`. */
@@ -77,7 +93,7 @@ export interface SessionView {
   closing: boolean
   marking: Record<string, number>
   participants: { name: string; role: string | null }[]
-  holders: (RequestView & { fence: number; parked: boolean; revoked: boolean })[]
+  holders: HolderView[]
   /** In the order in which they are considered. */
   waiters: (RequestView & { blockedBy: string })[]
 }

@@ -5,7 +5,7 @@ import { isEnabled, tokensIn } from '../../petri/net.js'
 import { assemble } from '../../wire/assemble.js'
 import type { ListItems, ListQueryOf, Placed, Sectioned, Sections } from '../../wire/lists.js'
 import { NO_SESSION } from '../../wire/views.js'
-import type { PictureLists, RequestView, SessionCounts, SessionPicture } from '../../wire/views.js'
+import type { HeldAction, PictureLists, RequestView, SessionCounts, SessionPicture } from '../../wire/views.js'
 import type { SessionSummary, SessionView, WaitView } from '../../wire/views.js'
 import { above, allOf, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../listing.js'
 import { requestKeyOf } from '../recalls.js'
@@ -121,12 +121,13 @@ export class Views {
     }
   }
 
-  listSession(name: string, section?: string): Listing<ListItems['session']> {
+  listSession(name: string, isVisible: IsVisible, section?: string): Listing<ListItems['session']> {
     const session = this.directory.find(name)
     const explain = this.explainer()
     const holdersOf = (grant: Request): SessionView['holders'] => {
       const state = { fence: grant.fence, parked: grant.state === 'parked', revoked: grant.hold?.revokedAs != null }
-      return session.partsOf(grant).map((part) => ({ ...viewOf(grant, part), ...state }))
+      const alsoHolds = this.heldActions(grant, (other) => other !== name && isVisible(other))
+      return session.partsOf(grant).map((part) => ({ ...viewOf(grant, part), ...state, alsoHolds }))
     }
     const waitersOf = (request: Request): Sections['session']['waiters'][] => {
       const about = { blockedBy: explain(request).text, place: this.placeOf(request) }
@@ -218,7 +219,7 @@ export class Views {
   }
 
   describe(name: string): SessionView {
-    return assemble('session', allOf(this.listSession(name)))
+    return assemble('session', allOf(this.listSession(name, () => true)))
   }
 
   waits(): WaitView[] {
@@ -227,6 +228,13 @@ export class Views {
 
   picture(name: string): SessionPicture {
     return { ...this.pictureHead(name), ...pictureListsOf(allOf(this.listPicture(name))) }
+  }
+
+  /** A request names at most `LIMITS.targets` actions, which bounds the length of this list. */
+  private heldActions({ parts }: Request, isListed: IsVisible): HeldAction[] {
+    return parts
+      .filter(({ session }) => isListed(session))
+      .map(({ session, action }) => ({ session, action, onAbort: this.directory.find(session).action(action).onAbort }))
   }
 
   private placeOf(request: Request): Placed['place'] {

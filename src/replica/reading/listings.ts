@@ -48,7 +48,7 @@ export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 
     case 'sessions':
       return views.listSessions(query, isVisible)
     case 'session':
-      return views.listSession(query.name, section)
+      return views.listSession(query.name, isVisible, section)
     case 'waits':
       return page.compact ? compacted(views.listWaits(query, isVisible)) : views.listWaits(query, isVisible)
     case 'channels':

@@ -30,7 +30,10 @@ const place = z
   .optional()
   .describe('Only in pages. A higher priority is considered first, and then a lower number. Null comes last.')
 const participants = z.array(enrolment.omit({ session: true }))
-const holders = z.array(asker.extend({ fence: whole, parked: flag, revoked: flag }))
+const alsoHolds = z
+  .array(z.object({ session: text, action: text, onAbort: z.enum(['rollback', 'finish', 'park']) }))
+  .describe('What the same grant holds in other sessions, as far as the token covers them.')
+const holders = z.array(asker.extend({ fence: whole, parked: flag, revoked: flag, alsoHolds }))
 const waiters = z.array(asker.extend({ blockedBy: text, place }))
 const recalls = z.array(z.object({ request: text, fence: whole, error: failure, gone: flag }))
 const unlessLeftOut = <List extends z.ZodType>(list: List, description: string) =>
