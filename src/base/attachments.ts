@@ -1,6 +1,7 @@
 /**
- * JSON on one line, and after it texts that the JSON gives only the lengths of. An entry's data is JSON already, and
- * quoting it again would cost more than all else that a node does to store or send it.
+ * Encodes a value as one line of JSON, followed by raw text payloads. `build` calls `attach` for each payload, and puts
+ * the length that it returns in the value. A log entry's data is already JSON, and escaping it again would cost more
+ * than everything else that a node does to store or send it.
  */
 export function withAttachments(build: (attach: (text: string) => number) => unknown): string {
   let attached = ''
@@ -11,7 +12,7 @@ export function withAttachments(build: (attach: (text: string) => number) => unk
   return `${JSON.stringify(value)}\n${attached}`
 }
 
-/** `detach` gives the texts back, in the order in which they were attached. */
+/** Decodes the JSON line. Each call of `detach` returns the next payload, given that payload's length. */
 export function readAttachments(whole: string): { value: unknown; detach: (length: number) => string } {
   let at = whole.indexOf('\n') + 1
   return { value: JSON.parse(whole.slice(0, at)), detach: (length) => whole.slice(at, (at += length)) }

@@ -1,11 +1,11 @@
 export type Cancel = () => void
 
-/** All the time that a replica or a client sees, so that a simulator can supply it. */
+/** The only source of time and timers for a replica or a client, so that the simulator can replace it. */
 export interface Clock {
-  /** Monotonic milliseconds from an arbitrary origin. */
+  /** Returns monotonic milliseconds from an arbitrary origin. */
   now(): number
   after(ms: number, callback: () => void): Cancel
-  /** Runs once the input of this event-loop turn has been read, which is what makes batches. */
+  /** Runs the callback after the event loop has read the input that is waiting, so that it can handle a batch. */
   soon(callback: () => void): void
 }
 
@@ -18,7 +18,7 @@ export const systemClock: Clock = {
   soon: (callback) => void setImmediate(callback),
 }
 
-/** One timer for a deadline that moves. It may ring early, so its owner checks what is really due. */
+/** A single timer for a deadline that moves. The timer may fire early, so its owner must check what is really due. */
 export class Alarm {
   private due = Infinity
   private cancel: Cancel | undefined
@@ -28,6 +28,7 @@ export class Alarm {
     private readonly ring: () => void,
   ) {}
 
+  /** Makes the timer fire no later than `due`. An earlier deadline that is already set stays in force. */
   ringBy(due: number): void {
     if (due >= this.due) return
     this.clear()

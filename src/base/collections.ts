@@ -8,7 +8,7 @@ export function getOrAdd<K, V>(
   return value
 }
 
-/** Orders by code unit. `localeCompare` would differ from one replica to the next. */
+/** Compares by UTF-16 code unit. `localeCompare` could give different results on different replicas. */
 export function compareText(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0
 }
@@ -17,13 +17,13 @@ export function isEmpty(record: object): boolean {
   return Object.keys(record).length === 0
 }
 
-/** A copy of the object without one of its keys. */
+/** Returns a copy of the object without one of its keys. */
 export function omit<T extends object, Key extends keyof T>(record: T, key: Key): Omit<T, Key> {
   // eslint-disable-next-line @typescript-eslint/no-unused-vars -- `delete` would make the copy slow to read.
   const { [key]: omitted, ...rest } = record
   return rest
 }
 
-/** Keys in one order, so that equal objects have equal JSON. */
+/** Builds an object with its keys in a fixed order, so that equal objects have equal JSON. */
 export const sortedObject = <T>(entries: (readonly [string, T])[]): Record<string, T> =>
   Object.fromEntries(entries.sort(([a], [b]) => compareText(a, b)))

@@ -1,2 +1,2 @@
-/** What this node holds cannot be trusted. Starting it again will not help, so the member must be replaced. */
+/** The node's data cannot be trusted. A restart will not help, so the member must be replaced. */
 export class DamageError extends Error {}

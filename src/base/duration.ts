@@ -1,4 +1,4 @@
-/** Milliseconds, or text such as `250ms`, `5s`, `1.5m` or `1h30m`. */
+/** A duration is a number of milliseconds, or text such as `250ms`, `5s`, `1.5m` or `1h30m`. */
 export type Duration = number | string
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }
@@ -15,7 +15,7 @@ export function toMilliseconds(duration: unknown): number | undefined {
   return typeof ms === 'number' && ms >= 0 && ms <= MAX_DURATION_MS ? Math.ceil(ms) : undefined
 }
 
-/** Whether this is text with no unit, such as `7`. It counts as milliseconds, though its writer may have meant days. */
+/** Whether the value is text without a unit, such as `7`. That counts as milliseconds, but may have meant days. */
 export const lacksUnit = (duration: unknown): boolean =>
   typeof duration === 'string' && /^[\d.]+$/.test(duration.trim())
 

@@ -12,7 +12,7 @@ export class FairQueue<T> {
     getOrAdd(this.bySource, source, () => new Fifo<T>()).push(item)
   }
 
-  /** The oldest item of the source whose turn it is. */
+  /** Removes and returns the oldest item of the source whose turn it is. */
   shift(): T | undefined {
     const source = this.sources.shift()
     const items = source && this.bySource.get(source)

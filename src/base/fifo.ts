@@ -3,10 +3,10 @@ interface Link<T> {
   next: Link<T> | undefined
 }
 
-/** First in, first out. An array's `shift` copies all the rest once the array is long. */
+/** A first-in, first-out queue. It is a linked list, because `shift` on a long array copies all remaining items. */
 export class Fifo<T> {
   size = 0
-  /** The sum of its items' weights. */
+  /** The sum of the weights of the items in the queue. */
   weight = 0
   private head: Link<T> | undefined
   private tail: Link<T> | undefined
@@ -36,7 +36,7 @@ export class Fifo<T> {
     return item
   }
 
-  /** Removes the oldest until it is within both bounds or has one left, and returns them. */
+  /** Removes the oldest items until the queue is within both bounds or has one item left. Returns the removed items. */
   trim(size: number, weight: number): T[] {
     const dropped: T[] = []
     while (this.size > 1 && (this.size > size || this.weight > weight)) dropped.push(this.shift() as T)

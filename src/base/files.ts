@@ -4,12 +4,16 @@ import { dirname } from 'node:path'
 export const PRIVATE_FILE = 0o600
 export const PRIVATE_FOLDER = 0o700
 
+/** Syncs a folder, so that files that were created or renamed in it survive a power cut. */
 export async function syncFolder(path: string): Promise<void> {
   const handle = await open(path)
   await handle.sync().finally(() => handle.close())
 }
 
-/** A reader, and a crash, find the old file or the new one. `check` may refuse the new one by throwing. */
+/**
+ * Replaces a file atomically: a reader, or a restart after a crash, finds either the old content or the new. `check` is
+ * given the path of the new content first, and may refuse it by throwing.
+ */
 export async function replaceFile(
   path: string,
   content: Parameters<typeof writeFile>[1],
@@ -26,7 +30,7 @@ export async function replaceFile(
   await syncFolder(dirname(path))
 }
 
-/** Renames it after the reason and the time, and returns the new path. */
+/** Renames a file or folder by appending the reason and the time, and returns the new path. */
 export async function setAside(path: string, reason: string): Promise<string> {
   const aside = `${path}.${reason}-${new Date().toISOString().replace(/[-:.]/g, '')}`
   await rename(path, aside)

@@ -7,7 +7,7 @@ import { Fifo } from './fifo.js'
  */
 export class Pacer<Kind extends string> {
   private readonly queues: Map<Kind, Fifo<() => void>>
-  /** Undefined until a task has run in the current turn. */
+  /** What tasks have used of the current turn. It is undefined until a task has run in that turn. */
   private spent: { tasks: number; ms: number } | undefined
 
   /** Queued tasks run in the order of their `kinds`, and those of one kind in the order in which they came. */

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
 import { getOrAdd } from './collections.js'
 
-/** A process id can be reused, so a process is known by a stamp as well. */
+/** Identifies a process. Process ids are reused, so `stamp` also records when the process started. */
 export interface ProcessRecord {
   pid: number
   stamp: string
@@ -10,7 +10,7 @@ export interface ProcessRecord {
 
 export const HAS_PROC = existsSync('/proc/self/stat')
 
-/** False if the process is another user's. One that is already gone counts as signalled. */
+/** Sends a signal, and returns false if that is not permitted. A process that has already ended counts as signalled. */
 export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
   try {
     return process.kill(pid, signal)
@@ -19,7 +19,7 @@ export function signalProcess(pid: number, signal: NodeJS.Signals): boolean {
   }
 }
 
-/** Linux reports processor time in hundredths of a second, whatever its own tick. */
+/** Linux reports processor time in hundredths of a second, whatever the kernel's own tick rate is. */
 const MS_PER_TICK = 10
 
 interface Stat {
@@ -29,10 +29,10 @@ interface Stat {
   cpuMs: number
 }
 
-/** Of the whole process, or of one of its threads. */
+/** Reads the /proc statistics of a process, or of one of its threads. Returns undefined if they cannot be read. */
 export function statOf(pid: number, thread?: number): Stat | undefined {
   try {
-    // The fields after the name, which may hold any character.
+    // The command name may contain any character, so the fields are counted from the bracket that closes it.
     const stat = readFileSync(`/proc/${pid}${thread === undefined ? '' : `/task/${thread}`}/stat`, 'latin1')
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
     const cpuMs = (Number(fields[11]) + Number(fields[12])) * MS_PER_TICK
@@ -44,7 +44,7 @@ export function statOf(pid: number, thread?: number): Stat | undefined {
 
 let bootId: string | undefined
 
-/** Undefined if it has ended. */
+/** Returns a text that identifies when the process started, or undefined if the process has ended. */
 function stampOf(pid: number): string | undefined {
   if (!HAS_PROC) return startTimeOf(pid)
   const stat = statOf(pid)
@@ -60,7 +60,7 @@ export function isRunning(record: ProcessRecord | undefined): boolean {
 
 const startTimes = new Map<number, string>()
 
-/** Running `ps` is slow, so it is asked once for as long as some process has the id. */
+/** Gets the start time on a system without /proc. `ps` is slow, so its answer is cached while the id is in use. */
 function startTimeOf(pid: number): string | undefined {
   try {
     process.kill(pid, 0)

@@ -10,7 +10,10 @@ interface Branch<T> {
   higher: Branch<T> | undefined
 }
 
-/** Items in the order of their distinct, whole keys, whatever the order in which they were added. It is a treap. */
+/**
+ * A map from distinct integer keys to items, which iterates in key order. It is a treap: a binary search tree that is
+ * balanced by giving each node a pseudo-random priority.
+ */
 export class Ranked<T> {
   size = 0
   private root: Branch<T> | undefined
@@ -29,7 +32,7 @@ export class Ranked<T> {
     return branch?.item
   }
 
-  /** The item with the highest key below this one. */
+  /** Returns the item with the highest key below `key`. */
   below(key: number): T | undefined {
     let found: T | undefined
     for (let branch = this.root; branch; branch = branch.key < key ? branch.higher : branch.lower) {
@@ -38,7 +41,7 @@ export class Ranked<T> {
     return found
   }
 
-  /** The item with the lowest key above this one. */
+  /** Returns the item with the lowest key above `key`. */
   above(key: number): T | undefined {
     let found: T | undefined
     for (let branch = this.root; branch; branch = branch.key > key ? branch.lower : branch.higher) {
@@ -47,16 +50,17 @@ export class Ranked<T> {
     return found
   }
 
-  /** The first few items that fit, with keys above this one. */
+  /** Returns the first `count` items whose keys are above `after` and that `fits` accepts. */
   take(after: number, count: number, fits?: (item: T) => boolean): T[] {
     return this.gather('lower', 'higher', (key) => key > after, count, fits)
   }
 
-  /** The last few items that fit, with keys below this one, highest first. */
+  /** Returns the last `count` items whose keys are below `before` and that `fits` accepts, highest key first. */
   takeLast(before: number, count: number, fits?: (item: T) => boolean): T[] {
     return this.gather('higher', 'lower', (key) => key < before, count, fits)
   }
 
+  /** Adds an item. The map must not have the key already. */
   add(key: number, item: T): void {
     this.root = insert(this.root, { key, item, rank: scatter(key), lower: undefined, higher: undefined })
     this.size++
@@ -66,7 +70,7 @@ export class Ranked<T> {
     this.root = this.without(this.root, key)
   }
 
-  /** Nothing may be added or deleted during a walk. */
+  /** Iterates in key order. The map must not change during the iteration. */
   *[Symbol.iterator](): Generator<T, undefined> {
     const path: Branch<T>[] = []
     for (let branch = this.root; ; branch = branch.higher) {
@@ -109,7 +113,7 @@ export class Ranked<T> {
   }
 }
 
-/** Stands in for a random rank, since the machine has no randomness. */
+/** Hashes a key to a pseudo-random priority, because the state machine may not use real randomness. */
 export function scatter(key: number): number {
   const mixed = Math.imul(key ^ (key >>> 16), 0x45d9f3b)
   return Math.imul(mixed ^ (mixed >>> 16), 0x45d9f3b)
@@ -136,7 +140,7 @@ function merge<T>(lower: Branch<T> | undefined, higher: Branch<T> | undefined): 
   return higher
 }
 
-/** A `Ranked` for each key that has any items. */
+/** Keeps one `SortedMap` for each group that has any items. */
 export class RankedGroups<K, T> extends SmallMap<K, Ranked<T>> {
   file(group: K, key: number, item: T): void {
     let ranked = this.get(group)

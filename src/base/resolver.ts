@@ -5,11 +5,11 @@ import { isIP, type LookupFunction } from 'node:net'
 import { promisify } from 'node:util'
 import { getOrAdd } from './collections.js'
 
-/** An answer this recent is used without asking again. */
+/** A cached answer that is this recent is used without a new lookup. */
 const FRESH_MS = 1000
-/** An older answer is used if its replacement takes longer than this. The next dial then gets the new one. */
+/** An older answer is used if the new lookup takes longer than this. The next dial then gets the new answer. */
 const REFRESH_WAIT_MS = 100
-/** For a name without an earlier answer. It allows for several search domains behind a dead name server. */
+/** How long to wait when there is no cached answer. This allows for several search domains on a dead name server. */
 const LOOKUP_TIMEOUT_MS = 30_000
 
 interface Name {
@@ -21,10 +21,10 @@ const names = new Map<string, Name>()
 const answerListeners = new Set<(host: string, addresses: LookupAddress[]) => void>()
 
 /**
- * Every address of the host, in the system's order of preference.
+ * Returns every address of the host, in the system's order of preference.
  *
- * A lookup occupies a thread of the pool that also writes to the disk, and cannot be cancelled. So there is at most one
- * for each name, however many dials wait for it. libuv runs lookups on at most half of its threads.
+ * A lookup occupies a thread of the pool that also writes to the disk, and cannot be cancelled. So at most one lookup
+ * runs for each name, however many dials wait for it. libuv runs lookups on at most half of its threads.
  */
 export async function resolveHost(host: string): Promise<LookupAddress[]> {
   const family = isIP(host)
@@ -46,7 +46,7 @@ export function prefetchHost(host: string): void {
   if (!nameOf(host).answer) resolveHost(host).catch(() => undefined)
 }
 
-/** `resolveHost` as the `lookup` option of a socket. */
+/** Adapts `resolveHost` to the `lookup` option of a socket. */
 export const lookup: LookupFunction = (host, { all }, callback) => {
   resolveHost(host).then(
     (addresses) =>
@@ -55,13 +55,13 @@ export const lookup: LookupFunction = (host, { all }, callback) => {
   )
 }
 
-/** Tells the listener of every answer so far, and of each later one. */
+/** Calls the listener with every cached answer, and then with each new one. */
 export function shareAnswers(listener: (host: string, addresses: LookupAddress[]) => void): void {
   answerListeners.add(listener)
   for (const [host, { answer }] of names) if (answer) listener(host, answer.addresses)
 }
 
-/** Takes an answer, which may be one that another thread has shared. */
+/** Caches an answer, which may come from this thread's lookup or from another thread. */
 export function rememberAnswer(host: string, addresses: LookupAddress[]): void {
   nameOf(host).answer = { addresses, at: performance.now() }
   for (const listener of answerListeners) listener(host, addresses)
@@ -77,7 +77,7 @@ async function lookUp(host: string, name: Name): Promise<LookupAddress[]> {
     rememberAnswer(host, addresses)
     return addresses
   } catch (error) {
-    // Name servers that cannot be reached say nothing against the last answer, but a name that is gone does.
+    // The last answer stays in use when name servers cannot be reached, but not when they say that the name is gone.
     if ((error as NodeJS.ErrnoException).code === 'ENOTFOUND') name.answer = undefined
     if (!name.answer) throw error
     return name.answer.addresses

@@ -7,7 +7,9 @@ function checksum(key: string, value: string): string {
   return crc32(value, crc32(key)).toString(16).padStart(CHECKSUM_LENGTH, '0')
 }
 
-/** LevelDB returns flipped bytes without complaint, so each value carries a checksum of its key and itself. */
+/**
+ * Prefixes a value with a CRC-32 of its key and itself, because LevelDB can return corrupted bytes without an error.
+ */
 export function seal(key: string, value: string): string {
   return checksum(key, value) + value
 }
@@ -16,6 +18,7 @@ export function isIntact(key: string, sealed: string): boolean {
   return sealed.startsWith(checksum(key, sealed.slice(CHECKSUM_LENGTH)))
 }
 
+/** Returns the value without its checksum. Throws a `CorruptionError` if the record is missing or corrupt. */
 export function unseal(key: string, sealed: string | undefined): string {
   if (sealed === undefined) throw new DamageError(`the record ${JSON.stringify(key)} is missing`)
   if (!isIntact(key, sealed)) throw new DamageError(`the record ${JSON.stringify(key)} fails its checksum`)

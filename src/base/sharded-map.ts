@@ -1,12 +1,15 @@
 const SHARDS = 32
 const SLOT_BITS = 10
 
-/** The shards' shares of the slots rise steadily to twice the first's. Equal shards would all rehash together. */
+/**
+ * Maps hash slots to shards unevenly: the last shard gets about twice the share of the first. Shards of equal size
+ * would all grow, and rehash, at the same moment.
+ */
 const SHARD_OF_SLOT = Uint8Array.from({ length: 2 ** SLOT_BITS }, (_, slot) =>
   Math.floor(SHARDS * Math.log2(1 + slot / 2 ** SLOT_BITS)),
 )
 
-/** By its end and its middle, where names tend to differ. */
+/** Hashes a string cheaply by its last three characters and its middle one, where names tend to differ. */
 function sampleOf(key: string): number {
   const { length } = key
   if (length < 3) return length
@@ -14,14 +17,17 @@ function sampleOf(key: string): number {
   return end + 29_791 * key.charCodeAt(length >> 1)
 }
 
-/** Keys that all meet in one shard are no worse off than in a `Map`. */
+/** Picks a key's shard. The hash may be weak, since keys that all land in one shard still behave as in a `Map`. */
 function shardOf(key: string | number): number {
-  // Fibonacci hashing, which spreads numbers that are close together.
+  // This is Fibonacci hashing, which spreads out numbers that are close together.
   const slot = Math.imul(typeof key === 'number' ? key : sampleOf(key), 0x9e3779b1) >>> (32 - SLOT_BITS)
   return SHARD_OF_SLOT[slot] as number
 }
 
-/** For very many entries. A `Map` rehashes them all at once, which at 100,000 stops a node for tens of milliseconds. */
+/**
+ * A map for very many entries, split into shards that grow separately. A single `Map` rehashes all its entries at once,
+ * which at 100,000 entries stalls a node for tens of milliseconds.
+ */
 export class ShardedMap<K extends string | number, V> {
   size = 0
   private readonly shards: (Map<K, V> | undefined)[] = []
@@ -46,7 +52,7 @@ export class ShardedMap<K extends string | number, V> {
     return deleted
   }
 
-  /** A copy, in no particular order. */
+  /** Returns a copy of the values, in no particular order. */
   values(): V[] {
     const values: V[] = []
     for (const shard of this.shards) for (const value of shard?.values() ?? []) values.push(value)

@@ -1,6 +1,7 @@
 /**
- * A map that takes no table until it has two entries. A session has several indexes, nearly all with one entry or
- * none, and an empty `Map` is four times the size of this. Values are never undefined, and the order is arbitrary.
+ * A map that allocates no hash table until it has two entries. A session has several indexes, nearly all with one entry
+ * or none, and an empty `Map` is four times the size of this class. Values are never undefined, and the order of
+ * iteration is arbitrary.
  */
 export class SmallMap<K, V extends NonNullable<unknown>> {
   private key: K | undefined = undefined
@@ -40,7 +41,7 @@ export class SmallMap<K, V extends NonNullable<unknown>> {
     for (const [key] of this) yield key
   }
 
-  /** A copy. */
+  /** Returns a copy of the values. */
   values(): V[] {
     const first = this.value === undefined ? [] : [this.value]
     return this.rest ? [...first, ...this.rest.values()] : first

@@ -1,7 +1,10 @@
 /** A chunk that grows past this many items is split in two. */
 const CHUNK_LENGTH = 512
 
-/** The first index from 0 to `length` at which `isBefore` is false. It must be true for all earlier indexes. */
+/**
+ * Finds, by binary search, the first index from 0 to `length` at which `isBefore` is false. `isBefore` must be true up
+ * to some index and false from there on.
+ */
 function lowerBound(length: number, isBefore: (index: number) => boolean): number {
   let low = 0
   for (let high = length; low < high;) {
@@ -19,7 +22,7 @@ function lowerBound(length: number, isBefore: (index: number) => boolean): numbe
  */
 export class SortedList<T> {
   size = 0
-  /** No chunk is empty. */
+  /** The items in order, split into chunks. No chunk is empty. */
   private chunks: T[][] = []
 
   constructor(private readonly compare: (a: T, b: T) => number) {}
@@ -37,7 +40,7 @@ export class SortedList<T> {
     if (chunk.length > CHUNK_LENGTH) this.chunks.splice(at + 1, 0, chunk.splice(CHUNK_LENGTH / 2))
   }
 
-  /** Does nothing if the item is not in the list. */
+  /** Removes the item, if it is in the list. */
   delete(item: T): void {
     const [at, index] = this.locate((other) => this.compare(other, item) < 0)
     const chunk = this.chunks[at]
@@ -53,7 +56,7 @@ export class SortedList<T> {
     else this.delete(item)
   }
 
-  /** The items from the first for which `isBefore` is false. The list must not change during the iteration. */
+  /** Iterates from the first item for which `isBefore` is false. The list must not change during the iteration. */
   *from(isBefore: (item: T) => boolean): Generator<T, undefined> {
     let [at, index] = this.locate(isBefore)
     for (let chunk; (chunk = this.chunks[at]); at++, index = 0) {
@@ -65,7 +68,7 @@ export class SortedList<T> {
     return this.from(() => false)
   }
 
-  /** The chunk and index of the first item for which `isBefore` is false, or else the end of the last chunk. */
+  /** Returns the chunk and index of the first item for which `isBefore` is false, or else the end of the last chunk. */
   private locate(isBefore: (item: T) => boolean): [chunk: number, index: number] {
     const { chunks } = this
     const at = lowerBound(chunks.length - 1, (one) => isBefore(chunks[one]?.at(-1) as T))

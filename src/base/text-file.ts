@@ -8,12 +8,12 @@ const REASONS: Record<string, string> = {
   EACCES: 'permission denied',
 }
 
-/** Reads UTF-8, with or without a byte order mark. */
+/** Reads a UTF-8 file, with or without a byte order mark. */
 export async function readTextFile(path: string, maxBytes: number): Promise<string> {
   return decodeFile(path, await readFileBytes(path, maxBytes))
 }
 
-/** Stops reading once the file is past the limit. */
+/** Reads a file, and throws if it is larger than `maxBytes`. The rest of an oversized file is never read. */
 export async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
   try {
     const bytes = await buffer(createReadStream(path, { end: maxBytes }))

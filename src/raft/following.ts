@@ -1,13 +1,15 @@
 import type { RoleContext } from './context.js'
 import type { Ack, Append, MemberId } from './types.js'
 
-/** A follower's side of replication from the leader of one term. */
+/** A follower's state for one term. It handles the leader's AppendEntries requests (Raft paper §5.3). */
 export class Following {
-  /** The leader has said so since the last `advance`. */
+  /** Whether the latest append since the last `advance` allowed this node to sync on its main thread. */
   mayBlock = false
-  /** This log is known to match the leader's through here. */
+  /** The highest index at which this log is known to match the leader's. */
   private verified = 0
+  /** The index in the last acknowledgement that was sent. */
   private acknowledged = 0
+  /** The latest heartbeat round that has arrived. Every reply echoes it. */
   private round = 0
   private replyDue = false
   private saidUnattended = false
@@ -18,11 +20,11 @@ export class Following {
     private readonly leader: MemberId,
   ) {}
 
-  /** Returns whether the log grew. */
+  /** Checks that the append fits this log, and stores its entries. Returns whether any entry was new. */
   onAppend({ prevIndex, prevTerm, entries, commit, round, mayBlock }: Append): boolean {
     const { log } = this.node
     this.round = Math.max(this.round, round ?? 0)
-    // Committed entries match by definition, even when compaction has taken their terms.
+    // Committed entries always match the leader's (Raft paper §5.4), even when compaction has discarded their terms.
     if (prevIndex > log.commit && log.termAt(prevIndex) !== prevTerm) {
       const hintIndex = log.lastWithTermAtMost(prevTerm, prevIndex - 1)
       const hint = { hintIndex, hintTerm: log.termAt(hintIndex) ?? 0 }
@@ -37,7 +39,10 @@ export class Following {
     return grew
   }
 
-  /** A heartbeat is answered without waiting for a write in flight, but an answer never vouches for more than is synced. */
+  /**
+   * Sends an acknowledgement if one is due. A heartbeat is answered without waiting for a write in flight, so that a
+   * slow disk does not look like a dead node. The acknowledged index never exceeds what is synced.
+   */
   advance(unattended: boolean): void {
     const { log } = this.node
     const index = Math.min(Math.max(this.verified, log.commit), log.stable)

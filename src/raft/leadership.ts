@@ -9,21 +9,29 @@ const HEARTBEATS_PER_TIMEOUT = 6
 export type Proposal = 'accepted' | 'not-leader' | 'transferring' | 'backlog'
 export type MembershipChange = Proposal | 'change-pending'
 
+/** A ReadIndex request that waits until a majority has echoed the heartbeat round `round`. */
 interface PendingRead {
   from: MemberId
   id: string
   round: number
 }
 
-/** One term of leadership: replication, commitment, reads, membership changes and hand-over. */
+/**
+ * The leader's state for one term. It replicates and commits entries (Raft paper §5.3 and §5.4), confirms reads (thesis
+ * §6.4), changes the membership (paper §6) and transfers leadership (thesis §3.10).
+ */
 export class Leadership {
   readonly beganAt: number
+  /** The replication progress of every other member, learners included. */
   readonly followers = new Map<MemberId, Progress>()
+  /** The number of the latest heartbeat. A follower's echo of it shows how recent the follower's reply is. */
   private round = 0
   private reads: PendingRead[] = []
+  /** The voters in the order of their progress, and the list of voters from which that order was made. */
   private ranking: { of?: MemberId[]; order: MemberId[] } = { order: [] }
   private heartbeatAt: number
   private quorumCheckedAt: number
+  /** The leadership transfer that is under way. The leader accepts no proposals meanwhile. */
   private transfer: { to: MemberId; deadline: number; invited: boolean } | undefined
 
   constructor(
@@ -32,7 +40,7 @@ export class Leadership {
   ) {
     this.beganAt = this.heartbeatAt = this.quorumCheckedAt = node.now()
     this.trackMembers()
-    // Entries of earlier terms commit only through one of this term.
+    // A new leader appends a no-op, because entries of earlier terms commit only through one of its own (paper §8).
     this.append('')
   }
 
@@ -42,12 +50,15 @@ export class Leadership {
     return deadline
   }
 
-  /** No change of members or of leader is under way, in this term or left from an earlier one. */
+  /** True when no membership change or leadership transfer is under way, and an entry of this term has committed. */
   get isSteady(): boolean {
     return !this.changePending && !this.transfer
   }
 
-  /** False once a whole election timeout has passed without word from a majority, or this node has been voted out. */
+  /**
+   * Returns false if the leader must step down: a whole election timeout has passed without replies from a majority
+   * (CheckQuorum, thesis §6.2), or a committed change has taken away its vote (thesis §4.2.2).
+   */
   isUpheld(): boolean {
     const { id, log, settings } = this.node
     if (log.membershipCommitted && !isVoter(log.membership, id)) return false
@@ -64,7 +75,10 @@ export class Leadership {
     return obstacle ?? 'accepted'
   }
 
-  /** A change of voters goes through a joint membership. A voter that is dropped stays on as a learner. */
+  /**
+   * Appends a new membership. A change of voters goes through joint consensus (Raft paper §6), which `advanceCommit`
+   * completes. A voter that is dropped stays on as a learner, until a later change removes it.
+   */
   changeMembership(members: Member[], voters: MemberId[]): MembershipChange {
     const current = this.node.log.membership
     if (this.changePending) return 'change-pending'
@@ -79,18 +93,27 @@ export class Leadership {
     return 'accepted'
   }
 
-  /** Brings the next heartbeat forward, and returns its round. A follower that echoes it was alive after this call. */
+  /** Makes the next heartbeat due now, and returns its round. A follower that echoes it was alive after this call. */
   callRoll(): number {
     this.heartbeatAt = this.node.now()
     return this.round + 1
   }
 
-  /** Only a round that begins after the read arrived shows that this node still led at that time. */
+  /**
+   * Queues a ReadIndex request (thesis §6.4). The read waits for a heartbeat round that begins after it has arrived. An
+   * earlier round would allow a stale read:
+   * 1. A majority answers this leader's heartbeat.
+   * 2. The others elect a new leader, which commits a write and confirms it to a client.
+   * 3. That client's read arrives here, and is served without the write.
+   */
   read(from: MemberId, id: string): void {
     this.reads.push({ from, id, round: this.round + 1 })
   }
 
-  /** Without a target, picks the live voter with the longest log. */
+  /**
+   * Begins a leadership transfer (thesis §3.10). Without a target, it picks the live voter with the longest log.
+   * Returns false if no such voter has replied within an election timeout.
+   */
   transferTo(target?: MemberId): boolean {
     const { log, settings } = this.node
     const now = this.node.now()
@@ -113,7 +136,10 @@ export class Leadership {
     progress.acknowledge(reply.index)
   }
 
-  /** Acts on everything that has arrived since the last call, so that each follower gets one batch. */
+  /**
+   * Commits what a majority has stored, and sends what is due. The method acts on everything that has arrived since the
+   * last call, so that each follower gets its entries in one batch (thesis §10.2.2).
+   */
   advance(): void {
     this.advanceCommit()
     const now = this.node.now()
@@ -146,21 +172,25 @@ export class Leadership {
   }
 
   /**
-   * Those beyond the majority that is furthest ahead. If one of that majority falls behind, the deferred entries put a
-   * spare one ahead of it, and they change places.
+   * Returns the voters outside the majority that is furthest ahead. No commit waits for these voters, so their entries
+   * may be deferred and sent in larger batches. If a voter within the majority falls behind, the deferred entries put
+   * another voter ahead of it, and the two change places.
    */
   private spareVoters(): MemberId[] {
     const { membership, stable, commit } = this.node.log
     const { voters, outgoing } = membership
-    // A leader whose own disk lags is no part of the majority that commits.
+    // When the leader's own disk lags, the leader is not part of the majority that commits, so every voter is needed.
     if (outgoing.length > 0 || this.transfer || stable < commit) return []
     const matchOf = (voter: MemberId): number => this.followers.get(voter)?.match ?? Infinity
     if (voters !== this.ranking.of) this.ranking = { of: voters, order: [...voters] }
-    // The sort is stable, so those that are level keep their places.
+    // The sort is stable, so voters with equal progress keep their places.
     return this.ranking.order.sort((a, b) => matchOf(b) - matchOf(a)).slice((voters.length >> 1) + 1)
   }
 
-  /** Whether these would keep this leader in office, were all other followers to fall silent at a stalled disk. */
+  /**
+   * Whether the idle ones among these voters form a majority with the leader. If they do, the other followers may sync
+   * on their main threads, since the leader would pass `checkQuorum` even if their disks stalled.
+   */
   private couldUphold(spare: MemberId[], now: number): boolean {
     const idle = spare.filter((voter) => this.followers.get(voter)?.isIdle(now))
     return idle.length > 0 && 2 * (1 + idle.length) > this.node.log.membership.voters.length
@@ -191,6 +221,10 @@ export class Leadership {
     const { id, log } = this.node
     const synced = (voter: MemberId): number => (voter === id ? log.stable : (this.followers.get(voter)?.match ?? 0))
     const index = quorumValue(log.membership, synced)
+    // Only an entry of this term is committed by counting replicas (Raft paper §5.4.2 and Figure 8). Otherwise:
+    // 1. This leader copies an entry of an earlier term to a majority, commits it, and crashes.
+    // 2. A node whose last entry has a later term than that entry wins the election.
+    // 3. The new leader overwrites the committed entry.
     if (index > log.commit && log.termAt(index) === this.term) log.commit = index
     if (log.membership.outgoing.length > 0 && log.membershipCommitted && this.termCommitted) {
       this.append('', { ...log.membership, outgoing: [], revision: log.membership.revision + 1 })
@@ -198,7 +232,8 @@ export class Leadership {
   }
 
   private releaseReads(): void {
-    // Until an entry of this term commits, the commit index may trail writes that an earlier leader confirmed.
+    // Until an entry of this term commits, the commit index may be behind writes that an earlier leader has confirmed
+    // to clients (thesis §6.4).
     if (this.reads.length === 0 || !this.termCommitted) return
     const { id: self, log } = this.node
     const echoed = (voter: MemberId): number => (voter === self ? this.round : (this.followers.get(voter)?.round ?? 0))
@@ -210,6 +245,7 @@ export class Leadership {
     }
   }
 
+  /** Sends TimeoutNow once the target has the whole log, and abandons the transfer at its deadline. */
   private advanceTransfer(repeat: boolean): void {
     const { transfer } = this
     if (!transfer) return

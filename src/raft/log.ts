@@ -1,18 +1,23 @@
 import { assert, present } from '../base/assert.js'
 import type { Entry, Membership, Position, Prefix } from './types.js'
 
-/** Counted for each entry beside its data, so that empty entries also fill a window. */
+/** Each entry counts as this many bytes beside its data, so that empty entries also fill a replication window. */
 const ENTRY_OVERHEAD_BYTES = 64
 
-/** The entries since the last compaction, and how far they are committed and synced. */
+/**
+ * The log in memory: the entries since the last compaction, and how far they are committed and synced. `base` describes
+ * the entries that compaction has discarded (Raft paper §7).
+ */
 export class RaftLog {
+  /** The highest index that this node knows to be committed. */
   commit: number
-  /** The disk holds this log through here. */
+  /** The highest index that is synced to this node's disk. */
   stable: number
+  /** The highest index that is synced, or that is part of the write in flight. */
   private handedToDisk: number
   private unsavedSnapshot: Prefix | undefined
   private entries: Entry[] = []
-  /** `offsets[i]` is the running byte total before `entries[i]`; one more follows the last entry. */
+  /** `offsets[i]` is the running total of bytes before `entries[i]`. A final element follows the last entry. */
   private offsets = [0]
   private membershipChanges: Entry[] = []
 
@@ -31,7 +36,10 @@ export class RaftLog {
     return this.entries.at(-1) ?? this.base
   }
 
-  /** A membership takes effect when it is appended, and is undone when it is truncated. */
+  /**
+   * The latest membership in the log. A membership takes effect as soon as it is appended, and is undone if its entry
+   * is truncated (Raft paper §6).
+   */
   get membership(): Membership {
     return this.membershipChanges.at(-1)?.membership ?? this.base.membership
   }
@@ -52,7 +60,7 @@ export class RaftLog {
     return present(this.entries[index - this.base.index - 1], 'the log entry')
   }
 
-  /** Undefined past the end, and where the entry is compacted. */
+  /** Returns undefined for an index that is past the end of the log or before its base. */
   termAt(index: number): number | undefined {
     return index === this.base.index ? this.base.term : this.entries[index - this.base.index - 1]?.term
   }
@@ -67,20 +75,23 @@ export class RaftLog {
     return { index, term, stamp, membership: change?.membership ?? this.base.membership }
   }
 
-  /** The size of the entries after `after`, through `through`. */
+  /** Returns the size of the entries whose indexes are above `after` and at most `through`. */
   bytesBetween(after: number, through: number): number {
     const offsetAfter = (index: number): number => this.offsets[Math.max(0, index - this.base.index)] ?? 0
     return offsetAfter(through) - offsetAfter(after)
   }
 
-  /** Always returns the first entry, however large. */
+  /** Returns the entries from `from` on that fit in `maxBytes`. The first entry is included however large it is. */
   slice(from: number, maxBytes: number): Entry[] {
     let through = from
     while (through < this.last.index && this.bytesBetween(from - 1, through + 1) <= maxBytes) through++
     return this.entries.slice(from - this.base.index - 1, through - this.base.index)
   }
 
-  /** Where two logs may still agree, which lets a probe skip a whole term at a time. */
+  /**
+   * Returns the last index, at most `from`, whose term is at most `term`. Two logs cannot agree at any later index, so
+   * a leader can skip whole terms as it searches for the point where they match (Raft paper §5.3).
+   */
   lastWithTermAtMost(term: number, from: number): number {
     let index = Math.min(from, this.last.index)
     while ((this.termAt(index) ?? -1) > term) index--
@@ -93,12 +104,19 @@ export class RaftLog {
     assert(entry.term >= last.term && entry.stamp >= last.stamp, 'terms and stamps never fall along the log')
     this.entries.push(entry)
     this.offsets.push((this.offsets.at(-1) ?? 0) + entry.data.length + ENTRY_OVERHEAD_BYTES)
-    // A newcomer begins with the membership that admitted it, and is then sent the entries that led up to that.
+    // A new member starts with the membership that added it, and is then sent the older entries. The memberships in
+    // those entries must not replace the newer one.
     if (entry.membership && entry.membership.revision > this.base.membership.revision)
       this.membershipChanges.push(entry)
   }
 
-  /** Adds a leader's entries, cutting only at a true conflict: a late, shorter append must not drop what followed. */
+  /**
+   * Adds a leader's entries, and returns whether any was new. The log is truncated only where terms conflict (Raft
+   * paper, Figure 2). Truncating after every append would lose data:
+   * 1. The leader sends entry 5, and then entries 5 and 6.
+   * 2. The second append arrives first, and this node acknowledges entry 6.
+   * 3. The first append arrives, and would remove entry 6, which the leader may have committed.
+   */
   merge(entries: Entry[]): boolean {
     const fresh = entries.findIndex(({ index, term }) => index > this.commit && this.termAt(index) !== term)
     if (fresh === -1) return false
@@ -127,6 +145,7 @@ export class RaftLog {
     this.membershipChanges = []
   }
 
+  /** Returns what the next disk write must store, and notes that it has been handed over. */
   takeUnsaved(): { snapshot?: Prefix; entries: Entry[] } {
     const snapshot = this.unsavedSnapshot
     const entries = this.entries.slice(Math.max(0, this.handedToDisk - this.base.index))
@@ -147,7 +166,12 @@ export class RaftLog {
     this.forgetSavedAfter(index - 1)
   }
 
-  /** Lowering `handedToDisk` keeps a write in flight from vouching for entries that have since been replaced. */
+  /**
+   * Marks everything after `index` as unsaved. `handedToDisk` is lowered too, because of this race:
+   * 1. A write of entry 7 begins.
+   * 2. A new leader replaces entry 7.
+   * 3. The write finishes, and `markSaved` would count the new entry 7 as synced.
+   */
   private forgetSavedAfter(index: number): void {
     this.stable = Math.min(this.stable, index)
     this.handedToDisk = Math.min(this.handedToDisk, index)

@@ -1,3 +1,5 @@
+// The arithmetic of majorities.
+
 import type { MemberId, Membership } from './types.js'
 
 type Electorate = Pick<Membership, 'voters' | 'outgoing'>
@@ -6,7 +8,10 @@ export function isVoter({ voters, outgoing }: Electorate, id: MemberId): boolean
   return voters.includes(id) || outgoing.includes(id)
 }
 
-/** The highest value that a majority has reached, in both halves of a joint membership. */
+/**
+ * Returns the highest value that a majority of the voters has reached. During joint consensus, that takes a majority of
+ * the old voters and a majority of the new ones (Raft paper §6).
+ */
 export function quorumValue({ voters, outgoing }: Electorate, valueOf: (id: MemberId) => number): number {
   const majorityValue = (ids: MemberId[]): number => ids.map(valueOf).sort((a, b) => b - a)[ids.length >> 1] ?? 0
   return outgoing.length === 0 ? majorityValue(voters) : Math.min(majorityValue(voters), majorityValue(outgoing))

@@ -3,21 +3,27 @@ import type { Append, RaftSettings, Reject } from './types.js'
 
 type Unstamped = Omit<Append, 'type' | 'term'>
 
-/** What a leader knows of one follower's log, and how much it may send there. */
+/**
+ * What a leader knows of one follower's log, and how much it may send to that follower. Appends are pipelined within a
+ * window (thesis §10.2.2). After a rejection, the leader probes for the point where the two logs match.
+ */
 export class Progress {
+  /** The highest index that the follower has synced and that matches the leader's log (`matchIndex` in the paper). */
   match = 0
   /** The latest heartbeat round that the follower has echoed. */
   round = 0
   heardAt = -Infinity
+  /** The follower has said that it has no clients, so it need not learn of commits at once. */
   unattended = false
-  /** When the entries that are being kept back from it must go. */
+  /** The time by which the entries that `defer` is holding back must be sent. */
   deferredUntil = Infinity
+  /** The index of the next entry to send (`nextIndex` in the paper). */
   next: number
-  /** While probing, only empty appends go out, until one fits. */
+  /** While the leader is probing, it sends only empty appends, until the follower accepts one. */
   private probing = false
   private probeDue = false
   private sentCommit = 0
-  /** The last index of each unacknowledged append. */
+  /** The last index of each append that the follower has not yet acknowledged. */
   private inFlight: number[] = []
 
   constructor(
@@ -31,7 +37,7 @@ export class Progress {
     return this.next <= this.log.base.index
   }
 
-  /** It is alive, and has answered for all that it was sent, so it is not in the middle of a sync. */
+  /** Whether the follower is alive and has acknowledged all that it was sent, so that it is not busy with a sync. */
   isIdle(now: number): boolean {
     const alive = now - this.heardAt < this.settings.electionTimeoutMs / 3
     return alive && this.inFlight.length === 0 && !this.probing && !this.needsSnapshot
@@ -58,7 +64,10 @@ export class Progress {
     this.probeDue = true
   }
 
-  /** For a follower that no commit waits for. Returns whether what it is due can wait, to go with what follows. */
+  /**
+   * Returns whether the follower's next entries can wait, to be sent in one batch with later ones. Call it only for a
+   * follower that no commit is waiting for.
+   */
   defer(now: number): boolean {
     const { deferMs, maxAppendBytes } = this.settings
     if (!this.unattended || this.probeDue || !this.maySendEntries()) return false
@@ -67,8 +76,8 @@ export class Progress {
   }
 
   /**
-   * The appends that the window allows. A heartbeat names the last entry sent, so if a whole window was lost
-   * the follower rejects it and replication starts again.
+   * Returns the appends that the window allows, and records them as sent. A heartbeat names the last entry that was
+   * sent. So if a whole window was lost, the follower rejects the heartbeat and replication starts again.
    */
   takeAppends(round: number, heartbeat: boolean): Unstamped[] {
     const appends: Unstamped[] = []

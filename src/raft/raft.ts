@@ -1,3 +1,7 @@
+// The Raft consensus algorithm. In this folder, "the paper" is the extended version of "In Search of an Understandable
+// Consensus Algorithm" (Ongaro and Ousterhout, 2014), and "the thesis" is Ongaro's "Consensus: Bridging Theory and
+// Practice" (2014).
+
 import { assert } from '../base/assert.js'
 import type { RoleContext } from './context.js'
 import { ElectionTimer } from './election-timer.js'
@@ -8,9 +12,9 @@ import { hasQuorum, isVoter } from './membership.js'
 import type * as types from './types.js'
 import type { Ballot, ConfirmedRead, Envelope, HardState, MemberId, Message } from './types.js'
 
-/** A node whose disk has not answered for this many election timeouts neither leads, stands nor follows. */
+/** A node whose disk has not answered for this many election timeouts stops leading, campaigning and following. */
 const STALLED_DISK_TIMEOUTS = 10
-/** A follower that is busy catching up may be silent for this many election timeouts. */
+/** A follower counts as live until it has been silent for this many election timeouts. It may be busy catching up. */
 const LIVE_FOLLOWER_TIMEOUTS = 10
 
 export type Role = 'leader' | 'candidate' | 'follower' | 'learner'
@@ -18,7 +22,7 @@ export type Role = 'leader' | 'candidate' | 'follower' | 'learner'
 export interface RaftOptions {
   id: MemberId
   stored: types.StoredLog
-  /** An index known to be committed: the last checkpoint's. */
+  /** An index that is known to be committed. The replica passes that of its last checkpoint. */
   commit: number
   settings: types.RaftSettings
   now: () => number
@@ -26,8 +30,9 @@ export interface RaftOptions {
 }
 
 /**
- * One member's consensus state. Feed it messages, link changes and disk completions, then call `advance`
- * and carry out what it returns. Call `advance` again by `deadline`.
+ * One member's consensus state. The class does no I/O and sets no timers. Its caller passes in messages, link changes
+ * and disk completions, then calls `advance` and carries out what that returns. The caller must call `advance` again by
+ * `deadline`.
  */
 export class Raft {
   readonly id: MemberId
@@ -36,17 +41,29 @@ export class Raft {
   leader: MemberId | null = null
   leadership: Leadership | undefined
   private vote: MemberId | null
+  /** The term and vote that the disk is known to hold. */
   private saved: HardState
   private writing: { hardState: HardState; since: number } | undefined
+  /** When each unfinished write of a snapshot chunk began, oldest first. */
   private readonly stagingSince: number[] = []
   private following: Following | undefined
+  /** The members that have granted this node's current pre-vote (thesis §9.6). */
   private preVotes: Set<MemberId> | undefined
-  /** Kept for the whole term, even through new pre-votes, since votes from slow disks come late. */
+  /**
+   * The members that have voted for this node in this term. The set survives later pre-votes, because votes from
+   * members with slow disks arrive late.
+   */
   private votes: Set<MemberId> | undefined
   private leaderHeardAt = -Infinity
+  /** The timestamp of the last entry, and the local time at which that entry arrived or was loaded. */
   private timeAnchor = { stamp: 0, at: 0 }
   private outbox: Envelope[] = []
-  /** Messages that promise something about `term` or `vote`, kept back until the disk holds both. */
+  /**
+   * Vote requests and granted votes, which are held back until the disk has `term` and `vote` (thesis §3.8). Sending
+   * them earlier could elect two leaders:
+   * 1. This node grants its vote to A, and crashes before the vote is synced.
+   * 2. It restarts with no vote, and grants one to B in the same term.
+   */
   private awaitingSync: Envelope[] = []
   private confirmedReads: ConfirmedRead[] = []
   private readonly timer: ElectionTimer
@@ -69,6 +86,7 @@ export class Raft {
       confirmRead: (read, index) => this.confirmedReads.push({ id: read, index }),
     }
     this.anchorTime()
+    // The only voter of a cluster has no leader to wait for.
     if (hasQuorum(this.log.membership, (voter) => voter === id)) this.timer.hurry(0)
   }
 
@@ -79,11 +97,15 @@ export class Raft {
   }
 
   get deadline(): number {
-    // Standing again before the last ballot is on the disk would keep a slow disk from ever finishing one.
+    // The election timer waits while the term and vote are being synced. Otherwise a node with a slow disk would begin
+    // each election before it could finish the previous one.
     return this.leadership?.deadline ?? (this.hardStateSaved ? this.timer.deadline : Infinity)
   }
 
-  /** The last entry's stamp plus the time since it arrived here, so a change of leader never makes log time jump ahead. */
+  /**
+   * Returns the log time: the last entry's timestamp plus the local time that has passed since that entry arrived.
+   * Clocks of different hosts are never compared, so a change of leader cannot make log time jump ahead.
+   */
   logTime(): number {
     return Math.floor(this.timeAnchor.stamp + (this.context.now() - this.timeAnchor.at))
   }
@@ -100,13 +122,16 @@ export class Raft {
     return this.leadership?.transferTo(to) ?? false
   }
 
-  /** Asks for a read index. `id` must be unique across restarts. The request may be lost, and may be repeated. */
+  /**
+   * Asks the leader for a read index (thesis §6.4), which a later `advance` returns. `id` must be unique across
+   * restarts. The request may be lost, and the caller may repeat it.
+   */
   read(id: string): void {
     if (this.leadership) this.leadership.read(this.id, id)
     else if (this.leader !== null) this.context.send(this.leader, { type: 'read', term: this.term, id })
   }
 
-  /** The live followers whose next entry has been compacted away. */
+  /** Returns the live followers that need an entry which compaction has discarded. */
   followersNeedingSnapshot(): MemberId[] {
     const recently = this.context.now() - this.context.settings.electionTimeoutMs
     const ids: MemberId[] = []
@@ -117,8 +142,8 @@ export class Raft {
   }
 
   /**
-   * Every follower is known to hold the log through here, except those that this leader has missed for `graceMs` and
-   * that are not live. Infinity on a node that does not lead.
+   * Returns the highest index that every follower is known to hold. A follower is left out if it is not live and this
+   * leader has not heard from it for `graceMs`. Returns Infinity on a node that does not lead.
    */
   slowestMatch(graceMs: number): number {
     const { leadership } = this
@@ -130,7 +155,10 @@ export class Raft {
     return Math.min(...awaited.map(({ match }) => match))
   }
 
-  /** Every live follower that the log can serve has been sent it through here. Infinity on a node that does not lead. */
+  /**
+   * Returns the highest index that has been sent to every live follower, apart from those that need a snapshot. Returns
+   * Infinity on a node that does not lead.
+   */
   slowestLiveSent(): number {
     const live = [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > this.liveSince)
     return Math.min(...live.filter(({ needsSnapshot }) => !needsSnapshot).map(({ next }) => next - 1))
@@ -140,7 +168,10 @@ export class Raft {
     this.leadership?.followers.get(peer)?.probeNow()
   }
 
-  /** Clears loyalty and nothing else: if the leader lives, the others refuse the pre-vote and no term changes. */
+  /**
+   * Begins a fast election if the closed link was the one to the leader. If the leader is in fact alive, the members
+   * that still hear from it refuse the pre-vote, and no term changes.
+   */
   linkClosed(peer: MemberId): void {
     if (peer !== this.leader) return
     this.leader = null
@@ -148,18 +179,23 @@ export class Raft {
     this.timer.hurry(rivals.filter((voter) => voter < this.id).length)
   }
 
+  /** Handles one message from another member. */
   step(from: MemberId, message: Message): void {
     if (message.type === 'vote') return this.onVoteRequest(from, message)
     if (message.type === 'vote-reply') return this.onVoteReply(from, message)
     if (message.term > this.term) this.enterTerm(message.term)
     if (message.term < this.term) {
-      // Telling a stale leader of the newer term is what lets a node that is ahead in term rejoin.
+      // The reply tells a stale leader of the newer term, so that it steps down (Raft paper §5.1). Without that, a node
+      // whose term is ahead of the leader's could never rejoin.
       if (message.type === 'append') this.context.send(from, { type: 'ack', term: this.term, index: 0, round: 0 })
       return
     }
     switch (message.type) {
       case 'append':
-        // Its answers would uphold a leader that can commit nothing, while a healthy majority stays loyal to that leader.
+        // A node with a stalled disk ignores appends, because its replies could block the cluster:
+        // 1. The leader passes `checkQuorum` only because this node replies.
+        // 2. The leader commits nothing, since this node syncs nothing.
+        // 3. The healthy members that still hear from the leader refuse to elect another.
         if (this.diskStalled) return
         if (this.follow(from).onAppend(message)) this.anchorTime()
         return
@@ -175,14 +211,17 @@ export class Raft {
     }
   }
 
-  /** Offers a complete snapshot from the leader of `term`. True means that the caller must adopt its state. */
+  /**
+   * Offers a complete snapshot from the leader of `term` (Raft paper §7). Returns true if the snapshot has replaced the
+   * log, in which case the caller must adopt the snapshot's state.
+   */
   restore(from: MemberId, term: number, snapshot: types.Prefix): boolean {
     if (term < this.term) return false
     if (term > this.term) this.enterTerm(term)
     this.follow(from)
     if (snapshot.index <= this.log.commit) return false
     if (this.log.termAt(snapshot.index) === snapshot.term) {
-      // Entries after the snapshot may have been acknowledged, so a matching log stays.
+      // The log already has the snapshot's last entry. It is kept, because this node may have acknowledged later ones.
       this.log.commit = snapshot.index
       return false
     }
@@ -192,8 +231,9 @@ export class Raft {
   }
 
   /**
-   * Runs what is due and returns the effects. Every message returned is safe to send at once.
-   * An `unattended` follower hears of commits only with the next entries or heartbeat.
+   * Runs what is due, and returns the messages to send and the reads that are confirmed. Every message is safe to send
+   * at once. Pass `unattended` when the node has no clients: as a follower it then learns of commits only with the next
+   * entries or heartbeat, which saves messages.
    */
   advance(unattended = false): { messages: Envelope[]; reads: ConfirmedRead[] } {
     if (this.leadership && (this.diskStalled || !this.leadership.isUpheld())) this.standDown()
@@ -206,7 +246,10 @@ export class Raft {
     return { messages: this.outbox.splice(0), reads: this.confirmedReads.splice(0) }
   }
 
-  /** Whether the leader can do without this node's answers for as long as the sync of its latest entries may take. */
+  /**
+   * Whether this follower may sync its latest entries on the main thread, because the leader has a majority that will
+   * go on answering meanwhile.
+   */
   get mayBlock(): boolean {
     return this.following?.mayBlock ?? false
   }
@@ -221,7 +264,10 @@ export class Raft {
     return this.log.hasUnsaved || !this.hardStateSaved
   }
 
-  /** One write is in flight at a time, which keeps terms, votes and entries in order on the disk. */
+  /**
+   * Returns what must be written next. Call `finishWrite` once it is synced. Only one write may be in flight, which
+   * keeps terms, votes and entries in order on the disk.
+   */
   beginWrite(): types.LogWrite {
     assert(!this.writing, 'one write is in flight')
     const hardState = { term: this.term, vote: this.vote }
@@ -238,7 +284,10 @@ export class Raft {
     this.tally()
   }
 
-  /** A follower that awaits a snapshot makes no write, so its staging must show whether its disk has stopped. */
+  /**
+   * Notes that the write of a snapshot chunk has begun. A follower that is receiving a snapshot makes no log writes, so
+   * only these writes can show that its disk has stalled.
+   */
   beginStaging(): void {
     this.stagingSince.push(this.context.now())
   }
@@ -255,12 +304,19 @@ export class Raft {
     return this.saved.term === this.term && this.saved.vote === this.vote
   }
 
+  /**
+   * Whether this node leads, or has heard from a leader within the minimum election timeout. Such a node refuses votes,
+   * so that a member that was cut off or removed cannot depose a working leader (thesis §4.2.3).
+   */
   private get loyal(): boolean {
     if (this.leadership) return true
     return this.leader !== null && this.context.now() - this.leaderHeardAt < this.context.settings.electionTimeoutMs
   }
 
-  /** A voter that an uncommitted change drops may hold the only copy of that change, so it may still stand. */
+  /**
+   * Whether this node may campaign. A voter that an uncommitted change drops still may, because it can be the only
+   * member whose log is recent enough to win (thesis §4.2.2).
+   */
   private get mayStand(): boolean {
     const { log, id } = this
     return !this.diskStalled && (isVoter(log.membership, id) || isVoter(log.committedMembership, id))
@@ -293,6 +349,7 @@ export class Raft {
     return (this.following ??= new Following(this.context, this.term, leader))
   }
 
+  /** Starts a pre-vote (thesis §9.6), which changes no term, or a real election (Raft paper §5.2). */
   private stand(ballot: Ballot): void {
     const pre = ballot === 'pre'
     this.leader = null
@@ -318,21 +375,25 @@ export class Raft {
     const won = (granted?: Set<MemberId>): boolean =>
       granted !== undefined && hasQuorum(this.log.membership, (voter) => granted.has(voter))
     if (won(this.preVotes)) return this.stand('real')
-    // A node's vote for itself counts only once it is synced.
+    // A candidate's vote for itself counts only once that vote is synced.
     if (!won(this.votes) || !this.hardStateSaved) return
     this.preVotes = this.votes = undefined
     this.leader = this.id
     this.leadership = new Leadership(this.context, this.term)
   }
 
-  /** Learners vote too: one that has not yet heard of its promotion may be needed for a majority. */
+  /**
+   * Answers a request for a vote or a pre-vote (Raft paper §5.2). Learners answer too, because a learner that has not
+   * yet heard of its promotion may be needed for a majority (thesis §4.1).
+   */
   private onVoteRequest(from: MemberId, request: types.VoteRequest): void {
     const pre = request.ballot === 'pre'
     const heeded = request.ballot === 'transfer' || !this.loyal
     if (heeded && !pre && request.term > this.term) this.enterTerm(request.term)
     const { last } = this.log
+    // The result is negative if the candidate's log is less up to date than this node's (Raft paper §5.4.1).
     const lead = request.lastTerm - last.term || request.lastIndex - last.index
-    // A ballot that is still on its way to the disk gets its chance before another begins.
+    // A pre-vote is refused while this node's term or vote is being synced, so that the election under way can finish.
     const free = pre
       ? request.term > this.term && this.hardStateSaved
       : request.term === this.term && (this.vote ?? from) === from
@@ -341,7 +402,8 @@ export class Raft {
     }
     const message: Message = { type: 'vote-reply', term: request.term, pre, granted: true }
     if (pre) {
-      // Of two nodes that pre-vote at once, the worse placed withdraws, or both would win and split the real vote.
+      // If two nodes pre-vote at once, both could succeed and then split the real vote. So the node with the older log
+      // withdraws, or else the one with the higher id.
       if (lead > 0 || from < this.id) this.preVotes = undefined
       this.timer.giveWay()
       return this.context.send(from, message)

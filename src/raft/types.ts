@@ -1,25 +1,35 @@
+// The log entries, messages and settings of Raft. Field names are stored and sent to peers, so they must not change.
+
 /** A member id is bound to one data folder and never reused. */
 export type MemberId = number
 
 export interface Member {
   id: MemberId
   name: string
-  /** The libp2p peer id by which the others admit it. */
+  /** The libp2p peer id with which the member proves its identity to the others. */
   key: string
+  /** The address, as host:port, at which the other members reach this one. */
   peer: string
+  /** The address, as host:port, at which clients reach this member. */
   endpoint: string
-  /** Shows a node that has not yet heard of this member that leaders admitted it. Founders have none. */
+  /**
+   * The membership proof: a chain of leaders' signatures that convinces a node which has not yet heard of this member.
+   * The cluster's initial members have none.
+   */
   introductions?: string[]
-  /** It is a learner on its way out, and not on its way to a vote. */
+  /** Set on a learner that is being removed, so that the leader does not promote it. */
   leaving?: true
 }
 
-/** Members outside both lists are learners. While `outgoing` is not empty, decisions need a majority of each list. */
+/**
+ * The cluster's configuration. Members that are in neither `voters` nor `outgoing` are learners. During joint consensus
+ * (Raft paper §6), `outgoing` holds the old voters, and each decision needs a majority of both lists.
+ */
 export interface Membership {
   members: Member[]
   voters: MemberId[]
   outgoing: MemberId[]
-  /** Rises by one with each change. */
+  /** The revision rises by one with each membership entry. */
   revision: number
   /** The highest id that any member has had. */
   lastId: MemberId
@@ -28,26 +38,31 @@ export interface Membership {
 export interface Position {
   index: number
   term: number
-  /** Log time in milliseconds. It never runs faster than real time. */
+  /** The entry's log time in milliseconds. Log time never runs faster than real time. */
   stamp: number
 }
 
 export interface Entry extends Position {
-  /** Empty for a no-op or a tick. */
+  /** The encoded commands. The text is empty in a no-op, a tick and a membership entry. */
   data: string
   membership?: Membership
 }
 
-/** Everything that Raft needs to know of a log prefix once its entries are gone. */
+/**
+ * What Raft keeps of the entries that a snapshot replaces: the id of the last one, and the membership at that point
+ * (Raft paper §7).
+ */
 export interface Prefix extends Position {
   membership: Membership
 }
 
+/** The state that must be synced before a node's messages may depend on it (thesis §3.8). */
 export interface HardState {
   term: number
   vote: MemberId | null
 }
 
+/** The AppendEntries request (Raft paper §5.3), which also serves as the heartbeat. */
 export interface Append {
   type: 'append'
   term: number
@@ -55,22 +70,23 @@ export interface Append {
   prevTerm: number
   entries: Entry[]
   commit: number
-  /** Present on heartbeats and probes, which demand a reply that echoes it. */
+  /** The heartbeat round. Only heartbeats and probes carry it, and the follower must reply and echo it. */
   round?: number
-  /** A majority will go on answering if the receiver stands still while it syncs these entries. */
+  /** The follower may sync these entries on its main thread, because a majority will go on answering meanwhile. */
   mayBlock?: true
 }
 
 export interface Ack {
   type: 'ack'
   term: number
-  /** The sender's log matches the leader's through here, and is synced. */
+  /** The highest index that the sender has synced and that matches the leader's log. */
   index: number
   round: number
-  /** Nobody waits on the sender, so news of a commit needs no message of its own. */
+  /** The sender has no clients, so the leader need not send it a separate message for each commit. */
   unattended?: true
 }
 
+/** The reply to an append whose `prevIndex` did not match. The hint names the last entry that still might. */
 export interface Reject {
   type: 'reject'
   term: number
@@ -80,6 +96,10 @@ export interface Reject {
   round: number
 }
 
+/**
+ * The kind of election. `pre` is a pre-vote (thesis §9.6). `transfer` is a real election that the leader has asked for,
+ * so voters take part although they have just heard from that leader (thesis §4.2.3).
+ */
 export type Ballot = 'pre' | 'real' | 'transfer'
 
 export interface VoteRequest {
@@ -118,10 +138,10 @@ export interface ConfirmedRead {
   index: number
 }
 
-/** One atomic, synced write. Its entries replace every stored entry from the first one's index on. */
+/** One atomic, synced write. Its entries replace every stored entry from the index of the first one onwards. */
 export interface LogWrite {
   hardState: HardState
-  /** Replaces the whole stored log, before `entries` are added. */
+  /** A snapshot replaces the whole stored log, before `entries` are added. */
   snapshot?: Prefix
   entries: Entry[]
 }
@@ -133,14 +153,14 @@ export interface StoredLog {
 }
 
 export interface RaftSettings {
-  /** Silence for this long, and up to as long again, starts an election. */
+  /** A follower starts an election after a silence of between one and two times this length. */
   electionTimeoutMs: number
-  /** How long entries may be kept from a follower that a majority does not need. */
+  /** How long the leader may hold entries back from a follower that no commit is waiting for. */
   deferMs: number
   maxAppendBytes: number
   maxAppendsInFlight: number
   maxBytesInFlight: number
-  /** A leader refuses proposals while this much is uncommitted or unsynced. */
+  /** A leader refuses proposals while this many bytes of its log are uncommitted or unsynced. */
   maxBacklogBytes: number
 }
 

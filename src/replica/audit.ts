@@ -5,9 +5,9 @@ import type { Raft } from '../raft/raft.js'
 import type { MemberId, Position } from '../raft/types.js'
 import type { Digest, Logger } from './ports.js'
 
-/** Hashes are kept for this many entries, for nodes that get to them later. */
+/** Hashes are kept for this many log indexes, so that a member that reaches an index later can still be compared. */
 const KEPT = 32
-/** The share of an interval, at its end, in which the next hash counts as near. */
+/** The next hash counts as near during this last share of an interval. */
 const NEAR = 0.05
 
 export interface AuditHost {
@@ -19,17 +19,21 @@ export interface AuditHost {
 }
 
 /**
- * Compares state hashes with the other members. All take one at the first entry of each interval of log time, and again
- * when an interval has passed with no entry, so they meet at the same indexes without agreeing on them.
+ * Detects replicas whose states have diverged, by comparing state hashes with the other members. Every member takes a
+ * hash at the first entry of each interval of log time, and again when an interval passes with no entry. So the members
+ * hash at the same indexes without having to agree on them.
  */
 export class Audit {
-  /** How many of the others' hashes have matched this node's, and how many have not. A conflict counts as the latter. */
+  /** How many hashes of other members have matched this node's, and how many have not. A conflict is a mismatch. */
   readonly counts = { agreed: 0, differed: 0 }
   /** The members whose latest hash differed, or whose committed entries have conflicted since. */
   readonly differing = new Set<MemberId>()
-  /** How often this run has found committed entries that conflict. Equal hashes do not clear it, since writes are lost. */
+  /**
+   * How often this process has found committed entries that conflict. Matching hashes never reset the count, because
+   * acknowledged writes have been lost all the same.
+   */
   conflicts = 0
-  /** Set once a majority agrees on another state than this node's. */
+  /** Set once a majority agrees on a state that differs from this node's. The replica then stops with this error. */
   verdict: DamageError | undefined
   private readonly hashes = new Map<number, Map<MemberId, string>>()
   private lastStamp: number | undefined
@@ -40,7 +44,7 @@ export class Audit {
     private readonly host: AuditHost,
   ) {}
 
-  /** Whether a hash will soon be taken, which encodes all changed rows at once. */
+  /** Whether a hash will soon be taken. Hashing encodes all dirty rows at once, so the replica encodes them ahead. */
   get isNear(): boolean {
     const { intervalMs } = this.host
     const sinceLastEntry = this.idle ? this.host.now() - this.idle.since : 0
@@ -66,7 +70,9 @@ export class Audit {
     this.compare(index, from)
   }
 
-  /** Raises the alarm for a committed entry that conflicts with this node's. `other` is the member that has it, if known. */
+  /**
+   * Raises the alarm for a committed entry that conflicts with this node's. `other` is its holder, if that is known.
+   */
   onConflict(other: MemberId | null, { index, term }: Pick<Position, 'index' | 'term'>): void {
     this.conflicts++
     const message = 'committed entries conflict, so acknowledged writes have been lost'

@@ -7,33 +7,37 @@ import { LIMITS } from '../wire/limits.js'
 import type { Bulletin, Subject, WorklistChange } from '../wire/runs.js'
 import type { Replica } from './replica.js'
 
-/** With more changes than this to tell, a bulletin names none, and its follower reads the worklist again. */
+/** A notification lists at most this many changes. Beyond that it lists none, and the client rereads the worklist. */
 const MOST_CHANGES = 256
 
-/** How much one follower is sent before the next has its turn, and what a subject counts as beside its bulletin. */
+/**
+ * `perStep` is how much one subscriber is sent before the next has its turn. `perSubject` is the fixed cost of each run
+ * or worklist, beside the length of its notification.
+ */
 const WORK = { perStep: 64 * 1024, perSubject: 64 }
 
 const COULD_NOT_TELL = 'the node could not compute the result; its log says why'
 
+/** A client that watches runs, by number, and worklists, by role. */
 export interface Follower {
   readonly scope: Scope
   readonly subjects: Set<Subject>
   tell(bulletin: Bulletin): void
 }
 
-/** The jobs of a worklist that a follower has yet to hear of. The followers share each entry's set. */
+/** The changed jobs of a worklist that a subscriber has not been told of. Subscribers share each entry's set. */
 interface News {
-  /** Undefined if anything may have changed. */
+  /** One set of jobs for each log entry, or undefined if anything may have changed. */
   jobs: Set<Job>[] | undefined
   count: number
 }
 
-/** Tells this node's clients when a run has ended, and what has changed in a worklist. */
+/** Notifies this node's clients when a run that they watch has ended, or a worklist that they watch has changed. */
 export class Bulletins {
   private readonly bySubject = new Map<Subject, Set<Follower>>()
-  /** What the current entry has changed. */
+  /** The watched runs and worklists that the current entry has changed. */
   private readonly changed = new Map<Subject, Set<Job>>()
-  /** What each follower has yet to be told. One that is here has a step waiting in the scheduler of reads. */
+  /** What each subscriber has yet to be sent. Every subscriber in this map has a step waiting in the read scheduler. */
   private readonly untold = new Map<Follower, Map<Subject, News>>()
   private machine: Machine
 
@@ -62,7 +66,7 @@ export class Bulletins {
     for (const subject of follower.subjects) this.unfollow(follower, subject)
   }
 
-  /** Call after each entry, and after a snapshot. */
+  /** Schedules the notifications that are due. Call it after each entry, and after a snapshot is installed. */
   publish(): void {
     if (this.replica.machine !== this.machine) {
       this.machine = this.observe()
@@ -74,7 +78,7 @@ export class Bulletins {
     this.changed.clear()
   }
 
-  /** Without `jobs`, anything about the subject may have changed. */
+  /** Records that a subscriber is owed a notification. Without `jobs`, anything about the subject may have changed. */
   private note(follower: Follower, subject: Subject, jobs?: Set<Job>): void {
     const isScheduled = this.untold.has(follower)
     const untold = getOrAdd(this.untold, follower, () => new Map<Subject, News>())
@@ -99,7 +103,7 @@ export class Bulletins {
     })
   }
 
-  /** Returns the length of what it sent. */
+  /** Sends one notification, if there is anything to report, and returns its length. */
   private inform(follower: Follower, subject: Subject, jobs: News['jobs']): number {
     const { scope } = follower
     const tell = (about: Omit<Bulletin, 'type' | 'subject'>): number => {
@@ -112,7 +116,7 @@ export class Bulletins {
         const result = this.machine.workflows.resultOf(scope, subject)
         return result ? tell({ result }) : 0
       }
-      // The follower then reads the worklist, and is refused.
+      // The token does not cover this role, so the watch ends. The client is refused when it reads the worklist.
       if (!coversRole(scope, subject)) this.unfollow(follower, subject)
       const changes = jobs && this.changesOf(scope, subject, jobs)
       return changes?.length === 0 ? 0 : tell({ changes })
@@ -123,7 +127,7 @@ export class Bulletins {
     }
   }
 
-  /** How the jobs stand now, which may be later than the entries that changed them. */
+  /** Describes the jobs as they are now, which may be later than the entries that changed them. */
   private changesOf(scope: Scope, role: string, jobs: Set<Job>[]): WorklistChange[] {
     const worklist = this.machine.workflows.parts.jobs.worklists.get(role)
     return [...new Set(jobs.flatMap((ofEntry) => [...ofEntry]))]

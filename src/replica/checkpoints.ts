@@ -6,41 +6,49 @@ import { Slack } from './slack.js'
 import type { SnapshotSender } from './snapshot-sender.js'
 
 export interface CheckpointSettings {
-  /** A checkpoint is written after this many entries or bytes, and as many are kept behind it for slow followers. */
+  /** A checkpoint is written after this many entries or bytes. As much log is kept behind it, for slow followers. */
   checkpointEntries: number
   checkpointBytes: number
   /** The most log that is kept for the sake of a follower that is receiving a snapshot or catching up. */
   retainedLogBytes: number
 }
 
-/** The log that was kept for a follower goes over several checkpoints, this many entries with each. */
+/** Log that was kept for a follower is deleted gradually: at most this many extra entries with each checkpoint. */
 const MAX_EXTRA_DROPPED = 16_384
-/** Appends wait while a checkpoint is written, so it is kept small. */
+/** A checkpoint is due once this many rows have changed. Appends wait while it is written, so it must stay small. */
 const MAX_CHANGES = 8192
-/** The node stands still while it encodes rows. A checkpoint takes this many with it, and others are encoded before. */
+/** The most dirty rows that a checkpoint encodes itself. Encoding blocks the node, so any more are encoded ahead. */
 const LAST_ROWS = 1024
-/** Until one is due this many may wait. The rows of messages in flight are mostly gone again by then. */
+/**
+ * The most dirty rows that are left unencoded between checkpoints. Message rows are usually deleted before the next
+ * checkpoint, so encoding them early would be wasted.
+ */
 const FLEETING_ROWS = 6144
-/** A turn encodes more rows than its entries changed, so that a backlog shrinks, and then goes on while it has time. */
+/** A turn encodes more rows than its entries changed, so that a backlog shrinks. It then goes on for `msPerTurn`. */
 const ENCODING = { rowsPerStep: 256, msPerTurn: 5 }
-/** The end of one lease can change any number of rows, but in the long run a turn's entries change fewer than this. */
+/** The most rows that one turn encodes. The end of a lease can change more, but on average a turn changes fewer. */
 const MOST_ROWS_PER_TURN = 4096
-/** A quiet leader keeps the log for a follower that has been silent for less than this, so a restart needs no snapshot. */
+/**
+ * An idle leader keeps its log this long for a silent follower, so that the follower can restart without a snapshot.
+ */
 const RESTART_GRACE_MS = 15_000
-/** Less slack than an interval of empty entries would take is not worth giving back. */
+/** The size of an empty entry. Idle compaction must reclaim at least as much as a checkpoint interval of them takes. */
 const EMPTY_ENTRY_BYTES = 64
 
 export interface CheckpointPlan {
-  /** The log is dropped through here. */
+  /** The checkpoint deletes the log up to and including this index. */
   base: number
-  /** `changes` saves the records and leaves the log as it is. `quiet` gives back the slack. */
+  /**
+   * Why the checkpoint is due. `interval` is the regular case. `changes` saves the changed records and leaves the log
+   * as it is. `quiet` reclaims space on an idle node.
+   */
   cause: 'interval' | 'changes' | 'quiet'
 }
 
-/** When to write a checkpoint, and how much of the log to keep behind it. */
+/** Decides when to write a checkpoint of the state, and how much of the log to keep behind it (Raft paper §7). */
 export class Checkpoints {
   readonly slack: Slack
-  /** Called once the next checkpoint is on the disk. It is due at once. */
+  /** Callbacks to run once the next checkpoint is on the disk. While there are any, a checkpoint is due. */
   readonly awaiting: (() => void)[] = []
 
   /** `intervalStart` is the index of the checkpoint that began the current interval. */
@@ -55,7 +63,10 @@ export class Checkpoints {
     this.slack = new Slack(clock, intervalStart, behind, settings.checkpointEntries * EMPTY_ENTRY_BYTES)
   }
 
-  /** `changed` is how many rows this turn has added to the backlog. Returns whether there is more to do. */
+  /**
+   * Encodes some dirty rows now, so that no checkpoint or hash has to encode many at once. `changed` is how many rows
+   * this turn has made dirty. Returns whether more remain to be encoded.
+   */
   encodeAhead(applied: number, store: Store, changed: number, hashIsNear: boolean): boolean {
     const { dirtyCount } = store
     if (dirtyCount <= LAST_ROWS) return false
@@ -70,7 +81,7 @@ export class Checkpoints {
     return encoded < excess
   }
 
-  /** Undefined unless one is due. */
+  /** Returns the checkpoint to write now. Returns undefined if none is due, or if too many rows are still unencoded. */
   plan(applied: number, store: Store): CheckpointPlan | undefined {
     return store.dirtyCount > LAST_ROWS ? undefined : this.due(applied, store)
   }
@@ -78,7 +89,7 @@ export class Checkpoints {
   private due(applied: number, store: Store): CheckpointPlan | undefined {
     const { log } = this.raft
     const { quietSince } = this.slack
-    // The last window's entries stay, for a follower that is a moment behind when this node comes to lead.
+    // The entries of the last window are kept, in case this node becomes leader while a follower is slightly behind.
     if (quietSince !== undefined && this.slack.outweighs(store.size) && this.nobodyNeeds(quietSince)) {
       return { base: Math.max(log.base.index, quietSince), cause: 'quiet' }
     }
@@ -94,7 +105,10 @@ export class Checkpoints {
       : undefined
   }
 
-  /** The records, the applied index and the compaction share one write, so a crash keeps all of them or none. */
+  /**
+   * Builds the checkpoint. The records, the applied index and the log compaction share one atomic write, so a crash
+   * keeps all of them or none.
+   */
   take({ base, cause }: CheckpointPlan, applied: number, store: Store): DiskWrite['checkpoint'] {
     const { log } = this.raft
     const { changes, hash } = store.takeChanges()
@@ -103,7 +117,10 @@ export class Checkpoints {
     return { at: { ...log.prefixAt(applied), hash }, changes, base: log.prefixAt(base) }
   }
 
-  /** Neither a follower nor this node's own disk. A snapshot that is being read would pin the disk's files. */
+  /**
+   * Whether the log up to `through` can go, because the followers and this node's own disk all have it. No snapshot may
+   * be in transfer either, since its reader would keep the old files on the disk.
+   */
   private nobodyNeeds(through: number): boolean {
     const { raft, sender } = this
     return sender.oldestIndex === Infinity && Math.min(raft.log.stable, raft.slowestMatch(RESTART_GRACE_MS)) >= through

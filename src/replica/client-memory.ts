@@ -11,7 +11,9 @@ export const CLIENT_SHARE_OF_HEAP = 1 / 8
 export const CHUNK_BYTES = 256
 /** A buffer from which nothing has been taken for this long belongs to a client that has stopped. */
 export const STALLED_MS = 1000
-/** Eviction frees a little more than it must, so that the next allocation does not sort all accounts again. */
+/**
+ * Eviction frees memory down to this share of the budget, so that the next allocation need not sort the accounts again.
+ */
 const EVICT_DOWN_TO = 7 / 8
 const WARN_EVERY_MS = 10_000
 
@@ -21,16 +23,16 @@ const WARN_EVERY_MS = 10_000
  */
 type Kind = 'buffer' | 'table'
 
-/** Names something that several accounts may hold at once. */
+/** Identifies a value that several accounts may hold at once, and that is counted only once. */
 type Shared = object | number
 
 export const outOfClientMemory = (): PetrelError =>
   new PetrelError('LIMIT', "this node's memory for clients is used up, and this client held the most of it")
 
-/** What one socket, request or inbox holds. Texts count one byte for each character. */
+/** The memory that one socket, request or inbox holds. A text counts as one byte for each character. */
 export class Account {
   bytes = 0
-  /** When its client last made progress, or it began to hold something. */
+  /** When the client last made progress, or when the account last went from empty to holding something. */
   progressedAt = 0
   private closed = false
 
@@ -44,7 +46,10 @@ export class Account {
     readonly evict: () => void,
   ) {}
 
-  /** It may evict any account, this one included. Several accounts that hold one `shared` object pay for it once. */
+  /**
+   * Charges the account. The call may evict any account, including this one. A `shared` value counts once against the
+   * budget, however many accounts hold it.
+   */
   add(bytes: number, shared?: Shared): void {
     if (this.closed) return
     if (this.bytes === 0) this.progressedAt = this.memory.clock.now()
@@ -58,12 +63,12 @@ export class Account {
     this.memory.refund(this, bytes, shared)
   }
 
-  /** The client has taken or completed something, so what is still held is not stalled. */
+  /** Records that the client has read or completed something, so the account does not count as stalled. */
   progress(): void {
     if (this.bytes > 0) this.progressedAt = this.memory.clock.now()
   }
 
-  /** Gives back the rest, and ignores later calls. Shared objects must have been removed before. */
+  /** Refunds what the account still holds, and ignores later calls. Remove any shared values first. */
   close(): void {
     this.remove(this.bytes)
     this.closed = true
@@ -93,13 +98,14 @@ export class ChargedSet<T> extends Set<T> {
 }
 
 /**
- * One budget for all clients of a node. When it is exceeded, the worst offenders are evicted until the rest fit.
- * An evicted client loses nothing but best-effort messages, since it reconnects and catches up from the state.
+ * One memory budget for all clients of a node. When the budget is exceeded, stalled and large accounts are evicted
+ * until the rest fit. An evicted client loses only best-effort messages, since it reconnects and catches up from the
+ * state.
  */
 export class ClientMemory {
   evictions = 0
   private readonly used: Record<Kind, number> = { buffer: 0, table: 0 }
-  /** Only those that hold something. */
+  /** The accounts that are not empty, by kind. */
   private readonly accounts: Record<Kind, Set<Account>> = { buffer: new Set(), table: new Set() }
   private readonly holders = new Map<Shared, { count: number; bytes: number }>()
   private evicting = false
@@ -119,7 +125,7 @@ export class ClientMemory {
     return new Account(this, kind, evict)
   }
 
-  /** For `Account` only. */
+  /** Counts bytes against the budget, and evicts if it is exceeded. Only `Account` calls this method. */
   charge(account: Account, bytes: number, shared: Shared | undefined): void {
     this.accounts[account.kind].add(account)
     if (shared !== undefined && getOrAdd(this.holders, shared, () => ({ count: 0, bytes })).count++ > 0) return
@@ -127,7 +133,7 @@ export class ClientMemory {
     if (this.bytes > this.budget && !this.evicting) this.makeRoom()
   }
 
-  /** For `Account` only. */
+  /** Returns bytes to the budget. Only `Account` calls this method. */
   refund(account: Account, bytes: number, shared: Shared | undefined): void {
     if (account.bytes === 0) this.accounts[account.kind].delete(account)
     if (shared === undefined) return void (this.used[account.kind] -= bytes)
@@ -138,8 +144,9 @@ export class ClientMemory {
   }
 
   /**
-   * Stalled buffers go first. After them, each kind may use what the other leaves but is sure of half the budget, so
-   * unread output cannot cost a client its subscriptions, and subscriptions cannot leave answers without room.
+   * Evicts accounts, beginning with stalled buffers. After those, each kind may use what the other leaves free, but is
+   * guaranteed half of the budget. So unread output cannot cost a client its subscriptions, and subscriptions cannot
+   * leave no room for answers.
    */
   private makeRoom(): void {
     const now = this.clock.now()
@@ -160,7 +167,7 @@ export class ClientMemory {
     try {
       evictWhile(always, stalled, size)
       evictWhile(() => this.used.table > goal / 2, [...this.accounts.table], size)
-      // By size and age together, since a client that reads a large answer holds much, but only briefly.
+      // Buffers are ranked by size times age, since a client that reads a large answer holds much, but only briefly.
       evictWhile(always, buffers, (account) => account.bytes * (1 + idleMs(account)))
     } finally {
       this.evicting = false

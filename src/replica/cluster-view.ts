@@ -8,12 +8,12 @@ import type { Replica } from './replica.js'
 
 export type Addresses = Pick<Member, 'endpoint' | 'peer'>
 
-/** What this node tells others of the cluster. They know members by name. */
+/** Describes the cluster, as this node sees it, to clients and operators. They know members by name, not by id. */
 export class ClusterView {
   constructor(
     private readonly replica: Replica,
     private readonly cluster: string,
-    /** By name, where members are not at the addresses with which they joined. */
+    /** `addresses` lists, by name, the members that are no longer at the addresses with which they joined. */
     private readonly addresses = new Map<string, Partial<Addresses>>(),
     private readonly recoveries: () => Recoveries | undefined = () => undefined,
   ) {}
@@ -25,7 +25,7 @@ export class ClusterView {
     return { type: 'cluster', cluster: this.cluster, ...names, term: raft.term, members: this.brief(), frameBytes }
   }
 
-  /** The hash costs what has changed since the last. */
+  /** Returns the node's status. The state hash is optional, because it must encode every row that is still dirty. */
   status(withHash = true): NodeStatus {
     const { raft, applied, machine, audit, meter } = this.replica
     const { members } = raft.log.membership
@@ -62,7 +62,7 @@ export class ClusterView {
     }
   }
 
-  /** Of a member and its replacement, only the later. */
+  /** Lists the members. A member and its replacement have the same name, and only the replacement is listed. */
   private details(membership: Membership): MemberDetails[] {
     return [...new Map(membership.members.map((member) => [member.name, member])).values()].map((member) => {
       const { endpoint, peer } = { ...member, ...this.addresses.get(member.name) }

@@ -7,14 +7,14 @@ import type { Replica } from './replica.js'
 
 const CLIENT_ID_LENGTH = 22
 
-/** Who a connection or a request speaks for. */
+/** The identity and permissions of a connection or an HTTP request. */
 export interface Caller {
-  /** The id of its token. */
+  /** The id of the caller's token. It is absent if the caller presented none. */
   token?: string
   scope: Scope
 }
 
-/** Operators and watchdogs get in past the limit on connections. */
+/** Whether the caller is an operator or a watchdog, who may connect even when the node is at its connection limit. */
 export const isStaff = ({ token, scope }: Caller): boolean =>
   token !== undefined && ['admin', 'node'].includes(scope.kind)
 
@@ -24,16 +24,19 @@ export const revoked = (): PetrelError => new PetrelError('FORBIDDEN', 'the toke
 export const isRevoked = (tokens: Tokens, { token, scope }: Caller): boolean =>
   token !== undefined && !isDeepStrictEqual(tokens.get(token)?.scope, scope)
 
-/** Turns the secrets that clients present into callers. */
+/** Authenticates clients: it finds the token, and so the scope, that belongs to the secret which a client presents. */
 export class Doorkeeper {
   constructor(
     private readonly replica: Replica,
     private readonly cluster: string,
-    /** If not, a caller without a token may do everything. */
+    /** When tokens are not required, a caller without one has an admin's scope. */
     private readonly tokensRequired: boolean,
   ) {}
 
-  /** Calls back at once, unless the token may have been made in an entry that this node has yet to apply. */
+  /**
+   * Calls back with the caller or an error. An unknown secret is refused only after a linearizable read, because its
+   * token may have been created in an entry that this node has not applied yet.
+   */
   identify(secret: string | undefined, then: (caller: Caller | PetrelError) => void): void {
     if (secret === undefined) {
       const refusal = 'this cluster needs a token; set PETREL_TOKEN or PETREL_TOKEN_FILE'
@@ -54,8 +57,9 @@ export class Doorkeeper {
   }
 
   /**
-   * What the log and the state know a client by. The key that it made up is a secret, so it stays out of both, and it is
-   * of no use with another token or in a cluster restored from this one.
+   * Derives the id by which the log and the state know a client. The client's own key is a secret, so only a hash is
+   * stored. The hash includes the token and the cluster, so the key is useless with another token or in a restored
+   * cluster.
    */
   clientId({ token = '' }: Caller, key: string): string {
     return hash('sha256', `${this.cluster}\n${token}\n${key}`, 'base64url').slice(0, CLIENT_ID_LENGTH)

@@ -1,3 +1,5 @@
+// The stored state with which a member starts for the first time.
+
 import { Machine } from '../machine/machine.js'
 import type { Member, Membership, Position } from '../raft/types.js'
 import type { StateRecord, StoredState } from './ports.js'
@@ -9,7 +11,9 @@ function beginning(membership: Membership, at: Position, records: StateRecord[],
   return { hardState: { term: at.term, vote: null }, base, entries: [], checkpoint: { ...base, hash }, records }
 }
 
-/** The state with which every founding member begins. `from` gives the cluster records from the start. */
+/**
+ * Returns the state of every initial member of a new cluster. `from` supplies records for the cluster to start with.
+ */
 export function genesis(
   members: Member[],
   from?: { records: StateRecord[]; hash: string; stamp: number },
@@ -17,11 +21,12 @@ export function genesis(
   const voters = members.map(({ id }) => id)
   const membership = { members, voters, outgoing: [], revision: 0, lastId: Math.max(...voters) }
   if (!from) return newcomerState(membership)
-  // At index 0 a newcomer's empty state would pass for these records, and it would never be sent them.
+  // The records are placed at index 1. At index 0, a member that joins later would seem to have them already, and would
+  // never be sent a snapshot.
   return beginning(membership, { index: 1, term: 1, stamp: from.stamp }, from.records, from.hash)
 }
 
-/** It has nothing but a committed membership that lists it. */
+/** Returns the state of a member that joins a running cluster: no records, and a committed membership that lists it. */
 export function newcomerState(membership: Membership): StoredState {
   return beginning(membership, NOWHERE, [], new Machine().store.hash())
 }

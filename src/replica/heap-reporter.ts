@@ -3,7 +3,7 @@ import { isVoter } from '../raft/membership.js'
 import type { HeapReport } from '../wire/memory.js'
 import type { Replica } from './replica.js'
 
-/** How often a node compares its heap with the state. It looks sooner while its last report may have been lost. */
+/** How often a node compares its heap limit with the replicated state. It checks sooner while a report is pending. */
 const LOOK_EVERY_MS = { settled: 1000, pending: 200 }
 
 /**

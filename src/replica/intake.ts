@@ -1,14 +1,17 @@
 import { getOrAdd } from '../base/collections.js'
 
-/** With this many windows of batches in line, senders are asked to slow down. */
+/** Senders are asked to slow down once this many windows of batches are queued. */
 const BUSY_WINDOWS = 2
-/** Past either of the first two, a source may have only the third in line. */
+/**
+ * When one source has `ofOneSource` bytes queued, or all sources together have `inAll`, further batches are dropped.
+ * Each source may always queue `assured` bytes.
+ */
 const MOST_BYTES = { ofOneSource: 2 * 1024 * 1024, inAll: 16 * 1024 * 1024, assured: 4096 }
 
-/** A source with less than this in line is served within a round, and need not slow down. */
+/** A source with no more than this queued is served within one round, so it is not asked to slow down. */
 const MODEST_BYTES = 1024
 
-/** For a frame or a command that has not been parsed. Within a user's text, quotes would be escaped. */
+/** Whether an unparsed frame or command holds a batch. A user's text cannot match, because its quotes are escaped. */
 export const holdsBatch = (json: string): boolean => /"operations"\s*:/.test(json)
 
 interface Line {
@@ -17,15 +20,16 @@ interface Line {
 }
 
 /**
- * Where batches wait, unread, while the log has a window of work in hand. Their sources take turns. Renewals do not wait
- * here, so however much is offered they are behind one window at most, and no turn is long enough to cost a heartbeat.
+ * Queues batches, unparsed, while a full window of work is admitted but not yet applied. The sources of the batches
+ * take turns. Lease renewals bypass the queue, so under any load they wait behind one window at most. The window also
+ * keeps each turn too short to delay a heartbeat.
  */
 export class Intake {
-  /** By connection or peer. The first is next. */
+  /** The queue of each connection or peer. The first one in the map is served next. */
   private readonly lines = new Map<unknown, Line>()
   private bytes = 0
 
-  /** `inHand` gives the bytes that have been admitted and not yet applied. */
+  /** `inFlightBytes` returns the bytes that have been admitted and not yet applied. */
   constructor(
     private readonly windowBytes: number,
     private readonly inHand: () => number,
@@ -43,7 +47,7 @@ export class Intake {
     return this.lines.size > 0 && this.hasRoom
   }
 
-  /** False if it is past the limits, and so dropped. */
+  /** Calls `admit` now if there is room, or else queues it. Returns false if the batch is dropped at a limit. */
   offer(source: unknown, bytes: number, admit: () => void): boolean {
     if (this.lines.size === 0 && this.hasRoom) {
       admit()
@@ -60,7 +64,7 @@ export class Intake {
   }
 
   admitSome(): void {
-    // A frame that is refused takes up no room, but it has taken time.
+    // A refused frame takes no room in the window, but parsing it takes time, so each call also has its own allowance.
     let allowance = this.windowBytes
     for (const [source, line] of this.lines) {
       const batch = allowance > 0 && this.hasRoom && line.batches.shift()

@@ -5,8 +5,8 @@ import { CLUSTER_VERSION } from '../wire/versions.js'
 import type { LinkReport } from './ports.js'
 
 /**
- * The newest cluster version that each member can run, as its greeting said. Only an open link counts, because a member
- * whose link has closed may have been restarted with another program.
+ * Tracks the newest cluster version that each member can run, as reported in its handshake. Only an open link counts,
+ * because a member whose link has closed may have been restarted with another release.
  */
 export class MemberVersions {
   private readonly byMember = new Map<MemberId, number>()
@@ -15,7 +15,7 @@ export class MemberVersions {
     this.byMember.set(raft.id, CLUSTER_VERSION)
   }
 
-  /** A node of the first release sends no report. */
+  /** Records the peer's version. A node of the first release sends no report, and runs version 1. */
   onLinkOpened(peer: MemberId, report: LinkReport | undefined): void {
     this.byMember.set(peer, report?.version ?? 1)
   }
@@ -26,7 +26,8 @@ export class MemberVersions {
 
   /**
    * Throws unless every member is known to run `version`. A member that cannot run it stops at the entry that turns it
-   * on, and such members may be the majority. Those whose removal is not yet committed count too, since they may stay.
+   * on, and such members may be the majority. A member whose removal is not yet committed counts too, since it may
+   * stay.
    */
   checkAllRun(version: number): void {
     const { membership, committedMembership } = this.raft.log

@@ -3,7 +3,7 @@ import type { Entry } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
 import type { Traffic } from '../wire/views.js'
 
-/** Counts what this node applies, for those who watch it. */
+/** Counts the operations that this node applies, and on the leader their commit latency, for the node's status. */
 export class Meter {
   readonly traffic: Traffic = { operations: 0, commits: 0, commitMs: 0 }
 

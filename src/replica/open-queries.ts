@@ -9,16 +9,19 @@ import type { Logger } from './ports.js'
 
 export const COULD_NOT_ANSWER = 'the node could not compute the answer; its log says why'
 
-/** Past this share of the client memory in queries that await a majority or a compiler, a client may have only a few. */
+/**
+ * Queries that wait for a majority or for the compiler may use this `share` of the client memory. Beyond that, each
+ * client may have only `assured` queries open.
+ */
 const PENDING_QUERIES = { share: 1 / 4, assured: 4 }
-/** The texts of one connection's files may take this much of that share, so that it leaves room for other clients. */
+/** The files that one connection sends to be compiled may use this much of that share, which leaves room for others. */
 const OWN_TEXT_SHARE = 1 / 4
 
-/** The connection on which a query came. */
+/** The connection on which a query arrived. */
 export interface Asker {
   outbox: Outbox
   openQueries: number
-  /** The length of the files that it has sent to be prepared, and that have yet to be answered. */
+  /** The total length of the files that the connection has sent to be compiled, and that are not yet answered. */
   pendingText: number
   open: boolean
 }
@@ -35,7 +38,7 @@ export class OpenQueries {
 
   ask(asker: Asker, caller: Caller, id: number, query: Query): void {
     const send = (message: ServerMessage): void => asker.outbox.send(JSON.stringify(message))
-    // Twice the library's own bound, since the node may still hold queries that their client has given up.
+    // The limit is twice the client library's, since the node may still hold queries that their client has given up.
     const hasTooMany = asker.openQueries >= 2 * LIMITS.openQueries
     const room = PENDING_QUERIES.share * this.memory.budget
     const textBytes = query.type === 'prepare' ? query.text.length : 0
@@ -48,7 +51,7 @@ export class OpenQueries {
     asker.openQueries++
     asker.pendingText += textBytes
     this.pendingBytes += bytes
-    // The desk computes a list only once the socket is writable. Other answers wait for that here, uncomputed.
+    // The query handler computes a list only once the socket is writable. Other answers wait here until it is.
     let hasAwaitedSocket = false
     const whenWritable = (then: () => void): void => {
       if (!hasAwaitedSocket) this.pendingBytes -= bytes
@@ -68,7 +71,7 @@ export class OpenQueries {
     this.desk.ask(caller, query, settle, { isOpen: () => asker.open, whenWritable })
   }
 
-  /** A read changes nothing, so even an error that nobody foresaw fails only that read and leaves the node running. */
+  /** Converts an error for the client. An unexpected error fails only this query, and leaves the node running. */
   private refusalOf(query: Query, error: unknown): PetrelError {
     if (error instanceof PetrelError) return error
     this.logger.warn({ err: error, query: query.type }, 'could not answer a query')

@@ -1,30 +1,35 @@
-// What a node sends on its clients' connections: batched into frames, and held back while a client is not reading.
+// The output of a node's client connections. Messages are batched into frames, and answers are held back while a client
+// is not reading.
 import type { Clock } from '../base/clock.js'
 import { Fifo } from '../base/fifo.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Account } from './client-memory.js'
 
-/** Each write is a system call that wakes another process. More of them in one turn would delay Raft's heartbeats. */
+/**
+ * The most sockets that are written in one turn. Each write is a system call, and more would delay Raft's heartbeats.
+ */
 const WRITES_PER_TURN = 256
-/** Past this much in all outboxes they are written at once, since only the sockets can tell which clients read. */
+/**
+ * When all outboxes together hold more than this, they are flushed at once. Only the sockets show which clients read.
+ */
 const MOST_BATCHED_BYTES = 4 * 1024 * 1024
-/** While a socket has more than this unsent, no answer is computed for it. */
+/** While a socket has more than this many bytes unsent, no answer is computed for it. */
 const BACKED_UP_BYTES = 256 * 1024
-/** An estimate, for a closure and the request that it refers to. */
+/** The estimated memory of an answer that is held back: a closure, and the request that it refers to. */
 export const PENDING_ANSWER_BYTES = 512
 
-/** A client's connection, whatever carries it. */
+/** A client's connection, which is a WebSocket in production and a fake in the simulator. */
 export interface ClientSocket {
   address: string
   send(frame: string): void
-  /** What `send` was given and the system has not yet taken. Without this method, that is always nothing. */
+  /** Returns the bytes that `send` was given and the system has not taken. A socket without the method has none. */
   unsentBytes?(): number
   close(): void
 }
 
-/** Writes the outboxes that have been given messages, once the code that is producing those has returned. */
+/** Flushes the outboxes that have messages, once the code that is producing the messages has returned. */
 export class Flusher {
-  /** The one that has waited longest is first. */
+  /** The outboxes that have messages to write. The one that has waited longest is first. */
   private readonly unflushed = new Set<Outbox>()
   private bytes = 0
   private scheduled = false
@@ -57,12 +62,12 @@ export class Flusher {
 
 /** The output of one connection. */
 export class Outbox {
-  /** Encoded messages, joined by commas. */
+  /** The encoded messages of the next frame, joined by commas. */
   private batch = ''
   private readonly deferred = new Fifo<() => void>()
   private open = true
 
-  /** The `account` pays for the answers that are held back. */
+  /** `account` is charged for the answers that are held back. */
   constructor(
     private readonly socket: ClientSocket,
     private readonly flusher: Flusher,
@@ -70,7 +75,8 @@ export class Outbox {
   ) {}
 
   send(encoded: string): void {
-    // Many large answers in one frame would be more than a string or a client can take.
+    // A full batch is flushed first, because many large answers in one frame could exceed what a string or a client
+    // holds.
     if (this.batch.length >= LIMITS.frameBytes) this.flush()
     if (!this.open) return
     const text = this.batch === '' ? encoded : `,${encoded}`
@@ -94,7 +100,7 @@ export class Outbox {
     this.account.add(PENDING_ANSWER_BYTES)
   }
 
-  /** Call when the socket has sent something. */
+  /** Computes the answers that were held back, as far as there is room. Call it when the socket has sent something. */
   resume(): void {
     this.account.progress()
     for (let answer; this.deferred.size > 0 && !this.isBackedUp && (answer = this.deferred.shift());) {

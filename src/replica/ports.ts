@@ -1,3 +1,6 @@
+// The interfaces through which a replica uses its disk and network, and the messages that replicas exchange. Production
+// implements them in storage/ and transport/, and the simulator supplies its own network and disk backend.
+
 import type { RecordChange, StateRecord } from '../machine/store.js'
 import type { LogWrite, Member, MemberId, Message, Position, Prefix, StoredLog } from '../raft/types.js'
 import type { MemberChange } from '../wire/admin.js'
@@ -5,15 +8,15 @@ import type { Failure } from '../wire/errors.js'
 
 export type { RecordChange, StateRecord }
 
-/** The stored records are the machine's state after the entry at `index`. */
+/** Describes a checkpoint: the stored records are the machine's state after the entry at `index`. */
 export interface Checkpoint extends Prefix {
   hash: string
 }
 
 export interface DiskWrite extends Omit<LogWrite, 'snapshot'> {
-  /** Makes the staged records the state, and empties the log, before the rest is written. */
+  /** Installs a snapshot before the rest is written: the staged records become the state, and the log is emptied. */
   install?: Checkpoint
-  /** Log entries through `base` are deleted. */
+  /** Saves the changed records, and deletes the log entries up to and including `base`. */
   checkpoint?: { at: Checkpoint; changes: RecordChange[]; base: Prefix }
 }
 
@@ -24,22 +27,24 @@ export interface StoredState extends StoredLog {
 
 export interface SnapshotReader {
   checkpoint: Checkpoint
-  /** About `maxBytes` of records, and none at the end. */
+  /** Returns about `maxBytes` of records, or an empty list at the end. */
   next(maxBytes: number): Promise<StateRecord[]>
   close(): Promise<void>
 }
 
-/** Calls take effect in the order they were made. After one fails, the node must stop. */
+/**
+ * A member's durable storage. Calls take effect in the order in which they were made. If one fails, the node must stop.
+ */
 export interface Disk {
-  /** Atomic, and synced when it resolves. Each raises by one the count of writes that recovery returns. */
+  /** Writes atomically, and resolves once synced. Each write adds one to the count of writes that recovery returns. */
   write(write: DiskWrite): Promise<void>
-  /** The same, done and synced before it returns. False if it has done nothing, since that might take long. */
+  /** Like `write`, but syncs before it returns. Returns false, having done nothing, if that might block for long. */
   writeNow(write: DiskWrite): boolean
-  /** Adds records beside the live state, for `install`. `fresh` first drops what was staged before. */
+  /** Stores a snapshot's records beside the live state, for `install`. `fresh` first drops what was staged before. */
   stage(records: StateRecord[], fresh: boolean): Promise<void>
-  /** Reads the last checkpoint, unaffected by later writes. */
+  /** Opens a reader of the last checkpoint. Later writes do not affect what it reads. */
   openSnapshot(): Promise<SnapshotReader>
-  /** Frees the space of what earlier writes deleted. It changes nothing stored, and later calls do not wait for it. */
+  /** Frees the space of what earlier writes deleted. The stored data stays the same, and later calls do not wait. */
   compact(): Promise<void>
 }
 
@@ -54,21 +59,23 @@ export interface EvidenceFile {
 export interface WriteMark {
   /** A random id for one start of the node. */
   incarnation: number
-  /** How many writes the folder had synced since it was founded. */
+  /** How many writes the data folder had synced since it was created. */
   writes: number
 }
 
-/** What each end of a link tells the other in its greeting. */
+/** What each end of a link tells the other in its handshake. */
 export interface LinkReport {
-  /** The latest mark that the sender has had from the receiver. */
+  /** The latest mark that the sender has received from the receiver. */
   seen?: WriteMark
   /** The last entry that the sender knows to be committed. */
   committed: Position
-  /** The newest cluster version that the sender can run. Without it, that is 1. */
+  /** The newest cluster version that the sender can run. The default is 1. */
   version?: number
 }
 
-/** A snapshot travels as numbered chunks, each sent when the last is acknowledged. An empty chunk ends it. */
+/**
+ * A part of a snapshot. Each chunk is sent when the previous one is acknowledged, and an empty chunk ends the transfer.
+ */
 export interface SnapshotChunk {
   type: 'snapshot-chunk'
   term: number
@@ -85,18 +92,20 @@ export interface SnapshotAck {
   number: number
 }
 
-/** Commands for the leader to propose, each already encoded as it will stand in the log. */
+/** Commands that a follower passes to the leader to propose. Each is already encoded as it will appear in the log. */
 export interface Forward {
   type: 'forward'
   commands: string[]
 }
 
-/** Asks the leader for a change of members. Only a refusal is answered, since the sender sees the rest in its log. */
+/**
+ * Asks the leader for a membership change. Only a refusal gets a reply, since the sender sees success in its own log.
+ */
 export interface Petition {
   type: 'petition'
   id: string
   change: MemberChange
-  /** The id of the caller's token, which the leader checks. Absent for a caller who needs no token. */
+  /** The id of the caller's token, which the leader checks. It is absent if the caller needs no token. */
   token?: string
 }
 
@@ -113,40 +122,40 @@ export interface Digest {
   hash: string
 }
 
-/** `mark` is the sender's. Versions that do not detect rollbacks neither send nor read it. */
+/** Any message between replicas. `mark` is the sender's write mark, which the first release neither sends nor reads. */
 export type PeerMessage = (Message | SnapshotChunk | SnapshotAck | Forward | Petition | PetitionRefusal | Digest) & {
   mark?: WriteMark
 }
 
 export interface NetworkListener {
   received(from: MemberId, messages: PeerMessage[]): void
-  /** What to put in the greeting to that member. */
+  /** Returns the report to put in the handshake with that member. */
   reportFor(peer: MemberId): LinkReport
-  /** Called before any message of the link is delivered, with the report from the peer's greeting. */
+  /** Called before any message of the link is delivered, with the report from the peer's handshake. */
   linkOpened(peer: MemberId, report?: LinkReport): void
   linkClosed(peer: MemberId): void
-  /** A member has said that this node's removal is committed. */
+  /** Called when another member says that this node's removal has been committed. */
   removed(): void
 }
 
-/** Messages may be lost, delayed, repeated or reordered. */
+/** The links to the other members. Messages may be lost, delayed, repeated or reordered. */
 export interface Network {
   listen(listener: NetworkListener): void
   /**
-   * The peers to dial and admit. Any other with an id up to `lastId` is told that it has been removed. One with a higher id
-   * may have joined in entries that this node lacks, and is admitted on its introductions.
+   * Sets the peers to dial and admit. Any other peer with an id up to `lastId` is told that it has been removed. A peer
+   * with a higher id may have joined in entries that this node lacks, and is admitted if its membership proof is valid.
    */
   setMembers(members: Member[], lastId: MemberId): void
-  /** The introductions for a newcomer that this node admits as leader. */
+  /** Returns the membership proof for a new member that this node adds as leader. */
   introduce(newcomer: Pick<Member, 'id' | 'key'>): string[]
   send(to: MemberId, messages: PeerMessage[]): void
 }
 
-/** Carries best-effort messages between nodes, apart from Raft's. It drops what it cannot carry. */
+/** Carries best-effort messages between nodes, separately from Raft's. The relay drops what it cannot carry. */
 export interface Relay {
-  /** The listener throws on a text that it cannot read. */
+  /** Sets the handler of incoming messages. The handler throws if it cannot parse a message. */
   listen(listener: (text: string) => void): void
-  /** To every other member. */
+  /** Sends a message to every other member. */
   broadcast(text: string): void
 }
 

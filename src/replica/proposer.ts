@@ -1,14 +1,17 @@
 import type { Raft } from '../raft/raft.js'
 import type { PeerMessage } from './ports.js'
 
-/** Log time survives a restart only as far as the last entry, so while timers run there is an entry this often. */
+/**
+ * While timers are running, the leader appends an entry at least this often. After a restart, log time resumes from the
+ * last entry, so this bounds how much time the timers lose.
+ */
 const TICK_MS = 1000
 const MAX_ENTRY_BYTES = 64 * 1024
 const MAX_PENDING_BYTES = 16 * 1024 * 1024
 
 /**
- * Turns the commands of one turn into log entries, or forwards them to the leader.
- * What it cannot place it drops: every command is safe to repeat, and its client repeats it until it is answered.
+ * Batches the commands of one turn into log entries, or forwards them to the leader. Commands that cannot be proposed
+ * are dropped. That is safe, because a client repeats each command until it is answered, and repeats have no effect.
  */
 export class Proposer {
   pendingBytes = 0
@@ -22,7 +25,10 @@ export class Proposer {
     this.pendingBytes += encoded.length
   }
 
-  /** `nextDue` is the machine's next timer. Returns what must go to the leader. */
+  /**
+   * Proposes the pending commands, and a tick if one is due. `nextDue` is the log time of the machine's next timer.
+   * Returns the messages to forward if this node is not the leader.
+   */
   propose(nextDue: number, applied: number): PeerMessage[] {
     const { raft } = this
     const forwards: PeerMessage[] = []
@@ -39,7 +45,9 @@ export class Proposer {
     return forwards
   }
 
-  /** Milliseconds until the leader owes the log an entry, so that timers fire even when nobody sends anything. */
+  /**
+   * Returns the milliseconds until the leader must append an empty entry, so that timers fire in an idle cluster too.
+   */
   untilTick(nextDue: number, applied: number): number {
     const { raft } = this
     if (raft.role !== 'leader' || nextDue === Infinity || applied < raft.log.last.index) return Infinity

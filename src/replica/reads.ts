@@ -4,28 +4,32 @@ import type { ConfirmedRead } from '../raft/types.js'
 import type { ReadScheduler } from './reading/scheduler.js'
 
 const ASK_AGAIN_MS = 250
-/** Longer than any client waits. */
+/** A read fails after this long, which is longer than any client waits. */
 const GIVE_UP_MS = 15_000
-/** How many confirmed reads are called back in one step of the scheduler, and what each counts as there. */
+/** One step of the read scheduler calls back `perStep` confirmed reads, and each of them counts as `work`. */
 const CALLBACKS = { perStep: 256, work: 256 }
 
-/** Called with true once the machine holds every write confirmed before the read began, or with false if that never came. */
+/**
+ * Called with true once the machine has applied every write that was confirmed before the read began. Called with false
+ * if that did not happen in time.
+ */
 export type ReadCallback = (current: boolean) => void
 
 interface ReadBatch {
   callbacks: ReadCallback[]
   beganAt: number
   askedAt: number
+  /** The read index that the leader has confirmed, or Infinity until it has. */
   index: number
 }
 
-/** Linearizable reads. All that arrive in one turn share a single ReadIndex request. */
+/** Makes reads linearizable with ReadIndex (Ongaro's thesis, §6.4). The reads of one turn share a single request. */
 export class Reads {
   private fresh: ReadCallback[] = []
   private readonly batches = new Map<string, ReadBatch>()
   private count = 0
 
-  /** `incarnation` keeps an answer meant for this node's previous run from confirming a read of this one. */
+  /** `incarnation` is part of each request's id, so that a reply from before a restart cannot confirm a new read. */
   constructor(
     private readonly raft: Raft,
     private readonly clock: Clock,
@@ -37,7 +41,13 @@ export class Reads {
     this.fresh.push(callback)
   }
 
-  /** A batch never takes in later reads: its index may have been fixed before they began. */
+  /**
+   * Requests a read index for the new reads, and repeats unanswered requests. A new read never joins an older batch,
+   * which could make it stale:
+   * 1. The leader fixes the batch's index, and its reply is delayed.
+   * 2. A write commits at a higher index, and is confirmed to a client.
+   * 3. That client's read joins the batch, and is served without the write.
+   */
   ask(): void {
     const now = this.clock.now()
     if (this.fresh.length > 0) {
@@ -57,6 +67,7 @@ export class Reads {
     for (const batch of this.batches.values()) batch.askedAt = -Infinity
   }
 
+  /** Records the confirmed indexes, and calls back every batch whose index has been applied. */
   serve(confirmed: ConfirmedRead[], applied: number): void {
     for (const { id, index } of confirmed) {
       const batch = this.batches.get(id)

@@ -26,7 +26,7 @@ import { applyEntry, openVerified, verified } from './state.js'
 
 export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
-  /** Batches wait in line while this much has been admitted and not applied. */
+  /** Batches wait in the admission queue while this many bytes are admitted but not yet applied. */
   intakeBytes: number
   /** How often members compare their state hashes. */
   auditMs: number
@@ -43,21 +43,21 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
 }
 
 /**
- * A replica that is behind applies this much a turn, so that it still answers heartbeats. The same bytes take several
- * times as long while V8 marks a large heap, or when they end leases.
+ * A replica that is behind applies at most this much in a turn, so that it still answers heartbeats. The time limit is
+ * needed because the same bytes take several times as long while V8 marks a large heap, or when they end leases.
  */
 const APPLY_PER_TURN = { bytes: 64 * 1024, ms: 5 }
 
-/** How far a follower with no clients lets its machine trail. */
+/** How far a follower with no clients lets its machine fall behind the commit index. */
 const LAZY_APPLY = { ms: 25, bytes: 16 * 1024 }
 
-/** Unanswered reads and snapshot chunks are looked at again at least this often. */
+/** A turn runs at least this often, so that unanswered reads and snapshot chunks are retried. */
 const IDLE_TURN_MS = 100
 
 export interface ReplicaOptions {
   id: MemberId
   stored: Omit<ports.StoredState, 'records'>
-  /** It has loaded the stored records, and has yet to restore them. */
+  /** A machine that has loaded the stored records. The replica calls its `restore`. */
   machine: Machine
   settings: ReplicaSettings
   clock: Clock
@@ -66,13 +66,13 @@ export interface ReplicaOptions {
   evidence: Evidence
   network: ports.Network
   logger: ports.Logger
-  /** The replica has stopped and will acknowledge nothing more. */
+  /** Called when the replica has stopped after an error. It acknowledges nothing from then on. */
   onFailure(error: unknown): void
-  /** The replica has stopped, because it is no longer a member. */
+  /** Called when the replica has stopped because it is no longer a member. */
   onRemoved(): void
-  /** The committed membership is new, or has been read from the disk. */
+  /** Called when the committed membership has changed, and once at the start. */
   onMembers?(): void
-  /** The replica is quiet, and has let go of all but this many records and the end of its log. */
+  /** Called after idle compaction, with the number of live records, if the replica is still idle. */
   onShrunk?(records: number): void
 }
 
@@ -80,11 +80,17 @@ export interface ReplicaListener {
   /** Whether any client is connected, and so may be waiting for an entry to be applied here. */
   attended(): boolean
   applied(notices: Notice[]): void
-  /** The leader or the members changed, or a snapshot skipped entries: commands and notices may have been lost. */
+  /**
+   * Called when the leader or the membership has changed, or a snapshot has skipped entries. Commands and events may
+   * have been lost, so clients must send again and catch up.
+   */
   disrupted(): void
 }
 
-/** The loop that joins Raft and the machine. Inputs only note what arrived; one turn then acts on all of it. */
+/**
+ * Drives Raft and the state machine, and connects them to the disk and the network. An input only records what has
+ * arrived and schedules a turn. `turn` then acts on all the inputs together, which batches writes and messages.
+ */
 export class Replica {
   readonly meter = new Meter()
   readonly raft: Raft
@@ -93,13 +99,17 @@ export class Replica {
   readonly rollback: RollbackDetector
   readonly readScheduler: ReadScheduler
   machine: Machine
+  /** The index of the last entry that the machine has applied. */
   applied: number
   listener: ReplicaListener | undefined
-  /** Without the first state, which a snapshot or a checkpoint must be able to free. */
+  /** The options leave out the initial state, so that its memory can be freed after a snapshot or a checkpoint. */
   private readonly options: Omit<ReplicaOptions, 'stored' | 'machine'>
   private caughtUpAt = -Infinity
   private writing = false
-  /** A snapshot that the machine has adopted and the disk has not. Its staged records must not be touched. */
+  /**
+   * A snapshot that the machine has adopted but the disk has not yet installed. No new chunk is accepted meanwhile,
+   * since it would overwrite the staged records.
+   */
   private installing: Checkpoint | undefined
   private turnScheduled = false
   private stopped = false
@@ -191,20 +201,27 @@ export class Replica {
     this.wake()
   }
 
+  /** Proposes a command, through the leader if need be. The command may be lost, so its sender must repeat it. */
   submit(command: Command): void {
     this.handle(() => this.proposer.add(JSON.stringify(command)))
   }
 
-  /** Call it before an `upgrade` is submitted. One that raises nothing passes, so a repeated call gets its answer. */
+  /**
+   * Throws unless every member can run `version`. Call it before submitting an `upgrade`. A version that is already in
+   * force passes, so that a repeated call gets its answer.
+   */
   checkUpgrade(version: number): void {
     if (version > this.machine.settings.version) this.memberVersions.checkAllRun(version)
   }
 
+  /** Calls back once a read of `machine` would be linearizable, or when that could not be confirmed in time. */
   read(callback: ReadCallback): void {
     this.handle(() => this.reads.add(callback))
   }
 
-  /** Calls back without an error once this node has seen the change committed. `token` is the id of the caller's. */
+  /**
+   * Calls back without an error once this node has seen the change committed. `token` is the id of the caller's token.
+   */
   changeMembers(change: MemberChange, callback: PetitionCallback, token: string | undefined): void {
     this.handle(() => this.petitions.add(change, token, callback))
   }
@@ -214,7 +231,9 @@ export class Replica {
     this.handle(() => this.checkpoints.awaiting.push(() => this.whenDone(openVerified(this.options.disk), callback)))
   }
 
-  /** Returns whether a hand-over has begun. It ends within one election timeout, whether or not it succeeds. */
+  /**
+   * Returns whether a leadership transfer has begun. The transfer succeeds or is abandoned within an election timeout.
+   */
   transferLeadership(to?: MemberId): boolean {
     this.wake()
     return this.raft.transferLeadership(to)
@@ -231,6 +250,7 @@ export class Replica {
     this.wake()
   }
 
+  /** Runs work unless the replica has stopped. Any error stops the replica, since its state may be half changed. */
   private guard(work: () => void): void {
     if (this.stopped) return
     try {
@@ -284,7 +304,7 @@ export class Replica {
   }
 
   private receiveForward(from: MemberId, commands: string[]): void {
-    // Never forwarded twice, so two nodes that each take the other for the leader cannot loop.
+    // A command is never forwarded twice, so it cannot loop between two nodes that each take the other for the leader.
     if (this.raft.role !== 'leader') return
     for (const command of commands) {
       const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
@@ -294,10 +314,11 @@ export class Replica {
   }
 
   private install({ from, term, checkpoint: sent, machine }: Snapshot): void {
-    // That says nothing against this node's own data. The leader will send it again, or find its own damaged.
+    // A bad snapshot does not mean that this node's data is corrupt. The leader will resend it, or find its own
+    // corrupt.
     if (machine.store.hash() !== sent.hash)
       return this.options.logger.warn({ index: sent.index }, 'dropping a bad snapshot')
-    // A newcomer may be sent a checkpoint from before the change that admitted it.
+    // A new member may be sent a checkpoint from before the change that added it, and must keep its newer membership.
     const { membership } = this.raft.log.base
     const checkpoint = membership.revision > sent.membership.revision ? { ...sent, membership } : sent
     if (!this.raft.restore(from, term, checkpoint)) return
@@ -309,6 +330,10 @@ export class Replica {
     this.listener?.disrupted()
   }
 
+  /**
+   * Acts on all input since the last turn. In order, it proposes, advances Raft, sends messages, begins a disk write,
+   * applies committed entries, serves reads, and schedules the next turn.
+   */
   private turn(): void {
     const { raft, options } = this
     const snapshot = this.receiver.build()
@@ -320,7 +345,8 @@ export class Replica {
     this.reads.ask()
     this.audit.onTurn(this.applied)
     const unattended = this.listener?.attended() === false
-    // With nothing to do but sync, two trips through the thread pool would take as long as a quick sync does.
+    // A follower with nothing else to do syncs on the main thread, because the round trips through the thread pool
+    // would take as long as a fast sync does.
     const keepingUp = raft.log.bytesBetween(this.applied, raft.log.commit) <= APPLY_PER_TURN.bytes
     if (unattended && keepingUp && raft.mayBlock) this.write(true)
     const { messages, reads } = raft.advance(unattended)
@@ -328,9 +354,10 @@ export class Replica {
     this.sender.serve(raft.followersNeedingSnapshot(), raft.term)
     this.announceChanges()
     for (const [to, batch] of this.outgoing) if (batch.length > 0) options.network.send(to, batch.splice(0))
-    // Only now that its own hash has gone out, since the others must raise the alarm for a node that has stopped.
+    // A diverged node stops only after it has sent its own hash, because the other members must raise the alarm for it.
     if (this.audit.verdict) throw this.audit.verdict
-    // The leader syncs while it replicates.
+    // The messages have already gone out, so the leader syncs in parallel with its followers (Ongaro's thesis,
+    // §10.2.1).
     this.write(false)
     this.rollback.advance()
 
@@ -380,7 +407,9 @@ export class Replica {
     this.wake()
   }
 
-  /** A member that an uncommitted change drops keeps its links, since that change may yet be undone. */
+  /**
+   * Tells the network who the members are. A member whose removal is uncommitted keeps its links, as it may yet stay.
+   */
   private announceMembers(): void {
     const { membership, committedMembership: settled } = this.raft.log
     const added = membership.members.filter(({ id }) => id > settled.lastId)
@@ -391,7 +420,9 @@ export class Replica {
     this.wake()
   }
 
-  /** Entries cost less when they are applied many at a time. A heartbeat brings the turn that applies the last ones. */
+  /**
+   * Whether applying can wait, since entries cost less in bulk. The next heartbeat's turn applies the remaining ones.
+   */
   private canApplyLater(): boolean {
     const { log } = this.raft
     const recently = this.options.clock.now() - this.caughtUpAt < LAZY_APPLY.ms

@@ -5,7 +5,7 @@ import type { Answers } from '../wire/frames.js'
 
 const SECRET_BYTES = 32
 
-/** It opens nothing until a token is created with its digest. */
+/** Generates a random token secret. The secret gives no access until a token is created with its digest. */
 export function newSecret(): Answers['secret'] {
   const secret = SECRET_PREFIX + randomBytes(SECRET_BYTES).toString('hex')
   const digest = digestOfSecret(secret)

@@ -2,18 +2,21 @@ import type { Notice } from '../machine/machine.js'
 import type { PetrelError } from '../wire/errors.js'
 import type { WatchMessage } from '../wire/frames.js'
 
-/** Serves the callers that have no connection to the gateway. It is called within the replica's turn, and must not throw. */
+/**
+ * Receives the replica's events for a front end whose callers have no gateway connection, such as HTTP. The methods are
+ * called within the replica's turn, so they must not throw.
+ */
 export interface SideDoor {
-  /** Whether any of them may be waiting for an entry to be applied here. */
+  /** Whether any caller may be waiting for an entry to be applied on this node. */
   attended(): boolean
   hear(client: string, event: Notice['event']): void
-  /** Commands and notices may have been lost. */
+  /** Called when commands and events may have been lost, as after a change of leader. */
   disrupted(): void
-  /** A token may have been revoked. */
+  /** Called when a token may have been revoked, so that the front end ends the requests that use it. */
   dismissRevoked(): void
 }
 
-/** Watches a session without a connection to the gateway. */
+/** Watches a session without a gateway connection, as an HTTP event stream does. */
 export interface Spectator {
   see(message: WatchMessage): void
   /** The watch may have missed an event, so it must end with this error. */

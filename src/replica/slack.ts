@@ -1,21 +1,24 @@
 import type { Clock } from '../base/clock.js'
 import type { Command } from '../wire/commands.js'
 
-/** A node is quiet when a whole window passes with no more than a trickle of work. Renewals and ticks are not work. */
+/**
+ * A node is idle once a window of this length passes with at most `MAX_QUIET_WORK` operations and deletions. Lease
+ * renewals and ticks do not count.
+ */
 const WINDOW_MS = 2000
 const TRICKLE = 40
-/** About what a record takes on disk. */
+/** The approximate size of a record on disk. */
 const RECORD_BYTES = 128
 
 /**
- * Estimates the space that finished work still takes up, in the log and as deleted records, and picks the moment to
- * give it back. A busy node would only fill it again.
+ * Estimates the disk space that finished work still takes up, as old log entries and deleted records, and decides when
+ * to reclaim it. The policy waits until the node is idle, because a busy node would only fill the space again.
  */
 export class Slack {
-  /** While the node is quiet, the last entry that it had applied when the latest quiet window began. */
+  /** While the node is idle, this is the index that it had applied when the latest idle window began. */
   quietSince: number | undefined
   private window: { began: number; applied: number; work: number; bytes: number }
-  /** Of the window before this one, whose entries stay. */
+  /** The bytes of the previous window. They do not count as reclaimable yet, because that window's entries are kept. */
   private recentBytes = 0
 
   constructor(
@@ -35,7 +38,7 @@ export class Slack {
     if (work > 0) this.add(work, bytes)
   }
 
-  /** The end of one lease can delete any number of records, with no command at all. */
+  /** Counts deleted records as work, because the end of one lease can delete any number of them without a command. */
   noteDeletions(count: number): void {
     this.add(count, count * RECORD_BYTES)
   }
@@ -49,7 +52,10 @@ export class Slack {
     this.window = { began: now, applied, work: 0, bytes: 0 }
   }
 
-  /** Giving it back rewrites the live records, and may cost an absent follower a snapshot of them. */
+  /**
+   * Whether the space is worth reclaiming. Compaction rewrites the live records, and an absent follower may then need a
+   * snapshot of them.
+   */
   outweighs(liveRecords: number): boolean {
     return this.bytes >= Math.max(this.leastBytes, (liveRecords * RECORD_BYTES) / 2)
   }

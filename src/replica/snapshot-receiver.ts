@@ -19,8 +19,9 @@ export interface Snapshot {
 }
 
 /**
- * Gathers one snapshot at a time, staging each chunk on disk before it asks for the next, and then builds its machine
- * a step at a time. The last chunk is answered by Raft, when the install is synced.
+ * Receives one snapshot at a time (Raft paper §7). Each chunk is staged on disk before it is acknowledged. After the
+ * last chunk, the receiver builds the new machine in small steps. Raft acknowledges that last chunk itself, once the
+ * installation is synced.
  */
 export class SnapshotReceiver {
   private incoming: Incoming | undefined
@@ -34,7 +35,10 @@ export class SnapshotReceiver {
   }
 
   onChunk(from: MemberId, { term, transfer, number, checkpoint, records }: SnapshotChunk): void {
-    // A leader that has tired of waiting begins again, which would drop the staged records that the machine stands for.
+    // Chunks are ignored while a machine is being built, because of this race:
+    // 1. The build takes long, so the leader times out and begins a new transfer.
+    // 2. The first chunk of that transfer drops the staged records.
+    // 3. The build finishes, and installs a state whose records are no longer on the disk.
     if (this.building) return
     if (number === 0 && (term - this.newest.term || transfer - this.newest.transfer) > 0) {
       this.newest = { term, transfer }
@@ -57,7 +61,7 @@ export class SnapshotReceiver {
     this.building = { snapshot: { from, term, checkpoint, machine }, steps: machine.restore() }
   }
 
-  /** Takes one step, and returns the snapshot after the last. */
+  /** Runs one step of building the machine, and returns the snapshot after the last step. */
   build(): Snapshot | undefined {
     const { building } = this
     if (!building?.steps.next().done) return undefined

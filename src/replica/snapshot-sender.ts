@@ -11,7 +11,7 @@ export interface SenderHost {
   disk: Disk
   chunkBytes: number
   send(to: MemberId, message: PeerMessage): void
-  /** Takes the outcome of disk work: a failure stops the node. */
+  /** Calls `then` with the result of disk work. If the work fails, the node stops. */
   whenDone<T>(work: Promise<T>, then?: (result: T) => void): void
 }
 
@@ -22,14 +22,17 @@ interface Transfer {
   unacknowledged?: { chunk: SnapshotChunk; sends: number; sentAt: number }
 }
 
-/** Streams the last checkpoint to the followers that the log can no longer serve. */
+/** Streams the last checkpoint to the followers that need entries which have been compacted (Raft paper §7). */
 export class SnapshotSender {
   private readonly transfers = new Map<MemberId, Transfer>()
   private lastId = 0
 
   constructor(private readonly host: SenderHost) {}
 
-  /** Compacting past this would leave a follower in need of another snapshot as soon as it has this one. */
+  /**
+   * The lowest index of any snapshot in transfer, or Infinity. If the log were compacted past it, the follower would
+   * need another snapshot as soon as it had installed this one.
+   */
   get oldestIndex(): number {
     return Math.min(...[...this.transfers.values()].map(({ reader }) => reader?.checkpoint.index ?? 0))
   }

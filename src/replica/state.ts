@@ -1,4 +1,4 @@
-// Between what is stored and the machine.
+// Applies log entries to the machine, and verifies stored state against its hash.
 import { messageOf } from '../base/assert.js'
 import { DamageError } from '../base/damage.js'
 import type { Machine, Notice } from '../machine/machine.js'
@@ -16,7 +16,10 @@ export function verified(machine: Machine, checkpoint: Pick<Checkpoint, 'hash' |
   return machine
 }
 
-/** Each record has a checksum, but only the hash shows that one is missing. The reader then fails in place of ending. */
+/**
+ * Opens a reader of the last checkpoint that throws at the end if the state hash is wrong. Each record has its own
+ * checksum, but only the hash shows that a record is missing.
+ */
 export async function openVerified(disk: Pick<Disk, 'openSnapshot'>): Promise<SnapshotReader> {
   const reader = await disk.openSnapshot()
   const sum = new StateSum()
@@ -37,7 +40,7 @@ export function applyEntry(
     const commands = data === '' ? [] : (JSON.parse(data) as Command[])
     return { commands, notices: machine.apply(stamp, commands) }
   } catch (cause) {
-    // If every node stops here, the way out is to recover from just before this entry.
+    // The message names the index, because if every node stops here, an operator must recover from just before it.
     throw new Error(`entry ${index} cannot be applied: ${messageOf(cause)}`, { cause })
   }
 }

@@ -14,13 +14,16 @@ import type { Replica } from './replica.js'
 /** An entry with more events than this sends them in several messages. */
 const EVENTS_PER_MESSAGE = 256
 
-/** How much one watcher is sent before the next has its turn, and what a message counts as beside its length. */
+/**
+ * `perStep` is how much one watcher is sent before the next has its turn. `perMessage` is the fixed cost of a message,
+ * beside its length.
+ */
 const WORK = { perStep: 64 * 1024, perMessage: 64 }
 
 /**
- * A node may be asked for more events than it can send. A watcher's waiting events are then dropped, and it is sent new
- * pictures, as after a reconnection. That happens when it is both `events` and `ms` behind, or when all watchers
- * together hold `spans` stretches of events in memory and it holds more than its share.
+ * Limits how far a watcher may fall behind. Past the limit its waiting events are dropped, and it is sent new pictures,
+ * as after a reconnection. That happens when the watcher is both `events` and `ms` behind. It also happens when all
+ * watchers together hold more than `spans` runs of events, and this watcher holds more than its share.
  */
 export const MOST_BEHIND = { events: 1024, ms: 5000, spans: 500_000 }
 
@@ -34,7 +37,7 @@ const COULD_NOT_SEND = 'the node could not compute what a watch is owed; its log
 
 export interface WatchOutput<Watcher> {
   send(watcher: Watcher, message: WatchMessage): void
-  /** The watcher has missed a message, so it must be disconnected. Its watches have ended. */
+  /** Called when the watcher has missed a message and must be disconnected. Its watches have already ended. */
   fail(watcher: Watcher, error: PetrelError): void
 }
 
@@ -42,12 +45,12 @@ interface Watch<Watcher> {
   subscriber: Subscriber<Watcher>
   session: string
   mode: PictureMode
-  /** The index of the last entry that its client has seen. */
+  /** The index of the last entry that the client had seen when it began this watch. */
   since: number
-  /** Tells apart watches that have the same `since`. */
+  /** A unique number, which orders watches that have the same `since`. */
   serial: number
   ended: boolean
-  /** Where the next page of its picture begins, if there is one. */
+  /** Where the next page of the watch's picture begins, if there is another page. */
   rest?: Position
 }
 
@@ -65,16 +68,21 @@ interface Watched<Watcher> {
 }
 
 /**
- * Tells this node's clients what happens in the sessions that they watch: a picture, and then each entry's events.
- * Applying an entry only notes what is due. The scheduler of reads then has it sent, over as many turns as it takes.
+ * Serves the session watches of this node's clients. A watch gets a picture, which is the session's current state, and
+ * then the events of each later entry. Applying an entry only queues what is due. The read scheduler then sends it,
+ * over as many turns as that takes.
  */
 export class Watches<Watcher> implements SessionObserver {
   private readonly sessions = new Map<string, Watched<Watcher>>()
   private readonly subscribers = new Map<Watcher, Subscriber<Watcher>>()
+  /** The events of the entry that is being applied, by session. */
   private readonly events = new Map<string, SessionEvent[]>()
-  /** Sessions whose watchers have yet to learn their actions, or the qualities of their channels. */
+  /** The sessions whose watchers need a new picture, to learn of new actions or channel qualities. */
   private readonly fresh = new Set<string>()
-  /** Watches whose clients have seen more than this node has applied. A picture now would take them backwards. */
+  /**
+   * The watches whose clients have seen entries that this node has not applied. They wait until it has, because a
+   * picture now would take those clients back in time.
+   */
   private readonly early = new SortedList<Watch<Watcher>>((a, b) => a.since - b.since || a.serial - b.serial)
   /** The subscribers that have a step waiting in the scheduler. */
   private readonly scheduled = new Set<Subscriber<Watcher>>()
@@ -118,7 +126,7 @@ export class Watches<Watcher> implements SessionObserver {
     this.schedule(subscriber)
   }
 
-  /** The watcher is ready for the next page of a picture. It asks for each, so a slow one is never flooded. */
+  /** Queues the next page of a picture. The watcher asks for each page, so a slow watcher is never flooded. */
   continuePicture(watcher: Watcher, session: string): void {
     const watch = this.subscribers.get(watcher)?.watches.get(session)
     if (!watch?.rest) return
@@ -155,7 +163,9 @@ export class Watches<Watcher> implements SessionObserver {
     this.output.fail(watcher, new PetrelError('LIMIT', problem))
   }
 
-  /** Call after each entry, and after a snapshot, whose events nobody has seen. */
+  /**
+   * Queues what watchers are owed. Call it after each entry, and after a snapshot, which sends everyone a new picture.
+   */
   publish(): void {
     const { machine, applied } = this.replica
     if (machine === this.machine && this.events.size === 0 && this.early.size === 0) return
@@ -229,7 +239,7 @@ export class Watches<Watcher> implements SessionObserver {
     return outbox.dropEvents()
   }
 
-  /** The watch gets no more events until it has had a picture. */
+  /** Stops the events of a watch until it has been sent a new picture. */
   private suspend(watch: Watch<Watcher>): void {
     const watches = this.sessions.get(watch.session)?.watches
     if (watches?.delete(watch) && watches.size === 0) this.sessions.delete(watch.session)
@@ -243,7 +253,10 @@ export class Watches<Watcher> implements SessionObserver {
     else readScheduler.add(subscriber, () => this.step(subscriber, false))
   }
 
-  /** Only a step that was scheduled as indivisible may send whole pictures. Any other ends when it comes to one. */
+  /**
+   * Sends a watcher some of what it is owed, and returns the work done. Only a step that was scheduled as indivisible
+   * may send a whole picture. Any other step ends when it comes to one.
+   */
   private step(subscriber: Subscriber<Watcher>, isIndivisible: boolean): number {
     const { watcher, outbox } = subscriber
     let work = 0
@@ -257,7 +270,7 @@ export class Watches<Watcher> implements SessionObserver {
       const isRefusal = error instanceof PetrelError
       this.output.fail(watcher, isRefusal ? error : new PetrelError('UNAVAILABLE', COULD_NOT_SEND))
       if (!isRefusal) throw error
-      // A whole picture is refused only after it has been read up to its bound.
+      // A whole picture is refused only after it has been read up to its bound, so that work is counted.
       if (isIndivisible) work += WHOLE_PICTURE_LENGTH
     } finally {
       this.scheduled.delete(subscriber)

@@ -7,10 +7,10 @@ import type { KeyPair } from '../server/tls.js'
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' }
 const DAY_MS = 86_400_000
-/** Some systems refuse a server's certificate that lasts longer than 825 days. */
+/** How many days certificates last. Some systems refuse a server certificate that lasts longer than 825 days. */
 const DAYS = { authority: 3650, node: 825 }
 
-/** It begins a day early, for hosts whose clocks are behind. */
+/** A certificate's validity begins a day early, for the sake of hosts whose clocks are behind. */
 const validity = (days: number) => ({
   notBefore: new Date(Date.now() - DAY_MS),
   notAfter: new Date(Date.now() + (days - 1) * DAY_MS),

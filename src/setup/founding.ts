@@ -1,3 +1,5 @@
+// Creates the folders, keys and initial state of a new cluster.
+
 import { randomUUID } from 'node:crypto'
 import { existsSync, statSync } from 'node:fs'
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises'
@@ -16,7 +18,10 @@ import { FILES, nodesIn } from './layout.js'
 import { writeCertificate, writeNodeFiles } from './node-files.js'
 import type { Place } from './places.js'
 
-/** A state to begin with: the records that the machine was loaded from, and then whatever it has changed. */
+/**
+ * The state with which a new cluster begins: the `records` from which `machine` was loaded, together with whatever the
+ * machine has changed since. `stamp` is the log time at which the cluster starts.
+ */
 export interface Inheritance {
   records: StateRecord[]
   machine: Machine
@@ -26,9 +31,9 @@ export interface Inheritance {
 export interface FoundingPlan {
   dir: string
   places: Place[]
-  /** Makes an authority, certificates and tokens. */
+  /** Whether to create a certificate authority, certificates and tokens. */
   secure: boolean
-  /** More names by which clients reach any node, for the certificates. */
+  /** Further host names by which clients reach the nodes. Every node's certificate lists them. */
   aliases?: string[]
   inheritance?: Inheritance
 }
@@ -42,17 +47,18 @@ export function checkVacant(dir: string, places: Place[]): void {
   if (taken) throw new Error(`${dir} has a ${taken} already; choose another --dir`)
 }
 
-/** Makes a folder for each node of a new cluster. Returns the cluster's id. */
+/** Creates a folder for each node of a new cluster, and returns the cluster's id. */
 export async function foundCluster(plan: FoundingPlan): Promise<string> {
   const { dir, places } = plan
   checkVacant(dir, places)
   const cluster = randomUUID()
-  // Everything is made here and then moved, so that a crash cannot leave a node half founded.
+  // Everything is written in a draft folder and then moved, so that a crash cannot leave a node half created.
   const draft = join(dir, `.founding-${cluster}`)
   await mkdir(draft, { recursive: true, mode: PRIVATE_FOLDER })
   try {
     await writeCluster(draft, cluster, plan)
-    // Of two commands that found the same folder at once, the second fails on the first name.
+    // The nodes are moved in a fixed order. If two commands create the same cluster at once, the second one then fails
+    // at its first rename.
     const names = new Set([...places.map(({ name }) => name), ...(await readdir(draft))])
     for (const name of names) await rename(join(draft, name), join(dir, name))
     await syncFolder(dir)

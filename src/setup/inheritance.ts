@@ -1,4 +1,4 @@
-// The state of an old cluster, made fit to found a new one.
+// Reads the state of an old cluster, from a backup or a surviving node, and prepares it to start a new cluster.
 import { readFile } from 'node:fs/promises'
 import { messageOf } from '../base/assert.js'
 import { describeReadError } from '../base/text-file.js'
@@ -9,7 +9,7 @@ import { type BackupHeader, decodeBackup } from '../storage/backup.js'
 import { openDataFolder } from '../storage/data-folder.js'
 import type { Inheritance } from './founding.js'
 
-/** Checks all of it: the checksum, that this version can load it, and the state hash. */
+/** Reads a backup, and verifies its checksum, its state hash, and that this version can load it. */
 export async function readBackup(file: string, shownAs = file): Promise<Inheritance & { header: BackupHeader }> {
   const bytes = await readFile(file).catch((error: unknown) => {
     throw describeReadError(shownAs, error)
@@ -29,8 +29,8 @@ export async function readBackup(file: string, shownAs = file): Promise<Inherita
 }
 
 /**
- * Replays a stopped node's log, up to the entry `before`. It cannot know which of its last entries were acknowledged,
- * so it keeps them all.
+ * Replays a stopped node's log, up to but not including the entry `before`. The node cannot know which of its last
+ * entries were acknowledged to clients, so all of them are kept.
  */
 export async function readSurvivor(dataFolder: string, before = Infinity): Promise<Inheritance & { index: number }> {
   const records: StateRecord[] = []
@@ -47,8 +47,9 @@ export async function readSurvivor(dataFolder: string, before = Infinity): Promi
 }
 
 /**
- * The old cluster may have issued fences since. None can be above the wall clock in microseconds, unless it was itself
- * restored by a clock that was ahead of this one, or above a given fence. Returns the last fence that is now skipped.
+ * Prepares the state for a new cluster, and returns the last fence that is skipped. The old cluster may have issued
+ * more fences since the state was saved, so new fences start above the wall clock in microseconds. No old fence is that
+ * high, unless the old cluster was itself restored with a clock that was ahead, or with `fenceAbove`.
  */
 export function disown({ machine, stamp }: Inheritance, fenceAbove = 0): number {
   machine.disown(stamp, Math.max(fenceAbove, 1000 * Date.now()))

@@ -1,4 +1,4 @@
-// The files of a folder that holds a cluster's nodes, one subfolder each, and of those subfolders.
+// The layout of a cluster's folder, which has one subfolder for each node.
 import { existsSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { nodeNameSchema } from '../wire/admin.js'
@@ -7,7 +7,7 @@ export const FILES = {
   config: 'node.yaml',
   data: 'data',
   log: 'node.log',
-  /** The watchdog's. */
+  /** The token with which the node's watchdog calls the cluster. */
   token: 'token',
   cert: 'tls.crt',
   key: 'tls.key',
@@ -18,7 +18,7 @@ export const FILES = {
 
 export const configFileOf = (dir: string, name: string): string => join(dir, name, FILES.config)
 
-/** In the order n1, n2, ... n10. */
+/** Returns the names of the nodes in a cluster's folder, in numeric order: n1, n2, ... n10. */
 export function nodesIn(dir: string): string[] {
   const names = statSync(dir, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(dir) : []
   return names

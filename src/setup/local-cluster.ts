@@ -1,4 +1,4 @@
-// The folder of `petrel up`.
+// Prepares the folder of the local cluster that `petrel up` runs.
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { parseDocument } from 'yaml'
@@ -24,7 +24,7 @@ export interface LocalClusterOptions {
   dir: string
   nodes?: number
   port?: number
-  /** Nodes that are running already may stay so. */
+  /** Whether nodes that are already running may go on running. Otherwise a running node is an error. */
   adopt?: boolean
 }
 
@@ -34,7 +34,10 @@ const locate = (dir: string, place: Place): LocalNode => ({
   configFile: configFileOf(dir, place.name),
 })
 
-/** Founds a cluster in a folder, or finds the one that is there. Changes nothing unless all of it could start. */
+/**
+ * Creates a cluster in a folder, or finds the one that is there. Nodes are created or given new addresses only once all
+ * their ports are known to be free.
+ */
 export async function prepareLocalCluster({
   dir,
   nodes: count,
@@ -79,7 +82,7 @@ async function checkPortsFree({ endpoint, peer }: Place): Promise<void> {
   await checkPortFree(peer)
 }
 
-/** Keeps whatever else the file says, comments included. */
+/** Writes new addresses into a node.yaml and drops its seeds. The rest of the file is kept, comments included. */
 async function saveAddresses({ folder, configFile }: LocalNode, nodes: LocalNode[]): Promise<void> {
   const document = parseDocument(await readFile(configFile, 'utf8'))
   document.set('members', Object.fromEntries(nodes.map(({ name, endpoint, peer }) => [name, { endpoint, peer }])))

@@ -1,4 +1,4 @@
-// Brings a member into a cluster that is serving. Its data folder is made only once its id is committed.
+// Adds a member to a running cluster. The member's data folder is created only after its id has been committed.
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { mkdir, rename, rm } from 'node:fs/promises'
@@ -25,7 +25,10 @@ export interface NewcomerPlan {
   aliases: string[]
 }
 
-/** The key is new each time and never leaves this process until now, so no two folders can be made for one member. */
+/**
+ * Adds the member to the cluster, and then creates its data folder. Each call generates a new private key, which is
+ * written only to that folder, so two folders can never be made for one member.
+ */
 async function admit(
   admin: Admin,
   view: MembersView,
@@ -40,7 +43,7 @@ async function admit(
   return changed
 }
 
-/** Writes the folder `dir/NAME`. `certified` is false where the operator has yet to put a certificate there. */
+/** Adds a member and writes its folder, `dir/NAME`. `certified` is false if the operator must supply a certificate. */
 export async function addNewcomer(
   admin: Admin,
   view: MembersView,
@@ -52,7 +55,7 @@ export async function addNewcomer(
   if (existsSync(folder) && conditionOf(join(folder, FILES.data)).is !== 'removed') {
     throw new Error(`${folder} exists already; move it away, or choose another name or --dir`)
   }
-  // Whatever can fail on this host does so before the cluster is changed.
+  // The draft folder and the certificate come first, so that a problem on this host shows before the cluster changes.
   const draft = join(dir, `.adding-${randomUUID()}`)
   await mkdir(draft, { recursive: true, mode: PRIVATE_FOLDER })
   try {
@@ -72,6 +75,7 @@ export async function addNewcomer(
   }
 }
 
+/** Returns the members whose addresses have changed since they joined. */
 function movedIn({ members, admission }: ChangedMembers): Record<string, Omit<Place, 'name'>> {
   const joined = new Map((JSON.parse(admission) as Membership).members.map((member) => [member.id, member]))
   const moved = members.filter(({ memberId, endpoint, peer }) => {
@@ -81,7 +85,7 @@ function movedIn({ members, admission }: ChangedMembers): Record<string, Omit<Pl
   return Object.fromEntries(moved.map(({ id, endpoint, peer }) => [id, { endpoint, peer }]))
 }
 
-/** Gives a stopped node a new member id and an empty data folder. Returns where the old one now is, if there was one. */
+/** Gives a stopped node a new member id and an empty data folder. Returns where the old data was moved to, if any. */
 export async function replaceMember(
   admin: Admin,
   view: MembersView,

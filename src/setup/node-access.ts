@@ -4,7 +4,7 @@ import { readAccessFile } from '../client/environment.js'
 import type { NodeConfig } from '../server/config.js'
 import { FILES } from './layout.js'
 
-/** What a node's folder holds for getting into its cluster. The environment plays no part. */
+/** Reads the token and certificate authority with which a node's watchdog connects. The environment is ignored. */
 export async function accessOf({ folder, tls, tokensRequired }: NodeConfig): Promise<Access> {
   const token = tokensRequired ? await readAccessFile("the watchdog's token", join(folder, FILES.token)) : undefined
   return checkAccess({ token, tls: tls && { ca: await readAccessFile('tls.ca', tls.ca) } })

@@ -1,4 +1,4 @@
-// Writes all of a node's folder but its data.
+// Writes the files in a node's folder, apart from its data: the configuration, the token and the certificate.
 import { existsSync } from 'node:fs'
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
@@ -14,16 +14,19 @@ import type { Place } from './places.js'
 export interface NodePlan {
   cluster: string
   place: Place
-  /** Of all members. */
+  /** The client endpoints of all members. */
   endpoints: string[]
-  /** Members that are not at the addresses with which they joined. */
+  /** The members that are no longer at the addresses with which they joined. */
   moved?: Record<string, Addresses>
   tls: boolean
-  /** The watchdog's. With it, clients need a token too. */
+  /** The watchdog's token. If there is one, the node requires tokens of all clients. */
   token?: string
 }
 
-/** A host's name may lead to loopback there, and its public address may be a router's. */
+/**
+ * Returns the wildcard address with the same port. A node cannot always listen on its advertised address: its name may
+ * resolve to loopback on its own host, and its public address may belong to a router.
+ */
 function everywhere(address: string): string {
   const { host, port } = parseAddress(address)
   return `${host.includes(':') ? '[::]' : '0.0.0.0'}:${port}`
@@ -49,13 +52,13 @@ export async function writeNodeFiles(folder: string, plan: NodePlan): Promise<vo
   if (token !== undefined) await replaceFile(join(folder, FILES.token), `${token}\n`, { mode: PRIVATE_FILE })
 }
 
-/** Undefined unless the folder has the authority that `petrel init` made. */
+/** Reads the certificate authority that `petrel init` made. Returns undefined if the folder lacks its key. */
 export async function readAuthority(dir: string): Promise<KeyPair | undefined> {
   if (!existsSync(join(dir, FILES.caKey))) return undefined
   return { cert: await readFile(join(dir, FILES.ca), 'utf8'), key: await readFile(join(dir, FILES.caKey), 'utf8') }
 }
 
-/** It is also valid for loopback, for checks on the host itself. */
+/** Issues and writes a node's certificate. The certificate also covers loopback, for checks on the host itself. */
 export async function writeCertificate(
   folder: string,
   authority: KeyPair,

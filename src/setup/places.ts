@@ -1,4 +1,4 @@
-// Where new nodes go.
+// Chooses and parses the names and addresses of new nodes.
 import { isIPv6 } from 'node:net'
 import type { Addresses } from '../replica/cluster-view.js'
 import { isAddress, parseAddress } from '../wire/address.js'
@@ -8,7 +8,7 @@ import { DEFAULT_PORT, LIMITS } from '../wire/limits.js'
 import { validate } from '../wire/validate.js'
 
 export const PEER_PORT_OFFSET = 100
-/** Beside the nodes' folders. */
+/** A node cannot have these names, because the cluster's folder has other files that are named so. */
 const RESERVED_NAMES = /^(run|ca\..*|admin\.token|watchdog\..*)$/
 
 export interface Place extends Addresses {
@@ -24,7 +24,7 @@ export function placeAt(name: string, host: string, port: number): Place {
   return { name, endpoint: `${at}:${port}`, peer: `${at}:${peerPort}` }
 }
 
-/** K for the name nK. */
+/** Returns the number in a name such as n4, or undefined for any other name. */
 export const numberOf = (name: string): number | undefined => Number(/^n([1-9]\d*)$/.exec(name)?.[1]) || undefined
 
 export function localPlace(name: string, firstPort: number): Place {

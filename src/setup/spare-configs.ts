@@ -6,8 +6,8 @@ import { conditionOf } from '../storage/condition.js'
 import { configFileOf, FILES, nodesIn } from './layout.js'
 
 /**
- * Keeps a copy of each node.yaml, and puts back any that has gone, so that a node whose whole folder is wiped can be
- * replaced like one that has lost its data. Returns the nodes that have not been removed.
+ * Keeps a copy of each node.yaml, and restores any that is missing. A node whose whole folder was wiped can then be
+ * replaced like one that has only lost its data. Returns the names of the nodes that have not been removed.
  */
 export function keepSpareConfigs(dir: string): string[] {
   const spares = join(runFolderOf(dir), 'configs')

@@ -7,22 +7,22 @@ import { hangUp } from './hang-up.js'
 
 export const RELAY_PROTOCOL = '/petrel/relay'
 
-/** Room for the longest body, in characters. Past either bound the oldest are dropped. */
+/** Bounds one peer's queue, in messages and characters. The longest body fits. Past a bound, the oldest are dropped. */
 const MOST_QUEUED = { count: 16_384, length: 32 * 1024 * 1024 }
-/** Encrypting more at once would keep Raft's messages waiting. */
+/** A queue writes about this many characters in a turn. Encrypting more at once would delay Raft's messages. */
 const LENGTH_PER_TURN = 64 * 1024
 const MAX_FRAME_BYTES = 1024 * 1024
 const REDIAL_MS = 250
 
 export interface RelayHost {
-  /** The members to which Raft has a link. */
+  /** Returns the members to which Raft has a link. */
   peers(): Iterable<MemberId>
-  /** A new connection, so that what it has buffered is not in front of Raft's messages. */
+  /** Opens a separate connection, so that buffered best-effort messages never wait in front of Raft's. */
   connect(peer: MemberId): Promise<Connection>
   isMember(key: string): boolean
 }
 
-/** What goes to one peer. */
+/** The best-effort messages that wait to be sent to one peer, and the connection that carries them. */
 class Outlet {
   private readonly queue = new Fifo<string>(({ length }) => length)
   private connection: Connection | undefined
@@ -86,7 +86,7 @@ class Outlet {
   }
 }
 
-/** Carries best-effort messages to each peer, on a connection that is made when the first one comes. */
+/** Carries best-effort messages between nodes. The connection to a peer is opened when its first message is sent. */
 export class CastRelay implements Relay {
   private readonly outlets = new Map<MemberId, Outlet>()
   private listener: ((text: string) => void) | undefined
@@ -106,7 +106,7 @@ export class CastRelay implements Relay {
     }
   }
 
-  /** What waits for a peer that has gone would be stale by its return. */
+  /** Discards the queue of a peer that has disconnected, because its messages would be stale when the peer returns. */
   drop(peer: MemberId): void {
     this.outlets.get(peer)?.close()
   }

@@ -2,7 +2,7 @@ import { readAttachments, withAttachments } from '../base/attachments.js'
 import type { PeerMessage } from '../replica/ports.js'
 import { checkShape } from './shapes.js'
 
-/** A list of messages, with the data of their entries attached. */
+/** Encodes messages as JSON. The data of log entries follows as raw payloads, so that it is not escaped again. */
 export function encodeMessages(messages: PeerMessage[]): string {
   return withAttachments((attach) =>
     messages.map((message) =>
@@ -13,7 +13,7 @@ export function encodeMessages(messages: PeerMessage[]): string {
   )
 }
 
-/** Throws unless every message is well formed, so that a frame is taken whole or not at all. */
+/** Decodes a frame. Throws unless every message is well formed, so that a frame is accepted whole or not at all. */
 export function decodeMessages(text: string): PeerMessage[] {
   const { value, detach } = readJson(text)
   if (!Array.isArray(value)) throw new Error('a frame is not a list of messages')
@@ -28,7 +28,7 @@ export function decodeMessages(text: string): PeerMessage[] {
   return value as PeerMessage[]
 }
 
-/** JSON's own error would quote the frame, and so put clients' names in the log. */
+/** Parses the frame, and replaces the parser's error, which would quote clients' names into the node's log. */
 function readJson(text: string): ReturnType<typeof readAttachments> {
   try {
     return readAttachments(text)
@@ -37,7 +37,7 @@ function readJson(text: string): ReturnType<typeof readAttachments> {
   }
 }
 
-/** It runs before the shape is known, and leaves what it cannot read to `checkShape`. */
+/** Puts the payloads back into an append's entries. The message is not validated yet: `checkShape` does that next. */
 function restoreData(message: unknown, detach: (length: number) => string): void {
   const { type, entries } = (message ?? {}) as { type?: unknown; entries?: unknown }
   if (type !== 'append' || !Array.isArray(entries)) return

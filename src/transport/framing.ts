@@ -1,7 +1,7 @@
 const HEADER_BYTES = 4
 export const MAX_PEER_FRAME_BYTES = 64 * 1024 * 1024
 
-/** A big-endian length, then that many bytes of text. */
+/** Encodes a frame: a four-byte big-endian length, followed by that many bytes of UTF-8. */
 export function encodeFrame(text: string): Buffer {
   const frame = Buffer.allocUnsafe(HEADER_BYTES + Buffer.byteLength(text))
   frame.writeUInt32BE(frame.length - HEADER_BYTES)
@@ -9,15 +9,16 @@ export function encodeFrame(text: string): Buffer {
   return frame
 }
 
+/** Splits a stream of bytes into frames. */
 export class FrameDecoder {
   private chunks: Uint8Array[] = []
   private buffered = 0
   private needed = HEADER_BYTES
 
-  /** It may be changed between two frames. */
+  /** `maxBytes` may be changed between two frames, as a link does after its handshake. */
   constructor(public maxBytes = MAX_PEER_FRAME_BYTES) {}
 
-  /** Yields the frames that this chunk completes. Throws on one that is too long. */
+  /** Yields the frames that this chunk completes. Throws if a frame is longer than `maxBytes`. */
   *push(chunk: Uint8Array): Generator<string> {
     this.chunks.push(chunk)
     this.buffered += chunk.length

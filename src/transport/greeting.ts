@@ -1,4 +1,5 @@
-// The first frame each way. The dialler says who it is, and the other side admits it or says why not.
+// The handshake, which is the first frame in each direction of a link. The dialling node says who it is, and the other
+// node admits it or gives the reason for refusing.
 import { z } from 'zod'
 import type { Member, MemberId } from '../raft/types.js'
 import { isIntroduced, LONGEST_CHAIN } from './introductions.js'
@@ -45,7 +46,7 @@ export function isRemoved({ members, lastId }: KnownMembers, id: MemberId): bool
   return id <= lastId && !members.some((member) => member.id === id)
 }
 
-/** `key` is the one that the dialler has proved to hold. */
+/** Decides whether to admit a dialling peer. `key` is the peer id that it has proved to own in the Noise handshake. */
 export function judge(cluster: string, roster: KnownMembers, key: string, hello: Hello): Verdict {
   const { id, introductions } = hello
   if (hello.cluster !== cluster) return { refusal: 'it belongs to another cluster' }

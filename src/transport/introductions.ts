@@ -1,11 +1,15 @@
-// A node that has been away may not know its leader, and cannot learn of it without first admitting it. So each
-// newcomer carries a chain of signatures: the leader that admitted it, the one that admitted that leader, and so on.
+// Membership proofs let a node admit a member that it has not heard of. Without them a node could be locked out:
+// 1. The node goes down, and a new member joins.
+// 2. The new member becomes the leader.
+// 3. The node returns and refuses the unknown leader, which is the only one that would send it the new membership.
+// So each new member carries a chain of signatures: from the leader that added it, from the leader that added that
+// leader, and so on.
 import { createPrivateKey, createPublicKey, sign, verify } from 'node:crypto'
 import { privateKeyFromProtobuf } from '@libp2p/crypto/keys'
 import { peerIdFromPrivateKey, peerIdFromString } from '@libp2p/peer-id'
 import type { Member } from '../raft/types.js'
 
-/** How many generations of members a node may have missed. */
+/** The most signatures in a proof, and so the most generations of members that a node may have missed. */
 export const LONGEST_CHAIN = 16
 const KEY_BYTES = 32
 
@@ -16,7 +20,10 @@ const statement = (cluster: string, { id, key }: Subject): Buffer =>
 const text = (bytes: Uint8Array): string => Buffer.from(bytes).toString('base64url')
 const jwkOf = (publicKey: Uint8Array) => ({ kty: 'OKP', crv: 'Ed25519', x: text(publicKey) })
 
-/** `own` are the introductions of the node that signs. Each link is `SIGNER ID KEY SIGNATURE`. */
+/**
+ * Returns the proof for a new member: the signer's own proof, `own`, followed by one new link. Each link has the form
+ * `SIGNER ID KEY SIGNATURE`.
+ */
 export function introduce(cluster: string, privateKey: Uint8Array, own: string[], newcomer: Subject): string[] {
   const pair = privateKeyFromProtobuf(privateKey)
   const jwk = { ...jwkOf(pair.publicKey.raw), d: text(pair.raw.subarray(0, KEY_BYTES)) }
@@ -25,7 +32,7 @@ export function introduce(cluster: string, privateKey: Uint8Array, own: string[]
   return [...own, link].slice(-LONGEST_CHAIN)
 }
 
-/** Whether the chain leads back from the newcomer to a key that is trusted. Throws on one that is malformed. */
+/** Returns whether the chain leads back from the new member to a trusted key. Throws if a link is malformed. */
 export function isIntroduced(cluster: string, chain: string[], newcomer: Subject, trusted: Set<string>): boolean {
   let subject = newcomer.key
   for (const [at, link] of chain.toReversed().entries()) {

@@ -7,18 +7,24 @@ import { hangUp } from './hang-up.js'
 import { creditInBulk } from './thrift.js'
 
 const PULSE_MS = 500
-/** Counted in pulses rather than time, so that this process's own pause does not condemn its peers. */
+/**
+ * A link is closed after this many keep-alive intervals without input. Counting intervals, and not elapsed time, keeps
+ * a pause of this process from making its peers look dead.
+ */
 const SILENT_PULSES_LIMIT = 10
-/** libp2p would buffer without bound for a peer that has stopped reading. Raft repeats what is dropped. */
+/**
+ * Messages are dropped while this much is unsent, because libp2p would buffer without bound for a peer that has stopped
+ * reading. Raft sends dropped messages again.
+ */
 const MAX_BUFFERED_BYTES = 8 * 1024 * 1024
-/** Anyone can send a greeting. */
+/** The handshake frame has a small limit, because its sender has not been admitted yet. */
 const MAX_GREETING_BYTES = 8 * 1024
 
-/** Begins the reason for which a link was closed, if it was for what a member sent. */
+/** The reason for closing a link begins with this text when a member has sent a frame that cannot be decoded. */
 export const MALFORMED = 'the peer sent a malformed frame'
 
 export interface LinkEvents {
-  /** Takes the peer's first frame. It opens the link, or throws, or leaves it to the peer to hang up. */
+  /** Handles the peer's first frame. The handler opens the link, throws, or waits for the peer to disconnect. */
   greeted(frame: string): void
   received(messages: PeerMessage[]): void
   closed(reason: string): void
@@ -32,7 +38,7 @@ function messagesIn(frame: string): PeerMessage[] {
   }
 }
 
-/** One stream to one peer, in both directions: a greeting, then batches of messages. An empty batch shows life. */
+/** A two-way stream to one peer: a handshake, and then batches of messages. An empty batch is a keep-alive. */
 export class Link {
   private state: 'greeting' | 'greeted' | 'open' | 'closed' = 'greeting'
   private silentPulses = 0
@@ -72,7 +78,7 @@ export class Link {
     this.state = 'closed'
     clearInterval(this.pulse)
     hangUp(this.connection, reason)
-    // Sending can close a link, and the replica must not hear of that in the middle of its turn.
+    // The event is deferred, because a send can close the link, and the replica must not be called during its own turn.
     queueMicrotask(() => this.events.closed(reason))
   }
 

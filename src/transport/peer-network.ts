@@ -21,10 +21,13 @@ import { thriftyNoise } from './thrift.js'
 const PROTOCOL = '/petrel/raft'
 const DIAL_TIMEOUT_MS = 3000
 const REDIAL_MS = { first: 25, longest: 200 }
-/** How often a node without a link asks a member that should dial it whether it has been removed. */
+/**
+ * A removed node is no longer dialled, so it must ask. A node that has no link to a member with a higher id dials that
+ * member this often, only to learn whether it has been removed itself.
+ */
 const INQUIRY_MS = 1000
 const STREAM_WINDOW_BYTES = 4 * 1024 * 1024
-/** libp2p's default admits five connections a second from a host, and a local cluster's peers share one. */
+/** By default libp2p admits five connections a second from one host, and the nodes of a local cluster share a host. */
 const INBOUND_CONNECTIONS = 256
 
 interface Address {
@@ -36,26 +39,29 @@ export interface PeerNetworkOptions {
   id: MemberId
   cluster: string
   privateKey: Uint8Array
-  /** IP addresses. */
+  /** The addresses to listen on. Their hosts must be IP addresses, not names. */
   listen: Address | Address[]
   addressOf(member: Member): Address
   logger: Logger
 }
 
-/** libp2p lets only its services listen on further addresses once it has started. */
+/** A small libp2p service, because only services can make libp2p listen on further addresses after it has started. */
 type Listening = { listenOn(address: Multiaddr): Promise<void> }
 const listening = (components: { transportManager: { listen(addresses: Multiaddr[]): Promise<void> } }): Listening => ({
   listenOn: (address) => components.transportManager.listen([address]),
 })
 
-/** libp2p passes these on to `net.connect`, although its type names only a few of them. */
+/** libp2p passes these options on to `net.connect`, although its type names only a few of them. */
 const DIAL_OPTIONS = { noDelay: true, lookup }
 
 function toMultiaddr({ host, port }: Address): string {
   return `/${{ 4: 'ip4', 6: 'ip6' }[isIP(host)] ?? 'dns'}/${host}/tcp/${port}`
 }
 
-/** Links to the other members over libp2p. Of each pair, the one with the higher id dials, since it knows the other. */
+/**
+ * Keeps a libp2p link to each other member. Of each pair, the member with the higher id dials, because it joined later
+ * and so is sure to know the other.
+ */
 export class PeerNetwork implements Network {
   readonly relay = new CastRelay({
     peers: () => this.links.keys(),
@@ -64,7 +70,9 @@ export class PeerNetwork implements Network {
   })
   private roster: KnownMembers = { members: [], lastId: 0 }
   private listener: NetworkListener | undefined
+  /** The links that have passed the handshake, by member. */
   private readonly links = new Map<MemberId, Link>()
+  /** Every link, including those that are still in their handshake. */
   private readonly allLinks = new Set<Link>()
   private readonly dialling = new Set<MemberId>()
   private stopped = false
@@ -92,7 +100,8 @@ export class PeerNetwork implements Network {
     const network = new PeerNetwork(libp2p, options)
     await libp2p.handle(PROTOCOL, (stream, connection) => network.answer(connection, stream))
     await libp2p.handle(RELAY_PROTOCOL, (stream, connection) => network.relay.answer(stream, connection))
-    // Any key gets this far, since a newcomer's may be unknown. A link has its own deadline, and this is for the rest.
+    // Any peer can open a connection, since a new member's key may be unknown. A link has its own deadline, so this
+    // timer only closes the connections that never open a stream.
     libp2p.addEventListener('connection:open', ({ detail: connection }) => {
       const dropIfIdle = (): void => void (connection.streams.length === 0 && hangUp(connection, 'no stream'))
       setTimeout(dropIfIdle, DIAL_TIMEOUT_MS).unref()
@@ -167,7 +176,7 @@ export class PeerNetwork implements Network {
     this.dialling.delete(id)
   }
 
-  /** The dial's time limit, `signal`, begins once the name has been looked up, since that alone may take longer. */
+  /** Connects to a member. The time limit, `signal`, begins after the name lookup, which alone may take longer. */
   private async connect(member: Member): Promise<{ connection: Connection; signal: AbortSignal }> {
     const address = this.options.addressOf(member)
     await resolveHost(address.host)
@@ -177,7 +186,9 @@ export class PeerNetwork implements Network {
     return { connection: await this.libp2p.dial(target, { signal, force: true }), signal }
   }
 
-  /** Resolves when a link that was admitted closes. */
+  /**
+   * Dials a member and sends the handshake. Resolves when an admitted link closes, and rejects if it is not admitted.
+   */
   private async dial(member: Member): Promise<void> {
     const { id, cluster } = this.options
     const { connection, signal } = await this.connect(member)
@@ -211,7 +222,10 @@ export class PeerNetwork implements Network {
     })
   }
 
-  /** `onGreeting` gives the member to which the link is to be open, if any. `closed` gives the reason. */
+  /**
+   * Wraps a stream in a `Link`. `onHandshake` is given the peer's first frame, and returns the member for which to open
+   * the link, if any. `closed` resolves to the reason for which the link closed.
+   */
   private adopt(
     connection: Connection,
     stream: Stream,
@@ -242,7 +256,7 @@ export class PeerNetwork implements Network {
     if (isRemoved(this.roster, id)) return link.close('it was removed')
     link.open()
     const member = this.memberWith(id)
-    // The relay dials a member that has dialled this node, and should not then wait for the first lookup of its name.
+    // The best-effort relay may soon dial this member, and should not have to wait for the first lookup of its name.
     if (member) prefetchHost(this.options.addressOf(member).host)
     const earlier = this.links.get(id)
     this.links.set(id, link)

@@ -1,4 +1,4 @@
-// libp2p calls Promise.withResolvers, which Node 20 lacks. Import this before libp2p.
+// libp2p calls Promise.withResolvers, which Node 20 lacks. Import this file before libp2p.
 
 function withResolvers<T>(): object {
   let settlers = {}

@@ -1,5 +1,6 @@
-// The shape of each peer message. Raft trusts what it is given, so a frame that does not fit must end its link first.
-// Fields that this version does not know pass through, and the texts of commands and records are not looked into.
+// The schema of each peer message. Raft trusts its input, so a frame that does not match must close its link before
+// Raft sees it. Fields that this version does not know are passed through, and the texts of commands and records are
+// not inspected.
 import { z } from 'zod'
 import type { LinkReport, PeerMessage } from '../replica/ports.js'
 
@@ -28,7 +29,7 @@ export const linkReportSchema: z.ZodType<LinkReport> = z.object({
   version: z.int().min(1).optional(),
 })
 
-/** The compiler insists on a line for each type of message, and on each of its fields. */
+/** The type of this table makes the compiler require a schema for each type of message, and for each of its fields. */
 const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
   append: {
     term: count,
@@ -66,7 +67,7 @@ const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
   },
   'petition-refusal': {
     id: text,
-    // Any code will do, since it is only passed on to a client.
+    // Any error code is accepted, since the node only passes it on to a client.
     error: z.object({ code: text, message: text }) as z.ZodType<Named<'petition-refusal'>['error']>,
   },
   digest: { index: count, hash: text },
@@ -78,7 +79,7 @@ const schemas = new Map<unknown, z.ZodType>(
 
 export const MESSAGE_TYPES = Object.keys(SHAPES)
 
-/** The error names a field and quotes no value, since it is logged. */
+/** Throws unless the value is a valid message. The error is logged, so it names the field but never quotes a value. */
 export function checkShape(value: unknown): asserts value is PeerMessage {
   const type = (value as { type?: unknown } | null)?.type
   const schema = schemas.get(type)

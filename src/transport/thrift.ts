@@ -1,9 +1,10 @@
-// Left to itself, libp2p spends four packets and a thrown error on each small message. These take that to one packet.
-// They reach past its interfaces, so package.json pins the versions of Noise and Yamux, and a test counts the packets.
+// Patches to libp2p, which otherwise spends four packets and a thrown error on each small message. With the patches, a
+// message takes one packet. They use libp2p's internals, so package.json pins the versions of Noise and Yamux, and a
+// test counts the packets.
 import { noise } from '@chainsafe/libp2p-noise'
 import type { ConnectionEncrypter, MessageStream, SecuredConnection, Stream } from '@libp2p/interface'
 
-/** Far below the stream's window, so that the sender never runs out while it is owed less than this. */
+/** A window update is sent after this many bytes. That is far below the stream's window, so no sender waits for it. */
 const CREDIT_BYTES = 256 * 1024
 const LENGTH_BYTES = 2
 
@@ -12,20 +13,25 @@ interface NoiseStream {
 }
 
 interface YamuxStream {
-  /** Keeps window updates back, and nothing else. */
+  /** Holds back window updates. The stream goes on delivering data. */
   sendPause(): void
-  /** Sends one update for all that has arrived. */
+  /** Sends one window update for all the data that has arrived. */
   sendResume(): void
 }
 
-/** Noise hands down a message as a length and the pieces of its text, and TCP would write each piece by itself. */
+/**
+ * Joins each Noise message into one write. Noise passes the length and the body separately, and TCP would send each.
+ */
 function joinWrites(plain: MessageStream): MessageStream {
   const send = plain.send.bind(plain)
   plain.send = (data) => send(data.subarray())
   return plain
 }
 
-/** Noise finds the end of its input by throwing. A length that is not yet there does the same. */
+/**
+ * Noise detects an incomplete length prefix by catching an error, which is slow. This decoder reports a length of 1
+ * instead, so that Noise waits for more input in the same way.
+ */
 function decodeWithoutThrowing(secured: SecuredConnection): SecuredConnection {
   const { decoder } = secured.connection as unknown as NoiseStream
   decoder.lengthDecoder = (buffered) => (buffered.length < LENGTH_BYTES ? 1 : buffered.getUint16(0))
@@ -41,7 +47,7 @@ export function thriftyNoise(components: Parameters<ReturnType<typeof noise>>[0]
   return encrypter
 }
 
-/** Yamux answers every frame with a window update. This has it send one for many. */
+/** Makes Yamux send one window update for many frames. By default it answers every frame with one. */
 export function creditInBulk(stream: Stream): void {
   const yamux = stream as unknown as YamuxStream
   let owed = Infinity

@@ -3,19 +3,23 @@ import type { Client, GroupSummary, Site } from '../client/index.js'
 import { MAX_DURATION_MS } from '../base/duration.js'
 import type { Demand } from './on-demand.js'
 
-/** Beyond the handler's own timeout, for the commit and the hand-over. */
+/** A stopping instance gets this long, beyond its handler's timeout, to commit its work and give up its role. */
 const HAND_OVER_MS = 5000
 
-/** The main site takes over from DR as well. DR steps in only where the main site has nobody left. */
+/**
+ * Whether a cold instance should run at this site. The main site needs one whenever it has too few live instances, even
+ * if the disaster recovery site is serving. That site needs one only when the main site has none left.
+ */
 export function isNeeded({ settings, instances, started, pending }: GroupSummary, site: Site): boolean {
-  // Otherwise a cold standby would take the place of a primary that is about to start for the first time.
+  // A group that has never started and has no messages needs no standby, which would only take the place of a primary
+  // that is about to start.
   if (!started && pending === 0) return false
   const alive = instances.filter(({ silent }) => !silent)
   const atMain = alive.filter((instance) => instance.site === 'main').length
   return site === 'main' ? atMain < settings.primaries : atMain === 0 && alive.length < settings.primaries
 }
 
-/** The need for one cold instance of a group. Without a site, it is the one that the group declares cold. */
+/** Returns the start condition for one cold instance of a group. The default site is the one declared cold. */
 export async function coldStandby(client: Client, group: string, givenSite: Site | undefined): Promise<Demand> {
   const { standby, timeoutMs } = (await client.getGroup(group)).settings
   const site = givenSite ?? (standby.dr === 'cold' && standby.secondary !== 'cold' ? 'dr' : 'main')
@@ -26,10 +30,11 @@ export async function coldStandby(client: Client, group: string, givenSite: Site
     async look() {
       const view = await client.getGroup(group)
       const own = view.instances.filter((instance) => instance.name === name)
-      // It hangs, and is started afresh once it has been stopped.
+      // A silent instance is hung. Reporting it as idle has it stopped, and then it is started again if it is needed.
       if (own.some(({ silent }) => silent)) return 'idle'
       if (isNeeded(view, site)) return 'needed'
-      // A command may choose its own name, so its process is spare only if some instance that could be it stands by.
+      // The command may have chosen another instance name. So its process counts as busy if every instance that could
+      // be that process is a primary.
       const candidates = own.length > 0 ? own : view.instances.filter((instance) => instance.site === site)
       return candidates.length > 0 && candidates.every(({ role }) => role === 'primary') ? 'busy' : 'idle'
     },

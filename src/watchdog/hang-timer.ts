@@ -2,30 +2,31 @@ import type { Usage } from './scheduling.js'
 
 /** A node that has failed its probes for this long, not counting the time in which it was starved, is hung. */
 const HUNG_MS = 12_000
-/** The same for a node that is loading its data or replaying its log. */
+/** The corresponding limit for a node that is loading its data or replaying its log. */
 const STARTING_MS = 300_000
-/** A node without which there is no majority gets this many times as long, since it may only be slow. */
+/** A node that the cluster needs for its majority gets this many times as long, since it may only be slow. */
 const NEEDED_FACTOR = 3
-/** Such nodes are killed this far apart, so that one can come back before the next is judged. */
+/** Nodes that are needed for a majority are killed this far apart, so that one can return before the next is killed. */
 const STAGGER_MS = 6000
 
-/** `loading`: it does not listen yet. `replaying`: it listens, and has yet to catch up. */
+/** A `loading` node does not listen yet. A `replaying` node listens, but has not caught up with the cluster. */
 export type Phase = 'loading' | 'replaying' | 'serving'
 
-/** What the other members can do without a node. */
+/** Says whether the cluster can do without a node. */
 export interface Standing {
   /** True if the other members that are ready are too few to form a majority without this node. */
   neededForQuorum: boolean
-  /** Its place in the list of members, on which all watchdogs agree without talking to each other. */
+  /** The node's position in the list of members, on which all watchdogs agree without talking to each other. */
   rank: number
 }
 
 /** Adds up the time in which a node could have answered a probe and did not, and says when that is too long. */
 export class HangTimer {
   private chargedMs = 0
+  /** Whether a signal or a debugger had stopped the node in every interval that was counted. */
   private onlyStopped = true
 
-  /** Whether the node is hung, if the cluster can do without it. */
+  /** Whether the node has used up the time that it gets when the cluster can do without it. */
   get isOverdue(): boolean {
     return this.chargedMs >= HUNG_MS
   }
@@ -35,7 +36,7 @@ export class HangTimer {
     this.onlyStopped = true
   }
 
-  /** Counts an interval without a healthy answer. Work counts for less while the node starts, which may take long. */
+  /** Counts an interval in which the node gave no healthy answer. Time counts for less while the node is starting. */
   charge(intervalMs: number, { running, blocked, stopped }: Usage, phase: Phase): void {
     const discount = HUNG_MS / STARTING_MS
     const runningWeight = phase === 'serving' ? 1 : discount
@@ -44,7 +45,9 @@ export class HangTimer {
     this.onlyStopped &&= stopped
   }
 
-  /** A node that has been stopped all along is not slow, so waiting longer for it would gain nothing. */
+  /**
+   * Whether to kill the node. A node that was stopped all along is not merely slow, so `NEEDED_FACTOR` is not applied.
+   */
   isHung({ neededForQuorum, rank }: Standing): boolean {
     if (!neededForQuorum) return this.isOverdue
     return this.chargedMs >= HUNG_MS * (this.onlyStopped ? 1 : NEEDED_FACTOR) + rank * STAGGER_MS

@@ -8,13 +8,13 @@ import { type ProcessSample, sampleProcess, usageBetween } from './scheduling.js
 const TICK_MS = { starting: 200, serving: 1000 }
 /** While a probe is unanswered, another is sent this often, in case the first was lost in a full backlog. */
 const PROBE_AGAIN_MS = 3000
-/** A node that has been starved for this long, and has not answered, is reported. */
+/** A warning is logged when a node has not answered, and has been starved of processor time for this long. */
 const REPORT_STARVED_MS = 5000
 
 export interface MonitorEvents {
-  /** The node votes, has a majority and has caught up, for the first time in this run. */
+  /** Called the first time in this run that the node is a voter, has a majority and has caught up. */
   ready(): void
-  /** The node fails its probes and is left running, for this reason. */
+  /** Called when the node fails its probes but is left running, with the reason. */
   spared(reason: string): void
 }
 
@@ -36,12 +36,12 @@ export class HealthMonitor {
   constructor(
     private readonly config: NodeConfig,
     private readonly pid: number,
-    /** False for a node that was already running, and has probably replayed its log long ago. */
+    /** `launched` is false for a node that was already running, and so has probably replayed its log long ago. */
     private readonly launched: boolean,
     private readonly events: MonitorEvents,
   ) {}
 
-  /** Resolves to what hangs, or to nothing once `ended` aborts. */
+  /** Resolves when the node or its disk hangs, and says which. Resolves to undefined once `ended` aborts. */
   async untilHung(ended: AbortSignal): Promise<'node' | 'disk' | undefined> {
     setMaxListeners(0, ended)
     for (;;) {
@@ -62,7 +62,10 @@ export class HealthMonitor {
     return this.launched && !this.ready ? 'replaying' : 'serving'
   }
 
-  /** A tick counts for its nominal length, so that a pause of the watchdog or of the whole host condemns nobody. */
+  /**
+   * Charges one tick to the hang timer. A tick counts for its nominal length, so that a pause of the watchdog or of the
+   * whole host does not make the node look hung.
+   */
   private account(tickMs: number): void {
     const before = this.sample
     this.sample = this.healthySinceTick ? undefined : sampleProcess(this.pid)
@@ -76,7 +79,7 @@ export class HealthMonitor {
 
   private sendProbes(ended: AbortSignal): void {
     if (this.openProbes > 0 && performance.now() - this.probedAt < PROBE_AGAIN_MS) return
-    // The open probe was not refused, so the node listens.
+    // The earlier probe is still open and was not refused, so the node is listening.
     if (this.openProbes > 0) this.onAnswer('silent', ended)
     this.probedAt = performance.now()
     this.openProbes++

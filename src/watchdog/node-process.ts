@@ -1,4 +1,4 @@
-// Starts, finds and stops the process of a node. It outlives whoever started it.
+// Starts, finds and stops the process of a node. A node's process outlives the process that started it.
 import type { ChildProcess } from 'node:child_process'
 import { closeSync, createReadStream, openSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
@@ -14,7 +14,7 @@ const LAST_WORDS_BYTES = 4096
 
 export interface Launch {
   configFile: string
-  /** Without one, the node logs where this process does. */
+  /** Without a log file, the node writes to this process's standard output and error. */
   logFile?: string
   watched: boolean
   insecure?: boolean
@@ -27,7 +27,8 @@ export function launchNode({ configFile, logFile, watched, insecure }: Launch): 
     env: { ...process.env, [WATCHED]: watched ? '1' : undefined },
   })
   if (log !== 'inherit') closeSync(log)
-  // The node does this too, but only once it has loaded its data, and until then a watchdog would start another.
+  // The node writes this file too, but only after it has loaded its data. Until then, a watchdog that found no file
+  // would start a second process.
   if (child.pid !== undefined) writeNote(dirname(configFile), 'node', recordOf(child.pid))
   return child
 }
@@ -37,7 +38,7 @@ export function runningNodeIn(folder: string): ProcessRecord | undefined {
   return isRunning(note) ? note : undefined
 }
 
-/** The error with which a node has just exited. */
+/** Returns the error with which a node has just exited, from the last line of its log. */
 export async function lastComplaintIn(logFile: string | undefined): Promise<string | undefined> {
   const size = logFile && statSync(logFile, { throwIfNoEntry: false })?.size
   if (!size) return undefined
@@ -45,7 +46,10 @@ export async function lastComplaintIn(logFile: string | undefined): Promise<stri
   return /(?:^|\n)petrel: (.*)\n$/.exec(end)?.[1]
 }
 
-/** Asks first, so that a leader hands over. It gives up on one that a dead disk keeps from dying. */
+/**
+ * Stops a process. SIGTERM comes first, so that a leader can transfer its leadership, and SIGKILL follows. The function
+ * returns even if the process survives both, as it can when it is blocked on a dead disk.
+ */
 export async function stopProcess(record: ProcessRecord | undefined, graceMs = STOP_GRACE_MS): Promise<void> {
   for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
     if (!record || !isRunning(record)) return

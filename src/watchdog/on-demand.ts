@@ -9,18 +9,22 @@ const LOOK_EVERY_MS = 200
 /** A process that is not needed is stopped after this long, so that a short lull does not cost a start. */
 const IDLE_MS = 3000
 const BACKOFF_MS = { first: 250, longest: 30_000 }
-/** One that has run this long did not die of its start. */
+/** A process that has run for this long did not fail at its start, so its exit resets the backoff. */
 const STABLE_MS = 30_000
 
+/** Tells an `OnDemandProcess` when its command should run, and with what environment. */
 export interface Demand {
-  /** `busy`: its process is at work, and no other is needed. `hasDied`: the last one ended by itself. */
+  /**
+   * Asks the cluster whether a process is needed. `busy` means that a running process should go on, but that none
+   * should be started. `hasDied` is true if the last process ended without being told to.
+   */
   look(hasDied: boolean): Promise<'needed' | 'busy' | 'idle'>
   env: Record<string, string>
-  /** How long its process may take to finish its work after SIGTERM. */
+  /** How long the process may take to finish its work after SIGTERM. */
   graceMs: number
 }
 
-/** Runs a command while there is a need for it, and again if it dies meanwhile. */
+/** Runs a command while its start condition holds, and restarts the command if it dies meanwhile. */
 export class OnDemand {
   private child: ChildProcess | undefined
   private startAt = -Infinity
@@ -34,13 +38,14 @@ export class OnDemand {
     private readonly logger: Logger,
   ) {}
 
-  /** Rejects if the command cannot be started at all. */
+  /** Runs until `stop` aborts. Rejects if the command cannot be started at all. */
   async run(stop: AbortSignal): Promise<void> {
     let wantedAt = -Infinity
     try {
       do {
         const need = await this.look()
-        // Without an answer nothing changes: a process that is at work rides out an outage by itself.
+        // If the cluster does not answer, nothing is started or stopped. A running process survives an outage by
+        // itself.
         if (need !== 'idle') wantedAt = performance.now()
         if (need === 'idle' && !this.child) this.recovering = false
         if (need === 'idle' && performance.now() - wantedAt > IDLE_MS) void this.stop('it is not needed')
@@ -65,7 +70,8 @@ export class OnDemand {
   private async start(): Promise<void> {
     const [program, ...args] = this.command
     const env = { ...process.env, ...this.demand.env, PETREL_RECOVERY: this.recovering ? '1' : undefined }
-    // In a group of its own, so that Ctrl-C reaches it as the SIGTERM on which it hands over.
+    // The command gets its own process group, so that Ctrl-C does not reach it directly. It gets SIGTERM from `stop`
+    // instead, on which it hands over its work.
     const child = spawn(program, args, { env, stdio: ['ignore', 'inherit', 'inherit'], detached: true })
     await once(child, 'spawn').catch((error: unknown) => {
       throw new Error(`cannot run ${program}: ${messageOf(error)}`)
@@ -94,7 +100,7 @@ export class OnDemand {
       clearTimeout(killer)
       this.stopping = undefined
     })
-    // A shell would not pass it on.
+    // The whole process group is signalled, because a shell would not pass the signal on to its children.
     signalProcess(group, 'SIGTERM')
     return this.stopping
   }

@@ -3,17 +3,22 @@ import type { NodeConfig } from '../server/config.js'
 import { readNote } from '../server/notes.js'
 import type { Standing } from './hang-timer.js'
 
-/** A node that is slow still shows that it makes progress by answering late, so its probes stay open this long. */
+/**
+ * A probe of the watchdog's own node stays open this long, because even a late answer shows that the node is working.
+ */
 const OWN_TIMEOUT_MS = 60_000
-/** Another member that takes longer than this is not counted on. */
+/** Another member that takes longer than this to answer counts as not ready. */
 const PEER_TIMEOUT_MS = 2000
 
-/** `full`: it took the connection and dropped it, as a node does that has as many as it allows. */
+/** `full` means that the node accepted the connection and dropped it, as it does at its limit on connections. */
 export type Answer = 'yes' | 'no' | 'full' | 'silent' | 'not-listening'
 
 type Path = '/healthz' | '/readyz'
 
-/** It sends no secret, and an expired certificate is no reason to kill a node, so it does not check that. */
+/**
+ * Returns the HTTP status of a probe. The certificate is not verified, because the probe sends no secret, and an
+ * expired certificate is no reason to kill a node.
+ */
 async function statusOf(
   endpoint: string,
   path: Path,
@@ -24,7 +29,7 @@ async function statusOf(
   return response.resume().statusCode
 }
 
-/** Asks the watchdog's own node. */
+/** Probes the watchdog's own node. */
 export async function probe(config: NodeConfig, path: Path, signal: AbortSignal): Promise<Answer> {
   const endpoint = config.listen.endpoint.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:')
   try {

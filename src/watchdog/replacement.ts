@@ -10,8 +10,8 @@ import { leaveVerdict } from '../storage/condition.js'
 const RETRY_FOR_MS = 5000
 
 /**
- * Replaces a stopped node's member through the others. Undefined if it is a member no longer, and so stays out.
- * `neighbours` are more endpoints to try.
+ * Asks the other members to replace a stopped node's member with a new one. Returns undefined if the node has been
+ * removed from the cluster, and so must stay out. `neighbours` are further endpoints to try.
  */
 export async function replaceThroughQuorum(
   config: NodeConfig,
@@ -32,7 +32,7 @@ export async function replaceThroughQuorum(
     const view = await client.admin.members()
     if (view.cluster !== config.cluster) throw new Error('the nodes that answer are of another cluster')
     const old = view.members.find(({ id, state }) => id === name && state !== 'leaving')
-    // The name may have gone to a successor on another host.
+    // The name may now belong to a replacement on another host, which this watchdog must not displace.
     if (old && old.endpoint !== own.endpoint) throw new Error(`the member ${name} is at ${old.endpoint}, and not here`)
     if (old)
       return { memberId: view.lastId + 1, setAside: await replaceMember(client.admin, view, config, old.memberId) }

@@ -1,9 +1,9 @@
-// What the kernel's scheduler has done with a process, which tells a starved process from a hung one.
+// Reads the kernel's scheduler statistics, to tell a process that is starved of processor time from one that hangs.
 import { readdirSync, readFileSync } from 'node:fs'
 import { statOf } from '../base/processes.js'
 
 export interface ThreadSample {
-  /** R if it runs or waits for a processor, which includes being throttled by a cgroup. T if it is stopped. */
+  /** The state is R if the thread runs, waits for a processor or is throttled by a cgroup, and T if it is stopped. */
   state: string
   cpuMs: number
   /** The time spent waiting for a processor. The kernel adds each wait only when it ends. */
@@ -13,21 +13,21 @@ export interface ThreadSample {
 export interface ProcessSample {
   pid: number
   at: number
-  /** By thread id. The main thread has the id of the process. Empty on a system without /proc. */
+  /** The samples by thread id. The main thread has the id of the process. The map is empty without /proc. */
   threads: Map<number, ThreadSample>
 }
 
-/** The shares of an interval, from 0 to 1. In the rest of it the process was starved: it waited for a processor. */
+/** How a process spent an interval, as shares from 0 to 1. For the rest of the interval it waited for a processor. */
 export interface Usage {
-  /** The main thread ran. */
+  /** The share in which the main thread ran. */
   running: number
-  /** The main thread did not run, though no thread was waiting for a processor. */
+  /** The share in which the main thread did not run, although no thread was waiting for a processor. */
   blocked: number
   /** A signal or a debugger has stopped the process. */
   stopped: boolean
 }
 
-/** A thread may end at any moment, and a kernel may be built without scheduler statistics. */
+/** Returns undefined if the read fails: a thread may end at any moment, and a kernel may lack scheduler statistics. */
 function unlessMissing<T>(read: () => T): T | undefined {
   try {
     return read()
@@ -46,7 +46,10 @@ export function sampleProcess(pid: number): ProcessSample {
   return { pid, at: performance.now(), threads }
 }
 
-/** Every thread's waiting counts, since the main thread may be waiting for one that syncs or collects garbage. */
+/**
+ * Compares two samples. The longest wait of any thread counts as starvation, because the main thread may itself be
+ * waiting for a thread that syncs or collects garbage.
+ */
 export function usageBetween(before: ProcessSample, after: ProcessSample): Usage {
   const elapsedMs = after.at - before.at
   let [runningMs, starvedMs] = [0, 0]
@@ -55,7 +58,8 @@ export function usageBetween(before: ProcessSample, after: ProcessSample): Usage
     if (!earlier) continue
     const cpuMs = now.cpuMs - earlier.cpuMs
     if (thread === after.pid) runningMs = cpuMs
-    // A wait that has not ended is missing from `waitMs`, and that is the very wait of a badly starved thread.
+    // `waitMs` leaves out a wait that has not ended, and a badly starved thread is in just such a wait. So a thread
+    // that was runnable in both samples counts as starved whenever it did not run.
     const stayedRunnable = earlier.state === 'R' && now.state === 'R'
     starvedMs = Math.max(starvedMs, stayedRunnable ? elapsedMs - cpuMs : now.waitMs - earlier.waitMs)
   }

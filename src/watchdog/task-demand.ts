@@ -1,10 +1,10 @@
 import type { Client } from '../client/index.js'
 import type { Demand } from './on-demand.js'
 
-/** It is stopped only when it has no task, or when the watchdog is. */
+/** How long a worker gets to finish after SIGTERM. It is stopped only when it has no task, or the watchdog stops. */
 const GRACE_MS = 60_000
 
-/** The need for a worker of these tasks. */
+/** Returns the start condition for a worker of these tasks. */
 export function taskDemand(client: Client, tasks: string[]): Demand {
   return {
     env: { PETREL_TASKS: tasks.join(',') },

@@ -12,27 +12,30 @@ import { HealthMonitor } from './health-monitor.js'
 import { lastComplaintIn, type Launch, launchNode, runningNodeIn, stopProcess } from './node-process.js'
 
 const BACKOFF_MS = { first: 100, longest: 8000 }
-/** A run that lasts this long clears the backoff. */
+/** A run that lasts this long resets the backoff. */
 const STEADY_MS = 10_000
 const LOOK_EVERY_MS = 50
-/** LevelDB trusts the lengths in its files, so some damage crashes it before anything can be checked. */
+/**
+ * After this many crashes in a row at start, the data counts as damaged. LevelDB trusts the lengths in its files, so
+ * some corruption crashes it before any checksum can be verified.
+ */
 export const CRASHES_THAT_MEAN_DAMAGE = 3
-/** Not SIGABRT, which is also how V8 ends when it is short of memory. */
+/** The signals that count as such a crash. SIGABRT is left out, because V8 also ends with it when memory runs out. */
 export const CRASHES: unknown[] = ['SIGSEGV', 'SIGBUS']
 const TRIES_BEFORE_ASKING = 3
 
 export interface WardOptions extends Launch {
   logger: Logger
-  /** The endpoints of the other nodes that this watchdog has. */
+  /** Returns the endpoints of the nodes that this watchdog supervises. */
   neighbours(): string[]
-  /** Goes on trying to replace the member after it has asked for help. */
+  /** Whether to go on trying to replace the member after a `ManualRecoveryError`, or else to give up. */
   patient: boolean
 }
 
-/** The watchdog has said what a person must do. */
+/** The watchdog cannot fix the problem. The message says what an operator must do. */
 export class NeedsAPerson extends Error {}
 
-/** Keeps one node running. */
+/** Keeps one node running: it restarts the node when it exits or hangs, and replaces its member if its data is lost. */
 export class Ward {
   config: NodeConfig | undefined
   private process: ProcessRecord | undefined
@@ -40,7 +43,7 @@ export class Ward {
   private crashesAtStart = 0
   private failedReplacements = 0
   private lastComplaint = ''
-  /** Why the node must be started again. */
+  /** Why the node must be restarted. The reason is recorded in the `recoveries` run file at the next start. */
   private mishap: string | undefined
   private readonly folder: string
 
@@ -48,7 +51,7 @@ export class Ward {
     this.folder = dirname(options.configFile)
   }
 
-  /** Until `stop` aborts, when it stops the node, or until the node has been removed from its cluster. */
+  /** Supervises the node until it has been removed from its cluster, or until `stop` aborts, which stops the node. */
   async run(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       const began = performance.now()
@@ -66,7 +69,7 @@ export class Ward {
     await stopProcess(isRunning(this.process) ? this.process : runningNodeIn(this.folder))
   }
 
-  /** Sees the node through one run. */
+  /** Starts the node, or finds it running, and watches it until its process ends. */
   private async tend(stop: AbortSignal): Promise<'removed' | undefined> {
     const { configFile, insecure } = this.options
     const config = (this.config = await loadConfig(configFile, { insecure }).catch((error: unknown) => {
@@ -93,13 +96,14 @@ export class Ward {
     return undefined
   }
 
+  /** Replaces the member if its data is missing or damaged. Returns false if the node has been removed. */
   private async hasData(config: NodeConfig, stop: AbortSignal): Promise<boolean> {
     const { is, reason } = conditionOf(config.dataFolder)
     if (is === 'present' || is === 'removed') return is === 'present'
     if (this.failedReplacements === 0)
       this.say('warn', `has lost its data (${reason}), so its member is being replaced`)
     try {
-      // It brings in most of a node's code, which a watchdog otherwise does without.
+      // The module is loaded late, because it imports most of a node's code, which a watchdog does not otherwise need.
       const { replaceThroughQuorum } = await import('./replacement.js')
       const done = await replaceThroughQuorum(config, this.options.neighbours(), stop)
       this.failedReplacements = 0
@@ -117,7 +121,7 @@ export class Ward {
     }
   }
 
-  /** Until the process has ended, and kills it if it hangs. Returns whether it ever answered. */
+  /** Waits for the process to end, and kills it if it hangs. Returns whether the node ever accepted a connection. */
   private async watch(
     config: NodeConfig,
     record: ProcessRecord,
@@ -155,7 +159,7 @@ export class Ward {
   }
 
   private async noteEnd({ dataFolder }: NodeConfig, child: ChildProcess | undefined, served: boolean): Promise<void> {
-    // The process is gone a moment before its parent is told how.
+    // A process disappears a moment before its parent receives the exit status.
     if (child?.pid !== undefined && child.exitCode === null && child.signalCode === null) await once(child, 'exit')
     const how = child ? ` (${child.signalCode ?? `exit ${child.exitCode}`})` : ''
     const lastWords = child?.exitCode ? await lastComplaintIn(this.options.logFile) : undefined

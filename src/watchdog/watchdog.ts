@@ -14,27 +14,31 @@ import { NeedsAPerson, Ward } from './ward.js'
 const LOOK_EVERY_MS = 500
 
 export interface WatchdogOptions {
-  /** One node's config, or else a folder of nodes. */
+  /** The config file of a single node. Without it, `dir` names a folder of nodes. */
   config?: string
   dir?: string
   log?: string
   insecure?: boolean
-  /** False where an init system starts the watchdog again. */
+  /** Whether nodes should restart the watchdog if it dies. Pass false when an init system does that. */
   revive: boolean
-  /** A node has started it, to take the place of one that died. */
+  /** Set when a node has started this watchdog to replace one that died. */
   revived?: boolean
 }
 
-/** Whoever holds it may start and stop the nodes of the folder. */
+/** Tries to take the lock whose holder may start and stop the nodes of the folder. */
 export const lockNodes = (home: string): ReturnType<typeof tryLock> => tryLock(lockFolderOf(home))
 const lockFolderOf = (home: string): string => join(runFolderOf(home), 'watchdog.lock')
 const foldersIn = (home: string): string[] => [home, ...nodesIn(home).map((name) => join(home, name))]
 const watchdogPidFileOf = (home: string): string => join(home, 'watchdog.pid')
 
-/** Keeps nodes running until `stop` aborts, and then stops them. If it is killed they go on, and the next adopts them. */
+/**
+ * Keeps nodes running until `stop` aborts, and then stops them. If the watchdog is killed, the nodes go on running, and
+ * the next watchdog takes them over.
+ */
 export async function runWatchdog(options: WatchdogOptions, stop: AbortSignal): Promise<void> {
   const home = resolve(options.dir ?? dirname(options.config ?? ''))
-  // Nodes that saw the same death each start one, and all but the first have nothing to do. Nor has any after `up` ends.
+  // Every node that sees the watchdog die starts a new one, and only the first of those is needed. None is needed if
+  // the run file is gone, as it is after `petrel up` has ended.
   const wanted = (): boolean => {
     const note = readNote(home, 'watchdog')
     return !options.revived || (note !== undefined && !isRunning(note))
@@ -52,12 +56,13 @@ export async function runWatchdog(options: WatchdogOptions, stop: AbortSignal): 
   }
 }
 
-/** So that nodes do not start it again. */
+/** Removes the watchdog's run files, so that nodes do not start it again. */
 export function dismissWatchdog(home: string): void {
   for (const folder of foldersIn(home)) removeNote(folder, 'watchdog')
   rmSync(watchdogPidFileOf(home), { force: true })
 }
 
+/** Runs one `NodeSupervisor` for each node, and notices nodes that are added to the folder. */
 class Watchdog {
   private readonly wards = new Map<string, { ward: Ward; done: Promise<void> }>()
   private readonly failed = new AbortController()
@@ -68,7 +73,7 @@ class Watchdog {
     private readonly home: string,
     private readonly options: WatchdogOptions,
   ) {
-    // A full disk is when it is needed most, so it goes on without its log.
+    // Errors in writing the log are ignored, because the watchdog is needed most when the disk is full.
     const log = destination({ dest: options.log ?? 1, sync: true, maxLength: 1024 * 1024 }).on('error', () => undefined)
     this.logger = pino({ base: { watchdog: process.pid } }, log)
   }
@@ -97,7 +102,7 @@ class Watchdog {
     if (failed.signal.aborted) throw failed.signal.reason
   }
 
-  /** Takes on new nodes, and renews its notes. False when its one node has been removed. */
+  /** Starts supervising any new node, and restores missing run files. Returns false if its only node was removed. */
   private look(stop: AbortSignal): boolean {
     const { home, options, wards } = this
     const { config } = options

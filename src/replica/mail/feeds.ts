@@ -7,13 +7,16 @@ import { type Appointment, type Fetch, inboxKeyOf } from '../../wire/mail.js'
 import type { Account, ClientMemory } from '../client-memory.js'
 import type { Replica } from '../replica.js'
 
-/** What one look takes, unless its first message is longer. */
+/** The bounds of one read. The message that reaches `length` is still returned whole. */
 export const BATCH = { count: 512, length: 256 * 1024 }
 
-/** A hot standby fetches only while it has room, so a long answer would delay the news of its promotion. */
+/**
+ * A hot standby gets few messages in each read. It fetches only while it has room, so a long answer would delay the
+ * notice of its promotion.
+ */
 const COPIES_PER_LOOK = 16
 
-/** Estimates: for a best-effort message beside its text, and for its place in one feed. */
+/** The estimated memory of a best-effort message beside its text, and of its slot in one cursor's queue. */
 const CAST_BYTES = { message: 384, place: 48 }
 
 export type Address = Pick<Fetch, 'lease' | 'inbox' | 'session'>
@@ -23,9 +26,12 @@ export const lengthOf = ({ parts, head }: Letter): number =>
 
 const channelKeyOf = (session: string, channel: string): string => JSON.stringify([session, channel])
 
-/** One reader's view of one inbox on this node. Only its best-effort messages are kept here. */
+/**
+ * One client's cursor on one inbox. Reliable messages are read from the replicated state. Best-effort messages are not
+ * in that state, so the cursor queues them itself.
+ */
 export class Feed {
-  /** Called once, when there may be more to see. */
+  /** Called once, and then cleared, when there may be more to read. */
   onNews: (() => void) | undefined
   private readonly casts = new Fifo(lengthOf)
   private readonly account: Account
@@ -39,7 +45,10 @@ export class Feed {
     this.account = memory.open('buffer', () => this.dropCasts())
   }
 
-  /** A node that lags shows fewer, or some that are gone. Positions only rise, so none is skipped or seen twice. */
+  /**
+   * Returns the next items after the position `after`. A node that lags may return fewer items, or some that have since
+   * been removed. Positions only rise, so no item is skipped or returned twice.
+   */
   look(after: number): (Letter | Appointment)[] {
     const { machine } = this.replica
     const { lease, inbox } = this.address
@@ -60,7 +69,7 @@ export class Feed {
     return found
   }
 
-  /** The stored message that an earlier look found, if it is still in the inbox. */
+  /** Returns a stored message that an earlier read found, if it is still in the inbox. */
   readAgain({ id, position }: Pick<Letter['head'], 'id' | 'position'>): Letter | undefined {
     if (position === undefined) return undefined
     const found = this.replica.machine.mail.next(this.address.lease, this.address.inbox, position - 1)
@@ -68,7 +77,7 @@ export class Feed {
   }
 
   cast(letter: Letter, window: number): void {
-    // Either charge may evict this feed, which refunds what is in `casts` at that moment.
+    // Either charge may evict this cursor, which refunds whatever is in `casts` at that moment. So the order matters.
     this.account.add(CAST_BYTES.place)
     this.casts.push(letter)
     this.account.add(CAST_BYTES.message + lengthOf(letter), letter)
@@ -100,7 +109,7 @@ export class Feed {
   }
 }
 
-/** The inboxes that are read on this node. */
+/** Tracks the cursors that are open on this node, and wakes them when their inboxes change. */
 export class Feeds {
   private readonly byInbox = new Map<string, Set<Feed>>()
   private readonly byChannel = new Map<string, Set<Feed>>()
@@ -133,7 +142,7 @@ export class Feeds {
     return this.byChannel.get(channelKeyOf(session, channel))
   }
 
-  /** Call after each entry, and after a snapshot. */
+  /** Wakes the cursors whose inboxes have changed. Call it after each entry, and after a snapshot is installed. */
   publish(): void {
     if (this.replica.machine !== this.machine) {
       this.machine = this.observe()

@@ -6,17 +6,17 @@ import { type Appointment, type Delivery, type Fetch, inboxKeyOf } from '../../w
 import { type Account, type ClientMemory, outOfClientMemory } from '../client-memory.js'
 import { type Address, BATCH, type Feed, type Feeds, lengthOf } from './feeds.js'
 
-/** An estimate for a subscription with its feed and their places in the indexes, without the names. */
+/** The estimated memory of a subscription with its cursor and index entries, not counting the names. */
 const SUBSCRIPTION_BYTES = 1024
 
 /** The connection whose fetches are answered. */
 export interface Subscriber {
   client: string
-  /** Pays for the subscriptions themselves. */
+  /** The account that is charged for the subscriptions themselves. */
   tables: Account
   send(message: MailMessage): void
   whenWritable(answer: () => void): void
-  /** The client then discards the parts that it has, and fetches again from its last whole message. */
+  /** Closes the connection. The client discards any partial message, and fetches again after its last whole one. */
   disconnect(reason: PetrelError): void
 }
 
@@ -25,24 +25,30 @@ interface Transfer {
   id: number
   position: number | undefined
   nextPart: number
-  /** Undefined once it has been evicted. A stored message can then be read from the state again. */
+  /** The message, unless it has been evicted. A stored message can then be read from the state again. */
   held: { letter: Letter; account: Account } | undefined
 }
 
 interface Subscription {
   feed: Feed
   bytes: number
-  /** The position named by the fetch that has yet to be answered. */
+  /** The position after which the client's unanswered fetch asks for messages. */
   after: number
-  /** Its answer waits for the connection to become writable. */
+  /** Whether the answer to the fetch is waiting for the connection to become writable. */
   deferred: boolean
   transfer?: Transfer
 }
 
-/** All receivers of a message hold the same texts. Each read of a stored one makes a new letter, so its id names it. */
+/**
+ * Identifies a message's text, which all its receivers share, so that its memory is counted once. Each read of a stored
+ * message makes a new object, so a stored message is identified by its id.
+ */
 const identityOf = (letter: Letter): object | number => (letter.head.position === undefined ? letter : letter.head.id)
 
-/** Answers the fetches of one connection. It is sent only what it asks for, so a long body delays nothing else on it. */
+/**
+ * Answers the fetches of one connection. The connection is sent only what it asks for, a batch at a time, so a long
+ * body does not delay its other traffic.
+ */
 export class Subscriptions {
   private readonly byInbox = new Map<string, Subscription>()
 
@@ -59,7 +65,7 @@ export class Subscriptions {
       if (this.byInbox.size >= LIMITS.inboxes)
         throw new PetrelError('LIMIT', `a client may read ${LIMITS.inboxes} inboxes`)
       const feed = this.feeds.open(this.subscriber.client, { lease, inbox, session })
-      // Each name is in the feed's address and in the keys of its indexes.
+      // Each name counts three times, because it is in the cursor's address and in the keys of the indexes.
       const bytes = SUBSCRIPTION_BYTES + 3 * (key.length + (session?.length ?? 0))
       this.byInbox.set(key, (subscription = { feed, bytes, after, deferred: false }))
       this.subscriber.tables.add(bytes)
@@ -100,7 +106,7 @@ export class Subscriptions {
     subscription.transfer = undefined
     const deliveries: Delivery[] = []
     let length = 0
-    // A look ends with the message that fills a batch, so only the last one can be left unfinished.
+    // A read ends with the message that fills a batch, so only the last message can be left unfinished.
     for (const next of found) {
       if (!('head' in next)) {
         deliveries.push(next)

@@ -8,12 +8,12 @@ import type { Relay } from '../ports.js'
 import type { Replica } from '../replica.js'
 import type { Feeds } from './feeds.js'
 
-/** Refusals that wait to be confirmed. Past this many the node takes its own word. */
+/** The most refusals that may wait for a linearizable read. Beyond that, the node refuses on its own state at once. */
 const MOST_DOUBTS = 256
-/** Of the long bodies that are arriving. */
+/** Bounds the long messages of which only some parts have arrived. Past a bound, the oldest are dropped. */
 const MOST_PARTIAL = { count: 256, length: LIMITS.windowBytes }
 
-/** `stale`: the channel is reliable, so the message must go through the log. */
+/** `stale` means that the channel is now reliable, so the sender must put the message through the log. */
 export type CastOutcome = 'relayed' | 'stale' | PetrelError
 
 interface Arriving {
@@ -23,9 +23,12 @@ interface Arriving {
   account?: Account
 }
 
-/** Best-effort messages: it admits those of this node's clients, and hands those of any node to the feeds here. */
+/**
+ * Routes best-effort messages, which bypass the log. The router checks and broadcasts the messages of this node's
+ * clients, and delivers messages from any node to the inbox cursors on this one.
+ */
 export class Switchboard {
-  /** By sender and channel. The oldest is first. */
+  /** The incomplete messages, by sender and channel, oldest first. */
   private readonly partial = new Map<string, Arriving>()
   private partialLength = 0
   private doubts = 0
@@ -39,7 +42,10 @@ export class Switchboard {
     relay.listen((text) => this.hear(relayedSchema.parse(JSON.parse(text))))
   }
 
-  /** A node that lags may not know yet that the sender has enrolled or has the floor, so it catches up before it refuses. */
+  /**
+   * Checks and sends one part of a message. A node that lags may not know yet that the sender has enrolled or is
+   * allowed to send, so it catches up and checks again before it refuses.
+   */
   cast(client: string, cast: Cast, then: (outcome: CastOutcome) => void): void {
     const outcome = this.admit(client, cast)
     if (outcome === 'relayed' || this.doubts >= MOST_DOUBTS) return then(outcome)
@@ -92,7 +98,9 @@ export class Switchboard {
     }
   }
 
-  /** A message that lacks a part is dropped. */
+  /**
+   * Adds a part to its message, and returns the message once it is complete. A message that misses a part is dropped.
+   */
   private assemble(piece: Relayed): Arriving | undefined {
     const key = `${piece.lease}/${piece.enroll}/${piece.channel}`
     const earlier = this.take(key)

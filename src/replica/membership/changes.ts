@@ -1,4 +1,4 @@
-// What each change of members means, apart from who carries it out.
+// Pure functions that say what each membership change does, who may ask for it, and when it is complete.
 import type { Member, MemberId, Membership } from '../../raft/types.js'
 import type { MemberChange, Scope } from '../../wire/admin.js'
 import { PetrelError, quote } from '../../wire/errors.js'
@@ -7,7 +7,7 @@ import { LIMITS } from '../../wire/limits.js'
 export type Roster = Pick<Membership, 'members' | 'voters'>
 type Addition = Extract<MemberChange, { type: 'add' }>
 
-/** `leader` is the one that this node knows of. */
+/** Whether the change has taken effect in this membership. `leader` is the leader that this node knows of. */
 export function isFulfilled(change: MemberChange, { members, lastId }: Membership, leader: MemberId | null): boolean {
   switch (change.type) {
     case 'add':
@@ -31,7 +31,7 @@ export function memberWith({ members }: Roster, id: MemberId): Member {
   return member
 }
 
-/** It loses its vote in this step and is dropped in a later one, so that it hears of the first. */
+/** Marks a member as leaving and takes away its vote. A later change removes it, so that it still receives this one. */
 export function withLeaver(roster: Roster, id: MemberId): Roster {
   const leaver = memberWith(roster, id)
   const voters = roster.voters.filter((voter) => voter !== id)
@@ -42,7 +42,7 @@ export function withLeaver(roster: Roster, id: MemberId): Roster {
   }
 }
 
-/** It joins as a learner. */
+/** Adds a member as a learner, which gets its vote once it has caught up. Throws if the addition is not allowed. */
 export function withNewcomer(current: Membership, { member, replaces }: Addition, introductions: string[]): Roster {
   if (member.id !== current.lastId + 1) {
     throw new PetrelError('UNAVAILABLE', 'another member was added meanwhile, so try again')

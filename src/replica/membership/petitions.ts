@@ -7,14 +7,18 @@ import type { Petition, PetitionRefusal } from '../ports.js'
 import { isFulfilled } from './changes.js'
 
 const ASK_AGAIN_MS = 200
-/** Longer than any client waits. */
+/** A request is given up after this long, which is longer than any client waits. */
 export const PETITION_LIFE_MS = 15_000
 
 export type PetitionCallback = (error?: PetrelError) => void
 
 /**
- * A petition is put anew in each term, and its id says which. Otherwise a leader could carry out a stray copy of what
- * an earlier one had refused, or an earlier one's refusal could arrive after its successor had agreed.
+ * A request's id includes the term in which it is sent, and only the leader of that term acts on it. Otherwise a client
+ * could be refused although its change is made:
+ * 1. A leader refuses the request, and the client is told so.
+ * 2. Another node becomes leader.
+ * 3. A delayed copy of the request reaches the new leader, which carries it out.
+ * Likewise, an old leader's refusal could arrive after the new leader had accepted the request.
  */
 const inTerm = (id: string, term: number): string => `${id}@${term}`
 
@@ -30,8 +34,8 @@ interface Open {
 }
 
 /**
- * The changes of members that this node's clients have asked for. It puts each to whoever leads, again and again, until
- * it is refused or this node sees it committed.
+ * Tracks the membership changes that this node's clients have asked for. Each request is sent to the current leader
+ * repeatedly, until it is refused, this node sees the change committed, or the request times out.
  */
 export class Petitions {
   private readonly open = new Map<string, Open>()

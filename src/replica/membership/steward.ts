@@ -10,7 +10,10 @@ import type { Logger, Network, Petition, PetitionRefusal } from '../ports.js'
 import { isFulfilled, memberWith, permitsChange, type Roster, withLeaver, withNewcomer } from './changes.js'
 import { isOfTerm, PETITION_LIFE_MS } from './petitions.js'
 
-/** In election timeouts. */
+/**
+ * In election timeouts: how long the leader waits for a majority to answer a liveness check, and how long a member must
+ * stay silent before it may be replaced.
+ */
 const ROLL_CALL = { longest: 5, forTheReplaced: 1 }
 const MOST_CASES = 256
 const MOST_REFUSALS = 1024
@@ -21,9 +24,9 @@ export interface StewardHost {
   logger: Logger
   introduce: Network['introduce']
   refuse(to: MemberId, refusal: PetitionRefusal): void
-  /** The index of the last entry that this node has applied. */
+  /** Returns the index of the last entry that this node has applied. */
   applied(): number
-  /** The token's scope as of that entry. Undefined if the token has been revoked. */
+  /** Returns the token's scope as of the last applied entry, or undefined if the token has been revoked. */
   scopeOf(token: string): Scope | undefined
 }
 
@@ -36,15 +39,21 @@ interface Case {
   handOverTried?: true
 }
 
-/** On the leader: carries out changes of members one at a time, promotes newcomers and drops leavers. */
+/**
+ * Runs on the leader, and carries out membership requests one at a time. The controller also promotes learners that
+ * have caught up, and removes members that are marked as leaving.
+ */
 export class Steward {
-  /** A change is ready, and waits for the leader to apply its whole log. No command may be proposed meanwhile. */
+  /** True while a change waits for the leader to apply its whole log. No command may be proposed meanwhile. */
   pausesProposals = false
   private leadership: Leadership | undefined
   private readonly cases = new Map<string, Case>()
-  /** Kept for the term, so that a copy which was on its way is not carried out after its client has heard no. */
+  /** Refusals are remembered for the term, so that a delayed copy of a refused request is not carried out after all. */
   private readonly refusals = new Map<string, Failure>()
-  /** By learner: the commit index at some moment. One that gets there within an election timeout has caught up. */
+  /**
+   * For each learner, the commit index at some recent moment. A learner that reaches that index within an election
+   * timeout has caught up (Ongaro's thesis, §4.2.1).
+   */
   private readonly goals = new Map<MemberId, { index: number; at: number }>()
 
   constructor(
@@ -121,7 +130,7 @@ export class Steward {
     return false
   }
 
-  /** Takes the next step, if it is due. Throws the refusal. */
+  /** Takes the next step of a change, if one is due. Throws if the change must be refused. */
   private pursue(leadership: Leadership, petition: Case): void {
     const { change } = petition
     const { membership } = this.raft.log
@@ -143,9 +152,11 @@ export class Steward {
   }
 
   /**
-   * Checks the caller's token against the state at the end of the log, which is where the change will stand. An entry
-   * that is not yet applied may revoke the token, so this pauses proposals and returns false until there is no such
-   * entry. Call it directly before the change is made. Throws if the token does not permit the change.
+   * Checks the caller's token, and throws if it does not permit the change. Call it directly before making the change.
+   * While the log has unapplied entries, it pauses proposals and returns false, to prevent this race:
+   * 1. An entry that revokes the token is appended, but not yet applied.
+   * 2. The token passes the check against the applied state.
+   * 3. The change is appended after the revocation, and takes effect.
    */
   private authorise({ token, change }: Case): boolean {
     if (token === undefined) return true
@@ -157,7 +168,11 @@ export class Steward {
     return true
   }
 
-  /** False until it is known. Only an answer to a call made now shows that a member is still there. */
+  /**
+   * Returns true once a majority of the remaining voters has answered a new heartbeat, and false while that is
+   * undecided. Older replies do not count, since their senders may have died. Throws if no majority answers in time, or
+   * if the member to be replaced answers.
+   */
   private wouldKeepQuorum(leadership: Leadership, petition: Case, next: Roster, replaced?: MemberId): boolean {
     const { clock, electionTimeoutMs } = this.host
     const { round, at } = (petition.rollCall ??= { round: leadership.callRoll(), at: clock.now() })
@@ -175,7 +190,10 @@ export class Steward {
     throw new PetrelError('FORBIDDEN', `the rest would have no majority, with no answer from ${silent.join(', ')}`)
   }
 
-  /** Proposals pause during a hand-over, so each petition gets one. If it succeeds, the term and its cases end. */
+  /**
+   * Begins a leadership transfer. Proposals pause during a transfer, so each request gets only one attempt. If the
+   * transfer succeeds, the term ends and its pending changes are dropped.
+   */
   private handOver(petition: Case, to?: MemberId): void {
     const whom = to === undefined ? 'no other voter' : memberWith(this.raft.log.membership, to).name
     if (petition.handOverTried)

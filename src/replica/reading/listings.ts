@@ -23,7 +23,7 @@ function listTokens({ tokens }: Machine): Listing<TokenView> {
 /** Replaces each blocker that the page has already described with its number. */
 function compacted(waits: Listing<ListItems['waits']>): Listing<CompactWait> {
   return function* (after) {
-    // By session and then by id, since a grant in several sessions is described for each.
+    // The numbers are kept by session and then by id, since a grant in several sessions is described once for each.
     const numbers = new Map<string, Map<string, number>>()
     let described = 0
     const compact = (blocker: ListItems['waits']['blockers'][number]): CompactWait['blockers'][number] => {
@@ -37,7 +37,7 @@ function compacted(waits: Listing<ListItems['waits']>): Listing<CompactWait> {
   }
 }
 
-/** The list that a query names, as far as the scope covers it. */
+/** Returns the list that a query names, restricted to what the scope covers. */
 export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 'type'>): Listing<unknown> {
   const { of: query, section } = page
   const { views, mail, workflows } = machine

@@ -6,8 +6,8 @@ import { PAGE_LIMITS } from '../../wire/lists.js'
 const WORK_PER_ENTRY = 64
 
 /**
- * An entry can take long though it is small, as when a waiter is explained among many queues. So a page also ends after
- * `ms`. It first takes `leastEntries`, so that a pause of the process does not split a short list.
+ * A page also ends after `ms`, because a small entry can be slow, as when a waiter is explained among many queues. A
+ * page first takes `minEntries`, so that a pause of the process does not split a short list.
  */
 const PAGE_TIME = { ms: 20, leastEntries: 64 }
 
@@ -15,17 +15,17 @@ export interface PageBounds {
   items: number
   length: number
   scanned: number
-  /** Without a clock, time does not end the page. */
+  /** Without a clock, the page has no time limit. */
   clock?: Clock
 }
 
 export interface PageRead<Item> {
   items: Item[]
-  /** Where the next page begins. Undefined at the end of the list. */
+  /** Where the next page begins, or undefined at the end of the list. */
   rest: Position | undefined
-  /** Of the items, in characters of JSON. */
+  /** The length of the items, in characters of JSON. */
   length: number
-  /** What the page cost, for the scheduler of reads. */
+  /** What the page cost, in the read scheduler's units of work. */
   work: number
 }
 
@@ -33,7 +33,7 @@ export function pageBounds(clock: Clock, limit = Infinity): PageBounds {
   return { ...PAGE_LIMITS, items: Math.min(limit, PAGE_LIMITS.items), clock }
 }
 
-/** Reads entries until a bound is reached. It always takes one, so every page makes progress. */
+/** Reads entries until a bound is reached. A page always takes at least one entry, so that reading makes progress. */
 export function readPage<Item>(listing: Listing<Item>, after: Position, bounds: PageBounds): PageRead<Item> {
   const { clock } = bounds
   const deadline = (clock?.now() ?? 0) + PAGE_TIME.ms

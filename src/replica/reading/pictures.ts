@@ -12,7 +12,10 @@ import { tooLong } from './whole-read.js'
  */
 export type PictureMode = 'whole' | 'pages' | 'none'
 
-/** A whole picture must show the state at one entry, so it is read in one step. That is why it has a lower bound than a list. */
+/**
+ * The longest picture that is sent whole. A whole picture must show the state at one entry, so it is read in a single
+ * step, and its limit is smaller than that of a list.
+ */
 export const WHOLE_PICTURE_LENGTH = 4 * 1024 * 1024
 
 export type PicturePage = Pick<PageRead<unknown>, 'rest' | 'work'> & { lists: PictureLists }

@@ -12,13 +12,16 @@ import { WholeRead } from './whole-read.js'
 /** The connection or HTTP call that an answer is for. */
 export interface Recipient {
   isOpen(): boolean
-  /** Calls back once it has read most of what it was sent, which is usually at once. If it closes first, never. */
+  /**
+   * Calls back once the recipient has read most of what it was sent, which is usually at once. If the recipient closes
+   * first, the callback never runs.
+   */
   whenWritable(then: () => void): void
 }
 
 /** One query whose read has been confirmed. At most one of `resolve` and `reject` is called. */
 export interface ReadRequest {
-  /** Callers take turns. */
+  /** The read scheduler shares its time fairly among callers. */
   caller: Caller
   recipient: Recipient
   resolve(answer: Answers[keyof Answers]): void
@@ -27,7 +30,9 @@ export interface ReadRequest {
 
 /** Answers the queries whose answers can be long, with one page in each step of the scheduler. */
 export class Reader {
-  /** Whole answers that are longer than a page. They are collected one at a time, so that they cannot fill the memory. */
+  /**
+   * The queries whose whole answers exceed a page. They are collected one at a time, so they cannot fill the memory.
+   */
   private readonly longReads = new FairQueue<{ request: ReadRequest; query: ListQuery }>()
   private isCollecting = false
 
@@ -70,7 +75,7 @@ export class Reader {
     if (!this.isCollecting) this.collectNext()
   }
 
-  /** A recipient that is not reading is passed over, and joins the queue again when it does. */
+  /** Starts the next long read. A recipient that is not reading is skipped, and is queued again once it reads. */
   private collectNext(): void {
     this.isCollecting = false
     for (let next; (next = this.longReads.shift());) {
@@ -81,7 +86,10 @@ export class Reader {
     }
   }
 
-  /** Its steps are a source of their own. Behind its caller's other reads they would hold up everyone's long reads. */
+  /**
+   * Reads the next page of a long answer. The step is scheduled under this reader and not under its caller, because
+   * waiting behind the caller's other reads would hold up everyone's long reads.
+   */
   private collect(request: ReadRequest, read: WholeRead): void {
     this.replica.readScheduler.add(this, () => {
       let goesOn = false
@@ -97,7 +105,7 @@ export class Reader {
     })
   }
 
-  /** Nothing is computed for a recipient that is not reading, since the answers would pile up in memory. */
+  /** Schedules a step for when the recipient is reading. Answers for one that is not would pile up in memory. */
   private schedule(request: ReadRequest, step: Step): void {
     this.replica.readScheduler.add(request.caller, () =>
       this.isWritable(request.recipient, () => this.schedule(request, step)) ? attempt(request, step) : 0,

@@ -3,13 +3,13 @@ import { FairQueue } from '../../base/fair-queue.js'
 import { Fifo } from '../../base/fifo.js'
 import type { Logger } from '../ports.js'
 
-/** What reads may take of one turn of the event loop. Work is counted in characters of JSON that were produced. */
+/** How much of one turn of the event loop reads may take. Work is counted in characters of JSON produced. */
 export const READS_PER_TURN = { work: 512 * 1024, ms: 5 }
 
 /** Every step counts as this much work beside its output, since most end in a write to a socket. */
 const WORK_PER_STEP = 1024
 
-/** A bounded piece of work that changes no replicated state. It returns how much work it was. */
+/** A bounded piece of work that changes no replicated state. A step returns how much work it did. */
 export type Step = () => number
 
 /**
@@ -18,7 +18,7 @@ export type Step = () => number
  */
 export class ReadScheduler {
   private readonly queue = new FairQueue<Step>()
-  /** Steps that may be far larger than a turn's allowance. They alternate with the steps of `queue`. */
+  /** The steps that may be far larger than a turn's allowance. They alternate with the steps of `queue`. */
   private readonly indivisible = new Fifo<Step>()
   private isIndivisibleNext = false
   private isIndivisiblePaused = false
@@ -31,7 +31,7 @@ export class ReadScheduler {
     private readonly logger: Logger,
   ) {}
 
-  /** Call it only between entries, since the step may run before it returns. */
+  /** Schedules a step. Call it only between log entries, since the step may run before the call returns. */
   add(source: object, step: Step): void {
     this.queue.push(source, step)
     this.run()
@@ -52,7 +52,7 @@ export class ReadScheduler {
     this.run()
   }
 
-  /** A read changes nothing, so an error that nobody foresaw in one is no reason to stop the node. */
+  /** Runs work and logs any error. A read changes nothing, so an unexpected error in one need not stop the node. */
   attempt<T>(work: () => T): T | undefined {
     try {
       return work()
@@ -62,7 +62,7 @@ export class ReadScheduler {
     }
   }
 
-  /** A replica that has failed may have applied half an entry, which nobody may read. */
+  /** Stops all reads, because a replica that has failed may have applied half an entry, which nobody may see. */
   stop(): void {
     this.stopped = true
   }

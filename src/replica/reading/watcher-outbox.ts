@@ -5,7 +5,7 @@ import type { WatchMessage } from '../../wire/frames.js'
 /** One message of events. The messages of a session form a chain, which all of its watchers share. */
 export interface EventMessage {
   message: Extract<WatchMessage, { type: 'events' }>
-  /** In characters of JSON. It is worked out when the message is first sent. */
+  /** The message's length in characters of JSON, which is computed when the message is first sent. */
   length?: number
   publishedAt: number
   next?: EventMessage
@@ -31,7 +31,7 @@ interface DuePicture<Watch> {
 export class WatcherOutbox<Watch> {
   /** How many events are waiting. */
   eventCount = 0
-  /** Watches whose clients have asked for the next page of a picture. No reply waits for these. */
+  /** The watches whose clients have asked for the next page of a picture. No reply waits for these pages. */
   readonly continuations = new Set<Watch>()
   private readonly spans = new Fifo<Span<Watch>>()
   private newest: Span<Watch> | undefined
@@ -59,7 +59,7 @@ export class WatcherOutbox<Watch> {
     return this.spans.first?.first.publishedAt ?? Infinity
   }
 
-  /** Whether a reply that was sent now would pass something. */
+  /** Whether a new reply must be held, because it would overtake an event, a picture or another reply. */
   get holdsReplies(): boolean {
     return this.spans.size + this.pictures.size + this.replies.size > 0
   }
@@ -71,7 +71,7 @@ export class WatcherOutbox<Watch> {
   addEvents(watch: Watch, first: EventMessage, last: EventMessage, eventCount: number): void {
     const { newest } = this
     this.eventCount += eventCount
-    // Extending the newest span keeps the memory of a busy session's watchers apart from how far behind they are.
+    // The newest span is extended where possible, so a watcher of one session needs one span however far behind it is.
     if (newest?.watch === watch && newest.order === this.lastOrder && newest.last.next === first) newest.last = last
     else this.spans.push((this.newest = { watch, first, last, order: ++this.lastOrder }))
   }
@@ -107,7 +107,7 @@ export class WatcherOutbox<Watch> {
     const { watch, first: events } = span
     if (events !== span.last && events.next) span.first = events.next
     else this.spans.shift()
-    // An old span would keep every later message of its chain in memory.
+    // The finished span is released, because it would keep every later message of its chain in memory.
     if (this.spans.size === 0) this.newest = undefined
     this.eventCount -= events.message.events.length
     return { watch, events }

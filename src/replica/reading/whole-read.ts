@@ -14,7 +14,10 @@ const PARKED_PER_ANSWER = 64
 /** Work items can be large, so an answer ends with the item that brings it to this many characters. */
 const WORKLIST_ANSWER_LENGTH = 1024 * 1024
 
-/** Some queries ask only for the start of a list, and their callers go on after the last item until an answer is empty. */
+/**
+ * Returns how many items the query wants. Some queries ask only for the start of a list, and their callers continue
+ * after the last item until an answer is empty.
+ */
 function itemsAskedFor(query: ListQuery): number {
   if (query.type === 'sessions') return query.limit ?? Infinity
   if (query.type === 'parked') return PARKED_PER_ANSWER
@@ -26,7 +29,7 @@ export function tooLong(what: string, mostLength: number): PetrelError {
   return new PetrelError('LIMIT', `${what} is longer than ${mostLength / 2 ** 20} MiB, so ${remedy}`)
 }
 
-/** Collects the answer to a query that takes no cursor. It reads one page at a time, so that other work can go between. */
+/** Collects the answer to a query that takes no cursor, one page at a time, so that other work can run in between. */
 export class WholeRead {
   private readonly items: unknown[] = []
   private length = 0
@@ -42,7 +45,9 @@ export class WholeRead {
     return !this.rest || hasEnough || this.items.length >= itemsAskedFor(this.query)
   }
 
-  /** Returns the work that the page took. Throws `LIMIT` once the answer has grown too long to send in one piece. */
+  /**
+   * Reads a page and returns the work that it took. Throws `LIMIT` once the answer is too long to send in one piece.
+   */
   readNextPage(machine: Machine, clock: Clock): number {
     const { scope, query } = this
     const bounds = pageBounds(clock, itemsAskedFor(query) - this.items.length)

@@ -26,9 +26,12 @@ export function contradicts(log: RaftLog, { index, term, stamp }: EntryId): bool
  * helped to elect a leader that lacked a committed entry.
  */
 export class CommitConflicts {
-  /** By member: an entry that it knew to be committed, and that this node's commit index has yet to reach. */
+  /** For each member, an entry that it knew to be committed, and that this node's commit index has yet to reach. */
   private readonly unchecked = new Map<MemberId, Position>()
-  /** A restart undoes the entries after this checkpoint, unless a later checkpoint has been written. */
+  /**
+   * The index of the checkpoint from which this node started. A restart undoes later entries, unless a later checkpoint
+   * has been written.
+   */
   private readonly startIndex: number
 
   /** `remembered` is the last entry that this node's previous incarnation knew to be committed. */
@@ -63,8 +66,8 @@ export class CommitConflicts {
   }
 
   /**
-   * Throws if the leader's log lacks an entry that this node has committed, since Raft would take the two for equal and
-   * build on the wrong state. A leader of an earlier term may lack such entries, and Raft ignores it.
+   * Throws if the leader's log lacks an entry that this node has committed. Raft assumes that committed entries match,
+   * and would build on the wrong state. A leader of an earlier term may rightly lack such entries, and Raft ignores it.
    */
   checkAppend(leader: MemberId, { term, prevIndex, prevTerm, entries }: Append): void {
     const { log } = this.raft

@@ -8,7 +8,7 @@ import type { Evidence } from './evidence.js'
 
 /** For this many election timeouts after a start, a node takes no part in elections until every voter has reported. */
 const REPORT_WAIT_TIMEOUTS = 5
-/** A power cut loses what has been observed since the last sync of the evidence. */
+/** The evidence is synced this often. A power cut loses what has been observed since the last sync. */
 const SYNC_EVERY_MS = 1000
 
 export interface DetectorHost {
@@ -20,13 +20,17 @@ export interface DetectorHost {
 }
 
 /**
- * Stops this node if its data folder has been rolled back, as when it is put back from a copy.
+ * Stops this node if its data folder has been rolled back, as when it is restored from a copy. Such a node has
+ * forgotten votes and entries that it acknowledged, so it could help to lose committed writes.
  *
- * Every term, vote and entry that a node vouches for is part of a synced write, and each message carries the count of
- * those writes with the id of the node's incarnation, which lasts from one start of its process to the next.
- * Each member keeps the latest such mark of every other, and reports it back when a link opens, before any message.
- * A sound folder has at least the writes of every mark that it ever gave out, however late the mark arrives and
- * whatever a crash has lost, so only a folder that has lost synced writes can fail the check.
+ * 1. Every term, vote and entry that a node acknowledges is part of a synced write.
+ * 2. Each message carries a mark: the count of those writes, and the id of the node's incarnation, which lasts from one
+ *    start of its process to the next.
+ * 3. Each member keeps the latest mark of every other, and reports it back when a link opens, before any message.
+ * 4. A node that is told of a mark with more writes than its folder has must have been rolled back.
+ *
+ * An intact folder has the writes of every mark that it ever sent, however late the mark arrives and whatever a crash
+ * has lost. So only a folder that has lost synced writes can fail the check.
  */
 export class RollbackDetector {
   private readonly marks: Map<MemberId, WriteMark>
@@ -36,7 +40,7 @@ export class RollbackDetector {
   private marksChanged = false
   private savedCommit: number
   private unsynced = false
-  /** Infinity while a sync is under way. */
+  /** The earliest time for the next sync. It is Infinity while a sync is under way. */
   private nextSyncAt = -Infinity
 
   constructor(
@@ -54,7 +58,10 @@ export class RollbackDetector {
     return { seen: this.marks.get(peer), committed: this.conflicts.committed }
   }
 
-  /** Throws a DamageError if the peer has seen writes that this node no longer has. An old version sends no report. */
+  /**
+   * Throws a `CorruptionError` if the peer has seen writes that this node no longer has. An old release sends no
+   * report.
+   */
   onLinkOpened(peer: MemberId, report: LinkReport | undefined): void {
     this.reported.add(peer)
     if (!report) return
@@ -72,13 +79,16 @@ export class RollbackDetector {
   admits(from: MemberId, message: PeerMessage): boolean {
     if (message.mark) this.observe(from, message.mark)
     if (message.type === 'append') this.conflicts.checkAppend(from, message)
-    // A leader hands over only to a node that has its whole log, so that election can lose no committed entry.
+    // A leader transfers only to a node that has its whole log, so that election cannot lose a committed entry.
     const isHandOver = message.type === 'timeout-now' || (message.type === 'vote' && message.ballot === 'transfer')
     if (isHandOver) this.waitsUntil = -Infinity
     return (message.type !== 'vote' && message.type !== 'vote-reply') || !this.awaitsReports
   }
 
-  /** Call in each turn before entries are applied, so that the evidence is stored before a client is answered. */
+  /**
+   * Saves new evidence. Call it in each turn before entries are applied, so that it is stored before clients are
+   * answered.
+   */
   advance(): void {
     const { evidence } = this.host
     this.conflicts.advance()
@@ -90,8 +100,11 @@ export class RollbackDetector {
   }
 
   /**
-   * When all nodes start together, a rolled-back node and one that is behind could elect a leader just before the
-   * member with the evidence connects. The wait is bounded, because that member may be down for good.
+   * Whether the node must still stay out of elections, which prevents this race when all nodes start together:
+   * 1. A rolled-back node connects to a node that is behind, and has no evidence against it.
+   * 2. The two elect a leader that lacks committed entries.
+   * 3. The member with the evidence connects too late.
+   * The wait is bounded, because that member may be down for good.
    */
   private get awaitsReports(): boolean {
     if (this.host.now() >= this.waitsUntil) return false
@@ -100,8 +113,8 @@ export class RollbackDetector {
   }
 
   /**
-   * A mark of a new incarnation may replace the old one, because the sender checked the old one when the link opened.
-   * A delayed mark has no higher count, and changes nothing.
+   * Records a member's mark. A mark of a new incarnation may replace the old one, because the sender checked the old
+   * one when the link opened. A delayed mark has no higher count, so it changes nothing.
    */
   private observe(from: MemberId, mark: WriteMark): void {
     if (mark.writes <= (this.marks.get(from)?.writes ?? 0)) return

@@ -2,10 +2,10 @@ import { isIntact, seal, unseal } from '../../base/seal.js'
 import type { MemberId, Position } from '../../raft/types.js'
 import type { EvidenceFile, WriteMark } from '../ports.js'
 
-/** Each record has a page of the file, so that a torn write of one leaves the other whole. */
+/** Each record has its own page of the file, so that a torn write of one record leaves the other intact. */
 const PAGE_BYTES = 4096
 const OFFSETS = { observed: 0, incarnations: PAGE_BYTES }
-/** As many as fit a page. A mark from an older incarnation is compared with the oldest incarnation that is kept. */
+/** This many incarnations fit in a page. A mark from an older one is compared with the oldest that is kept. */
 const MOST_INCARNATIONS = 64
 
 /** What a node has learnt from the other members. */
@@ -36,13 +36,13 @@ const encode = <Name extends keyof Records>(name: Name, record: Records[Name]): 
  * rolled back, so the file needs no second copy.
  */
 export class Evidence {
-  /** This incarnation, and the count of writes that are synced. Every message to another member carries it. */
+  /** The current incarnation and its count of synced writes. Every message to another member carries this mark. */
   mark: WriteMark
 
   private constructor(
     private readonly file: EvidenceFile,
     private readonly incarnations: WriteMark[],
-    /** As the previous incarnation left it. */
+    /** What the previous incarnation had observed when it last saved. */
     readonly observed: Observed,
     start: WriteMark,
   ) {
@@ -62,21 +62,22 @@ export class Evidence {
     return new Evidence(file, incarnations, decode(bytes, 'observed') ?? { marks: [] }, start)
   }
 
-  /** Call when a write to the `Disk` is synced, and before any message that depends on it is sent. */
+  /** Counts a write to the `Disk`. Call it once the write is synced, before any message that depends on it is sent. */
   countWrite(): void {
     this.mark = { incarnation: this.mark.incarnation, writes: this.mark.writes + 1 }
   }
 
   /**
-   * The highest count of writes that this data folder can have reached in that incarnation: the count with which the
-   * next one began. One that is not listed must be older than all that are, or else the folder has forgotten it.
+   * Returns the highest count of writes that this data folder can have reached in that incarnation, which is the count
+   * with which the next one began. An incarnation that is not listed is treated as older than all that are. If it was
+   * in fact later, the folder has forgotten it, and its marks exceed this count.
    */
   writesThrough(incarnation: number): number {
     const next = this.incarnations[this.incarnations.findLastIndex((start) => start.incarnation === incarnation) + 1]
     return (next ?? this.mark).writes
   }
 
-  /** The record survives the death of the process at once, and a power cut after the next `sync`. */
+  /** Writes the record without syncing. It survives a crash of the process at once, and a power cut after `sync`. */
   save(observed: Observed): void {
     this.file.write(encode('observed', observed), OFFSETS.observed)
   }
