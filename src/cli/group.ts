@@ -70,10 +70,14 @@ export async function remove(name: string, flags: ClientFlags & { force?: boolea
   report({ deleted: name }, flags.json, () => [`group ${name} is deleted`])
 }
 
-export async function publish(topic: string, body: string | undefined, flags: PostFlags): Promise<void> {
+export async function publish(
+  topic: string,
+  body: string | undefined,
+  flags: PostFlags & { optional?: boolean },
+): Promise<void> {
   const bodies = await bodiesFrom(body, flags)
   await withClient(flags, (client) =>
-    postAll(bodies, (one) => client.publish(topic, one, { timeout: flags.timeout }), flags),
+    postAll(bodies, (one) => client.publish(topic, one, { timeout: flags.timeout, optional: flags.optional }), flags),
   )
 }
 
@@ -96,7 +100,17 @@ export async function parked(name: string, flags: ClientFlags & { after?: number
 export function unparker(verb: 'resend' | 'discard') {
   return async (name: string, ids: number[] = [], flags: ClientFlags & { all?: boolean }): Promise<void> => {
     if (ids.length > 0 === (flags.all === true)) throw new PetrelError('INVALID', `${verb} takes either ids or --all`)
-    const count = await withClient(flags, (client) => client[`${verb}Parked`](name, flags.all ? undefined : ids))
-    report({ count }, flags.json, () => [`${verb === 'resend' ? 'resent' : 'discarded'} ${counted(count, 'message')}`])
+    const result = await withClient(flags, async (client) => {
+      const count = await client[`${verb}Parked`](name, flags.all ? undefined : ids)
+      // An emitted message stays parked for as long as no group matches its topic.
+      const left = flags.all ? (await client.getGroup(name)).parked : 0
+      return { count, ...(left > 0 && { left }) }
+    })
+    report(result, flags.json, ({ count, left }) => [
+      `${verb === 'resend' ? 'resent' : 'discarded'} ${counted(count, 'message')}`,
+      ...(left
+        ? [`the group still has ${counted(left, 'parked message')}; "petrel group parked" gives the causes`]
+        : []),
+    ])
   }
 }

@@ -48,10 +48,14 @@ function addGroup(group: Command): void {
   reporting(group, 'delete <name>', 'delete a group with its states')
     .option('--force', 'even if it has messages or instances')
     .action(lazily(async () => (await import('./group.js')).remove))
-  posting(reporting(group, 'publish <topic> [body]', 'publish to every group that the topic matches')).action(
-    lazily(async () => (await import('./group.js')).publish),
+  posting(reporting(group, 'publish <topic> [body]', 'publish to every group that the topic matches'))
+    .option('--optional', 'succeed, and drop the message, if no group matches')
+    .action(lazily(async () => (await import('./group.js')).publish))
+  reporting(
+    group,
+    'parked <name>',
+    'list the messages that failed, or were emitted and matched no group, with the causes',
   )
-  reporting(group, 'parked <name>', 'list the messages that have used up their attempts, with the causes')
     .option('--after <id>', 'only those with higher ids', once(positive))
     .option('--limit <count>', 'at most this many (default: 1000)', once(positive))
     .action(lazily(async () => (await import('./group.js')).parked))

@@ -25,7 +25,14 @@ export type { Client, ConnectOptions, CreateSessionOptions, ListWaitsOptions, Se
 export type { Grant } from './grant.js'
 export type { CreateGroupOptions } from './groups/groups.js'
 export type { GroupInstance } from './groups/instance.js'
-export type { GroupMessage, HandlerContext, JoinOptions, Promotion } from './groups/options.js'
+export type {
+  EmitOptions,
+  GroupMessage,
+  HandlerContext,
+  JoinOptions,
+  Promotion,
+  PublishOptions,
+} from './groups/options.js'
 export type { AcquireOptions, Action, Holdable, WaitOptions } from './holdable.js'
 export type { ReceiveOptions, SendOptions } from './mail/channels.js'
 export type { PostOptions } from './mail/outbox.js'

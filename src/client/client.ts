@@ -19,9 +19,8 @@ import type { Dial } from './dial.js'
 import type { Grant } from './grant.js'
 import { type CreateGroupOptions, Groups } from './groups/groups.js'
 import type { GroupInstance } from './groups/instance.js'
-import type { JoinOptions } from './groups/options.js'
+import type { JoinOptions, PublishOptions } from './groups/options.js'
 import { Holdable } from './holdable.js'
-import type { PostOptions } from './mail/outbox.js'
 import {
   checkLimit,
   readAnswer,
@@ -336,8 +335,8 @@ export class Client implements AsyncDisposable {
     return this.#groups.get(name) as Promise<GroupView<State>>
   }
 
-  /** Stores JSON or bytes for every group that the topic matches. Messages keep the order of the calls. */
-  publish(topic: string, body: unknown, options: PostOptions = {}): Promise<{ id: number }> {
+  /** Stores JSON or bytes for every group that the topic matches, in the order of the calls. It fails if none does. */
+  publish(topic: string, body: unknown, options: PublishOptions = {}): Promise<{ id: number }> {
     return this.#groups.publish(topic, body, options)
   }
 
@@ -345,14 +344,14 @@ export class Client implements AsyncDisposable {
     return this.#groups.join(group, options as JoinOptions)
   }
 
-  /** The messages that have used up their attempts, by id: the first `limit` (1000) above `after`. */
+  /** Messages that used up their attempts, or were emitted and matched no group. By id: the first `limit` (1000) above `after`. */
   async listParked(group: string, options: { after?: number; limit?: number } = {}): Promise<ParkedMessage[]> {
     checkOptions(options, ['after', 'limit'], 'listParked')
     const after = options.after ? checkCount(options.after, 'after', Number.MAX_SAFE_INTEGER) : 0
     return this.#groups.listParked(group, after, checkLimit(options.limit))
   }
 
-  /** Puts these, or all, at the end of the backlog with their attempts afresh. Resolves to their count. */
+  /** Puts these, or all, at the end of the backlog and resolves to their count. Emitted ones are routed by topic again. */
   resendParked(group: string, ids?: readonly number[]): Promise<number> {
     return this.#groups.unpark(group, 'resend', ids)
   }

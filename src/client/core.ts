@@ -113,8 +113,17 @@ export class Core {
   }
 
   operate(operation: Operation): Promise<Reply> {
-    if (missingFeatureOf(operation, this.clusterVersion)) return this.operateIfUpgraded(operation)
-    return this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
+    const call = (): Promise<Reply> => this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
+    return this.confirmVersionFor(operation)?.then(call) ?? call()
+  }
+
+  /**
+   * A node closes the connection on an operation that the cluster's version lacks, so the library asks first. This
+   * returns undefined if the version is already known to have the operation, and otherwise rejects if it does not.
+   */
+  confirmVersionFor(operation: Operation): Promise<void> | undefined {
+    if (!missingFeatureOf(operation, this.clusterVersion)) return undefined
+    return this.readClusterVersion().then(() => checkVersion(operation, this.clusterVersion))
   }
 
   ask<Q extends Query>(query: Q): Promise<Answers[Q['type']]> {
@@ -131,14 +140,11 @@ export class Core {
     return (this.closing ??= this.shutDown())
   }
 
-  /** A node closes the connection on an operation that the cluster's version lacks, so the library asks first. */
-  private async operateIfUpgraded(operation: Operation): Promise<Reply> {
+  private async readClusterVersion(): Promise<void> {
     // `status` is one node's own view, and a read that a majority confirms brings that node up to date.
     await this.ask({ type: 'limits' })
     const { clusterVersion } = await this.ask({ type: 'status', hash: false })
     this.clusterVersion = Math.max(this.clusterVersion, clusterVersion)
-    checkVersion(operation, this.clusterVersion)
-    return this.operate(operation)
   }
 
   /** On a loaded machine a thread can take longer to start than a lease lasts. */

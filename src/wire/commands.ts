@@ -133,8 +133,11 @@ export type Reply =
   | { status: 'granted'; fence: number; done: boolean }
   /** Of a message, an upload, a run, or a workflow's version. `waiting`: for room, until it is `admitted`. */
   | { status: 'stored'; id: number; waiting?: true }
-  /** `next`: there may be more, which the same operation finds with this as its `after`. */
-  | { status: 'counted'; count: number; next?: number }
+  /**
+   * `next`: there may be more, which the same operation finds with this as its `after`.
+   * `skipped` describes the parked messages that were not resent, because no group matches their topics.
+   */
+  | { status: 'counted'; count: number; next?: number; skipped?: { count: number; lastId: number } }
   | { status: 'judged'; verdict: Verdict; reason?: string }
   /** The positions of those jobs, among the ones that the worker has, whose results could no longer be adopted. */
   | { status: 'working'; unwanted: number[] }

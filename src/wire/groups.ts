@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { MAX_DURATION_MS } from '../base/duration.js'
+import { quote } from './errors.js'
 import { LIMITS } from './limits.js'
 import type { Encoded } from './mail.js'
 import { durationSchema, nameSchema } from './protocol.js'
@@ -64,6 +65,8 @@ export type GroupSettings = z.infer<typeof groupSettingsSchema>
 export type Site = (typeof SITES)[number]
 export type InstanceRole = 'primary' | 'secondary' | 'dr'
 
+export const describeUnmatched = (topic: string): string => `no group matches the topic ${quote(topic)}`
+
 export const standbyRoleAt = (site: Site): 'secondary' | 'dr' => (site === 'dr' ? 'dr' : 'secondary')
 
 export interface GroupSummary {
@@ -97,8 +100,10 @@ export interface ParkedMessage<Body = unknown> {
   id: number
   topic: string
   attempts: number
-  /** Why the last attempt failed. */
+  /** Why the last attempt failed, or that no group matched the topic. */
   cause: string
+  /** Set if this group's handler emitted the message and no group matched its topic. Resending routes it by topic again. */
+  unmatched?: true
   /** Left out if it is longer than 64 Ki characters. */
   body?: Body
 }

@@ -30,7 +30,8 @@ export const mailOperations = [
 
   z.strictObject({ type: z.literal('create-group'), settings: groupSettingsSchema, update: flag }),
   z.strictObject({ type: z.literal('delete-group'), group: name, force: flag }),
-  z.strictObject({ type: z.literal('publish'), topic: topicSchema, body, atOnce: flag }),
+  // With `optional`, a message that no group matches is dropped. Without it, `publish` fails and `commit` parks the message.
+  z.strictObject({ type: z.literal('publish'), topic: topicSchema, body, atOnce: flag, optional: flag }),
   z.strictObject({ type: z.literal('join'), group: name, name, site: z.enum(SITES), initial: state.optional() }),
   z.strictObject({ type: z.literal('quit'), join: counter }),
   z.strictObject({
@@ -39,7 +40,7 @@ export const mailOperations = [
     fence: counter,
     state: state.optional(),
     emit: z
-      .array(z.strictObject({ topic: topicSchema, body }))
+      .array(z.strictObject({ topic: topicSchema, body, optional: flag }))
       .max(LIMITS.emitted)
       .optional(),
   }),
@@ -53,13 +54,14 @@ export const mailOperations = [
     /** The cluster had no room for the result, so this attempt does not count. */
     excused: flag,
   }),
-  // Without ids, the oldest `most`. The reply has their count.
+  // Without ids, the oldest `most` whose ids are above `after`. The reply has their count.
   z.strictObject({
     type: z.literal('unpark'),
     group: name,
     as: z.enum(['resend', 'discard']),
     ids: z.array(counter).max(LIMITS.unparked).optional(),
     most: counter.max(LIMITS.unparked).optional(),
+    after: counter.optional(),
   }),
 ] as const
 

@@ -17,6 +17,13 @@ const FIRST_VERSION_OF_OPERATION: Partial<Record<(Operation | CallOperation)['ty
 /** The limits that version 1 does not have, each with the version that introduced it. */
 const FIRST_VERSION_OF_LIMIT: Partial<Record<keyof Limits, number>> = { memoryBytes: 2, workPerEntry: 2 }
 
+/** The option of a message operation that version 1 does not have, if the operation uses one. */
+function newMailOptionOf(operation: Operation | CallOperation): string | undefined {
+  if (operation.type === 'publish' && operation.optional) return 'optional'
+  if (operation.type === 'commit' && operation.emit?.some(({ optional }) => optional)) return 'optional'
+  return operation.type === 'unpark' && operation.after !== undefined ? 'after' : undefined
+}
+
 /** What an operation uses that a cluster of this version does not have, if anything. */
 export function missingFeatureOf(
   operation: Operation | CallOperation,
@@ -26,6 +33,8 @@ export function missingFeatureOf(
   if (version > clusterVersion) return { feature: `the operation ${quote(operation.type)}`, version }
   if (operation.type === 'resolve-incident' && operation.as === 'skip' && clusterVersion < 2)
     return { feature: 'skipping a task', version: 2 }
+  const option = clusterVersion < 2 ? newMailOptionOf(operation) : undefined
+  if (option) return { feature: `the option ${quote(option)}`, version: 2 }
   if (operation.type !== 'set-limits') return undefined
   return Object.entries(FIRST_VERSION_OF_LIMIT)
     .filter(([limit, since]) => since > clusterVersion && limit in operation.limits)

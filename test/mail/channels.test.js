@@ -334,9 +334,11 @@ t.test('a message for one named receiver goes when that receiver does', async (t
   const [sender, gone] = [await enrol('sender'), await enrol('gone')]
   const { messages } = collect(await enrol('other'), 'c')
   const sending = [...upTo(3).map((n) => sender.send('c', n, { to: 'gone' })), sender.send('c', 'next')]
+  const outcomes = Promise.allSettled(sending)
   await cluster.run(100)
   await call(gone.leave())
-  await call(Promise.all(sending))
+  const codes = (await call(outcomes)).map(({ reason }) => reason?.code)
+  t.same(codes, [undefined, undefined, 'NOT_FOUND', undefined], 'the one that was still waiting is refused')
   await cluster.until(() => stored().size === 0)
   t.same(bodiesOf(messages), ['next'])
 })

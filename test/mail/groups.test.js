@@ -163,12 +163,12 @@ t.test('the messages of a slot that nobody can fill go to the others', async (t)
   )
 })
 
-t.test('topic filters split the work, and a topic that nobody consumes is no error', async (t) => {
+t.test('topic filters split the work', async (t) => {
   const { call, admin, publish, stored } = await groupStage()
   const filters = { eu: 'orders.eu.>', created: ['orders.*.created', '*.*.created'], exact: 'orders' }
   for (const [group, topics] of Object.entries(filters)) await call(admin.createGroup({ group, topics }))
-  for (const topic of ['orders.eu.created', 'orders.eu.x.y', 'orders.us.created', 'orders.eu', 'orders', 'other'])
-    await publish([1], topic)
+  for (const topic of ['orders.eu.created', 'orders.eu.x.y', 'orders.us.created', 'orders']) await publish([1], topic)
+  for (const topic of ['orders.eu', 'other']) await t.rejects(publish([1], topic), { code: 'NOT_FOUND' })
   t.same(
     (await call(admin.listGroups())).map(({ name, pending }) => [name, pending]),
     [

@@ -101,7 +101,7 @@ export const RUNNING_FILLERS = {
   },
   async receipts(caller, stage) {
     const fill = commands(
-      (at) => callOf({ type: 'publish', topic: `nobody-${at}`, body: { text: '1' } }),
+      (at) => callOf({ type: 'publish', topic: `nobody-${at}`, body: { text: '1' }, optional: true }),
       ({ why }) => why === 'no-memory' && stage.machine.memory.refusal(),
     )
     return fill(caller, stage)

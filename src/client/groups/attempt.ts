@@ -5,11 +5,12 @@ import { type InstanceRole, topicSchema } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
 import { type Encoded, type Parcel, partLengthFor } from '../../wire/mail.js'
 import { validate } from '../../wire/validate.js'
+import { checkOptions } from '../arguments.js'
 import type { Core } from '../core.js'
 import type { Lease } from '../lease.js'
 import { dropUpload, inlineBody, upload } from '../mail/upload.js'
 import { checkCallSize } from '../pipeline.js'
-import type { JoinOptions } from './options.js'
+import type { EmitOptions, JoinOptions } from './options.js'
 
 export type Work = Parcel & Required<Pick<Parcel, 'position' | 'work'>>
 
@@ -39,7 +40,7 @@ export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>
 /** One run of a handler. For a claim it ends in a commit, a failure, or the loss of the claim. */
 export class Attempt {
   private readonly controller = new AbortController()
-  private readonly emitted: { topic: string; body: Encoded }[] = []
+  private readonly emitted: { topic: string; body: Encoded; optional: true | undefined }[] = []
   private timeout: PetrelError | undefined
   private returned = false
 
@@ -71,7 +72,7 @@ export class Attempt {
     const { clock } = this.host.core.options
     const { signal } = this.controller
     const message = { id, topic, body: decodeBody({ text, bytes }) }
-    const emit = (to: string, body: unknown): void => this.emit(to, body)
+    const emit = (to: string, body: unknown, options: EmitOptions = {}): void => this.emit(to, body, options)
     const context = {
       message,
       state: fromJson(work.state, 'the state'),
@@ -98,12 +99,14 @@ export class Attempt {
     }
   }
 
-  private emit(topic: string, body: unknown): void {
+  private emit(topic: string, body: unknown, options: EmitOptions): void {
     if (this.controller.signal.aborted) return
     if (this.returned) throw new PetrelError('CLOSED', 'emit was called after its handler had returned')
     if (this.emitted.length >= LIMITS.emitted)
       throw new PetrelError('LIMIT', `a handler may emit at most ${LIMITS.emitted} messages`)
-    this.emitted.push({ topic: validate(topicSchema, topic, 'topic'), body: encodeBody(body) })
+    checkOptions(options, ['optional'], 'emit')
+    const optional = options.optional === true || undefined
+    this.emitted.push({ topic: validate(topicSchema, topic, 'topic'), body: encodeBody(body), optional })
   }
 
   private async commit(result: unknown): Promise<void> {
@@ -115,11 +118,13 @@ export class Attempt {
     const partLength = partLengthFor(core.connection.frameBytes)
     try {
       let room = partLength
-      for (const { topic, body } of this.emitted) {
+      for (const { topic, body, optional } of this.emitted) {
         const fits = body.text.length <= room
         if (fits) room -= body.text.length
-        emit.push({ topic, body: fits ? inlineBody(body) : await upload(lease, body, partLength) })
+        emit.push({ topic, body: fits ? inlineBody(body) : await upload(lease, body, partLength), optional })
       }
+      const confirming = core.confirmVersionFor(operation)
+      if (confirming) await confirming
       await lease.call(operation)
     } catch (error) {
       for (const { body } of emit) dropUpload(lease, body)

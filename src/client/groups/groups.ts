@@ -1,18 +1,19 @@
 import { getOrAdd } from '../../base/collections.js'
 import { decodeBody, encodeBody, fromJson } from '../../wire/bodies.js'
-import { type OperationOf, operationSchema } from '../../wire/commands.js'
+import { type Operation, type OperationOf, operationSchema, type Reply } from '../../wire/commands.js'
 import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
+import type { Body } from '../../wire/mail.js'
 import { validate } from '../../wire/validate.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
 import { CLOSE_GRACE_MS, type Core } from '../core.js'
 import { definitionQuery } from '../definitions.js'
 import type { Lease } from '../lease.js'
-import { Outbox, type PostOptions } from '../mail/outbox.js'
+import { Outbox } from '../mail/outbox.js'
 import { readAnswerDuringUpgrade, readItems } from '../pages.js'
 import { GroupInstance } from './instance.js'
-import type { JoinOptions } from './options.js'
+import type { JoinOptions, PublishOptions } from './options.js'
 
 export interface CreateGroupOptions {
   /** Replaces the settings of a group that exists with others. */
@@ -25,6 +26,8 @@ export interface CreateGroupOptions {
 export class Groups {
   private readonly instances = new Set<GroupInstance>()
   private readonly outboxes = new WeakMap<Lease, Outbox>()
+  /** The last `publish` that has yet to learn the cluster's version. Later ones wait for it, to keep their order. */
+  private unconfirmed: Promise<unknown> | undefined
 
   constructor(
     private readonly core: Core,
@@ -39,14 +42,26 @@ export class Groups {
     return { name: settings.name }
   }
 
-  async publish(topic: string, given: unknown, options: PostOptions): Promise<{ id: number }> {
+  async publish(topic: string, given: unknown, options: PublishOptions): Promise<{ id: number }> {
     const { core } = this
     validate(topicSchema, topic, 'topic')
-    checkOptions(options, ['timeout', 'signal'], 'publish')
+    checkOptions(options, ['timeout', 'signal', 'optional'], 'publish')
     const encoded = encodeBody(given)
+    const optional = options.optional === true || undefined
+    const operationFor = (body: Body): Operation => ({ type: 'publish', topic, body, optional })
+    const confirm = (): Promise<void> | undefined => core.confirmVersionFor(operationFor({ text: '' }))
+    const turn = this.unconfirmed?.then(confirm, confirm) ?? confirm()
+    if (turn) {
+      this.unconfirmed = turn
+      try {
+        await turn
+      } finally {
+        if (this.unconfirmed === turn) this.unconfirmed = undefined
+      }
+    }
     return core.withLease((lease, beganAt) => {
       const outbox = getOrAdd(this.outboxes, lease, () => new Outbox(core, lease))
-      return outbox.post(encoded, (body) => ({ type: 'publish', topic, body }), options, beganAt)
+      return outbox.post(encoded, operationFor, options, beganAt)
     })
   }
 
@@ -80,22 +95,28 @@ export class Groups {
 
   /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */
   async unpark(group: string, as: OperationOf<'unpark'>['as'], ids: readonly number[] | undefined): Promise<number> {
-    const operate = async (which: object): Promise<number> => {
+    const operate = async (which: object): Promise<Omit<Extract<Reply, { status: 'counted' }>, 'status'>> => {
       const reply = await this.core.operate(
         validate(operationSchema, { type: 'unpark', group, as, ...which }, `${as}Parked`),
       )
-      return reply.status === 'counted' ? reply.count : 0
+      return reply.status === 'counted' ? reply : { count: 0 }
     }
-    if (ids !== undefined) return operate({ ids })
+    if (ids !== undefined) return (await operate({ ids })).count
     const { parked } = await readAnswerDuringUpgrade(
       this.core,
       { type: 'group', name: checkName(group, 'group') },
       `${as}Parked`,
     )
-    let count = 0
-    for (let done = 1; done > 0 && count < parked; count += done)
-      done = await operate({ most: Math.min(parked - count, LIMITS.unparked) })
-    return count
+    let total = 0
+    let after: number | undefined
+    for (let left = parked; left > 0;) {
+      const { count, skipped } = await operate({ most: Math.min(left, LIMITS.unparked), after })
+      if (count === 0 && !skipped) break
+      total += count
+      left -= count + (skipped?.count ?? 0)
+      after = skipped?.lastId ?? after
+    }
+    return total
   }
 
   /** Undefined if there is no instance to wait for. */

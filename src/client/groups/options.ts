@@ -1,4 +1,5 @@
 import type { InstanceRole, Site } from '../../wire/groups.js'
+import type { PostOptions } from '../mail/outbox.js'
 
 export interface GroupMessage<Body = unknown> {
   id: number
@@ -7,12 +8,19 @@ export interface GroupMessage<Body = unknown> {
   body: Body
 }
 
+export interface EmitOptions {
+  /** Drops the message if no group matches its topic. Without this, `publish` fails and `emit` parks the message. */
+  optional?: boolean
+}
+
+export interface PublishOptions extends PostOptions, EmitOptions {}
+
 export interface HandlerContext<State = unknown, Body = unknown> {
   message: GroupMessage<Body>
   /** The slot's, as the last commit before this message left it. It is a copy. */
   state: State
   /** Publishes in the step that commits this result, or not at all. */
-  emit: (topic: string, body: unknown) => void
+  emit: (topic: string, body: unknown, options?: EmitOptions) => void
   /** Anything but `primary` is a hot standby's, whose result is discarded. */
   role: InstanceRole
   slot: number

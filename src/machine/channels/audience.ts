@@ -78,6 +78,11 @@ export class Audience {
     return to?.some((name) => this.isRole(name) || this.byName.has(name)) ?? true
   }
 
+  /** Whether it names only participants, of whom none would get it. A role stands for whoever has it, which may be nobody. */
+  missesAllNamed(message: Addressed): boolean {
+    return message.to?.every((name) => !this.isRole(name)) === true && this.addresseesOf(message).length === 0
+  }
+
   /** It looks only at those that the message names. */
   addresseesOf(message: Addressed): Receiver[] {
     const { to } = message

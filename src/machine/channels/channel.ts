@@ -136,6 +136,15 @@ export class Channel implements Destination {
     return undefined
   }
 
+  /** A retained message can still reach a participant that enrols again. */
+  whyUndeliverable(message: Draft): string | undefined {
+    if (this.qualities.retain > 0 || !this.audience.missesAllNamed(message)) return undefined
+    const other = message.to?.find((name) => name !== message.origin || message.echo)
+    return other === undefined
+      ? 'the message is addressed only to its sender, who gets it only with the option echo'
+      : `the message was not sent, because ${quote(other)} is no longer enrolled`
+  }
+
   placesFor(message: Draft): number {
     const { audience, qualities } = this
     const retained = qualities.retain > 0 ? 1 : 0

@@ -8,10 +8,12 @@ import type { Group } from './group.js'
 /** A body up to this long may replace any other, since the rest of a message takes more than that. */
 const SMALL_BODY_LENGTH = 256
 
-/** A message that a handler's commit publishes, and the groups that its topic matches. */
+/** A message that a handler's commit publishes, and the groups that will store it. */
 export interface Emission {
   draft: Draft
   groups: Group[]
+  /** No group matches its topic, so the only group that stores it is the handler's own, which parks it. */
+  isUnmatched: boolean
 }
 
 /**

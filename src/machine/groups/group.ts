@@ -5,7 +5,7 @@ import { type GroupSettings, standbyRoleAt } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
 import { placeBytes } from '../memory/mail-sizes.js'
 import type { Destination } from '../queue/admissions.js'
-import type { Message } from '../queue/messages.js'
+import type { Draft, Message } from '../queue/messages.js'
 import type { Cause, Item, Queue } from '../queue/queues.js'
 import { Roster } from './roster.js'
 import type { GroupHost, GroupRow, Instance, Slot, SlotRow } from './rows.js'
@@ -164,9 +164,21 @@ export class Group implements Destination {
     this.roster.stepDown(holder, true)
   }
 
-  unpark(item: Item, resend: boolean, now: number): void {
-    const { queues } = this.host.engine
-    if (resend) queues.offer(this.backlog, item.id, now)
+  /** Keeps a message that this group's handler has emitted, and whose topic no group matches. */
+  parkUnmatched(draft: Draft, now: number): void {
+    const { queues, messages } = this.host.engine
+    const { id } = messages.add(draft)
+    this.parkedById.add(id, queues.offer(this.parked, id, now, { unmatched: true }))
+    messages.release(id)
+  }
+
+  /** Moves a parked message to the backlogs of these groups. With no group, it discards the message. */
+  unpark(item: Item, to: Group[], now: number): void {
+    const { queues, messages } = this.host.engine
+    for (const group of to) {
+      group.accept(messages.get(item.id), now)
+      group.touch()
+    }
     queues.remove(this.parked, item)
     this.parkedById.delete(item.id)
     this.touch()

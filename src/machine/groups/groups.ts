@@ -12,8 +12,9 @@ import type { Cause } from '../queue/queues.js'
 import type { Recalls } from '../recalls.js'
 import type { Store } from '../store.js'
 import { Timers } from '../timers.js'
-import { findRoomFor } from './emissions.js'
+import { type Emission, findRoomFor } from './emissions.js'
 import { Group } from './group.js'
+import { planResend } from './resending.js'
 import type { GroupHost, GroupRow, Instance, InstanceRow, Slot, SlotRow } from './rows.js'
 import { TopicTree } from './topics.js'
 
@@ -143,9 +144,10 @@ export class Groups {
     group.close()
   }
 
-  publish(lease: number | null, seq: number, { topic, body, atOnce }: OperationOf<'publish'>, now: number): Reply {
+  publish(lease: number | null, seq: number, operation: OperationOf<'publish'>, now: number): Reply {
+    const { topic, body, atOnce, optional } = operation
     const draft = this.engine.messages.draft(lease, topic, body)
-    return this.engine.admissions.post({ lease, seq, atOnce }, draft, this.matching(topic), now)
+    return this.engine.admissions.post({ lease, seq, atOnce, optional }, draft, this.matching(topic), now)
   }
 
   join(lease: number, seq: number, { group: groupName, name, site, initial }: OperationOf<'join'>): void {
@@ -184,18 +186,23 @@ export class Groups {
 
   /** Emitted messages do not wait at `maxPending`, or two groups that feed each other would stop for good. */
   commit(lease: number, { join, fence, state, emit = [] }: OperationOf<'commit'>, now: number): void {
-    const { messages, admissions, memory } = this.engine
+    const { messages, admissions, memory, settings } = this.engine
     const { group, slot } = this.claimOf(lease, join, fence)
     const uploads = emit.flatMap(({ body }) => body.upload ?? [])
     if (new Set(uploads).size < uploads.length) throw new PetrelError('INVALID', 'two messages name one upload')
-    const emissions = emit.map(({ topic, body }) => ({
-      draft: messages.draft(lease, topic, body),
-      groups: this.matching(topic),
-    }))
+    const emissions = emit.map(({ topic, body, optional }): Emission => {
+      const groups = this.matching(topic)
+      // Cluster version 1 drops every message that no group matches.
+      const isUnmatched = groups.length === 0 && !optional && settings.version >= 2
+      return { draft: messages.draft(lease, topic, body), groups: isUnmatched ? [group] : groups, isUnmatched }
+    })
     if (state !== undefined) memory.checkValues([state], [slot.row.state])
     findRoomFor(emissions, present(slot.claim, 'the claim'), this.engine)
     group.commit(slot, state, now)
-    for (const { draft, groups } of emissions) admissions.force(draft, groups, now)
+    for (const { draft, groups, isUnmatched } of emissions) {
+      if (isUnmatched) group.parkUnmatched(draft, now)
+      else admissions.force(draft, groups, now)
+    }
   }
 
   fail(lease: number, { join, fence, cause, stepDown, excused }: OperationOf<'fail'>, now: number): void {
@@ -205,7 +212,7 @@ export class Groups {
     if (stepDown) group.roster.stepDown(instance, false)
   }
 
-  unpark({ group: name, as, ids, most = LIMITS.unparked }: OperationOf<'unpark'>, now: number): Reply {
+  unpark({ group: name, as, ids, most = LIMITS.unparked, after = 0 }: OperationOf<'unpark'>, now: number): Reply {
     const group = this.find(name)
     const { parkedById } = group
     const unknown = ids?.find((id) => !parkedById.get(id))
@@ -213,9 +220,17 @@ export class Groups {
       throw new PetrelError('NOT_FOUND', `the group ${quote(name)} has no parked message ${unknown}`)
     const items = ids
       ? [...new Set(ids)].map((id) => present(parkedById.get(id), 'the parked message'))
-      : parkedById.take(0, most)
-    for (const item of items) group.unpark(item, as === 'resend', now)
-    return { status: 'counted', count: items.length }
+      : parkedById.take(after, most)
+    if (as === 'discard') {
+      for (const item of items) group.unpark(item, [], now)
+      return { status: 'counted', count: items.length }
+    }
+    const routing = { areNamed: ids !== undefined, matching: (topic: string) => this.matching(topic) }
+    const { moves, unmatched } = planResend(group, items, routing, this.engine)
+    for (const { item, to } of moves) group.unpark(item, to, now)
+    const last = unmatched.at(-1)
+    const skipped = last && { skipped: { count: unmatched.length, lastId: last.id } }
+    return { status: 'counted', count: moves.length, ...skipped }
   }
 
   expire(now: number): void {

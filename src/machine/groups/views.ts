@@ -1,4 +1,4 @@
-import { type GroupSummary, type ParkedOnWire, standbyRoleAt } from '../../wire/groups.js'
+import { describeUnmatched, type GroupSummary, type ParkedOnWire, standbyRoleAt } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { ListItems, Sections } from '../../wire/lists.js'
 import { above, arrayListing, entriesOf, keyAt, type Listing, sectionedListing, singleListing } from '../listing.js'
@@ -45,9 +45,10 @@ export function listParked({ parkedById }: Group, start: number, { messages }: E
     entriesOf(
       above(parkedById, keyAt(after, 0, start), ({ id }) => id),
       ({ id }) => [id],
-      ({ id, attempts = 0, cause = '' }) => {
+      ({ id, attempts = 0, cause = '', unmatched }) => {
         const { origin: topic, upload, text, bytes = false } = messages.get(id)
-        return [{ id, topic, attempts, cause, ...(upload === undefined && { body: { text, bytes } }) }]
+        const why = unmatched ? { cause: describeUnmatched(topic), unmatched } : { cause }
+        return [{ id, topic, attempts, ...why, ...(upload === undefined && { body: { text, bytes } }) }]
       },
     )
 }

@@ -3,6 +3,7 @@ import { compareText } from '../../base/collections.js'
 import { RankedGroups } from '../../base/ranked.js'
 import { OK, type Reply } from '../../wire/commands.js'
 import { type Failure, PetrelError } from '../../wire/errors.js'
+import { describeUnmatched } from '../../wire/groups.js'
 import type { Cleanup, Cleanups } from '../cleanups.js'
 import { Heap } from '../heap.js'
 import type { MemoryBudget } from '../memory/budget.js'
@@ -21,6 +22,8 @@ interface Held {
   seq: number
   /** The keys of its destinations. It enters all of them in one step. */
   bound: string[]
+  /** Its publisher accepts that it reaches no group. */
+  optional?: true
 }
 
 /** A channel or a group. */
@@ -34,6 +37,8 @@ export interface Destination {
   hasBacklogFor?(message: Draft): boolean
   /** Why it has no room for the message now, if it has none. */
   obstacle(message: Draft): string | undefined
+  /** Why nobody here could ever receive the message, if its sender should be told so. */
+  whyUndeliverable?(message: Draft): string | undefined
   accept(message: Message, now: number): void
   /** Before it is asked for room. */
   makeRoom?(message: Draft, now: number): void
@@ -46,6 +51,7 @@ export interface Poster {
   lease: number | null
   seq: number
   atOnce: boolean | undefined
+  optional?: true
 }
 
 /** This many places in queues take about as much memory as a message does while it waits. */
@@ -101,7 +107,7 @@ export class Admissions {
     }
   }
 
-  /** What waited for it goes on without it, as a message does that has no receiver. */
+  /** The messages that waited for it go on to their other destinations. One that has no other is refused. */
   unregister(destination: Destination): void {
     const { key } = destination
     const last = this.lines.get(key)?.last
@@ -132,9 +138,17 @@ export class Admissions {
     return destinations.some(({ key }) => this.lines.has(key)) ? BEHIND_OTHERS : undefined
   }
 
-  post({ lease, seq, atOnce }: Poster, draft: Draft, destinations: Destination[], now: number): Reply {
+  post({ lease, seq, atOnce, optional }: Poster, draft: Draft, destinations: Destination[], now: number): Reply {
     if (destinations.length > 0) this.findRoom(lease, draft, destinations)
     for (const destination of destinations) destination.makeRoom?.(draft, now)
+    // Making room may have evicted the only receiver.
+    const error = this.refusalOf(
+      draft,
+      destinations,
+      optional,
+      '; create one, or publish with { optional: true } or --optional',
+    )
+    if (error) return { status: 'failed', error }
     const obstacle = this.obstacle(draft, destinations)
     if (obstacle === undefined) return { status: 'stored', id: this.force(draft, destinations, now) }
     if (atOnce || lease === null) return { status: 'blocked', reason: obstacle }
@@ -142,7 +156,8 @@ export class Admissions {
     if ((this.byLease.get(lease)?.size ?? 0) >= requestsPerLease) {
       throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} messages waiting`)
     }
-    const held = { id: this.messages.add(draft).id, lease, seq, bound: destinations.map(({ key }) => key) }
+    const bound = destinations.map(({ key }) => key)
+    const held = { id: this.messages.add(draft).id, lease, seq, bound, ...(optional && { optional }) }
     this.track(held)
     this.table.save(held)
     this.messages.release(held.id)
@@ -235,9 +250,30 @@ export class Admissions {
   }
 
   private admit(held: Held, now: number): void {
-    for (const destination of this.destinationsOf(held)) destination.accept(this.messages.get(held.id), now)
+    const [message, destinations] = [this.messages.get(held.id), this.destinationsOf(held)]
+    const detail = ' any more: the groups that the message waited for have been deleted'
+    const error = this.refusalOf(message, destinations, held.optional, detail)
+    if (!error) for (const destination of destinations) destination.accept(message, now)
     this.remove(held)
-    this.announce(held.lease, held.seq)
+    if (error) this.recalls.add(held, error)
+    else this.announce(held.lease, held.seq)
+  }
+
+  /**
+   * The error for a message that would reach nobody. Cluster version 1 acknowledges such a message and drops it.
+   * `detail` ends the sentence that says that no group matches.
+   */
+  private refusalOf(
+    message: Draft,
+    destinations: Destination[],
+    optional: true | undefined,
+    detail: string,
+  ): Failure | undefined {
+    if (optional || this.settings.version < 2) return undefined
+    // A message goes either to one channel or to groups, and only a channel can be without a receiver.
+    const [first] = destinations
+    const reason = first ? first.whyUndeliverable?.(message) : describeUnmatched(message.origin) + detail
+    return reason === undefined ? undefined : { code: 'NOT_FOUND', message: reason }
   }
 
   /** Without those that have been removed. Another destination may have their key by now. */

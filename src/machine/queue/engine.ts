@@ -12,6 +12,7 @@ import { Queues } from './queues.js'
 /** What channels and groups share. */
 export interface Engine {
   counters: Counters
+  settings: Settings
   memory: MemoryBudget
   work: WorkLimit
   messages: Messages
@@ -35,5 +36,5 @@ export function makeEngine(parts: EngineParts, admitted: (lease: number, seq: nu
   const messages = new Messages(store, counters, settings, memory)
   const queues = new Queues(store, counters, messages, work, cleanups)
   const admissions = new Admissions(store, messages, settings, memory, recalls, admitted, work, cleanups)
-  return { counters, memory, work, messages, queues, admissions }
+  return { counters, settings, memory, work, messages, queues, admissions }
 }

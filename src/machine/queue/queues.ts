@@ -29,6 +29,8 @@ export interface Item {
   cause?: string
   /** The size of a long cause that a handler gave. The memory estimate may not read the cause itself. */
   causeBytes?: number
+  /** It is parked because a handler emitted it and no group matched its topic. */
+  unmatched?: true
 }
 
 export type Cause = Required<Pick<Item, 'cause'>> & Pick<Item, 'causeBytes'>
@@ -38,7 +40,7 @@ const UNITS_PER_ITEM = 0.25
 /** Removing this many items costs no more than the record that would leave them to a later entry. */
 const ALWAYS_REMOVED_AT_ONCE = 4
 
-type Notes = Pick<Item, 'loop' | 'copy'>
+type Notes = Pick<Item, 'loop' | 'copy' | 'unmatched'>
 
 export class Queue extends Ranked<Item> {
   /** Of its messages and of what goes with them, in characters. */

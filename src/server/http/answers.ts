@@ -183,7 +183,22 @@ export const ANSWERS = {
   Groups: z.array(group),
   Group: group.extend({ slots: unlessLeftOut(slots, 'One for each primary.') }),
   Slots: slots,
-  Parked: z.array(shownBodySchema.extend({ id: whole, topic: text, attempts: whole, cause: text })),
+  Parked: z.array(
+    shownBodySchema.extend({
+      id: whole,
+      topic: text,
+      attempts: whole,
+      cause: text,
+      unmatched: z.literal(true).optional().describe('The group emitted it, and no group matched its topic.'),
+    }),
+  ),
+  Unparked: z.object({
+    count: whole,
+    skipped: z
+      .object({ count: whole, lastId: whole })
+      .optional()
+      .describe('Those that stay parked, since no group matches their topics. Pass `lastId` as `after` to go on.'),
+  }),
   Count: z.object({ count: whole }),
   Instance: z.object({ id: text }),
   Work: z.object({

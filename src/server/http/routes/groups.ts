@@ -16,11 +16,14 @@ const unparking = (as: 'resend' | 'discard', summary: string) =>
     method: 'POST',
     path: `/v1/groups/{group}/parked/${as}`,
     summary,
-    body: z.strictObject({ ids: fieldsOf('unpark').ids.describe('Without them, the oldest 1000.') }),
-    answer: 'Count',
-    async handle({ params: { group }, body: { ids }, visit }) {
-      const { reply } = await visit.call({ type: 'unpark', group, as, ids })
-      return { count: reply.status === 'counted' ? reply.count : 0 }
+    body: z.strictObject({
+      ids: fieldsOf('unpark').ids.describe('Without them, the oldest 1000.'),
+      after: fieldsOf('unpark').after.describe('Without `ids`, only the messages whose ids are higher than this.'),
+    }),
+    answer: 'Unparked',
+    async handle({ params: { group }, body: { ids, after }, visit }) {
+      const { reply } = await visit.call({ type: 'unpark', group, as, ids, after })
+      return reply.status === 'counted' ? { count: reply.count, skipped: reply.skipped } : { count: 0 }
     },
   })
 
@@ -97,15 +100,24 @@ export const GROUP_ROUTES = [
     method: 'POST',
     path: '/v1/topics/{topic}',
     summary:
-      'Publishes the body to every group that the topic matches. At maxPending it waits, and then fails with LIMIT.',
-    query: z.strictObject({ wait: pollSchema.prefault('10s').describe('How long to wait for room.') }),
+      'Publishes the body to every group that the topic matches, or fails with NOT_FOUND if none does. At maxPending it waits, and then fails with LIMIT.',
+    query: z.strictObject({
+      wait: pollSchema.prefault('10s').describe('How long to wait for room.'),
+      optional: flag('Succeeds, and drops the message, if no group matches.'),
+    }),
     body: 'message',
     answer: 'Posted',
     handle: ({ params: { topic }, query, body, visit }) =>
       post(visit, {
         body,
         waitMs: query.wait,
-        operationFor: (stored) => ({ type: 'publish', topic, body: stored, atOnce: true }),
+        operationFor: (stored) => ({
+          type: 'publish',
+          topic,
+          body: stored,
+          atOnce: true,
+          optional: query.optional === 'true' || undefined,
+        }),
         hasRoom: (machine) =>
           hasRoomIn(machine, machine.mail.groups.matching(topic), { origin: topic, text: '', length: 0 }),
       }),
@@ -114,7 +126,7 @@ export const GROUP_ROUTES = [
     name: 'listParked',
     method: 'GET',
     path: '/v1/groups/{group}/parked',
-    summary: 'Up to 64 of the messages that have used up their attempts, by id.',
+    summary: 'Up to 64 of the messages that have used up their attempts, or were emitted and matched no group, by id.',
     query: pagingSchema.extend({
       after: countSchema.default(0).describe('The last id of the page before.'),
     }),
@@ -124,6 +136,9 @@ export const GROUP_ROUTES = [
       return page.map(({ body, ...message }) => ({ ...message, ...(body && showBody(body)) }))
     },
   }),
-  unparking('resend', 'Puts parked messages at the end of the backlog, with their attempts afresh.'),
+  unparking(
+    'resend',
+    'Puts parked messages at the end of the backlog, with their attempts afresh. Emitted ones are routed by topic again.',
+  ),
   unparking('discard', 'Deletes parked messages.'),
 ]

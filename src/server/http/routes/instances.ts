@@ -17,7 +17,12 @@ const stateOf = (state: unknown): string | undefined =>
   state === undefined ? undefined : toJson(state, 'the state', LIMITS.stateBytes)
 
 const emitted = z
-  .strictObject({ topic: topicSchema, body: z.unknown().optional(), bytes: z.base64().optional() })
+  .strictObject({
+    topic: topicSchema,
+    body: z.unknown().optional(),
+    bytes: z.base64().optional(),
+    optional: z.boolean().optional().describe('Drops the message if no group matches. Otherwise it is parked.'),
+  })
   .refine(({ body, bytes }) => (body === undefined) !== (bytes === undefined), 'expected either body or bytes')
 
 export const INSTANCE_ROUTES = [
@@ -105,9 +110,10 @@ export const INSTANCE_ROUTES = [
       const parts = new Parts(visit, lease)
       try {
         const emit = []
-        for (const [at, { topic, body: value, bytes }] of body.emit.entries()) {
+        for (const [at, { topic, body: value, bytes, optional }] of body.emit.entries()) {
           emit.push({
             topic,
+            optional: optional || undefined,
             body: await parts.store({ bytes: bytes !== undefined, text: bytes ?? JSON.stringify(value) }, at),
           })
         }
