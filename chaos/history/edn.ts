@@ -6,7 +6,7 @@ export const KEY_VALUE = 'key-value'
 const PAIR = /:([\w-]+)\s+("(?:[^"\\]|\\.)*"|[^\s,"{}[\]]+)[\s,]*/gy
 const STRING = /"(?:[^"\\]|\\.)*"/g
 
-/** No line of a run's own history begins like this. */
+/** Detects the EDN format from a file's first line. A history that the chaos tool saved never begins like this. */
 export const looksLikeEdn = (line: string): boolean => /^\s*(?:[;[(#]|\{\s*:)/.test(line)
 
 const lineSchema = z.object({
@@ -17,14 +17,17 @@ const lineSchema = z.object({
   value: z.string().default(''),
 })
 
-/** Reads a Jepsen key-value history: one flat EDN map a line, in order of time. Line numbers serve as the clock. */
+/**
+ * Reads a Jepsen key-value history, which has one flat EDN map on each line, in order of time. Line numbers serve as
+ * the clock.
+ */
 export class EdnReader {
   readonly operations: Operation[] = []
   private readonly open = new Map<string, Operation>()
 
   add(line: string, at: number): void {
     const map = mapOn(line)
-    // The nemesis records faults, often with nested values, and makes no calls.
+    // Jepsen's nemesis process makes no calls. Its lines record faults, often with nested values, so they are skipped.
     if (map === '' || /:process[\s,]+:nemesis(?![\w-])/.test(masked(map))) return
     const { process, type, f, key, value } = lineSchema.parse(parseMap(map))
     const operation = this.open.get(process)
@@ -44,12 +47,14 @@ export class EdnReader {
   }
 }
 
-/** The same length with its strings blanked, so that nothing in one is taken for syntax. */
+/**
+ * Blanks out the strings in the text and keeps its length, so that the contents of a string are not taken for syntax.
+ */
 function masked(text: string): string {
   return text.replace(STRING, (string) => '_'.repeat(string.length))
 }
 
-/** The line without its comment, and without the brackets of a vector around the whole history. */
+/** Returns the map on a line, without its comment and without the brackets of a vector around the whole history. */
 function mapOn(line: string): string {
   const [code = ''] = masked(line).split(';')
   const map = line.slice(0, code.length).trim().replace(/^\[/, '').replace(/\]$/, '').trim().replace(/\s*,$/, '')
@@ -68,7 +73,7 @@ function whyNotFlat(map: string): string {
   return nested ? `the value of ${nested} is a collection` : 'it is not made of pairs of a :keyword and a value'
 }
 
-/** Every value as text. `nil` is left out. */
+/** Parses a flat EDN map. Every value is returned as text, and keys whose value is `nil` are left out. */
 function parseMap(line: string): Record<string, string> {
   const body = /^\s*\{\s*(.*)\}\s*$/.exec(line)?.[1]
   const pairs = [...(body ?? '').matchAll(PAIR)]

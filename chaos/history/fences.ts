@@ -1,10 +1,15 @@
 import { fenceOf, type Finding, inFenceOrder, type Operation } from './operation.js'
 import { callText } from './wording.js'
 
-/** One counter that fell back would otherwise yield a finding for each grant after it. */
+/**
+ * The number of findings is limited, because a single counter that went backwards would yield one for each later grant.
+ */
 const MOST_FINDINGS = 3
 
-/** Across all keys, no fence is issued twice, and a call that begins after a grant gets a higher one. */
+/**
+ * Checks, across all keys, that no fence is issued twice and that a call which begins after a grant gets a higher
+ * fence.
+ */
 export function checkFences(operations: Operation[]): Finding[] {
   const findings: Finding[] = []
   const blame = (wrong: string, other: Operation, grant: Operation): void => {

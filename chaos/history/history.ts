@@ -6,12 +6,15 @@ import { type EventOf, eventSchema, type HistoryEvent } from './events.js'
 import { opened, type Operation } from './operation.js'
 
 const NOT_APPLIED = ['UNAVAILABLE', 'TIMEOUT']
-/** Faults excuse these errors and no others. A waiter whose lease is lost may have been granted unawares. */
+/**
+ * A call may fail with these errors under faults, and any other error is a violation. LEASE_LOST leaves the outcome
+ * unknown, because a waiter that lost its lease may have been granted without hearing of it.
+ */
 export const EXPECTED_ERRORS = [...NOT_APPLIED, 'OUTCOME_UNKNOWN', 'LEASE_LOST']
 
 export interface History {
   operations: Operation[]
-  /** Absent from a key-value history. */
+  /** The details of the run. A key-value history in EDN has none. */
   run?: Run
 }
 
@@ -57,6 +60,7 @@ function explain(error: unknown): string {
   return error.issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; ')
 }
 
+/** Reads the history.jsonl of a run, and joins each call's invocation with its result. */
 class RunReader {
   readonly operations: Operation[] = []
   private readonly byId = new Map<string, Operation>()
@@ -90,7 +94,7 @@ class RunReader {
       this.others.filter((event): event is EventOf<Type> => event.type === type)
     const [settings] = all('run')
     const [end] = all('end')
-    // With some calls missing, the rest could look like a violation.
+    // An incomplete history is refused, because the remaining calls could look like a violation.
     if (!settings || !end) throw new Error('it lacks its first or last line, so calls may be missing')
     return { settings, end, faults: all('fault'), leaders: all('leader'), problems: all('problem') }
   }

@@ -2,12 +2,15 @@ import { during, type Model } from './linearizability.js'
 import type { Operation } from './operation.js'
 import type { Step } from './search.js'
 
-/** Null stands for every text that no read begins with. They are all alike, since only a put can follow them. */
+/**
+ * The value of one key. Null stands for every text that is not a prefix of any value read. Such texts are equivalent
+ * for the search, since no read can succeed until a put replaces them.
+ */
 interface Cell {
   text: string | null
 }
 
-/** Text that starts empty, with get, put and append. */
+/** Models a text value that starts empty and supports get, put and append. */
 export const keyValueModel: Model<Cell> = {
   initial: { text: '' },
   steps(operations) {
@@ -19,7 +22,8 @@ export const keyValueModel: Model<Cell> = {
       const { f, status } = operation
       const value = String(operation.input.value)
       if (f === 'get' || status === 'fail') return []
-      // A write in doubt that nobody saw explains nothing, and each one that is kept may double the search.
+      // A write with an unknown outcome is dropped if no read saw its value. Such a write explains nothing, and keeping
+      // it could double the search.
       if (status === 'unknown' && !texts.some((text) => text.includes(value))) return []
       const write = during<Cell>(operation, (cell) => {
         if (f === 'put') return cellOf(value)
@@ -37,7 +41,7 @@ function read(operation: Operation): Step<Cell> {
   return { ...during<Cell>(operation, (cell) => (cell.text === value ? cell : reason)), observes: true }
 }
 
-/** The first of the sorted texts that is not below `text`. */
+/** Returns the first of the sorted texts that is not below `text`, by binary search. */
 function firstFrom(sorted: string[], text: string): string | undefined {
   let low = 0
   for (let high = sorted.length; low < high;) {

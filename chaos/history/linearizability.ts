@@ -5,18 +5,22 @@ import { callText } from './wording.js'
 export const DEFAULT_SEARCH_LIMIT = 2_000_000
 const CONTEXT = { before: 14, after: 5 }
 
-/** What one key may do. */
+/** A sequential specification of the behaviour that is allowed on one key. */
 export interface Model<State extends object = object> {
   initial: State
-  /** Sees all of the key's operations, so that it can settle beforehand what the search would have to guess. */
+  /**
+   * Turns the key's operations into steps. The model sees all operations at once, so that it can decide in advance what
+   * the search would otherwise have to guess.
+   */
   steps(operations: Operation[]): Step<State>[]
 }
 
-/** A step that takes effect while its operation runs. */
+/** Makes a step that takes effect at some point between the operation's call and its return. */
 export function during<State extends object>(operation: Operation, apply: Step<State>['apply']): Step<State> {
   return { call: operation.call, return: operation.return, operation, apply }
 }
 
+/** Makes a step that takes effect at exactly the given time. */
 export function atMoment<State extends object>(
   at: number,
   operation: Operation,
@@ -25,7 +29,10 @@ export function atMoment<State extends object>(
   return { call: at, return: at, operation, apply }
 }
 
-/** Keys are independent, so each is searched alone, and yields at most one finding. */
+/**
+ * Checks that the operations are linearizable. Keys are independent, so each key is searched separately and yields at
+ * most one finding.
+ */
 export function checkLinearizable(model: Model, operations: Operation[], limit = DEFAULT_SEARCH_LIMIT): Finding[] {
   const check = 'linearizability'
   return [...groupBy(operations, ({ key }) => key)].flatMap(([key, ofKey]): Finding[] => {
@@ -42,7 +49,10 @@ export function checkLinearizable(model: Model, operations: Operation[], limit =
   })
 }
 
-/** The calls that ended nearest to the culprit, and the last grants, which may be held since long before. */
+/**
+ * Picks the calls to show with a violation: the calls that ended nearest to the culprit, and the latest grants that may
+ * still have been held, however long ago they were granted.
+ */
 function around(culprit: Operation, at: number, operations: Operation[]): Operation[] {
   const endOf = (operation: Operation): number => (operation.return === Infinity ? operation.call : operation.return)
   const byEnd = operations.toSorted((a, b) => endOf(a) - endOf(b))

@@ -2,7 +2,7 @@ import { getOrAdd } from '../../src/base/collections.js'
 
 export type Fields = Record<string, string | number | boolean>
 
-/** One call by one client. Times are milliseconds on a clock that all clients share. */
+/** The record of one call by one client. Times are milliseconds on a clock that all clients share. */
 export interface Operation {
   process: string
   workload: string
@@ -10,22 +10,23 @@ export interface Operation {
   f: string
   input: Fields
   call: number
-  /** Infinity if the caller never heard back. */
+  /** When the call returned, or Infinity if the caller never got a response. */
   return: number
-  /** `fail`: it was not applied. `unknown`: it may have been, or may yet be. */
+  /** `fail` means that the call was not applied. `unknown` means that it may have been applied, or may be later. */
   status: 'ok' | 'fail' | 'unknown'
   output: Fields
   error?: string
 }
 
+/** A violation that a check found, or a question that it could not decide. */
 export interface Finding {
-  /** `undecided` is neither a fault in the cluster nor a pass. */
+  /** An `undecided` finding shows no bug in the cluster, but it keeps the run from passing. */
   kind: 'violation' | 'undecided'
   check: string
   message: string
   at?: number
   culprits: Operation[]
-  /** What went on around the culprits, which it includes. */
+  /** The calls that ran around the same time as the culprits, including the culprits themselves. */
   context: Operation[]
 }
 
@@ -37,7 +38,7 @@ export function numberIn(fields: Fields, name: string): number {
 
 export const fenceOf = ({ output }: Operation): number => numberIn(output, 'fence')
 
-/** The operations that were granted a fence, lowest fence first. */
+/** Returns the operations that were granted a fence, lowest fence first. */
 export function inFenceOrder(operations: Operation[]): Operation[] {
   return operations.filter(({ output }) => 'fence' in output).sort((a, b) => fenceOf(a) - fenceOf(b))
 }
@@ -50,7 +51,7 @@ export function groupBy<T>(items: T[], nameOf: (item: T) => string): Map<string,
 
 export type Invocation = Pick<Operation, 'process' | 'workload' | 'key' | 'f' | 'input'>
 
-/** An operation is in doubt until its answer is recorded. */
+/** Creates the record of a call that has begun. Its outcome is unknown until a response is recorded. */
 export function opened({ process, workload, key, f, input }: Invocation, call: number): Operation {
   return { process, workload, key, f, input, call, return: Infinity, status: 'unknown', output: {} }
 }

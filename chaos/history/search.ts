@@ -2,17 +2,26 @@ import { hash } from 'node:crypto'
 import { present } from '../../src/base/assert.js'
 import type { Operation } from './operation.js'
 
-/** Something that takes effect at one moment from `call` to `return`. If `return` is Infinity, it need not at all. */
+/**
+ * A change to the model that takes effect at one instant between `call` and `return`. A step whose `return` is Infinity
+ * need not take effect at all.
+ */
 export interface Step<State extends object> {
   call: number
   return: number
-  /** What to blame if the step fits nowhere. */
+  /** The operation to report if the step fits nowhere in the order. */
   operation: Operation
-  /** A promise that wherever the step returns the very state it was given, no later moment would suit it better. */
+  /**
+   * Marks a step that only observes. When `apply` returns the very state that it was given, placing the step later
+   * cannot help, so the search places it at once and tries no alternative.
+   */
   observes?: boolean
-  /** Whether this state and all that can follow it refuse the step. It spares a search up to the step's return. */
+  /**
+   * Returns true if this state and every state that can follow it refuse the step. The search then backtracks at once,
+   * instead of going on until the step's return.
+   */
   missed?(state: State): boolean
-  /** The next state, or the reason why the step cannot happen in this one. States are compared as JSON. */
+  /** Returns the next state, or the reason why the step cannot happen in this state. States are compared as JSON. */
   apply(state: State): State | string
 }
 
@@ -21,12 +30,14 @@ export type Outcome =
   | { verdict: 'undecided' }
   | { verdict: 'violation'; operation: Operation; reason: string }
 
-/** A call or a return, in a list by time of those whose steps are yet to be placed. */
+/**
+ * The call or the return of a step. Entries form a doubly linked list, in order of time, of the steps not yet placed.
+ */
 interface Entry<State extends object> {
   id: number
   step: Step<State>
   at: number
-  /** Only a call has one. */
+  /** For a call, the entry of its return. A return has none. */
   end?: Entry<State>
   before?: Link<State>
   after?: Entry<State>
@@ -40,13 +51,14 @@ interface Move<State extends object> {
 }
 
 /**
- * Looks for an order of the steps that respects real time and that the model accepts. This is the search of Wing and
- * Gong with Lowe's memory of where it has been. It gives up after `limit` positions beyond one for each step.
+ * Looks for an order of the steps that respects real time and that the model accepts. This is Wing and Gong's search
+ * with Lowe's cache of visited positions. The search gives up after `limit` positions beyond one for each step.
  */
 export function linearize<State extends object>(initial: State, steps: Step<State>[], limit: number): Outcome {
   const outcome = search(initial, steps, limit)
   if (outcome.verdict !== 'violation' || !steps.some((step) => 'missed' in step)) return outcome
-  // A search that turns back early may blame a bystander, so a thorough one names the culprit if it can.
+  // A search that backtracks early through `missed` may blame the wrong operation. The search is therefore repeated
+  // without that shortcut, and its culprit is reported if it finishes within the limit.
   const thorough = search(
     initial,
     steps.map((step) => ({ ...step, missed: undefined })),
@@ -64,7 +76,8 @@ function search<State extends object>(initial: State, steps: Step<State>[], limi
   for (let state = initial; ;) {
     const { calls, due } = frontOf(head)
     if (!due || due.at === Infinity) return { verdict: 'linearizable' }
-    // The first return and the calls before it tell which steps are placed, in far less than a bit for each step.
+    // The earliest remaining return and the calls before it identify the set of placed steps. That takes far less
+    // memory than one bit for each step.
     const position = hash('sha1', `${due.id} ${calls.map(({ id }) => id).join()} ${JSON.stringify(state)}`, 'base64')
     let moves: Move<State>[] = []
     if (!seen.has(position)) {
@@ -95,7 +108,10 @@ function search<State extends object>(initial: State, steps: Step<State>[], limi
   }
 }
 
-/** The most urgent comes last and is tried first, so a step in doubt is used only when nothing else will do. */
+/**
+ * Lists the steps that can be placed next. The step with the earliest return comes last and so is tried first, which
+ * means that a step with an unknown outcome is used only when no other works.
+ */
 function movesFrom<State extends object>(state: State, calls: Entry<State>[]): Move<State>[] {
   const moves: Move<State>[] = []
   for (const entry of calls) {
@@ -118,7 +134,8 @@ function listOf<State extends object>(steps: Step<State>[]): Link<State> {
     const end = { id: 0, step, at: step.return }
     return [{ id: 0, step, at: step.call, end }, end]
   })
-  // Calls go first at equal times, since the clock cannot tell which came first.
+  // At equal times calls are sorted before returns, so that the steps count as concurrent. The clock cannot tell which
+  // came first.
   entries.sort((a, b) => (a.at === b.at ? Number(!a.end) - Number(!b.end) : a.at - b.at))
   const head: Link<State> = {}
   let before = head

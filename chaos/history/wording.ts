@@ -1,3 +1,4 @@
+// Formats operations as text for findings and reports.
 import { KEY_VALUE } from './edn.js'
 import type { Fields, Operation } from './operation.js'
 
@@ -18,7 +19,7 @@ export function resultText({ output, error, return: returned }: Operation): stri
   return [error, fieldsText(rest)].filter(Boolean).join(': ') + lasting
 }
 
-/** Says enough to find the call in its history. */
+/** Describes a call in enough detail to find it in its history. */
 export function callText(operation: Operation): string {
   const { f, process, workload, call, input } = operation
   const began = workload === KEY_VALUE ? `line ${call}` : `${call.toFixed(1)} ms`

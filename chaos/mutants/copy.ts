@@ -10,7 +10,7 @@ const ROOT = fileURLToPath(new URL('../../..', import.meta.url))
 
 export const faultySource = (bug: Bug): string => plant(bug, readFileSync(join(ROOT, bug.file), 'utf8'))
 
-/** The built project in a temporary folder, where a bug can be planted without touching the checkout. */
+/** A copy of the built project in a temporary folder, so that a mutant can be applied without touching the checkout. */
 export class Copy {
   private readonly janitor = new Janitor()
   readonly folder = this.janitor.folder
@@ -20,7 +20,9 @@ export class Copy {
     symlinkSync(join(ROOT, 'node_modules'), join(this.folder, 'node_modules'))
   }
 
-  /** Runs `work` while the copy has the bug. Types are not checked, since a bug may well leave code unused. */
+  /**
+   * Runs `work` while the mutant is applied to the copy. Types are not checked, since a mutant may leave code unused.
+   */
   async withBug<T>(bug: Bug, work: () => Promise<T>): Promise<T> {
     const built = join(this.folder, 'dist', bug.file.replace(/\.ts$/, '.js'))
     const correct = readFileSync(built)

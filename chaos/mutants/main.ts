@@ -1,3 +1,4 @@
+// The entry point of `npm run mutants`. It applies each mutant in turn, and checks that the simulator catches it.
 import { availableParallelism } from 'node:os'
 import { Command } from 'commander'
 import { messageOf } from '../../src/base/assert.js'
@@ -30,7 +31,7 @@ async function judge(copy: Copy, bug: Bug): Promise<[Verdict, detail: string]> {
   const { failure, undecided } = await copy.withBug(bug, () => copy.simulate(seed, runs))
   if (undecided) return ['UNDECIDED', `seed ${undecided.seed}: ${undecided.message}`]
   if (!failure) return ['SURVIVED', `${runs} seeds passed; try more with --runs`]
-  // A seed that fails without the bug says nothing about the bug.
+  // The failing seed is run again without the mutant. If it fails then too, the failure says nothing about the mutant.
   const control = await copy.simulate(failure.seed, 1)
   if (control.undecided) return ['UNDECIDED', `seed ${failure.seed}, without the bug: ${control.undecided.message}`]
   if (control.failure) return ['UNPROVEN', `seed ${failure.seed} fails without it too: ${control.failure.replay}`]
@@ -38,7 +39,7 @@ async function judge(copy: Copy, bug: Bug): Promise<[Verdict, detail: string]> {
 }
 
 async function plantAll(): Promise<number> {
-  // A bug that no longer fits the source should fail now, and not after all the others have run.
+  // Every mutant is checked against the source first, so that an outdated one fails now and not after a long run.
   bugs.forEach(faultySource)
   const waiting = [...bugs]
   const verdicts: Verdict[] = []
@@ -64,7 +65,7 @@ if (list) {
 } else {
   process.exitCode = await plantAll().catch((error: unknown) => {
     console.error(`error: ${messageOf(error)}`)
-    // Each copy's janitor stops its simulator and removes it.
+    // Exiting at once is safe, because each copy's reaper process stops its simulator and removes its folder.
     process.exit(EXIT.undecided)
   })
 }

@@ -8,7 +8,7 @@ const POLL_MS = 20
 
 export const PETREL = [process.execPath, fileURLToPath(new URL('../../src/cli/main.js', import.meta.url))]
 
-/** Polls until the probe returns something truthy, and returns that. */
+/** Polls until the probe returns a truthy value, and returns that value. Throws once the time limit has passed. */
 export async function eventually<T>(probe: () => T | Promise<T>, limitMs = DEFAULT_LIMIT_MS): Promise<NonNullable<T>> {
   for (const deadline = performance.now() + limitMs; performance.now() < deadline; await sleep(POLL_MS)) {
     const result = await probe()
@@ -18,16 +18,16 @@ export async function eventually<T>(probe: () => T | Promise<T>, limitMs = DEFAU
 }
 
 export interface ChildOptions extends SpawnOptions {
-  /** Takes each whole line of stdout, which is then not kept. */
+  /** Receives each complete line of stdout. Lines that are passed to this function are not kept in `stdout`. */
   onLine?: (line: string) => void
 }
 
-/** A process whose output is kept. */
+/** A child process whose output is collected as text. */
 export class Child {
   stdout = ''
   stderr = ''
   readonly process: ChildProcess
-  /** Its exit code, or the signal that ended it. */
+  /** Resolves to the process's exit code, or to the signal that ended it. */
   readonly exited: Promise<number | string>
   private closed = false
 

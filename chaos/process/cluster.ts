@@ -10,10 +10,10 @@ import { PEER_PORT_OFFSET } from '../../src/setup/places.js'
 import { checkPortFree } from '../../src/server/ports.js'
 import { Child, eventually, PETREL } from './child.js'
 
-/** Below the range from which the system picks ports for outgoing connections. */
+/** Test ports are taken from below the range in which the system picks ports for outgoing connections. */
 const PORTS = { from: 12_000, to: 30_000 }
 
-/** A first port for `petrel up`, with all the client and peer ports that follow from it free. */
+/** Finds a first port for `petrel up` such that all the client and peer ports derived from it are free. */
 export async function freePorts(nodes: number): Promise<number> {
   return eventually(async () => {
     const first = randomInt(PORTS.from, PORTS.to)
@@ -23,7 +23,10 @@ export async function freePorts(nodes: number): Promise<number> {
   })
 }
 
-/** Real nodes on loopback, one `petrel serve` each, in a temporary folder laid out as `petrel up` lays it out. */
+/**
+ * A cluster of real nodes on loopback. Each node is a `petrel serve` process, and their temporary folder has the same
+ * layout as that of `petrel up`.
+ */
 export class ProcessCluster {
   readonly children = new Map<string, Child>()
   readonly endpoints: string[]
@@ -35,12 +38,12 @@ export class ProcessCluster {
     this.endpoints = nodes.map(({ endpoint }) => endpoint)
   }
 
-  /** Makes the folders, and starts nothing. */
+  /** Creates the nodes' folders without starting any node. */
   static async found(dir: string, size: number): Promise<ProcessCluster> {
     return new ProcessCluster(dir, await prepareLocalCluster({ dir, nodes: size, port: await freePorts(size) }))
   }
 
-  /** `config` is YAML to add to each node.yaml. */
+  /** Creates and starts a cluster, and waits until it has a leader. `config` is YAML to append to each node.yaml. */
   static async start({ size = 3, config = '' } = {}): Promise<ProcessCluster> {
     const cluster = await ProcessCluster.found(await mkdtemp(join(tmpdir(), 'petrel-')), size)
     try {
@@ -74,7 +77,10 @@ export class ProcessCluster {
     await child?.stop(signal)
   }
 
-  /** Waits until there is a leader, and every running node has applied as much as it had. Returns the leader. */
+  /**
+   * Waits until there is a leader and every running node has applied what that leader had applied. Returns the leader's
+   * name.
+   */
   async settled(): Promise<string> {
     const { leader, nodes } = await eventually(async () => {
       const status = await this.status()

@@ -21,10 +21,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// An optimised build would otherwise get this as a macro.
+// An optimised build would otherwise define fwrite_unlocked as a macro, and this file could not replace it.
 #undef fwrite_unlocked
 
-// The C library's own version of a function that this file replaces.
+// Finds the C library's own version of a function that this file replaces.
 #define REAL(name)                                        \
   ({                                                      \
     static __typeof__(name) *real;                        \
@@ -43,7 +43,7 @@ static volatile struct control {
 
 static const char *prefix, *state;
 
-// A mistake here would pass for a lost write, so the process ends loudly instead.
+// Aborts the process with a message if this library itself fails, since a silent failure would look like a lost write.
 static void require(int holds, const char *what) {
   if (holds) return;
   fprintf(stderr, "faulty-disk: cannot %s: %s\n", what, strerror(errno));
@@ -64,7 +64,7 @@ __attribute__((constructor)) static void start(void) {
   control = mapped;
 }
 
-// Whether the descriptor is of a file on the faulty disk. Its path is left in `path`.
+// Returns whether the descriptor refers to a file on the faulty disk, and stores the file's path in `path`.
 static int is_on_disk(int fd, char path[PATH_MAX]) {
   char name[32];
   snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
@@ -74,7 +74,7 @@ static int is_on_disk(int fd, char path[PATH_MAX]) {
   return strncmp(path, prefix, strlen(prefix)) == 0;
 }
 
-// The error with which this call must fail, or 0.
+// Returns the error with which this call must fail, or 0 if the call should succeed.
 static int take_error(volatile unsigned char *setting, int fd) {
   char path[PATH_MAX];
   int error = *setting;
@@ -90,7 +90,8 @@ static int fail_with(int error) {
   return -1;
 }
 
-// Writes only the chunks that differ. A kill in the middle leaves the copy as a sync that was cut short would.
+// Brings the synced copy up to date by writing only the chunks that differ. If the process is killed midway, the copy
+// looks like the result of an interrupted sync.
 static void update_copy(int file, int copy) {
   static char now[CHUNK_BYTES], before[CHUNK_BYTES];
   off_t offset = 0;
@@ -104,7 +105,7 @@ static void update_copy(int file, int copy) {
 
 static void record_sync(const char *path) {
   static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
-  // Opened again because LevelDB's descriptors cannot be read. A deleted file has nothing left to lose.
+  // The file is opened again because LevelDB's descriptors are not readable. A deleted file needs no copy.
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0 && errno == ENOENT) return;
   struct stat status;
@@ -139,7 +140,7 @@ int fsync(int fd) { return sync_file(fd, REAL(fsync)); }
 
 int fdatasync(int fd) { return sync_file(fd, REAL(fdatasync)); }
 
-// Node writes with these two. A write that fails has stored its first half, as when a disk fills up in the middle.
+// Node writes files through write and pwrite64. A failing write stores its first half, as when a disk fills up midway.
 
 ssize_t write(int fd, const void *bytes, size_t count) {
   int error = write_error(fd);
@@ -153,7 +154,7 @@ ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t offset) {
   return error == 0 ? written : fail_with(error);
 }
 
-// LevelDB writes its logs, tables and manifest with these two.
+// LevelDB writes its logs, tables and manifest through fwrite_unlocked and fflush_unlocked.
 
 size_t fwrite_unlocked(const void *items, size_t size, size_t count, FILE *stream) {
   int error = write_error(fileno_unlocked(stream));

@@ -1,4 +1,5 @@
-// A disk under a real process that can lose power, fill up and fail. faulty-disk.c is the part inside the process.
+// Gives a real process a disk that can lose power, fill up and return errors. faulty-disk.c is the part that runs
+// inside the process.
 import { execFileSync, spawnSync } from 'node:child_process'
 import * as fs from 'node:fs'
 import { constants } from 'node:os'
@@ -7,7 +8,7 @@ import { fileURLToPath } from 'node:url'
 import type { Dice } from '../random.js'
 
 const SOURCE = fileURLToPath(new URL('../../../chaos/process/faulty-disk.c', import.meta.url))
-/** A disk writes a sector whole or not at all. */
+/** A disk writes each sector either completely or not at all. */
 const SECTOR_BYTES = 512
 
 export const FAULTY_DISK_NEEDS = 'Linux and a C compiler (cc)'
@@ -24,22 +25,27 @@ export function buildFaultyDisk(folder: string): string {
 
 export interface DiskError {
   code: 'EIO' | 'ENOSPC'
-  /** Which calls return it. */
+  /** The system calls that return the error. */
   calls: 'writes' | 'syncs' | 'writes and syncs'
-  /** Only the first such call fails. */
+  /** If true, only the first of those system calls fails. */
   once: boolean
 }
 
-/** What a power cut does to the unsynced writes of one file. */
+/** Says what a power cut does to the unsynced writes of one file. */
 export type Fate = 'lost' | 'torn' | 'kept'
 
-/** The files in one folder, and in any beside it whose name begins with its name, such as a draft of it. */
+/**
+ * Injects disk faults for the files in one folder. Sibling folders whose names begin with that folder's name, such as a
+ * draft of it, are on the same faulty disk.
+ */
 export class FaultyDisk {
-  /** The environment that puts a process, and those that it starts, on this disk. */
+  /** The environment variables that put a process and its children on this disk. */
   readonly env: NodeJS.ProcessEnv
   private readonly state: string
 
-  /** `scratch` is for the disk's own files, and must be on the same file system as `folder`. */
+  /**
+   * `scratch` holds the disk's own bookkeeping. Hard links are used, so it must be on the same file system as `folder`.
+   */
   constructor(
     library: string,
     private readonly folder: string,
@@ -57,7 +63,9 @@ export class FaultyDisk {
     }
   }
 
-  /** Takes all that the folder holds now as synced. For files that were written by a process without `env`. */
+  /**
+   * Treats the folder's current contents as synced. Call this after a process without `env` has written files there.
+   */
   markSynced(): void {
     for (const path of this.files()) {
       const { link, copy } = this.recordOf(path)
@@ -71,7 +79,7 @@ export class FaultyDisk {
     this.control({ writeErrno: calls === 'syncs' ? 0 : errno, syncErrno: calls === 'writes' ? 0 : errno, once })
   }
 
-  /** No sync completes from now on, so a power cut that follows finds a write in flight. */
+  /** Blocks every sync from now on, so that a power cut which follows finds a write in flight. */
   stallSyncs(): void {
     this.control({ stallSyncs: true })
   }
@@ -81,8 +89,9 @@ export class FaultyDisk {
   }
 
   /**
-   * Leaves the files as a power cut could, and heals the disk. The process must be dead. Creating, renaming and deleting
-   * a file are never undone. Returns the fate of each file that had unsynced writes.
+   * Rewrites the files as a power cut could have left them, and clears all injected faults. The process must already be
+   * dead. Creating, renaming and deleting a file are never undone. Returns the fate of each file that had unsynced
+   * writes.
    */
   cutPower(dice: Dice, fateOf: () => Fate): Fate[] {
     const fates: Fate[] = []
@@ -100,7 +109,7 @@ export class FaultyDisk {
     return fates
   }
 
-  /** Frees the space that the records of deleted files take. */
+  /** Frees the space taken by the synced copies of files that have been deleted. */
   forgetDeletedFiles(): void {
     for (const name of fs.readdirSync(this.state).filter((name) => name.endsWith('.link'))) {
       const link = join(this.state, name)
@@ -120,14 +129,19 @@ export class FaultyDisk {
     return { link: join(this.state, `${ino}.link`), copy: join(this.state, `${ino}.synced`) }
   }
 
-  /** In the order of `struct control`, and in place, since the process has the file mapped. */
+  /**
+   * Writes the control file, in the field order of `struct control`. The write is in place, because the process has the
+   * file mapped.
+   */
   private control({ writeErrno = 0, syncErrno = 0, once = false, stallSyncs = false }): void {
     const bytes = Uint8Array.of(writeErrno, syncErrno, Number(once), Number(stallSyncs))
     fs.writeFileSync(join(this.state, 'control'), bytes, { flag: 'r+' })
   }
 }
 
-/** Each overwritten sector is old or new, and what was appended is cut off at any byte. */
+/**
+ * Simulates a torn write: each overwritten sector is either old or new, and appended data is cut off at a random byte.
+ */
 function tear(synced: Buffer, written: Buffer, dice: Dice): Buffer {
   const length = dice.whole(Math.min(synced.length, written.length), written.length)
   const torn = Buffer.from(written.subarray(0, length))

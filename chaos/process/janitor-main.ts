@@ -1,5 +1,5 @@
-// Reads `+PID` and `-PID` until its input ends, as it does however its parent dies. Then it kills the process groups
-// that are still listed, and removes the folder that its argument names.
+// The reaper process reads `+PID` and `-PID` lines until its input closes, which happens however its parent dies.
+// The reaper then kills the process groups that are still listed, and removes the folder that its argument names.
 import { rmSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { present } from '../../src/base/assert.js'
@@ -11,5 +11,5 @@ for await (const line of createInterface({ input: process.stdin })) {
   else running.delete(Number(line.slice(1)))
 }
 for (const pid of running) signalProcess(-pid, 'SIGKILL')
-// A dying process may still add a file.
+// The removal is retried because a dying process may still add a file.
 rmSync(present(process.argv[2], 'the folder'), { recursive: true, force: true, maxRetries: 5 })

@@ -8,8 +8,8 @@ import { Child, type ChildOptions } from './child.js'
 const MAIN = fileURLToPath(new URL('janitor-main.js', import.meta.url))
 
 /**
- * A temporary folder and processes that go when this process does, even by SIGKILL. It takes another process to see
- * to that, since a child that is stopped cannot notice that its parent has died.
+ * Owns a temporary folder and child processes, and cleans them up when this process ends, even by SIGKILL. A separate
+ * process does the cleaning, because a child that is paused cannot notice that its parent has died.
  */
 export class Janitor {
   readonly folder = mkdtempSync(join(tmpdir(), 'petrel-chaos-'))
@@ -22,14 +22,15 @@ export class Janitor {
 
   spawn(command: string[], options: ChildOptions): Child {
     if (this.closed) throw new Error('the run is over')
-    // In a group of its own, so that Ctrl-C reaches only this process and no child seems to exit by itself.
+    // The child gets its own process group, so that Ctrl-C reaches only this process and no child seems to exit by
+    // itself.
     const child = new Child(command, { ...options, detached: true })
     const { pid } = child.process
     if (pid === undefined) return child
     this.children.add(child)
     this.watcher.process.stdin?.write(`+${pid}\n`)
     child.process.once('exit', () => {
-      // The rest of its process group goes with it, as a watchdog's node must.
+      // The rest of the child's process group is killed too, so that a node does not outlive its watchdog.
       signalProcess(-pid, 'SIGKILL')
       this.watcher.process.stdin?.write(`-${pid}\n`)
     })

@@ -6,12 +6,15 @@ const MOST_QUEUED_CHUNKS = 64
 
 export type Direction = [from: string, to: string]
 
-/** `silence` holds bytes back until it ends, as TCP does over a dead wire. `reset` closes and refuses connections. */
+/**
+ * `silence` holds bytes back until the impairment ends, as TCP does over a dead link. `reset` closes open connections
+ * and refuses new ones.
+ */
 export type Impairment = 'silence' | 'reset' | { delayMs: number }
 
-/** TCP proxies on loopback between named parties, whose traffic can be impaired in each direction. */
+/** A set of TCP proxies on loopback between named processes. Traffic can be impaired separately in each direction. */
 export class ProxyNetwork {
-  /** What the impairments really met with. */
+  /** Counts the traffic that impairments have affected, as evidence that the faults had an effect. */
   readonly counts = { chunksSilenced: 0, chunksDelayed: 0, connectionsReset: 0 }
   private readonly rules = new Set<{ directions: Direction[]; impairment: Impairment }>()
   private readonly servers: Server[] = []
@@ -22,7 +25,7 @@ export class ProxyNetwork {
     return this.routeAnew(from, () => ({ to, target }))
   }
 
-  /** The same, but it asks where to go for each connection. */
+  /** Works like `route`, but calls `destination` for each new connection to learn where it should go. */
   async routeAnew(from: string, destination: () => { to: string; target: string }): Promise<string> {
     const server = createServer({ noDelay: true, allowHalfOpen: true }, (near) => {
       const { to, target } = destination()
@@ -35,7 +38,7 @@ export class ProxyNetwork {
     return `127.0.0.1:${(server.address() as AddressInfo).port}`
   }
 
-  /** Lasts until the returned function is called. Impairments add up. */
+  /** Impairs the given directions until the returned function is called. Overlapping impairments all apply. */
   impair(directions: Direction[], impairment: Impairment): () => void {
     const rule = { directions, impairment }
     const refresh = (): void => this.flows.forEach((flow) => flow.advance())
@@ -64,7 +67,10 @@ export class ProxyNetwork {
   }
 }
 
-/** One direction of one connection. Its end travels like its bytes, so a silent link hides a death too. */
+/**
+ * Carries one direction of one connection. The end of the stream is queued like data, so a silent link also hides the
+ * death of the sender.
+ */
 class Flow {
   private readonly queue: { chunk: Buffer | 'end'; due: number }[] = []
   private timer: NodeJS.Timeout | undefined
@@ -78,7 +84,7 @@ class Flow {
     source.on('data', (chunk) => this.accept(chunk))
     source.on('end', () => this.accept('end'))
     source.on('close', () => this.accept('end'))
-    // A close follows each error.
+    // Errors need no handling, because a close event follows each one.
     source.on('error', () => undefined)
     sink.on('drain', () => this.advance())
   }

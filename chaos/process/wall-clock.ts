@@ -1,5 +1,5 @@
-// Preloaded with `node --import`. Each message from the parent sets how far this process's wall clock is off.
-// The answer is the time that the process then sees.
+// This module is preloaded with `node --import` to shift the process's wall clock. Each message from the parent sets
+// the offset, and the reply is the time that the process then sees.
 let shiftMs = 0
 
 const trueNow = Date.now
@@ -14,5 +14,5 @@ process.on('message', (ms) => {
   shiftMs = Number(ms)
   process.send?.(new Date().getTime())
 })
-// The channel must not keep a process alive that would have ended.
+// The IPC channel must not keep a process alive that would otherwise have ended.
 process.channel?.unref()

@@ -2,16 +2,16 @@ import { type Client, PetrelError, type Protocol } from '../../src/client/index.
 import type { HistoryEvent } from '../history/events.js'
 import type { Fields } from '../history/operation.js'
 
-/** Where one client process records. */
+/** The destination to which one client process writes its part of the history. */
 export interface Journal {
   process: string
   now(): number
   nextId(): string
-  /** Returns once the event has left the process, which may be killed at any moment. */
+  /** Writes synchronously, because the process may be killed at any moment and the event must not be lost. */
   write(event: HistoryEvent): void
 }
 
-/** Makes one workload's calls, and records them. */
+/** Makes the calls of one workload, and records each call and its result in the history. */
 export class Caller {
   private readonly created = new Set<string>()
 
@@ -25,7 +25,7 @@ export class Caller {
     return this.journal.now()
   }
 
-  /** Resolves to the call's output, or to undefined if the library refused it. */
+  /** Resolves to the call's output, or to undefined if the call failed with a PetrelError. */
   async call(
     key: string,
     f: string,
@@ -54,7 +54,9 @@ export class Caller {
     return this.ensure(key, () => this.client.createSession(key, protocol, { force: true }))
   }
 
-  /** Whether it is known to exist. */
+  /**
+   * Calls `create` unless an earlier call has succeeded for this key. Resolves to whether the key is known to exist.
+   */
   async ensure(key: string, create: () => Promise<unknown>): Promise<boolean> {
     if (!this.created.has(key) && (await this.call(key, 'create', {}, () => create().then(() => ({})))))
       this.created.add(key)

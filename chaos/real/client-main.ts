@@ -1,4 +1,5 @@
-// One client process. It takes its plan as JSON, and prints READY and then its part of the history.
+// The entry point of a client process. It takes its plan as a JSON argument, prints READY, and then prints its part of
+// the history.
 import { writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { present } from '../../src/base/assert.js'
@@ -21,7 +22,7 @@ const stop = stopSignal()
 const seeds = seededRandom(plan.seed)
 let calls = 0
 
-// Not process.stdout, which may buffer.
+// Lines are written directly, because process.stdout may buffer them and a kill would then lose them.
 const print = (line: string): void => void writeSync(1, `${line}\n`)
 const journal: Journal = {
   process: plan.process,

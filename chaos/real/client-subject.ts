@@ -6,18 +6,19 @@ import { Subject, type Surroundings } from './subject.js'
 const MAIN = fileURLToPath(new URL('client-main.js', import.meta.url))
 const GRANT_WAIT_MS = 500
 
+/** A client process that faults can kill or pause. Its output goes into the history. */
 export class ClientSubject extends Subject {
   constructor(
     name: string,
     private readonly plan: Omit<ClientPlan, 'process' | 'origin'>,
     surroundings: Surroundings,
-    /** Whether it can reach only one node, through a proxy. */
+    /** A pinned client can reach only one node, through a proxy. */
     readonly pinned = false,
   ) {
     super(name, surroundings)
   }
 
-  /** Resolves as it gets a grant, the worst moment to be struck, or soon in any case. */
+  /** Resolves when the client gets its next grant, which is the worst moment for a fault, or after a short timeout. */
   async nextGrant(): Promise<void> {
     const signal = AbortSignal.timeout(GRANT_WAIT_MS)
     await once(this.surroundings.recorder, this.name, { signal }).catch(() => undefined)

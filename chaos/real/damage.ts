@@ -1,4 +1,4 @@
-// Faults that destroy one node's data. The tool plays the watchdog's part, with the watchdog's code for a replacement.
+// These faults destroy one node's data. The chaos tool then replaces the member itself, using the watchdog's code.
 import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
 import { loadConfig } from '../../src/server/config.js'
@@ -10,12 +10,13 @@ import type { NodeSubject } from './node-subject.js'
 import type { Strike } from './strike.js'
 
 const LEADER_SHARE = 0.5
-/** After these comes a bit of the key, of which none is spare. */
+/** After this many flips in random files, the next flip is in the key file, where every bit matters. */
 const MOST_RANDOM_FLIPS = 3
 
 /**
- * Many bits are in no use, and a node rightly serves with one of those flipped. But one might come into use while
- * another node lacks its data, so the flips go on until this node is replaced.
+ * Flips bits in a node's files until the node refuses to serve, and then replaces it. Many bits are unused, and a node
+ * is right to serve with one of them flipped. The fault cannot stop there, though: the bit might come into use later,
+ * while another node has also lost its data.
  */
 export function flipBits(strike: Strike): Promise<void> {
   const { dice, patience, testbed } = strike
@@ -43,7 +44,7 @@ export function wipe(strike: Strike): Promise<void> {
     if (dice.chance(0.3)) await node.kill()
     const live = node.running
     strike.note(live ? 'wiped as it runs' : 'wiped while it is down')
-    // A node that runs may add a file meanwhile.
+    // The removal is retried because a running node may add a file meanwhile.
     rmSync(node.dataFolder, { recursive: true, maxRetries: 5 })
     testbed.surroundings.recorder.count('data folders wiped')
     if (!live) await node.start()
@@ -51,7 +52,7 @@ export function wipe(strike: Strike): Promise<void> {
   })
 }
 
-/** `harm` resolves once the node has stopped for want of its data. */
+/** Damages one node and replaces it. `harm` must resolve once the node has stopped because of the damage. */
 function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Promise<void> {
   const { roster, surroundings } = strike.testbed
   return roster.inTurn(async () => {
@@ -65,7 +66,7 @@ function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Pro
       node.adoptDataFolder()
       await node.start()
       strike.note(`back as member ${node.memberId}`)
-      // Other faults may strike it while it catches up.
+      // The node is released now, so that other faults can hit it while it catches up.
       strike.release()
       await roster.untilVoter(node)
       surroundings.recorder.count('members replaced')
@@ -73,7 +74,10 @@ function damage(strike: Strike, harm: (node: NodeSubject) => Promise<void>): Pro
   })
 }
 
-/** Starts it until it serves, or a watchdog would replace it. One that a watchdog would start for ever never heals. */
+/**
+ * Restarts the node until it serves (true) or until a watchdog would replace it (false). A node that a watchdog would
+ * keep restarting for ever is a violation, because it would never heal.
+ */
 async function serves({ patience }: Strike, node: NodeSubject): Promise<boolean> {
   const exits: unknown[] = []
   while (conditionOf(node.dataFolder).is === 'present') {
@@ -103,13 +107,13 @@ function filesIn(folder: string): string[] {
   ].sort()
 }
 
-/** Says what it did. Undefined if the file is empty, or a running node has just deleted it. */
+/** Flips one bit and describes which. Returns undefined if the file is empty, or a running node has just deleted it. */
 function flipBit(folder: string, name: string, dice: Dice): string | undefined {
   const path = join(folder, name)
   try {
     const { size } = statSync(path)
     if (size === 0) return undefined
-    // Only the beginning of the journal is in use.
+    // Half of the flips favour low offsets, because only the beginning of the write-ahead log is in use.
     const offset = Math.floor(dice.chance(0.5) ? dice.next() * size : dice.scale(1, size + 1) - 1)
     const bit = Math.floor(dice.next() * 8)
     const byte = Buffer.alloc(1)

@@ -1,4 +1,4 @@
-// Power cuts and disk errors, on the faulty disk that each node runs on.
+// These faults inject power cuts and disk errors through the faulty disk that each node runs on.
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { present } from '../../src/base/assert.js'
@@ -14,7 +14,9 @@ const LEADER_SHARE = 0.5
 
 const diskOf = (node: NodeSubject): FaultyDisk => present(node.disk, `the faulty disk of ${node.name}`)
 
-/** The highest term in the witness file of a data folder. */
+/**
+ * Returns the highest term in a data folder's `witness` file, which holds a second copy of the node's term and vote.
+ */
 export function witnessedTerm(dataFolder: string): number {
   return Math.max(...headsIn(readFileSync(join(dataFolder, 'witness'))).map((head) => head?.term ?? 0))
 }
@@ -22,14 +24,15 @@ export function witnessedTerm(dataFolder: string): number {
 export async function cutPower(strike: Strike, nodes: NodeSubject[]): Promise<void> {
   const { dice } = strike
   await strike.lasting(`power cut at ${namesOf(nodes)}`, async () => {
-    // Syncs are so quick that a cut at a random moment would seldom find a write in flight.
+    // Syncs are usually stalled first. They are so quick that a cut at a random moment would seldom find a write in
+    // flight.
     if (dice.chance(0.7)) {
       for (const node of nodes) diskOf(node).stallSyncs()
       await strike.hold(10, 100)
     }
     const terms = nodes.map(({ leadsIn }) => leadsIn ?? 0)
     await Promise.all(nodes.map((node) => node.kill()))
-    // Losing everything is what shows a missing sync best, and a mixture is what tests recovery best.
+    // Losing every unsynced write best exposes a missing sync, while a mixture of fates best tests recovery.
     const losesAll = dice.chance(0.5)
     for (const [at, node] of nodes.entries()) {
       loseUnsyncedWrites(strike, node, () => (losesAll ? 'lost' : dice.pick(FATES)))
@@ -47,8 +50,9 @@ function loseUnsyncedWrites({ dice, testbed }: Strike, node: NodeSubject, fateOf
 }
 
 /**
- * A leader has counted its own vote, so that vote must be synced in its witness. No client could tell otherwise, unless
- * the node's LevelDB were also damaged before the next election.
+ * Checks that a leader's own vote was synced to its `witness` file before the power cut. The file is inspected
+ * directly, because clients would notice a missing sync only if the node's LevelDB were also damaged before the next
+ * election.
  */
 function checkWitness({ patience }: Strike, { name, dataFolder }: NodeSubject, ledInTerm: number): void {
   const term = witnessedTerm(dataFolder)
@@ -56,7 +60,10 @@ function checkWitness({ patience }: Strike, { name, dataFolder }: NodeSubject, l
   patience.fail('durability', `${name} led in term ${ledInTerm}, and after a power cut its witness has term ${term}`)
 }
 
-/** The node must stop at the first error, must not take its data for damaged, and must serve once the disk is well. */
+/**
+ * Makes a node's disk return errors. The node must stop at the first error, must not declare its data damaged, and must
+ * serve again once the disk works.
+ */
 export async function failDisk(strike: Strike, code: DiskError['code']): Promise<void> {
   const { dice, patience, testbed } = strike
   const node = await strike.takeNode(LEADER_SHARE)
@@ -74,7 +81,8 @@ export async function failDisk(strike: Strike, code: DiskError['code']): Promise
     node.mayExit = true
     diskOf(node).fail({ code, calls, once })
     await stops()
-    // A start that meets EIO rightly takes the disk for damaged, which `flip-bit` and `wipe` cover.
+    // Only a full disk is also tested at startup. A node that meets EIO while starting is right to declare its disk
+    // damaged, and the `flip-bit` and `wipe` faults cover that case.
     if (code === 'ENOSPC') {
       await node.start()
       await stops()

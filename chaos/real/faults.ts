@@ -1,3 +1,4 @@
+// The table of faults that the chaos tool can inject into real processes, by their names on the command line.
 import type { Direction, Impairment } from '../process/proxy.js'
 import { TTL_MS } from './client-plan.js'
 import type { Strike } from './strike.js'
@@ -8,9 +9,9 @@ const HOUR_MS = 3_600_000
 const PAST_TTL_MS = [TTL_MS + 100, TTL_MS + 800] as const
 
 export interface Fault {
-  /** What it takes to make sense. */
+  /** The minimum setup in which this fault can be injected. */
   needs?: { nodes?: number; pinnedClients?: number; faultyDisk?: boolean }
-  /** Resolves once the fault is over and undone. */
+  /** Injects the fault, and resolves once it has been repaired. */
   inflict(strike: Strike): Promise<void>
 }
 
@@ -63,11 +64,12 @@ async function jumpClocks(strike: Strike): Promise<void> {
       subjects.forEach((subject, at) => subject.shiftClock(sign * (hours[at] ?? 0) * HOUR_MS))
       await strike.hold(400, 900)
     }
-    // Left wrong, so that later faults meet clocks that disagree.
+    // The clocks are left wrong, so that later faults run with clocks that disagree.
   })
 }
 
-// Loaded on first use, since they bring LevelDB and libp2p's keys, which a check of a saved history does not need.
+// These modules are loaded on first use. They import LevelDB and libp2p's keys, which checking a saved history does not
+// need.
 const members = () => import('./member-faults.js')
 const damage = () => import('./damage.js')
 const disks = () => import('./disk-faults.js')
@@ -108,7 +110,7 @@ const faults: Record<string, Fault> = {
     async inflict(strike) {
       const { nodes, clients } = strike.testbed
       const one = strike.dice.shuffled(clients.filter(({ pinned }) => pinned)).slice(0, 1)
-      // With only the answers held back, its calls take effect and it cannot know.
+      // If only the responses are held back, the client's calls take effect without the client knowing.
       const deaf = strike.dice.chance(0.5)
       const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(one)}`
       await impair(strike, detail, (deaf ? towards : across)(nodes, one), 'silence')
@@ -129,7 +131,7 @@ const faults: Record<string, Fault> = {
   shrink: { inflict: async (strike) => (await members()).shrink(strike, 'any') },
   'remove-leader': { inflict: async (strike) => (await members()).shrink(strike, 'leader') },
   transfer: { needs: { nodes: 2 }, inflict: async (strike) => (await members()).transfer(strike) },
-  // Only a majority of the others can replace a member.
+  // These faults need three nodes, because a damaged member can be replaced only while the others form a majority.
   'flip-bit': { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).flipBits(strike) },
   wipe: { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).wipe(strike) },
   'power-cut': {

@@ -5,23 +5,23 @@ import { PetrelError } from '../../src/client/index.js'
 import type { Failure } from '../../src/wire/errors.js'
 
 const ATTEMPT_MS = 1000
-/** Longer than most faults last, so that most calls end with a definite answer. */
+/** Retries go on for longer than most faults last, so that most calls end with a definite result. */
 const RETRY_FOR_MS = 4000
 const RETRY_AFTER_MS = 20
-/** Faults lose few answers, so this share of them is thrown away and the call repeated. */
+/** Faults lose few responses, so this share of responses is discarded on purpose and the call is repeated. */
 const DISCARDED_SHARE = 0.15
 
-/** The answer's body, and whether the node said that it repeats an earlier one. */
+/** The body of a response, and whether the node marked it as the replay of an earlier response. */
 export type Answer<T> = T & { replayed: boolean }
 
-/** Calls the JSON API as a program without the library should: it repeats a call on any node under one key. */
+/** Calls the HTTP API as a program without the library should: it retries on any node with the same idempotency key. */
 export class HttpClient {
   constructor(
     private readonly endpoints: string[],
     private readonly random: () => number,
   ) {}
 
-  /** Throws the cluster's refusal, or OUTCOME_UNKNOWN if no attempt got a definite answer. */
+  /** Throws the cluster's error, or OUTCOME_UNKNOWN if no attempt got a definite response. */
   async call<T>(method: string, path: string, body?: object): Promise<Answer<T>> {
     const headers = method === 'GET' ? undefined : { 'idempotency-key': randomUUID() }
     const request = { method, headers, body: body && JSON.stringify(body) }
@@ -35,7 +35,7 @@ export class HttpClient {
     throw new PetrelError('OUTCOME_UNKNOWN', `no node answered within ${RETRY_FOR_MS} ms`)
   }
 
-  /** Undefined if the connection failed or the answer was late. */
+  /** Sends the request to a random node. Resolves to undefined if the connection failed or the response was late. */
   private async attempt(path: string, request: RequestInit): Promise<{ response: Response; text: string } | undefined> {
     const endpoint = present(this.endpoints[Math.floor(this.random() * this.endpoints.length)], 'an endpoint')
     try {

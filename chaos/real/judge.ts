@@ -7,15 +7,18 @@ import { type Finding, groupBy, type Operation } from '../history/operation.js'
 import { WORKLOADS } from './workloads/index.js'
 import { AUDITOR } from './workloads/workload.js'
 
-/** A workload that was granted less than this has shown too little to pass. */
+/** A workload with fewer grants than this has exercised too little for the run to pass. */
 export const FEWEST_GRANTS = 10
 
 export interface Judgement {
   verdict: 'pass' | Finding['kind']
-  /** Violations first, each kind in order of time. */
+  /** Violations come before undecided findings, and each kind is in order of time. */
   findings: Finding[]
 }
 
+/**
+ * Runs every check on a history: linearizability, fences, unexpected errors, and the problems and coverage of the run.
+ */
 export function judge({ operations, run }: History, searchLimit?: number): Judgement {
   const findings = [
     ...[...groupBy(operations, ({ workload }) => workload)].flatMap(([workload, ofWorkload]) =>
@@ -61,7 +64,7 @@ function checkRun({ settings, problems, end }: Run, operations: Operation[]): Fi
   return findings
 }
 
-/** The calls that never returned, other than those of clients that were killed and replaced. */
+/** Returns the calls that never returned, except the calls of client processes that were killed and restarted. */
 function stillOpen(operations: Operation[]): Operation[] {
   const lastLives = new Set(new Map(operations.map(({ process }) => [process.split('.')[0], process])).values())
   return operations.filter((operation) => operation.return === Infinity && lastLives.has(operation.process))

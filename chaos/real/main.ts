@@ -1,3 +1,5 @@
+// The entry point of `npm run chaos`. It runs a real cluster under faults, or reads a saved history, and then checks
+// the history and writes a report.
 import { randomBytes } from 'node:crypto'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
@@ -23,12 +25,12 @@ class UsageError extends Error {}
 /** npm runs a script in the package's root, but the user's paths start from where they typed the command. */
 const typedIn = (process.env.npm_lifecycle_event === 'chaos' && process.env.INIT_CWD) || '.'
 
-/** A new one each time, so that running a failure again does not overwrite its evidence. */
+/** Creates a new output folder for each run, so that repeating a failed run does not overwrite its evidence. */
 async function newFolder({ out }: Options, prefix: string): Promise<string> {
   const parent = out === undefined ? resolve('.chaos') : resolve(typedIn, out)
   try {
     await mkdir(parent, { recursive: true })
-    // Not mkdtemp, whose folders only their owner can read.
+    // mkdtemp is avoided because only their owner can read the folders that it creates.
     const folder = join(parent, `${prefix}-${randomBytes(4).toString('hex')}`)
     await mkdir(folder)
     return folder
@@ -50,9 +52,12 @@ async function conclude(options: Options, history: History, historyFile: string,
   return EXIT[summary.verdict]
 }
 
-/** Stops the run in good order on a signal or on an error in a callback. Returns the signal, and throws the error. */
+/**
+ * Performs the run, and shuts it down cleanly on a signal or an uncaught error. Returns the signal, or throws the
+ * error.
+ */
 async function runGuarded(options: Options, folder: string): Promise<NodeJS.Signals | undefined> {
-  // It brings libp2p and LevelDB with it, which a check does not need.
+  // run.js is imported late because it loads libp2p and LevelDB, which checking a history does not need.
   const { run } = await import('./run.js')
   const stop = (cause: unknown): void => stopper.abort(cause)
   const events = [...STOP_SIGNALS, 'uncaughtException']
@@ -60,7 +65,7 @@ async function runGuarded(options: Options, folder: string): Promise<NodeJS.Sign
   try {
     await run(options, folder, stopper.signal, console.error)
   } finally {
-    // The check never yields, so a handler would only keep Ctrl-C from ending it.
+    // The check that follows never yields to the event loop, so a signal handler would keep Ctrl-C from ending it.
     for (const event of events) process.off(event, stop)
   }
   const signal = [...STOP_SIGNALS, 'SIGPIPE' as const].find((name) => name === stopper.signal.reason)

@@ -1,10 +1,10 @@
-// Changes of members, made as `petrel member` makes them.
+// These faults change the cluster's members, using the same calls as `petrel member`.
 import { addNewcomer } from '../../src/setup/newcomer.js'
 import { conditionOf } from '../../src/storage/condition.js'
 import type { NodeSubject } from './node-subject.js'
 import type { Strike } from './strike.js'
 
-/** A cluster that has no spare node first loses one. */
+/** Adds a member. If no spare node is left, a member is removed first. */
 export function grow(strike: Strike): Promise<void> {
   const { roster } = strike.testbed
   return roster.inTurn(() =>
@@ -15,7 +15,7 @@ export function grow(strike: Strike): Promise<void> {
   )
 }
 
-/** A cluster at its founding size first gains a node. */
+/** Removes a member. If the cluster is at its initial size, a member is added first. */
 export function shrink(strike: Strike, whom: 'any' | 'leader'): Promise<void> {
   const { roster } = strike.testbed
   return roster.inTurn(() =>
@@ -58,7 +58,8 @@ async function add(strike: Strike, node: NodeSubject): Promise<void> {
   await roster.operate(async (admin) => {
     const view = await admin.members()
     if (!view.members.some(({ id }) => id === name)) return addNewcomer(admin, view, plan)
-    // A try whose answer was lost has made a member, and its key is gone.
+    // An earlier attempt added the member, but its response was lost and the new key with it. That member can never
+    // start, so it is removed before the next attempt.
     await admin.removeMember(name)
     surroundings.recorder.count('members removed because their admission went unanswered')
     return undefined

@@ -18,18 +18,20 @@ const logSchema = z.object({
   alarm: z.string().optional(),
 })
 
-/** One `petrel serve`, by itself or under a `petrel watchdog`, followed through its log. */
+/**
+ * A `petrel serve` process, alone or under a `petrel watchdog`. The tool learns the node's state by reading its log.
+ */
 export class NodeSubject extends Subject {
-  /** The term in which it believes that it leads. */
+  /** The term in which the node believes that it is the leader, if any. */
   leadsIn: number | undefined
-  /** The id under which it last served. */
+  /** The member id under which the node last served. */
   memberId: number | undefined
-  /** The id of the process that last served. */
+  /** The process id of the `petrel serve` that last served. */
   pid: number | undefined
-  /** Absent unless the run has faults that need it. */
+  /** The node's faulty disk, which exists only if the run has faults that need one. */
   disk: FaultyDisk | undefined
   readonly dataFolder: string
-  /** Whether this life's process is a watchdog, which runs the node as its child and shares its output. */
+  /** Whether the current process is a watchdog, which runs the node as its child and shares its output. */
   private watched = false
 
   constructor(
@@ -40,7 +42,7 @@ export class NodeSubject extends Subject {
     this.dataFolder = join(place.folder, FILES.data)
   }
 
-  /** For a data folder that the tool has just made. */
+  /** Puts a data folder that the tool has just created on the faulty disk, and treats its files as synced. */
   adoptDataFolder(): void {
     const { diskLibrary, janitor } = this.surroundings
     if (diskLibrary === undefined) return
@@ -48,7 +50,7 @@ export class NodeSubject extends Subject {
     this.disk.markSynced()
   }
 
-  /** Restarts the node under a watchdog, unless it has one. The watchdog lasts until the next `kill`. */
+  /** Restarts the node under a watchdog, unless it already has one. The watchdog lasts until the next `kill`. */
   async addWatchdog(): Promise<void> {
     if (this.watched) return
     await this.kill()
@@ -56,14 +58,14 @@ export class NodeSubject extends Subject {
     await this.start()
   }
 
-  /** Restarts the node without its watchdog, if it has one, for a fault that must see the node stay down. */
+  /** Restarts the node without its watchdog, if it has one. Faults that need the node to stay down call this first. */
   async dropWatchdog(): Promise<void> {
     if (!this.watched) return
     await this.kill()
     await this.start()
   }
 
-  /** Signals the node, and never its watchdog. */
+  /** Sends the signal to the node itself, never to its watchdog. */
   override signal(signal: NodeJS.Signals): void {
     if (this.watched && this.pid !== undefined) signalProcess(this.pid, signal)
     else super.signal(signal)
@@ -81,15 +83,17 @@ export class NodeSubject extends Subject {
 
   protected onLine(line: string): void {
     const { recorder } = this.surroundings
-    // The node's own stamps are on a clock that jumps, so each line gets the history's time as well.
+    // The node's own timestamps come from a clock that faults shift, so each line also gets the history's time.
     this.log(`${(recorder.now() / 1000).toFixed(3)} ${line}\n`)
     if (!line.startsWith('{')) return
     const { time, msg, pid, role, term, memberId, alarm } = logSchema.parse(JSON.parse(line))
     if (Math.abs(time - Date.now()) > SHIFTED_MS) recorder.count('log lines stamped hours off')
     if (msg === 'serving') this.onServing(pid, memberId)
-    // Otherwise a damaged node that had served a wrong state would be replaced like one that had refused to start.
+    // A state mismatch is a violation in itself. Without this check, a damaged node that had served a wrong state would
+    // simply be replaced, like a node that had refused to start.
     if (alarm === 'state-mismatch') recorder.problem('state', `${this.name} raised an alarm: ${line}`)
-    // The link opens again at once, so nothing else would show that a node refuses what another really sends.
+    // A link that is closed for a malformed frame reopens at once, so only the log shows that a node has rejected a
+    // frame which another node really sent.
     if (line.includes(MALFORMED)) recorder.problem('frames', `${this.name} closed a link: ${line}`)
     if (msg === 'installing a snapshot') recorder.count('snapshots installed')
     if (msg === 'new leader' || msg === 'no leader') this.lead(role === 'leader' ? term : undefined)
@@ -102,7 +106,7 @@ export class NodeSubject extends Subject {
   }
 
   private onServing(pid: number | undefined, memberId: number | undefined): void {
-    // A second start in one life is a watchdog's doing, and the tool has seen no exit.
+    // If the node starts serving twice and the tool has seen no exit in between, its watchdog has restarted it.
     if (this.ready) {
       this.lead(undefined)
       const problem = `${this.name} was restarted by its watchdog, though no fault had ended it or hung it`

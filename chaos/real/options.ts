@@ -7,20 +7,11 @@ import { MAX_SEED } from '../options.js'
 import { canBuildFaultyDisk, FAULTY_DISK_NEEDS } from '../process/faulty-disk.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
 import { FAULTS, needsFaultyDisk } from './faults.js'
+import type { RunOptions } from './run-options.js'
 import { WORKLOADS } from './workloads/index.js'
 
-/** The whole history must fit in memory to be checked. */
+/** The length of a run is limited because the whole history must fit in memory to be checked. */
 const LONGEST_RUN_MS = 3_600_000
-
-export interface RunOptions {
-  seed: number
-  /** In milliseconds. */
-  duration: number
-  nodes: number
-  clients: number
-  faults: string[]
-  workloads: string[]
-}
 
 export interface Options extends RunOptions {
   check?: string
@@ -35,7 +26,7 @@ Workloads: ${[...WORKLOADS.keys()].join(', ')}
 
 Exit status: 0 passed, 1 a violation, 2 bad options or an unreadable history, 3 undecided or the tool failed.`
 
-/** Prints help or a complaint, and throws a CommanderError, if there is nothing to run. */
+/** Parses the command line. For --help or a bad option, it prints the message and throws a CommanderError. */
 export function parseOptions(args: string[]): Options {
   const forRun = (flags: string, help: string, parse: (text: string) => unknown): Option =>
     new Option(flags, help).argParser(parse).conflicts('check')
@@ -92,7 +83,10 @@ function duration(text: string): number {
   throw new InvalidArgumentError('Expected a time from 1s to 1h, such as 30s or 20m.')
 }
 
-/** The names come out in the table's order, so that the same choice gives the same schedule however it is written. */
+/**
+ * Makes a parser for a comma-separated list of names. The names are returned in the table's order, so that the same
+ * choice gives the same schedule however it is written.
+ */
 function listOf(table: Map<string, unknown>, mayBeNone: boolean): (text: string) => string[] {
   return (text) => {
     if (mayBeNone && text === 'none') return []

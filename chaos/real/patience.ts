@@ -2,11 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { PetrelError } from '../../src/wire/errors.js'
 import type { Recorder } from './recorder.js'
 
-/** Far beyond what a healthy cluster needs on a loaded machine. */
+/** The default limit for a wait is far more than a healthy cluster needs, even on a loaded machine. */
 export const PATIENCE_MS = 60_000
 const POLL_MS = 20
 
-/** The waits of a run. All of them reject once the run is stopped. */
+/** Provides the sleeps and polling loops of a run. Every wait rejects once the run is stopped. */
 export class Patience {
   constructor(
     private readonly recorder: Recorder,
@@ -18,8 +18,8 @@ export class Patience {
   }
 
   /**
-   * Polls until the probe returns something truthy. If it never does, that is a violation, which stops the run.
-   * It counts polls and not time, so a machine that was suspended is not taken for a cluster that hangs.
+   * Polls until the probe returns a truthy value. Reaching the time limit is a violation, which stops the run. Each
+   * poll counts as at most two seconds, so that a suspended machine is not mistaken for a hung cluster.
    */
   async until<T>(
     probe: () => T | Promise<T>,
@@ -39,7 +39,10 @@ export class Patience {
     }
   }
 
-  /** The same for a probe that calls the cluster, which may refuse while a fault lasts. */
+  /**
+   * Works like `until` for a probe that calls the cluster. A PetrelError is retried, since calls may fail during a
+   * fault.
+   */
   insist<T>(attempt: () => Promise<T>, failure: string): Promise<NonNullable<T>> {
     let cause = ''
     const probe = (): Promise<T | undefined> =>

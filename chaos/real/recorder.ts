@@ -4,14 +4,17 @@ import { type EventOf, type HistoryEvent, sharedClock, since } from '../history/
 
 export const HISTORY_FILE = 'history.jsonl'
 
-/** Writes the history as it comes, and keeps only totals. It emits a client's name when that client gets a grant. */
+/**
+ * Writes each event to the history file as it happens, and keeps only totals in memory. The recorder emits an event
+ * named after a client whenever that client gets a grant.
+ */
 export class Recorder extends EventEmitter {
   readonly origin = sharedClock()
   readonly totals = { calls: 0, ok: 0, faults: 0 }
-  /** What was seen to happen, by the words that the report shows. */
+  /** Counts how often things were observed. The keys are the descriptions that the report shows. */
   readonly counts: Record<string, number> = {}
   private readonly grants = new Map<string | undefined, number>()
-  /** The workload of each call that is open, by its id. */
+  /** Maps the id of each open call to its workload. */
   private readonly open = new Map<string, string>()
   private readonly file: number
   private readonly failure = new AbortController()
@@ -22,7 +25,7 @@ export class Recorder extends EventEmitter {
     this.file = openSync(path, 'wx')
   }
 
-  /** Aborts at the first problem, after which the run cannot usefully go on. */
+  /** This signal aborts at the first problem, after which there is no point in continuing the run. */
   get failed(): AbortSignal {
     return this.failure.signal
   }

@@ -11,19 +11,21 @@ import type { ProxyNetwork } from '../process/proxy.js'
 import { NodeSubject } from './node-subject.js'
 import type { Surroundings } from './subject.js'
 
-/** So few that a node which was away for a second often needs a snapshot. */
+/** Checkpoints are so frequent that a node which was away for a second often needs a snapshot. */
 const CHECKPOINT_ENTRIES = 64
-/** How far the cluster may grow beyond the size at which it was founded. */
+/** The cluster may grow by this many nodes beyond its initial size. */
 const SPARE_NODES = 2
 const RETRY_FOR_MS = 3000
 
-/** Every node that the run may use, and which of them the cluster should have as members. */
+/** Holds every node that the run may use, and tracks which of them should currently be members of the cluster. */
 export class Roster {
   readonly all: NodeSubject[] = []
-  /** The cluster never shrinks below it, so a fault that fitted at the start always does. */
+  /**
+   * The cluster never shrinks below its initial size, so a fault that had enough nodes at the start always has enough.
+   */
   foundingSize = 0
   private readonly joined = new Set<NodeSubject>()
-  /** For each node, the proxies at which it reaches the others. */
+  /** For each node, the addresses of the proxies through which it reaches the other nodes. */
   private readonly routes = new Map<NodeSubject, Map<string, string>>()
   private changes: Promise<unknown> = Promise.resolve()
 
@@ -44,7 +46,10 @@ export class Roster {
     return this.members.map(({ place }) => place.endpoint)
   }
 
-  /** A node reads its config only as it starts, so the spares have their ports and proxies from the beginning. */
+  /**
+   * Creates the initial cluster. The spare nodes get their ports and proxies now as well, because a node reads its
+   * config only when it starts.
+   */
   async found(size: number): Promise<void> {
     const dir = this.surroundings.janitor.folder
     const port = await freePorts(size + SPARE_NODES)
@@ -64,12 +69,13 @@ export class Roster {
     for (const node of this.all.slice(0, size)) await this.enter(node)
   }
 
-  /** For a node whose folder has just been made. */
+  /** Routes a newly created node's peer traffic through its proxies, and counts the node as a member. */
   async enter(node: NodeSubject): Promise<void> {
     const { configFile, endpoint, peer } = node.place
     const config = parseDocument(await readFile(configFile, 'utf8'))
     config.set('checkpointEntries', CHECKPOINT_ENTRIES)
-    // A newcomer's config begins with the addresses that another node uses, and those are that node's proxies.
+    // A new member's config starts with the addresses that another node uses. Those addresses are the other node's
+    // proxies, so they are replaced.
     config.set('members', config.createNode({ [node.name]: { endpoint, peer } }))
     for (const [name, proxy] of this.routes.get(node) ?? []) config.setIn(['members', name, 'peer'], proxy)
     await writeFile(configFile, config.toString())
@@ -81,19 +87,24 @@ export class Roster {
     this.joined.delete(node)
   }
 
-  /** Faults that change the members or lose data take turns, so that no two nodes ever lack their data. */
+  /**
+   * Runs faults that change the members or destroy data one at a time, so that two nodes never lack their data at once.
+   */
   inTurn(fault: () => Promise<void>): Promise<void> {
     const done = this.changes.then(fault)
     this.changes = done
     return done
   }
 
-  /** Resolves once no fault will write to the nodes' folders. */
+  /** Resolves once no queued fault can still write to the nodes' folders. */
   async idle(): Promise<void> {
     await this.changes.catch(() => undefined)
   }
 
-  /** Acts as an operator, whom no fault cuts off, again and again until `work` gives something truthy. */
+  /**
+   * Repeats `work` with an admin client until it returns a truthy value. The client bypasses the proxies, so no network
+   * fault affects it.
+   */
   operate<T>(work: (admin: Admin) => Promise<T>, failure: string, through?: NodeSubject): Promise<NonNullable<T>> {
     return this.surroundings.patience.insist(async () => {
       const endpoints = through ? [through.place.endpoint] : this.endpoints
@@ -109,7 +120,7 @@ export class Roster {
     }, `${name} did not catch up and get its vote`)
   }
 
-  /** Each node must list the nodes that are running, under the ids that they have, as voters, and no others. */
+  /** Checks that every node lists exactly the expected members, each as a voter and under its current member id. */
   async compareMembers(): Promise<void> {
     const { recorder } = this.surroundings
     const listOf = (members: string[]): string => members.sort().join(', ')

@@ -5,18 +5,22 @@ import { buildFaultyDisk } from '../process/faulty-disk.js'
 import { Janitor } from '../process/janitor.js'
 import { FAULTS, needsFaultyDisk } from './faults.js'
 import { FEWEST_GRANTS } from './judge.js'
-import { commandFor, type RunOptions } from './options.js'
+import { commandFor } from './options.js'
 import { Patience } from './patience.js'
 import { HISTORY_FILE, Recorder } from './recorder.js'
+import type { RunOptions } from './run-options.js'
 import { schedule } from './schedule.js'
 import { Strike } from './strike.js'
 import { Testbed } from './testbed.js'
 
 const PROGRESS_EVERY_MS = 5000
-/** More than can have been decided, and not yet reported, when a fault ends. */
+/**
+ * Progress requires this many new grants for each client. That is more than can have been decided, but not yet
+ * reported, when a fault ends.
+ */
 const PROGRESS_GRANTS_PER_CLIENT = 6
 
-/** What must happen before a run ends: its time must be up, and these faults must have struck. */
+/** A run ends only when its deadline has passed and every fault in `missing` has been injected. */
 interface Agenda {
   deadline: number
   missing: Set<string>
@@ -57,7 +61,10 @@ export async function run(
   }
 }
 
-/** Goes on until the time is up and every fault has struck. The cluster must recover after each round. */
+/**
+ * Injects rounds of faults until the time is up and every fault has occurred. The cluster must recover after each
+ * round.
+ */
 async function torment(testbed: Testbed, options: RunOptions, agenda: Agenda): Promise<void> {
   const { seed, faults, duration, clients, workloads } = options
   const { recorder, patience } = testbed.surroundings

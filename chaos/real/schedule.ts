@@ -6,19 +6,22 @@ const CALM_MS = { least: 200, most: 900 }
 
 export interface PlannedFault {
   name: string
-  /** How long after the start of its round it strikes. */
+  /** How long after the start of its round the fault is injected. */
   lagMs: number
-  /** Fixes its targets and its length. */
+  /** The seed that determines the fault's targets and its length. */
   seed: number
 }
 
-/** One fault or two that overlap, after a calm. */
+/** A round is a pause without faults, followed by one fault or by two that overlap. */
 export interface Round {
   calmMs: number
   faults: PlannedFault[]
 }
 
-/** Deals from a deck that is shuffled again only when it is empty, so that every fault comes early. */
+/**
+ * Yields rounds of faults for ever. Faults are taken from a shuffled list that is refilled only when it is empty, so
+ * that every fault occurs early in the run.
+ */
 export function* schedule(seed: number, names: string[]): Generator<Round, never> {
   const dice = new Dice(~seed)
   let deck: string[] = []

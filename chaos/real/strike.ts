@@ -7,7 +7,10 @@ import type { PlannedFault } from './schedule.js'
 import type { Subject } from './subject.js'
 import type { Testbed } from './testbed.js'
 
-/** One occurrence of a fault: its choices, its targets and its entry in the history. */
+/**
+ * A single injection of a fault. It makes the fault's random choices, reserves its targets, and records it in the
+ * history.
+ */
 export class Strike {
   readonly dice: Dice
   readonly patience: Patience
@@ -22,7 +25,7 @@ export class Strike {
     this.patience = testbed.surroundings.patience
   }
 
-  /** How many nodes the cluster can spare, or fewer, but at least one. */
+  /** Picks a number of nodes that is a minority of the cluster, but at least one. */
   minority(): number {
     return this.dice.whole(1, Math.max(1, Math.floor((this.testbed.nodes.length - 1) / 2)))
   }
@@ -31,7 +34,7 @@ export class Strike {
     return this.patience.sleep(this.dice.whole(leastMs, mostMs))
   }
 
-  /** Records the fault for as long as `work` runs, and then frees what it took. */
+  /** Runs `work`, records the fault as lasting for that time, and then releases the fault's targets. */
   async lasting(detail: string, work: () => Promise<void>): Promise<void> {
     const { recorder } = this.testbed.surroundings
     const at = recorder.now()
@@ -44,17 +47,17 @@ export class Strike {
     }
   }
 
-  /** Adds to what the history says of it. */
+  /** Adds a detail to the fault's description in the history. */
   note(detail: string): void {
     this.details.push(detail)
   }
 
-  /** Lets other faults strike what it has taken. */
+  /** Releases the reserved targets, so that other faults can use them. */
   release(): void {
     for (const subject of this.taken.splice(0)) subject.taken = false
   }
 
-  /** Without a count, all who are members at that moment. */
+  /** Reserves `count` random nodes. Without a count, it reserves all nodes that are members at that moment. */
   takeNodes(count?: number): Promise<NodeSubject[]> {
     return this.take(this.testbed.roster.all, () => count ?? this.testbed.nodes.length)
   }
@@ -76,7 +79,10 @@ export class Strike {
     return client
   }
 
-  /** Cutting off the leader tests the most, but a follower's return has its own dangers. */
+  /**
+   * Returns the nodes in random order, usually with the leader first. Cutting off the leader tests the most, but the
+   * return of a follower has its own risks.
+   */
   async nodesLeaderMostlyFirst(): Promise<NodeSubject[]> {
     const nodes = this.dice.shuffled(this.testbed.nodes)
     if (this.dice.chance(0.2)) return nodes
@@ -84,7 +90,7 @@ export class Strike {
     return [leader, ...nodes.filter((node) => node !== leader)]
   }
 
-  /** Waits until so many of them are running and free of other faults. */
+  /** Waits until enough of the processes are ready and free of other faults, and reserves them. */
   private take<T extends Subject>(subjects: T[], count: () => number): Promise<T[]> {
     const order = this.dice.shuffled(subjects)
     return this.patience.until(() => {

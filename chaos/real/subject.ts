@@ -6,33 +6,37 @@ import type { Patience } from './patience.js'
 import type { Recorder } from './recorder.js'
 
 const WALL_CLOCK = new URL('../process/wall-clock.js', import.meta.url).href
-/** A wall clock that is further off than this has been shifted, and is not merely read late. */
+/** A wall clock that is off by more than this has been shifted by a fault, and has not merely been read late. */
 export const SHIFTED_MS = 30 * 60_000
 
+/** The services that all processes and faults of one run share. */
 export interface Surroundings {
   janitor: Janitor
   recorder: Recorder
   patience: Patience
-  /** Where logs go. */
+  /** The folder to which the processes' logs are written. */
   folder: string
-  /** The compiled library of the faulty disk, if the nodes are to run on one. */
+  /** The path of the faulty disk's compiled library, if the nodes are to run on a faulty disk. */
   diskLibrary?: string
 }
 
 export const namesOf = (subjects: Subject[]): string => subjects.map(({ name }) => name).join(', ')
 
-/** A node or a client: a process that faults act on, through all its lives. */
+/** A node or client process that faults act on. The same object represents the process across all its restarts. */
 export abstract class Subject {
-  /** Set while a fault has it killed or paused, so that no other does the same. */
+  /** True while a fault has reserved the process, so that no other fault kills or pauses it. */
   taken = false
-  /** Set while it has cause to end by itself, which is then for its fault to judge. */
+  /**
+   * True while a fault expects the process to exit by itself. The fault then checks the exit, which otherwise is a
+   * violation.
+   */
   mayExit = false
-  /** How its last life ended. */
+  /** How the process last ended. */
   lastExit: { status: number | string; text: string } | undefined
   protected lives = 0
   protected ready = false
   private child: Child | undefined
-  /** The ways in which this life has been told to end. */
+  /** The exit statuses that are expected because the tool has stopped or killed the current process. */
   private expectedExits: (number | string)[] = []
   private shiftMs = 0
 
@@ -41,12 +45,12 @@ export abstract class Subject {
     protected readonly surroundings: Surroundings,
   ) {}
 
-  /** Node's arguments for the next life. */
+  /** Returns the arguments to pass to Node.js for the next start. */
   protected abstract arguments(): string[]
-  /** Sets `ready` in time. */
+  /** Handles one line of output, and sets `ready` once the output shows that the process has started. */
   protected abstract onLine(line: string): void
 
-  /** Variables to add to the environment of the next life. */
+  /** Returns the environment variables to add for the next start. */
   protected environment(): NodeJS.ProcessEnv {
     return {}
   }
@@ -63,7 +67,7 @@ export abstract class Subject {
     return this.child !== undefined
   }
 
-  /** Resolves once it is ready, or has ended as it may. */
+  /** Starts the process. Resolves once it is ready, or has exited while `mayExit` is set. */
   async start(): Promise<void> {
     this.launch()
     const settled = (): boolean => this.ready || (this.mayExit && !this.running)
@@ -71,7 +75,7 @@ export abstract class Subject {
     if (this.shiftMs !== 0) this.shiftClock(this.shiftMs)
   }
 
-  /** Runs a process that ends by itself. */
+  /** Starts a process that is expected to finish by itself, and waits for it to end. */
   async runToEnd(failure: string, limitMs: number): Promise<void> {
     this.launch()
     await this.ended(failure, limitMs)
@@ -93,7 +97,7 @@ export abstract class Subject {
 
   shiftClock(ms: number): void {
     this.shiftMs = ms
-    // A process that dies meanwhile is told again when it starts.
+    // A failed send is ignored, because a process that has died gets the offset again when it restarts.
     if (this.ready) this.child?.process.send(ms, () => undefined)
   }
 

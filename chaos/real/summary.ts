@@ -7,12 +7,12 @@ import type { Judgement } from './judge.js'
 const MOST_FINDINGS_PRINTED = 5
 
 export interface Summary extends Judgement {
-  /** This and the next two are absent for a key-value history. */
+  /** `seed`, `command` and `seconds` are absent for a key-value history. */
   seed?: number
   command?: string
   seconds?: number
   operations: Record<'total' | Operation['status'], number>
-  /** How often each chosen fault struck. */
+  /** How often each of the chosen faults was injected. */
   faults: Record<string, number>
   observed: Record<string, number>
 }

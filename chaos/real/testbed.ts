@@ -6,13 +6,13 @@ import { seededRandom } from '../random.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
 import { ClientSubject } from './client-subject.js'
 import type { NodeSubject } from './node-subject.js'
-import type { RunOptions } from './options.js'
 import { PATIENCE_MS } from './patience.js'
 import { Roster } from './roster.js'
+import type { RunOptions } from './run-options.js'
 import type { Surroundings } from './subject.js'
 import { AUDITOR } from './workloads/workload.js'
 
-/** The nodes, the clients and the proxies between them. */
+/** Owns the nodes and clients of one run, and the proxies between them. */
 export class Testbed {
   readonly network = new ProxyNetwork()
   readonly roster: Roster
@@ -23,7 +23,7 @@ export class Testbed {
     this.roster = new Roster(surroundings, this.network)
   }
 
-  /** Those that are members now. */
+  /** The nodes that are currently members. */
   get nodes(): NodeSubject[] {
     return this.roster.members
   }
@@ -45,13 +45,16 @@ export class Testbed {
     await Promise.all([...this.nodes, ...this.clients].map((subject) => subject.start()))
   }
 
-  /** Of the nodes that believe they lead, the one with the highest term. */
+  /** The node with the highest term among the nodes that believe they are the leader. */
   get leader(): NodeSubject | undefined {
     const claimants = this.nodes.filter(({ leadsIn }) => leadsIn !== undefined)
     return claimants.sort((a, b) => (b.leadsIn ?? 0) - (a.leadsIn ?? 0))[0]
   }
 
-  /** Nodes at the same index must have the same hash. Returns whether all of them are at one index. */
+  /**
+   * Checks that nodes at the same applied index have the same state hash. Returns whether all nodes are at the same
+   * index.
+   */
   async compareStates(): Promise<boolean> {
     const { recorder } = this.surroundings
     const status = await statusOf(this.roster.endpoints).catch((error: unknown) => {
@@ -68,11 +71,11 @@ export class Testbed {
     return reached.length === this.nodes.length && new Set(reached.map(({ applied }) => applied)).size === 1
   }
 
-  /** With the faults over: the clients stop, nothing stays held, and the nodes agree. */
+  /** Runs the final checks after the last fault: the clients can stop, nothing stays held, and the nodes agree. */
   async finish(): Promise<void> {
     const { patience, recorder } = this.surroundings
     await Promise.all(this.clients.map((client) => client.stop()))
-    // A longer run has more keys to go through.
+    // The time limit grows with the run, because a longer run has more keys to verify.
     await this.auditor?.runToEnd(
       'the audit could not take every token and read every key',
       PATIENCE_MS + recorder.now() / 10,
@@ -93,7 +96,10 @@ export class Testbed {
     recorder.count('TCP connections reset', connectionsReset)
   }
 
-  /** Each connection goes to the member that has this rank then, so a client outlives the removal of its node. */
+  /**
+   * Creates the proxy of a pinned client. Each new connection goes to whichever member is then at position `rank`, so
+   * that the client can go on after its node has been removed.
+   */
   private pin(client: string, rank: number): Promise<string> {
     return this.network.routeAnew(client, () => {
       const { name, place } = present(this.nodes[rank % this.nodes.length], 'a member')

@@ -1,4 +1,4 @@
-// Faults that a real `petrel watchdog` must repair, with no help from the tool.
+// A real `petrel watchdog` must repair these faults, with no help from the chaos tool.
 import { rmSync } from 'node:fs'
 import type { NodeSubject } from './node-subject.js'
 import type { Strike } from './strike.js'
@@ -9,7 +9,10 @@ export function killUnderWatchdog(strike: Strike): Promise<void> {
   return underWatchdog(strike, 'SIGKILL', 'dead nodes that a watchdog restarted', (node) => node.signal('SIGKILL'))
 }
 
-/** It takes its turn with the faults that need a majority to replace a member, since it lasts longer than they wait. */
+/**
+ * Pauses a node until its watchdog restarts it. This fault never overlaps with faults that need a majority to replace a
+ * member, because it lasts longer than they wait.
+ */
 export function hangUnderWatchdog(strike: Strike): Promise<void> {
   return strike.testbed.roster.inTurn(() =>
     underWatchdog(strike, 'SIGSTOP', 'hung nodes that a watchdog restarted', (node) => node.signal('SIGSTOP')),
@@ -17,12 +20,15 @@ export function hangUnderWatchdog(strike: Strike): Promise<void> {
 }
 
 export function wipeUnderWatchdog(strike: Strike): Promise<void> {
-  // The node may add a file meanwhile.
+  // The removal is retried because the node may add a file meanwhile.
   const wipe = ({ dataFolder }: NodeSubject): void => rmSync(dataFolder, { recursive: true, maxRetries: 5 })
   return strike.testbed.roster.inTurn(() => underWatchdog(strike, 'wipe', 'members that a watchdog replaced', wipe))
 }
 
-/** The watchdog stays after the fault, so that later faults show whether it leaves a healthy node alone. */
+/**
+ * Harms a node and waits for its watchdog to bring it back. The watchdog stays after the fault, so that later faults
+ * show whether it leaves a healthy node alone.
+ */
 async function underWatchdog(
   strike: Strike,
   what: 'SIGKILL' | 'SIGSTOP' | 'wipe',
@@ -34,13 +40,14 @@ async function underWatchdog(
   const node = await strike.takeNode(LEADER_SHARE)
   await strike.lasting(`${what} ${node.name} under its watchdog`, async () => {
     await node.addWatchdog()
-    // Time for the node to rejoin, and for the watchdog to see it healthy.
+    // The pause lets the node rejoin, and lets the watchdog see it healthy.
     await strike.hold(1000, 1500)
     const { pid, memberId } = node
     node.mayExit = true
     harm(node)
     await patience.until(async () => {
-      // A watchdog that finds no majority to replace its member exits 1, and an init system starts it again.
+      // A watchdog that finds no majority to replace its member exits with 1. The tool then restarts it, as an init
+      // system would.
       if (!node.running && what === 'wipe' && node.lastExit?.status === 1) await node.addWatchdog()
       else if (!node.running) patience.fail('exits', `the watchdog of ${node.lastExit?.text}`)
       return node.pid !== pid
@@ -52,7 +59,7 @@ async function underWatchdog(
     strike.note(`back as member ${node.memberId}`)
     recorder.count(outcome)
     if (what !== 'wipe') return
-    // Other faults may strike it while it catches up.
+    // The node is released now, so that other faults can hit it while it catches up.
     strike.release()
     await testbed.roster.untilVoter(node)
   })

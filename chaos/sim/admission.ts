@@ -1,7 +1,8 @@
-// The transport's rule for who may link to whom. An introduction is its signer's key, with no signature.
+// Models the transport's rule for which nodes may open a link. A membership proof is represented by its signers' keys
+// alone, without signatures.
 import type { Member, MemberId } from '../../src/raft/types.js'
 
-/** What one end of a link knows. */
+/** The identity of one end of a link, and the membership that it knows. */
 export interface Party {
   id: MemberId
   key: string | undefined
@@ -21,7 +22,10 @@ export function hasRemoved(party: Party, { id }: Party): boolean {
   return id <= party.lastId && !entryOf(party, id)
 }
 
-/** The one with the higher id dials, and the other admits a member, or a newcomer that one of its members vouches for. */
+/**
+ * Returns whether two nodes can open a link. The node with the higher id dials. The other node accepts a member that it
+ * knows, or a newer member whose proof is signed by a member that it knows.
+ */
 export function canLink(a: Party, b: Party): boolean {
   const [dialler, answerer] = a.id > b.id ? [a, b] : [b, a]
   if (!knows(dialler, answerer)) return false

@@ -2,21 +2,27 @@ import { Worker } from 'node:worker_threads'
 import { messageOf } from '../../src/base/assert.js'
 import { NOTHING_REACHED, type RunResult } from './run.js'
 
-/** A run takes a fraction of a second, so one that is silent for this long is in a loop, or its host is stalled. */
+/** A run takes a fraction of a second. If it gives no result for this long, it is in a loop or its host has stalled. */
 const HANG_LIMIT_MS = 120_000
 
-/** Nearly all that a run allocates dies with it, so a young generation that holds most of a run saves copying. */
+/**
+ * Almost everything that a run allocates is garbage when it ends, so a young generation that holds most of a run saves
+ * copying.
+ */
 const resourceLimits = { maxYoungGenerationSizeMb: 192 }
 
 export interface BatchOptions {
   seed: number
   runs: number
   jobs: number
-  /** How much real time one run may take. */
+  /** The real time that one run may take. */
   limitMs?: number
 }
 
-/** Runs consecutive seeds on worker threads, and yields their results in order, up to the first that does not pass. */
+/**
+ * Runs consecutive seeds on worker threads and yields their results in order, stopping after the first run that does
+ * not pass.
+ */
 export async function* runBatch({
   seed,
   runs,
@@ -32,7 +38,7 @@ export async function* runBatch({
   let stopped = false
   try {
     for (let begun = 0, done = 0; done < runs; done++) {
-      // Several ahead in each lane, so that one long run does not idle the other threads.
+      // Several seeds are queued on each thread, so that one long run does not leave the other threads idle.
       for (; begun < Math.min(runs, done + 16 * lanes.length); begun++) {
         const lane = lanes[begun % lanes.length] as (typeof lanes)[number]
         const next = seed + begun

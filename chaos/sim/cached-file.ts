@@ -1,12 +1,12 @@
-import type { Fate } from './drive.js'
+import type { Fate } from './fate.js'
 
-/** A simulated file, behind a page cache. */
+/** A simulated file whose writes stay in a page cache until they are synced. */
 export class CachedFile {
-  /** What it would hold if the power failed now and every unsynced write were lost. */
+  /** The contents that the file would have if the power failed now and every unsynced write were lost. */
   synced: Buffer = Buffer.alloc(0)
-  /** Where the newest write lies that is whole on the drive. */
+  /** The byte range of the latest write that reached the disk completely. */
   lastSynced = { start: 0, end: 0 }
-  /** By offset, oldest first. */
+  /** The unsynced writes by their offset, oldest first. */
   private readonly unsynced = new Map<number, Buffer>()
 
   write(bytes: Buffer, offset: number): void {
@@ -20,6 +20,7 @@ export class CachedFile {
     return whole
   }
 
+  /** Empties the page cache. `fateOf` decides whether each unsynced write is kept, torn or lost. */
   settle(fateOf: () => Fate): void {
     for (const [offset, bytes] of this.unsynced) {
       const fate = fateOf()

@@ -6,7 +6,10 @@ import { JournalFolder } from './journal.js'
 import type { SimNode, World } from './node.js'
 import { SimProcess } from './time.js'
 
-/** One direction of a TCP connection: in order, and while the way is blocked nothing is lost but everything waits. */
+/**
+ * A pipe is one direction of a simulated TCP connection. Data arrives in order, and while the pipe is blocked the data
+ * waits and is not lost.
+ */
 class Pipe {
   private readonly queue: (() => void)[] = []
   private overdue = 0
@@ -33,14 +36,14 @@ class Pipe {
 
 interface Line {
   pipes: Pipe[]
-  /** Tells both ends that the connection is over. */
+  /** Tells both ends that the connection has closed. */
   reset: () => void
 }
 
-/** A process that runs the real client library against simulated nodes. */
+/** A simulated client process. It is the platform on which the real client library runs against simulated nodes. */
 export class ClientHost implements Platform {
   readonly clock: SimProcess
-  /** Frames for which this holds are lost in silence. */
+  /** A frame for which this function returns true is silently dropped. */
   drops: (frame: { node: SimNode; toClient: boolean; text: string }) => boolean = () => false
   private readonly blocks = new Set<(node: SimNode, toClient: boolean) => boolean>()
   private readonly lines = new Set<Line>()
@@ -50,7 +53,7 @@ export class ClientHost implements Platform {
     private readonly world: World,
     private readonly nodes: SimNode[],
     readonly number: number,
-    /** By path. All hosts share one disk. */
+    /** The workers' journals by path. All hosts share them, as if they shared one disk. */
     private readonly journals: Map<string, JournalFolder>,
   ) {
     this.clock = new SimProcess(world.timeline, world.clockRate())
@@ -73,7 +76,7 @@ export class ClientHost implements Platform {
     for (const { reset } of this.lines) reset()
   }
 
-  /** Holds up the traffic that matches, until the returned function is called. */
+  /** Delays all matching traffic until the returned function is called. */
   block(matches: (node: SimNode, toClient: boolean) => boolean): () => void {
     this.blocks.add(matches)
     return () => {

@@ -24,23 +24,23 @@ const DEFAULT_LIMIT_MS = 30_000
 export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions> {
   size?: number
   seed?: number
-  /** Each process's clock runs fast or slow by up to this share. */
+  /** Each process's clock runs fast or slow by up to this fraction. */
   drift?: number
   quickSyncs?: number
-  /** The records with which it is founded. */
+  /** The records with which the cluster is bootstrapped. */
   from?: Parameters<typeof genesis>[1]
-  /** The cluster version at which it is founded. The default is the newest. */
+  /** The cluster version at which the cluster is bootstrapped. The default is the newest. */
   version?: number
 }
 
-/** A cluster of version 1 was founded without any record. */
+/** Returns the initial records for a cluster version. A cluster of version 1 started without any record. */
 function firstStateAt(version: number): SimOptions['from'] {
   if (version === 1) return undefined
   const { changes, hash } = Machine.forNewCluster().store.takeChanges()
   return { records: changes as StateRecord[], hash, stamp: 0 }
 }
 
-/** The moments in a node's life at which a fault does the most harm. */
+/** The points in a node's work at which a fault does the most harm. */
 export type Moment = 'syncing' | 'voted' | 'elected' | 'snapshot' | 'changing'
 
 type ClusterEvents = Record<Moment | 'started' | 'ended', [SimNode]> & {
@@ -49,9 +49,12 @@ type ClusterEvents = Record<Moment | 'started' | 'ended', [SimNode]> & {
   logged: [SimNode, string]
 }
 
-/** A whole cluster and its clients in one process, checked as it runs. The same seed gives the same run. */
+/**
+ * Simulates a whole cluster and its clients in one process, and checks its invariants as it runs. The same seed always
+ * gives the same run.
+ */
 export class SimCluster extends EventEmitter<ClusterEvents> {
-  /** Those that have been founded, and have stopped neither at damage nor at their removal. */
+  /** The nodes that have been created, and have not ended through damage or removal. Crashed nodes are included. */
   readonly nodes: SimNode[] = []
   readonly network: SimNetwork
   readonly dice: Dice
@@ -115,17 +118,17 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     for (const id of ids) this.found(id, state)
   }
 
-  /** The latest that any node has applied. */
+  /** The latest membership that any node has applied. */
   get membership(): Membership {
     return this.members.committed
   }
 
-  /** That one, and each that has been proposed to follow it. */
+  /** The committed membership, and each membership that has been proposed to follow it. */
   get possibleMemberships(): Membership[] {
     return [this.membership, ...this.members.pending]
   }
 
-  /** The state after every entry that any node has applied. */
+  /** The reference machine, which holds the state after every entry that any node has applied. */
   get reference(): Machine {
     return this.replication.reference
   }
@@ -138,7 +141,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     return this.timeline.now
   }
 
-  /** The live leader of the highest term. */
+  /** The running leader with the highest term, if there is one. */
   get leader(): SimNode | undefined {
     const leaders = this.nodes.filter((node) => node.up && node.replica.raft.role === 'leader')
     return leaders.sort((a, b) => b.replica.raft.term - a.replica.raft.term)[0]
@@ -148,18 +151,18 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     return this.nodes.filter((node) => node !== this.leader)
   }
 
-  /** Any that there has been. */
+  /** Returns the node with this member id, even if it has ended. */
   node(id: MemberId): SimNode {
     return present(this.everyNode.get(id), `the node of member ${id}`)
   }
 
-  /** Whether the member has stopped at damage, or may yet. */
+  /** Returns whether the member has stopped because of damage, or may still do so. */
   isLost(id: MemberId): boolean {
     const node = this.everyNode.get(id)
     return node !== undefined && (node.isSuspect || node.verdict === 'damaged')
   }
 
-  /** Founds and starts the node of a member that has been admitted. */
+  /** Creates and starts the node of a member that has just been added. */
   join(id: MemberId, admission: string): SimNode {
     return this.found(id, newcomerState(JSON.parse(admission) as Membership))
   }
@@ -173,7 +176,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     throw new Error(`not within ${limitMs} simulated ms: ${condition.toString()}`)
   }
 
-  /** Runs the simulation until the promise settles, and settles like it. */
+  /** Runs the simulation until the promise settles, and then resolves or rejects as the promise did. */
   async await<T>(promise: Promise<T>, limitMs = DEFAULT_LIMIT_MS): Promise<T> {
     let settled = false
     const note = (): boolean => (settled = true)
@@ -191,7 +194,10 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     return present(this.leader, 'a leader')
   }
 
-  /** Waits until every live node has applied the same entries. The checks then vouch for equal states. */
+  /**
+   * Waits until every running node has caught up with the leader. The replication checks ensure that their states are
+   * equal.
+   */
   async converged(): Promise<void> {
     const { replica } = await this.elected()
     const goal = replica.applied

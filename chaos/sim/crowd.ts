@@ -5,45 +5,49 @@ import { PetrelError } from '../../src/wire/errors.js'
 import type { SessionView } from '../../src/wire/views.js'
 import { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'
+import type { ClientPlan } from './client-plan.js'
 import type { SimCluster } from './cluster.js'
 import { addressesOf, type SimNode } from './node.js'
-import type { Plan } from './plan.js'
 import type { Trace } from './trace.js'
 import { User } from './user.js'
 import { check } from './violation.js'
 import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 import type { Workload } from './workloads/workload.js'
 
-/** A place for one client process at a time. */
+/** A slot holds one client process at a time. When that process crashes or closes, a new one takes over the slot. */
 export interface Seat {
   readonly number: number
-  /** The one node that its clients may use, if they are kept to one. */
+  /** The only node that this slot's clients may use, if they are pinned to one. */
   readonly home: SimNode | undefined
   host: ClientHost
   user: User | undefined
   busy: boolean
-  /** When the last step that was served began. */
+  /** The start time of the latest step that the cluster served for this slot. */
   servedSince: number
 }
 
-/** The clients of one run, and the checks on what they do. */
+/**
+ * Runs the simulated clients of one run through their workloads, and checks the sessions after each committed entry.
+ */
 export class Crowd {
-  /** Set by the storm. */
+  /**
+   * Lets a workload partition its client from all nodes. The nemesis sets this function if the plan allows that fault.
+   */
   cutOff: ((host: ClientHost, until: () => boolean) => boolean) | undefined
   readonly seats: Seat[]
-  /** By workload: when its last step that was served began. */
+  /** For each workload, the start time of the latest step that the cluster served. */
   readonly servedSince = new Map<WorkloadName, number>()
   served = 0
   private readonly workloads: Map<string, Workload>
   private readonly grants: GrantChecks
   private readonly created = new Set<string>()
-  /** The sessions that have changed since the machine last had no work left over. */
+  /** The sessions that have changed since the machine last had no deferred work. */
   private readonly unsettled = new Set<string>()
   private working = true
 
   constructor(
     private readonly cluster: SimCluster,
-    private readonly plan: Plan,
+    private readonly plan: ClientPlan,
     private readonly trace: Trace,
   ) {
     const { dice, nodes, reference } = cluster
@@ -54,20 +58,20 @@ export class Crowd {
     this.grants = new GrantChecks((session, actions) => this.workloadOf(session).mayRunTogether(actions))
     cluster.on('committed', (_entry, changes) => this.checkChanges(changes))
     this.seats = Array.from({ length: plan.users }, (_, number) => {
-      // A client that stays with one node goes on using it when it is cut off or deposed.
+      // Some clients are pinned to one node, so that they keep using it when it is cut off or deposed.
       const home = number > 0 && !plan.gentle && dice.chance(0.5) ? dice.pick(nodes) : undefined
       return { number, home, host: cluster.newHost(), user: undefined, busy: false, servedSince: -1 }
     })
     for (const seat of this.seats) this.occupy(seat)
   }
 
-  /** Starts a new process in a seat whose last one has ended. */
+  /** Starts a new client process in a slot whose previous process has ended. */
   replace(seat: Seat): void {
     seat.host = this.cluster.newHost()
     this.occupy(seat)
   }
 
-  /** Each task ends after the step that it is in. */
+  /** Tells every task to end after its current step. */
   stop(): void {
     this.working = false
   }
@@ -128,7 +132,7 @@ export class Crowd {
       }
     }
     const task = (): Promise<void> => repeat(() => this.step(seat, user, dice.pick(plan.workloads)), plan.restMs)
-    // With a grant nearly always held, the end of nearly every lease is put to the test.
+    // Each client also holds a lock of its own nearly all the time, so that the end of almost every lease is checked.
     const holdOwnLock = (): Promise<boolean> =>
       user.hold(`lock/${user.name}`, 'lock', user.client.lock(user.name), { forMs: plan.stormMs / 4 })
     await Promise.all([repeat(holdOwnLock, 50), ...Array.from({ length: dice.pick([1, 2]) }, task)])
@@ -138,7 +142,7 @@ export class Crowd {
     const workload = present(this.workloads.get(name), 'the workload')
     for (const [session, protocol] of Object.entries(workload.protocols)) {
       if (this.created.has(session)) continue
-      // Another client may have created it meanwhile, and begun to close it.
+      // INVALID is allowed because another client may have created the session meanwhile, and begun to close it.
       if (!(await user.call(`create ${session}`, user.client.createSession(session, protocol), ['INVALID'])).ok) return
       this.created.add(session)
     }
@@ -166,10 +170,13 @@ export class Crowd {
     for (const name of this.plan.workloads) this.workloadOf(name).checkEntry?.()
   }
 
-  /** `described` are the sessions that the last entry changed. */
+  /**
+   * Runs the checks that must wait until the machine has no deferred work. `described` has the sessions that the last
+   * entry changed.
+   */
   private checkSettled(described: Map<string, SessionView | undefined>): void {
     const { reference } = this.cluster
-    // The machine asks for the next entry at once while it has work left over.
+    // A `nextDue` of 0 means that the machine has deferred work, and wants the next entry at once.
     if (reference.nextDue === 0) return
     for (const name of this.unsettled)
       this.workloadOf(name).checkSettled?.(described.get(name) ?? reference.views.describe(name))

@@ -1,14 +1,18 @@
+// These faults damage a node's stored data or state. The node must detect the damage and stop, or be unaffected by it.
 import { hasQuorum } from '../../src/raft/membership.js'
 import { SLOT_BYTES } from '../../src/storage/witness.js'
 import type { Drive } from './drive.js'
-import type { Fault, Target } from './faults.js'
+import type { Fault, Target } from './fault.js'
 import type { SimNode } from './node.js'
 import { check } from './violation.js'
 
-/** About as much of a slot as a head fills. */
+/** Roughly this many bytes at the start of each slot of the `witness` file are in use. */
 const WITNESSED_BYTES = 80
 
-/** It strikes a sound node that the cluster can do without, and bites if that node stops at it. */
+/**
+ * Makes a fault that damages a healthy node which the cluster can do without. The fault counts as effective if the node
+ * stops because of the damage.
+ */
 function damage(harm: (target: Target) => void, repair = restart): Fault {
   return (target) => {
     const { node, operator, cluster, bite } = target
@@ -23,14 +27,16 @@ function damage(harm: (target: Target) => void, repair = restart): Fault {
   }
 }
 
-/** A running node may never read what was harmed, and only a start checks all of it. */
+/** Restarts a damaged node. A running node may never read the damaged data, and only startup checks all of it. */
 function restart(node: SimNode): void {
   if (!node.disk.harmed) return
   node.kill()
   void node.start()
 }
 
-/** The process dies, and the system writes back what it left in the page cache of its files. */
+/**
+ * Kills the node and flushes its files' page cache, as the operating system would. Returns the storage to be damaged.
+ */
 function atRest(node: SimNode): Drive {
   node.kill()
   for (const file of Object.values(node.disk.drive.files)) file.settle(() => 'kept')
@@ -41,18 +47,20 @@ function wipe(node: SimNode): void {
   atRest(node).wipe()
 }
 
-/** Long enough for a node's links to open. */
+/** A node's links open within this time. */
 const LINKS_OPEN_MS = 50
 
 /**
- * Copies a node's drive, and later puts the copy back if some member has seen the node write since. That member may be
- * out of reach, and the node could then break any promise, as the manual says. So it is kept from writing and sending,
- * and is wiped if no member with evidence has connected.
+ * Copies a node's storage, and later restores the copy if some member has seen the node write since then. The node must
+ * then stop.
+ * The member with that evidence may be unreachable, and the manual says that the node could then break any guarantee.
+ * The fault therefore blocks the node's writes and messages, and wipes the node if no member with evidence has
+ * connected.
  */
 const oldCopy: Fault = ({ node, operator, cluster, bite }) => {
   const { network, timeline } = cluster
   if (!node.up || node.isSuspect) return undefined
-  // In a cluster of one, it would elect itself.
+  // The fault is skipped for a node that is a quorum by itself, since it would simply elect itself.
   if (hasQuorum(node.disk.confirmed.membership, (voter) => voter === node.id)) return undefined
   const putBack = node.disk.copy()
   // The copy may also hold the write that is in flight.
@@ -86,7 +94,7 @@ export const DAMAGE_FAULTS = {
   'flipped-row': damage(({ node, dice }) => {
     const drive = node.disk.harm()
     const key = dice.pick(drive.keys)
-    // A flip in a key takes the row out of its place.
+    // A flipped bit in a key makes the row disappear from where it belongs, so that case is modelled as a lost row.
     if (dice.chance(0.2)) drive.loseRow(key)
     else drive.flipRow(key, dice.next(), dice.whole(0, 6))
   }),
@@ -94,7 +102,8 @@ export const DAMAGE_FAULTS = {
   'flipped-journal': damage(({ node, dice }) => {
     const { journal } = node.disk.drive.files
     const { start, end } = journal.lastSynced
-    // A power cut may take the witness's copy of the last write, and damage to that write then passes for a tear.
+    // After a power cut the last write is spared. The cut may lose the `witness` file's record of that write, and
+    // damage to the write would then look like an ordinary torn write.
     const powerCut = start > 0 && dice.chance(0.5)
     if (powerCut) node.crash()
     atRest(node)
@@ -118,7 +127,8 @@ export const DAMAGE_FAULTS = {
   divergence: damage(
     ({ node, cluster: { network, timeline } }) => {
       node.diverge()
-      // Its snapshot would hand the wrong state to a second node, which is more damage than the audit can outvote.
+      // The node is wiped if it tries to send a snapshot. The snapshot would give the wrong state to a second node, and
+      // the consistency check cannot outvote that much damage.
       network.cut(({ from, message }) => {
         if (from !== node.id || message.type !== 'snapshot-chunk' || !node.hasDiverged) return false
         timeline.schedule(0, () => {

@@ -9,26 +9,27 @@ import { check } from './violation.js'
 
 export type DiskCall = { kind: 'write'; write: DiskWrite } | { kind: 'stage' | 'read' }
 
-/** Something wrong with a drive. `bite` is called each time that a sync meets it. */
+/** A fault that affects a disk's syncs. Its callback runs each time that a sync is affected. */
 export type Trouble = { bite: () => void } & (
   | { kind: 'slow'; byMs: number }
-  // Until it is cured, or the process is replaced.
+  // A stalled sync waits until the fault is repaired or the process is restarted.
   | { kind: 'stalled' }
-  // One sync fails. Those after it work, as they may on a real disk.
+  // A single sync fails. Later syncs succeed, as they may on a real disk.
   | { kind: 'failing' }
 )
 
-/** Ends a recovery at one of its syncs. The next one begins at once. */
+/** Aborts a node's startup recovery at one of its syncs. The next recovery begins at once. */
 export interface Interruption {
   strikes(): boolean
-  /** What else happens before the next, such as a power cut. */
+  /** Runs between the aborted recovery and the next one, for example to cut the power. */
   aftermath(): void
 }
 
+/** The timing that a simulated disk takes from its node, and the events that it reports. */
 export interface DiskWorld {
   latencyMs(): number
   isQuick(): boolean
-  /** A sync has begun, so there is something for a power cut to lose. */
+  /** Reports that a sync has begun, which means that a power cut now has something to lose. */
   syncing(): void
   written(write: DiskWrite): void
 }
@@ -39,24 +40,27 @@ interface Opened {
   evidence: Evidence
 }
 
-/** Times the id of the node. Journals this small fill up often, and each node's at other moments. */
+/**
+ * A node's write-ahead log has this size times the node's id. Logs this small fill up often, and at different moments
+ * on each node.
+ */
 const JOURNAL_BYTES = 1500
 
 const ioError = (): DriveError => new DriveError('input/output error')
 
 /**
- * One node's storage through all its runs: the real storage code on a simulated drive, beside a record of what that
- * code has confirmed.
+ * A node's storage across all its restarts. The real storage code runs on a simulated backend, and a reference model
+ * records the writes that the code has confirmed, so that each restart can be checked against it.
  */
 export class SimDisk {
   readonly drive = new Drive()
   confirmed: Platter
-  /** Called as each call completes, before the process hears of it. */
+  /** This hook runs when a disk call completes, before the process learns of the result. */
   onLanded: ((call: DiskCall) => void) | undefined
   interruption: Interruption | undefined
-  /** Something that was synced has been damaged, and no start has yet shown that nothing was lost. */
+  /** True if synced data has been damaged, and no restart has yet shown that nothing was lost. */
   harmed = false
-  /** The drive has been put back from a copy, so a start finds less than was confirmed. */
+  /** True if the storage has been restored from an old copy, so that a restart finds less than was confirmed. */
   private rolledBack = false
   private readonly troubles = new Set<Trouble>()
   private unconfirmed: DiskWrite | undefined
@@ -74,7 +78,7 @@ export class SimDisk {
     this.founded = found(media, { cluster: 'simulated', id, name: `n${id}` }, state, JOURNAL_BYTES * id)
   }
 
-  /** Lasts until the returned function is called, whatever other troubles come and go. */
+  /** Injects a fault until the returned function is called, independently of any other faults on this disk. */
   afflict(trouble: Trouble): () => void {
     this.troubles.add(trouble)
     return () => {
@@ -83,7 +87,7 @@ export class SimDisk {
     }
   }
 
-  /** No sync completes until `release`, or until the process is replaced. */
+  /** Blocks every sync until `release` is called or the process is restarted. */
   hold(): void {
     this.release()
     this.endHold = this.afflict({ kind: 'stalled', bite: () => undefined })
@@ -93,13 +97,16 @@ export class SimDisk {
     this.endHold?.()
   }
 
-  /** Gives the drive to one who will damage it. */
+  /** Marks the disk as damaged, and returns the backend so that the caller can damage it. */
   harm(): Drive {
     this.harmed = true
     return this.drive
   }
 
-  /** Returns a function that puts the drive back as it is now. Call that while no process runs. */
+  /**
+   * Returns a function that restores the storage to its current contents. Call that function only while the node is
+   * down.
+   */
   copy(): () => void {
     const copy = this.drive.copy()
     return () => {
@@ -108,7 +115,7 @@ export class SimDisk {
     }
   }
 
-  /** Recovers, in no simulated time. */
+  /** Runs the real recovery code for a new process. Recovery takes no simulated time. */
   async open(process: SimProcess, random = (): number => 0): Promise<Opened> {
     await this.founded
     this.onLanded = undefined
@@ -118,7 +125,7 @@ export class SimDisk {
     return { ...opened, disk: this.watch(opened.disk, process) }
   }
 
-  /** Checks that the last run's promises were kept, once the node has accepted what it found. */
+  /** Checks that recovery found every confirmed write. Call this once the node has accepted the recovered state. */
   started(stored: StoredState): void {
     if (this.rolledBack) return
     const isFound = (): boolean => isDeepStrictEqual(stored, this.confirmed.load())

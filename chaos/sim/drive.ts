@@ -2,6 +2,7 @@ import { present } from '../../src/base/assert.js'
 import { compareText } from '../../src/base/collections.js'
 import type { Database, KeyRange, Media } from '../../src/storage/media.js'
 import { CachedFile } from './cached-file.js'
+import type { Fate } from './fate.js'
 import { updateRows } from './rows.js'
 
 type Changes = Map<string, string | null>
@@ -16,33 +17,31 @@ const emptyFiles = (): Record<FileName, CachedFile> => ({
 
 export class DriveError extends Error {}
 
-/** What a power cut does to one unsynced write. */
-export type Fate = 'lost' | 'torn' | 'kept'
-
-/** How one process's syncs complete. */
+/** Decides when and how the syncs of one process complete. */
 export interface SyncPolicy {
-  /** Once this is false, the process changes nothing more. */
+  /** Returns whether the process is alive. The writes of a dead process are ignored. */
   alive(): boolean
-  /** Calls `done` when the sync is over. With an error, what it wrote may or may not be on the drive. */
+  /** Calls `done` when the sync has finished. After an error, the data may or may not have reached the disk. */
   sync(done: (error?: DriveError) => void): void
-  /** Whether the next sync would take no time and succeed. */
+  /** Returns whether the next sync would succeed without taking any time. */
   isQuick?(): boolean
 }
 
 /**
- * What is under the real storage code: a key-value store and three files, behind a page cache.
- * A sync covers only its own write, since LevelDB can keep a later batch and lose an earlier unsynced one.
+ * The simulated backend under the real storage code: a key-value store and three files, all behind a page cache. A sync
+ * of the store covers only its own batch, because LevelDB can keep a later batch and lose an earlier unsynced one.
  */
 export class Drive {
   private readonly rows = new Map<string, string>()
   private unsyncedRows: { changes: Changes; atomic: boolean }[] = []
-  /** What the last synced batch replaced. */
+  /** The values that the last synced batch replaced, which `loseLastBatch` restores. */
   private undo: Changes = new Map()
   private names = 0
   readonly files = emptyFiles()
 
   open(policy: SyncPolicy): Media {
-    // Opening LevelDB moves its log into a synced table. Nothing does that for the files.
+    // Opening LevelDB moves its log into a synced table, so unsynced rows become durable here. Unsynced file writes do
+    // not.
     for (const { changes } of this.unsyncedRows.splice(0)) updateRows(changes, this.rows)
     const synced = (land: () => void): Promise<void> =>
       new Promise((resolve, reject) => {
@@ -88,7 +87,9 @@ export class Drive {
     }
   }
 
-  /** LevelDB's checksum makes it drop a torn batch whole. */
+  /**
+   * Decides the fate of every unsynced write. A torn batch is dropped completely, as LevelDB's checksum would ensure.
+   */
   cutPower(fateOf: () => Fate): void {
     for (const { changes, atomic } of this.unsyncedRows.splice(0)) {
       const fate = fateOf()
@@ -102,7 +103,7 @@ export class Drive {
     return [...this.rows.keys()]
   }
 
-  /** `share` is how far into the value the bit lies. */
+  /** Flips one bit of a row's value. `share` is the position in the value, as a fraction of its length. */
   flipRow(key: string, share: number, bit: number): void {
     const value = present(this.rows.get(key), 'the row')
     const at = Math.floor(share * value.length)
@@ -116,7 +117,7 @@ export class Drive {
     this.rows.delete(key)
   }
 
-  /** As when LevelDB drops the damaged end of its log, with all that was written after. */
+  /** Undoes the last synced batch and all later writes, as when LevelDB drops the damaged end of its log. */
   loseLastBatch(): void {
     this.unsyncedRows = []
     updateRows(this.undo, this.rows)
@@ -128,7 +129,7 @@ export class Drive {
     Object.assign(this.files, emptyFiles())
   }
 
-  /** What a copy of the data folder would hold, which includes all that is in the page cache. */
+  /** Returns what a copy of the data folder would hold, which includes everything in the page cache. */
   copy(): Drive {
     const copy = new Drive()
     copy.replaceWith(this)

@@ -1,9 +1,13 @@
-import type { Fault } from './faults.js'
+import type { Fault } from './fault.js'
 import type { SimNode } from './node.js'
 
 /**
- * Two nodes stand in one term, and the second's requests arrive late, perhaps after a voter has restarted.
- * Pre-vote makes this rare, but safety must not depend on when a node stands.
+ * Makes two nodes campaign in the same term, to test that a voter remembers its vote:
+ * 1. Both nodes are told to start an election at once.
+ * 2. Only the first node's vote requests are delivered, and all other messages are held.
+ * 3. A voter may restart.
+ * 4. The held messages arrive, including the second node's vote requests.
+ * Pre-vote makes this rare, but safety must not depend on when a node campaigns.
  */
 export const splitVote: Fault = ({ cluster: { nodes, leader, network }, dice }) => {
   const [first, second] = dice.shuffled(nodes.filter((node) => node !== leader))
@@ -19,7 +23,7 @@ export const splitVote: Fault = ({ cluster: { nodes, leader, network }, dice }) 
   }
 }
 
-/** Each leader is cut off soon after it wins, so that logs come to differ in both terms and lengths. */
+/** Cuts off each new leader soon after it wins, so that the nodes' logs come to differ in both terms and lengths. */
 export const leaderChase: Fault = ({ cluster, dice }) => {
   const { network, timeline } = cluster
   let isolated = cluster.leader

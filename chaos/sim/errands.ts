@@ -9,10 +9,13 @@ import { addressesOf } from './node.js'
 import { check } from './violation.js'
 
 const REFUSALS: ErrorCode[] = ['UNAVAILABLE', 'FORBIDDEN', 'NOT_FOUND', 'INVALID']
-/** No longer than any workload's, so the lease of an errand that could not close it ends in time for the last checks. */
+/**
+ * This TTL is no longer than any workload's, so that a lease which an admin client could not close expires before the
+ * final checks.
+ */
 const TTL_MS = 1000
 
-/** Runs admin calls as the command line does, each errand in a process of its own. */
+/** Runs admin calls as the command line does, each in a client process of its own. */
 export class Errands {
   readonly checks: RequestChecks
   readonly counts = { refusals: 0, doubts: 0 }
@@ -26,7 +29,7 @@ export class Errands {
     this.checks = new RequestChecks(cluster)
   }
 
-  /** Resolves to undefined if a call failed in a way that is documented. */
+  /** Connects a new client and runs `work` with it. Resolves to undefined if a call failed with a documented error. */
   async run<T>(what: string, work: (admin: Admin) => Promise<T>): Promise<T | undefined> {
     const { cluster, checks } = this
     const { dice } = cluster
@@ -39,7 +42,8 @@ export class Errands {
       }
       return false
     }
-    // One that stays with its node has it ask each leader in turn, and hears of every refusal late.
+    // Some admin clients are pinned to one node. That node forwards the request to each leader in turn, so the client
+    // learns of every refusal late.
     const nodes = dice.shuffled(cluster.nodes).slice(0, dice.pick([1, Infinity]))
     const options = { endpoints: nodes.map(({ endpoint }) => endpoint), discover: nodes.length > 1 }
     this.underWay++
@@ -60,7 +64,7 @@ export class Errands {
     }
   }
 
-  /** Has a member admitted, and resolves to what founds its node. */
+  /** Adds a member, and resolves to a function that creates and starts its node. */
   async admit(admin: Admin, view: MembersView, name: string, replaces?: number): Promise<() => void> {
     const newcomer = { name, key: `newcomer-${++this.keys}`, ...addressesOf(name) }
     const { admission } = await admin.addMember(view, newcomer, replaces)

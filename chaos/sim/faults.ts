@@ -1,35 +1,14 @@
+// The table of faults that the simulator can inject, by the names that appear in its trace and summary.
 import type { PeerMessage } from '../../src/replica/ports.js'
-import type { Dice } from '../random.js'
-import type { SimCluster } from './cluster.js'
-import type { Crowd, Seat } from './crowd.js'
 import { DAMAGE_FAULTS } from './damage-faults.js'
-import type { Fate } from './drive.js'
 import { leaderChase, splitVote } from './election-faults.js'
+import type { Fate } from './fate.js'
+import type { Fault, Repair, Target } from './fault.js'
 import { lostGrant, lostRecalls, lostReply } from './lost-reply.js'
 import { MEMBER_FAULTS } from './member-faults.js'
 import type { Noise, Packet } from './network.js'
 import type { SimNode } from './node.js'
-import type { Operator } from './operator.js'
 import { staleSnapshot } from './stale-snapshot.js'
-
-export interface Target {
-  cluster: SimCluster
-  crowd: Crowd
-  operator: Operator
-  gentle: boolean
-  dice: Dice
-  node: SimNode
-  seat: Seat
-  /** Notes something that the fault has brought about. */
-  count: (effect: 'lost-write' | 'torn-write') => void
-  /** Notes that a fault of `LATENT_FAULTS` has taken effect. */
-  bite: () => void
-}
-
-export type Repair = () => void
-
-/** Begins a fault and returns its repair, or nothing if it cannot happen now. */
-export type Fault = (target: Target) => Repair | undefined
 
 const NO_REPAIR: Repair = () => undefined
 
@@ -58,13 +37,16 @@ function cutPower(target: Target, nodes: SimNode[]): Repair {
   return () => nodes.forEach((node) => void node.start())
 }
 
-/** The node and fewer than half of the others, so that its side may or may not be a majority. */
+/**
+ * Picks one side of a partition: the target node and fewer than half of the others. The side may or may not be a
+ * majority.
+ */
 function sideOf({ cluster: { nodes }, dice, node }: Target): Set<number> {
   const others = dice.shuffled(nodes.filter((other) => other !== node))
   return new Set([node, ...others.slice(0, Math.floor(dice.next() * (nodes.length / 2)))].map(({ id }) => id))
 }
 
-/** What it catches is lost, or as TCP would have it, arrives when the way is clear again. */
+/** Blocks the matching packets. They are either lost or, as with TCP, delivered when the fault is repaired. */
 function obstruct({ cluster: { network }, dice }: Target, matches: (packet: Packet) => boolean): Repair {
   if (dice.chance(0.6)) return network.cut(matches)
   const release = network.drop(matches)
@@ -83,7 +65,7 @@ function ofLiveClient(fault: Fault): Fault {
   return (target) => (target.seat.host.clock.alive ? fault(target) : undefined)
 }
 
-/** Those that strike one node, and so can be timed to a moment in its life. */
+/** These faults take a target node, so they can be timed to a critical point in that node's work. */
 export const NODE_FAULTS = {
   kill: ofLiveNode(({ node }) => {
     node.kill()
@@ -149,7 +131,7 @@ export const NODE_FAULTS = {
   ),
 } satisfies Record<string, Fault>
 
-/** Those that leave the members, and all that is synced, as they were. */
+/** These faults change neither the membership nor any synced data. */
 export const PASSING_FAULTS = {
   ...NODE_FAULTS,
   'split-vote': splitVote,
@@ -189,14 +171,14 @@ export const PASSING_FAULTS = {
   }),
 } satisfies Record<string, Fault>
 
-/** Those that end in a change of members. */
+/** These faults can lead to a membership change. */
 const UPHEAVALS = { ...MEMBER_FAULTS, ...DAMAGE_FAULTS }
 
 export const FAULTS = { ...PASSING_FAULTS, ...UPHEAVALS }
 
 export type FaultName = keyof typeof FAULTS
 
-/** These may end without having met anything to harm, so they count only if they bite. */
+/** These faults may end without having affected anything, so they are counted only when they report an effect. */
 export const LATENT_FAULTS: FaultName[] = [
   'slow-disk',
   'stalled-disk',
@@ -205,6 +187,7 @@ export const LATENT_FAULTS: FaultName[] = [
   'stale-snapshot',
   'lost-reply',
   'lost-grant',
-  // One flip leaves the witness its other slot, so no node need stop at it.
+  // A single flip leaves the other slot of the `witness` file intact, so no node has to stop and that fault always
+  // counts.
   ...(Object.keys(UPHEAVALS) as FaultName[]).filter((name) => name !== 'flipped-witness'),
 ]

@@ -4,7 +4,10 @@ import type { SimProcess } from './time.js'
 
 const SYNC_MS = 1
 
-/** A worker's journal on a disk that outlasts its process. A write that a crash overtakes is lost. */
+/**
+ * Simulates a workflow worker's journal, which outlasts the worker's process. A write that is in flight at a crash is
+ * lost.
+ */
 export class JournalFolder {
   private readonly records = new Map<string, string>()
   private owner: SimProcess | undefined

@@ -1,12 +1,16 @@
 import type { LeaseEvent } from '../../src/wire/commands.js'
-import type { Fault } from './faults.js'
+import type { Fault } from './fault.js'
 
-/** Short enough that whatever else the frame carried comes again before any call gives up. */
+/** The connection is reset soon enough that the rest of the lost frame is sent again before any call gives up. */
 const RESET_AFTER_MS = 300
 
 /**
- * A client misses one frame with such an event and gets those after it, and then its connection is reset. It sees such a
- * gap when it changes nodes between two entries, or when its node skips entries by a snapshot, but by chance only seldom.
+ * Makes a fault that leaves a gap in a client's events:
+ * 1. The client misses one frame that holds an event of this type.
+ * 2. The client receives the frames that follow.
+ * 3. The client's connection is reset.
+ * Such a gap also occurs when a client changes nodes between two entries, or when its node skips entries by installing
+ * a snapshot, but random faults seldom produce it.
  */
 const missing =
   (type: LeaseEvent['type']): Fault =>
@@ -26,7 +30,10 @@ const missing =
 export const lostReply = missing('replies')
 export const lostGrant = missing('granted')
 
-/** From now on the client misses each frame that holds nothing but recalls, so it must learn of them by its renewals. */
+/**
+ * Drops, for the rest of the client's life, every frame that holds only recalls. The client must then learn of recalls
+ * from the responses to its renewals.
+ */
 export const lostRecalls: Fault = ({ seat: { host } }) => {
   const before = host.drops
   host.drops = (frame) =>

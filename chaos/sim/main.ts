@@ -1,3 +1,4 @@
+// The entry point of `npm run sim`. It runs a range of seeds and prints a summary.
 import { availableParallelism } from 'node:os'
 import { Command } from 'commander'
 import { wholeNumber } from '../../src/cli/options.js'

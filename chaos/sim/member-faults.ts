@@ -1,8 +1,8 @@
-import type { Fault, Repair, Target } from './faults.js'
+import type { Fault, Repair, Target } from './fault.js'
 
-/** Enough for rival changes to meet at one leader, or at two. */
+/** This many concurrent admin calls are enough for competing changes to meet at one leader, or at two. */
 const MOST_AT_ONCE = 3
-/** A gentle run must be able to lose one. */
+/** A gentle run keeps at least this many voters, so that the cluster can tolerate the loss of one. */
 const FEWEST_GENTLE_VOTERS = 3
 
 function errand(begin: (target: Target) => Promise<boolean> | undefined): Fault {
@@ -17,7 +17,7 @@ function errand(begin: (target: Target) => Promise<boolean> | undefined): Fault 
   }
 }
 
-/** What an operator does through the admin calls. Each bites if it is acknowledged. */
+/** These faults are an operator's admin calls. Each counts as effective if the cluster acknowledges it. */
 export const MEMBER_FAULTS = {
   'add-member': errand(({ operator, dice }) => {
     const { freeNames } = operator

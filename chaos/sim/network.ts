@@ -14,30 +14,33 @@ interface Host extends Party {
   process: SimProcess
   listener?: NetworkListener
   onCast?: (text: string) => void
-  /** Word of its removal is on the way. */
+  /** True once the notice of this node's removal has been scheduled. */
   dismissed: boolean
-  /** The peers to which it has a link, and those to which it has been told that it has. */
+  /** `linked` has the peers to which a link is open. `told` has the peers whose link the node has been notified of. */
   linked: Set<Host>
   told: Map<MemberId, Host>
-  /** By peer: when its last batch arrives there. */
+  /** For each peer, the time at which the last batch sent to it arrives. */
   busyUntil: Map<MemberId, number>
 }
 
 const LINK_EVENT_MS = 5
-/** A node hears of its removal when it next dials or inquires, which may take several tries. */
+/** A node learns of its removal when it next dials or probes a peer, which may take several attempts. */
 const DISMISSAL_MS = { least: 25, most: 3000 }
-/** Long enough for a message to outlive its term. */
+/** A reordered message may be delayed long enough to arrive after its term has ended. */
 const LONGEST_STRAY_MS = 4000
 
-/** The chances that a batch is lost, repeated, or overtaken by later ones, and the most by which any is delayed. */
+/**
+ * The noise levels of a healthy network. The first three are the probabilities that a batch is lost, duplicated, or
+ * overtaken by later batches. `delayMs` is the maximum extra delay.
+ */
 const QUIET = { loss: 0, repeats: 0, strays: 0, delayMs: 0 }
 
 export type Noise = keyof typeof QUIET
 
-/** The links between simulated nodes. */
+/** Simulates the links between nodes, with loss, duplication, reordering, delay and partitions. */
 export class SimNetwork {
   readonly noise = { ...QUIET }
-  /** Sees each message as it is sent, whatever becomes of it. */
+  /** This hook sees each message as it is sent, whether or not the message is delivered. */
   onSend: (packet: Packet) => void = () => undefined
   relayDelayMs = (): number => this.latencyMs() + this.dice.next() * this.noise.delayMs
   private readonly noises = new Set<{ kind: Noise; level: number }>()
@@ -80,13 +83,13 @@ export class SimNetwork {
     }
   }
 
-  /** The system closes a dead process's sockets. */
+  /** Closes a node's links, as the operating system does when a process dies. */
   detach(id: MemberId): void {
     this.hosts.delete(id)
     this.updateLinks()
   }
 
-  /** Lasts until the returned function is called. Where noises of one kind overlap, the loudest counts. */
+  /** Adds noise until the returned function is called. Where noises of one kind overlap, the highest level applies. */
   addNoise(kind: Noise, level: number): () => void {
     const added = { kind, level }
     const update = (): void => {
@@ -100,13 +103,13 @@ export class SimNetwork {
     }
   }
 
-  /** Loses what matches in silence, until the returned function is called. */
+  /** Silently drops the matching packets until the returned function is called. */
   cut(matches: (packet: Packet) => boolean): () => void {
     this.filters.add(matches)
     return () => this.filters.delete(matches)
   }
 
-  /** Like `cut`, but the returned function also gives back what was dropped. */
+  /** Works like `cut`, but the returned function also returns the packets that were dropped. */
   drop(matches: (packet: Packet) => boolean): () => Packet[] {
     const dropped: Packet[] = []
     const mend = this.cut((packet) => matches(packet) && dropped.push(structuredClone(packet)) > 0)
@@ -120,7 +123,7 @@ export class SimNetwork {
     return this.drop(({ from, to }) => from === id || to === id)
   }
 
-  /** Closes the links that match, so that both ends hear of it, until the returned function is called. */
+  /** Closes the matching links until the returned function is called. Unlike with `cut`, both ends are notified. */
   close(matches: (a: MemberId, b: MemberId) => boolean): () => void {
     this.closures.add(matches)
     this.updateLinks()
@@ -130,17 +133,17 @@ export class SimNetwork {
     }
   }
 
-  /** Whether the first has been told that it has a link to the second. */
+  /** Returns whether the node `id` has been notified that its link to `peer` is open. */
   hasOpened(id: MemberId, peer: MemberId): boolean {
     return this.hosts.get(id)?.told.has(peer) ?? false
   }
 
-  /** Delivers packets past every filter. */
+  /** Delivers packets, bypassing every filter. */
   inject(packets: Packet[]): void {
     for (const { from, to, message } of packets) this.injectBatch(from, to, [message])
   }
 
-  /** Delivers messages past every filter, in one batch and so in order. */
+  /** Delivers messages as one batch, and therefore in order, bypassing every filter. */
   injectBatch(from: MemberId, to: MemberId, messages: PeerMessage[]): void {
     const host = this.hosts.get(to)
     if (host) deliver(from, host, JSON.stringify(messages), this.latencyMs())
@@ -151,7 +154,10 @@ export class SimNetwork {
     return ![...this.closures].some((matches) => matches(a.id, b.id) || matches(b.id, a.id))
   }
 
-  /** Admission is judged once, and only a removal ends it. */
+  /**
+   * Returns whether an open link stays open. Peers are authorized only when a link opens, and after that only a removal
+   * revokes the authorization.
+   */
   private keepsLink(a: Host, b: Host): boolean {
     return this.reaches(a, b) && !hasRemoved(a, b) && !hasRemoved(b, a)
   }
@@ -197,13 +203,17 @@ export class SimNetwork {
     if (dice.chance(noise.repeats)) stray()
     if (dice.chance(noise.strays)) return stray()
     const now = this.now()
-    // A little after the batch before it, since rounding could otherwise put two of one instant out of order.
+    // Each batch arrives slightly after the previous one, since rounding could otherwise swap two batches of the same
+    // instant.
     const at = Math.max(now + this.latencyMs() + dice.next() * noise.delayMs, (host.busyUntil.get(to) ?? 0) + 1e-6)
     host.busyUntil.set(to, at)
     deliver(host.id, peer, text, at - now)
   }
 
-  /** Each takes its own time, so they overtake each other. */
+  /**
+   * Relays a best-effort message to every linked peer. Each copy has its own delay, so messages can overtake each
+   * other.
+   */
   private relay(host: Host, text: string): void {
     for (const peer of host.linked) {
       if (!this.dice.chance(this.noise.loss)) peer.process.input(this.relayDelayMs(), () => peer.onCast?.(text))

@@ -12,25 +12,27 @@ import type { Verdict } from '../../src/storage/condition.js'
 import { prepareDefinition } from '../../src/spec/definition.js'
 import { prepareOther } from '../../src/spec/check/admission.js'
 import { SimDisk } from './disk.js'
-import { DriveError, type Fate } from './drive.js'
+import { DriveError } from './drive.js'
+import type { Fate } from './fate.js'
 import type { SimNetwork } from './network.js'
 import type { Dice } from '../random.js'
 import { SimProcess, type Timeline } from './time.js'
 import { Violation } from './violation.js'
 
-/** What a node does that checks and faults can follow. */
+/** The events that a node reports, for the checks and the faults to act on. */
 export interface NodeEvents {
   syncing(node: SimNode): void
   written(node: SimNode, write: DiskWrite): void
   applied(node: SimNode, notices: Notice[]): void
   logged(node: SimNode, message: string): void
-  /** As leader, it is about to append this. */
+  /** The node is the leader, and is about to append this membership. */
   proposed(node: SimNode, membership: Membership): void
   started(node: SimNode): void
-  /** It has its verdict, and will never run again. */
+  /** The node has stopped because of damage or removal, and will never run again. */
   ended(node: SimNode): void
 }
 
+/** The simulated environment that all nodes and clients of one cluster share. */
 export interface World {
   timeline: Timeline
   network: SimNetwork
@@ -39,21 +41,25 @@ export interface World {
   events: NodeEvents
   latencyMs: () => number
   diskLatencyMs: (node: number) => number
-  /** The share of syncs for which a node may stand still. */
+  /** The fraction of syncs that are quick enough for a node to perform inline, blocking its thread. */
   quickSyncs: number
   clockRate: () => number
 }
 
+/** The objects that belong to one process of a node, and are replaced at each restart. */
 interface Run {
   process: SimProcess
   replica: Replica
   gateway: Gateway
   evidence: Evidence
-  /** Tells each connected client that the node has died. */
+  /** Each of these functions tells one connected client that the node has died. */
   hangUps: Set<() => void>
 }
 
-/** A limit that nobody sets and no run reaches. It changes the hash for good, and no answer to any client. */
+/**
+ * `diverge` sets the connection limit to this value, which no workload sets and no run reaches. The change alters the
+ * state hash permanently, but no response to any client.
+ */
 const STRAY_LIMIT = 9973
 
 const protocols: ProtocolReader = {
@@ -61,16 +67,16 @@ const protocols: ProtocolReader = {
   verify: (operation) => Promise.resolve(operation).then(verifyDefinition),
 }
 
-/** The real replica, gateway and storage, on a simulated clock, drive and network. */
+/** A simulated node, which runs the real replica, gateway and storage code on a simulated clock, disk and network. */
 export class SimNode {
   readonly disk: SimDisk
   readonly endpoint: string
-  /** What it has logged, over all its runs. */
+  /** Every message that the node has logged, across all its restarts. */
   readonly log: string[] = []
   verdict: Verdict | undefined
-  /** Its state has differed from the others' in this run. */
+  /** True if the node's state has differed from the other nodes' since its last start. */
   hasDiverged = false
-  /** When it last answered a leader. */
+  /** The time at which the node last responded to a leader. */
   answeredAt = -Infinity
   private lastRun: Run | undefined
   private starting: Promise<void> | undefined
@@ -102,17 +108,20 @@ export class SimNode {
     return this.run.replica
   }
 
-  /** It may stop at damage, now or at its next start. */
+  /** Whether the node may stop because of damage, now or at its next start. */
   get isSuspect(): boolean {
     return this.disk.harmed || this.hasDiverged
   }
 
-  /** A snapshot puts a state right, and so does a restart before any checkpoint. */
+  /**
+   * Whether the state still has the change that `diverge` made. Installing a snapshot removes the change, and so does a
+   * restart before the next checkpoint.
+   */
   get differs(): boolean {
     return this.replica.machine.settings.limits.connections === STRAY_LIMIT
   }
 
-  /** Changes its state as no entry has, in a way that every checksum agrees with. */
+  /** Changes the node's state outside the log, in a way that no checksum can detect. */
   diverge(): void {
     this.hasDiverged = true
     this.replica.machine.settings.setLimits({ connections: STRAY_LIMIT })
@@ -126,12 +135,12 @@ export class SimNode {
     this.world.events.ended(this)
   }
 
-  /** The process dies and its sockets close. What it wrote stays in the page cache. */
+  /** Kills the process and closes its sockets. Its unsynced writes stay in the page cache. */
   kill(): void {
     this.stop(false)
   }
 
-  /** The host dies. `silently`: its peers and clients hear nothing until it is back. */
+  /** Cuts the host's power. With `silently`, peers and clients are not notified until the node is back. */
   crash(fateOf: () => Fate = () => 'lost', silently = false): void {
     this.stop(silently)
     this.disk.drive.cutPower(fateOf)
@@ -142,7 +151,10 @@ export class SimNode {
     return this.start()
   }
 
-  /** Takes no simulated time, so there is no need to await it before time runs on. */
+  /**
+   * Starts the node. Starting takes no simulated time, so the caller need not await it before running the simulation
+   * on.
+   */
   start(): Promise<void> {
     if (this.up || this.verdict) return Promise.resolve()
     return (this.starting ??= this.boot()
@@ -184,7 +196,10 @@ export class SimNode {
     this.world.events.logged(this, message)
   }
 
-  /** A change is judged by what its leader knew at that instant, which no message or write shows. */
+  /**
+   * Wraps the log's `append` to report each membership proposal. The checks need the leader's state at that instant,
+   * which no message or disk write shows.
+   */
   private reportProposals({ raft }: Replica): void {
     const append = raft.log.append.bind(raft.log)
     raft.log.append = (entry) => {

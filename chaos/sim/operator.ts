@@ -6,14 +6,17 @@ import { SimWatchdog } from './watchdog.js'
 
 const LONGEST_FOUNDING_MS = 2000
 
-/** Changes the members of one run, and knows how much more the cluster can lose. Each call says whether it worked. */
+/**
+ * Acts as the cluster's operator: it changes the members, and knows whether the cluster can tolerate a further loss.
+ * Each change resolves to whether it was acknowledged.
+ */
 export class Operator {
   readonly errands: Errands
   readonly watchdog: SimWatchdog
   private readonly adding = new Set<string>()
   private readonly removing: string[] = []
 
-  /** `names` are all that members may have. */
+  /** `names` lists every name that a member may have. */
   constructor(
     private readonly cluster: SimCluster,
     private readonly names: string[],
@@ -29,7 +32,10 @@ export class Operator {
     return this.names.filter((name) => !taken.includes(name) && !this.isExpected(name))
   }
 
-  /** What keeps the cluster from being whole, with every member a voter and no other node running. */
+  /**
+   * Lists the reasons why the cluster is not yet stable. In a stable cluster every member is a voter and no other node
+   * runs.
+   */
   get unsettled(): string[] {
     const { nodes, membership } = this.cluster
     const { members, voters, outgoing, revision } = membership
@@ -73,14 +79,17 @@ export class Operator {
     return leader !== undefined
   }
 
-  /** Whether a majority is left in any membership that may come into force, were this node lost or that name removed too. */
+  /**
+   * Returns whether every membership that may take effect would keep a majority, if this node were also lost or this
+   * name also removed.
+   */
   survives(further: { loss?: SimNode; removal?: string }): boolean {
     const { cluster, removing, errands } = this
     const isLost = (id: MemberId): boolean => id === further.loss?.id || cluster.isLost(id)
     const mayLeave = ({ id, name }: Member): boolean =>
       name === further.removal || removing.includes(name) || errands.checks.mayBeRemoved(id)
     return cluster.possibleMemberships.every(({ members, voters, outgoing }) => {
-      // A learner that is lost may yet be promoted for what it had acknowledged.
+      // Lost learners count too, because a learner may still be promoted on the strength of what it had acknowledged.
       const lost = members.filter(({ id }) => isLost(id)).length
       const sound = members.filter((member) => !isLost(member.id) && !mayLeave(member))
       const holds = (half: MemberId[]): boolean => sound.filter(({ id }) => half.includes(id)).length > lost
@@ -88,19 +97,21 @@ export class Operator {
     })
   }
 
-  /** Does what the documentation leaves to a person. */
+  /** Performs the repairs that the manual leaves to a human operator. */
   tidy(): void {
     const { nodes, membership, timeline } = this.cluster
-    // No member can tell a node of its removal if all that it knows of have gone too.
+    // A removed node is stopped by hand if all the members that it knows have gone too, since nobody can then notify
+    // it.
     for (const node of this.removedNodes) {
       const known = node.replica.raft.log.committedMembership.members
       if (!known.some(({ id }) => membership.voters.includes(id))) node.end('removed')
     }
-    // The audit remembers the hashes from before a snapshot put the state right, so only a new run is above suspicion.
+    // A node whose state a snapshot has corrected is restarted. The consistency check remembers the hashes from before
+    // the snapshot, so until a restart the node might still stop.
     for (const node of nodes) if (node.hasDiverged && !node.differs) void node.restart()
     if (this.errands.underWay > 0) return
-    // An addition that ended in doubt may have left a learner that has no node. A removal goes by name, so a member
-    // that is being replaced must not pass for one.
+    // An addition with an unknown outcome may have left a learner that has no node, and such a learner is removed.
+    // Removal goes by name, so a member that is being added or replaced must not be mistaken for one.
     const stray = membership.members.find(
       ({ name }) => !nodes.some((node) => node.name === name) && !this.isExpected(name),
     )

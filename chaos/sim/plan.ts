@@ -1,3 +1,4 @@
+import type { ClientPlan } from './client-plan.js'
 import type { Moment, SimOptions } from './cluster.js'
 import { type FaultName, PASSING_FAULTS } from './faults.js'
 import { DAMAGE_FAULTS } from './damage-faults.js'
@@ -5,7 +6,10 @@ import { MEMBER_FAULTS } from './member-faults.js'
 import { Dice } from '../random.js'
 import { WORKLOADS, type WorkloadName } from './workloads/index.js'
 
-/** A client gives its lease up a tenth early, which covers one clock this slow against another this fast. */
+/**
+ * A client gives up its lease a tenth of the TTL early. That margin covers one clock that is this much slow against
+ * another that is this much fast.
+ */
 const MOST_DRIFT = 0.05
 
 const GENTLE_FAULTS: FaultName[] = [
@@ -19,38 +23,35 @@ const GENTLE_FAULTS: FaultName[] = [
   'lost-grant',
 ]
 
-/** How many more members than founders there may be. */
+/** The cluster may grow by this many members beyond its initial size. */
 const SPARE_NAMES = 2
 
-/** What one seed tries. Each leaves out many faults and workloads, since some bugs show only when those are absent. */
-export interface Plan {
+/**
+ * The configuration of one run, derived from its seed. Each plan leaves out many faults and workloads, because some
+ * bugs show only when others are absent. `--trace` prints the plan as JSON.
+ */
+export interface Plan extends ClientPlan {
   cluster: SimOptions
   latencyMs: number
   syncMs: number
-  stormMs: number
-  /** One fault at a time, and none that a cluster should fail a call for. */
-  gentle: boolean
   faults: FaultName[]
-  /** Changes of members and damage, which come on top of the faults. */
+  /** The membership changes and damage faults, which are injected in addition to `faults`. */
   upheavals: FaultName[]
-  /** All that its nodes may have. */
-  names: string[]
+  /** The critical points in a node's work that may trigger an extra fault on that node. */
   ambushes: Moment[]
   faultEveryMs: number
   longestFaultMs: number
-  workloads: WorkloadName[]
-  users: number
-  ttlsMs: number[]
-  /** The mean rest between two steps of a task. */
-  restMs: number
-  /** For a cluster that is founded at version 1: when an operator first tries to upgrade it. */
+  /** The time at which an operator first tries to upgrade. It is set only for a cluster that starts at version 1. */
   upgradeAtMs?: number
-  /** A limit so low that the machine spreads even small steps over several entries. It is set as early as it can be. */
+  /**
+   * A work limit so low that the machine spreads even small steps over several entries. The run sets it as early as it
+   * can.
+   */
   workPerEntry?: number
 }
 
 export function planOf(seed: number): Plan {
-  // The run itself draws from the seed, so the plan takes another sequence.
+  // The run draws its random numbers from the same seed, so the plan inverts the seed to get a different sequence.
   const dice = new Dice(~seed)
   const plan = withUpheavals(fixedPlanOf(seed, dice), dice)
   if (dice.chance(0.2)) {
@@ -79,7 +80,7 @@ function withUpheavals(plan: FixedPlan, dice: Dice): Plan {
 type FixedPlan = Omit<Plan, 'upheavals' | 'names'>
 
 function fixedPlanOf(seed: number, dice: Dice): FixedPlan {
-  // Runs cost about the same: a busy one is short, and a quiet one is long enough for every timer to matter.
+  // All runs cost about the same. A busy run is short, and a quiet run is long enough for every timer to matter.
   const restMs = Math.round(dice.scale(30, 8000))
   const stormMs = 2500 + 15 * restMs
   const faultEveryMs = Math.round(stormMs / dice.scale(8, 50))
@@ -116,7 +117,8 @@ function fixedPlanOf(seed: number, dice: Dice): FixedPlan {
   const { drift, restores, hashes } = plan.cluster
   return {
     ...plan,
-    // The default limits, since a cluster that is starved of window and chunk size may take seconds to recover.
+    // A gentle run keeps the default limits, because a cluster with tiny windows and chunks may take seconds to
+    // recover.
     cluster: { seed, size: dice.pick([3, 3, 5]), checkpointEntries: 16, drift, restores, hashes },
     gentle: true,
     faults: dice.some(GENTLE_FAULTS),

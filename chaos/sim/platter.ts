@@ -4,9 +4,14 @@ import type { DiskWrite, StateRecord, StoredState } from '../../src/replica/port
 import { updateRows } from './rows.js'
 import { check } from './violation.js'
 
-/** The plain meaning of the Disk interface: what a disk must hold after the calls that it has confirmed. */
+/**
+ * A reference model of the Disk interface. It holds what a disk must contain after the calls that the disk has
+ * confirmed.
+ */
 export class Platter {
-  /** The latest that it holds. A newcomer's base may be ahead of its entries. */
+  /**
+   * The latest membership on the disk. On a new member, the base's membership may be newer than those in the entries.
+   */
   membership: Membership
   private state: Omit<StoredState, 'records'>
   private records: Map<string, string>
@@ -26,19 +31,21 @@ export class Platter {
     return this.state.entries.at(-1) ?? this.state.base
   }
 
-  /** Whether the entry is in its log, or behind its checkpoint. */
+  /** Returns whether the entry is in the log, or in the compacted part before it. */
   holds({ index, term }: Position): boolean {
     const { base, entries } = this.state
     return index <= base.index || entries[index - base.index - 1]?.term === term
   }
 
-  /** The term of the entry that would come before this one. */
+  /** Returns the term of the stored entry that precedes this one. */
   termBefore({ index }: Entry): number {
     const { base, entries } = this.state
     return (entries[index - base.index - 2] ?? base).term
   }
 
-  /** Records come back in key order, as LevelDB's do, and not in the order they were made. */
+  /**
+   * Returns the stored state. Records come back in key order, as they do from LevelDB, and not in order of creation.
+   */
   load(): StoredState {
     const records = [...this.records].sort(([a], [b]) => compareText(a, b))
     return { ...this.state, entries: [...this.state.entries], records }

@@ -14,10 +14,10 @@ import { Trace } from './trace.js'
 import { check, Violation } from './violation.js'
 
 const LOOK_EVERY_MS = 100
-/** What closing a client, and one tick of the log, may add to a TTL. */
+/** Closing a client, and one tick of the log, may delay the end of a lease by up to this long beyond its TTL. */
 const EXPIRY_SLACK_MS = 3000
 
-/** Long enough for a healed cluster to carry out a change whose client has given up. */
+/** A healed cluster needs at most this long to carry out a membership change whose client has given up. */
 const DOUBT_MS = 1000
 
 export const NOTHING_REACHED = {
@@ -35,16 +35,21 @@ export interface RunResult {
   seed: number
   simulatedMs: number
   faults: Record<string, number>
-  /** How much the run exercised. */
+  /** Counts how much the run exercised. */
   reached: typeof NOTHING_REACHED
   traceHash: string
-  /** `stack` is that of an error that the product threw. */
+  /** The violation that ended the run. `stack` is set if the cause was a thrown error. */
   failure?: { promise: string; message: string; atMs: number; stack: string | undefined }
-  /** Why the run neither passed nor failed. */
+  /** The reason why the run neither passed nor failed. */
   undecided?: string
 }
 
-/** Runs one seed: a storm of faults, progress on a bare majority, and then a calm that must leave nothing behind. */
+/**
+ * Runs one seed in three phases:
+ * 1. Random faults are injected while the clients work.
+ * 2. Only a bare majority is healthy, and it must serve the clients.
+ * 3. All faults are repaired and the clients stop, after which nothing may be left behind.
+ */
 export async function runSeed(seed: number, print?: (line: string) => void): Promise<RunResult> {
   const plan = planOf(seed)
   print?.(JSON.stringify(plan))
@@ -55,7 +60,8 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     cluster.diskLatencyMs = () => syncMs * dice.between(0.5, 1.5)
   }
   setSpeeds(plan)
-  // The budget changes with each restart, and stays above what the workloads need.
+  // Each restart reports another heap size, so the memory budget changes. It always stays above what the workloads
+  // need.
   reportHeaps(cluster, () => dice.pick([256, 1024, 4096]) * MIB)
   const trace = new Trace(() => cluster.now, print)
   const reached = { ...NOTHING_REACHED }
@@ -85,10 +91,11 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   let failure: RunResult['failure']
   try {
     await cluster.run(plan.stormMs)
-    // Slow hardware behind a window of one entry can be offered more than it can carry, and no protocol cures that.
+    // The hardware is made fast for the progress checks. Slow hardware with a window of one entry can be offered more
+    // load than it can carry, and no protocol can fix that.
     if (!plan.gentle) setSpeeds({ latencyMs: 1, syncMs: 1 })
     await storm.end()
-    // Which nodes are a majority is known only once the members have stopped changing.
+    // A majority can be chosen only once the membership has stopped changing.
     await demandWhole(cluster, operator, plan)
     await storm.spareMajority()
     await demandProgress(cluster, crowd, plan)
@@ -98,7 +105,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
       changes.pending === undefined ? [] : [`the call to ${changes.pending}`],
     )
     await demandCalm(cluster, crowd, plan)
-    // Node reports unhandled rejections only when its own loop turns.
+    // Node.js reports unhandled rejections only on a turn of its real event loop.
     await nextTurn()
     await cluster.run(0)
   } catch (error) {
@@ -115,12 +122,18 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   return { seed, simulatedMs: cluster.now, faults: storm.counts, reached, traceHash: trace.digest(), failure }
 }
 
-/** Far more than it takes, since a client may first spend all its `retryFor` and then lose many races for a grant. */
+/**
+ * Returns the time limit for a progress check. The limit is generous, because a client may first use up its `retryFor`
+ * and then lose many races for a grant.
+ */
 function patienceOf({ restMs }: Plan): number {
   return 60_000 + 200 * restMs
 }
 
-/** `missing` lists what is still awaited. */
+/**
+ * Runs the simulation until `missing`, which lists what is still awaited, returns nothing. Reaching `limitMs` is a
+ * violation.
+ */
 async function demand(cluster: SimCluster, promise: string, limitMs: number, missing: () => string[]): Promise<void> {
   for (const end = cluster.now + limitMs; missing().length > 0; await cluster.run(LOOK_EVERY_MS)) {
     check(cluster.now < end, promise, () => `after ${limitMs} ms there is still ${missing().join(', ')}`)
@@ -139,7 +152,10 @@ async function demandWhole(cluster: SimCluster, operator: Operator, plan: Plan):
   })
 }
 
-/** A client that is kept to one node is excused, since that node may be out of the majority or its leader's reach. */
+/**
+ * Requires that every client and every workload is served again. A pinned client is exempt, because its node may be
+ * outside the majority or unable to reach the leader.
+ */
 async function demandProgress(cluster: SimCluster, { seats, servedSince }: Crowd, plan: Plan): Promise<void> {
   const healedAt = cluster.now
   await demand(cluster, 'a healthy majority serves', patienceOf(plan), () => [
@@ -157,7 +173,8 @@ async function demandCalm(cluster: SimCluster, crowd: Crowd, plan: Plan): Promis
   await demand(cluster, 'every call ends', patienceOf(plan), () =>
     crowd.seats.filter(({ busy }) => busy).map(({ host }) => `a call of c${host.number}`),
   )
-  // The clients are still open, so nothing that a live lease has leaked can hide behind its expiry.
+  // This check runs while the clients are still open, so that the expiry of a lease cannot hide something that it
+  // leaked.
   await demand(cluster, 'nothing is left behind', expiryMs, () =>
     reference.views.list().flatMap(({ name }) => {
       const { holders, waiters, participants } = reference.views.describe(name)

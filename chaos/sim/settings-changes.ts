@@ -5,12 +5,15 @@ import type { Errands } from './errands.js'
 import type { Plan } from './plan.js'
 import { check } from './violation.js'
 
-/** A change of members waits for a moment when no admin call is under way, so the attempts leave gaps. */
+/**
+ * Retries leave gaps of about this length or more, because the operator removes a stray learner only while no admin
+ * call is in flight.
+ */
 const LEAST_RETRY_MS = 300
 
-/** Makes the changes of cluster-wide settings that a plan asks for, under whatever faults are going on. */
+/** Makes the changes to cluster-wide settings that a plan asks for, while faults are being injected. */
 export class SettingsChanges {
-  /** The change that has not succeeded yet, if any. */
+  /** The name of the change that has not succeeded yet, if any. */
   pending: string | undefined
 
   constructor(
@@ -21,7 +24,7 @@ export class SettingsChanges {
     this.makeAll().catch((error: unknown) => cluster.timeline.fail(error))
   }
 
-  /** The limit comes second, because cluster version 1 does not have it. */
+  /** Upgrades first and sets the limit second, because cluster version 1 does not have that limit. */
   private async makeAll(): Promise<void> {
     const { upgradeAtMs, workPerEntry } = this.plan
     if (upgradeAtMs !== undefined) await this.make('upgrade', upgradeAtMs, (admin) => this.upgrade(admin))

@@ -1,9 +1,12 @@
 import type { SnapshotChunk } from '../../src/replica/ports.js'
-import type { Fault } from './faults.js'
+import type { Fault } from './fault.js'
 
 /**
- * A follower is cut off until it needs a snapshot. Once it has compacted its log past that snapshot it restarts, and
- * so forgets which transfers it has seen, and a copy of the whole transfer arrives. Chance alone seldom lines this up.
+ * Tests that an old snapshot cannot take a follower back. Random faults seldom produce this sequence:
+ * 1. A follower is cut off until it needs a snapshot, and the transfer is recorded.
+ * 2. The follower compacts its log past that snapshot.
+ * 3. The follower restarts, and so forgets which transfers it has seen.
+ * 4. A copy of the whole transfer arrives.
  */
 export const staleSnapshot: Fault = ({ cluster, dice, bite }) => {
   const { leader, network, timeline } = cluster
@@ -30,7 +33,7 @@ export const staleSnapshot: Fault = ({ cluster, dice, bite }) => {
   const look = (): void => {
     const { base, last } = follower.replica.raft.log
     if (leader.replica.raft.log.base.index > last.index) mend()
-    // Not at once, since a node is in the middle of applying an entry.
+    // The replay runs as a separate event, because a node is in the middle of applying an entry.
     if (isWhole() && base.index > (chunks[0]?.checkpoint.index ?? Infinity)) cancel ??= timeline.schedule(0, replay)
   }
   cluster.on('committed', look)

@@ -1,7 +1,8 @@
 import type { ClientHost } from './client-host.js'
 import type { Moment, SimCluster } from './cluster.js'
 import type { Crowd } from './crowd.js'
-import { type FaultName, FAULTS, LATENT_FAULTS, NODE_FAULTS, type Repair } from './faults.js'
+import type { Repair } from './fault.js'
+import { type FaultName, FAULTS, LATENT_FAULTS, NODE_FAULTS } from './faults.js'
 import { DAMAGE_FAULTS } from './damage-faults.js'
 import type { SimNode } from './node.js'
 import type { Operator } from './operator.js'
@@ -11,7 +12,7 @@ import type { Trace } from './trace.js'
 const GENTLE_GAP_MS = 1000
 const LOOK_EVERY_MS = 20
 
-/** Left in place, each of these keeps a node out of the majority for good. */
+/** Each of these faults keeps a node out of the majority until it is repaired. */
 const LASTING_FAULTS: ((cluster: SimCluster, node: SimNode) => Repair)[] = [
   ({ network }, { id }) => network.cut(({ from }) => from === id),
   ({ network }, { id }) => network.cut(({ to }) => to === id),
@@ -36,7 +37,7 @@ const LASTING_FAULTS: ((cluster: SimCluster, node: SimNode) => Repair)[] = [
   },
 ]
 
-/** Starts and repairs the faults of one run. */
+/** Injects and repairs the faults of one run. Jepsen calls this role the nemesis. */
 export class Storm {
   readonly counts: Record<string, number> = {}
   private readonly repairs = new Set<Repair>()
@@ -58,14 +59,14 @@ export class Storm {
       crowd.cutOff = (host, until) => this.cutOff(host, until)
   }
 
-  /** Takes no simulated time. */
+  /** Stops injecting faults, repairs all of them and starts every node. This takes no simulated time. */
   async end(): Promise<void> {
     this.raging = false
     this.healAll()
     await Promise.all(this.cluster.nodes.map((node) => node.start()))
   }
 
-  /** Gives every node outside a bare majority a fault that lasts. */
+  /** Gives every node outside a bare majority a lasting fault. In a gentle run, only one node gets a fault. */
   async spareMajority(): Promise<void> {
     const { cluster } = this
     const { dice, nodes } = cluster
@@ -90,7 +91,7 @@ export class Storm {
     this.repairs.clear()
   }
 
-  /** The leader reaches a majority only by counting nodes whose disks have stopped. */
+  /** Partitions the leader so that it reaches a majority only by counting nodes whose disks have stalled. */
   private propUp([leader, ...stalled]: SimNode[]): void {
     const { nodes, network, dice } = this.cluster
     const healthy = dice.shuffled(nodes.filter((node) => node !== leader && !stalled.includes(node)))
@@ -124,7 +125,10 @@ export class Storm {
     })
   }
 
-  /** A fault at a random time seldom falls between a vote and its count, or inside a sync. */
+  /**
+   * Sometimes injects a fault right at a critical point. A fault at a random time seldom falls between a vote and its
+   * count, or inside a sync.
+   */
   private ambush(moment: Moment, node: SimNode): void {
     const { dice, timeline } = this.cluster
     const faults = this.plan.faults.filter((name) => name in NODE_FAULTS)
@@ -134,7 +138,7 @@ export class Storm {
     timeline.schedule(dice.chance(0.5) ? 0 : dice.scale(0.1, 10), () => this.strike(dice.pick(faults), node, longestMs))
   }
 
-  /** For a workload that knows its own worst moments. */
+  /** Partitions a client from all nodes until the condition holds, for a workload that knows its own worst moments. */
   private cutOff(host: ClientHost, until: () => boolean): boolean {
     if (!this.raging) return false
     const repair = host.block(() => true)

@@ -3,7 +3,7 @@ import type { RunResult } from './run.js'
 
 type Counts = Record<string, number>
 
-/** What `--json` prints. It depends on the seeds alone. */
+/** The summary that `--json` prints. It depends only on the seeds. */
 export interface Summary {
   runs: number
   simulatedSeconds: number
@@ -19,9 +19,10 @@ function addTo(totals: Counts, counts: Counts): void {
   for (const [name, count] of Object.entries(counts)) totals[name] = (totals[name] ?? 0) + count
 }
 
+/** Adds up the results of consecutive runs. */
 export class Tally {
   runs = 0
-  /** The run that did not pass. */
+  /** The run that did not pass, if any. */
   stopped: RunResult | undefined
   private simulatedMs = 0
   private readonly hash = createHash('sha256')

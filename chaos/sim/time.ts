@@ -9,7 +9,10 @@ interface Scheduled {
 const isBefore = (a: Scheduled, b: Scheduled): boolean => a.at < b.at || (a.at === b.at && a.order < b.order)
 const SETTLED = Promise.resolve()
 
-/** Simulated time. Events run in order of time, and those of one instant in the order they were scheduled. */
+/**
+ * The discrete-event scheduler that provides simulated time. Events run in order of time, and events of the same
+ * instant run in the order in which they were scheduled.
+ */
 export class Timeline {
   now = 0
   scheduled = 0
@@ -31,16 +34,19 @@ export class Timeline {
     return new Promise((resolve) => this.schedule(ms, resolve))
   }
 
-  /** Stops time. Whoever is running it, now or later, gets the first such error. */
+  /**
+   * Stops the simulation. The current call of `runUntil`, and every later one, rejects with the first error given here.
+   */
   fail(error: unknown): void {
     this.failure ??= error instanceof Error ? error : new Error(String(error))
   }
 
-  /** Runs until the condition holds, and resolves to false if `limitMs` passes first. */
+  /** Runs events until the condition holds. Resolves to false if `limitMs` of simulated time passes first. */
   runUntil(condition: () => boolean, limitMs: number): Promise<boolean> {
     const end = this.now + limitMs
     return new Promise((resolve, reject) => {
-      // A tick that a promise job asks for runs once all such jobs are done, and costs no turn of the event loop.
+      // Each event must wait until all promise jobs of the previous event have run. A `nextTick` callback that is
+      // requested from a promise job runs exactly then, and costs no turn of the real event loop.
       const afterPromises = (): void => process.nextTick(step)
       const step = (): void => {
         if (this.failure) return reject(this.failure)
@@ -85,14 +91,17 @@ export class Timeline {
   }
 }
 
-/** One run of one process. While it is paused its events wait, and once it is dead they are dropped. */
+/**
+ * A simulated process from its start to its death. While it is paused its events wait, and once it is dead they are
+ * dropped.
+ */
 export class SimProcess implements Clock {
   alive = true
   private backlog: (() => void)[] | undefined
   private resumedAt = -Infinity
   private readonly startedAt: number
 
-  /** Its clock gains `rate` milliseconds for each true one. */
+  /** The process's clock advances by `rate` milliseconds for each simulated millisecond. */
   constructor(
     private readonly timeline: Timeline,
     private readonly rate = 1,
@@ -100,7 +109,7 @@ export class SimProcess implements Clock {
     this.startedAt = timeline.now
   }
 
-  /** It is not paused, and has run every timer that came due while it was. */
+  /** Whether the process is alive and not paused, and has run every timer that came due during its last pause. */
   get running(): boolean {
     return this.alive && !this.backlog && this.timeline.now > this.resumedAt
   }
@@ -117,7 +126,7 @@ export class SimProcess implements Clock {
     this.input(0, callback)
   }
 
-  /** Something from outside the process: a packet, or a disk's answer. */
+  /** Schedules an event that comes from outside the process, such as a packet or the completion of a disk call. */
   input(delayMs: number, callback: () => void): Cancel {
     let cancelled = false
     const run = (): void => {

@@ -1,6 +1,9 @@
 import { createHash } from 'node:crypto'
 
-/** The story of a run. Two runs that differ in any entry, outcome or fault, or in its time, get different hashes. */
+/**
+ * Hashes the events of a run, and optionally prints them. Two runs get different hashes if they differ in any entry,
+ * outcome or fault, or in its time.
+ */
 export class Trace {
   private readonly hash = createHash('sha256')
   private pending = ''

@@ -6,7 +6,10 @@ import type { Dice } from '../random.js'
 import type { Trace } from './trace.js'
 import { check, Violation } from './violation.js'
 
-/** Any call may end in the first list, and after an outage in the second. */
+/**
+ * Any call may fail with the errors in the first list. The errors in the second list are allowed only in runs with
+ * outages.
+ */
 const EVERYDAY_ERRORS: ErrorCode[] = ['TIMEOUT', 'CLOSED']
 const OUTAGE_ERRORS: ErrorCode[] = ['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST']
 const WITHDRAWN = new PetrelError('CLOSED', 'the caller withdrew the request')
@@ -19,28 +22,32 @@ interface HoldOptions {
   forMs?: number
 }
 
+/** The parts of the run that a simulated user depends on. */
 export interface Surroundings {
   dice: Dice
   trace: Trace
   restMs: number
   ttlMs: number
   grants: GrantChecks
-  /** Whether this run's faults excuse a failed call. */
+  /** Whether this run's faults can cause outages, which excuse a failed call. */
   outages: boolean
-  /** Cuts the client off from every node until the condition holds, if faults are allowed just now. */
+  /**
+   * Partitions the client from every node until the condition holds. Returns false if that fault is not allowed right
+   * now.
+   */
   cutOff(until: () => boolean): boolean
-  /** Whether the one node that the client is kept to is no member. */
+  /** Returns whether the client is pinned to a node that is no longer a member. */
   isStranded(): boolean
   fail(error: unknown): void
 }
 
-/** One client process, and the moves that workloads share. */
+/** A simulated program that uses one client. It offers the checked and traced calls that the workloads share. */
 export class User {
   readonly name: string
   readonly dice: Dice
   private requests = 0
 
-  /** A process that replaces another takes its `seat`. */
+  /** A process that replaces another gets the same slot number. */
   constructor(
     readonly seat: number,
     readonly host: ClientHost,
@@ -71,12 +78,18 @@ export class User {
     return new Promise((resolve) => this.host.clock.after(ms, resolve))
   }
 
-  /** For a check that fails within code whose errors the library catches. */
+  /**
+   * Fails the run if the error is a violation. Checks inside a handler need this, because the library catches their
+   * errors.
+   */
   rethrowViolation(error: unknown): void {
     if (error instanceof Violation) this.surroundings.fail(error)
   }
 
-  /** `refusals` are the codes that are proper for this call even without faults. */
+  /**
+   * Awaits a call, traces its outcome, and checks that any error is allowed. `refusals` lists the error codes that are
+   * correct for this call even without faults.
+   */
   async call<T>(what: string, pending: Promise<T>, refusals: ErrorCode[] = []): Promise<Outcome<T>> {
     const { trace, outages } = this.surroundings
     try {
@@ -98,7 +111,7 @@ export class User {
     }
   }
 
-  /** A call that may be given a fence. */
+  /** Works like `call` for a call that may be granted a fence, and also checks that fences rise. */
   async grantOf<T extends { fence: number } | undefined>(
     what: string,
     ask: () => Promise<T>,
@@ -111,7 +124,9 @@ export class User {
     return outcome
   }
 
-  /** Some waits are so short that they end as the request or its grant is on the way. */
+  /**
+   * Picks random options for a wait. Some waits are so short that they end while the request or its grant is in flight.
+   */
   waitOptions(mayWaitForEver = false): WaitOptions {
     const { dice } = this
     const label = this.nextLabel()
@@ -123,7 +138,7 @@ export class User {
     return { label, signal: controller.signal }
   }
 
-  /** Asks, holds for a while, and lets go. Resolves to whether it was granted. */
+  /** Acquires the target, holds it for a while, and releases or aborts it. Resolves to whether it was granted. */
   async hold(session: string, action: string, target: Holdable, options: HoldOptions = {}): Promise<boolean> {
     const outcome = await this.ask(session, action, target, options)
     if (!outcome.ok || !outcome.value) return false
@@ -145,7 +160,10 @@ export class User {
     return this.grantOf(`ask ${session} ${action}`, ask, options.refusals)
   }
 
-  /** Counts on the grant for a while. */
+  /**
+   * Relies on the grant for a while. During that time the checks require that it is really held, unless its signal has
+   * aborted.
+   */
   async keep(session: string, action: string, grant: Pick<Grant, 'fence' | 'signal'>, forMs?: number): Promise<void> {
     const { dice, grants, restMs } = this.surroundings
     const stopBelieving = grants.believe(this, session, action, grant)
@@ -153,7 +171,7 @@ export class User {
     stopBelieving()
   }
 
-  /** The outcome's value is false if the grant had been lost. */
+  /** Releases or aborts the grant. The outcome's value is false if the grant had already been lost. */
   async end(session: string, grant: Grant, how: 'release' | 'abort'): Promise<Outcome<boolean>> {
     const outcome = await this.call(`${how} ${grant.fence}`, grant[how]())
     if (outcome.ok && outcome.value) this.surroundings.grants.ended(this, session, grant.fence)

@@ -1,4 +1,4 @@
-/** A promise of Petrel's that a run has seen broken. */
+/** The error that is thrown when a run sees one of Petrel's guarantees broken. `promise` names the guarantee. */
 export class Violation extends Error {
   override readonly name = 'Violation'
 
@@ -10,7 +10,10 @@ export class Violation extends Error {
   }
 }
 
-/** `detail` is a function because checks run millions of times and nearly never fail. */
+/**
+ * Throws a Violation unless the condition holds. `detail` is a function because checks run millions of times and almost
+ * never fail.
+ */
 export function check(holds: unknown, promise: string, detail?: () => string): asserts holds {
   if (!holds) throw new Violation(promise, detail?.())
 }

@@ -3,9 +3,9 @@ import type { Errands } from './errands.js'
 
 const BACKOFF_MS = { first: 100, longest: 2000 }
 
-/** Replaces each node that stops at damage, by the calls that the real watchdog makes. */
+/** Replaces each node that stops because of damage, using the same admin calls as the real watchdog. */
 export class SimWatchdog {
-  /** The names of the nodes that it has yet to bring back. */
+  /** The names of the nodes that still have to be replaced. */
   readonly wards = new Set<string>()
   replacements = 0
 

@@ -1,3 +1,4 @@
+// The entry point of a simulator thread. It runs each seed that it is sent, and posts the result back.
 import { parentPort } from 'node:worker_threads'
 import { runSeed } from './run.js'
 

@@ -4,7 +4,7 @@ import { fieldsText, resultText, shortened } from '../../history/wording.js'
 import { type Markup, markup } from './markup.js'
 import { seconds } from './timeline.js'
 
-/** A fault that ended this long before a finding may still be its cause. */
+/** A fault that ended up to this long before a finding is listed with it, since it may still be the cause. */
 const AFTERMATH_MS = 3000
 
 export function findingSection(finding: Finding, run: Run | undefined): Markup {

@@ -1,11 +1,11 @@
-/** Text that is safe to put in a page. */
+/** HTML that is already escaped, and so is safe to put in a page. */
 export class Markup {
   constructor(readonly text: string) {}
 }
 
 type Part = Markup | string | number | undefined | false | Part[]
 
-/** A template that escapes whatever is put into it, other than the result of another. */
+/** A template tag that escapes every interpolated value, except values that are already `Markup`. */
 export function markup(strings: TemplateStringsArray, ...parts: Part[]): Markup {
   return new Markup(strings.map((text, at) => text + render(parts[at])).join(''))
 }
@@ -20,7 +20,7 @@ function render(part: Part): string {
 
 export const grouped = (count: number): string => count.toLocaleString('en-US')
 
-/** Numbers are set to the right, and so are the headings above them. */
+/** Renders a table. Columns of numbers and their headings are aligned to the right. */
 export function table(headings: string[], rows: (string | number)[][]): Markup {
   const align = (column: number): string => (typeof rows[0]?.[column] === 'number' ? 'number' : '')
   const cell = (value: string | number, column: number): Markup =>

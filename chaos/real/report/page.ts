@@ -30,7 +30,7 @@ const STYLE = markup`
   .grid { stroke: #e9ecf0 } .mark { stroke: #b3261e; stroke-width: 1.5; stroke-dasharray: 5 3 }
   summary { cursor: pointer; margin: 20px 0 6px; font-weight: 600 }`
 
-/** One page that needs no other file, and runs no script. */
+/** Renders the report as a single HTML page that needs no other file and runs no script. */
 export function renderReport({ operations, run }: History, summary: Summary): string {
   const { verdict, findings, faults, observed } = summary
   const setting = run && `${run.settings.nodes} nodes, ${run.settings.clients} clients and ${run.faults.length} faults`

@@ -6,10 +6,10 @@ const [WIDTH, LEFT, RIGHT] = [1100, 130, 20]
 const [LANE, PLOT, HEADING] = [17, 110, 36]
 const BUCKETS = { most: 300, shortestMs: 250 }
 const TICKS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600]
-/** The latency axis runs from 1 ms to ten to this power. */
+/** The latency axis is logarithmic, and covers this many powers of ten, starting at 1 ms. */
 const DECADES = 4
 
-/** Rows of charts over one axis of time, each drawn below the last. */
+/** Collects SVG charts that share one time axis. Each chart is drawn below the previous one. */
 class Canvas {
   readonly parts: Markup[] = []
   y = 0

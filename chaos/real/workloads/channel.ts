@@ -1,3 +1,4 @@
+// Clients exchange messages on a totally ordered channel, and must receive them in order and without gaps.
 import type { Participant, Protocol } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
 import { fenceOf, type Fields, inFenceOrder, type Operation } from '../../history/operation.js'
@@ -7,7 +8,10 @@ const PROTOCOL: Protocol = { protocol: 'talk', channels: { talk: { order: 'total
 const SENDS_PER_VISIT = 3
 const SEND_TIMEOUT_MS = 1000
 
-/** What is wrong with what one enrolment received, as `id=token` in order, given every send on its channel. */
+/**
+ * Checks the messages that one enrolment received against all sends on its channel, and describes the first error.
+ * `heard` lists the messages in order of arrival as `id=token` pairs.
+ */
 function faultIn(heard: string, sends: Map<string, Operation>, confirmed: Operation[]): string | undefined {
   const messages = heard.split(' ').map((pair) => pair.split('='))
   const ids = messages.map(([id]) => Number(id))
@@ -22,7 +26,10 @@ function faultIn(heard: string, sends: Map<string, Operation>, confirmed: Operat
   return missed === undefined ? undefined : `it missed message ${missed}`
 }
 
-/** Ids are the order of the log, so there is nothing to search for. The check of fences holds them to real time. */
+/**
+ * Message ids follow the order of the log, so this model needs no search. The ids are recorded as fences, so the fence
+ * check compares their order with real time.
+ */
 const model: Model = {
   initial: {},
   steps(operations) {
@@ -40,7 +47,7 @@ const model: Model = {
   },
 }
 
-/** Receives until its own last message has come back. */
+/** Sends a few messages, and receives until the last confirmed one has come back. */
 async function converse({ caller, random }: Turn, key: string, me: Participant): Promise<Fields> {
   const heard: [id: number, token: unknown][] = []
   const messages = me.receive('talk')
@@ -48,7 +55,7 @@ async function converse({ caller, random }: Turn, key: string, me: Participant):
   const hearing = (async () => {
     for await (const { id, body } of messages) if (heard.push([id, body]) && id >= lastSent) break
   })()
-  // It is awaited below, and may fail before.
+  // The promise is awaited below. This handler prevents an unhandled rejection if it fails before then.
   hearing.catch(() => undefined)
   let confirmed = 0
   for (let sent = 0; sent < SENDS_PER_VISIT; sent++) {
@@ -69,7 +76,7 @@ async function visit(turn: Turn): Promise<boolean> {
   const key = `channel-${era}`
   const enrolAndConverse = async (): Promise<Fields> => {
     const me = await client.enroll(key, { name: `${caller.now()}/${random()}` })
-    // A leave that is in doubt goes on by itself.
+    // A failed leave is ignored, because the library keeps sending a leave whose outcome is unknown.
     return converse(turn, key, me).finally(() => me.leave().catch(() => undefined))
   }
   return (

@@ -1,3 +1,4 @@
+// Clients add to a counter and read it. Each addition must count exactly once, and no read may be stale.
 import type { Protocol } from '../../../src/client/index.js'
 import { atMoment, during, type Model } from '../../history/linearizability.js'
 import { fenceOf, inFenceOrder, numberIn, type Operation } from '../../history/operation.js'
@@ -12,9 +13,12 @@ export const COUNTER_PROTOCOL: Protocol = {
 
 export interface Counter {
   value: number
-  /** Confirmed additions so far. */
+  /** The number of confirmed additions that have been placed so far. */
   added: number
-  /** Additions in doubt that no read has needed yet. They are all alike, so a count spares the search their subsets. */
+  /**
+   * The number of additions with an unknown outcome that no read has needed yet. Such additions are interchangeable, so
+   * a count saves the search from trying every subset of them.
+   */
   doubts: number
 }
 
@@ -60,5 +64,5 @@ async function read({ client, caller, era }: Turn): Promise<boolean> {
   return (await caller.ensureSession(key, COUNTER_PROTOCOL)) && (await caller.call(key, 'read', {}, look)) !== undefined
 }
 
-// Reading is a task of its own, so that it goes on at a node that is cut off and holds the writes up.
+// Reading is a separate task, so that reads continue on a node that is cut off, where writes block.
 export const counters: Workload = { model: counterModel, tasks: [add, read], audit: read }

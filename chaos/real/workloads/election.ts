@@ -6,7 +6,7 @@ import type { Turn, Workload } from './workload.js'
 
 const OPTIONS = { timeout: 4000 }
 
-/** Campaigns through any setbacks, leads once, and resigns. Returns whether it led to the end. */
+/** Campaigns until it is elected, leads for one term, and resigns. Returns whether the lead was held to the end. */
 async function serveTerm({ client, caller, random, era }: Turn): Promise<boolean> {
   const key = `election-${era}`
   const holdMs = drawHoldMs(random)
@@ -27,7 +27,7 @@ async function serveTerm({ client, caller, random, era }: Turn): Promise<boolean
   if (!holding) return false
   await keep(caller, holding, holdMs)
   const resigned = await giveBack(caller, key, holding, 'release')
-  // It ends the work, and the campaign that would follow a lost term.
+  // Aborting ends the leader's work, and prevents the new campaign that would follow a lost term.
   term.abort()
   return resigned
 }

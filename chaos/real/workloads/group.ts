@@ -1,3 +1,4 @@
+// Clients publish to a group and serve it in turn. Each message must be committed exactly once, and in order.
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { HandlerContext } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
@@ -6,10 +7,13 @@ import { type Counter, counterModel } from './counters.js'
 import type { Turn, Workload } from './workload.js'
 
 const LONGEST_SHIFT_MS = 1500
-/** So that one primary keeps up with all publishers, and little is left for the audit. */
+/**
+ * Publishers pause so that a single primary can keep up with all of them, and little is left for the final
+ * verification.
+ */
 const PUBLISHING_REST_MS = 150
 const POLL_MS = 20
-/** So many that no run of faults parks a message. */
+/** The number of attempts is so high that no series of faults parks a message. */
 const ATTEMPTS = 1000
 
 interface Tally {
@@ -20,7 +24,10 @@ interface Tally {
 
 const INITIAL: Tally = { handled: 0, lastId: 0, outOfOrder: 0 }
 
-/** A message is pending, parked or in the state, and moves in one step. So their sum is a counter of what was published. */
+/**
+ * Each message is pending, parked or counted in the state, and moves between these atomically. The sum of the three
+ * therefore behaves as a counter of the published messages.
+ */
 const model: Model<Counter> = {
   ...counterModel,
   steps: (operations) => [

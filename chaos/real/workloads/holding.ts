@@ -1,3 +1,4 @@
+// The steps that workloads share for acquiring, holding and releasing a grant.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { assert } from '../../../src/base/assert.js'
 import { HeldGrant } from '../../../src/client/grant.js'
@@ -8,25 +9,25 @@ import type { Caller } from '../caller.js'
 import type { Turn } from './workload.js'
 
 const HOLD_MS = { usual: 40, long: 3000 }
-/** A long hold outlasts the TTL, so it needs renewals. */
+/** This share of holds is long. A long hold outlasts the TTL, so it depends on renewals. */
 const LONG_HOLD_SHARE = 0.002
 const NOTE_EVERY_MS = 100
 const TIMEOUTS_MS = [10, 60, 400, 4000]
 
 interface Holding {
   grant: Grant
-  /** The id of the call that got it. */
+  /** The id of the call that acquired the grant. */
   id: string
 }
 
-/** Asks in one of the ways there are, holds for a while, and gives back. `what` tells the model what is asked. */
+/** Acquires in a randomly chosen way, holds for a while, and releases. `what` tells the model what was requested. */
 export async function holdOnce(
   { caller, random }: Turn,
   key: string,
   holdable: Holdable,
   what: Fields = {},
 ): Promise<void> {
-  // All drawn first, so that what the cluster answers does not shift the choices that follow.
+  // All random values are drawn first, so that the cluster's responses do not change the later choices.
   const tries = random() < 0.3
   const timeout = TIMEOUTS_MS[Math.floor(random() * (TIMEOUTS_MS.length + 1))]
   const holdMs = drawHoldMs(random)
@@ -44,7 +45,7 @@ export function drawHoldMs(random: () => number): number {
   return random() * HOLD_MS[random() < LONG_HOLD_SHARE ? 'long' : 'usual']
 }
 
-/** Holds for that long, or until the grant is lost. */
+/** Holds the grant for `holdMs` or until it is lost, and keeps recording until when it is certain to be held. */
 export async function keep(caller: Caller, holding: Holding, holdMs: number): Promise<void> {
   for (let leftMs = holdMs; leftMs > 0 && !holding.grant.signal.aborted; leftMs -= NOTE_EVERY_MS) {
     await sleep(Math.min(leftMs, NOTE_EVERY_MS))
@@ -52,7 +53,7 @@ export async function keep(caller: Caller, holding: Holding, holdMs: number): Pr
   }
 }
 
-/** Whether all `size` tokens can be held at once, which shows that none has leaked. */
+/** Resolves to whether all `size` tokens can be held at once, which shows that none has leaked. */
 export async function holdAll(
   { caller }: Turn,
   key: string,
@@ -94,10 +95,14 @@ export async function giveBack(
   return (await caller.call(key, 'release', { fence: grant.fence, how }, end))?.released === true
 }
 
-/** When the library would abort the grant's signal, failing a renewal. The cluster must not take it back before. */
+/**
+ * Returns the time at which the library would abort the grant's signal if no renewal succeeded. The cluster must not
+ * take the grant back before then.
+ */
 function certainUntil(caller: Caller, grant: Grant): number {
   assert(grant instanceof HeldGrant, 'a grant is a HeldGrant')
-  // The clock is read first, so that a pause between the two readings makes the claim weaker and never false.
+  // The history's clock is read first. A pause between the two readings then makes the result too early, which is safe,
+  // and never too late.
   let until = caller.now()
   const stopWatching = grant.watchDeadline((at) => (until += at - hostClock.now()))
   stopWatching()

@@ -1,4 +1,5 @@
-// Locks and counters through the JSON API. They have keys of their own, and the same models as the library's.
+// These workloads use locks and counters through the HTTP API. They have their own keys, and share their models with
+// the library's workloads.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { PetrelError } from '../../../src/client/index.js'
 import { type Fields, numberIn } from '../../history/operation.js'
@@ -13,7 +14,7 @@ const WAIT = { timeout: 1000, poll: '500ms' }
 
 interface Lease {
   id: string
-  /** Until when the cluster must not end it. */
+  /** The cluster must not end the lease before this time. */
   until: number
 }
 
@@ -23,7 +24,7 @@ interface Standing {
   fence: number
 }
 
-/** Opens a lease for `work`, and closes it afterwards. False if none could be opened. */
+/** Opens a lease for `work`, and closes it afterwards. Resolves to false if no lease could be opened. */
 async function withLease({ caller, http }: Turn, key: string, work: (lease: Lease) => Promise<boolean>) {
   const lease: Lease = { id: '', until: 0 }
   const opened = await caller.call(key, 'open-lease', {}, async () => {
@@ -38,7 +39,7 @@ async function withLease({ caller, http }: Turn, key: string, work: (lease: Leas
   return succeeded
 }
 
-/** Makes a request, and polls for as long as it waits. */
+/** Requests a grant, and polls for as long as the request is waiting. */
 async function request({ http }: Turn, body: object): Promise<Answer<{ fence: number }>> {
   const first = await http.call<Standing>('POST', '/v1/requests', body)
   let standing: Standing = first
@@ -76,14 +77,14 @@ function holdLock(turn: Turn): Promise<boolean> {
   })
 }
 
-/** The key of this era's counter, once its session is known to exist. */
+/** Resolves to the key of the current counter, or to undefined if its session is not yet known to exist. */
 async function counterOf({ caller, http, era }: Turn): Promise<string | undefined> {
   const name = `http-counter-${era}`
   const create = () => http.call('POST', '/v1/sessions', { name, protocol: COUNTER_PROTOCOL, force: true })
   return (await caller.ensure(name, create)) ? name : undefined
 }
 
-/** An addition that took effect once for each attempt would show in the next read. */
+/** Adds one to the counter. If a retried call took effect more than once, the next read would show it. */
 async function add(turn: Turn): Promise<void> {
   const key = await counterOf(turn)
   if (key === undefined) return

@@ -12,7 +12,10 @@ const CHOICES = ['a', 'b', 'ab', 'ba']
 const namesBoth = ({ input }: Operation): boolean => String(input.locks).length === 2
 const lock = tokenModel(1, namesBoth)
 
-/** A request for both is a request on each, except that its refusal does not say which one was held. */
+/**
+ * Builds the steps for one of the two locks. A request for both locks counts as a request on each. Its refusal is left
+ * out, because a refusal does not say which lock was held.
+ */
 function stepsOn(name: keyof Pair, operations: Operation[]): Step<Pair>[] {
   const own = operations
     .filter(({ f, input }) => f === 'release' || String(input.locks).includes(name))
@@ -39,7 +42,7 @@ const keyOf = ({ era }: Turn): string => `pair-${era}`
 const allOf = (turn: Turn, locks: string): Holdable =>
   turn.client.all([...locks].map((name) => turn.client.lock(keyOf(turn) + name)))
 
-/** Two locks under one key, asked for alone, and together in either order. */
+/** This workload has two locks under one key. Clients request them singly, and together in either order. */
 export const pairs: Workload = {
   model,
   tasks: [

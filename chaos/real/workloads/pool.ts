@@ -15,7 +15,7 @@ const useSlot = (turn: Turn): Promise<unknown> => withPool(turn, (key, slot) => 
 
 export const pool: Workload = {
   model: tokenModel(SLOTS),
-  // Two, so that one lease has several grants and waits at once.
+  // Each client runs two tasks, so that one lease has several grants and waits at once.
   tasks: [useSlot, useSlot],
   audit: (turn) => withPool(turn, (key, slot) => holdAll(turn, key, slot, SLOTS)),
 }

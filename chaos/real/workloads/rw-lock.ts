@@ -2,7 +2,10 @@ import { holdAll, holdOnce } from './holding.js'
 import { tokenModel } from './token-model.js'
 import type { Turn, Workload } from './workload.js'
 
-/** In the model a reader takes one token and a writer all of them. There are more than there can be readers. */
+/**
+ * In the model a reader takes one token and a writer takes all of them. There are more tokens than there can be
+ * readers.
+ */
 export const WRITER = { count: 1000 }
 const WRITE_SHARE = 0.25
 

@@ -3,29 +3,35 @@ import { fenceOf, inFenceOrder, numberIn, type Operation } from '../../history/o
 import type { Step } from '../../history/search.js'
 
 /**
- * Doubt is kept as counts, and spent only when an answer needs it. As steps that may or may not happen, each call in
- * doubt would double the search.
+ * The state of a pool of tokens. Calls with an unknown outcome are kept as counts, which are used up only when a
+ * response needs them as its explanation. If each such call were an optional step, it would double the search.
  */
 export interface Tokens {
   /** The fences of the grants that are certainly held. */
   holders: number[]
-  /** How many tokens those grants have. */
+  /** The number of tokens that the grants in `holders` have. */
   held: number
-  /** How many grants have been placed. They go in the order of their fences. */
+  /** The number of grants that have been placed. Grants are placed in the order of their fences. */
   granted: number
-  /** Tokens that may be out, with a grant that was lost or never seen. Each may come back at any moment. */
+  /** The number of tokens that a lost or unseen grant may still hold. Each of them may come back at any moment. */
   strays: number
-  /** Tokens that requests in doubt may still take, once. */
+  /**
+   * The number of tokens that requests with an unknown outcome may still take. Each request can take its tokens only
+   * once.
+   */
   doubts: number
-  /** Tokens of requests that are going to time out. Until then, each may have a grant that comes too late. */
+  /**
+   * The number of tokens wanted by requests that will time out. Until it times out, such a request may hold a grant
+   * that reaches its client too late.
+   */
   waiting: number
 }
 
 const countOf = ({ input }: Operation): number => ('count' in input ? numberIn(input, 'count') : 1)
 
 /**
- * `size` tokens, held `count` at a time through `acquire`, `try` and `release`. A lock has one. A request that
- * `reserves` can wait while tokens are free, and others are then rightly refused.
+ * Models `size` tokens that are held `count` at a time through `acquire`, `try` and `release`. A lock has one token. A
+ * request for which `reserves` is true can wait while tokens are free, and it is then correct to refuse others.
  */
 export function tokenModel(size: number, reserves = (operation: Operation) => countOf(operation) > 1): Model<Tokens> {
   return {
@@ -76,9 +82,10 @@ function endOf(granted: Operation, release: Operation | undefined): Step<Tokens>
     return { ...tokens, holders, held: tokens.held - count, strays: tokens.strays + strays }
   }
   if (release?.output.released === true) return during(release, (tokens) => letGo(tokens, 0))
-  // The token is safe until the lease could run out, unless a release that may have arrived was sent before.
+  // No release was confirmed. The tokens are certainly held until the lease could expire, or until a release with an
+  // unknown outcome was sent, whichever is earlier.
   const safeUntil = Math.min(numberIn(granted.output, 'until'), release?.status === 'unknown' ? release.call : Infinity)
-  // A paused client may hear of its grant later than that.
+  // A paused client may hear of its grant only after `safeUntil`, so the step may be placed as late as that.
   return {
     ...atMoment(safeUntil, granted, (tokens) => letGo(tokens, count)),
     return: Math.max(safeUntil, granted.return),
@@ -94,7 +101,7 @@ function withoutGrant(operation: Operation, size: number): Step<Tokens>[] {
   if (operation.status === 'fail') return []
   const refusal = during<Tokens>(operation, (tokens) => {
     const { held, strays, doubts, waiting } = tokens
-    // How many more must have been out for it to be refused.
+    // `free` is the number of further tokens that must have been taken to justify the refusal.
     const free = size - held - strays - waiting - (countOf(operation) - 1)
     if (free > doubts) return 'it was refused while a token was free'
     return free <= 0 ? tokens : { ...tokens, strays: strays + free, doubts: doubts - free }

@@ -1,3 +1,4 @@
+// Clients start workflow runs and work on them in turn. No run, and no result of a task, may be lost or repeated.
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { TaskContext, WorkflowFile } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
@@ -9,7 +10,7 @@ const LONGEST_SHIFT_MS = 1500
 const STARTING_REST_MS = 300
 const POLL_MS = 20
 
-/** So many attempts that no run of faults makes an incident. */
+/** The number of attempts is so high that no series of faults causes an incident. */
 const retry = { attempts: 1000, backoff: 1 }
 
 const definitionOf = (workflow: string): WorkflowFile => ({
@@ -32,7 +33,10 @@ const HANDLERS = {
   total: { prepare: ({ data }: TaskContext) => data.count?.get(), commit: nothing, rollback: nothing },
 }
 
-/** The runs of a workflow are a counter of those that were started, and each that has ended has counted to two. */
+/**
+ * The number of runs behaves as a counter of the starts. In addition, every run that has ended must have counted to
+ * two.
+ */
 const model: Model<Counter> = {
   ...counterModel,
   steps: (operations) => [

@@ -3,26 +3,33 @@ import type { Model } from '../../history/linearizability.js'
 import type { Caller } from '../caller.js'
 import type { HttpClient } from '../http-client.js'
 
-/** The name of the client that runs the audits. */
+/** The name of the client that runs the final verification. */
 export const AUDITOR = 'audit'
 
-/** Keys change this often. A call in doubt can excuse a wrong answer on its key for ever, so keys must not last. */
+/**
+ * Workloads switch to new keys this often. A call with an unknown outcome can excuse a wrong response on its key for
+ * ever, so no key may stay in use for long.
+ */
 export const ERA_MS = 10_000
 
+/** Everything that one step of a workload needs. */
 export interface Turn {
   client: Client
   http: HttpClient
   caller: Caller
   random: () => number
-  /** Goes into the name of every key. */
+  /** The number of the current period of keys. Workloads put it into the name of every key. */
   era: number
 }
 
-/** What clients do, and what they may see. */
+/** A workload defines the calls that clients make, and the model that their results must satisfy. */
 export interface Workload {
   model: Model
-  /** Every client repeats each of these, side by side. */
+  /** Every client repeats each of these tasks, concurrently. */
   tasks: ((turn: Turn) => Promise<unknown>)[]
-  /** Runs for each era once the faults and the other clients are gone, and again until it returns true. */
+  /**
+   * Verifies the keys of one epoch after the faults and the other clients have ended. It is repeated until it returns
+   * true.
+   */
   audit(turn: Turn): Promise<boolean>
 }

@@ -10,20 +10,21 @@ const isMajority = (ids: MemberId[], counts: (id: MemberId) => boolean): boolean
   2 * ids.filter(counts).length > ids.length
 
 /**
- * Raft's promises, judged by what nodes send and what their disks have confirmed. Most fail when a disaster becomes
- * possible, and do not wait for the rare crash that would bring it about.
+ * Checks Raft's safety properties (Raft paper, figure 3) against what the nodes send and what their disks have
+ * confirmed. Most checks fail as soon as a loss becomes possible, without waiting for the rare crash that would cause
+ * it.
  */
 export class ConsensusChecks {
   private readonly leaders = new Map<number, MemberId>()
-  /** By term and voter. */
+  /** The candidate that each node voted for, keyed by term and voter. */
   private readonly votes = new Map<string, MemberId>()
-  /** By term and index. */
+  /** The first copy of each entry that any node wrote, keyed by term and index. */
   private readonly entries = new Map<string, Entry & { prevTerm: number }>()
 
-  /** `nodes` are all that there have been, since what a node has acknowledged counts after it is gone. */
+  /** `nodes` includes the nodes that have ended, because what a node has acknowledged still counts after it is gone. */
   constructor(private readonly nodes: Map<MemberId, SimNode>) {}
 
-  /** Returns whether this is the first word from a term's leader. */
+  /** Checks a message as it is sent. Returns whether it is the first append from the leader of its term. */
   sent(sender: SimNode, { from, to, message }: Packet): boolean {
     if (message.type === 'vote' && message.ballot !== 'pre') this.voted(sender, message.term, from)
     if (message.type === 'vote-reply' && message.granted && !message.pre) this.voted(sender, message.term, to)
@@ -38,7 +39,10 @@ export class ConsensusChecks {
     return leader === undefined
   }
 
-  /** By induction, logs that agree on each entry and on the term before it agree on all before it. */
+  /**
+   * Checks the Log Matching property. If logs agree on each entry and on the term of the entry before it, then by
+   * induction they agree on all earlier entries.
+   */
   written(node: SimNode, entries: Entry[]): void {
     for (const entry of entries) {
       const key = `${entry.term}/${entry.index}`
@@ -52,7 +56,9 @@ export class ConsensusChecks {
     }
   }
 
-  /** Called when the first node applies an entry. It needs a majority of each list of the `electorate`. */
+  /**
+   * Checks an entry when the first node applies it. A majority of each voter list in `electorate` must have synced it.
+   */
   committed(entry: Entry, electorate: MemberId[][]): void {
     const diskOf = (id: MemberId): Platter | undefined => this.nodes.get(id)?.disk.confirmed
     const holds = (id: MemberId): boolean => diskOf(id)?.holds(entry) ?? false
@@ -66,7 +72,7 @@ export class ConsensusChecks {
     }
     for (const { id, name, disk } of this.nodes.values()) {
       if (holds(id)) continue
-      // It would count by its own membership, however old.
+      // A candidate counts votes by the membership in its own log, however old that is.
       const { last, membership } = disk.confirmed
       const backs = (voter: MemberId): boolean => isAtLeast(last, diskOf(voter)?.last ?? last)
       const { voters, outgoing } = membership

@@ -4,17 +4,21 @@ import type { SimNode } from '../node.js'
 import type { SimProcess } from '../time.js'
 import { check } from '../violation.js'
 
-/** Stamps are whole milliseconds. */
+/** The check allows for rounding, because timestamps are whole milliseconds. */
 const ROUNDING_MS = 2
 
 /**
- * An election loses no log time but what passed before the winner had its last entry. Time is read from the winner's
- * own clock, which begins at its restart, so drift, restarts and late delivery need no margin.
+ * Checks that an election loses no log time, except the time that passed before the winner received its last entry.
+ * Lost log time would make every lease last longer. Time is measured on the winner's own clock, which starts when its
+ * process does, so the check needs no margin for drift, restarts or late delivery.
  */
 export class LogTimeChecks {
-  /** When a run last synced a change to its log. The change arrived no later. */
+  /** When each process last synced a change to its log. The change cannot have arrived later than that. */
   private readonly grewAt = new WeakMap<SimProcess, number>()
-  /** What log time must have reached when a run last asked for votes. It wins no earlier. */
+  /**
+   * The log time that must have been reached when each process last asked for votes. The process cannot win before
+   * then.
+   */
   private readonly floors = new WeakMap<SimProcess, { term: number; stamp: number }>()
 
   written({ run: { process } }: SimNode, { entries, install }: DiskWrite): void {

@@ -3,14 +3,17 @@ import type { Entry, MemberId, Membership } from '../../../src/raft/types.js'
 import type { SimNode } from '../node.js'
 import { check } from '../violation.js'
 
-/** An election timeout, by the slowest clock that a run has. */
+/**
+ * A learner may be one election timeout behind when it is promoted. The extra tenth allows for the slowest clock in a
+ * run.
+ */
 const CATCH_UP_TIMEOUTS = 1.1
 
 const sameIds = (a: MemberId[], b: MemberId[]): boolean => a.length === b.length && a.every((id) => b.includes(id))
 
-/** Follows the members through each change that a leader proposes, and each that is committed. */
+/** Checks each membership change when a leader proposes it, and again when it is committed. */
 export class MembershipChecks {
-  /** Those that some leader has proposed beyond the committed one. Any of them may yet come into force. */
+  /** The memberships that some leader has proposed after the committed one. Any of them may still take effect. */
   pending: Membership[] = []
   private highestId: MemberId
   private readonly admittedAt = new Map<MemberId, number>()
@@ -25,7 +28,7 @@ export class MembershipChecks {
     this.highestId = committed.lastId
   }
 
-  /** Called just before the leader appends it. */
+  /** Checks a membership just before the leader appends it to its log. */
   proposed(leader: SimNode, next: Membership): void {
     const { log, term } = leader.replica.raft
     const settled = log.prefixAt(log.commit)
@@ -39,7 +42,7 @@ export class MembershipChecks {
     this.pending.push(next)
   }
 
-  /** Called when the first node applies an entry. */
+  /** Checks an entry when the first node applies it. */
   commit(entry: Entry): void {
     this.commits.push({ entry, at: this.now() })
     const { membership: next, index } = entry
@@ -63,10 +66,13 @@ export class MembershipChecks {
     this.pending = this.pending.filter(({ revision }) => revision > next.revision)
   }
 
-  /** The lists of voters, of each of which a majority must hold the entry that has just been committed. */
+  /**
+   * Returns the voter lists for the entry that has just been committed. A majority of each list must hold the entry.
+   */
   electorateOf({ membership }: Entry): MemberId[][] {
     const { voters, outgoing } = this.committed
-    // A leader that has appended the way out of a joint membership counts the new voters alone, for earlier entries too.
+    // Once a leader has appended the entry that leaves a joint membership, it counts only the new voters, even for
+    // earlier entries.
     const left = !membership && this.pending.length > 0
     return left || outgoing.length === 0 ? [voters] : [voters, outgoing]
   }

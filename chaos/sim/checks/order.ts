@@ -4,16 +4,20 @@ import { check } from '../violation.js'
 type Holder = SessionView['holders'][number]
 
 /**
- * Judges each new grant against those who waited both before and after its entry, since nothing shows the order of
- * the commands within one. It suits a protocol in which labels are unique, an action is enabled whenever one of lower
- * priority is, and every waiter reserves against the rest.
+ * Checks that no new grant has wrongly overtaken a waiter. Only waiters that were queued both before and after the
+ * grant's entry are considered, because the order of commands within one entry cannot be seen.
+ * The check is valid only for a protocol in which labels are unique, an action is enabled whenever an action of lower
+ * priority is, and every waiter reserves against the others.
  */
 export class OrderChecks {
   private last: Pick<SessionView, 'holders' | 'waiters'> = { holders: [], waiters: [] }
-  /** By a waiter's label: the holders when it was first seen, among which is every grant older than it. */
+  /**
+   * For each waiter's label, the holders at the time that the waiter was first seen. These include every grant that is
+   * older than the waiter.
+   */
   private elders = new Map<string | null, Holder[]>()
 
-  /** `patient`: no waiter's patience runs out, so arrival can be judged as well as priority. */
+  /** Set `patient` if no waiter's patience can run out. The order of arrival is then checked as well as priority. */
   constructor(private readonly patient: boolean) {}
 
   changed({ name, definition, holders, waiters }: SessionView): void {

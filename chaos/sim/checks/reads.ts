@@ -3,8 +3,8 @@ import type { SimNode } from '../node.js'
 import { check } from '../violation.js'
 
 /**
- * Reads from nodes at the moments when an answer is most likely to be stale. A client's read seldom meets a deposed
- * leader in the short time before that leader finds out.
+ * Checks linearizable reads by reading from nodes at the moments when the result is most likely to be stale. The
+ * clients' own reads seldom reach a deposed leader in the short time before it learns of the new term.
  */
 export function probeReads(cluster: SimCluster): void {
   const { dice, nodes } = cluster
@@ -15,7 +15,8 @@ export function probeReads(cluster: SimCluster): void {
         const { applied } = replica
         const figures = (): string =>
           `${name} answered a read at entry ${applied}, and was asked after entry ${committed}`
-        // Outside the callback, since a node survives an error that is thrown there.
+        // The violation is thrown from a separate event, because the node would survive an error thrown in this
+        // callback.
         if (current && applied < committed) process.input(0, () => check(false, 'linearizable', figures))
       })
     })

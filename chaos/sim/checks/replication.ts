@@ -10,9 +10,15 @@ import { updateRows } from '../rows.js'
 import { check } from '../violation.js'
 
 export interface ReplicationOptions {
-  /** The chance, after each entry, that a machine is restored from the records and made to keep pace. */
+  /**
+   * The probability, after each entry, that a new machine is restored from the stored records and then compared with
+   * the reference on the following entries.
+   */
   restores: number
-  /** The chance that a node's hash is taken after an entry. Taking it always would hide what only a checkpoint does. */
+  /**
+   * The probability that a node's state hash is checked after an entry. Hashing after every entry would hide bugs in
+   * work that otherwise only a checkpoint does.
+   */
   hashes: number
 }
 
@@ -20,7 +26,7 @@ function run(machine: Machine, { stamp, data }: Entry): string {
   return JSON.stringify(machine.apply(stamp, data === '' ? [] : (JSON.parse(data) as Command[])))
 }
 
-/** All that can be seen of a machine without changing it. */
+/** Serializes what can be observed of a machine without changing it. */
 function viewOf(machine: Machine): string {
   return JSON.stringify([
     machine.nextDue,
@@ -29,9 +35,12 @@ function viewOf(machine: Machine): string {
   ])
 }
 
-/** Holds every node, and a machine restored at random, to a reference that applies each entry once and never stops. */
+/**
+ * Checks that the state machine is deterministic. Every node, and a machine that is restored at random points, is
+ * compared with a reference machine that applies each entry once and never restarts.
+ */
 export class ReplicationChecks {
-  /** It has applied every entry that any node has. */
+  /** The reference machine has applied every entry that any node has applied. */
   readonly reference: Machine
   private readonly outcomes: { entry: Entry; notices: string; hash: string }[] = []
   private readonly records: Map<string, string>
@@ -45,7 +54,7 @@ export class ReplicationChecks {
   ) {
     this.reference = new Machine(records)
     this.records = new Map(records)
-    // Records that a cluster is founded with stand for its first entry.
+    // The records with which a cluster is bootstrapped count as the outcome of its first entry.
     if (checkpoint.index > 0)
       this.outcomes.push({ entry: { ...checkpoint, data: '' }, notices: '', hash: checkpoint.hash })
   }
@@ -54,7 +63,7 @@ export class ReplicationChecks {
     return this.outcomes.length
   }
 
-  /** Gives the reference the next entry, and returns the records that it changed. */
+  /** Applies the next entry to the reference machine, and returns the records that changed. */
   commit(entry: Entry): RecordChange[] {
     check(entry.index === this.committed + 1, 'no entry is skipped', () => `entry ${this.committed + 1}`)
     const notices = run(this.reference, entry)

@@ -13,12 +13,17 @@ function effectsOf(change: MemberChange): string[] {
   return [additionOf(change.member.key), ...(change.replaces === undefined ? [] : [removalOf(change.replaces)])]
 }
 
-/** Holds the changes of members that happen to what their clients asked for and were told. */
+/**
+ * Checks that the membership changes which happen agree with what clients requested and with the responses that they
+ * got.
+ */
 export class RequestChecks {
-  /** By effect: how many requests for it have been sent and not refused, and when the first was sent. */
+  /**
+   * For each addition or removal: how many requests for it have been sent and not refused, and when the first was sent.
+   */
   private readonly asked = new Map<string, { standing: number; since: number }>()
   private readonly happened = new Set<string>()
-  /** By name: the last term that it led. */
+  /** The last term in which each node was the leader, by the node's name. */
   private readonly led = new Map<string, number>()
 
   constructor(private readonly cluster: SimCluster) {
@@ -26,7 +31,7 @@ export class RequestChecks {
     const noteLeader = ({ name, replica: { raft } }: SimNode): void => {
       if (raft.leadership) this.led.set(name, Math.max(raft.term, this.led.get(name) ?? 0))
     }
-    // A leader that is alone sends nothing, so only its writes show it.
+    // The leader of a one-node cluster sends no messages, so only its disk writes reveal it.
     cluster.on('elected', noteLeader).on('syncing', noteLeader)
     cluster.on('proposed', (leader, next) => this.proposed(leader, next))
     cluster.on('committed', ({ membership }) => {
@@ -41,7 +46,7 @@ export class RequestChecks {
     return this.stands(removalOf(id))
   }
 
-  /** Once for a call, however many copies its client sends. */
+  /** Records a request. Call this once for each call, however many copies the client sends. */
   sent(change: MemberChange): void {
     for (const effect of effectsOf(change)) {
       const { standing, since } = this.asked.get(effect) ?? { standing: 0, since: this.cluster.now }
@@ -64,7 +69,7 @@ export class RequestChecks {
     }
   }
 
-  /** `term` is that of an entry that was committed before the call. */
+  /** Checks an acknowledged leadership transfer. `term` is the term of an entry that was committed before the call. */
   transferred(to: string, term: number): void {
     const how = (): string => `a transfer to ${to} was acknowledged, and it has not led since term ${term} began`
     check((this.led.get(to) ?? 0) >= term, 'no lost write', how)

@@ -1,9 +1,9 @@
 import { check } from '../violation.js'
 
-/** A count of tokens in the cluster, bounded by what clients were told of the calls that add to it. */
+/** Tracks the lower and upper bound on a count of tokens, from the responses to the calls that add to it. */
 export class Total {
   acknowledged = 0
-  /** Calls that are acknowledged, under way, or in doubt. */
+  /** The upper bound: the number of calls that are acknowledged, in flight, or have an unknown outcome. */
   possible = 0
 
   constructor(readonly name: string) {}

@@ -1,0 +1,10 @@
+/** The options that define one run. */
+export interface RunOptions {
+  seed: number
+  /** How long faults are injected, in milliseconds. */
+  duration: number
+  nodes: number
+  clients: number
+  faults: string[]
+  workloads: string[]
+}

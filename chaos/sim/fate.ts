@@ -1,0 +1,2 @@
+/** Says what a power cut does to one unsynced write. */
+export type Fate = 'lost' | 'torn' | 'kept'
