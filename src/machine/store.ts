@@ -1,7 +1,7 @@
-import { hash } from 'node:crypto'
 import { ShardedMap } from '../base/sharded-map.js'
 import { type Change, MemoryMeter } from './memory/meter.js'
 import type { Sizing } from './memory/sizing.js'
+import { type RecordDigest, StateHash, tableOfKey } from './state-hash.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
@@ -10,40 +10,12 @@ export type RecordChange = [key: string, value: string | null]
 
 type Id = string | number
 
-const HASH_BYTES = 6
-const HASH_MODULUS = 2 ** (8 * HASH_BYTES)
 const ROWS_PER_STEP = 1024
 /** What the store itself keeps for each row: its id, its digest and its size. */
 export const ROW_BYTES = 150
 
-/** The text of a refusal is for people. Two releases may word it differently, and their states must still agree. */
-const WORDING = /"(?:message|reason|cause)":"[^"\\]*(?:\\.[^"\\]*)*"/g
-
-function digestOf(key: string, value: string): number {
-  return parseInt(hash('sha1', `${key}\n${value.replace(WORDING, '')}`).slice(0, 2 * HASH_BYTES), 16)
-}
-
-/** The state hash: a sum of record digests, which does not depend on any order. */
-export class StateSum {
-  private sum = 0
-
-  add(digest: number): void {
-    const sum = this.sum + digest
-    this.sum = sum - HASH_MODULUS * Math.floor(sum / HASH_MODULUS)
-  }
-
-  addRecords(records: StateRecord[]): void {
-    for (const [key, value] of records) this.add(digestOf(key, value))
-  }
-
-  toString(): string {
-    return this.sum.toString(16).padStart(2 * HASH_BYTES, '0')
-  }
-}
-
 /** What the store remembers of a record as it was last encoded. */
-interface Encoded {
-  digest: number
+interface Encoded extends RecordDigest {
   bytes: number
 }
 
@@ -96,7 +68,7 @@ export class Store {
   /** A table that has been loaded, and that this version does not have. */
   private unknownTable: string | undefined
   private unsaved = new Map<string, string | null>()
-  private readonly sum = new StateSum()
+  private readonly stateHash = new StateHash()
 
   /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
   table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void, sizing: Sizing<Row>): Table<Row> {
@@ -117,13 +89,11 @@ export class Store {
   /** Takes some of the records of a checkpoint or snapshot, each once, before anything has been saved. */
   load(records: Iterable<StateRecord>): void {
     for (const [key, value] of records) {
-      const name = key.slice(0, key.indexOf(':'))
+      const name = tableOfKey(key)
       const shelf = this.shelves.get(name)
-      const digest = digestOf(key, value)
-      this.sum.add(digest)
+      const encoded = this.addToHash(key, value, 0)
       if (shelf) {
         const row: unknown = JSON.parse(value)
-        const encoded = { digest, bytes: 0 }
         shelf.loaded.push({ row, encoded })
         shelf.encoded.set(shelf.idOf(row as never), encoded)
       } else this.unknownTable ??= name
@@ -175,7 +145,10 @@ export class Store {
         // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
         const key = `${name}:${JSON.stringify(id)}`
         const value = row === null ? null : JSON.stringify(row)
-        this.account(shelf, id, value === null ? undefined : { digest: digestOf(key, value), bytes })
+        const previous = shelf.encoded.get(id)
+        if (previous) this.stateHash.remove(previous)
+        if (value === null) shelf.encoded.delete(id)
+        else shelf.encoded.set(id, this.addToHash(key, value, bytes))
         this.unsaved.set(key, value)
         shelf.dirty.delete(id)
       }
@@ -184,7 +157,7 @@ export class Store {
 
   hash(): string {
     this.encode(Infinity)
-    return this.sum.toString()
+    return this.stateHash.toString()
   }
 
   /** Everything that has changed since the last call. */
@@ -201,9 +174,9 @@ export class Store {
     return total
   }
 
-  private account({ encoded }: Shelf, id: Id, record: Encoded | undefined): void {
-    this.sum.add((record?.digest ?? 0) - (encoded.get(id)?.digest ?? 0))
-    if (record) encoded.set(id, record)
-    else encoded.delete(id)
+  private addToHash(key: string, value: string, bytes: number): Encoded {
+    const { digest, version1Digest } = this.stateHash.add(key, value)
+    // The store keeps one of these objects for each row, so it leaves out a field that most rows do not need.
+    return version1Digest === undefined ? { digest, bytes } : { digest, bytes, version1Digest }
   }
 }

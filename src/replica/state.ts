@@ -2,7 +2,7 @@
 import { messageOf } from '../base/assert.js'
 import { DamageError } from '../base/damage.js'
 import type { Machine, Notice } from '../machine/machine.js'
-import { StateSum } from '../machine/store.js'
+import { StateHash } from '../machine/state-hash.js'
 import type { Entry } from '../raft/types.js'
 import type { Command } from '../wire/commands.js'
 import type { Checkpoint, Disk, SnapshotReader, StateRecord } from './ports.js'
@@ -22,11 +22,11 @@ export function verified(machine: Machine, checkpoint: Pick<Checkpoint, 'hash' |
  */
 export async function openVerified(disk: Pick<Disk, 'openSnapshot'>): Promise<SnapshotReader> {
   const reader = await disk.openSnapshot()
-  const sum = new StateSum()
+  const hash = new StateHash()
   const next = async (maxBytes: number): Promise<StateRecord[]> => {
     const records = await reader.next(maxBytes)
-    sum.addRecords(records)
-    if (records.length === 0) checkHash(sum.toString(), reader.checkpoint)
+    for (const [key, value] of records) hash.add(key, value)
+    if (records.length === 0) checkHash(hash.toString(), reader.checkpoint)
     return records
   }
   return { ...reader, next }

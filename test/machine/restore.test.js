@@ -98,13 +98,3 @@ t.test('timers agree with a plain map', async (t) => {
 t.test('state with a table of a newer version is refused', async (t) => {
   t.throws(() => new Machine([['novelty:1', '{}']]), /table "novelty" of a newer version/)
 })
-
-t.test('the wording of a refusal is no part of the state hash, and its code is', async (t) => {
-  const hashOf = (code, message) => {
-    const machine = new Machine()
-    machine.store.load([['recall:"1/1"', JSON.stringify({ lease: 1, seq: 1, error: { message, code } })]])
-    return machine.store.hash()
-  }
-  t.equal(hashOf('REVOKED', 'taken "back" \\'), hashOf('REVOKED', 'revoked'))
-  t.not(hashOf('REVOKED', 'revoked'), hashOf('CLOSED', 'revoked'))
-})

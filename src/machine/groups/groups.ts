@@ -246,11 +246,14 @@ export class Groups {
   }
 
   /** A group whose messages all fail must not fill the memory with their causes. */
-  private keptOf(given: string): Cause {
+  private keptOf(cause: string): Cause {
     const { memory, messages } = this.engine
-    if (!memory.isEnforced || textBytes(given) <= WORDING_BYTES) return { cause: given }
-    const causeBytes = textBytes(given)
-    return messages.quotas.hasRoomToSpare ? { cause: given, causeBytes } : { cause: shortened(given) }
+    if (!memory.isEnforced) return { cause }
+    const causeBytes = textBytes(cause)
+    if (causeBytes <= WORDING_BYTES) return { cause, given: true }
+    return messages.quotas.hasRoomToSpare
+      ? { cause, causeBytes, given: true }
+      : { cause: shortened(cause), given: true }
   }
 
   private findInstance(lease: number, seq: number): Instance {

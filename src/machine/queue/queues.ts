@@ -31,9 +31,11 @@ export interface Item {
   causeBytes?: number
   /** It is parked because a handler emitted it and no group matched its topic. */
   unmatched?: true
+  /** Present if a handler wrote the `cause`, which the state hash then covers. */
+  given?: true
 }
 
-export type Cause = Required<Pick<Item, 'cause'>> & Pick<Item, 'causeBytes'>
+export type Cause = Required<Pick<Item, 'cause'>> & Pick<Item, 'causeBytes' | 'given'>
 
 /** Adding an item to a queue, or removing one, takes this much of an entry's work limit. */
 const UNITS_PER_ITEM = 0.25

@@ -13,7 +13,7 @@ interface History {
   causeBytes?: number
 }
 
-export type Happening = Omit<EventRow, 'order' | 'at'>
+export type Happening = Omit<EventRow, 'order' | 'at' | 'given'>
 
 /** The time of the step that is being applied, and the dating of events. Nothing but display depends on a date. */
 export class Chronicle {
@@ -46,7 +46,8 @@ export class Chronicle {
     }
     const at = Math.round(this.now + this.row.offset)
     const order = this.counters.next('arrival')
-    const event = { order, at, type, attempt, by, token, cause: cause && this.keptOf(cause, row) }
+    const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.keptOf(cause, row) }
+    if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
     // A first `push` would make room for 17, and most histories of a backlog hold one.
     row.history = row.history.concat(event)
     if (row.history.length > (this.memory.isNearCeiling ? FEW_EVENTS : LIMITS.taskEvents)) row.history.shift()

@@ -14,7 +14,11 @@ export interface VersionRow {
 }
 
 /** It never changes, so it may leave keys out. */
-export type EventRow = Omit<RunEvent, 'task'> & { order: number }
+export type EventRow = Omit<RunEvent, 'task'> & {
+  order: number
+  /** Present if a caller wrote the `cause`, which the state hash then covers. */
+  given?: true
+}
 
 export interface RunRow {
   number: number

@@ -90,7 +90,7 @@ function listHistory({ row, stages, tasks }: Run): Listing<RunEvent> {
     return entriesOf(
       merged(histories, ({ order }) => order),
       ({ order }) => [order],
-      (event) => [omit(event, 'order')],
+      (event) => [omit(omit(event, 'order'), 'given')],
     )
   }
 }
