@@ -12,12 +12,15 @@ interface Parts {
   operations: Operations
   deferred: DeferredBatches
   work: WorkLimit
-  /** Sets the wall clock by which the histories of runs are dated. */
+  /** Sets the reading of the wall clock with which the events in the histories of runs are dated. */
   setWall(wall: number | undefined): void
   tell(client: string, event: LeaseEvent): void
 }
 
-/** Runs each lease's numbered operations exactly once and in order, in the entry that brings them or in a later one. */
+/**
+ * Runs the batches of numbered operations that clients send. Each operation of a lease runs exactly once and in order,
+ * either in the entry that brings it or, if that entry has overrun its work limit, in a later one.
+ */
 export class Batches {
   constructor(private readonly parts: Parts) {}
 
@@ -25,6 +28,7 @@ export class Batches {
     return this.parts.deferred.next !== undefined
   }
 
+  /** Runs a batch from the log. If the lease already has deferred operations, the new ones are deferred behind them. */
   execute(lease: Lease, batch: Extract<Command, { type: 'batch' }>, now: number): void {
     const { leases, deferred, work } = this.parts
     const isBehind = deferred.has(lease.id)
@@ -33,7 +37,7 @@ export class Batches {
     if ((isBehind || work.isOverrun) && lease.next < batch.seq + batch.operations.length) deferred.add(lease, batch)
   }
 
-  /** Gives the deferred batches their turns, until the work limit is overrun. */
+  /** Runs the deferred batches in turn, until none is left or the work limit is overrun. */
   resume(now: number): void {
     const { leases, tokens, deferred, work } = this.parts
     for (let batch; !work.isOverrun && (batch = deferred.next); work.spend()) {
@@ -43,13 +47,17 @@ export class Batches {
       if (lease.token === null || tokens.get(lease.token)) {
         this.run(lease, seq, operations.length, now, (at) => JSON.parse(operations[at] ?? 'null') as Operation | null)
       }
-      // A batch that stopped for any other reason is dropped, as it would have been at once. Its client sends it again.
+      // A batch that stopped for any reason but the work limit is dropped, as it would have been if it had not been
+      // deferred. Its client sends the unanswered operations again.
       if (work.isOverrun) deferred.advance(batch, lease.next)
       else deferred.remove(lease.id)
     }
   }
 
-  /** Runs the operations that are next in sequence, and answers all of the batch that has run, now or before. */
+  /**
+   * Runs the operations that are next in the lease's sequence. It then sends the replies to all of the batch's
+   * operations that have run, whether now or earlier.
+   */
   private run(
     lease: Lease,
     seq: number,

@@ -7,27 +7,31 @@ import type { WorkLimit } from './work.js'
 
 interface CleanupRow<Details = unknown> {
   kind: string
-  /** What is being cleaned up. A kind has one cleanup for each subject. */
+  /** The thing that is being cleaned up, such as a lease's id. Each kind has at most one cleanup for a subject. */
   subject: string
   details: Details
-  /** Unfinished cleanups go on in this order. */
+  /**
+   * The position among the unfinished cleanups, of which the lowest is resumed first. It is 0 until the row is stored.
+   */
   order: number
 }
 
 /**
- * Does the work of a cleanup, and yields after each unit of it. When the work limit is reached the generator is dropped,
- * and a later entry makes a new one, exactly as a replica would that has restarted. So it must find what is left from
- * the state alone, and quickly. It may record its progress in `details`.
+ * A generator that does the work of a cleanup, and yields after each unit of work.
+ *
+ * When the work limit is reached the generator is dropped, and a later entry creates a new one, exactly as a restarted
+ * replica would. The generator must therefore find the remaining work from the state alone, and quickly. It may record
+ * its progress in `details`, which is stored.
  */
 export type Steps<Details> = (subject: string, details: Details, now: number) => Iterator<unknown>
 
-/** One kind of cleanup, as the part of the machine that defined it sees it. */
+/** The handle through which a part of the machine starts and inspects the cleanups of a kind that it has defined. */
 export interface Cleanup<Details> {
-  /** Does as much as the work limit allows now, and leaves the rest to later entries. */
+  /** Does as much of the cleanup as the work limit allows now, and leaves the rest to later entries. */
   start(subject: string, details: Details): void
-  /** Leaves all of it to later entries. */
+  /** Leaves the whole cleanup to later entries. */
   postpone(subject: string, details: Details): void
-  /** The details of the subject's cleanup, until that has finished. */
+  /** Returns the details of the subject's cleanup, or undefined if the subject has no unfinished cleanup. */
   pending(subject: string): Details | undefined
   all(): Iterable<{ subject: string; details: Details }>
 }
@@ -35,8 +39,9 @@ export interface Cleanup<Details> {
 const ROW_BYTES = 300 + WORDING_BYTES
 
 /**
- * Steps whose size has no bound, such as ending a lease that has 100,000 grants. Each is done in pieces over several
- * entries, so that heartbeats and renewals get through in between. Most finish at once, and never need a record.
+ * Runs work whose size has no bound, such as ending a lease that has 100,000 grants. Such a cleanup is done in pieces
+ * over several entries, so that heartbeats and renewals get through in between. Most cleanups finish in the entry that
+ * starts them, and are never stored.
  */
 export class Cleanups {
   /** The log time of the entry that is being applied. */
@@ -45,7 +50,10 @@ export class Cleanups {
   private readonly kinds = new Map<string, { steps: Steps<never>; bySubject: Map<string, CleanupRow> }>()
   private readonly unfinished = new Ranked<CleanupRow>()
 
-  /** Make it before the tables whose restore consults it. */
+  /**
+   * Tables are restored in the order of their creation, so create this before any table whose restore looks at
+   * cleanups.
+   */
   constructor(
     store: Store,
     private readonly counters: Counters,
@@ -66,6 +74,7 @@ export class Cleanups {
     return this.unfinished.size
   }
 
+  /** Registers a kind of cleanup. The name of the kind is stored in rows, so it must never change. */
   define<Details extends object>(kind: string, steps: Steps<Details>): Cleanup<Details> {
     const bySubject = new Map<string, CleanupRow<Details>>()
     this.kinds.set(kind, { steps, bySubject })
@@ -82,7 +91,7 @@ export class Cleanups {
     }
   }
 
-  /** Goes on with the unfinished cleanups, oldest first. */
+  /** Continues the unfinished cleanups, oldest first, until the work limit is reached. */
   resume(): void {
     for (let row; !this.work.isSpent && (row = this.unfinished.first); this.work.spend()) this.run(row)
   }

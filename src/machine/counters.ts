@@ -2,12 +2,20 @@ import { COUNTERS_SIZING } from './memory/sizing.js'
 import type { Store, Table } from './store.js'
 
 interface CounterRow {
+  /** The id of the latest lease. */
   lease: number
+  /**
+   * The latest fencing token. The same counter gives ids to messages, uploads, runs and incidents, and positions to the
+   * items of queues.
+   */
   fence: number
+  /** The latest arrival number. These numbers order requests, participants, leases, jobs and unfinished work. */
   arrival: number
 }
 
-/** The cluster-wide counters. They outlive whatever they number, so no number is used twice. */
+/**
+ * The cluster-wide counters. They are stored apart from the things that they number, so no number is ever used twice.
+ */
 export class Counters {
   private readonly table: Table<CounterRow>
   private row: CounterRow = { lease: 0, fence: 0, arrival: 0 }

@@ -5,27 +5,30 @@ import type { Counters } from './counters.js'
 import type { Store, Table } from './store.js'
 
 /**
- * In characters. Once a lease or the cluster has this much deferred, further batches are dropped and their clients send
- * them again. Each lease is always allowed a few operations, so that heavy users cannot shut out a light one.
+ * The bounds on deferred operations, in characters of JSON. Once a lease has `ofOneLease` deferred, or the cluster has
+ * `inAll`, further operations are dropped and their clients send them again. Each lease may always have `assured`, so
+ * that heavy users cannot shut out a light one.
  */
 const MOST_LENGTH = { ofOneLease: 1024 * 1024, inAll: 4 * 1024 * 1024, assured: 1024 }
 
 export interface DeferredBatch {
   lease: number
-  /** The number of the first operation. */
+  /** The sequence number of the first operation. */
   seq: number
-  /** As JSON, which is cheap to store and to measure. */
+  /** The operations as JSON text, which is cheap to store and to measure. */
   operations: string[]
+  /** The total length of `operations`, in characters. */
   length: number
-  /** The wall clock that came with the batch, for the histories of runs. */
+  /** The reading of the wall clock that came with the batch, with which the histories of runs are dated. */
   wall: number | null
-  /** The lowest goes first. */
+  /** The batch's position in the rotation. The batch with the lowest number runs next. */
   turn: number
 }
 
 /**
- * Operations that are in the log, but that their entry had no time for. Clients with such operations take turns in the
- * following entries, so a thousand expensive calls in one batch delay their own client and nobody else.
+ * Stores the operations that are in the log, but that their entry had no time to run. The leases that have such
+ * operations take turns in the following entries, so a thousand expensive calls in one batch delay only their own
+ * client.
  */
 export class DeferredBatches {
   private readonly table: Table<DeferredBatch>
@@ -57,7 +60,7 @@ export class DeferredBatches {
     return this.byLease.has(lease)
   }
 
-  /** Keeps those of a batch's operations that directly follow what the lease has applied or deferred. */
+  /** Defers the operations of a batch that directly follow the last one that the lease has applied or deferred. */
   add(lease: { id: number; next: number }, sent: { seq: number; operations: Operation[]; wall?: number }): void {
     const batch = this.byLease.get(lease.id) ?? this.emptyBatch(lease.id, lease.next)
     const from = batch.seq + batch.operations.length - sent.seq
@@ -74,7 +77,7 @@ export class DeferredBatches {
     this.keep(batch)
   }
 
-  /** Drops the operations below `next`, which have been applied, and sends the rest to the back of the line. */
+  /** Drops the operations below `next`, which have been applied, and moves the batch to the end of the rotation. */
   advance(batch: DeferredBatch, next: number): void {
     this.remove(batch.lease)
     for (const text of batch.operations.splice(0, next - batch.seq)) batch.length -= text.length

@@ -3,10 +3,11 @@ import { present } from '../base/assert.js'
 interface Entry<Owner, Key> {
   owner: Owner
   key: Key
+  /** The entry's index in the heap's array. */
   slot: number
 }
 
-/** One key for each owner, with the lowest first. */
+/** A binary min-heap in which each owner has one key. An owner's key can be changed or removed in logarithmic time. */
 export class Heap<Owner, Key> {
   private readonly entries: Entry<Owner, Key>[] = []
   private readonly byOwner = new Map<Owner, Entry<Owner, Key>>()
@@ -41,6 +42,7 @@ export class Heap<Owner, Key> {
     return this.compareKeys(a.key, b.key) || (this.breakTie?.(a.owner, b.owner) ?? 0)
   }
 
+  /** Moves an entry up or down from its slot until the heap is in order again. */
   private settle(entry: Entry<Owner, Key>): void {
     const { entries } = this
     for (;;) {

@@ -8,29 +8,40 @@ import { Timers } from './timers.js'
 
 export interface Lease {
   id: number
+  /** The id of the client that opened the lease. Only that client may use it. */
   client: string
   address: string
-  /** The id of the token under which it was opened. */
+  /** The id of the access token under which the lease was opened. */
   token: string | null
   arrival: number
   ttl: number
+  /** The log time at which the lease expires unless it is renewed. */
   deadline: number
-  /** The next sequence number to apply. */
+  /** The sequence number of the next operation to apply. */
   next: number
-  /** The replies to the numbers just below `next`, until the client acknowledges them. */
+  /** The replies to the operations just below `next`. They are kept until the client acknowledges them. */
   replies: Reply[]
-  /** The lease has ended, and its row stays only until all that it had has been cleaned up. */
+  /** Set once the lease has ended. The row then stays only until everything that the lease had has been cleaned up. */
   ended?: true
 }
 
-/** When memory is short and leases take this share of the budget, each may have only a few unacknowledged replies. */
+/**
+ * When memory is short and leases take more than this share of the budget, each lease may have only `FEW_REPLIES`
+ * unacknowledged replies.
+ */
 const CROWDED_SHARE = 1 / 8
 const FEW_REPLIES = 8
 
-/** A workflow's task asks under a negative number, which is no lease's. */
+/**
+ * Whether a request's `lease` stands for a workflow's task. Tasks ask under negative numbers, which no real lease has.
+ */
 export const isTicket = (lease: number): boolean => lease < 0
 
-/** Proof of life, and the record that makes each operation take effect exactly once. */
+/**
+ * Holds the leases of all clients. A lease shows that its client is alive, because it expires unless the client renews
+ * it. A lease also records its next sequence number and its recent replies, which makes each operation take effect
+ * exactly once.
+ */
 export class Leases {
   private readonly table: Table<Lease>
   private readonly byId = new Map<number, Lease>()
@@ -61,12 +72,12 @@ export class Leases {
     return [...this.byId.values()].sort((a, b) => a.id - b.id)
   }
 
-  /** Also finds a lease that has ended and is being cleaned up. */
+  /** Returns the lease with this id, even if it has ended and is still being cleaned up. */
   get(id: number): Lease | undefined {
     return this.byId.get(id)
   }
 
-  /** The lease, if it is this client's and has not ended. */
+  /** Returns the lease only if it belongs to this client and has not ended. */
   of(client: string, id: number): Lease | undefined {
     const lease = this.byId.get(id)
     return lease?.client === client && !lease.ended ? lease : undefined
@@ -86,19 +97,20 @@ export class Leases {
     this.forgetReplies(lease, ack)
   }
 
-  /** For an operation whose caller does not number them. */
+  /** Assigns the next sequence number to an operation of an HTTP caller, who does not number its operations. */
   takeNumber(lease: Lease): number {
     this.table.save(lease)
     return lease.next++
   }
 
+  /** Marks the lease as ended. The caller must then clean up what the lease had, and `remove` it. */
   end(lease: Lease): void {
     lease.ended = true
     this.deadlines.delete(lease)
     this.table.save(lease)
   }
 
-  /** For a lease that has ended, once nothing refers to it. */
+  /** Deletes a lease that has ended. Call it only when nothing refers to the lease any more. */
   remove(lease: Lease): void {
     this.byId.delete(lease.id)
     this.table.delete(lease)
@@ -109,8 +121,16 @@ export class Leases {
   }
 
   /**
-   * Runs operations for as long as `operationWith` has the next in sequence. Returns the replies to those of a batch's
-   * numbers that have run, now or before. A batch that has overtaken a lost one does nothing, and its client sends both again.
+   * Runs operations for as long as `operationWith` supplies the next one in the lease's sequence. Returns the replies
+   * that are still kept for the batch's `count` numbers from `seq` on, whether those operations ran now or earlier.
+   *
+   * The sequence numbers make it safe for a client to send a batch again:
+   *
+   * 1. The client sends operation 5, which is applied, but the reply is lost.
+   * 2. The client sends operation 5 again. The lease's `next` is already 6, so only the stored reply is returned.
+   *
+   * A batch that has overtaken a lost batch does not contain `next`. It therefore does nothing, and the client sends
+   * both again.
    */
   runOnce(
     lease: Lease,
@@ -130,12 +150,16 @@ export class Leases {
     return { seq: from, replies: lease.replies.slice(from - oldest, Math.max(0, seq + count - oldest)) }
   }
 
+  /** Drops the replies below the sequence number `ack`, which the client has received. */
   forgetReplies(lease: Lease, ack: number): void {
     lease.replies.splice(0, Math.max(0, ack - (lease.next - lease.replies.length)))
     this.table.save(lease)
   }
 
-  /** Even a refusal takes memory until it is acknowledged, so refusing new work alone would not bound the replies. */
+  /**
+   * Whether each lease is limited to a few unacknowledged replies. Even a refusal takes memory until it is
+   * acknowledged, so refusing new work would not be enough to bound the replies.
+   */
   private get isCrowded(): boolean {
     const { memory } = this
     return memory.isNearCeiling && memory.usedBy('leases') > CROWDED_SHARE * memory.budget

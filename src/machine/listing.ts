@@ -1,31 +1,35 @@
-// The building blocks of lists that are read page by page.
+// This file has the building blocks of the lists that clients read page by page.
 import type { Ranked } from '../base/ranked.js'
 import { SortedList } from '../base/sorted-list.js'
 import { PetrelError, quote } from '../wire/errors.js'
 import type { Sectioned } from '../wire/lists.js'
 
 /**
- * The sort key of an entry. It is the same on every node and never changes while the entry exists, so a reader that
- * resumes after a position sees no entry twice and misses none that stays. The empty position is the start of the list.
+ * The sort key of an entry. A position is the same on every node and never changes while the entry exists. A reader
+ * that resumes after a position therefore sees no entry twice, and misses none that stays in the list. The empty
+ * position is the start of the list.
  */
 export type Position = (string | number)[]
 
 export interface ListEntry<Item> {
   position: Position
-  /** Builds the entry's items, of which it has none if a filter leaves it out. */
+  /** Builds the entry's items. An entry that a filter leaves out has none. */
   items(): Item[]
 }
 
 /**
- * Gives the entries after a position, each at little cost. Entries that a filter leaves out are given too, so that the
- * reader can bound how many it examines. The state must not change during the iteration.
+ * A function that yields the entries after a position, each at little cost. It also yields the entries that a filter
+ * leaves out, so that the reader can bound how many it examines. The state must not change during the iteration.
  */
 export type Listing<Item> = (after: Position) => Iterable<ListEntry<Item>>
 
 export const foreignCursor = (): PetrelError =>
   new PetrelError('INVALID', 'the cursor does not come from a page of this list')
 
-/** One key of a position, which a caller may have made up. `start` comes before every key, and has their type. */
+/**
+ * Returns one key of a position, or `start` if the position has none there. `start` must sort before every key and have
+ * the same type. A client may have made the position up, so a key of another type is refused.
+ */
 export function keyAt(position: Position, index: number, start: number): number
 export function keyAt(position: Position, index: number, start: string): string
 export function keyAt(position: Position, index: number, start: string | number): string | number {
@@ -42,7 +46,7 @@ export function* entriesOf<Source, Item>(
   for (const source of sources) yield { position: positionOf(source), items: () => itemsOf(source) }
 }
 
-/** A listing of an array whose elements keep their indexes. */
+/** Lists an array, using the indexes as positions. The elements must therefore keep their indexes between pages. */
 export function arrayListing<Source, Item>(sources: Source[], itemOf: (source: Source) => Item): Listing<Item> {
   return function* (after) {
     for (let index = Math.max(0, keyAt(after, 0, -1) + 1); index < sources.length; index++)
@@ -52,7 +56,9 @@ export function arrayListing<Source, Item>(sources: Source[], itemOf: (source: S
 
 export const singleListing = <Item>(build: () => Item): Listing<Item> => arrayListing([null], build)
 
-/** Joins several listings into one, in the order of their keys. With `only`, the others are passed over. */
+/**
+ * Joins several listings into one, in the order of the keys of `sections`. With `only`, just that section is listed.
+ */
 export function sectionedListing<S>(
   sections: { [Section in keyof S]: Listing<S[Section]> },
   only?: string,
@@ -71,7 +77,7 @@ export function sectionedListing<S>(
   }
 }
 
-/** The items of a `Ranked` whose keys are above a number. */
+/** Yields the items of a sorted map whose keys are above `key`. */
 export function* above<T>(ranked: Ranked<T> | undefined, key: number, keyOf: (item: T) => number): Generator<T> {
   for (let item = ranked?.above(key); item !== undefined; item = ranked?.above(keyOf(item))) yield item
 }
@@ -91,5 +97,5 @@ export function* merged<T>(sequences: Iterator<T>[], keyOf: (item: T) => number)
   }
 }
 
-/** All items at once, however many. A node must not call this for a client: it reads pages. */
+/** Returns all items at once, however many there are. A node must read pages for its clients, and never call this. */
 export const allOf = <Item>(listing: Listing<Item>): Item[] => [...listing([])].flatMap((entry) => entry.items())

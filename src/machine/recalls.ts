@@ -16,9 +16,13 @@ const recallOf = ({ seq, error, gone, worker }: RecallRow): Recall => ({
   ...(worker !== undefined && { worker }),
 })
 
-/** What the cluster has taken from clients that are alive. Each is kept until its client shows that it knows. */
+/**
+ * Holds the recalls that clients have not confirmed yet. A recall tells a live client that the cluster has taken
+ * something from it, such as a grant, a wait or an enrolment. The event that announces a recall can be lost, so the
+ * recall is stored and repeated in the answer to each renewal, until the client confirms it or its lease ends.
+ */
 export class Recalls {
-  /** All recalls by lease and then by number, for paged reads. */
+  /** All recalls by lease and then by sequence number, for paged reads. */
   readonly sorted = new SortedList<RecallRow>((a, b) => a.lease - b.lease || a.seq - b.seq)
   private readonly table: Table<RecallRow>
   private readonly byLease = new Map<number, Map<number, RecallRow>>()
@@ -26,12 +30,13 @@ export class Recalls {
   constructor(
     store: Store,
     private readonly announce: (lease: number, recall: Recall) => void,
-    /** Its client knows, or has lost its lease. */
+    /** Called with a recall's key when its client has confirmed the recall, or has lost its lease. */
     private readonly settled: (key: string) => void,
   ) {
     this.table = store.table<RecallRow>('recall', requestKeyOf, (row) => this.track(row), RECALL_SIZING)
   }
 
+  /** Stores a recall and announces it to the client. `gone` says that the grant has been ended or handed on already. */
   add({ lease, seq, worker }: { lease: number; seq: number; worker?: number }, error: Failure, gone?: true): void {
     const row = { lease, ...recallOf({ lease, seq, error, gone, worker }) }
     this.track(row)
@@ -39,7 +44,7 @@ export class Recalls {
     this.announce(lease, recallOf(row))
   }
 
-  /** For a revoked grant that has been ended without its holder. */
+  /** Tells the client that a revoked grant has now been ended without waiting any longer for its holder. */
   markGone(grant: { lease: number; seq: number }): void {
     const row = this.byLease.get(grant.lease)?.get(grant.seq)
     if (row) this.add(grant, row.error, true)
@@ -58,7 +63,9 @@ export class Recalls {
     return this.byLease.get(lease)?.get(seq)?.error
   }
 
-  /** Returns why it was recalled, if it was. */
+  /**
+   * Deletes a recall that its client has confirmed. Returns the reason for the recall, or undefined if there was none.
+   */
   confirm(lease: number, seq: number): Failure | undefined {
     const rows = this.byLease.get(lease)
     const row = rows?.get(seq)

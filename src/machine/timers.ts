@@ -1,8 +1,11 @@
 import { Heap } from './heap.js'
 
-/** Deadlines in log time, one for each owner. */
+/** A set of deadlines in log time, with at most one deadline for each owner. */
 export class Timers<Owner> extends Heap<Owner, number> {
-  /** Without `inOrder`, equal deadlines come out in an order that a restore changes, so all that are due must be taken. */
+  /**
+   * `inOrder` breaks ties between equal deadlines. Without it, ties come out in an order that differs after a restore,
+   * so the caller must take all owners that are due and must not depend on their order.
+   */
   constructor(private readonly inOrder?: (a: Owner, b: Owner) => number) {
     super((a, b) => a - b, inOrder)
   }
@@ -11,7 +14,10 @@ export class Timers<Owner> extends Heap<Owner, number> {
     return this.first?.key ?? Infinity
   }
 
-  /** Removes the `most` earliest of those that are due, and returns their owners in the order of `inOrder`. */
+  /**
+   * Removes up to `maxCount` of the earliest deadlines that are due. Returns their owners, sorted by `inOrder` if that
+   * is given.
+   */
   takeDue(now: number, most = Infinity): Owner[] {
     const owners: Owner[] = []
     for (let first; owners.length < most && (first = this.first) && first.key <= now;) {

@@ -14,14 +14,16 @@ export interface Token extends TokenView {
   digest: string
 }
 
-/** Secrets are long and random, so a quick hash without a salt is enough. */
+/** Hashes a token's secret. Secrets are long and random, so a quick hash without a salt is enough. */
 export const digestOfSecret = (secret: string): string => hash('sha256', secret)
 
 export const idOfDigest = (digest: string): string => digest.slice(0, ID_LENGTH)
 
-/** The tokens that clients may present, each known only by the digest of its secret. */
+/** Holds the access tokens that clients may present. The cluster stores only the digest of each token's secret. */
 export class Tokens {
-  /** Rises with each revocation on this node, so that connections are looked at only then. */
+  /**
+   * The number of revocations that this node has applied. Open connections are checked again only when it has risen.
+   */
   revocations = 0
   /** All tokens by name and then by id, for paged reads. */
   readonly sorted = new SortedList<Token>((a, b) => compareText(a.name, b.name) || compareText(a.id, b.id))
@@ -51,7 +53,7 @@ export class Tokens {
     return [...this.sorted].map(({ id, name, scope }) => ({ id, name, scope }))
   }
 
-  /** A node has one token, so a new one revokes the last. */
+  /** Creates a token. Each node has only one token, so a new token for a node revokes that node's previous one. */
   create({ name, digest, scope }: Omit<OperationOf<'create-token'>, 'type'>): void {
     const token = { id: idOfDigest(digest), name, scope, digest }
     if (this.byId.has(token.id)) throw new PetrelError('INVALID', 'a token with this secret exists')
@@ -61,7 +63,10 @@ export class Tokens {
     this.table.save(token)
   }
 
-  /** `keepAnAdmin`: the caller could not get in again without a token. */
+  /**
+   * Revokes every token that has this name or id. `keepAnAdmin` refuses to revoke the last admin token, and is set for
+   * a caller who could not get in again without one.
+   */
   revoke(nameOrId: string, keepAnAdmin: boolean): void {
     const all = [...this.byId.values()]
     const chosen = all.filter(({ id, name }) => id === nameOrId || name === nameOrId)

@@ -1,20 +1,27 @@
 import type { Settings } from './settings.js'
 
-/** However much the entry has done already, an operation may do this much, which covers an ordinary hand-off. */
+/**
+ * The units that an operation may use however much the entry has done already. They cover an ordinary release and the
+ * grant that follows it.
+ */
 const LEAST_FOR_AN_OPERATION = 8
-/** The same for a call that starts a cleanup, so that closing an ordinary session or lease is over when the call returns. */
+/**
+ * The units that an operation which starts a cleanup may use, so that an ordinary session or lease is fully closed when
+ * the call returns.
+ */
 const LEAST_FOR_A_CLEANUP = 128
 /** Operations are deferred to later entries once their phase has done this many times its allowance. */
 const OVERRUN_FACTOR = 8
-/** Compiling this much of a protocol or a workflow takes about as long as one unit. */
+/** Compiling this many characters of a protocol or a workflow takes about as long as one unit of work. */
 const COMPILED_CHARACTERS_PER_UNIT = 16
 
 /**
  * Bounds the work of applying one log entry, so that no entry keeps a node from its heartbeats and renewals. Work that
- * does not fit goes on in the entries that follow.
+ * does not fit continues in the entries that follow.
  *
  * A unit is about the cost of granting or ending one request. Every replica must stop at the same point, so only
- * effects on the replicated state may be counted: never time, and never steps through an index that a restore rebuilds.
+ * effects on the replicated state may be counted. Never count elapsed time, or steps through an index that a restore
+ * rebuilds.
  */
 export class WorkLimit {
   private left = Infinity
@@ -37,7 +44,10 @@ export class WorkLimit {
     return this.leftBeforeOverrun <= 0
   }
 
-  /** Each phase of an entry has an allowance of its own, so that a long job in one phase does not starve the others. */
+  /**
+   * Starts a phase of the entry. Each phase has its own allowance, so that a long job in one phase does not starve the
+   * others.
+   */
   beginPhase(allowance = this.allowance): void {
     this.left = allowance
     this.leftBeforeOverrun = OVERRUN_FACTOR * allowance

@@ -1,6 +1,9 @@
 import type { Link, LinkKind, Picture, PlaceFigure, StepFigure } from './picture.js'
 
-/** `layered` reads best. `loose` has straight lines and no frames, and costs far less on a large or tangled net. */
+/**
+ * The layout of a drawing. `layered` is the easiest to read. `loose` has straight lines and no frames, and takes far
+ * less time for a large or tangled net.
+ */
 export type Layout = 'layered' | 'loose'
 
 const INK = '#1f2933'
@@ -19,7 +22,10 @@ const LAYOUTS: Record<Layout, string> = {
   loose: 'layout=sfdp overlap=scale splines=false outputorder=edgesfirst',
 }
 
-/** Each kind has its own line or arrowhead, so that colour is never the only difference. */
+/**
+ * The style of each kind of link. Kinds differ in line, arrowhead or direction, so that colour is never the only
+ * difference.
+ */
 const LINK_STYLES: Record<LinkKind, [colour: string, attributes: string]> = {
   take: [INK, ''],
   give: [INK, ''],
@@ -29,7 +35,7 @@ const LINK_STYLES: Record<LinkKind, [colour: string, attributes: string]> = {
   preempts: ['#b45309', 'style=dotted penwidth=1.6 arrowhead=vee constraint=false'],
 }
 
-/** The picture in Graphviz's language. Each figure's id becomes the id of its SVG element. */
+/** Writes the diagram in Graphviz's DOT language. Each shape's id becomes the id of its SVG element. */
 export function toDot(picture: Picture, layout: Layout = 'layered'): string {
   const { title, notes, places, steps, links, frames } = picture
   const heading = [...rows(title, HEADING_COLUMNS, 16), ...noteRows(notes, HEADING_COLUMNS), GAP]
@@ -97,14 +103,20 @@ function rows(text: string, columns: number, size: number, colour = INK): string
   )
 }
 
-/** Breaks at blanks, and inside a word only if it is far too long. Graphviz refuses an empty line. */
+/**
+ * Breaks text into lines at spaces, and inside a word only if the word is far too long. Empty text becomes one space,
+ * because Graphviz refuses an empty line.
+ */
 function wrap(text: string, columns: number): string[] {
   const pieces = new RegExp(`\\S.{0,${columns - 1}}(?= |$)|\\S{1,${2 * columns}}`, 'gu')
   const lines = text.replace(/\s+/g, ' ').trim().match(pieces) ?? [' ']
   return lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES - 1), '…'] : lines
 }
 
-/** Graphviz reads XML in these labels, and then its own escapes such as \N. XML cannot hold a control character. */
+/**
+ * Escapes a user's text for a label. Graphviz reads a label first as XML, and then expands its own escapes such as \N.
+ * XML cannot hold control characters, so those are written out as their codes.
+ */
 function escape(text: string): string {
   return text
     .replace(/[\p{Cc}\p{Cs}\p{Bidi_Control}\ufffe\uffff]/gu, codeOf)

@@ -4,7 +4,7 @@ import type { ImportedNet } from './plain-net.js'
 export type LinkKind = 'take' | 'give' | 'hold' | 'need' | 'unless' | 'preempts'
 
 interface Figure {
-  /** Stays the same whatever the marking, and holds nothing that a user wrote. */
+  /** An id that stays the same whatever the marking. It holds no text from a user, so it needs no escaping. */
   id: string
   name: string
   notes: string[]
@@ -25,13 +25,13 @@ export interface Link {
   label: string
 }
 
-/** Encloses figures that belong together. A figure is in one frame at most. */
+/** A frame around shapes that belong together. A shape is in at most one frame. */
 export interface Frame {
   label: string
   members: string[]
 }
 
-/** What a drawing of a net shows, before any layout. */
+/** The content of a drawing of a net, before any layout. */
 export interface Picture {
   title: string
   notes: string[]

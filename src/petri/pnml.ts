@@ -8,10 +8,15 @@ import { childrenNamed, readXml, Refusal, type XmlElement } from './pnml/xml.js'
 
 export { PnmlError } from './pnml/xml.js'
 
-/** Each one is as long as the list of places, so without a limit a small file could fill the memory. */
+/**
+ * The most token counts in all final markings together. Each final marking has a count for every place, so without a
+ * limit a small file could fill the memory.
+ */
 const MAX_FINAL_MARKING_ENTRIES = 10_000_000
 
-/** Reads a place/transition net, or throws a PnmlError. */
+/**
+ * Reads a place/transition net from PNML, the XML format that Petri-net editors share. Throws a PnmlError if it cannot.
+ */
 export function readPnml(xml: string): ImportedNet {
   return readXml(xml, (root) => {
     const net = netIn(root)
@@ -43,7 +48,7 @@ export function readPnml(xml: string): ImportedNet {
 function capacitiesOf(places: XmlElement[], initial: Marking): Map<number, number> {
   const capacities = new Map<number, number>()
   places.forEach((place, at) => {
-    // PIPE writes 0 for no limit.
+    // The editor PIPE writes a capacity of 0 for a place that has no limit.
     const capacity = wholeNumber(labelOf(place, 'capacity') ?? '0', place, 'capacity')
     if (capacity === 0) return
     if ((initial[at] ?? 0) > capacity) throw new Refusal(place, `starts with more than its capacity of ${capacity}`)
@@ -52,7 +57,10 @@ function capacitiesOf(places: XmlElement[], initial: Marking): Map<number, numbe
   return capacities
 }
 
-/** Parallel arcs that move tokens add up. Among those that only test a place, the strictest decides. */
+/**
+ * Combines the arcs of one transition. Parallel arcs that move tokens add up. Among the arcs that only test a place,
+ * the strictest one decides.
+ */
 function transitionOf(arcs: PlainArc[], capacities: Map<number, number>): Transition {
   const ofKind = (kind: PlainArc['kind']): Arc[] => arcs.filter((arc) => arc.kind === kind)
   const taken = sumArcs(ofKind('input'))
@@ -74,7 +82,10 @@ function strictest(arcs: Arc[], pick: (a: number, b: number) => number): Arc[] {
   return [...weights].map(([place, weight]) => ({ place, weight }))
 }
 
-/** ProM and pm4py list final markings after the pages. Other tools label each place, as for the initial one. */
+/**
+ * Reads the final markings. The tools ProM and pm4py list them after the pages. Other tools put a label on each place,
+ * as they do for the initial marking.
+ */
 function finalsOf(flat: FlatNet, counts: TokenCounts): Marking[] {
   const finals = flat.finalMarkings.map((listed, at) => {
     if (at * flat.places.length > MAX_FINAL_MARKING_ENTRIES) throw new Refusal(listed, 'is one final marking too many')
@@ -92,7 +103,9 @@ function finalsOf(flat: FlatNet, counts: TokenCounts): Marking[] {
   return labelled.some((tokens) => tokens > 0) ? [...finals, labelled] : finals
 }
 
-/** Editors let nodes share a name or have none, and a trace must still say which one it means. */
+/**
+ * Gives each node a unique name. Editors let nodes share a name or have none, but a trace must say which node it means.
+ */
 function uniqueNames(nodes: XmlElement[]): string[] {
   const named = nodes.map((node) => ({ id: node.attributes.id ?? '', name: nameOf(node) ?? node.attributes.id ?? '' }))
   const uses = new Map<string, number>()

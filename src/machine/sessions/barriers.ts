@@ -5,12 +5,12 @@ import type { Request } from './rows.js'
 import type { SchedulerParts } from './scheduler.js'
 import type { Session } from './session.js'
 
-/** The one action of the barrier recipe. */
+/** The name of the barrier recipe's only action. */
 const WAIT = 'wait'
 
 /**
- * Opens barriers that have more parties than one entry can grant. A barrier has no tokens, so it is enough to decide in
- * one step who passes: the parties up to an arrival. They are then granted a few at a time.
+ * Opens barriers that have more parties than one log entry can grant. A barrier has no tokens, so one step only has to
+ * decide who passes: all parties up to an arrival number. A cleanup then grants those parties a few at a time.
  */
 export class LargeBarriers {
   private readonly openings: Cleanup<{ lastArrival: number }>
@@ -25,26 +25,27 @@ export class LargeBarriers {
       for (let party; (party = session?.gathering?.firstsOf(WAIT).first) && party.arrival <= lastArrival; yield) {
         grant(party, now)
       }
-      // The parties that came later may be enough to open it again.
+      // The parties that came later may be enough to open the barrier again.
       if (session) directory.touch(session)
     })
   }
 
-  /** Whether the session is a barrier that `open` must see to, in place of the forming of groups. */
+  /** Whether the session is a large barrier, for which the scheduler calls `open` instead of forming a group. */
   handles(session: Session): boolean {
     const { source } = session.row
     if (!('recipe' in source) || source.recipe !== 'barrier') return false
     return partiesOf(session) > this.parts.work.allowance || this.openings.pending(session.name) !== undefined
   }
 
-  /** Returns false if the barrier is complete, and it must be opened in a later entry. */
+  /** Opens the barrier if all its parties are waiting. Returns false if the opening must wait for a later entry. */
   open(session: Session): boolean {
     const waiting = session.gathering?.firstsOf(WAIT)
     if (!waiting || waiting.size < partiesOf(session) || this.openings.pending(session.name)) return true
     const { cleanups, leases, work, dropIfAbandoned } = this.parts
     if (work.isSpent || leases.nextDue <= cleanups.now) return false
     const parties = partiesOf(session)
-    // A party whose lease has ended must not count. Dropping one changes the session, so this is called again.
+    // A party whose lease has ended must not count. Dropping a party changes the session, so `open` is then called
+    // again.
     let hasDropped = false
     for (const party of cleanups.size > 0 ? waiting.take(-Infinity, parties) : []) {
       if (work.isSpent || !dropIfAbandoned(party)) continue
@@ -57,7 +58,7 @@ export class LargeBarriers {
     return true
   }
 
-  /** Whether the request has passed a barrier, and only has yet to be told. */
+  /** Whether a barrier has opened for the request, although the cleanup has not granted the request yet. */
   hasPassed({ parts: [part], arrival, wait }: Request): boolean {
     const opening = part && wait?.groupArrival === null && this.openings.pending(part.session)
     return opening ? arrival <= opening.lastArrival : false

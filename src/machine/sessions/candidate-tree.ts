@@ -4,19 +4,23 @@ import { Heap } from '../heap.js'
 import { SharedDemand } from './shared-demand.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
-/** A demand gets branches once this many queues share it. Fewer are as quickly checked one by one. */
+/** A demand gets a branch once this many queues share it. Fewer queues are checked just as quickly one by one. */
 const LEAST_USERS_FOR_A_BRANCH = 3
 
 export type TreeNode = Branch | Leaf
 
-/** The nodes that are skipped until one event. */
+/** A set of sleeping nodes, which the search skips until the event that they all wait for. */
 export interface Sleepers {
-  /** A reservation stops only the waiters that are behind it, so such sleepers wake when their order changes. */
+  /**
+   * Whether a node must wake when its earliest waiter or its lowest priority changes. That is so for nodes that sleep
+   * behind a reservation, because a reservation holds back only the waiters that are later in the order.
+   */
   readonly dependOnOrder?: boolean
   add(node: TreeNode): unknown
   delete(node: TreeNode): unknown
 }
 
+/** A single waiter in the tree: the head of a queue, or a waiter that may pass a reservation as a holder. */
 export class Leaf {
   asleepIn: Sleepers | undefined
 
@@ -26,22 +30,24 @@ export class Leaf {
   ) {}
 }
 
+/** A group of waiters that share a demand, or a bound on their arrival, and that can sleep as one. */
 export class Branch {
   asleepIn: Sleepers | undefined
-  /** The children that are awake and have a waiter, by that waiter. */
+  /** The children that are awake and have an awake waiter, ordered by the earliest such waiter of each. */
   readonly awake = new Heap<TreeNode, Waiter>(compareWaiters)
   readonly branches = new SmallMap<SharedDemand | number, Branch>()
-  /** How many leaves are beneath it. */
+  /** The number of leaves beneath the branch. */
   size = 0
-  /** No waiter beneath it has a lower priority. */
+  /** A lower bound on the priorities of the waiters beneath the branch. */
   lowestPriority = Infinity
 
-  /** All waiters beneath it have the demand `shared`, or, if that is a number, arrived after that number. */
+  /** All waiters beneath the branch have the demand `shared` or, if `shared` is a number, arrived after that number. */
   constructor(
     readonly parent: Branch | undefined,
     readonly shared: SharedDemand | number,
   ) {}
 
+  /** The earliest awake waiter beneath the branch. */
   get first(): Waiter | undefined {
     return this.awake.first?.key
   }
@@ -50,16 +56,17 @@ export class Branch {
     return this.shared instanceof SharedDemand ? this.shared : undefined
   }
 
-  /** Every waiter beneath it arrived after this. */
+  /** An arrival number that is lower than that of every waiter beneath the branch. */
   get arrivedAfter(): number {
     return typeof this.shared === 'number' ? this.shared : (this.parent?.arrivedAfter ?? 0)
   }
 }
 
 /**
- * Waiters grouped by the demands that they share, with the most widely shared nearest the root. A node that cannot go
- * is put to sleep with all that is beneath it, so one step rules out every waiter for a full semaphore, whatever else
- * each of them needs. Among the nodes that are awake, the earliest waiter is always at hand.
+ * Groups the heads of all queues by the demands that they share, with the most widely shared demand nearest the root. A
+ * node that cannot be granted is put to sleep with everything beneath it. One step therefore rules out every waiter for
+ * a full semaphore, whatever else each of them needs. Each branch keeps its awake children in a heap, so the earliest
+ * awake waiter is found by descending from the root.
  *
  * For waiters that each need a permit of `jobs` and the lock of a tenant, the tree is:
  *
@@ -67,13 +74,16 @@ export class Branch {
  *                               │                 └─ waiter 3
  *                               └─ lock/tenant-b ─── waiter 2
  *
- * A release of `jobs` wakes one node, and so does a release of a tenant's lock. The tree's shape depends on its history,
- * which a restore changes, so no outcome may depend on that shape.
+ * A release of `jobs` wakes one node, and so does a release of a tenant's lock. The tree's shape depends on its
+ * history, which differs after a restore, so no outcome may depend on that shape.
  */
 export class CandidateTree {
   readonly root = new Branch(undefined, 0)
 
-  /** Files the head of a queue. With `arrivedAfter`, it goes apart from the waiters that may have arrived earlier. */
+  /**
+   * Adds a leaf for the head of a queue. With `arrivedAfter`, the leaf goes under a branch that holds only waiters that
+   * arrived after that number.
+   */
   add(head: Waiter, arrivedAfter = 0): Leaf {
     let branch = this.root
     for (const shared of [...(arrivedAfter > 0 ? [arrivedAfter] : []), ...sharedDemandsOf(head)]) {
@@ -81,7 +91,7 @@ export class CandidateTree {
       const next = existing ?? new Branch(branch, shared)
       if (!existing) branch.branches.set(shared, next)
       branch = next
-      // One new branch for each leaf keeps the tree smaller than the number of leaves.
+      // Each new leaf creates at most one branch, so that a waiter with many demands adds only two nodes.
       if (!existing) break
     }
     return this.addLeaf(branch, head)
@@ -122,7 +132,7 @@ export class CandidateTree {
     this.publish(node, node.first)
   }
 
-  /** Tells the node's ancestors which waiter it now offers. */
+  /** Tells the node's ancestors which waiter is now the node's earliest awake one, if any. */
   private publish(node: TreeNode, first: Waiter | undefined): void {
     const { parent } = node
     if (!parent) return
@@ -134,7 +144,10 @@ export class CandidateTree {
   }
 }
 
-/** From the most widely shared. Counts are compared by their order of magnitude, so that like waiters take like paths. */
+/**
+ * Returns the demands that make up the waiter's path in the tree, beginning with the most widely shared. The numbers of
+ * users are compared only by their power of two, so that similar waiters take the same path while those numbers change.
+ */
 function sharedDemandsOf({ queue }: Waiter): SharedDemand[] {
   const shared: SharedDemand[] = []
   for (const demand of queue.demands) {

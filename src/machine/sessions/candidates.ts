@@ -10,16 +10,25 @@ import type { Session } from './session.js'
 import type { SharedDemand } from './shared-demand.js'
 import type { Waiter } from './waiter.js'
 
-/** The first queues of a session have leaves of their own, and the branch of the next covers most of the rest. */
+/**
+ * The number of a bucket's heads that are put to sleep as soon as its action is disabled. The first queues of a session
+ * have leaves outside any branch, and the branch of the next queue covers most of the rest.
+ */
 const HEADS_PUT_TO_SLEEP = 4
 
 /**
- * Finds the first waiter in the cluster's order that may be granted: it is enabled, and no reservation holds it back.
- * The search takes the earliest waiter that is awake. If that one cannot go, it puts to sleep the largest group of
- * waiters that the same reason stops, and tries again. So a waiter is looked at again only when its reason has passed.
+ * Finds the first waiter in the order of service that may be granted: it is enabled, and no reservation holds it back.
+ *
+ * The search takes the earliest waiter that is awake in the `WaiterTree`. If that waiter cannot be granted, the search
+ * puts to sleep the largest branch that is stopped for the same reason, and tries again. A node sleeps in one of two
+ * places, and is not examined again until it is woken:
+ *
+ * - A node that is short sleeps on a `SharedDemand`, until that demand is enabled.
+ * - A node that is held back sleeps in the session's `HeldBackNodes`, until no reservation is ahead of it.
  */
 export class Candidates {
   private readonly tree = new CandidateTree()
+  /** The leaf that holds each queue's head. */
   private readonly leaves = new Map<Queue, Leaf>()
   private readonly heldBack = new Map<Session, HeldBack>()
   /** The sessions whose held-back waiters must be reviewed before the next search. */
@@ -30,11 +39,12 @@ export class Candidates {
     private readonly waiterOf: (request: Request) => Waiter | undefined,
   ) {}
 
+  /** Whether a search would certainly find nothing, because no waiter is awake and none is due to be reviewed. */
   get isEmpty(): boolean {
     return this.tree.root.first === undefined && this.outdated.size === 0
   }
 
-  /** Call when a queue has a new head, or has become empty. */
+  /** Replaces the queue's leaf. Call it when the queue has a new head, or has become empty. */
   refile(queue: Queue, arrivedAfter = 0): void {
     const before = this.leaves.get(queue)
     if (before) this.tree.remove(before)
@@ -44,7 +54,10 @@ export class Candidates {
     for (const { root } of queue.demands) if (!root.isEnabled()) this.sleepEarly(leaf, root)
   }
 
-  /** Wakes the waiters that were short in the session and that its marking now satisfies, and puts others to sleep. */
+  /**
+   * Wakes the waiters that were short in the session and that its new marking satisfies. Where an action has become
+   * disabled, its first waiters are put to sleep at once.
+   */
   noteMarkingOf({ queues }: Session): void {
     for (const { first, heads } of queues?.lanes.values() ?? []) {
       this.wakeBeneath(first)
@@ -59,6 +72,7 @@ export class Candidates {
     if (this.heldBack.has(session)) this.outdated.add(session)
   }
 
+  /** Returns the next waiter to grant, or undefined if every waiter is short or held back. */
   first(order: Order): Waiter | undefined {
     for (const session of this.outdated) {
       const heldBack = this.heldBack.get(session)
@@ -74,6 +88,7 @@ export class Candidates {
     return undefined
   }
 
+  /** Descends to the earliest awake leaf whose demands are all enabled. A short node on the way is put to sleep. */
   private firstEnabled(): Leaf | undefined {
     const { root } = this.tree
     for (let node = root.awake.first?.owner; node;) {
@@ -85,7 +100,11 @@ export class Candidates {
     return undefined
   }
 
-  /** Otherwise very many waiters could lie awake beneath a sleeping branch, all to be looked at in the step that wakes it. */
+  /**
+   * Puts a leaf, or its branch for this demand, to sleep before the search reaches it. Otherwise very many short
+   * waiters could lie awake beneath a sleeping branch, and the entry that woke the branch would have to examine them
+   * all.
+   */
   private sleepEarly(leaf: Leaf, demand: SharedDemand): void {
     this.sleepUntilEnabled(pathTo(leaf).find((branch) => branch.demand === demand) ?? leaf, demand)
   }
@@ -95,7 +114,10 @@ export class Candidates {
     for (let child = demand; child.parent; child = child.parent) (child.parent.awaitedChildren ??= new Set()).add(child)
   }
 
-  /** Returns whether anything still sleeps on the demand, or on one beneath it. */
+  /**
+   * Wakes the sleepers of the demand and of its descendants, as far as those demands are enabled. Returns whether any
+   * node may still be asleep on them.
+   */
   private wakeBeneath(demand: SharedDemand): boolean {
     const { sleepers, awaitedChildren } = demand
     if (!sleepers?.size && !awaitedChildren?.size) return false
@@ -106,12 +128,15 @@ export class Candidates {
   }
 
   /**
-   * The leaf is the first of every branch above it. So the reservation also stops the rest of any such branch whose
-   * demand disturbs it, with two exceptions:
+   * Puts a waiter that is held back to sleep, together with as many others as the same reservation holds back.
    *
-   * - Older holders pass. They get leaves of their own.
-   * - A later waiter of lower priority may have arrived early enough to be let through by patience. The leaf then moves
-   *   to a part of the tree in which no waiter did, and is looked at again there.
+   * The leaf is the earliest awake waiter of every branch above it. The reservation therefore also holds back the rest
+   * of any such branch whose demand can disable the reserved demand. There are two exceptions:
+   *
+   * - Older holders may pass. `HeldBackNodes` gives them leaves of their own, outside the sleeping branch.
+   * - A waiter that is later in the order because of its lower priority may have arrived early enough to pass after the
+   *   reservation's patience ran out. In that case the leaf moves to a part of the tree in which no waiter arrived so
+   *   early, and the search examines it again there.
    */
   private holdBack(leaf: Leaf, blocker: Reservation, order: Order): void {
     const { queue, priority, arrival } = leaf.first
@@ -126,13 +151,14 @@ export class Candidates {
   }
 }
 
-/** The branches above a leaf, from the root down. */
+/** Returns the branches above a leaf, from the root down. */
 function pathTo({ parent }: Leaf): Branch[] {
   const path: Branch[] = []
   for (let branch: Branch | undefined = parent; branch; branch = branch.parent) path.unshift(branch)
   return path
 }
 
+/** Returns a demand on which the node can sleep, or undefined if the node is not short. */
 function weakestShortDemandOf(node: TreeNode): SharedDemand | undefined {
   const isShort = (demand: SharedDemand): boolean => !demand.isEnabled()
   if (node instanceof Branch) return node.demand && isShort(node.demand) ? node.demand : undefined

@@ -8,7 +8,10 @@ import type { Requests } from './requests.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
 
-/** A recipe's session stays open to new requests, so closing it covers only those up to an arrival and a fence. */
+/**
+ * The stored progress of closing one session. A recipe's session stays open to new requests, so the closing covers only
+ * the waits up to `lastArrival` and the grants up to `lastFence`.
+ */
 interface Closing {
   lastArrival: number
   lastFence: number
@@ -28,7 +31,10 @@ interface Parts {
 
 const closed = (name: string): Failure => ({ code: 'REVOKED', message: `the session ${quote(name)} was closed` })
 
-/** Empties sessions that an operator has closed: their waits, then their grants, participants and channels. */
+/**
+ * Empties the sessions that an operator has closed. It ends their waits, then revokes their grants, and then removes
+ * their participants and channels. The work is a cleanup, so a large session is emptied over several entries.
+ */
 export class Closings {
   private readonly cleanup: Cleanup<Closing>
 
@@ -59,7 +65,8 @@ export class Closings {
     for (let wait; (wait = session.waitList?.first) && wait.arrival <= closing.lastArrival; yield) {
       requests.drop(wait, error)
     }
-    // A parked grant that is adopted meanwhile gets a later fence.
+    // A parked grant that is adopted during the closing gets a later fence, so a session that is going away has no
+    // bound.
     const lastFence = session.row.closing ? Infinity : closing.lastFence
     for (let grant; (grant = session.grantAbove(closing.revokedThrough)) && grant.fence <= lastFence; yield) {
       closing.revokedThrough = grant.fence

@@ -5,18 +5,24 @@ import { type Move, type Stake, together } from '../../spec/move.js'
 import type { Part } from './rows.js'
 import type { Session } from './session.js'
 
-/** An action, and how many times over it starts. Only a semaphore's count can be above 1. */
+/** An action, and the number of times that it starts at once. Only a semaphore's count can be above 1. */
 export type Step = Pick<Part, 'action' | 'count'>
 
-/** What a request needs of one session. Its steps start one after the other, so each sees those before it. */
+/**
+ * What a request needs of one session. The steps start one after another, so each step sees the marking that the
+ * earlier steps leave.
+ */
 export class Demand {
+  /** The tokens and counts on which the demand's being enabled depends. */
   readonly claims: Stake[]
+  /** The tokens that the demand takes, and the counts that it changes. */
   readonly threatens: Stake[]
+  /** The actions whose grants may be revoked to make room for this demand. */
   readonly preempts: string[]
-  /** `session set` replaces the session's protocol, and the transitions are then looked up again. */
+  /** The cached transitions of the steps. They are looked up again when `session set` has replaced the protocol. */
   private compiled: { protocol: CompiledProtocol; starts: Transition[]; finishes: Transition[] } | undefined
 
-  /** With `asGroup`, the one step stands for the whole `together` group of its action. */
+  /** With `asGroup`, `steps` has a single step, which stands for the whole `together` group of its action. */
   constructor(
     readonly session: Session,
     readonly steps: Step[],
@@ -35,7 +41,9 @@ export class Demand {
     return present(this.steps[0], 'a step')
   }
 
-  /** Whether this demand takes what the other needs, or changes what the other's conditions read. */
+  /**
+   * Whether this demand takes tokens that the other demand needs, or changes a count that the other's conditions read.
+   */
   disturbs({ claims }: Demand): boolean {
     return this.threatens.some((stake) => claims.includes(stake))
   }
@@ -47,7 +55,10 @@ export class Demand {
     return (only ? obstacleTo(only, marking) : this.obstacle(marking)) === undefined
   }
 
-  /** How many times in a row it can certainly start. Where only firing it would tell, the answer is 0 or 1. */
+  /**
+   * Returns how many times in a row the demand can certainly start. If only firing it repeatedly would tell, as when it
+   * has a guard, the answer is 0 or 1.
+   */
   timesEnabled(marking = this.session.row.marking): number {
     if (!this.isEnabled(marking)) return 0
     const { starts, finishes } = this.transitions
@@ -61,6 +72,7 @@ export class Demand {
     return times
   }
 
+  /** Returns what stops the first step that cannot start, with the marking that this step would see. */
   obstacle(marking: Marking): (Obstacle & { marking: Marking; startedBefore: number }) | undefined {
     const { starts } = this.transitions
     const trial = starts.length === 1 ? marking : [...marking]
@@ -83,7 +95,7 @@ export class Demand {
     const starts = steps.map(({ action, count }) =>
       count === 1 ? this.moveOf(action).start : together([{ action: session.action(action), count }]).start,
     )
-    // Each of several instant actions also finishes before the next starts.
+    // When a request has several instant actions, each also finishes before the next one starts.
     const actions = asGroup ? [] : steps.map(({ action }) => session.action(action))
     const finishes = actions.filter(({ instant }) => instant).map(({ finish }) => finish)
     return (this.compiled = { protocol: session.protocol, starts, finishes })

@@ -6,12 +6,16 @@ import type { Grants } from './grants.js'
 import type { Requests } from './requests.js'
 import type { Participant, Request } from './rows.js'
 
+/** The stored progress of ending one participant's requests. */
 interface Departure {
   session: string
   name: string
-  /** Once all its requests have ended, the name can be enrolled again. Requests that arrive after this are the newcomer's. */
+  /**
+   * The last arrival number at the time of leaving. The name can be enrolled again once all its requests have ended, so
+   * a request with a later number belongs to the new participant.
+   */
   lastArrival: number
-  /** Why the participant was evicted. Null if it left by itself. */
+  /** The reason why the participant was evicted, or null if it left by itself. */
   eviction: Failure | null
   /** The fence of the last grant that has been revoked. */
   revokedThrough: number
@@ -19,9 +23,12 @@ interface Departure {
 
 const subjectOf = (session: string, name: string): string => JSON.stringify([session, name])
 
-/** Ends the requests of participants that have left. An evicted one is alive, so its grants are revoked and not ended. */
+/**
+ * Ends the waits and grants of participants that have left, as a cleanup that may take several entries. An evicted
+ * participant may still be working under its grants, so those are revoked and not ended at once.
+ */
 export class Departures {
-  /** Hears of each request that has ended because its participant left by itself. */
+  /** Called for each request that has ended because its participant left by itself. */
   onAborted: ((request: Request) => void) | undefined
   private readonly cleanup: Cleanup<Departure>
 

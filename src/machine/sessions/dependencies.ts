@@ -4,21 +4,21 @@ import type { Order } from './order.js'
 import type { Session } from './session.js'
 import type { SharedDemand } from './shared-demand.js'
 
-/** What a conclusion about one session assumed of another. */
+/** A fact about one session on which a conclusion about another session relies. */
 type Assumption =
-  /** Nothing there changes. */
+  /** The session does not change at all. */
   | { kind: 'unchanged' }
-  /** The demand would be enabled once the running actions finish, so its queue reserves. */
+  /** The session's forecast enables the demand, so the demand's queue reserves. */
   | { kind: 'reserves'; demand: SharedDemand }
   /** The demand stays enabled, or stays disabled. */
   | { kind: 'enabled'; demand: SharedDemand; isEnabled: boolean }
 
-/** The sessions that share one assumption. */
+/** An assumption about the session `on`, with all the sessions that rely on it. */
 type Dependency = Assumption & { on: Session; key: string; dependents: Set<Session> }
 
-/** What others assume of one session, by kind and key. */
+/** Everything that other sessions assume of one session, by the kind and the key of the assumption. */
 interface Assumed extends Record<Assumption['kind'], Map<string, Dependency>> {
-  /** The forecast against which `reserves` was last checked. */
+  /** The forecast against which the `reserves` assumptions were last checked. */
   forecast?: Marking
 }
 
@@ -30,12 +30,16 @@ function keyOf(assumption: Assumption): string {
 const dependentsOf = (all: Iterable<Dependency>): Session[] => [...all].flatMap(({ dependents }) => [...dependents])
 
 /**
- * Which sessions must be looked at again when another changes, because they share a waiter. Thousands of tenants can
- * share one semaphore, so the dependents of a busy session name the one fact that they rely on, and are told only when
- * it stops being true. Telling a session without need changes nothing, so replicas need not agree on these records.
+ * Records which sessions must be reviewed when another session changes, because a waiter names them both.
+ *
+ * Thousands of tenants can share one semaphore. The dependents of such a busy session therefore record the one fact
+ * that they rely on, and are reviewed only when that fact stops being true. A needless review changes nothing, so
+ * replicas need not agree on these records.
  */
 export class Dependencies {
+  /** The assumptions, by the session that they are about. */
   private readonly on = new Map<Session, Assumed>()
+  /** The same assumptions, by the session that relies on them. */
   private readonly of = new Map<Session, Set<Dependency>>()
 
   add(dependent: Session, on: Session, assumption: Assumption): void {
@@ -56,7 +60,7 @@ export class Dependencies {
     getOrAdd(this.of, dependent, () => new Set<Dependency>()).add(dependency)
   }
 
-  /** Forgets what the session assumed, since its conclusions are about to be drawn again. */
+  /** Forgets what the session assumed of others, because its conclusions are about to be drawn again. */
   clear(dependent: Session): void {
     for (const { on, kind, key, dependents } of this.of.get(dependent) ?? []) {
       dependents.delete(dependent)
@@ -67,7 +71,10 @@ export class Dependencies {
     this.of.delete(dependent)
   }
 
-  /** The sessions in which the change of this one may let a waiter go. `newHolders` are leases that may now pass others. */
+  /**
+   * Returns the sessions in which a waiter may no longer be held back because this session has changed. `newHolders`
+   * are the leases that have just become holders in this session, and so may pass reservations.
+   */
   affectedBy(changed: Session, order: Order, newHolders: number[]): Session[] {
     const assumed = this.on.get(changed)
     if (!assumed) return []
@@ -85,7 +92,10 @@ export class Dependencies {
     return affected
   }
 
-  /** Call only once all that can be granted has been: tokens that are freed and at once taken again change nothing. */
+  /**
+   * Returns the sessions that assumed a demand to be enabled, or disabled, and are now wrong. Call it only after the
+   * round of granting, so that tokens which are freed and at once taken again cause no review.
+   */
   affectedByMarkingOf(changed: Session): Session[] {
     const all = [...(this.on.get(changed)?.enabled.values() ?? [])]
     return dependentsOf(all.filter((one) => one.kind === 'enabled' && one.demand.isEnabled() !== one.isEnabled))

@@ -14,22 +14,24 @@ import { digestOf, Protocols } from './protocols.js'
 import type { Request, SessionRow } from './rows.js'
 import { Session } from './session.js'
 
-/** Follows sessions on one node. It can change nothing. */
+/** Receives the changes of sessions on one node, for that node's watchers. An observer must not change the state. */
 export interface SessionObserver {
   watches(session: string): boolean
-  /** Without an event, the marking or the queues may have changed. */
+  /** Reports an event of the session. A call without an event means that the marking or the queues may have changed. */
   changed(session: string, event?: SessionEvent): void
-  /** Its actions or channels are not what its watchers know. */
+  /** Reports that the session's actions or channels have changed, so that its watchers need a new snapshot. */
   redefined(session: string): void
 }
 
-/** All sessions by name. */
+/** Holds all sessions by name. It creates and deletes them, and lists the changed ones for the scheduler. */
 export class Directory {
   readonly protocols: Protocols
   /** All sessions in order of name, for paged reads. */
   readonly sorted = new SortedList<Session>(byName)
   observer: SessionObserver | undefined
-  /** Whether the closing of a session has yet to finish. The session stays until then. */
+  /**
+   * Tells whether the cleanup that closes a session is unfinished. The session is not deleted until that has finished.
+   */
   isBeingClosed: (name: string) => boolean = () => false
   private readonly table: Table<SessionRow>
   private readonly sessions = new ShardedMap<string, Session>()
@@ -71,7 +73,7 @@ export class Directory {
     return session
   }
 
-  /** For anything that would begin something new in it. */
+  /** Finds a session for an operation that begins something new in it, which a closing session refuses. */
   findOpen(name: string): Session {
     const session = this.find(name)
     if (session.row.closing) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has been closed`)
@@ -83,6 +85,7 @@ export class Directory {
     return sessions.length === 1 ? sessions : [...new Set(sessions)]
   }
 
+  /** Creates a session from a user's protocol. Creating it again with the same definition does nothing. */
   create(name: string, definition: string): void {
     const reserved = RESERVED_PREFIXES.find((prefix) => name.startsWith(prefix))
     if (reserved) throw new PetrelError('INVALID', `session names that begin with "${reserved}" are kept for recipes`)
@@ -105,13 +108,16 @@ export class Directory {
     if (this.observer?.watches(name)) this.observer.redefined(name)
   }
 
-  /** If nothing comes to use it, it goes again at the end of the step. */
+  /** Creates the session of a recipe. If nothing comes to use the session, `finishChange` deletes it again. */
   addRecipe(name: string, recipe: Recipe, params: Params): Session {
     this.checkRoom()
     return this.add(name, { recipe, params })
   }
 
-  /** Notes that a session's marking or queues have changed, so that it is saved and its waiters are looked at. */
+  /**
+   * Notes that a session's marking or queues have changed, so that its row is saved and the scheduler examines its
+   * waiters.
+   */
   touch(session: Session): void {
     if (session.touched) return
     session.touched = true
@@ -119,7 +125,10 @@ export class Directory {
     this.changed.push(session)
   }
 
-  /** In the same order on every replica. */
+  /**
+   * Returns the changed sessions and clears the list. They are sorted by name, so every replica handles them in one
+   * order.
+   */
   takeChanged(): Session[] {
     const { changed } = this
     this.changed = []
@@ -127,7 +136,10 @@ export class Directory {
     return changed.length > 1 ? changed.sort(byName) : changed
   }
 
-  /** Called for each changed session, perhaps repeatedly, once nothing more will be granted in this step. */
+  /**
+   * Tells the observer of a change, and deletes the session if it is idle and is either closing or a recipe's session
+   * without overrides. The scheduler calls this at least once for each changed session, after it has finished granting.
+   */
   settled(session: Session): void {
     const { row, name } = session
     const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides))
@@ -140,6 +152,7 @@ export class Directory {
     this.report(session)
   }
 
+  /** Passes an event to the observer. The event is built only if somebody watches the session. */
   report({ name }: Session, event?: () => SessionEvent): void {
     if (this.observer?.watches(name)) this.observer.changed(name, event?.())
   }

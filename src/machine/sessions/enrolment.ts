@@ -17,12 +17,14 @@ import type { Directory } from './directory.js'
 import type { Participant } from './rows.js'
 import { byArrival, type Session } from './session.js'
 
-/** Who is enrolled where, under the rules of each role. */
+/** Holds the participants of all sessions, and applies each role's rules when a participant enrols or leaves. */
 export class Enrolment {
+  /** Called after a participant has been removed, so that its session's channels can drop it as a receiver. */
   onRemoved: ((participant: Participant) => void) | undefined
   /** All participants by lease and then by arrival, for paged reads. */
   readonly sorted = new SortedList<Participant>((a, b) => a.lease - b.lease || byArrival(a, b))
   private readonly table: Table<Participant>
+  /** The participants by lease, and then by the sequence number of their `enroll` operation. */
   private readonly byLease = new Map<number, Map<number, Participant>>()
 
   constructor(
@@ -60,12 +62,15 @@ export class Enrolment {
     if (session.participants.has(name)) {
       throw new PetrelError('FORBIDDEN', `${quote(name)} is already enrolled in ${quote(sessionName)}`)
     }
-    // The newcomer's leaving would end those grants, whose holder may still be at work.
+    // Grants are indexed by the participant's name, so the name cannot be reused while it has any. Otherwise:
+    // 1. A participant is evicted, and keeps working under a revoked grant.
+    // 2. A new participant enrols under the same name, and leaves.
+    // 3. The leaving ends the first participant's grant, whose tokens move while they are still in use.
     if (session.grantsBy.has(name))
       throw new PetrelError('FORBIDDEN', `${quote(name)} was evicted, and has yet to give back its grants`)
     if (session.waitsBy.has(name))
       throw new PetrelError('FORBIDDEN', `${quote(name)} has just left, and its waits are still being ended`)
-    // A message for all receivers is handed to them in one step.
+    // A message for all receivers is delivered to them in one step, so their number must be bounded.
     const hasChannels = !isEmpty(session.protocol.definition.channels ?? {})
     if (this.settings.version >= 2 && hasChannels && session.participants.size >= LIMITS.channelParticipants) {
       throw new PetrelError('LIMIT', `a session with channels has at most ${LIMITS.channelParticipants} participants`)
@@ -87,6 +92,7 @@ export class Enrolment {
     return participant
   }
 
+  /** Removes a participant if its role's `leave` rule allows. For an evicted participant, this confirms the recall. */
   leave(lease: Lease, { session: sessionName, name, enroll, dryRun }: OperationOf<'leave'>): void {
     const session = this.directory.get(sessionName)
     const participant = session?.enrolled(lease.id, { name, enroll })
@@ -98,7 +104,10 @@ export class Enrolment {
     this.remove(participant)
   }
 
-  /** Its client never had the participant, so no `leave` rule can keep it. */
+  /**
+   * Undoes an enrolment whose caller was told that it had failed. The caller never had the participant, so the `leave`
+   * rule does not apply.
+   */
   retract(lease: Lease, { session, name, enroll }: OperationOf<'retract'>): void {
     this.recalls.confirm(lease.id, enroll)
     const participant = this.directory.get(session)?.enrolled(lease.id, { name, enroll })
@@ -107,14 +116,17 @@ export class Enrolment {
     this.remove(participant)
   }
 
-  /** Its client is alive, so its grants are revoked and not ended. */
+  /**
+   * Evicts a participant and tells its client. That client is alive, so the participant's grants are revoked and not
+   * ended.
+   */
   expel(participant: Participant, error: Failure): void {
     this.departures.begin(participant, error)
     this.remove(participant)
     this.recalls.add(participant, error)
   }
 
-  /** A lost lease overrides every `leave` rule. */
+  /** Removes the participants of a lease that has ended, whatever their `leave` rules say. */
   *endLease(lease: number): Generator<undefined, undefined> {
     const first = (): Participant | undefined => this.sorted.from((one) => one.lease < lease).next().value
     for (let participant; (participant = first()) && participant.lease === lease; yield) this.remove(participant)
@@ -140,6 +152,7 @@ export class Enrolment {
     this.onRemoved?.(participant)
   }
 
+  /** Reports that a participant has joined or left, and updates the place that counts its role. */
   private count(session: Session, participant: Participant, change: number): void {
     const { row, protocol } = session
     const role = roleOf(session, participant)
@@ -172,7 +185,10 @@ function chooseRole({ protocol: { roles } }: Session, name: string | undefined):
   return role
 }
 
-/** A rule sees the session as it is before the change. */
+/**
+ * Throws FORBIDDEN if the role's rule is false. The rule sees the session as it is before the participant enrols or
+ * leaves.
+ */
 function checkRule(session: Session, role: Role, rule: 'enroll' | 'leave', name: string, { address }: Lease): void {
   const condition = role[rule]
   if (!condition || condition.holds(session.row.marking, { name, address })) return

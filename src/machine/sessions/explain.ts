@@ -11,14 +11,16 @@ import type { Session } from './session.js'
 import type { Waiter } from './waiter.js'
 import type { Waiting } from './waiting.js'
 
+/** The most holders, obstacles or roles that one explanation names in its text. */
 const NAMED = 3
 
-/** Why a request has not been granted, in a sentence, and who stands in its way. */
+/** A sentence that says why a request has not been granted, and the requests that stand in its way. */
 export interface Explanation {
   text: string
   blockers: { session: Session; request: Request }[]
 }
 
+/** Explains a wait by the first reason that applies: an incomplete group, a disabled demand, or an earlier waiter. */
 export function explainWait(directory: Directory, waiting: Waiting, request: Request, order: Order): Explanation {
   const waiter = waiting.waiterOf(request)
   if (!waiter) {
@@ -34,7 +36,7 @@ export function explainWait(directory: Directory, waiting: Waiting, request: Req
   return explainQueueing(waiter, order)
 }
 
-/** For a waiter that could start. If nobody holds it back, the head of its own queue is held back. */
+/** Explains the wait of an enabled waiter. If no reservation holds it back, it waits for the head of its own queue. */
 function explainQueueing(waiter: Waiter, order: Order): Explanation {
   const { queue } = waiter
   const blocker = order.blockerOf(waiter)
@@ -46,6 +48,7 @@ function explainQueueing(waiter: Waiter, order: Order): Explanation {
   return { text: `${who(lead)} is ahead in the queue, for ${action}${where}`, blockers: [{ session, request: lead }] }
 }
 
+/** Names a request's sender for a message: by its participant, label or owner, or else by its lease. */
 export function who({ parts, label, owner, lease }: Request): string {
   const name = parts.find(({ participant }) => participant !== null)?.participant ?? label ?? owner
   return name === null ? `lease ${lease}` : quote(name)
@@ -85,7 +88,7 @@ function explainMinimums({ row, protocol }: Session): string {
   return `the session starts when every role has its minimum: ${needs.slice(0, NAMED).join(', ')}`
 }
 
-/** The users of a recipe never see its places. */
+/** Describes an obstacle in terms of holders and permits, because the users of a recipe never see its places. */
 function inRecipeTerms(
   { name, protocol }: Session,
   obstacle: Obstacle & { marking: Marking },
@@ -107,7 +110,10 @@ function inNetTerms({ protocol }: Session, obstacle: Obstacle & { marking: Marki
   return `${has} and must ${weight === 1 ? 'be empty' : `have fewer than ${weight}`}`
 }
 
-/** The oldest grants whose end changes one of the places. Replies are replicated, so no Map's order may matter. */
+/**
+ * Returns the oldest grants whose end changes one of the places. They are sorted by fence, because the explanation is
+ * part of a replicated reply and must not depend on the order of a Map.
+ */
 function holdersOf(session: Session, places: number[]): Request[] {
   const affects = (name: string): boolean => {
     const { finish, rollback } = session.action(name)

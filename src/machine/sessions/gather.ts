@@ -4,13 +4,16 @@ import { SmallMap } from '../../base/small-map.js'
 import { type Group, sizeOf } from '../../spec/move.js'
 import type { Request } from './rows.js'
 
-/** A participant can fill one place in a group. Each request of a client that has not enrolled counts as a party. */
+/**
+ * One party of a group. A participant counts once however many requests it has, whereas each request of a client that
+ * has not enrolled is a party of its own.
+ */
 type Party = string | Request
 
 const participantOf = (request: Request): string | undefined => request.parts[0]?.participant ?? undefined
 const partyOf = (request: Request): Party => participantOf(request) ?? request
 
-/** The requests for one action, by arrival. */
+/** The requests for one action that wait for partners, in order of arrival. */
 interface Offers {
   size: number
   /** The earliest request of each party. */
@@ -18,7 +21,10 @@ interface Offers {
   byParticipant: RankedGroups<string, Request>
 }
 
-/** The requests of one session whose `together` group is not complete. */
+/**
+ * The requests of one session that wait for the other members of their `together` group. These requests are in no queue
+ * and reserve nothing. Once `match` finds a complete group, that group becomes one waiter.
+ */
 export class Gathering {
   private readonly byAction = new SmallMap<string, Offers>()
 
@@ -30,12 +36,12 @@ export class Gathering {
     return this.byAction.get(action)?.size ?? 0
   }
 
-  /** The earliest request of each party that waits for the action. */
+  /** Returns the earliest request of each party that waits for the action. */
   firstsOf(action: string): Ranked<Request> {
     return this.byAction.get(action)?.firsts ?? new Ranked()
   }
 
-  /** Adds a request for a `change` of 1. For -1 it removes the request, if that is here. */
+  /** Adds the request if `change` is 1. If `change` is -1, removes the request if it is present. */
   update(action: string, request: Request, change: 1 | -1): void {
     const offers = getOrAdd(this.byAction, action, () => ({
       size: 0,
@@ -62,15 +68,19 @@ export class Gathering {
     return members.every(({ action, count }) => this.firstsOf(action.name).size >= count)
   }
 
-  /** The earliest requests of distinct parties that complete the group, in order of arrival, if there are such. */
+  /**
+   * Returns the earliest requests of distinct parties that make up the whole group, in order of arrival. Returns
+   * undefined if the waiting requests cannot complete the group.
+   */
   gather(group: Group): Request[] | undefined {
     if (!this.hasEnoughFor(group)) return undefined
     const { members } = group
-    // More parties than the whole group has could never be needed.
+    // No action can need more parties to choose from than the whole group has.
     const offers = members.map(({ action }) => this.firstsOf(action.name).take(-Infinity, sizeOf(group)))
     const placed = new Map<Party, { member: number; request: Request }>()
     const cursors = members.map(() => 0)
-    // Bipartite matching: a party that could serve here may have to hand the place that it has to someone else.
+    // This is bipartite matching by augmenting paths. A party may have asked for several of the group's actions, and
+    // can move to this action if another party can take over the action that it was matched with.
     const fill = (member: number, tried: Set<number>): boolean => {
       tried.add(member)
       const requests = offers[member] ?? []

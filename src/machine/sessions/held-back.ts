@@ -9,11 +9,14 @@ import type { Request } from './rows.js'
 import type { Session } from './session.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
-/** Nodes whose waiters threaten the same things in one session, so that the same reservations hold them back. */
+/**
+ * Sleeping nodes whose demands have the same write set in one session, so that the same reservations hold them back.
+ */
 class Rivals implements Sleepers {
   readonly dependOnOrder = true
+  /** The sleeping nodes, ordered by the earliest waiter of each. */
   readonly byFirst = new Heap<TreeNode, Waiter>(compareWaiters)
-  /** All their waiters arrived after this, so patience that ran out no later lets none of them through. */
+  /** All waiters in the set arrived after this number, so patience that ran out no later lets none of them pass. */
   arrivedAfter = Infinity
 
   constructor(readonly demand: Demand) {}
@@ -28,14 +31,17 @@ class Rivals implements Sleepers {
 }
 
 /**
- * The parts of the candidate tree that sleep behind reservations in one session. They stay asleep while any reservation
- * is ahead of them, so a change of the session wakes only those that have come to the front.
+ * The nodes of the `WaiterTree` that sleep behind the reservations of one session. A node stays asleep while a
+ * reservation is ahead of it, so a change of the session wakes only the nodes that have come to the front.
  */
 export class HeldBack {
   private readonly byThreats = new Map<string, Rivals>()
-  /** The reserving queues whose passers have been found since the session last changed. */
+  /** The reserving queues that `relyOn` has already handled since the last review. */
   private readonly reservers = new Set<Queue>()
-  /** Waiters that may pass as holders, from mid-queue or from beneath a sleeping branch. Each has a leaf of its own. */
+  /**
+   * The waiters that may pass as holders. Such a waiter can be in the middle of a queue or beneath a sleeping branch,
+   * where the search would miss it, so each gets an extra leaf under the root.
+   */
   private readonly passers = new Map<Waiter, Leaf>()
 
   constructor(
@@ -49,7 +55,10 @@ export class HeldBack {
     return this.byThreats.size === 0
   }
 
-  /** Every waiter of the node has the demand, and arrived after `arrivedAfter`. */
+  /**
+   * Puts a node to sleep behind `blocker`. Every waiter of the node must have `demand` and have arrived after
+   * `arrivedAfter`.
+   */
   add(node: TreeNode, demand: Demand, arrivedAfter: number, blocker: Reservation, order: Order): void {
     const rivals = getOrAdd(this.byThreats, demand.threatens.join(), () => new Rivals(demand))
     rivals.arrivedAfter = Math.min(rivals.arrivedAfter, arrivedAfter)
@@ -57,13 +66,16 @@ export class HeldBack {
     this.relyOn(blocker, order)
   }
 
-  /** Call after a change of the session, or of one that it depends on. Wakes what is no longer behind a reservation. */
+  /**
+   * Wakes the nodes that are no longer behind a reservation. Call it after a change of the session, or of a session
+   * that it depends on.
+   */
   review(order: Order): void {
     const { session, tree } = this
     for (const leaf of this.passers.values()) tree.remove(leaf)
     this.passers.clear()
     this.reservers.clear()
-    // While nothing here could start, it does not matter who is held back.
+    // While no queue can start in this session, it does not matter which of them are held back.
     if (session.queues?.isStalled) return
     for (const [threats, rivals] of this.byThreats) {
       const { byFirst, demand, arrivedAfter } = rivals
@@ -78,7 +90,7 @@ export class HeldBack {
     }
   }
 
-  /** Arranges to hear when the reservation lapses, and gives leaves to the waiters that it does not stop. */
+  /** Arranges for a review when the reservation may have lapsed, and adds leaves for the holders that may pass it. */
   private relyOn(blocker: Reservation, order: Order): void {
     const { session, reservers, passers, tree } = this
     if (reservers.has(blocker.queue)) return
@@ -91,7 +103,7 @@ export class HeldBack {
     for (const request of order.possiblePassers(blocker)) {
       const waiter = this.waiterOf(request)
       if (!waiter || passers.has(waiter) || !waiter.queue.demandIn(session).isEnabled()) continue
-      // A queue that spans sessions has one asker, so none of it can go before its head.
+      // All waiters of a queue for several sessions have the same lease, so none of them can pass before its head.
       if (waiter.queue.spansSessions && waiter !== waiter.queue.head) continue
       passers.set(waiter, tree.addLeaf(tree.root, waiter))
     }

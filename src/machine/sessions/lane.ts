@@ -5,16 +5,24 @@ import type { Waiter } from './waiter.js'
 
 /**
  * The queues that ask one session for the same action, whatever their counts, priorities and other sessions. Queues
- * that ask the session for several actions share a separate lane, by their first action.
+ * that ask the session for several actions are in a separate bucket, which is chosen by their first action.
+ *
+ * The look-ahead applies to each bucket separately, so a long line for one action cannot hide the waiters for another.
  */
 export class Lane {
+  /** The heads of the bucket's queues, in the order of service. */
   readonly heads = new QueueTree()
-  /** How many of its queues preempt in this session. */
+  /** The number of the bucket's queues whose demand in this session has `preempts`. */
   preempting = 0
-  /** The waiters that span sessions and have not been passed in this one, in order. Made at its first use. */
+  /**
+   * The waiters for several sessions that no later request has passed in this session yet, in the order of service. The
+   * list is created when it is first needed.
+   */
   unpassed: SortedList<Waiter> | undefined
 
-  /** No queue of the lane can start unless `first`, their first action, is enabled. */
+  /**
+   * `rootDemand` is the first action with a count of 1. No queue of the bucket can start unless that demand is enabled.
+   */
   constructor(
     readonly key: string,
     readonly first: SharedDemand,

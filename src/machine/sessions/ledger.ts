@@ -4,16 +4,19 @@ import { requestKeyOf } from '../recalls.js'
 import type { Store, Table } from '../store.js'
 import type { Request } from './rows.js'
 
-/** Parked and orphaned grants belong to no lease. */
+/** Whether the request still belongs to its lease. Parked and orphaned grants belong to no lease. */
 export const hasLease = ({ state, hold }: Request): boolean => state !== 'parked' && !hold?.orphaned
 
 const ownerKeyOf = ({ owner, ownerToken, parts }: Request): string =>
   JSON.stringify([owner, ownerToken, parts.map(({ session, action }) => JSON.stringify([session, action])).sort()])
 
-/** The rows of all requests, by who answers for them. */
+/** Stores the rows of all requests, whether waiting or granted, and finds them by lease or by owner. */
 export class Ledger {
   private readonly table: Table<Request>
   private readonly byLease = new RankedGroups<number, Request>()
+  /**
+   * The requests that a later request of the same owner can take over. Parked and revoked grants are not among them.
+   */
   private readonly byOwner = new Map<string, Request>()
 
   constructor(store: Store, restored: (request: Request) => void, sizing: Sizing<Request>) {
@@ -36,7 +39,7 @@ export class Ledger {
     return this.byLease.get(lease)?.size ?? 0
   }
 
-  /** In the order in which they were asked. */
+  /** Returns the lease's requests in the order in which they were made. */
   of(lease: number): Request[] {
     return [...(this.byLease.get(lease) ?? [])]
   }
@@ -45,7 +48,7 @@ export class Ledger {
     return this.byLease.get(lease)?.first
   }
 
-  /** The wait or grant that this request's owner already has for the same things. */
+  /** Returns the wait or grant that this request's owner already has for the same actions. */
   predecessorOf(request: Request): Request | undefined {
     return request.owner === null ? undefined : this.byOwner.get(ownerKeyOf(request))
   }
@@ -59,7 +62,10 @@ export class Ledger {
     this.table.save(request)
   }
 
-  /** Call it before a change to whether it has a lease or is revoked, and then `add` it again. */
+  /**
+   * Removes a request. The indexes depend on whether a request has a lease and whether it is revoked, so to change
+   * either, remove the request first and `add` it again afterwards.
+   */
   remove(request: Request): void {
     this.byLease.unfile(request.lease, request.seq)
     if (this.predecessorOf(request) === request) this.byOwner.delete(ownerKeyOf(request))

@@ -8,19 +8,27 @@ import type { Actor, Session } from './session.js'
 import type { SharedDemand } from './shared-demand.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
-/** A queue that reserves in a session as far as that session can tell, and what it needs there. */
+/**
+ * A queue that reserves in one session, with its demand there. Only that session has been checked, so the reservation
+ * is in force only if `reservesElsewhere` is true as well.
+ */
 export interface Reservation {
   queue: Queue
   demand: SharedDemand
 }
 
-/** Who holds back whom, as things stand. It keeps what it works out, so make a new one after any change. */
+/**
+ * Decides which waiters are held back by the reservations of earlier waiters. README.md in this folder lists the rules.
+ *
+ * An instance caches forecasts and reservations, so create a new one after any change to a marking or a queue.
+ */
 export class Order {
   private readonly forecasts = new SmallMap<Session, Marking>()
   private readonly reservations = new SmallMap<Session, Reservation[]>()
+  /** The cached results of `waitsOfHolders`, by the contested session and then by the session in which they hold. */
   private readonly holdersWaits = new SmallMap<Session, SmallMap<Session, Set<Request>>>()
 
-  /** The reservation of an earlier queue that this waiter may not pass. */
+  /** Returns a reservation that holds the waiter back, or undefined if the waiter may be granted once it is enabled. */
   blockerOf(waiter: Waiter): Reservation | undefined {
     for (const demand of waiter.queue.demands) {
       for (const ahead of this.ahead(waiter, demand)) if (!this.passesAsHolder(waiter, ahead)) return ahead
@@ -28,7 +36,10 @@ export class Order {
     return undefined
   }
 
-  /** The earlier reservations that the waiter's demand would disturb, and whose patience has not let the waiter through. */
+  /**
+   * Yields the earlier reservations that the waiter's demand can disable, except those that the waiter may pass because
+   * their patience ran out.
+   */
   *ahead(waiter: Waiter, demand: SharedDemand): Generator<Reservation, undefined> {
     for (const reservation of this.reservationsIn(demand.session)) {
       const { queue } = reservation
@@ -38,15 +49,18 @@ export class Order {
     }
   }
 
-  /** Whether the queue's other sessions would be enabled too. If not, it reserves nowhere. */
+  /** Whether the forecasts of the queue's other sessions enable it too. If they do not, the queue reserves nowhere. */
   reservesElsewhere({ queue, demand }: Reservation): boolean {
     return queue.demands.every((other) => other === demand || this.wouldBeEnabled(other))
   }
 
-  /** The queues that reserve in the session: the first few of each lane, in order. Each counts only if it `reservesElsewhere`. */
+  /**
+   * Returns the reservations in a session in the order of service, from the first few queues of each bucket. A
+   * reservation is in force only if `reservesElsewhere` is true for it.
+   */
   reservationsIn(session: Session): Reservation[] {
     const { queues } = session
-    // A single queue has nobody to hold back.
+    // A session's only queue has no other queue to hold back.
     if (!queues || queues.size === 1) return []
     return getOrAdd(this.reservations, session, () => {
       const found: Reservation[] = []
@@ -70,7 +84,14 @@ export class Order {
     return getOrAdd(this.forecasts, session, () => present(session.queues, "the session's queues").forecast())
   }
 
-  /** A holder passes those who came after its grant: they may be waiting for it, and it must not wait for them. */
+  /**
+   * Whether the waiter may pass the reservation because it holds a grant that is older than the reserving waiter, in a
+   * session that the reserving waiter names. Without this rule, queueing could deadlock:
+   *
+   * 1. A holds one of a semaphore's two permits.
+   * 2. B asks for both permits, and reserves.
+   * 3. A needs a second permit before it can finish. A would wait behind B, which waits for A's first permit.
+   */
   passesAsHolder({ members }: Waiter, { queue, demand: { session: contested } }: Reservation): boolean {
     return queue.demands.some(({ session }) =>
       members.some((member) => {
@@ -82,14 +103,14 @@ export class Order {
     )
   }
 
-  /** Requests among which are all that pass the reservation as holders. Some may be listed twice. */
+  /** Yields every request that passes the reservation as a holder. It may also yield other requests, and duplicates. */
   *possiblePassers({ queue, demand }: Reservation): Generator<Request, undefined> {
     for (const { session } of queue.demands) {
       yield* waitsOfHolders(demand.session, session, queue.head.wait.fenceAtArrival)
     }
   }
 
-  /** Whether the request is within the look-ahead of the rule on holders. */
+  /** Whether the request is among the waits that the rule on holders considers, given the look-ahead. */
   private isConsidered(request: Request, contested: Session, held: Session): boolean {
     if (contested.queues?.lookAhead === Infinity) return true
     const byHeld = getOrAdd(this.holdersWaits, contested, () => new SmallMap<Session, Set<Request>>())
@@ -97,17 +118,18 @@ export class Order {
   }
 }
 
-/** Whether the waiter was waiting when the queue's patience last ran out. */
+/** Whether the waiter was already waiting when the queue's patience last ran out, and may therefore pass the queue. */
 export function isLetThrough({ arrival }: Waiter, queue: Queue): boolean {
   return arrival <= passThroughOf(queue)
 }
 
-/** The latest arrival that may pass the queue, because the queue's patience ran out after it. */
+/** Returns the latest arrival number that may pass the queue, or 0 if the queue's patience has never run out. */
 export const passThroughOf = ({ head }: Queue): number => head.wait.patience?.passThrough ?? 0
 
 /**
- * The first few waits in the contested session of the actors that have a grant up to a fence in the session `held`, from
- * the oldest grant on. A holder that is overlooked passes once those before it have, or when patience runs out.
+ * Yields waits in the session `contested` whose actors hold a grant in the session `held`, with a fence up to
+ * `newestFence`. The look-ahead bounds their number. A holder that is left out passes once the holders before it have
+ * been granted, or when patience runs out.
  */
 function* waitsOfHolders(contested: Session, held: Session, newestFence: number): Generator<Request, undefined> {
   const lookAhead = contested.queues?.lookAhead ?? 0
@@ -123,8 +145,9 @@ function* waitsOfHolders(contested: Session, held: Session, newestFence: number)
 }
 
 /**
- * The actors that hold in one session and wait in the other, in sets that are considered whole, since a set has no order.
- * Two different sessions are compared only if one of them has few actors.
+ * Returns actors that hold in `held` and may be waiting in `contested`. The actors come in sets, and the caller must
+ * use each set whole, because the order within a set differs between replicas. For one session the sets come from the
+ * oldest grant on. Two different sessions are compared only if one of them has few actors, since that takes a scan.
  */
 function waitingHolders(contested: Session, held: Session, newest: number, few: number): Iterable<Iterable<Actor>> {
   if (held === contested) return held.waitingHolders?.upTo(newest) ?? []

@@ -8,10 +8,12 @@ import type { Session } from './session.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
 /**
- * The queues that hold back, in this session, the head of a queue that could start. Their patience runs.
+ * Returns the queues whose reservations in this session hold back the head of a queue that could otherwise start. The
+ * patience of these queues must run.
  *
- * Where the look-ahead or a crowded session hides the answer, a queue is taken to hold somebody back. Patience that
- * runs without need lets later requests pass sooner, whereas patience that failed to run could leave a deadlock.
+ * Where the look-ahead or a crowded session hides the answer, a queue is assumed to hold somebody back. That is the
+ * safe error: patience that runs needlessly only lets later requests pass sooner, whereas patience that failed to run
+ * could leave a deadlock.
  */
 export function holdingBackIn(session: Session, order: Order, dependencies: Dependencies): Set<Queue> | undefined {
   const { queues } = session
@@ -21,6 +23,7 @@ export function holdingBackIn(session: Session, order: Order, dependencies: Depe
   const { examined, unexamined } = lastHeadsIn(queues)
   let byStake: Map<Stake, Waiter[]> | undefined
 
+  // Another session may be read only if it is not crowded. Reading it makes this session depend on it.
   const isVisible = (other: Session): boolean => {
     if (other !== session && other.queues?.isCrowded) return false
     dependencies.add(session, other, { kind: 'unchanged' })
@@ -54,8 +57,8 @@ export function holdingBackIn(session: Session, order: Order, dependencies: Depe
 }
 
 /**
- * The last few heads of each lane that its free tokens would satisfy. `unexamined` is the latest of those beyond the
- * look-ahead, and nothing is known of the heads before it.
+ * Returns, as `examined`, the last few heads of each bucket whose counts the free tokens would satisfy. `unexamined` is
+ * the latest such head beyond the look-ahead. Nothing is known about the heads that are earlier than it.
  */
 function lastHeadsIn({ lanes, lookAheadInALane: lookAhead }: SessionQueues): {
   examined: Waiter[]
@@ -72,7 +75,9 @@ function lastHeadsIn({ lanes, lookAheadInALane: lookAhead }: SessionQueues): {
   return { examined, unexamined }
 }
 
-/** Those of the heads that could start in the session, from the back of the order, by what they threaten. */
+/**
+ * Lists the heads that are enabled in the session under each key of their write sets, beginning with the latest head.
+ */
 function rivalsByStake(session: Session, heads: Waiter[]): Map<Stake, Waiter[]> {
   const byStake = new Map<Stake, Waiter[]>()
   for (const head of heads.sort((a, b) => compareWaiters(b, a))) {

@@ -10,7 +10,10 @@ import type { Queue } from './queue.js'
 import type { Session } from './session.js'
 import type { Waiter } from './waiter.js'
 
-/** How long the head of each queue has held back requests that could start. */
+/**
+ * Limits how long a reservation may hold back waiters that could start. The patience of a queue's head runs only while
+ * the head holds somebody back. When it runs out, all requests that are waiting at that moment may pass the head.
+ */
 export class Patiences {
   private readonly timers = new Timers<Waiter>((a, b) => a.arrival - b.arrival)
 
@@ -24,7 +27,10 @@ export class Patiences {
     return this.timers.nextDue
   }
 
-  /** Once nothing more can be granted, runs the patience of those who hold others back, and pauses the rest. */
+  /**
+   * Starts the patience of the heads that hold somebody back, and pauses that of the others. Call it after the round of
+   * granting.
+   */
   review(sessions: Iterable<Session>, dependencies: Dependencies, now: number): void {
     for (const queue of this.survey(sessions, dependencies)) {
       if (queue.waiters.size === 0) continue
@@ -33,7 +39,7 @@ export class Patiences {
     }
   }
 
-  /** Brings `holdingBack` up to date in these sessions. Returns the queues that were or are in it. */
+  /** Brings `holdingBack` up to date in these sessions. Returns the queues that were in it before or are in it now. */
   survey(sessions: Iterable<Session>, dependencies: Dependencies): Queue[] {
     const order = new Order()
     const found: Queue[] = []
@@ -47,11 +53,13 @@ export class Patiences {
     return found
   }
 
+  /** Sets the timer of a waiter whose row says that its patience is running, as after a restore. */
   track(waiter: Waiter): void {
     const due = waiter.wait.patience?.due
     if (due == null) return
     this.timers.set(waiter, due)
-    // Its queue may be new, and the next review must not overlook it.
+    // The waiter's queue may be new. Listing it makes the next review pause the patience if the queue holds nobody
+    // back.
     const queues = present(waiter.queue.home.queues, "the session's queues")
     queues.holdingBack = (queues.holdingBack ?? new Set<Queue>()).add(waiter.queue)
   }
@@ -79,7 +87,13 @@ export class Patiences {
     this.ledger.save(waiter.lead)
   }
 
-  /** Otherwise waiters that time out and ask again, in turn, could hold the others back for ever. */
+  /**
+   * Gives the patience of a waiter that has given up to the head of its queue. Without this:
+   *
+   * 1. The head holds others back, and times out just before its patience would run out.
+   * 2. The next waiter of the queue becomes the head with a full patience, and the first one asks again.
+   * 3. The two take turns in this way, and hold the others back for ever.
+   */
   handOn({ queue, wait: { patience } }: Waiter): void {
     if (queue.waiters.size === 0 || !patience) return
     queue.head.wait.patience = patience
@@ -87,7 +101,7 @@ export class Patiences {
     this.ledger.save(queue.head.lead)
   }
 
-  /** Lets those now waiting pass each waiter whose patience has run out. */
+  /** Lets all current waiters pass each head whose patience has run out, and doubles that head's patience. */
   expire(now: number, most: number): void {
     for (const waiter of this.timers.takeDue(now, most)) {
       const spanMs = 2 * (waiter.wait.patience?.spanMs ?? 0)

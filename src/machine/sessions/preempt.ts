@@ -7,17 +7,19 @@ import type { Session } from './session.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
 /**
- * As multiples of the look-ahead: the preempting queues of a lane that are considered, and the times that a forecast
- * steps over waiters for whom enough has been revoked already. Later waiters preempt once those have been granted.
+ * Two bounds on the search for victims, as multiples of the look-ahead. `queues` bounds the preempting queues of a
+ * bucket that are considered. `steps` bounds how often the search steps over waiters for which enough has been revoked
+ * already. The waiters beyond these bounds preempt once the earlier ones have been granted.
  */
 const CONSIDERED = { queues: 4, steps: 16 }
 
-/** A grant to revoke, and the request for which it is revoked. */
+/** Maps each grant that is to be revoked to the request for which it is revoked. */
 export type Victims = Map<Request, Request>
 
 /**
- * The fewest and youngest grants whose end would let the session's preempting waiters start. The search stops at `most`
- * grants, and finds the next ones once those have been revoked. The `exempt` request preempts nobody.
+ * Chooses the grants to revoke so that the session's preempting waiters can start. It prefers the youngest grants, and
+ * spares any that are not needed. The search stops at `maxCount` grants, and finds the next ones once those have been
+ * revoked. The `exempt` request preempts nobody.
  */
 export function victimsIn(
   session: Session,
@@ -28,7 +30,8 @@ export function victimsIn(
   const preempting = preemptingQueuesIn(session)
   if (preempting.length === 0) return new Map()
   const forecast = new Forecast(session, most)
-  // If all of them are hopeless here, their other sessions do not matter, and need not report their changes.
+  // If no revocation could enable any of the queues here, their other sessions do not matter and no dependency is
+  // recorded.
   if (!preempting.some((queue) => forecast.couldStart(queue.demandIn(session)))) return new Map()
   const queues = preempting.filter((queue) => isReady(queue, session, dependencies))
   let steps = CONSIDERED.steps * (session.queues?.lookAhead ?? 0)
@@ -44,14 +47,18 @@ export function victimsIn(
       if (forecast.victims.size >= most) return forecast.victims
       demand.fire(forecast.marking, satisfied || 1)
       left -= satisfied || 1
-      // Several waiters were skipped without a walk. The waiter only lends its name to the revocation, so take the last.
+      // When several waiters are skipped at once, the exact next one is unknown. The waiter only lends its name to the
+      // message of the revocation, so the last waiter of the queue serves.
       waiter = satisfied > 1 ? waiters.last : (waiters.above(waiter.arrival) ?? waiter)
     }
   }
   return forecast.victims
 }
 
-/** The first few queues of each lane that preempt here, in order. None if they have nobody to preempt. */
+/**
+ * Returns the first few preempting queues of each bucket in the order of service, or none if no grant could be their
+ * victim.
+ */
 function preemptingQueuesIn(session: Session): Queue[] {
   const { queues, held } = session
   if (!queues || held.size === 0) return []
@@ -65,7 +72,14 @@ function preemptingQueuesIn(session: Session): Queue[] {
   return heads.sort(compareWaiters).map(({ queue }) => queue)
 }
 
-/** A queue that must still wait in another session would lose the freed tokens to others, and revoke again and again. */
+/**
+ * Whether each of the queue's demands either is enabled or can preempt. A queue that must still wait in another session
+ * may not preempt, because:
+ *
+ * 1. The queue would revoke a grant here, and still could not start.
+ * 2. Another waiter would take the freed tokens.
+ * 3. The queue would revoke that grant too, and so on without end.
+ */
 function isReady({ demands }: Queue, session: Session, dependencies: Dependencies): boolean {
   return demands.every((demand) => {
     if (demand.preempts.length > 0) return true
@@ -75,13 +89,19 @@ function isReady({ demands }: Queue, session: Session, dependencies: Dependencie
   })
 }
 
-/** The session as it will be once the revoked grants have ended, and the preempting waiters so far have started. */
+/**
+ * A simulation of the session as it will be once the revoked grants and the chosen victims have ended, and the
+ * preempting waiters that have been considered so far have started.
+ */
 class Forecast {
   readonly marking: Marking
   readonly victims: Victims = new Map()
-  /** How many times over each action runs, without the victims. */
+  /** The total count with which each action is running, leaving out the victims. */
   private readonly running: Map<string, number>
-  /** By action, the fence below which its grants are not victims. Victims are the youngest, so none is searched twice. */
+  /**
+   * For each action, a fence from which on all its grants are victims already, so that no search visits those grants
+   * again.
+   */
   private readonly victimsFrom = new Map<string, number>()
 
   constructor(
@@ -92,6 +112,7 @@ class Forecast {
     this.running = new Map([...session.held].map(([action, { count }]) => [action, count]))
   }
 
+  /** Whether the demand is enabled already, or would be if every grant that it may preempt were revoked. */
   couldStart(demand: Demand): boolean {
     return demand.isEnabled(this.marking) || this.wouldSuffice(demand, demand.preempts)
   }
@@ -111,13 +132,17 @@ class Forecast {
     return choice !== undefined
   }
 
-  /** Whether revoking all grants of these actions would be enough. It goes by counts, so a hopeless waiter costs little. */
+  /**
+   * Whether revoking all grants of these actions would enable the demand. The test uses the total counts and not the
+   * single grants, so a waiter that cannot be helped costs little.
+   */
   private wouldSuffice(demand: Demand, actions: string[]): boolean {
     const trial = [...this.marking]
     for (const action of actions) this.session.forecastEnd(action, 'abort', trial, this.running.get(action) ?? 0)
     return demand.isEnabled(trial)
   }
 
+  /** Returns the demand's `preempts` without the actions whose grants need not be revoked for it. */
   private neededAmong(demand: Demand): string[] {
     return demand.preempts.reduce((needed, action) => {
       const others = needed.filter((other) => other !== action)
@@ -125,6 +150,7 @@ class Forecast {
     }, demand.preempts)
   }
 
+  /** Takes grants from the youngest on until the demand is enabled, and then spares those that made no difference. */
   private choose(demand: Demand, actions: string[]): { grants: Request[]; isCutShort: boolean } | undefined {
     const trial = [...this.marking]
     const chosen: Request[] = []
@@ -145,7 +171,7 @@ class Forecast {
     return undefined
   }
 
-  /** The grants of these actions that are not victims yet. */
+  /** Yields the grants of these actions that are not victims yet, beginning with the youngest. */
   private *youngestFirst(actions: string[]): Generator<Request, undefined> {
     for (let fence = Infinity; ;) {
       const [youngest] = actions

@@ -10,12 +10,13 @@ import type { Store, Table } from '../store.js'
 import type { WorkLimit } from '../work.js'
 import type { ProtocolRow, SessionRow } from './rows.js'
 
-/** Compiled recipes are kept up to this many, for the next session with the same params. */
+/** The most compiled recipes that are cached for the next session with the same params. */
 const RECENT_VARIANTS = 256
 
 interface Stored {
   row: ProtocolRow
   protocol: CompiledProtocol
+  /** The number of sessions that use the definition. */
   sessions: number
 }
 
@@ -23,10 +24,11 @@ export const digestOf = (definition: string): string => hash('sha256', definitio
 
 const inOrder = (params: Params): Params => sortedObject(Object.entries(params))
 
-/** The definitions that sessions share, each compiled once. */
+/** Stores users' protocol definitions by their digest, so that sessions share one copy and one compiled net. */
 export class Protocols {
   private readonly table: Table<ProtocolRow>
   private readonly stored = new Map<string, Stored>()
+  /** A cache of compiled recipes, by the recipe's name and params. */
   private readonly variants = new Map<string, CompiledProtocol>()
 
   constructor(
@@ -51,7 +53,7 @@ export class Protocols {
     this.table.save(this.keep({ digest, definition }))
   }
 
-  /** Counts the sessions of a definition, which goes with the last of them. */
+  /** Changes the number of sessions that use a definition, and deletes the definition with its last session. */
   count(source: SessionRow['source'], change: 1 | -1): void {
     if ('recipe' in source) return
     const stored = this.storedOf(source)
@@ -61,12 +63,15 @@ export class Protocols {
     this.table.delete(stored.row)
   }
 
-  /** Throws INVALID if the params do not fit. */
+  /**
+   * Returns the compiled protocol with the overrides applied. Throws INVALID if they do not fit the protocol's params.
+   */
   compile(source: SessionRow['source'], overrides: Params): CompiledProtocol {
     if ('digest' in source) {
       const { row, protocol } = this.storedOf(source)
       if (!isEmpty(overrides)) this.work.spendOnCompiling(row.definition)
-      // A user's protocol can take megabytes, so each of its variants lives only as long as its session.
+      // A user's compiled protocol can take megabytes, so a variant is not cached and lives only as long as its
+      // session.
       return isEmpty(overrides) ? protocol : compileWithParams(protocol.definition, inOrder(overrides))
     }
     const params = isEmpty(overrides) ? source.params : { ...source.params, ...overrides }
@@ -83,7 +88,10 @@ export class Protocols {
     return present(this.stored.get(digest), "the session's protocol")
   }
 
-  /** The node that logged it could compile it, so a refusal here would leave this replica different from that one. */
+  /**
+   * Compiles a definition and keeps it. The node that logged the definition could compile it, so refusing the operation
+   * here would make this replica differ from that node. A failure therefore stops the replica.
+   */
   private keep(row: ProtocolRow): ProtocolRow {
     try {
       this.stored.set(row.digest, { row, protocol: compileDefinition(row.definition), sessions: 0 })

@@ -5,17 +5,23 @@ interface TreeNode {
   head: Waiter
   /** The count that the head asks for. */
   count: number
-  /** The head reserves while fewer tokens than this are free. */
+  /** The head reserves while its action can start fewer times than this, as when fewer permits than this are free. */
   reservesBelow: number
-  /** The extremes of those two figures in this subtree, by which searches skip it. */
+  /**
+   * The smallest `count` and the largest `reservesBelow` in this subtree, which let a search skip the whole subtree.
+   */
   leastCount: number
   mostReservesBelow: number
+  /** The treap's heap priority. It is a hash of the arrival number, because the machine may not use random numbers. */
   rank: number
   earlier: TreeNode | undefined
   later: TreeNode | undefined
 }
 
-/** The heads of queues in the cluster's order. It is a treap, in which a search by count takes logarithmic time. */
+/**
+ * The heads of one bucket's queues, in the order of service. The structure is a treap (a balanced binary search tree)
+ * whose nodes summarize their subtrees, so finding the next head with a suitable count takes logarithmic time.
+ */
 export class QueueTree {
   private root: TreeNode | undefined
 
@@ -38,11 +44,12 @@ export class QueueTree {
     this.root = without(this.root, head)
   }
 
+  /** Returns up to `maxCount` heads from the front of the order. */
   first(most: number): Waiter[] {
     return this.firstReserving(most, -Infinity)
   }
 
-  /** The earliest heads that reserve while this many tokens are free. */
+  /** Returns up to `maxCount` of the earliest heads that reserve while the action can start `free` times. */
   firstReserving(most: number, free: number): Waiter[] {
     const found: Waiter[] = []
     const walk = (node: TreeNode | undefined): void => {
@@ -55,7 +62,7 @@ export class QueueTree {
     return found
   }
 
-  /** The latest heads that this many free tokens would satisfy, from the back. */
+  /** Returns up to `maxCount` of the latest heads whose count is at most `free`, beginning with the last. */
   lastFitting(most: number, free: number): Waiter[] {
     const found: Waiter[] = []
     const walk = (node: TreeNode | undefined): void => {

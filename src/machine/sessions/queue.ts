@@ -7,15 +7,18 @@ import type { SharedDemand } from './shared-demand.js'
 import type { Turns } from './turns.js'
 import { compareWaiters, type Waiter } from './waiter.js'
 
-/** A waiter that spans sessions reserves in all of them once it has been passed in this many. */
+/** A waiter for several sessions reserves in all of them once later requests have passed it in this many. */
 const PASSES_TO_INSIST = 2
 
-/** Waiters that need the same of every session. They are enabled together, so the head speaks for the rest. */
+/**
+ * The waiters that have the same demand in each of the same sessions, in order of arrival. They are all enabled at the
+ * same moments, so the scheduler's indexes hold only the head of the queue.
+ */
 export class Queue {
   readonly waiters = new Ranked<Waiter>()
   private first: Waiter | undefined
 
-  /** `demands` and `lanes` have one item for each of its sessions, in the same order. */
+  /** `demands` and `buckets` each have one item for every session that the queue names, in the same order. */
   constructor(
     readonly key: string,
     readonly demands: SharedDemand[],
@@ -40,7 +43,7 @@ export class Queue {
     return this.demands.every((demand) => demand.isEnabled())
   }
 
-  /** Whether it reserves in the sessions where it is not short too. */
+  /** Whether the head reserves even in the sessions where its demand is enabled now. */
   get insists(): boolean {
     return !this.spansSessions || this.head.wait.passedIn.length === PASSES_TO_INSIST
   }
@@ -64,7 +67,7 @@ export class Queue {
     if (this.waiters.first === waiter) this.refile()
   }
 
-  /** A queue that has become empty leaves its sessions, and must not be used again. */
+  /** Removes a waiter. A queue that has become empty is taken out of its sessions, and must not be used again. */
   remove(waiter: Waiter): void {
     this.waiters.delete(waiter.arrival)
     this.turns?.remove(waiter)
@@ -73,20 +76,21 @@ export class Queue {
     if (!this.first) this.eachSession((demand, lane) => demand.session.queues?.leave(demand, lane))
   }
 
-  /** Notes in the waiter's row that a later request was granted in the lane's session. */
+  /** Records in the waiter's row that a later request was granted in the bucket's session. */
   notePassed(waiter: Waiter, lane: Lane): void {
     const insists = waiter.wait.passedIn.push(lane.first.session.name) === PASSES_TO_INSIST
     for (const { unpassed } of insists ? this.lanes : [lane]) unpassed?.delete(waiter)
     if (insists && this.first === waiter) this.refile()
   }
 
-  /** Lanes know a queue by its head, and by whether that head insists. */
+  /** Updates the queue's entry in each bucket. Call it when the head changes, or begins to reserve everywhere. */
   private refile(): void {
     const before = this.first
     const head = (this.first = this.waiters.first)
     this.eachSession(({ firstStep: { count } }, { heads, hasSeveralActions }) => {
       if (before) heads.delete(before)
-      // The first action alone does not tell whether a demand for several is short.
+      // A demand for several actions may be short although its first action is not, so it is always listed as
+      // reserving.
       if (head) heads.add(head, count, hasSeveralActions || this.insists ? Infinity : count)
     })
   }

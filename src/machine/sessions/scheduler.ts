@@ -16,12 +16,16 @@ import type { Waiter } from './waiter.js'
 import type { Waiting } from './waiting.js'
 
 const SESSIONS_PER_RESTORE_STEP = 1024
-/** Looking at a session costs one unit of work for this many lanes, of which a large protocol can have thousands. */
+/** Reviewing a session costs one unit of work for this many buckets. A large protocol can have thousands of buckets. */
 const LANES_PER_UNIT = 4
 
-/** The request that is being applied. It hears of its grant in its reply, and a try preempts nobody. */
+/**
+ * The request whose operation is being applied. Its client learns of a grant from the reply, so no event is sent for
+ * it.
+ */
 export interface Asking {
   request: Request
+  /** Whether the request is a `try`, which will not wait and therefore must not preempt anybody. */
   trying: boolean
 }
 
@@ -33,27 +37,37 @@ export interface SchedulerParts {
   leases: Leases
   work: WorkLimit
   cleanups: Cleanups
+  /** Tells a waiter's client that its request has been granted. */
   announce(grant: Request): void
-  /** Ends a wait that a cleanup has yet to reach, such as one of a lease that has ended. Returns whether it did. */
+  /**
+   * Ends a wait that an unfinished cleanup is going to end anyway, such as a wait whose lease has ended. Returns
+   * whether the wait was ended.
+   */
   dropIfAbandoned: (wait: Request) => boolean
 }
 
 /**
- * After each change, grants all that may go, in the cluster-wide order. It then brings patience and preemption up to
- * date in the sessions that changed and those that depend on them. Looking at any other session would change nothing,
- * so replicas need not agree on which these are.
+ * Grants waiting requests. README.md in this folder explains the rules and the indexes, with a worked example.
  *
- * When the entry's work limit is reached, the rest is a backlog for the next entry. That needs no record, because the
- * next step always follows from the state alone: the first waiter that may go, or the first session by name.
+ * The next waiter is the first, by priority and then by arrival, that is enabled and that no earlier waiter's
+ * reservation holds back. After each change the scheduler grants such waiters until none is left. It then updates
+ * patience and preemption in the sessions that changed, and in the sessions that depend on those. Reviewing any other
+ * session would change nothing, so replicas need not agree on which sessions they review.
+ *
+ * When the entry's work limit is reached, the remaining work is a backlog for the next entry. The backlog needs no
+ * record, because the next step always follows from the state alone: the first waiter that may be granted, or the first
+ * session by name.
  */
 export class Scheduler {
-  /** All that have changed in this step. */
+  /** The sessions that have changed during the current call of `runToFixpoint`. */
   private changed: Session[] = []
+  /** The sessions in which patience and preemption must be worked out again. */
   private readonly toReview = new Set<Session>()
-  /** The sessions in which a `together` group may be complete. */
+  /** The sessions in which a `together` group may have become complete. */
   private readonly toGather = new Heap<Session, Session>(byName)
   /** The sessions that have grants to revoke for a preempting waiter. */
   private readonly toPreempt = new Heap<Session, Session>(byName)
+  /** Whether the last round of granting stopped while some waiter could still have been granted. */
   private hasGrantsLeft = false
 
   private readonly barriers: LargeBarriers
@@ -65,11 +79,15 @@ export class Scheduler {
     })
   }
 
+  /** Whether an earlier entry left work undone, so that the leader must add another entry at once. */
   get hasBacklog(): boolean {
     return this.hasGrantsLeft || (this.toGather.first ?? this.toPreempt.first) !== undefined
   }
 
-  /** Works out again, in short steps, what is not stored: who is stopped where, and which sessions depend on which. */
+  /**
+   * Rebuilds what the scheduler does not store: which waiters are stopped where, which sessions depend on which, and
+   * whether there is a backlog. The generator yields between short steps so that the node stays responsive.
+   */
   *restore(): Generator<undefined, undefined> {
     const { waiting, patiences, work } = this.parts
     for (const [at, session] of waiting.sessions().entries()) {
@@ -78,21 +96,23 @@ export class Scheduler {
       this.checkPreemption(session, undefined)
       if ((at + 1) % SESSIONS_PER_RESTORE_STEP === 0) yield
     }
-    // With no work allowed this forms no group, and only finds out whether one could be formed.
+    // With an allowance of zero, `formGroups` forms no group. It only finds out whether a group could be formed.
     work.beginPhase(0)
     this.formGroups()
     this.hasGrantsLeft = waiting.candidates.first(new Order()) !== undefined
   }
 
-  /** Has every session with waiters looked at again, for when the rules of the order have changed. */
+  /** Marks every session that has waiters as changed. An upgrade calls this, because it changes the look-ahead. */
   reviewAll(): void {
     for (const session of this.parts.waiting.sessions()) this.parts.directory.touch(session)
   }
 
+  /** Grants, reviews and preempts until no session changes any more, or until the entry's work limit is reached. */
   settle(now: number, asking?: Asking): void {
     const { directory } = this.parts
     const exempt = asking?.trying ? asking.request : undefined
-    // Revoking a grant that has no lease frees its tokens at once, which changes its sessions again.
+    // The loop may repeat, because revoking a grant that has no lease frees its tokens at once and so changes its
+    // sessions.
     for (let again = this.hasBacklog; again || directory.hasChanged; again = false) {
       this.noteChanges()
       this.formGroups()
@@ -106,8 +126,12 @@ export class Scheduler {
   }
 
   /**
-   * Grants a request now if it has passed a large barrier, so that nothing can undo what the other parties have seen.
-   * Returns whether it did.
+   * Grants a request at once if a large barrier has already opened for it, and returns whether it did. Call this before
+   * withdrawing a wait. Without it:
+   *
+   * 1. A large barrier opens, and its first parties are granted.
+   * 2. A party that has not been reached yet times out, and its wait is withdrawn.
+   * 3. The first parties have then passed a barrier that one of the counted parties never passed.
    */
   finishPassing(request: Request, announce: boolean): boolean {
     if (!this.barriers.hasPassed(request)) return false
@@ -121,7 +145,7 @@ export class Scheduler {
     this.parts.grants.start([party], now)
   }
 
-  /** Wakes the waiters that the latest changes may let go, and notes which sessions must be reviewed. */
+  /** Wakes the waiters that the latest changes may have enabled, and notes which sessions must be reviewed. */
   private noteChanges(): void {
     const { directory, waiting, work } = this.parts
     let order: Order | undefined
@@ -143,7 +167,7 @@ export class Scheduler {
     }
   }
 
-  /** Discards all that was concluded about the session's waiters. */
+  /** Discards everything that was concluded about the session's waiters, so that it is worked out again. */
   private invalidate(session: Session): void {
     const { dependencies, candidates } = this.parts.waiting
     dependencies.clear(session)
@@ -151,6 +175,7 @@ export class Scheduler {
     this.toReview.add(session)
   }
 
+  /** Turns complete `together` groups into waiters and opens large barriers, until the work limit is reached. */
   private formGroups(): void {
     for (let session; (session = this.toGather.first?.owner); this.toGather.delete(session)) {
       const isDone = this.barriers.handles(session)
@@ -160,6 +185,7 @@ export class Scheduler {
     }
   }
 
+  /** Grants the next waiter repeatedly. Each grant changes a marking, so each search uses new `ReservationRules`. */
   private grantInOrder(now: number, asking: Request | undefined): void {
     const { waiting, work } = this.parts
     for (this.hasGrantsLeft = false; ;) {
@@ -175,18 +201,25 @@ export class Scheduler {
     }
   }
 
-  /** All overdue leases end before anything is granted or revoked, or that could be for a waiter whose lease has run out. */
+  /**
+   * Whether granting and preempting must wait, because the work limit has left overdue leases that have not been ended.
+   * Otherwise tokens could be granted, or revoked, for a waiter whose lease has already run out.
+   */
   private isPaused(now: number): boolean {
     return this.parts.leases.nextDue <= now
   }
 
-  /** A request that meets no obstacle need not wait for a backlog of other grants, and a try must not fail because of one. */
+  /**
+   * Returns the waiter of the current request if it can be granted ahead of the backlog. A request that is enabled and
+   * is not held back need not wait for unrelated grants, and a `try` must not fail because of them.
+   */
   private askerIfUnhindered(asking: Request | undefined, order: Order): Waiter | undefined {
     const waiter = asking && this.parts.waiting.waiterOf(asking)
     if (!waiter || waiter !== waiter.queue.head || waiter.members.length > 1) return undefined
     return waiter.queue.isEnabled && !order.blockerOf(waiter) ? waiter : undefined
   }
 
+  /** Grants the waiter, unless it turns out to be a group of an outdated size or to have an abandoned member. */
   private grant(waiter: Waiter, now: number, asking: Request | undefined): void {
     const { parts } = this
     if (parts.waiting.disbandIfMisfit(waiter) || waiter.members.some(parts.dropIfAbandoned)) return parts.work.spend()
@@ -195,6 +228,7 @@ export class Scheduler {
     for (const member of waiter.members) if (member !== asking) parts.announce(member)
   }
 
+  /** Updates patience, and finds the sessions that have grants to preempt. Call it after the round of granting. */
   private review(now: number, exempt: Request | undefined): void {
     const { toReview } = this
     if (toReview.size === 0) return
@@ -212,14 +246,17 @@ export class Scheduler {
     else this.toPreempt.delete(session)
   }
 
-  /** A victim may hold in several sessions, so each chooses only once those before it have revoked theirs. */
+  /**
+   * Revokes grants for preempting waiters. A victim may hold tokens in several sessions, so each session chooses its
+   * victims only after the sessions before it have revoked theirs.
+   */
   private preempt(exempt: Request | undefined): void {
     const { grants, work } = this.parts
     for (let session; !work.isSpent && (session = this.toPreempt.first?.owner);) {
       this.toPreempt.delete(session)
       for (const [victim, waiter] of this.victimsIn(session, exempt)) {
         work.spend()
-        // Dropping it changes the session, whose victims are then chosen again.
+        // Dropping the waiter changes the session, whose victims are then chosen again.
         if (this.parts.dropIfAbandoned(waiter)) break
         const action = session.partsOf(waiter)[0]?.action ?? ''
         grants.revoke(victim, 'abort', `${who(waiter)} preempted it for ${quote(action)}`)
@@ -233,7 +270,11 @@ export class Scheduler {
   }
 }
 
-/** A round-robin queue gives its head's place to whoever's turn it is, unless the head goes only because it is a holder. */
+/**
+ * Returns the waiter that receives the grant which a waiter has won. A round-robin queue gives the grant to whoever's
+ * turn it is. The exception is a waiter that won only by passing a reservation as a holder, since that right is its
+ * own.
+ */
 function takerOf(first: Waiter, order: Order): Waiter {
   const { turns, demands } = first.queue
   return turns && demands.every((demand) => order.ahead(first, demand).next().done) ? turns.next : first

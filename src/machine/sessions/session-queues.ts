@@ -9,19 +9,29 @@ import type { Queue } from './queue.js'
 import type { Session } from './session.js'
 import { demandKeyOf, SharedDemand, weakerThan } from './shared-demand.js'
 
-/** Replicas must agree on these figures, so changing one needs a new cluster version. */
+/**
+ * The number of queues that the rules consider in one session. Replicas must agree on this figure and the next, so
+ * changing either needs a new cluster version.
+ */
 const LOOK_AHEAD = 16
 const LEAST_LOOK_AHEAD_IN_A_LANE = 4
 
-/** The queues that name one session. A session has this index only while it has a queue. */
+/**
+ * The scheduler's indexes for one session: its buckets, its shared demands and its forecast. A session has this object
+ * only while some queue names the session.
+ */
 export class SessionQueues {
+  /** The number of queues that name the session. */
   size = 0
   readonly lanes = new SmallMap<string, Lane>()
-  /** The queues that held back others here when the session was last reviewed. */
+  /** The queues that held back other waiters in this session when it was last reviewed. Their patience is running. */
   holdingBack: Set<Queue> | undefined
-  /** The leases that have taken over an owner's grant here since the scheduler last looked. They may now pass as holders. */
+  /**
+   * The leases that have taken over an owner's grant in this session since the scheduler last ran. Their waits may now
+   * pass reservations as holders.
+   */
   newHolders: number[] | undefined
-  /** Since the scheduler last looked, the session has stopped being crowded. */
+  /** Whether the session has stopped being crowded since the scheduler last ran. */
   hasThinnedOut = false
   private lastForecast: { marking: Marking; protocol: CompiledProtocol; started: boolean } | undefined
   private readonly demands = new SmallMap<string, SharedDemand>()
@@ -32,20 +42,26 @@ export class SessionQueues {
   ) {}
 
   /**
-   * How many queues the rules on reserving, passing and patience consider. Those rules relate waiters to each
-   * other, so without a bound one command would cost as much as there are waiters. Cluster version 1 has none.
+   * The number of queues that the rules on reserving, passing and patience consider. Those rules relate waiters to each
+   * other, so without a bound one command would cost as much as there are waiters. Cluster version 1 has no bound.
    */
   get lookAhead(): number {
     return this.settings.version >= 2 ? LOOK_AHEAD : Infinity
   }
 
-  /** The lanes of a crowded session share its look-ahead, and each keeps a few, so that no action hides another's waiters. */
+  /**
+   * The look-ahead within one bucket. The buckets of a crowded session share the session's look-ahead, but each keeps a
+   * minimum, so that the waiters for one action cannot hide the waiters for another.
+   */
   get lookAheadInALane(): number {
     const { lookAhead, lanes } = this
     return this.isCrowded ? Math.max(LEAST_LOOK_AHEAD_IN_A_LANE, Math.ceil(lookAhead / lanes.size)) : lookAhead
   }
 
-  /** The marking once the running actions have finished. It is the same object for as long as it has the same value. */
+  /**
+   * Returns the marking that the session will have once its running actions have finished. The same array is returned
+   * for as long as the forecast is unchanged, so callers can cache results by its identity.
+   */
   forecast(): Marking {
     const { session, lastForecast } = this
     const [marking, { protocol }, { started }] = [session.settledMarking(), session, session.row]
@@ -55,17 +71,21 @@ export class SessionQueues {
     return marking
   }
 
-  /** The patience of waiters in other sessions does not depend on a crowded session, since there could be any number. */
+  /**
+   * Whether the session has more queues than the look-ahead covers. The patience of waiters in other sessions never
+   * depends on a crowded session, because any number of sessions would then have to be reviewed after each of its
+   * changes.
+   */
   get isCrowded(): boolean {
     return this.size > this.lookAhead
   }
 
-  /** Whether the session's marking lets none of its queues start. */
+  /** Whether the first action of every bucket is disabled, so that none of the session's queues can start. */
   get isStalled(): boolean {
     return !this.lanes.values().some(({ first }) => first.isEnabled())
   }
 
-  /** Counts a new queue, and returns its demand and its lane. */
+  /** Registers a new queue, and returns the demand and the bucket that it has in this session. */
   join(steps: Step[], asGroup: boolean): { demand: SharedDemand; lane: Lane } {
     const demand = this.demandFor(steps, asGroup)
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) one.users++
@@ -77,7 +97,7 @@ export class SessionQueues {
     return { demand, lane }
   }
 
-  /** Call once the queue is empty. */
+  /** Unregisters a queue that has become empty, and drops the demands and the bucket that no other queue uses. */
   leave(demand: SharedDemand, lane: Lane): void {
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) {
       if (--one.users === 0) this.demands.delete(one.key)
@@ -88,7 +108,10 @@ export class SessionQueues {
     if (this.size === 0) this.session.queues = undefined
   }
 
-  /** The sessions that its first few queues name, which is all of them unless it is crowded. */
+  /**
+   * Returns the sessions that the first few queues of each bucket name. That covers every queue unless the session is
+   * crowded.
+   */
   neighbours(): Session[] {
     const heads = this.lanes.values().flatMap(({ heads }) => heads.first(this.lookAhead))
     return heads.flatMap(({ queue }) => queue.demands.map(({ session }) => session))

@@ -11,12 +11,15 @@ import type { Ending, Part, Participant, Request, SessionRow } from './rows.js'
 import type { SessionQueues } from './session-queues.js'
 import { WaitingHolders } from './waiting-holders.js'
 
-/** A participant's name, or the lease of a client, which also stands for all of that client's participants. */
+/**
+ * Somebody who holds or waits: either a participant, by its name, or a client, by its lease. A participant's requests
+ * are indexed under its client's lease as well.
+ */
 export type Actor = string | number
 
-/** By fence, the grants of one action that are in one state. */
+/** The grants of one action that are in one state, ordered by fence. */
 class Holders extends Ranked<Request> {
-  /** How many times over they run it. */
+  /** The sum of the grants' counts. For a semaphore, this is the number of permits that they hold. */
   count = 0
 }
 
@@ -24,31 +27,41 @@ type HoldersByAction = SmallMap<string, Holders>
 
 export const byArrival = (a: { arrival: number }, b: { arrival: number }): number => a.arrival - b.arrival
 
-/** One session's row, and the indexes that keep the cost of a command apart from the length of its queues. */
+/**
+ * One running instance of a protocol: its stored row, and indexes over its participants, grants and waits. The indexes
+ * keep the cost of a command independent of the number of holders and waiters.
+ */
 export class Session {
   readonly participants = new SmallMap<string, Participant>()
-  /** The participants and the waiting requests in order of arrival, for paged reads. Each is made at its first use. */
+  /**
+   * The participants and the waiting requests in order of arrival, for paged reads. Each list is created at its first
+   * use.
+   */
   participantList: SortedList<Participant> | undefined
   waitList: SortedList<Request> | undefined
-  /** How many parts of grants and of waiting requests name this session. */
+  /** The numbers of granted parts and of waiting parts that name this session. */
   holderCount = 0
   waiterCount = 0
-  /** By arrival. Every waiting request is here, and also in `gathering` or in a queue. */
+  /** The waiting requests of each actor, in order of arrival. Each is also in `incompleteGroups` or in a queue. */
   readonly waitsBy = new RankedGroups<Actor, Request>()
-  /** The requests whose `together` group is not complete, while there are any. */
+  /** The requests whose `together` group is not complete. The field is undefined while there are none. */
   gathering: Gathering | undefined
-  /** The queues of the other waiting requests, while there are any. */
+  /** The queues of all the other waiting requests. The field is undefined while there are none. */
   queues: SessionQueues | undefined
-  /** The session has had a queue since the scheduler last looked, so the scheduler may have conclusions to discard. */
+  /**
+   * Whether the session has had a queue since the scheduler last ran, so that the scheduler may have conclusions to
+   * discard.
+   */
   hadQueues = false
-  /** It is on the directory's list of those that have changed. */
+  /** Whether the session is already on the session table's list of changed sessions. */
   touched = false
-  /** By fence. */
+  /** The grants of each actor, ordered by fence. Parked and orphaned grants have no actor, and are not here. */
   readonly grantsBy = new RankedGroups<Actor, Request>()
-  /** Those that are neither revoked nor parked. */
+  /** The grants that are neither revoked nor parked, by action. */
   readonly held: HoldersByAction = new SmallMap()
-  /** Made when the first one is seen. */
+  /** The actors that both hold and wait here. The index is created when there is a first such actor. */
   waitingHolders: WaitingHolders | undefined
+  /** The parked grants, and the revoked grants by the way in which they are to end. */
   private readonly others = new SmallMap<Ending | 'parked', HoldersByAction>()
 
   constructor(
@@ -68,6 +81,7 @@ export class Session {
     return present(this.protocol.actions.get(name), 'the action')
   }
 
+  /** Returns the participant only if it is this very enrolment, and not a later one under the same name. */
   enrolled(lease: number, { name, enroll }: EnrolmentId): Participant | undefined {
     const participant = this.participants.get(name)
     return participant?.lease === lease && participant.seq === enroll ? participant : undefined
@@ -77,34 +91,34 @@ export class Session {
     return parts.length === 1 && parts[0]?.session === this.name ? parts : parts.filter((p) => p.session === this.name)
   }
 
-  /** In order of arrival. */
+  /** Returns the waiting requests in order of arrival. */
   waits(): Request[] {
     return [...(this.waitList ?? [])]
   }
 
-  /** All grants, in lists by action and state. A grant of several actions is in the list of each. */
+  /** Returns all grants, in one list for each action and state. A grant of several actions is in the list of each. */
   holders(): [action: string, grants: Ranked<Request>][] {
     return [this.held, ...this.others.values()].flatMap((byAction) => [...byAction])
   }
 
-  /** Held and parked, in order of fence. */
+  /** Returns the held and the parked grants, in order of fence. */
   grants(): Request[] {
     return [...new Set(this.holders().flatMap(([, grants]) => [...grants]))].sort((a, b) => a.fence - b.fence)
   }
 
-  /** The held or parked grant with the lowest fence above this one. */
+  /** Returns the held or parked grant that has the lowest fence above the given one. */
   grantAbove(fence: number): Request | undefined {
     return this.holders()
       .flatMap(([, grants]) => grants.above(fence) ?? [])
       .reduce<Request | undefined>((a, b) => (a && a.fence < b.fence ? a : b), undefined)
   }
 
-  /** Infinity if it holds nothing. */
+  /** Returns the fence of the actor's oldest grant, or Infinity if the actor holds nothing here. */
   oldestFenceOf(actor: Actor): number {
     return this.grantsBy.get(actor)?.first?.fence ?? Infinity
   }
 
-  /** The marking once the revoked grants have ended as they were told to. */
+  /** Returns the marking that the session will have once its revoked grants have ended as they were told to. */
   markingAfterRevoked(): Marking {
     const marking = [...this.row.marking]
     for (const [state, byAction] of this.others) {
@@ -114,20 +128,27 @@ export class Session {
     return marking
   }
 
-  /** The marking once the rest have finished too. Parked ones may never do so. */
+  /**
+   * Returns the marking that the session will have once the revoked grants have ended and the running ones have
+   * finished. Parked grants are left as they are, because they may never end.
+   */
   settledMarking(): Marking {
     const marking = this.markingAfterRevoked()
     for (const [action, { count }] of this.held) this.forecastEnd(action, 'finish', marking, count)
     return marking
   }
 
+  /** Changes a copy of the marking as if this many grants of the action had ended in the given way. */
   forecastEnd(name: string, as: Ending, marking: Marking, times: number): void {
     const action = this.action(name)
     const ending = as === 'abort' ? action.onAbort : as
     if (ending !== 'park') fire(action[ending], marking, times)
   }
 
-  /** Files a request under its current state, or with a `change` of -1 takes it out again. */
+  /**
+   * Indexes a request under its current state. With a `change` of -1 it removes the request, and must be called before
+   * that state changes.
+   */
   index(request: Request, change: 1 | -1): void {
     const { state, fence } = request
     if (state === 'waiting') this.indexWait(request, change)

@@ -3,7 +3,7 @@ import type { TreeNode } from './candidate-tree.js'
 import { Demand, type Step } from './demand.js'
 import type { Session } from './session.js'
 
-/** A count is weakened by clearing its lowest digit in this base, so a demand has few direct children. */
+/** The parent of a count has its lowest non-zero digit in this base cleared, so each demand has few direct children. */
 const COUNT_BASE = 8
 /** A request for more actions than this in one session shares only its first few with other requests. */
 const LONGEST_SHARED_PREFIX = 3
@@ -11,7 +11,10 @@ const LONGEST_SHARED_PREFIX = 3
 export const demandKeyOf = (steps: Step[]): string =>
   steps.map(({ action, count }) => `${count} ${action.length} ${action}`).join()
 
-/** Steps that are enabled whenever these are: fewer actions, or a rounder count. A single plain action has none. */
+/**
+ * Returns weaker steps, which are enabled whenever the given steps are: fewer actions, or a count that is rounded down.
+ * A single action with a count of 1 has nothing weaker.
+ */
 export function weakerThan(steps: Step[]): Step[] | undefined {
   if (steps.length > 1) return steps.slice(0, Math.min(steps.length - 1, LONGEST_SHARED_PREFIX))
   const [step] = steps
@@ -22,16 +25,22 @@ export function weakerThan(steps: Step[]): Step[] | undefined {
 }
 
 /**
- * The one object for all waiters that need the same of a session. Each has a weaker `parent`, so the demands of a session
- * form a tree: 1,234 permits need 1,232, which need 1,216, and so on down to 1. When a demand is not enabled, nothing
- * beneath it is, so thousands of different counts are ruled out by a few checks.
+ * A demand that is one object for all the waiters that need the same of a session, so that it is tested once for them
+ * all.
+ *
+ * Each demand has a weaker `parent`, so the demands of a session form trees. For example, the parent of 1,234 permits
+ * is 1,232, whose parent is 1,216, and so on down to 1. When a demand is not enabled, no demand beneath it is enabled,
+ * so a few tests rule out thousands of different counts.
  */
 export class SharedDemand extends Demand {
-  /** How many queues have this demand or one beneath it. */
+  /** The number of queues that have this demand or a demand beneath it. */
   users = 0
-  /** The waiters that are not looked at again until this demand is enabled. */
+  /** The nodes of the `WaiterTree` that the search skips until this demand is enabled. */
   sleepers: Set<TreeNode> | undefined
-  /** The children on which, or beneath which, some waiter may be sleeping. */
+  /**
+   * The child demands that may have sleepers, or that have descendants with sleepers. Waking visits only these
+   * children.
+   */
   awaitedChildren: Set<SharedDemand> | undefined
   private lastForecast: Marking | undefined
   private wasEnabledInForecast = false
@@ -46,13 +55,16 @@ export class SharedDemand extends Demand {
     super(session, steps, asGroup)
   }
 
-  /** For a marking that never changes. A forecast seldom differs from the last, and a guard is slow to evaluate. */
+  /**
+   * Whether the demand is enabled in a forecast, which the caller must never modify. The answer is cached, because a
+   * forecast seldom differs from the previous one and a guard is slow to evaluate.
+   */
   isEnabledInForecast(forecast: Marking): boolean {
     if (forecast !== this.lastForecast) this.wasEnabledInForecast = this.isEnabled((this.lastForecast = forecast))
     return this.wasEnabledInForecast
   }
 
-  /** From the weakest ancestor down to this demand. */
+  /** The demands on the path from the weakest ancestor down to this demand. */
   get lineage(): SharedDemand[] {
     return this.parent ? [...this.parent.lineage, this] : [this]
   }

@@ -7,7 +7,9 @@ import type { Directory } from './directory.js'
 import type { Part } from './rows.js'
 import type { Session } from './session.js'
 
-/** A target that its asker may ask for. */
+// Checks the targets of a request, which are the actions that it names, before the request is accepted.
+
+/** A target that has been looked up, and that the client is allowed to ask for. */
 export interface Authorized {
   part: Part
   session: Session
@@ -16,6 +18,10 @@ export interface Authorized {
 
 const invalid = (message: string): PetrelError => new PetrelError('INVALID', message)
 
+/**
+ * Looks up the targets, and throws unless the lease may ask for them all at once. A recipe's session is created on
+ * first use.
+ */
 export function authorize(directory: Directory, lease: number, targets: Target[]): Authorized[] {
   const all = targets.map((target) =>
     'recipe' in target ? ofRecipe(directory, target) : ofSession(directory.findOpen(target.session), lease, target),
@@ -24,7 +30,10 @@ export function authorize(directory: Directory, lease: number, targets: Target[]
   return all
 }
 
-/** Where an operator has set a recipe's params, a reset goes back to those that a client stated last. */
+/**
+ * Records the params that a client states for a recipe whose params an operator has overridden. When the operator
+ * resets the overrides, the session goes back to the params that were stated last.
+ */
 export function noteParams(directory: Directory, targets: Target[]): void {
   for (const target of targets) {
     if (!('recipe' in target) || !target.params) continue
@@ -47,14 +56,14 @@ function ofRecipe(directory: Directory, target: Extract<Target, { recipe: string
   const session = directory.get(wanted) ?? directory.addRecipe(wanted, recipe, params)
   const { name, overrides } = session.row
   const actual = session.protocol.definition.params ?? {}
-  // Even where an operator has overridden them they must be valid, since a reset goes back to them.
+  // The stated params must be valid even where an operator has overridden them, because a reset goes back to them.
   const stated = directory.protocols.compile({ recipe, params }, {}).definition.params ?? {}
   for (const param of Object.keys(params)) {
     if (Object.hasOwn(overrides, param) || actual[param] === stated[param]) continue
     throw invalid(`${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${stated[param]}`)
   }
   if (count > 1 && recipe !== 'semaphore') throw invalid('only a semaphore takes a count')
-  // A limit that an operator has set may go up again.
+  // A count above the permits may wait if an operator has set the permits, because the operator may raise them again.
   if (count > Number(actual.permits) && !Object.hasOwn(overrides, 'permits')) {
     throw invalid(`${quote(name)} has ${actual.permits} permits, so it can never grant ${count}`)
   }
@@ -87,7 +96,7 @@ function checkCombination(all: Authorized[]): void {
     const alone = `so it must be asked for alone`
     if (action.group) throw invalid(`${quote(action.name)} starts together with other requests, ${alone}`)
     if (action.roundRobin) throw invalid(`${quote(action.name)} is served in turns, ${alone}`)
-    // The rest could not be taken back if the grant came too late.
+    // A grant that comes too late for its client is rolled back, but the instant actions in it could not be undone.
     if (action.instant !== all[0]?.action.instant) throw invalid('a request cannot mix instant actions with others')
     if (!('recipe' in session.row.source) || all.filter((other) => other.session === session).length === 1) continue
     throw invalid(`the request names ${quote(session.name)} twice`)

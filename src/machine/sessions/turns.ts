@@ -3,7 +3,11 @@ import { Ranked, RankedGroups } from '../../base/ranked.js'
 import type { Round, SessionRow } from './rows.js'
 import type { Waiter } from './waiter.js'
 
-/** The waiters of a round-robin action, by seat. */
+/**
+ * Chooses whose turn it is in the queue of a round-robin action. Each waiter has a `seat`, which is the arrival number
+ * of its participant or, if it has none, of its lease. A round serves one request of each waiting seat, in rising
+ * order.
+ */
 export class Turns {
   private readonly bySeat = new RankedGroups<number, Waiter>()
   private readonly seats = new Ranked<number>()
@@ -13,6 +17,7 @@ export class Turns {
     private readonly action: string,
   ) {}
 
+  /** The earliest waiter of the next seat in this round or, if the round is over, of the lowest seat. */
   get next(): Waiter {
     const { served = 0, lastSeat = null } = this.round ?? {}
     const following = this.seats.above(served)
@@ -35,7 +40,10 @@ export class Turns {
     if (!this.bySeat.has(seat)) this.seats.delete(seat)
   }
 
-  /** A round takes no new seats once someone waits for the next, or a stream of newcomers would keep it from ending. */
+  /**
+   * Records in the session's row that a seat has been served. Once a lower seat waits for the next round, the current
+   * round is closed to new seats. Otherwise a stream of newcomers could keep the round from ever ending.
+   */
   serve(seat: number, newestSeat: number): void {
     const { round, action, row } = this
     const goesOn = round?.lastSeat != null && seat > round.served && seat <= round.lastSeat

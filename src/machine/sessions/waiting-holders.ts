@@ -1,12 +1,15 @@
 import { Ranked } from '../../base/ranked.js'
 import type { Actor } from './session.js'
 
-/** The actors that both hold and wait in a session, by their oldest fence. These alone can go from mid-queue. */
+/**
+ * The actors that both hold and wait in one session, ordered by the fence of their oldest grant. These actors may pass
+ * a reservation as holders, even from the middle of a queue, and this index finds them without scanning the queues.
+ */
 export class WaitingHolders {
   private readonly fences = new Map<Actor, number>()
   private readonly byFence = new Ranked<{ fence: number; actors: Set<Actor> }>()
 
-  /** Infinity takes the actor out. */
+  /** Records the fence of the actor's oldest grant. A fence of Infinity removes the actor. */
   set(actor: Actor, fence: number): void {
     const before = this.fences.get(actor) ?? Infinity
     if (before === fence) return
@@ -20,7 +23,7 @@ export class WaitingHolders {
     else this.byFence.add(fence, { fence, actors: new Set([actor]) })
   }
 
-  /** The actors of each grant, from the oldest up to the fence `newest`. */
+  /** Yields the set of actors for each fence, from the oldest fence up to `newest`. */
   *upTo(newest: number): Generator<Set<Actor>, undefined> {
     for (const { fence, actors } of this.byFence) {
       if (fence > newest) return

@@ -23,13 +23,18 @@ const WAITS_PER_STEP = 1024
 const waitOf = (request: Request): Wait => present(request.wait, "the request's wait")
 const firstPart = (request: Request): Part => present(request.parts[0], 'a part')
 
-/** Files waiting requests in their queues, and forms their `together` groups. */
+/**
+ * Holds all waiting requests of the cluster. It puts each request in the queue of those that ask for the same things,
+ * forms `together` groups, and keeps the scheduler's other indexes in step with the queues.
+ */
 export class Waiting {
+  /** The number of waiting requests, including those whose `together` group is not complete. */
   size = 0
   /** Every waiting request in order of arrival, for paged reads. */
   readonly sorted = new SortedList<Request>(byArrival)
   readonly dependencies = new Dependencies()
   readonly candidates = new Candidates(this.dependencies, (request) => this.waiterOf(request))
+  /** The queues that have waiters, by the result of `queueKeyOf`. */
   private readonly queues = new Map<string, Queue>()
   private readonly waiters = new Map<Request, Waiter>()
   private readonly restored: Request[] = []
@@ -43,13 +48,15 @@ export class Waiting {
     private readonly work: WorkLimit,
   ) {}
 
-  /** Takes a stored request, which `fileRestored` then files. */
+  /** Accepts a stored request during a restore. The request is indexed later, by `indexRestored`. */
   restore(request: Request): void {
     this.restored.push(request)
     this.size++
   }
 
-  /** Files them in order of arrival, a few at each step. */
+  /**
+   * Indexes the restored requests in order of arrival, and yields after every few so that the node stays responsive.
+   */
   *fileRestored(): Generator<undefined, undefined> {
     const groups = new Map<number, Request[]>()
     for (const [at, request] of this.restored
@@ -66,12 +73,12 @@ export class Waiting {
     for (const members of groups.values()) this.enqueue(members)
   }
 
-  /** The sessions that have waiters. */
+  /** Returns the sessions that have waiting requests. */
   sessions(): Session[] {
     return this.directory.all().filter(({ queues, gathering }) => queues ?? gathering)
   }
 
-  /** Undefined while its group is not complete. */
+  /** Returns the request's waiter, or undefined while the request's `together` group is not complete. */
   waiterOf(request: Request): Waiter | undefined {
     return this.waiters.get(request)
   }
@@ -86,7 +93,10 @@ export class Waiting {
     this.file(request)
   }
 
-  /** For a request that gives up. The rest of its group wait for a new partner, each from where it first arrived. */
+  /**
+   * Removes a request that stops waiting without a grant. If the request was in a complete group, the other members
+   * wait for a new partner, each under its original arrival number.
+   */
   withdraw(request: Request): void {
     const waiter = this.waiters.get(request)
     if (waiter && waiter.wait.groupArrival !== null) this.disband(waiter)
@@ -98,7 +108,7 @@ export class Waiting {
     this.index(request, -1)
   }
 
-  /** For a waiter that is about to be granted. */
+  /** Removes a waiter that is about to be granted, and records which earlier waiters it passes. */
   take(waiter: Waiter): void {
     this.notePassed(waiter)
     waiter.queue.turns?.serve(waiter.wait.seat, this.counters.last('arrival'))
@@ -106,7 +116,10 @@ export class Waiting {
     for (const member of waiter.members) this.index(member, -1)
   }
 
-  /** Forms the session's groups that are complete. Returns false if the work limit has left one unformed. */
+  /**
+   * Makes a waiter of each complete `together` group in the session. Returns false if the work limit left a group
+   * unformed.
+   */
   formGroups(session: Session): boolean {
     for (const group of session.protocol.groups) {
       for (let members; (members = session.gathering?.gather(group));) {
@@ -125,14 +138,19 @@ export class Waiting {
     return true
   }
 
-  /** Call after `session set`. The groups that the work limit leaves are disbanded when their turn comes. */
+  /**
+   * Disbands the waiting groups whose size `session set` has just changed. Any groups that the work limit leaves are
+   * disbanded when the scheduler is about to grant them.
+   */
   disbandMisfits({ queues }: Session): void {
     for (const { heads } of queues?.lanes.values() ?? []) {
       for (let head; !this.work.isSpent && (head = heads.first(1)[0]) && this.disbandIfMisfit(head););
     }
   }
 
-  /** Disbands a complete group whose size `session set` has changed since. Returns whether it did. */
+  /**
+   * Disbands a complete group if `session set` has changed the required size since it formed. Returns whether it did.
+   */
   disbandIfMisfit(waiter: Waiter): boolean {
     const countOf = (name: string): number => waiter.members.filter((one) => firstPart(one).action === name).length
     const group = waiter.wait.groupArrival === null ? undefined : this.groupOf(waiter.lead)
@@ -142,7 +160,10 @@ export class Waiting {
     return true
   }
 
-  /** Notes the grant in the rows of the first few earlier waiters of each lane that it competes with. */
+  /**
+   * Records, in the rows of the earlier waiters that this grant can disable, that they have been passed. Only the first
+   * few waiters of each bucket are considered. A waiter that has been passed in two sessions reserves everywhere.
+   */
   private notePassed(passer: Waiter): void {
     for (const demand of passer.queue.demands) {
       const { session } = demand
@@ -190,6 +211,7 @@ export class Waiting {
     if (session.gathering.isEmpty) session.gathering = undefined
   }
 
+  /** Takes a complete group out of its queue, and lets each member wait for partners again. */
   private disband(waiter: Waiter): void {
     this.work.spend(waiter.members.length)
     this.dequeue(waiter)
@@ -241,7 +263,11 @@ export class Waiting {
   }
 }
 
-/** Whether a request of several parts may pass depends on who asks, so it shares a queue only with its asker's. */
+/**
+ * Returns a key that is equal for the requests that share a queue. A complete group has a queue of its own. Whether a
+ * request for several things may pass a reservation depends on who asks, so such requests share a queue only within one
+ * lease.
+ */
 function queueKeyOf(request: Request): string {
   const { groupArrival } = waitOf(request)
   if (groupArrival !== null) return String(groupArrival)

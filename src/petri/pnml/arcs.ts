@@ -3,7 +3,7 @@ import { labelOf, textOf, type TokenCounts } from './labels.js'
 import type { FlatNet } from './pages.js'
 import { childrenNamed, quoted, Refusal, tagOf, type XmlElement } from './xml.js'
 
-/** Each editor's word for a kind of arc, in lower case and without a closing "arc". */
+/** The words that editors use for an ordinary arc, in lower case and without a trailing "arc". */
 const FLOWS = ['', 'normal', 'regular', 'standard', 'input', 'output', 'timed']
 const SPECIAL_KINDS = new Map<string, PlainArc['kind']>([
   ['inhibitor', 'inhibitor'],
@@ -20,7 +20,8 @@ export function readArc(arc: XmlElement, net: FlatNet, counts: TokenCounts): Pla
   const source = net.nodeAt(arc, 'source')
   const target = net.nodeAt(arc, 'target')
   if (source.kind === target.kind) throw new Refusal(arc, `joins two ${source.kind}s`)
-  // Direction says nothing about a special arc: Yasper draws an inhibitor from the transition to the place.
+  // The direction of an inhibitor or read arc is ignored, because the editor Yasper draws an inhibitor from the
+  // transition to the place.
   const [place, transition] = source.kind === 'place' ? [source, target] : [target, source]
   const kind = special ?? (place === source ? 'input' : 'output')
   const weight = counts.read(labelOf(arc, 'inscription', 'weight') ?? labelOf(arc, 'weight') ?? '1', arc, 'weight')

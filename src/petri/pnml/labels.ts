@@ -5,7 +5,10 @@ export const COLOURED = 'only place/transition nets can be read, so unfold it fi
 const DECORATION = ['graphics', 'toolspecific']
 const WHOLE_NUMBER = /^\+?\d+(\.0)?$/
 
-/** The standard puts a label's text in `<text>`. PIPE uses `<value>`, and others an attribute or no wrapper. */
+/**
+ * Returns the text of a label. The standard puts it in `<text>`, PIPE uses `<value>`, and other editors use an
+ * attribute or no wrapper at all.
+ */
 export function textOf(label: XmlElement): string {
   const [wrapper] = childrenNamed(label, 'text', 'value')
   if (wrapper) return wrapper.text.trim()
@@ -15,14 +18,17 @@ export function textOf(label: XmlElement): string {
   return (label.attributes.value ?? label.attributes.text ?? bare).trim()
 }
 
-/** A label of a node, or the attribute that TAPAAL writes in its place. Undefined when it is absent or blank. */
+/**
+ * Returns the text of a node's label, or of the attribute that the editor TAPAAL writes in its place. The result is
+ * undefined if the label is absent or blank.
+ */
 export function labelOf(node: XmlElement, tag: string, attribute = tag): string | undefined {
   const [label, second] = childrenNamed(node, tag.toLowerCase())
   if (second) throw new Refusal(node, `has more than one <${second.name}>`)
   return (label && textOf(label)) || node.attributes[attribute]?.trim() || undefined
 }
 
-/** A name changes no behaviour, so an odd one is passed over. */
+/** Returns a node's name. A name does not affect behaviour, so a malformed one is never a reason to refuse the file. */
 export function nameOf(node: XmlElement): string | undefined {
   const [label] = childrenNamed(node, 'name')
   const [wrapper = label] = label ? childrenNamed(label, 'text', 'value') : []
@@ -40,7 +46,7 @@ export class TokenCounts {
   private colour: string | undefined
 
   read(text: string, node: XmlElement, what: string): number {
-    // `1,000` is a number that is badly written, and not none of the colour "1".
+    // Text such as `1,000` is a badly written number. It must not be read as zero tokens of the colour "1".
     if (!text.includes(',') || /^[-+\d]*,/.test(text)) return wholeNumber(text, node, what)
     const parts = text.split(',').map((part) => part.trim())
     let total = 0

@@ -7,7 +7,10 @@ export interface NetNode {
 
 const ARC_TAGS = ['arc', 'inputarc', 'outputarc', 'inhibitorarc', 'readarc', 'resetarc', 'transportarc']
 
-/** All pages of a net as one. It looks only inside pages, so nothing in a `<toolspecific>` is taken for a node. */
+/**
+ * Collects the places, transitions and arcs of all pages of a net. It descends only into pages, so nothing inside a
+ * `<toolspecific>` element is mistaken for a node.
+ */
 export class FlatNet {
   readonly places: XmlElement[] = []
   readonly transitions: XmlElement[] = []
@@ -17,7 +20,7 @@ export class FlatNet {
   private readonly references = new Map<string, XmlElement>()
 
   constructor(private readonly net: XmlElement) {
-    // The list grows as pages are found, so that their depth costs no recursion and outer nodes come first.
+    // The list grows as pages are found, so deep nesting needs no recursion and the nodes of outer pages come first.
     const pages = [net]
     for (const page of pages) {
       for (const element of contentsOf(page)) {
@@ -28,7 +31,7 @@ export class FlatNet {
     for (const [id, reference] of this.references) this.resolve(id, reference)
   }
 
-  /** The place or transition that an attribute names, directly or through references. */
+  /** Returns the place or transition that an attribute names, directly or through reference nodes. */
   nodeAt(element: XmlElement, attribute: string): NetNode {
     const id = required(element, attribute)
     const node = this.nodes.get(id)
@@ -55,7 +58,7 @@ export class FlatNet {
     }
   }
 
-  /** A subprocess repeats the places around it. */
+  /** Whether the place is a subprocess's copy of a place that the surrounding net has already declared. */
   private isBoundary(place: XmlElement): boolean {
     const { parent } = place
     const inSubprocess = parent !== this.net && parent instanceof XmlElement && tagOf(parent) === 'net'
@@ -68,7 +71,7 @@ export class FlatNet {
     return id
   }
 
-  /** Resolves the whole chain at once, so that no link is followed twice. */
+  /** Resolves a whole chain of reference nodes at once, so that no link is followed twice. */
   private resolve(id: string, reference: XmlElement): void {
     const chain = new Map([[id, reference]])
     let last = reference
@@ -95,8 +98,8 @@ function required(element: XmlElement, attribute: string): string {
 }
 
 /**
- * WoPeD saves a subprocess as a page that has the id of a transition and holds a net. That net replaces the transition
- * and its arcs, and repeats the places at their other ends.
+ * Returns the elements of a net or a page. The editor WoPeD saves a subprocess as a page that has the id of a
+ * transition and holds a net. That inner net replaces the transition and its arcs, so those are left out.
  */
 function contentsOf(container: XmlElement): XmlElement[] {
   const [inner] = childrenNamed(container, 'net')

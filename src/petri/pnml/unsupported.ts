@@ -5,7 +5,7 @@ import { childrenNamed, quoted, Refusal, type XmlElement } from './xml.js'
 const HIGH_LEVEL_TYPE = /symmetric|high-?level|hlpn|hlcore|colou?red|snnet/i
 const HIGH_LEVEL_LABELS = ['hlinitialmarking', 'hlinscription', 'condition']
 
-/** The one place/transition net of a document. */
+/** Returns the document's only active net. Throws if there is none, if there are several, or if the net is coloured. */
 export function netIn(root: XmlElement): XmlElement {
   const [net, second] = childrenNamed(root, 'net').filter(({ attributes }) => attributes.active !== 'false')
   if (!net) throw new Refusal(root, 'holds no <net>, so this is not a PNML file')
@@ -15,9 +15,10 @@ export function netIn(root: XmlElement): XmlElement {
   return net
 }
 
-/** Refuses what would change which transitions can fire, if it were passed over. */
+/** Refuses the features that Petrel does not support, where ignoring them would change which transitions can fire. */
 export function refuseUnsupported(root: XmlElement, { places, transitions, arcs }: FlatNet): void {
-  // TAPAAL can write the labels of a one-colour net beside the plain counts, and then says so.
+  // TAPAAL can write colour labels beside the plain counts of a net that has only one colour. It then sets `isColored`
+  // to false.
   const isPlain = childrenNamed(root, 'feature').some(({ attributes }) => attributes.isColored === 'false')
   if (!isPlain) for (const nodes of [places, transitions, arcs]) nodes.forEach(refuseColours)
   transitions.forEach(refuseConditions)
@@ -38,7 +39,10 @@ function refuseConditions(transition: XmlElement): void {
   if (guard !== 'true') throw new Refusal(transition, `has the guard ${quoted(guard)}; guards are not supported`)
 }
 
-/** Editors give every transition a priority. It matters only where two differ, and PIPE ignores a timed one's. */
+/**
+ * Refuses a net whose transitions have different priorities. Editors give every transition a priority, so equal ones
+ * are accepted. PIPE ignores the priority of a timed transition, and so does this check.
+ */
 function refusePriorities(transitions: XmlElement[]): void {
   let first: string | undefined
   for (const transition of transitions) {

@@ -13,7 +13,7 @@ export class PnmlError extends Error {
   }
 }
 
-/** Something wrong at one element. `readXml` adds the line. */
+/** An error at one element of the file. `readXml` turns it into a PnmlError with the element's line. */
 export class Refusal extends Error {
   constructor(
     readonly element: XmlElement,
@@ -25,18 +25,26 @@ export class Refusal extends Error {
 }
 
 const LETTERS_QUOTED = 80
-/** The parser builds a tree, whose memory follows the number of tags more than the size of the file. */
+/**
+ * The most tags in a file. The parser builds a tree, whose memory depends more on the number of tags than on the file's
+ * size.
+ */
 const MAX_TAGS = 4_000_000
 
 export function quoted(text: string): string {
   return JSON.stringify(text.length > LETTERS_QUOTED ? `${text.slice(0, LETTERS_QUOTED)}…` : text)
 }
 
-/** Hands the root element to `interpret`. The parser reads no DTD, so it expands no entity beyond XML's own five. */
+/**
+ * Parses the XML and passes its root element to `interpret`. The parser reads no DTD, so it expands only the five
+ * entities that XML itself defines.
+ */
 export function readXml<T>(source: string, interpret: (root: XmlElement) => T): T {
-  // The parser counts only LF as a line, and copies a text once for each CR in it.
+  // Line breaks are normalized first, because the parser counts only LF as a line and copies a text once for each CR in
+  // it.
   const lines = source.replace(/\r\n?/g, '\n')
-  // Pasting often leaves blanks before the declaration, which XML forbids. Behind it they keep the line numbers.
+  // Pasting often leaves white space before the declaration, which XML forbids. Moving it behind the declaration keeps
+  // the line numbers right.
   const xml = lines.replace(/^(\s+)(<\?xml[^>]*>)/, '$2$1')
   const root = parseRoot(xml)
   try {
@@ -63,7 +71,10 @@ function parseRoot(xml: string): XmlElement {
   }
 }
 
-/** Without its namespace prefix, and in lower case because editors disagree (`finalMarkings`, `finalmarkings`). */
+/**
+ * Returns an element's tag without its namespace prefix. The tag is in lower case, because editors disagree about case
+ * (`finalMarkings`, `finalmarkings`).
+ */
 export function tagOf({ name }: XmlElement): string {
   return name.slice(name.indexOf(':') + 1).toLowerCase()
 }

@@ -2,9 +2,9 @@ export type Limit = 'states' | 'memory' | 'work'
 
 export interface Limits {
   states: number
-  /** For the states that are kept. A growing array briefly takes as much again. */
+  /** The most memory for the stored states. While an array grows, the search briefly takes as much again. */
   bytes?: number
-  /** In units of about one arc tested. Unlike a time limit, it gives the same result on every run. */
+  /** The most work, in units of about one tested arc. Unlike a time limit, this gives the same result on every run. */
   work?: number
 }
 
@@ -15,11 +15,14 @@ export interface Progress {
 }
 
 const DEFAULT_BYTES = 2 ** 30
-/** The slots, the parent and its transition, and the arrays of the search for components. */
+/**
+ * The bytes that a state takes beside its marking: its hash slots, its parent and incoming transition, and its entries
+ * in the arrays of the search for terminal components.
+ */
 const BYTES_BESIDE_A_MARKING = 64
 const WORK_BETWEEN_REPORTS = 5_000_000
 
-/** What a search may spend, and what it has spent. */
+/** Tracks the work that a search has done, and tells the search when it has reached one of its limits. */
 export class Budget {
   work = 0
   private nextReport = WORK_BETWEEN_REPORTS
@@ -34,13 +37,15 @@ export class Budget {
     this.mostBytes = limits.bytes ?? DEFAULT_BYTES
   }
 
-  /** What forbids keeping this many states of this many words. */
+  /** Returns the limit that would be exceeded by storing this many states of this many 32-bit words, if any. */
   forbids(states: number, words: number): Limit | undefined {
     if (states > this.limits.states) return 'states'
     return states * (4 * words + BYTES_BESIDE_A_MARKING) > this.mostBytes ? 'memory' : undefined
   }
 
-  /** Whether this share of the work is still unspent. It also reports progress when that is due. */
+  /**
+   * Whether the work done so far is below this share of the limit. The call also reports progress when a report is due.
+   */
   allows(share: number, phase: Progress['phase'], done: number, total: number): boolean {
     if (this.work >= this.nextReport) {
       this.nextReport = this.work + WORK_BETWEEN_REPORTS

@@ -2,12 +2,21 @@ import { getOrAdd } from '../../base/collections.js'
 import { fire, type Transition } from '../net.js'
 import type { StateGraph } from './state-graph.js'
 
-/** Learns which of the watched transitions some rival's firing disables, in a state that the search visits. */
+/**
+ * Finds conflicts during a search. A watched transition has a conflict if, in some visited state, it is enabled and the
+ * firing of a rival transition disables it.
+ */
 export class ConflictWatch {
+  /** The watched transitions for which a conflict has been found. */
   readonly disabled = new Set<number>()
-  /** By transition, until it is seen disabled: for each place that it tests, those that move it the wrong way. */
+  /**
+   * For each watched transition, the transitions that could disable it, in one list for each place that it tests. The
+   * entry is cleared once a conflict has been found.
+   */
   private readonly threats: (number[][] | undefined)[]
+  /** For each transition, the latest visited state in which it was enabled. */
   private readonly enabledIn: Int32Array
+  /** The number of watched transitions for which a conflict is still possible but has not been found. */
   private open = 0
 
   constructor(
@@ -38,7 +47,7 @@ export class ConflictWatch {
     this.enabledIn = new Int32Array(transitions.length).fill(-1)
   }
 
-  /** Whether the arcs leave it possible that a state not yet visited shows it disabled. */
+  /** Whether the arcs leave it possible that a state which has not been visited shows a conflict for the transition. */
   isThreatened(transition: number): boolean {
     return this.threats[transition] !== undefined
   }
@@ -63,13 +72,14 @@ export class ConflictWatch {
     for (const other of others) {
       const rival = net.transitions[other]
       if (this.enabledIn[other] !== state || !rival || !this.areRivals(victim, other)) continue
-      // One state can hold millions of such pairs, so the search's own test between states would come too late.
+      // A single state can have millions of pairs to test, so the search's own check between states would come too
+      // late.
       if (!budget.allows(1, 'states', state, store.size)) return false
       budget.work += 10 + 4 * rival.effect.length + tested
       const before = rival.effect.map(({ place }) => store.marking[place] ?? 0)
       fire(rival, store.marking)
       const survives = this.graph.isEnabled(victim, store.marking)
-      // Firing backwards would not undo a sum that has left the safe integers.
+      // The old counts are written back, because firing backwards would not undo a sum that has left the safe integers.
       rival.effect.forEach(({ place }, at) => (store.marking[place] = before[at] ?? 0))
       if (!survives) return true
     }

@@ -3,31 +3,40 @@ import { GrowthWatch, type Pump } from './growth.js'
 import { doubled } from './marking-store.js'
 import type { StateGraph } from './state-graph.js'
 
-/** `overflow`: a count left the safe integers. */
+/** The reason why a search stopped early. `overflow` means that a count of tokens left the safe integers. */
 export type Stop = Limit | 'unbounded' | 'overflow'
 
 export interface Exploration {
-  /** Undefined if every reachable state was found. */
+  /** The reason why the search stopped, or undefined if it found every reachable state. */
   stop: Stop | undefined
-  /** The states below this number had all their steps followed. */
+  /** The number of expanded states. Every enabled transition was followed from each state below this number. */
   expanded: number
-  /** By transition: in how many of the visited states it is enabled. */
+  /** For each transition, the number of visited states in which it is enabled. */
   timesEnabled: Float64Array
   visited: number
   pumps: Pump[]
-  /** By expanded state: the earliest state that it is known to reach, which may be itself. */
+  /** For each expanded state, its floor: the lowest-numbered state that it is known to reach, which may be itself. */
   floors: Int32Array
 }
 
-/** Sees each state once, loaded, and with the first `enabledCount` entries of `graph.enabled` filled. */
+/**
+ * Called once for each state. The state's marking is loaded, and the first `enabledCount` entries of `graph.enabled`
+ * are its enabled transitions.
+ */
 export type Visitor = (state: number, enabledCount: number) => void
 
-/** An unbounded net has no end, but a little more of it often shows other faults. */
+/**
+ * The number of further states to explore once a net is known to be unbounded. The search of such a net never ends, but
+ * a little more of it often shows other faults.
+ */
 const STATES_AFTER_A_PUMP = 10_000
-/** The rest is left for the search for components. */
+/** The share of the work limit that exploring may use. The rest is left for the search for terminal components. */
 const SHARE_OF_WORK = 0.7
 
-/** Breadth first, so that states are numbered by their distance from the initial one and each trace is a shortest. */
+/**
+ * Explores the reachable states breadth first. States are therefore numbered in order of their distance from the
+ * initial state, and the trace to each state is as short as possible.
+ */
 export function explore(graph: StateGraph, visit?: Visitor): Exploration {
   const { store, budget, enabled } = graph
   const growth = new GrowthWatch(graph)

@@ -1,22 +1,29 @@
 import { ArcTable, type StateGraph } from './state-graph.js'
 
-/** The steps from one state to a later one can be repeated for ever, and each round adds tokens to these places. */
+/**
+ * A proof of unboundedness. The steps from the state `from` to the state `to` can be repeated for ever, and each
+ * repetition adds tokens to `places`.
+ */
 export interface Pump {
   from: number
   to: number
   places: number[]
 }
 
-/** In arcs walked. */
+/**
+ * The credits for walking up from states, in arcs: at the start, for each new state, and for shortening the first
+ * proof.
+ */
 const CREDIT = { first: 1_000_000, perState: 1, toShorten: 20_000_000 }
 
 /**
- * Looks for proof that places are unbounded: a state that covers one of its ancestors, where no inhibitor or guard on
- * the way between them reads a place that grew.
+ * Looks for proof that places are unbounded. The proof is a state that covers one of its ancestors, which means that it
+ * has at least as many tokens in every place. No inhibitor or guard on the path between the two may read a place that
+ * grew.
  *
- * Walking up from every state would cost the square of the depth. So walks are paid from a credit that each new state
- * adds to: a small search tests all its states, and a large one a sample. States in which a place holds more than
- * ever before are the likeliest to end a pump, so they have a credit of their own.
+ * Walking up from every state would cost the square of the depth. The walks are therefore paid from a credit that each
+ * new state adds to, so a small search tests all its states and a large search tests a sample. A state in which a place
+ * holds more tokens than ever before is the likeliest to end a pump, so such states have a credit of their own.
  */
 export class GrowthWatch {
   readonly pumps: Pump[] = []
@@ -24,11 +31,16 @@ export class GrowthWatch {
   private credit = CREDIT.first
   private recordCredit = CREDIT.first
   private records = 0
+  /** The first state that was not tested for lack of credit. */
   private firstSkipped = Infinity
   private walked = 0
+  /** The places that are already known to be unbounded. */
   private readonly proved = new Set<number>()
   private readonly reads: ArcTable
-  /** By place, and valid only where the stamp is that of the current walk. */
+  /**
+   * The tokens that each place gains along the current walk. An entry is valid only if the place's entry in
+   * `gainStamps` equals `stamp`, which saves clearing the arrays before each walk.
+   */
   private readonly gains: Float64Array
   private readonly gainStamps: Int32Array
   private readonly readStamps: Int32Array
@@ -44,6 +56,7 @@ export class GrowthWatch {
     this.readStamps = new Int32Array(places.length)
   }
 
+  /** Tests whether a newly found state ends a pump, if the credit allows. */
   notice(state: number): void {
     const isRecord = this.graph.records !== this.records
     this.records = this.graph.records
@@ -66,7 +79,7 @@ export class GrowthWatch {
     for (const place of pump.places) this.proved.add(place)
   }
 
-  /** A sample may have passed over a shorter proof. */
+  /** Tests the states that the sampling skipped, because one of them may give a shorter proof. */
   private skippedPump(before: number): Pump | undefined {
     const end = this.walked + CREDIT.toShorten
     for (let state = this.firstSkipped; state < before && this.walked < end; state++) {
@@ -76,7 +89,10 @@ export class GrowthWatch {
     return undefined
   }
 
-  /** A sample may also have come upon a pump only in one of its later rounds. */
+  /**
+   * Moves a pump back towards the initial state, because the sampling may have found it only in one of its later
+   * repetitions.
+   */
   private rewound(pump: Pump): Pump {
     for (const end = this.walked + CREDIT.toShorten; this.walked < end;) {
       const earlier = this.pumpEndingAt(this.graph.parentOf(pump.to))
@@ -86,13 +102,19 @@ export class GrowthWatch {
     return pump
   }
 
-  /** Sums the effects on the way up, which spares unpacking each ancestor. */
+  /**
+   * Returns a pump that ends at this state, if there is one. The walk sums the effects of the transitions on its way
+   * up, which saves unpacking the marking of each ancestor.
+   */
   private pumpEndingAt(to: number): Pump | undefined {
     const { graph, gains, gainStamps, readStamps, reads } = this
     const { effects } = graph
     const stamp = ++this.stamp
     const touched: number[] = []
-    /** Places that lost tokens, or that gained some and are read. */
+    /**
+     * The number of places that rule out a pump so far: those that lost tokens, and those that gained some and are
+     * read.
+     */
     let objections = 0
     let walked = 0
     let pump: Pump | undefined

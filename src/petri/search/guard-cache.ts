@@ -2,12 +2,15 @@ import { type Guard, type Marking, tokensIn } from '../net.js'
 import type { Budget } from './budget.js'
 
 const MOST_VALUES_KEPT = 500_000
-/** Keys of this size are small integers to the engine, which it looks up fastest. */
+/** V8 represents keys of up to this many bits as small integers, which a Map looks up fastest. */
 const KEY_BITS = 30
-/** An evaluation is priced for the worst case, in which each clause throws. */
+/** The cost of each step in units of work. An evaluation is priced for the worst case, in which each clause throws. */
 const WORK = { lookUp: 10, valueInTextKey: 20, evaluation: 500, character: 100 }
 
-/** Remembers each guard's answer by the counts that it reads, since evaluating one costs a hundred look-ups. */
+/**
+ * Caches each guard's result by the token counts that the guard reads, because an evaluation costs as much as a hundred
+ * look-ups.
+ */
 export class GuardCache {
   private readonly tables: Map<number | string, boolean>[] = []
   private valuesKept = 0
@@ -32,6 +35,7 @@ export class GuardCache {
     return { text: guard.text, reads, holds }
   }
 
+  /** Packs the counts that a guard reads into one number or, if a count is too large for that, joins them as text. */
   private keyOf(marking: Marking, reads: number[], radix: number): number | string {
     this.budget.work += WORK.lookUp + reads.length
     let key = 0

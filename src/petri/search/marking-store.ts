@@ -4,34 +4,43 @@ const BITS_OF_A_COUNT = 53
 const WORD = 2 ** 32
 const MOST_LOAD = 0.7
 const FIRST_SLOTS = 256
+/** The number of consecutive markings that `findNear` compares. */
 const NEARBY = 16
-/** Counts of up to this many bits, if those lie in the first two words, are changed through a table. */
+/**
+ * A count of up to this many bits is changed through the table `patterns`, if all its bits lie in the first two words.
+ */
 const SMALL_BITS = 4
 
 /**
- * A set of markings, numbered in the order of their arrival, and packed into as few bits as they have needed so far.
+ * A hash set of markings, which are numbered in the order in which they were added. Each marking is packed into a
+ * vector of as few bits as the counts have needed so far.
  *
  * A place gets one more bit when a count first needs it, and that bit goes at the end of the vector. Every earlier
  * marking has a zero there, so widening changes neither its words nor its hash.
+ *
+ * To find the successor of a state, `load` the state, `begin` a draft, `change` the places that differ, and then `find`
+ * the draft. If the draft is new, `add` it.
  */
 export class MarkingStore {
   size = 0
-  /** Words for each marking. */
+  /** The number of 32-bit words that each marking takes. */
   stride = 2
-  /** The marking last loaded. */
+  /** The unpacked form of the marking that was loaded last. */
   readonly marking: Marking
 
   private words = new Int32Array(FIRST_SLOTS)
-  /** Open addressing. Each slot is a hash, then a marking's number plus one. */
+  /** The hash table, which uses open addressing. Each slot is two entries: a hash, and a marking's number plus one. */
   private slots = new Int32Array(2 * FIRST_SLOTS)
   private loaded = new Int32Array(2)
   private draft = new Int32Array(2)
+  /** The number of bits that each place has. */
   private readonly widths: Uint8Array
-  /** Where each bit of each place is in the vector, and the other way round. */
+  /** The position in the vector of each bit of each place. */
   private readonly positions: Int32Array
-  /** By place and small count: the two words that hold just that count. */
+  /** For each place and each small count, the first two words of a vector that holds only that count. */
   private readonly patterns: Int32Array
   private readonly isSmall: Uint8Array
+  /** For each position in the vector, the place that owns the bit and the number of tokens that the bit stands for. */
   private readonly placeAt: number[] = []
   private readonly worthAt: number[] = []
 
@@ -43,7 +52,10 @@ export class MarkingStore {
     this.isSmall = new Uint8Array(places)
   }
 
-  /** Unpacks only the bits that differ from the last marking, which are few however large the net is. */
+  /**
+   * Loads a marking. Only the bits that differ from the previously loaded marking are unpacked, and those are usually
+   * few however large the net is.
+   */
   load(state: number): Marking {
     const { marking, loaded, words, stride, placeAt, worthAt } = this
     for (let at = 0; at < stride; at++) {
@@ -60,13 +72,13 @@ export class MarkingStore {
     return marking
   }
 
-  /** Makes room for this count. It must come before `change`. */
+  /** Gives the place enough bits for this many tokens. Call it before passing such a count to `change`. */
   widen(place: number, tokens: number): void {
     for (let width = this.widths[place] ?? 0; tokens >= 2 ** width; this.widths[place] = ++width) {
       this.positions[place * BITS_OF_A_COUNT + width] = this.placeAt.length
       this.extendPatterns(place, width, this.placeAt.length)
       this.placeAt.push(place)
-      // A shift gives a small integer, and `**` a float that would slow down every sum made with it.
+      // A shift gives V8 a small integer, whereas `**` gives a float that would slow down every sum made with it.
       this.worthAt.push(width < 30 ? 1 << width : 2 ** width)
     }
     const needed = Math.ceil(this.placeAt.length / 32)
@@ -87,7 +99,7 @@ export class MarkingStore {
     draft[1] = (draft[1] ?? 0) ^ (patterns[at + 1] ?? 0)
   }
 
-  /** The number of the draft if it is one of the few from `first` on, and otherwise -1. */
+  /** Returns the number of the draft if it equals one of the few markings from `first` on, and otherwise -1. */
   findNear(first: number): number {
     const { draft, words, stride } = this
     const end = Math.min(this.size, first + NEARBY)
@@ -102,7 +114,10 @@ export class MarkingStore {
     return -1
   }
 
-  /** The number of the draft. If it is new, the result is negative, and is what `add` takes. */
+  /**
+   * Returns the number of the marking that equals the draft. For a new marking, the result is a negative value to pass
+   * to `add`.
+   */
   find(): number {
     const { draft, words, slots, stride } = this
     const hash = this.hash()
@@ -151,7 +166,10 @@ export class MarkingStore {
     }
   }
 
-  /** From the last word down, so that zeros at the end leave it at zero. */
+  /**
+   * Hashes the draft from its last word down, so that zero words at the end do not change the hash when the stride
+   * grows.
+   */
   private hash(): number {
     let hash = 0
     for (let at = this.stride - 1; at >= 0; at--) {

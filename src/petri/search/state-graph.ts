@@ -6,13 +6,19 @@ import { doubled, MarkingStore } from './marking-store.js'
 
 export interface SearchNet extends Net {
   transitions: Transition[]
-  /** By place: a count that stands for itself and all above it. Firing never takes the place past it. */
+  /**
+   * For some places, a count that stands for itself and all higher counts. Firing never takes the place above that
+   * count.
+   */
   ceilings?: Map<number, number>
 }
 
 const WORK = { edge: 25, word: 3, change: 4 }
 
-/** The arcs of all transitions in one row. Those of transition `t` go from `starts[t]` up to `starts[t + 1]`. */
+/**
+ * The arcs of all transitions in flat arrays. The arcs of transition `t` have the indexes from `starts[t]` up to, but
+ * not including, `starts[t + 1]`.
+ */
 export class ArcTable {
   readonly starts: Int32Array
   readonly places: Int32Array
@@ -26,24 +32,28 @@ export class ArcTable {
   }
 }
 
-/** The states found so far, the step that first led to each, and the firing rule laid out for speed. */
+/**
+ * The reachability graph of a net, as far as it has been explored. The graph stores each state with the step that first
+ * led to it, and computes all other edges on demand. It applies the firing rule of net.ts to flat arrays, for speed.
+ */
 export class StateGraph {
   readonly store: MarkingStore
   readonly guards: GuardCache
   readonly effects: ArcTable
-  /** By place. */
+  /** The most tokens that each place has held. */
   readonly mostTokens: number[]
-  /** How often a place has held more than ever before. */
+  /** The number of times that some place has held more tokens than ever before. */
   records = 0
-  /** Set when a count has left the safe integers. The draft is then of no use. */
+  /** Set when a count has left the safe integers. The result of that call of `follow` is then meaningless. */
   overflowed = false
-  /** What `listEnabled` found. */
+  /** The transitions that the last call of `listEnabled` found. */
   readonly enabled: Int32Array
 
   private readonly atLeast: ArcTable
   private readonly below: ArcTable
   private readonly guardOf: (Guard | undefined)[]
   private readonly workOfListing: number
+  /** For each transition, the state after its last target, which is where `follow` looks first for its next target. */
   private readonly nextTargets: Int32Array
   private parents = new Int32Array(256)
   private arrivals = new Int32Array(256)
@@ -71,7 +81,7 @@ export class StateGraph {
     this.add(this.store.find(), -1, -1)
   }
 
-  /** Loads the state, fills `enabled` and returns how many there are. */
+  /** Loads the state, writes its enabled transitions to `enabled`, and returns their number. */
   listEnabled(state: number): number {
     const marking = this.store.load(state)
     const { enabled } = this
@@ -95,7 +105,10 @@ export class StateGraph {
     return guard === undefined || guard.holds(marking)
   }
 
-  /** Where the transition leads from the loaded state. If that is new, the result is negative, and `add` takes it. */
+  /**
+   * Returns the state to which the transition leads from the loaded state. For a new state, the result is a negative
+   * value to pass to `add`.
+   */
   follow(transition: number): number {
     const { store, mostTokens } = this
     const { starts, places, weights } = this.effects
@@ -110,8 +123,9 @@ export class StateGraph {
       store.change(place, from, to)
     }
     this.budget.work += WORK.edge + WORK.word * store.stride + WORK.change * (end - first)
-    // Breadth-first order survives a step: from neighbouring states, one transition mostly leads to neighbouring
-    // states. Reading on from its last target spares nine in ten visits to the table, each a miss of the CPU's cache.
+    // In breadth-first order, one transition mostly leads from neighbouring states to neighbouring states. Looking just
+    // after the transition's last target saves nine in ten visits to the hash table, each of which would miss the CPU's
+    // cache.
     let target = store.findNear(this.nextTargets[transition] ?? 0)
     if (target < 0) target = store.find()
     this.nextTargets[transition] = (target < 0 ? store.size : target) + 1
@@ -133,12 +147,12 @@ export class StateGraph {
     return this.parents[state] ?? -1
   }
 
-  /** The transition that first led to it. */
+  /** Returns the transition that first led to the state. */
   arrivalOf(state: number): number {
     return this.arrivals[state] ?? -1
   }
 
-  /** The states on a shortest way to it, without the initial one. */
+  /** Returns the states on a shortest path to the state, without the initial state. */
   pathTo(state: number): number[] {
     const path = []
     for (let at = state; at > 0; at = this.parentOf(at)) path.push(at)
@@ -149,6 +163,9 @@ export class StateGraph {
     return [...this.store.load(state)]
   }
 
+  /**
+   * Handles a count above the place's maximum so far: it applies the ceiling, detects overflow and widens the store.
+   */
   private admit(place: number, wanted: number): number {
     assert(wanted >= 0, 'a transition takes only tokens that it has tested for')
     const tokens = Math.min(wanted, this.net.ceilings?.get(place) ?? Infinity)

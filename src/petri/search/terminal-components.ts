@@ -5,31 +5,38 @@ const SETTLED = -1
 const MOST_ROOTS_TO_SWEEP = 0.25
 
 /**
- * Yields the states of each terminal component: a set that all reach one another, and that no step leaves. A yielded
- * array is valid until the next. It yields nothing if every state leads back to the initial one, and after a search
- * that stopped early, only components that were expanded in full. It returns false if it ran out of work.
+ * Yields the states of each terminal strongly connected component: a set of states that all reach one another, and that
+ * no step leaves. A yielded array is valid only until the next one is requested. Nothing is yielded if every state
+ * leads back to the initial state. After a search that stopped early, only fully expanded components are yielded. The
+ * generator returns false if it reached the work limit.
  *
- * No edge is stored, and few are followed again. A state is settled once it is known to lead to a component already
- * yielded, to the initial state or out of the expanded part. Roots are taken in order, so a state with a floor
- * below it is settled without a look. From each other root, Tarjan's search runs until it meets a settled state or
- * closes its first component, which is terminal. Either way, all that it has visited is then settled.
+ * No edge is stored, and few edges are followed a second time. A state is settled once it is known to lead to a
+ * component that has been yielded, to the initial state, or out of the expanded part. Roots are taken in rising order,
+ * so a state whose floor (see `Exploration`) is lower than itself is settled without being examined. From each other
+ * root, Tarjan's algorithm runs until it meets a settled state or closes its first component, which is terminal. In
+ * both cases, every state that it has visited is then settled.
  */
 export function* terminalComponents(
   graph: StateGraph,
   { expanded, floors }: Exploration,
 ): Generator<Int32Array, boolean> {
   const { budget, enabled } = graph
-  /** By state: its position in `visited` plus one. */
+  /**
+   * For each state, its index in `visited` plus one. The rank is 0 for an unvisited state, and `SETTLED` for a settled
+   * one.
+   */
   const ranks = new Int32Array(expanded)
   const visited = new Int32Array(expanded)
-  /** By depth: the state, the lowest rank that it reaches, and the next transition to try. */
+  /**
+   * The depth-first stack, as three arrays: the state, the lowest rank that it reaches, and the next transition to try.
+   */
   const path = new Int32Array(expanded)
   const lows = new Int32Array(expanded)
   const cursors = new Int32Array(expanded)
   let visitedCount = 0
   const isSpent = (root: number): boolean => !budget.allows(1, 'components', root + visitedCount, expanded)
 
-  /** Returns false if a step from the state settles it. */
+  /** Pushes a state on the stack. Returns false if one of the state's steps shows that it is settled. */
   function enter(state: number, depth: number, root: number): boolean {
     visited[visitedCount++] = path[depth] = state
     let low = (ranks[state] = visitedCount)
@@ -81,8 +88,9 @@ export function* terminalComponents(
 }
 
 /**
- * From an early state, a depth-first search can wander through most of the graph before it comes back. Where few states
- * are their own floor, one sweep over those, from the last, finds most ways back directly.
+ * Lowers floors before the depth-first search, which could otherwise wander through most of the graph before it comes
+ * back to an early state. If few states are their own floor, one backward sweep over those states finds most ways back
+ * directly.
  */
 function lowerFloors(graph: StateGraph, floors: Int32Array, expanded: number): void {
   const roots: number[] = []

@@ -8,30 +8,38 @@ import { readYaml } from '../yaml-file.js'
 import { type CheckOptions, checkProtocol } from './check.js'
 import { summarizeFinding } from './describe.js'
 
-/** Other creations wait behind this one. The bounds are counts, so that every node gives the same verdict. */
+/**
+ * The bounds of the check that runs when a session is created. They are small, because other creations wait behind the
+ * check. They are counts and not times, so that every node reaches the same result.
+ */
 const BOUNDS: CheckOptions = { states: 100_000, bytes: 32 * 2 ** 20, work: 60_000_000, traceSteps: 12 }
 const MOST_SUMMARY_LENGTH = 2000
 const VERDICTS_KEPT = 32
 
-/** A wrong claim, the findings in a sentence, or null for nothing against it. */
+/**
+ * The result of a check: an error for a wrong `kind`, a sentence that sums up the findings, or null if there are none.
+ */
 type Verdict = Problem | string | null
 
-/** A group or a workflow, neither of which needs a search. Undefined for a protocol. */
+/**
+ * Prepares the definition of a group or a workflow, neither of which needs a search. Returns undefined for a protocol.
+ */
 export function prepareOther(query: Omit<PrepareQuery, 'type'>): string | undefined {
   if (query.workflow) return prepareWorkflow(query.text, query.file)
   return query.group && JSON.stringify(prepareGroup(query))
 }
 
-/** Prepares definitions for new sessions, and refuses those in which a bounded check finds a fault. */
+/** Prepares definitions for new sessions, and refuses a protocol in which a bounded check finds a fault. */
 export class Admission {
-  /** By definition, since many sessions are made from one protocol. */
+  /** The results of recent checks by definition, because many sessions are created from one protocol. */
   private readonly verdicts = new Map<string, Verdict>()
 
   prepare(query: Omit<PrepareQuery, 'type'>): string {
     const other = prepareOther(query)
     if (other !== undefined) return other
     const definition = prepareDefinition(query)
-    // A wrong `kind` is an error in the file, which force does not excuse. Without that key there is nothing to learn.
+    // A wrong `kind` is an error in the file, which `force` does not excuse. A forced definition therefore skips the
+    // check only if it has no `kind`.
     if (query.force && !definition.includes('"kind":')) return definition
     const verdict = this.verdictOn(definition)
     if (verdict instanceof Problem) throwWithLine(verdict, query.text, query.file)
@@ -63,7 +71,7 @@ function judge(definition: string): Verdict {
   }
 }
 
-/** Throws it as INVALID, with the file and line of its path in the text. */
+/** Throws the error as a PetrelError that names the file, and the line of the text to which the error's path leads. */
 export function throwWithLine(problem: Problem, text: string, file: string | undefined): never {
   return readYaml(text, file, () => {
     throw problem

@@ -10,8 +10,11 @@ import { protocolModel } from './protocol-model.js'
 import type { Finding, Report } from './report.js'
 import { Survey } from './survey.js'
 
+// This file is the entry point of the model checker. It builds a model of a net or a protocol, explores the model's
+// states, and reports deadlocks, broken invariants, unbounded places and dead actions.
+
 export interface CheckOptions extends Limits {
-  /** A longer trace loses its middle. */
+  /** The most steps that a reported trace shows. The middle of a longer trace is left out. */
   traceSteps?: number
   onProgress?: (progress: Progress) => void
 }
@@ -29,7 +32,7 @@ export function checkNet(net: PlainNet, options: CheckOptions): Report {
   return reportOn(new Survey(netModel(net), new Budget(options, options.onProgress)), options)
 }
 
-/** Throws a Problem for a wrong `kind`. */
+/** Checks a protocol. Throws a DefinitionError if an action declares a `kind` that the search contradicts. */
 export function checkProtocol(protocol: CompiledProtocol, options: CheckOptions): Report {
   const budget = new Budget(options, options.onProgress)
   const assumed = protocolModel(protocol, 'assumed')
@@ -40,6 +43,7 @@ export function checkProtocol(protocol: CompiledProtocol, options: CheckOptions)
   return report
 }
 
+/** Compares the `kind` that each action declares with the kinds that the search leaves possible. */
 function checkClaims(survey: Survey, { definition }: CompiledProtocol): Survey {
   for (const action of survey.model.actions) {
     const claim = definition.actions?.[action.name]?.kind
@@ -102,7 +106,10 @@ function notesOn({ net, cutoffs }: Model, { graph, cutOff }: Survey): string[] {
   ]
 }
 
-/** An invariant is a promise, so its author should hear of a way round it even where that is no finding. */
+/**
+ * Warns of invariants that break only in the `possible` world, where roles may empty and operators may roll back
+ * grants. Such a case is not a finding, but an author who relies on the invariant should know of it.
+ */
 function addWiderWarnings(report: Report, survey: Survey, options: CheckOptions): void {
   const write = writerFor(survey, options)
   const circumstance = ' once a role falls below its min, or an operator overrides onAbort'

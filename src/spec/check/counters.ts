@@ -4,26 +4,30 @@ import type { CompiledProtocol, Role } from '../compile.js'
 import type { Action } from '../move.js'
 import { readsSubject, thresholdsOf } from './thresholds.js'
 
-/** How far a counter with no limit and no threshold is followed, above where it starts. */
+/** The search follows a counter that has no limit and no threshold up to this far above its starting value. */
 const CUTOFF = 8
 /** A role with a `max` up to this is counted exactly. */
 const LARGEST_EXACT_MAX = 100
 
 /**
- * How the search treats the `running` and `count` places, which can rise without any token moving. Following them
- * exactly would make an ordinary readers-writers protocol infinite.
+ * Says how the search treats the `running` and `count` places, which can rise without any token moving. Following them
+ * exactly would give an ordinary readers-writers protocol infinitely many states.
  */
 export interface Counters {
-  /** They stay as they start, since nothing depends on them. */
+  /** The counters that the search keeps at their starting values, because nothing depends on them. */
   ignored: Set<number>
-  /** Counts that stand for all above them. Nothing is lost: no expression tells those apart, and they move no token. */
+  /**
+   * For some counters, a count that stands for all higher counts. A ceiling loses nothing, because no expression tells
+   * the higher counts apart and they move no token.
+   */
   ceilings: Map<number, number>
-  /** Counts that the search does not go beyond, at the price of being incomplete. */
+  /** For some counters, a count that the search does not go beyond. A search that reaches a cutoff is incomplete. */
   cutoffs: Map<number, number>
-  /** The `enroll` rules that the search obeys. It takes any other to be true. */
+  /** The `enroll` rules that the search obeys. The search assumes that every other `enroll` rule is true. */
   entryRules: Map<Role, Guard>
 }
 
+/** Returns the place that counts the running grants of an action. */
 export function runningPlace({ finish }: Action): number {
   return present(finish.atLeast[0], "an action's running place").place
 }
@@ -34,7 +38,7 @@ export function planCounters({ actions, roles, invariants, final, net, definitio
   const read = new Set(expressions.flatMap(({ reads }) => reads))
   const entryRules = new Map<Role, Guard>()
   const roleAt = new Map([...roles.values()].map((role) => [role.place, role]))
-  // A rule may read another role's count, which then joins the set and is met by this same loop.
+  // A rule may read another role's count. That count is added to `read`, so this same loop visits it later.
   for (const place of read) {
     const role = roleAt.get(place)
     if (!role?.enroll || readsSubject(role.enroll.text)) continue
@@ -49,7 +53,8 @@ export function planCounters({ actions, roles, invariants, final, net, definitio
   for (const action of actions.values()) {
     if (action.instant || action.taken.length > 0 || action.finish.effect.length > 1) continue
     const place = runningPlace(action)
-    // Its own guard, or the tokens that its group takes, may well limit it.
+    // An action's own guard, or the tokens that its group takes, may well limit how many run, so it then gets no
+    // cutoff.
     const isLimited = action.start.guard?.reads.includes(place) || action.group?.start.effect.some((a) => a.weight < 0)
     if (!read.has(place)) counters.ignored.add(place)
     else if (thresholdOf(place) < Infinity) counters.ceilings.set(place, thresholdOf(place))

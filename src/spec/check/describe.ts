@@ -19,7 +19,7 @@ function eventOf(step: TraceStep): string {
   return step.event === 'omitted' ? `(${step.steps} more steps)` : EVENTS[step.event](step.name)
 }
 
-/** A finding in lines, for a terminal. */
+/** Formats a finding as several lines, for a terminal. */
 export function describeFinding({ message, trace, repeat, marking, blocked, hint }: Finding): string[] {
   const lines = [message]
   let number = 0
@@ -50,7 +50,7 @@ export function describeFinding({ message, trace, repeat, marking, blocked, hint
   return lines
 }
 
-/** A finding in one line, for an error message. */
+/** Formats a finding as one line, for an error message. */
 export function summarizeFinding({ message, trace, repeat, hint }: Finding): string {
   const after = trace.length > 0 ? `, after: ${trace.map(eventOf).join(', ')}` : ''
   return `${message}${after}${repeat ? `, by repeating: ${repeat.map(eventOf).join(', ')}` : ''}${hint ? ` (${hint})` : ''}`

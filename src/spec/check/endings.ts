@@ -5,22 +5,26 @@ import type { Survey } from './survey.js'
 
 const MOST_TRAPS = 5
 
-/** Where a model can end up, never to leave. */
+/**
+ * What the terminal components of a model show. A terminal component is a set of states that the model can enter and
+ * never leave.
+ */
 export interface Endings {
-  /** How many endings are stuck without being final, and the nearest state of any. */
+  /** The number of components that are stuck without a final state, and the nearest state of any such component. */
   deadlocks: number
   nearestDeadlock: number
-  /** Whether some final state is stuck too. */
+  /** Whether some component that has a final state is stuck, which is a proper way to stop. */
   stopsProperly: boolean
-  /** Endings that run on without a final state, and without these actions. */
+  /** The components that keep running without a final state, and in which the `lost` actions can never start again. */
   traps: { state: number; lost: ModelAction[] }[]
-  /** False if the work ran out. */
+  /** False if the analysis reached the work limit before it had found every component. */
   complete: boolean
 }
 
 /**
- * A deadlock is a terminal component with no progress. That is one state, except where participants come and go:
- * they are assumed willing, so a state that one more of them would set going is not stuck.
+ * Classifies the terminal components. A deadlock is a component that has no final state and no step that makes
+ * progress. It is a single state, except where participants can enrol and leave. Participants are assumed to be willing
+ * to enrol, so a state is not stuck if one more participant would let it go on.
  */
 export function findEndings(survey: Survey): Endings {
   const { model, graph, exploration } = survey
@@ -29,7 +33,9 @@ export function findEndings(survey: Survey): Endings {
   const live = model.actions.filter(({ start }) => survey.timesEnabled(start) > 0)
   const traps = new Map<string, Endings['traps'][number]>()
 
-  /** More participants than the search followed might make a guard true. */
+  /**
+   * Whether the loaded state may be stuck only because of a cutoff: a higher count might make a guard or `final` true.
+   */
   const awaitsCutOffCounter = (): boolean =>
     model.actions.some(({ conditions }) => {
       const obstacle = obstacleTo(conditions, graph.store.marking)
@@ -63,6 +69,7 @@ export function findEndings(survey: Survey): Endings {
   let next = components.next()
   const isOneComponent = next.done && next.value && exploration.stop === undefined
   for (; !next.done; next = components.next()) judge(next.value)
+  // `terminalComponents` does not yield the component of the initial state, so that component is classified here.
   const everProgresses = model.steps.some(({ isProgress }, step) => isProgress && survey.timesEnabled(step) > 0)
   if (isOneComponent && !everProgresses && !hasNothingToMove(survey)) {
     judge(Int32Array.from({ length: graph.store.size }, (_, state) => state))
@@ -70,7 +77,10 @@ export function findEndings(survey: Survey): Endings {
   return { ...endings, traps: [...traps.values()].sort((a, b) => a.state - b.state), complete: next.value }
 }
 
-/** A protocol of barriers or channels alone has no tokens to get stuck, though it offers nothing but self-loops. */
+/**
+ * Whether the protocol moves no tokens at all, as when it has only barriers or channels. Such a protocol makes no
+ * progress in the model, but it is not deadlocked.
+ */
 function hasNothingToMove(survey: Survey): boolean {
   const { source, final, steps, actions } = survey.model
   if (source === 'net' || final || steps.some(({ isProgress }) => isProgress)) return false

@@ -17,11 +17,11 @@ const HINTS = {
     'nothing limits how many run at once, and a guard sees no output of those still running; have it take or hold a token',
 }
 
-/** Puts what a survey saw into names, traces and reasons. */
+/** Turns the results of a search into findings for people to read, with names, traces and reasons. */
 export class FindingWriter {
   constructor(
     private readonly survey: Survey,
-    /** A longer trace loses its middle. */
+    /** The most steps that a trace shows. The middle of a longer trace is left out. */
     private readonly mostSteps: number,
   ) {}
 
@@ -43,7 +43,10 @@ export class FindingWriter {
     return { kind: 'invariant', message, names: [], ...this.wayTo(state) }
   }
 
-  /** An action that takes nothing can run any number of times at once, which is no news once its output has grown. */
+  /**
+   * Reports the unbounded places. An action that takes no tokens can run any number of times at once, so its `running`
+   * counter is unbounded too. Such counters are reported only if no declared place is unbounded.
+   */
   unbounded(): Finding[] {
     const { exploration, model } = this.survey
     const isDeclared = (place: number): boolean => place < model.declared
@@ -53,6 +56,7 @@ export class FindingWriter {
     return (ofDeclared.length > 0 ? ofDeclared : exploration.pumps).map((pump) => this.pump(pump))
   }
 
+  /** Reports an action that can start in no reachable state, with the likeliest reason. */
   dead(action: ModelAction): Finding {
     const { model, graph } = this.survey
     const most = (place: number): number => tokensIn(graph.mostTokens, place)

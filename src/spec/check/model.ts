@@ -2,40 +2,46 @@ import type { Guard, Transition } from '../../petri/net.js'
 import type { PlainNet } from '../../petri/plain-net.js'
 import type { SearchNet } from '../../petri/search/state-graph.js'
 
-/** What one transition of a model stands for. A `probe` is no step: it only tests an action's own conditions. */
+/** The meaning of one transition of a model. A `probe` changes nothing, and only tests an action's own conditions. */
 export interface Step {
   event: 'fire' | 'start' | 'finish' | 'abort' | 'resolve' | 'join' | 'leave' | 'probe'
-  /** The action, group or role. */
+  /** The name of the action, group or role. */
   name: string
-  /** A state that offers no such step is stuck. */
+  /** Whether the step counts as progress. A state in which no such step is enabled is stuck. */
   isProgress: boolean
-  /** Steps with the same actor are certain to be one participant's, so neither is "another's" to the other. */
+  /**
+   * The one participant that takes the step, if that is certain. Two steps with the same actor are never in conflict.
+   */
   actor?: string
 }
 
 export interface ModelAction {
   name: string
-  /** The transition that starts it. Undefined for a group that the roles have too few participants for. */
+  /**
+   * The transition that starts the action. It is undefined for a group that needs more participants than the roles
+   * allow.
+   */
   start: number | undefined
-  /** The transition that is enabled just when its conditions hold. */
+  /** The transition that is enabled exactly when the action's own conditions hold. */
   probe: number | undefined
   conditions: Transition
+  /** Whether the action is in a `together` group. */
   synchronized: boolean
 }
 
-/** A net to search, and what its parts mean. */
+/** A net for the checker to search, with the meaning of its places and transitions. */
 export interface Model {
   name: string
   source: 'net' | 'protocol'
   net: SearchNet
-  /** The places that its author declared come first, and there are this many. */
+  /** The number of places that the author declared. These places come first in the net. */
   declared: number
-  /** By transition. */
+  /** The meaning of each transition, by the transition's index. */
   steps: Step[]
   actions: ModelAction[]
   invariants: Guard[]
   final: Guard | undefined
-  /** By place: a count at which the model stops adding to it, though a cluster would go on. */
+  /** For some places, a count at which the model stops adding tokens, although a cluster would go on. */
   cutoffs: Map<number, number>
 }
 

@@ -6,8 +6,12 @@ import { type Counters, planCounters, runningPlace } from './counters.js'
 import type { Model, ModelAction, Step } from './model.js'
 
 /**
- * `assumed`: minimums stay met, and grants end as their `onAbort` says. Findings are about this world.
- * `possible`: also, roles may empty, and an operator may roll back any grant. A cluster stays within this one.
+ * The assumptions under which a protocol is modelled.
+ *
+ * - In the `assumed` world, every role keeps its minimum, and grants end as their `onAbort` says. Findings are about
+ *   this world.
+ * - In the `possible` world, roles may also empty, and an operator may roll back any grant. A real cluster stays within
+ *   this world.
  */
 export type World = 'assumed' | 'possible'
 
@@ -15,6 +19,10 @@ export function protocolModel(protocol: CompiledProtocol, world: World): Model {
   return new ModelBuilder(protocol, world, planCounters(protocol)).build()
 }
 
+/**
+ * Builds a model with a transition for each thing that can happen in a session: a start, an end, an enrolment or a
+ * leave.
+ */
 class ModelBuilder {
   private readonly transitions: Transition[] = []
   private readonly steps: Step[] = []
@@ -100,7 +108,10 @@ class ModelBuilder {
     this.add(action.rollback, { event, name, isProgress: true, actor: this.actorOf(action) })
   }
 
-  /** A lost lease overrides `leave`, so that rule stops nobody. */
+  /**
+   * Adds the transitions by which a participant enrols and leaves. A lost lease overrides the `leave` rule, so the
+   * model ignores that rule.
+   */
   private addComingAndGoing(role: Role, actions: Action[]): void {
     const { name, place, min, max } = role
     const change = (event: 'join' | 'leave', conditions: Omit<Transition, 'effect'>): number =>
@@ -113,7 +124,8 @@ class ModelBuilder {
     const least = this.world === 'assumed' ? min : 0
     change('leave', { atLeast: [{ place, weight: Math.max(least, 1) + 1 }], below: [] })
     if (least > 0) return
-    // The last to leave takes the role's grants along, so those abort first. Parked ones stay.
+    // When a role's last participant leaves, its grants abort, so the model lets it leave only after they have ended.
+    // Parked grants stay, and do not keep it from leaving.
     const grants = actions
       .filter((action) => action.onAbort !== 'park')
       .map((action) => ({ place: runningPlace(action), weight: 1 }))
@@ -136,7 +148,7 @@ class ModelBuilder {
     return this.rolesOf(action)[0]
   }
 
-  /** The one role that may ask for it, if the search counts that role. */
+  /** Returns the role that may ask for the action, if there is exactly one and the search counts its participants. */
   private countedRoleOf(action: Action): Role | undefined {
     const role = this.onlyRoleOf(action)
     return role && !this.counters.ignored.has(role.place) ? role : undefined
@@ -147,7 +159,10 @@ class ModelBuilder {
     return role?.max === 1 ? role.name : undefined
   }
 
-  /** Members need distinct participants: those of one set of roles from that set, and all from all their roles. */
+  /**
+   * Whether the roles allow enough distinct participants for a group. The members that share a set of roles must fit
+   * within the maximums of those roles, and all members together must fit within the maximums of all their roles.
+   */
   private canBeStaffed(members: Group['members']): boolean {
     if (this.protocol.roles.size === 0 || !members[0]?.action.group) return true
     const needs = new Map<string, { roles: Role[]; count: number }>()

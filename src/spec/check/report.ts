@@ -7,22 +7,26 @@ export type TraceStep =
   | { event: 'omitted'; steps: number }
 
 export interface Finding {
-  /** What the author of a protocol most likely wants to do about it. */
+  /** Advice on what the author of the protocol most likely wants to do about the finding. */
   hint?: string
   kind: 'deadlock' | 'invariant' | 'unbounded' | 'dead-action' | 'never-again'
   message: string
-  /** The places or actions that it is about. */
+  /** The places or actions that the finding is about. */
   names: string[]
-  /** A shortest way to it. It is empty for a dead action, and for a fault of the initial state. */
+  /**
+   * A shortest sequence of steps that leads to the fault. It is empty for a dead action, and for a fault of the initial
+   * state.
+   */
   trace: TraceStep[]
   /** The steps after the trace that can be repeated for ever. */
   repeat?: TraceStep[]
   /** The places that hold tokens at the end of the trace. */
   marking?: Record<string, number>
-  /** By action: why it does not help. */
+  /** For each action, the reason why it cannot lead out of the state at the end of the trace. */
   blocked?: Record<string, string>
 }
 
+/** The result of a check, which `petrel check --json` prints. */
 export interface Report {
   name: string
   source: 'net' | 'protocol'
@@ -32,15 +36,15 @@ export interface Report {
   edges: number
   maxTokens: number
   deadlock: boolean
-  /** Null if the search stopped before it knew. */
+  /** Whether every place is bounded, or null if the search stopped before it knew. */
   bounded: boolean | null
   complete: boolean
-  /** Why it is not complete. */
+  /** The reason why the search is not complete, or null if it is complete. */
   stopped: Stop | 'cutoff' | null
   findings: Finding[]
   warnings: Finding[]
-  /** Null where the search stopped before it knew. */
+  /** The inferred kind of each action, or null where the search stopped before it knew. */
   kinds: Record<string, ActionKind | null>
-  /** What was assumed or left out. */
+  /** Sentences that say what the search assumed or left out. */
   notes: string[]
 }

@@ -5,13 +5,16 @@ import { StateGraph } from '../../petri/search/state-graph.js'
 import type { ActionKind } from '../../wire/protocol.js'
 import type { Model, ModelAction } from './model.js'
 
-/** One search of a model, and what it saw on the way. */
+/**
+ * Explores a model when it is constructed, and holds what the search found: its states, broken invariants and
+ * conflicts.
+ */
 export class Survey {
   readonly graph: StateGraph
   readonly exploration: Exploration
-  /** By the text of an invariant: the first state that breaks it. */
+  /** The first state that breaks each invariant, by the invariant's text. */
   readonly breaches = new Map<string, number>()
-  /** The counters that reached their cutoff, so that states beyond it were left out. */
+  /** The counters that reached their cutoff, so that the states beyond the cutoff were left out. */
   readonly cutOff: number[]
   readonly complete: boolean
   private readonly conflicts: ConflictWatch
@@ -44,7 +47,7 @@ export class Survey {
     return transition === undefined ? 0 : (this.exploration.timesEnabled[transition] ?? 0)
   }
 
-  /** The kinds that fit what the search saw. After a complete search there is one. */
+  /** Returns the kinds of action that fit what the search saw. After a complete search there is exactly one. */
   possibleKinds({ synchronized, probe, conditions }: ModelAction): ActionKind[] {
     if (synchronized || probe === undefined) return ['synchronized']
     if (conditions.atLeast.length === 0 && conditions.below.length === 0 && !conditions.guard) return ['local']

@@ -4,9 +4,9 @@ import type { Params } from '../../wire/protocol.js'
 const COMPARISONS = ['==', '!=', '<', '<=', '>', '>=', 'in']
 
 /**
- * For each counter that the expressions read, by a name such as `running.read`: a count from which on no expression
- * can tell one count from the next. That is known when the counter is only ever compared with constants, by itself or
- * in a sum. Otherwise it is Infinity.
+ * Returns a threshold for each counter that the expressions read, under a name such as `running.read`. No expression
+ * can tell apart two counts that are at or above the threshold. A threshold is known only if the counter is always
+ * compared with constants, alone or in a sum. Otherwise the threshold is Infinity.
  */
 export function thresholdsOf(expressions: string[], params: Params): Map<string, number> {
   const thresholds = new Map<string, number>()
@@ -30,7 +30,9 @@ export function thresholdsOf(expressions: string[], params: Params): Map<string,
     return values.every((value) => value !== undefined) ? Math.max(0, ...values) : undefined
   }
 
-  /** The counters of a term that is never less than any of them. */
+  /**
+   * Returns the counters in a term, if the term can never be less than any one of them. Otherwise it returns undefined.
+   */
   function summandsOf(node: ASTNode): string[] | undefined {
     if ((constantOf(node) ?? -1) >= 0) return []
     if (node.op === '+') {
@@ -66,7 +68,10 @@ export function thresholdsOf(expressions: string[], params: Params): Map<string,
   return thresholds
 }
 
-/** A typed place, `tokens.ready.red`, comes out as `tokens.ready`. It is a count all the same. */
+/**
+ * Splits an access such as `running.read` into its two names. The typed place `tokens.ready.red` comes out as
+ * `tokens.ready`, which does no harm because it is still a count.
+ */
 function memberOf(node: ASTNode): { owner: string; name: string } | undefined {
   if (node.op !== '.' && node.op !== '[]') return undefined
   const [owner, key] = node.args
@@ -80,7 +85,7 @@ function operandsOf({ args }: ASTNode): ASTNode[] {
   return parts.filter((part): part is ASTNode => typeof part === 'object' && part !== null && 'op' in part)
 }
 
-/** Whether an enrolment rule asks who is enrolling, which no search can know. */
+/** Whether an enrolment rule reads the name or address of the participant that enrols, which a search cannot know. */
 export function readsSubject(rule: string): boolean {
   const reads = (node: ASTNode): boolean => node.op === 'id' || (!memberOf(node) && operandsOf(node).some(reads))
   return reads(parse(rule).ast)
