@@ -235,6 +235,7 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('machine/workflows/flow', {
     'rerun-after-adoption': ['if (job && job !== winner)', 'if (false)'],
+    'broken-condition-skips': ['if (this.settings.version < 2) return this.skip(', 'if (true) return this.skip('],
     'join-waits-for-nothing': ['if (done >= (join ===', 'if (done + 1 >= (join ==='],
   }),
   ...inFile('machine/workflows/custody', {

@@ -64,7 +64,7 @@ const STRAY_LIMIT = 9973
 
 const protocols: ProtocolReader = {
   prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
-  verify: (operation) => Promise.resolve(operation).then(verifyDefinition),
+  verify: (operation, version) => Promise.resolve().then(() => verifyDefinition(operation, version)),
 }
 
 /** A simulated node, which runs the real replica, gateway and storage code on a simulated clock, disk and network. */

@@ -42,7 +42,7 @@ function addWorkflow(workflow: Command): void {
 function addRun(run: Command): void {
   const verbs = () => import('./run.js')
   reporting(run, 'start <workflow>', 'start a run')
-    .option('--id <id>', 'the same id starts it once (default: a new one)', once(text))
+    .option('--id <id>', 'the same id and input start it once (default: a new one)', once(text))
     .option('--input <json>', 'its input, or @FILE for a file of JSON', once(text))
     .option('--wait', 'wait for its result, and exit with 1 unless it is done')
     .action(lazily(async () => (await verbs()).start))

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto'
 import type { Operation, OperationOf } from '../wire/commands.js'
 import type { PrepareQuery } from '../wire/frames.js'
+import { CLUSTER_VERSION } from '../wire/versions.js'
 
 /** How many valid definitions a node remembers. A client usually sends one to the node that has just prepared it. */
 const REMEMBERED = 4096
@@ -13,8 +14,18 @@ export const isDefining = (operation: Operation): operation is Defining =>
 /** Reads protocols and workflows away from the node's main thread: a large one takes longer than a heartbeat may. */
 export interface ProtocolReader {
   prepare(query: PrepareQuery): Promise<string>
-  /** Rejects unless the operation's definition is valid. Resolves to the text that is to enter the log. */
-  verify(operation: Defining): Promise<string>
+  /**
+   * Rejects unless the operation's definition is valid at that cluster version, by default the newest. Resolves to the
+   * text that is to enter the log.
+   */
+  verify(operation: Defining, clusterVersion?: number): Promise<string>
+}
+
+/** What this node knows of the cluster's version. */
+export interface VersionSource {
+  current(): number
+  /** Resolves once the node has applied all that was committed before the call. */
+  catchUp(): Promise<void>
 }
 
 /** UTF-8 would give two texts one digest if they differed only in lone surrogates. */
@@ -26,10 +37,14 @@ export class Definitions {
   /** The oldest is first. */
   private readonly valid = new Set<string>()
 
-  constructor(private readonly reader: ProtocolReader) {}
+  constructor(
+    private readonly reader: ProtocolReader,
+    private readonly version: VersionSource,
+  ) {}
 
   async prepare(query: PrepareQuery): Promise<string> {
     const definition = await this.reader.prepare(query)
+    if (query.workflow) await this.checkVersion({ type: 'deploy', definition })
     if (!query.group) this.remember({ type: query.workflow ? 'deploy' : 'create', definition })
     return definition
   }
@@ -49,7 +64,22 @@ export class Definitions {
     for (const operation of operations) {
       if (this.valid.has(digestOf(operation))) continue
       operation.definition = await this.reader.verify(operation)
+      if (operation.type === 'deploy') await this.checkVersion(operation)
       this.remember(operation)
+    }
+  }
+
+  /** Refuses a workflow that a member which still runs the first release would not understand. */
+  private async checkVersion(operation: Defining): Promise<void> {
+    const version = this.version.current()
+    if (version === CLUSTER_VERSION) return
+    try {
+      await this.reader.verify(operation, version)
+    } catch (error) {
+      // This node may not have applied the upgrade yet.
+      await this.version.catchUp()
+      if (this.version.current() === version) throw error
+      await this.checkVersion(operation)
     }
   }
 

@@ -135,7 +135,16 @@ export class Gateway {
     this.flusher = new Flusher(clock)
     this.view = new ClusterView(replica, cluster, addresses, options.recoveries)
     this.doorkeeper = new Doorkeeper(replica, cluster, tokensRequired)
-    this.definitions = new Definitions(protocols)
+    this.definitions = new Definitions(protocols, {
+      current: () => this.replica.machine.settings.version,
+      catchUp: () =>
+        new Promise((resolve, reject) =>
+          this.replica.read((isCurrent) => {
+            if (isCurrent) resolve()
+            else reject(new PetrelError('UNAVAILABLE', 'no majority of the cluster confirmed its version'))
+          }),
+        ),
+    })
     this.desk = new Desk(replica, this.view, this.definitions)
     this.queries = new OpenQueries(this.desk, this.memory, logger)
     this.feeds = new Feeds(replica, this.memory)

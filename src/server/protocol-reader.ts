@@ -28,8 +28,8 @@ export class ThreadedProtocolReader implements ProtocolReader {
     return prepared
   }
 
-  verify(operation: Defining): Promise<string> {
-    return this.enqueue(operation)
+  verify(operation: Defining, clusterVersion?: number): Promise<string> {
+    return this.enqueue({ ...operation, clusterVersion })
   }
 
   async close(): Promise<void> {

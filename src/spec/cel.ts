@@ -9,33 +9,31 @@ export type Program = ReturnType<Environment['parse']>
 const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
 
 /** Habits from other languages, which CEL's parser reports as a stray character. */
-const SYNTAX_HINTS: [RegExp, string][] = [
+const syntaxHints = (table: string): [RegExp, string][] => [
   [/\s(and|or)\s|(^|[\s(])not\s/i, 'write &&, || and ! for and, or and not'],
   [/(^|[^=!<>])(=|===)([^=]|$)/, 'write == to compare'],
-  [/\.\w+-[a-z]/i, 'write a name with a hyphen as tokens["in-use"]'],
-  [/\.\w*(?![ -~])[\p{L}\p{M}]/u, 'write a name with letters outside ASCII as tokens["café"]'],
+  [/\.\w+-[a-z]/i, `write a name with a hyphen as ${table}["in-use"]`],
+  [/\.\w*(?![ -~])[\p{L}\p{M}]/u, `write a name with letters outside ASCII as ${table}["café"]`],
   [/[‘’“”]/, 'use straight quotes'],
 ]
 
-export function parse(environment: Environment, text: string, path: Path): Program {
+/** `table` is a variable of this kind of expression, for the examples in hints. */
+export function parse(environment: Environment, text: string, path: Path, table = 'tokens'): Program {
   try {
     return environment.parse(text)
   } catch (error) {
     if (!(error instanceof ParseError)) throw error
-    const hint = SYNTAX_HINTS.find(([pattern]) => pattern.test(text))?.[1]
+    const hint = syntaxHints(table).find(([pattern]) => pattern.test(text))?.[1]
     throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}${hint ? ` (${hint})` : ''}`)
   }
 }
 
 /** Returns `dyn` where the type shows only when it runs. */
-export function checkType(program: Program, wanted: 'bool' | 'string', path: Path): string {
+export function checkType(program: Program, path: Path): string {
   const { valid, error, type = 'dyn' } = program.check()
   if (!valid) throw new Problem(path, (error?.summary ?? '').replace('no such overload', 'the types do not fit'))
-  if (type === wanted || type === 'dyn') return type
-  throw new Problem(
-    path,
-    `the expression must be ${wanted === 'bool' ? 'true or false' : 'text'}, but it is of type ${type}`,
-  )
+  if (type === 'bool' || type === 'dyn') return type
+  throw new Problem(path, `the expression must be true or false, but it is of type ${type}`)
 }
 
 /** What is left of the dot or bracket, and the constant name to the right of it. */
@@ -76,7 +74,8 @@ export abstract class Walker {
   }
 
   private call(name: string, operands: ASTNode[]): void {
-    if (name === 'has') throw new Problem(this.path, 'in place of has(a.b), write "b" in a')
+    if (name === 'has')
+      throw new Problem(this.path, 'a protocol has no use for has(), since all that it declares is always there')
     if (!FUNCTIONS.includes(name)) throw new Problem(this.path, unknownName('function', name, FUNCTIONS))
     for (const operand of operands) this.visit(operand)
   }

@@ -42,7 +42,7 @@ export function compileCondition(source: Expression, scope: Scope, path: Path, h
   const written = parse(environment, text, path)
   used.visit(written.ast)
   const program = used.typed.length === 0 ? written : parse(environment, withPlainPlaces(text, used.typed), path)
-  const type = checkType(program, 'bool', path)
+  const type = checkType(program, path)
   const evaluate = (marking: Marking, subject?: Subject): unknown => {
     const counters = { tokens: new Map(), running: new Map(), count: new Map() }
     for (const { counter, name, place } of used.counters) counters[counter].set(name, BigInt(tokensIn(marking, place)))

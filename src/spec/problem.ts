@@ -23,7 +23,8 @@ const LETTERS_COMPARED = 64
 
 export function unknownName(kind: string, name: string, known: Iterable<string>): string {
   const candidates = [...known]
-  if (candidates.some((candidate) => candidate.normalize() === name.normalize())) {
+  const normalized = name.normalize()
+  if (candidates.some((candidate) => candidate.normalize() === normalized)) {
     return `unknown ${kind} ${quote(name)}; ${ACCENTS_DIFFER}`
   }
   const [nearest] = candidates

@@ -47,11 +47,13 @@ export function missingFeatureOf(
  */
 export function checkVersion(operation: Operation | CallOperation, clusterVersion: number): void {
   const missing = missingFeatureOf(operation, clusterVersion)
-  if (!missing) return
-  throw new PetrelError(
-    'INVALID',
+  if (missing) throw new PetrelError('INVALID', describeMissingFeature(missing, clusterVersion))
+}
+
+export function describeMissingFeature(missing: { feature: string; version: number }, clusterVersion: number): string {
+  return (
     `${missing.feature} needs cluster version ${missing.version}, and this cluster runs version ${clusterVersion}. ` +
-      'Install the new release on every node, and then run "petrel upgrade"',
+    'Install the new release on every node, and then run "petrel upgrade"'
   )
 }
 

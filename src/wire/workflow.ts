@@ -47,7 +47,9 @@ export const taskSchema = z.strictObject({
     .describe(
       'It starts when all of those are done, which is the default, when any is, or when each is done or skipped.',
     ),
-  when: expressionSchema.optional().describe('CEL over input and output.TASK. False skips the task.'),
+  when: expressionSchema
+    .optional()
+    .describe('CEL over input, output.TASK and skipped.TASK. False skips the task, and an error makes an incident.'),
   retry: retrySchema.optional().describe('Its attempts. Crashes and timeouts count.'),
   timeout: durationSchema.optional().describe('An attempt that takes longer has failed.'),
   alternate: nameSchema
@@ -76,6 +78,7 @@ export const dataSchema = z.strictObject({
 
 export const workflowSchema = z.strictObject({
   workflow: nameSchema.describe('The name of the workflow.'),
+  input: fieldsOf(DATA_TYPES).optional().describe("A type for each field of a run's input. Without it, any JSON fits."),
   tasks: tableOf(taskSchema).describe('Its steps, by name.'),
   data: tableOf(dataSchema).optional().describe('Data objects that have a schema.'),
   retention: durationSchema.optional().describe('How long a run is kept after it has ended. The default is 7d.'),

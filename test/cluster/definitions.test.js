@@ -1,5 +1,6 @@
 import t from 'tap'
 import { Definitions } from '#src/replica/definitions.js'
+import { CLUSTER_VERSION } from '#src/wire/versions.js'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { rawClients } from '../support/reads.js'
 
@@ -27,10 +28,13 @@ t.test(
 
 t.test('a node reads a definition once, and tells texts apart that UTF-8 would merge', async (t) => {
   const verified = []
-  const definitions = new Definitions({
-    prepare: async ({ text }) => text,
-    verify: async ({ definition }) => (verified.push(definition), definition),
-  })
+  const definitions = new Definitions(
+    {
+      prepare: async ({ text }) => text,
+      verify: async ({ definition }) => (verified.push(definition), definition),
+    },
+    { current: () => CLUSTER_VERSION },
+  )
   const create = (definition) => ({ type: 'create', session: 's', definition })
   await Promise.all(['a', '\ufffd'].map((text) => definitions.prepare({ type: 'prepare', text })))
   t.equal(definitions.validate([create('a'), create('\ufffd')]), undefined)

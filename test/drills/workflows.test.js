@@ -148,6 +148,23 @@ t.test('with the cluster whole', async (t) => {
     )
   })
 
+  t.test('a task whose condition cannot be evaluated is skipped from the command line, and over HTTP', async (t) => {
+    const petrel = (...args) => petrelFor(t, endpoints)(...args).result()
+    const api = apiOf(endpoints[0])
+    const workflow = { workflow: 'unsure', input: { n: 'number?' }, tasks: { check: { when: 'input.n > 1' } } }
+    await api('POST /v1/workflows', workflow)
+    t.equal((await api('POST /v1/runs', { workflow: 'unsure', input: { n: '2' } })).outcome, '400 INVALID')
+    for (const skip of [
+      (id) => petrel('incident', 'skip', `${id}`),
+      (id) => api(`POST /v1/incidents/${id}/skip`, {}),
+    ]) {
+      const run = await client.startRun('unsure')
+      const [{ id, kind }] = (await api(`GET /v1/incidents?runId=${run.id}`)).body
+      await skip(id)
+      t.same([kind, (await run.describe()).status], ['condition', 'done'])
+    }
+  })
+
   t.test('over HTTP a worker runs a transaction and hears of a recall, and a person completes an item', async (t) => {
     const [one, two] = endpoints.map((endpoint) => apiOf(endpoint))
     const tasks = {

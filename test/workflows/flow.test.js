@@ -2,7 +2,8 @@ import fc from 'fast-check'
 import { NonRetryableError } from 'petrel'
 import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
-import { Facts, formulaOf } from '#src/spec/workflow/expression.js'
+import { formulaOf } from '#src/spec/workflow/expression.js'
+import { Facts } from '#src/spec/workflow/facts.js'
 import { LIMITS } from '#src/wire/limits.js'
 import { upTo } from '../support/mail.js'
 import { watch } from '../support/sim.js'
@@ -15,7 +16,7 @@ t.test('tasks get the input and the outputs before them, and conditions and join
     a: null,
     big: { after: 'a', when: 'output.a.sum > 100 && input.n + 1 == 3' },
     small: { after: 'a', when: 'output.a.sum <= 100.5' },
-    unknown: { after: 'a', when: 'input.constructor' },
+    unknown: { after: 'a', when: 'has(input.constructor)' },
     all: { after: ['big', 'small'] },
     any: { after: ['big', 'small'], join: 'any' },
     settled: { after: ['all', 'any'], join: 'settled' },
@@ -25,7 +26,7 @@ t.test('tasks get the input and the outputs before them, and conditions and join
   const { status, output } = await call((await start({ n: 2 })).result())
   t.same([status, output], ['done', { a: { sum: 200 }, big: null, any: ['a', 'big'], settled: ['a', 'big', 'any'] }])
   t.match(await states(), { small: 'skipped', unknown: 'skipped', all: 'skipped' })
-  t.match((await view()).history.find(({ task }) => task === 'unknown').cause, /cannot be worked out: .*constructor/)
+  t.match((await view()).history.find(({ task }) => task === 'unknown').cause, /its condition is false/)
 })
 
 t.test('on random graphs each task is done or skipped as its join says', async (t) => {
@@ -260,7 +261,7 @@ t.test('a task cannot use an action that is instant or needs partners', async (t
 
 t.test('a condition parses only the values that it reads, each once', async (t) => {
   const asked = []
-  const facts = new Facts((task) => (asked.push(task), '{"n":1}'))
+  const facts = new Facts(2, { textOf: (task) => (asked.push(task), '{"n":1}') })
   const results = ['output.a.n == 1', 'output["a"].n + output.b.n > 2'].map((text) => formulaOf(text, 'boolean')(facts))
   t.same(
     [results, asked],
@@ -277,7 +278,7 @@ t.test('live runs stay on their version, the same id starts one run, and all goe
   const second = { workflow: 'w', retention: '1m', tasks: { a: null, b: { after: 'a' } } }
   for (const text of [second, JSON.stringify(second)])
     t.same(await call(admin.deployWorkflow(text)), { name: 'w', version: 2 })
-  const [again, fresh] = [await start({ other: true }), await start({}, 'new')]
+  const [again, fresh] = [await start(), await start({}, 'new')]
   await call(admin.retireWorkflow('w'))
   await t.rejects(start({}, 'late'), { code: 'NOT_FOUND', message: /retired/ })
   await worker({ a: () => 1, b: () => 2 })

@@ -118,6 +118,8 @@ export function workflows({ reference }: Setting): Workload {
       const jobs = run.jobs.filter((job) => job.stage === stage && isCurrent(job))
       const isOpen = run.stateOf(stage) === 'active' || run.stateOf(stage) === 'committing'
       check(jobs.length === Number(isOpen), 'an open task has one job, and a settled one none', what)
+      if (stage.name === 'sign' && run.row.input === '{}' && run.stateOf(stage) === 'skipped')
+        check(history.at(-2)?.type === 'incident', 'only a person skips a task whose condition has no value', what)
       if (stage.name !== 'sign' || output === null) continue
       const [claim, done] = history.slice(-2)
       const isClaimants =
@@ -142,12 +144,16 @@ export function workflows({ reference }: Setting): Workload {
     if (runs.incidents.size === 0) return
     const listed = await call('incidents', client.incidents({ limit: 1 }))
     const [incident] = listed.ok ? listed.value : []
-    if (incident) await call('resolve', incident[dice.pick(['retry', 'retry', 'complete', 'fail'] as const)]())
+    if (!incident) return
+    const passOver = incident.kind === 'condition' ? 'skip' : 'complete'
+    await call('resolve', incident[dice.pick(['retry', 'retry', passOver, 'fail'] as const)]())
   }
 
   async function seeThrough(user: User, { signal }: Worker): Promise<boolean> {
     const { client, dice } = user
-    const options = { id: `run-${++count}`, input: { signed: dice.chance(0.5) } }
+    const [id, signed] = [`run-${++count}`, dice.chance(0.5)]
+    // Without `signed`, the condition of the task `sign` cannot be evaluated.
+    const options = { id, input: count % 4 === 0 && reference.settings.version >= 2 ? {} : { signed } }
     const start = () => user.call(`start ${options.id}`, client.startRun('errand', options))
     let started = await start()
     if (!started.ok) started = await start()
@@ -205,9 +211,10 @@ export function workflows({ reference }: Setting): Workload {
 
     async step(user) {
       const { client, dice } = user
+      const schema = reference.settings.version >= 2 && ({ input: { signed: 'boolean?' } } as const)
       const deployed = await user.call(
         'deploy',
-        client.deployWorkflow({ ...ERRAND, retention: dice.pick([500, 2000]) }),
+        client.deployWorkflow({ ...ERRAND, ...schema, retention: dice.pick([500, 2000]) }),
       )
       if (!deployed.ok) return false
       const taken = getOrAdd(folders, user, () => new Set<number>())

@@ -18,7 +18,7 @@ import { Worker } from './worker.js'
 import { WorklistWatch } from './worklist-watch.js'
 
 export interface StartRunOptions {
-  /** Starting the same id again gives the same run. The default is a new one. */
+  /** Starting the same id again gives the same run, and is refused if the input differs. The default is a new one. */
   id?: string
   input?: unknown
 }

@@ -1,8 +1,9 @@
-import type { Facts } from '../../spec/workflow/expression.js'
+import type { Facts } from '../../spec/workflow/facts.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { type Failure, quote, toFailure } from '../../wire/errors.js'
 import type { Writes } from '../../wire/workflow-operations.js'
 import type { Counters } from '../counters.js'
+import type { Settings } from '../settings.js'
 import type { Chronicle, Happening } from './chronicle.js'
 import type { Custody } from './custody.js'
 import type { Holds } from './holds.js'
@@ -29,6 +30,7 @@ export class Flow {
   private readonly unsettled = new Set<Run>()
 
   constructor(
+    private readonly settings: Settings,
     private readonly counters: Counters,
     private readonly chronicle: Chronicle,
     private readonly runs: Runs,
@@ -77,8 +79,10 @@ export class Flow {
   }
 
   askForUses(job: Job): void {
-    const cause = this.holds.ask(job)
-    if (cause !== undefined) this.abandon(job, revoked(cause))
+    const refusal = this.holds.ask(job)
+    if (!refusal) return
+    // A name that cannot be evaluated is a fault in the run's values. An alternate would hide it, and pass over the task.
+    this.abandon(job, revoked(refusal.cause), !refusal.isNameUnknown || this.settings.version < 2)
   }
 
   /** Puts it on its role's worklist. */
@@ -91,21 +95,21 @@ export class Flow {
   }
 
   /** Ends an attempt from the cluster's side, as a failure. */
-  abandon(job: Job, error: Failure): void {
+  abandon(job: Job, error: Failure, mayHandOver = true): void {
     const attempt = job.row.attempt || undefined
     this.custody.dismiss(job, error)
-    this.fail(job.run, job.stage, { attempt, cause: error.message })
+    this.fail(job.run, job.stage, { attempt, cause: error.message }, false, mayHandOver)
   }
 
-  /** For a task whose job has ended. `final` spends the attempts that it has left. */
-  fail(run: Run, stage: Stage, about: Particulars, final = false): void {
+  /** For a task whose job has ended. `final` spends the attempts that it has left. `mayHandOver` lets its alternate run. */
+  fail(run: Run, stage: Stage, about: Particulars, final = false, mayHandOver = true): void {
     const { failures } = this.runs.change(run, stage, { failures: run.taskOf(stage).failures + 1 })
     const { cause = '' } = this.runs.note(run, stage, { type: 'failed', ...about })
     const { alternate, original } = stage
     this.unsettled.add(run)
     if (!final && failures < stage.attempts) {
       this.jobs.add(run, stage, 'paused', this.chronicle.now + stage.pauseAfter(failures))
-    } else if (alternate) {
+    } else if (alternate && mayHandOver) {
       this.runs.change(run, stage, { state: 'replaced' })
       this.begin(run, alternate)
     } else {
@@ -143,8 +147,7 @@ export class Flow {
 
   /** Resolves the incident of a task whose condition could not be evaluated, as if the condition were false. */
   skipByHand(run: Run, stage: Stage, about: Particulars): void {
-    this.runs.change(run, stage, { state: 'skipped', incident: null })
-    this.runs.note(run, stage, { type: 'skipped', ...about, cause: 'its incident was skipped by hand' })
+    this.skip(run, stage, { ...about, cause: 'its incident was skipped by hand' })
     this.advance(run, stage.successors)
   }
 
@@ -163,30 +166,40 @@ export class Flow {
     this.jobs.observer?.(run.row.number)
   }
 
+  private skip(run: Run, stage: Stage, about: Particulars): void {
+    this.runs.change(run, stage, { state: 'skipped', incident: null })
+    this.runs.note(run, stage, { type: 'skipped', ...about })
+  }
+
+  /** A condition that cannot be evaluated is neither true nor false, so a person must decide. */
+  private beginIfWanted(run: Run, stage: Stage, facts: Facts): void {
+    let isWanted: boolean
+    try {
+      isWanted = stage.when?.(facts) ?? true
+    } catch (error) {
+      const { message: cause } = toFailure(error)
+      // Cluster version 1 takes such a condition for false.
+      if (this.settings.version < 2) return this.skip(run, stage, { cause })
+      this.runs.change(run, stage, { state: 'incident' })
+      const { at } = this.runs.note(run, stage, { type: 'incident', cause })
+      const incident = { id: this.counters.next('fence'), cause, at, kind: 'condition' } as const
+      return void this.runs.change(run, stage, { incident })
+    }
+    if (isWanted) this.begin(run, stage)
+    else this.skip(run, stage, { cause: 'its condition is false' })
+  }
+
   private advance(run: Run, first: Stage[]): void {
-    const [stages, facts] = [[...first], run.facts()]
+    const [stages, facts] = [[...first], run.facts(this.settings.version)]
     for (const stage of stages) {
       const gate = run.stateOf(stage) === undefined ? gateOf(run, stage) : 'wait'
       if (gate === 'wait') continue
-      const cause = gate === 'skip' ? 'it depends on a task that was skipped' : reasonToSkip(stage, facts)
-      if (cause === undefined) this.begin(run, stage)
-      else {
-        this.runs.change(run, stage, { state: 'skipped' })
-        this.runs.note(run, stage, { type: 'skipped', cause })
-        stages.push(...stage.successors)
-      }
+      if (gate === 'skip') this.skip(run, stage, { cause: 'it depends on a task that was skipped' })
+      else this.beginIfWanted(run, stage, facts)
+      if (run.stateOf(stage) === 'skipped') stages.push(...stage.successors)
     }
     if (run.settled < run.version.plan.needed) return
     this.runs.end(run, 'done')
     this.jobs.observer?.(run.row.number)
-  }
-}
-
-/** A guard that errors is false. */
-function reasonToSkip(stage: Stage, facts: Facts): string | undefined {
-  try {
-    return (stage.when?.(facts) ?? true) ? undefined : 'its condition is false'
-  } catch (error) {
-    return toFailure(error).message
   }
 }

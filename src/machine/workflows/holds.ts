@@ -1,10 +1,12 @@
 import { hash } from 'node:crypto'
 import { checkCovered } from '../../wire/admin.js'
+import type { Target } from '../../wire/commands.js'
 import { PetrelError, toFailure } from '../../wire/errors.js'
 import type { Counters } from '../counters.js'
 import { sessionOf } from '../permission.js'
 import type { Recalls } from '../recalls.js'
 import type { Requests } from '../sessions/requests.js'
+import type { Settings } from '../settings.js'
 import type { Chronicle } from './chronicle.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
@@ -23,6 +25,7 @@ export class Holds {
   readonly news: number[] = []
 
   constructor(
+    private readonly settings: Settings,
     private readonly counters: Counters,
     private readonly chronicle: Chronicle,
     private readonly jobs: Jobs,
@@ -33,7 +36,7 @@ export class Holds {
   /** Jobs that use the same things get the same digest. So do all whose names cannot be worked out, which fail when they ask. */
   wantsOf({ run, stage }: Job): string {
     try {
-      const facts = run.facts()
+      const facts = run.facts(this.settings.version)
       return hash('sha1', JSON.stringify(stage.uses.map((use) => sessionOf(use(facts)))), 'base64url').slice(
         0,
         WANTS_LENGTH,
@@ -44,11 +47,12 @@ export class Holds {
   }
 
   /** The job is `blocked` until there is news of it. Returns why, if it cannot ask. */
-  ask(job: Job): string | undefined {
+  ask(job: Job): { cause: string; isNameUnknown: boolean } | undefined {
     const { run, stage } = job
+    let targets: Target[] | undefined
     try {
-      const facts = run.facts()
-      const targets = stage.uses.map((use) => use(facts))
+      const facts = run.facts(this.settings.version)
+      targets = stage.uses.map((use) => use(facts))
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target))
       const arrival = this.counters.next('arrival')
       const request = { type: 'request', targets, mode: 'wait', label: `${run.row.id}/${stage.name}` } as const
@@ -57,7 +61,7 @@ export class Holds {
       if (status === 'granted') this.news.push(-arrival)
       return undefined
     } catch (error) {
-      return `uses: ${toFailure(error).message}`
+      return { cause: `uses: ${toFailure(error).message}`, isNameUnknown: targets === undefined }
     }
   }
 

@@ -33,14 +33,14 @@ export type Parts = ReturnType<typeof makeParts>
 
 /** Tables are restored in the order in which they are made. */
 export function makeParts(surroundings: Surroundings) {
-  const { store, counters, memory, leases, recalls, requests } = surroundings
+  const { store, counters, settings, memory, leases, recalls, requests } = surroundings
   const chronicle = new Chronicle(store, counters, memory)
-  const versions = new Versions(store, memory)
+  const versions = new Versions(store, settings, memory)
   const runs = new Runs(store, versions, chronicle, memory)
   const workers = new Workers(store)
   const jobs = new Jobs(store, counters, runs, workers)
-  const holds = new Holds(counters, chronicle, jobs, requests, recalls)
+  const holds = new Holds(settings, counters, chronicle, jobs, requests, recalls)
   const custody = new Custody(jobs, workers, holds, leases, recalls)
-  const flow = new Flow(counters, chronicle, runs, jobs, holds, custody)
+  const flow = new Flow(settings, counters, chronicle, runs, jobs, holds, custody)
   return { ...surroundings, chronicle, versions, runs, workers, jobs, holds, custody, flow }
 }

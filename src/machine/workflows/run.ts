@@ -1,5 +1,5 @@
 import { present } from '../../base/assert.js'
-import { Facts } from '../../spec/workflow/expression.js'
+import { Facts } from '../../spec/workflow/facts.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import type { Outputs } from '../../wire/runs.js'
 import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
@@ -64,11 +64,19 @@ export class Run {
     return Object.fromEntries(done.map((stage) => [stage.name, JSON.parse(this.taskOf(stage).output ?? 'null')]))
   }
 
-  facts(): Facts {
-    return new Facts((task) => {
-      if (task === undefined) return this.row.input
-      const stage = present(this.version.plan.byName.get(task), 'the stage')
-      return this.stateOf(stage) === 'done' ? (this.taskOf(stage).output ?? 'null') : undefined
+  facts(clusterVersion: number): Facts {
+    const rowOf = (task: string) => this.tasks[present(this.version.plan.byName.get(task), 'the stage').index]
+    return new Facts(clusterVersion, {
+      textOf: (task) => {
+        if (task === undefined) return this.row.input
+        const row = rowOf(task)
+        return row?.state === 'done' ? (row.output ?? 'null') : undefined
+      },
+      isSkipped: (task) => rowOf(task)?.state === 'skipped',
+      isWaiting: (task) => {
+        const row = rowOf(task)
+        return !row || row.incident?.kind === 'condition'
+      },
     })
   }
 

@@ -1,4 +1,5 @@
 // What the machine asks of users' values. Each check throws before anything has changed.
+import { isMap } from '../../spec/definition.js'
 import { checkFields } from '../../spec/workflow/fields.js'
 import type { Stage } from '../../spec/workflow/plan.js'
 import { PetrelError, quote } from '../../wire/errors.js'
@@ -11,6 +12,21 @@ import type { Run } from './run.js'
 export function readValue(text: string, subject: string): unknown {
   return parseJson(text, { frameBytes: LIMITS.valueBytes, frameDepth: LIMITS.valueDepth }, subject)
 }
+
+function isSameJson(first: unknown, second: unknown): boolean {
+  if (Array.isArray(first) && Array.isArray(second))
+    return first.length === second.length && first.every((item, at) => isSameJson(item, second[at]))
+  if (!isMap(first) || !isMap(second)) return first === second
+  const keys = Object.keys(first)
+  return (
+    keys.length === Object.keys(second).length &&
+    keys.every((key) => Object.hasOwn(second, key) && isSameJson(first[key], second[key]))
+  )
+}
+
+/** The order of keys does not count, since a caller that repeats a call may build its input anew. */
+export const isSameInput = (stored: string, given: string): boolean =>
+  stored === given || isSameJson(JSON.parse(stored), readValue(given, 'input'))
 
 export function checkGrowth(run: Run, length: number): void {
   if (run.length + length <= LIMITS.runBytes) return

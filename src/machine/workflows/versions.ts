@@ -11,6 +11,7 @@ import { LIMITS } from '../../wire/limits.js'
 import type { Workflow } from '../../wire/workflow.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { VERSION_SIZING } from '../memory/workflow-sizes.js'
+import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
 import type { VersionRow } from './rows.js'
 
@@ -31,6 +32,7 @@ export class Versions {
 
   constructor(
     store: Store,
+    private readonly settings: Settings,
     private readonly memory: MemoryBudget,
   ) {
     this.table = store.table<VersionRow>(
@@ -59,7 +61,7 @@ export class Versions {
    * has validated it. Nodes of the first release did not, so what they put in the log is validated here, as they did.
    */
   deploy({ definition: text, validated }: OperationOf<'deploy'>, deployer: Scope | null): number {
-    const definition = validated ? text : verifyWorkflow(text)
+    const definition = validated ? text : verifyWorkflow(text, this.settings.version)
     const { workflow: name, tasks } = JSON.parse(definition) as Workflow
     checkCovered(deployer, name)
     const scope = deployer?.kind === 'client' && Object.values(tasks).some(({ uses }) => uses) ? deployer : null

@@ -1,3 +1,4 @@
+import { checkInput } from '../../spec/workflow/fields.js'
 import { checkCovered, type Scope } from '../../wire/admin.js'
 import type { OperationOf, Reply } from '../../wire/commands.js'
 import { PetrelError, quote } from '../../wire/errors.js'
@@ -16,8 +17,11 @@ import { removeRun, removeRuns } from './removal.js'
 import { Reports } from './reports.js'
 import type { RunRow } from './rows.js'
 import type { Job } from './run.js'
-import { readValue } from './values.js'
+import { isSameInput, readValue } from './values.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
+
+/** Checking this many fields of an input takes about one unit of work. */
+const FIELDS_PER_UNIT = 32
 
 /** The scheduler of workflows, as the rest of the machine sees it. */
 export class Workflows {
@@ -140,12 +144,21 @@ export class Workflows {
     const { versions, runs, flow, settings, memory, counters, chronicle } = this.parts
     checkCovered(token?.scope ?? null, workflow)
     const existing = runs.get(id)?.row
-    if (existing?.workflow === workflow) return existing.number
+    if (existing?.workflow === workflow) {
+      // Cluster version 1 drops the second input without a word.
+      if (settings.version < 2 || isSameInput(existing.input, input)) return existing.number
+      throw new PetrelError('INVALID', `the run ${quote(id)} was started with another input; give this run a new id`)
+    }
     if (existing) throw new PetrelError('INVALID', `a run of another workflow has the id ${quote(id)}`)
     const latest = versions.find(workflow)
     const { version, retired } = latest.row
     if (retired) throw new PetrelError('NOT_FOUND', `the workflow ${quote(workflow)} has been retired`)
-    readValue(input, 'input')
+    const value = readValue(input, 'input')
+    const { input: schema } = latest.plan.definition
+    if (schema) {
+      this.parts.work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
+      checkInput(schema, value, workflow)
+    }
     const { runs: most, workflowBytes } = settings.limits
     if (runs.byNumber.size >= most) throw new PetrelError('LIMIT', `the cluster has its ${most} runs`)
     if (runs.length + input.length > workflowBytes)

@@ -1,9 +1,12 @@
 // Finds tasks that can never run because of their conditions, such as one that joins both sides of an either-or.
 import type { ASTNode } from '@marcbachmann/cel-js'
-import { quote } from '../../wire/errors.js'
+import { quote, toFailure } from '../../wire/errors.js'
+import { CLUSTER_VERSION } from '../../wire/versions.js'
 import { Problem } from '../problem.js'
-import { isConstantlyFalse, treeOf } from './expression.js'
+import { formulaOf } from './expression.js'
+import { Facts } from './facts.js'
 import { pathOf, type Step } from './graph.js'
+import { testedTaskOf, treeOf } from './syntax.js'
 
 /** An expression must have this value, or else the task `by` is skipped. */
 interface Claim {
@@ -14,6 +17,8 @@ interface Claim {
 
 /** Handed on from one task. Dropping the rest bounds the cost, and can only miss a finding. */
 const MOST_CLAIMS = 32
+/** Marks a test for a task's output. After `join: any`, a later task may get another answer to it. */
+const TEST_FOR_OUTPUT = 'has-output'
 const OPPOSITES: Partial<Record<ASTNode['op'], string>> = { '!=': '==', '>=': '<', '<=': '>' }
 const COMPARISONS = new Set(Object.entries(OPPOSITES).flat())
 
@@ -22,8 +27,7 @@ export function checkConditions(steps: Step[]): void {
   const claimsBy = new Map<Step, Map<string, Claim>>()
   for (const step of steps) {
     const { when, join = 'all' } = step.task
-    if (when !== undefined && isConstantlyFalse(String(when)))
-      throw new Problem(pathOf(step, 'when'), 'the task can never run')
+    if (when !== undefined) checkConstant(String(when), step)
     const earlier = join === 'settled' ? [] : step.after.flatMap((one) => claimsBy.get(one) ?? [])
     const isShared = ({ subject, value }: Claim): boolean => earlier.every((one) => one.get(subject)?.value === value)
     const inherited =
@@ -35,8 +39,30 @@ export function checkConditions(steps: Step[]): void {
       if (rival.value !== claim.value) throw contradiction(step, rival, claim)
       claims.set(claim.subject, rival)
     }
-    claimsBy.set(step, new Map([...claims].slice(-MOST_CLAIMS)))
+    const lasting = [...claims].filter(([subject]) => !subject.includes(TEST_FOR_OUTPUT))
+    claimsBy.set(step, new Map(lasting.slice(-MOST_CLAIMS)))
   }
+}
+
+function readsVariable(part: unknown): boolean {
+  if (Array.isArray(part)) return part.some(readsVariable)
+  return part instanceof Object && 'op' in part && 'args' in part && (part.op === 'id' || readsVariable(part.args))
+}
+
+/** A condition that reads nothing has the same result in every run, and that must be true. */
+function checkConstant(text: string, step: Step): void {
+  if (readsVariable(treeOf(text))) return
+  const nothing = new Facts(CLUSTER_VERSION, {
+    textOf: () => undefined,
+    isSkipped: () => false,
+    isWaiting: () => false,
+  })
+  try {
+    if (formulaOf(text, 'boolean')(nothing)) return
+  } catch (error) {
+    throw new Problem(pathOf(step, 'when'), toFailure(error).message)
+  }
+  throw new Problem(pathOf(step, 'when'), 'the task can never run')
 }
 
 function contradiction(step: Step, first: Claim, second: Claim): Problem {
@@ -65,5 +91,7 @@ function shapeOf(part: unknown): string {
   if (Array.isArray(part)) return `[${part.map(shapeOf).join()}]`
   if (!(part instanceof Object && 'op' in part && 'args' in part))
     return `${typeof part} ${JSON.stringify(String(part))}`
+  const tested = testedTaskOf(part as ASTNode)
+  if (tested !== undefined) return `${TEST_FOR_OUTPUT}(${JSON.stringify(tested)})`
   return `${String(part.op)}(${shapeOf(part.args)})`
 }

@@ -2,6 +2,7 @@ import { PetrelError, quote } from '../../wire/errors.js'
 import type { Fields, FieldType } from '../../wire/workflow.js'
 import { isMap } from '../definition.js'
 import { unknownName } from '../problem.js'
+import { memberText } from './syntax.js'
 
 /** `Date` would read February 30 as a day in March. */
 function isDate(value: unknown): boolean {
@@ -20,7 +21,7 @@ const TYPES: Record<FieldType, [description: string, fits: (value: unknown) => b
   map: ['a map', isMap],
 }
 
-const typeOf = (declared: Fields[string]): FieldType => declared.replace('?', '') as FieldType
+export const typeOf = (declared: Fields[string]): FieldType => declared.replace('?', '') as FieldType
 
 /** Throws INVALID for the first field that is unknown, missing or of another type. */
 export function checkFields(fields: Fields, value: unknown, subject: string): void {
@@ -33,5 +34,34 @@ export function checkFields(fields: Fields, value: unknown, subject: string): vo
     const given = Object.hasOwn(value, name) ? value[name] : null
     if (given === null ? declared.endsWith('?') : fits(given)) continue
     throw invalid(`the field ${quote(name)} ${given === null ? 'is missing; expected' : 'must be'} ${description}`)
+  }
+}
+
+/** Looking for a name like a misspelt one is slow, and every replica would do it for each run that is refused. */
+const MOST_FIELDS_FOR_A_HINT = 32
+
+function describeValue(value: unknown): string {
+  if (typeof value === 'string') return `the text ${quote(value)}`
+  if (typeof value === 'number' || typeof value === 'boolean' || value === null) return String(value)
+  return Array.isArray(value) ? 'a list' : 'a map'
+}
+
+/** The same test as `checkFields`, for the input of a run. Its errors give the path, and what was found there. */
+export function checkInput(fields: Fields, input: unknown, workflow: string): void {
+  const invalid = (message: string): PetrelError =>
+    new PetrelError('INVALID', `the input does not fit the workflow ${quote(workflow)}: ${message}`)
+  if (!isMap(input)) throw invalid(`input must be a map, but it is ${describeValue(input)}`)
+  const stray = Object.keys(input).find((name) => !Object.hasOwn(fields, name))
+  if (stray !== undefined) {
+    const known = Object.keys(fields)
+    const hint = known.length > MOST_FIELDS_FOR_A_HINT ? '' : ` (${unknownName('field', stray, known)})`
+    throw invalid(`${memberText('input', stray)} is not declared${hint}`)
+  }
+  for (const [name, declared] of Object.entries(fields)) {
+    const [description, fits] = TYPES[typeOf(declared)]
+    const given = Object.hasOwn(input, name) ? input[name] : undefined
+    if (given == null ? declared.endsWith('?') : fits(given)) continue
+    const found = given === undefined ? 'missing' : describeValue(given)
+    throw invalid(`${memberText('input', name)} must be ${description}, but it is ${found}`)
   }
 }

@@ -1,15 +1,17 @@
 import { PetrelError } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import { exceedsBytes, parseJson } from '../../wire/validate.js'
+import { CLUSTER_VERSION } from '../../wire/versions.js'
 import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../wire/workflow.js'
 import { type Workflow, workflowSchema } from '../../wire/workflow.js'
 import { isMap, kindOf, refuse } from '../definition.js'
 import { parseShape, type Path, Problem, unknownName } from '../problem.js'
 import { listOf, spanOf } from '../values.js'
 import { readYaml } from '../yaml-file.js'
+import { checkExpression } from './check-expression.js'
 import { checkConditions } from './conditions.js'
-import { checkExpression } from './expression.js'
 import { pathOf, type Step, stepsOf } from './graph.js'
+import { checkVersion1Expression, notInVersion1 } from './version-1.js'
 
 export interface CheckedWorkflow {
   name: string
@@ -31,7 +33,7 @@ const KINDS = Object.keys(USES) as (keyof typeof USES)[]
 
 export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
   return readYaml(text, file, (value) => {
-    const checked = checkWorkflow(tidy(value))
+    const checked = checkWorkflow(tidy(value), CLUSTER_VERSION)
     // Only here, since the scheduler would simply skip such a task, and replicas should not pay for the search.
     checkConditions(checked.steps)
     return checked
@@ -46,24 +48,27 @@ export function prepareWorkflow(text: string, file: string | undefined): string 
 }
 
 /** Validates a definition that may not have come from `prepareWorkflow`, and returns the text that is deployed. */
-export function verifyWorkflow(definition: string): string {
+export function verifyWorkflow(definition: string, clusterVersion = CLUSTER_VERSION): string {
   try {
-    return JSON.stringify(checkWorkflow(parseJson(definition, LIMITS, 'definition')).definition)
+    return JSON.stringify(checkWorkflow(parseJson(definition, LIMITS, 'definition'), clusterVersion).definition)
   } catch (error) {
     return refuse(error)
   }
 }
 
-function checkWorkflow(value: unknown): CheckedWorkflow {
+function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow {
   const kind = kindOf(value) ?? 'workflow'
   if (kind !== 'workflow') throw new Problem([kind], `this file declares a ${kind}, and not a workflow`)
+  if (clusterVersion < 2 && isMap(value) && 'input' in value) throw notInVersion1(['input'], 'a schema for the input')
   const definition = parseShape(workflowSchema, value, keysAt)
   const count = Object.keys(definition.tasks).length
   if (count === 0) throw new Problem(['tasks'], 'there are none')
   if (count > LIMITS.workflowTasks) throw new Problem(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
   spanOf(definition.retention, ['retention'])
   const steps = stepsOf(definition)
-  for (const step of steps) checkTask(step, steps)
+  const check = clusterVersion < 2 ? checkVersion1Expression : checkExpression
+  for (const step of steps)
+    checkTask(step, (text, type, path) => check(text, type, { step, steps, input: definition.input, path }))
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
     throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
@@ -94,9 +99,11 @@ function tidy(workflow: unknown): unknown {
   return workflow
 }
 
-function checkTask(step: Step, steps: Step[]): void {
+type ExpressionCheck = (text: string, type: 'boolean' | 'string', path: Path) => void
+
+function checkTask(step: Step, check: ExpressionCheck): void {
   const { when, user, form, claimFor, transactional, recoverWithin, timeout, uses = [] } = step.task
-  if (when !== undefined) checkExpression(String(when), 'bool', step, steps, pathOf(step, 'when'))
+  if (when !== undefined) check(String(when), 'boolean', pathOf(step, 'when'))
   spanOf(timeout, pathOf(step, 'timeout'))
   spanOf(claimFor, pathOf(step, 'claimFor'))
   if (claimFor !== undefined && user === undefined)
@@ -108,13 +115,13 @@ function checkTask(step: Step, steps: Step[]): void {
       "it is for a worker's task, and this is a user's",
     )
   }
-  uses.forEach((use, at) => checkUse(use, step, steps, pathOf(step, 'uses', at)))
+  uses.forEach((use, at) => checkUse(use, check, pathOf(step, 'uses', at)))
   const things = uses.map((use) => JSON.stringify([...KINDS.map((kind) => use[kind]), use.session && use.action]))
   const repeated = things.findIndex((thing, at) => things.indexOf(thing) < at)
   if (repeated !== -1) throw new Problem(pathOf(step, 'uses', repeated), 'it is named twice, so the task can never run')
 }
 
-function checkUse(use: Use, step: Step, steps: Step[], path: Path): void {
+function checkUse(use: Use, check: ExpressionCheck, path: Path): void {
   const [kind, another] = KINDS.filter((one) => one in use)
   if (kind === undefined || another) throw new Problem(path, `expected one of ${KINDS.join(', ')}`)
   const [needed, allowed]: string[][] = USES[kind]
@@ -127,5 +134,5 @@ function checkUse(use: Use, step: Step, steps: Step[], path: Path): void {
   if ((use.count ?? 0) > (use.permits ?? 0))
     throw new Problem([...path, 'count'], 'it is above permits, so the task can never run')
   const name = use[kind]
-  if (typeof name === 'object') checkExpression(name.cel, 'string', step, steps, [...path, kind, 'cel'])
+  if (typeof name === 'object') check(name.cel, 'string', [...path, kind, 'cel'])
 }

@@ -64,7 +64,7 @@ export const WORKFLOW_ROUTES = [
     name: 'startRun',
     method: 'POST',
     path: '/v1/runs',
-    summary: 'Starts a run of the latest version. The same id starts it once.',
+    summary: 'Starts a run of the latest version. The same id and input start it once.',
     body: z.strictObject({ workflow: nameSchema, id: nameSchema.optional(), input: z.unknown().optional() }),
     opaque: ['input'],
     answer: 'Started',

@@ -1,0 +1,110 @@
+// The parts of a workflow expression's syntax tree that both its check and its evaluation must recognize.
+import { type ASTNode, Environment } from '@marcbachmann/cel-js'
+import { quote } from '../../wire/errors.js'
+import { accessOf } from '../cel.js'
+
+/** It parses for every cluster version. Only version 1 also lets it check and evaluate, with these variables. */
+export const environment = new Environment({ limits: { maxDepth: 64 } })
+  .registerVariable('input', 'dyn')
+  .registerVariable('output', 'map<string, dyn>')
+
+/** Joining texts or lists is the one step whose result outgrows its operands, and every replica pays for it. */
+export const MOST_ADDITIONS = 16
+
+export const treeOf = (text: string): ASTNode => environment.parse(text.trim()).ast
+
+export const isVariable = (node: ASTNode, name: string): boolean => node.op === 'id' && node.args === name
+
+/** The name of the task, if this is `output.TASK`, or `skipped.TASK` for that table. */
+export function taskOf(node: ASTNode, table: 'output' | 'skipped' = 'output'): string | undefined {
+  const [owner, name] = accessOf(node)
+  return isVariable(owner, table) && typeof name === 'string' ? name : undefined
+}
+
+/** The name of the task, if this is `has(output.TASK)` or `"TASK" in output`. */
+export function testedTaskOf(node: ASTNode): string | undefined {
+  if (node.op === 'call' && node.args[0] === 'has') {
+    const [operand, another] = node.args[1]
+    return operand && !another ? taskOf(operand) : undefined
+  }
+  if (node.op !== 'in' || !isVariable(node.args[1], 'output')) return undefined
+  const [key] = node.args
+  return key.op === 'value' && typeof key.args === 'string' ? key.args : undefined
+}
+
+/** The name of a function and its operands. `a.f(b)` has the same as `f(a, b)`. */
+export const callOf = (node: Extract<ASTNode, { op: 'call' | 'rcall' }>): [name: string, operands: ASTNode[]] =>
+  node.op === 'call' ? node.args : [node.args[0], [node.args[1], ...node.args[2]]]
+
+const PLAIN_NAME = /^(?!(?:in|true|false|null)$)[a-z_]\w{0,63}$/i
+
+/** How an expression reads a member: `input.price`, or `input["unit-price"]` if the name is not a plain word. */
+export const memberText = (owner: string, name: string): string =>
+  PLAIN_NAME.test(name) ? `${owner}.${name}` : `${owner}[${quote(name)}]`
+
+/** The text of a node such as `input.items[0].price`, for messages. Undefined for anything that is calculated. */
+export function pathTextOf(node: ASTNode): string | undefined {
+  if (node.op === 'id') return node.args
+  const [owner, key] = accessOf(node)
+  const start = key === undefined ? undefined : pathTextOf(owner)
+  if (start === undefined) return undefined
+  return typeof key === 'string' ? memberText(start, key) : typeof key === 'bigint' ? `${start}[${key}]` : undefined
+}
+
+export const KIND_NAMES = {
+  number: 'a number',
+  string: 'text',
+  boolean: 'true or false',
+  list: 'a list',
+  map: 'a map',
+  null: 'null',
+}
+
+/** The types of JSON. */
+export type Kind = keyof typeof KIND_NAMES
+
+/** The kinds that both operands of an operator may have. The two must be of the same kind. */
+export const OPERAND_KINDS: Record<'+' | '-' | '*' | '/' | '%' | '<' | '<=' | '>' | '>=', Kind[]> = {
+  '+': ['number', 'string', 'list'],
+  '-': ['number'],
+  '*': ['number'],
+  '/': ['number'],
+  '%': ['number'],
+  '<': ['number', 'string', 'boolean'],
+  '<=': ['number', 'string', 'boolean'],
+  '>': ['number', 'string', 'boolean'],
+  '>=': ['number', 'string', 'boolean'],
+}
+
+interface Signature {
+  /** How it is written. */
+  usage: string
+  forms: ('call' | 'rcall')[]
+  /** The kinds that each operand may have. */
+  takes: Kind[][]
+  gives: Kind
+}
+
+const onTexts = (name: string): [string, Signature] => [
+  name,
+  { usage: `TEXT.${name}(TEXT)`, forms: ['rcall'], takes: [['string'], ['string']], gives: 'boolean' },
+]
+
+/** Each is cheap and gives the same result on every host. `has` is not here, since its operand is not evaluated. */
+export const FUNCTIONS = new Map<string, Signature>([
+  ['size', { usage: 'size(VALUE)', forms: ['call', 'rcall'], takes: [['string', 'list', 'map']], gives: 'number' }],
+  ['int', { usage: 'int(VALUE)', forms: ['call'], takes: [['number', 'string']], gives: 'number' }],
+  ['double', { usage: 'double(VALUE)', forms: ['call'], takes: [['number', 'string']], gives: 'number' }],
+  ['string', { usage: 'string(VALUE)', forms: ['call'], takes: [['number', 'string', 'boolean']], gives: 'string' }],
+  ...['startsWith', 'endsWith', 'contains'].map(onTexts),
+])
+
+/** `found` describes the operand, such as `input.price is text`. */
+export const wrongKind = (user: string, wanted: Kind[], found: string): string =>
+  `${user} needs ${wanted.map((kind) => KIND_NAMES[kind]).join(' or ')}, but ${found}`
+
+export function mismatch(operator: string, kinds: Kind[], found: string[]): string {
+  const isTextAndNumber = kinds.includes('string') && kinds.includes('number')
+  const advice = isTextAndNumber ? '; convert one with double() or string()' : ''
+  return `${operator} needs two values of one type, but ${found.join(' and ')}${advice}`
+}

@@ -1,0 +1,88 @@
+// Workflow expressions as cluster version 1 checks and evaluates them. Nodes of the first release run beside this one
+// until the upgrade, and their logs are replayed after it, so no result here may change.
+import type { ASTNode } from '@marcbachmann/cel-js'
+import { PetrelError, quote } from '../../wire/errors.js'
+import { describeMissingFeature } from '../../wire/versions.js'
+import { accessOf, parse, type Program, Walker } from '../cel.js'
+import { type Path, Problem } from '../problem.js'
+import type { Site } from './check-expression.js'
+import type { Formula } from './expression.js'
+import { environment, MOST_ADDITIONS, taskOf } from './syntax.js'
+
+export const notInVersion1 = (path: Path, feature: string): Problem =>
+  new Problem(path, describeMissingFeature({ feature, version: 2 }, 1))
+
+/** Throws unless version 1 accepts the expression. The usual check comes first, and explains plain mistakes. */
+export function checkVersion1Expression(text: string, type: 'boolean' | 'string', site: Site): void {
+  const refusal = (): Problem => notInVersion1(site.path, `the expression ${quote(text)}`)
+  const program = parse(environment, text.trim(), site.path, 'input')
+  let survey: Survey
+  try {
+    survey = new Survey(program.ast)
+  } catch (error) {
+    throw error instanceof Problem ? refusal() : error
+  }
+  if ([...survey.variables].some((name) => name !== 'input')) throw refusal()
+  for (const [task, fields] of survey.tasks) {
+    const source = site.steps.find(({ name }) => name === task)
+    if (!source || !site.step.ancestors.has(source)) throw refusal()
+    const { form, alternate } = source.task
+    if (form && alternate === undefined && fields.some((field) => !Object.hasOwn(form, field))) throw refusal()
+  }
+  if (survey.additions > MOST_ADDITIONS)
+    throw new Problem(site.path, `an expression may use + at most ${MOST_ADDITIONS} times`, 'LIMIT')
+  const { valid, type: found = 'dyn' } = program.check()
+  if (!valid || (found !== 'dyn' && found !== (type === 'boolean' ? 'bool' : type))) throw refusal()
+}
+
+/** Its messages are stored in histories. */
+export function version1FormulaOf(program: Program, text: string, type: 'boolean' | 'string'): Formula<unknown> {
+  const { variables, tasks } = new Survey(program.ast)
+  return (facts) => {
+    const outputs = [...tasks.keys()]
+      .map((task) => [task, facts.get(task)] as const)
+      .filter(([, one]) => one !== undefined)
+    let result: unknown
+    try {
+      result = program({ input: variables.size > 0 ? facts.get() : null, output: new Map(outputs) })
+    } catch (error) {
+      const { summary = 'an operation failed' } = error as { summary?: string }
+      throw new PetrelError('INVALID', `${quote(text)} cannot be worked out: ${summary}`)
+    }
+    if (typeof result === type) return result
+    throw new PetrelError('INVALID', `${quote(text)} is not ${type === 'string' ? 'text' : 'true or false'}`)
+  }
+}
+
+/** What an expression reads, and what it may cost. It throws for a function or a literal that version 1 lacks. */
+class Survey extends Walker {
+  /** All but `output` where that is followed by the name of a task. */
+  readonly variables = new Set<string>()
+  /** The tasks whose output it reads, each with the fields that it names. */
+  readonly tasks = new Map<string, string[]>()
+  additions = 0
+
+  constructor(tree: ASTNode) {
+    super([])
+    this.visit(tree)
+  }
+
+  override visit(node: ASTNode): void {
+    if (node.op === '+') this.additions++
+    super.visit(node)
+  }
+
+  protected variable(name: string): void {
+    this.variables.add(name)
+  }
+
+  protected member(node: ASTNode): void {
+    const task = taskOf(node)
+    if (task !== undefined) return void this.tasks.set(task, this.tasks.get(task) ?? [])
+    const [owner, field] = accessOf(node)
+    this.visit(owner)
+    if (node.op === '[]') this.visit(node.args[1])
+    const source = taskOf(owner)
+    if (source !== undefined && typeof field === 'string') this.tasks.get(source)?.push(field)
+  }
+}
