@@ -1,9 +1,10 @@
 // Bodies as the command line takes and prints them.
+import { isUtf8 } from 'node:buffer'
 import { createInterface } from 'node:readline'
 import { messageOf } from '../base/assert.js'
 import { readFileBytes, readTextFile } from '../base/text-file.js'
-import { holdsRoundedNumber } from '../wire/bodies.js'
 import { PetrelError, quote } from '../wire/errors.js'
+import { checkExact } from '../wire/exact-json.js'
 import { LIMITS } from '../wire/limits.js'
 import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
@@ -19,28 +20,37 @@ function parse(text: string, subject: string, hint = 'a message is one line, and
     const position = /at position \d+/.exec(messageOf(error))?.[0]
     throw new PetrelError('INVALID', `${subject} is not JSON${position ? ` ${position}` : ''}: ${quote(text)}; ${hint}`)
   }
-  if (holdsRoundedNumber(value))
-    throw new PetrelError('INVALID', `${subject} has a number that would be rounded; put it in quotes`)
+  checkExact(text, subject)
   return value
+}
+
+/** Node has already replaced any bytes of an argument that are not UTF-8 with U+FFFD, so that character is the only trace. */
+function parseArgument(argument: string, subject: string, hint?: string): unknown {
+  if (!argument.includes('\ufffd')) return parse(argument, subject, hint)
+  throw new PetrelError('INVALID', `${subject} is not UTF-8 text; if you mean the character U+FFFD, write \\ufffd`)
 }
 
 export async function bodiesFrom(argument: string | undefined, { file }: PostFlags): Promise<Bodies> {
   if (argument !== undefined && file !== undefined) throw new PetrelError('INVALID', 'give either a body or --file')
   if (file !== undefined) return [await readFileBytes(file, LIMITS.bodyBytes)]
-  return argument === undefined ? linesOfStdin() : [parse(argument, 'the body')]
+  return argument === undefined ? linesOfStdin() : [parseArgument(argument, 'the body')]
 }
 
 /** JSON, or `@FILE` for a file of it. */
 export async function valueFrom(argument: string | undefined, subject: string): Promise<unknown> {
   const hint = 'keys and text go in double quotes, and no comma follows the last item'
-  if (!argument?.startsWith('@')) return argument === undefined ? undefined : parse(argument, subject, hint)
+  if (!argument?.startsWith('@')) return argument === undefined ? undefined : parseArgument(argument, subject, hint)
   return parse(await readTextFile(argument.slice(1), LIMITS.frameBytes), argument.slice(1), hint)
 }
 
 async function* linesOfStdin(): AsyncIterable<unknown> {
   let number = 0
-  for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity })) {
+  // Latin-1 keeps every byte, so that each line can be checked before it is decoded.
+  for await (const raw of createInterface({ input: process.stdin.setEncoding('latin1'), crlfDelay: Infinity })) {
     number++
+    const bytes = Buffer.from(raw, 'latin1')
+    if (!isUtf8(bytes)) throw new PetrelError('INVALID', `line ${number} is not UTF-8 text`)
+    const line = bytes.toString()
     // `trim` takes a byte order mark too.
     if (line.trim() !== '') yield parse(line.trim(), `line ${number}`)
   }

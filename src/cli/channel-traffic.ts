@@ -1,5 +1,5 @@
 import { hostname } from 'node:os'
-import type { Client, Participant } from '../client/index.js'
+import { type Client, type Participant, UnreadableMessageError } from '../client/index.js'
 import { PetrelError, printable, quote } from '../wire/errors.js'
 import { bodiesFrom, describeBody, postAll, type PostFlags, withBody } from './bodies.js'
 import { findChannel } from './channel.js'
@@ -38,6 +38,20 @@ export async function send(
   })
 }
 
+/** The line for the next message, or undefined at the end. A body that cannot be read exactly is shown as it was sent. */
+async function nextLine(messages: ReturnType<Participant['receive']>, flags: ClientFlags): Promise<string | undefined> {
+  try {
+    const next = await messages.next()
+    if (next.done) return undefined
+    const message = next.value
+    return flags.json ? JSON.stringify(withBody(message)) : printable(`${message.from}: ${describeBody(message.body)}`)
+  } catch (error) {
+    if (!(error instanceof UnreadableMessageError)) throw error
+    const { id, from, json } = error
+    return flags.json ? JSON.stringify({ id, from, json }) : printable(`${from}: ${json}`)
+  }
+}
+
 export async function receive(session: string, channel: string, flags: EnrolFlags & { count?: number }): Promise<void> {
   await withClient(flags, async (client) => {
     const me = await enrol(client, session, channel, 'receive', flags)
@@ -46,13 +60,11 @@ export async function receive(session: string, channel: string, flags: EnrolFlag
     // A reader such as `head` has had enough.
     process.stdout.on('error', () => void messages.return?.())
     let left = flags.count ?? Infinity
-    for await (const message of messages) {
-      const line = flags.json
-        ? JSON.stringify(withBody(message))
-        : printable(`${message.from}: ${describeBody(message.body)}`)
+    for (let line; (line = await nextLine(messages, flags)) !== undefined;) {
       if (await new Promise((resolve) => process.stdout.write(`${line}\n`, resolve))) break
       messages.ack()
       if (--left === 0) break
     }
+    await messages.return?.()
   })
 }

@@ -85,12 +85,12 @@ export async function parked(name: string, flags: ClientFlags & { after?: number
   const messages = await withClient(flags, (client) =>
     client.listParked(name, { after: flags.after, limit: flags.limit }),
   )
-  const rows = messages.map(({ id, topic, attempts, cause, body }) => [
+  const rows = messages.map(({ id, topic, attempts, cause, body, json }) => [
     id,
     topic,
     attempts,
     cause,
-    shortened(describeBody(body)),
+    shortened(json ?? describeBody(body)),
   ])
   report(messages.map(withBody), flags.json, () =>
     tableOr(`group ${name} has no parked messages`, ['ID', 'TOPIC', 'ATTEMPTS', 'CAUSE', 'BODY'], rows),

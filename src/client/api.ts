@@ -36,6 +36,7 @@ export type {
 export type { AcquireOptions, Action, Holdable, WaitOptions } from './holdable.js'
 export type { ReceiveOptions, SendOptions } from './mail/channels.js'
 export type { PostOptions } from './mail/outbox.js'
+export { UnreadableMessageError } from './mail/unreadable.js'
 export type { ChannelMessage, Messages } from './mail/reception.js'
 export type { SessionLimits } from './pages.js'
 export type { Participant, ParticipantEvents } from './participant.js'

@@ -1,7 +1,8 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml'
 import { messageOf } from '../base/assert.js'
-import { type ErrorCode, PetrelError, printable, quote } from '../wire/errors.js'
+import { type ErrorCode, PetrelError, printable } from '../wire/errors.js'
 import { type Path, Problem } from './problem.js'
+import { checkAndExpand } from './yaml-nodes.js'
 
 /** What comes along when text is pasted from a page, and is hard to see as the cause of an error. */
 const PASTE_HINTS: [RegExp, string][] = [
@@ -38,7 +39,7 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
 
   let value: unknown
   try {
-    checkNodes(document, refuse)
+    checkAndExpand(document, refuse)
     value = document.toJS()
   } catch (error) {
     throw error instanceof PetrelError ? error : refuse(0, messageOf(error))
@@ -54,30 +55,6 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
 
 export function describeProblem({ path, message }: Problem): string {
   return path.length > 0 ? `${path.map((step) => String(step).slice(0, 60)).join('.')}: ${message}` : message
-}
-
-function checkNodes(document: Document, refuse: (offset: number, message: string) => Error): void {
-  visit(document, {
-    Map(_, map) {
-      const seen = new Map<string, string>()
-      for (const { key } of map.items) {
-        if (!isScalar(key)) throw refuse(map.range?.[0] ?? 0, 'a key must be plain text')
-        const name = String(key.value)
-        const offset = key.range?.[0] ?? 0
-        const twin = seen.get(name.normalize())
-        if (twin !== undefined) {
-          const how = twin === name ? '' : ', with its accents encoded differently'
-          throw refuse(offset, `the key ${quote(name)} appears twice${how}`)
-        }
-        if (name === '__proto__') throw refuse(offset, '"__proto__" cannot be used as a name')
-        if (typeof key.value !== 'symbol') seen.set(name.normalize(), name)
-      }
-    },
-    Scalar(_, { tag, range }) {
-      // `when: ! (a && b)` would otherwise lose its negation without a word.
-      if (tag === '!') throw refuse(range?.[0] ?? 0, 'YAML reads a leading ! as a tag; put the value in quotes')
-    },
-  })
 }
 
 /** The deepest part of the path that the file has. */

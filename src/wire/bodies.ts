@@ -1,12 +1,14 @@
 import { messageOf } from '../base/assert.js'
 import { fromBase64, toBase64 } from '../base/base64.js'
 import { PetrelError } from './errors.js'
+import { checkExact } from './exact-json.js'
 import { LIMITS } from './limits.js'
 import type { Encoded } from './mail.js'
+import { typeTagOf, writePlainJson } from './plain-json.js'
 import { exceedsBytes } from './validate.js'
 
 export function encodeBody(body: unknown): Encoded {
-  const view = body instanceof ArrayBuffer ? new Uint8Array(body) : body
+  const view = typeTagOf(body) === 'ArrayBuffer' ? new Uint8Array(body as ArrayBuffer) : body
   if (!ArrayBuffer.isView(view)) return { bytes: false, text: toJson(body, 'the body', LIMITS.bodyBytes) }
   if (view.byteLength > LIMITS.bodyBytes) throw tooLarge('the body', LIMITS.bodyBytes)
   return { bytes: true, text: toBase64(new Uint8Array(view.buffer, view.byteOffset, view.byteLength)) }
@@ -16,45 +18,30 @@ export function decodeBody({ bytes, text }: Encoded): unknown {
   return bytes ? fromBase64(text) : fromJson(text, 'the body')
 }
 
-const LOSSY = new Set(['Map', 'Set', 'Promise', 'Blob', 'File', 'ArrayBuffer'].map((tag) => `[object ${tag}]`))
-
-/** JSON would turn these into `{}`, null or a list of numbers without a word. */
-function refuseLossy(this: Record<string, unknown>, key: string, value: unknown): unknown {
-  const given = this[key]
-  if (typeof given === 'number' && !Number.isFinite(given)) throw new Error(`it holds ${given}`)
-  if (typeof given !== 'object') return value
-  if (ArrayBuffer.isView(given)) throw new Error('it holds bytes, which can only be a whole body')
-  const tag = Object.prototype.toString.call(value)
-  if (LOSSY.has(tag)) throw new Error(`it holds a ${tag.slice('[object '.length, -1)}`)
-  return value
-}
-
-/** For JSON that someone else has written: reading it may have rounded a number, such as a 64-bit id. */
-export function holdsRoundedNumber(value: unknown): boolean {
-  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER
-  return typeof value === 'object' && value !== null && Object.values(value).some(holdsRoundedNumber)
-}
-
 export function toJson(value: unknown, subject: string, mostBytes: number): string {
   let text: string | undefined
   try {
-    text = JSON.stringify(value, refuseLossy)
+    text = writePlainJson(value, mostBytes)
   } catch (error) {
     throw new PetrelError('INVALID', `${subject} cannot be written as JSON: ${messageOf(error)}`)
   }
-  if (text === undefined)
-    throw new PetrelError('INVALID', `${subject} cannot be written as JSON: it is ${typeof value}`)
-  if (exceedsBytes(text, mostBytes)) throw tooLarge(subject, mostBytes)
+  if (text === undefined || exceedsBytes(text, mostBytes)) throw tooLarge(subject, mostBytes)
   return text
 }
 
-/** The cluster does not read bodies or states, so a client of another make may have stored anything. */
+/**
+ * The cluster does not read bodies or states, so a client of another make may have stored anything. An HTTP caller may
+ * have sent a number that JavaScript cannot hold, which is refused here so that no program gets it rounded.
+ */
 export function fromJson(text: string, subject: string): unknown {
+  let value: unknown
   try {
-    return JSON.parse(text)
+    value = JSON.parse(text)
   } catch {
     throw new PetrelError('INVALID', `${subject} is not valid JSON`)
   }
+  checkExact(text, subject, { keys: false })
+  return value
 }
 
 const tooLarge = (subject: string, bytes: number): PetrelError =>

@@ -106,6 +106,8 @@ export interface ParkedMessage<Body = unknown> {
   unmatched?: true
   /** Left out if it is longer than 64 Ki characters. */
   body?: Body
+  /** The text of the body, in place of `body`, if it cannot be read exactly: it may have a number that would be rounded. */
+  json?: string
 }
 
 export type ParkedOnWire = ParkedMessage<Encoded>

@@ -206,6 +206,61 @@ t.test('the command line', async (t) => {
   t.match((await run('group', 'show', 'cli')).stdout, /messages: 1 pending, 0 parked/)
 })
 
+const LARGE_ID = '{"id":3889108265204450030}'
+
+t.test('a topic that no group matches, over HTTP and on the command line', async (t) => {
+  const api = apiOf(endpoints[0])
+  const run = (...args) => petrelFor(t, endpoints)('group', ...args).result()
+  t.equal((await api('POST /v1/topics/nobody', '1')).outcome, '404 NOT_FOUND')
+  t.equal((await api('POST /v1/topics/nobody?optional=true', '1')).outcome, '200')
+  t.match(await run('publish', 'nobody', '1'), { status: 1, stderr: /no group matches .*--optional/ })
+  t.match(await run('publish', 'nobody', '1', '--optional'), { status: 0 })
+
+  await admin.createGroup({ group: 'stray', topics: ['stray'] })
+  await api('POST /v1/topics/stray', '1')
+  const { id } = (await api('POST /v1/groups/stray/instances', { lease: await leaseOn(api), name: 'curl' })).body
+  const receive = async (ack) => (await api(`POST /v1/instances/${id}/receive`, { ack, wait: '30s' })).body
+  const [{ fence }] = (await receive((await receive(0)).cursor)).messages
+  const commit = (body) => api(`POST /v1/instances/${id}/commit`, body)
+  const rounded = await commit(`{"fence":${fence},"emit":[{"topic":"nobody","body":${LARGE_ID}}]}`)
+  t.match([rounded.outcome, JSON.stringify(rounded.body)], ['400 INVALID', /3889108265204450030 at emit\[0\].body.id/])
+  await commit({ fence, emit: [false, true].map((optional) => ({ topic: 'nobody', body: 1, optional })) })
+  const parked = (await api('GET /v1/groups/stray/parked')).body
+  t.match(parked, { length: 1, 0: { topic: 'nobody', unmatched: true, body: 1 } })
+  const resent = await api('POST /v1/groups/stray/parked/resend')
+  t.same(resent.body, { count: 0, skipped: { count: 1, lastId: parked[0].id } })
+  t.match((await run('resend', 'stray', '--all')).stdout, /resent 0 messages\nthe group still has 1 parked message/)
+})
+
+t.test('a number that JavaScript cannot hold never arrives rounded', async (t) => {
+  const api = apiOf(endpoints[0])
+  const petrel = petrelFor(t, endpoints)
+  await admin.createGroup({ group: 'ids', topics: ['ids'], attempts: 1 })
+  t.equal((await api('POST /v1/topics/ids', '{"a":1,"a":2}')).outcome, '400 INVALID')
+  t.match(await petrel('group', 'publish', 'ids', LARGE_ID).result(), { status: 1, stderr: /at id, which would be/ })
+  await api('POST /v1/topics/ids', LARGE_ID)
+  const instance = await admin.joinGroup('ids', {
+    handle: () => t.fail('it got the message'),
+    onError: () => undefined,
+  })
+  await eventually(async () => (await admin.getGroup('ids')).parked === 1)
+  await instance.leave()
+  t.match(await admin.listParked('ids'), [{ json: LARGE_ID, cause: /the number 3889108265204450030 at id/ }])
+
+  await admin.createSession('ids', TALK)
+  const reader = petrel('channel', 'receive', 'ids', 'kept', '--count', '2', '--name', 'bob')
+  const cat = await admin.enroll('ids', { name: 'cat' })
+  const lease = await leaseOn(api)
+  await api('POST /v1/sessions/ids/participants', { lease, name: 'ann' })
+  await eventually(async () => (await admin.getSession('ids')).participants.length === 3)
+  for (const body of [LARGE_ID, '2'])
+    await api(`POST /v1/sessions/ids/channels/kept/messages?lease=${lease}&from=ann`, body)
+  await t.rejects(cat.receive('kept').next(), { code: 'INVALID', from: 'ann', json: LARGE_ID })
+  t.match(await cat.receive('kept').next(), { value: { body: 2 } })
+  t.same(await reader.result(), { status: 0, stdout: `ann: ${LARGE_ID}\nann: 2\n`, stderr: '' })
+  await cat.leave()
+})
+
 t.test('over HTTP a repeated `to` names each addressee, and any other repeated key is refused', async (t) => {
   const api = apiOf(endpoints[0])
   await admin.createSession('several', TALK)

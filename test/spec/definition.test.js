@@ -52,7 +52,8 @@ const MISTAKES = [
   [`protocol: ${'['.repeat(50_000)}`, /^p.yaml:1: /, 'LIMIT'],
   [
     `a: &a [x, x]\n${[...'bcdefghijk'].map((key, at) => `${key}: &${key} [${Array(9).fill(`*${'abcdefghij'[at]}`)}]`).join('\n')}`,
-    /alias/,
+    /^p.yaml:\d+: aliases add more than/,
+    'LIMIT',
   ],
 ]
 

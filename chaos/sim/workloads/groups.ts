@@ -18,6 +18,10 @@ const SERVED: GroupFile[] = [
 /** Nobody consumes it, so it counts what handlers have emitted. */
 const AUDIT: GroupFile = { group: 'audit', topics: ['handled.>'] }
 
+/** No group matches this topic until somebody adopts it, so what handlers emit to it is parked and later resent. */
+const STRAY_TOPIC = 'stray'
+const ADOPTER: GroupFile = { group: 'adopter', topics: [STRAY_TOPIC] }
+
 /** Each commit appends a message's token and its fence. */
 type State = [token: number, fence: number][]
 
@@ -25,6 +29,7 @@ interface Published {
   group: string
   publisher: string
   poison: boolean
+  emitsStray: boolean
   id?: number
   refused: boolean
   committed: boolean
@@ -39,6 +44,7 @@ export function groups({ reference }: Setting): Workload {
   const lastTokens = new Map<string, number>()
   const created = new Set<string>()
   let commits = 0
+  let strays = 0
 
   const find = (name: string): Group | undefined =>
     reference.mail.groups.all().find(({ settings }) => settings.name === name)
@@ -66,6 +72,7 @@ export function groups({ reference }: Setting): Workload {
       if (group.slots.length === 1) lastTokens.set(message.publisher, token)
       message.committed = true
       commits++
+      if (message.emitsStray) strays++
     }
   }
 
@@ -86,6 +93,7 @@ export function groups({ reference }: Setting): Workload {
       message.fence = Math.max(message.fence, fence)
     }
     emit('handled.one', token)
+    if (message.emitsStray) emit(STRAY_TOPIC, token)
     if (user.dice.chance(0.3)) await user.sleep(user.dice.scale(1, 2 * TIMEOUT_MS))
     if (message.poison || user.dice.chance(0.05)) throw new Error('the handler has thrown')
     return [...state, [token, fence]]
@@ -96,6 +104,8 @@ export function groups({ reference }: Setting): Workload {
       group,
       publisher: user.name,
       poison: user.dice.chance(0.05),
+      // Cluster version 1 drops what no group matches.
+      emitsStray: published.size % 4 === 0 && reference.settings.version >= 2,
       refused: false,
       committed: false,
       fence: 0,
@@ -112,6 +122,15 @@ export function groups({ reference }: Setting): Workload {
     return message
   }
 
+  async function resendStrays(user: User, group: string): Promise<void> {
+    const { client, dice } = user
+    const unheard = await user.call('publish to nobody', client.publish('nobody', 0), ['NOT_FOUND'])
+    check(!unheard.ok, 'a publish that matches no group fails', () => user.name)
+    if (dice.chance(0.3)) await user.call(`create ${ADOPTER.group}`, client.createGroup(ADOPTER))
+    const ids = [...(find(group)?.parkedById ?? [])].filter(({ unmatched }) => unmatched).map(({ id }) => id)
+    if (ids.length > 0) await user.call(`resend from ${group}`, client.resendParked(group, ids), ['NOT_FOUND'])
+  }
+
   return {
     protocols: {},
     mayRunTogether: () => true,
@@ -119,7 +138,7 @@ export function groups({ reference }: Setting): Workload {
 
     checkEntry() {
       const all = reference.mail.groups.all()
-      for (const group of all.filter(({ settings }) => settings.name !== AUDIT.group)) {
+      for (const group of all.filter(({ settings }) => SERVED.some(({ group }) => group === settings.name))) {
         const { slots, roster, pending, settings } = group
         slots.forEach((slot, at) => checkCommits(group, at, group.stateOf(slot)))
         check(pending <= MAX_PENDING, 'publishing waits at maxPending', () => `${settings.name} has ${pending}`)
@@ -133,6 +152,9 @@ export function groups({ reference }: Setting): Workload {
         'what a handler emits commits with its state',
         () => `${commits} commits emitted ${emitted}`,
       )
+      const parked = all.flatMap(({ parkedById }) => [...parkedById]).filter(({ unmatched }) => unmatched)
+      const kept = parked.length + (find(ADOPTER.group)?.pending ?? 0)
+      check(kept === strays, 'an emitted message is parked or delivered', () => `${kept} of ${strays} are stored`)
     },
 
     checkEnd() {
@@ -175,6 +197,7 @@ export function groups({ reference }: Setting): Workload {
       if (dice.chance(0.7))
         while (!instance.signal.aborted && !user.isStranded && own.some(isOpen)) await user.sleep(50)
       await instance.leave()
+      if (reference.settings.version >= 2 && dice.chance(0.2)) await resendStrays(user, settings.group)
       return own.some(({ id }) => id !== undefined)
     },
   }

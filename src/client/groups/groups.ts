@@ -3,7 +3,7 @@ import { decodeBody, encodeBody, fromJson } from '../../wire/bodies.js'
 import { type Operation, type OperationOf, operationSchema, type Reply } from '../../wire/commands.js'
 import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../wire/groups.js'
 import { LIMITS } from '../../wire/limits.js'
-import type { Body } from '../../wire/mail.js'
+import type { Body, Encoded } from '../../wire/mail.js'
 import { validate } from '../../wire/validate.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
@@ -90,7 +90,7 @@ export class Groups {
   async listParked(group: string, after: number, limit: number): Promise<ParkedMessage[]> {
     const query = { type: 'parked', group: checkName(group, 'group'), after } as const
     const messages = await readItems(this.core, query, { subject: 'listParked', limit })
-    return messages.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(() => decodeBody(body))) }))
+    return messages.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(body)) }))
   }
 
   /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */
@@ -131,10 +131,10 @@ export class Groups {
 }
 
 /** A body that cannot be read may be just why its message is parked. */
-function readable(decode: () => unknown): { body?: unknown } {
+function readable(body: Encoded): Pick<ParkedMessage, 'body' | 'json'> {
   try {
-    return { body: decode() }
+    return { body: decodeBody(body) }
   } catch {
-    return {}
+    return body.bytes ? {} : { json: body.text }
   }
 }

@@ -1,4 +1,5 @@
 import { Fifo } from '../../base/fifo.js'
+import { messageOf } from '../../base/assert.js'
 import { decodeBody } from '../../wire/bodies.js'
 import type { Qualities } from '../../wire/channels.js'
 import { PetrelError } from '../../wire/errors.js'
@@ -8,6 +9,7 @@ import type { Core } from '../core.js'
 import type { Lease } from '../lease.js'
 import { Inbox, type Reader } from './inbox.js'
 import { inOrder, Playout } from './layers.js'
+import { UnreadableMessageError } from './unreadable.js'
 
 export interface ChannelMessage<Body = unknown> {
   /** A reliable message's is unique in the cluster. A best-effort one's counts its sender's messages. */
@@ -141,7 +143,7 @@ export class Reception implements Reader {
       try {
         waiter?.resolve({ done: false, value: { id, from, body: decodeBody({ text, bytes }) } })
       } catch (error) {
-        waiter?.reject(error)
+        waiter?.reject(new UnreadableMessageError(messageOf(error), id, from, text))
       }
     }
     this.inbox.fetch()

@@ -6,6 +6,7 @@ import { getOrAdd } from '../../base/collections.js'
 import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../../base/duration.js'
 import { CHUNK_BYTES, outOfClientMemory } from '../../replica/client-memory.js'
 import { PetrelError } from '../../wire/errors.js'
+import { checkExact } from '../../wire/exact-json.js'
 import { LIMITS, type Limits } from '../../wire/limits.js'
 import { parseJson, validate } from '../../wire/validate.js'
 import type { Guest, Lobby } from './lobby.js'
@@ -69,10 +70,16 @@ export function bodyOf(route: Route, request: IncomingMessage, bytes: Buffer, li
   if (route.body === 'message') {
     // It stays as it was written, since a number may have more digits than this node would keep.
     parseJson(text.trim(), READABLE, 'body, which is not sent as application/octet-stream,')
+    checkExact(text, 'the body', { numbers: false })
     return { bytes: false, text: text.trim() }
   }
-  const value = route.takes ? text : text.trim() === '' ? {} : parseJson(text, route.opaque ? READABLE : limits, 'body')
+  const value = route.takes
+    ? text
+    : text.trim() === ''
+      ? {}
+      : parseJson(text.trim(), route.opaque ? READABLE : limits, 'body')
   checkBreadth(value, route.opaque)
+  if (!route.takes) checkExact(text, 'the body')
   return validate(route.body ?? NOTHING, value, 'the body')
 }
 

@@ -1,6 +1,6 @@
 // The values of workflows, as HTTP callers write them.
 import { z } from 'zod'
-import { holdsRoundedNumber, toJson } from '../../wire/bodies.js'
+import { toJson } from '../../wire/bodies.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Writes } from '../../wire/workflow-operations.js'
@@ -12,8 +12,6 @@ export const resultFields = {
 }
 
 export function textOf(value: unknown, subject: string): string {
-  if (holdsRoundedNumber(value))
-    throw new PetrelError('INVALID', `${subject} has a number beyond 2^53; send it as text`)
   try {
     return toJson(value ?? null, subject, LIMITS.valueBytes)
   } catch (error) {

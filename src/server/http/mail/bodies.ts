@@ -1,6 +1,6 @@
 // Bodies and states as HTTP callers write and read them.
 import { z } from 'zod'
-import { holdsRoundedNumber } from '../../../wire/bodies.js'
+import { findLoss } from '../../../wire/exact-json.js'
 import { LIMITS } from '../../../wire/limits.js'
 import type { Encoded } from '../../../wire/mail.js'
 import { parseJson } from '../../../wire/validate.js'
@@ -19,11 +19,17 @@ export const shownBodySchema = z.object({
     ),
 })
 
+/** Many JSON parsers would round such a number, so the caller gets the text and can choose how to read it. */
+function holdsLargeNumber(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER
+  return typeof value === 'object' && value !== null && Object.values(value).some(holdsLargeNumber)
+}
+
 export function showBody({ text, bytes }: Encoded): z.infer<typeof shownBodySchema> {
   if (bytes) return { bytes: text }
   try {
     const body = parseJson(text, READABLE, 'body')
-    return holdsRoundedNumber(body) ? { json: text } : { body }
+    return holdsLargeNumber(body) || findLoss(text) !== undefined ? { json: text } : { body }
   } catch {
     return { json: text }
   }
