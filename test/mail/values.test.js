@@ -82,7 +82,7 @@ t.test('a refused input starts no run, and a refused output makes an incident th
   await start({})
   await cluster.until(() => errors.length > 0)
   await cluster.run(200)
-  t.match(await call(admin.listIncidents()), [{ cause: /the output .* an Error at problems\[0\]/ }])
+  t.match(await call(admin.incidents()), [{ cause: /the output .* an Error at problems\[0\]/ }])
 })
 
 const read = (text) => readYaml(text, 'f.yaml', (value) => value)
