@@ -162,8 +162,12 @@ export const BUGS: Bug[] = [
   }),
   ...inFile('machine/sessions/grants', {
     'grant-not-marked-dirty': ['      this.ledger.save(request)\n', ''],
-    'every-ending-rolls-back': ["const wanted = as === 'abort' ? action.onAbort : as", "const wanted = 'rollback'"],
-    'abort-always-rolls-back': ['? action.onAbort : as', "? 'rollback' : as"],
+    'every-ending-rolls-back': [
+      "const wanted = asked === 'abort' ? action.onAbort : asked",
+      "const wanted = 'rollback'",
+    ],
+    'abort-always-rolls-back': ['? action.onAbort : asked', "? 'rollback' : asked"],
+    'choice-reaches-every-session': ["this.revoke(grant, 'abort', cause)", 'this.revoke(grant, choice.as, cause)'],
     'revoke-without-waiting': ['if (hold.orphaned) return this.end(grant, as)', 'return this.end(grant, as)'],
     'owned-hold-ends-with-lease': ['grant.owner === null || hold.revokedAs', 'true'],
     'count-ignored-at-start': ['start, session.row.marking, part.count)', 'start, session.row.marking)'],

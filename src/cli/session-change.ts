@@ -1,8 +1,9 @@
 // An operator's verbs. Each looks at the session afterwards, to say what has and has not happened yet.
+import type { Client, HeldAction, HolderView } from '../client/index.js'
 import { recipeOf } from '../wire/recipes.js'
 import { findSession, NO_LISTS, ONLY_HOLDERS, withClient } from './cluster-access.js'
 import type { ClientFlags } from './options.js'
-import { counted, report } from './output.js'
+import { counted, report, shellWord, table } from './output.js'
 import { parseChanges } from './params.js'
 import { holderTable, paramTable } from './session-view.js'
 
@@ -27,19 +28,54 @@ export async function set(name: string, pairs: string[], flags: SetFlags): Promi
   })
 }
 
+/** How one action of a released grant ends. */
+type ReleasedPart = Pick<HeldAction, 'session' | 'action'> & { outcome: HeldAction['onAbort'] }
+
 export async function release(name: string, flags: ReleaseFlags): Promise<void> {
   const { fence, as } = flags
-  const after = await withClient(flags, async (client) => {
+  const { parts, moved } = await withClient(flags, async (client) => {
+    const holdersNow = async (): Promise<HolderView[]> =>
+      (await findSession(client, name, ONLY_HOLDERS))?.holders.filter((holder) => holder.fence === fence) ?? []
+    const parts = await outcomesOf(client, name, await holdersNow(), as)
     await client.releaseGrant(name, { fence, as })
-    return findSession(client, name, ONLY_HOLDERS)
+    return { parts, moved: (await holdersNow()).length === 0 }
   })
-  const moved = !after?.holders.some((holder) => holder.fence === fence)
-  report({ session: name, fence, as, moved }, flags.json, () => [
+  const parkedIn = new Set(parts.filter(({ outcome }) => outcome === 'park').map(({ session }) => session))
+  const words = moved
+    ? { finish: 'finished', rollback: 'rolled back', park: 'parked' }
+    : { finish: 'will finish', rollback: 'will roll back', park: 'will be parked' }
+  const rows = parts.map(({ session, action, outcome }) => [session, action, words[outcome]])
+  report({ session: name, fence, as, moved, parts }, flags.json, () => [
     moved
       ? `grant ${fence} of ${name} is released as ${as}, and its tokens have moved`
       : `grant ${fence} of ${name} is revoked as ${as}, but its tokens have not moved yet: ` +
         "they will when its holder confirms, or at its lease's deadline",
+    ...(parts.length > 1 ? table(['SESSION', 'ACTION', 'OUTCOME'], rows, '  ') : []),
+    ...[...parkedIn].map(
+      (session) =>
+        'a parked action keeps its tokens until you run: ' +
+        `petrel session release ${shellWord(session)} --fence ${fence} --as finish (or --as rollback)`,
+    ),
   ])
+}
+
+/** `holders` are the entries of one grant in the session that is named. */
+async function outcomesOf(
+  client: Client,
+  session: string,
+  holders: HolderView[],
+  as: ReleaseFlags['as'],
+): Promise<ReleasedPart[]> {
+  const named = holders.map(({ action }) => ({ session, action, outcome: as }))
+  const [grant] = holders
+  if (!grant || grant.alsoHolds.length === 0) return named
+  // Cluster version 1 applies the operator's choice to the whole of a running grant.
+  const { nodes } = await client.status({ hash: false })
+  const isVersion1 = !nodes.some(({ clusterVersion }) => (clusterVersion ?? 1) >= 2)
+  const others = grant.alsoHolds.map(({ onAbort, ...part }): ReleasedPart => {
+    return { ...part, outcome: grant.parked ? 'park' : isVersion1 ? as : onAbort }
+  })
+  return [...named, ...others]
 }
 
 export async function close(name: string, flags: ClientFlags): Promise<void> {

@@ -71,7 +71,8 @@ function requestRow({ action, count, participant, label, owner, lease }: Request
 
 function holderRow(holder: SessionView['holders'][number]): Row {
   const STATE = holder.parked ? 'parked' : holder.revoked ? 'revoked' : null
-  return { ...requestRow(holder), FENCE: holder.fence, STATE }
+  const elsewhere = holder.alsoHolds.map(({ session, action, onAbort }) => `${session}:${action} (onAbort: ${onAbort})`)
+  return { ...requestRow(holder), FENCE: holder.fence, STATE, 'ALSO HOLDS': elsewhere.join(', ') || null }
 }
 
 function describe(session: SessionView & { counts?: SessionCounts }): string[] {

@@ -1,8 +1,11 @@
 import type { Protocol } from '../../../src/wire/protocol.js'
+import type { SessionView } from '../../../src/wire/views.js'
+import type { User } from '../user.js'
 import { check } from '../violation.js'
-import type { Workload } from './workload.js'
+import type { Setting, Workload } from './workload.js'
 
 const SESSION = 'revocation'
+const LEDGER = 'revocation/ledger'
 const CARDS = 2
 
 const CARDS_PROTOCOL: Protocol = {
@@ -11,18 +14,51 @@ const CARDS_PROTOCOL: Protocol = {
   actions: {
     batch: { hold: 'cards', turns: 'round-robin' },
     brief: { hold: 'cards', maxHold: '100ms' },
-    urgent: { hold: { cards: CARDS }, priority: 1, preempts: ['batch', 'brief'] },
+    plain: { hold: 'cards' },
+    urgent: { hold: { cards: CARDS }, priority: 1, preempts: ['batch', 'brief', 'plain'] },
   },
 }
 
+/** No holder finishes `sign`, and no operator finishes it in its own session, so `signed` must stay empty. */
+const LEDGER_PROTOCOL: Protocol = {
+  protocol: 'ledger',
+  places: { pens: CARDS, signed: 0 },
+  actions: { sign: { hold: 'pens', give: 'signed', onAbort: 'park' } },
+}
+
 /** Grants are revoked in every way, and their holders often outstay the recall, so that tokens move by the deadline. */
-export function revocations(): Workload {
+export function revocations({ reference }: Setting): Workload {
   let fences: number[] = []
+  let parkedFences: number[] = []
+  /** Cluster version 1 applies an operator's choice to every session of a grant. */
+  let hasFinishedInVersion1 = false
+
+  function checkLedger({ marking, holders }: SessionView): void {
+    const state = (): string => JSON.stringify({ marking, holders })
+    check(marking.pens === CARDS - holders.length, 'tokens are neither made nor lost', state)
+    check(marking.signed === 0 || hasFinishedInVersion1, "an operator's choice stays in its session", state)
+    parkedFences = holders.filter(({ parked }) => parked).map(({ fence }) => fence)
+  }
+
+  async function holdInBothSessions(user: User): Promise<boolean> {
+    const { client } = user
+    for (const fence of parkedFences)
+      await user.call(`settle ${fence}`, client.releaseGrant(LEDGER, { fence, as: 'rollback' }), ['NOT_FOUND'])
+    const both = client.all([client.action(SESSION, 'plain'), client.action(LEDGER, 'sign')])
+    const outcome = await user.ask(SESSION, 'plain', both, { refusals: ['REVOKED', 'NOT_FOUND'] })
+    if (!outcome.ok || !outcome.value) return false
+    await user.keep(SESSION, 'plain', outcome.value, user.dice.chance(0.3) ? 1.2 * user.ttlMs : undefined)
+    await user.end(SESSION, outcome.value, 'abort')
+    return true
+  }
+
   return {
-    protocols: { [SESSION]: CARDS_PROTOCOL },
+    protocols: { [SESSION]: CARDS_PROTOCOL, [LEDGER]: LEDGER_PROTOCOL },
     mayRunTogether: (actions) => actions.length <= (actions.includes('urgent') ? 1 : CARDS),
 
-    checkSession({ marking, holders, waiters }) {
+    checkSession(view) {
+      if (view.name === LEDGER) return checkLedger(view)
+      const { marking, holders, waiters } = view
       const held = holders.reduce((sum, { action }) => sum + (action === 'urgent' ? CARDS : 1), 0)
       check(marking.cards === CARDS - held, 'tokens are neither made nor lost', () =>
         JSON.stringify({ marking, holders, waiters }),
@@ -42,12 +78,12 @@ export function revocations(): Workload {
       // Each of these may meet a session that another client has just closed, or a grant that has just ended.
       if (dice.chance(0.03)) await user.call('close', client.closeSession(SESSION), ['NOT_FOUND'])
       if (fences.length > 0 && dice.chance(0.2)) {
-        const release = client.releaseGrant(SESSION, {
-          fence: dice.pick(fences),
-          as: dice.pick(['finish', 'rollback']),
-        })
+        const [fence, as] = [dice.pick(fences), dice.pick(['finish', 'rollback'] as const)]
+        if (as === 'finish' && reference.settings.version < 2) hasFinishedInVersion1 = true
+        const release = client.releaseGrant(SESSION, { fence, as })
         await user.call('revoke', release, ['NOT_FOUND'])
       }
+      if (dice.chance(0.25)) return holdInBothSessions(user)
       const action = dice.pick(['batch', 'batch', 'brief', 'urgent'])
       const outcome = await user.ask(SESSION, action, client.action(SESSION, action), {
         refusals: ['REVOKED', 'NOT_FOUND'],

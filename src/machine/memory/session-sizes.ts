@@ -69,6 +69,7 @@ const arcCount = ({ claims, threatens, preempts }: Move): number => claims.lengt
 
 export function requestBytes(directory: Directory, { parts, label, owner, ownerToken, state, hold }: Request): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
+  if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)
   if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))

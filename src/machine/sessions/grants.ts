@@ -9,7 +9,7 @@ import { Timers } from '../timers.js'
 import type { WorkLimit } from '../work.js'
 import type { Directory } from './directory.js'
 import type { Ledger } from './ledger.js'
-import type { Ending, Hold, Part, Request } from './rows.js'
+import { type Choice, type Ending, type Hold, type Part, type Request, revokedEndingIn } from './rows.js'
 
 type Outcome = Extract<SessionEvent, { type: 'finished' }>['outcome']
 
@@ -60,7 +60,10 @@ export class Grants {
     return request.fence
   }
 
-  /** What aborts as `park` stays, under the same fence. `only` limits it to one session's parts of a parked grant. */
+  /**
+   * Ends a grant. With `abort`, each part ends as its revocation says, or else as its `onAbort` does. Parts that park
+   * stay, under the same fence. `only` limits the call to one session's parts of a parked grant.
+   */
   end(grant: Request, as: Ending | 'park', only?: string): void {
     if (as !== 'park' && grant.hold?.predecessors.length) return this.linger(grant, as)
     this.work.spend(grant.parts.length - 1)
@@ -85,10 +88,18 @@ export class Grants {
     this.change(grant, () => (hold.revokedAs = as))
   }
 
+  /** Revokes a grant. Its parts in the chosen session end as the operator says, and the others are aborted. */
+  revokeWithChoice(grant: Request, choice: Choice, cause: string): void {
+    const hold = holdOf(grant)
+    const others = hold.choices?.filter(({ session }) => session !== choice.session) ?? []
+    this.change(grant, () => (hold.choices = [...others, choice]))
+    this.revoke(grant, 'abort', cause)
+  }
+
   /** For a holder that is gone. An owned grant stays. */
   abandon(grant: Request): void {
     const hold = holdOf(grant)
-    if (grant.owner === null || hold.revokedAs) return this.end(grant, hold.revokedAs ?? 'abort')
+    if (grant.owner === null || hold.revokedAs) return this.end(grant, 'abort')
     this.change(grant, () => orphan(grant))
   }
 
@@ -97,7 +108,7 @@ export class Grants {
     if (!grant) return
     const hold = holdOf(grant)
     this.change(grant, () => (hold.predecessors = hold.predecessors.filter((other) => other !== key)))
-    if (hold.orphaned && hold.revokedAs) this.end(grant, hold.revokedAs)
+    if (hold.orphaned && hold.revokedAs) this.end(grant, 'abort')
   }
 
   /** For a grant that its client never saw. No work has begun, so all goes back to how it was. */
@@ -130,9 +141,8 @@ export class Grants {
 
   expire(now: number): void {
     for (const grant of this.timers.takeDue(now, this.work.allowance)) {
-      const { revokedAs } = holdOf(grant)
-      if (revokedAs) {
-        this.end(grant, revokedAs)
+      if (holdOf(grant).revokedAs) {
+        this.end(grant, 'abort')
         this.recalls.markGone(grant)
       } else this.revoke(grant, 'abort', 'it was held past its maxHold')
     }
@@ -159,6 +169,8 @@ export class Grants {
     const hold = holdOf(grant)
     this.change(grant, () => {
       if (as !== 'abort' || hold.revokedAs === null) hold.revokedAs = as
+      // A holder that finished before it heard of a revocation has finished, whatever an operator had chosen.
+      if (as !== 'abort') delete hold.choices
       hold.due = null
       orphan(grant)
     })
@@ -189,7 +201,8 @@ export class Grants {
   private endPart(grant: Request, part: Part, as: Ending | 'park'): boolean {
     const session = this.directory.find(part.session)
     const action = session.action(part.action)
-    const wanted = as === 'abort' ? action.onAbort : as
+    const asked = as === 'abort' ? (revokedEndingIn(part.session, grant.hold) ?? as) : as
+    const wanted = asked === 'abort' ? action.onAbort : asked
     // Nobody could settle a parked grant of a session that is going.
     const ending = wanted === 'park' && session.row.closing ? 'rollback' : wanted
     if (grant.state !== 'parked') this.report(grant, part, ending)

@@ -23,13 +23,18 @@ export class Operator {
     private readonly settings: Settings,
   ) {}
 
-  /** A parked grant is settled in this session alone. One that runs is revoked whole. */
+  /**
+   * The operator's choice applies to the named session alone. A running grant is revoked whole, since its holder has
+   * to stop, and its other parts end as their `onAbort` says. Cluster version 1 applies the choice to those parts too.
+   */
   resolve({ session: name, fence, as }: OperationOf<'resolve'>): void {
     const session = this.directory.find(name)
     const [grant] = session.holders().flatMap(([, grants]) => grants.get(fence) ?? [])
     if (!grant) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has no grant with fence ${fence}`)
+    const cause = 'an operator released it'
     if (grant.state === 'parked') this.grants.end(grant, as, name)
-    else this.grants.revoke(grant, as, 'an operator released it')
+    else if (this.settings.version >= 2) this.grants.revokeWithChoice(grant, { session: name, as }, cause)
+    else this.grants.revoke(grant, as, cause)
   }
 
   /** A recipe's limit can be set before anyone uses it. */

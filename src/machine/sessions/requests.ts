@@ -109,7 +109,7 @@ export class Requests {
     const request = this.ledger.get(lease, seq)
     if (!request && recalled) return { status: 'failed', error: recalled }
     if (!request) return { status: 'blocked', reason: 'the request has already ended' }
-    this.close(request, () => this.grants.end(request, as === 'abort' ? (request.hold?.revokedAs ?? as) : as))
+    this.close(request, () => this.grants.end(request, as))
     return OK
   }
 
@@ -144,7 +144,7 @@ export class Requests {
 
   /** For a request whose participant has left. */
   abort(request: Request): void {
-    this.close(request, () => this.grants.end(request, request.hold?.revokedAs ?? 'abort'))
+    this.close(request, () => this.grants.end(request, 'abort'))
   }
 
   grantsAmong(lease: number, seqs: number[]): Request[] {

@@ -102,4 +102,19 @@ export interface Hold {
   revokedAs: Ending | null
   /** When `maxHold` revokes it or, once it is revoked, when its tokens move regardless. */
   due: number | null
+  /**
+   * How an operator has chosen to end the grant's actions in particular sessions. Cluster version 1 has no such choices
+   * and must store the same bytes as ever, so this key alone is absent until it is needed. It is always the last key.
+   */
+  choices?: Choice[]
+}
+
+export interface Choice {
+  session: string
+  as: 'finish' | 'rollback'
+}
+
+/** How a revoked grant's actions in one session are to end. Null for a grant that has not been revoked. */
+export function revokedEndingIn(session: string, hold: Hold | null): Ending | null {
+  return hold?.choices?.find((choice) => choice.session === session)?.as ?? hold?.revokedAs ?? null
 }

@@ -7,7 +7,7 @@ import type { CompiledProtocol } from '../../spec/compile.js'
 import type { Action } from '../../spec/move.js'
 import type { EnrolmentId } from '../../wire/commands.js'
 import type { Gathering } from './gather.js'
-import type { Ending, Part, Participant, Request, SessionRow } from './rows.js'
+import { type Ending, type Part, type Participant, type Request, revokedEndingIn, type SessionRow } from './rows.js'
 import type { SessionQueues } from './session-queues.js'
 import { WaitingHolders } from './waiting-holders.js'
 
@@ -179,7 +179,7 @@ export class Session {
   }
 
   private indexGrant(grant: Request, change: 1 | -1): void {
-    const state = grant.state === 'parked' ? 'parked' : grant.hold?.revokedAs
+    const state = grant.state === 'parked' ? 'parked' : revokedEndingIn(this.name, grant.hold)
     const byAction = state ? (this.others.get(state) ?? new SmallMap<string, Holders>()) : this.held
     for (const { action, count } of this.partsOf(grant)) {
       const holders = byAction.get(action) ?? new Holders()

@@ -133,7 +133,7 @@ export const SESSION_ROUTES = [
     name: 'releaseGrant',
     method: 'POST',
     path: '/v1/sessions/{session}/release',
-    summary: 'Revokes a grant, or settles a parked one.',
+    summary: 'Revokes a grant, or settles a parked one. `as` applies to this session, and `onAbort` to any others.',
     body: z.strictObject({ fence: resolve.fence, as: resolve.as }),
     answer: 'Ok',
     handle: ({ params: { session }, body, visit }) => visit.call({ type: 'resolve', session, ...body }).then(ok),
