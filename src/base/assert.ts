@@ -1,3 +1,5 @@
+import { describeThrown } from './thrown.js'
+
 /** Assertions stay on in production: a node that has broken an invariant must stop rather than grant. */
 export function assert(condition: unknown, invariant: string): asserts condition {
   if (!condition) throw new Error(`broken invariant: ${invariant}`)
@@ -9,5 +11,5 @@ export function present<T>(value: T | undefined | null, what: string): T {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error)
+  return describeThrown(error, { withCauses: false })
 }

@@ -3,6 +3,7 @@ import { open } from 'node:fs/promises'
 import type { IncomingMessage } from 'node:http'
 import { dirname } from 'node:path'
 import { json } from 'node:stream/consumers'
+import { messageOf } from '../base/assert.js'
 import { PRIVATE_FILE, replaceFile } from '../base/files.js'
 import { describeReadError } from '../base/text-file.js'
 import type { Access } from '../client/access.js'
@@ -17,6 +18,7 @@ import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
 
 const SILENCE_MS = 10_000
+const BROKEN = 'the connection broke before the backup was complete; the node has stopped, or its log says why'
 
 export async function backup(file: string, flags: ClientFlags & { verify?: boolean }): Promise<void> {
   const { header, records, machine } = flags.verify ? await readBackup(file) : await take(file, flags)
@@ -40,23 +42,50 @@ async function take(file: string, flags: ClientFlags): ReturnType<typeof readBac
       await replaceFile(file, response, { mode: PRIVATE_FILE, check })
       if (taken) return taken
     } catch (error) {
+      const problem = response
+        ? describeTransferError(error, response)
+        : await describeRequestError(error, endpoint, access)
       response?.destroy()
       const { code = '', syscall = '' } = error as NodeJS.ErrnoException
       if (code === 'FORBIDDEN') throw error
       if (/^(open|write|fsync|rename)$/.test(syscall) && !/^(EPIPE|ECONNRESET|EPROTO)$/.test(code)) {
-        throw new Error(`cannot write ${file}: ${(error as Error).message}`)
+        throw new Error(`cannot write ${file}: ${messageOf(error)}`)
       }
-      problems.push(`${endpoint} (${describeDialError(error as Error, access.tls)})`)
+      problems.push(`${endpoint} (${problem})`)
     }
   }
   throw new PetrelError('UNAVAILABLE', `no node gave a backup: ${problems.join(', ')}`)
+}
+
+const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | null)?.code
+
+/** The node had begun to answer, so its address and the TLS settings are right. */
+function describeTransferError(error: unknown, { socket }: IncomingMessage): string {
+  if (codeOf(error) !== 'ECONNRESET') return messageOf(error)
+  return codeOf(socket?.errored) === 'ETIMEDOUT'
+    ? `it sent nothing for ${SILENCE_MS / 1000} s during the backup`
+    : BROKEN
+}
+
+/** A node that serves TLS hangs up on every plain request, so a second request tells it from a node whose backup failed. */
+async function describeRequestError(error: unknown, endpoint: string, { tls }: Access): Promise<string> {
+  if (codeOf(error) === 'ECONNRESET') {
+    const failure = await httpGet(endpoint, '/', { tls }, { timeout: SILENCE_MS, agent: false }).then(
+      (answer) => void answer.destroy(),
+      codeOf,
+    )
+    if (failure !== 'ECONNRESET') return BROKEN
+  }
+  return describeDialError(error as Error, tls)
 }
 
 async function request(endpoint: string, access: Access): Promise<IncomingMessage> {
   const response = await httpGet(endpoint, '/v1/backup', access, { timeout: SILENCE_MS, agent: false })
   if (response.statusCode === 200) return response
   const body = (await json(response).catch(() => undefined)) as { error?: Failure } | undefined
-  throw body?.error ? PetrelError.from(body.error) : new Error('it is not a Petrel node')
+  throw body?.error
+    ? PetrelError.from(body.error)
+    : new Error(`it is not a Petrel node: it answered ${response.statusCode} ${response.statusMessage}`)
 }
 
 /** An older backup may be overwritten, once the new one is verified. A mistyped name must not cost any other file. */

@@ -3,6 +3,7 @@ import https from 'node:https'
 import { lookup, resolveHost } from '../base/resolver.js'
 import { parseAddress } from '../wire/address.js'
 import type { Access } from './access.js'
+import { trustOptions } from './authorities.js'
 
 /** Resolves when the headers have come. The request is destroyed if its socket is silent for `timeout` ms. */
 export async function httpGet(
@@ -16,7 +17,8 @@ export async function httpGet(
   await resolveHost(address.host)
   return new Promise((resolve, reject) => {
     const headers = token === undefined ? {} : { authorization: `Bearer ${token}` }
-    const request = (tls ? https : http).get({ ...address, lookup, path, headers, ca: tls?.ca, ...options }, resolve)
+    const trust = tls && trustOptions(tls)
+    const request = (tls ? https : http).get({ ...address, lookup, path, headers, ...trust, ...options }, resolve)
     request.on('error', reject)
     request.on('timeout', () => request.destroy(Object.assign(new Error('no answer'), { code: 'ETIMEDOUT' })))
   })

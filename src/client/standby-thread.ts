@@ -2,6 +2,7 @@ import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_thread
 import { messageOf } from '../base/assert.js'
 import { shareAnswers } from '../base/resolver.js'
 import type { Recall } from '../wire/commands.js'
+import { defaultAuthorities } from './authorities.js'
 import type { StandbyThread } from './standby-link.js'
 
 let shared: StandbyThread | undefined
@@ -16,17 +17,22 @@ export function startStandbyThread(): StandbyThread {
     // Listening for messages would keep the process alive, so unref comes last.
     if (worker)
       worker
-        .once('message', resolve)
+        .on('message', (problem?: string) => (problem === undefined ? resolve() : warn(problem)))
         .once('exit', () => resolve())
         .unref()
     else resolve()
   })
+  let hasSentAuthorities = false
   return (shared = {
     started,
     post(duty) {
       // A port without a listener keeps its messages until they are taken, and does not keep the process alive.
       const { port1: near, port2: far } = new MessageChannel()
-      worker?.postMessage({ duty, port: far }, [far])
+      if (duty.access.tls && duty.access.tls.ca === undefined && !hasSentAuthorities) {
+        worker?.postMessage({ authorities: defaultAuthorities() })
+        hasSentAuthorities = true
+      }
+      worker?.postMessage({ duty, port: far, rejectUnauthorized: process.env.NODE_TLS_REJECT_UNAUTHORIZED }, [far])
       return { takeRecall: () => receiveMessageOnPort(near)?.message as Recall | undefined, close: () => near.close() }
     },
   })

@@ -12,6 +12,8 @@ export interface StandbyMeans {
   dial: Dial
   /** The client must be able to take the recall by the time this returns. */
   passOn(recall: Recall): void
+  /** Called when the lease of a blocked client has run out while its standby could reach no node. */
+  cannotConnect?(problem: string): void
 }
 
 /** Renews one lease while its client's own renewals are overdue. Only for that time does it have a connection. */
@@ -23,6 +25,8 @@ export class Standby {
   private readonly jitter: number
   private connection: Connection | undefined
   private renewAt = -Infinity
+  /** Why the last turn had no node, if the client was blocked then. A client that runs reports outages itself. */
+  private problem: string | undefined
   /** Every renewal repeats a recall until the client has confirmed it. */
   private passedOn = new Set<number>()
 
@@ -59,6 +63,7 @@ export class Standby {
     const stepInAt = overdueAt + this.holdBackMs(now)
     if (!this.connection && now < stepInAt) return this.alarm.ringBy(Math.min(stepInAt, now + timing.retryMs))
     this.connection ??= this.connect()
+    this.problem = this.connection.node || this.isClientRunning(now) ? undefined : this.connection.problem
     if (this.connection.usable && now >= this.renewAt) {
       const renew: ClientCommand = { type: 'renew', lease: duty.lease, tag: now, ack: 0, standby: true }
       this.connection.sendEncoded(JSON.stringify(renew))
@@ -72,9 +77,12 @@ export class Standby {
    * A second connection for each such client would double the load just when the nodes have least to spare.
    */
   private holdBackMs(now: number): number {
+    return (this.isClientRunning(now) ? 1.25 + this.jitter / 2 : this.jitter) * this.timing.slackMs
+  }
+
+  private isClientRunning(now: number): boolean {
     const { retryMs, slackMs } = this.timing
-    const isClientRunning = now - this.board.read('clientRanAt') < Math.max(2 * retryMs, slackMs)
-    return (isClientRunning ? 1.25 + this.jitter / 2 : this.jitter) * slackMs
+    return now - this.board.read('clientRanAt') < Math.max(2 * retryMs, slackMs)
   }
 
   private connect(): Connection {
@@ -91,6 +99,8 @@ export class Standby {
   }
 
   private disconnect(): void {
+    if (this.problem && this.means.clock.now() >= this.deadline) this.means.cannotConnect?.(this.problem)
+    this.problem = undefined
     this.connection?.close()
     this.connection = undefined
   }

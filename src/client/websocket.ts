@@ -1,7 +1,10 @@
+import type { IncomingMessage } from 'node:http'
 import { WebSocket } from 'ws'
+import { messageOf } from '../base/assert.js'
 import { lookup, prefetchHost } from '../base/resolver.js'
 import { isAddress, parseAddress } from '../wire/address.js'
 import type { Tls } from './access.js'
+import { trustOptions } from './authorities.js'
 import type { Dial } from './dial.js'
 
 const UNTRUSTED = "its certificate is not from a trusted authority; name the cluster's ca.crt in PETREL_CA"
@@ -16,10 +19,28 @@ const REASONS: Record<string, string> = {
   CERT_SIGNATURE_FAILURE: UNTRUSTED,
 }
 
-export function describeDialError({ code = '', message }: NodeJS.ErrnoException, tls: Tls | undefined): string {
+/** The most that is read of the body with which a server refuses a connection. */
+const REFUSAL_LENGTH = 400
+
+export function describeDialError(error: NodeJS.ErrnoException, tls: Tls | undefined): string {
+  const { code = '' } = error
   if (code === 'ECONNRESET' && !tls) return 'it hung up; if it serves TLS, set PETREL_CA'
-  // The error for a name with several addresses has the code of the first, and no message.
-  return REASONS[code] ?? (message || code)
+  // The error for a name with several addresses has the code of the first, which need not be that of the others.
+  const codes = error instanceof AggregateError ? error.errors.map((one: NodeJS.ErrnoException) => one.code) : []
+  return (codes.every((other) => other === code) ? REASONS[code] : undefined) ?? messageOf(error)
+}
+
+/** A node says in the body why it refuses. The page of a proxy would be noise, so only its status is given. */
+async function describeRefusal(response: IncomingMessage): Promise<string> {
+  const status = `it answered ${response.statusCode} ${response.statusMessage}`.trim()
+  if (response.headers['content-type']?.includes('html')) return status
+  let body = ''
+  try {
+    for await (const chunk of response.setEncoding('utf8')) if ((body += chunk).length >= REFUSAL_LENGTH) break
+  } catch {
+    // The connection broke, and what has arrived is still worth showing.
+  }
+  return body.trim() === '' ? status : `${status}: ${body.slice(0, REFUSAL_LENGTH).trim()}`
 }
 
 export const dialWebSocket: Dial = (endpoint, events, tls) => {
@@ -31,7 +52,7 @@ export const dialWebSocket: Dial = (endpoint, events, tls) => {
       callback(...answer)
     })
   }
-  const options = { perMessageDeflate: false, ca: tls?.ca, lookup: lookUpHost }
+  const options = { perMessageDeflate: false, lookup: lookUpHost, ...(tls && trustOptions(tls)) }
   const socket = new WebSocket(`${tls ? 'wss' : 'ws'}://${endpoint}/`, options)
   let live = true
   const end = (reason: string): void => {
@@ -41,6 +62,12 @@ export const dialWebSocket: Dial = (endpoint, events, tls) => {
   socket.on('open', () => live && events.opened())
   socket.on('message', (data) => live && events.frame((data as Buffer).toString()))
   socket.on('error', (error) => end(describeDialError(error, tls)))
+  socket.on('unexpected-response', (_, response) => {
+    void describeRefusal(response).then((reason) => {
+      end(reason)
+      socket.terminate()
+    })
+  })
   socket.on('close', () => end('the connection closed'))
   return {
     get resolving() {

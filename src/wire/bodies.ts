@@ -1,5 +1,6 @@
 import { messageOf } from '../base/assert.js'
 import { fromBase64, toBase64 } from '../base/base64.js'
+import { describeThrown } from '../base/thrown.js'
 import { PetrelError } from './errors.js'
 import { checkExact } from './exact-json.js'
 import { LIMITS } from './limits.js'
@@ -47,16 +48,6 @@ export function fromJson(text: string, subject: string): unknown {
 const tooLarge = (subject: string, bytes: number): PetrelError =>
   new PetrelError('LIMIT', `${subject} is larger than ${bytes} bytes`)
 
-/** What a handler threw, as the cluster stores it. */
-export const causeOf = (thrown: unknown): string => describeThrown(thrown).slice(0, LIMITS.causeLength)
-
-/** Anything can be thrown, and a failed `fetch` has its reason only in its own cause. */
-function describeThrown(thrown: unknown, depth = 0): string {
-  if (thrown instanceof Error)
-    return thrown.message + (thrown.cause && depth < 4 ? `: ${describeThrown(thrown.cause, depth + 1)}` : '')
-  try {
-    return typeof thrown === 'string' ? thrown : (JSON.stringify(thrown) ?? typeof thrown)
-  } catch {
-    return 'something that cannot be written as JSON'
-  }
-}
+/** What a handler threw, as the cluster stores it. A failed `fetch`, for one, has its reason only in its cause. */
+export const causeOf = (thrown: unknown): string =>
+  describeThrown(thrown, { withCauses: true }).slice(0, LIMITS.causeLength)
