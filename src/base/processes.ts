@@ -24,6 +24,7 @@ const MS_PER_TICK = 10
 
 interface Stat {
   state?: string
+  parent: number
   session: number
   startTicks?: string
   cpuMs: number
@@ -36,7 +37,7 @@ export function statOf(pid: number, thread?: number): Stat | undefined {
     const stat = readFileSync(`/proc/${pid}${thread === undefined ? '' : `/task/${thread}`}/stat`, 'latin1')
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
     const cpuMs = (Number(fields[11]) + Number(fields[12])) * MS_PER_TICK
-    return { state: fields[0], session: Number(fields[3]), startTicks: fields[19], cpuMs }
+    return { state: fields[0], parent: Number(fields[1]), session: Number(fields[3]), startTicks: fields[19], cpuMs }
   } catch {
     return undefined
   }

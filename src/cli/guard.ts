@@ -1,22 +1,20 @@
 // Leads the session in which an `exec` command runs. It kills that session when `exec` cannot: when that has died, or is
 // frozen until its lease runs out. Both know the session before the command starts, so either may die at any moment.
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { signalProcess } from '../base/processes.js'
 import { hostClock } from '../client/host-clock.js'
+import { prepareToStart } from './command-process.js'
 import { type GuardOrder, type GuardReport, type Invocation, STOP_SIGNALS } from './guard-messages.js'
-import { killSession, statusAfter } from './signals.js'
+import { killSession } from './signals.js'
 
 let deadline = 0
 let timer: NodeJS.Timeout | undefined
 let commandPid: number | undefined
 
-async function run({ command, args, env }: Invocation): Promise<GuardReport> {
+async function run(invocation: Invocation): Promise<GuardReport> {
   if (!process.connected || hostClock.now() >= deadline) strike()
-  const child = spawn(command, args, { stdio: 'inherit', env })
-  commandPid = child.pid
-  const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals]
-  return { type: 'exited', status: code ?? statusAfter(signal) }
+  const { pid, report } = startCommand(invocation)
+  commandPid = pid
+  return report
 }
 
 function finish(report: GuardReport): void {
@@ -61,4 +59,5 @@ function obey(order: GuardOrder): void {
 // Signals for the command's group reach this process too, and the command must get to handle them.
 for (const signal of [...STOP_SIGNALS, 'SIGUSR1', 'SIGUSR2']) process.on(signal, () => undefined)
 process.on('message', obey).on('disconnect', strike)
+const startCommand = await prepareToStart()
 process.send?.({ type: 'ready' } satisfies GuardReport, () => undefined)

@@ -45,10 +45,14 @@ function isAliveIn(session: number, pid: number): boolean {
   return stat?.session === session && stat.state !== 'Z'
 }
 
+/** Empty on a system without /proc. */
+export function processIds(): number[] {
+  const names = HAS_PROC ? readdirSync('/proc') : []
+  return names.filter((name) => /^\d+$/.test(name)).map(Number)
+}
+
 function membersOf(session: number): number[] {
-  if (!HAS_PROC) return []
-  const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name))
-  return pids.map(Number).filter((pid) => statOf(pid)?.session === session)
+  return processIds().filter((pid) => statOf(pid)?.session === session)
 }
 
 /** Aborts on Ctrl-C, on SIGTERM, and when the terminal goes away. */
