@@ -14,6 +14,7 @@ import { type AccessOptions, checkAccess } from './access.js'
 import { Admin } from './admin.js'
 import { checkCount, checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
 import { Core } from './core.js'
+import { type Election, election } from './election.js'
 import { definitionQuery } from './definitions.js'
 import type { Dial } from './dial.js'
 import type { Grant } from './grant.js'
@@ -30,16 +31,7 @@ import {
   type SessionLimits,
 } from './pages.js'
 import { Participant } from './participant.js'
-import {
-  type Barrier,
-  barrier,
-  type Election,
-  election,
-  recipe,
-  type RwLock,
-  semaphore,
-  type SemaphoreOptions,
-} from './recipes.js'
+import { type Barrier, barrier, recipe, type RwLock, semaphore, type SemaphoreOptions } from './recipes.js'
 import type { StandbyThread } from './standby-link.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
 import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './typed.js'
@@ -192,7 +184,7 @@ export class Client implements AsyncDisposable {
   }
 
   election(name: string): Election {
-    return election(this.#core, name)
+    return election(this.#core, this.#platform, name)
   }
 
   /** An action of a session whose protocol has no roles. */
@@ -285,7 +277,10 @@ export class Client implements AsyncDisposable {
     return readWaits(this.#core, { ...filter, type: 'waits' }, checkLimit(limit, Infinity))
   }
 
-  /** Revokes a grant, or settles one that `onAbort: park` has left for an operator. */
+  /**
+   * Revokes a grant, or settles one that `onAbort: park` has left for an operator. `as` applies to this session alone.
+   * What the grant holds in other sessions ends as its own `onAbort` says, or stays parked.
+   */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
     await this.#core.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
   }

@@ -73,7 +73,8 @@ export class HeldGrant implements Grant {
     return { fence: this.fence }
   }
 
-  private lose(reason: PetrelError): void {
+  /** Aborts the signal. The tokens stay until the grant is ended. */
+  lose(reason: PetrelError): void {
     this.lost ??= reason
     this.controller?.abort(this.lost)
   }

@@ -1,9 +1,7 @@
-import { type ErrorCode, PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
 import type { Recipe } from '../wire/recipes.js'
-import { checkCount, checkDuration, checkName, checkOptions } from './arguments.js'
+import { checkCount, checkName, checkOptions } from './arguments.js'
 import type { Core } from './core.js'
-import type { Grant } from './grant.js'
 import { Holdable, type WaitOptions } from './holdable.js'
 
 export interface SemaphoreOptions {
@@ -22,17 +20,6 @@ export interface Barrier {
   /** Resolves once `parties` calls are waiting. The calls after them wait for the next round. */
   wait(options?: WaitOptions): Promise<{ fence: number }>
 }
-
-/** Holding it is one term, with no further campaign. */
-export interface Election extends Holdable {
-  /**
-   * Runs `work` whenever this client is elected, and campaigns again if it loses the lead or the cluster. It resolves
-   * with what `work` returns while still leading, or with undefined once the client is closed.
-   */
-  lead<T>(work: (grant: Grant) => T | Promise<T>, options?: WaitOptions): Promise<T | undefined>
-}
-
-const SETBACKS: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN']
 
 type Settings = () => { params: Record<string, number>; count?: number }
 
@@ -55,46 +42,4 @@ export function barrier(core: Core, name: string, options: { parties: number }):
     return { params: { parties: checkCount(options.parties, 'parties', LIMITS.parties) } }
   })
   return { wait: (waitOptions) => arrival.fire(waitOptions) }
-}
-
-export function election(core: Core, name: string): Election {
-  const office = recipe(core, 'election', name, 'lead')
-
-  async function campaign(options: WaitOptions): Promise<Grant | undefined> {
-    const until =
-      options.timeout === undefined ? undefined : core.clock.now() + checkDuration(options.timeout, 'timeout')
-    for (;;) {
-      try {
-        return await office.acquire({
-          ...options,
-          timeout: until === undefined ? undefined : Math.max(0, until - core.clock.now()),
-        })
-      } catch (error) {
-        if (!(error instanceof PetrelError) || error === options.signal?.reason) throw error
-        if (core.closed) return undefined
-        if (!SETBACKS.includes(error.code) || core.clock.now() >= (until ?? Infinity)) throw error
-      }
-    }
-  }
-
-  return Object.assign<Holdable, Pick<Election, 'lead'>>(office, {
-    async lead(work, options = {}) {
-      if (typeof work !== 'function') throw new PetrelError('INVALID', 'lead takes a function, and then its options')
-      checkOptions(options, ['timeout', 'signal', 'label'], 'lead')
-      core.checkOpen()
-      // The next campaign begins only when the last term's work has ended, so one client never runs two.
-      for (let grant; (grant = await campaign(options));) {
-        try {
-          const result = await work(grant)
-          if (!grant.signal.aborted) return result
-        } catch (error) {
-          if (!grant.signal.aborted) throw error
-        } finally {
-          // If the cluster does not hear of it, the end of the lease does the same.
-          await grant.release().catch(() => undefined)
-        }
-      }
-      return undefined
-    },
-  })
 }

@@ -53,7 +53,7 @@ export interface JoinOptions<State = unknown, Body = unknown> {
   onPromote?: (promotion: Promotion<State>) => unknown
   /** Hears what a handler or `onPromote` has thrown, and why the instance has ended. The default writes to the console. */
   onError?: (error: unknown) => void
-  /** False leaves SIGTERM to the program. */
+  /** False leaves SIGTERM and SIGINT to the program. */
   leaveOnSigterm?: boolean
 }
 

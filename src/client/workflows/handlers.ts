@@ -60,7 +60,7 @@ export interface WorkOptions {
   name?: string
   /** Hears what handlers throw, and of refused results. The default writes to the console. */
   onError?: (error: unknown) => void
-  /** False leaves SIGTERM to the program. */
+  /** False leaves SIGTERM and SIGINT to the program. */
   stopOnSigterm?: boolean
 }
 
