@@ -47,7 +47,8 @@ export const taskSchema = z.strictObject({
     .describe(
       'It starts when all of those are done, which is the default, when any is, or when each is done or skipped.',
     ),
-  when: expressionSchema
+  when: z
+    .union(expressionSchema.options, 'expected an expression such as input.amount > 100')
     .optional()
     .describe('CEL over input, output.TASK and skipped.TASK. False skips the task, and an error makes an incident.'),
   retry: retrySchema.optional().describe('Its attempts. Crashes and timeouts count.'),

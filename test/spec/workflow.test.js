@@ -124,6 +124,7 @@ t.test('a mistake is named, with its line', async (t) => {
     ['a: { when: input.n.x }\ninput: { n: integer }', /needs a map, but input\.n is a number/],
     ['a: { uses: { lock: { cel: input.n } } }\ninput: { n: integer }', /must be text, but it is a number/],
     ['a: { when: input.café }', /as input\["café"\]/],
+    ['a: { when: null }', /such as input\.amount > 100/],
     ['a: { join: any }', /needs after/],
     ['a: { after: first, when: output.aside.ok }', /"aside" does not come before this task/],
     ['a: { after: first, when: output.first.bron == "x" }', /unknown field "bron"; did you mean "born"/],
