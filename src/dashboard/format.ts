@@ -1,8 +1,8 @@
-const LONGEST_VALUE = 300
+const MAX_VALUE_LENGTH = 300
 
 export const counted = (count: number): string => count.toLocaleString()
 export const figure = (value: number): string => value.toLocaleString(undefined, { maximumSignificantDigits: 3 })
-/** With spaces that do not break, so that a narrow table keeps it on one line. */
+/** Formats a time with non-breaking spaces, so that a narrow table keeps it on one line. */
 export const timeOf = (ms: number): string =>
   new Date(ms).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' }).replaceAll(' ', '\u00a0')
 export const clipped = (text: string, length: number): string =>
@@ -10,5 +10,5 @@ export const clipped = (text: string, length: number): string =>
 
 export function brief(value: unknown): string {
   if (value instanceof Uint8Array) return `${counted(value.length)} bytes`
-  return value === undefined ? '' : clipped(JSON.stringify(value), LONGEST_VALUE)
+  return value === undefined ? '' : clipped(JSON.stringify(value), MAX_VALUE_LENGTH)
 }

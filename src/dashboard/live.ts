@@ -3,51 +3,109 @@ import { createContext } from 'preact'
 import { useContext, useEffect, useRef, useState } from 'preact/hooks'
 import { present } from '../base/assert.js'
 
-const LOOK_EVERY_MS = 1000
-const LEAST_GAP_MS = 100
-/** A page rests this many times as long as a reading took, so that a large one cannot keep a node busy. */
-const REST_FACTOR = 4
-const LONGEST_REST_MS = 5000
+export const READ_EVERY_MS = 1000
+/** The library retries a read for longer than this, so a page must not wait for the error before it warns. */
+export const OVERDUE_MS = 3000
+const MIN_PAUSE_MS = 100
+/** A page pauses this many times as long as a read took, so that a large page cannot keep a node busy. */
+const PAUSE_FACTOR = 4
+const MAX_PAUSE_MS = 5000
 
-export const ClusterContext = createContext<Client | undefined>(undefined)
+export interface Cluster {
+  client: Client
+  /** Opens another client, with the same token, that stays on one node. */
+  connectTo: (endpoint: string) => Promise<Client>
+  /** Returns to the sign-in form, because the cluster no longer accepts the token. */
+  onTokenRefused: (error: unknown) => void
+}
 
-export const useClient = (): Client => present(useContext(ClusterContext), 'the client')
+export const ClusterContext = createContext<Cluster | undefined>(undefined)
 
-export interface Live<T> {
-  /** The last that could be read. */
-  value?: T
+export const useCluster = (): Cluster => present(useContext(ClusterContext), 'the cluster')
+export const useClient = (): Client => useCluster().client
+
+/** Says how far a page can trust what it last read. */
+export interface Freshness {
+  /** The time of the last read that succeeded. */
+  readAt?: number
+  /** The reason why the latest read failed or is overdue. */
   error?: unknown
+  /** The value is not being kept up to date: the tab was hidden, or the value is for earlier inputs. */
+  isOutdated?: boolean
+}
+
+export interface Live<T> extends Freshness {
+  /** The result of the last read that succeeded. Show it inside `<Reading>`, which warns when it is old. */
+  value?: T
   /** Reads again soon. */
   refresh: () => void
 }
 
-/** Reads a value again and again, one reading at a time, and not while the tab is hidden. */
-export function useLive<T>(read: (client: Client) => Promise<T>, inputs: unknown[], everyMs = LOOK_EVERY_MS): Live<T> {
+interface LiveOptions {
+  everyMs?: number
+  overdueMs?: number
+  maxPauseMs?: number
+}
+
+/** Reads a value repeatedly, one read at a time, while the tab is visible. */
+export function useLive<T>(
+  read: (client: Client) => Promise<T>,
+  inputs: unknown[],
+  { everyMs = READ_EVERY_MS, overdueMs = OVERDUE_MS, maxPauseMs = MAX_PAUSE_MS }: LiveOptions = {},
+): Live<T> {
   const client = useClient()
   const [state, setState] = useState<Omit<Live<T>, 'refresh'>>({})
-  const hurry = useRef<() => void>(() => undefined)
+  const refresh = useRef<() => void>(() => undefined)
   useEffect(() => {
-    let [mounted, hurried] = [true, false]
+    let [isMounted, isRefreshWanted] = [true, false]
+    // A value that was read for earlier inputs stays until the first read ends, so that the page does not flicker.
+    let latest: { value?: T; readAt?: number } = {}
     let wake: () => void = () => undefined
     const sleep = (ms: number) => new Promise<void>((resolve) => setTimeout((wake = resolve), ms))
-    const loop = async (): Promise<void> => {
-      while (mounted) {
-        const began = performance.now()
-        hurried = false
-        hurry.current = () => (hurried = true)
-        if (!document.hidden) {
-          await read(client).then(
-            (value) => mounted && setState({ value }),
-            (error: unknown) => mounted && setState(({ value }) => ({ value, error })),
-          )
-        }
-        await sleep(Math.min(LONGEST_REST_MS, Math.max(LEAST_GAP_MS, REST_FACTOR * (performance.now() - began))))
-        hurry.current = () => wake()
-        if (!hurried) await sleep(began + everyMs - performance.now())
+    const markOutdated = (): void => setState((before) => ({ ...before, isOutdated: true }))
+    const fail = (error: unknown): void => void (isMounted && setState({ ...latest, error }))
+    let lastError: unknown
+
+    /** Resolves to how long the node worked on the read. Time spent waiting through an outage does not count. */
+    async function readOnce(): Promise<number> {
+      const began = performance.now()
+      const overdue = setTimeout(() => fail(lastError ?? new Error('the cluster has not answered yet')), overdueMs)
+      try {
+        latest = { value: await read(client), readAt: Date.now() }
+        const wasFailing = lastError !== undefined
+        lastError = undefined
+        if (isMounted) setState(latest)
+        return wasFailing ? 0 : performance.now() - began
+      } catch (error) {
+        fail((lastError = error))
+        return 0
+      } finally {
+        clearTimeout(overdue)
       }
     }
+
+    async function loop(): Promise<void> {
+      while (isMounted) {
+        const began = performance.now()
+        isRefreshWanted = false
+        refresh.current = () => (isRefreshWanted = true)
+        if (document.hidden) markOutdated()
+        const tookMs = document.hidden ? 0 : await readOnce()
+        await sleep(Math.min(maxPauseMs, Math.max(MIN_PAUSE_MS, PAUSE_FACTOR * tookMs)))
+        refresh.current = () => wake()
+        const intervalMs = lastError === undefined ? everyMs : READ_EVERY_MS
+        if (!isRefreshWanted) await sleep(began + intervalMs - performance.now())
+      }
+    }
+
+    const onVisibilityChange = (): void => refresh.current()
+    document.addEventListener('visibilitychange', onVisibilityChange)
+    markOutdated()
     void loop()
-    return () => void (mounted = false)
+    return () => {
+      isMounted = false
+      document.removeEventListener('visibilitychange', onVisibilityChange)
+    }
   }, [client, ...inputs])
-  return { ...state, refresh: () => hurry.current() }
+  return { ...state, refresh: () => refresh.current() }
 }

@@ -1,6 +1,8 @@
 import { render } from 'preact'
-import { Gate } from './gate.js'
+import { guardClicks } from './click-guard.js'
 import { Shell } from './shell.js'
+import { SignIn } from './sign-in.js'
 import './style.css'
 
-render(<Gate>{(signOut) => <Shell signOut={signOut} />}</Gate>, document.body)
+guardClicks()
+render(<SignIn>{(signOut) => <Shell signOut={signOut} />}</SignIn>, document.body)

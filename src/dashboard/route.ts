@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks'
 
-/** A query string, unlike a path, takes any name. A lone surrogate goes as JSON writes it. */
+/** The name goes in a query string, which can hold any name. JSON escapes keep a lone surrogate intact. */
 export const hrefOf = (page: string, name?: string): string =>
   `#${page}${name === undefined ? '' : `?${new URLSearchParams({ name: JSON.stringify(name).slice(1, -1) })}`}`
 

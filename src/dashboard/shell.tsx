@@ -5,16 +5,20 @@ import { RunPage } from './pages/run.js'
 import { RunsPage } from './pages/runs.js'
 import { SessionPage } from './pages/session.js'
 import { WorklistPage } from './pages/worklist.js'
-import { usePulse } from './pulse.js'
+import { useClusterStatus } from './cluster-status.js'
+import { summaryOf } from './health.js'
 import { Badge } from './parts/badge.js'
+import { Notices } from './parts/notices.js'
+import { PersonContext, useTypedName } from './parts/person.js'
 import { hrefOf, useRoute } from './route.js'
 
 const SECTIONS = { cluster: 'Cluster', runs: 'Runs', worklist: 'Worklist', groups: 'Groups' }
 
 export function Shell({ signOut }: { signOut?: () => void }) {
   const { page, name } = useRoute()
-  // Here, so that the plots keep their history while other pages are open.
-  const pulse = usePulse()
+  // The status is read here, so that the plots keep their history while other pages are open.
+  const status = useClusterStatus()
+  const [person, rename] = useTypedName()
   const main = useRef<HTMLElement>(null)
   const section = Object.hasOwn(SECTIONS, page) ? (page as keyof typeof SECTIONS) : 'cluster'
   const address = hrefOf(section, name)
@@ -25,15 +29,15 @@ export function Shell({ signOut }: { signOut?: () => void }) {
     firstAddress.current = undefined
     main.current?.focus()
   }, [address])
-  const { leader } = pulse.value ?? {}
+  const summary = summaryOf(status)
   const pages = {
-    cluster: () => (name === undefined ? <OverviewPage pulse={pulse} /> : <SessionPage name={name} />),
+    cluster: () => (name === undefined ? <OverviewPage status={status} /> : <SessionPage name={name} />),
     runs: () => (name === undefined ? <RunsPage /> : <RunPage id={name} />),
     worklist: () => <WorklistPage role={name} />,
     groups: () => (name === undefined ? <GroupsPage /> : <GroupPage name={name} />),
   }
   return (
-    <>
+    <PersonContext value={person.trim()}>
       <header>
         <strong class="brand">Petrel</strong>
         <nav aria-label="Sections">
@@ -44,19 +48,17 @@ export function Shell({ signOut }: { signOut?: () => void }) {
           ))}
         </nav>
         <span role="status">
-          {pulse.error !== undefined ? (
-            <Badge tone="bad">no node answers</Badge>
-          ) : leader === null ? (
-            <Badge tone="bad">no leader</Badge>
-          ) : (
-            leader !== undefined && <Badge tone="good">{leader} leads</Badge>
-          )}
+          <Badge tone={summary.tone}>{summary.label}</Badge>
         </span>
+        <label class="row">
+          Your name <input value={person} size={12} onInput={(event) => rename(event.currentTarget.value)} />
+        </label>
         {signOut && <button onClick={signOut}>Sign out</button>}
       </header>
       <main ref={main} tabIndex={-1}>
         <div key={address}>{pages[section]()}</div>
       </main>
-    </>
+      <Notices />
+    </PersonContext>
   )
 }

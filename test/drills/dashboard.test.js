@@ -35,7 +35,7 @@ t.test('the dashboard asks for a token, and shows and does only what that covers
     await page.keyboard.press('Enter')
   }
   await signIn('wrong')
-  t.match(await page.getByRole('alert').innerText(), /token/)
+  t.match(await page.getByRole('alert').innerText(), /Your token was refused: the token is unknown/)
   await signIn(shop)
   await rowOf(page, 'Sessions', 'lock/shop-1').waitFor()
   t.equal(await rowOf(page, 'Sessions', 'lock/bank-1').count(), 0)
@@ -50,4 +50,14 @@ t.test('the dashboard asks for a token, and shows and does only what that covers
   await page.getByRole('button', { name: 'Revoke and roll back' }).click()
   await page.getByText('being revoked').waitFor()
   t.notMatch(page.url(), root)
+
+  await page.getByRole('button', { name: 'Sign out' }).click()
+  await signIn(shop)
+  await page.getByRole('link', { name: 'Cluster' }).click()
+  await page.getByLabel('Find a session').fill('shop')
+  await client.admin.revokeToken('shop')
+  await page.getByRole('alert').getByText(/Your token was refused: .*revoked/).waitFor()
+  t.notMatch(await page.locator('body').innerText(), /no node answers|lock\/shop-1/)
+  await signIn(root)
+  t.equal(await page.getByLabel('Find a session').inputValue(), 'shop')
 })

@@ -4,15 +4,15 @@ import { clipped } from '../format.js'
 import type { Tone } from '../parts/badge.js'
 import { type Layout, layOut, type Outline } from './layout.js'
 
-const LONGEST_NAME = 28
+const MAX_NAME_LENGTH = 28
 const MARGIN = 6
 /** Below this share of its size a graph scrolls, and shrinks no further. */
-const LEAST_SCALE = 0.7
+const MIN_SCALE = 0.7
 const EDGE_KINDS = ['flow', 'hold', 'need', 'unless', 'other'] as const
 
 export interface Figure {
   name: string
-  /** What changes while it is watched. It has no say in the layout, so nothing moves. */
+  /** The text that changes while the page is open. It does not affect the layout, so the figures stay in place. */
   state: string
   tone: Tone
   round?: boolean
@@ -29,7 +29,7 @@ const ruler = document.createElement('canvas').getContext('2d')
 
 function sizeOf({ name, round = false }: Figure): Outline['nodes'][number] {
   if (ruler) ruler.font = '600 14px system-ui'
-  const text = Math.ceil(ruler?.measureText(clipped(name, LONGEST_NAME)).width ?? 0)
+  const text = Math.ceil(ruler?.measureText(clipped(name, MAX_NAME_LENGTH)).width ?? 0)
   return round
     ? { width: Math.max(84, 1.2 * text + 28), height: 64, round }
     : { width: Math.max(100, text + 24), height: 50, round }
@@ -52,7 +52,7 @@ export function Graph({ title, figures, links }: { title: string; figures: Figur
   const { layout, error } = drawn.shape === shape ? drawn : {}
   if (!layout) return <p class="faint">{error === undefined ? 'Drawing…' : messageOf(error)}</p>
   const [width, height] = [layout.width + 2 * MARGIN, layout.height + 2 * MARGIN]
-  const style = { maxWidth: `${width}px`, minWidth: `${LEAST_SCALE * width}px` }
+  const style = { maxWidth: `${width}px`, minWidth: `${MIN_SCALE * width}px` }
   return (
     <div class="scroll" tabIndex={0} role="group" aria-label={title}>
       <svg class="graph" viewBox={`${-MARGIN} ${-MARGIN} ${width} ${height}`} style={style}>
@@ -96,7 +96,7 @@ export function Graph({ title, figures, links }: { title: string; figures: Figur
               <title>{name}</title>
               {round ? <ellipse rx={w / 2} ry={h / 2} /> : <rect x={-w / 2} y={-h / 2} width={w} height={h} rx="8" />}
               <text class="name" y={state ? -9 : 0}>
-                {clipped(name, LONGEST_NAME)}
+                {clipped(name, MAX_NAME_LENGTH)}
               </text>
               <text y="11">{state}</text>
             </g>

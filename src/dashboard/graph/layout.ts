@@ -1,9 +1,10 @@
 const POINTS_PER_INCH = 72
-const MOST = { nodes: 300, edges: 900, ms: 10_000 }
+const REFETCH_AFTER_MS = 2000
+const MAX = { nodes: 300, edges: 900, ms: 10_000 }
 
 export interface Outline {
   nodes: { width: number; height: number; round: boolean }[]
-  /** Between indexes of `nodes`. A label is one of the dashboard's own words, and never a user's text. */
+  /** `from` and `to` are indexes into `nodes`. A label is one of the dashboard's own words, and never a user's text. */
   edges: { from: number; to: number; label: string; both: boolean }[]
 }
 
@@ -22,8 +23,18 @@ interface Rendered {
   edges?: { id: string; pos: string; lp?: string }[]
 }
 
-/** Fetched at once, since the node that served the page may be dead when a graph is first needed. */
-const script = fetch('/assets/layout.js').then(async (response) => URL.createObjectURL(await response.blob()))
+/** Tries until the node serves the script. Any other answer, such as a 503 from a proxy, must not be kept as the script. */
+async function fetchScript(): Promise<string> {
+  for (;;) {
+    const response = await fetch('/assets/layout.js').catch(() => undefined)
+    const blob = response?.ok ? await response.blob().catch(() => undefined) : undefined
+    if (blob) return URL.createObjectURL(blob)
+    await new Promise((resolve) => setTimeout(resolve, REFETCH_AFTER_MS))
+  }
+}
+
+/** The script is fetched at once, since the node that served the page may be dead when a graph is first needed. */
+const script = fetchScript()
 
 function dotOf({ nodes, edges }: Outline): string {
   return [
@@ -65,12 +76,14 @@ function read({ bb, objects = [], edges = [] }: Rendered): Layout {
 
 export async function layOut(outline: Outline, signal: AbortSignal): Promise<Layout> {
   const tooLarge = new Error('It is too large to draw here. "petrel draw" takes larger ones.')
-  if (outline.nodes.length > MOST.nodes || outline.edges.length > MOST.edges) throw tooLarge
-  const worker = new Worker(await script, { type: 'module' })
+  if (outline.nodes.length > MAX.nodes || outline.edges.length > MAX.edges) throw tooLarge
+  const url = await script
+  signal.throwIfAborted()
+  const worker = new Worker(url, { type: 'module' })
   const rendered = new Promise<string>((resolve, reject) => {
     worker.onmessage = ({ data }: MessageEvent<string>) => resolve(data)
     worker.onerror = () => reject(new Error('It could not be drawn.'))
-    AbortSignal.any([signal, AbortSignal.timeout(MOST.ms)]).onabort = () => reject(tooLarge)
+    AbortSignal.any([signal, AbortSignal.timeout(MAX.ms)]).onabort = () => reject(tooLarge)
     worker.postMessage(dotOf(outline))
   })
   return read(JSON.parse(await rendered.finally(() => worker.terminate())) as Rendered)

@@ -2,7 +2,7 @@ import type { Protocol, SessionCounts, SessionView } from 'petrel'
 import { counted } from '../format.js'
 import type { Figure, Link } from './graph.js'
 
-const MOST_DOTS = 5
+const MAX_DOTS = 5
 
 type Action = NonNullable<Protocol['actions']>[string]
 
@@ -15,7 +15,7 @@ function weightsOf(arcs: Action['take']): Map<string, number> {
   return weights
 }
 
-/** A session's places with their tokens, and its actions as they stand. */
+/** Returns the graph of a session: its places with their tokens, and its actions with their current states. */
 export function netOf(
   { definition, marking, counts }: SessionView & { counts: SessionCounts },
   enabled: Set<string>,
@@ -25,7 +25,7 @@ export function netOf(
   const held = new Map(Object.entries(counts.actions))
   const figures = [
     ...Object.entries(marking).map(([name, tokens]): Figure => {
-      const state = tokens > 0 && tokens <= MOST_DOTS ? '●'.repeat(tokens) : counted(tokens)
+      const state = tokens > 0 && tokens <= MAX_DOTS ? '●'.repeat(tokens) : counted(tokens)
       return { name, state, tone: tokens > 0 ? 'waiting' : 'plain', round: true }
     }),
     ...actions.map(([name]): Figure => {

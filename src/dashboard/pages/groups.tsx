@@ -2,35 +2,43 @@ import type { GroupSummary } from 'petrel'
 import { brief, counted } from '../format.js'
 import { useClient, useLive } from '../live.js'
 import { Badge, State } from '../parts/badge.js'
-import { Action, Problem } from '../parts/forms.js'
+import { Action } from '../parts/forms.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
-import { MOST_ROWS, Table } from '../parts/table.js'
+import { Reading } from '../parts/reading.js'
+import { MAX_ROWS, Table } from '../parts/table.js'
 import { hrefOf } from '../route.js'
 
 const primariesOf = ({ instances }: GroupSummary): string[] =>
   instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
 
+/** A count of 0 means that the row was out of date, which must not look like success. */
+function checkFound(count: number): void {
+  if (count === 0) throw new Error('it is no longer parked, because somebody else has resent or discarded it')
+}
+
 export function GroupsPage() {
-  const { value = [], error } = useLive((client) => client.listGroups({ limit: MOST_ROWS }), [])
+  const live = useLive((client) => client.listGroups({ limit: MAX_ROWS }), [])
+  const { value = [] } = live
   return (
     <>
       <h1>Groups</h1>
-      <Problem error={error} />
-      <Table
-        title={value.length < MOST_ROWS ? 'Resiliency groups' : `The first ${MOST_ROWS} resiliency groups`}
-        rows={value}
-        keyOf={({ name }) => name}
-        none={'There are none. "petrel group create" makes one.'}
-        columns={{
-          Group: ({ name }) => <a href={hrefOf('groups', name)}>{name}</a>,
-          Topics: ({ settings }) => settings.topics.join(', '),
-          Primary: (group) =>
-            primariesOf(group).join(', ') || <Badge tone={group.pending > 0 ? 'bad' : 'off'}>none</Badge>,
-          Standbys: (group) => group.instances.length - primariesOf(group).length,
-          Backlog: ({ pending }) => pending,
-          Parked: ({ parked }) => (parked > 0 ? <Badge tone="bad">{counted(parked)}</Badge> : 0),
-        }}
-      />
+      <Reading of={live}>
+        <Table
+          title={value.length < MAX_ROWS ? 'Resiliency groups' : `The first ${MAX_ROWS} resiliency groups`}
+          rows={value}
+          keyOf={({ name }) => name}
+          none={'There are none. "petrel group create" makes one.'}
+          columns={{
+            Group: ({ name }) => <a href={hrefOf('groups', name)}>{name}</a>,
+            Topics: ({ settings }) => settings.topics.join(', '),
+            Primary: (group) =>
+              primariesOf(group).join(', ') || <Badge tone={group.pending > 0 ? 'bad' : 'off'}>none</Badge>,
+            Standbys: (group) => group.instances.length - primariesOf(group).length,
+            Backlog: ({ pending }) => pending,
+            Parked: ({ parked }) => (parked > 0 ? <Badge tone="bad">{counted(parked)}</Badge> : 0),
+          }}
+        />
+      </Reading>
     </>
   )
 }
@@ -39,10 +47,11 @@ export function GroupPage({ name }: { name: string }) {
   const client = useClient()
   const pager = usePager<number>()
   const after = pager.cursor
-  const { value, error, refresh } = useLive(
+  const live = useLive(
     (reader) => Promise.all([reader.getGroup(name), reader.listParked(name, { after, limit: PAGE_SIZE + 1 })]),
     [name, after],
   )
+  const { value, refresh } = live
   const [group, parked = []] = value ?? []
   return (
     <>
@@ -54,65 +63,66 @@ export function GroupPage({ name }: { name: string }) {
           </span>
         )}
       </div>
-      <Problem error={error} />
-      {group && (
-        <>
-          <div class="pair">
+      <Reading of={live}>
+        {group && (
+          <>
+            <div class="pair">
+              <Table
+                title="Instances"
+                rows={group.instances}
+                none="None has joined."
+                columns={{
+                  Name: (instance) => instance.name,
+                  Site: ({ site }) => site,
+                  Role: ({ role, silent }) => (silent ? <Badge tone="bad">silent</Badge> : <State of={role} />),
+                }}
+              />
+              <Table
+                title="Slots"
+                rows={group.slots}
+                none=""
+                columns={{
+                  Primary: ({ instance }) => instance ?? 'none',
+                  State: ({ state }) => <code>{brief(state)}</code>,
+                }}
+              />
+            </div>
             <Table
-              title="Instances"
-              rows={group.instances}
-              none="None has joined."
+              title="Parked messages"
+              rows={parked.slice(0, PAGE_SIZE)}
+              keyOf={({ id }) => id}
+              none="There are none."
               columns={{
-                Name: (instance) => instance.name,
-                Site: ({ site }) => site,
-                Role: ({ role, silent }) => (silent ? <Badge tone="bad">silent</Badge> : <State of={role} />),
+                Id: ({ id }) => `${id}`,
+                Topic: ({ topic }) => topic,
+                Body: ({ body }) => <code>{brief(body)}</code>,
+                Attempts: ({ attempts }) => attempts,
+                Cause: ({ cause }) => cause,
+                'For an admin': ({ id }) => (
+                  <div class="row">
+                    <Action
+                      act={() => client.resendParked(name, [id]).then(checkFound)}
+                      question={`Resend message ${id}?`}
+                      onDone={refresh}
+                    >
+                      Resend
+                    </Action>
+                    <Action
+                      act={() => client.discardParked(name, [id]).then(checkFound)}
+                      question={`Delete message ${id}?`}
+                      onDone={refresh}
+                    >
+                      Discard
+                    </Action>
+                  </div>
+                ),
               }}
-            />
-            <Table
-              title="Slots"
-              rows={group.slots}
-              none=""
-              columns={{
-                Primary: ({ instance }) => instance ?? 'none',
-                State: ({ state }) => <code>{brief(state)}</code>,
-              }}
-            />
-          </div>
-          <Table
-            title="Parked messages"
-            rows={parked.slice(0, PAGE_SIZE)}
-            keyOf={({ id }) => id}
-            none="There are none."
-            columns={{
-              Id: ({ id }) => `${id}`,
-              Topic: ({ topic }) => topic,
-              Body: ({ body }) => <code>{brief(body)}</code>,
-              Attempts: ({ attempts }) => attempts,
-              Cause: ({ cause }) => cause,
-              'For an admin': ({ id }) => (
-                <div class="row">
-                  <Action
-                    act={() => client.resendParked(name, [id])}
-                    question={`Resend message ${id}?`}
-                    onDone={refresh}
-                  >
-                    Resend
-                  </Action>
-                  <Action
-                    act={() => client.discardParked(name, [id])}
-                    question={`Delete message ${id}?`}
-                    onDone={refresh}
-                  >
-                    Discard
-                  </Action>
-                </div>
-              ),
-            }}
-          >
-            {pager.buttons(parked, ({ id }) => id)}
-          </Table>
-        </>
-      )}
+            >
+              {pager.buttons(parked, ({ id }) => id)}
+            </Table>
+          </>
+        )}
+      </Reading>
     </>
   )
 }

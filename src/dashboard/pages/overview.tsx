@@ -1,29 +1,19 @@
-import type { ClusterStatus } from 'petrel'
-import { useState } from 'preact/hooks'
+import type { LiveStatus, NodeReport } from '../cluster-status.js'
+import { useDraft } from '../drafts.js'
 import { counted, timeOf } from '../format.js'
+import { healthOf } from '../health.js'
 import { useLive } from '../live.js'
-import { Badge, State } from '../parts/badge.js'
-import { Problem } from '../parts/forms.js'
+import { Badge, toneOf } from '../parts/badge.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
 import { Plot } from '../parts/plot.js'
+import { Reading } from '../parts/reading.js'
 import { Table } from '../parts/table.js'
-import type { Pulse } from '../pulse.js'
 import { hrefOf } from '../route.js'
 
-/** Each reading passes over every session. */
+/** The sessions are read less often than the rest, because each read passes over every session. */
 const SESSIONS_EVERY_MS = 2000
 
-type Node = ClusterStatus['nodes'][number]
-
-function Health({ node: { vitals, differsFrom, voter } }: { node: Node }) {
-  if (!vitals) return <Badge tone="bad">unreachable</Badge>
-  if (vitals.diskStalled) return <Badge tone="bad">its disk hangs</Badge>
-  if (vitals.conflicts > 0) return <Badge tone="bad">found lost writes</Badge>
-  if (differsFrom?.length) return <Badge tone="bad">differs from {differsFrom.join(', ')}</Badge>
-  return voter ? <Badge tone="good">healthy</Badge> : <Badge tone="waiting">catching up</Badge>
-}
-
-function recoveriesOf({ vitals }: Node): string | undefined {
+function recoveriesOf({ vitals }: NodeReport): string | undefined {
   const last = vitals?.recoveries
   return last
     ? `${counted(last.count)}, the last on ${timeOf(last.at)}, when ${last.reason}`
@@ -33,21 +23,19 @@ function recoveriesOf({ vitals }: Node): string | undefined {
 }
 
 function Sessions() {
-  const [contains, setContains] = useState('')
+  const [contains, setContains] = useDraft('session search', '')
   const pager = usePager<string>()
   const after = pager.cursor
-  const { value = [], error } = useLive(
-    (client) => client.listSessions({ contains, after, limit: PAGE_SIZE + 1 }),
-    [contains, after],
-    SESSIONS_EVERY_MS,
-  )
+  const live = useLive((client) => client.listSessions({ contains, after, limit: PAGE_SIZE + 1 }), [contains, after], {
+    everyMs: SESSIONS_EVERY_MS,
+  })
+  const { value = [] } = live
   const search = (text: string): void => {
     setContains(text)
     pager.reset()
   }
   return (
-    <>
-      <Problem error={error} />
+    <Reading of={live}>
       <Table
         title="Sessions"
         rows={value.slice(0, PAGE_SIZE)}
@@ -71,28 +59,30 @@ function Sessions() {
       >
         <input
           type="search"
+          value={contains}
           aria-label="Find a session"
           placeholder="Find a session"
           onInput={(event) => search(event.currentTarget.value)}
         />
         {pager.buttons(value, ({ name }) => name)}
       </Table>
-    </>
+    </Reading>
   )
 }
 
-export function OverviewPage({ pulse: { value, error } }: { pulse: Pulse }) {
-  const { nodes = [], samples = [] } = value ?? {}
-  const furthest = nodes.reduce<Node | undefined>(
-    (best, node) => ((node.applied ?? -1) > (best?.applied ?? -1) ? node : best),
-    undefined,
-  )
+export function OverviewPage({ status }: { status: LiveStatus }) {
+  const { nodes = [], samples = [] } = status.value ?? {}
+  const isLive = status.error === undefined
+  const rows = nodes.map((node) => ({ ...node, health: healthOf(node, status) }))
+  const [furthest] = rows.toSorted((a, b) => (b.applied ?? -1) - (a.applied ?? -1))
+  // A node without a majority may be behind, so its counts would pass old numbers off as current.
+  const counts = rows.some(({ health }) => health.hasMajority) ? furthest?.vitals?.counts : undefined
   return (
     <>
       <div class="bar">
         <h1>Cluster</h1>
         <dl class="counts">
-          {Object.entries(furthest?.vitals?.counts ?? {}).map(([name, count]) => (
+          {Object.entries(counts ?? {}).map(([name, count]) => (
             <div>
               <dt>{count === 1 ? name.slice(0, -1) : name}</dt>
               <dd>{counted(count)}</dd>
@@ -100,25 +90,31 @@ export function OverviewPage({ pulse: { value, error } }: { pulse: Pulse }) {
           ))}
         </dl>
       </div>
-      <Problem error={error} />
-      <Table
-        title="Nodes"
-        rows={nodes}
-        none="Asking the nodes…"
-        columns={{
-          Node: ({ id }) => <strong>{id}</strong>,
-          Address: ({ endpoint }) => endpoint,
-          Role: ({ role }) => role && <State of={role} />,
-          Term: ({ term }) => term,
-          'Lag, in entries': ({ applied }) => applied !== null && (furthest?.applied ?? 0) - applied,
-          Health: (node) => <Health node={node} />,
-          Recoveries: recoveriesOf,
-        }}
-      />
-      <div class="pair">
-        <Plot title="Throughput" unit="operations a second" samples={samples} of="perSecond" />
-        <Plot title="Latency" unit="ms for a commit, on average" samples={samples} of="commitMs" />
-      </div>
+      <Reading of={status}>
+        <Table
+          title="Nodes"
+          rows={rows}
+          none=""
+          columns={{
+            Node: ({ id }) => <strong>{id}</strong>,
+            Address: ({ endpoint }) => endpoint,
+            Role: ({ role, health }) =>
+              isLive && role && <Badge tone={health.hasMajority ? toneOf(role) : 'off'}>{role}</Badge>,
+            Term: ({ term }) => isLive && term,
+            'Lag, in entries': ({ applied }) => isLive && applied !== null && (furthest?.applied ?? 0) - applied,
+            Health: ({ health: { tone, label, explanation } }) => (
+              <>
+                <Badge tone={tone}>{label}</Badge> {explanation && <div class="faint">{explanation}</div>}
+              </>
+            ),
+            Recoveries: recoveriesOf,
+          }}
+        />
+        <div class="pair">
+          <Plot title="Throughput" unit="operations a second" samples={samples} of="perSecond" isLive={isLive} />
+          <Plot title="Latency" unit="ms for a commit, on average" samples={samples} of="commitMs" isLive={isLive} />
+        </div>
+      </Reading>
       <Sessions />
     </>
   )

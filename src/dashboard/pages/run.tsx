@@ -3,9 +3,10 @@ import { brief, timeOf } from '../format.js'
 import { type Figure, Graph, type Link } from '../graph/graph.js'
 import { useLive } from '../live.js'
 import { State, toneOf } from '../parts/badge.js'
-import { Action, Problem } from '../parts/forms.js'
+import { Action } from '../parts/forms.js'
 import { Incidents } from '../parts/incidents.js'
-import { savedPerson } from '../parts/person.js'
+import { usePerson } from '../parts/person.js'
+import { Reading } from '../parts/reading.js'
 import { Table } from '../parts/table.js'
 
 function graphOf({ tasks }: RunView): { figures: Figure[]; links: Link[] } {
@@ -27,12 +28,14 @@ async function read(client: Client, id: string) {
 }
 
 export function RunPage({ id }: { id: string }) {
-  const { value, error, refresh } = useLive((client) => read(client, id), [id])
+  const person = usePerson()
+  const live = useLive((client) => read(client, id), [id])
+  const { value, refresh } = live
   if (!value) {
     return (
       <>
         <h1>{id}</h1>
-        <Problem error={error} />
+        <Reading of={live} />
       </>
     )
   }
@@ -49,10 +52,10 @@ export function RunPage({ id }: { id: string }) {
         <span class="faint">
           {run.workflow}, version {run.version}
         </span>
-        <State of={run.status} />
+        {live.error === undefined && <State of={run.status} />}
         {run.status === 'running' && (
           <Action
-            act={() => run.cancel({ by: savedPerson() || undefined })}
+            act={() => run.cancel({ by: person || undefined })}
             question={`Cancel the run ${id}?`}
             onDone={refresh}
           >
@@ -60,31 +63,32 @@ export function RunPage({ id }: { id: string }) {
           </Action>
         )}
       </div>
-      <Problem error={error} />
-      <section class="card">
-        <h2>Tasks</h2>
-        <Graph title="Tasks" {...graphOf(run)} />
-      </section>
-      <Incidents incidents={incidents} onDone={refresh} />
-      <Table
-        title="Values"
-        rows={values}
-        none=""
-        columns={{ What: ([name]) => name, Value: ([, one]) => <code>{brief(one)}</code> }}
-      />
-      <Table
-        title="History, newest first"
-        rows={run.history.toReversed()}
-        none=""
-        columns={{
-          When: ({ at }) => timeOf(at),
-          Task: ({ task }) => task ?? <span class="faint">the run</span>,
-          Event: ({ type }) => <State of={type} />,
-          Attempt: ({ attempt }) => attempt,
-          By: ({ by, token }) => [by, token && `(token ${token})`].filter(Boolean).join(' '),
-          Cause: ({ cause }) => cause,
-        }}
-      />
+      <Reading of={live}>
+        <section class="card">
+          <h2>Tasks</h2>
+          <Graph title="Tasks" {...graphOf(run)} />
+        </section>
+        <Incidents incidents={incidents} onDone={refresh} />
+        <Table
+          title="Values"
+          rows={values}
+          none=""
+          columns={{ What: ([name]) => name, Value: ([, one]) => <code>{brief(one)}</code> }}
+        />
+        <Table
+          title="History, newest first"
+          rows={run.history.toReversed()}
+          none=""
+          columns={{
+            When: ({ at }) => timeOf(at),
+            Task: ({ task }) => task ?? <span class="faint">the run</span>,
+            Event: ({ type }) => <State of={type} />,
+            Attempt: ({ attempt }) => attempt,
+            By: ({ by, token }) => [by, token && `(token ${token})`].filter(Boolean).join(' '),
+            Cause: ({ cause }) => cause,
+          }}
+        />
+      </Reading>
     </>
   )
 }

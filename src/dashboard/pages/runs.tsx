@@ -1,11 +1,12 @@
 import type { RunStatus } from 'petrel'
-import { useState } from 'preact/hooks'
+import { useDraft, useTextDraft } from '../drafts.js'
 import { timeOf } from '../format.js'
 import { useLive } from '../live.js'
 import { State } from '../parts/badge.js'
-import { fieldsOf, Problem } from '../parts/forms.js'
+import { fieldsOf } from '../parts/forms.js'
 import { Incidents } from '../parts/incidents.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
+import { Reading } from '../parts/reading.js'
 import { Table } from '../parts/table.js'
 import { hrefOf } from '../route.js'
 
@@ -14,16 +15,23 @@ const STATUSES: RunStatus[] = ['running', 'done', 'failed', 'cancelled']
 function Filter({
   title,
   choices,
+  chosen,
   onChoose,
 }: {
   title: string
   choices: string[]
+  chosen: string | undefined
   onChoose: (choice?: string) => void
 }) {
   return (
-    <select aria-label={title} onChange={(event) => onChoose(event.currentTarget.value || undefined)}>
+    <select
+      aria-label={title}
+      value={chosen ?? ''}
+      onChange={(event) => onChoose(event.currentTarget.value || undefined)}
+    >
       <option value="">Any {title.toLowerCase()}</option>
-      {choices.map((choice) => (
+      {/* The filter in force is shown even while the choices cannot be read. */}
+      {[...new Set([...choices, ...(chosen === undefined ? [] : [chosen])])].map((choice) => (
         <option key={choice} value={choice}>
           {choice}
         </option>
@@ -33,20 +41,21 @@ function Filter({
 }
 
 export function RunsPage() {
-  const [filter, setFilter] = useState<{ workflow?: string; status?: RunStatus }>({})
+  const [filter, setFilter] = useDraft<{ workflow?: string; status?: RunStatus }>('run filter', {})
+  const typedId = useTextDraft('run id')
   const pager = usePager<number>()
   const before = pager.cursor
-  const { value, error, refresh } = useLive(
+  const live = useLive(
     (client) =>
       Promise.all([
         client.listRuns({ ...filter, before, limit: PAGE_SIZE + 1 }),
-        client.incidents({ limit: PAGE_SIZE }),
+        client.incidents({ limit: PAGE_SIZE + 1 }),
         client.listWorkflows(),
         client.backlog(),
       ]),
-    [filter, before],
+    [filter.workflow, filter.status, before],
   )
-  const [runs, incidents, workflows, backlog] = value ?? [[], [], [], []]
+  const [runs, incidents, workflows, backlog] = live.value ?? [[], [], [], []]
   const choose = (changes: typeof filter): void => {
     setFilter({ ...filter, ...changes })
     pager.reset()
@@ -56,58 +65,69 @@ export function RunsPage() {
       <div class="bar">
         <h1>Runs</h1>
         <form class="row" onSubmit={(event) => (location.hash = hrefOf('runs', fieldsOf(event).get('id')))}>
-          <input name="id" aria-label="A run's id" placeholder="A run's id" required />
+          <input {...typedId} name="id" aria-label="A run's id" placeholder="A run's id" required />
           <button>Open</button>
         </form>
       </div>
-      <Problem error={error} />
-      <Incidents incidents={incidents} onDone={refresh} />
-      <Table
-        title="Latest runs"
-        rows={runs.slice(0, PAGE_SIZE)}
-        keyOf={({ number }) => number}
-        none="There are none."
-        columns={{
-          Run: ({ id }) => <a href={hrefOf('runs', id)}>{id}</a>,
-          Workflow: ({ workflow }) => workflow,
-          Version: ({ version }) => version,
-          Status: ({ status, incidents: open }) => <State of={open > 0 ? 'incident' : status} />,
-          Started: ({ startedAt }) => timeOf(startedAt),
-          Ended: ({ endedAt }) => endedAt !== null && timeOf(endedAt),
-        }}
-      >
-        <Filter
-          title="Workflow"
-          choices={workflows.map(({ name }) => name)}
-          onChoose={(workflow) => choose({ workflow })}
+      <Reading of={live}>
+        <Incidents
+          incidents={incidents.slice(0, PAGE_SIZE)}
+          isPartial={incidents.length > PAGE_SIZE}
+          onDone={live.refresh}
         />
-        <Filter title="Status" choices={STATUSES} onChoose={(status) => choose({ status: status as RunStatus })} />
-        {pager.buttons(runs, ({ number }) => number)}
-      </Table>
-      <div class="pair">
         <Table
-          title="Workflows"
-          rows={workflows}
-          none={'There are none. "petrel workflow deploy" adds one.'}
+          title="Latest runs"
+          rows={runs.slice(0, PAGE_SIZE)}
+          keyOf={({ number }) => number}
+          none={(filter.workflow ?? filter.status) ? 'No run matches the filter.' : 'There are none.'}
           columns={{
-            Name: ({ name, retired }) => (retired ? `${name} (retired)` : name),
+            Run: ({ id }) => <a href={hrefOf('runs', id)}>{id}</a>,
+            Workflow: ({ workflow }) => workflow,
             Version: ({ version }) => version,
-            Running: ({ running }) => running,
-            Ended: ({ ended }) => ended,
+            Status: ({ status, incidents: open }) => <State of={open > 0 ? 'incident' : status} />,
+            Started: ({ startedAt }) => timeOf(startedAt),
+            Ended: ({ endedAt }) => endedAt !== null && timeOf(endedAt),
           }}
-        />
-        <Table
-          title="Work for workers"
-          rows={backlog}
-          none="No task waits for a worker."
-          columns={{
-            Task: ({ workflow, task }) => `${task} of ${workflow}`,
-            Waiting: ({ waiting }) => waiting,
-            Running: ({ running }) => running,
-            Workers: ({ workers }) => workers,
-          }}
-        />
-      </div>
+        >
+          <Filter
+            title="Workflow"
+            chosen={filter.workflow}
+            choices={workflows.map(({ name }) => name)}
+            onChoose={(workflow) => choose({ workflow })}
+          />
+          <Filter
+            title="Status"
+            chosen={filter.status}
+            choices={STATUSES}
+            onChoose={(status) => choose({ status: status as RunStatus })}
+          />
+          {pager.buttons(runs, ({ number }) => number)}
+        </Table>
+        <div class="pair">
+          <Table
+            title="Workflows"
+            rows={workflows}
+            none={'There are none. "petrel workflow deploy" adds one.'}
+            columns={{
+              Name: ({ name, retired }) => (retired ? `${name} (retired)` : name),
+              Version: ({ version }) => version,
+              Running: ({ running }) => running,
+              Ended: ({ ended }) => ended,
+            }}
+          />
+          <Table
+            title="Work for workers"
+            rows={backlog}
+            none="No task waits for a worker."
+            columns={{
+              Task: ({ workflow, task }) => `${task} of ${workflow}`,
+              Waiting: ({ waiting }) => waiting,
+              Running: ({ running }) => running,
+              Workers: ({ workers }) => workers,
+            }}
+          />
+        </div>
+      </Reading>
     </>
   )
 }

@@ -5,8 +5,9 @@ import { Graph } from '../graph/graph.js'
 import { netOf } from '../graph/net.js'
 import { useClient, useLive } from '../live.js'
 import { Badge } from '../parts/badge.js'
-import { Action, Problem } from '../parts/forms.js'
-import { MOST_ROWS, Table } from '../parts/table.js'
+import { Action } from '../parts/forms.js'
+import { Reading } from '../parts/reading.js'
+import { MAX_ROWS, Table } from '../parts/table.js'
 
 type Holder = SessionView['holders'][number]
 
@@ -16,10 +17,10 @@ const askerOf = ({ participant, label, owner, lease }: Holder | SessionView['wai
 const actionOf = ({ action, count }: { action: string; count: number }): string =>
   count === 1 ? action : `${action} × ${counted(count)}`
 
-/** Null while there is no such session. A recipe's comes and goes. */
+/** Resolves to null if there is no such session. The session of a recipe exists only while it is in use. */
 async function read(client: Client, name: string) {
   try {
-    const limits = { participants: MOST_ROWS, holders: MOST_ROWS, waiters: MOST_ROWS }
+    const limits = { participants: MAX_ROWS, holders: MAX_ROWS, waiters: MAX_ROWS }
     const [view, channels] = await Promise.all([client.getSession(name, limits), client.listChannels(name)])
     return { view, channels }
   } catch (error) {
@@ -50,7 +51,8 @@ function Release({ session, holder, onDone }: { session: string; holder: Holder;
 
 export function SessionPage({ name }: { name: string }) {
   const client = useClient()
-  const { value, error, refresh } = useLive((reader) => read(reader, name), [name])
+  const live = useLive((reader) => read(reader, name), [name])
+  const { value, refresh } = live
   const [enabled] = useState(() => new Set<string>())
   useEffect(() => {
     if (!value) return undefined
@@ -65,9 +67,9 @@ export function SessionPage({ name }: { name: string }) {
     return (
       <>
         <h1>{name}</h1>
-        <Problem error={error} />
-        {value === null && (
-          <p class="faint">There is no such session now. That of a lock is there only while it is in use.</p>
+        <Reading of={live} />
+        {value === null && live.error === undefined && (
+          <p class="faint">There is no such session now. A lock has a session only while it is held or waited for.</p>
         )}
       </>
     )
@@ -82,60 +84,61 @@ export function SessionPage({ name }: { name: string }) {
         {view.closing && <Badge tone="off">closing</Badge>}
         {!view.started && <Badge tone="waiting">waiting for each role's minimum</Badge>}
       </div>
-      <Problem error={error} />
-      <section class="card">
-        <h2>Net</h2>
-        <Graph title="Net" {...netOf(view, enabled)} />
-      </section>
-      <Table
-        title="Holders"
-        rows={view.holders}
-        total={view.counts.holders}
-        keyOf={({ fence, action }) => `${fence} ${action}`}
-        none="Nothing is running."
-        columns={{
-          Who: askerOf,
-          Action: actionOf,
-          Fence: ({ fence }) => `${fence}`,
-          State: ({ parked, revoked }) =>
-            parked ? (
-              <Badge tone="bad">parked</Badge>
-            ) : revoked ? (
-              <Badge tone="waiting">being revoked</Badge>
-            ) : (
-              <Badge tone="busy">running</Badge>
-            ),
-          'For an admin': (holder) => <Release session={name} holder={holder} onDone={refresh} />,
-        }}
-      />
-      <Table
-        title="Waiters"
-        rows={view.waiters}
-        total={view.counts.waiters}
-        none="Nobody waits."
-        columns={{ Who: askerOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
-      />
-      <div class="pair">
+      <Reading of={live}>
+        <section class="card">
+          <h2>Net</h2>
+          <Graph title="Net" {...netOf(view, enabled)} />
+        </section>
         <Table
-          title="Participants"
-          rows={view.participants}
-          total={view.counts.participants}
-          none="Nobody is enrolled."
-          columns={{ Name: (one) => one.name, Role: ({ role }) => role }}
-        />
-        <Table
-          title="Channels"
-          rows={channels}
-          none="The protocol has none."
+          title="Holders"
+          rows={view.holders}
+          total={view.counts.holders}
+          keyOf={({ fence, action }) => `${fence} ${action}`}
+          none="Nothing is running."
           columns={{
-            Name: (channel) => channel.name,
-            Qualities: ({ qualities: { reliable, order, window } }) =>
-              `${reliable ? 'reliable' : 'best effort'}, ${order}, window ${window}`,
-            'Most unread': ({ receivers }) => receivers.reduce((most, one) => Math.max(most, one.unacknowledged), 0),
-            Waiting: ({ waiting }) => waiting,
+            Who: askerOf,
+            Action: actionOf,
+            Fence: ({ fence }) => `${fence}`,
+            State: ({ parked, revoked }) =>
+              parked ? (
+                <Badge tone="bad">parked</Badge>
+              ) : revoked ? (
+                <Badge tone="waiting">being revoked</Badge>
+              ) : (
+                <Badge tone="busy">running</Badge>
+              ),
+            'For an admin': (holder) => <Release session={name} holder={holder} onDone={refresh} />,
           }}
         />
-      </div>
+        <Table
+          title="Waiters"
+          rows={view.waiters}
+          total={view.counts.waiters}
+          none="Nobody waits."
+          columns={{ Who: askerOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
+        />
+        <div class="pair">
+          <Table
+            title="Participants"
+            rows={view.participants}
+            total={view.counts.participants}
+            none="Nobody is enrolled."
+            columns={{ Name: (one) => one.name, Role: ({ role }) => role }}
+          />
+          <Table
+            title="Channels"
+            rows={channels}
+            none="The protocol has none."
+            columns={{
+              Name: (channel) => channel.name,
+              Qualities: ({ qualities: { reliable, order, window } }) =>
+                `${reliable ? 'reliable' : 'best effort'}, ${order}, window ${window}`,
+              'Most unread': ({ receivers }) => receivers.reduce((most, one) => Math.max(most, one.unacknowledged), 0),
+              Waiting: ({ waiting }) => waiting,
+            }}
+          />
+        </div>
+      </Reading>
     </>
   )
 }

@@ -1,64 +1,51 @@
 import type { ComponentChildren } from 'preact'
-import { useState } from 'preact/hooks'
+import { useRef, useState } from 'preact/hooks'
 import { messageOf } from '../../base/assert.js'
+import { notify } from './notices.js'
 
-/** Takes over the submitting of a form. */
+/** Stops the browser from submitting a form, and returns its fields. */
 export function fieldsOf(event: Event): Map<string, string> {
   event.preventDefault()
   return new Map([...new FormData(event.currentTarget as HTMLFormElement)] as [string, string][])
 }
 
-export const Problem = ({ error }: { error: unknown }) =>
-  error === undefined ? null : (
-    <p role="alert" class="problem">
-      {messageOf(error)}
-    </p>
-  )
-
-/** Runs one change at a time, and keeps why the last was refused. */
-export function useAction(onDone?: () => void) {
-  const [state, setState] = useState<{ busy?: boolean; error?: unknown }>({})
-  const attempt = async (change: () => unknown): Promise<void> => {
-    setState({ busy: true })
+/** Runs one change at a time. A change that is asked for while another is under way is dropped. */
+export function useAction(onError: (error: unknown) => void) {
+  const [busy, setBusy] = useState(false)
+  // State changes only with the next render, which may come after a second click.
+  const isRunning = useRef(false)
+  async function attempt(change: () => unknown): Promise<void> {
+    setBusy((isRunning.current = true))
     try {
       await change()
-      setState({})
-      onDone?.()
     } catch (error) {
-      setState({ error })
+      onError(error)
     }
+    setBusy((isRunning.current = false))
   }
-  return { ...state, run: (change: () => unknown): void => void (state.busy ?? attempt(change)) }
+  return { busy, run: (change: () => unknown): void => void (isRunning.current || attempt(change)) }
 }
 
 interface ActionProps {
   act: () => Promise<unknown>
-  /** For a change that cannot be undone. */
-  question?: string
-  onDone?: () => void
-  children: ComponentChildren
+  /** The user must confirm this first. Rows move as others come and go, so it must name what the action applies to. */
+  question: string
+  onDone: () => void
+  type?: 'button' | 'submit'
+  children: string
 }
 
-export function Action({ act, question, onDone, children }: ActionProps) {
-  const { busy, error, run } = useAction(onDone)
-  return (
-    <>
-      <button
-        type="button"
-        aria-disabled={busy}
-        onClick={() => (question === undefined || confirm(question)) && run(act)}
-      >
-        {children}
-      </button>
-      <Problem error={error} />
-    </>
-  )
-}
-
-export function parseJson(text: string, subject: string): unknown {
-  try {
-    return JSON.parse(text)
-  } catch {
-    throw new Error(`${subject} is not valid JSON`)
+/** A button for a change that cannot be undone. */
+export function Action({ act, question, onDone, type = 'button', children }: ActionProps): ComponentChildren {
+  const [subject] = question.split(/\?(?:\n|$)/)
+  const { busy, run } = useAction((error) => notify(`${subject}: ${messageOf(error)}`))
+  const onClick = (event: Event): void => {
+    event.preventDefault()
+    run(() => confirm(question) && act().finally(onDone))
   }
+  return (
+    <button type={type} aria-disabled={busy} onClick={onClick}>
+      {children}
+    </button>
+  )
 }

@@ -1,39 +1,50 @@
 import type { Incident } from 'petrel'
+import { discardDraft, useTextDraft } from '../drafts.js'
 import { timeOf } from '../format.js'
+import { parseJson } from '../numbers.js'
 import { hrefOf } from '../route.js'
-import { Action, fieldsOf, parseJson, Problem, useAction } from './forms.js'
-import { savedPerson } from './person.js'
+import { Action } from './forms.js'
+import { usePerson } from './person.js'
 import { Table } from './table.js'
 
 function Resolution({ incident, onDone }: { incident: Incident; onDone: () => void }) {
-  const { error, run } = useAction(onDone)
-  const signed = () => ({ by: savedPerson() || undefined })
-  // Rows move as incidents come and go, so each question names its own.
-  const subject = `${incident.task} of the run ${incident.runId}`
-  const complete = (event: Event): void => {
-    const text = fieldsOf(event).get('output') || 'null'
-    if (confirm(`Complete ${subject} with the output ${text}?`))
-      run(() => incident.complete(parseJson(text, 'The output'), signed()))
+  const { id, task, runId } = incident
+  const signature = { by: usePerson() || undefined }
+  const draftKey = `incident ${id} ${runId}`
+  const output = useTextDraft(draftKey)
+  const json = output.value || 'null'
+  const subject = `${task} of the run ${runId}`
+  const complete = async (): Promise<void> => {
+    await incident.complete(parseJson(json, 'The output'), signature)
+    discardDraft(draftKey)
   }
   return (
-    <form class="row" onSubmit={complete}>
-      <Action act={() => incident.retry(signed())} question={`Retry ${subject}?`} onDone={onDone}>
+    <form class="row">
+      <Action act={() => incident.retry(signature)} question={`Retry ${subject}?`} onDone={onDone}>
         Retry
       </Action>
-      <input name="output" aria-label="Output, as JSON" placeholder="output, as JSON" size={14} />
-      <button>Complete</button>
-      <Action act={() => incident.fail(signed())} question={`End the run ${incident.runId} as failed?`} onDone={onDone}>
+      <input {...output} aria-label="Output, as JSON" placeholder="output, as JSON" size={14} />
+      <Action type="submit" act={complete} question={`Complete ${subject} with the output ${json}?`} onDone={onDone}>
+        Complete
+      </Action>
+      <Action act={() => incident.fail(signature)} question={`End the run ${runId} as failed?`} onDone={onDone}>
         Fail the run
       </Action>
-      <Problem error={error} />
     </form>
   )
 }
 
-export const Incidents = ({ incidents, onDone }: { incidents: Incident[]; onDone: () => void }) =>
+interface IncidentsProps {
+  incidents: Incident[]
+  /** There are more incidents than these. */
+  isPartial?: boolean
+  onDone: () => void
+}
+
+export const Incidents = ({ incidents, isPartial, onDone }: IncidentsProps) =>
   incidents.length === 0 ? null : (
     <Table
-      title="Incidents"
+      title={isPartial ? `The oldest ${incidents.length} incidents` : 'Incidents'}
       rows={incidents}
       keyOf={({ id }) => id}
       none=""

@@ -10,14 +10,16 @@ export function usePager<Cursor>() {
     reset: () => setTrail([]),
     buttons<Row>(rows: Row[], cursorOf: (row: Row) => Cursor) {
       const last = rows.length > PAGE_SIZE ? rows[PAGE_SIZE - 1] : undefined
+      // Until the next page has been read, `rows` are still those of the page before it.
+      const next = last === undefined || cursorOf(last) === trail.at(-1) ? undefined : cursorOf(last)
       if (last === undefined && trail.length === 0) return undefined
-      // Not `disabled`, which would drop the keyboard's focus on the last page.
+      // The `disabled` attribute is not used, because it would drop the keyboard's focus on the last page.
       return (
         <>
           <button aria-disabled={trail.length === 0} onClick={() => setTrail(trail.slice(0, -1))}>
             Previous
           </button>
-          <button aria-disabled={last === undefined} onClick={() => last && setTrail([...trail, cursorOf(last)])}>
+          <button aria-disabled={next === undefined} onClick={() => next !== undefined && setTrail([...trail, next])}>
             Next
           </button>
         </>

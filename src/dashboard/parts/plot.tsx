@@ -1,9 +1,9 @@
 import { figure } from '../format.js'
-import { PLOTTED_MS, type Sample } from '../pulse.js'
+import { PLOTTED_MS, type Sample } from '../cluster-status.js'
 
 const [WIDTH, HEIGHT] = [600, 110]
 
-/** The next of 1, 2, 5, 10, 20 and so on. */
+/** Rounds up to the next of 1, 2, 5, 10, 20 and so on. */
 function ceilingOf(value: number): number {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)))
   return power * ([1, 2, 5].find((step) => step * power >= value) ?? 10)
@@ -14,19 +14,21 @@ interface PlotProps {
   unit: string
   samples: Sample[]
   of: 'perSecond' | 'commitMs'
+  /** The last sample is current. */
+  isLive: boolean
 }
 
-export function Plot({ title, unit, samples, of }: PlotProps) {
+export function Plot({ title, unit, samples, of, isLive }: PlotProps) {
   const top = ceilingOf(Math.max(0, ...samples.map((sample) => sample[of] ?? 0)))
   const last = samples.at(-1)
   const path = samples.map((sample, at) => {
     const value = sample[of]
     if (value === null) return ''
     const x = WIDTH * (1 - ((last?.at ?? 0) - sample.at) / PLOTTED_MS)
-    // The stroke of no length makes a dot of a reading that stands alone.
+    // `h0` is a stroke of no length, which draws a sample without neighbours as a dot.
     return `${samples[at - 1]?.[of] == null ? 'M' : 'L'}${x},${HEIGHT * (1 - value / top)}h0`
   })
-  const latest = last?.[of] ?? null
+  const latest = isLive ? (last?.[of] ?? null) : null
   return (
     <section class="card plot">
       <div class="bar">
@@ -46,8 +48,8 @@ export function Plot({ title, unit, samples, of }: PlotProps) {
         <path class="line" d={path.join('')} />
       </svg>
       <div class="bar faint">
-        <span>2 minutes ago</span>
-        <span>now</span>
+        <span>{isLive ? '2 minutes ago' : '2 minutes before'}</span>
+        <span>{isLive ? 'now' : 'the last read'}</span>
       </div>
     </section>
   )

@@ -1,24 +1,26 @@
 import type { ComponentChildren } from 'preact'
 import { counted } from '../format.js'
+import { Empty } from './reading.js'
 
-export const MOST_ROWS = 200
+export const MAX_ROWS = 200
 
 interface TableProps<Row> {
   title: string
   rows: Row[]
   /** The length of the whole list, if `rows` is only its start. */
   total?: number
-  /** By heading. */
+  /** The content of each column, by its heading. */
   columns: Record<string, (row: Row) => ComponentChildren>
   /** Keeps a row's focus and open forms while others come and go. */
   keyOf?: (row: Row) => string | number
+  /** The text for a list that was read and is empty. */
   none: string
   /** Controls that go beside the title. */
   children?: ComponentChildren
 }
 
 export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, none, children }: TableProps<Row>) {
-  const shown = rows.slice(0, MOST_ROWS)
+  const shown = rows.slice(0, MAX_ROWS)
   const cells = Object.values(columns)
   return (
     <section class="card">
@@ -27,7 +29,7 @@ export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, n
         {children}
       </div>
       {rows.length === 0 ? (
-        <p class="faint">{none}</p>
+        <Empty>{none}</Empty>
       ) : (
         <div class="scroll">
           <table aria-label={title}>
