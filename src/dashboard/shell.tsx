@@ -30,8 +30,15 @@ export function Shell({ signOut }: { signOut?: () => void }) {
     main.current?.focus()
   }, [address])
   const summary = summaryOf(status)
+  const versions = status.value?.nodes.flatMap((node) => node.clusterVersion ?? []) ?? []
+  const clusterVersion = versions.length > 0 ? Math.max(...versions) : undefined
   const pages = {
-    cluster: () => (name === undefined ? <OverviewPage status={status} /> : <SessionPage name={name} />),
+    cluster: () =>
+      name === undefined ? (
+        <OverviewPage status={status} />
+      ) : (
+        <SessionPage name={name} clusterVersion={clusterVersion} />
+      ),
     runs: () => (name === undefined ? <RunsPage /> : <RunPage id={name} />),
     worklist: () => <WorklistPage role={name} />,
     groups: () => (name === undefined ? <GroupsPage /> : <GroupPage name={name} />),

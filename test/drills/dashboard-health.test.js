@@ -12,7 +12,10 @@ const NAMES = ['n1', 'n2', 'n3']
 
 /** Starts nodes that reach each other through proxies. Clients reach them directly. */
 async function startProxiedCluster(t) {
-  const [cluster, network] = [await ProcessCluster.found(await mkdtemp(join(tmpdir(), 'petrel-')), 3), new ProxyNetwork()]
+  const [cluster, network] = [
+    await ProcessCluster.found(await mkdtemp(join(tmpdir(), 'petrel-')), 3),
+    new ProxyNetwork(),
+  ]
   t.teardown(() => cluster.destroy().finally(() => network.close()))
   for (const { name, configFile } of cluster.nodes) {
     const config = parseDocument(await readFile(configFile, 'utf8'))

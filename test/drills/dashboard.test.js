@@ -56,7 +56,10 @@ t.test('the dashboard asks for a token, and shows and does only what that covers
   await page.getByRole('link', { name: 'Cluster' }).click()
   await page.getByLabel('Find a session').fill('shop')
   await client.admin.revokeToken('shop')
-  await page.getByRole('alert').getByText(/Your token was refused: .*revoked/).waitFor()
+  await page
+    .getByRole('alert')
+    .getByText(/Your token was refused: .*revoked/)
+    .waitFor()
   t.notMatch(await page.locator('body').innerText(), /no node answers|lock\/shop-1/)
   await signIn(root)
   t.equal(await page.getByLabel('Find a session').inputValue(), 'shop')

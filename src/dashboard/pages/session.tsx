@@ -1,21 +1,12 @@
-import { type Client, PetrelError, type SessionView } from 'petrel'
+import { type Client, PetrelError } from 'petrel'
 import { useEffect, useState } from 'preact/hooks'
-import { counted } from '../format.js'
 import { Graph } from '../graph/graph.js'
 import { netOf } from '../graph/net.js'
 import { useClient, useLive } from '../live.js'
 import { Badge } from '../parts/badge.js'
-import { Action } from '../parts/forms.js'
+import { actionOf, Holders, requesterOf } from '../parts/holders.js'
 import { Reading } from '../parts/reading.js'
 import { MAX_ROWS, Table } from '../parts/table.js'
-
-type Holder = SessionView['holders'][number]
-
-const askerOf = ({ participant, label, owner, lease }: Holder | SessionView['waiters'][number]): string =>
-  [participant, label, owner].filter((name) => name !== null).join(', ') ||
-  (lease === null ? 'nobody' : `lease ${lease}`)
-const actionOf = ({ action, count }: { action: string; count: number }): string =>
-  count === 1 ? action : `${action} × ${counted(count)}`
 
 /** Resolves to null if there is no such session. The session of a recipe exists only while it is in use. */
 async function read(client: Client, name: string) {
@@ -29,27 +20,7 @@ async function read(client: Client, name: string) {
   }
 }
 
-function Release({ session, holder, onDone }: { session: string; holder: Holder; onDone: () => void }) {
-  const client = useClient()
-  const { fence, parked, revoked } = holder
-  const button = (as: 'finish' | 'rollback', title: string) => (
-    <Action
-      act={() => client.releaseGrant(session, { fence, as })}
-      question={`${title}: ${actionOf(holder)}, held by ${askerOf(holder)} with fence ${fence}?`}
-      onDone={onDone}
-    >
-      {title}
-    </Action>
-  )
-  return (
-    <div class="row">
-      {(parked || !revoked) && button('rollback', parked ? 'Roll back' : 'Revoke and roll back')}
-      {(parked || !revoked) && button('finish', parked ? 'Finish' : 'Revoke and finish')}
-    </div>
-  )
-}
-
-export function SessionPage({ name }: { name: string }) {
+export function SessionPage({ name, clusterVersion }: { name: string; clusterVersion: number | undefined }) {
   const client = useClient()
   const live = useLive((reader) => read(reader, name), [name])
   const { value, refresh } = live
@@ -89,33 +60,19 @@ export function SessionPage({ name }: { name: string }) {
           <h2>Net</h2>
           <Graph title="Net" {...netOf(view, enabled)} />
         </section>
-        <Table
-          title="Holders"
-          rows={view.holders}
+        <Holders
+          session={name}
+          holders={view.holders}
           total={view.counts.holders}
-          keyOf={({ fence, action }) => `${fence} ${action}`}
-          none="Nothing is running."
-          columns={{
-            Who: askerOf,
-            Action: actionOf,
-            Fence: ({ fence }) => `${fence}`,
-            State: ({ parked, revoked }) =>
-              parked ? (
-                <Badge tone="bad">parked</Badge>
-              ) : revoked ? (
-                <Badge tone="waiting">being revoked</Badge>
-              ) : (
-                <Badge tone="busy">running</Badge>
-              ),
-            'For an admin': (holder) => <Release session={name} holder={holder} onDone={refresh} />,
-          }}
+          clusterVersion={clusterVersion}
+          onDone={refresh}
         />
         <Table
           title="Waiters"
           rows={view.waiters}
           total={view.counts.waiters}
           none="Nobody waits."
-          columns={{ Who: askerOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
+          columns={{ Who: requesterOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
         />
         <div class="pair">
           <Table

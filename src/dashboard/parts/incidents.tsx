@@ -7,6 +7,11 @@ import { Action } from './forms.js'
 import { usePerson } from './person.js'
 import { Table } from './table.js'
 
+const KINDS: Record<Incident['kind'], string> = {
+  attempts: 'the task failed',
+  condition: 'its condition could not be evaluated',
+}
+
 function Resolution({ incident, onDone }: { incident: Incident; onDone: () => void }) {
   const { id, task, runId } = incident
   const signature = { by: usePerson() || undefined }
@@ -20,9 +25,28 @@ function Resolution({ incident, onDone }: { incident: Incident; onDone: () => vo
   }
   return (
     <form class="row">
-      <Action act={() => incident.retry(signature)} question={`Retry ${subject}?`} onDone={onDone}>
-        Retry
-      </Action>
+      {incident.kind === 'condition' ? (
+        <>
+          <Action
+            act={() => incident.retry(signature)}
+            question={`Run ${subject}, as if its condition were true?`}
+            onDone={onDone}
+          >
+            Run
+          </Action>
+          <Action
+            act={() => incident.skip(signature)}
+            question={`Skip ${subject}, as if its condition were false?`}
+            onDone={onDone}
+          >
+            Skip
+          </Action>
+        </>
+      ) : (
+        <Action act={() => incident.retry(signature)} question={`Retry ${subject}?`} onDone={onDone}>
+          Retry
+        </Action>
+      )}
       <input {...output} aria-label="Output, as JSON" placeholder="output, as JSON" size={14} />
       <Action type="submit" act={complete} question={`Complete ${subject} with the output ${json}?`} onDone={onDone}>
         Complete
@@ -52,6 +76,7 @@ export const Incidents = ({ incidents, isPartial, onDone }: IncidentsProps) =>
         Run: ({ runId }) => <a href={hrefOf('runs', runId)}>{runId}</a>,
         Task: ({ task }) => task,
         Since: ({ at }) => timeOf(at),
+        Kind: ({ kind }) => KINDS[kind],
         Cause: ({ cause }) => cause,
         Resolve: (incident) => <Resolution incident={incident} onDone={onDone} />,
       }}

@@ -1,0 +1,111 @@
+import type { HeldAction, HolderView, SessionView } from 'petrel'
+import { counted } from '../format.js'
+import { useClient } from '../live.js'
+import { hrefOf } from '../route.js'
+import { Badge } from './badge.js'
+import { Action } from './forms.js'
+import { Table } from './table.js'
+
+type Choice = 'finish' | 'rollback'
+
+const ENDINGS: Record<HeldAction['onAbort'], string> = {
+  finish: 'will finish',
+  rollback: 'will roll back',
+  park: 'will be parked, and keeps its tokens until it is settled in its own session',
+}
+
+export const requesterOf = ({
+  participant,
+  label,
+  owner,
+  lease,
+}: HolderView | SessionView['waiters'][number]): string =>
+  [participant, label, owner].filter((name) => name !== null).join(', ') ||
+  (lease === null ? 'nobody' : `lease ${lease}`)
+
+export const actionOf = ({ action, count }: { action: string; count: number }): string =>
+  count === 1 ? action : `${action} × ${counted(count)}`
+
+interface HoldersProps {
+  session: string
+  holders: HolderView[]
+  total: number
+  /** This is undefined while no node has reported it. */
+  clusterVersion: number | undefined
+  onDone: () => void
+}
+
+/** Returns one line for each action of the holder's grant, which says how the operator's choice will end it. */
+function consequencesOf(
+  holder: HolderView,
+  choice: Choice,
+  { session, holders, clusterVersion }: HoldersProps,
+): string[] {
+  function endingElsewhere({ onAbort }: HeldAction): string {
+    if (holder.parked) return 'stays parked'
+    // Cluster version 1 applies the operator's choice to the whole of a running grant.
+    if (clusterVersion === 1) return ENDINGS[choice]
+    if (clusterVersion !== undefined || onAbort === choice) return ENDINGS[onAbort]
+    return `${ENDINGS[onAbort]} (but it ${ENDINGS[choice]} if "petrel upgrade" has not been run)`
+  }
+  const here = holders.filter(({ fence }) => fence === holder.fence)
+  return [
+    ...here.map(({ action }) => `${action} in ${session} ${ENDINGS[choice]}.`),
+    ...holder.alsoHolds.map((held) => `${held.action} in ${held.session} ${endingElsewhere(held)}.`),
+  ]
+}
+
+export function Holders(props: HoldersProps) {
+  const client = useClient()
+  const { session, holders, total, onDone } = props
+  function releaseButton(holder: HolderView, choice: Choice, title: string) {
+    const { fence } = holder
+    const question = `${title}: ${actionOf(holder)}, held by ${requesterOf(holder)} with fence ${fence}?`
+    return (
+      <Action
+        act={() => client.releaseGrant(session, { fence, as: choice })}
+        question={[question, '', ...consequencesOf(holder, choice, props)].join('\n')}
+        onDone={onDone}
+      >
+        {title}
+      </Action>
+    )
+  }
+  const otherParts = ({ alsoHolds }: HolderView) =>
+    alsoHolds.map((held) => (
+      <div>
+        {held.action} in <a href={hrefOf('cluster', held.session)}>{held.session}</a>{' '}
+        <span class="faint">(onAbort: {held.onAbort})</span>
+      </div>
+    ))
+  return (
+    <Table
+      title="Holders"
+      rows={holders}
+      total={total}
+      keyOf={({ fence, action }) => `${fence} ${action}`}
+      none="Nothing is running."
+      columns={{
+        Who: requesterOf,
+        Action: actionOf,
+        ...(holders.some(({ alsoHolds }) => alsoHolds.length > 0) && { 'Also holds': otherParts }),
+        Fence: ({ fence }) => `${fence}`,
+        State: ({ parked, revoked }) =>
+          parked ? (
+            <Badge tone="bad">parked</Badge>
+          ) : revoked ? (
+            <Badge tone="waiting">being revoked</Badge>
+          ) : (
+            <Badge tone="busy">running</Badge>
+          ),
+        'For an admin': (holder) =>
+          (holder.parked || !holder.revoked) && (
+            <div class="row">
+              {releaseButton(holder, 'rollback', holder.parked ? 'Roll back' : 'Revoke and roll back')}
+              {releaseButton(holder, 'finish', holder.parked ? 'Finish' : 'Revoke and finish')}
+            </div>
+          ),
+      }}
+    />
+  )
+}
