@@ -186,4 +186,38 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
     t.same((await client.getRun('charge-1')).output, { charge: '3889108265204450030' })
     t.equal((await client.getRun('charge-2')).incidents, 1)
   })
+
+  await t.test('a task whose condition could not be evaluated can be run or skipped', async (t) => {
+    const approve = { user: 'manager', when: 'input.price > 100' }
+    await client.deployWorkflow({ workflow: 'refund', tasks: { approve } })
+    for (const id of ['to-run', 'to-skip']) await client.startRun('refund', { id, input: {} })
+    const page = await openPage(t, browser, urlOf('#runs'))
+    for (const [id, button, state] of [
+      ['to-run', 'Run', 'offered'],
+      ['to-skip', 'Skip', 'skipped'],
+    ]) {
+      const row = rowOf(page, 'Incidents', id)
+      t.match(await row.innerText(), /its condition could not be evaluated.*price/s)
+      await buttonOf(row, button).click()
+      await row.waitFor({ state: 'detached' })
+      t.equal((await client.getRun(id)).tasks.approve.state, state)
+    }
+  })
+
+  await t.test('revoking a grant first shows all that it holds, and how each part will end', async (t) => {
+    const actions = { migrate: { hold: 'schema', onAbort: 'park' } }
+    await client.createSession('prod', { protocol: 'prod', places: { schema: 1 }, actions })
+    const grant = await client.all([client.lock('backup'), client.action('prod', 'migrate')]).acquire()
+    const page = await openPage(t, browser, urlOf('#cluster?name=lock/backup'))
+    await rowOf(page, 'Holders', 'migrate in prod (onAbort: park)').waitFor()
+    await page.locator('header').getByText('n1 leads').waitFor()
+    const [dialog] = await Promise.all([page.waitForEvent('dialog'), buttonOf(page, 'Revoke and finish').click()])
+    t.same(dialog.message().split('\n').slice(2), [
+      'lock in lock/backup will finish.',
+      'migrate in prod will be parked, and keeps its tokens until it is settled in its own session.',
+    ])
+    await rowOf(page, 'Holders', 'being revoked').getByRole('link', { name: 'prod' }).click()
+    await grant.abort()
+    await rowOf(page, 'Holders', 'migrate').getByText('parked', { exact: true }).waitFor()
+  })
 })

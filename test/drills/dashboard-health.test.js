@@ -12,17 +12,15 @@ const NAMES = ['n1', 'n2', 'n3']
 
 /** Starts nodes that reach each other through proxies. Clients reach them directly. */
 async function startProxiedCluster(t) {
-  const [cluster, network] = [
-    await ProcessCluster.found(await mkdtemp(join(tmpdir(), 'petrel-')), 3),
-    new ProxyNetwork(),
-  ]
+  const cluster = await ProcessCluster.found(await mkdtemp(join(tmpdir(), 'petrel-')), 3)
+  const network = new ProxyNetwork()
   t.teardown(() => cluster.destroy().finally(() => network.close()))
   for (const { name, configFile } of cluster.nodes) {
     const config = parseDocument(await readFile(configFile, 'utf8'))
-    for (const other of NAMES.filter((one) => one !== name)) {
-      const path = ['members', other, 'peer']
-      config.setIn(path, await network.route(name, other, config.getIn(path)))
-    }
+    const members = {}
+    for (const { name: other, endpoint, peer } of cluster.nodes)
+      members[other] = { endpoint, peer: other === name ? peer : await network.route(name, other, peer) }
+    config.set('members', members)
     await writeFile(configFile, config.toString())
   }
   await Promise.all(NAMES.map((name) => cluster.serve(name)))
