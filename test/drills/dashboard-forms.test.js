@@ -220,4 +220,23 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
     await grant.abort()
     await rowOf(page, 'Holders', 'migrate').getByText('parked', { exact: true }).waitFor()
   })
+
+  await t.test('an emitted message that matched no group is listed, and can be resent once one does', async (t) => {
+    await client.createGroup({ group: 'orders', topics: ['orders'] })
+    const handle = ({ emit }) => void emit('invoices', 'due')
+    await client.joinGroup('orders', { name: 'consumer', handle, onError: () => undefined })
+    await client.publish('orders', 1)
+    const page = await openPage(t, browser, urlOf('#groups?name=orders'))
+    const row = rowOf(page, 'Parked messages', /emitted by this group.*no group matches the topic "invoices"/)
+    await buttonOf(row, 'Resend').click()
+    await page
+      .getByRole('alert')
+      .getByText(/Resend message.*no group matches/)
+      .waitFor()
+    await client.createGroup({ group: 'billing', topics: ['invoices'] })
+    await buttonOf(row, 'Resend').click()
+    await row.waitFor({ state: 'detached' })
+    t.equal((await client.getGroup('billing')).pending, 1)
+    t.equal(await page.getByRole('alert').count(), 0)
+  })
 })

@@ -11,11 +11,6 @@ import { hrefOf } from '../route.js'
 const primariesOf = ({ instances }: GroupSummary): string[] =>
   instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
 
-/** A count of 0 means that the row was out of date, which must not look like success. */
-function checkFound(count: number): void {
-  if (count === 0) throw new Error('it is no longer parked, because somebody else has resent or discarded it')
-}
-
 export function GroupsPage() {
   const live = useLive((client) => client.listGroups({ limit: MAX_ROWS }), [])
   const { value = [] } = live
@@ -97,18 +92,22 @@ export function GroupPage({ name }: { name: string }) {
                 Topic: ({ topic }) => topic,
                 Body: ({ body }) => <code>{brief(body)}</code>,
                 Attempts: ({ attempts }) => attempts,
-                Cause: ({ cause }) => cause,
-                'For an admin': ({ id }) => (
+                Cause: ({ cause, unmatched }) => (
+                  <>
+                    {unmatched && <Badge tone="waiting">emitted by this group</Badge>} {cause}
+                  </>
+                ),
+                'For an admin': ({ id, unmatched }) => (
                   <div class="row">
                     <Action
-                      act={() => client.resendParked(name, [id]).then(checkFound)}
-                      question={`Resend message ${id}?`}
+                      act={() => client.resendParked(name, [id])}
+                      question={`Resend message ${id} to ${unmatched ? 'the groups that now match its topic' : name}?`}
                       onDone={refresh}
                     >
                       Resend
                     </Action>
                     <Action
-                      act={() => client.discardParked(name, [id]).then(checkFound)}
+                      act={() => client.discardParked(name, [id])}
                       question={`Delete message ${id}?`}
                       onDone={refresh}
                     >

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact'
 import { useRef, useState } from 'preact/hooks'
 import { messageOf } from '../../base/assert.js'
-import { notify } from './notices.js'
+import { clearNotices, notify } from './notices.js'
 
 /** Stops the browser from submitting a form, and returns its fields. */
 export function fieldsOf(event: Event): Map<string, string> {
@@ -16,6 +16,7 @@ export function useAction(onError: (error: unknown) => void) {
   const isRunning = useRef(false)
   async function attempt(change: () => unknown): Promise<void> {
     setBusy((isRunning.current = true))
+    clearNotices()
     try {
       await change()
     } catch (error) {
