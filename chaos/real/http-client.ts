@@ -22,8 +22,11 @@ export class HttpClient {
   ) {}
 
   /** Throws the cluster's error, or OUTCOME_UNKNOWN if no attempt got a definite response. */
-  async call<T>(method: string, path: string, body?: object): Promise<Answer<T>> {
-    const headers = method === 'GET' ? undefined : { 'idempotency-key': randomUUID() }
+  async call<T>(method: string, path: string, body?: object, secret?: string): Promise<Answer<T>> {
+    const headers = {
+      ...(method !== 'GET' && { 'idempotency-key': randomUUID() }),
+      ...(secret && { 'petrel-secret': secret }),
+    }
     const request = { method, headers, body: body && JSON.stringify(body) }
     for (const end = performance.now() + RETRY_FOR_MS; performance.now() < end; await sleep(RETRY_AFTER_MS)) {
       const attempt = await this.attempt(path, request)

@@ -1,5 +1,5 @@
 # From the root of the checkout: docker build -f cluster/container/Dockerfile -t petrel:0.1.0 .
-FROM node:20.20-bookworm-slim AS build
+FROM node:24-bookworm-slim AS build
 WORKDIR /opt/petrel
 COPY package.json package-lock.json ./
 # LevelDB ships prebuilt, and needs no script.
@@ -9,7 +9,7 @@ COPY scripts/build.js scripts/bundle.js scripts/
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
-FROM node:20.20-bookworm-slim
+FROM node:24-bookworm-slim
 WORKDIR /opt/petrel
 COPY --from=build /opt/petrel/package.json ./
 COPY --from=build /opt/petrel/node_modules node_modules

@@ -11,6 +11,14 @@ export async function syncFolder(path: string): Promise<void> {
 }
 
 /**
+ * Call this after a synced write to the LevelDB in `folder`. LevelDB 1.20 syncs with fsync, which on macOS leaves the
+ * data in the drive's cache. Node syncs with F_FULLFSYNC there, which makes the drive store all that it has cached.
+ */
+export async function flushDriveCache(folder: string): Promise<void> {
+  if (process.platform === 'darwin') await syncFolder(folder)
+}
+
+/**
  * Replaces a file atomically: a reader, or a restart after a crash, finds either the old content or the new. `check` is
  * given the path of the new content first, and may refuse it by throwing.
  */

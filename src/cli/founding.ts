@@ -7,7 +7,7 @@ import { disown, readBackup, readSurvivor } from '../setup/inheritance.js'
 import { configFileOf, FILES, nodesIn } from '../setup/layout.js'
 import { checkAliases, localPlaces, parsePlaces } from '../setup/places.js'
 import { keepSpareConfigs } from '../setup/spare-configs.js'
-import { conditionOf } from '../storage/condition.js'
+import { conditionOf, leaveVerdict, RECOVERED_FROM } from '../storage/condition.js'
 import { DEFAULT_NODE_COUNT } from '../wire/limits.js'
 import { counted, report, shellWord, table } from './output.js'
 
@@ -46,8 +46,11 @@ export async function recover(
   flags: FoundingFlags & { from: string; before?: number },
 ): Promise<void> {
   const plan = planOf(hosts, flags)
-  const { index, ...inheritance } = await readSurvivor(await dataFolderOf(flags.from), flags.before)
+  const dataFolder = await dataFolderOf(flags.from)
+  const { index, ...inheritance } = await readSurvivor(dataFolder, flags.before)
   await foundAnew(plan, hosts, flags, inheritance, `${flags.from}, through entry ${index}`)
+  // If the survivor started again, as after a reboot, one returning node could give the old cluster a majority.
+  await leaveVerdict(dataFolder, 'removed', RECOVERED_FROM)
 }
 
 /** Takes a node's folder, its node.yaml or its data folder. */

@@ -2,6 +2,7 @@ import type { ClientCommand, Operation, Reply } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { type Answers, type Query, querySchema, type ServerMessage } from '../wire/frames.js'
 import { validate } from '../wire/validate.js'
+import { checkNewNames } from '../wire/new-names.js'
 import { checkVersion, missingFeatureOf } from '../wire/versions.js'
 import { AwakeClock, PULSE_MS } from './awake-clock.js'
 import { Connection, type ConnectionOptions } from './connection.js'
@@ -114,7 +115,8 @@ export class Core {
 
   operate(operation: Operation): Promise<Reply> {
     const call = (): Promise<Reply> => this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
-    return this.confirmVersionFor(operation)?.then(call) ?? call()
+    const callIfSupported = (): Promise<Reply> => this.confirmVersionFor(operation)?.then(call) ?? call()
+    return checkNewNames(operation, (query) => this.ask(query))?.then(callIfSupported) ?? callIfSupported()
   }
 
   /**

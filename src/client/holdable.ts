@@ -3,6 +3,7 @@ import type { Duration } from '../base/duration.js'
 import type { Target } from '../wire/commands.js'
 import { PetrelError } from '../wire/errors.js'
 import { LIMITS } from '../wire/limits.js'
+import { checkNewNames } from '../wire/new-names.js'
 import { checkCount, checkDuration, checkName, checkOptions, checkSignal } from './arguments.js'
 import type { Core } from './core.js'
 import type { Grant, HeldGrant } from './grant.js'
@@ -112,12 +113,15 @@ export class Holdable {
       signal?.throwIfAborted()
       return request({ operation, timeoutMs, signal, lease, enrolments, beganAt })
     }
-    if (!subjects.some((subject) => 'enrolment' in subject))
-      return this.#core.withLease((lease, beganAt) => send(lease, [], beganAt))
-    // Only one lease of a client is alive at a time, so enrolments that have not ended share theirs.
-    const enrolments = subjects.flatMap((subject) => subject.enrolment?.() ?? [])
-    const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
-    return send(present(enrolments[0], 'an enrolment').lease, lifetimes, this.#core.clock.now())
+    const start = (): Promise<HeldGrant | undefined> => {
+      if (!subjects.some((subject) => 'enrolment' in subject))
+        return this.#core.withLease((lease, beganAt) => send(lease, [], beganAt))
+      // Only one lease of a client is alive at a time, so enrolments that have not ended share theirs.
+      const enrolments = subjects.flatMap((subject) => subject.enrolment?.() ?? [])
+      const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
+      return send(present(enrolments[0], 'an enrolment').lease, lifetimes, this.#core.clock.now())
+    }
+    return checkNewNames(operation, (query) => this.#core.ask(query))?.then(start) ?? start()
   }
 }
 

@@ -1,4 +1,5 @@
 import { PetrelError, quote } from '../wire/errors.js'
+import { checkNewNames } from '../wire/new-names.js'
 import type { SessionEvent } from '../wire/views.js'
 import { checkName } from './arguments.js'
 import type { Core } from './core.js'
@@ -69,18 +70,21 @@ export class Participant<Action extends string = string, Channel extends string 
     name: string,
     role?: string,
   ): Promise<Participant<Action, Channel>> {
-    return core.withLease(async (lease, beganAt) => {
-      const participant = new Participant<Action, Channel>(session, name, role, core, lease)
-      // An enrolment that lands after its caller was told of failure would keep the name taken.
-      const inDoubt = (): void => participant.#retract()
-      try {
-        await lease.call({ type: 'enroll', session, name, role }, { beganAt, inDoubt })
-        return participant
-      } catch (error) {
-        participant.#end(error as PetrelError)
-        throw error
-      }
-    })
+    const operation = { type: 'enroll', session, name, role } as const
+    const enroll = () =>
+      core.withLease(async (lease, beganAt) => {
+        const participant = new Participant<Action, Channel>(session, name, role, core, lease)
+        // An enrolment that lands after its caller was told of failure would keep the name taken.
+        const inDoubt = (): void => participant.#retract()
+        try {
+          await lease.call(operation, { beganAt, inDoubt })
+          return participant
+        } catch (error) {
+          participant.#end(error as PetrelError)
+          throw error
+        }
+      })
+    return checkNewNames(operation, (query) => core.ask(query))?.then(enroll) ?? enroll()
   }
 
   /** Aborts when the enrolment ends. After a lost lease, enrol again. */

@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import http, { IncomingMessage, type RequestListener } from 'node:http'
+import http, { IncomingMessage } from 'node:http'
 import https from 'node:https'
 import { createServer, type Server, type Socket } from 'node:net'
 import { WebSocket, WebSocketServer } from 'ws'
@@ -10,6 +10,7 @@ import { LIMITS } from '../wire/limits.js'
 import type { AcceptPriority } from './accept-priority.js'
 import type { NodeParts } from './http/node-parts.js'
 import { addressOf, checkPage, httpService } from './http/service.js'
+import { IDLE_MS, IdleConnections, openFileLimit } from './idle-connections.js'
 import { listenOn } from './ports.js'
 import { meteredResponse, meterInput, meterOutput } from './socket-memory.js'
 
@@ -21,7 +22,8 @@ const GREETING_MS = 20_000
 /** For an HTTP request to arrive whole. */
 const REQUEST_MS = 30_000
 const SPARE_SOCKETS = 1024
-const MOST_PIPELINED = 16
+/** A URL may hold three names, and percent-encoding makes each up to 9 KiB long. Node's default is 16 KiB. */
+const HEADER_BYTES = 32 * 1024
 
 /** ws closes on an oversized frame before it reports the error, so this is the last moment to say why. */
 class ClientWebSocket extends WebSocket {
@@ -48,19 +50,6 @@ class Request extends IncomingMessage {
   }
 }
 
-/** Node reads on while answers pile up, so a caller that sends calls and reads nothing could fill the memory. */
-function bounded(serve: RequestListener): RequestListener {
-  const unanswered = new WeakMap<Socket, number>()
-  return (request, response) => {
-    const { socket } = request
-    const count = (change: number): number =>
-      unanswered.set(socket, (unanswered.get(socket) ?? 0) + change).get(socket) ?? 0
-    if (count(1) > MOST_PIPELINED) return void socket.destroy()
-    response.once('finish', () => count(-1))
-    serve(request, response)
-  }
-}
-
 export interface ClientPort {
   /** Listens on one more IP address. */
   listen(address: Address): Promise<void>
@@ -77,9 +66,12 @@ export function serveClients(node: NodeParts, priority: AcceptPriority): ClientP
     ServerResponse: meteredResponse<Request>(gateway.memory),
     headersTimeout: GREETING_MS,
     requestTimeout: REQUEST_MS,
+    keepAliveTimeout: IDLE_MS,
+    maxHeaderSize: HEADER_BYTES,
   }
+  const idle = new IdleConnections()
   const secure = certificate && https.createServer({ ...options, ...certificate.pair, handshakeTimeout: GREETING_MS })
-  const server = (secure ?? http.createServer(options)).on('request', bounded(httpService(node)))
+  const server = (secure ?? http.createServer(options)).on('request', idle.track(httpService(node)))
   // This server is handed its connections and never listens, but Node enforces its timeouts only after this event.
   server.emit('listening')
   const webSockets = new WebSocketServer({
@@ -89,6 +81,7 @@ export function serveClients(node: NodeParts, priority: AcceptPriority): ClientP
     WebSocket: ClientWebSocket,
   })
   server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    idle.markBusy(request)
     socket.on('error', () => socket.destroy())
     gateway.pacer.run('upgrade', () => {
       const refusal = checkPage(node, request)
@@ -99,10 +92,14 @@ export function serveClients(node: NodeParts, priority: AcceptPriority): ClientP
   void certificate?.follow((pair) => secure?.setSecureContext(pair), closing.signal)
 
   const open = new Set<Socket>()
+  // Idle connections must leave file descriptors for the disk and for the other nodes.
+  const mostWithIdle = openFileLimit() / 2
   const accept = (socket: Socket): void => {
     priority.noteAccepted()
     // Each client may have a standby, and those past the limit need a socket on which to be told so.
-    if (open.size >= 2 * gateway.connectionLimit + SPARE_SOCKETS) return void socket.destroy()
+    const isFull = open.size >= 2 * gateway.connectionLimit + SPARE_SOCKETS
+    const madeRoom = (isFull || open.size >= mostWithIdle) && idle.closeOldest()
+    if (isFull && !madeRoom) return void socket.destroy()
     open.add(socket.once('close', () => open.delete(socket)).on('error', () => socket.destroy()))
     gateway.pacer.run('accept', () => {
       if (socket.destroyed) return

@@ -55,7 +55,8 @@ interface Run {
 export async function runNode(config: NodeConfig, stop: AbortSignal): Promise<void> {
   const logger = pino({ level: config.logLevel, base: { node: config.name, pid: process.pid } })
   const { dataFolder } = config
-  if (conditionOf(dataFolder).is === 'removed') return logger.info(REMOVED)
+  const condition = conditionOf(dataFolder)
+  if (condition.is === 'removed') return logger.info({ reason: condition.reason }, REMOVED)
   const over = new AbortController()
   const run: Run = { config, logger, end: () => undefined, over: over.signal, cleanUps: [] }
   const ended = new Promise<Ending>((resolve) => (run.end = resolve))

@@ -34,7 +34,7 @@ export async function readBackup(file: string, shownAs = file): Promise<Inherita
  */
 export async function readSurvivor(dataFolder: string, before = Infinity): Promise<Inheritance & { index: number }> {
   const records: StateRecord[] = []
-  const { stored, disk } = await openDataFolder(dataFolder, (some) => void records.push(...some))
+  const { stored, disk } = await openDataFolder(dataFolder, (some) => void records.push(...some), { toRecover: true })
   await disk.close()
   const machine = verified(new Machine(records), stored.checkpoint)
   let { index, stamp } = stored.checkpoint

@@ -6,6 +6,9 @@ import { DamageError } from '../base/damage.js'
 
 export type Verdict = 'damaged' | 'removed'
 
+/** The reason in the verdict `removed` that `petrel recover` leaves on the folder that it has read. */
+export const RECOVERED_FROM = 'a new cluster has been recovered from this node, so it must not run again'
+
 export interface Condition {
   is: Verdict | 'missing' | 'present'
   reason: string

@@ -6,9 +6,9 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { crc32 } from 'node:zlib'
 import { messageOf } from '../base/assert.js'
 import { DamageError } from '../base/damage.js'
-import { PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../base/files.js'
+import { flushDriveCache, PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../base/files.js'
 import type { StateRecord } from '../replica/ports.js'
-import { conditionOf, isDamage, isLocked, isUnreadable, rootCauseOf } from './condition.js'
+import { conditionOf, isDamage, isLocked, isUnreadable, RECOVERED_FROM, rootCauseOf } from './condition.js'
 import type { Identity } from './layout.js'
 import { LevelDatabase } from './level-database.js'
 import type { Database, Media, PlainFile } from './media.js'
@@ -34,6 +34,7 @@ export function mediaIn(folder: string, db: Database, flags: 'w' | 'r+'): Media 
       if (flags === 'r+' && !existsSync(path)) throw new DamageError(`the ${name} file is missing`)
       return openPlainFile(path, flags)
     },
+    flushDriveCache: () => flushDriveCache(pathsIn(folder).db),
     newName: () => randomUUID().slice(0, 13),
     pause: () => nextTurn(),
   }
@@ -59,15 +60,17 @@ export async function createDataFolder(
   for (const path of [paths.db, folder, dirname(folder)]) await syncFolder(path)
 }
 
-/** Locks the folder, checks all of it, and loads it. */
+/** Locks the folder, checks all of it, and loads it. `toRecover` also opens one that a cluster was already recovered from. */
 export async function openDataFolder(
   folder: string,
   load: (records: StateRecord[]) => void = () => undefined,
+  { toRecover = false } = {},
 ): Promise<DataFolder> {
   const paths = pathsIn(folder)
   const { is, reason } = conditionOf(folder)
-  if (is === 'removed') throw new Error(`the data folder ${folder} is of no use: ${reason}`)
-  if (is !== 'present') throw describeFailure(folder, new DamageError(reason))
+  if (is === 'removed' && !(toRecover && reason === RECOVERED_FROM))
+    throw new Error(`the data folder ${folder} is of no use: ${reason}`)
+  if (is === 'damaged' || is === 'missing') throw describeFailure(folder, new DamageError(reason))
   const db = new LevelDatabase(paths.db, { createIfMissing: false })
   try {
     await db.open()

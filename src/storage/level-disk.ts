@@ -111,7 +111,7 @@ export class LevelDisk implements Disk {
       const prefix = present(this.stagedPrefix, 'a staged snapshot')
       const batch = new Batch(this.db)
       for (const [key, value] of records) batch.set(prefix + key, value)
-      await batch.commit()
+      await this.store(batch)
     })
   }
 
@@ -191,8 +191,14 @@ export class LevelDisk implements Disk {
     }
     if (install || checkpoint) batch.set(ANCHOR_KEY, JSON.stringify(this.anchor))
     this.moveHead(hardState)
-    await batch.set(HEAD_KEY, JSON.stringify(this.head)).commit()
+    await this.store(batch.set(HEAD_KEY, JSON.stringify(this.head)))
     this.journal.beginAgain()
+  }
+
+  /** The batch must be durable before it is acknowledged, before the witness notes it, and before the journal is reused. */
+  private async store(batch: Batch): Promise<void> {
+    await batch.commit()
+    if (this.media.flushDriveCache) await this.media.flushDriveCache()
   }
 
   private get lastIndex(): number {

@@ -45,6 +45,8 @@ export interface PlainFile {
 export interface Media {
   db: Database
   openFile(name: 'witness' | 'journal' | 'evidence'): Promise<PlainFile>
+  /** Makes the database's synced writes durable, on a system where its own sync stops at the drive's cache. */
+  flushDriveCache?(): Promise<void>
   /** Never repeats, in any run. */
   newName(): string
   /** Lets the node see to its input, in the midst of long work. */

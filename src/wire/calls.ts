@@ -47,7 +47,8 @@ export interface CallAnswer {
 }
 
 export type CallEvent =
-  | { type: 'answered'; tag: string; answer: CallAnswer; replayed: boolean }
+  /** `retryable`: the call was refused for now and changed nothing, so a later attempt with its id runs afresh. */
+  | { type: 'answered'; tag: string; answer: CallAnswer; replayed: boolean; retryable?: true }
   /** This copy did nothing and left no receipt. Only after `full` or `no-memory` could another copy still take effect. */
   | {
       type: 'declined'

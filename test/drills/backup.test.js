@@ -10,7 +10,7 @@ import { temporaryFolder } from '../support/temporary.js'
 
 const folder = await temporaryFolder(t)
 const file = join(folder, 'petrel.bak')
-const ODD_NAME = 'tab\t, newline\n, \u2028, \ud800 and 😀'
+const ODD_NAME = 'tab\t, newline\n, \u2028 and 😀'
 
 t.test('a restored backup has its sessions and owner holds, and fences above all of the old cluster', async (t) => {
   const old = await startCluster(t)

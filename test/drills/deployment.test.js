@@ -38,6 +38,28 @@ t.test('systemd accepts the units, and finds the services well confined', needin
   }
 })
 
+t.test('the units need nothing that systemd 239 lacks', async (t) => {
+  // An older systemd ignores a setting that it does not know, which is harmless only if the setting confines.
+  const confining = /^(Protect(Clock|Hostname|KernelLogs|Proc)|RestrictSUIDSGID|OOMPolicy)$/
+  // Each of these is in the manual pages of systemd 239.
+  const known = `After CapabilityBoundingSet Description DynamicUser Environment EnvironmentFile ExecStart ExecStartPre
+    KillMode LimitNOFILE LockPersonality NoNewPrivileges OnCalendar Persistent PrivateDevices PrivateTmp
+    ProtectControlGroups ProtectHome ProtectKernelModules ProtectKernelTunables ProtectSystem RandomizedDelaySec RemoveIPC
+    Restart RestartSec RestrictAddressFamilies RestrictNamespaces RestrictRealtime RuntimeDirectory StandardInput
+    StartLimitIntervalSec StateDirectory StateDirectoryMode SystemCallArchitectures SystemCallErrorNumber SystemCallFilter
+    TimeoutStartSec TimeoutStopSec Type UMask User WantedBy Wants`.split(/\s+/)
+  for (const file of UNITS) {
+    const unit = await read(file)
+    const newer = unit.match(/^\w+(?==)/gm).filter((key) => !known.includes(key) && !confining.test(key))
+    t.same(newer, [])
+    t.notMatch(unit.replaceAll('%%', ''), /%[^Sit]|^Type=exec/m)
+  }
+})
+
+t.test('both stages of the image use Node 24', async (t) => {
+  t.same((await read('cluster/container/Dockerfile')).match(/(?<=^FROM node:)\d+/gm), ['24', '24'])
+})
+
 t.test('ShellCheck accepts the scripts', needing('shellcheck'), async (t) => {
   t.same(await run('shellcheck', ...SCRIPTS), CLEAN)
 })
@@ -184,15 +206,19 @@ t.test(
     })
 
     await t.test("the backup unit's command saves a backup, with a token made in a container", async (t) => {
-      const [credentials, backups] = ['credentials', 'petrel-backup'].map((name) => join(pods.folder, name))
-      for (const folder of [credentials, backups]) await mkdir(folder)
-      await writeFile(join(credentials, 'token'), await pods.admin(first, 'token', 'create', 'backup', '--admin'))
-      await writeFile(join(credentials, 'ca.crt'), ca)
-      const expansions = { '%S': pods.folder, '%d': credentials, '%%': '%', $$: '$' }
-      const unit = (await read(UNITS[1])).replace(/%[Sd%]|\$\$/g, (specifier) => expansions[specifier])
+      const [etc, runtime, backups] = ['etc', 'run', 'petrel-backup'].map((name) => join(pods.folder, name))
+      for (const folder of [etc, join(runtime, 'petrel-backup'), backups]) await mkdir(folder, { recursive: true })
+      await writeFile(join(etc, 'backup.token'), await pods.admin(first, 'token', 'create', 'backup', '--admin'))
+      await writeFile(join(etc, 'ca.crt'), ca)
+      const expansions = { '%S': pods.folder, '%t': runtime, '/etc/petrel': etc, '%%': '%', $$: '$' }
+      const unit = (await read(UNITS[1])).replace(/%[St%]|\$\$|\/etc\/petrel/g, (specifier) => expansions[specifier])
       const setting = (key) => new RegExp(`^${key}=(.*)`, 'm').exec(unit)[1]
       const env = { PATH: pods.path, PETREL_ENDPOINTS: pods.endpoints.join() }
-      const printed = await succeed(['sh', '-c', `${setting('Environment')} ${setting('ExecStart')}`], { env })
+      await succeed(['sh', '-c', setting('ExecStartPre').replace(/^\+/, '')], { env })
+      const input = setting('StandardInput').replace(/^file:/, '')
+      const printed = await succeed(['sh', '-c', `${setting('Environment')} ${setting('ExecStart')} < ${input}`], {
+        env,
+      })
       t.match(printed, /is verified: 1 session/)
       t.match((await readdir(backups)).join(), /^[A-Z][a-z]{2}-\d\d\.bak$/)
     })

@@ -37,6 +37,13 @@ t.test('one survivor founds a new cluster with all that it had, and a newcomer g
   const mistaken = petrelFor(t)('recover', '--from', cluster.dir, '--dir', dir)
   t.match(await mistaken.result(), { status: 1, stderr: /is a cluster's folder; name one node/ })
   await jsonOf(recover())
+  const restarted = await petrelFor(t)('serve', '--config', survivor.configFile).result()
+  t.match(
+    restarted,
+    { status: 0, stdout: /a new cluster has been recovered from this node/ },
+    'the survivor stays down',
+  )
+  await jsonOf(petrelFor(t)('recover', '--from', survivor.folder, '--dir', join(cluster.dir, 'again'), '--json'))
 
   const endpoints = await untilReady(petrelFor(t)('up', '--dir', dir, '--port', `${await freePorts(3)}`))
   const petrel = petrelFor(t, endpoints)

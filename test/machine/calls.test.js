@@ -75,6 +75,44 @@ t.test('no copy of a call runs again, however late it comes', async (t) => {
   t.same([caller.machine.counts.lastFence, caller.machine.receiptCount], [1, 0])
 })
 
+/** Returns a caller whose cluster has room for one session, which a held lock takes. */
+function crowdedCaller(version) {
+  const caller = new Caller()
+  caller.call({ type: 'upgrade', version })
+  caller.call({ type: 'set-limits', limits: { sessions: 1 } })
+  const lease = caller.open()
+  const { fence } = caller.call(request(lock('a')), lease).reply
+  const first = caller.compose(request(lock('b'), { fire: true }), lease, { keyed: true })
+  const attemptAt = (now) => ({ ...first, before: (caller.now = now) + LIMITS.callLifeMs })
+  return { caller, attemptAt, makeRoom: () => caller.call({ type: 'end', fence, as: 'finish' }, lease) }
+}
+
+t.test('a call that was refused for want of room runs at a later attempt with its key, and only once', async (t) => {
+  const { caller, attemptAt, makeRoom } = crowdedCaller(2)
+  const [heldUp, first] = [attemptAt(1), attemptAt(2)]
+  t.match(caller.apply(first), { replayed: false, retryable: true, answer: { reply: { error: { code: 'LIMIT' } } } })
+  const second = attemptAt(1000)
+  t.match(caller.apply(second), { replayed: false, retryable: true })
+  makeRoom()
+  t.same(
+    [heldUp, first, second].map((copy) => caller.apply(copy).why),
+    ['late', 'late', 'late'],
+    'a copy of an attempt from before the refusal does not run',
+  )
+  const { answer } = caller.apply(attemptAt(2000))
+  t.same(answer.reply, { status: 'granted', fence: 2, done: true })
+  t.match(caller.apply(first), { replayed: true, answer })
+  t.match(caller.apply(attemptAt(1999 + LIMITS.receiptMs)), { replayed: true, answer })
+  t.equal(caller.machine.counts.lastFence, 2)
+})
+
+t.test('at cluster version 1 such a refusal is replayed, as the first release does', async (t) => {
+  const { caller, attemptAt, makeRoom } = crowdedCaller(1)
+  const { answer } = caller.apply(attemptAt(1))
+  makeRoom()
+  t.strictSame(caller.apply(attemptAt(1000)), { type: 'answered', tag: '', answer, replayed: true })
+})
+
 t.test('at the limit on receipts nothing begins, and a grant can still be finished', async (t) => {
   const caller = new Caller()
   caller.call({ type: 'set-limits', limits: { receipts: 16 } })

@@ -117,26 +117,29 @@ t.test('a renewal carries recalls until they are confirmed, and a repeat hides n
 t.test('participants enrol, act, park, adopt and leave, in view of a watcher', async (t) => {
   const actions = { work: { role: 'member', hold: 'free', onAbort: 'park' } }
   const protocol = { protocol: 'club', params: { n: 1 }, roles: { member: {} }, places: { free: 'n' }, actions }
-  t.equal((await one('POST /v1/sessions', { name: '..', protocol })).outcome, '200')
-  t.equal((await one('POST /v1/sessions', { name: '..', protocol, params: { n: 2 } })).outcome, '409 INVALID')
-  const watcher = await watch(t, cluster.endpoints[2], '..')
+  t.equal((await one('POST /v1/sessions', { name: '../club', protocol })).outcome, '200')
+  t.equal((await one('POST /v1/sessions', { name: '../club', protocol, params: { n: 2 } })).outcome, '409 INVALID')
+  const watcher = await watch(t, cluster.endpoints[2], '../club')
   const [lease, other] = [await leaseOn(one), await leaseOn(one)]
-  await two('POST /v1/sessions/../participants', { lease, name: 'ann\n', role: 'member' })
-  const work = { session: '..', action: 'work', participant: 'ann\n' }
+  await two('POST /v1/sessions/..%2Fclub/participants', { lease, name: 'ann\n', role: 'member' })
+  const work = { session: '../club', action: 'work', participant: 'ann\n' }
   t.equal((await ask(one, other, work)).outcome, '403 FORBIDDEN')
   const { fence, id } = (await ask(one, lease, work)).body
-  t.equal((await two('POST /v1/sessions/../participants/ann%0A/leave', { lease: other })).outcome, '404 NOT_FOUND')
-  await two('POST /v1/sessions/../participants/ann%0A/leave', { lease })
+  t.equal(
+    (await two('POST /v1/sessions/..%2Fclub/participants/ann%0A/leave', { lease: other })).outcome,
+    '404 NOT_FOUND',
+  )
+  await two('POST /v1/sessions/..%2Fclub/participants/ann%0A/leave', { lease })
   t.equal((await one(`GET /v1/requests/${id}`)).outcome, '409 CLOSED')
   const adopted = (await ask(two, other, { adopt: fence })).body
   await one(`POST /v1/grants/${adopted.fence}/finish`, { lease: other })
-  await two('PATCH /v1/sessions/..', { params: { n: 3 } })
-  t.same((await one('GET /v1/sessions/..')).body.marking, { free: 3 })
-  await one('DELETE /v1/sessions/..')
+  await two('PATCH /v1/sessions/..%2Fclub', { params: { n: 3 } })
+  t.same((await one('GET /v1/sessions/..%2Fclub')).body.marking, { free: 3 })
+  await one('DELETE /v1/sessions/..%2Fclub')
   const { id: last } = await watcher.sees('closed')
   const story = watcher.events().flatMap(({ type }) => (type.endsWith('abled') ? [] : type))
   t.equal(story.join(' '), 'picture joined started finished left started finished closed')
-  const resumed = await watch(t, cluster.endpoints[1], '..', { 'last-event-id': last })
+  const resumed = await watch(t, cluster.endpoints[1], '../club', { 'last-event-id': last })
   t.ok((await resumed.sees('picture')).id >= last)
 })
 

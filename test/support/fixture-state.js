@@ -2,7 +2,8 @@
 import { eventually } from '#chaos/process/child.js'
 import { COUNTER } from './sim.js'
 
-const ODD_NAME = 'café\t\ud800'
+/** The first release's fixtures add a lone surrogate to this name, which a new session or run can no longer have. */
+const ODD_NAME = 'café\t'
 const CLINIC = {
   protocol: 'clinic',
   params: { rooms: 2 },
@@ -63,11 +64,11 @@ async function fillWorkflows(client) {
   await client.deployWorkflow({ workflow: 'visit', tasks: { other: {} } })
 }
 
-async function checkWorkflows(t, client) {
-  const run = await client.getRun(ODD_NAME)
+async function checkWorkflows(t, client, oddName) {
+  const run = await client.getRun(oddName)
   t.match(run, { version: 1, tasks: { sign: { state: 'claimed', by: 'nurse-1' }, broken: { state: 'incident' } } })
   t.equal(await client.lock('pen').tryAcquire(), undefined)
-  await client.workItem(ODD_NAME, 'sign', 'nurse-1').complete({ ok: true })
+  await client.workItem(oddName, 'sign', 'nurse-1').complete({ ok: true })
   await (await client.incidents())[0].complete(0)
   await client.work({ book: ({ input, data }) => [input.n, data.chart.get()] })
   t.same((await run.result()).output, { fetch: 'fetched', sign: { ok: true }, broken: 0, book: [1, ['seen']] })
@@ -91,7 +92,9 @@ export async function fillFixture(client, halfway) {
 }
 
 export async function checkFixture(t, client) {
-  t.equal((await client.getSession(ODD_NAME)).marking.total, 2)
+  const { name: oddName } = (await client.listSessions()).find(({ name }) => name.startsWith(ODD_NAME))
+  t.ok([ODD_NAME, `${ODD_NAME}\ud800`].includes(oddName))
+  t.equal((await client.getSession(oddName)).marking.total, 2)
   t.match(await client.getSession('clinic'), {
     marking: { rooms: 0 },
     participants: [{ name: 'nurse-1', role: 'nurse' }],
@@ -105,6 +108,6 @@ export async function checkFixture(t, client) {
   t.equal((await client.admin.limits()).waiters, 77)
   t.equal((await client.lock('owned').acquire({ owner: 'node-1' })).fence, 1)
   await checkMessages(t, client)
-  await checkWorkflows(t, client)
+  await checkWorkflows(t, client, oddName)
   t.ok((await client.lock('new').fire()).fence > 5)
 }

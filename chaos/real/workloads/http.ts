@@ -35,7 +35,9 @@ async function withLease({ caller, http }: Turn, key: string, work: (lease: Leas
   })
   if (!opened) return false
   const succeeded = await work(lease)
-  await caller.call(key, 'close-lease', {}, () => http.call('DELETE', `/v1/leases/${lease.id}`).then(() => ({})))
+  await caller.call(key, 'close-lease', {}, () =>
+    http.call('DELETE', '/v1/leases/current', undefined, lease.id).then(() => ({})),
+  )
   return succeeded
 }
 
@@ -44,7 +46,7 @@ async function request({ http }: Turn, body: object): Promise<Answer<{ fence: nu
   const first = await http.call<Standing>('POST', '/v1/requests', body)
   let standing: Standing = first
   while (standing.status === 'waiting') {
-    standing = await http.call<Standing>('GET', `/v1/requests/${standing.id}?wait=${WAIT.poll}`)
+    standing = await http.call<Standing>('GET', `/v1/requests/current?wait=${WAIT.poll}`, undefined, standing.id)
   }
   return { fence: standing.fence, replayed: first.replayed }
 }

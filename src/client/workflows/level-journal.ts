@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises'
 import { Level } from 'level'
 import { messageOf } from '../../base/assert.js'
-import { PRIVATE_FOLDER } from '../../base/files.js'
+import { flushDriveCache, PRIVATE_FOLDER } from '../../base/files.js'
 import { isIntact, seal, unseal } from '../../base/seal.js'
 import { PetrelError, quote } from '../../wire/errors.js'
 import type { Entry, Journal } from './journal.js'
@@ -43,6 +43,8 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
         await db.del(key)
       }
     }
+    // The identity and the entries may be in the drive's cache alone, and the worker is about to act on them.
+    await flushDriveCache(folder)
     return journal
   } catch (error) {
     await db.close()
@@ -97,5 +99,6 @@ class LevelJournal implements Journal {
     const batch = this.db.batch()
     for (const [key, value] of changes) void (value === undefined ? batch.del(key) : batch.put(key, value))
     await batch.write({ sync: true })
+    await flushDriveCache(this.db.location)
   }
 }

@@ -1,5 +1,5 @@
 import type { Call, CallAnswer, CallEvent, CallOperation } from '../../wire/calls.js'
-import { OK, type Sender } from '../../wire/commands.js'
+import { OK, type Reply, type Sender } from '../../wire/commands.js'
 import { LIMITS } from '../../wire/limits.js'
 import type { Lease, Leases } from '../leases.js'
 import type { MemoryBudget } from '../memory/budget.js'
@@ -40,6 +40,22 @@ const RELEASES = new Set<CallOperation['type']>([
 /** The share of the memory budget that receipts can have, however much other records have taken. */
 const RECEIPT_SHARE = 1 / 8
 
+interface Receipt {
+  digest: string
+  answer: CallAnswer
+  /**
+   * Set when the answer was a refusal that invites a retry. Its caller has been told that nothing changed, so an attempt
+   * that was already on its way must not run. Those are the attempts whose `before` is at most this.
+   */
+  refusedThrough?: number
+}
+
+/** Whether the reply says that there is no room now. A blocked request is a final answer, since its caller only tried. */
+function invitesRetry({ type }: CallOperation, reply: Reply): boolean {
+  if (reply.status === 'blocked') return type === 'send' || type === 'publish'
+  return reply.status === 'failed' && (reply.error.code === 'LIMIT' || reply.error.code === 'UNAVAILABLE')
+}
+
 interface Parts {
   store: Store
   settings: Settings
@@ -53,7 +69,7 @@ interface Parts {
 
 /** Runs each call of an HTTP caller exactly once. */
 export class Calls {
-  private readonly receipts: Receipts<{ digest: string; answer: CallAnswer }>
+  private readonly receipts: Receipts<Receipt>
 
   constructor(private readonly parts: Parts) {
     this.receipts = new Receipts(
@@ -75,13 +91,13 @@ export class Calls {
     const { settings, memory, tokens, leases } = this.parts
     const { id, tag, digest, memo, before } = call
     const earlier = this.receipts.get(id)
-    if (earlier) {
+    if (earlier && earlier.refusedThrough === undefined) {
       // A repeat has copies of its own, which may come up to its own deadline.
       this.receipts.keep(id, earlier, before)
       if (earlier.digest !== digest) return { type: 'declined', tag, why: 'key-reused' }
       return { type: 'answered', tag, answer: earlier.answer, replayed: true }
     }
-    if (now >= before) return { type: 'declined', tag, why: 'late' }
+    if (now >= before || before <= (earlier?.refusedThrough ?? 0)) return { type: 'declined', tag, why: 'late' }
     const token = call.token === undefined ? undefined : tokens.get(call.token)
     if (call.token !== undefined && !token) return { type: 'declined', tag, why: 'token-revoked' }
     const lease = call.lease === undefined ? undefined : leases.of(call.client, call.lease)
@@ -92,9 +108,14 @@ export class Calls {
     if (this.lacksMemoryFor(call.operations[0].type)) return { type: 'declined', tag, why: 'no-memory' }
     const crowded = this.receiptCount >= settings.limits.receipts || memory.isFull
     const answer = { ...this.run(call, lease, token, now), memo }
+    if (settings.version >= 2 && invitesRetry(call.operations[0], answer.reply)) {
+      const refusedThrough = Math.max(before, now + LIMITS.callLifeMs)
+      this.receipts.replace(id, { digest, answer, refusedThrough }, refusedThrough)
+      return { type: 'answered', tag, answer, replayed: false, retryable: true }
+    }
     // Refusals cost their callers nothing, and must not use up the room that is kept for giving things back.
     const lasting = call.keyed && !(crowded && answer.reply.status === 'failed')
-    this.receipts.keep(id, { digest, answer }, Math.max(before, lasting ? now + LIMITS.receiptMs : 0))
+    this.receipts.replace(id, { digest, answer }, Math.max(before, lasting ? now + LIMITS.receiptMs : 0))
     return { type: 'answered', tag, answer, replayed: false }
   }
 

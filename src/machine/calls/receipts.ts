@@ -43,6 +43,13 @@ export class Receipts<Content> {
     this.table.save(row)
   }
 
+  /** Like `keep`, but a receipt that is there already takes the new content. */
+  replace(id: string, content: Content, expires: number): void {
+    const row = this.byId.get(id)
+    if (row) row.content = content
+    this.keep(id, content, expires)
+  }
+
   expire(now: number): void {
     for (const row of this.expiries.takeDue(now)) {
       this.byId.delete(row.id)

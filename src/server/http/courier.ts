@@ -71,6 +71,7 @@ export class Courier {
       switch (event.why) {
         case 'late':
           // A node that has restarted in an idle cluster is behind on log time, until it sees an entry such as this.
+          // An attempt is also late if another with its id was refused after this one had been composed.
           if (!skipped) continue
           throw outcomeUnknown('this node fell behind')
         case 'full':

@@ -1,20 +1,36 @@
-import type { ServerResponse } from 'node:http'
+import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { PictureMode } from '../../replica/reading/pictures.js'
 import type { Spectator } from '../../replica/side-door.js'
 import { checkCovered } from '../../wire/admin.js'
 import { PetrelError, toFailure } from '../../wire/errors.js'
 import type { WatchMessage } from '../../wire/frames.js'
+import type { Route } from './route.js'
 import type { Visit } from './visit.js'
 
 /** Beyond the size of its picture. */
 const MOST_UNREAD_BYTES = 1024 * 1024
 export const HEARTBEAT_MS = 5000
+const RECONNECT_MS = 1000
+const MEDIA_TYPE = 'text/event-stream'
 
 export const formatEvent = (type: string, data: unknown, id?: number): string =>
   `${id === undefined ? '' : `id: ${id}\n`}event: ${type}\ndata: ${JSON.stringify(data)}\n\n`
 
 export function openStream(response: ServerResponse): void {
-  response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' })
+  response.writeHead(200, { 'content-type': MEDIA_TYPE, 'x-accel-buffering': 'no' })
+}
+
+/** An EventSource accepts this one media type. Ordinary HTTP clients accept any, or JSON as well. */
+export const isEventSource = (route: Route | undefined, { headers }: IncomingMessage): boolean =>
+  typeof route?.answer === 'object' && route.answer.writes === MEDIA_TYPE && headers.accept === MEDIA_TYPE
+
+/**
+ * Reports a passing failure as a stream with one `error` event. By the HTML standard an EventSource reconnects when a
+ * stream ends, but gives up for good on any status other than 200.
+ */
+export function askToReconnect(response: ServerResponse, error: PetrelError): void {
+  openStream(response)
+  response.end(`retry: ${RECONNECT_MS}\n\n${formatEvent('error', { error: toFailure(error) })}`)
 }
 
 /** Writes a watch as server-sent events. Each has the index of its entry as its id. */

@@ -3,9 +3,26 @@ import { CLIENT_PROTOCOL_VERSION } from '../../wire/limits.js'
 import { ANSWERS } from './answers.js'
 import { idempotencyKeySchema } from './input.js'
 import { type AnswerName, paramNameOf, PATH_PARAMS, type Route, takesKey } from './route.js'
+import { SECRET_HEADER, secretHeaderSchema, secretInPathOf, takesLeaseInQuery } from './secret-header.js'
 
-function schemaOf(schema: z.ZodType, io: 'input' | 'output'): z.core.JSONSchema.BaseSchema {
-  const described = { ...z.toJSONSchema(schema, { io, unrepresentable: 'any' }) }
+type JsonSchema = z.core.JSONSchema.BaseSchema
+
+/** Generators give an integer without a format 32 bits, and fences, times and sizes need more. */
+function widenInteger(schema: JsonSchema): void {
+  if ([schema.type].flat().includes('integer')) schema.format = 'int64'
+}
+
+/** A later release may add properties to an answer, and a client that was generated from this one must accept them. */
+function allowNewProperties(schema: JsonSchema): void {
+  if (schema.additionalProperties === false) delete schema.additionalProperties
+}
+
+function schemaOf(schema: z.ZodType, io: 'input' | 'output'): JsonSchema {
+  const override = ({ jsonSchema }: { jsonSchema: JsonSchema }): void => {
+    widenInteger(jsonSchema)
+    if (io === 'output') allowNewProperties(jsonSchema)
+  }
+  const described = { ...z.toJSONSchema(schema, { io, unrepresentable: 'any', override }) }
   delete described.$schema
   return described
 }
@@ -25,20 +42,40 @@ function parameter(name: string, place: string, schema: z.ZodType): object {
   }
 }
 
+/** The lease in a query string is still accepted, but the header is the way to send it. */
+function queryParameters(route: Route): object[] {
+  return Object.entries<z.ZodType>(route.query?.shape ?? {}).map(([name, schema]) => ({
+    ...parameter(name, 'query', schema),
+    ...(name === 'lease' && { required: false, deprecated: true }),
+  }))
+}
+
+function headerParameters(route: Route): object[] {
+  const { secretInHeader } = route
+  const secret = secretInHeader ?? (takesLeaseInQuery(route) ? 'lease' : undefined)
+  return [
+    ...(takesKey(route) ? [parameter('Idempotency-Key', 'header', idempotencyKeySchema)] : []),
+    ...(secret
+      ? [{ ...parameter(SECRET_HEADER, 'header', secretHeaderSchema(secret)), required: !!secretInHeader }]
+      : []),
+  ]
+}
+
 function operationOf(route: Route): object {
-  const { name, path, summary, access, query, body, takes = 'application/json', answer } = route
+  const { name, path, summary, access, body, takes = 'application/json', answer } = route
   const inPath = path.split('/').flatMap((segment) => paramNameOf(segment) ?? [])
   const content = typeof answer === 'string' ? json(answer) : { [answer.writes]: {} }
   const successes = Object.entries(route.statuses ?? { 200: 'Done.' })
   const refusal = (description: string): object => ({ description, content: json('Error') })
   return {
-    operationId: name,
+    operationId: route.secretInHeader ? `${name}ByHeader` : name,
     summary,
+    ...(secretInPathOf(route) && { deprecated: true }),
     ...(access === 'public' && { security: [] }),
     parameters: [
       ...inPath.map((param) => parameter(param, 'path', PATH_PARAMS[param])),
-      ...Object.entries<z.ZodType>(query?.shape ?? {}).map(([param, schema]) => parameter(param, 'query', schema)),
-      ...(takesKey(route) ? [parameter('Idempotency-Key', 'header', idempotencyKeySchema)] : []),
+      ...queryParameters(route),
+      ...headerParameters(route),
     ],
     requestBody:
       body === 'message'

@@ -25,6 +25,9 @@ export class Refusal extends PetrelError {
   }
 }
 
+/** A refusal that changed nothing and that the cluster will not replay, so the same step of a call can be tried again. */
+export class RetryableError extends PetrelError {}
+
 export const statusOf = (error: PetrelError): number => (error instanceof Refusal ? error.status : STATUS[error.code])
 
 export const unauthorized = (message: string): Refusal =>

@@ -81,6 +81,8 @@ interface Description {
 }
 
 export interface Route extends Description {
+  /** The parameter that this form of the route takes in a header, where the other form has it in the path. */
+  secretInHeader?: PathParam
   query?: z.ZodObject
   /** A `message` is JSON, or bytes if it is sent as application/octet-stream. */
   body?: z.ZodType | 'message'

@@ -3,7 +3,7 @@ import { validate } from '../../wire/validate.js'
 import { Refusal } from './refusals.js'
 import { paramNameOf, PATH_PARAMS, type Route } from './route.js'
 
-/** Finds routes by path. It takes each segment as it was sent, since `..` is a name like any other. */
+/** Finds routes by path. It takes each segment as it was sent, since stored data may have the name `..`. */
 export class Router {
   private readonly patterns: { route: Route; segments: string[] }[]
 
@@ -11,7 +11,7 @@ export class Router {
     this.patterns = routes.map((route) => ({ route, segments: route.path.split('/') }))
   }
 
-  /** The routes of this path, one for each method. */
+  /** The routes that fit this path. Of those with one method, the first is the one to use. */
   at(path: string): Route[] {
     const given = path.split('/')
     const fits = (segment: string, at: number): boolean => (paramNameOf(segment) ? !!given[at] : segment === given[at])
@@ -21,7 +21,7 @@ export class Router {
   }
 }
 
-export const methodsOf = (routes: Route[]): string => routes.map(({ method }) => method).join(', ')
+export const methodsOf = (routes: Route[]): string => [...new Set(routes.map(({ method }) => method))].join(', ')
 
 export function choose(routes: Route[], method: string | undefined): Route {
   if (routes.length === 0)

@@ -5,6 +5,7 @@ import { PetrelError, toFailure } from '../../wire/errors.js'
 import { LIMITS } from '../../wire/limits.js'
 import { validate } from '../../wire/validate.js'
 import { refusalOfPage } from './browser-guard.js'
+import { askToReconnect, isEventSource } from './event-stream.js'
 import { bodyOf, holdsBytes, idempotencyKeySchema, queryOf, readBytes } from './input.js'
 import { type Guest, Lobby } from './lobby.js'
 import type { NodeParts } from './node-parts.js'
@@ -13,6 +14,7 @@ import { asTooLarge, Refusal, statusOf, unauthorized } from './refusals.js'
 import { type Exchange, type Route, takesKey } from './route.js'
 import { choose, methodsOf, paramsOf, Router } from './router.js'
 import { ROUTES } from './routes/index.js'
+import { paramsInHeader, SECRET_HEADER, withLeaseFromHeader } from './secret-header.js'
 import { Visit } from './visit.js'
 
 /** A caller that leaves its answer unread for this long is cut off. */
@@ -51,6 +53,7 @@ class Service {
     const [, path = '', search = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? []
     const routes = this.router.at(path)
     const label = routes[0]?.path ?? 'unknown'
+    let refusedWith: number | undefined
     try {
       this.guardBrowsers(request, response)
       if (request.method === 'OPTIONS' && routes.length > 0) answerPreflight(routes, response)
@@ -61,9 +64,9 @@ class Service {
         if (typeof route.answer === 'string') sendJson(response, answer)
       }
     } catch (error) {
-      this.refuse(response, guest, label, error)
+      refusedWith = this.refuse(response, guest, label, error, isEventSource(routes[0], request))
     }
-    this.node.tallies.noteRequest(label, response.statusCode)
+    this.node.tallies.noteRequest(label, refusedWith ?? response.statusCode)
     if (response.socket?.writableLength) response.setTimeout(STALLED_MS, () => response.destroy())
     await closed
     this.lobby.leave(guest)
@@ -101,7 +104,8 @@ class Service {
     const most = isMessage && holdsBytes(request) ? LIMITS.bodyBytes : limits.frameBytes
     const bytes = route.method === 'GET' ? undefined : await readBytes(request, guest, lobby, most)
     try {
-      const [params, query] = [paramsOf(route, path), route.access === 'public' ? {} : queryOf(route, search)]
+      const params = { ...paramsOf(route, path), ...paramsInHeader(route, request) }
+      const query = route.access === 'public' ? {} : queryOf(route, withLeaseFromHeader(route, search, request))
       const body = bytes && bodyOf(route, request, bytes, limits)
       const key = takesKey(route) ? request.headers['idempotency-key'] : undefined
       const visit = new Visit(node, lobby, {
@@ -135,7 +139,14 @@ class Service {
     })
   }
 
-  private refuse(response: ServerResponse, { caller }: Guest, route: string, thrown: unknown): void {
+  /** Returns the status under which the call is counted. */
+  private refuse(
+    response: ServerResponse,
+    { caller }: Guest,
+    route: string,
+    thrown: unknown,
+    toEventSource: boolean,
+  ): number {
     let error: PetrelError
     if (thrown instanceof PetrelError) error = thrown
     else {
@@ -143,15 +154,21 @@ class Service {
       this.node.logger.warn({ err: thrown, route }, 'could not answer an HTTP call')
       error = new Refusal(500, 'OUTCOME_UNKNOWN', 'the node could not answer; its log says why')
     }
-    if (response.headersSent) return void response.destroy()
-    if (error === GONE) return void (response.statusCode = CALLER_GONE_STATUS)
+    if (response.headersSent) return response.destroy().statusCode
+    if (error === GONE) return CALLER_GONE_STATUS
     if (error.code === 'FORBIDDEN' && caller && this.node.gateway.doorkeeper.isRevoked(caller)) {
       error = unauthorized(error.message)
     }
-    response.statusCode = statusOf(error)
-    if (response.statusCode === 429 || error.code === 'UNAVAILABLE') response.setHeader('retry-after', '1')
+    const status = statusOf(error)
+    if (toEventSource && (status === 429 || status === 503)) {
+      askToReconnect(response, error)
+      return status
+    }
+    response.statusCode = status
+    if (status === 429 || error.code === 'UNAVAILABLE') response.setHeader('retry-after', '1')
     if (error instanceof Refusal) response.setHeaders(new Map(Object.entries(error.headers)))
     sendJson(response, { error: toFailure(error) })
+    return status
   }
 }
 
@@ -163,7 +180,7 @@ function answerPreflight(routes: Route[], response: ServerResponse): void {
   response.writeHead(204, {
     allow: methodsOf(routes),
     'access-control-allow-methods': methodsOf(routes),
-    'access-control-allow-headers': 'authorization, content-type, idempotency-key, last-event-id',
+    'access-control-allow-headers': `authorization, content-type, idempotency-key, last-event-id, ${SECRET_HEADER}`,
     'access-control-max-age': '600',
   })
   response.end()

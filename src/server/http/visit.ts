@@ -5,12 +5,13 @@ import type { Caller } from '../../replica/doorkeeper.js'
 import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../wire/calls.js'
 import { leaseLost, PetrelError } from '../../wire/errors.js'
 import type { Answers, Query } from '../../wire/frames.js'
+import { checkNewNames } from '../../wire/new-names.js'
 import { checkVersion, missingFeatureOf } from '../../wire/versions.js'
 import { isWorkflowOperation } from '../../wire/workflow-operations.js'
 import { Courier, PATIENCE_MS } from './courier.js'
 import type { Lobby } from './lobby.js'
 import type { NodeParts } from './node-parts.js'
-import { asTooLarge } from './refusals.js'
+import { asTooLarge, rethrowAs, RetryableError } from './refusals.js'
 
 const DIGEST_LENGTH = 32
 const LEAST_SECRET_KEY_LENGTH = 16
@@ -147,7 +148,7 @@ export class Visit {
       memo = '',
       step,
     }: { lease?: LeaseClaim; client?: string; memo?: string; step?: string } = {},
-  ): Promise<CallAnswer & { replayed: boolean }> {
+  ): Promise<CallAnswer & { replayed: boolean; retryable: boolean }> {
     const { caller, address, asked } = this.details
     const { token, scope } = caller
     // The machine would refuse it too, but at the cost of an entry and a receipt.
@@ -165,7 +166,12 @@ export class Visit {
     } catch (error) {
       asTooLarge(error)
     }
-    const { answer, replayed } = await this.courier.call({
+    await checkNewNames(operation, (query) => this.ask(query))?.catch((error) => rethrowAs(400, 'INVALID', error))
+    const {
+      answer,
+      replayed,
+      retryable = false,
+    } = await this.courier.call({
       client,
       address,
       token,
@@ -186,8 +192,9 @@ export class Visit {
           answer.reply.status !== 'blocked'))
     )
       this.details.onReplay()
-    if (answer.reply.status === 'failed') throw PetrelError.from(answer.reply.error)
-    return { ...answer, replayed }
+    if (answer.reply.status !== 'failed') return { ...answer, replayed, retryable }
+    const { code, message } = answer.reply.error
+    throw retryable ? new RetryableError(code, message) : new PetrelError(code, message)
   }
 
   /** Without the caller's, the node makes one up, since it too may have to send the call again. */

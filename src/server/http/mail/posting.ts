@@ -8,7 +8,8 @@ import type { Cast } from '../../../wire/channels.js'
 import { PetrelError } from '../../../wire/errors.js'
 import { LIMITS } from '../../../wire/limits.js'
 import { type Body, type Encoded, PARTS_EXPIRED, splitText } from '../../../wire/mail.js'
-import type { LeaseClaim, Visit } from '../visit.js'
+import { RetryableError } from '../refusals.js'
+import { type LeaseClaim, randomText, type Visit } from '../visit.js'
 
 const LOOK_EVERY_MS = 20
 /** Only a try evicts a laggard, so there is one this often even if there seems to be no room. */
@@ -31,6 +32,8 @@ export const hasRoomIn = (
 /** The bodies of one call. What no message has taken is dropped, or refused calls would fill the store. */
 export class Parts {
   private readonly uploads: number[] = []
+  /** Names the steps of the current uploads. Every attempt at a call begins with the same, and so finds the same parts. */
+  private generation = '0'
 
   constructor(
     private readonly visit: Visit,
@@ -41,49 +44,80 @@ export class Parts {
   async store({ text, bytes }: Encoded, name: number): Promise<Body> {
     const parts = splitText(text, LIMITS.partLength)
     const body: Body = { text: parts.pop() ?? '', bytes: bytes || undefined }
+    const prefix = this.generation === '0' ? 'part' : `part ${this.generation}`
     for (const [index, part] of parts.entries()) {
       const operation = { type: 'part', upload: body.upload, index, text: part } as const
-      const { reply } = await this.visit.call(operation, { lease: this.lease, step: `part ${name} ${index}` })
-      if (index === 0 && reply.status === 'stored') this.uploads.push((body.upload = reply.id))
+      const { reply } = await this.visit.call(operation, { lease: this.lease, step: `${prefix} ${name} ${index}` })
+      if (reply.status !== 'stored') continue
+      if (index === 0) this.uploads.push((body.upload = reply.id))
+      // The receipt of the first part has expired and this one has not, so the new upload lacks this part.
+      else if (reply.id !== body.upload) throw new RetryableError('UNAVAILABLE', PARTS_EXPIRED)
     }
     return body
   }
 
-  /** Throws the error on. Without a majority they are left to expire. */
-  async dropAfter(error: unknown): Promise<never> {
-    const refused = error instanceof PetrelError && !['UNAVAILABLE', 'OUTCOME_UNKNOWN'].includes(error.code)
-    for (const upload of refused ? this.uploads : []) {
+  /**
+   * Runs `work`, which stores bodies and makes the call that takes them. An earlier attempt that was refused has dropped
+   * its parts, so when the cluster no longer has them, `work` runs again and stores new ones.
+   */
+  async use<T extends { replayed: boolean }>(work: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        const result = await work()
+        if (result.replayed && this.generation !== '0') await this.drop()
+        return result
+      } catch (error) {
+        if (!(error instanceof RetryableError) || error.message !== PARTS_EXPIRED) return this.dropAfter(error)
+        await this.drop()
+        this.generation = randomText()
+      }
+    }
+  }
+
+  /** Throws the error on. Without a majority the parts are left to expire. */
+  private async dropAfter(error: unknown): Promise<never> {
+    if (error instanceof PetrelError && !['UNAVAILABLE', 'OUTCOME_UNKNOWN'].includes(error.code)) await this.drop()
+    throw error
+  }
+
+  private async drop(): Promise<void> {
+    for (const upload of this.uploads.splice(0)) {
       await this.visit
         .call({ type: 'drop-upload', upload }, { lease: this.lease, step: `drop ${upload}` })
         .catch(() => undefined)
     }
-    throw error
   }
 }
 
-export function post(visit: Visit, outgoing: Outgoing): Promise<{ id: number }> {
+export async function post(visit: Visit, outgoing: Outgoing): Promise<{ id: number }> {
   const parts = new Parts(visit, outgoing.lease)
-  return keepTrying(visit, outgoing, parts).catch((error: unknown) => parts.dropAfter(error))
+  const until = performance.now() + outgoing.waitMs
+  const { id } = await parts.use(() => keepTrying(visit, outgoing, parts, until))
+  return { id }
 }
 
-/** The node waits for room, since the caller may not be there to withdraw a message that the cluster holds. */
-async function keepTrying(visit: Visit, outgoing: Outgoing, parts: Parts): Promise<{ id: number }> {
-  const until = performance.now() + outgoing.waitMs
+/**
+ * The node waits for room, since the caller may not be there to withdraw a message that the cluster holds. All tries are
+ * one step, with one receipt. Only a refusal from cluster version 1, which would be replayed, begins another round.
+ */
+async function keepTrying(visit: Visit, outgoing: Outgoing, parts: Parts, until: number) {
   let body: Body | undefined
-  for (let round = 0; ; round++) {
+  for (let round = 0; ;) {
     try {
       body ??= await parts.store(outgoing.body, round)
-      const { reply, replayed } = await visit.call(outgoing.operationFor(body), {
+      const { reply, replayed, retryable } = await visit.call(outgoing.operationFor(body), {
         lease: outgoing.lease,
         step: `try ${round}`,
       })
-      if (reply.status !== 'blocked') return { id: reply.status === 'stored' ? reply.id : 0 }
+      if (reply.status !== 'blocked') return { id: reply.status === 'stored' ? reply.id : 0, replayed }
+      if (!retryable) round++
       // An earlier copy of this call may have got in at a later round.
       if (replayed) continue
       if (performance.now() >= until) throw new PetrelError('LIMIT', `not sent: ${reply.reason}`)
     } catch (error) {
-      if (messageOf(error) !== PARTS_EXPIRED) throw error
+      if (error instanceof RetryableError || messageOf(error) !== PARTS_EXPIRED) throw error
       body = undefined
+      round++
       continue
     }
     const tryAt = Math.min(until, performance.now() + TRY_EVERY_MS)

@@ -1,4 +1,5 @@
 import { type Route, route } from '../route.js'
+import { withHeaderForms } from '../secret-header.js'
 import { ADMIN_ROUTES } from './admin.js'
 import { CHANNEL_ROUTES } from './channels.js'
 import { DASHBOARD_ROUTES } from './dashboard.js'
@@ -15,7 +16,7 @@ import { WORKFLOW_ROUTES } from './workflows.js'
 let description: Promise<Buffer> | undefined
 
 /** Both the routing and /openapi.json come from this table. */
-export const ROUTES: Route[] = [
+export const ROUTES: Route[] = withHeaderForms([
   ...LEASE_ROUTES,
   ...REQUEST_ROUTES,
   ...SESSION_ROUTES,
@@ -43,4 +44,4 @@ export const ROUTES: Route[] = [
       response.setHeader('content-type', 'application/json').end(await description)
     },
   }),
-]
+])

@@ -108,7 +108,7 @@ export const INSTANCE_ROUTES = [
       const { lease, seq } = claimOf(visit, params.instance, 'an instance')
       const state = stateOf(body.state)
       const parts = new Parts(visit, lease)
-      try {
+      await parts.use(async () => {
         const emit = []
         for (const [at, { topic, body: value, bytes, optional }] of body.emit.entries()) {
           emit.push({
@@ -117,10 +117,9 @@ export const INSTANCE_ROUTES = [
             body: await parts.store({ bytes: bytes !== undefined, text: bytes ?? JSON.stringify(value) }, at),
           })
         }
-        return await visit.call({ type: 'commit', join: seq, fence: body.fence, state, emit }, { lease }).then(ok)
-      } catch (error) {
-        return parts.dropAfter(error)
-      }
+        return visit.call({ type: 'commit', join: seq, fence: body.fence, state, emit }, { lease })
+      })
+      return ok()
     },
   }),
   route({
