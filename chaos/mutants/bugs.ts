@@ -212,7 +212,7 @@ export const BUGS: Bug[] = [
     'receivers-in-stored-order': ['a.participant.arrival - b.participant.arrival', '0'],
   }),
   ...inFile('machine/groups/groups', {
-    'emit-dropped': ['of emissions) admissions', 'of emissions.slice(fence % 2)) admissions'],
+    'emit-dropped': ['} of emissions) {', '} of emissions.slice(fence % 2)) {'],
   }),
   ...inFile('machine/groups/group', {
     'dr-never-yields': ["if (holder.row.site === 'dr') this.roster.reconsider()", ''],
