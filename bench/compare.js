@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url'
 import { resolve } from 'node:path'
 import { Command } from 'commander'
 import { parseOptions } from '#chaos/options.js'
-import { Janitor } from '#chaos/process/janitor.js'
+import { Reaper } from '#chaos/process/reaper.js'
 import { wholeNumber } from '#src/cli/options.js'
 import { DEFAULT_RAFT_SETTINGS } from '#src/raft/types.js'
 import { FIGURES, printComparison } from './compare/table.js'
@@ -61,10 +61,10 @@ async function runRound({ folder, parts }, name, onSample) {
   const figures = options.figures.filter((figure) => parts.includes(figure))
   const nodeFlags = profile && name === 'petrel' ? ['--cpu-prof', `--cpu-prof-dir=${resolve(profile)}`] : []
   const plan = { ...options, figures, name, nodeFlags, matchedTimeoutMs: DEFAULT_RAFT_SETTINGS.electionTimeoutMs }
-  const janitor = new Janitor()
+  const reaper = new Reaper()
   const command = [process.execPath, ...nodeFlags, script, JSON.stringify(plan)]
-  const { status, stderr } = await janitor.spawn(command, { onLine: (line) => onSample(JSON.parse(line)) }).result()
-  await janitor.close()
+  const { status, stderr } = await reaper.spawn(command, { onLine: (line) => onSample(JSON.parse(line)) }).result()
+  await reaper.close()
   if (nodeFlags.length > 0) console.error(stderr.trim())
   if (status !== 0) throw new Error(`the round of ${name} failed:\n${stderr}`)
 }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'petrel'
 import { Child } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
-import { bytesOnDisk, PATIENT, USES } from '../test/support/idle-locks.js'
+import { bytesOnDisk, LONG_TIMEOUTS, USES } from '../test/support/idle-locks.js'
 
 const NAMES = Number(process.env.NAMES ?? 100_000)
 const IDLE_MS = 8000
@@ -22,7 +22,9 @@ async function run(use) {
   const cluster = await ProcessCluster.start()
   const samples = []
   const sample = () => samples.push(measure(cluster))
-  const [holder, client] = await Promise.all([1, 2].map(() => connect({ endpoints: cluster.endpoints, ...PATIENT })))
+  const [holder, client] = await Promise.all(
+    [1, 2].map(() => connect({ endpoints: cluster.endpoints, ...LONG_TIMEOUTS })),
+  )
   const sampling = setInterval(sample, SAMPLE_MS)
   try {
     // It stays held, so that renewals and ticks go on while the rest is idle.

@@ -12,7 +12,7 @@ export function seededRandom(seed: number): () => number {
 }
 
 /** The ways in which a run makes its choices, all from one seed. */
-export class Dice {
+export class Prng {
   readonly next: () => number
 
   constructor(seed: number) {

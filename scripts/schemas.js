@@ -1,6 +1,6 @@
 // Writes the JSON Schemas in schemas/ from the zod schemas that read the files.
 import { writeFileSync } from 'node:fs'
-import { configSchema } from '#src/server/config.js'
+import { configSchema } from '#src/node/config.js'
 import { groupJsonSchema, protocolJsonSchema, toJsonSchema, workflowJsonSchema } from '#src/spec/json-schema.js'
 
 const schemas = {

@@ -29,7 +29,7 @@ async function driveAll(servers, secondsEach, onFigures = () => undefined) {
   }
 }
 
-async function strike(servers, figure, signal) {
+async function measureFailover(servers, figure, signal) {
   const [[client, connectTo]] = clients
   if (!figures.includes(figure)) return
   for (let count = 0; count < strikes; count++) report(figure, client, await pauseAfter(signal, servers, connectTo))
@@ -44,10 +44,10 @@ await Servers.run(system, { nodeFlags }, async (servers) => {
     (figure, client, place, { perSecond, medianMs, ...cpu }) =>
       report(figure, client, figure === 'latency' ? medianMs : perSecond, { place, ...cpu }),
   )
-  await strike(servers, 'killed', 'SIGKILL')
-  await strike(servers, 'frozen', 'SIGSTOP')
+  await measureFailover(servers, 'killed', 'SIGKILL')
+  await measureFailover(servers, 'frozen', 'SIGSTOP')
   // The others are matched to its default.
-  if (name === 'petrel') await strike(servers, 'matched', 'SIGSTOP')
+  if (name === 'petrel') await measureFailover(servers, 'matched', 'SIGSTOP')
   // For a profile, which a node writes as it exits.
   if (nodeFlags.length === 0) return
   console.error(
@@ -56,7 +56,9 @@ await Servers.run(system, { nodeFlags }, async (servers) => {
   await Promise.all(servers.nodes.map(({ child }) => child.stop()))
 })
 if (name !== 'petrel' && figures.includes('matched')) {
-  await Servers.run(system, { timeoutMs: matchedTimeoutMs }, (servers) => strike(servers, 'matched', 'SIGSTOP'))
+  await Servers.run(system, { timeoutMs: matchedTimeoutMs }, (servers) =>
+    measureFailover(servers, 'matched', 'SIGSTOP'),
+  )
 }
 // A peer's client may be dialling a node that has gone.
 process.exit()

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { connect } from 'petrel'
-import { keepBusy, measureCount } from '../support/loop.js'
 import { median, times } from '../support/figures.js'
+import { keepBusy, measureCount } from '../support/loop.js'
 
 export const TTL_MS = 1000
 export const BACKLOGS = [10_000, 100_000]
@@ -30,7 +30,7 @@ async function workOff(servers, client, group, primaries, seconds) {
 /** From the kill until the secondary's handler has its first message. */
 async function takeover(servers, client, group) {
   await client.createGroup({ group, topics: [group] })
-  const primary = servers.janitor.spawn(
+  const primary = servers.reaper.spawn(
     [process.execPath, CONSUMER, endpointsOf(servers).join(), group, `${TTL_MS}`],
     {},
   )

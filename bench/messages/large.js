@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { connect } from 'petrel'
-import { LIMITS } from '#src/wire/limits.js'
+import { LIMITS } from '#src/api/limits.js'
 import { median } from '../support/figures.js'
 import { keepBusy } from '../support/loop.js'
 

@@ -1,9 +1,9 @@
 // Real nodes through two large steps, beside bystanders whose leases are short.
 import { eventually } from '#chaos/process/child.js'
-import { statusOf } from '#src/cli/status.js'
+import { statusOf } from '#src/cli/commands/status.js'
 import { connect } from 'petrel'
 import { rounded, times } from '../support/figures.js'
-import { lostAmong, spreadOver, withCluster } from './stage.js'
+import { lostAmong, spreadOver, withCluster } from './setup.js'
 import { PROBE_FLAGS, watchStalls } from './stalls.js'
 
 const BYSTANDERS = 20

@@ -2,7 +2,7 @@
 import { median, rounded, spread, times } from '../support/figures.js'
 import { measureLoop } from '../support/loop.js'
 import { counterOn } from '../support/petrel.js'
-import { spreadOver, withCluster } from './stage.js'
+import { spreadOver, withCluster } from './setup.js'
 
 const WARM_SECONDS = 15
 const TURNS = 7

@@ -3,10 +3,10 @@ import { readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eventually } from '#chaos/process/child.js'
-import { statusOf } from '#src/cli/status.js'
+import { statusOf } from '#src/cli/commands/status.js'
 import { megabytesOf, rounded, spread } from '../support/figures.js'
 import { keepBusy } from '../support/loop.js'
-import { churning, holdLocks, lostAmong, withCluster } from './stage.js'
+import { churning, holdLocks, lostAmong, withCluster } from './setup.js'
 import { PROBE_FLAGS, watchStalls } from './stalls.js'
 
 const RESTARTS = 3

@@ -1,8 +1,8 @@
 // Measures one case of mixes.js, and prints the result as JSON. Times are the main thread's processor time.
 import { openSync, readSync } from 'node:fs'
-import { keepYoungGenerationSmall, tuneForServing } from '#src/server/engine.js'
-import { Crowd } from '../../test/support/crowd.js'
+import { keepYoungGenerationSmall, tuneForServing } from '#src/node/v8-tuning.js'
 import { LARGE_STEPS } from '../../test/support/large-steps.js'
+import { WaiterLoad } from '../../test/support/waiter-load.js'
 import { fillWith } from '../../test/support/waiter-mixes.js'
 import { median, times } from '../support/figures.js'
 
@@ -55,7 +55,7 @@ function mix(name, waiters, seed) {
 }
 
 function step(name, size) {
-  const crowd = new Crowd()
+  const crowd = new WaiterLoad()
   const scene = LARGE_STEPS[name](crowd, size)
   const tally = timeEntries(crowd)
   scene.step()

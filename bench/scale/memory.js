@@ -1,4 +1,4 @@
-import { MIB } from '#src/wire/memory.js'
+import { MIB } from '#src/api/memory.js'
 import { FILLERS } from '../../test/support/fillers.js'
 import { fillEach, startSmallCluster } from '../../test/support/small-heap.js'
 import { megabytesOf } from '../support/figures.js'

@@ -4,7 +4,7 @@ import { openSync, readSync } from 'node:fs'
 import { isMainThread } from 'node:worker_threads'
 
 const TICK_MS = 2
-const LEAST_MS = 5
+const MIN_MS = 5
 
 if (isMainThread) {
   const [schedstat, text] = [openSync('/proc/thread-self/schedstat'), Buffer.alloc(64)]
@@ -14,7 +14,7 @@ if (isMainThread) {
   let last
   setInterval(() => {
     const now = { wall: performance.now() - v8Start, ran: ranMs() }
-    if (last && now.wall - last.wall > LEAST_MS)
+    if (last && now.wall - last.wall > MIN_MS)
       console.log(`stall ${last.wall} ${now.wall - last.wall} ${now.ran - last.ran}`)
     last = now
   }, TICK_MS).unref()

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'petrel'
 import { rounded, spread } from '../support/figures.js'
 import { keepBusy } from '../support/loop.js'
-import { lostAmong, spreadOver, withCluster } from './stage.js'
+import { lostAmong, spreadOver, withCluster } from './setup.js'
 
 const CLIENTS = 2000
 const KILLS = 5

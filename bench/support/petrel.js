@@ -1,7 +1,7 @@
 import { connect } from 'petrel'
 import { PETREL } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
-import { statusOf } from '#src/cli/status.js'
+import { statusOf } from '#src/cli/commands/status.js'
 import { times } from './figures.js'
 
 /** Each write moves a token, so it changes its session's record as a put changes its key's. */

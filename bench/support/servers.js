@@ -1,5 +1,5 @@
 import { eventually } from '#chaos/process/child.js'
-import { Janitor } from '#chaos/process/janitor.js'
+import { Reaper } from '#chaos/process/reaper.js'
 import { cpuSecondsOf, sum } from './figures.js'
 
 export const HOST = '127.0.0.1'
@@ -10,23 +10,23 @@ export const HOST = '127.0.0.1'
  */
 export class Servers {
   static async run(system, options, use) {
-    const janitor = new Janitor()
+    const reaper = new Reaper()
     try {
-      const servers = new Servers(system, janitor, await system.layOut(janitor.folder, options))
+      const servers = new Servers(system, reaper, await system.layOut(reaper.folder, options))
       for (const node of servers.nodes) servers.launch(node)
       await servers.leader()
       return await use(servers)
     } finally {
-      await janitor.close()
+      await reaper.close()
     }
   }
 
-  constructor(system, janitor, nodes) {
-    Object.assign(this, { system, janitor, nodes })
+  constructor(system, reaper, nodes) {
+    Object.assign(this, { system, reaper, nodes })
   }
 
   launch(node) {
-    node.child = this.janitor.spawn(node.command, {})
+    node.child = this.reaper.spawn(node.command, {})
     node.pid = node.child.process.pid
   }
 

@@ -1,6 +1,6 @@
 // One round, in a process of its own. It prints each sample as a line of JSON.
 import { join } from 'node:path'
-import { spreadOver, withCluster, writersOn } from '../scale/stage.js'
+import { spreadOver, withCluster, writersOn } from '../scale/setup.js'
 import { median, megabytesOf, times } from '../support/figures.js'
 import { measureLoop } from '../support/loop.js'
 import { WAITING } from './table.js'
@@ -36,7 +36,7 @@ async function tasks(stage) {
   report('tasks', perSecond)
   report('writes', writes)
   report('share', perSecond / writes)
-  report('journalled', (await measureTasks(stage, seconds, join(stage.servers.janitor.folder, 'journal'))).perSecond)
+  report('journalled', (await measureTasks(stage, seconds, join(stage.servers.reaper.folder, 'journal'))).perSecond)
   // For a profile, which a node writes as it exits.
   if (plan.nodeFlags.length > 0) await Promise.all(stage.servers.nodes.map(({ child }) => child.stop()))
 }

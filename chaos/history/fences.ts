@@ -1,10 +1,10 @@
+import { callText } from './format.js'
 import { fenceOf, type Finding, inFenceOrder, type Operation } from './operation.js'
-import { callText } from './wording.js'
 
 /**
  * The number of findings is limited, because a single counter that went backwards would yield one for each later grant.
  */
-const MOST_FINDINGS = 3
+const MAX_FINDINGS = 3
 
 /**
  * Checks, across all keys, that no fence is issued twice and that a call which begins after a grant gets a higher
@@ -27,7 +27,7 @@ export function checkFences(operations: Operation[]): Finding[] {
     else if (lastToBegin && grant.return < lastToBegin.call) {
       blame(`fence ${fenceOf(lastToBegin)} was issued after fence ${fence}`, lastToBegin, grant)
     }
-    if (findings.length === MOST_FINDINGS) break
+    if (findings.length === MAX_FINDINGS) break
     previous = grant
     if (!lastToBegin || grant.call > lastToBegin.call) lastToBegin = grant
   }

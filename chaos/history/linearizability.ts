@@ -1,6 +1,6 @@
+import { callText } from './format.js'
 import { type Finding, groupBy, type Operation } from './operation.js'
 import { linearize, type Step } from './search.js'
-import { callText } from './wording.js'
 
 export const DEFAULT_SEARCH_LIMIT = 2_000_000
 const CONTEXT = { before: 14, after: 5 }

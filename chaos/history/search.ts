@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import { present } from '../../src/base/assert.js'
+import { assertDefined } from '../../src/base/assert.js'
 import type { Operation } from './operation.js'
 
 /**
@@ -95,14 +95,14 @@ function search<State extends object>(initial: State, steps: Step<State>[], limi
     while (!move) {
       const last = path.pop()
       if (!last) {
-        const { operation, reason } = present(furthest, 'a refused step')
+        const { operation, reason } = assertDefined(furthest, 'a refused step')
         return { verdict: 'violation', operation, reason }
       }
-      putBack(last.taken)
+      relink(last.taken)
       moves = last.others
       move = moves.pop()
     }
-    lift(move.entry)
+    unlink(move.entry)
     path.push({ taken: move.entry, others: moves })
     state = move.state
   }
@@ -147,14 +147,14 @@ function listOf<State extends object>(steps: Step<State>[]): Link<State> {
   return head
 }
 
-function lift<State extends object>(call: Entry<State>): void {
+function unlink<State extends object>(call: Entry<State>): void {
   for (const entry of [call, call.end]) {
     if (entry?.before) entry.before.after = entry.after
     if (entry?.after) entry.after.before = entry.before
   }
 }
 
-function putBack<State extends object>(call: Entry<State>): void {
+function relink<State extends object>(call: Entry<State>): void {
   for (const entry of [call.end, call]) {
     if (entry?.before) entry.before.after = entry
     if (entry?.after) entry.after.before = entry

@@ -1,24 +1,24 @@
 /** One bug: in one source file, `correct` occurs once and becomes `faulty`. */
-export interface Bug {
+export interface Mutant {
   name: string
   file: string
   correct: string
   faulty: string
 }
 
-function inFile(file: string, bugs: Record<string, [correct: string, faulty: string]>): Bug[] {
-  return Object.entries(bugs).map(([name, [correct, faulty]]) => ({ name, file: `src/${file}.ts`, correct, faulty }))
+function inFile(file: string, mutants: Record<string, [correct: string, faulty: string]>): Mutant[] {
+  return Object.entries(mutants).map(([name, [correct, faulty]]) => ({ name, file: `src/${file}.ts`, correct, faulty }))
 }
 
-export const BUGS: Bug[] = [
+export const MUTANTS: Mutant[] = [
   ...inFile('raft/raft', {
     'forget-vote-on-restart': ['this.vote = stored.hardState.vote', 'this.vote = null'],
     'vote-twice': [' && (this.vote ?? from) === from', ''],
     'vote-before-sync': ['this.awaitingSync.push({ to: from, message })', 'this.outbox.push({ to: from, message })'],
-    'vote-for-shorter-log': ['!heeded || !free || lead < 0', '!heeded || !free'],
+    'vote-for-shorter-log': ['!notInLease || !canVote || logCompare < 0', '!notInLease || !canVote'],
     'compare-logs-by-length': ['request.lastTerm - last.term || request.lastIndex', 'request.lastIndex'],
     'follow-with-stalled-disk': ['        if (this.diskStalled) return\n', ''],
-    'lead-without-hearing': ['(this.diskStalled || !this.leadership.isUpheld())', '(this.diskStalled)'],
+    'lead-without-hearing': ['(this.diskStalled || !this.leaderState.checkQuorum())', '(this.diskStalled)'],
     'install-old-snapshot': ['if (snapshot.index <= this.log.commit) return false', ''],
     'new-leader-rewinds-log-time': ['this.leader = this.id\n', 'this.leader = this.id\n    this.anchorTime()\n'],
     'log-time-from-old-anchor': [
@@ -26,7 +26,7 @@ export const BUGS: Bug[] = [
       'onAppend(message)) this.timeAnchor.stamp = this.log.last.stamp',
     ],
   }),
-  ...inFile('raft/following', {
+  ...inFile('raft/follower', {
     'acknowledge-before-sync': [
       'Math.min(Math.max(this.verified, log.commit), log.stable)',
       'Math.max(this.verified, log.commit)',
@@ -34,7 +34,7 @@ export const BUGS: Bug[] = [
     'commit-unverified-entries': ['Math.min(commit, this.verified)', 'Math.min(commit, log.last.index)'],
     'skip-term-check': ['log.termAt(prevIndex) !== prevTerm', 'prevIndex > log.last.index'],
   }),
-  ...inFile('raft/leadership', {
+  ...inFile('raft/leader', {
     'leader-counts-itself-before-sync': ['voter === id ? log.stable', 'voter === id ? log.last.index'],
     'commit-old-term-by-counting': ['index > log.commit && log.termAt(index) === this.term', 'index > log.commit'],
     'read-without-quorum-round': ['id, round: this.round + 1', 'id, round: 0'],
@@ -48,7 +48,7 @@ export const BUGS: Bug[] = [
     'ids-reused': ['Math.max(current.lastId, ...members', 'Math.max(...members'],
     'read-before-own-term-commits': ['this.reads.length === 0 || !this.termCommitted', 'this.reads.length === 0'],
   }),
-  ...inFile('raft/membership', {
+  ...inFile('raft/quorum', {
     'half-is-a-majority': ['ids.length >> 1', '(ids.length - 1) >> 1'],
     'joint-counts-new-voters-only': [
       'Math.min(majorityValue(voters), majorityValue(outgoing))',
@@ -65,13 +65,13 @@ export const BUGS: Bug[] = [
     'newcomer-obeys-older-memberships': [' && entry.membership.revision > this.base.membership.revision', ''],
     'late-sync-vouches-for-new-entries': ['this.stable = this.handedToDisk\n', 'this.stable = this.last.index\n'],
   }),
-  ...inFile('replica/reads', { 'read-before-applying': ['batch.index <= applied', 'batch.index < Infinity'] }),
+  ...inFile('replica/read-index', { 'read-before-applying': ['batch.index <= applied', 'batch.index < Infinity'] }),
   ...inFile('replica/proposer', { 'no-ticks': ["raft.propose('')", 'void 0'] }),
-  ...inFile('replica/membership/steward', {
-    'promote-before-catching-up': ['progress.match >= goal.index && ', ''],
-    'remove-without-roll-call': ['      if (!this.wouldKeepQuorum(leadership, petition, next)) return\n', ''],
+  ...inFile('replica/membership/controller', {
+    'promote-before-catching-up': ['progress.match >= target.index && ', ''],
+    'remove-without-roll-call': ['      if (!this.wouldKeepQuorum(leaderState, request, next)) return\n', ''],
   }),
-  ...inFile('replica/membership/petitions', {
+  ...inFile('replica/membership/requests', {
     'acknowledge-uncommitted-change': ['log.committedMembership, leader', 'log.membership, leader'],
   }),
   ...inFile('replica/rollback/detector', {
@@ -86,15 +86,15 @@ export const BUGS: Bug[] = [
   ...inFile('replica/rollback/evidence', {
     'mark-ahead-of-sync': ['this.mark = start\n', 'this.mark = { ...start, writes: start.writes + 1 }\n'],
   }),
-  ...inFile('replica/audit', {
+  ...inFile('replica/consistency-checker', {
     'audit-ignores-majority': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'false'],
     'audit-only-warns': ['!hasQuorum(log.membership, (voter) => hashes?.get(voter) === theirs)', 'true'],
   }),
   ...inFile('replica/replica', {
     'snapshot-undoes-admission': ['membership.revision > sent.membership.revision', 'false'],
     'dismiss-on-uncommitted-change': [
-      '[...settled.members, ...added], settled.lastId',
-      'settled.members, membership.lastId',
+      '[...committed.members, ...added], committed.lastId',
+      'committed.members, membership.lastId',
     ],
     'go-on-after-disk-error': [
       '(error: unknown) => this.fail(error)',
@@ -102,7 +102,10 @@ export const BUGS: Bug[] = [
     ],
   }),
   ...inFile('replica/checkpoints', {
-    'checkpoint-index-runs-ahead': ['...log.prefixAt(applied), hash', '...log.prefixAt(log.last.index), hash'],
+    'checkpoint-index-runs-ahead': [
+      '...log.snapshotMetaAt(applied), hash',
+      '...log.snapshotMetaAt(log.last.index), hash',
+    ],
   }),
   ...inFile('replica/snapshot-receiver', {
     'stage-over-old-snapshot': [
@@ -114,22 +117,22 @@ export const BUGS: Bug[] = [
     'write-without-sync': ['{ sync: true }', '{ sync: false }'],
     'vote-not-witnessed': ['before.term !== this.head.term || before.vote !== this.head.vote', 'false'],
     'keep-deleted-records': ['batch.set(statePrefix + key,', 'if (value !== null) batch.set(statePrefix + key,'],
-    'journal-without-sync': ['this.journal.file.sync()', 'Promise.resolve()'],
+    'journal-without-sync': ['this.wal.file.sync()', 'Promise.resolve()'],
     'quick-write-without-sync': ['    file.syncNow()\n', ''],
     'journal-not-taken-over': ['    putEntries()\n    if (install)', '    this.unbatched = []\n    if (install)'],
     'vote-in-journal': [' || hardState.vote !== vote', ''],
   }),
-  ...inFile('storage/journal', {
+  ...inFile('storage/wal', {
     'replay-old-journal': ['record?.writes === after + writes.length + 1', 'record'],
     'damaged-journal-passes-for-torn': ['later > last', 'false'],
   }),
-  ...inFile('base/seal', { 'checksum-not-checked': ['if (!isIntact(key, sealed))', 'if (false)'] }),
+  ...inFile('base/checksum', { 'checksum-not-checked': ['if (!hasValidChecksum(key, sealed))', 'if (false)'] }),
   ...inFile('storage/recovery', {
     'gap-in-log-ignored': ['last.index === head.lastIndex && last.term === head.lastTerm', 'true'],
   }),
-  ...inFile('storage/witness', {
+  ...inFile('storage/head-copy', {
     'lost-tail-ignored': ['latest > head.writes', 'false'],
-    'trust-unsynced-witness': ['      await file.sync()\n      const witness', '      const witness'],
+    'trust-unsynced-witness': ['      await file.sync()\n      const headCopy', '      const headCopy'],
   }),
   ...inFile('machine/store', {
     'checkpoint-misses-dirty-record': [
@@ -137,7 +140,7 @@ export const BUGS: Bug[] = [
       'const changes = [...this.unsaved].slice(0, 6)',
     ],
   }),
-  ...inFile('machine/leases', {
+  ...inFile('machine/core/leases', {
     'skip-deduplication': [
       '    while (lease.replies.length <',
       '    if (seq < lease.next) Object.assign(lease, { next: seq, replies: [] })\n    while (lease.replies.length <',
@@ -145,7 +148,7 @@ export const BUGS: Bug[] = [
     'expire-lease-early': ['lease.deadline = now + lease.ttl', 'lease.deadline = now + 0.85 * lease.ttl'],
     'forget-replies-early': ['Math.max(0, ack - (lease.next - lease.replies.length))', 'Infinity'],
   }),
-  ...inFile('machine/counters', {
+  ...inFile('machine/core/counters', {
     'fence-counter-not-saved': [
       'this.table.save(this.row)\n    return',
       "if (counter !== 'fence') this.table.save(this.row)\n    return",
@@ -157,11 +160,11 @@ export const BUGS: Bug[] = [
       'this.requests.grantsAmong(lease.id, [])',
     ],
     'admissions-not-announced-again': ['if (admitted.length > 0) this', 'if (false) this'],
-    'expiry-grants-no-waiter': ['    this.settle()\n    this.calls.expire(now)', '    this.calls.expire(now)'],
+    'expiry-grants-no-waiter': ['    this.runToFixpoint()\n    this.calls.expire(now)', '    this.calls.expire(now)'],
     'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
   }),
   ...inFile('machine/sessions/grants', {
-    'grant-not-marked-dirty': ['      this.ledger.save(request)\n', ''],
+    'grant-not-marked-dirty': ['      this.requestTable.save(request)\n', ''],
     'every-ending-rolls-back': [
       "const wanted = asked === 'abort' ? action.onAbort : asked",
       "const wanted = 'rollback'",
@@ -173,86 +176,92 @@ export const BUGS: Bug[] = [
     'count-ignored-at-start': ['start, session.row.marking, part.count)', 'start, session.row.marking)'],
   }),
   ...inFile('machine/sessions/requests', {
-    'cancel-keeps-late-grant': ['() => this.grants.takeBack(request)', '() => undefined'],
+    'cancel-keeps-late-grant': ['() => this.grants.rollBackUnseen(request)', '() => undefined'],
     'grant-if-any-part-is-free': ['return targets.every(', 'return targets.some('],
   }),
-  ...inFile('machine/sessions/waiting', {
-    'patience-lost-on-restore': ['    this.patiences.track(waiter)\n', ''],
+  ...inFile('machine/sessions/scheduler/wait-queues', {
+    'patience-lost-on-restore': ['    this.patienceTimers.track(waiter)\n', ''],
   }),
-  ...inFile('machine/sessions/operator', {
+  ...inFile('machine/sessions/session-admin', {
     'set-forgets-holders': [
       'tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place)',
       'tokensIn(after.net.initial, place) || tokens',
     ],
   }),
-  ...inFile('machine/sessions/waiter', {
+  ...inFile('machine/sessions/scheduler/waiter', {
     'priorities-reversed': ['b.priority - a.priority', 'a.priority - b.priority'],
   }),
-  ...inFile('machine/sessions/order', {
-    'no-reservations': ['if (!this.wouldBeEnabled(first)) continue', 'continue'],
+  ...inFile('machine/sessions/scheduler/reservation-rules', {
+    'no-reservations': ['if (!this.wouldBeEnabled(rootDemand)) continue', 'continue'],
   }),
-  ...inFile('machine/recalls', {
+  ...inFile('machine/core/recalls', {
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
   }),
-  ...inFile('machine/queue/queues', {
+  ...inFile('machine/messaging/queues', {
     'acknowledge-what-was-not-seen': ['inbox.first; item && item.position <= through', 'inbox.first; item'],
-    'retry-at-the-back': ["position: present(claimedFrom, 'the claim'),", "position: this.counters.next('fence'),"],
+    'retry-at-the-back': [
+      "position: assertDefined(claimedFrom, 'the claim'),",
+      "position: this.counters.next('fence'),",
+    ],
     'attempts-not-counted': ['failed ? (claim.attempts ?? 0) + 1 : claim.attempts', 'claim.attempts'],
   }),
-  ...inFile('machine/queue/admissions', {
-    'withdrawn-message-stays': ['    this.remove(held)\n    return { status', '    return { status'],
+  ...inFile('machine/messaging/flow-control', {
+    'withdrawn-message-stays': ['    this.remove(blocked)\n    return { status', '    return { status'],
   }),
-  ...inFile('machine/channels/layers', {
+  ...inFile('machine/messaging/channels/layers', {
     'window-ignored': ['.find(({ inbox }) => isFull(inbox, window))', '.find(() => false)'],
   }),
-  ...inFile('machine/channels/channel', {
-    'claim-leaves-with-receiver': ['this.pool.dismiss(receiver, 0)', 'this.pool.dismiss(receiver, Infinity)'],
+  ...inFile('machine/messaging/channels/channel', {
+    'claim-leaves-with-receiver': [
+      'this.workQueue.removeListener(receiver, 0)',
+      'this.workQueue.removeListener(receiver, Infinity)',
+    ],
   }),
-  ...inFile('machine/channels/audience', {
+  ...inFile('machine/messaging/channels/receiver-set', {
     'receivers-in-stored-order': ['a.participant.arrival - b.participant.arrival', '0'],
   }),
-  ...inFile('machine/groups/groups', {
+  ...inFile('machine/messaging/groups/groups', {
     'emit-dropped': ['} of emissions) {', '} of emissions.slice(fence % 2)) {'],
   }),
-  ...inFile('machine/groups/group', {
-    'dr-never-yields': ["if (holder.row.site === 'dr') this.roster.reconsider()", ''],
+  ...inFile('machine/messaging/groups/group', {
+    'dr-never-yields': ["if (holder.row.site === 'dr') this.assignment.markStale()", ''],
     'claim-forgotten-at-restore': ['if (last?.claimedFrom !== undefined) slot.claim = last', ''],
     'standby-gets-later-state': ['state: this.stateOf(slot) }', 'state: state ?? this.stateOf(slot) }'],
   }),
-  ...inFile('client/mail/inbox', {
+  ...inFile('client/messaging/inbox', {
     'refetch-from-the-start': [
       "    this.leadingParts = ''\n    this.fetch()",
       "    this.leadingParts = ''\n    this.after = this.acknowledged\n    this.fetch()",
     ],
   }),
-  ...inFile('client/mail/reception', {
-    'deliver-what-was-given-back': ['if (parcel.loop !== undefined && parcel.loop !== loop.number) continue', ''],
+  ...inFile('client/messaging/channel-receiver', {
+    'deliver-what-was-given-back': ['if (message.loop !== undefined && message.loop !== loop.number) continue', ''],
   }),
-  ...inFile('client/mail/posting', {
+  ...inFile('client/messaging/pending-send', {
     'withdrawal-taken-for-admission': ["if (reply.status === 'blocked') this.fail", 'if (false) this.fail'],
   }),
   ...inFile('machine/workflows/attempt', {
-    'adopt-result-on-changed-data': ['if (candidate.basis !== run.basisOf(stage))', 'if (false)'],
+    'adopt-result-on-changed-data': ['if (adoptable.basis !== run.dataVersionOf(taskPlan))', 'if (false)'],
   }),
-  ...inFile('machine/workflows/dispatch', {
+  ...inFile('machine/workflows/dispatcher', {
     'adopt-rolled-back-attempt': ['candidates.filter((one) => one.fence !== fence)', 'candidates'],
   }),
-  ...inFile('machine/workflows/flow', {
+  ...inFile('machine/workflows/interpreter', {
     'rerun-after-adoption': ['if (job && job !== winner)', 'if (false)'],
     'broken-condition-skips': ['if (this.settings.version < 2) return this.skip(', 'if (true) return this.skip('],
     'join-waits-for-nothing': ['if (done >= (join ===', 'if (done + 1 >= (join ==='],
   }),
-  ...inFile('machine/workflows/custody', {
+  ...inFile('machine/workflows/job-revocation', {
     'free-permit-of-running-task': [
       "if (state === 'running') return this.recall(job, error)",
       "if (state === 'running') return this.close(job)",
     ],
-    'forget-rollback': ['if (!job.stage.task.transactional) return', "if (duty === 'run') return"],
+    'forget-rollback': ['if (!job.taskPlan.task.transactional) return', "if (duty === 'run') return"],
   }),
-  ...inFile('machine/workflows/people', {
+  ...inFile('machine/workflows/human-tasks', {
     'former-claimant-completes': ['if (isClaimant(job, by, token)) return job', 'if (job) return job'],
   }),
-  ...inFile('machine/workflows/reports', {
+  ...inFile('machine/workflows/attempt-results', {
     'repeated-result-refused': ['if (task.winner === fence) return', 'if (false) return'],
   }),
   ...inFile('machine/workflows/jobs', {
@@ -261,11 +270,11 @@ export const BUGS: Bug[] = [
   ...inFile('client/workflows/worker', {
     'task-holds-past-its-lease': ['assignment?.holds ?', 'false ?'],
   }),
-  ...inFile('wire/limits', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
-  ...inFile('client/deadline', {
+  ...inFile('api/limits', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
+  ...inFile('client/lease/deadline', {
     'count-lease-from-reply': ['this.renewedAt + this.lastsMs', 'this.clock.now() + this.lastsMs'],
   }),
-  ...inFile('client/pipeline', {
+  ...inFile('client/lease/pipeline', {
     'doubt-reported-as-refusal': ['call.sent || call.persistent ? outcomeUnknown', 'call.persistent ? outcomeUnknown'],
     'skip-lost-replies': [
       '    const before = this.ack\n',
@@ -273,12 +282,12 @@ export const BUGS: Bug[] = [
     ],
     'resend-under-new-lease': ['sent ? outcomeUnknown(problem) : new NeverSent(problem)', 'new NeverSent(problem)'],
   }),
-  ...inFile('client/request', {
+  ...inFile('client/sessions/request', {
     'unanswered-request-not-withdrawn': ['if (this.call.sent) this.plan', 'if (false) this.plan'],
   }),
 ]
 
-export function plant({ name, file, correct, faulty }: Bug, source: string): string {
+export function applyMutant({ name, file, correct, faulty }: Mutant, source: string): string {
   const parts = source.split(correct)
   if (parts.length === 2) return parts.join(faulty)
   throw new Error(`${name} cannot be planted: ${file} has ${JSON.stringify(correct)} ${parts.length - 1} times`)

@@ -2,12 +2,12 @@ import { randomInt } from 'node:crypto'
 import { appendFile, mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { present } from '../../src/base/assert.js'
-import { statusOf } from '../../src/cli/status.js'
+import { assertDefined } from '../../src/base/assert.js'
+import { statusOf } from '../../src/cli/commands/status.js'
 import type { ClusterStatus } from '../../src/client/index.js'
+import { checkPortFree } from '../../src/node/listen.js'
+import { PEER_PORT_OFFSET } from '../../src/setup/addresses.js'
 import { type LocalNode, prepareLocalCluster } from '../../src/setup/local-cluster.js'
-import { PEER_PORT_OFFSET } from '../../src/setup/places.js'
-import { checkPortFree } from '../../src/server/ports.js'
 import { Child, eventually, PETREL } from './child.js'
 
 /** Test ports are taken from below the range in which the system picks ports for outgoing connections. */
@@ -58,7 +58,7 @@ export class ProcessCluster {
   }
 
   node(name: string): LocalNode {
-    return present(
+    return assertDefined(
       this.nodes.find((node) => node.name === name),
       `the node ${name}`,
     )

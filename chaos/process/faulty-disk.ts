@@ -5,7 +5,7 @@ import * as fs from 'node:fs'
 import { constants } from 'node:os'
 import { basename, dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import type { Dice } from '../random.js'
+import type { Prng } from '../random.js'
 
 const SOURCE = fileURLToPath(new URL('../../../chaos/process/faulty-disk.c', import.meta.url))
 /** A disk writes each sector either completely or not at all. */
@@ -93,7 +93,7 @@ export class FaultyDisk {
    * dead. Creating, renaming and deleting a file are never undone. Returns the fate of each file that had unsynced
    * writes.
    */
-  cutPower(dice: Dice, fateOf: () => Fate): Fate[] {
+  cutPower(prng: Prng, fateOf: () => Fate): Fate[] {
     const fates: Fate[] = []
     for (const path of this.files()) {
       const { link, copy } = this.recordOf(path)
@@ -102,7 +102,7 @@ export class FaultyDisk {
       if (written.equals(synced)) continue
       const fate = fateOf()
       fates.push(fate)
-      if (fate !== 'kept') fs.writeFileSync(path, fate === 'lost' ? synced : tear(synced, written, dice))
+      if (fate !== 'kept') fs.writeFileSync(path, fate === 'lost' ? synced : tear(synced, written, prng))
     }
     this.markSynced()
     this.heal()
@@ -142,11 +142,11 @@ export class FaultyDisk {
 /**
  * Simulates a torn write: each overwritten sector is either old or new, and appended data is cut off at a random byte.
  */
-function tear(synced: Buffer, written: Buffer, dice: Dice): Buffer {
-  const length = dice.whole(Math.min(synced.length, written.length), written.length)
+function tear(synced: Buffer, written: Buffer, prng: Prng): Buffer {
+  const length = prng.whole(Math.min(synced.length, written.length), written.length)
   const torn = Buffer.from(written.subarray(0, length))
   for (let at = 0; at < Math.min(synced.length, length); at += SECTOR_BYTES) {
-    if (dice.chance(0.5)) synced.copy(torn, at, at, at + SECTOR_BYTES)
+    if (prng.chance(0.5)) synced.copy(torn, at, at, at + SECTOR_BYTES)
   }
   return torn
 }

@@ -1,8 +1,8 @@
 import { once } from 'node:events'
 import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net'
-import { parseAddress } from '../../src/wire/address.js'
+import { parseAddress } from '../../src/api/address.js'
 
-const MOST_QUEUED_CHUNKS = 64
+const MAX_QUEUED_CHUNKS = 64
 
 export type Direction = [from: string, to: string]
 
@@ -107,7 +107,7 @@ class Flow {
       if (chunk === 'end') sink.destroySoon()
       else if (sink.writable) sink.write(chunk)
     }
-    if (queue.length >= MOST_QUEUED_CHUNKS) source.pause()
+    if (queue.length >= MAX_QUEUED_CHUNKS) source.pause()
     else source.resume()
   }
 

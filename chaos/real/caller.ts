@@ -3,7 +3,7 @@ import type { HistoryEvent } from '../history/events.js'
 import type { Fields } from '../history/operation.js'
 
 /** The destination to which one client process writes its part of the history. */
-export interface Journal {
+export interface HistorySink {
   process: string
   now(): number
   nextId(): string
@@ -18,11 +18,11 @@ export class Caller {
   constructor(
     private readonly client: Client,
     private readonly workload: string,
-    private readonly journal: Journal,
+    private readonly sink: HistorySink,
   ) {}
 
   now(): number {
-    return this.journal.now()
+    return this.sink.now()
   }
 
   /** Resolves to the call's output, or to undefined if the call failed with a PetrelError. */
@@ -32,22 +32,22 @@ export class Caller {
     input: Fields,
     make: (id: string) => Promise<Fields>,
   ): Promise<Fields | undefined> {
-    const { journal, workload } = this
-    const id = journal.nextId()
-    journal.write({ type: 'invoke', id, at: this.now(), process: journal.process, workload, key, f, input })
+    const { sink, workload } = this
+    const id = sink.nextId()
+    sink.write({ type: 'invoke', id, at: this.now(), process: sink.process, workload, key, f, input })
     try {
       const output = await make(id)
-      journal.write({ type: 'ok', id, at: this.now(), output })
+      sink.write({ type: 'ok', id, at: this.now(), output })
       return output
     } catch (error) {
       if (!(error instanceof PetrelError)) throw error
-      journal.write({ type: 'error', id, at: this.now(), code: error.code, message: error.message })
+      sink.write({ type: 'error', id, at: this.now(), code: error.code, message: error.message })
       return undefined
     }
   }
 
   note(id: string, output: Fields): void {
-    this.journal.write({ type: 'note', id, output })
+    this.sink.write({ type: 'note', id, output })
   }
 
   ensureSession(key: string, protocol: Protocol): Promise<boolean> {

@@ -2,20 +2,20 @@
 // the history.
 import { writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { present } from '../../src/base/assert.js'
+import { assertDefined } from '../../src/base/assert.js'
 import { stopSignal } from '../../src/cli/signals.js'
 import { type Client, connect, PetrelError } from '../../src/client/index.js'
 import { since } from '../history/events.js'
 import { seededRandom } from '../random.js'
-import { Caller, type Journal } from './caller.js'
+import { Caller, type HistorySink } from './caller.js'
 import { type ClientPlan, READY, RETRY_FOR_MS, TTL_MS } from './client-plan.js'
 import { HttpClient } from './http-client.js'
 import { WORKLOADS } from './workloads/index.js'
-import { ERA_MS, type Turn, type Workload } from './workloads/workload.js'
+import { KEY_EPOCH_MS, type StepContext, type Workload } from './workloads/workload.js'
 
-const LONGEST_REST_MS = 80
+const MAX_REST_MS = 80
 
-type Means = Pick<Turn, 'client' | 'http' | 'caller'>
+type StepDeps = Pick<StepContext, 'client' | 'http' | 'caller'>
 
 const plan = JSON.parse(process.argv[2] ?? '') as ClientPlan
 const stop = stopSignal()
@@ -24,13 +24,13 @@ let calls = 0
 
 // Lines are written directly, because process.stdout may buffer them and a kill would then lose them.
 const print = (line: string): void => void writeSync(1, `${line}\n`)
-const journal: Journal = {
+const sink: HistorySink = {
   process: plan.process,
   now: () => since(plan.origin),
   nextId: () => `${plan.process}/${++calls}`,
   write: (event) => print(JSON.stringify(event)),
 }
-const eraNow = (): number => Math.floor(journal.now() / ERA_MS)
+const epochNow = (): number => Math.floor(sink.now() / KEY_EPOCH_MS)
 
 async function connectAtLast(): Promise<Client | undefined> {
   const { endpoints, discover } = plan
@@ -43,17 +43,17 @@ async function connectAtLast(): Promise<Client | undefined> {
   }
 }
 
-async function repeat(task: Workload['tasks'][number], means: Means): Promise<void> {
+async function repeat(task: Workload['tasks'][number], deps: StepDeps): Promise<void> {
   const random = seededRandom(seeds() * 2 ** 32)
   while (!stop.aborted) {
-    await task({ ...means, random, era: eraNow() })
-    await sleep(random() * LONGEST_REST_MS)
+    await task({ ...deps, random, epoch: epochNow() })
+    await sleep(random() * MAX_REST_MS)
   }
 }
 
-async function audit(workload: Workload, means: Means): Promise<void> {
-  for (let era = eraNow(); era >= 0; era--) {
-    while (!(await workload.audit({ ...means, random: seeds, era }))) await sleep(LONGEST_REST_MS)
+async function verify(workload: Workload, deps: StepDeps): Promise<void> {
+  for (let epoch = epochNow(); epoch >= 0; epoch--) {
+    while (!(await workload.verify({ ...deps, random: seeds, epoch }))) await sleep(MAX_REST_MS)
   }
 }
 
@@ -63,9 +63,9 @@ if (client) {
   const http = new HttpClient(plan.endpoints, seededRandom(plan.seed))
   await Promise.all(
     plan.workloads.flatMap((name) => {
-      const workload = present(WORKLOADS.get(name), `the workload ${name}`)
-      const means = { client, http, caller: new Caller(client, name, journal) }
-      return plan.audits ? [audit(workload, means)] : workload.tasks.map((task) => repeat(task, means))
+      const workload = assertDefined(WORKLOADS.get(name), `the workload ${name}`)
+      const deps = { client, http, caller: new Caller(client, name, sink) }
+      return plan.verifies ? [verify(workload, deps)] : workload.tasks.map((task) => repeat(task, deps))
     }),
   )
   await client.close()

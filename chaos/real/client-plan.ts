@@ -21,5 +21,5 @@ export interface ClientPlan {
   /**
    * If true, the client runs each workload's final verification and exits, instead of repeating the workload's tasks.
    */
-  audits: boolean
+  verifies: boolean
 }

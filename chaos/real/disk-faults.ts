@@ -1,18 +1,18 @@
 // These faults inject power cuts and disk errors through the faulty disk that each node runs on.
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { present } from '../../src/base/assert.js'
-import { conditionOf } from '../../src/storage/condition.js'
-import { headsIn } from '../../src/storage/witness.js'
+import { assertDefined } from '../../src/base/assert.js'
+import { folderStatusOf } from '../../src/storage/folder-status.js'
+import { headsIn } from '../../src/storage/head-copy.js'
 import type { DiskError, Fate, FaultyDisk } from '../process/faulty-disk.js'
-import type { NodeSubject } from './node-subject.js'
-import type { Strike } from './strike.js'
-import { namesOf } from './subject.js'
+import type { FaultInstance } from './fault-instance.js'
+import type { NodeProcess } from './node-process.js'
+import { namesOf } from './target-process.js'
 
 const FATES: Fate[] = ['lost', 'torn', 'kept']
 const LEADER_SHARE = 0.5
 
-const diskOf = (node: NodeSubject): FaultyDisk => present(node.disk, `the faulty disk of ${node.name}`)
+const diskOf = (node: NodeProcess): FaultyDisk => assertDefined(node.disk, `the faulty disk of ${node.name}`)
 
 /**
  * Returns the highest term in a data folder's `witness` file, which holds a second copy of the node's term and vote.
@@ -21,31 +21,31 @@ export function witnessedTerm(dataFolder: string): number {
   return Math.max(...headsIn(readFileSync(join(dataFolder, 'witness'))).map((head) => head?.term ?? 0))
 }
 
-export async function cutPower(strike: Strike, nodes: NodeSubject[]): Promise<void> {
-  const { dice } = strike
-  await strike.lasting(`power cut at ${namesOf(nodes)}`, async () => {
+export async function cutPower(fault: FaultInstance, nodes: NodeProcess[]): Promise<void> {
+  const { prng } = fault
+  await fault.recordDuring(`power cut at ${namesOf(nodes)}`, async () => {
     // Syncs are usually stalled first. They are so quick that a cut at a random moment would seldom find a write in
     // flight.
-    if (dice.chance(0.7)) {
+    if (prng.chance(0.7)) {
       for (const node of nodes) diskOf(node).stallSyncs()
-      await strike.hold(10, 100)
+      await fault.sleepBetween(10, 100)
     }
     const terms = nodes.map(({ leadsIn }) => leadsIn ?? 0)
     await Promise.all(nodes.map((node) => node.kill()))
     // Losing every unsynced write best exposes a missing sync, while a mixture of fates best tests recovery.
-    const losesAll = dice.chance(0.5)
+    const losesAll = prng.chance(0.5)
     for (const [at, node] of nodes.entries()) {
-      loseUnsyncedWrites(strike, node, () => (losesAll ? 'lost' : dice.pick(FATES)))
-      checkWitness(strike, node, terms[at] ?? 0)
+      loseUnsyncedWrites(fault, node, () => (losesAll ? 'lost' : prng.pick(FATES)))
+      checkWitness(fault, node, terms[at] ?? 0)
     }
-    await strike.hold(100, 1200)
+    await fault.sleepBetween(100, 1200)
     await Promise.all(nodes.map((node) => node.start()))
   })
 }
 
-function loseUnsyncedWrites({ dice, testbed }: Strike, node: NodeSubject, fateOf: () => Fate): void {
-  for (const fate of diskOf(node).cutPower(dice, fateOf)) {
-    testbed.surroundings.recorder.count(`files whose unsynced writes were ${fate}`)
+function loseUnsyncedWrites({ prng, testbed }: FaultInstance, node: NodeProcess, fateOf: () => Fate): void {
+  for (const fate of diskOf(node).cutPower(prng, fateOf)) {
+    testbed.context.recorder.count(`files whose unsynced writes were ${fate}`)
   }
 }
 
@@ -54,29 +54,29 @@ function loseUnsyncedWrites({ dice, testbed }: Strike, node: NodeSubject, fateOf
  * directly, because clients would notice a missing sync only if the node's LevelDB were also damaged before the next
  * election.
  */
-function checkWitness({ patience }: Strike, { name, dataFolder }: NodeSubject, ledInTerm: number): void {
+function checkWitness({ waits }: FaultInstance, { name, dataFolder }: NodeProcess, ledInTerm: number): void {
   const term = witnessedTerm(dataFolder)
   if (term >= ledInTerm) return
-  patience.fail('durability', `${name} led in term ${ledInTerm}, and after a power cut its witness has term ${term}`)
+  waits.fail('durability', `${name} led in term ${ledInTerm}, and after a power cut its witness has term ${term}`)
 }
 
 /**
  * Makes a node's disk return errors. The node must stop at the first error, must not declare its data damaged, and must
  * serve again once the disk works.
  */
-export async function failDisk(strike: Strike, code: DiskError['code']): Promise<void> {
-  const { dice, patience, testbed } = strike
-  const node = await strike.takeNode(LEADER_SHARE)
-  const calls = dice.pick<DiskError['calls']>(['writes', 'syncs', 'writes and syncs'])
-  const once = code === 'EIO' && dice.chance(0.5)
+export async function failDisk(fault: FaultInstance, code: DiskError['code']): Promise<void> {
+  const { prng, waits, testbed } = fault
+  const node = await fault.takeNode(LEADER_SHARE)
+  const calls = prng.pick<DiskError['calls']>(['writes', 'syncs', 'writes and syncs'])
+  const once = code === 'EIO' && prng.chance(0.5)
   const stops = async (): Promise<void> => {
-    await patience.until(() => !node.running, `${node.name} did not stop after ${code}`)
-    if (node.lastExit?.status !== 1) patience.fail('exits', `after ${code}, ${node.lastExit?.text}`)
-    const { is, reason } = conditionOf(node.dataFolder)
-    if (is !== 'present') patience.fail('durability', `after ${code}, ${node.name} calls its data ${is}: ${reason}`)
-    testbed.surroundings.recorder.count(`stops after ${code}`)
+    await waits.until(() => !node.running, `${node.name} did not stop after ${code}`)
+    if (node.lastExit?.status !== 1) waits.fail('exits', `after ${code}, ${node.lastExit?.text}`)
+    const { is, reason } = folderStatusOf(node.dataFolder)
+    if (is !== 'present') waits.fail('durability', `after ${code}, ${node.name} calls its data ${is}: ${reason}`)
+    testbed.context.recorder.count(`stops after ${code}`)
   }
-  await strike.lasting(`${code}${once ? ', once,' : ''} for the ${calls} of ${node.name}`, async () => {
+  await fault.recordDuring(`${code}${once ? ', once,' : ''} for the ${calls} of ${node.name}`, async () => {
     await node.dropWatchdog()
     node.mayExit = true
     diskOf(node).fail({ code, calls, once })
@@ -89,9 +89,9 @@ export async function failDisk(strike: Strike, code: DiskError['code']): Promise
     }
     node.mayExit = false
     diskOf(node).heal()
-    if (dice.chance(0.5)) {
-      strike.note('then a power cut')
-      loseUnsyncedWrites(strike, node, () => dice.pick(FATES))
+    if (prng.chance(0.5)) {
+      fault.note('then a power cut')
+      loseUnsyncedWrites(fault, node, () => prng.pick(FATES))
     }
     await node.start()
   })

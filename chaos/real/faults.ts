@@ -1,8 +1,8 @@
 // The table of faults that the chaos tool can inject into real processes, by their names on the command line.
 import type { Direction, Impairment } from '../process/proxy.js'
 import { TTL_MS } from './client-plan.js'
-import type { Strike } from './strike.js'
-import { namesOf, type Subject } from './subject.js'
+import type { FaultInstance } from './fault-instance.js'
+import { namesOf, type TargetProcess } from './target-process.js'
 import { hangUnderWatchdog, killUnderWatchdog, wipeUnderWatchdog } from './watchdog-faults.js'
 
 const HOUR_MS = 3_600_000
@@ -12,33 +12,33 @@ export interface Fault {
   /** The minimum setup in which this fault can be injected. */
   needs?: { nodes?: number; pinnedClients?: number; faultyDisk?: boolean }
   /** Injects the fault, and resolves once it has been repaired. */
-  inflict(strike: Strike): Promise<void>
+  inject(fault: FaultInstance): Promise<void>
 }
 
-const towards = (from: Subject[], to: Subject[]): Direction[] =>
+const towards = (from: TargetProcess[], to: TargetProcess[]): Direction[] =>
   from.flatMap((a) => to.map((b): Direction => [a.name, b.name]))
-const across = (a: Subject[], b: Subject[]): Direction[] => [...towards(a, b), ...towards(b, a)]
+const across = (a: TargetProcess[], b: TargetProcess[]): Direction[] => [...towards(a, b), ...towards(b, a)]
 
-async function kill(strike: Strike, subjects: Subject[]): Promise<void> {
-  await strike.lasting(`SIGKILL ${namesOf(subjects)}`, async () => {
-    await Promise.all(subjects.map((subject) => subject.kill()))
-    await strike.hold(100, 1200)
-    await Promise.all(subjects.map((subject) => subject.start()))
+async function kill(fault: FaultInstance, targets: TargetProcess[]): Promise<void> {
+  await fault.recordDuring(`SIGKILL ${namesOf(targets)}`, async () => {
+    await Promise.all(targets.map((target) => target.kill()))
+    await fault.sleepBetween(100, 1200)
+    await Promise.all(targets.map((target) => target.start()))
   })
 }
 
-async function pause(strike: Strike, subject: Subject, leastMs: number, mostMs: number): Promise<void> {
-  await strike.lasting(`SIGSTOP ${subject.name}`, async () => {
-    subject.signal('SIGSTOP')
-    await strike.hold(leastMs, mostMs)
-    subject.signal('SIGCONT')
+async function pause(fault: FaultInstance, target: TargetProcess, minMs: number, maxMs: number): Promise<void> {
+  await fault.recordDuring(`SIGSTOP ${target.name}`, async () => {
+    target.signal('SIGSTOP')
+    await fault.sleepBetween(minMs, maxMs)
+    target.signal('SIGCONT')
   })
 }
 
-async function impair(strike: Strike, detail: string, directions: Direction[], how: Impairment): Promise<void> {
-  await strike.lasting(detail, async () => {
-    const heal = strike.testbed.network.impair(directions, how)
-    await strike.hold(1000, TTL_MS + 600)
+async function impair(fault: FaultInstance, detail: string, directions: Direction[], how: Impairment): Promise<void> {
+  await fault.recordDuring(detail, async () => {
+    const heal = fault.testbed.network.impair(directions, how)
+    await fault.sleepBetween(1000, TTL_MS + 600)
     heal()
   })
 }
@@ -46,23 +46,23 @@ async function impair(strike: Strike, detail: string, directions: Direction[], h
 function partition(how: 'silence' | 'reset'): Fault {
   return {
     needs: { nodes: 2 },
-    async inflict(strike) {
-      const nodes = await strike.nodesLeaderMostlyFirst()
-      const few = nodes.splice(0, strike.minority())
-      await impair(strike, `${how} between ${namesOf(few)} and ${namesOf(nodes)}`, across(few, nodes), how)
+    async inject(fault) {
+      const nodes = await fault.nodesLeaderMostlyFirst()
+      const few = nodes.splice(0, fault.minority())
+      await impair(fault, `${how} between ${namesOf(few)} and ${namesOf(nodes)}`, across(few, nodes), how)
     },
   }
 }
 
-async function jumpClocks(strike: Strike): Promise<void> {
-  const { nodes, clients } = strike.testbed
-  const subjects = [...nodes, ...clients]
-  const hours = subjects.map(() => strike.dice.whole(1, 48) * (strike.dice.chance(0.5) ? -1 : 1))
-  const detail = subjects.map(({ name }, at) => `${name} ${hours[at]} h`).join(', ')
-  await strike.lasting(`${detail}, then as far the other way`, async () => {
+async function jumpClocks(fault: FaultInstance): Promise<void> {
+  const { nodes, clients } = fault.testbed
+  const targets = [...nodes, ...clients]
+  const hours = targets.map(() => fault.prng.whole(1, 48) * (fault.prng.chance(0.5) ? -1 : 1))
+  const detail = targets.map(({ name }, at) => `${name} ${hours[at]} h`).join(', ')
+  await fault.recordDuring(`${detail}, then as far the other way`, async () => {
     for (const sign of [1, -1]) {
-      subjects.forEach((subject, at) => subject.shiftClock(sign * (hours[at] ?? 0) * HOUR_MS))
-      await strike.hold(400, 900)
+      targets.forEach((target, at) => target.shiftClock(sign * (hours[at] ?? 0) * HOUR_MS))
+      await fault.sleepBetween(400, 900)
     }
     // The clocks are left wrong, so that later faults run with clocks that disagree.
   })
@@ -71,82 +71,82 @@ async function jumpClocks(strike: Strike): Promise<void> {
 // These modules are loaded on first use. They import LevelDB and libp2p's keys, which checking a saved history does not
 // need.
 const members = () => import('./member-faults.js')
-const damage = () => import('./damage.js')
+const damage = () => import('./damage-faults.js')
 const disks = () => import('./disk-faults.js')
 
 const faults: Record<string, Fault> = {
-  'kill-leader': { inflict: async (strike) => kill(strike, [await strike.takeLeader()]) },
+  'kill-leader': { inject: async (fault) => kill(fault, [await fault.takeLeader()]) },
   'kill-minority': {
     needs: { nodes: 3 },
-    inflict: async (strike) => kill(strike, await strike.takeNodes(strike.minority())),
+    inject: async (fault) => kill(fault, await fault.takeNodes(fault.minority())),
   },
-  'kill-all': { inflict: async (strike) => kill(strike, await strike.takeNodes()) },
-  'kill-client': { inflict: async (strike) => kill(strike, [await strike.takeClient()]) },
-  'pause-node': { inflict: async (strike) => pause(strike, await strike.takeNode(0.7), 700, TTL_MS + 600) },
-  'pause-client': { inflict: async (strike) => pause(strike, await strike.takeClient(), ...PAST_TTL_MS) },
+  'kill-all': { inject: async (fault) => kill(fault, await fault.takeNodes()) },
+  'kill-client': { inject: async (fault) => kill(fault, [await fault.takeClient()]) },
+  'pause-node': { inject: async (fault) => pause(fault, await fault.takeNode(0.7), 700, TTL_MS + 600) },
+  'pause-client': { inject: async (fault) => pause(fault, await fault.takeClient(), ...PAST_TTL_MS) },
   partition: partition('silence'),
   'partition-reset': partition('reset'),
   'partition-one-way': {
     needs: { nodes: 2 },
-    async inflict(strike) {
-      const nodes = await strike.nodesLeaderMostlyFirst()
+    async inject(fault) {
+      const nodes = await fault.nodesLeaderMostlyFirst()
       const one = nodes.splice(0, 1)
-      const [from, to] = strike.dice.chance(0.5) ? [one, nodes] : [nodes, one]
-      await impair(strike, `silence from ${namesOf(from)} to ${namesOf(to)}`, towards(from, to), 'silence')
+      const [from, to] = fault.prng.chance(0.5) ? [one, nodes] : [nodes, one]
+      await impair(fault, `silence from ${namesOf(from)} to ${namesOf(to)}`, towards(from, to), 'silence')
     },
   },
   'partition-partial': {
     needs: { nodes: 3 },
-    async inflict(strike) {
-      const nodes = await strike.nodesLeaderMostlyFirst()
-      const [a, b] = [nodes.splice(0, strike.minority()), nodes.splice(1)]
-      const how = strike.dice.chance(0.5) ? 'silence' : 'reset'
+    async inject(fault) {
+      const nodes = await fault.nodesLeaderMostlyFirst()
+      const [a, b] = [nodes.splice(0, fault.minority()), nodes.splice(1)]
+      const how = fault.prng.chance(0.5) ? 'silence' : 'reset'
       const detail = `${how} between ${namesOf(a)} and ${namesOf(b)}; ${namesOf(nodes)} reaches all`
-      await impair(strike, detail, across(a, b), how)
+      await impair(fault, detail, across(a, b), how)
     },
   },
   'partition-client': {
     needs: { pinnedClients: 1 },
-    async inflict(strike) {
-      const { nodes, clients } = strike.testbed
-      const one = strike.dice.shuffled(clients.filter(({ pinned }) => pinned)).slice(0, 1)
+    async inject(fault) {
+      const { nodes, clients } = fault.testbed
+      const one = fault.prng.shuffled(clients.filter(({ pinned }) => pinned)).slice(0, 1)
       // If only the responses are held back, the client's calls take effect without the client knowing.
-      const deaf = strike.dice.chance(0.5)
+      const deaf = fault.prng.chance(0.5)
       const detail = `silence ${deaf ? 'towards' : 'to and from'} ${namesOf(one)}`
-      await impair(strike, detail, (deaf ? towards : across)(nodes, one), 'silence')
+      await impair(fault, detail, (deaf ? towards : across)(nodes, one), 'silence')
     },
   },
   delay: {
     needs: { nodes: 2 },
-    async inflict(strike) {
-      const { nodes, clients } = strike.testbed
-      const slow = strike.dice.shuffled(nodes).slice(0, strike.dice.whole(1, nodes.length))
-      const delayMs = strike.dice.whole(20, 250)
+    async inject(fault) {
+      const { nodes, clients } = fault.testbed
+      const slow = fault.prng.shuffled(nodes).slice(0, fault.prng.whole(1, nodes.length))
+      const delayMs = fault.prng.whole(20, 250)
       const directions = across(slow, [...nodes, ...clients])
-      await impair(strike, `${delayMs} ms each way at ${namesOf(slow)}`, directions, { delayMs })
+      await impair(fault, `${delayMs} ms each way at ${namesOf(slow)}`, directions, { delayMs })
     },
   },
-  'clock-jump': { inflict: jumpClocks },
-  grow: { inflict: async (strike) => (await members()).grow(strike) },
-  shrink: { inflict: async (strike) => (await members()).shrink(strike, 'any') },
-  'remove-leader': { inflict: async (strike) => (await members()).shrink(strike, 'leader') },
-  transfer: { needs: { nodes: 2 }, inflict: async (strike) => (await members()).transfer(strike) },
+  'clock-jump': { inject: jumpClocks },
+  grow: { inject: async (fault) => (await members()).grow(fault) },
+  shrink: { inject: async (fault) => (await members()).shrink(fault, 'any') },
+  'remove-leader': { inject: async (fault) => (await members()).shrink(fault, 'leader') },
+  transfer: { needs: { nodes: 2 }, inject: async (fault) => (await members()).transfer(fault) },
   // These faults need three nodes, because a damaged member can be replaced only while the others form a majority.
-  'flip-bit': { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).flipBits(strike) },
-  wipe: { needs: { nodes: 3 }, inflict: async (strike) => (await damage()).wipe(strike) },
+  'flip-bit': { needs: { nodes: 3 }, inject: async (fault) => (await damage()).flipBits(fault) },
+  wipe: { needs: { nodes: 3 }, inject: async (fault) => (await damage()).wipe(fault) },
   'power-cut': {
     needs: { faultyDisk: true },
-    inflict: async (strike) => (await disks()).cutPower(strike, [await strike.takeNode(0.7)]),
+    inject: async (fault) => (await disks()).cutPower(fault, [await fault.takeNode(0.7)]),
   },
   'power-cut-all': {
     needs: { faultyDisk: true },
-    inflict: async (strike) => (await disks()).cutPower(strike, await strike.takeNodes()),
+    inject: async (fault) => (await disks()).cutPower(fault, await fault.takeNodes()),
   },
-  'disk-error': { needs: { faultyDisk: true }, inflict: async (strike) => (await disks()).failDisk(strike, 'EIO') },
-  'disk-full': { needs: { faultyDisk: true }, inflict: async (strike) => (await disks()).failDisk(strike, 'ENOSPC') },
-  'watchdog-kill': { inflict: killUnderWatchdog },
-  'watchdog-hang': { inflict: hangUnderWatchdog },
-  'watchdog-wipe': { needs: { nodes: 3 }, inflict: wipeUnderWatchdog },
+  'disk-error': { needs: { faultyDisk: true }, inject: async (fault) => (await disks()).failDisk(fault, 'EIO') },
+  'disk-full': { needs: { faultyDisk: true }, inject: async (fault) => (await disks()).failDisk(fault, 'ENOSPC') },
+  'watchdog-kill': { inject: killUnderWatchdog },
+  'watchdog-hang': { inject: hangUnderWatchdog },
+  'watchdog-wipe': { needs: { nodes: 3 }, inject: wipeUnderWatchdog },
 }
 
 export const FAULTS = new Map(Object.entries(faults))

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { present } from '../../src/base/assert.js'
+import type { Failure } from '../../src/api/errors.js'
+import { assertDefined } from '../../src/base/assert.js'
 import { PetrelError } from '../../src/client/index.js'
-import type { Failure } from '../../src/wire/errors.js'
 
 const ATTEMPT_MS = 1000
 /** Retries go on for longer than most faults last, so that most calls end with a definite result. */
@@ -40,7 +40,7 @@ export class HttpClient {
 
   /** Sends the request to a random node. Resolves to undefined if the connection failed or the response was late. */
   private async attempt(path: string, request: RequestInit): Promise<{ response: Response; text: string } | undefined> {
-    const endpoint = present(this.endpoints[Math.floor(this.random() * this.endpoints.length)], 'an endpoint')
+    const endpoint = assertDefined(this.endpoints[Math.floor(this.random() * this.endpoints.length)], 'an endpoint')
     try {
       const response = await fetch(`http://${endpoint}${path}`, { ...request, signal: AbortSignal.timeout(ATTEMPT_MS) })
       return { response, text: await response.text() }

@@ -4,12 +4,12 @@ import { randomBytes } from 'node:crypto'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { CommanderError } from 'commander'
+import { printable } from '../../src/api/errors.js'
 import { messageOf } from '../../src/base/assert.js'
 import { statusAfter } from '../../src/cli/signals.js'
-import { printable } from '../../src/wire/errors.js'
 import { EXIT, onOutputClosed } from '../exit.js'
 import { type History, HistoryError, readHistory } from '../history/history.js'
-import { judge } from './judge.js'
+import { checkHistory } from './check-history.js'
 import { commandFor, type Options, parseOptions } from './options.js'
 import { HISTORY_FILE } from './recorder.js'
 import { renderReport } from './report/page.js'
@@ -40,7 +40,7 @@ async function newFolder({ out }: Options, prefix: string): Promise<string> {
 }
 
 async function conclude(options: Options, history: History, historyFile: string, folder: string): Promise<number> {
-  const summary = summarize(history, judge(history, options.searchLimit))
+  const summary = summarize(history, checkHistory(history, options.searchLimit))
   const report = join(folder, 'report.html')
   await writeFile(report, renderReport(history, summary))
   const lines = [...summaryLines(summary), `Report: ${report}`]

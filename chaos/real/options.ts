@@ -11,7 +11,7 @@ import type { RunOptions } from './run-options.js'
 import { WORKLOADS } from './workloads/index.js'
 
 /** The length of a run is limited because the whole history must fit in memory to be checked. */
-const LONGEST_RUN_MS = 3_600_000
+const MAX_RUN_MS = 3_600_000
 
 export interface Options extends RunOptions {
   check?: string
@@ -79,7 +79,7 @@ export function commandFor({ seed, duration, nodes, clients, faults, workloads }
 
 function duration(text: string): number {
   const ms = toMilliseconds(text) ?? 0
-  if (ms >= 1000 && ms <= LONGEST_RUN_MS) return ms
+  if (ms >= 1000 && ms <= MAX_RUN_MS) return ms
   throw new InvalidArgumentError('Expected a time from 1s to 1h, such as 30s or 20m.')
 }
 

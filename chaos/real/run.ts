@@ -1,17 +1,17 @@
 import { setMaxListeners } from 'node:events'
 import { join } from 'node:path'
-import { present } from '../../src/base/assert.js'
+import { assertDefined } from '../../src/base/assert.js'
 import { buildFaultyDisk } from '../process/faulty-disk.js'
-import { Janitor } from '../process/janitor.js'
+import { Reaper } from '../process/reaper.js'
+import { MIN_GRANTS } from './check-history.js'
+import { FaultInstance } from './fault-instance.js'
 import { FAULTS, needsFaultyDisk } from './faults.js'
-import { FEWEST_GRANTS } from './judge.js'
 import { commandFor } from './options.js'
-import { Patience } from './patience.js'
 import { HISTORY_FILE, Recorder } from './recorder.js'
 import type { RunOptions } from './run-options.js'
 import { schedule } from './schedule.js'
-import { Strike } from './strike.js'
 import { Testbed } from './testbed.js'
+import { Waits } from './waits.js'
 
 const PROGRESS_EVERY_MS = 5000
 /**
@@ -21,7 +21,7 @@ const PROGRESS_EVERY_MS = 5000
 const PROGRESS_GRANTS_PER_CLIENT = 6
 
 /** A run ends only when its deadline has passed and every fault in `missing` has been injected. */
-interface Agenda {
+interface EndCondition {
   deadline: number
   missing: Set<string>
 }
@@ -39,15 +39,15 @@ export async function run(
   const over = new AbortController()
   const signal = AbortSignal.any([stop, recorder.failed, over.signal])
   setMaxListeners(0, signal)
-  const janitor = new Janitor()
-  const diskLibrary = faults.some(needsFaultyDisk) ? buildFaultyDisk(janitor.folder) : undefined
-  const testbed = new Testbed({ janitor, recorder, folder, diskLibrary, patience: new Patience(recorder, signal) })
-  const agenda: Agenda = { deadline: Infinity, missing: new Set(faults) }
-  const ticker = setInterval(() => say(progressOf(testbed, agenda)), PROGRESS_EVERY_MS)
+  const reaper = new Reaper()
+  const diskLibrary = faults.some(needsFaultyDisk) ? buildFaultyDisk(reaper.folder) : undefined
+  const testbed = new Testbed({ reaper, recorder, folder, diskLibrary, waits: new Waits(recorder, signal) })
+  const endCondition: EndCondition = { deadline: Infinity, missing: new Set(faults) }
+  const ticker = setInterval(() => say(progressOf(testbed, endCondition)), PROGRESS_EVERY_MS)
   let finished = false
   try {
     await testbed.start(options)
-    await torment(testbed, options, agenda)
+    await injectFaults(testbed, options, endCondition)
     say('The faults are over. Waiting for the clients to finish and the nodes to agree.')
     await testbed.finish()
     finished = true
@@ -65,34 +65,34 @@ export async function run(
  * Injects rounds of faults until the time is up and every fault has occurred. The cluster must recover after each
  * round.
  */
-async function torment(testbed: Testbed, options: RunOptions, agenda: Agenda): Promise<void> {
+async function injectFaults(testbed: Testbed, options: RunOptions, endCondition: EndCondition): Promise<void> {
   const { seed, faults, duration, clients, workloads } = options
-  const { recorder, patience } = testbed.surroundings
+  const { recorder, waits } = testbed.context
   const progress = (when: string, among = workloads, grants = PROGRESS_GRANTS_PER_CLIENT * clients) => {
     const goal = recorder.grantsIn(among) + grants
-    return patience.until(() => recorder.grantsIn(among) >= goal, `${when}, ${among.join(', ')} made no progress`)
+    return waits.until(() => recorder.grantsIn(among) >= goal, `${when}, ${among.join(', ')} made no progress`)
   }
   await progress('before any fault')
-  agenda.deadline = recorder.now() + duration
-  const { deadline, missing } = agenda
+  endCondition.deadline = recorder.now() + duration
+  const { deadline, missing } = endCondition
   for (const round of schedule(seed, faults)) {
-    await patience.sleep(round.calmMs)
+    await waits.sleep(round.pauseMs)
     if (recorder.now() >= deadline && missing.size === 0) break
     await Promise.all(
       round.faults.map(async (plan) => {
-        await patience.sleep(plan.lagMs)
-        await present(FAULTS.get(plan.name), `the fault ${plan.name}`).inflict(new Strike(testbed, plan))
+        await waits.sleep(plan.lagMs)
+        await assertDefined(FAULTS.get(plan.name), `the fault ${plan.name}`).inject(new FaultInstance(testbed, plan))
         missing.delete(plan.name)
       }),
     )
     await progress(`after ${round.faults.map(({ name }) => name).join(' and ') || 'a calm'}`)
     await testbed.compareStates()
-    for (const { disk } of testbed.roster.all) disk?.forgetDeletedFiles()
+    for (const { disk } of testbed.nodePool.all) disk?.forgetDeletedFiles()
   }
-  await Promise.all(workloads.map((workload) => progress('after the last fault', [workload], FEWEST_GRANTS)))
+  await Promise.all(workloads.map((workload) => progress('after the last fault', [workload], MIN_GRANTS)))
 }
 
-function progressOf({ surroundings: { recorder }, leader }: Testbed, { deadline, missing }: Agenda): string {
+function progressOf({ context: { recorder }, leader }: Testbed, { deadline, missing }: EndCondition): string {
   const { calls, ok, faults } = recorder.totals
   const seconds = `${Math.round(recorder.now() / 1000)} s`.padStart(7)
   const leading = leader ? `${leader.name} leads in term ${leader.leadsIn}` : 'no leader'

@@ -1,8 +1,8 @@
-import { Dice } from '../random.js'
+import { Prng } from '../random.js'
 
 const OVERLAP_SHARE = 0.4
 const LAG_MS = 700
-const CALM_MS = { least: 200, most: 900 }
+const PAUSE_MS = { min: 200, max: 900 }
 
 export interface PlannedFault {
   name: string
@@ -14,7 +14,7 @@ export interface PlannedFault {
 
 /** A round is a pause without faults, followed by one fault or by two that overlap. */
 export interface Round {
-  calmMs: number
+  pauseMs: number
   faults: PlannedFault[]
 }
 
@@ -23,14 +23,14 @@ export interface Round {
  * that every fault occurs early in the run.
  */
 export function* schedule(seed: number, names: string[]): Generator<Round, never> {
-  const dice = new Dice(~seed)
-  let deck: string[] = []
-  const deal = (lagMs: number): PlannedFault[] => {
-    if (deck.length === 0) deck = dice.shuffled(names)
-    return deck.splice(0, 1).map((name) => ({ name, lagMs, seed: Math.floor(dice.next() * 2 ** 31) }))
+  const prng = new Prng(~seed)
+  let remaining: string[] = []
+  const nextFault = (lagMs: number): PlannedFault[] => {
+    if (remaining.length === 0) remaining = prng.shuffled(names)
+    return remaining.splice(0, 1).map((name) => ({ name, lagMs, seed: Math.floor(prng.next() * 2 ** 31) }))
   }
   for (;;) {
-    const faults = [...deal(0), ...(dice.chance(OVERLAP_SHARE) ? deal(dice.whole(0, LAG_MS)) : [])]
-    yield { calmMs: dice.whole(CALM_MS.least, CALM_MS.most), faults }
+    const faults = [...nextFault(0), ...(prng.chance(OVERLAP_SHARE) ? nextFault(prng.whole(0, LAG_MS)) : [])]
+    yield { pauseMs: prng.whole(PAUSE_MS.min, PAUSE_MS.max), faults }
   }
 }

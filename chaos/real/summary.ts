@@ -1,12 +1,12 @@
-import { printable } from '../../src/wire/errors.js'
+import { printable } from '../../src/api/errors.js'
+import { fieldsText } from '../history/format.js'
 import type { History } from '../history/history.js'
 import { groupBy, type Operation } from '../history/operation.js'
-import { fieldsText } from '../history/wording.js'
-import type { Judgement } from './judge.js'
+import type { CheckResult } from './check-history.js'
 
-const MOST_FINDINGS_PRINTED = 5
+const MAX_FINDINGS_PRINTED = 5
 
-export interface Summary extends Judgement {
+export interface Summary extends CheckResult {
   /** `seed`, `command` and `seconds` are absent for a key-value history. */
   seed?: number
   command?: string
@@ -23,7 +23,7 @@ export function tally(operations: Operation[]): Summary['operations'] {
   return counts
 }
 
-export function summarize({ operations, run }: History, { verdict, findings }: Judgement): Summary {
+export function summarize({ operations, run }: History, { verdict, findings }: CheckResult): Summary {
   const struck = groupBy(run?.faults ?? [], ({ name }) => name)
   const overlapping = run?.faults.filter((a) => run.faults.some((b) => a !== b && a.at < b.end && b.at < a.end))
   return {
@@ -40,12 +40,12 @@ export function summaryLines({ verdict, findings, operations, faults, observed }
   const { total, ok, fail, unknown } = operations
   const counted = (title: string, counts: Record<string, number>): string[] =>
     Object.keys(counts).length === 0 ? [] : [`${title}: ${fieldsText(counts)}`]
-  const more = findings.length - MOST_FINDINGS_PRINTED
+  const more = findings.length - MAX_FINDINGS_PRINTED
   return [
     `Calls: ${total}, of which ${ok} succeeded, ${fail} were not applied and ${unknown} are in doubt`,
     ...counted('Faults', faults),
     ...counted('Seen', observed),
-    ...findings.slice(0, MOST_FINDINGS_PRINTED).map(({ kind, check, message }) => `${kind} (${check}): ${message}`),
+    ...findings.slice(0, MAX_FINDINGS_PRINTED).map(({ kind, check, message }) => `${kind} (${check}): ${message}`),
     ...(more > 0 ? [`and ${more} more in the report`] : []),
     `Verdict: ${verdict}`,
   ].flatMap((line) => line.split('\n').map(printable))

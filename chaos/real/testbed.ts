@@ -1,52 +1,52 @@
-import { present } from '../../src/base/assert.js'
-import { statusOf } from '../../src/cli/status.js'
+import { assertDefined } from '../../src/base/assert.js'
+import { statusOf } from '../../src/cli/commands/status.js'
 import { type ClusterStatus, PetrelError } from '../../src/client/index.js'
 import { ProxyNetwork } from '../process/proxy.js'
 import { seededRandom } from '../random.js'
 import { ROAMING_CLIENTS } from './client-plan.js'
-import { ClientSubject } from './client-subject.js'
-import type { NodeSubject } from './node-subject.js'
-import { PATIENCE_MS } from './patience.js'
-import { Roster } from './roster.js'
+import { ClientProcess } from './client-process.js'
+import { NodePool } from './node-pool.js'
+import type { NodeProcess } from './node-process.js'
 import type { RunOptions } from './run-options.js'
-import type { Surroundings } from './subject.js'
-import { AUDITOR } from './workloads/workload.js'
+import type { RunContext } from './target-process.js'
+import { WAIT_LIMIT_MS } from './waits.js'
+import { VERIFIER } from './workloads/workload.js'
 
 /** Owns the nodes and clients of one run, and the proxies between them. */
 export class Testbed {
   readonly network = new ProxyNetwork()
-  readonly roster: Roster
-  readonly clients: ClientSubject[] = []
-  private auditor: ClientSubject | undefined
+  readonly nodePool: NodePool
+  readonly clients: ClientProcess[] = []
+  private verifier: ClientProcess | undefined
 
-  constructor(readonly surroundings: Surroundings) {
-    this.roster = new Roster(surroundings, this.network)
+  constructor(readonly context: RunContext) {
+    this.nodePool = new NodePool(context, this.network)
   }
 
   /** The nodes that are currently members. */
-  get nodes(): NodeSubject[] {
-    return this.roster.members
+  get nodes(): NodeProcess[] {
+    return this.nodePool.members
   }
 
   async start({ nodes: size, clients, seed, workloads }: RunOptions): Promise<void> {
-    const { surroundings, roster } = this
-    await roster.found(size)
-    const endpoints = roster.all.map(({ place }) => place.endpoint)
+    const { context, nodePool } = this
+    await nodePool.bootstrap(size)
+    const endpoints = nodePool.all.map(({ place }) => place.endpoint)
     const random = seededRandom(seed)
-    const roaming = { endpoints, discover: true, workloads, audits: false }
+    const roaming = { endpoints, discover: true, workloads, verifies: false }
     for (let at = 0; at < clients; at++) {
       const name = `c${at + 1}`
       const pinned = at >= ROAMING_CLIENTS
       const route = pinned && { endpoints: [await this.pin(name, at - ROAMING_CLIENTS)], discover: false }
       const plan = { ...roaming, ...route, seed: Math.floor(random() * 2 ** 31) }
-      this.clients.push(new ClientSubject(name, plan, surroundings, pinned))
+      this.clients.push(new ClientProcess(name, plan, context, pinned))
     }
-    this.auditor = new ClientSubject(AUDITOR, { ...roaming, seed, audits: true }, surroundings)
-    await Promise.all([...this.nodes, ...this.clients].map((subject) => subject.start()))
+    this.verifier = new ClientProcess(VERIFIER, { ...roaming, seed, verifies: true }, context)
+    await Promise.all([...this.nodes, ...this.clients].map((target) => target.start()))
   }
 
   /** The node with the highest term among the nodes that believe they are the leader. */
-  get leader(): NodeSubject | undefined {
+  get leader(): NodeProcess | undefined {
     const claimants = this.nodes.filter(({ leadsIn }) => leadsIn !== undefined)
     return claimants.sort((a, b) => (b.leadsIn ?? 0) - (a.leadsIn ?? 0))[0]
   }
@@ -56,8 +56,8 @@ export class Testbed {
    * index.
    */
   async compareStates(): Promise<boolean> {
-    const { recorder } = this.surroundings
-    const status = await statusOf(this.roster.endpoints).catch((error: unknown) => {
+    const { recorder } = this.context
+    const status = await statusOf(this.nodePool.endpoints).catch((error: unknown) => {
       if (!(error instanceof PetrelError)) throw error
     })
     if (!status) return false
@@ -73,23 +73,23 @@ export class Testbed {
 
   /** Runs the final checks after the last fault: the clients can stop, nothing stays held, and the nodes agree. */
   async finish(): Promise<void> {
-    const { patience, recorder } = this.surroundings
+    const { waits, recorder } = this.context
     await Promise.all(this.clients.map((client) => client.stop()))
     // The time limit grows with the run, because a longer run has more keys to verify.
-    await this.auditor?.runToEnd(
+    await this.verifier?.runToEnd(
       'the audit could not take every token and read every key',
-      PATIENCE_MS + recorder.now() / 10,
+      WAIT_LIMIT_MS + recorder.now() / 10,
     )
-    await patience.until(() => this.compareStates(), 'the nodes did not all reach the same index')
-    await this.roster.compareMembers()
+    await waits.until(() => this.compareStates(), 'the nodes did not all reach the same index')
+    await this.nodePool.compareMembers()
   }
 
   async close(): Promise<void> {
-    const { recorder, janitor } = this.surroundings
-    await Promise.all([...this.roster.all, ...this.clients, this.auditor].map(async (subject) => subject?.kill()))
+    const { recorder, reaper } = this.context
+    await Promise.all([...this.nodePool.all, ...this.clients, this.verifier].map(async (target) => target?.kill()))
     this.network.close()
-    await this.roster.idle()
-    await janitor.close()
+    await this.nodePool.idle()
+    await reaper.close()
     const { chunksSilenced, chunksDelayed, connectionsReset } = this.network.counts
     recorder.count('TCP chunks held in silence', chunksSilenced)
     recorder.count('TCP chunks delayed', chunksDelayed)
@@ -102,7 +102,7 @@ export class Testbed {
    */
   private pin(client: string, rank: number): Promise<string> {
     return this.network.routeAnew(client, () => {
-      const { name, place } = present(this.nodes[rank % this.nodes.length], 'a member')
+      const { name, place } = assertDefined(this.nodes[rank % this.nodes.length], 'a member')
       return { to: name, target: place.endpoint }
     })
   }

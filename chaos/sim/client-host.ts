@@ -1,10 +1,10 @@
 import { getOrAdd } from '../../src/base/collections.js'
 import type { Platform } from '../../src/client/client.js'
-import type { Socket, SocketEvents } from '../../src/client/dial.js'
+import type { Socket, SocketEvents } from '../../src/client/connection/dial.js'
 import type { Journal } from '../../src/client/workflows/journal.js'
-import { JournalFolder } from './journal.js'
-import type { SimNode, World } from './node.js'
-import { SimProcess } from './time.js'
+import { SimProcess } from './event-loop.js'
+import type { SimNode, SimContext } from './node.js'
+import { JournalFolder } from './worker-journal.js'
 
 /**
  * A pipe is one direction of a simulated TCP connection. Data arrives in order, and while the pipe is blocked the data
@@ -34,7 +34,7 @@ class Pipe {
   }
 }
 
-interface Line {
+interface SimConnection {
   pipes: Pipe[]
   /** Tells both ends that the connection has closed. */
   reset: () => void
@@ -46,17 +46,17 @@ export class ClientHost implements Platform {
   /** A frame for which this function returns true is silently dropped. */
   drops: (frame: { node: SimNode; toClient: boolean; text: string }) => boolean = () => false
   private readonly blocks = new Set<(node: SimNode, toClient: boolean) => boolean>()
-  private readonly lines = new Set<Line>()
+  private readonly connections = new Set<SimConnection>()
   private keys = 0
 
   constructor(
-    private readonly world: World,
+    private readonly context: SimContext,
     private readonly nodes: SimNode[],
     readonly number: number,
     /** The workers' journals by path. All hosts share them, as if they shared one disk. */
     private readonly journals: Map<string, JournalFolder>,
   ) {
-    this.clock = new SimProcess(world.timeline, world.clockRate())
+    this.clock = new SimProcess(context.eventLoop, context.clockRate())
   }
 
   newKey(): string {
@@ -73,7 +73,7 @@ export class ClientHost implements Platform {
   }
 
   resetConnections(): void {
-    for (const { reset } of this.lines) reset()
+    for (const { reset } of this.connections) reset()
   }
 
   /** Delays all matching traffic until the returned function is called. */
@@ -81,7 +81,7 @@ export class ClientHost implements Platform {
     this.blocks.add(matches)
     return () => {
       this.blocks.delete(matches)
-      for (const { pipes } of this.lines) for (const pipe of pipes) pipe.retry()
+      for (const { pipes } of this.connections) for (const pipe of pipes) pipe.retry()
     }
   }
 
@@ -89,7 +89,7 @@ export class ClientHost implements Platform {
     let open = true
     const node = this.nodes.find((candidate) => candidate.endpoint === endpoint && candidate.up)
     if (!node) {
-      this.clock.input(this.world.latencyMs(), () => open && events.closed('nothing is listening'))
+      this.clock.input(this.context.latencyMs(), () => open && events.closed('nothing is listening'))
       return { send: () => undefined, close: () => (open = false) }
     }
     const { process, gateway, hangUps } = node.run
@@ -107,7 +107,7 @@ export class ClientHost implements Platform {
     const closeAtNode = (): void => {
       hangUps.delete(hangUp)
       inward.push(() => {
-        this.lines.delete(line)
+        this.connections.delete(connection)
         handler.closed()
       })
     }
@@ -115,8 +115,8 @@ export class ClientHost implements Platform {
       hangUp()
       closeAtNode()
     }
-    const line = { pipes: [inward, outward], reset }
-    this.lines.add(line)
+    const connection = { pipes: [inward, outward], reset }
+    this.connections.add(connection)
     hangUps.add(hangUp)
     toClient(() => events.opened())
     return {
@@ -131,8 +131,8 @@ export class ClientHost implements Platform {
   }
 
   private pipe(receiver: SimProcess, node: SimNode, toClient: boolean): Pipe {
-    const { network, dice, latencyMs } = this.world
+    const { network, prng, latencyMs } = this.context
     const blocked = (): boolean => this.blocks.size > 0 && [...this.blocks].some((matches) => matches(node, toClient))
-    return new Pipe(receiver, () => latencyMs() + dice.next() * network.noise.delayMs, blocked)
+    return new Pipe(receiver, () => latencyMs() + prng.next() * network.noise.delayMs, blocked)
   }
 }

@@ -1,23 +1,23 @@
 import { EventEmitter } from 'node:events'
-import { present } from '../../src/base/assert.js'
+import { CLUSTER_VERSION } from '../../src/api/versions.js'
+import { assertDefined } from '../../src/base/assert.js'
 import { type Client, connectOn, type ConnectOptions } from '../../src/client/client.js'
-import { Machine, type Notice } from '../../src/machine/machine.js'
-import type { Entry, MemberId, Membership, Position } from '../../src/raft/types.js'
-import { genesis, newcomerState } from '../../src/replica/genesis.js'
-import type { DiskWrite, RecordChange, StateRecord, StoredState } from '../../src/replica/ports.js'
+import { Machine, type ClientEvent } from '../../src/machine/machine.js'
+import type { Entry, MemberId, Membership, LogId } from '../../src/raft/types.js'
+import { bootstrapState, joiningMemberState } from '../../src/replica/bootstrap.js'
+import type { DiskWrite, RecordChange, StateRecord, StoredState } from '../../src/replica/interfaces.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../../src/replica/replica.js'
-import { CLUSTER_VERSION } from '../../src/wire/versions.js'
+import { Prng } from '../random.js'
 import { ConsensusChecks } from './checks/consensus.js'
 import { LogTimeChecks } from './checks/log-time.js'
 import { MembershipChecks } from './checks/membership.js'
 import { ReplicationChecks, type ReplicationOptions } from './checks/replication.js'
 import { ClientHost } from './client-host.js'
-import type { JournalFolder } from './journal.js'
+import { EventLoop } from './event-loop.js'
 import { type Packet, SimNetwork } from './network.js'
-import { addressesOf, SimNode, type World } from './node.js'
-import { Dice } from '../random.js'
-import { Timeline } from './time.js'
+import { addressesOf, SimNode, type SimContext } from './node.js'
 import { check } from './violation.js'
+import type { JournalFolder } from './worker-journal.js'
 
 const DEFAULT_LIMIT_MS = 30_000
 
@@ -28,7 +28,7 @@ export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions
   drift?: number
   quickSyncs?: number
   /** The records with which the cluster is bootstrapped. */
-  from?: Parameters<typeof genesis>[1]
+  from?: Parameters<typeof bootstrapState>[1]
   /** The cluster version at which the cluster is bootstrapped. The default is the newest. */
   version?: number
 }
@@ -57,14 +57,14 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   /** The nodes that have been created, and have not ended through damage or removal. Crashed nodes are included. */
   readonly nodes: SimNode[] = []
   readonly network: SimNetwork
-  readonly dice: Dice
-  readonly timeline = new Timeline()
+  readonly prng: Prng
+  readonly eventLoop = new EventLoop()
   latencyMs: () => number = () => 0.25
   diskLatencyMs: (node: number) => number = () => 0.5
-  lastCommitted: Position
+  lastCommitted: LogId
   private readonly everyNode = new Map<MemberId, SimNode>()
   private readonly journals = new Map<string, JournalFolder>()
-  private readonly world: World
+  private readonly context: SimContext
   private readonly members: MembershipChecks
   private readonly consensus: ConsensusChecks
   private readonly replication: ReplicationChecks
@@ -84,19 +84,19 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   }: SimOptions = {}) {
     super()
     this.setMaxListeners(0)
-    const dice = (this.dice = new Dice(seed))
+    const prng = (this.prng = new Prng(seed))
     const latencyMs = (): number => this.latencyMs()
-    this.network = new SimNetwork(dice, () => this.now, latencyMs)
+    this.network = new SimNetwork(prng, () => this.now, latencyMs)
     this.network.onSend = (packet) => this.onSend(packet)
-    this.world = {
-      timeline: this.timeline,
+    this.context = {
+      eventLoop: this.eventLoop,
       network: this.network,
-      dice,
+      prng,
       settings: { ...DEFAULT_SETTINGS, ...overrides },
       latencyMs,
       diskLatencyMs: (node) => this.diskLatencyMs(node),
       quickSyncs,
-      clockRate: () => 1 + drift * dice.pick([-1, 1, dice.between(-1, 1)]),
+      clockRate: () => 1 + drift * prng.pick([-1, 1, prng.between(-1, 1)]),
       events: {
         syncing: (node) => this.emit('syncing', node),
         written: (node, write) => this.onWritten(node, write),
@@ -108,14 +108,14 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
       },
     }
     const ids = Array.from({ length: size }, (_, at) => at + 1)
-    const founders = ids.map((id) => ({ id, name: `n${id}`, key: `founder-${id}`, ...addressesOf(`n${id}`) }))
-    const state = genesis(founders, from ?? firstStateAt(version))
-    const { electionTimeoutMs } = this.world.settings
+    const initialMembers = ids.map((id) => ({ id, name: `n${id}`, key: `founder-${id}`, ...addressesOf(`n${id}`) }))
+    const state = bootstrapState(initialMembers, from ?? firstStateAt(version))
+    const { electionTimeoutMs } = this.context.settings
     this.lastCommitted = state.base
     this.members = new MembershipChecks(state.base.membership, this.everyNode, electionTimeoutMs, () => this.now)
     this.consensus = new ConsensusChecks(this.everyNode)
-    this.replication = new ReplicationChecks(dice, { restores, hashes }, state)
-    for (const id of ids) this.found(id, state)
+    this.replication = new ReplicationChecks(prng, { restores, hashes }, state)
+    for (const id of ids) this.createNode(id, state)
   }
 
   /** The latest membership that any node has applied. */
@@ -138,7 +138,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   }
 
   get now(): number {
-    return this.timeline.now
+    return this.eventLoop.now
   }
 
   /** The running leader with the highest term, if there is one. */
@@ -153,7 +153,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
 
   /** Returns the node with this member id, even if it has ended. */
   node(id: MemberId): SimNode {
-    return present(this.everyNode.get(id), `the node of member ${id}`)
+    return assertDefined(this.everyNode.get(id), `the node of member ${id}`)
   }
 
   /** Returns whether the member has stopped because of damage, or may still do so. */
@@ -164,15 +164,15 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
 
   /** Creates and starts the node of a member that has just been added. */
   join(id: MemberId, admission: string): SimNode {
-    return this.found(id, newcomerState(JSON.parse(admission) as Membership))
+    return this.createNode(id, joiningMemberState(JSON.parse(admission) as Membership))
   }
 
   async run(ms: number): Promise<void> {
-    await this.timeline.runUntil(() => false, ms)
+    await this.eventLoop.runUntil(() => false, ms)
   }
 
   async until(condition: () => unknown, limitMs = DEFAULT_LIMIT_MS): Promise<void> {
-    if (await this.timeline.runUntil(() => Boolean(condition()), limitMs)) return
+    if (await this.eventLoop.runUntil(() => Boolean(condition()), limitMs)) return
     throw new Error(`not within ${limitMs} simulated ms: ${condition.toString()}`)
   }
 
@@ -191,7 +191,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
       const { leader } = this
       return leader && leader !== except && leader.replica.applied === leader.replica.raft.log.last.index
     })
-    return present(this.leader, 'a leader')
+    return assertDefined(this.leader, 'a leader')
   }
 
   /**
@@ -210,7 +210,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   }
 
   newHost(): ClientHost {
-    return new ClientHost(this.world, this.nodes, ++this.hosts, this.journals)
+    return new ClientHost(this.context, this.nodes, ++this.hosts, this.journals)
   }
 
   async connect(options: ConnectOptions = {}, host = this.newHost()): Promise<Client> {
@@ -218,10 +218,10 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     return this.await(connectOn(host, { endpoints: this.nodes.map(({ endpoint }) => endpoint), ...options }))
   }
 
-  private found(id: MemberId, state: StoredState): SimNode {
+  private createNode(id: MemberId, state: StoredState): SimNode {
     check(!this.everyNode.has(id), 'ids are never reused', () => `two newcomers were given the id ${id}`)
     const member = state.base.membership.members.find((candidate) => candidate.id === id)
-    const node = new SimNode(id, present(member, 'the member in its first membership').name, state, this.world)
+    const node = new SimNode(id, assertDefined(member, 'the member in its first membership').name, state, this.context)
     this.everyNode.set(id, node)
     this.nodes.push(node)
     void node.start()
@@ -259,7 +259,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     for (const state of [checkpoint?.at, install]) if (state) this.replication.hashed(node, state.index, state.hash)
   }
 
-  private onApplied(node: SimNode, notices: Notice[]): void {
+  private onApplied(node: SimNode, notices: ClientEvent[]): void {
     const { raft, applied } = node.replica
     const entry = raft.log.entry(applied)
     if (applied > this.replication.committed) {

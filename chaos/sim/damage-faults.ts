@@ -1,9 +1,9 @@
 // These faults damage a node's stored data or state. The node must detect the damage and stop, or be unaffected by it.
-import { hasQuorum } from '../../src/raft/membership.js'
-import { SLOT_BYTES } from '../../src/storage/witness.js'
-import type { Drive } from './drive.js'
+import { hasQuorum } from '../../src/raft/quorum.js'
+import { SLOT_BYTES } from '../../src/storage/head-copy.js'
 import type { Fault, Target } from './fault.js'
 import type { SimNode } from './node.js'
+import type { SimStorageBackend } from './storage-backend.js'
 import { check } from './violation.js'
 
 /** Roughly this many bytes at the start of each slot of the `witness` file are in use. */
@@ -15,10 +15,10 @@ const WITNESSED_BYTES = 80
  */
 function damage(harm: (target: Target) => void, repair = restart): Fault {
   return (target) => {
-    const { node, operator, cluster, bite } = target
+    const { node, operator, cluster, tookEffect } = target
     if (!node.up || node.isSuspect || !operator.survives({ loss: node })) return undefined
     harm(target)
-    const onEnded = (ended: SimNode): void => void (ended === node && node.verdict === 'damaged' && bite())
+    const onEnded = (ended: SimNode): void => void (ended === node && node.verdict === 'damaged' && tookEffect())
     const onStarted = (started: SimNode): void => {
       if (started === node && !node.isSuspect) cluster.off('ended', onEnded).off('started', onStarted)
     }
@@ -37,9 +37,9 @@ function restart(node: SimNode): void {
 /**
  * Kills the node and flushes its files' page cache, as the operating system would. Returns the storage to be damaged.
  */
-function atRest(node: SimNode): Drive {
+function atRest(node: SimNode): SimStorageBackend {
   node.kill()
-  for (const file of Object.values(node.disk.drive.files)) file.settle(() => 'kept')
+  for (const file of Object.values(node.disk.backend.files)) file.settle(() => 'kept')
   return node.disk.harm()
 }
 
@@ -57,16 +57,16 @@ const LINKS_OPEN_MS = 50
  * The fault therefore blocks the node's writes and messages, and wipes the node if no member with evidence has
  * connected.
  */
-const oldCopy: Fault = ({ node, operator, cluster, bite }) => {
-  const { network, timeline } = cluster
+const oldCopy: Fault = ({ node, operator, cluster, tookEffect }) => {
+  const { network, eventLoop } = cluster
   if (!node.up || node.isSuspect) return undefined
   // The fault is skipped for a node that is a quorum by itself, since it would simply elect itself.
   if (hasQuorum(node.disk.confirmed.membership, (voter) => voter === node.id)) return undefined
   const putBack = node.disk.copy()
   // The copy may also hold the write that is in flight.
-  const mostWrites = node.run.evidence.mark.writes + 1
+  const maxWrites = node.run.evidence.mark.writes + 1
   const hasEvidence = (peer: SimNode): boolean =>
-    peer.up && (peer.replica.rollback.reportFor(node.id).seen?.writes ?? 0) > mostWrites
+    peer.up && (peer.replica.rollback.reportFor(node.id).seen?.writes ?? 0) > maxWrites
   return () => {
     if (!node.up || node.isSuspect || !operator.survives({ loss: node })) return
     const witnesses = cluster.nodes.filter(hasEvidence).map(({ id, run }) => ({ id, process: run.process }))
@@ -77,9 +77,9 @@ const oldCopy: Fault = ({ node, operator, cluster, bite }) => {
     const hold = (started: SimNode): void => void (started === node && node.disk.hold())
     cluster.on('started', hold)
     void node.start()
-    timeline.schedule(LINKS_OPEN_MS, () => {
+    eventLoop.schedule(LINKS_OPEN_MS, () => {
       cluster.off('started', hold)
-      if (node.verdict) return bite()
+      if (node.verdict) return tookEffect()
       const told = node.up && witnesses.some(({ id, process }) => process.alive && network.hasOpened(node.id, id))
       check(!told, 'a node that has forgotten what it acknowledged stops', () => `${node.name} runs from an old copy`)
       wipe(node)
@@ -91,47 +91,47 @@ const oldCopy: Fault = ({ node, operator, cluster, bite }) => {
 export const DAMAGE_FAULTS = {
   'old-copy': oldCopy,
 
-  'flipped-row': damage(({ node, dice }) => {
-    const drive = node.disk.harm()
-    const key = dice.pick(drive.keys)
+  'flipped-row': damage(({ node, prng }) => {
+    const backend = node.disk.harm()
+    const key = prng.pick(backend.keys)
     // A flipped bit in a key makes the row disappear from where it belongs, so that case is modelled as a lost row.
-    if (dice.chance(0.2)) drive.loseRow(key)
-    else drive.flipRow(key, dice.next(), dice.whole(0, 6))
+    if (prng.chance(0.2)) backend.loseRow(key)
+    else backend.flipRow(key, prng.next(), prng.whole(0, 6))
   }),
 
-  'flipped-journal': damage(({ node, dice }) => {
-    const { journal } = node.disk.drive.files
+  'flipped-journal': damage(({ node, prng }) => {
+    const { journal } = node.disk.backend.files
     const { start, end } = journal.lastSynced
     // After a power cut the last write is spared. The cut may lose the `witness` file's record of that write, and
     // damage to the write would then look like an ordinary torn write.
-    const powerCut = start > 0 && dice.chance(0.5)
+    const powerCut = start > 0 && prng.chance(0.5)
     if (powerCut) node.crash()
     atRest(node)
-    journal.flip(Math.floor(dice.next() * (powerCut ? start : end)), dice.whole(0, 7))
+    journal.flip(Math.floor(prng.next() * (powerCut ? start : end)), prng.whole(0, 7))
   }),
 
-  'flipped-witness': damage(({ node, dice }) => {
-    if (dice.chance(0.5)) node.crash(() => dice.pick(['lost', 'torn', 'kept']))
+  'flipped-witness': damage(({ node, prng }) => {
+    if (prng.chance(0.5)) node.crash(() => prng.pick(['lost', 'torn', 'kept']))
     const { witness } = atRest(node).files
-    witness.flip(dice.pick([0, SLOT_BYTES]) + dice.whole(0, WITNESSED_BYTES), dice.whole(0, 7))
+    witness.flip(prng.pick([0, SLOT_BYTES]) + prng.whole(0, WITNESSED_BYTES), prng.whole(0, 7))
   }),
 
-  'lost-tail': damage(({ node, dice }) => {
-    const drive = atRest(node)
-    if (dice.chance(0.5)) drive.loseLastBatch()
-    else drive.files.journal.loseLastSynced()
+  'lost-tail': damage(({ node, prng }) => {
+    const backend = atRest(node)
+    if (prng.chance(0.5)) backend.loseLastBatch()
+    else backend.files.journal.loseLastSynced()
   }),
 
   wipe: damage(({ node }) => wipe(node)),
 
   divergence: damage(
-    ({ node, cluster: { network, timeline } }) => {
+    ({ node, cluster: { network, eventLoop } }) => {
       node.diverge()
       // The node is wiped if it tries to send a snapshot. The snapshot would give the wrong state to a second node, and
       // the consistency check cannot outvote that much damage.
       network.cut(({ from, message }) => {
         if (from !== node.id || message.type !== 'snapshot-chunk' || !node.hasDiverged) return false
-        timeline.schedule(0, () => {
+        eventLoop.schedule(0, () => {
           wipe(node)
           restart(node)
         })

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Disk, DiskWrite, SnapshotReader, StateRecord, StoredState } from '../../src/replica/ports.js'
+import type { Disk, DiskWrite, SnapshotReader, StateRecord, StoredState } from '../../src/replica/interfaces.js'
 import { Evidence } from '../../src/replica/rollback/evidence.js'
-import { found, recover } from '../../src/storage/recovery.js'
-import { Drive, DriveError, type SyncPolicy } from './drive.js'
-import { Platter } from './platter.js'
-import type { SimProcess } from './time.js'
+import { bootstrapStorage, recover } from '../../src/storage/recovery.js'
+import { DiskModel } from './disk-model.js'
+import type { SimProcess } from './event-loop.js'
+import { SimStorageBackend, SimIoError, type SyncPolicy } from './storage-backend.js'
 import { check } from './violation.js'
 
 export type DiskCall = { kind: 'write'; write: DiskWrite } | { kind: 'stage' | 'read' }
 
 /** A fault that affects a disk's syncs. Its callback runs each time that a sync is affected. */
-export type Trouble = { bite: () => void } & (
+export type DiskFault = { tookEffect: () => void } & (
   | { kind: 'slow'; byMs: number }
   // A stalled sync waits until the fault is repaired or the process is restarted.
   | { kind: 'stalled' }
@@ -20,13 +20,13 @@ export type Trouble = { bite: () => void } & (
 
 /** Aborts a node's startup recovery at one of its syncs. The next recovery begins at once. */
 export interface Interruption {
-  strikes(): boolean
+  shouldAbort(): boolean
   /** Runs between the aborted recovery and the next one, for example to cut the power. */
-  aftermath(): void
+  afterAbort(): void
 }
 
 /** The timing that a simulated disk takes from its node, and the events that it reports. */
-export interface DiskWorld {
+export interface SimDiskContext {
   latencyMs(): number
   isQuick(): boolean
   /** Reports that a sync has begun, which means that a power cut now has something to lose. */
@@ -44,17 +44,17 @@ interface Opened {
  * A node's write-ahead log has this size times the node's id. Logs this small fill up often, and at different moments
  * on each node.
  */
-const JOURNAL_BYTES = 1500
+const WAL_BYTES = 1500
 
-const ioError = (): DriveError => new DriveError('input/output error')
+const ioError = (): SimIoError => new SimIoError('input/output error')
 
 /**
  * A node's storage across all its restarts. The real storage code runs on a simulated backend, and a reference model
  * records the writes that the code has confirmed, so that each restart can be checked against it.
  */
 export class SimDisk {
-  readonly drive = new Drive()
-  confirmed: Platter
+  readonly backend = new SimStorageBackend()
+  confirmed: DiskModel
   /** This hook runs when a disk call completes, before the process learns of the result. */
   onLanded: ((call: DiskCall) => void) | undefined
   interruption: Interruption | undefined
@@ -62,7 +62,7 @@ export class SimDisk {
   harmed = false
   /** True if the storage has been restored from an old copy, so that a restart finds less than was confirmed. */
   private rolledBack = false
-  private readonly troubles = new Set<Trouble>()
+  private readonly faults = new Set<DiskFault>()
   private unconfirmed: DiskWrite | undefined
   private stalledSyncs: (() => void)[] = []
   private endHold: (() => void) | undefined
@@ -71,18 +71,18 @@ export class SimDisk {
   constructor(
     id: number,
     state: StoredState,
-    private readonly world: DiskWorld,
+    private readonly context: SimDiskContext,
   ) {
-    this.confirmed = new Platter(state)
-    const media = this.drive.open({ alive: () => true, sync: (done) => done() })
-    this.founded = found(media, { cluster: 'simulated', id, name: `n${id}` }, state, JOURNAL_BYTES * id)
+    this.confirmed = new DiskModel(state)
+    const media = this.backend.open({ alive: () => true, sync: (done) => done() })
+    this.founded = bootstrapStorage(media, { cluster: 'simulated', id, name: `n${id}` }, state, WAL_BYTES * id)
   }
 
   /** Injects a fault until the returned function is called, independently of any other faults on this disk. */
-  afflict(trouble: Trouble): () => void {
-    this.troubles.add(trouble)
+  inject(fault: DiskFault): () => void {
+    this.faults.add(fault)
     return () => {
-      this.troubles.delete(trouble)
+      this.faults.delete(fault)
       for (const retry of this.stalledSyncs.splice(0)) retry()
     }
   }
@@ -90,7 +90,7 @@ export class SimDisk {
   /** Blocks every sync until `release` is called or the process is restarted. */
   hold(): void {
     this.release()
-    this.endHold = this.afflict({ kind: 'stalled', bite: () => undefined })
+    this.endHold = this.inject({ kind: 'stalled', tookEffect: () => undefined })
   }
 
   release(): void {
@@ -98,9 +98,9 @@ export class SimDisk {
   }
 
   /** Marks the disk as damaged, and returns the backend so that the caller can damage it. */
-  harm(): Drive {
+  harm(): SimStorageBackend {
     this.harmed = true
-    return this.drive
+    return this.backend
   }
 
   /**
@@ -108,7 +108,7 @@ export class SimDisk {
    * down.
    */
   copy(): () => void {
-    const copy = this.drive.copy()
+    const copy = this.backend.copy()
     return () => {
       this.rolledBack = true
       this.harm().replaceWith(copy)
@@ -120,7 +120,7 @@ export class SimDisk {
     await this.founded
     this.onLanded = undefined
     this.stalledSyncs = []
-    for (const trouble of this.troubles) if (trouble.kind === 'stalled') this.troubles.delete(trouble)
+    for (const fault of this.faults) if (fault.kind === 'stalled') this.faults.delete(fault)
     const opened = await this.recover(process, random)
     return { ...opened, disk: this.watch(opened.disk, process) }
   }
@@ -140,44 +140,44 @@ export class SimDisk {
     let serving = false
     const policy: SyncPolicy = {
       alive: () => process.alive,
-      sync: (done) => (serving ? this.sync(process, done) : done(interruption?.strikes() ? ioError() : undefined)),
-      isQuick: () => this.troubles.size === 0 && this.world.isQuick(),
+      sync: (done) => (serving ? this.sync(process, done) : done(interruption?.shouldAbort() ? ioError() : undefined)),
+      isQuick: () => this.faults.size === 0 && this.context.isQuick(),
     }
     try {
       const records: StateRecord[] = []
-      const media = this.drive.open(policy)
+      const media = this.backend.open(policy)
       const { stored, disk, writes } = await recover(media, (some) => records.push(...some))
       const evidence = await Evidence.open(await media.openFile('evidence'), writes, random)
       serving = true
       this.interruption = undefined
       return { stored: { ...stored, records }, disk, evidence }
     } catch (error) {
-      if (!(error instanceof DriveError)) throw error
-      interruption?.aftermath()
+      if (!(error instanceof SimIoError)) throw error
+      interruption?.afterAbort()
       return this.recover(process, random)
     }
   }
 
-  private sync(process: SimProcess, done: (error?: DriveError) => void): void {
-    const meet = (kind: Trouble['kind']): Trouble | undefined => {
-      const trouble = [...this.troubles].find((one) => one.kind === kind)
-      trouble?.bite()
-      return trouble
+  private sync(process: SimProcess, done: (error?: SimIoError) => void): void {
+    const meet = (kind: DiskFault['kind']): DiskFault | undefined => {
+      const fault = [...this.faults].find((one) => one.kind === kind)
+      fault?.tookEffect()
+      return fault
     }
     const complete = (): void => {
       if (meet('stalled')) return void this.stalledSyncs.push(() => process.input(0, complete))
       const failing = meet('failing')
-      if (failing) this.troubles.delete(failing)
+      if (failing) this.faults.delete(failing)
       done(failing && ioError())
     }
     let slowdownMs = 0
-    for (const trouble of this.troubles) {
-      if (trouble.kind !== 'slow') continue
-      slowdownMs = Math.max(slowdownMs, trouble.byMs)
-      trouble.bite()
+    for (const fault of this.faults) {
+      if (fault.kind !== 'slow') continue
+      slowdownMs = Math.max(slowdownMs, fault.byMs)
+      fault.tookEffect()
     }
-    process.input(this.world.latencyMs() + slowdownMs, complete)
-    this.world.syncing()
+    process.input(this.context.latencyMs() + slowdownMs, complete)
+    this.context.syncing()
   }
 
   private watch(disk: Disk, process: SimProcess): Disk {
@@ -190,7 +190,7 @@ export class SimDisk {
       next: (maxBytes) =>
         reader
           .next(maxBytes)
-          .then((records) => new Promise((resolve) => process.input(this.world.latencyMs(), () => resolve(records)))),
+          .then((records) => new Promise((resolve) => process.input(this.context.latencyMs(), () => resolve(records)))),
     })
     return {
       write: async (write) => {
@@ -198,13 +198,13 @@ export class SimDisk {
         await disk.write(write)
         this.unconfirmed = undefined
         this.confirmed.write(write)
-        this.world.written(write)
+        this.context.written(write)
         return landed({ kind: 'write', write }, undefined)
       },
       writeNow: (write) => {
         if (this.onLanded || !disk.writeNow(write)) return false
         this.confirmed.write(write)
-        this.world.written(write)
+        this.context.written(write)
         return true
       },
       stage: async (records: StateRecord[], fresh) => {

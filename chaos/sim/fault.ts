@@ -1,22 +1,22 @@
-import type { Dice } from '../random.js'
+import type { Prng } from '../random.js'
+import type { ClientPool, ClientSlot } from './client-pool.js'
 import type { SimCluster } from './cluster.js'
-import type { Crowd, Seat } from './crowd.js'
 import type { SimNode } from './node.js'
-import type { Operator } from './operator.js'
+import type { SimOperator } from './operator.js'
 
 /** Everything that a fault can act on, including the node and the client slot that were picked for it. */
 export interface Target {
   cluster: SimCluster
-  crowd: Crowd
-  operator: Operator
+  clientPool: ClientPool
+  operator: SimOperator
   gentle: boolean
-  dice: Dice
+  prng: Prng
   node: SimNode
-  seat: Seat
+  clientSlot: ClientSlot
   /** Counts a side effect of the fault for the run's summary. */
   count: (effect: 'lost-write' | 'torn-write') => void
   /** Reports that the fault has had an effect. A fault in `LATENT_FAULTS` is counted only if it calls this. */
-  bite: () => void
+  tookEffect: () => void
 }
 
 export type Repair = () => void

@@ -1,5 +1,5 @@
 // The table of faults that the simulator can inject, by the names that appear in its trace and summary.
-import type { PeerMessage } from '../../src/replica/ports.js'
+import type { PeerMessage } from '../../src/replica/interfaces.js'
 import { DAMAGE_FAULTS } from './damage-faults.js'
 import { leaderChase, splitVote } from './election-faults.js'
 import type { Fate } from './fate.js'
@@ -21,19 +21,19 @@ const KINDS_OF_MESSAGE: ((message: PeerMessage) => boolean)[] = [
 ]
 
 function noise(kind: Noise, low: number, high: number): Fault {
-  return ({ cluster: { network }, dice }) => network.addNoise(kind, dice.scale(low, high))
+  return ({ cluster: { network }, prng }) => network.addNoise(kind, prng.scale(low, high))
 }
 
-function fates({ dice, count }: Target): () => Fate {
+function fates({ prng, count }: Target): () => Fate {
   return () => {
-    const fate = dice.pick(['lost', 'torn', 'kept'] as const)
+    const fate = prng.pick(['lost', 'torn', 'kept'] as const)
     if (fate !== 'kept') count(`${fate}-write`)
     return fate
   }
 }
 
 function cutPower(target: Target, nodes: SimNode[]): Repair {
-  for (const node of nodes) node.crash(fates(target), target.dice.chance(0.5))
+  for (const node of nodes) node.crash(fates(target), target.prng.chance(0.5))
   return () => nodes.forEach((node) => void node.start())
 }
 
@@ -41,14 +41,14 @@ function cutPower(target: Target, nodes: SimNode[]): Repair {
  * Picks one side of a partition: the target node and fewer than half of the others. The side may or may not be a
  * majority.
  */
-function sideOf({ cluster: { nodes }, dice, node }: Target): Set<number> {
-  const others = dice.shuffled(nodes.filter((other) => other !== node))
-  return new Set([node, ...others.slice(0, Math.floor(dice.next() * (nodes.length / 2)))].map(({ id }) => id))
+function sideOf({ cluster: { nodes }, prng, node }: Target): Set<number> {
+  const others = prng.shuffled(nodes.filter((other) => other !== node))
+  return new Set([node, ...others.slice(0, Math.floor(prng.next() * (nodes.length / 2)))].map(({ id }) => id))
 }
 
 /** Blocks the matching packets. They are either lost or, as with TCP, delivered when the fault is repaired. */
-function obstruct({ cluster: { network }, dice }: Target, matches: (packet: Packet) => boolean): Repair {
-  if (dice.chance(0.6)) return network.cut(matches)
+function obstruct({ cluster: { network }, prng }: Target, matches: (packet: Packet) => boolean): Repair {
+  if (prng.chance(0.6)) return network.cut(matches)
   const release = network.drop(matches)
   return () => network.inject(release())
 }
@@ -62,7 +62,7 @@ function ofLiveNode(fault: Fault): Fault {
 }
 
 function ofLiveClient(fault: Fault): Fault {
-  return (target) => (target.seat.host.clock.alive ? fault(target) : undefined)
+  return (target) => (target.clientSlot.host.clock.alive ? fault(target) : undefined)
 }
 
 /** These faults take a target node, so they can be timed to a critical point in that node's work. */
@@ -79,23 +79,24 @@ export const NODE_FAULTS = {
     return () => process.resume()
   }),
 
-  'slow-disk': ({ node, dice, bite }) => node.disk.afflict({ kind: 'slow', byMs: dice.scale(5, 1000), bite }),
-  'stalled-disk': ofLiveNode(({ node, bite }) => node.disk.afflict({ kind: 'stalled', bite })),
-  'failing-disk': ofLiveNode(({ node, bite }) => {
-    const cure = node.disk.afflict({ kind: 'failing', bite })
+  'slow-disk': ({ node, prng, tookEffect }) =>
+    node.disk.inject({ kind: 'slow', byMs: prng.scale(5, 1000), tookEffect }),
+  'stalled-disk': ofLiveNode(({ node, tookEffect }) => node.disk.inject({ kind: 'stalled', tookEffect })),
+  'failing-disk': ofLiveNode(({ node, tookEffect }) => {
+    const cure = node.disk.inject({ kind: 'failing', tookEffect })
     return () => {
       cure()
       void node.start()
     }
   }),
   'failed-recovery': ofLiveNode((target) => {
-    const { node, dice, bite } = target
+    const { node, prng, tookEffect } = target
     node.kill()
     node.disk.interruption = {
-      strikes: () => dice.chance(0.5),
-      aftermath: () => {
-        bite()
-        if (dice.chance(0.5)) node.disk.drive.cutPower(fates(target))
+      shouldAbort: () => prng.chance(0.5),
+      afterAbort: () => {
+        tookEffect()
+        if (prng.chance(0.5)) node.disk.backend.cutPower(fates(target))
       },
     }
     return () => void node.start()
@@ -107,23 +108,23 @@ export const NODE_FAULTS = {
   }),
   'one-way-partition': ofPeers((target) => {
     const side = sideOf(target)
-    const deaf = target.dice.chance(0.5)
+    const deaf = target.prng.chance(0.5)
     return obstruct(target, ({ from, to }) => side.has(to) === deaf && side.has(from) !== deaf)
   }),
-  'partial-partition': ofPeers(({ cluster: { nodes, network }, dice, node: { id } }) => {
-    const unreached = dice.some(nodes.map((other) => other.id).filter((other) => other !== id))
+  'partial-partition': ofPeers(({ cluster: { nodes, network }, prng, node: { id } }) => {
+    const unreached = prng.some(nodes.map((other) => other.id).filter((other) => other !== id))
     return network.cut(
       ({ from, to }) => (from === id && unreached.includes(to)) || (to === id && unreached.includes(from)),
     )
   }),
-  'closed-links': ofPeers(({ cluster: { nodes, network }, dice, node: { id } }) => {
-    const peers = dice.some(nodes.map((other) => other.id).filter((other) => other !== id))
+  'closed-links': ofPeers(({ cluster: { nodes, network }, prng, node: { id } }) => {
+    const peers = prng.some(nodes.map((other) => other.id).filter((other) => other !== id))
     return network.close((a, b) => a === id && peers.includes(b))
   }),
   'selective-partition': ofPeers((target) => {
-    const { dice, node } = target
-    const matches = dice.pick(KINDS_OF_MESSAGE)
-    const end = dice.pick(['from', 'to'] as const)
+    const { prng, node } = target
+    const matches = prng.pick(KINDS_OF_MESSAGE)
+    const end = prng.pick(['from', 'to'] as const)
     return obstruct(target, (packet) => packet[end] === node.id && matches(packet.message))
   }),
   'hand-over': ofLiveNode(({ node }) =>
@@ -132,7 +133,7 @@ export const NODE_FAULTS = {
 } satisfies Record<string, Fault>
 
 /** These faults change neither the membership nor any synced data. */
-export const PASSING_FAULTS = {
+export const TRANSIENT_FAULTS = {
   ...NODE_FAULTS,
   'split-vote': splitVote,
   'stale-snapshot': staleSnapshot,
@@ -142,39 +143,39 @@ export const PASSING_FAULTS = {
   reordering: ofPeers(noise('strays', 0.02, 0.6)),
   delay: noise('delayMs', 2, 400),
 
-  'client-crash': ofLiveClient(({ crowd, seat }) => {
-    seat.host.crash()
-    return () => crowd.replace(seat)
+  'client-crash': ofLiveClient(({ clientPool, clientSlot }) => {
+    clientSlot.host.crash()
+    return () => clientPool.replace(clientSlot)
   }),
-  'client-close': ofLiveClient(({ cluster, crowd, seat }) => {
-    if (!seat.user?.running) return undefined
-    seat.user.client.close().catch((error: unknown) => cluster.timeline.fail(error))
-    crowd.replace(seat)
+  'client-close': ofLiveClient(({ cluster, clientPool, clientSlot }) => {
+    if (!clientSlot.user?.running) return undefined
+    clientSlot.user.client.close().catch((error: unknown) => cluster.eventLoop.fail(error))
+    clientPool.replace(clientSlot)
     return NO_REPAIR
   }),
-  'client-pause': ofLiveClient(({ seat }) => {
-    const { clock } = seat.host
+  'client-pause': ofLiveClient(({ clientSlot }) => {
+    const { clock } = clientSlot.host
     clock.pause()
     return () => clock.resume()
   }),
-  'client-partition': ofLiveClient(({ cluster, seat, dice }) => {
-    const unreached = dice.chance(0.5) ? cluster.nodes : dice.some(cluster.nodes)
-    const directions = dice.some([true, false])
-    return seat.host.block((node, toClient) => unreached.includes(node) && directions.includes(toClient))
+  'client-partition': ofLiveClient(({ cluster, clientSlot, prng }) => {
+    const unreached = prng.chance(0.5) ? cluster.nodes : prng.some(cluster.nodes)
+    const directions = prng.some([true, false])
+    return clientSlot.host.block((node, toClient) => unreached.includes(node) && directions.includes(toClient))
   }),
   'lost-reply': ofLiveClient(lostReply),
   'lost-grant': ofLiveClient(lostGrant),
   'lost-recalls': ofLiveClient(lostRecalls),
-  'client-reset': ofLiveClient(({ seat }) => {
-    seat.host.resetConnections()
+  'client-reset': ofLiveClient(({ clientSlot }) => {
+    clientSlot.host.resetConnections()
     return NO_REPAIR
   }),
 } satisfies Record<string, Fault>
 
 /** These faults can lead to a membership change. */
-const UPHEAVALS = { ...MEMBER_FAULTS, ...DAMAGE_FAULTS }
+const MEMBERSHIP_AFFECTING_FAULTS = { ...MEMBER_FAULTS, ...DAMAGE_FAULTS }
 
-export const FAULTS = { ...PASSING_FAULTS, ...UPHEAVALS }
+export const FAULTS = { ...TRANSIENT_FAULTS, ...MEMBERSHIP_AFFECTING_FAULTS }
 
 export type FaultName = keyof typeof FAULTS
 
@@ -189,5 +190,5 @@ export const LATENT_FAULTS: FaultName[] = [
   'lost-grant',
   // A single flip leaves the other slot of the `witness` file intact, so no node has to stop and that fault always
   // counts.
-  ...(Object.keys(UPHEAVALS) as FaultName[]).filter((name) => name !== 'flipped-witness'),
+  ...(Object.keys(MEMBERSHIP_AFFECTING_FAULTS) as FaultName[]).filter((name) => name !== 'flipped-witness'),
 ]

@@ -1,4 +1,4 @@
-import type { LeaseEvent } from '../../src/wire/commands.js'
+import type { LeaseEvent } from '../../src/api/commands.js'
 import type { Fault } from './fault.js'
 
 /** The connection is reset soon enough that the rest of the lost frame is sent again before any call gives up. */
@@ -14,14 +14,14 @@ const RESET_AFTER_MS = 300
  */
 const missing =
   (type: LeaseEvent['type']): Fault =>
-  ({ cluster: { timeline }, seat: { host }, bite }) => {
+  ({ cluster: { eventLoop }, clientSlot: { host }, tookEffect }) => {
     const before = host.drops
     let armed = true
     host.drops = (frame) => {
       if (!armed || !frame.toClient || !frame.text.includes(`"type":"${type}"`)) return before(frame)
       armed = false
-      bite()
-      timeline.schedule(RESET_AFTER_MS, () => host.resetConnections())
+      tookEffect()
+      eventLoop.schedule(RESET_AFTER_MS, () => host.resetConnections())
       return true
     }
     return () => (armed = false)
@@ -34,7 +34,7 @@ export const lostGrant = missing('granted')
  * Drops, for the rest of the client's life, every frame that holds only recalls. The client must then learn of recalls
  * from the responses to its renewals.
  */
-export const lostRecalls: Fault = ({ seat: { host } }) => {
+export const lostRecalls: Fault = ({ clientSlot: { host } }) => {
   const before = host.drops
   host.drops = (frame) =>
     (frame.text.startsWith('[{"type":"recalled"') &&

@@ -1,8 +1,8 @@
 import type { MemberId } from '../../src/raft/types.js'
-import type { Network, NetworkListener, PeerMessage, Relay } from '../../src/replica/ports.js'
-import type { Dice } from '../random.js'
-import { canLink, hasRemoved, introductionsOf, knows, type Party } from './admission.js'
-import type { SimProcess } from './time.js'
+import type { Network, NetworkListener, PeerMessage, Relay } from '../../src/replica/interfaces.js'
+import type { Prng } from '../random.js'
+import type { SimProcess } from './event-loop.js'
+import { canLink, hasRemoved, introductionsOf, knows, type LinkEnd } from './peer-authorization.js'
 
 export interface Packet {
   from: MemberId
@@ -10,7 +10,7 @@ export interface Packet {
   message: PeerMessage
 }
 
-interface Host extends Party {
+interface Host extends LinkEnd {
   process: SimProcess
   listener?: NetworkListener
   onCast?: (text: string) => void
@@ -25,9 +25,9 @@ interface Host extends Party {
 
 const LINK_EVENT_MS = 5
 /** A node learns of its removal when it next dials or probes a peer, which may take several attempts. */
-const DISMISSAL_MS = { least: 25, most: 3000 }
+const DISMISSAL_MS = { min: 25, max: 3000 }
 /** A reordered message may be delayed long enough to arrive after its term has ended. */
-const LONGEST_STRAY_MS = 4000
+const MAX_REORDER_DELAY_MS = 4000
 
 /**
  * The noise levels of a healthy network. The first three are the probabilities that a batch is lost, duplicated, or
@@ -42,14 +42,14 @@ export class SimNetwork {
   readonly noise = { ...QUIET }
   /** This hook sees each message as it is sent, whether or not the message is delivered. */
   onSend: (packet: Packet) => void = () => undefined
-  relayDelayMs = (): number => this.latencyMs() + this.dice.next() * this.noise.delayMs
+  relayDelayMs = (): number => this.latencyMs() + this.prng.next() * this.noise.delayMs
   private readonly noises = new Set<{ kind: Noise; level: number }>()
   private readonly filters = new Set<(packet: Packet) => boolean>()
   private readonly closures = new Set<(a: MemberId, b: MemberId) => boolean>()
   private readonly hosts = new Map<MemberId, Host>()
 
   constructor(
-    private readonly dice: Dice,
+    private readonly prng: Prng,
     private readonly now: () => number,
     private readonly latencyMs: () => number,
   ) {}
@@ -74,7 +74,7 @@ export class SimNetwork {
         host.key ??= members.find((member) => member.id === id)?.key
         this.updateLinks()
       },
-      introduce: () => [...introductionsOf(host), host.key ?? ''],
+      signMembershipProof: () => [...introductionsOf(host), host.key ?? ''],
       send: (to, messages) => void (process.alive && this.send(host, to, messages)),
       relay: {
         listen: (listener) => (host.onCast = listener),
@@ -112,9 +112,9 @@ export class SimNetwork {
   /** Works like `cut`, but the returned function also returns the packets that were dropped. */
   drop(matches: (packet: Packet) => boolean): () => Packet[] {
     const dropped: Packet[] = []
-    const mend = this.cut((packet) => matches(packet) && dropped.push(structuredClone(packet)) > 0)
+    const repairLinks = this.cut((packet) => matches(packet) && dropped.push(structuredClone(packet)) > 0)
     return () => {
-      mend()
+      repairLinks()
       return dropped
     }
   }
@@ -167,7 +167,7 @@ export class SimNetwork {
       hasRemoved(peer, host) && peer.process.alive && knows(host, peer) && this.reaches(host, peer)
     if (host.dismissed || ![...this.hosts.values()].some(tells)) return
     host.dismissed = true
-    host.process.input(this.dice.scale(DISMISSAL_MS.least, DISMISSAL_MS.most), () => host.listener?.removed())
+    host.process.input(this.prng.scale(DISMISSAL_MS.min, DISMISSAL_MS.max), () => host.listener?.removed())
   }
 
   private updateLinks(): void {
@@ -194,18 +194,18 @@ export class SimNetwork {
   }
 
   private send(host: Host, to: MemberId, messages: PeerMessage[]): void {
-    const { dice, noise } = this
+    const { prng, noise } = this
     const passed = messages.filter((message) => this.passes({ from: host.id, to, message }))
     const peer = host.told.get(to)
-    if (!peer || !host.linked.has(peer) || passed.length === 0 || dice.chance(noise.loss)) return
+    if (!peer || !host.linked.has(peer) || passed.length === 0 || prng.chance(noise.loss)) return
     const text = JSON.stringify(passed)
-    const stray = (): void => deliver(host.id, peer, text, dice.scale(1, LONGEST_STRAY_MS))
-    if (dice.chance(noise.repeats)) stray()
-    if (dice.chance(noise.strays)) return stray()
+    const stray = (): void => deliver(host.id, peer, text, prng.scale(1, MAX_REORDER_DELAY_MS))
+    if (prng.chance(noise.repeats)) stray()
+    if (prng.chance(noise.strays)) return stray()
     const now = this.now()
     // Each batch arrives slightly after the previous one, since rounding could otherwise swap two batches of the same
     // instant.
-    const at = Math.max(now + this.latencyMs() + dice.next() * noise.delayMs, (host.busyUntil.get(to) ?? 0) + 1e-6)
+    const at = Math.max(now + this.latencyMs() + prng.next() * noise.delayMs, (host.busyUntil.get(to) ?? 0) + 1e-6)
     host.busyUntil.set(to, at)
     deliver(host.id, peer, text, at - now)
   }
@@ -216,7 +216,7 @@ export class SimNetwork {
    */
   private relay(host: Host, text: string): void {
     for (const peer of host.linked) {
-      if (!this.dice.chance(this.noise.loss)) peer.process.input(this.relayDelayMs(), () => peer.onCast?.(text))
+      if (!this.prng.chance(this.noise.loss)) peer.process.input(this.relayDelayMs(), () => peer.onCast?.(text))
     }
   }
 

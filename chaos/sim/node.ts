@@ -1,29 +1,29 @@
-import { present } from '../../src/base/assert.js'
-import { DamageError } from '../../src/base/damage.js'
-import { Machine, type Notice } from '../../src/machine/machine.js'
+import { assertDefined } from '../../src/base/assert.js'
+import { CorruptionError } from '../../src/base/corruption.js'
+import { Gateway } from '../../src/frontends/websocket/gateway.js'
+import { Machine, type ClientEvent } from '../../src/machine/machine.js'
 import type { Member, MemberId, Membership } from '../../src/raft/types.js'
-import type { ProtocolReader } from '../../src/replica/definitions.js'
-import { Gateway } from '../../src/replica/gateway.js'
-import type { DiskWrite, StoredState } from '../../src/replica/ports.js'
+import type { DiskWrite, StoredState } from '../../src/replica/interfaces.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
-import { verifyDefinition } from '../../src/spec/verify.js'
-import type { Verdict } from '../../src/storage/condition.js'
+import type { DefinitionCompiler } from '../../src/service/definitions.js'
+import { prepareOther } from '../../src/spec/check/definition-checker.js'
 import { prepareDefinition } from '../../src/spec/definition.js'
-import { prepareOther } from '../../src/spec/check/admission.js'
+import { verifyDefinition } from '../../src/spec/verify.js'
+import type { FolderMarker } from '../../src/storage/folder-status.js'
+import type { Prng } from '../random.js'
 import { SimDisk } from './disk.js'
-import { DriveError } from './drive.js'
+import { SimProcess, type EventLoop } from './event-loop.js'
 import type { Fate } from './fate.js'
 import type { SimNetwork } from './network.js'
-import type { Dice } from '../random.js'
-import { SimProcess, type Timeline } from './time.js'
+import { SimIoError } from './storage-backend.js'
 import { Violation } from './violation.js'
 
 /** The events that a node reports, for the checks and the faults to act on. */
 export interface NodeEvents {
   syncing(node: SimNode): void
   written(node: SimNode, write: DiskWrite): void
-  applied(node: SimNode, notices: Notice[]): void
+  applied(node: SimNode, notices: ClientEvent[]): void
   logged(node: SimNode, message: string): void
   /** The node is the leader, and is about to append this membership. */
   proposed(node: SimNode, membership: Membership): void
@@ -33,11 +33,11 @@ export interface NodeEvents {
 }
 
 /** The simulated environment that all nodes and clients of one cluster share. */
-export interface World {
-  timeline: Timeline
+export interface SimContext {
+  eventLoop: EventLoop
   network: SimNetwork
   settings: ReplicaSettings
-  dice: Dice
+  prng: Prng
   events: NodeEvents
   latencyMs: () => number
   diskLatencyMs: (node: number) => number
@@ -47,7 +47,7 @@ export interface World {
 }
 
 /** The objects that belong to one process of a node, and are replaced at each restart. */
-interface Run {
+interface NodeIncarnation {
   process: SimProcess
   replica: Replica
   gateway: Gateway
@@ -62,7 +62,7 @@ interface Run {
  */
 const STRAY_LIMIT = 9973
 
-const protocols: ProtocolReader = {
+const compiler: DefinitionCompiler = {
   prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
   verify: (operation, version) => Promise.resolve().then(() => verifyDefinition(operation, version)),
 }
@@ -73,26 +73,26 @@ export class SimNode {
   readonly endpoint: string
   /** Every message that the node has logged, across all its restarts. */
   readonly log: string[] = []
-  verdict: Verdict | undefined
+  verdict: FolderMarker | undefined
   /** True if the node's state has differed from the other nodes' since its last start. */
   hasDiverged = false
   /** The time at which the node last responded to a leader. */
   answeredAt = -Infinity
-  private lastRun: Run | undefined
+  private lastRun: NodeIncarnation | undefined
   private starting: Promise<void> | undefined
 
   constructor(
     readonly id: MemberId,
     readonly name: string,
     state: StoredState,
-    private readonly world: World,
+    private readonly context: SimContext,
   ) {
     this.endpoint = addressesOf(name).endpoint
     this.disk = new SimDisk(id, state, {
-      latencyMs: () => world.diskLatencyMs(id),
-      isQuick: () => world.dice.chance(world.quickSyncs),
-      syncing: () => world.events.syncing(this),
-      written: (write) => world.events.written(this, write),
+      latencyMs: () => context.diskLatencyMs(id),
+      isQuick: () => context.prng.chance(context.quickSyncs),
+      syncing: () => context.events.syncing(this),
+      written: (write) => context.events.written(this, write),
     })
   }
 
@@ -100,8 +100,8 @@ export class SimNode {
     return this.lastRun?.process.alive ?? false
   }
 
-  get run(): Run {
-    return present(this.lastRun, `a run of ${this.name}`)
+  get run(): NodeIncarnation {
+    return assertDefined(this.lastRun, `a run of ${this.name}`)
   }
 
   get replica(): Replica {
@@ -127,12 +127,12 @@ export class SimNode {
     this.replica.machine.settings.setLimits({ connections: STRAY_LIMIT })
   }
 
-  end(verdict: Verdict): void {
+  end(verdict: FolderMarker): void {
     this.verdict = verdict
     this.stop(true)
-    this.world.network.detach(this.id)
+    this.context.network.detach(this.id)
     this.hangUp()
-    this.world.events.ended(this)
+    this.context.events.ended(this)
   }
 
   /** Kills the process and closes its sockets. Its unsynced writes stay in the page cache. */
@@ -143,7 +143,7 @@ export class SimNode {
   /** Cuts the host's power. With `silently`, peers and clients are not notified until the node is back. */
   crash(fateOf: () => Fate = () => 'lost', silently = false): void {
     this.stop(silently)
-    this.disk.drive.cutPower(fateOf)
+    this.disk.backend.cutPower(fateOf)
   }
 
   restart(): Promise<void> {
@@ -159,7 +159,7 @@ export class SimNode {
     if (this.up || this.verdict) return Promise.resolve()
     return (this.starting ??= this.boot()
       .catch((error: unknown) =>
-        error instanceof DamageError && this.disk.harmed
+        error instanceof CorruptionError && this.disk.harmed
           ? this.stopAt(error)
           : this.fail('a node starts again after any crash', error),
       )
@@ -170,7 +170,7 @@ export class SimNode {
     if (!this.up) return
     this.run.process.alive = false
     if (silently) return
-    this.world.network.detach(this.id)
+    this.context.network.detach(this.id)
     this.hangUp()
   }
 
@@ -180,20 +180,20 @@ export class SimNode {
   }
 
   private onFailure(error: unknown): void {
-    if (error instanceof DriveError) this.kill()
-    else if (!(error instanceof DamageError)) this.fail('a node stops only when its disk fails', error)
+    if (error instanceof SimIoError) this.kill()
+    else if (!(error instanceof CorruptionError)) this.fail('a node stops only when its disk fails', error)
     else if (this.isSuspect) this.stopAt(error)
     else this.fail('only a damaged node is taken out', error)
   }
 
-  private stopAt({ message }: DamageError): void {
+  private stopAt({ message }: CorruptionError): void {
     this.record(`is damaged: ${message}`)
     this.end('damaged')
   }
 
   private record(message: string): void {
     this.log.push(message)
-    this.world.events.logged(this, message)
+    this.context.events.logged(this, message)
   }
 
   /**
@@ -203,41 +203,41 @@ export class SimNode {
   private reportProposals({ raft }: Replica): void {
     const append = raft.log.append.bind(raft.log)
     raft.log.append = (entry) => {
-      if (entry.membership && raft.leadership) this.world.events.proposed(this, entry.membership)
+      if (entry.membership && raft.leaderState) this.context.events.proposed(this, entry.membership)
       append(entry)
     }
   }
 
   private fail(promise: string, error: unknown): void {
     const wrapped = Object.assign(new Violation(promise, `${this.name}: ${String(error)}`), { cause: error })
-    this.world.timeline.fail(error instanceof Violation ? error : wrapped)
+    this.context.eventLoop.fail(error instanceof Violation ? error : wrapped)
   }
 
   private async boot(): Promise<void> {
     const { id } = this
-    const { timeline, settings, dice, events, clockRate } = this.world
-    const process = new SimProcess(timeline, clockRate())
-    const { stored, disk, evidence } = await this.disk.open(process, dice.next)
+    const { eventLoop, settings, prng, events, clockRate } = this.context
+    const process = new SimProcess(eventLoop, clockRate())
+    const { stored, disk, evidence } = await this.disk.open(process, prng.next)
     this.hangUp()
-    const network = this.world.network.attach(id, process)
+    const network = this.context.network.attach(id, process)
     const record = (_fields: object, message: string): void => this.record(message)
     const logger = { info: record, warn: record }
     const onFailure = (error: unknown): void => this.onFailure(error)
     const onRemoved = (): void => this.end('removed')
-    const parts = { clock: process, random: dice.next, disk, evidence, network, logger }
+    const parts = { clock: process, random: prng.next, disk, evidence, network, logger }
     const machine = new Machine()
     machine.store.load(stored.records)
     const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved, ...parts })
     this.disk.started(stored)
     this.reportProposals(replica)
     const { relay } = network
-    const gateway = new Gateway({ cluster: 'simulated', replica, protocols, relay, logger, clock: process })
-    const served = present(replica.listener, "the gateway's listener")
+    const gateway = new Gateway({ cluster: 'simulated', replica, compiler, relay, logger, clock: process })
+    const served = assertDefined(replica.listener, "the gateway's listener")
     replica.listener = {
       ...served,
-      applied: (notices) => {
+      onApplied: (notices) => {
         events.applied(this, notices)
-        served.applied(notices)
+        served.onApplied(notices)
       },
     }
     this.lastRun = { process, replica, gateway, evidence, hangUps: new Set() }

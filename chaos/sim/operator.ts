@@ -1,17 +1,17 @@
 import type { Member, MemberId } from '../../src/raft/types.js'
+import { AdminCalls } from './admin-calls.js'
 import type { SimCluster } from './cluster.js'
-import { Errands } from './errands.js'
 import type { SimNode } from './node.js'
 import { SimWatchdog } from './watchdog.js'
 
-const LONGEST_FOUNDING_MS = 2000
+const MAX_START_DELAY_MS = 2000
 
 /**
  * Acts as the cluster's operator: it changes the members, and knows whether the cluster can tolerate a further loss.
  * Each change resolves to whether it was acknowledged.
  */
-export class Operator {
-  readonly errands: Errands
+export class SimOperator {
+  readonly adminCalls: AdminCalls
   readonly watchdog: SimWatchdog
   private readonly adding = new Set<string>()
   private readonly removing: string[] = []
@@ -22,8 +22,8 @@ export class Operator {
     private readonly names: string[],
     note: (event: string) => void = () => undefined,
   ) {
-    this.errands = new Errands(cluster, note)
-    this.watchdog = new SimWatchdog(cluster, this.errands)
+    this.adminCalls = new AdminCalls(cluster, note)
+    this.watchdog = new SimWatchdog(cluster, this.adminCalls)
   }
 
   get freeNames(): string[] {
@@ -43,9 +43,9 @@ export class Operator {
     const unsure = nodes.filter(({ up, replica }) => !up || replica.raft.log.membership.revision !== revision)
     const learners = members.filter(({ id }) => !voters.includes(id))
     return [
-      ...(this.errands.underWay + this.adding.size > 0 ? ['an admin call'] : []),
+      ...(this.adminCalls.underWay + this.adding.size > 0 ? ['an admin call'] : []),
       ...(outgoing.length > 0 ? ['a joint membership'] : []),
-      ...[...this.watchdog.wards].map((name) => `${name} not replaced`),
+      ...[...this.watchdog.replacing].map((name) => `${name} not replaced`),
       ...named(
         nodes.filter(({ isSuspect }) => isSuspect),
         'damaged and not taken out',
@@ -57,25 +57,27 @@ export class Operator {
   }
 
   async add(name: string): Promise<boolean> {
-    const { cluster, errands } = this
+    const { cluster, adminCalls } = this
     this.adding.add(name)
-    const found = await errands.run(`add ${name}`, async (admin) => errands.admit(admin, await admin.members(), name))
-    if (found) await cluster.timeline.sleep(cluster.dice.scale(1, LONGEST_FOUNDING_MS)).then(found)
+    const found = await adminCalls.run(`add ${name}`, async (admin) =>
+      adminCalls.admit(admin, await admin.members(), name),
+    )
+    if (found) await cluster.eventLoop.sleep(cluster.prng.scale(1, MAX_START_DELAY_MS)).then(found)
     this.adding.delete(name)
     return found !== undefined
   }
 
   async remove(name: string): Promise<boolean> {
     this.removing.push(name)
-    const done = await this.errands.run(`remove ${name}`, (admin) => admin.removeMember(name).then(() => true))
+    const done = await this.adminCalls.run(`remove ${name}`, (admin) => admin.removeMember(name).then(() => true))
     this.removing.splice(this.removing.indexOf(name), 1)
     return done ?? false
   }
 
   async transfer(to?: string): Promise<boolean> {
     const { term } = this.cluster.lastCommitted
-    const leader = await this.errands.run(`transfer to ${to ?? 'any'}`, (admin) => admin.transferLeadership(to))
-    if (leader !== undefined) this.errands.checks.transferred(to ?? leader, term)
+    const leader = await this.adminCalls.run(`transfer to ${to ?? 'any'}`, (admin) => admin.transferLeadership(to))
+    if (leader !== undefined) this.adminCalls.checks.transferred(to ?? leader, term)
     return leader !== undefined
   }
 
@@ -84,10 +86,10 @@ export class Operator {
    * name also removed.
    */
   survives(further: { loss?: SimNode; removal?: string }): boolean {
-    const { cluster, removing, errands } = this
+    const { cluster, removing, adminCalls } = this
     const isLost = (id: MemberId): boolean => id === further.loss?.id || cluster.isLost(id)
     const mayLeave = ({ id, name }: Member): boolean =>
-      name === further.removal || removing.includes(name) || errands.checks.mayBeRemoved(id)
+      name === further.removal || removing.includes(name) || adminCalls.checks.mayBeRemoved(id)
     return cluster.possibleMemberships.every(({ members, voters, outgoing }) => {
       // Lost learners count too, because a learner may still be promoted on the strength of what it had acknowledged.
       const lost = members.filter(({ id }) => isLost(id)).length
@@ -98,8 +100,8 @@ export class Operator {
   }
 
   /** Performs the repairs that the manual leaves to a human operator. */
-  tidy(): void {
-    const { nodes, membership, timeline } = this.cluster
+  repairManually(): void {
+    const { nodes, membership, eventLoop } = this.cluster
     // A removed node is stopped by hand if all the members that it knows have gone too, since nobody can then notify
     // it.
     for (const node of this.removedNodes) {
@@ -109,13 +111,13 @@ export class Operator {
     // A node whose state a snapshot has corrected is restarted. The consistency check remembers the hashes from before
     // the snapshot, so until a restart the node might still stop.
     for (const node of nodes) if (node.hasDiverged && !node.differs) void node.restart()
-    if (this.errands.underWay > 0) return
+    if (this.adminCalls.underWay > 0) return
     // An addition with an unknown outcome may have left a learner that has no node, and such a learner is removed.
     // Removal goes by name, so a member that is being added or replaced must not be mistaken for one.
     const stray = membership.members.find(
       ({ name }) => !nodes.some((node) => node.name === name) && !this.isExpected(name),
     )
-    if (stray) this.remove(stray.name).catch((error: unknown) => timeline.fail(error))
+    if (stray) this.remove(stray.name).catch((error: unknown) => eventLoop.fail(error))
   }
 
   private get removedNodes(): SimNode[] {
@@ -124,6 +126,6 @@ export class Operator {
   }
 
   private isExpected(name: string): boolean {
-    return this.adding.has(name) || this.watchdog.wards.has(name)
+    return this.adding.has(name) || this.watchdog.replacing.has(name)
   }
 }

@@ -1,19 +1,19 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { MIB } from '../../src/api/memory.js'
 import { messageOf } from '../../src/base/assert.js'
-import { MIB } from '../../src/wire/memory.js'
 import { describe } from './checks/membership.js'
 import { probeReads } from './checks/reads.js'
+import { ClientPool } from './client-pool.js'
 import { SimCluster } from './cluster.js'
-import { Crowd } from './crowd.js'
 import { reportHeaps } from './heaps.js'
-import { Operator } from './operator.js'
+import { Nemesis } from './nemesis.js'
+import { SimOperator } from './operator.js'
 import { type Plan, planOf } from './plan.js'
 import { SettingsChanges } from './settings-changes.js'
-import { Storm } from './storm.js'
 import { Trace } from './trace.js'
 import { check, Violation } from './violation.js'
 
-const LOOK_EVERY_MS = 100
+const POLL_INTERVAL_MS = 100
 /** Closing a client, and one tick of the log, may delay the end of a lease by up to this long beyond its TTL. */
 const EXPIRY_SLACK_MS = 3000
 
@@ -54,15 +54,15 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
   const plan = planOf(seed)
   print?.(JSON.stringify(plan))
   const cluster = new SimCluster(plan.cluster)
-  const { dice, timeline } = cluster
+  const { prng, eventLoop } = cluster
   const setSpeeds = ({ latencyMs, syncMs }: Pick<Plan, 'latencyMs' | 'syncMs'>): void => {
-    cluster.latencyMs = () => latencyMs * dice.between(0.5, 1.5)
-    cluster.diskLatencyMs = () => syncMs * dice.between(0.5, 1.5)
+    cluster.latencyMs = () => latencyMs * prng.between(0.5, 1.5)
+    cluster.diskLatencyMs = () => syncMs * prng.between(0.5, 1.5)
   }
   setSpeeds(plan)
   // Each restart reports another heap size, so the memory budget changes. It always stays above what the workloads
   // need.
-  reportHeaps(cluster, () => dice.pick([256, 1024, 4096]) * MIB)
+  reportHeaps(cluster, () => prng.pick([256, 1024, 4096]) * MIB)
   const trace = new Trace(() => cluster.now, print)
   const reached = { ...NOTHING_REACHED }
   cluster.on('committed', ({ index, term, stamp, data, membership }) => {
@@ -80,13 +80,13 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     trace.add(`${name} ${message}`)
   })
   probeReads(cluster)
-  const crowd = new Crowd(cluster, plan, trace)
-  const operator = new Operator(cluster, plan.names, (event) => trace.add(event))
-  const storm = new Storm(cluster, crowd, operator, plan, trace)
-  const changes = new SettingsChanges(cluster, operator.errands, plan)
+  const clientPool = new ClientPool(cluster, plan, trace)
+  const operator = new SimOperator(cluster, plan.names, (event) => trace.add(event))
+  const nemesis = new Nemesis(cluster, clientPool, operator, plan, trace)
+  const changes = new SettingsChanges(cluster, operator.adminCalls, plan)
 
   const onUnhandled = (error: unknown): void =>
-    timeline.fail(Object.assign(new Violation('no rejection goes unhandled', String(error)), { cause: error }))
+    eventLoop.fail(Object.assign(new Violation('no rejection goes unhandled', String(error)), { cause: error }))
   process.on('unhandledRejection', onUnhandled)
   let failure: RunResult['failure']
   try {
@@ -94,17 +94,17 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     // The hardware is made fast for the progress checks. Slow hardware with a window of one entry can be offered more
     // load than it can carry, and no protocol can fix that.
     if (!plan.gentle) setSpeeds({ latencyMs: 1, syncMs: 1 })
-    await storm.end()
+    await nemesis.end()
     // A majority can be chosen only once the membership has stopped changing.
-    await demandWhole(cluster, operator, plan)
-    await storm.spareMajority()
-    await demandProgress(cluster, crowd, plan)
-    storm.healAll()
-    await demandWhole(cluster, operator, plan)
-    await demand(cluster, 'a whole cluster takes new settings', patienceOf(plan), () =>
+    await requireStableMembership(cluster, operator, plan)
+    await nemesis.breakMinority()
+    await requireProgress(cluster, clientPool, plan)
+    nemesis.healAll()
+    await requireStableMembership(cluster, operator, plan)
+    await requireWithin(cluster, 'a whole cluster takes new settings', timeLimitOf(plan), () =>
       changes.pending === undefined ? [] : [`the call to ${changes.pending}`],
     )
-    await demandCalm(cluster, crowd, plan)
+    await requireCleanEnd(cluster, clientPool, plan)
     // Node.js reports unhandled rejections only on a turn of its real event loop.
     await nextTurn()
     await cluster.run(0)
@@ -117,16 +117,19 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     await nextTurn()
   }
   process.off('unhandledRejection', onUnhandled)
-  trace.add(`${timeline.scheduled} events`)
-  Object.assign(reached, operator.errands.counts, { steps: crowd.served, replacements: operator.watchdog.replacements })
-  return { seed, simulatedMs: cluster.now, faults: storm.counts, reached, traceHash: trace.digest(), failure }
+  trace.add(`${eventLoop.scheduled} events`)
+  Object.assign(reached, operator.adminCalls.counts, {
+    steps: clientPool.served,
+    replacements: operator.watchdog.replacements,
+  })
+  return { seed, simulatedMs: cluster.now, faults: nemesis.counts, reached, traceHash: trace.digest(), failure }
 }
 
 /**
  * Returns the time limit for a progress check. The limit is generous, because a client may first use up its `retryFor`
  * and then lose many races for a grant.
  */
-function patienceOf({ restMs }: Plan): number {
+function timeLimitOf({ restMs }: Plan): number {
   return 60_000 + 200 * restMs
 }
 
@@ -134,20 +137,25 @@ function patienceOf({ restMs }: Plan): number {
  * Runs the simulation until `missing`, which lists what is still awaited, returns nothing. Reaching `limitMs` is a
  * violation.
  */
-async function demand(cluster: SimCluster, promise: string, limitMs: number, missing: () => string[]): Promise<void> {
-  for (const end = cluster.now + limitMs; missing().length > 0; await cluster.run(LOOK_EVERY_MS)) {
+async function requireWithin(
+  cluster: SimCluster,
+  promise: string,
+  limitMs: number,
+  missing: () => string[],
+): Promise<void> {
+  for (const end = cluster.now + limitMs; missing().length > 0; await cluster.run(POLL_INTERVAL_MS)) {
     check(cluster.now < end, promise, () => `after ${limitMs} ms there is still ${missing().join(', ')}`)
   }
 }
 
-async function demandWhole(cluster: SimCluster, operator: Operator, plan: Plan): Promise<void> {
+async function requireStableMembership(cluster: SimCluster, operator: SimOperator, plan: Plan): Promise<void> {
   if (plan.upheavals.length === 0) return
   let unsettledAt = cluster.now
-  await demand(cluster, 'the cluster heals', patienceOf(plan), () => {
-    operator.tidy()
+  await requireWithin(cluster, 'the cluster heals', timeLimitOf(plan), () => {
+    operator.repairManually()
     const { unsettled } = operator
     if (unsettled.length > 0) unsettledAt = cluster.now
-    const inDoubt = operator.errands.counts.doubts > 0 && cluster.now < unsettledAt + DOUBT_MS
+    const inDoubt = operator.adminCalls.counts.doubts > 0 && cluster.now < unsettledAt + DOUBT_MS
     return inDoubt ? [...unsettled, 'a change in doubt'] : unsettled
   })
 }
@@ -156,37 +164,43 @@ async function demandWhole(cluster: SimCluster, operator: Operator, plan: Plan):
  * Requires that every client and every workload is served again. A pinned client is exempt, because its node may be
  * outside the majority or unable to reach the leader.
  */
-async function demandProgress(cluster: SimCluster, { seats, servedSince }: Crowd, plan: Plan): Promise<void> {
+async function requireProgress(
+  cluster: SimCluster,
+  { clientSlots, servedSince }: ClientPool,
+  plan: Plan,
+): Promise<void> {
   const healedAt = cluster.now
-  await demand(cluster, 'a healthy majority serves', patienceOf(plan), () => [
-    ...seats.filter((seat) => !seat.home && seat.servedSince < healedAt).map(({ host }) => `c${host.number} unserved`),
+  await requireWithin(cluster, 'a healthy majority serves', timeLimitOf(plan), () => [
+    ...clientSlots
+      .filter((clientSlot) => !clientSlot.pinnedTo && clientSlot.servedSince < healedAt)
+      .map(({ host }) => `c${host.number} unserved`),
     ...[...servedSince]
       .filter(([, since]) => since < healedAt)
       .map(([workload]) => `the ${workload} workload unserved`),
   ])
 }
 
-async function demandCalm(cluster: SimCluster, crowd: Crowd, plan: Plan): Promise<void> {
+async function requireCleanEnd(cluster: SimCluster, clientPool: ClientPool, plan: Plan): Promise<void> {
   const { reference, nodes } = cluster
   const expiryMs = Math.max(...plan.ttlsMs) * 1.1 + EXPIRY_SLACK_MS
-  crowd.stop()
-  await demand(cluster, 'every call ends', patienceOf(plan), () =>
-    crowd.seats.filter(({ busy }) => busy).map(({ host }) => `a call of c${host.number}`),
+  clientPool.stop()
+  await requireWithin(cluster, 'every call ends', timeLimitOf(plan), () =>
+    clientPool.clientSlots.filter(({ busy }) => busy).map(({ host }) => `a call of c${host.number}`),
   )
   // This check runs while the clients are still open, so that the expiry of a lease cannot hide something that it
   // leaked.
-  await demand(cluster, 'nothing is left behind', expiryMs, () =>
+  await requireWithin(cluster, 'nothing is left behind', expiryMs, () =>
     reference.views.list().flatMap(({ name }) => {
       const { holders, waiters, participants } = reference.views.describe(name)
       const left = [...holders.filter(({ parked, owner }) => !parked && owner === null), ...waiters, ...participants]
       return left.map((item) => `${JSON.stringify(item)} in ${name}`)
     }),
   )
-  await cluster.await(Promise.all(crowd.seats.map(async ({ user }) => user?.client.close())))
-  await demand(cluster, 'every lease ends', expiryMs, () => (reference.nextDue < Infinity ? ['a timer'] : []))
-  await demand(cluster, 'every node catches up', patienceOf(plan), () =>
+  await cluster.await(Promise.all(clientPool.clientSlots.map(async ({ user }) => user?.client.close())))
+  await requireWithin(cluster, 'every lease ends', expiryMs, () => (reference.nextDue < Infinity ? ['a timer'] : []))
+  await requireWithin(cluster, 'every node catches up', timeLimitOf(plan), () =>
     nodes.filter((node) => node.replica.applied < cluster.committed).map(({ name }) => `${name} behind`),
   )
   cluster.checkHashes()
-  crowd.checkEnd()
+  clientPool.checkEnd()
 }

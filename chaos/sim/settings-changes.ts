@@ -1,7 +1,7 @@
+import { CLUSTER_VERSION } from '../../src/api/versions.js'
 import type { Admin } from '../../src/client/admin.js'
-import { CLUSTER_VERSION } from '../../src/wire/versions.js'
+import type { AdminCalls } from './admin-calls.js'
 import type { SimCluster } from './cluster.js'
-import type { Errands } from './errands.js'
 import type { Plan } from './plan.js'
 import { check } from './violation.js'
 
@@ -9,7 +9,7 @@ import { check } from './violation.js'
  * Retries leave gaps of about this length or more, because the operator removes a stray learner only while no admin
  * call is in flight.
  */
-const LEAST_RETRY_MS = 300
+const MIN_RETRY_MS = 300
 
 /** Makes the changes to cluster-wide settings that a plan asks for, while faults are being injected. */
 export class SettingsChanges {
@@ -18,10 +18,10 @@ export class SettingsChanges {
 
   constructor(
     private readonly cluster: SimCluster,
-    private readonly errands: Errands,
+    private readonly adminCalls: AdminCalls,
     private readonly plan: Plan,
   ) {
-    this.makeAll().catch((error: unknown) => cluster.timeline.fail(error))
+    this.makeAll().catch((error: unknown) => cluster.eventLoop.fail(error))
   }
 
   /** Upgrades first and sets the limit second, because cluster version 1 does not have that limit. */
@@ -38,11 +38,11 @@ export class SettingsChanges {
   }
 
   private async make(what: string, afterMs: number, change: (admin: Admin) => Promise<void>): Promise<void> {
-    const { timeline, dice } = this.cluster
+    const { eventLoop, prng } = this.cluster
     this.pending = what
-    await timeline.sleep(afterMs)
-    while (!(await this.errands.run(what, (admin) => change(admin).then(() => true)))) {
-      await timeline.sleep(dice.between(0.5, 1.5) * Math.max(this.plan.faultEveryMs, LEAST_RETRY_MS))
+    await eventLoop.sleep(afterMs)
+    while (!(await this.adminCalls.run(what, (admin) => change(admin).then(() => true)))) {
+      await eventLoop.sleep(prng.between(0.5, 1.5) * Math.max(this.plan.faultEveryMs, MIN_RETRY_MS))
     }
     this.pending = undefined
   }

@@ -1,8 +1,8 @@
+import { PetrelError } from '../../src/api/errors.js'
 import type { Client, ErrorCode, Grant, Holdable, WaitOptions } from '../../src/client/index.js'
-import { PetrelError } from '../../src/wire/errors.js'
+import type { Prng } from '../random.js'
 import type { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'
-import type { Dice } from '../random.js'
 import type { Trace } from './trace.js'
 import { check, Violation } from './violation.js'
 
@@ -23,8 +23,8 @@ interface HoldOptions {
 }
 
 /** The parts of the run that a simulated user depends on. */
-export interface Surroundings {
-  dice: Dice
+export interface SimUserContext {
+  prng: Prng
   trace: Trace
   restMs: number
   ttlMs: number
@@ -42,24 +42,24 @@ export interface Surroundings {
 }
 
 /** A simulated program that uses one client. It offers the checked and traced calls that the workloads share. */
-export class User {
+export class SimUser {
   readonly name: string
-  readonly dice: Dice
+  readonly prng: Prng
   private requests = 0
 
   /** A process that replaces another gets the same slot number. */
   constructor(
-    readonly seat: number,
+    readonly clientSlot: number,
     readonly host: ClientHost,
     readonly client: Client,
-    private readonly surroundings: Surroundings,
+    private readonly context: SimUserContext,
   ) {
     this.name = `c${host.number}`
-    this.dice = surroundings.dice
+    this.prng = context.prng
   }
 
   get ttlMs(): number {
-    return this.surroundings.ttlMs
+    return this.context.ttlMs
   }
 
   get running(): boolean {
@@ -67,11 +67,11 @@ export class User {
   }
 
   get isStranded(): boolean {
-    return this.surroundings.isStranded()
+    return this.context.isStranded()
   }
 
   cutOff(until: () => boolean): boolean {
-    return this.surroundings.cutOff(until)
+    return this.context.cutOff(until)
   }
 
   sleep(ms: number): Promise<void> {
@@ -83,7 +83,7 @@ export class User {
    * errors.
    */
   rethrowViolation(error: unknown): void {
-    if (error instanceof Violation) this.surroundings.fail(error)
+    if (error instanceof Violation) this.context.fail(error)
   }
 
   /**
@@ -91,7 +91,7 @@ export class User {
    * correct for this call even without faults.
    */
   async call<T>(what: string, pending: Promise<T>, refusals: ErrorCode[] = []): Promise<Outcome<T>> {
-    const { trace, outages } = this.surroundings
+    const { trace, outages } = this.context
     try {
       const value = await pending
       trace.add(`${this.name} ${what}: ok`)
@@ -117,7 +117,7 @@ export class User {
     ask: () => Promise<T>,
     refusals?: ErrorCode[],
   ): Promise<Outcome<T>> {
-    const { grants } = this.surroundings
+    const { grants } = this.context
     const floor = grants.highestFence
     const outcome = await this.call(what, ask(), refusals)
     if (outcome.ok && outcome.value) grants.received(outcome.value.fence, floor)
@@ -128,11 +128,11 @@ export class User {
    * Picks random options for a wait. Some waits are so short that they end while the request or its grant is in flight.
    */
   waitOptions(mayWaitForEver = false): WaitOptions {
-    const { dice } = this
+    const { prng } = this
     const label = this.nextLabel()
-    if (mayWaitForEver && dice.chance(0.3)) return { label }
-    const ms = Math.ceil(dice.chance(0.5) ? dice.scale(1, 500) : dice.between(500, 5000))
-    if (dice.chance(0.8)) return { label, timeout: ms }
+    if (mayWaitForEver && prng.chance(0.3)) return { label }
+    const ms = Math.ceil(prng.chance(0.5) ? prng.scale(1, 500) : prng.between(500, 5000))
+    if (prng.chance(0.8)) return { label, timeout: ms }
     const controller = new AbortController()
     this.host.clock.after(ms, () => controller.abort(WITHDRAWN))
     return { label, signal: controller.signal }
@@ -143,7 +143,7 @@ export class User {
     const outcome = await this.ask(session, action, target, options)
     if (!outcome.ok || !outcome.value) return false
     await this.keep(session, action, outcome.value, options.forMs)
-    await this.end(session, outcome.value, this.dice.chance(0.8) ? 'release' : 'abort')
+    await this.end(session, outcome.value, this.prng.chance(0.8) ? 'release' : 'abort')
     return true
   }
 
@@ -154,7 +154,7 @@ export class User {
     options: HoldOptions = {},
   ): Promise<Outcome<Grant | undefined>> {
     const ask = (): Promise<Grant | undefined> =>
-      this.dice.chance(0.15)
+      this.prng.chance(0.15)
         ? target.tryAcquire({ label: this.nextLabel() })
         : target.acquire(this.waitOptions(options.mayWaitForEver))
     return this.grantOf(`ask ${session} ${action}`, ask, options.refusals)
@@ -165,16 +165,16 @@ export class User {
    * aborted.
    */
   async keep(session: string, action: string, grant: Pick<Grant, 'fence' | 'signal'>, forMs?: number): Promise<void> {
-    const { dice, grants, restMs } = this.surroundings
-    const stopBelieving = grants.believe(this, session, action, grant)
-    await this.sleep(forMs ?? dice.scale(1, restMs * (dice.chance(0.2) ? 6 : 1)))
-    stopBelieving()
+    const { prng, grants, restMs } = this.context
+    const stopRelying = grants.relyOn(this, session, action, grant)
+    await this.sleep(forMs ?? prng.scale(1, restMs * (prng.chance(0.2) ? 6 : 1)))
+    stopRelying()
   }
 
   /** Releases or aborts the grant. The outcome's value is false if the grant had already been lost. */
   async end(session: string, grant: Grant, how: 'release' | 'abort'): Promise<Outcome<boolean>> {
     const outcome = await this.call(`${how} ${grant.fence}`, grant[how]())
-    if (outcome.ok && outcome.value) this.surroundings.grants.ended(this, session, grant.fence)
+    if (outcome.ok && outcome.value) this.context.grants.ended(this, session, grant.fence)
     return outcome
   }
 

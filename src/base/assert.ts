@@ -5,7 +5,7 @@ export function assert(condition: unknown, invariant: string): asserts condition
   if (!condition) throw new Error(`broken invariant: ${invariant}`)
 }
 
-export function present<T>(value: T | undefined | null, what: string): T {
+export function assertDefined<T>(value: T | undefined | null, what: string): T {
   assert(value !== undefined && value !== null, `${what} exists`)
   return value
 }

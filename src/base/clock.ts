@@ -19,23 +19,23 @@ export const systemClock: Clock = {
 }
 
 /** A single timer for a deadline that moves. The timer may fire early, so its owner must check what is really due. */
-export class Alarm {
+export class DeadlineTimer {
   private due = Infinity
   private cancel: Cancel | undefined
 
   constructor(
     private readonly clock: Clock,
-    private readonly ring: () => void,
+    private readonly onFire: () => void,
   ) {}
 
   /** Makes the timer fire no later than `due`. An earlier deadline that is already set stays in force. */
-  ringBy(due: number): void {
+  fireBy(due: number): void {
     if (due >= this.due) return
     this.clear()
     this.due = due
     this.cancel = this.clock.after(due - this.clock.now(), () => {
       this.due = Infinity
-      this.ring()
+      this.onFire()
     })
   }
 

@@ -1,6 +1,6 @@
-interface Link<T> {
+interface ListNode<T> {
   item: T
-  next: Link<T> | undefined
+  next: ListNode<T> | undefined
 }
 
 /** A first-in, first-out queue. It is a linked list, because `shift` on a long array copies all remaining items. */
@@ -8,8 +8,8 @@ export class Fifo<T> {
   size = 0
   /** The sum of the weights of the items in the queue. */
   weight = 0
-  private head: Link<T> | undefined
-  private tail: Link<T> | undefined
+  private head: ListNode<T> | undefined
+  private tail: ListNode<T> | undefined
 
   constructor(private readonly weigh: (item: T) => number = () => 0) {}
 

@@ -12,12 +12,12 @@ const REFRESH_WAIT_MS = 100
 /** How long to wait when there is no cached answer. This allows for several search domains on a dead name server. */
 const LOOKUP_TIMEOUT_MS = 30_000
 
-interface Name {
+interface HostRecord {
   answer?: { addresses: LookupAddress[]; at: number }
   lookup?: { result: Promise<LookupAddress[]>; beganAt: number }
 }
 
-const names = new Map<string, Name>()
+const names = new Map<string, HostRecord>()
 const answerListeners = new Set<(host: string, addresses: LookupAddress[]) => void>()
 
 /**
@@ -29,7 +29,7 @@ const answerListeners = new Set<(host: string, addresses: LookupAddress[]) => vo
 export async function resolveHost(host: string): Promise<LookupAddress[]> {
   const family = isIP(host)
   if (family !== 0) return [{ address: host, family }]
-  const name = nameOf(host)
+  const name = recordOf(host)
   const { answer } = name
   if (answer && performance.now() - answer.at < FRESH_MS) return answer.addresses
   const { result, beganAt } = (name.lookup ??= { result: lookUp(host, name), beganAt: performance.now() })
@@ -43,7 +43,7 @@ export async function resolveHost(host: string): Promise<LookupAddress[]> {
 
 /** Looks up a host that has no answer yet, so that a later dial need not wait. */
 export function prefetchHost(host: string): void {
-  if (!nameOf(host).answer) resolveHost(host).catch(() => undefined)
+  if (!recordOf(host).answer) resolveHost(host).catch(() => undefined)
 }
 
 /** Adapts `resolveHost` to the `lookup` option of a socket. */
@@ -63,15 +63,15 @@ export function shareAnswers(listener: (host: string, addresses: LookupAddress[]
 
 /** Caches an answer, which may come from this thread's lookup or from another thread. */
 export function rememberAnswer(host: string, addresses: LookupAddress[]): void {
-  nameOf(host).answer = { addresses, at: performance.now() }
+  recordOf(host).answer = { addresses, at: performance.now() }
   for (const listener of answerListeners) listener(host, addresses)
 }
 
-function nameOf(host: string): Name {
+function recordOf(host: string): HostRecord {
   return getOrAdd(names, host.toLowerCase(), () => ({}))
 }
 
-async function lookUp(host: string, name: Name): Promise<LookupAddress[]> {
+async function lookUp(host: string, name: HostRecord): Promise<LookupAddress[]> {
   try {
     const addresses = await promisify(dns.lookup)(host, { all: true })
     rememberAnswer(host, addresses)

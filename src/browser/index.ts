@@ -1,7 +1,7 @@
 // The client library, for browsers.
 import { systemClock } from '../base/clock.js'
 import { type Client, connectOn, type ConnectOptions, type Platform } from '../client/client.js'
-import type { Dial } from '../client/dial.js'
+import type { Dial } from '../client/connection/dial.js'
 
 export * from '../client/api.js'
 

@@ -1,15 +1,15 @@
 // Bodies as the command line takes and prints them.
 import { isUtf8 } from 'node:buffer'
 import { createInterface } from 'node:readline'
+import { PetrelError, quote } from '../api/errors.js'
+import { checkExact } from '../api/exact-json.js'
+import { LIMITS } from '../api/limits.js'
 import { messageOf } from '../base/assert.js'
 import { readFileBytes, readTextFile } from '../base/text-file.js'
-import { PetrelError, quote } from '../wire/errors.js'
-import { checkExact } from '../wire/exact-json.js'
-import { LIMITS } from '../wire/limits.js'
 import type { ClientFlags } from './options.js'
 import { counted, report } from './output.js'
 
-export type PostFlags = ClientFlags & { file?: string; timeout?: string }
+export type SendFlags = ClientFlags & { file?: string; timeout?: string }
 export type Bodies = unknown[] | AsyncIterable<unknown>
 
 function parse(text: string, subject: string, hint = 'a message is one line, and text goes in double quotes'): unknown {
@@ -30,7 +30,7 @@ function parseArgument(argument: string, subject: string, hint?: string): unknow
   throw new PetrelError('INVALID', `${subject} is not UTF-8 text; if you mean the character U+FFFD, write \\ufffd`)
 }
 
-export async function bodiesFrom(argument: string | undefined, { file }: PostFlags): Promise<Bodies> {
+export async function bodiesFrom(argument: string | undefined, { file }: SendFlags): Promise<Bodies> {
   if (argument !== undefined && file !== undefined) throw new PetrelError('INVALID', 'give either a body or --file')
   if (file !== undefined) return [await readFileBytes(file, LIMITS.bodyBytes)]
   return argument === undefined ? linesOfStdin() : [parseArgument(argument, 'the body')]
@@ -57,10 +57,10 @@ async function* linesOfStdin(): AsyncIterable<unknown> {
 }
 
 /** One at a time, so that after a failure it is plain which have gone. */
-export async function postAll(
+export async function sendAll(
   bodies: Bodies,
   post: (body: unknown) => Promise<{ id: number }>,
-  { json }: PostFlags,
+  { json }: SendFlags,
 ): Promise<void> {
   const ids: number[] = []
   try {

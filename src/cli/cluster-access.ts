@@ -1,5 +1,5 @@
-import { type Access, checkAccess } from '../client/access.js'
-import { readAccessFile, withEnvironment } from '../client/environment.js'
+import { type Access, checkAccess } from '../client/connection/access.js'
+import { readAccessFile, withEnvironment } from '../client/connection/environment.js'
 import {
   type Client,
   connect,

@@ -5,18 +5,18 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { Worker } from 'node:worker_threads'
 import { HAS_PROC, statOf } from '../base/processes.js'
-import type { GuardReport, Invocation } from './guard-messages.js'
+import type { SupervisorReport, Invocation } from './exec/supervisor-messages.js'
 import { processIds, statusAfter } from './signals.js'
 
 /** /proc may hide a command that runs as another user, and the guard must soon get back to watching its deadline. */
 const SEARCH_MS = 500
 
 /** By the time that it returns, the command can be signalled or has ended. */
-export type StartCommand = (invocation: Invocation) => { pid: number | undefined; report: Promise<GuardReport> }
+export type StartCommand = (invocation: Invocation) => { pid: number | undefined; report: Promise<SupervisorReport> }
 
 const startDirectly: StartCommand = ({ command, args, env }) => {
   const child = spawn(command, args, { stdio: 'inherit', env })
-  const report = once(child, 'exit').then(([code, signal]): GuardReport => {
+  const report = once(child, 'exit').then(([code, signal]): SupervisorReport => {
     return { type: 'exited', status: (code as number | null) ?? statusAfter(signal as NodeJS.Signals) }
   })
   return { pid: child.pid, report }
@@ -30,7 +30,7 @@ export async function prepareToStart(): Promise<StartCommand> {
   const thread = new Worker(new URL('./command-thread.js', import.meta.url), options)
   await once(thread, 'message')
   return (invocation) => {
-    const report = once(thread, 'message').then(([message]) => message as GuardReport)
+    const report = once(thread, 'message').then(([message]) => message as SupervisorReport)
     thread.postMessage(invocation)
     // The command is the guard's only child. It may already have left the guard's session, so any session will do.
     const findChild = (): number | undefined => processIds().find((pid) => statOf(pid)?.parent === process.pid)

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { DamageError } from '../base/damage.js'
-import { complain, describeError } from './output.js'
+import { CorruptionError } from '../base/corruption.js'
+import { printError, describeError } from './output.js'
 import { program } from './program.js'
 
 /** As in sysexits.h. Starting the node again will not help. */
@@ -9,6 +9,6 @@ const EXIT_DAMAGED = 65
 try {
   await program.parseAsync()
 } catch (error) {
-  complain(describeError(error))
-  process.exitCode = error instanceof DamageError ? EXIT_DAMAGED : 1
+  printError(describeError(error))
+  process.exitCode = error instanceof CorruptionError ? EXIT_DAMAGED : 1
 }

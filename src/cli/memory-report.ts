@@ -1,6 +1,6 @@
 // What the command line says about the memory budget.
+import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryView } from '../api/memory.js'
 import type { ClusterStatus } from '../client/status.js'
-import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryView } from '../wire/memory.js'
 
 /** Work is refused when it would exceed the budget, so a full cluster usually stays just below 100%. */
 const FULL_SHARE = 0.98

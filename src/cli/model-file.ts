@@ -1,3 +1,6 @@
+import type { GroupSettings } from '../api/groups.js'
+import { LIMITS } from '../api/limits.js'
+import type { Params } from '../api/protocol.js'
 import { decodeFile, readFileBytes } from '../base/text-file.js'
 import type { ImportedNet } from '../petri/plain-net.js'
 import { PnmlError, readPnml } from '../petri/pnml.js'
@@ -7,9 +10,6 @@ import { prepareGroup } from '../spec/group.js'
 import { compileWorkflow } from '../spec/workflow/net.js'
 import { readWorkflow } from '../spec/workflow/read.js'
 import { readYaml } from '../spec/yaml-file.js'
-import type { GroupSettings } from '../wire/groups.js'
-import { LIMITS } from '../wire/limits.js'
-import type { Params } from '../wire/protocol.js'
 
 export type Model =
   | { kind: 'net'; net: ImportedNet }

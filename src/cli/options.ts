@@ -33,8 +33,8 @@ export function repeated<T>(parse: (value: string) => T): (value: string, earlie
   return (value, earlier = []) => [...earlier, parse(value)]
 }
 
-export type SignedFlags = ClientFlags & { by?: string }
+export type ByFlags = ClientFlags & { by?: string }
 
-export const personOf = ({ by }: SignedFlags): string => by ?? userInfo().username
+export const personOf = ({ by }: ByFlags): string => by ?? userInfo().username
 
 export const positive = wholeNumber(1, Number.MAX_SAFE_INTEGER)

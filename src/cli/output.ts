@@ -1,9 +1,9 @@
+import { PetrelError, printable } from '../api/errors.js'
 import { messageOf } from '../base/assert.js'
-import { PetrelError, printable } from '../wire/errors.js'
 
 export type Cell = string | number | boolean | null | undefined
 
-const LONGEST_CELL = 80
+const MAX_CELL_LENGTH = 80
 
 /** Output is written in pieces of about this many characters, since all of it may be longer than a string can be. */
 const PIECE_LENGTH = 64 * 1024
@@ -60,11 +60,11 @@ export const tableOr = (none: string, headings: string[], rows: Cell[][]): strin
   rows.length > 0 ? table(headings, rows) : [none]
 
 export const shortened = (text: string): string =>
-  text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text
+  text.length > MAX_CELL_LENGTH ? `${text.slice(0, MAX_CELL_LENGTH)}…` : text
 
 export const dateOf = (ms: number): string => new Date(ms).toISOString()
 
-export function complain(message: string): void {
+export function printError(message: string): void {
   console.error(`petrel: ${printable(message)}`)
 }
 

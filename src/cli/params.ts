@@ -1,5 +1,5 @@
-import { PetrelError, quote } from '../wire/errors.js'
-import type { Params } from '../wire/protocol.js'
+import { PetrelError, quote } from '../api/errors.js'
+import type { Params } from '../api/protocol.js'
 
 /** The values stay text. The protocol knows the type of each param. */
 export function parseParams(pairs: string[] = []): Params {

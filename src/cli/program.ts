@@ -1,24 +1,24 @@
 // The commands and their flags. Each command's code is loaded only when it runs.
 import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
-import { LIMITS } from '../wire/limits.js'
-import type { CheckFlags } from './check.js'
-import type { ExecFlags } from './exec.js'
-import { addMailVerbs } from './mail-verbs.js'
-import { addOperatorVerbs } from './operator-verbs.js'
+import { LIMITS } from '../api/limits.js'
+import type { CheckFlags } from './commands/check.js'
+import { addMessagingCommands } from './declarations/messaging.js'
+import { addOperatorCommands } from './declarations/operator.js'
+import { JSON_OUTPUT, lazyAction, withConnectOptions, addClientCommand } from './declarations/shared.js'
+import { addWorkflowCommands } from './declarations/workflows.js'
+import type { ExecFlags } from './exec/exec.js'
 import { once, positive, repeated, text, wholeNumber } from './options.js'
-import { complain } from './output.js'
-import { JSON_OUTPUT, lazily, reaching, reporting } from './verbs.js'
-import { addWorkflowVerbs } from './workflow-verbs.js'
+import { printError } from './output.js'
 
 const { version } = createRequire(import.meta.url)('petrel/package.json') as { version: string }
 
-export const program = reaching(new Command('petrel'))
+export const program = withConnectOptions(new Command('petrel'))
   .description('A fault-tolerant coordination service')
   .version(version)
   .configureOutput({
     outputError: (message) =>
-      complain(
+      printError(
         message
           .replace(/^error: /, '')
           .trim()
@@ -32,7 +32,7 @@ export const program = reaching(new Command('petrel'))
     for (const [flag, value] of Object.entries(root.opts())) command.setOptionValue(flag, command.opts()[flag] ?? value)
   })
 
-addOperatorVerbs(program)
+addOperatorCommands(program)
 
 program
   .command('check <file>')
@@ -44,7 +44,7 @@ program
   // Status 1 would pass a mistyped option off as a finding.
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .action(async (file: string, flags: CheckFlags) => {
-    process.exitCode = await (await import('./check.js')).check(file, flags)
+    process.exitCode = await (await import('./commands/check.js')).check(file, flags)
   })
 
 program
@@ -52,50 +52,52 @@ program
   .description('draw the net of a protocol, a workflow or a PNML file as SVG')
   .option('--out <file>', 'write the picture there instead of to stdout')
   .option('--param <name=value>', 'set a param; may be repeated', repeated(String))
-  .action(lazily(async () => (await import('./draw.js')).draw))
+  .action(lazyAction(async () => (await import('./commands/draw.js')).draw))
 
-reporting(program, 'status', 'show the leader and each node').action(
-  lazily(async () => (await import('./status.js')).status),
+addClientCommand(program, 'status', 'show the leader and each node').action(
+  lazyAction(async () => (await import('./commands/status.js')).status),
 )
 
 const session = program.command('session').description('create, inspect and change sessions')
 
-reporting(session, 'create <name> <file>', 'start a session of the protocol in a YAML or JSON file')
+addClientCommand(session, 'create <name> <file>', 'start a session of the protocol in a YAML or JSON file')
   .option('--param <name=value>', 'set a param of the protocol; may be repeated', repeated(String))
   .option('--force', 'create it even if the bounded check has a finding')
-  .action(lazily(async () => (await import('./session.js')).create))
+  .action(lazyAction(async () => (await import('./commands/session/create.js')).create))
 
-reporting(session, 'list', 'list the sessions').action(lazily(async () => (await import('./session-view.js')).list))
+addClientCommand(session, 'list', 'list the sessions').action(
+  lazyAction(async () => (await import('./commands/session/view.js')).list),
+)
 
-reporting(session, 'show <name>', 'show the params, marking, participants, holders and waiters')
+addClientCommand(session, 'show <name>', 'show the params, marking, participants, holders and waiters')
   .option('--limit <count>', 'at most this many of each list (default: 100, or with --json all)', once(positive))
-  .action(lazily(async () => (await import('./session-view.js')).show))
+  .action(lazyAction(async () => (await import('./commands/session/view.js')).show))
 
-reporting(session, 'watch <name>', 'print a line for each event, until the session closes').action(
-  lazily(async () => (await import('./session-watch.js')).watch),
+addClientCommand(session, 'watch <name>', 'print a line for each event, until the session closes').action(
+  lazyAction(async () => (await import('./commands/session/watch.js')).watch),
 )
 
-reporting(session, 'set <name> [param=value...]', "change params of a running session, or a recipe's")
+addClientCommand(session, 'set <name> [param=value...]', "change params of a running session, or a recipe's")
   .option('--reset <param>', 'give a param its first value back; may be repeated', repeated(text))
-  .action(lazily(async () => (await import('./session-change.js')).set))
+  .action(lazyAction(async () => (await import('./commands/session/change.js')).set))
 
-reporting(session, 'close <name>', 'end its waits and enrolments, revoke its grants, and remove it').action(
-  lazily(async () => (await import('./session-change.js')).close),
+addClientCommand(session, 'close <name>', 'end its waits and enrolments, revoke its grants, and remove it').action(
+  lazyAction(async () => (await import('./commands/session/change.js')).close),
 )
 
-reporting(session, 'release <name>', 'revoke a running grant, or settle a parked one')
+addClientCommand(session, 'release <name>', 'revoke a running grant, or settle a parked one')
   .requiredOption('--fence <fence>', "the grant's fence", once(positive))
   .addOption(new Option('--as <outcome>', 'how the action ends').choices(['finish', 'rollback']).makeOptionMandatory())
-  .action(lazily(async () => (await import('./session-change.js')).release))
+  .action(lazyAction(async () => (await import('./commands/session/change.js')).release))
 
-addMailVerbs(program)
-addWorkflowVerbs(program)
+addMessagingCommands(program)
+addWorkflowCommands(program)
 
-reporting(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles')
+addClientCommand(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles')
   .option('--session <name>', 'start only from the waiters in this session', once(text))
-  .action(lazily(async () => (await import('./why.js')).why))
+  .action(lazyAction(async () => (await import('./commands/why/why.js')).why))
 
-reaching(program.command('exec <command> [args...]'))
+withConnectOptions(program.command('exec <command> [args...]'))
   .usage('[options] -- <command> [args...]')
   .description('run a command while holding locks, permits and actions; exits 124 on a timeout and 125 on a loss')
   .option('--lock <name>', 'a lock to hold; may be repeated', repeated(text))
@@ -116,5 +118,5 @@ reaching(program.command('exec <command> [args...]'))
   .passThroughOptions()
   .action(
     async (command: string, args: string[], flags: ExecFlags) =>
-      void (process.exitCode = await (await import('./exec.js')).exec(command, args, flags)),
+      void (process.exitCode = await (await import('./exec/exec.js')).exec(command, args, flags)),
   )

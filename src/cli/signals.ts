@@ -3,7 +3,7 @@ import { constants } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { HAS_PROC, signalProcess, statOf } from '../base/processes.js'
 
-const DYING_MS = 10_000
+const EXIT_TIMEOUT_MS = 10_000
 const POLL_MS = 5
 
 /** The exit status that a shell reports for a process ended by this signal. */
@@ -32,7 +32,7 @@ export function killSession(leader: number): boolean {
 
 /** A killed process first completes its system call, which may be a write. False if one takes too long. */
 export async function sessionEnds(leader: number): Promise<boolean> {
-  const giveUpAt = performance.now() + DYING_MS
+  const giveUpAt = performance.now() + EXIT_TIMEOUT_MS
   for (let left = membersOf(leader); (left = left.filter((pid) => isAliveIn(leader, pid))).length > 0;) {
     if (performance.now() > giveUpAt) return false
     await sleep(POLL_MS)

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm'
 import { instance } from '@viz-js/viz'
+import type { Diagram } from '../petri/diagram.js'
 import { type Layout, toDot } from '../petri/dot.js'
-import type { Picture } from '../petri/picture.js'
 
 interface Attempt {
   layout: Layout
@@ -14,7 +14,7 @@ interface Attempt {
 const LAYERED: Attempt = { layout: 'layered', nodes: 500, links: 700, timeoutMs: 5000 }
 const LOOSE: Attempt = { layout: 'loose', nodes: 2000, links: 10_000, timeoutMs: 20_000 }
 
-export async function renderSvg(picture: Picture, attempts = [LAYERED, LOOSE]): Promise<string> {
+export async function renderSvg(picture: Diagram, attempts = [LAYERED, LOOSE]): Promise<string> {
   const nodes = picture.places.length + picture.steps.length
   const links = picture.links.length
   for (const attempt of attempts) {

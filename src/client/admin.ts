@@ -1,13 +1,13 @@
-import type { ChangedMembers, LimitChanges, MemberChange, MembersView } from '../wire/admin.js'
-import { memberChangeSchema, memberNamed, type Scope, type TokenView } from '../wire/admin.js'
-import { operationSchema } from '../wire/commands.js'
-import { outcomeUnknown, PetrelError } from '../wire/errors.js'
-import type { Limits } from '../wire/limits.js'
-import { validate } from '../wire/validate.js'
+import type { ChangedMembers, LimitChanges, MemberChange, MembersView } from '../api/admin.js'
+import { memberChangeSchema, memberNamed, type Scope, type TokenView } from '../api/admin.js'
+import { operationSchema } from '../api/commands.js'
+import { outcomeUnknown, PetrelError } from '../api/errors.js'
+import type { Limits } from '../api/limits.js'
+import { validate } from '../api/validate.js'
 import { checkName } from './arguments.js'
-import type { Core } from './core.js'
+import { Unanswered } from './connection/queries.js'
+import type { ClientContext } from './context.js'
 import { readAnswerDuringUpgrade } from './pages.js'
-import { Unanswered } from './queries.js'
 import type { ClusterStatus } from './status.js'
 
 /** @internal */
@@ -15,18 +15,18 @@ export type Newcomer = Omit<Extract<MemberChange, { type: 'add' }>['member'], 'i
 
 /** Running the cluster itself. All but the lists of members and limits need an admin's token, where tokens are needed. */
 export class Admin {
-  readonly #core: Core
+  readonly #core: ClientContext
   readonly #status: () => Promise<ClusterStatus>
 
   /** @internal */
-  constructor(core: Core, status: () => Promise<ClusterStatus>) {
+  constructor(core: ClientContext, status: () => Promise<ClusterStatus>) {
     this.#core = core
     this.#status = status
   }
 
   /** The members as a majority confirms them. */
   async members(): Promise<MembersView> {
-    return this.#core.ask({ type: 'members' })
+    return this.#core.query({ type: 'members' })
   }
 
   /**
@@ -54,7 +54,7 @@ export class Admin {
 
   /** The cluster keeps only a hash, so this is the one time that the secret is seen. */
   async createToken(name: string, scope: Scope): Promise<TokenView & { secret: string }> {
-    const { secret, digest, id } = await this.#core.ask({ type: 'secret' })
+    const { secret, digest, id } = await this.#core.query({ type: 'secret' })
     await this.#core.operate(validate(operationSchema, { type: 'create-token', name, digest, scope }, 'createToken'))
     return { id, name, scope, secret }
   }
@@ -69,7 +69,7 @@ export class Admin {
   }
 
   async limits(): Promise<Limits> {
-    return this.#core.ask({ type: 'limits' })
+    return this.#core.query({ type: 'limits' })
   }
 
   /** Null gives a limit its default back. Nothing that is already there is evicted. */
@@ -91,7 +91,7 @@ export class Admin {
 
   async #change(change: MemberChange): Promise<ChangedMembers> {
     validate(memberChangeSchema, change, 'the change of members')
-    return this.#core.ask({ type: 'change-members', change }).catch((error: unknown) => {
+    return this.#core.query({ type: 'change-members', change }).catch((error: unknown) => {
       throw error instanceof Unanswered ? outcomeUnknown(error.message) : error
     })
   }

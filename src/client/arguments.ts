@@ -1,10 +1,10 @@
 import { z } from 'zod'
+import { isAddress } from '../api/address.js'
+import { PetrelError, quote } from '../api/errors.js'
+import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../api/limits.js'
+import { nameSchema, sessionNameSchema } from '../api/protocol.js'
+import { validate } from '../api/validate.js'
 import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../base/duration.js'
-import { isAddress } from '../wire/address.js'
-import { PetrelError, quote } from '../wire/errors.js'
-import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../wire/limits.js'
-import { nameSchema, sessionNameSchema } from '../wire/protocol.js'
-import { validate } from '../wire/validate.js'
 
 /** Every request checks its names. */
 const compiledName = z.compile(nameSchema)
@@ -17,11 +17,11 @@ export function checkSession(name: unknown): string {
   return validate(sessionNameSchema, name, 'session')
 }
 
-export function checkCount(count: unknown, subject: string, most: number): number {
-  if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= most) return count
+export function checkCount(count: unknown, subject: string, max: number): number {
+  if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= max) return count
   throw new PetrelError(
     'INVALID',
-    `${subject}: expected a whole number from 1 to ${most}, not ${typeof count === 'string' ? quote(count) : String(count)}`,
+    `${subject}: expected a whole number from 1 to ${max}, not ${typeof count === 'string' ? quote(count) : String(count)}`,
   )
 }
 

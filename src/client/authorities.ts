@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import tls from 'node:tls'
 import { getOrAdd } from '../base/collections.js'
-import type { Tls } from './access.js'
+import type { Tls } from './connection/access.js'
 
 /** Where Debian and Alpine, Red Hat, SUSE, and macOS and the BSDs keep the system's authorities. */
 const SYSTEM_BUNDLES = [

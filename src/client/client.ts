@@ -1,27 +1,26 @@
+import type { ChannelView, QualityChanges } from '../api/channels.js'
+import { operationSchema } from '../api/commands.js'
+import { PetrelError } from '../api/errors.js'
+import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../api/groups.js'
+import { LIMITS } from '../api/limits.js'
+import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
+import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/runs.js'
+import { validate } from '../api/validate.js'
+import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views.js'
+import type { WorkflowFile } from '../api/workflow.js'
 import type { Clock } from '../base/clock.js'
 import type { Duration } from '../base/duration.js'
-import type { ChannelView, QualityChanges } from '../wire/channels.js'
-import { operationSchema } from '../wire/commands.js'
-import { PetrelError } from '../wire/errors.js'
-import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../wire/groups.js'
-import { LIMITS } from '../wire/limits.js'
-import type { ParamChanges, Params, Protocol } from '../wire/protocol.js'
-import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../wire/runs.js'
-import { validate } from '../wire/validate.js'
-import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../wire/views.js'
-import type { WorkflowFile } from '../wire/workflow.js'
-import { type AccessOptions, checkAccess } from './access.js'
 import { Admin } from './admin.js'
 import { checkCount, checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
-import { Core } from './core.js'
-import { type Election, election } from './election.js'
+import { type AccessOptions, checkAccess } from './connection/access.js'
+import type { Dial } from './connection/dial.js'
+import { ClientContext } from './context.js'
 import { definitionQuery } from './definitions.js'
-import type { Dial } from './dial.js'
-import type { Grant } from './grant.js'
+import { type Election, election } from './election.js'
 import { type CreateGroupOptions, Groups } from './groups/groups.js'
 import type { GroupInstance } from './groups/instance.js'
 import type { JoinOptions, PublishOptions } from './groups/options.js'
-import { Holdable } from './holdable.js'
+import type { KeeperThread } from './lease/keeper-link.js'
 import {
   checkLimit,
   readAnswer,
@@ -30,15 +29,16 @@ import {
   readWaits,
   type SessionLimits,
 } from './pages.js'
-import { Participant } from './participant.js'
-import { type Barrier, barrier, recipe, type RwLock, semaphore, type SemaphoreOptions } from './recipes.js'
-import type { StandbyThread } from './standby-link.js'
+import type { Grant } from './sessions/grant.js'
+import { Holdable } from './sessions/holdable.js'
+import { Participant } from './sessions/participant.js'
+import { type Barrier, barrier, recipe, type RwLock, semaphore, type SemaphoreOptions } from './sessions/recipes.js'
+import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './sessions/typed.js'
+import type { SessionListener } from './sessions/watches.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
-import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './typed.js'
-import type { SessionListener } from './watches.js'
 import type { Handler, WorkOptions } from './workflows/handlers.js'
+import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/human-tasks.js'
 import type { Journal } from './workflows/journal.js'
-import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/people.js'
 import type { Run } from './workflows/run.js'
 import type { Worker } from './workflows/worker.js'
 import type {
@@ -98,9 +98,9 @@ export interface Platform {
   /** Fills in what the program has left out. */
   completeAccess?(options: AccessOptions): Promise<AccessOptions>
   /** Without it, only the client's own thread renews. */
-  startStandby?(): StandbyThread
+  startKeeper?(): KeeperThread
   /** Has the process do something before it ends, until the returned function is called. */
-  onTerminate?(duty: () => Promise<void>): () => void
+  onTerminate?(hook: () => Promise<void>): () => void
   openJournal?(folder: string): Promise<Journal>
   instanceDefaults?(): { name: string; site: string }
 }
@@ -119,8 +119,8 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   const { clock, dial, dialDelayMs } = platform
   const discover = options.discover ?? true
   const clientKey = platform.newKey()
-  const thread = maxStallMs > 0 ? platform.startStandby?.() : undefined
-  const core = new Core({
+  const thread = maxStallMs > 0 ? platform.startKeeper?.() : undefined
+  const core = new ClientContext({
     endpoints,
     discover,
     ttlMs,
@@ -151,13 +151,13 @@ function nameOf(session: string | { name: string }): string {
 
 export class Client implements AsyncDisposable {
   readonly admin: Admin
-  readonly #core: Core
+  readonly #core: ClientContext
   readonly #platform: Platform
   readonly #groups: Groups
   readonly #workflows: Workflows
 
   /** @internal */
-  constructor(core: Core, platform: Platform) {
+  constructor(core: ClientContext, platform: Platform) {
     this.#core = core
     this.#platform = platform
     this.#groups = new Groups(core, platform)
@@ -189,8 +189,8 @@ export class Client implements AsyncDisposable {
 
   /** An action of a session whose protocol has no roles. */
   action<P = Protocol>(session: string | Session<P>, action: ActionOf<NoInfer<P>>): Holdable {
-    const subjects = [{ target: () => ({ session: nameOf(session), action: checkName(action, 'action') }) }]
-    return new Holdable(this.#core, () => subjects)
+    const sources = [{ target: () => ({ session: nameOf(session), action: checkName(action, 'action') }) }]
+    return new Holdable(this.#core, () => sources)
   }
 
   /** One request for all of them: they are granted in one step under one fence, and none is held while it waits. */
@@ -212,7 +212,7 @@ export class Client implements AsyncDisposable {
     const session = checkName(name, 'session')
     checkOptions(options, ['params', 'file', 'force'], 'createSession')
     const query = definitionQuery('protocol', protocol, options)
-    await this.#core.operate({ type: 'create', session, definition: await this.#core.ask(query) })
+    await this.#core.operate({ type: 'create', session, definition: await this.#core.query(query) })
     return { name }
   }
 
@@ -261,9 +261,9 @@ export class Client implements AsyncDisposable {
     if (typeof listener !== 'function')
       throw new PetrelError('INVALID', 'watchSession takes a name, and then a function')
     let listening = true
-    const tell: SessionListener = (event) => queueMicrotask(() => listening && listener(event))
-    const { watch, stop } = this.#core.watches.add(checkSession(session), tell)
-    watch.asEvents().forEach(tell)
+    const notify: SessionListener = (event) => queueMicrotask(() => listening && listener(event))
+    const { watch, stop } = this.#core.watches.add(checkSession(session), notify)
+    watch.asEvents().forEach(notify)
     return () => {
       listening = false
       stop()
@@ -380,7 +380,7 @@ export class Client implements AsyncDisposable {
 
   /** Without a version, the latest. */
   async getWorkflow(name: string, version?: number): Promise<WorkflowView> {
-    return this.#core.askChecked({ type: 'workflow', name, version }, 'getWorkflow')
+    return this.#core.queryChecked({ type: 'workflow', name, version }, 'getWorkflow')
   }
 
   startRun(workflow: string, options: StartRunOptions = {}): Promise<Run> {

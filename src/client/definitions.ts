@@ -1,8 +1,8 @@
-import { toJson } from '../wire/bodies.js'
-import { PetrelError, quote } from '../wire/errors.js'
-import { type PrepareQuery, querySchema } from '../wire/frames.js'
-import { LIMITS } from '../wire/limits.js'
-import { validate } from '../wire/validate.js'
+import { toJson } from '../api/bodies.js'
+import { PetrelError, quote } from '../api/errors.js'
+import { type PrepareQuery, querySchema } from '../api/frames.js'
+import { LIMITS } from '../api/limits.js'
+import { validate } from '../api/validate.js'
 
 const CALLS = { protocol: 'createSession', group: 'createGroup', workflow: 'deployWorkflow' }
 

@@ -1,10 +1,10 @@
-import { type ErrorCode, PetrelError } from '../wire/errors.js'
+import { type ErrorCode, PetrelError } from '../api/errors.js'
 import { checkDuration, checkOptions } from './arguments.js'
 import type { Platform } from './client.js'
-import type { Core } from './core.js'
-import type { Grant, HeldGrant } from './grant.js'
-import type { Holdable, WaitOptions } from './holdable.js'
-import { recipe } from './recipes.js'
+import type { ClientContext } from './context.js'
+import type { Grant, HeldGrant } from './sessions/grant.js'
+import type { Holdable, WaitOptions } from './sessions/holdable.js'
+import { recipe } from './sessions/recipes.js'
 
 export interface LeadOptions extends WaitOptions {
   /** False leaves SIGTERM and SIGINT to the program. */
@@ -24,7 +24,7 @@ const SETBACKS: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_
 /** How long the end of the process waits for a leader's function to return, and for the cluster to hear of it. */
 const RESIGN_GRACE_MS = 5000
 
-export function election(core: Core, platform: Platform, name: string): Election {
+export function election(core: ClientContext, platform: Platform, name: string): Election {
   const office = recipe(core, 'election', name, 'lead')
 
   async function campaign(options: WaitOptions, resigned: AbortSignal): Promise<HeldGrant | undefined> {

@@ -1,15 +1,15 @@
 // The library's side of paged reads: it fetches page after page, and puts the answer together.
-import { present } from '../base/assert.js'
+import { assemble, valuesOf } from '../api/assemble.js'
+import { PetrelError } from '../api/errors.js'
+import { querySchema } from '../api/frames.js'
+import type { CompactWait, ListResults, ListItems, ListQuery, ListQueryOf, Page, PageQuery } from '../api/lists.js'
+import type { Sections } from '../api/lists.js'
+import { validate } from '../api/validate.js'
+import type { SessionCounts, SessionView } from '../api/views.js'
+import { assertDefined } from '../base/assert.js'
 import { getOrAdd } from '../base/collections.js'
-import { assemble, valuesOf } from '../wire/assemble.js'
-import { PetrelError } from '../wire/errors.js'
-import { querySchema } from '../wire/frames.js'
-import type { CompactWait, ListAnswers, ListItems, ListQuery, ListQueryOf, Page, PageQuery } from '../wire/lists.js'
-import type { Sections } from '../wire/lists.js'
-import { validate } from '../wire/validate.js'
-import type { SessionCounts, SessionView } from '../wire/views.js'
 import { checkCount, checkOptions } from './arguments.js'
-import type { Core } from './core.js'
+import type { ClientContext } from './context.js'
 
 const DEFAULT_LIMIT = 1000
 
@@ -19,19 +19,19 @@ type Blocker = ListItems['waits']['blockers'][number]
 export const checkLimit = (limit: unknown, otherwise = DEFAULT_LIMIT): number =>
   limit == null ? otherwise : checkCount(limit, 'limit', Number.MAX_SAFE_INTEGER)
 
-interface Reading extends Pick<PageQuery, 'section' | 'compact'> {
+interface ReadOptions extends Pick<PageQuery, 'section' | 'compact'> {
   /** The library's call, which errors name. */
   subject: string
   limit?: number
 }
 
-async function* pagesOf(core: Core, of: ListQuery, { subject, limit = Infinity, ...options }: Reading) {
+async function* pagesOf(core: ClientContext, of: ListQuery, { subject, limit = Infinity, ...options }: ReadOptions) {
   // A node closes the connection on a malformed query, so what a caller gave is checked first.
   validate(querySchema, of, subject)
   let cursor: string | undefined
   for (let left = limit; left > 0;) {
     const query = { type: 'page', of, ...options, cursor, limit: left < Infinity ? left : undefined } as const
-    const { items, next }: Page<unknown> = await core.ask(query)
+    const { items, next }: Page<unknown> = await core.query(query)
     yield items.slice(0, left)
     if (next === null) return
     left -= items.length
@@ -41,21 +41,21 @@ async function* pagesOf(core: Core, of: ListQuery, { subject, limit = Infinity, 
 
 /** The items of a list, or of one of its sections, up to a limit. */
 export async function readItems<Query extends ListQuery>(
-  core: Core,
+  core: ClientContext,
   of: Query,
-  reading: Reading,
+  readOptions: ReadOptions,
 ): Promise<ListItems[Query['type']][]> {
   const all: unknown[] = []
-  for await (const items of pagesOf(core, of, reading)) all.push(...items)
+  for await (const items of pagesOf(core, of, readOptions)) all.push(...items)
   return all as ListItems[Query['type']][]
 }
 
 export async function readAnswer<Query extends ListQuery>(
-  core: Core,
+  core: ClientContext,
   of: Query,
-  reading: Reading,
-): Promise<ListAnswers[Query['type']]> {
-  return assemble<Query['type']>(of.type, await readItems(core, of, reading))
+  readOptions: ReadOptions,
+): Promise<ListResults[Query['type']]> {
+  return assemble<Query['type']>(of.type, await readItems(core, of, readOptions))
 }
 
 /**
@@ -63,12 +63,12 @@ export async function readAnswer<Query extends ListQuery>(
  * before closes the connection on a query for a page, so these ask for pages only when the whole answer is too long.
  */
 export async function readAnswerDuringUpgrade<Query extends ListQuery>(
-  core: Core,
+  core: ClientContext,
   of: Query,
   subject: string,
-): Promise<ListAnswers[Query['type']]> {
+): Promise<ListResults[Query['type']]> {
   try {
-    return await core.askChecked(of, subject)
+    return await core.queryChecked(of, subject)
   } catch (error) {
     if (error instanceof PetrelError && error.code === 'LIMIT') return readAnswer(core, of, { subject })
     throw error
@@ -76,13 +76,17 @@ export async function readAnswerDuringUpgrade<Query extends ListQuery>(
 }
 
 /** Waits that have the same blocker share one object for it, so a long queue takes little memory. */
-export async function readWaits(core: Core, of: ListQueryOf<'waits'>, limit: number): Promise<ListAnswers['waits']> {
+export async function readWaits(
+  core: ClientContext,
+  of: ListQueryOf<'waits'>,
+  limit: number,
+): Promise<ListResults['waits']> {
   const waits: ListItems['waits'][] = []
   const byText = new Map<string, Blocker>()
   for await (const items of pagesOf(core, of, { subject: 'listWaits', limit, compact: true })) {
     const described: Blocker[] = []
     const expand = (blocker: Blocker | number): Blocker => {
-      if (typeof blocker === 'number') return present(described[blocker], 'the blocker')
+      if (typeof blocker === 'number') return assertDefined(described[blocker], 'the blocker')
       const shared = getOrAdd(byText, JSON.stringify(blocker), () => blocker)
       described.push(shared)
       return shared
@@ -97,7 +101,7 @@ export type SessionLimits = Partial<Record<'participants' | 'holders' | 'waiters
 
 /** A session with only the start of each list, and their full lengths. */
 export async function readSessionStart(
-  core: Core,
+  core: ClientContext,
   name: string,
   limits: SessionLimits,
 ): Promise<SessionView & { counts: SessionCounts }> {
@@ -111,6 +115,6 @@ export async function readSessionStart(
       : checkCount(limits[list], list, Number.MAX_SAFE_INTEGER),
   )
   const items = (await Promise.all([read('head'), ...lists.map((list, at) => read(list, checked[at]))])).flat()
-  const { counts } = present(valuesOf<Sections['session'], 'head'>(items, 'head')[0], 'the head')
+  const { counts } = assertDefined(valuesOf<Sections['session'], 'head'>(items, 'head')[0], 'the head')
   return { ...assemble('session', items), counts }
 }

@@ -1,17 +1,17 @@
 import { hostname } from 'node:os'
 import type { Platform } from './client.js'
-import { withEnvironment } from './environment.js'
+import { withEnvironment } from './connection/environment.js'
+import { dialWebSocket } from './connection/websocket.js'
 import { hostClock } from './host-clock.js'
-import { startStandbyThread } from './standby-thread.js'
+import { startKeeperThread } from './lease/keeper-thread.js'
 import { onTerminate } from './termination.js'
-import { dialWebSocket } from './websocket.js'
 
 export const systemPlatform: Platform = {
   clock: hostClock,
   dial: dialWebSocket,
   newKey: () => crypto.randomUUID(),
   completeAccess: withEnvironment,
-  startStandby: startStandbyThread,
+  startKeeper: startKeeperThread,
   onTerminate,
   // Only a worker that has a journal pays for LevelDB.
   openJournal: async (folder) => (await import('./workflows/level-journal.js')).openLevelJournal(folder),

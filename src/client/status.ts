@@ -1,8 +1,8 @@
+import { type ErrorCode, PetrelError } from '../api/errors.js'
+import type { NodeStatus, Vitals } from '../api/views.js'
 import type { Cancel } from '../base/clock.js'
-import { type ErrorCode, PetrelError } from '../wire/errors.js'
-import type { NodeStatus, Vitals } from '../wire/views.js'
-import type { ConnectionOptions } from './connection.js'
-import { NodeSocket } from './node-socket.js'
+import type { ConnectionOptions } from './connection/connection.js'
+import { NodeSocket } from './connection/node-socket.js'
 
 const PROBE_TIMEOUT_MS = 1500
 const LOOKUP_POLL_MS = 100
@@ -28,15 +28,17 @@ export interface ClusterStatus {
   }[]
 }
 
-type Means = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey' | 'access' | 'dialDelayMs'> & { hash?: boolean }
+type ProbeOptions = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey' | 'access' | 'dialDelayMs'> & {
+  hash?: boolean
+}
 type Report = { cluster: string; status: NodeStatus }
 type Probe = Report | { problem: string; code?: ErrorCode }
 
 /** Asks every node about itself, so it works without a leader. */
-export async function clusterStatus(seeds: string[], means: Means): Promise<ClusterStatus> {
+export async function clusterStatus(seeds: string[], deps: ProbeOptions): Promise<ClusterStatus> {
   const probeAll = (endpoints: string[]): Promise<Probe[]> =>
     // A key of its own for each, since a node keeps one connection for a key.
-    Promise.all(endpoints.map((endpoint, at) => probe(endpoint, { ...means, clientKey: `${means.clientKey}/${at}` })))
+    Promise.all(endpoints.map((endpoint, at) => probe(endpoint, { ...deps, clientKey: `${deps.clientKey}/${at}` })))
   const probes = await probeAll(seeds)
   const first = probes.find((result) => 'status' in result)
   if (!first) {
@@ -71,7 +73,7 @@ export async function clusterStatus(seeds: string[], means: Means): Promise<Clus
   return { leader: leader?.id ?? null, nodes }
 }
 
-function probe(endpoint: string, { clock, clientKey, hash, dialDelayMs = 0, ...means }: Means): Promise<Probe> {
+function probe(endpoint: string, { clock, clientKey, hash, dialDelayMs = 0, ...deps }: ProbeOptions): Promise<Probe> {
   return new Promise((resolve) => {
     const finish = (result: Probe): void => {
       cancel()
@@ -85,7 +87,7 @@ function probe(endpoint: string, { clock, clientKey, hash, dialDelayMs = 0, ...m
         : clock.after(PROBE_TIMEOUT_MS + dialDelayMs, () => finish({ problem: 'no answer' }))
     const socket: NodeSocket = new NodeSocket(
       endpoint,
-      means,
+      deps,
       { client: clientKey },
       {
         message(message) {

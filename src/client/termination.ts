@@ -7,7 +7,7 @@ type StopSignal = (typeof SIGNALS)[number]
 /** Marks this module's listener, so that two copies of the library do not take each other's for the program's. */
 const LIBRARY_LISTENER = Symbol.for('petrel termination listener')
 
-const duties = new Set<() => Promise<void>>()
+const hooks = new Set<() => Promise<void>>()
 let isWindingDown = false
 let isListening = false
 
@@ -49,9 +49,9 @@ const onSignal = Object.assign(
     }
     // The listener stays meanwhile, or `signal-exit` would find itself alone and kill the process.
     isWindingDown = true
-    void Promise.allSettled([...duties].map(async (duty) => duty())).then(() => {
+    void Promise.allSettled([...hooks].map(async (hook) => hook())).then(() => {
       isWindingDown = false
-      setListening(isProgramInCharge && duties.size > 0)
+      setListening(isProgramInCharge && hooks.size > 0)
       if (!isProgramInCharge) endProcess(signal)
     })
   },
@@ -69,11 +69,11 @@ function setListening(wanted: boolean): void {
 }
 
 /** Makes SIGTERM and SIGINT wait for a duty, until the returned function is called. A second signal does not wait. */
-export function onTerminate(duty: () => Promise<void>): () => void {
-  duties.add(duty)
+export function onTerminate(hook: () => Promise<void>): () => void {
+  hooks.add(hook)
   if (!isWindingDown) setListening(true)
   return () => {
-    duties.delete(duty)
-    if (!isWindingDown) setListening(duties.size > 0)
+    hooks.delete(hook)
+    if (!isWindingDown) setListening(hooks.size > 0)
   }
 }

@@ -1,7 +1,7 @@
 import type { Client } from 'petrel'
 import { createContext } from 'preact'
 import { useContext, useEffect, useRef, useState } from 'preact/hooks'
-import { present } from '../base/assert.js'
+import { assertDefined } from '../base/assert.js'
 
 export const READ_EVERY_MS = 1000
 /** The library retries a read for longer than this, so a page must not wait for the error before it warns. */
@@ -21,7 +21,7 @@ export interface Cluster {
 
 export const ClusterContext = createContext<Cluster | undefined>(undefined)
 
-export const useCluster = (): Cluster => present(useContext(ClusterContext), 'the cluster')
+export const useCluster = (): Cluster => assertDefined(useContext(ClusterContext), 'the cluster')
 export const useClient = (): Client => useCluster().client
 
 /** Says how far a page can trust what it last read. */

@@ -1,44 +1,44 @@
-import { present } from '../base/assert.js'
-import type { CallEvent } from '../wire/calls.js'
-import type { Command, LeaseEvent, Recall } from '../wire/commands.js'
-import { CLUSTER_VERSION } from '../wire/versions.js'
-import { Batches } from './batches.js'
-import { Calls } from './calls/calls.js'
-import { Deputy } from './calls/deputy.js'
-import { Cleanups } from './cleanups.js'
-import { Counters } from './counters.js'
-import { DeferredBatches } from './deferred.js'
-import { isTicket, type Lease, Leases } from './leases.js'
-import { Mail } from './mail.js'
+import type { CallEvent } from '../api/calls.js'
+import type { Command, LeaseEvent, Recall } from '../api/commands.js'
+import { CLUSTER_VERSION } from '../api/versions.js'
+import { assertDefined } from '../base/assert.js'
+import { AuthTokens } from './core/auth-tokens.js'
+import { Batches } from './core/batches.js'
+import { Cleanups } from './core/cleanups.js'
+import { Counters } from './core/counters.js'
+import { DeferredBatches } from './core/deferred-batches.js'
+import { HttpCalls } from './core/http/calls.js'
+import { HttpRequestTracker } from './core/http/request-tracker.js'
+import { isTaskRequester, type Lease, Leases } from './core/leases.js'
+import { Operations, throwUnknownCommand } from './core/operations.js'
+import { checkOpenLease } from './core/permission.js'
+import { Recalls } from './core/recalls.js'
+import { Settings } from './core/settings.js'
+import { WorkLimit } from './core/work-limit.js'
 import { MemoryBudget } from './memory/budget.js'
 import { requestSizing } from './memory/session-sizes.js'
-import { Operations, unreadable } from './operations.js'
-import { refusalToOpen } from './permission.js'
-import { makeEngine } from './queue/engine.js'
-import { Recalls } from './recalls.js'
-import { Closings } from './sessions/closings.js'
+import { createBroker } from './messaging/broker.js'
+import { Messaging } from './messaging/messaging.js'
 import { Departures } from './sessions/departures.js'
-import { Directory, type SessionObserver } from './sessions/directory.js'
 import { Enrolment } from './sessions/enrolment.js'
 import { Grants } from './sessions/grants.js'
-import { Ledger } from './sessions/ledger.js'
-import { Operator } from './sessions/operator.js'
-import { Patiences } from './sessions/patience.js'
+import { RequestTable } from './sessions/request-table.js'
 import { Requests } from './sessions/requests.js'
 import type { Request } from './sessions/rows.js'
-import { Scheduler } from './sessions/scheduler.js'
-import { Views } from './sessions/views.js'
-import { Waiting } from './sessions/waiting.js'
-import { Settings } from './settings.js'
+import { PatienceTimers } from './sessions/scheduler/patience-timers.js'
+import { Scheduler } from './sessions/scheduler/scheduler.js'
+import { WaitQueues } from './sessions/scheduler/wait-queues.js'
+import { SessionAdmin } from './sessions/session-admin.js'
+import { SessionCloser } from './sessions/session-closer.js'
+import { SessionTable, type SessionObserver } from './sessions/session-table.js'
+import { SessionViews } from './sessions/views.js'
 import { type StateRecord, Store } from './store.js'
-import { Tokens } from './tokens.js'
-import { WorkLimit } from './work.js'
 import { Workflows } from './workflows/workflows.js'
 
 /** Listing this many recalls or waits in the answer to a renewal takes one unit of an entry's work limit. */
 const LISTED_PER_UNIT = 16
 
-export interface Notice {
+export interface ClientEvent {
   client: string
   event: LeaseEvent | CallEvent
 }
@@ -48,10 +48,10 @@ export class Machine {
   readonly store = new Store()
   readonly settings = new Settings(this.store)
   readonly memory = new MemoryBudget(this.store, this.settings)
-  readonly tokens = new Tokens(this.store)
-  readonly views: Views
-  readonly deputy: Deputy
-  readonly mail: Mail
+  readonly tokens = new AuthTokens(this.store)
+  readonly views: SessionViews
+  readonly httpRequests: HttpRequestTracker
+  readonly messaging: Messaging
   readonly workflows: Workflows
   private readonly counters = new Counters(this.store)
   private readonly work = new WorkLimit(this.settings)
@@ -61,83 +61,90 @@ export class Machine {
     this.cleanUpLease(this.leaseWith(Number(id)), expired),
   )
   private readonly leases: Leases
-  private readonly directory: Directory
+  private readonly sessionTable: SessionTable
   private readonly recalls: Recalls
-  private readonly ledger: Ledger
-  private readonly patiences: Patiences
-  private readonly waiting: Waiting
+  private readonly requestTable: RequestTable
+  private readonly patienceTimers: PatienceTimers
+  private readonly waitQueues: WaitQueues
   private readonly grants: Grants
   private readonly scheduler: Scheduler
   private readonly requests: Requests
   private readonly operations: Operations
   private readonly batches: Batches
-  private readonly calls: Calls
+  private readonly calls: HttpCalls
   private readonly departures: Departures
   private readonly enrolment: Enrolment
-  private notices: Notice[] = []
+  private clientEvents: ClientEvent[] = []
   private now = 0
 
   /** For a large state, give it no records: pass them to `store.load` as they come, and then step through `restore`. */
   constructor(records?: Iterable<StateRecord>) {
     const { store, counters, settings, memory, tokens, work, cleanups, deferred } = this
     const leases = (this.leases = new Leases(this.store, counters, memory))
-    const directory = (this.directory = new Directory(this.store, settings, work))
+    const sessionTable = (this.sessionTable = new SessionTable(this.store, settings, work))
     const recalls = (this.recalls = new Recalls(
       this.store,
       (lease, recall) => this.announceRecall(lease, recall),
       (key) => this.grants.onRecallSettled(key),
     ))
-    const ledger = (this.ledger = new Ledger(
+    const requestTable = (this.requestTable = new RequestTable(
       this.store,
       (request) => this.requests.restore(request),
-      requestSizing(directory),
+      requestSizing(sessionTable),
     ))
-    this.patiences = new Patiences(counters, directory, ledger)
-    const waiting = (this.waiting = new Waiting(counters, directory, ledger, this.patiences, settings, work))
-    const grants = (this.grants = new Grants(counters, directory, ledger, this.leases, recalls, work))
+    this.patienceTimers = new PatienceTimers(counters, sessionTable, requestTable)
+    const waitQueues = (this.waitQueues = new WaitQueues(
+      counters,
+      sessionTable,
+      requestTable,
+      this.patienceTimers,
+      settings,
+      work,
+    ))
+    const grants = (this.grants = new Grants(counters, sessionTable, requestTable, this.leases, recalls, work))
     this.scheduler = new Scheduler({
-      ...{ directory, waiting, grants, leases, work, cleanups, patiences: this.patiences },
+      ...{ sessionTable, waitQueues, grants, leases, work, cleanups, patienceTimers: this.patienceTimers },
       announce: (grant) => this.announce(grant),
       dropIfAbandoned: (wait) =>
-        cleanups.size > 0 && (this.dropIfEnded(wait) || departures.endIfLeft(wait) || closings.dropIfClosed(wait)),
+        cleanups.size > 0 && (this.dropIfEnded(wait) || departures.endIfLeft(wait) || sessionCloser.dropIfClosed(wait)),
     })
-    const goesByFence = (lease: number, fence: number): boolean => this.deputy.hasGrant(lease, fence)
+    const isHttpGrant = (lease: number, fence: number): boolean => this.httpRequests.hasGrant(lease, fence)
     this.requests = new Requests(
       counters,
-      directory,
-      ledger,
-      waiting,
+      sessionTable,
+      requestTable,
+      waitQueues,
       grants,
       this.scheduler,
       recalls,
       settings,
       work,
       memory,
-      goesByFence,
+      isHttpGrant,
     )
     const { scheduler, requests } = this
-    const departures = (this.departures = new Departures(cleanups, counters, directory, requests, grants))
-    const enrolment = (this.enrolment = new Enrolment(store, counters, directory, departures, settings, recalls))
-    const closings = new Closings({
-      ...{ cleanups, counters, directory, requests, grants, enrolment },
-      closeChannels: (session, error) => mail.channels.close(session, error),
+    const departures = (this.departures = new Departures(cleanups, counters, sessionTable, requests, grants))
+    const enrolment = (this.enrolment = new Enrolment(store, counters, sessionTable, departures, settings, recalls))
+    const sessionCloser = new SessionCloser({
+      ...{ cleanups, counters, sessionTable, requests, grants, enrolment },
+      closeChannels: (session, error) => messaging.channels.close(session, error),
     })
-    const operator = new Operator(directory, waiting, grants, closings, settings)
+    const sessionAdmin = new SessionAdmin(sessionTable, waitQueues, grants, sessionCloser, settings)
     const core = { store, counters, settings, memory, work, cleanups, tokens, leases, recalls }
-    const parts = { ...core, directory, ledger, scheduler, requests, enrolment }
-    const engine = makeEngine(core, (lease, seq) => this.announceAdmitted(lease, [seq]))
-    const mail: Mail = (this.mail = new Mail(store, engine, parts))
-    const announce = (inbox: string): void => engine.queues.observer?.(inbox)
+    const components = { ...core, sessionTable, requestTable, scheduler, requests, enrolment }
+    const broker = createBroker(core, (lease, seq) => this.announceAdmitted(lease, [seq]))
+    const messaging: Messaging = (this.messaging = new Messaging(store, broker, components))
+    const announce = (inbox: string): void => broker.queues.observer?.(inbox)
     const workflows = (this.workflows = new Workflows({ ...core, requests, announce }))
-    const operations = (this.operations = new Operations({ ...parts, operator, mail, workflows }))
-    const tell = this.tell.bind(this)
+    const operations = (this.operations = new Operations({ ...components, sessionAdmin, messaging, workflows }))
+    const emit = this.emit.bind(this)
     const setWall = (wall: number | undefined): void => workflows.setTime(this.now, wall)
-    this.batches = new Batches({ ...core, operations, deferred, setWall, tell })
-    const deputy = (this.deputy = new Deputy({ ...parts, operations, tell }))
-    departures.onAborted = (request) => deputy.onAborted(request)
+    this.batches = new Batches({ ...core, operations, deferred, setWall, emit })
+    const httpRequests = (this.httpRequests = new HttpRequestTracker({ ...components, operations, emit }))
+    departures.onAborted = (request) => httpRequests.onAborted(request)
     const endLease = (lease: Lease): void => this.closeLease(lease)
-    this.calls = new Calls({ ...parts, operations, deputy, endLease })
-    this.views = new Views(directory, waiting, (session) => mail.channels.qualitiesIn(session))
+    this.calls = new HttpCalls({ ...components, operations, httpRequests, endLease })
+    this.views = new SessionViews(sessionTable, waitQueues, (session) => messaging.channels.qualitiesIn(session))
     if (!records) return
     this.store.load(records)
     Array.from(this.restore())
@@ -153,35 +160,47 @@ export class Machine {
   /** Builds the state from the loaded records, in short steps. */
   *restore(): Generator<undefined, undefined> {
     yield* this.store.restore()
-    yield* this.waiting.fileRestored()
+    yield* this.waitQueues.indexRestored()
     yield* this.scheduler.restore()
-    yield* this.mail.restore()
+    yield* this.messaging.restore()
   }
 
   /** The log time at which something expires, or Infinity. It is 0 while earlier entries have left work for the next. */
   get nextDue(): number {
-    const { leases, patiences, grants, calls, mail, workflows } = this
+    const { leases, patienceTimers, grants, calls, messaging, workflows } = this
     if (this.scheduler.hasBacklog || this.cleanups.size > 0 || this.batches.hasDeferred) return 0
-    return Math.min(leases.nextDue, patiences.nextDue, grants.nextDue, calls.nextDue, mail.nextDue, workflows.nextDue)
+    return Math.min(
+      leases.nextDue,
+      patienceTimers.nextDue,
+      grants.nextDue,
+      calls.nextDue,
+      messaging.nextDue,
+      workflows.nextDue,
+    )
   }
 
   /** Applies one log entry: first what is due by its stamp or left from earlier entries, and then its commands. */
-  apply(stamp: number, commands: Command[]): Notice[] {
+  apply(stamp: number, commands: Command[]): ClientEvent[] {
     this.setTime(stamp)
-    const hasStepsLeft = this.workflows.dispatch.beginEntry()
+    const hasStepsLeft = this.workflows.dispatcher.beginEntry()
     this.work.beginPhase()
     if (this.nextDue <= stamp) this.catchUp()
-    else if (hasStepsLeft) this.settle()
+    else if (hasStepsLeft) this.runToFixpoint()
     this.work.beginPhase()
     for (const command of commands) this.execute(command)
-    this.deputy.confirm()
+    this.httpRequests.confirm()
     this.store.meter.finishEntry()
-    return this.notices.splice(0)
+    return this.clientEvents.splice(0)
   }
 
   get counts(): Record<'sessions' | 'leases' | 'waiters' | 'lastFence', number> {
-    const { directory, leases, waiting, counters } = this
-    return { sessions: directory.size, leases: leases.size, waiters: waiting.size, lastFence: counters.last('fence') }
+    const { sessionTable, leases, waitQueues, counters } = this
+    return {
+      sessions: sessionTable.size,
+      leases: leases.size,
+      waiters: waitQueues.size,
+      lastFence: counters.last('fence'),
+    }
   }
 
   get receiptCount(): number {
@@ -193,23 +212,23 @@ export class Machine {
    * cluster, so nothing may be granted to them. They may have renewed since, so each lease gets its whole TTL again.
    * Like any new cluster, it starts at the newest version.
    */
-  disown(stamp: number, fenceAbove: number): void {
+  resetForNewCluster(stamp: number, fenceAbove: number): void {
     this.setTime(stamp)
     this.work.beginPhase(Infinity)
     this.cleanups.resume()
     this.counters.raise('fence', fenceAbove)
     this.memory.heaps.forget()
-    this.calls.disown()
-    this.workflows.crew.disown()
+    this.calls.resetForNewCluster()
+    this.workflows.workerLifecycle.resetForNewCluster()
     this.tokens.removeAll(({ kind }) => kind === 'node')
     for (const lease of this.leases.all()) {
       this.requests.withdrawWaitsOf(lease.id)
       this.deferred.remove(lease.id)
-      Array.from(this.mail.engine.admissions.endLease(lease.id))
+      Array.from(this.messaging.broker.flowControl.endLease(lease.id))
       this.leases.renew(lease, lease.next, stamp)
     }
-    this.settle()
-    this.operations.answer(undefined, undefined, { type: 'upgrade', version: CLUSTER_VERSION }, 0, stamp)
+    this.runToFixpoint()
+    this.operations.execute(undefined, undefined, { type: 'upgrade', version: CLUSTER_VERSION }, 0, stamp)
   }
 
   /** Whether the lease is this client's. */
@@ -224,7 +243,7 @@ export class Machine {
   }
 
   observe(observer: SessionObserver): void {
-    this.directory.observer = observer
+    this.sessionTable.observer = observer
   }
 
   private setTime(stamp: number): void {
@@ -242,13 +261,13 @@ export class Machine {
       work.spend()
     }
     this.grants.expire(now)
-    this.patiences.expire(now, work.allowance)
-    this.mail.expire(now)
+    this.patienceTimers.expire(now, work.allowance)
+    this.messaging.expire(now)
     this.workflows.expire()
     work.beginPhase()
     this.cleanups.resume()
     work.beginPhase()
-    this.settle()
+    this.runToFixpoint()
     this.calls.expire(now)
     work.beginPhase()
     this.batches.resume(now)
@@ -263,16 +282,16 @@ export class Machine {
     this.memory.update()
     if (command.type === 'call') {
       // The node that sent the call sends it again until it is answered.
-      return this.work.isOverrun ? undefined : this.tell(client, this.calls.execute(command, this.now))
+      return this.work.isOverrun ? undefined : this.emit(client, this.calls.execute(command, this.now))
     }
     if (command.type === 'open') {
       const { tokens, leases, settings, memory } = this
-      const error = refusalToOpen({ tokens, leases, settings, memory }, command.token, command.ttl)
-      if (error) return this.tell(client, { type: 'not-opened', error })
-      return this.tell(client, { type: 'opened', lease: this.leases.open(command, this.now).id, tag: command.tag })
+      const error = checkOpenLease({ tokens, leases, settings, memory }, command.token, command.ttl)
+      if (error) return this.emit(client, { type: 'not-opened', error })
+      return this.emit(client, { type: 'opened', lease: this.leases.open(command, this.now).id, tag: command.tag })
     }
     const lease = this.leases.of(client, command.lease)
-    if (!lease) return this.tell(client, { type: 'ended', lease: command.lease })
+    if (!lease) return this.emit(client, { type: 'ended', lease: command.lease })
     // Its holder may not have heard of the revocation, so the lease is left to run out.
     if (this.isLeaseRevoked(lease.id)) return
     switch (command.type) {
@@ -283,7 +302,7 @@ export class Machine {
       case 'batch':
         return this.batches.execute(lease, command, this.now)
       default:
-        return unreadable(command)
+        return throwUnknownCommand(command)
     }
   }
 
@@ -294,7 +313,7 @@ export class Machine {
     this.work.spend(units)
     this.leases.renew(lease, ack, this.now)
     const recalls = this.recalls.of(lease.id)
-    this.tell(lease.client, {
+    this.emit(lease.client, {
       type: 'renewed',
       lease: lease.id,
       tag,
@@ -307,9 +326,10 @@ export class Machine {
 
   private resync(lease: Lease, seqs: number[]): void {
     for (const grant of this.requests.grantsAmong(lease.id, seqs)) this.announce(grant)
-    const { admissions } = this.mail.engine
+    const { flowControl } = this.messaging.broker
     const admitted = seqs.filter(
-      (seq) => seq < lease.next && !admissions.isOutside(lease.id, seq) && !this.ledger.get(lease.id, seq),
+      (seq) =>
+        seq < lease.next && !flowControl.isBlockedOrRefused(lease.id, seq) && !this.requestTable.get(lease.id, seq),
     )
     if (admitted.length > 0) this.announceAdmitted(lease.id, admitted)
   }
@@ -317,7 +337,7 @@ export class Machine {
   private closeLease(lease: Lease): void {
     this.work.beginCleanup()
     this.endLease(lease, false)
-    this.settle()
+    this.runToFixpoint()
   }
 
   private endLease(lease: Lease, expired: boolean): void {
@@ -327,18 +347,18 @@ export class Machine {
   }
 
   private *cleanUpLease(lease: Lease, expired: boolean): Generator<undefined, undefined> {
-    yield* this.mail.endLease(lease.id, expired)
-    yield* this.workflows.crew.endLease(lease.id)
-    for (let request; (request = this.ledger.firstOf(lease.id)); yield) {
+    yield* this.messaging.endLease(lease.id, expired)
+    yield* this.workflows.workerLifecycle.endLease(lease.id)
+    for (let request; (request = this.requestTable.firstOf(lease.id)); yield) {
       // An owned grant outlives its lease, but not its participant, whose own cleanup may not have reached it yet.
       if (this.cleanups.size > 0) this.departures.endIfLeft(request)
-      if (this.ledger.get(lease.id, request.seq)) this.requests.abandon(request)
+      if (this.requestTable.get(lease.id, request.seq)) this.requests.abandon(request)
     }
     yield* this.enrolment.endLease(lease.id)
     yield* this.recalls.endLease(lease.id)
-    yield* this.deputy.endLease(lease.id)
+    yield* this.httpRequests.endLease(lease.id)
     this.leases.remove(lease)
-    this.tell(lease.client, { type: 'ended', lease: lease.id })
+    this.emit(lease.client, { type: 'ended', lease: lease.id })
   }
 
   /** Withdraws a wait whose lease has ended, if the lease's cleanup has yet to reach it. */
@@ -348,35 +368,35 @@ export class Machine {
     return hasEnded
   }
 
-  private settle(): void {
-    this.operations.settle(this.now)
+  private runToFixpoint(): void {
+    this.operations.runToFixpoint(this.now)
   }
 
   private announce(grant: Request): void {
     const { lease, seq, fence, state } = grant
-    if (isTicket(lease)) return void this.workflows.parts.holds.news.push(lease)
-    this.deputy.onGranted(grant, this.now)
-    this.tell(this.leaseWith(lease).client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
+    if (isTaskRequester(lease)) return void this.workflows.components.taskGrants.pendingEvents.push(lease)
+    this.httpRequests.onGranted(grant, this.now)
+    this.emit(this.leaseWith(lease).client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
   }
 
   private announceAdmitted(lease: number, requests: number[]): void {
-    const last = this.notices.at(-1)?.event
+    const last = this.clientEvents.at(-1)?.event
     if (last?.type === 'admitted' && last.lease === lease) last.requests.push(...requests)
-    else this.tell(this.leaseWith(lease).client, { type: 'admitted', lease, requests })
+    else this.emit(this.leaseWith(lease).client, { type: 'admitted', lease, requests })
   }
 
   private announceRecall(id: number, recall: Recall): void {
-    if (isTicket(id)) return void this.workflows.parts.holds.news.push(id)
+    if (isTaskRequester(id)) return void this.workflows.components.taskGrants.pendingEvents.push(id)
     const lease = this.leaseWith(id)
-    this.deputy.onRecalled(lease, recall, this.now)
-    this.tell(lease.client, { type: 'recalled', lease: id, recall })
+    this.httpRequests.onRecalled(lease, recall, this.now)
+    this.emit(lease.client, { type: 'recalled', lease: id, recall })
   }
 
   private leaseWith(id: number): Lease {
-    return present(this.leases.get(id), 'the lease')
+    return assertDefined(this.leases.get(id), 'the lease')
   }
 
-  private tell(client: string, event: Notice['event']): void {
-    this.notices.push({ client, event })
+  private emit(client: string, event: ClientEvent['event']): void {
+    this.clientEvents.push({ client, event })
   }
 }

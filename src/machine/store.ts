@@ -1,7 +1,7 @@
 import { ShardedMap } from '../base/sharded-map.js'
-import { type Change, MemoryMeter } from './memory/meter.js'
+import { type RecordDigest, StateHash, tableOfKey } from './core/state-hash.js'
+import { type DirtyRow, MemoryMeter } from './memory/meter.js'
 import type { Sizing } from './memory/sizing.js'
-import { type RecordDigest, StateHash, tableOfKey } from './state-hash.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
@@ -15,26 +15,26 @@ const ROWS_PER_STEP = 1024
 export const ROW_BYTES = 150
 
 /** What the store remembers of a record as it was last encoded. */
-interface Encoded extends RecordDigest {
+interface EncodedRecord extends RecordDigest {
   bytes: number
 }
 
 /** What the store knows of one table. */
-interface Shelf extends Sizing<never> {
+interface TableState extends Sizing<never> {
   idOf: (row: never) => Id
   restore: (row: never) => void
-  encoded: ShardedMap<Id, Encoded>
+  encoded: ShardedMap<Id, EncodedRecord>
   /** The rows that have changed since they were last encoded. */
-  dirty: Map<Id, Change>
+  dirty: Map<Id, DirtyRow>
   /** Rows that have been loaded, and not yet restored. */
-  loaded: { row: unknown; encoded: Encoded }[]
+  loaded: { row: unknown; encoded: EncodedRecord }[]
   deletions: number
 }
 
 /** The rows of one kind. Rows are plain objects, changed in place and then passed to `save`. */
 export class Table<Row> {
   constructor(
-    private readonly shelf: Shelf,
+    private readonly tableState: TableState,
     private readonly idOf: (row: Row) => Id,
     private readonly meter: MemoryMeter,
   ) {}
@@ -44,16 +44,16 @@ export class Table<Row> {
   }
 
   delete(row: Row): void {
-    const { shelf } = this
+    const { tableState } = this
     const id = this.idOf(row)
     this.change(id, null)
     // Most grants come and go between two checkpoints, and then there is nothing to write.
-    if (!shelf.encoded.has(id)) shelf.dirty.delete(id)
-    shelf.deletions++
+    if (!tableState.encoded.has(id)) tableState.dirty.delete(id)
+    tableState.deletions++
   }
 
   private change(id: Id, row: Row | null): void {
-    const { dirty, encoded, kind, bytesOf } = this.shelf
+    const { dirty, encoded, kind, bytesOf } = this.tableState
     let change = dirty.get(id)
     if (change) change.row = row
     else dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
@@ -64,7 +64,7 @@ export class Table<Row> {
 /** Tracks which records have changed, so that a checkpoint, the state hash and the memory estimate cost what changed. */
 export class Store {
   readonly meter = new MemoryMeter()
-  private readonly shelves = new Map<string, Shelf>()
+  private readonly tables = new Map<string, TableState>()
   /** A table that has been loaded, and that this version does not have. */
   private unknownTable: string | undefined
   private unsaved = new Map<string, string | null>()
@@ -72,7 +72,7 @@ export class Store {
 
   /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
   table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void, sizing: Sizing<Row>): Table<Row> {
-    const shelf: Shelf = {
+    const tableState: TableState = {
       idOf,
       restore,
       kind: sizing.kind,
@@ -82,20 +82,20 @@ export class Store {
       loaded: [],
       deletions: 0,
     }
-    this.shelves.set(name, shelf)
-    return new Table(shelf, idOf, this.meter)
+    this.tables.set(name, tableState)
+    return new Table(tableState, idOf, this.meter)
   }
 
   /** Takes some of the records of a checkpoint or snapshot, each once, before anything has been saved. */
   load(records: Iterable<StateRecord>): void {
     for (const [key, value] of records) {
       const name = tableOfKey(key)
-      const shelf = this.shelves.get(name)
+      const tableState = this.tables.get(name)
       const encoded = this.addToHash(key, value, 0)
-      if (shelf) {
+      if (tableState) {
         const row: unknown = JSON.parse(value)
-        shelf.loaded.push({ row, encoded })
-        shelf.encoded.set(shelf.idOf(row as never), encoded)
+        tableState.loaded.push({ row, encoded })
+        tableState.encoded.set(tableState.idOf(row as never), encoded)
       } else this.unknownTable ??= name
     }
   }
@@ -105,7 +105,7 @@ export class Store {
     if (this.unknownTable !== undefined)
       throw new Error(`the state has a table "${this.unknownTable}" of a newer version, so upgrade this node`)
     let count = 0
-    for (const { loaded, restore, kind, bytesOf } of this.shelves.values()) {
+    for (const { loaded, restore, kind, bytesOf } of this.tables.values()) {
       for (const { row, encoded } of loaded.splice(0)) {
         restore(row as never)
         encoded.bytes = bytesOf(row as never)
@@ -139,18 +139,18 @@ export class Store {
   encode(count: number): void {
     // A state that founds a cluster is changed outside any entry.
     this.meter.finishEntry()
-    for (const [name, shelf] of [...this.shelves].sort(([, a], [, b]) => b.dirty.size - a.dirty.size)) {
-      for (const [id, { row, bytes }] of shelf.dirty) {
+    for (const [name, tableState] of [...this.tables].sort(([, a], [, b]) => b.dirty.size - a.dirty.size)) {
+      for (const [id, { row, bytes }] of tableState.dirty) {
         if (count-- <= 0) return
         // Quoting the id keeps lone surrogates apart, which UTF-8 on disk would merge.
         const key = `${name}:${JSON.stringify(id)}`
         const value = row === null ? null : JSON.stringify(row)
-        const previous = shelf.encoded.get(id)
+        const previous = tableState.encoded.get(id)
         if (previous) this.stateHash.remove(previous)
-        if (value === null) shelf.encoded.delete(id)
-        else shelf.encoded.set(id, this.addToHash(key, value, bytes))
+        if (value === null) tableState.encoded.delete(id)
+        else tableState.encoded.set(id, this.addToHash(key, value, bytes))
         this.unsaved.set(key, value)
-        shelf.dirty.delete(id)
+        tableState.dirty.delete(id)
       }
     }
   }
@@ -168,13 +168,13 @@ export class Store {
     return { changes, hash: stateHash }
   }
 
-  private total(countOf: (shelf: Shelf) => number): number {
+  private total(countOf: (tableState: TableState) => number): number {
     let total = 0
-    for (const shelf of this.shelves.values()) total += countOf(shelf)
+    for (const tableState of this.tables.values()) total += countOf(tableState)
     return total
   }
 
-  private addToHash(key: string, value: string, bytes: number): Encoded {
+  private addToHash(key: string, value: string, bytes: number): EncodedRecord {
     const { digest, version1Digest } = this.stateHash.add(key, value)
     // The store keeps one of these objects for each row, so it leaves out a field that most rows do not need.
     return version1Digest === undefined ? { digest, bytes } : { digest, bytes, version1Digest }

@@ -1,4 +1,4 @@
-import type { Link, LinkKind, Picture, PlaceFigure, StepFigure } from './picture.js'
+import type { DiagramLink, LinkKind, Diagram, PlaceShape, StepShape } from './diagram.js'
 
 /**
  * The layout of a drawing. `layered` is the easiest to read. `loose` has straight lines and no frames, and takes far
@@ -8,12 +8,12 @@ export type Layout = 'layered' | 'loose'
 
 const INK = '#1f2933'
 const FAINT = '#52606d'
-const MOST_DOTS = 5
+const MAX_DOTS = 5
 const NAME_COLUMNS = 22
 const NOTE_COLUMNS = 36
 const HEADING_COLUMNS = 90
-const MOST_LINES = 8
-const MOST_NOTES = 24
+const MAX_LINES = 8
+const MAX_NOTES = 24
 
 const GAP = '<tr><td height="14"></td></tr>'
 
@@ -36,13 +36,13 @@ const LINK_STYLES: Record<LinkKind, [colour: string, attributes: string]> = {
 }
 
 /** Writes the diagram in Graphviz's DOT language. Each shape's id becomes the id of its SVG element. */
-export function toDot(picture: Picture, layout: Layout = 'layered'): string {
-  const { title, notes, places, steps, links, frames } = picture
+export function toDot(diagram: Diagram, layout: Layout = 'layered'): string {
+  const { title, notes, places, steps, links, frames } = diagram
   const heading = [...rows(title, HEADING_COLUMNS, 16), ...noteRows(notes, HEADING_COLUMNS), GAP]
   const frameOf = new Map(frames.flatMap(({ label, members }) => members.map((id) => [id, label] as const)))
-  const framed = <T extends PlaceFigure | StepFigure>(figure: T): T => {
-    const label = layout === 'loose' ? frameOf.get(figure.id) : undefined
-    return label === undefined ? figure : { ...figure, notes: [...figure.notes, label] }
+  const framed = <T extends PlaceShape | StepShape>(shape: T): T => {
+    const label = layout === 'loose' ? frameOf.get(shape.id) : undefined
+    return label === undefined ? shape : { ...shape, notes: [...shape.notes, label] }
   }
   const clusters = frames.map(
     ({ label, members }, at) =>
@@ -62,7 +62,7 @@ export function toDot(picture: Picture, layout: Layout = 'layered'): string {
   ].join('\n')
 }
 
-function placeNode({ id, name, notes, tokens }: PlaceFigure): string {
+function placeNode({ id, name, notes, tokens }: PlaceShape): string {
   const label = table([...rows(name, NAME_COLUMNS, 12), ...tokenRows(tokens), ...noteRows(notes, NAME_COLUMNS)])
   const fill = tokens > 0 ? '#fef9c3' : 'white'
   const look = `shape=ellipse width=0.6 height=0.6 margin=0.02 style=filled fillcolor="${fill}"`
@@ -71,17 +71,17 @@ function placeNode({ id, name, notes, tokens }: PlaceFigure): string {
 
 function tokenRows(tokens: number): string[] {
   if (tokens === 0) return []
-  return rows(tokens > 0 && tokens <= MOST_DOTS ? '●'.repeat(tokens) : `${tokens}`, NAME_COLUMNS, 13)
+  return rows(tokens > 0 && tokens <= MAX_DOTS ? '●'.repeat(tokens) : `${tokens}`, NAME_COLUMNS, 13)
 }
 
-function stepNode({ id, name, notes, instant }: StepFigure): string {
+function stepNode({ id, name, notes, instant }: StepShape): string {
   const label = table([...rows(name, NAME_COLUMNS, 12), ...noteRows(notes, NOTE_COLUMNS)])
   const fill = instant ? '#e4e7eb' : '#dbeafe'
   const look = `shape=box width=0.4 height=0.4 style="${instant ? '' : 'rounded,'}filled" fillcolor="${fill}"`
   return `${id} [id=${id} class=step ${look} label=${label}]`
 }
 
-function edge({ kind, from, to, label }: Link): string {
+function edge({ kind, from, to, label }: DiagramLink): string {
   const [colour, attributes] = LINK_STYLES[kind]
   const text = label === '' ? '' : ` label=<${escape(label)}>`
   return `${from} -> ${to} [class=${kind} color="${colour}" fontcolor="${colour}" ${attributes}${text}]`
@@ -92,8 +92,8 @@ function table(content: string[]): string {
 }
 
 function noteRows(notes: string[], columns: number): string[] {
-  const left = notes.length - MOST_NOTES
-  const shown = left > 0 ? [...notes.slice(0, MOST_NOTES), `and ${left} more`] : notes
+  const left = notes.length - MAX_NOTES
+  const shown = left > 0 ? [...notes.slice(0, MAX_NOTES), `and ${left} more`] : notes
   return shown.flatMap((note) => rows(note, columns, 10, FAINT))
 }
 
@@ -110,7 +110,7 @@ function rows(text: string, columns: number, size: number, colour = INK): string
 function wrap(text: string, columns: number): string[] {
   const pieces = new RegExp(`\\S.{0,${columns - 1}}(?= |$)|\\S{1,${2 * columns}}`, 'gu')
   const lines = text.replace(/\s+/g, ' ').trim().match(pieces) ?? [' ']
-  return lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES - 1), '…'] : lines
+  return lines.length > MAX_LINES ? [...lines.slice(0, MAX_LINES - 1), '…'] : lines
 }
 
 /**

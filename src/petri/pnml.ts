@@ -4,7 +4,7 @@ import { readArc } from './pnml/arcs.js'
 import { labelOf, nameOf, textOf, TokenCounts, wholeNumber } from './pnml/labels.js'
 import { FlatNet } from './pnml/pages.js'
 import { netIn, refuseUnsupported } from './pnml/unsupported.js'
-import { childrenNamed, readXml, Refusal, type XmlElement } from './pnml/xml.js'
+import { childrenNamed, readXml, ElementError, type XmlElement } from './pnml/xml.js'
 
 export { PnmlError } from './pnml/xml.js'
 
@@ -51,7 +51,8 @@ function capacitiesOf(places: XmlElement[], initial: Marking): Map<number, numbe
     // The editor PIPE writes a capacity of 0 for a place that has no limit.
     const capacity = wholeNumber(labelOf(place, 'capacity') ?? '0', place, 'capacity')
     if (capacity === 0) return
-    if ((initial[at] ?? 0) > capacity) throw new Refusal(place, `starts with more than its capacity of ${capacity}`)
+    if ((initial[at] ?? 0) > capacity)
+      throw new ElementError(place, `starts with more than its capacity of ${capacity}`)
     capacities.set(at, capacity)
   })
   return capacities
@@ -88,11 +89,12 @@ function strictest(arcs: Arc[], pick: (a: number, b: number) => number): Arc[] {
  */
 function finalsOf(flat: FlatNet, counts: TokenCounts): Marking[] {
   const finals = flat.finalMarkings.map((listed, at) => {
-    if (at * flat.places.length > MAX_FINAL_MARKING_ENTRIES) throw new Refusal(listed, 'is one final marking too many')
+    if (at * flat.places.length > MAX_FINAL_MARKING_ENTRIES)
+      throw new ElementError(listed, 'is one final marking too many')
     const marking = flat.places.map(() => 0)
     for (const entry of childrenNamed(listed, 'place')) {
       const { kind, index } = flat.nodeAt(entry, 'idref')
-      if (kind !== 'place') throw new Refusal(entry, 'names a transition in a final marking')
+      if (kind !== 'place') throw new ElementError(entry, 'names a transition in a final marking')
       marking[index] = counts.read(textOf(entry), entry, 'final marking')
     }
     return marking

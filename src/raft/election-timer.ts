@@ -1,9 +1,9 @@
 /** After the link to the leader closes, followers campaign this far apart, so that they seldom split the vote. */
 const RANK_STAGGER_MS = 8
 /** In a fast election, a pre-vote gets at least this long. A pre-vote writes nothing to disk. */
-const HURRIED_PRE_VOTE_MS = 25
+const FAST_PRE_VOTE_MS = 25
 /** In a fast election, a real vote gets longer, because the candidate and then the voter must each sync a disk. */
-const HURRIED_VOTE_MS = 100
+const FAST_VOTE_MS = 100
 
 /**
  * Decides when a node starts an election. Normally that is after a random silence of one to two election timeouts (Raft
@@ -14,7 +14,7 @@ export class ElectionTimer {
   /** The time at which the node campaigns, unless it hears from a leader first. */
   deadline = 0
   /** Elections use the short delays until this time. */
-  private hurryUntil = -Infinity
+  private fastUntil = -Infinity
 
   constructor(
     private readonly timeoutMs: number,
@@ -25,27 +25,27 @@ export class ElectionTimer {
   }
 
   reset(): void {
-    this.hurryUntil = -Infinity
+    this.fastUntil = -Infinity
     this.deadline = this.now() + this.timeoutMs * (1 + this.random())
   }
 
   /** Begins a fast election. Rank 0 campaigns at once, and each higher rank a little later. */
-  hurry(rank: number): void {
-    this.hurryUntil = this.now() + this.timeoutMs
+  expireEarly(rank: number): void {
+    this.fastUntil = this.now() + this.timeoutMs
     this.deadline = this.now() + rank * RANK_STAGGER_MS
   }
 
   /** Postpones the deadline, so that an election that has begun, this node's or another's, has time to finish. */
-  awaitBallot(pre: boolean): void {
-    if (this.now() >= this.hurryUntil) return this.reset()
-    this.deadline = this.now() + (pre ? HURRIED_PRE_VOTE_MS : HURRIED_VOTE_MS) * (1 + this.random() / 2)
+  resetForVote(pre: boolean): void {
+    if (this.now() >= this.fastUntil) return this.reset()
+    this.deadline = this.now() + (pre ? FAST_PRE_VOTE_MS : FAST_VOTE_MS) * (1 + this.random() / 2)
   }
 
   /**
    * Postpones the deadline after this node has granted a pre-vote. The delay is short, because a node that can send but
    * not receive repeats its pre-votes for ever, and must not keep the others from campaigning.
    */
-  giveWay(): void {
-    this.deadline = Math.max(this.deadline, this.now() + HURRIED_PRE_VOTE_MS)
+  backOff(): void {
+    this.deadline = Math.max(this.deadline, this.now() + FAST_PRE_VOTE_MS)
   }
 }

@@ -1,5 +1,5 @@
-import { assert, present } from '../base/assert.js'
-import type { Entry, Membership, Position, Prefix } from './types.js'
+import { assert, assertDefined } from '../base/assert.js'
+import type { Entry, Membership, LogId, SnapshotMeta } from './types.js'
 
 /** Each entry counts as this many bytes beside its data, so that empty entries also fill a replication window. */
 const ENTRY_OVERHEAD_BYTES = 64
@@ -15,14 +15,14 @@ export class RaftLog {
   stable: number
   /** The highest index that is synced, or that is part of the write in flight. */
   private handedToDisk: number
-  private unsavedSnapshot: Prefix | undefined
+  private unsavedSnapshot: SnapshotMeta | undefined
   private entries: Entry[] = []
   /** `offsets[i]` is the running total of bytes before `entries[i]`. A final element follows the last entry. */
   private offsets = [0]
   private membershipChanges: Entry[] = []
 
   constructor(
-    public base: Prefix,
+    public base: SnapshotMeta,
     entries: Entry[],
     commit: number,
   ) {
@@ -32,7 +32,7 @@ export class RaftLog {
     this.stable = this.handedToDisk = this.last.index
   }
 
-  get last(): Position {
+  get last(): LogId {
     return this.entries.at(-1) ?? this.base
   }
 
@@ -45,7 +45,7 @@ export class RaftLog {
   }
 
   get committedMembership(): Membership {
-    return this.membershipCommitted ? this.membership : this.prefixAt(this.commit).membership
+    return this.membershipCommitted ? this.membership : this.snapshotMetaAt(this.commit).membership
   }
 
   get membershipCommitted(): boolean {
@@ -57,7 +57,7 @@ export class RaftLog {
   }
 
   entry(index: number): Entry {
-    return present(this.entries[index - this.base.index - 1], 'the log entry')
+    return assertDefined(this.entries[index - this.base.index - 1], 'the log entry')
   }
 
   /** Returns undefined for an index that is past the end of the log or before its base. */
@@ -65,12 +65,12 @@ export class RaftLog {
     return index === this.base.index ? this.base.term : this.entries[index - this.base.index - 1]?.term
   }
 
-  positionAt(index: number): Position {
+  logIdAt(index: number): LogId {
     return index === this.base.index ? this.base : this.entry(index)
   }
 
-  prefixAt(index: number): Prefix {
-    const { term, stamp } = this.positionAt(index)
+  snapshotMetaAt(index: number): SnapshotMeta {
+    const { term, stamp } = this.logIdAt(index)
     const change = this.membershipChanges.findLast((entry) => entry.index <= index)
     return { index, term, stamp, membership: change?.membership ?? this.base.membership }
   }
@@ -120,7 +120,7 @@ export class RaftLog {
   merge(entries: Entry[]): boolean {
     const fresh = entries.findIndex(({ index, term }) => index > this.commit && this.termAt(index) !== term)
     if (fresh === -1) return false
-    const from = present(entries[fresh], 'the first fresh entry').index
+    const from = assertDefined(entries[fresh], 'the first fresh entry').index
     if (from <= this.last.index) this.truncateFrom(from)
     for (const entry of entries.slice(fresh)) this.append(entry)
     return true
@@ -130,13 +130,13 @@ export class RaftLog {
     assert(index <= this.commit, 'only committed entries are compacted')
     if (index <= this.base.index) return
     const dropped = index - this.base.index
-    this.base = this.prefixAt(index)
+    this.base = this.snapshotMetaAt(index)
     this.entries.splice(0, dropped)
     this.offsets.splice(0, dropped)
     this.membershipChanges = this.membershipChanges.filter((entry) => entry.index > index)
   }
 
-  replaceWith(snapshot: Prefix): void {
+  replaceWith(snapshot: SnapshotMeta): void {
     this.forgetSavedAfter(this.commit)
     this.base = this.unsavedSnapshot = snapshot
     this.commit = snapshot.index
@@ -146,7 +146,7 @@ export class RaftLog {
   }
 
   /** Returns what the next disk write must store, and notes that it has been handed over. */
-  takeUnsaved(): { snapshot?: Prefix; entries: Entry[] } {
+  takeUnsaved(): { snapshot?: SnapshotMeta; entries: Entry[] } {
     const snapshot = this.unsavedSnapshot
     const entries = this.entries.slice(Math.max(0, this.handedToDisk - this.base.index))
     this.unsavedSnapshot = undefined

@@ -1,7 +1,7 @@
 import type { RaftLog } from './log.js'
 import type { Append, RaftSettings, Reject } from './types.js'
 
-type Unstamped = Omit<Append, 'type' | 'term'>
+type AppendBody = Omit<Append, 'type' | 'term'>
 
 /**
  * What a leader knows of one follower's log, and how much it may send to that follower. Appends are pipelined within a
@@ -79,8 +79,8 @@ export class Progress {
    * Returns the appends that the window allows, and records them as sent. A heartbeat names the last entry that was
    * sent. So if a whole window was lost, the follower rejects the heartbeat and replication starts again.
    */
-  takeAppends(round: number, heartbeat: boolean): Unstamped[] {
-    const appends: Unstamped[] = []
+  takeAppends(round: number, heartbeat: boolean): AppendBody[] {
+    const appends: AppendBody[] = []
     this.deferredUntil = Infinity
     while (this.maySendEntries()) {
       const append = this.emptyAppend()
@@ -108,7 +108,7 @@ export class Progress {
     )
   }
 
-  private emptyAppend(): Unstamped {
+  private emptyAppend(): AppendBody {
     // Every log matches at index 0, so a follower that waits for a snapshot still accepts heartbeats.
     const prevIndex = this.needsSnapshot ? 0 : this.next - 1
     this.sentCommit = this.log.commit

@@ -5,19 +5,19 @@
 import { assert } from '../base/assert.js'
 import type { RoleContext } from './context.js'
 import { ElectionTimer } from './election-timer.js'
-import { Following } from './following.js'
-import { Leadership, type MembershipChange, type Proposal } from './leadership.js'
+import { FollowerState } from './follower.js'
+import { LeaderState, type MembershipChangeResult, type ProposalResult } from './leader.js'
 import { RaftLog } from './log.js'
-import { hasQuorum, isVoter } from './membership.js'
+import { hasQuorum, isVoter } from './quorum.js'
 import type * as types from './types.js'
-import type { Ballot, ConfirmedRead, Envelope, HardState, MemberId, Message } from './types.js'
+import type { CampaignType, ConfirmedRead, Envelope, HardState, MemberId, Message } from './types.js'
 
 /** A node whose disk has not answered for this many election timeouts stops leading, campaigning and following. */
 const STALLED_DISK_TIMEOUTS = 10
 /** A follower counts as live until it has been silent for this many election timeouts. It may be busy catching up. */
 const LIVE_FOLLOWER_TIMEOUTS = 10
 
-export type Role = 'leader' | 'candidate' | 'follower' | 'learner'
+export type RaftRole = 'leader' | 'candidate' | 'follower' | 'learner'
 
 export interface RaftOptions {
   id: MemberId
@@ -39,14 +39,14 @@ export class Raft {
   readonly log: RaftLog
   term: number
   leader: MemberId | null = null
-  leadership: Leadership | undefined
+  leaderState: LeaderState | undefined
   private vote: MemberId | null
   /** The term and vote that the disk is known to hold. */
   private saved: HardState
   private writing: { hardState: HardState; since: number } | undefined
   /** When each unfinished write of a snapshot chunk began, oldest first. */
   private readonly stagingSince: number[] = []
-  private following: Following | undefined
+  private followerState: FollowerState | undefined
   /** The members that have granted this node's current pre-vote (thesis §9.6). */
   private preVotes: Set<MemberId> | undefined
   /**
@@ -87,11 +87,11 @@ export class Raft {
     }
     this.anchorTime()
     // The only voter of a cluster has no leader to wait for.
-    if (hasQuorum(this.log.membership, (voter) => voter === id)) this.timer.hurry(0)
+    if (hasQuorum(this.log.membership, (voter) => voter === id)) this.timer.expireEarly(0)
   }
 
-  get role(): Role {
-    if (this.leadership) return 'leader'
+  get role(): RaftRole {
+    if (this.leaderState) return 'leader'
     if (this.preVotes ?? this.votes) return 'candidate'
     return isVoter(this.log.membership, this.id) ? 'follower' : 'learner'
   }
@@ -99,7 +99,7 @@ export class Raft {
   get deadline(): number {
     // The election timer waits while the term and vote are being synced. Otherwise a node with a slow disk would begin
     // each election before it could finish the previous one.
-    return this.leadership?.deadline ?? (this.hardStateSaved ? this.timer.deadline : Infinity)
+    return this.leaderState?.deadline ?? (this.hardStateSaved ? this.timer.deadline : Infinity)
   }
 
   /**
@@ -110,16 +110,16 @@ export class Raft {
     return Math.floor(this.timeAnchor.stamp + (this.context.now() - this.timeAnchor.at))
   }
 
-  propose(data: string): Proposal {
-    return this.leadership?.propose(data) ?? 'not-leader'
+  propose(data: string): ProposalResult {
+    return this.leaderState?.propose(data) ?? 'not-leader'
   }
 
-  changeMembership(members: types.Member[], voters: MemberId[]): MembershipChange {
-    return this.leadership?.changeMembership(members, voters) ?? 'not-leader'
+  changeMembership(members: types.Member[], voters: MemberId[]): MembershipChangeResult {
+    return this.leaderState?.changeMembership(members, voters) ?? 'not-leader'
   }
 
   transferLeadership(to?: MemberId): boolean {
-    return this.leadership?.transferTo(to) ?? false
+    return this.leaderState?.transferTo(to) ?? false
   }
 
   /**
@@ -127,7 +127,7 @@ export class Raft {
    * restarts. The request may be lost, and the caller may repeat it.
    */
   read(id: string): void {
-    if (this.leadership) this.leadership.read(this.id, id)
+    if (this.leaderState) this.leaderState.read(this.id, id)
     else if (this.leader !== null) this.context.send(this.leader, { type: 'read', term: this.term, id })
   }
 
@@ -135,7 +135,7 @@ export class Raft {
   followersNeedingSnapshot(): MemberId[] {
     const recently = this.context.now() - this.context.settings.electionTimeoutMs
     const ids: MemberId[] = []
-    for (const [id, progress] of this.leadership?.followers ?? []) {
+    for (const [id, progress] of this.leaderState?.followers ?? []) {
       if (progress.needsSnapshot && progress.heardAt > recently) ids.push(id)
     }
     return ids
@@ -146,11 +146,11 @@ export class Raft {
    * leader has not heard from it for `graceMs`. Returns Infinity on a node that does not lead.
    */
   slowestMatch(graceMs: number): number {
-    const { leadership } = this
-    if (!leadership) return Infinity
+    const { leaderState } = this
+    if (!leaderState) return Infinity
     const recently = Math.min(this.liveSince, this.context.now() - graceMs)
-    const awaited = [...leadership.followers.values()].filter(
-      ({ heardAt }) => Math.max(heardAt, leadership.beganAt) > recently,
+    const awaited = [...leaderState.followers.values()].filter(
+      ({ heardAt }) => Math.max(heardAt, leaderState.electedAt) > recently,
     )
     return Math.min(...awaited.map(({ match }) => match))
   }
@@ -160,12 +160,12 @@ export class Raft {
    * Infinity on a node that does not lead.
    */
   slowestLiveSent(): number {
-    const live = [...(this.leadership?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > this.liveSince)
+    const live = [...(this.leaderState?.followers.values() ?? [])].filter(({ heardAt }) => heardAt > this.liveSince)
     return Math.min(...live.filter(({ needsSnapshot }) => !needsSnapshot).map(({ next }) => next - 1))
   }
 
   linkOpened(peer: MemberId): void {
-    this.leadership?.followers.get(peer)?.probeNow()
+    this.leaderState?.followers.get(peer)?.probeNow()
   }
 
   /**
@@ -175,8 +175,8 @@ export class Raft {
   linkClosed(peer: MemberId): void {
     if (peer !== this.leader) return
     this.leader = null
-    const rivals = this.log.membership.voters.filter((voter) => voter !== peer)
-    this.timer.hurry(rivals.filter((voter) => voter < this.id).length)
+    const otherVoters = this.log.membership.voters.filter((voter) => voter !== peer)
+    this.timer.expireEarly(otherVoters.filter((voter) => voter < this.id).length)
   }
 
   /** Handles one message from another member. */
@@ -201,11 +201,11 @@ export class Raft {
         return
       case 'ack':
       case 'reject':
-        return this.leadership?.onReply(from, message)
+        return this.leaderState?.onReply(from, message)
       case 'timeout-now':
-        return this.stand('transfer')
+        return this.campaign('transfer')
       case 'read':
-        return this.leadership?.read(from, message.id)
+        return this.leaderState?.read(from, message.id)
       case 'read-reply':
         return this.context.confirmRead(message.id, message.index)
     }
@@ -215,7 +215,7 @@ export class Raft {
    * Offers a complete snapshot from the leader of `term` (Raft paper §7). Returns true if the snapshot has replaced the
    * log, in which case the caller must adopt the snapshot's state.
    */
-  restore(from: MemberId, term: number, snapshot: types.Prefix): boolean {
+  restore(from: MemberId, term: number, snapshot: types.SnapshotMeta): boolean {
     if (term < this.term) return false
     if (term > this.term) this.enterTerm(term)
     this.follow(from)
@@ -236,11 +236,11 @@ export class Raft {
    * entries or heartbeat, which saves messages.
    */
   advance(unattended = false): { messages: Envelope[]; reads: ConfirmedRead[] } {
-    if (this.leadership && (this.diskStalled || !this.leadership.isUpheld())) this.standDown()
-    if (!this.leadership && this.context.now() >= this.deadline) this.stand('pre')
-    this.leadership?.advance()
+    if (this.leaderState && (this.diskStalled || !this.leaderState.checkQuorum())) this.becomeFollower()
+    if (!this.leaderState && this.context.now() >= this.deadline) this.campaign('pre')
+    this.leaderState?.advance()
     if (this.hardStateSaved) {
-      this.following?.advance(unattended)
+      this.followerState?.advance(unattended)
       this.outbox.push(...this.awaitingSync.splice(0))
     }
     return { messages: this.outbox.splice(0), reads: this.confirmedReads.splice(0) }
@@ -251,7 +251,7 @@ export class Raft {
    * go on answering meanwhile.
    */
   get mayBlock(): boolean {
-    return this.following?.mayBlock ?? false
+    return this.followerState?.mayBlock ?? false
   }
 
   get diskStalled(): boolean {
@@ -277,11 +277,11 @@ export class Raft {
 
   finishWrite(): void {
     assert(this.writing, 'a write was begun')
-    if (!this.hardStateSaved && this.leader === null) this.timer.awaitBallot(false)
+    if (!this.hardStateSaved && this.leader === null) this.timer.resetForVote(false)
     this.saved = this.writing.hardState
     this.writing = undefined
     this.log.markSaved()
-    this.tally()
+    this.countVotes()
   }
 
   /**
@@ -308,8 +308,8 @@ export class Raft {
    * Whether this node leads, or has heard from a leader within the minimum election timeout. Such a node refuses votes,
    * so that a member that was cut off or removed cannot depose a working leader (thesis §4.2.3).
    */
-  private get loyal(): boolean {
-    if (this.leadership) return true
+  private get inLeaderLease(): boolean {
+    if (this.leaderState) return true
     return this.leader !== null && this.context.now() - this.leaderHeardAt < this.context.settings.electionTimeoutMs
   }
 
@@ -317,7 +317,7 @@ export class Raft {
    * Whether this node may campaign. A voter that an uncommitted change drops still may, because it can be the only
    * member whose log is recent enough to win (thesis §4.2.2).
    */
-  private get mayStand(): boolean {
+  private get promotable(): boolean {
     const { log, id } = this
     return !this.diskStalled && (isVoter(log.membership, id) || isVoter(log.committedMembership, id))
   }
@@ -327,34 +327,34 @@ export class Raft {
   }
 
   private enterTerm(term: number): void {
-    this.standDown()
+    this.becomeFollower()
     this.term = term
     this.vote = null
-    this.following = undefined
+    this.followerState = undefined
     this.awaitingSync = []
   }
 
-  private standDown(): void {
-    if (this.leadership) this.timer.reset()
-    this.leadership = this.preVotes = this.votes = undefined
+  private becomeFollower(): void {
+    if (this.leaderState) this.timer.reset()
+    this.leaderState = this.preVotes = this.votes = undefined
     this.leader = null
   }
 
-  private follow(leader: MemberId): Following {
-    assert(!this.leadership, 'a term has one leader')
+  private follow(leader: MemberId): FollowerState {
+    assert(!this.leaderState, 'a term has one leader')
     this.preVotes = this.votes = undefined
     this.leader = leader
     this.leaderHeardAt = this.context.now()
     this.timer.reset()
-    return (this.following ??= new Following(this.context, this.term, leader))
+    return (this.followerState ??= new FollowerState(this.context, this.term, leader))
   }
 
   /** Starts a pre-vote (thesis §9.6), which changes no term, or a real election (Raft paper §5.2). */
-  private stand(ballot: Ballot): void {
+  private campaign(ballot: CampaignType): void {
     const pre = ballot === 'pre'
     this.leader = null
-    this.timer.awaitBallot(pre)
-    if (!this.mayStand) return
+    this.timer.resetForVote(pre)
+    if (!this.promotable) return
     if (pre) {
       this.preVotes = new Set([this.id])
     } else {
@@ -368,18 +368,18 @@ export class Raft {
     for (const { id: to } of membership.members) {
       if (to !== this.id && isVoter(membership, to)) (pre ? this.outbox : this.awaitingSync).push({ to, message })
     }
-    this.tally()
+    this.countVotes()
   }
 
-  private tally(): void {
+  private countVotes(): void {
     const won = (granted?: Set<MemberId>): boolean =>
       granted !== undefined && hasQuorum(this.log.membership, (voter) => granted.has(voter))
-    if (won(this.preVotes)) return this.stand('real')
+    if (won(this.preVotes)) return this.campaign('real')
     // A candidate's vote for itself counts only once that vote is synced.
     if (!won(this.votes) || !this.hardStateSaved) return
     this.preVotes = this.votes = undefined
     this.leader = this.id
-    this.leadership = new Leadership(this.context, this.term)
+    this.leaderState = new LeaderState(this.context, this.term)
   }
 
   /**
@@ -388,29 +388,29 @@ export class Raft {
    */
   private onVoteRequest(from: MemberId, request: types.VoteRequest): void {
     const pre = request.ballot === 'pre'
-    const heeded = request.ballot === 'transfer' || !this.loyal
-    if (heeded && !pre && request.term > this.term) this.enterTerm(request.term)
+    const notInLease = request.ballot === 'transfer' || !this.inLeaderLease
+    if (notInLease && !pre && request.term > this.term) this.enterTerm(request.term)
     const { last } = this.log
     // The result is negative if the candidate's log is less up to date than this node's (Raft paper §5.4.1).
-    const lead = request.lastTerm - last.term || request.lastIndex - last.index
+    const logCompare = request.lastTerm - last.term || request.lastIndex - last.index
     // A pre-vote is refused while this node's term or vote is being synced, so that the election under way can finish.
-    const free = pre
+    const canVote = pre
       ? request.term > this.term && this.hardStateSaved
       : request.term === this.term && (this.vote ?? from) === from
-    if (!heeded || !free || lead < 0) {
+    if (!notInLease || !canVote || logCompare < 0) {
       return this.context.send(from, { type: 'vote-reply', term: this.term, pre, granted: false })
     }
     const message: Message = { type: 'vote-reply', term: request.term, pre, granted: true }
     if (pre) {
       // If two nodes pre-vote at once, both could succeed and then split the real vote. So the node with the older log
       // withdraws, or else the one with the higher id.
-      if (lead > 0 || from < this.id) this.preVotes = undefined
-      this.timer.giveWay()
+      if (logCompare > 0 || from < this.id) this.preVotes = undefined
+      this.timer.backOff()
       return this.context.send(from, message)
     }
     this.vote = from
     this.preVotes = undefined
-    this.timer.awaitBallot(false)
+    this.timer.resetForVote(false)
     this.awaitingSync.push({ to: from, message })
   }
 
@@ -420,7 +420,7 @@ export class Raft {
     } else if (term === (pre ? this.term + 1 : this.term)) {
       const granters = pre ? this.preVotes : this.votes
       granters?.add(from)
-      this.tally()
+      this.countVotes()
     }
   }
 }

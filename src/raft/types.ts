@@ -35,14 +35,14 @@ export interface Membership {
   lastId: MemberId
 }
 
-export interface Position {
+export interface LogId {
   index: number
   term: number
   /** The entry's log time in milliseconds. Log time never runs faster than real time. */
   stamp: number
 }
 
-export interface Entry extends Position {
+export interface Entry extends LogId {
   /** The encoded commands. The text is empty in a no-op, a tick and a membership entry. */
   data: string
   membership?: Membership
@@ -52,7 +52,7 @@ export interface Entry extends Position {
  * What Raft keeps of the entries that a snapshot replaces: the id of the last one, and the membership at that point
  * (Raft paper §7).
  */
-export interface Prefix extends Position {
+export interface SnapshotMeta extends LogId {
   membership: Membership
 }
 
@@ -100,12 +100,12 @@ export interface Reject {
  * The kind of election. `pre` is a pre-vote (thesis §9.6). `transfer` is a real election that the leader has asked for,
  * so voters take part although they have just heard from that leader (thesis §4.2.3).
  */
-export type Ballot = 'pre' | 'real' | 'transfer'
+export type CampaignType = 'pre' | 'real' | 'transfer'
 
 export interface VoteRequest {
   type: 'vote'
   term: number
-  ballot: Ballot
+  ballot: CampaignType
   lastIndex: number
   lastTerm: number
 }
@@ -142,13 +142,13 @@ export interface ConfirmedRead {
 export interface LogWrite {
   hardState: HardState
   /** A snapshot replaces the whole stored log, before `entries` are added. */
-  snapshot?: Prefix
+  snapshot?: SnapshotMeta
   entries: Entry[]
 }
 
 export interface StoredLog {
   hardState: HardState
-  base: Prefix
+  base: SnapshotMeta
   entries: Entry[]
 }
 

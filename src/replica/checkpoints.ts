@@ -1,8 +1,8 @@
 import type { Clock } from '../base/clock.js'
 import type { Store } from '../machine/store.js'
 import type { Raft } from '../raft/raft.js'
-import type { DiskWrite } from './ports.js'
-import { Slack } from './slack.js'
+import { IdleCompactionPolicy } from './idle-compaction.js'
+import type { DiskWrite } from './interfaces.js'
 import type { SnapshotSender } from './snapshot-sender.js'
 
 export interface CheckpointSettings {
@@ -18,16 +18,16 @@ const MAX_EXTRA_DROPPED = 16_384
 /** A checkpoint is due once this many rows have changed. Appends wait while it is written, so it must stay small. */
 const MAX_CHANGES = 8192
 /** The most dirty rows that a checkpoint encodes itself. Encoding blocks the node, so any more are encoded ahead. */
-const LAST_ROWS = 1024
+const MAX_DIRTY_AT_CHECKPOINT = 1024
 /**
  * The most dirty rows that are left unencoded between checkpoints. Message rows are usually deleted before the next
  * checkpoint, so encoding them early would be wasted.
  */
-const FLEETING_ROWS = 6144
+const MAX_DIRTY_ROWS = 6144
 /** A turn encodes more rows than its entries changed, so that a backlog shrinks. It then goes on for `msPerTurn`. */
 const ENCODING = { rowsPerStep: 256, msPerTurn: 5 }
 /** The most rows that one turn encodes. The end of a lease can change more, but on average a turn changes fewer. */
-const MOST_ROWS_PER_TURN = 4096
+const MAX_ROWS_PER_TURN = 4096
 /**
  * An idle leader keeps its log this long for a silent follower, so that the follower can restart without a snapshot.
  */
@@ -47,7 +47,7 @@ export interface CheckpointPlan {
 
 /** Decides when to write a checkpoint of the state, and how much of the log to keep behind it (Raft paper §7). */
 export class Checkpoints {
-  readonly slack: Slack
+  readonly idleCompaction: IdleCompactionPolicy
   /** Callbacks to run once the next checkpoint is on the disk. While there are any, a checkpoint is due. */
   readonly awaiting: (() => void)[] = []
 
@@ -60,7 +60,12 @@ export class Checkpoints {
     private readonly clock: Clock,
   ) {
     const behind = raft.log.bytesBetween(raft.log.base.index, intervalStart)
-    this.slack = new Slack(clock, intervalStart, behind, settings.checkpointEntries * EMPTY_ENTRY_BYTES)
+    this.idleCompaction = new IdleCompactionPolicy(
+      clock,
+      intervalStart,
+      behind,
+      settings.checkpointEntries * EMPTY_ENTRY_BYTES,
+    )
   }
 
   /**
@@ -69,12 +74,12 @@ export class Checkpoints {
    */
   encodeAhead(applied: number, store: Store, changed: number, hashIsNear: boolean): boolean {
     const { dirtyCount } = store
-    if (dirtyCount <= LAST_ROWS) return false
-    const excess = dirtyCount - (hashIsNear || this.due(applied, store) ? LAST_ROWS : FLEETING_ROWS)
-    const [most, deadline] = [Math.min(excess, MOST_ROWS_PER_TURN), this.clock.now() + ENCODING.msPerTurn]
+    if (dirtyCount <= MAX_DIRTY_AT_CHECKPOINT) return false
+    const excess = dirtyCount - (hashIsNear || this.due(applied, store) ? MAX_DIRTY_AT_CHECKPOINT : MAX_DIRTY_ROWS)
+    const [maxRows, deadline] = [Math.min(excess, MAX_ROWS_PER_TURN), this.clock.now() + ENCODING.msPerTurn]
     let encoded = 0
-    while (encoded < most && (encoded <= Math.max(0, changed) || this.clock.now() < deadline)) {
-      const step = Math.min(most - encoded, ENCODING.rowsPerStep)
+    while (encoded < maxRows && (encoded <= Math.max(0, changed) || this.clock.now() < deadline)) {
+      const step = Math.min(maxRows - encoded, ENCODING.rowsPerStep)
       store.encode(step)
       encoded += step
     }
@@ -83,14 +88,14 @@ export class Checkpoints {
 
   /** Returns the checkpoint to write now. Returns undefined if none is due, or if too many rows are still unencoded. */
   plan(applied: number, store: Store): CheckpointPlan | undefined {
-    return store.dirtyCount > LAST_ROWS ? undefined : this.due(applied, store)
+    return store.dirtyCount > MAX_DIRTY_AT_CHECKPOINT ? undefined : this.due(applied, store)
   }
 
   private due(applied: number, store: Store): CheckpointPlan | undefined {
     const { log } = this.raft
-    const { quietSince } = this.slack
+    const { quietSince } = this.idleCompaction
     // The entries of the last window are kept, in case this node becomes leader while a follower is slightly behind.
-    if (quietSince !== undefined && this.slack.outweighs(store.size) && this.nobodyNeeds(quietSince)) {
+    if (quietSince !== undefined && this.idleCompaction.isWorthCompacting(store.size) && this.nobodyNeeds(quietSince)) {
       return { base: Math.max(log.base.index, quietSince), cause: 'quiet' }
     }
     const { checkpointEntries, checkpointBytes, retainedLogBytes } = this.settings
@@ -113,8 +118,8 @@ export class Checkpoints {
     const { log } = this.raft
     const { changes, hash } = store.takeChanges()
     if (cause !== 'changes') this.intervalStart = applied
-    if (cause === 'quiet') this.slack.clear()
-    return { at: { ...log.prefixAt(applied), hash }, changes, base: log.prefixAt(base) }
+    if (cause === 'quiet') this.idleCompaction.clear()
+    return { at: { ...log.snapshotMetaAt(applied), hash }, changes, base: log.snapshotMetaAt(base) }
   }
 
   /**

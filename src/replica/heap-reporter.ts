@@ -1,10 +1,10 @@
+import type { HeapReport } from '../api/memory.js'
 import type { Cancel, Clock } from '../base/clock.js'
-import { isVoter } from '../raft/membership.js'
-import type { HeapReport } from '../wire/memory.js'
+import { isVoter } from '../raft/quorum.js'
 import type { Replica } from './replica.js'
 
 /** How often a node compares its heap limit with the replicated state. It checks sooner while a report is pending. */
-const LOOK_EVERY_MS = { settled: 1000, pending: 200 }
+const CHECK_INTERVAL_MS = { settled: 1000, pending: 200 }
 
 /**
  * Keeps this node's heap limit and the list of voters current in the replicated state, from which the memory budget
@@ -19,14 +19,14 @@ export class HeapReporter {
     private readonly clock: Clock,
     private readonly heapBytes: number,
   ) {
-    this.look()
+    this.check()
   }
 
   stop(): void {
     this.cancel?.()
   }
 
-  private look(): void {
+  private check(): void {
     const { raft, machine } = this.replica
     const membership = raft.log.committedMembership
     const voters = membership.members.map(({ id }) => id).filter((id) => isVoter(membership, id))
@@ -35,6 +35,6 @@ export class HeapReporter {
     // A member that runs the first release would stop at a report, so none is sent before the upgrade.
     const isDue = machine.memory.isEnforced && voters.includes(raft.id) && machine.memory.heaps.lacks(report)
     if (isDue && raft.leader !== null) this.replica.submit({ ...report, client: '', version: 2 })
-    this.cancel = this.clock.after(LOOK_EVERY_MS[isDue ? 'pending' : 'settled'], () => this.look())
+    this.cancel = this.clock.after(CHECK_INTERVAL_MS[isDue ? 'pending' : 'settled'], () => this.check())
   }
 }

@@ -1,8 +1,8 @@
+import { PetrelError } from '../api/errors.js'
+import { CLUSTER_VERSION } from '../api/versions.js'
 import type { Raft } from '../raft/raft.js'
 import type { MemberId } from '../raft/types.js'
-import { PetrelError } from '../wire/errors.js'
-import { CLUSTER_VERSION } from '../wire/versions.js'
-import type { LinkReport } from './ports.js'
+import type { LinkReport } from './interfaces.js'
 
 /**
  * Tracks the newest cluster version that each member can run, as reported in its handshake. Only an open link counts,
@@ -32,15 +32,15 @@ export class MemberVersions {
   checkAllRun(version: number): void {
     const { membership, committedMembership } = this.raft.log
     const names = new Map([...committedMembership.members, ...membership.members].map(({ id, name }) => [id, name]))
-    const obstacles = [...names].flatMap(([id, name]) => {
+    const problems = [...names].flatMap(([id, name]) => {
       const runs = this.byMember.get(id)
       if (runs === undefined) return `${name} is not connected to this node`
       return runs < version ? `${name} runs version ${runs}` : []
     })
-    if (obstacles.length === 0) return
+    if (problems.length === 0) return
     throw new PetrelError(
       'UNAVAILABLE',
-      `version ${version} can be turned on only when every member is known to run it, but ${obstacles.join(' and ')}`,
+      `version ${version} can be turned on only when every member is known to run it, but ${problems.join(' and ')}`,
     )
   }
 }

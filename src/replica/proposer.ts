@@ -1,5 +1,5 @@
 import type { Raft } from '../raft/raft.js'
-import type { PeerMessage } from './ports.js'
+import type { PeerMessage } from './interfaces.js'
 
 /**
  * While timers are running, the leader appends an entry at least this often. After a restart, log time resumes from the

@@ -1,35 +1,35 @@
-import { Alarm, type Clock } from '../base/clock.js'
+import type { MemberChange } from '../api/admin.js'
+import type { Command } from '../api/commands.js'
+import { CLUSTER_VERSION } from '../api/versions.js'
+import { DeadlineTimer, type Clock } from '../base/clock.js'
 import { getOrAdd } from '../base/collections.js'
-import type { Machine, Notice } from '../machine/machine.js'
+import type { Machine, ClientEvent } from '../machine/machine.js'
 import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
-import type { MemberChange } from '../wire/admin.js'
-import type { Command } from '../wire/commands.js'
-import { CLUSTER_VERSION } from '../wire/versions.js'
-import { Audit } from './audit.js'
+import { holdsBatch, AdmissionQueue } from './admission-queue.js'
+import { applyEntry, openVerified, verified } from './apply.js'
+import { ApplyStats } from './apply-stats.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
-import { holdsBatch, Intake } from './intake.js'
+import { ConsistencyChecker } from './consistency-checker.js'
+import type * as ports from './interfaces.js'
+import type { Checkpoint, PeerMessage } from './interfaces.js'
 import { MemberVersions } from './member-versions.js'
-import { type PetitionCallback, Petitions } from './membership/petitions.js'
-import { Steward } from './membership/steward.js'
-import type * as ports from './ports.js'
-import type { Checkpoint, PeerMessage } from './ports.js'
-import { Meter } from './meter.js'
+import { MembershipController } from './membership/controller.js'
+import { type MembershipCallback, MembershipRequests } from './membership/requests.js'
 import { Proposer } from './proposer.js'
-import { ReadScheduler } from './reading/scheduler.js'
-import { type ReadCallback, Reads } from './reads.js'
+import { type ReadCallback, ReadIndexQueue } from './read-index.js'
+import { ReadScheduler } from './read-scheduler.js'
 import { RollbackDetector } from './rollback/detector.js'
 import type { Evidence } from './rollback/evidence.js'
 import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
-import { applyEntry, openVerified, verified } from './state.js'
 
 export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
   /** Batches wait in the admission queue while this many bytes are admitted but not yet applied. */
-  intakeBytes: number
+  admissionWindowBytes: number
   /** How often members compare their state hashes. */
-  auditMs: number
+  hashIntervalMs: number
 }
 
 export const DEFAULT_SETTINGS: ReplicaSettings = {
@@ -38,8 +38,8 @@ export const DEFAULT_SETTINGS: ReplicaSettings = {
   checkpointBytes: 4 * 1024 * 1024,
   retainedLogBytes: 256 * 1024 * 1024,
   snapshotChunkBytes: 128 * 1024,
-  intakeBytes: 256 * 1024,
-  auditMs: 10_000,
+  admissionWindowBytes: 256 * 1024,
+  hashIntervalMs: 10_000,
 }
 
 /**
@@ -78,13 +78,13 @@ export interface ReplicaOptions {
 
 export interface ReplicaListener {
   /** Whether any client is connected, and so may be waiting for an entry to be applied here. */
-  attended(): boolean
-  applied(notices: Notice[]): void
+  hasClients(): boolean
+  onApplied(notices: ClientEvent[]): void
   /**
    * Called when the leader or the membership has changed, or a snapshot has skipped entries. Commands and events may
    * have been lost, so clients must send again and catch up.
    */
-  disrupted(): void
+  onResync(): void
 }
 
 /**
@@ -92,10 +92,10 @@ export interface ReplicaListener {
  * arrived and schedules a turn. `turn` then acts on all the inputs together, which batches writes and messages.
  */
 export class Replica {
-  readonly meter = new Meter()
+  readonly applyStats = new ApplyStats()
   readonly raft: Raft
-  readonly intake: Intake
-  readonly audit: Audit
+  readonly admissionQueue: AdmissionQueue
+  readonly consistency: ConsistencyChecker
   readonly rollback: RollbackDetector
   readonly readScheduler: ReadScheduler
   machine: Machine
@@ -114,14 +114,14 @@ export class Replica {
   private turnScheduled = false
   private stopped = false
   private announced: { leader: MemberId | null; term: number; membership?: Membership } = { leader: null, term: 0 }
-  private settledMembership: Membership | undefined
+  private announcedCommitted: Membership | undefined
   private readonly outgoing = new Map<MemberId, PeerMessage[]>()
-  private readonly alarm: Alarm
+  private readonly timer: DeadlineTimer
   private readonly checkpoints: Checkpoints
   private readonly proposer: Proposer
-  private readonly reads: Reads
-  private readonly petitions: Petitions
-  private readonly steward: Steward
+  private readonly reads: ReadIndexQueue
+  private readonly membershipRequests: MembershipRequests
+  private readonly membershipController: MembershipController
   private readonly memberVersions: MemberVersions
   private readonly sender: SnapshotSender
   private readonly receiver: SnapshotReceiver
@@ -132,34 +132,40 @@ export class Replica {
     Array.from(this.machine.restore())
     this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
-    this.alarm = new Alarm(clock, () => this.wake())
+    this.timer = new DeadlineTimer(clock, () => this.wake())
     this.proposer = new Proposer(this.raft)
     this.memberVersions = new MemberVersions(this.raft)
-    this.intake = new Intake(settings.intakeBytes, () => {
+    this.admissionQueue = new AdmissionQueue(settings.admissionWindowBytes, () => {
       const { log } = this.raft
       return this.proposer.pendingBytes + log.bytesBetween(this.applied, log.last.index)
     })
     const incarnation = `${id}.${random().toString(36).slice(2)}`
     this.readScheduler = new ReadScheduler(clock, logger)
-    this.reads = new Reads(this.raft, clock, incarnation, this.readScheduler)
-    const send = (to: MemberId, message: PeerMessage): void => this.post(to, message)
+    this.reads = new ReadIndexQueue(this.raft, clock, incarnation, this.readScheduler)
+    const send = (to: MemberId, message: PeerMessage): void => this.enqueue(to, message)
     const sendOrTake = (to: MemberId, message: PeerMessage): void =>
       to === id ? this.handle(() => this.receive(id, message)) : send(to, message)
-    this.petitions = new Petitions(this.raft, clock, incarnation, sendOrTake)
-    this.steward = new Steward(this.raft, {
+    this.membershipRequests = new MembershipRequests(this.raft, clock, incarnation, sendOrTake)
+    this.membershipController = new MembershipController(this.raft, {
       clock,
       logger,
       electionTimeoutMs: settings.electionTimeoutMs,
-      introduce: (newcomer) => network.introduce(newcomer),
+      introduce: (newcomer) => network.signMembershipProof(newcomer),
       refuse: sendOrTake,
       applied: () => this.applied,
       scopeOf: (token) => this.machine.tokens.get(token)?.scope,
     })
     const hash = (): string => this.machine.store.hash()
-    this.audit = new Audit(this.raft, { intervalMs: settings.auditMs, now: () => clock.now(), hash, send, logger })
+    this.consistency = new ConsistencyChecker(this.raft, {
+      intervalMs: settings.hashIntervalMs,
+      now: () => clock.now(),
+      hash,
+      send,
+      logger,
+    })
     this.rollback = new RollbackDetector(this.raft, {
       evidence: options.evidence,
-      audit: this.audit,
+      consistency: this.consistency,
       electionTimeoutMs: settings.electionTimeoutMs,
       now: () => clock.now(),
       whenDone: (work, then) => this.whenDone(work, then),
@@ -222,8 +228,8 @@ export class Replica {
   /**
    * Calls back without an error once this node has seen the change committed. `token` is the id of the caller's token.
    */
-  changeMembers(change: MemberChange, callback: PetitionCallback, token: string | undefined): void {
-    this.handle(() => this.petitions.add(change, token, callback))
+  changeMembers(change: MemberChange, callback: MembershipCallback, token: string | undefined): void {
+    this.handle(() => this.membershipRequests.add(change, token, callback))
   }
 
   /** Writes a checkpoint of all that has been applied, and calls back with a reader of it, which the caller must close. */
@@ -242,7 +248,7 @@ export class Replica {
   stop(): void {
     this.stopped = true
     this.readScheduler.stop()
-    this.alarm.clear()
+    this.timer.clear()
   }
 
   private handle(input: () => void): void {
@@ -293,11 +299,11 @@ export class Replica {
         if (!this.installing && message.term >= this.raft.term) this.receiver.onChunk(from, message)
         return
       case 'petition':
-        return this.steward.receive(from, message)
+        return this.membershipController.receive(from, message)
       case 'petition-refusal':
-        return this.petitions.onRefusal(message)
+        return this.membershipRequests.onRefusal(message)
       case 'digest':
-        return this.audit.onDigest(from, message)
+        return this.consistency.onHashReport(from, message)
       default:
         return this.raft.step(from, message)
     }
@@ -308,7 +314,7 @@ export class Replica {
     if (this.raft.role !== 'leader') return
     for (const command of commands) {
       const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
-      if (holdsBatch(command)) this.intake.offer(from, command.length, admit)
+      if (holdsBatch(command)) this.admissionQueue.offer(from, command.length, admit)
       else admit()
     }
   }
@@ -322,12 +328,12 @@ export class Replica {
     const { membership } = this.raft.log.base
     const checkpoint = membership.revision > sent.membership.revision ? { ...sent, membership } : sent
     if (!this.raft.restore(from, term, checkpoint)) return
-    this.checkpoints.slack.noteDeletions(this.machine.store.size)
+    this.checkpoints.idleCompaction.noteDeletions(this.machine.store.size)
     this.machine = machine
     this.applied = this.checkpoints.intervalStart = checkpoint.index
     this.installing = checkpoint
     this.options.logger.info({ index: checkpoint.index, records: machine.store.size }, 'installing a snapshot')
-    this.listener?.disrupted()
+    this.listener?.onResync()
   }
 
   /**
@@ -338,24 +344,24 @@ export class Replica {
     const { raft, options } = this
     const snapshot = this.receiver.build()
     if (snapshot) this.install(snapshot)
-    this.intake.admitSome()
-    this.petitions.advance()
-    this.steward.advance()
-    if (!this.steward.pausesProposals) this.propose()
-    this.reads.ask()
-    this.audit.onTurn(this.applied)
-    const unattended = this.listener?.attended() === false
+    this.admissionQueue.admitSome()
+    this.membershipRequests.advance()
+    this.membershipController.advance()
+    if (!this.membershipController.pausesProposals) this.propose()
+    this.reads.requestIndexes()
+    this.consistency.onTurn(this.applied)
+    const unattended = this.listener?.hasClients() === false
     // A follower with nothing else to do syncs on the main thread, because the round trips through the thread pool
     // would take as long as a fast sync does.
     const keepingUp = raft.log.bytesBetween(this.applied, raft.log.commit) <= APPLY_PER_TURN.bytes
     if (unattended && keepingUp && raft.mayBlock) this.write(true)
     const { messages, reads } = raft.advance(unattended)
-    for (const { to, message } of messages) this.post(to, message)
+    for (const { to, message } of messages) this.enqueue(to, message)
     this.sender.serve(raft.followersNeedingSnapshot(), raft.term)
     this.announceChanges()
     for (const [to, batch] of this.outgoing) if (batch.length > 0) options.network.send(to, batch.splice(0))
     // A diverged node stops only after it has sent its own hash, because the other members must raise the alarm for it.
-    if (this.audit.verdict) throw this.audit.verdict
+    if (this.consistency.divergence) throw this.consistency.divergence
     // The messages have already gone out, so the leader syncs in parallel with its followers (Ongaro's thesis,
     // §10.2.1).
     this.write(false)
@@ -370,23 +376,23 @@ export class Replica {
       this.applied,
       store,
       store.dirtyCount - dirtyBefore,
-      this.audit.isNear,
+      this.consistency.isNear,
     )
     const behind = encoding || (applying && this.applied < raft.log.commit)
-    if (this.steward.pausesProposals && this.applied === raft.log.last.index) this.wake()
-    if (behind || this.intake.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
+    if (this.membershipController.pausesProposals && this.applied === raft.log.last.index) this.wake()
+    if (behind || this.admissionQueue.canAdmit || this.receiver.isBuilding || this.planCheckpoint()) this.wake()
     const untilTick = Math.max(1, this.proposer.untilTick(this.machine.nextDue, this.applied))
-    this.alarm.ringBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
+    this.timer.fireBy(Math.min(raft.deadline, options.clock.now() + Math.min(untilTick, IDLE_TURN_MS)))
   }
 
   private propose(): void {
     const { raft } = this
     for (const forward of this.proposer.propose(this.machine.nextDue, this.applied)) {
-      if (raft.leader !== null) this.post(raft.leader, forward)
+      if (raft.leader !== null) this.enqueue(raft.leader, forward)
     }
   }
 
-  private post(to: MemberId, message: PeerMessage): void {
+  private enqueue(to: MemberId, message: PeerMessage): void {
     message.mark = this.options.evidence.mark
     getOrAdd(this.outgoing, to, () => []).push(message)
   }
@@ -395,7 +401,7 @@ export class Replica {
     const { leader, term, role } = this.raft
     const { membership, committedMembership } = this.raft.log
     const before = this.announced
-    if (membership !== before.membership || committedMembership !== this.settledMembership) this.announceMembers()
+    if (membership !== before.membership || committedMembership !== this.announcedCommitted) this.announceMembers()
     if (leader === before.leader && term === before.term && membership === before.membership) return
     this.announced = { leader, term, membership }
     if (leader !== before.leader) {
@@ -403,7 +409,7 @@ export class Replica {
       this.options.logger.info({ leader: name, term, role }, name === null ? 'no leader' : 'new leader')
     }
     this.reads.onLeaderChange()
-    this.listener?.disrupted()
+    this.listener?.onResync()
     this.wake()
   }
 
@@ -411,11 +417,11 @@ export class Replica {
    * Tells the network who the members are. A member whose removal is uncommitted keeps its links, as it may yet stay.
    */
   private announceMembers(): void {
-    const { membership, committedMembership: settled } = this.raft.log
-    const added = membership.members.filter(({ id }) => id > settled.lastId)
-    this.options.network.setMembers([...settled.members, ...added], settled.lastId)
-    if (settled === this.settledMembership) return
-    this.settledMembership = settled
+    const { membership, committedMembership: committed } = this.raft.log
+    const added = membership.members.filter(({ id }) => id > committed.lastId)
+    this.options.network.setMembers([...committed.members, ...added], committed.lastId)
+    if (committed === this.announcedCommitted) return
+    this.announcedCommitted = committed
     this.options.onMembers?.()
     this.wake()
   }
@@ -433,21 +439,21 @@ export class Replica {
     const { clock } = this.options
     const began = clock.now()
     const { log } = this.raft
-    const { slack } = this.checkpoints
+    const { idleCompaction } = this.checkpoints
     const { store } = this.machine
     const [from, deletions] = [this.applied, store.deletionCount]
     while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_PER_TURN.bytes) {
       const entry = log.entry(this.applied + 1)
       const { commands, notices } = applyEntry(this.machine, entry)
-      slack.noteEntry(commands, entry.data.length)
-      this.meter.noteEntry(commands, entry, this.raft)
-      this.audit.onApplied(++this.applied, entry.stamp)
-      this.listener?.applied(notices)
+      idleCompaction.noteEntry(commands, entry.data.length)
+      this.applyStats.noteEntry(commands, entry, this.raft)
+      this.consistency.onApplied(++this.applied, entry.stamp)
+      this.listener?.onApplied(notices)
       if (clock.now() - began >= APPLY_PER_TURN.ms) break
     }
     if (this.applied >= log.commit) this.caughtUpAt = began
-    slack.noteDeletions(store.deletionCount - deletions)
-    slack.advance(this.applied)
+    idleCompaction.noteDeletions(store.deletionCount - deletions)
+    idleCompaction.advance(this.applied)
   }
 
   private planCheckpoint(): CheckpointPlan | undefined {
@@ -480,7 +486,7 @@ export class Replica {
   private shrink(): void {
     this.whenDone(this.options.disk.compact(), () => {
       const records = this.machine.store.size
-      if (this.checkpoints.slack.quietSince !== undefined) this.options.onShrunk?.(records)
+      if (this.checkpoints.idleCompaction.quietSince !== undefined) this.options.onShrunk?.(records)
       this.options.logger.info({ records, base: this.raft.log.base.index }, 'gave back unused space')
     })
   }

@@ -1,6 +1,6 @@
 import { Machine } from '../machine/machine.js'
 import type { MemberId } from '../raft/types.js'
-import type { Checkpoint, Disk, SnapshotChunk } from './ports.js'
+import type { Checkpoint, Disk, SnapshotChunk } from './interfaces.js'
 import type { SenderHost } from './snapshot-sender.js'
 
 interface Incoming {

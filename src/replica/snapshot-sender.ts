@@ -1,7 +1,7 @@
 import type { Clock } from '../base/clock.js'
 import type { MemberId } from '../raft/types.js'
-import type { Disk, PeerMessage, SnapshotAck, SnapshotChunk, SnapshotReader } from './ports.js'
-import { openVerified } from './state.js'
+import { openVerified } from './apply.js'
+import type { Disk, PeerMessage, SnapshotAck, SnapshotChunk, SnapshotReader } from './interfaces.js'
 
 const RESEND_AFTER_MS = 500
 const SENDS_PER_CHUNK = 4

@@ -3,7 +3,7 @@ import 'reflect-metadata'
 import { createPrivateKey, KeyObject, type webcrypto } from 'node:crypto'
 import { isIP } from 'node:net'
 import * as x509 from '@peculiar/x509'
-import type { KeyPair } from '../server/tls.js'
+import type { KeyPair } from '../node/tls.js'
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' }
 const DAY_MS = 86_400_000

@@ -1,7 +1,7 @@
 // The layout of a cluster's folder, which has one subfolder for each node.
 import { existsSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { nodeNameSchema } from '../wire/admin.js'
+import { nodeNameSchema } from '../api/admin.js'
 
 export const FILES = {
   config: 'node.yaml',

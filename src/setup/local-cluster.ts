@@ -2,20 +2,20 @@
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { parseDocument } from 'yaml'
+import { DEFAULT_NODE_COUNT } from '../api/limits.js'
 import { messageOf } from '../base/assert.js'
 import { replaceFile } from '../base/files.js'
 import { isRunning } from '../base/processes.js'
-import { loadConfig, type NodeConfig } from '../server/config.js'
-import { pidFileOf, readNote, removeNote } from '../server/notes.js'
-import { checkPortFree } from '../server/ports.js'
+import { loadConfig, type NodeConfig } from '../node/config.js'
+import { checkPortFree } from '../node/listen.js'
+import { pidFileOf, readRunFile, removeRunFile } from '../node/run-files.js'
 import { checkNotInUse } from '../storage/data-folder.js'
-import { DEFAULT_NODE_COUNT } from '../wire/limits.js'
-import { checkVacant, foundCluster } from './founding.js'
+import { localNodeAddress, localNodeAddresses, type NodeAddress } from './addresses.js'
+import { checkVacant, bootstrapCluster } from './bootstrap.js'
+import { syncConfigBackups } from './config-backup.js'
 import { configFileOf } from './layout.js'
-import { localPlace, localPlaces, type Place } from './places.js'
-import { keepSpareConfigs } from './spare-configs.js'
 
-export interface LocalNode extends Place {
+export interface LocalNode extends NodeAddress {
   folder: string
   configFile: string
 }
@@ -28,10 +28,10 @@ export interface LocalClusterOptions {
   adopt?: boolean
 }
 
-const locate = (dir: string, place: Place): LocalNode => ({
-  ...place,
-  folder: join(dir, place.name),
-  configFile: configFileOf(dir, place.name),
+const locate = (dir: string, nodeAddress: NodeAddress): LocalNode => ({
+  ...nodeAddress,
+  folder: join(dir, nodeAddress.name),
+  configFile: configFileOf(dir, nodeAddress.name),
 })
 
 /**
@@ -44,14 +44,14 @@ export async function prepareLocalCluster({
   port,
   adopt,
 }: LocalClusterOptions): Promise<LocalNode[]> {
-  const names = keepSpareConfigs(dir)
+  const names = syncConfigBackups(dir)
   if (names.length === 0) {
-    const places = localPlaces(count ?? DEFAULT_NODE_COUNT, port)
-    checkVacant(dir, places)
-    for (const place of places) await checkPortsFree(place)
-    await foundCluster({ dir, places, secure: false })
-    keepSpareConfigs(dir)
-    return places.map((place) => locate(dir, place))
+    const nodeAddresses = localNodeAddresses(count ?? DEFAULT_NODE_COUNT, port)
+    checkVacant(dir, nodeAddresses)
+    for (const nodeAddress of nodeAddresses) await checkPortsFree(nodeAddress)
+    await bootstrapCluster({ dir, nodeAddresses, secure: false })
+    syncConfigBackups(dir)
+    return nodeAddresses.map((nodeAddress) => locate(dir, nodeAddress))
   }
   if (count !== undefined && count !== names.length) {
     throw new Error(
@@ -60,14 +60,14 @@ export async function prepareLocalCluster({
   }
   const configs = await Promise.all(names.map((name) => loadConfig(configFileOf(dir, name))))
   const nodes = configs.map(({ name, own }) =>
-    locate(dir, port === undefined ? { name, ...own } : localPlace(name, port)),
+    locate(dir, port === undefined ? { name, ...own } : localNodeAddress(name, port)),
   )
   const moving = configs.some(({ own }, at) => own.endpoint !== nodes[at]?.endpoint)
-  const stopped = configs.filter(({ folder }) => !(adopt && !moving && isRunning(readNote(folder, 'node'))))
+  const stopped = configs.filter(({ folder }) => !(adopt && !moving && isRunning(readRunFile(folder, 'node'))))
   for (const config of stopped) await checkStopped(config)
   for (const node of nodes) if (stopped.some(({ name }) => name === node.name)) await checkPortsFree(node)
   if (moving) for (const node of nodes) await saveAddresses(node, nodes)
-  keepSpareConfigs(dir)
+  syncConfigBackups(dir)
   return nodes
 }
 
@@ -77,7 +77,7 @@ async function checkStopped({ folder, dataFolder }: NodeConfig): Promise<void> {
   })
 }
 
-async function checkPortsFree({ endpoint, peer }: Place): Promise<void> {
+async function checkPortsFree({ endpoint, peer }: NodeAddress): Promise<void> {
   await checkPortFree(endpoint)
   await checkPortFree(peer)
 }
@@ -88,5 +88,5 @@ async function saveAddresses({ folder, configFile }: LocalNode, nodes: LocalNode
   document.set('members', Object.fromEntries(nodes.map(({ name, endpoint, peer }) => [name, { endpoint, peer }])))
   document.delete('seeds')
   await replaceFile(configFile, document.toString())
-  removeNote(folder, 'endpoints')
+  removeRunFile(folder, 'endpoints')
 }

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
-import { type Access, checkAccess } from '../client/access.js'
-import { readAccessFile } from '../client/environment.js'
-import type { NodeConfig } from '../server/config.js'
+import { type Access, checkAccess } from '../client/connection/access.js'
+import { readAccessFile } from '../client/connection/environment.js'
+import type { NodeConfig } from '../node/config.js'
 import { FILES } from './layout.js'
 
 /** Reads the token and certificate authority with which a node's watchdog connects. The environment is ignored. */

@@ -3,17 +3,17 @@ import { existsSync } from 'node:fs'
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { stringify } from 'yaml'
+import { parseAddress } from '../api/address.js'
 import { PRIVATE_FILE, PRIVATE_FOLDER, replaceFile } from '../base/files.js'
-import type { Addresses } from '../replica/cluster-view.js'
-import { type ConfigFile, isLoopback } from '../server/config.js'
-import type { KeyPair } from '../server/tls.js'
-import { parseAddress } from '../wire/address.js'
+import { type ConfigFile, isLoopback } from '../node/config.js'
+import type { KeyPair } from '../node/tls.js'
+import type { Addresses } from '../service/cluster-view.js'
+import type { NodeAddress } from './addresses.js'
 import { FILES } from './layout.js'
-import type { Place } from './places.js'
 
 export interface NodePlan {
   cluster: string
-  place: Place
+  nodeAddress: NodeAddress
   /** The client endpoints of all members. */
   endpoints: string[]
   /** The members that are no longer at the addresses with which they joined. */
@@ -33,8 +33,8 @@ function everywhere(address: string): string {
 }
 
 export async function writeNodeFiles(folder: string, plan: NodePlan): Promise<void> {
-  const { cluster, place, endpoints, moved, tls, token } = plan
-  const { name, endpoint, peer } = place
+  const { cluster, nodeAddress, endpoints, moved, tls, token } = plan
+  const { name, endpoint, peer } = nodeAddress
   const exposed = !isLoopback(endpoint)
   const config: ConfigFile = {
     name,

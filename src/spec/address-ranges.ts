@@ -1,6 +1,6 @@
 import { BlockList, isIP } from 'node:net'
-import { quote } from '../wire/errors.js'
-import { type Path, Problem } from './problem.js'
+import { quote } from '../api/errors.js'
+import { type Path, DefinitionError } from './definition-error.js'
 
 const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4')
 
@@ -11,7 +11,8 @@ export function compileRanges(ranges: string[], path: Path): (address: string) =
     const [, network = '', prefix] = /^([^/%]+)(?:\/(\d{1,3}))?$/.exec(range) ?? []
     const width = isIP(network) === 6 ? 128 : 32
     const bits = Number(prefix ?? width)
-    if (!isIP(network) || bits > width) throw new Problem(path, `${quote(range)} is not a range such as 10.0.0.0/8`)
+    if (!isIP(network) || bits > width)
+      throw new DefinitionError(path, `${quote(range)} is not a range such as 10.0.0.0/8`)
     list.addSubnet(network, bits, familyOf(network))
   }
   return (address) => list.check(address, familyOf(address))

@@ -1,7 +1,7 @@
 // What all expressions share: how they are parsed, and which parts of CEL they may use.
 import { type ASTNode, type Environment, ParseError } from '@marcbachmann/cel-js'
-import { quote } from '../wire/errors.js'
-import { type Path, Problem, unknownName } from './problem.js'
+import { quote } from '../api/errors.js'
+import { type Path, DefinitionError, unknownName } from './definition-error.js'
 
 export type Program = ReturnType<Environment['parse']>
 
@@ -24,16 +24,17 @@ export function parse(environment: Environment, text: string, path: Path, table 
   } catch (error) {
     if (!(error instanceof ParseError)) throw error
     const hint = syntaxHints(table).find(([pattern]) => pattern.test(text))?.[1]
-    throw new Problem(path, `cannot read ${quote(text)}: ${error.summary}${hint ? ` (${hint})` : ''}`)
+    throw new DefinitionError(path, `cannot read ${quote(text)}: ${error.summary}${hint ? ` (${hint})` : ''}`)
   }
 }
 
 /** Returns `dyn` where the type shows only when it runs. */
 export function checkType(program: Program, path: Path): string {
   const { valid, error, type = 'dyn' } = program.check()
-  if (!valid) throw new Problem(path, (error?.summary ?? '').replace('no such overload', 'the types do not fit'))
+  if (!valid)
+    throw new DefinitionError(path, (error?.summary ?? '').replace('no such overload', 'the types do not fit'))
   if (type === 'bool' || type === 'dyn') return type
-  throw new Problem(path, `the expression must be true or false, but it is of type ${type}`)
+  throw new DefinitionError(path, `the expression must be true or false, but it is of type ${type}`)
 }
 
 /** What is left of the dot or bracket, and the constant name to the right of it. */
@@ -67,7 +68,7 @@ export abstract class Walker {
       case 'map':
       case '.?':
       case '[?]':
-        throw new Problem(this.path, 'maps and optional values are not allowed in expressions')
+        throw new DefinitionError(this.path, 'maps and optional values are not allowed in expressions')
       default:
         for (const operand of node.args) this.visit(operand)
     }
@@ -75,8 +76,11 @@ export abstract class Walker {
 
   private call(name: string, operands: ASTNode[]): void {
     if (name === 'has')
-      throw new Problem(this.path, 'a protocol has no use for has(), since all that it declares is always there')
-    if (!FUNCTIONS.includes(name)) throw new Problem(this.path, unknownName('function', name, FUNCTIONS))
+      throw new DefinitionError(
+        this.path,
+        'a protocol has no use for has(), since all that it declares is always there',
+      )
+    if (!FUNCTIONS.includes(name)) throw new DefinitionError(this.path, unknownName('function', name, FUNCTIONS))
     for (const operand of operands) this.visit(operand)
   }
 

@@ -1,9 +1,9 @@
-import { type Qualities, qualitiesOf } from '../wire/channels.js'
-import type { ChannelDefinition } from '../wire/protocol.js'
-import { type Path, Problem } from './problem.js'
-import { checkNames, type Scope } from './scope.js'
+import { type Qualities, qualitiesOf } from '../api/channels.js'
+import type { ChannelDefinition } from '../api/protocol.js'
+import { checkNames, type DeclaredNames } from './declared-names.js'
+import { type Path, DefinitionError } from './definition-error.js'
 
-const MOST_JITTER_MS = 60_000
+const MAX_JITTER_MS = 60_000
 
 /** The quality that is blamed, when it cannot be had, and why. */
 const IMPOSSIBLE: [keyof ChannelDefinition, (qualities: Qualities) => boolean, string][] = [
@@ -25,15 +25,16 @@ const IMPOSSIBLE: [keyof ChannelDefinition, (qualities: Qualities) => boolean, s
     'the receivers share one window, so evict needs deliver: all',
   ],
   ['retain', (q) => q.retain > q.window, 'a late joiner would begin past its window, so it may be at most the window'],
-  ['jitter', (q) => q.jitterMs > MOST_JITTER_MS, 'it may be at most 1m'],
+  ['jitter', (q) => q.jitterMs > MAX_JITTER_MS, 'it may be at most 1m'],
 ]
 
 export function checkQualities(channel: ChannelDefinition, path: Path): void {
   const qualities = qualitiesOf(channel)
-  for (const [key, applies, reason] of IMPOSSIBLE) if (applies(qualities)) throw new Problem([...path, key], reason)
+  for (const [key, applies, reason] of IMPOSSIBLE)
+    if (applies(qualities)) throw new DefinitionError([...path, key], reason)
 }
 
-export function checkChannel(channel: ChannelDefinition, scope: Scope, path: Path): void {
+export function checkChannel(channel: ChannelDefinition, scope: DeclaredNames, path: Path): void {
   checkNames(scope, 'count', channel.send, [...path, 'send'])
   checkNames(scope, 'count', channel.receive, [...path, 'receive'])
   checkNames(scope, 'running', channel.during, [...path, 'during'])

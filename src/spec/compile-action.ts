@@ -1,11 +1,11 @@
+import { quote } from '../api/errors.js'
+import { LIMITS } from '../api/limits.js'
+import type { ActionDefinition, Arcs, GroupDefinition, Params } from '../api/protocol.js'
 import { type Arc, negate, sumArcs, type Transition } from '../petri/net.js'
-import { quote } from '../wire/errors.js'
-import { LIMITS } from '../wire/limits.js'
-import type { ActionDefinition, Arcs, GroupDefinition, Params } from '../wire/protocol.js'
+import { type Action, type TogetherGroup, type ConflictKey, together } from './action.js'
+import { checkNames, lookUp, type DeclaredNames } from './declared-names.js'
+import { type Path, DefinitionError, unknownName } from './definition-error.js'
 import { compileCondition } from './expression.js'
-import { type Action, type Group, type Stake, together } from './move.js'
-import { type Path, Problem, unknownName } from './problem.js'
-import { checkNames, lookUp, type Scope } from './scope.js'
 import { countOf, listOf, spanOf } from './values.js'
 
 export const ARC_KEYS = ['take', 'give', 'hold', 'need', 'unless'] as const
@@ -19,14 +19,14 @@ export function compileArcs(arcs: Arcs | undefined, places: Map<string, number>,
   }))
 }
 
-export function compileAction(name: string, action: ActionDefinition, scope: Scope): Action {
+export function compileAction(name: string, action: ActionDefinition, scope: DeclaredNames): Action {
   const path = ['actions', name]
   const arcs = (key: (typeof ARC_KEYS)[number]): Arc[] => compileArcs(action[key], scope.tokens, [...path, key])
   checkNames(scope, 'count', action.role, [...path, 'role'])
   checkNames(scope, 'running', action.preempts, [...path, 'preempts'])
   const instant = action.instant ?? false
   if (instant && action.maxHold !== undefined)
-    throw new Problem([...path, 'maxHold'], 'an instant action is never held')
+    throw new DefinitionError([...path, 'maxHold'], 'an instant action is never held')
   const taken = sumArcs(arcs('take'), arcs('hold'))
   const given = sumArcs(arcs('give'), arcs('hold'))
   const running = [{ place: lookUp(scope.running, 'running', name, path), weight: 1 }]
@@ -34,9 +34,9 @@ export function compileAction(name: string, action: ActionDefinition, scope: Sco
   const guard = action.when === undefined ? undefined : compileCondition(action.when, scope, [...path, 'when'])
   const unconditional = (effect: Arc[]): Transition => ({ atLeast: running, below: [], effect })
   const placesOf = (list: Arc[]): number[] => list.map(({ place }) => place)
-  const stakes = (tokens: Arc[], counts: number[]): Stake[] => [
-    ...tokens.map(({ place }): Stake => `tokens ${place}`),
-    ...[...new Set(counts)].map((place): Stake => `count ${place}`),
+  const conflictKeys = (tokens: Arc[], counts: number[]): ConflictKey[] => [
+    ...tokens.map(({ place }): ConflictKey => `tokens ${place}`),
+    ...[...new Set(counts)].map((place): ConflictKey => `count ${place}`),
   ]
   // Needed tokens stay, so they must be there beside those taken.
   const needed = sumArcs(arcs('need'))
@@ -56,15 +56,15 @@ export function compileAction(name: string, action: ActionDefinition, scope: Sco
     taken,
     needed,
     group: undefined,
-    claims: stakes(atLeast, [...placesOf(below), ...(guard?.reads ?? [])]),
-    threatens: stakes(taken, placesOf(instant ? sumArcs(negate(taken), given) : [...taken, ...given, ...running])),
+    readSet: conflictKeys(atLeast, [...placesOf(below), ...(guard?.reads ?? [])]),
+    writeSet: conflictKeys(taken, placesOf(instant ? sumArcs(negate(taken), given) : [...taken, ...given, ...running])),
   }
 }
 
 export function checkPreempts({ name, preempts }: Action, actions: Map<string, Action>): void {
   for (const victim of preempts) {
     const refuse = (reason: string): never => {
-      throw new Problem(['actions', name, 'preempts'], `${quote(victim)} ${reason}`)
+      throw new DefinitionError(['actions', name, 'preempts'], `${quote(victim)} ${reason}`)
     }
     if (victim === name) refuse('cannot preempt itself, or each waiter would revoke the last')
     if (actions.get(victim)?.instant) refuse('is instant, so it has no grants to revoke')
@@ -78,18 +78,19 @@ export function compileGroup(
   actions: Map<string, Action>,
   params: Params,
   at: number,
-): Group {
+): TogetherGroup {
   const listed = Array.isArray(definition)
     ? definition.map((name, position) => ({ name, count: 1, key: position }))
     : Object.entries(definition).map(([name, count]) => ({ name, count, key: name }))
-  if (listed.length === 0) throw new Problem(['together', at], 'a group needs at least one action')
+  if (listed.length === 0) throw new DefinitionError(['together', at], 'a group needs at least one action')
   const counts = new Map<Action, number>()
   for (const { name, count, key } of listed) {
     const path = ['together', at, key]
     const action = actions.get(name)
-    if (!action) throw new Problem(path, unknownName('action', name, actions.keys()))
-    if (action.group) throw new Problem(path, `${quote(name)} is already in the group ${quote(action.group.name)}`)
-    if (action.roundRobin) throw new Problem(path, `${quote(name)} takes turns, so it cannot be in a group`)
+    if (!action) throw new DefinitionError(path, unknownName('action', name, actions.keys()))
+    if (action.group)
+      throw new DefinitionError(path, `${quote(name)} is already in the group ${quote(action.group.name)}`)
+    if (action.roundRobin) throw new DefinitionError(path, `${quote(name)} takes turns, so it cannot be in a group`)
     counts.set(action, (counts.get(action) ?? 0) + countOf(count, params, [1, LIMITS.parties], path))
   }
   const group = together([...counts].map(([action, count]) => ({ action, count })))

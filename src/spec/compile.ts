@@ -1,14 +1,14 @@
+import { quote } from '../api/errors.js'
+import { LIMITS } from '../api/limits.js'
+import type { Expression, Protocol, RoleDefinition } from '../api/protocol.js'
 import type { Net } from '../petri/net.js'
-import { quote } from '../wire/errors.js'
-import { LIMITS } from '../wire/limits.js'
-import type { Expression, Protocol, RoleDefinition } from '../wire/protocol.js'
+import type { Action, TogetherGroup } from './action.js'
 import { compileRanges } from './address-ranges.js'
 import { checkChannel } from './channel.js'
 import { checkPreempts, compileAction, compileGroup } from './compile-action.js'
+import { lookUp, type DeclaredNames } from './declared-names.js'
+import { DefinitionError } from './definition-error.js'
 import { compileCondition, type Condition } from './expression.js'
-import type { Action, Group } from './move.js'
-import { Problem } from './problem.js'
-import { lookUp, type Scope } from './scope.js'
 import { countOf, listOf, spanOf } from './values.js'
 
 const DEFAULT_PATIENCE_MS = 10_000
@@ -33,7 +33,7 @@ export interface CompiledProtocol {
   net: Net
   declaredPlaces: Map<string, number>
   actions: Map<string, Action>
-  groups: Group[]
+  groups: TogetherGroup[]
   roles: Map<string, Role>
   invariants: Condition[]
   final: Condition | undefined
@@ -48,7 +48,7 @@ export function compileProtocol(definition: Protocol): CompiledProtocol {
     net.initial.push(...names.map(tokens))
     return new Map(names.map((name) => [name, net.places.push(prefix + name) - 1]))
   }
-  const scope: Scope = {
+  const scope: DeclaredNames = {
     tokens: addPlaces([...places.keys()], '', (name) => places.get(name) ?? 0),
     running: addPlaces(Object.keys(actions), 'running.', () => 0),
     count: addPlaces(Object.keys(roles), 'count.', () => 0),
@@ -78,24 +78,27 @@ function flattenPlaces({ places = {}, params = {} }: Protocol): Map<string, numb
   const counts = new Map<string, number>()
   const add = (path: string[], count: number | string): void => {
     const name = path.join('.')
-    if (counts.has(name)) throw new Problem(['places', ...path], `there are two places named ${quote(name)}`)
+    if (counts.has(name)) throw new DefinitionError(['places', ...path], `there are two places named ${quote(name)}`)
     if (counts.size === LIMITS.protocolItems) {
-      throw new Problem(['places'], `at most ${LIMITS.protocolItems} places are allowed, counting each token type`)
+      throw new DefinitionError(
+        ['places'],
+        `at most ${LIMITS.protocolItems} places are allowed, counting each token type`,
+      )
     }
     counts.set(name, countOf(count, params, [0, LIMITS.initialTokens], ['places', ...path]))
   }
   for (const [name, place] of Object.entries(places)) {
     if (typeof place !== 'object') add([name], place)
-    else if (Object.keys(place).length === 0) throw new Problem(['places', name], 'has no token types; write 0')
+    else if (Object.keys(place).length === 0) throw new DefinitionError(['places', name], 'has no token types; write 0')
     else for (const [type, count] of Object.entries(place)) add([name, type], count)
   }
   return counts
 }
 
-function compileRole(name: string, role: RoleDefinition, scope: Scope): Role {
+function compileRole(name: string, role: RoleDefinition, scope: DeclaredNames): Role {
   const path = ['roles', name]
   const { min = 0, max = Infinity } = role
-  if (min > max) throw new Problem([...path, 'min'], `min (${min}) is above max (${max})`)
+  if (min > max) throw new DefinitionError([...path, 'min'], `min (${min}) is above max (${max})`)
   const rule = (source: Expression | undefined, key: string): Condition | undefined =>
     source === undefined ? undefined : compileCondition(source, scope, [...path, key], true)
   return {

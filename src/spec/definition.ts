@@ -1,12 +1,12 @@
+import { PetrelError, printable, quote } from '../api/errors.js'
+import type { PrepareQuery } from '../api/frames.js'
+import { LIMITS } from '../api/limits.js'
+import { type Params, type Protocol, PROTOCOL_KEYS, protocolSchema } from '../api/protocol.js'
 import { sortedObject } from '../base/collections.js'
-import { PetrelError, printable, quote } from '../wire/errors.js'
-import type { PrepareQuery } from '../wire/frames.js'
-import { LIMITS } from '../wire/limits.js'
-import { type Params, type Protocol, PROTOCOL_KEYS, protocolSchema } from '../wire/protocol.js'
+import { sizeOf } from './action.js'
 import { type CompiledProtocol, compileProtocol } from './compile.js'
-import { sizeOf } from './move.js'
-import { parseShape, type Path, Problem, unknownName } from './problem.js'
-import { describeProblem, readYaml } from './yaml-file.js'
+import { parseShape, type Path, DefinitionError, unknownName } from './definition-error.js'
+import { describeDefinitionError, readYaml } from './yaml-file.js'
 
 /** In YAML, `student:` with nothing after it is null. People mean a section, role or action with nothing in it. */
 export const MAY_BE_BLANK = {
@@ -51,7 +51,9 @@ export function compileWithParams(protocol: Protocol, overrides: Params): Compil
 }
 
 export function refuse(error: unknown): never {
-  throw error instanceof Problem ? new PetrelError(error.code, printable(describeProblem(error))) : error
+  throw error instanceof DefinitionError
+    ? new PetrelError(error.code, printable(describeDefinitionError(error)))
+    : error
 }
 
 export function isMap(value: unknown): value is Record<string, unknown> {
@@ -75,7 +77,8 @@ function tidy(protocol: unknown): unknown {
 
 function parseProtocol(value: unknown): Protocol {
   const kind = kindOf(value) ?? 'protocol'
-  if (kind !== 'protocol') throw new Problem([kind], `this file declares a ${kind}, and a session needs a protocol`)
+  if (kind !== 'protocol')
+    throw new DefinitionError([kind], `this file declares a ${kind}, and a session needs a protocol`)
   const keysAt = ([table]: Path): string[] => PROTOCOL_KEYS[(table ?? 'top') as keyof typeof PROTOCOL_KEYS]
   return parseShape(protocolSchema, value, keysAt)
 }
@@ -92,13 +95,14 @@ function withParams(protocol: Protocol, overrides: Params): Protocol {
   if (Object.keys(overrides).length === 0) return protocol
   const params = { ...protocol.params }
   for (const [name, given] of Object.entries(overrides)) {
-    if (!Object.hasOwn(params, name)) throw new Problem(['params'], unknownName('param', name, Object.keys(params)))
+    if (!Object.hasOwn(params, name))
+      throw new DefinitionError(['params'], unknownName('param', name, Object.keys(params)))
     const type = typeof params[name]
     const literal = typeof given === 'string' && type !== 'string' && /^(-?(0|[1-9]\d{0,14})|true|false)$/.test(given)
     const value = literal ? (JSON.parse(given) as number | boolean) : given
     if (typeof value !== type) {
       const expected = { number: 'a whole number', boolean: 'true or false' }[type as string] ?? 'text'
-      throw new Problem(['params', name], `expected ${expected}, but was given ${quote(String(given))}`)
+      throw new DefinitionError(['params', name], `expected ${expected}, but was given ${quote(String(given))}`)
     }
     params[name] = value
   }

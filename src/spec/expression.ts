@@ -1,12 +1,12 @@
 import { type ASTNode, Environment } from '@marcbachmann/cel-js'
+import type { Expression } from '../api/protocol.js'
 import { type Marking, tokensIn } from '../petri/net.js'
-import type { Expression } from '../wire/protocol.js'
 import { accessOf, checkType, parse, Walker } from './cel.js'
-import { type Path, Problem, unknownName } from './problem.js'
-import { type Counter, lookUp, type Scope } from './scope.js'
+import { type Counter, lookUp, type DeclaredNames } from './declared-names.js'
+import { type Path, DefinitionError, unknownName } from './definition-error.js'
 
 /** Who is enrolling or leaving. */
-export interface Subject {
+export interface RuleSubject {
   name: string
   address: string
 }
@@ -14,7 +14,7 @@ export interface Subject {
 export interface Condition {
   text: string
   reads: number[]
-  holds(marking: Marking, subject?: Subject): boolean
+  holds(marking: Marking, subject?: RuleSubject): boolean
 }
 
 interface TypedPlace {
@@ -36,14 +36,14 @@ const environment = new Environment({ limits: { maxDepth: 64 } })
   .registerVariable('address', 'string')
 
 /** Compiles CEL. Counters are read by constant name only, so the places that a condition depends on are known. */
-export function compileCondition(source: Expression, scope: Scope, path: Path, hasSubject = false): Condition {
+export function compileCondition(source: Expression, scope: DeclaredNames, path: Path, hasSubject = false): Condition {
   const text = String(source).trim()
   const used = new Usage(scope, path, hasSubject)
   const written = parse(environment, text, path)
   used.visit(written.ast)
   const program = used.typed.length === 0 ? written : parse(environment, withPlainPlaces(text, used.typed), path)
   const type = checkType(program, path)
-  const evaluate = (marking: Marking, subject?: Subject): unknown => {
+  const evaluate = (marking: Marking, subject?: RuleSubject): unknown => {
     const counters = { tokens: new Map(), running: new Map(), count: new Map() }
     for (const { counter, name, place } of used.counters) counters[counter].set(name, BigInt(tokensIn(marking, place)))
     try {
@@ -55,7 +55,7 @@ export function compileCondition(source: Expression, scope: Scope, path: Path, h
   }
   // The type checker does not know the type of a param, so `when: params.limit` would pass it and never hold.
   if (type === 'dyn' && typeof evaluate([]) !== 'boolean') {
-    throw new Problem(path, 'the expression must be true or false; compare it with something')
+    throw new DefinitionError(path, 'the expression must be true or false; compare it with something')
   }
   return {
     text,
@@ -83,7 +83,7 @@ class Usage extends Walker {
   readonly params = new Map<string, unknown>()
 
   constructor(
-    private readonly scope: Scope,
+    private readonly scope: DeclaredNames,
     path: Path,
     private readonly hasSubject: boolean,
   ) {
@@ -92,12 +92,13 @@ class Usage extends Walker {
 
   protected variable(name: string): void {
     if (this.hasSubject && SUBJECT_VARIABLES.includes(name)) return
-    if (TABLES.includes(name)) throw new Problem(this.path, `write ${name}.NAME or ${name}["NAME"]`)
+    if (TABLES.includes(name)) throw new DefinitionError(this.path, `write ${name}.NAME or ${name}["NAME"]`)
     const place = [...this.scope.tokens.keys()].find((known) => known === name || known.startsWith(`${name}.`))
-    if (place !== undefined) throw new Problem(this.path, `write tokens.${place} to read that place`)
-    if (Object.hasOwn(this.scope.params, name)) throw new Problem(this.path, `write params.${name} to read that param`)
+    if (place !== undefined) throw new DefinitionError(this.path, `write tokens.${place} to read that place`)
+    if (Object.hasOwn(this.scope.params, name))
+      throw new DefinitionError(this.path, `write params.${name} to read that param`)
     const known = [...TABLES, ...(this.hasSubject ? SUBJECT_VARIABLES : [])]
-    throw new Problem(this.path, unknownName('variable', name, known))
+    throw new DefinitionError(this.path, unknownName('variable', name, known))
   }
 
   protected member(node: ASTNode): void {
@@ -110,12 +111,13 @@ class Usage extends Walker {
     }
     if (owner.op !== 'id' || !TABLES.includes(owner.args) || typeof name !== 'string') {
       this.visit(owner)
-      throw new Problem(this.path, 'only tokens, running, count and params have members')
+      throw new DefinitionError(this.path, 'only tokens, running, count and params have members')
     }
-    const counter = owner.args as keyof Scope
+    const counter = owner.args as keyof DeclaredNames
     if (counter === 'params') {
       const { params } = this.scope
-      if (!Object.hasOwn(params, name)) throw new Problem(this.path, unknownName('param', name, Object.keys(params)))
+      if (!Object.hasOwn(params, name))
+        throw new DefinitionError(this.path, unknownName('param', name, Object.keys(params)))
       const value = params[name]
       this.params.set(name, typeof value === 'number' ? BigInt(value) : value)
       return

@@ -1,8 +1,8 @@
+import type { PrepareQuery } from '../api/frames.js'
+import { groupSchema, type GroupSettings, standbySchema } from '../api/groups.js'
 import { toMilliseconds } from '../base/duration.js'
-import type { PrepareQuery } from '../wire/frames.js'
-import { groupSchema, type GroupSettings, standbySchema } from '../wire/groups.js'
 import { isMap, kindOf } from './definition.js'
-import { parseShape, type Path, Problem } from './problem.js'
+import { parseShape, type Path, DefinitionError } from './definition-error.js'
 import { spanOf } from './values.js'
 import { readYaml } from './yaml-file.js'
 
@@ -14,7 +14,7 @@ export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>
     const keysAt = ([table]: Path): string[] => Object.keys((table === 'standby' ? standbySchema : groupSchema).shape)
     const group = parseShape(groupSchema, tidy(value), keysAt)
     const amqp = group.topics.findIndex((filter) => filter.split('.').includes('#'))
-    if (amqp !== -1) throw new Problem(['topics', amqp], 'write > for the rest of a topic, and not #')
+    if (amqp !== -1) throw new DefinitionError(['topics', amqp], 'write > for the rest of a topic, and not #')
     return {
       name: group.group,
       topics: [...new Set(group.topics)].sort(),
@@ -33,7 +33,7 @@ export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>
 function tidy(group: unknown): unknown {
   if (!isMap(group)) return group
   const kind = kindOf(group) ?? 'group'
-  if (kind !== 'group') throw new Problem([kind], `this file declares a ${kind}, and not a group`)
+  if (kind !== 'group') throw new DefinitionError([kind], `this file declares a ${kind}, and not a group`)
   delete group.$schema
   if (group.standby === null) delete group.standby
   if (typeof group.topics === 'string') group.topics = [group.topics]

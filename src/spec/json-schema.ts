@@ -1,8 +1,8 @@
 import { z } from 'zod'
+import { groupSchema } from '../api/groups.js'
+import { durationSchema, protocolSchema } from '../api/protocol.js'
+import { workflowFileSchema } from '../api/workflow.js'
 import { MAX_DURATION_MS } from '../base/duration.js'
-import { groupSchema } from '../wire/groups.js'
-import { durationSchema, protocolSchema } from '../wire/protocol.js'
-import { workflowFileSchema } from '../wire/workflow.js'
 import { MAY_BE_BLANK } from './definition.js'
 
 type JsonSchema = z.core.JSONSchema.BaseSchema

@@ -1,5 +1,5 @@
-import type { Protocol } from '../wire/protocol.js'
-import type { Recipe } from '../wire/recipes.js'
+import type { Protocol } from '../api/protocol.js'
+import type { Recipe } from '../api/recipes.js'
 
 /** A recipe is an ordinary protocol. Its sessions are named `RECIPE/NAME`, appear on first use and vanish when idle. */
 export const RECIPES: Record<Recipe, Protocol> = {

@@ -1,11 +1,11 @@
+import { quote } from '../api/errors.js'
+import type { Params } from '../api/protocol.js'
 import { type Duration, toMilliseconds } from '../base/duration.js'
-import { quote } from '../wire/errors.js'
-import type { Params } from '../wire/protocol.js'
-import { type Path, Problem, unknownName } from './problem.js'
+import { type Path, DefinitionError, unknownName } from './definition-error.js'
 
 export function spanOf(duration: Duration | undefined, path: Path): number | undefined {
   const ms = toMilliseconds(duration)
-  if (ms === 0) throw new Problem(path, 'must be at least 1ms')
+  if (ms === 0) throw new DefinitionError(path, 'must be at least 1ms')
   return ms
 }
 
@@ -18,7 +18,7 @@ export function countOf(count: number | string, params: Params, [least, most]: [
   if (typeof count === 'number') return count
   if (!Object.hasOwn(params, count)) {
     const quoted = /^\d+$/.test(count)
-    throw new Problem(
+    throw new DefinitionError(
       path,
       quoted ? 'write the number without quotes' : unknownName('param', count, Object.keys(params)),
     )
@@ -26,5 +26,8 @@ export function countOf(count: number | string, params: Params, [least, most]: [
   const value = params[count]
   if (typeof value === 'number' && value >= least && value <= most) return value
   const found = typeof value === 'string' ? `the text ${quote(value)}` : value
-  throw new Problem(path, `the param ${quote(count)} must be a whole number from ${least} to ${most}, not ${found}`)
+  throw new DefinitionError(
+    path,
+    `the param ${quote(count)} must be a whole number from ${least} to ${most}, not ${found}`,
+  )
 }

@@ -1,4 +1,4 @@
-import type { OperationOf } from '../wire/commands.js'
+import type { OperationOf } from '../api/commands.js'
 import { checkGroupSizes, compileDefinition } from './definition.js'
 import { verifyWorkflow } from './workflow/read.js'
 

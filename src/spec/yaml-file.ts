@@ -1,7 +1,7 @@
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml'
+import { type ErrorCode, PetrelError, printable } from '../api/errors.js'
 import { messageOf } from '../base/assert.js'
-import { type ErrorCode, PetrelError, printable } from '../wire/errors.js'
-import { type Path, Problem } from './problem.js'
+import { type Path, DefinitionError } from './definition-error.js'
 import { checkAndExpand } from './yaml-nodes.js'
 
 /** What comes along when text is pasted from a page, and is hard to see as the cause of an error. */
@@ -48,12 +48,12 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
   try {
     return interpret(value)
   } catch (error) {
-    if (!(error instanceof Problem)) throw error
-    throw refuse(offsetOf(document, error.path), describeProblem(error), error.code)
+    if (!(error instanceof DefinitionError)) throw error
+    throw refuse(offsetOf(document, error.path), describeDefinitionError(error), error.code)
   }
 }
 
-export function describeProblem({ path, message }: Problem): string {
+export function describeDefinitionError({ path, message }: DefinitionError): string {
   return path.length > 0 ? `${path.map((step) => String(step).slice(0, 60)).join('.')}: ${message}` : message
 }
 

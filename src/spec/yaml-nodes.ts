@@ -1,12 +1,12 @@
 import { type Document, isAlias, isMap, isScalar, isSeq, type Node, type Scalar, type YAMLMap } from 'yaml'
-import { type ErrorCode, quote } from '../wire/errors.js'
-import { describeChangedNumber, isChangedByReading } from '../wire/exact-json.js'
-import { LIMITS } from '../wire/limits.js'
+import { type ErrorCode, quote } from '../api/errors.js'
+import { describeChangedNumber, isChangedByReading } from '../api/exact-json.js'
+import { LIMITS } from '../api/limits.js'
 
 export type Refuse = (offset: number, message: string, code?: ErrorCode) => Error
 
 /** In characters. A definition must fit in `protocolBytes`, and a merge may override some of what it copies. */
-const MOST_ADDED_BY_ALIASES = 2 * LIMITS.protocolBytes
+const MAX_ADDED_BY_ALIASES = 2 * LIMITS.protocolBytes
 const DECIMAL = /^[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?$/
 
 const offsetOf = (node: Node): number => node.range?.[0] ?? 0
@@ -30,8 +30,8 @@ export function checkAndExpand(document: Document, refuse: Refuse): void {
       if (anchor.size === undefined) throw refuse(offsetOf(node), `the alias ${name} is inside its own anchor`)
       size += anchor.size
       addedByAliases += anchor.size
-      if (addedByAliases <= MOST_ADDED_BY_ALIASES) return anchor.node
-      throw refuse(offsetOf(node), `aliases add more than ${MOST_ADDED_BY_ALIASES} characters to the file`, 'LIMIT')
+      if (addedByAliases <= MAX_ADDED_BY_ALIASES) return anchor.node
+      throw refuse(offsetOf(node), `aliases add more than ${MAX_ADDED_BY_ALIASES} characters to the file`, 'LIMIT')
     }
     size++
     if (!isScalar(node) && !isMap(node) && !isSeq(node)) return node

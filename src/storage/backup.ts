@@ -1,6 +1,6 @@
 // A backup is lines of text: a header, a line for each record, and a trailer with the SHA-256 of all before it.
 import { createHash, hash } from 'node:crypto'
-import type { SnapshotReader, StateRecord } from '../replica/ports.js'
+import type { SnapshotReader, StateRecord } from '../replica/interfaces.js'
 
 export const BACKUP_FORMAT_VERSION = 1
 export const BACKUP_MAGIC = '{"petrel":"backup",'

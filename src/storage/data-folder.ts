@@ -5,15 +5,15 @@ import { dirname, join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { crc32 } from 'node:zlib'
 import { messageOf } from '../base/assert.js'
-import { DamageError } from '../base/damage.js'
+import { CorruptionError } from '../base/corruption.js'
 import { flushDriveCache, PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../base/files.js'
-import type { StateRecord } from '../replica/ports.js'
-import { conditionOf, isDamage, isLocked, isUnreadable, RECOVERED_FROM, rootCauseOf } from './condition.js'
+import type { StateRecord } from '../replica/interfaces.js'
+import type { Database, StorageBackend, PlainFile } from './backend.js'
+import { folderStatusOf, isCorruption, isLocked, isUnreadable, RECOVERED_FROM, rootCauseOf } from './folder-status.js'
 import type { Identity } from './layout.js'
 import { LevelDatabase } from './level-database.js'
-import type { Database, Media, PlainFile } from './media.js'
 import { openPlainFile } from './plain-file.js'
-import { found, type Founding, recover, type Recovered } from './recovery.js'
+import { bootstrapStorage, type BootstrapState, recover, type Recovered } from './recovery.js'
 import { rewriteSplitKeys } from './split-keys.js'
 
 export interface DataFolder extends Recovered {
@@ -26,12 +26,12 @@ const pathsIn = (folder: string): { db: string; key: string } => ({
   key: join(folder, 'key'),
 })
 
-export function mediaIn(folder: string, db: Database, flags: 'w' | 'r+'): Media {
+export function backendIn(folder: string, db: Database, flags: 'w' | 'r+'): StorageBackend {
   return {
     db,
     openFile(name) {
       const path = join(folder, name)
-      if (flags === 'r+' && !existsSync(path)) throw new DamageError(`the ${name} file is missing`)
+      if (flags === 'r+' && !existsSync(path)) throw new CorruptionError(`the ${name} file is missing`)
       return openPlainFile(path, flags)
     },
     flushDriveCache: () => flushDriveCache(pathsIn(folder).db),
@@ -45,7 +45,7 @@ export async function createDataFolder(
   folder: string,
   member: Omit<Identity, 'format'>,
   privateKey: Uint8Array,
-  state: Founding,
+  state: BootstrapState,
 ): Promise<void> {
   const paths = pathsIn(folder)
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER })
@@ -53,7 +53,7 @@ export async function createDataFolder(
   const db = new LevelDatabase(paths.db, { errorIfExists: true })
   await db.open()
   try {
-    await found(mediaIn(folder, db, 'w'), { ...member, keyChecksum: crc32(privateKey) }, state)
+    await bootstrapStorage(backendIn(folder, db, 'w'), { ...member, keyChecksum: crc32(privateKey) }, state)
   } finally {
     await db.close()
   }
@@ -67,19 +67,19 @@ export async function openDataFolder(
   { toRecover = false } = {},
 ): Promise<DataFolder> {
   const paths = pathsIn(folder)
-  const { is, reason } = conditionOf(folder)
+  const { is, reason } = folderStatusOf(folder)
   if (is === 'removed' && !(toRecover && reason === RECOVERED_FROM))
     throw new Error(`the data folder ${folder} is of no use: ${reason}`)
-  if (is === 'damaged' || is === 'missing') throw describeFailure(folder, new DamageError(reason))
+  if (is === 'damaged' || is === 'missing') throw describeFailure(folder, new CorruptionError(reason))
   const db = new LevelDatabase(paths.db, { createIfMissing: false })
   try {
     await db.open()
     await rewriteSplitKeys(db)
     const privateKey = await readFile(paths.key)
-    const recovered = await recover(mediaIn(folder, db, 'r+'), load)
+    const recovered = await recover(backendIn(folder, db, 'r+'), load)
     if (recovered.identity.keyChecksum === crc32(privateKey)) return { ...recovered, privateKey }
     await recovered.disk.close()
-    throw new DamageError('the key file fails its checksum')
+    throw new CorruptionError('the key file fails its checksum')
   } catch (error) {
     await db.close()
     throw describeFailure(folder, error)
@@ -112,6 +112,7 @@ function describeFailure(folder: string, cause: unknown): Error {
   const subject = `the data folder ${folder}`
   if (isLocked(cause)) return new Error(`${subject} is in use by another process`)
   const reason = messageOf(rootCauseOf(cause))
-  if (isDamage(cause) || isUnreadable(cause)) return new DamageError(`${subject} is damaged: ${reason}`, { cause })
+  if (isCorruption(cause) || isUnreadable(cause))
+    return new CorruptionError(`${subject} is damaged: ${reason}`, { cause })
   return new Error(`${subject} cannot be opened: ${reason}`, { cause })
 }

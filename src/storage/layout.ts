@@ -1,6 +1,6 @@
-import type { Entry, HardState, MemberId, Prefix } from '../raft/types.js'
-import type { Checkpoint } from '../replica/ports.js'
-import type { KeyRange } from './media.js'
+import type { Entry, HardState, MemberId, SnapshotMeta } from '../raft/types.js'
+import type { Checkpoint } from '../replica/interfaces.js'
+import type { KeyRange } from './backend.js'
 
 export const DISK_FORMAT_VERSION = 4
 
@@ -21,16 +21,16 @@ export interface Head extends HardState {
 }
 
 /** Part of every write that moves the checkpoint. */
-export interface Anchor {
+export interface Manifest {
   checkpoint: Checkpoint
-  base: Prefix
+  base: SnapshotMeta
   /** The key prefix of the live state records. */
   statePrefix: string
 }
 
 export const IDENTITY_KEY = 'meta/identity'
 export const HEAD_KEY = 'meta/head'
-export const ANCHOR_KEY = 'meta/anchor'
+export const MANIFEST_KEY = 'meta/anchor'
 export const STATES_PREFIX = 'state/'
 
 export function statePrefixOf(name: string): string {

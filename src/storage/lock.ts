@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { readdir, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { ClassicLevel } from 'classic-level'
-import { isLocked } from './condition.js'
+import { isLocked } from './folder-status.js'
 
 /**
  * Takes a lock that the system frees when this process ends, however it ends. Node has no call for that, and LevelDB

@@ -1,6 +1,6 @@
 import { fdatasyncSync, writeSync } from 'node:fs'
 import { open } from 'node:fs/promises'
-import type { PlainFile } from './media.js'
+import type { PlainFile } from './backend.js'
 
 /** A file is quick when this many syncs in a row have each taken less than this. */
 const QUICK = { syncs: 32, ms: 20 }

@@ -1,10 +1,10 @@
-import { readAttachments, withAttachments } from '../base/attachments.js'
-import type { PeerMessage } from '../replica/ports.js'
-import { checkShape } from './shapes.js'
+import { decodeWithPayloads, encodeWithPayloads } from '../base/payloads.js'
+import type { PeerMessage } from '../replica/interfaces.js'
+import { checkShape } from './schemas.js'
 
 /** Encodes messages as JSON. The data of log entries follows as raw payloads, so that it is not escaped again. */
 export function encodeMessages(messages: PeerMessage[]): string {
-  return withAttachments((attach) =>
+  return encodeWithPayloads((attach) =>
     messages.map((message) =>
       message.type === 'append'
         ? { ...message, entries: message.entries.map((entry) => ({ ...entry, data: attach(entry.data) })) }
@@ -29,9 +29,9 @@ export function decodeMessages(text: string): PeerMessage[] {
 }
 
 /** Parses the frame, and replaces the parser's error, which would quote clients' names into the node's log. */
-function readJson(text: string): ReturnType<typeof readAttachments> {
+function readJson(text: string): ReturnType<typeof decodeWithPayloads> {
   try {
-    return readAttachments(text)
+    return decodeWithPayloads(text)
   } catch {
     throw new Error('a frame is not JSON')
   }

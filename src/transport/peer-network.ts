@@ -7,25 +7,32 @@ import type { Connection, Libp2p, Stream } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
 import { type Multiaddr, multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
-import { messageOf, present } from '../base/assert.js'
+import { messageOf, assertDefined } from '../base/assert.js'
 import { lookup, prefetchHost, resolveHost } from '../base/resolver.js'
 import type { Member, MemberId } from '../raft/types.js'
-import type { LinkReport, Logger, Network, NetworkListener, PeerMessage } from '../replica/ports.js'
-import { CastRelay, RELAY_PROTOCOL } from './cast-relay.js'
-import { decodeHello, decodeVerdict, encodeGreeting, isRemoved, judge, type KnownMembers } from './greeting.js'
-import { hangUp } from './hang-up.js'
-import { introduce } from './introductions.js'
+import type { LinkReport, Logger, Network, NetworkListener, PeerMessage } from '../replica/interfaces.js'
+import { BestEffortRelay, RELAY_PROTOCOL } from './best-effort-relay.js'
+import {
+  decodeHello,
+  decodeHandshakeReply,
+  encodeHandshake,
+  isRemoved,
+  authorizePeer,
+  type KnownMembers,
+} from './handshake.js'
+import { abortConnection } from './abort-connection.js'
+import { signMembershipProof } from './membership-proof.js'
 import { Link } from './link.js'
-import { thriftyNoise } from './thrift.js'
+import { coalescingNoise } from './libp2p-patches.js'
 
 const PROTOCOL = '/petrel/raft'
 const DIAL_TIMEOUT_MS = 3000
-const REDIAL_MS = { first: 25, longest: 200 }
+const REDIAL_MS = { first: 25, max: 200 }
 /**
  * A removed node is no longer dialled, so it must ask. A node that has no link to a member with a higher id dials that
  * member this often, only to learn whether it has been removed itself.
  */
-const INQUIRY_MS = 1000
+const REMOVAL_PROBE_MS = 1000
 const STREAM_WINDOW_BYTES = 4 * 1024 * 1024
 /** By default libp2p admits five connections a second from one host, and the nodes of a local cluster share a host. */
 const INBOUND_CONNECTIONS = 256
@@ -63,12 +70,12 @@ function toMultiaddr({ host, port }: Address): string {
  * and so is sure to know the other.
  */
 export class PeerNetwork implements Network {
-  readonly relay = new CastRelay({
+  readonly relay = new BestEffortRelay({
     peers: () => this.links.keys(),
-    connect: async (id) => (await this.connect(present(this.memberWith(id), 'the member'))).connection,
-    isMember: (key) => this.roster.members.some((member) => member.key === key),
+    connect: async (id) => (await this.connect(assertDefined(this.memberWith(id), 'the member'))).connection,
+    isMember: (key) => this.known.members.some((member) => member.key === key),
   })
-  private roster: KnownMembers = { members: [], lastId: 0 }
+  private known: KnownMembers = { members: [], lastId: 0 }
   private listener: NetworkListener | undefined
   /** The links that have passed the handshake, by member. */
   private readonly links = new Map<MemberId, Link>()
@@ -89,7 +96,7 @@ export class PeerNetwork implements Network {
       addresses: { listen: [options.listen].flat().map(toMultiaddr) },
       transports: [tcp({ dialOpts: DIAL_OPTIONS })],
       services: { listening },
-      connectionEncrypters: [thriftyNoise],
+      connectionEncrypters: [coalescingNoise],
       streamMuxers: [yamux({ streamOptions: { initialStreamWindowSize: STREAM_WINDOW_BYTES } })],
       connectionMonitor: { enabled: false },
       connectionManager: {
@@ -98,12 +105,12 @@ export class PeerNetwork implements Network {
       },
     })
     const network = new PeerNetwork(libp2p, options)
-    await libp2p.handle(PROTOCOL, (stream, connection) => network.answer(connection, stream))
-    await libp2p.handle(RELAY_PROTOCOL, (stream, connection) => network.relay.answer(stream, connection))
+    await libp2p.handle(PROTOCOL, (stream, connection) => network.accept(connection, stream))
+    await libp2p.handle(RELAY_PROTOCOL, (stream, connection) => network.relay.accept(stream, connection))
     // Any peer can open a connection, since a new member's key may be unknown. A link has its own deadline, so this
     // timer only closes the connections that never open a stream.
     libp2p.addEventListener('connection:open', ({ detail: connection }) => {
-      const dropIfIdle = (): void => void (connection.streams.length === 0 && hangUp(connection, 'no stream'))
+      const dropIfIdle = (): void => void (connection.streams.length === 0 && abortConnection(connection, 'no stream'))
       setTimeout(dropIfIdle, DIAL_TIMEOUT_MS).unref()
     })
     await libp2p.start()
@@ -120,14 +127,14 @@ export class PeerNetwork implements Network {
   }
 
   setMembers(members: Member[], lastId: MemberId): void {
-    this.roster = { members, lastId }
-    for (const [id, link] of this.links) if (isRemoved(this.roster, id)) link.close('it was removed')
+    this.known = { members, lastId }
+    for (const [id, link] of this.links) if (isRemoved(this.known, id)) link.close('it was removed')
     for (const { id } of members) if (id !== this.options.id && !this.dialling.has(id)) void this.keepDialling(id)
   }
 
-  introduce(newcomer: Pick<Member, 'id' | 'key'>): string[] {
+  signMembershipProof(newcomer: Pick<Member, 'id' | 'key'>): string[] {
     const { cluster, privateKey } = this.options
-    return introduce(cluster, privateKey, this.ownIntroductions, newcomer)
+    return signMembershipProof(cluster, privateKey, this.ownProof, newcomer)
   }
 
   isLinkedTo(id: MemberId): boolean {
@@ -144,24 +151,24 @@ export class PeerNetwork implements Network {
     await this.libp2p.stop()
   }
 
-  private get ownIntroductions(): string[] {
+  private get ownProof(): string[] {
     return this.memberWith(this.options.id)?.introductions ?? []
   }
 
   private memberWith(id: MemberId): Member | undefined {
-    return this.roster.members.find((member) => member.id === id)
+    return this.known.members.find((member) => member.id === id)
   }
 
   private async keepDialling(id: MemberId): Promise<void> {
     this.dialling.add(id)
-    const inquiring = id > this.options.id
+    const probesRemoval = id > this.options.id
     let delay = 0
     let failing = false
     for (;;) {
-      await sleep(inquiring ? INQUIRY_MS : delay, undefined, { ref: false })
+      await sleep(probesRemoval ? REMOVAL_PROBE_MS : delay, undefined, { ref: false })
       const member = this.memberWith(id)
       if (!member || this.stopped) break
-      if (inquiring && this.links.has(id)) continue
+      if (probesRemoval && this.links.has(id)) continue
       try {
         await this.dial(member)
         delay = REDIAL_MS.first
@@ -170,7 +177,7 @@ export class PeerNetwork implements Network {
         const fields = { peer: member.name, reason: messageOf(error) }
         if (!failing && !this.stopped) this.options.logger.warn(fields, 'cannot reach a peer')
         failing = true
-        delay = Math.min(Math.max(2 * delay, REDIAL_MS.first), REDIAL_MS.longest)
+        delay = Math.min(Math.max(2 * delay, REDIAL_MS.first), REDIAL_MS.max)
       }
     }
     this.dialling.delete(id)
@@ -195,8 +202,8 @@ export class PeerNetwork implements Network {
     try {
       let admitted = false
       const stream = await connection.newStream(PROTOCOL, { signal })
-      const { link, closed } = this.adopt(connection, stream, (frame) => {
-        const { refusal, removed, report } = decodeVerdict(frame)
+      const { link, closed } = this.createLink(connection, stream, (frame) => {
+        const { refusal, removed, report } = decodeHandshakeReply(frame)
         if (removed) this.listener?.removed()
         if (refusal !== undefined) throw new Error(refusal)
         admitted = true
@@ -204,20 +211,20 @@ export class PeerNetwork implements Network {
         return { id: member.id, report }
       })
       const report = this.listener?.reportFor(member.id)
-      link.write(encodeGreeting({ cluster, id, introductions: this.ownIntroductions, report }))
+      link.write(encodeHandshake({ cluster, id, introductions: this.ownProof, report }))
       const reason = await closed
       if (!admitted) throw new Error(reason)
     } finally {
-      hangUp(connection, 'the link is over')
+      abortConnection(connection, 'the link is over')
     }
   }
 
-  private answer(connection: Connection, stream: Stream): void {
-    const { link } = this.adopt(connection, stream, (frame) => {
+  private accept(connection: Connection, stream: Stream): void {
+    const { link } = this.createLink(connection, stream, (frame) => {
       const hello = decodeHello(frame)
-      const verdict = judge(this.options.cluster, this.roster, connection.remotePeer.toString(), hello)
-      const opens = verdict.refusal === undefined && hello.id > this.options.id
-      link.write(encodeGreeting(opens ? { report: this.listener?.reportFor(hello.id) } : verdict))
+      const reply = authorizePeer(this.options.cluster, this.known, connection.remotePeer.toString(), hello)
+      const opens = reply.refusal === undefined && hello.id > this.options.id
+      link.write(encodeHandshake(opens ? { report: this.listener?.reportFor(hello.id) } : reply))
       return opens ? hello : undefined
     })
   }
@@ -226,17 +233,17 @@ export class PeerNetwork implements Network {
    * Wraps a stream in a `Link`. `onHandshake` is given the peer's first frame, and returns the member for which to open
    * the link, if any. `closed` resolves to the reason for which the link closed.
    */
-  private adopt(
+  private createLink(
     connection: Connection,
     stream: Stream,
-    onGreeting: (frame: string) => { id: MemberId; report?: LinkReport } | undefined,
+    onHandshake: (frame: string) => { id: MemberId; report?: LinkReport } | undefined,
   ): { link: Link; closed: Promise<string> } {
     let resolve: (reason: string) => void
     const closed = new Promise<string>((settle) => (resolve = settle))
     let id = 0
     const link = new Link(connection, stream, {
-      greeted: (frame) => {
-        const peer = onGreeting(frame)
+      handshakeReceived: (frame) => {
+        const peer = onHandshake(frame)
         id = peer?.id ?? 0
         if (peer) this.onOpened(id, link, peer.report)
       },
@@ -253,7 +260,7 @@ export class PeerNetwork implements Network {
   }
 
   private onOpened(id: MemberId, link: Link, report: LinkReport | undefined): void {
-    if (isRemoved(this.roster, id)) return link.close('it was removed')
+    if (isRemoved(this.known, id)) return link.close('it was removed')
     link.open()
     const member = this.memberWith(id)
     // The best-effort relay may soon dial this member, and should not have to wait for the first lookup of its name.

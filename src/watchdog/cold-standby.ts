@@ -1,7 +1,7 @@
 import { hostname } from 'node:os'
-import type { Client, GroupSummary, Site } from '../client/index.js'
 import { MAX_DURATION_MS } from '../base/duration.js'
-import type { Demand } from './on-demand.js'
+import type { Client, GroupSummary, Site } from '../client/index.js'
+import type { StartCondition } from './on-demand.js'
 
 /** A stopping instance gets this long, beyond its handler's timeout, to commit its work and give up its role. */
 const HAND_OVER_MS = 5000
@@ -20,14 +20,14 @@ export function isNeeded({ settings, instances, started, pending }: GroupSummary
 }
 
 /** Returns the start condition for one cold instance of a group. The default site is the one declared cold. */
-export async function coldStandby(client: Client, group: string, givenSite: Site | undefined): Promise<Demand> {
+export async function coldStandby(client: Client, group: string, givenSite: Site | undefined): Promise<StartCondition> {
   const { standby, timeoutMs } = (await client.getGroup(group)).settings
   const site = givenSite ?? (standby.dr === 'cold' && standby.secondary !== 'cold' ? 'dr' : 'main')
   const name = `${hostname()}-cold-${process.pid}`
   return {
     env: { PETREL_GROUP: group, PETREL_SITE: site, PETREL_INSTANCE: name },
     graceMs: Math.min(timeoutMs + HAND_OVER_MS, MAX_DURATION_MS),
-    async look() {
+    async poll() {
       const view = await client.getGroup(group)
       const own = view.instances.filter((instance) => instance.name === name)
       // A silent instance is hung. Reporting it as idle has it stopped, and then it is started again if it is needed.

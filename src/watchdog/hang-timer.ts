@@ -13,7 +13,7 @@ const STAGGER_MS = 6000
 export type Phase = 'loading' | 'replaying' | 'serving'
 
 /** Says whether the cluster can do without a node. */
-export interface Standing {
+export interface QuorumStatus {
   /** True if the other members that are ready are too few to form a majority without this node. */
   neededForQuorum: boolean
   /** The node's position in the list of members, on which all watchdogs agree without talking to each other. */
@@ -48,7 +48,7 @@ export class HangTimer {
   /**
    * Whether to kill the node. A node that was stopped all along is not merely slow, so `NEEDED_FACTOR` is not applied.
    */
-  isHung({ neededForQuorum, rank }: Standing): boolean {
+  isHung({ neededForQuorum, rank }: QuorumStatus): boolean {
     if (!neededForQuorum) return this.isOverdue
     return this.chargedMs >= HUNG_MS * (this.onlyStopped ? 1 : NEEDED_FACTOR) + rank * STAGGER_MS
   }

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events'
 import { pause } from '../base/pause.js'
-import type { NodeConfig } from '../server/config.js'
+import type { NodeConfig } from '../node/config.js'
 import { HangTimer, type Phase } from './hang-timer.js'
-import { type Answer, probe, standingOf } from './probe.js'
+import { type ProbeResult, probe, quorumStatusOf } from './probe.js'
 import { type ProcessSample, sampleProcess, usageBetween } from './scheduling.js'
 
 const TICK_MS = { starting: 200, serving: 1000 }
@@ -24,7 +24,7 @@ export class HealthMonitor {
   hasListened = false
   private ready = false
   private askingReadiness = false
-  private latest: Answer = 'not-listening'
+  private latest: ProbeResult = 'not-listening'
   private healthySinceTick = false
   private openProbes = 0
   private probedAt = -Infinity
@@ -50,9 +50,9 @@ export class HealthMonitor {
       this.account(tickMs)
       this.sendProbes(ended)
       if (!this.timer.isOverdue) continue
-      const standing = await standingOf(this.config, ended)
+      const quorumStatus = await quorumStatusOf(this.config, ended)
       // The timer is read again, since the node may have answered while the others were asked.
-      if (this.timer.isHung(standing) && !ended.aborted) return this.latest === 'no' ? 'disk' : 'node'
+      if (this.timer.isHung(quorumStatus) && !ended.aborted) return this.latest === 'no' ? 'disk' : 'node'
       if (this.timer.isOverdue) this.report('the other members have no majority without it')
     }
   }
@@ -89,7 +89,7 @@ export class HealthMonitor {
     })
   }
 
-  private onAnswer(answer: Answer, ended: AbortSignal): void {
+  private onAnswer(answer: ProbeResult, ended: AbortSignal): void {
     this.latest = answer
     const beganToListen = !this.hasListened && answer !== 'not-listening'
     const healthy = answer === 'yes' || answer === 'full'

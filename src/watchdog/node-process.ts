@@ -5,12 +5,12 @@ import { dirname } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isRunning, type ProcessRecord, recordOf, signalProcess } from '../base/processes.js'
-import { readNote, writeNote } from '../server/notes.js'
-import { spawnPetrel, WATCHED } from '../server/revival.js'
+import { spawnPetrel, WATCHED } from '../node/respawn-watchdog.js'
+import { readRunFile, writeRunFile } from '../node/run-files.js'
 
 const STOP_GRACE_MS = 5000
 const POLL_MS = 10
-const LAST_WORDS_BYTES = 4096
+const LOG_TAIL_BYTES = 4096
 
 export interface Launch {
   configFile: string
@@ -29,20 +29,20 @@ export function launchNode({ configFile, logFile, watched, insecure }: Launch): 
   if (log !== 'inherit') closeSync(log)
   // The node writes this file too, but only after it has loaded its data. Until then, a watchdog that found no file
   // would start a second process.
-  if (child.pid !== undefined) writeNote(dirname(configFile), 'node', recordOf(child.pid))
+  if (child.pid !== undefined) writeRunFile(dirname(configFile), 'node', recordOf(child.pid))
   return child
 }
 
 export function runningNodeIn(folder: string): ProcessRecord | undefined {
-  const note = readNote(folder, 'node')
-  return isRunning(note) ? note : undefined
+  const runFile = readRunFile(folder, 'node')
+  return isRunning(runFile) ? runFile : undefined
 }
 
 /** Returns the error with which a node has just exited, from the last line of its log. */
-export async function lastComplaintIn(logFile: string | undefined): Promise<string | undefined> {
+export async function lastErrorIn(logFile: string | undefined): Promise<string | undefined> {
   const size = logFile && statSync(logFile, { throwIfNoEntry: false })?.size
   if (!size) return undefined
-  const end = await text(createReadStream(logFile, { start: Math.max(0, size - LAST_WORDS_BYTES) }))
+  const end = await text(createReadStream(logFile, { start: Math.max(0, size - LOG_TAIL_BYTES) }))
   return /(?:^|\n)petrel: (.*)\n$/.exec(end)?.[1]
 }
 

@@ -5,27 +5,27 @@ import { messageOf } from '../base/assert.js'
 import { pause } from '../base/pause.js'
 import { signalProcess } from '../base/processes.js'
 
-const LOOK_EVERY_MS = 200
+const POLL_INTERVAL_MS = 200
 /** A process that is not needed is stopped after this long, so that a short lull does not cost a start. */
 const IDLE_MS = 3000
-const BACKOFF_MS = { first: 250, longest: 30_000 }
+const BACKOFF_MS = { first: 250, max: 30_000 }
 /** A process that has run for this long did not fail at its start, so its exit resets the backoff. */
 const STABLE_MS = 30_000
 
 /** Tells an `OnDemandProcess` when its command should run, and with what environment. */
-export interface Demand {
+export interface StartCondition {
   /**
    * Asks the cluster whether a process is needed. `busy` means that a running process should go on, but that none
    * should be started. `hasDied` is true if the last process ended without being told to.
    */
-  look(hasDied: boolean): Promise<'needed' | 'busy' | 'idle'>
+  poll(hasDied: boolean): Promise<'needed' | 'busy' | 'idle'>
   env: Record<string, string>
   /** How long the process may take to finish its work after SIGTERM. */
   graceMs: number
 }
 
 /** Runs a command while its start condition holds, and restarts the command if it dies meanwhile. */
-export class OnDemand {
+export class OnDemandProcess {
   private child: ChildProcess | undefined
   private startAt = -Infinity
   private backoffMs = BACKOFF_MS.first
@@ -33,7 +33,7 @@ export class OnDemand {
   private stopping: Promise<void> | undefined
 
   constructor(
-    private readonly demand: Demand,
+    private readonly condition: StartCondition,
     private readonly command: [string, ...string[]],
     private readonly logger: Logger,
   ) {}
@@ -43,22 +43,22 @@ export class OnDemand {
     let wantedAt = -Infinity
     try {
       do {
-        const need = await this.look()
+        const need = await this.poll()
         // If the cluster does not answer, nothing is started or stopped. A running process survives an outage by
         // itself.
         if (need !== 'idle') wantedAt = performance.now()
         if (need === 'idle' && !this.child) this.recovering = false
         if (need === 'idle' && performance.now() - wantedAt > IDLE_MS) void this.stop('it is not needed')
         if (need === 'needed' && !this.child && performance.now() >= this.startAt && !stop.aborted) await this.start()
-      } while (await pause(LOOK_EVERY_MS, stop))
+      } while (await pause(POLL_INTERVAL_MS, stop))
     } finally {
       await this.stop('the watchdog is stopping')
     }
   }
 
-  private async look(): Promise<Awaited<ReturnType<Demand['look']>> | undefined> {
+  private async poll(): Promise<Awaited<ReturnType<StartCondition['poll']>> | undefined> {
     try {
-      return await this.demand.look(this.recovering && !this.child)
+      return await this.condition.poll(this.recovering && !this.child)
     } catch (error) {
       if ((error as { code?: string }).code === 'CLOSED') return undefined
       if ((error as { code?: string }).code !== 'UNAVAILABLE') throw error
@@ -69,7 +69,7 @@ export class OnDemand {
 
   private async start(): Promise<void> {
     const [program, ...args] = this.command
-    const env = { ...process.env, ...this.demand.env, PETREL_RECOVERY: this.recovering ? '1' : undefined }
+    const env = { ...process.env, ...this.condition.env, PETREL_RECOVERY: this.recovering ? '1' : undefined }
     // The command gets its own process group, so that Ctrl-C does not reach it directly. It gets SIGTERM from `stop`
     // instead, on which it hands over its work.
     const child = spawn(program, args, { env, stdio: ['ignore', 'inherit', 'inherit'], detached: true })
@@ -86,7 +86,7 @@ export class OnDemand {
       if (this.stopping) return
       this.logger.warn({ child: child.pid, status, signal, backoffMs: this.backoffMs }, 'the command ended')
       this.startAt = performance.now() + this.backoffMs
-      this.backoffMs = Math.min(2 * this.backoffMs, BACKOFF_MS.longest)
+      this.backoffMs = Math.min(2 * this.backoffMs, BACKOFF_MS.max)
     })
   }
 
@@ -95,7 +95,7 @@ export class OnDemand {
     if (child?.pid === undefined || this.stopping) return this.stopping
     const group = -child.pid
     this.logger.info({ child: child.pid, reason }, 'stopping the command')
-    const killer = setTimeout(() => signalProcess(group, 'SIGKILL'), this.demand.graceMs)
+    const killer = setTimeout(() => signalProcess(group, 'SIGKILL'), this.condition.graceMs)
     this.stopping = once(child, 'exit').then(() => {
       clearTimeout(killer)
       this.stopping = undefined

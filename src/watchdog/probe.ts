@@ -1,7 +1,7 @@
-import { httpGet } from '../client/http-get.js'
-import type { NodeConfig } from '../server/config.js'
-import { readNote } from '../server/notes.js'
-import type { Standing } from './hang-timer.js'
+import { httpGet } from '../client/connection/http-get.js'
+import type { NodeConfig } from '../node/config.js'
+import { readRunFile } from '../node/run-files.js'
+import type { QuorumStatus } from './hang-timer.js'
 
 /**
  * A probe of the watchdog's own node stays open this long, because even a late answer shows that the node is working.
@@ -11,7 +11,7 @@ const OWN_TIMEOUT_MS = 60_000
 const PEER_TIMEOUT_MS = 2000
 
 /** `full` means that the node accepted the connection and dropped it, as it does at its limit on connections. */
-export type Answer = 'yes' | 'no' | 'full' | 'silent' | 'not-listening'
+export type ProbeResult = 'yes' | 'no' | 'full' | 'silent' | 'not-listening'
 
 type Path = '/healthz' | '/readyz'
 
@@ -30,7 +30,7 @@ async function statusOf(
 }
 
 /** Probes the watchdog's own node. */
-export async function probe(config: NodeConfig, path: Path, signal: AbortSignal): Promise<Answer> {
+export async function probe(config: NodeConfig, path: Path, signal: AbortSignal): Promise<ProbeResult> {
   const endpoint = config.listen.endpoint.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:')
   try {
     return (await statusOf(endpoint, path, config, { timeout: OWN_TIMEOUT_MS, signal })) === 503 ? 'no' : 'yes'
@@ -41,8 +41,8 @@ export async function probe(config: NodeConfig, path: Path, signal: AbortSignal)
 }
 
 /** Asks the other members whether they are ready. A node whose members are not known counts as needed. */
-export async function standingOf(config: NodeConfig, signal: AbortSignal): Promise<Standing> {
-  const endpoints = readNote(config.folder, 'endpoints') ?? []
+export async function quorumStatusOf(config: NodeConfig, signal: AbortSignal): Promise<QuorumStatus> {
+  const endpoints = readRunFile(config.folder, 'endpoints') ?? []
   const others = endpoints.filter((endpoint) => endpoint !== config.own.endpoint)
   const statuses = await Promise.all(
     others.map((other) => statusOf(other, '/readyz', config, { timeout: PEER_TIMEOUT_MS, signal }).catch(() => 0)),

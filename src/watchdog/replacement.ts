@@ -1,11 +1,11 @@
 import { mkdir } from 'node:fs/promises'
 import { connectOn } from '../client/client.js'
 import { systemPlatform } from '../client/platform.js'
-import type { NodeConfig } from '../server/config.js'
-import { readNote } from '../server/notes.js'
-import { replaceMember } from '../setup/newcomer.js'
+import type { NodeConfig } from '../node/config.js'
+import { readRunFile } from '../node/run-files.js'
+import { replaceMember } from '../setup/add-member.js'
 import { accessOf } from '../setup/node-access.js'
-import { leaveVerdict } from '../storage/condition.js'
+import { writeMarker } from '../storage/folder-status.js'
 
 const RETRY_FOR_MS = 5000
 
@@ -20,7 +20,7 @@ export async function replaceThroughQuorum(
 ): Promise<{ memberId: number; setAside: string | undefined } | undefined> {
   const { name, folder, dataFolder, own, members, seeds } = config
   const moved = [...members.values()].flatMap(({ endpoint }) => endpoint ?? [])
-  const known = new Set([...moved, ...(readNote(folder, 'endpoints') ?? []), ...neighbours, ...seeds])
+  const known = new Set([...moved, ...(readRunFile(folder, 'endpoints') ?? []), ...neighbours, ...seeds])
   known.delete(own.endpoint)
   if (known.size === 0) throw new Error('it knows of no other member; list their endpoints under seeds in node.yaml')
   if (config.cluster === undefined) throw new Error('node.yaml does not say which cluster it is of')
@@ -37,7 +37,7 @@ export async function replaceThroughQuorum(
     if (old)
       return { memberId: view.lastId + 1, setAside: await replaceMember(client.admin, view, config, old.memberId) }
     await mkdir(dataFolder, { recursive: true })
-    await leaveVerdict(dataFolder, 'removed', 'this node was removed from its cluster while it was down')
+    await writeMarker(dataFolder, 'removed', 'this node was removed from its cluster while it was down')
     return undefined
   } finally {
     stop.removeEventListener('abort', close)

@@ -4,14 +4,14 @@ import { dirname, join, resolve } from 'node:path'
 import { destination, type Logger, pino } from 'pino'
 import { pause } from '../base/pause.js'
 import { isRunning, recordOf } from '../base/processes.js'
-import { loadConfig } from '../server/config.js'
-import { readNote, removeNote, runFolderOf, writeNote } from '../server/notes.js'
+import { loadConfig } from '../node/config.js'
+import { readRunFile, removeRunFile, runFolderOf, writeRunFile } from '../node/run-files.js'
+import { syncConfigBackups } from '../setup/config-backup.js'
 import { configFileOf, FILES, nodesIn } from '../setup/layout.js'
-import { keepSpareConfigs } from '../setup/spare-configs.js'
 import { tryLock } from '../storage/lock.js'
-import { NeedsAPerson, Ward } from './ward.js'
+import { ManualRecoveryError, NodeSupervisor } from './node-supervisor.js'
 
-const LOOK_EVERY_MS = 500
+const POLL_INTERVAL_MS = 500
 
 export interface WatchdogOptions {
   /** The config file of a single node. Without it, `dir` names a folder of nodes. */
@@ -40,12 +40,12 @@ export async function runWatchdog(options: WatchdogOptions, stop: AbortSignal): 
   // Every node that sees the watchdog die starts a new one, and only the first of those is needed. None is needed if
   // the run file is gone, as it is after `petrel up` has ended.
   const wanted = (): boolean => {
-    const note = readNote(home, 'watchdog')
-    return !options.revived || (note !== undefined && !isRunning(note))
+    const runFile = readRunFile(home, 'watchdog')
+    return !options.revived || (runFile !== undefined && !isRunning(runFile))
   }
   if (!wanted()) return
   if (options.config !== undefined) await loadConfig(options.config, options)
-  else if (keepSpareConfigs(home).length === 0) throw new Error(`${options.dir} holds no nodes`)
+  else if (syncConfigBackups(home).length === 0) throw new Error(`${options.dir} holds no nodes`)
   const unlock = await lockNodes(home)
   if (!unlock && !options.revived)
     throw new Error(`a watchdog is running already; its id is in ${watchdogPidFileOf(home)}`)
@@ -57,14 +57,14 @@ export async function runWatchdog(options: WatchdogOptions, stop: AbortSignal): 
 }
 
 /** Removes the watchdog's run files, so that nodes do not start it again. */
-export function dismissWatchdog(home: string): void {
-  for (const folder of foldersIn(home)) removeNote(folder, 'watchdog')
+export function disableRespawn(home: string): void {
+  for (const folder of foldersIn(home)) removeRunFile(folder, 'watchdog')
   rmSync(watchdogPidFileOf(home), { force: true })
 }
 
 /** Runs one `NodeSupervisor` for each node, and notices nodes that are added to the folder. */
 class Watchdog {
-  private readonly wards = new Map<string, { ward: Ward; done: Promise<void> }>()
+  private readonly supervisors = new Map<string, { supervisor: NodeSupervisor; done: Promise<void> }>()
   private readonly failed = new AbortController()
   private readonly logger: Logger
   private removed = false
@@ -81,7 +81,7 @@ class Watchdog {
   async run(stopped: AbortSignal): Promise<void> {
     const { home, options, failed } = this
     const rival = foldersIn(home)
-      .map((folder) => readNote(folder, 'watchdog'))
+      .map((folder) => readRunFile(folder, 'watchdog'))
       .find(isRunning)
     if (rival) throw new Error(`another watchdog, with the process id ${rival.pid}, has these nodes`)
     const stop = AbortSignal.any([stopped, failed.signal])
@@ -91,61 +91,61 @@ class Watchdog {
       this.logger.info(options.revived ? 'a new watchdog has taken over' : 'the watchdog has started')
       do {
         if (!existsSync(lockFolderOf(home)))
-          throw new NeedsAPerson(`${home} has been deleted, so its nodes are stopped`)
-        if (!this.look(stop)) break
-      } while (await pause(LOOK_EVERY_MS, stop))
+          throw new ManualRecoveryError(`${home} has been deleted, so its nodes are stopped`)
+        if (!this.poll(stop)) break
+      } while (await pause(POLL_INTERVAL_MS, stop))
     } catch (error) {
       failed.abort(error)
     }
-    dismissWatchdog(home)
-    await Promise.all([...this.wards.values()].map(({ done }) => done))
+    disableRespawn(home)
+    await Promise.all([...this.supervisors.values()].map(({ done }) => done))
     if (failed.signal.aborted) throw failed.signal.reason
   }
 
   /** Starts supervising any new node, and restores missing run files. Returns false if its only node was removed. */
-  private look(stop: AbortSignal): boolean {
-    const { home, options, wards } = this
+  private poll(stop: AbortSignal): boolean {
+    const { home, options, supervisors } = this
     const { config } = options
     if (config !== undefined && this.removed) return false
     const files =
-      config !== undefined ? [resolve(config)] : keepSpareConfigs(home).map((name) => configFileOf(home, name))
-    for (const folder of new Set([home, ...files.map(dirname)])) this.leaveNote(folder)
-    for (const configFile of files) if (!wards.has(configFile)) this.takeOn(configFile, stop)
+      config !== undefined ? [resolve(config)] : syncConfigBackups(home).map((name) => configFileOf(home, name))
+    for (const folder of new Set([home, ...files.map(dirname)])) this.ensureRunFile(folder)
+    for (const configFile of files) if (!supervisors.has(configFile)) this.supervise(configFile, stop)
     return true
   }
 
-  private takeOn(configFile: string, stop: AbortSignal): void {
-    const { options, wards, logger } = this
+  private supervise(configFile: string, stop: AbortSignal): void {
+    const { options, supervisors, logger } = this
     const several = options.config === undefined
-    const ward = new Ward({
+    const supervisor = new NodeSupervisor({
       configFile,
       logFile: several ? join(dirname(configFile), FILES.log) : undefined,
       watched: true,
       insecure: options.insecure,
-      patient: several,
+      retryForever: several,
       logger,
-      neighbours: () => [...wards.values()].flatMap((other) => other.ward.config?.own.endpoint ?? []),
+      neighbours: () => [...supervisors.values()].flatMap((other) => other.supervisor.config?.own.endpoint ?? []),
     })
-    const done = ward.run(stop).then(
+    const done = supervisor.run(stop).then(
       () => {
         if (stop.aborted) return
         this.removed = true
-        wards.delete(configFile)
+        supervisors.delete(configFile)
       },
       (error: unknown) => this.failed.abort(error),
     )
-    wards.set(configFile, { ward, done })
+    supervisors.set(configFile, { supervisor, done })
   }
 
-  private leaveNote(folder: string): void {
-    const note = readNote(folder, 'watchdog')
-    if (isRunning(note)) return
+  private ensureRunFile(folder: string): void {
+    const runFile = readRunFile(folder, 'watchdog')
+    if (isRunning(runFile)) return
     const { config, log, insecure, revive } = this.options
     const flags = [
       ...(config === undefined ? ['--dir', this.home] : ['--config', resolve(config)]),
       ...(log === undefined ? [] : ['--log', resolve(log)]),
       ...(insecure ? ['--insecure'] : []),
     ]
-    writeNote(folder, 'watchdog', { ...recordOf(process.pid), revive: revive ? flags : undefined })
+    writeRunFile(folder, 'watchdog', { ...recordOf(process.pid), revive: revive ? flags : undefined })
   }
 }

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { figureOf, launchBrowser, NEEDS_BROWSER, openPage, rowOf } from '../support/browser.js'
-import { upTo } from '../support/mail.js'
+import { upTo } from '../support/messaging.js'
 import { clientOf, startCluster } from '../support/real.js'
 
 const ODD = `<img src=x onerror="throw 1">&amp; #?%/"\\`

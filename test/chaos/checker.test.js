@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { readHistory } from '#chaos/history/history.js'
-import { judge } from '#chaos/real/judge.js'
 import { seededRandom } from '#chaos/random.js'
+import { checkHistory } from '#chaos/real/check-history.js'
 import { correctHistory, op } from './histories.js'
 
 const KNOWN = fileURLToPath(new URL('../../../shared/histories/', import.meta.url))
@@ -11,8 +11,8 @@ const skip = !existsSync(KNOWN) && `there is no folder ${KNOWN}`
 
 t.test('six published histories get their known verdicts', { skip }, async (t) => {
   for (const clients of ['c01', 'c10', 'c50']) {
-    t.equal(judge(await readHistory(`${KNOWN}${clients}-ok.txt`)).verdict, 'pass', clients)
-    t.equal(judge(await readHistory(`${KNOWN}${clients}-bad.txt`)).verdict, 'violation', clients)
+    t.equal(checkHistory(await readHistory(`${KNOWN}${clients}-ok.txt`)).verdict, 'pass', clients)
+    t.equal(checkHistory(await readHistory(`${KNOWN}${clients}-bad.txt`)).verdict, 'violation', clients)
   }
 })
 
@@ -70,7 +70,7 @@ for (const [workload, { initial, draw, apply }] of Object.entries(TWINS)) {
         return op(workload, drawn.f, call, call + pick([0, 1, 3, 8]), {}, drawn)
       })
       const expected = bruteForce(operations, initial, apply) ? 'pass' : 'violation'
-      const { verdict } = judge({ operations })
+      const { verdict } = checkHistory({ operations })
       if (verdict !== expected) return t.equal(verdict, expected, `seed ${seed}`, { operations })
       verdicts[verdict]++
     }
@@ -81,14 +81,14 @@ for (const [workload, { initial, draw, apply }] of Object.entries(TWINS)) {
 t.test('a long history with thousands of calls in doubt is decided within the usual limit', async (t) => {
   const operations = correctHistory(1, 300_000)
   t.ok(operations.filter(({ status }) => status === 'unknown').length > 10_000)
-  t.same(judge({ operations }), { verdict: 'pass', findings: [] })
+  t.same(checkHistory({ operations }), { verdict: 'pass', findings: [] })
 })
 
 t.test('one stale read at the end of a long history is found and named', async (t) => {
   const operations = correctHistory(2, 40_000)
   const stale = operations.findLast(({ f, status }) => f === 'read' && status === 'ok')
   stale.output.value -= 30
-  const { verdict, findings } = judge({ operations })
+  const { verdict, findings } = checkHistory({ operations })
   t.equal(verdict, 'violation')
   t.same(findings[0].culprits, [stale])
 })
@@ -96,6 +96,6 @@ t.test('one stale read at the end of a long history is found and named', async (
 t.test('a search that reaches its limit is undecided', async (t) => {
   const put = (value) => op('key-value', 'put', 0, 1, {}, { input: { value } })
   const operations = [...'abcdefgh'].map(put).concat(op('key-value', 'get', 2, 3, { value: 'z' }))
-  t.match(judge({ operations }, 50), { verdict: 'undecided', findings: [{ message: /--search-limit/ }] })
-  t.equal(judge({ operations }).verdict, 'violation')
+  t.match(checkHistory({ operations }, 50), { verdict: 'undecided', findings: [{ message: /--search-limit/ }] })
+  t.equal(checkHistory({ operations }).verdict, 'violation')
 })

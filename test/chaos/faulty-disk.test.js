@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import t from 'tap'
 import { buildFaultyDisk, FaultyDisk } from '#chaos/process/faulty-disk.js'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
 import { NEEDS_FAULTY_DISK } from '../support/faulty-disk.js'
 import { succeed } from '../support/programs.js'
 import { temporaryFolder } from '../support/temporary.js'
@@ -31,7 +31,7 @@ t.test('the faulty disk', NEEDS_FAULTY_DISK, async (t) => {
     fs.writeFileSync(path('d'), 'never synced')
     fs.writeFileSync(path('e'), 'synced', { flush: true })`)
     const fates = ['lost', 'torn', 'kept', 'lost']
-    t.equal(disk.cutPower(new Dice(1), () => fates.shift()).length, 4)
+    t.equal(disk.cutPower(new Prng(1), () => fates.shift()).length, 4)
     t.strictSame(['a', 'c', 'd', 'e'].map(read), [SYNCED, WRITTEN, '', 'synced'])
     const [overwritten, appended] = [read('b').slice(0, SYNCED.length), read('b').slice(SYNCED.length)]
     t.strictSame(new Set(overwritten.match(/.{512}/g)), new Set(['o'.repeat(512), 'n'.repeat(512)]))
@@ -60,7 +60,7 @@ t.test('the faulty disk', NEEDS_FAULTY_DISK, async (t) => {
       await db.put('refused', '1').catch(({ message }) => console.log(message))
     })()`)
     t.match(printed, /Input\/output error/)
-    disk.cutPower(new Dice(1), () => 'lost')
+    disk.cutPower(new Prng(1), () => 'lost')
     t.equal(await run(`${open}; db.keys().all().then((keys) => console.log(keys.join()))`), 'synced\n')
   })
 })

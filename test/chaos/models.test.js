@@ -1,5 +1,5 @@
 import t from 'tap'
-import { judge } from '#chaos/real/judge.js'
+import { checkHistory } from '#chaos/real/check-history.js'
 import { WRITER } from '#chaos/real/workloads/rw-lock.js'
 import { failed, IN_DOUBT, op } from './histories.js'
 
@@ -102,12 +102,12 @@ const REFUSED = {
 }
 
 for (const [name, operations] of Object.entries(ALLOWED)) {
-  t.test(`allowed: ${name}`, async (t) => t.same(judge({ operations }), { verdict: 'pass', findings: [] }))
+  t.test(`allowed: ${name}`, async (t) => t.same(checkHistory({ operations }), { verdict: 'pass', findings: [] }))
 }
 
 for (const [name, [reason, ...operations]] of Object.entries(REFUSED)) {
   t.test(`refused: ${name}`, async (t) => {
-    const { verdict, findings } = judge({ operations })
+    const { verdict, findings } = checkHistory({ operations })
     t.equal(verdict, 'violation')
     t.match(findings.map(({ message }) => message).join('\n'), reason)
   })

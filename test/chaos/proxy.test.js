@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { ProxyNetwork } from '#chaos/process/proxy.js'
-import { parseAddress } from '#src/wire/address.js'
+import { parseAddress } from '#src/api/address.js'
 
 function listenTo(t, socket) {
   const end = { socket, heard: '' }

@@ -1,6 +1,6 @@
 import t from 'tap'
-import { Admission } from '#src/spec/check/admission.js'
 import { checkProtocol } from '#src/spec/check/check.js'
+import { DefinitionChecker } from '#src/spec/check/definition-checker.js'
 import { thresholdsOf } from '#src/spec/check/thresholds.js'
 import { compileDefinition, prepareDefinition } from '#src/spec/definition.js'
 import { RECIPES } from '#src/spec/recipes.js'
@@ -86,7 +86,7 @@ t.test('a threshold is known only for comparisons with constants', async (t) => 
 })
 
 t.test('admission refuses findings unless forced, and wrong kinds always', async (t) => {
-  const admission = new Admission()
+  const admission = new DefinitionChecker()
   const text = 'protocol: p\nplaces: { a: 1 }\nactions:\n  eat:\n    take: a\n'
   const message = /deadlock, after: eat starts, eat finishes.*--force/
   t.throws(() => admission.prepare({ text }), { code: 'INVALID', message })

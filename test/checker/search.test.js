@@ -2,13 +2,13 @@ import { deepEqual, equal, ok } from 'node:assert/strict'
 import fc from 'fast-check'
 import t from 'tap'
 import { fire, isEnabled, negate, sumArcs } from '#src/petri/net.js'
-import { Budget } from '#src/petri/search/budget.js'
+import { SearchBudget } from '#src/petri/search/budget.js'
 import { explore } from '#src/petri/search/explore.js'
 import { StateGraph } from '#src/petri/search/state-graph.js'
 import { terminalComponents } from '#src/petri/search/terminal-components.js'
 import { checkNet } from '#src/spec/check/check.js'
 
-const MOST_STATES = 150
+const MAX_STATES = 150
 
 const after = (transition, marking) => {
   const next = [...marking]
@@ -58,7 +58,7 @@ const nets = fc
 function naiveSearch({ initial, transitions }) {
   const states = new Map([[String(initial), { marking: initial, depth: 0 }]])
   for (const state of states.values()) {
-    if (states.size > MOST_STATES) return undefined
+    if (states.size > MAX_STATES) return undefined
     const next = transitions.filter((each) => isEnabled(each, state.marking)).map((each) => after(each, state.marking))
     state.next = next.map(String)
     for (const marking of next) {
@@ -87,7 +87,7 @@ t.test('the packed search agrees with a naive one on random nets', async (t) => 
   const seen = { finite: 0, pumps: 0, cycles: 0 }
   const agrees = (net) => {
     const states = naiveSearch(net)
-    const graph = new StateGraph(net, new Budget({ states: MOST_STATES }))
+    const graph = new StateGraph(net, new SearchBudget({ states: MAX_STATES }))
     const exploration = explore(graph)
     for (const { from, to, places } of exploration.pumps) {
       const round = graph.pathTo(to).slice(graph.pathTo(from).length)
@@ -95,7 +95,7 @@ t.test('the packed search agrees with a naive one on random nets', async (t) => 
       for (const transition of Array(20)
         .fill(round)
         .flat()
-        .map((state) => net.transitions[graph.arrivalOf(state)])) {
+        .map((state) => net.transitions[graph.transitionTo(state)])) {
         ok(isEnabled(transition, marking))
         fire(transition, marking)
       }
@@ -111,7 +111,7 @@ t.test('the packed search agrees with a naive one on random nets', async (t) => 
       [...part].map(keyOf).sort().join(' '),
     )
     deepEqual(terminals.sort(), naiveTerminals(states))
-    const { edges, deadlock, kinds } = checkNet(net, { states: MOST_STATES })
+    const { edges, deadlock, kinds } = checkNet(net, { states: MAX_STATES })
     equal(edges, [...states.values()].flatMap(({ next }) => next).length)
     equal(
       deadlock,

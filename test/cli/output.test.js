@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import t from 'tap'
+import { fetchChains } from '#src/cli/commands/why/why.js'
 import { jsonLines } from '#src/cli/output.js'
-import { fetchChains } from '#src/cli/why.js'
 
 t.test('JSON that is printed in pieces is the text that one piece would be', async (t) => {
   const values = fc.oneof(

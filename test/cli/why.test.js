@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import t from 'tap'
-import { componentsFrom, cycleThrough } from '#src/cli/components.js'
-import { WaitGraph } from '#src/cli/wait-graph.js'
-import { describeWaits } from '#src/cli/wait-report.js'
+import { componentsFrom, cycleThrough } from '#src/cli/commands/why/strongly-connected.js'
+import { WaitGraph } from '#src/cli/commands/why/wait-graph.js'
+import { describeWaits } from '#src/cli/commands/why/wait-report.js'
 
 let lastId = 0
 const range = (length, make) => Array.from({ length }, (_, at) => make(at))

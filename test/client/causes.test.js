@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm'
 import t from 'tap'
+import { causeOf } from '#src/api/bodies.js'
 import { messageOf } from '#src/base/assert.js'
-import { causeOf } from '#src/wire/bodies.js'
 
 const refused = (address) => new Error(`connect ECONNREFUSED ${address}`)
 const bothRefused = new AggregateError([refused('::1:80'), refused('127.0.0.1:80')])

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { DEFAULT_LIMITS } from '#src/wire/limits.js'
+import { DEFAULT_LIMITS } from '#src/api/limits.js'
 import { COUNTER, only, watch } from '../support/sim.js'
 
 async function start(limits) {

@@ -15,7 +15,7 @@ const CLUB = {
 async function runRandomCalls(seed) {
   const cluster = new SimCluster({ seed })
   await cluster.elected()
-  const pick = (items) => (items.length > 0 ? cluster.dice.pick(items) : undefined)
+  const pick = (items) => (items.length > 0 ? cluster.prng.pick(items) : undefined)
   const users = []
   for (const ttl of ['2s', '60s']) {
     const host = cluster.newHost()

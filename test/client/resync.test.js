@@ -1,6 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { LIMITS } from '#src/wire/limits.js'
+import { LIMITS } from '#src/api/limits.js'
 
 const names = (count) => Array.from({ length: count }, (_, at) => `lock-${at}`)
 

@@ -1,6 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { Standby } from '#src/client/standby.js'
+import { LeaseKeeper } from '#src/client/lease/keeper.js'
 import { connectToCounter, totalOn, watch } from '../support/sim.js'
 
 const THREAD_START_MS = 2000
@@ -18,13 +18,17 @@ async function start(options, seed = 1) {
   main.dial = counted('main', main.dial)
   const post = (duty) => {
     const recalls = []
-    const means = { clock: thread.clock, dial: counted('thread', thread.dial), passOn: (one) => recalls.push(one) }
-    void started.then(() => thread.clock.input(1, () => new Standby(duty, means)))
+    const means = {
+      clock: thread.clock,
+      dial: counted('thread', thread.dial),
+      forwardRecall: (one) => recalls.push(one),
+    }
+    void started.then(() => thread.clock.input(1, () => new LeaseKeeper(duty, means)))
     // Closing tells the thread nothing here, as if that message were slow.
     return { takeRecall: () => recalls.shift(), close: () => undefined }
   }
   const started = new Promise((resolve) => thread.clock.after(THREAD_START_MS, resolve))
-  main.startStandby = () => ({ started, post })
+  main.startKeeper = () => ({ started, post })
   const { client, add } = await connectToCounter(cluster, { ttl: '1s', ...options }, main)
   const rival = await cluster.connect()
   const call = (promise) => cluster.await(promise)

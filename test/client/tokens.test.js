@@ -142,7 +142,7 @@ t.test('a node that lags admits a new token once it has caught up', async (t) =>
   const [behind] = cluster.followers
   const mend = cluster.network.cut(({ to, message }) => to === behind.id && message.entries?.length > 0)
   const token = await secretOf('app', { kind: 'client' })
-  cluster.timeline.schedule(300, mend)
+  cluster.eventLoop.schedule(300, mend)
   await t.resolves(cluster.connect(only(behind, { token })))
 })
 

@@ -1,8 +1,8 @@
 // The bound on what a node holds for its clients. test/drills/client-memory.test.js has the part that needs sockets.
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { ClientMemory } from '#src/replica/client-memory.js'
-import { channelStage, collect, upTo } from '../support/mail.js'
+import { ClientMemory } from '#src/service/client-memory.js'
+import { setUpChannel, collect, upTo } from '../support/messaging.js'
 import { helloOf } from '../support/raw-client.js'
 
 const KIB = 1024
@@ -108,7 +108,7 @@ t.test('no answer is computed for a client that is not reading, and it gets them
 })
 
 t.test('a receiver that has stopped loses its best-effort messages, and one that reads loses none', async (t) => {
-  const { cluster, call, enrol } = await channelStage({ reliable: false, window: 1000 })
+  const { cluster, call, enrol } = await setUpChannel({ reliable: false, window: 1000 })
   const { memory } = cluster.leader.run.gateway
   memory.budget = 1024 * KIB
   const [speaker, reader, stopped] = [await enrol('speaker'), await enrol('reader'), await enrol('stopped')]
@@ -129,7 +129,7 @@ t.test('a receiver that has stopped loses its best-effort messages, and one that
 })
 
 t.test('a long stored body arrives whole although the node has no memory in which to keep its parts', async (t) => {
-  const { cluster, call, enrol } = await channelStage({})
+  const { cluster, call, enrol } = await setUpChannel({})
   const { memory } = cluster.leader.run.gateway
   memory.budget = 256 * KIB
   const [sender, reader] = [await enrol('sender'), await enrol('reader')]

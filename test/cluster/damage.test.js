@@ -1,11 +1,11 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { Operator } from '#chaos/sim/operator.js'
+import { SimOperator } from '#chaos/sim/operator.js'
 import { entryKey } from '#src/storage/layout.js'
 import { connectToCounter, only, totalOn, votersBecome, watch } from '../support/sim.js'
 
 const PATIENT = { ttl: '60s', retryFor: '60s' }
-const withWatchdog = (cluster) => new Operator(cluster, [])
+const withWatchdog = (cluster) => new SimOperator(cluster, [])
 
 /** The last two calls are on the leader and one follower alone, and their disks have all that was written. */
 async function onBareMajority() {
@@ -27,14 +27,14 @@ async function onBareMajority() {
 const FIRST_ENTRY = entryKey(2)
 
 const HARMS = {
-  'a wiped drive': (drive) => drive.wipe(),
-  'a flipped bit in a row': (drive) => drive.flipRow(FIRST_ENTRY, 0.5, 0),
-  'a lost row': (drive) => drive.loseRow(FIRST_ENTRY),
-  'a lost batch': (drive) => drive.loseLastBatch(),
-  'a lost end of the journal': (drive) => drive.files.journal.loseLastSynced(),
-  'a flipped bit in the journal, after a power cut': (drive) => {
-    drive.cutPower(() => 'lost')
-    drive.files.journal.flip(20, 0)
+  'a wiped drive': (backend) => backend.wipe(),
+  'a flipped bit in a row': (backend) => backend.flipRow(FIRST_ENTRY, 0.5, 0),
+  'a lost row': (backend) => backend.loseRow(FIRST_ENTRY),
+  'a lost batch': (backend) => backend.loseLastBatch(),
+  'a lost end of the journal': (backend) => backend.files.journal.loseLastSynced(),
+  'a flipped bit in the journal, after a power cut': (backend) => {
+    backend.cutPower(() => 'lost')
+    backend.files.journal.flip(20, 0)
   },
 }
 
@@ -77,7 +77,7 @@ t.test('the first sync that fails stops the node, with nothing acknowledged, tho
   const { add } = await connectToCounter(cluster, only(leader, PATIENT))
   const [failing] = cluster.followers
   await cluster.converged()
-  failing.disk.afflict({ kind: 'failing', bite() {} })
+  failing.disk.inject({ kind: 'failing', tookEffect() {} })
   const call = watch(add.fire())
   await cluster.run(2000)
   t.same([failing.up, call.state], [false, 'pending'])
@@ -92,7 +92,7 @@ t.test('a power cut that keeps some unsynced writes and loses others loses nothi
     const [node] = cluster.nodes
     const { add } = await connectToCounter(cluster, PATIENT)
     for (let call = 0; call < 4 + seed; call++) await cluster.await(add.fire())
-    node.crash(() => cluster.dice.pick(['lost', 'torn', 'kept']))
+    node.crash(() => cluster.prng.pick(['lost', 'torn', 'kept']))
     await node.start()
     t.same([node.replica.raft.log.base.index > 0, totalOn(await cluster.elected())], [true, 4 + seed])
   }
@@ -100,7 +100,7 @@ t.test('a power cut that keeps some unsynced writes and loses others loses nothi
 
 for (const role of ['leader', 'follower']) {
   t.test(`a ${role} whose state has diverged is taken out and replaced`, async (t) => {
-    const cluster = new SimCluster({ auditMs: 200 })
+    const cluster = new SimCluster({ hashIntervalMs: 200 })
     withWatchdog(cluster)
     const { add } = await connectToCounter(cluster)
     const odd = role === 'leader' ? cluster.leader : cluster.followers[0]
@@ -115,7 +115,7 @@ for (const role of ['leader', 'follower']) {
 }
 
 t.test('two nodes that differ both raise the alarm, and neither is taken out', async (t) => {
-  const cluster = new SimCluster({ size: 2, auditMs: 200 })
+  const cluster = new SimCluster({ size: 2, hashIntervalMs: 200 })
   await cluster.converged()
   cluster.leader.diverge()
   await cluster.run(2000)

@@ -1,7 +1,7 @@
 import t from 'tap'
-import { Definitions } from '#src/replica/definitions.js'
-import { CLUSTER_VERSION } from '#src/wire/versions.js'
 import { SimCluster } from '#chaos/sim/cluster.js'
+import { CLUSTER_VERSION } from '#src/api/versions.js'
+import { Definitions } from '#src/service/definitions.js'
 import { rawClients } from '../support/reads.js'
 
 const deploy = (tasks) => ({ type: 'deploy', definition: `{"workflow":"w","tasks":${tasks}}`, validated: true })

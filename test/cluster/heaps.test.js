@@ -1,9 +1,9 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
 import { reportHeaps } from '#chaos/sim/heaps.js'
+import { MIB } from '#src/api/memory.js'
 import { Machine } from '#src/machine/machine.js'
-import { explicitHeapBytes, heapBytesWithin } from '#src/server/heap-limit.js'
-import { MIB } from '#src/wire/memory.js'
+import { explicitHeapBytes, heapBytesWithin } from '#src/node/heap-limit.js'
 
 /** `heaps` has each node's heap in MiB, which it takes up when it starts. */
 async function clusterWith(heaps, options) {
@@ -56,7 +56,7 @@ t.test('a late report cannot bring back a voter, and a restored cluster forgets 
   report(1, 900, [1, 2], 7)
   report(3, 100, [1, 2, 3], 6)
   t.equal(machine.memory.heaps.smallest, 900)
-  machine.disown(0, 0)
+  machine.resetForNewCluster(0, 0)
   report(5, 2000, [5], 0)
   t.equal(machine.memory.heaps.smallest, 2000)
 })

@@ -108,7 +108,7 @@ t.test('a node that is behind ends its turn after one slow entry, and goes on in
 })
 
 t.test('changed rows are encoded ahead of a comparison of hashes', async (t) => {
-  const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0, auditMs: 10_000, checkpointEntries: 4096 })
+  const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0, hashIntervalMs: 10_000, checkpointEntries: 4096 })
   const client = await cluster.connect()
   const { store } = (await cluster.elected()).replica.machine
   const [hash, left] = [store.hash.bind(store), []]

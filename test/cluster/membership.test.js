@@ -33,7 +33,7 @@ t.test('one node grows to three, though its leader restarts at each step', async
   cluster.on('committed', ({ membership }) => {
     if (!membership) return
     steps.push(`${membership.voters}/${membership.outgoing}`)
-    cluster.timeline.schedule(0, () => cluster.leader?.restart())
+    cluster.eventLoop.schedule(0, () => cluster.leader?.restart())
   })
   ;(await admit(cluster, admin, 'n2'))()
   await votersBecome(cluster, [1, 2])
@@ -182,7 +182,7 @@ t.test('a change waits a while for a move to the leader, so that its refusal is 
   await cluster.run(1000)
   async function adminCutOffFor(ms) {
     const host = cluster.newHost()
-    cluster.timeline.schedule(
+    cluster.eventLoop.schedule(
       ms,
       host.block((node) => node === leader),
     )

@@ -1,7 +1,7 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { Intake } from '#src/replica/intake.js'
-import { LIMITS } from '#src/wire/limits.js'
+import { LIMITS } from '#src/api/limits.js'
+import { AdmissionQueue } from '#src/replica/admission-queue.js'
 import { connectToCounter, only, totalOn, watch } from '../support/sim.js'
 
 const MEBIBYTE = 1024 * 1024
@@ -11,22 +11,22 @@ const UNCHECKED = { restores: 0, hashes: 0 }
 function narrowIntake() {
   const admitted = []
   let inHand = 1
-  const intake = new Intake(1, () => inHand)
-  const offer = (source, bytes) => intake.offer(source, bytes, () => (inHand = admitted.push(source)))
+  const admissionQueue = new AdmissionQueue(1, () => inHand)
+  const offer = (source, bytes) => admissionQueue.offer(source, bytes, () => (inHand = admitted.push(source)))
   function drain() {
-    for (inHand = 0; intake.canAdmit; inHand = 0) intake.admitSome()
+    for (inHand = 0; admissionQueue.canAdmit; inHand = 0) admissionQueue.admitSome()
     inHand = 1
     return admitted.splice(0).join('')
   }
-  return { intake, offer, drain }
+  return { admissionQueue, offer, drain }
 }
 
 t.test('sources take turns, and one that has gone leaves nothing in line', async (t) => {
-  const { intake, offer, drain } = narrowIntake()
+  const { admissionQueue, offer, drain } = narrowIntake()
   for (const source of 'aaaabbcd') offer(source, 1000)
-  intake.forget('d')
+  admissionQueue.forget('d')
   t.same(
-    [...'abcd'].map((source) => intake.shouldSlow(source)),
+    [...'abcd'].map((source) => admissionQueue.shouldSlow(source)),
     [true, true, false, false],
   )
   t.equal(drain(), 'abcabaa')
@@ -43,7 +43,7 @@ t.test('the line is bounded for each source and in all, and a small batch still 
 
 for (const through of ['leader', 'follower']) {
   t.test(`a flood through the ${through} is slowed down and served once, and a short lease lives on`, async (t) => {
-    const cluster = new SimCluster({ intakeBytes: 4096, ...UNCHECKED })
+    const cluster = new SimCluster({ admissionWindowBytes: 4096, ...UNCHECKED })
     const leader = await cluster.elected()
     const { term } = leader.replica.raft
     const node = through === 'leader' ? leader : cluster.followers[0]
@@ -70,7 +70,7 @@ for (const through of ['leader', 'follower']) {
 }
 
 t.test('however a batch is spelt it waits its turn, and a renewal passes it but a close does not', async (t) => {
-  const cluster = new SimCluster({ size: 1, intakeBytes: 1 })
+  const cluster = new SimCluster({ size: 1, admissionWindowBytes: 1 })
   const leader = await cluster.elected()
   const handler = leader.run.gateway.accept({ address: '', send() {}, close() {} })
   const logged = []
@@ -86,7 +86,7 @@ t.test('however a batch is spelt it waits its turn, and a renewal passes it but 
 })
 
 t.test('a read that finds the line full closes its connection, so that the client asks again', async (t) => {
-  const cluster = new SimCluster({ size: 1, intakeBytes: 1 })
+  const cluster = new SimCluster({ size: 1, admissionWindowBytes: 1 })
   let closed = false
   const handler = (await cluster.elected()).run.gateway.accept({ address: '', send() {}, close: () => (closed = true) })
   handler.frame('[{"type":"hello","version":1,"client":"a-client-of-raw-frames"}]')

@@ -1,17 +1,17 @@
 import t from 'tap'
-import { PAGE_LIMITS } from '#src/wire/lists.js'
-import { meter, MIB, MOST_PER_TURN, rawClients, stage, times, unheeded } from '../support/reads.js'
+import { PAGE_LIMITS } from '#src/api/lists.js'
+import { meter, MIB, MAX_PER_TURN, rawClients, setUpReads, times, ignoreRejection } from '../support/reads.js'
 import { watch } from '../support/sim.js'
 
 async function queueBehindLongLabels({ cluster, client, all }, waiters) {
   const gpu = client.semaphore('gpu', { permits: 16 })
   await all(16, (at) => gpu.acquire({ label: `${at}`.padEnd(1024, '.') }))
-  times(waiters, (at) => unheeded(gpu.acquire({ label: `w${at}` })))
+  times(waiters, (at) => ignoreRejection(gpu.acquire({ label: `w${at}` })))
   await cluster.until(() => cluster.reference.counts.waiters === waiters)
 }
 
 t.test('the library gets everything in pages, and a query for all at once is answered or refused', async (t) => {
-  const parts = await stage()
+  const parts = await setUpReads()
   const { cluster, client, call } = parts
   await queueBehindLongLabels(parts, 1100)
   const figures = meter(cluster)
@@ -21,7 +21,7 @@ t.test('the library gets everything in pages, and a query for all at once is ans
   t.ok(figures.total < 2 * MIB, `${figures.total} characters`)
   const whole = JSON.stringify(views.describe('semaphore/gpu'))
   t.ok(JSON.stringify(await call(client.getSession('semaphore/gpu'))) === whole)
-  t.ok(figures.mostAtOnce < MOST_PER_TURN, `${figures.mostAtOnce} characters in one turn`)
+  t.ok(figures.mostAtOnce < MAX_PER_TURN, `${figures.mostAtOnce} characters in one turn`)
   t.match(await call(client.getSession('semaphore/gpu', { holders: 0, waiters: 2 })), {
     holders: { length: 0 },
     waiters: { length: 2, 0: { label: 'w0' } },
@@ -36,7 +36,7 @@ t.test('the library gets everything in pages, and a query for all at once is ans
 })
 
 t.test('a list that is read through a failover has each item once', async (t) => {
-  const { cluster, client, call, all } = await stage({ size: 3 })
+  const { cluster, client, call, all } = await setUpReads({ size: 3 })
   await all(1200, (at) => client.lock(`job-${at}`).acquire())
   const figures = meter(cluster)
   const reading = watch(client.listSessions())
@@ -47,14 +47,14 @@ t.test('a list that is read through a failover has each item once', async (t) =>
 })
 
 t.test('a filter that matches only the last of many gives a caller without cursors no empty answer', async (t) => {
-  const { cluster, client, all } = await stage()
+  const { cluster, client, all } = await setUpReads()
   await all(PAGE_LIMITS.scanned + 10, (at) => client.lock(at === 0 ? 'wanted' : `job-${at}`).acquire())
   const [raw] = await rawClients(cluster, 1)
   t.match(await raw.ask({ type: 'sessions', contains: 'wanted', limit: 1 }), { length: 1, 0: { name: 'lock/wanted' } })
 })
 
 t.test('reads that are confirmed together are spread over turns, and their callers take turns', async (t) => {
-  const parts = await stage()
+  const parts = await setUpReads()
   const { cluster } = parts
   await queueBehindLongLabels(parts, 200)
   const [greedy, modest] = await rawClients(cluster, 2)
@@ -63,11 +63,11 @@ t.test('reads that are confirmed together are spread over turns, and their calle
   await modest.ask({ type: 'sessions' })
   t.ok(greedy.heard.length < 30, `it waited for ${greedy.heard.length} of the other's 100 reads`)
   await cluster.until(() => greedy.of('answer').length === 100)
-  t.ok(figures.total > 10 * MIB && figures.mostAtOnce < MOST_PER_TURN, JSON.stringify(figures))
+  t.ok(figures.total > 10 * MIB && figures.mostAtOnce < MAX_PER_TURN, JSON.stringify(figures))
 })
 
 t.test('nothing is computed for a client that is not reading, and it holds up nobody', async (t) => {
-  const parts = await stage()
+  const parts = await setUpReads()
   const { cluster } = parts
   await queueBehindLongLabels(parts, 40)
   const [slow, other] = await rawClients(cluster, 2)
@@ -83,7 +83,7 @@ t.test('nothing is computed for a client that is not reading, and it holds up no
 })
 
 t.test('an error in a page, a picture or a callback stops no node', async (t) => {
-  const { cluster, client, call } = await stage()
+  const { cluster, client, call } = await setUpReads()
   const { replica, log } = cluster.leader
   const broken = () => {
     throw new RangeError('Invalid string length')

@@ -1,6 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { bodiesOf, channelStage, collect } from '../support/mail.js'
+import { bodiesOf, setUpChannel, collect } from '../support/messaging.js'
 import { connectToCounter, newcomer, only, votersBecome, watch } from '../support/sim.js'
 
 const ADMIN = { kind: 'admin' }
@@ -117,7 +117,9 @@ t.test(
     const petitions = cluster.network.drop(isPetition)
     const queries = [{ type: 'tokens' }, { type: 'change-members', change: { type: 'remove', member: other.id } }]
     const answers = queries.map((query) =>
-      new Promise((settle) => asked.run.gateway.desk.ask({ token, scope: ADMIN }, query, settle)).then((get) => get()),
+      new Promise((settle) => asked.run.gateway.queryHandler.handle({ token, scope: ADMIN }, query, settle)).then(
+        (get) => get(),
+      ),
     )
     mend()
     const outcomes = await cluster.await(Promise.allSettled(answers))
@@ -129,7 +131,7 @@ t.test(
 t.test(
   'a best-effort message from a revoked token reaches nobody on a node that knows of the revocation',
   async (t) => {
-    const { cluster, call, enrol, admin } = await channelStage({ reliable: false })
+    const { cluster, call, enrol, admin } = await setUpChannel({ reliable: false })
     const [behind] = cluster.followers
     const { secret } = await call(admin.admin.createToken('old', { kind: 'client' }))
     const sender = await enrol('sender', { node: behind, token: secret })

@@ -1,6 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { Operator } from '#chaos/sim/operator.js'
+import { SimOperator } from '#chaos/sim/operator.js'
 import { RaftLog } from '#src/raft/log.js'
 import { contradicts } from '#src/replica/rollback/conflicts.js'
 import { connectToCounter, only, totalOn, votersBecome } from '../support/sim.js'
@@ -38,7 +38,7 @@ for (const role of ['leader', 'follower']) {
     const { cluster, write, ...nodes } = await serving()
     const node = nodes[role]
     const rest = cluster.nodes.filter((other) => other !== node).map(({ id }) => id)
-    new Operator(cluster, [])
+    new SimOperator(cluster, [])
     const putBack = copyOf(node)
     await write()
     const sent = cluster.network.drop(({ from }) => from === node.id)
@@ -68,7 +68,7 @@ t.test('a node that has forgotten only its vote is stopped by the candidate that
 
 const OUTAGES = {
   'was killed directly after the write': async ({ write, leader, cluster }) => {
-    cluster.once('committed', () => cluster.timeline.schedule(0, () => leader.kill()))
+    cluster.once('committed', () => cluster.eventLoop.schedule(0, () => leader.kill()))
     void write().catch(() => undefined)
     await cluster.until(() => !leader.up)
   },
@@ -137,13 +137,13 @@ t.test('stale messages, lost writes, torn evidence and more restarts than are ke
   for (let run = 0; run < 70; run++) {
     follower.disk.hold()
     await write()
-    follower.crash(() => cluster.dice.pick(['lost', 'torn', 'kept']))
+    follower.crash(() => cluster.prng.pick(['lost', 'torn', 'kept']))
     await follower.start()
     cluster.network.inject(stale.slice(0, 5))
     await cluster.run(80)
   }
   follower.kill()
-  follower.disk.drive.files.evidence.flip(4096 + 20, 0)
+  follower.disk.backend.files.evidence.flip(4096 + 20, 0)
   await follower.start()
   await cluster.converged()
   t.same(cluster.nodes.map(totalOn), [71, 71, 71])

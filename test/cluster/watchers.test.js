@@ -1,14 +1,14 @@
 import t from 'tap'
-import { Watch } from '#src/client/watches.js'
-import { MOST_HELD_REPLIES } from '#src/replica/watches.js'
-import { NO_SESSION } from '#src/wire/views.js'
-import { meter, MIB, MOST_PER_TURN, rawClients, stage, times, unheeded } from '../support/reads.js'
+import { NO_SESSION } from '#src/api/views.js'
+import { Watch } from '#src/client/sessions/watches.js'
+import { MAX_HELD_REPLIES } from '#src/service/session-watches.js'
+import { meter, MIB, MAX_PER_TURN, rawClients, setUpReads, times, ignoreRejection } from '../support/reads.js'
 import { only } from '../support/sim.js'
 
 const ROOM = { protocol: 'room', places: { open: 1 }, actions: { stay: { need: 'open' } }, channels: { a: {}, b: {} } }
 
 t.test('many watchers get every event in order, a bounded amount each turn, and before the reply', async (t) => {
-  const { cluster, client, call, all } = await stage()
+  const { cluster, client, call, all } = await setUpReads()
   await call(client.createSession('room', ROOM))
   const watchers = await rawClients(cluster, 100)
   for (const watcher of watchers) watcher.send({ type: 'watch', session: 'room', since: 0 })
@@ -25,11 +25,11 @@ t.test('many watchers get every event in order, a bounded amount each turn, and 
   t.ok(fences.every(Boolean), 'the caller saw each grant start before its call returned')
   const fencesOf = (watcher) => watcher.of('events').flatMap(({ events }) => events.map(({ fence }) => fence))
   t.ok(watchers.every((watcher) => fencesOf(watcher).join() === fences.join()))
-  t.ok(figures.total > 8 * MIB && figures.mostAtOnce < MOST_PER_TURN, JSON.stringify(figures))
+  t.ok(figures.total > 8 * MIB && figures.mostAtOnce < MAX_PER_TURN, JSON.stringify(figures))
 })
 
 t.test('a renewal passes the pictures that its connection is owed, and a reply does not', async (t) => {
-  const { cluster, client, call, all } = await stage()
+  const { cluster, client, call, all } = await setUpReads()
   await call(client.createSession('room', ROOM))
   const [raw] = await rawClients(cluster, 1)
   raw.send({ type: 'open', ttl: 60_000, tag: 0 })
@@ -53,7 +53,7 @@ t.test('a renewal passes the pictures that its connection is owed, and a reply d
 })
 
 t.test('a watcher that the node cannot keep up with skips to a new picture', async (t) => {
-  const { cluster, client, call, all } = await stage()
+  const { cluster, client, call, all } = await setUpReads()
   await call(client.createSession('room', ROOM))
   const [raw] = await rawClients(cluster, 1)
   raw.send({ type: 'watch', session: 'room', since: 0 })
@@ -69,7 +69,7 @@ t.test('a watcher that the node cannot keep up with skips to a new picture', asy
 })
 
 t.test('the pictures after a snapshot are spread over turns', async (t) => {
-  const { cluster, client, call, all } = await stage({ size: 3, checkpointEntries: 8 })
+  const { cluster, client, call, all } = await setUpReads({ size: 3, checkpointEntries: 8 })
   await call(client.createSession('room', ROOM))
   const [node] = cluster.followers
   const watchers = await rawClients(cluster, 100, node)
@@ -83,11 +83,11 @@ t.test('the pictures after a snapshot are spread over turns', async (t) => {
   heal()
   await cluster.until(() => watchers.every((one) => one.of('picture').at(-1).picture.running.length === 100))
   t.ok(node.log.includes('installing a snapshot'))
-  t.ok(figures.total > 10 * MIB && figures.mostAtOnce < MOST_PER_TURN, JSON.stringify(figures))
+  t.ok(figures.total > 10 * MIB && figures.mostAtOnce < MAX_PER_TURN, JSON.stringify(figures))
 })
 
 t.test('a picture in pages adds up to the session, through changes between the pages and a move', async (t) => {
-  const { cluster, client, call, all } = await stage({ size: 3 })
+  const { cluster, client, call, all } = await setUpReads({ size: 3 })
   await call(client.createSession('room', ROOM))
   const stay = () => client.action('room', 'stay').acquire()
   const grants = await all(1100, stay)
@@ -101,7 +101,7 @@ t.test('a picture in pages adds up to the session, through changes between the p
     if (known.has(name ?? fence) === begins) surprises.push(`${type} ${name ?? fence}`)
     known[begins ? 'add' : 'delete'](name ?? fence)
   })
-  const takeAny = (list) => list.splice(cluster.dice.whole(0, list.length - 1), 1)[0]
+  const takeAny = (list) => list.splice(cluster.prng.whole(0, list.length - 1), 1)[0]
   const churn = async (rounds) => {
     for (let round = 0; round < rounds; round++) {
       const person = takeAny(people)
@@ -125,11 +125,14 @@ t.test('a picture in pages adds up to the session, through changes between the p
     t.same(surprises, [])
   }
   const channels = await call(client.listChannels('room'))
-  t.ok(JSON.stringify(channels) === JSON.stringify(cluster.reference.mail.channels.describe('room')), 'all receivers')
+  t.ok(
+    JSON.stringify(channels) === JSON.stringify(cluster.reference.messaging.channels.describe('room')),
+    'all receivers',
+  )
 })
 
 t.test('large whole pictures are spaced in time, whoever asks for them, and other reads pass them', async (t) => {
-  const { cluster, client, call, all } = await stage()
+  const { cluster, client, call, all } = await setUpReads()
   await call(client.createSession('room', ROOM))
   const grow = (count) => all(count, () => client.action('room', 'stay').acquire({ label: '\0'.repeat(1024) }))
   for (const [grants, answer] of [
@@ -150,7 +153,7 @@ t.test('large whole pictures are spaced in time, whoever asks for them, and othe
 })
 
 t.test('ended watches leave nothing queued, and a watcher with too many held replies is disconnected', async (t) => {
-  const { cluster } = await stage()
+  const { cluster } = await setUpReads()
   const [raw] = await rawClients(cluster, 1)
   const { watches } = cluster.leader.run.gateway
   cluster.leader.replica.readScheduler.spent.work = Infinity
@@ -163,7 +166,7 @@ t.test('ended watches leave nothing queued, and a watcher with too many held rep
   raw.send(watch)
   await cluster.run(50)
   const holdReply = () => watches.afterEvents(connection, () => t.fail('a reply passed the picture'))
-  times(MOST_HELD_REPLIES, holdReply)
+  times(MAX_HELD_REPLIES, holdReply)
   t.same(raw.of('error'), [])
   holdReply()
   t.match(raw.of('error'), [{ error: { code: 'LIMIT', message: /replies are waiting/ } }])
@@ -171,7 +174,7 @@ t.test('ended watches leave nothing queued, and a watcher with too many held rep
 })
 
 t.test('a picture that is too long for one piece is refused to a client that cannot take pages', async (t) => {
-  const { cluster, client, call, all } = await stage()
+  const { cluster, client, call, all } = await setUpReads()
   await call(client.createSession('room', ROOM))
   await all(700, () => client.action('room', 'stay').acquire({ label: '\0'.repeat(1024) }))
   const [raw] = await rawClients(cluster, 1)
@@ -226,7 +229,7 @@ t.test(
 )
 
 t.test('a change costs each watcher of a worklist what changed, and their copies stay right', async (t) => {
-  const { cluster, client, call, all } = await stage()
+  const { cluster, client, call, all } = await setUpReads()
   await call(client.deployWorkflow({ workflow: 'w', tasks: { review: { user: 'nurse' } } }))
   const start = (id) => client.startRun('w', { id, input: { text: '.'.repeat(200) } })
   await all(300, (at) => start(`r${at}`))
@@ -256,13 +259,13 @@ t.test('a change costs each watcher of a worklist what changed, and their copies
     t.ok(figures.total < 20 * most, `${change} cost ${figures.total} characters`)
     t.ok(await areRight())
   }
-  const { dice } = cluster
+  const { prng } = cluster
   for (let round = 0; round < 6; round++) {
     for (let step = 0; step < 30; step++) {
-      const one = item(dice.whole(1, 15 + 10 * round))
+      const one = item(prng.whole(1, 15 + 10 * round))
       const acts = [() => one.claim(), () => one.unclaim(), () => one.claim().then(() => one.complete()), () => start()]
-      unheeded(dice.pick(acts)())
-      await cluster.run(dice.pick([0, 0, 0.3, 1]))
+      ignoreRejection(prng.pick(acts)())
+      await cluster.run(prng.pick([0, 0, 0.3, 1]))
     }
     if (round === 3) await all(400, () => start())
     t.ok(await areRight(), `after round ${round}`)
@@ -270,7 +273,7 @@ t.test('a change costs each watcher of a worklist what changed, and their copies
 })
 
 t.test("closing a client is no error for its worklist's watch", async (t) => {
-  const { cluster, client, call } = await stage()
+  const { cluster, client, call } = await setUpReads()
   const heard = []
   client.watchWorklist('nurse', (items) => heard.push(items), { onError: (error) => heard.push(error) })
   await cluster.run(50)

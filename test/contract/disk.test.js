@@ -3,11 +3,11 @@ import { join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { Level } from 'level'
 import t from 'tap'
-import { Drive } from '#chaos/sim/drive.js'
-import { Platter } from '#chaos/sim/platter.js'
 import { seededRandom } from '#chaos/random.js'
-import { found, recover } from '#src/storage/recovery.js'
-import { mediaIn, openDataFolder } from '#src/storage/data-folder.js'
+import { DiskModel } from '#chaos/sim/disk-model.js'
+import { SimStorageBackend } from '#chaos/sim/storage-backend.js'
+import { backendIn, openDataFolder } from '#src/storage/data-folder.js'
+import { bootstrapStorage, recover } from '#src/storage/recovery.js'
 import { founded, GENESIS, MEMBER, membership } from '../support/storage.js'
 
 /**
@@ -20,7 +20,7 @@ const MEDIA = {
     async function open() {
       const db = new Level(join(folder, 'db'))
       await db.open()
-      return { db, file: await mediaIn(folder, db, 'r+').openFile('witness') }
+      return { db, file: await backendIn(folder, db, 'r+').openFile('witness') }
     }
     async function tear(write, share) {
       const { db, file } = await open()
@@ -35,9 +35,9 @@ const MEDIA = {
   },
 
   async 'the simulated drive'() {
-    const drive = new Drive()
+    const drive = new SimStorageBackend()
     const media = (sync = (done) => done()) => drive.open({ alive: () => true, sync, isQuick: () => true })
-    await found(media(), MEMBER, GENESIS, 400)
+    await bootstrapStorage(media(), MEMBER, GENESIS, 400)
     async function open() {
       const { db, openFile } = media()
       return { db, file: await openFile('witness') }
@@ -79,7 +79,12 @@ function randomWrite(random, { hardState, base, checkpoint, entries }) {
   }
   const term = hardState.term + between(0, 1)
   const write = { hardState: { term, vote: [null, 1][between(0, 1)] }, entries: [] }
-  const prefixAt = (index) => ({ index, term: (entries[index - base.index - 1] ?? base).term, stamp: 0, membership })
+  const snapshotMetaAt = (index) => ({
+    index,
+    term: (entries[index - base.index - 1] ?? base).term,
+    stamp: 0,
+    membership,
+  })
   const record = () => [`table:${between(0, 9)}`, `"é${between(0, 999)}"`]
   const staged = random() < 0.25 ? [[record(), record()], [record()], []] : []
   let next = between(Math.max(checkpoint.index, last.index - 2), last.index) + 1
@@ -88,7 +93,11 @@ function randomWrite(random, { hardState, base, checkpoint, entries }) {
     next = write.install.index + 1
   } else if (random() < 0.4) {
     const changes = [record(), [record()[0], null]]
-    write.checkpoint = { at: { ...prefixAt(next - 1), hash: 'h' }, changes, base: prefixAt(checkpoint.index) }
+    write.checkpoint = {
+      at: { ...snapshotMetaAt(next - 1), hash: 'h' },
+      changes,
+      base: snapshotMetaAt(checkpoint.index),
+    }
   }
   for (let count = between(0, 3); count > 0; count--)
     write.entries.push({ index: next++, term, stamp: 0, data: 'a\nb' })
@@ -139,7 +148,7 @@ for (const [name, create] of Object.entries(MEDIA)) {
 
   t.test(`storage on ${name} holds what the Disk interface means, through writes and restarts`, async (t) => {
     const { load } = await create(t)
-    const platter = new Platter(GENESIS)
+    const platter = new DiskModel(GENESIS)
     const random = seededRandom(1)
     for (let run = 0; run < 25; run++) {
       const records = []

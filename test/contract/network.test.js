@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
+import { Prng } from '#chaos/random.js'
+import { SimProcess, EventLoop } from '#chaos/sim/event-loop.js'
 import { SimNetwork } from '#chaos/sim/network.js'
-import { Dice } from '#chaos/random.js'
-import { SimProcess, Timeline } from '#chaos/sim/time.js'
 import { join, reportFor, twoMembers } from '../support/peers.js'
 
 const note = (text) => ({ type: 'forward', commands: [text] })
@@ -12,18 +12,18 @@ const NETWORKS = {
   libp2p: async (t) => ({ start: await twoMembers(t), until: eventually }),
 
   'the simulated network'(t) {
-    const timeline = new Timeline()
-    const dice = new Dice(1)
-    const network = new SimNetwork(dice, () => timeline.now, dice.next)
+    const eventLoop = new EventLoop()
+    const prng = new Prng(1)
+    const network = new SimNetwork(prng, () => eventLoop.now, prng.next)
     function start(id) {
-      const process = new SimProcess(timeline)
+      const process = new SimProcess(eventLoop)
       function stop() {
         process.alive = false
         network.detach(id)
       }
       return { ...join(network.attach(id, process), [{ id: 1 }, { id: 2 }]), stop }
     }
-    return { start, until: async (condition) => t.ok(await timeline.runUntil(condition, 1000), String(condition)) }
+    return { start, until: async (condition) => t.ok(await eventLoop.runUntil(condition, 1000), String(condition)) }
   },
 }
 

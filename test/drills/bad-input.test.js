@@ -3,7 +3,7 @@ import { readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import t from 'tap'
 import { WebSocket } from 'ws'
-import { loadConfig } from '#src/server/config.js'
+import { loadConfig } from '#src/node/config.js'
 import { untilHeapsReported } from '../support/heaps.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
 

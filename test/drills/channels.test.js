@@ -3,9 +3,9 @@ import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
-import { LIMITS } from '#src/wire/limits.js'
+import { LIMITS } from '#src/api/limits.js'
 import { apiOf, keyed, leaseOn, metricOf } from '../support/http.js'
-import { bodiesOf, collect, upTo } from '../support/mail.js'
+import { bodiesOf, collect, upTo } from '../support/messaging.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
 
 const TALK = { protocol: 'talk', channels: { kept: { order: 'total', window: 32 }, lossy: { reliable: false } } }

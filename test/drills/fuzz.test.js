@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from 'node:util'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
-import { Dice } from '#chaos/random.js'
-import { isDefining } from '#src/replica/definitions.js'
+import { Prng } from '#chaos/random.js'
+import { commandSchemas, operationSchema } from '#src/api/commands.js'
+import { parseClientFrame, querySchema } from '#src/api/frames.js'
+import { TUNABLE_LIMITS } from '#src/api/limits.js'
+import { isDefining } from '#src/service/definitions.js'
 import { encodeFrame } from '#src/transport/framing.js'
-import { encodeGreeting, PEER_PROTOCOL_VERSION } from '#src/transport/greeting.js'
-import { commandSchemas, operationSchema } from '#src/wire/commands.js'
-import { parseClientFrame, querySchema } from '#src/wire/frames.js'
-import { TUNABLE_LIMITS } from '#src/wire/limits.js'
+import { encodeHandshake, PEER_PROTOCOL_VERSION } from '#src/transport/handshake.js'
 import { batchOf, messagesFor, OPERATIONS, QUERIES } from '../support/client-messages.js'
 import { fuzzedCluster } from '../support/fuzzed-cluster.js'
-import { newMember } from '../support/lineage.js'
-import { mutate, someBytes, spoilBytes } from '../support/mutation.js'
+import { newMember } from '../support/membership-proofs.js'
+import { mutate, someBytes, corruptBytes } from '../support/mutation.js'
 import { MALFORMED_FRAMES } from '../support/peer-messages.js'
 import { seeds } from '../support/random-protocol.js'
 import { helloOf, RawClient, sendBytes, UPGRADE, webSocketFrame } from '../support/raw-client.js'
@@ -36,9 +36,9 @@ const untouched = await states()
 async function fuzz(times, strike) {
   const outcomes = {}
   for (const seed of seeds(1)) {
-    const dice = new Dice(seed)
+    const prng = new Prng(seed)
     for (let turn = 0; turn < times; turn++) {
-      const outcome = await strike(dice, dice.pick(running), turn).catch((error) => error)
+      const outcome = await strike(prng, prng.pick(running), turn).catch((error) => error)
       if (outcome instanceof Error || exits.length > 0) {
         throw new Error(`seed ${seed}, turn ${turn}: ${outcome} ${exits.join()}`, { cause: outcome })
       }
@@ -86,23 +86,23 @@ t.test('the examples are valid, and leave out no command, query or operation', a
 
 const statusIn = (response) => /^HTTP\/1.1 (\d+)/.exec(response)?.[1] ?? 'silence'
 
-harmless('raw bytes and spoilt upgrades on the client port', 100, ['400', '101'], async (dice, { endpoint }) =>
-  statusIn(await sendBytes(endpoint, dice.chance(0.3) ? someBytes(dice) : spoilBytes(dice, UPGRADE))),
+harmless('raw bytes and spoilt upgrades on the client port', 100, ['400', '101'], async (prng, { endpoint }) =>
+  statusIn(await sendBytes(endpoint, prng.chance(0.3) ? someBytes(prng) : corruptBytes(prng, UPGRADE))),
 )
 
-harmless('broken WebSocket framing', 120, ['refused by ws', 'refused by the gateway'], async (dice, { endpoint }) => {
-  const payload = bytesOf([dice.pick(MESSAGES.filter(({ type }) => type === 'batch'))])
+harmless('broken WebSocket framing', 120, ['refused by ws', 'refused by the gateway'], async (prng, { endpoint }) => {
+  const payload = bytesOf([prng.pick(MESSAGES.filter(({ type }) => type === 'batch'))])
   const broken = [
-    () => someBytes(dice),
-    () => spoilBytes(dice, webSocketFrame(payload)),
-    () => webSocketFrame(payload, { first: dice.whole(0, 255) }),
+    () => someBytes(prng),
+    () => corruptBytes(prng, webSocketFrame(payload)),
+    () => webSocketFrame(payload, { first: prng.whole(0, 255) }),
     () => webSocketFrame(payload, { masked: false }),
-    () => webSocketFrame(payload, { length: dice.pick([0, payload.length - 1, 2 ** 20 + 1, 2 ** 32, 2 ** 63]) }),
-    () => webSocketFrame(someBytes(dice), { first: dice.pick([0x81, 0x82, 0x88, 0x89]) }),
-    () => Buffer.concat([0x01, dice.pick([0x00, 0x01, 0x80, 0x81])].map((first) => webSocketFrame(payload, { first }))),
+    () => webSocketFrame(payload, { length: prng.pick([0, payload.length - 1, 2 ** 20 + 1, 2 ** 32, 2 ** 63]) }),
+    () => webSocketFrame(someBytes(prng), { first: prng.pick([0x81, 0x82, 0x88, 0x89]) }),
+    () => Buffer.concat([0x01, prng.pick([0x00, 0x01, 0x80, 0x81])].map((first) => webSocketFrame(payload, { first }))),
   ]
-  const hello = dice.chance(0.7) ? [webSocketFrame(bytesOf([helloOf('fuzzer')]))] : []
-  const frames = [dice.pick(broken)(), dice.pick(broken)()]
+  const hello = prng.chance(0.7) ? [webSocketFrame(bytesOf([helloOf('fuzzer')]))] : []
+  const frames = [prng.pick(broken)(), prng.pick(broken)()]
   const heard = await sendBytes(endpoint, Buffer.concat([UPGRADE, ...hello, ...frames]))
   return heard.includes('"error"') ? 'refused by the gateway' : heard.includes('\x88') ? 'refused by ws' : 'cut short'
 })
@@ -111,9 +111,9 @@ harmless(
   "mutated messages, under another's lease",
   6 * MESSAGES.length,
   ['taken', 'refused'],
-  async (dice, node, turn) => {
+  async (prng, node, turn) => {
     const message = MESSAGES[turn % MESSAGES.length]
-    const frame = dice.chance(0.85) ? bytesOf([mutate(dice, message)]) : spoilBytes(dice, bytesOf([message]))
+    const frame = prng.chance(0.85) ? bytesOf([mutate(prng, message)]) : corruptBytes(prng, bytesOf([message]))
     if (mayRightlyChange(frame)) return 'left out'
     const client = await (message.type === 'hello' ? RawClient.open(node.endpoint) : RawClient.admitted(node.endpoint))
     client.send(frame)
@@ -127,13 +127,13 @@ harmless(
 const multistream = (line) => Buffer.concat([Buffer.of(line.length + 1), Buffer.from(`${line}\n`)])
 const NEGOTIATION = Buffer.concat(['/multistream/1.0.0', '/noise'].map(multistream))
 
-harmless('raw bytes on the peer port', 60, ['negotiated', 'dropped'], async (dice, { peer }) => {
-  const body = someBytes(dice)
+harmless('raw bytes on the peer port', 60, ['negotiated', 'dropped'], async (prng, { peer }) => {
+  const body = someBytes(prng)
   const handshake = Buffer.concat([Buffer.of(body.length >> 8, body.length & 255), body])
-  const bytes = dice.pick([
+  const bytes = prng.pick([
     body,
-    spoilBytes(dice, NEGOTIATION),
-    Buffer.concat([NEGOTIATION, dice.pick([body, handshake])]),
+    corruptBytes(prng, NEGOTIATION),
+    Buffer.concat([NEGOTIATION, prng.pick([body, handshake])]),
   ])
   return (await sendBytes(peer, bytes)).includes('/noise') ? 'negotiated' : 'dropped'
 })
@@ -150,22 +150,22 @@ const FORGERIES = [
   stranger.introductions[0].replace(/^\S+/, n3Key),
 ]
 
-harmless("a stranger's greetings", 40, ['refused', 'dropped'], async (dice, node) => {
-  const introductions = dice.some(FORGERIES)
-  const hello = { version: PEER_PROTOCOL_VERSION, cluster: clusterId, id: dice.pick([1, 2, 3, 4, 4, 4]), introductions }
+harmless("a stranger's greetings", 40, ['refused', 'dropped'], async (prng, node) => {
+  const introductions = prng.some(FORGERIES)
+  const hello = { version: PEER_PROTOCOL_VERSION, cluster: clusterId, id: prng.pick([1, 2, 3, 4, 4, 4]), introductions }
   const greetings = [
     () => JSON.stringify(hello),
-    () => JSON.stringify(mutate(dice, hello)),
+    () => JSON.stringify(mutate(prng, hello)),
     () =>
-      encodeGreeting({
+      encodeHandshake({
         ...hello,
-        introductions: introductions.map((link) => spoilBytes(dice, Buffer.from(link)).toString()),
+        introductions: introductions.map((link) => corruptBytes(prng, Buffer.from(link)).toString()),
       }),
-    () => spoilBytes(dice, bytesOf(hello)).toString(),
-    () => encodeGreeting({ ...hello, padding: 'x'.repeat(dice.scale(8192, 200_000)) }),
+    () => corruptBytes(prng, bytesOf(hello)).toString(),
+    () => encodeHandshake({ ...hello, padding: 'x'.repeat(prng.scale(8192, 200_000)) }),
   ]
   const line = await dialAsStranger(node)
-  line.sendFrame(dice.pick(greetings)())
+  line.sendFrame(prng.pick(greetings)())
   const verdict = await line.verdict()
   if (verdict && !verdict.refusal) throw new Error('the stranger was admitted')
   line.sendFrame('[{"type":"timeout-now","term":99}]\n')
@@ -173,42 +173,42 @@ harmless("a stranger's greetings", 40, ['refused', 'dropped'], async (dice, node
   return verdict ? 'refused' : 'dropped'
 })
 
-harmless("a stranger's bytes in each layer of libp2p", 18, ['noise', 'yamux', 'stream'], async (dice, node, turn) => {
+harmless("a stranger's bytes in each layer of libp2p", 18, ['noise', 'yamux', 'stream'], async (prng, node, turn) => {
   const layer = ['noise', 'yamux', 'stream'][turn % 3]
   const line = await dialAsStranger(node)
   // A Yamux header: version, type, flags, stream and length.
   const header = () =>
     Buffer.of(
       0,
-      dice.whole(0, 4),
+      prng.whole(0, 4),
       0,
-      dice.whole(0, 15),
+      prng.whole(0, 15),
       0,
       0,
       0,
-      dice.whole(0, 5),
-      ...dice.pick([
+      prng.whole(0, 5),
+      ...prng.pick([
         [0, 0, 0, 0],
         [0, 0, 0, 1],
         [255, 255, 255, 255],
       ]),
     )
   const framed = {
-    noise: () => Buffer.of(0, 20, ...someBytes(dice)),
+    noise: () => Buffer.of(0, 20, ...someBytes(prng)),
     yamux: header,
-    stream: () => spoilBytes(dice, encodeFrame('{}')),
+    stream: () => corruptBytes(prng, encodeFrame('{}')),
   }
-  line.send(Buffer.concat([framed[layer](), framed[layer](), someBytes(dice)]), layer)
+  line.send(Buffer.concat([framed[layer](), framed[layer](), someBytes(prng)]), layer)
   // The node may be waiting for the rest of a frame. By the next handshake it has read what there is.
   const next = await dialAsStranger(node)
   for (const each of [line, next]) each.hangUp()
   return layer
 })
 
-harmless("malformed messages under a member's key", 40, ['closed'], async (dice, node) => {
-  const [what, frame] = dice.pick(MALFORMED_FRAMES)
+harmless("malformed messages under a member's key", 40, ['closed'], async (prng, node) => {
+  const [what, frame] = prng.pick(MALFORMED_FRAMES)
   const line = await linkAsMember(node)
-  line.send(dice.chance(0.95) ? encodeFrame(frame) : Buffer.of(255, 255, 255, 255))
+  line.send(prng.chance(0.95) ? encodeFrame(frame) : Buffer.of(255, 255, 255, 255))
   // With signs of life, or the node would close the link for its silence.
   await eventually(() => line.isClosed() || line.sendFrame('[]\n')).catch((cause) => {
     throw new Error(`the link outlived ${what}`, { cause })
@@ -224,15 +224,15 @@ t.test("mutated operations under the sender's own lease: no node stops, and all 
   const returned = await RawClient.admitted(running[0].endpoint, 'owner')
   await returned.ask([{ type: 'close', lease: victim }], 'ended')
   returned.close()
-  await fuzz(30, async (dice, { endpoint }) => {
+  await fuzz(30, async (prng, { endpoint }) => {
     const client = await RawClient.admitted(endpoint)
     const lease = await openLease(client)
     const operations = OPERATIONS.map((operation) => {
       // A spoilt definition is refused with its whole frame.
-      const mutant = !isDefining(operation) && dice.chance(0.6) ? mutate(dice, operation) : operation
+      const mutant = !isDefining(operation) && prng.chance(0.6) ? mutate(prng, operation) : operation
       return isValid(mutant) ? mutant : operation
     })
-    const order = dice.chance(0.5) ? operations : dice.shuffled(operations)
+    const order = prng.chance(0.5) ? operations : prng.shuffled(operations)
     // A lowered limit could shut the test out.
     const { replies } = await client.ask([batchOf(lease, 0, [...order, { type: 'set-limits', limits }])], 'replies')
     for (const { status } of replies) statuses.add(status)

@@ -1,6 +1,6 @@
 import t from 'tap'
 import { Child, eventually, PETREL } from '#chaos/process/child.js'
-import { upTo } from '../support/mail.js'
+import { upTo } from '../support/messaging.js'
 import { clientOf, isRunning, startCluster } from '../support/real.js'
 
 const CONSUMER = [process.execPath, 'test/support/consumer.js']

@@ -2,9 +2,9 @@ import { appendFile, cp, readdir, readFile, rm, writeFile } from 'node:fs/promis
 import { join } from 'node:path'
 import t from 'tap'
 import { Child, eventually } from '#chaos/process/child.js'
-import { openDataFolder } from '#src/storage/data-folder.js'
 import { Machine } from '#src/machine/machine.js'
-import { hashesOf, numberIn, startLoad, startUp, whole } from '../support/operator.js'
+import { openDataFolder } from '#src/storage/data-folder.js'
+import { hashesOf, numberIn, startLoad, startUp, untilHealthy } from '../support/operator.js'
 import { clientOf, isRunning, petrelFor, startCluster } from '../support/real.js'
 import { COUNTER } from '../support/sim.js'
 
@@ -46,7 +46,7 @@ t.test('under load, each kind of damage to the leader heals unaided, with the sa
     await inflict(join(dir, leader), await numberIn(dir, leader, 'pid'))
     const began = performance.now()
     await up.prints(new RegExp(`${leader} has joined again as member ${lastId + 1}\\b`))
-    await whole(endpoints, 3)
+    await untilHealthy(endpoints, 3)
     t.comment(`${kind}: healed in ${((performance.now() - began) / 1000).toFixed(1)} s`)
     const { endpoint, peer } = members.find(({ id }) => id === leader)
     t.match((await load.client.admin.members()).members.at(-1), { id: leader, endpoint, peer, state: 'voter' }, kind)
@@ -65,7 +65,7 @@ t.test('the watchdog restarts a dead and a hung node, nodes restart it, and Ctrl
     const pid = await numberIn(dir, ...file)
     process.kill(pid, signal)
     await successorOf(pid, ...file)
-    await whole(endpoints, 3)
+    await untilHealthy(endpoints, 3)
     return pid
   }
   await strike('SIGKILL', 'n1', 'pid')
@@ -110,7 +110,7 @@ t.test('a full disk stops a node and loses nothing', { skip: !canMount && 'mount
   await eventually(() => /n3 has stopped \(exit 1\): .*No space left/.test(up.stderr))
   await load.progress()
   await rm(filler)
-  await whole(endpoints, 3)
+  await untilHealthy(endpoints, 3)
   t.equal((await load.client.admin.members()).lastId, 3, 'it came back with its own data')
   await load.finish()
   t.equal((await hashesOf(endpoints)).size, 1)
@@ -154,7 +154,7 @@ t.test(
     await cluster.serve('n2')
     const watchdog = petrel('watchdog', '--config', configFile)
     await watchdog.prints(/n3 is serving/)
-    await whole(cluster.endpoints, 3)
+    await untilHealthy(cluster.endpoints, 3)
     t.equal((await hashesOf(cluster.endpoints)).size, 1)
     await watchdog.stop()
   },

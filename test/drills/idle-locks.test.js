@@ -2,7 +2,7 @@ import { join } from 'node:path'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { openDataFolder } from '#src/storage/data-folder.js'
-import { bytesOnDisk, PATIENT, USES } from '../support/idle-locks.js'
+import { bytesOnDisk, LONG_TIMEOUTS, USES } from '../support/idle-locks.js'
 import { clientOf, startCluster } from '../support/real.js'
 
 const NAMES = Number(process.env.NAMES ?? 4000)
@@ -13,7 +13,7 @@ const LEFT_OVER_BYTES = 64 * 1024
 
 t.test(`after ${NAMES} lock names go idle, each node shrinks back and a reused name gets a higher fence`, async (t) => {
   const cluster = await startCluster(t)
-  const [holder, client] = await Promise.all([1, 2].map(() => clientOf(t, cluster.endpoints, PATIENT)))
+  const [holder, client] = await Promise.all([1, 2].map(() => clientOf(t, cluster.endpoints, LONG_TIMEOUTS)))
   const kept = await holder.lock('kept').acquire()
   const limit = Math.max(...cluster.nodes.map(bytesOnDisk)) + LEFT_OVER_BYTES
   for (const [name, use] of Object.entries(USES)) {

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
-import { hashesOf, jsonOf, numberIn, startLoad, startUp, whole } from '../support/operator.js'
+import { hashesOf, jsonOf, numberIn, startLoad, startUp, untilHealthy } from '../support/operator.js'
 import { isRunning, petrelFor, startCluster } from '../support/real.js'
 
 t.test('under load, 3 nodes grow to 5, lose their leader and another, and restart in turn', async (t) => {
@@ -11,7 +11,7 @@ t.test('under load, 3 nodes grow to 5, lose their leader and another, and restar
   added.push(await jsonOf(petrel('member', 'add', 'n5', '--dir', dir, '--json')))
   const endpoints = [...founders, ...added.map(({ endpoint }) => endpoint)]
   const anywhere = petrelFor(t, endpoints)
-  await whole(endpoints, 5)
+  await untilHealthy(endpoints, 5)
   t.same(await jsonOf(anywhere('member', 'transfer', 'n4', '--json')), { leader: 'n4' })
   await jsonOf(anywhere('member', 'transfer', 'n1', '--json'))
 
@@ -33,7 +33,7 @@ t.test('under load, 3 nodes grow to 5, lose their leader and another, and restar
     const pid = await numberIn(dir, id, 'pid')
     process.kill(pid, 'SIGTERM')
     await eventually(async () => ![pid, NaN].includes(await numberIn(dir, id, 'pid')))
-    await whole(endpoints, 3)
+    await untilHealthy(endpoints, 3)
     await load.progress()
   }
   await load.finish()

@@ -1,8 +1,8 @@
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
-import { MIB } from '#src/wire/memory.js'
-import { fillEach, startSmallCluster } from '../support/small-heap.js'
+import { MIB } from '#src/api/memory.js'
 import { clientOf, petrelFor } from '../support/real.js'
+import { fillEach, startSmallCluster } from '../support/small-heap.js'
 
 /** `npm run bench:scale -- --scenes memory` fills a cluster with every kind. */
 const KINDS = ['locks with long names', 'compound waiters', 'two-byte messages']

@@ -1,7 +1,7 @@
 import { cp, readdir, readFile, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import t from 'tap'
-import { hashesOf, numberIn, startLoad, startUp, whole } from '../support/operator.js'
+import { hashesOf, numberIn, startLoad, startUp, untilHealthy } from '../support/operator.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
 
 const FORGOT = /has seen this node confirm write \d+, which it no longer has/
@@ -28,12 +28,12 @@ t.test('under load, a follower and a leader that are put back from copies are re
     const putBack = await copyData(join(dir, name))
     process.kill(pid, 'SIGCONT')
     await load.progress()
-    await whole(endpoints, 3)
+    await untilHealthy(endpoints, 3)
     process.kill(pid, 'SIGSTOP')
     await putBack()
     process.kill(pid, 'SIGKILL')
     await up.prints(new RegExp(`${name} has joined again as member ${lastId + 1}\\b`))
-    await whole(endpoints, 3)
+    await untilHealthy(endpoints, 3)
     const setAside = (await readdir(join(dir, name))).filter((file) => file.startsWith('data.damaged-')).sort()
     t.match(await readFile(join(dir, name, setAside.at(-1), 'damaged'), 'utf8'), FORGOT)
   }
@@ -99,7 +99,7 @@ for (const [how, { leave, comeBack }] of Object.entries(ABSENCES)) {
 
     const watchdog = petrel('watchdog', '--config', cluster.node(copied).configFile)
     await watchdog.prints(new RegExp(`${copied} is serving`))
-    await whole(cluster.endpoints, 3)
+    await untilHealthy(cluster.endpoints, 3)
     t.equal((await hashesOf(cluster.endpoints)).size, 1)
     await watchdog.stop()
   })

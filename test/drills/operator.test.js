@@ -10,7 +10,7 @@ const client = await connect()
 const run = (words) => petrel(...words.split(' ')).result()
 const printed = async (words) => (await run(words)).stdout
 const json = async (words) => JSON.parse(await printed(`${words} --json`))
-const unheeded = (wait) => void wait.catch(() => undefined)
+const ignoreRejection = (wait) => void wait.catch(() => undefined)
 
 t.test('side by side', async (t) => {
   t.jobs = 4
@@ -18,9 +18,9 @@ t.test('side by side', async (t) => {
   t.test('why follows a label into a cycle across sessions', async (t) => {
     const [ann, bob] = await Promise.all([connect(), connect()])
     await Promise.all([ann.lock('a').acquire({ label: 'ann' }), bob.lock('b').acquire({ label: 'bob\x1b[2J' })])
-    unheeded(ann.lock('b').acquire())
-    unheeded(bob.lock('a').acquire())
-    unheeded(client.lock('a').acquire({ label: 'report' }))
+    ignoreRejection(ann.lock('b').acquire())
+    ignoreRejection(bob.lock('a').acquire())
+    ignoreRejection(client.lock('a').acquire({ label: 'report' }))
     await Promise.all([untilWaiting(client, 'lock/a', 2), untilWaiting(client, 'lock/b', 1)])
     const text = await printed('why report')
     t.match(text, /^1 waiter, 1 wait cycle\n[^]*a deadlock, unless[^]*\n"report" .*\n {2}"ann" .* itself waiting/)

@@ -3,12 +3,12 @@
 import { join } from 'node:path'
 import { connect } from 'petrel'
 import t from 'tap'
-import { BUGS } from '#chaos/mutants/bugs.js'
-import { Copy } from '#chaos/mutants/copy.js'
+import { MUTANTS } from '#chaos/mutants/bugs.js'
+import { MutantBuild } from '#chaos/mutants/mutant-build.js'
 import { eventually } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
 import { buildFaultyDisk, FaultyDisk } from '#chaos/process/faulty-disk.js'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
 import { witnessedTerm } from '#chaos/real/disk-faults.js'
 import { COUNTER_PROTOCOL } from '#chaos/real/workloads/counters.js'
 import { NEEDS_FAULTY_DISK } from '../support/faulty-disk.js'
@@ -16,10 +16,10 @@ import { spawnFor } from '../support/real.js'
 import { temporaryFolder } from '../support/temporary.js'
 
 const ADDITIONS = 5
-const bugNamed = (wanted) => BUGS.find(({ name }) => name === wanted)
+const bugNamed = (wanted) => MUTANTS.find(({ name }) => name === wanted)
 const WITNESS_WITHOUT_SYNC = {
   name: 'witness-without-sync',
-  file: 'src/storage/witness.ts',
+  file: 'src/storage/head-copy.ts',
   correct: '    await this.file.sync()\n',
   faulty: '',
 }
@@ -47,7 +47,7 @@ async function afterPowerCut(t, build, library) {
     for (let done = 0; done < ADDITIONS; done++) await client.action('counter', 'add').fire()
   })
   await first.stop('SIGKILL')
-  disk.cutPower(new Dice(1), () => 'lost')
+  disk.cutPower(new Prng(1), () => 'lost')
   const witnessed = witnessedTerm(dataFolder) >= Number(term)
 
   const second = serve()
@@ -63,23 +63,23 @@ async function afterPowerCut(t, build, library) {
 
 t.test('a power cut shows each missing sync', NEEDS_FAULTY_DISK, async (t) => {
   const library = buildFaultyDisk(await temporaryFolder(t))
-  const copy = new Copy()
+  const copy = new MutantBuild()
   t.teardown(() => copy.remove())
   const run = () => afterPowerCut(t, copy.folder, library)
 
   t.strictSame(await run(), { witnessed: true, count: ADDITIONS }, 'the real build loses nothing')
   t.strictSame(
-    await copy.withBug(bugNamed('journal-without-sync'), run),
+    await copy.withMutant(bugNamed('journal-without-sync'), run),
     { witnessed: true, count: 'NOT_FOUND' },
     "without the journal's sync, confirmed writes are gone",
   )
   t.strictSame(
-    await copy.withBug(WITNESS_WITHOUT_SYNC, run),
+    await copy.withMutant(WITNESS_WITHOUT_SYNC, run),
     { witnessed: false, count: ADDITIONS },
     "without the witness's sync, it has forgotten the vote",
   )
   t.match(
-    await copy.withBug(bugNamed('write-without-sync'), run),
+    await copy.withMutant(bugNamed('write-without-sync'), run),
     { witnessed: true, refusal: /is damaged: the log breaks off/ },
     "without the LevelDB batch's sync, the node finds its log broken",
   )

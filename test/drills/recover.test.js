@@ -2,7 +2,7 @@ import { join } from 'node:path'
 import t from 'tap'
 import { freePorts } from '#chaos/process/cluster.js'
 import { openDataFolder } from '#src/storage/data-folder.js'
-import { jsonOf, whole } from '../support/operator.js'
+import { jsonOf, untilHealthy } from '../support/operator.js'
 import { clientOf, petrelFor, startCluster, untilReady } from '../support/real.js'
 import { COUNTER } from '../support/sim.js'
 
@@ -48,7 +48,7 @@ t.test('one survivor founds a new cluster with all that it had, and a newcomer g
   const endpoints = await untilReady(petrelFor(t)('up', '--dir', dir, '--port', `${await freePorts(3)}`))
   const petrel = petrelFor(t, endpoints)
   const { endpoint } = await jsonOf(petrel('member', 'add', '--dir', dir, '--json'))
-  await whole(endpoints, 3)
+  await untilHealthy(endpoints, 3)
   const client = await clientOf(t, [endpoint], { discover: false })
   t.equal((await client.getSession('counter')).marking.total, 20)
   t.equal((await client.lock('a').fire()).fence, 7e15 + 1)

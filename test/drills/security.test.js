@@ -7,7 +7,7 @@ import { connect } from 'petrel'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { freePorts } from '#chaos/process/cluster.js'
-import { jsonOf, whole } from '../support/operator.js'
+import { jsonOf, untilHealthy } from '../support/operator.js'
 import { clientOf, petrelFor, untilReady } from '../support/real.js'
 import { temporaryFolder } from '../support/temporary.js'
 
@@ -76,10 +76,10 @@ t.test('a new certificate is served without a restart, and a broken one is not',
 
 t.test('a newcomer gets a certificate and a token, with which its watchdog can replace it', async (t) => {
   await jsonOf(petrel('member', 'add', '--dir', dir, '--json'))
-  await whole(endpoints, 4, access)
+  await untilHealthy(endpoints, 4, access)
   await rm(join(dir, 'n4/data'), { recursive: true, maxRetries: 5 })
   await up.prints(/n4 has joined again/)
-  await whole(endpoints, 4, access)
+  await untilHealthy(endpoints, 4, access)
   await jsonOf(petrel('member', 'remove', 'n4', '--json'))
   const names = (await jsonOf(petrel('token', 'list', '--json'))).map(({ name }) => name)
   t.same(names, ['admin', 'node/n1', 'node/n2', 'node/n3'])

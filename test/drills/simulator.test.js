@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url'
 import t from 'tap'
-import { BUGS } from '#chaos/mutants/bugs.js'
-import { Copy } from '#chaos/mutants/copy.js'
+import { MUTANTS } from '#chaos/mutants/bugs.js'
+import { MutantBuild } from '#chaos/mutants/mutant-build.js'
 import { Child } from '#chaos/process/child.js'
 import { FAULTS } from '#chaos/sim/faults.js'
 import { planOf } from '#chaos/sim/plan.js'
@@ -51,10 +51,10 @@ t.test('the same seeds give the same summary on any number of threads, and with 
 })
 
 t.test('a failure names its seed, and that seed alone fails in the same way', async (t) => {
-  const copy = new Copy()
+  const copy = new MutantBuild()
   t.teardown(() => copy.remove())
-  const bug = BUGS.find(({ name }) => name === 'write-without-sync')
-  await copy.withBug(bug, async () => {
+  const bug = MUTANTS.find(({ name }) => name === 'write-without-sync')
+  await copy.withMutant(bug, async () => {
     const { failure } = await copy.simulate(1, 50)
     t.equal(failure.replay, `npm run sim -- --seed ${failure.seed} --runs 1 --trace`)
     t.strictSame((await copy.simulate(failure.seed, 1)).failure, failure)

@@ -73,7 +73,7 @@ t.test('a thread that cannot start costs one warning, and the client renews by i
   const copy = join(folder, 'copy')
   for (const path of ['package.json', 'dist/src']) await cp(path, join(copy, path), { recursive: true })
   await symlink(resolve('node_modules'), join(copy, 'node_modules'))
-  await rm(join(copy, 'dist/src/client/standby-worker.js'))
+  await rm(join(copy, 'dist/src/client/lease/keeper-worker.js'))
   const program = `
     const client = await (await import('petrel')).connect(${JSON.stringify({ endpoints: cluster.endpoints, ttl: TTL_MS })})
     await client.lock('alone').run(() => new Promise((resolve) => setTimeout(resolve, ${1.5 * TTL_MS})))
@@ -81,5 +81,5 @@ t.test('a thread that cannot start costs one warning, and the client renews by i
   const child = spawnFor(t, [process.execPath, '--input-type=module', '-e', program], { cwd: copy })
   const { status, stderr } = await child.result()
   t.equal(status, 0)
-  t.equal(stderr.match(/PetrelWarning: the renewal thread failed.*standby-worker/g)?.length, 1)
+  t.equal(stderr.match(/PetrelWarning: the renewal thread failed.*keeper-worker/g)?.length, 1)
 })

@@ -1,8 +1,8 @@
 // The present code beside the last release: one machine against the other, and then a rolling upgrade of real nodes.
 import t from 'tap'
 import { PETREL } from '#chaos/process/child.js'
-import { conditionOf } from '#src/storage/condition.js'
-import { CLUSTER_VERSION } from '#src/wire/versions.js'
+import { CLUSTER_VERSION } from '#src/api/versions.js'
+import { folderStatusOf } from '#src/storage/folder-status.js'
 import { apiOf } from '../support/http.js'
 import { MixedCluster, NAMES } from '../support/mixed-cluster.js'
 import { jsonOf } from '../support/operator.js'
@@ -141,7 +141,7 @@ t.test('a released cluster is upgraded node by node while it serves', needingRel
     const { status, stderr } = await spawnFor(t, cluster.serveCommand(name, OLD)).result()
     t.not(status, 0)
     t.match(stderr, /so upgrade this node/, 'the released program refuses the data folder')
-    t.equal(conditionOf(cluster.dataFolderOf(name)).is, 'present', 'and does not mark it as damaged')
+    t.equal(folderStatusOf(cluster.dataFolderOf(name)).is, 'present', 'and does not mark it as damaged')
     await cluster.start(name, NEW)
   }
 

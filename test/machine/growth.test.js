@@ -1,7 +1,7 @@
 import t from 'tap'
 import { takeWork } from '../support/count-work.js'
 
-const { Crowd } = await import('../support/crowd.js')
+const { WaiterLoad } = await import('../support/waiter-load.js')
 const { LARGE_STEPS } = await import('../support/large-steps.js')
 const { fillWith, MIXES } = await import('../support/waiter-mixes.js')
 
@@ -26,7 +26,7 @@ for (const [mix, seed] of [...Object.keys(MIXES).map((mix) => [mix, 1]), ['rando
 
 /** The most work in any of the first entries of the step, which are those that would do all of it if it were not spread. */
 function workOfLargestEntry(build, size) {
-  const crowd = new Crowd()
+  const crowd = new WaiterLoad()
   const { step } = build(crowd, size)
   crowd.do({ type: 'set-limits', limits: { workPerEntry: 32 } })
   let [largest, entries] = [0, 0]

@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
-import { Crowd, request, times } from '../support/crowd.js'
 import { LARGE_STEPS } from '../support/large-steps.js'
 import { barrier, definitionOf, lock, MachineDriver, rwLock } from '../support/machine-driver.js'
+import { WaiterLoad, request, times } from '../support/waiter-load.js'
 
 const WORK_PER_ENTRY = 8
 
 function limitedCrowd() {
-  const crowd = new Crowd()
+  const crowd = new WaiterLoad()
   crowd.do({ type: 'set-limits', limits: { workPerEntry: WORK_PER_ENTRY } })
   return crowd
 }
@@ -21,7 +21,7 @@ function compareWithRestored(crowd) {
       if (value === null) records.delete(key)
       else records.set(key, value)
     }
-    const restored = new Machine(crowd.dice.shuffled(records))
+    const restored = new Machine(crowd.prng.shuffled(records))
     assert.equal(restored.nextDue, crowd.machine.nextDue)
     const notices = apply()
     assert.deepEqual(restored.apply(crowd.now, commands), notices)
@@ -32,7 +32,7 @@ function compareWithRestored(crowd) {
 
 for (const [name, build] of Object.entries(LARGE_STEPS)) {
   t.test(`${name}: it takes many entries, and a replica can be restored between any two`, async (t) => {
-    const crowd = new Crowd()
+    const crowd = new WaiterLoad()
     const { step, check } = build(crowd, 160)
     const { client } = crowd.do({ type: 'set-limits', limits: { workPerEntry: WORK_PER_ENTRY } })
     crowd.close(client)
@@ -108,7 +108,7 @@ t.test('a party that has passed a large barrier cannot give up, and later partie
 })
 
 t.test('a batch of expensive operations delays its own client, and runs once and in order', async (t) => {
-  const crowd = new Crowd()
+  const crowd = new WaiterLoad()
   const actions = Object.fromEntries(times(300, (at) => [`a${at}`, { hold: 'slots', when: `running.a${at} < 5` }]))
   crowd.create('s', { params: { slots: 1 }, places: { slots: 'slots' }, actions })
   const [heavy, light] = [crowd.client(), crowd.client()]
@@ -177,7 +177,7 @@ t.test('a waiter whose lease has ended preempts nobody', async (t) => {
 })
 
 t.test('a small session is closed at once, however much else its entry has done', async (t) => {
-  const crowd = new Crowd()
+  const crowd = new WaiterLoad()
   crowd.create('s', { places: { slots: 0 }, actions: { use: { hold: 'slots' } } })
   crowd.doAll(crowd.client(), 30, () => request([{ session: 's', action: 'use' }]))
   crowd.send(crowd.client(), [
@@ -197,7 +197,7 @@ t.test('a step that cannot be spread has a limit', async (t) => {
   t.throws(() => definitionOf(protocol(10_001)), { code: 'LIMIT', message: /at most 10000 parties/ })
   t.match(new MachineDriver(protocol(2)).set({ parties: 10_001 }), { error: { code: 'LIMIT' } })
 
-  const crowd = new Crowd()
+  const crowd = new WaiterLoad()
   crowd.create('s', { channels: { c: {} } })
   const client = crowd.client()
   crowd.doAll(client, 10_000, (at) => ({ type: 'enroll', session: 's', name: `p${at}` }))

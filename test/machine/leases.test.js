@@ -1,5 +1,5 @@
 import t from 'tap'
-import { DEFAULT_LIMITS, LIMITS } from '#src/wire/limits.js'
+import { DEFAULT_LIMITS, LIMITS } from '#src/api/limits.js'
 import { MachineDriver } from '../support/machine-driver.js'
 
 const PROTOCOL = 'protocol: p\nplaces: { free: 1, total: 0 }\nactions: { use: { hold: free }, add: { give: total } }'

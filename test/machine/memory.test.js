@@ -1,7 +1,7 @@
 import t from 'tap'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
+import { MIB } from '#src/api/memory.js'
 import { Machine } from '#src/machine/machine.js'
-import { MIB } from '#src/wire/memory.js'
 import { BudgetedMachine } from '../support/budgeted-machine.js'
 import { chainOf, createGroup, deploy, FILLERS, work } from '../support/fillers.js'
 import { definitionOf, lock } from '../support/machine-driver.js'
@@ -22,7 +22,7 @@ const FULL = { code: 'LIMIT', message: /memory budget/ }
 const acquire = (name, options) => ({ type: 'request', targets: [lock(name)], mode: 'wait', ...options })
 const errorOf = async (caller, operation) => (await caller.batch([operation]))[0].error
 const countOf = ({ machine }, status) =>
-  [...machine.workflows.parts.runs.byNumber].filter(({ row }) => row.status === status).length
+  [...machine.workflows.components.runs.byNumber].filter(({ row }) => row.status === status).length
 
 for (const [name, fill] of Object.entries(FILLERS)) {
   t.test(`a machine that is filled with ${name} refuses more, and can be drained`, async (t) => {
@@ -171,7 +171,7 @@ t.test('messages that waited for room do not multiply past the budget when many 
   await caller.all(100, (at) => enroll(`receiver-${at}`))
   await laggard.close()
   t.ok(stage.used < BUDGET, `${stage.used} bytes are in use`)
-  const waiting = () => stage.machine.mail.channels.describe('s')[0].waiting
+  const waiting = () => stage.machine.messaging.channels.describe('s')[0].waiting
   for (let round = 0; round < 200 && waiting() > 0; round++) {
     const through = stage.machine.counts.lastFence
     await caller.all(100, (at) => ({ type: 'ack', inbox: { seq: first + at, channel: 'c' }, through }))
@@ -191,42 +191,42 @@ t.test('cluster version 1 has no budget', async (t) => {
 
 t.test('a restored machine decides as the original does while memory is short', async (t) => {
   for (let seed = 1; seed <= 4; seed++) {
-    const dice = new Dice(seed)
+    const prng = new Prng(seed)
     const stage = await BudgetedMachine.within(MIB)
     const { operator, machine } = stage
     const uses = { lock: { cel: '"tenant-" + string(input.tenant)' } }
     const tasks = { a: { uses, retry: { attempts: 4, backoff: 0 } }, b: { after: 'a' }, c: { transactional: true } }
     await operator.do(deploy('w', tasks))
     for (const name of ['g', 'h']) await operator.do(createGroup(name, { attempts: 1, standby: { secondary: 'hot' } }))
-    const text = () => JSON.stringify(dice.pick(['x', 'ж']).repeat(dice.pick([1, 300, 900])))
-    const body = () => ({ text: JSON.stringify('x'.repeat(dice.pick([1, 300, 8000]))) })
-    const some = (make) => Array.from({ length: dice.pick([1, 10, 60]) }, make)
+    const text = () => JSON.stringify(prng.pick(['x', 'ж']).repeat(prng.pick([1, 300, 900])))
+    const body = () => ({ text: JSON.stringify('x'.repeat(prng.pick([1, 300, 8000]))) })
+    const some = (make) => Array.from({ length: prng.pick([1, 10, 60]) }, make)
     let [caller, ids, refusals] = [undefined, 0, 0]
     const attempts = (report) => runningAttempts(machine).map((attempt) => ({ ...attempt, ...report() }))
-    const claims = (report) => claimsOf(machine, dice.pick(['g', 'h'])).map((claim) => ({ ...claim, ...report }))
+    const claims = (report) => claimsOf(machine, prng.pick(['g', 'h'])).map((claim) => ({ ...claim, ...report }))
     const moves = [
-      () => some(() => startRun(ids++, JSON.stringify({ tenant: dice.pick([1, 2, ids]) }))),
-      () => some(() => acquire(`tenant-${dice.pick([1, ids++])}`, { label: text() })),
-      () => some(() => ({ type: 'publish', topic: dice.pick(['g', 'h']), body: body() })),
+      () => some(() => startRun(ids++, JSON.stringify({ tenant: prng.pick([1, 2, ids]) }))),
+      () => some(() => acquire(`tenant-${prng.pick([1, ids++])}`, { label: text() })),
+      () => some(() => ({ type: 'publish', topic: prng.pick(['g', 'h']), body: body() })),
       () => attempts(() => ({ type: 'task-done', output: body().text })),
       () => attempts(() => ({ type: 'task-failed', cause: text() })),
       () => attempts(() => ({ type: 'confirm' })),
       () =>
-        claims({ type: 'commit', state: text(), emit: some(() => ({ topic: dice.pick(['g', 'h']), body: body() })) }),
+        claims({ type: 'commit', state: text(), emit: some(() => ({ topic: prng.pick(['g', 'h']), body: body() })) }),
       () => claims({ type: 'fail', cause: text() }),
-      () => some(() => ({ type: 'cancel-run', id: `run-${Math.floor(dice.between(0, ids))}`, cause: text() })),
+      () => some(() => ({ type: 'cancel-run', id: `run-${Math.floor(prng.between(0, ids))}`, cause: text() })),
       () => [{ type: 'remove-runs' }],
     ]
     for (let step = 0; step < 250; step++) {
-      if (!caller || dice.chance(0.02)) {
+      if (!caller || prng.chance(0.02)) {
         await caller?.close()
         caller = await stage.caller()
         await caller.do(work(`worker-${step}`, Object.keys(tasks), 20))
         for (const group of ['g', 'g', 'h']) await joinGroup(caller, group)
       }
-      if (dice.chance(0.05)) stage.restoreTwin(dice)
-      stage.now += dice.pick([0, 10, 300])
-      const operations = dice.pick(moves)()
+      if (prng.chance(0.05)) stage.restoreTwin(prng)
+      stage.now += prng.pick([0, 10, 300])
+      const operations = prng.pick(moves)()
       if (operations.length > 0)
         refusals += (await caller.batch(operations)).filter(({ error }) => error?.code === 'LIMIT').length
     }

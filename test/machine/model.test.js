@@ -57,7 +57,7 @@ t.test('on random nets the machine grants what the model does, and queueing neve
 const TICK_MS = 50
 const HOLD_MS = 4 * TICK_MS
 const BACKLOG = 2
-const LONGEST_WAIT_MS = 100 * TICK_MS
+const MAX_WAIT_MS = 100 * TICK_MS
 
 /** Whether it could start if nothing ran. Where actions only hold, such a waiter always reserves. */
 function fitsWhenIdle(workload, targets) {
@@ -73,7 +73,7 @@ function press(workload, stream, victim) {
   const isWaiting = ({ requests: [request] }) => request.grantedAt === undefined
   for (const targets of stream) {
     const backlog = workload.clients.filter((client) => client.requests[0].targets === targets && isWaiting(client))
-    if (backlog.length < BACKLOG && workload.dice.chance(0.7)) askAsNewcomer(workload, targets)
+    if (backlog.length < BACKLOG && workload.prng.chance(0.7)) askAsNewcomer(workload, targets)
   }
   for (const client of workload.clients) {
     if (client !== victim && workload.now - client.requests[0].grantedAt >= HOLD_MS) workload.close(client)
@@ -98,13 +98,13 @@ t.test('no reserving waiter starves under a stream of overlapping holds at no hi
     for (let round = 0; round < 8; round++) {
       const wanted = draw()
       if (workload.isGrouped(wanted[0]) || !fitsWhenIdle(workload, wanted)) continue
-      const rivals = wanted.map((target) => [workload.dice.pick(workload.neighboursOf(target))])
+      const rivals = wanted.map((target) => [workload.prng.pick(workload.neighboursOf(target))])
       const stream = [...rivals, draw()].filter((targets) => priorityOf(targets) <= priorityOf(wanted))
       for (let tick = 0; tick < 3; tick++) press(workload, stream)
       const victim = askAsNewcomer(workload, wanted)
       const [request] = victim.requests
       while (request.grantedAt === undefined) {
-        assert(workload.now - request.askedAt < LONGEST_WAIT_MS, `${JSON.stringify(wanted)} starves`)
+        assert(workload.now - request.askedAt < MAX_WAIT_MS, `${JSON.stringify(wanted)} starves`)
         press(workload, stream, victim)
       }
       longest = Math.max(longest, request.grantedAt - request.askedAt)

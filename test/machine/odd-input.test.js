@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
+import { operationSchema } from '#src/api/commands.js'
+import { RECIPE_NAMES } from '#src/api/recipes.js'
 import { Machine } from '#src/machine/machine.js'
-import { operationSchema } from '#src/wire/commands.js'
-import { RECIPE_NAMES } from '#src/wire/recipes.js'
 import { definitionOf } from '../support/machine-driver.js'
 import { forSeeds } from '../support/random-protocol.js'
 import { LONG_TTL, Workload } from '../support/workload.js'
@@ -21,42 +21,42 @@ together: [{ a/b: constructor }]
 `)
 
 /** Anything that the wire allows, with names and numbers that often hit something. */
-function oddOperation({ dice }, client) {
-  const maybe = (fields) => Object.fromEntries(Object.entries(fields).filter(() => dice.chance(0.2)))
-  const name = () => dice.pick(ODD.slice(0, dice.pick([2, 6])))
-  const number = () => dice.pick([Math.floor(dice.next() * client.seq), Math.floor(dice.next() * 30), 2 ** 53 - 1])
-  const session = () => dice.pick(['s', name(), name(), `${dice.pick(RECIPE_NAMES)}/${dice.pick([name(), 'k', ''])}`])
+function oddOperation({ prng }, client) {
+  const maybe = (fields) => Object.fromEntries(Object.entries(fields).filter(() => prng.chance(0.2)))
+  const name = () => prng.pick(ODD.slice(0, prng.pick([2, 6])))
+  const number = () => prng.pick([Math.floor(prng.next() * client.seq), Math.floor(prng.next() * 30), 2 ** 53 - 1])
+  const session = () => prng.pick(['s', name(), name(), `${prng.pick(RECIPE_NAMES)}/${prng.pick([name(), 'k', ''])}`])
   const action = () =>
-    dice.pick([name(), name(), dice.pick(['a', 'b', 'lock', 'acquire', 'read', 'write', 'wait', 'lead'])])
-  const value = () => dice.pick([0, 1, 2, 3, -1, 1e5, 1e9, 2 ** 53 - 1, '2', '', 'x', true])
-  const params = (of) => Object.fromEntries([[dice.pick([name(), 'permits', 'parties', 'size']), of()]])
+    prng.pick([name(), name(), prng.pick(['a', 'b', 'lock', 'acquire', 'read', 'write', 'wait', 'lead'])])
+  const value = () => prng.pick([0, 1, 2, 3, -1, 1e5, 1e9, 2 ** 53 - 1, '2', '', 'x', true])
+  const params = (of) => Object.fromEntries([[prng.pick([name(), 'permits', 'parties', 'size']), of()]])
   const enrolment = () =>
-    dice.pick([{ name: name(), enroll: number() }, ...client.enrolments.map((one) => one.participant)])
+    prng.pick([{ name: name(), enroll: number() }, ...client.enrolments.map((one) => one.participant)])
   const usual = { lock: 'lock', semaphore: 'acquire', rwLock: 'write', barrier: 'wait', election: 'lead' }
-  const target = (recipe = dice.pick(RECIPE_NAMES)) =>
-    dice.chance(0.5)
+  const target = (recipe = prng.pick(RECIPE_NAMES)) =>
+    prng.chance(0.5)
       ? { session: session(), action: action(), ...maybe({ participant: enrolment() }) }
       : {
           recipe,
           name: name(),
           action: usual[recipe],
-          ...maybe({ action: action(), params: params(value), count: dice.pick([1, 2, 1e9]) }),
+          ...maybe({ action: action(), params: params(value), count: prng.pick([1, 2, 1e9]) }),
         }
   const request = () => ({
     type: 'request',
-    targets: Array.from({ length: dice.pick([0, 1, 1, 1, 1, 2, 2, 64]) }, () => target()),
-    mode: dice.pick(['wait', 'wait', 'try']),
+    targets: Array.from({ length: prng.pick([0, 1, 1, 1, 1, 2, 2, 64]) }, () => target()),
+    mode: prng.pick(['wait', 'wait', 'try']),
     ...maybe({ fire: true, label: name(), owner: name(), adopt: number() }),
   })
-  return dice.pick([
+  return prng.pick([
     ...Array(8).fill(request),
     () => ({ type: 'create', session: session(), definition }),
-    () => ({ type: 'enroll', session: session(), name: name(), ...maybe({ role: dice.pick([name(), 'x']) }) }),
-    () => ({ type: dice.pick(['retract', 'leave']), session: session(), ...enrolment() }),
-    () => ({ type: 'end', request: number(), as: dice.pick(['finish', 'abort']) }),
+    () => ({ type: 'enroll', session: session(), name: name(), ...maybe({ role: prng.pick([name(), 'x']) }) }),
+    () => ({ type: prng.pick(['retract', 'leave']), session: session(), ...enrolment() }),
+    () => ({ type: 'end', request: number(), as: prng.pick(['finish', 'abort']) }),
     () => ({ type: 'cancel', request: number() }),
-    () => ({ type: 'resolve', session: session(), fence: number(), as: dice.pick(['finish', 'rollback']) }),
-    () => ({ type: 'set', session: session(), params: params(() => dice.pick([value(), value(), null])) }),
+    () => ({ type: 'resolve', session: session(), fence: number(), as: prng.pick(['finish', 'rollback']) }),
+    () => ({ type: 'set', session: session(), params: params(() => prng.pick([value(), value(), null])) }),
     () => ({ type: 'close-session', session: session() }),
   ])()
 }
@@ -67,7 +67,7 @@ t.test('nothing that the wire allows stops the machine, and a refusal changes no
     const machine = new Machine()
     const records = new Map()
     const workload = new Workload(seed, { machine, apply: machine.apply.bind(machine) }, { revoking: true })
-    const { dice } = workload
+    const { prng } = workload
     const changedKeys = () =>
       machine.store.takeChanges().changes.flatMap(([key, value]) => {
         const before = records.get(key) ?? null
@@ -77,8 +77,8 @@ t.test('nothing that the wire allows stops the machine, and a refusal changes no
     workload.clients.push(workload.open(LONG_TTL))
     for (const session of ODD.slice(0, 2)) workload.do(workload.admin, { type: 'create', session, definition })
     for (let step = 0; step < 400; step++) {
-      if (dice.chance(0.4)) workload.step()
-      const client = dice.pick([workload.admin, ...workload.clients])
+      if (prng.chance(0.4)) workload.step()
+      const client = prng.pick([workload.admin, ...workload.clients])
       const operation = JSON.parse(JSON.stringify(oddOperation(workload, client)))
       assert(operationSchema.safeParse(operation).success)
       changedKeys()

@@ -1,7 +1,7 @@
 import t from 'tap'
+import { allOf } from '#src/machine/core/listing.js'
 import { Machine } from '#src/machine/machine.js'
-import { listingOf } from '#src/replica/reading/listings.js'
-import { allOf } from '#src/machine/listing.js'
+import { listingOf } from '#src/service/reading/listings.js'
 import { definitionOf, lock, MachineDriver } from '../support/machine-driver.js'
 
 const PROD = `

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import t from 'tap'
+import { Timers } from '#src/machine/core/timers.js'
 import { Machine } from '#src/machine/machine.js'
-import { Timers } from '#src/machine/timers.js'
 import { definitionOf } from '../support/machine-driver.js'
 import { forSeeds } from '../support/random-protocol.js'
 import { Workload } from '../support/workload.js'
@@ -28,13 +28,13 @@ class Twins {
     return notices
   }
 
-  restore(dice) {
+  restore(prng) {
     for (const [key, value] of this.restored.store.takeChanges().changes) {
       const onDisk = Buffer.from(key).toString()
       if (value === null) this.records.delete(onDisk)
       else this.records.set(onDisk, value)
     }
-    this.restored = new Machine(dice.shuffled(this.records))
+    this.restored = new Machine(prng.shuffled(this.records))
     assert.deepEqual(viewsOf(this.restored), viewsOf(this.machine))
   }
 }
@@ -44,19 +44,19 @@ t.test('a machine restored at any point gives the same events, views and hash, a
   forSeeds(20, (seed) => {
     const twins = new Twins()
     const workload = new Workload(seed, twins, { revoking: true, changing: true, holdsOnly: seed % 3 === 0 })
-    const { dice, admin } = workload
+    const { prng, admin } = workload
     for (let step = 0; step < 150; step++) {
       workload.step()
-      if (dice.chance(0.1)) twins.restore(dice)
+      if (prng.chance(0.1)) twins.restore(prng)
     }
     const closeSessions = () => {
       for (const { name } of twins.machine.views.list()) workload.do(admin, { type: 'close-session', session: name })
     }
-    if (dice.chance(0.5)) closeSessions()
+    if (prng.chance(0.5)) closeSessions()
     for (const client of workload.clients) workload.close(client)
     closeSessions()
     workload.close(admin)
-    twins.restore(dice)
+    twins.restore(prng)
     assert.equal(twins.machine.nextDue, Infinity)
     for (const key of twins.records.keys()) left.add(key)
   })

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import t from 'tap'
-import { abbreviate, expand } from '#src/wire/shorthand.js'
+import { toShorthand, expand } from '#src/api/shorthand.js'
 
 const sometimes = (...values) => fc.constantFrom(undefined, undefined, undefined, undefined, undefined, ...values)
 const target = fc.oneof(
@@ -27,7 +27,7 @@ const request = fc.record({
 t.test('a short form means the request that it stands for', async (t) => {
   const seen = new Set()
   const meansTheSame = fc.property(request, (operation) => {
-    const sent = abbreviate(operation)
+    const sent = toShorthand(operation)
     seen.add(sent.type)
     if (sent !== operation) assert.deepEqual(expand(sent), JSON.parse(JSON.stringify(operation)))
   })

@@ -1,8 +1,8 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
+import { parseClientFrame } from '#src/api/frames.js'
+import { CLUSTER_VERSION } from '#src/api/versions.js'
 import { Machine } from '#src/machine/machine.js'
-import { parseClientFrame } from '#src/wire/frames.js'
-import { CLUSTER_VERSION } from '#src/wire/versions.js'
 
 const NEWER = CLUSTER_VERSION + 1
 const upgrade = { type: 'batch', lease: 1, seq: 0, ack: 0, operations: [{ type: 'upgrade', version: NEWER }] }

@@ -3,10 +3,10 @@ import { join } from 'node:path'
 import { parseXml } from '@rgrove/parse-xml'
 import t from 'tap'
 import { renderSvg } from '#src/cli/svg.js'
-import { pictureOfNet } from '#src/petri/picture.js'
+import { diagramOfNet } from '#src/petri/diagram.js'
 import { readPnml } from '#src/petri/pnml.js'
 import { compileDefinition, prepareDefinition } from '#src/spec/definition.js'
-import { pictureOfProtocol } from '#src/spec/picture.js'
+import { diagramOfProtocol } from '#src/spec/diagram.js'
 import { spawnFor } from '../support/real.js'
 import { temporaryFolder } from '../support/temporary.js'
 
@@ -31,7 +31,7 @@ together: [{ eat: 3 }]
 `)
 
 t.test('a protocol is drawn as it was written', async (t) => {
-  const picture = pictureOfProtocol(kitchen)
+  const picture = diagramOfProtocol(kitchen)
   t.same(linksOf(picture), [
     'give: bake > ready.red [2]',
     'hold: oven > bake [hold]',
@@ -48,8 +48,8 @@ t.test('a protocol is drawn as it was written', async (t) => {
 t.test('a PNML net keeps its arcs, and a capacity is no inhibitor', async (t) => {
   const net = readPnml(`<pnml><net><place id="p"><capacity><value>4</value></capacity></place><transition id="t"/>
     <arc source="t" target="p" weight="2"/><arc source="t" target="p" type="inhibitor"/></net></pnml>`)
-  t.same(linksOf(pictureOfNet(net)), ['give: t > p [2]', 'unless: p > t []'])
-  t.same(pictureOfNet(net).places[0].notes, ['capacity 4'])
+  t.same(linksOf(diagramOfNet(net)), ['give: t > p [2]', 'unless: p > t []'])
+  t.same(diagramOfNet(net).places[0].notes, ['capacity 4'])
 })
 
 t.test('names stay text', async (t) => {
@@ -70,13 +70,13 @@ t.test('names stay text', async (t) => {
   for (const [name, text] of [...shown, [' ', ' ']]) {
     const actions = { [name]: { role: name, hold: name } }
     const protocol = compile(JSON.stringify({ protocol: name, roles: { [name]: {} }, places: { [name]: 1 }, actions }))
-    const texts = textsIn(await renderSvg(pictureOfProtocol(protocol)))
+    const texts = textsIn(await renderSvg(diagramOfProtocol(protocol)))
     t.equal(texts.filter((found) => found === text).length, 3, JSON.stringify(name))
   }
 })
 
 t.test('a layout that runs out of time gives way to the cheaper one, and a huge net is refused', async (t) => {
-  const picture = pictureOfProtocol(kitchen)
+  const picture = diagramOfProtocol(kitchen)
   const attempt = (layout, timeoutMs) => ({ layout, nodes: Infinity, links: Infinity, timeoutMs })
   const tangled = { ...picture, links: Array(200).fill(picture.links).flat() }
   const svg = await renderSvg(tangled, [attempt('layered', 1), attempt('loose', 60_000)])

@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import t from 'tap'
-import { quorumValue } from '#src/raft/membership.js'
+import { quorumValue } from '#src/raft/quorum.js'
 import { committedOf, membersOf, RaftGroup, TIMEOUT } from '../support/raft-group.js'
 
 t.test('the quorum value agrees with counting heads', async (t) => {

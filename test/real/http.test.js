@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises'
 import { connect } from 'node:net'
 import t from 'tap'
 import { Child, eventually } from '#chaos/process/child.js'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
 import { untilHeapsReported } from '../support/heaps.js'
 import { apiOf, keyed, leaseOn, metricOf, untilOpen, watch } from '../support/http.js'
 import { startCluster } from '../support/real.js'
@@ -26,21 +26,21 @@ t.test('seeded bad input stops no node and changes no state', async (t) => {
   const unreadable = ['{', '['.repeat(5000), Buffer.from([0xff, 0xfe])]
   const texts = [...unreadable, '[]', 'null', '"\\ud800"', '{"__proto__":{}}']
   const outcomes = new Set()
-  const dice = new Dice(1)
+  const prng = new Prng(1)
   // Any name is a role, whose stream would never end.
   const fuzzed = routes.filter(([path]) => /^\/v1\/(?!backup|worklists.*events)/.test(path))
   for (let round = 0; round < 300 * Number(process.env.SEEDS ?? 1); round++) {
-    const [path, method, { requestBody }] = dice.pick(fuzzed)
+    const [path, method, { requestBody }] = prng.pick(fuzzed)
     const keys = Object.keys(requestBody?.content['application/json']?.schema.properties ?? { stray: 1 })
     // Null gives a limit its default, so one value is a list of lists, which nothing takes.
-    const wrong = { [dice.pick(keys)]: dice.pick(values), [dice.pick(keys)]: [[]] }
+    const wrong = { [prng.pick(keys)]: prng.pick(values), [prng.pick(keys)]: [[]] }
     // Any JSON makes a message.
     const isMessage = requestBody?.content['application/octet-stream'] !== undefined
-    const body = isMessage ? dice.pick(unreadable) : dice.chance(0.4) ? dice.pick(texts) : JSON.stringify(wrong)
-    const url = path.replace(/\{\w+\}/g, () => dice.pick(segments)) + dice.pick(['', '', '', '?wait=never', '?%=%'])
-    const headers = { 'content-length': Buffer.byteLength(body), ...(dice.chance(0.2) && keyed('k'.repeat(300))) }
-    if (url.endsWith('/events')) headers['last-event-id'] = dice.pick(['x', '9'.repeat(15)])
-    const { outcome } = await dice.pick([one, two, three])(`${method.toUpperCase()} ${url}`, body, headers)
+    const body = isMessage ? prng.pick(unreadable) : prng.chance(0.4) ? prng.pick(texts) : JSON.stringify(wrong)
+    const url = path.replace(/\{\w+\}/g, () => prng.pick(segments)) + prng.pick(['', '', '', '?wait=never', '?%=%'])
+    const headers = { 'content-length': Buffer.byteLength(body), ...(prng.chance(0.2) && keyed('k'.repeat(300))) }
+    if (url.endsWith('/events')) headers['last-event-id'] = prng.pick(['x', '9'.repeat(15)])
+    const { outcome } = await prng.pick([one, two, three])(`${method.toUpperCase()} ${url}`, body, headers)
     outcomes.add(method === 'get' && outcome === '200' ? 'read' : outcome)
   }
   t.same(

@@ -1,12 +1,12 @@
 import t from 'tap'
-import { BUGS } from '#chaos/mutants/bugs.js'
-import { faultySource } from '#chaos/mutants/copy.js'
-import { Dice } from '#chaos/random.js'
+import { MUTANTS } from '#chaos/mutants/bugs.js'
+import { faultySource } from '#chaos/mutants/mutant-build.js'
+import { Prng } from '#chaos/random.js'
 import { runBatch } from '#chaos/sim/batch.js'
+import { SimProcess, EventLoop } from '#chaos/sim/event-loop.js'
 import { planOf } from '#chaos/sim/plan.js'
 import { runSeed } from '#chaos/sim/run.js'
 import { Tally } from '#chaos/sim/summary.js'
-import { SimProcess, Timeline } from '#chaos/sim/time.js'
 
 t.test('a seed passes, and replays exactly', async (t) => {
   const [first, again] = [await runSeed(7), await runSeed(7)]
@@ -20,7 +20,7 @@ t.test('seeds pick clusters of one to seven nodes', async (t) => {
 })
 
 t.test('every planted bug still fits the source', async (t) => {
-  for (const bug of BUGS) t.doesNotThrow(() => faultySource(bug), bug.name)
+  for (const bug of MUTANTS) t.doesNotThrow(() => faultySource(bug), bug.name)
 })
 
 t.test('a run that outlasts its real time is undecided, and breaks no promise', async (t) => {
@@ -31,17 +31,17 @@ t.test('a run that outlasts its real time is undecided, and breaks no promise', 
 })
 
 t.test('events run by time and then by age, each after the promises of the last', async (t) => {
-  const timeline = new Timeline()
-  const dice = new Dice(1)
-  const events = Array.from({ length: 500 }, (_, order) => ({ order, at: Math.floor(dice.between(0, 40)) }))
+  const eventLoop = new EventLoop()
+  const prng = new Prng(1)
+  const events = Array.from({ length: 500 }, (_, order) => ({ order, at: Math.floor(prng.between(0, 40)) }))
   const seen = []
   for (const event of events) {
-    timeline.schedule(event.at, async () => {
+    eventLoop.schedule(event.at, async () => {
       for (let hops = event.order % 7; hops > 0; hops--) await undefined
-      seen.push({ ...event, at: timeline.now })
+      seen.push({ ...event, at: eventLoop.now })
     })
   }
-  t.equal(await timeline.runUntil(() => false, 100), false)
+  t.equal(await eventLoop.runUntil(() => false, 100), false)
   t.strictSame(
     seen,
     events.toSorted((a, b) => a.at - b.at),
@@ -49,13 +49,13 @@ t.test('events run by time and then by age, each after the promises of the last'
 })
 
 t.test("a process's timers follow its own clock, and wait while it is paused", async (t) => {
-  const timeline = new Timeline()
-  const process = new SimProcess(timeline, 2)
+  const eventLoop = new EventLoop()
+  const process = new SimProcess(eventLoop, 2)
   const rang = []
-  for (const ms of [10, 30]) process.after(ms, () => rang.push([timeline.now, process.now()]))
-  timeline.schedule(6, () => process.pause())
-  timeline.schedule(50, () => process.resume())
-  await timeline.runUntil(() => false, 100)
+  for (const ms of [10, 30]) process.after(ms, () => rang.push([eventLoop.now, process.now()]))
+  eventLoop.schedule(6, () => process.pause())
+  eventLoop.schedule(50, () => process.resume())
+  await eventLoop.runUntil(() => false, 100)
   t.strictSame(rang, [
     [5, 10],
     [50, 100],

@@ -1,12 +1,12 @@
 import fc from 'fast-check'
 import t from 'tap'
+import { Bindings } from '#src/spec/workflow/bindings.js'
 import { formulaOf } from '#src/spec/workflow/expression.js'
-import { Facts } from '#src/spec/workflow/facts.js'
 import { readWorkflow } from '#src/spec/workflow/read.js'
 
 /** The task `done` has an output, `passed` was skipped, and `open` has yet to be decided. */
 const factsOf = (input, clusterVersion = 2) =>
-  new Facts(clusterVersion, {
+  new Bindings(clusterVersion, {
     textOf: (task) => (task === undefined ? JSON.stringify(input) : task === 'done' ? '{"ok":true}' : undefined),
     isSkipped: (task) => task === 'passed',
     isWaiting: (task) => task === 'open',

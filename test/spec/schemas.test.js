@@ -3,7 +3,7 @@ import { createRequire } from 'node:module'
 import Ajv from 'ajv'
 import t from 'tap'
 import { parse } from 'yaml'
-import { configSchema } from '#src/server/config.js'
+import { configSchema } from '#src/node/config.js'
 import { prepareDefinition } from '#src/spec/definition.js'
 import { groupJsonSchema, protocolJsonSchema, toJsonSchema } from '#src/spec/json-schema.js'
 

@@ -4,9 +4,9 @@ import { join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { Level } from 'level'
 import t from 'tap'
+import { withChecksum } from '#src/base/checksum.js'
 import { openDataFolder } from '#src/storage/data-folder.js'
-import { JOURNAL_BYTES } from '#src/storage/journal.js'
-import { seal } from '#src/base/seal.js'
+import { WAL_BYTES } from '#src/storage/wal.js'
 import { founded, GENESIS, membership } from '../support/storage.js'
 
 const HARD_STATE = { term: 1, vote: 1 }
@@ -75,7 +75,7 @@ t.test('a folder that is empty, in use or of a newer format is refused by name, 
   t.equal((await stat(join(folder, 'key'))).mode & 0o077, 0)
   await t.rejects(load(`${folder}-none`), /holds no Petrel data/)
   const db = new Level(join(folder, 'db'))
-  await db.put('meta/identity', seal('meta/identity', '{"format":99}'))
+  await db.put('meta/identity', withChecksum('meta/identity', '{"format":99}'))
   await t.rejects(load(folder), /is in use by another process/)
   await db.close()
   await t.rejects(load(folder), /has format 99, and this version reads format 4/)
@@ -104,13 +104,13 @@ t.test('entries outlive the journal filling up, an entry larger than it, and res
   for (const sizes of [[1, 0.4, 0.4, 0.4, 0.1], [1.5, 0.1], [0.3]]) {
     const { disk } = await openDataFolder(folder)
     for (const share of sizes) {
-      const write = append(written.length + 1, 'é'.repeat((share * JOURNAL_BYTES) / 2 + 1))
+      const write = append(written.length + 1, 'é'.repeat((share * WAL_BYTES) / 2 + 1))
       written.push(...write.entries)
       await disk.write(write)
     }
     await disk.close()
     t.ok(isDeepStrictEqual((await load(folder)).entries, written))
-    t.equal((await stat(join(folder, 'journal'))).size, JOURNAL_BYTES)
+    t.equal((await stat(join(folder, 'journal'))).size, WAL_BYTES)
   }
 })
 

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { ClassicLevel } from 'classic-level'
 import t from 'tap'
-import { mediaIn, openDataFolder } from '#src/storage/data-folder.js'
+import { backendIn, openDataFolder } from '#src/storage/data-folder.js'
 import { LevelDatabase } from '#src/storage/level-database.js'
 import { recover } from '#src/storage/recovery.js'
 import { founded, GENESIS } from '../support/storage.js'
@@ -102,7 +102,7 @@ t.test('they also stay deleted in a folder that was written with a snapshot regi
   const folder = await founded(t)
   const db = new ClassicLevel(join(folder, 'db'))
   await db.open()
-  const { disk } = await recover(mediaIn(folder, db, 'r+'), () => undefined)
+  const { disk } = await recover(backendIn(folder, db, 'r+'), () => undefined)
   await churnWhileReading(disk)
   await disk.close()
   t.strictSame(await keysAfterCompaction((await openDataFolder(folder)).disk), ['a'])

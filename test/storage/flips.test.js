@@ -2,13 +2,13 @@ import { execFileSync } from 'node:child_process'
 import { cp, readdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import t from 'tap'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
 import { Machine } from '#src/machine/machine.js'
-import { openVerified, verified } from '#src/replica/state.js'
-import { isDamage } from '#src/storage/condition.js'
+import { openVerified, verified } from '#src/replica/apply.js'
 import { openDataFolder } from '#src/storage/data-folder.js'
+import { isCorruption } from '#src/storage/folder-status.js'
 import { DISK_FORMAT_VERSION } from '#src/storage/layout.js'
-import { scrub } from '#src/storage/patrol.js'
+import { scrub } from '#src/storage/scrubber.js'
 import { temporaryFolder } from '../support/temporary.js'
 
 const FLIPS_PER_FILE = Number(process.env.SEEDS ?? 20)
@@ -29,13 +29,13 @@ async function outcomeOf(harm) {
     verified(new Machine(records), loaded.stored.checkpoint)
     return JSON.stringify([loaded, records])
   } catch (error) {
-    return isDamage(error) ? 'damaged' : error.message
+    return isCorruption(error) ? 'damaged' : error.message
   }
 }
 const whole = await outcomeOf(() => undefined)
 
 t.test('a flipped bit in any file is damage, which the watchdog heals, or has changed nothing', async (t) => {
-  const dice = new Dice(1)
+  const prng = new Prng(1)
   for (const name of files) {
     const bytes = await readFile(join(original, name))
     const used = bytes.findLastIndex((byte) => byte !== 0) + 1
@@ -43,8 +43,8 @@ t.test('a flipped bit in any file is damage, which the watchdog heals, or has ch
     for (let count = 0; count < FLIPS_PER_FILE; count++) {
       const flipped = Buffer.from(bytes)
       // Behind the journal's first records lie stale ones, which may be most of it.
-      flipped[Math.floor(dice.next() * (count % 2 === 0 ? used : Math.min(used, 128)))] ^=
-        1 << Math.floor(dice.next() * 8)
+      flipped[Math.floor(prng.next() * (count % 2 === 0 ? used : Math.min(used, 128)))] ^=
+        1 << Math.floor(prng.next() * 8)
       outcomes.add(await outcomeOf(() => writeFile(join(copy, name), flipped)))
     }
     outcomes.delete(whole)

@@ -51,8 +51,8 @@ export class BudgetedMachine {
   }
 
   /** From here on, a machine that is restored from the records in a random order must give the same results. */
-  restoreTwin(dice) {
-    this.twin = new Machine(dice.shuffled(this.records()))
+  restoreTwin(prng) {
+    this.twin = new Machine(prng.shuffled(this.records()))
     assert.deepEqual(this.twin.memory.view(), this.machine.memory.view())
   }
 }

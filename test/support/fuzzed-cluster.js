@@ -2,9 +2,9 @@ import { appendFile, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { eventually } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
-import { loadConfig } from '#src/server/config.js'
+import { loadConfig } from '#src/node/config.js'
 import { encodeMessages } from '#src/transport/encoding.js'
-import { encodeGreeting } from '#src/transport/greeting.js'
+import { encodeHandshake } from '#src/transport/handshake.js'
 import { untilHeapsReported } from './heaps.js'
 import { RawClient } from './raw-client.js'
 import { rawPeer } from './raw-peer.js'
@@ -29,7 +29,7 @@ export async function fuzzedCluster(t) {
 
   async function linkAsMember(node) {
     const line = await dial(node)
-    line.sendFrame(encodeGreeting({ cluster: id, id: 3 }))
+    line.sendFrame(encodeHandshake({ cluster: id, id: 3 }))
     const verdict = await line.verdict()
     if (!verdict || verdict.refusal) throw new Error(`${node.name} did not admit n3: ${verdict?.refusal}`)
     return line

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 
 const AT_A_TIME = 250
 /** Options for a client, so that a loaded machine slows a run and does not end it. */
-export const PATIENT = { ttl: '60s', retryFor: '60s' }
+export const LONG_TIMEOUTS = { ttl: '60s', retryFor: '60s' }
 
 async function forEachName(count, visit) {
   let next = 0

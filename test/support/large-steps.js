@@ -2,12 +2,12 @@
 // and returns the step that sets the work off, and a check of the state once that work has been done.
 import assert from 'node:assert/strict'
 import { prepareGroup } from '#src/spec/group.js'
-import { request, times } from './crowd.js'
 import { barrier, lock, rwLock, semaphore } from './machine-driver.js'
+import { request, times } from './waiter-load.js'
 
 const counts = ({ machine }, expected) =>
   assert.deepEqual(Object.fromEntries(Object.keys(expected).map((key) => [key, machine.counts[key]])), expected)
-const storedMessages = ({ machine }) => machine.mail.engine.messages.size
+const storedMessages = ({ machine }) => machine.messaging.broker.messages.size
 const publish = () => ({ type: 'publish', topic: 't', body: { text: '1' } })
 const SLOTS = { params: { slots: 0 }, places: { slots: 'slots' }, actions: { use: { hold: 'slots' } } }
 const USE = { session: 's', action: 'use' }
@@ -110,13 +110,14 @@ export const LARGE_STEPS = {
       createGroup(crowd, size)
       crowd.do(publish())
     }
-    const check = () => assert.deepEqual([storedMessages(crowd), crowd.machine.mail.groups.find('g').pending], [1, 1])
+    const check = () =>
+      assert.deepEqual([storedMessages(crowd), crowd.machine.messaging.groups.find('g').pending], [1, 1])
     return { step, check }
   },
   'a group gets room for all waiting publishers'(crowd, size) {
     createGroup(crowd, 1)
     crowd.doAll(crowd.client(), size, publish)
-    const check = () => assert.equal(crowd.machine.mail.groups.find('g').pending, size)
+    const check = () => assert.equal(crowd.machine.messaging.groups.find('g').pending, size)
     return { step: () => createGroup(crowd, size, true), check }
   },
   'a receiver acknowledges a whole window'(crowd, size) {
@@ -124,7 +125,7 @@ export const LARGE_STEPS = {
     const inbox = { seq: 0, channel: 'c' }
     const step = () => {
       crowd.do({ type: 'ack', inbox, through: Number.MAX_SAFE_INTEGER }, receiver)
-      assert.equal(crowd.machine.mail.next(receiver.lease, inbox, 0), undefined)
+      assert.equal(crowd.machine.messaging.next(receiver.lease, inbox, 0), undefined)
     }
     return { step, check: () => assert.equal(storedMessages(crowd), 0) }
   },

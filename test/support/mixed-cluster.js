@@ -4,9 +4,9 @@ import { appendFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { Child, eventually } from '#chaos/process/child.js'
 import { freePorts } from '#chaos/process/cluster.js'
-import { statusOf } from '#src/cli/status.js'
+import { statusOf } from '#src/cli/commands/status.js'
 import { configFileOf } from '#src/setup/layout.js'
-import { whole } from './operator.js'
+import { untilHealthy } from './operator.js'
 import { succeed } from './programs.js'
 import { temporaryFolder } from './temporary.js'
 
@@ -38,7 +38,7 @@ export class MixedCluster {
     await succeed([...program, 'init', '--insecure', '--dir', cluster.dir, ...endpoints])
     for (const name of NAMES) await appendFile(configFileOf(cluster.dir, name), CONFIG)
     await Promise.all(NAMES.map((name) => cluster.#serve(name, program)))
-    await whole(endpoints, NAMES.length)
+    await untilHealthy(endpoints, NAMES.length)
     return cluster
   }
 
@@ -63,7 +63,7 @@ export class MixedCluster {
   /** Resolves when the node has caught up. */
   async start(name, program) {
     await this.#serve(name, program)
-    await whole(this.endpoints, NAMES.length)
+    await untilHealthy(this.endpoints, NAMES.length)
   }
 
   async restart(name, program) {

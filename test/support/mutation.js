@@ -17,22 +17,22 @@ const TEXTS = [
 ]
 const OTHERS = [null, true, false, [], {}, [null], [[]], { type: null }, { length: 1e9 }, { toString: 1, valueOf: 1 }]
 
-export const randomBytes = (dice, length) => Buffer.from(Array.from({ length }, () => Math.floor(dice.next() * 256)))
-export const someBytes = (dice) => randomBytes(dice, Math.floor(dice.scale(1, 3000)))
+export const randomBytes = (prng, length) => Buffer.from(Array.from({ length }, () => Math.floor(prng.next() * 256)))
+export const someBytes = (prng) => randomBytes(prng, Math.floor(prng.scale(1, 3000)))
 
 /** Flips a bit, cuts the end off, or drops, repeats or adds a stretch. */
-export function spoilBytes(dice, bytes) {
-  const at = Math.floor(dice.next() * bytes.length)
-  const to = at + Math.floor(dice.scale(1, 40))
+export function corruptBytes(prng, bytes) {
+  const at = Math.floor(prng.next() * bytes.length)
+  const to = at + Math.floor(prng.scale(1, 40))
   const [head, tail] = [bytes.subarray(0, at), bytes.subarray(at)]
   const ways = [
-    () => [head, Buffer.of(bytes[at] ^ (1 << dice.whole(0, 7))), tail.subarray(1)],
+    () => [head, Buffer.of(bytes[at] ^ (1 << prng.whole(0, 7))), tail.subarray(1)],
     () => [head],
     () => [head, bytes.subarray(to)],
     () => [bytes.subarray(0, to), tail],
-    () => [head, randomBytes(dice, to - at), tail],
+    () => [head, randomBytes(prng, to - at), tail],
   ]
-  return Buffer.concat(dice.pick(ways)())
+  return Buffer.concat(prng.pick(ways)())
 }
 
 /** The value and all that is inside it, each with its path. */
@@ -49,19 +49,19 @@ function replaced(value, [key, ...rest], part) {
 }
 
 /** Changes one part, mostly to something of its own kind, so that the result often gets past a schema. */
-export function mutate(dice, value) {
+export function mutate(prng, value) {
   const parts = partsOf(value)
-  const { path, part } = dice.pick(parts)
+  const { path, part } = prng.pick(parts)
   const kin = parts.map((other) => other.part).filter((other) => typeof other === typeof part)
   const ofItsKind = () => {
-    if (typeof part === 'number') return dice.pick([...NUMBERS, part + 1, part - 1])
+    if (typeof part === 'number') return prng.pick([...NUMBERS, part + 1, part - 1])
     if (typeof part === 'string')
-      return dice.pick([dice.pick(TEXTS), dice.pick(kin), spoilBytes(dice, Buffer.from(part)).toString()])
-    if (Array.isArray(part)) return dice.pick([part.slice(1), [...part, ...part], Array(70).fill(part[0])])
-    return typeof part === 'boolean' ? !part : { ...part, [dice.pick(TEXTS)]: dice.pick(parts).part }
+      return prng.pick([prng.pick(TEXTS), prng.pick(kin), corruptBytes(prng, Buffer.from(part)).toString()])
+    if (Array.isArray(part)) return prng.pick([part.slice(1), [...part, ...part], Array(70).fill(part[0])])
+    return typeof part === 'boolean' ? !part : { ...part, [prng.pick(TEXTS)]: prng.pick(parts).part }
   }
-  const anything = () => dice.pick([...NUMBERS, ...TEXTS, ...OTHERS, ...(path.length > 0 ? [undefined] : [])])
-  return replaced(value, path, dice.chance(0.7) ? ofItsKind() : anything())
+  const anything = () => prng.pick([...NUMBERS, ...TEXTS, ...OTHERS, ...(path.length > 0 ? [undefined] : [])])
+  return replaced(value, path, prng.chance(0.7) ? ofItsKind() : anything())
 }
 
 const kindOf = (value) => (Array.isArray(value) ? 'list' : value === null ? 'null' : typeof value)

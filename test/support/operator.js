@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eventually } from '#chaos/process/child.js'
 import { freePorts } from '#chaos/process/cluster.js'
-import { statusOf } from '#src/cli/status.js'
+import { statusOf } from '#src/cli/commands/status.js'
 import { clientOf, petrelFor, untilReady } from './real.js'
 import { COUNTER } from './sim.js'
 import { temporaryFolder } from './temporary.js'
@@ -31,7 +31,7 @@ export async function startUp(t, { prepare, spare = 0 } = {}) {
 export const numberIn = async (...path) => Number(await readFile(join(...path), 'utf8').catch(() => NaN))
 
 /** Waits until there are that many members, all of them voters that answer and have got as far as the leader had. */
-export async function whole(endpoints, count, access) {
+export async function untilHealthy(endpoints, count, access) {
   let goal
   return eventually(async () => {
     const status = await statusOf(endpoints, access).catch(() => undefined)

@@ -16,46 +16,46 @@ export function forSeeds(few, check) {
  * A small net. No action makes tokens, so it is bounded.
  * `holdsOnly` leaves every token where it began, and `revoking` adds `preempts`, `maxHold` and a param.
  */
-export function randomProtocol(dice, { holdsOnly = false, revoking = false } = {}) {
-  const upTo = (most) => 1 + Math.floor(dice.next() * most)
-  const maybe = (odds, fields) => (dice.chance(odds) ? fields : {})
+export function randomProtocol(prng, { holdsOnly = false, revoking = false } = {}) {
+  const upTo = (most) => 1 + Math.floor(prng.next() * most)
+  const maybe = (odds, fields) => (prng.chance(odds) ? fields : {})
   const places = ['p', 'q', 'r'].slice(0, upTo(3))
   const names = ['a', 'b', 'c', 'd', 'e'].slice(0, 2 + upTo(3))
-  const roles = !holdsOnly && dice.chance(0.3) ? { x: { min: upTo(2) - 1, max: 3 }, y: { max: 3 } } : undefined
-  const arc = (weight = dice.pick([1, 1, 1, 2, 3])) => ({ [dice.pick(places)]: weight })
+  const roles = !holdsOnly && prng.chance(0.3) ? { x: { min: upTo(2) - 1, max: 3 }, y: { max: 3 } } : undefined
+  const arc = (weight = prng.pick([1, 1, 1, 2, 3])) => ({ [prng.pick(places)]: weight })
   const guard = () =>
-    dice.pick([
-      `running.${dice.pick(names)} == 0`,
-      `running.${dice.pick(names)} < 2`,
-      `tokens.${dice.pick(places)} ${holdsOnly ? '>=' : dice.pick(['<', '>=', '=='])} ${upTo(2)}`,
+    prng.pick([
+      `running.${prng.pick(names)} == 0`,
+      `running.${prng.pick(names)} < 2`,
+      `tokens.${prng.pick(places)} ${holdsOnly ? '>=' : prng.pick(['<', '>=', '=='])} ${upTo(2)}`,
       ...(roles ? ['count.x >= 1', 'count.y < 2'] : []),
     ])
-  const grouped = dice.chance(0.3) ? dice.pick([{ a: 2 }, { a: 3 }, { a: 1, b: 1 }]) : {}
+  const grouped = prng.chance(0.3) ? prng.pick([{ a: 2 }, { a: 3 }, { a: 1, b: 1 }]) : {}
   const action = (name) => {
-    const weight = dice.pick([1, 1, 2])
-    const moves = !holdsOnly && dice.chance(0.4)
+    const weight = prng.pick([1, 1, 2])
+    const moves = !holdsOnly && prng.chance(0.4)
     return {
       ...(moves ? { take: arc(weight), give: arc(weight), ...maybe(0.2, { hold: arc() }) } : { hold: arc() }),
       ...maybe(0.2, { need: arc(1) }),
       ...maybe(holdsOnly ? 0 : 0.15, { unless: arc(upTo(4)) }),
       ...maybe(0.3, { when: guard() }),
-      ...maybe(0.2, { priority: dice.pick([-1, 1]) }),
+      ...maybe(0.2, { priority: prng.pick([-1, 1]) }),
       ...maybe(moves ? 0.4 : 0.05, { instant: true }),
-      ...maybe(holdsOnly ? 0 : 0.3, { onAbort: dice.pick(['finish', 'park']) }),
+      ...maybe(holdsOnly ? 0 : 0.3, { onAbort: prng.pick(['finish', 'park']) }),
       ...maybe(name in grouped ? 0 : 0.15, { turns: 'round-robin' }),
-      ...maybe(roles ? 0.3 : 0, { role: dice.pick(['x', 'y']) }),
+      ...maybe(roles ? 0.3 : 0, { role: prng.pick(['x', 'y']) }),
     }
   }
   const actions = Object.fromEntries(names.map((name) => [name, action(name)]))
   for (const [name, rules] of revoking ? Object.entries(actions) : []) {
     const victims = names.filter((one) => one !== name && !actions[one].instant && actions[one].onAbort !== 'park')
-    if (victims.length > 0 && dice.chance(0.3)) rules.preempts = dice.some(victims)
-    if (!rules.instant && dice.chance(0.2)) rules.maxHold = 300
+    if (victims.length > 0 && prng.chance(0.3)) rules.preempts = prng.some(victims)
+    if (!rules.instant && prng.chance(0.2)) rules.maxHold = 300
   }
-  const counts = Object.fromEntries(places.map((place) => [place, dice.pick([1, 2, 3, 3, 4])]))
+  const counts = Object.fromEntries(places.map((place) => [place, prng.pick([1, 2, 3, 3, 4])]))
   return {
     protocol: 'random',
-    patience: dice.pick([100, 250]),
+    patience: prng.pick([100, 250]),
     ...(revoking ? { params: { size: counts.p }, places: { ...counts, p: 'size' } } : { places: counts }),
     roles,
     actions,

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import { WebSocket } from 'ws'
-import { parseAddress } from '#src/wire/address.js'
+import { parseAddress } from '#src/api/address.js'
 
 export const helloOf = (client) => ({ type: 'hello', version: 1, client: client.padEnd(16, '-') })
 

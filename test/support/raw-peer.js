@@ -7,7 +7,7 @@ import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
 import { eventually } from '#chaos/process/child.js'
 import { encodeFrame, FrameDecoder } from '#src/transport/framing.js'
-import { parseAddress } from '#src/wire/address.js'
+import { parseAddress } from '#src/api/address.js'
 
 /** A libp2p host with this key that sends whatever it is given. Returns a function that opens a stream to a node. */
 export async function rawPeer(t, privateKey) {

@@ -1,17 +1,17 @@
 // For tests of large reads. The simulator's clock stands still while a node works, so they count output and not time.
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { READS_PER_TURN } from '#src/replica/reading/scheduler.js'
-import { PAGE_LIMITS } from '#src/wire/lists.js'
+import { PAGE_LIMITS } from '#src/api/lists.js'
+import { READS_PER_TURN } from '#src/replica/read-scheduler.js'
 import { helloOf } from './raw-client.js'
 
 export const MIB = 1024 * 1024
 /** A turn's allowance, and the step that crosses it. */
-export const MOST_PER_TURN = READS_PER_TURN.work + PAGE_LIMITS.length + 64 * 1024
+export const MAX_PER_TURN = READS_PER_TURN.work + PAGE_LIMITS.length + 64 * 1024
 
 export const times = (length, make) => Array.from({ length }, (_, at) => make(at))
-export const unheeded = (promise) => void promise.catch(() => undefined)
+export const ignoreRejection = (promise) => void promise.catch(() => undefined)
 
-export async function stage(options) {
+export async function setUpReads(options) {
   const cluster = new SimCluster({ size: 1, restores: 0, hashes: 0, ...options })
   await cluster.elected()
   const client = await cluster.connect({ ttl: '1h' })

@@ -1,14 +1,14 @@
 // Compares the present machine at cluster version 1 with the released one, entry by entry.
 import assert from 'node:assert/strict'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
+import { ClientPool } from '#chaos/sim/client-pool.js'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { Crowd } from '#chaos/sim/crowd.js'
-import { Operator } from '#chaos/sim/operator.js'
+import { Nemesis } from '#chaos/sim/nemesis.js'
+import { SimOperator } from '#chaos/sim/operator.js'
 import { planOf } from '#chaos/sim/plan.js'
-import { Storm } from '#chaos/sim/storm.js'
 import { Trace } from '#chaos/sim/trace.js'
+import { LIMITS } from '#src/api/limits.js'
 import { Machine } from '#src/machine/machine.js'
-import { LIMITS } from '#src/wire/limits.js'
 import { definitionOf, lock, semaphore } from './machine-driver.js'
 
 /** A release may reword what it tells a client. Wording that is stored is covered by the state hash. */
@@ -37,7 +37,7 @@ export class ReleasedTwin {
   }
 }
 
-const MOST_ENTRIES = 1000
+const MAX_ENTRIES = 1000
 
 /** The log that a simulated cluster of version 1 commits while these workloads run under the seed's faults. */
 export async function simulatedLog(seed, workloads) {
@@ -46,8 +46,8 @@ export async function simulatedLog(seed, workloads) {
   const log = []
   cluster.on('committed', ({ stamp, data }) => log.push({ stamp, commands: data === '' ? [] : JSON.parse(data) }))
   const trace = new Trace(() => cluster.now)
-  new Storm(cluster, new Crowd(cluster, plan, trace), new Operator(cluster, plan.names), plan, trace)
-  await cluster.timeline.runUntil(() => log.length >= MOST_ENTRIES, plan.stormMs)
+  new Nemesis(cluster, new ClientPool(cluster, plan, trace), new SimOperator(cluster, plan.names), plan, trace)
+  await cluster.eventLoop.runUntil(() => log.length >= MAX_ENTRIES, plan.stormMs)
   return log
 }
 
@@ -56,24 +56,24 @@ const CONTESTED = definitionOf(`{ protocol: p, places: { free: 2 }, actions: {
 
 /** Applies seeded calls of HTTP callers, which the simulator does not make. Some are repeated, as after a lost answer. */
 export function makeHttpCalls(seed, twin, count) {
-  const dice = new Dice(seed)
+  const prng = new Prng(seed)
   let now = 0
   function call(operation, lease) {
-    const terms = { id: `call ${twin.entries}`, digest: '', keyed: dice.chance(0.2), memo: '', tag: '' }
+    const terms = { id: `call ${twin.entries}`, digest: '', keyed: prng.chance(0.2), memo: '', tag: '' }
     const before = now + LIMITS.callLifeMs
     const command = { type: 'call', client: 'http:c', lease, ...terms, before, operations: [operation] }
-    const notices = twin.apply(now, dice.chance(0.1) ? [command, command] : [command])
+    const notices = twin.apply(now, prng.chance(0.1) ? [command, command] : [command])
     return notices.findLast(({ event }) => event.type === 'answered')?.event.answer.number
   }
-  const open = () => call({ type: 'open', ttl: dice.pick([3000, 60_000]) })
+  const open = () => call({ type: 'open', ttl: prng.pick([3000, 60_000]) })
   const leases = [open(), open(), open()]
   const requests = [0]
   for (let made = 0; made < count; made++) {
-    now += dice.whole(0, 150)
-    const name = dice.pick(['ann', 'bob'])
-    const fence = twin.machine.counts.lastFence - dice.whole(0, 2)
-    const own = { session: 's', action: dice.pick(['low', 'high']), participant: dice.pick([name, undefined]) }
-    const targets = dice.some([own, lock('l'), semaphore('k', 3, dice.whole(1, 3))])
+    now += prng.whole(0, 150)
+    const name = prng.pick(['ann', 'bob'])
+    const fence = twin.machine.counts.lastFence - prng.whole(0, 2)
+    const own = { session: 's', action: prng.pick(['low', 'high']), participant: prng.pick([name, undefined]) }
+    const targets = prng.some([own, lock('l'), semaphore('k', 3, prng.whole(1, 3))])
     const manners = [{}, { mode: 'try' }, { fire: true }, { timeoutMs: 300 }, { owner: name }, { adopt: fence }]
     const rare = [{ type: 'close' }, { type: 'close-session', session: 's' }, { type: 'upgrade', version: 1 }]
     const common = [
@@ -81,11 +81,11 @@ export function makeHttpCalls(seed, twin, count) {
       ...['finish', 'finish', 'abort'].map((as) => ({ type: 'end', fence, as })),
       ...['enroll', 'leave'].map((type) => ({ type, session: 's', name })),
       { type: 'create', session: 's', definition: CONTESTED },
-      { type: 'cancel', request: dice.pick(requests.slice(-4)) },
+      { type: 'cancel', request: prng.pick(requests.slice(-4)) },
       { type: 'resolve', session: 's', fence, as: 'rollback' },
     ]
-    const operation = dice.pick(dice.chance(0.04) ? rare : common)
-    const caller = dice.whole(0, leases.length - 1)
+    const operation = prng.pick(prng.chance(0.04) ? rare : common)
+    const caller = prng.whole(0, leases.length - 1)
     const number = call(operation, leases[caller])
     if (!twin.machine.hasLease('http:c', leases[caller])) leases[caller] = open()
     if (operation.type === 'request') requests.push(number ?? 0)

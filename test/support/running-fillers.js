@@ -7,7 +7,7 @@ export const startRun = (at, input = '{}') => ({ type: 'start-run', workflow: 'w
 
 /** The attempts that workers have been given, each with what its report needs. */
 export function runningAttempts({ workflows }) {
-  return workflows.parts.workers
+  return workflows.components.workers
     .all()
     .flatMap(({ row: { identity }, jobs }) =>
       [...jobs].map(({ row }) => ({ identity, attempt: [row.run, row.stage, row.fence] })),
@@ -24,8 +24,8 @@ export async function reportAll(caller, { machine }, report) {
 }
 
 /** The messages that primaries have claimed, each with what its commit needs. */
-export function claimsOf({ mail }, name) {
-  return mail.groups
+export function claimsOf({ messaging }, name) {
+  return messaging.groups
     .find(name)
     .slots.flatMap(({ holder, claim }) => (claim ? { join: holder.row.seq, fence: claim.position } : []))
 }
@@ -96,13 +96,13 @@ export const RUNNING_FILLERS = {
     for (;;) {
       const [{ lease }] = stage.apply({ type: 'open', ttl: 10_000, tag: 0, client: 'c' })
       const [{ replies }] = stage.apply({ type: 'batch', client: 'c', lease, seq: 0, ack: 0, operations })
-      if (replies.length < operations.length) return { refusal: stage.machine.memory.refusal() }
+      if (replies.length < operations.length) return { refusal: stage.machine.memory.limitError() }
     }
   },
   async receipts(caller, stage) {
     const fill = commands(
       (at) => callOf({ type: 'publish', topic: `nobody-${at}`, body: { text: '1' }, optional: true }),
-      ({ why }) => why === 'no-memory' && stage.machine.memory.refusal(),
+      ({ why }) => why === 'no-memory' && stage.machine.memory.limitError(),
     )
     return fill(caller, stage)
   },
@@ -110,7 +110,7 @@ export const RUNNING_FILLERS = {
     const request = (at) => ({ type: 'request', targets: [lock(`l${at}`)], mode: 'wait' })
     const fill = commands(
       (at) => callOf(request(at), { client: 'c', lease: caller.lease }),
-      ({ why, answer }) => (why === 'no-memory' ? stage.machine.memory.refusal() : answer.reply.error),
+      ({ why, answer }) => (why === 'no-memory' ? stage.machine.memory.limitError() : answer.reply.error),
     )
     return fill(caller, stage)
   },

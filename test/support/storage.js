@@ -1,10 +1,10 @@
 import { join } from 'node:path'
-import { genesis } from '#src/replica/genesis.js'
+import { bootstrapState } from '#src/replica/bootstrap.js'
 import { createDataFolder } from '#src/storage/data-folder.js'
 import { membersOf } from './raft-group.js'
 import { temporaryFolder } from './temporary.js'
 
-export const GENESIS = genesis(membersOf([1]))
+export const GENESIS = bootstrapState(membersOf([1]))
 export const { membership } = GENESIS.base
 export const MEMBER = { cluster: 'c', id: 1, name: 'n1' }
 

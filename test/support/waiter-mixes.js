@@ -1,22 +1,22 @@
 // Mixes of waiters whose cost for each command must not grow with their number.
-import { Crowd, times } from './crowd.js'
 import { lock, rwLock, semaphore } from './machine-driver.js'
+import { WaiterLoad, times } from './waiter-load.js'
 
 const action = (session, name) => ({ session, action: name })
 
 /** Twenty actions on four places, with random weights, priorities, guards and preemption. */
 function randomRules(crowd, { priorities = false, guards = false, preemption = false }) {
-  const { dice } = crowd
+  const { prng } = crowd
   const names = times(20, (at) => `a${at}`)
   const rulesOf = (at) => ({
     hold: { [`p${crowd.below(4)}`]: 1 + crowd.below(3) },
     ...(priorities && { priority: crowd.below(8) }),
-    ...(guards && dice.chance(0.5) && { when: `running.${dice.pick(names)} < ${1 + crowd.below(4)}` }),
+    ...(guards && prng.chance(0.5) && { when: `running.${prng.pick(names)} < ${1 + crowd.below(4)}` }),
     ...(preemption && at >= 16 && { priority: 10, preempts: names.slice(0, 8) }),
   })
   const places = { p0: 16, p1: 16, p2: 16, p3: 16 }
   crowd.create('rules', { places, actions: Object.fromEntries(names.map((name, at) => [name, rulesOf(at)])) })
-  return () => action('rules', dice.pick(names))
+  return () => action('rules', prng.pick(names))
 }
 
 /** Each mix is given the number of waiters, and returns a function that draws the targets of one more. */
@@ -39,7 +39,7 @@ export const MIXES = {
   'readers and writers among tenants': (crowd, size) => () => [
     semaphore(`t${crowd.below(size / 10)}`, 2),
     semaphore('s', 20),
-    rwLock('schema', crowd.dice.chance(0.02) ? 'write' : 'read'),
+    rwLock('schema', crowd.prng.chance(0.02) ? 'write' : 'read'),
   ],
   priorities(crowd, size) {
     const pick = randomRules(crowd, { priorities: true })
@@ -51,25 +51,25 @@ export const MIXES = {
   },
   preemption(crowd, size) {
     const pick = randomRules(crowd, { preemption: true })
-    return () => [pick(), ...(crowd.dice.chance(0.5) ? [lock(`t${crowd.below(size / 10)}`)] : [])]
+    return () => [pick(), ...(crowd.prng.chance(0.5) ? [lock(`t${crowd.below(size / 10)}`)] : [])]
   },
   /** A different mix for each seed: each part is drawn once, and each waiter takes most of the parts. */
   random(crowd, size) {
-    const { dice } = crowd
+    const { prng } = crowd
     const pick = randomRules(crowd, {
-      priorities: dice.chance(0.6),
-      guards: dice.chance(0.6),
-      preemption: dice.chance(0.6),
+      priorities: prng.chance(0.6),
+      guards: prng.chance(0.6),
+      preemption: prng.chance(0.6),
     })
-    const tenants = dice.pick([8, 32, size / 10, 1e9])
-    const [permits, largest] = dice.pick([[20, 1], [20, 4], [64_000, 8000]]) // prettier-ignore
+    const tenants = prng.pick([8, 32, size / 10, 1e9])
+    const [permits, largest] = prng.pick([[20, 1], [20, 4], [64_000, 8000]]) // prettier-ignore
     const parts = [
       pick,
       () => lock(`t${crowd.below(tenants)}`),
       () => semaphore('s', permits, 1 + crowd.below(largest)),
-      () => rwLock('schema', dice.chance(0.02) ? 'write' : 'read'),
-    ].filter((_, at) => at === 0 || dice.chance(0.75))
-    return () => parts.filter((_, at) => at === 0 || dice.chance(0.85)).map((part) => part())
+      () => rwLock('schema', prng.chance(0.02) ? 'write' : 'read'),
+    ].filter((_, at) => at === 0 || prng.chance(0.75))
+    return () => parts.filter((_, at) => at === 0 || prng.chance(0.85)).map((part) => part())
   },
 }
 
@@ -78,20 +78,20 @@ export const MIXES = {
  * gives up, revoked holders confirm, and new requests bring the waiters back to their number.
  */
 export function fillWith(mix, size, seed = 1) {
-  const crowd = new Crowd(seed)
+  const crowd = new WaiterLoad(seed)
   const draw = MIXES[mix](crowd, size)
   // Most clients have a few requests, so some wait while they hold.
   const clients = times(Math.ceil(size / 4), () => crowd.client())
   let latest
   const refill = () => {
-    while (crowd.machine.counts.waiters < size) latest = crowd.ask(draw(), crowd.dice.pick(clients))
+    while (crowd.machine.counts.waiters < size) latest = crowd.ask(draw(), crowd.prng.pick(clients))
   }
   refill()
   const step = () => {
     crowd.now += 5
     const [grant] = crowd.held.splice(crowd.below(crowd.held.length), 1)
     if (grant) crowd.do({ type: 'end', request: grant.request, as: 'finish' }, grant.client)
-    if (!grant || crowd.dice.chance(0.1)) crowd.do({ type: 'cancel', request: latest.request }, latest.client)
+    if (!grant || crowd.prng.chance(0.1)) crowd.do({ type: 'cancel', request: latest.request }, latest.client)
     refill()
   }
   return { crowd, step }

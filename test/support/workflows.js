@@ -1,4 +1,4 @@
-import { stage } from './mail.js'
+import { setUpCluster } from './messaging.js'
 
 /** A promise that the test resolves. */
 export function gate() {
@@ -10,8 +10,8 @@ export const never = () => new Promise(() => undefined)
 export const untilAborted = ({ signal }) => new Promise((resolve) => signal.addEventListener('abort', resolve))
 
 /** A simulated cluster with the workflow `w`. Each worker has a process of its own, and a lease of 2 s. */
-export async function workflowStage(tasks, rest) {
-  const parts = await stage()
+export async function setUpWorkflow(tasks, rest) {
+  const parts = await setUpCluster()
   const { cluster, call, process, admin } = parts
   await call(admin.deployWorkflow({ workflow: 'w', tasks, ...rest }))
   async function worker(handlers, { node, token, ...options } = {}) {
@@ -26,7 +26,7 @@ export async function workflowStage(tasks, rest) {
     worker,
     view,
     start: (input, id = 'r') => call(admin.startRun('w', { id, input })),
-    sleep: (ms) => cluster.timeline.sleep(ms),
+    sleep: (ms) => cluster.eventLoop.sleep(ms),
     story: async (task, id) => (await view(id)).history.flatMap((event) => (event.task === task ? event.type : [])),
     states: async (id) =>
       Object.fromEntries(Object.entries((await view(id)).tasks).map(([name, { state }]) => [name, state])),

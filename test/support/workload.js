@@ -1,4 +1,4 @@
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
 import { RECIPES } from '#src/spec/recipes.js'
 import { definitionOf } from './machine-driver.js'
 import { randomProtocol, RECIPE_TARGETS } from './random-protocol.js'
@@ -17,17 +17,17 @@ export class Workload {
   protocols = new Map()
 
   constructor(seed, system, options = {}) {
-    const dice = (this.dice = new Dice(seed))
+    const prng = (this.prng = new Prng(seed))
     this.system = system
     this.options = options
     this.admin = this.open(LONG_TTL)
     // Two names that UTF-8 cannot tell apart.
-    for (const session of ['s', '\ud800', '\ud801'].slice(0, dice.pick([1, 2, 2, 3]))) {
-      this.protocols.set(session, randomProtocol(dice, options))
+    for (const session of ['s', '\ud800', '\ud801'].slice(0, prng.pick([1, 2, 2, 3]))) {
+      this.protocols.set(session, randomProtocol(prng, options))
       this.create(session)
     }
-    this.recipes = dice.chance(0.6) ? dice.some(RECIPE_TARGETS) : []
-    this.spanning = dice.pick([0, 0.3, 0.7])
+    this.recipes = prng.chance(0.6) ? prng.some(RECIPE_TARGETS) : []
+    this.spanning = prng.pick([0, 0.3, 0.7])
   }
 
   create(session) {
@@ -69,19 +69,19 @@ export class Workload {
   }
 
   step() {
-    const { dice, options } = this
-    if (this.clients.length < 5) return this.clients.push(this.open(dice.pick([LONG_TTL, LONG_TTL, 2000])))
-    const client = dice.pick(this.clients)
+    const { prng, options } = this
+    if (this.clients.length < 5) return this.clients.push(this.open(prng.pick([LONG_TTL, LONG_TTL, 2000])))
+    const client = prng.pick(this.clients)
     const waits = client.requests.filter(({ grantedAt }) => grantedAt === undefined)
     const grants = client.requests.filter((request) => !waits.includes(request))
     const choices = [
       [waits.length < 4 ? 24 : 2, () => this.ask(client, this.targetsFor(client), this.manner())],
       [
         grants.length && 14,
-        () => this.end(client, dice.pick(grants), { type: 'end', as: dice.pick(['finish', 'finish', 'abort']) }),
+        () => this.end(client, prng.pick(grants), { type: 'end', as: prng.pick(['finish', 'finish', 'abort']) }),
       ],
-      [waits.length * 2, () => this.end(client, dice.pick(client.requests), { type: 'cancel' })],
-      [6, () => this.elapse(dice.pick([1, 50, 50, 100, 250]))],
+      [waits.length * 2, () => this.end(client, prng.pick(client.requests), { type: 'cancel' })],
+      [6, () => this.elapse(prng.pick([1, 50, 50, 100, 250]))],
       [client.enrolments.length < 2 ? 6 : 1, () => this.enroll(client)],
       [client.enrolments.length && 1, () => this.leave(client)],
       [1, () => this.close(client)],
@@ -100,13 +100,13 @@ export class Workload {
       ],
       [options.changing ? 2 : 0, () => this.change()],
     ]
-    dice.pick(choices.flatMap(([weight, choice]) => Array(weight).fill(choice)))()
+    prng.pick(choices.flatMap(([weight, choice]) => Array(weight).fill(choice)))()
   }
 
   manner() {
-    const { dice } = this
-    if (this.options.revoking && dice.chance(0.2)) return { owner: dice.pick(['one', 'two']) }
-    return dice.pick([{}, {}, {}, {}, {}, {}, { mode: 'try' }, { fire: true }])
+    const { prng } = this
+    if (this.options.revoking && prng.chance(0.2)) return { owner: prng.pick(['one', 'two']) }
+    return prng.pick([{}, {}, {}, {}, {}, {}, { mode: 'try' }, { fire: true }])
   }
 
   protocolOf({ recipe, session }) {
@@ -129,7 +129,7 @@ export class Workload {
 
   /** Things that the client may ask for in one request. */
   targetsFor({ enrolments }) {
-    const { dice } = this
+    const { prng } = this
     const own = [...this.protocols].flatMap(([session, { roles, actions }]) =>
       [...(roles ? [] : [{}]), ...enrolments.filter((one) => one.session === session)].flatMap(
         ({ participant, role }) =>
@@ -140,14 +140,14 @@ export class Workload {
     )
     const isAlone = (target) => this.rulesOf(target).turns || this.isGrouped(target)
     const targets = []
-    for (const target of dice.shuffled([...own, ...this.recipes])) {
+    for (const target of prng.shuffled([...own, ...this.recipes])) {
       const fits = (other) =>
         !isAlone(target) &&
         !isAlone(other) &&
         this.rulesOf(other).instant === this.rulesOf(target).instant &&
-        (sessionOf(other) !== sessionOf(target) || (!target.recipe && dice.chance(0.3)))
+        (sessionOf(other) !== sessionOf(target) || (!target.recipe && prng.chance(0.3)))
       if (!targets.every(fits)) continue
-      if (targets.push(target) === 3 || !dice.chance(this.spanning)) break
+      if (targets.push(target) === 3 || !prng.chance(this.spanning)) break
     }
     return targets
   }
@@ -166,8 +166,8 @@ export class Workload {
   }
 
   enroll(client) {
-    const [session, { roles }] = this.dice.pick([...this.protocols])
-    const role = roles && this.dice.pick(Object.keys(roles))
+    const [session, { roles }] = this.prng.pick([...this.protocols])
+    const role = roles && this.prng.pick(Object.keys(roles))
     const peers = this.clients
       .flatMap(({ enrolments }) => enrolments)
       .filter((one) => one.session === session && one.role === role)
@@ -194,25 +194,25 @@ export class Workload {
   }
 
   resolve(client) {
-    const { dice, options } = this
+    const { prng, options } = this
     const holders = this.holders().filter(({ parked }) => parked || options.revoking)
     if (holders.length === 0) return
-    const { session, action, fence, parked } = dice.pick(holders)
-    if (parked && options.revoking && dice.chance(0.6))
-      this.ask(client, dice.pick([[], [{ session, action }]]), { adopt: fence })
-    else this.do(this.admin, { type: 'resolve', session, fence, as: dice.pick(['finish', 'rollback']) })
+    const { session, action, fence, parked } = prng.pick(holders)
+    if (parked && options.revoking && prng.chance(0.6))
+      this.ask(client, prng.pick([[], [{ session, action }]]), { adopt: fence })
+    else this.do(this.admin, { type: 'resolve', session, fence, as: prng.pick(['finish', 'rollback']) })
   }
 
   change() {
-    const { dice } = this
-    const own = dice.pick([...this.protocols.keys()])
-    const [session, param] = dice.pick([
+    const { prng } = this
+    const own = prng.pick([...this.protocols.keys()])
+    const [session, param] = prng.pick([
       [own, 'size'],
       ['semaphore/k', 'permits'],
       ['barrier/k', 'parties'],
     ])
-    if (dice.chance(0.15)) this.do(this.admin, { type: 'close-session', session })
-    else this.do(this.admin, { type: 'set', session, params: { [param]: dice.pick([0, 1, 3, 5, null]) } })
+    if (prng.chance(0.15)) this.do(this.admin, { type: 'close-session', session })
+    else this.do(this.admin, { type: 'set', session, params: { [param]: prng.pick([0, 1, 3, 5, null]) } })
     this.create(own)
   }
 }

@@ -1,9 +1,9 @@
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
 import { freePorts } from '#chaos/process/cluster.js'
-import { LONGEST_CHAIN } from '#src/transport/introductions.js'
+import { MAX_PROOF_LENGTH } from '#src/transport/membership-proof.js'
 import { PeerNetwork } from '#src/transport/peer-network.js'
-import { CLUSTER, descendantsOf, newMember, pretenders } from '../support/lineage.js'
+import { CLUSTER, descendantsOf, newMember, invalidJoiners } from '../support/membership-proofs.js'
 import { join } from '../support/peers.js'
 
 const [one, two] = [await newMember(1), await newMember(2)]
@@ -11,7 +11,7 @@ const NOTE = { type: 'timeout-now', term: 1 }
 
 /** Returns a function that starts a member on libp2p, with the members that it knows of. */
 async function hosts(t) {
-  const firstPort = await freePorts(2 + LONGEST_CHAIN)
+  const firstPort = await freePorts(2 + MAX_PROOF_LENGTH)
   const addressOf = ({ id }) => ({ host: '127.0.0.1', port: firstPort + id - 1 })
   return async function start(self, members, lastId = Math.max(...members.map(({ id }) => id))) {
     const warnings = []
@@ -22,7 +22,7 @@ async function hosts(t) {
   }
 }
 
-for (const generations of [1, 3, LONGEST_CHAIN]) {
+for (const generations of [1, 3, MAX_PROOF_LENGTH]) {
   t.test(`a node that lags admits a newcomer through a chain of ${generations}`, async (t) => {
     const start = await hosts(t)
     const newest = (await descendantsOf(two, generations)).at(-1)
@@ -39,7 +39,7 @@ for (const generations of [1, 3, LONGEST_CHAIN]) {
 t.test('the introductions that a node gives continue its own', async (t) => {
   const start = await hosts(t)
   const [third, fourth] = [await newMember(3, two), await newMember(4)]
-  fourth.introductions = (await start(third, [third])).network.introduce(fourth)
+  fourth.introductions = (await start(third, [third])).network.signMembershipProof(fourth)
   const lagging = await start(one, [one, two])
   await start(fourth, [one, fourth])
   await eventually(() => lagging.events.length > 0)
@@ -49,7 +49,7 @@ t.test('the introductions that a node gives continue its own', async (t) => {
 t.test('a pretender is refused, and gets no link', async (t) => {
   const start = await hosts(t)
   const lagging = await start(one, [one, two])
-  for (const [what, pretender] of Object.entries(await pretenders(two))) {
+  for (const [what, pretender] of Object.entries(await invalidJoiners(two))) {
     const peer = await start(pretender, [one, pretender])
     await eventually(() => peer.warnings.length > 0 || peer.events.length > 0)
     t.strictSame([peer.warnings, peer.events, peer.removed], [['it does not know this key'], [], undefined], what)

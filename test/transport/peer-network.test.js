@@ -1,9 +1,9 @@
 import { Socket } from 'node:net'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
+import { abortConnection } from '#src/transport/abort-connection.js'
 import { decodeMessages, encodeMessages } from '#src/transport/encoding.js'
 import { encodeFrame, FrameDecoder } from '#src/transport/framing.js'
-import { hangUp } from '#src/transport/hang-up.js'
 import { generateNodeKey } from '#src/transport/keys.js'
 import { append } from '../support/peer-messages.js'
 import { twoMembers } from '../support/peers.js'
@@ -68,6 +68,6 @@ t.test('hanging up on a peer that has just gone throws nothing, and closes the s
   const [connection] = two.network.libp2p.getConnections()
   // As libp2p leaves it until it has told the muxer.
   connection.muxer.maConn.writeStatus = 'closed'
-  t.doesNotThrow(() => hangUp(connection, 'over'))
+  t.doesNotThrow(() => abortConnection(connection, 'over'))
   t.equal(connection.maConn.status, 'aborted')
 })

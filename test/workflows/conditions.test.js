@@ -1,7 +1,7 @@
 import t from 'tap'
-import { stage } from '../support/mail.js'
+import { setUpCluster } from '../support/messaging.js'
 import { rawClients } from '../support/reads.js'
-import { workflowStage } from '../support/workflows.js'
+import { setUpWorkflow } from '../support/workflows.js'
 
 const REFUND = {
   approve: { when: 'input.price * input.quantity > 100', user: 'manager', form: { ok: 'boolean' } },
@@ -10,7 +10,7 @@ const REFUND = {
 const NEEDS_UPGRADE = { code: 'INVALID', message: /needs cluster version 2.*petrel upgrade/ }
 
 t.test('a refund of 3 × 499.99 goes to the manager, and one that cannot be judged goes to a person', async (t) => {
-  const { cluster, call, admin, worker, start, states, view, story } = await workflowStage(REFUND)
+  const { cluster, call, admin, worker, start, states, view, story } = await setUpWorkflow(REFUND)
   const paid = []
   await worker({ pay: ({ runId }) => void paid.push(runId) })
   await start({ price: 499.99, quantity: 3 }, 'large')
@@ -41,7 +41,7 @@ t.test('a refund of 3 × 499.99 goes to the manager, and one that cannot be judg
 })
 
 t.test("skipping needs the task's role, and is not for a task that has failed", async (t) => {
-  const { cluster, call, admin, process, worker, start } = await workflowStage({ ...REFUND, other: { retry: 1 } })
+  const { cluster, call, admin, process, worker, start } = await setUpWorkflow({ ...REFUND, other: { retry: 1 } })
   await worker({ other: () => Promise.reject(new Error('no')) })
   await start({})
   await cluster.run(200)
@@ -56,7 +56,7 @@ t.test("skipping needs the task's role, and is not for a task that has failed", 
 })
 
 t.test('a name that cannot be evaluated makes an incident, and does not hand the task to its alternate', async (t) => {
-  const { cluster, call, admin, start, states } = await workflowStage({
+  const { cluster, call, admin, start, states } = await setUpWorkflow({
     approve: { user: 'manager', uses: { lock: { cel: '"t-" + input.tenant' } }, alternate: 'wave_through' },
     wave_through: null,
   })
@@ -68,7 +68,7 @@ t.test('a name that cannot be evaluated makes an incident, and does not hand the
 
 t.test('a run starts only with an input that fits the schema, and an id stands for one input', async (t) => {
   const input = { price: 'number', quantity: 'integer', 'gift-note': 'string?' }
-  const { call, admin, start } = await workflowStage(REFUND, { input })
+  const { call, admin, start } = await setUpWorkflow(REFUND, { input })
   for (const [given, message] of [
     [{ price: '499.99', quantity: 3 }, 'input.price must be a number, but it is the text "499.99"'],
     [{ price: 1, quantity: 1.5 }, 'input.quantity must be a whole number, but it is 1.5'],
@@ -85,7 +85,7 @@ t.test('a run starts only with an input that fits the schema, and an id stands f
 })
 
 t.test('version 1 refuses what is new, and the upgrade protects the runs that began before it', async (t) => {
-  const { cluster, call, admin } = await stage({ version: 1 })
+  const { cluster, call, admin } = await setUpCluster({ version: 1 })
   const after = (when) => ({ workflow: 'new', tasks: { a: {}, b: { after: 'a', when } } })
   const novelties = [
     { workflow: 'new', input: { n: 'number' }, tasks: { a: null } },

@@ -1,18 +1,18 @@
 import fc from 'fast-check'
 import { NonRetryableError } from 'petrel'
 import t from 'tap'
+import { LIMITS } from '#src/api/limits.js'
 import { Machine } from '#src/machine/machine.js'
+import { Bindings } from '#src/spec/workflow/bindings.js'
 import { formulaOf } from '#src/spec/workflow/expression.js'
-import { Facts } from '#src/spec/workflow/facts.js'
-import { LIMITS } from '#src/wire/limits.js'
-import { upTo } from '../support/mail.js'
+import { upTo } from '../support/messaging.js'
 import { watch } from '../support/sim.js'
-import { gate, never, untilAborted, workflowStage } from '../support/workflows.js'
+import { gate, never, untilAborted, setUpWorkflow } from '../support/workflows.js'
 
 const fails = (message) => () => Promise.reject(new Error(message))
 
 t.test('tasks get the input and the outputs before them, and conditions and joins decide which run', async (t) => {
-  const { call, worker, start, states, view } = await workflowStage({
+  const { call, worker, start, states, view } = await setUpWorkflow({
     a: null,
     big: { after: 'a', when: 'output.a.sum > 100 && input.n + 1 == 3' },
     small: { after: 'a', when: 'output.a.sum <= 100.5' },
@@ -35,7 +35,7 @@ t.test('on random graphs each task is done or skipped as its join says', async (
     join: fc.constantFrom('all', 'any', 'settled'),
     wanted: fc.boolean(),
   })
-  const { call, admin, worker } = await workflowStage({ t0: null })
+  const { call, admin, worker } = await setUpWorkflow({ t0: null })
   await worker(Object.fromEntries(upTo(7).map((at) => [`t${at}`, () => at])))
   for (const graph of fc.sample(fc.array(task, { minLength: 1, maxLength: 7 }), { seed: 1, numRuns: 60 })) {
     const [tasks, done] = [{}, {}]
@@ -53,7 +53,7 @@ t.test('on random graphs each task is done or skipped as its join says', async (
 })
 
 t.test('the ladder: retries with backoff under one key, the alternate, and then an incident', async (t) => {
-  const { cluster, call, admin, worker, start, states, view } = await workflowStage({
+  const { cluster, call, admin, worker, start, states, view } = await setUpWorkflow({
     a: { retry: { attempts: 3, backoff: 200 }, alternate: 'b' },
     b: { retry: 5 },
     c: { after: 'a' },
@@ -80,7 +80,7 @@ t.test('the ladder: retries with backoff under one key, the alternate, and then 
 })
 
 t.test('a person completes an incident, or fails its run', async (t) => {
-  const { cluster, call, admin, worker, start, view } = await workflowStage({ a: { retry: 1 }, b: null })
+  const { cluster, call, admin, worker, start, view } = await setUpWorkflow({ a: { retry: 1 }, b: null })
   const stopped = []
   const release = gate()
   const b = (context) => Promise.race([release, untilAborted(context).then(() => stopped.push(context.runId))])
@@ -101,7 +101,7 @@ t.test('a person completes an incident, or fails its run', async (t) => {
 })
 
 t.test('a timeout counts as an attempt, and the next one gets the saved progress', async (t) => {
-  const { call, worker, start, story } = await workflowStage({ a: { timeout: 300, retry: { backoff: 1 } } })
+  const { call, worker, start, story } = await setUpWorkflow({ a: { timeout: 300, retry: { backoff: 1 } } })
   const signals = []
   async function a({ progress = 0, saveProgress, attempt, signal }) {
     signals.push(signal)
@@ -119,7 +119,7 @@ t.test('a timeout counts as an attempt, and the next one gets the saved progress
 })
 
 t.test('a writer has its data object alone, and only a result changes it', async (t) => {
-  const { call, worker, start, view, sleep } = await workflowStage(
+  const { call, worker, start, view, sleep } = await setUpWorkflow(
     { a: { writes: 'n' }, b: { writes: 'n' }, r1: { reads: 'n' }, r2: { reads: 'n' } },
     { data: { n: { schema: { value: 'integer', note: 'string?' } } } },
   )
@@ -140,7 +140,7 @@ t.test('a writer has its data object alone, and only a result changes it', async
 })
 
 t.test('50 runs and a plain client share a semaphore of 5, whose permits return on failure and cancel', async (t) => {
-  const { cluster, call, admin, worker, start, sleep } = await workflowStage({
+  const { cluster, call, admin, worker, start, sleep } = await setUpWorkflow({
     a: { uses: [{ semaphore: 'gpu', permits: 5 }, { lock: { cel: '"tenant-" + string(input.n % 10)' } }], retry: 2 },
   })
   const [inside, tenants] = [{ now: 0, most: 0 }, new Set()]
@@ -180,7 +180,7 @@ t.test('50 runs and a plain client share a semaphore of 5, whose permits return 
 })
 
 t.test('what a task uses is revoked like any grant, and a hung handler keeps it until its deadline', async (t) => {
-  const { cluster, call, admin, worker, start, view } = await workflowStage({ a: { uses: { lock: 'l' }, retry: 1 } })
+  const { cluster, call, admin, worker, start, view } = await setUpWorkflow({ a: { uses: { lock: 'l' }, retry: 1 } })
   let signal
   await worker({ a: (context) => ((signal = context.signal), never()) })
   await start()
@@ -196,7 +196,7 @@ t.test('what a task uses is revoked like any grant, and a hung handler keeps it 
 })
 
 t.test('a task stops waiting for what it uses when its last worker goes', async (t) => {
-  const { cluster, call, admin, worker, start, states } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const { cluster, call, admin, worker, start, states } = await setUpWorkflow({ a: { uses: { lock: 'l' } } })
   const grant = await call(admin.lock('l').acquire())
   const first = await worker({ a: () => 1 })
   const run = await start()
@@ -210,7 +210,7 @@ t.test('a task stops waiting for what it uses when its last worker goes', async 
 })
 
 t.test('a task gives its grant back while its worker is full, and loses no attempt', async (t) => {
-  const { cluster, call, admin, worker, start } = await workflowStage({
+  const { cluster, call, admin, worker, start } = await setUpWorkflow({
     a: { uses: { lock: 'l' }, retry: 1, when: 'input.holds' },
     b: { when: '!input.holds' },
   })
@@ -230,7 +230,7 @@ t.test('a task gives its grant back while its worker is full, and loses no attem
 })
 
 t.test('only so many runs wait at once for what a task uses, and the rest follow in order', async (t) => {
-  const { cluster, call, admin, worker } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const { cluster, call, admin, worker } = await setUpWorkflow({ a: { uses: { lock: 'l' } } })
   const grant = await call(admin.lock('l').acquire())
   const all = upTo(LIMITS.askingTasks + 20)
   const runs = await call(Promise.all(all.map((n) => admin.startRun('w', { input: n }))))
@@ -244,7 +244,7 @@ t.test('only so many runs wait at once for what a task uses, and the rest follow
 })
 
 t.test('a task cannot use an action that is instant or needs partners', async (t) => {
-  const { cluster, call, admin, worker, start } = await workflowStage({
+  const { cluster, call, admin, worker, start } = await setUpWorkflow({
     a: { uses: { session: 's', action: 'go' }, retry: 1 },
     b: { uses: { session: 's', action: 'meet' }, retry: 1 },
   })
@@ -261,8 +261,10 @@ t.test('a task cannot use an action that is instant or needs partners', async (t
 
 t.test('a condition parses only the values that it reads, each once', async (t) => {
   const asked = []
-  const facts = new Facts(2, { textOf: (task) => (asked.push(task), '{"n":1}') })
-  const results = ['output.a.n == 1', 'output["a"].n + output.b.n > 2'].map((text) => formulaOf(text, 'boolean')(facts))
+  const bindings = new Bindings(2, { textOf: (task) => (asked.push(task), '{"n":1}') })
+  const results = ['output.a.n == 1', 'output["a"].n + output.b.n > 2'].map((text) =>
+    formulaOf(text, 'boolean')(bindings),
+  )
   t.same(
     [results, asked],
     [
@@ -273,7 +275,7 @@ t.test('a condition parses only the values that it reads, each once', async (t) 
 })
 
 t.test('live runs stay on their version, the same id starts one run, and all goes after its retention', async (t) => {
-  const { cluster, call, admin, worker, start } = await workflowStage({ a: null }, { retention: '1m' })
+  const { cluster, call, admin, worker, start } = await setUpWorkflow({ a: null }, { retention: '1m' })
   const old = await start()
   const second = { workflow: 'w', retention: '1m', tasks: { a: null, b: { after: 'a' } } }
   for (const text of [second, JSON.stringify(second)])
@@ -296,7 +298,7 @@ t.test('live runs stay on their version, the same id starts one run, and all goe
 
 t.test('bad definitions, outputs and handlers get clear errors, and lose nothing', async (t) => {
   const names = ['large', 'deep', 'lossy', 'misfit', 'kind', 'lacking']
-  const { cluster, call, admin, worker, start } = await workflowStage(
+  const { cluster, call, admin, worker, start } = await setUpWorkflow(
     {
       ...Object.fromEntries(names.map((name) => [name, null])),
       misfit: { writes: 'd' },
@@ -354,7 +356,7 @@ t.test('the machine refuses a definition or a value that no library would send',
 })
 
 t.test('a token reaches only its workflows, roles and names', async (t) => {
-  const { cluster, call, admin, process, worker, start } = await workflowStage({ a: null, b: { user: 'nurse' } })
+  const { cluster, call, admin, process, worker, start } = await setUpWorkflow({ a: null, b: { user: 'nurse' } })
   const { secret: token } = await call(
     admin.admin.createToken('app', { kind: 'client', prefixes: ['own'], roles: ['clerk'] }),
   )

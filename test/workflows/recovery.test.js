@@ -1,6 +1,6 @@
 import t from 'tap'
 import { cutPower, restartAll } from '../support/sim.js'
-import { gate, ledger, never, untilAborted, workflowStage } from '../support/workflows.js'
+import { gate, ledger, never, untilAborted, setUpWorkflow } from '../support/workflows.js'
 
 const cutOff = ({ host }) => host.block(() => true)
 /** Its reports are lost, as if it died just before it sent them. */
@@ -20,7 +20,7 @@ for (const [outage, begin] of Object.entries(OUTAGES)) {
   for (const transactional of [false, true]) {
     t.test(`${transactional ? 'transactions' : 'tasks'} that finish or go on while ${outage} run once`, async (t) => {
       const task = { transactional, retry: { backoff: 0 } }
-      const { cluster, call, worker, start } = await workflowStage({ early: task, late: task })
+      const { cluster, call, worker, start } = await setUpWorkflow({ early: task, late: task })
       const [calls, gates] = [[], { early: gate(), late: gate() }]
       const prepare = ({ task: name, signal }) => (calls.push(name), gates[name].then(() => signal.aborted))
       const handler = transactional
@@ -43,7 +43,7 @@ for (const [outage, begin] of Object.entries(OUTAGES)) {
 }
 
 t.test('a worker that dies after journalling done, and returns in time, does not run it again', async (t) => {
-  const { cluster, call, worker, start, story, states } = await workflowStage({ a: { recoverWithin: '10s' } })
+  const { cluster, call, worker, start, story, states } = await setUpWorkflow({ a: { recoverWithin: '10s' } })
   let calls = 0
   const first = await worker({ a: () => ++calls }, { journal: 'j' })
   dropping(first, 'task-done')
@@ -59,7 +59,7 @@ t.test('a worker that dies after journalling done, and returns in time, does not
 })
 
 t.test('a restarted worker fails what it was running at once, and gives back what it never began', async (t) => {
-  const { cluster, call, worker, start, story } = await workflowStage({
+  const { cluster, call, worker, start, story } = await setUpWorkflow({
     a: { recoverWithin: '1h', retry: { backoff: 0 } },
   })
   const first = await worker({ a: ({ saveProgress }) => saveProgress('half').then(never) }, { journal: 'j' })
@@ -79,7 +79,7 @@ t.test('a restarted worker fails what it was running at once, and gives back wha
 })
 
 t.test('a task is retried elsewhere after its lease, and the late result is refused', async (t) => {
-  const { cluster, call, worker, start, view } = await workflowStage({ a: null })
+  const { cluster, call, worker, start, view } = await setUpWorkflow({ a: null })
   const finish = gate()
   const first = await worker({ a: () => finish }, { name: 'first' })
   const run = await start()
@@ -96,7 +96,7 @@ t.test('a task is retried elsewhere after its lease, and the late result is refu
 })
 
 t.test('a late result that comes first wins, stops the rerun, and closes an incident', async (t) => {
-  const { cluster, call, admin, worker, start } = await workflowStage({ a: null, b: { retry: 1 } })
+  const { cluster, call, admin, worker, start } = await setUpWorkflow({ a: null, b: { retry: 1 } })
   const finish = gate()
   const first = await worker({ a: () => finish, b: () => finish })
   const run = await start()
@@ -114,7 +114,7 @@ t.test('a late result that comes first wins, stops the rerun, and closes an inci
 })
 
 t.test('a late result is refused if its data has changed since', async (t) => {
-  const { cluster, call, worker, start, view } = await workflowStage({ a: { writes: 'n' }, b: { writes: 'n' } })
+  const { cluster, call, worker, start, view } = await setUpWorkflow({ a: { writes: 'n' }, b: { writes: 'n' } })
   const finish = gate()
   const add = ({ data: { n } }) => n.set((n.get() ?? 0) + 1)
   const first = await worker({ a: (context) => (add(context), finish) })
@@ -131,7 +131,7 @@ t.test('a late result is refused if its data has changed since', async (t) => {
 })
 
 t.test('a task that holds something is told before its lease lets it go', async (t) => {
-  const { cluster, call, admin, worker, start } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const { cluster, call, admin, worker, start } = await setUpWorkflow({ a: { uses: { lock: 'l' } } })
   let signal
   const first = await worker({ a: (context) => ((signal = context.signal), never()) })
   await start()
@@ -142,7 +142,7 @@ t.test('a task that holds something is told before its lease lets it go', async 
 })
 
 t.test('stopping finishes the tasks in hand, and the rest go to others with no failure', async (t) => {
-  const { cluster, call, worker, start, story } = await workflowStage({ a: { retry: 1 } })
+  const { cluster, call, worker, start, story } = await setUpWorkflow({ a: { retry: 1 } })
   const finish = gate()
   const first = await worker({ a: () => finish })
   const runs = [await start({}, 'x')]
@@ -165,7 +165,7 @@ const STEPS = ['before prepare', 'prepare', 'task-done', 'before commit', 'commi
 for (const victim of ['the worker, for good', 'the worker, which returns', 'the worker, for a while', 'the leader']) {
   t.test(`a transaction commits once and the rest roll back, losing at each step ${victim}`, async (t) => {
     for (const step of STEPS) {
-      const { cluster, call, worker, start, view } = await workflowStage({
+      const { cluster, call, worker, start, view } = await setUpWorkflow({
         a: { transactional: true, recoverWithin: 500 },
       })
       const store = ledger()
@@ -192,7 +192,7 @@ for (const victim of ['the worker, for good', 'the worker, which returns', 'the 
 }
 
 t.test('a decision is delivered until it is confirmed, even after a cancel', async (t) => {
-  const { cluster, call, worker, start, story, states } = await workflowStage({
+  const { cluster, call, worker, start, story, states } = await setUpWorkflow({
     a: { transactional: true, retry: { attempts: 1, backoff: 100 } },
     b: { after: 'a' },
   })
@@ -210,7 +210,7 @@ t.test('a decision is delivered until it is confirmed, even after a cancel', asy
 })
 
 t.test('every delivery of a commit sees the data that its attempt wrote', async (t) => {
-  const { call, worker, start } = await workflowStage({ a: { transactional: true, writes: 'd' } })
+  const { call, worker, start } = await setUpWorkflow({ a: { transactional: true, writes: 'd' } })
   const seen = []
   const commit = ({ data: { d } }) => seen.push([d.version, d.get()]) < 2 && Promise.reject(new Error('again'))
   await worker({ a: { prepare: ({ data }) => data.d.set('new'), commit, rollback: never } })
@@ -222,7 +222,7 @@ t.test('every delivery of a commit sees the data that its attempt wrote', async 
 })
 
 t.test('a worker that stops in an outage which its lease outlasts still delivers its result', async (t) => {
-  const { cluster, call, process, start } = await workflowStage({ a: { uses: { lock: 'l' } } })
+  const { cluster, call, process, start } = await setUpWorkflow({ a: { uses: { lock: 'l' } } })
   const { client, host } = await process(undefined, { ttl: 60_000, retryFor: 1000 })
   const finish = gate()
   const worker = await call(client.work({ a: () => finish }, { onError: () => undefined }))
@@ -236,7 +236,7 @@ t.test('a worker that stops in an outage which its lease outlasts still delivers
 })
 
 t.test('once stop has resolved, the cluster knows that the worker has gone', async (t) => {
-  const { cluster, call, admin, worker, start } = await workflowStage({ a: null })
+  const { cluster, call, admin, worker, start } = await setUpWorkflow({ a: null })
   const first = await worker({ a: never })
   dropping(first, 'stop-work')
   first.host.clock.after(300, () => (first.host.drops = () => false))

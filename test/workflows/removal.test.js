@@ -1,12 +1,12 @@
 import t from 'tap'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
 import { BudgetedMachine } from '../support/budgeted-machine.js'
 import { chainOf, deploy } from '../support/fillers.js'
 import { startRun } from '../support/running-fillers.js'
-import { gate, ledger, workflowStage } from '../support/workflows.js'
+import { gate, ledger, setUpWorkflow } from '../support/workflows.js'
 
 t.test('an ended run can be removed at once, and its id used again', async (t) => {
-  const { call, admin, start } = await workflowStage({ a: {} })
+  const { call, admin, start } = await setUpWorkflow({ a: {} })
   const run = await start()
   await t.rejects(call(run.remove()), { code: 'INVALID', message: /has not ended/ })
   await call(run.cancel())
@@ -17,7 +17,7 @@ t.test('an ended run can be removed at once, and its id used again', async (t) =
 })
 
 t.test('removeRuns takes the ended runs that match, and no others', async (t) => {
-  const { cluster, call, admin, start, worker } = await workflowStage({ a: {} })
+  const { cluster, call, admin, start, worker } = await setUpWorkflow({ a: {} })
   await call(admin.deployWorkflow({ workflow: 'other', tasks: { b: {} } }))
   await call((await call(admin.startRun('other', { id: 'other' }))).cancel())
   await call(admin.startRun('other', { id: 'live' }))
@@ -38,7 +38,7 @@ t.test('removeRuns takes the ended runs that match, and no others', async (t) =>
 })
 
 t.test('a run stays until its commit has been confirmed', async (t) => {
-  const { cluster, call, admin, start, worker } = await workflowStage({ a: { transactional: true } })
+  const { cluster, call, admin, start, worker } = await setUpWorkflow({ a: { transactional: true } })
   const [store, reached, slow] = [ledger(), gate(), gate()]
   await worker({ a: store.handler({ 'before commit': () => (reached.open(), slow) }) })
   const run = await start()
@@ -52,7 +52,7 @@ t.test('a run stays until its commit has been confirmed', async (t) => {
 })
 
 t.test('a token removes only the runs that it covers', async (t) => {
-  const { call, admin, start, process } = await workflowStage({ a: {} })
+  const { call, admin, start, process } = await setUpWorkflow({ a: {} })
   await call((await start()).cancel())
   const { secret } = await call(admin.admin.createToken('shop', { kind: 'client', prefixes: ['shop-'] }))
   const { client } = await process(undefined, { token: secret })
@@ -76,12 +76,12 @@ t.test('runs that expire together go over several entries, in the same order on 
   await caller.do(deploy('w', chainOf(9, { when: '"x" in input' })))
   await caller.all(1000, (at) => startRun(at))
   await caller.close()
-  stage.restoreTwin(new Dice(1))
+  stage.restoreTwin(new Prng(1))
   stage.now = stage.machine.nextDue
   const left = []
   while (stage.machine.nextDue <= stage.now) {
     stage.apply()
-    left.push(stage.machine.workflows.parts.runs.byNumber.size)
+    left.push(stage.machine.workflows.components.runs.byNumber.size)
   }
   t.same(left, [600, 200, 0])
 })

@@ -1,7 +1,7 @@
 import t from 'tap'
-import { Dice } from '#chaos/random.js'
+import { Prng } from '#chaos/random.js'
+import { LIMITS } from '#src/api/limits.js'
 import { Machine } from '#src/machine/machine.js'
-import { LIMITS } from '#src/wire/limits.js'
 import { BudgetedMachine } from '../support/budgeted-machine.js'
 import { deploy, work } from '../support/fillers.js'
 import { lock } from '../support/machine-driver.js'
@@ -12,7 +12,7 @@ const TENANT_LOCK = { lock: { cel: '"tenant-" + input.tenant' } }
 
 const runOf = (tenant, at) => startRun(`${tenant}-${at}`, JSON.stringify({ tenant, order: String(at) }))
 const runningIds = ({ machine }) =>
-  runningAttempts(machine).map(({ attempt: [run] }) => machine.workflows.parts.runs.numbered(run).row.id)
+  runningAttempts(machine).map(({ attempt: [run] }) => machine.workflows.components.runs.numbered(run).row.id)
 
 /** A backlog of runs for each tenant, whose locks a client holds. */
 async function blocked(uses, tenants = ['a'], machine = Machine.forNewCluster()) {
@@ -55,12 +55,12 @@ t.test('a run that cluster version 1 held back starts with the upgrade', async (
   await caller.do(runOf('b', 0))
   t.same(runningIds(stage), [])
   t.notMatch([...stage.records().values()].join(), /wants/, 'version 1 stores nothing new')
-  stage.restoreTwin(new Dice(1))
+  stage.restoreTwin(new Prng(1))
   await caller.do({ type: 'upgrade', version: 2 })
   t.same(runningIds(stage), ['run-b-0'])
   await holder.close()
   await reportAll(caller, stage, { type: 'task-done', output: 'null' })
-  t.equal(stage.machine.workflows.parts.jobs.lines.size, 0)
+  t.equal(stage.machine.workflows.components.jobs.taskQueues.size, 0)
 })
 
 t.test('a worker that comes or goes makes only so many runs ask or withdraw in one entry', async (t) => {
@@ -69,7 +69,7 @@ t.test('a worker that comes or goes makes only so many runs ask or withdraw in o
   const waitersAfterEachEntry = (command) => {
     const counts = [stage.machine.counts.waiters]
     for (stage.apply({ ...command, lease, client: 'c' }); ; stage.apply()) {
-      if (counts.push(stage.machine.counts.waiters) === 3) stage.restoreTwin(new Dice(1))
+      if (counts.push(stage.machine.counts.waiters) === 3) stage.restoreTwin(new Prng(1))
       if (stage.machine.nextDue > stage.now) return counts
     }
   }

@@ -1,6 +1,6 @@
+import { fieldsText, resultText, shortened } from '../../history/format.js'
 import type { Run } from '../../history/history.js'
 import type { Finding, Operation } from '../../history/operation.js'
-import { fieldsText, resultText, shortened } from '../../history/wording.js'
 import { type Markup, markup } from './markup.js'
 import { seconds } from './timeline.js'
 

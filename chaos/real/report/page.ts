@@ -5,7 +5,7 @@ import { findingSection } from './finding.js'
 import { grouped, type Markup, markup, table } from './markup.js'
 import { seconds, timeline } from './timeline.js'
 
-const MOST_FINDINGS = 30
+const MAX_FINDINGS = 30
 const HEADLINES = { pass: 'Passed', violation: 'Violation found', undecided: 'Undecided' }
 
 const STYLE = markup`
@@ -34,7 +34,7 @@ const STYLE = markup`
 export function renderReport({ operations, run }: History, summary: Summary): string {
   const { verdict, findings, faults, observed } = summary
   const setting = run && `${run.settings.nodes} nodes, ${run.settings.clients} clients and ${run.faults.length} faults`
-  const shown = findings.slice(0, MOST_FINDINGS)
+  const shown = findings.slice(0, MAX_FINDINGS)
   const log = run?.faults.toSorted((a, b) => a.at - b.at).map((f) => [seconds(f.at), seconds(f.end), f.name, f.detail])
   return markup`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

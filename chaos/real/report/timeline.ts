@@ -4,7 +4,7 @@ import { grouped, type Markup, markup } from './markup.js'
 
 const [WIDTH, LEFT, RIGHT] = [1100, 130, 20]
 const [LANE, PLOT, HEADING] = [17, 110, 36]
-const BUCKETS = { most: 300, shortestMs: 250 }
+const BUCKETS = { max: 300, minMs: 250 }
 const TICKS_S = [1, 2, 5, 10, 30, 60, 120, 300, 600]
 /** The latency axis is logarithmic, and covers this many powers of ten, starting at 1 ms. */
 const DECADES = 4
@@ -57,7 +57,7 @@ export function timeline(run: Run, operations: Operation[], findings: Finding[])
   for (const name of run.settings.faults) canvas.lane(name, 'fault', faults.get(name) ?? [])
   drawLeaders(canvas, run)
 
-  const bucketMs = Math.max(BUCKETS.shortestMs, canvas.endMs / BUCKETS.most)
+  const bucketMs = Math.max(BUCKETS.minMs, canvas.endMs / BUCKETS.max)
   const buckets = Array.from({ length: Math.ceil(canvas.endMs / bucketMs) }, (): Operation[] => [])
   for (const operation of operations) buckets[Math.floor(operation.return / bucketMs)]?.push(operation)
   drawThroughput(canvas, buckets, bucketMs)
@@ -78,10 +78,10 @@ export function timeline(run: Run, operations: Operation[], findings: Finding[])
 function drawLeaders(canvas: Canvas, { leaders, end }: Run): void {
   canvas.heading('Who believes that it leads')
   for (const [node, changes] of [...groupBy(leaders, ({ node }) => node)].sort(([a], [b]) => a.localeCompare(b))) {
-    const reigns = changes.flatMap(({ at, term, leads }, index) =>
+    const terms = changes.flatMap(({ at, term, leads }, index) =>
       leads ? [{ at, end: changes[index + 1]?.at ?? end.at, detail: `term ${term}` }] : [],
     )
-    canvas.lane(node, 'leader', reigns)
+    canvas.lane(node, 'leader', terms)
   }
 }
 

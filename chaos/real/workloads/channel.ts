@@ -2,7 +2,7 @@
 import type { Participant, Protocol } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
 import { fenceOf, type Fields, inFenceOrder, type Operation } from '../../history/operation.js'
-import type { Turn, Workload } from './workload.js'
+import type { StepContext, Workload } from './workload.js'
 
 const PROTOCOL: Protocol = { protocol: 'talk', channels: { talk: { order: 'total', window: 8 } } }
 const SENDS_PER_VISIT = 3
@@ -48,7 +48,7 @@ const model: Model = {
 }
 
 /** Sends a few messages, and receives until the last confirmed one has come back. */
-async function converse({ caller, random }: Turn, key: string, me: Participant): Promise<Fields> {
+async function converse({ caller, random }: StepContext, key: string, me: Participant): Promise<Fields> {
   const heard: [id: number, token: unknown][] = []
   const messages = me.receive('talk')
   let lastSent = Infinity
@@ -71,13 +71,13 @@ async function converse({ caller, random }: Turn, key: string, me: Participant):
   return { heard: heard.map((message) => message.join('=')).join(' ') }
 }
 
-async function visit(turn: Turn): Promise<boolean> {
-  const { client, caller, random, era } = turn
-  const key = `channel-${era}`
+async function visit(context: StepContext): Promise<boolean> {
+  const { client, caller, random, epoch } = context
+  const key = `channel-${epoch}`
   const enrolAndConverse = async (): Promise<Fields> => {
     const me = await client.enroll(key, { name: `${caller.now()}/${random()}` })
     // A failed leave is ignored, because the library keeps sending a leave whose outcome is unknown.
-    return converse(turn, key, me).finally(() => me.leave().catch(() => undefined))
+    return converse(context, key, me).finally(() => me.leave().catch(() => undefined))
   }
   return (
     (await caller.ensureSession(key, PROTOCOL)) &&
@@ -85,4 +85,4 @@ async function visit(turn: Turn): Promise<boolean> {
   )
 }
 
-export const channel: Workload = { model, tasks: [visit], audit: visit }
+export const channel: Workload = { model, tasks: [visit], verify: visit }

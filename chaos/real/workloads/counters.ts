@@ -3,7 +3,7 @@ import type { Protocol } from '../../../src/client/index.js'
 import { atMoment, during, type Model } from '../../history/linearizability.js'
 import { fenceOf, inFenceOrder, numberIn, type Operation } from '../../history/operation.js'
 import type { Step } from '../../history/search.js'
-import type { Turn, Workload } from './workload.js'
+import type { StepContext, Workload } from './workload.js'
 
 export const COUNTER_PROTOCOL: Protocol = {
   protocol: 'counter',
@@ -52,17 +52,17 @@ function confirmedRead(operation: Operation): Step<Counter> {
   return { ...step, observes: true, missed: ({ value }) => seen < value }
 }
 
-async function add({ client, caller, era }: Turn): Promise<void> {
-  const key = `counter-${era}`
+async function add({ client, caller, epoch }: StepContext): Promise<void> {
+  const key = `counter-${epoch}`
   if (await caller.ensureSession(key, COUNTER_PROTOCOL))
     await caller.call(key, 'add', {}, () => client.action(key, 'add').fire())
 }
 
-async function read({ client, caller, era }: Turn): Promise<boolean> {
-  const key = `counter-${era}`
+async function read({ client, caller, epoch }: StepContext): Promise<boolean> {
+  const key = `counter-${epoch}`
   const look = async () => ({ value: numberIn((await client.getSession(key)).marking, 'count') })
   return (await caller.ensureSession(key, COUNTER_PROTOCOL)) && (await caller.call(key, 'read', {}, look)) !== undefined
 }
 
 // Reading is a separate task, so that reads continue on a node that is cut off, where writes block.
-export const counters: Workload = { model: counterModel, tasks: [add, read], audit: read }
+export const counters: Workload = { model: counterModel, tasks: [add, read], verify: read }

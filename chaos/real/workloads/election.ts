@@ -1,14 +1,14 @@
 import { once } from 'node:events'
 import type { Grant } from '../../../src/client/index.js'
-import { ask, drawHoldMs, giveBack, keep } from './holding.js'
+import { acquire, drawHoldMs, endGrant, keep } from './holding.js'
 import { tokenModel } from './token-model.js'
-import type { Turn, Workload } from './workload.js'
+import type { StepContext, Workload } from './workload.js'
 
 const OPTIONS = { timeout: 4000 }
 
 /** Campaigns until it is elected, leads for one term, and resigns. Returns whether the lead was held to the end. */
-async function serveTerm({ client, caller, random, era }: Turn): Promise<boolean> {
-  const key = `election-${era}`
+async function serveTerm({ client, caller, random, epoch }: StepContext): Promise<boolean> {
+  const key = `election-${epoch}`
   const holdMs = drawHoldMs(random)
   const term = new AbortController()
   const { signal } = term
@@ -23,13 +23,13 @@ async function serveTerm({ client, caller, random, era }: Turn): Promise<boolean
         .lead(work, { ...OPTIONS, signal })
         .catch(reject)
     })
-  const holding = await ask(caller, key, 'acquire', OPTIONS, elected)
+  const holding = await acquire(caller, key, 'acquire', OPTIONS, elected)
   if (!holding) return false
   await keep(caller, holding, holdMs)
-  const resigned = await giveBack(caller, key, holding, 'release')
+  const resigned = await endGrant(caller, key, holding, 'release')
   // Aborting ends the leader's work, and prevents the new campaign that would follow a lost term.
   term.abort()
   return resigned
 }
 
-export const election: Workload = { model: tokenModel(1), tasks: [serveTerm], audit: serveTerm }
+export const election: Workload = { model: tokenModel(1), tasks: [serveTerm], verify: serveTerm }

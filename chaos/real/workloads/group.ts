@@ -4,9 +4,9 @@ import type { HandlerContext } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
 import type { Fields } from '../../history/operation.js'
 import { type Counter, counterModel } from './counters.js'
-import type { Turn, Workload } from './workload.js'
+import type { StepContext, Workload } from './workload.js'
 
-const LONGEST_SHIFT_MS = 1500
+const MAX_SERVING_MS = 1500
 /**
  * Publishers pause so that a single primary can keep up with all of them, and little is left for the final
  * verification.
@@ -48,50 +48,51 @@ function handle({ message: { id }, state }: HandlerContext<Tally>): Tally {
   return { handled: state.handled + 1, lastId: id, outOfOrder: state.outOfOrder + Number(id <= state.lastId) }
 }
 
-async function groupOf({ client, caller, era }: Turn): Promise<string | undefined> {
-  const group = `group-${era}`
+async function groupOf({ client, caller, epoch }: StepContext): Promise<string | undefined> {
+  const group = `group-${epoch}`
   const create = () => client.createGroup({ group, topics: [group], attempts: ATTEMPTS, standby: { secondary: 'hot' } })
   return (await caller.ensure(group, create)) ? group : undefined
 }
 
-async function publish(turn: Turn): Promise<void> {
-  const key = await groupOf(turn)
-  if (key) await turn.caller.call(key, 'add', {}, async () => ({ fence: (await turn.client.publish(key, null)).id }))
+async function publish(context: StepContext): Promise<void> {
+  const key = await groupOf(context)
+  if (key)
+    await context.caller.call(key, 'add', {}, async () => ({ fence: (await context.client.publish(key, null)).id }))
   await sleep(PUBLISHING_REST_MS)
 }
 
 async function serve(
-  turn: Turn,
-  shift: () => Promise<unknown> = () => sleep(turn.random() * LONGEST_SHIFT_MS),
+  context: StepContext,
+  whileServing: () => Promise<unknown> = () => sleep(context.random() * MAX_SERVING_MS),
 ): Promise<void> {
-  const { client, caller, random } = turn
-  const key = await groupOf(turn)
+  const { client, caller, random } = context
+  const key = await groupOf(context)
   if (!key) return
   const site = random() < 0.3 ? 'dr' : 'main'
   await caller.call(key, 'serve', { site }, async () => {
     const instance = await client.joinGroup(key, { site, initial: INITIAL, handle, leaveOnSigterm: false })
-    await shift()
+    await whileServing()
     await instance.leave()
     return {}
   })
 }
 
-async function read(turn: Turn): Promise<Fields | undefined> {
-  const key = await groupOf(turn)
+async function read(context: StepContext): Promise<Fields | undefined> {
+  const key = await groupOf(context)
   if (!key) return undefined
-  return turn.caller.call(key, 'read', {}, async () => {
-    const { slots, pending, parked } = await turn.client.getGroup<Tally | null>(key)
+  return context.caller.call(key, 'read', {}, async () => {
+    const { slots, pending, parked } = await context.client.getGroup<Tally | null>(key)
     const { handled, outOfOrder } = slots[0]?.state ?? INITIAL
     return { value: handled + pending + parked, pending, outOfOrder }
   })
 }
 
-async function drain(turn: Turn): Promise<boolean> {
-  if ((await read(turn))?.pending === 0) return true
-  await serve(turn, async () => {
-    while ((await read(turn))?.pending) await sleep(POLL_MS)
+async function drain(context: StepContext): Promise<boolean> {
+  if ((await read(context))?.pending === 0) return true
+  await serve(context, async () => {
+    while ((await read(context))?.pending) await sleep(POLL_MS)
   })
   return false
 }
 
-export const group: Workload = { model, tasks: [publish, serve, read], audit: drain }
+export const group: Workload = { model, tasks: [publish, serve, read], verify: drain }

@@ -1,12 +1,12 @@
 // The steps that workloads share for acquiring, holding and releasing a grant.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { assert } from '../../../src/base/assert.js'
-import { HeldGrant } from '../../../src/client/grant.js'
 import { hostClock } from '../../../src/client/host-clock.js'
 import type { Grant, Holdable } from '../../../src/client/index.js'
+import { HeldGrant } from '../../../src/client/sessions/grant.js'
 import type { Fields } from '../../history/operation.js'
 import type { Caller } from '../caller.js'
-import type { Turn } from './workload.js'
+import type { StepContext } from './workload.js'
 
 const HOLD_MS = { usual: 40, long: 3000 }
 /** This share of holds is long. A long hold outlasts the TTL, so it depends on renewals. */
@@ -22,7 +22,7 @@ interface Holding {
 
 /** Acquires in a randomly chosen way, holds for a while, and releases. `what` tells the model what was requested. */
 export async function holdOnce(
-  { caller, random }: Turn,
+  { caller, random }: StepContext,
   key: string,
   holdable: Holdable,
   what: Fields = {},
@@ -34,11 +34,11 @@ export async function holdOnce(
   const ending = random() < 0.2 ? 'abort' : 'release'
 
   const holding = await (tries
-    ? ask(caller, key, 'try', what, () => holdable.tryAcquire())
-    : ask(caller, key, 'acquire', timeout ? { ...what, timeout } : what, () => holdable.acquire({ timeout })))
+    ? acquire(caller, key, 'try', what, () => holdable.tryAcquire())
+    : acquire(caller, key, 'acquire', timeout ? { ...what, timeout } : what, () => holdable.acquire({ timeout })))
   if (!holding) return
   await keep(caller, holding, holdMs)
-  await giveBack(caller, key, holding, ending)
+  await endGrant(caller, key, holding, ending)
 }
 
 export function drawHoldMs(random: () => number): number {
@@ -55,7 +55,7 @@ export async function keep(caller: Caller, holding: Holding, holdMs: number): Pr
 
 /** Resolves to whether all `size` tokens can be held at once, which shows that none has leaked. */
 export async function holdAll(
-  { caller }: Turn,
+  { caller }: StepContext,
   key: string,
   holdable: Holdable,
   size: number,
@@ -63,13 +63,15 @@ export async function holdAll(
 ): Promise<boolean> {
   const options = { timeout: 5000 }
   const input = { ...what, ...options }
-  const asking = Array.from({ length: size }, () => ask(caller, key, 'acquire', input, () => holdable.acquire(options)))
+  const asking = Array.from({ length: size }, () =>
+    acquire(caller, key, 'acquire', input, () => holdable.acquire(options)),
+  )
   const holdings = await Promise.all(asking)
-  const released = await Promise.all(holdings.map(async (held) => held && giveBack(caller, key, held, 'release')))
+  const released = await Promise.all(holdings.map(async (held) => held && endGrant(caller, key, held, 'release')))
   return released.every(Boolean)
 }
 
-export async function ask(
+export async function acquire(
   caller: Caller,
   key: string,
   f: string,
@@ -85,7 +87,7 @@ export async function ask(
   return holding
 }
 
-export async function giveBack(
+export async function endGrant(
   caller: Caller,
   key: string,
   { grant }: Holding,

@@ -2,18 +2,20 @@ import { holdAll, holdOnce } from './holding.js'
 import { tokenModel } from './token-model.js'
 import type { Workload } from './workload.js'
 
-const keysOf = (era: number): [string, string] => [`lock-${era}a`, `lock-${era}b`]
+const keysOf = (epoch: number): [string, string] => [`lock-${epoch}a`, `lock-${epoch}b`]
 
 export const locks: Workload = {
   model: tokenModel(1),
   tasks: [
-    (turn) => {
-      const key = keysOf(turn.era)[turn.random() < 0.5 ? 0 : 1]
-      return holdOnce(turn, key, turn.client.lock(key))
+    (context) => {
+      const key = keysOf(context.epoch)[context.random() < 0.5 ? 0 : 1]
+      return holdOnce(context, key, context.client.lock(key))
     },
   ],
-  async audit(turn) {
-    const free = await Promise.all(keysOf(turn.era).map((key) => holdAll(turn, key, turn.client.lock(key), 1)))
+  async verify(context) {
+    const free = await Promise.all(
+      keysOf(context.epoch).map((key) => holdAll(context, key, context.client.lock(key), 1)),
+    )
     return free.every(Boolean)
   },
 }

@@ -4,7 +4,7 @@ import type { Operation } from '../../history/operation.js'
 import type { Step } from '../../history/search.js'
 import { holdAll, holdOnce } from './holding.js'
 import { tokenModel, type Tokens } from './token-model.js'
-import type { Turn, Workload } from './workload.js'
+import type { StepContext, Workload } from './workload.js'
 
 type Pair = Record<'a' | 'b', Tokens>
 
@@ -38,18 +38,18 @@ const model: Model<Pair> = {
   steps: (operations) => [...stepsOn('a', operations), ...stepsOn('b', operations)],
 }
 
-const keyOf = ({ era }: Turn): string => `pair-${era}`
-const allOf = (turn: Turn, locks: string): Holdable =>
-  turn.client.all([...locks].map((name) => turn.client.lock(keyOf(turn) + name)))
+const keyOf = ({ epoch }: StepContext): string => `pair-${epoch}`
+const allOf = (context: StepContext, locks: string): Holdable =>
+  context.client.all([...locks].map((name) => context.client.lock(keyOf(context) + name)))
 
 /** This workload has two locks under one key. Clients request them singly, and together in either order. */
 export const pairs: Workload = {
   model,
   tasks: [
-    (turn) => {
-      const locks = CHOICES[Math.floor(turn.random() * CHOICES.length)] ?? 'ab'
-      return holdOnce(turn, keyOf(turn), allOf(turn, locks), { locks })
+    (context) => {
+      const locks = CHOICES[Math.floor(context.random() * CHOICES.length)] ?? 'ab'
+      return holdOnce(context, keyOf(context), allOf(context, locks), { locks })
     },
   ],
-  audit: (turn) => holdAll(turn, keyOf(turn), allOf(turn, 'ab'), 1, { locks: 'ab' }),
+  verify: (context) => holdAll(context, keyOf(context), allOf(context, 'ab'), 1, { locks: 'ab' }),
 }

@@ -4,9 +4,9 @@ import type { TaskContext, WorkflowFile } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
 import type { Fields } from '../../history/operation.js'
 import { type Counter, counterModel } from './counters.js'
-import type { Turn, Workload } from './workload.js'
+import type { StepContext, Workload } from './workload.js'
 
-const LONGEST_SHIFT_MS = 1500
+const MAX_SERVING_MS = 1500
 const STARTING_REST_MS = 300
 const POLL_MS = 20
 
@@ -49,44 +49,45 @@ const model: Model<Counter> = {
   ],
 }
 
-async function workflowOf({ client, caller, era }: Turn): Promise<string | undefined> {
-  const name = `workflow-${era}`
+async function workflowOf({ client, caller, epoch }: StepContext): Promise<string | undefined> {
+  const name = `workflow-${epoch}`
   return (await caller.ensure(name, () => client.deployWorkflow(definitionOf(name)))) ? name : undefined
 }
 
-async function start(turn: Turn): Promise<void> {
-  const key = await workflowOf(turn)
-  if (key) await turn.caller.call(key, 'add', {}, async () => ({ fence: (await turn.client.startRun(key)).number }))
+async function start(context: StepContext): Promise<void> {
+  const key = await workflowOf(context)
+  if (key)
+    await context.caller.call(key, 'add', {}, async () => ({ fence: (await context.client.startRun(key)).number }))
   await sleep(STARTING_REST_MS)
 }
 
 async function serve(
-  turn: Turn,
-  shift: () => Promise<unknown> = () => sleep(turn.random() * LONGEST_SHIFT_MS),
+  context: StepContext,
+  whileServing: () => Promise<unknown> = () => sleep(context.random() * MAX_SERVING_MS),
 ): Promise<void> {
-  const key = await workflowOf(turn)
+  const key = await workflowOf(context)
   if (!key) return
-  await turn.caller.call(key, 'serve', {}, async () => {
-    const worker = await turn.client.work(HANDLERS, { workflow: key, stopOnSigterm: false, onError: nothing })
-    await shift()
+  await context.caller.call(key, 'serve', {}, async () => {
+    const worker = await context.client.work(HANDLERS, { workflow: key, stopOnSigterm: false, onError: nothing })
+    await whileServing()
     await worker.stop()
     return {}
   })
 }
 
-async function read(turn: Turn): Promise<Fields | undefined> {
-  const key = await workflowOf(turn)
+async function read(context: StepContext): Promise<Fields | undefined> {
+  const key = await workflowOf(context)
   if (!key) return undefined
-  return turn.caller.call(key, 'read', {}, async () => {
-    const { running, ended } = await turn.client.getWorkflow(key)
+  return context.caller.call(key, 'read', {}, async () => {
+    const { running, ended } = await context.client.getWorkflow(key)
     return { value: running + ended, running }
   })
 }
 
-async function inspect(turn: Turn, workflow: string): Promise<boolean> {
-  const inspected = await turn.caller.call(workflow, 'inspect', {}, async (): Promise<Fields> => {
-    for (const { id } of await turn.client.listRuns({ workflow })) {
-      const { status, output, data } = await turn.client.getRun(id)
+async function inspect(context: StepContext, workflow: string): Promise<boolean> {
+  const inspected = await context.caller.call(workflow, 'inspect', {}, async (): Promise<Fields> => {
+    for (const { id } of await context.client.listRuns({ workflow })) {
+      const { status, output, data } = await context.client.getRun(id)
       if (status !== 'done' || output.total !== 2 || data.count?.version !== 2) return { wrong: id }
     }
     return {}
@@ -94,12 +95,12 @@ async function inspect(turn: Turn, workflow: string): Promise<boolean> {
   return inspected !== undefined
 }
 
-async function drain(turn: Turn): Promise<boolean> {
-  if ((await read(turn))?.running === 0) return inspect(turn, `workflow-${turn.era}`)
-  await serve(turn, async () => {
-    while ((await read(turn))?.running) await sleep(POLL_MS)
+async function drain(context: StepContext): Promise<boolean> {
+  if ((await read(context))?.running === 0) return inspect(context, `workflow-${context.epoch}`)
+  await serve(context, async () => {
+    while ((await read(context))?.running) await sleep(POLL_MS)
   })
   return false
 }
 
-export const workflow: Workload = { model, tasks: [start, serve, read], audit: drain }
+export const workflow: Workload = { model, tasks: [start, serve, read], verify: drain }

@@ -4,32 +4,32 @@ import type { Caller } from '../caller.js'
 import type { HttpClient } from '../http-client.js'
 
 /** The name of the client that runs the final verification. */
-export const AUDITOR = 'audit'
+export const VERIFIER = 'audit'
 
 /**
  * Workloads switch to new keys this often. A call with an unknown outcome can excuse a wrong response on its key for
  * ever, so no key may stay in use for long.
  */
-export const ERA_MS = 10_000
+export const KEY_EPOCH_MS = 10_000
 
 /** Everything that one step of a workload needs. */
-export interface Turn {
+export interface StepContext {
   client: Client
   http: HttpClient
   caller: Caller
   random: () => number
   /** The number of the current period of keys. Workloads put it into the name of every key. */
-  era: number
+  epoch: number
 }
 
 /** A workload defines the calls that clients make, and the model that their results must satisfy. */
 export interface Workload {
   model: Model
   /** Every client repeats each of these tasks, concurrently. */
-  tasks: ((turn: Turn) => Promise<unknown>)[]
+  tasks: ((context: StepContext) => Promise<unknown>)[]
   /**
    * Verifies the keys of one epoch after the faults and the other clients have ended. It is repeated until it returns
    * true.
    */
-  audit(turn: Turn): Promise<boolean>
+  verify(context: StepContext): Promise<boolean>
 }

@@ -1,11 +1,11 @@
-import type { Entry, HardState, MemberId, Position } from '../../../src/raft/types.js'
-import { headsIn } from '../../../src/storage/witness.js'
+import type { Entry, HardState, MemberId, LogId } from '../../../src/raft/types.js'
+import { headsIn } from '../../../src/storage/head-copy.js'
+import type { DiskModel } from '../disk-model.js'
 import type { Packet } from '../network.js'
 import type { SimNode } from '../node.js'
-import type { Platter } from '../platter.js'
 import { check } from '../violation.js'
 
-const isAtLeast = (a: Position, b: Position): boolean => (a.term - b.term || a.index - b.index) >= 0
+const isAtLeast = (a: LogId, b: LogId): boolean => (a.term - b.term || a.index - b.index) >= 0
 const isMajority = (ids: MemberId[], counts: (id: MemberId) => boolean): boolean =>
   2 * ids.filter(counts).length > ids.length
 
@@ -60,7 +60,7 @@ export class ConsensusChecks {
    * Checks an entry when the first node applies it. A majority of each voter list in `electorate` must have synced it.
    */
   committed(entry: Entry, electorate: MemberId[][]): void {
-    const diskOf = (id: MemberId): Platter | undefined => this.nodes.get(id)?.disk.confirmed
+    const diskOf = (id: MemberId): DiskModel | undefined => this.nodes.get(id)?.disk.confirmed
     const holds = (id: MemberId): boolean => diskOf(id)?.holds(entry) ?? false
     const subject = `entry ${entry.index} of term ${entry.term}`
     for (const voters of electorate) {
@@ -92,9 +92,9 @@ export class ConsensusChecks {
     this.votes.set(key, candidate)
     const covers = (stored?: HardState): boolean =>
       stored !== undefined && (stored.term > term || (stored.term === term && stored.vote === candidate))
-    const { confirmed, drive } = voter.disk
+    const { confirmed, backend } = voter.disk
     check(covers(confirmed.hardState), 'a vote is synced first', () => `${ballot}, which its database may yet lose`)
-    const witnessed = headsIn(drive.files.witness.synced).some(covers)
+    const witnessed = headsIn(backend.files.witness.synced).some(covers)
     check(witnessed, 'a vote is synced first', () => `${ballot}, which its witness file may yet lose`)
   }
 }

@@ -1,6 +1,6 @@
+import type { SessionView } from '../../../src/api/views.js'
 import { getOrAdd } from '../../../src/base/collections.js'
 import type { Grant } from '../../../src/client/index.js'
-import type { SessionView } from '../../../src/wire/views.js'
 import { check } from '../violation.js'
 
 interface Holder {
@@ -8,7 +8,7 @@ interface Holder {
   readonly running: boolean
 }
 
-interface Belief {
+interface ClientGrantView {
   holder: Holder
   action: string
   fence: number
@@ -21,7 +21,7 @@ export class GrantChecks {
   /** The highest fence that any client has been given. */
   highestFence = 0
   private readonly fences = new Set<number>()
-  private readonly beliefs = new Map<string, Set<Belief>>()
+  private readonly clientViews = new Map<string, Set<ClientGrantView>>()
   private readonly held = new Map<string, SessionView['holders']>()
   private highestHeld = 0
 
@@ -40,16 +40,16 @@ export class GrantChecks {
   }
 
   /** The client counts on the grant until it aborts, or the returned function is called. */
-  believe(
+  relyOn(
     holder: Holder,
     session: string,
     action: string,
     { fence, signal }: Pick<Grant, 'fence' | 'signal'>,
   ): () => void {
-    const belief = { holder, action, fence, signal }
-    const beliefs = getOrAdd(this.beliefs, session, () => new Set<Belief>()).add(belief)
-    this.checkBeliefs(session)
-    return () => beliefs.delete(belief)
+    const view = { holder, action, fence, signal }
+    const clientViews = getOrAdd(this.clientViews, session, () => new Set<ClientGrantView>()).add(view)
+    this.checkClientViews(session)
+    return () => clientViews.delete(view)
   }
 
   /** The holder has been told that its release or abort took effect. */
@@ -77,20 +77,22 @@ export class GrantChecks {
       const all = (): string =>
         holders.map(({ action, label, fence }) => `${action} to ${label} with fence ${fence}`).join(', and ')
       check(this.mayRunTogether(session, actions), 'no double grant', () => `${session} has granted at once ${all()}`)
-      this.checkBeliefs(session)
+      this.checkClientViews(session)
     }
   }
 
-  private checkBeliefs(session: string): void {
-    const beliefs = [...(this.beliefs.get(session) ?? [])].filter((one) => one.holder.running && !one.signal.aborted)
-    const claim = ({ holder, action, fence }: Belief): string =>
+  private checkClientViews(session: string): void {
+    const clientViews = [...(this.clientViews.get(session) ?? [])].filter(
+      (one) => one.holder.running && !one.signal.aborted,
+    )
+    const claim = ({ holder, action, fence }: ClientGrantView): string =>
       `${holder.name} counts on ${action} with fence ${fence}`
-    const actions = beliefs.map(({ action }) => action)
-    const clash = (): string => `in ${session}, ${beliefs.map(claim).join(', while ')}, and no signal has aborted`
+    const actions = clientViews.map(({ action }) => action)
+    const clash = (): string => `in ${session}, ${clientViews.map(claim).join(', while ')}, and no signal has aborted`
     check(this.mayRunTogether(session, actions), 'told first', clash)
-    for (const belief of beliefs) {
-      const granted = this.held.get(session)?.some(({ fence }) => fence === belief.fence)
-      check(granted, 'told first', () => `${claim(belief)}, which ${session} has taken back before its signal aborted`)
+    for (const view of clientViews) {
+      const granted = this.held.get(session)?.some(({ fence }) => fence === view.fence)
+      check(granted, 'told first', () => `${claim(view)}, which ${session} has taken back before its signal aborted`)
     }
   }
 }

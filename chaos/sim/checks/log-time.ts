@@ -1,7 +1,7 @@
-import type { DiskWrite } from '../../../src/replica/ports.js'
+import type { DiskWrite } from '../../../src/replica/interfaces.js'
+import type { SimProcess } from '../event-loop.js'
 import type { Packet } from '../network.js'
 import type { SimNode } from '../node.js'
-import type { SimProcess } from '../time.js'
 import { check } from '../violation.js'
 
 /** The check allows for rounding, because timestamps are whole milliseconds. */

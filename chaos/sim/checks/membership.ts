@@ -31,7 +31,7 @@ export class MembershipChecks {
   /** Checks a membership just before the leader appends it to its log. */
   proposed(leader: SimNode, next: Membership): void {
     const { log, term } = leader.replica.raft
-    const settled = log.prefixAt(log.commit)
+    const settled = log.snapshotMetaAt(log.commit)
     const began = `${leader.name} proposed membership ${next.revision} in term ${term}`
     check(
       settled.term === term && settled.membership.revision === next.revision - 1,

@@ -1,4 +1,4 @@
-import type { RequestView, SessionView } from '../../../src/wire/views.js'
+import type { RequestView, SessionView } from '../../../src/api/views.js'
 import { check } from '../violation.js'
 
 type Holder = SessionView['holders'][number]
@@ -15,13 +15,13 @@ export class OrderChecks {
    * For each waiter's label, the holders at the time that the waiter was first seen. These include every grant that is
    * older than the waiter.
    */
-  private elders = new Map<string | null, Holder[]>()
+  private earlierHolders = new Map<string | null, Holder[]>()
 
   /** Set `patient` if no waiter's patience can run out. The order of arrival is then checked as well as priority. */
   constructor(private readonly patient: boolean) {}
 
   changed({ name, definition, holders, waiters }: SessionView): void {
-    const { last, elders } = this
+    const { last, earlierHolders } = this
     const priorityOf = ({ action }: RequestView): number => definition.actions?.[action]?.priority ?? 0
     const placeOf = ({ label }: RequestView): number => {
       const place = last.waiters.findIndex((waiter) => waiter.label === label)
@@ -30,7 +30,7 @@ export class OrderChecks {
     const mayPass = (grant: Holder, waiter: RequestView): boolean => {
       if (priorityOf(grant) !== priorityOf(waiter)) return priorityOf(grant) > priorityOf(waiter)
       if (!this.patient || placeOf(grant) < placeOf(waiter)) return true
-      return elders.get(waiter.label)?.some(({ lease }) => lease === grant.lease) ?? false
+      return earlierHolders.get(waiter.label)?.some(({ lease }) => lease === grant.lease) ?? false
     }
     for (const grant of holders) {
       if (last.holders.some(({ fence }) => fence === grant.fence)) continue
@@ -38,10 +38,10 @@ export class OrderChecks {
         const how = (): string =>
           `in ${name}, the ${grant.action} of ${grant.label} got fence ${grant.fence} ` +
           `ahead of the ${waiter.action} of ${waiter.label}, which still waits`
-        check(!elders.has(waiter.label) || mayPass(grant, waiter), 'places kept', how)
+        check(!earlierHolders.has(waiter.label) || mayPass(grant, waiter), 'places kept', how)
       }
     }
     this.last = { holders, waiters }
-    this.elders = new Map(waiters.map(({ label }) => [label, elders.get(label) ?? holders]))
+    this.earlierHolders = new Map(waiters.map(({ label }) => [label, earlierHolders.get(label) ?? holders]))
   }
 }

@@ -7,7 +7,7 @@ import { check } from '../violation.js'
  * clients' own reads seldom reach a deposed leader in the short time before it learns of the new term.
  */
 export function probeReads(cluster: SimCluster): void {
-  const { dice, nodes } = cluster
+  const { prng, nodes } = cluster
   const probe = ({ name, run: { process, replica } }: SimNode): void => {
     process.input(0, () => {
       const { committed } = cluster
@@ -21,12 +21,12 @@ export function probeReads(cluster: SimCluster): void {
       })
     })
   }
-  cluster.on('elected', (node) => dice.chance(0.5) && probe(node))
+  cluster.on('elected', (node) => prng.chance(0.5) && probe(node))
   cluster.on('committed', ({ term }) => {
     for (const node of nodes) {
       if (!node.up) continue
       const { raft } = node.replica
-      if (dice.chance(raft.term < term && raft.leader !== null ? 0.3 : 0.005)) probe(node)
+      if (prng.chance(raft.term < term && raft.leader !== null ? 0.3 : 0.005)) probe(node)
     }
   })
 }

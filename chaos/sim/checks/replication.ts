@@ -1,11 +1,11 @@
-import { present } from '../../../src/base/assert.js'
-import { Machine, type Notice } from '../../../src/machine/machine.js'
+import type { Command } from '../../../src/api/commands.js'
+import { assertDefined } from '../../../src/base/assert.js'
+import { Machine, type ClientEvent } from '../../../src/machine/machine.js'
 import type { Entry } from '../../../src/raft/types.js'
-import type { RecordChange, StoredState } from '../../../src/replica/ports.js'
+import type { RecordChange, StoredState } from '../../../src/replica/interfaces.js'
 import type { Replica } from '../../../src/replica/replica.js'
-import type { Command } from '../../../src/wire/commands.js'
+import type { Prng } from '../../random.js'
 import type { SimNode } from '../node.js'
-import type { Dice } from '../../random.js'
 import { updateRows } from '../rows.js'
 import { check } from '../violation.js'
 
@@ -48,7 +48,7 @@ export class ReplicationChecks {
   private restored: { machine: Machine; index: number } | undefined
 
   constructor(
-    private readonly dice: Dice,
+    private readonly prng: Prng,
     private readonly options: ReplicationOptions,
     { records, checkpoint }: StoredState,
   ) {
@@ -74,23 +74,23 @@ export class ReplicationChecks {
       const { machine } = this.restored
       this.checkRestored(run(machine, entry) === notices && machine.store.takeChanges().hash === hash)
     }
-    if (this.dice.chance(this.options.restores)) {
-      this.restored = { machine: new Machine(this.dice.shuffled(this.records)), index: entry.index }
+    if (this.prng.chance(this.options.restores)) {
+      this.restored = { machine: new Machine(this.prng.shuffled(this.records)), index: entry.index }
       this.checkRestored(viewOf(this.restored.machine) === viewOf(this.reference))
     }
     return changes
   }
 
-  applied(node: SimNode, { index, term, stamp, data }: Entry, notices: Notice[]): void {
+  applied(node: SimNode, { index, term, stamp, data }: Entry, notices: ClientEvent[]): void {
     const { replica } = node
     const where = (): string => `${node.name} at entry ${index}`
     check(index > (this.appliedBy.get(replica) ?? 0), 'the applied index never falls', where)
     this.appliedBy.set(replica, index)
-    const expected = present(this.outcomes[index - 1], 'the committed entry')
+    const expected = assertDefined(this.outcomes[index - 1], 'the committed entry')
     const { entry } = expected
     check(entry.term === term && entry.stamp === stamp && entry.data === data, 'nodes apply the same entries', where)
     check(JSON.stringify(notices) === expected.notices, 'nodes give the same results', where)
-    if (this.dice.chance(this.options.hashes)) this.hashed(node, index, replica.machine.store.hash())
+    if (this.prng.chance(this.options.hashes)) this.hashed(node, index, replica.machine.store.hash())
   }
 
   hashed(node: SimNode, index: number, hash: string): void {

@@ -1,13 +1,13 @@
+import { LIMITS } from '../../../src/api/limits.js'
+import type { Protocol } from '../../../src/api/protocol.js'
 import { getOrAdd } from '../../../src/base/collections.js'
 import type { ChannelMessage, Participant, QualityChanges } from '../../../src/client/index.js'
-import { LIMITS } from '../../../src/wire/limits.js'
-import type { Protocol } from '../../../src/wire/protocol.js'
-import type { User } from '../user.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'channel'
-const LARGEST_WINDOW = 8
+const MAX_WINDOW = 8
 
 const PROTOCOL: Protocol = {
   protocol: 'talk',
@@ -21,7 +21,7 @@ const PROTOCOL: Protocol = {
 }
 
 const CHANGES: QualityChanges[] = [
-  { window: LARGEST_WINDOW },
+  { window: MAX_WINDOW },
   { window: null },
   { slow: 'evict' },
   { slow: null },
@@ -56,7 +56,7 @@ interface Seen {
 }
 
 /** Participants come and go while they send and receive, and the qualities change under them. */
-export function channels({ reference }: Setting): Workload {
+export function channels({ reference }: WorkloadContext): Workload {
   const sent = new Map<number, Sent & { channel: Channel }>()
   const seenBy = new Map<Participant, Seen>()
   let enrolments = 0
@@ -81,13 +81,13 @@ export function channels({ reference }: Setting): Workload {
       check(id > lastId, 'no lost message', () => `${me.name} got id ${lastId} and missed message ${token}`)
   }
 
-  async function listen(user: User, me: Participant, channel: Channel, seen: Seen): Promise<void> {
+  async function listen(user: SimUser, me: Participant, channel: Channel, seen: Seen): Promise<void> {
     const lastBySender = new Map<string, number>()
     // Each loop goes on where the last one broke off.
     while (!me.signal.aborted) {
       const messages = me.receive<Note>(channel)
       // From outside, so that a message may be on its way.
-      if (user.dice.chance(0.5)) void user.sleep(user.dice.scale(1, 200)).then(() => messages.return?.())
+      if (user.prng.chance(0.5)) void user.sleep(user.prng.scale(1, 200)).then(() => messages.return?.())
       for await (const message of messages) {
         const { id, from, body } = message
         checkArrival(me, channel, message)
@@ -101,15 +101,15 @@ export function channels({ reference }: Setting): Workload {
           seen.owed.delete(body.token)
           checkNoGap(me, seen)
         }
-        if (user.dice.chance(0.1)) await user.sleep(user.dice.scale(1, 2000))
-        if (user.dice.chance(0.1)) break
+        if (user.prng.chance(0.1)) await user.sleep(user.prng.scale(1, 2000))
+        if (user.prng.chance(0.1)) break
       }
     }
   }
 
-  async function send(user: User, me: Participant, channel: Channel): Promise<boolean> {
-    const { dice } = user
-    const padding = dice.chance(0.02) ? `${sent.size}🐦`.repeat(LIMITS.partLength / 2) : ''
+  async function send(user: SimUser, me: Participant, channel: Channel): Promise<boolean> {
+    const { prng } = user
+    const padding = prng.chance(0.02) ? `${sent.size}🐦`.repeat(LIMITS.partLength / 2) : ''
     const message: Sent = { from: me.name, padding, refused: false, receivers: [] }
     const token = sent.set(sent.size + 1, Object.assign(message, { channel })).size
     const audience = channel === 'all' ? [...seenBy] : []
@@ -139,9 +139,9 @@ export function channels({ reference }: Setting): Workload {
     checkSession: () => undefined,
 
     checkEntry() {
-      for (const { participant, inbox } of reference.mail.channels.get(SESSION, 'all')?.audience.all() ?? []) {
+      for (const { participant, inbox } of reference.messaging.channels.get(SESSION, 'all')?.receiverSet.all() ?? []) {
         check(
-          inbox.size <= LARGEST_WINDOW,
+          inbox.size <= MAX_WINDOW,
           'the window bounds what is kept',
           () => `${participant.name} is ${inbox.size} behind`,
         )
@@ -149,8 +149,8 @@ export function channels({ reference }: Setting): Workload {
     },
 
     checkEnd() {
-      if (!reference.mail.channels.get(SESSION, 'one')) return 0
-      const views = reference.mail.channels.describe(SESSION)
+      if (!reference.messaging.channels.get(SESSION, 'one')) return 0
+      const views = reference.messaging.channels.describe(SESSION)
       const unclaimed = views.find(({ name }) => name === 'one')?.unclaimed ?? 0
       const missing = [...sent.values()].filter(
         ({ channel, id, receivers }) => channel === 'one' && id && receivers.length === 0,
@@ -164,8 +164,8 @@ export function channels({ reference }: Setting): Workload {
     },
 
     async step(user) {
-      const { dice, client } = user
-      if (dice.chance(0.15)) await user.call('change a channel', client.setChannel(SESSION, 'all', dice.pick(CHANGES)))
+      const { prng, client } = user
+      if (prng.chance(0.15)) await user.call('change a channel', client.setChannel(SESSION, 'all', prng.pick(CHANGES)))
       const enrolled = await user.call('enrol', client.enroll(SESSION, { name: `p${++enrolments}` }))
       if (!enrolled.ok) return false
       const me = enrolled.value
@@ -179,9 +179,9 @@ export function channels({ reference }: Setting): Workload {
       )
       // An eviction must not move the tokens of a holder who has yet to hear of it.
       const speaking =
-        dice.chance(0.3) && user.hold(SESSION, 'speak', me.action('speak'), { refusals: ['REVOKED', 'FORBIDDEN'] })
-      const burst = Array.from({ length: dice.pick([1, 2, 4, 8]) }, () =>
-        send(user, me, dice.pick(['all', 'all', 'one', 'lossy'])),
+        prng.chance(0.3) && user.hold(SESSION, 'speak', me.action('speak'), { refusals: ['REVOKED', 'FORBIDDEN'] })
+      const burst = Array.from({ length: prng.pick([1, 2, 4, 8]) }, () =>
+        send(user, me, prng.pick(['all', 'all', 'one', 'lossy'])),
       )
       const [served] = await Promise.all([Promise.all(burst), speaking])
       const owed = [...seen.owed.keys()]

@@ -1,8 +1,8 @@
-import type { Protocol } from '../../../src/wire/protocol.js'
+import type { Protocol } from '../../../src/api/protocol.js'
 import { OrderChecks } from '../checks/order.js'
-import type { User } from '../user.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'deploys'
 const SLOTS = 2
@@ -23,13 +23,13 @@ const DEPLOYS: Protocol = {
 const migrations = (actions: string[]): number => actions.filter((action) => action === 'migrate').length
 
 /** A compound rule, with priorities, reservations, and parked grants for an operator to settle. */
-export function deploys({ dice }: Setting): Workload {
-  const patient = dice.chance(0.5)
+export function deploys({ prng }: WorkloadContext): Workload {
+  const patient = prng.chance(0.5)
   const order = new OrderChecks(patient)
   let parkedFence: number | undefined
 
-  async function settle(user: User, fence: number): Promise<void> {
-    const as = user.dice.pick(['finish', 'rollback'] as const)
+  async function settle(user: SimUser, fence: number): Promise<void> {
+    const as = user.prng.pick(['finish', 'rollback'] as const)
     // Another client may settle it first.
     await user.call(`settle ${fence}`, user.client.releaseGrant(SESSION, { fence, as }), ['NOT_FOUND'])
   }
@@ -49,7 +49,7 @@ export function deploys({ dice }: Setting): Workload {
 
     async step(user) {
       if (parkedFence !== undefined) await settle(user, parkedFence)
-      const action = user.dice.pick(['deploy', 'deploy', 'hotfix', 'migrate'])
+      const action = user.prng.pick(['deploy', 'deploy', 'hotfix', 'migrate'])
       return user.hold(SESSION, action, user.client.action(SESSION, action))
     },
   }

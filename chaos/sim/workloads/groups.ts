@@ -1,9 +1,9 @@
-import { present } from '../../../src/base/assert.js'
+import { assertDefined } from '../../../src/base/assert.js'
 import type { GroupFile, HandlerContext } from '../../../src/client/index.js'
-import type { Group } from '../../../src/machine/groups/group.js'
-import type { User } from '../user.js'
+import type { Group } from '../../../src/machine/messaging/groups/group.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const TIMEOUT_MS = 1000
 const ATTEMPTS = 3
@@ -38,7 +38,7 @@ interface Published {
 }
 
 /** Instances of both sites come and go, and their handlers dawdle, throw and hang. */
-export function groups({ reference }: Setting): Workload {
+export function groups({ reference }: WorkloadContext): Workload {
   const published = new Map<number, Published>()
   const states = new Map<string, string>()
   const lastTokens = new Map<string, number>()
@@ -47,7 +47,7 @@ export function groups({ reference }: Setting): Workload {
   let strays = 0
 
   const find = (name: string): Group | undefined =>
-    reference.mail.groups.all().find(({ settings }) => settings.name === name)
+    reference.messaging.groups.all().find(({ settings }) => settings.name === name)
   const isParked = ({ group, id }: Published): boolean =>
     id !== undefined && find(group)?.parkedById.get(id) !== undefined
 
@@ -62,7 +62,7 @@ export function groups({ reference }: Setting): Workload {
     )
     states.set(key, text)
     for (const [token, fence] of after.slice(before.length)) {
-      const message = present(published.get(token), 'the message')
+      const message = assertDefined(published.get(token), 'the message')
       const what = (): string => `${key} committed message ${token} under fence ${fence}`
       check(!message.committed, 'exactly one result commits', what)
       check(fence === message.fence, 'only the latest attempt commits', what)
@@ -77,10 +77,10 @@ export function groups({ reference }: Setting): Workload {
   }
 
   async function handle(
-    user: User,
+    user: SimUser,
     { message: { body: token }, state, role, fence, attempt, emit }: HandlerContext<State, number>,
   ): Promise<State> {
-    const message = present(published.get(token), 'the message')
+    const message = assertDefined(published.get(token), 'the message')
     if (role !== 'primary') {
       const basis = message.committed && !state.some(([other]) => other === token)
       check(basis, 'a hot standby gets what has committed, with the state before it', () => `message ${token}`)
@@ -94,16 +94,16 @@ export function groups({ reference }: Setting): Workload {
     }
     emit('handled.one', token)
     if (message.emitsStray) emit(STRAY_TOPIC, token)
-    if (user.dice.chance(0.3)) await user.sleep(user.dice.scale(1, 2 * TIMEOUT_MS))
-    if (message.poison || user.dice.chance(0.05)) throw new Error('the handler has thrown')
+    if (user.prng.chance(0.3)) await user.sleep(user.prng.scale(1, 2 * TIMEOUT_MS))
+    if (message.poison || user.prng.chance(0.05)) throw new Error('the handler has thrown')
     return [...state, [token, fence]]
   }
 
-  async function publish(user: User, group: string): Promise<Published> {
+  async function publish(user: SimUser, group: string): Promise<Published> {
     const message = {
       group,
       publisher: user.name,
-      poison: user.dice.chance(0.05),
+      poison: user.prng.chance(0.05),
       // Cluster version 1 drops what no group matches.
       emitsStray: published.size % 4 === 0 && reference.settings.version >= 2,
       refused: false,
@@ -122,11 +122,11 @@ export function groups({ reference }: Setting): Workload {
     return message
   }
 
-  async function resendStrays(user: User, group: string): Promise<void> {
-    const { client, dice } = user
+  async function resendStrays(user: SimUser, group: string): Promise<void> {
+    const { client, prng } = user
     const unheard = await user.call('publish to nobody', client.publish('nobody', 0), ['NOT_FOUND'])
     check(!unheard.ok, 'a publish that matches no group fails', () => user.name)
-    if (dice.chance(0.3)) await user.call(`create ${ADOPTER.group}`, client.createGroup(ADOPTER))
+    if (prng.chance(0.3)) await user.call(`create ${ADOPTER.group}`, client.createGroup(ADOPTER))
     const ids = [...(find(group)?.parkedById ?? [])].filter(({ unmatched }) => unmatched).map(({ id }) => id)
     if (ids.length > 0) await user.call(`resend from ${group}`, client.resendParked(group, ids), ['NOT_FOUND'])
   }
@@ -137,12 +137,12 @@ export function groups({ reference }: Setting): Workload {
     checkSession: () => undefined,
 
     checkEntry() {
-      const all = reference.mail.groups.all()
+      const all = reference.messaging.groups.all()
       for (const group of all.filter(({ settings }) => SERVED.some(({ group }) => group === settings.name))) {
-        const { slots, roster, pending, settings } = group
+        const { slots, assignment, pending, settings } = group
         slots.forEach((slot, at) => checkCommits(group, at, group.stateOf(slot)))
         check(pending <= MAX_PENDING, 'publishing waits at maxPending', () => `${settings.name} has ${pending}`)
-        const mainIsLeft = roster.all().some(({ row }) => row.site === 'main' && !row.silent)
+        const mainIsLeft = assignment.all().some(({ row }) => row.site === 'main' && !row.silent)
         const idleDr = slots.some(({ holder, claim }) => holder?.row.site === 'dr' && !claim)
         check(!mainIsLeft || !idleDr, 'DR acts only when no other is left', () => settings.name)
       }
@@ -169,35 +169,37 @@ export function groups({ reference }: Setting): Workload {
           () => `${group} owes ${open.length} messages, and has ${pending}`,
         )
       }
-      return reference.mail.groups.all().reduce((sum, { pending, parkedById }) => sum + pending + parkedById.size, 0)
+      return reference.messaging.groups
+        .all()
+        .reduce((sum, { pending, parkedById }) => sum + pending + parkedById.size, 0)
     },
 
     async step(user) {
-      const { dice, client } = user
-      const settings = dice.pick(SERVED)
+      const { prng, client } = user
+      const settings = prng.pick(SERVED)
       for (const file of [AUDIT, settings].filter(({ group }) => !created.has(group))) {
         if (!(await user.call(`create ${file.group}`, client.createGroup(file))).ok) return false
         created.add(file.group)
       }
       const joining = client.joinGroup<State, number>(settings.group, {
         name: user.name,
-        site: dice.pick(['main', 'main', 'dr']),
+        site: prng.pick(['main', 'main', 'dr']),
         initial: [],
         handle: (context) => handle(user, context),
-        onPromote: () => dice.chance(0.2) && user.sleep(dice.scale(1, 500)),
+        onPromote: () => prng.chance(0.2) && user.sleep(prng.scale(1, 500)),
         onError: (error) => user.rethrowViolation(error),
       })
       const joined = await user.call(`join ${settings.group}`, joining)
       if (!joined.ok) return false
       const instance = joined.value
-      const own = await Promise.all(Array.from({ length: dice.pick([1, 2, 5]) }, () => publish(user, settings.group)))
+      const own = await Promise.all(Array.from({ length: prng.pick([1, 2, 5]) }, () => publish(user, settings.group)))
       // While it stays and can reach the cluster, some instance can act, so every message must come to an end.
       const isOpen = (message: Published): boolean =>
         message.id !== undefined && !message.committed && !isParked(message)
-      if (dice.chance(0.7))
+      if (prng.chance(0.7))
         while (!instance.signal.aborted && !user.isStranded && own.some(isOpen)) await user.sleep(50)
       await instance.leave()
-      if (reference.settings.version >= 2 && dice.chance(0.2)) await resendStrays(user, settings.group)
+      if (reference.settings.version >= 2 && prng.chance(0.2)) await resendStrays(user, settings.group)
       return own.some(({ id }) => id !== undefined)
     },
   }

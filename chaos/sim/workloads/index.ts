@@ -1,7 +1,7 @@
 import { channels } from './channels.js'
-import { club } from './club.js'
 import { counters } from './counters.js'
 import { deploys } from './deploys.js'
+import { club } from './enrolments.js'
 import { groups } from './groups.js'
 import { jobs } from './jobs.js'
 import { locks } from './locks.js'
@@ -9,7 +9,7 @@ import { owners } from './owners.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
 import { workflows } from './workflows.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 /** By the start of the names of their sessions. */
 export const WORKLOADS = {
@@ -27,6 +27,6 @@ export const WORKLOADS = {
   channel: channels,
   group: groups,
   workflow: workflows,
-} satisfies Record<string, (setting: Setting) => Workload>
+} satisfies Record<string, (setting: WorkloadContext) => Workload>
 
 export type WorkloadName = keyof typeof WORKLOADS

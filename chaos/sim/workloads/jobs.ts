@@ -1,11 +1,11 @@
-import { present } from '../../../src/base/assert.js'
+import type { Protocol } from '../../../src/api/protocol.js'
+import type { SessionView } from '../../../src/api/views.js'
+import { assertDefined } from '../../../src/base/assert.js'
 import type { ErrorCode, Grant } from '../../../src/client/index.js'
-import type { Protocol } from '../../../src/wire/protocol.js'
-import type { SessionView } from '../../../src/wire/views.js'
-import { Total } from '../checks/total.js'
-import type { User } from '../user.js'
+import { CounterBounds } from '../checks/counter-bounds.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'jobs'
 const BENCHES = 2
@@ -27,16 +27,16 @@ const JOBS: Protocol = {
 }
 
 /** A held action that finishes leaves a token, so totals show whether grants ended as their holders were told. */
-export function jobs({ reference }: Setting): Workload {
+export function jobs({ reference }: WorkloadContext): Workload {
   const totals = Object.fromEntries(
-    KINDS.map((kind) => [kind, new Total(`the place ${kind} of ${SESSION}`)]),
-  ) as Record<Kind, Total>
+    KINDS.map((kind) => [kind, new CounterBounds(`the place ${kind} of ${SESSION}`)]),
+  ) as Record<Kind, CounterBounds>
   /** The fences that some client has tried to settle. */
   const settling = new Set<number>()
   let parkedFences: number[] = []
 
   function checkSession({ marking, holders }: SessionView): void {
-    const tokensIn = (place: string): number => present(marking[place], `the place ${place}`)
+    const tokensIn = (place: string): number => assertDefined(marking[place], `the place ${place}`)
     const accounted = KINDS.reduce((sum, kind) => sum + tokensIn(kind), tokensIn('stock') + holders.length)
     const conserved = accounted === STOCK && tokensIn('benches') === BENCHES - holders.length
     check(conserved, 'tokens are neither made nor lost', () => JSON.stringify({ marking, holders }))
@@ -44,8 +44,8 @@ export function jobs({ reference }: Setting): Workload {
     parkedFences = holders.filter(({ parked }) => parked).map(({ fence }) => fence)
   }
 
-  async function settle(user: User, fence: number): Promise<void> {
-    const as = user.dice.pick(['finish', 'rollback'] as const)
+  async function settle(user: SimUser, fence: number): Promise<void> {
+    const as = user.prng.pick(['finish', 'rollback'] as const)
     settling.add(fence)
     if (as === 'finish') totals.park.possible++
     // Another client may settle it first.
@@ -55,8 +55,8 @@ export function jobs({ reference }: Setting): Workload {
     else if (outcome.code === 'NOT_FOUND' || outcome.code === 'UNAVAILABLE') totals.park.possible--
   }
 
-  async function end(user: User, kind: Kind, grant: Grant): Promise<void> {
-    const how = user.dice.pick(['release', 'abort'] as const)
+  async function end(user: SimUser, kind: Kind, grant: Grant): Promise<void> {
+    const how = user.prng.pick(['release', 'abort'] as const)
     const total = totals[kind]
     const finishesByRelease = kind !== 'finish' && how === 'release'
     if (finishesByRelease) total.possible++
@@ -71,7 +71,7 @@ export function jobs({ reference }: Setting): Workload {
     }
   }
 
-  async function work(user: User, kind: Kind): Promise<boolean> {
+  async function work(user: SimUser, kind: Kind): Promise<boolean> {
     // However this kind's grant ends, it finishes.
     if (kind === 'finish') totals.finish.possible++
     const outcome = await user.ask(SESSION, kind, user.client.action(SESSION, kind))
@@ -91,7 +91,7 @@ export function jobs({ reference }: Setting): Workload {
 
     async step(user) {
       for (const fence of parkedFences) await settle(user, fence)
-      const served = await work(user, user.dice.pick(KINDS))
+      const served = await work(user, user.prng.pick(KINDS))
       // An answer narrows the bounds without changing the session.
       checkSession(reference.views.describe(SESSION))
       return served

@@ -1,4 +1,4 @@
-import type { SessionView } from '../../../src/wire/views.js'
+import type { SessionView } from '../../../src/api/views.js'
 import { check } from '../violation.js'
 import type { Workload } from './workload.js'
 
@@ -31,7 +31,7 @@ export function locks(): Workload {
     },
 
     step(user) {
-      const name = user.dice.pick(['a', 'a', 'b'])
+      const name = user.prng.pick(['a', 'a', 'b'])
       return user.hold(`lock/${name}`, 'lock', user.client.lock(name), { mayWaitForEver: true })
     },
   }

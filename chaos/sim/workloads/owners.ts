@@ -1,16 +1,16 @@
-import type { User } from '../user.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'owned'
 
 /** Each seat has an owner's name, which the processes that take that seat in turn share. */
-export function owners({ users }: Setting): Workload {
+export function owners({ users }: WorkloadContext): Workload {
   /** By owner: the fence that it was given and has not begun to release. */
   const kept = new Map<string, number>()
-  const working = new Map<string, User>()
+  const working = new Map<string, SimUser>()
 
-  async function takeTurn(user: User, owner: string): Promise<boolean> {
+  async function takeTurn(user: SimUser, owner: string): Promise<boolean> {
     const before = kept.get(owner)
     const asked = user.client.action(SESSION, 'keep').acquire({ ...user.waitOptions(), owner })
     // A request of the last process in this seat may land late, and take the grant over.
@@ -18,7 +18,7 @@ export function owners({ users }: Setting): Workload {
     if (!outcome.ok || working.get(owner) !== user) return false
     const { fence } = outcome.value
     check((before ?? fence) === fence, 'an owned hold lasts', () => `${owner} had fence ${before}, and now ${fence}`)
-    if (user.dice.chance(0.6)) kept.set(owner, fence)
+    if (user.prng.chance(0.6)) kept.set(owner, fence)
     else {
       kept.delete(owner)
       await user.call(`release ${fence}`, outcome.value.release())
@@ -42,7 +42,7 @@ export function owners({ users }: Setting): Workload {
     },
 
     async step(user) {
-      const owner = `seat-${user.seat}`
+      const owner = `seat-${user.clientSlot}`
       const other = working.get(owner)
       if (other && other.host.number >= user.host.number) return false
       working.set(owner, user)

@@ -1,23 +1,23 @@
-import { present } from '../../../src/base/assert.js'
+import { assertDefined } from '../../../src/base/assert.js'
 import type { Grant } from '../../../src/client/index.js'
-import type { User } from '../user.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const PERMITS = 3
 const POOL = 'semaphore/pool'
 const SHELF = 'rwLock/shelf'
 
 /** Requests for one or several permits, alone or with a readers-writer lock, while an operator changes the limit. */
-export function semaphores({ reference }: Setting): Workload {
+export function semaphores({ reference }: WorkloadContext): Workload {
   /** The labels of requests that name both. */
   const compound = new Set<string | null>()
 
-  async function holdBoth(user: User, count: number): Promise<boolean> {
-    const { client, dice } = user
-    const side = dice.pick(['read', 'write'] as const)
+  async function holdBoth(user: SimUser, count: number): Promise<boolean> {
+    const { client, prng } = user
+    const side = prng.pick(['read', 'write'] as const)
     const both = client.all(
-      dice.shuffled([client.semaphore('pool', { permits: PERMITS, count }), client.rwLock('shelf')[side]]),
+      prng.shuffled([client.semaphore('pool', { permits: PERMITS, count }), client.rwLock('shelf')[side]]),
     )
     const options = user.waitOptions()
     compound.add(options.label ?? '')
@@ -35,7 +35,7 @@ export function semaphores({ reference }: Setting): Workload {
     checkSession({ marking, holders, waiters, definition }) {
       const held = holders.reduce((sum, { count }) => sum + count, 0)
       const conserved =
-        present(marking.free, 'the free permits') + held === definition.params?.permits && held <= PERMITS
+        assertDefined(marking.free, 'the free permits') + held === definition.params?.permits && held <= PERMITS
       check(conserved, 'tokens are neither made nor lost', () =>
         JSON.stringify({ marking, held, ...definition.params }),
       )
@@ -48,13 +48,13 @@ export function semaphores({ reference }: Setting): Workload {
     },
 
     async step(user) {
-      const { client, dice } = user
-      if (dice.chance(0.15)) {
+      const { client, prng } = user
+      if (prng.chance(0.15)) {
         // A session that an operator's limit began has no other limit to go back to, so it is not reset.
-        await user.call('set permits', client.setParams(POOL, { permits: dice.pick([1, 2, PERMITS, PERMITS]) }))
+        await user.call('set permits', client.setParams(POOL, { permits: prng.pick([1, 2, PERMITS, PERMITS]) }))
       }
-      const count = dice.pick([1, 1, 2, PERMITS])
-      if (dice.chance(0.5)) return holdBoth(user, count)
+      const count = prng.pick([1, 1, 2, PERMITS])
+      if (prng.chance(0.5)) return holdBoth(user, count)
       return user.hold(POOL, 'acquire', client.semaphore('pool', { permits: PERMITS, count }))
     },
   }
@@ -73,7 +73,7 @@ export function rwLocks(): Workload {
     },
 
     step(user) {
-      const side = user.dice.pick(['read', 'read', 'write'] as const)
+      const side = user.prng.pick(['read', 'read', 'write'] as const)
       return user.hold(SHELF, side, user.client.rwLock('shelf')[side])
     },
   }
@@ -84,7 +84,7 @@ export function barriers(): Workload {
   let crossed = 0
   let possible = 0
 
-  async function arrive(user: User): Promise<boolean> {
+  async function arrive(user: SimUser): Promise<boolean> {
     possible++
     const barrier = user.client.barrier('pair', { parties: 2 })
     const outcome = await user.grantOf('cross', () => barrier.wait(user.waitOptions()))
@@ -102,7 +102,7 @@ export function barriers(): Workload {
       check(waiters.length === 1, 'a barrier opens for whole rounds', () => `${waiters.length} of 2 are left waiting`)
     },
     async step(user) {
-      const arrivals = Array.from({ length: user.dice.pick([1, 2]) }, () => arrive(user))
+      const arrivals = Array.from({ length: user.prng.pick([1, 2]) }, () => arrive(user))
       return (await Promise.all(arrivals)).includes(true)
     },
   }

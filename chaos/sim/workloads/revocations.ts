@@ -1,8 +1,8 @@
-import type { Protocol } from '../../../src/wire/protocol.js'
-import type { SessionView } from '../../../src/wire/views.js'
-import type { User } from '../user.js'
+import type { Protocol } from '../../../src/api/protocol.js'
+import type { SessionView } from '../../../src/api/views.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'revocation'
 const LEDGER = 'revocation/ledger'
@@ -27,7 +27,7 @@ const LEDGER_PROTOCOL: Protocol = {
 }
 
 /** Grants are revoked in every way, and their holders often outstay the recall, so that tokens move by the deadline. */
-export function revocations({ reference }: Setting): Workload {
+export function revocations({ reference }: WorkloadContext): Workload {
   let fences: number[] = []
   let parkedFences: number[] = []
   /** Cluster version 1 applies an operator's choice to every session of a grant. */
@@ -40,14 +40,14 @@ export function revocations({ reference }: Setting): Workload {
     parkedFences = holders.filter(({ parked }) => parked).map(({ fence }) => fence)
   }
 
-  async function holdInBothSessions(user: User): Promise<boolean> {
+  async function holdInBothSessions(user: SimUser): Promise<boolean> {
     const { client } = user
     for (const fence of parkedFences)
       await user.call(`settle ${fence}`, client.releaseGrant(LEDGER, { fence, as: 'rollback' }), ['NOT_FOUND'])
     const both = client.all([client.action(SESSION, 'plain'), client.action(LEDGER, 'sign')])
     const outcome = await user.ask(SESSION, 'plain', both, { refusals: ['REVOKED', 'NOT_FOUND'] })
     if (!outcome.ok || !outcome.value) return false
-    await user.keep(SESSION, 'plain', outcome.value, user.dice.chance(0.3) ? 1.2 * user.ttlMs : undefined)
+    await user.keep(SESSION, 'plain', outcome.value, user.prng.chance(0.3) ? 1.2 * user.ttlMs : undefined)
     await user.end(SESSION, outcome.value, 'abort')
     return true
   }
@@ -74,17 +74,17 @@ export function revocations({ reference }: Setting): Workload {
     },
 
     async step(user) {
-      const { client, dice } = user
+      const { client, prng } = user
       // Each of these may meet a session that another client has just closed, or a grant that has just ended.
-      if (dice.chance(0.03)) await user.call('close', client.closeSession(SESSION), ['NOT_FOUND'])
-      if (fences.length > 0 && dice.chance(0.2)) {
-        const [fence, as] = [dice.pick(fences), dice.pick(['finish', 'rollback'] as const)]
+      if (prng.chance(0.03)) await user.call('close', client.closeSession(SESSION), ['NOT_FOUND'])
+      if (fences.length > 0 && prng.chance(0.2)) {
+        const [fence, as] = [prng.pick(fences), prng.pick(['finish', 'rollback'] as const)]
         if (as === 'finish' && reference.settings.version < 2) hasFinishedInVersion1 = true
         const release = client.releaseGrant(SESSION, { fence, as })
         await user.call('revoke', release, ['NOT_FOUND'])
       }
-      if (dice.chance(0.25)) return holdInBothSessions(user)
-      const action = dice.pick(['batch', 'batch', 'brief', 'urgent'])
+      if (prng.chance(0.25)) return holdInBothSessions(user)
+      const action = prng.pick(['batch', 'batch', 'brief', 'urgent'])
       const outcome = await user.ask(SESSION, action, client.action(SESSION, action), {
         refusals: ['REVOKED', 'NOT_FOUND'],
       })
@@ -92,7 +92,7 @@ export function revocations({ reference }: Setting): Workload {
         await user.call('create again', client.createSession(SESSION, CARDS_PROTOCOL), ['INVALID'])
       }
       if (!outcome.ok || !outcome.value) return false
-      await user.keep(SESSION, action, outcome.value, dice.chance(0.3) ? 1.2 * user.ttlMs : undefined)
+      await user.keep(SESSION, action, outcome.value, prng.chance(0.3) ? 1.2 * user.ttlMs : undefined)
       await user.end(SESSION, outcome.value, 'release')
       return true
     },

@@ -2,14 +2,14 @@ import { getOrAdd } from '../../../src/base/collections.js'
 import { NonRetryableError, PetrelError, type TaskContext, type WorkflowFile } from '../../../src/client/index.js'
 import type { Handler, Worker } from '../../../src/client/index.js'
 import { isCurrent, type Run } from '../../../src/machine/workflows/run.js'
-import type { User } from '../user.js'
+import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
-import type { Setting, Workload } from './workload.js'
+import type { WorkloadContext, Workload } from './workload.js'
 
 const POOL = 'workflow/pool'
 const PERMITS = 2
 const TIMEOUT_MS = 1000
-const LOOK_EVERY_MS = 100
+const POLL_INTERVAL_MS = 100
 
 const uses = { session: POOL, action: 'take' }
 const patient = { timeout: TIMEOUT_MS, retry: { attempts: 3, backoff: 20 } }
@@ -29,23 +29,23 @@ const ERRAND: WorkflowFile = {
 type Transaction = 'prepared' | 'committed' | 'rolled back'
 
 /** Workers come and go with their journals, their handlers dawdle and throw, and people race for claims. */
-export function workflows({ reference }: Setting): Workload {
-  const { runs } = reference.workflows.parts
+export function workflows({ reference }: WorkloadContext): Workload {
+  const { runs } = reference.workflows.components
   /** A store that all workers share: by key, and then by attempt. */
   const store = new Map<string, Map<number, Transaction>>()
   const results = new Map<string, string>()
-  const folders = new Map<User, Set<number>>()
+  const folders = new Map<SimUser, Set<number>>()
   let count = 0
 
-  async function toil(user: User, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
+  async function performTask(user: SimUser, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
     const isOvertaken = (): boolean => {
       const run = runs.get(runId)
-      const row = run?.tasks[run.stages.findIndex(({ name }) => name === task)]
+      const row = run?.tasks[run.taskPlans.findIndex(({ name }) => name === task)]
       return row?.state !== 'active' || row.attempts > attempt
     }
     // Its result then comes while the next attempt dawdles, or its lease ends while it holds a permit.
-    const isLate = attempt === 1 && user.dice.chance(0.3) && user.cutOff(isOvertaken)
-    const dawdleMs = user.dice.chance(0.3) ? user.dice.scale(1, 2 * TIMEOUT_MS) : 1
+    const isLate = attempt === 1 && user.prng.chance(0.3) && user.cutOff(isOvertaken)
+    const dawdleMs = user.prng.chance(0.3) ? user.prng.scale(1, 2 * TIMEOUT_MS) : 1
     const forMs = isLate && task === 'right' ? 1.5 * user.ttlMs : attempt === 2 ? TIMEOUT_MS / 2 : dawdleMs
     if (task === 'right' || task === 'book') {
       const grant = reference.views
@@ -53,20 +53,20 @@ export function workflows({ reference }: Setting): Workload {
         .holders.findLast((one) => one.label === `${runId}/${task}` && one.fence < fence)
       await user.keep(POOL, 'take', { fence: grant?.fence ?? 0, signal }, forMs)
     } else await user.sleep(forMs)
-    if (user.dice.chance(0.1)) throw user.dice.chance(0.3) ? new NonRetryableError('for good') : new Error('for now')
+    if (user.prng.chance(0.1)) throw user.prng.chance(0.3) ? new NonRetryableError('for good') : new Error('for now')
   }
 
-  function handlersOf(user: User): Record<string, Handler> {
+  function handlersOf(user: SimUser): Record<string, Handler> {
     const increment = async (context: TaskContext): Promise<number> => {
       const { count: object } = context.data
       object?.set(Number(object.get() ?? 0) + 1)
-      await toil(user, context)
+      await performTask(user, context)
       return context.fence
     }
     const attemptsOf = ({ key }: TaskContext) => getOrAdd(store, key, () => new Map<number, Transaction>())
     const settle = async (context: TaskContext, as: Transaction): Promise<void> => {
-      await user.sleep(user.dice.chance(0.2) ? user.dice.scale(1, 2 * TIMEOUT_MS) : 1)
-      if (user.dice.chance(0.1)) throw new Error('the store is away')
+      await user.sleep(user.prng.chance(0.2) ? user.prng.scale(1, 2 * TIMEOUT_MS) : 1)
+      if (user.prng.chance(0.1)) throw new Error('the store is away')
       const attempts = attemptsOf(context)
       const before = attempts.get(context.attempt)
       const what = (): string => `attempt ${context.attempt} of ${context.key} was ${before}, and is ${as}`
@@ -81,7 +81,7 @@ export function workflows({ reference }: Setting): Workload {
       right: increment,
       book: {
         async prepare(context) {
-          await toil(user, context)
+          await performTask(user, context)
           if (attemptsOf(context).has(context.attempt)) throw new Error('it has been rolled back already')
           attemptsOf(context).set(context.attempt, 'prepared')
           return { key: context.key, attempt: context.attempt }
@@ -109,13 +109,13 @@ export function workflows({ reference }: Setting): Workload {
   }
 
   function checkRun(run: Run): void {
-    for (const stage of run.stages) {
+    for (const stage of run.taskPlans) {
       const what = (): string => `${stage.name} of ${run.row.id}`
       const { output = null, history = [] } = run.tasks[stage.index] ?? {}
       const key = `${run.row.number}/${stage.name}`
       check(!results.has(key) || results.get(key) === output, 'the first result logged wins', what)
       if (output !== null) results.set(key, output)
-      const jobs = run.jobs.filter((job) => job.stage === stage && isCurrent(job))
+      const jobs = run.jobs.filter((job) => job.taskPlan === stage && isCurrent(job))
       const isOpen = run.stateOf(stage) === 'active' || run.stateOf(stage) === 'committing'
       check(jobs.length === Number(isOpen), 'an open task has one job, and a settled one none', what)
       if (stage.name === 'sign' && run.row.input === '{}' && run.stateOf(stage) === 'skipped')
@@ -129,15 +129,15 @@ export function workflows({ reference }: Setting): Workload {
   }
 
   /** One round of what people do. */
-  async function attend(user: User): Promise<void> {
-    const { client, dice, name } = user
+  async function doHumanTasks(user: SimUser): Promise<void> {
+    const { client, prng, name } = user
     const refusals = ['FORBIDDEN', 'REVOKED', 'NOT_FOUND'] as const
     const call = <T>(what: string, pending: Promise<T>) => user.call(what, pending, [...refusals])
-    if (reference.workflows.parts.jobs.worklists.size > 0) {
+    if (reference.workflows.components.jobs.worklists.size > 0) {
       const listed = await call('worklist', client.worklist('clerk', { limit: 1 }))
       const [item] = listed.ok ? listed.value : []
       if (item && (await call('claim', item.claim(name))).ok) {
-        if (dice.chance(0.3)) await user.sleep(dice.scale(1, 1000))
+        if (prng.chance(0.3)) await user.sleep(prng.scale(1, 1000))
         await call('complete', item.complete({ by: name }))
       }
     }
@@ -146,12 +146,12 @@ export function workflows({ reference }: Setting): Workload {
     const [incident] = listed.ok ? listed.value : []
     if (!incident) return
     const passOver = incident.kind === 'condition' ? 'skip' : 'complete'
-    await call('resolve', incident[dice.pick(['retry', 'retry', passOver, 'fail'] as const)]())
+    await call('resolve', incident[prng.pick(['retry', 'retry', passOver, 'fail'] as const)]())
   }
 
-  async function seeThrough(user: User, { signal }: Worker): Promise<boolean> {
-    const { client, dice } = user
-    const [id, signed] = [`run-${++count}`, dice.chance(0.5)]
+  async function runToEnd(user: SimUser, { signal }: Worker): Promise<boolean> {
+    const { client, prng } = user
+    const [id, signed] = [`run-${++count}`, prng.chance(0.5)]
     // Without `signed`, the condition of the task `sign` cannot be evaluated.
     const options = { id, input: count % 4 === 0 && reference.settings.version >= 2 ? {} : { signed } }
     const start = () => user.call(`start ${options.id}`, client.startRun('errand', options))
@@ -163,15 +163,15 @@ export function workflows({ reference }: Setting): Workload {
     // The one node of some clients is removed, and they would wait for ever.
     const patience = new AbortController()
     const result = user.call(`result of ${run.id}`, run.result({ signal: patience.signal }), ['NOT_FOUND'])
-    const holding = dice.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
+    const holding = prng.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
     // It stays for the runs of crashed clients too, so that none is left without a worker.
     const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
     while (!signal.aborted && !user.isStranded && [...runs.byNumber].some(isOpen)) {
-      if (dice.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
-      if (dice.chance(0.02) && reference.settings.version >= 2)
+      if (prng.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
+      if (prng.chance(0.02) && reference.settings.version >= 2)
         await user.call('remove runs', client.removeRuns({ olderThan: 300 }))
-      await attend(user)
-      await user.sleep(LOOK_EVERY_MS)
+      await doHumanTasks(user)
+      await user.sleep(POLL_INTERVAL_MS)
     }
     patience.abort(new PetrelError('CLOSED', 'the caller has stopped waiting'))
     return (await Promise.all([result, holding]))[0].ok
@@ -194,12 +194,12 @@ export function workflows({ reference }: Setting): Workload {
     checkEnd() {
       for (const [key, attempts] of store)
         check(![...attempts.values()].includes('prepared'), 'every prepared attempt commits or rolls back', () => key)
-      const { workers, jobs } = reference.workflows.parts
+      const { workers, jobs } = reference.workflows.components
       const left = {
         runs: runs.byNumber.size,
         length: runs.length,
         workers: workers.all().length,
-        lines: jobs.lines.size,
+        lines: jobs.taskQueues.size,
       }
       check(
         Object.values(left).every((size) => size === 0),
@@ -210,11 +210,11 @@ export function workflows({ reference }: Setting): Workload {
     },
 
     async step(user) {
-      const { client, dice } = user
+      const { client, prng } = user
       const schema = reference.settings.version >= 2 && ({ input: { signed: 'boolean?' } } as const)
       const deployed = await user.call(
         'deploy',
-        client.deployWorkflow({ ...ERRAND, ...schema, retention: dice.pick([500, 2000]) }),
+        client.deployWorkflow({ ...ERRAND, ...schema, retention: prng.pick([500, 2000]) }),
       )
       if (!deployed.ok) return false
       const taken = getOrAdd(folders, user, () => new Set<number>())
@@ -222,13 +222,13 @@ export function workflows({ reference }: Setting): Workload {
       taken.add(slot)
       const working = client.work(handlersOf(user), {
         name: user.name,
-        concurrency: dice.pick([1, 4]),
-        journal: dice.chance(0.8) ? `seat-${user.seat}-${slot}` : undefined,
+        concurrency: prng.pick([1, 4]),
+        journal: prng.chance(0.8) ? `seat-${user.clientSlot}-${slot}` : undefined,
         onError: (error) => user.rethrowViolation(error),
       })
       // The process that this one replaces may still have the journal open.
       const worker = await user.call('work', working, ['INVALID'])
-      const served = worker.ok && (await seeThrough(user, worker.value))
+      const served = worker.ok && (await runToEnd(user, worker.value))
       if (worker.ok) await worker.value.stop()
       taken.delete(slot)
       return served

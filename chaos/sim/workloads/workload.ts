@@ -1,8 +1,8 @@
+import type { Protocol } from '../../../src/api/protocol.js'
+import type { SessionView } from '../../../src/api/views.js'
 import type { Machine } from '../../../src/machine/machine.js'
-import type { Protocol } from '../../../src/wire/protocol.js'
-import type { SessionView } from '../../../src/wire/views.js'
-import type { Dice } from '../../random.js'
-import type { User } from '../user.js'
+import type { Prng } from '../../random.js'
+import type { SimUser } from '../user.js'
 
 /** What clients do with one feature, and what must hold of it. One is made for each run. */
 export interface Workload {
@@ -19,12 +19,12 @@ export interface Workload {
   /** Whether these actions of one session may run at once. It judges both the cluster and what clients believe. */
   mayRunTogether(actions: string[]): boolean
   /** One turn of a client's task. It resolves to true if the cluster served it. */
-  step(user: User): Promise<boolean>
+  step(user: SimUser): Promise<boolean>
 }
 
-export interface Setting {
+export interface WorkloadContext {
   /** The state after every entry that any node has applied. */
   reference: Machine
   users: number
-  dice: Dice
+  prng: Prng
 }

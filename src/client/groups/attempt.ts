@@ -1,21 +1,21 @@
-import { causeOf, decodeBody, encodeBody, fromJson, toJson } from '../../wire/bodies.js'
-import type { OperationOf } from '../../wire/commands.js'
-import { PetrelError } from '../../wire/errors.js'
-import { type InstanceRole, topicSchema } from '../../wire/groups.js'
-import { LIMITS } from '../../wire/limits.js'
-import { type Encoded, type Parcel, partLengthFor } from '../../wire/mail.js'
-import { validate } from '../../wire/validate.js'
+import { causeOf, decodeBody, encodeBody, fromJson, toJson } from '../../api/bodies.js'
+import type { OperationOf } from '../../api/commands.js'
+import { PetrelError } from '../../api/errors.js'
+import { type InstanceRole, topicSchema } from '../../api/groups.js'
+import { LIMITS } from '../../api/limits.js'
+import { type EncodedBody, type MessageChunk, partLengthFor } from '../../api/messaging.js'
+import { validate } from '../../api/validate.js'
 import { checkOptions } from '../arguments.js'
-import type { Core } from '../core.js'
-import type { Lease } from '../lease.js'
-import { dropUpload, inlineBody, upload } from '../mail/upload.js'
-import { checkCallSize } from '../pipeline.js'
+import type { ClientContext } from '../context.js'
+import type { Lease } from '../lease/lease.js'
+import { checkCallSize } from '../lease/pipeline.js'
+import { dropUpload, inlineBody, upload } from '../messaging/upload.js'
 import type { EmitOptions, JoinOptions } from './options.js'
 
-export type Work = Parcel & Required<Pick<Parcel, 'position' | 'work'>>
+export type Work = MessageChunk & Required<Pick<MessageChunk, 'position' | 'work'>>
 
-export interface AttemptHost {
-  core: Core
+export interface HandlerAttemptHost {
+  core: ClientContext
   lease: Lease
   /** The number of the instance's `join`. */
   join: number
@@ -24,7 +24,7 @@ export interface AttemptHost {
 }
 
 /** The cluster will not hear of a failure either, or has no claim left to fail. */
-const BEYOND_FAILING = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
+const UNREPORTABLE_CODES = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
 
 /** Resolves when the work does, and rejects when the signal aborts, so that a hung function holds up nothing. */
 export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
@@ -38,15 +38,15 @@ export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>
 }
 
 /** One run of a handler. For a claim it ends in a commit, a failure, or the loss of the claim. */
-export class Attempt {
+export class HandlerAttempt {
   private readonly controller = new AbortController()
-  private readonly emitted: { topic: string; body: Encoded; optional: true | undefined }[] = []
+  private readonly emitted: { topic: string; body: EncodedBody; optional: true | undefined }[] = []
   private timeout: PetrelError | undefined
   private returned = false
 
   constructor(
-    private readonly host: AttemptHost,
-    readonly parcel: Work,
+    private readonly host: HandlerAttemptHost,
+    readonly delivery: Work,
   ) {}
 
   abort(reason: unknown): void {
@@ -54,7 +54,7 @@ export class Attempt {
   }
 
   async run(role: InstanceRole): Promise<void> {
-    const { claimed } = this.parcel.work
+    const { claimed } = this.delivery.work
     const { signal } = this.controller
     try {
       const state = await this.handle(role)
@@ -67,7 +67,7 @@ export class Attempt {
   }
 
   private async handle(role: InstanceRole): Promise<unknown> {
-    const { id, origin: topic, text, bytes = false, position, work } = this.parcel
+    const { id, origin: topic, text, bytes = false, position, work } = this.delivery
     const { slot, attempt, claimed, timeoutMs } = work
     const { clock } = this.host.core.options
     const { signal } = this.controller
@@ -112,9 +112,9 @@ export class Attempt {
   private async commit(result: unknown): Promise<void> {
     const { core, lease, join } = this.host
     const text = toJson(result, 'the state', LIMITS.stateBytes)
-    const state = text === this.parcel.work.state ? undefined : text
+    const state = text === this.delivery.work.state ? undefined : text
     const emit: NonNullable<OperationOf<'commit'>['emit']> = []
-    const operation = { type: 'commit', join, fence: this.parcel.position, state, emit } as const
+    const operation = { type: 'commit', join, fence: this.delivery.position, state, emit } as const
     const partLength = partLengthFor(core.connection.frameBytes)
     try {
       let room = partLength
@@ -129,7 +129,7 @@ export class Attempt {
     } catch (error) {
       for (const { body } of emit) dropUpload(lease, body)
       if (!(error instanceof PetrelError)) throw error
-      if (BEYOND_FAILING.has(error.code)) return
+      if (UNREPORTABLE_CODES.has(error.code)) return
       if (error.code !== 'LIMIT') throw error
       // Unless the result itself is too large, the cluster is out of room, and parking its messages would free none.
       checkCallSize(JSON.stringify(operation), core.connection.frameBytes)
@@ -144,7 +144,7 @@ export class Attempt {
     const cause = causeOf(error)
     const stepDown = this.timeout !== undefined || undefined
     await lease
-      .call({ type: 'fail', join, fence: this.parcel.position, cause, stepDown, excused })
+      .call({ type: 'fail', join, fence: this.delivery.position, cause, stepDown, excused })
       .catch(() => undefined)
   }
 }

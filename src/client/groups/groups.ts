@@ -1,16 +1,16 @@
+import { decodeBody, encodeBody, fromJson } from '../../api/bodies.js'
+import { type Operation, type OperationOf, operationSchema, type Reply } from '../../api/commands.js'
+import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../api/groups.js'
+import { LIMITS } from '../../api/limits.js'
+import type { Body, EncodedBody } from '../../api/messaging.js'
+import { validate } from '../../api/validate.js'
 import { getOrAdd } from '../../base/collections.js'
-import { decodeBody, encodeBody, fromJson } from '../../wire/bodies.js'
-import { type Operation, type OperationOf, operationSchema, type Reply } from '../../wire/commands.js'
-import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../wire/groups.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Body, Encoded } from '../../wire/mail.js'
-import { validate } from '../../wire/validate.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
-import { CLOSE_GRACE_MS, type Core } from '../core.js'
+import { CLOSE_GRACE_MS, type ClientContext } from '../context.js'
 import { definitionQuery } from '../definitions.js'
-import type { Lease } from '../lease.js'
-import { Outbox } from '../mail/outbox.js'
+import type { Lease } from '../lease/lease.js'
+import { Outbox } from '../messaging/outbox.js'
 import { readAnswerDuringUpgrade, readItems } from '../pages.js'
 import { GroupInstance } from './instance.js'
 import type { JoinOptions, PublishOptions } from './options.js'
@@ -30,14 +30,14 @@ export class Groups {
   private unconfirmed: Promise<unknown> | undefined
 
   constructor(
-    private readonly core: Core,
+    private readonly core: ClientContext,
     private readonly platform: Platform,
   ) {}
 
   async create(group: unknown, options: CreateGroupOptions): Promise<{ name: string }> {
     checkOptions(options, ['update', 'file'], 'createGroup')
     const query = definitionQuery('group', group, { file: options.file, group: true })
-    const settings = JSON.parse(await this.core.ask(query)) as GroupSettings
+    const settings = JSON.parse(await this.core.query(query)) as GroupSettings
     await this.core.operate({ type: 'create-group', settings, update: options.update === true || undefined })
     return { name: settings.name }
   }
@@ -131,7 +131,7 @@ export class Groups {
 }
 
 /** A body that cannot be read may be just why its message is parked. */
-function readable(body: Encoded): Pick<ParkedMessage, 'body' | 'json'> {
+function readable(body: EncodedBody): Pick<ParkedMessage, 'body' | 'json'> {
   try {
     return { body: decodeBody(body) }
   } catch {

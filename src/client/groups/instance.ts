@@ -1,34 +1,34 @@
-import { toJson } from '../../wire/bodies.js'
-import { type OperationOf, operationSchema } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { type InstanceRole, type Site, standbyRoleAt } from '../../wire/groups.js'
-import { LIMITS } from '../../wire/limits.js'
-import { validate } from '../../wire/validate.js'
+import { toJson } from '../../api/bodies.js'
+import { type OperationOf, operationSchema } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { type InstanceRole, type Site, standbyRoleAt } from '../../api/groups.js'
+import { LIMITS } from '../../api/limits.js'
+import { validate } from '../../api/validate.js'
 import { checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
-import type { Core } from '../core.js'
+import type { ClientContext } from '../context.js'
+import { GroupMembership } from './membership.js'
 import { JOIN_OPTIONS, type JoinOptions } from './options.js'
-import { Tenancy } from './tenancy.js'
 
 /** After a join or an `onPromote` has failed. */
 const REJOIN_MS = 500
 /** Joining again would not help. */
-const FOR_GOOD = new Set(['NOT_FOUND', 'FORBIDDEN', 'REVOKED', 'CLOSED'])
+const FATAL_CODES = new Set(['NOT_FOUND', 'FORBIDDEN', 'REVOKED', 'CLOSED'])
 
 /** One member of a group. After a lost lease it joins again by itself, as a standby. */
 export class GroupInstance implements AsyncDisposable {
   readonly group: string
   readonly name: string
   readonly site: Site
-  readonly #core: Core
+  readonly #core: ClientContext
   readonly #options: JoinOptions
   readonly #operation: OperationOf<'join'>
   readonly #controller = new AbortController()
-  #tenancy: Tenancy | undefined
+  #membership: GroupMembership | undefined
   #leaving: Promise<void> | undefined
 
   /** @internal */
-  constructor(core: Core, platform: Platform, group: string, options: JoinOptions) {
+  constructor(core: ClientContext, platform: Platform, group: string, options: JoinOptions) {
     checkOptions(options, JOIN_OPTIONS, 'joinGroup')
     for (const key of ['handle', 'onPromote', 'onError'] as const) {
       if (typeof options[key] === 'function' || (key !== 'handle' && options[key] === undefined)) continue
@@ -56,7 +56,7 @@ export class GroupInstance implements AsyncDisposable {
 
   /** Undefined for a standby. */
   get slot(): number | undefined {
-    return this.#tenancy?.slot
+    return this.#membership?.slot
   }
 
   /** Aborts when the instance has ended for good: it has left, its client is closed, or its group was deleted. */
@@ -82,30 +82,38 @@ export class GroupInstance implements AsyncDisposable {
   async join(): Promise<void> {
     const { handle, onPromote } = this.#options
     const core = this.#core
-    const tenancy = await core.withLease(async (lease, beganAt) => {
+    const membership = await core.withLease(async (lease, beganAt) => {
       const join = lease.nextSeq
       const quit = (): void => lease.post({ type: 'quit', join })
       let recalled: PetrelError | undefined
-      let joined: Tenancy | undefined = undefined
+      let joined: GroupMembership | undefined = undefined
       const unwatch = lease.watchRecall(join, (reason) => void (joined ? joined.quit(reason) : (recalled = reason)))
       await lease.call(this.#operation, { beganAt, inDoubt: quit }).catch((error: unknown) => {
         unwatch()
         throw error
       })
       const report = (error: unknown): void => this.#report(error)
-      joined = new Tenancy({ core, lease, join, handle, onPromote, report, standbyRole: standbyRoleAt(this.site) })
+      joined = new GroupMembership({
+        core,
+        lease,
+        join,
+        handle,
+        onPromote,
+        report,
+        standbyRole: standbyRoleAt(this.site),
+      })
       joined.lifetime.watch(unwatch)
       if (recalled || this.#leaving) void joined.quit(recalled ?? this.#departure())
       return joined
     })
-    this.#tenancy = tenancy
-    tenancy.lifetime.watch((reason) => this.#onInterrupted(reason))
-    await tenancy.appointed
+    this.#membership = membership
+    membership.lifetime.watch((reason) => this.#onInterrupted(reason))
+    await membership.roleAssigned
   }
 
   #onInterrupted(reason: PetrelError): void {
     if (this.#leaving) return
-    if (FOR_GOOD.has(reason.code) || this.#core.closed) {
+    if (FATAL_CODES.has(reason.code) || this.#core.closed) {
       if (!this.#core.closed) this.#report(reason)
       return this.#controller.abort(reason)
     }
@@ -120,9 +128,9 @@ export class GroupInstance implements AsyncDisposable {
 
   async #depart(): Promise<void> {
     const reason = this.#departure()
-    // So that `#leaving` is set before the tenancy ends.
+    // So that `#leaving` is set before the membership ends.
     await Promise.resolve()
-    await this.#tenancy?.leave(reason)
+    await this.#membership?.leave(reason)
     this.#controller.abort(reason)
   }
 

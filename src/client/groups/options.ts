@@ -1,5 +1,5 @@
-import type { InstanceRole, Site } from '../../wire/groups.js'
-import type { PostOptions } from '../mail/outbox.js'
+import type { InstanceRole, Site } from '../../api/groups.js'
+import type { PostOptions } from '../messaging/outbox.js'
 
 export interface GroupMessage<Body = unknown> {
   id: number

@@ -1,6 +1,6 @@
 // What a worker's author writes, and is given.
-import { PetrelError, quote } from '../../wire/errors.js'
-import type { Outputs } from '../../wire/runs.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { Outputs } from '../../api/runs.js'
 
 /** Thrown by a handler, it spends the task's remaining attempts. */
 export class NonRetryableError extends Error {

@@ -1,8 +1,8 @@
-import type { Assignment } from '../../wire/runs.js'
-import type { AttemptId, Writes } from '../../wire/workflow-operations.js'
+import type { Assignment } from '../../api/runs.js'
+import type { AttemptId, Writes } from '../../api/workflow-operations.js'
 
 /** Where a worker's task stands. One that is `initial` has not begun, so the journal has no entry for it. */
-export type Standing =
+export type AttemptState =
   | { state: 'initial' | 'running' }
   | { state: 'done'; output: string; writes?: Writes }
   | { state: 'failed'; cause: string; final?: true }
@@ -10,7 +10,7 @@ export type Standing =
 export interface Entry {
   id: AttemptId
   cluster: string | undefined
-  standing: Standing
+  standing: AttemptState
   progress?: string
   /** For a transaction, whose rollback may fall to the worker alone. */
   assignment?: Assignment

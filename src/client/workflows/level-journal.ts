@@ -1,9 +1,9 @@
 import { mkdir } from 'node:fs/promises'
 import { Level } from 'level'
+import { PetrelError, quote } from '../../api/errors.js'
 import { messageOf } from '../../base/assert.js'
+import { hasValidChecksum, withChecksum, verifyChecksum } from '../../base/checksum.js'
 import { flushDriveCache, PRIVATE_FOLDER } from '../../base/files.js'
-import { isIntact, seal, unseal } from '../../base/seal.js'
-import { PetrelError, quote } from '../../wire/errors.js'
 import type { Entry, Journal } from './journal.js'
 
 const FORMAT = 1
@@ -28,16 +28,16 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
     // bring deleted rows back.
     const records = new Map(await db.iterator().all())
     if (records.size === 0) {
-      records.set(HEADER, seal(HEADER, JSON.stringify({ format: FORMAT, identity: crypto.randomUUID() })))
+      records.set(HEADER, withChecksum(HEADER, JSON.stringify({ format: FORMAT, identity: crypto.randomUUID() })))
       await db.put(HEADER, records.get(HEADER) ?? '', { sync: true })
     }
-    if (!isIntact(HEADER, records.get(HEADER) ?? '')) throw unusable('is damaged, or holds something else')
-    const { format, identity } = JSON.parse(unseal(HEADER, records.get(HEADER))) as Header
+    if (!hasValidChecksum(HEADER, records.get(HEADER) ?? '')) throw unusable('is damaged, or holds something else')
+    const { format, identity } = JSON.parse(verifyChecksum(HEADER, records.get(HEADER))) as Header
     if (format !== FORMAT) throw unusable(`has format ${format}, so upgrade this worker`)
     records.delete(HEADER)
     const journal = new LevelJournal(db, identity)
     for (const [key, sealed] of records) {
-      if (isIntact(key, sealed)) journal.entries.push(JSON.parse(unseal(key, sealed)) as Entry)
+      if (hasValidChecksum(key, sealed)) journal.entries.push(JSON.parse(verifyChecksum(key, sealed)) as Entry)
       else {
         journal.damage.push(unusable(`has a damaged entry ${quote(key)}, whose task will run again`))
         await db.del(key)
@@ -72,7 +72,7 @@ class LevelJournal implements Journal {
   ) {}
 
   save(entry: Entry): Promise<void> {
-    return this.write(keyOf(entry), seal(keyOf(entry), JSON.stringify(entry)))
+    return this.write(keyOf(entry), withChecksum(keyOf(entry), JSON.stringify(entry)))
   }
 
   remove(entry: Entry): Promise<void> {

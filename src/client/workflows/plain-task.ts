@@ -1,4 +1,4 @@
-import { quote } from '../../wire/errors.js'
+import { quote } from '../../api/errors.js'
 import { type Handler, NonRetryableError, type TaskContext } from './handlers.js'
 import { TaskManager } from './task-manager.js'
 

@@ -1,11 +1,11 @@
-import { operationSchema } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import type { RunResult, RunView } from '../../wire/runs.js'
-import { validate } from '../../wire/validate.js'
+import { operationSchema } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { RunResult, RunView } from '../../api/runs.js'
+import { validate } from '../../api/validate.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
-import type { Core } from '../core.js'
-import type { WaitOptions } from '../holdable.js'
+import type { ClientContext } from '../context.js'
 import { readAnswer } from '../pages.js'
+import type { WaitOptions } from '../sessions/holdable.js'
 
 export interface CancelOptions {
   /** These two go in its history. */
@@ -14,11 +14,11 @@ export interface CancelOptions {
 }
 
 export class Run {
-  readonly #core: Core
+  readonly #core: ClientContext
 
   /** @internal */
   constructor(
-    core: Core,
+    core: ClientContext,
     readonly id: string,
     /** Later runs have higher ones. */
     readonly number: number,
@@ -43,7 +43,7 @@ export class Run {
       undo.push(
         () => signal?.removeEventListener('abort', onAbort),
         timeoutMs === undefined ? undefined : core.clock.after(timeoutMs, timeOut),
-        core.followings.add(this.number, ({ result, error }) => {
+        core.workflowWatchers.add(this.number, ({ result, error }) => {
           if (result) resolve(result)
           else if (error) reject(PetrelError.from(error))
         }),

@@ -1,18 +1,18 @@
-import { causeOf } from '../../wire/bodies.js'
-import type { Operation } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Assignment } from '../../wire/runs.js'
-import type { Verdict } from '../../wire/workflow-operations.js'
-import type { Lease } from '../lease.js'
-import { checkCallSize } from '../pipeline.js'
+import { causeOf } from '../../api/bodies.js'
+import type { Operation } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import type { Assignment } from '../../api/runs.js'
+import type { Verdict } from '../../api/workflow-operations.js'
+import type { Lease } from '../lease/lease.js'
+import { checkCallSize } from '../lease/pipeline.js'
 import type { Handler, TaskContext } from './handlers.js'
-import type { Entry, Journal, Standing } from './journal.js'
-import { type Liaison, mayPass } from './liaison.js'
-import { Draft, encodeValue } from './values.js'
+import type { Entry, Journal, AttemptState } from './journal.js'
+import { type RetryingSubmitter, isRetryable } from './retrying-submitter.js'
+import { DataDraft, encodeValue } from './values.js'
 
 export interface TaskHost {
-  liaison: Liaison
+  submitter: RetryingSubmitter
   journal: Journal
   handlers: Map<string, Handler>
   report(error: unknown): void
@@ -72,7 +72,11 @@ export abstract class TaskManager {
 
   protected abstract conclude(verdict: Verdict): Promise<void> | void
 
-  protected contextOf(assignment: Assignment, draft: Draft, signal: AbortSignal = this.controller.signal): TaskContext {
+  protected contextOf(
+    assignment: Assignment,
+    draft: DataDraft,
+    signal: AbortSignal = this.controller.signal,
+  ): TaskContext {
     const { runId, workflow, task, key, attempt, id, input, output, progress } = assignment
     const saveProgress = (value: unknown): Promise<void> => this.saveProgress(value)
     return {
@@ -91,13 +95,13 @@ export abstract class TaskManager {
     }
   }
 
-  private async execute(assignment: Assignment, lease: Lease): Promise<Standing> {
-    const { journal, handlers, liaison } = this.host
+  private async execute(assignment: Assignment, lease: Lease): Promise<AttemptState> {
+    const { journal, handlers, submitter } = this.host
     const { signal } = this.controller
     const { timeoutMs, task } = assignment
-    const draft = new Draft(assignment)
+    const draft = new DataDraft(assignment)
     const timeOut = (): void => this.abort(new PetrelError('TIMEOUT', `it took longer than ${timeoutMs} ms`))
-    const cancel = timeoutMs === null ? undefined : liaison.core.options.clock.after(timeoutMs, timeOut)
+    const cancel = timeoutMs === null ? undefined : submitter.core.options.clock.after(timeoutMs, timeOut)
     let output: unknown
     try {
       this.entry.standing = { state: 'running' }
@@ -118,7 +122,7 @@ export abstract class TaskManager {
     }
     try {
       const done = { state: 'done', output: encodeValue(output, 'the output'), writes: draft.writes } as const
-      checkCallSize(JSON.stringify(this.reportOf(done)), liaison.core.connection.frameBytes)
+      checkCallSize(JSON.stringify(this.reportOf(done)), submitter.core.connection.frameBytes)
       return done
     } catch (error) {
       this.host.report(error)
@@ -126,18 +130,18 @@ export abstract class TaskManager {
     }
   }
 
-  private async forward(outcome: Standing): Promise<{ verdict: Verdict; reason?: string }> {
-    const { journal, liaison } = this.host
+  private async forward(outcome: AttemptState): Promise<{ verdict: Verdict; reason?: string }> {
+    const { journal, submitter } = this.host
     if (this.entry.standing !== outcome) {
       this.entry.standing = outcome
       // With a full disk, reporting is the only way left to keep the result.
       await journal.save(this.entry).catch((error: unknown) => this.host.report(error))
     }
-    const reply = await liaison.deliver(this.reportOf(outcome))
+    const reply = await submitter.submit(this.reportOf(outcome))
     return reply.status === 'judged' ? reply : { verdict: 'accepted' }
   }
 
-  private reportOf(outcome: Standing): Operation {
+  private reportOf(outcome: AttemptState): Operation {
     const about = { identity: this.host.journal.identity, attempt: this.entry.id }
     if (outcome.state === 'done') return { type: 'task-done', ...about, output: outcome.output, writes: outcome.writes }
     const { cause = '', final } = outcome.state === 'failed' ? outcome : {}
@@ -146,25 +150,25 @@ export abstract class TaskManager {
 
   /** In an outage it has only the journal, and goes to the cluster with the attempt's failure. */
   private async saveProgress(value: unknown): Promise<void> {
-    const { journal, liaison } = this.host
+    const { journal, submitter } = this.host
     const { entry } = this
     if (entry.standing.state !== 'running') throw new PetrelError('CLOSED', 'the attempt has given its result')
     const progress = encodeValue(value, 'the progress')
     const operation = { type: 'save-progress', identity: journal.identity, attempt: entry.id, progress } as const
     checkCallSize(
       JSON.stringify({ ...operation, cause: '\0'.repeat(LIMITS.causeLength) }),
-      liaison.core.connection.frameBytes,
+      submitter.core.connection.frameBytes,
     )
     entry.progress = progress
     await journal.save(entry)
-    if (!liaison.core.connection.usable) return
-    await liaison.core.operate(operation).catch((error: unknown) => {
-      if (!mayPass(error) || (error as PetrelError).code === 'LIMIT') throw error
+    if (!submitter.core.connection.usable) return
+    await submitter.core.operate(operation).catch((error: unknown) => {
+      if (!isRetryable(error) || (error as PetrelError).code === 'LIMIT') throw error
     })
   }
 }
 
-const failure = (error: unknown, isFinal: boolean): Standing => ({
+const failure = (error: unknown, isFinal: boolean): AttemptState => ({
   state: 'failed',
   cause: causeOf(error),
   final: isFinal || undefined,

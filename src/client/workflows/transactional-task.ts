@@ -1,14 +1,14 @@
-import { present } from '../../base/assert.js'
-import { causeOf } from '../../wire/bodies.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import type { Assignment } from '../../wire/runs.js'
-import type { Verdict } from '../../wire/workflow-operations.js'
+import { causeOf } from '../../api/bodies.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { Assignment } from '../../api/runs.js'
+import type { Verdict } from '../../api/workflow-operations.js'
+import { assertDefined } from '../../base/assert.js'
+import type { Lease } from '../lease/lease.js'
 import { type Handler, NonRetryableError, type TaskContext, type TransactionalHandler } from './handlers.js'
-import type { Lease } from '../lease.js'
 import { TaskManager } from './task-manager.js'
-import { Draft } from './values.js'
+import { DataDraft } from './values.js'
 
-const UNDO_PAUSE_MS = { first: 200, longest: 30_000 }
+const UNDO_PAUSE_MS = { first: 200, max: 30_000 }
 
 function transactional(handler: Handler | undefined, task: string): TransactionalHandler {
   if (typeof handler === 'object') return handler
@@ -17,8 +17,8 @@ function transactional(handler: Handler | undefined, task: string): Transactiona
 
 /** Its result is only prepared, and the log decides whether it commits. */
 export class TransactionalTask extends TaskManager {
-  private get briefing(): Assignment {
-    return present(this.entry.assignment, "the transaction's assignment")
+  private get storedAssignment(): Assignment {
+    return assertDefined(this.entry.assignment, "the transaction's assignment")
   }
 
   /** A decision that comes by itself needs no journal, since the cluster delivers it until it is confirmed. */
@@ -32,9 +32,9 @@ export class TransactionalTask extends TaskManager {
   }
 
   protected async conclude(verdict: Verdict): Promise<void> {
-    const isElsewhere = this.entry.cluster !== this.host.liaison.core.connection.cluster
+    const isElsewhere = this.entry.cluster !== this.host.submitter.core.connection.cluster
     if (verdict === 'forgotten' || (verdict === 'refused' && isElsewhere)) {
-      const { key, attempt } = this.briefing
+      const { key, attempt } = this.storedAssignment
       const problem = `the cluster does not know whether attempt ${attempt} of ${quote(key)} was to commit`
       this.host.report(new PetrelError('NOT_FOUND', `${problem}; if it is still prepared, settle it in its store`))
     } else if (verdict === 'refused') await this.undo()
@@ -42,37 +42,43 @@ export class TransactionalTask extends TaskManager {
   }
 
   private async carryOut(duty: 'commit' | 'rollback'): Promise<void> {
-    const { liaison, journal } = this.host
+    const { submitter, journal } = this.host
     const cause = await this.call(duty)
-    await liaison.deliver({ type: 'confirm', identity: journal.identity, attempt: this.entry.id, cause })
+    await submitter.submit({ type: 'confirm', identity: journal.identity, attempt: this.entry.id, cause })
   }
 
   /** The cluster's own rollback may have run before this attempt had prepared, so only the journal remembers it. */
   private async undo(): Promise<void> {
-    const { liaison } = this.host
+    const { submitter } = this.host
     for (let pauseMs = UNDO_PAUSE_MS.first; (await this.call('rollback')) !== undefined; pauseMs *= 2) {
-      if (liaison.impatient) throw new PetrelError('CLOSED', 'the worker is stopping')
-      await liaison.pause(Math.min(pauseMs, UNDO_PAUSE_MS.longest))
+      if (submitter.stopping) throw new PetrelError('CLOSED', 'the worker is stopping')
+      await submitter.pause(Math.min(pauseMs, UNDO_PAUSE_MS.max))
     }
   }
 
   /** Returns the cause, if it fails. */
   private async call(duty: 'commit' | 'rollback'): Promise<string | undefined> {
-    const { briefing, entry, host } = this
-    const handler = host.handlers.get(briefing.task)
+    const { storedAssignment, entry, host } = this
+    const handler = host.handlers.get(storedAssignment.task)
     const { standing } = entry
-    const draft = new Draft(briefing, duty === 'commit' && standing.state === 'done' ? standing.writes : undefined)
+    const draft = new DataDraft(
+      storedAssignment,
+      duty === 'commit' && standing.state === 'done' ? standing.writes : undefined,
+    )
     draft.seal()
     try {
       if (duty === 'rollback') {
         // The attempt's own signal may be just why it has failed.
         const signal = this.assignment?.duty === 'rollback' ? undefined : new AbortController().signal
         // A handler of the wrong kind has prepared nothing, unless another worker's had.
-        if (typeof handler === 'function' && briefing.duty === 'run') return undefined
-        await transactional(handler, briefing.task).rollback(this.contextOf(briefing, draft, signal))
+        if (typeof handler === 'function' && storedAssignment.duty === 'run') return undefined
+        await transactional(handler, storedAssignment.task).rollback(this.contextOf(storedAssignment, draft, signal))
       } else {
-        const prepared: unknown = standing.state === 'done' ? JSON.parse(standing.output) : briefing.prepared
-        await transactional(handler, briefing.task).commit({ ...this.contextOf(briefing, draft), prepared })
+        const prepared: unknown = standing.state === 'done' ? JSON.parse(standing.output) : storedAssignment.prepared
+        await transactional(handler, storedAssignment.task).commit({
+          ...this.contextOf(storedAssignment, draft),
+          prepared,
+        })
       }
       return undefined
     } catch (error) {

@@ -1,8 +1,8 @@
-import { toJson } from '../../wire/bodies.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Briefing } from '../../wire/runs.js'
-import type { Writes } from '../../wire/workflow-operations.js'
+import { toJson } from '../../api/bodies.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import type { TaskInput } from '../../api/runs.js'
+import type { Writes } from '../../api/workflow-operations.js'
 import type { DataObject } from './handlers.js'
 
 /** Nothing is stored as null. */
@@ -10,13 +10,13 @@ export const encodeValue = (value: unknown, subject: string): string =>
   toJson(value ?? null, subject, LIMITS.valueBytes)
 
 /** The data objects of one attempt, and what it has set them to. */
-export class Draft {
+export class DataDraft {
   readonly objects: Record<string, DataObject>
   private readonly written = new Map<string, string>()
   private sealed = false
 
   /** `logged`: what the attempt wrote, once that has become the task's result. */
-  constructor({ task, data, writes }: Briefing, logged: Writes = []) {
+  constructor({ task, data, writes }: TaskInput, logged: Writes = []) {
     for (const { name, value } of logged) this.written.set(name, value)
     const objects = Object.entries(data).map(([name, { version, value }]): [string, DataObject] => {
       const get = (): unknown => {

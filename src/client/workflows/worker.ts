@@ -1,17 +1,17 @@
-import { type OperationOf, operationSchema } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Assignment } from '../../wire/runs.js'
-import { validate } from '../../wire/validate.js'
-import type { Core } from '../core.js'
-import type { Lease } from '../lease.js'
+import { type OperationOf, operationSchema } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import type { Assignment } from '../../api/runs.js'
+import { validate } from '../../api/validate.js'
+import type { ClientContext } from '../context.js'
+import type { Lease } from '../lease/lease.js'
 import type { Handler, WorkOptions } from './handlers.js'
 import type { Entry, Journal } from './journal.js'
-import { Liaison, mayPass } from './liaison.js'
 import { PlainTask } from './plain-task.js'
-import { Shift } from './shift.js'
+import { RetryingSubmitter, isRetryable } from './retrying-submitter.js'
 import type { TaskHost, TaskManager } from './task-manager.js'
 import { TransactionalTask } from './transactional-task.js'
+import { WorkerRegistration } from './worker-registration.js'
 
 const DEFAULT_CONCURRENCY = 16
 const REJOIN_MS = 100
@@ -19,19 +19,24 @@ const REJOIN_MS = 100
 /** Runs tasks. After a lost lease it comes back by itself, and forwards the states of those that it has. */
 export class Worker implements AsyncDisposable {
   readonly name: string
-  readonly #core: Core
+  readonly #core: ClientContext
   readonly #host: TaskHost
   readonly #operation: OperationOf<'work'>
   readonly #controller = new AbortController()
   /** By position. */
   readonly #managers = new Map<number, TaskManager>()
   readonly #managed = new Set<Promise<void>>()
-  #shift: Shift | undefined
+  #registration: WorkerRegistration | undefined
   #stopping: Promise<void> | undefined
   #closed: Promise<void> | undefined
 
   /** @internal */
-  constructor(core: Core, journal: Journal, handlers: Map<string, Handler>, options: WorkOptions & { name: string }) {
+  constructor(
+    core: ClientContext,
+    journal: Journal,
+    handlers: Map<string, Handler>,
+    options: WorkOptions & { name: string },
+  ) {
     const { name, workflow, concurrency = DEFAULT_CONCURRENCY } = options
     const { onError = (error) => console.error(`petrel: in the worker ${quote(name)}:`, error) } = options
     const [{ identity }, tasks] = [journal, [...handlers.keys()]]
@@ -39,7 +44,7 @@ export class Worker implements AsyncDisposable {
     this.#operation = validate(operationSchema, operation, 'work') as OperationOf<'work'>
     // Outside the worker's own steps, so that a listener that throws cannot stop them.
     const report = (error: unknown): void => queueMicrotask(() => onError(error))
-    this.#host = { liaison: new Liaison(core), journal, handlers, report }
+    this.#host = { submitter: new RetryingSubmitter(core), journal, handlers, report }
     this.#core = core
     this.name = name
   }
@@ -75,10 +80,10 @@ export class Worker implements AsyncDisposable {
 
   /** @internal What is unfinished stays in the journal. */
   end(reason: unknown): Promise<void> {
-    this.#host.liaison.losePatience()
+    this.#host.submitter.stopRetrying()
     for (const manager of this.#managers.values()) manager.abort(reason)
-    void this.#shift?.stop()
-    void Promise.all(this.#managed).then(() => this.#shift?.forget())
+    void this.#registration?.stop()
+    void Promise.all(this.#managed).then(() => this.#registration?.forget())
     this.#closed ??= this.#host.journal.close()
     this.#controller.abort(reason)
     return this.#closed
@@ -89,33 +94,37 @@ export class Worker implements AsyncDisposable {
     // Outcomes go first, or the cluster would take their tasks for ones that never began.
     await Promise.all([...managers.values()].flatMap(({ forwarding }) => forwarding ?? []))
     await this.#core.withLease(async (lease, beganAt) => {
-      if (this.#host.liaison.impatient) return
+      if (this.#host.submitter.stopping) return
       const begin = (assignment: Assignment, position: number): void => this.#begin(assignment, position, lease)
-      const shift = (this.#shift = new Shift({ core: this.#core, managers, begin }, lease, lease.nextSeq))
+      const registration = (this.#registration = new WorkerRegistration(
+        { core: this.#core, managers, begin },
+        lease,
+        lease.nextSeq,
+      ))
       const atWork = [...managers].filter(([, { isAtWork }]) => isAtWork).slice(-LIMITS.concurrency)
       const has = atWork.map(([position, { entry }]) => ({ attempt: entry.id, position }))
-      const unwatch = lease.watchRecall(shift.seq, (reason) => this.#giveUp(reason))
+      const unwatch = lease.watchRecall(registration.seq, (reason) => this.#giveUp(reason))
       const reply = await lease.call({ ...this.#operation, has }, { beganAt }).catch((error: unknown) => {
         unwatch()
         throw error
       })
       const needless = new PetrelError('REVOKED', 'the task has gone on without this attempt')
       for (const position of reply.status === 'working' ? reply.unwanted : []) managers.get(position)?.abort(needless)
-      shift.open()
+      registration.open()
       const unwatchLease = lease.lifetime.watch((reason) => {
-        void shift.stop()
+        void registration.stop()
         void this.#rejoin(reason)
       })
-      shift.watches.push(unwatch, unwatchLease)
+      registration.watches.push(unwatch, unwatchLease)
     })
   }
 
   async #rejoin(reason: unknown): Promise<void> {
-    const { liaison } = this.#host
+    const { submitter } = this.#host
     for (let error = reason; error !== undefined;) {
-      if (this.#core.closed || liaison.impatient) return
-      if (!mayPass(error)) return this.#giveUp(error)
-      if (error !== reason) await liaison.pause(REJOIN_MS)
+      if (this.#core.closed || submitter.stopping) return
+      if (!isRetryable(error)) return this.#giveUp(error)
+      if (error !== reason) await submitter.pause(REJOIN_MS)
       error = await this.#join().catch((thrown: unknown) => thrown)
     }
   }
@@ -148,8 +157,8 @@ export class Worker implements AsyncDisposable {
   }
 
   async #windDown(): Promise<void> {
-    this.#host.liaison.losePatience()
-    const stopped = this.#shift?.stop()
+    this.#host.submitter.stopRetrying()
+    const stopped = this.#registration?.stop()
     const ended = new Promise((resolve) => this.signal.addEventListener('abort', resolve))
     if (!this.signal.aborted) await Promise.race([Promise.all([stopped, ...this.#managed]), ended])
     await this.end(new PetrelError('CLOSED', `the worker ${quote(this.name)} has stopped`))

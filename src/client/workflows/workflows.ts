@@ -1,17 +1,17 @@
+import { type Operation, operationSchema, type Reply } from '../../api/commands.js'
+import { PetrelError } from '../../api/errors.js'
+import type { RunStatus, RunSummary, RunView } from '../../api/runs.js'
+import { validate } from '../../api/validate.js'
+import type { Workflow } from '../../api/workflow.js'
 import type { Duration } from '../../base/duration.js'
-import { type Operation, operationSchema, type Reply } from '../../wire/commands.js'
-import { PetrelError } from '../../wire/errors.js'
-import type { RunStatus, RunSummary, RunView } from '../../wire/runs.js'
-import { validate } from '../../wire/validate.js'
-import type { Workflow } from '../../wire/workflow.js'
 import { checkAge, checkName, checkOptions } from '../arguments.js'
 import type { Platform } from '../client.js'
-import { CLOSE_GRACE_MS, closedError, type Core } from '../core.js'
+import { CLOSE_GRACE_MS, closedError, type ClientContext } from '../context.js'
 import { definitionQuery } from '../definitions.js'
 import { checkLimit, readAnswer, readItems } from '../pages.js'
 import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
+import { type Incident, incidentOf, type WorkItem, workItemOf } from './human-tasks.js'
 import { noJournal } from './journal.js'
-import { type Incident, incidentOf, type WorkItem, workItemOf } from './people.js'
 import { Run } from './run.js'
 import { encodeValue } from './values.js'
 import { Worker } from './worker.js'
@@ -57,13 +57,13 @@ export class Workflows {
   private readonly workers = new Set<Worker>()
 
   constructor(
-    private readonly core: Core,
+    private readonly core: ClientContext,
     private readonly platform: Platform,
   ) {}
 
   async deploy(workflow: unknown, options: { file?: string }): Promise<{ name: string; version: number }> {
     checkOptions(options, ['file'], 'deployWorkflow')
-    const definition = await this.core.ask(definitionQuery('workflow', workflow, { ...options, workflow: true }))
+    const definition = await this.core.query(definitionQuery('workflow', workflow, { ...options, workflow: true }))
     const version = idOf(await this.core.operate({ type: 'deploy', definition }))
     return { name: (JSON.parse(definition) as Workflow).workflow, version }
   }

@@ -1,12 +1,12 @@
-import { PetrelError } from '../../wire/errors.js'
-import type { Bulletin, WorkItemView } from '../../wire/runs.js'
-import type { Core } from '../core.js'
+import { PetrelError } from '../../api/errors.js'
+import type { WorkflowNotification, WorkItemView } from '../../api/runs.js'
+import type { ClientContext } from '../context.js'
 import { readItems } from '../pages.js'
-import { mayPass } from './liaison.js'
-import { type WorkItem, workItemOf } from './people.js'
+import { type WorkItem, workItemOf } from './human-tasks.js'
+import { isRetryable } from './retrying-submitter.js'
 
 /** With more changes than this waiting to be applied, reading the whole list again is cheaper. */
-const MOST_CHANGES = 1000
+const MAX_CHANGES = 1000
 
 /** `view` is kept as the node gave it, since the listener's calls change `item`. */
 interface Entry {
@@ -40,10 +40,10 @@ export class WorklistWatch {
   private readonly unfollow: () => void
 
   constructor(
-    private readonly core: Core,
+    private readonly core: ClientContext,
     private readonly options: WorklistWatchOptions,
   ) {
-    this.unfollow = core.followings.add(options.role, (bulletin) => this.onBulletin(bulletin))
+    this.unfollow = core.workflowWatchers.add(options.role, (notification) => this.onNotification(notification))
   }
 
   end(error?: unknown): void {
@@ -53,10 +53,10 @@ export class WorklistWatch {
     this.unfollow()
   }
 
-  private onBulletin({ error, changes }: Bulletin): void {
+  private onNotification({ error, changes }: WorkflowNotification): void {
     if (error) return this.end(PetrelError.from(error))
     for (const { id, claimedBy } of changes ?? []) this.changes.set(id, claimedBy)
-    this.isStale ||= !changes || this.changes.size > MOST_CHANGES
+    this.isStale ||= !changes || this.changes.size > MAX_CHANGES
     if (this.isStale) this.changes.clear()
     if (!this.isUpdating) void this.update()
   }
@@ -72,10 +72,10 @@ export class WorklistWatch {
           if (missing.length > 0) await this.readMissing(missing)
           if (this.entries.length < this.options.limit && this.horizon < Infinity) await this.fillUp()
         }
-        this.tell()
+        this.notify()
       } catch (error) {
         this.isStale = true
-        if (!mayPass(error)) this.end(error)
+        if (!isRetryable(error)) this.end(error)
       }
     }
     this.isUpdating = false
@@ -131,7 +131,7 @@ export class WorklistWatch {
     return { view, item: workItemOf(this.core, view) }
   }
 
-  private tell(): void {
+  private notify(): void {
     const { entries, shown } = this
     const isAsShown = ({ view }: Entry, at: number): boolean =>
       view.id === shown?.[at]?.view.id && view.claimedBy === shown[at].view.claimedBy

@@ -1,11 +1,11 @@
-import { PetrelError } from '../../wire/errors.js'
-import { DEFAULT_LIMITS } from '../../wire/limits.js'
-import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryKind, type MemoryView } from '../../wire/memory.js'
-import type { Settings } from '../settings.js'
+import { PetrelError } from '../../api/errors.js'
+import { DEFAULT_LIMITS } from '../../api/limits.js'
+import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryKind, type MemoryView } from '../../api/memory.js'
+import type { Settings } from '../core/settings.js'
 import type { Store } from '../store.js'
-import { Heaps } from './heaps.js'
 import type { MemoryMeter } from './meter.js'
 import { SMALL_VALUE_BYTES, sumOf, textBytes } from './sizing.js'
+import { VoterHeaps } from './voter-heaps.js'
 
 /** How far past the budget the work that has already been accepted may grow. */
 const CEILING_FACTOR = 1.25
@@ -36,14 +36,14 @@ const REMEDIES: Record<MemoryKind, string> = {
  * grow to the ceiling, a quarter higher, and whatever frees memory is never refused. Cluster version 1 has no budget.
  */
 export class MemoryBudget {
-  readonly heaps: Heaps
+  readonly heaps: VoterHeaps
   private readonly meter: MemoryMeter
 
   constructor(
     store: Store,
     private readonly settings: Settings,
   ) {
-    this.heaps = new Heaps(store)
+    this.heaps = new VoterHeaps(store)
     this.meter = store.meter
   }
 
@@ -92,12 +92,12 @@ export class MemoryBudget {
   }
 
   checkNewWork(bytes: number): void {
-    if (!this.admitsNewWork(bytes)) throw this.refusal()
+    if (!this.admitsNewWork(bytes)) throw this.limitError()
   }
 
   /** Throws LIMIT unless accepted work may grow by this much. */
   checkGrowth(bytes: number): void {
-    if (bytes > 0 && this.used + bytes > this.ceiling) throw this.refusal()
+    if (bytes > 0 && this.used + bytes > this.ceiling) throw this.limitError()
   }
 
   /** The same for values that replace others. Small ones are stored however full the memory is. */
@@ -118,10 +118,10 @@ export class MemoryBudget {
   }
 
   checkConsumer(kind: MemoryKind, bytes: number): void {
-    if (!this.admitsConsumer(kind, bytes)) throw this.refusal()
+    if (!this.admitsConsumer(kind, bytes)) throw this.limitError()
   }
 
-  refusal(): PetrelError {
+  limitError(): PetrelError {
     const largest = MEMORY_KINDS.reduce((most, kind) => (this.usedBy(kind) > this.usedBy(most) ? kind : most))
     const isLowered = this.budget === this.settings.limits.memoryBytes
     const raise = isLowered ? 'raise the limit memoryBytes' : 'give every voter a larger heap'

@@ -1,7 +1,7 @@
 // The estimated sizes of leases and of what the cluster remembers for their clients. `Sizing` has the rules.
-import type { Reply } from '../../wire/commands.js'
-import type { Lease } from '../leases.js'
-import { type Sizing, textBytes, WORDING_BYTES } from './sizing.js'
+import type { Reply } from '../../api/commands.js'
+import type { Lease } from '../core/leases.js'
+import { type Sizing, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
 /** With the ids of its client and its token, its address, and its entry in each index by lease. */
 export const LEASE_BYTES = 1100
@@ -9,7 +9,7 @@ export const LEASE_BYTES = 1100
 export function replyBytes(reply: Reply): number {
   if (reply.status === 'working') return 100 + 8 * reply.unwanted.length
   const hasWording = reply.status === 'failed' || ('reason' in reply && reply.reason !== undefined)
-  return hasWording ? 120 + WORDING_BYTES : 64
+  return hasWording ? 120 + ERROR_TEXT_BYTES : 64
 }
 
 function leaseBytes({ replies }: Lease): number {
@@ -20,9 +20,9 @@ function leaseBytes({ replies }: Lease): number {
 
 export const LEASE_SIZING: Sizing<Lease> = { kind: 'leases', bytesOf: leaseBytes }
 
-export const RECALL_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 200 + WORDING_BYTES }
+export const RECALL_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 200 + ERROR_TEXT_BYTES }
 
-export const TICKET_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 400 }
+export const TRACKED_REQUEST_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 400 }
 
 /** `contentBytes` is the size of the answer that a receipt keeps. */
 export function receiptSizing<Content>(

@@ -1,7 +1,7 @@
-import { MEMORY_KINDS, type MemoryKind } from '../../wire/memory.js'
+import { MEMORY_KINDS, type MemoryKind } from '../../api/memory.js'
 
 /** A row that has been saved or deleted since it was last encoded. */
-export interface Change {
+export interface DirtyRow {
   /** Null is a deletion. */
   row: unknown
   readonly kind: MemoryKind
@@ -23,7 +23,7 @@ export class MemoryMeter {
   /** As of the last call of `update` or `finishEntry`. */
   total = 0
   readonly byKind = Object.fromEntries(MEMORY_KINDS.map((kind) => [kind, 0])) as Record<MemoryKind, number>
-  private changes: Change[] = []
+  private changes: DirtyRow[] = []
   private measuredCount = 0
 
   add(kind: MemoryKind, bytes: number): void {
@@ -31,7 +31,7 @@ export class MemoryMeter {
     this.byKind[kind] += bytes
   }
 
-  note(change: Change): void {
+  note(change: DirtyRow): void {
     if (change.listed) return
     change.listed = true
     this.changes.push(change)
@@ -40,7 +40,7 @@ export class MemoryMeter {
   /** Measures the rows that were saved or deleted since the last call. */
   update(): void {
     const { changes } = this
-    while (this.measuredCount < changes.length) this.measure(changes[this.measuredCount++] as Change)
+    while (this.measuredCount < changes.length) this.measure(changes[this.measuredCount++] as DirtyRow)
   }
 
   finishEntry(): void {
@@ -50,7 +50,7 @@ export class MemoryMeter {
     this.measuredCount = 0
   }
 
-  private measure(change: Change): void {
+  private measure(change: DirtyRow): void {
     const bytes = change.row === null ? 0 : change.bytesOf(change.row as never)
     if (bytes !== change.bytes) this.add(change.kind, bytes - change.bytes)
     change.bytes = bytes

@@ -1,6 +1,6 @@
 // The memory that protocols and workflows take once they are compiled, estimated from their definitions.
-import type { ActionDefinition, Arcs, Expression, Protocol, RoleDefinition } from '../../wire/protocol.js'
-import type { Task, Workflow } from '../../wire/workflow.js'
+import type { ActionDefinition, Arcs, Expression, Protocol, RoleDefinition } from '../../api/protocol.js'
+import type { Task, Workflow } from '../../api/workflow.js'
 import { jsonBytes, sumOf, textBytes } from './sizing.js'
 
 /** An expression is kept as a syntax tree, which has a node for nearly every character at worst. */
@@ -49,7 +49,7 @@ export function storedProtocolBytes(definition: string): number {
   return textBytes(definition) + jsonBytes(protocol) + compiledProtocolBytes(protocol)
 }
 
-function stageBytes({ when, uses = [] }: Task): number {
+function taskPlanBytes({ when, uses = [] }: Task): number {
   const names = uses.flatMap(({ lock, semaphore, rwLock, session }) => lock ?? semaphore ?? rwLock ?? session ?? [])
   return (
     600 +
@@ -62,5 +62,5 @@ function stageBytes({ when, uses = [] }: Task): number {
 export function storedWorkflowBytes(definition: string): number {
   const workflow = JSON.parse(definition) as Workflow
   const tasks = Object.values(workflow.tasks)
-  return 1000 + textBytes(definition) + jsonBytes(workflow) + sumOf(tasks, stageBytes) + 6 * tasks.length ** 2
+  return 1000 + textBytes(definition) + jsonBytes(workflow) + sumOf(tasks, taskPlanBytes) + 6 * tasks.length ** 2
 }

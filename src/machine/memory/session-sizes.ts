@@ -1,9 +1,9 @@
 // The estimated sizes of sessions and of what is in them. `Sizing` has the rules that they must follow.
 import { isEmpty } from '../../base/collections.js'
+import type { CompiledStart } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
-import type { Move } from '../../spec/move.js'
-import type { Directory } from '../sessions/directory.js'
-import type { Part, Participant, ProtocolRow, Request, SessionRow } from '../sessions/rows.js'
+import type { RequestPart, Participant, ProtocolRow, Request, SessionRow } from '../sessions/rows.js'
+import type { SessionTable } from '../sessions/session-table.js'
 import { compiledProtocolBytes, storedProtocolBytes } from './protocol-sizes.js'
 import { jsonBytes, type Sizing, sumOf, textBytes } from './sizing.js'
 
@@ -33,14 +33,14 @@ export const PROTOCOL_SIZING: Sizing<ProtocolRow> = {
   bytesOf: ({ definition }) => storedProtocolBytes(definition),
 }
 
-export function sessionSizing(directory: Directory): Sizing<SessionRow> {
+export function sessionSizing(sessionTable: SessionTable): Sizing<SessionRow> {
   const bytesOf = ({ name, source, overrides, marking, rounds }: SessionRow): number => {
     const bytes =
       SESSION_BYTES + textBytes(name) + 8 * marking.length + sumOf(rounds, ({ action }) => 64 + textBytes(action))
     const hasParams = 'recipe' in source && !isEmpty(source.params)
     if (!hasParams && isEmpty(overrides)) return bytes
     // A session with params of its own may be the only one that uses its compiled net.
-    return bytes + 200 + jsonBytes(overrides) + variantBytes(directory.find(name).protocol)
+    return bytes + 200 + jsonBytes(overrides) + variantBytes(sessionTable.find(name).protocol)
   }
   return { kind: 'sessions', bytesOf }
 }
@@ -55,31 +55,35 @@ export function participantBytes(
   return PARTICIPANT_BYTES + textBytes(session) + textBytes(name) + textBytes(role) + inboxes
 }
 
-export function participantSizing(directory: Directory): Sizing<Participant> {
+export function participantSizing(sessionTable: SessionTable): Sizing<Participant> {
   return {
     kind: 'participants',
-    bytesOf: ({ session, name, role }) => participantBytes(directory.find(session).protocol, session, name, role),
+    bytesOf: ({ session, name, role }) => participantBytes(sessionTable.find(session).protocol, session, name, role),
   }
 }
 
-const namesBytes = ({ session, action, participant }: Part): number =>
+const namesBytes = ({ session, action, participant }: RequestPart): number =>
   textBytes(session) + textBytes(action) + textBytes(participant)
 
-const arcCount = ({ claims, threatens, preempts }: Move): number => claims.length + threatens.length + preempts.length
+const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
+  readSet.length + writeSet.length + preempts.length
 
-export function requestBytes(directory: Directory, { parts, label, owner, ownerToken, state, hold }: Request): number {
+export function requestBytes(
+  sessionTable: SessionTable,
+  { parts, label, owner, ownerToken, state, hold }: Request,
+): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
   if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)
   if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))
   for (const part of parts) {
-    const action = directory.find(part.session).action(part.action)
+    const action = sessionTable.find(part.session).action(part.action)
     bytes += WAITING_PART_BYTES + 2 * namesBytes(part) + WAITING_ARC_BYTES * arcCount(action.group ?? action)
   }
   return bytes + WAITING_BYTES
 }
 
-export function requestSizing(directory: Directory): Sizing<Request> {
-  return { kind: 'requests', bytesOf: (request) => requestBytes(directory, request) }
+export function requestSizing(sessionTable: SessionTable): Sizing<Request> {
+  return { kind: 'requests', bytesOf: (request) => requestBytes(sessionTable, request) }
 }

@@ -1,4 +1,4 @@
-import type { MemoryKind } from '../../wire/memory.js'
+import type { MemoryKind } from '../../api/memory.js'
 
 /**
  * How the rows of one table count against the memory budget.
@@ -20,19 +20,19 @@ export interface Sizing<Row> {
 /** A string's header, its padding, and the pointer to it. */
 const STRING_BYTES = 32
 /** Shorter strings are assumed to take two bytes a character, which is cheaper than finding out. */
-const LEAST_INSPECTED_LENGTH = 32
+const MIN_INSPECTED_LENGTH = 32
 /** V8 stores a whole string with two bytes a character if it has one of these. Other strings fail the test at once. */
 const TWO_BYTE_CHARACTER = /[\u0100-\uffff]/
 
 /** What is counted for a message that the machine has worded itself, such as that of a refusal. */
-export const WORDING_BYTES = 400
+export const ERROR_TEXT_BYTES = 400
 
 /** A task's output or a slot's state up to this size never needs room of its own. */
 export const SMALL_VALUE_BYTES = 256
 
 export function textBytes(text: string | null | undefined): number {
   if (text == null) return 0
-  const isOneByte = text.length >= LEAST_INSPECTED_LENGTH && !TWO_BYTE_CHARACTER.test(text)
+  const isOneByte = text.length >= MIN_INSPECTED_LENGTH && !TWO_BYTE_CHARACTER.test(text)
   return STRING_BYTES + (isOneByte ? text.length : 2 * text.length)
 }
 

@@ -3,16 +3,16 @@
 // A run is admitted with few rows and gains one for each task. So that it can finish, its own row is charged in advance
 // for an ordinary row of every task and for as many jobs as it can have at once. Those rows count only what they take
 // beyond that.
-import type { Plan, Stage } from '../../spec/workflow/plan.js'
-import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow } from '../workflows/rows.js'
+import type { WorkflowPlan, TaskPlan } from '../../spec/workflow/plan.js'
 import { ROW_BYTES } from '../store.js'
+import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow } from '../workflows/rows.js'
 import { storedWorkflowBytes } from './protocol-sizes.js'
-import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, WORDING_BYTES } from './sizing.js'
+import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
 const RUN_BYTES = 650
 const TASK_BYTES = 250
 const EVENT_BYTES = 110
-const CANDIDATE_BYTES = 180
+const ADOPTABLE_ATTEMPT_BYTES = 180
 const JOB_BYTES = 450
 const DATA_BYTES = 300
 /** A task's row with two events and a small output. */
@@ -21,9 +21,9 @@ const RESERVED_TASK_BYTES = ROW_BYTES + TASK_BYTES + 2 * (EVENT_BYTES + 80) + SM
 const RESERVED_USE_BYTES = { named: 3000, computed: 12_000 }
 
 /** What a live run needs beside the rows of its tasks. */
-const liveSizes = new WeakMap<Plan, number>()
+const liveSizes = new WeakMap<WorkflowPlan, number>()
 
-function usesBytes({ task: { user, uses } }: Stage): number {
+function usesBytes({ task: { user, uses } }: TaskPlan): number {
   if (user === undefined) return 0
   return sumOf(uses, ({ lock, semaphore, rwLock, session }) => {
     const name = lock ?? semaphore ?? rwLock ?? session
@@ -31,22 +31,22 @@ function usesBytes({ task: { user, uses } }: Stage): number {
   })
 }
 
-function liveBytes(plan: Plan): number {
+function liveBytes(plan: WorkflowPlan): number {
   let bytes = liveSizes.get(plan)
   if (bytes !== undefined) return bytes
-  const { stages } = plan
+  const { taskPlans } = plan
   // Of the tasks along one path, only one has a job at a time. `join: any` lets a task start beside those before it.
-  const depths = new Map<Stage, number>()
-  for (const stage of stages) {
-    const before = stage.task.join === 'any' ? [] : stage.after
-    depths.set(stage, 1 + Math.max(0, ...before.map((earlier) => depths.get(earlier) ?? 0)))
+  const depths = new Map<TaskPlan, number>()
+  for (const taskPlan of taskPlans) {
+    const before = taskPlan.task.join === 'any' ? [] : taskPlan.after
+    depths.set(taskPlan, 1 + Math.max(0, ...before.map((earlier) => depths.get(earlier) ?? 0)))
   }
-  const mostJobs = stages.length - Math.max(...depths.values()) + 1
-  const objects = [...new Set(stages.flatMap(({ writes }) => writes))]
+  const maxJobs = taskPlans.length - Math.max(...depths.values()) + 1
+  const objects = [...new Set(taskPlans.flatMap(({ writes }) => writes))]
   bytes =
-    mostJobs * (ROW_BYTES + JOB_BYTES) +
+    maxJobs * (ROW_BYTES + JOB_BYTES) +
     sumOf(objects, (name) => ROW_BYTES + DATA_BYTES + 2 * textBytes(name)) +
-    sumOf(stages, usesBytes)
+    sumOf(taskPlans, usesBytes)
   liveSizes.set(plan, bytes)
   return bytes
 }
@@ -55,27 +55,27 @@ function historyBytes({ history, causeBytes = 0 }: { history: EventRow[]; causeB
   let bytes = 0
   for (const { by, token, cause } of history) {
     bytes += EVENT_BYTES + textBytes(by) + textBytes(token)
-    if (cause !== undefined) bytes += Math.max(WORDING_BYTES, causeBytes)
+    if (cause !== undefined) bytes += Math.max(ERROR_TEXT_BYTES, causeBytes)
   }
   return bytes
 }
 
-export function runBytes(row: RunRow, plan: Plan): number {
-  const { id, workflow, input, status, taskCount = plan.stages.length } = row
+export function runBytes(row: RunRow, plan: WorkflowPlan): number {
+  const { id, workflow, input, status, taskCount = plan.taskPlans.length } = row
   const own = RUN_BYTES + textBytes(id) + textBytes(workflow) + textBytes(input) + historyBytes(row)
   // The event of its end is counted from the start.
   return own + taskCount * RESERVED_TASK_BYTES + (status === 'running' ? EVENT_BYTES + liveBytes(plan) : 0)
 }
 
-export function runSizing(planOf: (row: RunRow) => Plan): Sizing<RunRow> {
+export function runSizing(planOf: (row: RunRow) => WorkflowPlan): Sizing<RunRow> {
   return { kind: 'runs', bytesOf: (row) => runBytes(row, planOf(row)) }
 }
 
 function taskBytes(task: TaskRow): number {
   const { output, progress, incident, candidates, causeBytes = 0 } = task
   let bytes = TASK_BYTES + textBytes(output) + textBytes(progress) + historyBytes(task)
-  for (const { by } of candidates) bytes += CANDIDATE_BYTES + textBytes(by)
-  if (incident) bytes += 200 + WORDING_BYTES + causeBytes
+  for (const { by } of candidates) bytes += ADOPTABLE_ATTEMPT_BYTES + textBytes(by)
+  if (incident) bytes += 200 + ERROR_TEXT_BYTES + causeBytes
   return Math.max(-ROW_BYTES, bytes - RESERVED_TASK_BYTES)
 }
 

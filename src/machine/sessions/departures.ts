@@ -1,10 +1,10 @@
-import type { Failure } from '../../wire/errors.js'
-import type { Cleanup, Cleanups } from '../cleanups.js'
-import type { Counters } from '../counters.js'
-import type { Directory } from './directory.js'
+import type { Failure } from '../../api/errors.js'
+import type { Cleanup, Cleanups } from '../core/cleanups.js'
+import type { Counters } from '../core/counters.js'
 import type { Grants } from './grants.js'
 import type { Requests } from './requests.js'
 import type { Participant, Request } from './rows.js'
+import type { SessionTable } from './session-table.js'
 
 /** The stored progress of ending one participant's requests. */
 interface Departure {
@@ -35,7 +35,7 @@ export class Departures {
   constructor(
     cleanups: Cleanups,
     private readonly counters: Counters,
-    private readonly directory: Directory,
+    private readonly sessionTable: SessionTable,
     private readonly requests: Requests,
     private readonly grants: Grants,
   ) {
@@ -59,7 +59,7 @@ export class Departures {
 
   private *steps(departure: Departure): Generator<undefined, undefined> {
     const { name, lastArrival } = departure
-    const session = this.directory.get(departure.session)
+    const session = this.sessionTable.get(departure.session)
     for (let wait; (wait = session?.waitsBy.get(name)?.first) && wait.arrival <= lastArrival; yield) {
       this.end(wait, departure)
     }

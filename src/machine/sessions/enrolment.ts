@@ -1,21 +1,21 @@
+import type { OperationOf } from '../../api/commands.js'
+import { type Failure, PetrelError, printable, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
 import { getOrAdd, isEmpty } from '../../base/collections.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
 import type { Role } from '../../spec/compile.js'
-import { unknownName } from '../../spec/problem.js'
-import type { OperationOf } from '../../wire/commands.js'
-import { type Failure, PetrelError, printable, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Counters } from '../counters.js'
-import type { Lease } from '../leases.js'
+import { unknownName } from '../../spec/definition-error.js'
+import type { Counters } from '../core/counters.js'
+import type { Lease } from '../core/leases.js'
+import type { Recalls } from '../core/recalls.js'
+import type { Settings } from '../core/settings.js'
 import { participantSizing } from '../memory/session-sizes.js'
-import type { Recalls } from '../recalls.js'
-import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
 import type { Departures } from './departures.js'
-import type { Directory } from './directory.js'
 import type { Participant } from './rows.js'
 import { byArrival, type Session } from './session.js'
+import type { SessionTable } from './session-table.js'
 
 /** Holds the participants of all sessions, and applies each role's rules when a participant enrols or leaves. */
 export class Enrolment {
@@ -30,7 +30,7 @@ export class Enrolment {
   constructor(
     store: Store,
     private readonly counters: Counters,
-    private readonly directory: Directory,
+    private readonly sessionTable: SessionTable,
     private readonly departures: Departures,
     private readonly settings: Settings,
     private readonly recalls: Recalls,
@@ -38,8 +38,8 @@ export class Enrolment {
     this.table = store.table<Participant>(
       'participant',
       ({ arrival }) => arrival,
-      (participant) => this.track(directory.find(participant.session), participant),
-      participantSizing(directory),
+      (participant) => this.track(sessionTable.find(participant.session), participant),
+      participantSizing(sessionTable),
     )
   }
 
@@ -56,7 +56,7 @@ export class Enrolment {
     seq: number,
     { session: sessionName, name, role: roleName }: OperationOf<'enroll'>,
   ): Participant {
-    const session = this.directory.findOpen(sessionName)
+    const session = this.sessionTable.findOpen(sessionName)
     if ('recipe' in session.row.source) throw new PetrelError('INVALID', "a recipe's session has no participants")
     const role = chooseRole(session, roleName)
     if (session.participants.has(name)) {
@@ -94,7 +94,7 @@ export class Enrolment {
 
   /** Removes a participant if its role's `leave` rule allows. For an evicted participant, this confirms the recall. */
   leave(lease: Lease, { session: sessionName, name, enroll, dryRun }: OperationOf<'leave'>): void {
-    const session = this.directory.get(sessionName)
+    const session = this.sessionTable.get(sessionName)
     const participant = session?.enrolled(lease.id, { name, enroll })
     if (!session || !participant) return void (dryRun || this.recalls.confirm(lease.id, enroll))
     const role = roleOf(session, participant)
@@ -110,7 +110,7 @@ export class Enrolment {
    */
   retract(lease: Lease, { session, name, enroll }: OperationOf<'retract'>): void {
     this.recalls.confirm(lease.id, enroll)
-    const participant = this.directory.get(session)?.enrolled(lease.id, { name, enroll })
+    const participant = this.sessionTable.get(session)?.enrolled(lease.id, { name, enroll })
     if (!participant) return
     this.departures.begin(participant)
     this.remove(participant)
@@ -142,7 +142,7 @@ export class Enrolment {
   }
 
   private remove(participant: Participant): void {
-    const session = this.directory.find(participant.session)
+    const session = this.sessionTable.find(participant.session)
     session.participants.delete(participant.name)
     session.participantList?.delete(participant)
     this.sorted.delete(participant)
@@ -156,7 +156,7 @@ export class Enrolment {
   private count(session: Session, participant: Participant, change: number): void {
     const { row, protocol } = session
     const role = roleOf(session, participant)
-    this.directory.report(session, () => ({
+    this.sessionTable.report(session, () => ({
       type: change > 0 ? 'joined' : 'left',
       name: participant.name,
       role: participant.role,
@@ -164,7 +164,7 @@ export class Enrolment {
     if (!role) return
     row.marking[role.place] = tokensIn(row.marking, role.place) + change
     row.started ||= [...protocol.roles.values()].every(({ place, min }) => tokensIn(row.marking, place) >= min)
-    this.directory.touch(session)
+    this.sessionTable.markChanged(session)
   }
 }
 

@@ -1,15 +1,15 @@
-import { present } from '../../base/assert.js'
+import { printable, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { assertDefined } from '../../base/assert.js'
 import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
-import type { Group } from '../../spec/move.js'
-import { printable, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Demand } from './demand.js'
-import type { Directory } from './directory.js'
-import type { Order } from './order.js'
+import type { TogetherGroup } from '../../spec/action.js'
 import type { Request } from './rows.js'
+import type { Demand } from './scheduler/demand.js'
+import type { ReservationRules } from './scheduler/reservation-rules.js'
+import type { WaitQueues } from './scheduler/wait-queues.js'
+import type { Waiter } from './scheduler/waiter.js'
 import type { Session } from './session.js'
-import type { Waiter } from './waiter.js'
-import type { Waiting } from './waiting.js'
+import type { SessionTable } from './session-table.js'
 
 /** The most holders, obstacles or roles that one explanation names in its text. */
 const NAMED = 3
@@ -21,11 +21,19 @@ export interface Explanation {
 }
 
 /** Explains a wait by the first reason that applies: an incomplete group, a disabled demand, or an earlier waiter. */
-export function explainWait(directory: Directory, waiting: Waiting, request: Request, order: Order): Explanation {
-  const waiter = waiting.waiterOf(request)
+export function explainWait(
+  sessionTable: SessionTable,
+  waitQueues: WaitQueues,
+  request: Request,
+  rules: ReservationRules,
+): Explanation {
+  const waiter = waitQueues.waiterOf(request)
   if (!waiter) {
-    const session = present(directory.sessionsOf(request)[0], 'its session')
-    return { text: explainGathering(session, present(waiting.groupOf(request), 'its group')), blockers: [] }
+    const session = assertDefined(sessionTable.sessionsOf(request)[0], 'its session')
+    return {
+      text: explainIncompleteGroup(session, assertDefined(waitQueues.groupOf(request), 'its group')),
+      blockers: [],
+    }
   }
   const { queue } = waiter
   const obstacles = queue.demands.flatMap((demand) => explainObstacle(demand, queue.spansSessions) ?? [])
@@ -33,30 +41,34 @@ export function explainWait(directory: Directory, waiting: Waiting, request: Req
     const texts = obstacles.slice(0, NAMED).map(({ text }) => text)
     return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers) }
   }
-  return explainQueueing(waiter, order)
+  return explainQueueing(waiter, rules)
 }
 
 /** Explains the wait of an enabled waiter. If no reservation holds it back, it waits for the head of its own queue. */
-function explainQueueing(waiter: Waiter, order: Order): Explanation {
+function explainQueueing(waiter: Waiter, rules: ReservationRules): Explanation {
   const { queue } = waiter
-  const blocker = order.blockerOf(waiter)
-  const session = blocker?.demand.session ?? queue.home
-  const { lead } = (blocker?.queue ?? queue).head
-  if (lead === waiter.lead) return { text: 'it can start, and is granted once earlier waiters have been', blockers: [] }
-  const action = quote(session.partsOf(lead)[0]?.action ?? '')
+  const blocker = rules.blockerOf(waiter)
+  const session = blocker?.demand.session ?? queue.firstSession
+  const { firstRequest } = (blocker?.queue ?? queue).head
+  if (firstRequest === waiter.firstRequest)
+    return { text: 'it can start, and is granted once earlier waiters have been', blockers: [] }
+  const action = quote(session.partsOf(firstRequest)[0]?.action ?? '')
   const where = queue.spansSessions ? ` in ${quote(session.name)}` : ''
-  return { text: `${who(lead)} is ahead in the queue, for ${action}${where}`, blockers: [{ session, request: lead }] }
+  return {
+    text: `${describeRequester(firstRequest)} is ahead in the queue, for ${action}${where}`,
+    blockers: [{ session, request: firstRequest }],
+  }
 }
 
 /** Names a request's sender for a message: by its participant, label or owner, or else by its lease. */
-export function who({ parts, label, owner, lease }: Request): string {
+export function describeRequester({ parts, label, owner, lease }: Request): string {
   const name = parts.find(({ participant }) => participant !== null)?.participant ?? label ?? owner
   return name === null ? `lease ${lease}` : quote(name)
 }
 
-function explainGathering({ gathering }: Session, { members }: Group): string {
+function explainIncompleteGroup({ incompleteGroups }: Session, { members }: TogetherGroup): string {
   const short = members.flatMap(({ action: { name }, count }) => {
-    const waiting = gathering?.countOf(name) ?? 0
+    const waiting = incompleteGroups?.countOf(name) ?? 0
     return waiting < count ? `${quote(name)} has ${waiting} of ${count} waiting` : []
   })
   return `it starts together with others: ${short.slice(0, NAMED).join(', ') || 'they must be distinct participants'}`
@@ -71,7 +83,7 @@ function explainObstacle(demand: Demand, amongSessions: boolean): Explanation | 
   const holders = holdersOf(session, obstacle.kind === 'guard' ? obstacle.guard.reads : [obstacle.arc.place])
   const named = holders
     .slice(0, NAMED)
-    .map((grant) => `${who(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`)
+    .map((grant) => `${describeRequester(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`)
     .join(', ')
   const own = obstacle.startedBefore > 0 ? "once the request's earlier actions have started, " : ''
   const link = obstacle.kind === 'short' ? 'held by' : 'it waits for'

@@ -1,19 +1,19 @@
-import { present } from '../../base/assert.js'
+import { quote } from '../../api/errors.js'
+import type { SessionEvent } from '../../api/views.js'
+import { assertDefined } from '../../base/assert.js'
 import { fire } from '../../petri/net.js'
-import { quote } from '../../wire/errors.js'
-import type { SessionEvent } from '../../wire/views.js'
-import type { Counters } from '../counters.js'
-import { isTicket, type Leases } from '../leases.js'
-import { requestKeyOf, type Recalls } from '../recalls.js'
-import { Timers } from '../timers.js'
-import type { WorkLimit } from '../work.js'
-import type { Directory } from './directory.js'
-import type { Ledger } from './ledger.js'
-import { type Choice, type Ending, type Hold, type Part, type Request, revokedEndingIn } from './rows.js'
+import type { Counters } from '../core/counters.js'
+import { isTaskRequester, type Leases } from '../core/leases.js'
+import { requestKeyOf, type Recalls } from '../core/recalls.js'
+import { Timers } from '../core/timers.js'
+import type { WorkLimit } from '../core/work-limit.js'
+import type { RequestTable } from './request-table.js'
+import { type Choice, type Ending, type Hold, type RequestPart, type Request, revokedEndingIn } from './rows.js'
+import type { SessionTable } from './session-table.js'
 
 type Outcome = Extract<SessionEvent, { type: 'finished' }>['outcome']
 
-const holdOf = (grant: Request): Hold => present(grant.hold, "the grant's hold")
+const holdOf = (grant: Request): Hold => assertDefined(grant.hold, "the grant's hold")
 
 function orphan(grant: Request): void {
   holdOf(grant).orphaned = true
@@ -28,8 +28,8 @@ export class Grants {
 
   constructor(
     private readonly counters: Counters,
-    private readonly directory: Directory,
-    private readonly ledger: Ledger,
+    private readonly sessionTable: SessionTable,
+    private readonly requestTable: RequestTable,
     private readonly leases: Leases,
     private readonly recalls: Recalls,
     private readonly work: WorkLimit,
@@ -49,7 +49,7 @@ export class Grants {
     for (const request of requests) {
       if (request.fire) this.finishAtOnce(request)
       else this.hold(request, null, this.holdLimit(request, now))
-      this.ledger.save(request)
+      this.requestTable.save(request)
     }
   }
 
@@ -65,7 +65,7 @@ export class Grants {
    * stay, under the same fence. `only` limits the call to one session's parts of a parked grant.
    */
   end(grant: Request, as: Ending | 'park', only?: string): void {
-    if (as !== 'park' && grant.hold?.predecessors.length) return this.linger(grant, as)
+    if (as !== 'park' && grant.hold?.predecessors.length) return this.deferRelease(grant, as)
     this.work.spend(grant.parts.length - 1)
     this.change(grant, () => {
       grant.parts = grant.parts.filter(
@@ -82,7 +82,9 @@ export class Grants {
     if (hold.orphaned) return this.end(grant, as)
     if (hold.revokedAs === null) {
       // A task's grant is ended by the scheduler of workflows, which knows the lease of its worker.
-      hold.due = isTicket(grant.lease) ? null : present(this.leases.get(grant.lease), "the grant's lease").deadline
+      hold.due = isTaskRequester(grant.lease)
+        ? null
+        : assertDefined(this.leases.get(grant.lease), "the grant's lease").deadline
       this.recalls.add(grant, { code: 'REVOKED', message: `the grant was revoked: ${cause}` })
     } else if (as === 'abort') return
     this.change(grant, () => (hold.revokedAs = as))
@@ -112,31 +114,32 @@ export class Grants {
   }
 
   /** For a grant that its client never saw. No work has begun, so all goes back to how it was. */
-  takeBack(grant: Request): void {
+  rollBackUnseen(grant: Request): void {
     const { inheritedFrom } = holdOf(grant)
     if (inheritedFrom === 'owned') this.abandon(grant)
     else this.end(grant, inheritedFrom === 'parked' ? 'park' : 'rollback')
   }
 
   /** The heir gets the grant of its owner, with the same fence. */
-  inherit(heir: Request, grant: Request): void {
+  takeOver(successor: Request, grant: Request): void {
     const { orphaned, due, predecessors } = holdOf(grant)
-    const message = `the grant went to a later request by the owner ${quote(heir.owner ?? '')}`
+    const message = `the grant went to a later request by the owner ${quote(successor.owner ?? '')}`
     if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message }, true)
     this.change(grant, () => (grant.parts = []))
-    heir.fence = grant.fence
-    this.hold(heir, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
-    this.ledger.add(heir)
-    for (const { queues } of this.directory.sessionsOf(heir)) if (queues) (queues.newHolders ??= []).push(heir.lease)
+    successor.fence = grant.fence
+    this.hold(successor, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
+    this.requestTable.add(successor)
+    for (const { queues } of this.sessionTable.sessionsOf(successor))
+      if (queues) (queues.newHolders ??= []).push(successor.lease)
   }
 
   /** The heir takes over parts of a parked grant. Its fence is new, since the first holder may yet wake up. */
-  adopt(heir: Request, grant: Request, left: Part[], now: number): void {
+  adopt(successor: Request, grant: Request, left: RequestPart[], now: number): void {
     this.change(grant, () => (grant.parts = left))
-    heir.fence = this.counters.next('fence')
-    this.hold(heir, 'parked', this.holdLimit(heir, now))
-    this.ledger.add(heir)
-    for (const part of heir.parts) this.report(heir, part)
+    successor.fence = this.counters.next('fence')
+    this.hold(successor, 'parked', this.holdLimit(successor, now))
+    this.requestTable.add(successor)
+    for (const part of successor.parts) this.report(successor, part)
   }
 
   expire(now: number): void {
@@ -153,7 +156,7 @@ export class Grants {
     request.wait = null
     this.work.spend(request.parts.length)
     for (const part of request.parts) {
-      const session = this.directory.find(part.session)
+      const session = this.sessionTable.find(part.session)
       fire(session.action(part.action).start, session.row.marking, part.count)
       this.report(request, part)
     }
@@ -165,7 +168,7 @@ export class Grants {
   }
 
   /** Its own holder is done, but one from whom it was taken over may be cut off and still believe that it holds. */
-  private linger(grant: Request, as: Ending): void {
+  private deferRelease(grant: Request, as: Ending): void {
     const hold = holdOf(grant)
     this.change(grant, () => {
       if (as !== 'abort' || hold.revokedAs === null) hold.revokedAs = as
@@ -179,7 +182,7 @@ export class Grants {
   private holdLimit({ parts }: Request, now: number): number | null {
     let limitMs = Infinity
     for (const { session, action } of parts) {
-      limitMs = Math.min(limitMs, this.directory.find(session).action(action).maxHoldMs ?? Infinity)
+      limitMs = Math.min(limitMs, this.sessionTable.find(session).action(action).maxHoldMs ?? Infinity)
     }
     return limitMs === Infinity ? null : now + limitMs
   }
@@ -194,12 +197,12 @@ export class Grants {
     request.wait = null
     request.hold = { orphaned: false, predecessors, inheritedFrom, revokedAs: null, due }
     this.index(request, 1)
-    this.touch(request)
+    this.markChanged(request)
   }
 
   /** Returns false if the part is parked. */
-  private endPart(grant: Request, part: Part, as: Ending | 'park'): boolean {
-    const session = this.directory.find(part.session)
+  private endPart(grant: Request, part: RequestPart, as: Ending | 'park'): boolean {
+    const session = this.sessionTable.find(part.session)
     const action = session.action(part.action)
     const asked = as === 'abort' ? (revokedEndingIn(part.session, grant.hold) ?? as) : as
     const wanted = asked === 'abort' ? action.onAbort : asked
@@ -207,27 +210,27 @@ export class Grants {
     const ending = wanted === 'park' && session.row.closing ? 'rollback' : wanted
     if (grant.state !== 'parked') this.report(grant, part, ending)
     if (ending !== 'park') fire(action[ending], session.row.marking, part.count)
-    this.directory.touch(session)
+    this.sessionTable.markChanged(session)
     return ending !== 'park'
   }
 
   /** Keeps every index true through a change. A grant that is left with no parts is over. */
   private change(grant: Request, change: () => void): void {
-    this.touch(grant)
+    this.markChanged(grant)
     this.index(grant, -1)
-    this.ledger.remove(grant)
+    this.requestTable.remove(grant)
     change()
     if (grant.parts.length === 0) return
     this.index(grant, 1)
-    this.ledger.add(grant)
+    this.requestTable.add(grant)
   }
 
-  private touch(grant: Request): void {
-    for (const { session } of grant.parts) this.directory.touch(this.directory.find(session))
+  private markChanged(grant: Request): void {
+    for (const { session } of grant.parts) this.sessionTable.markChanged(this.sessionTable.find(session))
   }
 
   private index(grant: Request, change: 1 | -1): void {
-    for (const session of this.directory.sessionsOf(grant)) session.index(grant, change)
+    for (const session of this.sessionTable.sessionsOf(grant)) session.index(grant, change)
     for (const key of grant.hold?.predecessors ?? []) {
       if (change > 0) this.byPredecessor.set(key, grant)
       else this.byPredecessor.delete(key)
@@ -239,8 +242,8 @@ export class Grants {
     else this.parked.delete(grant.fence)
   }
 
-  private report({ fence, label }: Request, { session, action, participant }: Part, outcome?: Outcome): void {
-    const { observer } = this.directory
+  private report({ fence, label }: Request, { session, action, participant }: RequestPart, outcome?: Outcome): void {
+    const { observer } = this.sessionTable
     if (!observer?.watches(session)) return
     const about = { action, participant, label, fence }
     observer.changed(session, outcome ? { type: 'finished', ...about, outcome } : { type: 'started', ...about })

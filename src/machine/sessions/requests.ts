@@ -1,37 +1,37 @@
+import { OK, type OperationOf, type Reply } from '../../api/commands.js'
+import { type Failure, PetrelError, quote } from '../../api/errors.js'
 import { isEnabled } from '../../petri/net.js'
-import { OK, type OperationOf, type Reply } from '../../wire/commands.js'
-import { type Failure, PetrelError, quote } from '../../wire/errors.js'
-import type { Counters } from '../counters.js'
-import type { Lease } from '../leases.js'
+import type { Counters } from '../core/counters.js'
+import type { Lease } from '../core/leases.js'
+import type { Recalls } from '../core/recalls.js'
+import type { Settings } from '../core/settings.js'
+import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { requestBytes } from '../memory/session-sizes.js'
-import type { Recalls } from '../recalls.js'
-import type { Settings } from '../settings.js'
-import type { WorkLimit } from '../work.js'
-import { Demand } from './demand.js'
-import type { Directory } from './directory.js'
 import { explainWait } from './explain.js'
 import type { Grants } from './grants.js'
-import type { Ledger } from './ledger.js'
-import { Order } from './order.js'
-import type { Part, Request } from './rows.js'
-import type { Scheduler } from './scheduler.js'
+import type { RequestTable } from './request-table.js'
+import type { RequestPart, Request } from './rows.js'
+import { Demand } from './scheduler/demand.js'
+import { ReservationRules } from './scheduler/reservation-rules.js'
+import type { Scheduler } from './scheduler/scheduler.js'
+import type { WaitQueues } from './scheduler/wait-queues.js'
+import type { SessionTable } from './session-table.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
-import type { Waiting } from './waiting.js'
 
 /**
  * `mustHold` marks a workflow's task. A task may give a grant back unused and ask again, which would fire an instant
  * action twice, or strand the other members of a `together` group.
  */
-type Asker = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
+type Requester = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
 
 /** What clients do with their requests: ask, end, give up, and vanish. */
 export class Requests {
   constructor(
     private readonly counters: Counters,
-    private readonly directory: Directory,
-    private readonly ledger: Ledger,
-    private readonly waiting: Waiting,
+    private readonly sessionTable: SessionTable,
+    private readonly requestTable: RequestTable,
+    private readonly waitQueues: WaitQueues,
     private readonly grants: Grants,
     private readonly scheduler: Scheduler,
     private readonly recalls: Recalls,
@@ -39,74 +39,77 @@ export class Requests {
     private readonly work: WorkLimit,
     private readonly memory: MemoryBudget,
     /** Whether the lease knows a request of its own by this fence alone, as an HTTP caller's does. */
-    private readonly goesByFence: (lease: number, fence: number) => boolean,
+    private readonly isHttpGrant: (lease: number, fence: number) => boolean,
   ) {}
 
   restore(request: Request): void {
-    if (request.state === 'waiting') this.waiting.restore(request)
+    if (request.state === 'waiting') this.waitQueues.restore(request)
     else if (request.state !== 'done') this.grants.restore(request)
   }
 
-  ask(lease: Asker, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
+  acquire(lease: Requester, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
     const { requestsPerLease, waiters } = this.settings.limits
-    if (this.ledger.countOf(lease.id) >= requestsPerLease) {
+    if (this.requestTable.countOf(lease.id) >= requestsPerLease) {
       throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} waits and grants`)
     }
     this.work.spend(Math.max(0, operation.targets.length - 1))
-    const targets = authorize(this.directory, lease.id, operation.targets)
+    const targets = authorize(this.sessionTable, lease.id, operation.targets)
     const request = this.newRequest(lease, seq, operation, targets)
     if (request.owner !== null) request.ownerToken = tokenName ?? null
     const trying = operation.mode === 'try'
-    const predecessor = this.ledger.predecessorOf(request)
+    const predecessor = this.requestTable.predecessorOf(request)
     if (predecessor?.state === 'held' && !hasSameCounts(request, predecessor)) {
       throw new PetrelError('INVALID', `the owner ${quote(request.owner ?? '')} holds this with another count`)
     }
     // Ending the earlier request would then end the later, whose holder had not been told.
-    if (predecessor?.state === 'held' && this.goesByFence(lease.id, predecessor.fence)) {
+    if (predecessor?.state === 'held' && this.isHttpGrant(lease.id, predecessor.fence)) {
       throw new PetrelError('INVALID', `the lease has yet to end its grant ${predecessor.fence} of this owner`)
     }
     if (trying && predecessor?.state === 'waiting') return { status: 'blocked', reason: 'its owner is already waiting' }
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
-    if (this.waiting.size >= waiters && !(trying || adoption || predecessor || this.hasClearWay(request, targets))) {
+    if (
+      this.waitQueues.size >= waiters &&
+      !(trying || adoption || predecessor || this.isUncontended(request, targets))
+    ) {
       throw new PetrelError('LIMIT', `the request would have to wait, and the cluster has its ${waiters} waiters`)
     }
     // A task's request is part of a run that was accepted, and an heir only takes the place of another request.
     if (
       !(lease.mustHold || adoption || predecessor) &&
-      !this.memory.admitsNewWork(requestBytes(this.directory, request))
+      !this.memory.admitsNewWork(requestBytes(this.sessionTable, request))
     ) {
-      const leavesNoRecord = request.fire && this.hasClearWay(request, targets)
-      if (!leavesNoRecord) throw this.memory.refusal()
+      const leavesNoRecord = request.fire && this.isUncontended(request, targets)
+      if (!leavesNoRecord) throw this.memory.limitError()
     }
     // Nothing refuses it from here on.
     request.arrival = this.counters.next('arrival')
-    noteParams(this.directory, operation.targets)
+    noteParams(this.sessionTable, operation.targets)
     if (adoption) this.grants.adopt(request, adoption.grant, adoption.left, now)
-    else if (predecessor?.state === 'held') this.grants.inherit(request, predecessor)
+    else if (predecessor?.state === 'held') this.grants.takeOver(request, predecessor)
     else {
       if (predecessor) {
         const message = `the wait went to a later request by the owner ${quote(request.owner ?? '')}`
         this.drop(predecessor, { code: 'REVOKED', message })
       }
-      const clear = this.hasClearWay(request, targets)
+      const clear = this.isUncontended(request, targets)
       // It is over before its reply, so it never needs a record.
       if (clear && request.fire) return { status: 'granted', fence: this.grants.fireAtOnce(request), done: true }
-      this.ledger.add(request)
+      this.requestTable.add(request)
       if (clear) this.grants.start([request], now)
-      else this.waiting.add(request)
+      else this.waitQueues.add(request)
     }
-    this.scheduler.settle(now, { request, trying })
+    this.scheduler.runToFixpoint(now, { request, trying })
     if (request.state === 'waiting') {
       return trying ? this.cancel(lease.id, seq) : { status: 'queued', instant: request.fire }
     }
-    if (request.state === 'done') this.ledger.remove(request)
+    if (request.state === 'done') this.requestTable.remove(request)
     return { status: 'granted', fence: request.fence, done: request.state === 'done' }
   }
 
   /** A holder that finished before it heard of a revocation has finished. */
   end(lease: number, seq: number, as: 'finish' | 'abort'): Reply {
     const recalled = this.recalls.confirm(lease, seq)
-    const request = this.ledger.get(lease, seq)
+    const request = this.requestTable.get(lease, seq)
     if (!request && recalled) return { status: 'failed', error: recalled }
     if (!request) return { status: 'blocked', reason: 'the request has already ended' }
     this.close(request, () => this.grants.end(request, as))
@@ -115,20 +118,22 @@ export class Requests {
 
   cancel(lease: number, seq: number): Reply {
     this.recalls.confirm(lease, seq)
-    const request = this.ledger.get(lease, seq)
+    const request = this.requestTable.get(lease, seq)
     if (!request) return OK
-    this.scheduler.finishPassing(request, false)
+    this.scheduler.grantIfPastBarrier(request, false)
     const { state, fence } = request
     const reason =
-      state === 'waiting' ? explainWait(this.directory, this.waiting, request, new Order()).text : undefined
-    this.close(request, () => this.grants.takeBack(request))
+      state === 'waiting'
+        ? explainWait(this.sessionTable, this.waitQueues, request, new ReservationRules()).text
+        : undefined
+    this.close(request, () => this.grants.rollBackUnseen(request))
     if (state === 'done') return { status: 'granted', fence, done: true }
     return { status: 'blocked', reason: reason ?? 'the grant came too late' }
   }
 
   /** Ends a wait whose client is alive, and tells that client. */
   drop(request: Request, error: Failure): void {
-    if (this.scheduler.finishPassing(request, true)) return
+    if (this.scheduler.grantIfPastBarrier(request, true)) return
     this.close(request, () => undefined)
     this.recalls.add(request, error)
   }
@@ -139,7 +144,8 @@ export class Requests {
   }
 
   withdrawWaitsOf(lease: number): void {
-    for (const request of this.ledger.of(lease)) if (request.state === 'waiting') this.close(request, () => undefined)
+    for (const request of this.requestTable.of(lease))
+      if (request.state === 'waiting') this.close(request, () => undefined)
   }
 
   /** For a request whose participant has left. */
@@ -148,17 +154,17 @@ export class Requests {
   }
 
   grantsAmong(lease: number, seqs: number[]): Request[] {
-    return seqs.flatMap((seq) => this.ledger.get(lease, seq) ?? []).filter(({ state }) => state !== 'waiting')
+    return seqs.flatMap((seq) => this.requestTable.get(lease, seq) ?? []).filter(({ state }) => state !== 'waiting')
   }
 
   private close(request: Request, endGrant: () => void): void {
     if (request.state === 'held') return endGrant()
-    if (request.state === 'waiting') this.waiting.withdraw(request)
-    this.ledger.remove(request)
+    if (request.state === 'waiting') this.waitQueues.withdraw(request)
+    this.requestTable.remove(request)
   }
 
   /** Most requests meet no waiter, and need not be filed in a queue only to be taken out again. */
-  private hasClearWay(request: Request, targets: Authorized[]): boolean {
+  private isUncontended(request: Request, targets: Authorized[]): boolean {
     return targets.every(({ session, action, part }) => {
       if (session.queues || action.group || action.roundRobin) return false
       if (targets.length > 1 || part.count > 1) return new Demand(session, session.partsOf(request)).isEnabled()
@@ -166,7 +172,7 @@ export class Requests {
     })
   }
 
-  private newRequest(lease: Asker, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {
+  private newRequest(lease: Requester, seq: number, operation: OperationOf<'request'>, targets: Authorized[]): Request {
     const [first] = targets
     const { owner = null, label = null, adopt } = operation
     const fire = first?.action.instant === true || operation.fire === true
@@ -198,13 +204,13 @@ export class Requests {
   }
 
   /** The parked grant, and the parts of it that stay parked. An heir that names nothing is given all of them. */
-  private adoptionBy(heir: Request, fence: number): { grant: Request; left: Part[] } {
+  private adoptionBy(successor: Request, fence: number): { grant: Request; left: RequestPart[] } {
     const grant = this.grants.parked.get(fence)
     if (!grant) throw new PetrelError('NOT_FOUND', `there is no parked grant with fence ${fence}`)
     const left = [...grant.parts]
-    if (heir.parts.length === 0) heir.parts = left.splice(0).map((part) => ({ ...part, participant: null }))
+    if (successor.parts.length === 0) successor.parts = left.splice(0).map((part) => ({ ...part, participant: null }))
     else {
-      for (const { session, action } of heir.parts) {
+      for (const { session, action } of successor.parts) {
         const at = left.findIndex((part) => part.session === session && part.action === action)
         if (at === -1)
           throw new PetrelError('INVALID', `the grant ${fence} has no parked ${quote(action)} in ${quote(session)}`)

@@ -1,6 +1,6 @@
+import type { Params } from '../../api/protocol.js'
+import type { Recipe } from '../../api/recipes.js'
 import type { Marking } from '../../petri/net.js'
-import type { Params } from '../../wire/protocol.js'
-import type { Recipe } from '../../wire/recipes.js'
 
 // These are stored as JSON and hashed, so every key is always present: a key added later would change their order.
 
@@ -51,7 +51,7 @@ export interface Patience {
 }
 
 /** One of the actions that a request names. */
-export interface Part {
+export interface RequestPart {
   session: string
   action: string
   participant: string | null
@@ -63,7 +63,7 @@ export type Ending = 'finish' | 'rollback' | 'abort'
 export interface Request {
   lease: number
   seq: number
-  parts: Part[]
+  parts: RequestPart[]
   label: string | null
   owner: string | null
   /** With an owner: the name of the token that asked. Under another, the same name is another owner. */

@@ -1,15 +1,22 @@
-import { present } from '../../base/assert.js'
-import { Ranked, RankedGroups } from '../../base/ranked.js'
+import type { EnrolmentId } from '../../api/commands.js'
+import { assertDefined } from '../../base/assert.js'
 import { SmallMap } from '../../base/small-map.js'
 import { SortedList } from '../../base/sorted-list.js'
+import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import { fire, type Marking } from '../../petri/net.js'
+import type { Action } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
-import type { Action } from '../../spec/move.js'
-import type { EnrolmentId } from '../../wire/commands.js'
-import type { Gathering } from './gather.js'
-import { type Ending, type Part, type Participant, type Request, revokedEndingIn, type SessionRow } from './rows.js'
-import type { SessionQueues } from './session-queues.js'
-import { WaitingHolders } from './waiting-holders.js'
+import {
+  type Ending,
+  type RequestPart,
+  type Participant,
+  type Request,
+  revokedEndingIn,
+  type SessionRow,
+} from './rows.js'
+import type { IncompleteGroups } from './scheduler/incomplete-groups.js'
+import type { SessionQueues } from './scheduler/session-queues.js'
+import { WaitingHolders } from './scheduler/waiting-holders.js'
 
 /**
  * Somebody who holds or waits: either a participant, by its name, or a client, by its lease. A participant's requests
@@ -18,7 +25,7 @@ import { WaitingHolders } from './waiting-holders.js'
 export type Actor = string | number
 
 /** The grants of one action that are in one state, ordered by fence. */
-class Holders extends Ranked<Request> {
+class Holders extends SortedMap<Request> {
   /** The sum of the grants' counts. For a semaphore, this is the number of permits that they hold. */
   count = 0
 }
@@ -43,9 +50,9 @@ export class Session {
   holderCount = 0
   waiterCount = 0
   /** The waiting requests of each actor, in order of arrival. Each is also in `incompleteGroups` or in a queue. */
-  readonly waitsBy = new RankedGroups<Actor, Request>()
+  readonly waitsBy = new SortedMultiMap<Actor, Request>()
   /** The requests whose `together` group is not complete. The field is undefined while there are none. */
-  gathering: Gathering | undefined
+  incompleteGroups: IncompleteGroups | undefined
   /** The queues of all the other waiting requests. The field is undefined while there are none. */
   queues: SessionQueues | undefined
   /**
@@ -54,9 +61,9 @@ export class Session {
    */
   hadQueues = false
   /** Whether the session is already on the session table's list of changed sessions. */
-  touched = false
+  isMarkedChanged = false
   /** The grants of each actor, ordered by fence. Parked and orphaned grants have no actor, and are not here. */
-  readonly grantsBy = new RankedGroups<Actor, Request>()
+  readonly grantsBy = new SortedMultiMap<Actor, Request>()
   /** The grants that are neither revoked nor parked, by action. */
   readonly held: HoldersByAction = new SmallMap()
   /** The actors that both hold and wait here. The index is created when there is a first such actor. */
@@ -78,7 +85,7 @@ export class Session {
   }
 
   action(name: string): Action {
-    return present(this.protocol.actions.get(name), 'the action')
+    return assertDefined(this.protocol.actions.get(name), 'the action')
   }
 
   /** Returns the participant only if it is this very enrolment, and not a later one under the same name. */
@@ -87,7 +94,7 @@ export class Session {
     return participant?.lease === lease && participant.seq === enroll ? participant : undefined
   }
 
-  partsOf({ parts }: Request): Part[] {
+  partsOf({ parts }: Request): RequestPart[] {
     return parts.length === 1 && parts[0]?.session === this.name ? parts : parts.filter((p) => p.session === this.name)
   }
 
@@ -97,7 +104,7 @@ export class Session {
   }
 
   /** Returns all grants, in one list for each action and state. A grant of several actions is in the list of each. */
-  holders(): [action: string, grants: Ranked<Request>][] {
+  holders(): [action: string, grants: SortedMap<Request>][] {
     return [this.held, ...this.others.values()].flatMap((byAction) => [...byAction])
   }
 
@@ -132,7 +139,7 @@ export class Session {
    * Returns the marking that the session will have once the revoked grants have ended and the running ones have
    * finished. Parked grants are left as they are, because they may never end.
    */
-  settledMarking(): Marking {
+  markingAfterRunning(): Marking {
     const marking = this.markingAfterRevoked()
     for (const [action, { count }] of this.held) this.forecastEnd(action, 'finish', marking, count)
     return marking
@@ -156,8 +163,8 @@ export class Session {
     if (state === 'parked' || request.hold?.orphaned) return
     const [groups, key] = state === 'held' ? [this.grantsBy, fence] : [this.waitsBy, request.arrival]
     for (const actor of this.actorsOf(request)) {
-      if (change > 0) groups.file(actor, key, request)
-      else groups.unfile(actor, key)
+      if (change > 0) groups.addTo(actor, key, request)
+      else groups.deleteFrom(actor, key)
       const oldestFence = this.waitsBy.has(actor) ? this.oldestFenceOf(actor) : Infinity
       if (oldestFence < Infinity) this.waitingHolders ??= new WaitingHolders()
       this.waitingHolders?.set(actor, oldestFence)

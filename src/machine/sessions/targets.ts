@@ -1,17 +1,17 @@
-import { unknownName } from '../../spec/problem.js'
-import type { Action } from '../../spec/move.js'
-import type { Target } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { sessionOf } from '../permission.js'
-import type { Directory } from './directory.js'
-import type { Part } from './rows.js'
+import type { Target } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { Action } from '../../spec/action.js'
+import { unknownName } from '../../spec/definition-error.js'
+import { sessionOf } from '../core/permission.js'
+import type { RequestPart } from './rows.js'
 import type { Session } from './session.js'
+import type { SessionTable } from './session-table.js'
 
 // Checks the targets of a request, which are the actions that it names, before the request is accepted.
 
 /** A target that has been looked up, and that the client is allowed to ask for. */
 export interface Authorized {
-  part: Part
+  part: RequestPart
   session: Session
   action: Action
 }
@@ -22,9 +22,11 @@ const invalid = (message: string): PetrelError => new PetrelError('INVALID', mes
  * Looks up the targets, and throws unless the lease may ask for them all at once. A recipe's session is created on
  * first use.
  */
-export function authorize(directory: Directory, lease: number, targets: Target[]): Authorized[] {
+export function authorize(sessionTable: SessionTable, lease: number, targets: Target[]): Authorized[] {
   const all = targets.map((target) =>
-    'recipe' in target ? ofRecipe(directory, target) : ofSession(directory.findOpen(target.session), lease, target),
+    'recipe' in target
+      ? ofRecipe(sessionTable, target)
+      : ofSession(sessionTable.findOpen(target.session), lease, target),
   )
   if (all.length > 1) checkCombination(all)
   return all
@@ -34,13 +36,13 @@ export function authorize(directory: Directory, lease: number, targets: Target[]
  * Records the params that a client states for a recipe whose params an operator has overridden. When the operator
  * resets the overrides, the session goes back to the params that were stated last.
  */
-export function noteParams(directory: Directory, targets: Target[]): void {
+export function noteParams(sessionTable: SessionTable, targets: Target[]): void {
   for (const target of targets) {
     if (!('recipe' in target) || !target.params) continue
-    const session = directory.find(sessionOf(target))
+    const session = sessionTable.find(sessionOf(target))
     if (Object.keys(session.row.overrides).length === 0) continue
     session.row.source = { recipe: target.recipe, params: target.params }
-    directory.touch(session)
+    sessionTable.markChanged(session)
   }
 }
 
@@ -50,14 +52,14 @@ function actionOf({ protocol: { actions } }: Session, name: string): Action {
   return action
 }
 
-function ofRecipe(directory: Directory, target: Extract<Target, { recipe: string }>): Authorized {
+function ofRecipe(sessionTable: SessionTable, target: Extract<Target, { recipe: string }>): Authorized {
   const { recipe, params = {}, count = 1 } = target
   const wanted = `${recipe}/${target.name}`
-  const session = directory.get(wanted) ?? directory.addRecipe(wanted, recipe, params)
+  const session = sessionTable.get(wanted) ?? sessionTable.addRecipe(wanted, recipe, params)
   const { name, overrides } = session.row
   const actual = session.protocol.definition.params ?? {}
   // The stated params must be valid even where an operator has overridden them, because a reset goes back to them.
-  const stated = directory.protocols.compile({ recipe, params }, {}).definition.params ?? {}
+  const stated = sessionTable.protocols.compile({ recipe, params }, {}).definition.params ?? {}
   for (const param of Object.keys(params)) {
     if (Object.hasOwn(overrides, param) || actual[param] === stated[param]) continue
     throw invalid(`${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${stated[param]}`)

@@ -1,22 +1,31 @@
-import { present } from '../../base/assert.js'
+import { assemble } from '../../api/assemble.js'
+import type { ListItems, ListQueryOf, WithQueuePosition, Sectioned, Sections } from '../../api/lists.js'
+import { NO_SESSION } from '../../api/views.js'
+import type { HeldAction, PictureLists, RequestView, SessionCounts, SessionPicture } from '../../api/views.js'
+import type { SessionSummary, SessionView, WaitView } from '../../api/views.js'
+import { assertDefined } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import type { SortedList } from '../../base/sorted-list.js'
 import { isEnabled, tokensIn } from '../../petri/net.js'
-import { assemble } from '../../wire/assemble.js'
-import type { ListItems, ListQueryOf, Placed, Sectioned, Sections } from '../../wire/lists.js'
-import { NO_SESSION } from '../../wire/views.js'
-import type { HeldAction, PictureLists, RequestView, SessionCounts, SessionPicture } from '../../wire/views.js'
-import type { SessionSummary, SessionView, WaitView } from '../../wire/views.js'
-import { above, allOf, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../listing.js'
-import { requestKeyOf } from '../recalls.js'
-import type { Directory } from './directory.js'
+import {
+  above,
+  allOf,
+  entriesOf,
+  keyAt,
+  type Listing,
+  merged,
+  sectionedListing,
+  singleListing,
+} from '../core/listing.js'
+import { requestKeyOf } from '../core/recalls.js'
 import { type Explanation, explainWait } from './explain.js'
-import { hasLease } from './ledger.js'
-import { Order } from './order.js'
-import type { Queue } from './queue.js'
-import type { Part, Participant, Request } from './rows.js'
+import { hasLease } from './request-table.js'
+import type { RequestPart, Participant, Request } from './rows.js'
+import { ReservationRules } from './scheduler/reservation-rules.js'
+import type { WaitQueue } from './scheduler/wait-queue.js'
+import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
-import type { Waiting } from './waiting.js'
+import type { SessionTable } from './session-table.js'
 
 /** Whether the caller's token covers a session. */
 type IsVisible = (name: string) => boolean
@@ -34,13 +43,13 @@ export function pictureListsOf(items: PictureItem[]): PictureLists {
 
 const fenceOf = ({ fence }: Request): number => fence
 
-function viewOf(request: Request, { action, participant, count }: Part): RequestView {
+function viewOf(request: Request, { action, participant, count }: RequestPart): RequestView {
   const { label, owner, lease } = request
   return { action, participant, label, lease: hasLease(request) ? lease : null, count, owner }
 }
 
 const blockerOf = ({ session, request: other }: Explanation['blockers'][number]): WaitView['blockers'][number] => ({
-  ...viewOf(other, present(session.partsOf(other)[0], 'its part')),
+  ...viewOf(other, assertDefined(session.partsOf(other)[0], 'its part')),
   id: requestKeyOf(other),
   session: session.name,
   fence: other.state === 'waiting' ? null : other.fence,
@@ -102,10 +111,10 @@ function headOf(session: Session): Sections['session']['head'] {
 }
 
 /** Everything that can be read of sessions. A listing is good for one page, since it keeps what it has worked out. */
-export class Views {
+export class SessionViews {
   constructor(
-    private readonly directory: Directory,
-    private readonly waiting: Waiting,
+    private readonly sessionTable: SessionTable,
+    private readonly waitQueues: WaitQueues,
     private readonly channelsOf: (session: Session) => SessionPicture['channels'],
   ) {}
 
@@ -114,7 +123,7 @@ export class Views {
     return (after) => {
       const last = keyAt(after, 0, start)
       return entriesOf(
-        this.directory.sorted.from(({ name }) => name <= last),
+        this.sessionTable.sorted.from(({ name }) => name <= last),
         ({ name }) => [name],
         (session) => (session.name.includes(contains) && isVisible(session.name) ? [summaryOf(session)] : []),
       )
@@ -122,7 +131,7 @@ export class Views {
   }
 
   listSession(name: string, isVisible: IsVisible, section?: string): Listing<ListItems['session']> {
-    const session = this.directory.find(name)
+    const session = this.sessionTable.find(name)
     const explain = this.explainer()
     const holdersOf = (grant: Request): SessionView['holders'] => {
       const state = { fence: grant.fence, parked: grant.state === 'parked', revoked: grant.hold?.revokedAs != null }
@@ -130,7 +139,7 @@ export class Views {
       return session.partsOf(grant).map((part) => ({ ...viewOf(grant, part), ...state, alsoHolds }))
     }
     const waitersOf = (request: Request): Sections['session']['waiters'][] => {
-      const about = { blockedBy: explain(request).text, place: this.placeOf(request) }
+      const about = { blockedBy: explain(request).text, place: this.queuePositionOf(request) }
       return session.partsOf(request).map((part) => ({ ...viewOf(request, part), ...about }))
     }
     // Holders come before waiters, so that a request that is granted between two pages does not appear as both.
@@ -147,7 +156,7 @@ export class Views {
 
   /** In order of arrival. A session that does not exist has none. */
   listParticipants<Item>(session: string, itemsOf: (participant: Participant) => Item[]): Listing<Item> {
-    return listByArrival(this.directory.get(session)?.participantList, itemsOf)
+    return listByArrival(this.sessionTable.get(session)?.participantList, itemsOf)
   }
 
   listWaits(query: Omit<ListQueryOf<'waits'>, 'type'>, isVisible: IsVisible): Listing<ListItems['waits']> {
@@ -169,10 +178,11 @@ export class Views {
         asks: request.parts.map((part) => ({ ...part })),
         blockedBy: text,
         blockers: getOrAdd(described, blockers, () => blockers.map(blockerOf)),
-        place: this.placeOf(request),
+        place: this.queuePositionOf(request),
       }
     }
-    const candidates = name === undefined || leases.size > 0 ? this.waiting.sorted : this.directory.get(name)?.waitList
+    const candidates =
+      name === undefined || leases.size > 0 ? this.waitQueues.sorted : this.sessionTable.get(name)?.waitList
     return listByArrival(candidates, (request) =>
       matches(request) && request.parts.every(({ session }) => isVisible(session)) ? [describe(request)] : [],
     )
@@ -180,14 +190,14 @@ export class Views {
 
   /** A watcher's picture with its lists empty. A session that does not exist, as a recipe's may not, has nothing else. */
   pictureHead(name: string): SessionPicture {
-    const session = this.directory.get(name)
+    const session = this.sessionTable.get(name)
     if (!session) return NO_SESSION
     const actions = [...session.protocol.actions.keys()]
     return { ...NO_SESSION, exists: true, actions, enabled: this.enabled(name), channels: this.channelsOf(session) }
   }
 
   listPicture(name: string): Listing<PictureItem> {
-    const session = this.directory.get(name)
+    const session = this.sessionTable.get(name)
     const runningOf = (grant: Request): PictureLists['running'] => {
       const { label, fence, state } = grant
       const parts = state === 'held' ? (session?.partsOf(grant) ?? []) : []
@@ -200,11 +210,11 @@ export class Views {
   }
 
   channelsIn(name: string): SessionPicture['channels'] {
-    return this.channelsOf(this.directory.find(name))
+    return this.channelsOf(this.sessionTable.find(name))
   }
 
   enabled(name: string): SessionPicture['enabled'] {
-    const session = this.directory.get(name)
+    const session = this.sessionTable.get(name)
     if (!session?.row.started || session.row.closing) return []
     const actions = [...session.protocol.actions.values()]
     return actions
@@ -234,21 +244,25 @@ export class Views {
   private heldActions({ parts }: Request, isListed: IsVisible): HeldAction[] {
     return parts
       .filter(({ session }) => isListed(session))
-      .map(({ session, action }) => ({ session, action, onAbort: this.directory.find(session).action(action).onAbort }))
+      .map(({ session, action }) => ({
+        session,
+        action,
+        onAbort: this.sessionTable.find(session).action(action).onAbort,
+      }))
   }
 
-  private placeOf(request: Request): Placed['place'] {
-    const waiter = this.waiting.waiterOf(request)
+  private queuePositionOf(request: Request): WithQueuePosition['place'] {
+    const waiter = this.waitQueues.waiterOf(request)
     return waiter ? { priority: waiter.queue.priority, number: waiter.arrival } : null
   }
 
   /** All of a queue that cannot start have the same reason. */
   private explainer(): (request: Request) => Explanation {
-    const order = new Order()
-    const ofQueue = new Map<Queue, Explanation>()
+    const rules = new ReservationRules()
+    const ofQueue = new Map<WaitQueue, Explanation>()
     return (request) => {
-      const explain = (): Explanation => explainWait(this.directory, this.waiting, request, order)
-      const queue = this.waiting.waiterOf(request)?.queue
+      const explain = (): Explanation => explainWait(this.sessionTable, this.waitQueues, request, rules)
+      const queue = this.waitQueues.waiterOf(request)?.queue
       const isShort = queue && (ofQueue.has(queue) || queue.demands.some((demand) => !demand.isEnabled()))
       return isShort ? getOrAdd(ofQueue, queue, explain) : explain()
     }

@@ -1,32 +1,32 @@
-import { present } from '../../base/assert.js'
+import type { WatchKey } from '../../api/runs.js'
+import { assertDefined } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
-import { Ranked, RankedGroups } from '../../base/ranked.js'
 import { SortedList } from '../../base/sorted-list.js'
-import type { Stage } from '../../spec/workflow/plan.js'
-import type { Subject } from '../../wire/runs.js'
-import type { Counters } from '../counters.js'
+import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
+import type { Counters } from '../core/counters.js'
+import { Timers } from '../core/timers.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
-import { Timers } from '../timers.js'
-import { Askers } from './askers.js'
+import { GrantRequestLimiter } from './request-limiter.js'
 import type { JobRow } from './rows.js'
 import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
 import type { Workers } from './workers.js'
 
 /** The jobs of one task of one workflow, of all its versions. */
-export interface Line {
+export interface TaskQueue {
   workflow: string
   task: string
   /** Those that need only a worker. */
-  ready: Ranked<Job>
+  ready: SortedMap<Job>
   /** The same jobs by `urgencyOf`. */
-  urgent: Ranked<Job>
+  urgent: SortedMap<Job>
   /** Those that have yet to ask for what they use. */
-  toAsk: Ranked<Job>
-  askers: Askers
+  needGrant: SortedMap<Job>
+  requestLimiter: GrantRequestLimiter
   /** Those that have asked, and have not begun. Once granted they are `ready` too. */
-  asking: Ranked<Job>
+  awaitingGrant: SortedMap<Job>
   /** All that a worker has yet to run, or is running. */
   size: number
   running: number
@@ -40,7 +40,7 @@ export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
  */
 export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run : row.id - Number.MAX_SAFE_INTEGER)
 
-function file(jobs: Ranked<Job>, key: number, job: Job, change: 1 | -1): void {
+function file(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void {
   if (change > 0) jobs.add(key, job)
   else jobs.delete(key)
 }
@@ -48,17 +48,17 @@ function file(jobs: Ranked<Job>, key: number, job: Job, change: 1 | -1): void {
 /** The rows of all jobs, filed by what each waits for. */
 export class Jobs {
   /** Hears on one node that a job has changed on a worklist, or a run has ended. It can change nothing. */
-  observer: ((subject: Subject, job?: Job) => void) | undefined
+  observer: ((subject: WatchKey, job?: Job) => void) | undefined
   /** By task, and then by workflow. */
-  readonly lines = new Map<string, Map<string, Line>>()
+  readonly taskQueues = new Map<string, Map<string, TaskQueue>>()
   /** All lines by workflow and then by task, for paged reads. */
-  readonly sortedLines = new SortedList<Line>(
+  readonly sortedTaskQueues = new SortedList<TaskQueue>(
     (a, b) => compareText(a.workflow, b.workflow) || compareText(a.task, b.task),
   )
   /** By role. */
-  readonly worklists = new RankedGroups<string, Job>()
+  readonly worklists = new SortedMultiMap<string, Job>()
   /** The tasks of which a job might now be handed out. Between entries, only those whose jobs were put off. */
-  readonly stirred = new Set<string>()
+  readonly dirtyTasks = new Set<string>()
   private readonly table: Table<JobRow>
   private readonly byTicket = new Map<number, Job>()
   private readonly byIdentity = new Map<string, Set<Job>>()
@@ -75,7 +75,7 @@ export class Jobs {
       ({ id }) => id,
       (row) => {
         const run = runs.numbered(row.run)
-        this.track({ row, run, stage: present(run.stages[row.stage], 'the stage') })
+        this.track({ row, run, taskPlan: assertDefined(run.taskPlans[row.stage], 'the stage') })
         run.jobs.sort(byId)
       },
       JOB_SIZING,
@@ -86,8 +86,8 @@ export class Jobs {
     return this.timers.nextDue
   }
 
-  takeDue(now: number, most: number): Job[] {
-    return this.timers.takeDue(now, most)
+  takeDue(now: number, maxCount: number): Job[] {
+    return this.timers.takeDue(now, maxCount)
   }
 
   withTicket(ticket: number): Job | undefined {
@@ -99,11 +99,11 @@ export class Jobs {
     return [...(this.byIdentity.get(identity) ?? [])].sort(byId)
   }
 
-  add(run: Run, stage: Stage, state: 'paused' | 'barred', due: number | null = null): Job {
+  add(run: Run, taskPlan: TaskPlan, state: 'paused' | 'barred', due: number | null = null): Job {
     const row: JobRow = {
       id: this.counters.next('arrival'),
       run: run.row.number,
-      stage: stage.index,
+      stage: taskPlan.index,
       duty: 'run',
       state,
       attempt: 0,
@@ -118,7 +118,7 @@ export class Jobs {
       claim: null,
     }
     this.table.save(row)
-    return this.track({ row, run, stage })
+    return this.track({ row, run, taskPlan })
   }
 
   change(job: Job, changes: Partial<JobRow>): void {
@@ -148,53 +148,63 @@ export class Jobs {
 
   private index(job: Job, change: 1 | -1): void {
     const { id, state, ticket, due, claim } = job.row
-    const { user: role } = job.stage.task
+    const { user: role } = job.taskPlan.task
     const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity)
     if (change > 0 && nextDue < Infinity) this.timers.set(job, nextDue)
     else this.timers.delete(job)
     if (ticket !== null && change > 0) this.byTicket.set(ticket, job)
     else if (ticket !== null) this.byTicket.delete(ticket)
     if (role === undefined) {
-      this.indexInLine(job, change)
+      this.indexInTaskQueue(job, change)
       return this.indexByWorker(job, change)
     }
     if (state !== 'listed') return
-    if (change > 0) this.worklists.file(role, id, job)
-    else this.worklists.unfile(role, id)
+    if (change > 0) this.worklists.addTo(role, id, job)
+    else this.worklists.deleteFrom(role, id)
     this.observer?.(role, job)
   }
 
-  private indexInLine(job: Job, change: 1 | -1): void {
+  private indexInTaskQueue(job: Job, change: 1 | -1): void {
     const { id, duty, state, ticket } = job.row
     if (state === 'barred') return
-    const [{ workflow }, { name: task }] = [job.run.row, job.stage]
-    const ofTask = getOrAdd(this.lines, task, () => new Map<string, Line>())
-    const line = getOrAdd(ofTask, workflow, (): Line => {
-      const [ready, urgent, toAsk, asking] = [
-        new Ranked<Job>(),
-        new Ranked<Job>(),
-        new Ranked<Job>(),
-        new Ranked<Job>(),
+    const [{ workflow }, { name: task }] = [job.run.row, job.taskPlan]
+    const ofTask = getOrAdd(this.taskQueues, task, () => new Map<string, TaskQueue>())
+    const taskQueue = getOrAdd(ofTask, workflow, (): TaskQueue => {
+      const [ready, urgent, needGrant, awaitingGrant] = [
+        new SortedMap<Job>(),
+        new SortedMap<Job>(),
+        new SortedMap<Job>(),
+        new SortedMap<Job>(),
       ]
-      return { workflow, task, ready, urgent, toAsk, askers: new Askers(), asking, size: 0, running: 0 }
+      return {
+        workflow,
+        task,
+        ready,
+        urgent,
+        needGrant,
+        requestLimiter: new GrantRequestLimiter(),
+        awaitingGrant,
+        size: 0,
+        running: 0,
+      }
     })
-    if (line.size === 0) this.sortedLines.add(line)
-    line.size += change
-    if (line.size === 0) this.sortedLines.delete(line)
-    if (state === 'running' || state === 'revoked') line.running += change
+    if (taskQueue.size === 0) this.sortedTaskQueues.add(taskQueue)
+    taskQueue.size += change
+    if (taskQueue.size === 0) this.sortedTaskQueues.delete(taskQueue)
+    if (state === 'running' || state === 'revoked') taskQueue.running += change
     if (state === 'queued') {
-      const mustAsk = duty === 'run' && job.stage.uses.length > 0 && ticket === null
-      file(mustAsk ? line.toAsk : line.ready, id, job, change)
-      if (mustAsk) line.askers.indexQueued(job, change)
-      else file(line.urgent, urgencyOf(job), job, change)
-      if (change > 0) this.stirred.add(task)
+      const mustAsk = duty === 'run' && job.taskPlan.uses.length > 0 && ticket === null
+      file(mustAsk ? taskQueue.needGrant : taskQueue.ready, id, job, change)
+      if (mustAsk) taskQueue.requestLimiter.indexQueued(job, change)
+      else file(taskQueue.urgent, urgencyOf(job), job, change)
+      if (change > 0) this.dirtyTasks.add(task)
     }
     if (duty === 'run' && ticket !== null && (state === 'queued' || state === 'blocked')) {
-      file(line.asking, id, job, change)
-      line.askers.indexAsking(job, change)
-      this.stirred.add(task)
+      file(taskQueue.awaitingGrant, id, job, change)
+      taskQueue.requestLimiter.indexAwaitingGrant(job, change)
+      this.dirtyTasks.add(task)
     }
-    if (line.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.lines.delete(task)
+    if (taskQueue.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.taskQueues.delete(task)
   }
 
   private indexByWorker(job: Job, change: 1 | -1): void {
@@ -202,7 +212,7 @@ export class Jobs {
     const worker = this.workers.get(job.row.worker)
     if (worker && change > 0) worker.jobs.add(position, job)
     else if (worker) {
-      if (!worker.hasRoom) for (const task of worker.row.tasks) this.stirred.add(task)
+      if (!worker.hasRoom) for (const task of worker.row.tasks) this.dirtyTasks.add(task)
       worker.jobs.delete(position)
     }
     if (identity === null || (state !== 'running' && state !== 'lost')) return

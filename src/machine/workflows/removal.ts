@@ -1,7 +1,7 @@
-import { checkCovered, covers, type Scope } from '../../wire/admin.js'
-import type { OperationOf, Reply } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import type { Parts } from './parts.js'
+import { checkCovered, covers, type Scope } from '../../api/admin.js'
+import type { OperationOf, Reply } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { WorkflowComponents } from './components.js'
 import type { Run } from './run.js'
 import { ROWS_PER_STEP } from './runs.js'
 
@@ -9,7 +9,7 @@ import { ROWS_PER_STEP } from './runs.js'
 const RUNS_PER_STEP = 2000
 
 /** Removes one run that has ended, before its retention has passed. */
-export function removeRun({ runs }: Parts, scope: Scope | null, { id }: OperationOf<'remove-run'>): void {
+export function removeRun({ runs }: WorkflowComponents, scope: Scope | null, { id }: OperationOf<'remove-run'>): void {
   const run = runs.find(id)
   checkCovered(scope, run.row.workflow)
   if (run.isLive) throw new PetrelError('INVALID', `the run ${quote(id)} has not ended, so cancel it first`)
@@ -19,7 +19,11 @@ export function removeRun({ runs }: Parts, scope: Scope | null, { id }: Operatio
 }
 
 /** Removes some of the ended runs that match, oldest first. It skips a run of which a worker has an attempt to confirm. */
-export function removeRuns({ runs, chronicle }: Parts, scope: Scope | null, filter: OperationOf<'remove-runs'>): Reply {
+export function removeRuns(
+  { runs, historyWriter }: WorkflowComponents,
+  scope: Scope | null,
+  filter: OperationOf<'remove-runs'>,
+): Reply {
   const { workflow, status, olderThanMs = 0, after = 0 } = filter
   if (workflow !== undefined) checkCovered(scope, workflow)
   const matches = ({ row, version, jobs }: Run): boolean =>
@@ -27,7 +31,7 @@ export function removeRuns({ runs, chronicle }: Parts, scope: Scope | null, filt
     jobs.length === 0 &&
     (workflow ?? row.workflow) === row.workflow &&
     (status ?? row.status) === row.status &&
-    (olderThanMs === 0 || chronicle.now - (row.removeAt - version.plan.retentionMs) >= olderThanMs) &&
+    (olderThanMs === 0 || historyWriter.now - (row.removeAt - version.plan.retentionMs) >= olderThanMs) &&
     (scope === null || covers(scope, row.workflow))
   let [count, rows, last] = [0, 0, after]
   for (const run of runs.byNumber.take(after, RUNS_PER_STEP)) {

@@ -1,5 +1,5 @@
-import type { Scope } from '../../wire/admin.js'
-import type { Duty, RunEvent, RunStatus } from '../../wire/runs.js'
+import type { Scope } from '../../api/admin.js'
+import type { Duty, RunEvent, RunStatus } from '../../api/runs.js'
 
 // These are stored as JSON and hashed, so a key is either always present or, if optional, never set to undefined.
 // Cluster version 1 sets no optional key. Users' values are JSON text.
@@ -37,7 +37,7 @@ export interface RunRow {
 }
 
 /** An attempt that has begun, and whose result could be adopted. */
-export interface Candidate {
+export interface AdoptableAttempt {
   fence: number
   attempt: number
   identity: string
@@ -54,7 +54,7 @@ export interface TaskRow {
   attempts: number
   /** Since it was last begun afresh. */
   failures: number
-  candidates: Candidate[]
+  candidates: AdoptableAttempt[]
   /** The fence of the attempt whose result was logged. */
   winner: number | null
   output: string | null

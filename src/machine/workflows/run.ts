@@ -1,14 +1,14 @@
-import { present } from '../../base/assert.js'
-import { Facts } from '../../spec/workflow/facts.js'
-import type { Stage } from '../../spec/workflow/plan.js'
-import type { Outputs } from '../../wire/runs.js'
+import type { Outputs } from '../../api/runs.js'
+import { assertDefined } from '../../base/assert.js'
+import { Bindings } from '../../spec/workflow/bindings.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
 import type { Version } from './versions.js'
 
 export interface Job {
   row: JobRow
   run: Run
-  stage: Stage
+  taskPlan: TaskPlan
 }
 
 /** Whether its task is waiting for it. The others are only winding up. */
@@ -34,8 +34,8 @@ export class Run {
     readonly version: Version,
   ) {}
 
-  get stages(): Stage[] {
-    return this.version.plan.stages
+  get taskPlans(): TaskPlan[] {
+    return this.version.plan.taskPlans
   }
 
   get isLive(): boolean {
@@ -47,26 +47,28 @@ export class Run {
     return 1 + this.tasks.length + (this.data?.size ?? 0)
   }
 
-  taskOf(stage: Stage): TaskRow {
-    return present(this.tasks[stage.index], 'the task')
+  taskOf(taskPlan: TaskPlan): TaskRow {
+    return assertDefined(this.tasks[taskPlan.index], 'the task')
   }
 
-  stateOf(stage: Stage): TaskRow['state'] | undefined {
-    return this.tasks[stage.index]?.state
+  stateOf(taskPlan: TaskPlan): TaskRow['state'] | undefined {
+    return this.tasks[taskPlan.index]?.state
   }
 
-  jobOf(stage: Stage): Job | undefined {
-    return this.jobs.find((job) => job.stage === stage && isCurrent(job))
+  jobOf(taskPlan: TaskPlan): Job | undefined {
+    return this.jobs.find((job) => job.taskPlan === taskPlan && isCurrent(job))
   }
 
-  outputsOf(stages: Stage[]): Outputs {
-    const done = stages.filter((stage) => stage.original === stage && this.stateOf(stage) === 'done')
-    return Object.fromEntries(done.map((stage) => [stage.name, JSON.parse(this.taskOf(stage).output ?? 'null')]))
+  outputsOf(taskPlans: TaskPlan[]): Outputs {
+    const done = taskPlans.filter((taskPlan) => taskPlan.original === taskPlan && this.stateOf(taskPlan) === 'done')
+    return Object.fromEntries(
+      done.map((taskPlan) => [taskPlan.name, JSON.parse(this.taskOf(taskPlan).output ?? 'null')]),
+    )
   }
 
-  facts(clusterVersion: number): Facts {
-    const rowOf = (task: string) => this.tasks[present(this.version.plan.byName.get(task), 'the stage').index]
-    return new Facts(clusterVersion, {
+  bindings(clusterVersion: number): Bindings {
+    const rowOf = (task: string) => this.tasks[assertDefined(this.version.plan.byName.get(task), 'the stage').index]
+    return new Bindings(clusterVersion, {
       textOf: (task) => {
         if (task === undefined) return this.row.input
         const row = rowOf(task)
@@ -80,14 +82,16 @@ export class Run {
     })
   }
 
-  basisOf({ objects }: Stage): number {
+  dataVersionOf({ objects }: TaskPlan): number {
     return objects.reduce((sum, name) => sum + (this.data?.get(name)?.version ?? 0), 0)
   }
 
   /** Another task that has a data object which this one needs. */
-  rivalOf(stage: Stage): Stage | undefined {
-    if (stage.objects.length === 0) return undefined
-    return this.jobs.find((job) => holdsData(job) && job.stage.ladder !== stage.ladder && stage.excludes(job.stage))
-      ?.stage
+  conflictingTaskOf(taskPlan: TaskPlan): TaskPlan | undefined {
+    if (taskPlan.objects.length === 0) return undefined
+    return this.jobs.find(
+      (job) =>
+        holdsData(job) && job.taskPlan.fallbackChain !== taskPlan.fallbackChain && taskPlan.excludes(job.taskPlan),
+    )?.taskPlan
   }
 }

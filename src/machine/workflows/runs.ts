@@ -1,20 +1,20 @@
-import { present } from '../../base/assert.js'
-import { Ranked } from '../../base/ranked.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { Writes } from '../../api/workflow-operations.js'
+import { assertDefined } from '../../base/assert.js'
 import { ShardedMap } from '../../base/sharded-map.js'
-import type { Stage } from '../../spec/workflow/plan.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import type { Writes } from '../../wire/workflow-operations.js'
-import { Heap } from '../heap.js'
+import { SortedMap } from '../../base/sorted-map.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
+import { Heap } from '../core/heap.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { shortened } from '../memory/sizing.js'
 import { DATA_SIZING, runSizing, TASK_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
-import type { Chronicle, Happening } from './chronicle.js'
+import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
 import { Run } from './run.js'
-import type { Versions } from './versions.js'
+import type { WorkflowVersions } from './versions.js'
 
-const LEAST_REPRIEVE_MS = 1000
+const MIN_RETENTION_EXTENSION_MS = 1000
 /** One log entry deletes about this many rows of expired runs, and one operation as many. The rest go with the next. */
 export const ROWS_PER_STEP = 4000
 
@@ -23,8 +23,8 @@ const byRemoval = (a: RunRow, b: RunRow): number => (a.removeAt ?? 0) - (b.remov
 
 /** The rows of all runs, of their tasks and of their data. */
 export class Runs {
-  readonly byNumber = new Ranked<Run>()
-  readonly incidents = new Ranked<{ run: Run; stage: Stage }>()
+  readonly byNumber = new SortedMap<Run>()
+  readonly incidents = new SortedMap<{ run: Run; taskPlan: TaskPlan }>()
   /** Of all their values, in characters. */
   length = 0
   private readonly byId = new ShardedMap<string, Run>()
@@ -35,8 +35,8 @@ export class Runs {
 
   constructor(
     store: Store,
-    private readonly versions: Versions,
-    private readonly chronicle: Chronicle,
+    private readonly versions: WorkflowVersions,
+    private readonly historyWriter: HistoryWriter,
     private readonly memory: MemoryBudget,
   ) {
     this.runTable = store.table<RunRow>(
@@ -74,7 +74,7 @@ export class Runs {
   }
 
   numbered(number: number): Run {
-    return present(this.byNumber.get(number), 'the run')
+    return assertDefined(this.byNumber.get(number), 'the run')
   }
 
   add(row: RunRow): Run {
@@ -82,10 +82,10 @@ export class Runs {
     return this.track(row)
   }
 
-  end(run: Run, status: 'done' | 'failed' | 'cancelled', about?: Omit<Happening, 'type'>): void {
+  end(run: Run, status: 'done' | 'failed' | 'cancelled', about?: Omit<EventInput, 'type'>): void {
     const { row, version } = run
     row.status = status
-    this.chronicle.record(row, { type: status, ...about })
+    this.historyWriter.record(row, { type: status, ...about })
     if (this.memory.isEnforced) row.taskCount = run.tasks.filter(Boolean).length
     version.running--
     version.ended++
@@ -93,10 +93,10 @@ export class Runs {
   }
 
   /** Makes the task's row if it has none. */
-  change(run: Run, stage: Stage, changes: Partial<TaskRow>): TaskRow {
-    const task = (run.tasks[stage.index] ??= {
+  change(run: Run, taskPlan: TaskPlan, changes: Partial<TaskRow>): TaskRow {
+    const task = (run.tasks[taskPlan.index] ??= {
       run: run.row.number,
-      stage: stage.index,
+      stage: taskPlan.index,
       state: 'active',
       attempts: 0,
       failures: 0,
@@ -114,13 +114,13 @@ export class Runs {
     return task
   }
 
-  note(run: Run, stage: Stage, happening: Happening): EventRow {
-    const task = run.taskOf(stage)
+  note(run: Run, taskPlan: TaskPlan, eventInput: EventInput): EventRow {
+    const task = run.taskOf(taskPlan)
     this.taskTable.save(task)
     // A person's name stays whole, since a repeated completion is known by it.
-    const { by } = happening
-    const isShortened = by !== undefined && stage.task.user === undefined && this.memory.isNearCeiling
-    return this.chronicle.record(task, isShortened ? { ...happening, by: shortened(by) } : happening)
+    const { by } = eventInput
+    const isShortened = by !== undefined && taskPlan.task.user === undefined && this.memory.isNearCeiling
+    return this.historyWriter.record(task, isShortened ? { ...eventInput, by: shortened(by) } : eventInput)
   }
 
   write(run: Run, writes: Writes): void {
@@ -135,15 +135,15 @@ export class Runs {
   expire(): void {
     // Cluster version 1 removes all that are due in one entry.
     let rowsLeft = this.memory.isEnforced ? ROWS_PER_STEP : Infinity
-    for (let run; rowsLeft > 0 && this.nextDue <= this.chronicle.now && (run = this.removals.first?.owner);) {
+    for (let run; rowsLeft > 0 && this.nextDue <= this.historyWriter.now && (run = this.removals.first?.owner);) {
       rowsLeft -= run.rowCount
       if (run.jobs.length === 0) this.remove(run)
-      else this.keep(run, Math.max(LEAST_REPRIEVE_MS, run.version.plan.retentionMs))
+      else this.keep(run, Math.max(MIN_RETENTION_EXTENSION_MS, run.version.plan.retentionMs))
     }
   }
 
   private keep(run: Run, forMs: number): void {
-    run.row.removeAt = this.chronicle.now + forMs
+    run.row.removeAt = this.historyWriter.now + forMs
     this.removals.set(run, run.row)
     this.runTable.save(run.row)
   }
@@ -179,10 +179,10 @@ export class Runs {
   }
 
   private index({ stage: index, state, output, progress, incident }: TaskRow, run: Run, change: 1 | -1): void {
-    const stage = present(run.stages[index], 'the stage')
-    if (stage.original === stage && (state === 'done' || state === 'skipped')) run.settled += change
+    const taskPlan = assertDefined(run.taskPlans[index], 'the stage')
+    if (taskPlan.original === taskPlan && (state === 'done' || state === 'skipped')) run.settled += change
     this.grow(run, change * ((output?.length ?? 0) + (progress?.length ?? 0)))
-    if (incident && change > 0) this.incidents.add(incident.id, { run, stage })
+    if (incident && change > 0) this.incidents.add(incident.id, { run, taskPlan })
     else if (incident) this.incidents.delete(incident.id)
   }
 

@@ -1,11 +1,11 @@
 // What the machine asks of users' values. Each check throws before anything has changed.
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { parseJson } from '../../api/validate.js'
+import type { Writes } from '../../api/workflow-operations.js'
 import { isMap } from '../../spec/definition.js'
 import { checkFields } from '../../spec/workflow/fields.js'
-import type { Stage } from '../../spec/workflow/plan.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import { parseJson } from '../../wire/validate.js'
-import type { Writes } from '../../wire/workflow-operations.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import type { Run } from './run.js'
 
@@ -34,12 +34,18 @@ export function checkGrowth(run: Run, length: number): void {
 }
 
 /** Unlike the other checks, this may pass later, so a worker keeps its result and sends it again. */
-export function checkRoomForResult(memory: MemoryBudget, run: Run, stage: Stage, output: string, writes: Writes): void {
-  const replaced = [run.tasks[stage.index]?.progress, ...writes.map(({ name }) => run.data?.get(name)?.value)]
+export function checkRoomForResult(
+  memory: MemoryBudget,
+  run: Run,
+  taskPlan: TaskPlan,
+  output: string,
+  writes: Writes,
+): void {
+  const replaced = [run.tasks[taskPlan.index]?.progress, ...writes.map(({ name }) => run.data?.get(name)?.value)]
   memory.checkValues([output, ...writes.map(({ value }) => value)], replaced)
 }
 
-export function checkResult(run: Run, { task, name, writes: allowed }: Stage, output: string, writes: Writes): void {
+export function checkResult(run: Run, { task, name, writes: allowed }: TaskPlan, output: string, writes: Writes): void {
   const value = readValue(output, 'output')
   if (task.form) checkFields(task.form, value, `the form of ${quote(name)}`)
   const seen = new Set<string>()

@@ -1,34 +1,34 @@
-import { present } from '../../base/assert.js'
+import { checkCovered, type Scope } from '../../api/admin.js'
+import type { OperationOf } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import type { Workflow } from '../../api/workflow.js'
+import { assertDefined } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
-import { Ranked } from '../../base/ranked.js'
 import { SortedList } from '../../base/sorted-list.js'
-import { type Plan, planOf } from '../../spec/workflow/plan.js'
+import { SortedMap } from '../../base/sorted-map.js'
+import { type WorkflowPlan, planOf } from '../../spec/workflow/plan.js'
 import { verifyWorkflow } from '../../spec/workflow/read.js'
-import { checkCovered, type Scope } from '../../wire/admin.js'
-import type { OperationOf } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import type { Workflow } from '../../wire/workflow.js'
+import type { Settings } from '../core/settings.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { VERSION_SIZING } from '../memory/workflow-sizes.js'
-import type { Settings } from '../settings.js'
 import type { Store, Table } from '../store.js'
 import type { VersionRow } from './rows.js'
 
 export interface Version {
   row: VersionRow
-  plan: Plan
+  plan: WorkflowPlan
   /** Counts of its runs. */
   running: number
   ended: number
 }
 
 /** The deployed workflows. A version that is not the current one lasts as long as its runs. */
-export class Versions {
+export class WorkflowVersions {
   /** The names of all workflows in order, for paged reads. */
   readonly sortedNames = new SortedList<string>(compareText)
   private readonly table: Table<VersionRow>
-  private readonly byName = new Map<string, Ranked<Version>>()
+  private readonly byName = new Map<string, SortedMap<Version>>()
 
   constructor(
     store: Store,
@@ -43,7 +43,7 @@ export class Versions {
     )
   }
 
-  allOf(name: string): Ranked<Version> {
+  allOf(name: string): SortedMap<Version> {
     const versions = this.byName.get(name)
     if (!versions) throw new PetrelError('NOT_FOUND', `there is no workflow named ${quote(name)}`)
     return versions
@@ -94,7 +94,7 @@ export class Versions {
       versions.delete(one.row.version)
       this.table.delete(one.row)
     }
-    const latest = present(versions.last, 'the latest version')
+    const latest = assertDefined(versions.last, 'the latest version')
     if (version && version !== latest) drop(version)
     if (latest.row.retired && versions.size === 1) drop(latest)
     if (versions.size === 0 && this.byName.delete(name)) this.sortedNames.delete(name)
@@ -103,6 +103,6 @@ export class Versions {
   private track(row: VersionRow): void {
     const version = { row, plan: planOf(JSON.parse(row.definition) as Workflow), running: 0, ended: 0 }
     if (!this.byName.has(row.name)) this.sortedNames.add(row.name)
-    getOrAdd(this.byName, row.name, () => new Ranked<Version>()).add(row.version, version)
+    getOrAdd(this.byName, row.name, () => new SortedMap<Version>()).add(row.version, version)
   }
 }

@@ -1,12 +1,12 @@
-import { present } from '../../base/assert.js'
+import { checkCovered, checkRole, covers, type Scope } from '../../api/admin.js'
+import type { ListItems, ListQueryOf, Sections } from '../../api/lists.js'
+import type { Assignment, Backlog, TaskInput, DataViews, IncidentView, RunEvent, RunResult } from '../../api/runs.js'
+import type { RunSummary, TaskState, TaskView, WorkflowSummary, WorkflowView, WorkItemView } from '../../api/runs.js'
+import { assertDefined } from '../../base/assert.js'
 import { compareText, omit } from '../../base/collections.js'
-import type { Stage } from '../../spec/workflow/plan.js'
-import { checkCovered, checkRole, covers, type Scope } from '../../wire/admin.js'
-import type { ListItems, ListQueryOf, Sections } from '../../wire/lists.js'
-import type { Assignment, Backlog, Briefing, DataViews, IncidentView, RunEvent, RunResult } from '../../wire/runs.js'
-import type { RunSummary, TaskState, TaskView, WorkflowSummary, WorkflowView, WorkItemView } from '../../wire/runs.js'
-import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../listing.js'
-import type { Parts } from './parts.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
+import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../core/listing.js'
+import type { WorkflowComponents } from './components.js'
 import type { EventRow, JobState } from './rows.js'
 import type { Job, Run } from './run.js'
 
@@ -31,28 +31,28 @@ function dataOf({ data }: Run, names: string[]): DataViews {
   return Object.fromEntries(entries) as DataViews
 }
 
-function briefingOf({ run, stage }: Job): Briefing {
+function taskInputOf({ run, taskPlan }: Job): TaskInput {
   const { id: runId, workflow } = run.row
-  const { name: task, objects, writes } = stage
-  const [input, output] = [parsed(run.row.input), run.outputsOf(stage.ancestors)]
+  const { name: task, objects, writes } = taskPlan
+  const [input, output] = [parsed(run.row.input), run.outputsOf(taskPlan.ancestors)]
   return { runId, workflow, task, input, output, data: dataOf(run, objects), writes }
 }
 
 export function assignmentOf(job: Job): Assignment {
-  const { run, stage } = job
+  const { run, taskPlan } = job
   const { duty, attempt, fence, ticket } = job.row
   const { id, number } = run.row
   return {
-    id: [number, stage.index, fence],
+    id: [number, taskPlan.index, fence],
     duty,
-    key: `${id}:${stage.name}:${number}`,
+    key: `${id}:${taskPlan.name}:${number}`,
     attempt,
-    transactional: stage.task.transactional === true,
+    transactional: taskPlan.task.transactional === true,
     holds: ticket !== null,
-    timeoutMs: stage.timeoutMs,
-    progress: parsed(run.taskOf(stage).progress),
-    prepared: duty === 'commit' ? parsed(run.taskOf(stage.original).output) : undefined,
-    ...briefingOf(job),
+    timeoutMs: taskPlan.timeoutMs,
+    progress: parsed(run.taskOf(taskPlan).progress),
+    prepared: duty === 'commit' ? parsed(run.taskOf(taskPlan.original).output) : undefined,
+    ...taskInputOf(job),
   }
 }
 
@@ -61,7 +61,7 @@ export function resultOf(run: Run): RunResult | undefined {
   const { status, history } = run.row
   return status === 'running'
     ? undefined
-    : { status, output: run.outputsOf(run.stages), cause: history[1]?.cause ?? null }
+    : { status, output: run.outputsOf(run.taskPlans), cause: history[1]?.cause ?? null }
 }
 
 function summaryOf({ row, tasks }: Run): RunSummary {
@@ -80,13 +80,16 @@ function summaryOf({ row, tasks }: Run): RunSummary {
 }
 
 /** The events of a run and of its tasks, in the order in which they happened. */
-function listHistory({ row, stages, tasks }: Run): Listing<RunEvent> {
+function listHistory({ row, taskPlans, tasks }: Run): Listing<RunEvent> {
   return (after) => {
     const last = keyAt(after, 0, -Infinity)
     function* eventsOf(history: EventRow[] = [], task?: string): Generator<EventRow & RunEvent> {
       for (const event of history) if (event.order > last) yield task === undefined ? event : { ...event, task }
     }
-    const histories = [eventsOf(row.history), ...stages.map(({ index, name }) => eventsOf(tasks[index]?.history, name))]
+    const histories = [
+      eventsOf(row.history),
+      ...taskPlans.map(({ index, name }) => eventsOf(tasks[index]?.history, name)),
+    ]
     return entriesOf(
       merged(histories, ({ order }) => order),
       ({ order }) => [order],
@@ -97,11 +100,11 @@ function listHistory({ row, stages, tasks }: Run): Listing<RunEvent> {
 
 /** Everything that can be read of workflows, within a token's scope. */
 export class WorkflowViews {
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly components: WorkflowComponents) {}
 
   describe(scope: Scope, name: string, version: number | undefined): WorkflowView {
     checkCovered(scope, name)
-    const { row, plan } = this.parts.versions.find(name, version)
+    const { row, plan } = this.components.versions.find(name, version)
     return { ...this.summarize(name), version: row.version, definition: plan.definition }
   }
 
@@ -109,7 +112,7 @@ export class WorkflowViews {
     return (after) => {
       const last = keyAt(after, 0, '')
       return entriesOf(
-        this.parts.versions.sortedNames.from((name) => name <= last),
+        this.components.versions.sortedNames.from((name) => name <= last),
         (name) => [name],
         (name) => (covers(scope, name) ? [this.summarize(name)] : []),
       )
@@ -117,7 +120,7 @@ export class WorkflowViews {
   }
 
   listRuns(scope: Scope, { workflow, status, before = Infinity }: ListQueryOf<'runs'>): Listing<RunSummary> {
-    const { byNumber } = this.parts.runs
+    const { byNumber } = this.components.runs
     const fits = ({ row }: Run): boolean =>
       (workflow ?? row.workflow) === row.workflow &&
       (status ?? row.status) === row.status &&
@@ -134,38 +137,39 @@ export class WorkflowViews {
   }
 
   listRun(scope: Scope, id: string, section?: string): Listing<ListItems['run']> {
-    const run = this.parts.runs.find(id)
-    const { row, stages } = run
+    const run = this.components.runs.find(id)
+    const { row, taskPlans } = run
     checkCovered(scope, row.workflow)
     const head = singleListing(() => ({
       ...summaryOf(run),
       input: parsed(row.input),
-      output: run.outputsOf(stages),
+      output: run.outputsOf(taskPlans),
       cause: row.history[1]?.cause ?? null,
-      tasks: Object.fromEntries(stages.map((stage) => [stage.name, this.describeTask(run, stage)])),
-      data: dataOf(run, [...new Set(stages.flatMap(({ objects }) => objects))]),
+      tasks: Object.fromEntries(taskPlans.map((taskPlan) => [taskPlan.name, this.describeTask(run, taskPlan)])),
+      data: dataOf(run, [...new Set(taskPlans.flatMap(({ objects }) => objects))]),
     }))
     return sectionedListing<Sections['run']>({ head, history: listHistory(run) }, section)
   }
 
   listWorklist(scope: Scope, { role, after: start, ids }: ListQueryOf<'worklist'>): Listing<WorkItemView> {
     checkRole(scope, role)
-    const worklist = this.parts.jobs.worklists.get(role)
+    const worklist = this.components.jobs.worklists.get(role)
     const jobsAbove = (last: number): Iterable<Job> =>
       ids
         ? [...new Set(ids)].sort((a, b) => a - b).flatMap((id) => (id > last && worklist?.get(id)) || [])
         : above(worklist, last, ({ row }) => row.id)
     const itemsOf = (job: Job): WorkItemView[] => {
-      const { row, run, stage } = job
+      const { row, run, taskPlan } = job
       if (!covers(scope, run.row.workflow)) return []
-      return [{ id: row.id, ...briefingOf(job), form: stage.task.form ?? null, claimedBy: row.claim?.by ?? null }]
+      return [{ id: row.id, ...taskInputOf(job), form: taskPlan.task.form ?? null, claimedBy: row.claim?.by ?? null }]
     }
     return (after) => entriesOf(jobsAbove(keyAt(after, 0, start)), ({ row }) => [row.id], itemsOf)
   }
 
   listIncidents(scope: Scope, { after: start, runId }: ListQueryOf<'incidents'>): Listing<IncidentView> {
-    const { runs } = this.parts
-    const incidentOf = ({ run, stage }: Omit<Job, 'row'>) => present(run.taskOf(stage).incident, 'the incident')
+    const { runs } = this.components
+    const incidentOf = ({ run, taskPlan }: Omit<Job, 'row'>) =>
+      assertDefined(run.taskOf(taskPlan).incident, 'the incident')
     const idOf = (task: Omit<Job, 'row'>): number => incidentOf(task).id
     const tasksAbove = (last: number): Iterable<Omit<Job, 'row'>> => {
       if (runId === undefined) return above(runs.incidents, last, idOf)
@@ -174,18 +178,18 @@ export class WorkflowViews {
     }
     const itemsOf = (task: Omit<Job, 'row'>): IncidentView[] => {
       const [{ id, kind = 'attempts' as const, cause, at }, { id: run, workflow }] = [incidentOf(task), task.run.row]
-      return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.stage.name, kind, cause, at }] : []
+      return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.taskPlan.name, kind, cause, at }] : []
     }
     return (after) => entriesOf(tasksAbove(keyAt(after, 0, start)), (task) => [idOf(task)], itemsOf)
   }
 
   listBacklog(scope: Scope, { tasks }: ListQueryOf<'backlog'>): Listing<Backlog> {
-    const { jobs, workers } = this.parts
+    const { jobs, workers } = this.components
     const wanted = tasks && new Set(tasks)
     return (after) => {
       const last = { workflow: keyAt(after, 0, ''), task: keyAt(after, 1, '') }
       return entriesOf(
-        jobs.sortedLines.from(
+        jobs.sortedTaskQueues.from(
           ({ workflow, task }) => (compareText(workflow, last.workflow) || compareText(task, last.task)) <= 0,
         ),
         ({ workflow, task }) => [workflow, task],
@@ -198,23 +202,23 @@ export class WorkflowViews {
   }
 
   private summarize(name: string): WorkflowSummary {
-    const all = [...this.parts.versions.allOf(name)]
-    const { version, retired } = present(all.at(-1), 'a version').row
+    const all = [...this.components.versions.allOf(name)]
+    const { version, retired } = assertDefined(all.at(-1), 'a version').row
     const total = (key: 'running' | 'ended'): number => all.reduce((sum, one) => sum + one[key], 0)
     return { name, version, running: total('running'), ended: total('ended'), retired }
   }
 
-  private describeTask(run: Run, stage: Stage): TaskView {
-    const isSpare = stage !== stage.original && ['done', 'skipped'].includes(run.stateOf(stage.original) ?? '')
-    const { state = isSpare ? 'skipped' : 'waiting', attempts = 0 } = run.tasks[stage.index] ?? {}
-    const { state: jobState = 'queued', claim, worker = null } = run.jobOf(stage)?.row ?? {}
+  private describeTask(run: Run, taskPlan: TaskPlan): TaskView {
+    const isSpare = taskPlan !== taskPlan.original && ['done', 'skipped'].includes(run.stateOf(taskPlan.original) ?? '')
+    const { state = isSpare ? 'skipped' : 'waiting', attempts = 0 } = run.tasks[taskPlan.index] ?? {}
+    const { state: jobState = 'queued', claim, worker = null } = run.jobOf(taskPlan)?.row ?? {}
     return {
       state: state !== 'active' ? state : claim ? 'claimed' : SHOWN[jobState],
-      after: stage.after.map(({ name }) => name),
-      standsInFor: stage.ladder[stage.ladder.indexOf(stage) - 1]?.name ?? null,
+      after: taskPlan.after.map(({ name }) => name),
+      standsInFor: taskPlan.fallbackChain[taskPlan.fallbackChain.indexOf(taskPlan) - 1]?.name ?? null,
       attempts,
-      by: claim?.by ?? this.parts.workers.get(worker)?.row.name ?? null,
-      rollbacks: run.jobs.filter((job) => job.stage === stage && job.row.duty === 'rollback').length,
+      by: claim?.by ?? this.components.workers.get(worker)?.row.name ?? null,
+      rollbacks: run.jobs.filter((job) => job.taskPlan === taskPlan && job.row.duty === 'rollback').length,
     }
   }
 }

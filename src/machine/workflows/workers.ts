@@ -1,7 +1,7 @@
+import { covers } from '../../api/admin.js'
+import { inboxKeyOf } from '../../api/messaging.js'
 import { getOrAdd } from '../../base/collections.js'
-import { Ranked, RankedGroups } from '../../base/ranked.js'
-import { covers } from '../../wire/admin.js'
-import { inboxKeyOf } from '../../wire/mail.js'
+import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import { WORKER_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { WorkerRow } from './rows.js'
@@ -11,7 +11,7 @@ export class Worker {
   /** Also that of its inbox. */
   readonly key: string
   /** By position. */
-  readonly jobs = new Ranked<Job>()
+  readonly jobs = new SortedMap<Job>()
 
   constructor(readonly row: WorkerRow) {
     this.key = inboxKeyOf(row.lease, { seq: row.seq })
@@ -37,7 +37,7 @@ export class Workers {
   private readonly table: Table<WorkerRow>
   private readonly byKey = new Map<string, Worker>()
   private readonly byTask = new Map<string, Set<Worker>>()
-  private readonly byLease = new RankedGroups<number, Worker>()
+  private readonly byLease = new SortedMultiMap<number, Worker>()
   /** Only those that are not stopping, of which an identity has one. */
   private readonly byIdentity = new Map<string, Worker>()
 
@@ -109,7 +109,7 @@ export class Workers {
     const { row, key, jobs } = worker
     if (!row.stopping || jobs.size > 0 || !this.byKey.delete(key)) return
     for (const task of row.tasks) unfile(this.byTask, task, worker)
-    this.byLease.unfile(row.lease, row.seq)
+    this.byLease.deleteFrom(row.lease, row.seq)
     this.table.delete(row)
   }
 
@@ -117,7 +117,7 @@ export class Workers {
     const worker = new Worker(row)
     this.byKey.set(worker.key, worker)
     for (const task of row.tasks) getOrAdd(this.byTask, task, () => new Set<Worker>()).add(worker)
-    this.byLease.file(row.lease, row.seq, worker)
+    this.byLease.addTo(row.lease, row.seq, worker)
     if (!row.stopping) this.byIdentity.set(row.identity, worker)
     return worker
   }

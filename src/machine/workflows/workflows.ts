@@ -1,137 +1,138 @@
+import { checkCovered, type Scope } from '../../api/admin.js'
+import type { OperationOf, Reply } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { splitText } from '../../api/messaging.js'
+import type { RunResult } from '../../api/runs.js'
+import type { WorkflowOperation } from '../../api/workflow-operations.js'
 import { checkInput } from '../../spec/workflow/fields.js'
-import { checkCovered, type Scope } from '../../wire/admin.js'
-import type { OperationOf, Reply } from '../../wire/commands.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import { splitText } from '../../wire/mail.js'
-import type { RunResult } from '../../wire/runs.js'
-import type { WorkflowOperation } from '../../wire/workflow-operations.js'
-import type { Letter } from '../mail.js'
+import type { AuthToken } from '../core/auth-tokens.js'
 import { runBytes } from '../memory/workflow-sizes.js'
-import type { Token } from '../tokens.js'
-import { Crew } from './crew.js'
-import { Dispatch } from './dispatch.js'
-import { makeParts, type Parts, type Surroundings } from './parts.js'
-import { People } from './people.js'
+import type { ChunkedMessage } from '../messaging/messaging.js'
+import { AttemptResults } from './attempt-results.js'
+import { createComponents, type WorkflowComponents, type WorkflowDependencies } from './components.js'
+import { JobDispatcher } from './dispatcher.js'
+import { HumanTasks } from './human-tasks.js'
 import { removeRun, removeRuns } from './removal.js'
-import { Reports } from './reports.js'
 import type { RunRow } from './rows.js'
 import type { Job } from './run.js'
 import { isSameInput, readValue } from './values.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
+import { WorkerLifecycle } from './worker-lifecycle.js'
 
 /** Checking this many fields of an input takes about one unit of work. */
 const FIELDS_PER_UNIT = 32
 
 /** The scheduler of workflows, as the rest of the machine sees it. */
 export class Workflows {
-  readonly parts: Parts
+  readonly components: WorkflowComponents
   readonly views: WorkflowViews
-  readonly dispatch: Dispatch
-  readonly crew: Crew
-  private readonly reports: Reports
-  private readonly people: People
+  readonly dispatcher: JobDispatcher
+  readonly workerLifecycle: WorkerLifecycle
+  private readonly attemptResults: AttemptResults
+  private readonly humanTasks: HumanTasks
 
-  constructor(surroundings: Surroundings) {
-    const parts = (this.parts = makeParts(surroundings))
+  constructor(dependencies: WorkflowDependencies) {
+    const parts = (this.components = createComponents(dependencies))
     this.views = new WorkflowViews(parts)
-    this.dispatch = new Dispatch(parts)
-    this.crew = new Crew(parts, this.dispatch)
-    this.reports = new Reports(parts)
-    this.people = new People(parts)
+    this.dispatcher = new JobDispatcher(parts)
+    this.workerLifecycle = new WorkerLifecycle(parts, this.dispatcher)
+    this.attemptResults = new AttemptResults(parts)
+    this.humanTasks = new HumanTasks(parts)
   }
 
   get nextDue(): number {
-    const { jobs, runs, chronicle } = this.parts
-    return Math.min(this.dispatch.isBehind ? chronicle.now : Infinity, jobs.nextDue, runs.nextDue)
+    const { jobs, runs, historyWriter } = this.components
+    return Math.min(this.dispatcher.isBehind ? historyWriter.now : Infinity, jobs.nextDue, runs.nextDue)
   }
 
   /** Call before each step, with its command's reading of a wall clock. */
   setTime(now: number, wall?: number): void {
-    this.parts.chronicle.now = now
-    this.parts.chronicle.wall = wall
+    this.components.historyWriter.now = now
+    this.components.historyWriter.wall = wall
   }
 
   expire(): void {
-    this.dispatch.expire()
-    this.parts.runs.expire()
+    this.dispatcher.expire()
+    this.components.runs.expire()
   }
 
-  operate(lease: () => number, token: Token | undefined, operation: WorkflowOperation, seq: number): Reply | void {
-    const { chronicle } = this.parts
-    chronicle.givenCause = 'cause' in operation ? operation.cause : undefined
+  operate(lease: () => number, token: AuthToken | undefined, operation: WorkflowOperation, seq: number): Reply | void {
+    const { historyWriter } = this.components
+    historyWriter.givenCause = 'cause' in operation ? operation.cause : undefined
     try {
       return this.route(lease, token, operation, seq)
     } finally {
-      chronicle.givenCause = undefined
+      historyWriter.givenCause = undefined
     }
   }
 
   private route(
     lease: () => number,
-    token: Token | undefined,
+    token: AuthToken | undefined,
     operation: WorkflowOperation,
     seq: number,
   ): Reply | void {
-    const { parts, crew, reports, people } = this
+    const { components, workerLifecycle, attemptResults, humanTasks } = this
     const scope = token?.scope ?? null
-    if (operation.type === 'task-done' || operation.type === 'task-failed') crew.supersede(operation.identity, lease())
+    if (operation.type === 'task-done' || operation.type === 'task-failed')
+      workerLifecycle.supersede(operation.identity, lease())
     switch (operation.type) {
       case 'deploy':
-        parts.work.spendOnCompiling(operation.definition)
-        return { status: 'stored', id: parts.versions.deploy(operation, scope) }
+        components.work.spendOnCompiling(operation.definition)
+        return { status: 'stored', id: components.versions.deploy(operation, scope) }
       case 'retire':
         checkCovered(scope, operation.workflow)
-        return parts.versions.retire(operation.workflow)
+        return components.versions.retire(operation.workflow)
       case 'start-run':
         return { status: 'stored', id: this.start(operation, token) }
       case 'cancel-run':
-        return people.cancel(operation, token)
+        return humanTasks.cancel(operation, token)
       case 'remove-run':
-        return removeRun(parts, scope, operation)
+        return removeRun(components, scope, operation)
       case 'remove-runs':
-        return removeRuns(parts, scope, operation)
+        return removeRuns(components, scope, operation)
       case 'resolve-incident':
-        return people.resolve(operation, token)
+        return humanTasks.resolve(operation, token)
       case 'claim':
-        return people.claim(operation, token)
+        return humanTasks.claim(operation, token)
       case 'unclaim':
-        return people.unclaim(operation, token)
+        return humanTasks.unclaim(operation, token)
       case 'complete':
-        return people.complete(operation, token)
+        return humanTasks.complete(operation, token)
       case 'work':
-        return crew.join(lease(), seq, scope, operation)
+        return workerLifecycle.join(lease(), seq, scope, operation)
       case 'stop-work':
-        return crew.stop(lease(), operation)
+        return workerLifecycle.stop(lease(), operation)
       case 'save-progress':
-        return reports.saveProgress(operation)
+        return attemptResults.saveProgress(operation)
       case 'task-done':
-        return reports.done(lease(), operation)
+        return attemptResults.done(lease(), operation)
       case 'task-failed':
-        return reports.failed(lease(), operation)
+        return attemptResults.failed(lease(), operation)
       case 'confirm':
-        return reports.confirm(operation)
+        return attemptResults.confirm(operation)
       case 'relinquish':
-        return reports.relinquish(lease(), operation)
+        return attemptResults.relinquish(lease(), operation)
     }
   }
 
   /** The first job above a position in a worker's inbox. */
-  next(inbox: string, after: number): Letter | undefined {
-    const worker = this.parts.workers.get(inbox)
+  next(inbox: string, after: number): ChunkedMessage | undefined {
+    const worker = this.components.workers.get(inbox)
     const isToRun = ({ row }: Job): boolean => row.state === 'running'
     const [job] = worker?.jobs.take(Math.max(after, worker.row.since), 1, isToRun) ?? []
     if (!job) return undefined
     const { position, id } = job.row
     const parts = splitText(JSON.stringify(assignmentOf(job)), LIMITS.partLength)
-    return { head: { position, id, origin: job.stage.name }, parts }
+    return { head: { position, id, origin: job.taskPlan.name }, parts }
   }
 
   /** Undefined while it runs, or has yet to start on this node. A result is final, so it needs no confirmed read. */
   resultOf(scope: Scope, number: number): RunResult | undefined {
-    const run = this.parts.runs.byNumber.get(number)
+    const run = this.components.runs.byNumber.get(number)
     if (run) checkCovered(scope, run.row.workflow)
-    else if (number <= this.parts.counters.last('fence'))
+    else if (number <= this.components.counters.last('fence'))
       throw new PetrelError(
         'NOT_FOUND',
         'the run has ended and been removed, by request or since its retention has passed',
@@ -140,8 +141,8 @@ export class Workflows {
   }
 
   /** Its number comes from the counter of fences, so that a restored cluster repeats no task's key. */
-  private start({ workflow, id, input }: OperationOf<'start-run'>, token: Token | undefined): number {
-    const { versions, runs, flow, settings, memory, counters, chronicle } = this.parts
+  private start({ workflow, id, input }: OperationOf<'start-run'>, token: AuthToken | undefined): number {
+    const { versions, runs, interpreter, settings, memory, counters, historyWriter } = this.components
     checkCovered(token?.scope ?? null, workflow)
     const existing = runs.get(id)?.row
     if (existing?.workflow === workflow) {
@@ -156,7 +157,7 @@ export class Workflows {
     const value = readValue(input, 'input')
     const { input: schema } = latest.plan.definition
     if (schema) {
-      this.parts.work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
+      this.components.work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
       checkInput(schema, value, workflow)
     }
     const { runs: most, workflowBytes } = settings.limits
@@ -166,9 +167,9 @@ export class Workflows {
     const row: RunRow = { number: 0, id, workflow, version, input, status: 'running', history: [], removeAt: null }
     memory.checkNewWork(runBytes(row, latest.plan))
     row.number = counters.next('fence')
-    chronicle.record(row, { type: 'started', token: token?.name })
-    this.parts.work.spend(versions.find(workflow).plan.stages.length - 1)
-    flow.start(runs.add(row))
+    historyWriter.record(row, { type: 'started', token: token?.name })
+    this.components.work.spend(versions.find(workflow).plan.taskPlans.length - 1)
+    interpreter.start(runs.add(row))
     return row.number
   }
 }

@@ -1,7 +1,7 @@
 import type { PlainArc } from '../plain-net.js'
 import { labelOf, textOf, type TokenCounts } from './labels.js'
 import type { FlatNet } from './pages.js'
-import { childrenNamed, quoted, Refusal, tagOf, type XmlElement } from './xml.js'
+import { childrenNamed, quoted, ElementError, tagOf, type XmlElement } from './xml.js'
 
 /** The words that editors use for an ordinary arc, in lower case and without a trailing "arc". */
 const FLOWS = ['', 'normal', 'regular', 'standard', 'input', 'output', 'timed']
@@ -19,7 +19,7 @@ export function readArc(arc: XmlElement, net: FlatNet, counts: TokenCounts): Pla
   const special = specialKindOf(arc)
   const source = net.nodeAt(arc, 'source')
   const target = net.nodeAt(arc, 'target')
-  if (source.kind === target.kind) throw new Refusal(arc, `joins two ${source.kind}s`)
+  if (source.kind === target.kind) throw new ElementError(arc, `joins two ${source.kind}s`)
   // The direction of an inhibitor or read arc is ignored, because the editor Yasper draws an inhibitor from the
   // transition to the place.
   const [place, transition] = source.kind === 'place' ? [source, target] : [target, source]
@@ -37,8 +37,8 @@ function specialKindOf(arc: XmlElement): PlainArc['kind'] | undefined {
   const kinds = words.map((word) => {
     const kind = SPECIAL_KINDS.get(word)
     if (kind) return kind
-    throw new Refusal(arc, `is of the type ${quoted(word)}; only normal, inhibitor and read arcs are supported`)
+    throw new ElementError(arc, `is of the type ${quoted(word)}; only normal, inhibitor and read arcs are supported`)
   })
-  if (new Set(kinds).size > 1) throw new Refusal(arc, 'is marked both as an inhibitor and as a read arc')
+  if (new Set(kinds).size > 1) throw new ElementError(arc, 'is marked both as an inhibitor and as a read arc')
   return kinds[0]
 }

@@ -1,4 +1,4 @@
-import { childrenNamed, elementsIn, quoted, Refusal, tagOf, type XmlElement } from './xml.js'
+import { childrenNamed, elementsIn, quoted, ElementError, tagOf, type XmlElement } from './xml.js'
 
 export const COLOURED = 'only place/transition nets can be read, so unfold it first'
 
@@ -13,7 +13,7 @@ export function textOf(label: XmlElement): string {
   const [wrapper] = childrenNamed(label, 'text', 'value')
   if (wrapper) return wrapper.text.trim()
   const unknown = elementsIn(label).find((child) => !DECORATION.includes(tagOf(child)))
-  if (unknown) throw new Refusal(label, `holds <${unknown.name}> where <text> or <value> is expected`)
+  if (unknown) throw new ElementError(label, `holds <${unknown.name}> where <text> or <value> is expected`)
   const bare = label.children.map((node) => (node.type === 'text' && 'text' in node ? node.text : '')).join('')
   return (label.attributes.value ?? label.attributes.text ?? bare).trim()
 }
@@ -24,7 +24,7 @@ export function textOf(label: XmlElement): string {
  */
 export function labelOf(node: XmlElement, tag: string, attribute = tag): string | undefined {
   const [label, second] = childrenNamed(node, tag.toLowerCase())
-  if (second) throw new Refusal(node, `has more than one <${second.name}>`)
+  if (second) throw new ElementError(node, `has more than one <${second.name}>`)
   return (label && textOf(label)) || node.attributes[attribute]?.trim() || undefined
 }
 
@@ -36,9 +36,9 @@ export function nameOf(node: XmlElement): string | undefined {
 }
 
 export function wholeNumber(text: string, node: XmlElement, what: string): number {
-  if (!WHOLE_NUMBER.test(text)) throw new Refusal(node, `has the ${what} ${quoted(text)}; expected a whole number`)
+  if (!WHOLE_NUMBER.test(text)) throw new ElementError(node, `has the ${what} ${quoted(text)}; expected a whole number`)
   if (Number.isSafeInteger(Number(text))) return Number(text)
-  throw new Refusal(node, `has the ${what} ${quoted(text)}; the most is ${Number.MAX_SAFE_INTEGER}`)
+  throw new ElementError(node, `has the ${what} ${quoted(text)}; the most is ${Number.MAX_SAFE_INTEGER}`)
 }
 
 /** Reads the token counts of one net. PIPE writes them by colour, `Default,2,Red,0`, even where it uses only one. */
@@ -62,6 +62,6 @@ export class TokenCounts {
     this.colour ??= colour
     if (this.colour === colour) return
     const colours = `${quoted(colour)} tokens beside ${quoted(this.colour)} ones`
-    throw new Refusal(node, `uses ${colours}, which makes this a coloured net; ${COLOURED}`)
+    throw new ElementError(node, `uses ${colours}, which makes this a coloured net; ${COLOURED}`)
   }
 }

@@ -1,4 +1,4 @@
-import { childrenNamed, elementsIn, quoted, Refusal, tagOf, XmlElement } from './xml.js'
+import { childrenNamed, elementsIn, quoted, ElementError, tagOf, XmlElement } from './xml.js'
 
 export interface NetNode {
   kind: 'place' | 'transition'
@@ -35,7 +35,7 @@ export class FlatNet {
   nodeAt(element: XmlElement, attribute: string): NetNode {
     const id = required(element, attribute)
     const node = this.nodes.get(id)
-    if (!node) throw new Refusal(element, `has the ${attribute} ${quoted(id)}, which is no place or transition`)
+    if (!node) throw new ElementError(element, `has the ${attribute} ${quoted(id)}, which is no place or transition`)
     return node
   }
 
@@ -54,7 +54,7 @@ export class FlatNet {
       for (const marking of markings) this.finalMarkings.push(marking)
       if (childrenNamed(element, 'place').length > 0) this.finalMarkings.push(element)
     } else if (tag === 'instance' || tag === 'initialmarking' || tag === 'initialmarkings') {
-      throw new Refusal(element, 'is not supported in a net or a page')
+      throw new ElementError(element, 'is not supported in a net or a page')
     }
   }
 
@@ -67,7 +67,7 @@ export class FlatNet {
 
   private newId(element: XmlElement): string {
     const id = required(element, 'id')
-    if (this.nodes.has(id) || this.references.has(id)) throw new Refusal(element, 'has the id of another node')
+    if (this.nodes.has(id) || this.references.has(id)) throw new ElementError(element, 'has the id of another node')
     return id
   }
 
@@ -79,13 +79,13 @@ export class FlatNet {
       const nextId = required(last, 'ref')
       const next = this.references.get(nextId)
       if (!next) break
-      if (chain.has(nextId)) throw new Refusal(next, 'is in a cycle of references')
+      if (chain.has(nextId)) throw new ElementError(next, 'is in a cycle of references')
       chain.set(nextId, next)
       last = next
     }
     const node = this.nodeAt(last, 'ref')
     for (const [linkId, link] of chain) {
-      if (tagOf(link) !== `reference${node.kind}`) throw new Refusal(link, `refers to a ${node.kind}`)
+      if (tagOf(link) !== `reference${node.kind}`) throw new ElementError(link, `refers to a ${node.kind}`)
       this.nodes.set(linkId, node)
     }
   }
@@ -93,7 +93,7 @@ export class FlatNet {
 
 function required(element: XmlElement, attribute: string): string {
   const value = element.attributes[attribute]
-  if (value === undefined) throw new Refusal(element, `has no ${attribute}`)
+  if (value === undefined) throw new ElementError(element, `has no ${attribute}`)
   return value
 }
 

@@ -1,6 +1,6 @@
 import { COLOURED, labelOf } from './labels.js'
 import type { FlatNet } from './pages.js'
-import { childrenNamed, quoted, Refusal, type XmlElement } from './xml.js'
+import { childrenNamed, quoted, ElementError, type XmlElement } from './xml.js'
 
 const HIGH_LEVEL_TYPE = /symmetric|high-?level|hlpn|hlcore|colou?red|snnet/i
 const HIGH_LEVEL_LABELS = ['hlinitialmarking', 'hlinscription', 'condition']
@@ -8,10 +8,11 @@ const HIGH_LEVEL_LABELS = ['hlinitialmarking', 'hlinscription', 'condition']
 /** Returns the document's only active net. Throws if there is none, if there are several, or if the net is coloured. */
 export function netIn(root: XmlElement): XmlElement {
   const [net, second] = childrenNamed(root, 'net').filter(({ attributes }) => attributes.active !== 'false')
-  if (!net) throw new Refusal(root, 'holds no <net>, so this is not a PNML file')
-  if (second) throw new Refusal(second, 'is a second net; save each net in a file of its own')
+  if (!net) throw new ElementError(root, 'holds no <net>, so this is not a PNML file')
+  if (second) throw new ElementError(second, 'is a second net; save each net in a file of its own')
   const { type = '' } = net.attributes
-  if (HIGH_LEVEL_TYPE.test(type)) throw new Refusal(net, `is a coloured net, of the type ${quoted(type)}; ${COLOURED}`)
+  if (HIGH_LEVEL_TYPE.test(type))
+    throw new ElementError(net, `is a coloured net, of the type ${quoted(type)}; ${COLOURED}`)
   return net
 }
 
@@ -28,15 +29,15 @@ export function refuseUnsupported(root: XmlElement, { places, transitions, arcs 
 function refuseColours(node: XmlElement): void {
   const sorts = childrenNamed(node, 'type').filter((type) => childrenNamed(type, 'structure').length > 0)
   const [label] = [...childrenNamed(node, ...HIGH_LEVEL_LABELS), ...sorts]
-  if (label) throw new Refusal(node, `has a <${label.name}>, which makes this a coloured net; ${COLOURED}`)
+  if (label) throw new ElementError(node, `has a <${label.name}>, which makes this a coloured net; ${COLOURED}`)
 }
 
 function refuseConditions(transition: XmlElement): void {
   if (labelOf(transition, 'type')?.toUpperCase() === 'XOR') {
-    throw new Refusal(transition, 'is an XOR choice, which is not supported; draw a transition for each branch')
+    throw new ElementError(transition, 'is an XOR choice, which is not supported; draw a transition for each branch')
   }
   const guard = labelOf(transition, 'guard') ?? 'true'
-  if (guard !== 'true') throw new Refusal(transition, `has the guard ${quoted(guard)}; guards are not supported`)
+  if (guard !== 'true') throw new ElementError(transition, `has the guard ${quoted(guard)}; guards are not supported`)
 }
 
 /**
@@ -51,6 +52,6 @@ function refusePriorities(transitions: XmlElement[]): void {
     first ??= priority
     if (priority === first) continue
     const difference = `has the priority ${quoted(priority)} and another has ${quoted(first)}`
-    throw new Refusal(transition, `${difference}; priorities are not supported, so make them equal`)
+    throw new ElementError(transition, `${difference}; priorities are not supported, so make them equal`)
   }
 }

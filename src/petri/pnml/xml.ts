@@ -14,7 +14,7 @@ export class PnmlError extends Error {
 }
 
 /** An error at one element of the file. `readXml` turns it into a PnmlError with the element's line. */
-export class Refusal extends Error {
+export class ElementError extends Error {
   constructor(
     readonly element: XmlElement,
     reason: string,
@@ -50,7 +50,7 @@ export function readXml<T>(source: string, interpret: (root: XmlElement) => T): 
   try {
     return interpret(root)
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error
+    if (!(error instanceof ElementError)) throw error
     throw new PnmlError(error.message, xml.slice(0, error.element.start).split('\n').length)
   }
 }

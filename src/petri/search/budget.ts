@@ -1,6 +1,6 @@
 export type Limit = 'states' | 'memory' | 'work'
 
-export interface Limits {
+export interface SearchLimits {
   states: number
   /** The most memory for the stored states. While an array grows, the search briefly takes as much again. */
   bytes?: number
@@ -23,24 +23,24 @@ const BYTES_BESIDE_A_MARKING = 64
 const WORK_BETWEEN_REPORTS = 5_000_000
 
 /** Tracks the work that a search has done, and tells the search when it has reached one of its limits. */
-export class Budget {
+export class SearchBudget {
   work = 0
   private nextReport = WORK_BETWEEN_REPORTS
-  private readonly mostWork: number
-  private readonly mostBytes: number
+  private readonly maxWork: number
+  private readonly maxBytes: number
 
   constructor(
-    private readonly limits: Limits,
+    private readonly limits: SearchLimits,
     private readonly onProgress?: (progress: Progress) => void,
   ) {
-    this.mostWork = limits.work ?? Infinity
-    this.mostBytes = limits.bytes ?? DEFAULT_BYTES
+    this.maxWork = limits.work ?? Infinity
+    this.maxBytes = limits.bytes ?? DEFAULT_BYTES
   }
 
   /** Returns the limit that would be exceeded by storing this many states of this many 32-bit words, if any. */
   forbids(states: number, words: number): Limit | undefined {
     if (states > this.limits.states) return 'states'
-    return states * (4 * words + BYTES_BESIDE_A_MARKING) > this.mostBytes ? 'memory' : undefined
+    return states * (4 * words + BYTES_BESIDE_A_MARKING) > this.maxBytes ? 'memory' : undefined
   }
 
   /**
@@ -51,6 +51,6 @@ export class Budget {
       this.nextReport = this.work + WORK_BETWEEN_REPORTS
       this.onProgress?.({ phase, done, total })
     }
-    return this.work < this.mostWork * share
+    return this.work < this.maxWork * share
   }
 }

@@ -6,7 +6,7 @@ import type { StateGraph } from './state-graph.js'
  * Finds conflicts during a search. A watched transition has a conflict if, in some visited state, it is enabled and the
  * firing of a rival transition disables it.
  */
-export class ConflictWatch {
+export class ConflictDetector {
   /** The watched transitions for which a conflict has been found. */
   readonly disabled = new Set<number>()
   /**

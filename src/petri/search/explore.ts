@@ -1,5 +1,5 @@
 import type { Limit } from './budget.js'
-import { GrowthWatch, type Pump } from './growth.js'
+import { UnboundednessDetector, type Pump } from './growth.js'
 import { doubled } from './marking-store.js'
 import type { StateGraph } from './state-graph.js'
 
@@ -39,7 +39,7 @@ const SHARE_OF_WORK = 0.7
  */
 export function explore(graph: StateGraph, visit?: Visitor): Exploration {
   const { store, budget, enabled } = graph
-  const growth = new GrowthWatch(graph)
+  const growth = new UnboundednessDetector(graph)
   const timesEnabled = new Float64Array(enabled.length)
   let floors = new Int32Array(256)
   let lastState = Infinity
@@ -65,7 +65,7 @@ export function explore(graph: StateGraph, visit?: Visitor): Exploration {
       }
       const limit = store.size > lastState ? 'unbounded' : budget.forbids(store.size + 1, store.stride)
       if (limit) return limit
-      growth.notice(graph.add(target, state, transition))
+      growth.visit(graph.add(target, state, transition))
       if (growth.pumps.length > 0 && lastState === Infinity) lastState = store.size + STATES_AFTER_A_PUMP
     }
     if (state === floors.length) floors = doubled(floors)

@@ -25,7 +25,7 @@ const CREDIT = { first: 1_000_000, perState: 1, toShorten: 20_000_000 }
  * new state adds to, so a small search tests all its states and a large search tests a sample. A state in which a place
  * holds more tokens than ever before is the likeliest to end a pump, so such states have a credit of their own.
  */
-export class GrowthWatch {
+export class UnboundednessDetector {
   readonly pumps: Pump[] = []
 
   private credit = CREDIT.first
@@ -57,7 +57,7 @@ export class GrowthWatch {
   }
 
   /** Tests whether a newly found state ends a pump, if the credit allows. */
-  notice(state: number): void {
+  visit(state: number): void {
     const isRecord = this.graph.records !== this.records
     this.records = this.graph.records
     this.credit += CREDIT.perState
@@ -119,7 +119,7 @@ export class GrowthWatch {
     let walked = 0
     let pump: Pump | undefined
     for (let state = to; state > 0 && !pump; state = graph.parentOf(state)) {
-      const step = graph.arrivalOf(state)
+      const step = graph.transitionTo(state)
       for (let arc = reads.starts[step] ?? 0; arc < (reads.starts[step + 1] ?? 0); arc++, walked++) {
         const place = reads.places[arc] ?? 0
         if (readStamps[place] !== stamp && gainStamps[place] === stamp && (gains[place] ?? 0) > 0) objections++

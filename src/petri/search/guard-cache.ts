@@ -1,7 +1,7 @@
 import { type Guard, type Marking, tokensIn } from '../net.js'
-import type { Budget } from './budget.js'
+import type { SearchBudget } from './budget.js'
 
-const MOST_VALUES_KEPT = 500_000
+const MAX_VALUES_KEPT = 500_000
 /** V8 represents keys of up to this many bits as small integers, which a Map looks up fastest. */
 const KEY_BITS = 30
 /** The cost of each step in units of work. An evaluation is priced for the worst case, in which each clause throws. */
@@ -15,7 +15,7 @@ export class GuardCache {
   private readonly tables: Map<number | string, boolean>[] = []
   private valuesKept = 0
 
-  constructor(private readonly budget: Budget) {}
+  constructor(private readonly budget: SearchBudget) {}
 
   wrap(guard: Guard): Guard {
     const reads = [...new Set(guard.reads)]
@@ -52,7 +52,7 @@ export class GuardCache {
 
   private makeRoom(values: number): void {
     this.valuesKept += values
-    if (this.valuesKept <= MOST_VALUES_KEPT) return
+    if (this.valuesKept <= MAX_VALUES_KEPT) return
     for (const table of this.tables) table.clear()
     this.valuesKept = values
   }

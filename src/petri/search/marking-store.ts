@@ -2,7 +2,7 @@ import type { Marking } from '../net.js'
 
 const BITS_OF_A_COUNT = 53
 const WORD = 2 ** 32
-const MOST_LOAD = 0.7
+const MAX_LOAD_FACTOR = 0.7
 const FIRST_SLOTS = 256
 /** The number of consecutive markings that `findNear` compares. */
 const NEARBY = 16
@@ -139,7 +139,7 @@ export class MarkingStore {
     for (let at = 0; at < stride; at++) this.words[state * stride + at] = draft[at] ?? 0
     this.slots[~vacancy] = this.hash()
     this.slots[~vacancy + 1] = state + 1
-    if (2 * this.size > this.slots.length * MOST_LOAD) this.rehash()
+    if (2 * this.size > this.slots.length * MAX_LOAD_FACTOR) this.rehash()
     return state
   }
 

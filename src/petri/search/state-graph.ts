@@ -1,6 +1,6 @@
 import { assert } from '../../base/assert.js'
 import { type Arc, type Guard, type Marking, type Net, sumArcs, type Transition } from '../net.js'
-import type { Budget } from './budget.js'
+import type { SearchBudget } from './budget.js'
 import { GuardCache } from './guard-cache.js'
 import { doubled, MarkingStore } from './marking-store.js'
 
@@ -41,7 +41,7 @@ export class StateGraph {
   readonly guards: GuardCache
   readonly effects: ArcTable
   /** The most tokens that each place has held. */
-  readonly mostTokens: number[]
+  readonly maxTokens: number[]
   /** The number of times that some place has held more tokens than ever before. */
   records = 0
   /** Set when a count has left the safe integers. The result of that call of `follow` is then meaningless. */
@@ -56,11 +56,11 @@ export class StateGraph {
   /** For each transition, the state after its last target, which is where `follow` looks first for its next target. */
   private readonly nextTargets: Int32Array
   private parents = new Int32Array(256)
-  private arrivals = new Int32Array(256)
+  private incomingTransitions = new Int32Array(256)
 
   constructor(
     readonly net: SearchNet,
-    readonly budget: Budget,
+    readonly budget: SearchBudget,
   ) {
     const { initial, transitions } = net
     this.guards = new GuardCache(budget)
@@ -71,7 +71,7 @@ export class StateGraph {
     this.workOfListing = WORK.edge + transitions.length + this.atLeast.places.length + this.below.places.length
     this.enabled = new Int32Array(transitions.length)
     this.nextTargets = new Int32Array(transitions.length)
-    this.mostTokens = [...initial]
+    this.maxTokens = [...initial]
     this.store = new MarkingStore(initial.length)
     initial.forEach((tokens, place) => {
       assert(Number.isSafeInteger(tokens) && tokens >= 0, 'a search starts from whole counts')
@@ -110,7 +110,7 @@ export class StateGraph {
    * value to pass to `add`.
    */
   follow(transition: number): number {
-    const { store, mostTokens } = this
+    const { store, maxTokens } = this
     const { starts, places, weights } = this.effects
     const first = starts[transition] ?? 0
     const end = starts[transition + 1] ?? 0
@@ -119,7 +119,7 @@ export class StateGraph {
       const place = places[arc] ?? 0
       const from = store.marking[place] ?? 0
       let to = from + (weights[arc] ?? 0)
-      if (to > (mostTokens[place] ?? 0) || to < 0) to = this.admit(place, to)
+      if (to > (maxTokens[place] ?? 0) || to < 0) to = this.admit(place, to)
       store.change(place, from, to)
     }
     this.budget.work += WORK.edge + WORK.word * store.stride + WORK.change * (end - first)
@@ -136,10 +136,10 @@ export class StateGraph {
     const state = this.store.add(vacancy)
     if (state === this.parents.length) {
       this.parents = doubled(this.parents)
-      this.arrivals = doubled(this.arrivals)
+      this.incomingTransitions = doubled(this.incomingTransitions)
     }
     this.parents[state] = parent
-    this.arrivals[state] = transition
+    this.incomingTransitions[state] = transition
     return state
   }
 
@@ -148,8 +148,8 @@ export class StateGraph {
   }
 
   /** Returns the transition that first led to the state. */
-  arrivalOf(state: number): number {
-    return this.arrivals[state] ?? -1
+  transitionTo(state: number): number {
+    return this.incomingTransitions[state] ?? -1
   }
 
   /** Returns the states on a shortest path to the state, without the initial state. */
@@ -173,8 +173,8 @@ export class StateGraph {
       this.overflowed = true
       return 0
     }
-    if (tokens > (this.mostTokens[place] ?? 0)) {
-      this.mostTokens[place] = tokens
+    if (tokens > (this.maxTokens[place] ?? 0)) {
+      this.maxTokens[place] = tokens
       this.records++
       this.store.widen(place, tokens)
     }

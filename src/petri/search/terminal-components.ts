@@ -2,7 +2,7 @@ import type { Exploration } from './explore.js'
 import type { StateGraph } from './state-graph.js'
 
 const SETTLED = -1
-const MOST_ROOTS_TO_SWEEP = 0.25
+const MAX_ROOT_SHARE_TO_SWEEP = 0.25
 
 /**
  * Yields the states of each terminal strongly connected component: a set of states that all reach one another, and that
@@ -95,7 +95,7 @@ export function* terminalComponents(
 function lowerFloors(graph: StateGraph, floors: Int32Array, expanded: number): void {
   const roots: number[] = []
   for (let state = 0; state < expanded; state++) if (floors[state] === state) roots.push(state)
-  if (roots.length > expanded * MOST_ROOTS_TO_SWEEP) return
+  if (roots.length > expanded * MAX_ROOT_SHARE_TO_SWEEP) return
   for (const root of roots.reverse()) {
     if (!graph.budget.allows(1, 'components', 0, expanded)) return
     for (let at = 0, count = graph.listEnabled(root); at < count; at++) {

@@ -1,10 +1,10 @@
 // Pure functions that say what each membership change does, who may ask for it, and when it is complete.
+import type { MemberChange, Scope } from '../../api/admin.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
 import type { Member, MemberId, Membership } from '../../raft/types.js'
-import type { MemberChange, Scope } from '../../wire/admin.js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
 
-export type Roster = Pick<Membership, 'members' | 'voters'>
+export type MemberConfig = Pick<Membership, 'members' | 'voters'>
 type Addition = Extract<MemberChange, { type: 'add' }>
 
 /** Whether the change has taken effect in this membership. `leader` is the leader that this node knows of. */
@@ -25,32 +25,32 @@ export function permitsChange(scope: Scope, change: MemberChange): boolean {
   return change.type === 'add' && change.replaces !== undefined && change.member.name === scope.node
 }
 
-export function memberWith({ members }: Roster, id: MemberId): Member {
+export function memberWith({ members }: MemberConfig, id: MemberId): Member {
   const member = members.find((candidate) => candidate.id === id)
   if (!member) throw new PetrelError('NOT_FOUND', `there is no member with the id ${id}`)
   return member
 }
 
 /** Marks a member as leaving and takes away its vote. A later change removes it, so that it still receives this one. */
-export function withLeaver(roster: Roster, id: MemberId): Roster {
-  const leaver = memberWith(roster, id)
-  const voters = roster.voters.filter((voter) => voter !== id)
+export function markRemoving(config: MemberConfig, id: MemberId): MemberConfig {
+  const leaver = memberWith(config, id)
+  const voters = config.voters.filter((voter) => voter !== id)
   if (voters.length === 0) throw new PetrelError('FORBIDDEN', `${leaver.name} is the only voter, so add another first`)
   return {
-    members: roster.members.map((member) => (member === leaver ? { ...member, leaving: true } : member)),
+    members: config.members.map((member) => (member === leaver ? { ...member, leaving: true } : member)),
     voters,
   }
 }
 
 /** Adds a member as a learner, which gets its vote once it has caught up. Throws if the addition is not allowed. */
-export function withNewcomer(current: Membership, { member, replaces }: Addition, introductions: string[]): Roster {
+export function addLearner(current: Membership, { member, replaces }: Addition, introductions: string[]): MemberConfig {
   if (member.id !== current.lastId + 1) {
     throw new PetrelError('UNAVAILABLE', 'another member was added meanwhile, so try again')
   }
   if (replaces !== undefined && memberWith(current, replaces).name !== member.name) {
     throw new PetrelError('INVALID', 'a replacement keeps the name of the member that it replaces')
   }
-  const { members, voters } = replaces === undefined ? current : withLeaver(current, replaces)
+  const { members, voters } = replaces === undefined ? current : markRemoving(current, replaces)
   const staying = members.filter(({ leaving }) => !leaving)
   if (staying.length >= LIMITS.members)
     throw new PetrelError('LIMIT', `a cluster has at most ${LIMITS.members} members`)

@@ -1,9 +1,9 @@
-import { DamageError } from '../../base/damage.js'
+import { CorruptionError } from '../../base/corruption.js'
 import type { RaftLog } from '../../raft/log.js'
 import type { Raft } from '../../raft/raft.js'
-import type { Append, MemberId, Position } from '../../raft/types.js'
+import type { Append, MemberId, LogId } from '../../raft/types.js'
 
-type EntryId = Pick<Position, 'index' | 'term'> & { stamp?: number }
+type EntryId = Pick<LogId, 'index' | 'term'> & { stamp?: number }
 
 /**
  * Whether no log can hold both this entry and all that `log` has committed. Terms never fall along a log, so
@@ -16,7 +16,7 @@ type EntryId = Pick<Position, 'index' | 'term'> & { stamp?: number }
 export function contradicts(log: RaftLog, { index, term, stamp }: EntryId): boolean {
   if (index === 0) return false
   if (index < log.base.index) return term > log.base.term
-  const own = log.positionAt(Math.min(index, log.commit))
+  const own = log.logIdAt(Math.min(index, log.commit))
   if (index > log.commit) return term < own.term
   return term !== own.term || (stamp ?? own.stamp) !== own.stamp
 }
@@ -27,7 +27,7 @@ export function contradicts(log: RaftLog, { index, term, stamp }: EntryId): bool
  */
 export class CommitConflicts {
   /** For each member, an entry that it knew to be committed, and that this node's commit index has yet to reach. */
-  private readonly unchecked = new Map<MemberId, Position>()
+  private readonly unchecked = new Map<MemberId, LogId>()
   /**
    * The index of the checkpoint from which this node started. A restart undoes later entries, unless a later checkpoint
    * has been written.
@@ -37,7 +37,7 @@ export class CommitConflicts {
   /** `remembered` is the last entry that this node's previous incarnation knew to be committed. */
   constructor(
     private readonly raft: Raft,
-    remembered: Position | undefined,
+    remembered: LogId | undefined,
     private readonly raiseAlarm: (member: MemberId | null, entry: EntryId) => void,
   ) {
     this.startIndex = raft.log.commit
@@ -45,14 +45,14 @@ export class CommitConflicts {
   }
 
   /** The last entry that this node knows to be committed, from this incarnation or an earlier one. */
-  get committed(): Position {
+  get committed(): LogId {
     const { id, log } = this.raft
     const remembered = this.unchecked.get(id)
-    const { index, term, stamp } = remembered && remembered.index > log.commit ? remembered : log.positionAt(log.commit)
+    const { index, term, stamp } = remembered && remembered.index > log.commit ? remembered : log.logIdAt(log.commit)
     return { index, term, stamp }
   }
 
-  onReport(member: MemberId, committed: Position): void {
+  onReport(member: MemberId, committed: LogId): void {
     this.unchecked.set(member, committed)
   }
 
@@ -77,7 +77,7 @@ export class CommitConflicts {
     if (!entry) return
     this.raiseAlarm(leader, entry)
     const problem = `the leader's entry ${entry.index} of term ${entry.term} conflicts with what this node has committed`
-    if (Math.min(entry.index, log.commit) <= this.startIndex) throw new DamageError(problem)
+    if (Math.min(entry.index, log.commit) <= this.startIndex) throw new CorruptionError(problem)
     throw new Error(`${problem}; when it is started again it drops its own entries, and follows the leader`)
   }
 }

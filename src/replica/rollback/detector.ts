@@ -1,8 +1,8 @@
-import { DamageError } from '../../base/damage.js'
+import { CorruptionError } from '../../base/corruption.js'
 import type { Raft } from '../../raft/raft.js'
 import type { MemberId } from '../../raft/types.js'
-import type { Audit } from '../audit.js'
-import type { LinkReport, PeerMessage, WriteMark } from '../ports.js'
+import type { ConsistencyChecker } from '../consistency-checker.js'
+import type { LinkReport, PeerMessage, WriteMark } from '../interfaces.js'
 import { CommitConflicts } from './conflicts.js'
 import type { Evidence } from './evidence.js'
 
@@ -13,7 +13,7 @@ const SYNC_EVERY_MS = 1000
 
 export interface DetectorHost {
   evidence: Evidence
-  audit: Audit
+  consistency: ConsistencyChecker
   electionTimeoutMs: number
   now(): number
   whenDone(work: Promise<void>, then: () => void): void
@@ -49,7 +49,7 @@ export class RollbackDetector {
   ) {
     const { marks, committed } = host.evidence.observed
     this.marks = new Map(marks)
-    this.conflicts = new CommitConflicts(raft, committed, (member, entry) => host.audit.onConflict(member, entry))
+    this.conflicts = new CommitConflicts(raft, committed, (member, entry) => host.consistency.onConflict(member, entry))
     this.savedCommit = raft.log.commit
     this.waitsUntil = host.now() + REPORT_WAIT_TIMEOUTS * host.electionTimeoutMs
   }
@@ -69,7 +69,7 @@ export class RollbackDetector {
     this.conflicts.onReport(peer, committed)
     if (!seen || seen.writes <= this.host.evidence.writesThrough(seen.incarnation)) return
     const name = this.raft.log.membership.members.find(({ id }) => id === peer)?.name ?? `member ${peer}`
-    throw new DamageError(
+    throw new CorruptionError(
       `${name} has seen this node confirm write ${seen.writes}, which it no longer has, so its data was put back ` +
         'from a copy or its disk lost synced writes',
     )
@@ -80,8 +80,8 @@ export class RollbackDetector {
     if (message.mark) this.observe(from, message.mark)
     if (message.type === 'append') this.conflicts.checkAppend(from, message)
     // A leader transfers only to a node that has its whole log, so that election cannot lose a committed entry.
-    const isHandOver = message.type === 'timeout-now' || (message.type === 'vote' && message.ballot === 'transfer')
-    if (isHandOver) this.waitsUntil = -Infinity
+    const isTransfer = message.type === 'timeout-now' || (message.type === 'vote' && message.ballot === 'transfer')
+    if (isTransfer) this.waitsUntil = -Infinity
     return (message.type !== 'vote' && message.type !== 'vote-reply') || !this.awaitsReports
   }
 

@@ -1,19 +1,19 @@
-import { isIntact, seal, unseal } from '../../base/seal.js'
-import type { MemberId, Position } from '../../raft/types.js'
-import type { EvidenceFile, WriteMark } from '../ports.js'
+import { hasValidChecksum, withChecksum, verifyChecksum } from '../../base/checksum.js'
+import type { MemberId, LogId } from '../../raft/types.js'
+import type { EvidenceFile, WriteMark } from '../interfaces.js'
 
 /** Each record has its own page of the file, so that a torn write of one record leaves the other intact. */
 const PAGE_BYTES = 4096
 const OFFSETS = { observed: 0, incarnations: PAGE_BYTES }
 /** This many incarnations fit in a page. A mark from an older one is compared with the oldest that is kept. */
-const MOST_INCARNATIONS = 64
+const MAX_INCARNATIONS = 64
 
 /** What a node has learnt from the other members. */
 export interface Observed {
   /** The latest mark of each member. */
   marks: [MemberId, WriteMark][]
   /** The last entry that the node knew to be committed. */
-  committed?: Position
+  committed?: LogId
 }
 
 interface Records {
@@ -24,11 +24,11 @@ interface Records {
 
 function decode<Name extends keyof Records>(bytes: Buffer, name: Name): Records[Name] | undefined {
   const [line = ''] = bytes.toString('latin1', OFFSETS[name], OFFSETS[name] + PAGE_BYTES).split('\n')
-  return isIntact(name, line) ? (JSON.parse(unseal(name, line)) as Records[Name]) : undefined
+  return hasValidChecksum(name, line) ? (JSON.parse(verifyChecksum(name, line)) as Records[Name]) : undefined
 }
 
 const encode = <Name extends keyof Records>(name: Name, record: Records[Name]): Buffer =>
-  Buffer.from(`${seal(name, JSON.stringify(record))}\n`)
+  Buffer.from(`${withChecksum(name, JSON.stringify(record))}\n`)
 
 /**
  * The stored side of rollback detection: this node's own incarnations, and what it has observed of the other members.
@@ -56,7 +56,7 @@ export class Evidence {
   static async open(file: EvidenceFile, writes: number, random: () => number): Promise<Evidence> {
     const bytes = await file.read()
     const start = { incarnation: Math.floor(random() * 2 ** 48), writes }
-    const incarnations = [...(decode(bytes, 'incarnations') ?? []), start].slice(-MOST_INCARNATIONS)
+    const incarnations = [...(decode(bytes, 'incarnations') ?? []), start].slice(-MAX_INCARNATIONS)
     file.write(encode('incarnations', incarnations), OFFSETS.incarnations)
     await file.sync()
     return new Evidence(file, incarnations, decode(bytes, 'observed') ?? { marks: [] }, start)

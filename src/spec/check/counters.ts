@@ -1,19 +1,19 @@
-import { present } from '../../base/assert.js'
+import { assertDefined } from '../../base/assert.js'
 import type { Guard } from '../../petri/net.js'
+import type { Action } from '../action.js'
 import type { CompiledProtocol, Role } from '../compile.js'
-import type { Action } from '../move.js'
 import { readsSubject, thresholdsOf } from './thresholds.js'
 
 /** The search follows a counter that has no limit and no threshold up to this far above its starting value. */
 const CUTOFF = 8
 /** A role with a `max` up to this is counted exactly. */
-const LARGEST_EXACT_MAX = 100
+const MAX_EXACT_COUNT = 100
 
 /**
  * Says how the search treats the `running` and `count` places, which can rise without any token moving. Following them
  * exactly would give an ordinary readers-writers protocol infinitely many states.
  */
-export interface Counters {
+export interface CounterPlan {
   /** The counters that the search keeps at their starting values, because nothing depends on them. */
   ignored: Set<number>
   /**
@@ -29,10 +29,10 @@ export interface Counters {
 
 /** Returns the place that counts the running grants of an action. */
 export function runningPlace({ finish }: Action): number {
-  return present(finish.atLeast[0], "an action's running place").place
+  return assertDefined(finish.atLeast[0], "an action's running place").place
 }
 
-export function planCounters({ actions, roles, invariants, final, net, definition }: CompiledProtocol): Counters {
+export function planCounters({ actions, roles, invariants, final, net, definition }: CompiledProtocol): CounterPlan {
   const expressions: Guard[] = [...actions.values()].flatMap(({ start }) => start.guard ?? [])
   expressions.push(...invariants, ...(final ? [final] : []))
   const read = new Set(expressions.flatMap(({ reads }) => reads))
@@ -49,7 +49,7 @@ export function planCounters({ actions, roles, invariants, final, net, definitio
   const thresholds = thresholdsOf(texts, definition.params ?? {})
   const thresholdOf = (place: number): number => thresholds.get(net.places[place] ?? '') ?? Infinity
 
-  const counters: Counters = { ignored: new Set(), ceilings: new Map(), cutoffs: new Map(), entryRules }
+  const counters: CounterPlan = { ignored: new Set(), ceilings: new Map(), cutoffs: new Map(), entryRules }
   for (const action of actions.values()) {
     if (action.instant || action.taken.length > 0 || action.finish.effect.length > 1) continue
     const place = runningPlace(action)
@@ -63,7 +63,7 @@ export function planCounters({ actions, roles, invariants, final, net, definitio
   for (const { place, min, max } of roles.values()) {
     const ceiling = Math.max(min, thresholdOf(place))
     if (!read.has(place)) counters.ignored.add(place)
-    else if (max > LARGEST_EXACT_MAX && ceiling < max) counters.ceilings.set(place, ceiling)
+    else if (max > MAX_EXACT_COUNT && ceiling < max) counters.ceilings.set(place, ceiling)
     else if (max === Infinity) counters.cutoffs.set(place, min + CUTOFF)
   }
   return counters

@@ -1,7 +1,7 @@
-import type { Step } from './model.js'
+import type { ModelStep } from './model.js'
 import type { Finding, TraceStep } from './report.js'
 
-const EVENTS: Record<Step['event'], (name: string) => string> = {
+const EVENTS: Record<ModelStep['event'], (name: string) => string> = {
   fire: (name) => `${name} fires`,
   start: (name) => `${name} starts`,
   finish: (name) => `${name} finishes`,
@@ -12,8 +12,8 @@ const EVENTS: Record<Step['event'], (name: string) => string> = {
   probe: (name) => `${name} is allowed`,
 }
 
-const MOST_BLOCKED = 20
-const WIDEST_COLUMN = 40
+const MAX_BLOCKED = 20
+const MAX_COLUMN_WIDTH = 40
 
 function eventOf(step: TraceStep): string {
   return step.event === 'omitted' ? `(${step.steps} more steps)` : EVENTS[step.event](step.name)
@@ -24,7 +24,7 @@ export function describeFinding({ message, trace, repeat, marking, blocked, hint
   const lines = [message]
   let number = 0
   const addSteps = (steps: TraceStep[]): void => {
-    const width = steps.reduce((most, step) => Math.max(most, Math.min(WIDEST_COLUMN, eventOf(step).length)), 0)
+    const width = steps.reduce((most, step) => Math.max(most, Math.min(MAX_COLUMN_WIDTH, eventOf(step).length)), 0)
     for (const step of steps) {
       number += step.event === 'omitted' ? step.steps : 1
       if (step.event === 'omitted') lines.push(`       ${eventOf(step)}`)
@@ -44,8 +44,8 @@ export function describeFinding({ message, trace, repeat, marking, blocked, hint
     lines.push(`  ${trace.length > 0 ? 'marking' : 'in the initial marking'}: ${tokens.join(', ') || 'no tokens'}`)
   }
   const reasons = Object.entries(blocked ?? {})
-  lines.push(...reasons.slice(0, MOST_BLOCKED).map(([action, reason]) => `  ${action}: ${reason}`))
-  if (reasons.length > MOST_BLOCKED) lines.push(`  and ${reasons.length - MOST_BLOCKED} more, which --json lists`)
+  lines.push(...reasons.slice(0, MAX_BLOCKED).map(([action, reason]) => `  ${action}: ${reason}`))
+  if (reasons.length > MAX_BLOCKED) lines.push(`  and ${reasons.length - MAX_BLOCKED} more, which --json lists`)
   if (hint) lines.push(`  hint: ${hint}`)
   return lines
 }

@@ -1,14 +1,14 @@
-import { present } from '../../base/assert.js'
+import { quote } from '../../api/errors.js'
+import { assertDefined } from '../../base/assert.js'
 import { type Marking, obstacleTo, tokensIn } from '../../petri/net.js'
 import type { Pump } from '../../petri/search/growth.js'
-import { quote } from '../../wire/errors.js'
-import type { Endings } from './endings.js'
+import type { DeadlockAnalysis } from './deadlocks.js'
 import type { ModelAction } from './model.js'
 import type { Finding, TraceStep } from './report.js'
-import type { Survey } from './survey.js'
+import type { SearchResult } from './search-result.js'
 
-const MOST_NAMES = 8
-const UNSTAFFED = 'its group needs more participants than the max of its roles allows'
+const MAX_NAMES = 8
+const TOO_FEW_PARTICIPANTS = 'its group needs more participants than the max of its roles allows'
 
 const HINTS = {
   deadlock: 'if stopping here is proper, say so with final',
@@ -20,27 +20,27 @@ const HINTS = {
 /** Turns the results of a search into findings for people to read, with names, traces and reasons. */
 export class FindingWriter {
   constructor(
-    private readonly survey: Survey,
+    private readonly search: SearchResult,
     /** The most steps that a trace shows. The middle of a longer trace is left out. */
-    private readonly mostSteps: number,
+    private readonly maxSteps: number,
   ) {}
 
-  deadlock({ nearestDeadlock, deadlocks }: Endings): Finding {
+  deadlock({ nearestDeadlock, deadlocks }: DeadlockAnalysis): Finding {
     const message = `deadlock${deadlocks > 1 ? ` (the nearest of ${deadlocks})` : ''}`
-    const blocked = this.blocked(this.survey.model.actions, nearestDeadlock)
+    const blocked = this.blocked(this.search.model.actions, nearestDeadlock)
     return {
       kind: 'deadlock',
       message,
       names: [],
-      ...this.wayTo(nearestDeadlock),
+      ...this.traceTo(nearestDeadlock),
       blocked,
       ...this.hint(HINTS.deadlock),
     }
   }
 
-  breach(invariant: string, state: number, circumstance = ''): Finding {
+  violation(invariant: string, state: number, circumstance = ''): Finding {
     const message = `broken invariant${circumstance}: ${invariant}`
-    return { kind: 'invariant', message, names: [], ...this.wayTo(state) }
+    return { kind: 'invariant', message, names: [], ...this.traceTo(state) }
   }
 
   /**
@@ -48,7 +48,7 @@ export class FindingWriter {
    * counter is unbounded too. Such counters are reported only if no declared place is unbounded.
    */
   unbounded(): Finding[] {
-    const { exploration, model } = this.survey
+    const { exploration, model } = this.search
     const isDeclared = (place: number): boolean => place < model.declared
     const ofDeclared = exploration.pumps
       .map((pump) => ({ ...pump, places: pump.places.filter(isDeclared) }))
@@ -58,11 +58,11 @@ export class FindingWriter {
 
   /** Reports an action that can start in no reachable state, with the likeliest reason. */
   dead(action: ModelAction): Finding {
-    const { model, graph } = this.survey
-    const most = (place: number): number => tokensIn(graph.mostTokens, place)
+    const { model, graph } = this.search
+    const most = (place: number): number => tokensIn(graph.maxTokens, place)
     const short = action.conditions.atLeast.find(({ place, weight }) => most(place) < weight)
     let reason = `at first it ${this.obstacle(action, model.net.initial) ?? 'has nobody in its role to ask for it'}`
-    if (action.start === undefined) reason = UNSTAFFED
+    if (action.start === undefined) reason = TOO_FEW_PARTICIPANTS
     else if (short) {
       const holds = most(short.place) === 0 ? 'is always empty' : `never holds more than ${most(short.place)}`
       reason = `it needs ${short.weight} in ${quote(this.nameOf(short.place))}, which ${holds}`
@@ -78,14 +78,14 @@ export class FindingWriter {
     }
   }
 
-  trap({ state, lost }: Endings['traps'][number]): Finding {
+  trap({ state, lost }: DeadlockAnalysis['traps'][number]): Finding {
     const names = lost.map(({ name }) => name)
-    const message = `${listed(names)} can never ${this.survey.model.source === 'net' ? 'fire' : 'start'} again`
-    return { kind: 'never-again', message, names, ...this.wayTo(state), blocked: this.blocked(lost, state) }
+    const message = `${listed(names)} can never ${this.search.model.source === 'net' ? 'fire' : 'start'} again`
+    return { kind: 'never-again', message, names, ...this.traceTo(state), blocked: this.blocked(lost, state) }
   }
 
   private pump({ from, to, places }: Pump): Finding {
-    const { graph } = this.survey
+    const { graph } = this.search
     const names = places.map((place) => this.nameOf(place))
     const message = `unbounded: ${listed(names)} can grow without limit`
     const repeat = this.trace(graph.pathTo(to).slice(graph.pathTo(from).length))
@@ -95,16 +95,16 @@ export class FindingWriter {
       names,
       trace: this.trace(graph.pathTo(from)),
       repeat,
-      ...this.hint(places.some((place) => place >= this.survey.model.declared) ? HINTS.running : undefined),
+      ...this.hint(places.some((place) => place >= this.search.model.declared) ? HINTS.running : undefined),
     }
   }
 
   private hint(hint: string | undefined): Pick<Finding, 'hint'> {
-    return hint === undefined || this.survey.model.source === 'net' ? {} : { hint }
+    return hint === undefined || this.search.model.source === 'net' ? {} : { hint }
   }
 
-  private wayTo(state: number): Pick<Finding, 'trace' | 'marking'> {
-    const { graph } = this.survey
+  private traceTo(state: number): Pick<Finding, 'trace' | 'marking'> {
+    const { graph } = this.search
     const marked = graph
       .markingOf(state)
       .flatMap((tokens, place): [string, number][] => (tokens > 0 ? [[this.nameOf(place), tokens]] : []))
@@ -112,16 +112,16 @@ export class FindingWriter {
   }
 
   private trace(states: number[]): TraceStep[] {
-    if (states.length <= this.mostSteps) return states.map((state) => this.stepTo(state))
-    const half = this.mostSteps >> 1
+    if (states.length <= this.maxSteps) return states.map((state) => this.stepTo(state))
+    const half = this.maxSteps >> 1
     const gap: TraceStep = { event: 'omitted', steps: states.length - 2 * half }
     return [...this.trace(states.slice(0, half)), gap, ...this.trace(states.slice(states.length - half))]
   }
 
   private stepTo(state: number): TraceStep {
-    const { graph, model } = this.survey
-    const transition = graph.arrivalOf(state)
-    const { event, name } = present(model.steps[transition], 'the step')
+    const { graph, model } = this.search
+    const transition = graph.transitionTo(state)
+    const { event, name } = assertDefined(model.steps[transition], 'the step')
     const places = (model.net.transitions[transition]?.effect ?? []).map(({ place }) => place)
     const [before, after] = [graph.parentOf(state), state].map((at) => {
       const marking = graph.store.load(at)
@@ -135,10 +135,10 @@ export class FindingWriter {
   }
 
   private blocked(actions: ModelAction[], state: number): Record<string, string> {
-    const marking = this.survey.graph.markingOf(state)
+    const marking = this.search.graph.markingOf(state)
     const reasonOf = (action: ModelAction): string => {
-      if (action.start === undefined) return UNSTAFFED
-      const isSelfLoop = !this.survey.model.steps[action.start]?.isProgress
+      if (action.start === undefined) return TOO_FEW_PARTICIPANTS
+      const isSelfLoop = !this.search.model.steps[action.start]?.isProgress
       return this.obstacle(action, marking) ?? (isSelfLoop ? 'changes nothing' : 'has nobody in its role to ask for it')
     }
     return Object.fromEntries(actions.map((action) => [action.name, reasonOf(action)]))
@@ -155,11 +155,11 @@ export class FindingWriter {
   }
 
   private nameOf(place: number): string {
-    return present(this.survey.model.net.places[place], 'the place')
+    return assertDefined(this.search.model.net.places[place], 'the place')
   }
 }
 
 function listed(names: string[]): string {
-  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : ''
-  return names.slice(0, MOST_NAMES).map(quote).join(', ') + more
+  const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : ''
+  return names.slice(0, MAX_NAMES).map(quote).join(', ') + more
 }

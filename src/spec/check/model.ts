@@ -3,7 +3,7 @@ import type { PlainNet } from '../../petri/plain-net.js'
 import type { SearchNet } from '../../petri/search/state-graph.js'
 
 /** The meaning of one transition of a model. A `probe` changes nothing, and only tests an action's own conditions. */
-export interface Step {
+export interface ModelStep {
   event: 'fire' | 'start' | 'finish' | 'abort' | 'resolve' | 'join' | 'leave' | 'probe'
   /** The name of the action, group or role. */
   name: string
@@ -37,7 +37,7 @@ export interface Model {
   /** The number of places that the author declared. These places come first in the net. */
   declared: number
   /** The meaning of each transition, by the transition's index. */
-  steps: Step[]
+  steps: ModelStep[]
   actions: ModelAction[]
   invariants: Guard[]
   final: Guard | undefined

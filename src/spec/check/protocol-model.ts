@@ -1,9 +1,9 @@
 import { getOrAdd } from '../../base/collections.js'
 import { type Arc, sumArcs, type Transition } from '../../petri/net.js'
+import type { Action, TogetherGroup, CompiledStart } from '../action.js'
 import type { CompiledProtocol, Role } from '../compile.js'
-import type { Action, Group, Move } from '../move.js'
-import { type Counters, planCounters, runningPlace } from './counters.js'
-import type { Model, ModelAction, Step } from './model.js'
+import { type CounterPlan, planCounters, runningPlace } from './counters.js'
+import type { Model, ModelAction, ModelStep } from './model.js'
 
 /**
  * The assumptions under which a protocol is modelled.
@@ -25,12 +25,12 @@ export function protocolModel(protocol: CompiledProtocol, world: World): Model {
  */
 class ModelBuilder {
   private readonly transitions: Transition[] = []
-  private readonly steps: Step[] = []
+  private readonly steps: ModelStep[] = []
 
   constructor(
     private readonly protocol: CompiledProtocol,
     private readonly world: World,
-    private readonly counters: Counters,
+    private readonly counters: CounterPlan,
   ) {}
 
   build(): Model {
@@ -52,7 +52,7 @@ class ModelBuilder {
     for (const role of roles.values()) {
       if (ignored.has(role.place)) continue
       initial[role.place] = role.min
-      this.addComingAndGoing(role, actionsOf.get(role) ?? [])
+      this.addEnrolAndLeave(role, actionsOf.get(role) ?? [])
     }
     return {
       name: definition.protocol,
@@ -67,13 +67,13 @@ class ModelBuilder {
     }
   }
 
-  private add(transition: Transition, step: Step): number {
+  private add(transition: Transition, step: ModelStep): number {
     this.steps.push(step)
     return this.transitions.push(transition) - 1
   }
 
-  private addStart({ name, start }: Move, members: Group['members']): number | undefined {
-    if (!this.canBeStaffed(members)) return undefined
+  private addStart({ name, start }: CompiledStart, members: TogetherGroup['members']): number | undefined {
+    if (!this.hasEnoughParticipants(members)) return undefined
     const finishes = members.map(({ action, count }) =>
       action.instant ? action.finish.effect.map(({ place, weight }) => ({ place, weight: weight * count })) : [],
     )
@@ -95,7 +95,7 @@ class ModelBuilder {
   }
 
   private addProbe(action: Action): number {
-    const step: Step = { event: 'probe', name: action.name, isProgress: false, actor: this.actorOf(action) }
+    const step: ModelStep = { event: 'probe', name: action.name, isProgress: false, actor: this.actorOf(action) }
     return this.add({ ...action.start, effect: [] }, step)
   }
 
@@ -112,7 +112,7 @@ class ModelBuilder {
    * Adds the transitions by which a participant enrols and leaves. A lost lease overrides the `leave` rule, so the
    * model ignores that rule.
    */
-  private addComingAndGoing(role: Role, actions: Action[]): void {
+  private addEnrolAndLeave(role: Role, actions: Action[]): void {
     const { name, place, min, max } = role
     const change = (event: 'join' | 'leave', conditions: Omit<Transition, 'effect'>): number =>
       this.add(
@@ -163,7 +163,7 @@ class ModelBuilder {
    * Whether the roles allow enough distinct participants for a group. The members that share a set of roles must fit
    * within the maximums of those roles, and all members together must fit within the maximums of all their roles.
    */
-  private canBeStaffed(members: Group['members']): boolean {
+  private hasEnoughParticipants(members: TogetherGroup['members']): boolean {
     if (this.protocol.roles.size === 0 || !members[0]?.action.group) return true
     const needs = new Map<string, { roles: Role[]; count: number }>()
     for (const { action, count } of members) {

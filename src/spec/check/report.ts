@@ -1,9 +1,9 @@
+import type { ActionKind } from '../../api/protocol.js'
 import type { Stop } from '../../petri/search/explore.js'
-import type { ActionKind } from '../../wire/protocol.js'
-import type { Step } from './model.js'
+import type { ModelStep } from './model.js'
 
 export type TraceStep =
-  | { event: Step['event']; name: string; changes: Record<string, [from: number, to: number]> }
+  | { event: ModelStep['event']; name: string; changes: Record<string, [from: number, to: number]> }
   | { event: 'omitted'; steps: number }
 
 export interface Finding {

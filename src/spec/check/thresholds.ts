@@ -1,5 +1,5 @@
 import { type ASTNode, parse } from '@marcbachmann/cel-js'
-import type { Params } from '../../wire/protocol.js'
+import type { Params } from '../../api/protocol.js'
 
 const COMPARISONS = ['==', '!=', '<', '<=', '>', '>=', 'in']
 

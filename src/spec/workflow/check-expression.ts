@@ -1,18 +1,18 @@
 // Checks a workflow expression when it is deployed: what it reads, and its types as far as they are known by then.
 import type { ASTNode } from '@marcbachmann/cel-js'
-import { quote } from '../../wire/errors.js'
-import type { Fields, FieldType } from '../../wire/workflow.js'
+import { quote } from '../../api/errors.js'
+import type { Fields, FieldType } from '../../api/workflow.js'
 import { accessOf, parse } from '../cel.js'
-import { type Path, Problem, unknownName } from '../problem.js'
+import { type Path, DefinitionError, unknownName } from '../definition-error.js'
 import { typeOf } from './fields.js'
-import type { Step } from './graph.js'
+import type { TaskNode } from './graph.js'
 import { callOf, environment, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch } from './syntax.js'
-import { MOST_ADDITIONS, OPERAND_KINDS, pathTextOf, taskOf, testedTaskOf, wrongKind } from './syntax.js'
+import { MAX_ADDITIONS, OPERAND_KINDS, pathTextOf, taskOf, testedTaskOf, wrongKind } from './syntax.js'
 
 /** Where an expression stands in its workflow. */
 export interface Site {
-  step: Step
-  steps: Step[]
+  step: TaskNode
+  steps: TaskNode[]
   /** The schema of the input, if the workflow declares one. */
   input: Fields | undefined
   path: Path
@@ -47,7 +47,7 @@ const describe = ({ kind = 'null', node }: Operand): string => `${pathTextOf(nod
 export function checkExpression(text: string, type: 'boolean' | 'string', site: Site): void {
   const { kind = type } = new Checker(site).shapeOf(parse(environment, text.trim(), site.path, 'input').ast)
   if (kind !== type)
-    throw new Problem(site.path, `the expression must be ${KIND_NAMES[type]}, but it is ${KIND_NAMES[kind]}`)
+    throw new DefinitionError(site.path, `the expression must be ${KIND_NAMES[type]}, but it is ${KIND_NAMES[kind]}`)
 }
 
 class Checker {
@@ -105,8 +105,8 @@ class Checker {
     }
   }
 
-  private problem(message: string): Problem {
-    return new Problem(this.site.path, message)
+  private problem(message: string): DefinitionError {
+    return new DefinitionError(this.site.path, message)
   }
 
   private operand(node: ASTNode): Operand {
@@ -168,7 +168,7 @@ class Checker {
     throw this.unknown('field', name, Object.keys(fields), pathTextOf(node) ?? 'input')
   }
 
-  private earlierStep(name: string, table: 'output' | 'skipped'): Step {
+  private earlierStep(name: string, table: 'output' | 'skipped'): TaskNode {
     const { step, steps } = this.site
     const source = steps.find((one) => one.name === name)
     if (!source) {
@@ -183,7 +183,7 @@ class Checker {
   }
 
   /** CEL reads `output.look-up` as a subtraction, so the name that arrives here ends at the hyphen. */
-  private unknown(what: string, name: string, known: string[], owner: string): Problem {
+  private unknown(what: string, name: string, known: string[], owner: string): DefinitionError {
     const hyphenated = known.find((one) => one.startsWith(`${name}-`))
     if (hyphenated === undefined) return this.problem(unknownName(what, name, known))
     return this.problem(`write a name with a hyphen as ${memberText(owner, hyphenated)}`)
@@ -199,8 +199,8 @@ class Checker {
   }
 
   private binary(operator: keyof typeof OPERAND_KINDS, leftNode: ASTNode, rightNode: ASTNode): Shape {
-    if (operator === '+' && ++this.additions > MOST_ADDITIONS)
-      throw new Problem(this.site.path, `an expression may use + at most ${MOST_ADDITIONS} times`, 'LIMIT')
+    if (operator === '+' && ++this.additions > MAX_ADDITIONS)
+      throw new DefinitionError(this.site.path, `an expression may use + at most ${MAX_ADDITIONS} times`, 'LIMIT')
     const [left, right] = [this.operand(leftNode), this.operand(rightNode)]
     this.expectComparable(operator, left, right)
     for (const side of [left, right]) this.expect(operator, OPERAND_KINDS[operator], side)

@@ -1,9 +1,9 @@
 // Evaluates workflow expressions from cluster version 2 on. The CEL library is not used for this, because it takes
 // `"5" == 5` for false and `int("")` for 0, refuses `3 * 0.5`, and does not let its operators be replaced.
 import type { ASTNode } from '@marcbachmann/cel-js'
-import { present } from '../../base/assert.js'
-import { quote } from '../../wire/errors.js'
-import type { Facts } from './facts.js'
+import { quote } from '../../api/errors.js'
+import { assertDefined } from '../../base/assert.js'
+import type { Bindings } from './bindings.js'
 import { type Arithmetic, compareNumbers, EvaluationError, Fraction, isNumeric, type Numeric } from './numbers.js'
 import { type Operator, parseNumeral, toDouble, truncate } from './numbers.js'
 import { callOf, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch, OPERAND_KINDS, pathTextOf } from './syntax.js'
@@ -121,7 +121,7 @@ function numberFrom(operand: Operand, mustBeWhole: boolean): Numeric {
 /** Evaluates trees that have passed the check of a deployment, of any cluster version. Throws EvaluationError. */
 export class Evaluator {
   constructor(
-    private readonly facts: Facts,
+    private readonly bindings: Bindings,
     private readonly arithmetic: Arithmetic,
   ) {}
 
@@ -135,14 +135,14 @@ export class Evaluator {
 
   private valueOf(node: ASTNode): Value {
     const tested = testedTaskOf(node)
-    if (tested !== undefined) return this.facts.source.textOf(tested) !== undefined
+    if (tested !== undefined) return this.bindings.source.textOf(tested) !== undefined
     switch (node.op) {
       case 'value':
         if (node.args instanceof Uint8Array) throw new EvaluationError('bytes are not allowed in expressions')
         // The library wraps an unsigned literal, such as `5u`, in an object.
         return typeof node.args === 'object' && node.args !== null ? node.args.value : node.args
       case 'id':
-        return this.facts.get() as Value
+        return this.bindings.get() as Value
       case '.':
       case '[]':
         return this.member(node)
@@ -245,9 +245,9 @@ export class Evaluator {
   }
 
   private outputOf(task: string): Value {
-    const output = this.facts.get(task) as Value | undefined
+    const output = this.bindings.get(task) as Value | undefined
     if (output !== undefined) return output
-    const state = this.facts.source.isSkipped(task) ? 'was skipped' : 'has not finished'
+    const state = this.bindings.source.isSkipped(task) ? 'was skipped' : 'has not finished'
     throw new EvaluationError(
       `${quote(task)} ${state}, so it has no output; test for that with has(${memberText('output', task)})`,
     )
@@ -255,7 +255,7 @@ export class Evaluator {
 
   /** After `join: any`, a task that comes before may still be undecided, and then neither answer would be right. */
   private isSkipped(task: string): boolean {
-    const { source } = this.facts
+    const { source } = this.bindings
     if (source.isWaiting(task)) throw new EvaluationError(`it is not yet known whether ${quote(task)} will be skipped`)
     return source.isSkipped(task)
   }
@@ -267,7 +267,7 @@ export class Evaluator {
     if (nodes.length !== takes.length) throw new EvaluationError(`write ${usage}`)
     const operands = nodes.map((node) => this.operand(node))
     const [value = null, part] = operands.map((operand, at) => expectKind(`${name}()`, takes[at] ?? [], operand))
-    const operand = present(operands[0], 'the operand')
+    const operand = assertDefined(operands[0], 'the operand')
     switch (name) {
       case 'size':
         return BigInt(sizeOf(value))

@@ -1,16 +1,16 @@
-import { PetrelError, quote } from '../../wire/errors.js'
+import { PetrelError, quote } from '../../api/errors.js'
 import type { Program } from '../cel.js'
+import type { Bindings } from './bindings.js'
 import { Evaluator } from './evaluate.js'
-import type { Facts } from './facts.js'
 import { EvaluationError, EXACT, NATIVE } from './numbers.js'
 import { environment } from './syntax.js'
 import { version1FormulaOf } from './version-1.js'
 
 /** The memory budget counts a fixed size for a cause that the machine words, and the paths in one can be long. */
-const LONGEST_MESSAGE = 380
+const MAX_MESSAGE_LENGTH = 380
 
 /** Throws INVALID if it cannot be evaluated for these values. */
-export type Formula<T> = (facts: Facts) => T
+export type Formula<T> = (bindings: Bindings) => T
 
 /** A formula of the type `boolean` is a condition, and one of the type `string` is a name. */
 export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
@@ -19,17 +19,17 @@ export function formulaOf(text: string, type: 'boolean' | 'string'): Formula<unk
   // Parsed at its first use, so that deploying or loading a workflow does not parse all its expressions in one step.
   let program: Program | undefined
   let version1: Formula<unknown> | undefined
-  return (facts) => {
+  return (bindings) => {
     program ??= environment.parse(text.trim())
-    if (facts.clusterVersion < 2) return (version1 ??= version1FormulaOf(program, text, type))(facts)
+    if (bindings.clusterVersion < 2) return (version1 ??= version1FormulaOf(program, text, type))(bindings)
     try {
-      return new Evaluator(facts, type === 'boolean' ? EXACT : NATIVE).resultOf(program.ast, type)
+      return new Evaluator(bindings, type === 'boolean' ? EXACT : NATIVE).resultOf(program.ast, type)
     } catch (error) {
       if (!(error instanceof EvaluationError)) throw error
       const message = `${quote(text)} cannot be evaluated: ${error.message}`
       throw new PetrelError(
         'INVALID',
-        message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message,
+        message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}…` : message,
       )
     }
   }

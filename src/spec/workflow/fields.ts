@@ -1,7 +1,7 @@
-import { PetrelError, quote } from '../../wire/errors.js'
-import type { Fields, FieldType } from '../../wire/workflow.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { Fields, FieldType } from '../../api/workflow.js'
 import { isMap } from '../definition.js'
-import { unknownName } from '../problem.js'
+import { unknownName } from '../definition-error.js'
 import { memberText } from './syntax.js'
 
 /** `Date` would read February 30 as a day in March. */
@@ -38,7 +38,7 @@ export function checkFields(fields: Fields, value: unknown, subject: string): vo
 }
 
 /** Looking for a name like a misspelt one is slow, and every replica would do it for each run that is refused. */
-const MOST_FIELDS_FOR_A_HINT = 32
+const MAX_FIELDS_FOR_A_HINT = 32
 
 function describeValue(value: unknown): string {
   if (typeof value === 'string') return `the text ${quote(value)}`
@@ -54,7 +54,7 @@ export function checkInput(fields: Fields, input: unknown, workflow: string): vo
   const stray = Object.keys(input).find((name) => !Object.hasOwn(fields, name))
   if (stray !== undefined) {
     const known = Object.keys(fields)
-    const hint = known.length > MOST_FIELDS_FOR_A_HINT ? '' : ` (${unknownName('field', stray, known)})`
+    const hint = known.length > MAX_FIELDS_FOR_A_HINT ? '' : ` (${unknownName('field', stray, known)})`
     throw invalid(`${memberText('input', stray)} is not declared${hint}`)
   }
   for (const [name, declared] of Object.entries(fields)) {

@@ -1,18 +1,18 @@
 // A workflow as a protocol: a token goes from each task's `waiting` to its `done` or `skipped`.
-import type { ActionDefinition, Protocol } from '../../wire/protocol.js'
+import type { ActionDefinition, Protocol } from '../../api/protocol.js'
 import { type CompiledProtocol, compileProtocol } from '../compile.js'
 import { listOf } from '../values.js'
-import { inheritsSkips, originalOf, type Step } from './graph.js'
+import { inheritsSkips, originalOf, type TaskNode } from './graph.js'
 import type { CheckedWorkflow } from './read.js'
 
 /** What a task's dependencies ask of the marking. */
-interface Gate {
+interface JoinCondition {
   need?: string[]
   when?: string
 }
 
 /** The endings differ, so no two names collide whatever the user's are. */
-const placeOf = ({ name }: Step, state: 'waiting' | 'done' | 'skipped'): string => `${name}.${state}`
+const placeOf = ({ name }: TaskNode, state: 'waiting' | 'done' | 'skipped'): string => `${name}.${state}`
 const dataPlaceOf = (name: string): string => `data (${name})`
 const tokensIn = (place: string): string => `tokens[${JSON.stringify(place)}]`
 
@@ -22,23 +22,23 @@ function sumOf(terms: string[]): string {
   return `(${sumOf(terms.slice(0, terms.length >> 1))}) + (${sumOf(terms.slice(terms.length >> 1))})`
 }
 
-const doneAmong = (steps: Step[]): string[] => steps.map((step) => tokensIn(placeOf(step, 'done')))
-const skippedAmong = (steps: Step[]): string[] =>
+const doneAmong = (steps: TaskNode[]): string[] => steps.map((step) => tokensIn(placeOf(step, 'done')))
+const skippedAmong = (steps: TaskNode[]): string[] =>
   steps.filter(({ maySkip }) => maySkip).map((step) => tokensIn(placeOf(step, 'skipped')))
-const allSettled = (steps: Step[]): string =>
+const allSettled = (steps: TaskNode[]): string =>
   `${sumOf([...doneAmong(steps), ...skippedAmong(steps)])} == ${steps.length}`
 
-function gateOf({ task: { join = 'all' }, after }: Step): Gate {
+function joinConditionOf({ task: { join = 'all' }, after }: TaskNode): JoinCondition {
   if (join === 'any') return { when: `${sumOf(doneAmong(after))} > 0` }
   if (join === 'settled') return { when: allSettled(after) }
   return after.length > 0 ? { need: after.map((earlier) => placeOf(earlier, 'done')) } : {}
 }
 
 /** A guard of the user's may turn out either way. */
-function skipGuardOf(step: Step): string | undefined {
+function skipGuardOf(step: TaskNode): string | undefined {
   const { task, after } = step
   if (task.when !== undefined && after.length === 0) return undefined
-  const ready = gateOf(step).when ?? `${sumOf(doneAmong(after))} == ${after.length}`
+  const ready = joinConditionOf(step).when ?? `${sumOf(doneAmong(after))} == ${after.length}`
   const doomed = `${sumOf(skippedAmong(after))} >= ${task.join === 'any' ? after.length : 1}`
   return [...(task.when === undefined ? [] : [ready]), ...(inheritsSkips(step) ? [doomed] : [])].join(' || ')
 }
@@ -57,16 +57,16 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
   for (const step of steps) {
     const { task, standsInFor, maySkip } = step
     const take = placeOf(step, 'waiting')
-    const gate = gateOf(step)
+    const joinCondition = joinConditionOf(step)
     places[take] = standsInFor ? 0 : 1
     if (!standsInFor) places[placeOf(step, 'done')] = 0
-    actions[step.name] = { take, give: placeOf(originalOf(step), 'done'), ...withLocks(gate, step, steps) }
+    actions[step.name] = { take, give: placeOf(originalOf(step), 'done'), ...withLocks(joinCondition, step, steps) }
     if (maySkip) {
       places[placeOf(step, 'skipped')] = 0
       addInstant(`skip ${step.name}`, { take, give: placeOf(step, 'skipped'), when: skipGuardOf(step) })
     }
     if (task.alternate !== undefined)
-      addInstant(`give up ${step.name}`, { take, give: `${task.alternate}.waiting`, ...gate })
+      addInstant(`give up ${step.name}`, { take, give: `${task.alternate}.waiting`, ...joinCondition })
   }
   for (const object of dataObjects) places[dataPlaceOf(object)] = 1
   return compileProtocol({
@@ -78,7 +78,7 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
 }
 
 /** A writer holds its objects, and waits for their readers. */
-function withLocks({ need, when }: Gate, step: Step, steps: Step[]): ActionDefinition {
+function withLocks({ need, when }: JoinCondition, step: TaskNode, steps: TaskNode[]): ActionDefinition {
   const writes = [...new Set(listOf(step.task.writes))]
   const reads = [...new Set(listOf(step.task.reads))].filter((object) => !writes.includes(object))
   const readers = steps.filter(

@@ -8,7 +8,7 @@ export type Numeric = bigint | number | Fraction
 
 /** Bounds the cost of one operation, and leaves room for the product of any two JSON numbers. */
 const TOO_MANY_DIGITS = 10n ** 700n
-const LONGEST_NUMERAL = 100
+const MAX_NUMERAL_LENGTH = 100
 const NUMERAL = /^([+-]?\d+)(?:\.(\d+))?(?:e([+-]?\d{1,3}))?$/i
 /** More than a double holds, so that rounding to a double is correct. */
 const DIGITS_KEPT = 40
@@ -43,7 +43,7 @@ export const toDouble = (value: Numeric): number => (value instanceof Fraction ?
 
 /** Reads text such as `-12.5` or `1e3`. Blanks, separators of thousands and other bases give undefined. */
 export function parseNumeral(text: string): Fraction | undefined {
-  const [, whole, decimals = '', exponent = '0'] = (text.length <= LONGEST_NUMERAL && NUMERAL.exec(text)) || []
+  const [, whole, decimals = '', exponent = '0'] = (text.length <= MAX_NUMERAL_LENGTH && NUMERAL.exec(text)) || []
   if (whole === undefined) return undefined
   const [digits, shift] = [BigInt(whole + decimals), Number(exponent) - decimals.length]
   const scale = 10n ** BigInt(Math.abs(shift))

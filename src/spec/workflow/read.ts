@@ -1,23 +1,23 @@
-import { PetrelError } from '../../wire/errors.js'
-import { LIMITS } from '../../wire/limits.js'
-import { exceedsBytes, parseJson } from '../../wire/validate.js'
-import { CLUSTER_VERSION } from '../../wire/versions.js'
-import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../wire/workflow.js'
-import { type Workflow, workflowSchema } from '../../wire/workflow.js'
+import { PetrelError } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { exceedsBytes, parseJson } from '../../api/validate.js'
+import { CLUSTER_VERSION } from '../../api/versions.js'
+import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../api/workflow.js'
+import { type Workflow, workflowSchema } from '../../api/workflow.js'
 import { isMap, kindOf, refuse } from '../definition.js'
-import { parseShape, type Path, Problem, unknownName } from '../problem.js'
+import { parseShape, type Path, DefinitionError, unknownName } from '../definition-error.js'
 import { listOf, spanOf } from '../values.js'
 import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './check-expression.js'
-import { checkConditions } from './conditions.js'
-import { pathOf, type Step, stepsOf } from './graph.js'
+import { checkConditions } from './constraints.js'
+import { pathOf, type TaskNode, stepsOf } from './graph.js'
 import { checkVersion1Expression, notInVersion1 } from './version-1.js'
 
 export interface CheckedWorkflow {
   name: string
   definition: Workflow
   /** Each after those that it depends on. */
-  steps: Step[]
+  steps: TaskNode[]
   dataObjects: string[]
 }
 
@@ -58,12 +58,13 @@ export function verifyWorkflow(definition: string, clusterVersion = CLUSTER_VERS
 
 function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow {
   const kind = kindOf(value) ?? 'workflow'
-  if (kind !== 'workflow') throw new Problem([kind], `this file declares a ${kind}, and not a workflow`)
+  if (kind !== 'workflow') throw new DefinitionError([kind], `this file declares a ${kind}, and not a workflow`)
   if (clusterVersion < 2 && isMap(value) && 'input' in value) throw notInVersion1(['input'], 'a schema for the input')
   const definition = parseShape(workflowSchema, value, keysAt)
   const count = Object.keys(definition.tasks).length
-  if (count === 0) throw new Problem(['tasks'], 'there are none')
-  if (count > LIMITS.workflowTasks) throw new Problem(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
+  if (count === 0) throw new DefinitionError(['tasks'], 'there are none')
+  if (count > LIMITS.workflowTasks)
+    throw new DefinitionError(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
   spanOf(definition.retention, ['retention'])
   const steps = stepsOf(definition)
   const check = clusterVersion < 2 ? checkVersion1Expression : checkExpression
@@ -71,10 +72,13 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
     checkTask(step, (text, type, path) => check(text, type, { step, steps, input: definition.input, path }))
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
-    throw new Problem(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
+    throw new DefinitionError(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
   const unused = Object.keys(definition.data ?? {}).find((name) => !dataObjects.includes(name))
   if (unused !== undefined)
-    throw new Problem(['data', unused], `no task reads or writes it: ${unknownName('object', unused, dataObjects)}`)
+    throw new DefinitionError(
+      ['data', unused],
+      `no task reads or writes it: ${unknownName('object', unused, dataObjects)}`,
+    )
   return { name: definition.workflow, definition, steps, dataObjects }
 }
 
@@ -101,16 +105,17 @@ function tidy(workflow: unknown): unknown {
 
 type ExpressionCheck = (text: string, type: 'boolean' | 'string', path: Path) => void
 
-function checkTask(step: Step, check: ExpressionCheck): void {
+function checkTask(step: TaskNode, check: ExpressionCheck): void {
   const { when, user, form, claimFor, transactional, recoverWithin, timeout, uses = [] } = step.task
   if (when !== undefined) check(String(when), 'boolean', pathOf(step, 'when'))
   spanOf(timeout, pathOf(step, 'timeout'))
   spanOf(claimFor, pathOf(step, 'claimFor'))
   if (claimFor !== undefined && user === undefined)
-    throw new Problem(pathOf(step, 'claimFor'), 'it needs user, the role that claims the task')
-  if (form && user === undefined) throw new Problem(pathOf(step, 'form'), 'it needs user, the role that fills it in')
+    throw new DefinitionError(pathOf(step, 'claimFor'), 'it needs user, the role that claims the task')
+  if (form && user === undefined)
+    throw new DefinitionError(pathOf(step, 'form'), 'it needs user, the role that fills it in')
   if (user !== undefined && (transactional || recoverWithin !== undefined)) {
-    throw new Problem(
+    throw new DefinitionError(
       pathOf(step, transactional ? 'transactional' : 'recoverWithin'),
       "it is for a worker's task, and this is a user's",
     )
@@ -118,21 +123,22 @@ function checkTask(step: Step, check: ExpressionCheck): void {
   uses.forEach((use, at) => checkUse(use, check, pathOf(step, 'uses', at)))
   const things = uses.map((use) => JSON.stringify([...KINDS.map((kind) => use[kind]), use.session && use.action]))
   const repeated = things.findIndex((thing, at) => things.indexOf(thing) < at)
-  if (repeated !== -1) throw new Problem(pathOf(step, 'uses', repeated), 'it is named twice, so the task can never run')
+  if (repeated !== -1)
+    throw new DefinitionError(pathOf(step, 'uses', repeated), 'it is named twice, so the task can never run')
 }
 
 function checkUse(use: Use, check: ExpressionCheck, path: Path): void {
   const [kind, another] = KINDS.filter((one) => one in use)
-  if (kind === undefined || another) throw new Problem(path, `expected one of ${KINDS.join(', ')}`)
+  if (kind === undefined || another) throw new DefinitionError(path, `expected one of ${KINDS.join(', ')}`)
   const [needed, allowed]: string[][] = USES[kind]
   const missing = needed?.find((key) => !(key in use))
-  if (missing) throw new Problem(path, `a ${kind} needs ${missing}`)
+  if (missing) throw new DefinitionError(path, `a ${kind} needs ${missing}`)
   const stray = Object.keys(use).find((key) => key !== kind && !needed?.includes(key) && !allowed?.includes(key))
-  if (stray) throw new Problem([...path, stray], `a ${kind} takes no ${stray}`)
+  if (stray) throw new DefinitionError([...path, stray], `a ${kind} takes no ${stray}`)
   if (kind === 'rwLock' && use.action !== 'read' && use.action !== 'write')
-    throw new Problem([...path, 'action'], 'expected read or write')
+    throw new DefinitionError([...path, 'action'], 'expected read or write')
   if ((use.count ?? 0) > (use.permits ?? 0))
-    throw new Problem([...path, 'count'], 'it is above permits, so the task can never run')
+    throw new DefinitionError([...path, 'count'], 'it is above permits, so the task can never run')
   const name = use[kind]
   if (typeof name === 'object') check(name.cel, 'string', [...path, kind, 'cel'])
 }

@@ -1,6 +1,6 @@
 // The parts of a workflow expression's syntax tree that both its check and its evaluation must recognize.
 import { type ASTNode, Environment } from '@marcbachmann/cel-js'
-import { quote } from '../../wire/errors.js'
+import { quote } from '../../api/errors.js'
 import { accessOf } from '../cel.js'
 
 /** It parses for every cluster version. Only version 1 also lets it check and evaluate, with these variables. */
@@ -9,7 +9,7 @@ export const environment = new Environment({ limits: { maxDepth: 64 } })
   .registerVariable('output', 'map<string, dyn>')
 
 /** Joining texts or lists is the one step whose result outgrows its operands, and every replica pays for it. */
-export const MOST_ADDITIONS = 16
+export const MAX_ADDITIONS = 16
 
 export const treeOf = (text: string): ASTNode => environment.parse(text.trim()).ast
 

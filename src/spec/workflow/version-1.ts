@@ -1,50 +1,50 @@
 // Workflow expressions as cluster version 1 checks and evaluates them. Nodes of the first release run beside this one
 // until the upgrade, and their logs are replayed after it, so no result here may change.
 import type { ASTNode } from '@marcbachmann/cel-js'
-import { PetrelError, quote } from '../../wire/errors.js'
-import { describeMissingFeature } from '../../wire/versions.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { describeMissingFeature } from '../../api/versions.js'
 import { accessOf, parse, type Program, Walker } from '../cel.js'
-import { type Path, Problem } from '../problem.js'
+import { type Path, DefinitionError } from '../definition-error.js'
 import type { Site } from './check-expression.js'
 import type { Formula } from './expression.js'
-import { environment, MOST_ADDITIONS, taskOf } from './syntax.js'
+import { environment, MAX_ADDITIONS, taskOf } from './syntax.js'
 
-export const notInVersion1 = (path: Path, feature: string): Problem =>
-  new Problem(path, describeMissingFeature({ feature, version: 2 }, 1))
+export const notInVersion1 = (path: Path, feature: string): DefinitionError =>
+  new DefinitionError(path, describeMissingFeature({ feature, version: 2 }, 1))
 
 /** Throws unless version 1 accepts the expression. The usual check comes first, and explains plain mistakes. */
 export function checkVersion1Expression(text: string, type: 'boolean' | 'string', site: Site): void {
-  const refusal = (): Problem => notInVersion1(site.path, `the expression ${quote(text)}`)
+  const refusal = (): DefinitionError => notInVersion1(site.path, `the expression ${quote(text)}`)
   const program = parse(environment, text.trim(), site.path, 'input')
-  let survey: Survey
+  let info: ExpressionInfo
   try {
-    survey = new Survey(program.ast)
+    info = new ExpressionInfo(program.ast)
   } catch (error) {
-    throw error instanceof Problem ? refusal() : error
+    throw error instanceof DefinitionError ? refusal() : error
   }
-  if ([...survey.variables].some((name) => name !== 'input')) throw refusal()
-  for (const [task, fields] of survey.tasks) {
+  if ([...info.variables].some((name) => name !== 'input')) throw refusal()
+  for (const [task, fields] of info.tasks) {
     const source = site.steps.find(({ name }) => name === task)
     if (!source || !site.step.ancestors.has(source)) throw refusal()
     const { form, alternate } = source.task
     if (form && alternate === undefined && fields.some((field) => !Object.hasOwn(form, field))) throw refusal()
   }
-  if (survey.additions > MOST_ADDITIONS)
-    throw new Problem(site.path, `an expression may use + at most ${MOST_ADDITIONS} times`, 'LIMIT')
+  if (info.additions > MAX_ADDITIONS)
+    throw new DefinitionError(site.path, `an expression may use + at most ${MAX_ADDITIONS} times`, 'LIMIT')
   const { valid, type: found = 'dyn' } = program.check()
   if (!valid || (found !== 'dyn' && found !== (type === 'boolean' ? 'bool' : type))) throw refusal()
 }
 
 /** Its messages are stored in histories. */
 export function version1FormulaOf(program: Program, text: string, type: 'boolean' | 'string'): Formula<unknown> {
-  const { variables, tasks } = new Survey(program.ast)
-  return (facts) => {
+  const { variables, tasks } = new ExpressionInfo(program.ast)
+  return (bindings) => {
     const outputs = [...tasks.keys()]
-      .map((task) => [task, facts.get(task)] as const)
+      .map((task) => [task, bindings.get(task)] as const)
       .filter(([, one]) => one !== undefined)
     let result: unknown
     try {
-      result = program({ input: variables.size > 0 ? facts.get() : null, output: new Map(outputs) })
+      result = program({ input: variables.size > 0 ? bindings.get() : null, output: new Map(outputs) })
     } catch (error) {
       const { summary = 'an operation failed' } = error as { summary?: string }
       throw new PetrelError('INVALID', `${quote(text)} cannot be worked out: ${summary}`)
@@ -55,7 +55,7 @@ export function version1FormulaOf(program: Program, text: string, type: 'boolean
 }
 
 /** What an expression reads, and what it may cost. It throws for a function or a literal that version 1 lacks. */
-class Survey extends Walker {
+class ExpressionInfo extends Walker {
   /** All but `output` where that is followed by the name of a task. */
   readonly variables = new Set<string>()
   /** The tasks whose output it reads, each with the fields that it names. */

@@ -1,0 +1,140 @@
+// What operators say to a cluster: tokens, limits and members.
+import { z } from 'zod'
+import { isAddress } from './address.js'
+import { PetrelError, quote } from './errors.js'
+import { type Limits, TUNABLE_LIMITS } from './limits.js'
+import { nameSchema, sessionNameSchema } from './protocol.js'
+import { recipeOf } from './recipes.js'
+
+const MAX_SCOPE_ENTRIES = 64
+
+const prefixes = z
+  .array(sessionNameSchema)
+  .min(1)
+  .max(MAX_SCOPE_ENTRIES)
+  .optional()
+  .describe('Only sessions and recipes whose names begin with one of these.')
+
+/** It names folders and certificates. */
+export const nodeNameSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "a node's name is up to 63 letters, digits, dots, dashes and underscores")
+
+export const addressSchema = z.string().max(300).refine(isAddress, 'expected host:port, such as 127.0.0.1:7401')
+
+export const scopeSchema = z.discriminatedUnion('kind', [
+  z.strictObject({ kind: z.literal('admin') }),
+  z.strictObject({ kind: z.literal('read'), prefixes }),
+  z.strictObject({
+    kind: z.literal('client'),
+    prefixes,
+    roles: z
+      .array(nameSchema)
+      .min(1)
+      .max(MAX_SCOPE_ENTRIES)
+      .optional()
+      .describe('The only roles in which it may enrol.'),
+  }),
+  // A watchdog's, which may replace that one member.
+  z.strictObject({ kind: z.literal('node'), node: nodeNameSchema }),
+])
+
+export type Scope = z.infer<typeof scopeSchema>
+
+/** It lets scanners find a secret that has leaked. */
+export const SECRET_PREFIX = 'petrel_'
+
+export const nodeTokenName = (node: string): string => `node/${node}`
+
+/** A recipe goes by its own name, unless the prefix names a recipe too. Otherwise "s" would cover every semaphore. */
+export function covers(scope: Scope, session: string): boolean {
+  if (scope.kind === 'admin' || scope.kind === 'node') return scope.kind === 'admin'
+  const ownName = session.slice((recipeOf(session)?.length ?? -1) + 1)
+  return scope.prefixes?.some((prefix) => (recipeOf(prefix) ? session : ownName).startsWith(prefix)) ?? true
+}
+
+export const coversRole = (scope: Scope, role: string): boolean =>
+  scope.kind === 'client' ? (scope.roles?.includes(role) ?? true) : scope.kind !== 'node'
+
+/** Null stands for a caller without a token. */
+export function checkCovered(scope: Scope | null, name: string): void {
+  if (scope && !covers(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
+}
+
+export function checkRole(scope: Scope | null, role: string): void {
+  if (scope && !coversRole(scope, role))
+    throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
+}
+
+export interface TokenView {
+  id: string
+  /** Tokens may share one, so that a secret can be changed without a gap. */
+  name: string
+  scope: Scope
+}
+
+/** Null gives a limit its default back. */
+export const limitChangesSchema = z.strictObject(
+  Object.fromEntries(
+    Object.entries(TUNABLE_LIMITS).map(([name, { least, most }]) => {
+      const range = `expected a whole number from ${least} to ${most}`
+      return [name, z.int(range).min(least, range).max(most, range).nullable().optional()]
+    }),
+  ),
+) as z.ZodType<LimitChanges>
+
+export type LimitChanges = { [Name in keyof Limits]?: number | null }
+
+const memberId = z.int().min(1)
+
+/** Each names members by ids, which are never reused, so that a late copy of it does nothing. */
+export const memberChangeSchema = z.discriminatedUnion('type', [
+  z.strictObject({
+    type: z.literal('add'),
+    /** Its id is the next after `lastId`. */
+    member: z.strictObject({
+      id: memberId,
+      name: nodeNameSchema,
+      key: z.string().min(1).max(128),
+      peer: addressSchema,
+      endpoint: addressSchema,
+    }),
+    /** A member of the same name, which leaves in the same step. */
+    replaces: memberId.optional(),
+  }),
+  z.strictObject({ type: z.literal('remove'), member: memberId }),
+  z.strictObject({ type: z.literal('transfer'), from: memberId, to: memberId.optional() }),
+])
+
+export type MemberChange = z.infer<typeof memberChangeSchema>
+
+export interface MemberDetails {
+  /** Its name, which lasts through a replacement. */
+  id: string
+  /** This does not. */
+  memberId: number
+  endpoint: string
+  peer: string
+  voter: boolean
+  state: 'voter' | 'joining' | 'leaving'
+}
+
+export interface MembersView {
+  cluster: string
+  leader: string | null
+  /** The highest `memberId` that there has been. */
+  lastId: number
+  members: MemberDetails[]
+}
+
+export interface ChangedMembers extends MembersView {
+  /** What a newcomer's data folder begins with. */
+  admission: string
+}
+
+export function memberNamed({ members }: MembersView, name: string): MemberDetails {
+  const member = members.find(({ id }) => id === name)
+  if (member) return member
+  const names = members.map(({ id }) => id).join(', ')
+  throw new PetrelError('NOT_FOUND', `there is no member named ${quote(String(name))}; the members are ${names}`)
+}

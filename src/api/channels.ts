@@ -1,0 +1,97 @@
+import { z } from 'zod'
+import { toMilliseconds } from '../base/duration.js'
+import { LIMITS } from './limits.js'
+import { partSchema } from './messaging.js'
+import { type ChannelDefinition, channelSchema, nameSchema } from './protocol.js'
+
+const DEFAULT_WINDOW = 1024
+
+/** A channel's row of the table, with nothing left out. Null is anyone, or at any time. */
+export interface Qualities {
+  send: string[] | null
+  receive: string[] | null
+  reliable: boolean
+  order: 'none' | 'fifo' | 'total'
+  window: number
+  slow: 'wait' | 'evict'
+  jitterMs: number
+  deliver: 'all' | 'one'
+  during: string[] | null
+  retain: number
+}
+
+export function qualitiesOf(channel: ChannelDefinition): Qualities {
+  const {
+    reliable = true,
+    order = 'fifo',
+    window = DEFAULT_WINDOW,
+    slow = 'wait',
+    deliver = 'all',
+    retain = 0,
+  } = channel
+  const listOf = (names: string | string[] | undefined): string[] | null =>
+    names === undefined ? null : [names].flat()
+  const [send, receive, during] = [listOf(channel.send), listOf(channel.receive), listOf(channel.during)]
+  const jitterMs = toMilliseconds(channel.jitter) ?? 0
+  return { send, receive, reliable, order, window, slow, jitterMs, deliver, during, retain }
+}
+
+/** Who may receive is left out: a receiver that lost the right would lose messages within its enrolment. */
+const changeable = channelSchema.omit({ send: true, receive: true })
+
+export const CHANGEABLE_QUALITIES = Object.keys(changeable.shape)
+
+/** Null gives a quality back the value that the protocol has. */
+export type QualityChanges = { [Key in keyof z.infer<typeof changeable>]: ChannelDefinition[Key] | null }
+
+export const qualityChangesSchema = z.strictObject(
+  Object.fromEntries(Object.entries(changeable.shape).map(([key, schema]) => [key, schema.nullable().optional()])),
+) as z.ZodType<QualityChanges>
+
+export const addressing = {
+  /** Roles, or names of participants. Absent, everyone who may receive. */
+  to: z.array(nameSchema).min(1).max(LIMITS.addressees).optional(),
+  /** The sender gets it too, if it is among the receivers. */
+  echo: z.literal(true).optional(),
+  sentAt: z.number().optional(),
+}
+
+export type Addressing = z.infer<z.ZodObject<typeof addressing>>
+
+/** One part of a best-effort message, from its sender to a node. `id` counts the sender's casts on this channel. */
+export const bestEffortMessageSchema = z.strictObject({
+  type: z.literal('cast'),
+  lease: z.int().min(0),
+  enroll: z.int().min(0),
+  channel: nameSchema,
+  ...addressing,
+  id: z.int().min(0),
+  bytes: z.literal(true).optional(),
+  part: z.int().min(0).max(LIMITS.parts),
+  more: z.literal(true).optional(),
+  text: partSchema,
+})
+
+export type BestEffortMessage = z.infer<typeof bestEffortMessageSchema>
+
+/** The same between nodes, once the first has admitted it. */
+export const relayedSchema = bestEffortMessageSchema.extend({
+  session: nameSchema,
+  origin: nameSchema,
+  only: nameSchema.optional(),
+})
+
+export type RelayedMessage = z.infer<typeof relayedSchema>
+
+export interface ChannelView {
+  name: string
+  qualities: Qualities
+  /** What `channel set` has changed. */
+  overrides: ChannelDefinition
+  /** Messages whose senders wait for room. */
+  waiting: number
+  /** Messages for one receiver that none has been handed yet. */
+  unclaimed: number
+  retained: number
+  receivers: { name: string; unacknowledged: number }[]
+}

@@ -1,0 +1,151 @@
+import { z } from 'zod'
+import { type ChangedMembers, memberChangeSchema, type MembersView } from './admin.js'
+import { bestEffortMessageSchema } from './channels.js'
+import { commandSchemas, type LeaseEvent } from './commands.js'
+import { type Failure, PetrelError } from './errors.js'
+import { CLIENT_PROTOCOL_VERSION, type Limits, LIMITS } from './limits.js'
+import { type ListResults, listQueries, type Page, pageQuerySchema } from './lists.js'
+import { counter, type Delivery, fetchSchema } from './messaging.js'
+import { nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
+import { type WorkflowNotification, followSchema, type WorkflowView } from './runs.js'
+import { parseJson, validate, type SizeLimits } from './validate.js'
+import type { MemberView, NodeStatus, PictureLists, SessionEvent, SessionPicture } from './views.js'
+
+export const querySchema = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('status'), hash: z.boolean().optional() }),
+  ...listQueries,
+  pageQuerySchema,
+  // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
+  z.strictObject({
+    type: z.literal('prepare'),
+    text: z.string().max(LIMITS.protocolBytes),
+    file: z.string().max(4096).optional(),
+    params: paramsSchema.optional(),
+    // Accepts the protocol even if its bounded check has a finding.
+    force: z.boolean().optional(),
+    // The text declares a group, and the answer is the settings that `create-group` takes.
+    group: z.literal(true).optional(),
+    // The text declares a workflow, and the answer is the definition that `deploy` takes.
+    workflow: z.literal(true).optional(),
+  }),
+  z.strictObject({ type: z.literal('workflow'), name: nameSchema, version: counter.optional() }),
+  z.strictObject({ type: z.literal('members') }),
+  // The one query that changes something. It is safe to repeat, as the others are.
+  z.strictObject({ type: z.literal('change-members'), change: memberChangeSchema }),
+  // Makes up a secret for `create-token`.
+  z.strictObject({ type: z.literal('secret') }),
+  z.strictObject({ type: z.literal('limits') }),
+])
+
+const clientMessage = z.discriminatedUnion('type', [
+  // `client` is a secret that the client makes up. It ties leases to their owner on any node.
+  // A `standby` connection stands beside the client's own, and hears only the answers to its renewals.
+  z.strictObject({
+    type: z.literal('hello'),
+    version: z.int(),
+    client: z.string().min(16).max(64),
+    standby: z.boolean().optional(),
+    token: z.string().max(256).optional(),
+  }),
+  z.strictObject({ type: z.literal('ping') }),
+  z.strictObject({ type: z.literal('query'), id: z.int(), query: querySchema }),
+  // The node answers with a picture of the session, no older than the entry `since`, and then with its events.
+  // With `page: 'first'` a large picture comes in pages, and the client asks for each further one with `page: 'next'`.
+  z.strictObject({
+    type: z.literal('watch'),
+    session: sessionNameSchema,
+    since: z.int().min(0),
+    page: z.enum(['first', 'next']).optional(),
+  }),
+  z.strictObject({ type: z.literal('unwatch'), session: sessionNameSchema }),
+  fetchSchema,
+  fetchSchema.pick({ lease: true, inbox: true }).extend({ type: z.literal('unfetch') }),
+  bestEffortMessageSchema,
+  followSchema,
+  followSchema.extend({ type: z.literal('unfollow') }),
+  ...commandSchemas,
+])
+
+export type Query = z.infer<typeof querySchema>
+export type PrepareQuery = Extract<Query, { type: 'prepare' }>
+export type ClientMessage = z.infer<typeof clientMessage>
+
+export interface QueryResults extends ListResults {
+  status: NodeStatus
+  page: Page<unknown>
+  prepare: string
+  workflow: WorkflowView
+  members: MembersView
+  'change-members': ChangedMembers
+  secret: { secret: string; digest: string; id: string }
+  limits: Limits
+}
+
+/** Sent in answer to `hello`, and again whenever commands or events may have been lost on the way. */
+export interface ClusterNotice {
+  type: 'cluster'
+  cluster: string
+  node: string
+  leader: string | null
+  term: number
+  members: MemberView[]
+  frameBytes: number
+  /** From a node with many clients: the time over which they should spread their dials if they all have to move. */
+  spreadMs?: number
+}
+
+/** `more`: the picture's lists go on in a further page. Events arrive between the pages, and no page is older than they. */
+export type WatchMessage =
+  | { type: 'picture'; session: string; index: number; picture: SessionPicture; more?: true; continued?: undefined }
+  | { type: 'picture'; session: string; index: number; picture: PictureLists; more?: true; continued: true }
+  | { type: 'events'; session: string; index: number; events: SessionEvent[] }
+
+export type InboxMessage =
+  | { type: 'deliveries'; inbox: string; deliveries: Delivery[] }
+  /** Answers each part of a cast. `stale`: the channel has become reliable, so send it that way. */
+  | { type: 'cast'; inbox: string; id: number; part: number; error?: Failure; stale?: true }
+
+export type ServerMessage =
+  | ClusterNotice
+  | LeaseEvent
+  | WatchMessage
+  | InboxMessage
+  | WorkflowNotification
+  | ({ type: 'pong' } & Pick<ClusterNotice, 'spreadMs'>)
+  /** The batch that was just sent waits in a long line, so send fewer operations at a time. */
+  | { type: 'busy' }
+  | { type: 'answer'; id: number; result: QueryResults[keyof QueryResults] }
+  | { type: 'refusal'; id: number; error: Failure }
+  /** The node closes the connection after it. */
+  | { type: 'error'; error: Failure }
+
+const MAX_MESSAGES_PER_FRAME = 2048
+let compiledMessage: typeof clientMessage | undefined
+
+/** Not done on loading, since clients load this file too. It takes tens of milliseconds, once. */
+export const compileClientMessage = (): typeof clientMessage => (compiledMessage ??= z.compile(clientMessage))
+
+/** A frame is a JSON array of messages. It is accepted or refused whole. */
+export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): ClientMessage[] {
+  const frame = parseJson(text, limits, 'frame')
+  if (!Array.isArray(frame)) throw new PetrelError('INVALID', 'a frame must be a JSON array of messages')
+  if (frame.length > MAX_MESSAGES_PER_FRAME) {
+    throw new PetrelError('LIMIT', `a frame holds at most ${MAX_MESSAGES_PER_FRAME} messages`)
+  }
+  return frame.map((message: Record<string, unknown> | null) => {
+    // Before the shape, which another version may have changed.
+    if (
+      message?.type === 'hello' &&
+      typeof message.version === 'number' &&
+      message.version !== CLIENT_PROTOCOL_VERSION
+    ) {
+      const versions = `${message.version}, and this node speaks ${CLIENT_PROTOCOL_VERSION}`
+      throw new PetrelError('INVALID', `the client speaks protocol version ${versions}`)
+    }
+    // The schema would describe every one of them before it looked at the count.
+    if (Array.isArray(message?.operations) && message.operations.length > LIMITS.unansweredCommands) {
+      throw new PetrelError('LIMIT', `a batch holds at most ${LIMITS.unansweredCommands} operations`)
+    }
+    return validate(compileClientMessage(), message, 'malformed message')
+  })
+}

@@ -1,0 +1,113 @@
+import { z } from 'zod'
+import { MAX_DURATION_MS } from '../base/duration.js'
+import { quote } from './errors.js'
+import { LIMITS } from './limits.js'
+import type { EncodedBody } from './messaging.js'
+import { durationSchema, nameSchema } from './protocol.js'
+
+export const SITES = ['main', 'dr'] as const
+
+const TOPIC = /^[^\s.*>]+(\.[^\s.*>]+)*$/
+const FILTER = /^(([^\s.*>]+|\*)\.)*([^\s.*>]+|\*|>)$/
+
+export const topicSchema = nameSchema.regex(TOPIC, 'a topic is words joined by dots, with no blanks, * or >')
+
+const filter = nameSchema.regex(
+  FILTER,
+  'a filter is words joined by dots, with no blanks; * stands for one word, and > at the end for the rest',
+)
+const filters = z.array(filter).min(1).max(LIMITS.topicFilters)
+const warmth = z.enum(['hot', 'warm', 'cold'])
+const primaries = z.int().min(1).max(LIMITS.primaries)
+const routing = z.enum(['round-robin', 'lru'])
+const attempts = z.int().min(1).max(1000)
+const maxPending = z.int().min(1).max(100_000_000)
+
+export const standbySchema = z.strictObject({
+  secondary: warmth.optional().describe('How instances of the main site stand by. The default is warm.'),
+  dr: warmth.optional().describe('How those of the disaster-recovery site do. The default is warm.'),
+})
+
+/** As people write it. */
+export const groupSchema = z.strictObject({
+  group: nameSchema.describe('The name of the group.'),
+  topics: filters.describe('What it consumes. In a filter * stands for one word, and > for the rest.'),
+  primaries: primaries.optional().describe('How many instances handle messages at once. The default is 1.'),
+  routing: routing.optional().describe('How several primaries share messages. The default is round-robin.'),
+  standby: standbySchema
+    .optional()
+    .describe('Hot standbys handle every message, warm ones idle, cold ones are started on need.'),
+  attempts: attempts.optional().describe('How often a message is tried before it is parked. The default is 3.'),
+  timeout: durationSchema.optional().describe('A handler that takes longer has failed. The default is 30s.'),
+  backoff: durationSchema
+    .optional()
+    .describe('The pause after a handler has thrown. It doubles each time. The default is 100ms.'),
+  maxPending: maxPending
+    .optional()
+    .describe('With this many messages unhandled, publishing waits. The default is 100000.'),
+})
+
+/** As the cluster keeps it, with nothing left out. */
+export const groupSettingsSchema = z.strictObject({
+  name: nameSchema,
+  topics: filters,
+  primaries,
+  routing,
+  standby: standbySchema.required(),
+  attempts,
+  timeoutMs: z.int().min(1).max(MAX_DURATION_MS),
+  backoffMs: z.int().min(0).max(MAX_DURATION_MS),
+  maxPending,
+})
+
+export type GroupFile = z.infer<typeof groupSchema>
+export type GroupSettings = z.infer<typeof groupSettingsSchema>
+export type Site = (typeof SITES)[number]
+export type InstanceRole = 'primary' | 'secondary' | 'dr'
+
+export const describeUnmatched = (topic: string): string => `no group matches the topic ${quote(topic)}`
+
+export const standbyRoleAt = (site: Site): 'secondary' | 'dr' => (site === 'dr' ? 'dr' : 'secondary')
+
+export interface GroupSummary {
+  name: string
+  settings: GroupSettings
+  instances: {
+    name: string
+    site: Site
+    role: InstanceRole
+    slot: number | null
+    /** It has taken up its role. A primary gets no message until then. */
+    ready: boolean
+    /** It let a message time out without a word, and cannot be promoted until it answers. */
+    silent: boolean
+  }[]
+  /** Whether it has ever had a primary. */
+  started: boolean
+  /** Messages that are not yet handled or parked. */
+  pending: number
+  parked: number
+  /** Messages whose publishers wait for room. */
+  waiting: number
+}
+
+/** On the wire a state is JSON text. */
+export interface GroupView<State = unknown> extends GroupSummary {
+  slots: { state: State; instance: string | null; /** The id of its message. */ handling: number | null }[]
+}
+
+export interface ParkedMessage<Body = unknown> {
+  id: number
+  topic: string
+  attempts: number
+  /** Why the last attempt failed, or that no group matched the topic. */
+  cause: string
+  /** Set if this group's handler emitted the message and no group matched its topic. Resending routes it by topic again. */
+  unmatched?: true
+  /** Left out if it is longer than 64 Ki characters. */
+  body?: Body
+  /** The text of the body, in place of `body`, if it cannot be read exactly: it may have a number that would be rounded. */
+  json?: string
+}
+
+export type ParkedOnWire = ParkedMessage<EncodedBody>

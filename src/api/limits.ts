@@ -1,0 +1,138 @@
+export const CLIENT_PROTOCOL_VERSION = 1
+export const DEFAULT_PORT = 7401
+export const DEFAULT_NODE_COUNT = 3
+/** A holder gives its lease up this much of its TTL early, for clocks that run at different rates. */
+export const DRIFT_MARGIN = 0.1
+
+export const LIMITS = {
+  frameBytes: 1024 * 1024,
+  frameDepth: 16,
+  protocolBytes: 256 * 1024,
+  /** Of places, of actions, of roles, of params, of channels and of invariants. */
+  protocolItems: 1000,
+  expressionLength: 1000,
+  initialTokens: 1_000_000_000,
+  arcWeight: 1_000_000,
+  /** Of one action in a `together` group. */
+  parties: 100_000,
+  /** All the parties of one `together` group in a user's protocol. They start in one step, unlike those of a barrier. */
+  groupParties: 10_000,
+  /** Of a session that has channels. */
+  channelParticipants: 10_000,
+  /** The things that one request may name. */
+  targets: 64,
+  /** The holders that an explanation lists for each session of a waiter. */
+  blockers: 16,
+  nameLength: 1024,
+  minTtlMs: 1000,
+  maxTtlMs: 86_400_000,
+  /** Commands that one lease may have sent without acknowledging their replies. The library queues the rest. */
+  unansweredCommands: 1024,
+  /** Calls that one client may have made without an answer, sent or not. Giving something back is never refused. */
+  pendingCalls: 100_000,
+  /** Reads that one connection may have open. The library queues the rest. */
+  openQueries: 256,
+  /** Sessions that one connection watches or is enrolled in. */
+  watches: 100_000,
+  /** Waits that one renewal may ask about. */
+  resyncedWaits: 2048,
+  /** How long an HTTP call may take to reach the log. */
+  callLifeMs: 15_000,
+  /** How long an `Idempotency-Key` is remembered, and the outcome of an HTTP caller's wait. */
+  receiptMs: 600_000,
+  tokens: 10_000,
+  members: 32,
+  /** Of a message. */
+  bodyBytes: 16 * 1024 * 1024,
+  /** A longer body travels in parts of at most this many characters. */
+  partLength: 64 * 1024,
+  parts: 2048,
+  /** The roles and participants that one message may name. */
+  addressees: 64,
+  /** In characters: the most that waits for any one receiver or standby, or is retained, however few messages that is. */
+  windowBytes: 64 * 1024 * 1024,
+  /** Inboxes that one connection reads. */
+  inboxes: 100_000,
+  /** Each takes three places of the net. */
+  workflowTasks: 250,
+  dataObjects: 250,
+  workflows: 10_000,
+  /** Of a run's input, a task's output or progress, or a data object, as JSON. */
+  valueBytes: 256 * 1024,
+  valueDepth: 32,
+  /** In characters: all such values of one run. */
+  runBytes: 4 * 1024 * 1024,
+  /** The events of one task that its run's history keeps. */
+  taskEvents: 64,
+  /** The latest attempts at one task whose results may still be adopted. */
+  adoptable: 16,
+  /** The runs of one workflow that wait at once for the same things, for one of its tasks. Later ones have yet to ask. */
+  askingTasks: 1000,
+  /** Of one worker. */
+  handlers: 1000,
+  concurrency: 4096,
+  /** Runs, work items or incidents in one answer. */
+  page: 256,
+  /** Runs and worklists that one connection follows. */
+  followed: 200_000,
+  groups: 10_000,
+  topicFilters: 64,
+  primaries: 64,
+  instances: 1000,
+  /** Of a slot, as JSON. */
+  stateBytes: 256 * 1024,
+  /** Messages that one handler may emit. */
+  emitted: 256,
+  /** Messages that a hot standby may be behind. Past that it skips the oldest. */
+  standbyLag: 100_000,
+  causeLength: 1000,
+  /** Parked messages that one operation resends or discards. */
+  unparked: 1000,
+} as const
+
+const MAX_TUNABLE_COUNT = 100_000_000
+
+const count = (initial: number): Tunable => ({ initial, least: 1, most: MAX_TUNABLE_COUNT })
+/** A node must be able to read whatever is in the log, so a size can only be lowered. */
+const size = (least: number, most: number): Tunable => ({ initial: most, least, most })
+
+interface Tunable {
+  initial: number
+  least: number
+  most: number
+}
+
+/** Those that an operator can change. Replicas must agree on the defaults, so changing one needs a new cluster version. */
+export const TUNABLE_LIMITS = {
+  sessions: count(1_000_000),
+  waiters: count(1_000_000),
+  leases: count(100_000),
+  /** Waits and grants of one lease. */
+  requestsPerLease: count(100_000),
+  /** Answers that the cluster remembers for HTTP callers. */
+  receipts: { initial: 250_000, least: 16, most: MAX_TUNABLE_COUNT },
+  /** What all stored messages may take up, on each node. */
+  messageBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
+  /** Those that have ended count until they are removed. */
+  runs: count(1_000_000),
+  /** What the values of all runs may take up, on each node. Past it no run starts. */
+  workflowBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
+  /** Lowers the memory budget below what follows from the smallest voter's heap. */
+  memoryBytes: { initial: 2 ** 40, least: 1024 * 1024, most: 2 ** 40 },
+  /** Units of work, each about one grant, after which an entry leaves the rest of a large step to the next entries. */
+  workPerEntry: { initial: 256, least: 1, most: 4096 },
+  /** Clients of one node. */
+  connections: count(10_000),
+  frameBytes: size(64 * 1024, LIMITS.frameBytes),
+  // The library's own frames nest 8 deep.
+  frameDepth: size(8, LIMITS.frameDepth),
+  nameLength: size(16, LIMITS.nameLength),
+  protocolBytes: size(1024, LIMITS.protocolBytes),
+  protocolItems: size(1, LIMITS.protocolItems),
+}
+
+export type Limits = Record<keyof typeof TUNABLE_LIMITS, number>
+
+export const DEFAULT_LIMITS = Object.fromEntries(
+  Object.entries(TUNABLE_LIMITS).map(([name, { initial }]) => [name, initial]),
+) as Limits

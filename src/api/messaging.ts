@@ -1,0 +1,86 @@
+// How messages travel, for channels and groups alike: their bodies, and the inboxes from which receivers fetch them.
+import { z } from 'zod'
+import { LIMITS } from './limits.js'
+import { nameSchema } from './protocol.js'
+
+export const counter = z.int().min(0)
+
+/** A body is text: JSON, or with `bytes` base64. The cluster never looks inside it. */
+export interface EncodedBody {
+  bytes: boolean
+  text: string
+}
+
+export const maxBodyCharacters = (bytes: boolean): number =>
+  bytes ? 4 * Math.ceil(LIMITS.bodyBytes / 3) : LIMITS.bodyBytes
+
+export const partSchema = z.string().max(LIMITS.partLength)
+
+/** A long body goes ahead in parts, between which other calls pass. `text` is the last part, and for most the only one. */
+export const bodySchema = z.strictObject({
+  text: partSchema,
+  bytes: z.literal(true).optional(),
+  upload: counter.optional(),
+})
+
+export const PARTS_EXPIRED = 'the leading parts of the body have expired'
+
+export type Body = z.infer<typeof bodySchema>
+
+/** `seq` is the number of the `enroll`, or without a channel of the `join` or `work`. */
+export const inboxSchema = z.strictObject({ seq: counter, channel: nameSchema.optional() })
+
+export type InboxId = z.infer<typeof inboxSchema>
+
+export const inboxKeyOf = (lease: number, { seq, channel = '' }: InboxId): string => `${lease}/${seq}/${channel}`
+
+/** What a message says of itself. `origin` is the name of its sender, or its topic. */
+export interface MessageHeader {
+  id: number
+  origin: string
+  bytes?: true
+  /** By its sender's clock, where the channel restores spacing. */
+  sentAt?: number
+}
+
+/** A message, or one part of it. */
+export interface MessageChunk extends MessageHeader {
+  /** Its place in the inbox, and for a claim the fence. A best-effort message has none. */
+  position?: number
+  text: string
+  more?: true
+  /** For a message that only this receiver has: the number of the `listen` under which it was handed over. */
+  loop?: number
+  /** Of a best-effort message: the enrolment whose messages its `id` counts. */
+  sender?: string
+  /** For an instance of a group. A hot standby's copy is not `claimed`. */
+  work?: { slot: number; state: string; attempt: number; claimed: boolean; timeoutMs: number }
+}
+
+/** An instance has become the primary of a slot, or a standby. */
+export interface RoleAssignment {
+  position: number
+  post: { slot: number; state: string } | null
+}
+
+export type Delivery = MessageChunk | RoleAssignment
+
+/** A node answers with the deliveries above `after`, once there are any. `session` asks for best-effort messages too. */
+export const fetchSchema = z.strictObject({
+  type: z.literal('fetch'),
+  lease: counter,
+  inbox: inboxSchema,
+  after: counter,
+  session: nameSchema.optional(),
+})
+
+export type Fetch = z.infer<typeof fetchSchema>
+
+/** A character takes at most three bytes in a frame, and the rest of the call needs room too. */
+export const partLengthFor = (frameBytes: number): number =>
+  Math.min(LIMITS.partLength, Math.floor((frameBytes - 16 * 1024) / 3))
+
+export function splitText(text: string, length: number): string[] {
+  const count = Math.max(1, Math.ceil(text.length / length))
+  return Array.from({ length: count }, (_, part) => text.slice(part * length, (part + 1) * length))
+}

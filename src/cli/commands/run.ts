@@ -1,0 +1,140 @@
+import { PetrelError } from '../../api/errors.js'
+import { checkAge } from '../../client/arguments.js'
+import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../../client/index.js'
+import { valueFrom } from '../bodies.js'
+import { withClient } from '../cluster-access.js'
+import { type ClientFlags, personOf, type ByFlags } from '../options.js'
+import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
+
+const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
+
+export async function start(workflow: string, flags: ClientFlags & { id?: string; input?: string; wait?: boolean }) {
+  const input = await valueFrom(flags.input, '--input')
+  await withClient(flags, async (client) => {
+    const run = await client.startRun(workflow, { id: flags.id, input })
+    // The id may have been that of an earlier run, which is then left as it is.
+    const { status } = await run.describe()
+    if (!flags.wait || !flags.json) report({ id: run.id, status }, flags.json, ({ id }) => [`run ${id} is ${status}`])
+    if (flags.wait) await reportResult(run, flags)
+  })
+}
+
+export async function wait(id: string, flags: ClientFlags & { timeout?: string }): Promise<void> {
+  await withClient(flags, async (client) => reportResult(await client.getRun(id), flags))
+}
+
+async function reportResult(run: Run, { json, timeout }: ClientFlags & { timeout?: string }): Promise<void> {
+  const result = await run.result({ timeout })
+  report({ id: run.id, ...result }, json, ({ id, status, cause, output }) => [
+    `run ${id}: ${status}${cause === null ? '' : ` (${cause})`}`,
+    ...Object.entries(output).map(([task, value]) => `  ${task}: ${JSON.stringify(value)}`),
+  ])
+  if (result.status !== 'done') process.exitCode = 1
+}
+
+export async function list(flags: ClientFlags & ListRunsOptions): Promise<void> {
+  const { workflow, status, limit } = flags
+  report(await withClient(flags, (client) => client.listRuns({ workflow, status, limit })), flags.json, (runs) =>
+    tableOr(
+      'there are no such runs',
+      ['RUN', 'WORKFLOW', 'VERSION', 'STATUS', 'STARTED', 'INCIDENTS'],
+      runs.map((run) => [run.id, run.workflow, run.version, run.status, dateOf(run.startedAt), run.incidents]),
+    ),
+  )
+}
+
+export async function show(id: string, flags: ClientFlags): Promise<void> {
+  report(await withClient(flags, (client) => client.getRun(id)), flags.json, describe)
+}
+
+function describe({ id, workflow, version, status, cause, input, output, tasks, data, history }: RunView): string[] {
+  const outputs = new Map(Object.entries(output))
+  const objects = Object.entries(data).map(([name, object]) => [name, object.version, brief(object.value)])
+  return [
+    `run ${id} of ${workflow}, version ${version}: ${status}${cause === null ? '' : ` (${cause})`}`,
+    `input: ${brief(input)}`,
+    '',
+    ...table(
+      ['TASK', 'STATE', 'ATTEMPTS', 'BY', 'OUTPUT'],
+      Object.entries(tasks).map(([name, task]) => [name, task.state, task.attempts, task.by, brief(outputs.get(name))]),
+    ),
+    ...Object.entries(tasks).flatMap(([name, { state }]) =>
+      state === 'blocked'
+        ? `${name} waits for another task's data, or else see: petrel why ${shellWord(`${id}/${name}`)}`
+        : [],
+    ),
+    ...(objects.length > 0 ? ['', ...table(['DATA', 'VERSION', 'VALUE'], objects)] : []),
+    '',
+    ...table(
+      ['AT', 'TASK', 'EVENT', 'ATTEMPT', 'BY', 'CAUSE'],
+      history.map((one) => [dateOf(one.at), one.task, one.type, one.attempt, one.by ?? one.token, one.cause]),
+    ),
+  ]
+}
+
+interface Failure {
+  id: string
+  code: string
+  message: string
+}
+
+/** Acts on each run in turn. A failure is printed and sets the exit code, and the remaining runs are still tried. */
+async function forEachRun(ids: string[], flags: ClientFlags, act: (run: Run) => Promise<unknown>) {
+  const succeeded: string[] = []
+  const failed: Failure[] = []
+  await withClient(flags, async (client) => {
+    for (const id of new Set(ids)) {
+      try {
+        await act(await client.getRun(id))
+        succeeded.push(id)
+      } catch (error) {
+        if (!(error instanceof PetrelError)) throw error
+        failed.push({ id, code: error.code, message: error.message })
+        printError(`run ${id}: ${error.code}: ${error.message}`)
+        process.exitCode = 1
+      }
+    }
+  })
+  return { succeeded, failed }
+}
+
+const describeFailed = (verb: string, failed: Failure[]): string[] =>
+  failed.length > 0
+    ? [`failed to ${verb} ${counted(failed.length, 'run')}: ${failed.map(({ id }) => id).join(', ')}`]
+    : []
+
+export async function cancel(ids: string[], flags: ByFlags & { cause?: string }): Promise<void> {
+  const cancelRun = (run: Run) => run.cancel({ by: personOf(flags), cause: flags.cause })
+  const describeCancelled = (id: string) => `run ${id} is cancelled`
+  const [only] = ids
+  if (only !== undefined && ids.length === 1) {
+    await withClient(flags, async (client) => cancelRun(await client.getRun(only)))
+    return report({ cancelled: only }, flags.json, () => [describeCancelled(only)])
+  }
+  const { succeeded, failed } = await forEachRun(ids, flags, cancelRun)
+  report({ cancelled: succeeded, failed }, flags.json, () => [
+    ...succeeded.map(describeCancelled),
+    ...describeFailed('cancel', failed),
+  ])
+}
+
+export async function remove(ids: string[], flags: ClientFlags & RemoveRunsOptions & { all?: boolean }): Promise<void> {
+  const { all, workflow, status, olderThan } = flags
+  const isFiltered = all === true || (workflow ?? status ?? olderThan) !== undefined
+  if (isFiltered === ids.length > 0)
+    throw new PetrelError(
+      'INVALID',
+      'give either the ids of runs, or any of --all, --workflow, --status and --older-than',
+    )
+  if (isFiltered) {
+    if (olderThan !== undefined) checkAge(olderThan, '--older-than')
+    const removed = await withClient(flags, (client) => client.removeRuns({ workflow, status, olderThan }))
+    return report({ removed }, flags.json, () => [`removed ${removed} ${removed === 1 ? 'run' : 'runs'}`])
+  }
+  const { succeeded, failed } = await forEachRun(ids, flags, (run) => run.remove())
+  const names = failed.length > 0 && succeeded.length > 0 ? `: ${succeeded.join(', ')}` : ''
+  report({ removed: succeeded.length, failed }, flags.json, () => [
+    `removed ${counted(succeeded.length, 'run')}${names}`,
+    ...describeFailed('remove', failed),
+  ])
+}

@@ -1,0 +1,108 @@
+import type { RequestView } from '../../../api/views.js'
+import type { SessionCounts, SessionSummary, SessionView } from '../../../client/index.js'
+import { withClient } from '../../cluster-access.js'
+import type { ClientFlags } from '../../options.js'
+import { type Cell, report, shortened, table } from '../../output.js'
+
+const SHOWN_OF_EACH_LIST = 100
+
+/** A column whose cells are all null is left out. */
+type Row = Record<string, Cell>
+
+export async function list(flags: ClientFlags): Promise<void> {
+  report(await withClient(flags, (client) => client.listSessions()), flags.json, (sessions) =>
+    sessions.length > 0 ? sparseTable(sessions.map(summaryRow)) : ['no sessions'],
+  )
+}
+
+export async function show(name: string, flags: ClientFlags & { limit?: number }): Promise<void> {
+  const limit = flags.limit ?? (flags.json ? undefined : SHOWN_OF_EACH_LIST)
+  const session = await withClient(flags, (client) =>
+    limit === undefined
+      ? client.getSession(name)
+      : client.getSession(name, { participants: limit, holders: limit, waiters: limit }),
+  )
+  report(session, flags.json, describe)
+}
+
+export function holderTable(holders: SessionView['holders']): string[] {
+  return sparseTable(holders.map(holderRow), '  ')
+}
+
+export function paramTable({ definition, overrides }: SessionView): string[] {
+  const rows = Object.entries(definition.params ?? {}).map(([name, value]) => ({
+    PARAM: name,
+    VALUE: String(value),
+    NOTE: Object.hasOwn(overrides, name) ? 'set by an operator' : null,
+  }))
+  return sparseTable(rows, '  ')
+}
+
+function sparseTable(rows: Row[], indent = ''): string[] {
+  if (rows.length === 0) return []
+  const headings = Object.keys(rows[0] ?? {}).filter((heading) => rows.some((row) => row[heading] !== null))
+  const cells = rows.map((row) => headings.map((heading) => row[heading] ?? null))
+  return table(headings, cells, indent)
+}
+
+function summaryRow({ name, protocol, participants, holders, waiters, overrides, closing }: SessionSummary): Row {
+  return {
+    SESSION: name,
+    PROTOCOL: protocol,
+    PARTICIPANTS: participants,
+    HOLDERS: holders,
+    WAITERS: waiters,
+    SET:
+      Object.entries(overrides)
+        .reduce((text, [param, value]) => `${text} ${param}=${value}`, '')
+        .trim() || null,
+    STATE: closing ? 'closing' : null,
+  }
+}
+
+function requestRow({ action, count, participant, label, owner, lease }: RequestView): Row {
+  const ACTION = count > 1 ? `${action} ×${count}` : action
+  // One long name would widen every row of the table.
+  const [PARTICIPANT = null, LABEL = null, OWNER = null] = [participant, label, owner].map(
+    (text) => text && shortened(text),
+  )
+  return { ACTION, PARTICIPANT, LABEL, OWNER, LEASE: lease }
+}
+
+function holderRow(holder: SessionView['holders'][number]): Row {
+  const STATE = holder.parked ? 'parked' : holder.revoked ? 'revoked' : null
+  const elsewhere = holder.alsoHolds.map(({ session, action, onAbort }) => `${session}:${action} (onAbort: ${onAbort})`)
+  return { ...requestRow(holder), FENCE: holder.fence, STATE, 'ALSO HOLDS': elsewhere.join(', ') || null }
+}
+
+function describe(session: SessionView & { counts?: SessionCounts }): string[] {
+  const { name, protocol, started, closing, marking, participants, holders, waiters } = session
+  const section = (title: string, lines: string[]): string[] => ['', `${title}:${lines[0] ? '' : ' none'}`, ...lines]
+  const tabulate = (title: string, rows: Row[]): string[] => section(title, sparseTable(rows, '  '))
+  const rest = (list: 'participants' | 'holders' | 'waiters'): string[] => {
+    const left = (session.counts?.[list] ?? 0) - session[list].length
+    return left > 0 ? [`  and ${left.toLocaleString('en-US')} newer ones: raise --limit, or use --json for all`] : []
+  }
+  const unstarted = started ? '' : ' (not started: a role is below its minimum)'
+  const params = paramTable(session)
+  return [
+    `session ${name}, protocol ${protocol}${closing ? ' (closing: it goes when its grants have ended)' : unstarted}`,
+    ...(params.length > 0 ? section('params', params) : []),
+    ...tabulate(
+      'marking',
+      Object.entries(marking).map(([PLACE, TOKENS]) => ({ PLACE, TOKENS })),
+    ),
+    ...tabulate(
+      'participants',
+      participants.map(({ name: NAME, role: ROLE }) => ({ NAME, ROLE })),
+    ),
+    ...rest('participants'),
+    ...section('holders', holderTable(holders)),
+    ...rest('holders'),
+    ...tabulate(
+      'waiters',
+      waiters.map((waiter) => ({ ...requestRow(waiter), 'BLOCKED BY': waiter.blockedBy })),
+    ),
+    ...rest('waiters'),
+  ]
+}

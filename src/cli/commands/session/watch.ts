@@ -1,0 +1,48 @@
+import { printable, quote } from '../../../api/errors.js'
+import { recipeOf } from '../../../api/recipes.js'
+import type { SessionEvent } from '../../../client/index.js'
+import { NO_LISTS, withClient } from '../../cluster-access.js'
+import { type ClientFlags } from '../../options.js'
+import { printError } from '../../output.js'
+import { stopSignal } from '../../signals.js'
+
+export function watch(name: string, flags: ClientFlags): Promise<void> {
+  return withClient(flags, async (client) => {
+    let unwatch: (() => void) | undefined
+    await new Promise<void>((resolve, reject) => {
+      stopSignal().addEventListener('abort', () => resolve())
+      process.stdout.on('error', (error: NodeJS.ErrnoException) => (error.code === 'EPIPE' ? resolve() : reject(error)))
+      unwatch = client.watchSession(name, (event) => {
+        const at = new Date().toISOString()
+        const line = flags.json ? JSON.stringify({ at, ...event }) : `${at} ${describe(event)}`
+        process.stdout.write(`${printable(line)}\n`)
+        if (event.type === 'closed') resolve()
+      })
+      // After the watch has begun, so that no close falls between the two. A recipe's session comes and goes.
+      if (recipeOf(name)) return
+      client.getSession(name, NO_LISTS).then(({ started }) => {
+        if (!started) printError(`watching ${quote(name)}, which starts when every role has its minimum`)
+      }, reject)
+    }).finally(() => unwatch?.())
+  })
+}
+
+function describe(event: SessionEvent): string {
+  const detail = (word: string, text: string | null): string => (text === null ? '' : ` ${word} ${quote(text)}`)
+  switch (event.type) {
+    case 'enabled':
+    case 'disabled':
+      return `${event.type} ${quote(event.action)}`
+    case 'joined':
+    case 'left':
+      return `${event.type} ${quote(event.name)}${detail('as', event.role)}`
+    case 'started':
+    case 'finished': {
+      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}`
+      const outcome = event.type === 'finished' ? `, outcome ${event.outcome}` : ''
+      return `${event.type} ${quote(event.action)}${who}, fence ${event.fence}${outcome}`
+    }
+    case 'closed':
+      return 'closed'
+  }
+}

@@ -1,0 +1,53 @@
+// What is set for the whole cluster: its limits and its version.
+import { PetrelError, quote } from '../../api/errors.js'
+import { type Limits, TUNABLE_LIMITS } from '../../api/limits.js'
+import { checkEndpoints } from '../../client/arguments.js'
+import { unknownName } from '../../spec/definition-error.js'
+import { accessFrom, withClient } from '../cluster-access.js'
+import { describeIneffectiveLimit, memoryOf } from '../memory-report.js'
+import type { ClientFlags } from '../options.js'
+import { printError, report, table } from '../output.js'
+import { statusOf } from './status.js'
+
+const UNITS = ['', 'KiB', 'MiB', 'GiB', 'TiB']
+
+function parseChange(pair: string): [string, number | null] {
+  if (/=\d*\.\d/.test(pair))
+    throw new PetrelError(
+      'INVALID',
+      `the number in ${quote(pair)} must be whole; for a size, use a smaller unit, such as 1536MiB for 1.5GiB`,
+    )
+  const [, name = '', value, unit = ''] = /^([^=]*)=(\d+|default$)(|[KMGT]iB)$/.exec(pair) ?? []
+  if (!value) throw new PetrelError('INVALID', `write NAME=NUMBER, NAME=64MiB or NAME=default, not ${quote(pair)}`)
+  if (Object.hasOwn(TUNABLE_LIMITS, name))
+    return [name, value === 'default' ? null : Number(value) * 1024 ** UNITS.indexOf(unit)]
+  throw new PetrelError('INVALID', unknownName('limit', name, Object.keys(TUNABLE_LIMITS)))
+}
+
+export async function limits(pairs: string[], flags: ClientFlags): Promise<void> {
+  const changes = Object.fromEntries(pairs.map(parseChange))
+  const current = await withClient(flags, async ({ admin }) => {
+    if (pairs.length > 0) await admin.setLimits(changes)
+    return admin.limits()
+  })
+  report(current, flags.json, () =>
+    table(
+      ['LIMIT', 'NOW', 'DEFAULT', 'RANGE'],
+      Object.entries(TUNABLE_LIMITS).map(([name, { initial, least, most }]) => [
+        name,
+        current[name as keyof Limits],
+        initial,
+        `${least} to ${most}`,
+      ]),
+    ),
+  )
+  if (typeof changes.memoryBytes !== 'number') return
+  const { nodes } = await statusOf(checkEndpoints(flags.endpoints), await accessFrom(flags))
+  const warning = describeIneffectiveLimit(changes.memoryBytes, memoryOf(nodes))
+  if (warning !== undefined) printError(warning)
+}
+
+export async function upgrade(flags: ClientFlags): Promise<void> {
+  const version = await withClient(flags, (client) => client.admin.upgrade())
+  report({ version }, flags.json, () => [`the cluster runs version ${version}, the newest that every member can`])
+}

@@ -1,0 +1,71 @@
+import { PetrelError } from '../../api/errors.js'
+import type { WorkItem } from '../../client/index.js'
+import { isMap } from '../../spec/definition.js'
+import { valueFrom } from '../bodies.js'
+import { withClient } from '../cluster-access.js'
+import { type ClientFlags, personOf, type ByFlags } from '../options.js'
+import { printLines, report, tableOr } from '../output.js'
+import { stopSignal } from '../signals.js'
+
+type ListFlags = ClientFlags & { limit?: number }
+
+const viewOf = ({ data, ...item }: WorkItem) => ({
+  ...item,
+  data: Object.fromEntries(
+    Object.entries(data).map(([name, one]) => [name, { version: one.version, value: one.get() }]),
+  ),
+})
+
+function describe(items: ReturnType<typeof viewOf>[]): string[] {
+  const formOf = (form: WorkItem['form']) =>
+    form &&
+    Object.entries(form)
+      .map(([name, type]) => `${name}: ${type}`)
+      .join(', ')
+  return tableOr(
+    'there are no items',
+    ['RUN', 'TASK', 'WORKFLOW', 'CLAIMED BY', 'FORM'],
+    items.map(({ runId, task, workflow, claimedBy, form }) => [runId, task, workflow, claimedBy, formOf(form)]),
+  )
+}
+
+export async function list(role: string, flags: ListFlags): Promise<void> {
+  const items = await withClient(flags, (client) => client.worklist(role, { limit: flags.limit }))
+  report(items.map(viewOf), flags.json, describe)
+}
+
+export async function watch(role: string, flags: ListFlags): Promise<void> {
+  const show = (items: WorkItem[]): void =>
+    flags.json ? console.log(JSON.stringify(items.map(viewOf))) : printLines([...describe(items.map(viewOf)), ''])
+  await withClient(
+    flags,
+    (client) =>
+      new Promise((resolve, onError) => {
+        stopSignal().addEventListener('abort', resolve)
+        client.watchWorklist(role, show, { limit: flags.limit, onError })
+      }),
+  )
+}
+
+export async function claim(run: string, task: string, flags: ByFlags): Promise<void> {
+  const by = personOf(flags)
+  await withClient(flags, (client) => client.workItem(run, task, by).claim())
+  report({ run, task, claimedBy: by }, flags.json, () => [`${by} has claimed ${task} of run ${run}`])
+}
+
+export async function unclaim(run: string, task: string, flags: ByFlags): Promise<void> {
+  await withClient(flags, (client) => client.workItem(run, task, personOf(flags)).unclaim())
+  report({ run, task, claimedBy: null }, flags.json, () => [`${task} of run ${run} is back on its worklist`])
+}
+
+export async function complete(
+  run: string,
+  task: string,
+  form: string | undefined,
+  flags: ByFlags & { data?: string },
+) {
+  const [output = {}, data = {}] = [await valueFrom(form, 'the form'), await valueFrom(flags.data, '--data')]
+  if (!isMap(data)) throw new PetrelError('INVALID', '--data: expected a map, with a value for each data object')
+  await withClient(flags, (client) => client.workItem(run, task, personOf(flags)).complete(output, { data }))
+  report({ run, task, completed: true }, flags.json, () => [`${task} of run ${run} is done`])
+}

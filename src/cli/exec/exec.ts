@@ -1,0 +1,89 @@
+import { type ErrorCode, quote } from '../../api/errors.js'
+import { messageOf } from '../../base/assert.js'
+import { checkDuration } from '../../client/arguments.js'
+import { DEFAULT_RETRY_FOR_MS } from '../../client/client.js'
+import { PetrelError } from '../../client/index.js'
+import type { HeldGrant } from '../../client/sessions/grant.js'
+import { withClient } from '../cluster-access.js'
+import { type ClientFlags } from '../options.js'
+import { printError, describeError } from '../output.js'
+import { statusAfter, stopSignal } from '../signals.js'
+import { reportParked } from './parked.js'
+import { checkHoldFlags, findActions, holdableOf, type HoldFlags } from './plan.js'
+import { type Outcome, runSupervised } from './run-supervised.js'
+
+const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
+const EXIT_OF_WAIT: Partial<Record<ErrorCode, number>> = {
+  TIMEOUT: EXIT.timeout,
+  LEASE_LOST: EXIT.lost,
+  REVOKED: EXIT.lost,
+}
+/** However short the timeout, a change of leader must not fail the release. */
+const MIN_RETRY_FOR_MS = 2000
+
+export interface ExecFlags extends ClientFlags, HoldFlags {
+  timeout?: string
+  ttl?: string
+}
+
+/** Returns the exit status. */
+export function exec(command: string, args: string[], flags: ExecFlags): Promise<number> {
+  checkHoldFlags(flags)
+  const { timeout, label, adopt } = flags
+  const timeoutMs = timeout === undefined ? Infinity : checkDuration(timeout, 'timeout')
+  const retryFor = Math.min(Math.max(timeoutMs, MIN_RETRY_FOR_MS), DEFAULT_RETRY_FOR_MS)
+  return withClient({ ...flags, retryFor }, async (client) => {
+    const actions = await findActions(client, flags)
+    // Up to here there is nothing to leave behind, so a signal may simply end the process.
+    const signal = stopSignal()
+    let grant: HeldGrant
+    try {
+      // Adopting a whole grant is an operator's act, like releasing it, and needs no role.
+      const asking =
+        adopt !== undefined && !flags.action && flags.role === undefined
+          ? client.adopt(adopt, { label })
+          : (await holdableOf(client, flags, actions)).acquire({ timeout, label, adopt, signal })
+      grant = (await asking) as HeldGrant
+    } catch (error) {
+      if (signal.aborted) return statusAfter(signal.reason as NodeJS.Signals)
+      const status = error instanceof PetrelError ? EXIT_OF_WAIT[error.code] : undefined
+      if (status === undefined) throw error
+      printError(describeError(error))
+      return status
+    }
+    const outcome = signal.aborted
+      ? { started: false, status: statusAfter(signal.reason as NodeJS.Signals) }
+      : await run(command, args, grant)
+    const { status, returned } = await endGrant(grant, outcome)
+    if (status !== 0 || !returned) await reportParked(client, { fence: grant.fence, actions, returned }, flags)
+    return status
+  })
+}
+
+async function run(command: string, args: string[], grant: HeldGrant): Promise<Outcome> {
+  try {
+    return await runSupervised(grant, command, args)
+  } catch (error) {
+    const missing = (error as NodeJS.ErrnoException).code === 'ENOENT'
+    printError(`cannot run ${quote(command)}: ${missing ? 'no such command' : messageOf(error)}`)
+    return { started: false, status: missing ? EXIT.notFound : EXIT.notRunnable }
+  }
+}
+
+async function endGrant(grant: HeldGrant, outcome: Outcome): Promise<{ status: number; returned: boolean }> {
+  const { started, status = EXIT.lost } = outcome
+  let held: boolean
+  try {
+    held = await (!started ? grant.decline() : status === 0 ? grant.release() : grant.abort())
+  } catch (error) {
+    // The command ran to its end under the grant, so its status stands even if the cluster does not confirm this.
+    printError(`grant ${grant.fence} may last until its lease runs out: ${messageOf(error)}`)
+    return { status, returned: false }
+  }
+  if (held || !grant.signal.aborted) {
+    if (outcome.status === undefined) printError('the command was killed, since the process that guards it has ended')
+    return { status, returned: held }
+  }
+  printError(`${describeError(grant.lost)}; the command ${started ? 'has been stopped' : 'was not started'}`)
+  return { status: EXIT.lost, returned: grant.lost?.code === 'REVOKED' }
+}

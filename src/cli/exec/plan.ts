@@ -1,0 +1,124 @@
+// Turns the flags of `exec` into one request.
+import { randomBytes } from 'node:crypto'
+import { hostname } from 'node:os'
+import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { recipeOf } from '../../api/recipes.js'
+import type { Client, Holdable, Participant, SessionView } from '../../client/index.js'
+import { findSession, NO_LISTS, ONLY_HOLDERS } from '../cluster-access.js'
+
+const MAX_LABEL_IN_NAME = 60
+
+export interface HoldFlags {
+  lock?: string[]
+  read?: string[]
+  write?: string[]
+  semaphore?: string[]
+  count?: number[]
+  action?: string[]
+  role?: string
+  label?: string
+  adopt?: number
+}
+
+export interface SessionAction {
+  session: SessionView
+  action: string
+}
+
+const invalid = (message: string): PetrelError => new PetrelError('INVALID', message)
+
+/** Finds the mistakes that need no cluster to be found. */
+export function checkHoldFlags(flags: HoldFlags): void {
+  const { lock = [], read = [], write = [], action = [], role, adopt } = flags
+  const recipes = lock.length + read.length + write.length + semaphoresOf(flags).length
+  const hasActions = action.length > 0 || adopt !== undefined
+  if (recipes === 0 && !hasActions)
+    throw invalid('exec needs a --lock, --read, --write, --semaphore, --action or --adopt')
+  if (recipes > 0 && adopt !== undefined) {
+    throw invalid('--adopt takes over only what is parked, and a lock or semaphore never is, so leave those out')
+  }
+  if (role !== undefined && !hasActions) throw invalid('--role is for the session of an --action, and none is given')
+  const unsplit = action.find((text) => splitsOf(text).length === 0)
+  if (unsplit !== undefined) throw invalid(`--action takes SESSION:ACTION, not ${quote(unsplit)}`)
+}
+
+/** The actions that the flags name, or else those that are parked under the fence to adopt. */
+export async function findActions(client: Client, { action = [], adopt }: HoldFlags): Promise<SessionAction[]> {
+  if (action.length > 0 || adopt === undefined) return Promise.all(action.map((text) => findAction(client, text)))
+  const inUse = (await client.listSessions()).filter(({ name, holders }) => holders > 0 && !recipeOf(name))
+  const sessions = await Promise.all(inUse.map(({ name }) => findSession(client, name, ONLY_HOLDERS)))
+  const found = sessions.flatMap((session) =>
+    session ? session.holders.flatMap((h) => (h.parked && h.fence === adopt ? { session, action: h.action } : [])) : [],
+  )
+  if (found.length === 0) throw new PetrelError('NOT_FOUND', `there is no parked grant with fence ${adopt}`)
+  return found
+}
+
+/** Enrols where it must. The enrolments end with the client. */
+export async function holdableOf(client: Client, flags: HoldFlags, actions: SessionAction[]): Promise<Holdable> {
+  const name = participantName(flags.label)
+  const enrolled = new Map<string, Participant>()
+  for (const { session } of actions) {
+    const roles = Object.keys(session.definition.roles ?? {})
+    if (roles.length === 0 || enrolled.has(session.name)) continue
+    if (flags.role === undefined) {
+      const examples = roles.slice(0, 3).map(quote).join(' or ')
+      throw new PetrelError('FORBIDDEN', `${quote(session.name)} has roles, so give a --role, such as ${examples}`)
+    }
+    enrolled.set(session.name, await client.enroll(session.name, { name, role: flags.role }))
+  }
+  return client.all([
+    ...(flags.lock ?? []).map((lock) => client.lock(lock)),
+    ...(['read', 'write'] as const).flatMap((side) => (flags[side] ?? []).map((lock) => client.rwLock(lock)[side])),
+    ...semaphoresOf(flags).map(({ name, ...options }) => client.semaphore(name, options)),
+    ...actions.map(
+      ({ session, action }) => enrolled.get(session.name)?.action(action) ?? client.action(session.name, action),
+    ),
+  ])
+}
+
+/** Containers can share both a host name and a process id. */
+function participantName(label = 'exec'): string {
+  const title = [...label].slice(0, MAX_LABEL_IN_NAME).join('')
+  return `${title}@${hostname()}:${process.pid}-${randomBytes(3).toString('hex')}`
+}
+
+function semaphoresOf({ semaphore = [], count }: HoldFlags): { name: string; permits: number; count: number }[] {
+  if (count && count.length !== semaphore.length) {
+    throw invalid('give one --count for each --semaphore, in the same order, or none')
+  }
+  return semaphore.map((text, at) => {
+    const [, name, digits] = /^(.+):(\d+)$/s.exec(text) ?? []
+    const permits = Number(digits)
+    if (name !== undefined && permits >= 1 && permits <= LIMITS.initialTokens) {
+      return { name, permits, count: count?.[at] ?? 1 }
+    }
+    throw invalid(`--semaphore takes NAME:PERMITS, with 1 to ${LIMITS.initialTokens} permits, not ${quote(text)}`)
+  })
+}
+
+function splitsOf(text: string): { name: string; action: string }[] {
+  return [...text.slice(0, LIMITS.nameLength + 1).matchAll(/:/g)]
+    .map(({ index }) => ({ name: text.slice(0, index), action: text.slice(index + 1) }))
+    .filter(({ name, action }) => name !== '' && action !== '')
+}
+
+/** Both names may hold colons, so the sessions that exist decide which colon parts them. */
+async function findAction(client: Client, text: string): Promise<SessionAction> {
+  if (recipeOf(text)) throw invalid(`--action is for a session that was created, and ${quote(text)} names a recipe`)
+  const splits = splitsOf(text)
+  const sessions = await Promise.all(splits.map(({ name }) => findSession(client, name, NO_LISTS)))
+  const existing = splits.flatMap(({ action }, at) => (sessions[at] ? { session: sessions[at], action } : []))
+  const [match, rival] = existing.filter(({ session, action }) =>
+    Object.hasOwn(session.definition.actions ?? {}, action),
+  )
+  if (match && rival) {
+    throw invalid(`${quote(text)} names an action of ${quote(match.session.name)} and of ${quote(rival.session.name)}`)
+  }
+  // The cluster answers an unknown action with the nearest name.
+  const found = match ?? existing.at(-1)
+  if (found) return found
+  const names = splits.slice(-3).map(({ name }) => quote(name))
+  throw new PetrelError('NOT_FOUND', `there is no session named ${names.join(' or ')}`)
+}

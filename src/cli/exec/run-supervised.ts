@@ -1,0 +1,91 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { fileURLToPath } from 'node:url'
+import { hostClock } from '../../client/host-clock.js'
+import type { HeldGrant } from '../../client/sessions/grant.js'
+import { printError } from '../output.js'
+import { killSession, sessionEnds, statusAfter } from '../signals.js'
+import { type SupervisorCommand, type SupervisorReport, STOP_SIGNALS } from './supervisor-messages.js'
+
+const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
+const SUPERVISOR = fileURLToPath(new URL('./supervisor.js', import.meta.url))
+/** A revoked command has this long between SIGTERM and SIGKILL, and at most half of its grant's time left. */
+const REVOKED_GRACE_MS = 2000
+
+export interface Outcome {
+  /** False if it is certain that none of the command ran. */
+  started: boolean
+  /** As a shell would report it. Undefined if the command was killed for the grant's sake. */
+  status?: number
+}
+
+/**
+ * Runs a command in a guard's session, and throws if it cannot be run. No process of the session outlives the command,
+ * the grant, the guard or this process.
+ */
+export async function runSupervised(grant: HeldGrant, command: string, args: string[]): Promise<Outcome> {
+  if (grant.signal.aborted) return { started: false }
+  const supervisor = spawn(process.execPath, [SUPERVISOR], {
+    detached: true,
+    stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
+    env: { ...process.env, NODE_OPTIONS: '' },
+  })
+  if (supervisor.pid === undefined) throw (await once(supervisor, 'error'))[0]
+  const send = (message: SupervisorCommand): void => {
+    // A guard that someone has stopped could neither pass on signals nor say that the command is done.
+    supervisor.kill('SIGCONT')
+    // An order can only fail to arrive if the guard has ended, which is handled below.
+    supervisor.send(message, () => undefined)
+  }
+  let last: SupervisorReport | undefined
+  let earlySignal: NodeJS.Signals | undefined
+  let stopRenewing: (() => void) | undefined
+  let started = false
+  let deadline = 0
+  const setDeadline = (at: number): void => send({ type: 'deadline', at: (deadline = at) })
+  const cutShort = (): void => {
+    stopRenewing?.()
+    if (!started || grant.lost?.code !== 'REVOKED') return setDeadline(0)
+    // The tokens stay until the last deadline that the guard was given, since that renewal came before the revocation.
+    const now = hostClock.now()
+    send({ type: 'signal', signal: 'SIGTERM' })
+    setDeadline(now + Math.min(REVOKED_GRACE_MS, (deadline - now) / 2))
+  }
+  const begin = (): void => {
+    if (earlySignal || grant.signal.aborted) return cutShort()
+    started = true
+    stopRenewing = grant.watchDeadline(setDeadline)
+    send({ type: 'run', command, args, env: { ...process.env, PETREL_FENCE: String(grant.fence) } })
+  }
+  const stopForwarding = forwardSignals((signal) => {
+    if (last) send({ type: 'signal', signal })
+    else if (signal !== 'SIGWINCH') earlySignal = signal
+  })
+  grant.signal.addEventListener('abort', cutShort)
+  supervisor.on('message', (report: SupervisorReport) => {
+    last = report
+    if (report.type === 'ready') begin()
+  })
+  await once(supervisor, 'close')
+  stopRenewing?.()
+  stopForwarding()
+  grant.signal.removeEventListener('abort', cutShort)
+
+  if (!killSession(supervisor.pid)) printError('part of the command runs as another user, and could not be killed')
+  else if (!(await sessionEnds(supervisor.pid)))
+    printError('part of the command has been killed, but is stuck in the kernel')
+  if (last?.type === 'failed') throw Object.assign(new Error(last.message), { code: last.code })
+  return { started, status: last?.type === 'exited' ? last.status : earlySignal && statusAfter(earlySignal) }
+}
+
+/** Returns a function that stops it. */
+function forwardSignals(forward: (signal: NodeJS.Signals) => void): () => void {
+  // Ctrl-Z would stop the renewals and not the command, which has no terminal.
+  const ignore = (): void => undefined
+  process.on('SIGTSTP', ignore)
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, forward)
+  return () => {
+    process.off('SIGTSTP', ignore)
+    for (const signal of FORWARDED_SIGNALS) process.off(signal, forward)
+  }
+}

@@ -1,0 +1,25 @@
+import http from 'node:http'
+import https from 'node:https'
+import { parseAddress } from '../../api/address.js'
+import { lookup, resolveHost } from '../../base/resolver.js'
+import { trustOptions } from '../authorities.js'
+import type { Access } from './access.js'
+
+/** Resolves when the headers have come. The request is destroyed if its socket is silent for `timeout` ms. */
+export async function httpGet(
+  endpoint: string,
+  path: string,
+  { token, tls }: Access,
+  options: https.RequestOptions & { timeout: number },
+): Promise<http.IncomingMessage> {
+  const address = parseAddress(endpoint)
+  // First, or a slow lookup would count as silence.
+  await resolveHost(address.host)
+  return new Promise((resolve, reject) => {
+    const headers = token === undefined ? {} : { authorization: `Bearer ${token}` }
+    const trust = tls && trustOptions(tls)
+    const request = (tls ? https : http).get({ ...address, lookup, path, headers, ...trust, ...options }, resolve)
+    request.on('error', reject)
+    request.on('timeout', () => request.destroy(Object.assign(new Error('no answer'), { code: 'ETIMEDOUT' })))
+  })
+}

@@ -1,0 +1,242 @@
+import type { ClientCommand, Operation, Reply } from '../api/commands.js'
+import { PetrelError } from '../api/errors.js'
+import { type QueryResults, type Query, querySchema, type ServerMessage } from '../api/frames.js'
+import { checkNewNames } from '../api/new-names.js'
+import { validate } from '../api/validate.js'
+import { checkVersion, missingFeatureOf } from '../api/versions.js'
+import { Connection, type ConnectionOptions } from './connection/connection.js'
+import { Queries } from './connection/queries.js'
+import { StallFreeClock, TICK_MS } from './connection/stall-free-clock.js'
+import type { KeeperThread } from './lease/keeper-link.js'
+import { Lease, type LeaseOptions } from './lease/lease.js'
+import { NeverSent } from './lease/pipeline.js'
+import { InboxRouter } from './messaging/inbox-router.js'
+import { Watches } from './sessions/watches.js'
+import { WorkflowWatchers } from './workflows/watchers.js'
+
+/** How long `close` waits for handlers, unless their worker or instance had been asked to stop before. */
+export const CLOSE_GRACE_MS = 5000
+/** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
+const CLOSE_TRIES = 3
+const CLOSE_TRY_MS = 500
+
+export interface ClientContextOptions extends ConnectionOptions {
+  retryForMs: number
+  maxStallMs: number
+  thread: KeeperThread | undefined
+}
+
+/** What all calls of one client share: its connection, its reads, and the lease of the moment. */
+export class ClientContext {
+  readonly connection: Connection
+  readonly queries: Queries
+  readonly watches: Watches
+  readonly workflowWatchers: WorkflowWatchers
+  readonly inboxRouter = new InboxRouter()
+  readonly clock: StallFreeClock
+  private lease: Lease | undefined
+  /** The highest version that the cluster is known to have turned on. */
+  private clusterVersion = 1
+  private closing: Promise<void> | undefined
+  private onConnected: (() => void) | undefined
+  private refusal: PetrelError | undefined
+  private pendingClose: { lease: number; confirm: () => void } | undefined
+
+  constructor(readonly options: ClientContextOptions) {
+    const clock = (this.clock = new StallFreeClock(options.clock))
+    this.connection = new Connection(
+      { ...options, clock },
+      {
+        message: (message) => this.onMessage(message),
+        changed: (moved) => {
+          this.onConnected?.()
+          if (moved) this.watches.onMoved()
+          if (moved) this.inboxRouter.onMoved()
+          if (moved) this.workflowWatchers.onMoved()
+          this.queries.onChange(moved)
+          this.lease?.onChange()
+          this.sendPendingClose()
+        },
+        isUrgent: () => this.closed || this.queries.busy || this.lease?.busy === true,
+        isRenewalDue: () => this.lease?.isRenewalDue === true,
+        refused: (error) => {
+          this.refusal = error
+          this.onConnected?.()
+          // A node that is full may soon have room, but a token never comes back.
+          if (error.code !== 'FORBIDDEN') return
+          this.queries.failAll(error)
+          this.workflowWatchers.failAll(error)
+          this.lease?.end(error)
+        },
+      },
+    )
+    this.queries = new Queries(this.connection, clock, options.retryForMs)
+    this.watches = new Watches(this.connection)
+    this.workflowWatchers = new WorkflowWatchers(this.connection)
+  }
+
+  get closed(): boolean {
+    return this.closing !== undefined
+  }
+
+  async connected(): Promise<void> {
+    const connectedWithin = (ms: number): Promise<boolean> => this.within(ms, (done) => (this.onConnected = done))
+    let isOver = await connectedWithin(this.options.retryForMs)
+    // Until its name has been looked up a node has not even been tried. The lookup has a time limit of its own.
+    while (!isOver && !this.connection.node && this.connection.isDelayedByLookup)
+      isOver = await connectedWithin(TICK_MS)
+    this.onConnected = undefined
+    if (this.connection.node) return this.threadStarted()
+    const { problem } = this.connection
+    await this.close()
+    throw this.refusal ?? new PetrelError('UNAVAILABLE', problem)
+  }
+
+  checkOpen(): void {
+    if (this.closing) throw closedError()
+  }
+
+  /** Runs `work` under the current lease, and under a new one if that lease ends before the work has been sent. */
+  async withLease<T>(work: (lease: Lease, beganAt: number) => Promise<T>): Promise<T> {
+    const beganAt = this.clock.now()
+    for (;;) {
+      this.checkOpen()
+      const lease = this.currentLease()
+      try {
+        return await work(lease, beganAt)
+      } catch (error) {
+        if (!(error instanceof NeverSent)) throw error
+        const { reason } = lease.lifetime
+        if (reason?.code === 'LIMIT' || reason?.code === 'FORBIDDEN') throw reason
+        if (this.clock.now() - beganAt >= this.options.retryForMs) throw error
+      }
+    }
+  }
+
+  operate(operation: Operation): Promise<Reply> {
+    const call = (): Promise<Reply> => this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
+    const callIfSupported = (): Promise<Reply> => this.confirmVersionFor(operation)?.then(call) ?? call()
+    return checkNewNames(operation, (query) => this.query(query))?.then(callIfSupported) ?? callIfSupported()
+  }
+
+  /**
+   * A node closes the connection on an operation that the cluster's version lacks, so the library asks first. This
+   * returns undefined if the version is already known to have the operation, and otherwise rejects if it does not.
+   */
+  confirmVersionFor(operation: Operation): Promise<void> | undefined {
+    if (!missingFeatureOf(operation, this.clusterVersion)) return undefined
+    return this.readClusterVersion().then(() => checkVersion(operation, this.clusterVersion))
+  }
+
+  query<Q extends Query>(query: Q): Promise<QueryResults[Q['type']]> {
+    this.checkOpen()
+    return this.queries.ask(query)
+  }
+
+  /** For one that holds what a caller gave, since a node closes the connection on a malformed query. */
+  queryChecked<Q extends Query>(query: Q, subject: string): Promise<QueryResults[Q['type']]> {
+    return this.query(validate(querySchema, query, subject) as Q)
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown())
+  }
+
+  private async readClusterVersion(): Promise<void> {
+    // `status` is one node's own view, and a read that a majority confirms brings that node up to date.
+    await this.query({ type: 'limits' })
+    const { clusterVersion } = await this.query({ type: 'status', hash: false })
+    this.clusterVersion = Math.max(this.clusterVersion, clusterVersion)
+  }
+
+  /** On a loaded machine a thread can take longer to start than a lease lasts. */
+  private async threadStarted(): Promise<void> {
+    const { thread, retryForMs } = this.options
+    if (thread) await this.within(retryForMs, (done) => void thread.started.then(done))
+  }
+
+  private currentLease(): Lease {
+    if (this.lease?.isAlive()) return this.lease
+    const { connection, clock } = this
+    const { ttlMs, retryForMs, clock: realClock } = this.options
+    const postToKeeper = this.keeperPoster()
+    const lastId = this.lease?.id ?? this.lease?.lastId ?? 0
+    return (this.lease = new Lease({ connection, clock, realClock, ttlMs, retryForMs, postToKeeper }, lastId))
+  }
+
+  private keeperPoster(): LeaseOptions['postToKeeper'] {
+    const { thread, clientKey, access, discover, ttlMs, maxStallMs } = this.options
+    if (!thread) return undefined
+    return (lease, memory) => {
+      const { cluster, node, knownEndpoints } = this.connection
+      const endpoints = [...new Set([...(node ? [node.endpoint] : []), ...knownEndpoints])]
+      return thread.post({ lease, memory, clientKey, access, cluster, endpoints, discover, ttlMs, maxStallMs })
+    }
+  }
+
+  private onMessage(message: Exclude<ServerMessage, { type: 'cluster' }>): void {
+    if (message.type === 'pong' || message.type === 'error') return
+    if (message.type === 'busy') return this.lease?.onBusy()
+    if (message.type === 'answer' || message.type === 'refusal') return this.queries.onAnswer(message)
+    if (message.type === 'picture' || message.type === 'events') return this.watches.onMessage(message)
+    if (message.type === 'deliveries' || message.type === 'cast') return this.inboxRouter.onMessage(message)
+    if (message.type === 'bulletin') return this.workflowWatchers.onNotification(message)
+    if (message.type === 'ended' && message.lease === this.pendingClose?.lease) this.pendingClose.confirm()
+    this.lease?.onEvent(message)
+  }
+
+  private async shutDown(): Promise<void> {
+    const { lease } = this
+    // Releases and withdrawals must land first, or ending the lease would turn them into aborts. The work of a lease
+    // that was lost may still be winding down, so its tokens are left to run out their time.
+    if (lease?.isAlive()) lease.beginClosing(closedError())
+    const drained = !lease?.busy || (await this.drain(lease))
+    const id = drained && lease?.isAlive() ? lease.id : undefined
+    lease?.end(closedError())
+    for (let tries = 0; id !== undefined && tries < CLOSE_TRIES; tries++) {
+      const confirmed = await this.within(CLOSE_TRY_MS, (confirm) => {
+        this.pendingClose = { lease: id, confirm }
+        this.sendPendingClose()
+      })
+      if (confirmed) break
+    }
+    this.queries.failAll(closedError())
+    this.workflowWatchers.failAll(closedError())
+    this.connection.close()
+  }
+
+  /** Calls have their usual time while someone awaits one, and then the closing tries. Returns whether all were answered. */
+  private async drain(lease: Lease): Promise<boolean> {
+    if (!lease.isAlive()) return false
+    const answered = new Promise<boolean>((resolve) => {
+      lease.submit({ type: 'skip' }, { replied: () => resolve(true), failed: () => resolve(false) })
+    })
+    for (let tries = 0; tries < CLOSE_TRIES;) {
+      if (!lease.awaited) tries++
+      if (await this.within(CLOSE_TRY_MS, (done) => void answered.then(done))) return answered
+    }
+    return false
+  }
+
+  private sendPendingClose(): void {
+    if (!this.pendingClose) return
+    this.connection.sendEncoded(
+      JSON.stringify({ type: 'close', lease: this.pendingClose.lease } satisfies ClientCommand),
+    )
+  }
+
+  /** Resolves to whether `done` was called in time. */
+  within(ms: number, start: (done: () => void) => void): Promise<boolean> {
+    return new Promise((resolve) => {
+      const cancel = this.clock.after(ms, () => resolve(false))
+      start(() => {
+        cancel()
+        resolve(true)
+      })
+    })
+  }
+}
+
+export function closedError(): PetrelError {
+  return new PetrelError('CLOSED', 'the client is closed')
+}

@@ -1,0 +1,38 @@
+// The renewal thread. The first `connect` waits for it, so it imports little.
+import type { LookupAddress } from 'node:dns'
+import { type MessagePort, parentPort } from 'node:worker_threads'
+import { rememberAnswer } from '../../base/resolver.js'
+import { setDefaultAuthorities } from '../authorities.js'
+import { dialWebSocket } from '../connection/websocket.js'
+import { hostClock } from '../host-clock.js'
+import { LeaseKeeper } from './keeper.js'
+import type { KeepAliveConfig } from './keeper-link.js'
+
+type Posted =
+  | { config: KeepAliveConfig; port: MessagePort; rejectUnauthorized: string | undefined }
+  | { host: string; addresses: LookupAddress[] }
+  | { authorities: string[] }
+
+let hasWarned = false
+
+/** The main thread emits the warning, where the program's listeners can hear it. One is enough for all leases. */
+function cannotConnect(problem: string): void {
+  if (!hasWarned) parentPort?.postMessage(problem)
+  hasWarned = true
+}
+
+parentPort?.on('message', (posted: Posted) => {
+  if ('host' in posted) return rememberAnswer(posted.host, posted.addresses)
+  if ('authorities' in posted) return setDefaultAuthorities(posted.authorities)
+  const { config, port, rejectUnauthorized = '1' } = posted
+  // Node reads this variable at each connection, from the environment of the thread that connects.
+  process.env.NODE_TLS_REJECT_UNAUTHORIZED = rejectUnauthorized
+  const keeper = new LeaseKeeper(config, {
+    clock: hostClock,
+    dial: dialWebSocket,
+    forwardRecall: (recall) => port.postMessage(recall),
+    cannotConnect,
+  })
+  port.on('close', () => keeper.stop())
+})
+parentPort?.postMessage(undefined)

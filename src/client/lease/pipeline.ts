@@ -1,0 +1,178 @@
+import type { Operation, Reply } from '../../api/commands.js'
+import { outcomeUnknown, PetrelError } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { toShorthand } from '../../api/shorthand.js'
+import { exceedsBytes } from '../../api/validate.js'
+import type { Clock } from '../../base/clock.js'
+
+const RESEND_MS = { first: 400, max: 2000 }
+/** What a frame holds beside its operations. */
+const ENVELOPE_BYTES = 1024
+/** How many operations may be unanswered at once. It halves when the node says that it is busy, and grows with answers. */
+const WINDOW = { min: 8, first: 256, max: LIMITS.unansweredCommands, growth: 0.25 }
+const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
+/** What the cluster waits to hear, and what frees anything there. */
+const RELEASING_OPERATIONS = new Set<Operation['type']>([
+  ...(['end', 'cancel', 'retract', 'leave'] as const),
+  ...(['withdraw', 'drop-upload', 'ack', 'listen', 'commit', 'fail', 'quit'] as const),
+  ...(['stop-work', 'relinquish', 'task-done', 'task-failed', 'confirm'] as const),
+])
+
+/** The lease ended before the call had left the client, so it is safe to make under another. */
+export class NeverSent extends PetrelError {
+  constructor(message: string) {
+    super('UNAVAILABLE', message)
+  }
+}
+
+export interface CallHandler {
+  replied(reply: Reply): void
+  failed(error: PetrelError): void
+  /** A reply that comes after `failed`. Unless the call is persistent, it may be the reply to a `skip`. */
+  late?: (reply: Reply) => void
+}
+
+export interface Call {
+  readonly seq: number
+  readonly beganAt: number
+  readonly handler: CallHandler
+  /** Giving back tokens or a name goes on after its caller has stopped waiting. */
+  readonly persistent: boolean
+  encoded: string
+  sent: boolean
+  abandoned: boolean
+}
+
+/** One lease's operations, numbered, and sent again until each is answered. */
+export class Pipeline {
+  /** The lowest sequence number that is unanswered. */
+  ack = 0
+  nextSeq = 0
+  private readonly calls = new Map<number, Call>()
+  private nextToSend = 0
+  private window = WINDOW.first
+  private answeredAt = -Infinity
+  private resendAt = Infinity
+  private resendDelay = RESEND_MS.first
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly limits: { readonly frameBytes: number },
+  ) {}
+
+  get busy(): boolean {
+    return this.calls.size > 0
+  }
+
+  /** Answers are coming, so whatever has none is only behind other calls. */
+  get moving(): boolean {
+    return this.clock.now() - this.answeredAt < RESEND_MS.max / 2
+  }
+
+  add(operation: Operation, handler: CallHandler, beganAt: number): Call {
+    const persistent = RELEASING_OPERATIONS.has(operation.type) && !('dryRun' in operation)
+    if (
+      this.calls.size >= LIMITS.pendingCalls &&
+      !RELEASING_OPERATIONS.has(operation.type) &&
+      operation.type !== 'skip'
+    ) {
+      throw new PetrelError(
+        'LIMIT',
+        `this client has ${LIMITS.pendingCalls} calls unanswered, so wait for some of them`,
+      )
+    }
+    const encoded = JSON.stringify(toShorthand(operation))
+    // A node would refuse its frame each time, and every later call would wait behind it.
+    checkCallSize(encoded, this.limits.frameBytes)
+    const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
+    this.calls.set(call.seq, call)
+    return call
+  }
+
+  /** Sending again would only lengthen the line in which the last batch waits. */
+  slowDown(): void {
+    this.window = Math.max(WINDOW.min, this.window / 2)
+    if (this.resendAt < Infinity) this.resendAt = this.clock.now() + RESEND_MS.max
+  }
+
+  rewind(): void {
+    this.nextToSend = this.ack
+    this.resendAt = Infinity
+  }
+
+  /** The encoded batch commands that are due. */
+  takeBatches(lease: number): string[] {
+    const now = this.clock.now()
+    if (now >= this.resendAt) {
+      this.rewind()
+      this.resendDelay = Math.min(2 * this.resendDelay, RESEND_MS.max)
+    }
+    this.nextToSend = Math.max(this.nextToSend, this.ack)
+    const end = Math.min(this.nextSeq, this.ack + Math.floor(this.window))
+    const batches: string[] = []
+    // In characters, each of at most three bytes.
+    const max = this.limits.frameBytes / 4
+    while (this.nextToSend < end) {
+      const seq = this.nextToSend
+      let operations = ''
+      for (; this.nextToSend < end; this.nextToSend++) {
+        const call = this.calls.get(this.nextToSend)
+        const encoded = call?.encoded ?? SKIP
+        if (operations !== '' && operations.length + encoded.length > max) break
+        operations += operations === '' ? encoded : `,${encoded}`
+        if (call) call.sent = true
+      }
+      batches.push(`{"type":"batch","lease":${lease},"seq":${seq},"ack":${this.ack},"operations":[${operations}]}`)
+      this.resendAt = Math.min(this.resendAt, now + this.resendDelay)
+    }
+    return batches
+  }
+
+  /**
+   * Replies are taken in order, and those after a gap come again with the missing ones. Out of order, the reply to a
+   * `cancel` would pass for the outcome of a request that had already taken effect.
+   */
+  onReplies(firstSeq: number, replies: Reply[]): void {
+    const before = this.ack
+    for (let reply = replies[this.ack - firstSeq]; reply; reply = replies[this.ack - firstSeq]) {
+      const call = this.calls.get(this.ack)
+      if (!call) break
+      this.calls.delete(this.ack++)
+      if (call.abandoned) call.handler.late?.(reply)
+      else call.handler.replied(reply)
+    }
+    if (this.ack === before) return
+    this.window = Math.min(WINDOW.max, this.window + WINDOW.growth * (this.ack - before))
+    this.answeredAt = this.clock.now()
+    this.resendDelay = RESEND_MS.first
+    this.resendAt = this.ack < this.nextToSend ? this.answeredAt + this.resendDelay : Infinity
+  }
+
+  /** A long line that is moving is no outage, so the time counts from the last answer. */
+  overdue(retryForMs: number): Call[] {
+    const limit = this.clock.now() - retryForMs
+    if (this.answeredAt > limit) return []
+    return [...this.calls.values()].filter(({ abandoned, beganAt }) => !abandoned && beganAt <= limit)
+  }
+
+  /** Fails a call now. Its number must still be filled, but by an operation that does nothing. */
+  abandon(call: Call, problem: string): void {
+    if (call.abandoned || !this.calls.has(call.seq)) return
+    call.abandoned = true
+    if (!call.persistent) call.encoded = SKIP
+    call.handler.failed(
+      call.sent || call.persistent ? outcomeUnknown(problem) : new PetrelError('UNAVAILABLE', problem),
+    )
+  }
+
+  failAll(problem: string): void {
+    const calls = [...this.calls.values()].filter(({ abandoned }) => !abandoned)
+    this.calls.clear()
+    for (const { sent, handler } of calls) handler.failed(sent ? outcomeUnknown(problem) : new NeverSent(problem))
+  }
+}
+
+export function checkCallSize(encoded: string, frameBytes: number): void {
+  const max = frameBytes - ENVELOPE_BYTES
+  if (exceedsBytes(encoded, max)) throw new PetrelError('LIMIT', `the call is larger than ${max} bytes`)
+}

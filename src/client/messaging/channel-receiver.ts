@@ -1,0 +1,191 @@
+import { decodeBody } from '../../api/bodies.js'
+import type { Qualities } from '../../api/channels.js'
+import { PetrelError } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import type { Delivery, MessageChunk } from '../../api/messaging.js'
+import { messageOf } from '../../base/assert.js'
+import { Fifo } from '../../base/fifo.js'
+import type { ClientContext } from '../context.js'
+import type { Lease } from '../lease/lease.js'
+import { Inbox, type InboxReader } from './inbox.js'
+import { inOrder, JitterBuffer } from './layers.js'
+import { UnreadableMessageError } from './unreadable.js'
+
+export interface ChannelMessage<Body = unknown> {
+  /** A reliable message's is unique in the cluster. A best-effort one's counts its sender's messages. */
+  id: number
+  /** The name of the participant that sent it. */
+  from: string
+  /** What was sent as JSON, or a Uint8Array. */
+  body: Body
+}
+
+/** A message is acknowledged when the loop asks for the next. It ends when the participant leaves. */
+export interface Messages<Body = unknown> extends AsyncIterableIterator<ChannelMessage<Body>, undefined> {
+  /** Acknowledges the last message now, as is needed before a `break` where the channel has `deliver: one`. */
+  ack(): void
+}
+
+export interface ReceiverInit {
+  core: ClientContext
+  lease: Lease
+  session: string
+  enroll: number
+  channel: string
+  /** Undefined if the session has no such channel. */
+  qualities(): Qualities | undefined
+}
+
+interface Loop {
+  /** The number of its `listen`. */
+  number: number
+  waiters: { resolve(result: IteratorResult<ChannelMessage, undefined>): void; reject(reason: unknown): void }[]
+  /** Without a reason it has ended well. */
+  ending?: { reason?: unknown }
+  cleanUp?(): void
+}
+
+const DONE = { done: true, value: undefined } as const
+type Arrived = MessageChunk & { arrival: number }
+
+const lengthOf = ({ text }: Arrived): number => text.length
+
+/** What one participant receives on one channel. It outlasts each loop, so that the next goes on where the last stopped. */
+export class ChannelReceiver implements InboxReader {
+  private readonly inbox: Inbox
+  private readonly jitterBuffer: JitterBuffer
+  private readonly reliable = new Fifo(lengthOf)
+  private readonly bestEffort = new Fifo(lengthOf)
+  private arrivals = 0
+  private loop: Loop | undefined
+  /** The last reliable message that a loop was given. */
+  private last: { position: number; claimed: boolean } = { position: 0, claimed: false }
+
+  constructor(private readonly init: ReceiverInit) {
+    const { core, lease, enroll: seq, channel, session } = init
+    const qualities = (): Qualities | undefined => init.qualities()
+    this.inbox = new Inbox(core, lease, { seq, channel }, this, session)
+    this.jitterBuffer = new JitterBuffer(
+      core.options.clock,
+      qualities,
+      inOrder(qualities, (message) => this.onReady(message)),
+    )
+  }
+
+  get backlog(): { size: number; weight: number } {
+    return {
+      size: this.reliable.size + this.jitterBuffer.size,
+      weight: this.reliable.weight + this.jitterBuffer.weight,
+    }
+  }
+
+  take(delivery: Delivery): void {
+    if ('text' in delivery) this.jitterBuffer.take(delivery)
+  }
+
+  begin(signal: AbortSignal | undefined): Messages {
+    if (this.loop)
+      this.end(this.loop, { reason: new PetrelError('CLOSED', 'a later call of receive has taken over the channel') })
+    this.acknowledge()
+    const loop: Loop = (this.loop = { number: this.init.lease.nextSeq, waiters: [] })
+    this.listen(true, (reason) => this.end(loop, { reason }))
+    if (signal) {
+      const onAbort = (): void => this.stop(loop, { reason: signal.reason })
+      signal.addEventListener('abort', onAbort)
+      loop.cleanUp = () => signal.removeEventListener('abort', onAbort)
+    }
+    this.inbox.fetch()
+    const messages: Messages = {
+      [Symbol.asyncIterator]: () => messages,
+      next: () =>
+        new Promise((resolve, reject) => {
+          loop.waiters.push({ resolve, reject })
+          if (loop.ending) return this.end(loop, loop.ending)
+          this.acknowledge()
+          this.serve()
+        }),
+      return: () => {
+        this.stop(loop, {})
+        return Promise.resolve(DONE)
+      },
+      ack: () => void (this.loop === loop || !this.loop ? this.acknowledge() : undefined),
+    }
+    return messages
+  }
+
+  close(reason: PetrelError): void {
+    this.inbox.close()
+    this.jitterBuffer.close()
+    if (this.loop) this.end(this.loop, reason.code === 'CLOSED' ? {} : { reason })
+  }
+
+  private takeOldest(): MessageChunk | undefined {
+    const { reliable, bestEffort } = this
+    return (
+      (bestEffort.first?.arrival ?? Infinity) < (reliable.first?.arrival ?? Infinity) ? bestEffort : reliable
+    ).shift()
+  }
+
+  private onReady(ready: MessageChunk): void {
+    const message = Object.assign(ready, { arrival: ++this.arrivals })
+    if (message.position !== undefined) this.reliable.push(message)
+    else {
+      this.bestEffort.push(message)
+      this.bestEffort.trim(this.init.qualities()?.window ?? 1, LIMITS.windowBytes)
+    }
+    this.serve()
+  }
+
+  private serve(): void {
+    const { loop } = this
+    // After a pause the message may have gone to another receiver.
+    for (let message; loop?.waiters.length && this.init.lease.isAlive() && (message = this.takeOldest());) {
+      const { id, origin: from, text, bytes = false, position } = message
+      // It was handed to an earlier loop, which gave it back.
+      if (message.loop !== undefined && message.loop !== loop.number) continue
+      if (position !== undefined) this.last = { position, claimed: message.loop !== undefined }
+      const waiter = loop.waiters.shift()
+      try {
+        waiter?.resolve({ done: false, value: { id, from, body: decodeBody({ text, bytes }) } })
+      } catch (error) {
+        waiter?.reject(new UnreadableMessageError(messageOf(error), id, from, text))
+      }
+    }
+    this.inbox.fetch()
+  }
+
+  private acknowledge(): void {
+    this.inbox.acknowledge(this.last.position)
+    // If the enrolment ended within this turn, another receiver would get the message again.
+    if (this.last.claimed) this.inbox.flush()
+  }
+
+  /** A `break` and an error look the same here. So a message that nobody else has stays unacknowledged. */
+  private stop(loop: Loop, ending: NonNullable<Loop['ending']>): void {
+    if (loop.ending) return
+    this.end(loop, ending)
+    if (!this.last.claimed) this.acknowledge()
+    this.listen(false)
+  }
+
+  private end(loop: Loop, ending: NonNullable<Loop['ending']>): void {
+    const outcome = (loop.ending ??= ending)
+    if (this.loop === loop) this.loop = undefined
+    loop.cleanUp?.()
+    for (const waiter of loop.waiters.splice(0)) {
+      if ('reason' in outcome) waiter.reject(outcome.reason)
+      else waiter.resolve(DONE)
+    }
+  }
+
+  private listen(on: boolean, refused?: (error: PetrelError) => void): void {
+    const { lease, enroll, channel } = this.init
+    const operation = { type: 'listen', enroll, channel, on, seen: this.last.position } as const
+    // It is sent until it is answered, so a loop outlasts an outage that its lease does.
+    lease.submit(operation, {
+      replied: (reply) =>
+        reply.status === 'failed' && reply.error.code !== 'CLOSED' && refused?.(PetrelError.from(reply.error)),
+      failed: () => undefined,
+    })
+  }
+}

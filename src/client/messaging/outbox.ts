@@ -1,0 +1,172 @@
+import type { Operation } from '../../api/commands.js'
+import { PetrelError } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
+import { type Body, type EncodedBody, partLengthFor } from '../../api/messaging.js'
+import type { Cancel } from '../../base/clock.js'
+import type { Duration } from '../../base/duration.js'
+import { Fifo } from '../../base/fifo.js'
+import { checkDuration, checkSignal } from '../arguments.js'
+import type { ClientContext } from '../context.js'
+import type { Lease } from '../lease/lease.js'
+import { NeverSent } from '../lease/pipeline.js'
+import { PendingSend, type Withdrawal } from './pending-send.js'
+import { dropUpload, inlineBody, upload } from './upload.js'
+
+/** Of the messages that the cluster has and has not let in, so that a lock is never far behind them in the pipeline. */
+const IN_FLIGHT = { count: 512, length: 256 * 1024 }
+
+export interface PostOptions {
+  /** How long to wait for room. Without it, the wait lasts as long as the lease. */
+  timeout?: Duration
+  /** Withdraws a message that waits for room. */
+  signal?: AbortSignal
+}
+
+interface Entry {
+  body: EncodedBody
+  operationFor(body: Body): Operation
+  beganAt: number
+  resolve(result: { id: number }): void
+  reject(reason: unknown): void
+  cleanUps: Cancel[]
+  state: 'queued' | 'begun' | 'over'
+  pendingSend?: PendingSend
+  withdrawal?: Withdrawal
+}
+
+/** Sends reliable messages in the order of the calls, whether or not their caller waits for each. */
+export class Outbox {
+  private readonly queue = new Fifo<Entry>()
+  private readonly inFlight = new Set<Entry>()
+  private lengthInFlight = 0
+  private uploading = false
+  private movedAt = -Infinity
+  private closing: PetrelError | undefined
+
+  /** `window` keeps the cluster from holding more of one sender's waiting messages than of a receiver's. */
+  constructor(
+    private readonly core: ClientContext,
+    private readonly lease: Lease,
+    private readonly window: () => number = () => Infinity,
+  ) {}
+
+  post(
+    body: EncodedBody,
+    operationFor: Entry['operationFor'],
+    options: PostOptions,
+    beganAt = this.core.clock.now(),
+  ): Promise<{ id: number }> {
+    return new Promise((resolve, reject) => {
+      const timeoutMs = options.timeout === undefined ? undefined : checkDuration(options.timeout, 'timeout')
+      const signal = checkSignal(options.signal)
+      signal?.throwIfAborted()
+      if (this.queue.size >= LIMITS.pendingCalls) {
+        throw new PetrelError('LIMIT', `${LIMITS.pendingCalls} messages wait to be sent, so wait for some of them`)
+      }
+      const entry: Entry = { body, operationFor, beganAt, resolve, reject, cleanUps: [], state: 'queued' }
+      if (timeoutMs !== undefined) {
+        const timeOut: Withdrawal = (blockedReason) =>
+          new PetrelError('TIMEOUT', `not sent within ${timeoutMs} ms: ${blockedReason}`)
+        const { clock } = this.core
+        entry.cleanUps.push(clock.afterRealTime(beganAt + timeoutMs - clock.now(), () => this.withdraw(entry, timeOut)))
+      }
+      if (signal) {
+        const onAbort = (): void => this.withdraw(entry, () => signal.reason)
+        signal.addEventListener('abort', onAbort)
+        entry.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
+      }
+      this.queue.push(entry)
+      this.pump()
+    })
+  }
+
+  /** Nothing more is sent, and what waits for room is withdrawn. */
+  close(reason: PetrelError): void {
+    this.closing = reason
+    for (const entry of this.inFlight) this.withdraw(entry, () => reason)
+    this.pump()
+  }
+
+  private get refusal(): PetrelError | undefined {
+    const { lease } = this
+    return this.closing ?? (lease.isAlive() ? lease.closing : new NeverSent(lease.lifetime.reason?.message ?? ''))
+  }
+
+  private pump(): void {
+    while (this.queue.size > 0 && !this.uploading) {
+      const { refusal, inFlight } = this
+      // Those in flight fail first, so that callers who try again keep their order.
+      const max = refusal ? 1 : Math.min(IN_FLIGHT.count, this.window())
+      if (inFlight.size >= max || this.lengthInFlight >= IN_FLIGHT.length) return
+      const entry = this.queue.shift()
+      if (entry?.state !== 'queued') continue
+      if (refusal) this.finish(entry, () => entry.reject(refusal))
+      else this.begin(entry)
+    }
+  }
+
+  private begin(entry: Entry): void {
+    entry.state = 'begun'
+    this.inFlight.add(entry)
+    this.lengthInFlight += entry.body.text.length
+    const partLength = partLengthFor(this.core.connection.frameBytes)
+    if (entry.body.text.length <= partLength) return this.submit(entry, inlineBody(entry.body))
+    this.uploading = true
+    void upload(this.lease, entry.body, partLength)
+      .then(
+        (body) => {
+          this.movedAt = this.core.clock.now()
+          this.submit(entry, body)
+        },
+        (error: unknown) => this.finish(entry, () => entry.reject(error)),
+      )
+      .finally(() => {
+        this.uploading = false
+        this.pump()
+      })
+  }
+
+  private submit(entry: Entry, body: Body): void {
+    const reject = (reason: unknown): void => {
+      dropUpload(this.lease, body)
+      this.finish(entry, () => entry.reject(reason))
+    }
+    const resolve = (id: number): void => {
+      this.movedAt = this.core.clock.now()
+      this.finish(entry, () => entry.resolve({ id }))
+    }
+    const { refusal } = this
+    if (refusal) return reject(refusal)
+    const thenPump =
+      <T>(settle: (result: T) => void) =>
+      (result: T): void => {
+        settle(result)
+        this.pump()
+      }
+    try {
+      // Waiting behind messages that went in is no outage.
+      const beganAt = Math.max(entry.beganAt, this.movedAt)
+      entry.pendingSend = new PendingSend(this.lease, entry.operationFor(body), beganAt, {
+        resolve: thenPump(resolve),
+        reject: thenPump(reject),
+      })
+      if (entry.withdrawal) entry.pendingSend.withdraw(entry.withdrawal)
+    } catch (error) {
+      reject(error)
+    }
+  }
+
+  private withdraw(entry: Entry, withdrawal: Withdrawal): void {
+    if (entry.state === 'queued')
+      return this.finish(entry, () => entry.reject(withdrawal('earlier messages of this sender wait')))
+    entry.withdrawal ??= withdrawal
+    entry.pendingSend?.withdraw(withdrawal)
+  }
+
+  private finish(entry: Entry, settle: () => void): void {
+    if (this.inFlight.delete(entry)) this.lengthInFlight -= entry.body.text.length
+    entry.state = 'over'
+    for (const cleanUp of entry.cleanUps) cleanUp()
+    settle()
+  }
+}

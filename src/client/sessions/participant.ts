@@ -1,0 +1,243 @@
+import { PetrelError, quote } from '../../api/errors.js'
+import { checkNewNames } from '../../api/new-names.js'
+import type { SessionEvent } from '../../api/views.js'
+import { checkName } from '../arguments.js'
+import type { ClientContext } from '../context.js'
+import type { Lease } from '../lease/lease.js'
+import { Lifetime } from '../lease/lifetime.js'
+import type { Messages } from '../messaging/channel-receiver.js'
+import { ParticipantChannels, type ReceiveOptions, type SendOptions } from '../messaging/channels.js'
+import { Holdable } from './holdable.js'
+import type { Watch } from './watches.js'
+
+type DetailsOf<Type> = Omit<Extract<SessionEvent, { type: Type }>, 'type' | 'action'>
+
+/** The arguments of each event's listeners. */
+export interface ParticipantEvents<Action extends string = string> {
+  /** For the actions that this participant may ask for. */
+  enabled: [action: Action]
+  disabled: [action: Action]
+  /** For everyone's actions, this participant's included. */
+  started: [action: Action, details: DetailsOf<'started'>]
+  finished: [action: Action, details: DetailsOf<'finished'>]
+  joined: [name: string, details: { role: string | null }]
+  left: [name: string, details: { role: string | null }]
+  /** The enrolment has ended, and not by `leave` or `close`. */
+  lost: [error: PetrelError]
+}
+
+type EventName = keyof ParticipantEvents
+type Listener<Args extends unknown[]> = (...args: Args) => unknown
+
+const EVENTS: EventName[] = ['enabled', 'disabled', 'started', 'finished', 'joined', 'left', 'lost']
+
+/** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
+export class Participant<Action extends string = string, Channel extends string = string> {
+  readonly #core: ClientContext
+  readonly #lease: Lease
+  readonly #enroll: number
+  readonly #watch: Watch
+  readonly #channels: ParticipantChannels
+  readonly #listeners = new Map<EventName, Set<Listener<never>>>(EVENTS.map((event) => [event, new Set()]))
+  /** What its waits and grants depend on. */
+  #requests = new Lifetime()
+  readonly #cleanUps: (() => unknown)[]
+  readonly #controller = new AbortController()
+  #leaving: Promise<void> | undefined
+
+  private constructor(
+    readonly session: string,
+    readonly name: string,
+    readonly role: string | undefined,
+    core: ClientContext,
+    lease: Lease,
+  ) {
+    this.#core = core
+    this.#lease = lease
+    this.#enroll = lease.nextSeq
+    // The node sends the picture before it can answer the enrolment, so `enabled` is right from the start.
+    const { watch, stop } = core.watches.add(session, (event) => this.#onEvent(event))
+    this.#watch = watch
+    this.#channels = new ParticipantChannels(core, lease, session, this.#enroll, watch)
+    this.#cleanUps = [stop, lease.watchRecall(this.#enroll, (reason) => this.#onRecalled(reason))]
+    this.#cleanUps.push(lease.lifetime.watch((reason) => this.#end(reason)))
+  }
+
+  /** @internal */
+  static enroll<Action extends string, Channel extends string>(
+    core: ClientContext,
+    session: string,
+    name: string,
+    role?: string,
+  ): Promise<Participant<Action, Channel>> {
+    const operation = { type: 'enroll', session, name, role } as const
+    const enroll = () =>
+      core.withLease(async (lease, beganAt) => {
+        const participant = new Participant<Action, Channel>(session, name, role, core, lease)
+        // An enrolment that lands after its caller was told of failure would keep the name taken.
+        const inDoubt = (): void => participant.#retract()
+        try {
+          await lease.call(operation, { beganAt, inDoubt })
+          return participant
+        } catch (error) {
+          participant.#end(error as PetrelError)
+          throw error
+        }
+      })
+    return checkNewNames(operation, (query) => core.query(query))?.then(enroll) ?? enroll()
+  }
+
+  /** Aborts when the enrolment ends. After a lost lease, enrol again. */
+  get signal(): AbortSignal {
+    return this.#controller.signal
+  }
+
+  /** Every action of its session. */
+  get actions(): Action[] {
+    return [...this.#watch.actions] as Action[]
+  }
+
+  action(name: Action): Holdable {
+    const participant = { name: this.name, enroll: this.#enroll }
+    const target = () => ({ session: this.session, action: checkName(name, 'action'), participant })
+    const enrolment = () => {
+      const lease = this.#lease
+      lease.isAlive()
+      const refusal = this.#requests.reason ?? lease.closing
+      if (refusal) throw refusal
+      return { lease, lifetime: this.#requests }
+    }
+    return new Holdable(this.#core, () => [{ target, enrolment }])
+  }
+
+  /**
+   * The body is JSON or bytes. A reliable message is on a majority's disks when this resolves, and at a full window it
+   * waits. Messages keep the order of the calls.
+   */
+  send(channel: Channel, body: unknown, options: SendOptions = {}): Promise<{ id: number }> {
+    return this.#channels.send(channel, body, options)
+  }
+
+  /** Reliable messages are kept for it from its enrolment on. A later call goes on where this one's loop has stopped. */
+  receive<Body = unknown>(channel: Channel, options: ReceiveOptions = {}): Messages<Body> {
+    return this.#channels.receive(channel, options) as Messages<Body>
+  }
+
+  /** The actions of its role that the marking allowed when the client last heard. A waiter may still be ahead. */
+  enabled(): Action[] {
+    const all = this.signal.aborted ? [] : [...this.#watch.enabled.values()]
+    return all
+      .filter(({ roles }) => this.#mayAsk(roles))
+      .map(({ action }) => action as Action)
+      .sort()
+  }
+
+  on<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
+    if (typeof listener !== 'function') throw new PetrelError('INVALID', 'on takes an event and a function')
+    this.#listenersOf(event).add(listener)
+    return this
+  }
+
+  off<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
+    const listeners = this.#listenersOf(event)
+    for (const known of listeners)
+      if (known === listener || ('once' in known && known.once === listener)) listeners.delete(known)
+    return this
+  }
+
+  once<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
+    const single = (...args: ParticipantEvents<Action>[E]): unknown => {
+      this.off(event, single)
+      return listener(...args)
+    }
+    return this.on(event, Object.assign(single, { once: listener }))
+  }
+
+  /** Withdraws its requests and aborts its grants. If the role's `leave` rule refuses, they are kept. */
+  leave(): Promise<void> {
+    return (this.#leaving ??= this.#depart()
+      .catch((error: unknown) => {
+        // An earlier try, or the end of the lease, got there first.
+        if (!this.signal.aborted) throw error
+      })
+      .finally(() => (this.#leaving = undefined)))
+  }
+
+  async #depart(): Promise<void> {
+    const lease = this.#lease
+    if (!lease.isAlive() || this.#requests.reason || this.signal.aborted) return
+    const operation = { type: 'leave', session: this.session, name: this.name, enroll: this.#enroll } as const
+    const reason = new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.session)}`)
+    if (this.#requests.watched) await lease.call({ ...operation, dryRun: true }).catch(changedNothing)
+    // Signals must abort before the tokens can move. The rule is asked again as the leave is applied, and if it has
+    // turned false by then, the participant stays without the requests that it has given up.
+    const requests = this.#requests
+    this.#requests = new Lifetime()
+    for (const wait of requests.waits) wait.withdrawNow(reason)
+    const left = lease.call(operation, { late: (reply) => reply.status === 'ok' && this.#end(reason) })
+    requests.end(reason)
+    await left
+    this.#end(reason)
+  }
+
+  #listenersOf(event: EventName): Set<Listener<never>> {
+    const listeners = this.#listeners.get(event)
+    if (listeners) return listeners
+    throw new PetrelError('INVALID', `unknown event ${quote(String(event))}; the events are ${EVENTS.join(', ')}`)
+  }
+
+  #mayAsk(roles: string[] | null): boolean {
+    return roles === null || roles.includes(this.role ?? '')
+  }
+
+  #onEvent(event: SessionEvent): void {
+    switch (event.type) {
+      case 'enabled':
+      case 'disabled':
+        return this.#mayAsk(event.roles) ? this.#emit(event.type, event.action) : undefined
+      case 'started':
+      case 'finished': {
+        const { type, action, ...details } = event
+        return this.#emit(type, action, details)
+      }
+      case 'joined':
+      case 'left':
+        return this.#emit(event.type, event.name, { role: event.role })
+      case 'closed':
+        return
+    }
+  }
+
+  /** Outside the handling of the frame, so that a listener that throws cannot make the client miss the rest of it. */
+  #emit(event: EventName, ...args: unknown[]): void {
+    const listeners = this.#listenersOf(event)
+    for (const listener of listeners) queueMicrotask(() => listeners.has(listener) && listener(...(args as never)))
+  }
+
+  #retract(): void {
+    this.#lease.post({ type: 'retract', session: this.session, name: this.name, enroll: this.#enroll })
+  }
+
+  /** Its grants are recalled too, and each goes back when its own work has stopped, so they stay with the lease. */
+  #onRecalled(reason: PetrelError): void {
+    const requests = this.#requests
+    if (requests.watched) this.#lease.lifetime.watch((cause) => requests.end(cause))
+    this.#requests = new Lifetime()
+    this.#retract()
+    this.#end(reason)
+  }
+
+  #end(reason: PetrelError): void {
+    if (this.signal.aborted) return
+    for (const cleanUp of this.#cleanUps) cleanUp()
+    this.#requests.end(reason)
+    this.#channels.close(reason)
+    this.#controller.abort(reason)
+    if (reason.code !== 'CLOSED') this.#emit('lost', reason)
+  }
+}
+
+function changedNothing(error: unknown): never {
+  if (!(error instanceof PetrelError) || error.code !== 'OUTCOME_UNKNOWN') throw error
+  throw new PetrelError('UNAVAILABLE', 'the cluster did not answer, so the participant has not left')
+}

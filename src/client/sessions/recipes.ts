@@ -1,0 +1,45 @@
+import { LIMITS } from '../../api/limits.js'
+import type { Recipe } from '../../api/recipes.js'
+import { checkCount, checkName, checkOptions } from '../arguments.js'
+import type { ClientContext } from '../context.js'
+import { Holdable, type WaitOptions } from './holdable.js'
+
+export interface SemaphoreOptions {
+  /** Every client must say the same, unless an operator has set it. */
+  permits: number
+  /** How many permits a request takes unless it says otherwise; by default 1. */
+  count?: number
+}
+
+export interface RwLock {
+  read: Holdable
+  write: Holdable
+}
+
+export interface Barrier {
+  /** Resolves once `parties` calls are waiting. The calls after them wait for the next round. */
+  wait(options?: WaitOptions): Promise<{ fence: number }>
+}
+
+type Settings = () => { params: Record<string, number>; count?: number }
+
+export function recipe(core: ClientContext, kind: Recipe, name: string, action: string, settings?: Settings): Holdable {
+  const sources = [{ target: () => ({ recipe: kind, name: checkName(name, kind), action, ...settings?.() }) }]
+  return new Holdable(core, () => sources)
+}
+
+export function semaphore(core: ClientContext, name: string, options: SemaphoreOptions): Holdable {
+  return recipe(core, 'semaphore', name, 'acquire', () => {
+    checkOptions(options, ['permits', 'count'], 'semaphore')
+    const permits = checkCount(options.permits, 'permits', LIMITS.initialTokens)
+    return { params: { permits }, count: checkCount(options.count ?? 1, 'count', LIMITS.initialTokens) }
+  })
+}
+
+export function barrier(core: ClientContext, name: string, options: { parties: number }): Barrier {
+  const arrival = recipe(core, 'barrier', name, 'wait', () => {
+    checkOptions(options, ['parties'], 'barrier')
+    return { params: { parties: checkCount(options.parties, 'parties', LIMITS.parties) } }
+  })
+  return { wait: (waitOptions) => arrival.fire(waitOptions) }
+}

@@ -1,0 +1,175 @@
+import type { OperationOf, Reply } from '../../api/commands.js'
+import { outcomeUnknown, PetrelError } from '../../api/errors.js'
+import type { Cancel } from '../../base/clock.js'
+import type { Lease } from '../lease/lease.js'
+import type { Lifetime, Wait } from '../lease/lifetime.js'
+import { type Call, type CallHandler } from '../lease/pipeline.js'
+import { HeldGrant } from './grant.js'
+
+/** How long a request that has been given up still waits to hear what became of it. */
+const GRACE_MS = 2000
+
+export interface RequestPlan {
+  operation: OperationOf<'request'>
+  lease: Lease
+  /** Those within the lease that it depends on. */
+  enrolments: Lifetime[]
+  beganAt: number
+  timeoutMs: number | undefined
+  signal: AbortSignal | undefined
+}
+
+type Withdrawal = { timedOut: true } | { timedOut: false; reason: unknown }
+
+/** Asks for an action. Resolves to undefined only if a single try was blocked. */
+export function request(plan: RequestPlan): Promise<HeldGrant | undefined> {
+  return new Promise((resolve, reject) => new PendingRequest(plan, resolve, reject))
+}
+
+/** A request from asking to its outcome. Giving up is a command too, so the cluster decides any race with a grant. */
+class PendingRequest implements Wait, CallHandler {
+  private readonly call: Call
+  private readonly cleanUps: Cancel[] = []
+  /** Set once the cluster has the request. `instant`: it can finish without the client. */
+  private accepted: { instant: boolean } | undefined
+  private withdrawal: Withdrawal | undefined
+  private cancelling = false
+  private settled = false
+
+  constructor(
+    private readonly plan: RequestPlan,
+    private readonly resolve: (grant: HeldGrant | undefined) => void,
+    private readonly reject: (reason: unknown) => void,
+  ) {
+    const { operation, lease, enrolments, beganAt, timeoutMs, signal } = plan
+    this.call = lease.submit(operation, this, beganAt)
+    lease.waits.set(this.call.seq, this)
+    for (const owner of enrolments) {
+      owner.waits.add(this)
+      this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
+    }
+    if (timeoutMs !== undefined) {
+      this.cleanUps.push(
+        lease.clock.afterRealTime(beganAt + timeoutMs - lease.clock.now(), () => this.withdraw({ timedOut: true })),
+      )
+    }
+    if (signal) {
+      const onAbort = (): void => this.withdraw({ timedOut: false, reason: signal.reason })
+      signal.addEventListener('abort', onAbort)
+      this.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
+    }
+  }
+
+  onAnnounced(fence: number, done: boolean): void {
+    // The cluster keeps a finished action on record until it knows that this has arrived.
+    if (done && !this.cancelling) this.plan.lease.post({ type: 'end', request: this.call.seq, as: 'finish' })
+    this.onGranted(fence, done)
+  }
+
+  withdrawNow(reason: PetrelError): void {
+    this.withdraw({ timedOut: false, reason })
+    this.cancel()
+  }
+
+  replied(reply: Reply): void {
+    if (this.settled) return
+    if (reply.status === 'failed') return this.fail(PetrelError.from(reply.error))
+    if (reply.status === 'granted') return this.onGranted(reply.fence, reply.done)
+    if (reply.status !== 'queued') return this.succeed(undefined)
+    this.accepted = reply
+    if (this.withdrawal) this.cancel()
+  }
+
+  private onGranted(fence: number, done: boolean): void {
+    // A timeout bounds the wait in the queue, and does not refuse a grant that needed no waiting.
+    // Nor does a signal refuse a take-over, since cancelling could not give the grant back to whoever had it.
+    const { owner, adopt } = this.plan.operation
+    const takesOver = (owner ?? adopt) !== undefined && !this.accepted
+    const unwanted = this.cancelling || (this.withdrawal?.timedOut === false && !takesOver)
+    if (done || !unwanted) return this.deliver(fence, done)
+    this.accepted = { instant: false }
+    this.cancel()
+  }
+
+  failed(error: Error): void {
+    if (this.settled) return
+    if (this.call.sent) this.plan.lease.post({ type: 'cancel', request: this.call.seq })
+    const { withdrawal, plan } = this
+    if (!withdrawal || this.call.sent) return this.fail(error)
+    if (!withdrawal.timedOut) return this.fail(withdrawal.reason)
+    this.fail(plan.lease.backlogged ? this.timeout(`: ${error.message}`) : error)
+  }
+
+  /** The wait was ended, or its grant was revoked before the client had heard of it. */
+  onRecalled(reason: PetrelError): void {
+    this.cancel()
+    this.fail(reason)
+  }
+
+  onOwnerEnded(reason: PetrelError): void {
+    if (!this.plan.lease.lifetime.reason) return this.withdrawNow(reason)
+    // One that is not yet accepted is failed by the pipeline, which knows whether it was sent.
+    if (this.accepted) this.fail(this.accepted.instant ? outcomeUnknown(reason.message) : reason)
+  }
+
+  private withdraw(withdrawal: Withdrawal): void {
+    const first = this.withdrawal === undefined
+    if (first || !withdrawal.timedOut) this.withdrawal = withdrawal
+    if (!first) return
+    if (this.accepted) this.cancel()
+    const { lease } = this.plan
+    const giveUp = (): void => (this.accepted ? this.onCancelUnanswered() : lease.abandon(this.call))
+    this.cleanUps.push(lease.clock.after(GRACE_MS, giveUp))
+  }
+
+  private cancel(): void {
+    if (this.cancelling) return
+    this.cancelling = true
+    const handler = { replied: (reply: Reply) => this.onCancelled(reply), failed: () => this.onCancelUnanswered() }
+    this.plan.lease.submit({ type: 'cancel', request: this.call.seq }, handler)
+  }
+
+  private onCancelled(reply: Reply): void {
+    if (this.settled) return
+    if (reply.status === 'granted') return this.deliver(reply.fence, true)
+    if (this.withdrawal?.timedOut === false) return this.fail(this.withdrawal.reason)
+    this.fail(this.timeout(reply.status === 'blocked' ? `: ${reply.reason}` : ''))
+  }
+
+  private timeout(cause: string): PetrelError {
+    return new PetrelError('TIMEOUT', `not granted within ${this.plan.timeoutMs} ms${cause}`)
+  }
+
+  private onCancelUnanswered(): void {
+    const { withdrawal, accepted, plan } = this
+    this.fail(
+      withdrawal?.timedOut === false && accepted?.instant === false
+        ? withdrawal.reason
+        : outcomeUnknown(plan.lease.problem),
+    )
+  }
+
+  private deliver(fence: number, done: boolean): void {
+    const { lease, enrolments } = this.plan
+    this.succeed(
+      new HeldGrant(fence, done, this.call.seq, lease, enrolments.length > 0 ? enrolments : [lease.lifetime]),
+    )
+  }
+
+  private succeed(grant: HeldGrant | undefined): void {
+    this.settle()
+    this.resolve(grant)
+  }
+
+  private fail(reason: unknown): void {
+    this.settle()
+    this.reject(reason)
+  }
+
+  private settle(): void {
+    this.settled = true
+    this.plan.lease.waits.delete(this.call.seq)
+    for (const owner of this.plan.enrolments) owner.waits.delete(this)
+    for (let cleanUp; (cleanUp = this.cleanUps.pop());) cleanUp()
+  }
+}

@@ -1,0 +1,115 @@
+import { PetrelError } from '../../api/errors.js'
+import type { Protocol } from '../../api/protocol.js'
+import type { Grant } from './grant.js'
+import type { WaitOptions } from './holdable.js'
+import { Participant } from './participant.js'
+
+type KeysOf<P, Table extends string> = P extends { [T in Table]: infer Rows } ? keyof Rows & string : never
+
+/** The names that a protocol declares. For one whose shape is not known, any text. */
+export type RoleOf<P> = Protocol extends P ? string : KeysOf<P, 'roles'>
+export type ActionOf<P> = Protocol extends P ? string : KeysOf<P, 'actions'>
+export type ChannelOf<P> = Protocol extends P ? string : KeysOf<P, 'channels'>
+export type PlaceOf<P> = P extends { places: infer Places }
+  ? { [K in keyof Places & string]: Places[K] extends object ? `${K}.${keyof Places[K] & string}` : K }[keyof Places &
+      string]
+  : never
+
+export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T
+
+/** A protocol as it is written in code, where its lists may be read-only. */
+export type ProtocolInput = Frozen<Protocol>
+
+type OneOrMore<Name> = Name | readonly Name[]
+
+/** What a value must be, given the names that it may use. A map with a stray key fits nothing. */
+type Names<Given, Name extends string> = Given extends string | readonly string[]
+  ? OneOrMore<Name>
+  : { [K in keyof Given]: K extends Name ? Given[K] : never }
+
+type Row<Given, Known, Uses> = {
+  [K in keyof Given]: K extends keyof Uses
+    ? Names<Given[K], Uses[K] & string>
+    : K extends keyof Known
+      ? Given[K]
+      : never
+}
+
+type Rows<Given, Table extends 'roles' | 'actions' | 'channels', Uses> = {
+  [K in keyof Given]: Row<Given[K], NonNullable<Protocol[Table]>[string], Uses>
+}
+
+type ActionUses<P> = Record<'take' | 'give' | 'hold' | 'need' | 'unless', PlaceOf<P>> & {
+  role: KeysOf<P, 'roles'>
+  preempts: KeysOf<P, 'actions'>
+}
+type ChannelUses<P> = Record<'send' | 'receive', KeysOf<P, 'roles'>> & { during: KeysOf<P, 'actions'> }
+type Groups<Given, Name extends string> = { [At in keyof Given]: Names<Given[At], Name> }
+
+/** The protocol itself if it uses only keys that exist and names that it declares. */
+type Checked<P> = {
+  [K in keyof P]: K extends 'actions'
+    ? Rows<P[K], K, ActionUses<P>>
+    : K extends 'channels'
+      ? Rows<P[K], K, ChannelUses<P>>
+      : K extends 'roles'
+        ? Rows<P[K], K, object>
+        : K extends 'together'
+          ? Groups<P[K], KeysOf<P, 'actions'>>
+          : K extends keyof Protocol
+            ? P[K]
+            : never
+}
+
+/** Returns the protocol unchanged, with its role, action and channel names as types. A misspelt name does not compile. */
+export function defineProtocol<const P extends ProtocolInput>(protocol: P & NoInfer<Checked<P>>): P {
+  return protocol
+}
+
+/** The object's methods that are named after an action now wait for their grant, so each returns a promise. */
+export type Coordinated<T, Action extends string> = {
+  [K in keyof T]: T[K] extends (...args: infer Args) => infer Result
+    ? string extends Action
+      ? (...args: Args) => Result | Promise<Awaited<Result>>
+      : K extends Action
+        ? (...args: Args) => Promise<Awaited<Result>>
+        : T[K]
+    : T[K]
+}
+
+export interface CoordinateOptions extends WaitOptions {
+  /** Hears of each grant before its method runs, for its fence and its signal. */
+  onGrant?: (action: string, grant: Grant) => void
+}
+
+type Method = (...args: unknown[]) => unknown
+
+/** By wrapper, so that coordinating an object again, after a lost lease say, does not wrap it twice. */
+const wrapped = new WeakMap<Method, Method>()
+
+/**
+ * Makes each method of `object` that is named after an action of the participant's session run under that action's
+ * grant, and returns the object. It is changed in place, so that calls through `this` cannot go round the grant.
+ */
+export function coordinate<T extends object, Action extends string>(
+  object: T,
+  participant: Participant<Action, never>,
+  { onGrant, ...options }: CoordinateOptions = {},
+): Coordinated<T, Action> {
+  if (!Object.isExtensible(object) || !(participant instanceof Participant)) {
+    throw new PetrelError('INVALID', 'coordinate takes an object that is not frozen or sealed, and then a participant')
+  }
+  for (const action of participant.actions) {
+    const found: unknown = Reflect.get(object, action)
+    if (typeof found !== 'function') continue
+    const method = wrapped.get(found as Method) ?? (found as Method)
+    const value: Method = (...args) =>
+      participant.action(action).run((grant) => {
+        onGrant?.(action, grant)
+        return method.apply(object, args)
+      }, options)
+    wrapped.set(value, method)
+    Object.defineProperty(object, action, { value, configurable: true, writable: true })
+  }
+  return object as Coordinated<T, Action>
+}

@@ -1,0 +1,102 @@
+// What waits for a person: work items and incidents.
+import { operationSchema } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { IncidentView, WorkItemView } from '../../api/runs.js'
+import { validate } from '../../api/validate.js'
+import { checkName, checkOptions } from '../arguments.js'
+import type { ClientContext } from '../context.js'
+import type { DataObject } from './handlers.js'
+import { DataDraft, encodeValue } from './values.js'
+
+/** A user's task. Its states are kept by the cluster, so a claim outlasts the client that made it. */
+export interface WorkItem extends Omit<WorkItemView, 'data'> {
+  data: Record<string, DataObject>
+  /** Of two people, one wins. Claiming again under the same name renews the claim. */
+  claim(name: string): Promise<void>
+  unclaim(): Promise<void>
+  /** Takes the filled-in form. It is refused unless the claim still stands, and is safe to repeat. */
+  complete(output?: unknown): Promise<void>
+}
+
+export interface Incident extends IncidentView {
+  /** Runs the task with all its attempts. Its condition is not evaluated again. */
+  retry(options?: { by?: string }): Promise<void>
+  /** Supplies the task's output by hand. */
+  complete(output?: unknown, options?: { by?: string }): Promise<void>
+  /** Skips the task as if its condition were false. The incident must be of the kind `condition`. */
+  skip(options?: { by?: string }): Promise<void>
+  /** Ends the run as failed. */
+  fail(options?: { by?: string }): Promise<void>
+}
+
+/** One person's hold on one item. It needs no listing, so it serves a server that keeps nothing between requests. */
+export interface Claim {
+  claim(): Promise<void>
+  unclaim(): Promise<void>
+  /** `data` has a new value for each data object that the task writes. */
+  complete(output?: unknown, options?: { data?: Record<string, unknown> }): Promise<void>
+}
+
+export function claimOf(core: ClientContext, runId: string, task: string, person: string): Claim {
+  const item = () => ({
+    run: checkName(runId, 'run'),
+    task: checkName(task, 'task'),
+    by: checkName(person, 'the name'),
+  })
+  return {
+    claim: async () => void (await core.operate({ type: 'claim', ...item() })),
+    unclaim: async () => void (await core.operate({ type: 'unclaim', ...item() })),
+    async complete(given = {}, options = {}) {
+      checkOptions(options, ['data'], 'complete')
+      const writes = Object.entries(options.data ?? {}).map(([name, value]) => {
+        return { name, value: encodeValue(value, `the data object ${quote(name)}`) }
+      })
+      const operation = { type: 'complete', ...item(), output: encodeValue(given, 'the output'), writes }
+      await core.operate(validate(operationSchema, operation, 'complete'))
+    },
+  }
+}
+
+export function workItemOf(core: ClientContext, view: WorkItemView): WorkItem {
+  const draft = new DataDraft(view)
+  let held: Claim | undefined
+  const own = (): Claim => {
+    if (!held) throw new PetrelError('INVALID', 'claim the item first, with claim(name)')
+    return held
+  }
+  const item: WorkItem = {
+    ...view,
+    data: draft.objects,
+    async claim(name) {
+      const wanted = claimOf(core, view.runId, view.task, name)
+      await wanted.claim()
+      held = wanted
+      item.claimedBy = name
+    },
+    async unclaim() {
+      await own().unclaim()
+      item.claimedBy = null
+    },
+    async complete(output) {
+      const written = (draft.writes ?? []).map(({ name, value }): [string, unknown] => [name, JSON.parse(value)])
+      await own().complete(output, { data: Object.fromEntries(written) })
+    },
+  }
+  return item
+}
+
+export function incidentOf(core: ClientContext, view: IncidentView): Incident {
+  async function resolve(as: 'retry' | 'complete' | 'skip' | 'fail', options: { by?: string } = {}, given?: unknown) {
+    checkOptions(options, ['by'], as)
+    const by = options.by === undefined ? undefined : checkName(options.by, 'by')
+    const output = as === 'complete' ? encodeValue(given, 'the output') : undefined
+    await core.operate({ type: 'resolve-incident', incident: view.id, as, output, by })
+  }
+  return {
+    ...view,
+    retry: (options) => resolve('retry', options),
+    complete: (output, options) => resolve('complete', options, output),
+    skip: (options) => resolve('skip', options),
+    fail: (options) => resolve('fail', options),
+  }
+}

@@ -1,0 +1,97 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { checkCovered } from '../../api/admin.js'
+import { PetrelError, toFailure } from '../../api/errors.js'
+import type { WatchMessage } from '../../api/frames.js'
+import type { SessionWatcher } from '../../service/frontend-listener.js'
+import type { PictureMode } from '../../service/reading/pictures.js'
+import type { RequestContext } from './request-context.js'
+import type { Route } from './route.js'
+
+/** Beyond the size of its picture. */
+const MAX_UNREAD_BYTES = 1024 * 1024
+export const HEARTBEAT_MS = 5000
+const RECONNECT_MS = 1000
+const MEDIA_TYPE = 'text/event-stream'
+
+export const formatEvent = (type: string, data: unknown, id?: number): string =>
+  `${id === undefined ? '' : `id: ${id}\n`}event: ${type}\ndata: ${JSON.stringify(data)}\n\n`
+
+export function openStream(response: ServerResponse): void {
+  response.writeHead(200, { 'content-type': MEDIA_TYPE, 'x-accel-buffering': 'no' })
+}
+
+/** An EventSource accepts this one media type. Ordinary HTTP clients accept any, or JSON as well. */
+export const isEventSource = (route: Route | undefined, { headers }: IncomingMessage): boolean =>
+  typeof route?.answer === 'object' && route.answer.writes === MEDIA_TYPE && headers.accept === MEDIA_TYPE
+
+/**
+ * Reports a passing failure as a stream with one `error` event. By the HTML standard an EventSource reconnects when a
+ * stream ends, but gives up for good on any status other than 200.
+ */
+export function askToReconnect(response: ServerResponse, error: PetrelError): void {
+  openStream(response)
+  response.end(`retry: ${RECONNECT_MS}\n\n${formatEvent('error', { error: toFailure(error) })}`)
+}
+
+/** Writes a watch as server-sent events. Each has the index of its entry as its id. */
+class EventStream implements SessionWatcher {
+  /** Set once the stream has missed an event. Nothing but this error may follow. */
+  failure: PetrelError | undefined
+  onFailure: (() => void) | undefined
+  private allowance = MAX_UNREAD_BYTES
+
+  constructor(private readonly response: ServerResponse) {}
+
+  see(message: WatchMessage): void {
+    if (this.failure) return
+    if (this.response.writableLength > this.allowance) {
+      return this.fail(new PetrelError('LIMIT', 'the reader fell behind; watch again for a new picture'))
+    }
+    if (message.type === 'events') {
+      return void this.response.write(
+        message.events.map((event) => formatEvent(event.type, event, message.index)).join(''),
+      )
+    }
+    const text = formatEvent('picture', message.picture, message.index)
+    this.allowance = MAX_UNREAD_BYTES + Buffer.byteLength(text)
+    this.response.write(text)
+  }
+
+  fail(error: PetrelError): void {
+    this.failure ??= error
+    this.onFailure?.()
+  }
+}
+
+/** Sends a picture of the session and then its events, until the reader goes or an `error` event ends the stream. */
+export async function streamSession(
+  context: RequestContext,
+  session: string,
+  since: number,
+  mode: PictureMode,
+  response: ServerResponse,
+) {
+  const { gateway, replica } = context.node
+  checkCovered(context.caller.scope, session)
+  await context.readBarrier()
+  // This node now has every entry that any node had sent.
+  if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')
+  openStream(response)
+  const stream = new EventStream(response)
+  gateway.sessionWatchers.add(stream)
+  try {
+    gateway.watches.add(stream, session, since, mode)
+    for (;;) {
+      await context.wait(HEARTBEAT_MS, (done) => void (stream.onFailure = done))
+      // A node that is cut off would otherwise look like a session in which nothing happens.
+      if (!stream.failure) await context.readBarrier()
+      if (stream.failure) throw stream.failure
+      response.write(': current\n\n')
+    }
+  } catch (error) {
+    response.end(formatEvent('error', { error: toFailure(error) }))
+  } finally {
+    gateway.sessionWatchers.delete(stream)
+    gateway.watches.removeAll(stream)
+  }
+}

@@ -1,0 +1,132 @@
+// Reads what a caller sent, within the cluster's limits.
+import { isUtf8 } from 'node:buffer'
+import type { IncomingMessage } from 'node:http'
+import { z } from 'zod'
+import { PetrelError } from '../../api/errors.js'
+import { checkExact } from '../../api/exact-json.js'
+import { LIMITS, type Limits } from '../../api/limits.js'
+import { parseJson, validate } from '../../api/validate.js'
+import { getOrAdd } from '../../base/collections.js'
+import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../../base/duration.js'
+import { CHUNK_BYTES, outOfClientMemory } from '../../service/client-memory.js'
+import { HttpError } from './errors.js'
+import type { InflightRequest, InflightRequests } from './inflight-requests.js'
+import { READABLE } from './messaging/bodies.js'
+import type { Route } from './route.js'
+
+const MAX_ITEMS = LIMITS.protocolItems
+const MAX_POLL_MS = 600_000
+const MIN_PROGRESS_BYTES = 1024
+const NOTHING = z.strictObject({})
+
+export const idempotencyKeySchema = z
+  .string()
+  .regex(/^[ -~]{1,255}$/, 'expected 1 to 255 printable ASCII characters')
+  .describe('Repeating the call with the same key, on any node, changes nothing and gets the first answer.')
+
+/** Parses to milliseconds. */
+export function duration(minMs = 0, maxMs = Infinity, range = DURATION_FORMS) {
+  return z
+    .union([z.number(), z.string().max(64)], `expected a duration: ${range}`)
+    .transform((given) => toMilliseconds(given) ?? NaN)
+    .refine((ms) => ms >= minMs && ms <= maxMs, `expected a duration: ${range}`)
+}
+
+/** Parses to milliseconds. An age selects what is removed for good, so it must have a unit. */
+export const ageSchema = z
+  .string()
+  .max(64)
+  .transform((given) => (lacksUnit(given) ? NaN : (toMilliseconds(given) ?? NaN)))
+  .refine((ms) => ms >= 0, `expected ${AGE_FORMS}`)
+
+export const pollSchema = duration(0, MAX_POLL_MS, 'up to 10m')
+
+/** In a query string. */
+export const countSchema = z.coerce.number().int().min(0)
+export const flag = (description: string) => z.enum(['true', 'false']).optional().describe(description)
+
+export const cursorSchema = z
+  .int()
+  .min(0)
+  .default(0)
+  .describe('The `cursor` of the last answer. What is above it comes again.')
+
+export const holdsBytes = ({ headers }: IncomingMessage): boolean =>
+  /^application\/octet-stream\b/i.test(headers['content-type'] ?? '')
+
+export function queryOf(route: Route, search: string): unknown {
+  const given = new Map<string, string[]>()
+  for (const [key, value] of new URLSearchParams(search)) getOrAdd(given, key, () => []).push(value)
+  // A repeated key makes a list, which only some schemas take.
+  const entries = [...given].map(([key, values]) => [key, values.length === 1 ? values[0] : values])
+  return validate(route.query ?? NOTHING, Object.fromEntries(entries), 'the query')
+}
+
+/** The content type matters only to a message, since curl calls everything a form. An empty body stands for `{}`. */
+export function bodyOf(route: Route, request: IncomingMessage, bytes: Buffer, limits: Limits): unknown {
+  if (route.body === 'message' && holdsBytes(request)) return { bytes: true, text: bytes.toString('base64') }
+  if (!isUtf8(bytes)) throw new PetrelError('INVALID', 'the body is not UTF-8')
+  const text = bytes.toString()
+  if (route.body === 'message') {
+    // It stays as it was written, since a number may have more digits than this node would keep.
+    parseJson(text.trim(), READABLE, 'body, which is not sent as application/octet-stream,')
+    checkExact(text, 'the body', { numbers: false })
+    return { bytes: false, text: text.trim() }
+  }
+  const value = route.takes
+    ? text
+    : text.trim() === ''
+      ? {}
+      : parseJson(text.trim(), route.opaque ? READABLE : limits, 'body')
+  checkBreadth(value, route.opaque)
+  if (!route.takes) checkExact(text, 'the body')
+  return validate(route.body ?? NOTHING, value, 'the body')
+}
+
+/** A schema would describe every bad item of a list before it looked at the count, and hold up the node meanwhile. */
+function checkBreadth(value: unknown, opaque: string[] = []): void {
+  if (typeof value !== 'object' || value === null) return
+  const items = Object.values(value)
+  if (items.length > MAX_ITEMS) throw new PetrelError('LIMIT', `a list or map in the body has over ${MAX_ITEMS} items`)
+  for (const [key, item] of Object.entries(value)) if (!opaque.includes(key)) checkBreadth(item, opaque)
+}
+
+export function readBytes(
+  request: IncomingMessage,
+  inflight: InflightRequest,
+  inflightRequests: InflightRequests,
+  max: number,
+): Promise<Buffer> {
+  const { signal } = inflight.ending
+  const tooLarge = (): Error => new HttpError(413, 'LIMIT', `the body is larger than ${max} bytes`)
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted()
+    if (Number(request.headers['content-length']) > max) throw tooLarge()
+    const chunks: Buffer[] = []
+    const account = inflightRequests.memory.open('buffer', () =>
+      finish(new HttpError(429, 'LIMIT', outOfClientMemory().message)),
+    )
+    inflight.upload = account
+    // The rest is then read and dropped. Closing on unread input would reset the connection, and lose the answer.
+    const finish = (error?: Error): void => {
+      account.close()
+      request.off('data', onData).off('end', finish)
+      signal.removeEventListener('abort', onAbort)
+      if (error) reject(error)
+      else resolve(Buffer.concat(chunks))
+      chunks.length = 0
+    }
+    const onAbort = (): void => finish(signal.reason as Error)
+    const onData = (chunk: Buffer): void => {
+      if (inflight.bodyBytes + chunk.length > max) finish(tooLarge())
+      else if (inflightRequests.reserve(inflight, chunk.length)) {
+        chunks.push(chunk)
+        account.add(CHUNK_BYTES + chunk.length)
+        // A caller that sends a few bytes now and then, to keep its place, still counts as stalled.
+        if (chunk.length >= MIN_PROGRESS_BYTES) account.progress()
+      } else finish(new HttpError(429, 'LIMIT', 'this node has too many large bodies in hand'))
+    }
+    request.on('data', onData).on('end', finish)
+    signal.addEventListener('abort', onAbort)
+  })
+}

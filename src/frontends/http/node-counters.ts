@@ -1,0 +1,56 @@
+import { getOrAdd } from '../../base/collections.js'
+import type { Disk } from '../../replica/interfaces.js'
+
+const SYNC_BOUNDS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, Infinity]
+
+/** What is counted as it happens, in plain numbers, so that a node that is never scraped loads no metrics library. */
+export class NodeCounters {
+  /** By route, and then by status. */
+  readonly requests = new Map<string, Map<number, number>>()
+  readonly syncs = { seconds: 0, count: 0, buckets: SYNC_BOUNDS_SECONDS.map((bound) => ({ bound, count: 0 })) }
+  leaderChanges = 0
+  private ledTerm: number | undefined
+
+  noteRequest(route: string, status: number): void {
+    const byStatus = getOrAdd(this.requests, route, () => new Map<number, number>())
+    byStatus.set(status, (byStatus.get(status) ?? 0) + 1)
+  }
+
+  /** The first leader that a node finds is no change. */
+  noteLeader({ leader, term }: { leader: unknown; term: number }): void {
+    if (leader === null) return
+    if (term !== (this.ledTerm ?? term)) this.leaderChanges++
+    this.ledTerm = term
+  }
+
+  timed(disk: Disk): Disk {
+    return {
+      write: (write) => {
+        const began = performance.now()
+        const written = disk.write(write)
+        // Beside the caller's own wait, which hears of a failure.
+        written.then(
+          () => this.noteSync(began),
+          () => undefined,
+        )
+        return written
+      },
+      writeNow: (write) => {
+        const began = performance.now()
+        const written = disk.writeNow(write)
+        if (written) this.noteSync(began)
+        return written
+      },
+      stage: (records, fresh) => disk.stage(records, fresh),
+      openSnapshot: () => disk.openSnapshot(),
+      compact: () => disk.compact(),
+    }
+  }
+
+  private noteSync(began: number): void {
+    const seconds = (performance.now() - began) / 1000
+    this.syncs.seconds += seconds
+    this.syncs.count++
+    for (const bucket of this.syncs.buckets) if (seconds <= bucket.bound) bucket.count++
+  }
+}

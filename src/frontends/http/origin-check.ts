@@ -1,0 +1,39 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import { isIP } from 'node:net'
+import { parseAddress } from '../../api/address.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { NodeConfig } from '../../node/config.js'
+
+type Settings = Pick<NodeConfig, 'own' | 'hosts' | 'origins' | 'tls' | 'tokensRequired'>
+
+const originOf = (url: string): string | undefined => (URL.canParse(url) ? new URL(url).origin : undefined)
+
+/**
+ * A browser lets any page send requests to loopback, and a page whose name has been pointed there can read the answers
+ * too. Undefined if the request is not such a page's. `endpoints` gives the members', whose own pages are trusted.
+ */
+export function originError(
+  { host, origin, 'sec-fetch-site': site, 'sec-fetch-dest': destination }: IncomingHttpHeaders,
+  { own, hosts, origins, tls, tokensRequired }: Settings,
+  endpoints: () => string[],
+): PetrelError | undefined {
+  const scheme = tls ? 'https' : 'http'
+  // Such a page has no token, so where one is needed a node may go by any name.
+  if (!tokensRequired && host !== undefined) {
+    const name = URL.canParse(`http://${host}`) ? new URL(`http://${host}`).hostname : host
+    const known = ['localhost', parseAddress(own.endpoint).host, ...hosts].some((one) => one.toLowerCase() === name)
+    if (!known && isIP(name.replace(/^\[(.*)\]$/, '$1')) === 0) {
+      return new PetrelError('FORBIDDEN', `this node does not go by the name ${quote(name)}; see hosts in node.yaml`)
+    }
+  }
+  if (origin === undefined) {
+    // An image or a script on another site's page comes without an origin. A link that a person follows is harmless.
+    const embedded = (site === 'cross-site' || site === 'same-site') && destination !== 'document'
+    return embedded ? new PetrelError('FORBIDDEN', 'pages of other sites may not use this node') : undefined
+  }
+  // A page that was opened as localhost must be able to move to the other nodes too.
+  const aliasesOf = (address: string): string[] => [address, address.replace(/^127\.0\.0\.1:/, 'localhost:')]
+  const ownPages = [host, ...endpoints().flatMap(aliasesOf)].map((address) => originOf(`${scheme}://${address}`))
+  if (origins.includes(origin) || ownPages.includes(origin)) return undefined
+  return new PetrelError('FORBIDDEN', `pages of ${quote(origin)} may not use this node; see origins in node.yaml`)
+}

@@ -1,0 +1,144 @@
+import { z } from 'zod'
+import { fieldsOf } from '../../../api/commands.js'
+import { type PrepareQuery, querySchema } from '../../../api/frames.js'
+import type { GroupSettings, GroupView } from '../../../api/groups.js'
+import { validate } from '../../../api/validate.js'
+import { asTooLarge, rethrowAs } from '../errors.js'
+import { countSchema, flag, pollSchema } from '../input.js'
+import { showBody, showState } from '../messaging/bodies.js'
+import { hasRoomIn, sendReliably } from '../messaging/send.js'
+import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
+import { ok, route } from '../route.js'
+
+const unparking = (as: 'resend' | 'discard', summary: string) =>
+  route({
+    name: `${as}Parked`,
+    method: 'POST',
+    path: `/v1/groups/{group}/parked/${as}`,
+    summary,
+    body: z.strictObject({
+      ids: fieldsOf('unpark').ids.describe('Without them, the oldest 1000.'),
+      after: fieldsOf('unpark').after.describe('Without `ids`, only the messages whose ids are higher than this.'),
+    }),
+    answer: 'Unparked',
+    async handle({ params: { group }, body: { ids, after }, context }) {
+      const { reply } = await context.call({ type: 'unpark', group, as, ids, after })
+      return reply.status === 'counted' ? { count: reply.count, skipped: reply.skipped } : { count: 0 }
+    },
+  })
+
+const showSlot = ({ state, ...slot }: GroupView<string>['slots'][number]) => ({ ...showState(state), ...slot })
+
+export const GROUP_ROUTES = [
+  route({
+    name: 'listGroups',
+    method: 'GET',
+    path: '/v1/groups',
+    summary: 'The groups that the token covers.',
+    query: pagingSchema,
+    answer: 'Groups',
+    handle: (call) => readList(call, { type: 'groups' }),
+  }),
+  route({
+    name: 'createGroup',
+    method: 'POST',
+    path: '/v1/groups',
+    summary: 'Creates the group that the body declares, in YAML or JSON. Repeating it changes nothing.',
+    query: z.strictObject({ update: flag('Replaces the settings of a group that exists with others.') }),
+    takes: 'application/yaml',
+    body: z.string(),
+    answer: 'Created',
+    async handle({ query, body: text, context }) {
+      const prepare = async (): Promise<string> =>
+        context.query(
+          validate(querySchema, { type: 'prepare', text, file: '<group>', group: true }, 'the group') as PrepareQuery,
+        )
+      const settings = JSON.parse(await prepare().catch(asTooLarge)) as GroupSettings
+      const update = query.update === 'true' || undefined
+      await context.call({ type: 'create-group', settings, update }).catch((error) => rethrowAs(409, 'INVALID', error))
+      return { name: settings.name }
+    },
+  }),
+  route({
+    name: 'getGroup',
+    method: 'GET',
+    path: '/v1/groups/{group}',
+    summary: "Its instances, its slots' states, and its counts of messages.",
+    query: z.strictObject({ lists: listsFlag('the slots') }),
+    answer: 'Group',
+    async handle(call) {
+      const query = { type: 'group', name: call.params.group } as const
+      if (call.query.lists === 'false') return readHead(call, query)
+      const view = await call.context.query(query)
+      return { ...view, slots: view.slots.map(showSlot) }
+    },
+  }),
+  route({
+    name: 'listSlots',
+    method: 'GET',
+    path: '/v1/groups/{group}/slots',
+    summary: "One page of a group's slots, with their states.",
+    query: pagingSchema,
+    answer: 'Slots',
+    handle: async (call) =>
+      (await readSection(call, { type: 'group', name: call.params.group }, 'slots')).map(showSlot),
+  }),
+  route({
+    name: 'deleteGroup',
+    method: 'DELETE',
+    path: '/v1/groups/{group}',
+    summary: 'Deletes a group with its states.',
+    query: z.strictObject({ force: flag('Even if it has messages or instances.') }),
+    answer: 'Ok',
+    handle: ({ params: { group }, query, context }) =>
+      context
+        .call({ type: 'delete-group', group, force: query.force === 'true' || undefined })
+        .then(ok, (error) => rethrowAs(409, 'INVALID', error)),
+  }),
+  route({
+    name: 'publish',
+    method: 'POST',
+    path: '/v1/topics/{topic}',
+    summary:
+      'Publishes the body to every group that the topic matches, or fails with NOT_FOUND if none does. At maxPending it waits, and then fails with LIMIT.',
+    query: z.strictObject({
+      wait: pollSchema.prefault('10s').describe('How long to wait for room.'),
+      optional: flag('Succeeds, and drops the message, if no group matches.'),
+    }),
+    body: 'message',
+    answer: 'Posted',
+    handle: ({ params: { topic }, query, body, context }) =>
+      sendReliably(context, {
+        body,
+        waitMs: query.wait,
+        operationFor: (stored) => ({
+          type: 'publish',
+          topic,
+          body: stored,
+          atOnce: true,
+          optional: query.optional === 'true' || undefined,
+        }),
+        hasRoom: (machine) =>
+          hasRoomIn(machine, machine.messaging.groups.matching(topic), { origin: topic, text: '', length: 0 }),
+      }),
+  }),
+  route({
+    name: 'listParked',
+    method: 'GET',
+    path: '/v1/groups/{group}/parked',
+    summary: 'Up to 64 of the messages that have used up their attempts, or were emitted and matched no group, by id.',
+    query: pagingSchema.extend({
+      after: countSchema.default(0).describe('The last id of the page before.'),
+    }),
+    answer: 'Parked',
+    async handle(call) {
+      const page = await readList(call, { type: 'parked', group: call.params.group, after: call.query.after })
+      return page.map(({ body, ...message }) => ({ ...message, ...(body && showBody(body)) }))
+    },
+  }),
+  unparking(
+    'resend',
+    'Puts parked messages at the end of the backlog, with their attempts afresh. Emitted ones are routed by topic again.',
+  ),
+  unparking('discard', 'Deletes parked messages.'),
+]

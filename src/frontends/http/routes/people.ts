@@ -1,0 +1,103 @@
+// What waits for a person: work items and incidents.
+import { z } from 'zod'
+import { nameSchema } from '../../../api/protocol.js'
+import { countSchema, flag } from '../input.js'
+import { pagingSchema, readList } from '../paging.js'
+import { ok, route } from '../route.js'
+import { resultFields, textOf, writesOf } from '../values.js'
+import { streamWorklist } from '../worklist-stream.js'
+
+const by = nameSchema.describe('The person, as the history is to name them.')
+const page = pagingSchema.extend({ after: countSchema.default(0).describe('The last id of the page before.') })
+
+const claiming = (type: 'claim' | 'unclaim', summary: string) =>
+  route({
+    name: `${type}Item`,
+    method: 'POST',
+    path: `/v1/runs/{run}/tasks/{task}/${type}`,
+    summary,
+    body: z.strictObject({ by }),
+    answer: 'Ok',
+    handle: ({ params, body, context }) => context.call({ type, ...params, ...body }).then(ok),
+  })
+
+const resolving = (as: 'retry' | 'skip' | 'fail', summary: string) =>
+  route({
+    name: `${as}Incident`,
+    method: 'POST',
+    path: `/v1/incidents/{incident}/${as}`,
+    summary,
+    body: z.strictObject({ by: by.optional() }),
+    answer: 'Ok',
+    handle: ({ params, body, context }) => context.call({ type: 'resolve-incident', ...params, as, ...body }).then(ok),
+  })
+
+export const PEOPLE_ROUTES = [
+  route({
+    name: 'getWorklist',
+    method: 'GET',
+    path: '/v1/worklists/{role}',
+    summary: "Up to 256 of a role's items, claimed or not, oldest first.",
+    query: page,
+    answer: 'Worklist',
+    handle: (call) => readList(call, { type: 'worklist', role: call.params.role, after: call.query.after }),
+  }),
+  route({
+    name: 'watchWorklist',
+    method: 'GET',
+    path: '/v1/worklists/{role}/events',
+    summary: 'Server-sent events: `items`, with the first page of the worklist, now and after each change.',
+    query: z.strictObject({
+      changes: flag('After the first `items`, sends `changes` with only the items that have changed.'),
+    }),
+    answer: { writes: 'text/event-stream' },
+    handle: ({ params, query, context, response }) =>
+      streamWorklist(context, params.role, query.changes === 'true', response),
+  }),
+  claiming('claim', 'Claims an item, or renews the claim. One that another has claimed gets FORBIDDEN.'),
+  claiming('unclaim', 'Gives a claim back.'),
+  route({
+    name: 'completeItem',
+    method: 'POST',
+    path: '/v1/runs/{run}/tasks/{task}/complete',
+    summary: 'Completes an item with its filled-in form as `output`. Without a standing claim it gets REVOKED.',
+    body: z.strictObject({ by, ...resultFields }),
+    opaque: ['output', 'data'],
+    answer: 'Ok',
+    handle: ({ params, body: { by: person, output, data }, context }) =>
+      context
+        .call({ type: 'complete', ...params, by: person, output: textOf(output, 'the output'), writes: writesOf(data) })
+        .then(ok),
+  }),
+  route({
+    name: 'listIncidents',
+    method: 'GET',
+    path: '/v1/incidents',
+    summary: 'Up to 256 open incidents, oldest first.',
+    query: page.extend({ runId: nameSchema.optional() }),
+    answer: 'Incidents',
+    handle: (call) => readList(call, { type: 'incidents', after: call.query.after, runId: call.query.runId }),
+  }),
+  resolving('retry', 'Runs the task with all its attempts, without evaluating its condition again.'),
+  resolving('skip', 'Skips a task whose condition could not be evaluated, as if the condition were false.'),
+  resolving('fail', 'Ends the run as failed.'),
+  route({
+    name: 'completeIncident',
+    method: 'POST',
+    path: '/v1/incidents/{incident}/complete',
+    summary: "Supplies the task's output by hand.",
+    body: z.strictObject({ by: by.optional(), output: resultFields.output }),
+    opaque: ['output'],
+    answer: 'Ok',
+    handle: ({ params, body, context }) =>
+      context
+        .call({
+          type: 'resolve-incident',
+          ...params,
+          as: 'complete',
+          by: body.by,
+          output: textOf(body.output, 'the output'),
+        })
+        .then(ok),
+  }),
+]

@@ -1,0 +1,156 @@
+import type { ServerResponse } from 'node:http'
+import { z } from 'zod'
+import type { RequestStatus } from '../../../api/calls.js'
+import { fieldsOf } from '../../../api/commands.js'
+import { PetrelError } from '../../../api/errors.js'
+import { LIMITS } from '../../../api/limits.js'
+import { duration, pollSchema } from '../input.js'
+import type { PresentedLease, RequestContext } from '../request-context.js'
+import { type ResponseOf, leaseIdSchema, ok, route } from '../route.js'
+import { targetSchema, toTargets } from './targets.js'
+
+const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
+
+const { fire, label, owner, adopt } = fieldsOf('request')
+
+const waitQuery = z.strictObject({
+  wait: pollSchema
+    .optional()
+    .describe('How long the node may hold the answer back while the request waits, such as 30s.'),
+})
+
+interface PresentedRequest {
+  lease: PresentedLease
+  seq: number
+}
+
+export const requestIdOf = (lease: PresentedLease, seq: number): string => `${lease.id}-${seq}`
+
+/** An instance's id is that of the call with which it joined. */
+export function parseRequestId(context: RequestContext, id: string, kind = 'a request'): PresentedRequest {
+  const [, lease, seq] = /^(\d+-\w+)-(\d{1,15})$/.exec(id) ?? []
+  if (lease === undefined) throw new PetrelError('NOT_FOUND', `that is not the id of ${kind}`)
+  return { lease: context.parseLease(lease), seq: Number(seq) }
+}
+
+const standingOf = ({ node }: RequestContext, { lease, seq }: PresentedRequest): RequestStatus =>
+  node.replica.machine.httpRequests.statusOf(lease.client, lease.number, seq)
+
+/** Each look follows a confirmed read. A node that lags could otherwise report a grant that has since moved on. */
+async function poll(context: RequestContext, request: PresentedRequest, waitMs: number): Promise<RequestStatus> {
+  const until = performance.now() + waitMs
+  for (;;) {
+    await context.readBarrier()
+    const standing = standingOf(context, request)
+    const leftMs = until - performance.now()
+    if (standing.status !== 'queued' || leftMs <= 0) return standing
+    await context.wait(leftMs, (done) => context.inflightRequests.listen(request.lease.client, request.seq, done))
+  }
+}
+
+function report(
+  { lease, seq }: PresentedRequest,
+  standing: RequestStatus,
+  response: ServerResponse,
+): ResponseOf<'Request'> {
+  const id = requestIdOf(lease, seq)
+  if (standing.status === 'failed') throw PetrelError.from(standing.error)
+  if (standing.status === 'granted') return { id, status: standing.done ? 'done' : 'granted', fence: standing.fence }
+  response.statusCode = 202
+  return { id, status: 'waiting', fence: null }
+}
+
+const ending = (as: 'finish' | 'abort', summary: string) =>
+  route({
+    name: `${as}Grant`,
+    method: 'POST',
+    path: `/v1/grants/{fence}/${as}`,
+    summary,
+    access: 'vital',
+    // Anyone can guess a fence.
+    body: z.strictObject({ lease: leaseIdSchema }),
+    answer: 'Ok',
+    handle: ({ params: { fence }, body, context }) =>
+      context.call({ type: 'end', fence, as }, { lease: context.parseLease(body.lease) }).then(ok),
+  })
+
+export const REQUEST_ROUTES = [
+  route({
+    name: 'request',
+    method: 'POST',
+    path: '/v1/requests',
+    summary: 'Asks for a recipe, an action, or several at once.',
+    query: waitQuery,
+    body: z.strictObject({
+      lease: leaseIdSchema,
+      ...targetSchema.shape,
+      all: z
+        .array(targetSchema)
+        .min(1)
+        .max(LIMITS.targets)
+        .optional()
+        .describe('All are granted in one step, or none.'),
+      try: z.boolean().optional().describe('Fails with TIMEOUT unless it can be granted now.'),
+      timeout: duration().optional().describe('How long it may wait. Without one, as long as its lease lasts.'),
+      fire: fire.describe('Starts and finishes in one step.'),
+      label: label.describe('Shown to whoever looks at the session or is blocked by the request.'),
+      owner: owner.describe('The grant outlives the lease, and goes to the next request under this name.'),
+      adopt: adopt.describe('Takes over the parked grant with this fence.'),
+    }),
+    statuses: STATUSES,
+    answer: 'Request',
+    async handle({ body, query: { wait }, context, response }) {
+      const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = body
+      const targets = toTargets(single, all, adopt !== undefined)
+      const lease = context.parseLease(id)
+      const { reply, number: seq } = await context.call(
+        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt },
+        { lease },
+      )
+      const request = { lease, seq }
+      if (reply.status === 'blocked') throw new PetrelError('TIMEOUT', `not granted at once: ${reply.reason}`)
+      if (reply.status !== 'granted') {
+        const standing = wait ? await poll(context, request, wait).catch(stillQueued) : ({ status: 'queued' } as const)
+        return report(request, standing, response)
+      }
+      // The first answer is repeated, unless it would have the caller rely on a grant that it no longer holds.
+      return report(request, reply.done ? reply : standingOf(context, request), response)
+    },
+  }),
+  route({
+    name: 'getRequest',
+    method: 'GET',
+    path: '/v1/requests/{request}',
+    summary: 'Where a request stands. A poll that is dropped changes nothing.',
+    query: waitQuery,
+    statuses: STATUSES,
+    answer: 'Request',
+    async handle({ params, query: { wait = 0 }, context, response }) {
+      const request = parseRequestId(context, params.request)
+      return report(request, await poll(context, request, wait), response)
+    },
+  }),
+  route({
+    name: 'cancelRequest',
+    method: 'DELETE',
+    path: '/v1/requests/{request}',
+    summary: 'Withdraws a request. If it has been granted meanwhile, the grant is rolled back.',
+    access: 'vital',
+    answer: 'Cancellation',
+    async handle({ params: { request: id }, context }): Promise<ResponseOf<'Cancellation'>> {
+      const { lease, seq } = parseRequestId(context, id)
+      const { reply } = await context.call({ type: 'cancel', request: seq }, { lease })
+      return reply.status === 'granted'
+        ? { id, status: 'done', fence: reply.fence }
+        : { id, status: 'cancelled', fence: null }
+    },
+  }),
+  ending('finish', 'Finishes a granted action.'),
+  ending('abort', 'Ends a granted action as its onAbort says. This also confirms a recall.'),
+]
+
+/** The request has been made, so UNAVAILABLE would be untrue, and its caller needs the id. */
+function stillQueued(error: unknown): RequestStatus {
+  if (error instanceof PetrelError && error.code === 'UNAVAILABLE') return { status: 'queued' }
+  throw error
+}

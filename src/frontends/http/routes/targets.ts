@@ -1,0 +1,73 @@
+// The things that a request can name, as a person would write them.
+import { z } from 'zod'
+import type { NamedTarget } from '../../../api/calls.js'
+import { PetrelError } from '../../../api/errors.js'
+import { LIMITS } from '../../../api/limits.js'
+import { nameSchema } from '../../../api/protocol.js'
+import { RECIPE_NAMES } from '../../../api/recipes.js'
+
+const name = nameSchema.optional()
+const upTo = (max: number) => z.int().min(1).max(max).optional()
+
+export const targetSchema = z.strictObject({
+  lock: name,
+  semaphore: name.describe('Needs `permits`, and takes `count`.'),
+  rwLock: name.describe('Needs `action`: read or write.'),
+  barrier: name.describe('Needs `parties`.'),
+  election: name,
+  session: name.describe('Needs `action`, and `participant` where the protocol has roles.'),
+  action: name,
+  participant: name.describe('A name that this lease has enrolled.'),
+  permits: upTo(LIMITS.initialTokens),
+  count: upTo(LIMITS.initialTokens).describe('How many permits to take at once. The default is 1.'),
+  parties: upTo(LIMITS.parties),
+})
+
+type Written = z.infer<typeof targetSchema>
+
+const KINDS = [...RECIPE_NAMES, 'session'] as const
+
+const MAY_HAVE: Record<(typeof KINDS)[number], string[]> = {
+  lock: [],
+  semaphore: ['permits', 'count'],
+  rwLock: ['action'],
+  barrier: ['parties'],
+  election: [],
+  session: ['action', 'participant'],
+}
+
+const invalid = (message: string): PetrelError => new PetrelError('INVALID', `the body: ${message}`)
+
+function toTarget(written: Written): NamedTarget {
+  const kind = KINDS.find((one) => written[one] !== undefined)
+  if (!kind) throw invalid(`name one of ${KINDS.join(', ')}`)
+  const stray = Object.keys(written).find((key) => key !== kind && !MAY_HAVE[kind].includes(key))
+  if (stray) throw invalid(`${stray} does not go with ${kind}; to ask for several things, list them under all`)
+  const need = <Key extends keyof Written>(key: Key): NonNullable<Written[Key]> => {
+    const value = written[key]
+    if (value === undefined) throw invalid(`${kind} needs ${key}`)
+    return value
+  }
+  const name = need(kind)
+  switch (kind) {
+    case 'session':
+      return { session: name, action: need('action'), participant: written.participant }
+    case 'lock':
+      return { recipe: kind, name, action: 'lock' }
+    case 'semaphore':
+      return { recipe: kind, name, action: 'acquire', params: { permits: need('permits') }, count: written.count }
+    case 'rwLock':
+      return { recipe: kind, name, action: need('action') }
+    case 'barrier':
+      return { recipe: kind, name, action: 'wait', params: { parties: need('parties') } }
+    case 'election':
+      return { recipe: kind, name, action: 'lead' }
+  }
+}
+
+/** Only an adoption may name nothing. */
+export function toTargets(single: Written, all: Written[] | undefined, adopting: boolean): NamedTarget[] {
+  const hasSingle = Object.keys(single).length > 0
+  if (all && hasSingle) throw invalid('name one thing, or list several under all, but not both')
+  return all?.map(toTarget) ?? (adopting && !hasSingle ? [] : [toTarget(single)])
+}

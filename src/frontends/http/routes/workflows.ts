@@ -1,0 +1,176 @@
+import { randomUUID } from 'node:crypto'
+import { z } from 'zod'
+import { fieldsOf } from '../../../api/commands.js'
+import { PetrelError } from '../../../api/errors.js'
+import { type PrepareQuery, querySchema } from '../../../api/frames.js'
+import { nameSchema } from '../../../api/protocol.js'
+import { RUN_STATUSES } from '../../../api/runs.js'
+import { validate } from '../../../api/validate.js'
+import type { Workflow } from '../../../api/workflow.js'
+import { asTooLarge } from '../errors.js'
+import { ageSchema, countSchema, flag, pollSchema } from '../input.js'
+import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
+import { ok, route } from '../route.js'
+import { textOf } from '../values.js'
+import { withWorkflowWatch } from '../worklist-stream.js'
+
+const { by, cause } = fieldsOf('cancel-run')
+
+export const WORKFLOW_ROUTES = [
+  route({
+    name: 'listWorkflows',
+    method: 'GET',
+    path: '/v1/workflows',
+    summary: 'The workflows that the token covers.',
+    query: pagingSchema,
+    answer: 'Workflows',
+    handle: (call) => readList(call, { type: 'workflows' }),
+  }),
+  route({
+    name: 'deployWorkflow',
+    method: 'POST',
+    path: '/v1/workflows',
+    summary: 'Deploys the workflow that the body declares, in YAML or JSON. A change makes a new version.',
+    takes: 'application/yaml',
+    body: z.string(),
+    answer: 'Deployed',
+    async handle({ body: text, context }) {
+      const query = { type: 'prepare', text, file: '<workflow>', workflow: true }
+      const prepare = async (): Promise<string> =>
+        context.query(validate(querySchema, query, 'the workflow') as PrepareQuery)
+      const definition = await prepare().catch(asTooLarge)
+      const { reply } = await context.call({ type: 'deploy', definition, validated: true })
+      return { name: (JSON.parse(definition) as Workflow).workflow, version: reply.status === 'stored' ? reply.id : 0 }
+    },
+  }),
+  route({
+    name: 'getWorkflow',
+    method: 'GET',
+    path: '/v1/workflows/{workflow}',
+    summary: 'Its definition, and its counts of runs.',
+    query: z.strictObject({ version: countSchema.optional().describe('The default is the latest.') }),
+    answer: 'Workflow',
+    handle: ({ params, query, context }) => context.query({ type: 'workflow', name: params.workflow, ...query }),
+  }),
+  route({
+    name: 'retireWorkflow',
+    method: 'DELETE',
+    path: '/v1/workflows/{workflow}',
+    summary: 'No more runs of it start until it is deployed again. It goes with its last run.',
+    answer: 'Ok',
+    handle: ({ params: { workflow }, context }) => context.call({ type: 'retire', workflow }).then(ok),
+  }),
+  route({
+    name: 'startRun',
+    method: 'POST',
+    path: '/v1/runs',
+    summary: 'Starts a run of the latest version. The same id and input start it once.',
+    body: z.strictObject({ workflow: nameSchema, id: nameSchema.optional(), input: z.unknown().optional() }),
+    opaque: ['input'],
+    answer: 'Started',
+    async handle({ body: { workflow, id = randomUUID(), input = {} }, context }) {
+      const { memo } = await context.call(
+        { type: 'start-run', workflow, id, input: textOf(input, 'the input') },
+        { memo: id },
+      )
+      return { id: memo }
+    },
+  }),
+  route({
+    name: 'listRuns',
+    method: 'GET',
+    path: '/v1/runs',
+    summary: 'Up to 256 runs, newest first.',
+    query: pagingSchema.extend({
+      workflow: nameSchema.optional(),
+      status: z.enum(RUN_STATUSES).optional(),
+      before: countSchema.optional().describe('The last number of the page before.'),
+    }),
+    answer: 'Runs',
+    handle(call) {
+      const { workflow, status, before } = call.query
+      return readList(call, { type: 'runs', workflow, status, before })
+    },
+  }),
+  route({
+    name: 'getRun',
+    method: 'GET',
+    path: '/v1/runs/{run}',
+    summary: 'Its status, output, tasks, data and history.',
+    query: z.strictObject({
+      wait: pollSchema.prefault(0).describe('How long the node may hold the answer back while the run goes on.'),
+      lists: listsFlag('the history'),
+    }),
+    answer: 'Run',
+    async handle(call) {
+      const { params, query, context } = call
+      const run = { type: 'run', id: params.run } as const
+      const read = () => (query.lists === 'false' ? readHead(call, run) : context.query(run))
+      const view = await read()
+      if (view.status !== 'running' || query.wait === 0) return view
+      await withWorkflowWatch(context, view.number, (news) => news(query.wait))
+      return read()
+    },
+  }),
+  route({
+    name: 'listHistory',
+    method: 'GET',
+    path: '/v1/runs/{run}/history',
+    summary: "One page of a run's history, oldest first.",
+    query: pagingSchema,
+    answer: 'History',
+    handle: (call) => readSection(call, { type: 'run', id: call.params.run }, 'history'),
+  }),
+  route({
+    name: 'cancelRun',
+    method: 'POST',
+    path: '/v1/runs/{run}/cancel',
+    summary: 'Ends a run, and tells its running tasks to stop.',
+    body: z.strictObject({ by, cause }),
+    answer: 'Ok',
+    handle: ({ params, body, context }) => context.call({ type: 'cancel-run', id: params.run, ...body }).then(ok),
+  }),
+  route({
+    name: 'removeRun',
+    method: 'DELETE',
+    path: '/v1/runs/{run}',
+    summary: 'Removes a run that has ended, before its retention has passed.',
+    answer: 'Ok',
+    handle: ({ params, context }) => context.call({ type: 'remove-run', id: params.run }).then(ok),
+  }),
+  route({
+    name: 'removeRuns',
+    method: 'DELETE',
+    path: '/v1/runs',
+    summary: 'Removes some of the ended runs that match, oldest first. Call it again until `next` is null.',
+    query: z.strictObject({
+      workflow: nameSchema.optional(),
+      status: fieldsOf('remove-runs').status,
+      olderThan: ageSchema
+        .optional()
+        .describe('Only runs that ended at least this long ago. It needs a unit, as in 7d.'),
+      all: flag('Must be true if there is no filter, to confirm that every ended run is meant.'),
+      after: countSchema.optional().describe('The `next` of the last answer.'),
+    }),
+    answer: 'Removed',
+    async handle({ query: { all, olderThan, ...filter }, context }) {
+      if (all !== 'true' && (filter.workflow ?? filter.status ?? olderThan) === undefined)
+        throw new PetrelError(
+          'INVALID',
+          'give any of workflow, status and olderThan, or all=true to remove every ended run',
+        )
+      const { reply } = await context.call({ type: 'remove-runs', ...filter, olderThanMs: olderThan ?? 0 })
+      const { count = 0, next = null } = reply.status === 'counted' ? reply : {}
+      return { count, next }
+    },
+  }),
+  route({
+    name: 'getBacklog',
+    method: 'GET',
+    path: '/v1/backlog',
+    summary: 'For each task that has any, how many attempts wait for a worker and how many are running.',
+    query: pagingSchema,
+    answer: 'Backlog',
+    handle: (call) => readList(call, { type: 'backlog' }),
+  }),
+]

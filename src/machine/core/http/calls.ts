@@ -1,0 +1,172 @@
+import type { Call, CallAnswer, CallEvent, CallOperation } from '../../../api/calls.js'
+import { OK, type Reply, type Sender } from '../../../api/commands.js'
+import { LIMITS } from '../../../api/limits.js'
+import type { MemoryBudget } from '../../memory/budget.js'
+import { replyBytes } from '../../memory/lease-sizes.js'
+import { textBytes } from '../../memory/sizing.js'
+import type { Store } from '../../store.js'
+import type { AuthToken, AuthTokens } from '../auth-tokens.js'
+import type { Lease, Leases } from '../leases.js'
+import { requireLease, type Operations } from '../operations.js'
+import { checkOpenLease } from '../permission.js'
+import type { Settings } from '../settings.js'
+import { Receipts } from './receipts.js'
+import type { HttpRequestTracker } from './request-tracker.js'
+
+/** These are refused at the limit on receipts. The rest give things back or put them right, and may go as far again. */
+const ALLOCATING_OPERATIONS = new Set<CallOperation['type']>([
+  'open',
+  'create',
+  'enroll',
+  'request',
+  'part',
+  'send',
+  'publish',
+  'create-group',
+  'join',
+  'deploy',
+  'start-run',
+  'work',
+])
+
+/** These free memory or administer the cluster, so they are never declined for want of memory. */
+const RELEASING_OPERATIONS = new Set<CallOperation['type']>([
+  ...(['close', 'end', 'cancel', 'leave', 'resolve', 'close-session'] as const),
+  ...(['drop-upload', 'withdraw', 'quit', 'unpark', 'delete-group'] as const),
+  ...(['retire', 'cancel-run', 'remove-run', 'remove-runs', 'stop-work', 'relinquish'] as const),
+  ...(['set', 'set-channel', 'set-limits', 'create-token', 'revoke-token', 'upgrade'] as const),
+])
+
+/** The share of the memory budget that receipts can have, however much other records have taken. */
+const RECEIPT_SHARE = 1 / 8
+
+interface Receipt {
+  digest: string
+  answer: CallAnswer
+  /**
+   * Set when the answer was a refusal that invites a retry. Its caller has been told that nothing changed, so an attempt
+   * that was already on its way must not run. Those are the attempts whose `before` is at most this.
+   */
+  refusedThrough?: number
+}
+
+/** Whether the reply says that there is no room now. A blocked request is a final answer, since its caller only tried. */
+function invitesRetry({ type }: CallOperation, reply: Reply): boolean {
+  if (reply.status === 'blocked') return type === 'send' || type === 'publish'
+  return reply.status === 'failed' && (reply.error.code === 'LIMIT' || reply.error.code === 'UNAVAILABLE')
+}
+
+interface Components {
+  store: Store
+  settings: Settings
+  memory: MemoryBudget
+  tokens: AuthTokens
+  leases: Leases
+  operations: Operations
+  httpRequests: HttpRequestTracker
+  endLease(lease: Lease): void
+}
+
+/** Runs each call of an HTTP caller exactly once. */
+export class HttpCalls {
+  private readonly receipts: Receipts<Receipt>
+
+  constructor(private readonly components: Components) {
+    this.receipts = new Receipts(
+      components.store,
+      'receipt',
+      ({ digest, answer }) => 100 + textBytes(digest) + textBytes(answer.memo) + replyBytes(answer.reply),
+    )
+  }
+
+  get nextDue(): number {
+    return Math.min(this.receipts.nextDue, this.components.httpRequests.nextDue)
+  }
+
+  get receiptCount(): number {
+    return this.receipts.size + this.components.httpRequests.outcomeCount
+  }
+
+  execute(call: Call & Sender, now: number): CallEvent {
+    const { settings, memory, tokens, leases } = this.components
+    const { id, tag, digest, memo, before } = call
+    const earlier = this.receipts.get(id)
+    if (earlier && earlier.refusedThrough === undefined) {
+      // A repeat has copies of its own, which may come up to its own deadline.
+      this.receipts.keep(id, earlier, before)
+      if (earlier.digest !== digest) return { type: 'declined', tag, why: 'key-reused' }
+      return { type: 'answered', tag, answer: earlier.answer, replayed: true }
+    }
+    if (now >= before || before <= (earlier?.refusedThrough ?? 0)) return { type: 'declined', tag, why: 'late' }
+    const token = call.token === undefined ? undefined : tokens.get(call.token)
+    if (call.token !== undefined && !token) return { type: 'declined', tag, why: 'token-revoked' }
+    const lease = call.lease === undefined ? undefined : leases.of(call.client, call.lease)
+    if (call.lease !== undefined && !lease) return { type: 'declined', tag, why: 'lease-lost' }
+    // Dropping an old receipt to make room would let its call run again.
+    const room = settings.limits.receipts * (ALLOCATING_OPERATIONS.has(call.operations[0].type) ? 1 : 2)
+    if (this.receiptCount >= room && token?.scope.kind !== 'admin') return { type: 'declined', tag, why: 'full' }
+    if (this.lacksMemoryFor(call.operations[0].type)) return { type: 'declined', tag, why: 'no-memory' }
+    const crowded = this.receiptCount >= settings.limits.receipts || memory.isFull
+    const answer = { ...this.run(call, lease, token, now), memo }
+    if (settings.version >= 2 && invitesRetry(call.operations[0], answer.reply)) {
+      const refusedThrough = Math.max(before, now + LIMITS.callLifeMs)
+      this.receipts.replace(id, { digest, answer, refusedThrough }, refusedThrough)
+      return { type: 'answered', tag, answer, replayed: false, retryable: true }
+    }
+    // Refusals cost their callers nothing, and must not use up the room that is kept for giving things back.
+    const lasting = call.keyed && !(crowded && answer.reply.status === 'failed')
+    this.receipts.replace(id, { digest, answer }, Math.max(before, lasting ? now + LIMITS.receiptMs : 0))
+    return { type: 'answered', tag, answer, replayed: false }
+  }
+
+  expire(now: number): void {
+    this.receipts.expire(now)
+    this.components.httpRequests.expire(now)
+  }
+
+  /** Keys and leases are bound to their cluster, so in another nobody could ask for any of it. */
+  resetForNewCluster(): void {
+    const { httpRequests, leases } = this.components
+    this.receipts.expire(Infinity)
+    httpRequests.forgetOutcomes()
+    for (const { id } of leases.all()) Array.from(httpRequests.endLease(id))
+  }
+
+  /** Even a refusal leaves a receipt, so when receipts are what fills the memory, calls are declined without one. */
+  private lacksMemoryFor(type: CallOperation['type']): boolean {
+    const { memory } = this.components
+    if (RELEASING_OPERATIONS.has(type) || memory.usedBy('receipts') < RECEIPT_SHARE * memory.budget) return false
+    return ALLOCATING_OPERATIONS.has(type) ? memory.isFull : memory.isAtCeiling
+  }
+
+  private run(
+    call: Call & Sender,
+    lease: Lease | undefined,
+    token: AuthToken | undefined,
+    now: number,
+  ): Omit<CallAnswer, 'memo'> {
+    const { leases, operations, httpRequests } = this.components
+    const [operation] = call.operations
+    const number = lease ? leases.takeNumber(lease) : 0
+    switch (operation.type) {
+      case 'open': {
+        const error = checkOpenLease(this.components, call.token, operation.ttl)
+        if (error) return { reply: { status: 'failed', error }, number }
+        return { reply: OK, number: leases.open({ ...call, ttl: operation.ttl }, now).id }
+      }
+      case 'close':
+        this.components.endLease(requireLease(lease))
+        return { reply: OK, number }
+      case 'request':
+        return { reply: httpRequests.acquire(requireLease(lease), token, number, operation, now), number }
+      case 'end':
+        return { reply: httpRequests.end(requireLease(lease), operation, now), number }
+      case 'cancel':
+        return { reply: httpRequests.cancel(requireLease(lease), operation, now), number }
+      case 'leave':
+        return { reply: httpRequests.leave(requireLease(lease), operation, now), number }
+      default:
+        return { reply: operations.execute(lease, token, operation, number, now), number }
+    }
+  }
+}

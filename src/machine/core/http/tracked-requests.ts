@@ -1,0 +1,80 @@
+import { getOrAdd } from '../../../base/collections.js'
+import { SortedMultiMap } from '../../../base/sorted-map.js'
+import { TRACKED_REQUEST_SIZING } from '../../memory/lease-sizes.js'
+import type { Store, Table } from '../../store.js'
+import { Timers } from '../timers.js'
+
+/** What the library would remember of a request, from when it is made until its caller has no more to do with it. */
+export interface TrackedRequest {
+  lease: number
+  seq: number
+  /** Zero while it waits. */
+  fence: number
+  timeout: { ms: number; due: number } | null
+}
+
+const inOrder = (a: TrackedRequest, b: TrackedRequest): number => a.lease - b.lease || a.seq - b.seq
+
+/** The open requests of HTTP callers, by number, by fence and by timeout. */
+export class TrackedRequests {
+  private readonly table: Table<TrackedRequest>
+  private readonly byLease = new SortedMultiMap<number, TrackedRequest>()
+  private readonly byFence = new Map<number, Set<TrackedRequest>>()
+  private readonly timeouts = new Timers<TrackedRequest>(inOrder)
+
+  constructor(store: Store) {
+    this.table = store.table<TrackedRequest>(
+      'ticket',
+      ({ lease, seq }) => `${lease}/${seq}`,
+      (tracked) => this.track(tracked),
+      TRACKED_REQUEST_SIZING,
+    )
+  }
+
+  get nextDue(): number {
+    return this.timeouts.nextDue
+  }
+
+  get(lease: number, seq: number): TrackedRequest | undefined {
+    return this.byLease.get(lease)?.get(seq)
+  }
+
+  /** Where an owner's grant has been taken over, several leases have a ticket with its fence, but none has two. */
+  withFence(lease: number, fence: number): TrackedRequest | undefined {
+    return [...(this.byFence.get(fence) ?? [])].find((tracked) => tracked.lease === lease)
+  }
+
+  add(tracked: TrackedRequest): void {
+    this.track(tracked)
+    this.table.save(tracked)
+  }
+
+  grant(tracked: TrackedRequest, fence: number): void {
+    this.timeouts.delete(tracked)
+    tracked.fence = fence
+    tracked.timeout = null
+    this.add(tracked)
+  }
+
+  takeTimedOut(now: number, maxCount: number): TrackedRequest[] {
+    return this.timeouts.takeDue(now, maxCount)
+  }
+
+  remove(tracked: TrackedRequest): void {
+    const alike = this.byFence.get(tracked.fence)
+    this.byLease.deleteFrom(tracked.lease, tracked.seq)
+    if (alike?.delete(tracked) && alike.size === 0) this.byFence.delete(tracked.fence)
+    this.timeouts.delete(tracked)
+    this.table.delete(tracked)
+  }
+
+  *endLease(lease: number): Generator<undefined, undefined> {
+    for (let tracked; (tracked = this.byLease.get(lease)?.first); yield) this.remove(tracked)
+  }
+
+  private track(tracked: TrackedRequest): void {
+    if (!this.get(tracked.lease, tracked.seq)) this.byLease.addTo(tracked.lease, tracked.seq, tracked)
+    if (tracked.fence > 0) getOrAdd(this.byFence, tracked.fence, () => new Set<TrackedRequest>()).add(tracked)
+    if (tracked.timeout) this.timeouts.set(tracked, tracked.timeout.due)
+  }
+}

@@ -1,0 +1,54 @@
+import type { LongOperation } from '../../api/shorthand.js'
+import { isEmpty } from '../../base/collections.js'
+import type { Messaging } from '../messaging/messaging.js'
+import { digestOf } from '../sessions/protocol-table.js'
+import type { SessionTable } from '../sessions/session-table.js'
+import type { MemoryBudget } from './budget.js'
+import { storedProtocolBytes } from './protocol-sizes.js'
+import { participantBytes, SESSION_BYTES, variantBytes } from './session-sizes.js'
+import { jsonBytes, textBytes } from './sizing.js'
+
+interface Components {
+  memory: MemoryBudget
+  sessionTable: SessionTable
+  messaging: Messaging
+}
+
+/**
+ * Throws LIMIT if the budget has no room for what an operation on sessions or tokens would add. Requests, messages,
+ * groups and runs are checked where they are made, since only there is it known what they need.
+ */
+export function checkMemory({ memory, sessionTable, messaging }: Components, operation: LongOperation): void {
+  if (!memory.isEnforced) return
+  switch (operation.type) {
+    case 'create': {
+      const { session, definition } = operation
+      // Creating it again changes nothing.
+      if (sessionTable.get(session)) return
+      const protocol = sessionTable.protocols.has(digestOf(definition)) ? 0 : storedProtocolBytes(definition)
+      return memory.checkNewWork(SESSION_BYTES + textBytes(session) + protocol)
+    }
+    case 'enroll': {
+      const session = sessionTable.get(operation.session)
+      if (!session) return
+      const inChannels = messaging.channels.bytesToEnrol(session)
+      if (inChannels > 0) memory.checkNewWork(inChannels)
+      const own = participantBytes(session.protocol, session.name, operation.name, operation.role)
+      return memory.checkConsumer('participants', own + inChannels)
+    }
+    case 'set': {
+      const session = sessionTable.get(operation.session)
+      // Setting the limit of a recipe that nobody uses makes a session, which stays.
+      if (!session) return memory.checkGrowth(SESSION_BYTES)
+      const isReset = Object.values(operation.params).every((value) => value === null)
+      if (isEmpty(session.row.overrides) && !isReset) memory.checkChange(variantBytes(session.protocol))
+      return
+    }
+    case 'create-token':
+      // An operator can always make a token, but the 10,000 that are allowed could take more than a small heap.
+      if (!memory.admitsConsumer('settings', jsonBytes(operation))) memory.checkGrowth(jsonBytes(operation))
+      return
+    default:
+      return
+  }
+}

@@ -1,0 +1,59 @@
+import type { HeapReport } from '../../api/memory.js'
+import type { Store, Table } from '../store.js'
+import { SETTINGS_SIZING } from './sizing.js'
+
+interface HeapsRow {
+  /** Of the membership whose voters these are. */
+  revision: number
+  /** A voter that has yet to report has null for its heap. */
+  voters: { member: number; heapBytes: number | null }[]
+}
+
+const NO_REPORTS: HeapsRow = { revision: -1, voters: [] }
+
+/** The heap limits that the voters have reported. The machine knows nothing of memberships, so each report lists the voters. */
+export class VoterHeaps {
+  /** Infinity until a voter has reported. */
+  smallest = Infinity
+  private readonly table: Table<HeapsRow>
+  private row = NO_REPORTS
+
+  constructor(store: Store) {
+    this.table = store.table<HeapsRow>(
+      'heaps',
+      () => 'all',
+      (row) => this.load(row),
+      SETTINGS_SIZING,
+    )
+  }
+
+  /** Whether applying the report would tell the cluster anything new. */
+  lacks({ member, heapBytes, revision }: HeapReport): boolean {
+    const { row } = this
+    return revision > row.revision || row.voters.some((one) => one.member === member && one.heapBytes !== heapBytes)
+  }
+
+  /** Reports may come twice or late. A voter whose figure is overwritten by an old report of its own sends another. */
+  apply(report: HeapReport): void {
+    const { row } = this
+    const members = report.revision > row.revision ? report.voters : row.voters.map(({ member }) => member)
+    const heapOf = (member: number): number | null =>
+      member === report.member ? report.heapBytes : (row.voters.find((one) => one.member === member)?.heapBytes ?? null)
+    this.load({
+      revision: Math.max(report.revision, row.revision),
+      voters: members.map((member) => ({ member, heapBytes: heapOf(member) })),
+    })
+    this.table.save(this.row)
+  }
+
+  /** For a state that founds another cluster, which has other members and counts its revisions afresh. */
+  forget(): void {
+    this.table.delete(this.row)
+    this.load(NO_REPORTS)
+  }
+
+  private load(row: HeapsRow): void {
+    this.row = row
+    this.smallest = Math.min(...row.voters.map(({ heapBytes }) => heapBytes ?? Infinity))
+  }
+}

@@ -1,0 +1,43 @@
+import type { Cleanups } from '../core/cleanups.js'
+import type { Counters } from '../core/counters.js'
+import type { Recalls } from '../core/recalls.js'
+import type { Settings } from '../core/settings.js'
+import type { WorkLimit } from '../core/work-limit.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import type { Store } from '../store.js'
+import { FlowControl } from './flow-control.js'
+import { Messages } from './messages.js'
+import { MessageQueues } from './queues.js'
+
+/** What channels and groups share. */
+export interface MessageBroker {
+  counters: Counters
+  settings: Settings
+  memory: MemoryBudget
+  work: WorkLimit
+  messages: Messages
+  queues: MessageQueues
+  flowControl: FlowControl
+}
+
+interface BrokerComponents {
+  store: Store
+  counters: Counters
+  settings: Settings
+  memory: MemoryBudget
+  recalls: Recalls
+  work: WorkLimit
+  cleanups: Cleanups
+}
+
+/** `admitted` hears that a sender's wait for room is over. */
+export function createBroker(
+  components: BrokerComponents,
+  admitted: (lease: number, seq: number) => void,
+): MessageBroker {
+  const { store, counters, settings, memory, recalls, work, cleanups } = components
+  const messages = new Messages(store, counters, settings, memory)
+  const queues = new MessageQueues(store, counters, messages, work, cleanups)
+  const flowControl = new FlowControl(store, messages, settings, memory, recalls, admitted, work, cleanups)
+  return { counters, settings, memory, work, messages, queues, flowControl }
+}

@@ -1,0 +1,185 @@
+import { type Addressing, type Qualities, qualitiesOf } from '../../../api/channels.js'
+import { PetrelError, quote } from '../../../api/errors.js'
+import { inboxKeyOf } from '../../../api/messaging.js'
+import type { ChannelDefinition } from '../../../api/protocol.js'
+import type { Timers } from '../../core/timers.js'
+import type { Participant } from '../../sessions/rows.js'
+import type { Session } from '../../sessions/session.js'
+import type { Table } from '../../store.js'
+import type { MessageBroker } from '../broker.js'
+import type { Destination } from '../flow-control.js'
+import type { MessageDraft, Message } from '../messages.js'
+import type { MessageQueue } from '../queues.js'
+import { type Layer, stackFor } from './layers.js'
+import { ReceiverSet, type Receiver } from './receiver-set.js'
+import { type ListenerRow, WorkQueue } from './work-queue.js'
+
+export interface ChannelComponents {
+  broker: MessageBroker
+  listeners: Table<ListenerRow>
+  /** When a laggard is to be evicted. */
+  timers: Timers<Channel>
+  expel(participant: Participant, cause: string): void
+}
+
+/** One channel of one session. What it does with a message is up to its stack. */
+export class Channel implements Destination {
+  readonly key: string
+  readonly broker: MessageBroker
+  readonly receiverSet: ReceiverSet
+  readonly workQueue: WorkQueue
+  readonly retained: MessageQueue
+  qualities: Qualities
+  private stack: Layer[]
+
+  constructor(
+    private readonly components: ChannelComponents,
+    readonly session: Session,
+    readonly name: string,
+    definition: ChannelDefinition,
+  ) {
+    this.key = JSON.stringify([session.name, name])
+    this.broker = components.broker
+    this.qualities = qualitiesOf(definition)
+    this.receiverSet = new ReceiverSet(session, name, this.qualities.receive)
+    this.workQueue = new WorkQueue(`pool${this.key}`, this.broker, this.receiverSet, components.listeners)
+    this.retained = this.broker.queues.open(`retained${this.key}`)
+    this.stack = stackFor(this, this.qualities)
+    this.broker.flowControl.register(this)
+  }
+
+  get title(): string {
+    return `the channel ${quote(this.name)} of ${quote(this.session.name)}`
+  }
+
+  /** Messages that are on their way keep their places. */
+  change(definition: ChannelDefinition): void {
+    this.qualities = qualitiesOf(definition)
+    this.stack = stackFor(this, this.qualities)
+    this.broker.queues.trim(this.retained, this.qualities.retain)
+    this.markChanged()
+  }
+
+  checkSend(sender: Participant, { to }: Addressing): void {
+    for (const layer of this.stack) layer.checkSender?.(sender)
+    this.receiverSet.checkAddressees(to)
+  }
+
+  receiverOf(participant: Participant): Receiver {
+    const receiver = this.receiverSet.of(participant)
+    if (receiver) return receiver
+    const roles = (this.qualities.receive ?? []).map(quote).join(' or ')
+    throw new PetrelError(
+      'FORBIDDEN',
+      `${quote(this.name)} is for ${roles} to receive, not ${quote(participant.role ?? '')}`,
+    )
+  }
+
+  /** Undefined if its role does not receive. */
+  addReceiver(participant: Participant): Receiver | undefined {
+    if (!this.receiverSet.admits(participant.role)) return undefined
+    const inbox = this.broker.queues.open(inboxKeyOf(participant.lease, { seq: participant.seq, channel: this.name }))
+    const receiver = { participant, inbox }
+    this.receiverSet.add(receiver)
+    inbox.onShrunk = () => this.onAcknowledged(receiver)
+    return receiver
+  }
+
+  onEnrol(participant: Participant, now: number): void {
+    const receiver = this.addReceiver(participant)
+    if (!receiver) return
+    for (const layer of this.stack) layer.onEnrol?.(receiver, now)
+    this.markChanged()
+  }
+
+  removeReceiver(participant: Participant): void {
+    const receiver = this.receiverSet.of(participant)
+    if (!receiver) return
+    this.receiverSet.remove(receiver)
+    this.workQueue.removeListener(receiver, 0)
+    this.workQueue.dropUndeliverable()
+    this.broker.queues.close(receiver.inbox)
+    this.markChanged()
+  }
+
+  acknowledge(receiver: Receiver, through: number): void {
+    this.broker.queues.acknowledge(receiver.inbox, through)
+    this.onAcknowledged(receiver)
+  }
+
+  /** Its enrolment ends, since within one no reliable message is lost. */
+  evict({ participant, inbox }: Receiver): void {
+    this.components.expel(
+      participant,
+      `${quote(participant.name)} was evicted, ${inbox.size} messages behind on ${quote(this.name)}`,
+    )
+  }
+
+  /** Its receivers have gone, and no message waits for it. */
+  close(): void {
+    const { flowControl, queues } = this.broker
+    flowControl.unregister(this)
+    for (const queue of [this.workQueue.queue, this.retained]) queues.close(queue)
+    this.components.timers.delete(this)
+  }
+
+  markChanged(): void {
+    this.broker.flowControl.markChanged(this)
+  }
+
+  blockedReason(message: MessageDraft): string | undefined {
+    if (this.session.row.closing) return 'the session is being closed'
+    for (const layer of this.stack) {
+      const blockedReason = layer.blockedReason?.(message)
+      if (blockedReason !== undefined) return blockedReason
+    }
+    return undefined
+  }
+
+  /** A retained message can still reach a participant that enrols again. */
+  whyUndeliverable(message: MessageDraft): string | undefined {
+    if (this.qualities.retain > 0 || !this.receiverSet.missesAllNamed(message)) return undefined
+    const other = message.to?.find((name) => name !== message.origin || message.echo)
+    return other === undefined
+      ? 'the message is addressed only to its sender, who gets it only with the option echo'
+      : `the message was not sent, because ${quote(other)} is no longer enrolled`
+  }
+
+  itemCountFor(message: MessageDraft): number {
+    const { receiverSet, qualities } = this
+    const retained = qualities.retain > 0 ? 1 : 0
+    if (qualities.deliver === 'one') return retained + 1
+    return retained + (message.to ? receiverSet.addresseesOf(message).length : receiverSet.size)
+  }
+
+  hasBacklogFor(message: MessageDraft): boolean {
+    return this.receiverSet.addresseesOf(message).some(({ inbox }) => inbox.size > 0)
+  }
+
+  makeRoom(message: MessageDraft, now: number): void {
+    for (const layer of this.stack) layer.makeRoom?.(message, now)
+  }
+
+  accept(message: Message, now: number): void {
+    for (const layer of this.stack) layer.accept?.(message, now)
+  }
+
+  advance(): void {
+    const unclaimed = this.workQueue.queue.size
+    this.workQueue.handOut()
+    if (this.workQueue.queue.size < unclaimed) this.markChanged()
+    this.setTimer()
+  }
+
+  setTimer(): void {
+    const blocked = this.broker.flowControl.firstWaitingFor(this)
+    const due = blocked ? Math.min(...this.stack.map((layer) => layer.roomDue?.(blocked) ?? Infinity)) : Infinity
+    if (due < Infinity) this.components.timers.set(this, due)
+    else this.components.timers.delete(this)
+  }
+
+  private onAcknowledged(receiver: Receiver): void {
+    this.workQueue.onInboxChanged(receiver)
+    this.markChanged()
+  }
+}

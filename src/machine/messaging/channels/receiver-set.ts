@@ -1,0 +1,104 @@
+import type { Addressing } from '../../../api/channels.js'
+import { PetrelError, quote } from '../../../api/errors.js'
+import { SortedMultiMap } from '../../../base/sorted-map.js'
+import { unknownName } from '../../../spec/definition-error.js'
+import type { Participant } from '../../sessions/rows.js'
+import type { Session } from '../../sessions/session.js'
+import type { MessageQueue } from '../queues.js'
+
+export interface Receiver {
+  participant: Participant
+  inbox: MessageQueue
+}
+
+export type Addressed = Addressing & { origin: string }
+
+/** The receivers of one channel, and which of them a message is for. */
+export class ReceiverSet {
+  private readonly byName = new Map<string, Receiver>()
+  /** By arrival, so that every replica goes through them in one order. */
+  private readonly byRole = new SortedMultiMap<string | null, Receiver>()
+
+  constructor(
+    private readonly session: Session,
+    private readonly channel: string,
+    private readonly roles: string[] | null,
+  ) {}
+
+  get size(): number {
+    return this.byName.size
+  }
+
+  admits(role: string | null): boolean {
+    return this.roles?.includes(role ?? '') ?? true
+  }
+
+  add(receiver: Receiver): void {
+    const { name, role, arrival } = receiver.participant
+    this.byName.set(name, receiver)
+    this.byRole.addTo(role, arrival, receiver)
+  }
+
+  remove({ participant: { name, role, arrival } }: Receiver): void {
+    this.byName.delete(name)
+    this.byRole.deleteFrom(role, arrival)
+  }
+
+  of(participant: Participant): Receiver | undefined {
+    const receiver = this.byName.get(participant.name)
+    return receiver?.participant === participant ? receiver : undefined
+  }
+
+  all(): Receiver[] {
+    return inOrder([...this.byName.values()])
+  }
+
+  checkAddressees(to: string[] = []): void {
+    const { participants, protocol } = this.session
+    for (const name of to) {
+      const role = this.isRole(name) ? name : participants.get(name)?.role
+      if (role === undefined) {
+        throw new PetrelError(
+          'NOT_FOUND',
+          unknownName('role or participant', name, [...protocol.roles.keys(), ...participants.keys()]),
+        )
+      }
+      if (!this.admits(role))
+        throw new PetrelError('FORBIDDEN', `${quote(name)} may not receive on ${quote(this.channel)}`)
+    }
+  }
+
+  isFor({ origin, to, echo }: Addressed, { participant: { name, role } }: Receiver): boolean {
+    if (name === origin && !echo) return false
+    return to?.some((addressee) => addressee === (this.isRole(addressee) ? role : name)) ?? true
+  }
+
+  /** False once all that it names are participants that have gone. */
+  mayReach({ to }: Addressing): boolean {
+    return to?.some((name) => this.isRole(name) || this.byName.has(name)) ?? true
+  }
+
+  /** Whether it names only participants, of whom none would get it. A role stands for whoever has it, which may be nobody. */
+  missesAllNamed(message: Addressed): boolean {
+    return message.to?.every((name) => !this.isRole(name)) === true && this.addresseesOf(message).length === 0
+  }
+
+  /** It looks only at those that the message names. */
+  addresseesOf(message: Addressed): Receiver[] {
+    const { to } = message
+    const named = to?.flatMap((name) =>
+      this.isRole(name) ? [...(this.byRole.get(name) ?? [])] : (this.byName.get(name) ?? []),
+    )
+    return inOrder(
+      [...(named ? new Set(named) : this.byName.values())].filter((receiver) => this.isFor(message, receiver)),
+    )
+  }
+
+  /** A participant that is named like a role cannot be addressed by itself. */
+  private isRole(name: string): boolean {
+    return this.session.protocol.roles.has(name)
+  }
+}
+
+const inOrder = (receivers: Receiver[]): Receiver[] =>
+  receivers.sort((a, b) => a.participant.arrival - b.participant.arrival)

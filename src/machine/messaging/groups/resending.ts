@@ -1,0 +1,49 @@
+import { PetrelError } from '../../../api/errors.js'
+import { describeUnmatched } from '../../../api/groups.js'
+import { LIMITS } from '../../../api/limits.js'
+import { getOrAdd } from '../../../base/collections.js'
+import { queueItemBytes } from '../../memory/messaging-sizes.js'
+import { sumOf } from '../../memory/sizing.js'
+import type { MessageBroker } from '../broker.js'
+import type { QueueItem } from '../queues.js'
+import type { Group } from './group.js'
+
+/** One operation adds at most this many messages to backlogs. A single message always fits, since it enters each group once. */
+const MAX_DELIVERIES = LIMITS.groups
+
+interface ResendPlan {
+  moves: { item: QueueItem; to: Group[] }[]
+  /** The emitted messages that stay parked, because their topics still match no group. */
+  unmatched: QueueItem[]
+}
+
+/**
+ * Decides where each parked message goes, and changes nothing. A message that failed returns to its own group, and an
+ * emitted one is routed by its topic again. Messages that the caller has named by id are resent all together or not at all.
+ */
+export function planResend(
+  group: Group,
+  items: QueueItem[],
+  { areNamed, matching }: { areNamed: boolean; matching: (topic: string) => Group[] },
+  { messages, memory }: MessageBroker,
+): ResendPlan {
+  const plan: ResendPlan = { moves: [], unmatched: [] }
+  const byTopic = new Map<string, Group[]>()
+  let deliveries = 0
+  for (const item of items) {
+    const topic = messages.get(item.id).origin
+    const to = item.unmatched ? getOrAdd(byTopic, topic, () => matching(topic)) : [group]
+    deliveries += to.length
+    if (deliveries > MAX_DELIVERIES) {
+      if (!areNamed) break
+      throw new PetrelError('LIMIT', `this would make over ${MAX_DELIVERIES} deliveries; resend fewer ids at once`)
+    }
+    if (to.length > 0) plan.moves.push({ item, to })
+    else if (!areNamed) plan.unmatched.push(item)
+    else throw new PetrelError('NOT_FOUND', `${describeUnmatched(topic)} of message ${item.id}, so nothing was resent`)
+  }
+  // The first group takes over the place that the message had among the parked ones.
+  const addedBytes = sumOf(plan.moves, ({ to }) => sumOf(to.slice(1), ({ key }) => queueItemBytes(key)))
+  if (addedBytes > 0) memory.checkGrowth(addedBytes)
+  return plan
+}

@@ -1,0 +1,62 @@
+import { describeUnmatched, type GroupSummary, type ParkedOnWire, standbyRoleAt } from '../../../api/groups.js'
+import { LIMITS } from '../../../api/limits.js'
+import type { ListItems, Sections } from '../../../api/lists.js'
+import {
+  above,
+  arrayListing,
+  entriesOf,
+  keyAt,
+  type Listing,
+  sectionedListing,
+  singleListing,
+} from '../../core/listing.js'
+import type { MessageBroker } from '../broker.js'
+import type { Group } from './group.js'
+import type { Groups } from './groups.js'
+
+function summaryOf(group: Group, { flowControl }: MessageBroker): GroupSummary {
+  const { settings, assignment, pending, parkedById, row } = group
+  const instances = assignment.all().map(({ row: { name, site, slot, ready, silent } }) => {
+    return { name, site, role: slot === null ? standbyRoleAt(site) : ('primary' as const), slot, ready, silent }
+  })
+  instances.sort((a, b) => (a.slot ?? LIMITS.primaries) - (b.slot ?? LIMITS.primaries))
+  const counts = { pending, parked: parkedById.size, waiting: flowControl.waitingFor(group) }
+  return { name: settings.name, settings, instances, started: row.started, ...counts }
+}
+
+export function listGroups(
+  groups: Groups,
+  broker: MessageBroker,
+  isVisible: (name: string) => boolean,
+): Listing<GroupSummary> {
+  return (after) => {
+    const last = keyAt(after, 0, '')
+    return entriesOf(
+      groups.sorted.from(({ settings }) => settings.name <= last),
+      ({ settings }) => [settings.name],
+      (group) => (isVisible(group.settings.name) ? [summaryOf(group, broker)] : []),
+    )
+  }
+}
+
+export function listGroup(group: Group, broker: MessageBroker, section?: string): Listing<ListItems['group']> {
+  const slots = arrayListing(group.slots, (slot) => ({
+    state: group.stateOf(slot),
+    instance: slot.holder?.row.name ?? null,
+    handling: slot.claim?.id ?? null,
+  }))
+  return sectionedListing<Sections['group']>({ head: singleListing(() => summaryOf(group, broker)), slots }, section)
+}
+
+export function listParked({ parkedById }: Group, start: number, { messages }: MessageBroker): Listing<ParkedOnWire> {
+  return (after) =>
+    entriesOf(
+      above(parkedById, keyAt(after, 0, start), ({ id }) => id),
+      ({ id }) => [id],
+      ({ id, attempts = 0, cause = '', unmatched }) => {
+        const { origin: topic, upload, text, bytes = false } = messages.get(id)
+        const why = unmatched ? { cause: describeUnmatched(topic), unmatched } : { cause }
+        return [{ id, topic, attempts, ...why, ...(upload === undefined && { body: { text, bytes } }) }]
+      },
+    )
+}

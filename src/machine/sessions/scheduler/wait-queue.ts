@@ -1,0 +1,102 @@
+import { assertDefined } from '../../../base/assert.js'
+import { SortedList } from '../../../base/sorted-list.js'
+import { SortedMap } from '../../../base/sorted-map.js'
+import type { Session } from '../session.js'
+import type { ActionBucket } from './action-bucket.js'
+import type { RoundRobin } from './round-robin.js'
+import type { SharedDemand } from './shared-demand.js'
+import { compareWaiters, type Waiter } from './waiter.js'
+
+/** A waiter for several sessions reserves in all of them once later requests have passed it in this many. */
+const PASSES_TO_RESERVE_EVERYWHERE = 2
+
+/**
+ * The waiters that have the same demand in each of the same sessions, in order of arrival. They are all enabled at the
+ * same moments, so the scheduler's indexes hold only the head of the queue.
+ */
+export class WaitQueue {
+  readonly waiters = new SortedMap<Waiter>()
+  private first: Waiter | undefined
+
+  /** `demands` and `buckets` each have one item for every session that the queue names, in the same order. */
+  constructor(
+    readonly key: string,
+    readonly demands: SharedDemand[],
+    private readonly buckets: ActionBucket[],
+    readonly priority: number,
+    readonly roundRobin: RoundRobin | undefined,
+  ) {}
+
+  get head(): Waiter {
+    return assertDefined(this.first, 'the head of a queue')
+  }
+
+  get firstSession(): Session {
+    return assertDefined(this.demands[0], 'a demand').session
+  }
+
+  get spansSessions(): boolean {
+    return this.demands.length > 1
+  }
+
+  get isEnabled(): boolean {
+    return this.demands.every((demand) => demand.isEnabled())
+  }
+
+  /** Whether the head reserves even in the sessions where its demand is enabled now. */
+  get reservesEverywhere(): boolean {
+    return !this.spansSessions || this.head.wait.passedIn.length === PASSES_TO_RESERVE_EVERYWHERE
+  }
+
+  demandIn(session: Session): SharedDemand {
+    return assertDefined(
+      this.demands.find((demand) => demand.session === session),
+      "the queue's demand in the session",
+    )
+  }
+
+  add(waiter: Waiter): void {
+    this.waiters.add(waiter.arrival, waiter)
+    this.roundRobin?.add(waiter)
+    const { passedIn } = waiter.wait
+    for (const bucket of this.spansSessions && passedIn.length < PASSES_TO_RESERVE_EVERYWHERE ? this.buckets : []) {
+      if (passedIn.includes(bucket.rootDemand.session.name)) continue
+      bucket.notYetPassed ??= new SortedList(compareWaiters)
+      bucket.notYetPassed.add(waiter)
+    }
+    if (this.waiters.first === waiter) this.reindex()
+  }
+
+  /** Removes a waiter. A queue that has become empty is taken out of its sessions, and must not be used again. */
+  remove(waiter: Waiter): void {
+    this.waiters.delete(waiter.arrival)
+    this.roundRobin?.remove(waiter)
+    for (const { notYetPassed } of this.buckets) notYetPassed?.delete(waiter)
+    if (this.first === waiter) this.reindex()
+    if (!this.first) this.eachSession((demand, bucket) => demand.session.queues?.leave(demand, bucket))
+  }
+
+  /** Records in the waiter's row that a later request was granted in the bucket's session. */
+  notePassed(waiter: Waiter, bucket: ActionBucket): void {
+    const reservesEverywhere =
+      waiter.wait.passedIn.push(bucket.rootDemand.session.name) === PASSES_TO_RESERVE_EVERYWHERE
+    for (const { notYetPassed } of reservesEverywhere ? this.buckets : [bucket]) notYetPassed?.delete(waiter)
+    if (reservesEverywhere && this.first === waiter) this.reindex()
+  }
+
+  /** Updates the queue's entry in each bucket. Call it when the head changes, or begins to reserve everywhere. */
+  private reindex(): void {
+    const before = this.first
+    const head = (this.first = this.waiters.first)
+    this.eachSession(({ firstStep: { count } }, { heads, hasSeveralActions }) => {
+      if (before) heads.delete(before)
+      // A demand for several actions may be short although its first action is not, so it is always listed as
+      // reserving.
+      if (head) heads.add(head, count, hasSeveralActions || this.reservesEverywhere ? Infinity : count)
+    })
+  }
+
+  private eachSession(visit: (demand: SharedDemand, bucket: ActionBucket) => void): void {
+    this.demands.forEach((demand, at) => visit(demand, assertDefined(this.buckets[at], 'a lane')))
+  }
+}

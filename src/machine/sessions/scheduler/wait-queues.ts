@@ -1,0 +1,283 @@
+import { assertDefined } from '../../../base/assert.js'
+import { getOrAdd } from '../../../base/collections.js'
+import { SortedList } from '../../../base/sorted-list.js'
+import type { TogetherGroup } from '../../../spec/action.js'
+import type { Counters } from '../../core/counters.js'
+import type { Settings } from '../../core/settings.js'
+import type { WorkLimit } from '../../core/work-limit.js'
+import type { RequestTable } from '../request-table.js'
+import type { RequestPart, Request, Wait } from '../rows.js'
+import { byArrival, type Session } from '../session.js'
+import type { SessionTable } from '../session-table.js'
+import { Dependencies } from './dependencies.js'
+import { IncompleteGroups } from './incomplete-groups.js'
+import type { PatienceTimers } from './patience-timers.js'
+import { RoundRobin } from './round-robin.js'
+import { SessionQueues } from './session-queues.js'
+import { WaitQueue } from './wait-queue.js'
+import { compareWaiters, type Waiter } from './waiter.js'
+import { WaiterSearch } from './waiter-search.js'
+
+const WAITS_PER_STEP = 1024
+
+const waitOf = (request: Request): Wait => assertDefined(request.wait, "the request's wait")
+const firstPart = (request: Request): RequestPart => assertDefined(request.parts[0], 'a part')
+
+/**
+ * Holds all waiting requests of the cluster. It puts each request in the queue of those that ask for the same things,
+ * forms `together` groups, and keeps the scheduler's other indexes in step with the queues.
+ */
+export class WaitQueues {
+  /** The number of waiting requests, including those whose `together` group is not complete. */
+  size = 0
+  /** Every waiting request in order of arrival, for paged reads. */
+  readonly sorted = new SortedList<Request>(byArrival)
+  readonly dependencies = new Dependencies()
+  readonly search = new WaiterSearch(this.dependencies, (request) => this.waiterOf(request))
+  /** The queues that have waiters, by the result of `queueKeyOf`. */
+  private readonly queues = new Map<string, WaitQueue>()
+  private readonly waiters = new Map<Request, Waiter>()
+  private readonly restored: Request[] = []
+
+  constructor(
+    private readonly counters: Counters,
+    private readonly sessionTable: SessionTable,
+    private readonly requestTable: RequestTable,
+    private readonly patienceTimers: PatienceTimers,
+    private readonly settings: Settings,
+    private readonly work: WorkLimit,
+  ) {}
+
+  /** Accepts a stored request during a restore. The request is indexed later, by `indexRestored`. */
+  restore(request: Request): void {
+    this.restored.push(request)
+    this.size++
+  }
+
+  /**
+   * Indexes the restored requests in order of arrival, and yields after every few so that the node stays responsive.
+   */
+  *indexRestored(): Generator<undefined, undefined> {
+    const groups = new Map<number, Request[]>()
+    for (const [at, request] of this.restored
+      .splice(0)
+      .sort((a, b) => a.arrival - b.arrival)
+      .entries()) {
+      const { groupArrival } = waitOf(request)
+      this.sorted.add(request)
+      for (const session of this.sessionTable.sessionsOf(request)) session.index(request, 1)
+      if (groupArrival === null) this.enqueueOrAwaitGroup(request)
+      else getOrAdd(groups, groupArrival, () => []).push(request)
+      if ((at + 1) % WAITS_PER_STEP === 0) yield
+    }
+    for (const members of groups.values()) this.enqueue(members)
+  }
+
+  /** Returns the sessions that have waiting requests. */
+  sessions(): Session[] {
+    return this.sessionTable.all().filter(({ queues, incompleteGroups }) => queues ?? incompleteGroups)
+  }
+
+  /** Returns the request's waiter, or undefined while the request's `together` group is not complete. */
+  waiterOf(request: Request): Waiter | undefined {
+    return this.waiters.get(request)
+  }
+
+  groupOf(request: Request): TogetherGroup | undefined {
+    const { session, action } = firstPart(request)
+    return this.sessionTable.find(session).action(action).group
+  }
+
+  add(request: Request): void {
+    this.index(request, 1)
+    this.enqueueOrAwaitGroup(request)
+  }
+
+  /**
+   * Removes a request that stops waiting without a grant. If the request was in a complete group, the other members
+   * wait for a new partner, each under its original arrival number.
+   */
+  withdraw(request: Request): void {
+    const waiter = this.waiters.get(request)
+    if (waiter && waiter.wait.groupArrival !== null) this.disband(waiter)
+    else if (waiter) {
+      this.dequeue(waiter)
+      this.patienceTimers.passToNextHead(waiter)
+    }
+    if (this.groupOf(request)) this.updateIncompleteGroups(request, -1)
+    this.index(request, -1)
+  }
+
+  /** Removes a waiter that is about to be granted, and records which earlier waiters it passes. */
+  take(waiter: Waiter): void {
+    this.notePassed(waiter)
+    waiter.queue.roundRobin?.serve(waiter.wait.seat, this.counters.last('arrival'))
+    this.dequeue(waiter)
+    for (const member of waiter.members) this.index(member, -1)
+  }
+
+  /**
+   * Makes a waiter of each complete `together` group in the session. Returns false if the work limit left a group
+   * unformed.
+   */
+  formGroups(session: Session): boolean {
+    for (const group of session.protocol.groups) {
+      for (let members; (members = session.incompleteGroups?.match(group));) {
+        if (this.work.isSpent) return false
+        this.work.spend(members.length)
+        const joined = { groupArrival: this.counters.next('arrival'), fenceAtArrival: this.counters.last('fence') }
+        for (const member of members) {
+          this.updateIncompleteGroups(member, -1)
+          Object.assign(waitOf(member), joined)
+          this.requestTable.save(member)
+        }
+        this.enqueue(members)
+        this.sessionTable.markChanged(session)
+      }
+    }
+    return true
+  }
+
+  /**
+   * Disbands the waiting groups whose size `session set` has just changed. Any groups that the work limit leaves are
+   * disbanded when the scheduler is about to grant them.
+   */
+  disbandResized({ queues }: Session): void {
+    for (const { heads } of queues?.buckets.values() ?? []) {
+      for (let head; !this.work.isSpent && (head = heads.first(1)[0]) && this.disbandIfResized(head););
+    }
+  }
+
+  /**
+   * Disbands a complete group if `session set` has changed the required size since it formed. Returns whether it did.
+   */
+  disbandIfResized(waiter: Waiter): boolean {
+    const countOf = (name: string): number => waiter.members.filter((one) => firstPart(one).action === name).length
+    const group = waiter.wait.groupArrival === null ? undefined : this.groupOf(waiter.firstRequest)
+    if (!group?.members.some(({ action, count }) => countOf(action.name) !== count)) return false
+    this.markChanged(waiter.queue)
+    this.disband(waiter)
+    return true
+  }
+
+  /**
+   * Records, in the rows of the earlier waiters that this grant can disable, that they have been passed. Only the first
+   * few waiters of each bucket are considered. A waiter that has been passed in two sessions reserves everywhere.
+   */
+  private notePassed(passer: Waiter): void {
+    for (const demand of passer.queue.demands) {
+      const { session } = demand
+      const { buckets, lookAheadPerBucket } = assertDefined(session.queues, "the session's queues")
+      for (const bucket of buckets.values()) {
+        if (!bucket.notYetPassed?.size || !(bucket.hasSeveralActions || demand.canDisable(bucket.rootDemand))) continue
+        const earlier: Waiter[] = []
+        for (const waiter of bucket.notYetPassed) {
+          if (earlier.length >= lookAheadPerBucket || compareWaiters(waiter, passer) >= 0) break
+          earlier.push(waiter)
+        }
+        for (const passed of earlier.filter(({ queue }) => demand.canDisable(queue.demandIn(session)))) {
+          passed.queue.notePassed(passed, bucket)
+          this.requestTable.save(passed.firstRequest)
+          if (passed.queue.reservesEverywhere) this.markChanged(passed.queue)
+        }
+      }
+    }
+  }
+
+  private markChanged({ demands }: WaitQueue): void {
+    for (const { session } of demands) this.sessionTable.markChanged(session)
+  }
+
+  private index(request: Request, change: 1 | -1): void {
+    this.work.spend(request.parts.length)
+    this.size += change
+    this.sorted.update(request, change)
+    for (const session of this.sessionTable.sessionsOf(request)) {
+      session.index(request, change)
+      this.sessionTable.markChanged(session)
+    }
+  }
+
+  private enqueueOrAwaitGroup(request: Request): void {
+    if (this.groupOf(request)) this.updateIncompleteGroups(request, 1)
+    else this.enqueue([request])
+  }
+
+  private updateIncompleteGroups(request: Request, change: 1 | -1): void {
+    const { session: name, action } = firstPart(request)
+    const session = this.sessionTable.find(name)
+    session.incompleteGroups ??= new IncompleteGroups()
+    session.incompleteGroups.update(action, request, change)
+    if (session.incompleteGroups.isEmpty) session.incompleteGroups = undefined
+  }
+
+  /** Takes a complete group out of its queue, and lets each member wait for partners again. */
+  private disband(waiter: Waiter): void {
+    this.work.spend(waiter.members.length)
+    this.dequeue(waiter)
+    for (const member of waiter.members) {
+      Object.assign(waitOf(member), { groupArrival: null, patience: null })
+      this.requestTable.save(member)
+      this.enqueueOrAwaitGroup(member)
+    }
+  }
+
+  private enqueue(members: Request[]): Waiter {
+    const firstRequest = assertDefined(members[0], 'a member')
+    const wait = waitOf(firstRequest)
+    const key = queueKeyOf(firstRequest)
+    const queue = getOrAdd(this.queues, key, () => this.newQueue(key, members, firstRequest))
+    const waiter = {
+      members,
+      firstRequest,
+      wait,
+      priority: queue.priority,
+      arrival: wait.groupArrival ?? firstRequest.arrival,
+      queue,
+    }
+    for (const member of members) this.waiters.set(member, waiter)
+    queue.add(waiter)
+    if (queue.head === waiter) this.search.reindex(queue)
+    this.patienceTimers.track(waiter)
+    return waiter
+  }
+
+  private dequeue(waiter: Waiter): void {
+    const { queue, members } = waiter
+    for (const member of members) this.waiters.delete(member)
+    const wasHead = queue.head === waiter
+    queue.remove(waiter)
+    if (wasHead) this.search.reindex(queue)
+    this.patienceTimers.untrack(waiter)
+    if (queue.waiters.size === 0) this.queues.delete(queue.key)
+  }
+
+  private newQueue(key: string, members: Request[], firstRequest: Request): WaitQueue {
+    const actions = members.flatMap(({ parts }) => parts.map((p) => this.sessionTable.find(p.session).action(p.action)))
+    const priority = actions.reduce((highest, action) => Math.max(highest, action.priority), -Infinity)
+    const group = this.groupOf(firstRequest)
+    const joined = this.sessionTable.sessionsOf(firstRequest).map((session) => {
+      const steps = group
+        ? [{ action: assertDefined(group.members[0], 'a member').action.name, count: 1 }]
+        : session.partsOf(firstRequest)
+      session.queues ??= new SessionQueues(session, this.settings)
+      return session.queues.join(steps, group !== undefined)
+    })
+    const [demands, buckets] = [joined.map(({ demand }) => demand), joined.map(({ bucket }) => bucket)]
+    const { session, action } = firstPart(firstRequest)
+    const roundRobin = actions[0]?.roundRobin ? new RoundRobin(this.sessionTable.find(session).row, action) : undefined
+    return new WaitQueue(key, demands, buckets, priority, roundRobin)
+  }
+}
+
+/**
+ * Returns a key that is equal for the requests that share a queue. A complete group has a queue of its own. Whether a
+ * request for several things may pass a reservation depends on who asks, so such requests share a queue only within one
+ * lease.
+ */
+function queueKeyOf(request: Request): string {
+  const { groupArrival } = waitOf(request)
+  if (groupArrival !== null) return String(groupArrival)
+  const { session, action, count } = firstPart(request)
+  return JSON.stringify(request.parts.length === 1 ? [session, action, count] : [request.lease, request.parts])
+}

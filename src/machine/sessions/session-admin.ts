@@ -1,0 +1,78 @@
+import type { OperationOf } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import type { ParamChanges } from '../../api/protocol.js'
+import { recipeOf } from '../../api/recipes.js'
+import { sortedObject } from '../../base/collections.js'
+import { tokensIn } from '../../petri/net.js'
+import { checkGroupSizes } from '../../spec/definition.js'
+import { unknownName } from '../../spec/definition-error.js'
+import type { Settings } from '../core/settings.js'
+import type { Grants } from './grants.js'
+import type { WaitQueues } from './scheduler/wait-queues.js'
+import type { Session } from './session.js'
+import type { SessionCloser } from './session-closer.js'
+import type { SessionTable } from './session-table.js'
+
+/** What an operator does to a running session. */
+export class SessionAdmin {
+  constructor(
+    private readonly sessionTable: SessionTable,
+    private readonly waitQueues: WaitQueues,
+    private readonly grants: Grants,
+    private readonly sessionCloser: SessionCloser,
+    private readonly settings: Settings,
+  ) {}
+
+  /**
+   * The operator's choice applies to the named session alone. A running grant is revoked whole, since its holder has
+   * to stop, and its other parts end as their `onAbort` says. Cluster version 1 applies the choice to those parts too.
+   */
+  resolve({ session: name, fence, as }: OperationOf<'resolve'>): void {
+    const session = this.sessionTable.find(name)
+    const [grant] = session.holders().flatMap(([, grants]) => grants.get(fence) ?? [])
+    if (!grant) throw new PetrelError('NOT_FOUND', `the session ${quote(name)} has no grant with fence ${fence}`)
+    const cause = 'an operator released it'
+    if (grant.state === 'parked') this.grants.end(grant, as, name)
+    else if (this.settings.version >= 2) this.grants.revokeWithChoice(grant, { session: name, as }, cause)
+    else this.grants.revoke(grant, as, cause)
+  }
+
+  /** A recipe's limit can be set before anyone uses it. */
+  set({ session: name, params }: OperationOf<'set'>): void {
+    const recipe = this.sessionTable.get(name) ? undefined : recipeOf(name)
+    this.override(recipe ? this.sessionTable.addRecipe(name, recipe, {}) : this.sessionTable.findOpen(name), params)
+  }
+
+  /** It lasts until its holders' grants have ended. A recipe's session stays open to new requests. */
+  close({ session: name }: OperationOf<'close-session'>): void {
+    const session = this.sessionTable.find(name)
+    const { row } = session
+    if ('recipe' in row.source) {
+      this.override(session, Object.fromEntries(Object.keys(row.overrides).map((param) => [param, null])))
+    } else row.closing = true
+    this.sessionTable.markChanged(session)
+    this.sessionCloser.begin(session)
+  }
+
+  /** A place moves by as much as its first count would have, so it may go below zero, and nobody is evicted. */
+  private override(session: Session, changes: ParamChanges): void {
+    const { row, protocol: before } = session
+    const declared = Object.keys(before.definition.params ?? {})
+    const given = new Map(Object.entries(row.overrides))
+    for (const [param, value] of Object.entries(changes)) {
+      if (!declared.includes(param)) throw new PetrelError('INVALID', unknownName('param', param, declared))
+      if (value === null) given.delete(param)
+      else given.set(param, value)
+    }
+    const after = this.sessionTable.protocols.compile(row.source, Object.fromEntries(given))
+    if (this.settings.version >= 2 && 'digest' in row.source) checkGroupSizes(after)
+    const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
+    session.protocol = after
+    row.overrides = sortedObject(params)
+    row.marking = row.marking.map(
+      (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
+    )
+    this.waitQueues.disbandResized(session)
+    this.sessionTable.markChanged(session)
+  }
+}

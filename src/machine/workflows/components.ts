@@ -1,0 +1,46 @@
+import type { Counters } from '../core/counters.js'
+import type { Leases } from '../core/leases.js'
+import type { Recalls } from '../core/recalls.js'
+import type { Settings } from '../core/settings.js'
+import type { WorkLimit } from '../core/work-limit.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import type { Requests } from '../sessions/requests.js'
+import type { Store } from '../store.js'
+import { HistoryWriter } from './history-writer.js'
+import { RunInterpreter } from './interpreter.js'
+import { JobRevocation } from './job-revocation.js'
+import { Jobs } from './jobs.js'
+import { Runs } from './runs.js'
+import { TaskGrants } from './task-grants.js'
+import { WorkflowVersions } from './versions.js'
+import { Workers } from './workers.js'
+
+/** What workflows need of the rest of the machine. */
+export interface WorkflowDependencies {
+  store: Store
+  counters: Counters
+  settings: Settings
+  memory: MemoryBudget
+  work: WorkLimit
+  leases: Leases
+  recalls: Recalls
+  requests: Requests
+  /** Tells this node that an inbox has something new. */
+  announce: (inbox: string) => void
+}
+
+export type WorkflowComponents = ReturnType<typeof createComponents>
+
+/** Tables are restored in the order in which they are made. */
+export function createComponents(dependencies: WorkflowDependencies) {
+  const { store, counters, settings, memory, leases, recalls, requests } = dependencies
+  const historyWriter = new HistoryWriter(store, counters, memory)
+  const versions = new WorkflowVersions(store, settings, memory)
+  const runs = new Runs(store, versions, historyWriter, memory)
+  const workers = new Workers(store)
+  const jobs = new Jobs(store, counters, runs, workers)
+  const taskGrants = new TaskGrants(settings, counters, historyWriter, jobs, requests, recalls)
+  const revocation = new JobRevocation(jobs, workers, taskGrants, leases, recalls)
+  const interpreter = new RunInterpreter(settings, counters, historyWriter, runs, jobs, taskGrants, revocation)
+  return { ...dependencies, historyWriter, versions, runs, workers, jobs, taskGrants, revocation, interpreter }
+}

@@ -1,0 +1,64 @@
+import { LIMITS } from '../../api/limits.js'
+import type { Counters } from '../core/counters.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { COUNTERS_SIZING, shortened, textBytes, ERROR_TEXT_BYTES } from '../memory/sizing.js'
+import type { Store, Table } from '../store.js'
+import type { EventRow } from './rows.js'
+
+/** When memory is short, a history that has this many events drops its oldest for each new one. */
+const FEW_EVENTS = 2
+
+interface History {
+  history: EventRow[]
+  causeBytes?: number
+}
+
+export type EventInput = Omit<EventRow, 'order' | 'at' | 'given'>
+
+/** The time of the step that is being applied, and the dating of events. Nothing but display depends on a date. */
+export class HistoryWriter {
+  now = 0
+  /** What the node that took the current command read on its wall clock. */
+  wall: number | undefined
+  /** The cause that the caller of the current operation gave. The machine words all other causes itself. */
+  givenCause: string | undefined
+  private readonly table: Table<{ offset: number }>
+  /** Log time stands still while the whole cluster is down, so this follows the latest reading. */
+  private row = { offset: 0 }
+
+  constructor(
+    store: Store,
+    private readonly counters: Counters,
+    private readonly memory: MemoryBudget,
+  ) {
+    this.table = store.table<{ offset: number }>(
+      'calendar',
+      () => 'all',
+      (row) => (this.row = row),
+      COUNTERS_SIZING,
+    )
+  }
+
+  record(row: History, { type, attempt, by, token, cause }: EventInput): EventRow {
+    if (this.wall !== undefined) {
+      this.row.offset = this.wall - this.now
+      this.table.save(this.row)
+    }
+    const at = Math.round(this.now + this.row.offset)
+    const order = this.counters.next('arrival')
+    const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
+    if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
+    // A first `push` would make room for 17, and most histories of a backlog hold one.
+    row.history = row.history.concat(event)
+    if (row.history.length > (this.memory.isNearCeiling ? FEW_EVENTS : LIMITS.taskEvents)) row.history.shift()
+    return event
+  }
+
+  private causeToStore(cause: string, row: History): string {
+    const { memory, givenCause } = this
+    if (memory.isNearCeiling) return shortened(cause)
+    const causeBytes = memory.isEnforced ? textBytes(givenCause) : 0
+    if (causeBytes > Math.max(ERROR_TEXT_BYTES, row.causeBytes ?? 0)) row.causeBytes = causeBytes
+    return cause.slice(0, LIMITS.causeLength)
+  }
+}

@@ -1,0 +1,124 @@
+import { checkCovered, checkRole } from '../../api/admin.js'
+import type { OperationOf } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { unknownName } from '../../spec/definition-error.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
+import type { AuthToken } from '../core/auth-tokens.js'
+import type { WorkflowComponents } from './components.js'
+import type { Job, Run } from './run.js'
+import { checkResult, checkRoomForResult } from './values.js'
+
+type Item = Omit<OperationOf<'claim'>, 'type'>
+
+/** What people do: work items, incidents, and cancelling. A claim is a name, under the name of a token. */
+export class HumanTasks {
+  constructor(private readonly components: WorkflowComponents) {}
+
+  /** Claiming again renews the claim. */
+  claim(item: Item, token: AuthToken | undefined): void {
+    const { jobs, runs, historyWriter, memory } = this.components
+    const job = listedJob(...this.find(item, token))
+    const { claim, attempt } = job.row
+    const { by } = item
+    if (claim && !isClaimant(job, by, token))
+      throw new PetrelError('FORBIDDEN', `${quote(claim.by)} has claimed ${quote(item.task)}`)
+    if (!claim) memory.checkValues([by])
+    jobs.change(job, { claim: { by, token: token?.name ?? null, due: historyWriter.now + job.taskPlan.claimMs } })
+    if (!claim) runs.note(job.run, job.taskPlan, { type: 'claimed', attempt, by, token: token?.name })
+  }
+
+  unclaim(item: Item, token: AuthToken | undefined): void {
+    const job = claimedJob(listedJob(...this.find(item, token)), item, token)
+    this.components.jobs.change(job, { claim: null })
+    this.components.runs.note(job.run, job.taskPlan, { type: 'unclaimed', by: item.by, token: token?.name })
+  }
+
+  complete({ output, writes = [], ...item }: OperationOf<'complete'>, token: AuthToken | undefined): void {
+    const { interpreter, revocation } = this.components
+    const [run, taskPlan] = this.find(item, token)
+    const last = run.tasks[taskPlan.index]?.history.at(-1)
+    // A person whose call went unanswered must be able to repeat it.
+    const isOwn = last?.type === 'done' && last.by === item.by && last.token === token?.name
+    if (isOwn && run.taskOf(taskPlan.original).output === output) return
+    const job = claimedJob(listedJob(run, taskPlan), item, token)
+    checkResult(run, taskPlan, output, writes)
+    checkRoomForResult(this.components.memory, run, taskPlan, output, writes)
+    interpreter.decide(run, taskPlan, output, writes, job)
+    revocation.finish(job)
+    interpreter.complete(run, taskPlan, { attempt: job.row.attempt, by: item.by, token: token?.name })
+  }
+
+  resolve(
+    { incident: id, as, output = 'null', by }: OperationOf<'resolve-incident'>,
+    token: AuthToken | undefined,
+  ): void {
+    const { runs, interpreter } = this.components
+    const incident = runs.incidents.get(id)
+    if (!incident) throw new PetrelError('NOT_FOUND', `there is no open incident ${id}`)
+    const { run, taskPlan } = incident
+    checkCovered(token?.scope ?? null, run.row.workflow)
+    const about = { by, token: token?.name }
+    if (as === 'fail') {
+      const cause = `${quote(taskPlan.name)} failed: ${run.taskOf(taskPlan).incident?.cause}`
+      return interpreter.stop(run, 'failed', { ...about, cause })
+    }
+    if (as === 'retry') {
+      runs.note(run, taskPlan, { type: 'retried', ...about })
+      return interpreter.begin(run, taskPlan)
+    }
+    // Skipping a person's task passes over that person, just as completing it by hand does.
+    if (taskPlan.task.user !== undefined) checkRole(token?.scope ?? null, taskPlan.task.user)
+    if (as === 'skip') {
+      if (run.taskOf(taskPlan).incident?.kind === 'condition') return interpreter.skipByHand(run, taskPlan, about)
+      throw new PetrelError(
+        'INVALID',
+        `${quote(taskPlan.name)} has failed, and only a task whose condition could not be evaluated can be skipped; ` +
+          'retry it, complete it or fail the run',
+      )
+    }
+    checkResult(run, taskPlan, output, [])
+    checkRoomForResult(this.components.memory, run, taskPlan, output, [])
+    interpreter.decide(run, taskPlan, output, [])
+    interpreter.complete(run, taskPlan, { ...about, cause: 'its incident was completed by hand' })
+  }
+
+  cancel({ id, by, cause }: OperationOf<'cancel-run'>, token: AuthToken | undefined): void {
+    const run = this.components.runs.find(id)
+    checkCovered(token?.scope ?? null, run.row.workflow)
+    if (run.isLive) this.components.interpreter.stop(run, 'cancelled', { by, token: token?.name, cause })
+    else if (run.row.status !== 'cancelled')
+      throw new PetrelError('CLOSED', `the run ${quote(id)} has already ended as ${run.row.status}`)
+  }
+
+  private find({ run: id, task }: Item, token: AuthToken | undefined): [Run, TaskPlan] {
+    const run = this.components.runs.find(id)
+    checkCovered(token?.scope ?? null, run.row.workflow)
+    const { byName } = run.version.plan
+    const taskPlan = byName.get(task)
+    if (!taskPlan) throw new PetrelError('NOT_FOUND', unknownName('task', task, byName.keys()))
+    const role = taskPlan.task.user
+    if (role === undefined) throw new PetrelError('INVALID', `${quote(task)} is a worker's task`)
+    checkRole(token?.scope ?? null, role)
+    return [run, taskPlan]
+  }
+}
+
+function listedJob(run: Run, taskPlan: TaskPlan): Job {
+  const job = run.jobOf(taskPlan)
+  if (job?.row.state === 'listed') return job
+  const state = run.stateOf(taskPlan)
+  const item = `${quote(taskPlan.name)} of the run ${quote(run.row.id)}`
+  if (job || (run.isLive && state === undefined))
+    throw new PetrelError('NOT_FOUND', `${item} is not on its worklist yet`)
+  throw new PetrelError('REVOKED', `${item} has left its worklist: it is ${state ?? 'stopped'}`)
+}
+
+const isClaimant = ({ row: { claim } }: Job, by: string, token: AuthToken | undefined): boolean =>
+  claim?.by === by && claim.token === (token?.name ?? null)
+
+function claimedJob(job: Job, { by, task }: Item, token: AuthToken | undefined): Job {
+  if (isClaimant(job, by, token)) return job
+  const { claim } = job.row
+  const standing = claim ? `${quote(claim.by)} has claimed it` : 'the claim has lapsed, or was never made'
+  throw new PetrelError('REVOKED', `${quote(by)} has no claim on ${quote(task)}: ${standing}`)
+}

@@ -1,0 +1,205 @@
+import { type Failure, quote, toFailure } from '../../api/errors.js'
+import type { Writes } from '../../api/workflow-operations.js'
+import type { Bindings } from '../../spec/workflow/bindings.js'
+import type { TaskPlan } from '../../spec/workflow/plan.js'
+import type { Counters } from '../core/counters.js'
+import type { Settings } from '../core/settings.js'
+import type { HistoryWriter, EventInput } from './history-writer.js'
+import type { JobRevocation } from './job-revocation.js'
+import type { Jobs } from './jobs.js'
+import { isCurrent, type Job, type Run } from './run.js'
+import type { Runs } from './runs.js'
+import type { TaskGrants } from './task-grants.js'
+
+export type EventDetails = Omit<EventInput, 'type'>
+
+export const revoked = (message: string): Failure => ({ code: 'REVOKED', message })
+
+/** What a task's dependencies say of it. The net of a workflow has the same gates. */
+function joinStateOf(run: Run, { task: { join = 'all' }, after }: TaskPlan): 'open' | 'skip' | 'wait' {
+  const count = (state: string): number => after.filter((earlier) => run.stateOf(earlier) === state).length
+  const [done, skipped] = [count('done'), count('skipped')]
+  if (join === 'settled') return done + skipped === after.length ? 'open' : 'wait'
+  if (done >= (join === 'any' ? 1 : after.length)) return 'open'
+  return skipped >= (join === 'any' ? after.length : 1) ? 'skip' : 'wait'
+}
+
+/** Moves a run along its graph, and a failing task down its ladder. */
+export class RunInterpreter {
+  /** Runs in which a job may be able to take its data. Empty between steps. */
+  private readonly unsettled = new Set<Run>()
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly counters: Counters,
+    private readonly historyWriter: HistoryWriter,
+    private readonly runs: Runs,
+    private readonly jobs: Jobs,
+    private readonly taskGrants: TaskGrants,
+    private readonly revocation: JobRevocation,
+  ) {}
+
+  start(run: Run): void {
+    this.advance(
+      run,
+      run.taskPlans.filter((taskPlan) => taskPlan.original === taskPlan && taskPlan.after.length === 0),
+    )
+  }
+
+  /** With all its attempts ahead of it. */
+  begin(run: Run, taskPlan: TaskPlan): void {
+    this.runs.change(run, taskPlan, { state: 'active', failures: 0, incident: null })
+    this.offer(run, taskPlan)
+  }
+
+  /** Gives an active task its next job. */
+  offer(run: Run, taskPlan: TaskPlan): void {
+    this.jobs.add(run, taskPlan, 'barred')
+    this.unsettled.add(run)
+  }
+
+  wake(job: Job): void {
+    this.jobs.change(job, { state: 'barred', due: null })
+    this.unsettled.add(job.run)
+  }
+
+  /** Lets through the jobs whose data is free, oldest first. Returns whether there was anything to look at. */
+  acquireDataLocks(): boolean {
+    const { size } = this.unsettled
+    for (const run of this.unsettled) {
+      this.unsettled.delete(run)
+      for (const job of run.jobs.filter(({ row }) => row.state === 'barred')) {
+        if (run.conflictingTaskOf(job.taskPlan)) continue
+        if (job.taskPlan.task.user === undefined) this.jobs.change(job, { state: 'queued' })
+        else if (job.taskPlan.uses.length === 0) this.list(job)
+        else this.requestUses(job)
+      }
+    }
+    return size > 0
+  }
+
+  requestUses(job: Job): void {
+    const refusal = this.taskGrants.acquire(job)
+    if (!refusal) return
+    // A name that cannot be evaluated is a fault in the run's values. An alternate would hide it, and pass over the task.
+    this.abandon(job, revoked(refusal.cause), !refusal.isNameUnknown || this.settings.version < 2)
+  }
+
+  /** Puts it on its role's worklist. */
+  list(job: Job): void {
+    const { run, taskPlan } = job
+    const { attempts: attempt } = this.runs.change(run, taskPlan, { attempts: run.taskOf(taskPlan).attempts + 1 })
+    const due = taskPlan.timeoutMs === null ? null : this.historyWriter.now + taskPlan.timeoutMs
+    this.jobs.change(job, { state: 'listed', attempt, due })
+    this.runs.note(run, taskPlan, { type: 'offered', attempt })
+  }
+
+  /** Ends an attempt from the cluster's side, as a failure. */
+  abandon(job: Job, error: Failure, mayHandOver = true): void {
+    const attempt = job.row.attempt || undefined
+    this.revocation.cancel(job, error)
+    this.fail(job.run, job.taskPlan, { attempt, cause: error.message }, false, mayHandOver)
+  }
+
+  /** For a task whose job has ended. `final` spends the attempts that it has left. `mayHandOver` lets its alternate run. */
+  fail(run: Run, taskPlan: TaskPlan, about: EventDetails, final = false, mayHandOver = true): void {
+    const { failures } = this.runs.change(run, taskPlan, { failures: run.taskOf(taskPlan).failures + 1 })
+    const { cause = '' } = this.runs.note(run, taskPlan, { type: 'failed', ...about })
+    const { alternate, original } = taskPlan
+    this.unsettled.add(run)
+    if (!final && failures < taskPlan.attempts) {
+      this.jobs.add(run, taskPlan, 'paused', this.historyWriter.now + taskPlan.pauseAfter(failures))
+    } else if (alternate && mayHandOver) {
+      this.runs.change(run, taskPlan, { state: 'replaced' })
+      this.begin(run, alternate)
+    } else {
+      const last = taskPlan === original ? cause : `its alternate ${quote(taskPlan.name)} failed too: ${cause}`
+      const { at } = this.runs.note(run, original, { type: 'incident' })
+      const incident = { id: this.counters.next('fence'), cause: last, at }
+      this.runs.change(run, taskPlan, { state: 'failed' })
+      this.runs.change(run, original, { state: 'incident', incident })
+    }
+  }
+
+  /** Logs the one result of a task and its alternates, and dismisses every attempt but the winner's. */
+  decide(run: Run, taskPlan: TaskPlan, output: string, writes: Writes, winner?: Job): void {
+    for (const fallback of taskPlan.fallbackChain) {
+      const [job, state] = [run.jobOf(fallback), run.stateOf(fallback)]
+      if (job && job !== winner) this.revocation.cancel(job, revoked('the task has its result from another attempt'))
+      if (state === undefined) continue
+      const others = state === 'active' ? 'stopped' : state === 'incident' ? 'replaced' : state
+      const changes = { candidates: [], progress: null, incident: null }
+      this.runs.change(run, fallback, { ...changes, state: fallback === taskPlan ? 'committing' : others })
+    }
+    this.runs.change(run, taskPlan.original, { output })
+    this.runs.write(run, writes)
+    this.unsettled.add(run)
+  }
+
+  /** Follows `decide`: at once, or for a transaction when its commit is confirmed. */
+  complete(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
+    this.runs.change(run, taskPlan, { state: 'done' })
+    if (taskPlan !== taskPlan.original) this.runs.change(run, taskPlan.original, { state: 'done' })
+    this.runs.note(run, taskPlan, { type: 'done', ...about })
+    this.unsettled.add(run)
+    if (run.isLive) this.advance(run, taskPlan.original.successors)
+  }
+
+  /** Resolves the incident of a task whose condition could not be evaluated, as if the condition were false. */
+  skipByHand(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
+    this.skip(run, taskPlan, { ...about, cause: 'its incident was skipped by hand' })
+    this.advance(run, taskPlan.successors)
+  }
+
+  /** A commit that has been decided is still carried out. */
+  stop(run: Run, status: 'failed' | 'cancelled', about: EventDetails): void {
+    const error = revoked(status === 'failed' ? 'the run has failed' : 'the run was cancelled')
+    for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run'))
+      this.revocation.cancel(job, error)
+    for (const taskPlan of run.taskPlans) {
+      const state = run.stateOf(taskPlan)
+      if (state === undefined || state === 'done' || state === 'skipped') continue
+      const ended = state === 'active' ? 'stopped' : state === 'incident' ? 'failed' : state
+      this.runs.change(run, taskPlan, { state: ended, candidates: [], incident: null })
+    }
+    this.runs.end(run, status, about)
+    this.jobs.observer?.(run.row.number)
+  }
+
+  private skip(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
+    this.runs.change(run, taskPlan, { state: 'skipped', incident: null })
+    this.runs.note(run, taskPlan, { type: 'skipped', ...about })
+  }
+
+  /** A condition that cannot be evaluated is neither true nor false, so a person must decide. */
+  private beginIfWanted(run: Run, taskPlan: TaskPlan, bindings: Bindings): void {
+    let isWanted: boolean
+    try {
+      isWanted = taskPlan.when?.(bindings) ?? true
+    } catch (error) {
+      const { message: cause } = toFailure(error)
+      // Cluster version 1 takes such a condition for false.
+      if (this.settings.version < 2) return this.skip(run, taskPlan, { cause })
+      this.runs.change(run, taskPlan, { state: 'incident' })
+      const { at } = this.runs.note(run, taskPlan, { type: 'incident', cause })
+      const incident = { id: this.counters.next('fence'), cause, at, kind: 'condition' } as const
+      return void this.runs.change(run, taskPlan, { incident })
+    }
+    if (isWanted) this.begin(run, taskPlan)
+    else this.skip(run, taskPlan, { cause: 'its condition is false' })
+  }
+
+  private advance(run: Run, first: TaskPlan[]): void {
+    const [taskPlans, bindings] = [[...first], run.bindings(this.settings.version)]
+    for (const taskPlan of taskPlans) {
+      const joinState = run.stateOf(taskPlan) === undefined ? joinStateOf(run, taskPlan) : 'wait'
+      if (joinState === 'wait') continue
+      if (joinState === 'skip') this.skip(run, taskPlan, { cause: 'it depends on a task that was skipped' })
+      else this.beginIfWanted(run, taskPlan, bindings)
+      if (run.stateOf(taskPlan) === 'skipped') taskPlans.push(...taskPlan.successors)
+    }
+    if (run.settled < run.version.plan.needed) return
+    this.runs.end(run, 'done')
+    this.jobs.observer?.(run.row.number)
+  }
+}

@@ -1,0 +1,144 @@
+import { dirname, resolve } from 'node:path'
+import { z } from 'zod'
+import { parseAddress } from '../api/address.js'
+import { addressSchema, nodeNameSchema } from '../api/admin.js'
+import { durationSchema } from '../api/protocol.js'
+import { toMilliseconds } from '../base/duration.js'
+import { readTextFile } from '../base/text-file.js'
+import { DEFAULT_SETTINGS, type ReplicaSettings } from '../replica/replica.js'
+import type { Addresses } from '../service/cluster-view.js'
+import { compileRanges } from '../spec/address-ranges.js'
+import { parseShape, type Path, DefinitionError } from '../spec/definition-error.js'
+import { readYaml } from '../spec/yaml-file.js'
+
+const MAX_CONFIG_BYTES = 64 * 1024
+const MIN_ELECTION_TIMEOUT_MS = 50
+
+const addresses = z.strictObject({
+  endpoint: addressSchema.optional().describe('For clients, as host:port.'),
+  peer: addressSchema.optional().describe('For the other nodes, as host:port.'),
+})
+
+const path = z.string().min(1)
+
+const tlsFiles = z.strictObject({
+  cert: path.describe('The certificate and its chain, as PEM. It is read again when it changes.'),
+  key: path.describe('Its private key, as PEM.'),
+  ca: path.optional().describe("The authority that the watchdog trusts. The default is the system's."),
+})
+
+const isOrigin = (text: string): boolean => URL.canParse(text) && new URL(text).origin === text
+
+export const configSchema = z.strictObject({
+  name: nodeNameSchema.describe('Which of the members this node is.'),
+  cluster: z.string().optional().describe("The cluster's id. A watchdog replaces this member in no other cluster."),
+  data: path.default('data').describe('The data folder, relative to this file.'),
+  members: z
+    .record(nodeNameSchema, addresses)
+    .describe("This node's addresses, and those of any member that is not where it was when it joined."),
+  seeds: z
+    .array(addressSchema)
+    .default([])
+    .describe("Other members' endpoints, for a watchdog whose node has lost everything but this file."),
+  listen: addresses.default({}).describe('Where to listen, if not on the addresses under members.'),
+  tls: tlsFiles.optional().describe('Serves clients over TLS. Paths are relative to this file.'),
+  tokens: z.boolean().optional().describe('Whether clients need a token. The default is true beyond loopback.'),
+  insecure: z.boolean().default(false).describe('Allows serving clients beyond loopback without TLS or tokens.'),
+  hosts: z.array(z.string().min(1)).default([]).describe('More host names by which clients without a token may come.'),
+  origins: z
+    .array(z.string().refine(isOrigin, 'expected an origin with no path, such as https://app.example.com'))
+    .default([])
+    .describe('The origins of other web pages that may use this node.'),
+  electionTimeout: durationSchema
+    .default(DEFAULT_SETTINGS.electionTimeoutMs)
+    .describe('How long a leader may be silent before an election.'),
+  checkpointEntries: z
+    .int()
+    .min(1)
+    .default(DEFAULT_SETTINGS.checkpointEntries)
+    .describe('How many log entries are applied between checkpoints.'),
+  logLevel: z
+    .enum(['debug', 'info', 'warn', 'error', 'silent'])
+    .default('info')
+    .describe('The least severe messages that are logged.'),
+})
+
+export type ConfigFile = z.input<typeof configSchema>
+export type TlsFiles = z.infer<typeof tlsFiles>
+
+export interface NodeConfig {
+  name: string
+  cluster: string | undefined
+  /** Where node.yaml is. */
+  folder: string
+  dataFolder: string
+  own: Addresses
+  listen: Addresses
+  /** Where members are. Who they are is the cluster's to say, not this file's. */
+  members: Map<string, Partial<Addresses>>
+  seeds: string[]
+  tls: TlsFiles | undefined
+  tokensRequired: boolean
+  /** Set by `insecure: true` or `--insecure`: clients beyond loopback may be served without TLS or tokens. */
+  insecure: boolean
+  hosts: string[]
+  origins: string[]
+  settings: ReplicaSettings
+  logLevel: string
+}
+
+export const isLoopbackAddress = compileRanges(['127.0.0.0/8', '::1'], [])
+
+export function isLoopback(address: string): boolean {
+  const { host } = parseAddress(address)
+  return host === 'localhost' || isLoopbackAddress(host)
+}
+
+function keysAt([section]: Path): string[] {
+  return Object.keys((section === undefined ? configSchema : section === 'tls' ? tlsFiles : addresses).shape)
+}
+
+export async function loadConfig(file: string, flags: { insecure?: boolean } = {}): Promise<NodeConfig> {
+  return readYaml(await readTextFile(file, MAX_CONFIG_BYTES), file, (value) => {
+    const config = parseShape(configSchema, value, keysAt)
+    const { name, cluster, seeds, tls, hosts, origins, checkpointEntries, logLevel } = config
+    const members = new Map(Object.entries(config.members))
+    if (!members.has(name)) throw new DefinitionError(['name'], 'this node is not listed under members')
+    const { endpoint, peer } = members.get(name) ?? {}
+    if (!endpoint || !peer)
+      throw new DefinitionError(['members', name], 'this node needs both an endpoint and a peer address')
+    const listen = { endpoint, peer, ...config.listen }
+    const insecure = config.insecure || flags.insecure === true
+    const guarded = !isLoopback(listen.endpoint) && !insecure
+    if (guarded && (!tls || config.tokens === false)) {
+      const where = config.listen.endpoint ? ['listen', 'endpoint'] : ['members', name, 'endpoint']
+      throw new DefinitionError(
+        where,
+        'any address but loopback needs tls and tokens, or else --insecure or insecure: true',
+      )
+    }
+    const electionTimeoutMs = toMilliseconds(config.electionTimeout) ?? 0
+    if (electionTimeoutMs < MIN_ELECTION_TIMEOUT_MS) {
+      throw new DefinitionError(['electionTimeout'], `must be at least ${MIN_ELECTION_TIMEOUT_MS}ms`)
+    }
+    const folder = resolve(dirname(file))
+    const beside = (relative: string): string => resolve(folder, relative)
+    return {
+      name,
+      cluster,
+      folder,
+      dataFolder: beside(config.data),
+      own: { endpoint, peer },
+      listen,
+      members,
+      seeds,
+      tls: tls && { cert: beside(tls.cert), key: beside(tls.key), ca: tls.ca && beside(tls.ca) },
+      tokensRequired: config.tokens ?? guarded,
+      insecure,
+      hosts,
+      origins,
+      settings: { ...DEFAULT_SETTINGS, electionTimeoutMs, checkpointEntries },
+      logLevel,
+    }
+  })
+}

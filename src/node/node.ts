@@ -1,0 +1,216 @@
+import { rm, writeFile } from 'node:fs/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type Logger, pino } from 'pino'
+import { parseAddress } from '../api/address.js'
+import { compileClientMessage } from '../api/frames.js'
+import { CLUSTER_VERSION, describeWaitingUpgrade } from '../api/versions.js'
+import { messageOf } from '../base/assert.js'
+import { systemClock } from '../base/clock.js'
+import { CorruptionError } from '../base/corruption.js'
+import { recordOf } from '../base/processes.js'
+import { NodeCounters } from '../frontends/http/node-counters.js'
+import { Gateway } from '../frontends/websocket/gateway.js'
+import { Machine } from '../machine/machine.js'
+import { openVerified } from '../replica/apply.js'
+import { HeapReporter } from '../replica/heap-reporter.js'
+import { Replica } from '../replica/replica.js'
+import { Evidence } from '../replica/rollback/evidence.js'
+import { CLIENT_SHARE_OF_HEAP } from '../service/client-memory.js'
+import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
+import { folderStatusOf, isCorruption, writeMarker, rootCauseOf } from '../storage/folder-status.js'
+import { scrub, watchFiles } from '../storage/scrubber.js'
+import { PeerNetwork } from '../transport/peer-network.js'
+import { AcceptPriority } from './accept-priority.js'
+import { serveClients } from './client-port.js'
+import type { NodeConfig } from './config.js'
+import { ThreadedDefinitionCompiler } from './definition-compiler.js'
+import { heapLimitBytes, retainedLogBytesFor } from './heap-limit.js'
+import { checkPortFree, coverOtherFamily, logExtraAddress } from './listen.js'
+import { keepWatchdogAlive, WATCHED } from './respawn-watchdog.js'
+import { readRunFile, pidFileOf, writeRunFile } from './run-files.js'
+import { shrinkHeap } from './shrink-heap.js'
+import { Certificate } from './tls.js'
+import { tuneForServing } from './v8-tuning.js'
+
+const TRANSFER_POLL_MS = 5
+const REMOVED = 'this node has been removed from its cluster'
+
+type ExitReason = 'stopped' | 'removed' | { error: unknown }
+
+/** One run of a node. */
+interface NodeRun {
+  config: NodeConfig
+  logger: Logger
+  end(ending: ExitReason): void
+  /** Aborts when the run is over. */
+  over: AbortSignal
+  /** Run last to first. */
+  cleanUps: (() => unknown)[]
+}
+
+/**
+ * Runs one node until `stop` aborts or it is removed. Rejects if it cannot start, or when its disk or an invariant fails,
+ * and with a CorruptionError if its data cannot be trusted.
+ */
+export async function runNode(config: NodeConfig, stop: AbortSignal): Promise<void> {
+  const logger = pino({ level: config.logLevel, base: { node: config.name, pid: process.pid } })
+  const { dataFolder } = config
+  const condition = folderStatusOf(dataFolder)
+  if (condition.is === 'removed') return logger.info({ reason: condition.reason }, REMOVED)
+  const over = new AbortController()
+  const run: NodeRun = { config, logger, end: () => undefined, over: over.signal, cleanUps: [] }
+  const ended = new Promise<ExitReason>((resolve) => (run.end = resolve))
+  stop.addEventListener('abort', () => run.end('stopped'))
+  if (stop.aborted) run.end('stopped')
+  try {
+    const replica = await start(run)
+    const ending = await ended
+    if (typeof ending === 'object') {
+      logger.fatal({ err: ending.error }, 'stopping after a failure')
+      throw ending.error
+    }
+    logger.info(ending === 'removed' ? REMOVED : 'stopping')
+    if (ending === 'removed') await writeMarker(dataFolder, 'removed', REMOVED)
+    else await transferLeadership(replica, config.settings.electionTimeoutMs)
+  } catch (error) {
+    if (!isCorruption(error)) throw error
+    const reason = messageOf(rootCauseOf(error))
+    if (folderStatusOf(dataFolder).is === 'present') await writeMarker(dataFolder, 'damaged', reason)
+    throw new CorruptionError(
+      `the data folder ${dataFolder} is damaged: ${reason}; "petrel watchdog" replaces such a member`,
+    )
+  } finally {
+    over.abort()
+    for (const cleanUp of run.cleanUps.reverse()) await cleanUp()
+  }
+}
+
+async function start(run: NodeRun): Promise<Replica> {
+  const { config, logger, over, cleanUps } = run
+  const { name, own, listen, members, settings, folder, dataFolder, tokensRequired, insecure } = config
+  const onFailure = (error: unknown): void => run.end({ error })
+  const certificate = config.tls && (await Certificate.load(config.tls, logger))
+  const machine = new Machine()
+  const { identity, privateKey, stored, disk, writes } = await openDataFolder(dataFolder, (records) =>
+    machine.store.load(records),
+  )
+  cleanUps.push(() => disk.close())
+  const { id, cluster } = identity
+  if (identity.name !== name) throw new Error(`the data folder ${dataFolder} belongs to ${identity.name}, not ${name}`)
+  if (cluster !== (config.cluster ?? cluster)) throw new Error(`the data folder ${dataFolder} is of another cluster`)
+  // Both before any peer is heard, so that a node that cannot serve changes nothing. libp2p's own error is opaque.
+  const clientAddresses = await checkPortFree(listen.endpoint)
+  const peerAddresses = await checkPortFree(listen.peer)
+  const evidenceFile = await openEvidenceFile(dataFolder)
+  cleanUps.push(() => evidenceFile.close())
+  const evidence = await Evidence.open(evidenceFile, writes, Math.random)
+  const found = { checkpoint: stored.checkpoint.index, entries: stored.entries.length }
+  writeRunFile(folder, 'node', { ...recordOf(process.pid), found })
+  const watched = process.env[WATCHED] !== undefined
+  for (const task of [
+    watchFiles(dataFolder, over),
+    scrub(() => openVerified(disk), over),
+    keepWatchdogAlive(folder, watched, logger, over),
+  ]) {
+    task.catch(onFailure)
+  }
+
+  // Or the first client would stall a node that its peers already count on.
+  compileClientMessage()
+  const network = await PeerNetwork.start({
+    id,
+    cluster,
+    privateKey,
+    logger,
+    listen: peerAddresses,
+    addressOf: (member) => parseAddress(members.get(member.name)?.peer ?? member.peer),
+  })
+  cleanUps.push(() => network.stop())
+  const counters = new NodeCounters()
+  const heapBytes = heapLimitBytes()
+  const acceptPriority = new AcceptPriority()
+  const parts = { clock: acceptPriority.clock, random: Math.random, disk: counters.timed(disk), network, logger }
+  const replica = new Replica({
+    id,
+    stored,
+    machine,
+    settings: { ...settings, retainedLogBytes: retainedLogBytesFor(heapBytes, settings.retainedLogBytes) },
+    ...parts,
+    evidence,
+    onFailure,
+    onRemoved: () => run.end('removed'),
+    onMembers: () =>
+      void writeRunFile(
+        folder,
+        'endpoints',
+        gateway.view.committed().members.map(({ endpoint }) => endpoint),
+      ),
+    onShrunk: shrinkHeap,
+  })
+  cleanUps.push(() => replica.stop())
+  const heapReporter = new HeapReporter(replica, systemClock, heapBytes)
+  cleanUps.push(() => heapReporter.stop())
+  tuneForServing()
+
+  const compiler = new ThreadedDefinitionCompiler()
+  cleanUps.push(() => compiler.close())
+  const gateway: Gateway = new Gateway({
+    cluster,
+    replica,
+    compiler,
+    wallClock: Date.now,
+    recoveries: () => readRunFile(folder, 'recoveries'),
+    relay: network.relay,
+    logger,
+    clock: systemClock,
+    clientMemoryBytes: Math.floor(CLIENT_SHARE_OF_HEAP * heapBytes),
+    addresses: members,
+    tokensRequired,
+  })
+  const clientPort = serveClients(
+    { cluster, config, replica, gateway, network, certificate, counters, logger },
+    acceptPriority,
+  )
+  cleanUps.push(() => clientPort.close())
+  for (const address of clientAddresses) await clientPort.listen(address)
+  for (const address of [...clientAddresses.slice(1), ...peerAddresses.slice(1)]) logExtraAddress(logger, address)
+  for (const covering of [
+    coverOtherFamily(
+      { listening: listen.endpoint, advertised: own.endpoint, insecure },
+      (ip) => clientPort.listen(ip),
+      logger,
+      over,
+    ),
+    coverOtherFamily(
+      { listening: listen.peer, advertised: own.peer, insecure },
+      (ip) => network.listenOn(ip),
+      logger,
+      over,
+    ),
+  ]) {
+    covering.catch((error: unknown) => logger.warn({ err: error }, "cannot listen on an address of this node's name"))
+  }
+
+  await writeFile(pidFileOf(folder), `${process.pid}\n`)
+  cleanUps.push(() => rm(pidFileOf(folder), { force: true }))
+  logger.info({ ...own, memberId: id, ...found }, 'serving')
+  logWaitingUpgrade(replica, logger)
+  return replica
+}
+
+/** Logs once, when the node has caught up: until then its log may hold an upgrade that it has not applied. */
+function logWaitingUpgrade(replica: Replica, logger: Logger): void {
+  if (replica.machine.settings.version === CLUSTER_VERSION) return
+  replica.read((current) => {
+    const { version } = replica.machine.settings
+    if (!current) logWaitingUpgrade(replica, logger)
+    else if (version < CLUSTER_VERSION) logger.warn({ version }, describeWaitingUpgrade(version, CLUSTER_VERSION))
+  })
+}
+
+async function transferLeadership(replica: Replica, timeoutMs: number): Promise<void> {
+  if (!replica.transferLeadership()) return
+  const { raft } = replica
+  const deadline = systemClock.now() + timeoutMs
+  while ((raft.leader ?? raft.id) === raft.id && systemClock.now() < deadline) await sleep(TRANSFER_POLL_MS)
+}

@@ -1,0 +1,87 @@
+import type { MemberDetails, MembersView } from '../api/admin.js'
+import type { ClusterNotice } from '../api/frames.js'
+import { CLUSTER_VERSION } from '../api/versions.js'
+import type { MemberView, NodeStatus, Recoveries } from '../api/views.js'
+import { isVoter } from '../raft/quorum.js'
+import type { Member, MemberId, Membership } from '../raft/types.js'
+import type { Replica } from '../replica/replica.js'
+
+export type Addresses = Pick<Member, 'endpoint' | 'peer'>
+
+/** Describes the cluster, as this node sees it, to clients and operators. They know members by name, not by id. */
+export class ClusterView {
+  constructor(
+    private readonly replica: Replica,
+    private readonly cluster: string,
+    /** `addresses` lists, by name, the members that are no longer at the addresses with which they joined. */
+    private readonly addresses = new Map<string, Partial<Addresses>>(),
+    private readonly recoveries: () => Recoveries | undefined = () => undefined,
+  ) {}
+
+  notice(): ClusterNotice {
+    const { raft, machine } = this.replica
+    const { frameBytes } = machine.settings.limits
+    const names = { node: this.nameOf(raft.id), leader: this.leader() }
+    return { type: 'cluster', cluster: this.cluster, ...names, term: raft.term, members: this.brief(), frameBytes }
+  }
+
+  /** Returns the node's status. The state hash is optional, because it must encode every row that is still dirty. */
+  status(withHash = true): NodeStatus {
+    const { raft, applied, machine, consistency, applyStats } = this.replica
+    const { members } = raft.log.membership
+    const { sessions, leases, waiters } = machine.counts
+    const { byNumber: runs, incidents } = machine.workflows.components.runs
+    return {
+      id: this.nameOf(raft.id),
+      role: raft.role,
+      term: raft.term,
+      applied,
+      stateHash: withHash ? machine.store.hash() : null,
+      differsFrom: members.filter(({ id }) => consistency.differing.has(id)).map(({ name }) => name),
+      version: CLUSTER_VERSION,
+      clusterVersion: machine.settings.version,
+      members: this.brief(),
+      vitals: {
+        diskStalled: raft.diskStalled,
+        conflicts: consistency.conflicts,
+        traffic: { ...applyStats.traffic },
+        counts: { sessions, leases, waiters, runs: runs.size, incidents: incidents.size },
+        memory: machine.memory.view(),
+        recoveries: this.recoveries() ?? null,
+      },
+    }
+  }
+
+  committed(): MembersView {
+    const membership = this.replica.raft.log.committedMembership
+    return {
+      cluster: this.cluster,
+      leader: this.leader(),
+      lastId: membership.lastId,
+      members: this.details(membership),
+    }
+  }
+
+  /** Lists the members. A member and its replacement have the same name, and only the replacement is listed. */
+  private details(membership: Membership): MemberDetails[] {
+    return [...new Map(membership.members.map((member) => [member.name, member])).values()].map((member) => {
+      const { endpoint, peer } = { ...member, ...this.addresses.get(member.name) }
+      const voter = isVoter(membership, member.id)
+      const state = member.leaving ? 'leaving' : voter ? 'voter' : 'joining'
+      return { id: member.name, memberId: member.id, endpoint, peer, voter, state }
+    })
+  }
+
+  private brief(): MemberView[] {
+    return this.details(this.replica.raft.log.membership).map(({ id, endpoint, voter }) => ({ id, endpoint, voter }))
+  }
+
+  private leader(): string | null {
+    const { leader } = this.replica.raft
+    return leader === null ? null : this.nameOf(leader)
+  }
+
+  private nameOf(id: MemberId): string {
+    return this.replica.raft.log.membership.members.find((member) => member.id === id)?.name ?? `member ${id}`
+  }
+}

@@ -1,0 +1,90 @@
+import { hash } from 'node:crypto'
+import type { Operation, OperationOf } from '../api/commands.js'
+import type { PrepareQuery } from '../api/frames.js'
+import { CLUSTER_VERSION } from '../api/versions.js'
+
+/** How many valid definitions a node remembers. A client usually sends one to the node that has just prepared it. */
+const MAX_REMEMBERED = 4096
+
+export type Defining = OperationOf<'create' | 'deploy'>
+
+export const isDefining = (operation: Operation): operation is Defining =>
+  operation.type === 'create' || operation.type === 'deploy'
+
+/** Reads protocols and workflows away from the node's main thread: a large one takes longer than a heartbeat may. */
+export interface DefinitionCompiler {
+  prepare(query: PrepareQuery): Promise<string>
+  /**
+   * Rejects unless the operation's definition is valid at that cluster version, by default the newest. Resolves to the
+   * text that is to enter the log.
+   */
+  verify(operation: Defining, clusterVersion?: number): Promise<string>
+}
+
+/** What this node knows of the cluster's version. */
+export interface VersionSource {
+  current(): number
+  /** Resolves once the node has applied all that was committed before the call. */
+  catchUp(): Promise<void>
+}
+
+/** UTF-8 would give two texts one digest if they differed only in lone surrogates. */
+const digestOf = ({ type, definition }: Pick<Defining, 'type' | 'definition'>): string =>
+  type + hash('sha256', Buffer.from(definition, 'utf16le'), 'base64')
+
+/** Sees to it that only valid definitions enter the log, since a node stops at one that it cannot compile. */
+export class Definitions {
+  /** The oldest is first. */
+  private readonly valid = new Set<string>()
+
+  constructor(
+    private readonly compiler: DefinitionCompiler,
+    private readonly version: VersionSource,
+  ) {}
+
+  async prepare(query: PrepareQuery): Promise<string> {
+    const definition = await this.compiler.prepare(query)
+    if (query.workflow) await this.checkVersion({ type: 'deploy', definition })
+    if (!query.group) this.remember({ type: query.workflow ? 'deploy' : 'create', definition })
+    return definition
+  }
+
+  /**
+   * Makes the operations fit to propose, changing them in place. Returns a promise if they are not fit yet, because some
+   * definition is new to this node. It rejects if one is not valid.
+   */
+  validate(defining: Defining[]): Promise<void> | undefined {
+    for (const operation of defining) if (operation.type === 'deploy') operation.validated = true
+    const unknown = defining.filter((operation) => !this.valid.has(digestOf(operation)))
+    return unknown.length > 0 ? this.verifyInTurn(unknown) : undefined
+  }
+
+  /** One at a time, so that other clients' definitions get their turns on the reader. */
+  private async verifyInTurn(operations: Defining[]): Promise<void> {
+    for (const operation of operations) {
+      if (this.valid.has(digestOf(operation))) continue
+      operation.definition = await this.compiler.verify(operation)
+      if (operation.type === 'deploy') await this.checkVersion(operation)
+      this.remember(operation)
+    }
+  }
+
+  /** Refuses a workflow that a member which still runs the first release would not understand. */
+  private async checkVersion(operation: Defining): Promise<void> {
+    const version = this.version.current()
+    if (version === CLUSTER_VERSION) return
+    try {
+      await this.compiler.verify(operation, version)
+    } catch (error) {
+      // This node may not have applied the upgrade yet.
+      await this.version.catchUp()
+      if (this.version.current() === version) throw error
+      await this.checkVersion(operation)
+    }
+  }
+
+  private remember(operation: Pick<Defining, 'type' | 'definition'>): void {
+    const [oldest = ''] = this.valid.add(digestOf(operation))
+    if (this.valid.size > MAX_REMEMBERED) this.valid.delete(oldest)
+  }
+}

@@ -1,0 +1,172 @@
+import { LIMITS } from '../../api/limits.js'
+import { type RoleAssignment, type Fetch, inboxKeyOf } from '../../api/messaging.js'
+import { getOrAdd } from '../../base/collections.js'
+import { Fifo } from '../../base/fifo.js'
+import type { Machine } from '../../machine/machine.js'
+import type { ChunkedMessage } from '../../machine/messaging/messaging.js'
+import type { Replica } from '../../replica/replica.js'
+import type { Account, ClientMemory } from '../client-memory.js'
+
+/** The bounds of one read. The message that reaches `length` is still returned whole. */
+export const BATCH = { count: 512, length: 256 * 1024 }
+
+/**
+ * A hot standby gets few messages in each read. It fetches only while it has room, so a long answer would delay the
+ * notice of its promotion.
+ */
+const COPIES_PER_READ = 16
+
+/** The estimated memory of a best-effort message beside its text, and of its slot in one cursor's queue. */
+const CAST_BYTES = { message: 384, place: 48 }
+
+export type InboxAddress = Pick<Fetch, 'lease' | 'inbox' | 'session'>
+
+export const lengthOf = ({ parts, head }: ChunkedMessage): number =>
+  parts.reduce((sum, { length }) => sum + length, head.work?.state.length ?? 0)
+
+const channelKeyOf = (session: string, channel: string): string => JSON.stringify([session, channel])
+
+/**
+ * One client's cursor on one inbox. Reliable messages are read from the replicated state. Best-effort messages are not
+ * in that state, so the cursor queues them itself.
+ */
+export class InboxCursor {
+  /** Called once, and then cleared, when there may be more to read. */
+  onAvailable: (() => void) | undefined
+  private readonly casts = new Fifo(lengthOf)
+  private readonly account: Account
+
+  constructor(
+    private readonly replica: Replica,
+    memory: ClientMemory,
+    readonly client: string,
+    readonly address: InboxAddress,
+  ) {
+    this.account = memory.open('buffer', () => this.dropCasts())
+  }
+
+  /**
+   * Returns the next items after the position `after`. A node that lags may return fewer items, or some that have since
+   * been removed. Positions only rise, so no item is skipped or returned twice.
+   */
+  read(after: number): (ChunkedMessage | RoleAssignment)[] {
+    const { machine } = this.replica
+    const { lease, inbox } = this.address
+    const found: (ChunkedMessage | RoleAssignment)[] = []
+    const key = inboxKeyOf(lease, inbox)
+    const isWorker = machine.workflows.components.workers.get(key) !== undefined
+    const maxCount = inbox.channel === undefined && !isWorker ? COPIES_PER_READ : BATCH.count
+    if (!machine.hasLease(this.client, lease)) return found
+    for (let length = 0, cursor = after; found.length < maxCount && length < BATCH.length;) {
+      const next = isWorker
+        ? machine.workflows.next(key, cursor)
+        : (this.takeCast() ?? machine.messaging.next(lease, inbox, cursor))
+      if (!next) break
+      found.push(next)
+      cursor = ('head' in next ? next.head : next).position ?? cursor
+      if ('head' in next) length += lengthOf(next)
+    }
+    return found
+  }
+
+  /** Returns a stored message that an earlier read found, if it is still in the inbox. */
+  readAgain({ id, position }: Pick<ChunkedMessage['head'], 'id' | 'position'>): ChunkedMessage | undefined {
+    if (position === undefined) return undefined
+    const found = this.replica.machine.messaging.next(this.address.lease, this.address.inbox, position - 1)
+    return found && 'head' in found && found.head.position === position && found.head.id === id ? found : undefined
+  }
+
+  cast(letter: ChunkedMessage, window: number): void {
+    // Either charge may evict this cursor, which refunds whatever is in `casts` at that moment. So the order matters.
+    this.account.add(CAST_BYTES.place)
+    this.casts.push(letter)
+    this.account.add(CAST_BYTES.message + lengthOf(letter), letter)
+    for (const dropped of this.casts.trim(window, LIMITS.windowBytes)) this.refund(dropped)
+    this.notify()
+  }
+
+  dropCasts(): void {
+    for (const letter of this.casts.takeAll()) this.refund(letter)
+  }
+
+  notify(): void {
+    const { onAvailable } = this
+    this.onAvailable = undefined
+    onAvailable?.()
+  }
+
+  private takeCast(): ChunkedMessage | undefined {
+    const letter = this.casts.shift()
+    if (!letter) return undefined
+    this.refund(letter)
+    this.account.progress()
+    return letter
+  }
+
+  private refund(letter: ChunkedMessage): void {
+    this.account.remove(CAST_BYTES.message + lengthOf(letter), letter)
+    this.account.remove(CAST_BYTES.place)
+  }
+}
+
+/** Tracks the cursors that are open on this node, and wakes them when their inboxes change. */
+export class InboxCursors {
+  private readonly byInbox = new Map<string, Set<InboxCursor>>()
+  private readonly byChannel = new Map<string, Set<InboxCursor>>()
+  private readonly changed = new Set<Set<InboxCursor>>()
+  private machine: Machine
+
+  constructor(
+    private readonly replica: Replica,
+    readonly memory: ClientMemory,
+  ) {
+    this.machine = this.observe()
+  }
+
+  open(client: string, address: InboxAddress): InboxCursor {
+    const inboxCursor = new InboxCursor(this.replica, this.memory, client, address)
+    for (const [index, key] of this.indexKeysOf(address))
+      getOrAdd(index, key, () => new Set<InboxCursor>()).add(inboxCursor)
+    return inboxCursor
+  }
+
+  close(inboxCursor: InboxCursor): void {
+    inboxCursor.onAvailable = undefined
+    inboxCursor.dropCasts()
+    for (const [index, key] of this.indexKeysOf(inboxCursor.address)) {
+      const inboxCursors = index.get(key)
+      if (inboxCursors?.delete(inboxCursor) && inboxCursors.size === 0) index.delete(key)
+    }
+  }
+
+  subscribersOf(session: string, channel: string): Set<InboxCursor> | undefined {
+    return this.byChannel.get(channelKeyOf(session, channel))
+  }
+
+  /** Wakes the cursors whose inboxes have changed. Call it after each entry, and after a snapshot is installed. */
+  publish(): void {
+    if (this.replica.machine !== this.machine) {
+      this.machine = this.observe()
+      for (const inboxCursors of this.byInbox.values()) this.changed.add(inboxCursors)
+    }
+    if (this.changed.size === 0) return
+    for (const inboxCursors of this.changed) for (const inboxCursor of inboxCursors) inboxCursor.notify()
+    this.changed.clear()
+  }
+
+  private observe(): Machine {
+    const { machine } = this.replica
+    machine.messaging.broker.queues.observer = (inbox) => {
+      const inboxCursors = this.byInbox.get(inbox)
+      if (inboxCursors) this.changed.add(inboxCursors)
+    }
+    return machine
+  }
+
+  private indexKeysOf({ lease, inbox, session }: InboxAddress): [Map<string, Set<InboxCursor>>, string][] {
+    const places: ReturnType<InboxCursors['indexKeysOf']> = [[this.byInbox, inboxKeyOf(lease, inbox)]]
+    if (session !== undefined && inbox.channel !== undefined)
+      places.push([this.byChannel, channelKeyOf(session, inbox.channel)])
+    return places
+  }
+}
