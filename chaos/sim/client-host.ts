@@ -1,5 +1,5 @@
 import { getOrAdd } from '../../src/base/collections.js'
-import type { Platform } from '../../src/client/client.js'
+import type { Platform } from '../../src/client/platform.js'
 import type { Socket, SocketEvents } from '../../src/client/connection/dial.js'
 import type { Journal } from '../../src/client/workflows/journal.js'
 import { SimProcess } from './event-loop.js'

@@ -1,7 +1,7 @@
 import { PetrelError } from '../../src/api/errors.js'
 import type { SessionView } from '../../src/api/views.js'
 import { assertDefined } from '../../src/base/assert.js'
-import { connectOn, type ConnectOptions } from '../../src/client/client.js'
+import { connectOn, type ConnectOptions } from '../../src/client/connect.js'
 import type { RecordChange } from '../../src/replica/interfaces.js'
 import { GrantChecks } from './checks/grants.js'
 import type { ClientHost } from './client-host.js'

@@ -1,7 +1,9 @@
 // The client library, for browsers.
 import { systemClock } from '../base/clock.js'
-import { type Client, connectOn, type ConnectOptions, type Platform } from '../client/client.js'
+import type { Client } from '../client/client.js'
+import { connectOn, type ConnectOptions } from '../client/connect.js'
 import type { Dial } from '../client/connection/dial.js'
+import type { Platform } from '../client/platform.js'
 
 export * from '../client/api.js'
 

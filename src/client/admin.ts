@@ -15,18 +15,18 @@ export type Newcomer = Omit<Extract<MemberChange, { type: 'add' }>['member'], 'i
 
 /** Running the cluster itself. All but the lists of members and limits need an admin's token, where tokens are needed. */
 export class Admin {
-  readonly #core: ClientContext
+  readonly #context: ClientContext
   readonly #status: () => Promise<ClusterStatus>
 
   /** @internal */
-  constructor(core: ClientContext, status: () => Promise<ClusterStatus>) {
-    this.#core = core
+  constructor(context: ClientContext, status: () => Promise<ClusterStatus>) {
+    this.#context = context
     this.#status = status
   }
 
   /** The members as a majority confirms them. */
   async members(): Promise<MembersView> {
-    return this.#core.query({ type: 'members' })
+    return this.#context.query({ type: 'members' })
   }
 
   /**
@@ -54,27 +54,27 @@ export class Admin {
 
   /** The cluster keeps only a hash, so this is the one time that the secret is seen. */
   async createToken(name: string, scope: Scope): Promise<TokenView & { secret: string }> {
-    const { secret, digest, id } = await this.#core.query({ type: 'secret' })
-    await this.#core.operate(validate(operationSchema, { type: 'create-token', name, digest, scope }, 'createToken'))
+    const { secret, digest, id } = await this.#context.query({ type: 'secret' })
+    await this.#context.operate(validate(operationSchema, { type: 'create-token', name, digest, scope }, 'createToken'))
     return { id, name, scope, secret }
   }
 
   async listTokens(): Promise<TokenView[]> {
-    return readAnswerDuringUpgrade(this.#core, { type: 'tokens' }, 'listTokens')
+    return readAnswerDuringUpgrade(this.#context, { type: 'tokens' }, 'listTokens')
   }
 
   /** A name revokes every token that has it. Their connections close at once, and their leases run out. */
   async revokeToken(nameOrId: string): Promise<void> {
-    await this.#core.operate({ type: 'revoke-token', nameOrId: checkName(nameOrId, 'token') })
+    await this.#context.operate({ type: 'revoke-token', nameOrId: checkName(nameOrId, 'token') })
   }
 
   async limits(): Promise<Limits> {
-    return this.#core.query({ type: 'limits' })
+    return this.#context.query({ type: 'limits' })
   }
 
   /** Null gives a limit its default back. Nothing that is already there is evicted. */
   async setLimits(limits: LimitChanges): Promise<void> {
-    await this.#core.operate(validate(operationSchema, { type: 'set-limits', limits }, 'setLimits'))
+    await this.#context.operate(validate(operationSchema, { type: 'set-limits', limits }, 'setLimits'))
   }
 
   /** Turns on the newest version that every member runs, for good. Resolves to that version. */
@@ -85,13 +85,13 @@ export class Admin {
       throw new PetrelError('UNAVAILABLE', `every member must say what it runs, and ${unknown.join(', ')} did not`)
     }
     const version = Math.min(...nodes.map((node) => node.version ?? 0))
-    await this.#core.operate({ type: 'upgrade', version })
+    await this.#context.operate({ type: 'upgrade', version })
     return version
   }
 
   async #change(change: MemberChange): Promise<ChangedMembers> {
     validate(memberChangeSchema, change, 'the change of members')
-    return this.#core.query({ type: 'change-members', change }).catch((error: unknown) => {
+    return this.#context.query({ type: 'change-members', change }).catch((error: unknown) => {
       throw error instanceof Unanswered ? outcomeUnknown(error.message) : error
     })
   }

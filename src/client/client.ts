@@ -2,25 +2,19 @@ import type { ChannelView, QualityChanges } from '../api/channels.js'
 import { operationSchema } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
 import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../api/groups.js'
-import { LIMITS } from '../api/limits.js'
 import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/runs.js'
 import { validate } from '../api/validate.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views.js'
 import type { WorkflowFile } from '../api/workflow.js'
-import type { Clock } from '../base/clock.js'
-import type { Duration } from '../base/duration.js'
 import { Admin } from './admin.js'
-import { checkCount, checkDuration, checkEndpoints, checkName, checkOptions, checkSession } from './arguments.js'
-import { type AccessOptions, checkAccess } from './connection/access.js'
-import type { Dial } from './connection/dial.js'
-import { ClientContext } from './context.js'
+import { checkCount, checkName, checkOptions, checkSession } from './arguments.js'
+import type { ClientContext } from './context.js'
 import { definitionQuery } from './definitions.js'
 import { type Election, election } from './election.js'
 import { type CreateGroupOptions, Groups } from './groups/groups.js'
 import type { GroupInstance } from './groups/instance.js'
 import type { JoinOptions, PublishOptions } from './groups/options.js'
-import type { KeeperThread } from './lease/keeper-link.js'
 import {
   checkLimit,
   readAnswer,
@@ -29,6 +23,7 @@ import {
   readWaits,
   type SessionLimits,
 } from './pages.js'
+import type { Platform } from './platform.js'
 import type { Grant } from './sessions/grant.js'
 import { Holdable } from './sessions/holdable.js'
 import { Participant } from './sessions/participant.js'
@@ -38,7 +33,6 @@ import type { SessionListener } from './sessions/watches.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
 import type { Handler, WorkOptions } from './workflows/handlers.js'
 import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/human-tasks.js'
-import type { Journal } from './workflows/journal.js'
 import type { Run } from './workflows/run.js'
 import type { Worker } from './workflows/worker.js'
 import type {
@@ -49,24 +43,6 @@ import type {
   WatchWorklistOptions,
 } from './workflows/workflows.js'
 import { Workflows } from './workflows/workflows.js'
-
-export const DEFAULT_RETRY_FOR_MS = 10_000
-
-export interface ConnectOptions extends AccessOptions {
-  /** `host:port` of any nodes. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
-  endpoints?: string[] | string
-  /** How long the client's waits, grants and enrolments outlive it. At least 1 s; the default is 10 s. */
-  ttl?: Duration
-  /** How long a call goes on trying without a quorum. The default is 10 s. */
-  retryFor?: Duration
-  /**
-   * How long another thread goes on renewing while the event loop is blocked. After that the lease runs out, within
-   * its TTL. The default is 60 s, and 0 does without the thread.
-   */
-  maxStall?: Duration
-  /** False keeps the client to `endpoints`, for nodes that are behind a proxy. */
-  discover?: boolean
-}
 
 export interface CreateSessionOptions {
   /** Values for params that the protocol declares. */
@@ -88,55 +64,6 @@ export interface ListWaitsOptions {
   limit?: number
 }
 
-/** What a client needs of its surroundings, so that a simulator can supply it. */
-export interface Platform {
-  clock: Clock
-  dial: Dial
-  /** How long it may hold a dial back before it begins. */
-  dialDelayMs?: number
-  newKey(): string
-  /** Fills in what the program has left out. */
-  completeAccess?(options: AccessOptions): Promise<AccessOptions>
-  /** Without it, only the client's own thread renews. */
-  startKeeper?(): KeeperThread
-  /** Has the process do something before it ends, until the returned function is called. */
-  onTerminate?(hook: () => Promise<void>): () => void
-  openJournal?(folder: string): Promise<Journal>
-  instanceDefaults?(): { name: string; site: string }
-}
-
-export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
-  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls'], 'connect')
-  const ttlMs = checkDuration(options.ttl ?? '10s', 'ttl')
-  if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
-    throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
-  }
-  const retryForMs = checkDuration(options.retryFor ?? DEFAULT_RETRY_FOR_MS, 'retryFor')
-  if (retryForMs === 0) throw new PetrelError('INVALID', 'retryFor: must be above zero')
-  const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
-  const endpoints = checkEndpoints(options.endpoints)
-  const access = checkAccess(platform.completeAccess ? await platform.completeAccess(options) : options)
-  const { clock, dial, dialDelayMs } = platform
-  const discover = options.discover ?? true
-  const clientKey = platform.newKey()
-  const thread = maxStallMs > 0 ? platform.startKeeper?.() : undefined
-  const core = new ClientContext({
-    endpoints,
-    discover,
-    ttlMs,
-    retryForMs,
-    maxStallMs,
-    thread,
-    clock,
-    dial,
-    dialDelayMs,
-    clientKey,
-    access,
-  })
-  await core.connected()
-  return new Client(core, platform)
-}
-
 declare const protocolType: unique symbol
 
 /** A session's name, with the names of its protocol as types. */
@@ -151,56 +78,59 @@ function nameOf(session: string | { name: string }): string {
 
 export class Client implements AsyncDisposable {
   readonly admin: Admin
-  readonly #core: ClientContext
+  readonly #context: ClientContext
   readonly #platform: Platform
   readonly #groups: Groups
   readonly #workflows: Workflows
 
   /** @internal */
-  constructor(core: ClientContext, platform: Platform) {
-    this.#core = core
+  constructor(context: ClientContext, platform: Platform) {
+    this.#context = context
     this.#platform = platform
-    this.#groups = new Groups(core, platform)
-    this.#workflows = new Workflows(core, platform)
-    this.admin = new Admin(core, () => this.status())
+    this.#groups = new Groups(context, platform)
+    this.#workflows = new Workflows(context, platform)
+    this.admin = new Admin(context, () => this.status())
   }
 
   /** A lock that needs no setting up. Its session, `lock/NAME`, exists while anyone holds it or waits. */
   lock(name: string): Holdable {
-    return recipe(this.#core, 'lock', name, 'lock')
+    return recipe(this.#context, 'lock', name, 'lock')
   }
 
   semaphore(name: string, options: SemaphoreOptions): Holdable {
-    return semaphore(this.#core, name, options)
+    return semaphore(this.#context, name, options)
   }
 
   /** Any number of readers, or one writer. */
   rwLock(name: string): RwLock {
-    return { read: recipe(this.#core, 'rwLock', name, 'read'), write: recipe(this.#core, 'rwLock', name, 'write') }
+    return {
+      read: recipe(this.#context, 'rwLock', name, 'read'),
+      write: recipe(this.#context, 'rwLock', name, 'write'),
+    }
   }
 
   barrier(name: string, options: { parties: number }): Barrier {
-    return barrier(this.#core, name, options)
+    return barrier(this.#context, name, options)
   }
 
   election(name: string): Election {
-    return election(this.#core, this.#platform, name)
+    return election(this.#context, this.#platform, name)
   }
 
   /** An action of a session whose protocol has no roles. */
   action<P = Protocol>(session: string | Session<P>, action: ActionOf<NoInfer<P>>): Holdable {
     const sources = [{ target: () => ({ session: nameOf(session), action: checkName(action, 'action') }) }]
-    return new Holdable(this.#core, () => sources)
+    return new Holdable(this.#context, () => sources)
   }
 
   /** One request for all of them: they are granted in one step under one fence, and none is held while it waits. */
   all(holdables: readonly Holdable[]): Holdable {
-    return Holdable.all(this.#core, holdables)
+    return Holdable.all(this.#context, holdables)
   }
 
   /** Takes over all of a parked grant, under a new fence. */
   adopt(fence: number, options: { label?: string } = {}): Promise<Grant> {
-    return new Holdable(this.#core, () => []).acquire({ ...options, adopt: fence })
+    return new Holdable(this.#context, () => []).acquire({ ...options, adopt: fence })
   }
 
   /** Takes an object, or YAML or JSON text. Repeating it with the same protocol and params changes nothing. */
@@ -212,7 +142,7 @@ export class Client implements AsyncDisposable {
     const session = checkName(name, 'session')
     checkOptions(options, ['params', 'file', 'force'], 'createSession')
     const query = definitionQuery('protocol', protocol, options)
-    await this.#core.operate({ type: 'create', session, definition: await this.#core.query(query) })
+    await this.#context.operate({ type: 'create', session, definition: await this.#context.query(query) })
     return { name }
   }
 
@@ -221,7 +151,7 @@ export class Client implements AsyncDisposable {
     checkOptions(options, ['contains', 'after', 'limit'], 'listSessions')
     const { limit, ...filter } = options
     return readAnswer(
-      this.#core,
+      this.#context,
       { ...filter, type: 'sessions' },
       { subject: 'listSessions', limit: checkLimit(limit, Infinity) },
     )
@@ -231,8 +161,8 @@ export class Client implements AsyncDisposable {
   getSession(name: string): Promise<SessionView>
   getSession(name: string, limits: SessionLimits): Promise<SessionView & { counts: SessionCounts }>
   async getSession(name: string, limits?: SessionLimits): Promise<SessionView> {
-    if (limits !== undefined) return readSessionStart(this.#core, checkSession(name), limits)
-    return readAnswer(this.#core, { type: 'session', name: checkSession(name) }, { subject: 'getSession' })
+    if (limits !== undefined) return readSessionStart(this.#context, checkSession(name), limits)
+    return readAnswer(this.#context, { type: 'session', name: checkSession(name) }, { subject: 'getSession' })
   }
 
   /** `role` may be left out only where the protocol has no roles. */
@@ -242,27 +172,27 @@ export class Client implements AsyncDisposable {
   ): Promise<Participant<ActionOf<P>, ChannelOf<P>>> {
     checkOptions(who, ['name', 'role'], 'enroll')
     validate(operationSchema, { type: 'enroll', session: nameOf(session), ...who }, 'enroll')
-    return Participant.enroll(this.#core, nameOf(session), who.name, who.role)
+    return Participant.enroll(this.#context, nameOf(session), who.name, who.role)
   }
 
   /** Changes params of a running session. Nobody is evicted. Null gives a param its first value back. */
   async setParams(session: string, params: ParamChanges): Promise<void> {
-    await this.#core.operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
+    await this.#context.operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
   }
 
   /** Ends its waits and enrolments and revokes its grants. The session goes when those have ended. */
   async closeSession(session: string): Promise<void> {
-    await this.#core.operate({ type: 'close-session', session: checkSession(session) })
+    await this.#context.operate({ type: 'close-session', session: checkSession(session) })
   }
 
   /** Reports what the session has now as events, and then all that happens, until the returned function is called. */
   watchSession(session: string, listener: SessionListener): () => void {
-    this.#core.checkOpen()
+    this.#context.checkOpen()
     if (typeof listener !== 'function')
       throw new PetrelError('INVALID', 'watchSession takes a name, and then a function')
     let listening = true
     const notify: SessionListener = (event) => queueMicrotask(() => listening && listener(event))
-    const { watch, stop } = this.#core.watches.add(checkSession(session), notify)
+    const { watch, stop } = this.#context.watches.add(checkSession(session), notify)
     watch.asEvents().forEach(notify)
     return () => {
       listening = false
@@ -274,7 +204,7 @@ export class Client implements AsyncDisposable {
   async listWaits(options: ListWaitsOptions = {}): Promise<WaitView[]> {
     checkOptions(options, ['label', 'session', 'alsoLeases', 'limit'], 'listWaits')
     const { limit, ...filter } = options
-    return readWaits(this.#core, { ...filter, type: 'waits' }, checkLimit(limit, Infinity))
+    return readWaits(this.#context, { ...filter, type: 'waits' }, checkLimit(limit, Infinity))
   }
 
   /**
@@ -282,13 +212,13 @@ export class Client implements AsyncDisposable {
    * What the grant holds in other sessions ends as its own `onAbort` says, or stays parked.
    */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
-    await this.#core.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
+    await this.#context.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
   }
 
   /** Each channel's qualities, and how far behind its receivers are. */
   async listChannels(session: string): Promise<ChannelView[]> {
     return readAnswer(
-      this.#core,
+      this.#context,
       { type: 'channels', session: checkName(session, 'session') },
       { subject: 'listChannels' },
     )
@@ -296,7 +226,7 @@ export class Client implements AsyncDisposable {
 
   /** Changes qualities mid-stream. Null gives one back the value that the protocol has. */
   async setChannel(session: string, channel: string, qualities: Frozen<QualityChanges>): Promise<void> {
-    await this.#core.operate(
+    await this.#context.operate(
       validate(operationSchema, { type: 'set-channel', session, channel, qualities }, 'setChannel'),
     )
   }
@@ -309,7 +239,7 @@ export class Client implements AsyncDisposable {
   /** Without `force`, only a group that has no messages and no instances. */
   async deleteGroup(group: string, options: { force?: boolean } = {}): Promise<void> {
     checkOptions(options, ['force'], 'deleteGroup')
-    await this.#core.operate({
+    await this.#context.operate({
       type: 'delete-group',
       group: checkName(group, 'group'),
       force: options.force === true || undefined,
@@ -320,7 +250,7 @@ export class Client implements AsyncDisposable {
   async listGroups(options: { limit?: number } = {}): Promise<GroupSummary[]> {
     checkOptions(options, ['limit'], 'listGroups')
     return readAnswer(
-      this.#core,
+      this.#context,
       { type: 'groups' },
       { subject: 'listGroups', limit: checkLimit(options.limit, Infinity) },
     )
@@ -365,14 +295,14 @@ export class Client implements AsyncDisposable {
 
   /** No more runs of it start until it is deployed again. It goes with its last run. */
   async retireWorkflow(name: string): Promise<void> {
-    await this.#core.operate({ type: 'retire', workflow: checkName(name, 'workflow') })
+    await this.#context.operate({ type: 'retire', workflow: checkName(name, 'workflow') })
   }
 
   /** By name: all, or the first `limit`. */
   async listWorkflows(options: { limit?: number } = {}): Promise<WorkflowSummary[]> {
     checkOptions(options, ['limit'], 'listWorkflows')
     return readAnswer(
-      this.#core,
+      this.#context,
       { type: 'workflows' },
       { subject: 'listWorkflows', limit: checkLimit(options.limit, Infinity) },
     )
@@ -380,7 +310,7 @@ export class Client implements AsyncDisposable {
 
   /** Without a version, the latest. */
   async getWorkflow(name: string, version?: number): Promise<WorkflowView> {
-    return this.#core.queryChecked({ type: 'workflow', name, version }, 'getWorkflow')
+    return this.#context.queryChecked({ type: 'workflow', name, version }, 'getWorkflow')
   }
 
   startRun(workflow: string, options: StartRunOptions = {}): Promise<Run> {
@@ -412,7 +342,7 @@ export class Client implements AsyncDisposable {
 
   /** For each task that has any, how many attempts wait for a worker and how many are running. */
   async backlog(tasks?: readonly string[]): Promise<Backlog[]> {
-    return readAnswerDuringUpgrade(this.#core, { type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
+    return readAnswerDuringUpgrade(this.#context, { type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
   }
 
   /** A role's items, claimed or not, oldest first. */
@@ -422,7 +352,7 @@ export class Client implements AsyncDisposable {
 
   /** One item, by its run and task, for one person. */
   workItem(runId: string, task: string, person: string): Claim {
-    return claimOf(this.#core, runId, task, person)
+    return claimOf(this.#context, runId, task, person)
   }
 
   /** Gives the listener the role's items now and after each change, until the returned function is called. */
@@ -438,13 +368,13 @@ export class Client implements AsyncDisposable {
   /** `hash: false` spares busy nodes the work of a state hash. */
   async status(options: { hash?: boolean } = {}): Promise<ClusterStatus> {
     checkOptions(options, ['hash'], 'status')
-    this.#core.checkOpen()
-    return clusterStatus(this.#core.connection.knownEndpoints, {
-      clock: this.#core.clock,
+    this.#context.checkOpen()
+    return clusterStatus(this.#context.connection.knownEndpoints, {
+      clock: this.#context.clock,
       dial: this.#platform.dial,
       dialDelayMs: this.#platform.dialDelayMs,
       hash: options.hash === false ? false : undefined,
-      access: this.#core.options.access,
+      access: this.#context.options.access,
       clientKey: this.#platform.newKey(),
     })
   }
@@ -452,7 +382,7 @@ export class Client implements AsyncDisposable {
   /** Ends the client's waits, grants and enrolments, and lets the process exit. Its instances and workers first finish. */
   close(): Promise<void> {
     const finishing = [this.#groups.leaveAll(), this.#workflows.stopAll()].flatMap((one) => one ?? [])
-    return finishing.length > 0 ? Promise.all(finishing).then(() => this.#core.close()) : this.#core.close()
+    return finishing.length > 0 ? Promise.all(finishing).then(() => this.#context.close()) : this.#context.close()
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,7 +1,7 @@
 import { type ErrorCode, PetrelError } from '../api/errors.js'
 import { checkDuration, checkOptions } from './arguments.js'
-import type { Platform } from './client.js'
 import type { ClientContext } from './context.js'
+import type { Platform } from './platform.js'
 import type { Grant, HeldGrant } from './sessions/grant.js'
 import type { Holdable, WaitOptions } from './sessions/holdable.js'
 import { recipe } from './sessions/recipes.js'
@@ -24,24 +24,24 @@ const SETBACKS: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_
 /** How long the end of the process waits for a leader's function to return, and for the cluster to hear of it. */
 const RESIGN_GRACE_MS = 5000
 
-export function election(core: ClientContext, platform: Platform, name: string): Election {
-  const office = recipe(core, 'election', name, 'lead')
+export function election(context: ClientContext, platform: Platform, name: string): Election {
+  const office = recipe(context, 'election', name, 'lead')
 
   async function campaign(options: WaitOptions, resigned: AbortSignal): Promise<HeldGrant | undefined> {
     const until =
-      options.timeout === undefined ? undefined : core.clock.now() + checkDuration(options.timeout, 'timeout')
+      options.timeout === undefined ? undefined : context.clock.now() + checkDuration(options.timeout, 'timeout')
     // A value that is not a signal is passed on, for `acquire` to refuse.
     const signal =
       options.signal instanceof AbortSignal ? AbortSignal.any([options.signal, resigned]) : (options.signal ?? resigned)
     while (!resigned.aborted) {
       try {
-        const timeout = until === undefined ? undefined : Math.max(0, until - core.clock.now())
+        const timeout = until === undefined ? undefined : Math.max(0, until - context.clock.now())
         return (await office.acquire({ ...options, timeout, signal })) as HeldGrant
       } catch (error) {
         if (resigned.aborted) break
         if (!(error instanceof PetrelError) || error === options.signal?.reason) throw error
-        if (core.closed) break
-        if (!SETBACKS.includes(error.code) || core.clock.now() >= (until ?? Infinity)) throw error
+        if (context.closed) break
+        if (!SETBACKS.includes(error.code) || context.clock.now() >= (until ?? Infinity)) throw error
       }
     }
     return undefined
@@ -73,13 +73,13 @@ export function election(core: ClientContext, platform: Platform, name: string):
   }
 
   /** Calls take effect in order, so the answer to this one shows that the cluster has the release or the withdrawal. */
-  const untilClusterHasHeard = (): Promise<unknown> => core.operate({ type: 'skip' }).catch(() => undefined)
+  const untilClusterHasHeard = (): Promise<unknown> => context.operate({ type: 'skip' }).catch(() => undefined)
 
   return Object.assign<Holdable, Pick<Election, 'lead'>>(office, {
     async lead(work, options = {}) {
       if (typeof work !== 'function') throw new PetrelError('INVALID', 'lead takes a function, and then its options')
       checkOptions(options, ['timeout', 'signal', 'label', 'resignOnSigterm'], 'lead')
-      core.checkOpen()
+      context.checkOpen()
       const { resignOnSigterm, ...waitOptions } = options
       const resignation = new AbortController()
       const served = serveTerms(work, waitOptions, resignation.signal).finally(() =>
@@ -88,7 +88,7 @@ export function election(core: ClientContext, platform: Platform, name: string):
       // The lead is never handed on while `work` runs. If that outlasts the grace, the lead ends with the lease.
       const resign = async (): Promise<void> => {
         resignation.abort(new PetrelError('CLOSED', 'the process has been told to stop'))
-        await core.within(
+        await context.within(
           RESIGN_GRACE_MS,
           (done) =>
             void served.then(

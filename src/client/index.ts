@@ -1,6 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
-import { type Client, connectOn, type ConnectOptions } from './client.js'
-import { systemPlatform } from './platform.js'
+import type { Client } from './client.js'
+import { connectOn, type ConnectOptions } from './connect.js'
+import { systemPlatform } from './system-platform.js'
 
 export * from './api.js'
 

@@ -25,13 +25,13 @@ interface ReadOptions extends Pick<PageQuery, 'section' | 'compact'> {
   limit?: number
 }
 
-async function* pagesOf(core: ClientContext, of: ListQuery, { subject, limit = Infinity, ...options }: ReadOptions) {
+async function* pagesOf(context: ClientContext, of: ListQuery, { subject, limit = Infinity, ...options }: ReadOptions) {
   // A node closes the connection on a malformed query, so what a caller gave is checked first.
   validate(querySchema, of, subject)
   let cursor: string | undefined
   for (let left = limit; left > 0;) {
     const query = { type: 'page', of, ...options, cursor, limit: left < Infinity ? left : undefined } as const
-    const { items, next }: Page<unknown> = await core.query(query)
+    const { items, next }: Page<unknown> = await context.query(query)
     yield items.slice(0, left)
     if (next === null) return
     left -= items.length
@@ -41,21 +41,21 @@ async function* pagesOf(core: ClientContext, of: ListQuery, { subject, limit = I
 
 /** The items of a list, or of one of its sections, up to a limit. */
 export async function readItems<Query extends ListQuery>(
-  core: ClientContext,
+  context: ClientContext,
   of: Query,
   readOptions: ReadOptions,
 ): Promise<ListItems[Query['type']][]> {
   const all: unknown[] = []
-  for await (const items of pagesOf(core, of, readOptions)) all.push(...items)
+  for await (const items of pagesOf(context, of, readOptions)) all.push(...items)
   return all as ListItems[Query['type']][]
 }
 
 export async function readAnswer<Query extends ListQuery>(
-  core: ClientContext,
+  context: ClientContext,
   of: Query,
   readOptions: ReadOptions,
 ): Promise<ListResults[Query['type']]> {
-  return assemble<Query['type']>(of.type, await readItems(core, of, readOptions))
+  return assemble<Query['type']>(of.type, await readItems(context, of, readOptions))
 }
 
 /**
@@ -63,27 +63,27 @@ export async function readAnswer<Query extends ListQuery>(
  * before closes the connection on a query for a page, so these ask for pages only when the whole answer is too long.
  */
 export async function readAnswerDuringUpgrade<Query extends ListQuery>(
-  core: ClientContext,
+  context: ClientContext,
   of: Query,
   subject: string,
 ): Promise<ListResults[Query['type']]> {
   try {
-    return await core.queryChecked(of, subject)
+    return await context.queryChecked(of, subject)
   } catch (error) {
-    if (error instanceof PetrelError && error.code === 'LIMIT') return readAnswer(core, of, { subject })
+    if (error instanceof PetrelError && error.code === 'LIMIT') return readAnswer(context, of, { subject })
     throw error
   }
 }
 
 /** Waits that have the same blocker share one object for it, so a long queue takes little memory. */
 export async function readWaits(
-  core: ClientContext,
+  context: ClientContext,
   of: ListQueryOf<'waits'>,
   limit: number,
 ): Promise<ListResults['waits']> {
   const waits: ListItems['waits'][] = []
   const byText = new Map<string, Blocker>()
-  for await (const items of pagesOf(core, of, { subject: 'listWaits', limit, compact: true })) {
+  for await (const items of pagesOf(context, of, { subject: 'listWaits', limit, compact: true })) {
     const described: Blocker[] = []
     const expand = (blocker: Blocker | number): Blocker => {
       if (typeof blocker === 'number') return assertDefined(described[blocker], 'the blocker')
@@ -101,14 +101,14 @@ export type SessionLimits = Partial<Record<'participants' | 'holders' | 'waiters
 
 /** A session with only the start of each list, and their full lengths. */
 export async function readSessionStart(
-  core: ClientContext,
+  context: ClientContext,
   name: string,
   limits: SessionLimits,
 ): Promise<SessionView & { counts: SessionCounts }> {
   const lists = ['participants', 'holders', 'waiters'] as const
   checkOptions(limits, [...lists], 'getSession')
   const read = (section: string, limit = Infinity) =>
-    readItems(core, { type: 'session', name }, { subject: 'getSession', section, limit })
+    readItems(context, { type: 'session', name }, { subject: 'getSession', section, limit })
   const checked = lists.map((list) =>
     limits[list] === undefined || limits[list] === 0
       ? limits[list]

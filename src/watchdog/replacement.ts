@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises'
-import { connectOn } from '../client/client.js'
-import { systemPlatform } from '../client/platform.js'
+import { connectOn } from '../client/connect.js'
+import { systemPlatform } from '../client/system-platform.js'
 import type { NodeConfig } from '../node/config.js'
 import { readRunFile } from '../node/run-files.js'
 import { replaceMember } from '../setup/add-member.js'

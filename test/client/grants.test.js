@@ -1,6 +1,6 @@
 import t from 'tap'
 import { SimCluster } from '#chaos/sim/cluster.js'
-import { connectOn } from '#src/client/client.js'
+import { connectOn } from '#src/client/connect.js'
 import { connectToCounter, lockOn, totalOn, watch } from '../support/sim.js'
 
 const JOB = 'protocol: job\nplaces: { todo: 1, done: 0 }\nactions: { work: { take: todo, give: done } }'

@@ -1,7 +1,7 @@
 import { describeWaitingUpgrade } from '../../api/versions.js'
 import { checkEndpoints } from '../../client/arguments.js'
 import type { Access } from '../../client/connection/access.js'
-import { systemPlatform } from '../../client/platform.js'
+import { systemPlatform } from '../../client/system-platform.js'
 import { type ClusterStatus, clusterStatus } from '../../client/status.js'
 import { accessFrom } from '../cluster-access.js'
 import { describeMemory, memoryOf } from '../memory-report.js'

@@ -1,7 +1,7 @@
 import { type ErrorCode, quote } from '../../api/errors.js'
 import { messageOf } from '../../base/assert.js'
 import { checkDuration } from '../../client/arguments.js'
-import { DEFAULT_RETRY_FOR_MS } from '../../client/client.js'
+import { DEFAULT_RETRY_FOR_MS } from '../../client/connect.js'
 import { PetrelError } from '../../client/index.js'
 import type { HeldGrant } from '../../client/sessions/grant.js'
 import { withClient } from '../cluster-access.js'

@@ -15,7 +15,7 @@ import type { EmitOptions, JoinOptions } from './options.js'
 export type Work = MessageChunk & Required<Pick<MessageChunk, 'position' | 'work'>>
 
 export interface HandlerAttemptHost {
-  core: ClientContext
+  context: ClientContext
   lease: Lease
   /** The number of the instance's `join`. */
   join: number
@@ -69,11 +69,11 @@ export class HandlerAttempt {
   private async handle(role: InstanceRole): Promise<unknown> {
     const { id, origin: topic, text, bytes = false, position, work } = this.delivery
     const { slot, attempt, claimed, timeoutMs } = work
-    const { clock } = this.host.core.options
+    const { clock } = this.host.context.options
     const { signal } = this.controller
     const message = { id, topic, body: decodeBody({ text, bytes }) }
     const emit = (to: string, body: unknown, options: EmitOptions = {}): void => this.emit(to, body, options)
-    const context = {
+    const handlerContext = {
       message,
       state: fromJson(work.state, 'the state'),
       emit,
@@ -88,11 +88,11 @@ export class HandlerAttempt {
     const due = clock.now() + timeoutMs
     const cancel = clock.after(timeoutMs, timeOut)
     try {
-      const result = await unlessAborted(signal, () => this.host.handle(context))
+      const result = await unlessAborted(signal, () => this.host.handle(handlerContext))
       // A handler that blocks the event loop returns before any timer can fire.
       if (this.host.lease.isAlive() && clock.now() > due) timeOut()
       signal.throwIfAborted()
-      return result === undefined ? context.state : result
+      return result === undefined ? handlerContext.state : result
     } finally {
       this.returned = true
       cancel()
@@ -110,12 +110,12 @@ export class HandlerAttempt {
   }
 
   private async commit(result: unknown): Promise<void> {
-    const { core, lease, join } = this.host
+    const { context, lease, join } = this.host
     const text = toJson(result, 'the state', LIMITS.stateBytes)
     const state = text === this.delivery.work.state ? undefined : text
     const emit: NonNullable<OperationOf<'commit'>['emit']> = []
     const operation = { type: 'commit', join, fence: this.delivery.position, state, emit } as const
-    const partLength = partLengthFor(core.connection.frameBytes)
+    const partLength = partLengthFor(context.connection.frameBytes)
     try {
       let room = partLength
       for (const { topic, body, optional } of this.emitted) {
@@ -123,7 +123,7 @@ export class HandlerAttempt {
         if (fits) room -= body.text.length
         emit.push({ topic, body: fits ? inlineBody(body) : await upload(lease, body, partLength), optional })
       }
-      const confirming = core.confirmVersionFor(operation)
+      const confirming = context.confirmVersionFor(operation)
       if (confirming) await confirming
       await lease.call(operation)
     } catch (error) {
@@ -132,7 +132,7 @@ export class HandlerAttempt {
       if (UNREPORTABLE_CODES.has(error.code)) return
       if (error.code !== 'LIMIT') throw error
       // Unless the result itself is too large, the cluster is out of room, and parking its messages would free none.
-      checkCallSize(JSON.stringify(operation), core.connection.frameBytes)
+      checkCallSize(JSON.stringify(operation), context.connection.frameBytes)
       this.host.report(error)
       await this.fail(error, true)
     }

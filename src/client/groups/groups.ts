@@ -6,12 +6,12 @@ import type { Body, EncodedBody } from '../../api/messaging.js'
 import { validate } from '../../api/validate.js'
 import { getOrAdd } from '../../base/collections.js'
 import { checkName, checkOptions } from '../arguments.js'
-import type { Platform } from '../client.js'
 import { CLOSE_GRACE_MS, type ClientContext } from '../context.js'
 import { definitionQuery } from '../definitions.js'
 import type { Lease } from '../lease/lease.js'
 import { Outbox } from '../messaging/outbox.js'
 import { readAnswerDuringUpgrade, readItems } from '../pages.js'
+import type { Platform } from '../platform.js'
 import { GroupInstance } from './instance.js'
 import type { JoinOptions, PublishOptions } from './options.js'
 
@@ -30,26 +30,26 @@ export class Groups {
   private unconfirmed: Promise<unknown> | undefined
 
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly platform: Platform,
   ) {}
 
   async create(group: unknown, options: CreateGroupOptions): Promise<{ name: string }> {
     checkOptions(options, ['update', 'file'], 'createGroup')
     const query = definitionQuery('group', group, { file: options.file, group: true })
-    const settings = JSON.parse(await this.core.query(query)) as GroupSettings
-    await this.core.operate({ type: 'create-group', settings, update: options.update === true || undefined })
+    const settings = JSON.parse(await this.context.query(query)) as GroupSettings
+    await this.context.operate({ type: 'create-group', settings, update: options.update === true || undefined })
     return { name: settings.name }
   }
 
   async publish(topic: string, given: unknown, options: PublishOptions): Promise<{ id: number }> {
-    const { core } = this
+    const { context } = this
     validate(topicSchema, topic, 'topic')
     checkOptions(options, ['timeout', 'signal', 'optional'], 'publish')
     const encoded = encodeBody(given)
     const optional = options.optional === true || undefined
     const operationFor = (body: Body): Operation => ({ type: 'publish', topic, body, optional })
-    const confirm = (): Promise<void> | undefined => core.confirmVersionFor(operationFor({ text: '' }))
+    const confirm = (): Promise<void> | undefined => context.confirmVersionFor(operationFor({ text: '' }))
     const turn = this.unconfirmed?.then(confirm, confirm) ?? confirm()
     if (turn) {
       this.unconfirmed = turn
@@ -59,14 +59,14 @@ export class Groups {
         if (this.unconfirmed === turn) this.unconfirmed = undefined
       }
     }
-    return core.withLease((lease, beganAt) => {
-      const outbox = getOrAdd(this.outboxes, lease, () => new Outbox(core, lease))
+    return context.withLease((lease, beganAt) => {
+      const outbox = getOrAdd(this.outboxes, lease, () => new Outbox(context, lease))
       return outbox.post(encoded, operationFor, options, beganAt)
     })
   }
 
   async join(group: string, options: JoinOptions): Promise<GroupInstance> {
-    const instance = new GroupInstance(this.core, this.platform, group, options)
+    const instance = new GroupInstance(this.context, this.platform, group, options)
     const stopWatching =
       options.leaveOnSigterm === false ? undefined : this.platform.onTerminate?.(() => instance.leave())
     const forget = (): void => {
@@ -83,27 +83,31 @@ export class Groups {
   }
 
   async get(name: string): Promise<GroupView> {
-    const view = await readAnswerDuringUpgrade(this.core, { type: 'group', name: checkName(name, 'group') }, 'getGroup')
+    const view = await readAnswerDuringUpgrade(
+      this.context,
+      { type: 'group', name: checkName(name, 'group') },
+      'getGroup',
+    )
     return { ...view, slots: view.slots.map((slot) => ({ ...slot, state: fromJson(slot.state, 'the state') })) }
   }
 
   async listParked(group: string, after: number, limit: number): Promise<ParkedMessage[]> {
     const query = { type: 'parked', group: checkName(group, 'group'), after } as const
-    const messages = await readItems(this.core, query, { subject: 'listParked', limit })
+    const messages = await readItems(this.context, query, { subject: 'listParked', limit })
     return messages.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(body)) }))
   }
 
   /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */
   async unpark(group: string, as: OperationOf<'unpark'>['as'], ids: readonly number[] | undefined): Promise<number> {
     const operate = async (which: object): Promise<Omit<Extract<Reply, { status: 'counted' }>, 'status'>> => {
-      const reply = await this.core.operate(
+      const reply = await this.context.operate(
         validate(operationSchema, { type: 'unpark', group, as, ...which }, `${as}Parked`),
       )
       return reply.status === 'counted' ? reply : { count: 0 }
     }
     if (ids !== undefined) return (await operate({ ids })).count
     const { parked } = await readAnswerDuringUpgrade(
-      this.core,
+      this.context,
       { type: 'group', name: checkName(group, 'group') },
       `${as}Parked`,
     )
@@ -125,7 +129,7 @@ export class Groups {
     const leave = (instance: GroupInstance): Promise<unknown> =>
       instance.isLeaving
         ? instance.leave()
-        : this.core.within(CLOSE_GRACE_MS, (done) => void instance.leave().then(done))
+        : this.context.within(CLOSE_GRACE_MS, (done) => void instance.leave().then(done))
     return Promise.all([...this.instances].map(leave))
   }
 }

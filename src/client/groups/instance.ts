@@ -5,8 +5,8 @@ import { type InstanceRole, type Site, standbyRoleAt } from '../../api/groups.js
 import { LIMITS } from '../../api/limits.js'
 import { validate } from '../../api/validate.js'
 import { checkOptions } from '../arguments.js'
-import type { Platform } from '../client.js'
 import type { ClientContext } from '../context.js'
+import type { Platform } from '../platform.js'
 import { GroupMembership } from './membership.js'
 import { JOIN_OPTIONS, type JoinOptions } from './options.js'
 
@@ -20,7 +20,7 @@ export class GroupInstance implements AsyncDisposable {
   readonly group: string
   readonly name: string
   readonly site: Site
-  readonly #core: ClientContext
+  readonly #context: ClientContext
   readonly #options: JoinOptions
   readonly #operation: OperationOf<'join'>
   readonly #controller = new AbortController()
@@ -28,7 +28,7 @@ export class GroupInstance implements AsyncDisposable {
   #leaving: Promise<void> | undefined
 
   /** @internal */
-  constructor(core: ClientContext, platform: Platform, group: string, options: JoinOptions) {
+  constructor(context: ClientContext, platform: Platform, group: string, options: JoinOptions) {
     checkOptions(options, JOIN_OPTIONS, 'joinGroup')
     for (const key of ['handle', 'onPromote', 'onError'] as const) {
       if (typeof options[key] === 'function' || (key !== 'handle' && options[key] === undefined)) continue
@@ -42,7 +42,7 @@ export class GroupInstance implements AsyncDisposable {
       { type: 'join', group, name, site, initial },
       'joinGroup',
     ) as OperationOf<'join'>
-    this.#core = core
+    this.#context = context
     this.#options = options
     this.group = group
     this.name = name
@@ -81,8 +81,8 @@ export class GroupInstance implements AsyncDisposable {
   /** @internal */
   async join(): Promise<void> {
     const { handle, onPromote } = this.#options
-    const core = this.#core
-    const membership = await core.withLease(async (lease, beganAt) => {
+    const context = this.#context
+    const membership = await context.withLease(async (lease, beganAt) => {
       const join = lease.nextSeq
       const quit = (): void => lease.post({ type: 'quit', join })
       let recalled: PetrelError | undefined
@@ -94,7 +94,7 @@ export class GroupInstance implements AsyncDisposable {
       })
       const report = (error: unknown): void => this.#report(error)
       joined = new GroupMembership({
-        core,
+        context,
         lease,
         join,
         handle,
@@ -113,13 +113,13 @@ export class GroupInstance implements AsyncDisposable {
 
   #onInterrupted(reason: PetrelError): void {
     if (this.#leaving) return
-    if (FATAL_CODES.has(reason.code) || this.#core.closed) {
-      if (!this.#core.closed) this.#report(reason)
+    if (FATAL_CODES.has(reason.code) || this.#context.closed) {
+      if (!this.#context.closed) this.#report(reason)
       return this.#controller.abort(reason)
     }
     const rejoin = (): void =>
       void (this.#leaving ?? this.join().catch((error: PetrelError) => this.#onInterrupted(error)))
-    const cancel = this.#core.clock.after(reason.code === 'LEASE_LOST' ? 0 : REJOIN_MS, () => {
+    const cancel = this.#context.clock.after(reason.code === 'LEASE_LOST' ? 0 : REJOIN_MS, () => {
       this.signal.removeEventListener('abort', cancel)
       rejoin()
     })

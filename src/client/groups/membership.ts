@@ -35,9 +35,9 @@ export class GroupMembership implements InboxReader {
   private onRoleAssigned: () => void = () => undefined
 
   constructor(private readonly host: GroupMembershipHost) {
-    const { core, lease, join } = host
+    const { context, lease, join } = host
     this.roleAssigned = new Promise((resolve) => (this.onRoleAssigned = resolve))
-    this.inbox = new Inbox(core, lease, { seq: join }, this)
+    this.inbox = new Inbox(context, lease, { seq: join }, this)
     this.lifetime.watch(lease.lifetime.watch((reason) => this.end(reason)))
     this.inbox.fetch()
   }
@@ -51,7 +51,8 @@ export class GroupMembership implements InboxReader {
     if ('post' in delivery) {
       this.stepDown(new PetrelError('REVOKED', 'the instance is no longer the primary'))
       this.roleAssignment = delivery
-      if (delivery.post && this.working) this.host.core.clock.after(CATCH_UP_MS, () => this.skipCopiesBefore(delivery))
+      if (delivery.post && this.working)
+        this.host.context.clock.after(CATCH_UP_MS, () => this.skipCopiesBefore(delivery))
       this.onRoleAssigned()
     }
     this.backlog.push(delivery)

@@ -29,11 +29,11 @@ export class BestEffortSender {
   private lastId = 0
 
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly sender: Pick<BestEffortMessage, 'lease' | 'enroll' | 'channel'>,
   ) {
     this.key = inboxKeyOf(sender.lease, { seq: sender.enroll, channel: sender.channel })
-    core.inboxRouter.bestEffortSenders.set(this.key, this)
+    context.inboxRouter.bestEffortSenders.set(this.key, this)
   }
 
   /** Resolves once a node has passed it on, or it has been dropped. */
@@ -41,13 +41,13 @@ export class BestEffortSender {
     return new Promise((resolve, reject) => {
       this.queue.push({ id: ++this.lastId, body, addressing, resolve, reject })
       this.queue.trim(window, LIMITS.windowBytes).forEach(conclude)
-      if (this.core.connection.node) this.pump()
+      if (this.context.connection.node) this.pump()
       else this.dropAll()
     })
   }
 
   close(): void {
-    this.core.inboxRouter.bestEffortSenders.delete(this.key)
+    this.context.inboxRouter.bestEffortSenders.delete(this.key)
     this.dropAll()
   }
 
@@ -70,7 +70,7 @@ export class BestEffortSender {
   }
 
   private pump(): void {
-    const { node, frameBytes } = this.core.connection
+    const { node, frameBytes } = this.context.connection
     while (node && this.unanswered.size < IN_FLIGHT.count && this.lengthInFlight < IN_FLIGHT.length) {
       const next = this.current ? undefined : this.queue.shift()
       if (next) this.current = { message: next, parts: splitText(next.body.text, partLengthFor(frameBytes)), next: 0 }

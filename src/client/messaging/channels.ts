@@ -37,7 +37,7 @@ export class ParticipantChannels {
   private ended: PetrelError | undefined
 
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly lease: Lease,
     private readonly session: string,
     private readonly enroll: number,
@@ -45,7 +45,7 @@ export class ParticipantChannels {
   ) {}
 
   async send(channel: string, given: unknown, options: SendOptions): Promise<{ id: number }> {
-    const { core, lease, enroll, watch } = this
+    const { context, lease, enroll, watch } = this
     checkName(channel, 'channel')
     checkOptions(options, SEND_OPTIONS, 'send')
     this.checkEnrolled()
@@ -54,7 +54,7 @@ export class ParticipantChannels {
     const addressing: Addressing = {
       to: options.to === undefined ? undefined : validate(addressingShape.to, [options.to].flat(), 'to'),
       echo: options.echo === true || undefined,
-      sentAt: qualities?.jitterMs ? Math.round(core.options.clock.now() * 100) / 100 : undefined,
+      sentAt: qualities?.jitterMs ? Math.round(context.options.clock.now() * 100) / 100 : undefined,
     }
     const cast =
       qualities?.reliable === false
@@ -73,7 +73,7 @@ export class ParticipantChannels {
     const outbox = getOrAdd(
       this.outboxes,
       channel,
-      () => new Outbox(core, lease, () => watch.channels.get(channel)?.window ?? 1),
+      () => new Outbox(context, lease, () => watch.channels.get(channel)?.window ?? 1),
     )
     return outbox.post(
       body,
@@ -83,12 +83,12 @@ export class ParticipantChannels {
   }
 
   receive(channel: string, options: ReceiveOptions): Messages {
-    const { core, lease, session, enroll, watch } = this
+    const { context, lease, session, enroll, watch } = this
     checkName(channel, 'channel')
     checkOptions(options, ['signal'], 'receive')
     checkSignal(options.signal)?.throwIfAborted()
     this.checkEnrolled()
-    const init = { core, lease, session, enroll, channel, qualities: () => watch.channels.get(channel) }
+    const init = { core: context, lease, session, enroll, channel, qualities: () => watch.channels.get(channel) }
     return getOrAdd(this.receivers, channel, () => new ChannelReceiver(init)).begin(options.signal)
   }
 
@@ -99,11 +99,11 @@ export class ParticipantChannels {
   }
 
   private bestEffortSenderOf(channel: string): BestEffortSender {
-    const { core, lease, enroll } = this
+    const { context, lease, enroll } = this
     return getOrAdd(
       this.bestEffortSenders,
       channel,
-      () => new BestEffortSender(core, { lease: assertDefined(lease.id, "the lease's id"), enroll, channel }),
+      () => new BestEffortSender(context, { lease: assertDefined(lease.id, "the lease's id"), enroll, channel }),
     )
   }
 

@@ -26,7 +26,7 @@ export class Inbox {
 
   /** With a session, best-effort messages come too. */
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly lease: Lease,
     private readonly id: InboxId,
     private readonly reader: InboxReader,
@@ -34,12 +34,12 @@ export class Inbox {
   ) {
     this.leaseId = assertDefined(lease.id, "the lease's id")
     this.key = inboxKeyOf(this.leaseId, id)
-    core.inboxRouter.inboxes.set(this.key, this)
+    context.inboxRouter.inboxes.set(this.key, this)
   }
 
   /** Call when the reader's backlog has shrunk. */
   fetch(): void {
-    const { node } = this.core.connection
+    const { node } = this.context.connection
     const { size, weight } = this.reader.backlog
     if (this.fetching || this.closed || !node || size >= BUFFER.count || weight >= BUFFER.length) return
     this.fetching = true
@@ -49,7 +49,7 @@ export class Inbox {
   /** All of one turn go as one operation. */
   acknowledge(position: number): void {
     if (position <= this.handled) return
-    if (this.handled === this.acknowledged) this.core.clock.soon(() => this.flush())
+    if (this.handled === this.acknowledged) this.context.clock.soon(() => this.flush())
     this.handled = position
   }
 
@@ -61,8 +61,8 @@ export class Inbox {
 
   close(): void {
     this.closed = true
-    this.core.inboxRouter.inboxes.delete(this.key)
-    this.core.connection.node?.send({ type: 'unfetch', lease: this.leaseId, inbox: this.id })
+    this.context.inboxRouter.inboxes.delete(this.key)
+    this.context.connection.node?.send({ type: 'unfetch', lease: this.leaseId, inbox: this.id })
   }
 
   onDeliveries(deliveries: Delivery[]): void {

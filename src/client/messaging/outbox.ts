@@ -45,7 +45,7 @@ export class Outbox {
 
   /** `window` keeps the cluster from holding more of one sender's waiting messages than of a receiver's. */
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly lease: Lease,
     private readonly window: () => number = () => Infinity,
   ) {}
@@ -54,7 +54,7 @@ export class Outbox {
     body: EncodedBody,
     operationFor: Entry['operationFor'],
     options: PostOptions,
-    beganAt = this.core.clock.now(),
+    beganAt = this.context.clock.now(),
   ): Promise<{ id: number }> {
     return new Promise((resolve, reject) => {
       const timeoutMs = options.timeout === undefined ? undefined : checkDuration(options.timeout, 'timeout')
@@ -67,7 +67,7 @@ export class Outbox {
       if (timeoutMs !== undefined) {
         const timeOut: Withdrawal = (blockedReason) =>
           new PetrelError('TIMEOUT', `not sent within ${timeoutMs} ms: ${blockedReason}`)
-        const { clock } = this.core
+        const { clock } = this.context
         entry.cleanUps.push(clock.afterRealTime(beganAt + timeoutMs - clock.now(), () => this.withdraw(entry, timeOut)))
       }
       if (signal) {
@@ -109,13 +109,13 @@ export class Outbox {
     entry.state = 'begun'
     this.inFlight.add(entry)
     this.lengthInFlight += entry.body.text.length
-    const partLength = partLengthFor(this.core.connection.frameBytes)
+    const partLength = partLengthFor(this.context.connection.frameBytes)
     if (entry.body.text.length <= partLength) return this.submit(entry, inlineBody(entry.body))
     this.uploading = true
     void upload(this.lease, entry.body, partLength)
       .then(
         (body) => {
-          this.movedAt = this.core.clock.now()
+          this.movedAt = this.context.clock.now()
           this.submit(entry, body)
         },
         (error: unknown) => this.finish(entry, () => entry.reject(error)),
@@ -132,7 +132,7 @@ export class Outbox {
       this.finish(entry, () => entry.reject(reason))
     }
     const resolve = (id: number): void => {
-      this.movedAt = this.core.clock.now()
+      this.movedAt = this.context.clock.now()
       this.finish(entry, () => entry.resolve({ id }))
     }
     const { refusal } = this

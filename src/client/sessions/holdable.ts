@@ -41,20 +41,20 @@ const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt']
 
 /** Something that can be held: a recipe, an action of a session, or several at once. Each call gets a grant of its own. */
 export class Holdable {
-  readonly #core: ClientContext
+  readonly #context: ClientContext
   readonly #sources: () => TargetSource[]
 
   /** @internal */
-  constructor(core: ClientContext, sources: () => TargetSource[]) {
-    this.#core = core
+  constructor(context: ClientContext, sources: () => TargetSource[]) {
+    this.#context = context
     this.#sources = sources
   }
 
   /** @internal */
-  static all(core: ClientContext, holdables: readonly Holdable[]): Holdable {
+  static all(context: ClientContext, holdables: readonly Holdable[]): Holdable {
     const list: unknown[] = Array.isArray(holdables) ? [...(holdables as unknown[])] : []
-    return new Holdable(core, () => {
-      const ours = list.filter((one) => one instanceof Holdable).filter((one) => one.#core === core)
+    return new Holdable(context, () => {
+      const ours = list.filter((one) => one instanceof Holdable).filter((one) => one.#context === context)
       if (list.length === 0 || ours.length < list.length) {
         throw new PetrelError('INVALID', 'all takes a list of one or more locks, semaphores or actions of this client')
       }
@@ -115,13 +115,13 @@ export class Holdable {
     }
     const start = (): Promise<HeldGrant | undefined> => {
       if (!sources.some((source) => 'enrolment' in source))
-        return this.#core.withLease((lease, beganAt) => send(lease, [], beganAt))
+        return this.#context.withLease((lease, beganAt) => send(lease, [], beganAt))
       // Only one lease of a client is alive at a time, so enrolments that have not ended share theirs.
       const enrolments = sources.flatMap((source) => source.enrolment?.() ?? [])
       const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
-      return send(assertDefined(enrolments[0], 'an enrolment').lease, lifetimes, this.#core.clock.now())
+      return send(assertDefined(enrolments[0], 'an enrolment').lease, lifetimes, this.#context.clock.now())
     }
-    return checkNewNames(operation, (query) => this.#core.query(query))?.then(start) ?? start()
+    return checkNewNames(operation, (query) => this.#context.query(query))?.then(start) ?? start()
   }
 }
 

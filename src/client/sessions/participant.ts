@@ -33,7 +33,7 @@ const EVENTS: EventName[] = ['enabled', 'disabled', 'started', 'finished', 'join
 
 /** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
 export class Participant<Action extends string = string, Channel extends string = string> {
-  readonly #core: ClientContext
+  readonly #context: ClientContext
   readonly #lease: Lease
   readonly #enroll: number
   readonly #watch: Watch
@@ -49,31 +49,31 @@ export class Participant<Action extends string = string, Channel extends string 
     readonly session: string,
     readonly name: string,
     readonly role: string | undefined,
-    core: ClientContext,
+    context: ClientContext,
     lease: Lease,
   ) {
-    this.#core = core
+    this.#context = context
     this.#lease = lease
     this.#enroll = lease.nextSeq
     // The node sends the picture before it can answer the enrolment, so `enabled` is right from the start.
-    const { watch, stop } = core.watches.add(session, (event) => this.#onEvent(event))
+    const { watch, stop } = context.watches.add(session, (event) => this.#onEvent(event))
     this.#watch = watch
-    this.#channels = new ParticipantChannels(core, lease, session, this.#enroll, watch)
+    this.#channels = new ParticipantChannels(context, lease, session, this.#enroll, watch)
     this.#cleanUps = [stop, lease.watchRecall(this.#enroll, (reason) => this.#onRecalled(reason))]
     this.#cleanUps.push(lease.lifetime.watch((reason) => this.#end(reason)))
   }
 
   /** @internal */
   static enroll<Action extends string, Channel extends string>(
-    core: ClientContext,
+    context: ClientContext,
     session: string,
     name: string,
     role?: string,
   ): Promise<Participant<Action, Channel>> {
     const operation = { type: 'enroll', session, name, role } as const
     const enroll = () =>
-      core.withLease(async (lease, beganAt) => {
-        const participant = new Participant<Action, Channel>(session, name, role, core, lease)
+      context.withLease(async (lease, beganAt) => {
+        const participant = new Participant<Action, Channel>(session, name, role, context, lease)
         // An enrolment that lands after its caller was told of failure would keep the name taken.
         const inDoubt = (): void => participant.#retract()
         try {
@@ -84,7 +84,7 @@ export class Participant<Action extends string = string, Channel extends string 
           throw error
         }
       })
-    return checkNewNames(operation, (query) => core.query(query))?.then(enroll) ?? enroll()
+    return checkNewNames(operation, (query) => context.query(query))?.then(enroll) ?? enroll()
   }
 
   /** Aborts when the enrolment ends. After a lost lease, enrol again. */
@@ -107,7 +107,7 @@ export class Participant<Action extends string = string, Channel extends string 
       if (refusal) throw refusal
       return { lease, lifetime: this.#requests }
     }
-    return new Holdable(this.#core, () => [{ target, enrolment }])
+    return new Holdable(this.#context, () => [{ target, enrolment }])
   }
 
   /**

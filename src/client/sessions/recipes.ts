@@ -23,21 +23,27 @@ export interface Barrier {
 
 type Settings = () => { params: Record<string, number>; count?: number }
 
-export function recipe(core: ClientContext, kind: Recipe, name: string, action: string, settings?: Settings): Holdable {
+export function recipe(
+  context: ClientContext,
+  kind: Recipe,
+  name: string,
+  action: string,
+  settings?: Settings,
+): Holdable {
   const sources = [{ target: () => ({ recipe: kind, name: checkName(name, kind), action, ...settings?.() }) }]
-  return new Holdable(core, () => sources)
+  return new Holdable(context, () => sources)
 }
 
-export function semaphore(core: ClientContext, name: string, options: SemaphoreOptions): Holdable {
-  return recipe(core, 'semaphore', name, 'acquire', () => {
+export function semaphore(context: ClientContext, name: string, options: SemaphoreOptions): Holdable {
+  return recipe(context, 'semaphore', name, 'acquire', () => {
     checkOptions(options, ['permits', 'count'], 'semaphore')
     const permits = checkCount(options.permits, 'permits', LIMITS.initialTokens)
     return { params: { permits }, count: checkCount(options.count ?? 1, 'count', LIMITS.initialTokens) }
   })
 }
 
-export function barrier(core: ClientContext, name: string, options: { parties: number }): Barrier {
-  const arrival = recipe(core, 'barrier', name, 'wait', () => {
+export function barrier(context: ClientContext, name: string, options: { parties: number }): Barrier {
+  const arrival = recipe(context, 'barrier', name, 'wait', () => {
     checkOptions(options, ['parties'], 'barrier')
     return { params: { parties: checkCount(options.parties, 'parties', LIMITS.parties) } }
   })

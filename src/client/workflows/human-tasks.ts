@@ -37,27 +37,27 @@ export interface Claim {
   complete(output?: unknown, options?: { data?: Record<string, unknown> }): Promise<void>
 }
 
-export function claimOf(core: ClientContext, runId: string, task: string, person: string): Claim {
+export function claimOf(context: ClientContext, runId: string, task: string, person: string): Claim {
   const item = () => ({
     run: checkName(runId, 'run'),
     task: checkName(task, 'task'),
     by: checkName(person, 'the name'),
   })
   return {
-    claim: async () => void (await core.operate({ type: 'claim', ...item() })),
-    unclaim: async () => void (await core.operate({ type: 'unclaim', ...item() })),
+    claim: async () => void (await context.operate({ type: 'claim', ...item() })),
+    unclaim: async () => void (await context.operate({ type: 'unclaim', ...item() })),
     async complete(given = {}, options = {}) {
       checkOptions(options, ['data'], 'complete')
       const writes = Object.entries(options.data ?? {}).map(([name, value]) => {
         return { name, value: encodeValue(value, `the data object ${quote(name)}`) }
       })
       const operation = { type: 'complete', ...item(), output: encodeValue(given, 'the output'), writes }
-      await core.operate(validate(operationSchema, operation, 'complete'))
+      await context.operate(validate(operationSchema, operation, 'complete'))
     },
   }
 }
 
-export function workItemOf(core: ClientContext, view: WorkItemView): WorkItem {
+export function workItemOf(context: ClientContext, view: WorkItemView): WorkItem {
   const draft = new DataDraft(view)
   let held: Claim | undefined
   const own = (): Claim => {
@@ -68,7 +68,7 @@ export function workItemOf(core: ClientContext, view: WorkItemView): WorkItem {
     ...view,
     data: draft.objects,
     async claim(name) {
-      const wanted = claimOf(core, view.runId, view.task, name)
+      const wanted = claimOf(context, view.runId, view.task, name)
       await wanted.claim()
       held = wanted
       item.claimedBy = name
@@ -85,12 +85,12 @@ export function workItemOf(core: ClientContext, view: WorkItemView): WorkItem {
   return item
 }
 
-export function incidentOf(core: ClientContext, view: IncidentView): Incident {
+export function incidentOf(context: ClientContext, view: IncidentView): Incident {
   async function resolve(as: 'retry' | 'complete' | 'skip' | 'fail', options: { by?: string } = {}, given?: unknown) {
     checkOptions(options, ['by'], as)
     const by = options.by === undefined ? undefined : checkName(options.by, 'by')
     const output = as === 'complete' ? encodeValue(given, 'the output') : undefined
-    await core.operate({ type: 'resolve-incident', incident: view.id, as, output, by })
+    await context.operate({ type: 'resolve-incident', incident: view.id, as, output, by })
   }
   return {
     ...view,

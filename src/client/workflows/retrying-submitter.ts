@@ -13,14 +13,14 @@ export class RetryingSubmitter {
   stopping = false
   private readonly sleepers = new Set<() => void>()
 
-  constructor(readonly core: ClientContext) {}
+  constructor(readonly context: ClientContext) {}
 
   /** For what is safe to repeat. */
   async submit(operation: Operation): Promise<Reply> {
     for (;;) {
       const isLastTry = this.stopping
       try {
-        return await this.core.operate(operation)
+        return await this.context.operate(operation)
       } catch (error) {
         if (isLastTry || !isRetryable(error)) throw error
       }
@@ -30,7 +30,7 @@ export class RetryingSubmitter {
 
   async pause(ms: number): Promise<void> {
     let wake: () => void = () => undefined
-    if (!this.stopping) await this.core.within(ms, (done) => this.sleepers.add((wake = done)))
+    if (!this.stopping) await this.context.within(ms, (done) => this.sleepers.add((wake = done)))
     this.sleepers.delete(wake)
   }
 

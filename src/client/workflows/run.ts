@@ -14,16 +14,16 @@ export interface CancelOptions {
 }
 
 export class Run {
-  readonly #core: ClientContext
+  readonly #context: ClientContext
 
   /** @internal */
   constructor(
-    core: ClientContext,
+    context: ClientContext,
     readonly id: string,
     /** Later runs have higher ones. */
     readonly number: number,
   ) {
-    this.#core = core
+    this.#context = context
   }
 
   /** Resolves when the run has ended in any way, however long that takes and whatever outage comes between. */
@@ -31,8 +31,8 @@ export class Run {
     checkOptions(options, ['timeout', 'signal'], 'result')
     const signal = checkSignal(options.signal)
     const timeoutMs = options.timeout === undefined ? undefined : checkDuration(options.timeout, 'timeout')
-    const core = this.#core
-    core.checkOpen()
+    const context = this.#context
+    context.checkOpen()
     signal?.throwIfAborted()
     const undo: ((() => void) | undefined)[] = []
     const ended = new Promise<RunResult>((resolve, reject) => {
@@ -42,8 +42,8 @@ export class Run {
       signal?.addEventListener('abort', onAbort)
       undo.push(
         () => signal?.removeEventListener('abort', onAbort),
-        timeoutMs === undefined ? undefined : core.clock.after(timeoutMs, timeOut),
-        core.workflowWatchers.add(this.number, ({ result, error }) => {
+        timeoutMs === undefined ? undefined : context.clock.after(timeoutMs, timeOut),
+        context.workflowWatchers.add(this.number, ({ result, error }) => {
           if (result) resolve(result)
           else if (error) reject(PetrelError.from(error))
         }),
@@ -54,17 +54,17 @@ export class Run {
 
   /** Its tasks, data and history, as they are now. */
   async describe(): Promise<RunView> {
-    return readAnswer(this.#core, { type: 'run', id: this.id }, { subject: 'describe' })
+    return readAnswer(this.#context, { type: 'run', id: this.id }, { subject: 'describe' })
   }
 
   /** Its running tasks are told to stop. A commit that has been decided is still carried out. */
   async cancel(options: CancelOptions = {}): Promise<void> {
     checkOptions(options, ['by', 'cause'], 'cancel')
-    await this.#core.operate(validate(operationSchema, { ...options, type: 'cancel-run', id: this.id }, 'cancel'))
+    await this.#context.operate(validate(operationSchema, { ...options, type: 'cancel-run', id: this.id }, 'cancel'))
   }
 
   /** Removes a run that has ended, before its retention has passed. Its id can then start another run. */
   async remove(): Promise<void> {
-    await this.#core.operate({ type: 'remove-run', id: this.id })
+    await this.#context.operate({ type: 'remove-run', id: this.id })
   }
 }

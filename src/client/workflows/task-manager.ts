@@ -68,7 +68,7 @@ export abstract class TaskManager {
   }
 
   /** Returns the task's output. */
-  protected abstract perform(handler: Handler | undefined, context: TaskContext): unknown
+  protected abstract perform(handler: Handler | undefined, taskContext: TaskContext): unknown
 
   protected abstract conclude(verdict: Verdict): Promise<void> | void
 
@@ -101,7 +101,7 @@ export abstract class TaskManager {
     const { timeoutMs, task } = assignment
     const draft = new DataDraft(assignment)
     const timeOut = (): void => this.abort(new PetrelError('TIMEOUT', `it took longer than ${timeoutMs} ms`))
-    const cancel = timeoutMs === null ? undefined : submitter.core.options.clock.after(timeoutMs, timeOut)
+    const cancel = timeoutMs === null ? undefined : submitter.context.options.clock.after(timeoutMs, timeOut)
     let output: unknown
     try {
       this.entry.standing = { state: 'running' }
@@ -122,7 +122,7 @@ export abstract class TaskManager {
     }
     try {
       const done = { state: 'done', output: encodeValue(output, 'the output'), writes: draft.writes } as const
-      checkCallSize(JSON.stringify(this.reportOf(done)), submitter.core.connection.frameBytes)
+      checkCallSize(JSON.stringify(this.reportOf(done)), submitter.context.connection.frameBytes)
       return done
     } catch (error) {
       this.host.report(error)
@@ -157,12 +157,12 @@ export abstract class TaskManager {
     const operation = { type: 'save-progress', identity: journal.identity, attempt: entry.id, progress } as const
     checkCallSize(
       JSON.stringify({ ...operation, cause: '\0'.repeat(LIMITS.causeLength) }),
-      submitter.core.connection.frameBytes,
+      submitter.context.connection.frameBytes,
     )
     entry.progress = progress
     await journal.save(entry)
-    if (!submitter.core.connection.usable) return
-    await submitter.core.operate(operation).catch((error: unknown) => {
+    if (!submitter.context.connection.usable) return
+    await submitter.context.operate(operation).catch((error: unknown) => {
       if (!isRetryable(error) || (error as PetrelError).code === 'LIMIT') throw error
     })
   }

@@ -27,12 +27,12 @@ export class TransactionalTask extends TaskManager {
     return duty === 'run' ? super.manage(lease) : this.carryOut(duty)
   }
 
-  protected perform(handler: Handler | undefined, context: TaskContext): unknown {
-    return transactional(handler, context.task).prepare(context)
+  protected perform(handler: Handler | undefined, taskContext: TaskContext): unknown {
+    return transactional(handler, taskContext.task).prepare(taskContext)
   }
 
   protected async conclude(verdict: Verdict): Promise<void> {
-    const isElsewhere = this.entry.cluster !== this.host.submitter.core.connection.cluster
+    const isElsewhere = this.entry.cluster !== this.host.submitter.context.connection.cluster
     if (verdict === 'forgotten' || (verdict === 'refused' && isElsewhere)) {
       const { key, attempt } = this.storedAssignment
       const problem = `the cluster does not know whether attempt ${attempt} of ${quote(key)} was to commit`

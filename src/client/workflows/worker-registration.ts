@@ -7,7 +7,7 @@ import { Inbox, type InboxReader } from '../messaging/inbox.js'
 import type { TaskManager } from './task-manager.js'
 
 export interface WorkerRegistrationHost {
-  core: ClientContext
+  context: ClientContext
   /** By position. They may have begun under an earlier lease. */
   managers: Map<number, TaskManager>
   begin(assignment: Assignment, position: number): void
@@ -36,7 +36,7 @@ export class WorkerRegistration implements InboxReader {
 
   open(): void {
     if (this.stopped) return
-    this.inbox = new Inbox(this.host.core, this.lease, { seq: this.seq }, this)
+    this.inbox = new Inbox(this.host.context, this.lease, { seq: this.seq }, this)
     this.inbox.fetch()
   }
 

@@ -19,7 +19,7 @@ const REJOIN_MS = 100
 /** Runs tasks. After a lost lease it comes back by itself, and forwards the states of those that it has. */
 export class Worker implements AsyncDisposable {
   readonly name: string
-  readonly #core: ClientContext
+  readonly #context: ClientContext
   readonly #host: TaskHost
   readonly #operation: OperationOf<'work'>
   readonly #controller = new AbortController()
@@ -32,7 +32,7 @@ export class Worker implements AsyncDisposable {
 
   /** @internal */
   constructor(
-    core: ClientContext,
+    context: ClientContext,
     journal: Journal,
     handlers: Map<string, Handler>,
     options: WorkOptions & { name: string },
@@ -44,8 +44,8 @@ export class Worker implements AsyncDisposable {
     this.#operation = validate(operationSchema, operation, 'work') as OperationOf<'work'>
     // Outside the worker's own steps, so that a listener that throws cannot stop them.
     const report = (error: unknown): void => queueMicrotask(() => onError(error))
-    this.#host = { submitter: new RetryingSubmitter(core), journal, handlers, report }
-    this.#core = core
+    this.#host = { submitter: new RetryingSubmitter(context), journal, handlers, report }
+    this.#context = context
     this.name = name
   }
 
@@ -74,7 +74,7 @@ export class Worker implements AsyncDisposable {
     journal.damage.forEach((error) => this.#host.report(error))
     for (const entry of journal.entries.splice(0)) this.#manage(entry.id[2], entry)
     // An outage should fail the call, as it does any other. The journal keeps what could not be forwarded.
-    await this.#core.operate({ type: 'skip' })
+    await this.#context.operate({ type: 'skip' })
     await this.#join()
   }
 
@@ -93,11 +93,11 @@ export class Worker implements AsyncDisposable {
     const managers = this.#managers
     // Outcomes go first, or the cluster would take their tasks for ones that never began.
     await Promise.all([...managers.values()].flatMap(({ forwarding }) => forwarding ?? []))
-    await this.#core.withLease(async (lease, beganAt) => {
+    await this.#context.withLease(async (lease, beganAt) => {
       if (this.#host.submitter.stopping) return
       const begin = (assignment: Assignment, position: number): void => this.#begin(assignment, position, lease)
       const registration = (this.#registration = new WorkerRegistration(
-        { core: this.#core, managers, begin },
+        { context: this.#context, managers, begin },
         lease,
         lease.nextSeq,
       ))
@@ -122,7 +122,7 @@ export class Worker implements AsyncDisposable {
   async #rejoin(reason: unknown): Promise<void> {
     const { submitter } = this.#host
     for (let error = reason; error !== undefined;) {
-      if (this.#core.closed || submitter.stopping) return
+      if (this.#context.closed || submitter.stopping) return
       if (!isRetryable(error)) return this.#giveUp(error)
       if (error !== reason) await submitter.pause(REJOIN_MS)
       error = await this.#join().catch((thrown: unknown) => thrown)
@@ -136,7 +136,7 @@ export class Worker implements AsyncDisposable {
 
   #begin(assignment: Assignment, position: number, lease: Lease): void {
     const { id, transactional } = assignment
-    const entry: Entry = { id, cluster: this.#core.connection.cluster, standing: { state: 'initial' } }
+    const entry: Entry = { id, cluster: this.#context.connection.cluster, standing: { state: 'initial' } }
     this.#manage(position, transactional ? { ...entry, assignment } : entry, assignment, lease)
   }
 

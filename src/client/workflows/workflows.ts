@@ -5,10 +5,10 @@ import { validate } from '../../api/validate.js'
 import type { Workflow } from '../../api/workflow.js'
 import type { Duration } from '../../base/duration.js'
 import { checkAge, checkName, checkOptions } from '../arguments.js'
-import type { Platform } from '../client.js'
 import { CLOSE_GRACE_MS, closedError, type ClientContext } from '../context.js'
 import { definitionQuery } from '../definitions.js'
 import { checkLimit, readAnswer, readItems } from '../pages.js'
+import type { Platform } from '../platform.js'
 import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
 import { type Incident, incidentOf, type WorkItem, workItemOf } from './human-tasks.js'
 import { noJournal } from './journal.js'
@@ -57,14 +57,14 @@ export class Workflows {
   private readonly workers = new Set<Worker>()
 
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly platform: Platform,
   ) {}
 
   async deploy(workflow: unknown, options: { file?: string }): Promise<{ name: string; version: number }> {
     checkOptions(options, ['file'], 'deployWorkflow')
-    const definition = await this.core.query(definitionQuery('workflow', workflow, { ...options, workflow: true }))
-    const version = idOf(await this.core.operate({ type: 'deploy', definition }))
+    const definition = await this.context.query(definitionQuery('workflow', workflow, { ...options, workflow: true }))
+    const version = idOf(await this.context.operate({ type: 'deploy', definition }))
     return { name: (JSON.parse(definition) as Workflow).workflow, version }
   }
 
@@ -72,18 +72,18 @@ export class Workflows {
     checkOptions(options, ['id', 'input'], 'startRun')
     const { id = this.platform.newKey(), input = {} } = options
     const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input') }
-    return new Run(this.core, id, idOf(await this.core.operate(validate(operationSchema, operation, 'startRun'))))
+    return new Run(this.context, id, idOf(await this.context.operate(validate(operationSchema, operation, 'startRun'))))
   }
 
   async get(id: string): Promise<Run & RunView> {
-    const view = await readAnswer(this.core, { type: 'run', id: checkName(id, 'id') }, { subject: 'getRun' })
-    return Object.assign(new Run(this.core, id, view.number), view)
+    const view = await readAnswer(this.context, { type: 'run', id: checkName(id, 'id') }, { subject: 'getRun' })
+    return Object.assign(new Run(this.context, id, view.number), view)
   }
 
   async list(options: ListRunsOptions): Promise<RunSummary[]> {
     checkOptions(options, ['workflow', 'status', 'before', 'limit'], 'listRuns')
     const { limit, ...filter } = options
-    return readItems(this.core, { ...filter, type: 'runs' }, { subject: 'listRuns', limit: checkLimit(limit) })
+    return readItems(this.context, { ...filter, type: 'runs' }, { subject: 'listRuns', limit: checkLimit(limit) })
   }
 
   /** The cluster removes a bounded number of runs at a time, so that other calls pass in between. */
@@ -98,7 +98,7 @@ export class Workflows {
         { ...filter, type: 'remove-runs', olderThanMs, after },
         'removeRuns',
       )
-      const reply = await this.core.operate(operation)
+      const reply = await this.context.operate(operation)
       if (reply.status !== 'counted') break
       removed += reply.count
       after = reply.next
@@ -109,24 +109,24 @@ export class Workflows {
   async worklist(role: string, options: PageOptions): Promise<WorkItem[]> {
     checkOptions(options, ['after', 'limit'], 'worklist')
     const query = { type: 'worklist', role, after: options.after ?? 0 } as const
-    const views = await readItems(this.core, query, { subject: 'worklist', limit: checkLimit(options.limit) })
-    return views.map((view) => workItemOf(this.core, view))
+    const views = await readItems(this.context, query, { subject: 'worklist', limit: checkLimit(options.limit) })
+    return views.map((view) => workItemOf(this.context, view))
   }
 
   async incidents(options: PageOptions & { runId?: string }): Promise<Incident[]> {
     checkOptions(options, ['after', 'limit', 'runId'], 'incidents')
     const query = { type: 'incidents', runId: options.runId, after: options.after ?? 0 } as const
-    const views = await readItems(this.core, query, { subject: 'incidents', limit: checkLimit(options.limit) })
-    return views.map((view) => incidentOf(this.core, view))
+    const views = await readItems(this.context, query, { subject: 'incidents', limit: checkLimit(options.limit) })
+    return views.map((view) => incidentOf(this.context, view))
   }
 
   watchWorklist(role: string, listener: (items: WorkItem[]) => void, options: WatchWorklistOptions): () => void {
     checkOptions(options, ['limit', 'onError'], 'watchWorklist')
     if (typeof listener !== 'function')
       throw new PetrelError('INVALID', 'watchWorklist takes a role, and then a function')
-    this.core.checkOpen()
+    this.context.checkOpen()
     const { limit, onError = (error) => console.error('petrel: in watchWorklist:', error) } = options
-    const watch = new WorklistWatch(this.core, {
+    const watch = new WorklistWatch(this.context, {
       role: checkName(role, 'role'),
       limit: checkLimit(limit),
       listener,
@@ -136,7 +136,7 @@ export class Workflows {
   }
 
   async work(given: unknown, options: WorkOptions): Promise<Worker> {
-    const { core, platform } = this
+    const { context, platform } = this
     checkOptions(options, WORK_OPTIONS, 'work')
     const handlers = checkHandlers(given)
     if (options.onError !== undefined && typeof options.onError !== 'function')
@@ -146,8 +146,8 @@ export class Workflows {
       options.journal === undefined ? noJournal(platform.newKey()) : await this.openJournal(options.journal)
     let worker: Worker | undefined
     try {
-      core.checkOpen()
-      const made = (worker = new Worker(core, journal, handlers, { ...options, name }))
+      context.checkOpen()
+      const made = (worker = new Worker(context, journal, handlers, { ...options, name }))
       const stopWatching = options.stopOnSigterm === false ? undefined : platform.onTerminate?.(() => made.stop())
       this.workers.add(made)
       made.signal.addEventListener('abort', () => {
@@ -167,7 +167,7 @@ export class Workflows {
     if (this.workers.size === 0) return undefined
     const stop = async (worker: Worker): Promise<void> => {
       if (worker.isStopping) await worker.stop()
-      else await this.core.within(CLOSE_GRACE_MS, (done) => void worker.stop().then(done, done))
+      else await this.context.within(CLOSE_GRACE_MS, (done) => void worker.stop().then(done, done))
       await worker.end(closedError())
     }
     return Promise.allSettled([...this.workers].map(stop))

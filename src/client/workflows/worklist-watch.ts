@@ -40,15 +40,15 @@ export class WorklistWatch {
   private readonly unfollow: () => void
 
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly options: WorklistWatchOptions,
   ) {
-    this.unfollow = core.workflowWatchers.add(options.role, (notification) => this.onNotification(notification))
+    this.unfollow = context.workflowWatchers.add(options.role, (notification) => this.onNotification(notification))
   }
 
   end(error?: unknown): void {
     // A client without a lease ends its watches before `close` has returned, so it does not count as closed until later.
-    if (this.watching && error !== undefined) queueMicrotask(() => this.core.closed || this.options.onError(error))
+    if (this.watching && error !== undefined) queueMicrotask(() => this.context.closed || this.options.onError(error))
     this.watching = false
     this.unfollow()
   }
@@ -124,11 +124,11 @@ export class WorklistWatch {
 
   private async read(which: { after: number; ids?: number[] }, limit: number): Promise<Entry[]> {
     const query = { type: 'worklist', role: this.options.role, ...which } as const
-    return (await readItems(this.core, query, { subject: 'watchWorklist', limit })).map((view) => this.entryOf(view))
+    return (await readItems(this.context, query, { subject: 'watchWorklist', limit })).map((view) => this.entryOf(view))
   }
 
   private entryOf(view: WorkItemView): Entry {
-    return { view, item: workItemOf(this.core, view) }
+    return { view, item: workItemOf(this.context, view) }
   }
 
   private notify(): void {

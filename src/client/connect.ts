@@ -1,0 +1,59 @@
+// Checks the options of `connect`, and builds a client on a platform: Node, a browser or the simulator.
+import { PetrelError } from '../api/errors.js'
+import { LIMITS } from '../api/limits.js'
+import type { Duration } from '../base/duration.js'
+import { checkDuration, checkEndpoints, checkOptions } from './arguments.js'
+import { Client } from './client.js'
+import { type AccessOptions, checkAccess } from './connection/access.js'
+import { ClientContext } from './context.js'
+import type { Platform } from './platform.js'
+
+export const DEFAULT_RETRY_FOR_MS = 10_000
+
+export interface ConnectOptions extends AccessOptions {
+  /** `host:port` of any nodes. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
+  endpoints?: string[] | string
+  /** How long the client's waits, grants and enrolments outlive it. At least 1 s; the default is 10 s. */
+  ttl?: Duration
+  /** How long a call goes on trying without a quorum. The default is 10 s. */
+  retryFor?: Duration
+  /**
+   * How long another thread goes on renewing while the event loop is blocked. After that the lease runs out, within
+   * its TTL. The default is 60 s, and 0 does without the thread.
+   */
+  maxStall?: Duration
+  /** False keeps the client to `endpoints`, for nodes that are behind a proxy. */
+  discover?: boolean
+}
+
+export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
+  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls'], 'connect')
+  const ttlMs = checkDuration(options.ttl ?? '10s', 'ttl')
+  if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
+    throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
+  }
+  const retryForMs = checkDuration(options.retryFor ?? DEFAULT_RETRY_FOR_MS, 'retryFor')
+  if (retryForMs === 0) throw new PetrelError('INVALID', 'retryFor: must be above zero')
+  const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
+  const endpoints = checkEndpoints(options.endpoints)
+  const access = checkAccess(platform.completeAccess ? await platform.completeAccess(options) : options)
+  const { clock, dial, dialDelayMs } = platform
+  const discover = options.discover ?? true
+  const clientKey = platform.newKey()
+  const thread = maxStallMs > 0 ? platform.startKeeper?.() : undefined
+  const context = new ClientContext({
+    endpoints,
+    discover,
+    ttlMs,
+    retryForMs,
+    maxStallMs,
+    thread,
+    clock,
+    dial,
+    dialDelayMs,
+    clientKey,
+    access,
+  })
+  await context.connected()
+  return new Client(context, platform)
+}
