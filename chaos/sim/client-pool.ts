@@ -78,9 +78,9 @@ export class ClientPool {
 
   checkEnd(): void {
     const left = this.plan.workloads.reduce((sum, name) => sum + (this.workloadOf(name).checkEnd?.() ?? 0), 0)
-    const { size, uploads } = this.cluster.reference.messaging.broker.messages
+    const { messages: size, bytes } = this.cluster.reference.messaging.views.counts()
     check(
-      size === left && (left > 0 || uploads.bytes === 0),
+      size === left && (left > 0 || bytes === 0),
       'nothing is left behind',
       () => `${size} messages are stored, and ${left} are in queues`,
     )

@@ -30,7 +30,7 @@ export class ClusterView {
     const { raft, applied, machine, consistency, applyStats } = this.replica
     const { members } = raft.log.membership
     const { sessions, leases, waiters } = machine.counts
-    const { byNumber: runs, incidents } = machine.workflows.components.runs
+    const { runs, incidents } = machine.workflows.views.counts()
     return {
       id: this.nameOf(raft.id),
       role: raft.role,
@@ -45,7 +45,7 @@ export class ClusterView {
         diskStalled: raft.diskStalled,
         conflicts: consistency.conflicts,
         traffic: { ...applyStats.traffic },
-        counts: { sessions, leases, waiters, runs: runs.size, incidents: incidents.size },
+        counts: { sessions, leases, waiters, runs, incidents },
         memory: machine.memory.view(),
         recoveries: this.recoveries() ?? null,
       },

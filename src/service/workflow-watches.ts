@@ -130,10 +130,10 @@ export class WorkflowWatches {
 
   /** Describes the jobs as they are now, which may be later than the entries that changed them. */
   private changesOf(scope: Scope, role: string, jobs: Set<Job>[]): WorklistChange[] {
-    const worklist = this.machine.workflows.components.jobs.worklists.get(role)
+    const { views } = this.machine.workflows
     return [...new Set(jobs.flatMap((ofEntry) => [...ofEntry]))]
       .filter(({ run }) => covers(scope, run.row.workflow))
-      .map(({ row: { id, claim } }) => (worklist?.get(id) ? { id, claimedBy: claim?.by ?? null } : { id }))
+      .map(({ row: { id, claim } }) => (views.isListed(role, id) ? { id, claimedBy: claim?.by ?? null } : { id }))
   }
 
   private observe(): Machine {

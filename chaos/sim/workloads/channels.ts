@@ -139,18 +139,21 @@ export function channels({ reference }: WorkloadContext): Workload {
     checkSession: () => undefined,
 
     checkEntry() {
-      for (const { participant, inbox } of reference.messaging.channels.get(SESSION, 'all')?.receiverSet.all() ?? []) {
+      const { views } = reference.messaging
+      if (!views.qualitiesOf(SESSION, 'all')) return
+      const channel = views.describeChannels(SESSION).find(({ name }) => name === 'all')
+      for (const { name, unacknowledged } of channel?.receivers ?? []) {
         check(
-          inbox.size <= MAX_WINDOW,
+          unacknowledged <= MAX_WINDOW,
           'the window bounds what is kept',
-          () => `${participant.name} is ${inbox.size} behind`,
+          () => `${name} is ${unacknowledged} behind`,
         )
       }
     },
 
     checkEnd() {
-      if (!reference.messaging.channels.get(SESSION, 'one')) return 0
-      const views = reference.messaging.channels.describe(SESSION)
+      if (!reference.messaging.views.qualitiesOf(SESSION, 'one')) return 0
+      const views = reference.messaging.views.describeChannels(SESSION)
       const unclaimed = views.find(({ name }) => name === 'one')?.unclaimed ?? 0
       const missing = [...sent.values()].filter(
         ({ channel, id, receivers }) => channel === 'one' && id && receivers.length === 0,

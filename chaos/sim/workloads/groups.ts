@@ -47,7 +47,7 @@ export function groups({ reference }: WorkloadContext): Workload {
   let strays = 0
 
   const find = (name: string): Group | undefined =>
-    reference.messaging.groups.all().find(({ settings }) => settings.name === name)
+    reference.messaging.views.allGroups().find(({ settings }) => settings.name === name)
   const isParked = ({ group, id }: Published): boolean =>
     id !== undefined && find(group)?.parkedById.get(id) !== undefined
 
@@ -137,7 +137,7 @@ export function groups({ reference }: WorkloadContext): Workload {
     checkSession: () => undefined,
 
     checkEntry() {
-      const all = reference.messaging.groups.all()
+      const all = reference.messaging.views.allGroups()
       for (const group of all.filter(({ settings }) => SERVED.some(({ group }) => group === settings.name))) {
         const { slots, assignment, pending, settings } = group
         slots.forEach((slot, at) => checkCommits(group, at, group.stateOf(slot)))
@@ -169,8 +169,8 @@ export function groups({ reference }: WorkloadContext): Workload {
           () => `${group} owes ${open.length} messages, and has ${pending}`,
         )
       }
-      return reference.messaging.groups
-        .all()
+      return reference.messaging.views
+        .allGroups()
         .reduce((sum, { pending, parkedById }) => sum + pending + parkedById.size, 0)
     },
 

@@ -30,7 +30,7 @@ type Transaction = 'prepared' | 'committed' | 'rolled back'
 
 /** Workers come and go with their journals, their handlers dawdle and throw, and people race for claims. */
 export function workflows({ reference }: WorkloadContext): Workload {
-  const { runs } = reference.workflows.components
+  const { views } = reference.workflows
   /** A store that all workers share: by key, and then by attempt. */
   const store = new Map<string, Map<number, Transaction>>()
   const results = new Map<string, string>()
@@ -39,7 +39,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
 
   async function performTask(user: SimUser, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
     const isOvertaken = (): boolean => {
-      const run = runs.get(runId)
+      const run = views.getRun(runId)
       const row = run?.tasks[run.taskPlans.findIndex(({ name }) => name === task)]
       return row?.state !== 'active' || row.attempts > attempt
     }
@@ -133,7 +133,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
     const { client, prng, name } = user
     const refusals = ['FORBIDDEN', 'REVOKED', 'NOT_FOUND'] as const
     const call = <T>(what: string, pending: Promise<T>) => user.call(what, pending, [...refusals])
-    if (reference.workflows.components.jobs.worklists.size > 0) {
+    if (views.counts().worklists > 0) {
       const listed = await call('worklist', client.worklist('clerk', { limit: 1 }))
       const [item] = listed.ok ? listed.value : []
       if (item && (await call('claim', item.claim(name))).ok) {
@@ -141,7 +141,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
         await call('complete', item.complete({ by: name }))
       }
     }
-    if (runs.incidents.size === 0) return
+    if (views.counts().incidents === 0) return
     const listed = await call('incidents', client.incidents({ limit: 1 }))
     const [incident] = listed.ok ? listed.value : []
     if (!incident) return
@@ -166,7 +166,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
     const holding = prng.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
     // It stays for the runs of crashed clients too, so that none is left without a worker.
     const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
-    while (!signal.aborted && !user.isStranded && [...runs.byNumber].some(isOpen)) {
+    while (!signal.aborted && !user.isStranded && views.allRuns().some(isOpen)) {
       if (prng.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
       if (prng.chance(0.02) && reference.settings.version >= 2)
         await user.call('remove runs', client.removeRuns({ olderThan: 300 }))
@@ -188,19 +188,13 @@ export function workflows({ reference }: WorkloadContext): Workload {
     },
 
     checkEntry() {
-      for (const run of runs.byNumber) checkRun(run)
+      for (const run of views.allRuns()) checkRun(run)
     },
 
     checkEnd() {
       for (const [key, attempts] of store)
         check(![...attempts.values()].includes('prepared'), 'every prepared attempt commits or rolls back', () => key)
-      const { workers, jobs } = reference.workflows.components
-      const left = {
-        runs: runs.byNumber.size,
-        length: runs.length,
-        workers: workers.all().length,
-        lines: jobs.taskQueues.size,
-      }
+      const left = views.counts()
       check(
         Object.values(left).every((size) => size === 0),
         'nothing is left behind',

@@ -33,12 +33,8 @@ export async function renderMetrics(node: NodeComponents, inflightRequests: Infl
   const { sessions, leases, waiters } = machine.counts
   const { agreed, differed } = consistency.counts
   const { syncs } = counters
-  const [{ messages }, groups] = [machine.messaging.broker, machine.messaging.groups.all()]
-  const isStranded = ({ pending, slots }: (typeof groups)[number]): boolean =>
-    pending > 0 && !slots.some(({ holder }) => holder)
-  const { runs, jobs } = machine.workflows.components
+  const [messaging, workflows] = [machine.messaging.views.counts(), machine.workflows.views.counts()]
   const memory = machine.memory.view()
-  const lines = [...jobs.taskQueues.values()].flatMap((ofTask) => [...ofTask.values()])
   const limits = Object.entries(machine.settings.limits).map(([name, max]): Sample => [`{name="${name}"}`, max])
   const requests = [...counters.requests].flatMap(([route, byStatus]) =>
     [...byStatus].map(([status, count]): Sample => [`{route="${route}",status="${status}"}`, count]),
@@ -58,31 +54,19 @@ export async function renderMetrics(node: NodeComponents, inflightRequests: Infl
     gauge('sessions', 'Sessions in the cluster.', sessions),
     gauge('leases', 'Leases in the cluster.', leases),
     gauge('waiters', 'Waiting requests in the cluster.', waiters),
-    gauge('messages', 'Stored messages of channels and groups.', messages.size),
-    gauge('message_bytes', 'What they take up of the limit messageBytes.', messages.bytes),
+    gauge('messages', 'Stored messages of channels and groups.', messaging.messages),
+    gauge('message_bytes', 'What they take up of the limit messageBytes.', messaging.bytes),
     gauge(
       'groups_without_primary',
       'Groups that have pending messages and no primary.',
-      groups.filter(isStranded).length,
+      messaging.groupsWithoutPrimary,
     ),
-    gauge(
-      'group_messages_pending',
-      'Messages that groups have yet to handle.',
-      groups.reduce((sum, { pending }) => sum + pending, 0),
-    ),
-    gauge(
-      'group_messages_parked',
-      'Messages that have used up their attempts.',
-      groups.reduce((sum, { parkedById }) => sum + parkedById.size, 0),
-    ),
-    gauge('runs', 'Runs of workflows, with those that have ended and are still kept.', runs.byNumber.size),
-    gauge('workflow_bytes', 'What they take up of the limit workflowBytes.', runs.length),
-    gauge('incidents', 'Tasks that have failed for good, and wait for a person.', runs.incidents.size),
-    gauge(
-      'tasks_queued',
-      'Attempts and decisions that wait for a worker.',
-      lines.reduce((sum, { ready, needGrant }) => sum + ready.size + needGrant.size, 0),
-    ),
+    gauge('group_messages_pending', 'Messages that groups have yet to handle.', messaging.pending),
+    gauge('group_messages_parked', 'Messages that have used up their attempts.', messaging.parked),
+    gauge('runs', 'Runs of workflows, with those that have ended and are still kept.', workflows.runs),
+    gauge('workflow_bytes', 'What they take up of the limit workflowBytes.', workflows.bytes),
+    gauge('incidents', 'Tasks that have failed for good, and wait for a person.', workflows.incidents),
+    gauge('tasks_queued', 'Attempts and decisions that wait for a worker.', machine.workflows.views.countQueuedJobs()),
     gauge('receipts', 'Answers that the cluster remembers for HTTP callers.', machine.receiptCount),
     gauge('memory_used_bytes', 'The estimated heap that the replicated state takes on each node.', memory.usedBytes),
     gauge(

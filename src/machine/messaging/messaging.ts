@@ -10,6 +10,7 @@ import type { Store } from '../store.js'
 import type { MessageBroker } from './broker.js'
 import { Channels } from './channels/channels.js'
 import { Groups } from './groups/groups.js'
+import { MessagingViews } from './views.js'
 
 /** A message as its receiver is to get it, with its body still in parts. */
 export interface ChunkedMessage {
@@ -21,6 +22,7 @@ export interface ChunkedMessage {
 export class Messaging {
   readonly channels: Channels
   readonly groups: Groups
+  readonly views: MessagingViews
 
   constructor(
     store: Store,
@@ -29,6 +31,7 @@ export class Messaging {
   ) {
     this.channels = new Channels(store, broker, sessionTable, enrolment)
     this.groups = new Groups(store, broker, recalls)
+    this.views = new MessagingViews(broker, this.channels, this.groups)
   }
 
   get nextDue(): number {

@@ -1,5 +1,6 @@
 import { checkCovered, checkRole, covers, type Scope } from '../../api/admin.js'
 import type { ListItems, ListQueryOf, Sections } from '../../api/lists.js'
+import { inboxKeyOf } from '../../api/messaging.js'
 import type { Assignment, Backlog, TaskInput, DataViews, IncidentView, RunEvent, RunResult } from '../../api/runs.js'
 import type { RunSummary, TaskState, TaskView, WorkflowSummary, WorkflowView, WorkItemView } from '../../api/runs.js'
 import { assertDefined } from '../../base/assert.js'
@@ -98,9 +99,56 @@ function listHistory({ row, taskPlans, tasks }: Run): Listing<RunEvent> {
   }
 }
 
-/** Everything that can be read of workflows, within a token's scope. */
+export interface WorkflowCounts {
+  /** All runs, including those that have ended and are still kept. */
+  runs: number
+  /** What the runs' values take of the limit `workflowBytes`. */
+  bytes: number
+  incidents: number
+  workers: number
+  /** The task names for which some workflow has a task queue. */
+  queuedTasks: number
+  /** The roles whose worklists have items. */
+  worklists: number
+}
+
+/** Everything that code outside the machine can read of workflows. No method changes the state. */
 export class WorkflowViews {
   constructor(private readonly components: WorkflowComponents) {}
+
+  counts(): WorkflowCounts {
+    const { runs, workers, jobs } = this.components
+    return {
+      runs: runs.byNumber.size,
+      bytes: runs.length,
+      incidents: runs.incidents.size,
+      workers: workers.size,
+      queuedTasks: jobs.taskQueues.size,
+      worklists: jobs.worklists.size,
+    }
+  }
+
+  /** Counts the attempts and decisions that wait for a worker. The cost grows with the number of task queues. */
+  countQueuedJobs(): number {
+    let count = 0
+    for (const { ready, needGrant } of this.components.jobs.sortedTaskQueues) count += ready.size + needGrant.size
+    return count
+  }
+
+  /** Whether the inbox with this key belongs to a worker, and not to a group's instance or a channel's receiver. */
+  isWorkerInbox(inbox: string): boolean {
+    return this.components.workers.get(inbox) !== undefined
+  }
+
+  /** Whether the lease's `work` operation with this sequence number has a worker that may still be given jobs. */
+  isWorking(lease: number, seq: number): boolean {
+    return this.components.workers.get(inboxKeyOf(lease, { seq }))?.row.stopping === false
+  }
+
+  /** Whether the work item with this id is on the role's worklist. */
+  isListed(role: string, id: number): boolean {
+    return this.components.jobs.worklists.get(role)?.get(id) !== undefined
+  }
 
   describe(scope: Scope, name: string, version: number | undefined): WorkflowView {
     checkCovered(scope, name)
@@ -199,6 +247,16 @@ export class WorkflowViews {
             : [],
       )
     }
+  }
+
+  // The next two methods ignore scopes. They are for inspecting a machine that serves no clients, as the simulator does.
+
+  getRun(id: string): Run | undefined {
+    return this.components.runs.get(id)
+  }
+
+  allRuns(): Run[] {
+    return [...this.components.runs.byNumber]
   }
 
   private summarize(name: string): WorkflowSummary {

@@ -50,6 +50,10 @@ export class Workers {
     )
   }
 
+  get size(): number {
+    return this.byKey.size
+  }
+
   all(): Worker[] {
     return [...this.byKey.values()].sort((a, b) => a.row.since - b.row.since)
   }

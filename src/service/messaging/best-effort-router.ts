@@ -60,14 +60,12 @@ export class BestEffortRouter {
       const { machine } = this.replica
       if (!machine.hasLease(client, cast.lease)) throw leaseLost()
       if (machine.isLeaseRevoked(cast.lease)) throw revoked()
-      const { participant, channel } = machine.messaging.channels.find(cast.lease, cast.enroll, cast.channel)
+      const { participant, channel } = machine.messaging.views.findSender(cast.lease, cast.enroll, cast.channel)
       if (channel.qualities.reliable) return 'stale'
       channel.checkSend(participant, cast)
       const relayed: RelayedMessage = { ...cast, session: participant.session, origin: participant.name }
       if (channel.qualities.deliver === 'one' && cast.part === 0) {
-        const listeners = channel.receiverSet
-          .addresseesOf(relayed)
-          .filter((one) => channel.workQueue.listeners.has(one))
+        const listeners = channel.listenersFor(relayed)
         relayed.only = listeners[this.roundRobin++ % listeners.length]?.participant.name
         if (relayed.only === undefined) return 'relayed'
       }
@@ -83,19 +81,18 @@ export class BestEffortRouter {
   private deliver(piece: RelayedMessage): void {
     const subscribers = this.inboxCursors.subscribersOf(piece.session, piece.channel)
     const whole = subscribers && this.assemble(piece)
-    const { channels } = this.replica.machine.messaging
-    const channel = whole && channels.get(piece.session, piece.channel)
+    const { views } = this.replica.machine.messaging
+    const qualities = whole && views.qualitiesOf(piece.session, piece.channel)
     // The sender's node may have admitted the message only because it had not yet applied the revocation.
-    if (!channel || this.replica.machine.isLeaseRevoked(piece.lease)) return
+    if (!qualities || this.replica.machine.isLeaseRevoked(piece.lease)) return
     const { first, parts } = whole
     const { id, origin, bytes, sentAt, only } = first
     const letter = { head: { id, origin, bytes, sentAt, sender: `${first.lease}/${first.enroll}` }, parts }
     for (const inboxCursor of subscribers) {
       const { lease, inbox } = inboxCursor.address
-      const receiver =
-        this.replica.machine.hasLease(inboxCursor.client, lease) && channels.receiverAt(channel, lease, inbox.seq)
-      if (!receiver || !channel.receiverSet.isFor(first, receiver)) continue
-      if (only === undefined || only === receiver.participant.name) inboxCursor.cast(letter, channel.qualities.window)
+      if (!this.replica.machine.hasLease(inboxCursor.client, lease)) continue
+      const addressee = views.addresseeAt(first, lease, inbox.seq)
+      if (addressee !== undefined && (only ?? addressee) === addressee) inboxCursor.cast(letter, qualities.window)
     }
   }
 

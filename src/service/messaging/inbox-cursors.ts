@@ -54,7 +54,7 @@ export class InboxCursor {
     const { lease, inbox } = this.address
     const found: (ChunkedMessage | RoleAssignment)[] = []
     const key = inboxKeyOf(lease, inbox)
-    const isWorker = machine.workflows.components.workers.get(key) !== undefined
+    const isWorker = machine.workflows.views.isWorkerInbox(key)
     const maxCount = inbox.channel === undefined && !isWorker ? COPIES_PER_READ : BATCH.count
     if (!machine.hasLease(this.client, lease)) return found
     for (let length = 0, cursor = after; found.length < maxCount && length < BATCH.length;) {

@@ -4,8 +4,6 @@ import type { CompactWait, ListItems, PageQuery } from '../../api/lists.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
 import { entriesOf, keyAt, type Listing } from '../../machine/core/listing.js'
 import type { Machine } from '../../machine/machine.js'
-import { listChannels } from '../../machine/messaging/channels/views.js'
-import { listGroup, listGroups, listParked } from '../../machine/messaging/groups/views.js'
 
 const SECTIONED = ['session', 'channels', 'group', 'run']
 
@@ -52,13 +50,13 @@ export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 
     case 'waits':
       return page.compact ? compacted(views.listWaits(query, isVisible)) : views.listWaits(query, isVisible)
     case 'channels':
-      return listChannels(messaging.channels, views, query.session, section)
+      return messaging.views.listChannels(views, query.session, section)
     case 'groups':
-      return listGroups(messaging.groups, messaging.broker, isVisible)
+      return messaging.views.listGroups(isVisible)
     case 'group':
-      return listGroup(messaging.groups.find(query.name), messaging.broker, section)
+      return messaging.views.listGroup(query.name, section)
     case 'parked':
-      return listParked(messaging.groups.find(query.group), query.after, messaging.broker)
+      return messaging.views.listParked(query.group, query.after)
     case 'tokens':
       return listTokens(machine)
     case 'workflows':

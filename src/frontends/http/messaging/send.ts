@@ -7,7 +7,6 @@ import { LIMITS } from '../../../api/limits.js'
 import { type Body, type EncodedBody, PARTS_EXPIRED, splitText } from '../../../api/messaging.js'
 import { messageOf } from '../../../base/assert.js'
 import type { Machine } from '../../../machine/machine.js'
-import type { Destination } from '../../../machine/messaging/flow-control.js'
 import { RetryableError } from '../errors.js'
 import { type PresentedLease, randomText, type RequestContext } from '../request-context.js'
 
@@ -22,12 +21,6 @@ interface Outgoing {
   operationFor(body: Body): CallOperation
   hasRoom(machine: Machine): boolean
 }
-
-export const hasRoomIn = (
-  { messaging }: Machine,
-  destinations: Destination[],
-  draft: Parameters<Destination['blockedReason']>[0],
-): boolean => messaging.broker.flowControl.blockedReason(draft, destinations) === undefined
 
 /** The bodies of one call. What no message has taken is dropped, or refused calls would fill the store. */
 export class ChunkUploader {

@@ -5,16 +5,16 @@ import { LIMITS } from '../../../api/limits.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { cursorSchema, flag, pollSchema } from '../input.js'
 import { showBody } from '../messaging/bodies.js'
-import { cast, hasRoomIn, sendReliably } from '../messaging/send.js'
+import { cast, sendReliably } from '../messaging/send.js'
 import { isPaged, pagingSchema, readSection } from '../paging.js'
 import type { PresentedLease, RequestContext } from '../request-context.js'
 import { leaseIdSchema, ok, route } from '../route.js'
 
-/** Call only after a confirmed read. It throws unless the lease has enrolled this participant. */
-function findReceiver({ node }: RequestContext, lease: PresentedLease, session: string, name: string, channel: string) {
+/** Returns the node's view of all channels, or throws if the lease has ended. Call it only after a linearizable read. */
+function viewsFor({ node }: RequestContext, lease: PresentedLease) {
   const { machine } = node.replica
   if (!machine.hasLease(lease.client, lease.number)) throw leaseLost()
-  return machine.messaging.channels.findByName(lease.number, session, name, channel)
+  return machine.messaging.views
 }
 
 export const CHANNEL_ROUTES = [
@@ -75,7 +75,12 @@ export const CHANNEL_ROUTES = [
         sentAt: query.sentAt,
       }
       await context.readBarrier()
-      const { participant, channel } = findReceiver(context, lease, session, query.from, name)
+      const { participant, channel } = viewsFor(context, lease).findSenderByName(
+        lease.number,
+        session,
+        query.from,
+        name,
+      )
       const sender = { enroll: participant.seq, channel: name, ...addressing }
       const relayed = channel.qualities.reliable ? undefined : await cast(context, lease, sender, body)
       const draft = { origin: query.from, text: '', length: body.text.length, ...addressing }
@@ -86,7 +91,7 @@ export const CHANNEL_ROUTES = [
           lease,
           waitMs: query.wait,
           operationFor: (stored) => ({ type: 'send', ...sender, body: stored, atOnce: true }),
-          hasRoom: (machine) => hasRoomIn(machine, [machine.messaging.channels.get(session, name) ?? []].flat(), draft),
+          hasRoom: ({ messaging }) => messaging.views.hasRoomInChannel(session, name, draft),
         })
       )
     },
@@ -107,20 +112,17 @@ export const CHANNEL_ROUTES = [
     answer: 'Messages',
     async handle({ params: { session, channel: name }, body: { ack, wait, stop, ...who }, context }) {
       const lease = context.parseLease(who.lease)
-      const find = () => {
-        const { participant, channel } = findReceiver(context, lease, session, who.name, name)
-        return { channel, receiver: channel.receiverOf(participant) }
-      }
+      const find = () => viewsFor(context, lease).findReceiverByName(lease.number, session, who.name, name)
       await context.readBarrier()
-      const { channel, receiver } = find()
-      const inbox = { seq: receiver.participant.seq, channel: name }
-      if (channel.workQueue.listeners.has(receiver) === (stop === true)) {
+      const receiver = find()
+      const inbox = { seq: receiver.enroll, channel: name }
+      if (receiver.isListening === (stop === true)) {
         await context.call(
           { type: 'listen', enroll: inbox.seq, channel: name, on: !stop, seen: ack },
           { lease, step: 'listen' },
         )
       }
-      if (receiver.inbox.below(ack + 1)) await context.call({ type: 'ack', inbox, through: ack }, { lease })
+      if (receiver.needsAck(ack)) await context.call({ type: 'ack', inbox, through: ack }, { lease })
       const address = { lease: lease.number, inbox, session }
       const found = stop
         ? []

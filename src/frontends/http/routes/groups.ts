@@ -6,7 +6,7 @@ import { validate } from '../../../api/validate.js'
 import { asTooLarge, rethrowAs } from '../errors.js'
 import { countSchema, flag, pollSchema } from '../input.js'
 import { showBody, showState } from '../messaging/bodies.js'
-import { hasRoomIn, sendReliably } from '../messaging/send.js'
+import { sendReliably } from '../messaging/send.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { ok, route } from '../route.js'
 
@@ -118,8 +118,7 @@ export const GROUP_ROUTES = [
           atOnce: true,
           optional: query.optional === 'true' || undefined,
         }),
-        hasRoom: (machine) =>
-          hasRoomIn(machine, machine.messaging.groups.matching(topic), { origin: topic, text: '', length: 0 }),
+        hasRoom: ({ messaging }) => messaging.views.hasRoomForTopic(topic),
       }),
   }),
   route({

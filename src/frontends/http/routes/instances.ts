@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { toJson } from '../../../api/bodies.js'
 import { fieldsOf } from '../../../api/commands.js'
-import { leaseLost, PetrelError } from '../../../api/errors.js'
+import { leaseLost } from '../../../api/errors.js'
 import { standbyRoleAt, topicSchema } from '../../../api/groups.js'
 import { LIMITS } from '../../../api/limits.js'
 import { cursorSchema, pollSchema } from '../input.js'
@@ -63,13 +63,10 @@ export const INSTANCE_ROUTES = [
       const find = () => {
         const { machine } = context.node.replica
         if (!machine.hasLease(lease.client, lease.number)) throw leaseLost()
-        const instance = machine.messaging.groups.instanceOf(lease.number, seq)
-        if (!instance) throw new PetrelError('CLOSED', 'the instance is not in a group')
-        return instance
+        return machine.messaging.views.findInstance(lease.number, seq)
       }
       await context.readBarrier()
-      const { row, inbox } = find()
-      if ((!row.ready && ack >= row.since) || inbox.below(ack + 1)?.copy) {
+      if (find().needsAck(ack)) {
         await context.call({ type: 'ack', inbox: { seq }, through: ack }, { lease })
       }
       const address = { lease: lease.number, inbox: { seq } }
@@ -78,7 +75,7 @@ export const INSTANCE_ROUTES = [
         { client: lease.client, address, after: ack, waitMs: wait },
         find,
       )
-      const { slot, site } = find().row
+      const { slot, site } = find()
       const messages = found.flatMap((one) => {
         if (!('head' in one) || !one.head.work) return []
         const { id, origin: topic, position = 0, bytes = false, work } = one.head

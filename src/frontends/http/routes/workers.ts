@@ -2,7 +2,6 @@ import { hash } from 'node:crypto'
 import { z } from 'zod'
 import { fieldsOf, type Reply } from '../../../api/commands.js'
 import { leaseLost, PetrelError } from '../../../api/errors.js'
-import { inboxKeyOf } from '../../../api/messaging.js'
 import type { Assignment } from '../../../api/runs.js'
 import { countSchema, cursorSchema, pollSchema } from '../input.js'
 import { type ResponseOf, leaseIdSchema, ok, PATH_PARAMS, route } from '../route.js'
@@ -71,7 +70,7 @@ export const WORKER_ROUTES = [
       const check = (): void => {
         const { machine } = context.node.replica
         if (!machine.hasLease(lease.client, lease.number)) throw leaseLost()
-        if (machine.workflows.components.workers.get(inboxKeyOf(lease.number, { seq }))?.row.stopping ?? true)
+        if (!machine.workflows.views.isWorking(lease.number, seq))
           throw new PetrelError('CLOSED', 'the worker has stopped')
       }
       await context.readBarrier()

@@ -11,7 +11,7 @@ import type { Destination } from '../flow-control.js'
 import type { MessageDraft, Message } from '../messages.js'
 import type { MessageQueue } from '../queues.js'
 import { type Layer, stackFor } from './layers.js'
-import { ReceiverSet, type Receiver } from './receiver-set.js'
+import { type Addressed, ReceiverSet, type Receiver } from './receiver-set.js'
 import { type ListenerRow, WorkQueue } from './work-queue.js'
 
 export interface ChannelComponents {
@@ -63,6 +63,11 @@ export class Channel implements Destination {
   checkSend(sender: Participant, { to }: Addressing): void {
     for (const layer of this.stack) layer.checkSender?.(sender)
     this.receiverSet.checkAddressees(to)
+  }
+
+  /** Returns the message's addressees that are listening, in order of arrival. */
+  listenersFor(message: Addressed): Receiver[] {
+    return this.receiverSet.addresseesOf(message).filter((receiver) => this.workQueue.listeners.has(receiver))
   }
 
   receiverOf(participant: Participant): Receiver {

@@ -256,7 +256,7 @@ export class Groups {
       : { cause: shortened(cause), given: true }
   }
 
-  private findInstance(lease: number, seq: number): Instance {
+  findInstance(lease: number, seq: number): Instance {
     const instance = this.instanceOf(lease, seq)
     if (!instance) throw new PetrelError('CLOSED', 'the instance is not in a group')
     return instance
