@@ -5,6 +5,9 @@ import { PetrelError, quote } from './errors.js'
 import { type Limits, TUNABLE_LIMITS } from './limits.js'
 import { nameSchema, sessionNameSchema } from './protocol.js'
 import { recipeOf } from './recipes.js'
+import type { MemberDetails, MembersView } from './views/cluster.js'
+
+export type { TokenView, MemberDetails, MembersView, ChangedMembers } from './views/cluster.js'
 
 const MAX_SCOPE_ENTRIES = 64
 
@@ -66,13 +69,6 @@ export function checkRole(scope: Scope | null, role: string): void {
     throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
 }
 
-export interface TokenView {
-  id: string
-  /** Tokens may share one, so that a secret can be changed without a gap. */
-  name: string
-  scope: Scope
-}
-
 /** Null gives a limit its default back. */
 export const limitChangesSchema = z.strictObject(
   Object.fromEntries(
@@ -107,30 +103,6 @@ export const memberChangeSchema = z.discriminatedUnion('type', [
 ])
 
 export type MemberChange = z.infer<typeof memberChangeSchema>
-
-export interface MemberDetails {
-  /** Its name, which lasts through a replacement. */
-  id: string
-  /** This does not. */
-  memberId: number
-  endpoint: string
-  peer: string
-  voter: boolean
-  state: 'voter' | 'joining' | 'leaving'
-}
-
-export interface MembersView {
-  cluster: string
-  leader: string | null
-  /** The highest `memberId` that there has been. */
-  lastId: number
-  members: MemberDetails[]
-}
-
-export interface ChangedMembers extends MembersView {
-  /** What a newcomer's data folder begins with. */
-  admission: string
-}
 
 export function memberNamed({ members }: MembersView, name: string): MemberDetails {
   const member = members.find(({ id }) => id === name)

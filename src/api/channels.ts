@@ -3,22 +3,11 @@ import { toMilliseconds } from '../base/duration.js'
 import { LIMITS } from './limits.js'
 import { partSchema } from './messaging.js'
 import { type ChannelDefinition, channelSchema, nameSchema } from './protocol.js'
+import type { Qualities } from './views/messaging.js'
+
+export type { Qualities, ChannelView } from './views/messaging.js'
 
 const DEFAULT_WINDOW = 1024
-
-/** A channel's row of the table, with nothing left out. Null is anyone, or at any time. */
-export interface Qualities {
-  send: string[] | null
-  receive: string[] | null
-  reliable: boolean
-  order: 'none' | 'fifo' | 'total'
-  window: number
-  slow: 'wait' | 'evict'
-  jitterMs: number
-  deliver: 'all' | 'one'
-  during: string[] | null
-  retain: number
-}
 
 export function qualitiesOf(channel: ChannelDefinition): Qualities {
   const {
@@ -82,16 +71,3 @@ export const relayedSchema = bestEffortMessageSchema.extend({
 })
 
 export type RelayedMessage = z.infer<typeof relayedSchema>
-
-export interface ChannelView {
-  name: string
-  qualities: Qualities
-  /** What `channel set` has changed. */
-  overrides: ChannelDefinition
-  /** Messages whose senders wait for room. */
-  waiting: number
-  /** Messages for one receiver that none has been handed yet. */
-  unclaimed: number
-  retained: number
-  receivers: { name: string; unacknowledged: number }[]
-}

@@ -2,10 +2,12 @@ import { z } from 'zod'
 import { MAX_DURATION_MS } from '../base/duration.js'
 import { quote } from './errors.js'
 import { LIMITS } from './limits.js'
-import type { EncodedBody } from './messaging.js'
 import { durationSchema, nameSchema } from './protocol.js'
 
+export type { GroupSummary, GroupView, ParkedMessage, ParkedOnWire } from './views/messaging.js'
+
 export const SITES = ['main', 'dr'] as const
+export const INSTANCE_ROLES = ['primary', 'secondary', 'dr'] as const
 
 const TOPIC = /^[^\s.*>]+(\.[^\s.*>]+)*$/
 const FILTER = /^(([^\s.*>]+|\*)\.)*([^\s.*>]+|\*|>)$/
@@ -63,51 +65,8 @@ export const groupSettingsSchema = z.strictObject({
 export type GroupFile = z.infer<typeof groupSchema>
 export type GroupSettings = z.infer<typeof groupSettingsSchema>
 export type Site = (typeof SITES)[number]
-export type InstanceRole = 'primary' | 'secondary' | 'dr'
+export type InstanceRole = (typeof INSTANCE_ROLES)[number]
 
 export const describeUnmatched = (topic: string): string => `no group matches the topic ${quote(topic)}`
 
 export const standbyRoleAt = (site: Site): 'secondary' | 'dr' => (site === 'dr' ? 'dr' : 'secondary')
-
-export interface GroupSummary {
-  name: string
-  settings: GroupSettings
-  instances: {
-    name: string
-    site: Site
-    role: InstanceRole
-    slot: number | null
-    /** It has taken up its role. A primary gets no message until then. */
-    ready: boolean
-    /** It let a message time out without a word, and cannot be promoted until it answers. */
-    silent: boolean
-  }[]
-  /** Whether it has ever had a primary. */
-  started: boolean
-  /** Messages that are not yet handled or parked. */
-  pending: number
-  parked: number
-  /** Messages whose publishers wait for room. */
-  waiting: number
-}
-
-/** On the wire a state is JSON text. */
-export interface GroupView<State = unknown> extends GroupSummary {
-  slots: { state: State; instance: string | null; /** The id of its message. */ handling: number | null }[]
-}
-
-export interface ParkedMessage<Body = unknown> {
-  id: number
-  topic: string
-  attempts: number
-  /** Why the last attempt failed, or that no group matched the topic. */
-  cause: string
-  /** Set if this group's handler emitted the message and no group matched its topic. Resending routes it by topic again. */
-  unmatched?: true
-  /** Left out if it is longer than 64 Ki characters. */
-  body?: Body
-  /** The text of the body, in place of `body`, if it cannot be read exactly: it may have a number that would be rounded. */
-  json?: string
-}
-
-export type ParkedOnWire = ParkedMessage<EncodedBody>

@@ -1,5 +1,7 @@
 // The memory budget, as operators see it and as nodes report to it.
 
+export type { MemoryView } from './views/cluster.js'
+
 /** Every table of the replicated state counts under one of these. */
 export const MEMORY_KINDS = [
   'sessions',
@@ -17,16 +19,6 @@ export const MEMORY_KINDS = [
 ] as const
 
 export type MemoryKind = (typeof MEMORY_KINDS)[number]
-
-export interface MemoryView {
-  /** An estimate of the heap that the replicated state takes on each node. All nodes compute the same figure. */
-  usedBytes: number
-  /** Past this, new work is refused. Null while there is no budget, as at cluster version 1. */
-  budgetBytes: number | null
-  /** The heap limit of the smallest voter, from which the budget follows. Null until a voter has reported its own. */
-  smallestHeapBytes: number | null
-  usedByKind: Record<MemoryKind, number>
-}
 
 /** A voter puts this in the log when the state does not show its heap limit, or shows an older list of voters. */
 export interface HeapReport {

@@ -1,108 +1,89 @@
-// The shapes of the JSON answers. Handlers are checked against their types, and only /openapi.json loads the schemas.
+// The JSON responses, by the names that routes and /openapi.json use. Most are views from src/api/views, as they are or
+// adapted to HTTP. Handlers are checked against the types, and only /openapi.json loads this file.
 import { z } from 'zod'
-import { scopeSchema } from '../../api/admin.js'
 import { ERROR_CODES } from '../../api/errors.js'
-import { groupSettingsSchema, SITES } from '../../api/groups.js'
+import { INSTANCE_ROLES } from '../../api/groups.js'
 import { type Limits, TUNABLE_LIMITS } from '../../api/limits.js'
-import { MEMORY_KINDS } from '../../api/memory.js'
-import { channelSchema, paramsSchema, protocolSchema } from '../../api/protocol.js'
+import * as cluster from '../../api/views/cluster.js'
+import { boolean, integer, text } from '../../api/views/fields.js'
+import * as messaging from '../../api/views/messaging.js'
+import * as sessions from '../../api/views/sessions.js'
+import * as workflows from '../../api/views/workflows.js'
+import { VERDICTS } from '../../api/workflow-operations.js'
 import { shownBodySchema } from './messaging/bodies.js'
-import { WORKFLOW_RESPONSES } from './workflow-responses.js'
 
-const [text, whole, flag] = [z.string(), z.int(), z.boolean()]
-const optionalText = text.nullable()
 const failure = z.object({ code: z.enum(ERROR_CODES), message: text })
-const enrolment = z.object({ session: text, name: text, role: optionalText })
-const member = z.object({ id: text, endpoint: text, voter: flag })
-const token = z.object({ id: text, name: text, scope: scopeSchema })
-const session = { name: text, protocol: text, overrides: paramsSchema, closing: flag }
-const asker = z.object({
-  action: text,
-  participant: optionalText,
-  label: optionalText,
-  lease: whole.nullable().describe("The number with which the lease's id begins."),
-  count: whole,
-  owner: optionalText,
-})
-const place = z
-  .object({ priority: z.number(), number: whole })
-  .nullable()
-  .optional()
-  .describe('Only in pages. A higher priority is considered first, and then a lower number. Null comes last.')
-const participants = z.array(enrolment.omit({ session: true }))
-const alsoHolds = z
-  .array(z.object({ session: text, action: text, onAbort: z.enum(['rollback', 'finish', 'park']) }))
-  .describe('What the same grant holds in other sessions, as far as the token covers them.')
-const holders = z.array(asker.extend({ fence: whole, parked: flag, revoked: flag, alsoHolds }))
-const waiters = z.array(asker.extend({ blockedBy: text, place }))
-const recalls = z.array(z.object({ request: text, fence: whole, error: failure, gone: flag }))
+const cursor = integer.describe('Give it as `ack` in the next call.')
+
 const unlessLeftOut = <List extends z.ZodType>(list: List, description: string) =>
   list.optional().describe(`${description} Left out with \`lists=false\`.`)
-const limits = Object.fromEntries(Object.keys(TUNABLE_LIMITS).map((name) => [name, whole]))
 
-const names = z.array(text).nullable()
-const role = z.enum(['primary', 'secondary', 'dr'])
-const cursor = whole.describe('Give it as `ack` in the next call.')
-const state = {
-  state: z.unknown().optional(),
-  stateJson: text.optional().describe('In place of `state`, as text, if it nests deeper than 64 levels.'),
-}
-const slots = z.array(z.object({ ...state, instance: optionalText, handling: whole.nullable() }))
-const receiver = z.object({ name: text, unacknowledged: whole })
-const group = z.object({
-  name: text,
-  settings: groupSettingsSchema,
-  instances: z.array(
-    z.object({ name: text, site: z.enum(SITES), role, slot: whole.nullable(), ready: flag, silent: flag }),
-  ),
-  started: flag,
-  pending: whole,
-  parked: whole,
-  waiting: whole,
+const { history } = workflows.runViewSchema.shape
+const assignment = workflows.assignmentSchema
+
+/** The fields that only HTTP has are placed among the others, since generated clients keep the order of /openapi.json. */
+const job = z.object({
+  ...workflows.taskInputSchema.shape,
+  id: text.describe('Of the attempt.'),
+  position: integer.describe('A recall in the answer to a renewal has this as its `fence`.'),
+  ...assignment.pick({ duty: true, key: true, attempt: true }).shape,
+  fence: integer,
+  ...assignment.shape,
 })
 
-export const RESPONSES = {
-  ...WORKFLOW_RESPONSES,
+const WORKFLOW_RESPONSES = {
+  Deployed: z.object({ name: text, version: integer }),
+  Workflows: z.array(workflows.workflowSummarySchema),
+  Workflow: workflows.workflowViewSchema,
+  Started: z.object({ id: text }),
+  Removed: z.object({ count: integer, next: integer.nullable().describe('Give it as `after` in the next call.') }),
+  Runs: z.array(workflows.runSummarySchema),
+  Run: workflows.runViewSchema.extend({ history: history.optional().describe('Left out with `lists=false`.') }),
+  History: history,
+  Worklist: z.array(workflows.workItemViewSchema),
+  Incidents: z.array(workflows.incidentViewSchema),
+  Backlog: z.array(workflows.backlogSchema),
+  Worker: z.object({
+    id: text,
+    unwanted: z.array(integer).describe('The positions of those that it has whose results could no longer be adopted.'),
+  }),
+  Jobs: z.object({ jobs: z.array(job), cursor }),
+  Verdict: z.object({
+    verdict: z
+      .enum(VERDICTS)
+      .describe('After `commit` or `rollback`, do that and confirm. After `refused`, roll back.'),
+    reason: text.optional(),
+  }),
+}
+
+const GENERAL_RESPONSES = {
   Error: z.object({ error: failure }),
   Ok: z.object({ ok: z.literal(true) }),
   Health: z.object({ healthy: z.literal(true) }),
   Readiness: z.object({ ready: z.literal(true) }),
-  Status: z.object({
-    cluster: text,
-    leader: optionalText,
-    id: text.describe('The node that answered. All of this is its own view.'),
-    role: z.enum(['leader', 'candidate', 'follower', 'learner']),
-    term: whole,
-    applied: whole,
-    stateHash: optionalText,
-    differsFrom: z.array(text),
-    version: whole,
-    clusterVersion: whole,
-    members: z.array(member),
-    vitals: z.object({
-      diskStalled: flag,
-      conflicts: whole,
-      traffic: z.object({ operations: whole, commits: whole, commitMs: z.number() }),
-      counts: z.object({ sessions: whole, leases: whole, waiters: whole, runs: whole, incidents: whole }),
-      memory: z.object({
-        usedBytes: whole.describe('An estimate of the heap that the replicated state takes on each node.'),
-        budgetBytes: whole.nullable().describe('Past this, new work is refused.'),
-        smallestHeapBytes: whole.nullable(),
-        usedByKind: z.record(z.enum(MEMORY_KINDS), whole),
-      }),
-      recoveries: z.object({ count: whole, at: z.number(), reason: text }).nullable(),
-    }),
-  }),
+  Status: z.object({ cluster: text, leader: text.nullable(), ...cluster.nodeStatusSchema.shape }),
+}
+
+const enrolment = z.object({ session: text, ...sessions.participantViewSchema.shape })
+const recalls = z.array(z.object({ request: text, fence: integer, error: failure, gone: boolean }))
+const place = sessions.queuePositionSchema
+  .nullable()
+  .optional()
+  .describe('Only in pages. A higher priority is considered first, and then a lower number. Null comes last.')
+const { participants, holders } = sessions.sessionViewSchema.shape
+const waiters = z.array(sessions.waiterViewSchema.extend({ place }))
+
+const SESSION_RESPONSES = {
   Lease: z.object({
     id: text,
-    ttlMs: whole,
-    validForMs: whole.describe('How long the caller may rely on the lease, counted from when it sent this call.'),
+    ttlMs: integer,
+    validForMs: integer.describe('How long the caller may rely on the lease, counted from when it sent this call.'),
     recalls: unlessLeftOut(
       recalls,
       'Revoked grants, which `validForMs` does not cover. Stop the work, and then abort each.',
     ),
     participants: unlessLeftOut(z.array(enrolment), 'All that the lease has enrolled now.'),
-    hasRecalls: flag
+    hasRecalls: boolean
       .optional()
       .describe('Only with `lists=false`. If true, read all recalls before relying on `validForMs`.'),
   }),
@@ -111,118 +92,95 @@ export const RESPONSES = {
   Request: z.object({
     id: text,
     status: z.enum(['waiting', 'granted', 'done']).describe('`done`: it started and finished, so nothing is held.'),
-    fence: whole.nullable(),
+    fence: integer.nullable(),
   }),
   Cancellation: z.object({
     id: text,
     status: z.enum(['cancelled', 'done']).describe('`done`: it had already been fired, which cannot be undone.'),
-    fence: whole.nullable(),
+    fence: integer.nullable(),
   }),
   Participant: enrolment,
   Created: z.object({ name: text }),
-  Sessions: z.array(z.object({ ...session, participants: whole, holders: whole, waiters: whole })),
-  Session: z.object({
-    ...session,
-    definition: protocolSchema,
-    started: flag,
-    marking: z.record(text, whole),
+  Sessions: z.array(sessions.sessionSummarySchema),
+  Session: sessions.sessionViewSchema.extend({
     participants: unlessLeftOut(participants, 'Oldest first.'),
     holders: unlessLeftOut(holders, 'By fence.'),
     waiters: unlessLeftOut(waiters, 'In the order in which they are considered.'),
-    counts: z
-      .object({
-        participants: whole,
-        holders: whole,
-        waiters: whole,
-        actions: z.record(text, z.object({ running: whole, parked: whole })),
-      })
-      .optional()
-      .describe('Only with `lists=false`.'),
+    counts: sessions.sessionCountsSchema.optional().describe('Only with `lists=false`.'),
   }),
   Participants: participants,
   Holders: holders,
   Waiters: waiters,
-  Waits: z.array(
-    z.object({
-      id: text,
-      label: optionalText,
-      lease: whole,
-      asks: z.array(z.object({ session: text, action: text, participant: optionalText, count: whole })),
-      blockedBy: text,
-      blockers: z.array(asker.extend({ id: text, session: text, fence: whole.nullable(), parked: flag })),
-      place,
-    }),
-  ),
+  Waits: z.array(sessions.waitViewSchema.extend({ place })),
+}
+
+const stateFields = {
+  state: z.unknown().optional(),
+  stateJson: text.optional().describe('In place of `state`, as text, if it nests deeper than 64 levels.'),
+}
+const slots = z.array(z.object({ ...stateFields, ...messaging.slotViewSchema.shape }))
+const { receivers } = messaging.channelViewSchema.shape
+
+const MESSAGING_RESPONSES = {
   Channels: z.array(
-    z.object({
-      name: text,
-      qualities: channelSchema
-        .omit({ jitter: true })
-        .required()
-        .extend({ send: names, receive: names, during: names, jitterMs: whole }),
-      overrides: channelSchema,
-      waiting: whole,
-      unclaimed: whole,
-      retained: whole,
-      receivers: z.array(receiver).optional().describe('Left out in a page.'),
-    }),
+    messaging.channelViewSchema.extend({ receivers: receivers.optional().describe('Left out in a page.') }),
   ),
-  Receivers: z.array(receiver.extend({ channel: text })),
-  Posted: z.object({ id: whole }),
+  Receivers: z.array(messaging.receiverViewSchema.extend({ channel: text })),
+  Posted: z.object({ id: integer }),
   Messages: z.object({
     messages: z.array(
       shownBodySchema.extend({
-        id: whole,
+        id: integer,
         from: text,
-        cursor: whole.optional().describe('A best-effort message has none.'),
+        cursor: integer.optional().describe('A best-effort message has none.'),
         sentAt: z.number().optional(),
       }),
     ),
     cursor,
   }),
-  Groups: z.array(group),
-  Group: group.extend({ slots: unlessLeftOut(slots, 'One for each primary.') }),
+  Groups: z.array(messaging.groupSummarySchema),
+  Group: messaging.groupSummarySchema.extend({ slots: unlessLeftOut(slots, 'One for each primary.') }),
   Slots: slots,
-  Parked: z.array(
-    shownBodySchema.extend({
-      id: whole,
-      topic: text,
-      attempts: whole,
-      cause: text,
-      unmatched: z.literal(true).optional().describe('The group emitted it, and no group matched its topic.'),
-    }),
-  ),
+  Parked: z.array(shownBodySchema.extend(messaging.parkedMessageSchema.shape)),
   Unparked: z.object({
-    count: whole,
+    count: integer,
     skipped: z
-      .object({ count: whole, lastId: whole })
+      .object({ count: integer, lastId: integer })
       .optional()
       .describe('Those that stay parked, since no group matches their topics. Pass `lastId` as `after` to go on.'),
   }),
-  Count: z.object({ count: whole }),
+  Count: z.object({ count: integer }),
   Instance: z.object({ id: text }),
   Work: z.object({
-    role,
-    slot: whole.nullable(),
+    role: z.enum(INSTANCE_ROLES),
+    slot: integer.nullable(),
     messages: z.array(
       shownBodySchema.extend({
-        id: whole,
+        id: integer,
         topic: text,
-        fence: whole.nullable().describe("Null for a hot standby's copy, which is not to be committed."),
-        slot: whole,
-        attempt: whole,
-        ...state,
+        fence: integer.nullable().describe("Null for a hot standby's copy, which is not to be committed."),
+        slot: integer,
+        attempt: integer,
+        ...stateFields,
       }),
     ),
     cursor,
   }),
-  Members: z.object({
-    cluster: text,
-    leader: optionalText,
-    lastId: whole,
-    members: z.array(member.extend({ memberId: whole, peer: text, state: z.enum(['voter', 'joining', 'leaving']) })),
-  }),
-  Tokens: z.array(token),
-  NewToken: token.extend({ secret: text }),
-  Limits: z.object(limits as Record<keyof Limits, typeof whole>),
+}
+
+const limits = Object.fromEntries(Object.keys(TUNABLE_LIMITS).map((name) => [name, integer]))
+
+const ADMIN_RESPONSES = {
+  Members: cluster.membersViewSchema,
+  Tokens: z.array(cluster.tokenViewSchema),
+  NewToken: cluster.tokenViewSchema.extend({ secret: text }),
+  Limits: z.object(limits as Record<keyof Limits, typeof integer>),
+}
+
+export const RESPONSES = {
+  ...WORKFLOW_RESPONSES,
+  ...GENERAL_RESPONSES,
+  ...SESSION_RESPONSES,
+  ...MESSAGING_RESPONSES,
+  ...ADMIN_RESPONSES,
 }

@@ -1,0 +1,99 @@
+// The views of sessions, and of the requests that hold or wait for their actions.
+import { z } from 'zod'
+import { paramsSchema, type Protocol, protocolSchema } from '../protocol.js'
+import { boolean, integer, text } from './fields.js'
+
+const sessionFields = {
+  name: text,
+  protocol: text,
+  /** The params that `session set` has changed. */
+  overrides: paramsSchema,
+  /** True if the session has been closed. A closed session is removed when its revoked grants have ended. */
+  closing: boolean,
+}
+
+export const sessionSummarySchema = z.object({
+  ...sessionFields,
+  participants: integer,
+  holders: integer,
+  waiters: integer,
+})
+
+export const participantViewSchema = z.object({ name: text, role: text.nullable() })
+
+const requestViewSchema = z.object({
+  action: text,
+  /** Null for a client that asked without enrolling. */
+  participant: text.nullable(),
+  label: text.nullable(),
+  /** The number of the lease. Null once a parked or owned grant has outlived its lease. */
+  lease: integer.nullable().describe("The number with which the lease's id begins."),
+  /** How many times the action starts at once. For a semaphore this is the number of permits. */
+  count: integer,
+  owner: text.nullable(),
+})
+
+const heldActionSchema = z.object({ session: text, action: text, onAbort: z.enum(['rollback', 'finish', 'park']) })
+
+export const holderViewSchema = z.object({
+  ...requestViewSchema.shape,
+  fence: integer,
+  parked: boolean,
+  revoked: boolean,
+  /** What the same grant holds in other sessions. Sessions that the reader's token does not cover are left out. */
+  alsoHolds: z
+    .array(heldActionSchema)
+    .describe('What the same grant holds in other sessions, as far as the token covers them.'),
+})
+
+export const waiterViewSchema = z.object({ ...requestViewSchema.shape, blockedBy: text })
+
+export const queuePositionSchema = z.object({ priority: z.number(), number: integer })
+
+export const waitViewSchema = z.object({
+  /** The id of the request. Where the same request appears among `blockers`, it has the same id. */
+  id: text,
+  label: text.nullable(),
+  lease: integer,
+  asks: z.array(z.object({ session: text, action: text, participant: text.nullable(), count: integer })),
+  blockedBy: text,
+  /** The oldest few grants that the request waits for, or a waiter that holds it back. Only a grant has a fence. */
+  blockers: z.array(
+    z.object({ ...requestViewSchema.shape, id: text, session: text, fence: integer.nullable(), parked: boolean }),
+  ),
+})
+
+export const sessionViewSchema = z.object({
+  ...sessionFields,
+  /** The protocol as the session runs it, with its params filled in. */
+  definition: protocolSchema as z.ZodType<Protocol>,
+  /** False until every role has once reached its `min`. */
+  started: boolean,
+  marking: z.record(text, integer),
+  participants: z.array(participantViewSchema),
+  holders: z.array(holderViewSchema),
+  /** The waiting requests, in the order in which they are considered. */
+  waiters: z.array(waiterViewSchema),
+})
+
+export const sessionCountsSchema = z.object({
+  participants: integer,
+  holders: integer,
+  waiters: integer,
+  /** For each action that has any grants: how many of them are running, and how many are parked. */
+  actions: z.record(text, z.object({ running: integer, parked: integer })),
+})
+
+export type SessionSummary = z.infer<typeof sessionSummarySchema>
+export type RequestView = z.infer<typeof requestViewSchema>
+/** An action that a grant holds, and how that action ends if the grant is aborted or revoked. */
+export type HeldAction = z.infer<typeof heldActionSchema>
+/** One action of a grant. A grant that holds several actions of one session is listed once for each. */
+export type HolderView = z.infer<typeof holderViewSchema>
+/** Waiters are considered by the higher priority first, and then by the lower number. */
+export type QueuePosition = z.infer<typeof queuePositionSchema>
+/** One waiting request anywhere in the cluster, and the requests that block it. */
+export type WaitView = z.infer<typeof waitViewSchema>
+export type SessionView = z.infer<typeof sessionViewSchema>
+/** The full lengths of a session's lists, for a reader that has fetched only the start of each. */
+export type SessionCounts = z.infer<typeof sessionCountsSchema>

@@ -1,0 +1,153 @@
+// The views of workflows and their runs, and of the work that waits for workers and for people.
+import { z } from 'zod'
+import { DUTIES, EVENT_TYPES, INCIDENT_KINDS, RUN_STATUSES, type RunStatus, TASK_STATES } from '../runs.js'
+import { type Fields, type Workflow, workflowSchema } from '../workflow.js'
+import type { AttemptId } from '../workflow-operations.js'
+import { boolean, integer, text, timestamp } from './fields.js'
+
+const outputsSchema = z.record(text, z.unknown())
+const dataViewsSchema = z.record(text, z.object({ version: integer, value: z.unknown().optional() }))
+
+export const workflowSummarySchema = z.object({
+  name: text,
+  version: integer,
+  /** How many runs are going on, counting all versions of the workflow. */
+  running: integer,
+  ended: integer,
+  /** No run of a retired workflow starts, and the workflow is removed with its last run. */
+  retired: boolean,
+})
+
+export const workflowViewSchema = z.object({
+  ...workflowSummarySchema.shape,
+  definition: workflowSchema as z.ZodType<Workflow>,
+})
+
+export const runSummarySchema = z.object({
+  id: text,
+  /** A run that started later has a higher number. */
+  number: integer,
+  workflow: text,
+  version: integer,
+  status: z.enum(RUN_STATUSES),
+  /** Times are in milliseconds since 1970, by the clocks of the nodes. */
+  startedAt: timestamp,
+  endedAt: timestamp.nullable(),
+  incidents: integer,
+})
+
+const runEventSchema = z.object({
+  /** An event of the run itself has no task. */
+  task: text.optional(),
+  attempt: integer.optional(),
+  /** The person or worker that acted. */
+  by: text.optional(),
+  /** The name of the token under which a person acted. */
+  token: text.optional(),
+  cause: text.optional(),
+  at: timestamp,
+  type: z.enum(EVENT_TYPES),
+})
+
+const taskViewSchema = z.object({
+  state: z.enum(TASK_STATES),
+  after: z.array(text),
+  /** The task for which this task is the alternate. */
+  standsInFor: text.nullable(),
+  attempts: integer,
+  /** The worker or person who has the task now. */
+  by: text.nullable(),
+  /** How many attempts have a rollback that has yet to be confirmed. */
+  rollbacks: integer,
+})
+
+export const runViewSchema = z.object({
+  ...runSummarySchema.shape,
+  input: z.unknown(),
+  /** The output of each task that is done, by the task's name. */
+  output: outputsSchema,
+  /** Why the run failed, or was cancelled. */
+  cause: text.nullable(),
+  tasks: z.record(text, taskViewSchema),
+  data: dataViewsSchema,
+  history: z.array(runEventSchema),
+})
+
+export const taskInputSchema = z.object({
+  runId: text,
+  workflow: text,
+  task: text,
+  input: z.unknown(),
+  /** The outputs of the tasks that this task depends on, however far back. */
+  output: outputsSchema.describe('Of the tasks that it depends on, however far back.'),
+  data: dataViewsSchema,
+  /** The names of the data objects that the task may change. */
+  writes: z.array(text).describe('Those of `data` that it may change.'),
+})
+
+export const workItemViewSchema = z.object({
+  ...taskInputSchema.shape,
+  id: integer,
+  // /openapi.json gives a field's type as any text, so that a generated client accepts the types of later releases.
+  form: (z.record(text, text) as z.ZodType<Fields>).nullable(),
+  claimedBy: text.nullable(),
+})
+
+/** A job without its id, which is a tuple in the WebSocket protocol and text in HTTP. */
+export const assignmentSchema = z.object({
+  ...taskInputSchema.shape,
+  duty: z.enum(DUTIES),
+  key: text,
+  attempt: integer,
+  transactional: boolean,
+  /** True if the job holds what the task `uses`, so that its handler must stop when the lease ends. */
+  holds: boolean.describe('It holds what the task uses, so the work must stop when the lease ends.'),
+  timeoutMs: integer.nullable(),
+  progress: z.unknown().optional(),
+  /** For a commit, this is what `prepare` returned. */
+  prepared: z.unknown().optional(),
+})
+
+export const incidentViewSchema = z.object({
+  id: integer,
+  runId: text,
+  workflow: text,
+  task: text,
+  /** Only an incident of the kind `condition` can be skipped. */
+  kind: z.enum(INCIDENT_KINDS),
+  cause: text,
+  at: timestamp,
+})
+
+export const backlogSchema = z.object({
+  workflow: text,
+  task: text,
+  waiting: integer,
+  running: integer,
+  workers: integer,
+})
+
+export type Outputs = z.infer<typeof outputsSchema>
+/** The data objects of a run, by name. An object that has never been written has version 0 and no value. */
+export type DataViews = z.infer<typeof dataViewsSchema>
+export type WorkflowSummary = z.infer<typeof workflowSummarySchema>
+export type WorkflowView = z.infer<typeof workflowViewSchema>
+export type RunSummary = z.infer<typeof runSummarySchema>
+export type RunEvent = z.infer<typeof runEventSchema>
+export type TaskView = z.infer<typeof taskViewSchema>
+export type RunView = z.infer<typeof runViewSchema>
+/** What a worker or a person is given in order to do a task. */
+export type TaskInput = z.infer<typeof taskInputSchema>
+export type WorkItemView = z.infer<typeof workItemViewSchema>
+export type IncidentView = z.infer<typeof incidentViewSchema>
+/** The counts of the jobs of one task of one workflow. */
+export type Backlog = z.infer<typeof backlogSchema>
+
+export interface RunResult extends Pick<RunView, 'output' | 'cause'> {
+  status: Exclude<RunStatus, 'running'>
+}
+
+/** A job, as its worker receives it. */
+export interface Assignment extends z.infer<typeof assignmentSchema> {
+  id: AttemptId
+}
