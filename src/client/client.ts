@@ -27,7 +27,15 @@ import type { Platform } from './platform.js'
 import type { Grant } from './sessions/grant.js'
 import { Holdable } from './sessions/holdable.js'
 import { Participant } from './sessions/participant.js'
-import { type Barrier, barrier, recipe, type RwLock, semaphore, type SemaphoreOptions } from './sessions/recipes.js'
+import {
+  type Barrier,
+  barrier,
+  recipe,
+  type RwLock,
+  rwLock,
+  semaphore,
+  type SemaphoreOptions,
+} from './sessions/recipes.js'
 import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './sessions/typed.js'
 import type { SessionListener } from './sessions/watches.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
@@ -94,7 +102,7 @@ export class Client implements AsyncDisposable {
 
   /** A lock that needs no setting up. Its session, `lock/NAME`, exists while anyone holds it or waits. */
   lock(name: string): Holdable {
-    return recipe(this.#context, 'lock', name, 'lock')
+    return recipe(this.#context, 'lock', name)
   }
 
   semaphore(name: string, options: SemaphoreOptions): Holdable {
@@ -103,10 +111,7 @@ export class Client implements AsyncDisposable {
 
   /** Any number of readers, or one writer. */
   rwLock(name: string): RwLock {
-    return {
-      read: recipe(this.#context, 'rwLock', name, 'read'),
-      write: recipe(this.#context, 'rwLock', name, 'write'),
-    }
+    return rwLock(this.#context, name)
   }
 
   barrier(name: string, options: { parties: number }): Barrier {

@@ -25,7 +25,7 @@ const SETBACKS: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_
 const RESIGN_GRACE_MS = 5000
 
 export function election(context: ClientContext, platform: Platform, name: string): Election {
-  const office = recipe(context, 'election', name, 'lead')
+  const office = recipe(context, 'election', name)
 
   async function campaign(options: WaitOptions, resigned: AbortSignal): Promise<HeldGrant | undefined> {
     const until =

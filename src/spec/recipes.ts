@@ -1,8 +1,8 @@
 import type { Protocol } from '../api/protocol.js'
-import type { Recipe } from '../api/recipes.js'
+import type { Recipe, RecipeAction } from '../api/recipes.js'
 
 /** A recipe is an ordinary protocol. Its sessions are named `RECIPE/NAME`, appear on first use and vanish when idle. */
-export const RECIPES: Record<Recipe, Protocol> = {
+export const RECIPES: { [Name in Recipe]: Protocol & { actions: Record<RecipeAction<Name>, object> } } = {
   lock: { protocol: 'lock', places: { free: 1 }, actions: { lock: { hold: 'free' } } },
   semaphore: {
     protocol: 'semaphore',

@@ -2,6 +2,7 @@
 import type { Target } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
+import { recipeTarget, TASK_RECIPES } from '../../api/recipes.js'
 import type { Task, Use, Workflow } from '../../api/workflow.js'
 import { assertDefined } from '../../base/assert.js'
 import { toMilliseconds } from '../../base/duration.js'
@@ -97,15 +98,14 @@ export function planOf(definition: Workflow): WorkflowPlan {
   return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs }
 }
 
-function targetOf({ lock, semaphore, rwLock, session, action = '', permits = 1, count }: Use): Formula<Target> {
-  const given = lock ?? semaphore ?? rwLock ?? session ?? ''
+function targetOf(use: Use): Formula<Target> {
+  const recipe = TASK_RECIPES.find((one) => use[one] !== undefined)
+  const given = use[recipe ?? 'session'] ?? ''
   const nameFor = typeof given === 'string' ? () => given : formulaOf(given.cel, 'string')
   return (bindings) => {
     const name = nameFor(bindings)
     if (name === '' || name.length > LIMITS.nameLength)
       throw new PetrelError('INVALID', `a name has from 1 to ${LIMITS.nameLength} characters`)
-    if (session !== undefined) return { session: name, action }
-    if (semaphore !== undefined) return { recipe: 'semaphore', name, action: 'acquire', params: { permits }, count }
-    return lock === undefined ? { recipe: 'rwLock', name, action } : { recipe: 'lock', name, action: 'lock' }
+    return recipe === undefined ? { session: name, action: use.action ?? '' } : recipeTarget(recipe, name, use)
   }
 }

@@ -1,5 +1,6 @@
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
+import { formOf, keysOf, TASK_RECIPES } from '../../api/recipes.js'
 import { exceedsBytes, parseJson } from '../../api/validate.js'
 import { CLUSTER_VERSION } from '../../api/versions.js'
 import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../api/workflow.js'
@@ -21,15 +22,8 @@ export interface CheckedWorkflow {
   dataObjects: string[]
 }
 
-/** By kind: the keys that it must have, and those that it may. */
-const USES = {
-  lock: [[], []],
-  semaphore: [['permits'], ['count']],
-  rwLock: [['action'], []],
-  session: [['action'], []],
-} satisfies Record<string, [(keyof Use)[], (keyof Use)[]]>
-
-const KINDS = Object.keys(USES) as (keyof typeof USES)[]
+const KINDS = [...TASK_RECIPES, 'session'] as const
+const SESSION_KEYS = { required: ['action'], optional: [] }
 
 export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
   return readYaml(text, file, (value) => {
@@ -130,13 +124,14 @@ function checkTask(step: TaskNode, check: ExpressionCheck): void {
 function checkUse(use: Use, check: ExpressionCheck, path: Path): void {
   const [kind, another] = KINDS.filter((one) => one in use)
   if (kind === undefined || another) throw new DefinitionError(path, `expected one of ${KINDS.join(', ')}`)
-  const [needed, allowed]: string[][] = USES[kind]
-  const missing = needed?.find((key) => !(key in use))
+  const { required, optional }: Record<keyof typeof SESSION_KEYS, string[]> =
+    kind === 'session' ? SESSION_KEYS : keysOf(kind)
+  const missing = required.find((key) => !(key in use))
   if (missing) throw new DefinitionError(path, `a ${kind} needs ${missing}`)
-  const stray = Object.keys(use).find((key) => key !== kind && !needed?.includes(key) && !allowed?.includes(key))
+  const stray = Object.keys(use).find((key) => key !== kind && !required.includes(key) && !optional.includes(key))
   if (stray) throw new DefinitionError([...path, stray], `a ${kind} takes no ${stray}`)
-  if (kind === 'rwLock' && use.action !== 'read' && use.action !== 'write')
-    throw new DefinitionError([...path, 'action'], 'expected read or write')
+  if (kind !== 'session' && required.includes('action') && !formOf(kind).actions.includes(use.action ?? ''))
+    throw new DefinitionError([...path, 'action'], `expected ${formOf(kind).actions.join(' or ')}`)
   if ((use.count ?? 0) > (use.permits ?? 0))
     throw new DefinitionError([...path, 'count'], 'it is above permits, so the task can never run')
   const name = use[kind]

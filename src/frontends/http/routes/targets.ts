@@ -4,7 +4,7 @@ import type { NamedTarget } from '../../../api/calls.js'
 import { PetrelError } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { nameSchema } from '../../../api/protocol.js'
-import { RECIPE_NAMES } from '../../../api/recipes.js'
+import { keysOf, RECIPE_NAMES, recipeTarget } from '../../../api/recipes.js'
 
 const name = nameSchema.optional()
 const upTo = (max: number) => z.int().min(1).max(max).optional()
@@ -27,21 +27,16 @@ type Written = z.infer<typeof targetSchema>
 
 const KINDS = [...RECIPE_NAMES, 'session'] as const
 
-const MAY_HAVE: Record<(typeof KINDS)[number], string[]> = {
-  lock: [],
-  semaphore: ['permits', 'count'],
-  rwLock: ['action'],
-  barrier: ['parties'],
-  election: [],
-  session: ['action', 'participant'],
-}
+const SESSION_KEYS = { required: ['action'], optional: ['participant'] } as const
 
 const invalid = (message: string): PetrelError => new PetrelError('INVALID', `the body: ${message}`)
 
 function toTarget(written: Written): NamedTarget {
   const kind = KINDS.find((one) => written[one] !== undefined)
   if (!kind) throw invalid(`name one of ${KINDS.join(', ')}`)
-  const stray = Object.keys(written).find((key) => key !== kind && !MAY_HAVE[kind].includes(key))
+  const { required, optional } = kind === 'session' ? SESSION_KEYS : keysOf(kind)
+  const allowed: string[] = [kind, ...required, ...optional]
+  const stray = Object.keys(written).find((key) => !allowed.includes(key))
   if (stray) throw invalid(`${stray} does not go with ${kind}; to ask for several things, list them under all`)
   const need = <Key extends keyof Written>(key: Key): NonNullable<Written[Key]> => {
     const value = written[key]
@@ -49,20 +44,9 @@ function toTarget(written: Written): NamedTarget {
     return value
   }
   const name = need(kind)
-  switch (kind) {
-    case 'session':
-      return { session: name, action: need('action'), participant: written.participant }
-    case 'lock':
-      return { recipe: kind, name, action: 'lock' }
-    case 'semaphore':
-      return { recipe: kind, name, action: 'acquire', params: { permits: need('permits') }, count: written.count }
-    case 'rwLock':
-      return { recipe: kind, name, action: need('action') }
-    case 'barrier':
-      return { recipe: kind, name, action: 'wait', params: { parties: need('parties') } }
-    case 'election':
-      return { recipe: kind, name, action: 'lead' }
-  }
+  if (kind === 'session') return { session: name, action: need('action'), participant: written.participant }
+  for (const key of required) need(key)
+  return recipeTarget(kind, name, written)
 }
 
 /** Only an adoption may name nothing. */
