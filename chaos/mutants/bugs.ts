@@ -188,7 +188,7 @@ export const MUTANTS: Mutant[] = [
       'tokensIn(after.net.initial, place) || tokens',
     ],
   }),
-  ...inFile('machine/sessions/scheduler/waiter', {
+  ...inFile('machine/sessions/scheduler/service-order', {
     'priorities-reversed': ['b.priority - a.priority', 'a.priority - b.priority'],
   }),
   ...inFile('machine/sessions/scheduler/reservation-rules', {

@@ -60,3 +60,12 @@ export interface WorkflowNotification {
   changes?: WorklistChange[]
   error?: Failure
 }
+
+/**
+ * Returns the `seq` under which a worker's job is recalled. A lease's recalls are keyed by the sequence numbers of its
+ * operations, which are never negative, so the job's position is negated to keep the two apart.
+ */
+export const recallSeqOfJob = (position: number): number => -position
+
+/** Returns the position of the job that a recall names. Only a recall that has a `worker` names a job. */
+export const jobPositionOfRecall = (seq: number): number => -seq

@@ -29,6 +29,10 @@ export const useSchema = z.strictObject({
   count: permits.optional().describe('How many permits the task takes. The default is 1.'),
 })
 
+/** Returns the name of the recipe or session that a task uses, or the expression that computes the name. */
+export const usedNameOf = ({ lock, semaphore, rwLock, session }: Use): Use['session'] =>
+  lock ?? semaphore ?? rwLock ?? session
+
 export const retrySchema = z.strictObject({
   attempts: z
     .int()

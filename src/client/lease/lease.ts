@@ -1,6 +1,7 @@
 import type { ClientCommand, LeaseEvent, Operation, Recall, Reply } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
+import { jobPositionOfRecall } from '../../api/runs.js'
 import { DeadlineTimer, type Clock } from '../../base/clock.js'
 import type { Connection } from '../connection/connection.js'
 import type { StallFreeClock } from '../connection/stall-free-clock.js'
@@ -207,7 +208,7 @@ export class Lease {
   }
 
   private onRecall({ seq, error, gone, worker }: Recall): void {
-    if (worker !== undefined) return this.jobWatchers.get(worker)?.(-seq, PetrelError.from(error))
+    if (worker !== undefined) return this.jobWatchers.get(worker)?.(jobPositionOfRecall(seq), PetrelError.from(error))
     const watcher = this.recallWatchers.get(seq)
     this.recallWatchers.delete(seq)
     if (watcher) watcher(PetrelError.from(error))

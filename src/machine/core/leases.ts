@@ -37,6 +37,9 @@ const FEW_REPLIES = 8
  */
 export const isTaskRequester = (lease: number): boolean => lease < 0
 
+/** Returns the number that stands for a lease in a task's request. `arrival` must be a new arrival number. */
+export const taskRequesterOf = (arrival: number): number => -arrival
+
 /**
  * Holds the leases of all clients. A lease shows that its client is alive, because it expires unless the client renews
  * it. A lease also records its next sequence number and its recent replies, which makes each operation take effect

@@ -1,6 +1,5 @@
 // The estimated sizes of leases and of what the cluster remembers for their clients. `Sizing` has the rules.
 import type { Reply } from '../../api/commands.js'
-import type { Lease } from '../core/leases.js'
 import { type Sizing, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
 /** With the ids of its client and its token, its address, and its entry in each index by lease. */
@@ -12,13 +11,13 @@ export function replyBytes(reply: Reply): number {
   return hasWording ? 120 + ERROR_TEXT_BYTES : 64
 }
 
-function leaseBytes({ replies }: Lease): number {
+function leaseBytes({ replies }: { replies: Reply[] }): number {
   let bytes = LEASE_BYTES
   for (const reply of replies) bytes += replyBytes(reply)
   return bytes
 }
 
-export const LEASE_SIZING: Sizing<Lease> = { kind: 'leases', bytesOf: leaseBytes }
+export const LEASE_SIZING: Sizing<{ replies: Reply[] }> = { kind: 'leases', bytesOf: leaseBytes }
 
 export const RECALL_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 200 + ERROR_TEXT_BYTES }
 

@@ -1,8 +1,7 @@
 // The estimated sizes of messages, channels and groups. `Sizing` has the rules that they must follow.
 import type { GroupSettings } from '../../api/groups.js'
 import type { GroupRow, InstanceRow, SlotRow } from '../messaging/groups/rows.js'
-import type { MessageDraft } from '../messaging/messages.js'
-import type { QueueItem } from '../messaging/queues.js'
+import type { MessageDraft, QueueItem } from '../messaging/rows.js'
 import type { Session } from '../sessions/session.js'
 import { ROW_BYTES } from '../store.js'
 import { jsonBytes, type Sizing, sumOf, textBytes, ERROR_TEXT_BYTES } from './sizing.js'

@@ -1,6 +1,6 @@
 // The memory that protocols and workflows take once they are compiled, estimated from their definitions.
 import type { ActionDefinition, Arcs, Expression, Protocol, RoleDefinition } from '../../api/protocol.js'
-import type { Task, Workflow } from '../../api/workflow.js'
+import { type Task, usedNameOf, type Workflow } from '../../api/workflow.js'
 import { jsonBytes, sumOf, textBytes } from './sizing.js'
 
 /** An expression is kept as a syntax tree, which has a node for nearly every character at worst. */
@@ -50,7 +50,7 @@ export function storedProtocolBytes(definition: string): number {
 }
 
 function taskPlanBytes({ when, uses = [] }: Task): number {
-  const names = uses.flatMap(({ lock, semaphore, rwLock, session }) => lock ?? semaphore ?? rwLock ?? session ?? [])
+  const names = uses.flatMap((use) => usedNameOf(use) ?? [])
   return (
     600 +
     expressionBytes(when) +

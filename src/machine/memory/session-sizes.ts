@@ -3,9 +3,14 @@ import { isEmpty } from '../../base/collections.js'
 import type { CompiledStart } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import type { RequestPart, Participant, ProtocolRow, Request, SessionRow } from '../sessions/rows.js'
-import type { SessionTable } from '../sessions/session-table.js'
+import type { Session } from '../sessions/session.js'
 import { compiledProtocolBytes, storedProtocolBytes } from './protocol-sizes.js'
 import { jsonBytes, type Sizing, sumOf, textBytes } from './sizing.js'
+
+/** The part of the session table that the estimates need, because some sizes depend on a session's protocol. */
+interface SessionFinder {
+  find(name: string): Session
+}
 
 export const SESSION_BYTES = 900
 const PARTICIPANT_BYTES = 250
@@ -33,7 +38,7 @@ export const PROTOCOL_SIZING: Sizing<ProtocolRow> = {
   bytesOf: ({ definition }) => storedProtocolBytes(definition),
 }
 
-export function sessionSizing(sessionTable: SessionTable): Sizing<SessionRow> {
+export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
   const bytesOf = ({ name, source, overrides, marking, rounds }: SessionRow): number => {
     const bytes =
       SESSION_BYTES + textBytes(name) + 8 * marking.length + sumOf(rounds, ({ action }) => 64 + textBytes(action))
@@ -55,7 +60,7 @@ export function participantBytes(
   return PARTICIPANT_BYTES + textBytes(session) + textBytes(name) + textBytes(role) + inboxes
 }
 
-export function participantSizing(sessionTable: SessionTable): Sizing<Participant> {
+export function participantSizing(sessionTable: SessionFinder): Sizing<Participant> {
   return {
     kind: 'participants',
     bytesOf: ({ session, name, role }) => participantBytes(sessionTable.find(session).protocol, session, name, role),
@@ -69,7 +74,7 @@ const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
   readSet.length + writeSet.length + preempts.length
 
 export function requestBytes(
-  sessionTable: SessionTable,
+  sessionTable: SessionFinder,
   { parts, label, owner, ownerToken, state, hold }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
@@ -84,6 +89,6 @@ export function requestBytes(
   return bytes + WAITING_BYTES
 }
 
-export function requestSizing(sessionTable: SessionTable): Sizing<Request> {
+export function requestSizing(sessionTable: SessionFinder): Sizing<Request> {
   return { kind: 'requests', bytesOf: (request) => requestBytes(sessionTable, request) }
 }

@@ -3,6 +3,7 @@
 // A run is admitted with few rows and gains one for each task. So that it can finish, its own row is charged in advance
 // for an ordinary row of every task and for as many jobs as it can have at once. Those rows count only what they take
 // beyond that.
+import { usedNameOf } from '../../api/workflow.js'
 import type { WorkflowPlan, TaskPlan } from '../../spec/workflow/plan.js'
 import { ROW_BYTES } from '../store.js'
 import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow } from '../workflows/rows.js'
@@ -25,8 +26,8 @@ const liveSizes = new WeakMap<WorkflowPlan, number>()
 
 function usesBytes({ task: { user, uses } }: TaskPlan): number {
   if (user === undefined) return 0
-  return sumOf(uses, ({ lock, semaphore, rwLock, session }) => {
-    const name = lock ?? semaphore ?? rwLock ?? session
+  return sumOf(uses, (use) => {
+    const name = usedNameOf(use)
     return typeof name === 'string' ? RESERVED_USE_BYTES.named + 4 * textBytes(name) : RESERVED_USE_BYTES.computed
   })
 }

@@ -13,7 +13,8 @@ import type { MemoryBudget } from '../memory/budget.js'
 import { BLOCKED_SEND_SIZING, queueItemBytes } from '../memory/messaging-sizes.js'
 import { sumOf } from '../memory/sizing.js'
 import type { Store, Table } from '../store.js'
-import type { MessageDraft, Message, Messages } from './messages.js'
+import type { Messages } from './messages.js'
+import type { MessageDraft, Message } from './rows.js'
 
 /** A message that is stored, and whose sender waits until there is room for it. */
 interface BlockedSend {

@@ -1,5 +1,5 @@
 import type { Addressing } from '../../api/channels.js'
-import { type Body, type MessageHeader, maxBodyCharacters } from '../../api/messaging.js'
+import { type Body, maxBodyCharacters } from '../../api/messaging.js'
 import { assertDefined } from '../../base/assert.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import type { Counters } from '../core/counters.js'
@@ -8,18 +8,9 @@ import type { MemoryBudget } from '../memory/budget.js'
 import { MESSAGE_SIZING, messageBytes, PART_SIZING } from '../memory/messaging-sizes.js'
 import { sumOf, textBytes } from '../memory/sizing.js'
 import { ROW_BYTES, type Store, type Table } from '../store.js'
-import { type Cost, Quotas, type ReserveCharge, type Source } from './quotas.js'
+import { type Cost, Quotas, type Source } from './quotas.js'
+import type { Message, MessageDraft } from './rows.js'
 import { bodyTooLarge, OVERHEAD_BYTES, Uploads } from './uploads.js'
-
-/** It never changes, and is stored once however many queues hold it. */
-export interface Message extends MessageHeader, Addressing, Body {
-  /** Of the whole body, in characters. */
-  length: number
-  /** Set if the common part of the store was full when it came. */
-  reserved?: ReserveCharge
-}
-
-export type MessageDraft = Omit<Message, 'id'>
 
 /** The stored messages. One goes when the last holder lets go of it. */
 export class Messages {

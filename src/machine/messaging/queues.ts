@@ -8,34 +8,9 @@ import type { Counters } from '../core/counters.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import { ITEM_SIZING } from '../memory/messaging-sizes.js'
 import type { Store, Table } from '../store.js'
+import { discardedKeyOf } from './keys.js'
 import type { Messages } from './messages.js'
-
-/** A message's place in one queue. It never changes: a move makes a new one. */
-export interface QueueItem {
-  queue: string
-  /** No two items share one. That of a claim is its fence. */
-  position: number
-  id: number
-  /** The log time at which it was offered. */
-  since: number
-  /** How many have failed. */
-  attempts?: number
-  /** A claim's position before it was made, which it has again if it is given back. */
-  claimedFrom?: number
-  /** What its receiver needs beside the message. */
-  loop?: number
-  copy?: { slot: number; state: string }
-  /** Why it is parked. */
-  cause?: string
-  /** The size of a long cause that a handler gave. The memory estimate may not read the cause itself. */
-  causeBytes?: number
-  /** It is parked because a handler emitted it and no group matched its topic. */
-  unmatched?: true
-  /** Present if a handler wrote the `cause`, which the state hash then covers. */
-  given?: true
-}
-
-export type Cause = Required<Pick<QueueItem, 'cause'>> & Pick<QueueItem, 'causeBytes' | 'given'>
+import type { QueueItem, Cause } from './rows.js'
 
 /** Adding an item to a queue, or removing one, takes this much of an entry's work limit. */
 const UNITS_PER_ITEM = 0.25
@@ -102,7 +77,7 @@ export class MessageQueues {
       return
     }
     const through = this.counters.last('fence')
-    const discarded = `discarded ${through} ${key}`
+    const discarded = discardedKeyOf(key, through)
     this.byKey.set(discarded, queue)
     this.discards.start(discarded, { key, through })
   }

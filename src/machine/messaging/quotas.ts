@@ -2,15 +2,10 @@ import { PetrelError } from '../../api/errors.js'
 import { formatBytes } from '../../api/memory.js'
 import type { Settings } from '../core/settings.js'
 import type { MemoryBudget } from '../memory/budget.js'
+import type { ReserveCharge } from './rows.js'
 
 /** Who adds a message: a `publish` or `send`, or the commit of a group's handler. */
 export type Source = 'publishers' | 'handlers'
-
-/** On a message that was stored in a reserve: what it is charged, and to whom. The first account is the reserve's own. */
-export interface ReserveCharge {
-  bytes: number
-  accounts: string[]
-}
 
 /** What storing something would add. */
 export interface Cost {
@@ -42,7 +37,8 @@ const PUBLISHER_SHARE = 1 / 4
 /** A message up to this share passes its publisher's quota if its destinations have nothing in the reserve. */
 const SMALL_MESSAGE_SHARE = 1 / 64
 
-const accountOf = (source: Source, { key }: Named): string => `${source} ${key}`
+const destinationAccountOf = (source: Source, { key }: Named): string => `${source} ${key}`
+const publisherAccountOf = (lease: number | null): string => `lease ${lease}`
 
 /**
  * Keeps any one group, channel or publisher from taking the whole message store.
@@ -88,8 +84,8 @@ export class Quotas {
   /** Throws LIMIT unless the publishers' reserve has room. Callers without a lease count as one publisher. */
   reserveForPublisher(lease: number | null, destinations: Named[], bytes: number): ReserveCharge {
     const free = this.checkDestinations('publishers', destinations, bytes)
-    const accounts = destinations.map((destination) => accountOf('publishers', destination))
-    const own = `lease ${lease}`
+    const accounts = destinations.map((destination) => destinationAccountOf('publishers', destination))
+    const own = publisherAccountOf(lease)
     const isHarmless = bytes <= SMALL_MESSAGE_SHARE * free && accounts.every((account) => !this.charged.has(account))
     if (!isHarmless && this.chargedTo(own) + bytes > PUBLISHER_SHARE * free) throw this.limitError('this publisher')
     return { bytes, accounts: ['publishers', own, ...accounts] }
@@ -102,7 +98,10 @@ export class Quotas {
 
   /** For a message that `checkForHandler` has passed. */
   reserveForHandler(destinations: Named[], bytes: number): ReserveCharge {
-    return { bytes, accounts: ['handlers', ...destinations.map((destination) => accountOf('handlers', destination))] }
+    return {
+      bytes,
+      accounts: ['handlers', ...destinations.map((destination) => destinationAccountOf('handlers', destination))],
+    }
   }
 
   /** A part has no destination yet, so its sender answers for it. `openLength` is what that sender has uploaded. */
@@ -140,7 +139,9 @@ export class Quotas {
   private checkDestinations(source: Source, destinations: Named[], bytes: number): number {
     const free = this.freeInReserve(source, bytes)
     const most = DESTINATION_SHARE[source] * free
-    const over = destinations.find((destination) => this.chargedTo(accountOf(source, destination)) + bytes > most)
+    const over = destinations.find(
+      (destination) => this.chargedTo(destinationAccountOf(source, destination)) + bytes > most,
+    )
     if (over) throw this.limitError(over.title)
     return free
   }

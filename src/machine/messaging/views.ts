@@ -12,7 +12,7 @@ import { listChannels } from './channels/views.js'
 import type { Group } from './groups/group.js'
 import type { Groups } from './groups/groups.js'
 import { listGroup, listGroups, listParked } from './groups/views.js'
-import type { MessageDraft } from './messages.js'
+import type { MessageDraft } from './rows.js'
 
 export interface MessagingCounts {
   /** The stored messages of channels and groups. */

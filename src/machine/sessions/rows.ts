@@ -58,6 +58,12 @@ export interface RequestPart {
   count: number
 }
 
+/**
+ * Somebody who holds or waits: either a participant, by its name, or a client, by its lease. A participant's requests
+ * are indexed under its client's lease as well.
+ */
+export type Actor = string | number
+
 export type Ending = 'finish' | 'rollback' | 'abort'
 
 export interface Request {

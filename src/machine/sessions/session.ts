@@ -7,22 +7,16 @@ import { fire, type Marking } from '../../petri/net.js'
 import type { Action } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import {
+  type Actor,
   type Ending,
-  type RequestPart,
   type Participant,
   type Request,
+  type RequestPart,
   revokedEndingIn,
   type SessionRow,
 } from './rows.js'
 import type { IncompleteGroups } from './scheduler/incomplete-groups.js'
-import type { SessionQueues } from './scheduler/session-queues.js'
 import { WaitingHolders } from './scheduler/waiting-holders.js'
-
-/**
- * Somebody who holds or waits: either a participant, by its name, or a client, by its lease. A participant's requests
- * are indexed under its client's lease as well.
- */
-export type Actor = string | number
 
 /** The grants of one action that are in one state, ordered by fence. */
 class Holders extends SortedMap<Request> {
@@ -31,6 +25,18 @@ class Holders extends SortedMap<Request> {
 }
 
 type HoldersByAction = SmallMap<string, Holders>
+
+/**
+ * The facts about a session's queues that can be used without knowing the scheduler's indexes. `SessionQueues`
+ * implements this interface and explains each member. The scheduler reaches the indexes themselves with `queuesOf`.
+ */
+export interface QueueSummary {
+  readonly lookAhead: number
+  readonly isCrowded: boolean
+  readonly isStalled: boolean
+  newHolders: number[] | undefined
+  forecast(): Marking
+}
 
 export const byArrival = (a: { arrival: number }, b: { arrival: number }): number => a.arrival - b.arrival
 
@@ -54,7 +60,7 @@ export class Session {
   /** The requests whose `together` group is not complete. The field is undefined while there are none. */
   incompleteGroups: IncompleteGroups | undefined
   /** The queues of all the other waiting requests. The field is undefined while there are none. */
-  queues: SessionQueues | undefined
+  queues: QueueSummary | undefined
   /**
    * Whether the session has had a queue since the scheduler last ran, so that the scheduler may have conclusions to
    * discard.

@@ -54,7 +54,7 @@ function actionOf({ protocol: { actions } }: Session, name: string): Action {
 
 function ofRecipe(sessionTable: SessionTable, target: Extract<Target, { recipe: string }>): Authorized {
   const { recipe, params = {}, count = 1 } = target
-  const wanted = `${recipe}/${target.name}`
+  const wanted = sessionOf(target)
   const session = sessionTable.get(wanted) ?? sessionTable.addRecipe(wanted, recipe, params)
   const { name, overrides } = session.row
   const actual = session.protocol.definition.params ?? {}

@@ -1,4 +1,5 @@
 import type { Failure } from '../../api/errors.js'
+import { recallSeqOfJob } from '../../api/runs.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Leases } from '../core/leases.js'
 import type { Recalls } from '../core/recalls.js'
@@ -37,7 +38,7 @@ export class JobRevocation {
       state: 'revoked',
       due: assertDefined(this.leases.get(lease), "the worker's lease").deadline,
     })
-    this.recalls.add({ lease, seq: -job.row.position, worker }, error)
+    this.recalls.add({ lease, seq: recallSeqOfJob(job.row.position), worker }, error)
   }
 
   /** For a job that no worker is running any more, and that had no result. */
@@ -58,6 +59,7 @@ export class JobRevocation {
 
   confirmRecall(job: Job): void {
     const lease = this.leaseOf(job)
-    if (lease !== undefined && job.row.state === 'revoked') this.recalls.confirm(lease, -job.row.position)
+    if (lease !== undefined && job.row.state === 'revoked')
+      this.recalls.confirm(lease, recallSeqOfJob(job.row.position))
   }
 }

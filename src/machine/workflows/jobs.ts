@@ -1,6 +1,7 @@
 import type { WatchKey } from '../../api/runs.js'
 import { assertDefined } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
+import { MultiMap } from '../../base/multi-map.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
@@ -61,7 +62,7 @@ export class Jobs {
   readonly dirtyTasks = new Set<string>()
   private readonly table: Table<JobRow>
   private readonly byTicket = new Map<number, Job>()
-  private readonly byIdentity = new Map<string, Set<Job>>()
+  private readonly byIdentity = new MultiMap<string, Job>()
   private readonly timers = new Timers<Job>(byId)
 
   constructor(
@@ -96,7 +97,7 @@ export class Jobs {
 
   /** Those that a worker of this identity is running, or was when it vanished. */
   lastHeldBy(identity: string): Job[] {
-    return [...(this.byIdentity.get(identity) ?? [])].sort(byId)
+    return [...this.byIdentity.get(identity)].sort(byId)
   }
 
   add(run: Run, taskPlan: TaskPlan, state: 'paused' | 'barred', due: number | null = null): Job {
@@ -216,8 +217,7 @@ export class Jobs {
       worker.jobs.delete(position)
     }
     if (identity === null || (state !== 'running' && state !== 'lost')) return
-    const own = getOrAdd(this.byIdentity, identity, () => new Set<Job>())
-    if (change > 0) own.add(job)
-    else if (own.delete(job) && own.size === 0) this.byIdentity.delete(identity)
+    if (change > 0) this.byIdentity.add(identity, job)
+    else this.byIdentity.delete(identity, job)
   }
 }

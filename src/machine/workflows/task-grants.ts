@@ -3,6 +3,7 @@ import { checkCovered } from '../../api/admin.js'
 import type { Target } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import type { Counters } from '../core/counters.js'
+import { taskRequesterOf } from '../core/leases.js'
 import { sessionOf } from '../core/permission.js'
 import type { Recalls } from '../core/recalls.js'
 import type { Settings } from '../core/settings.js'
@@ -55,15 +56,16 @@ export class TaskGrants {
       targets = taskPlan.uses.map((use) => use(bindings))
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target))
       const arrival = this.counters.next('arrival')
+      const requester = taskRequesterOf(arrival)
       const request = { type: 'request', targets, mode: 'wait', label: `${run.row.id}/${taskPlan.name}` } as const
       const { status } = this.requests.acquire(
-        { id: -arrival, arrival, mustHold: true },
+        { id: requester, arrival, mustHold: true },
         SEQ,
         request,
         this.historyWriter.now,
       )
-      this.jobs.change(job, { state: 'blocked', ticket: -arrival })
-      if (status === 'granted') this.pendingEvents.push(-arrival)
+      this.jobs.change(job, { state: 'blocked', ticket: requester })
+      if (status === 'granted') this.pendingEvents.push(requester)
       return undefined
     } catch (error) {
       return { cause: `uses: ${toFailure(error).message}`, isNameUnknown: targets === undefined }

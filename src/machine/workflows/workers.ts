@@ -1,6 +1,6 @@
 import { covers } from '../../api/admin.js'
 import { inboxKeyOf } from '../../api/messaging.js'
-import { getOrAdd } from '../../base/collections.js'
+import { MultiMap } from '../../base/multi-map.js'
 import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import { WORKER_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
@@ -27,16 +27,11 @@ export class Worker {
   }
 }
 
-function unfile<Key>(index: Map<Key, Set<Worker>>, key: Key, worker: Worker): void {
-  const workers = index.get(key)
-  if (workers?.delete(worker) && workers.size === 0) index.delete(key)
-}
-
 /** The workers that have a lease. */
 export class Workers {
   private readonly table: Table<WorkerRow>
   private readonly byKey = new Map<string, Worker>()
-  private readonly byTask = new Map<string, Set<Worker>>()
+  private readonly byTask = new MultiMap<string, Worker>()
   private readonly byLease = new SortedMultiMap<number, Worker>()
   /** Only those that are not stopping, of which an identity has one. */
   private readonly byIdentity = new Map<string, Worker>()
@@ -76,18 +71,18 @@ export class Workers {
 
   /** In no particular order. */
   serving(workflow: string, task: string): Worker[] {
-    return [...(this.byTask.get(task) ?? [])].filter((worker) => worker.serves(workflow))
+    return [...this.byTask.get(task)].filter((worker) => worker.serves(workflow))
   }
 
   isServed(workflow: string, task: string): boolean {
-    for (const worker of this.byTask.get(task) ?? []) if (worker.serves(workflow)) return true
+    for (const worker of this.byTask.get(task)) if (worker.serves(workflow)) return true
     return false
   }
 
   /** The one with room whose turn it is. */
   nextFor(workflow: string, task: string): Worker | undefined {
     let next: Worker | undefined
-    for (const worker of this.byTask.get(task) ?? []) {
+    for (const worker of this.byTask.get(task)) {
       if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.serves(workflow)) next = worker
     }
     return next
@@ -112,7 +107,7 @@ export class Workers {
   removeIfDone(worker: Worker): void {
     const { row, key, jobs } = worker
     if (!row.stopping || jobs.size > 0 || !this.byKey.delete(key)) return
-    for (const task of row.tasks) unfile(this.byTask, task, worker)
+    for (const task of row.tasks) this.byTask.delete(task, worker)
     this.byLease.deleteFrom(row.lease, row.seq)
     this.table.delete(row)
   }
@@ -120,7 +115,7 @@ export class Workers {
   private track(row: WorkerRow): Worker {
     const worker = new Worker(row)
     this.byKey.set(worker.key, worker)
-    for (const task of row.tasks) getOrAdd(this.byTask, task, () => new Set<Worker>()).add(worker)
+    for (const task of row.tasks) this.byTask.add(task, worker)
     this.byLease.addTo(row.lease, row.seq, worker)
     if (!row.stopping) this.byIdentity.set(row.identity, worker)
     return worker

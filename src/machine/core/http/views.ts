@@ -1,4 +1,5 @@
 import type { LeaseStatus } from '../../../api/calls.js'
+import { jobPositionOfRecall } from '../../../api/runs.js'
 import type { SortedList } from '../../../base/sorted-list.js'
 import type { Enrolment } from '../../sessions/enrolment.js'
 import type { Lease } from '../leases.js'
@@ -43,7 +44,7 @@ export function listsOfLease(
       ({ seq, error, gone = false, worker }) =>
         worker === undefined
           ? { request: seq, fence: trackedRequests.get(id, seq)?.fence ?? 0, error, gone }
-          : { request: worker, fence: -seq, error, gone },
+          : { request: worker, fence: jobPositionOfRecall(seq), error, gone },
     ),
     participants: listOfLease(
       enrolment.sorted,

@@ -8,9 +8,10 @@ import type { Session } from '../../sessions/session.js'
 import type { Table } from '../../store.js'
 import type { MessageBroker } from '../broker.js'
 import type { Destination } from '../flow-control.js'
-import type { MessageDraft, Message } from '../messages.js'
+import { channelKeyOf, retainedKeyOf, workQueueKeyOf } from '../keys.js'
 import type { MessageQueue } from '../queues.js'
-import { type Layer, stackFor } from './layers.js'
+import type { MessageDraft, Message } from '../rows.js'
+import { type Layer, type LayerContext, stackFor } from './layers.js'
 import { type Addressed, ReceiverSet, type Receiver } from './receiver-set.js'
 import { type ListenerRow, WorkQueue } from './work-queue.js'
 
@@ -23,7 +24,7 @@ export interface ChannelComponents {
 }
 
 /** One channel of one session. What it does with a message is up to its stack. */
-export class Channel implements Destination {
+export class Channel implements Destination, LayerContext {
   readonly key: string
   readonly broker: MessageBroker
   readonly receiverSet: ReceiverSet
@@ -38,12 +39,12 @@ export class Channel implements Destination {
     readonly name: string,
     definition: ChannelDefinition,
   ) {
-    this.key = JSON.stringify([session.name, name])
+    this.key = channelKeyOf(session.name, name)
     this.broker = components.broker
     this.qualities = qualitiesOf(definition)
     this.receiverSet = new ReceiverSet(session, name, this.qualities.receive)
-    this.workQueue = new WorkQueue(`pool${this.key}`, this.broker, this.receiverSet, components.listeners)
-    this.retained = this.broker.queues.open(`retained${this.key}`)
+    this.workQueue = new WorkQueue(workQueueKeyOf(this.key), this.broker, this.receiverSet, components.listeners)
+    this.retained = this.broker.queues.open(retainedKeyOf(this.key))
     this.stack = stackFor(this, this.qualities)
     this.broker.flowControl.register(this)
   }

@@ -3,13 +3,26 @@ import type { Qualities } from '../../../api/channels.js'
 import { PetrelError, quote } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import type { Participant } from '../../sessions/rows.js'
-import type { MessageDraft, Message } from '../messages.js'
+import type { Session } from '../../sessions/session.js'
+import type { MessageBroker } from '../broker.js'
 import type { MessageQueue } from '../queues.js'
-import type { Channel } from './channel.js'
-import type { Receiver } from './receiver-set.js'
+import type { MessageDraft, Message } from '../rows.js'
+import type { Receiver, ReceiverSet } from './receiver-set.js'
+import type { WorkQueue } from './work-queue.js'
 
 /** A burst fills any window, so a receiver is a laggard only once its oldest message has waited this long. */
 const SLOW_RECEIVER_MS = 1000
+
+/** The parts of a channel that its layers work on. */
+export interface LayerContext {
+  readonly name: string
+  readonly session: Session
+  readonly broker: MessageBroker
+  readonly receiverSet: ReceiverSet
+  readonly workQueue: WorkQueue
+  readonly retained: MessageQueue
+  evict(receiver: Receiver): void
+}
 
 export interface Layer {
   /** Throws if the participant may not send now. */
@@ -23,7 +36,7 @@ export interface Layer {
 }
 
 /** Best-effort messages meet only `checkSender`. One that reaches the log just after a change to best effort is kept. */
-export function stackFor(channel: Channel, qualities: Qualities): Layer[] {
+export function stackFor(channel: LayerContext, qualities: Qualities): Layer[] {
   const { send, during, window, slow, deliver, retain } = qualities
   const stack = [
     send && senders(channel, send),
@@ -35,7 +48,7 @@ export function stackFor(channel: Channel, qualities: Qualities): Layer[] {
   return stack.filter((layer) => layer !== null && layer !== false)
 }
 
-function senders({ name }: Channel, roles: string[]): Layer {
+function senders({ name }: LayerContext, roles: string[]): Layer {
   return {
     checkSender({ role }) {
       if (roles.includes(role ?? '')) return
@@ -47,7 +60,7 @@ function senders({ name }: Channel, roles: string[]): Layer {
   }
 }
 
-function whileRunning({ name, session }: Channel, actions: string[]): Layer {
+function whileRunning({ name, session }: LayerContext, actions: string[]): Layer {
   return {
     checkSender(sender) {
       for (const grant of session.grantsBy.get(sender.name) ?? []) {
@@ -65,7 +78,7 @@ function whileRunning({ name, session }: Channel, actions: string[]): Layer {
 const isFull = (queue: MessageQueue, window: number, count = queue.size): boolean =>
   count >= window || queue.length >= LIMITS.windowBytes
 
-function deliverAll({ receiverSet, workQueue, broker }: Channel, window: number): Layer {
+function deliverAll({ receiverSet, workQueue, broker }: LayerContext, window: number): Layer {
   return {
     blockedReason(message) {
       const addressees = receiverSet.addresseesOf(message)
@@ -88,7 +101,7 @@ function deliverAll({ receiverSet, workQueue, broker }: Channel, window: number)
   }
 }
 
-function deliverOne({ workQueue }: Channel, window: number): Layer {
+function deliverOne({ workQueue }: LayerContext, window: number): Layer {
   return {
     blockedReason: () =>
       isFull(workQueue.queue, window, workQueue.unacknowledged)
@@ -98,7 +111,7 @@ function deliverOne({ workQueue }: Channel, window: number): Layer {
   }
 }
 
-function evictSlowReceivers(channel: Channel, window: number): Layer {
+function evictSlowReceivers(channel: LayerContext, window: number): Layer {
   const dueOf = ({ inbox }: Receiver): number =>
     isFull(inbox, window) ? (inbox.first?.since ?? 0) + SLOW_RECEIVER_MS : Infinity
   return {
@@ -111,7 +124,7 @@ function evictSlowReceivers(channel: Channel, window: number): Layer {
   }
 }
 
-function retaining(channel: Channel, count: number): Layer {
+function retaining(channel: LayerContext, count: number): Layer {
   const { retained, receiverSet, broker } = channel
   return {
     accept({ id }, now) {

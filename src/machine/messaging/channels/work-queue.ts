@@ -1,8 +1,8 @@
 import { SortedMap } from '../../../base/sorted-map.js'
 import type { Table } from '../../store.js'
 import type { MessageBroker } from '../broker.js'
-import type { Message } from '../messages.js'
-import type { QueueItem, MessageQueue } from '../queues.js'
+import type { MessageQueue } from '../queues.js'
+import type { Message, QueueItem } from '../rows.js'
 import type { ReceiverSet, Receiver } from './receiver-set.js'
 
 /** Looking at this many messages takes one unit of an entry's work limit. */

@@ -1,8 +1,7 @@
 import { queueItemBytes } from '../../memory/messaging-sizes.js'
 import { sumOf } from '../../memory/sizing.js'
 import type { MessageBroker } from '../broker.js'
-import type { MessageDraft } from '../messages.js'
-import type { QueueItem } from '../queues.js'
+import type { MessageDraft, QueueItem } from '../rows.js'
 import type { Group } from './group.js'
 
 /** A body up to this long may replace any other, since the rest of a message takes more than that. */

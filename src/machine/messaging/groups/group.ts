@@ -5,9 +5,11 @@ import { assertDefined } from '../../../base/assert.js'
 import { SortedMap } from '../../../base/sorted-map.js'
 import { queueItemBytes } from '../../memory/messaging-sizes.js'
 import type { Destination } from '../flow-control.js'
-import type { MessageDraft, Message } from '../messages.js'
-import type { Cause, QueueItem, MessageQueue } from '../queues.js'
-import type { GroupComponents, GroupRow, Instance, Slot, SlotRow } from './rows.js'
+import { backlogKeyOf, groupKeyOf, parkedKeyOf, slotQueueKeyOf } from '../keys.js'
+import type { MessageQueue } from '../queues.js'
+import type { Cause, Message, MessageDraft, QueueItem } from '../rows.js'
+import type { GroupComponents, Instance, Slot } from './components.js'
+import type { GroupRow, SlotRow } from './rows.js'
 import { SlotAssignment } from './slot-assignment.js'
 
 /** Round-robin deals this far ahead, so the shares are even, and a slow primary still holds up few messages. */
@@ -33,9 +35,9 @@ export class Group implements Destination {
     readonly row: GroupRow,
   ) {
     const { queues, flowControl } = components.broker
-    this.key = JSON.stringify(row.settings.name)
-    this.backlog = queues.open(`backlog${this.key}`)
-    this.parked = queues.open(`parked${this.key}`)
+    this.key = groupKeyOf(row.settings.name)
+    this.backlog = queues.open(backlogKeyOf(this.key))
+    this.parked = queues.open(parkedKeyOf(this.key))
     this.assignment = new SlotAssignment(components, this.slots)
     flowControl.register(this)
   }
@@ -59,7 +61,7 @@ export class Group implements Destination {
   addSlot(row: SlotRow): void {
     const slot = {
       row,
-      slotQueue: this.components.broker.queues.open(`lane${row.index}${this.key}`),
+      slotQueue: this.components.broker.queues.open(slotQueueKeyOf(this.key, row.index)),
       holder: undefined,
       claim: undefined,
     }

@@ -11,11 +11,12 @@ import { GROUP_SIZING, INSTANCE_SIZING, newGroupBytes, SLOT_SIZING } from '../..
 import { shortened, textBytes, ERROR_TEXT_BYTES } from '../../memory/sizing.js'
 import type { Store } from '../../store.js'
 import type { MessageBroker } from '../broker.js'
-import type { Cause } from '../queues.js'
+import type { Cause } from '../rows.js'
+import type { GroupComponents, Instance, Slot } from './components.js'
 import { type Emission, findRoomFor } from './emissions.js'
 import { Group } from './group.js'
 import { planResend } from './resending.js'
-import type { GroupComponents, GroupRow, Instance, InstanceRow, Slot, SlotRow } from './rows.js'
+import type { GroupRow, InstanceRow, SlotRow } from './rows.js'
 import { TopicTree } from './topics.js'
 
 const byName = (a: Group, b: Group): number => compareText(a.settings.name, b.settings.name)

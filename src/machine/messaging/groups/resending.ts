@@ -5,7 +5,7 @@ import { getOrAdd } from '../../../base/collections.js'
 import { queueItemBytes } from '../../memory/messaging-sizes.js'
 import { sumOf } from '../../memory/sizing.js'
 import type { MessageBroker } from '../broker.js'
-import type { QueueItem } from '../queues.js'
+import type { QueueItem } from '../rows.js'
 import type { Group } from './group.js'
 
 /** One operation adds at most this many messages to backlogs. A single message always fits, since it enters each group once. */

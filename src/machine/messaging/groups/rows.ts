@@ -1,8 +1,4 @@
 import type { GroupSettings, Site } from '../../../api/groups.js'
-import type { Timers } from '../../core/timers.js'
-import type { Table } from '../../store.js'
-import type { MessageBroker } from '../broker.js'
-import type { QueueItem, MessageQueue } from '../queues.js'
 
 export interface GroupRow {
   settings: GroupSettings
@@ -37,26 +33,4 @@ export interface InstanceRow {
   ready: boolean
   /** It let a claim run out without a word, so it is not promoted until it has shown that it is alive. */
   silent: boolean
-}
-
-export interface Slot {
-  row: SlotRow
-  /** The messages that have been routed to it. */
-  slotQueue: MessageQueue
-  holder: Instance | undefined
-  /** In its holder's inbox. */
-  claim: QueueItem | undefined
-}
-
-export interface Instance {
-  row: InstanceRow
-  inbox: MessageQueue
-}
-
-export interface GroupComponents {
-  broker: MessageBroker
-  groups: Table<GroupRow>
-  slots: Table<SlotRow>
-  instances: Table<InstanceRow>
-  timers: Timers<Slot>
 }

@@ -1,6 +1,7 @@
 import { inboxKeyOf } from '../../../api/messaging.js'
 import { assertDefined } from '../../../base/assert.js'
-import type { GroupComponents, Instance, InstanceRow, Slot } from './rows.js'
+import type { GroupComponents, Instance, Slot } from './components.js'
+import type { InstanceRow } from './rows.js'
 
 /** A hot standby that lags must not hold up its takeover. It gets the state with its appointment anyway. */
 const COPIES_AT_PROMOTION = 8

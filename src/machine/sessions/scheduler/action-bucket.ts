@@ -1,7 +1,7 @@
 import type { SortedList } from '../../../base/sorted-list.js'
 import { QueueHeads } from './queue-heads.js'
+import type { ServiceOrder } from './service-order.js'
 import type { SharedDemand } from './shared-demand.js'
-import type { Waiter } from './waiter.js'
 
 /**
  * The queues that ask one session for the same action, whatever their counts, priorities and other sessions. Queues
@@ -9,9 +9,9 @@ import type { Waiter } from './waiter.js'
  *
  * The look-ahead applies to each bucket separately, so a long line for one action cannot hide the waiters for another.
  */
-export class ActionBucket {
+export class ActionBucket<Waiter extends ServiceOrder> {
   /** The heads of the bucket's queues, in the order of service. */
-  readonly heads = new QueueHeads()
+  readonly heads = new QueueHeads<Waiter>()
   /** The number of the bucket's queues whose demand in this session has `preempts`. */
   preempting = 0
   /**

@@ -1,12 +1,26 @@
 import { assertDefined } from '../../../base/assert.js'
 import { sizeOf } from '../../../spec/action.js'
-import type { Cleanup } from '../../core/cleanups.js'
+import type { Cleanup, Cleanups } from '../../core/cleanups.js'
+import type { Leases } from '../../core/leases.js'
+import type { WorkLimit } from '../../core/work-limit.js'
 import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
-import type { SchedulerComponents } from './scheduler.js'
+import type { SessionTable } from '../session-table.js'
 
 /** The name of the barrier recipe's only action. */
 const WAIT = 'wait'
+
+export interface BarrierComponents {
+  sessionTable: SessionTable
+  leases: Leases
+  work: WorkLimit
+  cleanups: Cleanups
+  /**
+   * Ends a wait that an unfinished cleanup is going to end anyway, such as a wait whose lease has ended. Returns
+   * whether the wait was ended.
+   */
+  dropIfAbandoned: (wait: Request) => boolean
+}
 
 /**
  * Opens barriers that have more parties than one log entry can grant. A barrier has no tokens, so one step only has to
@@ -16,10 +30,7 @@ export class LargeBarriers {
   private readonly openings: Cleanup<{ lastArrival: number }>
 
   constructor(
-    private readonly components: Pick<
-      SchedulerComponents,
-      'cleanups' | 'sessionTable' | 'leases' | 'work' | 'dropIfAbandoned'
-    >,
+    private readonly components: BarrierComponents,
     grant: (party: Request, now: number) => void,
   ) {
     const { cleanups, sessionTable } = components

@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../../base/collections.js'
+import { MultiMap } from '../../../base/multi-map.js'
 import type { Marking } from '../../../petri/net.js'
 import type { Session } from '../session.js'
 import type { ReservationRules } from './reservation-rules.js'
@@ -40,7 +41,7 @@ export class Dependencies {
   /** The assumptions, by the session that they are about. */
   private readonly on = new Map<Session, Assumed>()
   /** The same assumptions, by the session that relies on them. */
-  private readonly of = new Map<Session, Set<Dependency>>()
+  private readonly of = new MultiMap<Session, Dependency>()
 
   add(dependent: Session, on: Session, assumption: Assumption): void {
     if (on === dependent) return
@@ -57,18 +58,18 @@ export class Dependencies {
       dependents: new Set<Session>(),
     }))
     dependency.dependents.add(dependent)
-    getOrAdd(this.of, dependent, () => new Set<Dependency>()).add(dependency)
+    this.of.add(dependent, dependency)
   }
 
   /** Forgets what the session assumed of others, because its conclusions are about to be drawn again. */
   clear(dependent: Session): void {
-    for (const { on, kind, key, dependents } of this.of.get(dependent) ?? []) {
+    for (const { on, kind, key, dependents } of this.of.get(dependent)) {
       dependents.delete(dependent)
       const assumed = dependents.size === 0 ? this.on.get(on) : undefined
       if (!assumed?.[kind].delete(key)) continue
       if (assumed.unchanged.size + assumed.reserves.size + assumed.enabled.size === 0) this.on.delete(on)
     }
-    this.of.delete(dependent)
+    this.of.deleteAll(dependent)
   }
 
   /**

@@ -5,8 +5,8 @@ import type { Session } from '../session.js'
 import type { Demand } from './demand.js'
 import type { Dependencies } from './dependencies.js'
 import { type ReservationRules, passThroughOf, type Reservation } from './reservation-rules.js'
-import type { WaitQueue } from './wait-queue.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import { compareWaiters } from './service-order.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 import type { WaiterTree, Leaf, Sleepers, TreeNode } from './waiter-tree.js'
 
 /**
@@ -83,7 +83,7 @@ export class HeldBackNodes {
         passThroughOf(one.queue) <= arrivedAfter && demand.canDisable(one.demand) && rules.reservesElsewhere(one)
       const blocker = byFirst.first && rules.reservationsIn(session).find(stopsAll)
       for (let first; (first = byFirst.first) && (!blocker || compareWaiters(first.key, blocker.queue.head) <= 0);) {
-        tree.wake(first.owner)
+        first.owner.wake()
       }
       if (blocker && byFirst.first) this.relyOn(blocker, rules)
       else this.byWriteSet.delete(writeSetKey)

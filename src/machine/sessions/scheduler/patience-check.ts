@@ -3,9 +3,9 @@ import type { ConflictKey } from '../../../spec/action.js'
 import type { Session } from '../session.js'
 import type { Dependencies } from './dependencies.js'
 import { mayPassAfterPatience, type ReservationRules, type Reservation } from './reservation-rules.js'
-import type { SessionQueues } from './session-queues.js'
-import type { WaitQueue } from './wait-queue.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import { compareWaiters } from './service-order.js'
+import { queuesOf, type SessionQueues } from './session-queues.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 
 /**
  * Returns the queues whose reservations in this session hold back the head of a queue that could otherwise start. The
@@ -20,7 +20,7 @@ export function queuesHoldingBackIn(
   rules: ReservationRules,
   dependencies: Dependencies,
 ): Set<WaitQueue> | undefined {
-  const { queues } = session
+  const queues = queuesOf(session)
   if (!queues || queues.size === 1 || queues.isStalled) return undefined
   const reservations = rules.reservationsIn(session)
   if (reservations.length === 0) return undefined

@@ -7,8 +7,8 @@ import type { SessionTable } from '../session-table.js'
 import type { Dependencies } from './dependencies.js'
 import { queuesHoldingBackIn } from './patience-check.js'
 import { ReservationRules } from './reservation-rules.js'
-import type { WaitQueue } from './wait-queue.js'
-import type { Waiter } from './waiter.js'
+import { queuesOf } from './session-queues.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 
 /**
  * Limits how long a reservation may hold back waiters that could start. The patience of a queue's head runs only while
@@ -34,7 +34,7 @@ export class PatienceTimers {
   review(sessions: Iterable<Session>, dependencies: Dependencies, now: number): void {
     for (const queue of this.updateHoldingBack(sessions, dependencies)) {
       if (queue.waiters.size === 0) continue
-      if (queue.demands.some(({ session }) => session.queues?.holdingBack?.has(queue))) this.start(queue, now)
+      if (queue.demands.some(({ session }) => queuesOf(session)?.holdingBack?.has(queue))) this.start(queue, now)
       else this.pause(queue.head, now)
     }
   }
@@ -44,7 +44,7 @@ export class PatienceTimers {
     const rules = new ReservationRules()
     const found: WaitQueue[] = []
     for (const session of sessions) {
-      const { queues } = session
+      const queues = queuesOf(session)
       if (!queues) continue
       for (const queue of queues.holdingBack ?? []) found.push(queue)
       queues.holdingBack = queuesHoldingBackIn(session, rules, dependencies)
@@ -60,7 +60,7 @@ export class PatienceTimers {
     this.timers.set(waiter, due)
     // The waiter's queue may be new. Listing it makes the next review pause the patience if the queue holds nobody
     // back.
-    const queues = assertDefined(waiter.queue.firstSession.queues, "the session's queues")
+    const queues = assertDefined(queuesOf(waiter.queue.firstSession), "the session's queues")
     queues.holdingBack = (queues.holdingBack ?? new Set<WaitQueue>()).add(waiter.queue)
   }
 

@@ -3,8 +3,9 @@ import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
 import type { Demand } from './demand.js'
 import type { Dependencies } from './dependencies.js'
-import type { WaitQueue } from './wait-queue.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import { compareWaiters } from './service-order.js'
+import { queuesOf } from './session-queues.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 
 /**
  * Two bounds on the search for victims, as multiples of the look-ahead. `queues` bounds the preempting queues of a
@@ -60,7 +61,8 @@ export function victimsIn(
  * victim.
  */
 function preemptingQueuesIn(session: Session): WaitQueue[] {
-  const { queues, held } = session
+  const queues = queuesOf(session)
+  const { held } = session
   if (!queues || held.size === 0) return []
   const heads = queues.buckets
     .values()

@@ -1,7 +1,7 @@
 import { hashPriority } from '../../../base/sorted-map.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import { compareWaiters, type ServiceOrder } from './service-order.js'
 
-interface TreapNode {
+interface TreapNode<Waiter> {
   head: Waiter
   /** The count that the head asks for. */
   count: number
@@ -14,16 +14,16 @@ interface TreapNode {
   maxReservesBelow: number
   /** The treap's heap priority. It is a hash of the arrival number, because the machine may not use random numbers. */
   rank: number
-  earlier: TreapNode | undefined
-  later: TreapNode | undefined
+  earlier: TreapNode<Waiter> | undefined
+  later: TreapNode<Waiter> | undefined
 }
 
 /**
  * The heads of one bucket's queues, in the order of service. The structure is a treap (a balanced binary search tree)
  * whose nodes summarize their subtrees, so finding the next head with a suitable count takes logarithmic time.
  */
-export class QueueHeads {
-  private root: TreapNode | undefined
+export class QueueHeads<Waiter extends ServiceOrder> {
+  private root: TreapNode<Waiter> | undefined
 
   get isEmpty(): boolean {
     return this.root === undefined
@@ -52,7 +52,7 @@ export class QueueHeads {
   /** Returns up to `maxCount` of the earliest heads that reserve while the action can start `free` times. */
   firstReserving(maxCount: number, free: number): Waiter[] {
     const found: Waiter[] = []
-    const walk = (node: TreapNode | undefined): void => {
+    const walk = (node: TreapNode<Waiter> | undefined): void => {
       if (!node || node.maxReservesBelow <= free || found.length >= maxCount) return
       walk(node.earlier)
       if (node.reservesBelow > free && found.length < maxCount) found.push(node.head)
@@ -65,7 +65,7 @@ export class QueueHeads {
   /** Returns up to `maxCount` of the latest heads whose count is at most `free`, beginning with the last. */
   lastFitting(maxCount: number, free: number): Waiter[] {
     const found: Waiter[] = []
-    const walk = (node: TreapNode | undefined): void => {
+    const walk = (node: TreapNode<Waiter> | undefined): void => {
       if (!node || node.minCount > free || found.length >= maxCount) return
       walk(node.later)
       if (node.count <= free && found.length < maxCount) found.push(node.head)
@@ -76,14 +76,17 @@ export class QueueHeads {
   }
 }
 
-function summarized(node: TreapNode): TreapNode {
+function summarized<Waiter extends ServiceOrder>(node: TreapNode<Waiter>): TreapNode<Waiter> {
   const { count, reservesBelow, earlier, later } = node
   node.minCount = Math.min(count, earlier?.minCount ?? count, later?.minCount ?? count)
   node.maxReservesBelow = Math.max(reservesBelow, earlier?.maxReservesBelow ?? 0, later?.maxReservesBelow ?? 0)
   return node
 }
 
-function insert(node: TreapNode | undefined, leaf: TreapNode): TreapNode {
+function insert<Waiter extends ServiceOrder>(
+  node: TreapNode<Waiter> | undefined,
+  leaf: TreapNode<Waiter>,
+): TreapNode<Waiter> {
   if (!node) return leaf
   const near = compareWaiters(leaf.head, node.head) < 0 ? 'earlier' : 'later'
   const far = near === 'earlier' ? 'later' : 'earlier'
@@ -94,7 +97,10 @@ function insert(node: TreapNode | undefined, leaf: TreapNode): TreapNode {
   return summarized(child)
 }
 
-function without(node: TreapNode | undefined, head: Waiter): TreapNode | undefined {
+function without<Waiter extends ServiceOrder>(
+  node: TreapNode<Waiter> | undefined,
+  head: Waiter,
+): TreapNode<Waiter> | undefined {
   if (!node) return undefined
   if (node.head === head) return merge(node.earlier, node.later)
   const near = compareWaiters(head, node.head) < 0 ? 'earlier' : 'later'
@@ -102,7 +108,10 @@ function without(node: TreapNode | undefined, head: Waiter): TreapNode | undefin
   return summarized(node)
 }
 
-function merge(earlier: TreapNode | undefined, later: TreapNode | undefined): TreapNode | undefined {
+function merge<Waiter extends ServiceOrder>(
+  earlier: TreapNode<Waiter> | undefined,
+  later: TreapNode<Waiter> | undefined,
+): TreapNode<Waiter> | undefined {
   if (!earlier || !later) return earlier ?? later
   if (earlier.rank > later.rank) {
     earlier.later = merge(earlier.later, later)

@@ -2,11 +2,12 @@ import { assertDefined } from '../../../base/assert.js'
 import { getOrAdd } from '../../../base/collections.js'
 import { SmallMap } from '../../../base/small-map.js'
 import type { Marking } from '../../../petri/net.js'
-import type { Request } from '../rows.js'
-import type { Actor, Session } from '../session.js'
+import type { Actor, Request } from '../rows.js'
+import type { Session } from '../session.js'
+import { compareWaiters } from './service-order.js'
+import { queuesOf } from './session-queues.js'
 import type { SharedDemand } from './shared-demand.js'
-import type { WaitQueue } from './wait-queue.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 
 /**
  * A queue that reserves in one session, with its demand there. Only that session has been checked, so the reservation
@@ -60,7 +61,7 @@ export class ReservationRules {
    * reservation is in force only if `reservesElsewhere` is true for it.
    */
   reservationsIn(session: Session): Reservation[] {
-    const { queues } = session
+    const queues = queuesOf(session)
     // A session's only queue has no other queue to hold back.
     if (!queues || queues.size === 1) return []
     return getOrAdd(this.reservations, session, () => {

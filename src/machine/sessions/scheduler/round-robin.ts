@@ -1,14 +1,13 @@
 import { assertDefined } from '../../../base/assert.js'
 import { SortedMap, SortedMultiMap } from '../../../base/sorted-map.js'
-import type { Round, SessionRow } from '../rows.js'
-import type { Waiter } from './waiter.js'
+import type { Round, SessionRow, Wait } from '../rows.js'
 
 /**
  * Chooses whose turn it is in the queue of a round-robin action. Each waiter has a `seat`, which is the arrival number
  * of its participant or, if it has none, of its lease. A round serves one request of each waiting seat, in rising
  * order.
  */
-export class RoundRobin {
+export class RoundRobin<Waiter extends { arrival: number; wait: Wait }> {
   private readonly bySeat = new SortedMultiMap<number, Waiter>()
   private readonly seats = new SortedMap<number>()
 

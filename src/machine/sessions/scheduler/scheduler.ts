@@ -1,19 +1,17 @@
 import { quote } from '../../../api/errors.js'
-import type { Cleanups } from '../../core/cleanups.js'
 import { Heap } from '../../core/heap.js'
-import type { Leases } from '../../core/leases.js'
-import type { WorkLimit } from '../../core/work-limit.js'
 import { describeRequester } from '../explain.js'
 import type { Grants } from '../grants.js'
 import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
-import { byName, type SessionTable } from '../session-table.js'
-import { LargeBarriers } from './barriers.js'
+import { byName } from '../session-table.js'
+import { type BarrierComponents, LargeBarriers } from './barriers.js'
 import type { PatienceTimers } from './patience-timers.js'
 import { type Victims, victimsIn } from './preempt.js'
 import { ReservationRules } from './reservation-rules.js'
+import { queuesOf } from './session-queues.js'
+import type { Waiter } from './wait-queue.js'
 import type { WaitQueues } from './wait-queues.js'
-import type { Waiter } from './waiter.js'
 
 const SESSIONS_PER_RESTORE_STEP = 1024
 /** Reviewing a session costs one unit of work for this many buckets. A large protocol can have thousands of buckets. */
@@ -29,21 +27,12 @@ export interface CurrentRequest {
   trying: boolean
 }
 
-export interface SchedulerComponents {
-  sessionTable: SessionTable
+export interface SchedulerComponents extends BarrierComponents {
   waitQueues: WaitQueues
   patienceTimers: PatienceTimers
   grants: Grants
-  leases: Leases
-  work: WorkLimit
-  cleanups: Cleanups
   /** Tells a waiter's client that its request has been granted. */
   announce(grant: Request): void
-  /**
-   * Ends a wait that an unfinished cleanup is going to end anyway, such as a wait whose lease has ended. Returns
-   * whether the wait was ended.
-   */
-  dropIfAbandoned: (wait: Request) => boolean
 }
 
 /**
@@ -150,7 +139,7 @@ export class Scheduler {
     const { sessionTable, waitQueues, work } = this.components
     let rules: ReservationRules | undefined
     for (const session of sessionTable.takeChanged()) {
-      const { queues } = session
+      const queues = queuesOf(session)
       this.changed.push(session)
       if (session.incompleteGroups) this.toFormGroups.set(session, session)
       if (!queues && !session.hadQueues) continue

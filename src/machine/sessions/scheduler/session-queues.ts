@@ -3,11 +3,11 @@ import { SmallMap } from '../../../base/small-map.js'
 import type { Marking } from '../../../petri/net.js'
 import type { CompiledProtocol } from '../../../spec/compile.js'
 import type { Settings } from '../../core/settings.js'
-import type { Session } from '../session.js'
+import type { QueueSummary, Session } from '../session.js'
 import { ActionBucket } from './action-bucket.js'
 import type { DemandStep } from './demand.js'
 import { demandKeyOf, SharedDemand, weakerThan } from './shared-demand.js'
-import type { WaitQueue } from './wait-queue.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 
 /**
  * The number of queues that the rules consider in one session. Replicas must agree on this figure and the next, so
@@ -20,10 +20,10 @@ const MIN_LOOK_AHEAD_PER_BUCKET = 4
  * The scheduler's indexes for one session: its buckets, its shared demands and its forecast. A session has this object
  * only while some queue names the session.
  */
-export class SessionQueues {
+export class SessionQueues implements QueueSummary {
   /** The number of queues that name the session. */
   size = 0
-  readonly buckets = new SmallMap<string, ActionBucket>()
+  readonly buckets = new SmallMap<string, ActionBucket<Waiter>>()
   /** The queues that held back other waiters in this session when it was last reviewed. Their patience is running. */
   holdingBack: Set<WaitQueue> | undefined
   /**
@@ -86,11 +86,11 @@ export class SessionQueues {
   }
 
   /** Registers a new queue, and returns the demand and the bucket that it has in this session. */
-  join(steps: DemandStep[], asGroup: boolean): { demand: SharedDemand; bucket: ActionBucket } {
+  join(steps: DemandStep[], asGroup: boolean): { demand: SharedDemand; bucket: ActionBucket<Waiter> } {
     const demand = this.demandFor(steps, asGroup)
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) one.users++
-    const key = `${steps.length > 1 ? '+' : '='}${demand.firstStep.action}`
-    const bucket = getOrAdd(this.buckets, key, () => new ActionBucket(key, demand.root, steps.length > 1))
+    const key = bucketKeyOf(demand)
+    const bucket = getOrAdd(this.buckets, key, () => new ActionBucket<Waiter>(key, demand.root, steps.length > 1))
     if (demand.preempts.length > 0) bucket.preempting++
     this.size++
     this.session.hadQueues = true
@@ -98,7 +98,7 @@ export class SessionQueues {
   }
 
   /** Unregisters a queue that has become empty, and drops the demands and the bucket that no other queue uses. */
-  leave(demand: SharedDemand, bucket: ActionBucket): void {
+  leave(demand: SharedDemand, bucket: ActionBucket<Waiter>): void {
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) {
       if (--one.users === 0) this.demands.delete(one.key)
     }
@@ -125,4 +125,14 @@ export class SessionQueues {
       return new SharedDemand(this.session, own, asGroup, key, weaker && this.demandFor(weaker, false))
     })
   }
+}
+
+/** Returns the scheduler's indexes for a session, or undefined if no queue names the session. */
+export function queuesOf({ queues }: Session): SessionQueues | undefined {
+  return queues instanceof SessionQueues ? queues : undefined
+}
+
+/** Returns a key that is equal for demands with the same first action, if both or neither have further actions. */
+function bucketKeyOf({ steps, firstStep }: SharedDemand): string {
+  return `${steps.length > 1 ? '+' : '='}${firstStep.action}`
 }

@@ -1,12 +1,17 @@
 import type { Marking } from '../../../petri/net.js'
 import type { Session } from '../session.js'
 import { Demand, type DemandStep } from './demand.js'
-import type { TreeNode } from './waiter-tree.js'
 
 /** The parent of a count has its lowest non-zero digit in this base cleared, so each demand has few direct children. */
 const COUNT_BASE = 8
 /** A request for more actions than this in one session shares only its first few with other requests. */
 const MAX_SHARED_PREFIX = 3
+
+/** A node of the `WaiterTree`, as a demand sees it. */
+export interface Sleeper {
+  /** Makes the search consider the node again. */
+  wake(): void
+}
 
 export const demandKeyOf = (steps: DemandStep[]): string =>
   steps.map(({ action, count }) => `${count} ${action.length} ${action}`).join()
@@ -36,7 +41,7 @@ export class SharedDemand extends Demand {
   /** The number of queues that have this demand or a demand beneath it. */
   users = 0
   /** The nodes of the `WaiterTree` that the search skips until this demand is enabled. */
-  sleepers: Set<TreeNode> | undefined
+  sleepers: Set<Sleeper> | undefined
   /**
    * The child demands that may have sleepers, or that have descendants with sleepers. Waking visits only these
    * children.

@@ -1,14 +1,25 @@
 import { assertDefined } from '../../../base/assert.js'
 import { SortedList } from '../../../base/sorted-list.js'
 import { SortedMap } from '../../../base/sorted-map.js'
+import type { Request, Wait } from '../rows.js'
 import type { Session } from '../session.js'
 import type { ActionBucket } from './action-bucket.js'
 import type { RoundRobin } from './round-robin.js'
+import { compareWaiters, type ServiceOrder } from './service-order.js'
 import type { SharedDemand } from './shared-demand.js'
-import { compareWaiters, type Waiter } from './waiter.js'
 
 /** A waiter for several sessions reserves in all of them once later requests have passed it in this many. */
 const PASSES_TO_RESERVE_EVERYWHERE = 2
+
+/** The unit that the scheduler grants: one waiting request, or all the requests of a complete `together` group. */
+export interface Waiter extends ServiceOrder {
+  members: Request[]
+  /** The first of the members. Its row stores the state of the whole waiter. */
+  firstRequest: Request
+  /** The stored waiting state, which is the `wait` of `firstRequest`. */
+  wait: Wait
+  queue: WaitQueue
+}
 
 /**
  * The waiters that have the same demand in each of the same sessions, in order of arrival. They are all enabled at the
@@ -22,9 +33,9 @@ export class WaitQueue {
   constructor(
     readonly key: string,
     readonly demands: SharedDemand[],
-    private readonly buckets: ActionBucket[],
+    private readonly buckets: ActionBucket<Waiter>[],
     readonly priority: number,
-    readonly roundRobin: RoundRobin | undefined,
+    readonly roundRobin: RoundRobin<Waiter> | undefined,
   ) {}
 
   get head(): Waiter {
@@ -55,29 +66,32 @@ export class WaitQueue {
     )
   }
 
+  eachSession(visit: (demand: SharedDemand, bucket: ActionBucket<Waiter>) => void): void {
+    this.demands.forEach((demand, at) => visit(demand, assertDefined(this.buckets[at], 'a lane')))
+  }
+
   add(waiter: Waiter): void {
     this.waiters.add(waiter.arrival, waiter)
     this.roundRobin?.add(waiter)
     const { passedIn } = waiter.wait
     for (const bucket of this.spansSessions && passedIn.length < PASSES_TO_RESERVE_EVERYWHERE ? this.buckets : []) {
       if (passedIn.includes(bucket.rootDemand.session.name)) continue
-      bucket.notYetPassed ??= new SortedList(compareWaiters)
+      bucket.notYetPassed ??= new SortedList<Waiter>(compareWaiters)
       bucket.notYetPassed.add(waiter)
     }
     if (this.waiters.first === waiter) this.reindex()
   }
 
-  /** Removes a waiter. A queue that has become empty is taken out of its sessions, and must not be used again. */
+  /** Removes a waiter. The caller must take a queue that has become empty out of its sessions, and not use it again. */
   remove(waiter: Waiter): void {
     this.waiters.delete(waiter.arrival)
     this.roundRobin?.remove(waiter)
     for (const { notYetPassed } of this.buckets) notYetPassed?.delete(waiter)
     if (this.first === waiter) this.reindex()
-    if (!this.first) this.eachSession((demand, bucket) => demand.session.queues?.leave(demand, bucket))
   }
 
   /** Records in the waiter's row that a later request was granted in the bucket's session. */
-  notePassed(waiter: Waiter, bucket: ActionBucket): void {
+  notePassed(waiter: Waiter, bucket: ActionBucket<Waiter>): void {
     const reservesEverywhere =
       waiter.wait.passedIn.push(bucket.rootDemand.session.name) === PASSES_TO_RESERVE_EVERYWHERE
     for (const { notYetPassed } of reservesEverywhere ? this.buckets : [bucket]) notYetPassed?.delete(waiter)
@@ -94,9 +108,5 @@ export class WaitQueue {
       // reserving.
       if (head) heads.add(head, count, hasSeveralActions || this.reservesEverywhere ? Infinity : count)
     })
-  }
-
-  private eachSession(visit: (demand: SharedDemand, bucket: ActionBucket) => void): void {
-    this.demands.forEach((demand, at) => visit(demand, assertDefined(this.buckets[at], 'a lane')))
   }
 }

@@ -13,9 +13,9 @@ import { Dependencies } from './dependencies.js'
 import { IncompleteGroups } from './incomplete-groups.js'
 import type { PatienceTimers } from './patience-timers.js'
 import { RoundRobin } from './round-robin.js'
-import { SessionQueues } from './session-queues.js'
-import { WaitQueue } from './wait-queue.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import { compareWaiters } from './service-order.js'
+import { queuesOf, SessionQueues } from './session-queues.js'
+import { type Waiter, WaitQueue } from './wait-queue.js'
 import { WaiterSearch } from './waiter-search.js'
 
 const WAITS_PER_STEP = 1024
@@ -142,8 +142,8 @@ export class WaitQueues {
    * Disbands the waiting groups whose size `session set` has just changed. Any groups that the work limit leaves are
    * disbanded when the scheduler is about to grant them.
    */
-  disbandResized({ queues }: Session): void {
-    for (const { heads } of queues?.buckets.values() ?? []) {
+  disbandResized(session: Session): void {
+    for (const { heads } of queuesOf(session)?.buckets.values() ?? []) {
       for (let head; !this.work.isSpent && (head = heads.first(1)[0]) && this.disbandIfResized(head););
     }
   }
@@ -167,7 +167,7 @@ export class WaitQueues {
   private notePassed(passer: Waiter): void {
     for (const demand of passer.queue.demands) {
       const { session } = demand
-      const { buckets, lookAheadPerBucket } = assertDefined(session.queues, "the session's queues")
+      const { buckets, lookAheadPerBucket } = assertDefined(queuesOf(session), "the session's queues")
       for (const bucket of buckets.values()) {
         if (!bucket.notYetPassed?.size || !(bucket.hasSeveralActions || demand.canDisable(bucket.rootDemand))) continue
         const earlier: Waiter[] = []
@@ -247,6 +247,7 @@ export class WaitQueues {
     for (const member of members) this.waiters.delete(member)
     const wasHead = queue.head === waiter
     queue.remove(waiter)
+    if (queue.waiters.size === 0) queue.eachSession((demand, bucket) => queuesOf(demand.session)?.leave(demand, bucket))
     if (wasHead) this.search.reindex(queue)
     this.patienceTimers.untrack(waiter)
     if (queue.waiters.size === 0) this.queues.delete(queue.key)
@@ -260,12 +261,15 @@ export class WaitQueues {
       const steps = group
         ? [{ action: assertDefined(group.members[0], 'a member').action.name, count: 1 }]
         : session.partsOf(firstRequest)
-      session.queues ??= new SessionQueues(session, this.settings)
-      return session.queues.join(steps, group !== undefined)
+      const queues = queuesOf(session) ?? new SessionQueues(session, this.settings)
+      session.queues = queues
+      return queues.join(steps, group !== undefined)
     })
     const [demands, buckets] = [joined.map(({ demand }) => demand), joined.map(({ bucket }) => bucket)]
     const { session, action } = firstPart(firstRequest)
-    const roundRobin = actions[0]?.roundRobin ? new RoundRobin(this.sessionTable.find(session).row, action) : undefined
+    const roundRobin = actions[0]?.roundRobin
+      ? new RoundRobin<Waiter>(this.sessionTable.find(session).row, action)
+      : undefined
     return new WaitQueue(key, demands, buckets, priority, roundRobin)
   }
 }

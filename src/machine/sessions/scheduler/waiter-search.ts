@@ -5,9 +5,9 @@ import type { Session } from '../session.js'
 import type { Dependencies } from './dependencies.js'
 import { HeldBackNodes } from './held-back.js'
 import { type ReservationRules, passThroughOf, type Reservation } from './reservation-rules.js'
+import { queuesOf } from './session-queues.js'
 import type { SharedDemand } from './shared-demand.js'
-import type { WaitQueue } from './wait-queue.js'
-import type { Waiter } from './waiter.js'
+import type { Waiter, WaitQueue } from './wait-queue.js'
 import { Branch, WaiterTree, type Leaf, type TreeNode } from './waiter-tree.js'
 
 /**
@@ -58,7 +58,8 @@ export class WaiterSearch {
    * Wakes the waiters that were short in the session and that its new marking satisfies. Where an action has become
    * disabled, its first waiters are put to sleep at once.
    */
-  noteMarkingOf({ queues }: Session): void {
+  noteMarkingOf(session: Session): void {
+    const queues = queuesOf(session)
     for (const { rootDemand, heads } of queues?.buckets.values() ?? []) {
       this.wakeBeneath(rootDemand)
       if (queues?.isCrowded || rootDemand.sleepers?.size || rootDemand.isEnabled()) continue
@@ -122,7 +123,7 @@ export class WaiterSearch {
     const { sleepers, awaitedChildren } = demand
     if (!sleepers?.size && !awaitedChildren?.size) return false
     if (!demand.isEnabled()) return true
-    for (const node of sleepers ?? []) this.tree.wake(node)
+    for (const node of sleepers ?? []) node.wake()
     for (const child of awaitedChildren ?? []) if (!this.wakeBeneath(child)) awaitedChildren?.delete(child)
     return Boolean(awaitedChildren?.size)
   }

@@ -1,8 +1,9 @@
 import { compareText } from '../../../base/collections.js'
 import { SmallMap } from '../../../base/small-map.js'
 import { Heap } from '../../core/heap.js'
-import { SharedDemand } from './shared-demand.js'
-import { compareWaiters, type Waiter } from './waiter.js'
+import { compareWaiters } from './service-order.js'
+import { SharedDemand, type Sleeper } from './shared-demand.js'
+import type { Waiter } from './wait-queue.js'
 
 /** A demand gets a branch once this many queues share it. Fewer queues are checked just as quickly one by one. */
 const MIN_USERS_FOR_A_BRANCH = 3
@@ -21,17 +22,21 @@ export interface Sleepers {
 }
 
 /** A single waiter in the tree: the head of a queue, or a waiter that may pass a reservation as a holder. */
-export class Leaf {
+export class Leaf implements Sleeper {
   asleepIn: Sleepers | undefined
 
   constructor(
     readonly parent: Branch,
     readonly first: Waiter,
   ) {}
+
+  wake(): void {
+    wake(this)
+  }
 }
 
 /** A group of waiters that share a demand, or a bound on their arrival, and that can sleep as one. */
-export class Branch {
+export class Branch implements Sleeper {
   asleepIn: Sleepers | undefined
   /** The children that are awake and have an awake waiter, ordered by the earliest such waiter of each. */
   readonly awake = new Heap<TreeNode, Waiter>(compareWaiters)
@@ -59,6 +64,10 @@ export class Branch {
   /** An arrival number that is lower than that of every waiter beneath the branch. */
   get arrivedAfter(): number {
     return typeof this.shared === 'number' ? this.shared : (this.parent?.arrivedAfter ?? 0)
+  }
+
+  wake(): void {
+    wake(this)
   }
 }
 
@@ -102,16 +111,16 @@ export class WaiterTree {
       branch.size++
       if (waiter.priority >= branch.lowestPriority) continue
       branch.lowestPriority = waiter.priority
-      if (branch.asleepIn?.dependOnOrder) this.wake(branch)
+      if (branch.asleepIn?.dependOnOrder) wake(branch)
     }
     const leaf = new Leaf(parent, waiter)
-    this.publish(leaf, waiter)
+    publish(leaf, waiter)
     return leaf
   }
 
   remove(leaf: Leaf): void {
     leaf.asleepIn?.delete(leaf)
-    this.publish(leaf, undefined)
+    publish(leaf, undefined)
     for (let branch: Branch | undefined = leaf.parent; branch; branch = branch.parent) {
       if (--branch.size > 0) continue
       branch.asleepIn?.delete(branch)
@@ -123,25 +132,25 @@ export class WaiterTree {
     node.asleepIn?.delete(node)
     node.asleepIn = sleepers
     sleepers.add(node)
-    this.publish(node, undefined)
+    publish(node, undefined)
   }
+}
 
-  wake(node: TreeNode): void {
-    node.asleepIn?.delete(node)
-    node.asleepIn = undefined
-    this.publish(node, node.first)
-  }
+function wake(node: TreeNode): void {
+  node.asleepIn?.delete(node)
+  node.asleepIn = undefined
+  publish(node, node.first)
+}
 
-  /** Tells the node's ancestors which waiter is now the node's earliest awake one, if any. */
-  private publish(node: TreeNode, first: Waiter | undefined): void {
-    const { parent } = node
-    if (!parent) return
-    const before = parent.first
-    if (first) parent.awake.set(node, first)
-    else parent.awake.delete(node)
-    if (parent.first === before) return
-    if (!parent.asleepIn || parent.asleepIn.dependOnOrder) this.wake(parent)
-  }
+/** Tells the node's ancestors which waiter is now the node's earliest awake one, if any. */
+function publish(node: TreeNode, first: Waiter | undefined): void {
+  const { parent } = node
+  if (!parent) return
+  const before = parent.first
+  if (first) parent.awake.set(node, first)
+  else parent.awake.delete(node)
+  if (parent.first === before) return
+  if (!parent.asleepIn || parent.asleepIn.dependOnOrder) wake(parent)
 }
 
 /**

@@ -1,5 +1,5 @@
 import { SortedMap } from '../../../base/sorted-map.js'
-import type { Actor } from '../session.js'
+import type { Actor } from '../rows.js'
 
 /**
  * The actors that both hold and wait in one session, ordered by the fence of their oldest grant. These actors may pass
