@@ -6,6 +6,7 @@ import type { Member, MemberId, Membership } from '../../src/raft/types.js'
 import type { DiskWrite, StoredState } from '../../src/replica/interfaces.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
+import { ClientService } from '../../src/service/client-service.js'
 import type { DefinitionCompiler } from '../../src/service/definitions.js'
 import { prepareOther } from '../../src/spec/check/definition-checker.js'
 import { prepareDefinition } from '../../src/spec/definition.js'
@@ -50,6 +51,7 @@ export interface SimContext {
 interface NodeIncarnation {
   process: SimProcess
   replica: Replica
+  service: ClientService
   gateway: Gateway
   evidence: Evidence
   /** Each of these functions tells one connected client that the node has died. */
@@ -231,8 +233,9 @@ export class SimNode {
     this.disk.started(stored)
     this.reportProposals(replica)
     const { relay } = network
-    const gateway = new Gateway({ cluster: 'simulated', replica, compiler, relay, logger, clock: process })
-    const served = assertDefined(replica.listener, "the gateway's listener")
+    const service = new ClientService({ cluster: 'simulated', replica, compiler, relay, logger, clock: process })
+    const gateway = new Gateway(service, process, logger)
+    const served = assertDefined(replica.listener, "the service's listener")
     replica.listener = {
       ...served,
       onApplied: (notices) => {
@@ -240,7 +243,7 @@ export class SimNode {
         served.onApplied(notices)
       },
     }
-    this.lastRun = { process, replica, gateway, evidence, hangUps: new Set() }
+    this.lastRun = { process, replica, service, gateway, evidence, hangUps: new Set() }
     this.hasDiverged = this.differs
     events.started(this)
   }

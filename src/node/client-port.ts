@@ -9,10 +9,12 @@ import { LIMITS } from '../api/limits.js'
 import type { NodeComponents } from '../frontends/http/node-components.js'
 import { addressOf, checkOrigin, httpService } from '../frontends/http/server.js'
 import type { ClientHandler, Gateway } from '../frontends/websocket/gateway.js'
+import type { ClientMemory } from '../service/client-memory.js'
 import type { AcceptPriority } from './accept-priority.js'
 import { IDLE_MS, IdleConnections, openFileLimit } from './idle-connections.js'
 import { listenOn } from './listen.js'
 import { meteredResponse, meterInput, meterOutput } from './socket-memory.js'
+import type { Certificate } from './tls.js'
 
 const MESSAGE_TOO_BIG = 1009
 /** A connection is not read until the pacer starts its handshake. */
@@ -58,12 +60,16 @@ export interface ClientPort {
 }
 
 /** Serves WebSocket and HTTP to the connections that come to any of the addresses that it is told to listen on. */
-export function serveClients(node: NodeComponents, priority: AcceptPriority): ClientPort {
-  const { gateway, certificate } = node
+export function serveClients(
+  node: NodeComponents & { certificate: Certificate | undefined },
+  gateway: Gateway,
+  priority: AcceptPriority,
+): ClientPort {
+  const { service, certificate } = node
   const closing = new AbortController()
   const options = {
     IncomingMessage: Request,
-    ServerResponse: meteredResponse<Request>(gateway.memory),
+    ServerResponse: meteredResponse<Request>(service.memory),
     headersTimeout: HANDSHAKE_TIMEOUT_MS,
     requestTimeout: REQUEST_MS,
     keepAliveTimeout: IDLE_MS,
@@ -86,7 +92,10 @@ export function serveClients(node: NodeComponents, priority: AcceptPriority): Cl
     socket.on('error', () => socket.destroy())
     gateway.pacer.run('upgrade', () => {
       const refusal = checkOrigin(node, request)
-      if (!refusal) return webSockets.handleUpgrade(request, socket, head, (ready) => attach(ready, request, gateway))
+      if (!refusal)
+        return webSockets.handleUpgrade(request, socket, head, (ready) =>
+          attach(ready, request, gateway, service.memory),
+        )
       socket.end(`HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n${refusal.message}\n`, () => socket.destroy())
     })
   })
@@ -98,7 +107,7 @@ export function serveClients(node: NodeComponents, priority: AcceptPriority): Cl
   const accept = (socket: Socket): void => {
     priority.noteAccepted()
     // Each client may have a standby, and those past the limit need a socket on which to be told so.
-    const isFull = open.size >= 2 * gateway.connectionLimit + SPARE_SOCKETS
+    const isFull = open.size >= 2 * service.connectionLimit + SPARE_SOCKETS
     const madeRoom = (isFull || open.size >= mostWithIdle) && idle.closeOldest()
     if (isFull && !madeRoom) return void socket.destroy()
     open.add(socket.once('close', () => open.delete(socket)).on('error', () => socket.destroy()))
@@ -126,14 +135,14 @@ export function serveClients(node: NodeComponents, priority: AcceptPriority): Cl
   }
 }
 
-function attach(webSocket: ClientWebSocket, request: IncomingMessage, gateway: Gateway): void {
+function attach(webSocket: ClientWebSocket, request: IncomingMessage, gateway: Gateway, memory: ClientMemory): void {
   const handler = gateway.accept({
     address: addressOf(request),
-    send: meterOutput(webSocket, gateway.memory, () => handler.sent()),
+    send: meterOutput(webSocket, memory, () => handler.sent()),
     unsentBytes: () => webSocket.bufferedAmount,
     close: () => webSocket.close(),
   })
-  meterInput(webSocket, request.socket, gateway.memory)
+  meterInput(webSocket, request.socket, memory)
   // Pongs would pile up for a client that pings and does not read. The protocol allows for leaving some out.
   webSocket.on('ping', (payload) => webSocket.bufferedAmount === 0 && webSocket.pong(payload))
   webSocket.handler = handler

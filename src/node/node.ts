@@ -16,6 +16,7 @@ import { HeapReporter } from '../replica/heap-reporter.js'
 import { Replica } from '../replica/replica.js'
 import { Evidence } from '../replica/rollback/evidence.js'
 import { CLIENT_SHARE_OF_HEAP } from '../service/client-memory.js'
+import { ClientService } from '../service/client-service.js'
 import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
 import { folderStatusOf, isCorruption, writeMarker, rootCauseOf } from '../storage/folder-status.js'
 import { scrub, watchFiles } from '../storage/scrubber.js'
@@ -143,7 +144,7 @@ async function start(run: NodeRun): Promise<Replica> {
       void writeRunFile(
         folder,
         'endpoints',
-        gateway.view.committed().members.map(({ endpoint }) => endpoint),
+        service.view.committed().members.map(({ endpoint }) => endpoint),
       ),
     onShrunk: shrinkHeap,
   })
@@ -154,7 +155,7 @@ async function start(run: NodeRun): Promise<Replica> {
 
   const compiler = new ThreadedDefinitionCompiler()
   cleanUps.push(() => compiler.close())
-  const gateway: Gateway = new Gateway({
+  const service: ClientService = new ClientService({
     cluster,
     replica,
     compiler,
@@ -168,7 +169,8 @@ async function start(run: NodeRun): Promise<Replica> {
     tokensRequired,
   })
   const clientPort = serveClients(
-    { cluster, config, replica, gateway, network, certificate, counters, logger },
+    { cluster, config, replica, service, network, certificate, counters, logger },
+    new Gateway(service, systemClock, logger),
     acceptPriority,
   )
   cleanUps.push(() => clientPort.close())

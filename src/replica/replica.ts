@@ -212,12 +212,9 @@ export class Replica {
     this.handle(() => this.proposer.add(JSON.stringify(command)))
   }
 
-  /**
-   * Throws unless every member can run `version`. Call it before submitting an `upgrade`. A version that is already in
-   * force passes, so that a repeated call gets its answer.
-   */
-  checkUpgrade(version: number): void {
-    if (version > this.machine.settings.version) this.memberVersions.checkAllRun(version)
+  /** Throws unless every member is known to run the cluster version `version`. */
+  checkAllMembersRun(version: number): void {
+    this.memberVersions.checkAllRun(version)
   }
 
   /** Calls back once a read of `machine` would be linearizable, or when that could not be confirmed in time. */

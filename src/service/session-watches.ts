@@ -35,14 +35,15 @@ export const MAX_HELD_REPLIES = 10_000
 
 const COULD_NOT_SEND = 'the node could not compute what a watch is owed; its log says why'
 
-export interface WatchOutput<Watcher> {
-  send(watcher: Watcher, message: WatchMessage): void
+/** A receiver of session watches, such as a WebSocket connection or an HTTP event stream. */
+export interface SessionWatcher {
+  send(message: WatchMessage): void
   /** Called when the watcher has missed a message and must be disconnected. Its watches have already ended. */
-  fail(watcher: Watcher, error: PetrelError): void
+  fail(error: PetrelError): void
 }
 
-interface Watch<Watcher> {
-  subscriber: Subscriber<Watcher>
+interface Watch {
+  subscriber: Subscriber
   session: string
   mode: PictureMode
   /** The index of the last entry that the client had seen when it began this watch. */
@@ -54,15 +55,15 @@ interface Watch<Watcher> {
   rest?: ListPosition
 }
 
-interface Subscriber<Watcher> {
-  watcher: Watcher
-  watches: Map<string, Watch<Watcher>>
-  outbox: WatcherOutbox<Watch<Watcher>>
+interface Subscriber {
+  watcher: SessionWatcher
+  watches: Map<string, Watch>
+  outbox: WatcherOutbox<Watch>
 }
 
 /** A session, with the watches that have had its picture and get its events. */
-interface Watched<Watcher> {
-  watches: Set<Watch<Watcher>>
+interface Watched {
+  watches: Set<Watch>
   enabled: SessionPicture['enabled']
   newest?: EventMessage
 }
@@ -72,9 +73,9 @@ interface Watched<Watcher> {
  * then the events of each later entry. Applying an entry only queues what is due. The read scheduler then sends it,
  * over as many turns as that takes.
  */
-export class Watches<Watcher> implements SessionObserver {
-  private readonly sessions = new Map<string, Watched<Watcher>>()
-  private readonly subscribers = new Map<Watcher, Subscriber<Watcher>>()
+export class SessionWatches implements SessionObserver {
+  private readonly sessions = new Map<string, Watched>()
+  private readonly subscribers = new Map<SessionWatcher, Subscriber>()
   /** The events of the entry that is being applied, by session. */
   private readonly events = new Map<string, SessionEvent[]>()
   /** The sessions whose watchers need a new picture, to learn of new actions or channel qualities. */
@@ -83,17 +84,14 @@ export class Watches<Watcher> implements SessionObserver {
    * The watches whose clients have seen entries that this node has not applied. They wait until it has, because a
    * picture now would take those clients back in time.
    */
-  private readonly early = new SortedList<Watch<Watcher>>((a, b) => a.since - b.since || a.serial - b.serial)
+  private readonly early = new SortedList<Watch>((a, b) => a.since - b.since || a.serial - b.serial)
   /** The subscribers that have a step waiting in the scheduler. */
-  private readonly scheduled = new Set<Subscriber<Watcher>>()
+  private readonly scheduled = new Set<Subscriber>()
   private spanCount = 0
   private lastSerial = 0
   private machine: Machine
 
-  constructor(
-    private readonly replica: Replica,
-    private readonly output: WatchOutput<Watcher>,
-  ) {
+  constructor(private readonly replica: Replica) {
     this.machine = replica.machine
     this.machine.observe(this)
   }
@@ -112,8 +110,8 @@ export class Watches<Watcher> implements SessionObserver {
     this.fresh.add(session)
   }
 
-  add(watcher: Watcher, session: string, since: number, mode: PictureMode = 'whole'): void {
-    const subscriber = getOrAdd(this.subscribers, watcher, (): Subscriber<Watcher> => {
+  add(watcher: SessionWatcher, session: string, since: number, mode: PictureMode = 'whole'): void {
+    const subscriber = getOrAdd(this.subscribers, watcher, (): Subscriber => {
       return { watcher, watches: new Map(), outbox: new WatcherOutbox() }
     })
     const { watches, outbox } = subscriber
@@ -127,14 +125,14 @@ export class Watches<Watcher> implements SessionObserver {
   }
 
   /** Queues the next page of a picture. The watcher asks for each page, so a slow watcher is never flooded. */
-  continuePicture(watcher: Watcher, session: string): void {
+  continuePicture(watcher: SessionWatcher, session: string): void {
     const watch = this.subscribers.get(watcher)?.watches.get(session)
     if (!watch?.rest) return
     watch.subscriber.outbox.continuations.add(watch)
     this.schedule(watch.subscriber)
   }
 
-  remove(watcher: Watcher, session: string): void {
+  remove(watcher: SessionWatcher, session: string): void {
     const watch = this.subscribers.get(watcher)?.watches.get(session)
     if (!watch) return
     watch.ended = true
@@ -144,7 +142,7 @@ export class Watches<Watcher> implements SessionObserver {
     this.suspend(watch)
   }
 
-  removeAll(watcher: Watcher): void {
+  removeAll(watcher: SessionWatcher): void {
     const subscriber = this.subscribers.get(watcher)
     if (!subscriber) return
     for (const session of subscriber.watches.keys()) this.remove(watcher, session)
@@ -153,14 +151,24 @@ export class Watches<Watcher> implements SessionObserver {
     this.subscribers.delete(watcher)
   }
 
+  /** Ends every watch with an error. */
+  failAll(error: PetrelError): void {
+    for (const watcher of [...this.subscribers.keys()]) {
+      this.removeAll(watcher)
+      watcher.fail(error)
+    }
+    // With no watcher left, this discards the unsent events, which would otherwise follow a later watcher's picture.
+    this.publish()
+  }
+
   /** Calls `send` once the watcher has been sent all events and pictures that are due now, which is usually at once. */
-  afterEvents(watcher: Watcher, send: () => void): void {
+  afterEvents(watcher: SessionWatcher, send: () => void): void {
     const outbox = this.subscribers.get(watcher)?.outbox
     if (!outbox?.holdsReplies) return send()
     if (outbox.replyCount < MAX_HELD_REPLIES) return outbox.addReply(send)
     this.removeAll(watcher)
     const problem = `more than ${MAX_HELD_REPLIES} replies are waiting behind what this client's watches are owed`
-    this.output.fail(watcher, new PetrelError('LIMIT', problem))
+    watcher.fail(new PetrelError('LIMIT', problem))
   }
 
   /**
@@ -169,8 +177,8 @@ export class Watches<Watcher> implements SessionObserver {
   publish(): void {
     const { machine, applied } = this.replica
     if (machine === this.machine && this.events.size === 0 && this.early.size === 0) return
-    const due = new Set<Subscriber<Watcher>>()
-    const resendPicture = (watch: Watch<Watcher>): void => {
+    const due = new Set<Subscriber>()
+    const resendPicture = (watch: Watch): void => {
       watch.subscriber.outbox.addPicture(watch)
       due.add(watch.subscriber)
     }
@@ -192,7 +200,7 @@ export class Watches<Watcher> implements SessionObserver {
     }
   }
 
-  private queueEvents(session: string, events: SessionEvent[], due: Set<Subscriber<Watcher>>): void {
+  private queueEvents(session: string, events: SessionEvent[], due: Set<Subscriber>): void {
     const watched = this.sessions.get(session)
     if (!watched) return
     const { applied: index, readScheduler } = this.replica
@@ -220,13 +228,13 @@ export class Watches<Watcher> implements SessionObserver {
     }
   }
 
-  private isTooFarBehind({ outbox }: Subscriber<Watcher>, now: number): boolean {
+  private isTooFarBehind({ outbox }: Subscriber, now: number): boolean {
     const { events, ms, spans } = MAX_BEHIND
     if (outbox.eventCount > events && now - outbox.oldestEventAt > ms) return true
     return this.spanCount > spans && outbox.spanCount * this.scheduled.size > spans
   }
 
-  private skipToPictures(subscriber: Subscriber<Watcher>): void {
+  private skipToPictures(subscriber: Subscriber): void {
     for (const watch of this.dropEvents(subscriber)) {
       if (watch.ended) continue
       this.suspend(watch)
@@ -234,18 +242,18 @@ export class Watches<Watcher> implements SessionObserver {
     }
   }
 
-  private dropEvents({ outbox }: Subscriber<Watcher>): Watch<Watcher>[] {
+  private dropEvents({ outbox }: Subscriber): Watch[] {
     this.spanCount -= outbox.spanCount
     return outbox.dropEvents()
   }
 
   /** Stops the events of a watch until it has been sent a new picture. */
-  private suspend(watch: Watch<Watcher>): void {
+  private suspend(watch: Watch): void {
     const watches = this.sessions.get(watch.session)?.watches
     if (watches?.delete(watch) && watches.size === 0) this.sessions.delete(watch.session)
   }
 
-  private schedule(subscriber: Subscriber<Watcher>): void {
+  private schedule(subscriber: Subscriber): void {
     if (subscriber.outbox.isEmpty || this.scheduled.has(subscriber)) return
     this.scheduled.add(subscriber)
     const { readScheduler } = this.replica
@@ -257,7 +265,7 @@ export class Watches<Watcher> implements SessionObserver {
    * Sends a watcher some of what it is owed, and returns the work done. Only a step that was scheduled as indivisible
    * may send a whole picture. Any other step ends when it comes to one.
    */
-  private step(subscriber: Subscriber<Watcher>, isIndivisible: boolean): number {
+  private step(subscriber: Subscriber, isIndivisible: boolean): number {
     const { watcher, outbox } = subscriber
     let work = 0
     try {
@@ -268,7 +276,7 @@ export class Watches<Watcher> implements SessionObserver {
     } catch (error) {
       this.removeAll(watcher)
       const isRefusal = error instanceof PetrelError
-      this.output.fail(watcher, isRefusal ? error : new PetrelError('UNAVAILABLE', COULD_NOT_SEND))
+      watcher.fail(isRefusal ? error : new PetrelError('UNAVAILABLE', COULD_NOT_SEND))
       if (!isRefusal) throw error
       // A whole picture is refused only after it has been read up to its bound, so that work is counted.
       if (isIndivisible) work += WHOLE_PICTURE_LENGTH
@@ -280,7 +288,7 @@ export class Watches<Watcher> implements SessionObserver {
   }
 
   /** Sends one message, and returns the work that it took. */
-  private sendNext({ watcher, outbox }: Subscriber<Watcher>): number {
+  private sendNext({ watcher, outbox }: Subscriber): number {
     const reply = outbox.takeReply()
     reply?.()
     if (reply) return 0
@@ -290,7 +298,7 @@ export class Watches<Watcher> implements SessionObserver {
     if (next) {
       const { watch, events } = next
       if (watch.ended) return 0
-      this.output.send(watcher, events.message)
+      watcher.send(events.message)
       return (events.length ??= JSON.stringify(events.message).length)
     }
     const picture = outbox.takePicture()
@@ -299,23 +307,23 @@ export class Watches<Watcher> implements SessionObserver {
     return continued && outbox.continuations.delete(continued) ? this.sendNextPage(continued) : 0
   }
 
-  private sendPicture(watch: Watch<Watcher>): number {
+  private sendPicture(watch: Watch): number {
     const { session, subscriber } = watch
     const head = this.machine.views.pictureHead(session)
     const { lists, work, about } = this.readLists(watch, [])
     getOrAdd(this.sessions, session, () => ({ watches: new Set(), enabled: head.enabled })).watches.add(watch)
-    this.output.send(subscriber.watcher, { ...about, picture: { ...head, ...lists } })
+    subscriber.watcher.send({ ...about, picture: { ...head, ...lists } })
     return work + JSON.stringify(head).length
   }
 
-  private sendNextPage(watch: Watch<Watcher>): number {
+  private sendNextPage(watch: Watch): number {
     if (!watch.rest) return 0
     const { lists, work, about } = this.readLists(watch, watch.rest)
-    this.output.send(watch.subscriber.watcher, { ...about, picture: lists, continued: true })
+    watch.subscriber.watcher.send({ ...about, picture: lists, continued: true })
     return work
   }
 
-  private readLists(watch: Watch<Watcher>, after: ListPosition) {
+  private readLists(watch: Watch, after: ListPosition) {
     const { applied: index, readScheduler } = this.replica
     const { lists, rest, work } = readPictureLists(this.machine.views, readScheduler.clock, watch, after)
     watch.rest = rest

@@ -75,7 +75,7 @@ for (const [table, subscribe] of Object.entries({
   t.test(`the connections with the most ${table} are dropped, and all memory comes back`, async (t) => {
     const cluster = new SimCluster({ size: 1 })
     const node = await cluster.elected()
-    const { memory } = node.run.gateway
+    const { memory } = node.run.service
     memory.budget = 256 * KIB
     const all = [10, 300, 300, 300, 300, 10].map((count, at) => {
       const raw = rawConnection(node, `client-${at}`)
@@ -89,7 +89,7 @@ for (const [table, subscribe] of Object.entries({
     t.match(dropped[0].heard.at(-1), { type: 'error', error: { code: 'LIMIT', message: /memory for clients/ } })
     for (const { handler } of all) handler.closed()
     t.equal(memory.bytes, 0)
-    t.notOk(upTo(300).some((at) => node.run.gateway.watches.watches(`lock/${at}`)))
+    t.notOk(upTo(300).some((at) => node.run.service.subscriptions.sessions.watches(`lock/${at}`)))
   })
 }
 
@@ -104,12 +104,12 @@ t.test('no answer is computed for a client that is not reading, and it gets them
   raw.unsent = 0
   raw.handler.sent()
   await cluster.run(0)
-  t.same([answered(), cluster.leader.run.gateway.memory.bytes], [upTo(100), 0])
+  t.same([answered(), cluster.leader.run.service.memory.bytes], [upTo(100), 0])
 })
 
 t.test('a receiver that has stopped loses its best-effort messages, and one that reads loses none', async (t) => {
   const { cluster, call, enrol } = await setUpChannel({ reliable: false, window: 1000 })
-  const { memory } = cluster.leader.run.gateway
+  const { memory } = cluster.leader.run.service
   memory.budget = 1024 * KIB
   const [speaker, reader, stopped] = [await enrol('speaker'), await enrol('reader'), await enrol('stopped')]
   const [read, late] = [collect(reader, 'c'), collect(stopped, 'c')]
@@ -130,7 +130,7 @@ t.test('a receiver that has stopped loses its best-effort messages, and one that
 
 t.test('a long stored body arrives whole although the node has no memory in which to keep its parts', async (t) => {
   const { cluster, call, enrol } = await setUpChannel({})
-  const { memory } = cluster.leader.run.gateway
+  const { memory } = cluster.leader.run.service
   memory.budget = 256 * KIB
   const [sender, reader] = [await enrol('sender'), await enrol('reader')]
   const { messages } = collect(reader, 'c')

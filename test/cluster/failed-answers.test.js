@@ -19,7 +19,7 @@ for (const [when, replacement] of Object.entries({ computed: tooLong, encoded: (
   t.test(`a read that cannot be ${when} is refused, and the node serves on`, async (t) => {
     const cluster = new SimCluster({ size: 1 })
     const { client } = await connectToCounter(cluster)
-    breakOnce(cluster.leader.run.gateway.view, 'committed', replacement)
+    breakOnce(cluster.leader.run.service.view, 'committed', replacement)
     await t.rejects(cluster.await(client.admin.members()), { code: 'UNAVAILABLE', message: /could not compute/ })
     t.ok(cluster.leader.log.includes('could not answer a query'))
     t.equal((await cluster.await(client.admin.members())).members.length, 1)

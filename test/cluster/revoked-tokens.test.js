@@ -117,7 +117,7 @@ t.test(
     const petitions = cluster.network.drop(isPetition)
     const queries = [{ type: 'tokens' }, { type: 'change-members', change: { type: 'remove', member: other.id } }]
     const answers = queries.map((query) =>
-      new Promise((settle) => asked.run.gateway.queryHandler.handle({ token, scope: ADMIN }, query, settle)).then(
+      new Promise((settle) => asked.run.service.queryHandler.handle({ token, scope: ADMIN }, query, settle)).then(
         (get) => get(),
       ),
     )

@@ -11,16 +11,17 @@ async function clusterOfVersion1() {
 
 t.test('a node knows what a member runs only while their link is open', async (t) => {
   const { cluster, leader, follower } = await clusterOfVersion1()
-  t.doesNotThrow(() => leader.replica.checkUpgrade(2))
-  t.throws(() => leader.replica.checkUpgrade(3), { code: 'UNAVAILABLE', message: /n1 runs version 2 and n2 runs/ })
+  const checkUpgrade = (version) => leader.run.service.commands.check({ type: 'upgrade', version })
+  t.doesNotThrow(() => checkUpgrade(2))
+  t.throws(() => checkUpgrade(3), { code: 'UNAVAILABLE', message: /n1 runs version 2 and n2 runs/ })
   follower.kill()
   await cluster.run(100)
   const message = new RegExp(`but ${follower.name} is not connected to this node$`)
-  t.throws(() => leader.replica.checkUpgrade(2), { code: 'UNAVAILABLE', message })
-  t.doesNotThrow(() => leader.replica.checkUpgrade(1), 'a call that raises nothing needs no member')
+  t.throws(() => checkUpgrade(2), { code: 'UNAVAILABLE', message })
+  t.doesNotThrow(() => checkUpgrade(1), 'a call that raises nothing needs no member')
   await follower.start()
   await cluster.run(100)
-  t.doesNotThrow(() => leader.replica.checkUpgrade(2))
+  t.doesNotThrow(() => checkUpgrade(2))
 })
 
 t.test("a node refuses an upgrade when a member has stopped since the library's own check", async (t) => {

@@ -155,7 +155,7 @@ t.test('large whole pictures are spaced in time, whoever asks for them, and othe
 t.test('ended watches leave nothing queued, and a watcher with too many held replies is disconnected', async (t) => {
   const { cluster } = await setUpReads()
   const [raw] = await rawClients(cluster, 1)
-  const { watches } = cluster.leader.run.gateway
+  const watches = cluster.leader.run.service.subscriptions.sessions
   cluster.leader.replica.readScheduler.spent.work = Infinity
   const watch = { type: 'watch', session: 'room', since: 0 }
   raw.send(watch, { type: 'unwatch', session: 'room' })

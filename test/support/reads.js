@@ -44,7 +44,7 @@ export function meter(cluster, node = cluster.leader) {
   const { gateway } = node.run
   const figures = { total: 0, mostAtOnce: 0, answers: 0 }
   let atOnce = 0
-  for (const { outbox } of gateway.byClient.values()) {
+  for (const { outbox } of gateway.connections.main.values()) {
     const send = outbox.send.bind(outbox)
     outbox.send = (encoded) => {
       if (atOnce === 0) queueMicrotask(() => (atOnce = 0))

@@ -2,8 +2,8 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import { checkCovered } from '../../api/admin.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import type { WatchMessage } from '../../api/frames.js'
-import type { SessionWatcher } from '../../service/frontend-listener.js'
 import type { PictureMode } from '../../service/reading/pictures.js'
+import type { SessionWatcher } from '../../service/session-watches.js'
 import type { RequestContext } from './request-context.js'
 import type { Route } from './route.js'
 
@@ -42,7 +42,7 @@ class EventStream implements SessionWatcher {
 
   constructor(private readonly response: ServerResponse) {}
 
-  see(message: WatchMessage): void {
+  send(message: WatchMessage): void {
     if (this.failure) return
     if (this.response.writableLength > this.allowance) {
       return this.fail(new PetrelError('LIMIT', 'the reader fell behind; watch again for a new picture'))
@@ -71,16 +71,15 @@ export async function streamSession(
   mode: PictureMode,
   response: ServerResponse,
 ) {
-  const { gateway, replica } = context.node
+  const { service, replica } = context.node
   checkCovered(context.caller.scope, session)
   await context.readBarrier()
   // This node now has every entry that any node had sent.
   if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')
   openStream(response)
   const stream = new EventStream(response)
-  gateway.sessionWatchers.add(stream)
   try {
-    gateway.watches.add(stream, session, since, mode)
+    service.subscriptions.sessions.add(stream, session, since, mode)
     for (;;) {
       await context.wait(HEARTBEAT_MS, (done) => void (stream.onFailure = done))
       // A node that is cut off would otherwise look like a session in which nothing happens.
@@ -91,7 +90,6 @@ export async function streamSession(
   } catch (error) {
     response.end(formatEvent('error', { error: toFailure(error) }))
   } finally {
-    gateway.sessionWatchers.delete(stream)
-    gateway.watches.removeAll(stream)
+    service.subscriptions.sessions.removeAll(stream)
   }
 }

@@ -3,7 +3,7 @@ import { getOrAdd } from '../../base/collections.js'
 import type { ClientEvent } from '../../machine/machine.js'
 import { type Caller, isPrivileged } from '../../service/authenticator.js'
 import { type Account, type ClientMemory, STALLED_MS } from '../../service/client-memory.js'
-import type { FrontendListener } from '../../service/frontend-listener.js'
+import type { ClusterChange, Frontend } from '../../service/frontend.js'
 import { InboxPollers } from './messaging/inbox-pollers.js'
 import type { NodeComponents } from './node-components.js'
 
@@ -38,7 +38,7 @@ function topicOf(event: ClientEvent['event']): Topic | undefined {
 }
 
 /** The HTTP calls that are open on this node: how many there may be, and what each is waiting to hear. */
-export class InflightRequests implements FrontendListener {
+export class InflightRequests implements Frontend {
   readonly inboxPollers: InboxPollers
   readonly memory: ClientMemory
   private readonly requests = new Set<InflightRequest>()
@@ -48,11 +48,11 @@ export class InflightRequests implements FrontendListener {
   private hasClientsUntil = -Infinity
 
   constructor(private readonly node: NodeComponents) {
-    this.memory = node.gateway.memory
-    this.inboxPollers = new InboxPollers(node.gateway.inboxCursors)
+    this.memory = node.service.memory
+    this.inboxPollers = new InboxPollers(node.service.subscriptions.inboxes)
   }
 
-  get size(): number {
+  get clientCount(): number {
     return this.admitted
   }
 
@@ -65,7 +65,7 @@ export class InflightRequests implements FrontendListener {
   /** `vital` calls get in past the limit, or polls could cost their callers their leases. */
   admit(inflight: InflightRequest, caller: Caller, vital: boolean): void {
     const exempt = vital || isPrivileged(caller)
-    if (!exempt && this.admitted + this.node.gateway.clientCount >= this.limit) throw this.full()
+    if (!exempt && this.node.service.clientCount >= this.limit) throw this.full()
     inflight.caller = caller
     this.admitted++
   }
@@ -113,15 +113,20 @@ export class InflightRequests implements FrontendListener {
     }
   }
 
-  onResync(): void {
+  onClusterChange(change: ClusterChange): void {
+    this.closeRevoked()
+    if (change === 'resync') this.onResync()
+  }
+
+  private onResync(): void {
     this.node.counters.noteLeader(this.node.replica.raft)
     const all = [...this.listeners.values()].flatMap((topics) => [...topics.values()].flatMap((some) => [...some]))
     for (const listener of all) listener()
   }
 
-  closeRevoked(): void {
+  private closeRevoked(): void {
     for (const { caller, ending } of this.requests) {
-      if (caller && this.node.gateway.authenticator.isRevoked(caller)) ending.abort(revoked())
+      if (caller && this.node.service.authenticator.isRevoked(caller)) ending.abort(revoked())
     }
   }
 
@@ -139,7 +144,7 @@ export class InflightRequests implements FrontendListener {
   }
 
   private get limit(): number {
-    return this.node.gateway.connectionLimit
+    return this.node.service.connectionLimit
   }
 
   private full(): PetrelError {

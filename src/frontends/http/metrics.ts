@@ -2,7 +2,6 @@
 import { statfs } from 'node:fs/promises'
 import { collectDefaultMetrics, Registry } from 'prom-client'
 import { isVoter } from '../../raft/quorum.js'
-import type { InflightRequests } from './inflight-requests.js'
 import type { NodeComponents } from './node-components.js'
 
 /** What follows the metric's name on its line, and the value. No label holds a user's text. */
@@ -23,8 +22,8 @@ const metric = (type: string) => (name: string, help: string, value: number | bo
 
 const [gauge, counter, histogram] = [metric('gauge'), metric('counter'), metric('histogram')]
 
-export async function renderMetrics(node: NodeComponents, inflightRequests: InflightRequests): Promise<string> {
-  const { config, replica, gateway, network, certificate, counters } = node
+export async function renderMetrics(node: NodeComponents): Promise<string> {
+  const { config, replica, service, network, certificate, counters } = node
   const disk = await statfs(config.dataFolder).catch(() => undefined)
   const { raft, machine, consistency } = replica
   const { membership } = raft.log
@@ -75,13 +74,9 @@ export async function renderMetrics(node: NodeComponents, inflightRequests: Infl
       Object.entries(memory.usedByKind).map(([kind, bytes]): Sample => [`{kind="${kind}"}`, bytes]),
     ),
     gauge('memory_budget_bytes', 'The estimate past which new work is refused.', memory.budgetBytes ?? Infinity),
-    gauge(
-      'connections',
-      'WebSocket clients and open HTTP calls on this node.',
-      gateway.clientCount + inflightRequests.size,
-    ),
-    gauge('client_memory_bytes', 'Memory held for clients outside the replicated state.', gateway.memory.bytes),
-    counter('client_evictions_total', 'Buffers and connections dropped to free that memory.', gateway.memory.evictions),
+    gauge('connections', 'WebSocket clients and open HTTP calls on this node.', service.clientCount),
+    gauge('client_memory_bytes', 'Memory held for clients outside the replicated state.', service.memory.bytes),
+    counter('client_evictions_total', 'Buffers and connections dropped to free that memory.', service.memory.evictions),
     gauge('limit', "The cluster's limits.", limits),
     gauge('disk_free_bytes', "Space left on the data folder's file system.", disk && disk.bavail * disk.bsize),
     gauge('disk_size_bytes', "The size of the data folder's file system.", disk && disk.blocks * disk.bsize),

@@ -1,19 +1,18 @@
-import type { NodeConfig } from '../../node/config.js'
-import type { Certificate } from '../../node/tls.js'
 import type { Logger } from '../../replica/interfaces.js'
 import type { Replica } from '../../replica/replica.js'
+import type { ClientService } from '../../service/client-service.js'
 import type { PeerNetwork } from '../../transport/peer-network.js'
-import type { Gateway } from '../websocket/gateway.js'
 import type { NodeCounters } from './node-counters.js'
+import type { OriginSettings } from './origin-check.js'
 
 /** The parts of a running node. */
 export interface NodeComponents {
   cluster: string
-  config: NodeConfig
+  config: OriginSettings & { dataFolder: string }
   replica: Replica
-  gateway: Gateway
+  service: ClientService
   network: PeerNetwork
-  certificate: Certificate | undefined
+  certificate: { expiresAt: Date } | undefined
   counters: NodeCounters
   logger: Logger
 }

@@ -2,9 +2,15 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { isIP } from 'node:net'
 import { parseAddress } from '../../api/address.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import type { NodeConfig } from '../../node/config.js'
 
-type Settings = Pick<NodeConfig, 'own' | 'hosts' | 'origins' | 'tls' | 'tokensRequired'>
+/** The part of a node's configuration that decides which web pages may use the node. */
+export interface OriginSettings {
+  own: { endpoint: string }
+  hosts: string[]
+  origins: string[]
+  tls: object | undefined
+  tokensRequired: boolean
+}
 
 const originOf = (url: string): string | undefined => (URL.canParse(url) ? new URL(url).origin : undefined)
 
@@ -14,7 +20,7 @@ const originOf = (url: string): string | undefined => (URL.canParse(url) ? new U
  */
 export function originError(
   { host, origin, 'sec-fetch-site': site, 'sec-fetch-dest': destination }: IncomingHttpHeaders,
-  { own, hosts, origins, tls, tokensRequired }: Settings,
+  { own, hosts, origins, tls, tokensRequired }: OriginSettings,
   endpoints: () => string[],
 ): PetrelError | undefined {
   const scheme = tls ? 'https' : 'http'

@@ -3,8 +3,7 @@ import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../api/ca
 import { leaseLost, PetrelError } from '../../api/errors.js'
 import type { QueryResults, Query } from '../../api/frames.js'
 import { checkNewNames } from '../../api/new-names.js'
-import { checkVersion, missingFeatureOf } from '../../api/versions.js'
-import { isWorkflowOperation } from '../../api/workflow-operations.js'
+import { missingFeatureOf } from '../../api/versions.js'
 import { checkSizes } from '../../machine/core/permission.js'
 import type { Caller } from '../../service/authenticator.js'
 import type { Respond } from '../../service/query-handler.js'
@@ -71,7 +70,7 @@ export class RequestContext {
     return new Promise((resolve) => {
       // The inner promise runs `compute` at once, within the node's allowance for reads, and catches what it throws.
       const respond: Respond = (compute) => resolve(new Promise((done) => done(compute() as QueryResults[Q['type']])))
-      this.node.gateway.queryHandler.handle(this.caller, query, respond, {
+      this.node.service.queryHandler.handle(this.caller, query, respond, {
         isOpen: () => !this.signal.aborted,
         whenWritable: (then) => then(),
       })
@@ -120,7 +119,7 @@ export class RequestContext {
   }
 
   clientWith(secret: string): string {
-    return CALLER_PREFIX + this.node.gateway.authenticator.clientId(this.caller, secret)
+    return CALLER_PREFIX + this.node.service.authenticator.clientId(this.caller, secret)
   }
 
   /**
@@ -155,12 +154,9 @@ export class RequestContext {
     if (scope.kind === 'read' || scope.kind === 'node') throw new PetrelError('FORBIDDEN', 'the token may only read')
     // This node may not have applied the upgrade yet.
     if (missingFeatureOf(operation, this.node.replica.machine.settings.version)) await this.readBarrier()
-    checkVersion(operation, this.node.replica.machine.settings.version)
-    if (operation.type === 'upgrade') {
-      // This node may not know yet of a new member, or of an earlier copy of this call.
-      await this.readBarrier()
-      this.node.replica.checkUpgrade(operation.version)
-    }
+    // This node may not know yet of a new member, or of an earlier copy of this call.
+    if (operation.type === 'upgrade') await this.readBarrier()
+    this.node.service.commands.check(operation)
     try {
       checkSizes(this.node.replica.machine.settings.limits, operation)
     } catch (error) {
@@ -180,7 +176,7 @@ export class RequestContext {
       digest: digestOf(asked),
       keyed: this.isKeyed,
       memo,
-      wall: isWorkflowOperation(operation) ? Date.now() : undefined,
+      wall: this.node.service.commands.wallTimeFor([operation]),
       operations: [operation],
     })
     if (

@@ -26,10 +26,10 @@ const GONE = new PetrelError('CLOSED', 'the caller has gone')
 const CALLER_GONE_STATUS = 499
 
 export function checkOrigin(
-  { config, gateway }: NodeComponents,
+  { config, service }: NodeComponents,
   { headers }: IncomingMessage,
 ): PetrelError | undefined {
-  return originError(headers, config, () => gateway.view.notice().members.map(({ endpoint }) => endpoint))
+  return originError(headers, config, () => service.view.notice().members.map(({ endpoint }) => endpoint))
 }
 
 export const addressOf = ({ socket }: IncomingMessage): string =>
@@ -46,7 +46,8 @@ class HttpServer {
   private readonly inflightRequests: InflightRequests
 
   constructor(private readonly node: NodeComponents) {
-    node.gateway.frontendListener = this.inflightRequests = new InflightRequests(node)
+    this.inflightRequests = new InflightRequests(node)
+    node.service.attach(this.inflightRequests)
     node.counters.noteLeader(node.replica.raft)
   }
 
@@ -133,7 +134,7 @@ class HttpServer {
 
   private authenticate(bearer: string | undefined): Promise<Caller> {
     return new Promise((resolve, reject) => {
-      this.node.gateway.authenticator.authenticate(bearer, (caller) => {
+      this.node.service.authenticator.authenticate(bearer, (caller) => {
         if (!(caller instanceof PetrelError)) return resolve(caller)
         if (caller.code !== 'FORBIDDEN') return reject(caller)
         const hint = bearer === undefined ? ', or send the header "Authorization: Bearer TOKEN"' : ''
@@ -159,7 +160,7 @@ class HttpServer {
     }
     if (response.headersSent) return response.destroy().statusCode
     if (error === GONE) return CALLER_GONE_STATUS
-    if (error.code === 'FORBIDDEN' && caller && this.node.gateway.authenticator.isRevoked(caller)) {
+    if (error.code === 'FORBIDDEN' && caller && this.node.service.authenticator.isRevoked(caller)) {
       error = unauthorized(error.message)
     }
     const status = statusOf(error)

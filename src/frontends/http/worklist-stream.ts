@@ -20,7 +20,7 @@ export async function withWorkflowWatch<T>(
   subject: WatchKey,
   work: (nextChanges: (withinMs: number) => Promise<Changes>) => Promise<T>,
 ): Promise<T> {
-  const { workflowWatches } = context.node.gateway
+  const workflowWatches = context.node.service.subscriptions.workflows
   let unread: Changes = []
   let wake: (() => void) | undefined
   const send: WorkflowSubscriber['send'] = ({ changes }) => {

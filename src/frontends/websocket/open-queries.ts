@@ -5,9 +5,8 @@ import type { Logger } from '../../replica/interfaces.js'
 import type { Caller } from '../../service/authenticator.js'
 import type { ClientMemory } from '../../service/client-memory.js'
 import type { QueryHandler, Respond } from '../../service/query-handler.js'
+import { COULD_NOT_ANSWER } from '../../service/subscriptions.js'
 import { type Outbox, PENDING_ANSWER_BYTES } from './outbox.js'
-
-export const COULD_NOT_ANSWER = 'the node could not compute the answer; its log says why'
 
 /**
  * Queries that wait for a majority or for the compiler may use this `share` of the client memory. Beyond that, each

@@ -141,7 +141,7 @@ export async function cast(
       more,
       text: piece,
     }
-    const outcome = await new Promise((resolve) => context.node.gateway.bestEffortRouter.cast(client, message, resolve))
+    const outcome = await new Promise((resolve) => context.node.service.bestEffortRouter.cast(client, message, resolve))
     if (outcome instanceof PetrelError) throw outcome
     if (outcome === 'stale') return undefined
     if (more) await nextTurn()

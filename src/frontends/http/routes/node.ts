@@ -46,7 +46,7 @@ export const NODE_ROUTES = [
     answer: { writes: 'text/plain' },
     async handle({ context, response }) {
       const { renderMetrics } = await import('../metrics.js')
-      const text = await renderMetrics(context.node, context.inflightRequests)
+      const text = await renderMetrics(context.node)
       response.setHeader('content-type', METRICS_TYPE).end(text)
     },
   }),
@@ -58,7 +58,7 @@ export const NODE_ROUTES = [
     answer: 'Status',
     async handle({ context }) {
       const status = await context.query({ type: 'status' })
-      const { cluster, leader } = context.node.gateway.view.notice()
+      const { cluster, leader } = context.node.service.view.notice()
       return { cluster, leader, ...status }
     },
   }),

@@ -1,0 +1,138 @@
+import type { Operation } from '../../api/commands.js'
+import { PetrelError } from '../../api/errors.js'
+import { type ClientMessage, parseClientFrame } from '../../api/frames.js'
+import type { Clock } from '../../base/clock.js'
+import { holdsBatch } from '../../replica/admission-queue.js'
+import { type Account, outOfClientMemory } from '../../service/client-memory.js'
+import type { ClientService } from '../../service/client-service.js'
+import { isDefining } from '../../service/definitions.js'
+import type { Connection } from './connection.js'
+import type { ConnectionTable } from './connection-table.js'
+import type { MessageHandler, RequestMessage } from './message-handler.js'
+import type { ConnectionPacer } from './pacing.js'
+
+type Hello = Extract<ClientMessage, { type: 'hello' }>
+
+/** Matches a frame with one renewal or ping. Only such a frame may overtake a batch that waits in the admission queue. */
+const KEEPALIVE_FRAME = /^\[\{"type":"(renew|ping)"[^{]*$/
+/** A first frame that is longer than this is read at once, so that the pacer holds little. A hello is far shorter. */
+const MAX_PACED_HELLO_LENGTH = 1024
+
+const operationsIn = (messages: RequestMessage[]): Operation[] =>
+  messages.flatMap((message) => (message.type === 'batch' ? message.operations : []))
+
+/**
+ * Takes each incoming frame through the steps that come before its messages are acted on: waiting for its turn, parsing,
+ * authentication if it begins with a hello, and validation.
+ */
+export class FrameReader {
+  constructor(
+    private readonly service: ClientService,
+    private readonly connections: ConnectionTable,
+    private readonly handler: MessageHandler,
+    private readonly pacer: ConnectionPacer,
+    private readonly clock: Clock,
+  ) {}
+
+  onFrame(connection: Connection, text: string): void {
+    const isFirst = !connection.hasSent
+    connection.hasSent = true
+    if (connection.firstFrame !== undefined) this.readFirstFrame(connection)
+    else if (isFirst && text.length <= MAX_PACED_HELLO_LENGTH) {
+      connection.firstFrame = text
+      return this.pacer.run('hello', () => this.readFirstFrame(connection))
+    }
+    if (!connection.open) return
+    const { admissionQueue } = this.service.replica
+    const isBatch = holdsBatch(text)
+    if (isBatch) connection.lastBatchAt = this.clock.now()
+    const waits = isBatch || (admissionQueue.has(connection) && !KEEPALIVE_FRAME.test(text))
+    if (!waits || !connection.identity) return this.read(connection, text)
+    const taken = admissionQueue.offer(connection, text.length, () => this.read(connection, text))
+    // A client repeats a dropped batch by itself, but it repeats a query or a watch only on a new connection.
+    if (!taken && !isBatch) return connection.close()
+    if (admissionQueue.shouldSlow(connection)) connection.send({ type: 'busy' })
+  }
+
+  private readFirstFrame(connection: Connection): void {
+    const { firstFrame } = connection
+    connection.firstFrame = undefined
+    if (firstFrame !== undefined) this.read(connection, firstFrame)
+  }
+
+  private read(connection: Connection, text: string): void {
+    connection.guard(() => {
+      const messages = parseClientFrame(text, this.service.replica.machine.settings.limits)
+      const [first] = messages
+      if (!connection.helloReceived && first?.type === 'hello') {
+        return this.onHello(connection, first, messages.slice(1), text.length)
+      }
+      this.dispatch(connection, this.validate(messages, connection.identity !== undefined), text.length)
+    })
+  }
+
+  private onHello(connection: Connection, hello: Hello, rest: ClientMessage[], bytes: number): void {
+    const { authenticator } = this.service
+    connection.helloReceived = true
+    // Checking an unknown token needs an answer from a majority, so the rest of the frame is held until then.
+    const held = this.hold(connection, bytes, rest)
+    authenticator.authenticate(hello.token, (caller) => {
+      held.close()
+      connection.guard(() => {
+        if (caller instanceof PetrelError) throw caller
+        const requests = this.validate(rest, true)
+        const client = authenticator.clientId(caller, hello.client)
+        this.connections.admit(connection, client, caller, hello.standby === true)
+        this.dispatch(connection, requests, bytes)
+      })
+    })
+  }
+
+  /** Checks all messages of a frame before any is acted on, so that a refused frame changes nothing. */
+  private validate(messages: ClientMessage[], isAdmitted: boolean): RequestMessage[] {
+    const requests = messages.filter((message) => message.type !== 'hello')
+    if (requests.length < messages.length || (!isAdmitted && requests.length > 0)) {
+      throw new PetrelError('INVALID', 'a connection begins with one hello, and waits for its answer')
+    }
+    for (const operation of operationsIn(requests)) this.service.commands.check(operation)
+    return requests
+  }
+
+  /** Acts on a frame's messages, once any definition among them that is new to this node has been validated. */
+  private dispatch(connection: Connection, requests: RequestMessage[], bytes: number): void {
+    const act = (): void => requests.forEach((request) => this.handler.handle(connection, request))
+    const operations = operationsIn(requests)
+    if (!operations.some(isDefining)) return act()
+    // While an earlier frame is held, this frame's batches are dropped. Each is a copy of the held batch, or must follow
+    // it anyway, and the client sends a batch again until it is answered.
+    if (connection.isValidating)
+      return requests.forEach((request) => request.type === 'batch' || this.handler.handle(connection, request))
+    const validating = this.service.definitions.validate(operations.filter(isDefining))
+    if (!validating) return act()
+    const held = this.hold(connection, bytes, requests)
+    const finish = (work: () => void): void => {
+      held.close()
+      connection.isValidating = false
+      connection.guard(work)
+    }
+    connection.isValidating = true
+    validating.then(
+      () => finish(act),
+      (error: unknown) =>
+        finish(() => {
+          throw error
+        }),
+    )
+  }
+
+  /** Charges the client memory for a frame's messages, which the node keeps until it can act on them. */
+  private hold(connection: Connection, bytes: number, messages: ClientMessage[]): Account {
+    const held = this.service.memory.open('buffer', () => {
+      messages.length = 0
+      held.close()
+      connection.evict(outOfClientMemory())
+    })
+    held.add(bytes)
+    return held
+  }
+}

@@ -1,0 +1,33 @@
+import type { Command, Operation } from '../api/commands.js'
+import type { CallOperation } from '../api/calls.js'
+import { checkVersion } from '../api/versions.js'
+import { isWorkflowOperation } from '../api/workflow-operations.js'
+import type { Replica } from '../replica/replica.js'
+
+/** Checks clients' operations before they are proposed, and submits their commands to the log. */
+export class Commands {
+  constructor(
+    private readonly replica: Replica,
+    private readonly wallClock: (() => number) | undefined,
+  ) {}
+
+  /**
+   * Throws if some member might be unable to apply the operation, because such a member would stop at the entry. An
+   * upgrade to a version that is already in force passes, so that a repeated call gets its answer.
+   */
+  check(operation: Operation | CallOperation): void {
+    const { version } = this.replica.machine.settings
+    checkVersion(operation, version)
+    if (operation.type === 'upgrade' && operation.version > version) this.replica.checkAllMembersRun(operation.version)
+  }
+
+  /** Returns the wall time that a command with these operations carries. Only the histories of workflows need it. */
+  wallTimeFor(operations: (Operation | CallOperation)[]): number | undefined {
+    return operations.some(isWorkflowOperation) ? this.wallClock?.() : undefined
+  }
+
+  /** Proposes a command. The command may be lost, so its sender must repeat it until it is answered. */
+  submit(command: Command): void {
+    this.replica.submit(command)
+  }
+}
