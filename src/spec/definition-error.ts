@@ -20,9 +20,20 @@ const ACCENTS_DIFFER =
 
 const NAMES_LISTED = 8
 const LETTERS_COMPARED = 64
+/** Preparing one candidate takes about as long as comparing this many pairs of letters. */
+const COMPARISONS_PER_CANDIDATE = 32
+
+let letterComparisons = 0
+
+/**
+ * Returns how many pairs of letters this process has compared for spelling hints. The machine reads the count before
+ * and after each operation and charges the difference to its work limit, wherever the operation made the hint.
+ */
+export const countLetterComparisons = (): number => letterComparisons
 
 export function unknownName(kind: string, name: string, known: Iterable<string>): string {
   const candidates = [...known]
+  letterComparisons += candidates.length * COMPARISONS_PER_CANDIDATE
   const normalized = name.normalize()
   if (candidates.some((candidate) => candidate.normalize() === normalized)) {
     return `unknown ${kind} ${quote(name)}; ${ACCENTS_DIFFER}`
@@ -41,6 +52,7 @@ export function unknownName(kind: string, name: string, known: Iterable<string>)
 
 function editDistance(first: string, second: string): number {
   const [a = '', b = ''] = [first, second].map((text) => text.slice(0, LETTERS_COMPARED).toLowerCase())
+  letterComparisons += a.length * b.length
   let row = Array.from({ length: b.length + 1 }, (_, column) => column)
   for (let i = 1; i <= a.length; i++) {
     const next = [i]

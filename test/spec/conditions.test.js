@@ -32,7 +32,10 @@ t.test('a condition has the value that it has on paper', async (t) => {
     ['int(input.a) == 3889108265204450030', { a: '3889108265204450030' }],
     ['input.a in [1, 2.5] && input.b[input.a - 1.5] == "y" && !(3 in [])', { a: 2.5, b: ['x', 'y'] }],
     ['input.a == input.b && input.a != input.c', { a: { k: [1] }, b: { k: [1] }, c: { k: [2] } }],
-    ['input.a == null && input.b != null && input.a != 5 && has(input.a)', { a: null, b: 1 }],
+    ['input.a == null && input.b != null && null != input.b && has(input.a)', { a: null, b: 1 }],
+    ['input.a in ["x", null] && !(input.b in ["x", null]) && !(null in [input.b])', { a: null, b: 'y' }],
+    ['input.a == input.b && !(input.a != null && input.a == "big")', { a: null, b: null }],
+    ['input.a < input.b && false < true', { a: '100', b: '200' }],
     ['!has(input.a) && !has(input.constructor) && has(input["b-c"]) && "b-c" in input', { 'b-c': 1 }],
     ['!(has(input.a) && input.a > 1) && (input.a > 1 || true)', {}],
     ['input.a < "2024-10-01" && input.a.startsWith("2024") && size(input.b) == 2', { a: '2024-09-30', b: 'a😀' }],
@@ -52,7 +55,14 @@ t.test('a condition that has no value says why', async (t) => {
     ['input.a in [1, 2]', { a: '1' }, 'in needs two values of one type'],
     ['input.a == [1]', { a: ['1'] }, 'differ in type'],
     ['input.a > input.b', { a: '100', b: '99' }, 'convert both with double()'],
+    ['input.a > input.b', { a: '1,000.00', b: '200' }, 'only one is written as a number'],
+    ['"100" < input.a', { a: '99 EUR' }, 'only one is written as a number'],
     ['input.a > 100', { a: null }, 'input.a is null'],
+    ['input.a == true', { a: null }, 'input.a is null and a value is true; test for null first'],
+    ['input.a != "big"', { a: null }, 'input.a is null'],
+    ['input.a in ["x"]', { a: null }, 'input.a is null'],
+    ['input.a == input.b', { a: 1, b: null }, 'input.b is null'],
+    ['input.a == [1]', { a: [null] }, 'differ in type'],
     ['input.a.b[0] > 100', { a: {} }, 'input.a has no key "b"'],
     ['input.a[1] > 100', { a: [1] }, 'input.a has no item at the index 1'],
     ['input.a[0.5] > 100', { a: [1] }, 'no item at the index 0.5'],
@@ -127,4 +137,20 @@ t.test('whatever an expression and its input are, it has a value or gets INVALID
     }
   }
   t.same([...outcomes].sort(), ['INVALID', 'boolean', 'string'])
+})
+
+t.test('an evaluation is bounded, whichever operation makes it long', async (t) => {
+  const input = { list: Array(120_000).fill(0), text: 'a'.repeat(200_000), part: `${'a'.repeat(500)}b` }
+  t.equal(evaluate('1 in input.list || 2 in input.list || input.text.contains("needle")', input), false)
+  for (const when of [
+    Array(50).fill('1 in input.list').join('||'),
+    `${Array(5).fill('1 in input.list').join('||')} || true`,
+    `size(${Array(16).fill('input.list').join('+')}) > 0`,
+    'input.text.contains(input.part)',
+  ])
+    t.throws(
+      () => evaluate(when, input),
+      { code: 'INVALID', message: 'takes more than 500000 steps' },
+      when.slice(0, 40),
+    )
 })

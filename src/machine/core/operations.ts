@@ -4,6 +4,7 @@ import { isMessagingOperation } from '../../api/messaging-operations.js'
 import { expand, type LongOperation } from '../../api/shorthand.js'
 import { isWorkflowOperation } from '../../api/workflow-operations.js'
 import { assertDefined } from '../../base/assert.js'
+import { countLetterComparisons } from '../../spec/definition-error.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { checkMemory } from '../memory/check-memory.js'
 import type { Messaging } from '../messaging/messaging.js'
@@ -46,6 +47,7 @@ export class Operations {
     this.components.memory.update()
     if (STARTS_A_CLEANUP.has(given.type)) this.components.work.beginCleanup()
     else this.components.work.beginOperation()
+    const letterComparisons = countLetterComparisons()
     try {
       const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
       // An earlier operation of the same batch may have revoked the token.
@@ -59,6 +61,7 @@ export class Operations {
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
     } finally {
+      this.components.work.spendOnSpellingHints(countLetterComparisons() - letterComparisons)
       this.runToFixpoint(now)
     }
   }

@@ -14,6 +14,10 @@ const MIN_UNITS_PER_CLEANUP = 128
 const OVERRUN_FACTOR = 8
 /** Compiling this many characters of a protocol or a workflow takes about as long as one unit of work. */
 const COMPILED_CHARACTERS_PER_UNIT = 16
+/** Parsing this many characters of JSON, or taking this many steps of an evaluation, takes about one unit of work. */
+const STEPS_PER_UNIT = 512
+/** Comparing this many pairs of letters for a spelling hint takes about one unit of work. */
+const LETTER_COMPARISONS_PER_UNIT = 1024
 
 /**
  * Bounds the work of applying one log entry, so that no entry keeps a node from its heartbeats and renewals. Work that
@@ -64,6 +68,17 @@ export class WorkLimit {
   spend(units = 1): void {
     this.left -= units
     this.leftBeforeOverrun -= units
+  }
+
+  /** Charges for steps of an evaluation or for parsed characters of JSON, and returns the units that they came to. */
+  spendOnSteps(steps: number): number {
+    const units = Math.floor(steps / STEPS_PER_UNIT)
+    this.spend(units)
+    return units
+  }
+
+  spendOnSpellingHints(letterComparisons: number): void {
+    this.spend(Math.floor(letterComparisons / LETTER_COMPARISONS_PER_UNIT))
   }
 
   spendOnCompiling(definition: string): void {

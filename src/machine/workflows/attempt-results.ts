@@ -121,7 +121,8 @@ export class AttemptResults {
     // A copy of the journal would speak under another lease too, while the handler still ran.
     else if (holder === undefined || holder === lease || job.row.ticket === null) revocation.close(job)
     else if (state === 'running') revocation.recall(job, revoked(cause))
-    if (counts) interpreter.fail(run, taskPlan, { attempt: job.row.attempt, by: adoptable?.by, cause }, final)
+    if (counts)
+      interpreter.fail(run, taskPlan, { attempt: job.row.attempt, by: adoptable?.by, cause }, { isFinal: final })
     return reply
   }
 

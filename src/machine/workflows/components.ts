@@ -1,3 +1,4 @@
+import type { Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
 import type { Leases } from '../core/leases.js'
 import type { Recalls } from '../core/recalls.js'
@@ -22,6 +23,7 @@ export interface WorkflowDependencies {
   settings: Settings
   memory: MemoryBudget
   work: WorkLimit
+  cleanups: Cleanups
   leases: Leases
   recalls: Recalls
   requests: Requests
@@ -33,14 +35,24 @@ export type WorkflowComponents = ReturnType<typeof createComponents>
 
 /** Tables are restored in the order in which they are made. */
 export function createComponents(dependencies: WorkflowDependencies) {
-  const { store, counters, settings, memory, leases, recalls, requests } = dependencies
+  const { store, counters, settings, memory, work, cleanups, leases, recalls, requests } = dependencies
   const historyWriter = new HistoryWriter(store, counters, memory)
   const versions = new WorkflowVersions(store, settings, memory)
   const runs = new Runs(store, versions, historyWriter, memory)
   const workers = new Workers(store)
   const jobs = new Jobs(store, counters, runs, workers)
-  const taskGrants = new TaskGrants(settings, counters, historyWriter, jobs, requests, recalls)
+  const taskGrants = new TaskGrants(settings, counters, historyWriter, jobs, requests, recalls, work)
   const revocation = new JobRevocation(jobs, workers, taskGrants, leases, recalls)
-  const interpreter = new RunInterpreter(settings, counters, historyWriter, runs, jobs, taskGrants, revocation)
+  const interpreter = new RunInterpreter(
+    settings,
+    counters,
+    historyWriter,
+    runs,
+    jobs,
+    taskGrants,
+    revocation,
+    work,
+    cleanups,
+  )
   return { ...dependencies, historyWriter, versions, runs, workers, jobs, taskGrants, revocation, interpreter }
 }

@@ -22,12 +22,18 @@ export class JobDispatcher {
 
   /** Whether the last entry used up its steps, so that the leader should add another at once. */
   get isBehind(): boolean {
-    return this.stepsLeft <= 0 && this.components.memory.isEnforced
+    return this.isOutOfSteps && this.components.memory.isEnforced
+  }
+
+  /** Each unit of work that went into evaluating the names of what tasks use counts as a step. */
+  private get isOutOfSteps(): boolean {
+    return this.stepsLeft <= this.components.taskGrants.evaluationUnits
   }
 
   /** Returns whether an earlier entry may have put off steps, which `runToFixpoint` must take before anything else. */
   beginEntry(): boolean {
     this.stepsLeft = STEPS_PER_ENTRY
+    this.components.taskGrants.evaluationUnits = 0
     return this.components.memory.isEnforced && this.components.jobs.dirtyTasks.size > 0
   }
 
@@ -160,7 +166,7 @@ export class JobDispatcher {
   private mustPutOff({ type }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
     const { memory } = this.components
     if (type === 'assign' || !memory.isEnforced) return false
-    return this.stepsLeft <= 0 || (type === 'ask' && awaitingGrant.size > 0 && memory.isNearCeiling)
+    return this.isOutOfSteps || (type === 'ask' && awaitingGrant.size > 0 && memory.isNearCeiling)
   }
 
   private take(step: DispatchStep): void {

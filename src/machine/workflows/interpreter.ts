@@ -2,8 +2,10 @@ import { type Failure, quote, toFailure } from '../../api/errors.js'
 import type { Writes } from '../../api/workflow-operations.js'
 import type { Bindings } from '../../spec/workflow/bindings.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
+import type { Cleanup, Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
 import type { Settings } from '../core/settings.js'
+import type { WorkLimit } from '../core/work-limit.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
@@ -12,6 +14,13 @@ import type { Runs } from './runs.js'
 import type { TaskGrants } from './task-grants.js'
 
 export type EventDetails = Omit<EventInput, 'type'>
+
+interface FailureOptions {
+  /** Whether the failure uses up all the attempts that the task has left. The default is false. */
+  isFinal?: boolean
+  /** Whether the task's alternate may run once the attempts are used up. The default is true. */
+  allowsAlternate?: boolean
+}
 
 export const revoked = (message: string): Failure => ({ code: 'REVOKED', message })
 
@@ -24,10 +33,15 @@ function joinStateOf(run: Run, { task: { join = 'all' }, after }: TaskPlan): 'op
   return skipped >= (join === 'any' ? after.length : 1) ? 'skip' : 'wait'
 }
 
+const isDecidable = (run: Run, taskPlan: TaskPlan): boolean =>
+  run.stateOf(taskPlan) === undefined && joinStateOf(run, taskPlan) !== 'wait'
+
 /** Moves a run along its graph, and a failing task down its ladder. */
 export class RunInterpreter {
   /** Runs in which a job may be able to take its data. Empty between steps. */
   private readonly unsettled = new Set<Run>()
+  /** The runs, by number, that have conditions which were left to later entries because of the work limit. */
+  private readonly postponed: Cleanup<object>
 
   constructor(
     private readonly settings: Settings,
@@ -37,7 +51,11 @@ export class RunInterpreter {
     private readonly jobs: Jobs,
     private readonly taskGrants: TaskGrants,
     private readonly revocation: JobRevocation,
-  ) {}
+    private readonly work: WorkLimit,
+    cleanups: Cleanups,
+  ) {
+    this.postponed = cleanups.define('conditions', (number) => this.advancePostponed(Number(number)))
+  }
 
   start(run: Run): void {
     this.advance(
@@ -72,7 +90,9 @@ export class RunInterpreter {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         if (job.taskPlan.task.user === undefined) this.jobs.change(job, { state: 'queued' })
         else if (job.taskPlan.uses.length === 0) this.list(job)
-        else this.requestUses(job)
+        else if (!this.work.isOverrun || !job.taskPlan.hasComputedNames) this.requestUses(job)
+        // Evaluating the names may take long, so a timer that is already due brings the job back in a later entry.
+        else this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
       }
     }
     return size > 0
@@ -82,7 +102,7 @@ export class RunInterpreter {
     const refusal = this.taskGrants.acquire(job)
     if (!refusal) return
     // A name that cannot be evaluated is a fault in the run's values. An alternate would hide it, and pass over the task.
-    this.abandon(job, revoked(refusal.cause), !refusal.isNameUnknown || this.settings.version < 2)
+    this.abandon(job, revoked(refusal.cause), { allowsAlternate: !refusal.isNameUnknown || this.settings.version < 2 })
   }
 
   /** Puts it on its role's worklist. */
@@ -95,21 +115,22 @@ export class RunInterpreter {
   }
 
   /** Ends an attempt from the cluster's side, as a failure. */
-  abandon(job: Job, error: Failure, mayHandOver = true): void {
+  abandon(job: Job, error: Failure, options?: FailureOptions): void {
     const attempt = job.row.attempt || undefined
     this.revocation.cancel(job, error)
-    this.fail(job.run, job.taskPlan, { attempt, cause: error.message }, false, mayHandOver)
+    this.fail(job.run, job.taskPlan, { attempt, cause: error.message }, options)
   }
 
-  /** For a task whose job has ended. `final` spends the attempts that it has left. `mayHandOver` lets its alternate run. */
-  fail(run: Run, taskPlan: TaskPlan, about: EventDetails, final = false, mayHandOver = true): void {
+  /** Counts a failure of a task whose job has ended. The task is retried, replaced by its alternate or made an incident. */
+  fail(run: Run, taskPlan: TaskPlan, about: EventDetails, options: FailureOptions = {}): void {
+    const { isFinal = false, allowsAlternate = true } = options
     const { failures } = this.runs.change(run, taskPlan, { failures: run.taskOf(taskPlan).failures + 1 })
     const { cause = '' } = this.runs.note(run, taskPlan, { type: 'failed', ...about })
     const { alternate, original } = taskPlan
     this.unsettled.add(run)
-    if (!final && failures < taskPlan.attempts) {
+    if (!isFinal && failures < taskPlan.attempts) {
       this.jobs.add(run, taskPlan, 'paused', this.historyWriter.now + taskPlan.pauseAfter(failures))
-    } else if (alternate && mayHandOver) {
+    } else if (alternate && allowsAlternate) {
       this.runs.change(run, taskPlan, { state: 'replaced' })
       this.begin(run, alternate)
     } else {
@@ -184,20 +205,55 @@ export class RunInterpreter {
       const { at } = this.runs.note(run, taskPlan, { type: 'incident', cause })
       const incident = { id: this.counters.next('fence'), cause, at, kind: 'condition' } as const
       return void this.runs.change(run, taskPlan, { incident })
+    } finally {
+      this.work.spendOnSteps(bindings.takeSteps())
     }
     if (isWanted) this.begin(run, taskPlan)
     else this.skip(run, taskPlan, { cause: 'its condition is false' })
   }
 
+  /** Begins or skips each of the tasks whose dependencies have settled, and then the successors of those it skipped. */
   private advance(run: Run, first: TaskPlan[]): void {
     const [taskPlans, bindings] = [[...first], run.bindings(this.settings.version)]
     for (const taskPlan of taskPlans) {
-      const joinState = run.stateOf(taskPlan) === undefined ? joinStateOf(run, taskPlan) : 'wait'
-      if (joinState === 'wait') continue
-      if (joinState === 'skip') this.skip(run, taskPlan, { cause: 'it depends on a task that was skipped' })
-      else this.beginIfWanted(run, taskPlan, bindings)
+      if (!isDecidable(run, taskPlan)) continue
+      if (taskPlan.when && this.postponesConditions(run)) continue
+      this.beginOrSkip(run, taskPlan, bindings)
       if (run.stateOf(taskPlan) === 'skipped') taskPlans.push(...taskPlan.successors)
     }
+    this.endIfSettled(run)
+  }
+
+  /**
+   * Leaves the run's conditions to later entries if this entry has overrun its work limit, and returns whether they
+   * are left. A new condition waits behind postponed ones, because it may ask whether one of their tasks was skipped.
+   */
+  private postponesConditions(run: Run): boolean {
+    const subject = String(run.row.number)
+    if (this.postponed.pending(subject)) return true
+    if (this.work.isOverrun) this.postponed.postpone(subject, {})
+    return this.work.isOverrun
+  }
+
+  /** Decides the tasks that `advance` left, in the order of the plan. The run may have ended or been removed since. */
+  private *advancePostponed(number: number): Generator<undefined, undefined> {
+    const run = this.runs.byNumber.get(number)
+    if (!run?.isLive) return
+    const bindings = run.bindings(this.settings.version)
+    for (const taskPlan of run.taskPlans) {
+      if (taskPlan !== taskPlan.original || !isDecidable(run, taskPlan)) continue
+      this.beginOrSkip(run, taskPlan, bindings)
+      this.endIfSettled(run)
+      yield
+    }
+  }
+
+  private beginOrSkip(run: Run, taskPlan: TaskPlan, bindings: Bindings): void {
+    if (joinStateOf(run, taskPlan) === 'open') this.beginIfWanted(run, taskPlan, bindings)
+    else this.skip(run, taskPlan, { cause: 'it depends on a task that was skipped' })
+  }
+
+  private endIfSettled(run: Run): void {
     if (run.settled < run.version.plan.needed) return
     this.runs.end(run, 'done')
     this.jobs.observer?.(run.row.number)

@@ -7,6 +7,7 @@ import { taskRequesterOf } from '../core/leases.js'
 import { sessionOf } from '../core/permission.js'
 import type { Recalls } from '../core/recalls.js'
 import type { Settings } from '../core/settings.js'
+import type { WorkLimit } from '../core/work-limit.js'
 import type { Requests } from '../sessions/requests.js'
 import type { HistoryWriter } from './history-writer.js'
 import type { Jobs } from './jobs.js'
@@ -24,6 +25,8 @@ const WANTS_LENGTH = 10
 export class TaskGrants {
   /** Tickets that have been granted or recalled, in the midst of a step that could not act on it. */
   readonly pendingEvents: number[] = []
+  /** The units of work that evaluating names has taken in the current entry. The dispatcher resets it. */
+  evaluationUnits = 0
 
   constructor(
     private readonly settings: Settings,
@@ -32,16 +35,13 @@ export class TaskGrants {
     private readonly jobs: Jobs,
     private readonly requests: Requests,
     private readonly recalls: Recalls,
+    private readonly work: WorkLimit,
   ) {}
 
   /** Jobs that use the same things get the same digest. So do all whose names cannot be worked out, which fail when they ask. */
-  wantsOf({ run, taskPlan }: Job): string {
+  wantsOf(job: Job): string {
     try {
-      const bindings = run.bindings(this.settings.version)
-      return hash('sha1', JSON.stringify(taskPlan.uses.map((use) => sessionOf(use(bindings)))), 'base64url').slice(
-        0,
-        WANTS_LENGTH,
-      )
+      return hash('sha1', JSON.stringify(this.targetsOf(job).map(sessionOf)), 'base64url').slice(0, WANTS_LENGTH)
     } catch (error) {
       return toFailure(error).code
     }
@@ -52,8 +52,7 @@ export class TaskGrants {
     const { run, taskPlan } = job
     let targets: Target[] | undefined
     try {
-      const bindings = run.bindings(this.settings.version)
-      targets = taskPlan.uses.map((use) => use(bindings))
+      targets = this.targetsOf(job)
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target))
       const arrival = this.counters.next('arrival')
       const requester = taskRequesterOf(arrival)
@@ -84,5 +83,14 @@ export class TaskGrants {
     if (as === 'unused') this.requests.cancel(ticket, SEQ)
     else this.requests.end(ticket, SEQ, as)
     this.jobs.change(job, { ticket: null })
+  }
+
+  private targetsOf({ run, taskPlan }: Job): Target[] {
+    const bindings = run.bindings(this.settings.version)
+    try {
+      return taskPlan.uses.map((use) => use(bindings))
+    } finally {
+      this.evaluationUnits += this.work.spendOnSteps(bindings.takeSteps())
+    }
   }
 }

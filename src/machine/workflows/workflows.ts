@@ -142,10 +142,12 @@ export class Workflows {
 
   /** Its number comes from the counter of fences, so that a restored cluster repeats no task's key. */
   private start({ workflow, id, input }: OperationOf<'start-run'>, token: AuthToken | undefined): number {
-    const { versions, runs, interpreter, settings, memory, counters, historyWriter } = this.components
+    const { versions, runs, interpreter, settings, memory, counters, historyWriter, work } = this.components
     checkCovered(token?.scope ?? null, workflow)
+    work.spendOnSteps(input.length)
     const existing = runs.get(id)?.row
     if (existing?.workflow === workflow) {
+      work.spendOnSteps(existing.input.length)
       // Cluster version 1 drops the second input without a word.
       if (settings.version < 2 || isSameInput(existing.input, input)) return existing.number
       throw new PetrelError('INVALID', `the run ${quote(id)} was started with another input; give this run a new id`)
@@ -157,7 +159,7 @@ export class Workflows {
     const value = readValue(input, 'input')
     const { input: schema } = latest.plan.definition
     if (schema) {
-      this.components.work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
+      work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
       checkInput(schema, value, workflow)
     }
     const { runs: most, workflowBytes } = settings.limits
@@ -168,7 +170,7 @@ export class Workflows {
     memory.checkNewWork(runBytes(row, latest.plan))
     row.number = counters.next('fence')
     historyWriter.record(row, { type: 'started', token: token?.name })
-    this.components.work.spend(versions.find(workflow).plan.taskPlans.length - 1)
+    work.spend(latest.plan.taskPlans.length - 1)
     interpreter.start(runs.add(row))
     return row.number
   }

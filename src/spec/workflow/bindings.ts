@@ -1,17 +1,27 @@
 import { isMap } from '../definition.js'
+import { EvaluationError } from './numbers.js'
 
-/** Where the facts of one run come from. */
+/**
+ * The most steps that one condition may take, or all the computed names of one task together. A step is about the cost
+ * of comparing two numbers, and the bound allows three searches of the longest list that a value can hold. Replicas
+ * must agree on how steps are counted, so a change needs a new cluster version.
+ */
+export const MAX_EVALUATION_STEPS = 500_000
+
+/** Supplies the values of one run. */
 export interface BindingSource {
-  /** The JSON of a task's output if it is done, and for no task the input. */
+  /** Returns the JSON of a task's output if the task is done. Without a task, it returns the JSON of the input. */
   textOf(task: string | undefined): string | undefined
   isSkipped(task: string): boolean
-  /** Whether it is still open if the task will run or be skipped. */
+  /** Whether it is still undecided if the task will run or be skipped. */
   isWaiting(task: string): boolean
 }
 
-/** A run's values as expressions see them. Each is parsed when it is first read, and once. */
+/** Gives expressions the values of a run, and counts the work of evaluating them. Each value is parsed at most once. */
 export class Bindings {
   private readonly parsed = new Map<string | undefined, unknown>()
+  private evaluationSteps = 0
+  private parsedCharacters = 0
 
   /** The cluster version decides the rules by which expressions are evaluated. */
   constructor(
@@ -21,12 +31,34 @@ export class Bindings {
 
   get(task?: string): unknown {
     const text = this.parsed.has(task) ? undefined : this.source.textOf(task)
-    if (text !== undefined) this.parsed.set(task, toCel(JSON.parse(text)))
+    if (text !== undefined) {
+      this.parsedCharacters += text.length
+      this.parsed.set(task, toCel(JSON.parse(text)))
+    }
     return this.parsed.get(task)
+  }
+
+  /** Counts steps that an evaluation is about to take, and throws if they would bring it over the bound. */
+  spend(steps: number): void {
+    this.evaluationSteps += steps
+    if (this.evaluationSteps > MAX_EVALUATION_STEPS)
+      throw new EvaluationError(
+        `it takes more than ${MAX_EVALUATION_STEPS} steps; do long searches in a task, and test that task's output`,
+      )
+  }
+
+  /**
+   * Returns the steps taken since the last call, and gives the next evaluation the whole bound again. Parsing takes one
+   * step for each character. Parsing does not count towards the bound, because the size of a run already limits it.
+   */
+  takeSteps(): number {
+    const steps = Math.min(this.evaluationSteps, MAX_EVALUATION_STEPS) + this.parsedCharacters
+    this.evaluationSteps = this.parsedCharacters = 0
+    return steps
   }
 }
 
-/** A Map has no inherited keys for an expression to find. */
+/** Objects become Maps, because a Map has no inherited keys that an expression could find. */
 function toCel(value: unknown): unknown {
   if (Number.isSafeInteger(value)) return BigInt(value as number)
   if (Array.isArray(value)) return value.map(toCel)

@@ -4,107 +4,27 @@ import type { ASTNode } from '@marcbachmann/cel-js'
 import { quote } from '../../api/errors.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Bindings } from './bindings.js'
-import { type Arithmetic, compareNumbers, EvaluationError, Fraction, isNumeric, type Numeric } from './numbers.js'
-import { type Operator, parseNumeral, toDouble, truncate } from './numbers.js'
-import { callOf, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch, OPERAND_KINDS, pathTextOf } from './syntax.js'
-import { taskOf, testedTaskOf, wrongKind } from './syntax.js'
+import { Comparison } from './comparison.js'
+import { type Arithmetic, compareNumbers, EvaluationError, type Numeric, type Operator } from './numbers.js'
+import { parseNumeral, toDouble, truncate } from './numbers.js'
+import { CHARACTERS_PER_STEP, describe, expectKind, kindOf, mismatchOf, type Operand } from './operands.js'
+import { STEPS_PER_CALCULATION, textOf, type Value } from './operands.js'
+import { callOf, FUNCTIONS, memberText, OPERAND_KINDS, pathTextOf, taskOf, testedTaskOf } from './syntax.js'
 
-type Value = Numeric | string | boolean | null | Value[] | Map<string, Value>
-
-/** A value, and the part of the expression that gave it if there is one. */
-interface Operand {
-  value: Value
-  node?: ASTNode
-}
-
-const TEXT_SHOWN = 40
-
-function kindOf(value: Value): Kind {
-  if (isNumeric(value)) return 'number'
-  if (typeof value === 'string') return 'string'
-  if (typeof value === 'boolean') return 'boolean'
-  return value === null ? 'null' : Array.isArray(value) ? 'list' : 'map'
-}
-
-function textOf(value: Numeric | string | boolean): string {
-  if (!(value instanceof Fraction)) return String(value)
-  const { numerator, denominator } = value
-  return String(numerator % denominator === 0n ? numerator / denominator : value.toDouble())
-}
-
-function describe({ value, node }: Operand): string {
-  const subject = (node && pathTextOf(node)) ?? 'a value'
-  if (isNumeric(value)) return `${subject} is the number ${toDouble(value)}`
-  if (typeof value === 'string')
-    return `${subject} is the text ${quote(value.length > TEXT_SHOWN ? `${value.slice(0, TEXT_SHOWN)}…` : value)}`
-  return `${subject} is ${typeof value === 'boolean' ? String(value) : KIND_NAMES[kindOf(value)]}`
-}
-
-function expectKind(user: string, wanted: Kind[], operand: Operand): Value {
-  if (wanted.includes(kindOf(operand.value))) return operand.value
-  throw new EvaluationError(wrongKind(user, wanted, describe(operand)))
-}
-
-function mismatchOf(operator: string, ...operands: Operand[]): EvaluationError {
-  const kinds = operands.map(({ value }) => kindOf(value))
-  return new EvaluationError(mismatch(operator, kinds, operands.map(describe)))
-}
-
-/** Undefined if they cannot be compared, because their types differ. Anything can be compared with null. */
-function areEqual(left: Value, right: Value): boolean | undefined {
-  if (left === right) return true
-  if (left === null || right === null || (typeof left === typeof right && typeof left !== 'object')) return false
-  if (isNumeric(left) && isNumeric(right)) return compareNumbers(left, right) === 0
-  if (Array.isArray(left) && Array.isArray(right))
-    return left.length === right.length && areAllEqual(left.entries(), (at) => right[at])
-  if (left instanceof Map && right instanceof Map)
-    return left.size === right.size && areAllEqual(left, (key) => right.get(key))
-  return kindOf(left) === kindOf(right) ? false : undefined
-}
-
-function areAllEqual<Key>(entries: Iterable<[Key, Value]>, other: (key: Key) => Value | undefined) {
-  let result: true | undefined = true
-  for (const [key, item] of entries) {
-    const counterpart = other(key)
-    const isEqual = counterpart !== undefined && areEqual(item, counterpart)
-    if (isEqual === false) return false
-    result &&= isEqual
-  }
-  return result
-}
-
-/** Negative if the first comes first. Both are of one kind that has an order. */
-function compare(left: Operand, right: Operand): number {
-  const [a, b] = [left.value, right.value] as [Numeric | string | boolean, Numeric | string | boolean]
-  if (isNumeric(a) && isNumeric(b)) return compareNumbers(a, b)
-  const order = a === b ? 0 : a < b ? -1 : 1
-  const [x, y] = [a, b].map((value) => (typeof value === 'string' ? parseNumeral(value) : undefined))
-  // As text, "99" comes after "100", and whoever compares two amounts does not mean that.
-  if (x && y && compareNumbers(x, y) !== order)
-    throw new EvaluationError(
-      `${describe(left)} and ${describe(right)}, whose order as numbers is not their order as text; convert both with double()`,
-    )
-  return order
-}
-
-function contains(collection: Operand, wanted: Operand): boolean {
-  const items = expectKind('in', ['list', 'map'], collection)
-  if (items instanceof Map) return items.has(expectKind('a key', ['string'], wanted) as string)
-  let stranger: Value | undefined
-  for (const item of items as Value[]) {
-    const isEqual = areEqual(wanted.value, item)
-    if (isEqual) return true
-    if (isEqual === undefined) stranger ??= item
-  }
-  if (stranger === undefined) return false
-  throw mismatchOf('in', wanted, { value: stranger })
-}
+/** Copying this many items of a list takes about one step. */
+const ITEMS_PER_STEP = 8
 
 function sizeOf(value: Value): number {
   if (typeof value !== 'string') return value instanceof Map ? value.size : (value as Value[]).length
   let size = 0
   for (let at = 0; at < value.length; size++) at += (value.codePointAt(at) ?? 0) > 0xffff ? 2 : 1
   return size
+}
+
+/** Returns how many characters a function of text may read. At worst, `contains` compares its part at every position. */
+function charactersRead(name: string, text: string, part: Value | undefined): number {
+  if (typeof part !== 'string') return text.length
+  return name === 'contains' ? Math.max(0, text.length - part.length + 1) * part.length : part.length
 }
 
 /** The operand of `int()` or `double()`, which is a number or text. */
@@ -120,10 +40,14 @@ function numberFrom(operand: Operand, mustBeWhole: boolean): Numeric {
 
 /** Evaluates trees that have passed the check of a deployment, of any cluster version. Throws EvaluationError. */
 export class Evaluator {
+  private readonly comparison: Comparison
+
   constructor(
     private readonly bindings: Bindings,
     private readonly arithmetic: Arithmetic,
-  ) {}
+  ) {
+    this.comparison = new Comparison(bindings)
+  }
 
   resultOf(tree: ASTNode, wanted: 'boolean' | 'string'): Value {
     return expectKind(wanted === 'string' ? 'a name' : 'a condition', [wanted], this.operand(tree))
@@ -134,6 +58,7 @@ export class Evaluator {
   }
 
   private valueOf(node: ASTNode): Value {
+    this.bindings.spend(1)
     const tested = testedTaskOf(node)
     if (tested !== undefined) return this.bindings.source.textOf(tested) !== undefined
     switch (node.op) {
@@ -161,14 +86,11 @@ export class Evaluator {
       case '||':
         return this.logical(node.op, ...node.args)
       case 'in':
-        return contains(this.operand(node.args[1]), this.operand(node.args[0]))
+        return this.comparison.contains(this.operand(node.args[1]), this.operand(node.args[0]))
       case '==':
       case '!=': {
-        const [left, right] = [this.operand(node.args[0]), this.operand(node.args[1])]
-        const isEqual = areEqual(left.value, right.value)
-        if (isEqual !== undefined) return isEqual === (node.op === '==')
-        if (kindOf(left.value) !== kindOf(right.value)) throw mismatchOf(node.op, left, right)
-        throw new EvaluationError(`${node.op} needs values of one type, but the items of its two sides differ in type`)
+        const isEqual = this.comparison.equals(node.op, this.operand(node.args[0]), this.operand(node.args[1]))
+        return isEqual === (node.op === '==')
       }
       case 'map':
       case '.?':
@@ -203,18 +125,25 @@ export class Evaluator {
     const [a, b] = [left.value, right.value]
     if (kindOf(a) !== kindOf(b)) throw mismatchOf(operator, left, right)
     expectKind(operator, OPERAND_KINDS[operator], left)
-    if (operator === '<') return compare(left, right) < 0
-    if (operator === '<=') return compare(left, right) <= 0
-    if (operator === '>') return compare(left, right) > 0
-    if (operator === '>=') return compare(left, right) >= 0
-    if (typeof a === 'string') return a + (b as string)
-    if (Array.isArray(a)) return a.concat(b as Value[])
+    if (operator === '<') return this.comparison.order(left, right) < 0
+    if (operator === '<=') return this.comparison.order(left, right) <= 0
+    if (operator === '>') return this.comparison.order(left, right) > 0
+    if (operator === '>=') return this.comparison.order(left, right) >= 0
+    if (typeof a === 'string') {
+      this.bindings.spend((a.length + (b as string).length) / CHARACTERS_PER_STEP)
+      return a + (b as string)
+    }
+    if (Array.isArray(a)) {
+      this.bindings.spend((a.length + (b as Value[]).length) / ITEMS_PER_STEP)
+      return a.concat(b as Value[])
+    }
     return this.calculate(operator, a as Numeric, b as Numeric)
   }
 
   private calculate(operator: Operator, left: Numeric, right: Numeric): Numeric {
     if ((operator === '/' || operator === '%') && compareNumbers(right, 0n) === 0)
       throw new EvaluationError('it divides by zero')
+    this.bindings.spend(STEPS_PER_CALCULATION)
     return this.arithmetic.calculate(operator, left, right)
   }
 
@@ -235,7 +164,7 @@ export class Evaluator {
     const ownerText = (): string => pathTextOf(node.args[0]) ?? 'a value'
     if (typeof name === 'string') {
       const map = expectKind(`the key ${quote(name)}`, ['map'], owner) as Map<string, Value>
-      return [map.get(name), () => `${ownerText()} has no key ${quote(name)}`]
+      return [this.comparison.valueAt(map, name), () => `${ownerText()} has no key ${quote(name)}`]
     }
     if (!Array.isArray(owner.value)) expectKind('a key', ['string'], key)
     const index = expectKind('an index', ['number'], key) as Numeric
@@ -268,6 +197,7 @@ export class Evaluator {
     const operands = nodes.map((node) => this.operand(node))
     const [value = null, part] = operands.map((operand, at) => expectKind(`${name}()`, takes[at] ?? [], operand))
     const operand = assertDefined(operands[0], 'the operand')
+    if (typeof value === 'string') this.bindings.spend(charactersRead(name, value, part) / CHARACTERS_PER_STEP)
     switch (name) {
       case 'size':
         return BigInt(sizeOf(value))

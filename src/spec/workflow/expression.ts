@@ -8,6 +8,8 @@ import { version1FormulaOf } from './version-1.js'
 
 /** The memory budget counts a fixed size for a cause that the machine words, and the paths in one can be long. */
 const MAX_MESSAGE_LENGTH = 380
+/** Parsing one character of an expression takes about this many steps of an evaluation. */
+const STEPS_PER_CHARACTER = 2
 
 /** Throws INVALID if it cannot be evaluated for these values. */
 export type Formula<T> = (bindings: Bindings) => T
@@ -23,6 +25,8 @@ export function formulaOf(text: string, type: 'boolean' | 'string'): Formula<unk
     program ??= environment.parse(text.trim())
     if (bindings.clusterVersion < 2) return (version1 ??= version1FormulaOf(program, text, type))(bindings)
     try {
+      // The parse is counted each time, because a replica that has restarted does it again and the others do not.
+      bindings.spend(text.length * STEPS_PER_CHARACTER)
       return new Evaluator(bindings, type === 'boolean' ? EXACT : NATIVE).resultOf(program.ast, type)
     } catch (error) {
       if (!(error instanceof EvaluationError)) throw error

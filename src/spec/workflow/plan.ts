@@ -60,6 +60,11 @@ export class TaskPlan {
     this.objects = [...new Set([...listOf(task.reads), ...this.writes])]
   }
 
+  /** Whether an expression gives the name of any lock, semaphore or session that the task uses. */
+  get hasComputedNames(): boolean {
+    return (this.task.uses ?? []).some((use) => typeof nameOf(use) !== 'string')
+  }
+
   get original(): TaskPlan {
     return this.fallbackChain[0] ?? this
   }
@@ -98,9 +103,11 @@ export function planOf(definition: Workflow): WorkflowPlan {
   return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs }
 }
 
+const recipeOf = (use: Use) => TASK_RECIPES.find((one) => use[one] !== undefined)
+const nameOf = (use: Use): string | { cel: string } => use[recipeOf(use) ?? 'session'] ?? ''
+
 function targetOf(use: Use): Formula<Target> {
-  const recipe = TASK_RECIPES.find((one) => use[one] !== undefined)
-  const given = use[recipe ?? 'session'] ?? ''
+  const [recipe, given] = [recipeOf(use), nameOf(use)]
   const nameFor = typeof given === 'string' ? () => given : formulaOf(given.cel, 'string')
   return (bindings) => {
     const name = nameFor(bindings)

@@ -105,6 +105,7 @@ export const wrongKind = (user: string, wanted: Kind[], found: string): string =
 
 export function mismatch(operator: string, kinds: Kind[], found: string[]): string {
   const isTextAndNumber = kinds.includes('string') && kinds.includes('number')
-  const advice = isTextAndNumber ? '; convert one with double() or string()' : ''
+  const nullAdvice = kinds.includes('null') ? '; test for null first, with == null or != null' : ''
+  const advice = isTextAndNumber ? '; convert one with double() or string()' : nullAdvice
   return `${operator} needs two values of one type, but ${found.join(' and ')}${advice}`
 }

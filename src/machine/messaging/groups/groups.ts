@@ -90,8 +90,8 @@ export class Groups {
     return this.byLease.has(lease)
   }
 
-  matching(topic: string): Group[] {
-    return this.topics.match(topic).sort(byName)
+  matching(topic: string, cost?: { steps: number }): Group[] {
+    return this.topics.match(topic, cost).sort(byName)
   }
 
   create({ settings, update }: OperationOf<'create-group'>): void {
@@ -226,7 +226,7 @@ export class Groups {
       for (const item of items) group.unpark(item, [], now)
       return { status: 'counted', count: items.length }
     }
-    const routing = { areNamed: ids !== undefined, matching: (topic: string) => this.matching(topic) }
+    const routing = { areNamed: ids !== undefined, matching: this.matching.bind(this) }
     const { moves, unmatched } = planResend(group, items, routing, this.broker)
     for (const { item, to } of moves) group.unpark(item, to, now)
     const last = unmatched.at(-1)

@@ -10,6 +10,17 @@ import type { Group } from './group.js'
 
 /** One operation adds at most this many messages to backlogs. A single message always fits, since it enters each group once. */
 const MAX_DELIVERIES = LIMITS.groups
+/** One operation stops routing after this many steps. A full page of messages with ordinary topics takes far fewer. */
+const MAX_ROUTING_STEPS = 100_000
+/** Routing one message takes about this many steps, besides those of matching its topic. */
+const STEPS_PER_MESSAGE = 16
+const ROUTING_STEPS_PER_UNIT = 128
+
+interface Routing {
+  /** Whether the caller has named the messages by their ids. */
+  areNamed: boolean
+  matching: (topic: string, cost: { steps: number }) => Group[]
+}
 
 interface ResendPlan {
   moves: { item: QueueItem; to: Group[] }[]
@@ -18,21 +29,33 @@ interface ResendPlan {
 }
 
 /**
- * Decides where each parked message goes, and changes nothing. A message that failed returns to its own group, and an
+ * Decides where each parked message goes, and charges the work limit for that, but changes no state. A message that failed returns to its own group, and an
  * emitted one is routed by its topic again. Messages that the caller has named by id are resent all together or not at all.
  */
 export function planResend(
   group: Group,
   items: QueueItem[],
-  { areNamed, matching }: { areNamed: boolean; matching: (topic: string) => Group[] },
-  { messages, memory }: MessageBroker,
+  { areNamed, matching }: Routing,
+  { messages, memory, work }: MessageBroker,
 ): ResendPlan {
   const plan: ResendPlan = { moves: [], unmatched: [] }
   const byTopic = new Map<string, Group[]>()
   let deliveries = 0
+  let steps = 0
+  const route = (topic: string): Group[] => {
+    const cost = { steps: STEPS_PER_MESSAGE }
+    const groups = getOrAdd(byTopic, topic, () => matching(topic, cost))
+    steps += cost.steps
+    work.spend(cost.steps / ROUTING_STEPS_PER_UNIT)
+    return groups
+  }
   for (const item of items) {
+    if (steps > MAX_ROUTING_STEPS) {
+      if (!areNamed) break
+      throw new PetrelError('LIMIT', 'matching the topics of these messages takes too long; resend fewer ids at once')
+    }
     const topic = messages.get(item.id).origin
-    const to = item.unmatched ? getOrAdd(byTopic, topic, () => matching(topic)) : [group]
+    const to = item.unmatched ? route(topic) : [group]
     deliveries += to.length
     if (deliveries > MAX_DELIVERIES) {
       if (!areNamed) break

@@ -28,14 +28,29 @@ export class TopicTree<T> {
     prune(this.root, filter.split('.'))
   }
 
-  /** In no particular order. */
-  match(topic: string): T[] {
+  /**
+   * Returns the owners in no particular order. The search adds a step to `cost` for each word, branch and owner that it
+   * looks at. The tree's shape depends only on the filters that it holds, so a restored replica counts the same steps.
+   */
+  match(topic: string, cost = { steps: 0 }): T[] {
+    const words = topic.split('.')
     const ends: Branch<T>[] = []
     let branches = [this.root]
-    for (const word of topic.split('.')) {
-      ends.push(...branches.flatMap(({ byWord }) => byWord.get('>') ?? []))
-      branches = branches.flatMap(({ byWord }) => [byWord.get(word) ?? [], byWord.get('*') ?? []].flat())
+    cost.steps += words.length
+    for (const word of words) {
+      if (branches.length === 0) break
+      cost.steps += branches.length
+      const next: Branch<T>[] = []
+      for (const { byWord } of branches) {
+        const [rest, exact, any] = [byWord.get('>'), byWord.get(word), byWord.get('*')]
+        if (rest) ends.push(rest)
+        if (exact) next.push(exact)
+        if (any) next.push(any)
+      }
+      branches = next
     }
-    return [...new Set([...ends, ...branches].flatMap(({ owners }) => [...owners]))]
+    const owners = [...ends, ...branches].flatMap(({ owners }) => [...owners])
+    cost.steps += owners.length
+    return [...new Set(owners)]
   }
 }
