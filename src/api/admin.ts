@@ -104,6 +104,12 @@ export const memberChangeSchema = z.discriminatedUnion('type', [
 
 export type MemberChange = z.infer<typeof memberChangeSchema>
 
+/** An admin may make any change. A node's token may only replace the member of that name, as its watchdog does. */
+export function permitsChange(scope: Scope, change: MemberChange): boolean {
+  if (scope.kind !== 'node') return scope.kind === 'admin'
+  return change.type === 'add' && change.replaces !== undefined && change.member.name === scope.node
+}
+
 export function memberNamed({ members }: MembersView, name: string): MemberDetails {
   const member = members.find(({ id }) => id === name)
   if (member) return member

@@ -1,6 +1,8 @@
 // What a node puts in the log for an HTTP caller, who has no connection and numbers nothing.
-import type { OperationOf, Reply, Target } from './commands.js'
 import type { Failure } from './errors.js'
+import type { OperationOf } from './operations.js'
+import type { Reply } from './replies.js'
+import type { Target } from './session-operations.js'
 import type { LongOperation } from './shorthand.js'
 
 /** Begins the client id of every HTTP caller. No WebSocket client's id has a colon. */

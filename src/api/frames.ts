@@ -1,41 +1,18 @@
+// The client protocol: the messages that a client and a node exchange over a WebSocket, and how a frame is parsed.
 import { z } from 'zod'
-import { type ChangedMembers, memberChangeSchema, type MembersView } from './admin.js'
 import { bestEffortMessageSchema } from './channels.js'
 import { commandSchemas, type LeaseEvent } from './commands.js'
 import { type Failure, PetrelError } from './errors.js'
-import { CLIENT_PROTOCOL_VERSION, type Limits, LIMITS } from './limits.js'
-import { type ListResults, listQueries, type Page, pageQuerySchema } from './lists.js'
-import { counter, type Delivery, fetchSchema } from './messaging.js'
-import { nameSchema, paramsSchema, sessionNameSchema } from './protocol.js'
-import { type WorkflowNotification, followSchema, type WorkflowView } from './runs.js'
+import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
+import { type Delivery, fetchSchema } from './messaging.js'
+import { sessionNameSchema } from './protocol.js'
+import { type QueryResults, querySchema } from './queries.js'
+import { type WorkflowNotification, followSchema } from './runs.js'
 import { parseJson, validate, type SizeLimits } from './validate.js'
-import type { MemberView, NodeStatus, PictureLists, SessionEvent, SessionPicture } from './views.js'
+import type { MemberView, PictureLists, SessionEvent, SessionPicture } from './views.js'
 
-export const querySchema = z.discriminatedUnion('type', [
-  z.strictObject({ type: z.literal('status'), hash: z.boolean().optional() }),
-  ...listQueries,
-  pageQuerySchema,
-  // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
-  z.strictObject({
-    type: z.literal('prepare'),
-    text: z.string().max(LIMITS.protocolBytes),
-    file: z.string().max(4096).optional(),
-    params: paramsSchema.optional(),
-    // Accepts the protocol even if its bounded check has a finding.
-    force: z.boolean().optional(),
-    // The text declares a group, and the answer is the settings that `create-group` takes.
-    group: z.literal(true).optional(),
-    // The text declares a workflow, and the answer is the definition that `deploy` takes.
-    workflow: z.literal(true).optional(),
-  }),
-  z.strictObject({ type: z.literal('workflow'), name: nameSchema, version: counter.optional() }),
-  z.strictObject({ type: z.literal('members') }),
-  // The one query that changes something. It is safe to repeat, as the others are.
-  z.strictObject({ type: z.literal('change-members'), change: memberChangeSchema }),
-  // Makes up a secret for `create-token`.
-  z.strictObject({ type: z.literal('secret') }),
-  z.strictObject({ type: z.literal('limits') }),
-])
+// Messages carry queries and their answers, so code that handles messages can import these from here.
+export { type PrepareQuery, type Query, type QueryResults, querySchema } from './queries.js'
 
 const clientMessage = z.discriminatedUnion('type', [
   // `client` is a secret that the client makes up. It ties leases to their owner on any node.
@@ -66,20 +43,7 @@ const clientMessage = z.discriminatedUnion('type', [
   ...commandSchemas,
 ])
 
-export type Query = z.infer<typeof querySchema>
-export type PrepareQuery = Extract<Query, { type: 'prepare' }>
 export type ClientMessage = z.infer<typeof clientMessage>
-
-export interface QueryResults extends ListResults {
-  status: NodeStatus
-  page: Page<unknown>
-  prepare: string
-  workflow: WorkflowView
-  members: MembersView
-  'change-members': ChangedMembers
-  secret: { secret: string; digest: string; id: string }
-  limits: Limits
-}
 
 /** Sent in answer to `hello`, and again whenever commands or events may have been lost on the way. */
 export interface ClusterNotice {

@@ -2,12 +2,14 @@
 import { z } from 'zod'
 import type { TokenView } from './admin.js'
 import type { ChannelView } from './channels.js'
+import { answerOf, type AnswersOf, defineQuery, unionOf } from './define.js'
 import type { GroupSummary, GroupView, ParkedOnWire } from './groups.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, sessionNameSchema } from './protocol.js'
 import { RUN_STATUSES } from './runs.js'
 import type { Backlog, IncidentView, RunEvent, RunSummary, RunView, WorkflowSummary, WorkItemView } from './runs.js'
+import { adminOnly, anyToken, mustCover, type ScopeRule } from './scope-rules.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from './views.js'
 
 /** A page ends at whichever bound it reaches first. Lengths are in characters of JSON. */
@@ -21,62 +23,144 @@ export const PAGE_LIMITS = {
   wholeLength: 16 * 1024 * 1024,
 } as const
 
+/** A list that allows any token applies the scope as it is read, and shows only what the token covers. */
 export const listQueries = [
-  // By name: the first `limit` that come after one name, and have some text in theirs.
-  z.strictObject({
-    type: z.literal('sessions'),
-    contains: z.string().max(LIMITS.nameLength).optional(),
-    after: sessionNameSchema.optional(),
-    limit: z.int().min(1).optional(),
+  // Lists sessions by name: the first `limit` whose names come after `after` and contain the text `contains`.
+  defineQuery({
+    type: 'sessions',
+    request: {
+      contains: z.string().max(LIMITS.nameLength).optional(),
+      after: sessionNameSchema.optional(),
+      limit: z.int().min(1).optional(),
+    },
+    answer: answerOf<SessionSummary[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
   }),
-  z.strictObject({
-    type: z.literal('waits'),
-    label: z.string().max(LIMITS.nameLength).optional(),
-    session: sessionNameSchema.optional(),
-    // All waits of these leases are listed too, whatever their labels and sessions.
-    alsoLeases: z.array(z.int()).max(PAGE_LIMITS.items).optional(),
+  defineQuery({
+    type: 'waits',
+    request: {
+      label: z.string().max(LIMITS.nameLength).optional(),
+      session: sessionNameSchema.optional(),
+      // All waits of these leases are listed too, whatever their labels and sessions.
+      alsoLeases: z.array(z.int()).max(PAGE_LIMITS.items).optional(),
+    },
+    answer: answerOf<WaitView[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
   }),
-  z.strictObject({ type: z.literal('session'), name: sessionNameSchema }),
-  z.strictObject({ type: z.literal('channels'), session: name }),
-  z.strictObject({ type: z.literal('groups') }),
-  z.strictObject({ type: z.literal('group'), name }),
-  z.strictObject({ type: z.literal('parked'), group: name, after: counter }),
-  z.strictObject({ type: z.literal('tokens') }),
-  z.strictObject({ type: z.literal('workflows') }),
-  z.strictObject({ type: z.literal('backlog'), tasks: z.array(name).max(LIMITS.handlers).optional() }),
-  // Newest first.
-  z.strictObject({
-    type: z.literal('runs'),
-    workflow: name.optional(),
-    status: z.enum(RUN_STATUSES).optional(),
-    before: counter.optional(),
+  defineQuery({
+    type: 'session',
+    request: { name: sessionNameSchema },
+    answer: answerOf<SessionView>(),
+    scope: (scope, { name }) => mustCover(scope, name),
+    consistency: 'linearizable',
   }),
-  z.strictObject({ type: z.literal('run'), id: name }),
-  z.strictObject({
-    type: z.literal('worklist'),
-    role: name,
-    after: counter,
-    ids: z.array(counter).max(PAGE_LIMITS.items).optional(),
+  defineQuery({
+    type: 'channels',
+    request: { session: name },
+    answer: answerOf<ChannelView[]>(),
+    scope: (scope, { session }) => mustCover(scope, session),
+    consistency: 'linearizable',
   }),
-  z.strictObject({ type: z.literal('incidents'), after: counter, runId: name.optional() }),
+  defineQuery({
+    type: 'groups',
+    request: {},
+    answer: answerOf<GroupSummary[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'group',
+    request: { name },
+    answer: answerOf<GroupView<string>>(),
+    scope: (scope, { name }) => mustCover(scope, name),
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'parked',
+    request: { group: name, after: counter },
+    answer: answerOf<ParkedOnWire[]>(),
+    scope: (scope, { group }) => mustCover(scope, group),
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'tokens',
+    request: {},
+    answer: answerOf<TokenView[]>(),
+    scope: adminOnly,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'workflows',
+    request: {},
+    answer: answerOf<WorkflowSummary[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'backlog',
+    request: { tasks: z.array(name).max(LIMITS.handlers).optional() },
+    answer: answerOf<Backlog[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  // Lists runs, newest first.
+  defineQuery({
+    type: 'runs',
+    request: { workflow: name.optional(), status: z.enum(RUN_STATUSES).optional(), before: counter.optional() },
+    answer: answerOf<RunSummary[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'run',
+    request: { id: name },
+    answer: answerOf<RunView>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'worklist',
+    request: { role: name, after: counter, ids: z.array(counter).max(PAGE_LIMITS.items).optional() },
+    answer: answerOf<WorkItemView[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'incidents',
+    request: { after: counter, runId: name.optional() },
+    answer: answerOf<IncidentView[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
 ] as const
 
 /** Long enough for the two names that the longest cursor holds. */
 export const cursorSchema = z.string().max(8 * LIMITS.nameLength)
 
-export const pageQuerySchema = z.strictObject({
-  type: z.literal('page'),
-  of: z.discriminatedUnion('type', listQueries),
-  // Some answers consist of several lists, called sections, which are read one after another. This picks one of them.
-  section: z.string().max(32).optional(),
-  // The `next` of the page before.
-  cursor: cursorSchema.optional(),
-  limit: z.int().min(1).optional(),
-  // A page of waits then describes each blocker once. See `CompactWait`.
-  compact: z.literal(true).optional(),
+/** Reads one page of a list. A token may read the page if it may read the list. */
+export const pageQuery = defineQuery({
+  type: 'page',
+  request: {
+    of: unionOf(listQueries),
+    // Some answers consist of several lists, called sections, which are read one after another. This picks one of them.
+    section: z.string().max(32).optional(),
+    // The `next` of the previous page.
+    cursor: cursorSchema.optional(),
+    limit: z.int().min(1).optional(),
+    // A page of waits then describes each blocker once. See `CompactWait`.
+    compact: z.literal(true).optional(),
+  },
+  answer: answerOf<Page<unknown>>(),
+  scope: (scope, { of }) => {
+    const rule = listQueries.find(({ type }) => type === of.type)?.scope ?? adminOnly
+    return (rule as ScopeRule<typeof of>)(scope, of)
+  },
+  consistency: 'linearizable',
 })
 
-export type PageQuery = z.infer<typeof pageQuerySchema>
+export type PageQuery = z.infer<typeof pageQuery.schema>
 export type ListQuery = PageQuery['of']
 export type ListQueryOf<Type> = Extract<ListQuery, { type: Type }>
 
@@ -137,19 +221,4 @@ export interface ListItems {
 }
 
 /** The whole answer to each query. */
-export interface ListResults {
-  sessions: SessionSummary[]
-  waits: WaitView[]
-  session: SessionView
-  channels: ChannelView[]
-  groups: GroupSummary[]
-  group: GroupView<string>
-  parked: ParkedOnWire[]
-  tokens: TokenView[]
-  workflows: WorkflowSummary[]
-  backlog: Backlog[]
-  runs: RunSummary[]
-  run: RunView
-  worklist: WorkItemView[]
-  incidents: IncidentView[]
-}
+export type ListResults = AnswersOf<(typeof listQueries)[number]>

@@ -1,5 +1,5 @@
 // Every node parses every operation, at a cost that follows its length, so the two commonest requests have short forms.
-import type { Operation, OperationOf } from './commands.js'
+import type { Operation, OperationOf } from './operations.js'
 
 export type LongOperation = Exclude<Operation, { type: 'fire' | 'lock' }>
 

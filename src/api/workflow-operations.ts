@@ -1,93 +1,233 @@
-// The operations of workflows. They join those of commands.ts.
+// The operations of workflows. Most name only a run or an attempt, whose workflow only the machine knows. The rules
+// here therefore check just the kind of token, and the handlers check that the token covers the workflow.
 import { z } from 'zod'
+import { defineOperation } from './define.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name } from './protocol.js'
+import { clientsOnly } from './scope-rules.js'
 
-/** JSON, as text. */
+/** A value is JSON, carried as text. */
 const value = z.string().max(LIMITS.valueBytes)
 const cause = z.string().max(LIMITS.causeLength)
 const writes = z.array(z.strictObject({ name, value })).max(LIMITS.dataObjects).optional()
 
-/** The numbers of its run and of its task, and its fence. */
+/** An attempt is identified by the number of its run, the number of its task, and its fence. */
 const attempt = z.tuple([counter, counter, counter])
-/** A secret that lasts as long as the worker's journal. With it, a worker speaks of attempts from an earlier lease. */
+/** A secret that lasts as long as the worker's journal, so that the worker can report attempts from an earlier lease. */
 const identity = z.string().min(16).max(64)
+/** A human task, and the person who acts on it. */
 const item = { run: name, task: name, by: name }
 
-export const workflowOperations = [
-  // The reply has the version. `validated` is set by the node that proposes the operation, whatever the client sent.
-  z.strictObject({
-    type: z.literal('deploy'),
-    definition: z.string().max(LIMITS.protocolBytes),
-    validated: z.literal(true).optional(),
-  }),
-  z.strictObject({ type: z.literal('retire'), workflow: name }),
-  // The reply has the run's number.
-  z.strictObject({ type: z.literal('start-run'), workflow: name, id: name, input: value }),
-  z.strictObject({ type: z.literal('cancel-run'), id: name, by: name.optional(), cause: cause.optional() }),
-  z.strictObject({ type: z.literal('remove-run'), id: name }),
-  // Removes some ended runs with numbers above `after`. The reply has their count, and the `after` with which to go on.
-  z.strictObject({
-    type: z.literal('remove-runs'),
-    workflow: name.optional(),
-    status: z.enum(['done', 'failed', 'cancelled']).optional(),
-    olderThanMs: counter.optional(),
-    after: counter.optional(),
-  }),
-  z.strictObject({
-    type: z.literal('resolve-incident'),
-    incident: counter,
-    as: z.enum(['retry', 'complete', 'skip', 'fail']),
-    output: value.optional(),
-    by: name.optional(),
-  }),
-
-  // It takes the place of an earlier worker of its identity, whose jobs go back unless it `has` them.
-  z.strictObject({
-    type: z.literal('work'),
-    identity,
-    name,
-    tasks: z.array(name).min(1).max(LIMITS.handlers),
-    workflow: name.optional(),
-    concurrency: z.int().min(1).max(LIMITS.concurrency),
-    has: z.array(z.strictObject({ attempt, position: counter })).max(LIMITS.concurrency),
-  }),
-  // It gets no more jobs. Those above the position `seen` go back.
-  z.strictObject({ type: z.literal('stop-work'), worker: counter, seen: counter }),
-  // These four are safe to repeat, under any lease.
-  z.strictObject({ type: z.literal('save-progress'), identity, attempt, progress: value }),
-  z.strictObject({ type: z.literal('task-done'), identity, attempt, output: value, writes }),
-  z.strictObject({
-    type: z.literal('task-failed'),
-    identity,
-    attempt,
-    cause,
-    final: z.literal(true).optional(),
-    progress: value.optional(),
-  }),
-  // With a cause, the commit or the rollback has failed.
-  z.strictObject({ type: z.literal('confirm'), identity, attempt, cause: cause.optional() }),
-  // Confirms the recall of a job.
-  z.strictObject({ type: z.literal('relinquish'), position: counter }),
-
-  z.strictObject({ type: z.literal('claim'), ...item }),
-  z.strictObject({ type: z.literal('unclaim'), ...item }),
-  z.strictObject({ type: z.literal('complete'), ...item, output: value, writes }),
-] as const
-
-export type WorkflowOperation = z.infer<(typeof workflowOperations)[number]>
 export type AttemptId = z.infer<typeof attempt>
 export type Writes = NonNullable<z.infer<typeof writes>>
 
-/**
- * After `commit` or `rollback` the worker carries out that decision, and confirms it. After `refused` it rolls back by
- * itself. `forgotten`: the run has gone, so the attempt may or may not have been the one that committed.
- */
-export const VERDICTS = ['accepted', 'refused', 'forgotten', 'commit', 'rollback'] as const
-export type Verdict = (typeof VERDICTS)[number]
+export const workflowOperations = [
+  // Stores a version of a workflow, and replies with the version's number. The node that proposes the operation sets
+  // `validated`, whatever the client sent.
+  defineOperation({
+    type: 'deploy',
+    request: { definition: z.string().max(LIMITS.protocolBytes), validated: z.literal(true).optional() },
+    reply: ['stored'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'retire',
+    request: { workflow: name },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 1,
+  }),
+  // Starts a run, and replies with the run's number.
+  defineOperation({
+    type: 'start-run',
+    request: { workflow: name, id: name, input: value },
+    reply: ['stored'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+    newNames: ({ id }) => [id],
+  }),
+  defineOperation({
+    type: 'cancel-run',
+    request: { id: name, by: name.optional(), cause: cause.optional() },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'remove-run',
+    request: { id: name },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 2,
+  }),
+  // Removes some of the ended runs whose numbers are above `after`. The reply says where to continue.
+  defineOperation({
+    type: 'remove-runs',
+    request: {
+      workflow: name.optional(),
+      status: z.enum(['done', 'failed', 'cancelled']).optional(),
+      olderThanMs: counter.optional(),
+      after: counter.optional(),
+    },
+    reply: ['counted'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 2,
+  }),
+  defineOperation({
+    type: 'resolve-incident',
+    request: {
+      incident: counter,
+      as: z.enum(['retry', 'complete', 'skip', 'fail']),
+      output: value.optional(),
+      by: name.optional(),
+    },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 1,
+    laterFeatures: [{ name: 'skipping a task', since: 2, isUsed: ({ as }) => as === 'skip' }],
+  }),
+  // Registers a worker, which replaces any earlier worker with the same identity. The earlier worker's jobs are taken
+  // back, except those that the new one lists in `has`.
+  defineOperation({
+    type: 'work',
+    request: {
+      identity,
+      name,
+      tasks: z.array(name).min(1).max(LIMITS.handlers),
+      workflow: name.optional(),
+      concurrency: z.int().min(1).max(LIMITS.concurrency),
+      has: z.array(z.strictObject({ attempt, position: counter })).max(LIMITS.concurrency),
+    },
+    reply: ['working'],
+    scope: clientsOnly,
+    needsLease: true,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+  }),
+  // Stops giving jobs to a worker, and takes back those above the position `seen`.
+  defineOperation({
+    type: 'stop-work',
+    request: { worker: counter, seen: counter },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: true,
+    resources: 'releases',
+    persistent: true,
+    since: 1,
+  }),
+  // This operation and the next three are safe to repeat, under any lease.
+  defineOperation({
+    type: 'save-progress',
+    request: { identity, attempt, progress: value },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'task-done',
+    request: { identity, attempt, output: value, writes },
+    reply: ['judged'],
+    scope: clientsOnly,
+    needsLease: true,
+    resources: 'neutral',
+    persistent: true,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'task-failed',
+    request: { identity, attempt, cause, final: z.literal(true).optional(), progress: value.optional() },
+    reply: ['judged'],
+    scope: clientsOnly,
+    needsLease: true,
+    resources: 'neutral',
+    persistent: true,
+    since: 1,
+  }),
+  // Reports that the worker has carried out a commit or a rollback, or with `cause` that doing so has failed.
+  defineOperation({
+    type: 'confirm',
+    request: { identity, attempt, cause: cause.optional() },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: true,
+    since: 1,
+  }),
+  // Confirms the recall of a job.
+  defineOperation({
+    type: 'relinquish',
+    request: { position: counter },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: true,
+    resources: 'releases',
+    persistent: true,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'claim',
+    request: { ...item },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'unclaim',
+    request: { ...item },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'complete',
+    request: { ...item, output: value, writes },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 1,
+  }),
+] as const
 
-const TYPES = new Set<string>(workflowOperations.map(({ shape }) => shape.type.value))
+export type WorkflowOperation = z.infer<(typeof workflowOperations)[number]['schema']>
 
+const TYPES = new Set<string>(workflowOperations.map(({ type }) => type))
+
+/** A node adds its wall clock to a command that has such an operation, to date the events in a run's history. */
 export const isWorkflowOperation = (operation: { type: string }): operation is WorkflowOperation =>
   TYPES.has(operation.type)

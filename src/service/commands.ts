@@ -1,6 +1,6 @@
 import type { Command, Operation } from '../api/commands.js'
 import type { CallOperation } from '../api/calls.js'
-import { checkVersion } from '../api/versions.js'
+import { checkVersion } from '../api/version-gate.js'
 import { isWorkflowOperation } from '../api/workflow-operations.js'
 import type { Replica } from '../replica/replica.js'
 

@@ -1,7 +1,7 @@
-import { covers, type MemberChange, type Scope } from '../api/admin.js'
-import { PetrelError, quote, revoked } from '../api/errors.js'
-import type { QueryResults, Query } from '../api/frames.js'
-import { permitsChange } from '../replica/membership/changes.js'
+import type { MemberChange } from '../api/admin.js'
+import { PetrelError, revoked } from '../api/errors.js'
+import type { ListQuery, ListResults } from '../api/lists.js'
+import { type Query, type QueryOf, type QueryResults, rulesOfQuery } from '../api/queries.js'
 import type { Replica } from '../replica/replica.js'
 import { type Caller, isRevoked } from './authenticator.js'
 import type { ClusterView } from './cluster-view.js'
@@ -11,18 +11,64 @@ import { newSecret } from './secrets.js'
 
 export type Answer = QueryResults[keyof QueryResults]
 
-/** Called once. `compute` throws the refusal, and need not be called if nobody is left to hear. */
-export type Respond = (compute: () => Answer) => void
+/** Is called once for each query. `compute` returns the answer or throws the refusal, and is skipped if the caller has gone. */
+export type Respond<Result = Answer> = (compute: () => Result) => void
 
-type Read = Exclude<Query, { type: 'status' | 'secret' | 'prepare' | 'change-members' }>
+/** Who has asked a query, and where its answer goes. */
+interface Asker<Result> {
+  caller: Caller
+  recipient: Recipient
+  respond: Respond<Result>
+}
+
+/** A handler for every query. Leaving one out, or responding with the wrong type of answer, fails to compile. */
+type Handlers = { [Type in Query['type']]: (query: QueryOf<Type>, asker: Asker<QueryResults[Type]>) => void }
 
 const failWith = (error: unknown) => (): never => {
   throw error
 }
 
-/** Answers the calls that need no lease, within the caller's scope. */
+/** Adapts an asker to the `Reader`, which reports its result through `resolve` and `reject`. */
+function toReadRequest<Result>({ caller, recipient, respond }: Asker<Result>) {
+  const resolve = (answer: Result): void => respond(() => answer)
+  return { caller, recipient, resolve, reject: (error: unknown) => respond(failWith(error)) }
+}
+
+/** Answers queries, with the scope and the consistency that their definitions in src/api declare. */
 export class QueryHandler {
   private readonly reader: Reader
+
+  private readonly readList = <List extends ListQuery>(query: List, asker: Asker<ListResults[List['type']]>): void =>
+    this.reader.readWhole(toReadRequest(asker), query)
+
+  private readonly handlers: Handlers = {
+    status: ({ hash }, { respond }) => respond(() => this.view.status(hash)),
+    secret: (_, { respond }) => respond(newSecret),
+    prepare: (query, { respond }) =>
+      void this.definitions.prepare(query).then(
+        (definition) => respond(() => definition),
+        (error: unknown) => respond(failWith(error)),
+      ),
+    members: (_, { respond }) => respond(() => this.view.committed()),
+    'change-members': ({ change }, asker) => this.changeMembers(change, asker),
+    limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),
+    workflow: ({ name, version }, asker) => this.reader.readWorkflow(toReadRequest(asker), name, version),
+    page: (query, asker) => this.reader.readPage(toReadRequest(asker), query),
+    sessions: this.readList,
+    waits: this.readList,
+    session: this.readList,
+    channels: this.readList,
+    groups: this.readList,
+    group: this.readList,
+    parked: this.readList,
+    tokens: this.readList,
+    workflows: this.readList,
+    backlog: this.readList,
+    runs: this.readList,
+    run: this.readList,
+    worklist: this.readList,
+    incidents: this.readList,
+  }
 
   constructor(
     private readonly replica: Replica,
@@ -34,24 +80,13 @@ export class QueryHandler {
 
   /** Callers take turns, so each connection must have a `caller` object of its own. */
   handle(caller: Caller, query: Query, respond: Respond, recipient: Recipient): void {
-    const { scope, token } = caller
-    const refusal = forbiddenReason(scope, query)
-    if (refusal) return respond(failWith(new PetrelError('FORBIDDEN', refusal)))
-    switch (query.type) {
-      case 'status':
-        return respond(() => this.view.status(query.hash))
-      case 'secret':
-        return respond(newSecret)
-      case 'prepare':
-        return void this.definitions.prepare(query).then(
-          (definition) => respond(() => definition),
-          (error: unknown) => respond(failWith(error)),
-        )
-      case 'change-members':
-        return this.whenCurrent(caller, respond, () => this.changeMembers(query.change, token, respond))
-      default:
-        return this.whenCurrent(caller, respond, () => this.read(caller, query, respond, recipient))
-    }
+    const rules = rulesOfQuery(query)
+    const refusal = caller.scope.kind === 'admin' ? undefined : rules.scope(caller.scope, query)
+    if (refusal !== undefined) return respond(failWith(new PetrelError('FORBIDDEN', `the token ${refusal}`)))
+    const handler = this.handlers[query.type] as (query: Query, asker: Asker<Answer>) => void
+    const answer = (): void => handler(query, { caller, recipient, respond })
+    if (rules.consistency === 'local') answer()
+    else this.whenCurrent(caller, respond, answer)
   }
 
   /** The token is checked again after the wait, because a node that was behind may only then know of its revocation. */
@@ -63,60 +98,11 @@ export class QueryHandler {
     })
   }
 
-  private changeMembers(change: MemberChange, token: string | undefined, respond: Respond): void {
+  private changeMembers(change: MemberChange, { caller, respond }: Asker<QueryResults['change-members']>): void {
     const answer = (error?: PetrelError): void => {
       const admission = JSON.stringify(this.replica.raft.log.committedMembership)
       respond(error ? failWith(error) : () => ({ ...this.view.committed(), admission }))
     }
-    this.replica.changeMembers(change, answer, token)
-  }
-
-  private read(caller: Caller, query: Read, respond: Respond, recipient: Recipient): void {
-    if (query.type === 'members') return respond(() => this.view.committed())
-    if (query.type === 'limits') return respond(() => this.replica.machine.settings.limits)
-    const resolve = (answer: Answer): void => respond(() => answer)
-    const request = { caller, recipient, resolve, reject: (error: unknown) => respond(failWith(error)) }
-    if (query.type === 'page') return this.reader.readPage(request, query)
-    if (query.type === 'workflow') return this.reader.readWorkflow(request, query.name, query.version)
-    this.reader.readWhole(request, query)
-  }
-}
-
-/** Lists, and the views of workflows, apply the scope as they are read. */
-function forbiddenReason(scope: Scope, query: Query): string | undefined {
-  if (scope.kind === 'admin') return undefined
-  const unlessCovered = (name: string): string | undefined =>
-    covers(scope, name) ? undefined : `the token does not cover ${quote(name)}`
-  switch (query.type) {
-    case 'status':
-    case 'members':
-    case 'limits':
-    case 'sessions':
-    case 'waits':
-    case 'groups':
-    case 'workflows':
-    case 'workflow':
-    case 'runs':
-    case 'run':
-    case 'worklist':
-    case 'incidents':
-    case 'backlog':
-      return undefined
-    case 'page':
-      return forbiddenReason(scope, query.of)
-    case 'session':
-    case 'group':
-      return unlessCovered(query.name)
-    case 'channels':
-      return unlessCovered(query.session)
-    case 'parked':
-      return unlessCovered(query.group)
-    case 'prepare':
-      return scope.kind === 'client' ? undefined : 'the token may only read'
-    case 'change-members':
-      return permitsChange(scope, query.change) ? undefined : "the token is not an admin's"
-    case 'secret':
-    case 'tokens':
-      return "the token is not an admin's"
+    this.replica.changeMembers(change, answer, caller.token)
   }
 }

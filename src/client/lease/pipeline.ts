@@ -1,6 +1,7 @@
 import type { Operation, Reply } from '../../api/commands.js'
 import { outcomeUnknown, PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
+import { rulesOf } from '../../api/operations.js'
 import { toShorthand } from '../../api/shorthand.js'
 import { exceedsBytes } from '../../api/validate.js'
 import type { Clock } from '../../base/clock.js'
@@ -11,12 +12,6 @@ const ENVELOPE_BYTES = 1024
 /** How many operations may be unanswered at once. It halves when the node says that it is busy, and grows with answers. */
 const WINDOW = { min: 8, first: 256, max: LIMITS.unansweredCommands, growth: 0.25 }
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
-/** What the cluster waits to hear, and what frees anything there. */
-const RELEASING_OPERATIONS = new Set<Operation['type']>([
-  ...(['end', 'cancel', 'retract', 'leave'] as const),
-  ...(['withdraw', 'drop-upload', 'ack', 'listen', 'commit', 'fail', 'quit'] as const),
-  ...(['stop-work', 'relinquish', 'task-done', 'task-failed', 'confirm'] as const),
-])
 
 /** The lease ended before the call had left the client, so it is safe to make under another. */
 export class NeverSent extends PetrelError {
@@ -70,12 +65,9 @@ export class Pipeline {
   }
 
   add(operation: Operation, handler: CallHandler, beganAt: number): Call {
-    const persistent = RELEASING_OPERATIONS.has(operation.type) && !('dryRun' in operation)
-    if (
-      this.calls.size >= LIMITS.pendingCalls &&
-      !RELEASING_OPERATIONS.has(operation.type) &&
-      operation.type !== 'skip'
-    ) {
+    const givesBack = rulesOf(operation).persistent
+    const persistent = givesBack && !('dryRun' in operation)
+    if (this.calls.size >= LIMITS.pendingCalls && !givesBack && operation.type !== 'skip') {
       throw new PetrelError(
         'LIMIT',
         `this client has ${LIMITS.pendingCalls} calls unanswered, so wait for some of them`,

@@ -3,7 +3,7 @@ import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../api/ca
 import { leaseLost, PetrelError } from '../../api/errors.js'
 import type { QueryResults, Query } from '../../api/frames.js'
 import { checkNewNames } from '../../api/new-names.js'
-import { missingFeatureOf } from '../../api/versions.js'
+import { missingFeatureOf } from '../../api/version-gate.js'
 import { checkSizes } from '../../machine/core/permission.js'
 import type { Caller } from '../../service/authenticator.js'
 import type { Respond } from '../../service/query-handler.js'

@@ -9,7 +9,7 @@ import { boolean, integer, text } from '../../api/views/fields.js'
 import * as messaging from '../../api/views/messaging.js'
 import * as sessions from '../../api/views/sessions.js'
 import * as workflows from '../../api/views/workflows.js'
-import { VERDICTS } from '../../api/workflow-operations.js'
+import { VERDICTS } from '../../api/replies.js'
 import { shownBodySchema } from './messaging/bodies.js'
 
 const failure = z.object({ code: z.enum(ERROR_CODES), message: text })

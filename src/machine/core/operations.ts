@@ -1,6 +1,7 @@
 import { OK, type Operation, type Reply } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import { isMessagingOperation } from '../../api/messaging-operations.js'
+import { rulesOf } from '../../api/operations.js'
 import { expand, type LongOperation } from '../../api/shorthand.js'
 import { isWorkflowOperation } from '../../api/workflow-operations.js'
 import { assertDefined } from '../../base/assert.js'
@@ -34,8 +35,6 @@ interface Components {
   workflows: Workflows
 }
 
-const STARTS_A_CLEANUP = new Set<Operation['type']>(['leave', 'retract', 'close-session', 'delete-group'])
-
 /** Hands each operation to the part of the machine that carries it out. */
 export class Operations {
   constructor(private readonly components: Components) {}
@@ -45,7 +44,7 @@ export class Operations {
    */
   execute(lease: Lease | undefined, token: AuthToken | undefined, given: Operation, seq: number, now: number): Reply {
     this.components.memory.update()
-    if (STARTS_A_CLEANUP.has(given.type)) this.components.work.beginCleanup()
+    if (rulesOf(given).startsCleanup) this.components.work.beginCleanup()
     else this.components.work.beginOperation()
     const letterComparisons = countLetterComparisons()
     try {

@@ -1,12 +1,10 @@
 // What may refuse an operation before it is looked at: its token's scope, and the limits on what it says.
-import { covers, coversRole } from '../../api/admin.js'
 import type { CallOperation } from '../../api/calls.js'
-import type { Target } from '../../api/commands.js'
 import { type Failure, PetrelError, quote, toFailure } from '../../api/errors.js'
 import { LIMITS, type Limits } from '../../api/limits.js'
+import { rulesOf } from '../../api/operations.js'
 import type { Protocol } from '../../api/protocol.js'
 import type { LongOperation } from '../../api/shorthand.js'
-import { isWorkflowOperation } from '../../api/workflow-operations.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { LEASE_BYTES } from '../memory/lease-sizes.js'
 import type { AuthToken, AuthTokens } from './auth-tokens.js'
@@ -17,9 +15,6 @@ import type { Settings } from './settings.js'
 const SHORT_TTL_MS = 30_000
 /** Leases and their replies take this many times the memory budget only if short leases have been opened past it. */
 const FLOOD_FACTOR = 1.5
-
-export const sessionOf = (target: Target): string =>
-  'recipe' in target ? `${target.recipe}/${target.name}` : target.session
 
 export function checkOpenLease(
   {
@@ -48,51 +43,8 @@ export function checkOpenLease(
 
 export function checkScope({ name, scope }: AuthToken, operation: LongOperation): void {
   if (scope.kind === 'admin') return
-  const refuse = (what: string): never => {
-    throw new PetrelError('FORBIDDEN', `the token ${quote(name)} ${what}`)
-  }
-  const check = (session: string): void => void (covers(scope, session) || refuse(`does not cover ${quote(session)}`))
-  // Most of these name a run or an attempt, so only the scheduler knows their workflow.
-  if (isWorkflowOperation(operation)) return scope.kind === 'client' ? undefined : refuse('may only read')
-  switch (operation.type) {
-    case 'create':
-      return check(operation.session)
-    case 'enroll': {
-      check(operation.session)
-      const { role } = operation
-      const allowed = scope.kind === 'client' && (role === undefined || coversRole(scope, role))
-      return allowed ? undefined : refuse(`does not cover the role ${quote(role ?? '')}`)
-    }
-    case 'request':
-      if (operation.adopt !== undefined) refuse("is not an admin's, and adopting takes over another client's grant")
-      return operation.targets.map(sessionOf).forEach(check)
-    case 'create-group':
-      if (operation.update) refuse("is not an admin's, and a group's old filters may be beyond it")
-      // Its filters too, or a group could read the topics of others.
-      return [operation.settings.name, ...operation.settings.topics].forEach(check)
-    case 'join':
-      return check(operation.group)
-    case 'publish':
-      return check(operation.topic)
-    case 'commit':
-      return operation.emit?.forEach(({ topic }) => check(topic))
-    case 'part':
-    case 'drop-upload':
-    case 'withdraw':
-    case 'ack':
-    case 'send':
-    case 'listen':
-    case 'quit':
-    case 'fail':
-    case 'end':
-    case 'cancel':
-    case 'leave':
-    case 'retract':
-    case 'skip':
-      return
-    default:
-      refuse("is not an admin's")
-  }
+  const refusal = rulesOf(operation).scope(scope, operation)
+  if (refusal !== undefined) throw new PetrelError('FORBIDDEN', `the token ${quote(name)} ${refusal}`)
 }
 
 /** The schemas enforce each of these at its highest, so there is work here only where an operator has lowered one. */
@@ -100,7 +52,12 @@ export function checkSizes(
   { nameLength, protocolBytes, protocolItems }: Limits,
   operation: LongOperation | CallOperation,
 ): void {
-  if (nameLength < LIMITS.nameLength && newNamesIn(operation).some((name = '') => name.length > nameLength)) {
+  if (
+    nameLength < LIMITS.nameLength &&
+    rulesOf(operation)
+      .newNames?.(operation)
+      .some((name = '') => name.length > nameLength)
+  ) {
     throw new PetrelError('LIMIT', `a name has at most ${nameLength} characters`)
   }
   if (operation.type !== 'create') return
@@ -114,14 +71,4 @@ export function checkSizes(
     if (Object.keys(rows ?? {}).length <= protocolItems) continue
     throw new PetrelError('LIMIT', `a protocol has at most ${protocolItems} ${kind}`)
   }
-}
-
-function newNamesIn(operation: LongOperation | CallOperation): (string | undefined)[] {
-  if (operation.type === 'create') return [operation.session]
-  if (operation.type === 'enroll' || operation.type === 'join') return [operation.name]
-  if (operation.type === 'create-group') return [operation.settings.name]
-  if (operation.type === 'start-run') return [operation.id]
-  if (operation.type !== 'request') return []
-  const recipes = operation.targets.map((target) => ('recipe' in target ? target.name : undefined))
-  return [operation.label, operation.owner, ...recipes]
 }

@@ -1,6 +1,6 @@
 import type { OperationOf, Reply } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
-import type { Verdict } from '../../api/workflow-operations.js'
+import type { Verdict } from '../../api/replies.js'
 import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
 import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'

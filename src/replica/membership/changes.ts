@@ -1,5 +1,5 @@
-// Pure functions that say what each membership change does, who may ask for it, and when it is complete.
-import type { MemberChange, Scope } from '../../api/admin.js'
+// Pure functions that say what each membership change does, and when it is complete.
+import type { MemberChange } from '../../api/admin.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Member, MemberId, Membership } from '../../raft/types.js'
@@ -17,12 +17,6 @@ export function isFulfilled(change: MemberChange, { members, lastId }: Membershi
     case 'transfer':
       return change.to === undefined ? leader !== null && leader !== change.from : leader === change.to
   }
-}
-
-/** An admin may make any change. A node's token may only replace the member of that name, as its watchdog does. */
-export function permitsChange(scope: Scope, change: MemberChange): boolean {
-  if (scope.kind !== 'node') return scope.kind === 'admin'
-  return change.type === 'add' && change.replaces !== undefined && change.member.name === scope.node
 }
 
 export function memberWith({ members }: MemberConfig, id: MemberId): Member {

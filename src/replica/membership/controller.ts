@@ -1,4 +1,4 @@
-import type { MemberChange, Scope } from '../../api/admin.js'
+import { type MemberChange, type Scope, permitsChange } from '../../api/admin.js'
 import { type Failure, PetrelError, revoked, toFailure } from '../../api/errors.js'
 import type { Clock } from '../../base/clock.js'
 import type { LeaderState } from '../../raft/leader.js'
@@ -6,7 +6,7 @@ import { hasQuorum } from '../../raft/quorum.js'
 import type { Raft } from '../../raft/raft.js'
 import type { Member, MemberId } from '../../raft/types.js'
 import type { Logger, Network, MembershipRequest, MembershipRefusal } from '../interfaces.js'
-import { isFulfilled, memberWith, permitsChange, type MemberConfig, markRemoving, addLearner } from './changes.js'
+import { isFulfilled, memberWith, type MemberConfig, markRemoving, addLearner } from './changes.js'
 import { isOfTerm, MEMBERSHIP_REQUEST_TIMEOUT_MS } from './requests.js'
 
 /**

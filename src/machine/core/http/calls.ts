@@ -1,6 +1,8 @@
 import type { Call, CallAnswer, CallEvent, CallOperation } from '../../../api/calls.js'
 import { OK, type Reply, type Sender } from '../../../api/commands.js'
+import type { OperationRules } from '../../../api/define.js'
 import { LIMITS } from '../../../api/limits.js'
+import { rulesOf } from '../../../api/operations.js'
 import type { MemoryBudget } from '../../memory/budget.js'
 import { replyBytes } from '../../memory/lease-sizes.js'
 import { textBytes } from '../../memory/sizing.js'
@@ -12,30 +14,6 @@ import { checkOpenLease } from '../permission.js'
 import type { Settings } from '../settings.js'
 import { Receipts } from './receipts.js'
 import type { HttpRequestTracker } from './request-tracker.js'
-
-/** These are refused at the limit on receipts. The rest give things back or put them right, and may go as far again. */
-const ALLOCATING_OPERATIONS = new Set<CallOperation['type']>([
-  'open',
-  'create',
-  'enroll',
-  'request',
-  'part',
-  'send',
-  'publish',
-  'create-group',
-  'join',
-  'deploy',
-  'start-run',
-  'work',
-])
-
-/** These free memory or administer the cluster, so they are never declined for want of memory. */
-const RELEASING_OPERATIONS = new Set<CallOperation['type']>([
-  ...(['close', 'end', 'cancel', 'leave', 'resolve', 'close-session'] as const),
-  ...(['drop-upload', 'withdraw', 'quit', 'unpark', 'delete-group'] as const),
-  ...(['retire', 'cancel-run', 'remove-run', 'remove-runs', 'stop-work', 'relinquish'] as const),
-  ...(['set', 'set-channel', 'set-limits', 'create-token', 'revoke-token', 'upgrade'] as const),
-])
 
 /** The share of the memory budget that receipts can have, however much other records have taken. */
 const RECEIPT_SHARE = 1 / 8
@@ -102,10 +80,11 @@ export class HttpCalls {
     if (call.token !== undefined && !token) return { type: 'declined', tag, why: 'token-revoked' }
     const lease = call.lease === undefined ? undefined : leases.of(call.client, call.lease)
     if (call.lease !== undefined && !lease) return { type: 'declined', tag, why: 'lease-lost' }
+    const { resources } = rulesOf(call.operations[0])
     // Dropping an old receipt to make room would let its call run again.
-    const room = settings.limits.receipts * (ALLOCATING_OPERATIONS.has(call.operations[0].type) ? 1 : 2)
+    const room = settings.limits.receipts * (resources === 'allocates' ? 1 : 2)
     if (this.receiptCount >= room && token?.scope.kind !== 'admin') return { type: 'declined', tag, why: 'full' }
-    if (this.lacksMemoryFor(call.operations[0].type)) return { type: 'declined', tag, why: 'no-memory' }
+    if (this.lacksMemoryFor(resources)) return { type: 'declined', tag, why: 'no-memory' }
     const crowded = this.receiptCount >= settings.limits.receipts || memory.isFull
     const answer = { ...this.run(call, lease, token, now), memo }
     if (settings.version >= 2 && invitesRetry(call.operations[0], answer.reply)) {
@@ -133,10 +112,10 @@ export class HttpCalls {
   }
 
   /** Even a refusal leaves a receipt, so when receipts are what fills the memory, calls are declined without one. */
-  private lacksMemoryFor(type: CallOperation['type']): boolean {
+  private lacksMemoryFor(resources: OperationRules<unknown>['resources']): boolean {
     const { memory } = this.components
-    if (RELEASING_OPERATIONS.has(type) || memory.usedBy('receipts') < RECEIPT_SHARE * memory.budget) return false
-    return ALLOCATING_OPERATIONS.has(type) ? memory.isFull : memory.isAtCeiling
+    if (resources === 'releases' || memory.usedBy('receipts') < RECEIPT_SHARE * memory.budget) return false
+    return resources === 'allocates' ? memory.isFull : memory.isAtCeiling
   }
 
   private run(

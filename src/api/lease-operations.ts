@@ -1,0 +1,45 @@
+// The operations that concern a lease itself, and no feature.
+import { z } from 'zod'
+import { defineOperation } from './define.js'
+import { LIMITS } from './limits.js'
+import { anyToken, clientsOnly } from './scope-rules.js'
+
+export const ttlSchema = z.int().min(LIMITS.minTtlMs).max(LIMITS.maxTtlMs)
+
+export const leaseOperations = [
+  // Does nothing. A client sends this in place of an abandoned operation, so that its sequence has no gap.
+  defineOperation({
+    type: 'skip',
+    request: {},
+    reply: ['ok'],
+    scope: anyToken,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 1,
+  }),
+] as const
+
+/** An HTTP caller opens and closes its lease with these. A WebSocket client uses the commands of the same names. */
+export const httpLeaseOperations = [
+  defineOperation({
+    type: 'open',
+    request: { ttl: ttlSchema },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'close',
+    request: {},
+    reply: ['ok'],
+    scope: anyToken,
+    needsLease: true,
+    resources: 'releases',
+    persistent: false,
+    since: 1,
+  }),
+] as const

@@ -1,0 +1,92 @@
+// The table of all queries, and the schema and types that are derived from it. Those that return lists are in lists.ts.
+import { z } from 'zod'
+import { type ChangedMembers, memberChangeSchema, type MembersView, permitsChange } from './admin.js'
+import { answerOf, type AnswersOf, defineQuery, type QueryRules, unionOf } from './define.js'
+import { type Limits, LIMITS } from './limits.js'
+import { listQueries, pageQuery } from './lists.js'
+import { counter } from './messaging.js'
+import { nameSchema, paramsSchema } from './protocol.js'
+import type { WorkflowView } from './runs.js'
+import { adminOnly, anyToken, clientsOnly } from './scope-rules.js'
+import type { NodeStatus } from './views.js'
+
+const QUERIES = [
+  defineQuery({
+    type: 'status',
+    request: { hash: z.boolean().optional() },
+    answer: answerOf<NodeStatus>(),
+    scope: anyToken,
+    consistency: 'local',
+  }),
+  ...listQueries,
+  pageQuery,
+  // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
+  defineQuery({
+    type: 'prepare',
+    request: {
+      text: z.string().max(LIMITS.protocolBytes),
+      file: z.string().max(4096).optional(),
+      params: paramsSchema.optional(),
+      // Accepts the protocol even if its bounded check has a finding.
+      force: z.boolean().optional(),
+      // The text declares a group, and the answer is the settings that `create-group` takes.
+      group: z.literal(true).optional(),
+      // The text declares a workflow, and the answer is the definition that `deploy` takes.
+      workflow: z.literal(true).optional(),
+    },
+    answer: answerOf<string>(),
+    scope: clientsOnly,
+    consistency: 'local',
+  }),
+  // Describes a version of a workflow. The scope is checked as the workflow is read.
+  defineQuery({
+    type: 'workflow',
+    request: { name: nameSchema, version: counter.optional() },
+    answer: answerOf<WorkflowView>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'members',
+    request: {},
+    answer: answerOf<MembersView>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  // This is the only query that changes something. Like the others, it is safe to repeat.
+  defineQuery({
+    type: 'change-members',
+    request: { change: memberChangeSchema },
+    answer: answerOf<ChangedMembers>(),
+    scope: (scope, { change }) => (permitsChange(scope, change) ? undefined : adminOnly()),
+    consistency: 'linearizable',
+  }),
+  // Generates a secret for `create-token`.
+  defineQuery({
+    type: 'secret',
+    request: {},
+    answer: answerOf<{ secret: string; digest: string; id: string }>(),
+    scope: adminOnly,
+    consistency: 'local',
+  }),
+  defineQuery({
+    type: 'limits',
+    request: {},
+    answer: answerOf<Limits>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+] as const
+
+export const querySchema = unionOf(QUERIES)
+
+export type Query = z.infer<typeof querySchema>
+export type QueryOf<Type extends Query['type']> = Extract<Query, { type: Type }>
+export type PrepareQuery = QueryOf<'prepare'>
+/** Maps the type of each query to the type of its answer. */
+export type QueryResults = AnswersOf<(typeof QUERIES)[number]>
+
+const BY_TYPE = new Map<string, unknown>(QUERIES.map((definition) => [definition.type, definition]))
+
+/** The definition of this query, typed for code that treats all queries alike. */
+export const rulesOfQuery = (query: Query): QueryRules<Query> => BY_TYPE.get(query.type) as QueryRules<Query>

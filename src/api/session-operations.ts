@@ -1,0 +1,193 @@
+// The operations on sessions: creating them, enrolling in them, and asking for and ending grants. An operation that
+// allows any token can only affect what its own lease already has, and the scope was checked when that was created.
+import { z } from 'zod'
+import { coversRole } from './admin.js'
+import { defineOperation } from './define.js'
+import { quote } from './errors.js'
+import { LIMITS } from './limits.js'
+import { counter } from './messaging.js'
+import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
+import { RECIPE_NAMES } from './recipes.js'
+import { adminOnly, anyToken, mustCover, mustCoverAll } from './scope-rules.js'
+
+/** A name can be enrolled again after it has left, so an enrolment is also identified by the number of its `enroll`. */
+const enrolment = { name, enroll: counter }
+
+const target = z.union([
+  z.strictObject({ session: name, action: name, participant: z.strictObject(enrolment).optional() }),
+  z.strictObject({
+    recipe: z.enum(RECIPE_NAMES),
+    name,
+    action: name,
+    params: paramsSchema.optional(),
+    /** How many times the action starts at once, such as the number of permits to take from a semaphore. */
+    count: z.int().min(1).max(LIMITS.initialTokens).optional(),
+  }),
+])
+
+export type EnrolmentId = { name: string; enroll: number }
+/** One action that a request asks for, in a user's session or in a recipe. */
+export type Target = z.infer<typeof target>
+
+export const sessionOf = (target: Target): string =>
+  'recipe' in target ? `${target.recipe}/${target.name}` : target.session
+
+export const sessionOperations = [
+  // Creates a session from a definition that the query `prepare` has returned.
+  defineOperation({
+    type: 'create',
+    request: { session: name, definition: z.string().max(LIMITS.protocolBytes) },
+    reply: ['ok'],
+    scope: (scope, { session }) => mustCover(scope, session),
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+    newNames: ({ session }) => [session],
+  }),
+  // Adds a participant to a session.
+  defineOperation({
+    type: 'enroll',
+    request: { session: name, name, role: name.optional() },
+    reply: ['ok'],
+    scope: (scope, { session, role }) => {
+      const coversIt = scope.kind === 'client' && (role === undefined || coversRole(scope, role))
+      return mustCover(scope, session) ?? (coversIt ? undefined : `does not cover the role ${quote(role ?? '')}`)
+    },
+    needsLease: true,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+    newNames: ({ name }) => [name],
+  }),
+  // Undoes an `enroll` whose caller was told that it had failed.
+  defineOperation({
+    type: 'retract',
+    request: { session: name, ...enrolment },
+    reply: ['ok'],
+    scope: anyToken,
+    needsLease: true,
+    resources: 'neutral',
+    persistent: true,
+    since: 1,
+    startsCleanup: true,
+  }),
+  // Removes a participant. With `dryRun`, the operation only checks that the participant may leave.
+  defineOperation({
+    type: 'leave',
+    request: { session: name, ...enrolment, dryRun: z.boolean().optional() },
+    reply: ['ok'],
+    scope: anyToken,
+    needsLease: true,
+    resources: 'releases',
+    persistent: true,
+    since: 1,
+    startsCleanup: true,
+  }),
+  // Asks for all of its targets at once. Later operations refer to the request by its sequence number.
+  defineOperation({
+    type: 'request',
+    request: {
+      targets: z.array(target).max(LIMITS.targets),
+      mode: z.enum(['wait', 'try']),
+      fire: z.boolean().optional(),
+      label: name.optional(),
+      /** A grant with an owner outlives its lease, and goes to the next request that names the same owner. */
+      owner: name.optional(),
+      /** The fence of a parked grant to take over. A request without targets takes over the whole grant. */
+      adopt: counter.optional(),
+    },
+    reply: ['granted', 'queued', 'blocked'],
+    scope: (scope, { targets, adopt }) =>
+      adopt === undefined
+        ? mustCoverAll(scope, targets.map(sessionOf))
+        : "is not an admin's, and adopting takes over another client's grant",
+    needsLease: true,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+    newNames: ({ label, owner, targets }) => [
+      label,
+      owner,
+      ...targets.map((one) => ('recipe' in one ? one.name : undefined)),
+    ],
+  }),
+  // `fire` and `lock` are short forms of `request`, to which the machine expands them first. See shorthand.ts.
+  defineOperation({
+    type: 'fire',
+    request: { session: name, action: name },
+    reply: ['granted', 'queued', 'blocked'],
+    scope: (scope, { session }) => mustCover(scope, session),
+    needsLease: true,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+  }),
+  defineOperation({
+    type: 'lock',
+    request: { name },
+    reply: ['granted', 'queued', 'blocked'],
+    scope: (scope, { name }) => mustCover(scope, `lock/${name}`),
+    needsLease: true,
+    resources: 'allocates',
+    persistent: false,
+    since: 1,
+  }),
+  // Ends a grant, or confirms its recall. The reply is `blocked` if the request had already ended.
+  defineOperation({
+    type: 'end',
+    request: { request: counter, as: z.enum(['finish', 'abort']) },
+    reply: ['ok', 'blocked'],
+    scope: anyToken,
+    needsLease: true,
+    resources: 'releases',
+    persistent: true,
+    since: 1,
+  }),
+  // Withdraws a request. The reply is `granted` if its action had already finished, `ok` if the request was gone, and
+  // otherwise `blocked` with the reason why it had not been granted.
+  defineOperation({
+    type: 'cancel',
+    request: { request: counter },
+    reply: ['ok', 'granted', 'blocked'],
+    scope: anyToken,
+    needsLease: true,
+    resources: 'releases',
+    persistent: true,
+    since: 1,
+  }),
+  // Revokes a grant, or ends a parked one.
+  defineOperation({
+    type: 'resolve',
+    request: { session: sessionNameSchema, fence: counter, as: z.enum(['finish', 'rollback']) },
+    reply: ['ok'],
+    scope: adminOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 1,
+  }),
+  // Changes a session's params.
+  defineOperation({
+    type: 'set',
+    request: { session: sessionNameSchema, params: paramChangesSchema },
+    reply: ['ok'],
+    scope: adminOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 1,
+  }),
+  // Deletes a session, with its participants, waits and grants.
+  defineOperation({
+    type: 'close-session',
+    request: { session: sessionNameSchema },
+    reply: ['ok'],
+    scope: adminOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 1,
+    startsCleanup: true,
+  }),
+] as const
