@@ -12,7 +12,10 @@ const CEILING_FACTOR = 1.25
 /** The share of the budget that each kind of consumer can have, however much other records have taken. */
 const CONSUMER_SHARE = 1 / 16
 
-/** Enough for a token with a few dozen prefixes, or for new params of a protocol with a few dozen actions. */
+/**
+ * An operator's change up to this size is never refused. That is enough for a token with a few dozen prefixes, or for
+ * new params of a protocol with a few dozen actions.
+ */
 const SMALL_CHANGE_BYTES = 64 * 1024
 
 const REMEDIES: Record<MemoryKind, string> = {
@@ -60,7 +63,10 @@ export class MemoryBudget {
     return CEILING_FACTOR * this.budget
   }
 
-  /** As of the last `update`, so it stays the same while one operation checks and then changes the state. */
+  /**
+   * The estimated size of the state at the last `update`. The figure therefore stays the same while one operation first
+   * checks and then changes the state.
+   */
   get used(): number {
     return this.meter.total
   }
@@ -69,7 +75,10 @@ export class MemoryBudget {
     return this.used >= this.budget
   }
 
-  /** From here on, accepted work adds only what it cannot do without, so that the rest is left for its results. */
+  /**
+   * Whether the state is at least halfway from the budget to the ceiling. Accepted work then adds only what it cannot
+   * do without, so that the remaining room is left for its results.
+   */
   get isNearCeiling(): boolean {
     return this.used >= (this.budget + this.ceiling) / 2
   }
@@ -82,7 +91,9 @@ export class MemoryBudget {
     return this.meter.byKind[kind]
   }
 
-  /** Call before each operation, and between the steps of a loop that adds rows. */
+  /**
+   * Measures the rows that have changed. Call it before each operation, and between the steps of a loop that adds rows.
+   */
   update(): void {
     this.meter.update()
   }
@@ -100,19 +111,22 @@ export class MemoryBudget {
     if (bytes > 0 && this.used + bytes > this.ceiling) throw this.limitError()
   }
 
-  /** The same for values that replace others. Small ones are stored however full the memory is. */
+  /** Throws LIMIT unless these values may replace the others. Small values are stored however full the memory is. */
   checkValues(values: (string | undefined)[], replaced: (string | null | undefined)[] = []): void {
     const sizes = values.map(textBytes)
     if (sizes.some((bytes) => bytes > SMALL_VALUE_BYTES))
       this.checkGrowth(sumOf(sizes, Number) - sumOf(replaced, textBytes))
   }
 
-  /** The same for an operator's change to something that exists, which is refused only if it is unusually large. */
+  /** Throws LIMIT if an operator's change to something that exists is unusually large and would pass the ceiling. */
   checkChange(bytes: number): void {
     if (bytes > SMALL_CHANGE_BYTES) this.checkGrowth(bytes)
   }
 
-  /** A full cluster can only drain if workers, instances and receivers can still join it, so each kind has a share. */
+  /**
+   * Whether a worker, instance or participant may join. A full cluster can drain only if they can, so each kind has a
+   * share of the budget that is always open to it.
+   */
   admitsConsumer(kind: MemoryKind, bytes: number): boolean {
     return this.admitsNewWork(bytes) || this.usedBy(kind) + bytes <= CONSUMER_SHARE * this.budget
   }

@@ -23,7 +23,7 @@ export function checkMemory({ memory, sessionTable, messaging }: Components, ope
   switch (operation.type) {
     case 'create': {
       const { session, definition } = operation
-      // Creating it again changes nothing.
+      // Creating a session that exists already adds nothing.
       if (sessionTable.get(session)) return
       const protocol = sessionTable.protocols.has(digestOf(definition)) ? 0 : storedProtocolBytes(definition)
       return memory.checkNewWork(SESSION_BYTES + textBytes(session) + protocol)
@@ -38,14 +38,15 @@ export function checkMemory({ memory, sessionTable, messaging }: Components, ope
     }
     case 'set': {
       const session = sessionTable.get(operation.session)
-      // Setting the limit of a recipe that nobody uses makes a session, which stays.
+      // Setting the limit of a recipe that nobody uses creates a session, which stays until its limit is reset.
       if (!session) return memory.checkGrowth(SESSION_BYTES)
       const isReset = Object.values(operation.params).every((value) => value === null)
       if (isEmpty(session.row.overrides) && !isReset) memory.checkChange(variantBytes(session.protocol))
       return
     }
     case 'create-token':
-      // An operator can always make a token, but the 10,000 that are allowed could take more than a small heap.
+      // Tokens may pass the budget, so that an operator can create one in a full cluster. They still have a bound,
+      // because the 10,000 tokens that are allowed could take more than a small heap.
       if (!memory.admitsConsumer('settings', jsonBytes(operation))) memory.checkGrowth(jsonBytes(operation))
       return
     default:

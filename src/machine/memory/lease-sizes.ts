@@ -2,7 +2,7 @@
 import type { Reply } from '../../api/commands.js'
 import { type Sizing, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
-/** With the ids of its client and its token, its address, and its entry in each index by lease. */
+/** The size of a lease with the ids of its client and its token, its address, and its entry in each index by lease. */
 export const LEASE_BYTES = 1100
 
 export function replyBytes(reply: Reply): number {

@@ -11,7 +11,7 @@ const SLOT_BYTES = 400
 /** Each word of a topic filter is a node in a tree, with a map and a set of its own. */
 const FILTER_WORD_BYTES = 500
 
-/** Without the leading parts of a long body, which are rows of their own. */
+/** Returns the size of a message without the leading parts of a long body, which are rows of their own. */
 export function messageBytes({ origin, text, to, reserved }: MessageDraft): number {
   const lists = (to ? 48 + sumOf(to, textBytes) : 0) + (reserved ? 200 + sumOf(reserved.accounts, textBytes) : 0)
   return 200 + textBytes(origin) + textBytes(text) + lists
@@ -23,7 +23,7 @@ export const PART_SIZING: Sizing<{ text: string }> = { kind: 'messages', bytesOf
 
 export const UPLOAD_SIZING: Sizing<unknown> = { kind: 'messages', bytesOf: () => 450 }
 
-/** What one more place in a queue costs, if the queue's key is about as long as this one. */
+/** Returns the size of one more queue item, for a queue whose key is about as long as the given key. */
 export const queueItemBytes = (key: string): number => ROW_BYTES + ITEM_BYTES + textBytes(key)
 
 function itemBytes({ queue, copy, cause, causeBytes = 0 }: QueueItem): number {
@@ -38,7 +38,10 @@ export const BLOCKED_SEND_SIZING: Sizing<{ bound: string[] }> = {
   bytesOf: ({ bound }) => 200 + sumOf(bound, (key) => 80 + textBytes(key)),
 }
 
-/** Each channel has its layers and two queues, under keys that repeat the session's name. */
+/**
+ * Returns the size of a session's channels. Each has its layers and two queues, under keys that repeat the session's
+ * name.
+ */
 export function channelsBytes({ name, protocol }: Session): number {
   const channels = Object.entries(protocol.definition.channels ?? {})
   return (
@@ -47,10 +50,15 @@ export function channelsBytes({ name, protocol }: Session): number {
   )
 }
 
-/** Its participant's size includes it, so that `listen` never needs room. */
+/**
+ * A listener counts as nothing, because the size of its participant includes it. `listen` therefore never needs room.
+ */
 export const LISTENER_SIZING: Sizing<unknown> = { kind: 'participants', bytesOf: () => -ROW_BYTES }
 
-/** A group is saved with each message that it deals to a slot, and its settings are replaced but never changed. */
+/**
+ * Caches the sizes of settings. A group's row can be saved for every message, and its settings are replaced but never
+ * modified.
+ */
 const settingsSizes = new WeakMap<GroupSettings, number>()
 
 function settingsBytes(settings: GroupSettings): number {
@@ -66,7 +74,7 @@ function settingsBytes(settings: GroupSettings): number {
 
 const emptySlotBytes = (group: string): number => SLOT_BYTES + 3 * textBytes(group)
 
-/** With its slots, before they have any state. */
+/** Returns the size of a group with its slots, before the slots have any state. */
 export const newGroupBytes = (settings: GroupSettings): number =>
   settingsBytes(settings) + settings.primaries * (ROW_BYTES + emptySlotBytes(settings.name))
 

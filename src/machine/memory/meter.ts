@@ -2,13 +2,13 @@ import { MEMORY_KINDS, type MemoryKind } from '../../api/memory.js'
 
 /** A row that has been saved or deleted since it was last encoded. */
 export interface DirtyRow {
-  /** Null is a deletion. */
+  /** The row, or null if it has been deleted. */
   row: unknown
   readonly kind: MemoryKind
   readonly bytesOf: (row: never) => number
-  /** What the totals hold for this row. */
+  /** The size that the totals currently include for this row. */
   bytes: number
-  /** It is in the meter's list, and has not been measured since it was put there. */
+  /** Whether the row is in the meter's list, and has not been measured since it was put there. */
   listed: boolean
 }
 
@@ -20,7 +20,7 @@ export interface DirtyRow {
  * the rows, and a replica that has just restored them computes the same figures.
  */
 export class MemoryMeter {
-  /** As of the last call of `update` or `finishEntry`. */
+  /** The sum of all estimates at the last call of `update` or `finishEntry`. */
   total = 0
   readonly byKind = Object.fromEntries(MEMORY_KINDS.map((kind) => [kind, 0])) as Record<MemoryKind, number>
   private changes: DirtyRow[] = []

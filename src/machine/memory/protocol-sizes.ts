@@ -1,4 +1,4 @@
-// The memory that protocols and workflows take once they are compiled, estimated from their definitions.
+// The estimated sizes of compiled protocols and workflows, which are worked out from their definitions.
 import type { ActionDefinition, Arcs, Expression, Protocol, RoleDefinition } from '../../api/protocol.js'
 import { type Task, usedNameOf, type Workflow } from '../../api/workflow.js'
 import { jsonBytes, sumOf, textBytes } from './sizing.js'
@@ -28,7 +28,7 @@ function placeBytes([name, place]: [string, unknown]): number {
   return sumOf(types, (type) => 120 + 2 * (textBytes(name) + textBytes(type)))
 }
 
-/** Without the definition itself, which the variants of a protocol share. */
+/** Returns the size of a compiled protocol without its definition, which the variants of a protocol share. */
 export function compiledProtocolBytes(protocol: Protocol): number {
   const { places = {}, actions = {}, roles = {}, params = {}, together = [], invariants = [], final } = protocol
   // A group repeats the arcs of its actions, and an action is in one group at most.
@@ -43,7 +43,9 @@ export function compiledProtocolBytes(protocol: Protocol): number {
   )
 }
 
-/** The text, its parsed form and the compiled net. The node that logged the definition has checked it. */
+/**
+ * Returns the size of a definition's text, its parsed form and its net. The node that logged the text has checked it.
+ */
 export function storedProtocolBytes(definition: string): number {
   const protocol = JSON.parse(definition) as Protocol
   return textBytes(definition) + jsonBytes(protocol) + compiledProtocolBytes(protocol)
@@ -58,7 +60,10 @@ function taskPlanBytes({ when, uses = [] }: Task): number {
   )
 }
 
-/** The text, its parsed form and the plan, in which each task lists all the tasks before it. */
+/**
+ * Returns the size of a workflow's text, its parsed form and its plan, in which each task lists all the tasks before
+ * it.
+ */
 export function storedWorkflowBytes(definition: string): number {
   const workflow = JSON.parse(definition) as Workflow
   const tasks = Object.values(workflow.tasks)

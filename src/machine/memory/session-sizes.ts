@@ -24,7 +24,9 @@ const WAITING_PART_BYTES = 1400
 /** A waiter is indexed by the places that its action reads or changes. */
 const WAITING_ARC_BYTES = 40
 
-/** A session is saved with each command, and its variant of a protocol never changes. */
+/**
+ * Caches the sizes of compiled protocols. A session is saved with each command, and a compiled protocol never changes.
+ */
 const variantSizes = new WeakMap<CompiledProtocol, number>()
 
 export function variantBytes(protocol: CompiledProtocol): number {

@@ -3,7 +3,7 @@ import type { Store, Table } from '../store.js'
 import { SETTINGS_SIZING } from './sizing.js'
 
 interface HeapsRow {
-  /** Of the membership whose voters these are. */
+  /** The revision of the membership that has these voters. */
   revision: number
   /** A voter that has yet to report has null for its heap. */
   voters: { member: number; heapBytes: number | null }[]
@@ -11,9 +11,12 @@ interface HeapsRow {
 
 const NO_REPORTS: HeapsRow = { revision: -1, voters: [] }
 
-/** The heap limits that the voters have reported. The machine knows nothing of memberships, so each report lists the voters. */
+/**
+ * Stores the heap limits that the voters have reported, of which the smallest sets the memory budget. The machine knows
+ * nothing of memberships, so each report lists the voters.
+ */
 export class VoterHeaps {
-  /** Infinity until a voter has reported. */
+  /** The smallest heap limit of any voter. It is Infinity until a voter has reported. */
   smallest = Infinity
   private readonly table: Table<HeapsRow>
   private row = NO_REPORTS
@@ -33,7 +36,10 @@ export class VoterHeaps {
     return revision > row.revision || row.voters.some((one) => one.member === member && one.heapBytes !== heapBytes)
   }
 
-  /** Reports may come twice or late. A voter whose figure is overwritten by an old report of its own sends another. */
+  /**
+   * Applies a report, which may be a duplicate or late. If an old report overwrites a voter's figure, that voter
+   * reports again.
+   */
   apply(report: HeapReport): void {
     const { row } = this
     const members = report.revision > row.revision ? report.voters : row.voters.map(({ member }) => member)
@@ -46,7 +52,9 @@ export class VoterHeaps {
     this.table.save(this.row)
   }
 
-  /** For a state that founds another cluster, which has other members and counts its revisions afresh. */
+  /**
+   * Forgets all reports, for a state that founds a new cluster. That cluster has other members, and its own revisions.
+   */
   forget(): void {
     this.table.delete(this.row)
     this.load(NO_REPORTS)

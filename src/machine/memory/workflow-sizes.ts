@@ -16,12 +16,15 @@ const EVENT_BYTES = 110
 const ADOPTABLE_ATTEMPT_BYTES = 180
 const JOB_BYTES = 450
 const DATA_BYTES = 300
-/** A task's row with two events and a small output. */
+/** The size that a run is charged in advance for each task: a row with two events and a small output. */
 const RESERVED_TASK_BYTES = ROW_BYTES + TASK_BYTES + 2 * (EVENT_BYTES + 80) + SMALL_VALUE_BYTES
-/** A person's task asks for what it uses as soon as it is due, under a name that may be computed and long. */
+/**
+ * The size that a run is charged in advance for each thing that a person's task uses. Such a task makes its request as
+ * soon as it is due, under a name that may be computed and long.
+ */
 const RESERVED_USE_BYTES = { named: 3000, computed: 12_000 }
 
-/** What a live run needs beside the rows of its tasks. */
+/** Caches, for each plan, the size that a live run needs besides the rows of its tasks. */
 const liveSizes = new WeakMap<WorkflowPlan, number>()
 
 function usesBytes({ task: { user, uses } }: TaskPlan): number {
@@ -64,7 +67,7 @@ function historyBytes({ history, causeBytes = 0 }: { history: EventRow[]; causeB
 export function runBytes(row: RunRow, plan: WorkflowPlan): number {
   const { id, workflow, input, status, taskCount = plan.taskPlans.length } = row
   const own = RUN_BYTES + textBytes(id) + textBytes(workflow) + textBytes(input) + historyBytes(row)
-  // The event of its end is counted from the start.
+  // The event of the run's end is counted from the start.
   return own + taskCount * RESERVED_TASK_BYTES + (status === 'running' ? EVENT_BYTES + liveBytes(plan) : 0)
 }
 
@@ -83,7 +86,8 @@ function taskBytes(task: TaskRow): number {
 export const TASK_SIZING: Sizing<TaskRow> = { kind: 'runs', bytesOf: taskBytes }
 
 function jobBytes({ duty, state, claim, wants }: JobRow): number {
-  // A decision, or an attempt that is being recalled, is there beside its task's next job and may outlast the run.
+  // The run has paid in advance for a current attempt. A decision or a revoked attempt is counted separately, because
+  // it can exist beside its task's next job and can outlast the run.
   const own = duty === 'run' && state !== 'revoked' ? -ROW_BYTES : JOB_BYTES
   return own + (wants === undefined ? 0 : 300) + (claim ? 150 + textBytes(claim.by) + textBytes(claim.token) : 0)
 }
@@ -102,7 +106,9 @@ export const VERSION_SIZING: Sizing<VersionRow> = {
 
 export type WorkerTraits = Pick<WorkerRow, 'name' | 'tasks' | 'workflow' | 'scope'>
 
-/** A worker is saved with each job that it is given, and its list of tasks never changes. */
+/**
+ * Caches the sizes of workers by their task lists. A worker is saved with each job, and its task list never changes.
+ */
 const taskListSizes = new WeakMap<string[], number>()
 
 function workerBytes({ name, tasks, workflow, scope }: WorkerTraits): number {

@@ -9,7 +9,7 @@ import { FlowControl } from './flow-control.js'
 import { Messages } from './messages.js'
 import { MessageQueues } from './queues.js'
 
-/** What channels and groups share. */
+/** The parts of messaging that channels and groups share. README.md in this folder shows how they work together. */
 export interface MessageBroker {
   counters: Counters
   settings: Settings
@@ -30,7 +30,9 @@ interface BrokerComponents {
   cleanups: Cleanups
 }
 
-/** `admitted` hears that a sender's wait for room is over. */
+/**
+ * Creates the shared parts. `admitted` is called when a message that had to wait for room has entered its destinations.
+ */
 export function createBroker(
   components: BrokerComponents,
   admitted: (lease: number, seq: number) => void,

@@ -21,33 +21,34 @@ interface BlockedSend {
   id: number
   lease: number
   seq: number
-  /** The keys of its destinations. It enters all of them in one step. */
+  /** The keys of the message's destinations. The message enters all of them in one step. */
   bound: string[]
-  /** Its publisher accepts that it reaches no group. */
+  /** Set if the publisher accepts that the message may reach no group. */
   optional?: true
 }
 
-/** A channel or a group. */
+/** A channel or a group, as flow control sees it. */
 export interface Destination {
   readonly key: string
-  /** How a refusal names it. */
+  /** The words by which an error message names the destination. */
   readonly title: string
-  /** At least as many places in queues as the message would get here now. */
+  /** Returns an upper bound on the number of queue items that the message would get here now. */
   itemCountFor(message: MessageDraft): number
   /** Whether a receiver of the message has yet to acknowledge an earlier one. */
   hasBacklogFor?(message: MessageDraft): boolean
-  /** Why it has no room for the message now, if it has none. */
+  /** Returns the reason why the destination has no room for the message now, or undefined if it has room. */
   blockedReason(message: MessageDraft): string | undefined
-  /** Why nobody here could ever receive the message, if its sender should be told so. */
+  /** Returns the reason why nobody here could ever receive the message, if its sender should be told so. */
   whyUndeliverable?(message: MessageDraft): string | undefined
+  /** Puts the message in the destination's queues. */
   accept(message: Message, now: number): void
-  /** Before it is asked for room. */
+  /** Frees room for the message, as by evicting a slow receiver. It is called before `blockedReason`. */
   makeRoom?(message: MessageDraft, now: number): void
-  /** Does what is due after a change. */
+  /** Does the work that a change has made possible, such as assigning messages to idle receivers. */
   advance(now: number): void
 }
 
-/** Who would wait for a message, and under which number. Without a lease nobody can. */
+/** The operation that sends a message. A sender cannot wait for room if it has no lease, or if it has set `atOnce`. */
 export interface MessageSender {
   lease: number | null
   seq: number
@@ -55,22 +56,25 @@ export interface MessageSender {
   optional?: true
 }
 
-/** This many places in queues take about as much memory as a message does while it waits. */
+/** The number of queue items that take about as much memory as a blocked send does. */
 const FEW_ITEMS = 2
 
 const BEHIND_OTHERS = 'earlier messages wait for room'
 
-/** Lets messages into their destinations as there is room, in the order in which they came. */
+/**
+ * Admits messages to their destinations in the order in which they were sent. A message that finds no room is stored as
+ * a blocked send, and its sender waits until the message is admitted, refused or withdrawn.
+ */
 export class FlowControl {
   private readonly table: Table<BlockedSend>
   private readonly byLease = new SortedMultiMap<number, BlockedSend>()
-  /** By destination and id. */
+  /** The blocked sends by the key of each of their destinations, and then by message id. */
   private readonly blockedByDestination = new SortedMultiMap<string, BlockedSend>()
   private readonly destinations = new Map<string, Destination>()
   private readonly changed = new Heap<Destination, string>(compareText)
-  /** By the key of a destination that has been removed: the last id of the messages that waited for it. */
+  /** The cleanups that detach blocked sends from removed destinations. `through` is the id of the last such message. */
   private readonly removals: Cleanup<{ through: number }>
-  /** The destinations that could admit more than an entry had time for. */
+  /** The destinations that could have admitted more messages than an entry had time for. A later entry goes on. */
   private readonly backlogs: Cleanup<object>
 
   constructor(
@@ -110,7 +114,10 @@ export class FlowControl {
     }
   }
 
-  /** The messages that waited for it go on to their other destinations. One that has no other is refused. */
+  /**
+   * Removes a destination. The messages that waited for it go on to their other destinations. A message that has no
+   * other destination reaches nobody, and `refusalOf` decides whether its sender gets an error.
+   */
   unregister(destination: Destination): void {
     const { key } = destination
     const last = this.blockedByDestination.get(key)?.last
@@ -128,7 +135,7 @@ export class FlowControl {
     return blocked && this.messages.get(blocked.id)
   }
 
-  /** It waits, or has been refused and its sender has yet to confirm that. */
+  /** Whether the send is still waiting for room, or has been refused and its sender has yet to confirm that. */
   isBlockedOrRefused(lease: number, seq: number): boolean {
     return this.byLease.get(lease)?.get(seq) !== undefined || this.recalls.reasonFor(lease, seq) !== undefined
   }
@@ -141,6 +148,7 @@ export class FlowControl {
     return destinations.some(({ key }) => this.blockedByDestination.has(key)) ? BEHIND_OTHERS : undefined
   }
 
+  /** Admits a new message if all its destinations have room. Otherwise the message waits, if its sender can. */
   submit(
     { lease, seq, atOnce, optional }: MessageSender,
     draft: MessageDraft,
@@ -149,7 +157,7 @@ export class FlowControl {
   ): Reply {
     if (destinations.length > 0) this.findRoom(lease, draft, destinations)
     for (const destination of destinations) destination.makeRoom?.(draft, now)
-    // Making room may have evicted the only receiver.
+    // This check comes after making room, because that may have evicted the message's only receiver.
     const error = this.refusalOf(
       draft,
       destinations,
@@ -173,7 +181,7 @@ export class FlowControl {
     return { status: 'stored', id: blocked.id, waiting: true }
   }
 
-  /** Whether or not there is room. Returns the id. */
+  /** Stores a message and puts it in its destinations, whether or not they have room. Returns the message's id. */
   admitNow(draft: MessageDraft, destinations: Destination[], now: number): number {
     const message = this.messages.add(draft)
     for (const destination of destinations) {
@@ -184,7 +192,10 @@ export class FlowControl {
     return message.id
   }
 
-  /** `ok` means that it was too late. */
+  /**
+   * Withdraws a blocked send whose sender has stopped waiting. The reply is `blocked` if the message was withdrawn,
+   * `failed` if it had been refused, and `ok` if it had been admitted already.
+   */
   withdraw(lease: number, seq: number): Reply {
     const blocked = this.byLease.get(lease)?.get(seq)
     if (!blocked) {
@@ -200,12 +211,15 @@ export class FlowControl {
     for (let blocked; (blocked = this.byLease.get(lease)?.first); yield) this.remove(blocked)
   }
 
-  /** Has it looked at in `runToFixpoint`. */
+  /** Notes that a destination has changed, so that `runToFixpoint` examines it. */
   markChanged(destination: Destination): void {
     if (this.destinations.has(destination.key)) this.changed.set(destination, destination.key)
   }
 
-  /** Call after each operation. Destinations take their turns in the same order on every replica. */
+  /**
+   * Admits the blocked sends that now have room, and advances each changed destination. Call it after each operation.
+   * Destinations are handled in the order of their keys, which is the same on every replica.
+   */
   runToFixpoint(now: number): void {
     for (let destination; (destination = this.changed.first?.owner);) {
       for (let head; (head = this.blockedByDestination.get(destination.key)?.first);) {
@@ -223,7 +237,9 @@ export class FlowControl {
     }
   }
 
-  /** Throws LIMIT, or gives the draft its reservation if it needs one. */
+  /**
+   * Throws LIMIT unless the store has room for the message. If the message needs a reserve, its draft gets the charge.
+   */
   private findRoom(lease: number | null, draft: MessageDraft, destinations: Destination[]): void {
     const { quotas } = this.messages
     const cost = this.messages.costOf(
@@ -235,8 +251,9 @@ export class FlowControl {
   }
 
   /**
-   * A waiting message gets a place in every receiver's inbox only when it enters, so a line of them can multiply many
-   * times over. When memory is short they enter one at a time, each once the receivers have acknowledged the last.
+   * Whether a blocked send must keep waiting because memory is short. A message gets an item in each receiver's inbox
+   * only when it is admitted, so admitting many messages at once can multiply their memory. When memory is short, each
+   * message therefore waits until its receivers have acknowledged the earlier ones.
    */
   private mustWaitForMemory(message: Message, destination: Destination): boolean {
     const { memory, messages } = this
@@ -268,8 +285,8 @@ export class FlowControl {
   }
 
   /**
-   * The error for a message that would reach nobody. Cluster version 1 acknowledges such a message and drops it.
-   * `detail` ends the sentence that says that no group matches.
+   * Returns the error for a message that would reach nobody. Cluster version 1 acknowledges such a message and drops
+   * it. `detail` is appended to the sentence that says that no group matches.
    */
   private refusalOf(
     message: MessageDraft,
@@ -284,7 +301,12 @@ export class FlowControl {
     return reason === undefined ? undefined : { code: 'NOT_FOUND', message: reason }
   }
 
-  /** Without those that have been removed. Another destination may have their key by now. */
+  /**
+   * Returns the destinations of a blocked send, leaving out those that have been removed. The key alone cannot tell:
+   * 1. A message waits for a group, and the group is deleted. The cleanup has yet to reach the message.
+   * 2. A new group is created under the same name, and so has the same key.
+   * 3. The message would enter a group that did not exist when it was published.
+   */
   private destinationsOf({ id, bound }: BlockedSend): Destination[] {
     return bound
       .filter((key) => id > (this.removals.pending(key)?.through ?? 0))

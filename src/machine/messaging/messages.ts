@@ -12,7 +12,10 @@ import { type Cost, Quotas, type Source } from './quotas.js'
 import type { Message, MessageDraft } from './rows.js'
 import { bodyTooLarge, OVERHEAD_BYTES, Uploads } from './uploads.js'
 
-/** The stored messages. One goes when the last holder lets go of it. */
+/**
+ * Stores messages and counts the references to each. A queue item or a blocked send is a reference, and a message is
+ * deleted with its last reference. The counts are not stored, because a restore rebuilds them from those rows.
+ */
 export class Messages {
   readonly uploads: Uploads
   readonly quotas: Quotas
@@ -44,7 +47,10 @@ export class Messages {
     return this.ownBytes + this.uploads.bytes
   }
 
-  /** What storing it would add, given the size of its places in queues. The leading parts of its body are stored already. */
+  /**
+   * Returns what storing the message would add, given the size of its queue items. `bytes` leaves out the uploaded
+   * parts of the body, which are stored already.
+   */
   costOf(draft: MessageDraft, itemsBytes: number): Cost & { bytesWithParts: number } {
     const bytes = ROW_BYTES + messageBytes(draft) + itemsBytes
     const parts = draft.upload === undefined ? 0 : sumOf(this.uploads.textsOf(draft.upload), textBytes)
@@ -57,7 +63,7 @@ export class Messages {
     this.quotas.checkPart(source, cost, this.uploads.openLengthOf(lease))
   }
 
-  /** Checks a body, and changes nothing. */
+  /** Checks the size of a body and returns a draft of its message. Nothing is stored yet. */
   draft(
     lease: number | null,
     origin: string,
@@ -69,7 +75,10 @@ export class Messages {
     return { origin, text, length, bytes, upload, to, echo, sentAt }
   }
 
-  /** The caller holds it, and must let go. Ids come from the counter of fences, so a restored cluster repeats none. */
+  /**
+   * Stores a message with one reference, which the caller must remove once it has queued the message. Ids come from the
+   * counter of fences, so a cluster that is restored from a backup repeats none.
+   */
   add(draft: MessageDraft): Message {
     if (draft.upload !== undefined) this.uploads.close(draft.upload)
     const message = { id: this.counters.next('fence'), ...draft }

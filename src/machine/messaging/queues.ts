@@ -1,4 +1,3 @@
-// The one delivery engine: offer, fenced claim, acknowledge, retry and park. Channels and groups decide when.
 import { LIMITS } from '../../api/limits.js'
 import { assertDefined } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
@@ -19,8 +18,9 @@ const ALWAYS_REMOVED_AT_ONCE = 4
 
 type Notes = Pick<QueueItem, 'loop' | 'copy' | 'unmatched'>
 
+/** The items of one queue, in order of position. */
 export class MessageQueue extends SortedMap<QueueItem> {
-  /** Of its messages and of what goes with them, in characters. */
+  /** The total length of the queue's messages, and of the states that go with standbys' copies, in characters. */
   length = 0
   /** Called when acknowledged items have been removed in a later entry than their acknowledgement. */
   onShrunk: (() => void) | undefined
@@ -30,14 +30,21 @@ export class MessageQueue extends SortedMap<QueueItem> {
   }
 }
 
+/**
+ * Stores the items of all queues, and provides the steps of delivery: offering, claiming, acknowledging, retrying and
+ * parking. Channels and groups decide when each step is taken.
+ */
 export class MessageQueues {
-  /** Hears on one node that an inbox has something new. It can change nothing. */
+  /** Called with the key of a queue that has something new to deliver. An observer must not change the state. */
   observer: ((inbox: string) => void) | undefined
   private readonly table: Table<QueueItem>
   private readonly byKey = new Map<string, MessageQueue>()
-  /** By the key of a queue: the position through which its items have been acknowledged, and have yet to be removed. */
+  /** The cleanups that remove acknowledged items, by the key of their queue. `through` is the acknowledged position. */
   private readonly acknowledgements: Cleanup<{ through: number }>
-  /** The long queues that have been closed and have yet to be emptied, each under a new key, since the old may be used again. */
+  /**
+   * The cleanups that empty long queues after they have been closed. Each such queue gets a new key, because its old
+   * key may be used again at once.
+   */
   private readonly discards: Cleanup<{ key: string; through: number }>
   /** The new keys of the discards that were restored, by their old key and then by `through`. */
   private restoredDiscards: SortedMultiMap<string, string> | undefined
@@ -59,7 +66,10 @@ export class MessageQueues {
     )
   }
 
-  /** A queue has no record. Its owner opens it again at a restore. */
+  /**
+   * Returns the queue with this key, and creates it if needed. A queue has no row, so its owner opens it again at a
+   * restore.
+   */
   open(key: string): MessageQueue {
     return getOrAdd(this.byKey, key, () => new MessageQueue(key))
   }
@@ -68,7 +78,7 @@ export class MessageQueues {
     return this.byKey.get(key)
   }
 
-  /** Closes a queue and removes its items, those of a long one in later entries. */
+  /** Closes a queue and removes its items. The items of a long queue are removed by a cleanup, over several entries. */
   close(queue: MessageQueue): void {
     const { key } = queue
     this.byKey.delete(key)
@@ -82,16 +92,17 @@ export class MessageQueues {
     this.discards.start(discarded, { key, through })
   }
 
+  /** Adds a message at the end of a queue. */
   offer(queue: MessageQueue, id: number, since: number, notes?: Notes): QueueItem {
     return this.add(queue, { queue: queue.key, position: this.counters.next('fence'), id, since, ...notes })
   }
 
-  /** It keeps its position. */
+  /** Moves an item to another queue. The item keeps its position, so older messages stay ahead of newer ones. */
   move(from: MessageQueue, item: QueueItem, to: MessageQueue): void {
     this.replace(from, item, to, { ...item, queue: to.key })
   }
 
-  /** Hands an item to one receiver, under a new fence. */
+  /** Moves an item to one receiver's inbox as a claim. The claim has a new position, which is its fence. */
   claim(from: MessageQueue, item: QueueItem, inbox: MessageQueue, notes?: Notes): QueueItem {
     const { id, since, attempts, position: claimedFrom } = item
     const claim = {
@@ -106,7 +117,7 @@ export class MessageQueues {
     return this.replace(from, item, inbox, claim)
   }
 
-  /** Ends a claim without a result. Its message goes back to its old place, with `failed` one attempt older. */
+  /** Ends a claim without a result, and returns its message to the position that it had. `failed` counts an attempt. */
   retry(inbox: MessageQueue, claim: QueueItem, to: MessageQueue, failed: boolean): QueueItem {
     const { id, since, claimedFrom } = claim
     const attempts = failed ? (claim.attempts ?? 0) + 1 : claim.attempts
@@ -119,18 +130,23 @@ export class MessageQueues {
     })
   }
 
+  /** Ends a claim whose last attempt has failed, and moves its message to a queue of parked messages. */
   park(inbox: MessageQueue, claim: QueueItem, to: MessageQueue, cause: Cause): QueueItem {
     const { id, since, claimedFrom, attempts = 0 } = claim
     const position = assertDefined(claimedFrom, 'the claim')
     return this.replace(inbox, claim, to, { queue: to.key, position, id, since, attempts: attempts + 1, ...cause })
   }
 
-  /** Removes the items through a position, other than one that must end in another way. */
+  /**
+   * Removes an inbox's items up to a position, and leaves them to a cleanup if there are very many. `except` is a claim
+   * that must end in another way.
+   */
   acknowledge(inbox: MessageQueue, through: number, except?: QueueItem): void {
     let left = this.maxRemovedAtOnce
     for (let item = inbox.first; item && item.position <= through; item = inbox.above(item.position)) {
       if (left-- <= 0) {
-        // Later items have higher positions, so a number beyond the last one must not cover them.
+        // A client may name a position that has not been issued yet. The cleanup must not use that position, or it
+        // would remove items that are added after this acknowledgement.
         const last = Math.min(through, this.counters.last('fence'))
         return this.acknowledgements.postpone(inbox.key, { through: Math.max(last, this.acknowledgedIn(inbox)) })
       }
@@ -138,18 +154,20 @@ export class MessageQueues {
     }
   }
 
-  /** Items up to this position have been acknowledged, and must not be delivered again. */
+  /**
+   * Returns the position up to which a cleanup has yet to remove acknowledged items, which must not be delivered again.
+   */
   acknowledgedIn({ key }: MessageQueue): number {
     return this.acknowledgements.pending(key)?.through ?? 0
   }
 
-  /** Removes the oldest until it has no more than this many, and is within the bytes of a window. */
+  /** Removes the oldest items until the queue has at most `count` items and is shorter than `LIMITS.windowBytes`. */
   trim(queue: MessageQueue, count: number): void {
     for (let oldest; (oldest = queue.first) && (queue.size > count || queue.length >= LIMITS.windowBytes);)
       this.remove(queue, oldest)
   }
 
-  /** Drops all but the last few items of an inbox, however many there are. */
+  /** Drops all but the last `count` items of an inbox. A cleanup removes them if there are very many. */
   skipAllBut(inbox: MessageQueue, count: number): void {
     const skipped = inbox.takeLast(Infinity, count + 1)[count]
     if (skipped) this.acknowledge(inbox, skipped.position)
@@ -163,12 +181,15 @@ export class MessageQueues {
     this.table.delete(item)
   }
 
-  /** An ordinary acknowledgement or a short queue is dealt with at once, whatever else the entry has done. */
+  /**
+   * The most items that an acknowledgement or a closing removes at once. The bound does not depend on the work that the
+   * entry has done, so ordinary operations never need a cleanup.
+   */
   private get maxRemovedAtOnce(): number {
     return this.work.allowance / UNITS_PER_ITEM
   }
 
-  /** A claim stays, since only its result ends it. */
+  /** Removes acknowledged items one at a time. A claim is left in the inbox, because only its result ends it. */
   private *shrink(key: string, through: number): Generator<undefined, undefined> {
     const queue = this.byKey.get(key)
     for (let item = queue?.first; queue && item && item.position <= through; item = queue.above(item.position)) {
@@ -185,7 +206,10 @@ export class MessageQueues {
     this.byKey.delete(key)
   }
 
-  /** An item's row names the queue that it was in, which may have been closed since. */
+  /**
+   * Returns the key of the queue into which an item is restored. The item's row still names its original queue, which
+   * may have been closed and given a new key since.
+   */
   private restoredKeyOf({ queue, position }: QueueItem): string {
     if (!this.restoredDiscards) {
       this.restoredDiscards = new SortedMultiMap()

@@ -4,21 +4,24 @@ import type { Settings } from '../core/settings.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import type { ReserveCharge } from './rows.js'
 
-/** Who adds a message: a `publish` or `send`, or the commit of a group's handler. */
+/**
+ * The origin of a message: `publishers` for a `publish` or a `send`, and `handlers` for the commit of a group's
+ * handler.
+ */
 export type Source = 'publishers' | 'handlers'
 
-/** What storing something would add. */
+/** The amount that storing a message or a part would add, by each of the two limits on the store. */
 export interface Cost {
-  /** As the limit `messageBytes` counts it. */
+  /** The size as the limit `messageBytes` counts it. */
   length: number
-  /** As the memory budget counts it. */
+  /** The size as the memory budget counts it. */
   bytes: number
 }
 
-/** A group or a channel. */
+/** A group or a channel, as the quotas see it. */
 interface Named {
   readonly key: string
-  /** For a refusal, such as `the group "orders"`. */
+  /** The words by which an error message names the destination, such as `the group "orders"`. */
   readonly title: string
 }
 
@@ -30,11 +33,17 @@ const COMMON_SHARE = { publishers: 1, handlers: 2 }
 const SPARE_SHARE = 1 / 2
 /** Beyond the common part, each source has a reserve of this share of the capacity. */
 const RESERVE_SHARE = 1 / 4
-/** What one group or channel may have in a reserve, as a share of what is still free there. */
+/** The most that one group or channel may have in a reserve, as a share of what is still free there. */
 const DESTINATION_SHARE = { publishers: 1 / 8, handlers: 1 / 4 }
-/** The same for one publisher. It exceeds a destination's, so a client that has filled one group can still reach others. */
+/**
+ * The most that one publisher may have in the reserve, as a share of what is still free there. This exceeds a
+ * destination's share, so that a client that has filled one group can still reach others.
+ */
 const PUBLISHER_SHARE = 1 / 4
-/** A message up to this share passes its publisher's quota if its destinations have nothing in the reserve. */
+/**
+ * A message up to this share of the free reserve is exempt from its publisher's quota, if its destinations have nothing
+ * in the reserve.
+ */
 const SMALL_MESSAGE_SHARE = 1 / 64
 
 const destinationAccountOf = (source: Source, { key }: Named): string => `${source} ${key}`
@@ -54,11 +63,13 @@ export class Quotas {
   constructor(
     private readonly settings: Settings,
     private readonly memory: MemoryBudget,
-    /** All stored messages, as the limit `messageBytes` counts them. */
+    /** Returns the size of all stored messages, as the limit `messageBytes` counts it. */
     private readonly storedLength: () => number,
   ) {}
 
-  /** Call when a message with a reservation is stored, restored or deleted. */
+  /**
+   * Updates the accounts. Call it with 1 when a charged message is stored or restored, and with -1 when it is deleted.
+   */
   charge({ bytes, accounts }: ReserveCharge, sign: 1 | -1): void {
     for (const account of accounts) {
       const total = this.chargedTo(account) + sign * bytes
@@ -71,17 +82,23 @@ export class Quotas {
     return this.fitsWithin(COMMON_SHARE[source], cost)
   }
 
-  /** What the cluster can do without, such as a standby's copies, is kept only while this holds. */
+  /**
+   * Whether the store is at most half full. Above that, the cluster limits what it can do without, such as standbys'
+   * copies.
+   */
   get hasRoomToSpare(): boolean {
     return this.fitsWithin(SPARE_SHARE, { length: 0, bytes: 0 })
   }
 
-  /** What one destination may have in a reserve that is otherwise empty. */
+  /** The most bytes that one destination may have in a reserve that is otherwise empty. */
   get destinationBytes(): number {
     return DESTINATION_SHARE.publishers * this.reserveBytes
   }
 
-  /** Throws LIMIT unless the publishers' reserve has room. Callers without a lease count as one publisher. */
+  /**
+   * Returns the charge for a message in the publishers' reserve, or throws LIMIT if that has no room. All callers
+   * without a lease count as one publisher.
+   */
   reserveForPublisher(lease: number | null, destinations: Named[], bytes: number): ReserveCharge {
     const free = this.checkDestinations('publishers', destinations, bytes)
     const accounts = destinations.map((destination) => destinationAccountOf('publishers', destination))
@@ -96,7 +113,7 @@ export class Quotas {
     this.checkDestinations('handlers', destinations, bytes)
   }
 
-  /** For a message that `checkForHandler` has passed. */
+  /** Returns the charge for a message in the handlers' reserve. Call `checkForHandler` first. */
   reserveForHandler(destinations: Named[], bytes: number): ReserveCharge {
     return {
       bytes,
@@ -104,7 +121,10 @@ export class Quotas {
     }
   }
 
-  /** A part has no destination yet, so its sender answers for it. `openLength` is what that sender has uploaded. */
+  /**
+   * Throws LIMIT unless there is room for an uploaded part. A part has no destination yet, so only its sender's share
+   * applies. `openLength` is the length of what that sender has uploaded and not sent yet.
+   */
   checkPart(source: Source, cost: Cost, openLength: number): void {
     if (this.fitsCommonPart(source, cost)) return
     const free = this.freeInReserve(source, cost.bytes)
@@ -135,7 +155,10 @@ export class Quotas {
     return this.charged.get(account) ?? 0
   }
 
-  /** Returns what is free in the reserve. */
+  /**
+   * Throws LIMIT if a destination would exceed its share of the reserve. Returns the bytes that are free in the
+   * reserve.
+   */
   private checkDestinations(source: Source, destinations: Named[], bytes: number): number {
     const free = this.freeInReserve(source, bytes)
     const most = DESTINATION_SHARE[source] * free
@@ -146,14 +169,17 @@ export class Quotas {
     return free
   }
 
-  /** Handlers have their reserve however full the memory is, or a backlog that had filled it could never drain. */
+  /**
+   * Returns the bytes that are free in a reserve. Handlers have their reserve however full the memory is, because a
+   * backlog that had filled the memory could otherwise never drain.
+   */
   private freeInReserve(source: Source, bytes: number): number {
     const { memory } = this
     if (!memory.isEnforced) throw new PetrelError('LIMIT', this.describeLimit())
     const free = this.reserveBytes - this.chargedTo(source)
     if (source === 'handlers') return free
     const left = memory.budget - memory.used
-    // Other records have taken the memory, so the destination is not to blame.
+    // Other kinds of record have taken the memory, so the error names the budget and not the destination.
     if (left < free && bytes > DESTINATION_SHARE.publishers * left) throw memory.limitError()
     return Math.min(free, left)
   }

@@ -2,42 +2,47 @@
 import type { Addressing } from '../../api/channels.js'
 import type { Body, MessageHeader } from '../../api/messaging.js'
 
-/** It never changes, and is stored once however many queues hold it. */
+/** A stored message. A message never changes, and is stored once however many queues refer to it. */
 export interface Message extends MessageHeader, Addressing, Body {
-  /** Of the whole body, in characters. */
+  /** The length of the whole body in characters, including its uploaded parts. */
   length: number
-  /** Set if the common part of the store was full when it came. */
+  /** Set if the common part of the store was full when the message arrived. `Quotas` explains the reserves. */
   reserved?: ReserveCharge
 }
 
+/** A message that has been checked, but has not been stored or given an id yet. */
 export type MessageDraft = Omit<Message, 'id'>
 
-/** On a message that was stored in a reserve: what it is charged, and to whom. The first account is the reserve's own. */
+/**
+ * The bytes that a message in a reserve is charged, and the accounts that pay. The first account is the reserve's own.
+ */
 export interface ReserveCharge {
   bytes: number
   accounts: string[]
 }
 
-/** A message's place in one queue. It never changes: a move makes a new one. */
+/** A message's place in one queue. An item never changes, so moving a message replaces its item with a new one. */
 export interface QueueItem {
   queue: string
-  /** No two items share one. That of a claim is its fence. */
+  /** A number from the counter of fences, which no other item has. The position of a claim is the claim's fence. */
   position: number
+  /** The id of the message. */
   id: number
-  /** The log time at which it was offered. */
+  /** The log time at which the message was offered. */
   since: number
-  /** How many have failed. */
+  /** The number of attempts to handle the message that have failed. */
   attempts?: number
-  /** A claim's position before it was made, which it has again if it is given back. */
+  /** Set on a claim: the position that the item had before, and has again if the claim ends without a result. */
   claimedFrom?: number
-  /** What its receiver needs beside the message. */
+  /** For a claim in a channel: the sequence number of the `listen` operation for which the claim was made. */
   loop?: number
+  /** For a hot standby's copy: the slot that handled the message, and that slot's state before the message. */
   copy?: { slot: number; state: string }
-  /** Why it is parked. */
+  /** The reason why the message is parked. */
   cause?: string
   /** The size of a long cause that a handler gave. The memory estimate may not read the cause itself. */
   causeBytes?: number
-  /** It is parked because a handler emitted it and no group matched its topic. */
+  /** Set if the message is parked because a handler emitted it and no group matched its topic. */
   unmatched?: true
   /** Present if a handler wrote the `cause`, which the state hash then covers. */
   given?: true

@@ -10,10 +10,12 @@ import { Timers } from '../core/timers.js'
 import { PART_SIZING, UPLOAD_SIZING } from '../memory/messaging-sizes.js'
 import type { Store, Table } from '../store.js'
 
-/** About what a message or a part costs beside its text. */
+/** The approximate size of a message or a part without its text, which counts against the limit `messageBytes`. */
 export const OVERHEAD_BYTES = 400
 
-/** After its last part. An HTTP caller may go without a word, and without a lease to end. */
+/**
+ * How long an open upload is kept after its latest part. An HTTP caller may disappear without having a lease that ends.
+ */
 const UPLOAD_LIFE_MS = 60_000
 
 /** Each part is a record of its own, so that no checkpoint or snapshot chunk has to take a whole body at once. */
@@ -35,7 +37,10 @@ interface UploadedParts {
   length: number
 }
 
-/** The leading parts of long bodies. */
+/**
+ * Stores the leading parts of long bodies. A body that is too long for one operation is uploaded in parts, and the
+ * operation that sends the message carries the last part. An upload is open until a message takes it.
+ */
 export class Uploads {
   bytes = 0
   private readonly partTable: Table<PartRow>
@@ -68,7 +73,7 @@ export class Uploads {
     return this.expiries.nextDue
   }
 
-  /** Returns the upload's id. */
+  /** Adds a part to an open upload, or begins a new upload if the operation names none. Returns the upload's id. */
   add(lease: number | null, { upload, index, text }: OperationOf<'part'>, now: number): number {
     const { rows, length } = upload === undefined ? { rows: [], length: 0 } : this.partsOf(this.find(lease, upload).id)
     if (index !== rows.length) throw new PetrelError('INVALID', `the next part of the upload is ${rows.length}`)
@@ -88,7 +93,7 @@ export class Uploads {
     return row.id
   }
 
-  /** Of an upload that this lease may still put in a message. */
+  /** Returns the length of an open upload. It throws if the upload has expired or belongs to another lease. */
   lengthOf(lease: number | null, upload: number): number {
     return this.partsOf(this.find(lease, upload).id).length
   }
@@ -97,7 +102,9 @@ export class Uploads {
     return this.byLease.get(lease)?.length ?? 0
   }
 
-  /** From here on its message answers for the parts. */
+  /**
+   * Closes an upload, so that it no longer expires. The caller must delete the parts when they are no longer needed.
+   */
   close(upload: number): void {
     const row = assertDefined(this.open.get(upload), 'the upload')
     this.open.delete(upload)
@@ -148,7 +155,7 @@ export class Uploads {
     return getOrAdd(this.byLease, lease, () => ({ ids: new SortedMap<number>(), length: 0 }))
   }
 
-  /** At a restore its parts are there already. */
+  /** Indexes an open upload. At a restore the parts have been loaded already, so their length is counted here. */
   private trackOpen(row: UploadRow): void {
     const sender = this.senderOf(row)
     if (sender.ids.get(row.id) === undefined) {

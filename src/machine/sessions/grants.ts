@@ -15,14 +15,17 @@ type Outcome = Extract<SessionEvent, { type: 'finished' }>['outcome']
 
 const holdOf = (grant: Request): Hold => assertDefined(grant.hold, "the grant's hold")
 
+/** Detaches a grant from its lease and its participants, so that the grant can outlive them. */
 function orphan(grant: Request): void {
   holdOf(grant).orphaned = true
   for (const part of grant.parts) part.participant = null
 }
 
-/** The life of a grant: it starts, may be revoked, parked or taken over, and ends. Only this moves tokens. */
+/** Starts, revokes, parks, transfers and ends grants. Only this class fires the transitions of a session's actions. */
 export class Grants {
+  /** The parked grants, by fence. */
   readonly parked = new Map<number, Request>()
+  /** The grants that were taken over, by the key of each recall that an earlier holder has yet to confirm. */
   private readonly byPredecessor = new Map<string, Request>()
   private readonly timers = new Timers<Request>((a, b) => a.fence - b.fence)
 
@@ -43,7 +46,7 @@ export class Grants {
     this.index(grant, 1)
   }
 
-  /** Starts requests in one step. Any that finish at once do so only when all have started. */
+  /** Grants requests in one step. A request that finishes at once does so only after all the requests have started. */
   start(requests: Request[], now: number): void {
     for (const request of requests) this.begin(request)
     for (const request of requests) {
@@ -53,7 +56,7 @@ export class Grants {
     }
   }
 
-  /** For a request that is not in the ledger. Returns its fence. */
+  /** Starts and finishes a request that has no row in the request table. Returns the request's fence. */
   fireAtOnce(request: Request): number {
     this.begin(request)
     this.finishAtOnce(request)
@@ -76,12 +79,16 @@ export class Grants {
     })
   }
 
-  /** The holder is told, and the tokens move when it confirms or when it can no longer believe that it has them. */
+  /**
+   * Revokes a grant and tells its holder. The tokens move when the holder confirms, or else at the current deadline of
+   * its lease, after which the holder can no longer believe that it has them.
+   */
   revoke(grant: Request, as: Ending, cause: string): void {
     const hold = holdOf(grant)
     if (hold.orphaned) return this.end(grant, as)
     if (hold.revokedAs === null) {
-      // A task's grant is ended by the scheduler of workflows, which knows the lease of its worker.
+      // A task's grant has no deadline here. The workflow dispatcher ends it, because only that knows the worker's
+      // lease.
       hold.due = isTaskRequester(grant.lease)
         ? null
         : assertDefined(this.leases.get(grant.lease), "the grant's lease").deadline
@@ -98,13 +105,16 @@ export class Grants {
     this.revoke(grant, 'abort', cause)
   }
 
-  /** For a holder that is gone. An owned grant stays. */
+  /** Aborts a grant whose holder has gone. A grant with an owner is kept for that owner, unless it has been revoked. */
   abandon(grant: Request): void {
     const hold = holdOf(grant)
     if (grant.owner === null || hold.revokedAs) return this.end(grant, 'abort')
     this.change(grant, () => orphan(grant))
   }
 
+  /**
+   * Notes that an earlier holder has confirmed its recall or lost its lease, which may let a deferred release happen.
+   */
   onRecallSettled(key: string): void {
     const grant = this.byPredecessor.get(key)
     if (!grant) return
@@ -113,14 +123,14 @@ export class Grants {
     if (hold.orphaned && hold.revokedAs) this.end(grant, 'abort')
   }
 
-  /** For a grant that its client never saw. No work has begun, so all goes back to how it was. */
+  /** Undoes a grant that its client never saw. No work has begun under it, so it returns to what it was before. */
   rollBackUnseen(grant: Request): void {
     const { inheritedFrom } = holdOf(grant)
     if (inheritedFrom === 'owned') this.abandon(grant)
     else this.end(grant, inheritedFrom === 'parked' ? 'park' : 'rollback')
   }
 
-  /** The heir gets the grant of its owner, with the same fence. */
+  /** Transfers a grant to a later request of the same owner. The fence stays the same. */
   takeOver(successor: Request, grant: Request): void {
     const { orphaned, due, predecessors } = holdOf(grant)
     const message = `the grant went to a later request by the owner ${quote(successor.owner ?? '')}`
@@ -133,7 +143,10 @@ export class Grants {
       if (queues) (queues.newHolders ??= []).push(successor.lease)
   }
 
-  /** The heir takes over parts of a parked grant. Its fence is new, since the first holder may yet wake up. */
+  /**
+   * Transfers parts of a parked grant to a new request. The request gets a new fence, because the first holder may
+   * still be running and must be fenced off. `left` are the parts that stay parked.
+   */
   adopt(successor: Request, grant: Request, left: RequestPart[], now: number): void {
     this.change(grant, () => (grant.parts = left))
     successor.fence = this.counters.next('fence')
@@ -167,7 +180,12 @@ export class Grants {
     for (const part of request.parts) this.endPart(request, part, 'finish')
   }
 
-  /** Its own holder is done, but one from whom it was taken over may be cut off and still believe that it holds. */
+  /**
+   * Keeps the tokens of a grant that has ended until its earlier holders have been told. Otherwise:
+   * 1. A holder is cut off from the cluster, and a second request of the same owner takes over its grant.
+   * 2. The second holder releases the grant, and somebody else is granted the tokens.
+   * 3. The first holder's lease is still valid, so it goes on working under the same tokens.
+   */
   private deferRelease(grant: Request, as: Ending): void {
     const hold = holdOf(grant)
     this.change(grant, () => {
@@ -200,13 +218,13 @@ export class Grants {
     this.markChanged(request)
   }
 
-  /** Returns false if the part is parked. */
+  /** Ends one part of a grant, and moves its tokens. Returns false if the part is parked instead. */
   private endPart(grant: Request, part: RequestPart, as: Ending | 'park'): boolean {
     const session = this.sessionTable.find(part.session)
     const action = session.action(part.action)
     const asked = as === 'abort' ? (revokedEndingIn(part.session, grant.hold) ?? as) : as
     const wanted = asked === 'abort' ? action.onAbort : asked
-    // Nobody could settle a parked grant of a session that is going.
+    // A part that would be parked in a closing session is rolled back, because nobody could resolve it later.
     const ending = wanted === 'park' && session.row.closing ? 'rollback' : wanted
     if (grant.state !== 'parked') this.report(grant, part, ending)
     if (ending !== 'park') fire(action[ending], session.row.marking, part.count)
@@ -214,7 +232,7 @@ export class Grants {
     return ending !== 'park'
   }
 
-  /** Keeps every index true through a change. A grant that is left with no parts is over. */
+  /** Applies a change to a grant and updates all indexes. A grant that is left with no parts is deleted. */
   private change(grant: Request, change: () => void): void {
     this.markChanged(grant)
     this.index(grant, -1)

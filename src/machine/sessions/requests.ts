@@ -25,7 +25,10 @@ import { authorize, noteParams, type Authorized } from './targets.js'
  */
 type Requester = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
 
-/** What clients do with their requests: ask, end, give up, and vanish. */
+/**
+ * Applies what clients do with their requests: making, ending and cancelling them. It also ends requests whose clients
+ * have gone.
+ */
 export class Requests {
   constructor(
     private readonly counters: Counters,
@@ -38,7 +41,7 @@ export class Requests {
     private readonly settings: Settings,
     private readonly work: WorkLimit,
     private readonly memory: MemoryBudget,
-    /** Whether the lease knows a request of its own by this fence alone, as an HTTP caller's does. */
+    /** Whether the lease has a grant that it identifies by this fence alone, as an HTTP caller does. */
     private readonly isHttpGrant: (lease: number, fence: number) => boolean,
   ) {}
 
@@ -47,6 +50,10 @@ export class Requests {
     else if (request.state !== 'done') this.grants.restore(request)
   }
 
+  /**
+   * Makes a request, and replies that it is granted, queued or blocked. A refusal is thrown before the request is
+   * stored.
+   */
   acquire(lease: Requester, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
     const { requestsPerLease, waiters } = this.settings.limits
     if (this.requestTable.countOf(lease.id) >= requestsPerLease) {
@@ -61,7 +68,11 @@ export class Requests {
     if (predecessor?.state === 'held' && !hasSameCounts(request, predecessor)) {
       throw new PetrelError('INVALID', `the owner ${quote(request.owner ?? '')} holds this with another count`)
     }
-    // Ending the earlier request would then end the later, whose holder had not been told.
+    // An HTTP caller ends a grant by its fence, which a takeover keeps. A takeover within one lease is therefore
+    // refused:
+    // 1. A second request of the same owner and lease takes over the grant, with the same fence.
+    // 2. The first holder ends its grant by that fence.
+    // 3. That would end the second request, whose holder has not been told.
     if (predecessor?.state === 'held' && this.isHttpGrant(lease.id, predecessor.fence)) {
       throw new PetrelError('INVALID', `the lease has yet to end its grant ${predecessor.fence} of this owner`)
     }
@@ -73,7 +84,8 @@ export class Requests {
     ) {
       throw new PetrelError('LIMIT', `the request would have to wait, and the cluster has its ${waiters} waiters`)
     }
-    // A task's request is part of a run that was accepted, and an heir only takes the place of another request.
+    // The memory budget does not refuse a task's request, which belongs to a run that was accepted. Nor does it refuse
+    // an adoption or a takeover, which only replaces another request.
     if (
       !(lease.mustHold || adoption || predecessor) &&
       !this.memory.admitsNewWork(requestBytes(this.sessionTable, request))
@@ -81,7 +93,7 @@ export class Requests {
       const leavesNoRecord = request.fire && this.isUncontended(request, targets)
       if (!leavesNoRecord) throw this.memory.limitError()
     }
-    // Nothing refuses it from here on.
+    // The request cannot be refused after this point, so the state may now change.
     request.arrival = this.counters.next('arrival')
     noteParams(this.sessionTable, operation.targets)
     if (adoption) this.grants.adopt(request, adoption.grant, adoption.left, now)
@@ -92,7 +104,7 @@ export class Requests {
         this.drop(predecessor, { code: 'REVOKED', message })
       }
       const clear = this.isUncontended(request, targets)
-      // It is over before its reply, so it never needs a record.
+      // An uncontended request that finishes at once is over before its reply, so it never needs a row.
       if (clear && request.fire) return { status: 'granted', fence: this.grants.fireAtOnce(request), done: true }
       this.requestTable.add(request)
       if (clear) this.grants.start([request], now)
@@ -106,7 +118,9 @@ export class Requests {
     return { status: 'granted', fence: request.fence, done: request.state === 'done' }
   }
 
-  /** A holder that finished before it heard of a revocation has finished. */
+  /**
+   * Ends a request as its client asks. `finish` counts even for a revoked grant, because the holder has done its work.
+   */
   end(lease: number, seq: number, as: 'finish' | 'abort'): Reply {
     const recalled = this.recalls.confirm(lease, seq)
     const request = this.requestTable.get(lease, seq)
@@ -116,6 +130,10 @@ export class Requests {
     return OK
   }
 
+  /**
+   * Ends a request whose client has stopped waiting. If it has been granted meanwhile, the grant is undone, unless its
+   * action has finished already.
+   */
   cancel(lease: number, seq: number): Reply {
     this.recalls.confirm(lease, seq)
     const request = this.requestTable.get(lease, seq)
@@ -138,7 +156,7 @@ export class Requests {
     this.recalls.add(request, error)
   }
 
-  /** For a request whose lease has ended. */
+  /** Ends a request whose lease has ended. */
   abandon(request: Request): void {
     this.close(request, () => this.grants.abandon(request))
   }
@@ -148,7 +166,7 @@ export class Requests {
       if (request.state === 'waiting') this.close(request, () => undefined)
   }
 
-  /** For a request whose participant has left. */
+  /** Ends a request whose participant has left. */
   abort(request: Request): void {
     this.close(request, () => this.grants.end(request, 'abort'))
   }
@@ -163,7 +181,10 @@ export class Requests {
     this.requestTable.remove(request)
   }
 
-  /** Most requests meet no waiter, and need not be filed in a queue only to be taken out again. */
+  /**
+   * Whether the request can start at once and no waiter is in its sessions. Most requests are uncontended, and skip the
+   * queues.
+   */
   private isUncontended(request: Request, targets: Authorized[]): boolean {
     return targets.every(({ session, action, part }) => {
       if (session.queues || action.group || action.roundRobin) return false
@@ -203,7 +224,10 @@ export class Requests {
     }
   }
 
-  /** The parked grant, and the parts of it that stay parked. An heir that names nothing is given all of them. */
+  /**
+   * Returns the parked grant that a request adopts, and the parts that stay parked. A request that names no target
+   * adopts all the parts.
+   */
   private adoptionBy(successor: Request, fence: number): { grant: Request; left: RequestPart[] } {
     const grant = this.grants.parked.get(fence)
     if (!grant) throw new PetrelError('NOT_FOUND', `there is no parked grant with fence ${fence}`)

@@ -2,7 +2,8 @@ import type { Params } from '../../api/protocol.js'
 import type { Recipe } from '../../api/recipes.js'
 import type { Marking } from '../../petri/net.js'
 
-// These are stored as JSON and hashed, so every key is always present: a key added later would change their order.
+// The stored rows of sessions. Rows are stored as JSON and hashed, so every key is always present. A key that was added
+// to an object later would change the order of its keys.
 
 export interface ProtocolRow {
   digest: string
@@ -12,21 +13,24 @@ export interface ProtocolRow {
 export interface SessionRow {
   name: string
   source: { digest: string } | { recipe: Recipe; params: Params }
-  /** Set by an operator, over the params of the source. */
+  /** The params that an operator has set, which take precedence over those of the source. */
   overrides: Params
   marking: Marking
-  /** Every role has once reached its minimum. */
+  /** Whether all roles have had their minimum of participants at some time. No action can start before that. */
   started: boolean
   closing: boolean
   rounds: Round[]
 }
 
-/** Where a round-robin action stands. */
+/** The progress of the current round of a round-robin action. */
 export interface Round {
   action: string
-  /** The seat that it served last. */
+  /** The seat that was served last. */
   served: number
-  /** Later seats wait for the next round. Null while nobody waits for that one. */
+  /**
+   * The last seat of this round, so that later seats wait for the next round. It is null while nobody waits for that
+   * round.
+   */
   lastSeat: number | null
 }
 
@@ -35,22 +39,22 @@ export interface Participant {
   name: string
   role: string | null
   lease: number
-  /** The number of the operation that enrolled it. */
+  /** The sequence number of the `enroll` operation. */
   seq: number
   arrival: number
 }
 
-/** How long a waiter may hold back requests that could start. */
+/** The time for which a waiter may hold back requests that could start. The scheduler's README explains the rule. */
 export interface Patience {
   spanMs: number
   leftMs: number
-  /** Set while it is running out. */
+  /** The log time at which the patience runs out. It is null while the waiter holds nobody back. */
   due: number | null
-  /** Requests that arrived up to here may pass. */
+  /** The requests with an arrival number up to this one may pass the waiter. */
   passThrough: number
 }
 
-/** One of the actions that a request names. */
+/** An action that a request names. A request for several things has several parts. */
 export interface RequestPart {
   session: string
   action: string
@@ -72,41 +76,53 @@ export interface Request {
   parts: RequestPart[]
   label: string | null
   owner: string | null
-  /** With an owner: the name of the token that asked. Under another, the same name is another owner. */
+  /** For a request with an owner, the name of the access token that made it. Different tokens never share an owner. */
   ownerToken: string | null
-  /** Finish as soon as it starts. */
+  /** Whether the request finishes as soon as it starts. */
   fire: boolean
-  /** `done` has started and finished. It is kept only until its client confirms that it knows. */
+  /**
+   * A request that is `done` has started and finished. Its row is kept only until its client confirms that it knows.
+   */
   state: 'waiting' | 'held' | 'parked' | 'done'
   arrival: number
-  /** Set while it waits. */
+  /** Set while the request is waiting. */
   wait: Wait | null
   fence: number
-  /** Set while it is held. */
+  /** Set while the request is held. */
   hold: Hold | null
 }
 
 export interface Wait {
-  /** The last fence issued before it arrived. Grants up to this one are older than the request. */
+  /** The last fence that was issued before the request arrived. Grants up to this fence are older than the request. */
   fenceAtArrival: number
-  /** Its place in a round-robin: the arrival of its participant, or without one of its lease. */
+  /** The request's place in a round-robin: the arrival number of its participant or, without one, of its lease. */
   seat: number
-  /** When its `together` group became complete, which also names the group. */
+  /**
+   * The arrival number at which the request's `together` group became complete. The number also identifies the group.
+   */
   groupArrival: number | null
-  /** The sessions in which a later request has passed it, up to two. */
+  /** The sessions in which a later request has passed this one. At most two are recorded. */
   passedIn: string[]
   patience: Patience | null
 }
 
 export interface Hold {
-  /** An owned grant whose lease has ended, or that has ended itself and waits for its `predecessors`. */
+  /**
+   * Whether the grant belongs to no lease: its owner's lease has ended, or it has been released and waits for its
+   * `predecessors`.
+   */
   orphaned: boolean
-  /** The recalls of earlier holders under its owner's name. Until they are confirmed, its tokens must not move. */
+  /**
+   * The keys of the recalls of the owner's earlier holders. The grant's tokens must not move until these are confirmed.
+   */
   predecessors: string[]
-  /** What it was before this request took it over, and is again if the request is cancelled. */
+  /** The kind of grant that this request took over. The grant returns to that kind if the request is cancelled. */
   inheritedFrom: 'parked' | 'owned' | null
   revokedAs: Ending | null
-  /** When `maxHold` revokes it or, once it is revoked, when its tokens move regardless. */
+  /**
+   * The log time at which `maxHold` revokes the grant or, once it is revoked, at which its tokens move without a
+   * confirmation.
+   */
   due: number | null
   /**
    * How an operator has chosen to end the grant's actions in particular sessions. Cluster version 1 has no such choices
@@ -120,7 +136,7 @@ export interface Choice {
   as: 'finish' | 'rollback'
 }
 
-/** How a revoked grant's actions in one session are to end. Null for a grant that has not been revoked. */
+/** Returns how a revoked grant's actions in one session are to end, or null if the grant has not been revoked. */
 export function revokedEndingIn(session: string, hold: Hold | null): Ending | null {
   return hold?.choices?.find((choice) => choice.session === session)?.as ?? hold?.revokedAs ?? null
 }

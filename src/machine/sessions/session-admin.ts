@@ -13,7 +13,7 @@ import type { Session } from './session.js'
 import type { SessionCloser } from './session-closer.js'
 import type { SessionTable } from './session-table.js'
 
-/** What an operator does to a running session. */
+/** Applies what an operator does to a session: resolving a grant, setting params, and closing the session. */
 export class SessionAdmin {
   constructor(
     private readonly sessionTable: SessionTable,
@@ -37,13 +37,19 @@ export class SessionAdmin {
     else this.grants.revoke(grant, as, cause)
   }
 
-  /** A recipe's limit can be set before anyone uses it. */
+  /**
+   * Overrides a session's params. A recipe's session is created if needed, so that a limit can be set before its first
+   * use.
+   */
   set({ session: name, params }: OperationOf<'set'>): void {
     const recipe = this.sessionTable.get(name) ? undefined : recipeOf(name)
     this.override(recipe ? this.sessionTable.addRecipe(name, recipe, {}) : this.sessionTable.findOpen(name), params)
   }
 
-  /** It lasts until its holders' grants have ended. A recipe's session stays open to new requests. */
+  /**
+   * Begins to close a session, which exists until its revoked grants have ended. A recipe's session loses its
+   * overrides, and stays open to new requests.
+   */
   close({ session: name }: OperationOf<'close-session'>): void {
     const session = this.sessionTable.find(name)
     const { row } = session
@@ -54,7 +60,10 @@ export class SessionAdmin {
     this.sessionCloser.begin(session)
   }
 
-  /** A place moves by as much as its first count would have, so it may go below zero, and nobody is evicted. */
+  /**
+   * Applies new params. Each place changes by as much as its initial count does, so a place can become negative. No
+   * grant is revoked.
+   */
   private override(session: Session, changes: ParamChanges): void {
     const { row, protocol: before } = session
     const declared = Object.keys(before.definition.params ?? {})

@@ -9,14 +9,22 @@ import { checkGrowth, checkResult, checkRoomForResult, readValue } from './value
 
 const judged = (verdict: Verdict, reason?: string): Reply => ({ status: 'judged', verdict, reason })
 
+/** Turns `accepted` into `refused`, for a worker whose result has not been taken. A `rollback` verdict stays. */
 const asRefusal = (reply: Reply): Reply =>
   reply.status === 'judged' && reply.verdict === 'accepted' ? judged('refused', reply.reason) : reply
 
-/** However short the task's backoff, since a decision is tried without end. */
+/**
+ * The shortest pause before a failed commit or rollback is delivered again. A decision is retried without end, so a
+ * task's backoff of zero must not apply.
+ */
 const MIN_REDELIVERY_MS = 100
 const FORGOTTEN = 'the cluster has no such attempt'
 
-/** What workers say of their attempts. Any of it may come twice, late, or under a later lease. */
+/**
+ * Applies what workers report about their attempts: progress, results, failures, and the outcomes of commits and
+ * rollbacks. A worker keeps each report in its journal until it has an answer, so any report may arrive twice, late, or
+ * under a later lease than the one under which the attempt began.
+ */
 export class AttemptResults {
   constructor(private readonly components: WorkflowComponents) {}
 
@@ -26,11 +34,19 @@ export class AttemptResults {
     this.keepProgress(attempt, progress)
   }
 
+  /**
+   * Judges a worker's result. The first result that can be accepted wins, even if the cluster had given its attempt up.
+   * Accepting such a late result is called adopting it.
+   */
   done(lease: number, { attempt: id, identity, output, writes = [] }: OperationOf<'task-done'>): Reply {
     const { runs, interpreter, revocation } = this.components
     const attempt = findAttempt(runs, id, identity)
     if (!attempt) return judged('forgotten', FORGOTTEN)
     const { run, taskPlan, task, fence, job, adoptable } = attempt
+    // The worker repeats a result that has won already:
+    // 1. The result is accepted, but the reply is lost.
+    // 2. The worker sends the result again, and the task has an output by now.
+    // 3. Without this check the result would be refused, although it is the one that the run has recorded.
     if (task.winner === fence) return this.handDecision(lease, job, identity)
     const refusalReason = reasonToRefuse(attempt)
     const about = { attempt: adoptable?.attempt, by: adoptable?.by }
@@ -41,7 +57,7 @@ export class AttemptResults {
     try {
       checkResult(run, taskPlan, output, writes)
     } catch (error) {
-      // Another attempt would very likely give the same.
+      // An invalid result fails the task without further attempts, because they would very likely return the same.
       return asRefusal(this.endLosingAttempt(lease, attempt, identity, toFailure(error).message, true))
     }
     checkRoomForResult(this.components.memory, run, taskPlan, output, writes)
@@ -49,7 +65,8 @@ export class AttemptResults {
     if (!isOnTime) runs.note(run, taskPlan, { type: 'adopted', ...about })
     interpreter.decide(run, taskPlan, output, writes, job)
     runs.change(run, taskPlan, { winner: fence })
-    // A transaction's candidate always has its job, which lasts until its rollback has been handed out.
+    // An adoptable attempt at a transactional task always has its job. The job lasts at least until its rollback is
+    // assigned to a worker, and the attempt stops being adoptable at that moment.
     if (job && taskPlan.task.transactional) {
       runs.note(run, taskPlan, { type: 'prepared', ...about })
       return this.startDecision(lease, job, 'commit')
@@ -66,19 +83,21 @@ export class AttemptResults {
     try {
       if (progress !== undefined && isLatest(attempt)) this.keepProgress(attempt, progress)
     } catch (error) {
-      // The failure counts all the same, and the next attempt gets the progress from before.
+      // Progress that cannot be stored must not hide the failure. The next attempt gets the earlier progress.
+      // `toFailure` throws again if the error is a bug and not a refusal.
       toFailure(error)
     }
     return this.endLosingAttempt(lease, attempt, identity, cause, final === true)
   }
 
+  /** Records that a worker has carried out a commit or a rollback or, if there is a `cause`, that it has failed to. */
   confirm({ attempt: id, identity, cause }: OperationOf<'confirm'>): void {
     const { runs, jobs, workers, revocation, interpreter, historyWriter } = this.components
     const job = findAttempt(runs, id, identity)?.job
     if (!job || job.row.identity !== identity || job.row.duty === 'run') return
     const { run, taskPlan } = job
     const { duty, attempt, state, failures, fence, worker } = job.row
-    // A rollback that has only been queued was given to nobody.
+    // While the attempt is still adoptable, its rollback has not been given to any worker, so nobody can confirm it.
     if (run.taskOf(taskPlan).candidates.some((one) => one.fence === fence)) return
     const about = { attempt, by: workers.get(worker)?.row.name }
     if (cause === undefined) {
@@ -93,6 +112,7 @@ export class AttemptResults {
     jobs.change(job, { state: 'paused', failures: failures + 1, due })
   }
 
+  /** Records that a worker has stopped a job that was recalled, so that the job's grant can be released. */
   relinquish(lease: number, { position }: OperationOf<'relinquish'>): void {
     for (const worker of this.components.workers.of(lease)) {
       const job = worker.jobs.get(position)
@@ -107,7 +127,10 @@ export class AttemptResults {
     this.components.runs.change(run, taskPlan, { progress })
   }
 
-  /** For an attempt whose handler has returned, and that is not to win. */
+  /**
+   * Ends an attempt whose handler has returned, and that has failed or whose result is refused. The attempt counts as a
+   * failure only if the task was still waiting for it. With `final`, the task gets no further attempts.
+   */
   private endLosingAttempt(lease: number, attempt: Attempt, identity: string, cause: string, final: boolean): Reply {
     const { runs, interpreter, revocation } = this.components
     const { run, taskPlan, task, job, adoptable } = attempt
@@ -118,7 +141,10 @@ export class AttemptResults {
     const [counts, holder] = [isCurrent(job), revocation.leaseOf(job)]
     let reply = judged('accepted', cause)
     if (holder === lease && taskPlan.task.transactional) reply = this.startDecision(lease, job, 'rollback', cause)
-    // A copy of the journal would speak under another lease too, while the handler still ran.
+    // A report under another lease does not prove that the handler has stopped, so a job with a grant is recalled:
+    // 1. A worker runs the attempt under a grant, and somebody copies the worker's journal.
+    // 2. A second process starts from the copy, and reports under its own lease that the attempt has failed.
+    // 3. Closing the job now would pass the grant on while the first process is still using it.
     else if (holder === undefined || holder === lease || job.row.ticket === null) revocation.close(job)
     else if (state === 'running') revocation.recall(job, revoked(cause))
     if (counts)
@@ -126,11 +152,16 @@ export class AttemptResults {
     return reply
   }
 
+  /**
+   * Turns a transaction's job into its commit or rollback. If the reporting lease is running the job, the reply tells
+   * the worker to carry the decision out. Otherwise the decision is queued for the dispatcher.
+   */
   private startDecision(lease: number, job: Job, duty: 'commit' | 'rollback', reason?: string): Reply {
     const { jobs, taskGrants, revocation, historyWriter } = this.components
     const { timeoutMs } = job.taskPlan
     if (duty === 'rollback') taskGrants.release(job, 'abort')
-    // A worker that has been told to stop this job may hear of it only after the verdict.
+    // Only a running job gets its decision in the reply. A worker may hear of a recall only after this reply, and would
+    // then stop a decision that it had begun.
     if (revocation.leaseOf(job) !== lease || job.row.state !== 'running') {
       jobs.change(job, { duty })
       revocation.close(job)
@@ -140,18 +171,24 @@ export class AttemptResults {
     return judged(duty, reason)
   }
 
-  /** For a report that has been heard before. Unless this lease has the decision, it goes by the usual way. */
+  /**
+   * Answers a report about an attempt that has been decided already. The reply repeats the decision only if this lease
+   * is still running the job. In every other case the dispatcher delivers the decision as a job.
+   */
   private handDecision(lease: number, job: Job | undefined, identity: string, reason?: string): Reply {
     const { revocation } = this.components
     if (job?.row.identity !== identity || job.row.duty === 'run') return judged('accepted', reason)
     const { duty, state, position, fence } = job.row
-    // One that was delivered anew has a manager of its own at the worker.
+    // A job's position equals its fence until the dispatcher delivers its decision. The worker treats such a delivery
+    // as a separate job, which this report says nothing about.
     const isOwn = position === fence
     if (isOwn && state === 'running' && revocation.leaseOf(job) === lease) return judged(duty, reason)
     if (isOwn && (state === 'running' || state === 'lost' || state === 'revoked')) revocation.close(job)
-    // That delivery may have come before the attempt had prepared anything.
+    // A rollback that was delivered separately may have run before the attempt had prepared anything. `refused` tells
+    // the worker that its attempt has lost, so that it can undo its own work.
     return judged(duty === 'rollback' && !isOwn ? 'refused' : 'accepted', reason)
   }
 }
 
+/** Whether the attempt is still adoptable, and no later attempt at its task has begun. */
 const isLatest = ({ task, adoptable }: Attempt): boolean => adoptable?.attempt === task.attempts

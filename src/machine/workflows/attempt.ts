@@ -5,18 +5,21 @@ import type { AdoptableAttempt, TaskRow } from './rows.js'
 import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
 
-/** What the cluster still knows of an attempt that a worker speaks of. */
+/** Everything that the cluster still knows about an attempt that a worker's report names. */
 export interface Attempt {
   run: Run
   taskPlan: TaskPlan
   task: TaskRow
   fence: number
-  /** Another worker may have it, to carry out its decision. */
+  /** The attempt's job, if it still exists. Another worker may have it by now, to carry out its commit or rollback. */
   job: Job | undefined
-  /** Only for the worker that began it. */
+  /**
+   * The record that allows the attempt's result to be accepted. It is set only for the worker that began the attempt.
+   */
   adoptable: AdoptableAttempt | undefined
 }
 
+/** Returns undefined if the run has been removed, or if the id cannot name an attempt that has begun. */
 export function findAttempt(runs: Runs, [number, index, fence]: AttemptId, identity: string): Attempt | undefined {
   const run = runs.byNumber.get(number)
   const [taskPlan, task] = [run?.taskPlans[index], run?.tasks[index]]
@@ -26,11 +29,15 @@ export function findAttempt(runs: Runs, [number, index, fence]: AttemptId, ident
   return { run, taskPlan, task, fence, job, adoptable }
 }
 
-/** Why its result cannot be the task's. */
+/** Returns the reason why the attempt's result cannot become the task's result, or undefined if it can. */
 export function reasonToRefuse({ run, taskPlan, adoptable }: Attempt): string | undefined {
   if (run.tasks[taskPlan.original.index]?.output != null) return 'the task has settled'
   if (!run.isLive) return 'the run has ended'
   if (!adoptable) return 'the attempt has ended'
+  // A late result must not be based on old data:
+  // 1. The attempt reads a data object and times out, which frees the object.
+  // 2. Another task writes the object.
+  // 3. The attempt's result arrives. Accepting it could overwrite a value that the attempt never saw.
   if (adoptable.basis !== run.dataVersionOf(taskPlan)) return 'its data has changed since it began'
   const conflictingTask = run.conflictingTaskOf(taskPlan)
   return conflictingTask && `its data has gone to ${quote(conflictingTask.name)}`

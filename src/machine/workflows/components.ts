@@ -16,7 +16,7 @@ import { TaskGrants } from './task-grants.js'
 import { WorkflowVersions } from './versions.js'
 import { Workers } from './workers.js'
 
-/** What workflows need of the rest of the machine. */
+/** The parts of the rest of the machine that workflows use. */
 export interface WorkflowDependencies {
   store: Store
   counters: Counters
@@ -27,13 +27,16 @@ export interface WorkflowDependencies {
   leases: Leases
   recalls: Recalls
   requests: Requests
-  /** Tells this node that an inbox has something new. */
+  /** Tells this node that a worker's inbox has a new job, so that the node can deliver it. */
   announce: (inbox: string) => void
 }
 
 export type WorkflowComponents = ReturnType<typeof createComponents>
 
-/** Tables are restored in the order in which they are made. */
+/**
+ * Creates the tables of workflows and the objects that work on them. Tables are restored in the order in which they are
+ * created, so versions must come before runs, and runs and workers before jobs.
+ */
 export function createComponents(dependencies: WorkflowDependencies) {
   const { store, counters, settings, memory, work, cleanups, leases, recalls, requests } = dependencies
   const historyWriter = new HistoryWriter(store, counters, memory)

@@ -6,15 +6,24 @@ import { byId, type TaskQueue, urgencyOf } from './jobs.js'
 import type { Job } from './run.js'
 import type { Worker } from './workers.js'
 
-/** How long a job keeps what it was granted while no worker has room. It doubles, so that the job is not passed for ever. */
+/**
+ * How long a job may keep its grant while no worker has room for it. The time doubles whenever the job has to release
+ * the grant unused, so that the job eventually keeps it until a worker is free.
+ */
 const FIRST_GRACE_MS = 1000
 const MAX_DOUBLINGS = 20
-/** How many jobs may ask or give back in one log entry. A worker that comes or goes can set off any number. */
+/**
+ * The most grants that jobs may request or release unused in one log entry, from cluster version 2. A worker that joins
+ * or leaves can cause any number of these steps.
+ */
 const STEPS_PER_ENTRY = 500
 
 type DispatchStep = { type: 'assign'; job: Job; worker: Worker } | { type: 'ask' | 'give-back'; job: Job }
 
-/** Hands queued jobs to workers, oldest first, and acts on the jobs' timers and on news of what they use. */
+/**
+ * Assigns queued jobs to workers, oldest first, and requests the grants that jobs need. The dispatcher also acts when a
+ * job's timer is due, and when a job's grant arrives or is revoked. README.md in this folder lists the transitions.
+ */
 export class JobDispatcher {
   private stepsLeft = STEPS_PER_ENTRY
 
@@ -30,20 +39,29 @@ export class JobDispatcher {
     return this.stepsLeft <= this.components.taskGrants.evaluationUnits
   }
 
-  /** Returns whether an earlier entry may have put off steps, which `runToFixpoint` must take before anything else. */
+  /**
+   * Renews the allowance of steps. Returns whether an earlier entry may have deferred steps, which `runToFixpoint` must
+   * then take before the entry does anything else.
+   */
   beginEntry(): boolean {
     this.stepsLeft = STEPS_PER_ENTRY
     this.components.taskGrants.evaluationUnits = 0
     return this.components.memory.isEnforced && this.components.jobs.dirtyTasks.size > 0
   }
 
-  /** A new cluster version may allow a step in any line. A restored replica has stirred them all, and the others must too. */
+  /**
+   * Marks every task as dirty, because a new cluster version may allow a step in any task queue. A replica that has
+   * just been restored has marked them all, and the other replicas must take the same steps.
+   */
   onUpgrade(): void {
     const { taskQueues, dirtyTasks } = this.components.jobs
     for (const task of taskQueues.keys()) dirtyTasks.add(task)
   }
 
-  /** Returns whether it did anything. */
+  /**
+   * Takes steps until no job can make progress. Returns whether there was any work, in which case the scheduler of
+   * sessions must run again.
+   */
   runToFixpoint(): boolean {
     const { interpreter, taskGrants, jobs, memory } = this.components
     let acted = false
@@ -56,6 +74,7 @@ export class JobDispatcher {
     }
   }
 
+  /** Acts on the jobs whose timers are due. A job has one timer, for the earlier of its own `due` and its claim's. */
   expire(): void {
     const { historyWriter, jobs, interpreter, revocation, runs, work } = this.components
     for (const job of jobs.takeDue(historyWriter.now, work.allowance)) {
@@ -77,7 +96,10 @@ export class JobDispatcher {
     }
   }
 
-  /** A job asks for what it uses only when a worker could take it, and must not sit on it while there is none. */
+  /**
+   * Ends the grant requests of a task's jobs if no worker serves them any more. A job must not hold a lock, or a place
+   * in a lock's queue, while nobody could run it.
+   */
   releaseUnserved(task: string): void {
     const { jobs, workers, memory } = this.components
     const taskQueues = [...(jobs.taskQueues.get(task)?.values() ?? [])]
@@ -87,16 +109,22 @@ export class JobDispatcher {
     const most = memory.isEnforced ? Math.max(0, this.stepsLeft) : Infinity
     const first = unserved.flatMap(({ awaitingGrant }) => awaitingGrant.take(-Infinity, most)).sort(byId)
     for (const job of first.slice(0, most)) this.take({ type: 'give-back', job })
-    // Later entries give back the rest.
+    // The task stays dirty, so that later entries release the grants that did not fit in this one.
     jobs.dirtyTasks.add(task)
   }
 
-  /** It asks again when a worker has room, and loses no attempt. */
+  /**
+   * Ends a job's wait or grant before any work has begun. The job loses no attempt, and asks again when a worker has
+   * room.
+   */
   private giveBack(job: Job, passes = job.row.passes): void {
     this.components.taskGrants.release(job, 'unused')
     this.components.jobs.change(job, { state: 'queued', due: null, passes })
   }
 
+  /**
+   * Acts on a job whose request has been granted or recalled. The state of the request tells which of the two it is.
+   */
   private onGrantEvent(ticket: number): void {
     const { historyWriter, jobs, taskGrants, interpreter, revocation } = this.components
     const job = jobs.withTicket(ticket)
@@ -105,7 +133,10 @@ export class JobDispatcher {
     const recall = taskGrants.recallOf(ticket)
     if (!recall) {
       if (job.taskPlan.task.user !== undefined) return interpreter.list(job)
-      // The handlers that fill its workers may be waiting for just what it has been granted.
+      // A job may keep its grant only for a while without a worker, or it could cause a deadlock:
+      // 1. The job is granted a lock, but all its workers have become busy.
+      // 2. The handlers that keep those workers busy ask for the same lock.
+      // 3. The handlers wait for the job, and the job waits for one of them to finish.
       const graceMs = FIRST_GRACE_MS * 2 ** Math.min(passes, MAX_DOUBLINGS)
       return jobs.change(job, { state: 'queued', due: historyWriter.now + graceMs })
     }
@@ -117,8 +148,8 @@ export class JobDispatcher {
   }
 
   /**
-   * Takes the most urgent step of all lines, and returns whether there was one. A task that is not stirred has no step,
-   * now or put off, so replicas need not agree on which are stirred.
+   * Takes the most urgent step of all task queues, and returns whether there was one. A task that is not dirty has no
+   * step, not even a deferred one, so replicas need not agree on which tasks are dirty.
    */
   private takeStep(): boolean {
     const { jobs, memory } = this.components
@@ -130,7 +161,8 @@ export class JobDispatcher {
         const step = this.nextStepOf(taskQueue)
         hasAny ||= step !== undefined
         if (!step || this.mustPutOff(step, taskQueue)) continue
-        // One run may have jobs in several lines, and the choice among them must not follow the order of a Set.
+        // A run's jobs in several task queues can have the same urgency. The id breaks the tie, because the choice must
+        // not depend on the order of a Set.
         if (!best || (rankOf(step.job) - rankOf(best.job) || byId(step.job, best.job)) < 0) best = step
       }
       if (!hasAny) jobs.dirtyTasks.delete(task)
@@ -152,9 +184,10 @@ export class JobDispatcher {
     const { isEnforced, isFull } = memory
     const unserved = isEnforced && awaitingGrant.size > 0 && !workers.isServed(workflow, task) && awaitingGrant.first
     if (unserved) return { type: 'give-back', job: unserved }
-    // One that has its grant goes first, since others wait for what it holds.
+    // A job that needs only a worker goes before a job that has yet to ask, because others may be waiting for its
+    // grant.
     const granted = (isFull ? urgent : ready).first
-    // Cluster version 1 limits the askers of the whole line, whatever they ask for.
+    // Cluster version 1 limits the number of grant requests in the whole task queue, whatever they ask for.
     const job =
       granted ??
       (isEnforced ? requestLimiter.next : awaitingGrant.size < LIMITS.askingTasks ? needGrant.first : undefined)
@@ -162,7 +195,10 @@ export class JobDispatcher {
     return job && worker && (granted ? { type: 'assign', job, worker } : { type: 'ask', job })
   }
 
-  /** A line can always have one asker, so its runs go on however short memory is. */
+  /**
+   * Whether the step must wait for a later entry, or for more free memory. A task queue may always have one grant
+   * request, so that its runs make progress however short memory is.
+   */
   private mustPutOff({ type }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
     const { memory } = this.components
     if (type === 'assign' || !memory.isEnforced) return false
@@ -180,6 +216,9 @@ export class JobDispatcher {
     else interpreter.requestUses(job)
   }
 
+  /**
+   * Puts a job in a worker's inbox. For the duty `run` this begins a new attempt, whose fence is the job's position.
+   */
   private assign(job: Job, worker: Worker): void {
     const { counters, historyWriter, runs, jobs, workers, announce } = this.components
     const { run, taskPlan, row } = job
@@ -193,7 +232,10 @@ export class JobDispatcher {
       runs.change(run, taskPlan, { attempts: attempt, candidates: [...candidates, adoptable].slice(-LIMITS.adoptable) })
       runs.note(run, taskPlan, { type: 'started', attempt, by })
     } else if (row.duty === 'rollback') {
-      // From here on it may have been undone, so it must never win.
+      // The attempt stops being adoptable when its rollback is assigned. Otherwise:
+      // 1. A worker rolls back what the attempt has prepared.
+      // 2. The attempt's result arrives late, and is adopted.
+      // 3. The cluster orders a commit of work that has been undone.
       runs.change(run, taskPlan, { candidates: candidates.filter((one) => one.fence !== fence) })
     }
     const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs

@@ -15,15 +15,22 @@ interface History {
 
 export type EventInput = Omit<EventRow, 'order' | 'at' | 'given'>
 
-/** The time of the step that is being applied, and the dating of events. Nothing but display depends on a date. */
+/**
+ * Adds events to the histories of runs and tasks, and holds the current time for the rest of the workflow code. An
+ * event's date is only for display, and no decision depends on it.
+ */
 export class HistoryWriter {
+  /** The log time of the entry that is being applied. */
   now = 0
-  /** What the node that took the current command read on its wall clock. */
+  /** The wall-clock time at the node that received the current command. It is undefined while timers are handled. */
   wall: number | undefined
   /** The cause that the caller of the current operation gave. The machine words all other causes itself. */
   givenCause: string | undefined
   private readonly table: Table<{ offset: number }>
-  /** Log time stands still while the whole cluster is down, so this follows the latest reading. */
+  /**
+   * The difference between wall-clock time and log time. Log time stands still while the whole cluster is down, so the
+   * difference is updated whenever a command with a wall-clock time records an event.
+   */
   private row = { offset: 0 }
 
   constructor(
@@ -48,12 +55,13 @@ export class HistoryWriter {
     const order = this.counters.next('arrival')
     const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
     if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
-    // A first `push` would make room for 17, and most histories of a backlog hold one.
+    // A first `push` would allocate room for 17 events, and most histories in a large backlog hold only one.
     row.history = row.history.concat(event)
     if (row.history.length > (this.memory.isNearCeiling ? FEW_EVENTS : LIMITS.taskEvents)) row.history.shift()
     return event
   }
 
+  /** Cuts a cause to the length that may be stored, and records the size of a caller's long cause for the estimates. */
   private causeToStore(cause: string, row: History): string {
     const { memory, givenCause } = this
     if (memory.isNearCeiling) return shortened(cause)

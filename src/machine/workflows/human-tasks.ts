@@ -10,11 +10,14 @@ import { checkResult, checkRoomForResult } from './values.js'
 
 type Item = Omit<OperationOf<'claim'>, 'type'>
 
-/** What people do: work items, incidents, and cancelling. A claim is a name, under the name of a token. */
+/**
+ * Applies what people do: claiming and completing work items, resolving incidents, and cancelling runs. A claim belongs
+ * to a person's name together with the name of the access token, so one token cannot use another's claim.
+ */
 export class HumanTasks {
   constructor(private readonly components: WorkflowComponents) {}
 
-  /** Claiming again renews the claim. */
+  /** Claims a work item. A person who has the claim already renews it. */
   claim(item: Item, token: AuthToken | undefined): void {
     const { jobs, runs, historyWriter, memory } = this.components
     const job = listedJob(...this.find(item, token))
@@ -37,7 +40,7 @@ export class HumanTasks {
     const { interpreter, revocation } = this.components
     const [run, taskPlan] = this.find(item, token)
     const last = run.tasks[taskPlan.index]?.history.at(-1)
-    // A person whose call went unanswered must be able to repeat it.
+    // Repeating a completion with the same output succeeds, because the reply to the first call may have been lost.
     const isOwn = last?.type === 'done' && last.by === item.by && last.token === token?.name
     if (isOwn && run.taskOf(taskPlan.original).output === output) return
     const job = claimedJob(listedJob(run, taskPlan), item, token)
@@ -66,7 +69,7 @@ export class HumanTasks {
       runs.note(run, taskPlan, { type: 'retried', ...about })
       return interpreter.begin(run, taskPlan)
     }
-    // Skipping a person's task passes over that person, just as completing it by hand does.
+    // Skipping or completing a person's task decides it in that person's place, so the caller needs the task's role.
     if (taskPlan.task.user !== undefined) checkRole(token?.scope ?? null, taskPlan.task.user)
     if (as === 'skip') {
       if (run.taskOf(taskPlan).incident?.kind === 'condition') return interpreter.skipByHand(run, taskPlan, about)
@@ -103,6 +106,7 @@ export class HumanTasks {
   }
 }
 
+/** Returns the task's job if it is on a worklist. Otherwise it throws an error that says where the task stands. */
 function listedJob(run: Run, taskPlan: TaskPlan): Job {
   const job = run.jobOf(taskPlan)
   if (job?.row.state === 'listed') return job
@@ -116,6 +120,7 @@ function listedJob(run: Run, taskPlan: TaskPlan): Job {
 const isClaimant = ({ row: { claim } }: Job, by: string, token: AuthToken | undefined): boolean =>
   claim?.by === by && claim.token === (token?.name ?? null)
 
+/** Returns the job, or throws REVOKED unless this person has the claim on it. */
 function claimedJob(job: Job, { by, task }: Item, token: AuthToken | undefined): Job {
   if (isClaimant(job, by, token)) return job
   const { claim } = job.row

@@ -15,29 +15,31 @@ import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
 import type { Workers } from './workers.js'
 
-/** The jobs of one task of one workflow, of all its versions. */
+/** The jobs of one worker's task of one workflow, across all versions of the workflow. The maps are keyed by job id. */
 export interface TaskQueue {
   workflow: string
   task: string
-  /** Those that need only a worker. */
+  /** The queued jobs that need only a worker. */
   ready: SortedMap<Job>
-  /** The same jobs by `urgencyOf`. */
+  /** The same jobs as in `ready`, but keyed by `urgencyOf`. */
   urgent: SortedMap<Job>
-  /** Those that have yet to ask for what they use. */
+  /** The queued jobs that have yet to request a grant for what their task uses. */
   needGrant: SortedMap<Job>
   requestLimiter: GrantRequestLimiter
-  /** Those that have asked, and have not begun. Once granted they are `ready` too. */
+  /** The jobs that have requested a grant and have not begun. A job that has its grant is in `ready` too. */
   awaitingGrant: SortedMap<Job>
-  /** All that a worker has yet to run, or is running. */
+  /** The number of jobs in any state but `barred`. */
   size: number
+  /** The number of jobs that workers have, which are those in the states `running` and `revoked`. */
   running: number
 }
 
 export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
 
 /**
- * The order of jobs when memory is full: decisions, and then the oldest runs. In the usual order all runs advance side
- * by side, and their outputs could fill the memory before any of them had ended and could be removed.
+ * Returns a job's rank for when memory is full: commits and rollbacks come first, and then the jobs of the oldest runs.
+ * In the usual order all runs advance side by side, so their outputs could fill the memory before any run had ended and
+ * could be removed.
  */
 export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run : row.id - Number.MAX_SAFE_INTEGER)
 
@@ -46,19 +48,24 @@ function file(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void
   else jobs.delete(key)
 }
 
-/** The rows of all jobs, filed by what each waits for. */
+/**
+ * Stores all jobs, and indexes each by what it waits for. Change a job only with `change`, which updates the indexes.
+ */
 export class Jobs {
-  /** Hears on one node that a job has changed on a worklist, or a run has ended. It can change nothing. */
+  /** Called when a job on a worklist has changed, or a run has ended. An observer must not change the state. */
   observer: ((subject: WatchKey, job?: Job) => void) | undefined
-  /** By task, and then by workflow. */
+  /** The task queues by the name of the task, and then by the name of the workflow. */
   readonly taskQueues = new Map<string, Map<string, TaskQueue>>()
-  /** All lines by workflow and then by task, for paged reads. */
+  /** All task queues in order of workflow and then of task, for paged reads. */
   readonly sortedTaskQueues = new SortedList<TaskQueue>(
     (a, b) => compareText(a.workflow, b.workflow) || compareText(a.task, b.task),
   )
-  /** By role. */
+  /** The listed jobs by role, and then by id. */
   readonly worklists = new SortedMultiMap<string, Job>()
-  /** The tasks of which a job might now be handed out. Between entries, only those whose jobs were put off. */
+  /**
+   * The names of the tasks for which the dispatcher may have a step to take. Between entries, only tasks with deferred
+   * steps are left.
+   */
   readonly dirtyTasks = new Set<string>()
   private readonly table: Table<JobRow>
   private readonly byTicket = new Map<number, Job>()
@@ -95,7 +102,7 @@ export class Jobs {
     return this.byTicket.get(ticket)
   }
 
-  /** Those that a worker of this identity is running, or was when it vanished. */
+  /** Returns the jobs that a worker with this identity is running, or was running when its lease ended. */
   lastHeldBy(identity: string): Job[] {
     return [...this.byIdentity.get(identity)].sort(byId)
   }
@@ -141,12 +148,13 @@ export class Jobs {
   }
 
   private track(job: Job): Job {
-    // Unlike `push`, it leaves no spare room in each of very many waiting runs.
+    // `concat` allocates no spare room, whereas `push` would waste some in each of very many waiting runs.
     job.run.jobs = job.run.jobs.concat(job)
     this.index(job, 1)
     return job
   }
 
+  /** Adds the job to the indexes for its current state or, with a `change` of -1, removes it from them. */
   private index(job: Job, change: 1 | -1): void {
     const { id, state, ticket, due, claim } = job.row
     const { user: role } = job.taskPlan.task

@@ -5,7 +5,7 @@ import type { WorkflowComponents } from './components.js'
 import type { Run } from './run.js'
 import { ROWS_PER_STEP } from './runs.js'
 
-/** One operation stops after it has looked at this many runs, and its caller sends the next. */
+/** The most runs that one operation examines. The caller continues with another operation. */
 const RUNS_PER_STEP = 2000
 
 /** Removes one run that has ended, before its retention has passed. */
@@ -18,7 +18,10 @@ export function removeRun({ runs }: WorkflowComponents, scope: Scope | null, { i
   runs.remove(run)
 }
 
-/** Removes some of the ended runs that match, oldest first. It skips a run of which a worker has an attempt to confirm. */
+/**
+ * Removes some of the ended runs that match the filter, oldest first. A run that still has a job is skipped, because a
+ * worker has yet to confirm something. If runs are left to examine, the reply's `next` says where to continue.
+ */
 export function removeRuns(
   { runs, historyWriter }: WorkflowComponents,
   scope: Scope | null,

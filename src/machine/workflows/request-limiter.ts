@@ -5,18 +5,22 @@ import type { Job } from './run.js'
 
 /** The jobs of one task that want the same locks, semaphores and actions. */
 interface Contenders {
-  /** By id, those that have yet to ask. */
+  /** The jobs that have yet to request their grant, by id. */
   queued: SortedMap<Job>
-  /** How many have asked and have not begun. */
+  /** The number of jobs that have requested their grant and have not begun. */
   awaitingGrant: number
 }
 
 /**
- * Chooses which job of one task asks next for what it uses. Only so many jobs wait at once for the same things. The
- * rest stay here, where they do not stand in the way of jobs that want something else.
+ * Chooses which job of one task queue requests its grant next. At most `LIMITS.askingTasks` jobs may wait for the same
+ * things at once. The other jobs stay here, where they do not delay jobs that want something else, such as another
+ * tenant's lock.
  */
 export class GrantRequestLimiter {
-  /** By id: each job whose `wants` is not yet known, and the oldest job of each set of things that has room for another. */
+  /**
+   * The jobs that may go next, by id: every job whose `wants` is not known yet, and the oldest queued job of each set
+   * of contenders that is below the limit.
+   */
   private readonly eligible = new SortedMap<Job>()
   private readonly byWants = new Map<string, Contenders>()
 
@@ -24,7 +28,7 @@ export class GrantRequestLimiter {
     return this.eligible.first
   }
 
-  /** Files a job that has yet to ask, or with a `change` of -1 takes it out again. */
+  /** Adds a job that has yet to request its grant or, with a `change` of -1, removes it. */
   indexQueued(job: Job, change: 1 | -1): void {
     const { id, wants } = job.row
     const apply = (jobs: SortedMap<Job>): void => (change > 0 ? jobs.add(id, job) : jobs.delete(id))
@@ -32,7 +36,10 @@ export class GrantRequestLimiter {
     else this.update(wants, ({ queued }) => apply(queued))
   }
 
-  /** The same for a job that has asked. One that asked under cluster version 1 has no `wants`. */
+  /**
+   * Counts a job that has requested its grant. A job that did so under cluster version 1 has no `wants`, and is not
+   * counted.
+   */
   indexAwaitingGrant({ row: { wants } }: Job, change: 1 | -1): void {
     if (wants !== undefined) this.update(wants, (contenders) => void (contenders.awaitingGrant += change))
   }

@@ -1,20 +1,21 @@
 import type { Scope } from '../../api/admin.js'
 import type { Duty, RunEvent, RunStatus } from '../../api/runs.js'
 
-// These are stored as JSON and hashed, so a key is either always present or, if optional, never set to undefined.
-// Cluster version 1 sets no optional key. Users' values are JSON text.
+// The stored rows of workflows. Rows are stored as JSON and hashed, so a key is either always present or, if it is
+// optional, never set to undefined. Cluster version 1 sets no optional key. Users' values are kept as JSON text.
 
 export interface VersionRow {
   name: string
   version: number
   definition: string
-  /** Of the token that deployed it, which bounds what its tasks may use. */
+  /** The scope of the token that deployed the version, which limits what its tasks may use. Null means no limit. */
   scope: Scope | null
   retired: boolean
 }
 
-/** It never changes, so it may leave keys out. */
+/** An event in a history. An event never changes, so it may leave keys out. */
 export type EventRow = Omit<RunEvent, 'task'> & {
+  /** An arrival number, by which the histories of a run and its tasks are merged. */
   order: number
   /** Present if a caller wrote the `cause`, which the state hash then covers. */
   given?: true
@@ -27,39 +28,49 @@ export interface RunRow {
   version: number
   input: string
   status: RunStatus
-  /** Its start, and then its end. */
+  /** The event of the run's start and, once the run has ended, the event of its end. */
   history: EventRow[]
+  /** The log time at which the run's retention ends. It is null while the run is live. */
   removeAt: number | null
-  /** As for a task. */
+  /** The size of a long cause that a caller gave, as in `TaskRow`. */
   causeBytes?: number
-  /** How many of its tasks have a row, once it has ended. */
+  /** The number of the run's tasks that have a row. It is set when the run ends, for the memory estimate. */
   taskCount?: number
 }
 
-/** An attempt that has begun, and whose result could be adopted. */
+/** An attempt that has begun, and whose result can still be accepted, even if the cluster has given the attempt up. */
 export interface AdoptableAttempt {
   fence: number
   attempt: number
+  /** The identity of the worker that began the attempt. `by` is that worker's name. */
   identity: string
   by: string
-  /** The sum of the versions of its data objects. Versions only rise, so the sum shows any change. */
+  /**
+   * The sum of the versions of the task's data objects when the attempt began. Versions only rise, so any write changes
+   * the sum.
+   */
   basis: number
 }
 
-/** A task has none until its dependencies have settled. An `active` one has a job. */
+/**
+ * The state of one task in one run. A task has no row until its dependencies have decided whether it runs. README.md in
+ * this folder explains the states.
+ */
 export interface TaskRow {
   run: number
+  /** The index of the task in its workflow's `taskPlans`. */
   stage: number
   state: 'active' | 'committing' | 'replaced' | 'incident' | 'done' | 'skipped' | 'failed' | 'stopped'
+  /** The number of attempts that have begun. */
   attempts: number
-  /** Since it was last begun afresh. */
+  /** The number of failures since the task began, or since a person last retried it. */
   failures: number
   candidates: AdoptableAttempt[]
   /** The fence of the attempt whose result was logged. */
   winner: number | null
   output: string | null
   progress: string | null
-  /** Without a `kind`, the task has spent its attempts. */
+  /** The task's open incident. An incident without a `kind` means that the task has used up its attempts. */
   incident: { id: number; cause: string; at: number; kind?: 'condition' } | null
   history: EventRow[]
   /** The size of the longest cause that a caller gave, if it was long. The memory estimate may not read the causes. */
@@ -74,43 +85,59 @@ export interface DataRow {
 }
 
 /**
- * `paused`: in its backoff. `barred`: another task has its data. `queued`: for a worker. `blocked`: for what it uses.
- * `listed`: for a person. `revoked`: its worker has yet to confirm. `lost`: its worker may return.
+ * What a job is waiting for. README.md in this folder has the transitions.
+ *
+ * - `paused`: the end of its backoff.
+ * - `barred`: a data object that another task of its run is using.
+ * - `queued`: a worker with room.
+ * - `blocked`: the grant of what its task uses.
+ * - `listed`: a person, while the job is on a worklist.
+ * - `running`: its worker's report.
+ * - `revoked`: its worker's confirmation that it has stopped.
+ * - `lost`: the return of a worker whose lease has ended.
  */
 export type JobState = 'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'running' | 'revoked' | 'lost'
 
-/** One attempt at a task, from when it is due until its end. A transaction's lasts until its decision is confirmed. */
+/**
+ * A job is one attempt at a task, from when the attempt is scheduled until it ends. The job of a transactional task
+ * lasts longer, until its commit or rollback has been confirmed.
+ */
 export interface JobRow {
-  /** Also its place in its line. */
+  /** An arrival number, which also orders the jobs of a task queue or a worklist. */
   id: number
   run: number
   stage: number
   duty: Duty
   state: JobState
-  /** These two are 0 until it begins. */
+  /** The attempt's number and its fence. Both are 0 until the attempt begins, and a person's attempt has no fence. */
   attempt: number
   fence: number
-  /** In its worker's inbox. Each delivery of a decision has a new one. */
+  /** The job's position in its worker's inbox. Each separate delivery of a commit or rollback has a new position. */
   position: number
-  /** The key of the worker that has it now. */
+  /** The key of the worker that has the job now. */
   worker: string | null
-  /** Of the worker that had it last. */
+  /** The identity of the worker that had the job last. */
   identity: string | null
-  /** Stands for a lease in its request for what it uses. */
+  /**
+   * The number that stands for a lease in the job's grant request (see `taskRequesterOf`), or null without a request.
+   */
   ticket: number | null
+  /**
+   * The log time at which the job's backoff, grace period, timeout or wait for its worker ends, depending on its state.
+   */
   due: number | null
-  /** How often it was granted what it uses, and no worker had room in time. */
+  /** The number of times that the job had to release its grant because no worker had room in time. */
   passes: number
-  /** Of its decision. */
+  /** The number of times that the job's commit or rollback has failed. */
   failures: number
   claim: { by: string; token: string | null; due: number } | null
-  /** A digest of the things that it uses, worked out when its turn to ask first comes. */
+  /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
 }
 
 export interface WorkerRow {
   lease: number
-  /** The number of its `work`. */
+  /** The sequence number of the `work` operation that registered the worker. */
   seq: number
   identity: string
   name: string
@@ -118,9 +145,13 @@ export interface WorkerRow {
   workflow: string | null
   scope: Scope | null
   concurrency: number
-  /** Jobs up to this position it had already. */
+  /**
+   * A fence from the time of registration. The worker had the jobs up to this position before, so they are not sent
+   * again.
+   */
   since: number
-  /** The position of its latest job. The worker that has gone longest without one is served first. */
+  /** The position of the worker's latest job. The worker that has gone longest without a job gets the next one. */
   turn: number
+  /** Whether the worker gets no more jobs. The row of a stopping worker is deleted with its last job. */
   stopping: boolean
 }

@@ -11,22 +11,24 @@ export interface Job {
   taskPlan: TaskPlan
 }
 
-/** Whether its task is waiting for it. The others are only winding up. */
+/** Whether the job's task is waiting for it. A revoked attempt or a rollback is not current, and only has to end. */
 export const isCurrent = ({ row: { duty, state } }: Job): boolean =>
   duty === 'commit' || (duty === 'run' && state !== 'revoked')
 
+/** Whether the job has locked its task's data objects. The lock is not stored, but follows from the job's state. */
 const holdsData = (job: Job): boolean =>
   job.row.duty === 'commit' || (isCurrent(job) && job.row.state !== 'paused' && job.row.state !== 'barred')
 
-/** A run's rows, and what can be read from them. */
+/** The rows of one run, and the facts that follow from them. `Runs` and `Jobs` make all changes. */
 export class Run {
+  /** The rows of the run's tasks, at the indexes of their plans. */
   readonly tasks: (TaskRow | undefined)[] = []
-  /** By id. */
+  /** The run's jobs, in order of id. */
   jobs: Job[] = []
   data: Map<string, DataRow> | undefined
-  /** Tasks that are done or skipped, not counting alternates. */
+  /** The number of tasks that are done or skipped, not counting alternates. */
   settled = 0
-  /** Of all its values, in characters. */
+  /** The total length of the run's input, outputs, progress and data, in characters. */
   length = 0
 
   constructor(
@@ -42,7 +44,7 @@ export class Run {
     return this.row.status === 'running'
   }
 
-  /** At most how many rows go when it is removed. */
+  /** An upper bound on the number of rows that removing the run deletes. */
   get rowCount(): number {
     return 1 + this.tasks.length + (this.data?.size ?? 0)
   }
@@ -55,6 +57,7 @@ export class Run {
     return this.tasks[taskPlan.index]?.state
   }
 
+  /** Returns the task's current job. The task may also have earlier jobs that have yet to end. */
   jobOf(taskPlan: TaskPlan): Job | undefined {
     return this.jobs.find((job) => job.taskPlan === taskPlan && isCurrent(job))
   }
@@ -86,7 +89,10 @@ export class Run {
     return objects.reduce((sum, name) => sum + (this.data?.get(name)?.version ?? 0), 0)
   }
 
-  /** Another task that has a data object which this one needs. */
+  /**
+   * Returns another task that has locked a data object which this task needs. A task never conflicts with its
+   * alternates.
+   */
   conflictingTaskOf(taskPlan: TaskPlan): TaskPlan | undefined {
     if (taskPlan.objects.length === 0) return undefined
     return this.jobs.find(

@@ -15,17 +15,17 @@ import { Run } from './run.js'
 import type { WorkflowVersions } from './versions.js'
 
 const MIN_RETENTION_EXTENSION_MS = 1000
-/** One log entry deletes about this many rows of expired runs, and one operation as many. The rest go with the next. */
+/** The approximate number of rows of ended runs that one entry's expiry, or one operation, may delete. */
 export const ROWS_PER_STEP = 4000
 
-/** Ties go by number, so that every replica stops at the same run. */
+/** Orders runs by the end of their retention. The number breaks ties, so that every replica stops at the same run. */
 const byRemoval = (a: RunRow, b: RunRow): number => (a.removeAt ?? 0) - (b.removeAt ?? 0) || a.number - b.number
 
-/** The rows of all runs, of their tasks and of their data. */
+/** Stores all runs with their tasks and data objects, and removes each run when its retention has passed. */
 export class Runs {
   readonly byNumber = new SortedMap<Run>()
   readonly incidents = new SortedMap<{ run: Run; taskPlan: TaskPlan }>()
-  /** Of all their values, in characters. */
+  /** The total length of the values of all runs, in characters. */
   length = 0
   private readonly byId = new ShardedMap<string, Run>()
   private readonly removals = new Heap<Run, RunRow>(byRemoval)
@@ -92,7 +92,7 @@ export class Runs {
     this.keep(run, version.plan.retentionMs)
   }
 
-  /** Makes the task's row if it has none. */
+  /** Changes a task's row, and creates the row first if the task has none. */
   change(run: Run, taskPlan: TaskPlan, changes: Partial<TaskRow>): TaskRow {
     const task = (run.tasks[taskPlan.index] ??= {
       run: run.row.number,
@@ -114,10 +114,12 @@ export class Runs {
     return task
   }
 
+  /** Adds an event to a task's history. */
   note(run: Run, taskPlan: TaskPlan, eventInput: EventInput): EventRow {
     const task = run.taskOf(taskPlan)
     this.taskTable.save(task)
-    // A person's name stays whole, since a repeated completion is known by it.
+    // A worker's name is shortened when memory is short. A person's name is not, because it identifies a repeated
+    // completion.
     const { by } = eventInput
     const isShortened = by !== undefined && taskPlan.task.user === undefined && this.memory.isNearCeiling
     return this.historyWriter.record(task, isShortened ? { ...eventInput, by: shortened(by) } : eventInput)
@@ -131,9 +133,9 @@ export class Runs {
     }
   }
 
-  /** A run with a decision still to deliver is kept for as long again. */
+  /** Removes the runs whose retention has passed. A run that still has a job is kept for another retention period. */
   expire(): void {
-    // Cluster version 1 removes all that are due in one entry.
+    // Cluster version 1 removes all the runs that are due in one entry.
     let rowsLeft = this.memory.isEnforced ? ROWS_PER_STEP : Infinity
     for (let run; rowsLeft > 0 && this.nextDue <= this.historyWriter.now && (run = this.removals.first?.owner);) {
       rowsLeft -= run.rowCount
@@ -148,7 +150,7 @@ export class Runs {
     this.runTable.save(run.row)
   }
 
-  /** It must have ended, and have no job. */
+  /** Deletes a run and all its rows. The run must have ended, and must have no job. */
   remove(run: Run): void {
     const { row, version } = run
     this.removals.delete(run)

@@ -18,12 +18,15 @@ import type { VersionRow } from './rows.js'
 export interface Version {
   row: VersionRow
   plan: WorkflowPlan
-  /** Counts of its runs. */
+  /** The numbers of this version's runs that are live, and that have ended and are still kept. */
   running: number
   ended: number
 }
 
-/** The deployed workflows. A version that is not the current one lasts as long as its runs. */
+/**
+ * Stores the deployed versions of all workflows. A version that has been replaced or retired is kept as long as it has
+ * runs.
+ */
 export class WorkflowVersions {
   /** The names of all workflows in order, for paged reads. */
   readonly sortedNames = new SortedList<string>(compareText)
@@ -49,7 +52,7 @@ export class WorkflowVersions {
     return versions
   }
 
-  /** Without a number, the latest. */
+  /** Returns the version with this number or, without a number, the latest version. */
   find(name: string, number?: number): Version {
     const version = number === undefined ? this.allOf(name).last : this.allOf(name).get(number)
     if (!version) throw new PetrelError('NOT_FOUND', `the workflow ${quote(name)} has no version ${number}`)
@@ -57,8 +60,9 @@ export class WorkflowVersions {
   }
 
   /**
-   * Returns the workflow's version, which stays the same if nothing has changed. The node that proposes a definition
-   * has validated it. Nodes of the first release did not, so what they put in the log is validated here, as they did.
+   * Stores a definition and returns its version number, which stays the same if nothing has changed. The node that
+   * proposes a definition has validated it. Nodes of the first release did not, so their entries are validated here, as
+   * that release did.
    */
   deploy({ definition: text, validated }: OperationOf<'deploy'>, deployer: Scope | null): number {
     const definition = validated ? text : verifyWorkflow(text, this.settings.version)
@@ -86,7 +90,10 @@ export class WorkflowVersions {
     this.prune(name)
   }
 
-  /** The latest goes last, so that no number is used again while a run has it. */
+  /**
+   * Deletes the given version if it has been replaced and has no runs. A retired workflow's latest version is deleted
+   * only after all the others, so that no version number is used again while a run has it.
+   */
   prune(name: string, version?: Version): void {
     const versions = this.allOf(name)
     const drop = (one: Version): void => {

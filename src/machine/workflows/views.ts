@@ -39,6 +39,7 @@ function taskInputOf({ run, taskPlan }: Job): TaskInput {
   return { runId, workflow, task, input, output, data: dataOf(run, objects), writes }
 }
 
+/** Builds the message that tells a worker to run a job. */
 export function assignmentOf(job: Job): Assignment {
   const { run, taskPlan } = job
   const { duty, attempt, fence, ticket } = job.row
@@ -57,7 +58,7 @@ export function assignmentOf(job: Job): Assignment {
   }
 }
 
-/** Undefined while it runs. */
+/** Returns the run's result, or undefined while the run is live. */
 export function resultOf(run: Run): RunResult | undefined {
   const { status, history } = run.row
   return status === 'running'
@@ -80,7 +81,7 @@ function summaryOf({ row, tasks }: Run): RunSummary {
   }
 }
 
-/** The events of a run and of its tasks, in the order in which they happened. */
+/** Lists the events of a run and of its tasks, in the order in which they happened. */
 function listHistory({ row, taskPlans, tasks }: Run): Listing<RunEvent> {
   return (after) => {
     const last = keyAt(after, 0, -Infinity)

@@ -10,18 +10,28 @@ import { revoked } from './interpreter.js'
 import type { Job } from './run.js'
 import type { Worker } from './workers.js'
 
-/** Workers come, return with what they were running, stop, and vanish. */
+/**
+ * Registers and removes workers, and decides what becomes of their jobs. A worker's identity comes from its journal, so
+ * a worker that restarts or gets a new lease is recognized, and can resume its attempts.
+ */
 export class WorkerLifecycle {
   constructor(
     private readonly components: WorkflowComponents,
     private readonly dispatcher: JobDispatcher,
   ) {}
 
+  /**
+   * Registers a worker. `has` lists the attempts in the worker's journal, and the reply names those of them whose
+   * results the cluster no longer wants.
+   */
   join(lease: number, seq: number, scope: Scope | null, operation: OperationOf<'work'>): Reply {
     const { counters, memory, runs, jobs, workers } = this.components
     const { identity, name, workflow = null, concurrency, has } = operation
     if (workflow !== null) checkCovered(scope, workflow)
-    // It was held up on its way, and would put out the worker that came after it.
+    // A registration from an older lease is refused:
+    // 1. A worker sends its registration, which is delayed.
+    // 2. The worker restarts, and registers under a new lease.
+    // 3. The first registration arrives, and would replace the live worker that has the same identity.
     if ((workers.identified(identity)?.row.lease ?? 0) > lease)
       throw new PetrelError('REVOKED', 'a later worker has the same journal')
     const tasks = [...new Set(operation.tasks)]
@@ -36,13 +46,17 @@ export class WorkerLifecycle {
       const attempt = findAttempt(runs, id, identity)
       return !attempt || !this.resume(attempt, position, worker)
     })
-    // A worker journals a job before it begins, so it never began the rest.
+    // A worker writes a job to its journal before it begins the job, so a job that it has not resumed can be queued
+    // again without counting as a failure.
     for (const job of jobs.lastHeldBy(identity)) if (job.row.worker !== worker.key) this.requeue(job, false)
     for (const task of tasks) jobs.dirtyTasks.add(task)
     return { status: 'working', unwanted: unwanted.map(({ position }) => position) }
   }
 
-  /** A worker that speaks under a later lease has left its earlier one, which must get no more jobs. */
+  /**
+   * Stops the identity's worker if its lease is older than this one. A worker that uses a later lease has abandoned the
+   * earlier lease, which must get no more jobs.
+   */
   supersede(identity: string, lease: number): void {
     const earlier = this.components.workers.identified(identity)
     if (!earlier || earlier.row.lease >= lease) return
@@ -51,6 +65,7 @@ export class WorkerLifecycle {
     this.onStopped(earlier)
   }
 
+  /** Stops giving jobs to a worker. The jobs after the position `seen` never reached it, and are queued again. */
   stop(lease: number, { worker: seq, seen }: OperationOf<'stop-work'>): void {
     const worker = this.components.workers.get(inboxKeyOf(lease, { seq }))
     if (!worker) return
@@ -59,7 +74,9 @@ export class WorkerLifecycle {
     this.onStopped(worker)
   }
 
-  /** A worker has a bounded number of jobs, so each worker is one step. */
+  /**
+   * Removes the workers of a lease that has ended. A worker has a bounded number of jobs, so each worker is one step.
+   */
   *endLease(lease: number): Generator<undefined, undefined> {
     for (let worker; (worker = this.components.workers.firstOf(lease)); yield) {
       this.components.workers.stop(worker)
@@ -69,7 +86,7 @@ export class WorkerLifecycle {
     }
   }
 
-  /** Nothing may go to the workers of another cluster. */
+  /** Stops all workers, because they belong to the old cluster and cannot reach the new one. */
   resetForNewCluster(): void {
     for (const worker of this.components.workers.all()) {
       this.components.workers.stop(worker)
@@ -82,6 +99,10 @@ export class WorkerLifecycle {
     for (const task of worker.row.tasks) this.dispatcher.releaseUnserved(task)
   }
 
+  /**
+   * Handles a job whose worker's lease has ended. The job waits for the worker's return if its task allows time for
+   * that.
+   */
   private lose(job: Job, { row: { name: by } }: Worker): void {
     const { jobs, runs, taskGrants, revocation, interpreter, historyWriter } = this.components
     const { run, taskPlan } = job
@@ -97,7 +118,11 @@ export class WorkerLifecycle {
     runs.note(run, taskPlan, { type: 'lost', attempt, by })
   }
 
-  /** It does not count as a failure. `sure`: the word is from the lease that has the job. */
+  /**
+   * Takes a job from a worker that has not begun it, and gives the task a new job without counting a failure.
+   * `isFromHolder` says that the report comes from the lease that has the job. Without that assurance a job with a
+   * grant is recalled, because a process under the earlier lease may still be running it.
+   */
   private requeue(job: Job, sure: boolean): void {
     const { revocation, interpreter } = this.components
     const { state, duty, ticket } = job.row
@@ -107,7 +132,11 @@ export class WorkerLifecycle {
     if (duty === 'run' && state !== 'revoked') interpreter.offer(job.run, job.taskPlan)
   }
 
-  /** Lets an attempt go on under its worker's new lease. Returns whether its result could still be of use. */
+  /**
+   * Lets an attempt continue under its worker's new lease, if that is possible. Returns whether the attempt's result
+   * could still be of use. An attempt at a task with `uses` is never resumed, because its grant belonged to the earlier
+   * lease's job, but its result can still be adopted.
+   */
   private resume(attempt: Attempt, position: number, worker: Worker): boolean {
     const { jobs, runs, revocation, historyWriter } = this.components
     const { run, taskPlan, task, fence, adoptable } = attempt
@@ -117,7 +146,7 @@ export class WorkerLifecycle {
     if (isOwn && job?.row.worker === worker.key) return true
     if (!job || !isOwn || (job.row.state !== 'running' && job.row.state !== 'lost')) {
       if (!adoptable || reasonToRefuse(attempt) !== undefined) return false
-      // The cluster has given it up. That is undone if nothing else has begun since.
+      // The cluster has given the attempt up and counted a failure. That is undone if no other attempt has begun since.
       const next = run.jobOf(taskPlan)
       const isNext = next ? next.row.fence === 0 : task.state === 'incident' && !taskPlan.alternate
       if (!isNext || adoptable.attempt !== task.attempts || taskPlan.uses.length > 0 || job?.row.state === 'revoked')

@@ -7,10 +7,11 @@ import type { Store, Table } from '../store.js'
 import type { WorkerRow } from './rows.js'
 import type { Job } from './run.js'
 
+/** A registered worker, and the jobs that it has been given. */
 export class Worker {
-  /** Also that of its inbox. */
+  /** The worker's key, which is also the key of its inbox. */
   readonly key: string
-  /** By position. */
+  /** The worker's running and revoked jobs, by their position in its inbox. */
   readonly jobs = new SortedMap<Job>()
 
   constructor(readonly row: WorkerRow) {
@@ -27,13 +28,13 @@ export class Worker {
   }
 }
 
-/** The workers that have a lease. */
+/** Stores the registered workers, and finds the worker that is to get a job. */
 export class Workers {
   private readonly table: Table<WorkerRow>
   private readonly byKey = new Map<string, Worker>()
   private readonly byTask = new MultiMap<string, Worker>()
   private readonly byLease = new SortedMultiMap<number, Worker>()
-  /** Only those that are not stopping, of which an identity has one. */
+  /** The workers that are not stopping. Each identity has at most one such worker. */
   private readonly byIdentity = new Map<string, Worker>()
 
   constructor(store: Store) {
@@ -69,7 +70,7 @@ export class Workers {
     return this.byIdentity.get(identity)
   }
 
-  /** In no particular order. */
+  /** Returns the workers that accept this task of this workflow, in an order that may differ between replicas. */
   serving(workflow: string, task: string): Worker[] {
     return [...this.byTask.get(task)].filter((worker) => worker.serves(workflow))
   }
@@ -79,7 +80,7 @@ export class Workers {
     return false
   }
 
-  /** The one with room whose turn it is. */
+  /** Returns the worker that has gone longest without a job, among those that accept the task and have room. */
   nextFor(workflow: string, task: string): Worker | undefined {
     let next: Worker | undefined
     for (const worker of this.byTask.get(task)) {
@@ -104,6 +105,7 @@ export class Workers {
     this.table.save(row)
   }
 
+  /** Deletes a worker if it is stopping and has no job left. */
   removeIfDone(worker: Worker): void {
     const { row, key, jobs } = worker
     if (!row.stopping || jobs.size > 0 || !this.byKey.delete(key)) return

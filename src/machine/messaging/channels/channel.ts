@@ -18,12 +18,14 @@ import { type ListenerRow, WorkQueue } from './work-queue.js'
 export interface ChannelComponents {
   broker: MessageBroker
   listeners: Table<ListenerRow>
-  /** When a laggard is to be evicted. */
+  /** The times at which channels must evict a slow receiver to make room for a blocked send. */
   timers: Timers<Channel>
   expel(participant: Participant, cause: string): void
 }
 
-/** One channel of one session. What it does with a message is up to its stack. */
+/**
+ * A channel of one session. The channel's layers, which follow from its qualities, decide what becomes of a message.
+ */
 export class Channel implements Destination, LayerContext {
   readonly key: string
   readonly broker: MessageBroker
@@ -53,7 +55,9 @@ export class Channel implements Destination, LayerContext {
     return `the channel ${quote(this.name)} of ${quote(this.session.name)}`
   }
 
-  /** Messages that are on their way keep their places. */
+  /**
+   * Applies new qualities. Messages that have been queued stay where they are, except for surplus retained messages.
+   */
   change(definition: ChannelDefinition): void {
     this.qualities = qualitiesOf(definition)
     this.stack = stackFor(this, this.qualities)
@@ -81,7 +85,9 @@ export class Channel implements Destination, LayerContext {
     )
   }
 
-  /** Undefined if its role does not receive. */
+  /**
+   * Opens an inbox for the participant. Returns undefined if the participant's role does not receive on this channel.
+   */
   addReceiver(participant: Participant): Receiver | undefined {
     if (!this.receiverSet.admits(participant.role)) return undefined
     const inbox = this.broker.queues.open(inboxKeyOf(participant.lease, { seq: participant.seq, channel: this.name }))
@@ -113,7 +119,10 @@ export class Channel implements Destination, LayerContext {
     this.onAcknowledged(receiver)
   }
 
-  /** Its enrolment ends, since within one no reliable message is lost. */
+  /**
+   * Ends a slow receiver's enrolment. Dropping messages is not an option, because an enrolled receiver must get them
+   * all.
+   */
   evict({ participant, inbox }: Receiver): void {
     this.components.expel(
       participant,
@@ -121,7 +130,7 @@ export class Channel implements Destination, LayerContext {
     )
   }
 
-  /** Its receivers have gone, and no message waits for it. */
+  /** Closes the channel's queues. The caller must have removed all receivers, and refused all blocked sends. */
   close(): void {
     const { flowControl, queues } = this.broker
     flowControl.unregister(this)
@@ -142,7 +151,10 @@ export class Channel implements Destination, LayerContext {
     return undefined
   }
 
-  /** A retained message can still reach a participant that enrols again. */
+  /**
+   * Returns the reason why a message would reach none of the participants that it names. A channel that retains
+   * messages never refuses, because a participant that enrols again can still get the message.
+   */
   whyUndeliverable(message: MessageDraft): string | undefined {
     if (this.qualities.retain > 0 || !this.receiverSet.missesAllNamed(message)) return undefined
     const other = message.to?.find((name) => name !== message.origin || message.echo)
@@ -177,6 +189,7 @@ export class Channel implements Destination, LayerContext {
     this.setTimer()
   }
 
+  /** Sets the time at which a layer can next make room for the first blocked send. */
   setTimer(): void {
     const blocked = this.broker.flowControl.firstWaitingFor(this)
     const due = blocked ? Math.min(...this.stack.map((layer) => layer.roomDue?.(blocked) ?? Infinity)) : Infinity

@@ -19,7 +19,7 @@ import { Channel, type ChannelComponents } from './channel.js'
 import type { Receiver } from './receiver-set.js'
 import type { ListenerRow } from './work-queue.js'
 
-/** The channel table of one session, from its first enrolment or change. */
+/** The row that says that a session's channels exist. It is created at the first enrolment or `set-channel`. */
 interface ChannelTableRow {
   session: string
   overrides: [channel: string, qualities: ChannelDefinition][]
@@ -33,7 +33,7 @@ interface SessionChannels {
 const declaredIn = ({ protocol }: Session): [string, ChannelDefinition][] =>
   Object.entries(protocol.definition.channels ?? {})
 
-/** The channels of all sessions, and the operations on them. */
+/** Holds the channels of all sessions, and applies the operations on them. */
 export class Channels {
   private readonly table: Table<ChannelTableRow>
   private readonly bySession = new Map<string, SessionChannels>()
@@ -73,7 +73,7 @@ export class Channels {
     return this.components.timers.nextDue
   }
 
-  /** Once every table has its rows. */
+  /** Rebuilds the receivers and the timers of all channels. Call it after every table has restored its rows. */
   *restore(): Generator<undefined, undefined> {
     for (const { channels } of this.bySession.values()) {
       for (const channel of channels.values()) {
@@ -92,7 +92,10 @@ export class Channels {
     for (const channel of this.components.timers.takeDue(now)) channel.markChanged()
   }
 
-  /** What an enrolment adds here: the session's channels if it is the first, and a place for each retained message. */
+  /**
+   * Returns the memory that an enrolment adds here: the session's channels if they do not exist yet, and otherwise a
+   * queue item for each retained message.
+   */
   bytesToEnrol(session: Session): number {
     const open = this.bySession.get(session.name)
     if (!open) return declaredIn(session).length === 0 ? 0 : channelsBytes(session)
@@ -105,7 +108,7 @@ export class Channels {
     for (const channel of this.open(session).channels.values()) channel.onEnrol(participant, now)
   }
 
-  /** The last steps of closing a session, once its participants have gone. */
+  /** Refuses a closing session's blocked sends and closes its channels. The participants must have been removed. */
   *close(session: string, error: Failure): Generator<undefined, undefined> {
     const open = this.bySession.get(session)
     if (!open) return
@@ -115,7 +118,10 @@ export class Channels {
     this.table.delete(open.row)
   }
 
-  /** A participant, and a channel of its session. */
+  /**
+   * Returns the participant of a lease's `enroll` operation, and a channel of its session. It throws if either is
+   * missing.
+   */
   find(lease: number, enroll: number, name: string): { participant: Participant; channel: Channel } {
     const participant = this.enrolment.get(lease, enroll)
     if (!participant) throw new PetrelError('CLOSED', 'the participant is not enrolled')
@@ -125,7 +131,7 @@ export class Channels {
     return { participant, channel }
   }
 
-  /** For a caller that knows its participants by their names. */
+  /** Does the same as `find`, for a caller that knows its participants by name. */
   findByName(lease: number, session: string, name: string, channel: string): ReturnType<Channels['find']> {
     const participant = this.sessionTable.get(session)?.participants.get(name)
     if (participant?.lease === lease) return this.find(lease, participant.seq, channel)

@@ -1,4 +1,5 @@
-// The qualities that the cluster enforces, one layer each. Order needs none: every inbox is in the order of the log.
+// Each quality of a channel that the cluster enforces is one layer. Ordering needs no layer, because every inbox is in
+// the order of the log.
 import type { Qualities } from '../../../api/channels.js'
 import { PetrelError, quote } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
@@ -10,7 +11,7 @@ import type { MessageDraft, Message } from '../rows.js'
 import type { Receiver, ReceiverSet } from './receiver-set.js'
 import type { WorkQueue } from './work-queue.js'
 
-/** A burst fills any window, so a receiver is a laggard only once its oldest message has waited this long. */
+/** A receiver counts as slow only once its oldest message has waited this long, because a burst can fill any window. */
 const SLOW_RECEIVER_MS = 1000
 
 /** The parts of a channel that its layers work on. */
@@ -24,18 +25,23 @@ export interface LayerContext {
   evict(receiver: Receiver): void
 }
 
+/** The hooks through which one quality takes part in sending. A channel calls each hook on its layers in order. */
 export interface Layer {
   /** Throws if the participant may not send now. */
   checkSender?(sender: Participant): void
   blockedReason?(message: MessageDraft): string | undefined
   makeRoom?(message: MessageDraft, now: number): void
-  /** When `makeRoom` will next do something for this message. */
+  /** Returns the log time at which `makeRoom` will next be able to do something for this message. */
   roomDue?(message: MessageDraft): number
   accept?(message: Message, now: number): void
   onEnrol?(receiver: Receiver, now: number): void
 }
 
-/** Best-effort messages meet only `checkSender`. One that reaches the log just after a change to best effort is kept. */
+/**
+ * Returns the layers for a channel's qualities. Best-effort messages bypass the log, and only `checkSender` applies to
+ * them. A best-effort channel still has all its layers, so that a reliable message that reaches the log just after a
+ * change to best effort is delivered.
+ */
 export function stackFor(channel: LayerContext, qualities: Qualities): Layer[] {
   const { send, during, window, slow, deliver, retain } = qualities
   const stack = [
@@ -82,7 +88,8 @@ function deliverAll({ receiverSet, workQueue, broker }: LayerContext, window: nu
   return {
     blockedReason(message) {
       const addressees = receiverSet.addresseesOf(message)
-      // They were sent first, and would be overtaken.
+      // The work queue may hold messages from before a change to `deliver: all`, and a new message must not overtake
+      // them.
       if (workQueue.queue.size > 0 && addressees.some((receiver) => workQueue.firstFor(receiver))) {
         return `${workQueue.queue.size} messages for one receiver have yet to be handed out`
       }
@@ -133,7 +140,7 @@ function retaining(channel: LayerContext, count: number): Layer {
     },
     onEnrol(receiver, now) {
       for (const { id } of retained) {
-        // A sender that enrols again gets its own old messages, as any late joiner would.
+        // A sender that enrols again gets its own retained messages, as any other new participant would.
         if (receiverSet.isFor({ ...broker.messages.get(id), echo: true }, receiver))
           broker.queues.offer(receiver.inbox, id, now)
       }

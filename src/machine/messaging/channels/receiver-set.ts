@@ -13,10 +13,10 @@ export interface Receiver {
 
 export type Addressed = Addressing & { origin: string }
 
-/** The receivers of one channel, and which of them a message is for. */
+/** Holds the receivers of one channel, and decides which of them a message is for. */
 export class ReceiverSet {
   private readonly byName = new Map<string, Receiver>()
-  /** By arrival, so that every replica goes through them in one order. */
+  /** The receivers by role and then by arrival, so that every replica goes through them in the same order. */
   private readonly byRole = new SortedMultiMap<string | null, Receiver>()
 
   constructor(
@@ -73,17 +73,22 @@ export class ReceiverSet {
     return to?.some((addressee) => addressee === (this.isRole(addressee) ? role : name)) ?? true
   }
 
-  /** False once all that it names are participants that have gone. */
+  /**
+   * Whether anybody could still get the message. That is false once it names only participants, and they have all left.
+   */
   mayReach({ to }: Addressing): boolean {
     return to?.some((name) => this.isRole(name) || this.byName.has(name)) ?? true
   }
 
-  /** Whether it names only participants, of whom none would get it. A role stands for whoever has it, which may be nobody. */
+  /**
+   * Whether the message names only participants, and none of them would get it. A message to a role is never refused
+   * for this reason, because a role may rightly have no members.
+   */
   missesAllNamed(message: Addressed): boolean {
     return message.to?.every((name) => !this.isRole(name)) === true && this.addresseesOf(message).length === 0
   }
 
-  /** It looks only at those that the message names. */
+  /** Returns the receivers that are to get the message, in order of arrival. Only the named receivers are examined. */
   addresseesOf(message: Addressed): Receiver[] {
     const { to } = message
     const named = to?.flatMap((name) =>
@@ -94,7 +99,7 @@ export class ReceiverSet {
     )
   }
 
-  /** A participant that is named like a role cannot be addressed by itself. */
+  /** Whether an addressee is a role. A participant that has the name of a role therefore cannot be addressed alone. */
   private isRole(name: string): boolean {
     return this.session.protocol.roles.has(name)
   }

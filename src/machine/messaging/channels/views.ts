@@ -6,7 +6,7 @@ import type { Channels } from './channels.js'
 
 type Receiver = Sections['channels']['receivers']
 
-/** A session's channels, and then the receivers of each in order of arrival. */
+/** Lists a session's channels, and then the receivers of each channel in order of arrival. */
 export function listChannels(
   channels: Channels,
   views: SessionViews,

@@ -8,24 +8,30 @@ import type { ReceiverSet, Receiver } from './receiver-set.js'
 /** Looking at this many messages takes one unit of an entry's work limit. */
 const SCANNED_PER_UNIT = 32
 
-/** A receiver whose loop is running. */
+/** A listener, which is a receiver that is ready to be given messages from the work queue. */
 export interface ListenerRow {
   inbox: string
-  /** The number of its `listen`. */
+  /** The sequence number of the receiver's `listen` operation. */
   loop: number
-  /** The lowest is served first. */
+  /**
+   * A fence from when the listener began or last got a message. The idle listener with the lowest turn is served first.
+   */
   turn: number
 }
 
 /**
- * Messages that one receiver is to get. Each listener has one at a time, so none waits behind a slow receiver. Between
- * operations no idle listener has a message here, so only what is new needs a look.
+ * The messages of a channel with `deliver: one`, each of which goes to a single receiver. A listener has at most one
+ * such message at a time, so no message waits behind a slow receiver.
+ *
+ * Between operations, the queue holds no message that an idle listener could take. Only new messages and newly idle
+ * listeners therefore need to be examined.
  */
 export class WorkQueue {
   readonly queue: MessageQueue
   readonly listeners = new Map<Receiver, ListenerRow>()
+  /** The receivers that have a claim which they have yet to acknowledge. */
   private readonly holders = new Set<Receiver>()
-  /** By turn. */
+  /** The listeners whose inboxes are empty, by turn. */
   private readonly idle = new SortedMap<Receiver>()
   private readonly newlyIdle = new Set<Receiver>()
   private readonly newPositions: number[] = []
@@ -55,7 +61,10 @@ export class WorkQueue {
       this.newPositions.push(this.broker.queues.offer(this.queue, message.id, now).position)
   }
 
-  /** They would take up the window for ever. With `deliver: all` they go with their receiver's inbox too. */
+  /**
+   * Drops the messages whose addressees have all left, because they would take up the window for ever. With `deliver:
+   * all`, such messages are dropped with their receivers' inboxes.
+   */
   dropUndeliverable(): void {
     const { queues, messages, work } = this.broker
     work.spend(this.queue.size / SCANNED_PER_UNIT)
@@ -75,7 +84,10 @@ export class WorkQueue {
     this.onInboxChanged(receiver)
   }
 
-  /** A message that it was handed and has not seen goes to another. */
+  /**
+   * Stops giving messages to a receiver. A claim above the position `seen` never reached the receiver, so its message
+   * returns to the queue.
+   */
   removeListener(receiver: Receiver, seen: number): void {
     const listener = this.listeners.get(receiver)
     if (listener) {
@@ -127,7 +139,10 @@ export class WorkQueue {
   }
 }
 
-/** One is made only into an empty inbox, so it is the first. */
+/**
+ * Returns the receiver's claim, if it has one. A claim is made only into an empty inbox, so it is always the first
+ * item.
+ */
 function claimOf({ inbox: { first } }: Receiver): QueueItem | undefined {
   return first?.claimedFrom === undefined ? undefined : first
 }

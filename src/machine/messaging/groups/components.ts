@@ -5,12 +5,13 @@ import type { MessageQueue } from '../queues.js'
 import type { QueueItem } from '../rows.js'
 import type { GroupRow, InstanceRow, SlotRow } from './rows.js'
 
+/** A place for one primary, with its own state. A slot handles one message at a time. */
 export interface Slot {
   row: SlotRow
-  /** The messages that have been routed to it. */
+  /** The messages that have been routed to the slot, and that have not been claimed yet. */
   slotQueue: MessageQueue
   holder: Instance | undefined
-  /** In its holder's inbox. */
+  /** The message that the primary is handling. The item is in the primary's inbox. */
   claim: QueueItem | undefined
 }
 
@@ -19,6 +20,7 @@ export interface Instance {
   inbox: MessageQueue
 }
 
+/** The tables and timers that all groups share. */
 export interface GroupComponents {
   broker: MessageBroker
   groups: Table<GroupRow>

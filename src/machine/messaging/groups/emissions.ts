@@ -4,22 +4,26 @@ import type { MessageBroker } from '../broker.js'
 import type { MessageDraft, QueueItem } from '../rows.js'
 import type { Group } from './group.js'
 
-/** A body up to this long may replace any other, since the rest of a message takes more than that. */
+/**
+ * A body up to this length may replace any other in an exchange, because the rest of a message takes more memory than
+ * that.
+ */
 const SMALL_BODY_LENGTH = 256
 
 /** A message that a handler's commit publishes, and the groups that will store it. */
 export interface Emission {
   draft: MessageDraft
   groups: Group[]
-  /** No group matches its topic, so the only group that stores it is the handler's own, which parks it. */
+  /** Whether no group matches the topic. The message is then parked in the handler's own group. */
   isUnmatched: boolean
 }
 
 /**
- * Throws LIMIT unless the store has room for all that a commit emits, and gives each draft its reservation if it needs one.
+ * Throws LIMIT unless the store has room for all that a commit emits. A draft that needs a reserve gets its charge.
  *
- * A commit that exchanges its message for one that is no longer always passes. Groups that pass messages around a cycle therefore keep
- * moving however full the store is, and only a commit that makes the backlog larger can be told to wait.
+ * A commit that exchanges its message for a single message that is no longer than the first is always accepted. Groups
+ * that pass messages around a cycle therefore keep moving however full the store is, and only a commit that makes the
+ * backlog larger can be told to wait.
  */
 export function findRoomFor(emissions: Emission[], claim: QueueItem, { messages, memory }: MessageBroker): void {
   const { quotas } = messages
@@ -38,14 +42,16 @@ export function findRoomFor(emissions: Emission[], claim: QueueItem, { messages,
   if (quotas.fitsCommonPart('handlers', { length: total('length'), bytes: total('bytes') })) return
 
   const consumed = messages.get(claim.id)
-  // Only bodies and counts are compared. Topics and keys differ around a cycle, but they cannot grow without end.
+  // Only the bodies and the numbers of messages are compared. Topics and keys differ around a cycle, but they cannot
+  // grow without end.
   const isExchange =
     memory.isEnforced &&
     messages.hasOneHolder(claim.id) &&
     sumOf(kept, ({ groups }) => groups.length) === 1 &&
     sumOf(kept, ({ draft }) => draft.length) <= Math.max(consumed.length, SMALL_BODY_LENGTH)
   if (isExchange) {
-    // The new message takes the old one's place in the accounts, or their publisher could fill a cycle without end.
+    // The new message takes over the old one's charge. Otherwise each exchange would free the publisher's quota, and
+    // that publisher could fill a cycle without end.
     for (const { draft } of kept) if (consumed.reserved) draft.reserved = consumed.reserved
     return
   }

@@ -12,16 +12,25 @@ import type { GroupComponents, Instance, Slot } from './components.js'
 import type { GroupRow, SlotRow } from './rows.js'
 import { SlotAssignment } from './slot-assignment.js'
 
-/** Round-robin deals this far ahead, so the shares are even, and a slow primary still holds up few messages. */
+/**
+ * The most messages that round-robin routes to one slot in advance. This is enough to keep the shares even, and few
+ * enough that a slow primary delays few messages.
+ */
 const SLOT_QUEUE_DEPTH = 32
-/** An instance reports a timeout itself. The cluster's own waits this much longer, for the way there and back. */
+/**
+ * An instance reports its handler's timeout itself. The cluster waits this much longer before it assumes a timeout, to
+ * allow for sending the message and the report.
+ */
 const GRACE = { ms: 1000, charactersPerMs: 2000 }
-/** With each new copy, a standby that lags too far skips this many, so that its backlog shrinks. */
+/** A standby that lags too far skips this many copies for each new one, so that its backlog shrinks. */
 const SKIPPED_AT_ONCE = 2
 const POSTPONED_MS = 1000
 const MAX_BACKOFF_MS = 60_000
 
-/** The flow of one group's messages: from its backlog to a slot's lane, to a claim, and then gone or parked. */
+/**
+ * Moves one group's messages along. A message goes from the backlog to the queue of a slot, and from there to the inbox
+ * of the slot's primary as a claim. The claim ends with a commit, a retry, or the parking of the message.
+ */
 export class Group implements Destination {
   readonly key: string
   readonly slots: Slot[] = []
@@ -50,6 +59,7 @@ export class Group implements Destination {
     return `the group ${quote(this.settings.name)}`
   }
 
+  /** The number of messages that the group has yet to handle, including those that are claimed. */
   get pending(): number {
     return this.slots.reduce((sum, slot) => sum + loadOf(slot), this.backlog.size)
   }
@@ -70,11 +80,11 @@ export class Group implements Destination {
     this.assignment.markStale()
   }
 
-  /** Once every table has its rows. */
+  /** Rebuilds the indexes that depend on the queues. Call it after every table has restored its rows. */
   restore(): void {
     for (const item of this.parked) this.parkedById.add(item.id, item)
     for (const slot of this.slots) {
-      // A primary gets no copies, so its claim is the last in its inbox.
+      // A primary gets no copies, so its claim is the last item in its inbox.
       const last = slot.holder?.inbox.last
       if (last?.claimedFrom !== undefined) slot.claim = last
     }
@@ -96,6 +106,9 @@ export class Group implements Destination {
     this.components.broker.queues.offer(this.backlog, id, now)
   }
 
+  /**
+   * Fills vacant slots, takes back the messages of slots that stay vacant, routes the backlog, and makes new claims.
+   */
   advance(now: number): void {
     const { queues } = this.components.broker
     this.assignment.fillSlots()
@@ -112,7 +125,10 @@ export class Group implements Destination {
     for (const slot of this.slots) this.claimNext(slot, now)
   }
 
-  /** The acknowledgement and the state are one step. Hot standbys get the message now, so none dies of one that fails. */
+  /**
+   * Removes the slot's claimed message and stores the slot's new state, in one step. Hot standbys get their copies only
+   * now, so that a message that crashes its handler cannot crash the standbys too.
+   */
   commit(slot: Slot, state: string | undefined, now: number): void {
     const { queues } = this.components.broker
     const { holder, claim } = this.endClaim(slot)
@@ -120,14 +136,17 @@ export class Group implements Destination {
     for (const { row, inbox } of this.assignment.standbys) {
       if (this.settings.standby[standbyRoleAt(row.site)] !== 'hot') continue
       queues.offer(inbox, claim.id, now, { copy })
-      // A standby that is far behind must not hold up the primary.
+      // A standby that is far behind loses its oldest copies, because it must not delay the primary.
       queues.trim(inbox, this.mayLag(inbox) ? LIMITS.standbyLag : inbox.size - SKIPPED_AT_ONCE)
     }
     queues.remove(holder.inbox, claim)
     slot.row.state = state ?? slot.row.state
   }
 
-  /** Counts an attempt. Given the time, the slot pauses before the next one. */
+  /**
+   * Ends the slot's claim as a failed attempt, and parks the message if that was its last attempt. If `now` is given,
+   * the slot pauses for the backoff before it tries again.
+   */
   fail(slot: Slot, cause: Cause, now?: number): void {
     const { queues } = this.components.broker
     const { attempts, backoffMs } = this.settings
@@ -140,14 +159,16 @@ export class Group implements Destination {
     this.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, MAX_BACKOFF_MS)))
   }
 
-  /** The message is not to blame, so it is charged no attempt. */
+  /**
+   * Ends the slot's claim without counting an attempt, because the message was not at fault. The slot pauses briefly.
+   */
   postpone(slot: Slot, now: number): void {
     const { holder, claim } = this.endClaim(slot)
     this.components.broker.queues.retry(holder.inbox, claim, slot.slotQueue, false)
     this.setDue(slot, now + POSTPONED_MS)
   }
 
-  /** With a cause, the message that it was handling has had an attempt. */
+  /** Removes an instance. If it has a claim and there is a `cause`, the claim counts as a failed attempt. */
   remove(instance: Instance, cause?: string): void {
     const slot = this.assignment.slotOf(instance)
     if (slot?.claim && cause !== undefined) this.fail(slot, { cause })
@@ -157,6 +178,9 @@ export class Group implements Destination {
     this.markChanged()
   }
 
+  /**
+   * Ends a slot's pause or, if the slot has a claim, fails the claim and replaces the primary that has not answered.
+   */
   onDue(slot: Slot): void {
     const { holder, claim } = slot
     this.setDue(slot, null)
@@ -167,7 +191,7 @@ export class Group implements Destination {
     this.assignment.stepDown(holder, true)
   }
 
-  /** Keeps a message that this group's handler has emitted, and whose topic no group matches. */
+  /** Parks a message that this group's handler has emitted, and whose topic no group matches. */
   parkUnmatched(draft: MessageDraft, now: number): void {
     const { queues, messages } = this.components.broker
     const { id } = messages.add(draft)
@@ -187,7 +211,7 @@ export class Group implements Destination {
     this.markChanged()
   }
 
-  /** Its instances have gone. */
+  /** Deletes the group with its slots and its messages. The caller must have removed all instances. */
   close(): void {
     const { broker, timers, slots, groups } = this.components
     broker.flowControl.unregister(this)
@@ -204,7 +228,10 @@ export class Group implements Destination {
     this.components.broker.flowControl.markChanged(this)
   }
 
-  /** Once the store is half full, a group's standbys together may lag by no more than a group may have in the reserve. */
+  /**
+   * Whether a standby may keep all its copies. Once the store is half full, a group's standbys together may lag by no
+   * more than a group may have in the reserve.
+   */
   private mayLag(inbox: MessageQueue): boolean {
     const { memory, messages } = this.components.broker
     if (!memory.isEnforced || messages.quotas.hasRoomToSpare) return true
@@ -212,6 +239,10 @@ export class Group implements Destination {
     return !memory.isAtCeiling && bytes * this.assignment.standbys.length <= messages.quotas.destinationBytes
   }
 
+  /**
+   * Chooses the slot for the next message: the next in turn with round-robin, or else the idle slot that was used
+   * longest ago.
+   */
   private route(): Slot | undefined {
     const { slots, row } = this
     const isRoundRobin = row.settings.routing === 'round-robin' && slots.length > 1
@@ -241,6 +272,7 @@ export class Group implements Destination {
     const [holder, claim] = [assertDefined(slot.holder, 'the primary'), assertDefined(slot.claim, 'the claim')]
     slot.claim = undefined
     this.setDue(slot, null)
+    // A primary at the DR site can give way to the main site only between two messages, which is now.
     if (holder.row.site === 'dr') this.assignment.markStale()
     this.markChanged()
     return { holder, claim }

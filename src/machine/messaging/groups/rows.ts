@@ -2,10 +2,11 @@ import type { GroupSettings, Site } from '../../../api/groups.js'
 
 export interface GroupRow {
   settings: GroupSettings
-  /** The state of a slot that has committed none, from the first instance that gave one. */
+  /** The state of a slot that has not committed a state yet. It comes from the first instance that supplied one. */
   initial: string | null
+  /** Whether the group has ever had a primary. */
   started: boolean
-  /** The slot that round-robin tries next. */
+  /** The index of the slot that round-robin tries next. */
   turn: number
 }
 
@@ -13,24 +14,28 @@ export interface SlotRow {
   group: string
   index: number
   state: string | null
-  /** The fence of its last claim. */
+  /** The fence of the slot's latest claim. */
   used: number
-  /** When its claim has failed or, without one, when its pause after a failure ends. */
+  /** The log time at which the slot's claim times out or, if it has no claim, at which its pause ends. */
   due: number | null
 }
 
 export interface InstanceRow {
   group: string
   lease: number
-  /** The number of its `join`. */
+  /** The sequence number of the instance's `join` operation. */
   seq: number
   name: string
   site: Site
+  /** The slot of which the instance is the primary, or null for a standby. */
   slot: number | null
-  /** The position of its appointment to the role that it has now. Standbys are promoted in this order. */
+  /** The position in its inbox at which the instance is told its current role. Standbys are promoted in this order. */
   since: number
-  /** It has acknowledged that appointment. */
+  /** Whether the instance has acknowledged its current role. A primary gets no message before that. */
   ready: boolean
-  /** It let a claim run out without a word, so it is not promoted until it has shown that it is alive. */
+  /**
+   * Whether the instance has let a claim time out without answering. It is not promoted until it acknowledges its new
+   * role.
+   */
   silent: boolean
 }

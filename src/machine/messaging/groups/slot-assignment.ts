@@ -3,14 +3,18 @@ import { assertDefined } from '../../../base/assert.js'
 import type { GroupComponents, Instance, Slot } from './components.js'
 import type { InstanceRow } from './rows.js'
 
-/** A hot standby that lags must not hold up its takeover. It gets the state with its appointment anyway. */
+/**
+ * The most copies that a hot standby keeps when it is promoted, so that its lag does not delay the takeover. The
+ * skipped copies do no harm, because the standby is sent the slot's state with its new role.
+ */
 const COPIES_AT_PROMOTION = 8
 
-/** Who is a primary in one group, and who stands by. */
+/** Decides which instances of one group are primaries, and which are standbys. */
 export class SlotAssignment {
-  /** In the order of their promotion. */
+  /** The standbys, in the order in which they became standbys. */
   standbys: Instance[] = []
   private readonly instances = new Set<Instance>()
+  /** Whether something has changed that `fillSlots` must look at. */
   private stale = false
 
   constructor(
@@ -39,7 +43,7 @@ export class SlotAssignment {
     return instance
   }
 
-  /** It must have no claim. */
+  /** Removes an instance and closes its inbox. The caller must have ended the instance's claim. */
   remove(instance: Instance): void {
     const slot = this.slotOf(instance)
     if (slot) slot.holder = undefined
@@ -49,7 +53,7 @@ export class SlotAssignment {
     this.stale = true
   }
 
-  /** To the back of the standbys. It must have no claim. */
+  /** Makes a primary the last of the standbys. The caller must have ended the instance's claim. */
   stepDown(instance: Instance, silent: boolean): void {
     const slot = this.slotOf(instance)
     if (slot) slot.holder = undefined
@@ -57,6 +61,7 @@ export class SlotAssignment {
     this.assignRole(instance, null)
   }
 
+  /** Records that an instance has acknowledged its role, which also shows that it is alive. */
   confirm({ row }: Instance): void {
     this.stale ||= row.silent
     row.ready = true
@@ -68,7 +73,10 @@ export class SlotAssignment {
     this.stale = true
   }
 
-  /** Fills the vacant slots. DR instances act only while the main site has nobody, and yield between two messages. */
+  /**
+   * Promotes standbys to the vacant slots. Instances at the DR site are primaries only while the main site has no live
+   * instance, and they step down between two messages.
+   */
   fillSlots(): void {
     if (!this.stale) return
     const alive = this.all().filter(({ row }) => !row.silent)
