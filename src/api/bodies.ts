@@ -41,7 +41,7 @@ export function fromJson(text: string, subject: string): unknown {
   } catch {
     throw new PetrelError('INVALID', `${subject} is not valid JSON`)
   }
-  checkExact(text, subject, { keys: false })
+  checkExact(text, subject, { keys: false, printedDoubles: true })
   return value
 }
 

@@ -18,20 +18,30 @@ function significantDigitsOf(written: string): string {
 
 /**
  * Whether reading a JSON number as a double would change it. A fraction, or a number with an exponent and no more digits
- * than a double has, stands for the nearest double. Any other number beyond 2^53 must keep every digit, since it may be an id.
+ * than a double has, stands for the nearest double. Any other number beyond 2^53 may be an id, so it must have exactly
+ * the double's value, and the double must print with the same digits.
+ *
+ * JavaScript prints a large double with its last digits as zeros, so 2 ** 63 becomes 9223372036854776000. With
+ * `printedDoubles`, such text stands for the double that was printed.
  */
-export function isChangedByReading(written: string): boolean {
+export function isChangedByReading(written: string, { printedDoubles = false } = {}): boolean {
   const value = Number(written)
   if (!Number.isFinite(value)) return true
   if (value !== 0 && Math.abs(value) <= Number.MAX_SAFE_INTEGER) return false
   const digits = significantDigitsOf(written)
-  if (digits === significantDigitsOf(String(value))) return false
-  return value === 0 || !/[eE]/.test(written) || digits.length > DOUBLE_DIGITS
+  if (value === 0) return digits !== ''
+  if (/[eE]/.test(written)) return digits.length > DOUBLE_DIGITS
+  if (digits !== significantDigitsOf(String(value))) return true
+  return !printedDoubles && digits !== significantDigitsOf(String(BigInt(value)))
 }
 
 export function describeChangedNumber(written: string, where = ''): string {
-  const shown = written.length > SHOWN_DIGITS ? `${written.slice(0, SHOWN_DIGITS)}…` : written
-  return `the number ${shown}${where}, which would be read as ${Number(written)}; put it in quotes`
+  const shorten = (text: string): string => (text.length > SHOWN_DIGITS ? `${text.slice(0, SHOWN_DIGITS)}…` : text)
+  const value = Number(written)
+  // A double that prints with the digits that were written must be shown in full, or the two would look the same.
+  const printsAlike = Number.isInteger(value) && significantDigitsOf(written) === significantDigitsOf(String(value))
+  const read = String(printsAlike ? BigInt(value) : value)
+  return `the number ${shorten(written)}${where}, which would be read as ${shorten(read)}; put it in quotes`
 }
 
 /** The position after the string that begins at `start`. */
@@ -42,7 +52,10 @@ function endOfString(json: string, start: number): number {
 }
 
 /** Takes text that `JSON.parse` has accepted, and describes the first loss of the kinds that are asked for. */
-export function findLoss(json: string, { numbers = true, keys = true } = {}): string | undefined {
+export function findLoss(
+  json: string,
+  { numbers = true, keys = true, printedDoubles = false } = {},
+): string | undefined {
   const checksNumbers = numbers && MAY_HOLD_INEXACT_NUMBER.test(json)
   if (!checksNumbers && !keys) return undefined
   const path: JsonPath = []
@@ -76,7 +89,7 @@ export function findLoss(json: string, { numbers = true, keys = true } = {}): st
     } else if (checksNumbers && (mark === '-' || (mark >= '0' && mark <= '9'))) {
       NUMBER.lastIndex = at
       const written = NUMBER.exec(json)?.[0] ?? mark
-      if (isChangedByReading(written)) return describeChangedNumber(written, where())
+      if (isChangedByReading(written, { printedDoubles })) return describeChangedNumber(written, where())
       next = at + written.length
     }
   }

@@ -7,8 +7,15 @@ type StopSignal = (typeof SIGNALS)[number]
 /** Marks this module's listener, so that two copies of the library do not take each other's for the program's. */
 const LIBRARY_LISTENER = Symbol.for('petrel termination listener')
 
+/**
+ * The same signal within this time counts as a copy of the first. Ctrl-C reaches the whole process group, and a parent
+ * such as npm then forwards the signal as well.
+ */
+const COPY_WITHIN_MS = 1000
+
 const hooks = new Set<() => Promise<void>>()
 let isWindingDown = false
+let firstSignal: { name: StopSignal; at: number } | undefined
 let isListening = false
 
 /**
@@ -43,12 +50,14 @@ const onSignal = Object.assign(
     // A program that handles Ctrl-C may mean to carry on, whereas SIGTERM always asks it to stop.
     if (signal === 'SIGINT' && isProgramInCharge) return
     if (isWindingDown) {
+      if (signal === firstSignal?.name && performance.now() - firstSignal.at < COPY_WITHIN_MS) return
       setListening(false)
       if (!isProgramInCharge) endProcess(signal)
       return
     }
     // The listener stays meanwhile, or `signal-exit` would find itself alone and kill the process.
     isWindingDown = true
+    firstSignal = { name: signal, at: performance.now() }
     void Promise.allSettled([...hooks].map(async (hook) => hook())).then(() => {
       isWindingDown = false
       setListening(isProgramInCharge && hooks.size > 0)

@@ -8,7 +8,9 @@ export const timeOf = (ms: number): string =>
 export const clipped = (text: string, length: number): string =>
   text.length > length ? `${[...text.slice(0, 2 * length)].slice(0, length - 1).join('')}…` : text
 
+export const briefText = (text: string): string => clipped(text, MAX_VALUE_LENGTH)
+
 export function brief(value: unknown): string {
   if (value instanceof Uint8Array) return `${counted(value.length)} bytes`
-  return value === undefined ? '' : clipped(JSON.stringify(value), MAX_VALUE_LENGTH)
+  return value === undefined ? '' : briefText(JSON.stringify(value))
 }

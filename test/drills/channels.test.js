@@ -255,7 +255,12 @@ t.test('a number that JavaScript cannot hold never arrives rounded', async (t) =
   await eventually(async () => (await admin.getSession('ids')).participants.length === 3)
   for (const body of [LARGE_ID, '2'])
     await api(`POST /v1/sessions/ids/channels/kept/messages?lease=${lease}&from=ann`, body)
-  await t.rejects(cat.receive('kept').next(), { code: 'INVALID', from: 'ann', json: LARGE_ID })
+  const unreadable = await cat
+    .receive('kept')
+    .next()
+    .catch((error) => error)
+  t.match(unreadable, { code: 'INVALID', from: 'ann', json: LARGE_ID })
+  unreadable.skip()
   t.match(await cat.receive('kept').next(), { value: { body: 2 } })
   t.same(await reader.result(), { status: 0, stdout: `ann: ${LARGE_ID}\nann: 2\n`, stderr: '' })
   await cat.leave()

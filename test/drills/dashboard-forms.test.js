@@ -145,9 +145,9 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
   await t.test('a number that would change is refused', async (t) => {
     const page = await openWorklist(t, 'numbers', ['number-1'])
     const refusals = [
-      ['3889108265204450030', 'it would become 3889108265204450000'],
-      ['0.12345678901234567891', 'it would become 0.12345678901234568'],
-      ['1e999', 'it would become Infinity'],
+      ['3889108265204450030', 'cannot hold the number 3889108265204450030'],
+      ['3889108265204450000', 'cannot hold the number 3889108265204450000'],
+      ['1e999', 'cannot hold the number 1e999'],
       ['1,5', 'must be a number'],
     ]
     for (const [text, refusal] of refusals) {
@@ -171,7 +171,7 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
     await page.goBack()
     t.equal(await page.getByLabel('Status').inputValue(), 'running')
     await buttonOf(row, 'Complete').click()
-    await page.getByRole('alert').getByText('it would become 3889108265204450000').waitFor()
+    await page.getByRole('alert').getByText('would be read as 3889108265204450000').waitFor()
 
     const questions = []
     page.on('dialog', (dialog) => questions.push(dialog.message()))

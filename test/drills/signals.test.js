@@ -64,6 +64,13 @@ for (const [kind, before] of Object.entries({ worker: [], instance: [4] })) {
   })
 }
 
+t.test('a forwarded copy of the signal still waits for the job', async (t) => {
+  const { child, finish } = await interrupt(t, 'SIGINT', { kind: 'worker', isForwarded: true })
+  await child.prints(/copied/)
+  finish()
+  t.match(await child.result(), { status: 'SIGINT', stdout: /^began\nheard\ncopied\nfinished\n/ })
+})
+
 t.test('a second signal does not wait for the job', async (t) => {
   const { child } = await interrupt(t, 'SIGTERM', { kind: 'worker', before: [4] })
   t.equal(await child.stop('SIGINT'), 'SIGINT')

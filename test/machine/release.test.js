@@ -116,3 +116,12 @@ t.test('a holder lists what it holds in the other sessions that the reader may s
   t.strictSame(alsoHolds({ kind: 'admin' }), [{ session: 's', action: 'migrate', onAbort: 'park' }, otherLock])
   t.strictSame(alsoHolds({ kind: 'read', prefixes: ['lock/'] }), [otherLock])
 })
+
+t.test('only the first entry of a grant lists what the grant holds in other sessions', async (t) => {
+  const driver = new MachineDriver({ protocol: 'p', actions: { a: {}, b: {}, c: {} } })
+  driver.request([...['a', 'b', 'c'].map((action) => ({ session: 's', action })), lock('x'), lock('y')])
+  t.same(
+    driver.session.holders.map(({ alsoHolds }) => alsoHolds.length),
+    [2, 0, 0],
+  )
+})

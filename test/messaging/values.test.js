@@ -58,7 +58,7 @@ t.test('plain values pass, from any realm', async (t) => {
   fc.assert(
     fc.property(fc.jsonValue(), (value) => {
       const text = write(value)
-      return text === JSON.stringify(value) && findLoss(text) === undefined
+      return text === JSON.stringify(value) && findLoss(text, { printedDoubles: true }) === undefined
     }),
     { numRuns: 2000 },
   )
@@ -74,6 +74,17 @@ t.test('JSON text that parsing would change is refused with its path', async (t)
   for (const number of [...kept, '"3889108265204450030"']) t.equal(findLoss(`[${number}]`), undefined, number)
   t.equal(findLoss('[{"a":1},{"a":{"a":"a"},"b":2,"\\u0061":3}]'), 'the key "a" twice at [1]')
 })
+
+t.test(
+  'a whole number that a caller writes must be exact, while a double that the library wrote arrives',
+  async (t) => {
+    for (const number of ['3889108265204450000', '3889108265204450000.0'])
+      t.match(findLoss(`[${number}]`), `the number ${number} at [0], which would be read as 3889108265204449792`)
+    for (const number of ['1000000000000000000', '-9007199254740994']) t.equal(findLoss(number), undefined, number)
+    const doubles = [1e21, 2 ** 63, -(2 ** 60)]
+    t.same(decodeBody(encodeBody(doubles)), doubles)
+  },
+)
 
 t.test('a refused input starts no run, and a refused output makes an incident that names its path', async (t) => {
   const { cluster, call, admin, start, worker } = await setUpWorkflow({ a: {} })

@@ -4,7 +4,7 @@ import { writeSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { connect } from 'petrel'
 
-const { kind, name, endpoints, before = [], after = [], handles } = JSON.parse(process.argv[2])
+const { kind, name, endpoints, before = [], after = [], handles, isForwarded } = JSON.parse(process.argv[2])
 const print = (text) => writeSync(1, `${text}\n`)
 
 function loadSignalExit(version) {
@@ -30,6 +30,8 @@ process.emit = function (event, ...args) {
   if (/^SIG(TERM|INT)$/.test(event) && !hasHeard) {
     hasHeard = true
     print('heard')
+    // A parent such as npm forwards a copy of the signal that the whole process group has received.
+    if (isForwarded) setImmediate(() => (emit.call(this, event, ...args), print('copied')))
   }
   return emit.call(this, event, ...args)
 }

@@ -43,7 +43,9 @@ export const holderViewSchema = z.object({
   /** What the same grant holds in other sessions. Sessions that the reader's token does not cover are left out. */
   alsoHolds: z
     .array(heldActionSchema)
-    .describe('What the same grant holds in other sessions, as far as the token covers them.'),
+    .describe(
+      'What the same grant holds in other sessions, as far as the token covers them. Only the first entry with each fence lists them.',
+    ),
 })
 
 export const waiterViewSchema = z.object({ ...requestViewSchema.shape, blockedBy: text })

@@ -1,6 +1,12 @@
 import { hostname } from 'node:os'
 import { PetrelError, printable, quote } from '../../api/errors.js'
-import { type Client, type Participant, UnreadableMessageError } from '../../client/index.js'
+import {
+  type ChannelMessage,
+  type Client,
+  type Messages,
+  type Participant,
+  UnreadableMessageError,
+} from '../../client/index.js'
 import { bodiesFrom, describeBody, sendAll, type SendFlags, withBody } from '../bodies.js'
 import { NO_LISTS, withClient } from '../cluster-access.js'
 import { type ClientFlags } from '../options.js'
@@ -38,32 +44,43 @@ export async function send(
   })
 }
 
-/** The line for the next message, or undefined at the end. A body that cannot be read exactly is shown as it was sent. */
-async function nextLine(messages: ReturnType<Participant['receive']>, flags: ClientFlags): Promise<string | undefined> {
+/** Returns the next message, or undefined at the end. The error about an unreadable message stands in for that message. */
+async function nextOf(messages: Messages): Promise<ChannelMessage | UnreadableMessageError | undefined> {
   try {
-    const next = await messages.next()
-    if (next.done) return undefined
-    const message = next.value
-    return flags.json ? JSON.stringify(withBody(message)) : printable(`${message.from}: ${describeBody(message.body)}`)
+    return (await messages.next()).value
   } catch (error) {
-    if (!(error instanceof UnreadableMessageError)) throw error
-    const { id, from, json } = error
-    return flags.json ? JSON.stringify({ id, from, json }) : printable(`${from}: ${json}`)
+    if (error instanceof UnreadableMessageError) return error
+    throw error
   }
+}
+
+/** A body that cannot be read exactly is shown as it was sent. */
+function lineOf(message: ChannelMessage | UnreadableMessageError, flags: ClientFlags): string {
+  if (!(message instanceof UnreadableMessageError))
+    return flags.json ? JSON.stringify(withBody(message)) : printable(`${message.from}: ${describeBody(message.body)}`)
+  const { id, from, json } = message
+  return flags.json ? JSON.stringify({ id, from, json }) : printable(`${from}: ${json}`)
 }
 
 export async function receive(session: string, channel: string, flags: EnrolFlags & { count?: number }): Promise<void> {
   await withClient(flags, async (client) => {
     const me = await enrol(client, session, channel, 'receive', flags)
-    const messages = me.receive(channel)
-    stopSignal().addEventListener('abort', () => void messages.return?.())
-    // A reader such as `head` has had enough.
-    process.stdout.on('error', () => void messages.return?.())
+    let messages = me.receive(channel)
     let left = flags.count ?? Infinity
-    for (let line; (line = await nextLine(messages, flags)) !== undefined;) {
+    const stop = (): void => {
+      left = 0
+      void messages.return?.()
+    }
+    stopSignal().addEventListener('abort', stop)
+    // A reader such as `head` closes its input when it has had enough.
+    process.stdout.on('error', stop)
+    for (let message; left > 0 && (message = await nextOf(messages)); left--) {
+      const line = lineOf(message, flags)
       if (await new Promise((resolve) => process.stdout.write(`${line}\n`, resolve))) break
-      messages.ack()
-      if (--left === 0) break
+      if (message instanceof UnreadableMessageError) {
+        message.skip()
+        messages = me.receive(channel)
+      } else messages.ack()
     }
     await messages.return?.()
   })

@@ -60,6 +60,8 @@ export class ChannelReceiver implements InboxReader {
   private loop: Loop | undefined
   /** The last reliable message that a loop was given. */
   private last: { position: number; claimed: boolean } = { position: 0, claimed: false }
+  /** The reliable message that could not be read. Nothing after it is delivered until the program skips it. */
+  private unreadable: { position: number; error: UnreadableMessageError } | undefined
 
   constructor(private readonly init: ReceiverInit) {
     const { core, lease, enroll: seq, channel, session } = init
@@ -88,8 +90,9 @@ export class ChannelReceiver implements InboxReader {
       this.end(this.loop, { reason: new PetrelError('CLOSED', 'a later call of receive has taken over the channel') })
     this.acknowledge()
     const loop: Loop = (this.loop = { number: this.init.lease.nextSeq, waiters: [] })
-    this.listen(true, (reason) => this.end(loop, { reason }))
-    if (signal) {
+    if (this.unreadable) this.end(loop, { reason: this.unreadable.error })
+    else this.listen(true, (reason) => this.end(loop, { reason }))
+    if (signal && !loop.ending) {
       const onAbort = (): void => this.stop(loop, { reason: signal.reason })
       signal.addEventListener('abort', onAbort)
       loop.cleanUp = () => signal.removeEventListener('abort', onAbort)
@@ -143,15 +146,29 @@ export class ChannelReceiver implements InboxReader {
       const { id, origin: from, text, bytes = false, position } = message
       // It was handed to an earlier loop, which gave it back.
       if (message.loop !== undefined && message.loop !== loop.number) continue
-      if (position !== undefined) this.last = { position, claimed: message.loop !== undefined }
-      const waiter = loop.waiters.shift()
+      let body: unknown
       try {
-        waiter?.resolve({ done: false, value: { id, from, body: decodeBody({ text, bytes }) } })
+        body = decodeBody({ text, bytes })
       } catch (error) {
-        waiter?.reject(new UnreadableMessageError(messageOf(error), id, from, text))
+        this.stop(loop, { reason: this.holdUnreadable(message, messageOf(error)) })
+        break
       }
+      if (position !== undefined) this.last = { position, claimed: message.loop !== undefined }
+      loop.waiters.shift()?.resolve({ done: false, value: { id, from, body } })
     }
     this.inbox.fetch()
+  }
+
+  /** Keeps the message unacknowledged, and returns the error through which the program can skip it. */
+  private holdUnreadable({ id, origin, text, position, loop }: MessageChunk, problem: string): UnreadableMessageError {
+    const error: UnreadableMessageError = new UnreadableMessageError(problem, id, origin, text, () => {
+      if (this.unreadable?.error !== error) return
+      this.last = { position: this.unreadable.position, claimed: loop !== undefined }
+      this.unreadable = undefined
+      this.acknowledge()
+    })
+    if (position !== undefined) this.unreadable = { position, error }
+    return error
   }
 
   private acknowledge(): void {
@@ -180,7 +197,9 @@ export class ChannelReceiver implements InboxReader {
 
   private listen(on: boolean, refused?: (error: PetrelError) => void): void {
     const { lease, enroll, channel } = this.init
-    const operation = { type: 'listen', enroll, channel, on, seen: this.last.position } as const
+    // An unreadable message counts as seen. Otherwise the cluster would hand it to each other receiver in turn.
+    const seen = (this.unreadable ?? this.last).position
+    const operation = { type: 'listen', enroll, channel, on, seen } as const
     // It is sent until it is answered, so a loop outlasts an outage that its lease does.
     lease.submit(operation, {
       replied: (reply) =>

@@ -1,13 +1,28 @@
 import { PetrelError, quote } from '../../api/errors.js'
 
-/** A channel's message whose body cannot be read exactly. The error carries the text as it was sent, so nothing is lost. */
+/**
+ * Reports a channel's message whose body cannot be read exactly, and carries the text as it was sent. A reliable
+ * message stays unacknowledged, and every `receive` throws this error again, until the program calls `skip()`.
+ */
 export class UnreadableMessageError extends PetrelError {
+  readonly #onSkip: () => void
+
   constructor(
     problem: string,
     readonly id: number,
     readonly from: string,
     readonly json: string,
+    onSkip: () => void,
   ) {
-    super('INVALID', `message ${id} from ${quote(from)} cannot be read: ${problem}`)
+    super(
+      'INVALID',
+      `message ${id} from ${quote(from)} cannot be read: ${problem}; call this error's skip() to go on without it`,
+    )
+    this.#onSkip = onSkip
+  }
+
+  /** Acknowledges the message, so that the next `receive` goes on with the message after it. */
+  skip(): void {
+    this.#onSkip()
   }
 }

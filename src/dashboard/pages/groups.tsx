@@ -1,5 +1,5 @@
 import type { GroupSummary } from 'petrel'
-import { brief, counted } from '../format.js'
+import { brief, briefText, counted } from '../format.js'
 import { useClient, useLive } from '../live.js'
 import { Badge, State } from '../parts/badge.js'
 import { Action } from '../parts/forms.js'
@@ -90,7 +90,7 @@ export function GroupPage({ name }: { name: string }) {
               columns={{
                 Id: ({ id }) => `${id}`,
                 Topic: ({ topic }) => topic,
-                Body: ({ body }) => <code>{brief(body)}</code>,
+                Body: ({ body, json }) => <code>{json === undefined ? brief(body) : briefText(json)}</code>,
                 Attempts: ({ attempts }) => attempts,
                 Cause: ({ cause, unmatched }) => (
                   <>

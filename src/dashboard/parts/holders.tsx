@@ -51,7 +51,9 @@ function consequencesOf(
   const here = holders.filter(({ fence }) => fence === holder.fence)
   return [
     ...here.map(({ action }) => `${action} in ${session} ${ENDINGS[choice]}.`),
-    ...holder.alsoHolds.map((held) => `${held.action} in ${held.session} ${endingElsewhere(held)}.`),
+    ...here
+      .flatMap(({ alsoHolds }) => alsoHolds)
+      .map((held) => `${held.action} in ${held.session} ${endingElsewhere(held)}.`),
   ]
 }
 

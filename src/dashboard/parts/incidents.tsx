@@ -1,7 +1,7 @@
 import type { Incident } from 'petrel'
 import { discardDraft, useTextDraft } from '../drafts.js'
 import { timeOf } from '../format.js'
-import { parseJson } from '../numbers.js'
+import { parseJson } from '../typed-values.js'
 import { hrefOf } from '../route.js'
 import { Action } from './forms.js'
 import { usePerson } from './person.js'

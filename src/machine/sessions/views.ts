@@ -136,7 +136,10 @@ export class SessionViews {
     const holdersOf = (grant: Request): SessionView['holders'] => {
       const state = { fence: grant.fence, parked: grant.state === 'parked', revoked: grant.hold?.revokedAs != null }
       const alsoHolds = this.heldActions(grant, (other) => other !== name && isVisible(other))
-      return session.partsOf(grant).map((part) => ({ ...viewOf(grant, part), ...state, alsoHolds }))
+      // Only the first entry has the list, because repeating it for each action could make one grant megabytes long.
+      return session
+        .partsOf(grant)
+        .map((part, index) => ({ ...viewOf(grant, part), ...state, alsoHolds: index === 0 ? alsoHolds : [] }))
     }
     const waitersOf = (request: Request): Sections['session']['waiters'][] => {
       const about = { blockedBy: explain(request).text, place: this.queuePositionOf(request) }
