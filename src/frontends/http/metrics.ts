@@ -1,24 +1,35 @@
-// Loaded at the first scrape. Petrel's own figures are read from the node then, and prom-client adds the process's.
+// Renders /metrics. Petrel's own figures are read from the node at each scrape, and prom-client adds those of the process.
+// This file is loaded at the first scrape, because prom-client adds about 8 MB and 50 ms to the start of a node.
 import { statfs } from 'node:fs/promises'
-import { collectDefaultMetrics, Registry } from 'prom-client'
+import { AggregatorRegistry, collectDefaultMetrics, type PrometheusContentType, Registry } from 'prom-client'
 import { isVoter } from '../../raft/quorum.js'
 import type { NodeComponents } from './node-components.js'
 
-/** What follows the metric's name on its line, and the value. No label holds a user's text. */
-type Sample = [suffix: string, value: number]
+/** One line of a metric. `metricName` replaces the metric's name, as in the `_sum` line of a histogram. */
+interface Sample {
+  value: number
+  labels: Record<string, string | number>
+  metricName?: string
+}
 
 const processMetrics = new Registry()
 collectDefaultMetrics({ register: processMetrics })
-// Gauges that are named like counters, which Prometheus's linter refuses. Each is the sum of another.
+// These gauges are named like counters, which Prometheus's linter refuses. Each is only the sum of another metric.
 for (const kind of ['handles', 'requests', 'resources'])
   processMetrics.removeSingleMetric(`nodejs_active_${kind}_total`)
 
+/**
+ * Describes a metric in the form of prom-client's `getMetricsAsJSON`, or returns undefined if it has no value. The
+ * library's own classes would not do, since its histogram cannot take counts that were made before it was loaded.
+ */
 const metric = (type: string) => (name: string, help: string, value: number | boolean | Sample[] | undefined) => {
-  if (value === undefined) return ''
-  const samples: Sample[] = Array.isArray(value) ? value : [['', Number(value)]]
-  const lines = samples.map(([suffix, figure]) => `petrel_${name}${suffix} ${figure < Infinity ? figure : '+Inf'}\n`)
-  return `# HELP petrel_${name} ${help}\n# TYPE petrel_${name} ${type}\n${lines.join('')}`
+  if (value === undefined) return undefined
+  const values = Array.isArray(value) ? value : [{ value: Number(value), labels: {} }]
+  return { name: `petrel_${name}`, help, type, values, aggregator: 'first' }
 }
+
+const labelledBy = (label: string, values: Record<string, number>): Sample[] =>
+  Object.entries(values).map(([key, value]) => ({ value, labels: { [label]: key } }))
 
 const [gauge, counter, histogram] = [metric('gauge'), metric('counter'), metric('histogram')]
 
@@ -34,11 +45,10 @@ export async function renderMetrics(node: NodeComponents): Promise<string> {
   const { syncs } = counters
   const [messaging, workflows] = [machine.messaging.views.counts(), machine.workflows.views.counts()]
   const memory = machine.memory.view()
-  const limits = Object.entries(machine.settings.limits).map(([name, max]): Sample => [`{name="${name}"}`, max])
   const requests = [...counters.requests].flatMap(([route, byStatus]) =>
-    [...byStatus].map(([status, count]): Sample => [`{route="${route}",status="${status}"}`, count]),
+    [...byStatus].map(([status, count]): Sample => ({ value: count, labels: { route, status } })),
   )
-  return [
+  const metrics = [
     gauge('has_leader', 'Whether this node knows of a leader.', raft.leader !== null),
     gauge('is_leader', 'Whether this node leads.', raft.role === 'leader'),
     gauge('term', 'The Raft term.', raft.term),
@@ -68,16 +78,12 @@ export async function renderMetrics(node: NodeComponents): Promise<string> {
     gauge('tasks_queued', 'Attempts and decisions that wait for a worker.', machine.workflows.views.countQueuedJobs()),
     gauge('receipts', 'Answers that the cluster remembers for HTTP callers.', machine.receiptCount),
     gauge('memory_used_bytes', 'The estimated heap that the replicated state takes on each node.', memory.usedBytes),
-    gauge(
-      'memory_kind_bytes',
-      'The same, by kind of record.',
-      Object.entries(memory.usedByKind).map(([kind, bytes]): Sample => [`{kind="${kind}"}`, bytes]),
-    ),
+    gauge('memory_kind_bytes', 'The same, by kind of record.', labelledBy('kind', memory.usedByKind)),
     gauge('memory_budget_bytes', 'The estimate past which new work is refused.', memory.budgetBytes ?? Infinity),
     gauge('connections', 'WebSocket clients and open HTTP calls on this node.', service.clientCount),
     gauge('client_memory_bytes', 'Memory held for clients outside the replicated state.', service.memory.bytes),
     counter('client_evictions_total', 'Buffers and connections dropped to free that memory.', service.memory.evictions),
-    gauge('limit', "The cluster's limits.", limits),
+    gauge('limit', "The cluster's limits.", labelledBy('name', machine.settings.limits)),
     gauge('disk_free_bytes', "Space left on the data folder's file system.", disk && disk.bavail * disk.bsize),
     gauge('disk_size_bytes', "The size of the data folder's file system.", disk && disk.blocks * disk.bsize),
     gauge(
@@ -86,11 +92,16 @@ export async function renderMetrics(node: NodeComponents): Promise<string> {
       certificate && certificate.expiresAt.getTime() / 1000,
     ),
     histogram('disk_sync_seconds', 'How long a synced write of the log or a checkpoint takes.', [
-      ...syncs.buckets.map(({ bound, count }): Sample => [`_bucket{le="${bound < Infinity ? bound : '+Inf'}"}`, count]),
-      ['_sum', syncs.seconds],
-      ['_count', syncs.count],
+      ...syncs.buckets.map(({ bound, count }) => ({
+        metricName: 'petrel_disk_sync_seconds_bucket',
+        labels: { le: bound < Infinity ? bound : '+Inf' },
+        value: count,
+      })),
+      { metricName: 'petrel_disk_sync_seconds_sum', labels: {}, value: syncs.seconds },
+      { metricName: 'petrel_disk_sync_seconds_count', labels: {}, value: syncs.count },
     ]),
     counter('http_requests_total', 'HTTP calls that this node has answered.', requests),
-    await processMetrics.metrics(),
-  ].join('')
+  ]
+  const nodeMetrics = AggregatorRegistry.aggregate<PrometheusContentType>([metrics.filter((one) => one !== undefined)])
+  return Registry.merge([nodeMetrics, processMetrics]).metrics()
 }
