@@ -22,8 +22,16 @@ interface Receipt {
   digest: string
   answer: CallAnswer
   /**
-   * Set when the answer was a refusal that invites a retry. Its caller has been told that nothing changed, so an attempt
-   * that was already on its way must not run. Those are the attempts whose `before` is at most this.
+   * Set when the answer was a refusal that invites a retry. The receipt is then not replayed, and a call with the same id
+   * runs afresh if its `before` is greater than this log time. Any other is declined as `late`:
+   *
+   * 1. A node sends two copies of one command, and the first is refused for want of room.
+   * 2. The node tells its caller that nothing changed, and forgets the call.
+   * 3. Room becomes free, and the second copy is applied. Without this guard it would take effect unnoticed.
+   *
+   * The guard does not stop an attempt whose own caller is still waiting. That attempt's node composes the call again
+   * after `late`, so the attempt can run after another with the same key was answered 429. The call still takes effect
+   * only once, because the attempt that runs leaves an ordinary receipt.
    */
   refusedThrough?: number
 }
