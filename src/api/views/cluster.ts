@@ -2,16 +2,16 @@
 import { z } from 'zod'
 import { scopeSchema } from '../admin.js'
 import { MEMORY_KINDS } from '../memory.js'
-import { boolean, integer, text } from './fields.js'
+import { boolean, integer, object, text } from './fields.js'
 
-const memberViewSchema = z.object({
+const memberViewSchema = object({
   /** The member's name, which stays the same when the member is replaced. */
   id: text,
   endpoint: text,
   voter: boolean,
 })
 
-const memberDetailsSchema = z.object({
+const memberDetailsSchema = object({
   ...memberViewSchema.shape,
   /** The member's number, which is never reused. A replacement gets a new one. */
   memberId: integer,
@@ -19,7 +19,7 @@ const memberDetailsSchema = z.object({
   state: z.enum(['voter', 'joining', 'leaving']),
 })
 
-export const membersViewSchema = z.object({
+export const membersViewSchema = object({
   cluster: text,
   leader: text.nullable(),
   /** The highest `memberId` that there has been. */
@@ -27,14 +27,14 @@ export const membersViewSchema = z.object({
   members: z.array(memberDetailsSchema),
 })
 
-export const tokenViewSchema = z.object({
+export const tokenViewSchema = object({
   id: text,
   /** Several tokens may share a name, so that a secret can be changed without a gap. */
   name: text,
   scope: scopeSchema,
 })
 
-const trafficSchema = z.object({
+const trafficSchema = object({
   operations: integer,
   /** How many entries with operations the node has committed as the leader. */
   commits: integer,
@@ -42,7 +42,7 @@ const trafficSchema = z.object({
   commitMs: z.number(),
 })
 
-const memoryViewSchema = z.object({
+const memoryViewSchema = object({
   /** An estimate of the heap that the replicated state takes on each node. All nodes compute the same figure. */
   usedBytes: integer.describe('An estimate of the heap that the replicated state takes on each node.'),
   /** New work is refused once `usedBytes` passes this. Null while there is no budget, as at cluster version 1. */
@@ -52,20 +52,20 @@ const memoryViewSchema = z.object({
   usedByKind: z.record(z.enum(MEMORY_KINDS), integer),
 })
 
-const recoveriesSchema = z.object({ count: integer, at: z.number(), reason: text })
+const recoveriesSchema = object({ count: integer, at: z.number(), reason: text })
 
-const vitalsSchema = z.object({
+const vitalsSchema = object({
   diskStalled: boolean,
   /** How often the node has found conflicting committed entries since it started. Any means that writes were lost. */
   conflicts: integer,
   traffic: trafficSchema,
   /** These counts cover the whole cluster. */
-  counts: z.object({ sessions: integer, leases: integer, waiters: integer, runs: integer, incidents: integer }),
+  counts: object({ sessions: integer, leases: integer, waiters: integer, runs: integer, incidents: integer }),
   memory: memoryViewSchema,
   recoveries: recoveriesSchema.nullable(),
 })
 
-export const nodeStatusSchema = z.object({
+export const nodeStatusSchema = object({
   id: text.describe('The node that answered. All of this is its own view.'),
   role: z.enum(['leader', 'candidate', 'follower', 'learner']),
   term: integer,

@@ -8,3 +8,9 @@ export const text = z.string()
 export const integer = z.int()
 export const boolean = z.boolean()
 export const timestamp = integer.describe('Milliseconds since 1970.')
+
+/**
+ * Use this in place of `z.object`, whose result passes the fields through a mapped type. The compiler leaves the doc
+ * comments of mapped fields out of the declaration files, so users would not see them.
+ */
+export const object = <Shape extends z.ZodRawShape>(shape: Shape) => z.object(shape) as unknown as z.ZodObject<Shape>

@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { groupSettingsSchema, INSTANCE_ROLES, SITES } from '../groups.js'
 import type { EncodedBody } from '../messaging.js'
 import { channelSchema } from '../protocol.js'
-import { boolean, integer, text } from './fields.js'
+import { boolean, integer, object, text } from './fields.js'
 
 const names = z.array(text).nullable()
 
@@ -12,9 +12,9 @@ const qualitiesSchema = channelSchema
   .required()
   .extend({ send: names, receive: names, during: names, jitterMs: integer })
 
-export const receiverViewSchema = z.object({ name: text, unacknowledged: integer })
+export const receiverViewSchema = object({ name: text, unacknowledged: integer })
 
-export const channelViewSchema = z.object({
+export const channelViewSchema = object({
   name: text,
   qualities: qualitiesSchema,
   /** The qualities that `channel set` has changed. */
@@ -27,11 +27,11 @@ export const channelViewSchema = z.object({
   receivers: z.array(receiverViewSchema),
 })
 
-export const groupSummarySchema = z.object({
+export const groupSummarySchema = object({
   name: text,
   settings: groupSettingsSchema,
   instances: z.array(
-    z.object({
+    object({
       name: text,
       site: z.enum(SITES),
       role: z.enum(INSTANCE_ROLES),
@@ -52,14 +52,14 @@ export const groupSummarySchema = z.object({
 })
 
 /** A slot without its state, which the library, the WebSocket protocol and HTTP each present in their own way. */
-export const slotViewSchema = z.object({
+export const slotViewSchema = object({
   instance: text.nullable(),
   /** The id of the message that the slot is handling. */
   handling: integer.nullable(),
 })
 
 /** A parked message without its body, which the library, the WebSocket protocol and HTTP each present in their own way. */
-export const parkedMessageSchema = z.object({
+export const parkedMessageSchema = object({
   id: integer,
   topic: text,
   attempts: integer,

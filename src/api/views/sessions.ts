@@ -1,7 +1,7 @@
 // The views of sessions, and of the requests that hold or wait for their actions.
 import { z } from 'zod'
 import { paramsSchema, type Protocol, protocolSchema } from '../protocol.js'
-import { boolean, integer, text } from './fields.js'
+import { boolean, integer, object, text } from './fields.js'
 
 const sessionFields = {
   name: text,
@@ -12,16 +12,16 @@ const sessionFields = {
   closing: boolean,
 }
 
-export const sessionSummarySchema = z.object({
+export const sessionSummarySchema = object({
   ...sessionFields,
   participants: integer,
   holders: integer,
   waiters: integer,
 })
 
-export const participantViewSchema = z.object({ name: text, role: text.nullable() })
+export const participantViewSchema = object({ name: text, role: text.nullable() })
 
-const requestViewSchema = z.object({
+const requestViewSchema = object({
   action: text,
   /** Null for a client that asked without enrolling. */
   participant: text.nullable(),
@@ -33,9 +33,9 @@ const requestViewSchema = z.object({
   owner: text.nullable(),
 })
 
-const heldActionSchema = z.object({ session: text, action: text, onAbort: z.enum(['rollback', 'finish', 'park']) })
+const heldActionSchema = object({ session: text, action: text, onAbort: z.enum(['rollback', 'finish', 'park']) })
 
-export const holderViewSchema = z.object({
+export const holderViewSchema = object({
   ...requestViewSchema.shape,
   fence: integer,
   parked: boolean,
@@ -48,24 +48,24 @@ export const holderViewSchema = z.object({
     ),
 })
 
-export const waiterViewSchema = z.object({ ...requestViewSchema.shape, blockedBy: text })
+export const waiterViewSchema = object({ ...requestViewSchema.shape, blockedBy: text })
 
-export const queuePositionSchema = z.object({ priority: z.number(), number: integer })
+export const queuePositionSchema = object({ priority: z.number(), number: integer })
 
-export const waitViewSchema = z.object({
+export const waitViewSchema = object({
   /** The id of the request. Where the same request appears among `blockers`, it has the same id. */
   id: text,
   label: text.nullable(),
   lease: integer,
-  asks: z.array(z.object({ session: text, action: text, participant: text.nullable(), count: integer })),
+  asks: z.array(object({ session: text, action: text, participant: text.nullable(), count: integer })),
   blockedBy: text,
   /** The oldest few grants that the request waits for, or a waiter that holds it back. Only a grant has a fence. */
   blockers: z.array(
-    z.object({ ...requestViewSchema.shape, id: text, session: text, fence: integer.nullable(), parked: boolean }),
+    object({ ...requestViewSchema.shape, id: text, session: text, fence: integer.nullable(), parked: boolean }),
   ),
 })
 
-export const sessionViewSchema = z.object({
+export const sessionViewSchema = object({
   ...sessionFields,
   /** The protocol as the session runs it, with its params filled in. */
   definition: protocolSchema as z.ZodType<Protocol>,
@@ -78,12 +78,12 @@ export const sessionViewSchema = z.object({
   waiters: z.array(waiterViewSchema),
 })
 
-export const sessionCountsSchema = z.object({
+export const sessionCountsSchema = object({
   participants: integer,
   holders: integer,
   waiters: integer,
   /** For each action that has any grants: how many of them are running, and how many are parked. */
-  actions: z.record(text, z.object({ running: integer, parked: integer })),
+  actions: z.record(text, object({ running: integer, parked: integer })),
 })
 
 export type SessionSummary = z.infer<typeof sessionSummarySchema>

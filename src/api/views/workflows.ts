@@ -3,12 +3,12 @@ import { z } from 'zod'
 import { DUTIES, EVENT_TYPES, INCIDENT_KINDS, RUN_STATUSES, type RunStatus, TASK_STATES } from '../runs.js'
 import { type Fields, type Workflow, workflowSchema } from '../workflow.js'
 import type { AttemptId } from '../workflow-operations.js'
-import { boolean, integer, text, timestamp } from './fields.js'
+import { boolean, integer, object, text, timestamp } from './fields.js'
 
 const outputsSchema = z.record(text, z.unknown())
-const dataViewsSchema = z.record(text, z.object({ version: integer, value: z.unknown().optional() }))
+const dataViewsSchema = z.record(text, object({ version: integer, value: z.unknown().optional() }))
 
-export const workflowSummarySchema = z.object({
+export const workflowSummarySchema = object({
   name: text,
   version: integer,
   /** How many runs are going on, counting all versions of the workflow. */
@@ -18,12 +18,12 @@ export const workflowSummarySchema = z.object({
   retired: boolean,
 })
 
-export const workflowViewSchema = z.object({
+export const workflowViewSchema = object({
   ...workflowSummarySchema.shape,
   definition: workflowSchema as z.ZodType<Workflow>,
 })
 
-export const runSummarySchema = z.object({
+export const runSummarySchema = object({
   id: text,
   /** A run that started later has a higher number. */
   number: integer,
@@ -36,7 +36,7 @@ export const runSummarySchema = z.object({
   incidents: integer,
 })
 
-const runEventSchema = z.object({
+const runEventSchema = object({
   /** An event of the run itself has no task. */
   task: text.optional(),
   attempt: integer.optional(),
@@ -49,7 +49,7 @@ const runEventSchema = z.object({
   type: z.enum(EVENT_TYPES),
 })
 
-const taskViewSchema = z.object({
+const taskViewSchema = object({
   state: z.enum(TASK_STATES),
   after: z.array(text),
   /** The task for which this task is the alternate. */
@@ -61,7 +61,7 @@ const taskViewSchema = z.object({
   rollbacks: integer,
 })
 
-export const runViewSchema = z.object({
+export const runViewSchema = object({
   ...runSummarySchema.shape,
   input: z.unknown(),
   /** The output of each task that is done, by the task's name. */
@@ -73,7 +73,7 @@ export const runViewSchema = z.object({
   history: z.array(runEventSchema),
 })
 
-export const taskInputSchema = z.object({
+export const taskInputSchema = object({
   runId: text,
   workflow: text,
   task: text,
@@ -85,7 +85,7 @@ export const taskInputSchema = z.object({
   writes: z.array(text).describe('Those of `data` that it may change.'),
 })
 
-export const workItemViewSchema = z.object({
+export const workItemViewSchema = object({
   ...taskInputSchema.shape,
   id: integer,
   // /openapi.json gives a field's type as any text, so that a generated client accepts the types of later releases.
@@ -94,7 +94,7 @@ export const workItemViewSchema = z.object({
 })
 
 /** A job without its id, which is a tuple in the WebSocket protocol and text in HTTP. */
-export const assignmentSchema = z.object({
+export const assignmentSchema = object({
   ...taskInputSchema.shape,
   duty: z.enum(DUTIES),
   key: text,
@@ -108,7 +108,7 @@ export const assignmentSchema = z.object({
   prepared: z.unknown().optional(),
 })
 
-export const incidentViewSchema = z.object({
+export const incidentViewSchema = object({
   id: integer,
   runId: text,
   workflow: text,
@@ -119,7 +119,7 @@ export const incidentViewSchema = z.object({
   at: timestamp,
 })
 
-export const backlogSchema = z.object({
+export const backlogSchema = object({
   workflow: text,
   task: text,
   waiting: integer,
