@@ -1,3 +1,4 @@
+// Connects a command to the cluster that its flags and the environment name.
 import { type Access, checkAccess } from '../client/connection/access.js'
 import { readAccessFile, withEnvironment } from '../client/connection/environment.js'
 import {
@@ -10,17 +11,19 @@ import {
 } from '../client/index.js'
 import type { ClientFlags } from './options.js'
 
+/** Returns the token and the TLS settings. A flag takes precedence over its environment variable. */
 export async function accessFrom({ tokenFile, ca, tls }: ClientFlags): Promise<Access> {
   const token = await readAccessFile('--token-file', tokenFile)
   return checkAccess(await withEnvironment({ token, tls: ca ? { ca: await readAccessFile('--ca', ca) } : tls }))
 }
 
+/** Runs `work` with a connected client, and then closes the client so that the process can exit. */
 export async function withClient<T>(
   options: ClientFlags & Pick<ConnectOptions, 'ttl' | 'retryFor'>,
   work: (client: Client) => Promise<T>,
 ): Promise<T> {
   const { endpoints, ttl, retryFor } = options
-  // No command blocks its event loop while it holds anything, so none needs the renewal thread.
+  // No command blocks its event loop while it holds anything, so `maxStall: 0` saves starting the lease keeper thread.
   const client = await connect({ endpoints, ttl, retryFor, maxStall: 0, ...(await accessFrom(options)) })
   try {
     return await work(client)
@@ -29,10 +32,11 @@ export async function withClient<T>(
   }
 }
 
-/** Limits that fetch none of a session's lists, which may be very long. */
+/** These limits for `getSession` leave out lists that a command does not need, since the lists may be very long. */
 export const NO_LISTS = { participants: 0, holders: 0, waiters: 0 }
 export const ONLY_HOLDERS = { participants: 0, waiters: 0 }
 
+/** Returns undefined if the session does not exist. */
 export async function findSession(
   client: Client,
   name: string,

@@ -1,9 +1,10 @@
 #!/usr/bin/env node
+// The entry point of the `petrel` command. The commands are listed in program.ts.
 import { CorruptionError } from '../base/corruption.js'
 import { printError, describeError } from './output.js'
 import { program } from './program.js'
 
-/** As in sysexits.h. Starting the node again will not help. */
+/** This is EX_DATAERR of sysexits.h. The status tells an init system that starting the node again will not help. */
 const EXIT_DAMAGED = 65
 
 try {

@@ -1,3 +1,4 @@
+// Reads the file that `petrel check` or `petrel draw` is given, and tells its kind from its content.
 import type { GroupSettings } from '../api/groups.js'
 import { LIMITS } from '../api/limits.js'
 import type { Params } from '../api/protocol.js'
@@ -18,10 +19,10 @@ export type Model =
 
 const MAX_PNML_BYTES = 64 * 1024 * 1024
 const HEAD_BYTES = 1024
-/** A `<` after any byte order mark and blanks. Two of them are a YAML merge key. */
+/** XML starts with `<`, after any byte order mark and blanks. A leading `<<` is a YAML merge key instead. */
 const XML_START = /^[\xef\xbb\xbf\xfe\xff\0\s]*<(?!<)/
 
-/** Reads a PNML net, a protocol, a workflow or a group, whatever the file is called. Its errors are ready to print. */
+/** Reads a PNML net, a protocol, a workflow or a group. The message of any error is ready to print. */
 export async function readModelFile(file: string, params: Params = {}): Promise<Model> {
   const bytes = await readFileBytes(file, MAX_PNML_BYTES)
   const head = bytes.toString('latin1', 0, HEAD_BYTES)

@@ -1,3 +1,4 @@
+// Prints results and errors. Text for people passes through `printable`, so that a name cannot control the terminal.
 import { PetrelError, printable } from '../api/errors.js'
 import { messageOf } from '../base/assert.js'
 
@@ -5,7 +6,9 @@ export type Cell = string | number | boolean | null | undefined
 
 const MAX_CELL_LENGTH = 80
 
-/** Output is written in pieces of about this many characters, since all of it may be longer than a string can be. */
+/**
+ * Output is written in pieces of about this many characters, since the whole may exceed the longest possible string.
+ */
 const PIECE_LENGTH = 64 * 1024
 
 /** Prints JSON for programs, or else the lines that `describe` makes for people. */
@@ -30,7 +33,10 @@ function printInPieces(lines: Iterable<string>): void {
   console.log(piece ?? '')
 }
 
-/** The text of `JSON.stringify(value, null, 2)`, split between the items of a list and of an object's lists. */
+/**
+ * Yields the text of `JSON.stringify(value, null, 2)` in parts. A top-level list or object is split between its
+ * entries, and so is each list directly inside it.
+ */
 export function* jsonLines(value: unknown, indent = '', before = '', after = ''): Generator<string, undefined> {
   const isList = Array.isArray(value) && indent.length <= 2
   const isRecord = indent === '' && value instanceof Object && !isList
@@ -56,6 +62,7 @@ export function table(headings: string[], rows: Cell[][], indent = ''): string[]
   )
 }
 
+/** Returns the lines of a table, or the sentence `none` if there are no rows. */
 export const tableOr = (none: string, headings: string[], rows: Cell[][]): string[] =>
   rows.length > 0 ? table(headings, rows) : [none]
 
@@ -76,7 +83,7 @@ export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`
 }
 
-/** For a command that someone will paste into a shell. */
+/** Quotes a word for a suggested command, which someone may paste into a shell. */
 export function shellWord(text: string): string {
   return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`
 }

@@ -1,19 +1,146 @@
-// The commands and their flags. Each command's code is loaded only when it runs.
+// The list of commands. Each command's flags, subcommands and actions are together in its file under commands/.
+// That file is loaded only when the command is named, so that no command pays for the dependencies of another.
 import { createRequire } from 'node:module'
-import { Command, Option } from 'commander'
-import { LIMITS } from '../api/limits.js'
-import type { CheckFlags } from './commands/check.js'
-import { addMessagingCommands } from './declarations/messaging.js'
-import { addOperatorCommands } from './declarations/operator.js'
-import { JSON_OUTPUT, lazyAction, withConnectOptions, addClientCommand } from './declarations/shared.js'
-import { addWorkflowCommands } from './declarations/workflows.js'
-import type { ExecFlags } from './exec/exec.js'
-import { once, positive, repeated, text, wholeNumber } from './options.js'
+import { Command } from 'commander'
+import { withClientOptions } from './options.js'
 import { printError } from './output.js'
+
+interface CommandEntry {
+  usage: string
+  description: string
+  /** Loads the function that adds the command's flags, and its action or its subcommands. */
+  load: () => Promise<(command: Command) => void>
+}
+
+/** `petrel --help` lists the commands in this order. */
+const COMMANDS: CommandEntry[] = [
+  {
+    usage: 'up',
+    description: 'run a local cluster in the foreground, or resume one',
+    load: async () => (await import('./commands/up.js')).defineUp,
+  },
+  {
+    usage: 'serve',
+    description: 'run one node',
+    load: async () => (await import('./commands/serve.js')).defineServe,
+  },
+  {
+    usage: 'watchdog [command...]',
+    description:
+      'run nodes, restart those that die or hang, and replace damaged ones; or start a cold standby or a worker',
+    load: async () => (await import('./commands/watchdog.js')).defineWatchdog,
+  },
+  {
+    usage: 'init <nodes...>',
+    description: 'write keys, certificates, tokens and configs for a cluster on real hosts',
+    load: async () => (await import('./commands/bootstrap.js')).defineInit,
+  },
+  {
+    usage: 'cert <node>',
+    description: 'issue a new certificate for NAME=HOST, from the authority that "init" made',
+    load: async () => (await import('./commands/cert.js')).defineCert,
+  },
+  {
+    usage: 'backup <file>',
+    description: 'save the state of a running cluster, and verify it',
+    load: async () => (await import('./commands/backup.js')).defineBackup,
+  },
+  {
+    usage: 'restore <file> [nodes...]',
+    description: 'create a new cluster from a backup',
+    load: async () => (await import('./commands/bootstrap.js')).defineRestore,
+  },
+  {
+    usage: 'recover [nodes...]',
+    description: 'create a new cluster from one stopped node, when the majority is lost for good',
+    load: async () => (await import('./commands/bootstrap.js')).defineRecover,
+  },
+  {
+    usage: 'member',
+    description: 'list and change the members of a running cluster',
+    load: async () => (await import('./commands/member.js')).defineMember,
+  },
+  {
+    usage: 'token',
+    description: 'create and revoke tokens',
+    load: async () => (await import('./commands/token.js')).defineToken,
+  },
+  {
+    usage: 'limits [name=value...]',
+    description: 'show or set the limits; the value "default" resets one',
+    load: async () => (await import('./commands/settings.js')).defineLimits,
+  },
+  {
+    usage: 'upgrade',
+    description: 'turn on the newest version that every member runs',
+    load: async () => (await import('./commands/settings.js')).defineUpgrade,
+  },
+  {
+    usage: 'check <file>',
+    description: 'look for deadlock and other faults in a protocol, a workflow or a PNML net',
+    load: async () => (await import('./commands/check.js')).defineCheck,
+  },
+  {
+    usage: 'draw <file>',
+    description: 'draw the net of a protocol, a workflow or a PNML file as SVG',
+    load: async () => (await import('./commands/draw.js')).defineDraw,
+  },
+  {
+    usage: 'status',
+    description: 'show the leader and each node',
+    load: async () => (await import('./commands/status.js')).defineStatus,
+  },
+  {
+    usage: 'session',
+    description: 'create, inspect and change sessions',
+    load: async () => (await import('./commands/session/session.js')).defineSession,
+  },
+  {
+    usage: 'channel',
+    description: "inspect, change and use a session's channels",
+    load: async () => (await import('./commands/channel.js')).defineChannel,
+  },
+  {
+    usage: 'group',
+    description: 'create and manage resiliency groups',
+    load: async () => (await import('./commands/group.js')).defineGroup,
+  },
+  {
+    usage: 'workflow',
+    description: 'deploy and inspect workflows',
+    load: async () => (await import('./commands/workflow.js')).defineWorkflow,
+  },
+  {
+    usage: 'run',
+    description: 'start, inspect, cancel and remove runs of workflows',
+    load: async () => (await import('./commands/run.js')).defineRun,
+  },
+  {
+    usage: 'worklist',
+    description: "list, claim and complete people's tasks",
+    load: async () => (await import('./commands/worklist.js')).defineWorklist,
+  },
+  {
+    usage: 'incident',
+    description: 'resolve tasks that have failed for good, or whose condition could not be evaluated',
+    load: async () => (await import('./commands/incident.js')).defineIncident,
+  },
+  {
+    usage: 'why [label]',
+    description: 'explain what blocks each waiter, or the waiters with a label, and find wait cycles',
+    load: async () => (await import('./commands/why/why.js')).defineWhy,
+  },
+  {
+    usage: 'exec <command> [args...]',
+    description:
+      'run a command while holding locks, permits and actions; exits 124 on a timeout and 125 if the grant is lost',
+    load: async () => (await import('./commands/exec/exec.js')).defineExec,
+  },
+]
 
 const { version } = createRequire(import.meta.url)('petrel/package.json') as { version: string }
 
-export const program = withConnectOptions(new Command('petrel'))
+export const program = withClientOptions(new Command('petrel'))
   .description('A fault-tolerant coordination service')
   .version(version)
   .configureOutput({
@@ -25,98 +152,33 @@ export const program = withConnectOptions(new Command('petrel'))
           .replace('\n(Did', ' (Did'),
       ),
   })
-  .option(...JSON_OUTPUT)
   .enablePositionalOptions()
-  // These flags are taken before the verb as well as after it.
+  .hook('preSubcommand', (_root, command) => loadCommand(command))
+  // The flags of the program itself, such as --endpoints, may stand before the command's name as well as after it.
   .hook('preAction', (root, command) => {
     for (const [flag, value] of Object.entries(root.opts())) command.setOptionValue(flag, command.opts()[flag] ?? value)
   })
 
-addOperatorCommands(program)
+const unloaded = new Map(
+  COMMANDS.map(({ usage, description, load }) => [program.command(usage).description(description), load]),
+)
 
+// Commander's own `help` command runs no hooks, so it would describe a command whose flags have not been loaded.
 program
-  .command('check <file>')
-  .description('look for deadlock and other faults in a protocol, a workflow or a PNML net')
-  .option(...JSON_OUTPUT)
-  .option('--max-states <count>', 'stop after this many states', wholeNumber(1, 100_000_000), 5_000_000)
-  .option('--param <name=value>', 'set a param; may be repeated', repeated(String))
-  .addHelpText('after', '\nExit status: 0 clean, 1 a finding, 2 unusable input, 3 stopped early with no finding.')
-  // Status 1 would pass a mistyped option off as a finding.
-  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
-  .action(async (file: string, flags: CheckFlags) => {
-    process.exitCode = await (await import('./commands/check.js')).check(file, flags)
+  .command('help [command]')
+  .description('display help for command')
+  .allowExcessArguments()
+  .action(async (name: string | undefined) => {
+    const command = program.commands.find((one) => one.name() === name)
+    if (!command) return program.help({ error: name !== undefined })
+    await loadCommand(command)
+    command.help()
   })
 
-program
-  .command('draw <file>')
-  .description('draw the net of a protocol, a workflow or a PNML file as SVG')
-  .option('--out <file>', 'write the picture there instead of to stdout')
-  .option('--param <name=value>', 'set a param; may be repeated', repeated(String))
-  .action(lazyAction(async () => (await import('./commands/draw.js')).draw))
-
-addClientCommand(program, 'status', 'show the leader and each node').action(
-  lazyAction(async () => (await import('./commands/status.js')).status),
-)
-
-const session = program.command('session').description('create, inspect and change sessions')
-
-addClientCommand(session, 'create <name> <file>', 'start a session of the protocol in a YAML or JSON file')
-  .option('--param <name=value>', 'set a param of the protocol; may be repeated', repeated(String))
-  .option('--force', 'create it even if the bounded check has a finding')
-  .action(lazyAction(async () => (await import('./commands/session/create.js')).create))
-
-addClientCommand(session, 'list', 'list the sessions').action(
-  lazyAction(async () => (await import('./commands/session/view.js')).list),
-)
-
-addClientCommand(session, 'show <name>', 'show the params, marking, participants, holders and waiters')
-  .option('--limit <count>', 'at most this many of each list (default: 100, or with --json all)', once(positive))
-  .action(lazyAction(async () => (await import('./commands/session/view.js')).show))
-
-addClientCommand(session, 'watch <name>', 'print a line for each event, until the session closes').action(
-  lazyAction(async () => (await import('./commands/session/watch.js')).watch),
-)
-
-addClientCommand(session, 'set <name> [param=value...]', "change params of a running session, or a recipe's")
-  .option('--reset <param>', 'give a param its first value back; may be repeated', repeated(text))
-  .action(lazyAction(async () => (await import('./commands/session/change.js')).set))
-
-addClientCommand(session, 'close <name>', 'end its waits and enrolments, revoke its grants, and remove it').action(
-  lazyAction(async () => (await import('./commands/session/change.js')).close),
-)
-
-addClientCommand(session, 'release <name>', 'revoke a running grant, or settle a parked one')
-  .requiredOption('--fence <fence>', "the grant's fence", once(positive))
-  .addOption(new Option('--as <outcome>', 'how the action ends').choices(['finish', 'rollback']).makeOptionMandatory())
-  .action(lazyAction(async () => (await import('./commands/session/change.js')).release))
-
-addMessagingCommands(program)
-addWorkflowCommands(program)
-
-addClientCommand(program, 'why [label]', 'follow what blocks each waiter, or those with a label, and name cycles')
-  .option('--session <name>', 'start only from the waiters in this session', once(text))
-  .action(lazyAction(async () => (await import('./commands/why/why.js')).why))
-
-withConnectOptions(program.command('exec <command> [args...]'))
-  .usage('[options] -- <command> [args...]')
-  .description('run a command while holding locks, permits and actions; exits 124 on a timeout and 125 on a loss')
-  .option('--lock <name>', 'a lock to hold; may be repeated', repeated(text))
-  .option('--read <name>', 'a readers-writer lock (rwLock) to hold as a reader; may be repeated', repeated(text))
-  .option('--write <name>', 'a readers-writer lock (rwLock) to hold as the writer; may be repeated', repeated(text))
-  .option('--semaphore <name:permits>', 'a semaphore, and how many permits it has; may be repeated', repeated(text))
-  .option(
-    '--count <count>',
-    'how many permits to take, once for each --semaphore (default: 1)',
-    repeated(wholeNumber(1, LIMITS.initialTokens)),
-  )
-  .option('--action <session:action>', 'an action to run; may be repeated', repeated(text))
-  .option('--role <role>', 'the role to enrol in, where a session has roles', once(text))
-  .option('--adopt <fence>', 'take over a parked grant: all of it, or the actions named', once(positive))
-  .option('--timeout <duration>', 'how long to wait for the grant, such as 30s (default: no limit)')
-  .option('--ttl <duration>', 'how long the grant outlives this process (default: 10s)')
-  .option('--label <text>', 'shown to whoever waits, and found by "why"', once(text))
-  .passThroughOptions()
-  .action(
-    async (command: string, args: string[], flags: ExecFlags) =>
-      void (process.exitCode = await (await import('./exec/exec.js')).exec(command, args, flags)),
-  )
+/** Gives one of the program's commands its flags, subcommands and actions, unless it has them already. */
+export async function loadCommand(command: Command): Promise<void> {
+  const load = unloaded.get(command)
+  unloaded.delete(command)
+  const define = await load?.()
+  define?.(command)
+}

@@ -1,61 +1,13 @@
-import { readdirSync } from 'node:fs'
 import { constants } from 'node:os'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { HAS_PROC, signalProcess, statOf } from '../base/processes.js'
 
-const EXIT_TIMEOUT_MS = 10_000
-const POLL_MS = 5
-
-/** The exit status that a shell reports for a process ended by this signal. */
+/** Returns the exit status that a shell reports for a process that this signal has ended. */
 export function statusAfter(signal: NodeJS.Signals): number {
   return 128 + constants.signals[signal]
 }
 
 /**
- * Kills the process group that `leader` began, and on Linux the rest of its session: `timeout` and shells with job
- * control put their children in groups of their own. The caller may be a member, and then dies last. Returns false if
- * any process could not be killed.
+ * Returns a signal that aborts on Ctrl-C, on SIGTERM, and when the terminal closes. Its reason is the signal's name.
  */
-export function killSession(leader: number): boolean {
-  // All are stopped first, so that none forks out of sight, or takes another's death for the end of its input.
-  const stopped = new Set<number>()
-  for (let before = -1; stopped.size > before;) {
-    before = stopped.size
-    for (const pid of membersOf(leader)) {
-      if (pid === process.pid) continue
-      signalProcess(pid, 'SIGSTOP')
-      stopped.add(pid)
-    }
-  }
-  return [...stopped, -leader].map((pid) => signalProcess(pid, 'SIGKILL')).every(Boolean)
-}
-
-/** A killed process first completes its system call, which may be a write. False if one takes too long. */
-export async function sessionEnds(leader: number): Promise<boolean> {
-  const giveUpAt = performance.now() + EXIT_TIMEOUT_MS
-  for (let left = membersOf(leader); (left = left.filter((pid) => isAliveIn(leader, pid))).length > 0;) {
-    if (performance.now() > giveUpAt) return false
-    await sleep(POLL_MS)
-  }
-  return true
-}
-
-function isAliveIn(session: number, pid: number): boolean {
-  const stat = statOf(pid)
-  return stat?.session === session && stat.state !== 'Z'
-}
-
-/** Empty on a system without /proc. */
-export function processIds(): number[] {
-  const names = HAS_PROC ? readdirSync('/proc') : []
-  return names.filter((name) => /^\d+$/.test(name)).map(Number)
-}
-
-function membersOf(session: number): number[] {
-  return processIds().filter((pid) => statOf(pid)?.session === session)
-}
-
-/** Aborts on Ctrl-C, on SIGTERM, and when the terminal goes away. */
 export function stopSignal(): AbortSignal {
   const controller = new AbortController()
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => controller.abort(signal))

@@ -1,3 +1,4 @@
+// Lays out a diagram with Graphviz, and renders it as SVG.
 import { runInNewContext } from 'node:vm'
 import { instance } from '@viz-js/viz'
 import type { Diagram } from '../petri/diagram.js'
@@ -10,7 +11,7 @@ interface Attempt {
   timeoutMs: number
 }
 
-/** In order of preference. Size alone does not bound the time of a layout, so each also has a deadline. */
+/** The layered layout is tried first. A net's size does not bound the time of a layout, so each has a timeout too. */
 const LAYERED: Attempt = { layout: 'layered', nodes: 500, links: 700, timeoutMs: 5000 }
 const LOOSE: Attempt = { layout: 'loose', nodes: 2000, links: 10_000, timeoutMs: 20_000 }
 
@@ -27,11 +28,11 @@ export async function renderSvg(picture: Diagram, attempts = [LAYERED, LOOSE]): 
 }
 
 async function layOut(dot: string, timeout: number): Promise<string | undefined> {
-  // An instance that was interrupted cannot be used again.
+  // Each layout gets a new Graphviz instance, because an instance that was interrupted cannot be used again.
   const viz = await instance()
   const render = (): string => viz.renderString(dot, { format: 'svg' })
   try {
-    // Graphviz is synchronous, and a script's timeout is what can interrupt it.
+    // Graphviz runs synchronously, so only the timeout of a `vm` script can interrupt it.
     return runInNewContext('render()', { render }, { timeout }) as string
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ERR_SCRIPT_EXECUTION_TIMEOUT') return undefined

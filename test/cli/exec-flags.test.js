@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import t from 'tap'
-import { checkHoldFlags } from '#src/cli/exec/plan.js'
+import { checkHoldFlags } from '#src/cli/commands/exec/hold-flags.js'
 import { shellWord } from '#src/cli/output.js'
 
 t.test('flags that make no request are refused with the cause', async (t) => {

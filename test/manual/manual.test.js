@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import t from 'tap'
 import ts from 'typescript'
-import { program } from '#src/cli/program.js'
+import { loadCommand, program } from '#src/cli/program.js'
 import { prepareDefinition } from '#src/spec/definition.js'
 import { prepareGroup } from '#src/spec/group.js'
 import { prepareWorkflow } from '#src/spec/workflow/read.js'
@@ -69,6 +69,7 @@ t.test('every command exists, and has the flags that it is given', async (t) => 
     ({ code }) => code.replaceAll('\\\n', '').match(/(?<=(^|npx |nohup |&& |until )petrel )[^#&|\n]*/gm) ?? [],
   )
   t.ok(lines.length >= 30)
+  await Promise.all(program.commands.map(loadCommand))
   for (const line of lines) {
     const words = line.split(' -- ')[0].split(/\s+/)
     let command = program

@@ -1,8 +1,10 @@
+// `petrel backup` downloads the state of a cluster into a file, and verifies the file.
 import { existsSync } from 'node:fs'
 import { open } from 'node:fs/promises'
 import type { IncomingMessage } from 'node:http'
 import { dirname } from 'node:path'
 import { json } from 'node:stream/consumers'
+import type { Command } from 'commander'
 import { type Failure, PetrelError } from '../../api/errors.js'
 import { messageOf } from '../../base/assert.js'
 import { PRIVATE_FILE, replaceFile } from '../../base/files.js'
@@ -14,13 +16,17 @@ import { describeDialError } from '../../client/connection/websocket.js'
 import { readBackup } from '../../setup/restore-source.js'
 import { BACKUP_MAGIC } from '../../storage/backup.js'
 import { accessFrom } from '../cluster-access.js'
-import type { ClientFlags } from '../options.js'
+import { type ClientFlags, withClientOptions } from '../options.js'
 import { counted, report } from '../output.js'
 
 const IDLE_TIMEOUT_MS = 10_000
 const BROKEN = 'the connection broke before the backup was complete; the node has stopped, or its log says why'
 
-export async function backup(file: string, flags: ClientFlags & { verify?: boolean }): Promise<void> {
+export function defineBackup(command: Command): void {
+  withClientOptions(command).option('--verify', 'verify an existing backup instead of taking one').action(backup)
+}
+
+async function backup(file: string, flags: ClientFlags & { verify?: boolean }): Promise<void> {
   const { header, records, machine } = flags.verify ? await readBackup(file) : await download(file, flags)
   const summary = { file, ...header, records: records.length, ...machine.counts }
   report(summary, flags.json, ({ sessions, index, takenAt }) => [
@@ -28,7 +34,7 @@ export async function backup(file: string, flags: ClientFlags & { verify?: boole
   ])
 }
 
-/** Any node will do, since each first makes sure that it has every confirmed write. */
+/** Tries each endpoint in turn. Any node will do, since a node first makes sure that it has every confirmed write. */
 async function download(file: string, flags: ClientFlags): ReturnType<typeof readBackup> {
   await checkReplaceable(file)
   const access = await accessFrom(flags)
@@ -59,7 +65,7 @@ async function download(file: string, flags: ClientFlags): ReturnType<typeof rea
 
 const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | null)?.code
 
-/** The node had begun to answer, so its address and the TLS settings are right. */
+/** Describes a failure after the node began to answer, which shows that the address and the TLS settings are right. */
 function describeTransferError(error: unknown, { socket }: IncomingMessage): string {
   if (codeOf(error) !== 'ECONNRESET') return messageOf(error)
   return codeOf(socket?.errored) === 'ETIMEDOUT'
@@ -67,7 +73,10 @@ function describeTransferError(error: unknown, { socket }: IncomingMessage): str
     : BROKEN
 }
 
-/** A node that serves TLS hangs up on every plain request, so a second request tells it from a node whose backup failed. */
+/**
+ * Describes a failure before any answer. A reset connection may mean that the node's backup failed, or that the node
+ * serves TLS and hangs up on every plain request. A second request tells the two apart.
+ */
 async function describeRequestError(error: unknown, endpoint: string, { tls }: Access): Promise<string> {
   if (codeOf(error) === 'ECONNRESET') {
     const failure = await httpGet(endpoint, '/', { tls }, { timeout: IDLE_TIMEOUT_MS, agent: false }).then(
@@ -88,7 +97,7 @@ async function request(endpoint: string, access: Access): Promise<IncomingMessag
     : new Error(`it is not a Petrel node: it answered ${response.statusCode} ${response.statusMessage}`)
 }
 
-/** An older backup may be overwritten, once the new one is verified. A mistyped name must not cost any other file. */
+/** Refuses to overwrite anything but an older backup or an empty file, so that a mistyped name destroys nothing. */
 async function checkReplaceable(file: string): Promise<void> {
   if (!existsSync(dirname(file))) throw new Error(`cannot write ${file}: there is no such folder`)
   if (!existsSync(file)) return

@@ -1,4 +1,6 @@
+// `petrel check` searches the states of a model for faults. It needs no cluster. The search is in src/spec/check.
 import { totalmem } from 'node:os'
+import type { Command } from 'commander'
 import { ACTION_KINDS } from '../../api/protocol.js'
 import { messageOf } from '../../base/assert.js'
 import type { Progress } from '../../petri/search/budget.js'
@@ -8,10 +10,10 @@ import { describeFinding } from '../../spec/check/describe.js'
 import type { Report } from '../../spec/check/report.js'
 import { DefinitionError } from '../../spec/definition-error.js'
 import { type Model, readModelFile } from '../model-file.js'
+import { JSON_OPTION, PARAM_OPTION, parseParams, wholeNumber } from '../options.js'
 import { printError, counted, report } from '../output.js'
-import { parseParams } from '../params.js'
 
-export interface CheckFlags {
+interface CheckFlags {
   json?: boolean
   maxStates: number
   param?: string[]
@@ -20,7 +22,7 @@ export interface CheckFlags {
 const EXIT = { clean: 0, finding: 1, unusable: 2, undecided: 3 }
 const STEPS_IN_TEXT = 200
 const NAMES_OF_A_KIND = 30
-/** Keeps every index into the packed states within 32 bits. */
+/** This limit keeps every index into the packed states within 32 bits. */
 const MAX_BYTES = 4 * 2 ** 30
 const PROGRESS_MS = { first: 1000, terminal: 250, log: 5000 }
 
@@ -33,8 +35,21 @@ const STOPS: Record<NonNullable<Report['stopped']>, string> = {
   cutoff: 'left out the higher values of a counter',
 }
 
+export function defineCheck(command: Command): void {
+  command
+    .option(...JSON_OPTION)
+    .option('--max-states <count>', 'stop after this many states', wholeNumber(1, 100_000_000), 5_000_000)
+    .option(...PARAM_OPTION)
+    .addHelpText('after', '\nExit status: 0 clean, 1 a finding, 2 unusable input, 3 stopped early with no finding.')
+    // Commander exits with 1 on a mistyped option, which a script would mistake for a finding.
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.clean : EXIT.unusable))
+    .action(async (file: string, flags: CheckFlags) => {
+      process.exitCode = await check(file, flags)
+    })
+}
+
 /** Returns the exit status. */
-export async function check(file: string, flags: CheckFlags): Promise<number> {
+async function check(file: string, flags: CheckFlags): Promise<number> {
   let result: Report
   try {
     const model = await readModelFile(file, parseParams(flags.param))
@@ -71,7 +86,10 @@ function checkModel(file: string, model: Exclude<Model, { kind: 'group' }>, { js
   }
 }
 
-/** Rewrites one line on a terminal, and otherwise adds a line now and then. */
+/**
+ * Shows the progress of a search on stderr. On a terminal it rewrites one line, and otherwise it adds a line now and
+ * then.
+ */
 class ProgressLine {
   private due = performance.now() + PROGRESS_MS.first
   private onScreen = false

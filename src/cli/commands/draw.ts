@@ -1,23 +1,32 @@
+// `petrel draw` renders the net of a model as SVG. It needs no cluster.
 import { writeFile } from 'node:fs/promises'
 import { extname } from 'node:path'
+import type { Command } from 'commander'
 import { messageOf } from '../../base/assert.js'
 import { diagramOfNet } from '../../petri/diagram.js'
 import { diagramOfProtocol } from '../../spec/diagram.js'
 import { readModelFile } from '../model-file.js'
+import { PARAM_OPTION, parseParams } from '../options.js'
 import { printError } from '../output.js'
-import { parseParams } from '../params.js'
 import { renderSvg } from '../svg.js'
 
-export interface DrawFlags {
+interface DrawFlags {
   out?: string
   param?: string[]
 }
 
 const UNUSABLE_INPUT = 2
 
-export async function draw(file: string, { out, param }: DrawFlags): Promise<void> {
+export function defineDraw(command: Command): void {
+  command
+    .option('--out <file>', 'write the picture to this file instead of stdout')
+    .option(...PARAM_OPTION)
+    .action(draw)
+}
+
+async function draw(file: string, { out, param }: DrawFlags): Promise<void> {
   try {
-    // This also keeps a slip from overwriting the model.
+    // This check also keeps a mistyped --out from overwriting the model's own file.
     if (out !== undefined && !['', '.svg'].includes(extname(out).toLowerCase())) {
       throw new Error(`the picture is SVG, so --out cannot end in ${extname(out)}`)
     }

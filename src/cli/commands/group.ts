@@ -1,16 +1,49 @@
+// `petrel group` creates and inspects resiliency groups, publishes to them, and handles their parked messages.
+import type { Command } from 'commander'
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { readTextFile } from '../../base/text-file.js'
 import type { GroupSummary, GroupView } from '../../client/index.js'
 import { prepareGroup } from '../../spec/group.js'
-import { bodiesFrom, describeBody, sendAll, type SendFlags, withBody } from '../bodies.js'
+import { bodiesFrom, describeBody, sendAll, type SendFlags, withBody, withSendOptions } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
-import type { ClientFlags } from '../options.js'
+import { addVerb, type ClientFlags, LIMIT_OPTION, once, positive, repeated } from '../options.js'
 import { counted, report, shortened, table, tableOr } from '../output.js'
 
-export async function create(file: string, flags: ClientFlags & { update?: boolean }): Promise<void> {
+export function defineGroup(group: Command): void {
+  addVerb(group, 'create <file>', 'create the group that a YAML or JSON file declares')
+    .option('--update', 'if the group exists with other settings, replace them')
+    .action(create)
+  addVerb(group, 'list', 'list the groups').action(list)
+  addVerb(group, 'show <name>', "show a group's instances, states and message counts").action(show)
+  addVerb(group, 'delete <name>', 'delete a group with its states')
+    .option('--force', 'delete the group even if it has messages or instances')
+    .action(remove)
+  withSendOptions(addVerb(group, 'publish <topic> [body]', 'publish to every group that the topic matches'))
+    .option('--optional', 'succeed, and drop the message, if no group matches')
+    .action(publish)
+  addVerb(
+    group,
+    'parked <name>',
+    'list the messages that failed, or were emitted and matched no group, with the causes',
+  )
+    .option('--after <id>', 'list only messages with higher ids', once(positive))
+    .option(...LIMIT_OPTION)
+    .action(parked)
+  for (const [verb, description] of [
+    ['resend', 'put parked messages at the end of the backlog'],
+    ['discard', 'delete parked messages'],
+  ] as const) {
+    addVerb(group, `${verb} <name>`, description)
+      .argument('[ids...]', 'the ids of the messages', repeated(positive))
+      .option('--all', `${verb} every parked message`)
+      .action(resendOrDiscard(verb))
+  }
+}
+
+async function create(file: string, flags: ClientFlags & { update?: boolean }): Promise<void> {
   const text = await readTextFile(file, LIMITS.protocolBytes)
-  // The node checks it too, but a mistake in a file should not need a cluster to be found.
+  // The node checks the file too, but a mistake in it should be reported even if no cluster can be reached.
   const { name } = prepareGroup({ text, file })
   const group = await withClient(flags, async (client) => {
     await client.createGroup(text, { file, update: flags.update })
@@ -19,7 +52,7 @@ export async function create(file: string, flags: ClientFlags & { update?: boole
   report(group, flags.json, ({ settings }) => [`group ${name} consumes ${settings.topics.join(', ')}`])
 }
 
-export async function list(flags: ClientFlags): Promise<void> {
+async function list(flags: ClientFlags): Promise<void> {
   const rowOf = ({ name, settings, instances, pending, parked }: GroupSummary) => {
     const primaries = instances.filter(({ role }) => role === 'primary').length
     return [
@@ -40,7 +73,7 @@ export async function list(flags: ClientFlags): Promise<void> {
   )
 }
 
-export async function show(name: string, flags: ClientFlags): Promise<void> {
+async function show(name: string, flags: ClientFlags): Promise<void> {
   report(await withClient(flags, (client) => client.getGroup(name)), flags.json, describe)
 }
 
@@ -65,12 +98,12 @@ function describe({ name, settings, instances, slots, pending, parked, waiting }
   ]
 }
 
-export async function remove(name: string, flags: ClientFlags & { force?: boolean }): Promise<void> {
+async function remove(name: string, flags: ClientFlags & { force?: boolean }): Promise<void> {
   await withClient(flags, (client) => client.deleteGroup(name, { force: flags.force }))
   report({ deleted: name }, flags.json, () => [`group ${name} is deleted`])
 }
 
-export async function publish(
+async function publish(
   topic: string,
   body: string | undefined,
   flags: SendFlags & { optional?: boolean },
@@ -81,7 +114,7 @@ export async function publish(
   )
 }
 
-export async function parked(name: string, flags: ClientFlags & { after?: number; limit?: number }): Promise<void> {
+async function parked(name: string, flags: ClientFlags & { after?: number; limit?: number }): Promise<void> {
   const messages = await withClient(flags, (client) =>
     client.listParked(name, { after: flags.after, limit: flags.limit }),
   )
@@ -97,7 +130,7 @@ export async function parked(name: string, flags: ClientFlags & { after?: number
   )
 }
 
-export function unparker(verb: 'resend' | 'discard') {
+function resendOrDiscard(verb: 'resend' | 'discard') {
   return async (name: string, ids: number[] = [], flags: ClientFlags & { all?: boolean }): Promise<void> => {
     if (ids.length > 0 === (flags.all === true)) throw new PetrelError('INVALID', `${verb} takes either ids or --all`)
     const result = await withClient(flags, async (client) => {

@@ -1,11 +1,27 @@
+// `petrel incident` lists and resolves the tasks that cannot go on without an operator.
+import type { Command } from 'commander'
 import { PetrelError } from '../../api/errors.js'
 import type { Incident } from '../../client/index.js'
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
-import { type ClientFlags, personOf, type ByFlags } from '../options.js'
+import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, personOf, positive } from '../options.js'
 import { dateOf, report, tableOr } from '../output.js'
 
-export async function list(flags: ClientFlags & { limit?: number }): Promise<void> {
+export function defineIncident(incident: Command): void {
+  const addResolution = (verb: string, description: string): Command =>
+    addVerb(incident, verb, description)
+      .option(...BY_OPTION)
+      .argument('<id>', "the incident's id", positive)
+  addVerb(incident, 'list', 'list the open incidents')
+    .option(...LIMIT_OPTION)
+    .action(list)
+  addResolution('retry', 'run the task again, with a full set of attempts').action(retry)
+  addResolution('complete', "supply the task's output by hand").argument('[output]', 'JSON, or @FILE').action(complete)
+  addResolution('skip', 'skip a task whose condition could not be evaluated').action(skip)
+  addResolution('fail', "end the incident's run as failed").action(fail)
+}
+
+async function list(flags: ClientFlags & { limit?: number }): Promise<void> {
   report(await withClient(flags, (client) => client.incidents({ limit: flags.limit })), flags.json, (incidents) =>
     tableOr(
       'there are no incidents',
@@ -25,16 +41,16 @@ async function resolve(id: number, flags: ByFlags, outcome: string, act: (incide
   report({ id, runId, task }, flags.json, () => [`${task} of run ${runId} ${outcome}`])
 }
 
-export const retry = (id: number, flags: ByFlags): Promise<void> =>
-  resolve(id, flags, 'begins afresh', (incident) => incident.retry({ by: personOf(flags) }))
+const retry = (id: number, flags: ByFlags): Promise<void> =>
+  resolve(id, flags, 'will run again', (incident) => incident.retry({ by: personOf(flags) }))
 
-export const skip = (id: number, flags: ByFlags): Promise<void> =>
+const skip = (id: number, flags: ByFlags): Promise<void> =>
   resolve(id, flags, 'is skipped', (incident) => incident.skip({ by: personOf(flags) }))
 
-export const fail = (id: number, flags: ByFlags): Promise<void> =>
-  resolve(id, flags, 'has failed, and with it the run', (incident) => incident.fail({ by: personOf(flags) }))
+const fail = (id: number, flags: ByFlags): Promise<void> =>
+  resolve(id, flags, 'has failed, and so has the run', (incident) => incident.fail({ by: personOf(flags) }))
 
-export async function complete(id: number, given: string | undefined, flags: ByFlags): Promise<void> {
+async function complete(id: number, given: string | undefined, flags: ByFlags): Promise<void> {
   const output = await valueFrom(given, 'the output')
   await resolve(id, flags, 'is done', (incident) => incident.complete(output, { by: personOf(flags) }))
 }

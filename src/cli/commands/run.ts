@@ -1,25 +1,62 @@
+// `petrel run` starts, inspects, cancels and removes the runs of workflows.
+import { type Command, Option } from 'commander'
 import { PetrelError } from '../../api/errors.js'
+import { RUN_STATUSES } from '../../api/runs.js'
 import { checkAge } from '../../client/arguments.js'
 import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../../client/index.js'
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
-import { type ClientFlags, personOf, type ByFlags } from '../options.js'
+import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once, personOf, text } from '../options.js'
 import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
 
 const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
 
-export async function start(workflow: string, flags: ClientFlags & { id?: string; input?: string; wait?: boolean }) {
+export function defineRun(run: Command): void {
+  const workflowOption = ['--workflow <name>', 'only runs of this workflow', once(text)] as const
+  const statusOption = (choices: readonly string[]): Option =>
+    new Option('--status <status>', 'only runs with this status').choices(choices)
+  addVerb(run, 'start <workflow>', 'start a run')
+    .option(
+      '--id <id>',
+      "the run's id; repeating an id with the same input starts nothing new (default: a new id)",
+      once(text),
+    )
+    .option('--input <json>', "the run's input as JSON, or @FILE for a file of JSON", once(text))
+    .option('--wait', 'wait for the result, and exit with 1 unless the run ends as done')
+    .action(start)
+  addVerb(run, 'list', 'list runs, newest first')
+    .option(...LIMIT_OPTION)
+    .option(...workflowOption)
+    .addOption(statusOption(RUN_STATUSES))
+    .action(list)
+  addVerb(run, 'show <id>', "show a run's tasks, data and history").action(show)
+  addVerb(run, 'wait <id>', 'wait for the result, and exit with 1 unless the run ends as done')
+    .option('--timeout <duration>', 'how long to wait (default: no limit)')
+    .action(wait)
+  addVerb(run, 'cancel <ids...>', 'end runs, and tell their running tasks to stop')
+    .option(...BY_OPTION)
+    .option('--cause <text>', "the reason to record in each run's history", once(text))
+    .action(cancel)
+  addVerb(run, 'remove [ids...]', 'remove ended runs before their retention has passed')
+    .option('--all', 'remove every ended run that matches the flags below, if any')
+    .option(...workflowOption)
+    .addOption(statusOption(RUN_STATUSES.filter((status) => status !== 'running')))
+    .option('--older-than <duration>', 'only runs that ended at least this long ago; give a unit, as in 7d', once(text))
+    .action(remove)
+}
+
+async function start(workflow: string, flags: ClientFlags & { id?: string; input?: string; wait?: boolean }) {
   const input = await valueFrom(flags.input, '--input')
   await withClient(flags, async (client) => {
     const run = await client.startRun(workflow, { id: flags.id, input })
-    // The id may have been that of an earlier run, which is then left as it is.
+    // The status is read back because the id may belong to an earlier run, which `startRun` leaves as it is.
     const { status } = await run.describe()
     if (!flags.wait || !flags.json) report({ id: run.id, status }, flags.json, ({ id }) => [`run ${id} is ${status}`])
     if (flags.wait) await reportResult(run, flags)
   })
 }
 
-export async function wait(id: string, flags: ClientFlags & { timeout?: string }): Promise<void> {
+async function wait(id: string, flags: ClientFlags & { timeout?: string }): Promise<void> {
   await withClient(flags, async (client) => reportResult(await client.getRun(id), flags))
 }
 
@@ -32,7 +69,7 @@ async function reportResult(run: Run, { json, timeout }: ClientFlags & { timeout
   if (result.status !== 'done') process.exitCode = 1
 }
 
-export async function list(flags: ClientFlags & ListRunsOptions): Promise<void> {
+async function list(flags: ClientFlags & ListRunsOptions): Promise<void> {
   const { workflow, status, limit } = flags
   report(await withClient(flags, (client) => client.listRuns({ workflow, status, limit })), flags.json, (runs) =>
     tableOr(
@@ -43,7 +80,7 @@ export async function list(flags: ClientFlags & ListRunsOptions): Promise<void> 
   )
 }
 
-export async function show(id: string, flags: ClientFlags): Promise<void> {
+async function show(id: string, flags: ClientFlags): Promise<void> {
   report(await withClient(flags, (client) => client.getRun(id)), flags.json, describe)
 }
 
@@ -103,7 +140,7 @@ const describeFailed = (verb: string, failed: Failure[]): string[] =>
     ? [`failed to ${verb} ${counted(failed.length, 'run')}: ${failed.map(({ id }) => id).join(', ')}`]
     : []
 
-export async function cancel(ids: string[], flags: ByFlags & { cause?: string }): Promise<void> {
+async function cancel(ids: string[], flags: ByFlags & { cause?: string }): Promise<void> {
   const cancelRun = (run: Run) => run.cancel({ by: personOf(flags), cause: flags.cause })
   const describeCancelled = (id: string) => `run ${id} is cancelled`
   const [only] = ids
@@ -118,7 +155,7 @@ export async function cancel(ids: string[], flags: ByFlags & { cause?: string })
   ])
 }
 
-export async function remove(ids: string[], flags: ClientFlags & RemoveRunsOptions & { all?: boolean }): Promise<void> {
+async function remove(ids: string[], flags: ClientFlags & RemoveRunsOptions & { all?: boolean }): Promise<void> {
   const { all, workflow, status, olderThan } = flags
   const isFiltered = all === true || (workflow ?? status ?? olderThan) !== undefined
   if (isFiltered === ids.length > 0)

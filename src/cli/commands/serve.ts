@@ -1,7 +1,18 @@
+// `petrel serve` runs one node in this process.
+import type { Command } from 'commander'
 import { keepYoungGenerationSmall } from '../../node/v8-tuning.js'
+import { INSECURE_OPTION } from '../options.js'
 import { stopSignal } from '../signals.js'
 
-export async function serve({ config, insecure }: { config: string; insecure?: boolean }): Promise<void> {
+export function defineServe(command: Command): void {
+  command
+    .requiredOption('--config <file>', "the node's node.yaml")
+    .option(...INSECURE_OPTION)
+    .action(serve)
+}
+
+async function serve({ config, insecure }: { config: string; insecure?: boolean }): Promise<void> {
+  // V8 is tuned first, so that the setting already applies while the node's modules load.
   keepYoungGenerationSmall()
   const [{ loadConfig }, { runNode }] = await Promise.all([
     import('../../node/config.js'),

@@ -1,15 +1,24 @@
-// What is set for the whole cluster: its limits and its version.
+// `petrel limits` and `petrel upgrade` change what is set for the whole cluster: its limits and its version.
+import type { Command } from 'commander'
 import { PetrelError, quote } from '../../api/errors.js'
 import { type Limits, TUNABLE_LIMITS } from '../../api/limits.js'
+import { budgetForHeap, formatBytes, type MemoryView } from '../../api/memory.js'
 import { checkEndpoints } from '../../client/arguments.js'
 import { unknownName } from '../../spec/definition-error.js'
 import { accessFrom, withClient } from '../cluster-access.js'
-import { describeIneffectiveLimit, memoryOf } from '../memory-report.js'
-import type { ClientFlags } from '../options.js'
+import { type ClientFlags, withClientOptions } from '../options.js'
 import { printError, report, table } from '../output.js'
-import { statusOf } from './status.js'
+import { memoryOf, statusOf } from './status.js'
 
 const UNITS = ['', 'KiB', 'MiB', 'GiB', 'TiB']
+
+export function defineLimits(command: Command): void {
+  withClientOptions(command).action(limits)
+}
+
+export function defineUpgrade(command: Command): void {
+  withClientOptions(command).action(upgrade)
+}
 
 function parseChange(pair: string): [string, number | null] {
   if (/=\d*\.\d/.test(pair))
@@ -24,7 +33,7 @@ function parseChange(pair: string): [string, number | null] {
   throw new PetrelError('INVALID', unknownName('limit', name, Object.keys(TUNABLE_LIMITS)))
 }
 
-export async function limits(pairs: string[], flags: ClientFlags): Promise<void> {
+async function limits(pairs: string[], flags: ClientFlags): Promise<void> {
   const changes = Object.fromEntries(pairs.map(parseChange))
   const current = await withClient(flags, async ({ admin }) => {
     if (pairs.length > 0) await admin.setLimits(changes)
@@ -47,7 +56,17 @@ export async function limits(pairs: string[], flags: ClientFlags): Promise<void>
   if (warning !== undefined) printError(warning)
 }
 
-export async function upgrade(flags: ClientFlags): Promise<void> {
+/** Returns a warning if the voters' heaps allow a smaller budget than this value of the limit `memoryBytes`. */
+function describeIneffectiveLimit(memoryBytes: number, memory: MemoryView | undefined): string | undefined {
+  const heapBudget = budgetForHeap(memory?.smallestHeapBytes ?? Infinity)
+  if (memoryBytes <= heapBudget) return undefined
+  return (
+    `memoryBytes is set, but has no effect: the smallest voter's heap allows a budget of only ${formatBytes(heapBudget)}. ` +
+    'To raise the budget, give every voter a larger heap'
+  )
+}
+
+async function upgrade(flags: ClientFlags): Promise<void> {
   const version = await withClient(flags, (client) => client.admin.upgrade())
-  report({ version }, flags.json, () => [`the cluster runs version ${version}, the newest that every member can`])
+  report({ version }, flags.json, () => [`the cluster runs version ${version}, the newest that every member supports`])
 }

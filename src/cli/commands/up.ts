@@ -1,7 +1,10 @@
+// `petrel up` runs a local cluster in the foreground: a process for each node, and a watchdog.
 import { createReadStream, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { createInterface } from 'node:readline'
+import type { Command } from 'commander'
 import { printable } from '../../api/errors.js'
+import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../../api/limits.js'
 import { pause } from '../../base/pause.js'
 import { isRunning, type ProcessRecord, recordOf } from '../../base/processes.js'
 import { loadConfig } from '../../node/config.js'
@@ -14,26 +17,43 @@ import { accessOf } from '../../setup/node-access.js'
 import { isHeld, tryLock } from '../../storage/lock.js'
 import { lastErrorIn, launchNode, runningNodeIn, stopProcess } from '../../watchdog/node-process.js'
 import { disableRespawn, lockNodes } from '../../watchdog/watchdog.js'
+import { DEFAULT_DIR, nodeCount, portNumber } from '../options.js'
 import { printError } from '../output.js'
 import { stopSignal } from '../signals.js'
 import { statusOf } from './status.js'
 
 const POLL_MS = 50
-/** How long `ready` waits for a slow node once the others have a leader. */
+/** Once the cluster has a leader, the `ready` line waits at most this long for a slow node or watchdog. */
 const STRAGGLER_MS = 5000
-/** It stops its nodes first. */
+/** The watchdog gets this long to exit, since it stops its nodes first. */
 const WATCHDOG_GRACE_MS = 12_000
+/** This is the number of pino's level `warn`. */
 const WARNING = 40
 const WATCHDOG_LOG = 'watchdog.log'
 
 interface Started extends LocalNode {
-  /** Set when the process that this command started has ended. Null is a clean exit. */
+  /** This is set once the process that `up` started has ended: to the error's text, or to null after a clean exit. */
   failure?: string | null
-  /** From outside, or by the watchdog for being slow. It is started again, so it has not failed. */
+  /**
+   * The process was killed, by hand or by the watchdog for being slow. The watchdog restarts it, so this is no failure.
+   */
   killed?: boolean
 }
 
-export async function up({ watchdog, ...options }: LocalClusterOptions & { watchdog: boolean }): Promise<void> {
+export function defineUp(command: Command): void {
+  command
+    .option('--nodes <count>', `how many nodes a new cluster has (default: ${DEFAULT_NODE_COUNT})`, nodeCount)
+    .option('--dir <folder>', 'where the cluster keeps its data', DEFAULT_DIR)
+    .option(
+      '--port <port>',
+      `the first client port; peer ports are 100 higher (default: ${DEFAULT_PORT}, or the cluster's earlier port)`,
+      portNumber,
+    )
+    .option('--no-watchdog', 'do not restart nodes that die')
+    .action(up)
+}
+
+async function up({ watchdog, ...options }: LocalClusterOptions & { watchdog: boolean }): Promise<void> {
   const dir = resolve(options.dir)
   const lock = join(runFolderOf(dir), 'up.lock')
   const inUse = new Error(`${options.dir} is in use by another process, which is another "petrel up"`)
@@ -44,7 +64,8 @@ export async function up({ watchdog, ...options }: LocalClusterOptions & { watch
   sizeHeapsOfNodes(nodes.length)
   const over = new AbortController()
   const stop = AbortSignal.any([stopSignal(), over.signal])
-  // These may not yet have left the notes by which the others are found.
+  // Running processes are found by their run files. A child that has just started may not have written one yet, so the
+  // children are also remembered here.
   const children: { nodes: (ProcessRecord | undefined)[]; watchdog?: ProcessRecord } = { nodes: [] }
   try {
     if (!watchdog) await stopWatchdog(dir)
@@ -55,11 +76,11 @@ export async function up({ watchdog, ...options }: LocalClusterOptions & { watch
     if (leader !== undefined) {
       console.log(`ready: ${leader} leads; PETREL_ENDPOINTS=${nodes.map(({ endpoint }) => endpoint).join(',')}`)
     }
-    // This process stays even if every node dies.
+    // `up` keeps running until it is told to stop, even if every node dies.
     while (await pause(4 * POLL_MS, stop)) await log?.()
   } finally {
     over.abort()
-    // The watchdog first, or it would start the nodes again.
+    // The watchdog is stopped first, or it would start the nodes again.
     await stopProcess(children.watchdog, WATCHDOG_GRACE_MS)
     await stopWatchdog(dir)
     await Promise.all(children.nodes.map((node) => stopProcess(node)))
@@ -81,7 +102,7 @@ function start(node: Started, watched: boolean, stop: AbortSignal): ProcessRecor
       node.failure = code === 0 ? null : report
       if (stop.aborted || watched) return
       printError(report)
-      printError(`to start it again${lastWords ? ' once that is put right' : ''}: petrel serve --config ${configFile}`)
+      printError(`to start it again${lastWords ? ' once that is fixed' : ''}: petrel serve --config ${configFile}`)
     })
   })
   console.log(printable(`${name}: clients ${endpoint}, peers ${peer}, pid ${(running ?? child)?.pid}, log ${logFile}`))
@@ -91,7 +112,7 @@ function start(node: Started, watched: boolean, stop: AbortSignal): ProcessRecor
 function startWatchdog(dir: string, stop: AbortSignal): ProcessRecord | undefined {
   const running = isRunning(readRunFile(dir, 'watchdog'))
   if (!running) disableRespawn(dir)
-  // For when the nodes have died with it.
+  // Nodes normally restart a dead watchdog. `up` does so too, in case the nodes have died together with it.
   void keepWatchdogAlive(dir, true, { warn: () => undefined }, stop)
   if (running) return undefined
   const flags = ['--dir', dir, '--log', join(dir, WATCHDOG_LOG)]
@@ -99,8 +120,8 @@ function startWatchdog(dir: string, stop: AbortSignal): ProcessRecord | undefine
 }
 
 /**
- * A watchdog that a node has started cannot write to this terminal, so all write to a file. The returned function prints
- * what has been added to it.
+ * Returns a function that prints what has been added to the watchdog's log. Every watchdog logs to that file, because a
+ * watchdog that a node has restarted cannot write to this terminal.
  */
 function relayOf(file: string): () => Promise<void> {
   const sizeNow = (): number => statSync(file, { throwIfNoEntry: false })?.size ?? 0
@@ -118,11 +139,17 @@ function relayOf(file: string): () => Promise<void> {
   }
 }
 
-/** A node may be starting another just now. That one gets the lock after this, finds no note, and exits. */
+/**
+ * Stops the watchdog for good, although the nodes restart a watchdog that dies:
+ * 1. A node sees that the watchdog is gone, and starts another.
+ * 2. If the new watchdog gets the nodes' lock first, the next round of the loop stops it too.
+ * 3. If this function gets the lock first, it disables respawning before it unlocks. The new watchdog then gets the
+ *    lock, finds respawning disabled, and exits.
+ */
 async function stopWatchdog(dir: string): Promise<void> {
   for (;;) {
     await stopProcess(readRunFile(dir, 'watchdog'), WATCHDOG_GRACE_MS)
-    // With a full disk or a deleted folder there is no lock to be had, by a watchdog either.
+    // If the disk is full or the folder is deleted, the lock cannot be taken, and no watchdog can take it either.
     const unlock = nodesIn(dir).length > 0 ? await lockNodes(dir).catch(() => null) : null
     if (unlock !== undefined) {
       disableRespawn(dir)
@@ -132,7 +159,7 @@ async function stopWatchdog(dir: string): Promise<void> {
   }
 }
 
-/** Undefined if it is told to stop first. */
+/** Waits until the cluster is ready, and returns the leader's name. Returns undefined if `stop` aborts first. */
 async function awaitLeader(
   nodes: Started[],
   watchdogReady: () => boolean,

@@ -1,3 +1,5 @@
+// `petrel watchdog` keeps nodes running, or starts a command on demand. The work itself is done in src/watchdog.
+import { type Command, Option } from 'commander'
 import { destination, pino } from 'pino'
 import type { Site } from '../../client/index.js'
 import { sizeHeapsOfNodes } from '../../node/heap-limit.js'
@@ -7,12 +9,32 @@ import { OnDemandProcess } from '../../watchdog/on-demand.js'
 import type { WatchdogOptions } from '../../watchdog/watchdog.js'
 import { workerCondition } from '../../watchdog/worker-condition.js'
 import { withClient } from '../cluster-access.js'
-import { type ClientFlags } from '../options.js'
+import { type ClientFlags, INSECURE_OPTION, withConnectOptions } from '../options.js'
 import { stopSignal } from '../signals.js'
 
 type WatchdogFlags = WatchdogOptions & ClientFlags & { group?: string; site?: Site; tasks?: string }
 
-export async function watchdog([program, ...args]: string[], flags: WatchdogFlags): Promise<void> {
+export function defineWatchdog(command: Command): void {
+  withConnectOptions(command)
+    .usage('[options] [-- <command> [args...]]')
+    .option('--config <file>', "one node's node.yaml")
+    .option('--dir <folder>', 'a folder with a subfolder for each node')
+    .option('--group <name>', 'run the command while this group needs another instance')
+    .option('--tasks <names>', 'run the command while any of these tasks, comma-separated, needs a worker')
+    .addOption(
+      new Option('--site <site>', "the command's site (default: the site that the group declares cold)").choices([
+        'main',
+        'dr',
+      ]),
+    )
+    .option('--log <file>', "append the watchdog's log to this file instead of stdout")
+    .option('--no-revive', 'do not let the nodes restart the watchdog; use this under an init system')
+    .option(...INSECURE_OPTION)
+    .addOption(new Option('--revived').hideHelp())
+    .action(watchdog)
+}
+
+async function watchdog([program, ...args]: string[], flags: WatchdogFlags): Promise<void> {
   const { config, dir, group, site, tasks } = flags
   if ([config, dir, group, tasks].filter((given) => given !== undefined).length !== 1) {
     throw new Error(
@@ -47,7 +69,7 @@ export async function watchdog([program, ...args]: string[], flags: WatchdogFlag
   })
 }
 
-/** So that the command reaches the same cluster. */
+/** Passes the connection flags on as environment variables, so that the command reaches the same cluster. */
 function environmentOf({ endpoints, tokenFile, ca, tls }: ClientFlags): Record<string, string> {
   return {
     ...(endpoints && { PETREL_ENDPOINTS: endpoints }),

@@ -1,20 +1,32 @@
+// `petrel workflow` deploys, inspects and retires the definitions of workflows.
+import type { Command } from 'commander'
 import { stringify } from 'yaml'
 import { LIMITS } from '../../api/limits.js'
 import { readTextFile } from '../../base/text-file.js'
 import { prepareWorkflow } from '../../spec/workflow/read.js'
 import { withClient } from '../cluster-access.js'
-import { type ClientFlags, positive } from '../options.js'
+import { addVerb, type ClientFlags, positive } from '../options.js'
 import { report, tableOr } from '../output.js'
 
-export async function deploy(file: string, flags: ClientFlags): Promise<void> {
+export function defineWorkflow(workflow: Command): void {
+  addVerb(workflow, 'deploy <file>', 'deploy a YAML or JSON file; live runs stay on their version').action(deploy)
+  addVerb(workflow, 'list', 'list the workflows').action(list)
+  addVerb(workflow, 'show <name> [version]', 'print a definition').action(show)
+  addVerb(workflow, 'retire <name>', 'refuse new runs of a workflow, and remove it once its last run is gone').action(
+    retire,
+  )
+  addVerb(workflow, 'backlog', 'show the tasks that wait for workers').action(backlog)
+}
+
+async function deploy(file: string, flags: ClientFlags): Promise<void> {
   const text = await readTextFile(file, LIMITS.protocolBytes)
-  // The node checks it too, but a mistake in a file should not need a cluster to be found.
+  // The node checks the file too, but a mistake in it should be reported even if no cluster can be reached.
   prepareWorkflow(text, file)
   const deployed = await withClient(flags, (client) => client.deployWorkflow(text, { file }))
   report(deployed, flags.json, ({ name, version }) => [`workflow ${name} is at version ${version}`])
 }
 
-export async function list(flags: ClientFlags): Promise<void> {
+async function list(flags: ClientFlags): Promise<void> {
   report(await withClient(flags, (client) => client.listWorkflows()), flags.json, (all) =>
     tableOr(
       'there are no workflows',
@@ -24,7 +36,7 @@ export async function list(flags: ClientFlags): Promise<void> {
   )
 }
 
-export async function show(name: string, given: string | undefined, flags: ClientFlags): Promise<void> {
+async function show(name: string, given: string | undefined, flags: ClientFlags): Promise<void> {
   const wanted = given === undefined ? undefined : positive(given)
   report(
     await withClient(flags, (client) => client.getWorkflow(name, wanted)),
@@ -33,12 +45,12 @@ export async function show(name: string, given: string | undefined, flags: Clien
   )
 }
 
-export async function retire(name: string, flags: ClientFlags): Promise<void> {
+async function retire(name: string, flags: ClientFlags): Promise<void> {
   await withClient(flags, (client) => client.retireWorkflow(name))
   report({ retired: name }, flags.json, () => [`workflow ${name} is retired`])
 }
 
-export async function backlog(flags: ClientFlags): Promise<void> {
+async function backlog(flags: ClientFlags): Promise<void> {
   report(await withClient(flags, (client) => client.backlog()), flags.json, (lines) =>
     tableOr(
       'no task waits for a worker',

@@ -1,9 +1,11 @@
+// `petrel worklist` lists, claims and completes the tasks that wait for a person.
+import type { Command } from 'commander'
 import { PetrelError } from '../../api/errors.js'
 import type { WorkItem } from '../../client/index.js'
 import { isMap } from '../../spec/definition.js'
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
-import { type ClientFlags, personOf, type ByFlags } from '../options.js'
+import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once, personOf, text } from '../options.js'
 import { printLines, report, tableOr } from '../output.js'
 import { stopSignal } from '../signals.js'
 
@@ -15,6 +17,25 @@ const viewOf = ({ data, ...item }: WorkItem) => ({
     Object.entries(data).map(([name, one]) => [name, { version: one.version, value: one.get() }]),
   ),
 })
+
+export function defineWorklist(worklist: Command): void {
+  addVerb(worklist, 'list <role>', "list a role's items")
+    .option(...LIMIT_OPTION)
+    .action(list)
+  addVerb(worklist, 'watch <role>', "list a role's items now and after each change")
+    .option(...LIMIT_OPTION)
+    .action(watch)
+  addVerb(worklist, 'claim <run> <task>', 'claim an item, or renew the claim')
+    .option(...BY_OPTION)
+    .action(claim)
+  addVerb(worklist, 'unclaim <run> <task>', 'give a claim back')
+    .option(...BY_OPTION)
+    .action(unclaim)
+  addVerb(worklist, 'complete <run> <task> [form]', 'complete a claimed item; the form is JSON, or @FILE')
+    .option(...BY_OPTION)
+    .option('--data <json>', 'a new value for each data object that the task writes', once(text))
+    .action(complete)
+}
 
 function describe(items: ReturnType<typeof viewOf>[]): string[] {
   const formOf = (form: WorkItem['form']) =>
@@ -29,12 +50,12 @@ function describe(items: ReturnType<typeof viewOf>[]): string[] {
   )
 }
 
-export async function list(role: string, flags: ListFlags): Promise<void> {
+async function list(role: string, flags: ListFlags): Promise<void> {
   const items = await withClient(flags, (client) => client.worklist(role, { limit: flags.limit }))
   report(items.map(viewOf), flags.json, describe)
 }
 
-export async function watch(role: string, flags: ListFlags): Promise<void> {
+async function watch(role: string, flags: ListFlags): Promise<void> {
   const show = (items: WorkItem[]): void =>
     flags.json ? console.log(JSON.stringify(items.map(viewOf))) : printLines([...describe(items.map(viewOf)), ''])
   await withClient(
@@ -47,23 +68,18 @@ export async function watch(role: string, flags: ListFlags): Promise<void> {
   )
 }
 
-export async function claim(run: string, task: string, flags: ByFlags): Promise<void> {
+async function claim(run: string, task: string, flags: ByFlags): Promise<void> {
   const by = personOf(flags)
   await withClient(flags, (client) => client.workItem(run, task, by).claim())
   report({ run, task, claimedBy: by }, flags.json, () => [`${by} has claimed ${task} of run ${run}`])
 }
 
-export async function unclaim(run: string, task: string, flags: ByFlags): Promise<void> {
+async function unclaim(run: string, task: string, flags: ByFlags): Promise<void> {
   await withClient(flags, (client) => client.workItem(run, task, personOf(flags)).unclaim())
   report({ run, task, claimedBy: null }, flags.json, () => [`${task} of run ${run} is back on its worklist`])
 }
 
-export async function complete(
-  run: string,
-  task: string,
-  form: string | undefined,
-  flags: ByFlags & { data?: string },
-) {
+async function complete(run: string, task: string, form: string | undefined, flags: ByFlags & { data?: string }) {
   const [output = {}, data = {}] = [await valueFrom(form, 'the form'), await valueFrom(flags.data, '--data')]
   if (!isMap(data)) throw new PetrelError('INVALID', '--data: expected a map, with a value for each data object')
   await withClient(flags, (client) => client.workItem(run, task, personOf(flags)).complete(output, { data }))

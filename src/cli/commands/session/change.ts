@@ -1,14 +1,31 @@
-// An operator's verbs. Each looks at the session afterwards, to say what has and has not happened yet.
+// The verbs of `petrel session` that change a session. Each reads the session afterwards, to report what has happened
+// and what is still to come.
+import { LIMITS } from '../../../api/limits.js'
 import { recipeOf } from '../../../api/recipes.js'
+import { readTextFile } from '../../../base/text-file.js'
 import type { Client, HeldAction, HolderView } from '../../../client/index.js'
 import { findSession, NO_LISTS, ONLY_HOLDERS, withClient } from '../../cluster-access.js'
-import type { ClientFlags } from '../../options.js'
+import { type ClientFlags, parseChanges, parseParams } from '../../options.js'
 import { counted, report, shellWord, table } from '../../output.js'
-import { parseChanges } from '../../params.js'
 import { holderTable, paramTable } from './view.js'
 
-export type SetFlags = ClientFlags & { reset?: string[] }
-export type ReleaseFlags = ClientFlags & { fence: number; as: 'finish' | 'rollback' }
+type CreateFlags = ClientFlags & { param?: string[]; force?: boolean }
+type SetFlags = ClientFlags & { reset?: string[] }
+type ReleaseFlags = ClientFlags & { fence: number; as: 'finish' | 'rollback' }
+
+export async function create(name: string, file: string, flags: CreateFlags): Promise<void> {
+  const params = parseParams(flags.param)
+  const text = await readTextFile(file, LIMITS.protocolBytes)
+  // The node checks the file too, but a mistake in it should be reported even if no cluster can be reached. The parser
+  // is imported here because the other verbs do not need it.
+  const { prepareDefinition } = await import('../../../spec/definition.js')
+  prepareDefinition({ text, file, params })
+  const session = await withClient(flags, async (client) => {
+    await client.createSession(name, text, { file, params, force: flags.force })
+    return client.getSession(name)
+  })
+  report(session, flags.json, ({ protocol }) => [`session ${name} runs the protocol ${protocol}`])
+}
 
 export async function set(name: string, pairs: string[], flags: SetFlags): Promise<void> {
   const changes = parseChanges('param', pairs, flags.reset)
@@ -18,17 +35,20 @@ export async function set(name: string, pairs: string[], flags: SetFlags): Promi
   })
   const { definition, overrides = {}, marking = {} } = session ?? {}
   report({ session: name, params: definition?.params ?? {}, overrides, marking }, flags.json, () => {
-    if (!session) return [`session ${name} is idle and has nothing set, so it is gone until its next use`]
+    if (!session) return [`session ${name} is idle and has no changed params, so it is removed until its next use`]
     const debts = Object.entries(marking).filter(([, tokens]) => tokens < 0)
     return [
       `session ${name} now has these params:`,
       ...paramTable(session),
-      ...debts.map(([place, tokens]) => `place ${place} is at ${tokens}: nobody is evicted, and returns repay that`),
+      ...debts.map(
+        ([place, tokens]) =>
+          `place ${place} is at ${tokens}: no holder is evicted, and returned tokens first make up the shortfall`,
+      ),
     ]
   })
 }
 
-/** How one action of a released grant ends. */
+/** This says how one action of a released grant ends. */
 type ReleasedPart = Pick<HeldAction, 'session' | 'action'> & { outcome: HeldAction['onAbort'] }
 
 export async function release(name: string, flags: ReleaseFlags): Promise<void> {
@@ -59,7 +79,7 @@ export async function release(name: string, flags: ReleaseFlags): Promise<void> 
   ])
 }
 
-/** `holders` are the entries of one grant in the session that is named. */
+/** Works out how each action of a grant will end. `holders` are the grant's entries in the session that was named. */
 async function outcomesOf(
   client: Client,
   session: string,
@@ -97,8 +117,8 @@ export async function close(name: string, flags: ClientFlags): Promise<void> {
   }
   report(result, flags.json, ({ gone, revoked, rolledBack, waiters, participants }) => {
     const lingers = recipeOf(name)
-      ? 'is not gone yet: it goes when it is idle, and as a recipe it still takes requests'
-      : "is closed, and not gone yet: it goes when its holders confirm, or at their leases' deadlines"
+      ? 'is not gone yet: it belongs to a recipe, so it still takes requests, and is removed once it is idle'
+      : 'is closed, and not gone yet: it is removed when its holders confirm, or when their leases expire'
     const ended = `ended ${counted(waiters, 'wait')} and ${counted(participants, 'enrolment')}`
     return [
       `session ${name} ${gone ? 'is closed and gone' : lingers}`,

@@ -1,3 +1,4 @@
+// `petrel session list` and `petrel session show`, and the tables that the other verbs print too.
 import type { RequestView } from '../../../api/views.js'
 import type { SessionCounts, SessionSummary, SessionView } from '../../../client/index.js'
 import { withClient } from '../../cluster-access.js'
@@ -6,7 +7,7 @@ import { type Cell, report, shortened, table } from '../../output.js'
 
 const SHOWN_OF_EACH_LIST = 100
 
-/** A column whose cells are all null is left out. */
+/** A row maps headings to cells. `sparseTable` leaves out a column whose cells are all null. */
 type Row = Record<string, Cell>
 
 export async function list(flags: ClientFlags): Promise<void> {
@@ -86,7 +87,7 @@ function describe(session: SessionView & { counts?: SessionCounts }): string[] {
   const unstarted = started ? '' : ' (not started: a role is below its minimum)'
   const params = paramTable(session)
   return [
-    `session ${name}, protocol ${protocol}${closing ? ' (closing: it goes when its grants have ended)' : unstarted}`,
+    `session ${name}, protocol ${protocol}${closing ? ' (closing: it is removed when its grants have ended)' : unstarted}`,
     ...(params.length > 0 ? section('params', params) : []),
     ...tabulate(
       'marking',

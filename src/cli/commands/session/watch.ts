@@ -1,3 +1,4 @@
+// `petrel session watch` prints the events of a session as they happen.
 import { printable, quote } from '../../../api/errors.js'
 import { recipeOf } from '../../../api/recipes.js'
 import type { SessionEvent } from '../../../client/index.js'
@@ -18,7 +19,8 @@ export function watch(name: string, flags: ClientFlags): Promise<void> {
         process.stdout.write(`${printable(line)}\n`)
         if (event.type === 'closed') resolve()
       })
-      // After the watch has begun, so that no close falls between the two. A recipe's session comes and goes.
+      // A missing session is an error, unless it belongs to a recipe, whose session exists only while in use. The check
+      // comes after the watch has begun, so that a close between the two cannot go unnoticed.
       if (recipeOf(name)) return
       client.getSession(name, NO_LISTS).then(({ started }) => {
         if (!started) printError(`watching ${quote(name)}, which starts when every role has its minimum`)

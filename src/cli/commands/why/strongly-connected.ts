@@ -1,14 +1,15 @@
+// Finds cycles in a directed graph.
 export interface Vertex<V> {
   readonly next: readonly V[]
 }
 
 /**
- * The strongly connected components that can be reached from `roots`, by Tarjan's method. It keeps its own stack, since
- * a path can be as long as the graph.
+ * Returns the strongly connected components that can be reached from `roots`, by Tarjan's algorithm. The function keeps
+ * its own stack instead of recursing, since a path can be as long as the graph.
  */
 export function componentsFrom<V extends Vertex<V>>(roots: Iterable<V>): V[][] {
   const components: V[][] = []
-  /** A vertex's place in `open`, and Infinity once it is in a component. */
+  /** This maps each visited vertex to its index in `open`, or to Infinity once the vertex is in a component. */
   const places = new Map<V, number>()
   const open: V[] = []
   const path: { vertex: V; place: number; low: number; edge: number }[] = []
@@ -39,7 +40,9 @@ export function componentsFrom<V extends Vertex<V>>(roots: Iterable<V>): V[][] {
   return components
 }
 
-/** A shortest way from `start` back to it among `members`, beginning with `start`. Empty if there is none. */
+/**
+ * Returns a shortest cycle through `start` among `members`, beginning with `start`, or an empty list if there is none.
+ */
 export function cycleThrough<V extends Vertex<V>>(start: V, members: ReadonlySet<V>): V[] {
   const cameFrom = new Map<V, V | undefined>([[start, undefined]])
   // A Map's iterator visits what is added meanwhile, which makes this a breadth-first search.

@@ -1,4 +1,5 @@
-// Who waits for whom. An edge leads from a wait to each blocker, and from a holder to the waits of its client.
+// The graph of who waits for whom. Edges lead from a wait to each of its blockers, and from a holder to the waits of
+// its client.
 import { LIMITS } from '../../../api/limits.js'
 import type { WaitView } from '../../../api/views.js'
 import { getOrAdd } from '../../../base/collections.js'
@@ -7,27 +8,32 @@ import { componentsFrom, cycleThrough } from './strongly-connected.js'
 export type Blocker = WaitView['blockers'][number]
 
 /**
- * Why a cycle need not be a deadlock. `others`: a waiter in it has blockers outside it, whose end may be enough.
- * `queue`: one is only held back by the order, which gives way. `tasks`: a client in it may run separate tasks.
+ * A reason why a cycle need not be a deadlock:
+ * - `others`: a waiter in the cycle also has blockers outside it, and the end of one of those may be enough.
+ * - `queue`: a waiter is held back only by the order of the queue, which lets it pass in the end.
+ * - `tasks`: a client in the cycle may hold in one task and wait in another.
  */
 export type Doubt = 'others' | 'queue' | 'tasks'
 
 export interface Cycle {
-  /** Each waits for its blocker, who has the next wait. The last leads to the first. */
+  /** In each step a wait is held up by a blocker, whose own wait is the next step. The last step leads to the first. */
   steps: { wait: WaitView; blocker: Blocker }[]
-  /** How many waits all wait for each other. `steps` is one shortest round among them. */
+  /** The number of waits that all wait for each other. `steps` is a shortest cycle through one of them. */
   size: number
   doubts: Doubt[]
 }
 
-/** A wait, one of its blockers, or some waits of one client. The last keeps holders × waits from being edges. */
+/**
+ * A node is a wait, a blocker, or a set of waits of one client. Without the last kind, a client would need an edge from
+ * each of its grants to each of its waits.
+ */
 interface Node {
   wait?: WaitView
   blocker?: Blocker
   next: Node[]
 }
 
-/** Building it and `trace` are linear in the waits and their blockers. */
+/** Building the graph and tracing it both take time that is linear in the number of waits and blockers. */
 export class WaitGraph {
   private readonly nodes = new Map<string, Node>()
   private readonly actors = new Map<string, Node>()
@@ -49,14 +55,14 @@ export class WaitGraph {
     for (const node of this.nodes.values()) node.next = node.wait?.blockers.map(nodeOf) ?? []
   }
 
-  /** The first few waits that may be keeping this blocker in the way, and how many there are. */
+  /** Returns the first `max` waits that may keep this blocker from ending, and how many there are in all. */
   waitsBehind(blocker: Blocker, max: number): { waits: WaitView[]; total: number } {
     const lists = this.behind(blocker).map((node) => (node.wait ? [node] : node.next))
     const first = lists.flatMap((list) => list.slice(0, max)).slice(0, max)
     return { waits: first.flatMap(({ wait }) => wait ?? []), total: lists.reduce((sum, list) => sum + list.length, 0) }
   }
 
-  /** All the waits that `roots` lead to, in the cluster's order, and their cycles, the least doubtful first. */
+  /** Returns the waits that `roots` lead to, in the cluster's order, and their cycles, the likeliest deadlock first. */
   trace(roots: WaitView[]): { waits: WaitView[]; cycles: Cycle[] } {
     const components = componentsFrom(roots.flatMap(({ id }) => this.nodes.get(id) ?? []))
     const reached = new Set(components.flat().map(({ wait }) => wait))
@@ -67,7 +73,10 @@ export class WaitGraph {
     }
   }
 
-  /** Participants of one client that have different names act for themselves. */
+  /**
+   * Returns the nodes that a blocker leads to. Participants of one client that have different names count as
+   * independent.
+   */
   private behind({ id, fence, lease, participant }: Blocker): Node[] {
     if (fence === null) return [this.nodes.get(id) ?? []].flat()
     if (lease === null) return []
@@ -88,7 +97,7 @@ function cycleOf(component: Node[]): Cycle[] {
     return wait && blocker ? { wait, blocker } : []
   })
   const holds: Record<Doubt, boolean> = {
-    // A full list may leave some out.
+    // A list of blockers that has reached its limit may have left some out.
     others: waiting.some(({ next }) => next.length >= LIMITS.blockers || next.some((one) => !members.has(one))),
     queue: component.some(({ blocker }) => blocker?.fence === null),
     tasks: steps.length === 1 || component.some(hasSeveralWaits),

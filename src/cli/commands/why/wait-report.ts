@@ -1,4 +1,4 @@
-// The words of `why`. However many wait, they fit a few screens.
+// Puts the findings of `petrel why` into words. However many clients wait, the report fits on a few screens.
 import { quote } from '../../../api/errors.js'
 import type { WaitView } from '../../../api/views.js'
 import { getOrAdd } from '../../../base/collections.js'
@@ -13,7 +13,7 @@ const DOUBTS: Record<Doubt, string> = {
   tasks: 'a client in it may hold in one task and wait in another',
 }
 
-/** `roots` are the waits that were asked about. */
+/** Returns the lines of the report. `roots` are the waits that the user asked about. */
 export function describeWaits(graph: WaitGraph, roots: WaitView[], cycles: Cycle[]): string[] {
   return [
     `${counted(roots.length, 'waiter')}, ${cycles.length > 0 ? counted(cycles.length, 'wait cycle') : 'no cycle'}`,
@@ -71,12 +71,12 @@ function describeCycle({ steps, size, doubts }: Cycle): string[] {
   ]
 }
 
-/** Waiters that ask for the same and have the same blockers share one chain. */
+/** Describes what blocks each root. Waiters that ask for the same things and have the same blockers share one chain. */
 function describeChains(graph: WaitGraph, roots: WaitView[]): string[] {
   const holding = new Set<number | null>()
   for (const { blockers } of roots) for (const { lease } of blockers) holding.add(lease)
   const groups = new Map<string, WaitView[]>()
-  // A chain is whole if it begins with a waiter that is in nobody's way.
+  // Waiters that block nobody come first, because a chain that begins with one of them is shown from its very start.
   for (const inTheWay of [false, true]) {
     for (const wait of roots.filter(({ lease }) => holding.has(lease) === inTheWay)) {
       const key = JSON.stringify([wait.asks.map(describeTarget), wait.blockers.map(({ id }) => id)])
@@ -114,7 +114,7 @@ function describeChain(graph: WaitGraph, root: WaitView, shown: Set<WaitView>): 
     shown.add(wait)
     lines.push(`${indent}${describeWaiter(wait)}: ${wait.blockedBy}`)
     const branches = wait.blockers.map((blocker) => ({ blocker, ...graph.waitsBehind(blocker, MAX_SHOWN.branches) }))
-    // Those that will not end by themselves are the ones to read about.
+    // Blockers that will not end by themselves come first, since they are the ones that an operator must deal with.
     const isStuck = ({ blocker, total }: (typeof branches)[number]): boolean => total > 0 || blocker.lease === null
     branches.sort((a, b) => Number(isStuck(b)) - Number(isStuck(a)))
     const most = (): number => (lines.length < MAX_SHOWN.chainLines ? MAX_SHOWN.branches : 1)
@@ -123,7 +123,7 @@ function describeChain(graph: WaitGraph, root: WaitView, shown: Set<WaitView>): 
       if (told >= most()) break
       told++
       const line = `${indent}  ${describeBlocker(blocker)}${stateOf(blocker, total)}`
-      // A client's many grants all lead to the same waits.
+      // All the grants of one client lead to the same waits, so those waits are followed only once.
       const holder = JSON.stringify([blocker.lease, blocker.participant, blocker.fence === null && blocker.id])
       const isRepeat = total > 0 && holders.has(holder)
       lines.push(isRepeat ? `${line} see above` : line)

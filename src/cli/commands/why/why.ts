@@ -1,15 +1,18 @@
+// `petrel why` explains what blocks each waiter. This file fetches the waits, wait-graph.ts finds their chains and cycles,
+// and wait-report.ts puts those into words.
+import type { Command } from 'commander'
 import { quote } from '../../../api/errors.js'
 import { PAGE_LIMITS } from '../../../api/lists.js'
 import type { Client, WaitView } from '../../../client/index.js'
 import { findSession, NO_LISTS, withClient } from '../../cluster-access.js'
-import type { ClientFlags } from '../../options.js'
+import { type ClientFlags, once, text, withClientOptions } from '../../options.js'
 import { report } from '../../output.js'
 import { WaitGraph } from './wait-graph.js'
 import { describeWaits } from './wait-report.js'
 
-export type WhyFlags = ClientFlags & { session?: string }
+type WhyFlags = ClientFlags & { session?: string }
 
-/** Each round has the node look through every wait, so a chain that is longer than this is found by fetching them all. */
+/** Each round makes the node look through every wait, so after this many rounds all waits are fetched instead. */
 const MAX_ROUNDS = 5
 
 interface Filter {
@@ -17,7 +20,13 @@ interface Filter {
   session: string | undefined
 }
 
-/** The waits that match the filter, and at least all the waits that their chains of blockers lead to. */
+export function defineWhy(command: Command): void {
+  withClientOptions(command)
+    .option('--session <name>', 'start only from the waiters in this session', once(text))
+    .action(why)
+}
+
+/** Fetches the waits that match the filter, and at least all the waits that their chains of blockers lead to. */
 export async function fetchChains(client: Pick<Client, 'listWaits'>, filter: Filter): Promise<WaitView[]> {
   if (filter.label === undefined && filter.session === undefined) return client.listWaits()
   const leases = new Set<number>()
@@ -40,7 +49,7 @@ const describeMissing = (session: string): string =>
   `there is no session ${quote(session)}. A lock's session is named lock/NAME, and exists while the lock is in use; ` +
   '"petrel session list" shows every session'
 
-export async function why(label: string | undefined, flags: WhyFlags): Promise<void> {
+async function why(label: string | undefined, flags: WhyFlags): Promise<void> {
   const filter = { label, session: flags.session }
   const { all, none } = await withClient(flags, async (client) => {
     const all = await fetchChains(client, filter)

@@ -1,3 +1,4 @@
+// The messages between `exec` and its guard process.
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const
 
 export interface Invocation {
@@ -6,10 +7,10 @@ export interface Invocation {
   env: NodeJS.ProcessEnv
 }
 
-/** From `exec` to its guard. A deadline, on `hostClock`, comes first. */
+/** A message from `exec` to the guard. A deadline is a time on `hostClock`, and the first one is sent before `run`. */
 export type SupervisorCommand =
   { type: 'deadline'; at: number } | ({ type: 'run' } & Invocation) | { type: 'signal'; signal: NodeJS.Signals }
 
-/** After `ready` there is one more report, unless the command is cut short. */
+/** A message from the guard to `exec`. After `ready` there is one more report, unless the command is killed. */
 export type SupervisorReport =
   { type: 'ready' } | { type: 'exited'; status: number } | { type: 'failed'; code?: string; message: string }

@@ -4,14 +4,18 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { Worker } from 'node:worker_threads'
-import { HAS_PROC, statOf } from '../base/processes.js'
-import type { SupervisorReport, Invocation } from './exec/supervisor-messages.js'
-import { processIds, statusAfter } from './signals.js'
+import { HAS_PROC, statOf } from '../../../base/processes.js'
+import { statusAfter } from '../../signals.js'
+import { processIds } from './process-session.js'
+import type { Invocation, SupervisorReport } from './supervisor-messages.js'
 
-/** /proc may hide a command that runs as another user, and the guard must soon get back to watching its deadline. */
+/**
+ * The search for the command's pid gives up after this long. /proc may hide a command that runs as another user, and
+ * the guard must soon get back to watching its deadline.
+ */
 const SEARCH_MS = 500
 
-/** By the time that it returns, the command can be signalled or has ended. */
+/** Starts the command. By the time that the function returns, the command can be signalled or has ended. */
 export type StartCommand = (invocation: Invocation) => { pid: number | undefined; report: Promise<SupervisorReport> }
 
 const startDirectly: StartCommand = ({ command, args, env }) => {

@@ -1,11 +1,11 @@
-// Tells whoever reads the log of a failed `exec` what it has left for an operator.
+// Tells whoever reads the log of a failed `exec` which actions are now parked, and how an operator can settle them.
 import { setTimeout as sleep } from 'node:timers/promises'
-import { quote } from '../../api/errors.js'
-import type { Client } from '../../client/index.js'
-import { findSession, ONLY_HOLDERS } from '../cluster-access.js'
-import type { ClientFlags } from '../options.js'
-import { printError, shellWord } from '../output.js'
-import type { SessionAction } from './plan.js'
+import { quote } from '../../../api/errors.js'
+import type { Client } from '../../../client/index.js'
+import { findSession, ONLY_HOLDERS } from '../../cluster-access.js'
+import type { ClientFlags } from '../../options.js'
+import { printError, shellWord } from '../../output.js'
+import type { SessionAction } from './hold-flags.js'
 
 const MAX_POLLS = 40
 const POLL_INTERVAL_MS = 50
@@ -13,7 +13,9 @@ const POLL_INTERVAL_MS = 50
 export interface EndedGrant {
   fence: number
   actions: SessionAction[]
-  /** The cluster has its end, or is about to. If not, the lease's expiry aborts it. */
+  /**
+   * The cluster has been told that the grant has ended, or is about to be. If not, the lease's expiry aborts the grant.
+   */
   returned: boolean
 }
 
@@ -43,8 +45,9 @@ export async function reportParked(
 }
 
 /**
- * Asks the cluster, since an operator or the session's close may have settled it another way. A revoked grant is given
- * back without awaiting a reply, so it may still be running at the first look. Undefined if it is at the last.
+ * Returns the actions that are really parked, since an operator or the session's close may have settled them another
+ * way. A revoked grant is given back without waiting for a reply, so the function polls while the grant is still
+ * running. Returns undefined if the grant is still running at the last poll.
  */
 async function parkedOf(client: Client, fence: number, actions: SessionAction[]): Promise<SessionAction[] | undefined> {
   for (let look = 0; look < MAX_POLLS; look++, await sleep(POLL_INTERVAL_MS)) {

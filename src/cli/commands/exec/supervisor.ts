@@ -1,9 +1,13 @@
-// Leads the session in which an `exec` command runs. It kills that session when `exec` cannot: when that has died, or is
-// frozen until its lease runs out. Both know the session before the command starts, so either may die at any moment.
-import { signalProcess } from '../../base/processes.js'
-import { hostClock } from '../../client/host-clock.js'
-import { prepareToStart } from '../command-process.js'
-import { killSession } from '../signals.js'
+// The guard process of `exec`. It leads the POSIX session in which the command runs, and kills that session when `exec`
+// cannot. Without a guard:
+// 1. `exec` is killed or frozen, and stops renewing its lease.
+// 2. The lease expires, and the cluster grants the lock to another client.
+// 3. The command is still running, beside the new holder.
+// Both processes know the session's id before the command starts, so either of them may die at any moment.
+import { signalProcess } from '../../../base/processes.js'
+import { hostClock } from '../../../client/host-clock.js'
+import { prepareToStart } from './command-process.js'
+import { killSession } from './process-session.js'
 import { type SupervisorCommand, type SupervisorReport, type Invocation, STOP_SIGNALS } from './supervisor-messages.js'
 
 let deadline = 0
@@ -26,7 +30,7 @@ function signalCommandsGroup(signal: NodeJS.Signals): void {
   if (commandPid !== undefined) signalProcess(-commandPid, signal)
 }
 
-/** Ends this process too. */
+/** Kills the command's processes, and then the guard itself. */
 function killAll(): void {
   signalCommandsGroup('SIGKILL')
   killSession(process.pid)
@@ -39,7 +43,7 @@ function checkDeadline(): void {
   timer = setTimeout(checkSoon, leftMs)
 }
 
-/** A later deadline may be waiting to be read. */
+/** Checks the deadline only after pending input has been read, since a later deadline may be waiting there. */
 function checkSoon(): void {
   setImmediate(checkDeadline)
 }
@@ -56,7 +60,8 @@ function onMessage(request: SupervisorCommand): void {
   }
 }
 
-// Signals for the command's group reach this process too, and the command must get to handle them.
+// Signals for the command's process group reach the guard too. The guard ignores them, so that the command can handle
+// them.
 for (const signal of [...STOP_SIGNALS, 'SIGUSR1', 'SIGUSR2']) process.on(signal, () => undefined)
 process.on('message', onMessage).on('disconnect', killAll)
 const startCommand = await prepareToStart()

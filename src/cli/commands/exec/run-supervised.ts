@@ -1,10 +1,12 @@
+// The side of `exec` that talks to the guard process (supervisor.ts).
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { fileURLToPath } from 'node:url'
-import { hostClock } from '../../client/host-clock.js'
-import type { HeldGrant } from '../../client/sessions/grant.js'
-import { printError } from '../output.js'
-import { killSession, sessionEnds, statusAfter } from '../signals.js'
+import { hostClock } from '../../../client/host-clock.js'
+import type { HeldGrant } from '../../../client/sessions/grant.js'
+import { printError } from '../../output.js'
+import { statusAfter } from '../../signals.js'
+import { killSession, sessionEnds } from './process-session.js'
 import { type SupervisorCommand, type SupervisorReport, STOP_SIGNALS } from './supervisor-messages.js'
 
 const FORWARDED_SIGNALS = [...STOP_SIGNALS, 'SIGWINCH'] as const
@@ -13,15 +15,18 @@ const SUPERVISOR = fileURLToPath(new URL('./supervisor.js', import.meta.url))
 const REVOKED_GRACE_MS = 2000
 
 export interface Outcome {
-  /** False if it is certain that none of the command ran. */
+  /** This is false only if it is certain that no part of the command ran. */
   started: boolean
-  /** As a shell would report it. Undefined if the command was killed for the grant's sake. */
+  /**
+   * The exit status as a shell would report it, or undefined if the command was killed because the grant or the guard
+   * ended.
+   */
   status?: number
 }
 
 /**
- * Runs a command in a guard's session, and throws if it cannot be run. No process of the session outlives the command,
- * the grant, the guard or this process.
+ * Runs a command in the POSIX session of a new guard process, and throws if the command cannot be run. No process of
+ * that session outlives the command, the grant, the guard or this process.
  */
 export async function runSupervised(grant: HeldGrant, command: string, args: string[]): Promise<Outcome> {
   if (grant.signal.aborted) return { started: false }
@@ -32,9 +37,10 @@ export async function runSupervised(grant: HeldGrant, command: string, args: str
   })
   if (supervisor.pid === undefined) throw (await once(supervisor, 'error'))[0]
   const send = (message: SupervisorCommand): void => {
-    // A guard that someone has stopped could neither pass on signals nor say that the command is done.
+    // The guard is resumed in case someone has stopped it, since it could then neither pass on signals nor report the
+    // end.
     supervisor.kill('SIGCONT')
-    // An order can only fail to arrive if the guard has ended, which is handled below.
+    // A message can only fail to arrive if the guard has ended, which is handled below.
     supervisor.send(message, () => undefined)
   }
   let last: SupervisorReport | undefined
@@ -46,7 +52,8 @@ export async function runSupervised(grant: HeldGrant, command: string, args: str
   const cutShort = (): void => {
     stopRenewing?.()
     if (!started || grant.lost?.code !== 'REVOKED') return setDeadline(0)
-    // The tokens stay until the last deadline that the guard was given, since that renewal came before the revocation.
+    // A revoked command may clean up until the last deadline that the guard was given. That deadline comes from a
+    // renewal before the revocation, so the cluster keeps the grant's tokens at least that long.
     const now = hostClock.now()
     send({ type: 'signal', signal: 'SIGTERM' })
     setDeadline(now + Math.min(REVOKED_GRACE_MS, (deadline - now) / 2))
@@ -78,9 +85,9 @@ export async function runSupervised(grant: HeldGrant, command: string, args: str
   return { started, status: last?.type === 'exited' ? last.status : earlySignal && statusAfter(earlySignal) }
 }
 
-/** Returns a function that stops it. */
+/** Passes signals to `forward` until the returned function is called. */
 function forwardSignals(forward: (signal: NodeJS.Signals) => void): () => void {
-  // Ctrl-Z would stop the renewals and not the command, which has no terminal.
+  // Ctrl-Z is ignored, because it would stop the lease's renewals but not the command, which has no terminal.
   const ignore = (): void => undefined
   process.on('SIGTSTP', ignore)
   for (const signal of FORWARDED_SIGNALS) process.on(signal, forward)

@@ -1,11 +1,11 @@
-// Turns the flags of `exec` into one request.
+// Turns the flags of `exec` that name locks, permits and actions into one request.
 import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
-import { PetrelError, quote } from '../../api/errors.js'
-import { LIMITS } from '../../api/limits.js'
-import { recipeOf } from '../../api/recipes.js'
-import type { Client, Holdable, Participant, SessionView } from '../../client/index.js'
-import { findSession, NO_LISTS, ONLY_HOLDERS } from '../cluster-access.js'
+import { PetrelError, quote } from '../../../api/errors.js'
+import { LIMITS } from '../../../api/limits.js'
+import { recipeOf } from '../../../api/recipes.js'
+import type { Client, Holdable, Participant, SessionView } from '../../../client/index.js'
+import { findSession, NO_LISTS, ONLY_HOLDERS } from '../../cluster-access.js'
 
 const MAX_LABEL_IN_NAME = 60
 
@@ -28,7 +28,7 @@ export interface SessionAction {
 
 const invalid = (message: string): PetrelError => new PetrelError('INVALID', message)
 
-/** Finds the mistakes that need no cluster to be found. */
+/** Reports the mistakes that can be found without a cluster. */
 export function checkHoldFlags(flags: HoldFlags): void {
   const { lock = [], read = [], write = [], action = [], role, adopt } = flags
   const recipes = lock.length + read.length + write.length + semaphoresOf(flags).length
@@ -36,14 +36,16 @@ export function checkHoldFlags(flags: HoldFlags): void {
   if (recipes === 0 && !hasActions)
     throw invalid('exec needs a --lock, --read, --write, --semaphore, --action or --adopt')
   if (recipes > 0 && adopt !== undefined) {
-    throw invalid('--adopt takes over only what is parked, and a lock or semaphore never is, so leave those out')
+    throw invalid(
+      '--adopt takes over only what is parked. Locks and semaphores are never parked, so leave those flags out',
+    )
   }
   if (role !== undefined && !hasActions) throw invalid('--role is for the session of an --action, and none is given')
   const unsplit = action.find((text) => splitsOf(text).length === 0)
   if (unsplit !== undefined) throw invalid(`--action takes SESSION:ACTION, not ${quote(unsplit)}`)
 }
 
-/** The actions that the flags name, or else those that are parked under the fence to adopt. */
+/** Returns the actions that --action names, or else the actions that are parked under the fence of --adopt. */
 export async function findActions(client: Client, { action = [], adopt }: HoldFlags): Promise<SessionAction[]> {
   if (action.length > 0 || adopt === undefined) return Promise.all(action.map((text) => findAction(client, text)))
   const inUse = (await client.listSessions()).filter(({ name, holders }) => holders > 0 && !recipeOf(name))
@@ -55,7 +57,7 @@ export async function findActions(client: Client, { action = [], adopt }: HoldFl
   return found
 }
 
-/** Enrols where it must. The enrolments end with the client. */
+/** Builds the request, first enrolling in each session that has roles. The enrolments end when the client closes. */
 export async function holdableOf(client: Client, flags: HoldFlags, actions: SessionAction[]): Promise<Holdable> {
   const name = participantName(flags.label)
   const enrolled = new Map<string, Participant>()
@@ -78,7 +80,7 @@ export async function holdableOf(client: Client, flags: HoldFlags, actions: Sess
   ])
 }
 
-/** Containers can share both a host name and a process id. */
+/** The name has a random part, because containers can share both a host name and a process id. */
 function participantName(label = 'exec'): string {
   const title = [...label].slice(0, MAX_LABEL_IN_NAME).join('')
   return `${title}@${hostname()}:${process.pid}-${randomBytes(3).toString('hex')}`
@@ -98,13 +100,16 @@ function semaphoresOf({ semaphore = [], count }: HoldFlags): { name: string; per
   })
 }
 
+/** Returns every way to read the text as SESSION:ACTION. */
 function splitsOf(text: string): { name: string; action: string }[] {
   return [...text.slice(0, LIMITS.nameLength + 1).matchAll(/:/g)]
     .map(({ index }) => ({ name: text.slice(0, index), action: text.slice(index + 1) }))
     .filter(({ name, action }) => name !== '' && action !== '')
 }
 
-/** Both names may hold colons, so the sessions that exist decide which colon parts them. */
+/**
+ * Resolves SESSION:ACTION. Both names may contain colons, so the sessions that exist decide which colon separates them.
+ */
 async function findAction(client: Client, text: string): Promise<SessionAction> {
   if (recipeOf(text)) throw invalid(`--action is for a session that was created, and ${quote(text)} names a recipe`)
   const splits = splitsOf(text)
@@ -116,7 +121,7 @@ async function findAction(client: Client, text: string): Promise<SessionAction> 
   if (match && rival) {
     throw invalid(`${quote(text)} names an action of ${quote(match.session.name)} and of ${quote(rival.session.name)}`)
   }
-  // The cluster answers an unknown action with the nearest name.
+  // An unknown action is sent anyway, because the cluster's error suggests the nearest name.
   const found = match ?? existing.at(-1)
   if (found) return found
   const names = splits.slice(-3).map(({ name }) => quote(name))

@@ -1,8 +1,8 @@
 // Runs the command of an `exec` on a thread of its guard. See command-process.ts for the reason.
 import { spawnSync } from 'node:child_process'
 import { parentPort, workerData } from 'node:worker_threads'
-import type { SupervisorReport, Invocation } from './exec/supervisor-messages.js'
-import { statusAfter } from './signals.js'
+import type { SupervisorReport, Invocation } from './supervisor-messages.js'
+import { statusAfter } from '../../signals.js'
 
 /** Node does not say which real-time signal ended a process, so 128 plus its number cannot be given. */
 const STATUS_AFTER_UNNAMED_SIGNAL = 255
