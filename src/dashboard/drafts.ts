@@ -21,7 +21,7 @@ export function discardDraft(key: string): void {
 
 export const discardAllDrafts = (): void => [...drafts.keys()].forEach(discardDraft)
 
-export function saveDraft(key: string, draft: unknown): void {
+function saveDraft(key: string, draft: unknown): void {
   drafts.set(key, draft)
   try {
     sessionStorage.setItem(PREFIX + key, JSON.stringify(draft))

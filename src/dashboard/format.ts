@@ -1,3 +1,4 @@
+// Formats numbers, times and users' values for display.
 const MAX_VALUE_LENGTH = 300
 
 export const counted = (count: number): string => count.toLocaleString()

@@ -1,3 +1,4 @@
+// Gives pages their client, and keeps the values that they read from the cluster up to date.
 import type { Client } from 'petrel'
 import { createContext } from 'preact'
 import { useContext, useEffect, useRef, useState } from 'preact/hooks'
@@ -30,14 +31,14 @@ export interface Freshness {
   readAt?: number
   /** The reason why the latest read failed or is overdue. */
   error?: unknown
-  /** The value is not being kept up to date: the tab was hidden, or the value is for earlier inputs. */
+  /** Whether the value is not being kept up to date, because the tab was hidden or the value is for earlier inputs. */
   isOutdated?: boolean
 }
 
 export interface Live<T> extends Freshness {
   /** The result of the last read that succeeded. Show it inside `<Reading>`, which warns when it is old. */
   value?: T
-  /** Reads again soon. */
+  /** Asks for another read soon. */
   refresh: () => void
 }
 

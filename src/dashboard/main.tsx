@@ -1,3 +1,4 @@
+// Starts the dashboard, which is a client of the cluster that runs in the browser and uses the ordinary library.
 import { render } from 'preact'
 import { guardClicks } from './click-guard.js'
 import { Shell } from './shell.js'

@@ -1,3 +1,4 @@
+// Keeps the current page in the fragment of the address, as in `#runs?name=order-1`.
 import { useEffect, useState } from 'preact/hooks'
 
 /** The name goes in a query string, which can hold any name. JSON escapes keep a lone surrogate intact. */

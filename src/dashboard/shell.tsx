@@ -14,6 +14,7 @@ import { hrefOf, useRoute } from './route.js'
 
 const SECTIONS = { cluster: 'Cluster', runs: 'Runs', worklist: 'Worklist', groups: 'Groups' }
 
+/** Shows the header, the notices and the page that the address names. */
 export function Shell({ signOut }: { signOut?: () => void }) {
   const { page, name } = useRoute()
   // The status is read here, so that the plots keep their history while other pages are open.

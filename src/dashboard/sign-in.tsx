@@ -7,7 +7,7 @@ import { type Cluster, ClusterContext } from './live.js'
 import { fieldsOf } from './parts/forms.js'
 
 const TOKEN_KEY = 'petrel.token'
-/** This is shorter than the library's default, so that a page soon names the cause of an outage. */
+/** This time is shorter than the library's default, so that a page soon names the cause of an outage. */
 const RETRY_FOR_MS = 5000
 const RECONNECT_AFTER_MS = 1000
 

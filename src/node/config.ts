@@ -8,7 +8,8 @@ import { readTextFile } from '../base/text-file.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../replica/replica.js'
 import type { Addresses } from '../service/cluster-view.js'
 import { compileRanges } from '../spec/address-ranges.js'
-import { parseShape, type Path, DefinitionError } from '../spec/definition-error.js'
+import { type Path, DefinitionError } from '../spec/definition-error.js'
+import { parseShape } from '../spec/parse-shape.js'
 import { readYaml } from '../spec/yaml-file.js'
 
 const MAX_CONFIG_BYTES = 64 * 1024

@@ -1,21 +1,24 @@
+// Defines an action as the scheduler and the checker use it, and combines several actions into one `together` group.
 import { type Arc, type Guard, sumArcs, type Transition } from '../petri/net.js'
 
-/** What a waiter can lose at a place: the tokens that it needs, or a count that its conditions read. */
+/**
+ * Names something at a place that a waiter depends on: the tokens that it needs, or a count that its conditions read.
+ */
 export type ConflictKey = `${'tokens' | 'count'} ${number}`
 
-/** What one step can start: an action, or several at once. */
+/** Describes what the scheduler can start in one step, which is one action or all the actions of a group. */
 export interface CompiledStart {
   name: string
   start: Transition
-  /** A move competes with a waiter when it threatens a stake that the waiter claims. */
+  /** A start competes with a waiter when the start's `writeSet` shares a key with the waiter's `readSet`. */
   readSet: ConflictKey[]
   writeSet: ConflictKey[]
-  /** The actions whose grants are revoked for it. */
+  /** The actions whose grants are revoked to make room for this start. */
   preempts: string[]
 }
 
 export interface Action extends CompiledStart {
-  /** Undefined when anyone may ask. */
+  /** The roles that may ask for the action. This is undefined if anyone may ask. */
   roles: string[] | undefined
   priority: number
   instant: boolean
@@ -24,10 +27,10 @@ export interface Action extends CompiledStart {
   maxHoldMs: number | undefined
   finish: Transition
   rollback: Transition
-  /** What it takes or holds, and what must be there beside that. */
+  /** `taken` has the tokens that the action takes or holds. `needed` has those that must be there in addition. */
   taken: Arc[]
   needed: Arc[]
-  /** If it has one, it never starts by itself. */
+  /** An action that belongs to a group never starts by itself. */
   group: TogetherGroup | undefined
 }
 
@@ -40,11 +43,14 @@ export const sizeOf = ({ members }: TogetherGroup): number => members.reduce((su
 const times = (arcs: Arc[], count: number): Arc[] =>
   arcs.map(({ place, weight }) => ({ place, weight: weight * count }))
 
-/** Starts all of them in one step. Their tokens add up, and their conditions see the marking before the step. */
+/**
+ * Builds the start of all members in one step. Their tokens add up, and their conditions see the marking before the
+ * step.
+ */
 export function together(members: TogetherGroup['members']): TogetherGroup {
   const actions = members.map(({ action }) => action)
   const union = <T>(listOf: (action: Action) => T[]): T[] => [...new Set(actions.flatMap(listOf))]
-  // Needed tokens stay, so members share them.
+  // An action does not remove the tokens that it needs, so the members can share them.
   const needed = new Map<number, Arc>()
   for (const arc of actions.flatMap((action) => action.needed)) {
     if (arc.weight > (needed.get(arc.place)?.weight ?? 0)) needed.set(arc.place, arc)

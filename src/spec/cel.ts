@@ -1,14 +1,17 @@
-// What all expressions share: how they are parsed, and which parts of CEL they may use.
+// Parses the CEL expressions of protocols and workflows, and defines which parts of CEL a protocol may use.
 import { type ASTNode, type Environment, ParseError } from '@marcbachmann/cel-js'
 import { quote } from '../api/errors.js'
-import { type Path, DefinitionError, unknownName } from './definition-error.js'
+import { type Path, DefinitionError } from './definition-error.js'
+import { unknownName } from './spelling.js'
 
 export type Program = ReturnType<Environment['parse']>
 
-/** Each is cheap and gives the same result on every host, unlike `matches`, timestamps and comprehensions. */
+/**
+ * These functions are cheap and give the same result on every host, unlike `matches`, timestamps and comprehensions.
+ */
 const FUNCTIONS = ['size', 'int', 'string', 'startsWith', 'endsWith', 'contains']
 
-/** Habits from other languages, which CEL's parser reports as a stray character. */
+/** These hints explain habits from other languages, which CEL's parser reports only as a stray character. */
 const syntaxHints = (table: string): [RegExp, string][] => [
   [/\s(and|or)\s|(^|[\s(])not\s/i, 'write &&, || and ! for and, or and not'],
   [/(^|[^=!<>])(=|===)([^=]|$)/, 'write == to compare'],
@@ -17,7 +20,7 @@ const syntaxHints = (table: string): [RegExp, string][] => [
   [/[‘’“”]/, 'use straight quotes'],
 ]
 
-/** `table` is a variable of this kind of expression, for the examples in hints. */
+/** Parses an expression, or throws a DefinitionError. `table` names the variable that the examples in hints use. */
 export function parse(environment: Environment, text: string, path: Path, table = 'tokens'): Program {
   try {
     return environment.parse(text)
@@ -28,7 +31,7 @@ export function parse(environment: Environment, text: string, path: Path, table 
   }
 }
 
-/** Returns `dyn` where the type shows only when it runs. */
+/** Checks that an expression is true or false. The result is `dyn` if the type is known only once it is evaluated. */
 export function checkType(program: Program, path: Path): string {
   const { valid, error, type = 'dyn' } = program.check()
   if (!valid)
@@ -37,7 +40,7 @@ export function checkType(program: Program, path: Path): string {
   throw new DefinitionError(path, `the expression must be true or false, but it is of type ${type}`)
 }
 
-/** What is left of the dot or bracket, and the constant name to the right of it. */
+/** Splits `a.b` or `a["b"]` into its owner and its constant name. Any other node is returned without a name. */
 export function accessOf(node: ASTNode): [owner: ASTNode, name: unknown] {
   if (node.op === '.') return node.args
   if (node.op !== '[]') return [node, undefined]
@@ -45,7 +48,7 @@ export function accessOf(node: ASTNode): [owner: ASTNode, name: unknown] {
   return [owner, key.op === 'value' ? key.args : undefined]
 }
 
-/** Walks a syntax tree, and refuses what is not allowed. */
+/** Walks a syntax tree, and throws a DefinitionError for any function or literal that is not allowed. */
 export abstract class Walker {
   constructor(protected readonly path: Path) {}
 

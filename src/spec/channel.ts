@@ -1,3 +1,4 @@
+// Checks the channels that a protocol declares.
 import { type Qualities, qualitiesOf } from '../api/channels.js'
 import type { ChannelDefinition } from '../api/protocol.js'
 import { checkNames, type DeclaredNames } from './declared-names.js'
@@ -5,7 +6,10 @@ import { type Path, DefinitionError } from './definition-error.js'
 
 const MAX_JITTER_MS = 60_000
 
-/** The quality that is blamed, when it cannot be had, and why. */
+/**
+ * Each impossible combination has the key that its error points to, a test for it, and the reason that the user is
+ * given.
+ */
 const IMPOSSIBLE: [keyof ChannelDefinition, (qualities: Qualities) => boolean, string][] = [
   ['order', (q) => !q.reliable && q.order === 'total', 'total order comes from the log, so it needs reliable: true'],
   ['retain', (q) => !q.reliable && q.retain > 0, 'best-effort messages are never stored, so it needs reliable: true'],

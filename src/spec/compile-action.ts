@@ -1,11 +1,13 @@
+// Compiles a protocol's actions and `together` groups into the transitions of its net.
 import { quote } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
 import type { ActionDefinition, Arcs, GroupDefinition, Params } from '../api/protocol.js'
 import { type Arc, negate, sumArcs, type Transition } from '../petri/net.js'
 import { type Action, type TogetherGroup, type ConflictKey, together } from './action.js'
 import { checkNames, lookUp, type DeclaredNames } from './declared-names.js'
-import { type Path, DefinitionError, unknownName } from './definition-error.js'
+import { type Path, DefinitionError } from './definition-error.js'
 import { compileCondition } from './expression.js'
+import { unknownName } from './spelling.js'
 import { countOf, listOf, spanOf } from './values.js'
 
 export const ARC_KEYS = ['take', 'give', 'hold', 'need', 'unless'] as const
@@ -38,7 +40,7 @@ export function compileAction(name: string, action: ActionDefinition, scope: Dec
     ...tokens.map(({ place }): ConflictKey => `tokens ${place}`),
     ...[...new Set(counts)].map((place): ConflictKey => `count ${place}`),
   ]
-  // Needed tokens stay, so they must be there beside those taken.
+  // The action does not remove the tokens that it needs, so they must be there in addition to those that it takes.
   const needed = sumArcs(arcs('need'))
   const atLeast = sumArcs(taken, needed)
   return {
@@ -72,7 +74,10 @@ export function checkPreempts({ name, preempts }: Action, actions: Map<string, A
   }
 }
 
-/** An action may be in one group only. In two, it could be waiting in one while only the other could start. */
+/**
+ * Compiles one `together` group. An action may be in only one group, because otherwise its request could be waiting in
+ * one group while only the other could start.
+ */
 export function compileGroup(
   definition: GroupDefinition,
   actions: Map<string, Action>,

@@ -1,3 +1,4 @@
+// Compiles a protocol that has passed its schema into a Petri net with its actions, roles and conditions.
 import { quote } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
 import type { Expression, Protocol, RoleDefinition } from '../api/protocol.js'
@@ -15,7 +16,7 @@ const DEFAULT_PATIENCE_MS = 10_000
 
 export interface Role {
   name: string
-  /** The place that counts its participants. */
+  /** The place that counts the role's participants. */
   place: number
   min: number
   max: number
@@ -25,8 +26,8 @@ export interface Role {
 }
 
 /**
- * A protocol as one net. First come the declared places, one for each token type (`ready.red`). Then comes one that
- * counts each running action (`running.ask`), and one for each role (`count.student`).
+ * A compiled protocol has one net. The declared places come first, with one for each token type (`ready.red`). Then
+ * come a place that counts each running action (`running.ask`), and one that counts each role (`count.student`).
  */
 export interface CompiledProtocol {
   definition: Protocol
@@ -73,7 +74,7 @@ export function compileProtocol(definition: Protocol): CompiledProtocol {
   }
 }
 
-/** Each place's first count, with a typed place as one place for each type. */
+/** Returns the initial count of each place. A place with typed tokens becomes one place for each type. */
 function flattenPlaces({ places = {}, params = {} }: Protocol): Map<string, number> {
   const counts = new Map<string, number>()
   const add = (path: string[], count: number | string): void => {

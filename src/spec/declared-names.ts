@@ -1,11 +1,13 @@
+// Resolves the names that a protocol uses to the places that stand for them.
 import { quote } from '../api/errors.js'
 import type { Params } from '../api/protocol.js'
-import { type Path, DefinitionError, unknownName } from './definition-error.js'
+import { type Path, DefinitionError } from './definition-error.js'
+import { unknownName } from './spelling.js'
 import { listOf } from './values.js'
 
 export type Counter = 'tokens' | 'running' | 'count'
 
-/** The names that a protocol declares: the place behind each counter, and the params. */
+/** Holds the names that a protocol declares: its params, and the place behind each of its counters. */
 export type DeclaredNames = Record<Counter, Map<string, number>> & { params: Params }
 
 const KINDS = { tokens: 'place', running: 'action', count: 'role' }

@@ -1,3 +1,4 @@
+// Turns a protocol's text into its stored definition, and a stored definition into a compiled protocol.
 import { PetrelError, printable, quote } from '../api/errors.js'
 import type { PrepareQuery } from '../api/frames.js'
 import { LIMITS } from '../api/limits.js'
@@ -5,16 +6,24 @@ import { type Params, type Protocol, PROTOCOL_KEYS, protocolSchema } from '../ap
 import { sortedObject } from '../base/collections.js'
 import { sizeOf } from './action.js'
 import { type CompiledProtocol, compileProtocol } from './compile.js'
-import { parseShape, type Path, DefinitionError, unknownName } from './definition-error.js'
+import { type Path, DefinitionError } from './definition-error.js'
+import { parseShape } from './parse-shape.js'
+import { unknownName } from './spelling.js'
+import { isMap } from './values.js'
 import { describeDefinitionError, readYaml } from './yaml-file.js'
 
-/** In YAML, `student:` with nothing after it is null. People mean a section, role or action with nothing in it. */
+/**
+ * In YAML, `student:` with nothing after it is null. In these parts of a file, that means an empty section, role,
+ * action or channel.
+ */
 export const MAY_BE_BLANK = {
   sections: ['params', 'roles', 'places', 'actions', 'together', 'channels', 'invariants'],
   rowsOf: ['roles', 'actions', 'channels'],
 }
 
-/** Validates a protocol's text and returns its definition: canonical JSON, the same however the file was laid out. */
+/**
+ * Validates a protocol's text and returns its definition, which is JSON that is the same however the file was laid out.
+ */
 export function prepareDefinition({ text, file, params = {} }: Omit<PrepareQuery, 'type'>): string {
   const definition = readYaml(text, file, (value) => {
     const protocol = withParams(parseProtocol(tidy(value)), params)
@@ -34,7 +43,7 @@ export function compileDefinition(definition: string): CompiledProtocol {
   }
 }
 
-/** Not a part of compiling, because a session that was stored with a larger group must still load. */
+/** This check is separate from compiling, because a session that was stored with a larger group must still load. */
 export function checkGroupSizes({ groups }: CompiledProtocol): void {
   const large = groups.find((group) => sizeOf(group) > LIMITS.groupParties)
   if (!large) return
@@ -50,21 +59,18 @@ export function compileWithParams(protocol: Protocol, overrides: Params): Compil
   }
 }
 
+/** Throws a DefinitionError as a PetrelError that names its path, and throws any other error as it is. */
 export function refuse(error: unknown): never {
   throw error instanceof DefinitionError
     ? new PetrelError(error.code, printable(describeDefinitionError(error)))
     : error
 }
 
-export function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
-}
-
 function sortKeys(_key: string, value: unknown): unknown {
   return isMap(value) ? sortedObject(Object.entries(value)) : value
 }
 
-/** Fills in blanks, and drops `$schema`, which is for editors and no part of the definition. */
+/** Fills in blank sections, and drops `$schema`, which is only for editors. */
 function tidy(protocol: unknown): unknown {
   if (!isMap(protocol)) return protocol
   delete protocol.$schema
@@ -83,14 +89,17 @@ function parseProtocol(value: unknown): Protocol {
   return parseShape(protocolSchema, value, keysAt)
 }
 
-/** Each kind of file has its name under a key of that word. Where that is misspelt, `tasks` shows a workflow. */
+/**
+ * Tells the kinds of files apart by the key that holds their name. A file with `tasks` is a workflow even if that key
+ * is misspelt.
+ */
 export function kindOf(file: unknown): 'protocol' | 'workflow' | 'group' | undefined {
   if (!isMap(file)) return undefined
   const named = (['protocol', 'workflow', 'group'] as const).find((kind) => kind in file)
   return named ?? ('tasks' in file ? 'workflow' : undefined)
 }
 
-/** Text is accepted for a number or a boolean, since a command line has nothing else. */
+/** Overrides params. Text is accepted for a number or a boolean, because a command line can give only text. */
 function withParams(protocol: Protocol, overrides: Params): Protocol {
   if (Object.keys(overrides).length === 0) return protocol
   const params = { ...protocol.params }

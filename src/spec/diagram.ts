@@ -5,7 +5,10 @@ import type { CompiledProtocol } from './compile.js'
 import { ARC_KEYS, compileArcs } from './compile-action.js'
 import { listOf } from './values.js'
 
-/** A protocol as its author wrote it: one box for each action, not the transitions that it compiles to. */
+/**
+ * Describes a protocol as its author wrote it, with one box for each action instead of the transitions that the action
+ * compiles to.
+ */
 export function diagramOfProtocol(protocol: CompiledProtocol): Diagram {
   const { definition, declaredPlaces, groups, invariants, final } = protocol
   const { params = {}, roles = {}, places = {} } = definition

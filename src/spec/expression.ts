@@ -1,11 +1,13 @@
+// Compiles the conditions of a protocol, which read the marking. The expressions of workflows are in `workflow/`.
 import { type ASTNode, Environment } from '@marcbachmann/cel-js'
 import type { Expression } from '../api/protocol.js'
 import { type Marking, tokensIn } from '../petri/net.js'
 import { accessOf, checkType, parse, Walker } from './cel.js'
 import { type Counter, lookUp, type DeclaredNames } from './declared-names.js'
-import { type Path, DefinitionError, unknownName } from './definition-error.js'
+import { type Path, DefinitionError } from './definition-error.js'
+import { unknownName } from './spelling.js'
 
-/** Who is enrolling or leaving. */
+/** Describes the participant that a role's `enroll` or `leave` rule is asked about. */
 export interface RuleSubject {
   name: string
   address: string
@@ -35,7 +37,10 @@ const environment = new Environment({ limits: { maxDepth: 64 } })
   .registerVariable('name', 'string')
   .registerVariable('address', 'string')
 
-/** Compiles CEL. Counters are read by constant name only, so the places that a condition depends on are known. */
+/**
+ * Compiles a condition. A counter can be read only by a constant name, so that the places which the condition depends
+ * on are known.
+ */
 export function compileCondition(source: Expression, scope: DeclaredNames, path: Path, hasSubject = false): Condition {
   const text = String(source).trim()
   const used = new Usage(scope, path, hasSubject)
@@ -49,7 +54,7 @@ export function compileCondition(source: Expression, scope: DeclaredNames, path:
     try {
       return program({ ...counters, params: used.params, ...subject })
     } catch {
-      // A division by zero, say. It is false on every replica alike.
+      // A condition that fails, for example by dividing by zero, is false on every replica alike.
       return false
     }
   }
@@ -64,7 +69,7 @@ export function compileCondition(source: Expression, scope: DeclaredNames, path:
   }
 }
 
-/** To CEL, `tokens.ready.red` would be a member of a number. */
+/** Rewrites `tokens.ready.red` as `tokens["ready.red"]`, because CEL would take `red` for a member of a number. */
 function withPlainPlaces(text: string, typed: TypedPlace[]): string {
   let plain = text
   for (const { start, end, name } of typed.toSorted((a, b) => b.start - a.start)) {
@@ -76,7 +81,7 @@ function withPlainPlaces(text: string, typed: TypedPlace[]): string {
   return plain
 }
 
-/** Notes what a condition reads. */
+/** Collects the counters and params that a condition reads, and refuses names that are not declared. */
 class Usage extends Walker {
   readonly counters: { counter: Counter; name: string; place: number }[] = []
   readonly typed: TypedPlace[] = []

@@ -1,9 +1,10 @@
 import type { PrepareQuery } from '../api/frames.js'
 import { groupSchema, type GroupSettings, standbySchema } from '../api/groups.js'
 import { toMilliseconds } from '../base/duration.js'
-import { isMap, kindOf } from './definition.js'
-import { parseShape, type Path, DefinitionError } from './definition-error.js'
-import { spanOf } from './values.js'
+import { kindOf } from './definition.js'
+import { type Path, DefinitionError } from './definition-error.js'
+import { parseShape } from './parse-shape.js'
+import { spanOf, isMap } from './values.js'
 import { readYaml } from './yaml-file.js'
 
 const DEFAULTS = { attempts: 3, timeoutMs: 30_000, backoffMs: 100, maxPending: 100_000 }
@@ -29,7 +30,10 @@ export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>
   })
 }
 
-/** One filter need not be in a list, and `$schema` is for editors. */
+/**
+ * Expands the short forms of a group's file, such as one filter without a list, and drops `$schema`, which is only for
+ * editors.
+ */
 function tidy(group: unknown): unknown {
   if (!isMap(group)) return group
   const kind = kindOf(group) ?? 'group'

@@ -1,3 +1,4 @@
+// Generates the JSON Schemas with which editors check the files of protocols, workflows and groups.
 import { z } from 'zod'
 import { groupSchema } from '../api/groups.js'
 import { durationSchema, protocolSchema } from '../api/protocol.js'
@@ -14,7 +15,7 @@ const DURATION: JsonSchema = {
   ],
 }
 
-/** Describes a file as people write it, in the draft that editors know best. */
+/** Describes a file as people write it. The schema uses draft 7, which most editors support. */
 export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
   return z.toJSONSchema(schema.meta({ title }), {
     target: 'draft-7',

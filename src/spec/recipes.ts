@@ -24,5 +24,7 @@ export const RECIPES: { [Name in Recipe]: Protocol & { actions: Record<RecipeAct
   election: { protocol: 'election', places: { vacant: 1 }, actions: { lead: { hold: 'vacant' } } },
 }
 
-/** `petrel/` is kept so that no user's session can stand in the way of a recipe that a later version adds. */
+/**
+ * The prefix `petrel/` is reserved so that no user's session can have the name of a recipe that a later version adds.
+ */
 export const RESERVED_PREFIXES = [...Object.keys(RECIPES), 'petrel'].map((recipe) => `${recipe}/`)

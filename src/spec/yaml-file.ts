@@ -4,7 +4,10 @@ import { messageOf } from '../base/assert.js'
 import { type Path, DefinitionError } from './definition-error.js'
 import { checkAndExpand } from './yaml-nodes.js'
 
-/** What comes along when text is pasted from a page, and is hard to see as the cause of an error. */
+/**
+ * These hints name characters that come along when text is pasted from a page, and that are hard to see as the cause of
+ * an error.
+ */
 const PASTE_HINTS: [RegExp, string][] = [
   [/\u00a0/, 'the line has a non-breaking space; retype its spaces'],
   [/^```/, 'remove the ``` lines'],
@@ -12,8 +15,8 @@ const PASTE_HINTS: [RegExp, string][] = [
 ]
 
 /**
- * Reads YAML or JSON and hands its value to `interpret`. Syntax errors, and each Problem that `interpret` throws,
- * become a PetrelError with the file and line. Without a file name the text was generated, so lines would mean nothing.
+ * Reads YAML or JSON and hands its value to `interpret`. A syntax error, or a DefinitionError from `interpret`, becomes
+ * a PetrelError with the file and line. Without a file name the text was generated, so no line is given.
  */
 export function readYaml<T>(source: string, file: string | undefined, interpret: (value: unknown) => T): T {
   // YAML allows a lone CR as a line break, and the library does not.
@@ -57,7 +60,7 @@ export function describeDefinitionError({ path, message }: DefinitionError): str
   return path.length > 0 ? `${path.map((step) => String(step).slice(0, 60)).join('.')}: ${message}` : message
 }
 
-/** The deepest part of the path that the file has. */
+/** Returns the position in the text of the deepest part of the path that the file has. */
 function offsetOf(document: Document, path: Path): number {
   let node: unknown = document.contents
   let offset = 0

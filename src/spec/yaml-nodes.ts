@@ -5,7 +5,10 @@ import { LIMITS } from '../api/limits.js'
 
 export type Refuse = (offset: number, message: string, code?: ErrorCode) => Error
 
-/** In characters. A definition must fit in `protocolBytes`, and a merge may override some of what it copies. */
+/**
+ * Aliases may add this many characters. That is more than a definition may have, because a merge may override some of
+ * what it copies.
+ */
 const MAX_ADDED_BY_ALIASES = 2 * LIMITS.protocolBytes
 const DECIMAL = /^[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?$/
 

@@ -239,4 +239,13 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
     t.equal((await client.getGroup('billing')).pending, 1)
     t.equal(await page.getByRole('alert').count(), 0)
   })
+
+  await t.test('a parked body that JavaScript would round is shown as it was sent', async (t) => {
+    const body = '{"id":3889108265204450030}'
+    await client.createGroup({ group: 'ids', topics: ['ids'], attempts: 1 })
+    await client.joinGroup('ids', { handle: () => undefined, onError: () => undefined })
+    await fetch(new URL('/v1/topics/ids', urlOf('')), { method: 'POST', body })
+    const page = await openPage(t, browser, urlOf('#groups?name=ids'))
+    t.equal(await rowOf(page, 'Parked messages', 'ids').locator('code').textContent(), body)
+  })
 })

@@ -13,7 +13,8 @@ import {
   UnreadableMessageError,
 } from '../../client/index.js'
 import { refuse } from '../../spec/definition.js'
-import { parseShape, unknownName } from '../../spec/definition-error.js'
+import { parseShape } from '../../spec/parse-shape.js'
+import { unknownName } from '../../spec/spelling.js'
 import { bodiesFrom, describeBody, sendAll, type SendFlags, withBody, withSendOptions } from '../bodies.js'
 import { NO_LISTS, withClient } from '../cluster-access.js'
 import { addVerb, type ClientFlags, once, parseChanges, positive, repeated, text } from '../options.js'

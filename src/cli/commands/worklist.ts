@@ -2,7 +2,7 @@
 import type { Command } from 'commander'
 import { PetrelError } from '../../api/errors.js'
 import type { WorkItem } from '../../client/index.js'
-import { isMap } from '../../spec/definition.js'
+import { isMap } from '../../spec/values.js'
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
 import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once, personOf, text } from '../options.js'

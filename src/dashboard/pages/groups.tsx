@@ -11,6 +11,7 @@ import { hrefOf } from '../route.js'
 const primariesOf = ({ instances }: GroupSummary): string[] =>
   instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
 
+/** Lists the groups with their primaries and backlogs. */
 export function GroupsPage() {
   const live = useLive((client) => client.listGroups({ limit: MAX_ROWS }), [])
   const { value = [] } = live
@@ -38,6 +39,7 @@ export function GroupsPage() {
   )
 }
 
+/** Shows one group: its instances, its slots and its parked messages. */
 export function GroupPage({ name }: { name: string }) {
   const client = useClient()
   const pager = usePager<number>()

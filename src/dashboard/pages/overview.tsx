@@ -70,6 +70,7 @@ function Sessions() {
   )
 }
 
+/** Shows the nodes, the cluster's traffic and the sessions. */
 export function OverviewPage({ status }: { status: LiveStatus }) {
   const { nodes = [], samples = [] } = status.value ?? {}
   const isLive = status.error === undefined

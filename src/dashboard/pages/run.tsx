@@ -27,6 +27,7 @@ async function read(client: Client, id: string) {
   return { run, incidents: run.incidents > 0 ? await client.incidents({ runId: id }) : [] }
 }
 
+/** Shows one run: the graph of its tasks, its incidents, its values and its history. */
 export function RunPage({ id }: { id: string }) {
   const person = usePerson()
   const live = useLive((client) => read(client, id), [id])

@@ -40,6 +40,7 @@ function Filter({
   )
 }
 
+/** Shows the latest runs, the workflows, and the work that waits for workers. */
 export function RunsPage() {
   const [filter, setFilter] = useDraft<{ workflow?: string; status?: RunStatus }>('run filter', {})
   const typedId = useTextDraft('run id')

@@ -20,6 +20,7 @@ async function read(client: Client, name: string) {
   }
 }
 
+/** Shows one session: its net, holders, waiters, participants and channels. */
 export function SessionPage({ name, clusterVersion }: { name: string; clusterVersion: number | undefined }) {
   const client = useClient()
   const live = useLive((reader) => read(reader, name), [name])

@@ -17,6 +17,7 @@ async function rolesIn(client: Client): Promise<string[]> {
   return [...new Set(roles)].sort()
 }
 
+/** Lets the user choose a role, and shows that role's work items. */
 export function WorklistPage({ role }: { role: string | undefined }) {
   const { value: roles = [], error } = useLive(rolesIn, [], { everyMs: ROLES_EVERY_MS })
   const typedRole = useTextDraft('role')

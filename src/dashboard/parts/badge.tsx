@@ -1,3 +1,4 @@
+// Shows a state as a coloured label. A state has the same colour on every page.
 import type { ComponentChildren } from 'preact'
 
 export type Tone = 'plain' | 'good' | 'busy' | 'waiting' | 'bad' | 'off'

@@ -29,14 +29,17 @@ export function useAction(onError: (error: unknown) => void) {
 
 interface ActionProps {
   act: () => Promise<unknown>
-  /** The user must confirm this first. Rows move as others come and go, so it must name what the action applies to. */
+  /**
+   * The user must confirm this question first. Rows move as others come and go, so the question must name what the
+   * action applies to.
+   */
   question: string
   onDone: () => void
   type?: 'button' | 'submit'
   children: string
 }
 
-/** A button for a change that cannot be undone. */
+/** Shows a button for a change that cannot be undone. */
 export function Action({ act, question, onDone, type = 'button', children }: ActionProps): ComponentChildren {
   const [subject] = question.split(/\?(?:\n|$)/)
   const { busy, run } = useAction((error) => notify(`${subject}: ${messageOf(error)}`))

@@ -30,7 +30,7 @@ interface HoldersProps {
   session: string
   holders: HolderView[]
   total: number
-  /** This is undefined while no node has reported it. */
+  /** The cluster version is undefined until a node has reported it. */
   clusterVersion: number | undefined
   onDone: () => void
 }
@@ -57,6 +57,7 @@ function consequencesOf(
   ]
 }
 
+/** Shows a session's holders, with the buttons by which an admin revokes or settles a grant. */
 export function Holders(props: HoldersProps) {
   const client = useClient()
   const { session, holders, total, onDone } = props

@@ -60,11 +60,12 @@ function Resolution({ incident, onDone }: { incident: Incident; onDone: () => vo
 
 interface IncidentsProps {
   incidents: Incident[]
-  /** There are more incidents than these. */
+  /** Whether the cluster has more incidents than those that are given. */
   isPartial?: boolean
   onDone: () => void
 }
 
+/** Shows open incidents, with the ways to resolve each. */
 export const Incidents = ({ incidents, isPartial, onDone }: IncidentsProps) =>
   incidents.length === 0 ? null : (
     <Table

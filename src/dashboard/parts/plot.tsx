@@ -14,10 +14,11 @@ interface PlotProps {
   unit: string
   samples: Sample[]
   of: 'perSecond' | 'commitMs'
-  /** The last sample is current. */
+  /** Whether the last sample is current. */
   isLive: boolean
 }
 
+/** Draws one measurement of the leader's traffic over time. */
 export function Plot({ title, unit, samples, of, isLive }: PlotProps) {
   const top = ceilingOf(Math.max(0, ...samples.map((sample) => sample[of] ?? 0)))
   const last = samples.at(-1)

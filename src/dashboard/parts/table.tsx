@@ -19,6 +19,7 @@ interface TableProps<Row> {
   children?: ComponentChildren
 }
 
+/** Shows a titled table of at most `MAX_ROWS` rows, and says how many rows were left out. */
 export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, none, children }: TableProps<Row>) {
   const shown = rows.slice(0, MAX_ROWS)
   const cells = Object.values(columns)

@@ -40,7 +40,7 @@ function OutcomeNote({ outcome: { kind, cause }, draft }: { outcome: Outcome; dr
 interface ItemCardProps {
   role: string
   heading: ItemHeading
-  /** This is undefined once the item has left the worklist. */
+  /** The item is undefined once it has left the worklist. */
   item: WorkItem | undefined
 }
 

@@ -4,13 +4,16 @@ import type { WorkItem } from 'petrel'
 export type ItemHeading = Pick<WorkItem, 'id' | 'runId' | 'task' | 'workflow'>
 
 export interface TypedText {
-  /** A form field and a data object may have the same name. */
+  /** Form fields and data objects are kept apart, because one of each may have the same name. */
   kind: 'field' | 'data'
   name: string
   text: string
 }
 
-/** What this tab knows of an item that the user has opened. It outlasts the item, so the user learns its fate. */
+/**
+ * A draft holds what this tab knows of an item that the user has opened. The draft outlasts the item, so that the user
+ * learns what became of the item.
+ */
 export interface ItemDraft {
   heading: ItemHeading
   isOpen: boolean

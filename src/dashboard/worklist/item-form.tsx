@@ -48,6 +48,7 @@ interface ItemFormProps {
   onChange: (changes: Partial<ItemDraft>) => void
 }
 
+/** Shows the form through which the user claims and completes one work item. */
 export function ItemForm({ item, draft, onChange }: ItemFormProps) {
   const [client, person] = [useClient(), usePerson()]
   const [error, setError] = useState<unknown>()
@@ -120,7 +121,7 @@ export function ItemForm({ item, draft, onChange }: ItemFormProps) {
           <button class="primary" aria-disabled={busy}>
             Complete
           </button>
-          {/* One button for both would let a second click or key press undo the first. */}
+          {/* Claiming and giving back have separate buttons, because with one button a second click would undo the first. */}
           <button type="button" aria-disabled={busy || isOwn} onClick={() => isOwn || act((claim) => claim.claim())}>
             Claim
           </button>

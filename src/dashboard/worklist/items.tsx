@@ -28,6 +28,7 @@ function updated(role: string, before: Listing, items: WorkItem[]): Listing {
   return { items, departed: gone.filter((heading) => !dropped.includes(heading)) }
 }
 
+/** Shows the work items of one role, including opened items that have since left the worklist. */
 export function Items({ role }: { role: string }) {
   const client = useClient()
   const [{ items, departed, error }, setListing] = useState<Listing>({ departed: [] })

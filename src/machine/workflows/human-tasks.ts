@@ -1,7 +1,7 @@
 import { checkCovered, checkRole } from '../../api/admin.js'
 import type { OperationOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import { unknownName } from '../../spec/definition-error.js'
+import { unknownName } from '../../spec/spelling.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { AuthToken } from '../core/auth-tokens.js'
 import type { WorkflowComponents } from './components.js'

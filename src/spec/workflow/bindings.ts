@@ -1,4 +1,4 @@
-import { isMap } from '../definition.js'
+import { isMap } from '../values.js'
 import { EvaluationError } from './numbers.js'
 
 /**
@@ -6,7 +6,10 @@ import { EvaluationError } from './numbers.js'
  * of comparing two numbers, and the bound allows three searches of the longest list that a value can hold. Replicas
  * must agree on how steps are counted, so a change needs a new cluster version.
  */
-export const MAX_EVALUATION_STEPS = 500_000
+const MAX_EVALUATION_STEPS = 500_000
+
+/** A formula gives an expression's value for one run. It throws INVALID if the run's values do not allow that. */
+export type Formula<T> = (bindings: Bindings) => T
 
 /** Supplies the values of one run. */
 export interface BindingSource {

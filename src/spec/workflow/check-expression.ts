@@ -3,13 +3,14 @@ import type { ASTNode } from '@marcbachmann/cel-js'
 import { quote } from '../../api/errors.js'
 import type { Fields, FieldType } from '../../api/workflow.js'
 import { accessOf, parse } from '../cel.js'
-import { type Path, DefinitionError, unknownName } from '../definition-error.js'
+import { type Path, DefinitionError } from '../definition-error.js'
+import { unknownName } from '../spelling.js'
 import { typeOf } from './fields.js'
 import type { TaskNode } from './graph.js'
 import { callOf, environment, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch } from './syntax.js'
 import { MAX_ADDITIONS, OPERAND_KINDS, pathTextOf, taskOf, testedTaskOf, wrongKind } from './syntax.js'
 
-/** Where an expression stands in its workflow. */
+/** Says where an expression stands in its workflow, which decides the tasks and fields that it may read. */
 export interface Site {
   step: TaskNode
   steps: TaskNode[]
@@ -18,12 +19,12 @@ export interface Site {
   path: Path
 }
 
-/** What is known of a value before any run. Without a `kind`, it may be anything. */
+/** Describes what is known of a value before any run. A value without a `kind` may be of any type. */
 interface Shape {
   kind?: Kind
-  /** Of a map that has a schema. */
+  /** The fields of a map that has a schema. */
   fields?: Fields
-  /** Of a list that is written out. */
+  /** The items of a list that is written out in the expression. */
   items?: Operand[]
 }
 
@@ -147,7 +148,8 @@ class Checker {
     }
     if (task !== undefined) {
       const { form, alternate } = this.earlierStep(task, 'output').task
-      // An alternate may supply other fields.
+      // The form says nothing about the output of a task that has an alternate, because the alternate may supply other
+      // fields.
       return form && alternate === undefined ? { kind: 'map', fields: form } : {}
     }
     const key = node.op === '[]' ? this.operand(node.args[1]) : undefined

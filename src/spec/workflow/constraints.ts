@@ -8,21 +8,27 @@ import { formulaOf } from './expression.js'
 import { pathOf, type TaskNode } from './graph.js'
 import { testedTaskOf, treeOf } from './syntax.js'
 
-/** An expression must have this value, or else the task `by` is skipped. */
+/** A constraint says that the expression `subject` must have this value, or else the task `by` is skipped. */
 interface Constraint {
   subject: string
   value: string
   by: string
 }
 
-/** Handed on from one task. Dropping the rest bounds the cost, and can only miss a finding. */
+/**
+ * A task passes at most this many constraints to its successors. Dropping the rest bounds the cost, and can only miss a
+ * finding.
+ */
 const MAX_CONSTRAINTS = 32
 /** Marks a test for a task's output. After `join: any`, a later task may get another answer to it. */
 const TEST_FOR_OUTPUT = 'has-output'
 const OPPOSITES: Partial<Record<ASTNode['op'], string>> = { '!=': '==', '>=': '<', '<=': '>' }
 const COMPARISONS = new Set(Object.entries(OPPOSITES).flat())
 
-/** For steps in their order, whose expressions have been checked. A value never changes once a condition can read it. */
+/**
+ * Takes tasks in dependency order, whose expressions have been checked. Their conditions can be combined because a
+ * value never changes once a condition can read it.
+ */
 export function checkConditions(steps: TaskNode[]): void {
   const constraintsBy = new Map<TaskNode, Map<string, Constraint>>()
   for (const step of steps) {
@@ -73,7 +79,7 @@ function contradiction(step: TaskNode, first: Constraint, second: Constraint): D
   return new DefinitionError(pathOf(step, 'after'), `${message}; did you mean join: any?`)
 }
 
-/** What follows if the expression is `wanted`. */
+/** Returns the constraints that must hold for the expression to have the value `wanted`. */
 function constraintsOf(node: ASTNode, wanted: boolean, by: string): Constraint[] {
   if (node.op === '!_') return constraintsOf(node.args, !wanted, by)
   if (node.op === '&&' || node.op === '||') {
@@ -87,7 +93,10 @@ function constraintsOf(node: ASTNode, wanted: boolean, by: string): Constraint[]
   return pinsValue ? [constraint, { subject: shapeOf(left), value: String(right.args), by }] : [constraint]
 }
 
-/** The same for the same expression. The library's `serialize` drops the brackets of `a - (b - c)`. */
+/**
+ * Returns a text that is equal for equal expressions. The library's `serialize` cannot be used, because it drops the
+ * brackets of `a - (b - c)`.
+ */
 function shapeOf(part: unknown): string {
   if (Array.isArray(part)) return `[${part.map(shapeOf).join()}]`
   if (!(part instanceof Object && 'op' in part && 'args' in part))

@@ -27,7 +27,7 @@ function charactersRead(name: string, text: string, part: Value | undefined): nu
   return name === 'contains' ? Math.max(0, text.length - part.length + 1) * part.length : part.length
 }
 
-/** The operand of `int()` or `double()`, which is a number or text. */
+/** Reads the operand of `int()` or `double()`, which is a number or text, as a number. */
 function numberFrom(operand: Operand, mustBeWhole: boolean): Numeric {
   const { value } = operand
   if (typeof value !== 'string') return value as Numeric
@@ -38,7 +38,10 @@ function numberFrom(operand: Operand, mustBeWhole: boolean): Numeric {
   return number
 }
 
-/** Evaluates trees that have passed the check of a deployment, of any cluster version. Throws EvaluationError. */
+/**
+ * Evaluates a syntax tree that has passed the check of a deployment at any cluster version. A failure throws
+ * EvaluationError.
+ */
 export class Evaluator {
   private readonly comparison: Comparison
 
@@ -156,7 +159,7 @@ export class Evaluator {
     return value
   }
 
-  /** Gives the member if it is there, and a function that words its absence. */
+  /** Returns the member if it exists, together with a function that words the error for its absence. */
   private lookUp(node: Extract<ASTNode, { op: '.' | '[]' }>): [Value | undefined, () => string] {
     const owner = this.operand(node.args[0])
     const key: Operand = node.op === '.' ? { value: node.args[1] } : this.operand(node.args[1])

@@ -1,24 +1,26 @@
+// Turns a workflow expression into a function, which follows the rules of the cluster version at each call.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Program } from '../cel.js'
-import type { Bindings } from './bindings.js'
+import type { Formula } from './bindings.js'
 import { Evaluator } from './evaluate.js'
 import { EvaluationError, EXACT, NATIVE } from './numbers.js'
 import { environment } from './syntax.js'
 import { version1FormulaOf } from './version-1.js'
 
-/** The memory budget counts a fixed size for a cause that the machine words, and the paths in one can be long. */
+/**
+ * An error's message is cut to this length, because the memory budget counts a fixed size for a cause that the machine
+ * words.
+ */
 const MAX_MESSAGE_LENGTH = 380
 /** Parsing one character of an expression takes about this many steps of an evaluation. */
 const STEPS_PER_CHARACTER = 2
-
-/** Throws INVALID if it cannot be evaluated for these values. */
-export type Formula<T> = (bindings: Bindings) => T
 
 /** A formula of the type `boolean` is a condition, and one of the type `string` is a name. */
 export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
 export function formulaOf(text: string, type: 'string'): Formula<string>
 export function formulaOf(text: string, type: 'boolean' | 'string'): Formula<unknown> {
-  // Parsed at its first use, so that deploying or loading a workflow does not parse all its expressions in one step.
+  // The text is parsed at its first use, so that deploying or loading a workflow does not parse all its expressions at
+  // once.
   let program: Program | undefined
   let version1: Formula<unknown> | undefined
   return (bindings) => {

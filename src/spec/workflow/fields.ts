@@ -1,10 +1,11 @@
+// Checks values against declared fields: a form, the schema of a data object, or the schema of a workflow's input.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Fields, FieldType } from '../../api/workflow.js'
-import { isMap } from '../definition.js'
-import { unknownName } from '../definition-error.js'
+import { unknownName } from '../spelling.js'
+import { isMap } from '../values.js'
 import { memberText } from './syntax.js'
 
-/** `Date` would read February 30 as a day in March. */
+/** The calendar is checked here, because `Date` would read February 30 as a day in March. */
 function isDate(value: unknown): boolean {
   const [, year = 0, month = 0, day = 0] = /^(\d{4})-(\d\d)-(\d\d)$/.exec(String(value))?.map(Number) ?? []
   const isLeap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0)
@@ -37,7 +38,9 @@ export function checkFields(fields: Fields, value: unknown, subject: string): vo
   }
 }
 
-/** Looking for a name like a misspelt one is slow, and every replica would do it for each run that is refused. */
+/**
+ * A larger schema gets no spelling hint, because every replica would search its fields for each run that is refused.
+ */
 const MAX_FIELDS_FOR_A_HINT = 32
 
 function describeValue(value: unknown): string {
@@ -46,7 +49,9 @@ function describeValue(value: unknown): string {
   return Array.isArray(value) ? 'a list' : 'a map'
 }
 
-/** The same test as `checkFields`, for the input of a run. Its errors give the path, and what was found there. */
+/**
+ * Tests the input of a run as `checkFields` does. The errors also give the path, and the value that was found there.
+ */
 export function checkInput(fields: Fields, input: unknown, workflow: string): void {
   const invalid = (message: string): PetrelError =>
     new PetrelError('INVALID', `the input does not fit the workflow ${quote(workflow)}: ${message}`)

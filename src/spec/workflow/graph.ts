@@ -1,16 +1,18 @@
+// Builds the graph of a workflow's tasks from their `after` and `alternate` keys.
 import { quote } from '../../api/errors.js'
 import type { Task, Workflow } from '../../api/workflow.js'
-import { type Path, DefinitionError, unknownName } from '../definition-error.js'
+import { type Path, DefinitionError } from '../definition-error.js'
+import { unknownName } from '../spelling.js'
 import { listOf } from '../values.js'
 
-/** A task, and where it stands among the others. */
+/** A node holds a task together with its position in the graph. */
 export interface TaskNode {
   name: string
   task: Task
   after: TaskNode[]
-  /** The task for which it is the alternate. */
+  /** The task whose alternate this task is. */
   standsInFor: TaskNode | undefined
-  /** All that it depends on, however far back. */
+  /** All the tasks that this task depends on, directly or indirectly. */
   ancestors: Set<TaskNode>
   maySkip: boolean
 }
@@ -19,7 +21,10 @@ export const originalOf = (step: TaskNode): TaskNode => (step.standsInFor ? orig
 
 export const pathOf = ({ name }: TaskNode, ...rest: Path): Path => ['tasks', name, ...rest]
 
-/** Each step after those that it depends on. Throws for an unknown name, a cycle, or a task that can never run. */
+/**
+ * Returns each task after the tasks that it depends on. Throws for an unknown name, a cycle, or a misused alternate or
+ * `join`.
+ */
 export function stepsOf({ tasks }: Workflow): TaskNode[] {
   const steps = new Map(
     Object.entries(tasks).map(([name, task]): [string, TaskNode] => [
@@ -52,7 +57,10 @@ function makeAlternate(alternate: TaskNode, original: TaskNode): void {
   alternate.standsInFor = original
 }
 
-/** `trail` holds the steps that wait for this one. */
+/**
+ * Adds a task to `ordered` after the tasks that it depends on. `trail` holds the tasks that wait for this one, and
+ * reveals a cycle.
+ */
 function place(step: TaskNode, trail: TaskNode[], ordered: Set<TaskNode>): void {
   if (ordered.has(step)) return
   const { task, after, standsInFor } = step
@@ -76,7 +84,7 @@ function place(step: TaskNode, trail: TaskNode[], ordered: Set<TaskNode>): void 
   ordered.add(step)
 }
 
-/** A step that is an ancestor already adds none of its own, so taking the deepest first keeps a dense graph quick. */
+/** A task that is already an ancestor adds no new ones, so taking the deepest task first keeps a dense graph quick. */
 function ancestorsThrough(after: TaskNode[]): Set<TaskNode> {
   const ancestors = new Set<TaskNode>()
   for (const earlier of after.toSorted((a, b) => b.ancestors.size - a.ancestors.size)) {
@@ -87,6 +95,7 @@ function ancestorsThrough(after: TaskNode[]): Set<TaskNode> {
   return ancestors
 }
 
+/** Whether the task may be skipped because tasks that it depends on are skipped. */
 export function inheritsSkips({ task: { join = 'all' }, after }: TaskNode): boolean {
   return join !== 'settled' && after[join === 'all' ? 'some' : 'every'](({ maySkip }) => maySkip)
 }

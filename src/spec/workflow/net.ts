@@ -1,22 +1,26 @@
-// A workflow as a protocol: a token goes from each task's `waiting` to its `done` or `skipped`.
+// Translates a workflow into a protocol. Each task has a token that moves from its place `waiting` to `done` or
+// `skipped`.
 import type { ActionDefinition, Protocol } from '../../api/protocol.js'
 import { type CompiledProtocol, compileProtocol } from '../compile.js'
 import { listOf } from '../values.js'
 import { inheritsSkips, originalOf, type TaskNode } from './graph.js'
 import type { CheckedWorkflow } from './read.js'
 
-/** What a task's dependencies ask of the marking. */
+/** Describes the marking in which a task's dependencies allow it to start. */
 interface JoinCondition {
   need?: string[]
   when?: string
 }
 
-/** The endings differ, so no two names collide whatever the user's are. */
+/**
+ * Each kind of place has an ending of its own, so two names never collide, whatever the user has called the tasks and
+ * data.
+ */
 const placeOf = ({ name }: TaskNode, state: 'waiting' | 'done' | 'skipped'): string => `${name}.${state}`
 const dataPlaceOf = (name: string): string => `data (${name})`
 const tokensIn = (place: string): string => `tokens[${JSON.stringify(place)}]`
 
-/** As a balanced tree, since an expression may nest only so deep. */
+/** Writes a long sum as a balanced tree, because the depth of an expression is limited. */
 function sumOf(terms: string[]): string {
   if (terms.length <= 16) return terms.join(' + ') || '0'
   return `(${sumOf(terms.slice(0, terms.length >> 1))}) + (${sumOf(terms.slice(terms.length >> 1))})`
@@ -34,7 +38,10 @@ function joinConditionOf({ task: { join = 'all' }, after }: TaskNode): JoinCondi
   return after.length > 0 ? { need: after.map((earlier) => placeOf(earlier, 'done')) } : {}
 }
 
-/** A guard of the user's may turn out either way. */
+/**
+ * Returns the condition under which a task may be skipped. The net has no values, so a task's own `when` may turn out
+ * either way.
+ */
 function skipGuardOf(step: TaskNode): string | undefined {
   const { task, after } = step
   if (task.when !== undefined && after.length === 0) return undefined
@@ -47,7 +54,7 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
   const taken = new Set(steps.map((step) => step.name))
   const places: NonNullable<Protocol['places']> = {}
   const actions: NonNullable<Protocol['actions']> = {}
-  /** For a step of the net's own. A task may have any name. */
+  /** Adds an action that is not a task. A task may have any name, so primes are appended until the name is free. */
   const addInstant = (wanted: string, action: ActionDefinition): void => {
     let free = wanted
     while (taken.has(free)) free += "'"
@@ -77,7 +84,9 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
   })
 }
 
-/** A writer holds its objects, and waits for their readers. */
+/**
+ * Adds the locks on a task's data. A writer holds its data objects, and waits until none of their readers is running.
+ */
 function withLocks({ need, when }: JoinCondition, step: TaskNode, steps: TaskNode[]): ActionDefinition {
   const writes = [...new Set(listOf(step.task.writes))]
   const reads = [...new Set(listOf(step.task.reads))].filter((object) => !writes.includes(object))

@@ -1,4 +1,4 @@
-// The numbers of workflow expressions. JSON has one kind of number, so whole numbers and others mix freely.
+// Implements the numbers of workflow expressions. JSON has one kind of number, so whole numbers and others mix freely.
 
 /** Says why an expression has no value. The caller adds which expression it was. */
 export class EvaluationError extends Error {}
@@ -6,17 +6,20 @@ export class EvaluationError extends Error {}
 export type Operator = '+' | '-' | '*' | '/' | '%'
 export type Numeric = bigint | number | Fraction
 
-/** Bounds the cost of one operation, and leaves room for the product of any two JSON numbers. */
+/** This bound limits the cost of one operation, and leaves room for the product of any two JSON numbers. */
 const TOO_MANY_DIGITS = 10n ** 700n
 const MAX_NUMERAL_LENGTH = 100
 const NUMERAL = /^([+-]?\d+)(?:\.(\d+))?(?:e([+-]?\d{1,3}))?$/i
-/** More than a double holds, so that rounding to a double is correct. */
+/** A quotient keeps more digits than a double holds, so that rounding it to a double is correct. */
 const DIGITS_KEPT = 40
 
 const outOfRange = (): EvaluationError => new EvaluationError('a number is too large, or has too many digits')
 const magnitudeOf = (value: bigint): bigint => (value < 0n ? -value : value)
 
-/** An exact result. It is not reduced, since finding a common divisor would cost more than all other steps. */
+/**
+ * A fraction is an exact result. It is not reduced, because finding a common divisor would cost more than all other
+ * steps.
+ */
 export class Fraction {
   private nearest: number | undefined
 
@@ -58,7 +61,7 @@ function toFraction(value: Numeric): Fraction {
   return fraction
 }
 
-/** Negative if the first is smaller, zero if they are equal, and otherwise positive. */
+/** Returns a negative number if the first is smaller, zero if the two are equal, and otherwise a positive number. */
 export function compareNumbers(left: Numeric, right: Numeric): number {
   // Rounding never reverses an order, so only a tie needs the exact values.
   const [roughLeft, roughRight] = [toDouble(left), toDouble(right)]
@@ -90,11 +93,11 @@ export function truncate(value: Numeric): bigint {
 export interface Arithmetic {
   /** The right operand of `/` and `%` is not zero. */
   calculate(operator: Operator, left: Numeric, right: Numeric): Numeric
-  /** What `double()` makes of a number. */
+  /** Returns the result of `double()` for a number. */
   double(value: Numeric): Numeric
 }
 
-/** For conditions. It calculates as on paper: 5 / 2 is 2.5, and 3 * 19.99 is 59.97 and not slightly less. */
+/** Conditions calculate as on paper: 5 / 2 is 2.5, and 3 * 19.99 is 59.97 and not slightly less. */
 export const EXACT: Arithmetic = {
   calculate(operator, left, right) {
     if (operator === '%') for (const value of [left, right]) checkNotRounded(value)
@@ -130,8 +133,8 @@ function checkFinite(value: number): number {
 }
 
 /**
- * For the names of locks. It has CEL's integers and doubles, as cluster version 1 does, so 15 / 10 is 1. If an upgrade
- * changed a name, two tasks that must exclude each other would hold different locks.
+ * Computed names use CEL's integers and doubles, as cluster version 1 does, so 15 / 10 is 1. If an upgrade changed a
+ * name, two tasks that must exclude each other would hold different locks.
  */
 export const NATIVE: Arithmetic = {
   calculate: (operator, left, right) =>

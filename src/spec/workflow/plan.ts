@@ -1,4 +1,5 @@
-// A workflow as the scheduler runs it, with its defaults filled in and its expressions parsed.
+// Turns a checked workflow into the plan that its runs follow, with defaults filled in and expressions ready to
+// evaluate.
 import type { Target } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
@@ -7,7 +8,8 @@ import type { Task, Use, Workflow } from '../../api/workflow.js'
 import { assertDefined } from '../../base/assert.js'
 import { toMilliseconds } from '../../base/duration.js'
 import { listOf } from '../values.js'
-import { type Formula, formulaOf } from './expression.js'
+import type { Formula } from './bindings.js'
+import { formulaOf } from './expression.js'
 import { originalOf, type TaskNode, stepsOf } from './graph.js'
 
 /** Replicas must agree on these, so changing one needs a new cluster version. */
@@ -16,15 +18,15 @@ const MAX_BACKOFF_MS = 60_000
 
 export interface WorkflowPlan {
   definition: Workflow
-  /** Each after those that it depends on. */
+  /** Each task comes after the tasks that it depends on. */
   taskPlans: TaskPlan[]
   byName: Map<string, TaskPlan>
-  /** How many tasks must settle for a run to be done: all but the alternates. */
+  /** The number of tasks that must be done or skipped for a run to be done. Alternates do not count. */
   needed: number
   retentionMs: number
 }
 
-/** One task of a plan. */
+/** Holds the settings of one task, and its links to the other tasks of the plan. */
 export class TaskPlan {
   readonly name: string
   readonly task: Task
@@ -35,12 +37,14 @@ export class TaskPlan {
   readonly when: Formula<boolean> | undefined
   readonly uses: Formula<Target>[]
   readonly writes: string[]
-  /** All the data objects that it reads or writes. */
+  /** All the data objects that the task reads or writes. */
   readonly objects: string[]
   after: TaskPlan[] = []
   ancestors: TaskPlan[] = []
   readonly successors: TaskPlan[] = []
-  /** A task and then its alternates. They share the list, and one output. */
+  /**
+   * The original task followed by its alternates. All of them share this list, and they have one output between them.
+   */
   fallbackChain: TaskPlan[] = [this]
 
   constructor(
@@ -49,7 +53,8 @@ export class TaskPlan {
   ) {
     this.name = name
     this.task = task
-    // Putting an item back on the same list would only stretch its timeout.
+    // A person's task has one attempt by default, because putting the item back on the same worklist would only stretch
+    // its timeout.
     this.attempts = task.retry?.attempts ?? (task.user === undefined ? DEFAULTS.attempts : 1)
     this.timeoutMs = toMilliseconds(task.timeout) ?? null
     this.recoverWithinMs = toMilliseconds(task.recoverWithin) ?? 0
@@ -78,7 +83,7 @@ export class TaskPlan {
     return Math.min(first * 2 ** Math.min(failures - 1, 32), Math.max(first, MAX_BACKOFF_MS))
   }
 
-  /** Whether one of the two writes a data object that the other has. */
+  /** Whether one of the two tasks writes a data object that the other reads or writes. */
   excludes(other: TaskPlan): boolean {
     const spoils = (writer: TaskPlan, { objects }: TaskPlan): boolean =>
       writer.writes.some((name) => objects.includes(name))
@@ -86,7 +91,7 @@ export class TaskPlan {
   }
 }
 
-/** For a definition that has been checked. */
+/** Builds the plan of a definition that has already been checked. */
 export function planOf(definition: Workflow): WorkflowPlan {
   const steps = stepsOf(definition)
   const byName = new Map(steps.map((step, index) => [step.name, new TaskPlan(index, step)]))

@@ -1,3 +1,4 @@
+// Reads and checks a workflow, either from the text of its file or from a definition that a client has sent.
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { formOf, keysOf, TASK_RECIPES } from '../../api/recipes.js'
@@ -5,9 +6,11 @@ import { exceedsBytes, parseJson } from '../../api/validate.js'
 import { CLUSTER_VERSION } from '../../api/versions.js'
 import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../api/workflow.js'
 import { type Workflow, workflowSchema } from '../../api/workflow.js'
-import { isMap, kindOf, refuse } from '../definition.js'
-import { parseShape, type Path, DefinitionError, unknownName } from '../definition-error.js'
-import { listOf, spanOf } from '../values.js'
+import { kindOf, refuse } from '../definition.js'
+import { type Path, DefinitionError } from '../definition-error.js'
+import { parseShape } from '../parse-shape.js'
+import { unknownName } from '../spelling.js'
+import { listOf, spanOf, isMap } from '../values.js'
 import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './check-expression.js'
 import { checkConditions } from './constraints.js'
@@ -17,7 +20,7 @@ import { checkVersion1Expression, notInVersion1 } from './version-1.js'
 export interface CheckedWorkflow {
   name: string
   definition: Workflow
-  /** Each after those that it depends on. */
+  /** Each task comes after the tasks that it depends on. */
   steps: TaskNode[]
   dataObjects: string[]
 }
@@ -28,13 +31,14 @@ const SESSION_KEYS = { required: ['action'], optional: [] }
 export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
   return readYaml(text, file, (value) => {
     const checked = checkWorkflow(tidy(value), CLUSTER_VERSION)
-    // Only here, since the scheduler would simply skip such a task, and replicas should not pay for the search.
+    // Conditions are searched for contradictions only when a file is read. A run would just skip such a task, so
+    // replicas need not pay for the search.
     checkConditions(checked.steps)
     return checked
   })
 }
 
-/** The definition that is deployed: JSON, with tasks and fields in the file's order. */
+/** Returns the definition that is deployed, which is JSON with the tasks and fields in the file's order. */
 export function prepareWorkflow(text: string, file: string | undefined): string {
   const definition = JSON.stringify(readWorkflow(text, file).definition)
   if (!exceedsBytes(definition, LIMITS.protocolBytes)) return definition
@@ -81,7 +85,7 @@ function keysAt([table, , key]: Path): string[] {
   return Object.keys((key === undefined ? taskSchema : key === 'retry' ? retrySchema : useSchema).shape)
 }
 
-/** A task may be blank, `retry` a number of attempts, and one use need not be in a list. */
+/** Expands the short forms of a file: a blank task, a number of attempts as `retry`, and one use without a list. */
 function tidy(workflow: unknown): unknown {
   if (!isMap(workflow)) return workflow
   delete workflow.$schema

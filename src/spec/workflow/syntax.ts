@@ -1,27 +1,32 @@
-// The parts of a workflow expression's syntax tree that both its check and its evaluation must recognize.
+// Describes the parts of a workflow expression's syntax tree that both its check and its evaluation must recognize.
 import { type ASTNode, Environment } from '@marcbachmann/cel-js'
 import { quote } from '../../api/errors.js'
 import { accessOf } from '../cel.js'
 
-/** It parses for every cluster version. Only version 1 also lets it check and evaluate, with these variables. */
+/**
+ * The environment parses expressions for every cluster version. Only version 1 also uses it to check and evaluate them.
+ */
 export const environment = new Environment({ limits: { maxDepth: 64 } })
   .registerVariable('input', 'dyn')
   .registerVariable('output', 'map<string, dyn>')
 
-/** Joining texts or lists is the one step whose result outgrows its operands, and every replica pays for it. */
+/**
+ * An expression may use `+` this often. Joining texts or lists is the only operation whose result is larger than its
+ * operands.
+ */
 export const MAX_ADDITIONS = 16
 
 export const treeOf = (text: string): ASTNode => environment.parse(text.trim()).ast
 
-export const isVariable = (node: ASTNode, name: string): boolean => node.op === 'id' && node.args === name
+const isVariable = (node: ASTNode, name: string): boolean => node.op === 'id' && node.args === name
 
-/** The name of the task, if this is `output.TASK`, or `skipped.TASK` for that table. */
+/** Returns the task's name if the node is `output.TASK`, or `skipped.TASK` when `table` is `skipped`. */
 export function taskOf(node: ASTNode, table: 'output' | 'skipped' = 'output'): string | undefined {
   const [owner, name] = accessOf(node)
   return isVariable(owner, table) && typeof name === 'string' ? name : undefined
 }
 
-/** The name of the task, if this is `has(output.TASK)` or `"TASK" in output`. */
+/** Returns the task's name if the node is `has(output.TASK)` or `"TASK" in output`. */
 export function testedTaskOf(node: ASTNode): string | undefined {
   if (node.op === 'call' && node.args[0] === 'has') {
     const [operand, another] = node.args[1]
@@ -32,17 +37,17 @@ export function testedTaskOf(node: ASTNode): string | undefined {
   return key.op === 'value' && typeof key.args === 'string' ? key.args : undefined
 }
 
-/** The name of a function and its operands. `a.f(b)` has the same as `f(a, b)`. */
+/** Returns a function's name and its operands. `a.f(b)` gives the same as `f(a, b)`. */
 export const callOf = (node: Extract<ASTNode, { op: 'call' | 'rcall' }>): [name: string, operands: ASTNode[]] =>
   node.op === 'call' ? node.args : [node.args[0], [node.args[1], ...node.args[2]]]
 
 const PLAIN_NAME = /^(?!(?:in|true|false|null)$)[a-z_]\w{0,63}$/i
 
-/** How an expression reads a member: `input.price`, or `input["unit-price"]` if the name is not a plain word. */
+/** Writes a member as an expression would: `input.price`, or `input["unit-price"]` if the name is not a plain word. */
 export const memberText = (owner: string, name: string): string =>
   PLAIN_NAME.test(name) ? `${owner}.${name}` : `${owner}[${quote(name)}]`
 
-/** The text of a node such as `input.items[0].price`, for messages. Undefined for anything that is calculated. */
+/** Returns the text of a node such as `input.items[0].price` for a message, or undefined if the node is calculated. */
 export function pathTextOf(node: ASTNode): string | undefined {
   if (node.op === 'id') return node.args
   const [owner, key] = accessOf(node)
@@ -60,7 +65,7 @@ export const KIND_NAMES = {
   null: 'null',
 }
 
-/** The types of JSON. */
+/** A kind is one of the types of JSON. */
 export type Kind = keyof typeof KIND_NAMES
 
 /** The kinds that both operands of an operator may have. The two must be of the same kind. */
@@ -77,7 +82,7 @@ export const OPERAND_KINDS: Record<'+' | '-' | '*' | '/' | '%' | '<' | '<=' | '>
 }
 
 interface Signature {
-  /** How it is written. */
+  /** Shows how a call is written, for error messages. */
   usage: string
   forms: ('call' | 'rcall')[]
   /** The kinds that each operand may have. */
@@ -90,7 +95,9 @@ const onTexts = (name: string): [string, Signature] => [
   { usage: `TEXT.${name}(TEXT)`, forms: ['rcall'], takes: [['string'], ['string']], gives: 'boolean' },
 ]
 
-/** Each is cheap and gives the same result on every host. `has` is not here, since its operand is not evaluated. */
+/**
+ * These functions give the same result on every host. `has` is not among them, because its operand is not evaluated.
+ */
 export const FUNCTIONS = new Map<string, Signature>([
   ['size', { usage: 'size(VALUE)', forms: ['call', 'rcall'], takes: [['string', 'list', 'map']], gives: 'number' }],
   ['int', { usage: 'int(VALUE)', forms: ['call'], takes: [['number', 'string']], gives: 'number' }],

@@ -1,12 +1,12 @@
-// Workflow expressions as cluster version 1 checks and evaluates them. Nodes of the first release run beside this one
+// Checks and evaluates workflow expressions as cluster version 1 does. Nodes of the first release run beside this one
 // until the upgrade, and their logs are replayed after it, so no result here may change.
 import type { ASTNode } from '@marcbachmann/cel-js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { describeMissingFeature } from '../../api/versions.js'
 import { accessOf, parse, type Program, Walker } from '../cel.js'
 import { type Path, DefinitionError } from '../definition-error.js'
+import type { Formula } from './bindings.js'
 import type { Site } from './check-expression.js'
-import type { Formula } from './expression.js'
 import { environment, MAX_ADDITIONS, taskOf } from './syntax.js'
 
 export const notInVersion1 = (path: Path, feature: string): DefinitionError =>
@@ -35,7 +35,7 @@ export function checkVersion1Expression(text: string, type: 'boolean' | 'string'
   if (!valid || (found !== 'dyn' && found !== (type === 'boolean' ? 'bool' : type))) throw refusal()
 }
 
-/** Its messages are stored in histories. */
+/** The formula's error messages are stored in the histories of runs, so their words must not change. */
 export function version1FormulaOf(program: Program, text: string, type: 'boolean' | 'string'): Formula<unknown> {
   const { variables, tasks } = new ExpressionInfo(program.ast)
   return (bindings) => {
@@ -54,11 +54,13 @@ export function version1FormulaOf(program: Program, text: string, type: 'boolean
   }
 }
 
-/** What an expression reads, and what it may cost. It throws for a function or a literal that version 1 lacks. */
+/**
+ * Collects what an expression reads and how often it adds, and throws for a function or a literal that version 1 lacks.
+ */
 class ExpressionInfo extends Walker {
-  /** All but `output` where that is followed by the name of a task. */
+  /** The variables that the expression reads. `output` is left out where the name of a task follows it. */
   readonly variables = new Set<string>()
-  /** The tasks whose output it reads, each with the fields that it names. */
+  /** The tasks whose output the expression reads, each with the fields that the expression names. */
   readonly tasks = new Map<string, string[]>()
   additions = 0
 
