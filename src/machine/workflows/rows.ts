@@ -87,7 +87,7 @@ export interface DataRow {
 /**
  * What a job is waiting for. README.md in this folder has the transitions.
  *
- * - `paused`: the end of its backoff.
+ * - `paused`: the end of its backoff, or a later entry that has time to evaluate its task's `uses`.
  * - `barred`: a data object that another task of its run is using.
  * - `queued`: a worker with room.
  * - `blocked`: the grant of what its task uses.

@@ -81,7 +81,7 @@ export class WorkerLifecycle {
     for (let worker; (worker = this.components.workers.firstOf(lease)); yield) {
       this.components.workers.stop(worker)
       this.components.work.spend(worker.jobs.size)
-      for (const job of [...worker.jobs]) this.lose(job, worker)
+      for (const job of [...worker.jobs]) this.onWorkerLost(job, worker)
       this.onStopped(worker)
     }
   }
@@ -103,7 +103,7 @@ export class WorkerLifecycle {
    * Handles a job whose worker's lease has ended. The job waits for the worker's return if its task allows time for
    * that.
    */
-  private lose(job: Job, { row: { name: by } }: Worker): void {
+  private onWorkerLost(job: Job, { row: { name: by } }: Worker): void {
     const { jobs, runs, taskGrants, revocation, interpreter, historyWriter } = this.components
     const { run, taskPlan } = job
     const { state, duty, attempt } = job.row
@@ -123,10 +123,10 @@ export class WorkerLifecycle {
    * `isFromHolder` says that the report comes from the lease that has the job. Without that assurance a job with a
    * grant is recalled, because a process under the earlier lease may still be running it.
    */
-  private requeue(job: Job, sure: boolean): void {
+  private requeue(job: Job, isFromHolder: boolean): void {
     const { revocation, interpreter } = this.components
     const { state, duty, ticket } = job.row
-    if (state === 'running' && ticket !== null && !sure)
+    if (state === 'running' && ticket !== null && !isFromHolder)
       revocation.recall(job, revoked('its worker has returned without it'))
     else revocation.close(job)
     if (duty === 'run' && state !== 'revoked') interpreter.offer(job.run, job.taskPlan)
@@ -134,8 +134,8 @@ export class WorkerLifecycle {
 
   /**
    * Lets an attempt continue under its worker's new lease, if that is possible. Returns whether the attempt's result
-   * could still be of use. An attempt at a task with `uses` is never resumed, because its grant belonged to the earlier
-   * lease's job, but its result can still be adopted.
+   * could still be of use. An attempt at a task with `uses` is never resumed, because a grant is not carried over to
+   * a new lease, but its result can still be adopted.
    */
   private resume(attempt: Attempt, position: number, worker: Worker): boolean {
     const { jobs, runs, revocation, historyWriter } = this.components
