@@ -1,4 +1,4 @@
-import { HeapReporter } from '../../src/replica/heap-reporter.js'
+import { HeapReporter } from '../../src/service/heap-reporter.js'
 import type { SimCluster } from './cluster.js'
 import type { SimNode } from './node.js'
 

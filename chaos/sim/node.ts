@@ -8,6 +8,7 @@ import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
 import { ClientService } from '../../src/service/client-service.js'
 import type { DefinitionCompiler } from '../../src/service/definitions.js'
+import { MACHINE_TYPE, type NodeReplica } from '../../src/service/state-machine.js'
 import { prepareOther } from '../../src/spec/check/definition-checker.js'
 import { prepareDefinition } from '../../src/spec/definition.js'
 import { verifyDefinition } from '../../src/spec/verify.js'
@@ -50,7 +51,7 @@ export interface SimContext {
 /** The objects that belong to one process of a node, and are replaced at each restart. */
 interface NodeIncarnation {
   process: SimProcess
-  replica: Replica
+  replica: NodeReplica
   service: ClientService
   gateway: Gateway
   evidence: Evidence
@@ -106,7 +107,7 @@ export class SimNode {
     return assertDefined(this.lastRun, `a run of ${this.name}`)
   }
 
-  get replica(): Replica {
+  get replica(): NodeReplica {
     return this.run.replica
   }
 
@@ -202,7 +203,7 @@ export class SimNode {
    * Wraps the log's `append` to report each membership proposal. The checks need the leader's state at that instant,
    * which no message or disk write shows.
    */
-  private reportProposals({ raft }: Replica): void {
+  private reportProposals({ raft }: NodeReplica): void {
     const append = raft.log.append.bind(raft.log)
     raft.log.append = (entry) => {
       if (entry.membership && raft.leaderState) this.context.events.proposed(this, entry.membership)
@@ -229,7 +230,16 @@ export class SimNode {
     const parts = { clock: process, random: prng.next, disk, evidence, network, logger }
     const machine = new Machine()
     machine.store.load(stored.records)
-    const replica = new Replica({ id, stored, machine, settings, onFailure, onRemoved, ...parts })
+    const replica: NodeReplica = new Replica({
+      id,
+      stored,
+      machine,
+      machineType: MACHINE_TYPE,
+      settings,
+      onFailure,
+      onRemoved,
+      ...parts,
+    })
     this.disk.started(stored)
     this.reportProposals(replica)
     const { relay } = network

@@ -30,7 +30,7 @@ import { Scheduler } from './sessions/scheduler/scheduler.js'
 import { WaitQueues } from './sessions/scheduler/wait-queues.js'
 import { SessionAdmin } from './sessions/session-admin.js'
 import { SessionCloser } from './sessions/session-closer.js'
-import { SessionTable, type SessionObserver } from './sessions/session-table.js'
+import { SessionTable } from './sessions/session-table.js'
 import { SessionViews } from './sessions/views.js'
 import { type StateRecord, Store } from './store.js'
 import { Workflows } from './workflows/workflows.js'
@@ -134,7 +134,7 @@ export class Machine {
     const components = { ...core, sessionTable, requestTable, scheduler, requests, enrolment }
     const broker = createBroker(core, (lease, seq) => this.announceAdmitted(lease, [seq]))
     const messaging: Messaging = (this.messaging = new Messaging(store, broker, components))
-    const announce = (inbox: string): void => broker.queues.observer?.(inbox)
+    const announce = (inbox: string): void => store.feed.inboxChanged(inbox)
     const workflows = (this.workflows = new Workflows({ ...core, requests, announce }))
     const operations = (this.operations = new Operations({ ...components, sessionAdmin, messaging, workflows }))
     const emit = this.emit.bind(this)
@@ -240,10 +240,6 @@ export class Machine {
   isLeaseRevoked(id: number): boolean {
     const token = this.leases.get(id)?.token ?? null
     return token !== null && !this.tokens.get(token)
-  }
-
-  observe(observer: SessionObserver): void {
-    this.sessionTable.observer = observer
   }
 
   private setTime(stamp: number): void {

@@ -1,4 +1,5 @@
 import { ShardedMap } from '../base/sharded-map.js'
+import { ChangeFeed } from './change-feed.js'
 import { type RecordDigest, StateHash, tableOfKey } from './core/state-hash.js'
 import { type DirtyRow, MemoryMeter } from './memory/meter.js'
 import type { Sizing } from './memory/sizing.js'
@@ -64,6 +65,8 @@ export class Table<Row> {
 /** Tracks which records have changed, so that a checkpoint, the state hash and the memory estimate cost what changed. */
 export class Store {
   readonly meter = new MemoryMeter()
+  /** The owners of the tables report here the changes that clients can subscribe to. */
+  readonly feed = new ChangeFeed()
   private readonly tables = new Map<string, TableState>()
   /** A table that has been loaded, and that this version does not have. */
   private unknownTable: string | undefined

@@ -12,11 +12,12 @@ import { NodeCounters } from '../frontends/http/node-counters.js'
 import { Gateway } from '../frontends/websocket/gateway.js'
 import { Machine } from '../machine/machine.js'
 import { openVerified } from '../replica/apply.js'
-import { HeapReporter } from '../replica/heap-reporter.js'
 import { Replica } from '../replica/replica.js'
 import { Evidence } from '../replica/rollback/evidence.js'
 import { CLIENT_SHARE_OF_HEAP } from '../service/client-memory.js'
 import { ClientService } from '../service/client-service.js'
+import { HeapReporter } from '../service/heap-reporter.js'
+import { MACHINE_TYPE, type NodeReplica } from '../service/state-machine.js'
 import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
 import { folderStatusOf, isCorruption, writeMarker, rootCauseOf } from '../storage/folder-status.js'
 import { scrub, watchFiles } from '../storage/scrubber.js'
@@ -86,7 +87,7 @@ export async function runNode(config: NodeConfig, stop: AbortSignal): Promise<vo
   }
 }
 
-async function start(run: NodeRun): Promise<Replica> {
+async function start(run: NodeRun): Promise<NodeReplica> {
   const { config, logger, over, cleanUps } = run
   const { name, own, listen, members, settings, folder, dataFolder, tokensRequired, insecure } = config
   const onFailure = (error: unknown): void => run.end({ error })
@@ -110,7 +111,7 @@ async function start(run: NodeRun): Promise<Replica> {
   const watched = process.env[WATCHED] !== undefined
   for (const task of [
     watchFiles(dataFolder, over),
-    scrub(() => openVerified(disk), over),
+    scrub(() => openVerified(disk, MACHINE_TYPE.createHasher()), over),
     keepWatchdogAlive(folder, watched, logger, over),
   ]) {
     task.catch(onFailure)
@@ -131,10 +132,11 @@ async function start(run: NodeRun): Promise<Replica> {
   const heapBytes = heapLimitBytes()
   const acceptPriority = new AcceptPriority()
   const parts = { clock: acceptPriority.clock, random: Math.random, disk: counters.timed(disk), network, logger }
-  const replica = new Replica({
+  const replica: NodeReplica = new Replica({
     id,
     stored,
     machine,
+    machineType: MACHINE_TYPE,
     settings: { ...settings, retainedLogBytes: retainedLogBytesFor(heapBytes, settings.retainedLogBytes) },
     ...parts,
     evidence,
@@ -201,7 +203,7 @@ async function start(run: NodeRun): Promise<Replica> {
 }
 
 /** Logs once, when the node has caught up: until then its log may hold an upgrade that it has not applied. */
-function logWaitingUpgrade(replica: Replica, logger: Logger): void {
+function logWaitingUpgrade(replica: NodeReplica, logger: Logger): void {
   if (replica.machine.settings.version === CLUSTER_VERSION) return
   replica.read((current) => {
     const { version } = replica.machine.settings
@@ -210,7 +212,7 @@ function logWaitingUpgrade(replica: Replica, logger: Logger): void {
   })
 }
 
-async function transferLeadership(replica: Replica, timeoutMs: number): Promise<void> {
+async function transferLeadership(replica: NodeReplica, timeoutMs: number): Promise<void> {
   if (!replica.transferLeadership()) return
   const { raft } = replica
   const deadline = systemClock.now() + timeoutMs

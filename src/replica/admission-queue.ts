@@ -11,9 +11,6 @@ const MAX_QUEUED_BYTES = { ofOneSource: 2 * 1024 * 1024, inAll: 16 * 1024 * 1024
 /** A source with no more than this queued is served within one round, so it is not asked to slow down. */
 const SMALL_QUEUE_BYTES = 1024
 
-/** Whether an unparsed frame or command holds a batch. A user's text cannot match, because its quotes are escaped. */
-export const holdsBatch = (json: string): boolean => /"operations"\s*:/.test(json)
-
 interface SourceQueue {
   batches: { bytes: number; admit: () => void }[]
   bytes: number

@@ -1,28 +1,28 @@
 // Applies log entries to the machine, and verifies stored state against its hash.
-import type { Command } from '../api/commands.js'
 import { messageOf } from '../base/assert.js'
 import { CorruptionError } from '../base/corruption.js'
-import { StateHash } from '../machine/core/state-hash.js'
-import type { Machine, ClientEvent } from '../machine/machine.js'
 import type { Entry } from '../raft/types.js'
 import type { Checkpoint, Disk, SnapshotReader, StateRecord } from './interfaces.js'
+import type { RecordHasher, StateMachine, StateStore } from './state-machine.js'
 
 function checkHash(found: string, { hash, index }: Pick<Checkpoint, 'hash' | 'index'>): void {
   if (found !== hash) throw new CorruptionError(`the state at index ${index} has the hash ${found}, not ${hash}`)
 }
 
-export function verified(machine: Machine, checkpoint: Pick<Checkpoint, 'hash' | 'index'>): Machine {
+export function verified<Machine extends { store: StateStore }>(
+  machine: Machine,
+  checkpoint: Pick<Checkpoint, 'hash' | 'index'>,
+): Machine {
   checkHash(machine.store.hash(), checkpoint)
   return machine
 }
 
 /**
  * Opens a reader of the last checkpoint that throws at the end if the state hash is wrong. Each record has its own
- * checksum, but only the hash shows that a record is missing.
+ * checksum, but only the hash shows that a record is missing. `hash` must be a new hasher.
  */
-export async function openVerified(disk: Pick<Disk, 'openSnapshot'>): Promise<SnapshotReader> {
+export async function openVerified(disk: Pick<Disk, 'openSnapshot'>, hash: RecordHasher): Promise<SnapshotReader> {
   const reader = await disk.openSnapshot()
-  const hash = new StateHash()
   const next = async (maxBytes: number): Promise<StateRecord[]> => {
     const records = await reader.next(maxBytes)
     for (const [key, value] of records) hash.add(key, value)
@@ -32,13 +32,13 @@ export async function openVerified(disk: Pick<Disk, 'openSnapshot'>): Promise<Sn
   return { ...reader, next }
 }
 
-export function applyEntry(
-  machine: Machine,
+export function applyEntry<Command, Event>(
+  machine: StateMachine<Command, Event>,
   { index, stamp, data }: Entry,
-): { commands: Command[]; notices: ClientEvent[] } {
+): { commands: Command[]; events: Event[] } {
   try {
     const commands = data === '' ? [] : (JSON.parse(data) as Command[])
-    return { commands, notices: machine.apply(stamp, commands) }
+    return { commands, events: machine.apply(stamp, commands) }
   } catch (cause) {
     // The message names the index, because if every node stops here, an operator must recover from just before it.
     throw new Error(`entry ${index} cannot be applied: ${messageOf(cause)}`, { cause })

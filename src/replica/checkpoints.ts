@@ -1,9 +1,9 @@
 import type { Clock } from '../base/clock.js'
-import type { Store } from '../machine/store.js'
 import type { Raft } from '../raft/raft.js'
 import { IdleCompactionPolicy } from './idle-compaction.js'
 import type { DiskWrite } from './interfaces.js'
 import type { SnapshotSender } from './snapshot-sender.js'
+import type { StateStore } from './state-machine.js'
 
 export interface CheckpointSettings {
   /** A checkpoint is written after this many entries or bytes. As much log is kept behind it, for slow followers. */
@@ -72,7 +72,7 @@ export class Checkpoints {
    * Encodes some dirty rows now, so that no checkpoint or hash has to encode many at once. `changed` is how many rows
    * this turn has made dirty. Returns whether more remain to be encoded.
    */
-  encodeAhead(applied: number, store: Store, changed: number, hashIsNear: boolean): boolean {
+  encodeAhead(applied: number, store: StateStore, changed: number, hashIsNear: boolean): boolean {
     const { dirtyCount } = store
     if (dirtyCount <= MAX_DIRTY_AT_CHECKPOINT) return false
     const excess = dirtyCount - (hashIsNear || this.due(applied, store) ? MAX_DIRTY_AT_CHECKPOINT : MAX_DIRTY_ROWS)
@@ -87,11 +87,11 @@ export class Checkpoints {
   }
 
   /** Returns the checkpoint to write now. Returns undefined if none is due, or if too many rows are still unencoded. */
-  plan(applied: number, store: Store): CheckpointPlan | undefined {
+  plan(applied: number, store: StateStore): CheckpointPlan | undefined {
     return store.dirtyCount > MAX_DIRTY_AT_CHECKPOINT ? undefined : this.due(applied, store)
   }
 
-  private due(applied: number, store: Store): CheckpointPlan | undefined {
+  private due(applied: number, store: StateStore): CheckpointPlan | undefined {
     const { log } = this.raft
     const { quietSince } = this.idleCompaction
     // The entries of the last window are kept, in case this node becomes leader while a follower is slightly behind.
@@ -114,7 +114,7 @@ export class Checkpoints {
    * Builds the checkpoint. The records, the applied index and the log compaction share one atomic write, so a crash
    * keeps all of them or none.
    */
-  take({ base, cause }: CheckpointPlan, applied: number, store: Store): DiskWrite['checkpoint'] {
+  take({ base, cause }: CheckpointPlan, applied: number, store: StateStore): DiskWrite['checkpoint'] {
     const { log } = this.raft
     const { changes, hash } = store.takeChanges()
     if (cause !== 'changes') this.intervalStart = applied

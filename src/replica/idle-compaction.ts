@@ -1,4 +1,3 @@
-import type { Command } from '../api/commands.js'
 import type { Clock } from '../base/clock.js'
 
 /**
@@ -30,11 +29,7 @@ export class IdleCompactionPolicy {
     this.window = { began: clock.now(), applied, work: 0, bytes: 0 }
   }
 
-  noteEntry(commands: Command[], bytes: number): void {
-    let work = 0
-    for (const command of commands) {
-      if (command.type !== 'renew') work += command.type === 'batch' ? command.operations.length : 1
-    }
+  noteEntry(work: number, bytes: number): void {
     if (work > 0) this.add(work, bytes)
   }
 

@@ -3,10 +3,12 @@
 
 import type { MemberChange } from '../api/admin.js'
 import type { Failure } from '../api/errors.js'
-import type { RecordChange, StateRecord } from '../machine/store.js'
 import type { LogWrite, Member, MemberId, Message, LogId, SnapshotMeta, StoredLog } from '../raft/types.js'
 
-export type { RecordChange, StateRecord }
+/** A record of the machine's state, as its key and its encoded value. */
+export type StateRecord = [key: string, value: string]
+/** A record to write, or to delete if the value is null. */
+export type RecordChange = [key: string, value: string | null]
 
 /** Describes a checkpoint: the stored records are the machine's state after the entry at `index`. */
 export interface Checkpoint extends SnapshotMeta {

@@ -1,12 +1,10 @@
 import type { MemberChange } from '../api/admin.js'
-import type { Command } from '../api/commands.js'
 import { CLUSTER_VERSION } from '../api/versions.js'
 import { DeadlineTimer, type Clock } from '../base/clock.js'
 import { getOrAdd } from '../base/collections.js'
-import type { Machine, ClientEvent } from '../machine/machine.js'
 import { Raft } from '../raft/raft.js'
 import { DEFAULT_RAFT_SETTINGS, type MemberId, type Membership, type RaftSettings } from '../raft/types.js'
-import { holdsBatch, AdmissionQueue } from './admission-queue.js'
+import { AdmissionQueue } from './admission-queue.js'
 import { applyEntry, openVerified, verified } from './apply.js'
 import { ApplyStats } from './apply-stats.js'
 import { type CheckpointPlan, Checkpoints, type CheckpointSettings } from './checkpoints.js'
@@ -23,6 +21,7 @@ import { RollbackDetector } from './rollback/detector.js'
 import type { Evidence } from './rollback/evidence.js'
 import { type Snapshot, SnapshotReceiver } from './snapshot-receiver.js'
 import { type SenderHost, SnapshotSender } from './snapshot-sender.js'
+import type { StateMachine, StateMachineType } from './state-machine.js'
 
 export interface ReplicaSettings extends RaftSettings, CheckpointSettings {
   snapshotChunkBytes: number
@@ -54,11 +53,12 @@ const LAZY_APPLY = { ms: 25, bytes: 16 * 1024 }
 /** A turn runs at least this often, so that unanswered reads and snapshot chunks are retried. */
 const IDLE_TURN_MS = 100
 
-export interface ReplicaOptions {
+export interface ReplicaOptions<Machine, Command> {
   id: MemberId
   stored: Omit<ports.StoredState, 'records'>
   /** A machine that has loaded the stored records. The replica calls its `restore`. */
   machine: Machine
+  machineType: StateMachineType<Machine, Command>
   settings: ReplicaSettings
   clock: Clock
   random: () => number
@@ -76,10 +76,10 @@ export interface ReplicaOptions {
   onShrunk?(records: number): void
 }
 
-export interface ReplicaListener {
+export interface ReplicaListener<Event> {
   /** Whether any client is connected, and so may be waiting for an entry to be applied here. */
   hasClients(): boolean
-  onApplied(notices: ClientEvent[]): void
+  onApplied(events: Event[]): void
   /**
    * Called when the leader or the membership has changed, or a snapshot has skipped entries. Commands and events may
    * have been lost, so clients must send again and catch up.
@@ -88,10 +88,10 @@ export interface ReplicaListener {
 }
 
 /**
- * Drives Raft and the state machine, and connects them to the disk and the network. An input only records what has
+ * Drives Raft and a state machine, and connects them to the disk and the network. An input only records what has
  * arrived and schedules a turn. `turn` then acts on all the inputs together, which batches writes and messages.
  */
-export class Replica {
+export class Replica<Machine extends StateMachine<Command, Event>, Command, Event> {
   readonly applyStats = new ApplyStats()
   readonly raft: Raft
   readonly admissionQueue: AdmissionQueue
@@ -101,9 +101,9 @@ export class Replica {
   machine: Machine
   /** The index of the last entry that the machine has applied. */
   applied: number
-  listener: ReplicaListener | undefined
+  listener: ReplicaListener<Event> | undefined
   /** The options leave out the initial state, so that its memory can be freed after a snapshot or a checkpoint. */
-  private readonly options: Omit<ReplicaOptions, 'stored' | 'machine'>
+  private readonly options: Omit<ReplicaOptions<Machine, Command>, 'stored' | 'machine'>
   private caughtUpAt = -Infinity
   private writing = false
   /**
@@ -124,10 +124,10 @@ export class Replica {
   private readonly membershipController: MembershipController
   private readonly memberVersions: MemberVersions
   private readonly sender: SnapshotSender
-  private readonly receiver: SnapshotReceiver
+  private readonly receiver: SnapshotReceiver<Machine>
 
-  constructor({ stored, machine, ...options }: ReplicaOptions) {
-    const { id, settings, clock, random, disk, network, logger } = (this.options = options)
+  constructor({ stored, machine, ...options }: ReplicaOptions<Machine, Command>) {
+    const { id, machineType, settings, clock, random, disk, network, logger } = (this.options = options)
     this.machine = verified(machine, stored.checkpoint)
     Array.from(this.machine.restore())
     this.applied = stored.checkpoint.index
@@ -153,7 +153,7 @@ export class Replica {
       introduce: (newcomer) => network.signMembershipProof(newcomer),
       refuse: sendOrTake,
       applied: () => this.applied,
-      scopeOf: (token) => this.machine.tokens.get(token)?.scope,
+      scopeOf: (token) => machineType.scopeOf(this.machine, token),
     })
     const hash = (): string => this.machine.store.hash()
     this.consistency = new ConsistencyChecker(this.raft, {
@@ -172,7 +172,7 @@ export class Replica {
     })
     const host: SenderHost = {
       clock,
-      disk,
+      openCheckpoint: () => this.openCheckpoint(),
       chunkBytes: settings.snapshotChunkBytes,
       send,
       whenDone: (work, then) => this.whenDone(work, then),
@@ -182,7 +182,7 @@ export class Replica {
       this.raft.beginStaging()
       return disk.stage(records, fresh).then(() => this.raft.finishStaging())
     }
-    this.receiver = new SnapshotReceiver({ ...host, disk: { stage } })
+    this.receiver = new SnapshotReceiver({ ...host, disk: { stage }, createMachine: () => machineType.create() })
     this.checkpoints = new Checkpoints(this.applied, this.raft, this.sender, settings, clock)
     network.listen({
       received: (from, messages) => this.handle(() => messages.forEach((message) => this.receive(from, message))),
@@ -231,7 +231,7 @@ export class Replica {
 
   /** Writes a checkpoint of all that has been applied, and calls back with a reader of it, which the caller must close. */
   openSnapshot(callback: (reader: ports.SnapshotReader) => void): void {
-    this.handle(() => this.checkpoints.awaiting.push(() => this.whenDone(openVerified(this.options.disk), callback)))
+    this.handle(() => this.checkpoints.awaiting.push(() => this.whenDone(this.openCheckpoint(), callback)))
   }
 
   /**
@@ -246,6 +246,10 @@ export class Replica {
     this.stopped = true
     this.readScheduler.stop()
     this.timer.clear()
+  }
+
+  private openCheckpoint(): Promise<ports.SnapshotReader> {
+    return openVerified(this.options.disk, this.options.machineType.createHasher())
   }
 
   private handle(input: () => void): void {
@@ -311,12 +315,12 @@ export class Replica {
     if (this.raft.role !== 'leader') return
     for (const command of commands) {
       const admit = (): void => void (this.raft.role === 'leader' && this.proposer.add(command))
-      if (holdsBatch(command)) this.admissionQueue.offer(from, command.length, admit)
+      if (this.options.machineType.needsAdmission(command)) this.admissionQueue.offer(from, command.length, admit)
       else admit()
     }
   }
 
-  private install({ from, term, checkpoint: sent, machine }: Snapshot): void {
+  private install({ from, term, checkpoint: sent, machine }: Snapshot<Machine>): void {
     // A bad snapshot does not mean that this node's data is corrupt. The leader will resend it, or find its own
     // corrupt.
     if (machine.store.hash() !== sent.hash)
@@ -433,7 +437,7 @@ export class Replica {
   }
 
   private applyCommitted(): void {
-    const { clock } = this.options
+    const { clock, machineType } = this.options
     const began = clock.now()
     const { log } = this.raft
     const { idleCompaction } = this.checkpoints
@@ -441,11 +445,11 @@ export class Replica {
     const [from, deletions] = [this.applied, store.deletionCount]
     while (this.applied < log.commit && log.bytesBetween(from, this.applied) < APPLY_PER_TURN.bytes) {
       const entry = log.entry(this.applied + 1)
-      const { commands, notices } = applyEntry(this.machine, entry)
-      idleCompaction.noteEntry(commands, entry.data.length)
-      this.applyStats.noteEntry(commands, entry, this.raft)
+      const { commands, events } = applyEntry(this.machine, entry)
+      idleCompaction.noteEntry(machineType.countWork(commands), entry.data.length)
+      this.applyStats.noteEntry(machineType.countOperations(commands), entry, this.raft)
       this.consistency.onApplied(++this.applied, entry.stamp)
-      this.listener?.onApplied(notices)
+      this.listener?.onApplied(events)
       if (clock.now() - began >= APPLY_PER_TURN.ms) break
     }
     if (this.applied >= log.commit) this.caughtUpAt = began

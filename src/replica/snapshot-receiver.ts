@@ -1,9 +1,14 @@
-import { Machine } from '../machine/machine.js'
 import type { MemberId } from '../raft/types.js'
 import type { Checkpoint, Disk, SnapshotChunk } from './interfaces.js'
 import type { SenderHost } from './snapshot-sender.js'
+import type { StateMachine } from './state-machine.js'
 
-interface Incoming {
+interface ReceiverHost<Machine> extends Pick<SenderHost, 'send' | 'whenDone'> {
+  disk: Pick<Disk, 'stage'>
+  createMachine(): Machine
+}
+
+interface Incoming<Machine> {
   term: number
   transfer: number
   received: number
@@ -11,7 +16,7 @@ interface Incoming {
   machine: Machine
 }
 
-export interface Snapshot {
+export interface Snapshot<Machine> {
   from: MemberId
   term: number
   checkpoint: Checkpoint
@@ -23,12 +28,12 @@ export interface Snapshot {
  * last chunk, the receiver builds the new machine in small steps. Raft acknowledges that last chunk itself, once the
  * installation is synced.
  */
-export class SnapshotReceiver {
-  private incoming: Incoming | undefined
-  private building: { snapshot: Snapshot; steps: Iterator<undefined> } | undefined
+export class SnapshotReceiver<Machine extends StateMachine<never, unknown>> {
+  private incoming: Incoming<Machine> | undefined
+  private building: { snapshot: Snapshot<Machine>; steps: Iterator<undefined> } | undefined
   private newest = { term: 0, transfer: 0 }
 
-  constructor(private readonly host: Pick<SenderHost, 'send' | 'whenDone'> & { disk: Pick<Disk, 'stage'> }) {}
+  constructor(private readonly host: ReceiverHost<Machine>) {}
 
   get isBuilding(): boolean {
     return this.building !== undefined
@@ -42,7 +47,7 @@ export class SnapshotReceiver {
     if (this.building) return
     if (number === 0 && (term - this.newest.term || transfer - this.newest.transfer) > 0) {
       this.newest = { term, transfer }
-      this.incoming = { term, transfer, received: 0, staged: 0, machine: new Machine() }
+      this.incoming = { term, transfer, received: 0, staged: 0, machine: this.host.createMachine() }
     }
     const { incoming } = this
     if (incoming?.term !== term || incoming.transfer !== transfer) return
@@ -62,7 +67,7 @@ export class SnapshotReceiver {
   }
 
   /** Runs one step of building the machine, and returns the snapshot after the last step. */
-  build(): Snapshot | undefined {
+  build(): Snapshot<Machine> | undefined {
     const { building } = this
     if (!building?.steps.next().done) return undefined
     this.building = undefined

@@ -1,14 +1,14 @@
 import type { Clock } from '../base/clock.js'
 import type { MemberId } from '../raft/types.js'
-import { openVerified } from './apply.js'
-import type { Disk, PeerMessage, SnapshotAck, SnapshotChunk, SnapshotReader } from './interfaces.js'
+import type { PeerMessage, SnapshotAck, SnapshotChunk, SnapshotReader } from './interfaces.js'
 
 const RESEND_AFTER_MS = 500
 const SENDS_PER_CHUNK = 4
 
 export interface SenderHost {
   clock: Clock
-  disk: Disk
+  /** Opens a reader of the last checkpoint, which verifies the state hash. */
+  openCheckpoint(): Promise<SnapshotReader>
   chunkBytes: number
   send(to: MemberId, message: PeerMessage): void
   /** Calls `then` with the result of disk work. If the work fails, the node stops. */
@@ -58,7 +58,7 @@ export class SnapshotSender {
   private begin(to: MemberId, term: number): void {
     const transfer: Transfer = { id: ++this.lastId, term }
     this.transfers.set(to, transfer)
-    this.host.whenDone(openVerified(this.host.disk), (reader) => {
+    this.host.whenDone(this.host.openCheckpoint(), (reader) => {
       if (this.transfers.get(to) !== transfer) return this.host.whenDone(reader.close())
       transfer.reader = reader
       this.readChunk(to, transfer, 0)

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Scope } from '../api/admin.js'
 import { PetrelError } from '../api/errors.js'
 import type { AuthTokens } from '../machine/core/auth-tokens.js'
-import type { Replica } from '../replica/replica.js'
+import type { NodeReplica } from './state-machine.js'
 
 const CLIENT_ID_LENGTH = 22
 
@@ -25,7 +25,7 @@ export const isRevoked = (tokens: AuthTokens, { token, scope }: Caller): boolean
 /** Authenticates clients: it finds the token, and so the scope, that belongs to the secret which a client presents. */
 export class Authenticator {
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly cluster: string,
     /** When tokens are not required, a caller without one has an admin's scope. */
     private readonly tokensRequired: boolean,

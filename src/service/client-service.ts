@@ -4,7 +4,6 @@ import type { Recoveries } from '../api/views.js'
 import type { Clock } from '../base/clock.js'
 import type { ClientEvent } from '../machine/machine.js'
 import type { Logger, Relay } from '../replica/interfaces.js'
-import type { Replica } from '../replica/replica.js'
 import { Authenticator } from './authenticator.js'
 import { ClientMemory } from './client-memory.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
@@ -13,6 +12,7 @@ import { type DefinitionCompiler, Definitions } from './definitions.js'
 import type { ClusterChange, Frontend } from './frontend.js'
 import { BestEffortRouter } from './messaging/best-effort-router.js'
 import { QueryHandler } from './query-handler.js'
+import type { NodeReplica } from './state-machine.js'
 import { Subscriptions } from './subscriptions.js'
 
 /** The estimated heap that one connection takes, together with the standby connection of the same client. */
@@ -20,7 +20,7 @@ const CONNECTION_BYTES = 8192
 
 export interface ClientServiceOptions {
   cluster: string
-  replica: Replica
+  replica: NodeReplica
   compiler: DefinitionCompiler
   relay: Relay
   logger: Logger
@@ -41,7 +41,7 @@ export interface ClientServiceOptions {
  * The service holds no state that a client would miss after moving to another node.
  */
 export class ClientService {
-  readonly replica: Replica
+  readonly replica: NodeReplica
   readonly view: ClusterView
   readonly authenticator: Authenticator
   readonly commands: Commands

@@ -4,14 +4,14 @@ import { CLUSTER_VERSION } from '../api/versions.js'
 import type { MemberView, NodeStatus, Recoveries } from '../api/views.js'
 import { isVoter } from '../raft/quorum.js'
 import type { Member, MemberId, Membership } from '../raft/types.js'
-import type { Replica } from '../replica/replica.js'
+import type { NodeReplica } from './state-machine.js'
 
 export type Addresses = Pick<Member, 'endpoint' | 'peer'>
 
 /** Describes the cluster, as this node sees it, to clients and operators. They know members by name, not by id. */
 export class ClusterView {
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly cluster: string,
     /** `addresses` lists, by name, the members that are no longer at the addresses with which they joined. */
     private readonly addresses = new Map<string, Partial<Addresses>>(),

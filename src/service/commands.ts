@@ -2,12 +2,12 @@ import type { Command, Operation } from '../api/commands.js'
 import type { CallOperation } from '../api/calls.js'
 import { checkVersion } from '../api/version-gate.js'
 import { isWorkflowOperation } from '../api/workflow-operations.js'
-import type { Replica } from '../replica/replica.js'
+import type { NodeReplica } from './state-machine.js'
 
 /** Checks clients' operations before they are proposed, and submits their commands to the log. */
 export class Commands {
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly wallClock: (() => number) | undefined,
   ) {}
 

@@ -2,12 +2,12 @@ import type { MemberChange } from '../api/admin.js'
 import { PetrelError, revoked } from '../api/errors.js'
 import type { ListQuery, ListResults } from '../api/lists.js'
 import { type Query, type QueryOf, type QueryResults, rulesOfQuery } from '../api/queries.js'
-import type { Replica } from '../replica/replica.js'
 import { type Caller, isRevoked } from './authenticator.js'
 import type { ClusterView } from './cluster-view.js'
 import type { Definitions } from './definitions.js'
 import { Reader, type Recipient } from './reading/reader.js'
 import { newSecret } from './secrets.js'
+import type { NodeReplica } from './state-machine.js'
 
 export type Answer = QueryResults[keyof QueryResults]
 
@@ -71,7 +71,7 @@ export class QueryHandler {
   }
 
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly view: ClusterView,
     private readonly definitions: Definitions,
   ) {

@@ -5,11 +5,9 @@ import { enabledChanges, type SessionEvent, type SessionPicture } from '../api/v
 import { getOrAdd } from '../base/collections.js'
 import { SortedList } from '../base/sorted-list.js'
 import type { ListPosition } from '../machine/core/listing.js'
-import type { Machine } from '../machine/machine.js'
-import type { SessionObserver } from '../machine/sessions/session-table.js'
-import type { Replica } from '../replica/replica.js'
 import { type PictureMode, readPictureLists, WHOLE_PICTURE_LENGTH } from './reading/pictures.js'
 import { type EventMessage, WatcherOutbox } from './reading/watcher-outbox.js'
+import type { NodeReplica } from './state-machine.js'
 
 /** An entry with more events than this sends them in several messages. */
 const EVENTS_PER_MESSAGE = 256
@@ -73,7 +71,7 @@ interface Watched {
  * then the events of each later entry. Applying an entry only queues what is due. The read scheduler then sends it,
  * over as many turns as that takes.
  */
-export class SessionWatches implements SessionObserver {
+export class SessionWatches {
   private readonly sessions = new Map<string, Watched>()
   private readonly subscribers = new Map<SessionWatcher, Subscriber>()
   /** The events of the entry that is being applied, by session. */
@@ -89,12 +87,9 @@ export class SessionWatches implements SessionObserver {
   private readonly scheduled = new Set<Subscriber>()
   private spanCount = 0
   private lastSerial = 0
-  private machine: Machine
+  private isMachineReplaced = false
 
-  constructor(private readonly replica: Replica) {
-    this.machine = replica.machine
-    this.machine.observe(this)
-  }
+  constructor(private readonly replica: NodeReplica) {}
 
   watches(session: string): boolean {
     return this.sessions.has(session)
@@ -108,6 +103,10 @@ export class SessionWatches implements SessionObserver {
   redefined(session: string): void {
     this.changed(session)
     this.fresh.add(session)
+  }
+
+  machineReplaced(): void {
+    this.isMachineReplaced = true
   }
 
   add(watcher: SessionWatcher, session: string, since: number, mode: PictureMode = 'whole'): void {
@@ -175,16 +174,15 @@ export class SessionWatches implements SessionObserver {
    * Queues what watchers are owed. Call it after each entry, and after a snapshot, which sends everyone a new picture.
    */
   publish(): void {
-    const { machine, applied } = this.replica
-    if (machine === this.machine && this.events.size === 0 && this.early.size === 0) return
+    const { applied } = this.replica
+    if (!this.isMachineReplaced && this.events.size === 0 && this.early.size === 0) return
     const due = new Set<Subscriber>()
     const resendPicture = (watch: Watch): void => {
       watch.subscriber.outbox.addPicture(watch)
       due.add(watch.subscriber)
     }
-    if (machine !== this.machine) {
-      this.machine = machine
-      machine.observe(this)
+    if (this.isMachineReplaced) {
+      this.isMachineReplaced = false
       for (const { watches } of this.sessions.values()) watches.forEach(resendPicture)
       this.sessions.clear()
     }
@@ -204,7 +202,7 @@ export class SessionWatches implements SessionObserver {
     const watched = this.sessions.get(session)
     if (!watched) return
     const { applied: index, readScheduler } = this.replica
-    const enabled = this.machine.views.enabled(session)
+    const enabled = this.replica.machine.views.enabled(session)
     const closed = events.at(-1)?.type === 'closed' ? events.splice(-1) : []
     const all = [...events, ...enabledChanges(watched.enabled, enabled), ...closed]
     watched.enabled = enabled
@@ -309,7 +307,7 @@ export class SessionWatches implements SessionObserver {
 
   private sendPicture(watch: Watch): number {
     const { session, subscriber } = watch
-    const head = this.machine.views.pictureHead(session)
+    const head = this.replica.machine.views.pictureHead(session)
     const { lists, work, about } = this.readLists(watch, [])
     getOrAdd(this.sessions, session, () => ({ watches: new Set(), enabled: head.enabled })).watches.add(watch)
     subscriber.watcher.send({ ...about, picture: { ...head, ...lists } })
@@ -325,7 +323,7 @@ export class SessionWatches implements SessionObserver {
 
   private readLists(watch: Watch, after: ListPosition) {
     const { applied: index, readScheduler } = this.replica
-    const { lists, rest, work } = readPictureLists(this.machine.views, readScheduler.clock, watch, after)
+    const { lists, rest, work } = readPictureLists(this.replica.machine.views, readScheduler.clock, watch, after)
     watch.rest = rest
     const about = { type: 'picture', session: watch.session, index, more: rest && true } as const
     return { lists, work, about }

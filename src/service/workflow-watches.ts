@@ -3,9 +3,8 @@ import { PetrelError, toFailure } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
 import type { WorkflowNotification, WatchKey, WorklistChange } from '../api/runs.js'
 import { getOrAdd } from '../base/collections.js'
-import type { Machine } from '../machine/machine.js'
-import type { Job } from '../machine/workflows/run.js'
-import type { Replica } from '../replica/replica.js'
+import type { ListedJob } from '../machine/change-feed.js'
+import type { NodeReplica } from './state-machine.js'
 
 /** A notification lists at most this many changes. Beyond that it lists none, and the client rereads the worklist. */
 const MAX_CHANGES = 256
@@ -28,7 +27,7 @@ export interface WorkflowSubscriber {
 /** The changed jobs of a worklist that a subscriber has not been told of. Subscribers share each entry's set. */
 interface PendingChanges {
   /** One set of jobs for each log entry, or undefined if anything may have changed. */
-  jobs: Set<Job>[] | undefined
+  jobs: Set<ListedJob>[] | undefined
   count: number
 }
 
@@ -36,13 +35,22 @@ interface PendingChanges {
 export class WorkflowWatches {
   private readonly bySubject = new Map<WatchKey, Set<WorkflowSubscriber>>()
   /** The watched runs and worklists that the current entry has changed. */
-  private readonly changed = new Map<WatchKey, Set<Job>>()
+  private readonly changed = new Map<WatchKey, Set<ListedJob>>()
   /** What each subscriber has yet to be sent. Every subscriber in this map has a step waiting in the read scheduler. */
   private readonly unsent = new Map<WorkflowSubscriber, Map<WatchKey, PendingChanges>>()
-  private machine: Machine
+  private isMachineReplaced = false
 
-  constructor(private readonly replica: Replica) {
-    this.machine = this.observe()
+  constructor(private readonly replica: NodeReplica) {}
+
+  /** Notes that the current entry has changed a run, or a job on a worklist. */
+  noteChange(subject: WatchKey, job?: ListedJob): void {
+    if (!this.bySubject.has(subject)) return
+    const jobs = getOrAdd(this.changed, subject, () => new Set<ListedJob>())
+    if (job) jobs.add(job)
+  }
+
+  machineReplaced(): void {
+    this.isMachineReplaced = true
   }
 
   follow(subscriber: WorkflowSubscriber, subject: WatchKey): void {
@@ -68,8 +76,8 @@ export class WorkflowWatches {
 
   /** Schedules the notifications that are due. Call it after each entry, and after a snapshot is installed. */
   publish(): void {
-    if (this.replica.machine !== this.machine) {
-      this.machine = this.observe()
+    if (this.isMachineReplaced) {
+      this.isMachineReplaced = false
       for (const [subject, subscribers] of this.bySubject)
         for (const subscriber of subscribers) this.markChanged(subscriber, subject)
     }
@@ -80,7 +88,7 @@ export class WorkflowWatches {
   }
 
   /** Records that a subscriber is owed a notification. Without `jobs`, anything about the subject may have changed. */
-  private markChanged(subscriber: WorkflowSubscriber, subject: WatchKey, jobs?: Set<Job>): void {
+  private markChanged(subscriber: WorkflowSubscriber, subject: WatchKey, jobs?: Set<ListedJob>): void {
     const isScheduled = this.unsent.has(subscriber)
     const unsent = getOrAdd(this.unsent, subscriber, () => new Map<WatchKey, PendingChanges>())
     const pending = getOrAdd(unsent, subject, (): PendingChanges => ({ jobs: [], count: 0 }))
@@ -114,7 +122,7 @@ export class WorkflowWatches {
     }
     try {
       if (typeof subject === 'number') {
-        const result = this.machine.workflows.resultOf(scope, subject)
+        const result = this.replica.machine.workflows.resultOf(scope, subject)
         return result ? tell({ result }) : 0
       }
       // The token does not cover this role, so the watch ends. The client is refused when it reads the worklist.
@@ -129,20 +137,10 @@ export class WorkflowWatches {
   }
 
   /** Describes the jobs as they are now, which may be later than the entries that changed them. */
-  private changesOf(scope: Scope, role: string, jobs: Set<Job>[]): WorklistChange[] {
-    const { views } = this.machine.workflows
+  private changesOf(scope: Scope, role: string, jobs: Set<ListedJob>[]): WorklistChange[] {
+    const { views } = this.replica.machine.workflows
     return [...new Set(jobs.flatMap((ofEntry) => [...ofEntry]))]
       .filter(({ run }) => covers(scope, run.row.workflow))
       .map(({ row: { id, claim } }) => (views.isListed(role, id) ? { id, claimedBy: claim?.by ?? null } : { id }))
-  }
-
-  private observe(): Machine {
-    const { machine } = this.replica
-    machine.workflows.components.jobs.observer = (subject, job) => {
-      if (!this.bySubject.has(subject)) return
-      const jobs = getOrAdd(this.changed, subject, () => new Set<Job>())
-      if (job) jobs.add(job)
-    }
-    return machine
   }
 }

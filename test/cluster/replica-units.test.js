@@ -14,7 +14,12 @@ t.test('commands that cannot be placed pile up only so far', async (t) => {
 })
 
 t.test('a snapshot is gathered in order, and an older transfer cannot displace a newer', async (t) => {
-  const receiver = new SnapshotReceiver({ disk: { stage() {} }, send() {}, whenDone() {} })
+  const receiver = new SnapshotReceiver({
+    disk: { stage() {} },
+    send() {},
+    whenDone() {},
+    createMachine: () => new Machine(),
+  })
   const lease = (id) => [`lease:${id}`, JSON.stringify({ id, deadline: id, replies: [] })]
   function offer(transfer, number, ...ids) {
     receiver.onChunk(1, { term: 1, transfer, number, records: ids.map(lease) })

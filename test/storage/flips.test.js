@@ -3,6 +3,7 @@ import { cp, readdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import t from 'tap'
 import { Prng } from '#chaos/random.js'
+import { StateHash } from '#src/machine/core/state-hash.js'
 import { Machine } from '#src/machine/machine.js'
 import { openVerified, verified } from '#src/replica/apply.js'
 import { openDataFolder } from '#src/storage/data-folder.js'
@@ -63,7 +64,7 @@ t.test('so is a file that is missing or empty', async (t) => {
 t.test('a record that goes bad or missing under a running node is found when the state is read', async (t) => {
   await outcomeOf(() => undefined)
   const { disk } = await openDataFolder(copy)
-  const scrubbing = () => scrub(() => openVerified(disk), new AbortController().signal, 1)
+  const scrubbing = () => scrub(() => openVerified(disk, new StateHash()), new AbortController().signal, 1)
   const [key] = await disk.db.keys({ gte: 'state/', limit: 1 }).all()
   await disk.db.put(key, `${await disk.db.get(key)} `)
   await t.rejects(scrubbing(), /fails its checksum/)

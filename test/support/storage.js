@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { bootstrapState } from '#src/replica/bootstrap.js'
+import { bootstrapState } from '#src/setup/initial-state.js'
 import { createDataFolder } from '#src/storage/data-folder.js'
 import { membersOf } from './raft-group.js'
 import { temporaryFolder } from './temporary.js'

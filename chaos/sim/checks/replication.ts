@@ -3,7 +3,7 @@ import { assertDefined } from '../../../src/base/assert.js'
 import { Machine, type ClientEvent } from '../../../src/machine/machine.js'
 import type { Entry } from '../../../src/raft/types.js'
 import type { RecordChange, StoredState } from '../../../src/replica/interfaces.js'
-import type { Replica } from '../../../src/replica/replica.js'
+import type { NodeReplica } from '../../../src/service/state-machine.js'
 import type { Prng } from '../../random.js'
 import type { SimNode } from '../node.js'
 import { updateRows } from '../rows.js'
@@ -44,7 +44,7 @@ export class ReplicationChecks {
   readonly reference: Machine
   private readonly outcomes: { entry: Entry; notices: string; hash: string }[] = []
   private readonly records: Map<string, string>
-  private readonly appliedBy = new WeakMap<Replica, number>()
+  private readonly appliedBy = new WeakMap<NodeReplica, number>()
   private restored: { machine: Machine; index: number } | undefined
 
   constructor(

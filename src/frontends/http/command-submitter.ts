@@ -5,7 +5,7 @@ import type { Command, Sender } from '../../api/commands.js'
 import { leaseLost, outcomeUnknown, PetrelError, revoked } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { ClientEvent } from '../../machine/machine.js'
-import type { Replica } from '../../replica/replica.js'
+import type { NodeReplica } from '../../service/state-machine.js'
 import { HttpError } from './errors.js'
 import type { InflightRequests } from './inflight-requests.js'
 
@@ -36,7 +36,7 @@ interface SubmitResult {
 
 export class CommandSubmitter {
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly inflightRequests: InflightRequests,
     private readonly signal: AbortSignal,
   ) {}

@@ -1,6 +1,6 @@
 import type { Logger } from '../../replica/interfaces.js'
-import type { Replica } from '../../replica/replica.js'
 import type { ClientService } from '../../service/client-service.js'
+import type { NodeReplica } from '../../service/state-machine.js'
 import type { PeerNetwork } from '../../transport/peer-network.js'
 import type { NodeCounters } from './node-counters.js'
 import type { OriginSettings } from './origin-check.js'
@@ -9,7 +9,7 @@ import type { OriginSettings } from './origin-check.js'
 export interface NodeComponents {
   cluster: string
   config: OriginSettings & { dataFolder: string }
-  replica: Replica
+  replica: NodeReplica
   service: ClientService
   network: PeerNetwork
   certificate: { expiresAt: Date } | undefined

@@ -2,6 +2,7 @@ import { LIMITS } from '../../api/limits.js'
 import { assertDefined } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
+import type { ChangeFeed } from '../change-feed.js'
 import type { Cleanup, Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
 import type { WorkLimit } from '../core/work-limit.js'
@@ -35,8 +36,7 @@ export class MessageQueue extends SortedMap<QueueItem> {
  * parking. Channels and groups decide when each step is taken.
  */
 export class MessageQueues {
-  /** Called with the key of a queue that has something new to deliver. An observer must not change the state. */
-  observer: ((inbox: string) => void) | undefined
+  readonly feed: ChangeFeed
   private readonly table: Table<QueueItem>
   private readonly byKey = new Map<string, MessageQueue>()
   /** The cleanups that remove acknowledged items, by the key of their queue. `through` is the acknowledged position. */
@@ -56,6 +56,7 @@ export class MessageQueues {
     private readonly work: WorkLimit,
     cleanups: Cleanups,
   ) {
+    this.feed = store.feed
     this.acknowledgements = cleanups.define('acknowledge', (key, { through }) => this.shrink(key, through))
     this.discards = cleanups.define('discard', (key) => this.empty(key))
     this.table = store.table<QueueItem>(
@@ -231,7 +232,7 @@ export class MessageQueues {
     this.work.spend(UNITS_PER_ITEM)
     this.track(queue, item)
     this.table.save(item)
-    this.observer?.(queue.key)
+    this.feed.inboxChanged(queue.key)
     return item
   }
 

@@ -261,9 +261,9 @@ export class Grants {
   }
 
   private report({ fence, label }: Request, { session, action, participant }: RequestPart, outcome?: Outcome): void {
-    const { observer } = this.sessionTable
-    if (!observer?.watches(session)) return
+    const { feed } = this.sessionTable
+    if (!feed.watchesSession(session)) return
     const about = { action, participant, label, fence }
-    observer.changed(session, outcome ? { type: 'finished', ...about, outcome } : { type: 'started', ...about })
+    feed.sessionChanged(session, outcome ? { type: 'finished', ...about, outcome } : { type: 'started', ...about })
   }
 }

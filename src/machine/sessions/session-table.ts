@@ -6,6 +6,7 @@ import { compareText, isEmpty } from '../../base/collections.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
+import type { ChangeFeed } from '../change-feed.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import { sessionSizing } from '../memory/session-sizes.js'
@@ -14,21 +15,12 @@ import { digestOf, ProtocolTable } from './protocol-table.js'
 import type { Request, SessionRow } from './rows.js'
 import { Session } from './session.js'
 
-/** Receives the changes of sessions on one node, for that node's watchers. An observer must not change the state. */
-export interface SessionObserver {
-  watches(session: string): boolean
-  /** Reports an event of the session. A call without an event means that the marking or the queues may have changed. */
-  changed(session: string, event?: SessionEvent): void
-  /** Reports that the session's actions or channels have changed, so that its watchers need a new snapshot. */
-  redefined(session: string): void
-}
-
 /** Holds all sessions by name. It creates and deletes them, and lists the changed ones for the scheduler. */
 export class SessionTable {
   readonly protocols: ProtocolTable
   /** All sessions in order of name, for paged reads. */
   readonly sorted = new SortedList<Session>(byName)
-  observer: SessionObserver | undefined
+  readonly feed: ChangeFeed
   /**
    * Tells whether the cleanup that closes a session is unfinished. The session is not deleted until that has finished.
    */
@@ -42,6 +34,7 @@ export class SessionTable {
     private readonly settings: Settings,
     work: WorkLimit,
   ) {
+    this.feed = store.feed
     this.protocols = new ProtocolTable(store, work)
     this.table = store.table<SessionRow>(
       'session',
@@ -105,7 +98,7 @@ export class SessionTable {
   }
 
   reportRedefined(name: string): void {
-    if (this.observer?.watches(name)) this.observer.redefined(name)
+    this.feed.sessionRedefined(name)
   }
 
   /** Creates the session of a recipe. If nothing comes to use the session, `finishChange` deletes it again. */
@@ -137,7 +130,7 @@ export class SessionTable {
   }
 
   /**
-   * Tells the observer of a change, and deletes the session if it is idle and is either closing or a recipe's session
+   * Reports a change to the feed, and deletes the session if it is idle and is either closing or a recipe's session
    * without overrides. The scheduler calls this at least once for each changed session, after it has finished granting.
    */
   finishChange(session: Session): void {
@@ -152,9 +145,9 @@ export class SessionTable {
     this.report(session)
   }
 
-  /** Passes an event to the observer. The event is built only if somebody watches the session. */
+  /** Passes an event to the change feed. The event is built only if somebody watches the session. */
   report({ name }: Session, event?: () => SessionEvent): void {
-    if (this.observer?.watches(name)) this.observer.changed(name, event?.())
+    if (this.feed.watchesSession(name)) this.feed.sessionChanged(name, event?.())
   }
 
   private checkRoom(): void {

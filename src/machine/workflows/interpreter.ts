@@ -184,7 +184,7 @@ export class RunInterpreter {
       this.runs.change(run, taskPlan, { state: ended, candidates: [], incident: null })
     }
     this.runs.end(run, status, about)
-    this.jobs.observer?.(run.row.number)
+    this.jobs.feed.runChanged(run.row.number)
   }
 
   private skip(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
@@ -256,6 +256,6 @@ export class RunInterpreter {
   private endIfSettled(run: Run): void {
     if (run.settled < run.version.plan.needed) return
     this.runs.end(run, 'done')
-    this.jobs.observer?.(run.row.number)
+    this.jobs.feed.runChanged(run.row.number)
   }
 }

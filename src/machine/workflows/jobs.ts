@@ -1,10 +1,10 @@
-import type { WatchKey } from '../../api/runs.js'
 import { assertDefined } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
 import { MultiMap } from '../../base/multi-map.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
+import type { ChangeFeed } from '../change-feed.js'
 import type { Counters } from '../core/counters.js'
 import { Timers } from '../core/timers.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
@@ -52,8 +52,7 @@ function file(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void
  * Stores all jobs, and indexes each by what it waits for. Change a job only with `change`, which updates the indexes.
  */
 export class Jobs {
-  /** Called when a job on a worklist has changed, or a run has ended. An observer must not change the state. */
-  observer: ((subject: WatchKey, job?: Job) => void) | undefined
+  readonly feed: ChangeFeed
   /** The task queues by the name of the task, and then by the name of the workflow. */
   readonly taskQueues = new Map<string, Map<string, TaskQueue>>()
   /** All task queues in order of workflow and then of task, for paged reads. */
@@ -78,6 +77,7 @@ export class Jobs {
     runs: Runs,
     private readonly workers: Workers,
   ) {
+    this.feed = store.feed
     this.table = store.table<JobRow>(
       'job',
       ({ id }) => id,
@@ -170,7 +170,7 @@ export class Jobs {
     if (state !== 'listed') return
     if (change > 0) this.worklists.addTo(role, id, job)
     else this.worklists.deleteFrom(role, id)
-    this.observer?.(role, job)
+    this.feed.worklistChanged(role, job)
   }
 
   private indexInTaskQueue(job: Job, change: 1 | -1): void {

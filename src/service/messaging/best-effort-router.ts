@@ -3,8 +3,8 @@ import { leaseLost, PetrelError, revoked } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { maxBodyCharacters } from '../../api/messaging.js'
 import type { Relay } from '../../replica/interfaces.js'
-import type { Replica } from '../../replica/replica.js'
 import type { Account } from '../client-memory.js'
+import type { NodeReplica } from '../state-machine.js'
 import type { InboxCursors } from './inbox-cursors.js'
 
 /** The most refusals that may wait for a linearizable read. Beyond that, the node refuses on its own state at once. */
@@ -34,7 +34,7 @@ export class BestEffortRouter {
   private roundRobin = 0
 
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly inboxCursors: InboxCursors,
     private readonly relay: Relay,
   ) {

@@ -2,10 +2,9 @@ import { LIMITS } from '../../api/limits.js'
 import { type RoleAssignment, type Fetch, inboxKeyOf } from '../../api/messaging.js'
 import { getOrAdd } from '../../base/collections.js'
 import { Fifo } from '../../base/fifo.js'
-import type { Machine } from '../../machine/machine.js'
 import type { ChunkedMessage } from '../../machine/messaging/messaging.js'
-import type { Replica } from '../../replica/replica.js'
 import type { Account, ClientMemory } from '../client-memory.js'
+import type { NodeReplica } from '../state-machine.js'
 
 /** The bounds of one read. The message that reaches `length` is still returned whole. */
 export const BATCH = { count: 512, length: 256 * 1024 }
@@ -37,7 +36,7 @@ export class InboxCursor {
   private readonly account: Account
 
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     memory: ClientMemory,
     readonly client: string,
     readonly address: InboxAddress,
@@ -114,13 +113,20 @@ export class InboxCursors {
   private readonly byInbox = new Map<string, Set<InboxCursor>>()
   private readonly byChannel = new Map<string, Set<InboxCursor>>()
   private readonly changed = new Set<Set<InboxCursor>>()
-  private machine: Machine
 
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     readonly memory: ClientMemory,
-  ) {
-    this.machine = this.observe()
+  ) {}
+
+  /** Notes that the current entry has added something to an inbox. */
+  noteChange(inbox: string): void {
+    const inboxCursors = this.byInbox.get(inbox)
+    if (inboxCursors) this.changed.add(inboxCursors)
+  }
+
+  machineReplaced(): void {
+    for (const inboxCursors of this.byInbox.values()) this.changed.add(inboxCursors)
   }
 
   open(client: string, address: InboxAddress): InboxCursor {
@@ -145,22 +151,9 @@ export class InboxCursors {
 
   /** Wakes the cursors whose inboxes have changed. Call it after each entry, and after a snapshot is installed. */
   publish(): void {
-    if (this.replica.machine !== this.machine) {
-      this.machine = this.observe()
-      for (const inboxCursors of this.byInbox.values()) this.changed.add(inboxCursors)
-    }
     if (this.changed.size === 0) return
     for (const inboxCursors of this.changed) for (const inboxCursor of inboxCursors) inboxCursor.notify()
     this.changed.clear()
-  }
-
-  private observe(): Machine {
-    const { machine } = this.replica
-    machine.messaging.broker.queues.observer = (inbox) => {
-      const inboxCursors = this.byInbox.get(inbox)
-      if (inboxCursors) this.changed.add(inboxCursors)
-    }
-    return machine
   }
 
   private indexKeysOf({ lease, inbox, session }: InboxAddress): [Map<string, Set<InboxCursor>>, string][] {

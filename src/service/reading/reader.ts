@@ -3,8 +3,8 @@ import type { QueryResults } from '../../api/frames.js'
 import type { ListQuery, PageQuery } from '../../api/lists.js'
 import { FairQueue } from '../../base/fair-queue.js'
 import type { Step } from '../../replica/read-scheduler.js'
-import type { Replica } from '../../replica/replica.js'
 import type { Caller } from '../authenticator.js'
+import type { NodeReplica } from '../state-machine.js'
 import { listingOf } from './listings.js'
 import { decodeCursor, encodeCursor, pageBounds, readPage } from './pages.js'
 import { WholeRead } from './whole-read.js'
@@ -36,7 +36,7 @@ export class Reader {
   private readonly longReads = new FairQueue<{ request: ReadRequest; query: ListQuery }>()
   private isCollecting = false
 
-  constructor(private readonly replica: Replica) {}
+  constructor(private readonly replica: NodeReplica) {}
 
   readPage(request: ReadRequest, query: PageQuery): void {
     this.schedule(request, () => {

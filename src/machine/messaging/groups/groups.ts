@@ -164,7 +164,7 @@ export class Groups {
     const since = this.broker.counters.next('fence')
     const row = { group: groupName, lease, seq, name, site, slot: null, since, ready: false, silent: false }
     const { inbox } = this.trackInstance(row)
-    this.broker.queues.observer?.(inbox.key)
+    this.broker.queues.feed.inboxChanged(inbox.key)
     this.components.instances.save(row)
     group.markChanged()
   }

@@ -104,7 +104,7 @@ export class SlotAssignment {
     row.since = counters.next('fence')
     row.ready = false
     this.components.instances.save(row)
-    queues.observer?.(inbox.key)
+    queues.feed.inboxChanged(inbox.key)
     this.stale = true
   }
 }

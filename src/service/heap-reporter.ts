@@ -1,7 +1,7 @@
 import type { HeapReport } from '../api/memory.js'
 import type { Cancel, Clock } from '../base/clock.js'
 import { isVoter } from '../raft/quorum.js'
-import type { Replica } from './replica.js'
+import type { NodeReplica } from './state-machine.js'
 
 /** How often a node compares its heap limit with the replicated state. It checks sooner while a report is pending. */
 const CHECK_INTERVAL_MS = { settled: 1000, pending: 200 }
@@ -15,7 +15,7 @@ export class HeapReporter {
   private cancel: Cancel | undefined
 
   constructor(
-    private readonly replica: Replica,
+    private readonly replica: NodeReplica,
     private readonly clock: Clock,
     private readonly heapBytes: number,
   ) {

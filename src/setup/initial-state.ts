@@ -2,7 +2,7 @@
 
 import { Machine } from '../machine/machine.js'
 import type { Member, Membership, LogId } from '../raft/types.js'
-import type { StateRecord, StoredState } from './interfaces.js'
+import type { StateRecord, StoredState } from '../replica/interfaces.js'
 
 const EMPTY_LOG_ID: LogId = { index: 0, term: 0, stamp: 0 }
 
