@@ -1,12 +1,13 @@
 import { type Clock, systemClock } from '../base/clock.js'
 
-/** The longest that a turn of the replica waits for connections. It is far below the time between heartbeats. */
+/** The longest that a turn of the replica waits for connections, which is far below the time between heartbeats. */
 const MAX_WAIT_MS = 15
 
 /**
- * libuv accepts one connection in each iteration of the event loop. If every iteration also ran a turn of the replica,
- * a busy node would take in only a hundred or so a second, and the rest would time out in the listen queue. So while
- * connections keep coming, a turn that is scheduled on `clock` lets a few more iterations pass first.
+ * Gives new connections priority over the replica's turns. libuv accepts one connection in each iteration of the event
+ * loop. If every iteration also ran a turn, a busy node would accept only a hundred or so a second, and the rest would
+ * time out in the listen queue. So while connections keep coming, a turn that is scheduled on `clock` lets a few more
+ * iterations pass first.
  */
 export class AcceptPriority {
   readonly clock: Clock = { ...systemClock, soon: (callback) => this.afterAccepting(callback) }

@@ -1,3 +1,4 @@
+// Serves a node's client port: it accepts sockets, and hands each to the HTTP front end or to the WebSocket gateway.
 import { once } from 'node:events'
 import http, { IncomingMessage } from 'node:http'
 import https from 'node:https'
@@ -19,15 +20,18 @@ import type { Certificate } from './tls.js'
 const MESSAGE_TOO_BIG = 1009
 /** A connection is not read until the pacer starts its handshake. */
 const SOCKET_OPTIONS = { pauseOnConnect: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 }
-/** For each of the TLS handshake, the HTTP headers and the hello. */
+/** The time allowed for each of the TLS handshake, the HTTP headers and the hello. */
 const HANDSHAKE_TIMEOUT_MS = 20_000
-/** For an HTTP request to arrive whole. */
+/** The time allowed for a whole HTTP request to arrive. */
 const REQUEST_MS = 30_000
 const SPARE_SOCKETS = 1024
 /** A URL may hold three names, and percent-encoding makes each up to 9 KiB long. Node's default is 16 KiB. */
 const HEADER_BYTES = 32 * 1024
 
-/** ws closes on an oversized frame before it reports the error, so this is the last moment to say why. */
+/**
+ * Tells a client that its frame was too large. The ws library closes the socket before it reports that error, so
+ * `close` is the last moment to send the reason.
+ */
 class ClientWebSocket extends WebSocket {
   handler: ClientHandler | undefined
 
@@ -39,7 +43,10 @@ class ClientWebSocket extends WebSocket {
   }
 }
 
-/** Node takes any offer of another protocol for an upgrade, and some HTTP clients always offer h2c. */
+/**
+ * A request that counts as an upgrade only for WebSocket or CONNECT. Node takes any offer of another protocol for an
+ * upgrade, and some HTTP clients always offer h2c.
+ */
 class Request extends IncomingMessage {
   declare private offered: boolean
 
@@ -106,7 +113,7 @@ export function serveClients(
   const mostWithIdle = openFileLimit() / 2
   const accept = (socket: Socket): void => {
     priority.noteAccepted()
-    // Each client may have a standby, and those past the limit need a socket on which to be told so.
+    // Each client may have a standby connection too, and a client past the limit needs a socket on which to be refused.
     const isFull = open.size >= 2 * service.connectionLimit + SPARE_SOCKETS
     const madeRoom = (isFull || open.size >= mostWithIdle) && idle.closeOldest()
     if (isFull && !madeRoom) return void socket.destroy()
@@ -120,7 +127,7 @@ export function serveClients(
   const listeners: Server[] = []
   return {
     listen(address) {
-      // As Node's own servers have it: only plain HTTP answers a caller that has closed its half of the connection.
+      // As in Node's own servers, only plain HTTP answers a caller that has closed its half of the connection.
       const listener = createServer({ ...SOCKET_OPTIONS, allowHalfOpen: !secure }, accept)
       listeners.push(listener)
       return listenOn(listener, address)
@@ -143,7 +150,7 @@ function attach(webSocket: ClientWebSocket, request: IncomingMessage, gateway: G
     close: () => webSocket.close(),
   })
   meterInput(webSocket, request.socket, memory)
-  // Pongs would pile up for a client that pings and does not read. The protocol allows for leaving some out.
+  // Pongs would pile up for a client that pings and does not read. The WebSocket protocol allows leaving some out.
   webSocket.on('ping', (payload) => webSocket.bufferedAmount === 0 && webSocket.pong(payload))
   webSocket.handler = handler
   webSocket.on('message', (data, isBinary) => {

@@ -1,3 +1,4 @@
+// Reads and checks node.yaml, a node's configuration file.
 import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
 import { parseAddress } from '../api/address.js'
@@ -70,17 +71,17 @@ export type TlsFiles = z.infer<typeof tlsFiles>
 export interface NodeConfig {
   name: string
   cluster: string | undefined
-  /** Where node.yaml is. */
+  /** The folder that holds node.yaml. */
   folder: string
   dataFolder: string
   own: Addresses
   listen: Addresses
-  /** Where members are. Who they are is the cluster's to say, not this file's. */
+  /** The addresses of members, by name. The replicated membership, and not this file, decides who the members are. */
   members: Map<string, Partial<Addresses>>
   seeds: string[]
   tls: TlsFiles | undefined
   tokensRequired: boolean
-  /** Set by `insecure: true` or `--insecure`: clients beyond loopback may be served without TLS or tokens. */
+  /** Whether clients beyond loopback may be served without TLS or tokens, by `insecure: true` or `--insecure`. */
   insecure: boolean
   hosts: string[]
   origins: string[]

@@ -13,11 +13,14 @@ interface Job {
   reject(error: PetrelError): void
 }
 
-/** Reads protocols on a thread of their own: a large file takes longer than a follower waits for a heartbeat. */
+/**
+ * Compiles definitions on a worker thread, one at a time, because a large file takes longer than a follower waits for a
+ * heartbeat.
+ */
 export class ThreadedDefinitionCompiler implements DefinitionCompiler {
   private worker: Worker | undefined
   private readonly jobs: Job[] = []
-  /** Sessions of one protocol are often created by the thousand. */
+  /** The last result is kept, because sessions of one protocol are often created by the thousand. */
   private last: { asked: string; prepared: Promise<string> } | undefined
 
   prepare(query: PrepareQuery): Promise<string> {

@@ -1,3 +1,4 @@
+// The worker thread of `ThreadedDefinitionCompiler`. It answers each job with one message.
 import { parentPort } from 'node:worker_threads'
 import { type Failure, toFailure } from '../api/errors.js'
 import type { PrepareQuery } from '../api/frames.js'
@@ -8,14 +9,14 @@ import { verifyDefinition } from '../spec/verify.js'
 export type CompilerJob = PrepareQuery | (Defining & { clusterVersion?: number })
 export type Prepared = { definition: string } | { error: Failure }
 
-const admission = new DefinitionChecker()
+const checker = new DefinitionChecker()
 
-function read(job: CompilerJob): Prepared {
+function compile(job: CompilerJob): Prepared {
   try {
-    return { definition: job.type === 'prepare' ? admission.prepare(job) : verifyDefinition(job, job.clusterVersion) }
+    return { definition: job.type === 'prepare' ? checker.prepare(job) : verifyDefinition(job, job.clusterVersion) }
   } catch (error) {
     return { error: toFailure(error) }
   }
 }
 
-parentPort?.on('message', (job: CompilerJob) => parentPort?.postMessage(read(job)))
+parentPort?.on('message', (job: CompilerJob) => parentPort?.postMessage(compile(job)))

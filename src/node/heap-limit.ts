@@ -1,9 +1,10 @@
-// How large a node's JavaScript heap may grow. The cluster's memory budget follows from the smallest voter's.
+// Decides how large a node's JavaScript heap may grow. The cluster's memory budget follows from the smallest heap among
+// the voters.
 import { totalmem } from 'node:os'
 import { getHeapStatistics } from 'node:v8'
 import { MIB } from '../api/memory.js'
 
-/** Of a container, what a node needs outside its heap: its code, V8's young generation, LevelDB and socket buffers. */
+/** The part of its memory that a node needs outside its heap, for code, V8's young generation, LevelDB and sockets. */
 const OUTSIDE_HEAP = { share: 0.25, minBytes: 256 * MIB }
 const MIN_HEAP_BYTES = 96 * MIB
 /** The log that a leader keeps for a slow follower may take this much of the heap. */
@@ -11,7 +12,10 @@ const RETAINED_LOG_SHARE = 1 / 16
 
 const HEAP_FLAG = /--max[-_]old[-_]space[-_]size[= ]"?(\d+)/g
 
-/** The limit that an operator has given. As in Node, the last flag counts, and the command line comes after NODE_OPTIONS. */
+/**
+ * Returns the heap limit that an operator has given. As in Node, the last flag counts, and the command line comes after
+ * NODE_OPTIONS.
+ */
 export function explicitHeapBytes(nodeOptions = '', execArgv: string[] = []): number | undefined {
   const megabytes = Number([...[nodeOptions, ...execArgv].join(' ').matchAll(HEAP_FLAG)].at(-1)?.[1])
   return megabytes > 0 ? megabytes * MIB : undefined
@@ -22,13 +26,16 @@ export function heapBytesWithin(memoryBytes: number): number {
   return MIB * Math.floor(Math.max(MIN_HEAP_BYTES, memoryBytes - outside) / MIB)
 }
 
-/** The memory limit of this process's control group. Without one, Node gives 0 or a figure above the host's memory. */
+/**
+ * Returns the memory limit of this process's control group. Without a limit, Node reports 0 or a figure above the
+ * host's memory.
+ */
 function containerBytes(): number | undefined {
   const limit = process.constrainedMemory()
   return limit > 0 && limit < totalmem() ? limit : undefined
 }
 
-/** What this process can count on. V8's own default may be more than a small container or host can back. */
+/** Returns the heap that this process can count on. V8's own default may be more than a small container or host has. */
 export function heapLimitBytes(): number {
   const explicit = explicitHeapBytes(process.env.NODE_OPTIONS, process.execArgv)
   return explicit ?? Math.min(getHeapStatistics().heap_size_limit, heapBytesWithin(containerBytes() ?? totalmem()))
@@ -38,8 +45,8 @@ export const retainedLogBytesFor = (heapBytes: number, atMost: number): number =
   Math.min(atMost, RETAINED_LOG_SHARE * heapBytes)
 
 /**
- * Sets the heap of the nodes that this process will start, since a heap's limit is fixed once its process has begun.
- * They get the limit that this process was given, or else equal shares of its container.
+ * Sets the heap limit of the nodes that this process will start, since the limit is fixed once a process has begun. The
+ * nodes get the limit that this process was given, or else equal shares of its container.
  */
 export function sizeHeapsOfNodes(nodeCount: number): void {
   const { NODE_OPTIONS = '' } = process.env

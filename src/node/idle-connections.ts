@@ -9,9 +9,10 @@ import { LIMITS } from '../api/limits.js'
  */
 export const IDLE_MS = LIMITS.maxTtlMs / 3
 
+/** A connection with more unanswered requests than this is closed. */
 const MOST_PIPELINED = 16
 
-/** Returns how many files and sockets this process may have open, where the system tells. */
+/** Returns how many files and sockets this process may have open, or Infinity if the system does not say. */
 export function openFileLimit(): number {
   try {
     return Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'utf8'))?.[1] ?? Infinity)
@@ -20,7 +21,7 @@ export function openFileLimit(): number {
   }
 }
 
-/** Knows which HTTP connections have no call in progress, so that they can make room for new connections. */
+/** Tracks the HTTP connections that have no call in progress, so that they can be closed to make room for new ones. */
 export class IdleConnections {
   /** The connection that has been idle for longest is first. */
   private readonly idle = new Set<Socket>()

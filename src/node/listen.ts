@@ -1,4 +1,4 @@
-// Where a node listens, given addresses that may be host names.
+// Decides on which IP addresses a node listens, given addresses that may be host names.
 import { once } from 'node:events'
 import { createServer, isIP, type Server } from 'node:net'
 import { type Address, parseAddress } from '../api/address.js'
@@ -8,9 +8,15 @@ import { resolveHost } from '../base/resolver.js'
 import type { Logger } from '../replica/interfaces.js'
 import { isLoopbackAddress } from './config.js'
 
-/** Node's default of 511 overflows when thousands reconnect, and each dropped dial then waits a second to try again. */
+/**
+ * The length of the listen queue. Node's default of 511 overflows when thousands of clients reconnect, and each dropped
+ * attempt then waits a second to try again.
+ */
 const BACKLOG = 4096
-/** A name may be published, or point at this host, only some time after the node has started. */
+/**
+ * The node's own name is looked up again and again, because it may be published, or point at this host, only some time
+ * after the node has started.
+ */
 const LOOKUP_RETRY_MS = { first: 500, max: 60_000 }
 /** The address family that each wildcard leaves out. */
 const OTHER_FAMILY: Record<string, number> = { '0.0.0.0': 6, '::': 4 }
@@ -34,9 +40,11 @@ export async function listenOn(server: Server, address: Address): Promise<void> 
   await once(server.listen({ ...address, backlog: BACKLOG }), 'listening')
 }
 
-/** False if this host does not have that IP address. It throws if the address cannot be used for any other reason. */
+/**
+ * Returns false if this host does not have the IP address. Throws if the address cannot be used for any other reason.
+ */
 async function canListenOn(address: Address): Promise<boolean> {
-  // A peer or client that is redialling may get in, and would keep the server from closing.
+  // Connections are destroyed at once, because a peer or client that reconnects now would keep the server from closing.
   const server = createServer((socket) => socket.destroy())
   try {
     await listenOn(server, address)
@@ -48,13 +56,16 @@ async function canListenOn(address: Address): Promise<boolean> {
   return true
 }
 
-/** Those IP addresses of `host:port` that this host has. It throws unless there is one, and the port is free on all. */
+/**
+ * Returns the IP addresses of `host:port` that this host has. Throws unless there is at least one, and the port is free
+ * on all of them.
+ */
 export async function checkPortFree(address: string): Promise<Address[]> {
   const { host, port } = parseAddress(address)
   try {
     const usable: Address[] = []
     for (const ip of new Set((await resolveHost(host)).map((found) => found.address))) {
-      // A node on localhost needs neither TLS nor tokens, whatever else a resolver says that the name stands for.
+      // A node on localhost needs neither TLS nor tokens, so it must stay on loopback whatever a resolver says.
       if (host === 'localhost' && !isLoopbackAddress(ip)) continue
       if (await canListenOn({ host: ip, port })) usable.push({ host: ip, port })
     }
@@ -70,9 +81,10 @@ export function logExtraAddress(logger: Logger, address: Address): void {
 }
 
 /**
- * A wildcard covers one address family, and the name by which others reach the node may have addresses of the other.
- * Until `stop`, this calls `listen` once for each of those that this host has. The other wildcard would be simpler, but
- * it would open the port on interfaces that the name does not lead to.
+ * Listens on the addresses of the node's name that its wildcard does not cover. A wildcard covers one address family,
+ * and the name by which others reach the node may have addresses of the other family. Until `stop` aborts, this
+ * function calls `listen` once for each such address that this host has. Listening on the other wildcard would be
+ * simpler, but it would open the port on interfaces that the name does not lead to.
  *
  * An `insecure` node has only a firewall to protect it, so it opens no IPv6 address beyond loopback unasked.
  */
@@ -94,7 +106,7 @@ export async function coverOtherFamily(
         logger.warn({ host, port }, LEFT_CLOSED)
         continue
       }
-      // The port is also in use where a dual-stack wildcard already covers the address.
+      // A port in use is skipped silently, because a dual-stack wildcard may already cover the address.
       if (!(await canListenOn({ host, port }).catch(() => false)) || stop.aborted) continue
       settled.add(host)
       await listen({ host, port })

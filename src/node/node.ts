@@ -1,3 +1,4 @@
+// Assembles one node from its parts (storage, peer network, replica, client service and front ends), and runs it.
 import { rm, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Logger, pino } from 'pino'
@@ -39,14 +40,14 @@ const REMOVED = 'this node has been removed from its cluster'
 
 type ExitReason = 'stopped' | 'removed' | { error: unknown }
 
-/** One run of a node. */
+/** The context of one run of a node, from its start until it has shut down. */
 interface NodeRun {
   config: NodeConfig
   logger: Logger
   end(ending: ExitReason): void
-  /** Aborts when the run is over. */
+  /** This signal aborts when the run is over. */
   over: AbortSignal
-  /** Run last to first. */
+  /** These functions run in reverse order when the run is over. */
   cleanUps: (() => unknown)[]
 }
 
@@ -100,7 +101,8 @@ async function start(run: NodeRun): Promise<NodeReplica> {
   const { id, cluster } = identity
   if (identity.name !== name) throw new Error(`the data folder ${dataFolder} belongs to ${identity.name}, not ${name}`)
   if (cluster !== (config.cluster ?? cluster)) throw new Error(`the data folder ${dataFolder} is of another cluster`)
-  // Both before any peer is heard, so that a node that cannot serve changes nothing. libp2p's own error is opaque.
+  // Both ports are checked before any peer is heard, so that a node that cannot serve changes nothing. The check also
+  // gives a clearer error than libp2p does.
   const clientAddresses = await checkPortFree(listen.endpoint)
   const peerAddresses = await checkPortFree(listen.peer)
   const evidenceFile = await openEvidenceFile(dataFolder)
@@ -117,7 +119,7 @@ async function start(run: NodeRun): Promise<NodeReplica> {
     task.catch(onFailure)
   }
 
-  // Or the first client would stall a node that its peers already count on.
+  // The message schema is compiled now, because later the first client would stall a node that its peers count on.
   compileClientMessage()
   const network = await PeerNetwork.start({
     id,
@@ -202,7 +204,10 @@ async function start(run: NodeRun): Promise<NodeReplica> {
   return replica
 }
 
-/** Logs once, when the node has caught up: until then its log may hold an upgrade that it has not applied. */
+/**
+ * Logs that an upgrade is waiting, once the node has caught up. Until then, its log may hold an upgrade that it has not
+ * applied.
+ */
 function logWaitingUpgrade(replica: NodeReplica, logger: Logger): void {
   if (replica.machine.settings.version === CLUSTER_VERSION) return
   replica.read((current) => {
@@ -212,6 +217,10 @@ function logWaitingUpgrade(replica: NodeReplica, logger: Logger): void {
   })
 }
 
+/**
+ * Hands leadership to another member, if this node leads, so that stopping does not leave the cluster waiting for an
+ * election.
+ */
 async function transferLeadership(replica: NodeReplica, timeoutMs: number): Promise<void> {
   if (!replica.transferLeadership()) return
   const { raft } = replica

@@ -1,3 +1,4 @@
+// A watchdog restarts its node, and this file lets the node restart its watchdog in turn.
 import { type ChildProcess, spawn, type SpawnOptions } from 'node:child_process'
 import { fileURLToPath } from 'node:url'
 import { pause } from '../base/pause.js'
@@ -7,20 +8,20 @@ import { readRunFile } from './run-files.js'
 
 const MAIN = fileURLToPath(new URL('../cli/main.js', import.meta.url))
 const POLL_INTERVAL_MS = 500
-/** Longer than a watchdog takes to start and say so. */
+/** The pause after starting a watchdog, which is longer than the watchdog takes to write its run file. */
 const TRY_AGAIN_MS = 5000
 
-/** Set for a node that was started under a watchdog. */
+/** The environment variable that is set for a node that was started under a watchdog. */
 export const WATCHED = 'PETREL_WATCHED'
 
 export function spawnPetrel(args: string[], options: SpawnOptions): ChildProcess {
-  // A process that could not be started has no id, and is dealt with as one that has died.
+  // The error is ignored, because a process that could not be started has no id, and callers treat it as dead.
   return spawn(process.execPath, [MAIN, ...args], options).on('error', () => undefined)
 }
 
 /**
- * Starts the watchdog again whenever it dies without taking its note away. `watched` is false for a node that a person
- * started, which leaves alone the note of a watchdog that it has never seen alive.
+ * Starts the watchdog again whenever it dies without removing its run file. `watched` is false for a node that a person
+ * started. Such a node ignores the run file until it has seen that watchdog alive.
  */
 export async function keepWatchdogAlive(
   folder: string,

@@ -1,19 +1,23 @@
 import { Session } from 'node:inspector'
 import { getHeapStatistics } from 'node:v8'
 
-/** The collection stops the node for a time that grows with what is live, and should not cost an election. */
+/**
+ * The heap is not shrunk with more live records than this. A full collection pauses the node for a time that grows with
+ * the live data, and a long pause would cause an election.
+ */
 const MAX_RECORDS = 10_000
-/** About twice the heap of a node that has just started. */
+/** A heap below this size is left alone. The size is about twice the heap of a node that has just started. */
 const MIN_HEAP_BYTES = 64 * 1024 * 1024
 
 /**
- * V8 sizes its heap for the last burst, and a quiet node allocates too little to make it think again. This asks for
- * the collection that also gives pages back, through a session within the process that opens no port.
+ * Returns unused heap to the system. V8 sizes its heap for the last burst of work, and an idle node allocates too
+ * little to trigger a collection. The inspector can request a collection that also releases pages, and its session
+ * stays within the process and opens no port.
  */
 export function shrinkHeap(liveRecords: number): void {
   if (liveRecords > MAX_RECORDS || getHeapStatistics().total_physical_size < MIN_HEAP_BYTES) return
   const session = new Session()
   session.connect()
-  // V8 is still using the session when it calls back.
+  // The session is disconnected later, because V8 is still using it when it calls back.
   session.post('HeapProfiler.collectGarbage', () => setImmediate(() => session.disconnect()))
 }

@@ -4,12 +4,12 @@ import type { Socket } from 'node:net'
 import type { WebSocket } from 'ws'
 import { type Account, CHUNK_BYTES, type ClientMemory } from '../service/client-memory.js'
 
-/** A client that reads nothing is cut off here, however much memory is free. */
+/** A client with more unsent output than this is disconnected, however much memory is free. */
 const MAX_UNSENT_BYTES = 64 * 1024 * 1024
-/** Every connection may have this much of a frame without being charged. */
+/** Every connection may hold this much of an unfinished message without being charged. */
 const FREE_INPUT_BYTES = 4096
 
-/** The length of a client's WebSocket frame with that payload: a header, which grows with it, and a mask. */
+/** Returns the length of a client's WebSocket frame: the payload, a header that grows with the payload, and a mask. */
 const frameBytesOf = ({ length }: Buffer): number => length + (length < 126 ? 6 : length < 2 ** 16 ? 8 : 14)
 
 /** Returns the function with which to send on the socket. `onSent` is called when a frame that had to wait has gone. */
@@ -29,12 +29,15 @@ export function meterOutput(webSocket: WebSocket, memory: ClientMemory, onSent: 
       account.progress()
       onSent()
     })
-    // Mostly the system takes a frame at once, and nothing is held.
+    // The system usually takes a frame at once, and then the node holds nothing that needs a charge.
     if (webSocket.bufferedAmount > 0) account.add((bytes = CHUNK_BYTES + frame.length))
   }
 }
 
-/** ws does not tell how much of an unfinished message it holds, so this counts what has come and not been passed on. */
+/**
+ * Charges for unfinished incoming messages. The ws library does not say how much of one it holds, so this function
+ * counts the bytes that have arrived and have not been passed on.
+ */
 export function meterInput(webSocket: WebSocket, socket: Socket, memory: ClientMemory): void {
   const account = memory.open('buffer', () => {
     account.close()
@@ -47,7 +50,7 @@ export function meterInput(webSocket: WebSocket, socket: Socket, memory: ClientM
     onFrame(payload)
     hasFinishedMessage = true
   })
-  // It comes after the listener of ws, which has by then emitted every message that the chunk finishes.
+  // This listener runs after that of ws, which has by then emitted every message that the chunk finishes.
   socket.on('data', ({ length }: Buffer) => {
     held = Math.max(0, held + length - passedOn)
     if (hasFinishedMessage) held = Math.min(held, length)
@@ -64,7 +67,7 @@ export function meterInput(webSocket: WebSocket, socket: Socket, memory: ClientM
 
 type Written = (error?: Error | null) => void
 
-/** The class for a server's responses, whether they are answers, event streams or backups. */
+/** Returns a class of HTTP responses that charge for their unsent bytes, be they answers, event streams or backups. */
 export function meteredResponse<Request extends IncomingMessage>(memory: ClientMemory): typeof ServerResponse<Request> {
   return class extends ServerResponse<Request> {
     #account: Account | undefined
@@ -90,7 +93,8 @@ export function meteredResponse<Request extends IncomingMessage>(memory: ClientM
     }
 
     #charge(bytes: number): void {
-      // Not the response's own socket, which it lacks while it waits behind an earlier answer on the same connection.
+      // The request's socket is used, because a response has none while it waits behind an earlier answer on the same
+      // connection.
       const { socket } = this.req
       if (socket.destroyed) return
       if (!this.#account) {

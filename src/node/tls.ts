@@ -16,7 +16,7 @@ export interface KeyPair {
   key: string
 }
 
-/** The certificate that a node serves. */
+/** The certificate that a node serves, which is reloaded when its files change. */
 export class Certificate {
   private constructor(
     private readonly files: TlsFiles,
@@ -35,7 +35,10 @@ export class Certificate {
     return new Date(new X509Certificate(this.pair.cert).validTo)
   }
 
-  /** It reads the files rather than watch them, since they are often replaced by swapping a link to their folder. */
+  /**
+   * Calls `use` with each new valid pair. The files are polled and not watched, since they are often replaced by
+   * swapping a link to their folder.
+   */
   async watch(use: (pair: KeyPair) => void, stop: AbortSignal): Promise<void> {
     let lastProblem = ''
     while (await pause(POLL_INTERVAL_MS, stop)) {
@@ -60,7 +63,7 @@ async function read({ cert, key }: TlsFiles): Promise<KeyPair> {
 
 function checked(files: TlsFiles, pair: KeyPair): KeyPair {
   try {
-    // An empty file would pass for an option that was left out.
+    // Both files are parsed here, because `createSecureContext` takes an empty file for an option that was left out.
     if (!new X509Certificate(pair.cert).checkPrivateKey(createPrivateKey(pair.key)))
       throw new Error('they do not match')
     createSecureContext(pair)

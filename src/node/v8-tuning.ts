@@ -1,20 +1,28 @@
+// Sets the V8 flags with which a node serves.
 import { setFlagsFromString } from 'node:v8'
 
 const SERVING_FLAGS = [
-  // Little survives a turn, so waking helper threads takes longer than the copying that they would share.
+  // Few objects survive a turn, so waking the helper threads of the garbage collector takes longer than the copying
+  // that they would share.
   '--no-parallel-scavenge',
-  // Otherwise the heap may grow to four times what is live before it is collected.
+  // Without this flag, the heap may grow to four times the live data before it is collected.
   '--heap-growing-percent=30',
-  // Node 20 has one optimizing compiler, which would wait for thousands of entries. Later ones lack the flag.
+  // Node 20 has one optimizing compiler, which by default waits until thousands of entries have been applied. Later
+  // versions of Node lack this flag.
   ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=10000'] : []),
 ]
 
-/** Keeps V8's young generation within the processor's cache. Loading the node's modules would grow it, so call this first. */
+/**
+ * Keeps V8's young generation within the processor's cache. Call it before the node's modules are loaded, because
+ * loading them would grow the generation.
+ */
 export function keepYoungGenerationSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
 }
 
-/** V8's defaults suit the loading of the state, so call this after it. */
+/**
+ * Applies the flags for serving. Call it after the state has been loaded, since V8's defaults suit the loading better.
+ */
 export function tuneForServing(): void {
   for (const flag of SERVING_FLAGS) setFlagsFromString(flag)
 }

@@ -98,7 +98,7 @@ export class ChargedSet<T> extends Set<T> {
 }
 
 /**
- * One memory budget for all clients of a node. When the budget is exceeded, stalled and large accounts are evicted
+ * The memory budget for all clients of a node. When the budget is exceeded, stalled and large accounts are evicted
  * until the rest fit. An evicted client loses only best-effort messages, since it reconnects and catches up from the
  * state.
  */

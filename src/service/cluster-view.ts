@@ -8,7 +8,7 @@ import type { NodeReplica } from './state-machine.js'
 
 export type Addresses = Pick<Member, 'endpoint' | 'peer'>
 
-/** Describes the cluster, as this node sees it, to clients and operators. They know members by name, not by id. */
+/** Describes the cluster, as this node sees it, to clients and operators, who know members by name and not by id. */
 export class ClusterView {
   constructor(
     private readonly replica: NodeReplica,

@@ -11,12 +11,12 @@ export type Defining = OperationOf<'create' | 'deploy'>
 export const isDefining = (operation: Operation): operation is Defining =>
   operation.type === 'create' || operation.type === 'deploy'
 
-/** Reads protocols and workflows away from the node's main thread: a large one takes longer than a heartbeat may. */
+/** Compiles protocols and workflows off the node's main thread, because a large one would delay Raft's heartbeats. */
 export interface DefinitionCompiler {
   prepare(query: PrepareQuery): Promise<string>
   /**
-   * Rejects unless the operation's definition is valid at that cluster version, by default the newest. Resolves to the
-   * text that is to enter the log.
+   * Rejects unless the operation's definition is valid at the given cluster version, which by default is the newest.
+   * Resolves to the text that is to enter the log.
    */
   verify(operation: Defining, clusterVersion?: number): Promise<string>
 }
@@ -28,13 +28,15 @@ export interface VersionSource {
   catchUp(): Promise<void>
 }
 
-/** UTF-8 would give two texts one digest if they differed only in lone surrogates. */
+/**
+ * A definition is hashed as UTF-16, because UTF-8 gives one digest to two texts that differ only in lone surrogates.
+ */
 const digestOf = ({ type, definition }: Pick<Defining, 'type' | 'definition'>): string =>
   type + hash('sha256', Buffer.from(definition, 'utf16le'), 'base64')
 
-/** Sees to it that only valid definitions enter the log, since a node stops at one that it cannot compile. */
+/** Ensures that only valid definitions enter the log, since a node stops at one that it cannot compile. */
 export class Definitions {
-  /** The oldest is first. */
+  /** The digests of the definitions that are known to be valid, oldest first. */
   private readonly valid = new Set<string>()
 
   constructor(
@@ -50,8 +52,8 @@ export class Definitions {
   }
 
   /**
-   * Makes the operations fit to propose, changing them in place. Returns a promise if they are not fit yet, because some
-   * definition is new to this node. It rejects if one is not valid.
+   * Makes the operations fit to propose, changing them in place. If some definition is new to this node, the method
+   * returns a promise that the caller must await, and that rejects if a definition is not valid.
    */
   validate(defining: Defining[]): Promise<void> | undefined {
     for (const operation of defining) if (operation.type === 'deploy') operation.validated = true
@@ -59,7 +61,7 @@ export class Definitions {
     return unknown.length > 0 ? this.verifyInTurn(unknown) : undefined
   }
 
-  /** One at a time, so that other clients' definitions get their turns on the reader. */
+  /** Verifies one definition at a time, so that other clients' definitions get their turns on the compiler. */
   private async verifyInTurn(operations: Defining[]): Promise<void> {
     for (const operation of operations) {
       if (this.valid.has(digestOf(operation))) continue

@@ -63,8 +63,8 @@ export class Subscriptions implements ChangeSubscriber {
   }
 
   /**
-   * Publishes the session events of the entry that has just been applied. They go before the entry's replies, so that a
-   * client has seen the effects of its call when that call returns.
+   * Publishes the session events of the entry that has just been applied. The events go before the replies of that
+   * entry, so that a client has seen the effects of its call when the call returns.
    */
   publishBeforeReplies(): void {
     this.publish(this.sessions)

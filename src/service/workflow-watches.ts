@@ -26,7 +26,7 @@ export interface WorkflowSubscriber {
 
 /** The changed jobs of a worklist that a subscriber has not been told of. Subscribers share each entry's set. */
 interface PendingChanges {
-  /** One set of jobs for each log entry, or undefined if anything may have changed. */
+  /** The changed jobs, as a set for each log entry, or undefined if anything may have changed. */
   jobs: Set<ListedJob>[] | undefined
   count: number
 }

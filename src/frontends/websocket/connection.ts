@@ -19,7 +19,7 @@ export interface ConnectionHost {
   onClosed(connection: Connection): void
 }
 
-/** One client connection: its identity, its output and its subscriptions, and the ways in which it can end. */
+/** A client's connection: its identity, its output and its subscriptions, and the ways in which it can end. */
 export class Connection implements QuerySource, SessionWatcher {
   readonly outbox: Outbox
   /** The account that is charged for the connection's watches, inboxes and followed runs. */
@@ -39,7 +39,7 @@ export class Connection implements QuerySource, SessionWatcher {
   noticeDue: 'urgent notice' | 'notice' | undefined
   /** Whether one of the connection's frames is being held until the definitions in it have been validated. */
   isValidating = false
-  /** These three are created on first use, since most clients subscribe to nothing. */
+  /** The state of each kind of subscription is created on first use, since many clients subscribe to nothing. */
   watchedSessions: Set<string> | undefined
   inboxes: InboxSubscriptions | undefined
   workflowSubscriber: WorkflowSubscriber | undefined

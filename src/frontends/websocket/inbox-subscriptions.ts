@@ -32,7 +32,7 @@ interface Transfer {
   position: number | undefined
   nextPart: number
   /** The message, unless it has been evicted. A stored message can then be read from the state again. */
-  held: { letter: ChunkedMessage; account: Account } | undefined
+  held: { message: ChunkedMessage; account: Account } | undefined
 }
 
 interface Subscription {
@@ -49,8 +49,8 @@ interface Subscription {
  * Identifies a message's text, which all its receivers share, so that its memory is counted once. Each read of a stored
  * message makes a new object, so a stored message is identified by its id.
  */
-const identityOf = (letter: ChunkedMessage): object | number =>
-  letter.head.position === undefined ? letter : letter.head.id
+const identityOf = (message: ChunkedMessage): object | number =>
+  message.head.position === undefined ? message : message.head.id
 
 /**
  * Answers the fetches of one connection. The connection is sent only what it asks for, a batch at a time, so a long
@@ -136,24 +136,24 @@ export class InboxSubscriptions {
   }
 
   private resume(transfer: Transfer, inboxCursor: InboxCursor): ChunkedMessage {
-    const letter = transfer.held?.letter ?? inboxCursor.readAgain(transfer)
+    const message = transfer.held?.message ?? inboxCursor.readAgain(transfer)
     release(transfer)
-    if (!letter) throw new PetrelError('UNAVAILABLE', 'a message was removed while its parts were being fetched')
-    return letter
+    if (!message) throw new PetrelError('UNAVAILABLE', 'a message was removed while its parts were being fetched')
+    return message
   }
 
-  private hold(transfer: Transfer, letter: ChunkedMessage): void {
+  private hold(transfer: Transfer, message: ChunkedMessage): void {
     const account = this.memory.open('buffer', () => {
       release(transfer)
-      if (letter.head.position === undefined) this.subscriber.disconnect(outOfClientMemory())
+      if (message.head.position === undefined) this.subscriber.disconnect(outOfClientMemory())
     })
-    transfer.held = { letter, account }
-    account.add(lengthOf(letter), identityOf(letter))
+    transfer.held = { message, account }
+    account.add(lengthOf(message), identityOf(message))
   }
 }
 
 function release(transfer: Transfer): void {
   const { held } = transfer
   transfer.held = undefined
-  held?.account.remove(lengthOf(held.letter), identityOf(held.letter))
+  held?.account.remove(lengthOf(held.message), identityOf(held.message))
 }

@@ -87,12 +87,12 @@ export class BestEffortRouter {
     if (!qualities || this.replica.machine.isLeaseRevoked(piece.lease)) return
     const { first, parts } = whole
     const { id, origin, bytes, sentAt, only } = first
-    const letter = { head: { id, origin, bytes, sentAt, sender: `${first.lease}/${first.enroll}` }, parts }
+    const message = { head: { id, origin, bytes, sentAt, sender: `${first.lease}/${first.enroll}` }, parts }
     for (const inboxCursor of subscribers) {
       const { lease, inbox } = inboxCursor.address
       if (!this.replica.machine.hasLease(inboxCursor.client, lease)) continue
       const addressee = views.addresseeAt(first, lease, inbox.seq)
-      if (addressee !== undefined && (only ?? addressee) === addressee) inboxCursor.cast(letter, qualities.window)
+      if (addressee !== undefined && (only ?? addressee) === addressee) inboxCursor.cast(message, qualities.window)
     }
   }
 

@@ -26,7 +26,7 @@ export const lengthOf = ({ parts, head }: ChunkedMessage): number =>
 const channelKeyOf = (session: string, channel: string): string => JSON.stringify([session, channel])
 
 /**
- * One client's cursor on one inbox. Reliable messages are read from the replicated state. Best-effort messages are not
+ * A client's cursor on one inbox. Reliable messages are read from the replicated state. Best-effort messages are not
  * in that state, so the cursor queues them itself.
  */
 export class InboxCursor {
@@ -75,17 +75,17 @@ export class InboxCursor {
     return found && 'head' in found && found.head.position === position && found.head.id === id ? found : undefined
   }
 
-  cast(letter: ChunkedMessage, window: number): void {
+  cast(message: ChunkedMessage, window: number): void {
     // Either charge may evict this cursor, which refunds whatever is in `casts` at that moment. So the order matters.
     this.account.add(CAST_BYTES.place)
-    this.casts.push(letter)
-    this.account.add(CAST_BYTES.message + lengthOf(letter), letter)
+    this.casts.push(message)
+    this.account.add(CAST_BYTES.message + lengthOf(message), message)
     for (const dropped of this.casts.trim(window, LIMITS.windowBytes)) this.refund(dropped)
     this.notify()
   }
 
   dropCasts(): void {
-    for (const letter of this.casts.takeAll()) this.refund(letter)
+    for (const message of this.casts.takeAll()) this.refund(message)
   }
 
   notify(): void {
@@ -95,15 +95,15 @@ export class InboxCursor {
   }
 
   private takeCast(): ChunkedMessage | undefined {
-    const letter = this.casts.shift()
-    if (!letter) return undefined
-    this.refund(letter)
+    const message = this.casts.shift()
+    if (!message) return undefined
+    this.refund(message)
     this.account.progress()
-    return letter
+    return message
   }
 
-  private refund(letter: ChunkedMessage): void {
-    this.account.remove(CAST_BYTES.message + lengthOf(letter), letter)
+  private refund(message: ChunkedMessage): void {
+    this.account.remove(CAST_BYTES.message + lengthOf(message), message)
     this.account.remove(CAST_BYTES.place)
   }
 }

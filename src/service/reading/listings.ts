@@ -1,3 +1,4 @@
+// Maps each list query to the machine's view that lists its items.
 import { covers, type Scope, type TokenView } from '../../api/admin.js'
 import { PetrelError } from '../../api/errors.js'
 import type { CompactWait, ListItems, PageQuery } from '../../api/lists.js'

@@ -1,3 +1,4 @@
+// Cuts lists into pages of bounded size and cost, and encodes the cursors with which clients continue them.
 import { PAGE_LIMITS } from '../../api/lists.js'
 import type { Clock } from '../../base/clock.js'
 import { foreignCursor, type Listing, type ListPosition } from '../../machine/core/listing.js'

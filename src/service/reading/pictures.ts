@@ -1,3 +1,4 @@
+// Reads the lists of a session's picture, which is the state that a watch begins with.
 import { quote } from '../../api/errors.js'
 import type { PictureLists } from '../../api/views.js'
 import type { Clock } from '../../base/clock.js'
@@ -7,8 +8,8 @@ import { pageBounds, type PageRead, readPage } from './pages.js'
 import { tooLong } from './whole-read.js'
 
 /**
- * How a watcher gets a session's participants and running actions: `whole` in the picture itself, in `pages` that it asks
- * for one by one, or `none` if it does without them.
+ * How a watcher gets a session's participants and running actions: `whole` in the picture itself, in `pages` that it
+ * asks for one by one, or `none` if it does without them.
  */
 export type PictureMode = 'whole' | 'pages' | 'none'
 

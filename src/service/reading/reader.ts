@@ -19,7 +19,7 @@ export interface Recipient {
   whenWritable(then: () => void): void
 }
 
-/** One query whose read has been confirmed. At most one of `resolve` and `reject` is called. */
+/** A query whose read has been confirmed. At most one of `resolve` and `reject` is called. */
 export interface ReadRequest {
   /** The read scheduler shares its time fairly among callers. */
   caller: Caller

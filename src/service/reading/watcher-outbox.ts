@@ -2,7 +2,7 @@ import type { WatchMessage } from '../../api/frames.js'
 import { Fifo } from '../../base/fifo.js'
 import { SortedList } from '../../base/sorted-list.js'
 
-/** One message of events. The messages of a session form a chain, which all of its watchers share. */
+/** A message of events. The messages of a session form a chain, which all of its watchers share. */
 export interface EventMessage {
   message: Extract<WatchMessage, { type: 'events' }>
   /** The message's length in characters of JSON, which is computed when the message is first sent. */
