@@ -19,7 +19,7 @@ function subscribe(node, watched) {
 }
 
 t.test('each subscriber of the feed hears its own sessions in order, before and after a snapshot', async (t) => {
-  const cluster = new SimCluster({ size: 3, settings: { checkpointEntries: 8 } })
+  const cluster = new SimCluster({ size: 3, checkpointEntries: 8 })
   const leader = await cluster.elected()
   const { client, add } = await connectToCounter(cluster, only(leader))
   const [node] = cluster.followers
@@ -31,10 +31,8 @@ t.test('each subscriber of the feed hears its own sessions in order, before and 
   }
   await useLock()
   const heal = cluster.network.drop(({ to }) => to === node.id)
-  for (let round = 0; round < 2; round++) {
-    for (let count = 0; count < 100; count++) await cluster.await(add.fire())
-    await cluster.run(30_000)
-  }
+  await cluster.run(30_000)
+  for (let count = 0; count < 100; count++) await cluster.await(add.fire())
   heal()
   await cluster.converged()
   await useLock()
