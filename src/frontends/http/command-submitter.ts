@@ -1,4 +1,6 @@
-// Gets a command into the log and waits for its answer, through any change of leader.
+// Gets a command into the log and waits for its answer. A command can be lost on its way to the leader, or with a
+// change of leader, so copies of it are sent until an answer arrives. The machine applies a call only once, however
+// many copies it sees.
 import { randomInt, randomUUID } from 'node:crypto'
 import type { Call, CallEvent } from '../../api/calls.js'
 import type { Command, Sender } from '../../api/commands.js'
@@ -7,9 +9,9 @@ import { LIMITS } from '../../api/limits.js'
 import type { ClientEvent } from '../../machine/machine.js'
 import type { NodeReplica } from '../../service/state-machine.js'
 import { HttpError } from './errors.js'
-import type { InflightRequests } from './inflight-requests.js'
+import type { EventListeners } from './event-listeners.js'
 
-/** How long a call goes on trying without a majority. */
+/** How long a request keeps trying to reach a majority before it is answered with 503. */
 export const QUORUM_TIMEOUT_MS = 10_000
 const RESEND_MS = { first: 400, max: 2000 }
 const MAX_TAG = 2 ** 48 - 1
@@ -19,9 +21,9 @@ export type Answered = Extract<CallEvent, { type: 'answered' }>
 interface PendingCommand {
   client: string
   tag: string
-  /** Called for the first copy, and the others repeat it. */
+  /** Builds the command. This is called once, for the first copy, and later copies are identical. */
   compose(): Command
-  /** Its turn in the intake. A renewal does not wait there. */
+  /** The source and size under which the command waits in the admission queue. A renewal bypasses that queue. */
   admission?: { source: string; bytes: number }
   answeredBy: ClientEvent['event']['type'][]
   until: number
@@ -29,15 +31,17 @@ interface PendingCommand {
 
 interface SubmitResult {
   event: ClientEvent['event']
+  /** How many copies of the command were sent. */
   copies: number
-  /** A snapshot skipped entries meanwhile, so an earlier copy may have been answered unheard. */
+  /** True if a snapshot replaced entries meanwhile, so that this node may have missed an earlier copy's answer. */
   skipped: boolean
 }
 
+/** Submits the commands of one HTTP request. */
 export class CommandSubmitter {
   constructor(
     private readonly replica: NodeReplica,
-    private readonly inflightRequests: InflightRequests,
+    private readonly eventListeners: EventListeners,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -69,8 +73,14 @@ export class CommandSubmitter {
       if (event.type !== 'declined') return event as Answered
       switch (event.why) {
         case 'late':
-          // A node that has restarted in an idle cluster is behind on log time, until it sees an entry such as this.
-          // An attempt is also late if another with its id was refused after this one had been composed.
+          // A call is late if log time has passed its `before`, as when this node has restarted in an idle cluster and
+          // knows only an old log time. A call is also late if another with its id was refused after this one was
+          // composed. In both cases no copy can take effect any more, so the call is composed again, unless a snapshot
+          // may have hidden this sequence:
+          //
+          // 1. An earlier copy is applied, in an entry that this node never sees.
+          // 2. The receipt of that copy expires.
+          // 3. A later copy is declined as late. Composing the call again would now apply it twice.
           if (!skipped) continue
           throw outcomeUnknown('this node fell behind')
         case 'full':
@@ -80,6 +90,7 @@ export class CommandSubmitter {
             event.why === 'full'
               ? `the cluster has its ${settings.limits.receipts} receipts in use`
               : memory.limitError().message
+          // This copy left no receipt, so another copy that is on its way could still take effect.
           throw copies > 1 ? outcomeUnknown(problem) : new PetrelError('LIMIT', problem)
         }
         case 'key-reused':
@@ -104,7 +115,8 @@ export class CommandSubmitter {
 
       const submit = (): void => {
         isQueued = false
-        // With no leader it would only be dropped, and a call that was never sent is known not to have been applied.
+        // Without a leader the command would only be dropped. Holding it back lets the request report that it was
+        // certainly not applied. The listener below sends it once there is a leader.
         if (over || replica.raft.leader === null) return
         replica.submit((command ??= pending.compose()))
         resend = setTimeout(send, Math.min(RESEND_MS.first * 2 ** copies++, RESEND_MS.max))
@@ -142,7 +154,7 @@ export class CommandSubmitter {
       }
 
       const deadline = setTimeout(giveUp, until - performance.now())
-      const stopListening = this.inflightRequests.listen(client, tag, (event) => {
+      const stopListening = this.eventListeners.add(client, tag, (event) => {
         if (!event) return send()
         if (!answeredBy.includes(event.type)) return
         finish()

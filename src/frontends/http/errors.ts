@@ -1,3 +1,4 @@
+// Maps Petrel's error codes to HTTP statuses.
 import { type ErrorCode, PetrelError } from '../../api/errors.js'
 
 const STATUS: Record<ErrorCode, number> = {
@@ -13,7 +14,7 @@ const STATUS: Record<ErrorCode, number> = {
   OUTCOME_UNKNOWN: 503,
 }
 
-/** An error whose code alone would not give the fitting status. */
+/** An error that needs another status than its code would give, or that needs extra headers. */
 export class HttpError extends PetrelError {
   constructor(
     readonly status: number,
@@ -33,11 +34,11 @@ export const statusOf = (error: PetrelError): number => (error instanceof HttpEr
 export const unauthorized = (message: string): HttpError =>
   new HttpError(401, 'FORBIDDEN', message, { 'www-authenticate': 'Bearer' })
 
-/** Throws the error on, under another status if it has this code. */
+/** Rethrows the error. If the error has this code and no status of its own, it gets this status. */
 export function rethrowAs(status: number, code: ErrorCode, error: unknown): never {
   const plain = error instanceof PetrelError && !(error instanceof HttpError)
   throw plain && error.code === code ? new HttpError(status, code, error.message) : error
 }
 
-/** For a limit on what was sent, which waiting would not cure. */
+/** Rethrows a LIMIT error with status 413, for input that is too large. The usual 429 would invite a useless retry. */
 export const asTooLarge = (error: unknown): never => rethrowAs(413, 'LIMIT', error)

@@ -1,3 +1,4 @@
+// Server-sent events: the format that all streams share, and the stream of a session's events.
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { checkCovered } from '../../api/admin.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
@@ -7,7 +8,7 @@ import type { SessionWatcher } from '../../service/session-watches.js'
 import type { RequestContext } from './request-context.js'
 import type { Route } from './route.js'
 
-/** Beyond the size of its picture. */
+/** A stream is ended when its reader has left this much unread, on top of the size of the session's picture. */
 const MAX_UNREAD_BYTES = 1024 * 1024
 export const HEARTBEAT_MS = 5000
 const RECONNECT_MS = 1000
@@ -20,12 +21,12 @@ export function openStream(response: ServerResponse): void {
   response.writeHead(200, { 'content-type': MEDIA_TYPE, 'x-accel-buffering': 'no' })
 }
 
-/** An EventSource accepts this one media type. Ordinary HTTP clients accept any, or JSON as well. */
+/** Whether a browser's EventSource made the request. Other clients accept any media type, or JSON as well. */
 export const isEventSource = (route: Route | undefined, { headers }: IncomingMessage): boolean =>
   typeof route?.answer === 'object' && route.answer.writes === MEDIA_TYPE && headers.accept === MEDIA_TYPE
 
 /**
- * Reports a passing failure as a stream with one `error` event. By the HTML standard an EventSource reconnects when a
+ * Reports a temporary failure as a stream with one `error` event. By the HTML standard an EventSource reconnects when a
  * stream ends, but gives up for good on any status other than 200.
  */
 export function askToReconnect(response: ServerResponse, error: PetrelError): void {
@@ -33,9 +34,9 @@ export function askToReconnect(response: ServerResponse, error: PetrelError): vo
   response.end(`retry: ${RECONNECT_MS}\n\n${formatEvent('error', { error: toFailure(error) })}`)
 }
 
-/** Writes a watch as server-sent events. Each has the index of its entry as its id. */
+/** Writes a session watch as server-sent events. The id of each event is the index of its log entry. */
 class EventStream implements SessionWatcher {
-  /** Set once the stream has missed an event. Nothing but this error may follow. */
+  /** This is set once the stream has missed an event. The stream then sends the error and nothing else. */
   failure: PetrelError | undefined
   onFailure: (() => void) | undefined
   private allowance = MAX_UNREAD_BYTES
@@ -74,7 +75,7 @@ export async function streamSession(
   const { service, replica } = context.node
   checkCovered(context.caller.scope, session)
   await context.readBarrier()
-  // This node now has every entry that any node had sent.
+  // After the read barrier this node has every committed entry, so no node can have sent a higher id.
   if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')
   openStream(response)
   const stream = new EventStream(response)
@@ -82,7 +83,7 @@ export async function streamSession(
     service.subscriptions.sessions.add(stream, session, since, mode)
     for (;;) {
       await context.wait(HEARTBEAT_MS, (done) => void (stream.onFailure = done))
-      // A node that is cut off would otherwise look like a session in which nothing happens.
+      // The heartbeat needs a majority, or a node that is cut off would look like a session in which nothing happens.
       if (!stream.failure) await context.readBarrier()
       if (stream.failure) throw stream.failure
       response.write(': current\n\n')

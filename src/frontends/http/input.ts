@@ -1,4 +1,4 @@
-// Reads what a caller sent, within the cluster's limits.
+// Reads and validates the query string and the body of a request, within the cluster's limits.
 import { isUtf8 } from 'node:buffer'
 import type { IncomingMessage } from 'node:http'
 import { z } from 'zod'
@@ -24,7 +24,7 @@ export const idempotencyKeySchema = z
   .regex(/^[ -~]{1,255}$/, 'expected 1 to 255 printable ASCII characters')
   .describe('Repeating the call with the same key, on any node, changes nothing and gets the first answer.')
 
-/** Parses to milliseconds. */
+/** Returns a schema that parses a duration, given as a number or as text such as 30s, to milliseconds. */
 export function duration(minMs = 0, maxMs = Infinity, range = DURATION_FORMS) {
   return z
     .union([z.number(), z.string().max(64)], `expected a duration: ${range}`)
@@ -32,7 +32,7 @@ export function duration(minMs = 0, maxMs = Infinity, range = DURATION_FORMS) {
     .refine((ms) => ms >= minMs && ms <= maxMs, `expected a duration: ${range}`)
 }
 
-/** Parses to milliseconds. An age selects what is removed for good, so it must have a unit. */
+/** Parses an age to milliseconds. An age selects what is removed for good, so it must have a unit. */
 export const ageSchema = z
   .string()
   .max(64)
@@ -41,7 +41,7 @@ export const ageSchema = z
 
 export const pollSchema = duration(0, MAX_POLL_MS, 'up to 10m')
 
-/** In a query string. */
+/** Parses a whole number in a query string, where every value is text. */
 export const countSchema = z.coerce.number().int().min(0)
 export const flag = (description: string) => z.enum(['true', 'false']).optional().describe(description)
 
@@ -57,18 +57,21 @@ export const holdsBytes = ({ headers }: IncomingMessage): boolean =>
 export function queryOf(route: Route, search: string): unknown {
   const given = new Map<string, string[]>()
   for (const [key, value] of new URLSearchParams(search)) getOrAdd(given, key, () => []).push(value)
-  // A repeated key makes a list, which only some schemas take.
+  // A key that is repeated becomes a list, which a schema that expects one value then refuses.
   const entries = [...given].map(([key, values]) => [key, values.length === 1 ? values[0] : values])
   return validate(route.query ?? NOTHING, Object.fromEntries(entries), 'the query')
 }
 
-/** The content type matters only to a message, since curl calls everything a form. An empty body stands for `{}`. */
+/**
+ * Parses and validates a body. An empty body stands for `{}`. The content type is ignored except for a message, because
+ * curl labels every body as a form by default.
+ */
 export function bodyOf(route: Route, request: IncomingMessage, bytes: Buffer, limits: Limits): unknown {
   if (route.body === 'message' && holdsBytes(request)) return { bytes: true, text: bytes.toString('base64') }
   if (!isUtf8(bytes)) throw new PetrelError('INVALID', 'the body is not UTF-8')
   const text = bytes.toString()
   if (route.body === 'message') {
-    // It stays as it was written, since a number may have more digits than this node would keep.
+    // A message is checked but stored as it was written, since parsing would round a number with many digits.
     parseJson(text.trim(), READABLE, 'body, which is not sent as application/octet-stream,')
     checkExact(text, 'the body', { numbers: false })
     return { bytes: false, text: text.trim() }
@@ -83,7 +86,10 @@ export function bodyOf(route: Route, request: IncomingMessage, bytes: Buffer, li
   return validate(route.body ?? NOTHING, value, 'the body')
 }
 
-/** A schema would describe every bad item of a list before it looked at the count, and hold up the node meanwhile. */
+/**
+ * Refuses a list or map with too many items before the schema sees it. A schema describes every bad item before it
+ * checks the count, which would block the node. Values under the `opaque` keys are not checked.
+ */
 function checkBreadth(value: unknown, opaque: string[] = []): void {
   if (typeof value !== 'object' || value === null) return
   const items = Object.values(value)
@@ -91,6 +97,7 @@ function checkBreadth(value: unknown, opaque: string[] = []): void {
   for (const [key, item] of Object.entries(value)) if (!opaque.includes(key)) checkBreadth(item, opaque)
 }
 
+/** Reads a body of at most `max` bytes, and charges it to the node's client memory while it arrives. */
 export function readBytes(
   request: IncomingMessage,
   inflight: InflightRequest,
@@ -107,7 +114,8 @@ export function readBytes(
       finish(new HttpError(429, 'LIMIT', outOfClientMemory().message)),
     )
     inflight.upload = account
-    // The rest is then read and dropped. Closing on unread input would reset the connection, and lose the answer.
+    // After an error the rest of the body is read and dropped. Closing a socket with unread input would reset the
+    // connection, and the caller would lose the response.
     const finish = (error?: Error): void => {
       account.close()
       request.off('data', onData).off('end', finish)
@@ -122,7 +130,7 @@ export function readBytes(
       else if (inflightRequests.reserve(inflight, chunk.length)) {
         chunks.push(chunk)
         account.add(CHUNK_BYTES + chunk.length)
-        // A caller that sends a few bytes now and then, to keep its place, still counts as stalled.
+        // Tiny chunks do not count as progress, or a caller could hold memory by sending a few bytes now and then.
         if (chunk.length >= MIN_PROGRESS_BYTES) account.progress()
       } else finish(new HttpError(429, 'LIMIT', 'this node has too many large bodies in hand'))
     }

@@ -5,7 +5,7 @@ import type { PeerNetwork } from '../../transport/peer-network.js'
 import type { NodeCounters } from './node-counters.js'
 import type { OriginSettings } from './origin-check.js'
 
-/** The parts of a running node. */
+/** The parts of a running node that the HTTP front end uses. */
 export interface NodeComponents {
   cluster: string
   config: OriginSettings & { dataFolder: string }

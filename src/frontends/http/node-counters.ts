@@ -3,9 +3,11 @@ import type { Disk } from '../../replica/interfaces.js'
 
 const SYNC_BOUNDS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, Infinity]
 
-/** What is counted as it happens, in plain numbers, so that a node that is never scraped loads no metrics library. */
+/**
+ * Counts events for /metrics. The counts are plain numbers, so a node that is never scraped loads no metrics library.
+ */
 export class NodeCounters {
-  /** By route, and then by status. */
+  /** The number of requests that were answered, by route and then by status. */
   readonly requests = new Map<string, Map<number, number>>()
   readonly syncs = { seconds: 0, count: 0, buckets: SYNC_BOUNDS_SECONDS.map((bound) => ({ bound, count: 0 })) }
   leaderChanges = 0
@@ -16,19 +18,22 @@ export class NodeCounters {
     byStatus.set(status, (byStatus.get(status) ?? 0) + 1)
   }
 
-  /** The first leader that a node finds is no change. */
+  /**
+   * Counts a change of leader when a leader is known in a new term. The first leader that a node finds is no change.
+   */
   noteLeader({ leader, term }: { leader: unknown; term: number }): void {
     if (leader === null) return
     if (term !== (this.ledTerm ?? term)) this.leaderChanges++
     this.ledTerm = term
   }
 
+  /** Returns the same disk, with the duration of each synced write recorded. */
   timed(disk: Disk): Disk {
     return {
       write: (write) => {
         const began = performance.now()
         const written = disk.write(write)
-        // Beside the caller's own wait, which hears of a failure.
+        // A failure is ignored here, because the caller gets the same promise and handles the failure.
         written.then(
           () => this.noteSync(began),
           () => undefined,

@@ -1,3 +1,4 @@
+// Builds /openapi.json from the table of routes and the schemas of the responses.
 import { z } from 'zod'
 import { CLIENT_PROTOCOL_VERSION } from '../../api/limits.js'
 import { idempotencyKeySchema } from './input.js'
@@ -7,12 +8,12 @@ import { SECRET_HEADER, secretHeaderSchema, secretInPathOf, takesLeaseInQuery } 
 
 type JsonSchema = z.core.JSONSchema.BaseSchema
 
-/** Generators give an integer without a format 32 bits, and fences, times and sizes need more. */
+/** Code generators give 32 bits to an integer without a format, which is too few for fences, times and sizes. */
 function widenInteger(schema: JsonSchema): void {
   if ([schema.type].flat().includes('integer')) schema.format = 'int64'
 }
 
-/** A later release may add properties to an answer, and a client that was generated from this one must accept them. */
+/** A later release may add properties to a response, and a client generated from this release must accept them. */
 function allowNewProperties(schema: JsonSchema): void {
   if (schema.additionalProperties === false) delete schema.additionalProperties
 }

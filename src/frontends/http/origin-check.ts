@@ -15,8 +15,9 @@ export interface OriginSettings {
 const originOf = (url: string): string | undefined => (URL.canParse(url) ? new URL(url).origin : undefined)
 
 /**
- * A browser lets any page send requests to loopback, and a page whose name has been pointed there can read the answers
- * too. Undefined if the request is not such a page's. `endpoints` gives the members', whose own pages are trusted.
+ * Returns an error if the request comes from a web page that may not use this node. A browser lets any page send
+ * requests to loopback, and a page whose host name has been pointed there (DNS rebinding) can also read the responses.
+ * `endpoints` returns the addresses of the members, whose own pages are trusted.
  */
 export function originError(
   { host, origin, 'sec-fetch-site': site, 'sec-fetch-dest': destination }: IncomingHttpHeaders,
@@ -24,7 +25,7 @@ export function originError(
   endpoints: () => string[],
 ): PetrelError | undefined {
   const scheme = tls ? 'https' : 'http'
-  // Such a page has no token, so where one is needed a node may go by any name.
+  // A foreign page has no token, so a node that requires tokens need not check the host name.
   if (!tokensRequired && host !== undefined) {
     const name = URL.canParse(`http://${host}`) ? new URL(`http://${host}`).hostname : host
     const known = ['localhost', parseAddress(own.endpoint).host, ...hosts].some((one) => one.toLowerCase() === name)
@@ -33,11 +34,12 @@ export function originError(
     }
   }
   if (origin === undefined) {
-    // An image or a script on another site's page comes without an origin. A link that a person follows is harmless.
+    // An image or a script on another site's page is requested without an origin, and is refused. A link that a person
+    // follows is harmless.
     const embedded = (site === 'cross-site' || site === 'same-site') && destination !== 'document'
     return embedded ? new PetrelError('FORBIDDEN', 'pages of other sites may not use this node') : undefined
   }
-  // A page that was opened as localhost must be able to move to the other nodes too.
+  // A dashboard that was opened at localhost must also be able to connect to the other nodes.
   const aliasesOf = (address: string): string[] => [address, address.replace(/^127\.0\.0\.1:/, 'localhost:')]
   const ownPages = [host, ...endpoints().flatMap(aliasesOf)].map((address) => originOf(`${scheme}://${address}`))
   if (origins.includes(origin) || ownPages.includes(origin)) return undefined

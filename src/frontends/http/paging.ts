@@ -1,4 +1,5 @@
-// How HTTP callers read a list in pages. A page has the same shape as the whole list, and a header says how to go on.
+// Reads lists in pages for HTTP callers. A page has the same shape as the whole list, and the header Next-Cursor has
+// the cursor of the next page.
 import { z } from 'zod'
 import { valuesOf } from '../../api/assemble.js'
 import { cursorSchema, type ListResults, type ListItems, type ListQuery, type ListQueryOf } from '../../api/lists.js'
@@ -39,7 +40,7 @@ async function readPage(call: Call, of: ListQuery, section?: string): Promise<un
   )
 }
 
-/** The whole list, or one page of it if the caller has asked for one. */
+/** Returns the whole list, or one page of it if the caller has asked for one. */
 export async function readList<Query extends ListQuery>(
   call: Call,
   of: Query,
@@ -49,7 +50,7 @@ export async function readList<Query extends ListQuery>(
   return (wantsPage ? readPage(call, of) : call.context.query(of)) as Promise<ListItems[Query['type']][]>
 }
 
-/** One page of one section of an answer that has several. */
+/** Returns one page of one section of a view that has several lists, such as the holders of a session. */
 export async function readSection<Type extends keyof Sections, Section extends keyof Sections[Type] & string>(
   call: Call,
   of: ListQueryOf<Type> & { type: Type },
@@ -58,7 +59,7 @@ export async function readSection<Type extends keyof Sections, Section extends k
   return valuesOf((await readPage(call, of, section)) as Sectioned<Sections[Type]>[], section)
 }
 
-/** An answer without its lists. */
+/** Returns a view without its lists. */
 export async function readHead<Type extends 'session' | 'group' | 'run'>(
   call: Omit<Call, 'query'>,
   of: ListQueryOf<Type> & { type: Type },

@@ -3,18 +3,19 @@ import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../api/ca
 import { leaseLost, PetrelError } from '../../api/errors.js'
 import type { QueryResults, Query } from '../../api/frames.js'
 import { checkNewNames } from '../../api/new-names.js'
+import type { NeedsLease, ReplyOf } from '../../api/operations.js'
 import { missingFeatureOf } from '../../api/version-gate.js'
 import { checkSizes } from '../../machine/core/permission.js'
 import type { Caller } from '../../service/authenticator.js'
 import type { Respond } from '../../service/query-handler.js'
 import { CommandSubmitter, QUORUM_TIMEOUT_MS } from './command-submitter.js'
 import { asTooLarge, rethrowAs, RetryableError } from './errors.js'
-import type { InflightRequests } from './inflight-requests.js'
+import type { HttpFrontend } from './frontend.js'
 import type { NodeComponents } from './node-components.js'
 
 const DIGEST_LENGTH = 32
 const MIN_SECRET_KEY_LENGTH = 16
-/** The lease's number, and the secret from which its client's id is made. */
+/** A lease's id consists of its number, and of the secret from which the id of its client is derived. */
 const LEASE_ID = /^([1-9]\d{0,14})-([\da-f]{32})$/
 
 export const randomText = (): string => randomBytes(16).toString('hex')
@@ -29,19 +30,51 @@ export interface PresentedLease {
   client: string
 }
 
+export type CallType = CallOperation['type']
+export type CallOperationOf<Type extends CallType> = Extract<CallOperation, { type: Type }>
+
+interface CallOptions {
+  lease?: PresentedLease
+  /** The client in whose name the call is made. The default is the lease's client. */
+  client?: string
+  /** A value to keep in the receipt. A repeat of the call is answered with the memo of the first. */
+  memo?: string
+  /** A request that makes several calls gives each a different step, so that each has a receipt of its own. */
+  step?: string
+}
+
+/** Makes it a compile error to leave out the lease of an operation whose definition needs one. */
+type OptionsFor<Type extends CallType> =
+  true extends NeedsLease<Type> ? [options: CallOptions & { lease: PresentedLease }] : [options?: CallOptions]
+
+export interface CallResult<Type extends CallType> extends CallAnswer {
+  reply: ReplyOf<Type>
+  /** True if the answer comes from the receipt of an earlier call with the same key and step. */
+  replayed: boolean
+  /** True if the reply is a refusal that will not be replayed, so the same step can be tried again. */
+  retryable: boolean
+}
+
+/**
+ * Whether a replay of this step means that the whole request is a replay. A repeated request may find receipts for the
+ * parts of a body, or for a refused try, and still send its message for the first time.
+ */
+const isDecisiveStep = ({ type }: CallOperation, { reply }: CallAnswer): boolean =>
+  type !== 'part' && type !== 'drop-upload' && reply.status !== 'failed' && reply.status !== 'blocked'
+
 export interface RequestDetails {
   caller: Caller
   /** The secret of the caller's token. */
   bearer: string | undefined
   address: string
   idempotencyKey: string | undefined
-  /** The route and its input. */
+  /** The route and its input. A digest of these detects an idempotency key that is reused for another request. */
   asked: unknown
   signal: AbortSignal
   onReplay(): void
 }
 
-/** What one HTTP call may do to the cluster, in the name of its caller. */
+/** Gives a route's handler the means to read and change the cluster, in the name of the request's caller. */
 export class RequestContext {
   readonly caller: Caller
   readonly signal: AbortSignal
@@ -50,12 +83,12 @@ export class RequestContext {
 
   constructor(
     readonly node: NodeComponents,
-    readonly inflightRequests: InflightRequests,
+    readonly frontend: HttpFrontend,
     private readonly details: RequestDetails,
   ) {
     this.caller = details.caller
     this.signal = details.signal
-    this.submitter = new CommandSubmitter(node.replica, inflightRequests, details.signal)
+    this.submitter = new CommandSubmitter(node.replica, frontend.eventListeners, details.signal)
   }
 
   get isKeyed(): boolean {
@@ -68,7 +101,8 @@ export class RequestContext {
 
   query<Q extends Query>(query: Q): Promise<QueryResults[Q['type']]> {
     return new Promise((resolve) => {
-      // The inner promise runs `compute` at once, within the node's allowance for reads, and catches what it throws.
+      // The inner promise runs `compute` synchronously, so that it counts against the node's allowance for reads, and
+      // turns what it throws into a rejection.
       const respond: Respond = (compute) => resolve(new Promise((done) => done(compute() as QueryResults[Q['type']])))
       this.node.service.queryHandler.handle(this.caller, query, respond, {
         isOpen: () => !this.signal.aborted,
@@ -94,7 +128,10 @@ export class RequestContext {
     if (!current) throw new PetrelError('UNAVAILABLE', 'this node has no majority, or is catching up')
   }
 
-  /** Resolves to undefined when the time is up, and rejects when the call is over. `begin` may return its own undoing. */
+  /**
+   * Waits until `begin` calls `done`, and resolves to the result, or to undefined after `ms`. The wait rejects if the
+   * request is aborted. `begin` may return a function that is called when the wait is over, to remove a listener.
+   */
   async wait<T>(ms: number, begin?: (done: (result?: T) => void) => (() => void) | undefined): Promise<T | undefined> {
     const { signal } = this
     signal.throwIfAborted()
@@ -123,8 +160,9 @@ export class RequestContext {
   }
 
   /**
-   * A repeated call must get the same secret from any node, and yet the cluster may not store it. So it is made from what
-   * only the caller knows, and from a salt that is kept as the call's memo.
+   * Derives the secret of a new lease or token. A repeated request must get the same secret from any node, and yet the
+   * cluster may not store it. The secret is therefore derived from the token and the idempotency key, which only the
+   * caller knows, and from a salt that is kept as the call's memo.
    */
   secretFrom(salt: string): string {
     if (this.key.length < MIN_SECRET_KEY_LENGTH) {
@@ -138,23 +176,30 @@ export class RequestContext {
     return createHmac('sha256', known).update(`${this.node.cluster}\n${salt}`).digest('hex')
   }
 
-  /** Takes effect once for its key, so each further call of a route needs a `step`. It throws the cluster's refusal. */
-  async call(
+  /**
+   * Submits an operation through the log, and returns its reply. A `failed` reply is thrown as an error. The operation
+   * takes effect at most once for the request's idempotency key and the `step`.
+   */
+  call<Type extends CallType>(
+    operation: CallOperationOf<Type> & { type: Type },
+    ...[options]: OptionsFor<Type>
+  ): Promise<CallResult<Type>> {
+    // The machine's handler of each operation is typed to give only the replies that the definition lists.
+    return this.submit(operation, options) as Promise<CallResult<Type>>
+  }
+
+  private async submit(
     operation: CallOperation,
-    {
-      lease,
-      client = lease?.client ?? CALLER_PREFIX,
-      memo = '',
-      step,
-    }: { lease?: PresentedLease; client?: string; memo?: string; step?: string } = {},
+    { lease, client = lease?.client ?? CALLER_PREFIX, memo = '', step }: CallOptions = {},
   ): Promise<CallAnswer & { replayed: boolean; retryable: boolean }> {
     const { caller, address, asked } = this.details
     const { token, scope } = caller
-    // The machine would refuse it too, but at the cost of an entry and a receipt.
+    // The machine would refuse such a token too, but at the cost of a log entry and a receipt.
     if (scope.kind === 'read' || scope.kind === 'node') throw new PetrelError('FORBIDDEN', 'the token may only read')
-    // This node may not have applied the upgrade yet.
+    // This node may not have applied the upgrade yet, so it catches up before it refuses a newer feature.
     if (missingFeatureOf(operation, this.node.replica.machine.settings.version)) await this.readBarrier()
-    // This node may not know yet of a new member, or of an earlier copy of this call.
+    // An upgrade is checked against the members, so this node must first learn of any new member, and of any earlier
+    // copy of this call.
     if (operation.type === 'upgrade') await this.readBarrier()
     this.node.service.commands.check(operation)
     try {
@@ -179,21 +224,15 @@ export class RequestContext {
       wall: this.node.service.commands.wallTimeFor([operation]),
       operations: [operation],
     })
-    if (
-      replayed &&
-      this.isKeyed &&
-      (step === undefined ||
-        (!['part', 'drop-upload'].includes(operation.type) &&
-          answer.reply.status !== 'failed' &&
-          answer.reply.status !== 'blocked'))
-    )
-      this.details.onReplay()
+    if (replayed && this.isKeyed && (step === undefined || isDecisiveStep(operation, answer))) this.details.onReplay()
     if (answer.reply.status !== 'failed') return { ...answer, replayed, retryable }
     const { code, message } = answer.reply.error
     throw retryable ? new RetryableError(code, message) : new PetrelError(code, message)
   }
 
-  /** Without the caller's, the node makes one up, since it too may have to send the call again. */
+  /**
+   * The caller's idempotency key. Without one the node makes up a key, since it too may have to send the call again.
+   */
   private get key(): string {
     return this.details.idempotencyKey ?? (this.ownKey ??= randomText())
   }

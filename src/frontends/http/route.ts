@@ -1,3 +1,4 @@
+// How a route is declared. A route that only submits one operation is shorter with `operationRoute`.
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { z } from 'zod'
 import { nodeNameSchema } from '../../api/admin.js'
@@ -18,7 +19,7 @@ const numberOf = (kind: string) =>
     .transform(Number)
     .pipe(z.int())
 
-/** What may stand between braces in a path. */
+/** The schema of each parameter that may appear between braces in a route's path. */
 export const PATH_PARAMS = {
   session: sessionNameSchema.describe("Percent-encoded, so a recipe's session is written as lock%2Fname."),
   participant: nameSchema,
@@ -49,10 +50,11 @@ export type PathParam = keyof typeof PATH_PARAMS
 export type ResponseName = keyof typeof RESPONSES
 export type ResponseOf<Name extends ResponseName> = z.infer<(typeof RESPONSES)[Name]>
 
-type ParamsIn<Path> = Path extends `${string}{${infer Name extends PathParam}}${infer Rest}`
+export type ParamsIn<Path> = Path extends `${string}{${infer Name extends PathParam}}${infer Rest}`
   ? Record<Name, z.infer<(typeof PATH_PARAMS)[Name]>> & ParamsIn<Rest>
   : unknown
 
+/** What a handler is given: the validated input, the means to act on it, and Node's request and response. */
 export interface Exchange<Params = unknown, Query = unknown, Body = unknown> {
   params: Params
   query: Query
@@ -63,20 +65,22 @@ export interface Exchange<Params = unknown, Query = unknown, Body = unknown> {
 }
 
 interface Description {
-  /** Names it in generated clients. */
+  /** The route's `operationId` in /openapi.json, which names its method in generated clients. */
   name: string
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'
   path: string
   summary: string
-  /** `public` needs no token. `vital` is served even when the node has all its connections in use. */
+  /** A `public` route needs no token. A `vital` route is served even when the node has all its connections in use. */
   access?: 'public' | 'vital'
-  /** It is safe to repeat, and an old answer would mislead, so it takes no `Idempotency-Key`. */
+  /**
+   * Set this if the route is safe to repeat and a replayed response would mislead. It then takes no `Idempotency-Key`.
+   */
   noIdempotencyKey?: true
-  /** The body is a text of this media type, and not JSON. */
+  /** The media type of a body that the handler gets as text. Without this the body is parsed as JSON. */
   takes?: string
-  /** The keys in its body under which there is JSON of the user's own, of any breadth. */
+  /** The keys of the body that hold the user's own JSON, whose lists and maps may have any number of items. */
   opaque?: string[]
-  /** Each status of success and what it means, where 200 is not the only one. */
+  /** The meaning of each successful status, for a route that has others than 200. */
   statuses?: Record<number, string>
 }
 
@@ -86,12 +90,12 @@ export interface Route extends Description {
   query?: z.ZodObject
   /** A `message` is JSON, or bytes if it is sent as application/octet-stream. */
   body?: z.ZodType | 'message'
-  /** The schema of its JSON answer, or else the media type of what the handler writes itself. */
+  /** The name of the route's JSON response, or the media type of a response that the handler writes itself. */
   answer: ResponseName | { writes: string }
   handle(exchange: Exchange): unknown
 }
 
-/** Declares a route. Its handler gets input that the schemas have passed, and must return what `answer` names. */
+/** Declares a route. The handler gets validated input, and must return the response that `answer` names. */
 export function route<
   Path extends string,
   Answer extends Route['answer'],

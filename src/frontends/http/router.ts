@@ -3,7 +3,7 @@ import { validate } from '../../api/validate.js'
 import { HttpError } from './errors.js'
 import { paramNameOf, PATH_PARAMS, type Route } from './route.js'
 
-/** Finds routes by path. It takes each segment as it was sent, since stored data may have the name `..`. */
+/** Finds routes by path. The path is not normalised, because a session or a run may have the name `..`. */
 export class Router {
   private readonly patterns: { route: Route; segments: string[] }[]
 
@@ -11,7 +11,7 @@ export class Router {
     this.patterns = routes.map((route) => ({ route, segments: route.path.split('/') }))
   }
 
-  /** The routes that fit this path. Of those with one method, the first is the one to use. */
+  /** Returns the routes that match this path. If several have the same method, the first one is to be used. */
   at(path: string): Route[] {
     const given = path.split('/')
     const fits = (segment: string, at: number): boolean => (paramNameOf(segment) ? !!given[at] : segment === given[at])
@@ -29,7 +29,8 @@ export function choose(routes: Route[], method: string | undefined): Route {
       'NOT_FOUND',
       'there is no such route; /openapi.json lists them, and a / in a name is written %2F',
     )
-  // A load balancer may probe with HEAD. Elsewhere it would hold a poll or a stream open for nothing.
+  // A load balancer may probe a public route with HEAD. On other routes HEAD could hold a poll or a stream open for
+  // nothing.
   const route = routes.find((one) => one.method === (method === 'HEAD' && one.access === 'public' ? 'GET' : method))
   if (route) return route
   throw new HttpError(405, 'INVALID', `this path takes ${methodsOf(routes)}`, { allow: methodsOf(routes) })

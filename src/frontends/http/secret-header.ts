@@ -6,7 +6,7 @@ import { paramNameOf, type PathParam, type Route } from './route.js'
 
 export const SECRET_HEADER = 'Petrel-Secret'
 
-/** Whoever has one of these ids holds a lease. */
+/** These ids contain a lease's secret, so whoever has one of them holds the lease. */
 const SECRET_PARAMS: PathParam[] = ['lease', 'request', 'instance', 'worker']
 
 /** This word stands in a path in place of the id that the header gives. */

@@ -6,7 +6,8 @@ import { validate } from '../../api/validate.js'
 import type { Caller } from '../../service/authenticator.js'
 import { asTooLarge, HttpError, statusOf, unauthorized } from './errors.js'
 import { askToReconnect, isEventSource } from './event-stream.js'
-import { type InflightRequest, InflightRequests } from './inflight-requests.js'
+import { HttpFrontend } from './frontend.js'
+import type { InflightRequest } from './inflight-requests.js'
 import { bodyOf, holdsBytes, idempotencyKeySchema, queryOf, readBytes } from './input.js'
 import type { NodeComponents } from './node-components.js'
 import { originError } from './origin-check.js'
@@ -17,12 +18,12 @@ import { choose, methodsOf, paramsOf, Router } from './router.js'
 import { ROUTES } from './routes/index.js'
 import { paramsInHeader, SECRET_HEADER, withLeaseFromHeader } from './secret-header.js'
 
-/** A caller that leaves its answer unread for this long is cut off. */
+/** A caller that leaves its response unread for this long is disconnected. */
 const STALLED_MS = 30_000
-/** It covers no session, and may change nothing. */
+/** The caller of a public route, who may read no session and change nothing. */
 const ANONYMOUS: Caller = { scope: { kind: 'read', prefixes: [] } }
 const GONE = new PetrelError('CLOSED', 'the caller has gone')
-/** As nginx has it: for the count of requests, and never sent. */
+/** The status under which a request is counted if its caller has disconnected, as in nginx. No response has it. */
 const CALLER_GONE_STATUS = 499
 
 export function checkOrigin(
@@ -40,14 +41,14 @@ export function httpService(node: NodeComponents): RequestListener {
   return (request, response) => void service.serve(request, response)
 }
 
-/** Takes each HTTP call past the guards to its route, and writes the answer. */
+/** Serves each HTTP request: checks its origin and token, reads its input, runs its route, and writes the response. */
 class HttpServer {
   private readonly router = new Router(ROUTES)
-  private readonly inflightRequests: InflightRequests
+  private readonly frontend: HttpFrontend
 
   constructor(private readonly node: NodeComponents) {
-    this.inflightRequests = new InflightRequests(node)
-    node.service.attach(this.inflightRequests)
+    this.frontend = new HttpFrontend(node)
+    node.service.attach(this.frontend)
     node.counters.noteLeader(node.replica.raft)
   }
 
@@ -73,7 +74,7 @@ class HttpServer {
     this.node.counters.noteRequest(label, refusedWith ?? response.statusCode)
     if (response.socket?.writableLength) response.setTimeout(STALLED_MS, () => response.destroy())
     await closed
-    this.inflightRequests.leave(inflight)
+    this.frontend.inflightRequests.leave(inflight)
   }
 
   private applyOriginPolicy(request: IncomingMessage, response: ServerResponse): void {
@@ -86,6 +87,7 @@ class HttpServer {
     response.setHeader('access-control-expose-headers', `idempotent-replayed, retry-after, ${NEXT_CURSOR}`)
   }
 
+  /** Authenticates and admits a request, and reads and validates its input. */
   private async receive(
     route: Route,
     inflight: InflightRequest,
@@ -93,11 +95,12 @@ class HttpServer {
     request: IncomingMessage,
     response: ServerResponse,
   ): Promise<Exchange> {
-    const { node, inflightRequests } = this
+    const { node, frontend } = this
+    const { inflightRequests } = frontend
     const bearer = request.headers.authorization?.replace(/^Bearer +/i, '')
     const address = addressOf(request)
     let caller = ANONYMOUS
-    // A probe must learn how the node is, however full it is.
+    // A public route bypasses admission, because a health probe must be answered however busy the node is.
     if (route.access !== 'public') {
       inflightRequests.enter(inflight)
       caller = await this.authenticate(bearer)
@@ -112,12 +115,13 @@ class HttpServer {
       const query = route.access === 'public' ? {} : queryOf(route, withLeaseFromHeader(route, search, request))
       const body = bytes && bodyOf(route, request, bytes, limits)
       const key = takesKey(route) ? request.headers['idempotency-key'] : undefined
-      const context = new RequestContext(node, inflightRequests, {
+      const context = new RequestContext(node, frontend, {
         caller,
         bearer,
         address,
         idempotencyKey: key === undefined ? undefined : validate(idempotencyKeySchema, key, 'Idempotency-Key'),
-        // A message's addressees are in the query. How long its caller waits makes no other call of it.
+        // The query of a message names its addressees, so it is part of what was asked. `wait` is left out, because a
+        // repeat that waits longer is still the same request.
         asked: [
           route.name,
           params,
@@ -143,7 +147,7 @@ class HttpServer {
     })
   }
 
-  /** Returns the status under which the call is counted. */
+  /** Sends the error, if the response can still take it, and returns the status under which the request is counted. */
   private sendError(
     response: ServerResponse,
     { caller }: InflightRequest,
@@ -154,7 +158,7 @@ class HttpServer {
     let error: PetrelError
     if (thrown instanceof PetrelError) error = thrown
     else {
-      // By the route, since a path may hold the id of a lease.
+      // The log names the route and not the path, since a path may contain a lease's secret.
       this.node.logger.warn({ err: thrown, route }, 'could not answer an HTTP call')
       error = new HttpError(500, 'OUTCOME_UNKNOWN', 'the node could not answer; its log says why')
     }
@@ -190,7 +194,10 @@ function answerPreflight(routes: Route[], response: ServerResponse): void {
   response.end()
 }
 
-/** An answer that waits behind another on its connection is not told when that connection closes. */
+/**
+ * Resolves when the response or its connection has closed. The socket is watched too, because a pipelined response that
+ * waits behind another gets no `close` event when the connection closes.
+ */
 function whenClosed({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
   return new Promise((resolve) => {
     const onClose = (): void => {

@@ -1,4 +1,4 @@
-// The values of workflows, as HTTP callers write them.
+// Encodes the inputs, outputs and data objects that HTTP callers give to workflows, within their size limits.
 import { z } from 'zod'
 import { toJson } from '../../api/bodies.js'
 import { PetrelError, quote } from '../../api/errors.js'

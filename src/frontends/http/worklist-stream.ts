@@ -1,3 +1,4 @@
+// Lets HTTP requests wait for changes to a run or a worklist, and streams a worklist as server-sent events.
 import type { ServerResponse } from 'node:http'
 import { toFailure } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
@@ -14,7 +15,10 @@ const MAX_CHANGES = 1024
 /** The changes to a worklist since the last look. Undefined if anything may have changed. */
 type Changes = WorklistChange[] | undefined
 
-/** `work` gets a function that waits for the next bulletin, or for one that has come since it last returned. */
+/**
+ * Watches a run or a worklist while `work` runs. `work` gets a function that returns the changes since its last call,
+ * and waits up to `withinMs` if there are none yet.
+ */
 export async function withWorkflowWatch<T>(
   context: RequestContext,
   subject: WatchKey,
@@ -44,7 +48,7 @@ export async function withWorkflowWatch<T>(
 /** The first page of a worklist as a stream last sent it. Each item is encoded once, however often the page is sent. */
 class FirstPage {
   private readonly items: Map<number, { view: WorkItemView; text: string }>
-  /** An item with a higher id cannot join the page. */
+  /** The id of the last item of a full page. An item with a higher id cannot join the page. */
   private readonly horizon: number
 
   constructor(views: WorkItemView[]) {
@@ -60,7 +64,7 @@ class FirstPage {
     return `event: items\ndata: [${[...this.items.values()].map(({ text }) => text).join()}]\n\n`
   }
 
-  /** Returns false if an item has joined or left the page, which must then be read again. */
+  /** Applies changed claims. Returns false if an item has joined or left the page, which must then be read again. */
   apply(changes: WorklistChange[]): boolean {
     return changes.every(({ id, claimedBy }) => {
       const item = this.items.get(id)
@@ -97,7 +101,8 @@ export async function streamWorklist(
           response.write(formatEvent('changes', changes))
           continue
         }
-        // A node that is cut off would otherwise look like a worklist in which nothing happens.
+        // The heartbeat needs a majority, or a node that is cut off would look like a worklist in which nothing
+        // happens.
         if (changes?.length === 0) await context.readBarrier()
         else if (!changes || !page.apply(changes)) page = await readFirstPage(context, role)
         const { summary } = page

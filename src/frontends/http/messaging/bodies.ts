@@ -1,11 +1,11 @@
-// Bodies and states as HTTP callers write and read them.
+// Presents the bodies of messages, and the states of slots, to HTTP callers.
 import { z } from 'zod'
 import { findLoss } from '../../../api/exact-json.js'
 import { LIMITS } from '../../../api/limits.js'
 import type { EncodedBody } from '../../../api/messaging.js'
 import { parseJson } from '../../../api/validate.js'
 
-/** Reading more as JSON would hold up the node. */
+/** The largest and deepest JSON that the node parses. Parsing more would block the node for too long. */
 export const READABLE = { frameBytes: LIMITS.frameBytes, frameDepth: 64 }
 
 export const shownBodySchema = z.object({
@@ -19,7 +19,7 @@ export const shownBodySchema = z.object({
     ),
 })
 
-/** Many JSON parsers would round such a number, so the caller gets the text and can choose how to read it. */
+/** Many JSON parsers round a number beyond 2^53, so a body that has one is given to the caller as text. */
 function holdsLargeNumber(value: unknown): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER
   return typeof value === 'object' && value !== null && Object.values(value).some(holdsLargeNumber)

@@ -1,12 +1,16 @@
 import { type RoleAssignment, inboxKeyOf } from '../../../api/messaging.js'
 import type { ChunkedMessage } from '../../../machine/messaging/messaging.js'
 import type { InboxAddress, InboxCursor, InboxCursors } from '../../../service/messaging/inbox-cursors.js'
-import type { RequestContext } from '../request-context.js'
 
 /** Best-effort messages are kept for a caller this long after its last poll. */
 const LINGER_MS = 30_000
-/** A poll looks this often whether its inbox is still there. */
+/** How often a waiting poll checks that its inbox still exists. */
 const CHECK_INTERVAL_MS = 1000
+
+/** The part of an HTTP request that a poll needs. `RequestContext.wait` describes the method. */
+interface PollingRequest {
+  wait(ms: number, begin: (done: () => void) => undefined): Promise<unknown>
+}
 
 interface Polled {
   inboxCursor: InboxCursor
@@ -14,15 +18,18 @@ interface Polled {
   linger?: NodeJS.Timeout
 }
 
-/** The inboxes that HTTP callers poll on this node. */
+/** Serves long polls of inboxes, and keeps each inbox's cursor open from one poll to the next. */
 export class InboxPollers {
   private readonly byInbox = new Map<string, Polled>()
 
   constructor(private readonly inboxCursors: InboxCursors) {}
 
-  /** `check` throws unless the inbox is there, and the client's. */
+  /**
+   * Returns what the inbox holds after the position `after`, and waits up to `waitMs` if it holds nothing. `check` must
+   * throw unless the inbox exists and belongs to the client.
+   */
   async poll(
-    context: RequestContext,
+    request: PollingRequest,
     { client, address, after, waitMs }: { client: string; address: InboxAddress; after: number; waitMs: number },
     check: () => unknown,
   ): Promise<(ChunkedMessage | RoleAssignment)[]> {
@@ -38,7 +45,7 @@ export class InboxPollers {
         const found = inboxCursor.read(after)
         const leftMs = until - performance.now()
         if (found.length > 0 || leftMs <= 0) return found
-        await context.wait(Math.min(leftMs, CHECK_INTERVAL_MS), (done) => void (inboxCursor.onAvailable = done))
+        await request.wait(Math.min(leftMs, CHECK_INTERVAL_MS), (done) => void (inboxCursor.onAvailable = done))
       }
     } finally {
       if (--reader.polls === 0) reader.linger = setTimeout(() => this.close(key, inboxCursor), LINGER_MS).unref()

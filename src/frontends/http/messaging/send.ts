@@ -1,6 +1,6 @@
-// Gets an HTTP caller's message into the cluster. Each step is a call with a receipt of its own, so a repeat retraces them.
+// Sends an HTTP caller's message. A long body takes several calls, called steps. Each step has a receipt of its own, so
+// a repeated request replays the steps that were done and then carries out the rest.
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import type { CallOperation } from '../../../api/calls.js'
 import type { BestEffortMessage } from '../../../api/channels.js'
 import { PetrelError } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
@@ -8,24 +8,33 @@ import { type Body, type EncodedBody, PARTS_EXPIRED, splitText } from '../../../
 import { messageOf } from '../../../base/assert.js'
 import type { Machine } from '../../../machine/machine.js'
 import { RetryableError } from '../errors.js'
-import { type PresentedLease, randomText, type RequestContext } from '../request-context.js'
+import { type CallResult, type PresentedLease, randomText, type RequestContext } from '../request-context.js'
 
 const POLL_INTERVAL_MS = 20
-/** Only a try evicts a laggard, so there is one this often even if there seems to be no room. */
+/**
+ * A blocked message is tried this often even if there seems to be no room, because only a try evicts a slow receiver.
+ */
 const TRY_EVERY_MS = 1000
 
 interface Outgoing {
   body: EncodedBody
   lease?: PresentedLease
   waitMs: number
-  operationFor(body: Body): CallOperation
+  /** Makes the call that sends the stored body, as this step of the request. */
+  send(body: Body, step: string): Promise<CallResult<'send'> | CallResult<'publish'>>
   hasRoom(machine: Machine): boolean
 }
 
-/** The bodies of one call. What no message has taken is dropped, or refused calls would fill the store. */
+/**
+ * Uploads the long bodies of one request in parts. Uploads that no message has taken are dropped, or refused requests
+ * would fill the message store.
+ */
 export class ChunkUploader {
   private readonly uploads: number[] = []
-  /** Names the steps of the current uploads. Every attempt at a call begins with the same, and so finds the same parts. */
+  /**
+   * The generation is part of the name of each step. Every repeat of a request begins with the same generation, and so
+   * finds the parts that were already stored.
+   */
   private generation = '0'
 
   constructor(
@@ -33,7 +42,9 @@ export class ChunkUploader {
     private readonly lease: PresentedLease | undefined,
   ) {}
 
-  /** `name` keeps the steps of several bodies in one call apart. */
+  /**
+   * Uploads all of a body but its last part, which the result carries. `name` tells apart the bodies of one request.
+   */
   async store({ text, bytes }: EncodedBody, name: number): Promise<Body> {
     const parts = splitText(text, LIMITS.partLength)
     const body: Body = { text: parts.pop() ?? '', bytes: bytes || undefined }
@@ -41,9 +52,12 @@ export class ChunkUploader {
     for (const [index, part] of parts.entries()) {
       const operation = { type: 'part', upload: body.upload, index, text: part } as const
       const { reply } = await this.context.call(operation, { lease: this.lease, step: `${prefix} ${name} ${index}` })
-      if (reply.status !== 'stored') continue
       if (index === 0) this.uploads.push((body.upload = reply.id))
-      // The receipt of the first part has expired and this one has not, so the new upload lacks this part.
+      // A repeated request can find a part in an upload other than its own:
+      //
+      // 1. The first attempt stores parts 0 and 1.
+      // 2. The receipt of part 0 expires, so the repeat begins a new upload.
+      // 3. Part 1 is replayed from its receipt, and is therefore missing from the new upload.
       else if (reply.id !== body.upload) throw new RetryableError('UNAVAILABLE', PARTS_EXPIRED)
     }
     return body
@@ -67,7 +81,7 @@ export class ChunkUploader {
     }
   }
 
-  /** Throws the error on. Without a majority the parts are left to expire. */
+  /** Drops the uploads and rethrows the error. If no majority has answered, the uploads are left to expire instead. */
   private async dropAfter(error: unknown): Promise<never> {
     if (error instanceof PetrelError && !['UNAVAILABLE', 'OUTCOME_UNKNOWN'].includes(error.code)) await this.drop()
     throw error
@@ -90,21 +104,19 @@ export async function sendReliably(context: RequestContext, outgoing: Outgoing):
 }
 
 /**
- * The node waits for room, since the caller may not be there to withdraw a message that the cluster holds. All tries are
- * one step, with one receipt. Only a refusal from cluster version 1, which would be replayed, begins another round.
+ * Tries to send a message until it is stored or the time is up. The node does the waiting, and not the cluster, since
+ * the caller may not be there to withdraw a message that the cluster holds. All tries are one step with one receipt. A
+ * cluster at version 1 replays its refusals, so there each refusal begins a new round, which is a new step.
  */
 async function keepTrying(context: RequestContext, outgoing: Outgoing, parts: ChunkUploader, until: number) {
   let body: Body | undefined
   for (let round = 0; ;) {
     try {
       body ??= await parts.store(outgoing.body, round)
-      const { reply, replayed, retryable } = await context.call(outgoing.operationFor(body), {
-        lease: outgoing.lease,
-        step: `try ${round}`,
-      })
-      if (reply.status !== 'blocked') return { id: reply.status === 'stored' ? reply.id : 0, replayed }
+      const { reply, replayed, retryable } = await outgoing.send(body, `try ${round}`)
+      if (reply.status === 'stored') return { id: reply.id, replayed }
       if (!retryable) round++
-      // An earlier copy of this call may have got in at a later round.
+      // An earlier attempt at this request may have succeeded in a later round, so that round is checked at once.
       if (replayed) continue
       if (performance.now() >= until) throw new PetrelError('LIMIT', `not sent: ${reply.reason}`)
     } catch (error) {
@@ -119,14 +131,14 @@ async function keepTrying(context: RequestContext, outgoing: Outgoing, parts: Ch
   }
 }
 
-/** Undefined if the channel has become reliable. */
+/** Sends a best-effort message. Returns undefined if the channel has become reliable meanwhile. */
 export async function cast(
   context: RequestContext,
   { client, number: lease }: PresentedLease,
   sender: Pick<BestEffortMessage, 'enroll' | 'channel' | 'to' | 'echo' | 'sentAt'>,
   { text, bytes }: EncodedBody,
 ): Promise<{ id: number } | undefined> {
-  // The caller counts nothing, and may use any node next.
+  // The id is the time in microseconds, because an HTTP caller does not number its messages and may use any node next.
   const id = Math.round((performance.timeOrigin + performance.now()) * 1000)
   const parts = splitText(text, LIMITS.partLength)
   for (const [part, piece] of parts.entries()) {

@@ -1,25 +1,32 @@
+// The routes for operators: members, tokens, limits and upgrades.
 import { z } from 'zod'
-import { limitChangesSchema, type MemberChange, type MembersView, nodeNameSchema } from '../../../api/admin.js'
+import { type MemberChange, type MembersView, nodeNameSchema } from '../../../api/admin.js'
 import { memberNamed, SECRET_PREFIX } from '../../../api/admin.js'
-import { fieldsOf } from '../../../api/commands.js'
 import { type Failure, PetrelError, toFailure } from '../../../api/errors.js'
+import { fieldsOf } from '../../../api/operations.js'
 import { digestOfSecret, idOfDigest } from '../../../machine/core/auth-tokens.js'
+import { operationRoute } from '../operation-route.js'
 import { pagingSchema, readList } from '../paging.js'
 import { randomText, type RequestContext } from '../request-context.js'
-import { ok, route } from '../route.js'
+import { route } from '../route.js'
 
 const newToken = fieldsOf('create-token')
 
 const idOf = (view: MembersView, name: string): number => memberNamed(view, name).memberId
 
 /**
- * A change that names members by id is safe to repeat, and one that names them by name is not. So under a key, the ids
- * that the first call found are kept as its memo.
+ * Changes the membership. A caller names members by name, which is not safe to repeat, so `plan` finds their ids:
+ *
+ * 1. A request removes the member n2, and its response is lost.
+ * 2. An operator adds a new member that is also named n2.
+ * 3. The caller repeats its request, which must not remove the new member.
+ *
+ * With an idempotency key, the change that the first request planned is therefore kept as the memo of a `skip`.
  */
 async function changeMembers(context: RequestContext, plan: (view: MembersView & { leader: string }) => MemberChange) {
   context.requireAdmin()
   let view = await context.query({ type: 'members' })
-  // The leader that confirmed the read may have gone since.
+  // The leader that confirmed the read may have stepped down since, so the read is repeated until there is one.
   while (view.leader === null) view = await context.query({ type: 'members' })
   let change: MemberChange | Failure
   try {
@@ -93,13 +100,12 @@ export const ADMIN_ROUTES = [
       return { id: idOfDigest(digestOfSecret(secret)), ...body, secret }
     },
   }),
-  route({
+  operationRoute('revoke-token', {
     name: 'revokeToken',
     method: 'DELETE',
     path: '/v1/tokens/{token}',
     summary: 'Revokes a token. Its polls and streams end at once, and its leases run out.',
-    answer: 'Ok',
-    handle: ({ params, context }) => context.call({ type: 'revoke-token', nameOrId: params.token }).then(ok),
+    request: ({ params }) => ({ nameOrId: params.token }),
   }),
   route({
     name: 'getLimits',
@@ -109,23 +115,21 @@ export const ADMIN_ROUTES = [
     answer: 'Limits',
     handle: ({ context }) => context.query({ type: 'limits' }),
   }),
-  route({
+  operationRoute('set-limits', {
     name: 'setLimits',
     method: 'PATCH',
     path: '/v1/limits',
     summary: 'Changes limits. Null gives one its default back.',
     access: 'vital',
-    body: limitChangesSchema,
-    answer: 'Ok',
-    handle: ({ body, context }) => context.call({ type: 'set-limits', limits: body }).then(ok),
+    body: ({ limits }) => limits,
+    request: ({ body }) => ({ limits: body }),
   }),
-  route({
+  operationRoute('upgrade', {
     name: 'upgrade',
     method: 'POST',
     path: '/v1/upgrade',
     summary: 'Turns on a version for good. It is refused unless every member is connected and runs that version.',
-    body: z.strictObject({ version: fieldsOf('upgrade').version }),
-    answer: 'Ok',
-    handle: ({ body, context }) => context.call({ type: 'upgrade', ...body }).then(ok),
+    body: (fields) => z.strictObject(fields),
+    request: ({ body }) => body,
   }),
 ]

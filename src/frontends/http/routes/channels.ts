@@ -1,14 +1,15 @@
+// The routes for the channels of sessions.
 import { z } from 'zod'
-import { qualityChangesSchema } from '../../../api/channels.js'
 import { leaseLost } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { cursorSchema, flag, pollSchema } from '../input.js'
 import { showBody } from '../messaging/bodies.js'
 import { cast, sendReliably } from '../messaging/send.js'
+import { operationRoute } from '../operation-route.js'
 import { isPaged, pagingSchema, readSection } from '../paging.js'
 import type { PresentedLease, RequestContext } from '../request-context.js'
-import { leaseIdSchema, ok, route } from '../route.js'
+import { leaseIdSchema, route } from '../route.js'
 
 /** Returns the node's view of all channels, or throws if the lease has ended. Call it only after a linearizable read. */
 function viewsFor({ node }: RequestContext, lease: PresentedLease) {
@@ -39,15 +40,13 @@ export const CHANNEL_ROUTES = [
     answer: 'Receivers',
     handle: (call) => readSection(call, { type: 'channels', session: call.params.session }, 'receivers'),
   }),
-  route({
+  operationRoute('set-channel', {
     name: 'setChannel',
     method: 'PATCH',
     path: '/v1/sessions/{session}/channels/{channel}',
     summary: 'Changes qualities mid-stream. Null gives one back the value that the protocol has.',
-    body: qualityChangesSchema,
-    answer: 'Ok',
-    handle: ({ params, body: qualities, context }) =>
-      context.call({ type: 'set-channel', ...params, qualities }).then(ok),
+    body: ({ qualities }) => qualities,
+    request: ({ params, body }) => ({ ...params, qualities: body }),
   }),
   route({
     name: 'send',
@@ -90,7 +89,8 @@ export const CHANNEL_ROUTES = [
           body,
           lease,
           waitMs: query.wait,
-          operationFor: (stored) => ({ type: 'send', ...sender, body: stored, atOnce: true }),
+          send: (stored, step) =>
+            context.call({ type: 'send', ...sender, body: stored, atOnce: true }, { lease, step }),
           hasRoom: ({ messaging }) => messaging.views.hasRoomInChannel(session, name, draft),
         })
       )
@@ -126,7 +126,7 @@ export const CHANNEL_ROUTES = [
       const address = { lease: lease.number, inbox, session }
       const found = stop
         ? []
-        : await context.inflightRequests.inboxPollers.poll(
+        : await context.frontend.inboxPollers.poll(
             context,
             { client: lease.client, address, after: ack, waitMs: wait },
             find,

@@ -1,3 +1,4 @@
+// The routes that serve the dashboard's files.
 import { readFile } from 'node:fs/promises'
 import type { ServerResponse } from 'node:http'
 import { PetrelError } from '../../../api/errors.js'
@@ -13,7 +14,7 @@ const TYPES = new Map([
   ['icon.svg', 'image/svg+xml'],
 ])
 
-/** Members come and go, so sockets are left open to any address. Graphviz is WebAssembly. */
+/** The content security policy. Sockets may go to any address since members change, and Graphviz needs WebAssembly. */
 const POLICY = [
   "default-src 'none'",
   "script-src 'self' 'wasm-unsafe-eval'",
@@ -26,7 +27,7 @@ const POLICY = [
   "frame-ancestors 'none'",
 ].join('; ')
 
-/** Anyone may ask, so all answers share one copy. */
+/** Each file is read once and shared by all responses, because these routes need no token and have no limit. */
 const contents = new Map<string, Promise<Buffer>>()
 
 async function serve(name: string, response: ServerResponse): Promise<void> {
@@ -37,7 +38,7 @@ async function serve(name: string, response: ServerResponse): Promise<void> {
   response.setHeader('content-type', `${type}; charset=utf-8`).setHeader('content-security-policy', POLICY).end(content)
 }
 
-/** The files hold nothing of the cluster's, so they need no token. */
+/** The files contain none of the cluster's data, so they need no token. */
 export const DASHBOARD_ROUTES = [
   route({
     name: 'getDashboard',

@@ -1,5 +1,5 @@
+// The routes for groups, topics and parked messages. Those for a group's instances are in instances.ts.
 import { z } from 'zod'
-import { fieldsOf } from '../../../api/commands.js'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
 import type { GroupSettings, GroupView } from '../../../api/groups.js'
 import { validate } from '../../../api/validate.js'
@@ -7,24 +7,24 @@ import { asTooLarge, rethrowAs } from '../errors.js'
 import { countSchema, flag, pollSchema } from '../input.js'
 import { showBody, showState } from '../messaging/bodies.js'
 import { sendReliably } from '../messaging/send.js'
+import { operationRoute } from '../operation-route.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { ok, route } from '../route.js'
 
 const unparking = (as: 'resend' | 'discard', summary: string) =>
-  route({
+  operationRoute('unpark', {
     name: `${as}Parked`,
     method: 'POST',
     path: `/v1/groups/{group}/parked/${as}`,
     summary,
-    body: z.strictObject({
-      ids: fieldsOf('unpark').ids.describe('Without them, the oldest 1000.'),
-      after: fieldsOf('unpark').after.describe('Without `ids`, only the messages whose ids are higher than this.'),
-    }),
+    body: ({ ids, after }) =>
+      z.strictObject({
+        ids: ids.describe('Without them, the oldest 1000.'),
+        after: after.describe('Without `ids`, only the messages whose ids are higher than this.'),
+      }),
+    request: ({ params: { group }, body: { ids, after } }) => ({ group, as, ids, after }),
     answer: 'Unparked',
-    async handle({ params: { group }, body: { ids, after }, context }) {
-      const { reply } = await context.call({ type: 'unpark', group, as, ids, after })
-      return reply.status === 'counted' ? { count: reply.count, skipped: reply.skipped } : { count: 0 }
-    },
+    respond: ({ count, skipped }) => ({ count, skipped }),
   })
 
 const showSlot = ({ state, ...slot }: GroupView<string>['slots'][number]) => ({ ...showState(state), ...slot })
@@ -111,13 +111,11 @@ export const GROUP_ROUTES = [
       sendReliably(context, {
         body,
         waitMs: query.wait,
-        operationFor: (stored) => ({
-          type: 'publish',
-          topic,
-          body: stored,
-          atOnce: true,
-          optional: query.optional === 'true' || undefined,
-        }),
+        send: (stored, step) =>
+          context.call(
+            { type: 'publish', topic, body: stored, atOnce: true, optional: query.optional === 'true' || undefined },
+            { step },
+          ),
         hasRoom: ({ messaging }) => messaging.views.hasRoomForTopic(topic),
       }),
   }),

@@ -37,7 +37,7 @@ export const ROUTES: Route[] = withHeaderForms([
     access: 'public',
     answer: { writes: 'application/json' },
     async handle({ response }) {
-      // Anyone may ask, so all answers share one copy.
+      // The description is built once and shared by all responses, because this route needs no token.
       description ??= import('../openapi.js').then(({ describeApi }) =>
         Buffer.from(JSON.stringify(describeApi(ROUTES))),
       )

@@ -1,9 +1,10 @@
+// The routes with which a program joins a group as an instance, and handles the group's messages.
 import { z } from 'zod'
 import { toJson } from '../../../api/bodies.js'
-import { fieldsOf } from '../../../api/commands.js'
 import { leaseLost } from '../../../api/errors.js'
 import { standbyRoleAt, topicSchema } from '../../../api/groups.js'
 import { LIMITS } from '../../../api/limits.js'
+import { fieldsOf } from '../../../api/operations.js'
 import { cursorSchema, pollSchema } from '../input.js'
 import { showBody, showState } from '../messaging/bodies.js'
 import { ChunkUploader } from '../messaging/send.js'
@@ -70,7 +71,7 @@ export const INSTANCE_ROUTES = [
         await context.call({ type: 'ack', inbox: { seq }, through: ack }, { lease })
       }
       const address = { lease: lease.number, inbox: { seq } }
-      const found = await context.inflightRequests.inboxPollers.poll(
+      const found = await context.frontend.inboxPollers.poll(
         context,
         { client: lease.client, address, after: ack, waitMs: wait },
         find,

@@ -1,19 +1,21 @@
+// The routes that open, renew, inspect and close leases.
 import { z } from 'zod'
 import type { LeaseStatus } from '../../../api/calls.js'
 import { leaseLost, PetrelError } from '../../../api/errors.js'
 import { DRIFT_MARGIN, LIMITS } from '../../../api/limits.js'
 import { decodeCursor, encodeCursor, type PageBounds, pageBounds, readPage } from '../../../service/reading/pages.js'
 import { duration } from '../input.js'
+import { operationRoute } from '../operation-route.js'
 import { cursorOf, itemsOfPage, listsFlag, pagingSchema } from '../paging.js'
 import { type PresentedLease, randomText, type RequestContext } from '../request-context.js'
-import { type ResponseOf, type Exchange, ok, route } from '../route.js'
+import { type ResponseOf, type Exchange, route } from '../route.js'
 import { requestIdOf } from './requests.js'
 
 const SECRET_LENGTH = 32
 
-/** A renewal lists this many recalls and participants at once. For more it waits its turn among the node's reads. */
+/** A renewal lists this many recalls and participants at once. Longer lists wait their turn among the node's reads. */
 const SHORT_LIST = { items: 64, scanned: 64, length: Infinity }
-/** A longer list must be read in one step, since a recall that it missed would leave a revoked grant in use. */
+/** Long lists are still read in one step, because a missed recall would leave a revoked grant in use. */
 const LONG_LIST = { items: Infinity, scanned: Infinity, length: 4 * 1024 * 1024 }
 
 function listsOf(context: RequestContext, lease: PresentedLease) {
@@ -27,7 +29,10 @@ const showRecall = (lease: PresentedLease, recall: LeaseStatus['recalls'][number
   request: requestIdOf(lease, recall.request),
 })
 
-/** Call only after a renewal. The state may be later than that renewal, which can only add recalls. */
+/**
+ * Describes a lease that has just been opened or renewed. The state that is read may be later than that renewal, which
+ * is safe: the response then has any later recalls as well.
+ */
 async function describe(
   context: RequestContext,
   lease: PresentedLease,
@@ -68,7 +73,9 @@ async function readLeaseList<List extends 'recalls' | 'participants'>(
   return itemsOfPage(call, { items, next: rest ? encodeCursor(list, rest) : null }) as LeaseStatus[List]
 }
 
-/** The lease has been opened, so UNAVAILABLE would be untrue. */
+/**
+ * Turns UNAVAILABLE into OUTCOME_UNKNOWN. UNAVAILABLE means that nothing was applied, but the lease has been opened.
+ */
 function despiteOpening(error: unknown): never {
   if (!(error instanceof PetrelError) || error.code !== 'UNAVAILABLE') throw error
   throw new PetrelError('OUTCOME_UNKNOWN', 'the lease was opened, but no majority confirms that it still lasts')
@@ -91,7 +98,7 @@ export const LEASE_ROUTES = [
       const memo = randomText()
       const opened = await context.call({ type: 'open', ttl }, { client: context.clientWith(secretFrom(memo)), memo })
       const lease = context.parseLease(`${opened.number}-${secretFrom(opened.memo)}`)
-      // The caller counts `validForMs` from this call, and not from the first.
+      // The caller counts `validForMs` from this request and not from the first, so a replay must renew the lease.
       if (opened.replayed) await context.submitter.renew(lease.client, lease.number).catch(despiteOpening)
       return describe(context, lease)
     },
@@ -107,7 +114,7 @@ export const LEASE_ROUTES = [
     answer: 'Lease',
     async handle({ params, query, context }) {
       const lease = context.parseLease(params.lease)
-      // A renewal does not wait in the intake, so one that is bound to fail must not reach the log.
+      // A renewal bypasses the admission queue, so a renewal of an unknown lease must not reach the log.
       const isKnown = (): boolean => context.node.replica.machine.hasLease(lease.client, lease.number)
       if (!isKnown()) await context.readBarrier()
       if (!isKnown()) throw leaseLost()
@@ -137,14 +144,13 @@ export const LEASE_ROUTES = [
     answer: 'Enrolments',
     handle: (call) => readLeaseList(call, 'participants'),
   }),
-  route({
+  operationRoute('close', {
     name: 'closeLease',
     method: 'DELETE',
     path: '/v1/leases/{lease}',
     summary: 'Ends a lease now, and so aborts its grants.',
     access: 'vital',
-    answer: 'Ok',
-    handle: ({ params, context }) =>
-      context.call({ type: 'close' }, { lease: context.parseLease(params.lease) }).then(ok),
+    request: () => ({}),
+    lease: ({ params }) => params.lease,
   }),
 ]

@@ -1,3 +1,4 @@
+// The routes that concern one node: probes, metrics, status and backups.
 import { pipeline } from 'node:stream/promises'
 import { PetrelError } from '../../../api/errors.js'
 import type { SnapshotReader } from '../../../replica/interfaces.js'
@@ -6,7 +7,10 @@ import { route } from '../route.js'
 
 const READY_WITHIN_MS = 1000
 const BACKUP_WITHIN_MS = 5000
-/** A reader that is open keeps LevelDB from freeing space. */
+/**
+ * A backup whose caller stops reading for this long is ended, because an open snapshot keeps LevelDB from freeing
+ * space.
+ */
 const STALLED_BACKUP_MS = 30_000
 const METRICS_TYPE = 'text/plain; version=0.0.4; charset=utf-8'
 
@@ -32,7 +36,7 @@ export const NODE_ROUTES = [
     answer: 'Readiness',
     async handle({ context }) {
       await context.readBarrier(READY_WITHIN_MS)
-      // A rolling restart must not go on to the next voter before this one counts.
+      // A learner is not ready, or a rolling restart would stop the next voter before this node has its vote.
       if (context.node.replica.raft.role === 'learner') throw new PetrelError('UNAVAILABLE', 'this node has no vote')
       return { ready: true as const }
     },

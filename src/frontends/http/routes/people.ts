@@ -1,9 +1,10 @@
-// What waits for a person: work items and incidents.
+// The routes for the parts of workflows that wait for a person: work items and incidents.
 import { z } from 'zod'
 import { nameSchema } from '../../../api/protocol.js'
 import { countSchema, flag } from '../input.js'
+import { operationRoute } from '../operation-route.js'
 import { pagingSchema, readList } from '../paging.js'
-import { ok, route } from '../route.js'
+import { route } from '../route.js'
 import { resultFields, textOf, writesOf } from '../values.js'
 import { streamWorklist } from '../worklist-stream.js'
 
@@ -11,25 +12,23 @@ const by = nameSchema.describe('The person, as the history is to name them.')
 const page = pagingSchema.extend({ after: countSchema.default(0).describe('The last id of the page before.') })
 
 const claiming = (type: 'claim' | 'unclaim', summary: string) =>
-  route({
+  operationRoute(type, {
     name: `${type}Item`,
     method: 'POST',
     path: `/v1/runs/{run}/tasks/{task}/${type}`,
     summary,
-    body: z.strictObject({ by }),
-    answer: 'Ok',
-    handle: ({ params, body, context }) => context.call({ type, ...params, ...body }).then(ok),
+    body: () => z.strictObject({ by }),
+    request: ({ params, body }) => ({ ...params, ...body }),
   })
 
 const resolving = (as: 'retry' | 'skip' | 'fail', summary: string) =>
-  route({
+  operationRoute('resolve-incident', {
     name: `${as}Incident`,
     method: 'POST',
     path: `/v1/incidents/{incident}/${as}`,
     summary,
-    body: z.strictObject({ by: by.optional() }),
-    answer: 'Ok',
-    handle: ({ params, body, context }) => context.call({ type: 'resolve-incident', ...params, as, ...body }).then(ok),
+    body: () => z.strictObject({ by: by.optional() }),
+    request: ({ params, body }) => ({ ...params, as, ...body }),
   })
 
 export const PEOPLE_ROUTES = [
@@ -56,18 +55,19 @@ export const PEOPLE_ROUTES = [
   }),
   claiming('claim', 'Claims an item, or renews the claim. One that another has claimed gets FORBIDDEN.'),
   claiming('unclaim', 'Gives a claim back.'),
-  route({
+  operationRoute('complete', {
     name: 'completeItem',
     method: 'POST',
     path: '/v1/runs/{run}/tasks/{task}/complete',
     summary: 'Completes an item with its filled-in form as `output`. Without a standing claim it gets REVOKED.',
-    body: z.strictObject({ by, ...resultFields }),
+    body: () => z.strictObject({ by, ...resultFields }),
     opaque: ['output', 'data'],
-    answer: 'Ok',
-    handle: ({ params, body: { by: person, output, data }, context }) =>
-      context
-        .call({ type: 'complete', ...params, by: person, output: textOf(output, 'the output'), writes: writesOf(data) })
-        .then(ok),
+    request: ({ params, body }) => ({
+      ...params,
+      by: body.by,
+      output: textOf(body.output, 'the output'),
+      writes: writesOf(body.data),
+    }),
   }),
   route({
     name: 'listIncidents',
@@ -81,23 +81,18 @@ export const PEOPLE_ROUTES = [
   resolving('retry', 'Runs the task with all its attempts, without evaluating its condition again.'),
   resolving('skip', 'Skips a task whose condition could not be evaluated, as if the condition were false.'),
   resolving('fail', 'Ends the run as failed.'),
-  route({
+  operationRoute('resolve-incident', {
     name: 'completeIncident',
     method: 'POST',
     path: '/v1/incidents/{incident}/complete',
     summary: "Supplies the task's output by hand.",
-    body: z.strictObject({ by: by.optional(), output: resultFields.output }),
+    body: () => z.strictObject({ by: by.optional(), output: resultFields.output }),
     opaque: ['output'],
-    answer: 'Ok',
-    handle: ({ params, body, context }) =>
-      context
-        .call({
-          type: 'resolve-incident',
-          ...params,
-          as: 'complete',
-          by: body.by,
-          output: textOf(body.output, 'the output'),
-        })
-        .then(ok),
+    request: ({ params, body }) => ({
+      ...params,
+      as: 'complete' as const,
+      by: body.by,
+      output: textOf(body.output, 'the output'),
+    }),
   }),
 ]

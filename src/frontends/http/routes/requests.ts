@@ -1,12 +1,14 @@
+// The routes that ask for grants, wait for them, and end them.
 import type { ServerResponse } from 'node:http'
 import { z } from 'zod'
 import type { RequestStatus } from '../../../api/calls.js'
-import { fieldsOf } from '../../../api/commands.js'
 import { PetrelError } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
+import { fieldsOf } from '../../../api/operations.js'
 import { duration, pollSchema } from '../input.js'
+import { operationRoute } from '../operation-route.js'
 import type { PresentedLease, RequestContext } from '../request-context.js'
-import { type ResponseOf, leaseIdSchema, ok, route } from '../route.js'
+import { type ResponseOf, leaseIdSchema, route } from '../route.js'
 import { targetSchema, toTargets } from './targets.js'
 
 const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
@@ -26,7 +28,7 @@ interface PresentedRequest {
 
 export const requestIdOf = (lease: PresentedLease, seq: number): string => `${lease.id}-${seq}`
 
-/** An instance's id is that of the call with which it joined. */
+/** Parses the id of a request. An instance or a worker has the id of the call that created it, in the same form. */
 export function parseRequestId(context: RequestContext, id: string, kind = 'a request'): PresentedRequest {
   const [, lease, seq] = /^(\d+-\w+)-(\d{1,15})$/.exec(id) ?? []
   if (lease === undefined) throw new PetrelError('NOT_FOUND', `that is not the id of ${kind}`)
@@ -36,7 +38,14 @@ export function parseRequestId(context: RequestContext, id: string, kind = 'a re
 const standingOf = ({ node }: RequestContext, { lease, seq }: PresentedRequest): RequestStatus =>
   node.replica.machine.httpRequests.statusOf(lease.client, lease.number, seq)
 
-/** Each look follows a confirmed read. A node that lags could otherwise report a grant that has since moved on. */
+/**
+ * Waits up to `waitMs` while a request is queued, and returns its status. Every check follows a read barrier, which
+ * prevents this sequence:
+ *
+ * 1. The request is granted, and this node applies that entry.
+ * 2. This node is cut off, the lease expires, and the lock goes to another client.
+ * 3. The caller polls this node, and is told that it holds the lock.
+ */
 async function poll(context: RequestContext, request: PresentedRequest, waitMs: number): Promise<RequestStatus> {
   const until = performance.now() + waitMs
   for (;;) {
@@ -44,7 +53,7 @@ async function poll(context: RequestContext, request: PresentedRequest, waitMs: 
     const standing = standingOf(context, request)
     const leftMs = until - performance.now()
     if (standing.status !== 'queued' || leftMs <= 0) return standing
-    await context.wait(leftMs, (done) => context.inflightRequests.listen(request.lease.client, request.seq, done))
+    await context.wait(leftMs, (done) => context.frontend.eventListeners.add(request.lease.client, request.seq, done))
   }
 }
 
@@ -61,17 +70,16 @@ function report(
 }
 
 const ending = (as: 'finish' | 'abort', summary: string) =>
-  route({
+  operationRoute('end', {
     name: `${as}Grant`,
     method: 'POST',
     path: `/v1/grants/{fence}/${as}`,
     summary,
     access: 'vital',
-    // Anyone can guess a fence.
-    body: z.strictObject({ lease: leaseIdSchema }),
-    answer: 'Ok',
-    handle: ({ params: { fence }, body, context }) =>
-      context.call({ type: 'end', fence, as }, { lease: context.parseLease(body.lease) }).then(ok),
+    // Anyone can guess a fence, so the caller proves that it holds the grant by giving the lease.
+    body: () => z.strictObject({ lease: leaseIdSchema }),
+    request: ({ params: { fence } }) => ({ fence, as }),
+    lease: ({ body }) => body.lease,
   })
 
 export const REQUEST_ROUTES = [
@@ -113,7 +121,7 @@ export const REQUEST_ROUTES = [
         const standing = wait ? await poll(context, request, wait).catch(stillQueued) : ({ status: 'queued' } as const)
         return report(request, standing, response)
       }
-      // The first answer is repeated, unless it would have the caller rely on a grant that it no longer holds.
+      // A replayed reply may name a grant that has ended since, so the request's present status is reported instead.
       return report(request, reply.done ? reply : standingOf(context, request), response)
     },
   }),
@@ -149,7 +157,10 @@ export const REQUEST_ROUTES = [
   ending('abort', 'Ends a granted action as its onAbort says. This also confirms a recall.'),
 ]
 
-/** The request has been made, so UNAVAILABLE would be untrue, and its caller needs the id. */
+/**
+ * Reports a request as queued if the poll finds no majority. UNAVAILABLE would be untrue, since the request has been
+ * made, and the caller needs its id.
+ */
 function stillQueued(error: unknown): RequestStatus {
   if (error instanceof PetrelError && error.code === 'UNAVAILABLE') return { status: 'queued' }
   throw error

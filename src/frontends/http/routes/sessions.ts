@@ -1,5 +1,5 @@
+// The routes for sessions and their participants.
 import { z } from 'zod'
-import { fieldsOf } from '../../../api/commands.js'
 import { PetrelError } from '../../../api/errors.js'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from '../../../api/protocol.js'
@@ -7,14 +7,12 @@ import { validate } from '../../../api/validate.js'
 import { asTooLarge, rethrowAs } from '../errors.js'
 import { streamSession } from '../event-stream.js'
 import { flag } from '../input.js'
+import { operationRoute } from '../operation-route.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import type { RequestContext } from '../request-context.js'
-import { leaseIdSchema, ok, route } from '../route.js'
+import { leaseIdSchema, route } from '../route.js'
 
 const FORCE = 'Creates the session even if the bounded check finds a fault in the protocol.'
-
-const enroll = fieldsOf('enroll')
-const resolve = fieldsOf('resolve')
 
 async function create(
   context: RequestContext,
@@ -26,7 +24,7 @@ async function create(
     return context.query(validate(querySchema, { type: 'prepare', ...query }, 'the protocol') as PrepareQuery)
   }
   const definition = await prepare().catch(asTooLarge)
-  // The protocol is sound, so what stands in the way is the name.
+  // The protocol has been validated, so INVALID here means that the name is taken, which is a conflict.
   await context.call({ type: 'create', session: name, definition }).catch((error) => rethrowAs(409, 'INVALID', error))
   return { name }
 }
@@ -116,31 +114,28 @@ export const SESSION_ROUTES = [
     answer: 'Waiters',
     handle: (call) => readSection(call, { type: 'session', name: call.params.session }, 'waiters'),
   }),
-  route({
+  operationRoute('set', {
     name: 'setParams',
     method: 'PATCH',
     path: '/v1/sessions/{session}',
     summary: 'Changes params of a running session. Null gives one its first value back.',
-    body: z.strictObject({ params: fieldsOf('set').params }),
-    answer: 'Ok',
-    handle: ({ params: { session }, body, context }) => context.call({ type: 'set', session, ...body }).then(ok),
+    body: ({ params }) => z.strictObject({ params }),
+    request: ({ params: { session }, body }) => ({ session, ...body }),
   }),
-  route({
+  operationRoute('close-session', {
     name: 'closeSession',
     method: 'DELETE',
     path: '/v1/sessions/{session}',
     summary: 'Ends its waits and enrolments, and revokes its grants.',
-    answer: 'Ok',
-    handle: ({ params: { session }, context }) => context.call({ type: 'close-session', session }).then(ok),
+    request: ({ params: { session } }) => ({ session }),
   }),
-  route({
+  operationRoute('resolve', {
     name: 'releaseGrant',
     method: 'POST',
     path: '/v1/sessions/{session}/release',
     summary: 'Revokes a grant, or settles a parked one. `as` applies to this session, and `onAbort` to any others.',
-    body: z.strictObject({ fence: resolve.fence, as: resolve.as }),
-    answer: 'Ok',
-    handle: ({ params: { session }, body, context }) => context.call({ type: 'resolve', session, ...body }).then(ok),
+    body: ({ fence, as }) => z.strictObject({ fence, as }),
+    request: ({ params: { session }, body }) => ({ session, ...body }),
   }),
   route({
     name: 'watchSession',
@@ -156,28 +151,26 @@ export const SESSION_ROUTES = [
       return streamSession(context, params.session, Number(since), query.lists === 'false' ? 'none' : 'whole', response)
     },
   }),
-  route({
+  operationRoute('enroll', {
     name: 'enroll',
     method: 'POST',
     path: '/v1/sessions/{session}/participants',
     summary: 'Enrols a participant for as long as the lease lasts.',
-    body: z.strictObject({ lease: leaseIdSchema, name: enroll.name, role: enroll.role }),
+    body: ({ name, role }) => z.strictObject({ lease: leaseIdSchema, name, role }),
+    request: ({ params: { session }, body: { name, role } }) => ({ session, name, role }),
+    lease: ({ body }) => body.lease,
     answer: 'Participant',
-    async handle({ params: { session }, body: { lease, name, role }, context }) {
-      await context.call({ type: 'enroll', session, name, role }, { lease: context.parseLease(lease) })
-      return { session, name, role: role ?? null }
-    },
+    respond: (_, { params: { session }, body: { name, role } }) => ({ session, name, role: role ?? null }),
   }),
-  route({
+  operationRoute('leave', {
     name: 'leave',
     method: 'POST',
     path: '/v1/sessions/{session}/participants/{participant}/leave',
     summary: "Ends an enrolment. The participant's waits end and its grants are aborted, so stop their work first.",
     access: 'vital',
-    body: z.strictObject({ lease: leaseIdSchema }),
-    answer: 'Ok',
-    handle: ({ params: { session, participant: name }, body, context }) =>
-      context.call({ type: 'leave', session, name }, { lease: context.parseLease(body.lease) }).then(ok),
+    body: () => z.strictObject({ lease: leaseIdSchema }),
+    request: ({ params }) => ({ session: params.session, name: params.participant }),
+    lease: ({ body }) => body.lease,
   }),
   route({
     name: 'listWaits',

@@ -1,4 +1,4 @@
-// The things that a request can name, as a person would write them.
+// Translates what an HTTP request asks for, such as `{ "lock": "a" }`, into the targets of the `request` operation.
 import { z } from 'zod'
 import type { NamedTarget } from '../../../api/calls.js'
 import { PetrelError } from '../../../api/errors.js'
@@ -49,7 +49,7 @@ function toTarget(written: Written): NamedTarget {
   return recipeTarget(kind, name, written)
 }
 
-/** Only an adoption may name nothing. */
+/** Returns the one target, or those under `all`. Only a request that adopts a parked grant may have none. */
 export function toTargets(single: Written, all: Written[] | undefined, adopting: boolean): NamedTarget[] {
   const hasSingle = Object.keys(single).length > 0
   if (all && hasSingle) throw invalid('name one thing, or list several under all, but not both')

@@ -1,17 +1,19 @@
+// The routes with which a worker receives jobs and reports on its attempts.
 import { hash } from 'node:crypto'
 import { z } from 'zod'
-import { fieldsOf, type Reply } from '../../../api/commands.js'
 import { leaseLost, PetrelError } from '../../../api/errors.js'
+import { fieldsOf, type ReplyOf } from '../../../api/operations.js'
 import type { Assignment } from '../../../api/runs.js'
 import { countSchema, cursorSchema, pollSchema } from '../input.js'
-import { type ResponseOf, leaseIdSchema, ok, PATH_PARAMS, route } from '../route.js'
+import { operationRoute } from '../operation-route.js'
+import { leaseIdSchema, ok, PATH_PARAMS, route } from '../route.js'
 import { resultFields, textOf, writesOf } from '../values.js'
 import { parseRequestId, requestIdOf } from './requests.js'
 
 const work = fieldsOf('work')
-const { cause } = fieldsOf('task-failed')
 
-const speaker = {
+/** The fields with which a worker identifies itself. */
+const workerFields = {
   lease: leaseIdSchema,
   identity: work.identity
     .optional()
@@ -21,8 +23,7 @@ const speaker = {
 const identityOf = ({ lease, identity }: { lease: string; identity?: string }): string =>
   identity ?? hash('sha256', lease)
 
-const verdictOf = ({ reply }: { reply: Reply }): ResponseOf<'Verdict'> =>
-  reply.status === 'judged' ? { verdict: reply.verdict, reason: reply.reason } : { verdict: 'accepted' }
+const verdictOf = ({ verdict, reason }: ReplyOf<'task-done' | 'task-failed'>) => ({ verdict, reason })
 
 export const WORKER_ROUTES = [
   route({
@@ -31,7 +32,7 @@ export const WORKER_ROUTES = [
     path: '/v1/workers',
     summary: 'Makes a worker for as long as the lease lasts. One that returns reports its finished attempts first.',
     body: z.strictObject({
-      ...speaker,
+      ...workerFields,
       tasks: work.tasks,
       name: work.name.default('worker'),
       workflow: work.workflow,
@@ -50,7 +51,7 @@ export const WORKER_ROUTES = [
         { type: 'work', identity, name, tasks, workflow, concurrency, has },
         { lease },
       )
-      return { id: requestIdOf(lease, number), unwanted: reply.status === 'working' ? reply.unwanted : [] }
+      return { id: requestIdOf(lease, number), unwanted: reply.unwanted }
     },
   }),
   route({
@@ -75,7 +76,7 @@ export const WORKER_ROUTES = [
       }
       await context.readBarrier()
       const address = { lease: lease.number, inbox: { seq } }
-      const found = await context.inflightRequests.inboxPollers.poll(
+      const found = await context.frontend.inboxPollers.poll(
         context,
         { client: lease.client, address, after: ack, waitMs: wait },
         check,
@@ -101,79 +102,68 @@ export const WORKER_ROUTES = [
       return context.call({ type: 'stop-work', worker: seq, seen }, { lease }).then(ok)
     },
   }),
-  route({
+  operationRoute('task-done', {
     name: 'finishAttempt',
     method: 'POST',
     path: '/v1/attempts/{attempt}/done',
     summary: 'Reports a result, or for a transaction that it is prepared. It is safe to repeat under any lease.',
     access: 'vital',
-    body: z.strictObject({ ...speaker, ...resultFields }),
+    body: () => z.strictObject({ ...workerFields, ...resultFields }),
     opaque: ['output', 'data'],
+    request: ({ params: { attempt }, body }) => ({
+      identity: identityOf(body),
+      attempt,
+      output: textOf(body.output, 'the output'),
+      writes: writesOf(body.data),
+    }),
+    lease: ({ body }) => body.lease,
     answer: 'Verdict',
-    handle({ params: { attempt }, body, context }) {
-      const result = { output: textOf(body.output, 'the output'), writes: writesOf(body.data) }
-      return context
-        .call(
-          { type: 'task-done', identity: identityOf(body), attempt, ...result },
-          { lease: context.parseLease(body.lease) },
-        )
-        .then(verdictOf)
-    },
+    respond: verdictOf,
   }),
-  route({
+  operationRoute('task-failed', {
     name: 'failAttempt',
     method: 'POST',
     path: '/v1/attempts/{attempt}/failed',
     summary: 'Reports a failure. It also confirms the recall of an attempt.',
     access: 'vital',
-    body: z.strictObject({
-      ...speaker,
-      cause,
-      final: z.boolean().optional().describe('Spends the remaining attempts.'),
+    body: ({ cause }) =>
+      z.strictObject({
+        ...workerFields,
+        cause,
+        final: z.boolean().optional().describe('Spends the remaining attempts.'),
+      }),
+    request: ({ params: { attempt }, body }) => ({
+      identity: identityOf(body),
+      attempt,
+      cause: body.cause,
+      final: body.final || undefined,
     }),
+    lease: ({ body }) => body.lease,
     answer: 'Verdict',
-    handle({ params: { attempt }, body, context }) {
-      const failure = { cause: body.cause, final: body.final || undefined }
-      return context
-        .call(
-          { type: 'task-failed', identity: identityOf(body), attempt, ...failure },
-          { lease: context.parseLease(body.lease) },
-        )
-        .then(verdictOf)
-    },
+    respond: verdictOf,
   }),
-  route({
+  operationRoute('save-progress', {
     name: 'saveProgress',
     method: 'POST',
     path: '/v1/attempts/{attempt}/progress',
     summary: 'Stores a value for the next attempt.',
-    body: z.strictObject({ ...speaker, progress: z.unknown() }),
+    body: () => z.strictObject({ ...workerFields, progress: z.unknown() }),
     opaque: ['progress'],
-    answer: 'Ok',
-    handle({ params: { attempt }, body, context }) {
-      const progress = textOf(body.progress, 'the progress')
-      return context
-        .call(
-          { type: 'save-progress', identity: identityOf(body), attempt, progress },
-          { lease: context.parseLease(body.lease) },
-        )
-        .then(ok)
-    },
+    request: ({ params: { attempt }, body }) => ({
+      identity: identityOf(body),
+      attempt,
+      progress: textOf(body.progress, 'the progress'),
+    }),
+    lease: ({ body }) => body.lease,
   }),
-  route({
+  operationRoute('confirm', {
     name: 'confirmDecision',
     method: 'POST',
     path: '/v1/attempts/{attempt}/confirm',
     summary: 'Confirms a commit or a rollback. With a `cause` it has failed, and is delivered again.',
     access: 'vital',
-    body: z.strictObject({ ...speaker, cause: cause.optional() }),
-    answer: 'Ok',
-    handle: ({ params: { attempt }, body, context }) =>
-      context
-        .call(
-          { type: 'confirm', identity: identityOf(body), attempt, cause: body.cause },
-          { lease: context.parseLease(body.lease) },
-        )
-        .then(ok),
+    body: ({ cause }) => z.strictObject({ ...workerFields, cause }),
+    request: ({ params: { attempt }, body }) => ({ identity: identityOf(body), attempt, cause: body.cause }),
+    lease: ({ body }) => body.lease,
   }),
 ]

@@ -1,20 +1,20 @@
+// The routes for workflows and their runs.
 import { randomUUID } from 'node:crypto'
 import { z } from 'zod'
-import { fieldsOf } from '../../../api/commands.js'
 import { PetrelError } from '../../../api/errors.js'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
+import { fieldsOf } from '../../../api/operations.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { RUN_STATUSES } from '../../../api/runs.js'
 import { validate } from '../../../api/validate.js'
 import type { Workflow } from '../../../api/workflow.js'
 import { asTooLarge } from '../errors.js'
 import { ageSchema, countSchema, flag, pollSchema } from '../input.js'
+import { operationRoute } from '../operation-route.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
-import { ok, route } from '../route.js'
+import { route } from '../route.js'
 import { textOf } from '../values.js'
 import { withWorkflowWatch } from '../worklist-stream.js'
-
-const { by, cause } = fieldsOf('cancel-run')
 
 export const WORKFLOW_ROUTES = [
   route({
@@ -40,7 +40,7 @@ export const WORKFLOW_ROUTES = [
         context.query(validate(querySchema, query, 'the workflow') as PrepareQuery)
       const definition = await prepare().catch(asTooLarge)
       const { reply } = await context.call({ type: 'deploy', definition, validated: true })
-      return { name: (JSON.parse(definition) as Workflow).workflow, version: reply.status === 'stored' ? reply.id : 0 }
+      return { name: (JSON.parse(definition) as Workflow).workflow, version: reply.id }
     },
   }),
   route({
@@ -52,13 +52,12 @@ export const WORKFLOW_ROUTES = [
     answer: 'Workflow',
     handle: ({ params, query, context }) => context.query({ type: 'workflow', name: params.workflow, ...query }),
   }),
-  route({
+  operationRoute('retire', {
     name: 'retireWorkflow',
     method: 'DELETE',
     path: '/v1/workflows/{workflow}',
     summary: 'No more runs of it start until it is deployed again. It goes with its last run.',
-    answer: 'Ok',
-    handle: ({ params: { workflow }, context }) => context.call({ type: 'retire', workflow }).then(ok),
+    request: ({ params: { workflow } }) => ({ workflow }),
   }),
   route({
     name: 'startRun',
@@ -121,24 +120,22 @@ export const WORKFLOW_ROUTES = [
     answer: 'History',
     handle: (call) => readSection(call, { type: 'run', id: call.params.run }, 'history'),
   }),
-  route({
+  operationRoute('cancel-run', {
     name: 'cancelRun',
     method: 'POST',
     path: '/v1/runs/{run}/cancel',
     summary: 'Ends a run, and tells its running tasks to stop.',
-    body: z.strictObject({ by, cause }),
-    answer: 'Ok',
-    handle: ({ params, body, context }) => context.call({ type: 'cancel-run', id: params.run, ...body }).then(ok),
+    body: ({ by, cause }) => z.strictObject({ by, cause }),
+    request: ({ params, body }) => ({ id: params.run, ...body }),
   }),
-  route({
+  operationRoute('remove-run', {
     name: 'removeRun',
     method: 'DELETE',
     path: '/v1/runs/{run}',
     summary: 'Removes a run that has ended, before its retention has passed.',
-    answer: 'Ok',
-    handle: ({ params, context }) => context.call({ type: 'remove-run', id: params.run }).then(ok),
+    request: ({ params }) => ({ id: params.run }),
   }),
-  route({
+  operationRoute('remove-runs', {
     name: 'removeRuns',
     method: 'DELETE',
     path: '/v1/runs',
@@ -152,17 +149,16 @@ export const WORKFLOW_ROUTES = [
       all: flag('Must be true if there is no filter, to confirm that every ended run is meant.'),
       after: countSchema.optional().describe('The `next` of the last answer.'),
     }),
-    answer: 'Removed',
-    async handle({ query: { all, olderThan, ...filter }, context }) {
+    request({ query: { all, olderThan, ...filter } }) {
       if (all !== 'true' && (filter.workflow ?? filter.status ?? olderThan) === undefined)
         throw new PetrelError(
           'INVALID',
           'give any of workflow, status and olderThan, or all=true to remove every ended run',
         )
-      const { reply } = await context.call({ type: 'remove-runs', ...filter, olderThanMs: olderThan ?? 0 })
-      const { count = 0, next = null } = reply.status === 'counted' ? reply : {}
-      return { count, next }
+      return { ...filter, olderThanMs: olderThan ?? 0 }
     },
+    answer: 'Removed',
+    respond: ({ count, next }) => ({ count, next: next ?? null }),
   }),
   route({
     name: 'getBacklog',
