@@ -154,14 +154,13 @@ export const MUTANTS: Mutant[] = [
       "if (counter !== 'fence') this.table.save(this.row)\n    return",
     ],
   }),
-  ...inFile('machine/machine', {
-    'grants-not-announced-again': [
-      'this.requests.grantsAmong(lease.id, seqs)',
-      'this.requests.grantsAmong(lease.id, [])',
-    ],
+  ...inFile('machine/modules', {
+    'grants-not-announced-again': ['requests.grantsAmong(lease.id, seqs)', 'requests.grantsAmong(lease.id, [])'],
     'admissions-not-announced-again': ['if (admitted.length > 0) this', 'if (false) this'],
-    'expiry-grants-no-waiter': ['    this.runToFixpoint()\n    this.calls.expire(now)', '    this.calls.expire(now)'],
-    'renewal-without-recalls': ['this.recalls.of(lease.id)', 'undefined'],
+    'expiry-grants-no-waiter': ['    work.beginPhase()\n    this.settle(now)\n', '    work.beginPhase()\n'],
+  }),
+  ...inFile('machine/core/lease-commands', {
+    'renewal-without-recalls': ['this.modules.recalls.of(lease.id)', 'undefined'],
   }),
   ...inFile('machine/sessions/grants', {
     'grant-not-marked-dirty': ['      this.requestTable.save(request)\n', ''],

@@ -10,7 +10,14 @@ import { operationSchema } from './operations.js'
 import type { Reply } from './replies.js'
 
 // Commands carry operations and events carry replies, so code that handles them can import all of these from here.
-export { fieldsOf, type Operation, type OperationOf, operationSchema, type ReplyOf } from './operations.js'
+export {
+  fieldsOf,
+  type Operation,
+  type OperationOf,
+  operationSchema,
+  type ReplyOf,
+  type ReplyOrFailure,
+} from './operations.js'
 export { OK, type Reply, type ReplyWith } from './replies.js'
 export type { EnrolmentId, Target } from './session-operations.js'
 

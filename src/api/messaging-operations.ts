@@ -216,10 +216,3 @@ export const messagingOperations = [
     laterFeatures: [{ name: 'the option "after"', since: 2, isUsed: ({ after }) => after !== undefined }],
   }),
 ] as const
-
-export type MessagingOperation = z.infer<(typeof messagingOperations)[number]['schema']>
-
-const TYPES = new Set<string>(messagingOperations.map(({ type }) => type))
-
-export const isMessagingOperation = (operation: { type: string }): operation is MessagingOperation =>
-  TYPES.has(operation.type)

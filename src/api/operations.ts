@@ -29,6 +29,7 @@ type Definitions = { [Each in (typeof ALL_OPERATIONS)[number] as Each['type']]: 
 export type OperationType = keyof Definitions
 /** The replies to an operation that has not failed. */
 export type ReplyOf<Type extends OperationType> = ReplyWith<Definitions[Type]['reply'][number]>
+export type ReplyOrFailure<Type extends OperationType> = ReplyOf<Type> | ReplyWith<'failed'>
 export type NeedsLease<Type extends OperationType> = Definitions[Type]['needsLease']
 
 const BY_TYPE = new Map<string, unknown>(ALL_OPERATIONS.map((definition) => [definition.type, definition]))

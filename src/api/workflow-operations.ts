@@ -224,10 +224,7 @@ export const workflowOperations = [
   }),
 ] as const
 
-export type WorkflowOperation = z.infer<(typeof workflowOperations)[number]['schema']>
-
 const TYPES = new Set<string>(workflowOperations.map(({ type }) => type))
 
 /** A node adds its wall clock to a command that has such an operation, to date the events in a run's history. */
-export const isWorkflowOperation = (operation: { type: string }): operation is WorkflowOperation =>
-  TYPES.has(operation.type)
+export const isWorkflowOperation = (operation: { type: string }): boolean => TYPES.has(operation.type)

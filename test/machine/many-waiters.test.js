@@ -10,9 +10,11 @@ import { WaiterLoad, times } from '../support/waiter-load.js'
 import { fillWith, MIXES } from '../support/waiter-mixes.js'
 import { LONG_TTL, Workload } from '../support/workload.js'
 
-const waitersOf = ({ waitQueues }) => [
-  ...new Set([...waitQueues.sorted].flatMap((one) => waitQueues.waiterOf(one) ?? [])),
-]
+const waitersOf = ({
+  modules: {
+    sessions: { waitQueues },
+  },
+}) => [...new Set([...waitQueues.sorted].flatMap((one) => waitQueues.waiterOf(one) ?? []))]
 
 /** By a scan of every waiter, which needs none of the scheduler's indexes of candidates. */
 function assertNoneOverlooked(machine) {
@@ -77,14 +79,17 @@ t.test(
         // The workload expects each reply, and the news of each expiry, at once, so the next entries follow as they would on a leader.
         const notices = apply(now, commands)
         const isEnding = ({ ended, deadline }) => ended || deadline <= now
-        while (machine.batches.hasDeferred || (commands.length === 0 && machine.leases.all().some(isEnding)))
+        while (machine.batches.hasDeferred || (commands.length === 0 && machine.core.leases.all().some(isEnding)))
           notices.push(...apply(now, []))
         return notices
       }
       workload.spanning = 0.7
       workload.clients.push(...times(40, () => workload.open(LONG_TTL)))
       for (let step = 0; step < 300; step++) workload.step()
-      mostQueues = Math.max(mostQueues, ...machine.waitQueues.sessions().map(({ queues }) => queues?.size ?? 0))
+      mostQueues = Math.max(
+        mostQueues,
+        ...machine.modules.sessions.waitQueues.sessions().map(({ queues }) => queues?.size ?? 0),
+      )
       while (machine.nextDue < LONG_TTL) workload.elapse(Math.max(0, machine.nextDue - workload.now))
       assert(!waitersOf(machine).some(({ queue }) => queue.isEnabled), 'time alone lets every enabled waiter go')
     })

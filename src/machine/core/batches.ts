@@ -1,6 +1,7 @@
-import type { Command, LeaseEvent, Operation } from '../../api/commands.js'
+import type { Command, Operation } from '../../api/commands.js'
 import { assertDefined } from '../../base/assert.js'
 import type { AuthTokens } from './auth-tokens.js'
+import type { ClientEvents } from './client-events.js'
 import type { DeferredBatches } from './deferred-batches.js'
 import type { Lease, Leases } from './leases.js'
 import type { Operations } from './operations.js'
@@ -12,9 +13,9 @@ interface Components {
   operations: Operations
   deferred: DeferredBatches
   work: WorkLimit
+  events: ClientEvents
   /** Sets the reading of the wall clock with which the events in the histories of runs are dated. */
   setWall(wall: number | undefined): void
-  emit(client: string, event: LeaseEvent): void
 }
 
 /**
@@ -74,6 +75,6 @@ export class Batches {
       (operation, number) => operations.execute(lease, token, operation, number, now),
     )
     if (answered.replies.length > 0)
-      this.components.emit(lease.client, { type: 'replies', lease: lease.id, ...answered })
+      this.components.events.emit(lease.client, { type: 'replies', lease: lease.id, ...answered })
   }
 }

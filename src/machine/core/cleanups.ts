@@ -23,7 +23,7 @@ interface CleanupRow<Details = unknown> {
  * replica would. The generator must therefore find the remaining work from the state alone, and quickly. It may record
  * its progress in `details`, which is stored.
  */
-export type Steps<Details> = (subject: string, details: Details, now: number) => Iterator<unknown>
+export type CleanupSteps<Details> = (subject: string, details: Details, now: number) => Iterator<unknown>
 
 /** The handle through which a part of the machine starts and inspects the cleanups of a kind that it has defined. */
 export interface Cleanup<Details> {
@@ -47,7 +47,7 @@ export class Cleanups {
   /** The log time of the entry that is being applied. */
   now = 0
   private readonly table: Table<CleanupRow>
-  private readonly kinds = new Map<string, { steps: Steps<never>; bySubject: Map<string, CleanupRow> }>()
+  private readonly kinds = new Map<string, { steps: CleanupSteps<never>; bySubject: Map<string, CleanupRow> }>()
   private readonly unfinished = new SortedMap<CleanupRow>()
 
   /**
@@ -75,7 +75,7 @@ export class Cleanups {
   }
 
   /** Registers a kind of cleanup. The name of the kind is stored in rows, so it must never change. */
-  define<Details extends object>(kind: string, steps: Steps<Details>): Cleanup<Details> {
+  define<Details extends object>(kind: string, steps: CleanupSteps<Details>): Cleanup<Details> {
     const bySubject = new Map<string, CleanupRow<Details>>()
     this.kinds.set(kind, { steps, bySubject })
     const rowFor = (subject: string, details: Details): CleanupRow => {
@@ -115,7 +115,7 @@ export class Cleanups {
     this.table.save(row)
   }
 
-  private kindOf({ kind }: CleanupRow): { steps: Steps<never>; bySubject: Map<string, CleanupRow> } {
+  private kindOf({ kind }: CleanupRow): { steps: CleanupSteps<never>; bySubject: Map<string, CleanupRow> } {
     return assertDefined(this.kinds.get(kind), `the cleanup "${kind}"`)
   }
 }

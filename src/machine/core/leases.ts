@@ -1,5 +1,6 @@
 import type { Operation, Reply, Sender } from '../../api/commands.js'
 import { LIMITS } from '../../api/limits.js'
+import { assertDefined } from '../../base/assert.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { LEASE_SIZING } from '../memory/lease-sizes.js'
 import type { Store, Table } from '../store.js'
@@ -78,6 +79,11 @@ export class Leases {
   /** Returns the lease with this id, even if it has ended and is still being cleaned up. */
   get(id: number): Lease | undefined {
     return this.byId.get(id)
+  }
+
+  /** Like `get`, for a lease that must exist because something still refers to it. */
+  find(id: number): Lease {
+    return assertDefined(this.byId.get(id), 'the lease')
   }
 
   /** Returns the lease only if it belongs to this client and has not ended. */

@@ -8,17 +8,16 @@ import { storedProtocolBytes } from './protocol-sizes.js'
 import { participantBytes, SESSION_BYTES, variantBytes } from './session-sizes.js'
 import { jsonBytes, textBytes } from './sizing.js'
 
-interface Components {
-  memory: MemoryBudget
-  sessionTable: SessionTable
-  messaging: Messaging
-}
-
 /**
  * Throws LIMIT if the budget has no room for what an operation on sessions or tokens would add. Requests, messages,
  * groups and runs are checked where they are made, since only there is it known what they need.
  */
-export function checkMemory({ memory, sessionTable, messaging }: Components, operation: LongOperation): void {
+export function checkMemory(
+  memory: MemoryBudget,
+  sessionTable: SessionTable,
+  messaging: Messaging,
+  operation: LongOperation,
+): void {
   if (!memory.isEnforced) return
   switch (operation.type) {
     case 'create': {

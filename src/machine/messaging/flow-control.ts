@@ -1,4 +1,4 @@
-import { OK, type Reply } from '../../api/commands.js'
+import { OK, type ReplyOrFailure } from '../../api/commands.js'
 import { type Failure, PetrelError } from '../../api/errors.js'
 import { describeUnmatched } from '../../api/groups.js'
 import { assertDefined } from '../../base/assert.js'
@@ -154,7 +154,7 @@ export class FlowControl {
     draft: MessageDraft,
     destinations: Destination[],
     now: number,
-  ): Reply {
+  ): ReplyOrFailure<'send' | 'publish'> {
     if (destinations.length > 0) this.findRoom(lease, draft, destinations)
     for (const destination of destinations) destination.makeRoom?.(draft, now)
     // This check comes after making room, because that may have evicted the message's only receiver.
@@ -196,7 +196,7 @@ export class FlowControl {
    * Withdraws a blocked send whose sender has stopped waiting. The reply is `blocked` if the message was withdrawn,
    * `failed` if it had been refused, and `ok` if it had been admitted already.
    */
-  withdraw(lease: number, seq: number): Reply {
+  withdraw(lease: number, seq: number): ReplyOrFailure<'withdraw'> {
     const blocked = this.byLease.get(lease)?.get(seq)
     if (!blocked) {
       const error = this.recalls.confirm(lease, seq)

@@ -1,8 +1,8 @@
-import type { OperationOf, Reply } from '../../api/commands.js'
+import type { OperationOf, ReplyOf } from '../../api/commands.js'
 import { type RoleAssignment, type InboxId, inboxKeyOf, type MessageChunk } from '../../api/messaging.js'
-import type { MessagingOperation } from '../../api/messaging-operations.js'
-import { assertDefined } from '../../base/assert.js'
+import type { messagingOperations } from '../../api/messaging-operations.js'
 import type { Lease } from '../core/leases.js'
+import type { HandlersOf, Module, Steps } from '../core/module.js'
 import type { Recalls } from '../core/recalls.js'
 import type { Enrolment } from '../sessions/enrolment.js'
 import type { SessionTable } from '../sessions/session-table.js'
@@ -19,10 +19,28 @@ export interface ChunkedMessage {
 }
 
 /** The machine's side of all messages: it runs the operations of channels and groups, and reads their inboxes. */
-export class Messaging {
+export class Messaging implements Module {
   readonly channels: Channels
   readonly groups: Groups
   readonly views: MessagingViews
+
+  readonly handlers: HandlersOf<typeof messagingOperations> = {
+    part: (operation, { lease, now }) => this.addPart(lease, operation, now),
+    'drop-upload': ({ upload }, { lease }) => this.broker.messages.uploads.drop(lease?.id ?? null, upload),
+    withdraw: ({ request }, { lease }) => this.broker.flowControl.withdraw(lease.id, request),
+    ack: (operation, { lease }) => this.acknowledge(lease.id, operation),
+    send: (operation, { lease, seq, now }) => this.channels.send(lease.id, seq, operation, now),
+    listen: (operation, { lease, seq }) => this.channels.listen(lease.id, seq, operation),
+    'set-channel': (operation) => this.channels.set(operation),
+    'create-group': (operation) => this.groups.create(operation),
+    'delete-group': (operation) => this.groups.delete(operation),
+    publish: (operation, { lease, seq, now }) => this.groups.publish(lease?.id ?? null, seq, operation, now),
+    join: (operation, { lease, seq }) => this.groups.join(lease.id, seq, operation),
+    quit: ({ join }, { lease }) => this.groups.quit(lease.id, join),
+    commit: (operation, { lease, now }) => this.groups.commit(lease.id, operation, now),
+    fail: (operation, { lease, now }) => this.groups.fail(lease.id, operation, now),
+    unpark: (operation, { now }) => this.groups.unpark(operation, now),
+  }
 
   constructor(
     store: Store,
@@ -38,7 +56,7 @@ export class Messaging {
     return Math.min(this.channels.nextDue, this.groups.nextDue, this.broker.messages.uploads.nextDue)
   }
 
-  *restore(): Generator<undefined, undefined> {
+  *restore(): Steps {
     yield* this.channels.restore()
     yield* this.groups.restore()
   }
@@ -49,50 +67,18 @@ export class Messaging {
     this.groups.expire(now)
   }
 
-  *endLease(lease: number, expired: boolean): Generator<undefined, undefined> {
+  settle(now: number): void {
+    this.broker.flowControl.runToFixpoint(now)
+  }
+
+  *endLease(lease: number, expired: boolean): Steps {
     yield* this.broker.flowControl.endLease(lease)
     yield* this.broker.messages.uploads.endLease(lease)
     yield* this.groups.endLease(lease, expired)
   }
 
-  operate(lease: Lease | undefined, operation: MessagingOperation, seq: number, now: number): Reply | void {
-    const { channels, groups, broker } = this
-    const own = (): number => assertDefined(lease, "the operation's lease").id
-    switch (operation.type) {
-      case 'part': {
-        const source = lease && groups.hasInstance(lease.id) ? 'handlers' : 'publishers'
-        broker.messages.checkPart(source, lease?.id ?? null, operation.text)
-        return { status: 'stored', id: broker.messages.uploads.add(lease?.id ?? null, operation, now) }
-      }
-      case 'drop-upload':
-        return broker.messages.uploads.drop(lease?.id ?? null, operation.upload)
-      case 'withdraw':
-        return broker.flowControl.withdraw(own(), operation.request)
-      case 'ack':
-        return this.acknowledge(own(), operation)
-      case 'send':
-        return channels.send(own(), seq, operation, now)
-      case 'listen':
-        return channels.listen(own(), seq, operation)
-      case 'set-channel':
-        return channels.set(operation)
-      case 'create-group':
-        return groups.create(operation)
-      case 'delete-group':
-        return groups.delete(operation)
-      case 'publish':
-        return groups.publish(lease?.id ?? null, seq, operation, now)
-      case 'join':
-        return groups.join(own(), seq, operation)
-      case 'quit':
-        return groups.quit(own(), operation.join)
-      case 'commit':
-        return groups.commit(own(), operation, now)
-      case 'fail':
-        return groups.fail(own(), operation, now)
-      case 'unpark':
-        return groups.unpark(operation, now)
-    }
+  withdrawWaits(lease: number): void {
+    Array.from(this.broker.flowControl.endLease(lease))
   }
 
   /** The first thing in an inbox above a position. */
@@ -116,6 +102,13 @@ export class Messaging {
         ? { ...basis, attempt: attempts + 1, claimed: !copy, timeoutMs: group.settings.timeoutMs }
         : undefined
     return { head: { position, id, origin, bytes, sentAt, loop, work }, parts: messages.partsOf(message) }
+  }
+
+  private addPart(lease: Lease | undefined, operation: OperationOf<'part'>, now: number): ReplyOf<'part'> {
+    const { messages } = this.broker
+    const source = lease && this.groups.hasInstance(lease.id) ? 'handlers' : 'publishers'
+    messages.checkPart(source, lease?.id ?? null, operation.text)
+    return { status: 'stored', id: messages.uploads.add(lease?.id ?? null, operation, now) }
   }
 
   private acknowledge(lease: number, { inbox: { seq, channel }, through }: OperationOf<'ack'>): void {

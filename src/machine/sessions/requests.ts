@@ -1,4 +1,4 @@
-import { OK, type OperationOf, type Reply } from '../../api/commands.js'
+import { OK, type OperationOf, type ReplyOf, type ReplyOrFailure } from '../../api/commands.js'
 import { type Failure, PetrelError, quote } from '../../api/errors.js'
 import { isEnabled } from '../../petri/net.js'
 import type { Counters } from '../core/counters.js'
@@ -54,7 +54,13 @@ export class Requests {
    * Makes a request, and replies that it is granted, queued or blocked. A refusal is thrown before the request is
    * stored.
    */
-  acquire(lease: Requester, seq: number, operation: OperationOf<'request'>, now: number, tokenName?: string): Reply {
+  acquire(
+    lease: Requester,
+    seq: number,
+    operation: OperationOf<'request'>,
+    now: number,
+    tokenName?: string,
+  ): ReplyOf<'request'> {
     const { requestsPerLease, waiters } = this.settings.limits
     if (this.requestTable.countOf(lease.id) >= requestsPerLease) {
       throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} waits and grants`)
@@ -112,7 +118,9 @@ export class Requests {
     }
     this.scheduler.runToFixpoint(now, { request, trying })
     if (request.state === 'waiting') {
-      return trying ? this.cancel(lease.id, seq) : { status: 'queued', instant: request.fire }
+      if (!trying) return { status: 'queued', instant: request.fire }
+      // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
+      return this.cancel(lease.id, seq) as ReplyOf<'request'>
     }
     if (request.state === 'done') this.requestTable.remove(request)
     return { status: 'granted', fence: request.fence, done: request.state === 'done' }
@@ -121,7 +129,7 @@ export class Requests {
   /**
    * Ends a request as its client asks. `finish` counts even for a revoked grant, because the holder has done its work.
    */
-  end(lease: number, seq: number, as: 'finish' | 'abort'): Reply {
+  end(lease: number, seq: number, as: 'finish' | 'abort'): ReplyOrFailure<'end'> {
     const recalled = this.recalls.confirm(lease, seq)
     const request = this.requestTable.get(lease, seq)
     if (!request && recalled) return { status: 'failed', error: recalled }
@@ -134,7 +142,7 @@ export class Requests {
    * Ends a request whose client has stopped waiting. If it has been granted meanwhile, the grant is undone, unless its
    * action has finished already.
    */
-  cancel(lease: number, seq: number): Reply {
+  cancel(lease: number, seq: number): ReplyOf<'cancel'> {
     this.recalls.confirm(lease, seq)
     const request = this.requestTable.get(lease, seq)
     if (!request) return OK

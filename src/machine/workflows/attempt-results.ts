@@ -1,4 +1,4 @@
-import type { OperationOf, Reply } from '../../api/commands.js'
+import type { OperationOf, ReplyWith } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import type { Verdict } from '../../api/replies.js'
 import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
@@ -7,11 +7,13 @@ import { revoked } from './interpreter.js'
 import { isCurrent, type Job } from './run.js'
 import { checkGrowth, checkResult, checkRoomForResult, readValue } from './values.js'
 
-const judged = (verdict: Verdict, reason?: string): Reply => ({ status: 'judged', verdict, reason })
+type Judgement = ReplyWith<'judged'>
+
+const judged = (verdict: Verdict, reason?: string): Judgement => ({ status: 'judged', verdict, reason })
 
 /** Turns `accepted` into `refused`, for a worker whose result has not been taken. A `rollback` verdict stays. */
-const asRefusal = (reply: Reply): Reply =>
-  reply.status === 'judged' && reply.verdict === 'accepted' ? judged('refused', reply.reason) : reply
+const asRefusal = (reply: Judgement): Judgement =>
+  reply.verdict === 'accepted' ? judged('refused', reply.reason) : reply
 
 /**
  * The shortest pause before a failed commit or rollback is delivered again. A decision is retried without end, so a
@@ -38,7 +40,7 @@ export class AttemptResults {
    * Judges a worker's result. The first result that can be accepted wins, even if the cluster had given its attempt up.
    * Accepting such a late result is called adopting it.
    */
-  done(lease: number, { attempt: id, identity, output, writes = [] }: OperationOf<'task-done'>): Reply {
+  done(lease: number, { attempt: id, identity, output, writes = [] }: OperationOf<'task-done'>): Judgement {
     const { runs, interpreter, revocation } = this.components
     const attempt = findAttempt(runs, id, identity)
     if (!attempt) return judged('forgotten', FORGOTTEN)
@@ -76,7 +78,7 @@ export class AttemptResults {
     return judged('accepted')
   }
 
-  failed(lease: number, { attempt: id, identity, cause, final, progress }: OperationOf<'task-failed'>): Reply {
+  failed(lease: number, { attempt: id, identity, cause, final, progress }: OperationOf<'task-failed'>): Judgement {
     const attempt = findAttempt(this.components.runs, id, identity)
     if (!attempt) return judged('forgotten', FORGOTTEN)
     if (attempt.task.winner === attempt.fence) return this.handDecision(lease, attempt.job, identity)
@@ -131,7 +133,13 @@ export class AttemptResults {
    * Ends an attempt whose handler has returned, and that has failed or whose result is refused. The attempt counts as a
    * failure only if the task was still waiting for it. With `final`, the task gets no further attempts.
    */
-  private endLosingAttempt(lease: number, attempt: Attempt, identity: string, cause: string, final: boolean): Reply {
+  private endLosingAttempt(
+    lease: number,
+    attempt: Attempt,
+    identity: string,
+    cause: string,
+    final: boolean,
+  ): Judgement {
     const { runs, interpreter, revocation } = this.components
     const { run, taskPlan, task, job, adoptable } = attempt
     if (adoptable) runs.change(run, taskPlan, { candidates: task.candidates.filter((one) => one !== adoptable) })
@@ -156,7 +164,7 @@ export class AttemptResults {
    * Turns a transaction's job into its commit or rollback. If the reporting lease is running the job, the reply tells
    * the worker to carry the decision out. Otherwise the decision is queued for the dispatcher.
    */
-  private startDecision(lease: number, job: Job, duty: 'commit' | 'rollback', reason?: string): Reply {
+  private startDecision(lease: number, job: Job, duty: 'commit' | 'rollback', reason?: string): Judgement {
     const { jobs, taskGrants, revocation, historyWriter } = this.components
     const { timeoutMs } = job.taskPlan
     if (duty === 'rollback') taskGrants.release(job, 'abort')
@@ -175,7 +183,7 @@ export class AttemptResults {
    * Answers a report about an attempt that has been decided already. The reply repeats the decision only if this lease
    * is still running the job. In every other case the dispatcher delivers the decision as a job.
    */
-  private handDecision(lease: number, job: Job | undefined, identity: string, reason?: string): Reply {
+  private handDecision(lease: number, job: Job | undefined, identity: string, reason?: string): Judgement {
     const { revocation } = this.components
     if (job?.row.identity !== identity || job.row.duty === 'run') return judged('accepted', reason)
     const { duty, state, position, fence } = job.row

@@ -1,5 +1,5 @@
 import { checkCovered, covers, type Scope } from '../../api/admin.js'
-import type { OperationOf, Reply } from '../../api/commands.js'
+import type { OperationOf, ReplyOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { WorkflowComponents } from './components.js'
 import type { Run } from './run.js'
@@ -26,7 +26,7 @@ export function removeRuns(
   { runs, historyWriter }: WorkflowComponents,
   scope: Scope | null,
   filter: OperationOf<'remove-runs'>,
-): Reply {
+): ReplyOf<'remove-runs'> {
   const { workflow, status, olderThanMs = 0, after = 0 } = filter
   if (workflow !== undefined) checkCovered(scope, workflow)
   const matches = ({ row, version, jobs }: Run): boolean =>

@@ -1,5 +1,5 @@
 import { checkCovered, type Scope } from '../../api/admin.js'
-import type { OperationOf, Reply } from '../../api/commands.js'
+import type { OperationOf, ReplyOf } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import { inboxKeyOf } from '../../api/messaging.js'
 import { WORKER_SIZING, type WorkerTraits } from '../memory/workflow-sizes.js'
@@ -24,7 +24,7 @@ export class WorkerLifecycle {
    * Registers a worker. `has` lists the attempts in the worker's journal, and the reply names those of them whose
    * results the cluster no longer wants.
    */
-  join(lease: number, seq: number, scope: Scope | null, operation: OperationOf<'work'>): Reply {
+  join(lease: number, seq: number, scope: Scope | null, operation: OperationOf<'work'>): ReplyOf<'work'> {
     const { counters, memory, runs, jobs, workers } = this.components
     const { identity, name, workflow = null, concurrency, has } = operation
     if (workflow !== null) checkCovered(scope, workflow)

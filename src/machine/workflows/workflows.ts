@@ -1,12 +1,13 @@
 import { checkCovered, type Scope } from '../../api/admin.js'
-import type { OperationOf, Reply } from '../../api/commands.js'
+import type { OperationOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { splitText } from '../../api/messaging.js'
 import type { RunResult } from '../../api/runs.js'
-import type { WorkflowOperation } from '../../api/workflow-operations.js'
+import type { workflowOperations } from '../../api/workflow-operations.js'
 import { checkInput } from '../../spec/workflow/fields.js'
 import type { AuthToken } from '../core/auth-tokens.js'
+import type { HandlersOf, Module, Steps } from '../core/module.js'
 import { runBytes } from '../memory/workflow-sizes.js'
 import type { ChunkedMessage } from '../messaging/messaging.js'
 import { AttemptResults } from './attempt-results.js'
@@ -23,14 +24,48 @@ import { WorkerLifecycle } from './worker-lifecycle.js'
 /** Checking this many fields of an input takes about one unit of work. */
 const FIELDS_PER_UNIT = 32
 
+const scopeOf = (token: AuthToken | undefined): Scope | null => token?.scope ?? null
+
 /** The scheduler of workflows, as the rest of the machine sees it. */
-export class Workflows {
+export class Workflows implements Module {
   readonly components: WorkflowComponents
   readonly views: WorkflowViews
   readonly dispatcher: JobDispatcher
   readonly workerLifecycle: WorkerLifecycle
   private readonly attemptResults: AttemptResults
   private readonly humanTasks: HumanTasks
+
+  readonly handlers: HandlersOf<typeof workflowOperations> = {
+    deploy: (operation, { token }) => {
+      this.components.work.spendOnCompiling(operation.definition)
+      return { status: 'stored', id: this.components.versions.deploy(operation, scopeOf(token)) }
+    },
+    retire: ({ workflow }, { token }) => {
+      checkCovered(scopeOf(token), workflow)
+      this.components.versions.retire(workflow)
+    },
+    'start-run': (operation, { token }) => ({ status: 'stored', id: this.start(operation, token) }),
+    'cancel-run': this.withGivenCause((operation, { token }) => this.humanTasks.cancel(operation, token)),
+    'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
+    'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
+    'resolve-incident': (operation, { token }) => this.humanTasks.resolve(operation, token),
+    work: (operation, { lease, seq, token }) => this.workerLifecycle.join(lease.id, seq, scopeOf(token), operation),
+    'stop-work': (operation, { lease }) => this.workerLifecycle.stop(lease.id, operation),
+    'save-progress': (operation) => this.attemptResults.saveProgress(operation),
+    'task-done': (operation, { lease }) => {
+      this.workerLifecycle.supersede(operation.identity, lease.id)
+      return this.attemptResults.done(lease.id, operation)
+    },
+    'task-failed': this.withGivenCause((operation, { lease }) => {
+      this.workerLifecycle.supersede(operation.identity, lease.id)
+      return this.attemptResults.failed(lease.id, operation)
+    }),
+    confirm: this.withGivenCause((operation) => this.attemptResults.confirm(operation)),
+    relinquish: (operation, { lease }) => this.attemptResults.relinquish(lease.id, operation),
+    claim: (operation, { token }) => this.humanTasks.claim(operation, token),
+    unclaim: (operation, { token }) => this.humanTasks.unclaim(operation, token),
+    complete: (operation, { token }) => this.humanTasks.complete(operation, token),
+  }
 
   constructor(dependencies: WorkflowDependencies) {
     const parts = (this.components = createComponents(dependencies))
@@ -57,64 +92,22 @@ export class Workflows {
     this.components.runs.expire()
   }
 
-  operate(lease: () => number, token: AuthToken | undefined, operation: WorkflowOperation, seq: number): Reply | void {
-    const { historyWriter } = this.components
-    historyWriter.givenCause = 'cause' in operation ? operation.cause : undefined
-    try {
-      return this.route(lease, token, operation, seq)
-    } finally {
-      historyWriter.givenCause = undefined
-    }
+  /** Returns whether anything was done, in which case the sessions may have more to grant. */
+  settle(): boolean {
+    return this.dispatcher.runToFixpoint()
   }
 
-  private route(
-    lease: () => number,
-    token: AuthToken | undefined,
-    operation: WorkflowOperation,
-    seq: number,
-  ): Reply | void {
-    const { components, workerLifecycle, attemptResults, humanTasks } = this
-    const scope = token?.scope ?? null
-    if (operation.type === 'task-done' || operation.type === 'task-failed')
-      workerLifecycle.supersede(operation.identity, lease())
-    switch (operation.type) {
-      case 'deploy':
-        components.work.spendOnCompiling(operation.definition)
-        return { status: 'stored', id: components.versions.deploy(operation, scope) }
-      case 'retire':
-        checkCovered(scope, operation.workflow)
-        return components.versions.retire(operation.workflow)
-      case 'start-run':
-        return { status: 'stored', id: this.start(operation, token) }
-      case 'cancel-run':
-        return humanTasks.cancel(operation, token)
-      case 'remove-run':
-        return removeRun(components, scope, operation)
-      case 'remove-runs':
-        return removeRuns(components, scope, operation)
-      case 'resolve-incident':
-        return humanTasks.resolve(operation, token)
-      case 'claim':
-        return humanTasks.claim(operation, token)
-      case 'unclaim':
-        return humanTasks.unclaim(operation, token)
-      case 'complete':
-        return humanTasks.complete(operation, token)
-      case 'work':
-        return workerLifecycle.join(lease(), seq, scope, operation)
-      case 'stop-work':
-        return workerLifecycle.stop(lease(), operation)
-      case 'save-progress':
-        return attemptResults.saveProgress(operation)
-      case 'task-done':
-        return attemptResults.done(lease(), operation)
-      case 'task-failed':
-        return attemptResults.failed(lease(), operation)
-      case 'confirm':
-        return attemptResults.confirm(operation)
-      case 'relinquish':
-        return attemptResults.relinquish(lease(), operation)
-    }
+  endLease(lease: number): Steps {
+    return this.workerLifecycle.endLease(lease)
+  }
+
+  resetForNewCluster(): void {
+    this.workerLifecycle.resetForNewCluster()
+  }
+
+  /** Notes that a task's request has been granted or recalled. The next `settle` acts on it. */
+  onTaskRequestChanged(requester: number): void {
+    this.components.taskGrants.pendingEvents.push(requester)
   }
 
   /** The first job above a position in a worker's inbox. */
@@ -140,10 +133,25 @@ export class Workflows {
     return run && resultOf(run)
   }
 
+  /** Wraps the handler of an operation that has a `cause`, so that the run's history marks that text as the caller's. */
+  private withGivenCause<Operation extends { cause?: string }, Context, Result>(
+    handler: (operation: Operation, context: Context) => Result,
+  ): (operation: Operation, context: Context) => Result {
+    return (operation, context) => {
+      const { historyWriter } = this.components
+      historyWriter.givenCause = operation.cause
+      try {
+        return handler(operation, context)
+      } finally {
+        historyWriter.givenCause = undefined
+      }
+    }
+  }
+
   /** Its number comes from the counter of fences, so that a restored cluster repeats no task's key. */
   private start({ workflow, id, input }: OperationOf<'start-run'>, token: AuthToken | undefined): number {
     const { versions, runs, interpreter, settings, memory, counters, historyWriter, work } = this.components
-    checkCovered(token?.scope ?? null, workflow)
+    checkCovered(scopeOf(token), workflow)
     work.spendOnSteps(input.length)
     const existing = runs.get(id)?.row
     if (existing?.workflow === workflow) {

@@ -8,7 +8,9 @@ import { replyBytes } from '../../memory/lease-sizes.js'
 import { textBytes } from '../../memory/sizing.js'
 import type { Store } from '../../store.js'
 import type { AuthToken, AuthTokens } from '../auth-tokens.js'
+import type { LeaseCommands } from '../lease-commands.js'
 import type { Lease, Leases } from '../leases.js'
+import type { Module, Steps } from '../module.js'
 import { requireLease, type Operations } from '../operations.js'
 import { checkOpenLease } from '../permission.js'
 import type { Settings } from '../settings.js'
@@ -50,11 +52,13 @@ interface Components {
   leases: Leases
   operations: Operations
   httpRequests: HttpRequestTracker
-  endLease(lease: Lease): void
+  leaseCommands: LeaseCommands
 }
 
 /** Runs each call of an HTTP caller exactly once. */
-export class HttpCalls {
+export class HttpCalls implements Module {
+  /** HTTP callers use the operations of the other modules, so this module has none of its own. */
+  readonly handlers = {}
   private readonly receipts: Receipts<Receipt>
 
   constructor(private readonly components: Components) {
@@ -111,6 +115,10 @@ export class HttpCalls {
     this.components.httpRequests.expire(now)
   }
 
+  endLease(lease: number): Steps {
+    return this.components.httpRequests.endLease(lease)
+  }
+
   /** Keys and leases are bound to their cluster, so in another nobody could ask for any of it. */
   resetForNewCluster(): void {
     const { httpRequests, leases } = this.components
@@ -142,7 +150,7 @@ export class HttpCalls {
         return { reply: OK, number: leases.open({ ...call, ttl: operation.ttl }, now).id }
       }
       case 'close':
-        this.components.endLease(requireLease(lease))
+        this.components.leaseCommands.close(requireLease(lease), now)
         return { reply: OK, number }
       case 'request':
         return { reply: httpRequests.acquire(requireLease(lease), token, number, operation, now), number }

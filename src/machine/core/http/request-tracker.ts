@@ -1,4 +1,4 @@
-import { CALLER_PREFIX, type CallEvent, type CallOperation, type NamedTarget } from '../../../api/calls.js'
+import { CALLER_PREFIX, type CallOperation, type NamedTarget } from '../../../api/calls.js'
 import type { LeaseStatus, RequestStatus } from '../../../api/calls.js'
 import { OK, type Recall, type Reply, type Target } from '../../../api/commands.js'
 import { type ErrorCode, leaseLost, quote, toFailure } from '../../../api/errors.js'
@@ -12,6 +12,7 @@ import type { Scheduler } from '../../sessions/scheduler/scheduler.js'
 import type { SessionTable } from '../../sessions/session-table.js'
 import type { Store } from '../../store.js'
 import type { AuthToken } from '../auth-tokens.js'
+import type { ClientEvents } from '../client-events.js'
 import type { Lease, Leases } from '../leases.js'
 import { allOf } from '../listing.js'
 import { requireLease, type Operations } from '../operations.js'
@@ -37,7 +38,7 @@ export interface TrackerComponents {
   scheduler: Scheduler
   enrolment: Enrolment
   operations: Operations
-  emit(client: string, event: CallEvent): void
+  events: ClientEvents
 }
 
 const failed = (code: ErrorCode, message: string) => ({ status: 'failed', error: { code, message } }) as const
@@ -213,7 +214,7 @@ export class HttpRequestTracker {
     const { client } = requireLease(this.components.leases.get(tracked.lease))
     this.trackedRequests.remove(tracked)
     if (unheard) this.outcomes.keep(outcomeId(client, tracked.seq), unheard.outcome, unheard.now + LIMITS.receiptMs)
-    this.components.emit(client, { type: 'concluded', lease: tracked.lease, request: tracked.seq })
+    this.components.events.emit(client, { type: 'concluded', lease: tracked.lease, request: tracked.seq })
   }
 
   private identify(target: NamedTarget): Target {

@@ -1,5 +1,5 @@
 import { type ChannelView, type Qualities, qualitiesOf } from '../../../api/channels.js'
-import type { OperationOf, Reply } from '../../../api/commands.js'
+import type { OperationOf, ReplyOrFailure } from '../../../api/commands.js'
 import { type Failure, PetrelError, quote } from '../../../api/errors.js'
 import type { ChannelDefinition } from '../../../api/protocol.js'
 import { sortedObject } from '../../../base/collections.js'
@@ -147,7 +147,7 @@ export class Channels {
     return participant && channel.receiverSet.of(participant)
   }
 
-  send(lease: number, seq: number, operation: OperationOf<'send'>, now: number): Reply {
+  send(lease: number, seq: number, operation: OperationOf<'send'>, now: number): ReplyOrFailure<'send'> {
     const { participant, channel } = this.find(lease, operation.enroll, operation.channel)
     channel.checkSend(participant, operation)
     const draft = this.broker.messages.draft(lease, participant.name, operation.body, operation)

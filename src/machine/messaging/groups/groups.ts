@@ -1,4 +1,4 @@
-import type { OperationOf, Reply } from '../../../api/commands.js'
+import type { OperationOf, ReplyOf, ReplyOrFailure } from '../../../api/commands.js'
 import { PetrelError, quote } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { assertDefined } from '../../../base/assert.js'
@@ -145,7 +145,12 @@ export class Groups {
     group.close()
   }
 
-  publish(lease: number | null, seq: number, operation: OperationOf<'publish'>, now: number): Reply {
+  publish(
+    lease: number | null,
+    seq: number,
+    operation: OperationOf<'publish'>,
+    now: number,
+  ): ReplyOrFailure<'publish'> {
     const { topic, body, atOnce, optional } = operation
     const draft = this.broker.messages.draft(lease, topic, body)
     return this.broker.flowControl.submit({ lease, seq, atOnce, optional }, draft, this.matching(topic), now)
@@ -213,7 +218,10 @@ export class Groups {
     if (stepDown) group.assignment.stepDown(instance, false)
   }
 
-  unpark({ group: name, as, ids, most = LIMITS.unparked, after = 0 }: OperationOf<'unpark'>, now: number): Reply {
+  unpark(
+    { group: name, as, ids, most = LIMITS.unparked, after = 0 }: OperationOf<'unpark'>,
+    now: number,
+  ): ReplyOf<'unpark'> {
     const group = this.find(name)
     const { parkedById } = group
     const unknown = ids?.find((id) => !parkedById.get(id))
