@@ -223,7 +223,7 @@ export const MUTANTS: Mutant[] = [
     'emit-dropped': ['} of emissions) {', '} of emissions.slice(fence % 2)) {'],
   }),
   ...inFile('machine/messaging/groups/group', {
-    'dr-never-yields': ["if (holder.row.site === 'dr') this.assignment.markStale()", ''],
+    'dr-never-yields': ["if (primary.row.site === 'dr') this.assignment.markRolesOutdated()", ''],
     'claim-forgotten-at-restore': ['if (last?.claimedFrom !== undefined) slot.claim = last', ''],
     'standby-gets-later-state': ['state: this.stateOf(slot) }', 'state: state ?? this.stateOf(slot) }'],
   }),

@@ -33,7 +33,7 @@ export class HeapReporter {
     const { revision } = membership
     const report: HeapReport = { type: 'report-heap', member: raft.id, heapBytes: this.heapBytes, voters, revision }
     // A member that runs the first release would stop at a report, so none is sent before the upgrade.
-    const isDue = machine.memory.isEnforced && voters.includes(raft.id) && machine.memory.heaps.lacks(report)
+    const isDue = voters.includes(raft.id) && machine.memory.needsHeapReport(report)
     if (isDue && raft.leader !== null) this.replica.submit({ ...report, client: '', version: 2 })
     this.cancel = this.clock.after(CHECK_INTERVAL_MS[isDue ? 'pending' : 'settled'], () => this.check())
   }

@@ -27,7 +27,7 @@ export async function reportAll(caller, { machine }, report) {
 export function claimsOf({ messaging }, name) {
   return messaging.groups
     .find(name)
-    .slots.flatMap(({ holder, claim }) => (claim ? { join: holder.row.seq, fence: claim.position } : []))
+    .slots.flatMap(({ primary, claim }) => (claim ? { join: primary.row.seq, fence: claim.position } : []))
 }
 
 /** Joins a group, and takes up the appointment. */

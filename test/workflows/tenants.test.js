@@ -12,7 +12,7 @@ const TENANT_LOCK = { lock: { cel: '"tenant-" + input.tenant' } }
 
 const runOf = (tenant, at) => startRun(`${tenant}-${at}`, JSON.stringify({ tenant, order: String(at) }))
 const runningIds = ({ machine }) =>
-  runningAttempts(machine).map(({ attempt: [run] }) => machine.workflows.components.runs.numbered(run).row.id)
+  runningAttempts(machine).map(({ attempt: [run] }) => machine.workflows.components.runs.findByNumber(run).row.id)
 
 /** A backlog of runs for each tenant, whose locks a client holds. */
 async function blocked(uses, tenants = ['a'], machine = Machine.forNewCluster()) {

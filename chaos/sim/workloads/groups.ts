@@ -143,7 +143,7 @@ export function groups({ reference }: WorkloadContext): Workload {
         slots.forEach((slot, at) => checkCommits(group, at, group.stateOf(slot)))
         check(pending <= MAX_PENDING, 'publishing waits at maxPending', () => `${settings.name} has ${pending}`)
         const mainIsLeft = assignment.all().some(({ row }) => row.site === 'main' && !row.silent)
-        const idleDr = slots.some(({ holder, claim }) => holder?.row.site === 'dr' && !claim)
+        const idleDr = slots.some(({ primary, claim }) => primary?.row.site === 'dr' && !claim)
         check(!mainIsLeft || !idleDr, 'DR acts only when no other is left', () => settings.name)
       }
       const emitted = find(AUDIT.group)?.pending ?? 0

@@ -1,6 +1,13 @@
 import { PetrelError } from '../../api/errors.js'
 import { DEFAULT_LIMITS } from '../../api/limits.js'
-import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryKind, type MemoryView } from '../../api/memory.js'
+import {
+  budgetForHeap,
+  formatBytes,
+  type HeapReport,
+  MEMORY_KINDS,
+  type MemoryKind,
+  type MemoryView,
+} from '../../api/memory.js'
 import type { Settings } from '../core/settings.js'
 import type { Store } from '../store.js'
 import type { MemoryMeter } from './meter.js'
@@ -85,6 +92,11 @@ export class MemoryBudget {
 
   get isAtCeiling(): boolean {
     return this.used >= this.ceiling
+  }
+
+  /** Whether a voter should send this report, because it would tell the cluster something new about the heaps. */
+  needsHeapReport(report: HeapReport): boolean {
+    return this.isEnforced && this.heaps.isNews(report)
   }
 
   usedBy(kind: MemoryKind): number {

@@ -30,7 +30,7 @@ export function checkMemory(
     case 'enroll': {
       const session = sessionTable.get(operation.session)
       if (!session) return
-      const inChannels = messaging.channels.bytesToEnrol(session)
+      const inChannels = messaging.views.bytesToEnrol(session)
       if (inChannels > 0) memory.checkNewWork(inChannels)
       const own = participantBytes(session.protocol, session.name, operation.name, operation.role)
       return memory.checkConsumer('participants', own + inChannels)

@@ -31,7 +31,7 @@ export class VoterHeaps {
   }
 
   /** Whether applying the report would tell the cluster anything new. */
-  lacks({ member, heapBytes, revision }: HeapReport): boolean {
+  isNews({ member, heapBytes, revision }: HeapReport): boolean {
     const { row } = this
     return revision > row.revision || row.voters.some((one) => one.member === member && one.heapBytes !== heapBytes)
   }

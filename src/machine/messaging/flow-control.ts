@@ -155,7 +155,7 @@ export class FlowControl {
     destinations: Destination[],
     now: number,
   ): ReplyOrFailure<'send' | 'publish'> {
-    if (destinations.length > 0) this.findRoom(lease, draft, destinations)
+    if (destinations.length > 0) this.reserveRoom(lease, draft, destinations)
     for (const destination of destinations) destination.makeRoom?.(draft, now)
     // This check comes after making room, because that may have evicted the message's only receiver.
     const error = this.refusalOf(
@@ -176,7 +176,7 @@ export class FlowControl {
     const blocked = { id: this.messages.add(draft).id, lease, seq, bound, ...(optional && { optional }) }
     this.track(blocked)
     this.table.save(blocked)
-    this.messages.release(blocked.id)
+    this.messages.removeReference(blocked.id)
     this.markDestinationsChanged(blocked)
     return { status: 'stored', id: blocked.id, waiting: true }
   }
@@ -188,7 +188,7 @@ export class FlowControl {
       destination.accept(message, now)
       this.markChanged(destination)
     }
-    this.messages.release(message.id)
+    this.messages.removeReference(message.id)
     return message.id
   }
 
@@ -224,7 +224,7 @@ export class FlowControl {
     for (let destination; (destination = this.changed.first?.owner);) {
       for (let head; (head = this.blockedByDestination.get(destination.key)?.first);) {
         destination.makeRoom?.(this.messages.get(head.id), now)
-        if (!this.mayEnter(head)) break
+        if (!this.canAdmit(head)) break
         if (this.work.isSpent) {
           this.backlogs.postpone(destination.key, {})
           break
@@ -240,7 +240,7 @@ export class FlowControl {
   /**
    * Throws LIMIT unless the store has room for the message. If the message needs a reserve, its draft gets the charge.
    */
-  private findRoom(lease: number | null, draft: MessageDraft, destinations: Destination[]): void {
+  private reserveRoom(lease: number | null, draft: MessageDraft, destinations: Destination[]): void {
     const { quotas } = this.messages
     const cost = this.messages.costOf(
       draft,
@@ -264,7 +264,7 @@ export class FlowControl {
     return !messages.quotas.fitsCommonPart('handlers', cost) && destination.hasBacklogFor?.(message) === true
   }
 
-  private mayEnter(blocked: BlockedSend): boolean {
+  private canAdmit(blocked: BlockedSend): boolean {
     const message = this.messages.get(blocked.id)
     return this.destinationsOf(blocked).every(
       (destination) =>
@@ -333,12 +333,12 @@ export class FlowControl {
     this.byLease.deleteFrom(blocked.lease, blocked.seq)
     for (const key of blocked.bound) this.blockedByDestination.deleteFrom(key, blocked.id)
     this.table.delete(blocked)
-    this.messages.release(blocked.id)
+    this.messages.removeReference(blocked.id)
     this.markDestinationsChanged(blocked)
   }
 
   private track(blocked: BlockedSend): void {
-    this.messages.hold(blocked.id)
+    this.messages.addReference(blocked.id)
     this.byLease.addTo(blocked.lease, blocked.seq, blocked)
     for (const key of blocked.bound) this.blockedByDestination.addTo(key, blocked.id, blocked)
   }

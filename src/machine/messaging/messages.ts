@@ -20,7 +20,7 @@ export class Messages {
   readonly uploads: Uploads
   readonly quotas: Quotas
   private readonly table: Table<Message>
-  private readonly byId = new ShardedMap<number, { message: Message; holders: number }>()
+  private readonly byId = new ShardedMap<number, { message: Message; references: number }>()
   private ownBytes = 0
 
   constructor(
@@ -82,7 +82,7 @@ export class Messages {
   add(draft: MessageDraft): Message {
     if (draft.upload !== undefined) this.uploads.close(draft.upload)
     const message = { id: this.counters.next('fence'), ...draft }
-    this.track(message).holders++
+    this.track(message).references++
     this.table.save(message)
     return message
   }
@@ -91,20 +91,20 @@ export class Messages {
     return assertDefined(this.byId.get(id), 'the message').message
   }
 
-  hasOneHolder(id: number): boolean {
-    return this.byId.get(id)?.holders === 1
+  hasOneReference(id: number): boolean {
+    return this.byId.get(id)?.references === 1
   }
 
-  hold(id: number): Message {
+  addReference(id: number): Message {
     const entry = assertDefined(this.byId.get(id), 'the message')
-    entry.holders++
+    entry.references++
     return entry.message
   }
 
-  release(id: number): Message {
+  removeReference(id: number): Message {
     const entry = assertDefined(this.byId.get(id), 'the message')
     const { message } = entry
-    if (--entry.holders > 0) return message
+    if (--entry.references > 0) return message
     this.byId.delete(id)
     this.table.delete(message)
     this.ownBytes -= message.text.length + OVERHEAD_BYTES
@@ -117,8 +117,8 @@ export class Messages {
     return upload === undefined ? [text] : [...this.uploads.textsOf(upload), text]
   }
 
-  private track(message: Message): { holders: number } {
-    const entry = { message, holders: 0 }
+  private track(message: Message): { references: number } {
+    const entry = { message, references: 0 }
     this.byId.set(message.id, entry)
     this.ownBytes += message.text.length + OVERHEAD_BYTES
     if (message.reserved) this.quotas.charge(message.reserved, 1)

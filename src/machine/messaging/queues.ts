@@ -17,14 +17,14 @@ const UNITS_PER_ITEM = 0.25
 /** Removing this many items costs no more than the record that would leave them to a later entry. */
 const ALWAYS_REMOVED_AT_ONCE = 4
 
-type Notes = Pick<QueueItem, 'loop' | 'copy' | 'unmatched'>
+type ItemDetails = Pick<QueueItem, 'loop' | 'copy' | 'unmatched'>
 
 /** The items of one queue, in order of position. */
 export class MessageQueue extends SortedMap<QueueItem> {
   /** The total length of the queue's messages, and of the states that go with standbys' copies, in characters. */
   length = 0
   /** Called when acknowledged items have been removed in a later entry than their acknowledgement. */
-  onShrunk: (() => void) | undefined
+  onAcknowledgedRemoved: (() => void) | undefined
 
   constructor(readonly key: string) {
     super()
@@ -57,8 +57,8 @@ export class MessageQueues {
     cleanups: Cleanups,
   ) {
     this.feed = store.feed
-    this.acknowledgements = cleanups.define('acknowledge', (key, { through }) => this.shrink(key, through))
-    this.discards = cleanups.define('discard', (key) => this.empty(key))
+    this.acknowledgements = cleanups.define('acknowledge', (key, { through }) => this.removeAcknowledged(key, through))
+    this.discards = cleanups.define('discard', (key) => this.discardItems(key))
     this.table = store.table<QueueItem>(
       'item',
       ({ position }) => position,
@@ -94,8 +94,8 @@ export class MessageQueues {
   }
 
   /** Adds a message at the end of a queue. */
-  offer(queue: MessageQueue, id: number, since: number, notes?: Notes): QueueItem {
-    return this.add(queue, { queue: queue.key, position: this.counters.next('fence'), id, since, ...notes })
+  offer(queue: MessageQueue, id: number, since: number, details?: ItemDetails): QueueItem {
+    return this.add(queue, { queue: queue.key, position: this.counters.next('fence'), id, since, ...details })
   }
 
   /** Moves an item to another queue. The item keeps its position, so older messages stay ahead of newer ones. */
@@ -104,7 +104,7 @@ export class MessageQueues {
   }
 
   /** Moves an item to one receiver's inbox as a claim. The claim has a new position, which is its fence. */
-  claim(from: MessageQueue, item: QueueItem, inbox: MessageQueue, notes?: Notes): QueueItem {
+  claim(from: MessageQueue, item: QueueItem, inbox: MessageQueue, details?: ItemDetails): QueueItem {
     const { id, since, attempts, position: claimedFrom } = item
     const claim = {
       queue: inbox.key,
@@ -113,7 +113,7 @@ export class MessageQueues {
       since,
       attempts,
       claimedFrom,
-      ...notes,
+      ...details,
     }
     return this.replace(from, item, inbox, claim)
   }
@@ -178,7 +178,7 @@ export class MessageQueues {
   remove(queue: MessageQueue, item: QueueItem): void {
     this.work.spend(UNITS_PER_ITEM)
     queue.delete(item.position)
-    queue.length -= this.messages.release(item.id).length + (item.copy?.state.length ?? 0)
+    queue.length -= this.messages.removeReference(item.id).length + (item.copy?.state.length ?? 0)
     this.table.delete(item)
   }
 
@@ -191,17 +191,17 @@ export class MessageQueues {
   }
 
   /** Removes acknowledged items one at a time. A claim is left in the inbox, because only its result ends it. */
-  private *shrink(key: string, through: number): Generator<undefined, undefined> {
+  private *removeAcknowledged(key: string, through: number): Generator<undefined, undefined> {
     const queue = this.byKey.get(key)
     for (let item = queue?.first; queue && item && item.position <= through; item = queue.above(item.position)) {
       if (item.claimedFrom !== undefined) continue
       this.remove(queue, item)
-      queue.onShrunk?.()
+      queue.onAcknowledgedRemoved?.()
       yield
     }
   }
 
-  private *empty(key: string): Generator<undefined, undefined> {
+  private *discardItems(key: string): Generator<undefined, undefined> {
     const queue = this.open(key)
     for (let item; (item = queue.first); yield) this.remove(queue, item)
     this.byKey.delete(key)
@@ -221,10 +221,10 @@ export class MessageQueues {
   }
 
   private replace(from: MessageQueue, old: QueueItem, to: MessageQueue, fresh: QueueItem): QueueItem {
-    this.messages.hold(old.id)
+    this.messages.addReference(old.id)
     this.remove(from, old)
     this.add(to, fresh)
-    this.messages.release(old.id)
+    this.messages.removeReference(old.id)
     return fresh
   }
 
@@ -238,6 +238,6 @@ export class MessageQueues {
 
   private track(queue: MessageQueue, item: QueueItem): void {
     queue.add(item.position, item)
-    queue.length += this.messages.hold(item.id).length + (item.copy?.state.length ?? 0)
+    queue.length += this.messages.addReference(item.id).length + (item.copy?.state.length ?? 0)
   }
 }

@@ -103,8 +103,8 @@ export class Quotas {
     const free = this.checkDestinations('publishers', destinations, bytes)
     const accounts = destinations.map((destination) => destinationAccountOf('publishers', destination))
     const own = publisherAccountOf(lease)
-    const isHarmless = bytes <= SMALL_MESSAGE_SHARE * free && accounts.every((account) => !this.charged.has(account))
-    if (!isHarmless && this.chargedTo(own) + bytes > PUBLISHER_SHARE * free) throw this.limitError('this publisher')
+    const isExempt = bytes <= SMALL_MESSAGE_SHARE * free && accounts.every((account) => !this.charged.has(account))
+    if (!isExempt && this.chargedTo(own) + bytes > PUBLISHER_SHARE * free) throw this.limitError('this publisher')
     return { bytes, accounts: ['publishers', own, ...accounts] }
   }
 
@@ -188,14 +188,14 @@ export class Quotas {
     return `the cluster has its ${this.settings.limits.messageBytes} bytes for messages in use`
   }
 
-  private limitError(describeRequester: string): PetrelError {
+  private limitError(requester: string): PetrelError {
     const { budget, used } = this.memory
     const leftByOthers = budget - (used - this.memory.usedBy('messages'))
     const [problem, raise] =
       this.settings.limits.messageBytes <= MEMORY_SHARE * leftByOthers
         ? [this.describeLimit(), 'the limit messageBytes']
         : [`messages have taken their part of the cluster's memory budget of ${formatBytes(budget)}`, 'that budget']
-    const share = `this message does not fit in the share of the reserve that ${describeRequester} may have`
+    const share = `this message does not fit in the share of the reserve that ${requester} may have`
     return new PetrelError(
       'LIMIT',
       `${problem}, and ${share}; let receivers catch up, discard messages, or raise ${raise}`,

@@ -3,6 +3,7 @@ import type { GroupSummary, ParkedOnWire, Site } from '../../api/groups.js'
 import type { ListItems } from '../../api/lists.js'
 import type { Listing } from '../core/listing.js'
 import type { Participant } from '../sessions/rows.js'
+import type { Session } from '../sessions/session.js'
 import type { SessionViews } from '../sessions/views.js'
 import type { MessageBroker } from './broker.js'
 import type { Channel } from './channels/channel.js'
@@ -63,9 +64,14 @@ export class MessagingViews {
     for (const { pending, parkedById, slots } of this.groups.sorted) {
       counts.pending += pending
       counts.parked += parkedById.size
-      if (pending > 0 && !slots.some(({ holder }) => holder)) counts.groupsWithoutPrimary++
+      if (pending > 0 && !slots.some(({ primary }) => primary)) counts.groupsWithoutPrimary++
     }
     return counts
+  }
+
+  /** Returns the memory that the session's channels would need for one more participant. */
+  bytesToEnrol(session: Session): number {
+    return this.channels.bytesToEnrol(session)
   }
 
   listChannels(sessionViews: SessionViews, session: string, section?: string): Listing<ListItems['channels']> {

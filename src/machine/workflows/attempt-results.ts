@@ -9,11 +9,11 @@ import { checkGrowth, checkResult, checkRoomForResult, readValue } from './value
 
 type Judgement = ReplyWith<'judged'>
 
-const judged = (verdict: Verdict, reason?: string): Judgement => ({ status: 'judged', verdict, reason })
+const verdictReply = (verdict: Verdict, reason?: string): Judgement => ({ status: 'judged', verdict, reason })
 
 /** Turns `accepted` into `refused`, for a worker whose result has not been taken. A `rollback` verdict stays. */
 const asRefusal = (reply: Judgement): Judgement =>
-  reply.verdict === 'accepted' ? judged('refused', reply.reason) : reply
+  reply.verdict === 'accepted' ? verdictReply('refused', reply.reason) : reply
 
 /**
  * The shortest pause before a failed commit or rollback is delivered again. A decision is retried without end, so a
@@ -33,7 +33,7 @@ export class AttemptResults {
   saveProgress({ attempt: id, identity, progress }: OperationOf<'save-progress'>): void {
     const attempt = findAttempt(this.components.runs, id, identity)
     if (!attempt || !isLatest(attempt)) throw new PetrelError('REVOKED', 'the task has gone on without this attempt')
-    this.keepProgress(attempt, progress)
+    this.storeProgress(attempt, progress)
   }
 
   /**
@@ -43,13 +43,13 @@ export class AttemptResults {
   done(lease: number, { attempt: id, identity, output, writes = [] }: OperationOf<'task-done'>): Judgement {
     const { runs, interpreter, revocation } = this.components
     const attempt = findAttempt(runs, id, identity)
-    if (!attempt) return judged('forgotten', FORGOTTEN)
+    if (!attempt) return verdictReply('forgotten', FORGOTTEN)
     const { run, taskPlan, task, fence, job, adoptable } = attempt
     // The worker repeats a result that has won already:
     // 1. The result is accepted, but the reply is lost.
     // 2. The worker sends the result again, and the task has an output by now.
     // 3. Without this check the result would be refused, although it is the one that the run has recorded.
-    if (task.winner === fence) return this.handDecision(lease, job, identity)
+    if (task.winner === fence) return this.repeatDecision(lease, job, identity)
     const refusalReason = reasonToRefuse(attempt)
     const about = { attempt: adoptable?.attempt, by: adoptable?.by }
     if (refusalReason !== undefined) {
@@ -75,15 +75,15 @@ export class AttemptResults {
     }
     if (job) revocation.finish(job)
     interpreter.complete(run, taskPlan, about)
-    return judged('accepted')
+    return verdictReply('accepted')
   }
 
   failed(lease: number, { attempt: id, identity, cause, final, progress }: OperationOf<'task-failed'>): Judgement {
     const attempt = findAttempt(this.components.runs, id, identity)
-    if (!attempt) return judged('forgotten', FORGOTTEN)
-    if (attempt.task.winner === attempt.fence) return this.handDecision(lease, attempt.job, identity)
+    if (!attempt) return verdictReply('forgotten', FORGOTTEN)
+    if (attempt.task.winner === attempt.fence) return this.repeatDecision(lease, attempt.job, identity)
     try {
-      if (progress !== undefined && isLatest(attempt)) this.keepProgress(attempt, progress)
+      if (progress !== undefined && isLatest(attempt)) this.storeProgress(attempt, progress)
     } catch (error) {
       // Progress that cannot be stored must not hide the failure. The next attempt gets the earlier progress.
       // `toFailure` throws again if the error is a bug and not a refusal.
@@ -122,7 +122,7 @@ export class AttemptResults {
     }
   }
 
-  private keepProgress({ run, taskPlan, task }: Attempt, progress: string): void {
+  private storeProgress({ run, taskPlan, task }: Attempt, progress: string): void {
     readValue(progress, 'progress')
     checkGrowth(run, progress.length - (task.progress?.length ?? 0))
     this.components.memory.checkValues([progress], [task.progress])
@@ -143,11 +143,11 @@ export class AttemptResults {
     const { runs, interpreter, revocation } = this.components
     const { run, taskPlan, task, job, adoptable } = attempt
     if (adoptable) runs.change(run, taskPlan, { candidates: task.candidates.filter((one) => one !== adoptable) })
-    if (job?.row.identity !== identity) return judged('refused', cause)
+    if (job?.row.identity !== identity) return verdictReply('refused', cause)
     const { duty, state } = job.row
-    if (duty !== 'run') return this.handDecision(lease, job, identity, cause)
+    if (duty !== 'run') return this.repeatDecision(lease, job, identity, cause)
     const [counts, holder] = [isCurrent(job), revocation.leaseOf(job)]
-    let reply = judged('accepted', cause)
+    let reply = verdictReply('accepted', cause)
     if (holder === lease && taskPlan.task.transactional) reply = this.startDecision(lease, job, 'rollback', cause)
     // A report under another lease does not prove that the handler has stopped, so a job with a grant is recalled:
     // 1. A worker runs the attempt under a grant, and somebody copies the worker's journal.
@@ -173,28 +173,28 @@ export class AttemptResults {
     if (revocation.leaseOf(job) !== lease || job.row.state !== 'running') {
       jobs.change(job, { duty })
       revocation.close(job)
-      return judged('accepted', reason)
+      return verdictReply('accepted', reason)
     }
     jobs.change(job, { duty, due: timeoutMs === null ? null : historyWriter.now + timeoutMs })
-    return judged(duty, reason)
+    return verdictReply(duty, reason)
   }
 
   /**
    * Answers a report about an attempt that has been decided already. The reply repeats the decision only if this lease
    * is still running the job. In every other case the dispatcher delivers the decision as a job.
    */
-  private handDecision(lease: number, job: Job | undefined, identity: string, reason?: string): Judgement {
+  private repeatDecision(lease: number, job: Job | undefined, identity: string, reason?: string): Judgement {
     const { revocation } = this.components
-    if (job?.row.identity !== identity || job.row.duty === 'run') return judged('accepted', reason)
+    if (job?.row.identity !== identity || job.row.duty === 'run') return verdictReply('accepted', reason)
     const { duty, state, position, fence } = job.row
     // A job's position equals its fence until the dispatcher delivers its decision. The worker treats such a delivery
     // as a separate job, which this report says nothing about.
     const isOwn = position === fence
-    if (isOwn && state === 'running' && revocation.leaseOf(job) === lease) return judged(duty, reason)
+    if (isOwn && state === 'running' && revocation.leaseOf(job) === lease) return verdictReply(duty, reason)
     if (isOwn && (state === 'running' || state === 'lost' || state === 'revoked')) revocation.close(job)
     // A rollback that was delivered separately may have run before the attempt had prepared anything. `refused` tells
     // the worker that its attempt has lost, so that it can undo its own work.
-    return judged(duty === 'rollback' && !isOwn ? 'refused' : 'accepted', reason)
+    return verdictReply(duty === 'rollback' && !isOwn ? 'refused' : 'accepted', reason)
   }
 }
 

@@ -68,8 +68,8 @@ export class JobDispatcher {
     for (; ; acted = true) {
       memory.update()
       if (interpreter.acquireDataLocks()) continue
-      const ticket = taskGrants.pendingEvents.shift()
-      if (ticket !== undefined) this.onGrantEvent(ticket)
+      const requester = taskGrants.pendingEvents.shift()
+      if (requester !== undefined) this.onGrantEvent(requester)
       else if (jobs.dirtyTasks.size === 0 || !this.takeStep()) return acted
     }
   }
@@ -85,7 +85,7 @@ export class JobDispatcher {
         jobs.change(job, { claim: null })
       } else if (state === 'paused' && duty === 'run') interpreter.wake(job)
       else if (state === 'paused') jobs.change(job, { state: 'queued', due: null })
-      else if (state === 'queued') this.giveBack(job, passes + 1)
+      else if (state === 'queued') this.releaseUnusedGrant(job, passes + 1)
       else if (state === 'revoked' || (state === 'lost' && duty !== 'run')) revocation.close(job)
       else if (state === 'lost') interpreter.abandon(job, revoked('its worker vanished, and did not return in time'))
       else {
@@ -117,7 +117,7 @@ export class JobDispatcher {
    * Ends a job's wait or grant before any work has begun. The job loses no attempt, and asks again when a worker has
    * room.
    */
-  private giveBack(job: Job, passes = job.row.passes): void {
+  private releaseUnusedGrant(job: Job, passes = job.row.passes): void {
     this.components.taskGrants.release(job, 'unused')
     this.components.jobs.change(job, { state: 'queued', due: null, passes })
   }
@@ -125,12 +125,12 @@ export class JobDispatcher {
   /**
    * Acts on a job whose request has been granted or recalled. The state of the request tells which of the two it is.
    */
-  private onGrantEvent(ticket: number): void {
+  private onGrantEvent(requester: number): void {
     const { historyWriter, jobs, taskGrants, interpreter, revocation } = this.components
-    const job = jobs.withTicket(ticket)
+    const job = jobs.getByRequester(requester)
     if (!job) return
     const { state, duty, passes } = job.row
-    const recall = taskGrants.recallOf(ticket)
+    const recall = taskGrants.recallOf(requester)
     if (!recall) {
       if (job.taskPlan.task.user !== undefined) return interpreter.list(job)
       // A job may keep its grant only for a while without a worker, or it could cause a deadlock:
@@ -141,7 +141,7 @@ export class JobDispatcher {
       return jobs.change(job, { state: 'queued', due: historyWriter.now + graceMs })
     }
     if (state === 'revoked') return
-    if (duty === 'run' && state === 'queued') this.giveBack(job)
+    if (duty === 'run' && state === 'queued') this.releaseUnusedGrant(job)
     else if (duty === 'run') interpreter.abandon(job, toFailure(recall))
     else if (state === 'running') revocation.recall(job, toFailure(recall))
     else taskGrants.release(job, 'abort')
@@ -160,7 +160,7 @@ export class JobDispatcher {
       for (const taskQueue of jobs.taskQueues.get(task)?.values() ?? []) {
         const step = this.nextStepOf(taskQueue)
         hasAny ||= step !== undefined
-        if (!step || this.mustPutOff(step, taskQueue)) continue
+        if (!step || this.mustDefer(step, taskQueue)) continue
         // A run's jobs in several task queues can have the same urgency. The id breaks the tie, because the choice must
         // not depend on the order of a Set.
         if (!best || (rankOf(step.job) - rankOf(best.job) || byId(step.job, best.job)) < 0) best = step
@@ -199,7 +199,7 @@ export class JobDispatcher {
    * Whether the step must wait for a later entry, or for more free memory. A task queue may always have one grant
    * request, so that its runs make progress however short memory is.
    */
-  private mustPutOff({ type }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
+  private mustDefer({ type }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
     const { memory } = this.components
     if (type === 'assign' || !memory.isEnforced) return false
     return this.isOutOfSteps || (type === 'ask' && awaitingGrant.size > 0 && memory.isNearCeiling)
@@ -211,7 +211,7 @@ export class JobDispatcher {
     this.components.work.spend()
     if (step.type === 'assign') return this.assign(job, step.worker)
     this.stepsLeft--
-    if (step.type === 'give-back') this.giveBack(job)
+    if (step.type === 'give-back') this.releaseUnusedGrant(job)
     else if (job.row.wants === undefined && memory.isEnforced) jobs.change(job, { wants: taskGrants.wantsOf(job) })
     else interpreter.requestUses(job)
   }
@@ -240,7 +240,7 @@ export class JobDispatcher {
     }
     const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
     jobs.change(job, { state: 'running', attempt, fence, position, worker: worker.key, identity, due })
-    workers.serve(worker, position)
+    workers.recordAssignment(worker, position)
     announce(worker.key)
   }
 }

@@ -43,7 +43,7 @@ export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
  */
 export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run : row.id - Number.MAX_SAFE_INTEGER)
 
-function file(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void {
+function updateIndex(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void {
   if (change > 0) jobs.add(key, job)
   else jobs.delete(key)
 }
@@ -67,7 +67,7 @@ export class Jobs {
    */
   readonly dirtyTasks = new Set<string>()
   private readonly table: Table<JobRow>
-  private readonly byTicket = new Map<number, Job>()
+  private readonly byRequester = new Map<number, Job>()
   private readonly byIdentity = new MultiMap<string, Job>()
   private readonly timers = new Timers<Job>(byId)
 
@@ -82,7 +82,7 @@ export class Jobs {
       'job',
       ({ id }) => id,
       (row) => {
-        const run = runs.numbered(row.run)
+        const run = runs.findByNumber(row.run)
         this.track({ row, run, taskPlan: assertDefined(run.taskPlans[row.stage], 'the stage') })
         run.jobs.sort(byId)
       },
@@ -98,8 +98,8 @@ export class Jobs {
     return this.timers.takeDue(now, maxCount)
   }
 
-  withTicket(ticket: number): Job | undefined {
-    return this.byTicket.get(ticket)
+  getByRequester(requester: number): Job | undefined {
+    return this.byRequester.get(requester)
   }
 
   /** Returns the jobs that a worker with this identity is running, or was running when its lease ended. */
@@ -161,8 +161,8 @@ export class Jobs {
     const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity)
     if (change > 0 && nextDue < Infinity) this.timers.set(job, nextDue)
     else this.timers.delete(job)
-    if (ticket !== null && change > 0) this.byTicket.set(ticket, job)
-    else if (ticket !== null) this.byTicket.delete(ticket)
+    if (ticket !== null && change > 0) this.byRequester.set(ticket, job)
+    else if (ticket !== null) this.byRequester.delete(ticket)
     if (role === undefined) {
       this.indexInTaskQueue(job, change)
       return this.indexByWorker(job, change)
@@ -203,13 +203,13 @@ export class Jobs {
     if (state === 'running' || state === 'revoked') taskQueue.running += change
     if (state === 'queued') {
       const mustAsk = duty === 'run' && job.taskPlan.uses.length > 0 && ticket === null
-      file(mustAsk ? taskQueue.needGrant : taskQueue.ready, id, job, change)
+      updateIndex(mustAsk ? taskQueue.needGrant : taskQueue.ready, id, job, change)
       if (mustAsk) taskQueue.requestLimiter.indexQueued(job, change)
-      else file(taskQueue.urgent, urgencyOf(job), job, change)
+      else updateIndex(taskQueue.urgent, urgencyOf(job), job, change)
       if (change > 0) this.dirtyTasks.add(task)
     }
     if (duty === 'run' && ticket !== null && (state === 'queued' || state === 'blocked')) {
-      file(taskQueue.awaitingGrant, id, job, change)
+      updateIndex(taskQueue.awaitingGrant, id, job, change)
       taskQueue.requestLimiter.indexAwaitingGrant(job, change)
       this.dirtyTasks.add(task)
     }

@@ -48,13 +48,13 @@ export class Runs {
     this.taskTable = store.table<TaskRow>(
       'task',
       ({ run, stage }) => `${run}/${stage}`,
-      (task) => this.index((this.numbered(task.run).tasks[task.stage] = task), this.numbered(task.run), 1),
+      (task) => this.index((this.findByNumber(task.run).tasks[task.stage] = task), this.findByNumber(task.run), 1),
       TASK_SIZING,
     )
     this.dataTable = store.table<DataRow>(
       'data',
       ({ run, name }) => `${run}/${name}`,
-      (row) => this.trackData(this.numbered(row.run), row),
+      (row) => this.trackData(this.findByNumber(row.run), row),
       DATA_SIZING,
     )
   }
@@ -73,7 +73,7 @@ export class Runs {
     return run
   }
 
-  numbered(number: number): Run {
+  findByNumber(number: number): Run {
     return assertDefined(this.byNumber.get(number), 'the run')
   }
 
@@ -89,7 +89,7 @@ export class Runs {
     if (this.memory.isEnforced) row.taskCount = run.tasks.filter(Boolean).length
     version.running--
     version.ended++
-    this.keep(run, version.plan.retentionMs)
+    this.retainFor(run, version.plan.retentionMs)
   }
 
   /** Changes a task's row, and creates the row first if the task has none. */
@@ -140,11 +140,11 @@ export class Runs {
     for (let run; rowsLeft > 0 && this.nextDue <= this.historyWriter.now && (run = this.removals.first?.owner);) {
       rowsLeft -= run.rowCount
       if (run.jobs.length === 0) this.remove(run)
-      else this.keep(run, Math.max(MIN_RETENTION_EXTENSION_MS, run.version.plan.retentionMs))
+      else this.retainFor(run, Math.max(MIN_RETENTION_EXTENSION_MS, run.version.plan.retentionMs))
     }
   }
 
-  private keep(run: Run, forMs: number): void {
+  private retainFor(run: Run, forMs: number): void {
     run.row.removeAt = this.historyWriter.now + forMs
     this.removals.set(run, run.row)
     this.runTable.save(run.row)

@@ -11,7 +11,7 @@ import type { WorkflowComponents } from './components.js'
 import type { EventRow, JobState } from './rows.js'
 import type { Job, Run } from './run.js'
 
-const SHOWN: Record<JobState, TaskState> = {
+const TASK_STATE_OF: Record<JobState, TaskState> = {
   paused: 'retrying',
   barred: 'blocked',
   blocked: 'blocked',
@@ -268,11 +268,12 @@ export class WorkflowViews {
   }
 
   private describeTask(run: Run, taskPlan: TaskPlan): TaskView {
-    const isSpare = taskPlan !== taskPlan.original && ['done', 'skipped'].includes(run.stateOf(taskPlan.original) ?? '')
-    const { state = isSpare ? 'skipped' : 'waiting', attempts = 0 } = run.tasks[taskPlan.index] ?? {}
+    const isUnusedAlternate =
+      taskPlan !== taskPlan.original && ['done', 'skipped'].includes(run.stateOf(taskPlan.original) ?? '')
+    const { state = isUnusedAlternate ? 'skipped' : 'waiting', attempts = 0 } = run.tasks[taskPlan.index] ?? {}
     const { state: jobState = 'queued', claim, worker = null } = run.jobOf(taskPlan)?.row ?? {}
     return {
-      state: state !== 'active' ? state : claim ? 'claimed' : SHOWN[jobState],
+      state: state !== 'active' ? state : claim ? 'claimed' : TASK_STATE_OF[jobState],
       after: taskPlan.after.map(({ name }) => name),
       standsInFor: taskPlan.fallbackChain[taskPlan.fallbackChain.indexOf(taskPlan) - 1]?.name ?? null,
       attempts,

@@ -32,11 +32,11 @@ export class WorkerLifecycle {
     // 1. A worker sends its registration, which is delayed.
     // 2. The worker restarts, and registers under a new lease.
     // 3. The first registration arrives, and would replace the live worker that has the same identity.
-    if ((workers.identified(identity)?.row.lease ?? 0) > lease)
+    if ((workers.getByIdentity(identity)?.row.lease ?? 0) > lease)
       throw new PetrelError('REVOKED', 'a later worker has the same journal')
     const tasks = [...new Set(operation.tasks)]
     const bytesOf = (worker?: WorkerTraits): number => (worker ? WORKER_SIZING.bytesOf(worker) : 0)
-    const growth = bytesOf({ name, tasks, workflow, scope }) - bytesOf(workers.identified(identity)?.row)
+    const growth = bytesOf({ name, tasks, workflow, scope }) - bytesOf(workers.getByIdentity(identity)?.row)
     if (growth > 0) memory.checkConsumer('workers', growth)
     this.supersede(identity, Infinity)
     const since = counters.next('fence')
@@ -58,7 +58,7 @@ export class WorkerLifecycle {
    * earlier lease, which must get no more jobs.
    */
   supersede(identity: string, lease: number): void {
-    const earlier = this.components.workers.identified(identity)
+    const earlier = this.components.workers.getByIdentity(identity)
     if (!earlier || earlier.row.lease >= lease) return
     this.components.workers.stop(earlier)
     this.components.recalls.add(earlier.row, revoked('a later worker has the same journal'), true)

@@ -22,7 +22,7 @@ export class Worker {
     return this.jobs.size < this.row.concurrency
   }
 
-  serves(name: string): boolean {
+  acceptsJobsOf(name: string): boolean {
     const { stopping, workflow, scope } = this.row
     return !stopping && (workflow ?? name) === name && (scope === null || covers(scope, name))
   }
@@ -66,17 +66,17 @@ export class Workers {
     return this.byLease.get(lease)?.first
   }
 
-  identified(identity: string): Worker | undefined {
+  getByIdentity(identity: string): Worker | undefined {
     return this.byIdentity.get(identity)
   }
 
   /** Returns the workers that accept this task of this workflow, in an order that may differ between replicas. */
   serving(workflow: string, task: string): Worker[] {
-    return [...this.byTask.get(task)].filter((worker) => worker.serves(workflow))
+    return [...this.byTask.get(task)].filter((worker) => worker.acceptsJobsOf(workflow))
   }
 
   isServed(workflow: string, task: string): boolean {
-    for (const worker of this.byTask.get(task)) if (worker.serves(workflow)) return true
+    for (const worker of this.byTask.get(task)) if (worker.acceptsJobsOf(workflow)) return true
     return false
   }
 
@@ -84,7 +84,8 @@ export class Workers {
   nextFor(workflow: string, task: string): Worker | undefined {
     let next: Worker | undefined
     for (const worker of this.byTask.get(task)) {
-      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.serves(workflow)) next = worker
+      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.acceptsJobsOf(workflow))
+        next = worker
     }
     return next
   }
@@ -94,7 +95,7 @@ export class Workers {
     return this.track(row)
   }
 
-  serve({ row }: Worker, position: number): void {
+  recordAssignment({ row }: Worker, position: number): void {
     row.turn = position
     this.table.save(row)
   }

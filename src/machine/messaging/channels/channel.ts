@@ -11,7 +11,7 @@ import type { Destination } from '../flow-control.js'
 import { channelKeyOf, retainedKeyOf, workQueueKeyOf } from '../keys.js'
 import type { MessageQueue } from '../queues.js'
 import type { MessageDraft, Message } from '../rows.js'
-import { type Layer, type LayerContext, stackFor } from './layers.js'
+import { type Layer, type LayerContext, layersFor } from './layers.js'
 import { type Addressed, ReceiverSet, type Receiver } from './receiver-set.js'
 import { type ListenerRow, WorkQueue } from './work-queue.js'
 
@@ -33,7 +33,7 @@ export class Channel implements Destination, LayerContext {
   readonly workQueue: WorkQueue
   readonly retained: MessageQueue
   qualities: Qualities
-  private stack: Layer[]
+  private layers: Layer[]
 
   constructor(
     private readonly components: ChannelComponents,
@@ -47,7 +47,7 @@ export class Channel implements Destination, LayerContext {
     this.receiverSet = new ReceiverSet(session, name, this.qualities.receive)
     this.workQueue = new WorkQueue(workQueueKeyOf(this.key), this.broker, this.receiverSet, components.listeners)
     this.retained = this.broker.queues.open(retainedKeyOf(this.key))
-    this.stack = stackFor(this, this.qualities)
+    this.layers = layersFor(this, this.qualities)
     this.broker.flowControl.register(this)
   }
 
@@ -60,13 +60,13 @@ export class Channel implements Destination, LayerContext {
    */
   change(definition: ChannelDefinition): void {
     this.qualities = qualitiesOf(definition)
-    this.stack = stackFor(this, this.qualities)
+    this.layers = layersFor(this, this.qualities)
     this.broker.queues.trim(this.retained, this.qualities.retain)
     this.markChanged()
   }
 
   checkSend(sender: Participant, { to }: Addressing): void {
-    for (const layer of this.stack) layer.checkSender?.(sender)
+    for (const layer of this.layers) layer.checkSender?.(sender)
     this.receiverSet.checkAddressees(to)
   }
 
@@ -93,14 +93,14 @@ export class Channel implements Destination, LayerContext {
     const inbox = this.broker.queues.open(inboxKeyOf(participant.lease, { seq: participant.seq, channel: this.name }))
     const receiver = { participant, inbox }
     this.receiverSet.add(receiver)
-    inbox.onShrunk = () => this.onAcknowledged(receiver)
+    inbox.onAcknowledgedRemoved = () => this.onAcknowledged(receiver)
     return receiver
   }
 
   onEnrol(participant: Participant, now: number): void {
     const receiver = this.addReceiver(participant)
     if (!receiver) return
-    for (const layer of this.stack) layer.onEnrol?.(receiver, now)
+    for (const layer of this.layers) layer.onEnrol?.(receiver, now)
     this.markChanged()
   }
 
@@ -144,7 +144,7 @@ export class Channel implements Destination, LayerContext {
 
   blockedReason(message: MessageDraft): string | undefined {
     if (this.session.row.closing) return 'the session is being closed'
-    for (const layer of this.stack) {
+    for (const layer of this.layers) {
       const blockedReason = layer.blockedReason?.(message)
       if (blockedReason !== undefined) return blockedReason
     }
@@ -175,16 +175,16 @@ export class Channel implements Destination, LayerContext {
   }
 
   makeRoom(message: MessageDraft, now: number): void {
-    for (const layer of this.stack) layer.makeRoom?.(message, now)
+    for (const layer of this.layers) layer.makeRoom?.(message, now)
   }
 
   accept(message: Message, now: number): void {
-    for (const layer of this.stack) layer.accept?.(message, now)
+    for (const layer of this.layers) layer.accept?.(message, now)
   }
 
   advance(): void {
     const unclaimed = this.workQueue.queue.size
-    this.workQueue.handOut()
+    this.workQueue.assignMessages()
     if (this.workQueue.queue.size < unclaimed) this.markChanged()
     this.setTimer()
   }
@@ -192,7 +192,7 @@ export class Channel implements Destination, LayerContext {
   /** Sets the time at which a layer can next make room for the first blocked send. */
   setTimer(): void {
     const blocked = this.broker.flowControl.firstWaitingFor(this)
-    const due = blocked ? Math.min(...this.stack.map((layer) => layer.roomDue?.(blocked) ?? Infinity)) : Infinity
+    const due = blocked ? Math.min(...this.layers.map((layer) => layer.roomDue?.(blocked) ?? Infinity)) : Infinity
     if (due < Infinity) this.components.timers.set(this, due)
     else this.components.timers.delete(this)
   }

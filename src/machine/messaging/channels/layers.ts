@@ -42,16 +42,16 @@ export interface Layer {
  * them. A best-effort channel still has all its layers, so that a reliable message that reaches the log just after a
  * change to best effort is delivered.
  */
-export function stackFor(channel: LayerContext, qualities: Qualities): Layer[] {
+export function layersFor(channel: LayerContext, qualities: Qualities): Layer[] {
   const { send, during, window, slow, deliver, retain } = qualities
-  const stack = [
+  const layers = [
     send && senders(channel, send),
     during && whileRunning(channel, during),
     slow === 'evict' && evictSlowReceivers(channel, window),
     deliver === 'all' ? deliverAll(channel, window) : deliverOne(channel, window),
     retain > 0 && retaining(channel, retain),
   ]
-  return stack.filter((layer) => layer !== null && layer !== false)
+  return layers.filter((layer) => layer !== null && layer !== false)
 }
 
 function senders({ name }: LayerContext, roles: string[]): Layer {

@@ -30,7 +30,7 @@ export class WorkQueue {
   readonly queue: MessageQueue
   readonly listeners = new Map<Receiver, ListenerRow>()
   /** The receivers that have a claim which they have yet to acknowledge. */
-  private readonly holders = new Set<Receiver>()
+  private readonly claimants = new Set<Receiver>()
   /** The listeners whose inboxes are empty, by turn. */
   private readonly idle = new SortedMap<Receiver>()
   private readonly newlyIdle = new Set<Receiver>()
@@ -46,11 +46,11 @@ export class WorkQueue {
   }
 
   get unacknowledged(): number {
-    return this.queue.size + this.holders.size
+    return this.queue.size + this.claimants.size
   }
 
   restore(receiver: Receiver, listener: ListenerRow | undefined): void {
-    if (claimOf(receiver)) this.holders.add(receiver)
+    if (claimOf(receiver)) this.claimants.add(receiver)
     if (!listener) return
     this.listeners.set(receiver, listener)
     if (receiver.inbox.size === 0) this.idle.add(listener.turn, receiver)
@@ -98,11 +98,11 @@ export class WorkQueue {
     const claim = claimOf(receiver)
     if (!claim || claim.position <= seen) return
     this.newPositions.push(this.broker.queues.retry(receiver.inbox, claim, this.queue, false).position)
-    this.holders.delete(receiver)
+    this.claimants.delete(receiver)
   }
 
   onInboxChanged(receiver: Receiver): void {
-    if (!claimOf(receiver)) this.holders.delete(receiver)
+    if (!claimOf(receiver)) this.claimants.delete(receiver)
     const listener = this.listeners.get(receiver)
     if (!listener) return
     this.idle.delete(listener.turn)
@@ -111,7 +111,7 @@ export class WorkQueue {
     if (this.queue.size > 0) this.newlyIdle.add(receiver)
   }
 
-  handOut(): void {
+  assignMessages(): void {
     if (this.newlyIdle.size + this.newPositions.length === 0) return
     for (const receiver of [...this.newlyIdle].sort((a, b) => a.participant.arrival - b.participant.arrival)) {
       const item = receiver.inbox.size === 0 && this.firstFor(receiver)
@@ -135,7 +135,7 @@ export class WorkQueue {
     this.idle.delete(listener.turn)
     listener.turn = this.broker.queues.claim(this.queue, item, receiver.inbox, { loop: listener.loop }).position
     this.table.save(listener)
-    this.holders.add(receiver)
+    this.claimants.add(receiver)
   }
 }
 

@@ -10,7 +10,7 @@ export interface Slot {
   row: SlotRow
   /** The messages that have been routed to the slot, and that have not been claimed yet. */
   slotQueue: MessageQueue
-  holder: Instance | undefined
+  primary: Instance | undefined
   /** The message that the primary is handling. The item is in the primary's inbox. */
   claim: QueueItem | undefined
 }

@@ -46,7 +46,7 @@ export function findRoomFor(emissions: Emission[], claim: QueueItem, { messages,
   // grow without end.
   const isExchange =
     memory.isEnforced &&
-    messages.hasOneHolder(claim.id) &&
+    messages.hasOneReference(claim.id) &&
     sumOf(kept, ({ groups }) => groups.length) === 1 &&
     sumOf(kept, ({ draft }) => draft.length) <= Math.max(consumed.length, SMALL_BODY_LENGTH)
   if (isExchange) {

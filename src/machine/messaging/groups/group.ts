@@ -23,7 +23,7 @@ const SLOT_QUEUE_DEPTH = 32
  */
 const GRACE = { ms: 1000, charactersPerMs: 2000 }
 /** A standby that lags too far skips this many copies for each new one, so that its backlog shrinks. */
-const SKIPPED_AT_ONCE = 2
+const SKIPPED_PER_COPY = 2
 const POSTPONED_MS = 1000
 const MAX_BACKOFF_MS = 60_000
 
@@ -72,12 +72,12 @@ export class Group implements Destination {
     const slot = {
       row,
       slotQueue: this.components.broker.queues.open(slotQueueKeyOf(this.key, row.index)),
-      holder: undefined,
+      primary: undefined,
       claim: undefined,
     }
     this.slots[row.index] = slot
     if (row.due !== null) this.components.timers.set(slot, row.due)
-    this.assignment.markStale()
+    this.assignment.markRolesOutdated()
   }
 
   /** Rebuilds the indexes that depend on the queues. Call it after every table has restored its rows. */
@@ -85,7 +85,7 @@ export class Group implements Destination {
     for (const item of this.parked) this.parkedById.add(item.id, item)
     for (const slot of this.slots) {
       // A primary gets no copies, so its claim is the last item in its inbox.
-      const last = slot.holder?.inbox.last
+      const last = slot.primary?.inbox.last
       if (last?.claimedFrom !== undefined) slot.claim = last
     }
     this.assignment.listStandbys()
@@ -113,10 +113,10 @@ export class Group implements Destination {
     const { queues } = this.components.broker
     this.assignment.fillSlots()
     for (const slot of this.slots) {
-      if (slot.holder) continue
+      if (slot.primary) continue
       for (let item; (item = slot.slotQueue.first);) queues.move(slot.slotQueue, item, this.backlog)
     }
-    if (!this.row.started && this.slots.some(({ holder }) => holder)) {
+    if (!this.row.started && this.slots.some(({ primary }) => primary)) {
       this.row.started = true
       this.components.groups.save(this.row)
     }
@@ -131,15 +131,15 @@ export class Group implements Destination {
    */
   commit(slot: Slot, state: string | undefined, now: number): void {
     const { queues } = this.components.broker
-    const { holder, claim } = this.endClaim(slot)
+    const { primary, claim } = this.endClaim(slot)
     const copy = { slot: slot.row.index, state: this.stateOf(slot) }
     for (const { row, inbox } of this.assignment.standbys) {
       if (this.settings.standby[standbyRoleAt(row.site)] !== 'hot') continue
       queues.offer(inbox, claim.id, now, { copy })
       // A standby that is far behind loses its oldest copies, because it must not delay the primary.
-      queues.trim(inbox, this.mayLag(inbox) ? LIMITS.standbyLag : inbox.size - SKIPPED_AT_ONCE)
+      queues.trim(inbox, this.mayKeepAllCopies(inbox) ? LIMITS.standbyLag : inbox.size - SKIPPED_PER_COPY)
     }
-    queues.remove(holder.inbox, claim)
+    queues.remove(primary.inbox, claim)
     slot.row.state = state ?? slot.row.state
   }
 
@@ -150,11 +150,11 @@ export class Group implements Destination {
   fail(slot: Slot, cause: Cause, now?: number): void {
     const { queues } = this.components.broker
     const { attempts, backoffMs } = this.settings
-    const { holder, claim } = this.endClaim(slot)
+    const { primary, claim } = this.endClaim(slot)
     const earlier = claim.attempts ?? 0
     if (earlier + 1 >= attempts)
-      return this.parkedById.add(claim.id, queues.park(holder.inbox, claim, this.parked, cause))
-    queues.retry(holder.inbox, claim, slot.slotQueue, true)
+      return this.parkedById.add(claim.id, queues.park(primary.inbox, claim, this.parked, cause))
+    queues.retry(primary.inbox, claim, slot.slotQueue, true)
     if (now === undefined || backoffMs === 0) return
     this.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, MAX_BACKOFF_MS)))
   }
@@ -163,8 +163,8 @@ export class Group implements Destination {
    * Ends the slot's claim without counting an attempt, because the message was not at fault. The slot pauses briefly.
    */
   postpone(slot: Slot, now: number): void {
-    const { holder, claim } = this.endClaim(slot)
-    this.components.broker.queues.retry(holder.inbox, claim, slot.slotQueue, false)
+    const { primary, claim } = this.endClaim(slot)
+    this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false)
     this.setDue(slot, now + POSTPONED_MS)
   }
 
@@ -182,13 +182,13 @@ export class Group implements Destination {
    * Ends a slot's pause or, if the slot has a claim, fails the claim and replaces the primary that has not answered.
    */
   onDue(slot: Slot): void {
-    const { holder, claim } = slot
+    const { primary, claim } = slot
     this.setDue(slot, null)
     this.markChanged()
-    if (!holder || !claim) return
-    const cause = `${quote(holder.row.name)} did not answer within the timeout of ${this.settings.timeoutMs} ms`
+    if (!primary || !claim) return
+    const cause = `${quote(primary.row.name)} did not answer within the timeout of ${this.settings.timeoutMs} ms`
     this.fail(slot, { cause })
-    this.assignment.stepDown(holder, true)
+    this.assignment.stepDown(primary, true)
   }
 
   /** Parks a message that this group's handler has emitted, and whose topic no group matches. */
@@ -196,7 +196,7 @@ export class Group implements Destination {
     const { queues, messages } = this.components.broker
     const { id } = messages.add(draft)
     this.parkedById.add(id, queues.offer(this.parked, id, now, { unmatched: true }))
-    messages.release(id)
+    messages.removeReference(id)
   }
 
   /** Moves a parked message to the backlogs of these groups. With no group, it discards the message. */
@@ -232,7 +232,7 @@ export class Group implements Destination {
    * Whether a standby may keep all its copies. Once the store is half full, a group's standbys together may lag by no
    * more than a group may have in the reserve.
    */
-  private mayLag(inbox: MessageQueue): boolean {
+  private mayKeepAllCopies(inbox: MessageQueue): boolean {
     const { memory, messages } = this.components.broker
     if (!memory.isEnforced || messages.quotas.hasRoomToSpare) return true
     const bytes = inbox.length + inbox.size * queueItemBytes(inbox.key)
@@ -246,7 +246,7 @@ export class Group implements Destination {
   private route(): Slot | undefined {
     const { slots, row } = this
     const isRoundRobin = row.settings.routing === 'round-robin' && slots.length > 1
-    const open = slots.filter((slot) => slot.holder?.row.ready && loadOf(slot) < (isRoundRobin ? SLOT_QUEUE_DEPTH : 1))
+    const open = slots.filter((slot) => slot.primary?.row.ready && loadOf(slot) < (isRoundRobin ? SLOT_QUEUE_DEPTH : 1))
     if (!isRoundRobin) return open.sort((a, b) => a.row.used - b.row.used)[0]
     const slot = open.find(({ row: { index } }) => index >= row.turn) ?? open[0]
     if (!slot) return undefined
@@ -256,11 +256,11 @@ export class Group implements Destination {
   }
 
   private claimNext(slot: Slot, now: number): void {
-    const { holder, slotQueue, row } = slot
+    const { primary, slotQueue, row } = slot
     const item = row.due === null && slotQueue.first
-    if (!item || !holder?.row.ready) return
+    if (!item || !primary?.row.ready) return
     const { queues, messages } = this.components.broker
-    slot.claim = queues.claim(slotQueue, item, holder.inbox)
+    slot.claim = queues.claim(slotQueue, item, primary.inbox)
     row.used = slot.claim.position
     this.setDue(
       slot,
@@ -268,14 +268,14 @@ export class Group implements Destination {
     )
   }
 
-  private endClaim(slot: Slot): { holder: Instance; claim: QueueItem } {
-    const [holder, claim] = [assertDefined(slot.holder, 'the primary'), assertDefined(slot.claim, 'the claim')]
+  private endClaim(slot: Slot): { primary: Instance; claim: QueueItem } {
+    const [primary, claim] = [assertDefined(slot.primary, 'the primary'), assertDefined(slot.claim, 'the claim')]
     slot.claim = undefined
     this.setDue(slot, null)
     // A primary at the DR site can give way to the main site only between two messages, which is now.
-    if (holder.row.site === 'dr') this.assignment.markStale()
+    if (primary.row.site === 'dr') this.assignment.markRolesOutdated()
     this.markChanged()
-    return { holder, claim }
+    return { primary, claim }
   }
 
   private setDue(slot: Slot, due: number | null): void {

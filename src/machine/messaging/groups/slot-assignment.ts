@@ -15,7 +15,7 @@ export class SlotAssignment {
   standbys: Instance[] = []
   private readonly instances = new Set<Instance>()
   /** Whether something has changed that `fillSlots` must look at. */
-  private stale = false
+  private areRolesOutdated = false
 
   constructor(
     private readonly components: GroupComponents,
@@ -38,39 +38,39 @@ export class SlotAssignment {
     const instance = { row, inbox: this.components.broker.queues.open(inboxKeyOf(row.lease, { seq: row.seq })) }
     this.instances.add(instance)
     const slot = this.slotOf(instance)
-    if (slot) slot.holder = instance
-    this.stale = true
+    if (slot) slot.primary = instance
+    this.areRolesOutdated = true
     return instance
   }
 
   /** Removes an instance and closes its inbox. The caller must have ended the instance's claim. */
   remove(instance: Instance): void {
     const slot = this.slotOf(instance)
-    if (slot) slot.holder = undefined
+    if (slot) slot.primary = undefined
     this.instances.delete(instance)
     this.components.broker.queues.close(instance.inbox)
     this.components.instances.delete(instance.row)
-    this.stale = true
+    this.areRolesOutdated = true
   }
 
   /** Makes a primary the last of the standbys. The caller must have ended the instance's claim. */
   stepDown(instance: Instance, silent: boolean): void {
     const slot = this.slotOf(instance)
-    if (slot) slot.holder = undefined
+    if (slot) slot.primary = undefined
     instance.row.silent = silent
     this.assignRole(instance, null)
   }
 
   /** Records that an instance has acknowledged its role, which also shows that it is alive. */
   confirm({ row }: Instance): void {
-    this.stale ||= row.silent
+    this.areRolesOutdated ||= row.silent
     row.ready = true
     row.silent = false
     this.components.instances.save(row)
   }
 
-  markStale(): void {
-    this.stale = true
+  markRolesOutdated(): void {
+    this.areRolesOutdated = true
   }
 
   /**
@@ -78,24 +78,24 @@ export class SlotAssignment {
    * instance, and they step down between two messages.
    */
   fillSlots(): void {
-    if (!this.stale) return
+    if (!this.areRolesOutdated) return
     const alive = this.all().filter(({ row }) => !row.silent)
     const site = alive.some(({ row }) => row.site === 'main') ? 'main' : 'dr'
     const candidates = alive.filter(({ row }) => row.site === site && row.slot === null)
     for (const slot of this.slots) {
-      if (slot.holder && slot.holder.row.site !== site && !slot.claim) this.stepDown(slot.holder, false)
-      if (slot.holder) continue
-      slot.holder = candidates.shift()
-      if (!slot.holder) continue
-      this.components.broker.queues.skipAllBut(slot.holder.inbox, COPIES_AT_PROMOTION)
-      this.assignRole(slot.holder, slot.row.index)
+      if (slot.primary && slot.primary.row.site !== site && !slot.claim) this.stepDown(slot.primary, false)
+      if (slot.primary) continue
+      slot.primary = candidates.shift()
+      if (!slot.primary) continue
+      this.components.broker.queues.skipAllBut(slot.primary.inbox, COPIES_AT_PROMOTION)
+      this.assignRole(slot.primary, slot.row.index)
     }
     this.listStandbys()
   }
 
   listStandbys(): void {
     this.standbys = this.all().filter(({ row }) => row.slot === null)
-    this.stale = false
+    this.areRolesOutdated = false
   }
 
   private assignRole({ row, inbox }: Instance, slot: number | null): void {
@@ -105,6 +105,6 @@ export class SlotAssignment {
     row.ready = false
     this.components.instances.save(row)
     queues.feed.inboxChanged(inbox.key)
-    this.stale = true
+    this.areRolesOutdated = true
   }
 }

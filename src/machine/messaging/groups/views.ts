@@ -42,7 +42,7 @@ export function listGroups(
 export function listGroup(group: Group, broker: MessageBroker, section?: string): Listing<ListItems['group']> {
   const slots = arrayListing(group.slots, (slot) => ({
     state: group.stateOf(slot),
-    instance: slot.holder?.row.name ?? null,
+    instance: slot.primary?.row.name ?? null,
     handling: slot.claim?.id ?? null,
   }))
   return sectionedListing<Sections['group']>({ head: singleListing(() => summaryOf(group, broker)), slots }, section)
