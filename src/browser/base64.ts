@@ -1,6 +1,6 @@
-// Stands in for src/base/base64.ts.
+// The browser build uses this file in place of src/base/base64.ts, which needs Node's `Buffer`.
 
-/** TypeScript's libraries do not have these yet. */
+/** TypeScript's standard library does not declare these methods yet. */
 type Bytes = Uint8Array & { toBase64(): string }
 const Bytes = Uint8Array as typeof Uint8Array & { fromBase64(text: string): Uint8Array }
 

@@ -1,4 +1,5 @@
-// The client library, for browsers.
+// The entry point of the library's browser build. It supplies the browser's `Platform`, which has no keeper thread and
+// no journal.
 import { systemClock } from '../base/clock.js'
 import type { Client } from '../client/client.js'
 import { connectOn, type ConnectOptions } from '../client/connect.js'
@@ -7,7 +8,10 @@ import type { Platform } from '../client/platform.js'
 
 export * from '../client/api.js'
 
-/** After many failures Chromium holds each new socket back for up to this long. Giving up sooner is one more failure. */
+/**
+ * After many failed connections, Chromium delays each new socket by up to this long. A dial that is given up sooner
+ * counts as one more failure.
+ */
 const THROTTLE_MS = 5000
 
 const dial: Dial = (endpoint, events, tls) => {
@@ -29,7 +33,9 @@ const dial: Dial = (endpoint, events, tls) => {
   }
 }
 
-/** A timer would wait 4 ms, and in a hidden tab a second. */
+/**
+ * Builds the clock's `soon` from a message channel, because a timer would wait 4 ms, or a whole second in a hidden tab.
+ */
 function makeSoon(): (callback: () => void) => void {
   const { port1, port2 } = new MessageChannel()
   const callbacks: (() => void)[] = []
@@ -41,12 +47,16 @@ const platform: Platform = {
   clock: { ...systemClock, soon: makeSoon() },
   dial,
   dialDelayMs: THROTTLE_MS,
-  // `randomUUID` is kept from pages without TLS.
+  // `crypto.randomUUID` is not available to pages that are served without TLS.
   newKey: () =>
     [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16).padStart(8, '0')).join(''),
 }
 
-/** By default it goes to the host that served the page, with TLS if the page has it. */
+/**
+ * Connects to a cluster, and resolves once any node answers. By default the client connects to the host that served the
+ * page, with TLS if the page has TLS. A page from elsewhere must pass `endpoints`, and its origin must be among the
+ * nodes' `origins`.
+ */
 export function connect(options: ConnectOptions = {}): Promise<Client> {
   const isSecure = location.protocol === 'https:'
   const { endpoints = `${location.hostname}:${location.port || (isSecure ? 443 : 80)}`, tls = isSecure } = options

@@ -1,4 +1,4 @@
-// All that the library exports beside `connect`, in Node and in a browser alike.
+// Everything that the library exports besides `connect`. The Node and browser builds share this list.
 export type { Duration } from '../base/duration.js'
 export type { LimitChanges, MemberDetails, MembersView, Scope, TokenView } from '../api/admin.js'
 export type { ChannelView, Qualities, QualityChanges } from '../api/channels.js'

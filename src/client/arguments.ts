@@ -1,3 +1,4 @@
+// Checks the arguments that a program passes to the library. Each check throws a `PetrelError` that names the argument.
 import { z } from 'zod'
 import { isAddress } from '../api/address.js'
 import { PetrelError, quote } from '../api/errors.js'
@@ -6,7 +7,7 @@ import { nameSchema, sessionNameSchema } from '../api/protocol.js'
 import { validate } from '../api/validate.js'
 import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../base/duration.js'
 
-/** Every request checks its names. */
+/** The schema is compiled because every request checks its names. */
 const compiledName = z.compile(nameSchema)
 
 export function checkName(name: unknown, subject: string): string {
@@ -31,7 +32,10 @@ export function checkDuration(duration: unknown, subject: string): number {
   throw new PetrelError('INVALID', `${subject}: ${quote(String(duration))} is not a duration; use ${DURATION_FORMS}`)
 }
 
-/** An age selects what is removed for good, so as text it must have a unit. */
+/**
+ * Checks the age of things that are to be removed for good. As text it must have a unit, so that "7" is not read as 7
+ * ms.
+ */
 export function checkAge(age: unknown, subject: string): number {
   const ms = lacksUnit(age) ? undefined : toMilliseconds(age)
   if (ms !== undefined) return ms
@@ -43,7 +47,10 @@ export function checkSignal(signal: unknown): AbortSignal | undefined {
   throw new PetrelError('INVALID', 'signal: expected an AbortSignal')
 }
 
-/** A misspelt option would otherwise be ignored, and a call meant to time out would wait for ever. */
+/**
+ * Refuses unknown options. A misspelt option would otherwise be ignored, and a call that should time out would wait for
+ * ever.
+ */
 export function checkOptions(options: unknown, known: string[], subject: string): void {
   if (typeof options !== 'object' || options === null) {
     throw new PetrelError('INVALID', `${subject}: expected an object of options (${known.join(', ')})`)
@@ -55,7 +62,7 @@ export function checkOptions(options: unknown, known: string[], subject: string)
 
 const endpointList = z.union([z.string(), z.array(z.string())], 'expected a list of host:port')
 
-/** Falls back on PETREL_ENDPOINTS, and then on the ports of `petrel up`. */
+/** Returns the endpoints as a list. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
 export function checkEndpoints(given: unknown): string[] {
   const local = Array.from({ length: DEFAULT_NODE_COUNT }, (_, offset) => `127.0.0.1:${DEFAULT_PORT + offset}`)
   const chosen = validate(endpointList, given ?? (process.env.PETREL_ENDPOINTS || local), 'endpoints')

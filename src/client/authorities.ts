@@ -15,12 +15,12 @@ const SYSTEM_BUNDLES = [
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
 /** OpenSSL looks in a folder only for files that are named after the hash of their subject. */
 const HASHED_NAME = /^[0-9a-f]{8}\.\d+$/
-const MOST_CONTEXTS = 16
+const MAX_CONTEXTS = 16
 
 let authorities: string[] | undefined
 const contexts = new Map<string | undefined, tls.SecureContext>()
 
-/** Like OpenSSL, this passes over a file or folder that is missing or unreadable. */
+/** Skips a file or folder that is missing or unreadable, as OpenSSL does. */
 function unlessUnreadable(read: () => string[]): string[] {
   try {
     return read()
@@ -48,20 +48,28 @@ function findAuthorities(): string[] {
   return [...(excludesBundled ? [] : tls.rootCertificates), ...files.flatMap(certificatesIn)]
 }
 
-/** What `tls: true` trusts, as PEM: the authorities of the system, and those that Node trusts by default. */
+/**
+ * Returns what `tls: true` trusts, as PEM: the system's authorities, and the authorities that Node trusts by default.
+ */
 export function defaultAuthorities(): string[] {
   // The sources overlap and break their lines differently, and each duplicate would be parsed again.
   return (authorities ??= [...new Map(findAuthorities().map((pem) => [pem.replace(/\s/g, ''), pem])).values()])
 }
 
-/** Gives the renewal thread the main thread's list, since it has neither that thread's flags nor its environment. */
+/**
+ * Gives the keeper thread the main thread's list, since the keeper thread has neither the program's flags nor its
+ * environment.
+ */
 export function setDefaultAuthorities(list: string[]): void {
   authorities = list
 }
 
-/** The options of a TLS connection. Contexts are kept, since parsing the system's authorities takes tens of milliseconds. */
+/**
+ * Returns the options of a TLS connection. Contexts are cached, since parsing the system's authorities takes tens of
+ * milliseconds.
+ */
 export function trustOptions({ ca }: Tls): { ca: string | undefined; secureContext: tls.SecureContext } {
-  if (contexts.size >= MOST_CONTEXTS && !contexts.has(ca)) contexts.clear()
+  if (contexts.size >= MAX_CONTEXTS && !contexts.has(ca)) contexts.clear()
   // An HTTPS agent tells its pooled connections apart by `ca`, and not by their context.
   return {
     ca,

@@ -52,29 +52,34 @@ import type {
 } from './workflows/workflows.js'
 import { Workflows } from './workflows/workflows.js'
 
+/** The options of `client.createSession`. */
 export interface CreateSessionOptions {
   /** Values for params that the protocol declares. */
   params?: Params
-  /** What errors call the protocol's text. */
+  /** The file name that error messages give for the protocol's text. */
   file?: string
   /** Creates the session even if the bounded check finds a fault in the protocol. */
   force?: boolean
 }
 
+/** The options of `client.listWaits`. */
 export interface ListWaitsOptions {
-  /** Only the waits with this label. */
+  /** Lists only the waits with this label. */
   label?: string
-  /** Only the waits that ask for something in this session. */
+  /** Lists only the waits that ask for something in this session. */
   session?: string
-  /** Also all waits of these leases, up to 1,000 of them, so that a chain of blockers can be followed. */
+  /** Also lists all the waits of these leases, so that a chain of blockers can be followed. Give at most 1,000 ids. */
   alsoLeases?: number[]
-  /** Only this many of the oldest. */
+  /** Lists at most this many waits, oldest first. */
   limit?: number
 }
 
 declare const protocolType: unique symbol
 
-/** A session's name, with the names of its protocol as types. */
+/**
+ * A session's name, as `createSession` returns it. Its type lets the compiler check the names of roles, actions and
+ * channels.
+ */
 export interface Session<P = Protocol> {
   readonly name: string
   readonly [protocolType]?: P
@@ -84,7 +89,13 @@ function nameOf(session: string | { name: string }): string {
   return checkName(typeof session === 'object' ? session?.name : session, 'session')
 }
 
+/**
+ * A connection to a cluster, which `connect` returns. A client's changes take effect in the order of the calls, and
+ * each takes effect once, even across a change of leader. A refused call rejects with a `PetrelError`, which has a
+ * stable `code`.
+ */
 export class Client implements AsyncDisposable {
+  /** The calls that administer the cluster: its members, access tokens, limits and version. */
   readonly admin: Admin
   readonly #context: ClientContext
   readonly #platform: Platform
@@ -100,45 +111,67 @@ export class Client implements AsyncDisposable {
     this.admin = new Admin(context, () => this.status())
   }
 
-  /** A lock that needs no setting up. Its session, `lock/NAME`, exists while anyone holds it or waits. */
+  /**
+   * Returns the lock with this name, which needs no setting up. Nothing is held until you call `run`, `acquire` or
+   * `tryAcquire` on it. The lock's session is named `lock/NAME`, and exists only while the lock is held or waited for.
+   */
   lock(name: string): Holdable {
     return recipe(this.#context, 'lock', name)
   }
 
+  /**
+   * Returns the semaphore with this name, which needs no setting up. Every client must give the same number of
+   * `permits`.
+   */
   semaphore(name: string, options: SemaphoreOptions): Holdable {
     return semaphore(this.#context, name, options)
   }
 
-  /** Any number of readers, or one writer. */
+  /** Returns the readers-writer lock with this name, which any number of readers or else one writer can hold. */
   rwLock(name: string): RwLock {
     return rwLock(this.#context, name)
   }
 
+  /**
+   * Returns the barrier with this name, which opens whenever `parties` calls are waiting. Every client must give the
+   * same number.
+   */
   barrier(name: string, options: { parties: number }): Barrier {
     return barrier(this.#context, name, options)
   }
 
+  /** Returns the election with this name, in which one client at a time is the leader. */
   election(name: string): Election {
     return election(this.#context, this.#platform, name)
   }
 
-  /** An action of a session whose protocol has no roles. */
+  /**
+   * Returns an action of a session whose protocol has no roles. If it has roles, call `enroll` and then the
+   * participant's `action`.
+   */
   action<P = Protocol>(session: string | Session<P>, action: ActionOf<NoInfer<P>>): Holdable {
     const sources = [{ target: () => ({ session: nameOf(session), action: checkName(action, 'action') }) }]
     return new Holdable(this.#context, () => sources)
   }
 
-  /** One request for all of them: they are granted in one step under one fence, and none is held while it waits. */
+  /**
+   * Combines up to 64 locks, semaphores and actions into one request. They are granted in one step under one fence, and
+   * none is held while the request waits, so their order cannot cause a deadlock.
+   */
   all(holdables: readonly Holdable[]): Holdable {
     return Holdable.all(this.#context, holdables)
   }
 
-  /** Takes over all of a parked grant, under a new fence. */
+  /** Takes over the whole of the parked grant with this fence, and returns it under a new fence. */
   adopt(fence: number, options: { label?: string } = {}): Promise<Grant> {
     return new Holdable(this.#context, () => []).acquire({ ...options, adopt: fence })
   }
 
-  /** Takes an object, or YAML or JSON text. Repeating it with the same protocol and params changes nothing. */
+  /**
+   * Creates a session, which is a named, running copy of a protocol. The protocol is an object, or YAML or JSON text.
+   * Repeating the call with the same protocol and params changes nothing, and with different ones it fails with
+   * `INVALID`.
+   */
   async createSession<P extends ProtocolInput = Protocol>(
     name: string,
     protocol: P | string,
@@ -151,7 +184,10 @@ export class Client implements AsyncDisposable {
     return { name }
   }
 
-  /** By name: all, or the first `limit` that come `after` one name and have some text in theirs. */
+  /**
+   * Lists sessions in order of name. `contains` keeps the names that have that text in them, `after` keeps the names
+   * that come after that name, and `limit` is the most to list. By default all sessions are listed.
+   */
   async listSessions(options: { contains?: string; after?: string; limit?: number } = {}): Promise<SessionSummary[]> {
     checkOptions(options, ['contains', 'after', 'limit'], 'listSessions')
     const { limit, ...filter } = options
@@ -162,15 +198,22 @@ export class Client implements AsyncDisposable {
     )
   }
 
-  /** With `limits`, each list that is named holds only its oldest entries, and `counts` has the full lengths. */
+  /** Returns a session's definition, marking, participants, holders and waiters. */
   getSession(name: string): Promise<SessionView>
+  /**
+   * Returns a session with only the oldest entries of each list that `limits` names. `counts` has the lists' full
+   * lengths.
+   */
   getSession(name: string, limits: SessionLimits): Promise<SessionView & { counts: SessionCounts }>
   async getSession(name: string, limits?: SessionLimits): Promise<SessionView> {
     if (limits !== undefined) return readSessionStart(this.#context, checkSession(name), limits)
     return readAnswer(this.#context, { type: 'session', name: checkSession(name) }, { subject: 'getSession' })
   }
 
-  /** `role` may be left out only where the protocol has no roles. */
+  /**
+   * Enrols in a session under a name that no other participant has, and returns the participant. `role` may be left out
+   * only if the protocol has no roles.
+   */
   async enroll<P = Protocol>(
     session: string | Session<P>,
     who: { name: string; role?: RoleOf<NoInfer<P>> },
@@ -180,17 +223,23 @@ export class Client implements AsyncDisposable {
     return Participant.enroll(this.#context, nameOf(session), who.name, who.role)
   }
 
-  /** Changes params of a running session. Nobody is evicted. Null gives a param its first value back. */
+  /** Changes params of a running session. No holder is evicted. Null resets a param to its original value. */
   async setParams(session: string, params: ParamChanges): Promise<void> {
     await this.#context.operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
   }
 
-  /** Ends its waits and enrolments and revokes its grants. The session goes when those have ended. */
+  /**
+   * Closes a session: its waits and enrolments end with `REVOKED`, and its grants are revoked. The session is removed
+   * once those have ended.
+   */
   async closeSession(session: string): Promise<void> {
     await this.#context.operate({ type: 'close-session', session: checkSession(session) })
   }
 
-  /** Reports what the session has now as events, and then all that happens, until the returned function is called. */
+  /**
+   * Calls the listener with the session's present state as events, and then with each new event. Returns a function
+   * that stops the watch.
+   */
   watchSession(session: string, listener: SessionListener): () => void {
     this.#context.checkOpen()
     if (typeof listener !== 'function')
@@ -205,7 +254,7 @@ export class Client implements AsyncDisposable {
     }
   }
 
-  /** Every waiter in the cluster, or those that the options pick, in order, and who stands in its way. */
+  /** Lists the waiters of the whole cluster in order, each with the grants or the waiter that block it. */
   async listWaits(options: ListWaitsOptions = {}): Promise<WaitView[]> {
     checkOptions(options, ['label', 'session', 'alsoLeases', 'limit'], 'listWaits')
     const { limit, ...filter } = options
@@ -213,14 +262,14 @@ export class Client implements AsyncDisposable {
   }
 
   /**
-   * Revokes a grant, or settles one that `onAbort: park` has left for an operator. `as` applies to this session alone.
-   * What the grant holds in other sessions ends as its own `onAbort` says, or stays parked.
+   * Revokes a grant, or settles a grant that `onAbort: park` has left for an operator. `as` applies only to this
+   * session. What the grant holds in other sessions ends as its own `onAbort` says, or stays parked.
    */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
     await this.#context.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
   }
 
-  /** Each channel's qualities, and how far behind its receivers are. */
+  /** Lists a session's channels, with their qualities and how far behind their receivers are. */
   async listChannels(session: string): Promise<ChannelView[]> {
     return readAnswer(
       this.#context,
@@ -229,19 +278,22 @@ export class Client implements AsyncDisposable {
     )
   }
 
-  /** Changes qualities mid-stream. Null gives one back the value that the protocol has. */
+  /** Changes the qualities of a channel while it is in use. Null resets a quality to the value in the protocol. */
   async setChannel(session: string, channel: string, qualities: Frozen<QualityChanges>): Promise<void> {
     await this.#context.operate(
       validate(operationSchema, { type: 'set-channel', session, channel, qualities }, 'setChannel'),
     )
   }
 
-  /** Takes an object, or YAML or JSON text. Repeating it with the same settings changes nothing. */
+  /**
+   * Creates a resiliency group from an object, or from YAML or JSON text. Repeating the call with the same settings
+   * changes nothing. To change the settings, pass `update: true`.
+   */
   createGroup(group: Frozen<GroupFile> | string, options: CreateGroupOptions = {}): Promise<{ name: string }> {
     return this.#groups.create(group, options)
   }
 
-  /** Without `force`, only a group that has no messages and no instances. */
+  /** Deletes a group with its states. A group that has messages or instances is deleted only with `force: true`. */
   async deleteGroup(group: string, options: { force?: boolean } = {}): Promise<void> {
     checkOptions(options, ['force'], 'deleteGroup')
     await this.#context.operate({
@@ -251,7 +303,7 @@ export class Client implements AsyncDisposable {
     })
   }
 
-  /** By name: all, or the first `limit`. */
+  /** Lists the groups in order of name: all of them, or the first `limit`. */
   async listGroups(options: { limit?: number } = {}): Promise<GroupSummary[]> {
     checkOptions(options, ['limit'], 'listGroups')
     return readAnswer(
@@ -261,36 +313,55 @@ export class Client implements AsyncDisposable {
     )
   }
 
+  /** Returns a group's settings, instances and message counts, and the state of each slot. */
   getGroup<State = unknown>(name: string): Promise<GroupView<State>> {
     return this.#groups.get(name) as Promise<GroupView<State>>
   }
 
-  /** Stores JSON or bytes for every group that the topic matches, in the order of the calls. It fails if none does. */
+  /**
+   * Publishes a JSON value or bytes to every group that the topic matches, and resolves with the message's id once it
+   * is stored. Messages keep the order of the calls. If no group matches, the call fails with `NOT_FOUND`, unless
+   * `optional` is set.
+   */
   publish(topic: string, body: unknown, options: PublishOptions = {}): Promise<{ id: number }> {
     return this.#groups.publish(topic, body, options)
   }
 
+  /**
+   * Joins a group as an instance that handles its messages. Resolves once the cluster has made the instance a primary
+   * or a standby.
+   */
   joinGroup<State = unknown, Body = unknown>(group: string, options: JoinOptions<State, Body>): Promise<GroupInstance> {
     return this.#groups.join(group, options as JoinOptions)
   }
 
-  /** Messages that used up their attempts, or were emitted and matched no group. By id: the first `limit` (1000) above `after`. */
+  /**
+   * Lists a group's parked messages, which have used up their attempts or were emitted and matched no group. The list
+   * is in order of id, and has the first `limit` (by default 1000) whose ids are higher than `after`.
+   */
   async listParked(group: string, options: { after?: number; limit?: number } = {}): Promise<ParkedMessage[]> {
     checkOptions(options, ['after', 'limit'], 'listParked')
     const after = options.after ? checkCount(options.after, 'after', Number.MAX_SAFE_INTEGER) : 0
     return this.#groups.listParked(group, after, checkLimit(options.limit))
   }
 
-  /** Puts these, or all, at the end of the backlog and resolves to their count. Emitted ones are routed by topic again. */
+  /**
+   * Puts the parked messages with these ids, or else all of them, at the end of the backlog, and resolves to their
+   * count. A message that was emitted and matched no group is routed by its topic again.
+   */
   resendParked(group: string, ids?: readonly number[]): Promise<number> {
     return this.#groups.unpark(group, 'resend', ids)
   }
 
+  /** Deletes the parked messages with these ids, or else all of them, and resolves to their count. */
   discardParked(group: string, ids?: readonly number[]): Promise<number> {
     return this.#groups.unpark(group, 'discard', ids)
   }
 
-  /** Takes an object, or YAML or JSON text. A change makes a new version, and live runs stay on theirs. */
+  /**
+   * Deploys a workflow from an object, or from YAML or JSON text. A changed definition becomes a new version, and runs
+   * that have already started stay on theirs.
+   */
   deployWorkflow(
     workflow: Frozen<WorkflowFile> | string,
     options: { file?: string } = {},
@@ -298,12 +369,15 @@ export class Client implements AsyncDisposable {
     return this.#workflows.deploy(workflow, options)
   }
 
-  /** No more runs of it start until it is deployed again. It goes with its last run. */
+  /**
+   * Retires a workflow, so that no new runs of it start until it is deployed again. The workflow is removed with its
+   * last run.
+   */
   async retireWorkflow(name: string): Promise<void> {
     await this.#context.operate({ type: 'retire', workflow: checkName(name, 'workflow') })
   }
 
-  /** By name: all, or the first `limit`. */
+  /** Lists the workflows in order of name: all of them, or the first `limit`. */
   async listWorkflows(options: { limit?: number } = {}): Promise<WorkflowSummary[]> {
     checkOptions(options, ['limit'], 'listWorkflows')
     return readAnswer(
@@ -313,31 +387,41 @@ export class Client implements AsyncDisposable {
     )
   }
 
-  /** Without a version, the latest. */
+  /** Returns one version of a workflow's definition, by default the latest. */
   async getWorkflow(name: string, version?: number): Promise<WorkflowView> {
     return this.#context.queryChecked({ type: 'workflow', name, version }, 'getWorkflow')
   }
 
+  /**
+   * Starts a run of a workflow's latest version, and resolves once the run is stored. To wait for its end, call
+   * `result` on the run.
+   */
   startRun(workflow: string, options: StartRunOptions = {}): Promise<Run> {
     return this.#workflows.start(workflow, options)
   }
 
-  /** The run, with its tasks, data and history as they are now. */
+  /** Returns the run with this id, with its tasks, data and history as they are now. */
   getRun(id: string): Promise<Run & RunView> {
     return this.#workflows.get(id)
   }
 
-  /** Newest first. */
+  /** Lists runs, newest first. */
   listRuns(options: ListRunsOptions = {}): Promise<RunSummary[]> {
     return this.#workflows.list(options)
   }
 
-  /** Removes the ended runs that match before their retention has passed, which frees their memory. Returns how many. */
+  /**
+   * Removes the ended runs that match, without waiting for their retention to pass, which frees their memory. Resolves
+   * to their count.
+   */
   removeRuns(options: RemoveRunsOptions = {}): Promise<number> {
     return this.#workflows.remove(options)
   }
 
-  /** Takes a handler for each task, by name. Resolves once the cluster knows the worker, and has heard its journal. */
+  /**
+   * Starts a worker, given a handler for each task by name. Resolves once the cluster has registered the worker and has
+   * been told the results in its journal.
+   */
   work<Input = unknown, Output = Outputs>(
     handlers: Record<string, Handler<Input, Output>>,
     options: WorkOptions = {},
@@ -345,32 +429,45 @@ export class Client implements AsyncDisposable {
     return this.#workflows.work(handlers, options)
   }
 
-  /** For each task that has any, how many attempts wait for a worker and how many are running. */
+  /**
+   * Returns how many attempts of each task are waiting for a worker and how many are running. Tasks with neither are
+   * left out.
+   */
   async backlog(tasks?: readonly string[]): Promise<Backlog[]> {
     return readAnswerDuringUpgrade(this.#context, { type: 'backlog', tasks: tasks as string[] | undefined }, 'backlog')
   }
 
-  /** A role's items, claimed or not, oldest first. */
+  /** Lists the work items of a role, oldest first, whether they are claimed or not. */
   worklist(role: string, options: PageOptions = {}): Promise<WorkItem[]> {
     return this.#workflows.worklist(role, options)
   }
 
-  /** One item, by its run and task, for one person. */
+  /**
+   * Returns a handle with which one person can claim and complete one work item, without listing the worklist first.
+   */
   workItem(runId: string, task: string, person: string): Claim {
     return claimOf(this.#context, runId, task, person)
   }
 
-  /** Gives the listener the role's items now and after each change, until the returned function is called. */
+  /**
+   * Calls the listener with a role's work items, now and after each change. Returns a function that stops the watch.
+   */
   watchWorklist(role: string, listener: (items: WorkItem[]) => void, options: WatchWorklistOptions = {}): () => void {
     return this.#workflows.watchWorklist(role, listener, options)
   }
 
-  /** The tasks that have come to the end of their attempts and alternates, oldest first. */
+  /**
+   * Lists the open incidents, oldest first. An incident is a task that has used up its attempts and alternates, or
+   * whose condition could not be evaluated.
+   */
   incidents(options: PageOptions & { runId?: string } = {}): Promise<Incident[]> {
     return this.#workflows.incidents(options)
   }
 
-  /** `hash: false` spares busy nodes the work of a state hash. */
+  /**
+   * Asks every node about itself, which works even without a leader. Pass `hash: false` to save the nodes from
+   * computing their state hashes.
+   */
   async status(options: { hash?: boolean } = {}): Promise<ClusterStatus> {
     checkOptions(options, ['hash'], 'status')
     this.#context.checkOpen()
@@ -384,12 +481,16 @@ export class Client implements AsyncDisposable {
     })
   }
 
-  /** Ends the client's waits, grants and enrolments, and lets the process exit. Its instances and workers first finish. */
+  /**
+   * Closes the client, and lets the process exit. Its group instances and workers first get up to 5 s to finish their
+   * work. The client then completes the changes that it has submitted, and ends its waits, grants and enrolments.
+   */
   close(): Promise<void> {
     const finishing = [this.#groups.leaveAll(), this.#workflows.stopAll()].flatMap((one) => one ?? [])
     return finishing.length > 0 ? Promise.all(finishing).then(() => this.#context.close()) : this.#context.close()
   }
 
+  /** Closes the client at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
   }

@@ -10,19 +10,26 @@ import type { Platform } from './platform.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
 
+/** The options of `connect`. A duration is a number of milliseconds, or text such as `500ms`, `5s` or `1h30m`. */
 export interface ConnectOptions extends AccessOptions {
-  /** `host:port` of any nodes. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
+  /**
+   * The `host:port` of any of the nodes, as a list or separated by commas. The default is PETREL_ENDPOINTS, or else the
+   * ports of `petrel up`.
+   */
   endpoints?: string[] | string
-  /** How long the client's waits, grants and enrolments outlive it. At least 1 s; the default is 10 s. */
+  /** How long the client's waits, grants and enrolments last after it dies, from 1 s to 24 h. The default is 10 s. */
   ttl?: Duration
-  /** How long a call goes on trying without a quorum. The default is 10 s. */
+  /** How long `connect` and each call keep trying while no majority of the nodes answers. The default is 10 s. */
   retryFor?: Duration
   /**
-   * How long another thread goes on renewing while the event loop is blocked. After that the lease runs out, within
-   * its TTL. The default is 60 s, and 0 does without the thread.
+   * How long a background thread keeps renewing the lease while the event loop is blocked. After that, the lease runs
+   * out within its TTL. The default is 60 s, and 0 starts no thread.
    */
   maxStall?: Duration
-  /** False keeps the client to `endpoints`, for nodes that are behind a proxy. */
+  /**
+   * By default the client learns the other nodes' addresses and moves to the leader. Pass false to keep it to
+   * `endpoints`, for example when the nodes are behind a proxy.
+   */
   discover?: boolean
 }
 

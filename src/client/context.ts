@@ -14,9 +14,12 @@ import { InboxRouter } from './messaging/inbox-router.js'
 import { Watches } from './sessions/watches.js'
 import { WorkflowWatchers } from './workflows/watchers.js'
 
-/** How long `close` waits for handlers, unless their worker or instance had been asked to stop before. */
+/**
+ * How long `close` waits for running handlers. A worker or instance that was already stopping is waited for without a
+ * limit.
+ */
 export const CLOSE_GRACE_MS = 5000
-/** Closing tries this many times, this far apart. What it cannot finish, the lease's expiry will. */
+/** Closing waits this many times, for this long each. Whatever it cannot finish ends when the lease expires. */
 const CLOSE_TRIES = 3
 const CLOSE_TRY_MS = 500
 
@@ -26,7 +29,10 @@ export interface ClientContextOptions extends ConnectionOptions {
   thread: KeeperThread | undefined
 }
 
-/** What all calls of one client share: its connection, its reads, and the lease of the moment. */
+/**
+ * What all the calls of one client share: the connection, the queries, the watches and the current lease. The context
+ * routes each message from the node to the part that it is for, and opens a new lease when one is needed.
+ */
 export class ClientContext {
   readonly connection: Connection
   readonly queries: Queries
@@ -62,7 +68,7 @@ export class ClientContext {
         refused: (error) => {
           this.refusal = error
           this.onConnected?.()
-          // A node that is full may soon have room, but a token never comes back.
+          // A node that is full may soon have room, so only a refused token fails the calls that are under way.
           if (error.code !== 'FORBIDDEN') return
           this.queries.failAll(error)
           this.workflowWatchers.failAll(error)
@@ -79,10 +85,12 @@ export class ClientContext {
     return this.closing !== undefined
   }
 
+  /** Resolves once a node has answered. If none does in time, it closes the client and rejects. */
   async connected(): Promise<void> {
     const connectedWithin = (ms: number): Promise<boolean> => this.within(ms, (done) => (this.onConnected = done))
     let isOver = await connectedWithin(this.options.retryForMs)
-    // Until its name has been looked up a node has not even been tried. The lookup has a time limit of its own.
+    // A node whose name is still being looked up has not been tried yet, so the wait goes on. The lookup has its own
+    // time limit.
     while (!isOver && !this.connection.node && this.connection.isDelayedByLookup)
       isOver = await connectedWithin(TICK_MS)
     this.onConnected = undefined
@@ -113,6 +121,9 @@ export class ClientContext {
     }
   }
 
+  /**
+   * Submits an operation under the client's lease. The promise resolves with the reply, or rejects with the refusal.
+   */
   operate(operation: Operation): Promise<Reply> {
     const call = (): Promise<Reply> => this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
     const callIfSupported = (): Promise<Reply> => this.confirmVersionFor(operation)?.then(call) ?? call()
@@ -133,7 +144,10 @@ export class ClientContext {
     return this.queries.ask(query)
   }
 
-  /** For one that holds what a caller gave, since a node closes the connection on a malformed query. */
+  /**
+   * Validates a query that contains a caller's arguments, and sends it. A node closes the connection on a malformed
+   * query.
+   */
   queryChecked<Q extends Query>(query: Q, subject: string): Promise<QueryResults[Q['type']]> {
     return this.query(validate(querySchema, query, subject) as Q)
   }
@@ -143,13 +157,13 @@ export class ClientContext {
   }
 
   private async readClusterVersion(): Promise<void> {
-    // `status` is one node's own view, and a read that a majority confirms brings that node up to date.
+    // `status` gives one node's own view, so a read that a majority confirms first brings that node up to date.
     await this.query({ type: 'limits' })
     const { clusterVersion } = await this.query({ type: 'status', hash: false })
     this.clusterVersion = Math.max(this.clusterVersion, clusterVersion)
   }
 
-  /** On a loaded machine a thread can take longer to start than a lease lasts. */
+  /** Waits for the keeper thread, since on a loaded machine a thread can take longer to start than a lease lasts. */
   private async threadStarted(): Promise<void> {
     const { thread, retryForMs } = this.options
     if (thread) await this.within(retryForMs, (done) => void thread.started.then(done))
@@ -187,8 +201,12 @@ export class ClientContext {
 
   private async shutDown(): Promise<void> {
     const { lease } = this
-    // Releases and withdrawals must land first, or ending the lease would turn them into aborts. The work of a lease
-    // that was lost may still be winding down, so its tokens are left to run out their time.
+    // Closing has three steps:
+    // 1. The client withdraws its waits, and lets its submitted calls finish. If the lease ended first, a release that
+    //    is under way would become an abort.
+    // 2. The client ends the lease on its own side, which aborts the signals of the remaining grants.
+    // 3. The client asks the cluster to close the lease. It skips this if the calls did not finish or the lease was
+    //    lost, and the lease then expires by itself, which gives any work that is still stopping its full time.
     if (lease?.isAlive()) lease.beginClosing(closedError())
     const drained = !lease?.busy || (await this.drain(lease))
     const id = drained && lease?.isAlive() ? lease.id : undefined
@@ -205,7 +223,10 @@ export class ClientContext {
     this.connection.close()
   }
 
-  /** Calls have their usual time while someone awaits one, and then the closing tries. Returns whether all were answered. */
+  /**
+   * Waits for the submitted calls, and returns whether all were answered. A call that somebody awaits gets its usual
+   * time, and the rest get only the closing tries.
+   */
   private async drain(lease: Lease): Promise<boolean> {
     if (!lease.isAlive()) return false
     const answered = new Promise<boolean>((resolve) => {
@@ -225,7 +246,7 @@ export class ClientContext {
     )
   }
 
-  /** Resolves to whether `done` was called in time. */
+  /** Calls `start`, and resolves to whether it calls `done` within `ms`. */
   within(ms: number, start: (done: () => void) => void): Promise<boolean> {
     return new Promise((resolve) => {
       const cancel = this.clock.after(ms, () => resolve(false))

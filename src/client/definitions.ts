@@ -6,7 +6,9 @@ import { validate } from '../api/validate.js'
 
 const CALLS = { protocol: 'createSession', group: 'createGroup', workflow: 'deployWorkflow' }
 
-/** The query that has a node read a definition: an object, or YAML or JSON text. */
+/**
+ * Builds the query with which a node parses and checks a definition. The definition is an object, or YAML or JSON text.
+ */
 export function definitionQuery(
   kind: keyof typeof CALLS,
   given: unknown,

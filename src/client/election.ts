@@ -6,26 +6,30 @@ import type { Grant, HeldGrant } from './sessions/grant.js'
 import type { Holdable, WaitOptions } from './sessions/holdable.js'
 import { recipe } from './sessions/recipes.js'
 
+/** The options of `lead`. A `timeout` limits each campaign, including any outage during it. */
 export interface LeadOptions extends WaitOptions {
-  /** False leaves SIGTERM and SIGINT to the program. */
+  /**
+   * By default, SIGTERM and SIGINT wait up to 5 s for the leader to resign. Pass false to handle the signals yourself.
+   */
   resignOnSigterm?: boolean
 }
 
-/** Holding it is one term, with no further campaign. */
+/** An election of one leader. Use `lead`, or hold the election as you would a lock to lead for one term only. */
 export interface Election extends Holdable {
   /**
-   * Runs `work` whenever this client is elected, and campaigns again if it loses the lead or the cluster. It resolves
-   * with what `work` returns while still leading, or with undefined once the client is closed or a signal has made it resign.
+   * Waits to become the leader, and then calls `work`. If the leadership is lost, the grant's signal aborts, and the
+   * client campaigns again once `work` has ended. Resolves with the result of `work` if that returns while the client
+   * still leads, or with undefined if the client is closed or SIGTERM or SIGINT makes it resign.
    */
   lead<T>(work: (grant: Grant) => T | Promise<T>, options?: LeadOptions): Promise<T | undefined>
 }
 
-const SETBACKS: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN']
+const RETRYABLE_CODES: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN']
 /** How long the end of the process waits for a leader's function to return, and for the cluster to hear of it. */
 const RESIGN_GRACE_MS = 5000
 
 export function election(context: ClientContext, platform: Platform, name: string): Election {
-  const office = recipe(context, 'election', name)
+  const leadership = recipe(context, 'election', name)
 
   async function campaign(options: WaitOptions, resigned: AbortSignal): Promise<HeldGrant | undefined> {
     const until =
@@ -36,12 +40,12 @@ export function election(context: ClientContext, platform: Platform, name: strin
     while (!resigned.aborted) {
       try {
         const timeout = until === undefined ? undefined : Math.max(0, until - context.clock.now())
-        return (await office.acquire({ ...options, timeout, signal })) as HeldGrant
+        return (await leadership.acquire({ ...options, timeout, signal })) as HeldGrant
       } catch (error) {
         if (resigned.aborted) break
         if (!(error instanceof PetrelError) || error === options.signal?.reason) throw error
         if (context.closed) break
-        if (!SETBACKS.includes(error.code) || context.clock.now() >= (until ?? Infinity)) throw error
+        if (!RETRYABLE_CODES.includes(error.code) || context.clock.now() >= (until ?? Infinity)) throw error
       }
     }
     return undefined
@@ -52,7 +56,7 @@ export function election(context: ClientContext, platform: Platform, name: strin
     options: WaitOptions,
     resigned: AbortSignal,
   ): Promise<T | undefined> {
-    // The next campaign begins only when the last term's work has ended, so one client never runs two.
+    // The next campaign begins only when the last term's work has ended, so that two calls of `work` never overlap.
     for (;;) {
       const grant = await campaign(options, resigned)
       if (!grant) return undefined
@@ -66,7 +70,7 @@ export function election(context: ClientContext, platform: Platform, name: strin
         if (!grant.signal.aborted) throw error
       } finally {
         resigned.removeEventListener('abort', stopWork)
-        // If the cluster does not hear of it, the end of the lease does the same.
+        // If the cluster does not get the release, the end of the lease has the same effect.
         await grant.release().catch(() => undefined)
       }
     }
@@ -75,7 +79,7 @@ export function election(context: ClientContext, platform: Platform, name: strin
   /** Calls take effect in order, so the answer to this one shows that the cluster has the release or the withdrawal. */
   const untilClusterHasHeard = (): Promise<unknown> => context.operate({ type: 'skip' }).catch(() => undefined)
 
-  return Object.assign<Holdable, Pick<Election, 'lead'>>(office, {
+  return Object.assign<Holdable, Pick<Election, 'lead'>>(leadership, {
     async lead(work, options = {}) {
       if (typeof work !== 'function') throw new PetrelError('INVALID', 'lead takes a function, and then its options')
       checkOptions(options, ['timeout', 'signal', 'label', 'resignOnSigterm'], 'lead')
@@ -85,7 +89,8 @@ export function election(context: ClientContext, platform: Platform, name: strin
       const served = serveTerms(work, waitOptions, resignation.signal).finally(() =>
         resignation.signal.aborted ? untilClusterHasHeard() : undefined,
       )
-      // The lead is never handed on while `work` runs. If that outlasts the grace, the lead ends with the lease.
+      // The leadership is never released while `work` runs. If `work` outlasts the grace period, the leadership ends
+      // with the lease.
       const resign = async (): Promise<void> => {
         resignation.abort(new PetrelError('CLOSED', 'the process has been told to stop'))
         await context.within(

@@ -1,4 +1,4 @@
-// The library's side of paged reads: it fetches page after page, and puts the answer together.
+// The library's side of paged reads: these functions fetch page after page, and put the answer together.
 import { assemble, valuesOf } from '../api/assemble.js'
 import { PetrelError } from '../api/errors.js'
 import { querySchema } from '../api/frames.js'
@@ -15,12 +15,12 @@ const DEFAULT_LIMIT = 1000
 
 type Blocker = ListItems['waits']['blockers'][number]
 
-/** A limit that a caller gave, which may be missing. */
+/** Checks a caller's `limit`, and returns `otherwise` if none was given. */
 export const checkLimit = (limit: unknown, otherwise = DEFAULT_LIMIT): number =>
   limit == null ? otherwise : checkCount(limit, 'limit', Number.MAX_SAFE_INTEGER)
 
 interface ReadOptions extends Pick<PageQuery, 'section' | 'compact'> {
-  /** The library's call, which errors name. */
+  /** The name of the library's call, for error messages. */
   subject: string
   limit?: number
 }
@@ -39,7 +39,7 @@ async function* pagesOf(context: ClientContext, of: ListQuery, { subject, limit 
   }
 }
 
-/** The items of a list, or of one of its sections, up to a limit. */
+/** Reads the items of a list, or of one of its sections, up to a limit. */
 export async function readItems<Query extends ListQuery>(
   context: ClientContext,
   of: Query,
@@ -50,6 +50,7 @@ export async function readItems<Query extends ListQuery>(
   return all as ListItems[Query['type']][]
 }
 
+/** Reads a list page by page, and assembles its items into the result of the query. */
 export async function readAnswer<Query extends ListQuery>(
   context: ClientContext,
   of: Query,
@@ -59,8 +60,9 @@ export async function readAnswer<Query extends ListQuery>(
 }
 
 /**
- * For the reads of the watchdog and of a change of members, which go on during a rolling upgrade. A node of the release
- * before closes the connection on a query for a page, so these ask for pages only when the whole answer is too long.
+ * Reads a list in one piece, and asks for pages only if it is too long for that. The watchdog and changes of members
+ * use this, since they run during a rolling upgrade, and a node of release 0.1.0 closes the connection on a query for a
+ * page.
  */
 export async function readAnswerDuringUpgrade<Query extends ListQuery>(
   context: ClientContext,
@@ -75,7 +77,9 @@ export async function readAnswerDuringUpgrade<Query extends ListQuery>(
   }
 }
 
-/** Waits that have the same blocker share one object for it, so a long queue takes little memory. */
+/**
+ * Reads the waits. Waits that have the same blocker share one object for it, so that a long queue takes little memory.
+ */
 export async function readWaits(
   context: ClientContext,
   of: ListQueryOf<'waits'>,
@@ -96,10 +100,13 @@ export async function readWaits(
   return assemble('waits', waits)
 }
 
-/** How many of each list to fetch. One that is not named is fetched whole. */
+/**
+ * How many entries of each of a session's lists `getSession` fetches, oldest first. A list that is not named is fetched
+ * whole.
+ */
 export type SessionLimits = Partial<Record<'participants' | 'holders' | 'waiters', number>>
 
-/** A session with only the start of each list, and their full lengths. */
+/** Reads a session with only the start of each list, together with the lists' full lengths. */
 export async function readSessionStart(
   context: ClientContext,
   name: string,

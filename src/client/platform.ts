@@ -4,19 +4,27 @@ import type { Dial } from './connection/dial.js'
 import type { KeeperThread } from './lease/keeper-link.js'
 import type { Journal } from './workflows/journal.js'
 
-/** What a client needs of its surroundings, so that a simulator can supply it. */
+/**
+ * What a client needs from its environment. Node (system-platform.ts), the browser and the simulator each supply one.
+ */
 export interface Platform {
   clock: Clock
   dial: Dial
-  /** How long it may hold a dial back before it begins. */
+  /** How long the platform may delay a dial before it begins. */
   dialDelayMs?: number
+  /** Returns a new random id, for a client, a run or a worker. */
   newKey(): string
-  /** Fills in what the program has left out. */
+  /** Fills in the credentials that the program has left out. */
   completeAccess?(options: AccessOptions): Promise<AccessOptions>
-  /** Without it, only the client's own thread renews. */
+  /**
+   * Starts the thread that renews leases while the event loop is blocked. Without it, only the client's own thread
+   * renews.
+   */
   startKeeper?(): KeeperThread
-  /** Has the process do something before it ends, until the returned function is called. */
+  /** Registers a hook that a terminating signal waits for. The returned function removes the hook. */
   onTerminate?(hook: () => Promise<void>): () => void
+  /** Opens a worker's journal. A platform without a disk leaves this out. */
   openJournal?(folder: string): Promise<Journal>
+  /** Returns the default name and site of group instances and workers. */
   instanceDefaults?(): { name: string; site: string }
 }

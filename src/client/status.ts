@@ -7,9 +7,11 @@ import { NodeSocket } from './connection/node-socket.js'
 const PROBE_TIMEOUT_MS = 1500
 const LOOKUP_POLL_MS = 100
 
+/** What `client.status` returns: each member's report about itself. */
 export interface ClusterStatus {
+  /** The name of the leader, or null if no node that answered is leading. */
   leader: string | null
-  /** All after `voter` are null for a node that cannot be reached. */
+  /** The members. For a node that cannot be reached, `role` and every field after it are null. */
   nodes: {
     id: string
     endpoint: string
@@ -17,12 +19,15 @@ export interface ClusterStatus {
     voter: boolean
     role: NodeStatus['role'] | null
     term: number | null
+    /** The index of the last log entry that the node has applied. */
     applied: number | null
+    /** A hash of the node's state. Nodes that have applied the same entries have the same hash. */
     stateHash: string | null
-    /** The members whose state hash was not this node's when they last compared. */
+    /** The members whose state hash differed from this node's when they last compared. */
     differsFrom: string[] | null
-    /** The newest that it can run, and the one that it knows the cluster to have turned on. */
+    /** The newest cluster version that the node's release supports. */
     version: number | null
+    /** The cluster version that the node knows to be turned on. */
     clusterVersion: number | null
     vitals: Vitals | null
   }[]
@@ -34,10 +39,10 @@ type ProbeOptions = Pick<ConnectionOptions, 'clock' | 'dial' | 'clientKey' | 'ac
 type Report = { cluster: string; status: NodeStatus }
 type Probe = Report | { problem: string; code?: ErrorCode }
 
-/** Asks every node about itself, so it works without a leader. */
+/** Asks every node about itself, so the call works without a leader. */
 export async function clusterStatus(seeds: string[], deps: ProbeOptions): Promise<ClusterStatus> {
   const probeAll = (endpoints: string[]): Promise<Probe[]> =>
-    // A key of its own for each, since a node keeps one connection for a key.
+    // Each probe has its own client key, since a node keeps only one connection for each key.
     Promise.all(endpoints.map((endpoint, at) => probe(endpoint, { ...deps, clientKey: `${deps.clientKey}/${at}` })))
   const probes = await probeAll(seeds)
   const first = probes.find((result) => 'status' in result)
@@ -55,7 +60,8 @@ export async function clusterStatus(seeds: string[], deps: ProbeOptions): Promis
     reports = probes.flatMap((result) =>
       'status' in result && result.cluster === first.cluster ? [result.status] : [],
     )
-    // A node that lags may not know of the latest members.
+    // The list of members comes from the node that has applied the most, since a node that lags may not know the
+    // latest.
     members = reports.reduce((a, b) => (b.applied > a.applied ? b : a)).members
     const unprobed = members.map(({ endpoint }) => endpoint).filter((endpoint) => !probed.has(endpoint))
     if (unprobed.length === 0) break

@@ -6,6 +6,7 @@ import { startKeeperThread } from './lease/keeper-thread.js'
 import type { Platform } from './platform.js'
 import { onTerminate } from './termination.js'
 
+/** The platform for a client that runs in Node. */
 export const systemPlatform: Platform = {
   clock: hostClock,
   dial: dialWebSocket,
@@ -13,7 +14,7 @@ export const systemPlatform: Platform = {
   completeAccess: withEnvironment,
   startKeeper: startKeeperThread,
   onTerminate,
-  // Only a worker that has a journal pays for LevelDB.
+  // LevelDB is loaded only for a worker that has a journal.
   openJournal: async (folder) => (await import('./workflows/level-journal.js')).openLevelJournal(folder),
   instanceDefaults: () => ({
     name: process.env.PETREL_INSTANCE || `${hostname()}-${process.pid}`,

@@ -1,29 +1,33 @@
+// The interfaces through which storage reaches LevelDB and the file system. The simulator supplies its own, so that it
+// can cut the power between any two steps.
 export interface KeyRange {
   gte: string
   lt: string
 }
 
 /**
- * What storage uses of LevelDB. The simulator supplies its own, to cut the power between any two steps.
- * No write may be in flight during a `get`, or at the moment when an iterator is made: see level-database.ts.
+ * The part of LevelDB that storage uses. No write may be in flight during a `get`, or at the moment when an iterator is
+ * created. The reason is in level-database.ts.
  */
 export interface Database {
   get(key: string): Promise<string | undefined>
-  /** A crash keeps all of a batch or none. */
+  /** Starts a batch, which is atomic: a crash keeps all of it or none. */
   batch(): {
     put(key: string, value: string): unknown
     del(key: string): unknown
     write(options: { sync: boolean }): Promise<void>
   }
-  /** In key order, as the rows were when the iterator was made. Writes may go on while it is open. */
+  /**
+   * Iterates in key order over the rows as they were when the iterator was created. Writes may go on while it is open.
+   */
   iterator(range: KeyRange & { highWaterMarkBytes?: number }): {
-    /** At most that many rows, and none at the end. */
+    /** Returns at most `count` rows, or an empty list at the end. */
     nextv(count: number): Promise<[string, string][]>
-    /** It closes the iterator. */
+    /** Returns all remaining rows, and closes the iterator. */
     all(): Promise<[string, string][]>
     close(): Promise<void>
   }
-  /** Neither atomic nor synced. */
+  /** Deletes the keys in a range. The deletion is neither atomic nor synced. */
   clear(range: KeyRange): Promise<void>
   /** Rewrites the files that hold these keys without their deleted and overwritten rows. Writes go on meanwhile. */
   compactRange(start: string, end: string): Promise<void>
@@ -35,20 +39,24 @@ export interface PlainFile {
   read(): Promise<Buffer>
   write(bytes: Buffer, offset: number): void
   sync(): Promise<void>
-  /** Whether its latest syncs suggest that the node can afford to stand still for the next. */
+  /**
+   * Returns whether the latest syncs were so fast that the node can afford to block its event loop for the next one.
+   */
   isQuick(): boolean
+  /** Syncs on the calling thread, which saves a trip through the thread pool. */
   syncNow(): void
   close(): Promise<void>
 }
 
-/** All that one member stores on. */
+/** The database and the files of one member. */
 export interface StorageBackend {
   db: Database
+  /** Opens the head copy (`witness`), the WAL (`journal`), or the evidence for rollback detection (`evidence`). */
   openFile(name: 'witness' | 'journal' | 'evidence'): Promise<PlainFile>
   /** Makes the database's synced writes durable, on a system where its own sync stops at the drive's cache. */
   flushDriveCache?(): Promise<void>
-  /** Never repeats, in any run. */
+  /** Returns a name that has never been returned before, even by an earlier run. */
   newName(): string
-  /** Lets the node see to its input, in the midst of long work. */
+  /** Yields to the event loop during long work, so that the node can handle its input. */
   pause(): Promise<void>
 }

@@ -1,4 +1,5 @@
-// A backup is lines of text: a header, a line for each record, and a trailer with the SHA-256 of all before it.
+// The format of a backup file. A backup is lines of text: a header, a line for each record, and a trailer with the
+// SHA-256 of everything before it.
 import { createHash, hash } from 'node:crypto'
 import type { SnapshotReader, StateRecord } from '../replica/interfaces.js'
 
@@ -14,11 +15,11 @@ export interface BackupHeader {
   takenAt: string
   index: number
   stamp: number
-  /** The state hash. */
+  /** The hash of the state machine's records at `index`. */
   hash: string
 }
 
-/** It does not close the reader. */
+/** Yields the text of a backup in chunks. The caller closes the reader. */
 export async function* encodeBackup(cluster: string, reader: SnapshotReader): AsyncGenerator<string> {
   const { index, stamp, hash: stateHash } = reader.checkpoint
   const takenAt = new Date().toISOString()
@@ -28,7 +29,7 @@ export async function* encodeBackup(cluster: string, reader: SnapshotReader): As
   while (text !== '') {
     sum.update(text)
     yield text
-    // Keys and values are JSON, in which a tab or a newline is escaped.
+    // A tab and a newline are safe separators, since keys and values are JSON, which escapes both.
     text = (await reader.next(CHUNK_BYTES)).map(([key, value]) => `${key}\t${value}\n`).join('')
   }
   yield trailerOf(sum.digest('hex'))
@@ -36,7 +37,10 @@ export async function* encodeBackup(cluster: string, reader: SnapshotReader): As
 
 const trailerOf = (sha256: string): string => `${JSON.stringify({ sha256 })}\n`
 
-/** Throws what is wrong with it, as the end of a sentence that begins with its name. */
+/**
+ * Verifies and parses a backup. An error's message is the end of a sentence, before which the caller puts the file's
+ * name.
+ */
 export function decodeBackup(bytes: Buffer): { header: BackupHeader; records: StateRecord[] } {
   if (bytes.toString('latin1', 0, BACKUP_MAGIC.length) !== BACKUP_MAGIC) throw new Error('is not a Petrel backup')
   const end = bytes.lastIndexOf(NEWLINE, -2) + 1

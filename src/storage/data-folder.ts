@@ -1,3 +1,10 @@
+// Creates and opens a node's data folder, which holds:
+//   db/        the LevelDB database (layout.ts)
+//   journal    the write-ahead log (wal.ts)
+//   witness    the copy of the head (head-copy.ts)
+//   evidence   the evidence for rollback detection
+//   key        the node's private key
+// A file named `damaged` or `removed` marks a folder that must not be used again (folder-status.ts).
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
@@ -17,7 +24,9 @@ import { bootstrapStorage, type BootstrapState, recover, type Recovered } from '
 import { rewriteSplitKeys } from './split-keys.js'
 
 export interface DataFolder extends Recovered {
-  /** The node's libp2p private key. It lives and dies with the data, so a wiped node cannot pass for its old self. */
+  /**
+   * The node's libp2p private key. The key is kept with the data, so that a wiped node cannot pose as its former self.
+   */
   privateKey: Uint8Array
 }
 
@@ -40,7 +49,10 @@ export function backendIn(folder: string, db: Database, flags: 'w' | 'r+'): Stor
   }
 }
 
-/** Founds a member. A node never does this by itself: one that had lost its data would come back and vote again. */
+/**
+ * Creates the data folder of a new member. A node never does this by itself at a start, because a node that had lost
+ * its data would then come back with no memory of its votes and entries.
+ */
 export async function createDataFolder(
   folder: string,
   member: Omit<Identity, 'format'>,
@@ -57,10 +69,14 @@ export async function createDataFolder(
   } finally {
     await db.close()
   }
+  // The files are synced already. Syncing the folders makes the files' names durable too.
   for (const path of [paths.db, folder, dirname(folder)]) await syncFolder(path)
 }
 
-/** Locks the folder, checks all of it, and loads it. `toRecover` also opens one that a cluster was already recovered from. */
+/**
+ * Locks the folder, checks all its data, and loads it. With `toRecover`, a folder also opens if it is marked as removed
+ * only because `petrel recover` has already read it.
+ */
 export async function openDataFolder(
   folder: string,
   load: (records: StateRecord[]) => void = () => undefined,
@@ -103,7 +119,8 @@ export async function checkNotInUse(folder: string): Promise<void> {
     await db.open()
     await db.close()
   } catch (error) {
-    // Damage is for the node itself to report, and must not keep the others from starting.
+    // Any other error is left for the node itself to report, so that one damaged node does not keep the others from
+    // starting.
     if (isLocked(error)) throw describeFailure(folder, error)
   }
 }

@@ -1,4 +1,5 @@
-// What has become of a data folder. A verdict is left in it as a file, so that no later start can overlook it.
+// Tells whether a data folder can be used, and classifies the errors of opening one. A folder that is damaged or whose
+// member was removed gets a marker file, so that no later start can overlook the fact.
 import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
@@ -6,7 +7,7 @@ import { CorruptionError } from '../base/corruption.js'
 
 export type FolderMarker = 'damaged' | 'removed'
 
-/** The reason in the verdict `removed` that `petrel recover` leaves on the folder that it has read. */
+/** The reason in the `removed` marker that `petrel recover` leaves in the folder that it has read. */
 export const RECOVERED_FROM = 'a new cluster has been recovered from this node, so it must not run again'
 
 export interface FolderStatus {
@@ -14,10 +15,12 @@ export interface FolderStatus {
   reason: string
 }
 
-/** These are the host's troubles, and the data is fine once they are put right. */
+/** These errors are problems of the host. The data is intact, and can be used once they are fixed. */
 const HOST_ERRORS = /No space|quota|Permission denied|not permitted|Read-only|Too many open|allocate memory|too large/i
 
-/** It looks at no data, so what is `present` may yet prove damaged. */
+/**
+ * Returns the folder's status without reading its data, so a folder that is `present` may still prove to be damaged.
+ */
 export function folderStatusOf(folder: string): FolderStatus {
   for (const is of ['removed', 'damaged'] as const) {
     if (existsSync(join(folder, is))) return { is, reason: readFileSync(join(folder, is), 'utf8').trim() }
@@ -27,7 +30,10 @@ export function folderStatusOf(folder: string): FolderStatus {
     : { is: 'missing', reason: 'it holds no Petrel data' }
 }
 
-/** The folder may be gone, or the disk full, and then the next start finds the trouble for itself. */
+/**
+ * Writes a marker file. A failure is ignored: if the folder is gone or the disk is full, the next start finds that out
+ * itself.
+ */
 export async function writeMarker(folder: string, marker: FolderMarker, reason: string): Promise<void> {
   await writeFile(join(folder, marker), `${reason}\n`, { flush: true }).catch(() => undefined)
 }
@@ -44,7 +50,10 @@ export function isCorruption(error: unknown): boolean {
   return causesOf(error).some((cause) => cause instanceof CorruptionError || cause.code === 'LEVEL_CORRUPTION')
 }
 
-/** At a start, LevelDB also reports damage as a file that it cannot find or read. */
+/**
+ * Returns whether an error at start-up means damage, which LevelDB may also report as a file that it cannot find or
+ * read.
+ */
 export function isUnreadable(error: unknown): boolean {
   const causes = causesOf(error)
   if (isLocked(error) || causes.some(({ message }) => HOST_ERRORS.test(message))) return false

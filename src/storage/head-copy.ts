@@ -3,13 +3,13 @@ import { CorruptionError } from '../base/corruption.js'
 import type { PlainFile } from './backend.js'
 import type { Head } from './layout.js'
 
-/** A page each, so that tearing one slot leaves the other whole. */
+/** The file has two slots. Each fills a page, so that a torn write to one slot leaves the other intact. */
 export const SLOT_BYTES = 4096
 const KEY = 'witness'
 
 const encode = (head: Head): Buffer => Buffer.from(`${withChecksum(KEY, JSON.stringify(head))}\n`)
 
-/** What each slot of a witness file holds, if it is whole. */
+/** Returns the head in each slot of the file, or undefined for a slot that fails its checksum. */
 export function headsIn(bytes: Buffer): (Head | undefined)[] {
   return [0, 1].map((slot) => {
     const [line = ''] = bytes.toString('latin1', slot * SLOT_BYTES, (slot + 1) * SLOT_BYTES).split('\n')
@@ -18,13 +18,18 @@ export function headsIn(bytes: Buffer): (Head | undefined)[] {
 }
 
 /**
- * A copy of the log's head, written just after each write. In LevelDB and in the journal a damaged tail looks like a
- * torn one and is dropped, and being behind the witness is the only sign of the difference.
+ * A copy of the head, in the file `witness`, which lets recovery detect that synced writes have been lost:
+ * 1. A write is synced and acknowledged, and the head copy notes its number.
+ * 2. The disk damages that write, at the end of LevelDB's log or of the WAL.
+ * 3. At the next start the damaged write looks like one that a crash tore, and is silently dropped.
+ * 4. The head copy is now ahead of the data, which a crash alone can never cause, so the node refuses to start.
  */
 export class HeadCopy {
   private constructor(
     private readonly file: PlainFile,
-    /** The other slot keeps the last synced copy. */
+    /**
+     * The slot that writes go to. The other slot keeps the last synced copy, which a power cut therefore cannot tear.
+     */
     private spareSlot: number,
   ) {}
 
@@ -34,7 +39,9 @@ export class HeadCopy {
     await file.sync()
   }
 
-  /** The witness owns the file from here on, and closes it if it cannot be used. */
+  /**
+   * Checks the recovered head against the copy. The `HeadCopy` takes over the file, and closes it if the check fails.
+   */
   static async open(file: PlainFile, head: Head): Promise<HeadCopy> {
     try {
       const writes = headsIn(await file.read()).map((copy) => copy?.writes ?? -1)
@@ -43,10 +50,14 @@ export class HeadCopy {
       if (latest > head.writes) {
         throw new CorruptionError(`the log has lost its last ${latest - head.writes} synced writes`)
       }
-      // After a kill the latest slot may be in the page cache alone, and one power cut could then tear both.
+      // The file is synced before a slot is overwritten. Otherwise:
+      // 1. The last run was killed, and its latest slot is only in the page cache.
+      // 2. This run writes to the other slot, which held the last synced copy.
+      // 3. A power cut tears both slots.
       await file.sync()
       const headCopy = new HeadCopy(file, 1 - writes.indexOf(latest))
-      // The run may have ended between a vote's two writes, and this run may send that vote.
+      // The last run may have stored a vote in LevelDB and ended before it synced the head copy. This run may send that
+      // vote, so the copy catches up first.
       if (latest < head.writes) await headCopy.writeAndSync(head)
       return headCopy
     } catch (error) {
@@ -55,7 +66,7 @@ export class HeadCopy {
     }
   }
 
-  /** Not synced. */
+  /** Writes the head without syncing it. */
   write(head: Head): void {
     this.file.write(encode(head), this.spareSlot * SLOT_BYTES)
   }

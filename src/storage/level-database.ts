@@ -1,9 +1,10 @@
-// Keeps LevelDB 1.20, which classic-level bundles, from bringing deleted rows back (google/leveldb issue 320).
-//
-// While a snapshot is registered, a compaction keeps every version of a key that was written after it, and may end one
-// table file between two of them. A later compaction can take the file with the newer version alone, and so move or
-// drop a deletion while the older value stays. With no snapshot older than the last write, a compaction keeps one
-// version of each key, and no key is split. So no snapshot may stay registered while anything is written.
+// Keeps LevelDB 1.20, which classic-level bundles, from bringing deleted rows back (google/leveldb issue 320):
+// 1. A snapshot is registered, and a key that has a value is then deleted.
+// 2. A compaction keeps both versions of the key for the snapshot's sake, and ends a table file between the two.
+// 3. A later compaction takes only the file with the deletion, and moves the deletion to a deeper level or drops it.
+// 4. A read finds the old value.
+// If no snapshot is older than the last write, a compaction keeps one version of each key, and no key is split. So no
+// snapshot may stay registered while anything is written.
 import { ClassicLevel, type IteratorOptions } from 'classic-level'
 
 type Options = IteratorOptions<string, string>

@@ -17,7 +17,7 @@ import {
 } from './layout.js'
 import type { Wal } from './wal.js'
 
-/** A batch of sealed records. */
+/** A LevelDB batch that adds a checksum to each value. */
 export class Batch {
   private readonly chained: ReturnType<Database['batch']>
 
@@ -35,21 +35,24 @@ export class Batch {
     this.set(entryKey(entry.index), encodeEntry(entry, prevTerm))
   }
 
-  /** Always synced: LevelDB may keep a later write and lose an earlier unsynced one. */
+  /**
+   * Writes the batch and syncs it. No batch goes unsynced, since after a crash LevelDB may keep a later write and lose
+   * an earlier one that was not synced.
+   */
   commit(): Promise<void> {
     return this.chained.write({ sync: true })
   }
 }
 
-/** The node stands still while rows are put into a batch, so it takes a pause after this many. */
+/** Filling a batch blocks the event loop, so long work yields after this many rows. */
 const ROWS_PER_STEP = 1024
 const TYPICAL_ROW_BYTES = 256
-/** The most that one trip to LevelDB's thread brings back. Its default is 16 KiB. */
+/** The most bytes that one read from LevelDB's thread returns. The default of 16 KiB would need many more reads. */
 const READ_BYTES = 512 * 1024
-/** So that moving them to the database is a small batch too. */
+/** The WAL holds at most this many entries, so that the batch which moves them to the database stays small. */
 const MAX_WAL_ENTRIES = 1024
 
-/** What recovery has found. `terms` holds the term at the log's base and of each entry after it. */
+/** The state that recovery hands to a `LevelDisk`. `terms` holds the term of the log's base, and then of each entry. */
 export interface DiskState {
   headCopy: HeadCopy
   wal: Wal
@@ -58,7 +61,24 @@ export interface DiskState {
   terms: number[]
 }
 
-/** Plain appends go to the journal. Any other write is one LevelDB batch, which also takes over what the journal has. */
+/**
+ * A member's durable storage: a LevelDB database, a write-ahead log (WAL) and a copy of the head.
+ *
+ * A plain append to the log takes the fast path:
+ * 1. The entries are written to the WAL, and the WAL is synced.
+ * 2. The head copy is written, but not synced.
+ * 3. The write is acknowledged.
+ *
+ * Every other write (a new term or vote, a truncation, a checkpoint, a snapshot, or an append that does not fit):
+ * 1. One LevelDB batch stores the entries that are only in the WAL, the write itself and the new head, and is synced.
+ * 2. The WAL is rewound, since the database now has all that the WAL held.
+ * 3. The head copy is written. It is synced only if the term or the vote has changed.
+ * 4. If the write installed a snapshot, the replaced state is cleared, without a sync.
+ * 5. The write is acknowledged.
+ *
+ * The head copy is always written after the data is durable, so a crash can leave it behind the data but never ahead.
+ * Recovery relies on that: see head-copy.ts.
+ */
 export class LevelDisk implements Disk {
   private readonly db: Database
   private readonly headCopy: HeadCopy
@@ -66,10 +86,14 @@ export class LevelDisk implements Disk {
   private head: Head
   private manifest: Manifest
   private terms: number[]
-  /** In the log, and not yet in a batch. */
+  /** The entries that belong to the log but are not yet in a LevelDB batch. Between writes, only the WAL has them. */
   private unbatched: { entry: Entry; prevTerm: number }[] = []
-  /** LevelDB reorders concurrent batches, so calls wait in line. A failure stays in the line and fails all after it. */
+  /**
+   * The last call in the queue. Calls run one at a time, because LevelDB may reorder concurrent batches. A call that
+   * fails stays in the queue, so that every later call fails too.
+   */
   private queueTail: Promise<unknown> | undefined
+  /** The key prefix of the snapshot that is being received. */
   private stagedPrefix: string | undefined
 
   constructor(
@@ -88,7 +112,10 @@ export class LevelDisk implements Disk {
     return this.enqueue(async () => {
       const { head: before, manifest } = this
       await (this.append(write) ? this.wal.file.sync() : this.commit(write))
-      // A forgotten vote could elect two leaders, so the witness is synced before the vote may be sent.
+      // The head copy is synced before a new term or vote is acknowledged. Otherwise:
+      // 1. The node stores its vote for A in LevelDB, and sends the vote.
+      // 2. A power cut loses the unsynced head copy, and damage makes LevelDB drop its last batch.
+      // 3. The node restarts with no sign of the loss, and votes for B in the same term. Both A and B can win.
       if (before.term !== this.head.term || before.vote !== this.head.vote) await this.headCopy.writeAndSync(this.head)
       else this.headCopy.write(this.head)
       if (write.install) await this.db.clear(rangeOf(manifest.statePrefix))
@@ -106,7 +133,8 @@ export class LevelDisk implements Disk {
   stage(records: StateRecord[], fresh: boolean): Promise<void> {
     return this.enqueue(async () => {
       if (fresh && this.stagedPrefix) await this.db.clear(rangeOf(this.stagedPrefix))
-      // Clearing is not synced, so a prefix is never used twice.
+      // Each snapshot gets a new prefix. Clearing is not synced, so with a reused prefix a crash could bring the
+      // records of an abandoned snapshot back among those of the installed one.
       if (fresh) this.stagedPrefix = statePrefixOf(this.backend.newName())
       const prefix = assertDefined(this.stagedPrefix, 'a staged snapshot')
       const batch = new Batch(this.db)
@@ -120,7 +148,8 @@ export class LevelDisk implements Disk {
   }
 
   async compact(): Promise<void> {
-    // Beside the line and not in it: a large state takes longer to rewrite than an append may wait.
+    // The compaction waits for earlier calls but does not join the queue, since rewriting a large state takes longer
+    // than an append may wait.
     await this.queueTail
     await this.db.compactRange(entryKey(0), rangeOf(STATES_PREFIX).lt)
   }
@@ -130,7 +159,10 @@ export class LevelDisk implements Disk {
     await Promise.all([this.db.close(), this.headCopy.close(), this.wal.file.close()])
   }
 
-  /** With nothing ahead, the work begins before this returns, so the disk syncs while the node goes on with its turn. */
+  /**
+   * Runs `work` after all earlier calls. If the queue is empty, the work begins before this method returns, so the disk
+   * syncs while the node goes on with its turn.
+   */
   private enqueue<T>(work: () => Promise<T>): Promise<T> {
     const result = this.queueTail ? this.queueTail.then(work) : work()
     this.queueTail = result
@@ -141,7 +173,10 @@ export class LevelDisk implements Disk {
     return result
   }
 
-  /** False unless the write is a plain append for which the journal has room. */
+  /**
+   * Writes a plain append to the WAL, without syncing. Returns false, having done nothing, for any other write and when
+   * the WAL is full.
+   */
   private append({ hardState, install, entries, checkpoint }: DiskWrite): boolean {
     const { term, vote, lastIndex, writes } = this.head
     const changesMore = install ?? checkpoint ?? (hardState.term !== term || hardState.vote !== vote)
@@ -153,6 +188,7 @@ export class LevelDisk implements Disk {
     return true
   }
 
+  /** Stores a write as one LevelDB batch, together with the entries that are only in the WAL. */
   private async commit({ hardState, install, entries, checkpoint }: DiskWrite): Promise<void> {
     const batch = new Batch(this.db)
     const putEntries = (): void => {
@@ -195,7 +231,13 @@ export class LevelDisk implements Disk {
     this.wal.rewind()
   }
 
-  /** The batch must be durable before it is acknowledged, before the witness notes it, and before the journal is reused. */
+  /**
+   * Makes a batch durable, which it must be before the write is acknowledged or noted in the head copy, and before the
+   * WAL is reused. Otherwise:
+   * 1. The batch has reached only the drive's cache, and the next append overwrites the start of the WAL.
+   * 2. A power cut loses the batch.
+   * 3. Acknowledged entries are then in neither the database nor the WAL.
+   */
   private async store(batch: Batch): Promise<void> {
     await batch.commit()
     if (this.backend.flushDriveCache) await this.backend.flushDriveCache()
@@ -221,7 +263,7 @@ export class LevelDisk implements Disk {
   }
 }
 
-/** Reads the state as it is at this call, whatever is written later. */
+/** Opens a reader of the state as it is now. Later writes do not affect what the reader returns. */
 export function readState(db: Database, { checkpoint, statePrefix }: Manifest): SnapshotReader {
   const iterator = db.iterator({ ...rangeOf(statePrefix), highWaterMarkBytes: READ_BYTES })
   let reading: Promise<unknown> = Promise.resolve()
@@ -240,7 +282,8 @@ export function readState(db: Database, { checkpoint, statePrefix }: Manifest): 
   return {
     checkpoint,
     next: (maxBytes) => (reading = read(maxBytes)),
-    // A transfer may be given up in the middle of a chunk, and reading a closed iterator would pass for a disk failure.
+    // A snapshot transfer may be abandoned in the middle of a chunk. Closing waits for that read, because reading from
+    // a closed iterator fails, and the node would take the error for a disk failure.
     close: () => reading.then(() => iterator.close()),
   }
 }

@@ -14,13 +14,14 @@ export async function tryLock(folder: string): Promise<(() => Promise<void>) | u
     await db.open()
   } catch (error) {
     if (isLocked(error)) return undefined
-    // It holds no data, so whatever is wrong with its files can go with them.
+    // The lock's database holds no data, so if it is damaged, its files can simply be deleted.
     for (const name of await readdir(folder)) if (name !== 'LOCK') await rm(join(folder, name), { force: true })
     await db.open()
   }
   return () => db.close()
 }
 
+/** Returns whether another process holds the lock. The check takes the lock for a moment if it is free. */
 export async function isHeld(folder: string): Promise<boolean> {
   if (!existsSync(folder)) return false
   const unlock = await tryLock(folder)

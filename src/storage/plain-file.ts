@@ -1,8 +1,9 @@
+// Implements `PlainFile` on the real file system, and times its syncs.
 import { fdatasyncSync, writeSync } from 'node:fs'
 import { open } from 'node:fs/promises'
 import type { PlainFile } from './backend.js'
 
-/** A file is quick when this many syncs in a row have each taken less than this. */
+/** A file counts as quick once `syncs` syncs in a row have each taken less than `ms`. */
 const QUICK = { syncs: 32, ms: 20 }
 
 export async function openPlainFile(path: string, flags: 'w' | 'r+'): Promise<PlainFile> {
@@ -13,7 +14,7 @@ export async function openPlainFile(path: string, flags: 'w' | 'r+'): Promise<Pl
   }
   return {
     read: () => file.readFile(),
-    // Into the page cache: a trip through the thread pool would cost every append more than this does.
+    // The write is synchronous because it only reaches the page cache. A trip through the thread pool would cost more.
     write(bytes, offset) {
       const written = writeSync(file.fd, bytes, 0, bytes.length, offset)
       if (written < bytes.length) throw new Error(`only ${written} of ${bytes.length} bytes were written to ${path}`)

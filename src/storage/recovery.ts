@@ -1,3 +1,4 @@
+// Creates a member's storage, and checks and loads it at each start.
 import { verifyChecksum } from '../base/checksum.js'
 import { CorruptionError } from '../base/corruption.js'
 import type { Entry } from '../raft/types.js'
@@ -18,11 +19,17 @@ export interface Recovered {
   identity: Identity
   stored: Omit<StoredState, 'records'>
   disk: LevelDisk
-  /** How many writes the member has synced since it was founded. */
+  /** The number of writes that the member has synced since it was created. */
   writes: number
 }
 
-/** Writes a new member's first state into an empty database and empty files. */
+/**
+ * Writes a new member's first state into an empty database and empty files:
+ * 1. The head copy and the WAL are created and synced.
+ * 2. The state's records are written, in synced batches.
+ * 3. One last batch stores the identity, the head and the manifest. Recovery refuses a database that lacks them, so a
+ *    crash before this step never leaves a member with part of its state.
+ */
 export async function bootstrapStorage(
   backend: StorageBackend,
   member: Omit<Identity, 'format'>,
@@ -47,7 +54,14 @@ export async function bootstrapStorage(
     .commit()
 }
 
-/** Checks and loads all that a member has stored, however its last run ended. The records go to `load` as they are read. */
+/**
+ * Checks and loads all that a member has stored, however its last run ended:
+ * 1. The WAL's records that the database lacks are moved into the database, in one synced batch.
+ * 2. The log is read, and checked for gaps up to the head.
+ * 3. The state's records are read, and passed to `load` in chunks.
+ * 4. The head is checked against the head copy, to detect lost writes.
+ * 5. The records of any state other than the live one are cleared.
+ */
 export async function recover(backend: StorageBackend, load: (records: StateRecord[]) => void): Promise<Recovered> {
   const { db } = backend
   const read = async <T>(key: string): Promise<T> => JSON.parse(verifyChecksum(key, await db.get(key))) as T
@@ -66,7 +80,7 @@ export async function recover(backend: StorageBackend, load: (records: StateReco
     const entries = await readEntries(db, manifest, head)
     const reader = readState(db, manifest)
     for (let records = await reader.next(LOAD_BYTES); records.length > 0;) {
-      // LevelDB's thread reads the next ones meanwhile.
+      // LevelDB's thread reads the next chunk while this one is loaded.
       ;[records] = await Promise.all([reader.next(LOAD_BYTES), Promise.resolve(records).then(load)])
     }
     await reader.close()
@@ -84,7 +98,12 @@ export async function recover(backend: StorageBackend, load: (records: StateReco
   }
 }
 
-/** After a kill, the journal's last write may be in the page cache alone, and this run will vouch for it. */
+/**
+ * Moves the WAL's records into the database, and returns the new head. The batch is synced, since otherwise:
+ * 1. The last run was killed after it wrote a record and before it synced, so the record is only in the page cache.
+ * 2. This run reads the record, and tells the leader that it has those entries.
+ * 3. A power cut loses the entries, which the leader has counted towards a majority.
+ */
 async function replayWal(db: Database, before: Head, walContents: Buffer): Promise<Head> {
   const writes = writesIn(walContents, before.writes)
   if (writes.length === 0) return before
@@ -99,6 +118,7 @@ async function replayWal(db: Database, before: Head, walContents: Buffer): Promi
   return head
 }
 
+/** Reads the log, and throws unless it is an unbroken chain from the base to the head. */
 async function readEntries(db: Database, { base }: Manifest, head: Head): Promise<Entry[]> {
   const entries: Entry[] = []
   let last: Pick<Entry, 'index' | 'term'> = base
@@ -113,7 +133,10 @@ async function readEntries(db: Database, { base }: Manifest, head: Head): Promis
   throw new CorruptionError(`the log breaks off after entry ${last.index} of ${head.lastIndex}`)
 }
 
-/** A crash can leave a half-received snapshot, or the state that one replaced. */
+/**
+ * Deletes every state but the live one. A crash can leave a half-received snapshot, or the state that a snapshot
+ * replaced.
+ */
 async function clearAbandonedStates(db: Database, { statePrefix }: Manifest): Promise<void> {
   const all = layout.rangeOf(layout.STATES_PREFIX)
   const live = layout.rangeOf(statePrefix)

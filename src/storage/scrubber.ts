@@ -1,3 +1,4 @@
+// Background checks that find damage to the data folder while the node runs.
 import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import { CorruptionError } from '../base/corruption.js'
@@ -7,7 +8,10 @@ import type { SnapshotReader } from '../replica/interfaces.js'
 const POLL_INTERVAL_MS = 500
 const SCRUB = { everyMs: 3_600_000, stepBytes: 128 * 1024, stepMs: 20 }
 
-/** Writes to a deleted file succeed, so without this a wiped node would go on vouching for them. Rejects at damage. */
+/**
+ * Rejects when a file of the data folder is deleted or replaced. Writes to a deleted file still succeed, so without
+ * this check a wiped node would go on acknowledging entries that it will not have after a restart.
+ */
 export async function watchFiles(folder: string, stop: AbortSignal): Promise<void> {
   const names = ['key', 'witness', 'journal', 'db/LOCK']
   const inodeOf = (name: string): number | undefined => statSync(join(folder, name), { throwIfNoEntry: false })?.ino
@@ -18,7 +22,9 @@ export async function watchFiles(folder: string, stop: AbortSignal): Promise<voi
   }
 }
 
-/** Reads the stored state slowly, now and then, so that damage is found while the other members are still whole. */
+/**
+ * Reads the whole stored state slowly at intervals, so that damage is found while the other members are still intact.
+ */
 export async function scrub(
   open: () => Promise<SnapshotReader>,
   stop: AbortSignal,

@@ -1,12 +1,16 @@
-// A program that held snapshots across writes, as Petrel's first release did, may have left the versions of a key split
-// across two table files of one level. The next compaction could then bring a deleted row back: see level-database.ts.
+// Repairs a database that release 0.1.0 wrote. That release held snapshots across writes, so it may have left the
+// versions of a key split across two table files of one level. The next compaction could then bring a deleted row back:
+// see level-database.ts.
 import type { ClassicLevel } from 'classic-level'
 
-/** In LevelDB's list of table files, a line that ends with the key with which the next line begins. */
+/** Matches a line in LevelDB's list of table files whose last key is also the first key of the next line. */
 const SPLIT_KEY = / \.\. '(.*)' @ \d+ : \d\]\n(?= \d+:\d+\['\1' @ )/g
 const AS_BYTES = { keyEncoding: 'buffer', valueEncoding: 'buffer' }
 
-/** That list has `\xNN` for each byte that is not printable ASCII. A key's own backslashes are JSON's escapes. */
+/**
+ * LevelDB's list has `\xNN` for each byte that is not printable ASCII. A key's own backslashes are JSON's escapes, and
+ * stay.
+ */
 function unescapeKey(text: string): Buffer {
   const unescaped = text.replace(/\\\\|\\x([0-9a-f]{2})/g, (pair, hex?: string) =>
     hex === undefined ? pair : String.fromCharCode(parseInt(hex, 16)),

@@ -6,10 +6,10 @@ import type { PlainFile } from './backend.js'
 
 export const WAL_BYTES = 1024 * 1024
 
-/** A CRC-32 of all that follows it, and the length of the text. */
+/** A record's header is a CRC-32 of the rest of the record, and then the length of its text, in four bytes each. */
 const HEADER_BYTES = 8
 
-/** How the text of each record begins. */
+/** The text of every record begins with this, which lets recovery find records beyond a damaged one. */
 const RECORD_PREFIX = '{"writes":'
 
 interface Stored {
@@ -28,7 +28,9 @@ function encode(writes: number, entries: Entry[]): Buffer {
   return record
 }
 
-/** Undefined unless a whole record begins the bytes. */
+/**
+ * Decodes the record at the start of the bytes. Returns undefined if that record is incomplete or fails its checksum.
+ */
 function decode(bytes: Buffer): { writes: number; entries: Entry[]; size: number } | undefined {
   if (bytes.length < HEADER_BYTES) return undefined
   const size = HEADER_BYTES + bytes.readUInt32BE(4)
@@ -39,8 +41,8 @@ function decode(bytes: Buffer): { writes: number; entries: Entry[]; size: number
 }
 
 /**
- * The entries of each write that followed the database's last, which was number `after`. What lies beyond them is
- * torn, or is left from before the journal last began again and so has a lower number.
+ * Returns the entries of each write in the WAL that the database lacks. `after` is the number of the database's last
+ * write. Reading stops at a torn record, or at a record from before the last rewind, which has a lower number.
  */
 export function writesIn(bytes: Buffer, after: number): Entry[][] {
   const writes: Entry[][] = []
@@ -53,8 +55,11 @@ export function writesIn(bytes: Buffer, after: number): Entry[][] {
 }
 
 /**
- * A write begins only when the one before is synced, so a whole record past a break shows that the break is no tear.
- * The witness may not know, since a power cut takes what it has not synced.
+ * Tells damage from a torn write, by looking for a later record beyond the point where reading stopped:
+ * 1. Writes 7 and 8 are appended, synced and acknowledged.
+ * 2. The disk damages record 7, and a power cut loses the head copy's unsynced note of both writes.
+ * 3. Recovery stops at record 7, which looks like a write that was torn before it was acknowledged.
+ * A write begins only after the one before it is synced, so finding record 8 intact proves that record 7 was complete.
  */
 function checkNoneBeyond(bytes: Buffer, last: number): void {
   for (let at = bytes.indexOf(RECORD_PREFIX, HEADER_BYTES); at !== -1; at = bytes.indexOf(RECORD_PREFIX, at + 1)) {
@@ -65,13 +70,14 @@ function checkNoneBeyond(bytes: Buffer, last: number): void {
 }
 
 /**
- * Holds the latest appends until LevelDB takes them all in one batch. The file never changes its size, so a sync
- * need not wait for the file system's own journal, as each of LevelDB's does.
+ * The write-ahead log (WAL), which is the file `journal`. It holds the latest appends until LevelDB takes them all in
+ * one batch. The file never changes its size, so a sync need not wait for the file system's own journal, as each of
+ * LevelDB's syncs does.
  */
 export class Wal {
   private offset = 0
 
-  /** The database must hold all that the file does. */
+  /** Appending starts at the beginning of the file, so the database must already have every record in it. */
   constructor(
     readonly file: PlainFile,
     private readonly capacity: number,
@@ -82,7 +88,7 @@ export class Wal {
     await file.sync()
   }
 
-  /** False if they do not fit. The caller syncs the file. */
+  /** Appends one write's entries, and returns false if they do not fit. The caller syncs the file. */
   append(writes: number, entries: Entry[]): boolean {
     const record = encode(writes, entries)
     if (this.offset + record.length > this.capacity) return false
@@ -91,7 +97,9 @@ export class Wal {
     return true
   }
 
-  /** Call it once the database has synced all that was appended. */
+  /**
+   * Makes the next append overwrite the start of the file. The database must first have synced all that was appended.
+   */
   rewind(): void {
     this.offset = 0
   }

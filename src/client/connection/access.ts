@@ -1,26 +1,33 @@
 import { PetrelError } from '../../api/errors.js'
 
-/** How a client gets into a cluster. */
+/** The credentials with which a client connects, after `checkAccess` has validated them. */
 export interface Access {
   token?: string
   tls?: Tls
 }
 
 export interface Tls {
-  /** The certificates to trust, as PEM, in place of the system's. */
+  /** The certificate authorities to trust instead of the system's, as PEM text. */
   ca?: string
 }
 
+/** The credentials for a secured cluster. If the cluster refuses them, the error is `FORBIDDEN`. */
 export interface AccessOptions {
-  /** The default is PETREL_TOKEN, or what the file named by PETREL_TOKEN_FILE holds. */
+  /**
+   * The secret of an access token. The default is PETREL_TOKEN, or else the content of the file that PETREL_TOKEN_FILE
+   * names.
+   */
   token?: string
-  /** True trusts the system's authorities. The default is the file named by PETREL_CA, or true with PETREL_TLS=1. */
+  /**
+   * Turns on TLS. `true` trusts the system's certificate authorities, and `{ ca }` trusts only the given PEM
+   * certificates. The default is the file that PETREL_CA names, or `true` if PETREL_TLS is 1, and otherwise no TLS.
+   */
   tls?: boolean | { ca?: string | Uint8Array }
 }
 
 const TOKEN = /^[\x21-\x7e]{1,256}$/
 
-/** No error repeats a token, since errors get logged. */
+/** Validates the credentials. No error message contains the token, since errors get logged. */
 export function checkAccess({ token, tls }: AccessOptions): Access {
   const secret = typeof token === 'string' ? token.trim() : token
   if (secret !== undefined && !(typeof secret === 'string' && TOKEN.test(secret))) {

@@ -1,21 +1,24 @@
-// When a client may dial. A lone client dials at once, but thousands that did so after one failure would keep the
-// nodes from their heartbeats and renewals, and so lose the leases that they were hurrying to save.
+// Decides when a client may dial. A lone client dials at once. But if thousands did so after one failure, the
+// handshakes would delay the nodes' heartbeats and renewals, and the clients would lose the leases that they were
+// hurrying to save.
 //
-// A crowd is the many clients of one node, which lose it together. The node tells them over how long to spread their
-// dials. A client's allowance is that time, or the longest delay that its lease can afford if that is shorter.
+// So a node with many clients tells them over how long to spread their dials (`spreadMs`). A client's allowance is that
+// time, or the longest delay that its lease can afford if that is shorter. A node with few clients sends no spread, and
+// the allowance is then 0.
 import { TICK_MS } from './stall-free-clock.js'
 
-/** A client whose caller is waiting takes this share of the delays that an idle one takes. */
+/** A client whose caller is waiting uses only this share of its allowance. */
 const URGENT_SHARE = 1 / 8
 /**
- * The pause between dials grows to a share of the time for which they have failed, up to the longest. In a crowd it is
- * at least a multiple of the allowance: a larger one while a dial is unanswered, since another would waste a handshake.
+ * The pause between dials grows as a share of the time for which they have failed, up to `maxMs`. The pause is also at
+ * least a multiple of the allowance, and a larger one while a dial is unanswered, since another dial would waste a
+ * handshake.
  */
 const PAUSE = { shareOfOutage: 1 / 10, maxMs: 1000, afterFailure: 0.5, whileDialling: 1.5 }
-/** A client on a healthy follower is being served, so moves to the leader are spread this many times wider. */
+/** A client on a healthy follower is already being served, so moves to the leader are spread this many times wider. */
 const MOVE_SPREAD = 10
 
-/** Of a crowd that has lost its node, those whose leases have the least time left dial within this share of the spread. */
+/** A client whose renewal is due has the least time left, so it dials within this share of its allowance. */
 const RENEWAL_DUE_SHARE = 1 / 4
 
 export interface DialNeed {
@@ -28,7 +31,10 @@ export interface DialNeed {
   dialling: boolean
 }
 
-/** Numbers from 0 to 1 that follow from the seed, so that clients differ and a simulated run can be repeated. */
+/**
+ * Returns a generator of numbers from 0 to 1. The seed makes clients differ, while a simulated run can still be
+ * repeated.
+ */
 export function seededRandom(seed: string): () => number {
   let state = 0
   const mix = (input: number): number => {
@@ -40,9 +46,12 @@ export function seededRandom(seed: string): () => number {
   return () => (Math.imul(mix(++draws), 0x9e3779b1) >>> 0) / 2 ** 32
 }
 
-/** Times one client's search for a node, by how many other clients are likely to be searching too. */
+/**
+ * Times the dials of one client's search for a node, according to how many other clients are likely to be searching
+ * too.
+ */
 export class Backoff {
-  /** The time over which the last node asked its clients to spread their dials. It is 0 where there are few. */
+  /** The time over which the last node asked its clients to spread their dials, or 0 if the node had few clients. */
   spreadMs = 0
   private search: { beganAt: number; dialledAt?: number; jitter: number } | undefined
 
@@ -52,18 +61,18 @@ export class Backoff {
     private readonly random: () => number,
   ) {}
 
-  /** How much longer than a lone client this one waits for a node, which has that many others to serve. */
+  /** How much longer than a lone client this client waits for a node, given how many others the node has to serve. */
   get allowanceMs(): number {
     return Math.min(this.spreadMs, this.slackMs)
   }
 
-  /** Begins a search unless one is under way. */
+  /** Returns whether a dial is due now. The first call after `endSearch` begins a new search. */
   mayDial(now: number, { urgent, lost, renewalDue, dialling }: DialNeed): boolean {
     const { beganAt, dialledAt, jitter } = (this.search ??= { beganAt: now, jitter: this.random() })
     const allowanceMs = this.allowanceMs * (urgent ? URGENT_SHARE : 1)
     const halfToWhole = (1 + jitter) / 2
     if (dialledAt === undefined) {
-      // A node that is slow is more likely to be busy than hung, so nobody leaves it at once.
+      // A slow node is more likely to be busy than hung, so no client leaves it at once.
       if (!lost) return now - beganAt >= allowanceMs * halfToWhole
       return urgent || now - beganAt >= allowanceMs * jitter * (renewalDue ? RENEWAL_DUE_SHARE : 1)
     }
@@ -85,12 +94,14 @@ export class Backoff {
     this.search = undefined
   }
 
-  /** Which of `count` other endpoints to try first. A crowd divides itself among them. */
+  /**
+   * Picks which of `count` other endpoints to try first, at random, so that many clients divide themselves among them.
+   */
   pick(count: number): number {
     return Math.floor(this.random() * count)
   }
 
-  /** How long to stay on a healthy follower before moving to the leader. */
+  /** Returns how long to stay on a healthy follower before moving to the leader. */
   moveDelayMs(): number {
     return this.random() * MOVE_SPREAD * this.spreadMs
   }

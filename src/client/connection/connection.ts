@@ -10,15 +10,20 @@ import { NodeSocket } from './node-socket.js'
 import { TICK_MS } from './stall-free-clock.js'
 
 const DIAL_TIMEOUT_MS = 3000
+/** The client pings a node that has been silent for this long, depending on whether the client awaits an answer. */
 const PING_AFTER_MS = { awaiting: 100, idle: 1000 }
-/** A client in a crowd may need no pings, but only a pong tells it whether the crowd is still there. */
+/** A client of a busy node pings at least this often, because only a pong tells it whether `spreadMs` has changed. */
 const RECOUNT_MS = 30_000
-/** After an unanswered ping, or without a leader, for this long, the client looks for a better node. */
+/** The client looks for a better node once a ping has gone unanswered, or its node has had no leader, for this long. */
 const FAILOVER_AFTER_MS = 190
 const MAX_FAILOVER_AFTER_MS = 8000
-/** After every node has turned the client away. */
+/** After every node has refused the client, it waits this long before it dials again. */
 const REFUSED_PAUSE_MS = 1000
 
+/**
+ * These messages do not show that the client's commands get through. A follower that hears its leader but cannot send
+ * to it still passes them on.
+ */
 const NON_RESPONSES = new Set<ServerMessage['type']>(['cluster', 'picture', 'events', 'busy', 'deliveries', 'cast'])
 
 export interface ConnectionOptions {
@@ -33,27 +38,39 @@ export interface ConnectionOptions {
   dial: Dial
   /** The only cluster to accept. The default is the first that answers. */
   cluster?: string
-  /** It serves the client's standby, and does not take the place of the client's own connection. */
+  /**
+   * Marks the connection of a `LeaseKeeper`, which a node accepts beside the client's own connection instead of
+   * replacing it.
+   */
   standby?: boolean
 }
 
 export interface ConnectionEvents {
   message(message: Exclude<ServerMessage, ClusterNotice>): void
-  /** Whatever was sent before may be lost. `moved`: this is another connection. */
+  /**
+   * The node or its view of the cluster has changed, so whatever was sent before may be lost. `moved` means a new
+   * socket.
+   */
   changed(moved: boolean): void
-  /** No node lets the client in, and one has said why. It goes on trying. */
+  /** Every node has failed, and at least one has refused the client with a reason. The connection goes on trying. */
   refused?(error: PetrelError): void
-  /** Whether a caller is waiting for an answer. Without this method, one always is. */
+  /** Returns whether a caller is waiting for an answer. If the method is missing, a caller is assumed to be waiting. */
   isUrgent?(): boolean
   isRenewalDue?(): boolean
 }
 
-/** Keeps the client on a node that answers, and on the leader if it can. It leaves a node only once it has another. */
+/**
+ * Keeps the client connected to a node that answers, and to the leader if possible. On every tick the connection checks
+ * its node, and dials others if the node is gone, silent or without a leader. It leaves a node only once it has
+ * another.
+ */
 export class Connection {
   node: NodeSocket | undefined
   cluster: string | undefined
   frameBytes: number = LIMITS.frameBytes
+  /** The dials that are under way. */
   private readonly attempts = new Map<NodeSocket, { beganAt: number; awaitedLookup: boolean }>()
+  /** The latest reason why each endpoint failed, for error messages. */
   private readonly problems = new Map<string, string>()
   /** The endpoints that have failed since the client last had a node or was refused, and the refusal if there was one. */
   private round: { failed: Set<string>; refusal?: PetrelError } = { failed: new Set() }
@@ -61,8 +78,9 @@ export class Connection {
   private endpoints: string[]
   private nextEndpoint = 0
   private lastEndpoint = ''
+  /** The latest term in which the client has decided to move to the leader. */
   private followedTerm = 0
-  /** The move to the leader that the client has put off. */
+  /** A move to the leader that the client has postponed. */
   private move: { endpoint: string; at: number } | undefined
   private readonly backoff: Backoff
   private heardAt = 0
@@ -71,9 +89,12 @@ export class Connection {
   private countedAt = 0
   private leaderlessSince = Infinity
   private unansweredSince = Infinity
-  /** Grows while answers are slow wherever the client goes, since moving then only adds load. */
+  /**
+   * How long the client waits for a follower's answer before it looks for another node. The timeout grows while answers
+   * are slow wherever the client goes, since moving then only adds load.
+   */
   private responseTimeoutMs = FAILOVER_AFTER_MS
-  /** Dials that may follow failures at once, before the next pulse. */
+  /** How many more dials may follow a failure at once, without waiting for the next tick. */
   private quickDials = 0
   private cancelTick: Cancel | undefined
 
@@ -87,24 +108,24 @@ export class Connection {
     this.tick()
   }
 
-  /** A command sent now has a leader to go to. */
+  /** Whether the client has a node that knows a leader, so that a command can be sent. */
   get usable(): boolean {
     return this.node?.notice?.leader != null
   }
 
-  /** It is on a follower, and dialling that one's leader. */
+  /** Whether the client is on a follower and is dialling that follower's leader. */
   get isMovingToLeader(): boolean {
     const notice = this.node?.notice
     const leader = notice?.members.find(({ id }) => id === notice.leader)
     return [...this.attempts.keys()].some(({ endpoint }) => endpoint === leader?.endpoint)
   }
 
-  /** A first dial to some endpoint is still under way, and a lookup of its name has held it up. */
+  /** Whether a first dial to some endpoint is still under way after being held up by a DNS lookup. */
   get isDelayedByLookup(): boolean {
     return [...this.attempts].some(([{ endpoint }, { awaitedLookup }]) => awaitedLookup && !this.problems.has(endpoint))
   }
 
-  /** How much longer than a lone client this one should wait for an answer before it asks again. */
+  /** How much longer than a lone client this client should wait for an answer before it asks again. */
   get allowanceMs(): number {
     return this.backoff.allowanceMs
   }
@@ -113,7 +134,7 @@ export class Connection {
     return this.endpoints
   }
 
-  /** Why calls are not being answered. */
+  /** Says why calls are not being answered, for error messages. */
   get problem(): string {
     if (this.node && this.unresponsive) return `the node at ${this.node.endpoint} does not answer`
     if (this.node)
@@ -149,7 +170,10 @@ export class Connection {
     return this.options.clock.now() - this.pingedAt > FAILOVER_AFTER_MS
   }
 
-  /** A follower that hears its leader but cannot send to it looks healthy in every other way. */
+  /**
+   * Whether the node is a follower that has left a command unanswered for too long. A follower that hears its leader
+   * but cannot send to it looks healthy in every other way.
+   */
   private get stalled(): boolean {
     const notice = this.node?.notice
     return notice?.leader !== notice?.node && this.options.clock.now() - this.unansweredSince > this.responseTimeoutMs
@@ -175,7 +199,10 @@ export class Connection {
     this.moveIfDue()
   }
 
-  /** The pings of a crowd would cost a node several times what their renewals do, and those show a silent node too. */
+  /**
+   * The clients of a busy node ping less often. Their pings would cost the node several times as much as their
+   * renewals, and an unanswered renewal reveals a silent node just as well.
+   */
   private isPingDue(now: number): boolean {
     const { allowanceMs } = this
     const silentMs = now - this.heardAt
@@ -198,7 +225,8 @@ export class Connection {
 
   private moveIfDue(): void {
     if (!this.move || this.options.clock.now() < this.move.at) return
-    // An idle client gains nothing by moving, and a crowd that stays divided loses only a part of itself with one node.
+    // An idle client of a busy node stays where it is. It gains nothing by moving, and while the clients are divided
+    // among the nodes, one node's failure affects only some of them.
     if (this.backoff.spreadMs > 0 && !this.isUrgent) return
     this.dial(this.move.endpoint)
     this.move = undefined
@@ -207,7 +235,7 @@ export class Connection {
   private dialNext(): void {
     if (this.options.clock.now() < this.pausedUntil) return
     if (this.allowanceMs > 0 && !this.backoff.hasDialled) {
-      // Not with the node that has just failed. If its host is down, each dial to it is a long wait for nothing.
+      // The search skips the node that has just failed. If that host is down, a dial to it is a long wait for nothing.
       this.nextEndpoint = this.endpoints.indexOf(this.lastEndpoint) + 1 + this.backoff.pick(this.endpoints.length - 1)
     }
     for (let tried = 0; tried < this.endpoints.length; tried++) {
@@ -264,12 +292,11 @@ export class Connection {
       this.awaiting = false
       this.countedAt = this.heardAt
       this.backoff.spreadMs = message.spreadMs ?? 0
-    }
-    // A follower that cannot reach its leader still hears what others do.
-    else if (!NON_RESPONSES.has(message.type)) this.onAnswered()
+    } else if (!NON_RESPONSES.has(message.type)) this.onAnswered()
     if (message.type !== 'cluster') return this.events.message(message)
     this.frameBytes = message.frameBytes
-    // The first clients to reach a node after a failure find it nearly empty, but the others are on their way.
+    // After a move the client keeps the larger spread. The first clients to reach a node after a failure find it nearly
+    // empty, but the others are on their way.
     this.backoff.spreadMs = Math.max(message.spreadMs ?? 0, moved ? this.backoff.spreadMs : 0)
     this.unansweredSince = Infinity
     this.leaderlessSince = message.leader === null ? Math.min(this.leaderlessSince, this.heardAt) : Infinity
@@ -290,6 +317,9 @@ export class Connection {
     this.unansweredSince = Infinity
   }
 
+  /**
+   * Decides whether a node that has just answered a dial replaces the current one, and closes the sockets that lose.
+   */
   private switchToIfBetter(socket: NodeSocket, { cluster, leader, term }: ClusterNotice): boolean {
     // Another cluster's leases and fences mean nothing to this client, even if it has taken over the same port.
     if (cluster !== (this.cluster ??= cluster)) {
@@ -312,13 +342,15 @@ export class Connection {
     return true
   }
 
+  /** Learns the members' endpoints from a notice, and plans a move to the leader if the client is on a follower. */
   private updateRouting({ members, leader, node, term }: ClusterNotice): void {
     this.endpoints = [...new Set([...this.options.endpoints, ...members.map(({ endpoint }) => endpoint)])]
     const target = members.find(({ id }) => id === leader)
-    // It may yet be left for being slow to answer, and is then worth another try.
+    // If the client leaves the leader, say for being slow to answer, it may try once more to return in the same term.
     if (leader === node) this.followedTerm = term - 1
     if (leader === node || target?.endpoint !== this.move?.endpoint) this.move = undefined
-    // Once a term, since the leader may be out of this client's reach. A standby only renews, which any node passes on.
+    // The client tries to move only once in each term, since the leader may be out of its reach. A lease keeper never
+    // moves, because it only renews, and any node forwards a renewal.
     if (!target || leader === node || term <= this.followedTerm || this.options.standby) return
     this.followedTerm = term
     this.move = { endpoint: target.endpoint, at: this.options.clock.now() + this.backoff.moveDelayMs() }

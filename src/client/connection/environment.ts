@@ -1,3 +1,4 @@
+// Reads credentials from environment variables and files. Only Node uses this, since a browser has neither.
 import { SECRET_PREFIX } from '../../api/admin.js'
 import { PetrelError } from '../../api/errors.js'
 import { messageOf } from '../../base/assert.js'
@@ -16,6 +17,7 @@ export async function readAccessFile(source: string, path: string | undefined): 
   })
 }
 
+/** Fills in the credentials that the options leave out from the environment. */
 export async function withEnvironment({ token, tls }: AccessOptions): Promise<AccessOptions> {
   const { PETREL_TOKEN, PETREL_TOKEN_FILE, PETREL_CA, PETREL_TLS } = process.env
   return {

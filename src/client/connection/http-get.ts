@@ -5,7 +5,10 @@ import { lookup, resolveHost } from '../../base/resolver.js'
 import { trustOptions } from '../authorities.js'
 import type { Access } from './access.js'
 
-/** Resolves when the headers have come. The request is destroyed if its socket is silent for `timeout` ms. */
+/**
+ * Sends a GET to a node, and resolves when the headers arrive. The request fails if its socket is silent for `timeout`
+ * ms.
+ */
 export async function httpGet(
   endpoint: string,
   path: string,
@@ -13,7 +16,7 @@ export async function httpGet(
   options: https.RequestOptions & { timeout: number },
 ): Promise<http.IncomingMessage> {
   const address = parseAddress(endpoint)
-  // First, or a slow lookup would count as silence.
+  // The name is resolved before the request starts, so that a slow lookup does not count as silence.
   await resolveHost(address.host)
   return new Promise((resolve, reject) => {
     const headers = token === undefined ? {} : { authorization: `Bearer ${token}` }

@@ -6,13 +6,13 @@ import type { Dial, Socket, SocketEvents } from './dial.js'
 
 export interface NodeSocketEvents {
   message(message: ServerMessage): void
-  /** With a code, the node has refused the connection. */
+  /** The connection has ended. A `code` means that the node refused it. */
   closed(reason: string, code?: ErrorCode): void
 }
 
-/** One connection to one node. It says hello, and turns frames into messages. */
+/** One connection to one node. It sends the `hello` when it opens, and decodes frames into messages. */
 export class NodeSocket {
-  /** Undefined until the node has answered the hello. */
+  /** The node's latest view of the cluster, or undefined until the node has answered the `hello`. */
   notice: ClusterNotice | undefined
   private readonly socket: Socket
   private open = true

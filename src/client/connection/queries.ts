@@ -5,9 +5,13 @@ import { DeadlineTimer, type Clock } from '../../base/clock.js'
 import { checkCallSize } from '../lease/pipeline.js'
 import type { Connection } from './connection.js'
 
-/** A change that is sent just before a move is left in doubt, so it waits this long for a move that has begun. */
+/**
+ * A change of members waits up to `maxMs` for a move to the leader that has begun, since the move would leave its
+ * outcome unknown.
+ */
 const MOVE_WAIT = { maxMs: 1000, pollMs: 25 }
 
+/** No node answered the query within `retryFor`. */
 export class Unanswered extends PetrelError {
   constructor(problem: string) {
     super('UNAVAILABLE', problem)
@@ -18,13 +22,21 @@ interface PendingQuery {
   id: number
   encoded: string
   beganAt: number
-  /** For one that changes something. Once a copy has gone unanswered, a refusal of the next does not speak for it. */
+  /**
+   * This is set for a query that changes something, and becomes `arisen` once a copy has gone unanswered:
+   * 1. The client sends a change of members, and the connection breaks before the answer.
+   * 2. The cluster applies the change.
+   * 3. The client sends the change again, and the cluster refuses it, since it has already been made.
+   * Such a refusal says nothing about the first copy, so the caller is told that the outcome is unknown.
+   */
   doubt?: 'possible' | 'arisen'
   resolve(result: unknown): void
   reject(error: PetrelError): void
 }
 
-/** Reads. They are safe to repeat, so they need no lease and are simply asked again on another node. */
+/**
+ * Sends a client's queries. A read is safe to repeat, so it needs no lease and is simply sent again to the next node.
+ */
 export class Queries {
   private waiting: PendingQuery[] = []
   private readonly sent = new Map<number, PendingQuery>()
@@ -65,12 +77,13 @@ export class Queries {
     else if (pending.doubt === 'arisen')
       pending.reject(outcomeUnknown(`a second try was refused: ${message.error.message}`))
     else pending.reject(PetrelError.from(message.error))
-    // A node can answer some reads by itself while it has no way to confirm the rest.
+    // A node can answer some reads by itself while it cannot reach a majority for the rest, so those still count as
+    // unanswered.
     if (this.sent.size > 0) this.connection.expectAnswer()
     this.send()
   }
 
-  /** A node carries its open reads through a change of leader, so only a new connection needs them again. */
+  /** A node keeps its open reads through a change of leader, so they are sent again only on a new connection. */
   onChange(moved: boolean): void {
     if (moved) {
       for (const pending of this.sent.values()) pending.doubt &&= 'arisen'

@@ -1,12 +1,17 @@
 import type { Cancel, Clock } from '../../base/clock.js'
 
-/** The owner of an `StallFreeClock` keeps a timer of at most this length running on it. */
+/**
+ * The owner of a `StallFreeClock` must always keep a timer of at most this length running on it. A longer gap between
+ * timers then shows that the event loop was blocked.
+ */
 export const TICK_MS = 100
 const MAX_GAP_MS = 2 * TICK_MS
 
 /**
- * The time for which a client has been listening, and so the measure of its patience: it stands still while the event
- * loop is stalled. After a stall its timers wait until input has been read, since their answers may have come long ago.
+ * A clock that stands still while the event loop is blocked. Calls time out by this clock, since otherwise:
+ * 1. The client sends a call, and the program then blocks the event loop for longer than `retryFor`.
+ * 2. The answer arrives meanwhile, and waits in the socket.
+ * 3. The event loop runs timers before it reads input, so the call fails although it was answered.
  */
 export class StallFreeClock implements Clock {
   private tickedAt: number
@@ -32,7 +37,10 @@ export class StallFreeClock implements Clock {
     return () => cancel()
   }
 
-  /** For a limit that a stall counts towards. */
+  /**
+   * Sets a timer for which a stall does count. After a stall, the callback still waits until pending input has been
+   * read.
+   */
   afterRealTime(ms: number, callback: () => void): Cancel {
     let cancelled = false
     const fire = (): void => {

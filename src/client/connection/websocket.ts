@@ -1,3 +1,4 @@
+// Dials a node from Node, with the `ws` package, and describes in plain words why a dial has failed.
 import type { IncomingMessage } from 'node:http'
 import { WebSocket } from 'ws'
 import { isAddress, parseAddress } from '../../api/address.js'
@@ -19,7 +20,7 @@ const REASONS: Record<string, string> = {
   CERT_SIGNATURE_FAILURE: UNTRUSTED,
 }
 
-/** The most that is read of the body with which a server refuses a connection. */
+/** At most this many characters are read of the body with which a server refuses a connection. */
 const REFUSAL_LENGTH = 400
 
 export function describeDialError(error: NodeJS.ErrnoException, tls: Tls | undefined): string {
@@ -30,7 +31,9 @@ export function describeDialError(error: NodeJS.ErrnoException, tls: Tls | undef
   return (codes.every((other) => other === code) ? REASONS[code] : undefined) ?? messageOf(error)
 }
 
-/** A node says in the body why it refuses. The page of a proxy would be noise, so only its status is given. */
+/**
+ * A node gives its reason for refusing in the body. A proxy's HTML page would be noise, so only its status is reported.
+ */
 async function describeRefusal(response: IncomingMessage): Promise<string> {
   const status = `it answered ${response.statusCode} ${response.statusMessage}`.trim()
   if (response.headers['content-type']?.includes('html')) return status

@@ -17,16 +17,21 @@ export type Work = MessageChunk & Required<Pick<MessageChunk, 'position' | 'work
 export interface HandlerAttemptHost {
   context: ClientContext
   lease: Lease
-  /** The number of the instance's `join`. */
+  /** The sequence number of the instance's `join` operation. */
   join: number
   handle: JoinOptions['handle']
   report(error: unknown): void
 }
 
-/** The cluster will not hear of a failure either, or has no claim left to fail. */
+/**
+ * After a commit fails with one of these, no failure is reported: the cluster would not get it either, or the claim is
+ * gone.
+ */
 const UNREPORTABLE_CODES = new Set(['REVOKED', 'CLOSED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN'])
 
-/** Resolves when the work does, and rejects when the signal aborts, so that a hung function holds up nothing. */
+/**
+ * Settles as the work does, or rejects as soon as the signal aborts, so that a function that hangs holds up nothing.
+ */
 export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const onAbort = (): void => reject(signal.reason as Error)
@@ -37,7 +42,10 @@ export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>
   })
 }
 
-/** One run of a handler. For a claim it ends in a commit, a failure, or the loss of the claim. */
+/**
+ * One call of a group's handler. On a primary the message is claimed, and the attempt ends in a commit, a failure or
+ * the loss of the claim. On a hot standby the result is discarded.
+ */
 export class HandlerAttempt {
   private readonly controller = new AbortController()
   private readonly emitted: { topic: string; body: EncodedBody; optional: true | undefined }[] = []
@@ -89,7 +97,7 @@ export class HandlerAttempt {
     const cancel = clock.after(timeoutMs, timeOut)
     try {
       const result = await unlessAborted(signal, () => this.host.handle(handlerContext))
-      // A handler that blocks the event loop returns before any timer can fire.
+      // The time is checked again here, because a handler that blocks the event loop returns before any timer can fire.
       if (this.host.lease.isAlive() && clock.now() > due) timeOut()
       signal.throwIfAborted()
       return result === undefined ? handlerContext.state : result
@@ -131,14 +139,18 @@ export class HandlerAttempt {
       if (!(error instanceof PetrelError)) throw error
       if (UNREPORTABLE_CODES.has(error.code)) return
       if (error.code !== 'LIMIT') throw error
-      // Unless the result itself is too large, the cluster is out of room, and parking its messages would free none.
+      // Unless the result itself is too large, the cluster is out of room. Parking the message would free none, so the
+      // failure is reported as excused, and does not use up an attempt.
       checkCallSize(JSON.stringify(operation), context.connection.frameBytes)
       this.host.report(error)
       await this.fail(error, true)
     }
   }
 
-  /** After a timeout the handler may still be running here, so another instance should have the next attempt. */
+  /**
+   * Reports a failed attempt. After a timeout the handler may still be running, so the instance also steps down, and
+   * another gets the next attempt.
+   */
   private async fail(error: unknown, excused?: true): Promise<void> {
     const { lease, join } = this.host
     const cause = causeOf(error)

@@ -15,18 +15,22 @@ import type { Platform } from '../platform.js'
 import { GroupInstance } from './instance.js'
 import type { JoinOptions, PublishOptions } from './options.js'
 
+/** The options of `client.createGroup`. */
 export interface CreateGroupOptions {
-  /** Replaces the settings of a group that exists with others. */
+  /** If true, and the group exists with other settings, they are replaced. */
   update?: boolean
-  /** What errors call the group's text. */
+  /** The file name that error messages give for the group's text. */
   file?: string
 }
 
-/** What one client does with groups. */
+/** Implements the client's calls for groups, and keeps track of its instances. */
 export class Groups {
   private readonly instances = new Set<GroupInstance>()
   private readonly outboxes = new WeakMap<Lease, Outbox>()
-  /** The last `publish` that has yet to learn the cluster's version. Later ones wait for it, to keep their order. */
+  /**
+   * The last `publish` that is still waiting to learn the cluster's version. Later calls wait for it, to keep their
+   * order.
+   */
   private unconfirmed: Promise<unknown> | undefined
 
   constructor(
@@ -97,7 +101,10 @@ export class Groups {
     return messages.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(body)) }))
   }
 
-  /** Resolves to their count. Those that are parked again meanwhile do not keep it going. */
+  /**
+   * Resends or discards parked messages, and resolves to their count. Without ids, it handles at most as many as were
+   * parked at the start, so that messages which are parked again meanwhile cannot keep it going for ever.
+   */
   async unpark(group: string, as: OperationOf<'unpark'>['as'], ids: readonly number[] | undefined): Promise<number> {
     const operate = async (which: object): Promise<Omit<Extract<Reply, { status: 'counted' }>, 'status'>> => {
       const reply = await this.context.operate(
@@ -123,7 +130,7 @@ export class Groups {
     return total
   }
 
-  /** Undefined if there is no instance to wait for. */
+  /** Makes every instance leave, for the client's `close`. Returns undefined if there is no instance to wait for. */
   leaveAll(): Promise<unknown> | undefined {
     if (this.instances.size === 0) return undefined
     const leave = (instance: GroupInstance): Promise<unknown> =>
@@ -134,7 +141,10 @@ export class Groups {
   }
 }
 
-/** A body that cannot be read may be just why its message is parked. */
+/**
+ * Decodes a parked message's body, or gives its JSON text. An unreadable body may be the very reason why the message
+ * was parked.
+ */
 function readable(body: EncodedBody): Pick<ParkedMessage, 'body' | 'json'> {
   try {
     return { body: decodeBody(body) }

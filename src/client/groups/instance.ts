@@ -10,15 +10,21 @@ import type { Platform } from '../platform.js'
 import { GroupMembership } from './membership.js'
 import { JOIN_OPTIONS, type JoinOptions } from './options.js'
 
-/** After a join or an `onPromote` has failed. */
+/** The instance waits this long before it joins again, after a join or an `onPromote` has failed. */
 const REJOIN_MS = 500
-/** Joining again would not help. */
+/** After one of these errors, joining again would not help. */
 const FATAL_CODES = new Set(['NOT_FOUND', 'FORBIDDEN', 'REVOKED', 'CLOSED'])
 
-/** One member of a group. After a lost lease it joins again by itself, as a standby. */
+/**
+ * One member of a group, which `client.joinGroup` returns. After a lost lease the instance joins again by itself, as a
+ * standby.
+ */
 export class GroupInstance implements AsyncDisposable {
+  /** The name of the group. */
   readonly group: string
+  /** The name under which the instance is shown. */
   readonly name: string
+  /** The site at which the instance runs. */
   readonly site: Site
   readonly #context: ClientContext
   readonly #options: JoinOptions
@@ -49,12 +55,12 @@ export class GroupInstance implements AsyncDisposable {
     this.site = this.#operation.site
   }
 
-  /** As the client last heard. */
+  /** The instance's role, as the client last heard. */
   get role(): InstanceRole {
     return this.slot === undefined ? standbyRoleAt(this.site) : 'primary'
   }
 
-  /** Undefined for a standby. */
+  /** The slot of which the instance is the primary, or undefined for a standby. */
   get slot(): number | undefined {
     return this.#membership?.slot
   }
@@ -69,11 +75,15 @@ export class GroupInstance implements AsyncDisposable {
     return this.#leaving !== undefined
   }
 
-  /** Finishes the message that it is handling, and hands its slot on at once. A handler must not await it. */
+  /**
+   * Finishes the current message, and leaves the group so that a standby can take over at once. A handler must not
+   * await this, since it would be waiting for itself.
+   */
   leave(): Promise<void> {
     return (this.#leaving ??= this.#depart())
   }
 
+  /** Leaves the group at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.leave()
   }
@@ -128,7 +138,8 @@ export class GroupInstance implements AsyncDisposable {
 
   async #depart(): Promise<void> {
     const reason = this.#departure()
-    // So that `#leaving` is set before the membership ends.
+    // This lets `leave` set `#leaving` before the membership ends. Otherwise the instance would take that end for a
+    // failure.
     await Promise.resolve()
     await this.#membership?.leave(reason)
     this.#controller.abort(reason)
@@ -138,7 +149,7 @@ export class GroupInstance implements AsyncDisposable {
     return new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.group)}`)
   }
 
-  /** Outside the instance's own work, so that a listener that throws cannot stop it. */
+  /** `onError` runs in a microtask, so that it cannot interrupt the instance's own work by throwing. */
   #report(error: unknown): void {
     const { onError = (thrown) => console.error(`petrel: in the group ${quote(this.group)}:`, thrown) } = this.#options
     queueMicrotask(() => onError(error))

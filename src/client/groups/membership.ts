@@ -8,7 +8,7 @@ import { Inbox, type InboxReader } from '../messaging/inbox.js'
 import { HandlerAttempt, type HandlerAttemptHost, unlessAborted, type Work } from './attempt.js'
 import type { JoinOptions } from './options.js'
 
-/** How long a hot standby that is promoted goes on with the copies that it still has. */
+/** A hot standby that is promoted goes on handling its backlog of copies for this long, and then skips the rest. */
 const CATCH_UP_MS = 50
 
 export interface GroupMembershipHost extends HandlerAttemptHost {
@@ -16,17 +16,20 @@ export interface GroupMembershipHost extends HandlerAttemptHost {
   standbyRole: InstanceRole
 }
 
-/** An instance under one lease. It takes what its inbox holds one at a time: appointments, claims and copies. */
+/**
+ * An instance's membership of its group under one lease. It handles the deliveries of its inbox one at a time: role
+ * assignments, the messages that it has claimed as a primary, and the copies that it gets as a hot standby.
+ */
 export class GroupMembership implements InboxReader {
   readonly lifetime = new Lifetime()
   readonly backlog = new Fifo<Delivery>((delivery) =>
     'text' in delivery ? delivery.text.length + (delivery.work?.state.length ?? 0) : 0,
   )
-  /** Resolves once its role is known, or it has ended. */
+  /** Resolves once the instance's role is known, or the membership has ended. */
   readonly roleAssigned: Promise<void>
   private readonly inbox: Inbox
   private roleAssignment: RoleAssignment | undefined
-  /** For its time as the primary. */
+  /** This controller aborts when the instance stops being the primary. */
   private primaryTerm: AbortController | undefined
   private current: { attempt: HandlerAttempt; done: Promise<void> } | undefined
   private skippedThrough = 0
@@ -42,7 +45,7 @@ export class GroupMembership implements InboxReader {
     this.inbox.fetch()
   }
 
-  /** Undefined for a standby. */
+  /** The slot of which the instance is the primary, or undefined for a standby. */
   get slot(): number | undefined {
     return this.host.lease.isAlive() && !this.lifetime.reason ? this.roleAssignment?.post?.slot : undefined
   }
@@ -58,18 +61,18 @@ export class GroupMembership implements InboxReader {
     this.backlog.push(delivery)
     if (this.working) return
     this.working = true
-    // Outside the handling of the frame, which may hold news that ends this claim.
+    // The work starts after the whole frame has been read, since a later message in the frame may end this claim.
     queueMicrotask(() => void this.work())
   }
 
-  /** Finishes the message that it has, and then hands over. */
+  /** Finishes the claimed message, if there is one, and then quits. */
   async leave(reason: PetrelError): Promise<void> {
     this.leaving = true
     if (this.current?.attempt.delivery.work.claimed) await this.current.done
     await this.quit(reason)
   }
 
-  /** If the cluster does not hear of it, the end of the lease does the same. */
+  /** Ends the membership at once. If the cluster does not get the `quit`, the end of the lease has the same effect. */
   async quit(reason: PetrelError): Promise<void> {
     const { lease, join } = this.host
     this.end(reason)
@@ -88,7 +91,10 @@ export class GroupMembership implements InboxReader {
     this.working = false
   }
 
-  /** The acknowledgement tells the cluster that the instance is ready. */
+  /**
+   * Runs `onPromote` for a new primary, and then acknowledges the assignment, which tells the cluster that the instance
+   * is ready.
+   */
   private async assumeRole(roleAssignment: RoleAssignment): Promise<void> {
     const { position: fence, post } = roleAssignment
     if (roleAssignment !== this.roleAssignment) return
@@ -113,7 +119,7 @@ export class GroupMembership implements InboxReader {
     if (delivery.position < (claimed ? (this.roleAssignment?.position ?? 0) : this.skippedThrough)) return
     const attempt = new HandlerAttempt(this.host, delivery)
     let finish: () => void = () => undefined
-    // Before the handler runs, since it may ask to leave.
+    // `current` is set before the handler runs, since the handler may call `leave`.
     this.current = { attempt, done: new Promise((resolve) => (finish = resolve)) }
     await attempt.run(claimed ? 'primary' : this.host.standbyRole)
     this.current = undefined

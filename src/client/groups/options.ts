@@ -1,37 +1,55 @@
+// The types with which a program joins a group and handles its messages.
 import type { InstanceRole, Site } from '../../api/groups.js'
 import type { PostOptions } from '../messaging/outbox.js'
 
+/** A message that a group's handler is given. */
 export interface GroupMessage<Body = unknown> {
+  /**
+   * The message's id, which is the same in every attempt. Use it to make a handler's outside effects safe to repeat.
+   */
   id: number
+  /** The topic under which the message was published. */
   topic: string
-  /** What was published as JSON, or a Uint8Array. */
+  /** The JSON value that was published, or a Uint8Array if bytes were. */
   body: Body
 }
 
+/** The options of a handler's `emit`. */
 export interface EmitOptions {
   /** Drops the message if no group matches its topic. Without this, `publish` fails and `emit` parks the message. */
   optional?: boolean
 }
 
+/** The options of `client.publish`. */
 export interface PublishOptions extends PostOptions, EmitOptions {}
 
+/** What a group's handler is given for one attempt at a message. */
 export interface HandlerContext<State = unknown, Body = unknown> {
+  /** The message to handle. */
   message: GroupMessage<Body>
-  /** The slot's, as the last commit before this message left it. It is a copy. */
+  /** A copy of the slot's state, as the last commit before this message left it. */
   state: State
-  /** Publishes in the step that commits this result, or not at all. */
+  /**
+   * Publishes a message in the same step that commits this attempt's result. If the attempt does not commit, nothing is
+   * published.
+   */
   emit: (topic: string, body: unknown, options?: EmitOptions) => void
-  /** Anything but `primary` is a hot standby's, whose result is discarded. */
+  /** The instance's role. Any role other than `primary` means a hot standby, whose result is discarded. */
   role: InstanceRole
+  /** The number of the slot that the message belongs to. A group has one slot, with its own state, for each primary. */
   slot: number
-  /** Above that of every earlier attempt at any message. A standby's is 0. */
+  /** A number that is higher than the fence of every earlier attempt at any message. On a standby it is 0. */
   fence: number
-  /** From 1. */
+  /** The number of this attempt at the message, from 1. */
   attempt: number
-  /** Aborts once the result can no longer commit. */
+  /** Aborts once this attempt's result can no longer be committed. */
   signal: AbortSignal
 }
 
+/**
+ * What `onPromote` is given when an instance becomes a primary: the slot that it takes over, that slot's state, and a
+ * new fence.
+ */
 export interface Promotion<State = unknown> {
   state: State
   slot: number
@@ -40,20 +58,36 @@ export interface Promotion<State = unknown> {
   signal: AbortSignal
 }
 
+/** The options of `client.joinGroup`. */
 export interface JoinOptions<State = unknown, Body = unknown> {
-  /** Returns the new state, or nothing for `state` as it has left it. If it throws, the message is tried again. */
+  /**
+   * Handles one message, and returns the new state. If it returns nothing, `context.state` is committed, with any
+   * changes made to it. If it throws, the message is tried again until its attempts are used up, and is then parked.
+   */
   handle: (context: HandlerContext<State, Body>) => NoInfer<State | void | Promise<State | void>>
-  /** The state of a slot that has committed none. The first instance that gives one decides. */
+  /** The state of a slot that has not committed any yet. The first instance that gives a value decides. */
   initial?: State
-  /** The default is PETREL_SITE, or else `main`. */
+  /** The site at which the instance runs. The default is PETREL_SITE, or else `main`. */
   site?: Site
-  /** For people. The default is PETREL_INSTANCE, or else the host's name and the process id. */
+  /**
+   * The name under which the instance is shown. The default is PETREL_INSTANCE, or else the host's name and the process
+   * id.
+   */
   name?: string
-  /** Runs before a new primary's first message. If it throws, the instance goes to the back of the standbys. */
+  /**
+   * This function runs before a new primary handles its first message. If it throws, the instance joins again as the
+   * last standby.
+   */
   onPromote?: (promotion: Promotion<State>) => unknown
-  /** Hears what a handler or `onPromote` has thrown, and why the instance has ended. The default writes to the console. */
+  /**
+   * This function is called with the errors of `handle` and `onPromote`, and with the reason if the instance ends by
+   * itself. The default writes to the console.
+   */
   onError?: (error: unknown) => void
-  /** False leaves SIGTERM and SIGINT to the program. */
+  /**
+   * By default, SIGTERM and SIGINT wait for the instance to finish its message and leave. Pass false to handle the
+   * signals yourself.
+   */
   leaveOnSigterm?: boolean
 }
 

@@ -1,7 +1,8 @@
+// The interface between a lease on the client's thread and its `LeaseKeeper` on the keeper thread.
 import type { Recall } from '../../api/commands.js'
 import type { Access } from '../connection/access.js'
 
-/** All that a standby needs to renew one lease. It can be posted to another thread. */
+/** Everything that a `LeaseKeeper` needs to renew one lease. The object can be posted to another thread. */
 export interface KeepAliveConfig {
   lease: number
   clientKey: string
@@ -11,12 +12,12 @@ export interface KeepAliveConfig {
   discover: boolean
   ttlMs: number
   maxStallMs: number
-  /** Of a `SharedLeaseTimes`. */
+  /** The memory of the lease's `SharedLeaseTimes`. */
   memory: SharedArrayBuffer
 }
 
 export interface KeeperPort {
-  /** The next recall that the standby has passed on. It needs no turn of the event loop to arrive. */
+  /** Returns the next recall that the keeper has forwarded. This works even while the event loop is blocked. */
   takeRecall(): Recall | undefined
   close(): void
 }
@@ -25,7 +26,7 @@ export interface KeeperPort {
 export interface KeeperThread {
   /** Resolves once the thread runs, or has failed. */
   started: Promise<void>
-  /** It never throws. */
+  /** Starts a keeper for one lease. The method never throws, even if the thread has failed. */
   post(config: KeepAliveConfig): KeeperPort
 }
 
@@ -33,7 +34,10 @@ const SLOTS = { clientRanAt: 0, clientRenewedAt: 1, keeperRenewedAt: 2, endedAt:
 type Slot = keyof typeof SLOTS
 const NEVER = -(2n ** 63n)
 
-/** The times that a lease and its standby share. Each has one writer, and that of a renewal is when it was sent. */
+/**
+ * The times that a lease and its keeper share across threads. Each slot has only one writer. The time of a renewal is
+ * the time at which it was sent.
+ */
 export class SharedLeaseTimes {
   private readonly microseconds: BigInt64Array
 

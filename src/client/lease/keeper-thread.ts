@@ -1,3 +1,4 @@
+// The main thread's side of the keeper thread, whose entry point is keeper-worker.ts.
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads'
 import type { Recall } from '../../api/commands.js'
 import { messageOf } from '../../base/assert.js'
@@ -7,14 +8,15 @@ import type { KeeperThread } from './keeper-link.js'
 
 let shared: KeeperThread | undefined
 
-/** All clients share one thread. */
+/** Starts the keeper thread at the first call. All clients of a program share that thread. */
 export function startKeeperThread(): KeeperThread {
   if (shared) return shared
   const worker = startWorker()
-  // The thread dials only when a lease is about to run out, which leaves no time for a slow lookup.
+  // The thread is given the answers of the main thread's DNS lookups. It dials only when a lease is about to run out,
+  // which leaves no time for a slow lookup.
   shareAnswers((host, addresses) => worker?.postMessage({ host, addresses }))
   const started = new Promise<void>((resolve) => {
-    // Listening for messages would keep the process alive, so unref comes last.
+    // Adding a listener for messages makes a worker keep the process alive, so `unref` comes last.
     if (worker)
       worker
         .on('message', (problem?: string) => (problem === undefined ? resolve() : warn(problem)))
@@ -40,7 +42,8 @@ export function startKeeperThread(): KeeperThread {
 
 function startWorker(): Worker | undefined {
   try {
-    // The program's own flags would load its preloads again, and some, such as --input-type, stop a worker.
+    // The thread gets none of the program's flags. They would run its preloads again, and some, such as --input-type,
+    // make a worker fail.
     const worker = new Worker(new URL('./keeper-worker.js', import.meta.url), { execArgv: [], env: {} })
     return worker.on('error', warn)
   } catch (error) {

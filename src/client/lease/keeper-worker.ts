@@ -1,4 +1,5 @@
-// The renewal thread. The first `connect` waits for it, so it imports little.
+// The entry point of the keeper thread, which runs a `LeaseKeeper` for each lease. The first `connect` waits for this
+// thread to start, so it imports as little as it can.
 import type { LookupAddress } from 'node:dns'
 import { type MessagePort, parentPort } from 'node:worker_threads'
 import { rememberAnswer } from '../../base/resolver.js'
@@ -15,7 +16,9 @@ type Posted =
 
 let hasWarned = false
 
-/** The main thread emits the warning, where the program's listeners can hear it. One is enough for all leases. */
+/**
+ * Asks the main thread to emit a warning, so that the program's listeners get it. One warning is enough for all leases.
+ */
 function cannotConnect(problem: string): void {
   if (!hasWarned) parentPort?.postMessage(problem)
   hasWarned = true

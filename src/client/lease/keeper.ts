@@ -10,24 +10,30 @@ import { type LeaseTiming, leaseTiming } from './timing.js'
 export interface LeaseKeeperDeps {
   clock: Clock
   dial: Dial
-  /** The client must be able to take the recall by the time this returns. */
+  /** Passes a recall to the client's thread, which must be able to take it by the time that this method returns. */
   forwardRecall(recall: Recall): void
-  /** Called when the lease of a blocked client has run out while its standby could reach no node. */
+  /** Reports that the lease of a blocked client has run out while its keeper could reach no node. */
   cannotConnect?(problem: string): void
 }
 
-/** Renews one lease while its client's own renewals are overdue. Only for that time does it have a connection. */
+/**
+ * Renews one lease from another thread while the client's own renewals are overdue, as when its event loop is blocked.
+ * The keeper has a connection only during that time, and gives up once the client has been blocked for `maxStall`.
+ */
 export class LeaseKeeper {
   private readonly sharedTimes: SharedLeaseTimes
   private readonly timing: LeaseTiming
   private readonly timer: DeadlineTimer
-  /** From 0 to 1. It keeps the standbys of many clients from all connecting at once. */
+  /** A random number from 0 to 1, which keeps the keepers of many clients from all connecting at once. */
   private readonly jitter: number
   private connection: Connection | undefined
   private renewAt = -Infinity
-  /** Why the last turn had no node, if the client was blocked then. A client that runs reports outages itself. */
+  /** Why the last tick had no node, if the client was blocked at the time. A running client reports outages itself. */
   private problem: string | undefined
-  /** Every renewal repeats a recall until the client has confirmed it. */
+  /**
+   * The recalls that have been forwarded. The answer to every renewal repeats a recall until the client has confirmed
+   * it.
+   */
   private forwardedRecalls = new Set<number>()
 
   constructor(
@@ -75,8 +81,9 @@ export class LeaseKeeper {
   }
 
   /**
-   * A client whose own thread runs is late only because the cluster is failing over, and is already looking for a node.
-   * A second connection for each such client would double the load just when the nodes have least to spare.
+   * Returns how long the keeper waits after a renewal is overdue. The wait is longer if the client's thread is running:
+   * such a client is late only because of a failover, and is already looking for a node. A second connection for each
+   * such client would double the load just when the nodes have least to spare.
    */
   private holdBackMs(now: number): number {
     return (this.isClientRunning(now) ? 1.25 + this.jitter / 2 : this.jitter) * this.timing.slackMs
@@ -111,7 +118,11 @@ export class LeaseKeeper {
     if (message.type !== 'renewed' || message.lease !== this.config.lease) return
     if (this.deps.clock.now() >= this.deadline) return
     const { tag, recalls = [] } = message
-    // First, so that a client which sees the renewal can also see what it does not cover.
+    // Recalls are forwarded before the renewal is published. In the other order:
+    // 1. The cluster revokes a grant, and this renewal extends the lease but not that grant.
+    // 2. The client's thread sees the renewal, finds no recall yet, and takes the grant to be safe until the new
+    //    deadline.
+    // 3. The cluster gives the tokens to another client at the old deadline.
     for (const recall of recalls) if (!this.forwardedRecalls.has(recall.seq)) this.deps.forwardRecall(recall)
     this.forwardedRecalls = new Set(recalls.map(({ seq }) => seq))
     this.sharedTimes.advance('keeperRenewedAt', tag)

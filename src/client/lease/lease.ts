@@ -14,33 +14,38 @@ import { type LeaseTiming, leaseTiming } from './timing.js'
 const BUSY_CHECK_MS = 100
 
 export interface CallOptions extends Pick<CallHandler, 'late'> {
+  /** When the caller began, if that was before this call. `retryFor` counts from then. */
   beganAt?: number
-  /** Runs before the caller hears that a call which was sent has gone unanswered. */
+  /** This function runs if the call was sent and goes unanswered, just before the caller is told so. */
   inDoubt?: () => void
 }
 
 export interface LeaseOptions {
   connection: Connection
-  /** For renewals and the deadline. */
+  /** The clock for renewals and the deadline, which goes on during a stall as the cluster's does. */
   realClock: Clock
-  /** For calls. */
+  /** The clock for the timeouts of calls, which stands still during a stall. */
   clock: StallFreeClock
   ttlMs: number
   retryForMs: number
   postToKeeper: ((lease: number, memory: SharedArrayBuffer) => KeeperPort) | undefined
 }
 
-/** One lease, from asking for it until it ends. It is never revived. */
+/**
+ * One lease, from the request that opens it until it ends. The lease renews itself, sends the client's operations
+ * through its `Pipeline`, and routes the cluster's events to whatever waits for them. A lease that has ended is never
+ * revived: the client opens a new one.
+ */
 export class Lease {
   id: number | undefined
   readonly lifetime = new Lifetime()
   readonly clock: StallFreeClock
-  /** By the number of the request. */
+  /** The requests and messages that await an outcome, by the sequence number of their operation. */
   readonly waits = new Map<number, Wait>()
   readonly renewalWatchers = new Set<() => void>()
-  /** By the number of a worker's `work`. */
+  /** Each worker's listener for the recall of its jobs, by the sequence number of the worker's `work` operation. */
   readonly jobWatchers = new Map<number, (position: number, reason: PetrelError) => void>()
-  /** Set once the lease takes no more requests. */
+  /** The error for new requests, once the client has begun to close. */
   closing: PetrelError | undefined
   private readonly recallWatchers = new Map<number, (reason: PetrelError) => void>()
   private readonly pipeline: Pipeline
@@ -50,15 +55,21 @@ export class Lease {
   private readonly deadline: LeaseDeadline
   private renewAt = -Infinity
   /**
-   * The waits whose grants may have been announced before `since`, and missed. Only these are asked about: announcing
-   * every grant again would stall a cluster that holds many, just when it has a new leader.
+   * The waits whose grants the client may have missed:
+   * 1. The cluster grants a queued request, and the node announces the grant.
+   * 2. The connection or the leader changes at the time `since`, and the announcement is lost.
+   * 3. The next renewals name these waits in `resync`, and the cluster announces their grants again.
+   * Announcing every grant again instead would stall a cluster that holds many, just when it has a new leader.
    */
   private unsynced = { waits: new Set<number>(), since: 0 }
   private tickScheduled = false
   private openCalls = 0
   private openedTooLate = false
 
-  /** A node that lags replays old events, so only an id above `lastId` can be this lease's. */
+  /**
+   * `lastId` is the id of the client's previous lease. A node that lags replays old events, so only a higher id can be
+   * this lease's.
+   */
   constructor(
     private readonly options: LeaseOptions,
     readonly lastId: number,
@@ -78,12 +89,12 @@ export class Lease {
     return this.pipeline.busy
   }
 
-  /** Some caller has yet to hear an outcome. */
+  /** Whether some caller is still waiting for an outcome. */
   get awaited(): boolean {
     return this.openCalls + this.waits.size > 0
   }
 
-  /** The number that the next operation will have. */
+  /** The sequence number that the next operation will get. */
   get nextSeq(): number {
     return this.pipeline.nextSeq
   }
@@ -96,6 +107,7 @@ export class Lease {
     return this.deadline.at - this.options.realClock.now() < this.timing.lastsMs - this.timing.renewMs
   }
 
+  /** Whether the cluster is answering, so that an unanswered call is merely queued behind this client's other calls. */
   get backlogged(): boolean {
     return this.pipeline.moving && this.options.connection.usable && this.lifetime.reason === undefined
   }
@@ -108,7 +120,10 @@ export class Lease {
     return tooSlow ? `the cluster takes over half of the ${ttlMs} ms TTL to answer, so raise ttl` : connection.problem
   }
 
-  /** Looks at the clock, because a process that has been paused runs other code before its timers. */
+  /**
+   * Returns whether the lease still lasts, and ends it if its deadline has passed. The method reads the clock because a
+   * process that wakes from a pause may run other code before its timers.
+   */
   isAlive(): boolean {
     if (this.deadline.hasPassed()) {
       this.end(new PetrelError('LEASE_LOST', `the lease was not renewed within its TTL of ${this.options.ttlMs} ms`))
@@ -116,13 +131,16 @@ export class Lease {
     return this.lifetime.reason === undefined
   }
 
+  /** Queues an operation. It is sent soon, in one batch with any others that are submitted meanwhile. */
   submit(operation: Operation, handler: CallHandler, beganAt = this.clock.now()): Call {
     const call = this.pipeline.add(operation, handler, beganAt)
     this.scheduleTick()
     return call
   }
 
-  /** Resolves with the reply, and rejects with a refusal. */
+  /**
+   * Submits an operation. The promise resolves with the reply, or rejects if the cluster refuses or does not answer.
+   */
   call(operation: Operation, { beganAt, late, inDoubt }: CallOptions = {}): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (!this.isAlive()) throw new NeverSent(this.lifetime.reason?.message ?? '')
@@ -141,7 +159,9 @@ export class Lease {
     })
   }
 
-  /** For clean-up that nobody waits for. If it never arrives, the end of the lease does the same. */
+  /**
+   * Submits a clean-up that nobody waits for. If the operation never arrives, the end of the lease has the same effect.
+   */
   post(operation: Operation): void {
     this.submit(operation, { replied: () => undefined, failed: () => undefined })
   }
@@ -160,6 +180,9 @@ export class Lease {
     this.pipeline.slowDown()
   }
 
+  /**
+   * The connection or the leader has changed, so the lease renews at once and sends every unanswered operation again.
+   */
   onChange(): void {
     this.pipeline.rewind()
     this.unsynced = { waits: new Set(this.waits.keys()), since: this.options.realClock.now() }
@@ -213,7 +236,8 @@ export class Lease {
     this.recallWatchers.delete(seq)
     if (watcher) watcher(PetrelError.from(error))
     else this.waits.get(seq)?.onRecalled?.(PetrelError.from(error))
-    // A handle that its owner has dropped would otherwise be recalled with every renewal.
+    // The grant is gone already, so the client confirms at once. Its holder may never end it, and every renewal would
+    // then repeat the recall.
     if (gone) this.post({ type: 'cancel', request: seq })
   }
 

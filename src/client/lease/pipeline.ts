@@ -7,13 +7,16 @@ import { exceedsBytes } from '../../api/validate.js'
 import type { Clock } from '../../base/clock.js'
 
 const RESEND_MS = { first: 400, max: 2000 }
-/** What a frame holds beside its operations. */
+/** The room in a frame that is reserved for everything but its operations. */
 const ENVELOPE_BYTES = 1024
-/** How many operations may be unanswered at once. It halves when the node says that it is busy, and grows with answers. */
+/**
+ * The window is how many operations may be in flight. It halves when the node reports that it is busy, and grows with
+ * each reply.
+ */
 const WINDOW = { min: 8, first: 256, max: LIMITS.unansweredCommands, growth: 0.25 }
 const SKIP = JSON.stringify({ type: 'skip' } satisfies Operation)
 
-/** The lease ended before the call had left the client, so it is safe to make under another. */
+/** The lease ended before the call had left the client, so the call can safely be made again under a new lease. */
 export class NeverSent extends PetrelError {
   constructor(message: string) {
     super('UNAVAILABLE', message)
@@ -23,7 +26,10 @@ export class NeverSent extends PetrelError {
 export interface CallHandler {
   replied(reply: Reply): void
   failed(error: PetrelError): void
-  /** A reply that comes after `failed`. Unless the call is persistent, it may be the reply to a `skip`. */
+  /**
+   * Receives a reply that arrives after `failed` was called. Unless the call is persistent, the reply may be that of
+   * the `skip` which replaced it.
+   */
   late?: (reply: Reply) => void
 }
 
@@ -31,14 +37,17 @@ export interface Call {
   readonly seq: number
   readonly beganAt: number
   readonly handler: CallHandler
-  /** Giving back tokens or a name goes on after its caller has stopped waiting. */
+  /** A persistent call, such as one that gives back tokens, is still sent after its caller has stopped waiting. */
   readonly persistent: boolean
   encoded: string
   sent: boolean
   abandoned: boolean
 }
 
-/** One lease's operations, numbered, and sent again until each is answered. */
+/**
+ * Numbers the operations of one lease, and sends each again until it is answered. The cluster applies them in the order
+ * of their numbers and remembers their replies, so each takes effect exactly once however often it is sent.
+ */
 export class Pipeline {
   /** The lowest sequence number that is unanswered. */
   ack = 0
@@ -59,7 +68,7 @@ export class Pipeline {
     return this.calls.size > 0
   }
 
-  /** Answers are coming, so whatever has none is only behind other calls. */
+  /** Whether replies have been arriving lately, which shows that an unanswered call is only queued behind others. */
   get moving(): boolean {
     return this.clock.now() - this.answeredAt < RESEND_MS.max / 2
   }
@@ -74,25 +83,30 @@ export class Pipeline {
       )
     }
     const encoded = JSON.stringify(toShorthand(operation))
-    // A node would refuse its frame each time, and every later call would wait behind it.
+    // A call that is too large is refused here. A node would reject its frame every time, and all later calls would
+    // wait behind it.
     checkCallSize(encoded, this.limits.frameBytes)
     const call = { seq: this.nextSeq++, beganAt, handler, persistent, encoded, sent: false, abandoned: false }
     this.calls.set(call.seq, call)
     return call
   }
 
-  /** Sending again would only lengthen the line in which the last batch waits. */
+  /**
+   * Reacts to a busy node. The resend is postponed, since it would only lengthen the queue in which the last batch
+   * waits.
+   */
   slowDown(): void {
     this.window = Math.max(WINDOW.min, this.window / 2)
     if (this.resendAt < Infinity) this.resendAt = this.clock.now() + RESEND_MS.max
   }
 
+  /** Makes the next `takeBatches` send every unanswered operation again. */
   rewind(): void {
     this.nextToSend = this.ack
     this.resendAt = Infinity
   }
 
-  /** The encoded batch commands that are due. */
+  /** Returns the encoded batch commands that should be sent now, and marks their calls as sent. */
   takeBatches(lease: number): string[] {
     const now = this.clock.now()
     if (now >= this.resendAt) {
@@ -102,7 +116,7 @@ export class Pipeline {
     this.nextToSend = Math.max(this.nextToSend, this.ack)
     const end = Math.min(this.nextSeq, this.ack + Math.floor(this.window))
     const batches: string[] = []
-    // In characters, each of at most three bytes.
+    // The limit is in characters, and a character takes at most three bytes in UTF-8.
     const max = this.limits.frameBytes / 4
     while (this.nextToSend < end) {
       const seq = this.nextToSend
@@ -121,8 +135,11 @@ export class Pipeline {
   }
 
   /**
-   * Replies are taken in order, and those after a gap come again with the missing ones. Out of order, the reply to a
-   * `cancel` would pass for the outcome of a request that had already taken effect.
+   * Delivers replies strictly in order. Replies after a gap are dropped, and come again with the missing ones.
+   * Otherwise:
+   * 1. A request takes effect, and its reply is lost.
+   * 2. The caller gives up, and the reply to its `cancel` arrives.
+   * 3. The client takes that reply for the outcome, and reports that the request had no effect.
    */
   onReplies(firstSeq: number, replies: Reply[]): void {
     const before = this.ack
@@ -140,14 +157,20 @@ export class Pipeline {
     this.resendAt = this.ack < this.nextToSend ? this.answeredAt + this.resendDelay : Infinity
   }
 
-  /** A long line that is moving is no outage, so the time counts from the last answer. */
+  /**
+   * Returns the calls that have waited for `retryForMs`. A long queue that is moving is no outage, so no call is
+   * overdue while replies arrive.
+   */
   overdue(retryForMs: number): Call[] {
     const limit = this.clock.now() - retryForMs
     if (this.answeredAt > limit) return []
     return [...this.calls.values()].filter(({ abandoned, beganAt }) => !abandoned && beganAt <= limit)
   }
 
-  /** Fails a call now. Its number must still be filled, but by an operation that does nothing. */
+  /**
+   * Fails a call now. The cluster still expects its sequence number, so a `skip` takes its place unless it is
+   * persistent.
+   */
   abandon(call: Call, problem: string): void {
     if (call.abandoned || !this.calls.has(call.seq)) return
     call.abandoned = true

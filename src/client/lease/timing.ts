@@ -2,20 +2,23 @@ import { DRIFT_MARGIN } from '../../api/limits.js'
 
 const RENEWALS_PER_TTL = 4
 const RETRY_MS = 400
-/** A lease this short needs all its time for a failover, so its client never waits by choice. */
+/** A lease this short needs all its time to survive a failover, so its client never postpones a dial. */
 const TTL_WITHOUT_SLACK_MS = 2000
 
-/** Each counts from when a renewal was sent. The cluster counts from when it was logged, which is later. */
+/**
+ * The intervals of a lease. The client counts from when it sent a renewal. The cluster counts from when it logged the
+ * renewal, which is later, so the client always gives a lease up before the cluster ends it.
+ */
 export interface LeaseTiming {
-  /** Until it is sent again, if it has no answer. */
+  /** The time until an unanswered renewal is sent again. */
   retryMs: number
-  /** Until the next one. */
+  /** The time until the next renewal is sent. */
   renewMs: number
-  /** Until the next one should have been answered. */
+  /** The time until the next renewal should have been answered. After that, the keeper may step in. */
   overdueMs: number
-  /** Until the lease is given up. */
+  /** The time until the client gives the lease up: the TTL, less a margin for clocks that run at different rates. */
   lastsMs: number
-  /** The longest that a dial may be put off so that many clients do not all dial at once. */
+  /** The longest time for which a dial may be postponed, so that many clients do not all dial at once. */
   slackMs: number
 }
 

@@ -6,23 +6,26 @@ import { Fifo } from '../../base/fifo.js'
 import type { ClientContext } from '../context.js'
 import type { BestEffortReply } from './inbox-router.js'
 
-/** Of the parts that the node has not answered. */
+/** These limits apply to the parts of messages that the node has not yet answered. */
 const IN_FLIGHT = { count: 256, length: 256 * 1024 }
 
 interface Outgoing {
   id: number
   body: EncodedBody
   addressing: Addressing
-  /** Undefined if the channel has become reliable. */
+  /** The result is undefined if the channel has become reliable, and the message must then be sent through the log. */
   resolve(result: { id: number } | undefined): void
   reject(error: PetrelError): void
 }
 
-/** Sends one participant's best-effort messages on one channel. None is sent twice, and those that pile up are dropped. */
+/**
+ * Sends one participant's best-effort messages on one channel, bypassing the log. No message is sent twice, and the
+ * oldest are dropped if they pile up.
+ */
 export class BestEffortSender {
   private readonly key: string
   private readonly queue = new Fifo<Outgoing>(({ body }) => body.text.length)
-  /** The message that is under way, and its next part. */
+  /** The message that is being sent, and the index of its next part. */
   private current: { message: Outgoing; parts: string[]; next: number } | undefined
   private readonly unanswered = new Map<string, { message: Outgoing; length: number; last: boolean }>()
   private lengthInFlight = 0
@@ -36,7 +39,7 @@ export class BestEffortSender {
     context.inboxRouter.bestEffortSenders.set(this.key, this)
   }
 
-  /** Resolves once a node has passed it on, or it has been dropped. */
+  /** Resolves once a node has passed the message on, or the message has been dropped. */
   send(body: EncodedBody, addressing: Addressing, window: number): Promise<{ id: number } | undefined> {
     return new Promise((resolve, reject) => {
       this.queue.push({ id: ++this.lastId, body, addressing, resolve, reject })

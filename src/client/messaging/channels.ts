@@ -13,26 +13,37 @@ import { BestEffortSender } from './best-effort-sender.js'
 import { type Messages, ChannelReceiver } from './channel-receiver.js'
 import { Outbox, type PostOptions } from './outbox.js'
 
+/** The options of `participant.send`. */
 export interface SendOptions extends PostOptions {
-  /** Roles, or names of participants. The default is everyone who may receive. */
+  /** The roles or the names of participants to send to. The default is everyone who may receive on the channel. */
   to?: string | readonly string[]
-  /** The sender gets the message too, if it is among the receivers. */
+  /** If true, the sender gets the message too, provided that it is among the receivers. */
   echo?: boolean
 }
 
+/** The options of `participant.receive`. */
 export interface ReceiveOptions {
-  /** Ends the loop, which throws the signal's reason. */
+  /** Aborting this signal ends the loop, which throws the signal's reason. */
   signal?: AbortSignal
 }
 
 const SEND_OPTIONS = ['to', 'echo', 'timeout', 'signal']
 
-/** One participant's ends of its session's channels. The session's table picks the way that each message takes. */
+/**
+ * One participant's senders and receivers. A channel's present qualities decide whether a message is sent reliably,
+ * through an `Outbox`, or through a `BestEffortSender`.
+ */
 export class ParticipantChannels {
   private readonly outboxes = new Map<string, Outbox>()
   private readonly bestEffortSenders = new Map<string, BestEffortSender>()
   private readonly receivers = new Map<string, ChannelReceiver>()
-  /** By channel: the last send that may yet turn out to need the log. Later ones wait for it, to keep their order. */
+  /**
+   * For each channel, the last send that may still turn out to need the log. Later sends wait for it, to keep their
+   * order:
+   * 1. Message A is sent as best effort, just as the channel becomes reliable.
+   * 2. The client learns of the change, and message B could go straight to the log.
+   * 3. The node answers that A needs the log too, so A would arrive after B.
+   */
   private readonly undecided = new Map<string, Promise<unknown>>()
   private ended: PetrelError | undefined
 

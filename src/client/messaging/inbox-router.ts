@@ -4,11 +4,13 @@ import type { Delivery } from '../../api/messaging.js'
 export type BestEffortReply = Extract<InboxMessage, { type: 'cast' }>
 
 interface RouteTarget {
-  /** This is another connection, so whatever was asked on the last one is lost. */
+  /** The client has a new connection, so whatever it asked on the previous one is lost. */
   onMoved(): void
 }
 
-/** Hands what a node sends about messages to the inbox or the caster that it is for, by the inbox's key. */
+/**
+ * Routes a node's deliveries to the `Inbox` that they are for, and its best-effort replies to their `BestEffortSender`.
+ */
 export class InboxRouter {
   readonly inboxes = new Map<string, RouteTarget & { onDeliveries(deliveries: Delivery[]): void }>()
   readonly bestEffortSenders = new Map<string, RouteTarget & { onAnswer(answer: BestEffortReply): void }>()

@@ -3,20 +3,24 @@ import { assertDefined } from '../../base/assert.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 
-/** Its reader has no room past this. */
+/** An inbox stops fetching while its reader's backlog is at either of these limits. */
 const BUFFER = { count: 1024, length: 1024 * 1024 }
 
 export interface InboxReader {
-  /** Each once and in order, with its body whole. */
+  /** Receives each delivery once and in order, with the parts of its body joined. */
   take(delivery: Delivery): void
-  /** What it has taken and not yet passed on. */
+  /** The number and the total length of the deliveries that the reader has taken and not yet passed on. */
   readonly backlog: { size: number; weight: number }
 }
 
-/** Fetches one inbox from whichever node the client is on, and acknowledges it. */
+/**
+ * Fetches the deliveries of one inbox from whichever node the client is on, and acknowledges them. Channel receivers,
+ * group instances and workers each read an inbox.
+ */
 export class Inbox {
   private readonly leaseId: number
   private readonly key: string
+  /** The position of the last delivery that has arrived whole. Each fetch continues from there. */
   private after = 0
   private leadingParts = ''
   private fetching = false
@@ -24,7 +28,7 @@ export class Inbox {
   private handled = 0
   private closed = false
 
-  /** With a session, best-effort messages come too. */
+  /** If `session` is given, the node also delivers that session's best-effort messages. */
   constructor(
     private readonly context: ClientContext,
     private readonly lease: Lease,
@@ -37,7 +41,7 @@ export class Inbox {
     context.inboxRouter.inboxes.set(this.key, this)
   }
 
-  /** Call when the reader's backlog has shrunk. */
+  /** Asks for more deliveries if the reader has room. The reader calls this whenever its backlog has shrunk. */
   fetch(): void {
     const { node } = this.context.connection
     const { size, weight } = this.reader.backlog
@@ -46,7 +50,10 @@ export class Inbox {
     node.send({ type: 'fetch', lease: this.leaseId, inbox: this.id, after: this.after, session: this.session })
   }
 
-  /** All of one turn go as one operation. */
+  /**
+   * Acknowledges all deliveries up to a position. The acknowledgements of one turn of the event loop are sent as one
+   * operation.
+   */
   acknowledge(position: number): void {
     if (position <= this.handled) return
     if (this.handled === this.acknowledged) this.context.clock.soon(() => this.flush())
@@ -75,7 +82,8 @@ export class Inbox {
       this.after = delivery.position ?? this.after
       this.reader.take(delivery)
     }
-    // Only now, or a reader that has room would ask again for the rest of this answer.
+    // The flag is cleared only now. A reader may call `fetch` from `take`, which would ask again for the rest of this
+    // answer.
     this.fetching = false
     this.fetch()
   }

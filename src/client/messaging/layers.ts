@@ -1,10 +1,11 @@
-// The qualities that a receiver supplies, one layer each. They read the channel's table as each message passes.
+// The qualities of a channel that the receiver implements, as one layer each. A layer reads the channel's qualities for
+// every message, since they can change at any time.
 import type { Qualities } from '../../api/channels.js'
 import { LIMITS } from '../../api/limits.js'
 import type { MessageChunk } from '../../api/messaging.js'
 import { DeadlineTimer, type Clock } from '../../base/clock.js'
 
-/** A layer forgets its senders when it has seen this many. */
+/** A layer forgets all its senders when it has seen this many, which bounds its memory. */
 const MAX_SENDERS = 4096
 
 export type Pass = (message: MessageChunk) => void
@@ -14,7 +15,10 @@ function remember<T>(bySender: Map<string, T>, sender: string, value: T): void {
   bySender.set(sender, value)
 }
 
-/** `order: fifo` for best effort: a message that has been overtaken is dropped. Reliable ones come in order. */
+/**
+ * Implements `order: fifo` for best-effort messages, by dropping any that has been overtaken. Reliable messages arrive
+ * in order anyway.
+ */
 export function inOrder(qualities: () => Qualities | undefined, pass: Pass): Pass {
   const lastIds = new Map<string, number>()
   return (message) => {
@@ -27,15 +31,18 @@ export function inOrder(qualities: () => Qualities | undefined, pass: Pass): Pas
   }
 }
 
-/** `jitter`: plays each message a fixed time after it was sent. The first from a sender fixes that time. */
+/**
+ * Implements `jitter`, by passing each message on a fixed delay after it was sent. A sender's first message sets that
+ * delay.
+ */
 export class JitterBuffer {
-  /** Of the reliable messages that it holds. */
+  /** `size` and `weight` are the number and the total length of the reliable messages in the buffer. */
   size = 0
   weight = 0
   private bestEffortLength = 0
-  /** By the time at which each is due. */
+  /** The buffered messages, in order of the time at which each is due. */
   private readonly held: { due: number; message: MessageChunk }[] = []
-  /** What to add to a sender's clock. */
+  /** For each sender, what to add to a time on its clock to get the time at which a message is due. */
   private readonly offsets = new Map<string, number>()
   private lastReliableDue = -Infinity
   private readonly timer: DeadlineTimer
@@ -72,7 +79,8 @@ export class JitterBuffer {
     if (sentAt === undefined || jitterMs === 0) return now
     const due = sentAt + (this.offsets.get(origin) ?? Infinity)
     if (due >= now && due <= now + 2 * jitterMs) return due
-    // The way has become much slower or faster, or the clocks have drifted apart.
+    // The delay is set anew for a first message, or if the network has become much slower or faster, or the clocks have
+    // drifted apart.
     remember(this.offsets, origin, now + jitterMs - sentAt)
     return now + jitterMs
   }

@@ -12,13 +12,20 @@ import { NeverSent } from '../lease/pipeline.js'
 import { PendingSend, type Withdrawal } from './pending-send.js'
 import { dropUpload, inlineBody, upload } from './upload.js'
 
-/** Of the messages that the cluster has and has not let in, so that a lock is never far behind them in the pipeline. */
+/**
+ * These limits apply to messages that are submitted and not yet admitted, so that a request for a lock is never far
+ * behind them in the pipeline.
+ */
 const IN_FLIGHT = { count: 512, length: 256 * 1024 }
 
+/** The options of a call that sends a message, and may have to wait until its receivers have room. */
 export interface PostOptions {
-  /** How long to wait for room. Without it, the wait lasts as long as the lease. */
+  /**
+   * How long to wait for room before the call fails with `TIMEOUT`. By default, the wait lasts as long as the client's
+   * lease.
+   */
   timeout?: Duration
-  /** Withdraws a message that waits for room. */
+  /** Aborting this signal withdraws the message if it is still waiting for room. */
   signal?: AbortSignal
 }
 
@@ -34,7 +41,7 @@ interface Entry {
   withdrawal?: Withdrawal
 }
 
-/** Sends reliable messages in the order of the calls, whether or not their caller waits for each. */
+/** Sends reliable messages in the order of the calls, whether or not the caller awaits each one. */
 export class Outbox {
   private readonly queue = new Fifo<Entry>()
   private readonly inFlight = new Set<Entry>()
@@ -43,7 +50,10 @@ export class Outbox {
   private movedAt = -Infinity
   private closing: PetrelError | undefined
 
-  /** `window` keeps the cluster from holding more of one sender's waiting messages than of a receiver's. */
+  /**
+   * `window` limits the messages in flight, so that the cluster holds no more waiting messages for a sender than for a
+   * receiver.
+   */
   constructor(
     private readonly context: ClientContext,
     private readonly lease: Lease,
@@ -80,7 +90,7 @@ export class Outbox {
     })
   }
 
-  /** Nothing more is sent, and what waits for room is withdrawn. */
+  /** Sends nothing more, and withdraws the messages that are waiting for room. */
   close(reason: PetrelError): void {
     this.closing = reason
     for (const entry of this.inFlight) this.withdraw(entry, () => reason)
@@ -95,7 +105,8 @@ export class Outbox {
   private pump(): void {
     while (this.queue.size > 0 && !this.uploading) {
       const { refusal, inFlight } = this
-      // Those in flight fail first, so that callers who try again keep their order.
+      // After a refusal, queued messages fail only once those in flight have settled, so that callers who retry keep
+      // their order.
       const max = refusal ? 1 : Math.min(IN_FLIGHT.count, this.window())
       if (inFlight.size >= max || this.lengthInFlight >= IN_FLIGHT.length) return
       const entry = this.queue.shift()
@@ -144,7 +155,8 @@ export class Outbox {
         this.pump()
       }
     try {
-      // Waiting behind messages that went in is no outage.
+      // `retryFor` counts from the outbox's last progress, since waiting behind messages that were admitted is no
+      // outage.
       const beganAt = Math.max(entry.beganAt, this.movedAt)
       entry.pendingSend = new PendingSend(this.lease, entry.operationFor(body), beganAt, {
         resolve: thenPump(resolve),

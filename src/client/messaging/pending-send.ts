@@ -9,15 +9,21 @@ export interface Outcome {
   reject(reason: unknown): void
 }
 
-/** Makes the error for a message that was given up, from what stood in its way. */
+/** Builds the error for a message that was withdrawn, given the reason why it had to wait. */
 export type Withdrawal = (blockedReason: string) => unknown
 
-/** One `send` or `publish`, until its message is in. Giving up is a command too, so the cluster decides any race. */
+/**
+ * One `send` or `publish`, until the cluster has admitted its message. Withdrawing is an operation too, so the log
+ * decides any race: if the message was admitted first, the call succeeds.
+ */
 export class PendingSend implements Wait, CallHandler {
   private readonly call: Call
-  /** Its id, once the cluster has said that it waits for room. */
+  /** The message's id, once the cluster has replied that the message is waiting for room. */
   private waitingAs: number | undefined
-  /** The news of it can come before a reply that was lost and is sent again. */
+  /**
+   * Whether the cluster has announced the admission. The announcement can arrive before the reply, if that was lost and
+   * is sent again.
+   */
   private admitted = false
   private withdrawal: Withdrawal | undefined
   private withdrawing = false
@@ -47,13 +53,14 @@ export class PendingSend implements Wait, CallHandler {
   }
 
   onAdmitted(): void {
-    // A message that has been withdrawn does not wait any more either.
+    // The announcement only says that the message waits no more, which is also true once it is withdrawn. The reply to
+    // the withdrawal tells the two apart.
     if (this.withdrawing) return
     this.admitted = true
     if (this.waitingAs !== undefined) this.succeed(this.waitingAs)
   }
 
-  /** The answer to the withdrawal has the reason. */
+  /** The cluster has ended the wait. The reply to a withdrawal carries the reason. */
   onRecalled(): void {
     this.sendWithdrawal()
   }
@@ -62,7 +69,7 @@ export class PendingSend implements Wait, CallHandler {
     if (this.waitingAs !== undefined) this.fail(outcomeUnknown(reason.message))
   }
 
-  /** A message that needs no waiting goes in regardless. */
+  /** Withdraws the message if it has to wait for room. A message that needs no waiting is admitted anyway. */
   withdraw(withdrawal: Withdrawal): void {
     this.withdrawal ??= withdrawal
     if (this.waitingAs !== undefined) this.sendWithdrawal()

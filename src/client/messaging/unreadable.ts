@@ -9,8 +9,11 @@ export class UnreadableMessageError extends PetrelError {
 
   constructor(
     problem: string,
+    /** The message's id. */
     readonly id: number,
+    /** The name of the participant that sent the message. */
     readonly from: string,
+    /** The body's JSON text, exactly as it was sent. */
     readonly json: string,
     onSkip: () => void,
   ) {

@@ -3,24 +3,41 @@ import type { Lease } from '../lease/lease.js'
 import type { Lifetime } from '../lease/lifetime.js'
 import { NeverSent } from '../lease/pipeline.js'
 
-/** The permission for one running action. */
+/**
+ * The cluster's permission to hold something, such as a lock, or to run an action. End it with `release` or `abort`.
+ *
+ * `await using` calls `release`, even if the block throws. Use `run` where finishing and aborting differ.
+ */
 export interface Grant extends AsyncDisposable {
-  /** Above every fence issued before it. Pass it to the resource that you guard, so that it can refuse older ones. */
+  /**
+   * A number that is higher than every fence issued before it. Pass it to the resource that you guard, and have the
+   * resource refuse a fence lower than one that it has seen. Only the fence protects against a process that is paused.
+   */
   readonly fence: number
-  /** Aborts when the grant is lost. In a running process, that is before the cluster can hand the tokens on. */
+  /**
+   * Aborts when the grant is revoked or is lost with its lease. Stop your work then, and end the grant. In a running
+   * process, the signal aborts before the cluster can give the tokens to anybody else.
+   */
   readonly signal: AbortSignal
-  /** Finishes the action. If the grant had been lost or revoked, it resolves to false at once, and lets the tokens go. */
+  /**
+   * Finishes the action, which says that the work was done, and resolves to true. If the grant had already been lost or
+   * revoked, it lets the tokens go and resolves to false at once. Only the first `release` or `abort` has an effect.
+   */
   release(): Promise<boolean>
-  /** Ends the action as its `onAbort` says. Resolves like `release`. */
+  /**
+   * Aborts the action, whose `onAbort` then decides what happens to its tokens. For a lock or a semaphore, this is the
+   * same as `release`. Resolves to true, or to false if the grant had already been lost or revoked.
+   */
   abort(): Promise<boolean>
 }
 
+/** The implementation of `Grant`. Its other public members are for the library and for `petrel exec`. */
 export class HeldGrant implements Grant {
   lost: PetrelError | undefined
   private controller: AbortController | undefined
   private ending: Promise<boolean> | undefined
   private readonly cleanUps: (() => void)[] = []
-  /** The cluster has it, and has not been asked to end it. */
+  /** Whether the cluster still has the grant and has not been asked to end it. */
   private outstanding: boolean
 
   /** An action that is `done` finished as it started, so there is nothing to lose or to give back. */
@@ -34,13 +51,16 @@ export class HeldGrant implements Grant {
     this.outstanding = !done
     if (done) this.ending = Promise.resolve(true)
     else {
-      // A revoked grant goes back only when its holder ends it, which says that the work has stopped.
+      // A recall only aborts the signal. The tokens go back when the holder ends the grant, which shows that the work
+      // has stopped.
       this.cleanUps.push(lease.watchRecall(request, (reason) => this.lose(reason)))
       for (const owner of owners) this.cleanUps.push(owner.watch((reason) => this.onOwnerEnded(reason)))
     }
   }
 
-  /** Made on first use: most grants are never asked for one, and it costs more than the rest of the grant. */
+  /**
+   * The signal is created on first use, since most callers never read it and it costs more than the rest of the grant.
+   */
   get signal(): AbortSignal {
     this.lease.isAlive()
     this.controller ??= new AbortController()
@@ -48,11 +68,11 @@ export class HeldGrant implements Grant {
     return this.controller.signal
   }
 
-  // Bound, so that they still work when a caller takes them out of the grant.
+  // These are arrow functions, so that they still work when a caller destructures the grant.
   readonly release = (): Promise<boolean> => (this.ending ??= this.end('finish'))
   readonly abort = (): Promise<boolean> => (this.ending ??= this.end('abort'))
 
-  /** For a grant under which no work has begun: all goes back to how it was, whatever `onAbort` says. */
+  /** Gives back a grant under which no work has begun. The action is rolled back, whatever its `onAbort` says. */
   decline(): Promise<boolean> {
     return (this.ending ??= this.cancel())
   }
@@ -61,7 +81,10 @@ export class HeldGrant implements Grant {
     await this.release()
   }
 
-  /** Says until when the grant is certain, on the client's clock, now and after each renewal, until the returned function is called. */
+  /**
+   * Tells the listener until when the grant is certain, on the client's clock: once now, and again after each renewal.
+   * Returns a function that stops the reports.
+   */
   watchDeadline(listener: (at: number) => void): () => void {
     const report = (): void => listener(this.lease.endsAt)
     report()
@@ -89,7 +112,7 @@ export class HeldGrant implements Grant {
       this.lease.post({ type: 'end', request: this.request, as: 'abort' })
   }
 
-  /** Returns whether it was still outstanding. */
+  /** Removes the grant's listeners, and returns whether the grant was still outstanding. */
   private stopWatching(): boolean {
     const { outstanding } = this
     this.outstanding = false

@@ -11,35 +11,54 @@ import type { Lifetime } from '../lease/lifetime.js'
 import type { Grant, HeldGrant } from './grant.js'
 import { request } from './request.js'
 
+/** The options of any call that may have to wait for its turn. */
 export interface WaitOptions {
-  /** How long to wait in the queue. Without it, the wait lasts as long as the lease. */
+  /**
+   * How long to wait before the call fails with `TIMEOUT`. By default, the wait lasts as long as the client's lease.
+   */
   timeout?: Duration
-  /** Withdraws the request. It has no effect on a grant. */
+  /**
+   * Aborting this signal withdraws the request, which then rejects with the signal's reason. It has no effect once you
+   * hold the grant.
+   */
   signal?: AbortSignal
-  /** Shown beside the request to whoever looks at the session or is blocked by it. */
+  /** A name for the request, which is shown to anyone who looks at the session or is blocked by the request. */
   label?: string
 }
 
+/** The options of `acquire`, `tryAcquire` and `run`. */
 export interface AcquireOptions extends WaitOptions {
-  /** How many of a semaphore's permits to take at once. */
+  /** How many of a semaphore's permits to take at once. Within `all`, give `count` to `semaphore` instead. */
   count?: number
-  /** Makes a hold that outlives the process. Acquiring the same things again under this name takes it over. */
+  /**
+   * Makes the grant stay held when this client closes or dies. To get it back, with the same fence, acquire the same
+   * things under the same owner. Let only one process at a time use an owner's name.
+   */
   owner?: string
-  /** Takes over the parked grant with this fence, under a new fence, in place of waiting. */
+  /**
+   * The fence of a parked grant. Instead of waiting, the request takes over the actions that it names, under a new
+   * fence.
+   */
   adopt?: number
 }
 
 /** One thing that a request names. */
 export interface TargetSource {
-  /** Checks the caller's arguments, so that a bad one rejects the request and does not throw before it. */
+  /**
+   * Builds the target, and checks the caller's arguments. The check happens here so that a bad argument rejects the
+   * request's promise.
+   */
   target(): Target
-  /** For a participant's action: the lease and the enrolment that it depends on. It throws once either has ended. */
+  /** Returns the lease and the enrolment that a participant's action depends on, and throws if either has ended. */
   enrolment?(): { lease: Lease; lifetime: Lifetime }
 }
 
 const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt']
 
-/** Something that can be held: a recipe, an action of a session, or several at once. Each call gets a grant of its own. */
+/**
+ * Something that can be held: a lock, permits of a semaphore, an action of a session, or several of these at once. Each
+ * call gets a grant of its own, so two tasks that share a client exclude each other, and a lock is not re-entrant.
+ */
 export class Holdable {
   readonly #context: ClientContext
   readonly #sources: () => TargetSource[]
@@ -64,16 +83,20 @@ export class Holdable {
     })
   }
 
+  /** Waits for its turn and returns a grant, which you must end with `release` or `abort`. */
   async acquire(options: AcquireOptions = {}): Promise<Grant> {
     return assertDefined(await this.sendRequest('wait', false, options), 'the grant')
   }
 
-  /** A grant if one is to be had now, without passing anyone who waits. */
+  /** Returns a grant, or undefined if the request would have to wait. It never overtakes a request that is waiting. */
   async tryAcquire(options: Omit<AcquireOptions, 'timeout' | 'signal'> = {}): Promise<Grant | undefined> {
     return this.sendRequest('try', false, options)
   }
 
-  /** Finishes the action when `work` returns, and aborts it when `work` throws. Rejects if the grant was lost meanwhile. */
+  /**
+   * Acquires a grant, calls `work` with it, and resolves with the result. The action is finished if `work` returns, and
+   * aborted if `work` throws. The call rejects if the grant was lost while `work` ran.
+   */
   async run<T>(work: (grant: Grant) => T | Promise<T>, options: AcquireOptions = {}): Promise<T> {
     if (typeof work !== 'function') throw new PetrelError('INVALID', 'run takes a function, and then its options')
     const grant = assertDefined(await this.sendRequest('wait', false, options), 'the grant')
@@ -81,7 +104,7 @@ export class Holdable {
     try {
       result = await work(grant)
     } catch (error) {
-      // The work's own error is the one that its caller needs. An abort that fails ends with the lease.
+      // The caller needs the error of `work`, so a failed abort is ignored. The grant then ends with the lease.
       await grant.abort().catch(() => undefined)
       throw error
     }
@@ -89,12 +112,12 @@ export class Holdable {
     return result
   }
 
-  /** Waits its turn, then starts and finishes in one step. */
+  /** Waits for its turn, and then starts and finishes the action in one step. There is no grant to release. */
   async fire(options: WaitOptions = {}): Promise<{ fence: number }> {
     return { fence: assertDefined(await this.sendRequest('wait', true, options), 'the grant').fence }
   }
 
-  /** It throws on bad arguments, so its callers are async. */
+  /** This method throws on bad arguments. Its callers are async, which turns the error into a rejection. */
   private sendRequest(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
     checkOptions(options, OPTIONS, 'request')
     const { timeout } = options

@@ -14,15 +14,21 @@ type DetailsOf<Type> = Omit<Extract<SessionEvent, { type: Type }>, 'type' | 'act
 
 /** The arguments of each event's listeners. */
 export interface ParticipantEvents<Action extends string = string> {
-  /** For the actions that this participant may ask for. */
+  /**
+   * The session's tokens now allow an action of this participant's role to start. Another waiter may still be ahead.
+   */
   enabled: [action: Action]
+  /** The session's tokens no longer allow an action of this participant's role to start. */
   disabled: [action: Action]
-  /** For everyone's actions, this participant's included. */
+  /** Anyone's action has started, including this participant's own. */
   started: [action: Action, details: DetailsOf<'started'>]
+  /** Anyone's action has ended. The outcome is `unknown` if this client was reconnecting at the time. */
   finished: [action: Action, details: DetailsOf<'finished'>]
+  /** A participant has enrolled in the session. */
   joined: [name: string, details: { role: string | null }]
+  /** A participant's enrolment has ended. */
   left: [name: string, details: { role: string | null }]
-  /** The enrolment has ended, and not by `leave` or `close`. */
+  /** This enrolment has ended for a reason other than `leave` or the client's `close`. */
   lost: [error: PetrelError]
 }
 
@@ -31,15 +37,19 @@ type Listener<Args extends unknown[]> = (...args: Args) => unknown
 
 const EVENTS: EventName[] = ['enabled', 'disabled', 'started', 'finished', 'joined', 'left', 'lost']
 
-/** A name and a role in a session. The enrolment lasts until `leave`, or until the client's lease ends. */
+/**
+ * A name and a role in a session, which `client.enroll` returns. The enrolment lasts until `leave`, until the client's
+ * lease ends, or until the session is closed.
+ */
 export class Participant<Action extends string = string, Channel extends string = string> {
   readonly #context: ClientContext
   readonly #lease: Lease
+  /** The sequence number of the `enroll` operation, which tells this enrolment from others of the same name. */
   readonly #enroll: number
   readonly #watch: Watch
   readonly #channels: ParticipantChannels
   readonly #listeners = new Map<EventName, Set<Listener<never>>>(EVENTS.map((event) => [event, new Set()]))
-  /** What its waits and grants depend on. */
+  /** The lifetime that the participant's waits and grants depend on. */
   #requests = new Lifetime()
   readonly #cleanUps: (() => unknown)[]
   readonly #controller = new AbortController()
@@ -55,7 +65,8 @@ export class Participant<Action extends string = string, Channel extends string 
     this.#context = context
     this.#lease = lease
     this.#enroll = lease.nextSeq
-    // The node sends the picture before it can answer the enrolment, so `enabled` is right from the start.
+    // The watch starts before the enrolment is sent. The node then sends the session's state before its reply, so
+    // `enabled` is right from the start.
     const { watch, stop } = context.watches.add(session, (event) => this.#onEvent(event))
     this.#watch = watch
     this.#channels = new ParticipantChannels(context, lease, session, this.#enroll, watch)
@@ -74,7 +85,8 @@ export class Participant<Action extends string = string, Channel extends string 
     const enroll = () =>
       context.withLease(async (lease, beganAt) => {
         const participant = new Participant<Action, Channel>(session, name, role, context, lease)
-        // An enrolment that lands after its caller was told of failure would keep the name taken.
+        // An unanswered enrolment is retracted. If it took effect after its caller was told of a failure, the name
+        // would stay taken.
         const inDoubt = (): void => participant.#retract()
         try {
           await lease.call(operation, { beganAt, inDoubt })
@@ -87,16 +99,17 @@ export class Participant<Action extends string = string, Channel extends string 
     return checkNewNames(operation, (query) => context.query(query))?.then(enroll) ?? enroll()
   }
 
-  /** Aborts when the enrolment ends. After a lost lease, enrol again. */
+  /** Aborts when the enrolment ends, for any reason. After a lost lease, enrol again. */
   get signal(): AbortSignal {
     return this.#controller.signal
   }
 
-  /** Every action of its session. */
+  /** The names of all the session's actions, including those that this participant's role may not ask for. */
   get actions(): Action[] {
     return [...this.#watch.actions] as Action[]
   }
 
+  /** Returns an action of the session, to acquire, run or fire as this participant. */
   action(name: Action): Holdable {
     const participant = { name: this.name, enroll: this.#enroll }
     const target = () => ({ session: this.session, action: checkName(name, 'action'), participant })
@@ -111,19 +124,26 @@ export class Participant<Action extends string = string, Channel extends string 
   }
 
   /**
-   * The body is JSON or bytes. A reliable message is on a majority's disks when this resolves, and at a full window it
-   * waits. Messages keep the order of the calls.
+   * Sends a JSON value or bytes on a channel, and resolves with the message's id. Messages keep the order of the calls.
+   * On a reliable channel the call waits while the window is full, and the message is on a majority's disks when it
+   * resolves.
    */
   send(channel: Channel, body: unknown, options: SendOptions = {}): Promise<{ id: number }> {
     return this.#channels.send(channel, body, options)
   }
 
-  /** Reliable messages are kept for it from its enrolment on. A later call goes on where this one's loop has stopped. */
+  /**
+   * Returns the messages of a channel, for a `for await` loop. Reliable messages are kept for the participant from its
+   * enrolment on, and a later call continues where the previous loop stopped.
+   */
   receive<Body = unknown>(channel: Channel, options: ReceiveOptions = {}): Messages<Body> {
     return this.#channels.receive(channel, options) as Messages<Body>
   }
 
-  /** The actions of its role that the marking allowed when the client last heard. A waiter may still be ahead. */
+  /**
+   * Returns the actions of this participant's role that could start when the client last heard. A waiter may still be
+   * ahead.
+   */
   enabled(): Action[] {
     const all = this.signal.aborted ? [] : [...this.#watch.enabled.values()]
     return all
@@ -132,12 +152,14 @@ export class Participant<Action extends string = string, Channel extends string 
       .sort()
   }
 
+  /** Adds a listener for one of the `ParticipantEvents`. */
   on<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
     if (typeof listener !== 'function') throw new PetrelError('INVALID', 'on takes an event and a function')
     this.#listenersOf(event).add(listener)
     return this
   }
 
+  /** Removes a listener that was added with `on` or `once`. */
   off<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
     const listeners = this.#listenersOf(event)
     for (const known of listeners)
@@ -145,6 +167,7 @@ export class Participant<Action extends string = string, Channel extends string 
     return this
   }
 
+  /** Adds a listener that is removed after its first call. */
   once<E extends EventName>(event: E, listener: Listener<ParticipantEvents<Action>[E]>): this {
     const single = (...args: ParticipantEvents<Action>[E]): unknown => {
       this.off(event, single)
@@ -153,11 +176,14 @@ export class Participant<Action extends string = string, Channel extends string 
     return this.on(event, Object.assign(single, { once: listener }))
   }
 
-  /** Withdraws its requests and aborts its grants. If the role's `leave` rule refuses, they are kept. */
+  /**
+   * Ends the enrolment, withdraws the participant's waits and aborts its grants. If the role's `leave` rule refuses,
+   * the call rejects and the participant keeps them.
+   */
   leave(): Promise<void> {
     return (this.#leaving ??= this.#depart()
       .catch((error: unknown) => {
-        // An earlier try, or the end of the lease, got there first.
+        // The error is ignored if an earlier attempt, or the end of the lease, has already ended the enrolment.
         if (!this.signal.aborted) throw error
       })
       .finally(() => (this.#leaving = undefined)))
@@ -169,8 +195,11 @@ export class Participant<Action extends string = string, Channel extends string 
     const operation = { type: 'leave', session: this.session, name: this.name, enroll: this.#enroll } as const
     const reason = new PetrelError('CLOSED', `${quote(this.name)} has left ${quote(this.session)}`)
     if (this.#requests.watched) await lease.call({ ...operation, dryRun: true }).catch(changedNothing)
-    // Signals must abort before the tokens can move. The rule is asked again as the leave is applied, and if it has
-    // turned false by then, the participant stays without the requests that it has given up.
+    // A grant's signal must abort before its tokens can move, but a refused leave should cost no grant. So:
+    // 1. The dry run above asks whether the role's `leave` rule allows the leave.
+    // 2. The client withdraws its waits, submits the real leave, and aborts the signals before that is sent.
+    // 3. The cluster checks the rule again. If the rule has turned false meanwhile, the participant stays enrolled,
+    //    without the requests that it has given up.
     const requests = this.#requests
     this.#requests = new Lifetime()
     for (const wait of requests.waits) wait.withdrawNow(reason)
@@ -208,7 +237,7 @@ export class Participant<Action extends string = string, Channel extends string 
     }
   }
 
-  /** Outside the handling of the frame, so that a listener that throws cannot make the client miss the rest of it. */
+  /** Listeners run in microtasks, so that a listener that throws cannot make the client miss the rest of a frame. */
   #emit(event: EventName, ...args: unknown[]): void {
     const listeners = this.#listenersOf(event)
     for (const listener of listeners) queueMicrotask(() => listeners.has(listener) && listener(...(args as never)))
@@ -218,7 +247,10 @@ export class Participant<Action extends string = string, Channel extends string 
     this.#lease.post({ type: 'retract', session: this.session, name: this.name, enroll: this.#enroll })
   }
 
-  /** Its grants are recalled too, and each goes back when its own work has stopped, so they stay with the lease. */
+  /**
+   * The cluster has revoked the enrolment. The participant's grants are recalled separately, and each goes back only
+   * when its own work has stopped, so from here on they depend on the lease alone.
+   */
   #onRecalled(reason: PetrelError): void {
     const requests = this.#requests
     if (requests.watched) this.#lease.lifetime.watch((cause) => requests.end(cause))
@@ -237,6 +269,7 @@ export class Participant<Action extends string = string, Channel extends string 
   }
 }
 
+/** A dry run has no effect, so an unanswered one is reported as `UNAVAILABLE` instead of `OUTCOME_UNKNOWN`. */
 function changedNothing(error: unknown): never {
   if (!(error instanceof PetrelError) || error.code !== 'OUTCOME_UNKNOWN') throw error
   throw new PetrelError('UNAVAILABLE', 'the cluster did not answer, so the participant has not left')

@@ -1,23 +1,32 @@
+// The library's locks, semaphores, readers-writer locks and barriers.
 import { LIMITS } from '../../api/limits.js'
 import { type Recipe, type RecipeArguments, recipeTarget } from '../../api/recipes.js'
 import { checkCount, checkName, checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import { Holdable, type WaitOptions } from './holdable.js'
 
+/** The options of `client.semaphore`. */
 export interface SemaphoreOptions {
-  /** Every client must say the same, unless an operator has set it. */
+  /** How many permits the semaphore has. Every client must give the same number, unless an operator has set it. */
   permits: number
-  /** How many permits a request takes unless it says otherwise; by default 1. */
+  /** How many permits a request takes, unless the request gives its own `count`. The default is 1. */
   count?: number
 }
 
+/** A readers-writer lock, which any number of readers or else one writer can hold. */
 export interface RwLock {
+  /** The shared side of the lock. */
   read: Holdable
+  /** The exclusive side of the lock. */
   write: Holdable
 }
 
+/** A barrier, which lets its callers go on together once enough of them are waiting. */
 export interface Barrier {
-  /** Resolves once `parties` calls are waiting. The calls after them wait for the next round. */
+  /**
+   * Resolves once `parties` calls are waiting. Later calls wait for the next round. A call that is withdrawn no longer
+   * counts.
+   */
   wait(options?: WaitOptions): Promise<{ fence: number }>
 }
 

@@ -6,13 +6,13 @@ import type { Lifetime, Wait } from '../lease/lifetime.js'
 import { type Call, type CallHandler } from '../lease/pipeline.js'
 import { HeldGrant } from './grant.js'
 
-/** How long a request that has been given up still waits to hear what became of it. */
+/** After a timeout or an abort, a request waits this long to learn its outcome from the cluster. */
 const GRACE_MS = 2000
 
 export interface RequestPlan {
   operation: OperationOf<'request'>
   lease: Lease
-  /** Those within the lease that it depends on. */
+  /** The enrolments that the request depends on, if it names actions of participants. */
   enrolments: Lifetime[]
   beganAt: number
   timeoutMs: number | undefined
@@ -21,16 +21,25 @@ export interface RequestPlan {
 
 type Withdrawal = { timedOut: true } | { timedOut: false; reason: unknown }
 
-/** Asks for an action. Resolves to undefined only if a single try was blocked. */
+/** Sends a request and waits for its grant. Resolves to undefined only if a request in the mode `try` was blocked. */
 export function request(plan: RequestPlan): Promise<HeldGrant | undefined> {
   return new Promise((resolve, reject) => new PendingRequest(plan, resolve, reject))
 }
 
-/** A request from asking to its outcome. Giving up is a command too, so the cluster decides any race with a grant. */
+/**
+ * A request, from its submission to its outcome. Giving up is an operation too, so the log decides any race with a
+ * grant:
+ * 1. The timeout passes, and the client submits a `cancel`.
+ * 2. The cluster grants the request before it applies the `cancel`.
+ * 3. The `cancel` rolls the grant back, and the caller gets `TIMEOUT`. But an action that finished as it started cannot
+ *    be undone, so the reply is then `granted`, and the caller's request succeeds.
+ */
 class PendingRequest implements Wait, CallHandler {
   private readonly call: Call
   private readonly cleanUps: Cancel[] = []
-  /** Set once the cluster has the request. `instant`: it can finish without the client. */
+  /**
+   * This is set once the cluster has queued the request. `instant` means that the action can finish without the client.
+   */
   private accepted: { instant: boolean } | undefined
   private withdrawal: Withdrawal | undefined
   private cancelling = false
@@ -61,7 +70,7 @@ class PendingRequest implements Wait, CallHandler {
   }
 
   onAnnounced(fence: number, done: boolean): void {
-    // The cluster keeps a finished action on record until it knows that this has arrived.
+    // The cluster keeps a record of a finished action until the client confirms that the announcement has arrived.
     if (done && !this.cancelling) this.plan.lease.post({ type: 'end', request: this.call.seq, as: 'finish' })
     this.onGranted(fence, done)
   }
@@ -81,8 +90,8 @@ class PendingRequest implements Wait, CallHandler {
   }
 
   private onGranted(fence: number, done: boolean): void {
-    // A timeout bounds the wait in the queue, and does not refuse a grant that needed no waiting.
-    // Nor does a signal refuse a take-over, since cancelling could not give the grant back to whoever had it.
+    // A timeout limits only the wait in the queue, so a grant that needed no waiting is kept. A take-over is kept even
+    // after an abort, since cancelling could not give the grant back to its previous holder.
     const { owner, adopt } = this.plan.operation
     const takesOver = (owner ?? adopt) !== undefined && !this.accepted
     const unwanted = this.cancelling || (this.withdrawal?.timedOut === false && !takesOver)
@@ -91,6 +100,7 @@ class PendingRequest implements Wait, CallHandler {
     this.cancel()
   }
 
+  /** The request went unanswered. If it was sent, it may still take effect, so a `cancel` follows it. */
   failed(error: Error): void {
     if (this.settled) return
     if (this.call.sent) this.plan.lease.post({ type: 'cancel', request: this.call.seq })
@@ -100,7 +110,7 @@ class PendingRequest implements Wait, CallHandler {
     this.fail(plan.lease.backlogged ? this.timeout(`: ${error.message}`) : error)
   }
 
-  /** The wait was ended, or its grant was revoked before the client had heard of it. */
+  /** The cluster has ended the wait, or has revoked its grant before the client heard of the grant. */
   onRecalled(reason: PetrelError): void {
     this.cancel()
     this.fail(reason)
@@ -108,7 +118,7 @@ class PendingRequest implements Wait, CallHandler {
 
   onOwnerEnded(reason: PetrelError): void {
     if (!this.plan.lease.lifetime.reason) return this.withdrawNow(reason)
-    // One that is not yet accepted is failed by the pipeline, which knows whether it was sent.
+    // A request that the cluster has not yet accepted is failed by the pipeline, which knows whether it was sent.
     if (this.accepted) this.fail(this.accepted.instant ? outcomeUnknown(reason.message) : reason)
   }
 

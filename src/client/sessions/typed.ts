@@ -1,3 +1,5 @@
+// Types that let the compiler check the names in a protocol, and `coordinate`, which ties an object's methods to
+// actions.
 import { PetrelError } from '../../api/errors.js'
 import type { Protocol } from '../../api/protocol.js'
 import type { Grant } from './grant.js'
@@ -6,15 +8,19 @@ import { Participant } from './participant.js'
 
 type KeysOf<P, Table extends string> = P extends { [T in Table]: infer Rows } ? keyof Rows & string : never
 
-/** The names that a protocol declares. For one whose shape is not known, any text. */
+/** The names of a protocol's roles, or `string` if the protocol's shape is not known. */
 export type RoleOf<P> = Protocol extends P ? string : KeysOf<P, 'roles'>
+/** The names of a protocol's actions, or `string` if the protocol's shape is not known. */
 export type ActionOf<P> = Protocol extends P ? string : KeysOf<P, 'actions'>
+/** The names of a protocol's channels, or `string` if the protocol's shape is not known. */
 export type ChannelOf<P> = Protocol extends P ? string : KeysOf<P, 'channels'>
+/** The names of a protocol's places. A place with several token types gives one name, `PLACE.TYPE`, for each type. */
 export type PlaceOf<P> = P extends { places: infer Places }
   ? { [K in keyof Places & string]: Places[K] extends object ? `${K}.${keyof Places[K] & string}` : K }[keyof Places &
       string]
   : never
 
+/** A deeply read-only `T`, which also accepts a value that is declared `as const`. */
 export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T
 
 /** A protocol as it is written in code, where its lists may be read-only. */
@@ -22,7 +28,10 @@ export type ProtocolInput = Frozen<Protocol>
 
 type OneOrMore<Name> = Name | readonly Name[]
 
-/** What a value must be, given the names that it may use. A map with a stray key fits nothing. */
+/**
+ * The type that a value must have, given the names that it may use. An unknown key gets the type `never`, so nothing
+ * fits it.
+ */
 type Names<Given, Name extends string> = Given extends string | readonly string[]
   ? OneOrMore<Name>
   : { [K in keyof Given]: K extends Name ? Given[K] : never }
@@ -46,7 +55,7 @@ type ActionUses<P> = Record<'take' | 'give' | 'hold' | 'need' | 'unless', PlaceO
 type ChannelUses<P> = Record<'send' | 'receive', KeysOf<P, 'roles'>> & { during: KeysOf<P, 'actions'> }
 type Groups<Given, Name extends string> = { [At in keyof Given]: Names<Given[At], Name> }
 
-/** The protocol itself if it uses only keys that exist and names that it declares. */
+/** This type equals the protocol only if the protocol uses no unknown key and no name that it does not declare. */
 type Checked<P> = {
   [K in keyof P]: K extends 'actions'
     ? Rows<P[K], K, ActionUses<P>>
@@ -66,7 +75,10 @@ export function defineProtocol<const P extends ProtocolInput>(protocol: P & NoIn
   return protocol
 }
 
-/** The object's methods that are named after an action now wait for their grant, so each returns a promise. */
+/**
+ * The type that `coordinate` returns. Each method that is named after an action waits for its grant, and so returns a
+ * promise.
+ */
 export type Coordinated<T, Action extends string> = {
   [K in keyof T]: T[K] extends (...args: infer Args) => infer Result
     ? string extends Action
@@ -77,19 +89,24 @@ export type Coordinated<T, Action extends string> = {
     : T[K]
 }
 
+/** The options of `coordinate`. The options of a wait apply to each call of a coordinated method. */
 export interface CoordinateOptions extends WaitOptions {
-  /** Hears of each grant before its method runs, for its fence and its signal. */
+  /** This function is called with each grant before its method runs, so that you can use the fence and the signal. */
   onGrant?: (action: string, grant: Grant) => void
 }
 
 type Method = (...args: unknown[]) => unknown
 
-/** By wrapper, so that coordinating an object again, after a lost lease say, does not wrap it twice. */
+/**
+ * Maps each wrapper to its original method, so that coordinating an object again, say after a lost lease, does not wrap
+ * it twice.
+ */
 const wrapped = new WeakMap<Method, Method>()
 
 /**
  * Makes each method of `object` that is named after an action of the participant's session run under that action's
- * grant, and returns the object. It is changed in place, so that calls through `this` cannot go round the grant.
+ * grant, and returns the object. The object is changed in place, so calls through `this` wait for their grants too.
+ * Coordinating the same object again binds it to the new participant.
  */
 export function coordinate<T extends object, Action extends string>(
   object: T,

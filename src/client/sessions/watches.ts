@@ -13,17 +13,21 @@ type Running = SessionPicture['running'][number]
 const keyOf = ({ fence, action }: Running): string => `${fence} ${action}`
 const leaving = (participant: EventOf<'joined'>): SessionEvent => ({ ...participant, type: 'left' })
 
-/** A session as this client last heard of it. */
+/**
+ * The client's copy of one session's state. A node first sends the whole state (the `picture` message, possibly in
+ * pages), and then events. After a reconnection the whole state comes again, and the watch turns the differences into
+ * events.
+ */
 export class Watch {
   readonly listeners = new Set<SessionListener>()
   readonly enabled = new Map<string, EventOf<'enabled'>>()
   actions: string[] = []
   channels = new Map<string, Qualities>()
-  /** The entry that the picture is of, once there is one. */
+  /** The log index that the copy reflects, or undefined until the first state has arrived. */
   index: number | undefined
   private readonly participants = new Map<string, EventOf<'joined'>>()
   private readonly running = new Map<string, EventOf<'started'>>()
-  /** While a picture arrives in pages: what this client knew before it, and no page has shown yet. */
+  /** While the state arrives in pages, this holds what the client knew before and no page has confirmed yet. */
   private unconfirmed: { participants: Set<string>; running: Set<string> } | undefined
   private exists = false
 
@@ -38,21 +42,21 @@ export class Watch {
       events.push(...enabledChanges([...this.enabled.values()], enabled))
       this.actions = actions
       this.channels = new Map(channels)
-      // A recipe's session vanishes whenever it is idle, and is never closed for good.
+      // A recipe's session is removed whenever it is idle, which does not count as being closed.
       if (this.exists && !exists && !recipeOf(message.session)) events.push({ type: 'closed' })
       this.exists = exists
     }
     this.emit(events)
   }
 
-  /** For a listener that comes after the picture. */
+  /** Returns the present state as events, for a listener that is added after the state has arrived. */
   asEvents(): SessionEvent[] {
     return [...this.participants.values(), ...this.running.values(), ...this.enabled.values()]
   }
 
   /**
-   * What must have happened, going by one page of a picture. Only the last page can show that something has ended.
-   * Whatever began and also ended since the last picture goes unheard.
+   * Returns the events that one page of the state implies. Only the last page can show that something has ended.
+   * Anything that both began and ended since the client last heard is never reported.
    */
   private changesTo({ participants, running }: PictureLists, isLastPage: boolean): SessionEvent[] {
     const { unconfirmed } = this
@@ -71,7 +75,7 @@ export class Watch {
     ]
   }
 
-  /** The events that end all that the picture has not shown. */
+  /** Returns the events that end every grant and enrolment which no page has confirmed. */
   private takeUnconfirmed(): [finished: SessionEvent[], left: SessionEvent[]] {
     const { running = [], participants = [] } = this.unconfirmed ?? {}
     this.unconfirmed = undefined
@@ -83,8 +87,11 @@ export class Watch {
   }
 
   /**
-   * An event can arrive between two pages, before the page with its subject. This gives the events that a listener must
-   * hear first, so that nothing ends that has not begun, and nobody joins twice.
+   * Returns the events that a listener must get before this one, so that nothing ends that has not begun and nobody
+   * joins twice:
+   * 1. The first page of the state arrives, and a running grant is due on the second page.
+   * 2. The grant ends, and its `finished` event arrives before that page.
+   * 3. The listener has not heard of the grant, so it is first given a `started` event.
    */
   private causesOf(event: SessionEvent): SessionEvent[] {
     const { unconfirmed } = this
@@ -120,7 +127,7 @@ export class Watch {
   }
 }
 
-/** The sessions that a client follows, each once however many listen. */
+/** The sessions that a client watches. Each is watched once, however many listeners it has. */
 export class Watches {
   private readonly sessions = new Map<string, Watch>()
 

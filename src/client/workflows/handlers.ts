@@ -1,66 +1,102 @@
-// What a worker's author writes, and is given.
+// The types with which a program writes a worker's handlers.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Outputs } from '../../api/runs.js'
 
-/** Thrown by a handler, it spends the task's remaining attempts. */
+/** Throw this from a handler to fail the task without using its remaining attempts. */
 export class NonRetryableError extends Error {
   override readonly name = 'NonRetryableError'
 }
 
+/** One of a run's data objects, as a task sees it. */
 export interface DataObject<Value = unknown> {
-  /** As it was when the attempt began. One that has never been written has 0. */
+  /** The object's version when the attempt began. An object that has never been written has version 0. */
   readonly version: number
-  /** A copy. Undefined if it has never been written. */
+  /** Returns a copy of the value, or undefined if the object has never been written. */
   get(): Value | undefined
-  /** It is stored in the step that logs this attempt's result, or not at all. */
+  /**
+   * Sets the value, which is stored together with this attempt's result, or not at all. The task must name the object
+   * under `writes`.
+   */
   set(value: Value): void
 }
 
+/** What a handler is given for one attempt at a task. */
 export interface TaskContext<Input = unknown, Output = Outputs> {
+  /** The id of the run that the task belongs to. */
   runId: string
+  /** The name of the run's workflow. */
   workflow: string
+  /** The name of the task. */
   task: string
-  /** The same for every attempt at this task in this run, and for no other. */
+  /**
+   * An idempotency key, which is the same for every attempt at this task in this run, and differs for every other task.
+   */
   key: string
-  /** From 1. With `key`, it names a transaction. */
+  /** The number of this attempt, from 1. Together with `key`, it identifies a transaction. */
   attempt: number
-  /** Above that of every earlier attempt or grant. */
+  /** A number that is higher than the fence of every earlier attempt or grant. */
   fence: number
+  /** The input with which the run was started. */
   input: Input
-  /** By task, of those that this one depends on, however far back. */
+  /** The outputs of the tasks that this task depends on, directly or indirectly, by the name of the task. */
   output: Output
-  /** Those that the task reads or writes. */
+  /** The data objects that the task reads or writes, by name. */
   data: Record<string, DataObject>
-  /** What an earlier attempt saved last. */
+  /** The last value that an earlier attempt passed to `saveProgress`. */
   progress: unknown
+  /** Saves a value that a later attempt gets as `progress`, so that it can continue from where this one stopped. */
   saveProgress: (progress: unknown) => Promise<void>
-  /** Aborts at the timeout, once the result is of no use, and before what the task `uses` can move on. */
+  /**
+   * Aborts when the handler should stop: at the task's timeout, when its result is no longer needed, and before what
+   * the task `uses` can go to anybody else.
+   */
   signal: AbortSignal
 }
 
-/** `commit` and `rollback` may run twice, on any worker, and `rollback` for an attempt that prepared nothing. */
+/**
+ * The handler of a transactional task. `commit` and `rollback` must be safe to repeat: each may run twice and on any
+ * worker, and `rollback` may run for an attempt that prepared nothing.
+ */
 export interface TransactionalHandler<Input = unknown, Output = Outputs> {
-  /** Returns the task's output. */
+  /** Does the work without making it final, and returns the task's output. */
   prepare(context: TaskContext<Input, Output>): unknown
+  /** Makes the prepared work final. `prepared` is the output that `prepare` returned. */
   commit(context: TaskContext<Input, Output> & { prepared: unknown }): unknown
+  /** Undoes whatever the attempt has prepared. */
   rollback(context: TaskContext<Input, Output>): unknown
 }
 
+/**
+ * A function that runs a task and returns its output, or a `TransactionalHandler` for a task that is declared
+ * transactional.
+ */
 export type Handler<Input = unknown, Output = Outputs> =
   ((context: TaskContext<Input, Output>) => unknown) | TransactionalHandler<Input, Output>
 
+/** The options of `client.work`. */
 export interface WorkOptions {
-  /** A folder of its own, in which the states of its tasks outlast the process. */
+  /** A folder for this worker alone, in which it saves the states of its tasks so that they survive a restart. */
   journal?: string
-  /** How many tasks it runs at once. The default is 16. */
+  /** How many tasks the worker runs at once. The default is 16. */
   concurrency?: number
-  /** Without it, it takes the tasks of these names from every workflow that its token covers. */
+  /**
+   * Limits the worker to this workflow. By default it takes tasks with its handlers' names from every workflow that its
+   * token covers.
+   */
   workflow?: string
-  /** For people. The default is PETREL_INSTANCE, or else the host's name and the process id. */
+  /**
+   * The name under which the worker is shown. The default is PETREL_INSTANCE, or else the host's name and the process
+   * id.
+   */
   name?: string
-  /** Hears what handlers throw, and of refused results. The default writes to the console. */
+  /**
+   * This function is called with the errors that handlers throw, and when a result is refused. The default writes to
+   * the console.
+   */
   onError?: (error: unknown) => void
-  /** False leaves SIGTERM and SIGINT to the program. */
+  /**
+   * By default, SIGTERM and SIGINT wait for the worker to finish its tasks. Pass false to handle the signals yourself.
+   */
   stopOnSigterm?: boolean
 }
 

@@ -1,4 +1,4 @@
-// What waits for a person: work items and incidents.
+// The library's objects for the things that wait for a person: work items and incidents.
 import { operationSchema } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { IncidentView, WorkItemView } from '../../api/runs.js'
@@ -8,18 +8,27 @@ import type { ClientContext } from '../context.js'
 import type { DataObject } from './handlers.js'
 import { DataDraft, encodeValue } from './values.js'
 
-/** A user's task. Its states are kept by the cluster, so a claim outlasts the client that made it. */
+/** A task that a person must do. The cluster keeps its state, so a claim outlasts the client that made it. */
 export interface WorkItem extends Omit<WorkItemView, 'data'> {
+  /** The data objects that the task reads or writes. Values that you `set` are stored by `complete`. */
   data: Record<string, DataObject>
-  /** Of two people, one wins. Claiming again under the same name renews the claim. */
+  /**
+   * Claims the item for a person. If two people try, only one succeeds. Claiming again under the same name renews the
+   * claim.
+   */
   claim(name: string): Promise<void>
+  /** Gives back the claim that `claim` made on this object. */
   unclaim(): Promise<void>
-  /** Takes the filled-in form. It is refused unless the claim still stands, and is safe to repeat. */
+  /**
+   * Completes the task with the filled-in form. The call is refused unless the claim still stands, and is safe to
+   * repeat.
+   */
   complete(output?: unknown): Promise<void>
 }
 
+/** A task that cannot go on without an operator. Each method's `by` names the person in the run's history. */
 export interface Incident extends IncidentView {
-  /** Runs the task with all its attempts. Its condition is not evaluated again. */
+  /** Runs the task again, with a full set of attempts. The task's condition is not evaluated again. */
   retry(options?: { by?: string }): Promise<void>
   /** Supplies the task's output by hand. */
   complete(output?: unknown, options?: { by?: string }): Promise<void>
@@ -29,11 +38,16 @@ export interface Incident extends IncidentView {
   fail(options?: { by?: string }): Promise<void>
 }
 
-/** One person's hold on one item. It needs no listing, so it serves a server that keeps nothing between requests. */
+/**
+ * One person's access to one work item. It needs no listing first, so it suits a server that keeps nothing between
+ * requests.
+ */
 export interface Claim {
+  /** Claims the item for the person, or renews the claim. */
   claim(): Promise<void>
+  /** Gives the person's claim back. */
   unclaim(): Promise<void>
-  /** `data` has a new value for each data object that the task writes. */
+  /** Completes the task with the filled-in form. `data` has a new value for each data object that the task writes. */
   complete(output?: unknown, options?: { data?: Record<string, unknown> }): Promise<void>
 }
 

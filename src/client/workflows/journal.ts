@@ -1,36 +1,41 @@
 import type { Assignment } from '../../api/runs.js'
 import type { AttemptId, Writes } from '../../api/workflow-operations.js'
 
-/** Where a worker's task stands. One that is `initial` has not begun, so the journal has no entry for it. */
+/** The state of an attempt on a worker. An `initial` attempt has not begun, so the journal has no entry for it. */
 export type AttemptState =
   | { state: 'initial' | 'running' }
   | { state: 'done'; output: string; writes?: Writes }
   | { state: 'failed'; cause: string; final?: true }
 
+/** What the journal stores about one attempt. */
 export interface Entry {
   id: AttemptId
   cluster: string | undefined
   standing: AttemptState
   progress?: string
-  /** For a transaction, whose rollback may fall to the worker alone. */
+  /**
+   * A transaction's assignment is stored too, because the worker may have to roll it back without the cluster's help.
+   */
   assignment?: Assignment
 }
 
-/** The tasks that a worker has begun, and that the cluster has yet to answer for. */
+/** A worker's record of the attempts that it has begun and that the cluster has not yet settled. */
 export interface Journal {
-  /** Proves to the cluster that they are this worker's. */
+  /** Identifies the worker across restarts, so that the cluster accepts these attempts' results from it. */
   readonly identity: string
-  /** As they were when it was opened. */
+  /** The entries that the journal held when it was opened. */
   readonly entries: Entry[]
-  /** What could not be read then. */
+  /** An error for each entry that could not be read when the journal was opened. */
   readonly damage: Error[]
-  /** Resolves once it is synced. */
+  /** Stores the entry, and resolves once it is synced. */
   save(entry: Entry): Promise<void>
   remove(entry: Entry): Promise<void>
   close(): Promise<void>
 }
 
-/** Such a worker still rides out an outage, but not a restart. */
+/**
+ * Returns a journal that stores nothing. The worker's results then survive an outage of the cluster, but not a restart.
+ */
 export function noJournal(identity: string): Journal {
   const nothing = (): Promise<void> => Promise.resolve()
   return { identity, entries: [], damage: [], save: nothing, remove: nothing, close: nothing }

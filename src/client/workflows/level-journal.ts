@@ -1,3 +1,4 @@
+// A worker's journal in LevelDB. This module is loaded only for a worker that is given a `journal` folder.
 import { mkdir } from 'node:fs/promises'
 import { Level } from 'level'
 import { PetrelError, quote } from '../../api/errors.js'
@@ -16,7 +17,7 @@ interface Header {
 
 const keyOf = ({ id }: Entry): string => `task:${id.join('/')}`
 
-/** The folder is locked while it is open. */
+/** Opens or creates the journal. The folder stays locked until the journal is closed. */
 export async function openLevelJournal(folder: string): Promise<Journal> {
   const unusable = (problem: string): PetrelError => new PetrelError('INVALID', `journal: ${quote(folder)} ${problem}`)
   const db = await open(folder).catch((error: Error & { cause?: { code?: string } }) => {
@@ -24,8 +25,8 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
     throw unusable(isLocked ? 'is in use by another worker' : `cannot be opened: ${messageOf(error.cause ?? error)}`)
   })
   try {
-    // The only iterator, and closed before the first write: one that stays open across writes can make LevelDB 1.20
-    // bring deleted rows back.
+    // This is the only iterator, and it is closed before the first write. An iterator that stays open across writes can
+    // make LevelDB 1.20 bring deleted rows back.
     const records = new Map(await db.iterator().all())
     if (records.size === 0) {
       records.set(HEADER, withChecksum(HEADER, JSON.stringify({ format: FORMAT, identity: crypto.randomUUID() })))
@@ -43,7 +44,7 @@ export async function openLevelJournal(folder: string): Promise<Journal> {
         await db.del(key)
       }
     }
-    // The identity and the entries may be in the drive's cache alone, and the worker is about to act on them.
+    // The identity and the entries may be only in the drive's cache, and the worker is about to act on them.
     await flushDriveCache(folder)
     return journal
   } catch (error) {
@@ -62,7 +63,10 @@ async function open(folder: string): Promise<Level> {
 class LevelJournal implements Journal {
   readonly entries: Entry[] = []
   readonly damage: Error[] = []
-  /** LevelDB may reorder batches, so one is in flight, and the next gathers all that comes meanwhile. */
+  /**
+   * LevelDB may reorder concurrent batches, so only one is in flight, and the next gathers all changes that come
+   * meanwhile.
+   */
   private last: Promise<unknown> = Promise.resolve()
   private next: { changes: Map<string, string | undefined>; written: Promise<void> } | undefined
 

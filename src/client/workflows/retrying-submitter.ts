@@ -7,7 +7,9 @@ const RETRYABLE_CODES = new Set(['UNAVAILABLE', 'OUTCOME_UNKNOWN', 'LEASE_LOST',
 
 export const isRetryable = (error: unknown): boolean => error instanceof PetrelError && RETRYABLE_CODES.has(error.code)
 
-/** How a worker's tasks reach the cluster, through any outage and under whatever lease the client then has. */
+/**
+ * Sends a worker's operations to the cluster, retrying through any outage and under whatever lease the client then has.
+ */
 export class RetryingSubmitter {
   /** A worker that is stopping does not wait for an outage to end. */
   stopping = false
@@ -15,7 +17,7 @@ export class RetryingSubmitter {
 
   constructor(readonly context: ClientContext) {}
 
-  /** For what is safe to repeat. */
+  /** Submits an operation until it is answered, so the operation must be safe to repeat. */
   async submit(operation: Operation): Promise<Reply> {
     for (;;) {
       const isLastTry = this.stopping

@@ -7,26 +7,33 @@ import type { ClientContext } from '../context.js'
 import { readAnswer } from '../pages.js'
 import type { WaitOptions } from '../sessions/holdable.js'
 
+/** The options of `run.cancel`. */
 export interface CancelOptions {
-  /** These two go in its history. */
+  /** The person to record in the run's history. */
   by?: string
+  /** The reason to record in the run's history. */
   cause?: string
 }
 
+/** A handle on one run of a workflow, which `client.startRun` and `client.getRun` return. */
 export class Run {
   readonly #context: ClientContext
 
   /** @internal */
   constructor(
     context: ClientContext,
+    /** The id with which the run was started. */
     readonly id: string,
-    /** Later runs have higher ones. */
+    /** A number that the cluster gives each run. Later runs have higher numbers. */
     readonly number: number,
   ) {
     this.#context = context
   }
 
-  /** Resolves when the run has ended in any way, however long that takes and whatever outage comes between. */
+  /**
+   * Waits until the run has ended, through any outage, and resolves with its result. The call also resolves for a run
+   * that has failed or was cancelled, so check `status`. A `timeout` or a `signal` ends only the wait, and not the run.
+   */
   async result(options: Pick<WaitOptions, 'timeout' | 'signal'> = {}): Promise<RunResult> {
     checkOptions(options, ['timeout', 'signal'], 'result')
     const signal = checkSignal(options.signal)
@@ -52,12 +59,14 @@ export class Run {
     return ended.finally(() => undo.forEach((one) => one?.()))
   }
 
-  /** Its tasks, data and history, as they are now. */
+  /** Returns the run's present status, tasks, data and history. */
   async describe(): Promise<RunView> {
     return readAnswer(this.#context, { type: 'run', id: this.id }, { subject: 'describe' })
   }
 
-  /** Its running tasks are told to stop. A commit that has been decided is still carried out. */
+  /**
+   * Cancels the run, and tells its running tasks to stop. A commit that has already been decided is still carried out.
+   */
   async cancel(options: CancelOptions = {}): Promise<void> {
     checkOptions(options, ['by', 'cause'], 'cancel')
     await this.#context.operate(validate(operationSchema, { ...options, type: 'cancel-run', id: this.id }, 'cancel'))

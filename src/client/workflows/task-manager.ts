@@ -19,17 +19,22 @@ export interface TaskHost {
 }
 
 /**
- * Takes one attempt from `initial` through `running` to `done` or `failed`. Each state is journalled before it is
- * acted on or reported, and the last is forwarded until the cluster answers.
+ * Manages one attempt on a worker:
+ * 1. The state `running` is saved in the journal, and the handler is called.
+ * 2. The outcome, `done` or `failed`, is saved in the journal.
+ * 3. The outcome is sent until the cluster answers with a verdict.
+ * 4. The subclass acts on the verdict, and the entry is removed from the journal.
+ * After a restart, an attempt from the journal continues at step 3. If it was still `running`, it is reported as
+ * failed.
  */
 export abstract class TaskManager {
-  /** Set while its outcome is on its way to the cluster. It never rejects. */
+  /** This is set while the outcome is being sent to the cluster. The promise never rejects. */
   forwarding: Promise<unknown> | undefined
-  /** Whether the cluster still has a job for it. */
+  /** Whether the cluster still has a job for this attempt. */
   protected engaged = true
   private readonly controller = new AbortController()
 
-  /** One that comes from the journal has no assignment to run. */
+  /** An attempt that is recovered from the journal has no `assignment`, and its handler is not run again. */
   constructor(
     protected readonly host: TaskHost,
     readonly entry: Entry,
@@ -40,7 +45,10 @@ export abstract class TaskManager {
     return this.engaged && !this.controller.signal.aborted
   }
 
-  /** Whether the cluster need not wait for its handler to return before it gives the job up. */
+  /**
+   * Whether the attempt holds nothing and prepares nothing, so that a recalled job can be given up before its handler
+   * returns.
+   */
   get leavesNothing(): boolean {
     return this.assignment?.holds === false && !this.assignment.transactional
   }
@@ -49,7 +57,7 @@ export abstract class TaskManager {
     this.controller.abort(reason)
   }
 
-  /** `lease` is the one under which it was assigned. */
+  /** Takes the attempt to its end. `lease` is the lease under which it was assigned. */
   async manage(lease?: Lease): Promise<void> {
     const { assignment, entry } = this
     let outcome = entry.standing
@@ -67,7 +75,7 @@ export abstract class TaskManager {
     await this.host.journal.remove(entry)
   }
 
-  /** Returns the task's output. */
+  /** Calls the handler, and returns the task's output. */
   protected abstract perform(handler: Handler | undefined, taskContext: TaskContext): unknown
 
   protected abstract conclude(verdict: Verdict): Promise<void> | void
@@ -106,11 +114,12 @@ export abstract class TaskManager {
     try {
       this.entry.standing = { state: 'running' }
       await journal.save(this.entry)
-      // A process that has been paused runs other code before its timers.
+      // This check aborts the signal if the lease has run out, since a process that wakes from a pause runs other code
+      // before its timers.
       lease.isAlive()
       signal.throwIfAborted()
       output = await this.perform(handlers.get(task), this.contextOf(structuredClone(assignment), draft))
-      // It may have returned early because of the signal, with its work half done.
+      // A handler may return early because of the signal, with its work half done, so its output does not count.
       signal.throwIfAborted()
     } catch (error) {
       if (!signal.aborted) this.host.report(error)
@@ -134,7 +143,8 @@ export abstract class TaskManager {
     const { journal, submitter } = this.host
     if (this.entry.standing !== outcome) {
       this.entry.standing = outcome
-      // With a full disk, reporting is the only way left to keep the result.
+      // If the journal cannot be written, as on a full disk, the outcome is still sent, since that is the only way left
+      // to keep it.
       await journal.save(this.entry).catch((error: unknown) => this.host.report(error))
     }
     const reply = await submitter.submit(this.reportOf(outcome))
@@ -148,7 +158,10 @@ export abstract class TaskManager {
     return { type: 'task-failed', ...about, cause, final, progress: this.entry.progress }
   }
 
-  /** In an outage it has only the journal, and goes to the cluster with the attempt's failure. */
+  /**
+   * Saves progress in the journal and in the cluster. During an outage only the journal gets it, and it reaches the
+   * cluster with the report if the attempt fails.
+   */
   private async saveProgress(value: unknown): Promise<void> {
     const { journal, submitter } = this.host
     const { entry } = this

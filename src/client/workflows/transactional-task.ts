@@ -15,13 +15,16 @@ function transactional(handler: Handler | undefined, task: string): Transactiona
   throw new NonRetryableError(`${quote(task)} is transactional, so its handler must be { prepare, commit, rollback }`)
 }
 
-/** Its result is only prepared, and the log decides whether it commits. */
+/**
+ * An attempt at a transactional task. The handler only prepares the work, and the cluster's verdict decides whether it
+ * commits.
+ */
 export class TransactionalTask extends TaskManager {
   private get storedAssignment(): Assignment {
     return assertDefined(this.entry.assignment, "the transaction's assignment")
   }
 
-  /** A decision that comes by itself needs no journal, since the cluster delivers it until it is confirmed. */
+  /** A job that only commits or rolls back needs no journal, since the cluster delivers it until it is confirmed. */
   override manage(lease?: Lease): Promise<void> {
     const { duty = 'run' } = this.assignment ?? {}
     return duty === 'run' ? super.manage(lease) : this.carryOut(duty)
@@ -47,7 +50,13 @@ export class TransactionalTask extends TaskManager {
     await submitter.submit({ type: 'confirm', identity: journal.identity, attempt: this.entry.id, cause })
   }
 
-  /** The cluster's own rollback may have run before this attempt had prepared, so only the journal remembers it. */
+  /**
+   * Rolls back an attempt whose result was refused, and retries until that succeeds:
+   * 1. This worker loses its lease while `prepare` is running.
+   * 2. The cluster has another worker roll the attempt back, which finds nothing prepared yet.
+   * 3. `prepare` completes here. The cluster is done with the attempt, so only this worker's journal knows of that
+   *    work.
+   */
   private async undo(): Promise<void> {
     const { submitter } = this.host
     for (let pauseMs = UNDO_PAUSE_MS.first; (await this.call('rollback')) !== undefined; pauseMs *= 2) {
@@ -56,7 +65,7 @@ export class TransactionalTask extends TaskManager {
     }
   }
 
-  /** Returns the cause, if it fails. */
+  /** Calls the handler's `commit` or `rollback`. Returns the cause if that throws, and otherwise undefined. */
   private async call(duty: 'commit' | 'rollback'): Promise<string | undefined> {
     const { storedAssignment, entry, host } = this
     const handler = host.handlers.get(storedAssignment.task)
@@ -68,9 +77,11 @@ export class TransactionalTask extends TaskManager {
     draft.seal()
     try {
       if (duty === 'rollback') {
-        // The attempt's own signal may be just why it has failed.
+        // The rollback gets a new signal, since the attempt's own signal may have aborted, which may be just why it
+        // failed.
         const signal = this.assignment?.duty === 'rollback' ? undefined : new AbortController().signal
-        // A handler of the wrong kind has prepared nothing, unless another worker's had.
+        // A plain function cannot have prepared anything in this worker's own attempt, so there is nothing to roll
+        // back.
         if (typeof handler === 'function' && storedAssignment.duty === 'run') return undefined
         await transactional(handler, storedAssignment.task).rollback(this.contextOf(storedAssignment, draft, signal))
       } else {

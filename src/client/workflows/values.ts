@@ -5,17 +5,17 @@ import type { TaskInput } from '../../api/runs.js'
 import type { Writes } from '../../api/workflow-operations.js'
 import type { DataObject } from './handlers.js'
 
-/** Nothing is stored as null. */
+/** Encodes a workflow's value as JSON. `undefined` is stored as null. */
 export const encodeValue = (value: unknown, subject: string): string =>
   toJson(value ?? null, subject, LIMITS.valueBytes)
 
-/** The data objects of one attempt, and what it has set them to. */
+/** The data objects of one attempt, with the values that the attempt has set and that are not yet stored. */
 export class DataDraft {
   readonly objects: Record<string, DataObject>
   private readonly written = new Map<string, string>()
   private sealed = false
 
-  /** `logged`: what the attempt wrote, once that has become the task's result. */
+  /** `logged` is given for a transaction's commit, and holds the writes that were stored with the attempt's result. */
   constructor({ task, data, writes }: TaskInput, logged: Writes = []) {
     for (const { name, value } of logged) this.written.set(name, value)
     const objects = Object.entries(data).map(([name, { version, value }]): [string, DataObject] => {

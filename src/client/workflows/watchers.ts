@@ -5,13 +5,13 @@ import type { Connection } from '../connection/connection.js'
 
 type Listener = (notification: WorkflowNotification) => void
 
-/** The runs and worklists that a client follows, on whichever node it is. It needs no lease. */
+/** The runs and worklists that a client follows. Following needs no lease, and is renewed on each new connection. */
 export class WorkflowWatchers {
   private readonly bySubject = new Map<WatchKey, Set<Listener>>()
 
   constructor(private readonly connection: Connection) {}
 
-  /** Returns a function that stops it. */
+  /** Follows a run or a worklist, and returns a function that stops following it. */
   add(subject: WatchKey, listener: Listener): () => void {
     const listeners = getOrAdd(this.bySubject, subject, () => new Set<Listener>()).add(listener)
     this.connection.node?.send({ type: 'follow', subject })
@@ -24,7 +24,7 @@ export class WorkflowWatchers {
 
   onNotification(notification: WorkflowNotification): void {
     const listeners = this.bySubject.get(notification.subject)
-    // The node has stopped too.
+    // A result or an error is the last notification, and the node has already stopped following the subject.
     if (notification.result ?? notification.error) this.bySubject.delete(notification.subject)
     for (const listener of listeners ?? []) listener(notification)
   }

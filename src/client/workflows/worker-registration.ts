@@ -8,24 +8,29 @@ import type { TaskManager } from './task-manager.js'
 
 export interface WorkerRegistrationHost {
   context: ClientContext
-  /** By position. They may have begun under an earlier lease. */
+  /** The worker's attempts, by the position of their jobs. Some may have begun under an earlier lease. */
   managers: Map<number, TaskManager>
   begin(assignment: Assignment, position: number): void
 }
 
-/** A worker under one lease. It takes the jobs in its inbox, and hears of those that are recalled. */
+/** A worker's registration under one lease. It takes the jobs from the worker's inbox, and handles their recalls. */
 export class WorkerRegistration implements InboxReader {
-  /** The cluster sends no more than the worker has room for. */
+  /** The backlog is always empty, because the cluster sends no more jobs than the worker has room for. */
   readonly backlog = { size: 0, weight: 0 }
-  /** Each ends a watch that its worker keeps on the lease. */
+  /** Functions that remove the listeners which the worker has put on the lease. */
   readonly watches: (() => void)[] = []
   private inbox: Inbox | undefined
   private seen = 0
   private stopped: Promise<unknown> | undefined
-  /** Jobs that were recalled before they came. A node that lags may still send them. */
+  /**
+   * The jobs that were recalled before they arrived. They must not be started:
+   * 1. The cluster assigns a job, and recalls it.
+   * 2. The recall arrives first, and the worker gives the job up.
+   * 3. A node that lags still delivers the job.
+   */
   private readonly recalledEarly = new Set<number>()
 
-  /** `seq` is the number of its `work`. */
+  /** `seq` is the sequence number of the worker's `work` operation. */
   constructor(
     private readonly host: WorkerRegistrationHost,
     readonly lease: Lease,
@@ -49,7 +54,10 @@ export class WorkerRegistration implements InboxReader {
     if (!isRecalled) this.host.begin(JSON.parse(delivery.text) as Assignment, position)
   }
 
-  /** It takes no more jobs, and gives back those that are on their way. Resolves once that is answered, or given up. */
+  /**
+   * Takes no more jobs, and gives back any that are on their way. Resolves once the cluster has answered or the call
+   * has failed.
+   */
   stop(): Promise<unknown> {
     this.inbox?.close()
     return (this.stopped ??= new Promise((resolve) => {
@@ -58,7 +66,7 @@ export class WorkerRegistration implements InboxReader {
     }))
   }
 
-  /** For a worker that has no job left. Its lease may go on for long. */
+  /** Removes the listeners of a worker that has no job left, since the lease may last much longer than the worker. */
   forget(): void {
     this.lease.jobWatchers.delete(this.seq)
     for (const unwatch of this.watches) unwatch()

@@ -16,14 +16,18 @@ import { WorkerRegistration } from './worker-registration.js'
 const DEFAULT_CONCURRENCY = 16
 const REJOIN_MS = 100
 
-/** Runs tasks. After a lost lease it comes back by itself, and forwards the states of those that it has. */
+/**
+ * Runs the tasks of workflows, as returned by `client.work`. After a lost lease the worker registers again by itself,
+ * and reports the results of the tasks that it has finished meanwhile.
+ */
 export class Worker implements AsyncDisposable {
+  /** The name under which the worker is shown. */
   readonly name: string
   readonly #context: ClientContext
   readonly #host: TaskHost
   readonly #operation: OperationOf<'work'>
   readonly #controller = new AbortController()
-  /** By position. */
+  /** The attempts under way, by the position of their jobs. */
   readonly #managers = new Map<number, TaskManager>()
   readonly #managed = new Set<Promise<void>>()
   #registration: WorkerRegistration | undefined
@@ -42,14 +46,16 @@ export class Worker implements AsyncDisposable {
     const [{ identity }, tasks] = [journal, [...handlers.keys()]]
     const operation = { type: 'work', identity, name, tasks, workflow, concurrency, has: [] }
     this.#operation = validate(operationSchema, operation, 'work') as OperationOf<'work'>
-    // Outside the worker's own steps, so that a listener that throws cannot stop them.
+    // `onError` runs in a microtask, so that it cannot interrupt the worker's own steps by throwing.
     const report = (error: unknown): void => queueMicrotask(() => onError(error))
     this.#host = { submitter: new RetryingSubmitter(context), journal, handlers, report }
     this.#context = context
     this.name = name
   }
 
-  /** Aborts when the worker has ended for good. */
+  /**
+   * Aborts when the worker has ended for good: it was stopped, its client was closed, or the cluster has refused it.
+   */
   get signal(): AbortSignal {
     return this.#controller.signal
   }
@@ -59,11 +65,15 @@ export class Worker implements AsyncDisposable {
     return this.#stopping !== undefined
   }
 
-  /** Takes no more tasks, finishes those that it has, and closes its journal. A handler must not await it. */
+  /**
+   * Takes no more tasks, finishes the running ones, and closes the journal. A handler must not await this, since it
+   * would be waiting for itself.
+   */
   stop(): Promise<void> {
     return (this.#stopping ??= this.#windDown())
   }
 
+  /** Stops the worker at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.stop()
   }
@@ -73,12 +83,16 @@ export class Worker implements AsyncDisposable {
     const { journal } = this.#host
     journal.damage.forEach((error) => this.#host.report(error))
     for (const entry of journal.entries.splice(0)) this.#manage(entry.id[2], entry)
-    // An outage should fail the call, as it does any other. The journal keeps what could not be forwarded.
+    // This no-op makes `work` fail during an outage, as any other call does. The journal keeps what could not be
+    // reported.
     await this.#context.operate({ type: 'skip' })
     await this.#join()
   }
 
-  /** @internal What is unfinished stays in the journal. */
+  /**
+   * Ends the worker without waiting for its tasks. Unfinished attempts stay in the journal.
+   * @internal
+   */
   end(reason: unknown): Promise<void> {
     this.#host.submitter.stopRetrying()
     for (const manager of this.#managers.values()) manager.abort(reason)
@@ -91,7 +105,8 @@ export class Worker implements AsyncDisposable {
 
   async #join(): Promise<void> {
     const managers = this.#managers
-    // Outcomes go first, or the cluster would take their tasks for ones that never began.
+    // Finished attempts are reported before the worker registers, or the cluster would take them for attempts that
+    // never began.
     await Promise.all([...managers.values()].flatMap(({ forwarding }) => forwarding ?? []))
     await this.#context.withLease(async (lease, beganAt) => {
       if (this.#host.submitter.stopping) return
@@ -142,7 +157,8 @@ export class Worker implements AsyncDisposable {
 
   #manage(position: number, entry: Entry, assignment?: Assignment, lease?: Lease): void {
     const manager = new (entry.assignment ? TransactionalTask : PlainTask)(this.#host, entry, assignment)
-    // Any other task goes on without a lease, since its result can be adopted later.
+    // A task that holds tokens must stop with its lease. Any other task goes on, since the cluster can adopt its result
+    // later.
     const unwatch = assignment?.holds ? lease?.lifetime.watch((reason) => manager.abort(reason)) : undefined
     this.#managers.set(position, manager)
     const managed = manager

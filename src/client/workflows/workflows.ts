@@ -17,42 +17,61 @@ import { encodeValue } from './values.js'
 import { Worker } from './worker.js'
 import { WorklistWatch } from './worklist-watch.js'
 
+/** The options of `client.startRun`. */
 export interface StartRunOptions {
-  /** Starting the same id again gives the same run, and is refused if the input differs. The default is a new one. */
+  /**
+   * The run's id. Starting the same id again returns the same run, and is refused if the input differs. The default is
+   * a new id.
+   */
   id?: string
+  /** The run's input, which every task gets. The default is `{}`. */
   input?: unknown
 }
 
-/** The first `limit` (1000) whose ids are above `after`. */
+/** Selects one page of a list that is ordered by id. */
 export interface PageOptions {
+  /** Lists only the items whose ids are higher than this. */
   after?: number
+  /** The most items to list. The default is 1000. */
   limit?: number
 }
 
+/** The options of `client.listRuns`. */
 export interface ListRunsOptions {
+  /** Lists only the runs of this workflow. */
   workflow?: string
+  /** Lists only the runs with this status. */
   status?: RunStatus
-  /** The `number` of the last run of the page before. */
+  /**
+   * Lists only the runs whose `number` is lower. To get the next page, pass the number of the last run of this page.
+   */
   before?: number
-  /** The default is 1000. */
+  /** The most runs to list. The default is 1000. */
   limit?: number
 }
 
+/** The options of `client.removeRuns`. Without any, every run that has ended is removed. */
 export interface RemoveRunsOptions {
+  /** Removes only the runs of this workflow. */
   workflow?: string
+  /** Removes only the runs with this status. */
   status?: Exclude<RunStatus, 'running'>
-  /** Only runs that ended at least this long ago. */
+  /** Removes only the runs that ended at least this long ago. As text, the duration must have a unit, as in `7d`. */
   olderThan?: Duration
 }
 
+/** The options of `client.watchWorklist`. */
 export interface WatchWorklistOptions extends Pick<PageOptions, 'limit'> {
-  /** Hears why the watch has ended, unless the client was closed. The default writes to the console. */
+  /**
+   * This function is called with the reason if the watch ends, unless the client was closed. The default writes to the
+   * console.
+   */
   onError?: (error: unknown) => void
 }
 
 const idOf = (reply: Reply): number => (reply.status === 'stored' ? reply.id : 0)
 
-/** What one client does with workflows. */
+/** Implements the client's calls for workflows, and keeps track of its workers. */
 export class Workflows {
   private readonly workers = new Set<Worker>()
 
@@ -162,7 +181,7 @@ export class Workflows {
     }
   }
 
-  /** Undefined if there is no worker to wait for. */
+  /** Stops every worker, for the client's `close`. Returns undefined if there is no worker to wait for. */
   stopAll(): Promise<unknown> | undefined {
     if (this.workers.size === 0) return undefined
     const stop = async (worker: Worker): Promise<void> => {

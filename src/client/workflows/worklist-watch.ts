@@ -26,7 +26,7 @@ export interface WorklistWatchOptions {
  * and a new item needs a read of only that item.
  */
 export class WorklistWatch {
-  /** In order of id. The array is replaced and never changed, since `shown` may be the same one. */
+  /** The items in order of id. The array is replaced and never changed, since `shown` may be the same array. */
   private entries: Entry[] = []
   /** The copy holds every item with an id up to this one. It is Infinity if the copy holds the whole list. */
   private horizon = Infinity
@@ -47,7 +47,7 @@ export class WorklistWatch {
   }
 
   end(error?: unknown): void {
-    // A client without a lease ends its watches before `close` has returned, so it does not count as closed until later.
+    // The check waits for a microtask, because a client without a lease ends its watches before it counts as closed.
     if (this.watching && error !== undefined) queueMicrotask(() => this.context.closed || this.options.onError(error))
     this.watching = false
     this.unfollow()
@@ -115,7 +115,7 @@ export class WorklistWatch {
     this.horizon = all[limit - 1]?.view.id ?? this.horizon
   }
 
-  /** Reads on from the horizon until the copy has its limit. */
+  /** Reads the items beyond the horizon, until the copy has `limit` items or the list ends. */
   private async fillUp(): Promise<void> {
     const { limit } = this.options
     this.entries = [...this.entries, ...(await this.read({ after: this.horizon }, limit - this.entries.length))]
