@@ -4,6 +4,7 @@ import { z } from 'zod'
 import { coversRole } from './admin.js'
 import { defineOperation } from './define.js'
 import { quote } from './errors.js'
+import { fairShareSchema, requestPrioritySchema } from './fair-shares.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
@@ -96,6 +97,8 @@ export const sessionOperations = [
       owner: name.optional(),
       /** The fence of a parked grant to take over. A request without targets takes over the whole grant. */
       adopt: counter.optional(),
+      fair: fairShareSchema.optional(),
+      priority: requestPrioritySchema.optional(),
     },
     reply: ['granted', 'queued', 'blocked'],
     scope: (scope, { targets, adopt }) =>
@@ -106,9 +109,14 @@ export const sessionOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
-    newNames: ({ label, owner, targets }) => [
+    laterFeatures: [
+      { name: 'the option "fair"', since: 2, isUsed: ({ fair }) => fair !== undefined },
+      { name: 'the option "priority"', since: 2, isUsed: ({ priority }) => priority !== undefined },
+    ],
+    newNames: ({ label, owner, fair, targets }) => [
       label,
       owner,
+      fair?.key,
       ...targets.map((one) => ('recipe' in one ? one.name : undefined)),
     ],
   }),

@@ -1,7 +1,9 @@
 import type { Target } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
+import { type FairOption, fairOptionSchema, requestPrioritySchema, toFairShare } from '../../api/fair-shares.js'
 import { LIMITS } from '../../api/limits.js'
 import { checkNewNames } from '../../api/new-names.js'
+import { validate } from '../../api/validate.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Duration } from '../../base/duration.js'
 import { checkCount, checkDuration, checkName, checkOptions, checkSignal } from '../arguments.js'
@@ -24,6 +26,13 @@ export interface WaitOptions {
   signal?: AbortSignal
   /** A name for the request, which is shown to anyone who looks at the session or is blocked by the request. */
   label?: string
+  /**
+   * The key on whose behalf the request is made, such as a tenant's id. Keys that wait for the same thing take turns,
+   * in proportion to their weights. A weight is a whole number from 1 to 1,000, and is 1 by default.
+   */
+  fair?: FairOption
+  /** A whole number that is added to the priority of the action. Waiters with a higher priority are served first. */
+  priority?: number
 }
 
 /** The options of `acquire`, `tryAcquire` and `run`. */
@@ -53,7 +62,7 @@ export interface TargetSource {
   enrolment?(): { lease: Lease; lifetime: Lifetime }
 }
 
-const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt']
+const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt', 'fair', 'priority']
 
 /**
  * Something that can be held: a lock, permits of a semaphore, an action of a session, or several of these at once. Each
@@ -126,12 +135,22 @@ export class Holdable {
     const label = options.label === undefined ? undefined : checkName(options.label, 'label')
     const owner = options.owner === undefined ? undefined : checkName(options.owner, 'owner')
     const adopt = options.adopt === undefined ? undefined : checkCount(options.adopt, 'adopt', Number.MAX_SAFE_INTEGER)
+    const order = orderOf(options)
     const sources = this.#sources()
     const targets = withCount(
       sources.map((source) => source.target()),
       options.count,
     )
-    const operation = { type: 'request', targets, mode, fire: fire || undefined, label, owner, adopt } as const
+    const operation = {
+      type: 'request',
+      targets,
+      mode,
+      fire: fire || undefined,
+      label,
+      owner,
+      adopt,
+      ...order,
+    } as const
     const send = (lease: Lease, enrolments: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {
       signal?.throwIfAborted()
       return request({ operation, timeoutMs, signal, lease, enrolments, beganAt })
@@ -150,6 +169,14 @@ export class Holdable {
 
 /** An action of a session. */
 export type Action = Holdable
+
+/** Checks the options that decide the request's place among the waiters. */
+function orderOf({ fair, priority }: WaitOptions) {
+  return {
+    fair: fair === undefined ? undefined : toFairShare(validate(fairOptionSchema, fair, 'fair')),
+    priority: priority === undefined ? undefined : validate(requestPrioritySchema, priority, 'priority'),
+  }
+}
 
 function withCount(targets: Target[], count: unknown): Target[] {
   if (count === undefined) return targets

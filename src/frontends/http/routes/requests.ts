@@ -3,6 +3,7 @@ import type { ServerResponse } from 'node:http'
 import { z } from 'zod'
 import type { RequestStatus } from '../../../api/calls.js'
 import { PetrelError } from '../../../api/errors.js'
+import { fairOptionSchema, toFairShare } from '../../../api/fair-shares.js'
 import { LIMITS } from '../../../api/limits.js'
 import { fieldsOf } from '../../../api/operations.js'
 import { duration, pollSchema } from '../input.js'
@@ -13,7 +14,7 @@ import { targetSchema, toTargets } from './targets.js'
 
 const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
 
-const { fire, label, owner, adopt } = fieldsOf('request')
+const { fire, label, owner, priority, adopt } = fieldsOf('request')
 
 const waitQuery = z.strictObject({
   wait: pollSchema
@@ -104,15 +105,21 @@ export const REQUEST_ROUTES = [
       label: label.describe('Shown to whoever looks at the session or is blocked by the request.'),
       owner: owner.describe('The grant outlives the lease, and goes to the next request under this name.'),
       adopt: adopt.describe('Takes over the parked grant with this fence.'),
+      fair: fairOptionSchema
+        .optional()
+        .describe('A key, or a key and a weight. Keys that wait for the same thing share it by weight.'),
+      priority: priority.describe("Is added to the action's priority. Higher goes first among waiters."),
     }),
     statuses: STATUSES,
     answer: 'Request',
     async handle({ body, query: { wait }, context, response }) {
-      const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = body
+      const { fair, priority, ...rest } = body
+      const order = { fair: fair === undefined ? undefined : toFairShare(fair), priority }
+      const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = rest
       const targets = toTargets(single, all, adopt !== undefined)
       const lease = context.parseLease(id)
       const { reply, number: seq } = await context.call(
-        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt },
+        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt, ...order },
         { lease },
       )
       const request = { lease, seq }
