@@ -17,6 +17,7 @@ export {
   operationSchema,
   type ReplyOf,
   type ReplyOrFailure,
+  validateOperation,
 } from './operations.js'
 export { OK, type Reply, type ReplyWith } from './replies.js'
 export type { EnrolmentId, Target } from './session-operations.js'

@@ -87,7 +87,7 @@ export const LIMITS = {
   standbyLag: 100_000,
   causeLength: 1000,
   /** Parked messages that one operation resends or discards. */
-  unparked: 1000,
+  parkedPerOperation: 1000,
 } as const
 
 const MAX_TUNABLE_COUNT = 100_000_000

@@ -203,8 +203,8 @@ export const messagingOperations = [
     request: {
       group: name,
       as: z.enum(['resend', 'discard']),
-      ids: z.array(counter).max(LIMITS.unparked).optional(),
-      most: counter.max(LIMITS.unparked).optional(),
+      ids: z.array(counter).max(LIMITS.parkedPerOperation).optional(),
+      most: counter.max(LIMITS.parkedPerOperation).optional(),
       after: counter.optional(),
     },
     reply: ['counted'],

@@ -6,6 +6,7 @@ import { httpLeaseOperations, leaseOperations } from './lease-operations.js'
 import { messagingOperations } from './messaging-operations.js'
 import type { ReplyWith } from './replies.js'
 import { sessionOperations } from './session-operations.js'
+import { validate } from './validate.js'
 import { workflowOperations } from './workflow-operations.js'
 
 const BATCH_OPERATIONS = [
@@ -44,6 +45,14 @@ export function rulesOf<Request extends { type: OperationType }>(
   operation: Request,
 ): OperationRules<Request> & { needsLease: boolean } {
   return definitionOf(operation.type) as never
+}
+
+/** Checks an operation that was built from a user's values. `subject` names the user's call in the error. */
+export function validateOperation<Type extends Operation['type']>(
+  operation: { type: Type; [field: string]: unknown },
+  subject: string,
+): OperationOf<Type> {
+  return validate(operationSchema, operation, subject) as OperationOf<Type>
 }
 
 /** The schemas of an operation's fields, from which the HTTP API builds its own. */

@@ -1,6 +1,6 @@
 import type { ChangedMembers, LimitChanges, MemberChange, MembersView } from '../api/admin.js'
 import { memberChangeSchema, memberNamed, type Scope, type TokenView } from '../api/admin.js'
-import { operationSchema } from '../api/commands.js'
+import { validateOperation } from '../api/commands.js'
 import { outcomeUnknown, PetrelError } from '../api/errors.js'
 import type { Limits } from '../api/limits.js'
 import { validate } from '../api/validate.js'
@@ -67,7 +67,7 @@ export class Admin {
    */
   async createToken(name: string, scope: Scope): Promise<TokenView & { secret: string }> {
     const { secret, digest, id } = await this.#context.query({ type: 'secret' })
-    await this.#context.operate(validate(operationSchema, { type: 'create-token', name, digest, scope }, 'createToken'))
+    await this.#context.operate(validateOperation({ type: 'create-token', name, digest, scope }, 'createToken'))
     return { id, name, scope, secret }
   }
 
@@ -91,7 +91,7 @@ export class Admin {
 
   /** Changes limits. Null resets a limit to its default. Lowering a limit evicts nothing that already exists. */
   async setLimits(limits: LimitChanges): Promise<void> {
-    await this.#context.operate(validate(operationSchema, { type: 'set-limits', limits }, 'setLimits'))
+    await this.#context.operate(validateOperation({ type: 'set-limits', limits }, 'setLimits'))
   }
 
   /**

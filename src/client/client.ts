@@ -1,10 +1,9 @@
 import type { ChannelView, QualityChanges } from '../api/channels.js'
-import { operationSchema } from '../api/commands.js'
+import { validateOperation } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
 import type { GroupFile, GroupSummary, GroupView, ParkedMessage } from '../api/groups.js'
 import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/runs.js'
-import { validate } from '../api/validate.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views.js'
 import type { WorkflowFile } from '../api/workflow.js'
 import { Admin } from './admin.js'
@@ -219,13 +218,13 @@ export class Client implements AsyncDisposable {
     who: { name: string; role?: RoleOf<NoInfer<P>> },
   ): Promise<Participant<ActionOf<P>, ChannelOf<P>>> {
     checkOptions(who, ['name', 'role'], 'enroll')
-    validate(operationSchema, { type: 'enroll', session: nameOf(session), ...who }, 'enroll')
+    validateOperation({ type: 'enroll', session: nameOf(session), ...who }, 'enroll')
     return Participant.enroll(this.#context, nameOf(session), who.name, who.role)
   }
 
   /** Changes params of a running session. No holder is evicted. Null resets a param to its original value. */
   async setParams(session: string, params: ParamChanges): Promise<void> {
-    await this.#context.operate(validate(operationSchema, { type: 'set', session, params }, 'setParams'))
+    await this.#context.operate(validateOperation({ type: 'set', session, params }, 'setParams'))
   }
 
   /**
@@ -266,7 +265,7 @@ export class Client implements AsyncDisposable {
    * session. What the grant holds in other sessions ends as its own `onAbort` says, or stays parked.
    */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
-    await this.#context.operate(validate(operationSchema, { ...options, type: 'resolve', session }, 'releaseGrant'))
+    await this.#context.operate(validateOperation({ ...options, type: 'resolve', session }, 'releaseGrant'))
   }
 
   /** Lists a session's channels, with their qualities and how far behind their receivers are. */
@@ -280,9 +279,7 @@ export class Client implements AsyncDisposable {
 
   /** Changes the qualities of a channel while it is in use. Null resets a quality to the value in the protocol. */
   async setChannel(session: string, channel: string, qualities: Frozen<QualityChanges>): Promise<void> {
-    await this.#context.operate(
-      validate(operationSchema, { type: 'set-channel', session, channel, qualities }, 'setChannel'),
-    )
+    await this.#context.operate(validateOperation({ type: 'set-channel', session, channel, qualities }, 'setChannel'))
   }
 
   /**
@@ -350,12 +347,12 @@ export class Client implements AsyncDisposable {
    * count. A message that was emitted and matched no group is routed by its topic again.
    */
   resendParked(group: string, ids?: readonly number[]): Promise<number> {
-    return this.#groups.unpark(group, 'resend', ids)
+    return this.#groups.resolveParked(group, 'resend', ids)
   }
 
   /** Deletes the parked messages with these ids, or else all of them, and resolves to their count. */
   discardParked(group: string, ids?: readonly number[]): Promise<number> {
-    return this.#groups.unpark(group, 'discard', ids)
+    return this.#groups.resolveParked(group, 'discard', ids)
   }
 
   /**

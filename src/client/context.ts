@@ -1,4 +1,4 @@
-import type { ClientCommand, Operation, Reply } from '../api/commands.js'
+import type { ClientCommand, Operation, ReplyOf } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
 import { type QueryResults, type Query, querySchema, type ServerMessage } from '../api/frames.js'
 import { checkNewNames } from '../api/new-names.js'
@@ -124,9 +124,10 @@ export class ClientContext {
   /**
    * Submits an operation under the client's lease. The promise resolves with the reply, or rejects with the refusal.
    */
-  operate(operation: Operation): Promise<Reply> {
-    const call = (): Promise<Reply> => this.withLease((lease, beganAt) => lease.call(operation, { beganAt }))
-    const callIfSupported = (): Promise<Reply> => this.confirmVersionFor(operation)?.then(call) ?? call()
+  operate<Type extends Operation['type']>(operation: Operation & { type: Type }): Promise<ReplyOf<Type>> {
+    const call = (): Promise<ReplyOf<Type>> =>
+      this.withLease((lease, beganAt) => lease.call<Type>(operation, { beganAt }))
+    const callIfSupported = (): Promise<ReplyOf<Type>> => this.confirmVersionFor(operation)?.then(call) ?? call()
     return checkNewNames(operation, (query) => this.query(query))?.then(callIfSupported) ?? callIfSupported()
   }
 

@@ -1,5 +1,5 @@
 import { decodeBody, encodeBody, fromJson } from '../../api/bodies.js'
-import { type Operation, type OperationOf, operationSchema, type Reply } from '../../api/commands.js'
+import { type Operation, type OperationOf, validateOperation, type ReplyOf } from '../../api/commands.js'
 import { type GroupSettings, type GroupView, type ParkedMessage, topicSchema } from '../../api/groups.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Body, EncodedBody } from '../../api/messaging.js'
@@ -105,13 +105,13 @@ export class Groups {
    * Resends or discards parked messages, and resolves to their count. Without ids, it handles at most as many as were
    * parked at the start, so that messages which are parked again meanwhile cannot keep it going for ever.
    */
-  async unpark(group: string, as: OperationOf<'unpark'>['as'], ids: readonly number[] | undefined): Promise<number> {
-    const operate = async (which: object): Promise<Omit<Extract<Reply, { status: 'counted' }>, 'status'>> => {
-      const reply = await this.context.operate(
-        validate(operationSchema, { type: 'unpark', group, as, ...which }, `${as}Parked`),
-      )
-      return reply.status === 'counted' ? reply : { count: 0 }
-    }
+  async resolveParked(
+    group: string,
+    as: OperationOf<'unpark'>['as'],
+    ids: readonly number[] | undefined,
+  ): Promise<number> {
+    const operate = (which: object): Promise<ReplyOf<'unpark'>> =>
+      this.context.operate(validateOperation({ type: 'unpark', group, as, ...which }, `${as}Parked`))
     if (ids !== undefined) return (await operate({ ids })).count
     const { parked } = await readAnswerDuringUpgrade(
       this.context,
@@ -121,7 +121,7 @@ export class Groups {
     let total = 0
     let after: number | undefined
     for (let left = parked; left > 0;) {
-      const { count, skipped } = await operate({ most: Math.min(left, LIMITS.unparked), after })
+      const { count, skipped } = await operate({ most: Math.min(left, LIMITS.parkedPerOperation), after })
       if (count === 0 && !skipped) break
       total += count
       left -= count + (skipped?.count ?? 0)

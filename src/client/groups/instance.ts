@@ -1,9 +1,8 @@
 import { toJson } from '../../api/bodies.js'
-import { type OperationOf, operationSchema } from '../../api/commands.js'
+import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { type InstanceRole, type Site, standbyRoleAt } from '../../api/groups.js'
 import { LIMITS } from '../../api/limits.js'
-import { validate } from '../../api/validate.js'
 import { checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Platform } from '../platform.js'
@@ -43,11 +42,7 @@ export class GroupInstance implements AsyncDisposable {
     const defaults = platform.instanceDefaults?.()
     const { name = defaults?.name ?? 'instance', site = defaults?.site ?? 'main' } = options
     const initial = options.initial === undefined ? undefined : toJson(options.initial, 'initial', LIMITS.stateBytes)
-    this.#operation = validate(
-      operationSchema,
-      { type: 'join', group, name, site, initial },
-      'joinGroup',
-    ) as OperationOf<'join'>
+    this.#operation = validateOperation({ type: 'join', group, name, site, initial }, 'joinGroup')
     this.#context = context
     this.#options = options
     this.group = group

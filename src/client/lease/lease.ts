@@ -1,4 +1,4 @@
-import type { ClientCommand, LeaseEvent, Operation, Recall, Reply } from '../../api/commands.js'
+import type { ClientCommand, LeaseEvent, Operation, Recall, Reply, ReplyOf } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { jobPositionOfRecall } from '../../api/runs.js'
@@ -141,13 +141,17 @@ export class Lease {
   /**
    * Submits an operation. The promise resolves with the reply, or rejects if the cluster refuses or does not answer.
    */
-  call(operation: Operation, { beganAt, late, inDoubt }: CallOptions = {}): Promise<Reply> {
+  call<Type extends Operation['type']>(
+    operation: Operation & { type: Type },
+    { beganAt, late, inDoubt }: CallOptions = {},
+  ): Promise<ReplyOf<Type>> {
     return new Promise((resolve, reject) => {
       if (!this.isAlive()) throw new NeverSent(this.lifetime.reason?.message ?? '')
       const replied = (reply: Reply): void => {
         this.openCalls--
         if (reply.status === 'failed') reject(PetrelError.from(reply.error))
-        else resolve(reply)
+        // The machine's handlers are checked against the same definitions as this type.
+        else resolve(reply as ReplyOf<Type>)
       }
       const failed = (error: PetrelError): void => {
         this.openCalls--

@@ -15,7 +15,7 @@ export async function upload(lease: Lease, { text, bytes }: EncodedBody, partLen
   try {
     for (const [index, part] of splitText(text, partLength).entries()) {
       const reply = await lease.call({ type: 'part', upload: body.upload, index, text: part })
-      if (reply.status === 'stored') body.upload = reply.id
+      body.upload = reply.id
     }
     return body
   } catch (error) {

@@ -1,8 +1,7 @@
 // The library's objects for the things that wait for a person: work items and incidents.
-import { operationSchema } from '../../api/commands.js'
+import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { IncidentView, WorkItemView } from '../../api/runs.js'
-import { validate } from '../../api/validate.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { DataObject } from './handlers.js'
@@ -65,8 +64,8 @@ export function claimOf(context: ClientContext, runId: string, task: string, per
       const writes = Object.entries(options.data ?? {}).map(([name, value]) => {
         return { name, value: encodeValue(value, `the data object ${quote(name)}`) }
       })
-      const operation = { type: 'complete', ...item(), output: encodeValue(given, 'the output'), writes }
-      await context.operate(validate(operationSchema, operation, 'complete'))
+      const operation = { type: 'complete', ...item(), output: encodeValue(given, 'the output'), writes } as const
+      await context.operate(validateOperation(operation, 'complete'))
     },
   }
 }

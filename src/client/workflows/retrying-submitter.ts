@@ -1,4 +1,4 @@
-import type { Operation, Reply } from '../../api/commands.js'
+import type { Operation, ReplyOf } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import type { ClientContext } from '../context.js'
 
@@ -18,11 +18,11 @@ export class RetryingSubmitter {
   constructor(readonly context: ClientContext) {}
 
   /** Submits an operation until it is answered, so the operation must be safe to repeat. */
-  async submit(operation: Operation): Promise<Reply> {
+  async submit<Type extends Operation['type']>(operation: Operation & { type: Type }): Promise<ReplyOf<Type>> {
     for (;;) {
       const isLastTry = this.stopping
       try {
-        return await this.context.operate(operation)
+        return await this.context.operate<Type>(operation)
       } catch (error) {
         if (isLastTry || !isRetryable(error)) throw error
       }

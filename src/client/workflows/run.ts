@@ -1,7 +1,6 @@
-import { operationSchema } from '../../api/commands.js'
+import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { RunResult, RunView } from '../../api/runs.js'
-import { validate } from '../../api/validate.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import { readAnswer } from '../pages.js'
@@ -69,7 +68,7 @@ export class Run {
    */
   async cancel(options: CancelOptions = {}): Promise<void> {
     checkOptions(options, ['by', 'cause'], 'cancel')
-    await this.#context.operate(validate(operationSchema, { ...options, type: 'cancel-run', id: this.id }, 'cancel'))
+    await this.#context.operate(validateOperation({ ...options, type: 'cancel-run', id: this.id }, 'cancel'))
   }
 
   /** Removes a run that has ended, before its retention has passed. Its id can then start another run. */

@@ -1,5 +1,5 @@
 import { causeOf } from '../../api/bodies.js'
-import type { Operation } from '../../api/commands.js'
+import type { OperationOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Assignment } from '../../api/runs.js'
@@ -147,11 +147,10 @@ export abstract class TaskManager {
       // to keep it.
       await journal.save(this.entry).catch((error: unknown) => this.host.report(error))
     }
-    const reply = await submitter.submit(this.reportOf(outcome))
-    return reply.status === 'judged' ? reply : { verdict: 'accepted' }
+    return submitter.submit(this.reportOf(outcome))
   }
 
-  private reportOf(outcome: AttemptState): Operation {
+  private reportOf(outcome: AttemptState): OperationOf<'task-done' | 'task-failed'> {
     const about = { identity: this.host.journal.identity, attempt: this.entry.id }
     if (outcome.state === 'done') return { type: 'task-done', ...about, output: outcome.output, writes: outcome.writes }
     const { cause = '', final } = outcome.state === 'failed' ? outcome : {}

@@ -1,8 +1,7 @@
-import { type OperationOf, operationSchema } from '../../api/commands.js'
+import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Assignment } from '../../api/runs.js'
-import { validate } from '../../api/validate.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import type { Handler, WorkOptions } from './handlers.js'
@@ -44,8 +43,8 @@ export class Worker implements AsyncDisposable {
     const { name, workflow, concurrency = DEFAULT_CONCURRENCY } = options
     const { onError = (error) => console.error(`petrel: in the worker ${quote(name)}:`, error) } = options
     const [{ identity }, tasks] = [journal, [...handlers.keys()]]
-    const operation = { type: 'work', identity, name, tasks, workflow, concurrency, has: [] }
-    this.#operation = validate(operationSchema, operation, 'work') as OperationOf<'work'>
+    const operation = { type: 'work', identity, name, tasks, workflow, concurrency, has: [] } as const
+    this.#operation = validateOperation(operation, 'work')
     // `onError` runs in a microtask, so that it cannot interrupt the worker's own steps by throwing.
     const report = (error: unknown): void => queueMicrotask(() => onError(error))
     this.#host = { submitter: new RetryingSubmitter(context), journal, handlers, report }
@@ -124,7 +123,7 @@ export class Worker implements AsyncDisposable {
         throw error
       })
       const needless = new PetrelError('REVOKED', 'the task has gone on without this attempt')
-      for (const position of reply.status === 'working' ? reply.unwanted : []) managers.get(position)?.abort(needless)
+      for (const position of reply.unwanted) managers.get(position)?.abort(needless)
       registration.open()
       const unwatchLease = lease.lifetime.watch((reason) => {
         void registration.stop()

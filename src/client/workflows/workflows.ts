@@ -1,7 +1,6 @@
-import { type Operation, operationSchema, type Reply } from '../../api/commands.js'
+import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
 import type { RunStatus, RunSummary, RunView } from '../../api/runs.js'
-import { validate } from '../../api/validate.js'
 import type { Workflow } from '../../api/workflow.js'
 import type { Duration } from '../../base/duration.js'
 import { checkAge, checkName, checkOptions } from '../arguments.js'
@@ -69,8 +68,6 @@ export interface WatchWorklistOptions extends Pick<PageOptions, 'limit'> {
   onError?: (error: unknown) => void
 }
 
-const idOf = (reply: Reply): number => (reply.status === 'stored' ? reply.id : 0)
-
 /** Implements the client's calls for workflows, and keeps track of its workers. */
 export class Workflows {
   private readonly workers = new Set<Worker>()
@@ -83,15 +80,16 @@ export class Workflows {
   async deploy(workflow: unknown, options: { file?: string }): Promise<{ name: string; version: number }> {
     checkOptions(options, ['file'], 'deployWorkflow')
     const definition = await this.context.query(definitionQuery('workflow', workflow, { ...options, workflow: true }))
-    const version = idOf(await this.context.operate({ type: 'deploy', definition }))
+    const { id: version } = await this.context.operate({ type: 'deploy', definition })
     return { name: (JSON.parse(definition) as Workflow).workflow, version }
   }
 
   async start(workflow: string, options: StartRunOptions): Promise<Run> {
     checkOptions(options, ['id', 'input'], 'startRun')
     const { id = this.platform.newKey(), input = {} } = options
-    const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input') }
-    return new Run(this.context, id, idOf(await this.context.operate(validate(operationSchema, operation, 'startRun'))))
+    const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input') } as const
+    const { id: number } = await this.context.operate(validateOperation(operation, 'startRun'))
+    return new Run(this.context, id, number)
   }
 
   async get(id: string): Promise<Run & RunView> {
@@ -112,13 +110,11 @@ export class Workflows {
     const olderThanMs = checkAge(olderThan, 'olderThan')
     let removed = 0
     for (let after: number | undefined = 0; after !== undefined;) {
-      const operation: Operation = validate(
-        operationSchema,
+      const operation: OperationOf<'remove-runs'> = validateOperation(
         { ...filter, type: 'remove-runs', olderThanMs, after },
         'removeRuns',
       )
       const reply = await this.context.operate(operation)
-      if (reply.status !== 'counted') break
       removed += reply.count
       after = reply.next
     }

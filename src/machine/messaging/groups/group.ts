@@ -200,7 +200,7 @@ export class Group implements Destination {
   }
 
   /** Moves a parked message to the backlogs of these groups. With no group, it discards the message. */
-  unpark(item: QueueItem, to: Group[], now: number): void {
+  releaseParked(item: QueueItem, to: Group[], now: number): void {
     const { queues, messages } = this.components.broker
     for (const group of to) {
       group.accept(messages.get(item.id), now)

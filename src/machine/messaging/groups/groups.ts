@@ -219,7 +219,7 @@ export class Groups {
   }
 
   unpark(
-    { group: name, as, ids, most = LIMITS.unparked, after = 0 }: OperationOf<'unpark'>,
+    { group: name, as, ids, most = LIMITS.parkedPerOperation, after = 0 }: OperationOf<'unpark'>,
     now: number,
   ): ReplyOf<'unpark'> {
     const group = this.find(name)
@@ -231,12 +231,12 @@ export class Groups {
       ? [...new Set(ids)].map((id) => assertDefined(parkedById.get(id), 'the parked message'))
       : parkedById.take(after, most)
     if (as === 'discard') {
-      for (const item of items) group.unpark(item, [], now)
+      for (const item of items) group.releaseParked(item, [], now)
       return { status: 'counted', count: items.length }
     }
     const routing = { areNamed: ids !== undefined, matching: this.matching.bind(this) }
     const { moves, unmatched } = planResend(group, items, routing, this.broker)
-    for (const { item, to } of moves) group.unpark(item, to, now)
+    for (const { item, to } of moves) group.releaseParked(item, to, now)
     const last = unmatched.at(-1)
     const skipped = last && { skipped: { count: unmatched.length, lastId: last.id } }
     return { status: 'counted', count: moves.length, ...skipped }

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { Child } from '#chaos/process/child.js'
 
-t.test('a misspelt role, action, place, channel or key does not compile, and a right one does', async (t) => {
+t.test('a misspelt name, or an operation that lacks any of its parts, does not compile', async (t) => {
   const [compiler, project] = ['typescript/bin/tsc', './tsconfig.json'].map((name) =>
     fileURLToPath(import.meta.resolve(name)),
   )
