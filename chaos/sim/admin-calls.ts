@@ -1,6 +1,7 @@
-import type { MemberChange, MembersView } from '../../src/api/admin.js'
+import type { MemberChange } from '../../src/api/admin.js'
 import { type ErrorCode, PetrelError } from '../../src/api/errors.js'
 import type { ClientMessage } from '../../src/api/frames.js'
+import type { MembersView } from '../../src/api/views/cluster.js'
 import type { Admin } from '../../src/client/admin.js'
 import { connectOn } from '../../src/client/connect.js'
 import { MembershipRequestChecks } from './checks/membership-requests.js'

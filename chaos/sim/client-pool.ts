@@ -1,5 +1,5 @@
 import { PetrelError } from '../../src/api/errors.js'
-import type { SessionView } from '../../src/api/views.js'
+import type { SessionView } from '../../src/api/views/sessions.js'
 import { assertDefined } from '../../src/base/assert.js'
 import { connectOn, type ConnectOptions } from '../../src/client/connect.js'
 import type { RecordChange } from '../../src/replica/interfaces.js'

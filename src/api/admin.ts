@@ -5,9 +5,6 @@ import { PetrelError, quote } from './errors.js'
 import { type Limits, TUNABLE_LIMITS } from './limits.js'
 import { nameSchema, sessionNameSchema } from './protocol.js'
 import { recipeOf } from './recipes.js'
-import type { MemberDetails, MembersView } from './views/cluster.js'
-
-export type { TokenView, MemberDetails, MembersView, ChangedMembers } from './views/cluster.js'
 
 const MAX_SCOPE_ENTRIES = 64
 
@@ -110,7 +107,7 @@ export function permitsChange(scope: Scope, change: MemberChange): boolean {
   return change.type === 'add' && change.replaces !== undefined && change.member.name === scope.node
 }
 
-export function memberNamed({ members }: MembersView, name: string): MemberDetails {
+export function memberNamed<Member extends { id: string }>({ members }: { members: Member[] }, name: string): Member {
   const member = members.find(({ id }) => id === name)
   if (member) return member
   const names = members.map(({ id }) => id).join(', ')

@@ -1,8 +1,8 @@
 // Puts the items of all pages of a list together into its whole answer. Nodes and the library both do so.
 import { assertDefined } from '../base/assert.js'
 import { omit } from '../base/collections.js'
-import type { ChannelView } from './channels.js'
 import type { ListResults, ListItems, ListQuery, WithQueuePosition, Sectioned, Sections } from './lists.js'
+import type { ChannelView } from './views/messaging.js'
 
 type Receiver = ChannelView['receivers'][number]
 

@@ -5,8 +5,6 @@ import { partSchema } from './messaging.js'
 import { type ChannelDefinition, channelSchema, nameSchema } from './protocol.js'
 import type { Qualities } from './views/messaging.js'
 
-export type { Qualities, ChannelView } from './views/messaging.js'
-
 const DEFAULT_WINDOW = 1024
 
 export function qualitiesOf(channel: ChannelDefinition): Qualities {

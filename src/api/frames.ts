@@ -7,9 +7,10 @@ import { CLIENT_PROTOCOL_VERSION, LIMITS } from './limits.js'
 import { type Delivery, fetchSchema } from './messaging.js'
 import { sessionNameSchema } from './protocol.js'
 import { type QueryResults, querySchema } from './queries.js'
-import { type WorkflowNotification, followSchema } from './runs.js'
+import type { PictureLists, SessionEvent, SessionPicture } from './pictures.js'
 import { parseJson, validate, type SizeLimits } from './validate.js'
-import type { MemberView, PictureLists, SessionEvent, SessionPicture } from './views.js'
+import type { MemberView } from './views/cluster.js'
+import { followSchema, type WorkflowNotification } from './workflow-watches.js'
 
 // Messages carry queries and their answers, so code that handles messages can import these from here.
 export { type PrepareQuery, type Query, type QueryResults, querySchema } from './queries.js'

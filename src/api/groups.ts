@@ -4,8 +4,6 @@ import { quote } from './errors.js'
 import { LIMITS } from './limits.js'
 import { durationSchema, nameSchema } from './protocol.js'
 
-export type { GroupSummary, GroupView, ParkedMessage, ParkedOnWire } from './views/messaging.js'
-
 export const SITES = ['main', 'dr'] as const
 export const INSTANCE_ROLES = ['primary', 'secondary', 'dr'] as const
 

@@ -1,16 +1,23 @@
 // The queries whose answers can grow without bound, and the pages in which those answers are read.
 import { z } from 'zod'
-import type { TokenView } from './admin.js'
-import type { ChannelView } from './channels.js'
 import { answerOf, type AnswersOf, defineQuery, unionOf } from './define.js'
-import type { GroupSummary, GroupView, ParkedOnWire } from './groups.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, sessionNameSchema } from './protocol.js'
 import { RUN_STATUSES } from './runs.js'
-import type { Backlog, IncidentView, RunEvent, RunSummary, RunView, WorkflowSummary, WorkItemView } from './runs.js'
 import { adminOnly, anyToken, mustCover, type ScopeRule } from './scope-rules.js'
-import type { SessionCounts, SessionSummary, SessionView, WaitView } from './views.js'
+import type { TokenView } from './views/cluster.js'
+import type { ChannelView, GroupSummary, GroupView, ParkedOnWire } from './views/messaging.js'
+import type { QueuePosition, SessionCounts, SessionSummary, SessionView, WaitView } from './views/sessions.js'
+import type {
+  Backlog,
+  IncidentView,
+  RunEvent,
+  RunSummary,
+  RunView,
+  WorkflowSummary,
+  WorkItemView,
+} from './views/workflows.js'
 
 /** A page ends at whichever bound it reaches first. Lengths are in characters of JSON. */
 export const PAGE_LIMITS = {
@@ -176,7 +183,7 @@ export interface Page<Item> {
  * whose `together` group is not complete, which comes last.
  */
 export interface WithQueuePosition {
-  place: { priority: number; number: number } | null
+  place: QueuePosition | null
 }
 
 /** Thousands of waits may have the same blockers. A number stands for the nth blocker that the page has described. */

@@ -1,7 +1,5 @@
 // The memory budget, as operators see it and as nodes report to it.
 
-export type { MemoryView } from './views/cluster.js'
-
 /** Every table of the replicated state counts under one of these. */
 export const MEMORY_KINDS = [
   'sessions',

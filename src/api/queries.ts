@@ -1,14 +1,14 @@
 // The table of all queries, and the schema and types that are derived from it. Those that return lists are in lists.ts.
 import { z } from 'zod'
-import { type ChangedMembers, memberChangeSchema, type MembersView, permitsChange } from './admin.js'
+import { memberChangeSchema, permitsChange } from './admin.js'
 import { answerOf, type AnswersOf, defineQuery, type QueryRules, unionOf } from './define.js'
 import { type Limits, LIMITS } from './limits.js'
 import { listQueries, pageQuery } from './lists.js'
 import { counter } from './messaging.js'
 import { nameSchema, paramsSchema } from './protocol.js'
-import type { WorkflowView } from './runs.js'
 import { adminOnly, anyToken, clientsOnly } from './scope-rules.js'
-import type { NodeStatus } from './views.js'
+import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
+import type { WorkflowView } from './views/workflows.js'
 
 const QUERIES = [
   defineQuery({

@@ -1,26 +1,4 @@
-// What can be read of workflows and their runs.
-import { z } from 'zod'
-import type { Failure } from './errors.js'
-import { counter } from './messaging.js'
-import { nameSchema as name } from './protocol.js'
-import type { RunResult } from './views/workflows.js'
-
-export type {
-  Outputs,
-  DataViews,
-  WorkflowSummary,
-  RunSummary,
-  RunResult,
-  RunEvent,
-  TaskView,
-  RunView,
-  TaskInput,
-  WorkItemView,
-  IncidentView,
-  Assignment,
-  Backlog,
-  WorkflowView,
-} from './views/workflows.js'
+// The states and events of runs and their tasks. The views that report them are in views/workflows.ts.
 
 export const RUN_STATUSES = ['running', 'done', 'failed', 'cancelled'] as const
 export const TASK_STATES = [
@@ -40,26 +18,6 @@ export type RunStatus = (typeof RUN_STATUSES)[number]
 export type TaskState = (typeof TASK_STATES)[number]
 export type IncidentKind = (typeof INCIDENT_KINDS)[number]
 export type Duty = (typeof DUTIES)[number]
-
-/** A run is followed by its number until it ends, and a worklist by its role. */
-export const followSchema = z.strictObject({ type: z.literal('follow'), subject: z.union([counter, name]) })
-
-export type WatchKey = z.infer<typeof followSchema>['subject']
-
-/** An item has joined or left a worklist, or its claim has changed. One that has left has no `claimedBy`. */
-export interface WorklistChange {
-  id: number
-  claimedBy?: string | null
-}
-
-export interface WorkflowNotification {
-  type: 'bulletin'
-  subject: WatchKey
-  result?: RunResult
-  /** Of a worklist: what has changed since the last bulletin. Without it anything may have, so read the list again. */
-  changes?: WorklistChange[]
-  error?: Failure
-}
 
 /**
  * Returns the `seq` under which a worker's job is recalled. A lease's recalls are keyed by the sequence numbers of its

@@ -1,23 +1,32 @@
 // Everything that the library exports besides `connect`. The Node and browser builds share this list.
 export type { Duration } from '../base/duration.js'
-export type { LimitChanges, MemberDetails, MembersView, Scope, TokenView } from '../api/admin.js'
-export type { ChannelView, Qualities, QualityChanges } from '../api/channels.js'
+export type { LimitChanges, Scope } from '../api/admin.js'
+export type { QualityChanges } from '../api/channels.js'
 export { type ErrorCode, PetrelError } from '../api/errors.js'
-export type {
-  GroupFile,
-  GroupSettings,
-  GroupSummary,
-  GroupView,
-  InstanceRole,
-  ParkedMessage,
-  Site,
-} from '../api/groups.js'
+export type { GroupFile, GroupSettings, InstanceRole, Site } from '../api/groups.js'
 export type { Limits } from '../api/limits.js'
+export type { SessionEvent } from '../api/pictures.js'
 export type { ParamChanges, Params, Protocol } from '../api/protocol.js'
-export type { Backlog, RunEvent, RunResult, RunStatus, RunSummary, RunView, TaskState } from '../api/runs.js'
-export type { TaskView, WorkflowSummary } from '../api/runs.js'
-export type { HeldAction, HolderView, SessionCounts, SessionEvent, SessionSummary } from '../api/views.js'
-export type { SessionView, WaitView } from '../api/views.js'
+export type { RunStatus, TaskState } from '../api/runs.js'
+export type { MemberDetails, MembersView, TokenView } from '../api/views/cluster.js'
+export type { ChannelView, GroupSummary, GroupView, ParkedMessage, Qualities } from '../api/views/messaging.js'
+export type {
+  HeldAction,
+  HolderView,
+  SessionCounts,
+  SessionSummary,
+  SessionView,
+  WaitView,
+} from '../api/views/sessions.js'
+export type {
+  Backlog,
+  RunEvent,
+  RunResult,
+  RunSummary,
+  RunView,
+  TaskView,
+  WorkflowSummary,
+} from '../api/views/workflows.js'
 export type { WorkflowFile } from '../api/workflow.js'
 export type { AccessOptions } from './connection/access.js'
 export type { Admin } from './admin.js'

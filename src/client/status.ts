@@ -1,5 +1,5 @@
 import { type ErrorCode, PetrelError } from '../api/errors.js'
-import type { NodeStatus, Vitals } from '../api/views.js'
+import type { NodeStatus, Vitals } from '../api/views/cluster.js'
 import type { Cancel } from '../base/clock.js'
 import type { ConnectionOptions } from './connection/connection.js'
 import { NodeSocket } from './connection/node-socket.js'

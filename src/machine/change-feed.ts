@@ -1,4 +1,4 @@
-import type { SessionEvent } from '../api/views.js'
+import type { SessionEvent } from '../api/pictures.js'
 
 /** What the feed shows of a human task's job. The fields are live, so a later read sees the job as it is then. */
 export interface ListedJob {

@@ -1,4 +1,4 @@
-import type { Traffic } from '../api/views.js'
+import type { Traffic } from '../api/views/cluster.js'
 import type { Raft } from '../raft/raft.js'
 import type { Entry } from '../raft/types.js'
 

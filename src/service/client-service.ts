@@ -1,6 +1,6 @@
 import { PetrelError } from '../api/errors.js'
 import type { Limits } from '../api/limits.js'
-import type { Recoveries } from '../api/views.js'
+import type { Recoveries } from '../api/views/cluster.js'
 import type { Clock } from '../base/clock.js'
 import type { ClientEvent } from '../machine/machine.js'
 import type { Logger, Relay } from '../replica/interfaces.js'

@@ -1,7 +1,6 @@
-import type { MemberDetails, MembersView } from '../api/admin.js'
 import type { ClusterNotice } from '../api/frames.js'
 import { CLUSTER_VERSION } from '../api/versions.js'
-import type { MemberView, NodeStatus, Recoveries } from '../api/views.js'
+import type { MemberDetails, MembersView, MemberView, NodeStatus, Recoveries } from '../api/views/cluster.js'
 import { isVoter } from '../raft/quorum.js'
 import type { Member, MemberId, Membership } from '../raft/types.js'
 import type { NodeReplica } from './state-machine.js'

@@ -1,7 +1,7 @@
 import { PetrelError } from '../api/errors.js'
 import type { WatchMessage } from '../api/frames.js'
 import { LIMITS } from '../api/limits.js'
-import { enabledChanges, type SessionEvent, type SessionPicture } from '../api/views.js'
+import { enabledChanges, type SessionEvent, type SessionPicture } from '../api/pictures.js'
 import { getOrAdd } from '../base/collections.js'
 import { SortedList } from '../base/sorted-list.js'
 import type { ListPosition } from '../machine/core/listing.js'

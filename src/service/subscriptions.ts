@@ -1,5 +1,5 @@
 import { PetrelError } from '../api/errors.js'
-import type { SessionEvent } from '../api/views.js'
+import type { SessionEvent } from '../api/pictures.js'
 import type { ChangeFeed, ChangeSubscriber, ListedJob } from '../machine/change-feed.js'
 import type { Logger } from '../replica/interfaces.js'
 import type { ClientMemory } from './client-memory.js'

@@ -1,7 +1,7 @@
 import { covers, coversRole, type Scope } from '../api/admin.js'
 import { PetrelError, toFailure } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
-import type { WorkflowNotification, WatchKey, WorklistChange } from '../api/runs.js'
+import type { WatchKey, WorkflowNotification, WorklistChange } from '../api/workflow-watches.js'
 import { getOrAdd } from '../base/collections.js'
 import type { ListedJob } from '../machine/change-feed.js'
 import type { NodeReplica } from './state-machine.js'

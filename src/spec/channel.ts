@@ -1,6 +1,7 @@
 // Checks the channels that a protocol declares.
-import { type Qualities, qualitiesOf } from '../api/channels.js'
+import { qualitiesOf } from '../api/channels.js'
 import type { ChannelDefinition } from '../api/protocol.js'
+import type { Qualities } from '../api/views/messaging.js'
 import { checkNames, type DeclaredNames } from './declared-names.js'
 import { type Path, DefinitionError } from './definition-error.js'
 

@@ -1,5 +1,5 @@
 import t from 'tap'
-import { NO_SESSION } from '#src/api/views.js'
+import { NO_SESSION } from '#src/api/pictures.js'
 import { Watch } from '#src/client/sessions/watches.js'
 import { MAX_HELD_REPLIES } from '#src/service/session-watches.js'
 import { meter, MIB, MAX_PER_TURN, rawClients, setUpReads, times, ignoreRejection } from '../support/reads.js'

@@ -1,4 +1,4 @@
-import type { SessionView } from '../../../src/api/views.js'
+import type { SessionView } from '../../../src/api/views/sessions.js'
 import { getOrAdd } from '../../../src/base/collections.js'
 import type { Grant } from '../../../src/client/index.js'
 import { check } from '../violation.js'

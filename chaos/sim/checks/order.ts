@@ -1,4 +1,4 @@
-import type { RequestView, SessionView } from '../../../src/api/views.js'
+import type { RequestView, SessionView } from '../../../src/api/views/sessions.js'
 import { check } from '../violation.js'
 
 type Holder = SessionView['holders'][number]

@@ -1,5 +1,5 @@
 import type { Protocol } from '../../../src/api/protocol.js'
-import type { SessionView } from '../../../src/api/views.js'
+import type { SessionView } from '../../../src/api/views/sessions.js'
 import { assertDefined } from '../../../src/base/assert.js'
 import type { ErrorCode, Grant } from '../../../src/client/index.js'
 import { CounterBounds } from '../checks/counter-bounds.js'

@@ -1,4 +1,4 @@
-import type { SessionView } from '../../../src/api/views.js'
+import type { SessionView } from '../../../src/api/views/sessions.js'
 import { check } from '../violation.js'
 import type { Workload } from './workload.js'
 

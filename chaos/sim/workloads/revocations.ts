@@ -1,5 +1,5 @@
 import type { Protocol } from '../../../src/api/protocol.js'
-import type { SessionView } from '../../../src/api/views.js'
+import type { SessionView } from '../../../src/api/views/sessions.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
 import type { WorkloadContext, Workload } from './workload.js'

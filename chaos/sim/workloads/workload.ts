@@ -1,5 +1,5 @@
 import type { Protocol } from '../../../src/api/protocol.js'
-import type { SessionView } from '../../../src/api/views.js'
+import type { SessionView } from '../../../src/api/views/sessions.js'
 import type { Machine } from '../../../src/machine/machine.js'
 import type { Prng } from '../../random.js'
 import type { SimUser } from '../user.js'

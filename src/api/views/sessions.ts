@@ -1,6 +1,6 @@
 // The views of sessions, and of the requests that hold or wait for their actions.
 import { z } from 'zod'
-import { paramsSchema, type Protocol, protocolSchema } from '../protocol.js'
+import { paramsSchema, protocolSchema } from '../protocol.js'
 import { boolean, integer, object, text } from './fields.js'
 
 const sessionFields = {
@@ -68,7 +68,7 @@ export const waitViewSchema = object({
 export const sessionViewSchema = object({
   ...sessionFields,
   /** The protocol as the session runs it, with its params filled in. */
-  definition: protocolSchema as z.ZodType<Protocol>,
+  definition: protocolSchema,
   /** False until every role has once reached its `min`. */
   started: boolean,
   marking: z.record(text, integer),

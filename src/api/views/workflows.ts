@@ -1,7 +1,7 @@
 // The views of workflows and their runs, and of the work that waits for workers and for people.
 import { z } from 'zod'
 import { DUTIES, EVENT_TYPES, INCIDENT_KINDS, RUN_STATUSES, type RunStatus, TASK_STATES } from '../runs.js'
-import { type Fields, type Workflow, workflowSchema } from '../workflow.js'
+import { type Fields, workflowSchema } from '../workflow.js'
 import type { AttemptId } from '../workflow-operations.js'
 import { boolean, integer, object, text, timestamp } from './fields.js'
 
@@ -20,7 +20,7 @@ export const workflowSummarySchema = object({
 
 export const workflowViewSchema = object({
   ...workflowSummarySchema.shape,
-  definition: workflowSchema as z.ZodType<Workflow>,
+  definition: workflowSchema,
 })
 
 export const runSummarySchema = object({

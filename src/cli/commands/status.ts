@@ -1,7 +1,8 @@
 // `petrel status` asks each node about itself, so it works even while the cluster has no leader.
 import type { Command } from 'commander'
-import { budgetForHeap, formatBytes, MEMORY_KINDS, type MemoryView } from '../../api/memory.js'
+import { budgetForHeap, formatBytes, MEMORY_KINDS } from '../../api/memory.js'
 import { describeWaitingUpgrade } from '../../api/versions.js'
+import type { MemoryView } from '../../api/views/cluster.js'
 import { checkEndpoints } from '../../client/arguments.js'
 import type { Access } from '../../client/connection/access.js'
 import { type ClusterStatus, clusterStatus } from '../../client/status.js'

@@ -1,8 +1,8 @@
 // The qualities of a channel that the receiver implements, as one layer each. A layer reads the channel's qualities for
 // every message, since they can change at any time.
-import type { Qualities } from '../../api/channels.js'
 import { LIMITS } from '../../api/limits.js'
 import type { MessageChunk } from '../../api/messaging.js'
+import type { Qualities } from '../../api/views/messaging.js'
 import { DeadlineTimer, type Clock } from '../../base/clock.js'
 
 /** A layer forgets all its senders when it has seen this many, which bounds its memory. */

@@ -1,6 +1,6 @@
 import { PetrelError, quote } from '../../api/errors.js'
 import { checkNewNames } from '../../api/new-names.js'
-import type { SessionEvent } from '../../api/views.js'
+import type { SessionEvent } from '../../api/pictures.js'
 import { checkName } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'

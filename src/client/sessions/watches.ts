@@ -1,7 +1,7 @@
-import type { Qualities } from '../../api/channels.js'
 import type { WatchMessage } from '../../api/frames.js'
+import { enabledChanges, type PictureLists, type SessionEvent, type SessionPicture } from '../../api/pictures.js'
 import { recipeOf } from '../../api/recipes.js'
-import { enabledChanges, type PictureLists, type SessionEvent, type SessionPicture } from '../../api/views.js'
+import type { Qualities } from '../../api/views/messaging.js'
 import { getOrAdd } from '../../base/collections.js'
 import type { Connection } from '../connection/connection.js'
 

@@ -1,6 +1,6 @@
 // The types with which a program writes a worker's handlers.
 import { PetrelError, quote } from '../../api/errors.js'
-import type { Outputs } from '../../api/runs.js'
+import type { Outputs } from '../../api/views/workflows.js'
 
 /** Throw this from a handler to fail the task without using its remaining attempts. */
 export class NonRetryableError extends Error {

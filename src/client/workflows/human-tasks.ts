@@ -1,7 +1,7 @@
 // The library's objects for the things that wait for a person: work items and incidents.
 import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import type { IncidentView, WorkItemView } from '../../api/runs.js'
+import type { IncidentView, WorkItemView } from '../../api/views/workflows.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { DataObject } from './handlers.js'

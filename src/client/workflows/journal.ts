@@ -1,4 +1,4 @@
-import type { Assignment } from '../../api/runs.js'
+import type { Assignment } from '../../api/views/workflows.js'
 import type { AttemptId, Writes } from '../../api/workflow-operations.js'
 
 /** The state of an attempt on a worker. An `initial` attempt has not begun, so the journal has no entry for it. */

@@ -1,6 +1,6 @@
 import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import type { RunResult, RunView } from '../../api/runs.js'
+import type { RunResult, RunView } from '../../api/views/workflows.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import { readAnswer } from '../pages.js'

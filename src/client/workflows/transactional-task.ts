@@ -1,7 +1,7 @@
 import { causeOf } from '../../api/bodies.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import type { Assignment } from '../../api/runs.js'
 import type { Verdict } from '../../api/replies.js'
+import type { Assignment } from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Lease } from '../lease/lease.js'
 import { type Handler, NonRetryableError, type TaskContext, type TransactionalHandler } from './handlers.js'

@@ -1,7 +1,7 @@
 import { toJson } from '../../api/bodies.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
-import type { TaskInput } from '../../api/runs.js'
+import type { TaskInput } from '../../api/views/workflows.js'
 import type { Writes } from '../../api/workflow-operations.js'
 import type { DataObject } from './handlers.js'
 

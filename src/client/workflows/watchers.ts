@@ -1,5 +1,5 @@
 import { type PetrelError, toFailure } from '../../api/errors.js'
-import type { WorkflowNotification, WatchKey } from '../../api/runs.js'
+import type { WatchKey, WorkflowNotification } from '../../api/workflow-watches.js'
 import { getOrAdd } from '../../base/collections.js'
 import type { Connection } from '../connection/connection.js'
 

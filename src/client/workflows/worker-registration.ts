@@ -1,6 +1,6 @@
 import type { PetrelError } from '../../api/errors.js'
 import type { Delivery } from '../../api/messaging.js'
-import type { Assignment } from '../../api/runs.js'
+import type { Assignment } from '../../api/views/workflows.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import { Inbox, type InboxReader } from '../messaging/inbox.js'

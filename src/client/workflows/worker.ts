@@ -1,7 +1,7 @@
 import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
-import type { Assignment } from '../../api/runs.js'
+import type { Assignment } from '../../api/views/workflows.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import type { Handler, WorkOptions } from './handlers.js'

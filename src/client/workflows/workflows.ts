@@ -1,6 +1,7 @@
 import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
-import type { RunStatus, RunSummary, RunView } from '../../api/runs.js'
+import type { RunStatus } from '../../api/runs.js'
+import type { RunSummary, RunView } from '../../api/views/workflows.js'
 import type { Workflow } from '../../api/workflow.js'
 import type { Duration } from '../../base/duration.js'
 import { checkAge, checkName, checkOptions } from '../arguments.js'

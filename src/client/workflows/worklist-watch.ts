@@ -1,5 +1,6 @@
 import { PetrelError } from '../../api/errors.js'
-import type { WorkflowNotification, WorkItemView } from '../../api/runs.js'
+import type { WorkflowNotification } from '../../api/workflow-watches.js'
+import type { WorkItemView } from '../../api/views/workflows.js'
 import type { ClientContext } from '../context.js'
 import { readItems } from '../pages.js'
 import { type WorkItem, workItemOf } from './human-tasks.js'

@@ -1,13 +1,7 @@
 import { PetrelError } from '../../api/errors.js'
 import { DEFAULT_LIMITS } from '../../api/limits.js'
-import {
-  budgetForHeap,
-  formatBytes,
-  type HeapReport,
-  MEMORY_KINDS,
-  type MemoryKind,
-  type MemoryView,
-} from '../../api/memory.js'
+import { budgetForHeap, formatBytes, type HeapReport, MEMORY_KINDS, type MemoryKind } from '../../api/memory.js'
+import type { MemoryView } from '../../api/views/cluster.js'
 import type { Settings } from '../core/settings.js'
 import type { Store } from '../store.js'
 import type { MemoryMeter } from './meter.js'

@@ -1,6 +1,6 @@
-import type { ChannelView, Qualities } from '../../api/channels.js'
-import type { GroupSummary, ParkedOnWire, Site } from '../../api/groups.js'
+import type { Site } from '../../api/groups.js'
 import type { ListItems } from '../../api/lists.js'
+import type { ChannelView, GroupSummary, ParkedOnWire, Qualities } from '../../api/views/messaging.js'
 import type { Listing } from '../core/listing.js'
 import type { Participant } from '../sessions/rows.js'
 import type { Session } from '../sessions/session.js'

@@ -1,5 +1,5 @@
 import { quote } from '../../api/errors.js'
-import type { SessionEvent } from '../../api/views.js'
+import type { SessionEvent } from '../../api/pictures.js'
 import { assertDefined } from '../../base/assert.js'
 import { fire } from '../../petri/net.js'
 import type { Counters } from '../core/counters.js'

@@ -1,7 +1,7 @@
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Params } from '../../api/protocol.js'
 import type { Recipe } from '../../api/recipes.js'
-import type { SessionEvent } from '../../api/views.js'
+import type { SessionEvent } from '../../api/pictures.js'
 import { compareText, isEmpty } from '../../base/collections.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import { SortedList } from '../../base/sorted-list.js'

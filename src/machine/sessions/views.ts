@@ -1,8 +1,14 @@
 import { assemble } from '../../api/assemble.js'
 import type { ListItems, ListQueryOf, WithQueuePosition, Sectioned, Sections } from '../../api/lists.js'
-import { NO_SESSION } from '../../api/views.js'
-import type { HeldAction, PictureLists, RequestView, SessionCounts, SessionPicture } from '../../api/views.js'
-import type { SessionSummary, SessionView, WaitView } from '../../api/views.js'
+import { NO_SESSION, type PictureLists, type SessionPicture } from '../../api/pictures.js'
+import type {
+  HeldAction,
+  RequestView,
+  SessionCounts,
+  SessionSummary,
+  SessionView,
+  WaitView,
+} from '../../api/views/sessions.js'
 import { assertDefined } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import type { SortedList } from '../../base/sorted-list.js'

@@ -1,5 +1,6 @@
 import type { Scope } from '../../api/admin.js'
-import type { Duty, RunEvent, RunStatus } from '../../api/runs.js'
+import type { Duty, RunStatus } from '../../api/runs.js'
+import type { RunEvent } from '../../api/views/workflows.js'
 
 // The stored rows of workflows. Rows are stored as JSON and hashed, so a key is either always present or, if it is
 // optional, never set to undefined. Cluster version 1 sets no optional key. Users' values are kept as JSON text.

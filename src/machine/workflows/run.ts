@@ -1,4 +1,4 @@
-import type { Outputs } from '../../api/runs.js'
+import type { Outputs } from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
 import { Bindings } from '../../spec/workflow/bindings.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'

@@ -1,8 +1,21 @@
 import { checkCovered, checkRole, covers, type Scope } from '../../api/admin.js'
 import type { ListItems, ListQueryOf, Sections } from '../../api/lists.js'
 import { inboxKeyOf } from '../../api/messaging.js'
-import type { Assignment, Backlog, TaskInput, DataViews, IncidentView, RunEvent, RunResult } from '../../api/runs.js'
-import type { RunSummary, TaskState, TaskView, WorkflowSummary, WorkflowView, WorkItemView } from '../../api/runs.js'
+import type { TaskState } from '../../api/runs.js'
+import type {
+  Assignment,
+  Backlog,
+  DataViews,
+  IncidentView,
+  RunEvent,
+  RunResult,
+  RunSummary,
+  TaskInput,
+  TaskView,
+  WorkflowSummary,
+  WorkflowView,
+  WorkItemView,
+} from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
 import { compareText, omit } from '../../base/collections.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'

@@ -1,7 +1,8 @@
 // Maps each list query to the machine's view that lists its items.
-import { covers, type Scope, type TokenView } from '../../api/admin.js'
+import { covers, type Scope } from '../../api/admin.js'
 import { PetrelError } from '../../api/errors.js'
 import type { CompactWait, ListItems, PageQuery } from '../../api/lists.js'
+import type { TokenView } from '../../api/views/cluster.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
 import { entriesOf, keyAt, type Listing } from '../../machine/core/listing.js'
 import type { Machine } from '../../machine/machine.js'

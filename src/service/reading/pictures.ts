@@ -1,6 +1,6 @@
 // Reads the lists of a session's picture, which is the state that a watch begins with.
 import { quote } from '../../api/errors.js'
-import type { PictureLists } from '../../api/views.js'
+import type { PictureLists } from '../../api/pictures.js'
 import type { Clock } from '../../base/clock.js'
 import type { ListPosition } from '../../machine/core/listing.js'
 import { pictureListsOf, type SessionViews } from '../../machine/sessions/views.js'

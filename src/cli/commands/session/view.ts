@@ -1,5 +1,5 @@
 // `petrel session list` and `petrel session show`, and the tables that the other verbs print too.
-import type { RequestView } from '../../../api/views.js'
+import type { RequestView } from '../../../api/views/sessions.js'
 import type { SessionCounts, SessionSummary, SessionView } from '../../../client/index.js'
 import { withClient } from '../../cluster-access.js'
 import type { ClientFlags } from '../../options.js'

@@ -1,7 +1,7 @@
 // The graph of who waits for whom. Edges lead from a wait to each of its blockers, and from a holder to the waits of
 // its client.
 import { LIMITS } from '../../../api/limits.js'
-import type { WaitView } from '../../../api/views.js'
+import type { WaitView } from '../../../api/views/sessions.js'
 import { getOrAdd } from '../../../base/collections.js'
 import { componentsFrom, cycleThrough } from './strongly-connected.js'
 

@@ -1,6 +1,6 @@
 // Puts the findings of `petrel why` into words. However many clients wait, the report fits on a few screens.
 import { quote } from '../../../api/errors.js'
-import type { WaitView } from '../../../api/views.js'
+import type { WaitView } from '../../../api/views/sessions.js'
 import { getOrAdd } from '../../../base/collections.js'
 import { counted } from '../../output.js'
 import type { Blocker, Cycle, Doubt, WaitGraph } from './wait-graph.js'

@@ -1,9 +1,10 @@
 // The routes for operators: members, tokens, limits and upgrades.
 import { z } from 'zod'
-import { type MemberChange, type MembersView, nodeNameSchema } from '../../../api/admin.js'
+import { type MemberChange, nodeNameSchema } from '../../../api/admin.js'
 import { memberNamed, SECRET_PREFIX } from '../../../api/admin.js'
 import { type Failure, PetrelError, toFailure } from '../../../api/errors.js'
 import { fieldsOf } from '../../../api/operations.js'
+import type { MembersView } from '../../../api/views/cluster.js'
 import { digestOfSecret, idOfDigest } from '../../../machine/core/auth-tokens.js'
 import { operationRoute } from '../operation-route.js'
 import { pagingSchema, readList } from '../paging.js'

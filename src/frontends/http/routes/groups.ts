@@ -1,8 +1,9 @@
 // The routes for groups, topics and parked messages. Those for a group's instances are in instances.ts.
 import { z } from 'zod'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
-import type { GroupSettings, GroupView } from '../../../api/groups.js'
+import type { GroupSettings } from '../../../api/groups.js'
 import { validate } from '../../../api/validate.js'
+import type { GroupView } from '../../../api/views/messaging.js'
 import { asTooLarge, rethrowAs } from '../errors.js'
 import { countSchema, flag, pollSchema } from '../input.js'
 import { showBody, showState } from '../messaging/bodies.js'

@@ -1,8 +1,8 @@
 // Each quality of a channel that the cluster enforces is one layer. Ordering needs no layer, because every inbox is in
 // the order of the log.
-import type { Qualities } from '../../../api/channels.js'
 import { PetrelError, quote } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
+import type { Qualities } from '../../../api/views/messaging.js'
 import type { Participant } from '../../sessions/rows.js'
 import type { Session } from '../../sessions/session.js'
 import type { MessageBroker } from '../broker.js'

@@ -1,6 +1,7 @@
-import { describeUnmatched, type GroupSummary, type ParkedOnWire, standbyRoleAt } from '../../../api/groups.js'
+import { describeUnmatched, standbyRoleAt } from '../../../api/groups.js'
 import { LIMITS } from '../../../api/limits.js'
 import type { ListItems, Sections } from '../../../api/lists.js'
+import type { GroupSummary, ParkedOnWire } from '../../../api/views/messaging.js'
 import {
   above,
   arrayListing,

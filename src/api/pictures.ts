@@ -1,16 +1,5 @@
+// What a client that watches a session receives: a picture of the session, and then the events that change it.
 import type { Qualities } from './views/messaging.js'
-
-export type { MemberView, Traffic, Recoveries, Vitals, NodeStatus } from './views/cluster.js'
-
-export type {
-  SessionSummary,
-  RequestView,
-  HeldAction,
-  HolderView,
-  WaitView,
-  SessionView,
-  SessionCounts,
-} from './views/sessions.js'
 
 /** What a watcher keeps of a session. `enabled` lists the actions that the marking allows, and who may ask. */
 export interface SessionPicture {
@@ -37,7 +26,7 @@ export const NO_SESSION: SessionPicture = {
 export type SessionEvent =
   | ({ type: 'enabled' | 'disabled' } & SessionPicture['enabled'][number])
   | ({ type: 'started' } & SessionPicture['running'][number])
-  /** `unknown`: it ended while the watcher was reconnecting. */
+  /** The outcome is `unknown` if the action ended while the watcher was reconnecting. */
   | ({ type: 'finished'; outcome: 'finish' | 'rollback' | 'park' | 'unknown' } & SessionPicture['running'][number])
   | ({ type: 'joined' | 'left' } & SessionPicture['participants'][number])
   | { type: 'closed' }
