@@ -33,7 +33,10 @@ function measure(command, statuses) {
   return { stdout, seconds, cpu: user + system, megabytes: (kilobytes * 1024) / 1e6 }
 }
 
-/** Returns the verifier's command. Spin is told the size of the answer, which spares it every resize. */
+/**
+ * Builds the verifier and returns its command. Spin is told the number of states, so that it never has to resize a
+ * table.
+ */
 function buildVerifier(net, { states, maxTokens }) {
   writeFileSync(join(folder, 'net.pml'), toPromela(net, maxTokens))
   // -o2 keeps variables that are written and never read, as they are part of a marking.

@@ -1,4 +1,4 @@
-// Petrel beside etcd, ZooKeeper and NATS. docs/performance.md has the method.
+// Compares Petrel with etcd, ZooKeeper and NATS. docs/performance.md describes the method.
 import { mkdirSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { resolve } from 'node:path'
@@ -14,7 +14,7 @@ import { hardware, rounded } from './support/figures.js'
 import { someOf } from './support/options.js'
 import { printWorkflows, WORKFLOW_FIGURES, WORKFLOW_PARTS } from './workflows/table.js'
 
-/** Each has its rounds and its table. */
+/** Each contest has its own rounds and its own table of results. */
 const CONTESTS = [
   {
     folder: 'compare',
@@ -69,7 +69,7 @@ async function runRound({ folder, parts }, name, onSample) {
   if (status !== 0) throw new Error(`the round of ${name} failed:\n${stderr}`)
 }
 
-// Node would say nothing of a folder that it cannot make.
+// The folder is created here, because Node reports no error if it cannot create the folder for a profile.
 if (profile) mkdirSync(profile, { recursive: true })
 console.log(hardware())
 const contests = CONTESTS.filter(({ parts }) => parts.some((part) => options.figures.includes(part)))

@@ -10,7 +10,7 @@ const NAMES = Number(process.env.NAMES ?? 100_000)
 const IDLE_MS = 8000
 const SAMPLE_MS = 500
 
-/** Of whichever node has the most. */
+/** Each figure is taken from the node for which it is highest. */
 async function measure(cluster) {
   const pids = [...cluster.children.values()].map(({ process }) => process.pid)
   const { stdout } = await new Child(['ps', '-o', 'rss=', '-p', pids.join()]).result()
@@ -27,7 +27,7 @@ async function run(use) {
   )
   const sampling = setInterval(sample, SAMPLE_MS)
   try {
-    // It stays held, so that renewals and ticks go on while the rest is idle.
+    // One lock stays held, so that renewals and ticks go on while everything else is idle.
     await holder.lock('kept').acquire()
     sample()
     await use(client, NAMES, sample)

@@ -10,7 +10,7 @@ import { FILLERS } from '../test/support/fillers.js'
 import { RUNNING_FILLERS } from '../test/support/running-fillers.js'
 import { hardware, printTable } from './support/figures.js'
 
-/** The machine's own objects and compiled code are measured too. */
+/** The measurement has this much noise, since it includes the machine's own objects and compiled code. */
 const NOISE = 0.03
 
 const { budget, only } = parseOptions(
@@ -27,7 +27,7 @@ async function heapBytes() {
   return process.memoryUsage().heapUsed
 }
 
-/** The heap that the machine in `holder` keeps alive, found by letting go of it. */
+/** Measures the heap that the machine in `holder` keeps alive, by dropping the machine and collecting garbage. */
 async function bytesFreedWith(holder) {
   const before = await heapBytes()
   holder.machine = undefined

@@ -1,4 +1,4 @@
-// What reads cost: paging through long lists, and a claim on a worklist that many clients watch.
+// Measures what reads cost: paging through long lists, and a claim on a worklist that many clients watch.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Command } from 'commander'
 import { connect } from 'petrel'
@@ -36,7 +36,7 @@ function machineWith(count, nameOf) {
   return machine
 }
 
-/** Processor time in milliseconds, for each page. */
+/** Reads a whole list, and measures the processor time of each page in milliseconds. */
 function readAll(machine, of) {
   const pages = []
   for (let after = []; after;) {

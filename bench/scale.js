@@ -1,4 +1,4 @@
-// Petrel alone, with much state, many clients and too much work. docs/performance.md has the method.
+// Measures Petrel alone, with much state, many clients and too much work. docs/performance.md describes the method.
 import { Command } from 'commander'
 import { parseOptions } from '#chaos/options.js'
 import { wholeNumber } from '#src/cli/options.js'

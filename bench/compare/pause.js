@@ -3,12 +3,12 @@ import { eventually } from '#chaos/process/child.js'
 import { keepBusy } from '../support/loop.js'
 
 const TRY_MS = 10
-/** This many writes after the strike show that the cluster has recovered. */
+/** The cluster counts as recovered after this many writes have succeeded since the signal. */
 const PROOF_WRITES = 500
 
 /**
- * Quicker than the peers' own libraries: it is connected to every node already, and while a write is late it makes
- * another on the next node every few milliseconds. The first to be acknowledged counts.
+ * This writer fails over faster than the peers' own libraries. It is already connected to every node, and while a write
+ * is late it sends another to the next node every few milliseconds. The first acknowledgement counts.
  */
 function racing(writers) {
   let served = 0
@@ -31,7 +31,7 @@ function racing(writers) {
     })
 }
 
-/** The longest time between two acknowledged writes of one client, when the leader is sent the signal. */
+/** Sends the signal to the leader, and measures the longest time between two acknowledged writes of one client. */
 export async function pauseAfter(signal, servers, connectTo) {
   const leader = await servers.leader()
   const nodes = [leader, ...servers.nodes.filter((node) => node !== leader)]
@@ -40,7 +40,7 @@ export async function pauseAfter(signal, servers, connectTo) {
   const writers = await Promise.all(connections.map((connection) => connection.writer('pause')))
   let latencies = []
   const stop = keepBusy([followsLeader ? writers[0] : racing(writers)], (_, ms) => latencies.push(ms))
-  // At a random point between two heartbeats.
+  // The signal is sent at a random point between two heartbeats.
   await sleep(500 + 500 * Math.random())
   latencies = []
   leader.child.process.kill(signal)

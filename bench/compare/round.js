@@ -1,5 +1,5 @@
-// One round of one system, in a process of its own so that no client's code slows another's. It prints a line of JSON
-// for each figure.
+// Runs one round of one system, in a process of its own so that no client's code slows another's. It prints a line of
+// JSON for each figure.
 import { Servers } from '../support/servers.js'
 import { pauseAfter } from './pause.js'
 import { drive, WORKLOADS } from './workloads.js'
@@ -46,9 +46,9 @@ await Servers.run(system, { nodeFlags }, async (servers) => {
   )
   await measureFailover(servers, 'killed', 'SIGKILL')
   await measureFailover(servers, 'frozen', 'SIGSTOP')
-  // The others are matched to its default.
+  // The other systems' timeouts are matched to Petrel's default.
   if (name === 'petrel') await measureFailover(servers, 'matched', 'SIGSTOP')
-  // For a profile, which a node writes as it exits.
+  // With node flags, the nodes are stopped in good order, because a node writes its profile as it exits.
   if (nodeFlags.length === 0) return
   console.error(
     `  profiles are named by process: the client is ${process.pid}, the last leader ${(await servers.leader()).pid}`,
@@ -60,5 +60,5 @@ if (name !== 'petrel' && figures.includes('matched')) {
     measureFailover(servers, 'matched', 'SIGSTOP'),
   )
 }
-// A peer's client may be dialling a node that has gone.
+// The exit is forced, because a peer's client may still be dialling a node that has gone.
 process.exit()

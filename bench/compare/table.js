@@ -1,6 +1,6 @@
 import { median, printTable, rounded, spread } from '../support/figures.js'
 
-/** `lower`: less is better. */
+/** The figures that a round reports. `lower` marks a figure for which less is better. */
 export const FIGURES = {
   writes: { title: 'durable writes a second' },
   locks: { title: 'lock and unlock, a second' },
@@ -19,7 +19,7 @@ function bestOf(groups, { lower }) {
   return ranked.sort((a, b) => (median(valuesOf(a)) - median(valuesOf(b))) * (lower ? 1 : -1))[0]
 }
 
-/** Of the places where a client's connections were put, the one that suits it best. */
+/** Returns a client's samples for whichever placement of its connections suits it best. */
 function samplesOf(all, figure, client) {
   const own = all.filter((sample) => sample.figure === figure && sample.client === client)
   const byPlace = distinct(own, 'place').map((place) => own.filter((sample) => sample.place === place))

@@ -1,4 +1,5 @@
-// A connection has `writer(name)`, which gives a function that writes, `lock(name)` and `close()`.
+// The workloads that every system runs. A connection has `writer(name)`, which returns a function that writes,
+// `lock(name)` and `close()`.
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { times } from '../support/figures.js'
 import { measureLoop } from '../support/loop.js'
@@ -37,7 +38,7 @@ export const WORKLOADS = {
   latency: { step: writer, workers: 1 },
 }
 
-/** The connections are dealt out over `nodes`. */
+/** Runs a workload, with its connections spread over `nodes`. */
 export async function drive(servers, connectTo, nodes, { step, workers }, seconds) {
   const connections = await Promise.all(
     times(Math.min(workers, CONNECTIONS), (at) => connectTo(nodes[at % nodes.length])),

@@ -15,7 +15,7 @@ async function fill(client, topic, body, count) {
   for (let sent = 0; sent < count; sent += 1000) await Promise.all(times(1000, () => client.publish(topic, body)))
 }
 
-/** Its instances join for the time of the measurement, and work off a backlog. */
+/** Measures how fast a group works off a backlog. Its instances join only for the time of the measurement. */
 async function workOff(servers, client, group, primaries, seconds) {
   let handled = 0
   const handle = ({ state }) => (handled++, state + 1)
@@ -27,7 +27,7 @@ async function workOff(servers, client, group, primaries, seconds) {
   return figures
 }
 
-/** From the kill until the secondary's handler has its first message. */
+/** Measures the time from the kill of the primary until the secondary's handler has its first message. */
 async function takeover(servers, client, group) {
   await client.createGroup({ group, topics: [group] })
   const primary = servers.reaper.spawn(
@@ -39,7 +39,7 @@ async function takeover(servers, client, group) {
   const first = new Promise((resolve) => (onFirst = resolve))
   const secondary = await client.joinGroup(group, { handle: () => void onFirst(performance.now()) })
   const stop = keepBusy([() => client.publish(group, null).then(() => sleep(5))])
-  // Anywhere between two renewals.
+  // The kill comes at a random point between two renewals.
   await sleep(TTL_MS * (0.5 + Math.random()))
   const killedAt = performance.now()
   primary.process.kill('SIGKILL')

@@ -4,7 +4,7 @@ import { LIMITS } from '#src/api/limits.js'
 import { median } from '../support/figures.js'
 import { keepBusy } from '../support/loop.js'
 
-/** One body of the largest size, while the sender's own client takes and gives back a lock. */
+/** Sends one body of the largest size, while the sender's own client acquires and releases a lock. */
 export async function measureLargeBody({ nodes }, report) {
   const endpoints = nodes.map(({ endpoint }) => endpoint)
   const [one, two] = [await connect({ endpoints }), await connect({ endpoints })]

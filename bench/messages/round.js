@@ -1,4 +1,4 @@
-// One round of one system, in a process of its own. It prints each sample as a line of JSON.
+// Runs one round of one system, in a process of its own. It prints each sample as a line of JSON.
 import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { times } from '../support/figures.js'
@@ -33,7 +33,7 @@ await Servers.run(system, plan, async (servers) => {
   if (figures.includes('channel')) await measureChannel(servers)
   if (figures.includes('largeBody') && name === 'petrel') await measureLargeBody(servers, report)
   if (figures.includes('groups') && name === 'petrel') await measureGroups(servers, BODY, plan, report)
-  // For a profile, which a node writes as it exits.
+  // With node flags, the nodes are stopped in good order, because a node writes its profile as it exits.
   if (plan.nodeFlags.length > 0) await Promise.all(servers.nodes.map(({ child }) => child.stop()))
 })
 process.exit()

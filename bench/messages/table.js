@@ -1,7 +1,7 @@
 import { median, printTable, spread } from '../support/figures.js'
 import { BACKLOGS, TTL_MS } from './groups.js'
 
-/** What `--figures` can name. */
+/** The parts that `--figures` can name. */
 export const MESSAGE_PARTS = ['channel', 'largeBody', 'groups']
 
 export const MESSAGE_FIGURES = {

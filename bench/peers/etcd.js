@@ -6,18 +6,18 @@ import { times } from '../support/figures.js'
 import { HOST } from '../support/servers.js'
 import { ETCD, VALUE } from './programs.js'
 
-/** Longer than a round, so that no lease needs renewing. */
+/** A lease lasts longer than a round, so that none needs renewing. */
 const LEASE_SECONDS = 600
 const urlOf = (port) => `http://${HOST}:${port}`
 
-// As much of protobuf as four calls need: field numbers under 16, and texts under 128 bytes.
+// These helpers encode only as much of protobuf as four calls need: field numbers under 16, and texts under 128 bytes.
 const bytesField = (number, bytes) => Buffer.concat([Buffer.of((number << 3) | 2, bytes.length), Buffer.from(bytes)])
 const varint = (value) => (value < 128 ? [value] : [(value & 127) | 128, ...varint(value >>> 7)])
 const intField = (number, value) => Buffer.of(number << 3, ...varint(value))
 
 let leases = 0
 
-/** gRPC on node:http2, with no library. Its locks are those of etcd's own Lock service. */
+/** A gRPC client on node:http2, with no library. It takes locks through etcd's own Lock service. */
 function bareClient({ port }) {
   const session = connectHttp2(urlOf(port)).on('error', () => undefined)
   const call = (path, ...fields) =>
@@ -59,12 +59,15 @@ function bareClient({ port }) {
   }
 }
 
-/** The etcd3 package. Its own lock takes a new lease each time, so this one is a transaction on a lease that it keeps. */
+/**
+ * A client that uses the etcd3 package. The package's own lock takes a new lease each time, so this client locks with a
+ * transaction on a lease that it keeps.
+ */
 function libraryClient({ port }) {
   const direct = { execute: (work) => work() }
   const client = new Etcd3({
     hosts: `${HOST}:${port}`,
-    // Otherwise all clients of a node share one socket.
+    // Without a local subchannel pool, all clients of a node would share one socket.
     grpcOptions: { 'grpc.use_local_subchannel_pool': 1, 'grpc.enable_channelz': 0, 'grpc.enable_http_proxy': 0 },
     faultHandling: { global: direct, host: () => direct },
   })

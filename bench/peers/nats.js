@@ -7,7 +7,7 @@ import { HOST } from '../support/servers.js'
 import { NATS } from './programs.js'
 
 const STREAM = 'talk'
-/** As Petrel's default window. */
+/** This equals Petrel's default window. */
 const WINDOW = 1024
 
 const connectTo = ({ port }) => connect({ servers: `${HOST}:${port}`, reconnect: false })
@@ -33,7 +33,7 @@ export const nats = {
     return nodes
   },
 
-  /** Of the stream, which the first call to find a majority creates. */
+  /** Returns the node's role for the stream. The first call that finds a majority creates the stream. */
   async roleOf(node) {
     const connection = await connectTo(node)
     try {
@@ -46,7 +46,10 @@ export const nats = {
     }
   },
 
-  /** All on the stream's leader, as Petrel's clients are. Each receiver acknowledges once a turn, as Petrel's do. */
+  /**
+   * All connections go to the stream's leader, and each receiver acknowledges once in a turn, both as with Petrel's
+   * clients.
+   */
   async openChannel(leader, receivers, onReceived) {
     const connections = await Promise.all(times(receivers + 1, () => connectTo(leader)))
     const [sender, ...others] = connections

@@ -1,4 +1,5 @@
-// Where the peers are. This file needs none of their clients, so it can be read before those are installed.
+// Finds the other systems' programs. This file imports none of their clients, so it can be loaded before those are
+// installed.
 import { spawnSync } from 'node:child_process'
 import { existsSync, readFileSync } from 'node:fs'
 import { delimiter } from 'node:path'
@@ -17,7 +18,7 @@ function versionFrom(program, ...args) {
   return status === 0 ? /\d+\.\d+\.\d+/.exec(stdout)?.[0] : undefined
 }
 
-/** `version` is undefined if the peer is missing. */
+/** A peer's `version` is undefined if the peer is not installed. */
 export const PEERS = {
   etcd: {
     version: () => versionFrom(ETCD, '--version'),

@@ -12,18 +12,18 @@ import { VALUE, ZOOKEEPER_CLASSPATH } from './programs.js'
 
 /** A follower gives its leader up after this many ticks. */
 const SYNC_LIMIT = 5
-/** Its sample configuration has 2,000, with which a frozen leader is missed for 10 s. */
+/** ZooKeeper's sample configuration has 2,000, with which a frozen leader goes unnoticed for 10 s. */
 const TICK_MS = 200
 
 function connectTo({ port }) {
-  // By default it waits up to a second between dials.
+  // By default the library waits up to a second between dials.
   const client = zk.createClient(`${HOST}:${port}`, { spinDelay: 40 })
   client.connect()
   const methods = ['create', 'remove', 'setData', 'getData', 'getChildren']
   const [create, remove, setData, getData, getChildren] = methods.map((name) => promisify(client[name]).bind(client))
   const ensure = (path) =>
     create(path).catch((error) => error.code === zk.Exception.NODE_EXISTS || Promise.reject(error))
-  // Unlike `exists`, it leaves no watch behind if the node has gone already.
+  // The call below, unlike `exists`, leaves no watch behind if the znode is already gone.
   const removed = (path) =>
     new Promise((resolve, reject) => {
       getData(path, resolve).catch((error) => (error.code === zk.Exception.NO_NODE ? resolve() : reject(error)))
@@ -39,7 +39,7 @@ function connectTo({ port }) {
       let own
       return {
         async acquire() {
-          // A session's calls are served in order, so the listing need not wait for the ticket.
+          // A session's calls are served in order, so the listing need not wait for the `create` to return.
           let [ticket, line] = await Promise.all([
             create(`${folder}/n`, zk.CreateMode.EPHEMERAL_SEQUENTIAL),
             getChildren(folder),
@@ -55,7 +55,7 @@ function connectTo({ port }) {
       }
     },
     close() {
-      // Closed during a handshake, the library throws from a socket's handler.
+      // If the client is closed during a handshake, the library throws from a socket's handler.
       if (client.getState() === zk.State.SYNC_CONNECTED) client.close()
       else client.once('connected', () => client.close())
     },
@@ -63,14 +63,14 @@ function connectTo({ port }) {
 }
 
 export const zookeeper = {
-  // Three JIT compilers share the cores.
+  // The warm-up is long because three JIT compilers share the cores.
   warmSeconds: 60,
   clients: { ZooKeeper: connectTo },
 
   async layOut(folder, { timeoutMs = SYNC_LIMIT * TICK_MS }) {
     const first = await freePorts(6)
     const servers = times(3, (at) => [`server.${at + 1}`, `${HOST}:${first + 100 + at}:${first + 103 + at}`])
-    // It keeps the JVM from asking DNS for this machine's name.
+    // A hosts file keeps the JVM from asking DNS for this machine's name.
     const hosts = join(folder, 'hosts')
     writeFileSync(hosts, `${HOST} localhost ${hostname()}\n`)
     return times(3, (at) => {

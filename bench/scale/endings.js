@@ -1,4 +1,4 @@
-// Real nodes through two large steps, beside bystanders whose leases are short.
+// Takes real nodes through two large steps, beside other clients whose leases are short.
 import { eventually } from '#chaos/process/child.js'
 import { statusOf } from '#src/cli/commands/status.js'
 import { connect } from 'petrel'

@@ -1,4 +1,5 @@
-// The cost of an operation at two sizes. Both clusters run at once and take turns, so that noise meets both alike.
+// Measures the cost of an operation at two sizes of state. Both clusters run at once and are measured in turn, so that
+// noise affects both alike.
 import { median, rounded, spread, times } from '../support/figures.js'
 import { measureLoop } from '../support/loop.js'
 import { counterOn } from '../support/petrel.js'

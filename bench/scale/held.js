@@ -1,4 +1,4 @@
-// A cluster with 100,000 held locks.
+// Measures a cluster with 100,000 held locks.
 import { readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -62,7 +62,7 @@ export function held() {
     )
 
     await follower.child.stop('SIGKILL')
-    // Twice the log that a leader keeps.
+    // These steps write twice as much log as a leader keeps.
     for (let count = 0; count < 500; count++) await Promise.all(steps.map((step) => step()))
     servers.launch(follower)
     const whileSending = watchStalls([leader])
@@ -89,7 +89,7 @@ export function held() {
   return withCluster(scene, { nodeFlags: PROBE_FLAGS })
 }
 
-/** LevelDB may delete a file between the listing and the look at it. */
+/** A missing file counts as empty, since LevelDB may delete one between the listing and the `stat`. */
 function megabytesIn({ folder }) {
   const sizeOf = (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0
   return readdirSync(folder, { recursive: true }).reduce((total, name) => total + sizeOf(name), 0) / 1e6

@@ -1,4 +1,4 @@
-// Many clients, and more work than the cluster can serve.
+// Measures a cluster with many clients, and with more work than it can serve.
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'petrel'
@@ -41,7 +41,10 @@ async function offerAt(perSecond, offer) {
   return offered / OVERLOAD.seconds
 }
 
-/** It sends its next batch again and again, whatever the node says. Each copy is logged, and only the first takes effect. */
+/**
+ * A client that sends its next batch again and again, whatever the node says. Each copy is logged, and only the first
+ * takes effect.
+ */
 async function deafSender(endpoint, at) {
   const socket = new WebSocket(`ws://${endpoint}`)
   await once(socket, 'open')

@@ -35,7 +35,10 @@ function timeEntries(crowd) {
   return tally
 }
 
-/** The two sizes take turns, so that noise meets both alike. At the end every client of the larger one dies at once. */
+/**
+ * The two sizes are measured in turn, so that noise affects both alike. At the end, every client of the larger size
+ * dies at once.
+ */
 function mix(name, waiters, seed) {
   const sides = [waiters / 10, waiters].map((size) => fillWith(name, size, seed))
   const tallies = sides.map(({ crowd }) => timeEntries(crowd))

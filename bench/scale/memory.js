@@ -3,7 +3,7 @@ import { FILLERS } from '../../test/support/fillers.js'
 import { fillEach, startSmallCluster } from '../../test/support/small-heap.js'
 import { megabytesOf } from '../support/figures.js'
 
-/** The kinds whose real size comes closest to the estimate. */
+/** These are the kinds of record whose real size comes closest to the estimate. */
 const WITH_SNAPSHOT = ['held locks', 'locks with long names', 'sessions', 'runs with large inputs', 'tokens']
 
 /** Fills a cluster whose nodes have 256 MB of heap with every kind of record. It fails if a node dies. */

@@ -1,4 +1,5 @@
-// The cost of a command among many kinds of waiters, and of the entries of a large step, in the state machine alone.
+// Measures the state machine alone: the cost of a command among many kinds of waiters, and of the entries of a large
+// step.
 import { execFileSync } from 'node:child_process'
 import { fileURLToPath } from 'node:url'
 import { LARGE_STEPS } from '../../test/support/large-steps.js'

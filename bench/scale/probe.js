@@ -1,5 +1,5 @@
-// Preloaded into a node. It prints each gap between two turns of the event loop: when it began, its length, and how much
-// of it the thread ran for. Like those of `--trace-gc`, its times count from the start of V8.
+// This module is preloaded into a node. It prints each gap between two turns of the event loop: when the gap began, its
+// length, and for how much of it the thread ran. Its times count from the start of V8, as those of `--trace-gc` do.
 import { openSync, readSync } from 'node:fs'
 import { isMainThread } from 'node:worker_threads'
 

@@ -1,4 +1,4 @@
-// What the scenes share.
+// The set-up that the scale benchmarks share.
 import { connect } from 'petrel'
 import { statusOf } from '#src/cli/commands/status.js'
 import { times } from '../support/figures.js'
@@ -9,7 +9,7 @@ const HELD_LOCKS = 100_000
 const CONNECTIONS = 16
 const LANES = 256
 
-/** Three nodes and 16 clients. */
+/** Runs `use` with a cluster of three nodes and 16 clients. */
 export function withCluster(use, options = {}) {
   return Servers.run(petrel, options, async (servers) => {
     const endpoints = servers.nodes.map(({ endpoint }) => endpoint)
@@ -39,7 +39,10 @@ export const holdLocks = (clients) =>
   spreadOver(clients, HELD_LOCKS, (client, at) => client.lock(`held-${at}`).acquire())
 export const lostAmong = (grants) => grants.filter(({ signal }) => signal.aborted).length
 
-/** Steps that each give up one of the held locks and take a new one, so that every checkpoint has records to write. */
+/**
+ * Returns steps that each release one of the held locks and take a new one, so that every checkpoint has records to
+ * write.
+ */
 export function churning(clients, grants) {
   let names = 0
   return times(LANES, (lane) => async () => {

@@ -7,7 +7,10 @@ export const PROBE_FLAGS = ['--import', PROBE, '--trace-gc', '--trace-gc-ignore-
 
 const ORIGIN = /^origin (\S+)$/gm
 const STALL = /^stall (\S+) (\S+) (\S+)$/gm
-/** When it ended, its last pause, and the time since V8 began to mark, which it does in slices between other work. */
+/**
+ * Matches when a major collection ended, its last pause, and the time since V8 began to mark, which V8 does in slices
+ * between other work.
+ */
 const MAJOR_COLLECTION = /(\d+) ms: Mark-Compact .*? MB,.*? ([\d.]+) \/ (?:.*walltime since start of marking (\d+))?/g
 
 const numbersIn = (text, pattern) =>
@@ -24,7 +27,7 @@ function stallsOf({ child: { stdout } }, from) {
     })
 }
 
-/** The longest stalls that begin between `from` and the call of the returned function. */
+/** Returns a function that reports the longest stalls which began between `from` and its call. */
 export function watchStalls(nodes, from = Date.now()) {
   return () => {
     const stalls = nodes.flatMap((node) => stallsOf(node, from))

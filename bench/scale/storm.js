@@ -1,4 +1,4 @@
-// Thousands of clients that all lose their node at once.
+// Measures thousands of clients that all lose their node at once.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'petrel'
 import { rounded, spread } from '../support/figures.js'
@@ -7,7 +7,7 @@ import { lostAmong, spreadOver, withCluster } from './setup.js'
 
 const CLIENTS = 2000
 const KILLS = 5
-/** Longer than the default TTL, so that a lease that a kill has cost is seen to be lost before the next kill. */
+/** This is longer than the default TTL, so that a lease which is lost to one kill is noticed before the next kill. */
 const BETWEEN_KILLS_MS = 12_000
 const WRITE_EVERY_MS = 10
 

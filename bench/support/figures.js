@@ -14,14 +14,14 @@ export function hardware() {
   return `${availableParallelism()} cores (${cpus()[0].model}), ${memory}, Node ${process.version}`
 }
 
-/** In Markdown, so that it can go into the docs as it is. */
+/** Prints a table in Markdown, so that it can go into the docs as it is. */
 export function printTable([head, ...rows]) {
   const widths = head.map((_, column) => Math.max(...[head, ...rows].map((row) => row[column].length)))
   const line = (cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`
   console.log(['', line(head), line(widths.map((width) => '-'.repeat(width))), ...rows.map(line)].join('\n'))
 }
 
-/** Of all its threads. Linux counts in hundredths. */
+/** Returns the processor time of all the process's threads. Linux counts it in hundredths of a second. */
 export function cpuSecondsOf(pid) {
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ')
   return (Number(fields[11]) + Number(fields[12])) / 100

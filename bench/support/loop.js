@@ -20,7 +20,10 @@ export function keepBusy(steps, onStep = () => undefined) {
   }
 }
 
-/** How fast a count rises. CPU is in microseconds for each, and that of the nodes is of all three. */
+/**
+ * Measures how fast a count rises. Processor time is in microseconds for each unit counted, and the nodes' time is the
+ * sum of all three.
+ */
 export async function measureCount(servers, countNow, seconds) {
   const read = () => [countNow(), performance.now() / 1000, servers.cpuSeconds(), cpuSecondsOf(process.pid)]
   await sleep(RUN_UP_MS)

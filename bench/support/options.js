@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander'
 
-/** An option that takes some of the names, separated by commas. The default is all of them. */
+/** Builds an option that takes some of the names, separated by commas. The default is all of them. */
 export function someOf(flag, names) {
   return new Option(`${flag} <list>`, `some of ${names.join(', ')}`).default(names, 'all').argParser((list) => {
     const chosen = list.split(',').map((name) => name.trim())

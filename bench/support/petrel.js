@@ -33,7 +33,7 @@ async function connectTo(...nodes) {
 export const petrel = {
   warmSeconds: 40,
   clients: { Petrel: connectTo },
-  /** Its library moves to the leader and fails over by itself. */
+  /** Petrel's library moves to the leader and fails over by itself. */
   followsLeader: true,
 
   async layOut(folder, { nodeFlags = [] }) {

@@ -35,7 +35,7 @@ export class Servers {
     this.launch(node)
   }
 
-  /** Waits until all three serve. */
+  /** Waits until all three nodes serve, and resolves with the leader. */
   leader() {
     return eventually(async () => {
       const dead = this.nodes.find(({ child }) => (child.process.exitCode ?? child.process.signalCode) !== null)

@@ -1,4 +1,4 @@
-// One round, in a process of its own. It prints each sample as a line of JSON.
+// Runs one round, in a process of its own. It prints each sample as a line of JSON.
 import { join } from 'node:path'
 import { spreadOver, withCluster, writersOn } from '../scale/setup.js'
 import { median, megabytesOf, times } from '../support/figures.js'
@@ -17,7 +17,7 @@ const names = times(TASKS_PER_RUN, (at) => `step${at}`)
 const chain = Object.fromEntries(names.map((name, at) => [name, at === 0 ? {} : { after: names[at - 1] }]))
 const handlers = Object.fromEntries(names.map((name) => [name, () => undefined]))
 
-/** Its runs are removed after a second, so the cost includes all of a run's life. */
+/** The workflow's runs are removed after a second, so the cost includes the whole life of a run. */
 async function measureTasks({ servers, clients: [starter, working] }, forSeconds, journal) {
   await starter.deployWorkflow({ workflow: 'chain', retention: '1s', tasks: chain })
   const worker = await working.work(handlers, { concurrency: RUNS_IN_FLIGHT, journal })
@@ -37,11 +37,11 @@ async function tasks(stage) {
   report('writes', writes)
   report('share', perSecond / writes)
   report('journalled', (await measureTasks(stage, seconds, join(stage.servers.reaper.folder, 'journal'))).perSecond)
-  // For a profile, which a node writes as it exits.
+  // With node flags, the nodes are stopped in good order, because a node writes its profile as it exits.
   if (plan.nodeFlags.length > 0) await Promise.all(stage.servers.nodes.map(({ child }) => child.stop()))
 }
 
-/** Both clusters run at once and take turns, so that noise meets both alike. */
+/** Both clusters run at once and are measured in turn, so that noise affects both alike. */
 async function waitingRuns(stages) {
   for (const [at, stage] of stages.entries()) {
     const waiting = { ask: { user: 'clerk', form: { ok: 'boolean' } }, fetch: {}, file: { after: ['ask', 'fetch'] } }

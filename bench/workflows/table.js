@@ -2,7 +2,7 @@ import { printTable, spread } from '../support/figures.js'
 
 export const WAITING = [10_000, 100_000]
 
-/** What `--figures` can name. */
+/** The parts that `--figures` can name. */
 export const WORKFLOW_PARTS = ['tasks', 'waitingRuns']
 
 export const WORKFLOW_FIGURES = {

@@ -12,11 +12,14 @@ interface ClientGrantView {
   holder: Holder
   action: string
   fence: number
-  /** Taken once, since asking a grant for its signal makes it look at the clock. */
+  /**
+   * The signal is read only once, since reading a grant's `signal` makes the client check the clock, and that could
+   * hide a late abort.
+   */
   signal: AbortSignal
 }
 
-/** What clients believe that they hold, against each other and against the cluster. */
+/** Checks the grants that clients believe they hold, against each other and against the cluster's state. */
 export class GrantChecks {
   /** The highest fence that any client has been given. */
   highestFence = 0
@@ -27,7 +30,9 @@ export class GrantChecks {
 
   constructor(private readonly mayRunTogether: (session: string, actions: string[]) => boolean) {}
 
-  /** `floor` is what `highestFence` was when the call began. */
+  /**
+   * Checks a fence that a client has just been given. `floor` is the value that `highestFence` had when the call began.
+   */
   received(fence: number, floor: number): void {
     check(
       fence > floor && !this.fences.has(fence),
@@ -39,7 +44,7 @@ export class GrantChecks {
     this.highestFence = Math.max(this.highestFence, fence)
   }
 
-  /** The client counts on the grant until it aborts, or the returned function is called. */
+  /** Records that a client relies on the grant, until its signal aborts or the returned function is called. */
   relyOn(
     holder: Holder,
     session: string,
@@ -52,7 +57,7 @@ export class GrantChecks {
     return () => clientViews.delete(view)
   }
 
-  /** The holder has been told that its release or abort took effect. */
+  /** Checks that a grant has really ended, once its holder has been told that its release or abort took effect. */
   ended({ name }: Holder, session: string, fence: number): void {
     const running = this.held.get(session)?.some((grant) => grant.fence === fence && !grant.parked)
     check(
@@ -62,7 +67,7 @@ export class GrantChecks {
     )
   }
 
-  /** Takes the sessions that one entry has changed. Those that it has removed have no view. */
+  /** Checks the sessions that one log entry has changed. A session that the entry has removed has no view. */
   changed(sessions: Map<string, SessionView | undefined>): void {
     const floor = this.highestHeld
     for (const [session, { holders } = { holders: [] }] of sessions) {

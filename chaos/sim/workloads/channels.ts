@@ -41,21 +41,21 @@ interface Note {
 interface Sent {
   from: string
   padding: string
-  /** Once its sender has been told that it is in. */
+  /** The message's id, once its sender has been told that the message was admitted. */
   id?: number
-  /** Its sender has been told that it will never arrive. */
+  /** Whether the sender has been told that the message will never arrive. */
   refused: boolean
   receivers: string[]
 }
 
-/** What one enrolment has had of `all`, and is still owed. */
+/** What one enrolment has received on the channel `all`, and what it has yet to receive. */
 interface Seen {
   lastId: number
   tokens: Set<number>
   owed: Map<number, number>
 }
 
-/** Participants come and go while they send and receive, and the qualities change under them. */
+/** Participants enrol and leave while they send and receive, and the channels' qualities change meanwhile. */
 export function channels({ reference }: WorkloadContext): Workload {
   const sent = new Map<number, Sent & { channel: Channel }>()
   const seenBy = new Map<Participant, Seen>()
@@ -83,10 +83,10 @@ export function channels({ reference }: WorkloadContext): Workload {
 
   async function listen(user: SimUser, me: Participant, channel: Channel, seen: Seen): Promise<void> {
     const lastBySender = new Map<string, number>()
-    // Each loop goes on where the last one broke off.
+    // Each loop must continue where the previous one stopped.
     while (!me.signal.aborted) {
       const messages = me.receive<Note>(channel)
-      // From outside, so that a message may be on its way.
+      // Some loops are ended from outside, so that a message may be on its way at that moment.
       if (user.prng.chance(0.5)) void user.sleep(user.prng.scale(1, 200)).then(() => messages.return?.())
       for await (const message of messages) {
         const { id, from, body } = message

@@ -5,7 +5,7 @@ import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
-/** While the gate is shut an `add` waits, so its grant can race with its timeout. */
+/** An `add` waits while the gate is shut, so its grant can race with its timeout. */
 const COUNTER: Protocol = {
   protocol: 'counter',
   places: { total: 0, gate: 1 },

@@ -7,7 +7,7 @@ import type { WorkloadContext, Workload } from './workload.js'
 const SESSION = 'deploys'
 const SLOTS = 2
 
-/** The short one's timers fire, and must survive restores. The long one outlasts any run. */
+/** With the short patience, timers fire and must survive restores. The long patience outlasts any run. */
 const PATIENCE = { short: '150ms', long: '1h' }
 
 const DEPLOYS: Protocol = {
@@ -22,7 +22,7 @@ const DEPLOYS: Protocol = {
 
 const migrations = (actions: string[]): number => actions.filter((action) => action === 'migrate').length
 
-/** A compound rule, with priorities, reservations, and parked grants for an operator to settle. */
+/** Clients deploy under a compound rule, with priorities, reservations, and parked grants that an operator settles. */
 export function deploys({ prng }: WorkloadContext): Workload {
   const patient = prng.chance(0.5)
   const order = new OrderChecks(patient)
@@ -30,7 +30,7 @@ export function deploys({ prng }: WorkloadContext): Workload {
 
   async function settle(user: SimUser, fence: number): Promise<void> {
     const as = user.prng.pick(['finish', 'rollback'] as const)
-    // Another client may settle it first.
+    // Another client may settle the grant first.
     await user.call(`settle ${fence}`, user.client.releaseGrant(SESSION, { fence, as }), ['NOT_FOUND'])
   }
 

@@ -6,7 +6,7 @@ import type { Workload } from './workload.js'
 
 const SESSION = 'club'
 const MAX_MEMBERS = 3
-/** Few, so that a name is enrolled again while calls about its last enrolment are still about. */
+/** There are few names, so that a name is enrolled again while calls about its last enrolment are still in flight. */
 const NAMES = ['a', 'b', 'c', 'd']
 
 const CLUB: Protocol = {
@@ -54,7 +54,7 @@ export function club(): Workload {
       if (!enrolled.ok) return false
       const member = enrolled.value
       believed.set(member, user)
-      // A leave that overtakes a request has that request refused.
+      // The request is refused if the leave overtakes it.
       const speaking = user.hold(SESSION, 'speak', member.action('speak'), { refusals: ['FORBIDDEN'] })
       await (prng.chance(0.3) ? user.sleep(prng.scale(1, 500)) : speaking)
       await leave(user, member)

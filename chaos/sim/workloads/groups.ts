@@ -15,7 +15,7 @@ const SERVED: GroupFile[] = [
   { group: 'dealt', topics: ['work.dealt'], primaries: 2, ...common },
   { group: 'lru', topics: ['work.lru'], primaries: 2, routing: 'lru', ...common },
 ]
-/** Nobody consumes it, so it counts what handlers have emitted. */
+/** No instance joins this group, so its backlog counts the messages that handlers have emitted. */
 const AUDIT: GroupFile = { group: 'audit', topics: ['handled.>'] }
 
 /** No group matches this topic until somebody adopts it, so what handlers emit to it is parked and later resent. */
@@ -33,11 +33,11 @@ interface Published {
   id?: number
   refused: boolean
   committed: boolean
-  /** The highest under which a primary has begun on it. */
+  /** The highest fence under which a primary has begun to handle the message. */
   fence: number
 }
 
-/** Instances of both sites come and go, and their handlers dawdle, throw and hang. */
+/** Instances at both sites join and leave, and their handlers are slow, throw or hang. */
 export function groups({ reference }: WorkloadContext): Workload {
   const published = new Map<number, Published>()
   const states = new Map<string, string>()
@@ -193,7 +193,8 @@ export function groups({ reference }: WorkloadContext): Workload {
       if (!joined.ok) return false
       const instance = joined.value
       const own = await Promise.all(Array.from({ length: prng.pick([1, 2, 5]) }, () => publish(user, settings.group)))
-      // While it stays and can reach the cluster, some instance can act, so every message must come to an end.
+      // While this instance stays and can reach the cluster, the group can make progress, so every message must be
+      // committed or parked.
       const isOpen = (message: Published): boolean =>
         message.id !== undefined && !message.committed && !isParked(message)
       if (prng.chance(0.7))

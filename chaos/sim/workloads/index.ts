@@ -11,7 +11,7 @@ import { revocations } from './revocations.js'
 import { workflows } from './workflows.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
-/** By the start of the names of their sessions. */
+/** The workloads, by the prefix of their sessions' names. */
 export const WORKLOADS = {
   lock: locks,
   counter: counters,

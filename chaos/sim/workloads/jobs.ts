@@ -9,11 +9,14 @@ import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'jobs'
 const BENCHES = 2
-/** More than any run uses. */
+/** The stock is more than any run uses. */
 const STOCK = 100_000
-/** Each action is named after its `onAbort`, and so is the place to which it gives. */
+/** Each action is named after its `onAbort`, and so is the place to which the action gives a token. */
 const KINDS = ['rollback', 'finish', 'park'] as const
-/** After any other error a request may have been granted unseen, and then ended by the loss of its lease. */
+/**
+ * These errors prove that a request never ran. After any other, it may have been granted without the client's
+ * knowledge, and then ended by the loss of the lease.
+ */
 const NEVER_RAN: ErrorCode[] = ['TIMEOUT', 'UNAVAILABLE']
 
 type Kind = (typeof KINDS)[number]
@@ -48,7 +51,7 @@ export function jobs({ reference }: WorkloadContext): Workload {
     const as = user.prng.pick(['finish', 'rollback'] as const)
     settling.add(fence)
     if (as === 'finish') totals.park.possible++
-    // Another client may settle it first.
+    // Another client may settle the grant first.
     const outcome = await user.call(`settle ${fence}`, user.client.releaseGrant(SESSION, { fence, as }), ['NOT_FOUND'])
     if (as !== 'finish') return
     if (outcome.ok) totals.park.acknowledged++
@@ -72,7 +75,7 @@ export function jobs({ reference }: WorkloadContext): Workload {
   }
 
   async function work(user: SimUser, kind: Kind): Promise<boolean> {
-    // However this kind's grant ends, it finishes.
+    // A grant of this kind finishes however it ends, since its `onAbort` is `finish`.
     if (kind === 'finish') totals.finish.possible++
     const outcome = await user.ask(SESSION, kind, user.client.action(SESSION, kind))
     if (outcome.ok && outcome.value) {
@@ -92,7 +95,7 @@ export function jobs({ reference }: WorkloadContext): Workload {
     async step(user) {
       for (const fence of parkedFences) await settle(user, fence)
       const served = await work(user, user.prng.pick(KINDS))
-      // An answer narrows the bounds without changing the session.
+      // The session is checked here too, because an answer narrows the bounds without changing the session.
       checkSession(reference.views.describe(SESSION))
       return served
     },

@@ -4,16 +4,16 @@ import type { WorkloadContext, Workload } from './workload.js'
 
 const SESSION = 'owned'
 
-/** Each seat has an owner's name, which the processes that take that seat in turn share. */
+/** Each client slot has an owner's name, which is shared by the processes that fill that slot one after another. */
 export function owners({ users }: WorkloadContext): Workload {
-  /** By owner: the fence that it was given and has not begun to release. */
+  /** For each owner, the fence that it was given and has not begun to release. */
   const kept = new Map<string, number>()
   const working = new Map<string, SimUser>()
 
   async function takeTurn(user: SimUser, owner: string): Promise<boolean> {
     const before = kept.get(owner)
     const asked = user.client.action(SESSION, 'keep').acquire({ ...user.waitOptions(), owner })
-    // A request of the last process in this seat may land late, and take the grant over.
+    // A request from the slot's previous process may arrive late, and take the grant over.
     const outcome = await user.call(`keep as ${owner}`, asked, ['REVOKED'])
     if (!outcome.ok || working.get(owner) !== user) return false
     const { fence } = outcome.value
@@ -32,7 +32,8 @@ export function owners({ users }: WorkloadContext): Workload {
 
     checkSession({ holders }) {
       const all = (): string => JSON.stringify(holders)
-      // One that has been released stays, as revoked, until those from whom it was taken over have heard.
+      // A released grant stays, marked as revoked, until the earlier holders from whom it was taken over have heard of
+      // that.
       const live = holders.filter(({ revoked }) => !revoked)
       check(new Set(live.map(({ owner }) => owner)).size === live.length, 'an owner has one hold', all)
       for (const [owner, fence] of kept) {

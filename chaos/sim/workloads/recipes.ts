@@ -8,9 +8,12 @@ const PERMITS = 3
 const POOL = 'semaphore/pool'
 const SHELF = 'rwLock/shelf'
 
-/** Requests for one or several permits, alone or with a readers-writer lock, while an operator changes the limit. */
+/**
+ * Clients ask for one or several permits, alone or with a readers-writer lock, while an operator changes the number of
+ * permits.
+ */
 export function semaphores({ reference }: WorkloadContext): Workload {
-  /** The labels of requests that name both. */
+  /** The labels of the requests that name both the semaphore and the lock. */
   const compound = new Set<string | null>()
 
   async function holdBoth(user: SimUser, count: number): Promise<boolean> {
@@ -50,7 +53,8 @@ export function semaphores({ reference }: WorkloadContext): Workload {
     async step(user) {
       const { client, prng } = user
       if (prng.chance(0.15)) {
-        // A session that an operator's limit began has no other limit to go back to, so it is not reset.
+        // The permits are never reset, because a session that an operator's setting created has no original value to go
+        // back to.
         await user.call('set permits', client.setParams(POOL, { permits: prng.pick([1, 2, PERMITS, PERMITS]) }))
       }
       const count = prng.pick([1, 1, 2, PERMITS])
@@ -79,7 +83,10 @@ export function rwLocks(): Workload {
   }
 }
 
-/** Calls cross in pairs, so an odd one out that is told that it crossed must have a partner in doubt or on its way. */
+/**
+ * Calls pass the barrier in pairs. If an odd number have been told that they passed, another call must be in doubt or
+ * still unanswered.
+ */
 export function barriers(): Workload {
   let crossed = 0
   let possible = 0

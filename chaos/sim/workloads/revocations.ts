@@ -26,7 +26,10 @@ const LEDGER_PROTOCOL: Protocol = {
   actions: { sign: { hold: 'pens', give: 'signed', onAbort: 'park' } },
 }
 
-/** Grants are revoked in every way, and their holders often outstay the recall, so that tokens move by the deadline. */
+/**
+ * Grants are revoked in every way. Their holders often keep them after the recall, so that the tokens move at the
+ * lease's deadline.
+ */
 export function revocations({ reference }: WorkloadContext): Workload {
   let fences: number[] = []
   let parkedFences: number[] = []

@@ -28,10 +28,10 @@ const ERRAND: WorkflowFile = {
 
 type Transaction = 'prepared' | 'committed' | 'rolled back'
 
-/** Workers come and go with their journals, their handlers dawdle and throw, and people race for claims. */
+/** Workers stop and restart with their journals, their handlers are slow or throw, and people race for claims. */
 export function workflows({ reference }: WorkloadContext): Workload {
   const { views } = reference.workflows
-  /** A store that all workers share: by key, and then by attempt. */
+  /** A transactional store that all workers share, indexed by key and then by attempt. */
   const store = new Map<string, Map<number, Transaction>>()
   const results = new Map<string, string>()
   const folders = new Map<SimUser, Set<number>>()
@@ -43,7 +43,8 @@ export function workflows({ reference }: WorkloadContext): Workload {
       const row = run?.tasks[run.taskPlans.findIndex(({ name }) => name === task)]
       return row?.state !== 'active' || row.attempts > attempt
     }
-    // Its result then comes while the next attempt dawdles, or its lease ends while it holds a permit.
+    // A worker that is cut off reports its result while the next attempt is running, or loses its lease while it holds
+    // a permit.
     const isLate = attempt === 1 && user.prng.chance(0.3) && user.cutOff(isOvertaken)
     const dawdleMs = user.prng.chance(0.3) ? user.prng.scale(1, 2 * TIMEOUT_MS) : 1
     const forMs = isLate && task === 'right' ? 1.5 * user.ttlMs : attempt === 2 ? TIMEOUT_MS / 2 : dawdleMs
@@ -128,7 +129,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
     }
   }
 
-  /** One round of what people do. */
+  /** Does one round of the work that people do. */
   async function doHumanTasks(user: SimUser): Promise<void> {
     const { client, prng, name } = user
     const refusals = ['FORBIDDEN', 'REVOKED', 'NOT_FOUND'] as const
@@ -160,11 +161,11 @@ export function workflows({ reference }: WorkloadContext): Workload {
     if (!started.ok) return false
     const run = started.value
     const { number } = run
-    // The one node of some clients is removed, and they would wait for ever.
+    // The wait can be aborted, because a client whose only node has been removed would otherwise wait for ever.
     const patience = new AbortController()
     const result = user.call(`result of ${run.id}`, run.result({ signal: patience.signal }), ['NOT_FOUND'])
     const holding = prng.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
-    // It stays for the runs of crashed clients too, so that none is left without a worker.
+    // The worker also stays for the runs of crashed clients, so that no run is left without a worker.
     const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
     while (!signal.aborted && !user.isStranded && views.allRuns().some(isOpen)) {
       if (prng.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])

@@ -4,21 +4,30 @@ import type { Machine } from '../../../src/machine/machine.js'
 import type { Prng } from '../../random.js'
 import type { SimUser } from '../user.js'
 
-/** What clients do with one feature, and what must hold of it. One is made for each run. */
+/** What clients do with one feature, and the checks that must hold for it. Each run creates its own workloads. */
 export interface Workload {
   /** The sessions to create first. */
   protocols: Record<string, Protocol>
-  /** Called after each entry that changes one of its sessions, which are those whose names begin with its own. */
+  /**
+   * This is called after each entry that changes one of the workload's sessions, whose names begin with the workload's
+   * name.
+   */
   checkSession?(view: SessionView): void
-  /** Like `checkSession`, but put off while the machine has work left for later entries, such as grants that are due. */
+  /**
+   * This is like `checkSession`, but is postponed while the machine has work left for later entries, such as grants
+   * that are due.
+   */
   checkSettled?(view: SessionView): void
-  /** Called after every entry. */
+  /** This is called after every entry. */
   checkEntry?(): void
-  /** Called once every lease has ended. Returns how many messages it has left stored. */
+  /** This is called once every lease has ended, and returns how many messages the workload has left stored. */
   checkEnd?(): number
-  /** Whether these actions of one session may run at once. It judges both the cluster and what clients believe. */
+  /**
+   * Returns whether these actions of one session may run at once. The rule is applied both to the cluster's state and
+   * to what clients believe.
+   */
   mayRunTogether(actions: string[]): boolean
-  /** One turn of a client's task. It resolves to true if the cluster served it. */
+  /** Runs one step of a client's task, and resolves to true if the cluster served it. */
   step(user: SimUser): Promise<boolean>
 }
 
