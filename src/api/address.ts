@@ -1,3 +1,4 @@
+// Parses the `host:port` addresses that users write.
 import { PetrelError, quote } from './errors.js'
 
 export interface Address {

@@ -1,4 +1,4 @@
-// What operators say to a cluster: tokens, limits and members.
+// The scopes of tokens, and the schemas with which operators change limits and members.
 import { z } from 'zod'
 import { isAddress } from './address.js'
 import { PetrelError, quote } from './errors.js'
@@ -15,7 +15,7 @@ const prefixes = z
   .optional()
   .describe('Only sessions and recipes whose names begin with one of these.')
 
-/** It names folders and certificates. */
+/** A node's name is restricted, because it is used in the names of folders and in certificates. */
 export const nodeNameSchema = z
   .string()
   .regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "a node's name is up to 63 letters, digits, dots, dashes and underscores")
@@ -35,18 +35,21 @@ export const scopeSchema = z.discriminatedUnion('kind', [
       .optional()
       .describe('The only roles in which it may enrol.'),
   }),
-  // A watchdog's, which may replace that one member.
+  // A node's token lets its watchdog replace that one member.
   z.strictObject({ kind: z.literal('node'), node: nodeNameSchema }),
 ])
 
 export type Scope = z.infer<typeof scopeSchema>
 
-/** It lets scanners find a secret that has leaked. */
+/** Every secret begins with this prefix, so that scanners can recognize a leaked secret. */
 export const SECRET_PREFIX = 'petrel_'
 
 export const nodeTokenName = (node: string): string => `node/${node}`
 
-/** A recipe goes by its own name, unless the prefix names a recipe too. Otherwise "s" would cover every semaphore. */
+/**
+ * Whether the scope's prefixes cover a name. For a recipe's session, such as `semaphore/x`, a prefix is compared with
+ * `x`, unless the prefix names a recipe too. Otherwise the prefix "s" would cover every semaphore.
+ */
 export function covers(scope: Scope, session: string): boolean {
   if (scope.kind === 'admin' || scope.kind === 'node') return scope.kind === 'admin'
   const ownName = session.slice((recipeOf(session)?.length ?? -1) + 1)
@@ -56,7 +59,7 @@ export function covers(scope: Scope, session: string): boolean {
 export const coversRole = (scope: Scope, role: string): boolean =>
   scope.kind === 'client' ? (scope.roles?.includes(role) ?? true) : scope.kind !== 'node'
 
-/** Null stands for a caller without a token. */
+/** Throws FORBIDDEN unless the scope covers the name. A null scope stands for a caller without a token, and passes. */
 export function checkCovered(scope: Scope | null, name: string): void {
   if (scope && !covers(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
 }
@@ -66,7 +69,7 @@ export function checkRole(scope: Scope | null, role: string): void {
     throw new PetrelError('FORBIDDEN', `the token does not cover the role ${quote(role)}`)
 }
 
-/** Null gives a limit its default back. */
+/** A null resets a limit to its default. */
 export const limitChangesSchema = z.strictObject(
   Object.fromEntries(
     Object.entries(TUNABLE_LIMITS).map(([name, { least, most }]) => {
@@ -80,11 +83,11 @@ export type LimitChanges = { [Name in keyof Limits]?: number | null }
 
 const memberId = z.int().min(1)
 
-/** Each names members by ids, which are never reused, so that a late copy of it does nothing. */
+/** A change names members by their ids, which are never reused, so a delayed copy of the change does nothing. */
 export const memberChangeSchema = z.discriminatedUnion('type', [
   z.strictObject({
     type: z.literal('add'),
-    /** Its id is the next after `lastId`. */
+    /** The new member, whose id must be the next after the cluster's `lastId`. */
     member: z.strictObject({
       id: memberId,
       name: nodeNameSchema,

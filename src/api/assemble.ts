@@ -11,7 +11,7 @@ export function valuesOf<S, Section extends keyof S>(items: Sectioned<S>[], sect
   return items.filter((item) => item.section === section).map(({ value }) => value as S[Section])
 }
 
-/** The sort is stable, so requests that share a place stay in order of arrival. */
+/** Sorts waiters as the scheduler considers them. The sort is stable, so ties stay in order of arrival. */
 function inOrderOfService<T extends WithQueuePosition>(waiters: T[]): Omit<T, 'place'>[] {
   const compare = ({ place: a }: WithQueuePosition, { place: b }: WithQueuePosition): number =>
     a && b ? b.priority - a.priority || a.number - b.number : Number(!a) - Number(!b)

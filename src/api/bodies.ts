@@ -1,3 +1,4 @@
+// Converts users' message bodies and states to and from the text that the cluster stores.
 import { messageOf } from '../base/assert.js'
 import { fromBase64, toBase64 } from '../base/base64.js'
 import { describeThrown } from '../base/thrown.js'
@@ -48,6 +49,9 @@ export function fromJson(text: string, subject: string): unknown {
 const tooLarge = (subject: string, bytes: number): PetrelError =>
   new PetrelError('LIMIT', `${subject} is larger than ${bytes} bytes`)
 
-/** What a handler threw, as the cluster stores it. A failed `fetch`, for one, has its reason only in its cause. */
+/**
+ * Describes what a handler threw, for the cluster to store. Causes are included, since an error such as that of a
+ * failed `fetch` has its reason only there.
+ */
 export const causeOf = (thrown: unknown): string =>
   describeThrown(thrown, { withCauses: true }).slice(0, LIMITS.causeLength)

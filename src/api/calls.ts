@@ -1,14 +1,16 @@
-// What a node puts in the log for an HTTP caller, who has no connection and numbers nothing.
+// The commands that a node proposes for an HTTP caller, who has no lasting connection and no sequence numbers.
 import type { Failure } from './errors.js'
 import type { OperationOf } from './operations.js'
 import type { Reply } from './replies.js'
 import type { Target } from './session-operations.js'
 import type { LongOperation } from './shorthand.js'
 
-/** Begins the client id of every HTTP caller. No WebSocket client's id has a colon. */
+/**
+ * The client id of every HTTP caller begins with this. No WebSocket client's id has a colon, so the two never collide.
+ */
 export const CALLER_PREFIX = 'http:'
 
-/** The machine knows the enrolment from the lease and the name. */
+/** An HTTP caller names a participant by its name alone, and the machine looks up the enrolment. */
 export type NamedTarget =
   Extract<Target, { recipe: string }> | { session: string; action: string; participant?: string }
 
@@ -21,29 +23,31 @@ export type CallOperation =
   | { type: 'end'; fence: number; as: 'finish' | 'abort' }
   | { type: 'leave'; session: string; name: string }
 
-/** Any number of copies of a call take effect once, because the first leaves a receipt. */
+/** One operation of an HTTP caller. However many copies reach the log, only the first runs, and it leaves a receipt. */
 export interface Call {
   type: 'call'
-  /** Echoed in the answer. */
+  /** The answer repeats this tag, so that the node can match the answer to the waiting HTTP request. */
   tag: string
   lease?: number
-  /** Names the receipt. */
+  /** The key of the call's receipt. */
   id: string
-  /** Of what the caller sent, so that a key cannot stand for two different calls. */
+  /** A digest of what the caller sent, so that one idempotency key cannot stand for two different calls. */
   digest: string
-  /** The caller chose the key, and may repeat the call on any node. */
+  /** True if the caller chose the idempotency key, and may therefore repeat the call on any node. */
   keyed: boolean
-  /** What the first node to take the call chose for it, and every later one must use too. */
+  /**
+   * A value that the first node to take the call chose for it. The receipt returns it, so that a repeat uses the same.
+   */
   memo: string
-  /** From this log time on it does nothing, so a copy that was held up cannot outlast the receipt. */
+  /** From this log time on the call does nothing, so a delayed copy cannot run after its receipt has expired. */
   before: number
-  /** Named as in a batch, so that it waits in the leader's intake. */
+  /** This field has the same name as in a batch, so that the leader's admission queue treats the two alike. */
   operations: [CallOperation]
 }
 
 export interface CallAnswer {
   reply: Reply
-  /** Of the lease that it opened, or of the request that it made. */
+  /** The number of the lease that the call opened, or else the sequence number that its operation was given. */
   number: number
   memo: string
 }
@@ -59,7 +63,7 @@ export type CallEvent =
     }
   | { type: 'concluded'; lease: number; request: number }
 
-/** Where an HTTP caller's request stands. */
+/** The state of an HTTP caller's request. */
 export type RequestStatus = Extract<Reply, { status: 'granted' | 'failed' }> | { status: 'queued' }
 
 export interface LeaseStatus {

@@ -1,3 +1,4 @@
+// The qualities of channels, the addressing of their messages, and the form of best-effort messages.
 import { z } from 'zod'
 import { toMilliseconds } from '../base/duration.js'
 import { LIMITS } from './limits.js'
@@ -23,12 +24,14 @@ export function qualitiesOf(channel: ChannelDefinition): Qualities {
   return { send, receive, reliable, order, window, slow, jitterMs, deliver, during, retain }
 }
 
-/** Who may receive is left out: a receiver that lost the right would lose messages within its enrolment. */
+/**
+ * Who may send and receive cannot be changed. A receiver that lost its right would miss messages while still enrolled.
+ */
 const changeable = channelSchema.omit({ send: true, receive: true })
 
 export const CHANGEABLE_QUALITIES = Object.keys(changeable.shape)
 
-/** Null gives a quality back the value that the protocol has. */
+/** A null resets a quality to the value that the protocol declares. */
 export type QualityChanges = { [Key in keyof z.infer<typeof changeable>]: ChannelDefinition[Key] | null }
 
 export const qualityChangesSchema = z.strictObject(
@@ -36,9 +39,9 @@ export const qualityChangesSchema = z.strictObject(
 ) as z.ZodType<QualityChanges>
 
 export const addressing = {
-  /** Roles, or names of participants. Absent, everyone who may receive. */
+  /** The roles or participants that get the message. Without this field, everyone who may receive gets it. */
   to: z.array(nameSchema).min(1).max(LIMITS.addressees).optional(),
-  /** The sender gets it too, if it is among the receivers. */
+  /** The sender gets its own message too, if it is among the receivers. */
   echo: z.literal(true).optional(),
   sentAt: z.number().optional(),
 }
@@ -61,7 +64,7 @@ export const bestEffortMessageSchema = z.strictObject({
 
 export type BestEffortMessage = z.infer<typeof bestEffortMessageSchema>
 
-/** The same between nodes, once the first has admitted it. */
+/** A part of a best-effort message as the sender's node relays it to the other nodes, after accepting it. */
 export const relayedSchema = bestEffortMessageSchema.extend({
   session: nameSchema,
   origin: nameSchema,

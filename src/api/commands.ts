@@ -23,12 +23,14 @@ export { OK, type Reply, type ReplyWith } from './replies.js'
 export type { EnrolmentId, Target } from './session-operations.js'
 
 /**
- * `tag` is echoed. `ack` is the lowest sequence number still unanswered.
- * `resync` names waits, and has those that have been granted announced again.
+ * The commands that a WebSocket client may send. The answer to a command repeats its `tag`. `ack` is the lowest sequence
+ * number for which the client has no reply yet. `resync` names waits whose grants the client may have missed.
+ *
+ * The operations of a batch are numbered from `seq`. Each takes effect exactly once, in the order of those numbers.
  */
 export const commandSchemas = [
   z.strictObject({ type: z.literal('open'), ttl: ttlSchema, tag: z.number() }),
-  // The answer to a `standby` renewal goes to the client's standby connection.
+  // The answer to a renewal with `standby` goes to the connection of the client's lease keeper.
   z.strictObject({
     type: z.literal('renew'),
     lease: counter,
@@ -49,32 +51,37 @@ export const commandSchemas = [
 
 export type ClientCommand = z.infer<(typeof commandSchemas)[number]>
 
-/** Only an `open` and a `call` have the address and the token's id. */
+/** Who has sent a command. Only an `open` and a `call` have the address and the token's id. */
 export interface Sender {
   client: string
   address?: string
   token?: string
-  /** With an operation on workflows: the wall clock of the node that took it, for their histories. */
+  /**
+   * The wall clock of the receiving node. Only commands with workflow operations have it, to date the runs' histories.
+   */
   wall?: number
 }
 
-/** As it stands in the log. The node that received it adds who sent it, and its version if above 1. */
+/** A command as the log holds it. The receiving node adds the sender, and the cluster version if that is above 1. */
 export type Command = (ClientCommand | Call | HeapReport) & Sender & { version?: number }
 
-/** The cluster has ended a wait or an enrolment, or wants a grant back. It repeats this until `end` or `cancel`. */
+/**
+ * Tells a client that the cluster has ended one of its waits or enrolments, or wants a grant back. The cluster repeats
+ * a recall until the client confirms it, for example with `end` or `cancel`.
+ */
 export interface Recall {
-  /** The number of the `request`, `enroll`, `join`, `send` or `work`. For a worker's job, its position negated. */
+  /** The sequence number of the `request`, `enroll`, `join`, `send` or `work`. For a job, see `recallSeqOfJob`. */
   seq: number
   error: Failure
   /** The grant has gone already, so the client confirms without waiting for its holder. */
   gone?: true
-  /** For a job: the number of its worker's `work`. */
+  /** If a job is recalled, this is the sequence number of its worker's `work`. */
   worker?: number
 }
 
 export type LeaseEvent =
   | { type: 'opened'; lease: number; tag: number }
-  /** A client that extended its lease without hearing of its recalls could outstay a revoked grant. */
+  /** A renewal carries the recalls, or a client could extend its lease and keep using a grant that has been revoked. */
   | { type: 'renewed'; lease: number; tag: number; resync?: number[]; standby?: boolean; recalls?: Recall[] }
   | { type: 'recalled'; lease: number; recall: Recall }
   | { type: 'ended'; lease: number }

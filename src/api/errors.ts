@@ -1,3 +1,4 @@
+// The error type that users see, and the helpers that make users' text safe to put in a message.
 export const ERROR_CODES = [
   /** The wait ran out. Nothing is held. */
   'TIMEOUT',
@@ -38,10 +39,10 @@ export class PetrelError extends Error {
   }
 }
 
-/** A wrong secret gets the same, so that it tells nothing of the lease. */
+/** A caller with a wrong secret gets this same error, so that the caller cannot learn whether the lease exists. */
 export const leaseLost = (): PetrelError => new PetrelError('LEASE_LOST', 'the lease has ended, or never was')
 
-/** Turns a refusal into data. Anything else is a defect, and is thrown on. */
+/** Turns a `PetrelError` into plain data. Any other error is a defect, and is thrown again. */
 export function toFailure(error: unknown): Failure {
   if (!(error instanceof PetrelError)) throw error
   return { code: error.code, message: error.message }

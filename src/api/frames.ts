@@ -17,7 +17,7 @@ export { type PrepareQuery, type Query, type QueryResults, querySchema } from '.
 
 const clientMessage = z.discriminatedUnion('type', [
   // `client` is a secret that the client makes up. It ties leases to their owner on any node.
-  // A `standby` connection stands beside the client's own, and hears only the answers to its renewals.
+  // The lease keeper opens a second connection with `standby`, which receives only the answers to its own renewals.
   z.strictObject({
     type: z.literal('hello'),
     version: z.int(),
@@ -46,7 +46,7 @@ const clientMessage = z.discriminatedUnion('type', [
 
 export type ClientMessage = z.infer<typeof clientMessage>
 
-/** Sent in answer to `hello`, and again whenever commands or events may have been lost on the way. */
+/** A node sends this in answer to `hello`, and again whenever commands or events may have been lost on the way. */
 export interface ClusterNotice {
   type: 'cluster'
   cluster: string
@@ -55,7 +55,7 @@ export interface ClusterNotice {
   term: number
   members: MemberView[]
   frameBytes: number
-  /** From a node with many clients: the time over which they should spread their dials if they all have to move. */
+  /** A node with many clients sets this to the time over which they should spread their dials if they all reconnect. */
   spreadMs?: number
 }
 
@@ -67,7 +67,10 @@ export type WatchMessage =
 
 export type InboxMessage =
   | { type: 'deliveries'; inbox: string; deliveries: Delivery[] }
-  /** Answers each part of a cast. `stale`: the channel has become reliable, so send it that way. */
+  /**
+   * Answers each part of a best-effort message. `stale` means that the channel has become reliable, so the client must
+   * send the message reliably instead.
+   */
   | { type: 'cast'; inbox: string; id: number; part: number; error?: Failure; stale?: true }
 
 export type ServerMessage =
@@ -77,17 +80,19 @@ export type ServerMessage =
   | InboxMessage
   | WorkflowNotification
   | ({ type: 'pong' } & Pick<ClusterNotice, 'spreadMs'>)
-  /** The batch that was just sent waits in a long line, so send fewer operations at a time. */
+  /** The client's latest batch waits in a long queue, so the client should send fewer operations at a time. */
   | { type: 'busy' }
   | { type: 'answer'; id: number; result: QueryResults[keyof QueryResults] }
   | { type: 'refusal'; id: number; error: Failure }
-  /** The node closes the connection after it. */
+  /** The node closes the connection after this message. */
   | { type: 'error'; error: Failure }
 
 const MAX_MESSAGES_PER_FRAME = 2048
 let compiledMessage: typeof clientMessage | undefined
 
-/** Not done on loading, since clients load this file too. It takes tens of milliseconds, once. */
+/**
+ * Compiles the schema on first use. That takes tens of milliseconds, which clients that load this file must not pay.
+ */
 export const compileClientMessage = (): typeof clientMessage => (compiledMessage ??= z.compile(clientMessage))
 
 /** A frame is a JSON array of messages. It is accepted or refused whole. */
@@ -98,7 +103,7 @@ export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): Cli
     throw new PetrelError('LIMIT', `a frame holds at most ${MAX_MESSAGES_PER_FRAME} messages`)
   }
   return frame.map((message: Record<string, unknown> | null) => {
-    // Before the shape, which another version may have changed.
+    // The version is checked before the schema, since another version's hello may have other fields.
     if (
       message?.type === 'hello' &&
       typeof message.version === 'number' &&
@@ -107,7 +112,7 @@ export function parseClientFrame(text: string, limits: SizeLimits = LIMITS): Cli
       const versions = `${message.version}, and this node speaks ${CLIENT_PROTOCOL_VERSION}`
       throw new PetrelError('INVALID', `the client speaks protocol version ${versions}`)
     }
-    // The schema would describe every one of them before it looked at the count.
+    // The count is checked first, because the schema would examine every operation before it looked at their number.
     if (Array.isArray(message?.operations) && message.operations.length > LIMITS.unansweredCommands) {
       throw new PetrelError('LIMIT', `a batch holds at most ${LIMITS.unansweredCommands} operations`)
     }

@@ -1,3 +1,4 @@
+// The settings of groups, and the syntax of topics and of the filters that match them.
 import { z } from 'zod'
 import { MAX_DURATION_MS } from '../base/duration.js'
 import { quote } from './errors.js'
@@ -28,7 +29,7 @@ export const standbySchema = z.strictObject({
   dr: warmth.optional().describe('How those of the disaster-recovery site do. The default is warm.'),
 })
 
-/** As people write it. */
+/** A group as a user declares it in a file. */
 export const groupSchema = z.strictObject({
   group: nameSchema.describe('The name of the group.'),
   topics: filters.describe('What it consumes. In a filter * stands for one word, and > for the rest.'),
@@ -47,7 +48,7 @@ export const groupSchema = z.strictObject({
     .describe('With this many messages unhandled, publishing waits. The default is 100000.'),
 })
 
-/** As the cluster keeps it, with nothing left out. */
+/** A group's settings as the cluster stores them, with every default filled in. */
 export const groupSettingsSchema = z.strictObject({
   name: nameSchema,
   topics: filters,

@@ -1,25 +1,28 @@
+// The fixed limits, and the limits that an operator can change.
 export const CLIENT_PROTOCOL_VERSION = 1
 export const DEFAULT_PORT = 7401
 export const DEFAULT_NODE_COUNT = 3
-/** A holder gives its lease up this much of its TTL early, for clocks that run at different rates. */
+/** A client gives up its lease early by this fraction of the TTL, to allow for clocks that run at different rates. */
 export const DRIFT_MARGIN = 0.1
 
 export const LIMITS = {
   frameBytes: 1024 * 1024,
   frameDepth: 16,
   protocolBytes: 256 * 1024,
-  /** Of places, of actions, of roles, of params, of channels and of invariants. */
+  /** The most places in a protocol, and likewise the most actions, roles, params, channels and invariants. */
   protocolItems: 1000,
   expressionLength: 1000,
   initialTokens: 1_000_000_000,
   arcWeight: 1_000_000,
-  /** Of one action in a `together` group. */
+  /** The most parties of one action in a `together` group. */
   parties: 100_000,
-  /** All the parties of one `together` group in a user's protocol. They start in one step, unlike those of a barrier. */
+  /**
+   * The most parties in a whole `together` group of a user's protocol. Unlike a barrier's, they all start in one step.
+   */
   groupParties: 10_000,
-  /** Of a session that has channels. */
+  /** The most participants in a session that has channels. */
   channelParticipants: 10_000,
-  /** The things that one request may name. */
+  /** The most targets that one request may name. */
   targets: 64,
   /** The holders that an explanation lists for each session of a waiter. */
   blockers: 16,
@@ -42,33 +45,35 @@ export const LIMITS = {
   receiptMs: 600_000,
   tokens: 10_000,
   members: 32,
-  /** Of a message. */
+  /** The largest body of a message. */
   bodyBytes: 16 * 1024 * 1024,
   /** A longer body travels in parts of at most this many characters. */
   partLength: 64 * 1024,
   parts: 2048,
   /** The roles and participants that one message may name. */
   addressees: 64,
-  /** In characters: the most that waits for any one receiver or standby, or is retained, however few messages that is. */
+  /** The most characters that may wait for one receiver or standby, or be retained, however few messages that is. */
   windowBytes: 64 * 1024 * 1024,
   /** Inboxes that one connection reads. */
   inboxes: 100_000,
-  /** Each takes three places of the net. */
+  /** The most tasks in a workflow. Each task takes three places of the workflow's net. */
   workflowTasks: 250,
   dataObjects: 250,
   workflows: 10_000,
-  /** Of a run's input, a task's output or progress, or a data object, as JSON. */
+  /** The largest input of a run, output or progress of a task, or data object, as JSON. */
   valueBytes: 256 * 1024,
   valueDepth: 32,
-  /** In characters: all such values of one run. */
+  /** The most characters in all the values of one run together. */
   runBytes: 4 * 1024 * 1024,
   /** The events of one task that its run's history keeps. */
   taskEvents: 64,
   /** The latest attempts at one task whose results may still be adopted. */
   adoptable: 16,
-  /** The runs of one workflow that wait at once for the same things, for one of its tasks. Later ones have yet to ask. */
+  /**
+   * The most runs of a workflow in which one task waits for the same resources at once. Later runs ask in their turn.
+   */
   askingTasks: 1000,
-  /** Of one worker. */
+  /** The most task handlers of one worker. */
   handlers: 1000,
   concurrency: 4096,
   /** Runs, work items or incidents in one answer. */
@@ -79,11 +84,11 @@ export const LIMITS = {
   topicFilters: 64,
   primaries: 64,
   instances: 1000,
-  /** Of a slot, as JSON. */
+  /** The largest state of a group's slot, as JSON. */
   stateBytes: 256 * 1024,
   /** Messages that one handler may emit. */
   emitted: 256,
-  /** Messages that a hot standby may be behind. Past that it skips the oldest. */
+  /** The most messages by which a hot standby may lag. A standby that lags further skips the oldest messages. */
   standbyLag: 100_000,
   causeLength: 1000,
   /** Parked messages that one operation resends or discards. */
@@ -102,26 +107,29 @@ interface Tunable {
   most: number
 }
 
-/** Those that an operator can change. Replicas must agree on the defaults, so changing one needs a new cluster version. */
+/**
+ * The limits that an operator can change. Replicas must agree on the defaults, so a new default needs a new cluster
+ * version.
+ */
 export const TUNABLE_LIMITS = {
   sessions: count(1_000_000),
   waiters: count(1_000_000),
   leases: count(100_000),
-  /** Waits and grants of one lease. */
+  /** The most waits and grants that one lease may have. */
   requestsPerLease: count(100_000),
   /** Answers that the cluster remembers for HTTP callers. */
   receipts: { initial: 250_000, least: 16, most: MAX_TUNABLE_COUNT },
   /** What all stored messages may take up, on each node. */
   messageBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
-  /** Those that have ended count until they are removed. */
+  /** Runs that have ended count towards this limit until they are removed. */
   runs: count(1_000_000),
-  /** What the values of all runs may take up, on each node. Past it no run starts. */
+  /** The most that the values of all runs may take up on each node. No run starts once this is reached. */
   workflowBytes: { initial: 256 * 1024 * 1024, least: 1024 * 1024, most: 2 ** 40 },
   /** Lowers the memory budget below what follows from the smallest voter's heap. */
   memoryBytes: { initial: 2 ** 40, least: 1024 * 1024, most: 2 ** 40 },
   /** Units of work, each about one grant, after which an entry leaves the rest of a large step to the next entries. */
   workPerEntry: { initial: 256, least: 1, most: 4096 },
-  /** Clients of one node. */
+  /** The most client connections to one node. */
   connections: count(10_000),
   frameBytes: size(64 * 1024, LIMITS.frameBytes),
   // The library's own frames nest 8 deep.

@@ -18,7 +18,7 @@ export const MEMORY_KINDS = [
 
 export type MemoryKind = (typeof MEMORY_KINDS)[number]
 
-/** A voter puts this in the log when the state does not show its heap limit, or shows an older list of voters. */
+/** A voter proposes this command when the state does not show its heap limit, or shows an older list of voters. */
 export interface HeapReport {
   type: 'report-heap'
   member: number

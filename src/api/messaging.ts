@@ -1,4 +1,4 @@
-// How messages travel, for channels and groups alike: their bodies, and the inboxes from which receivers fetch them.
+// The bodies of messages, and the inboxes from which receivers fetch them. Channels and groups share both.
 import { z } from 'zod'
 import { LIMITS } from './limits.js'
 import { nameSchema } from './protocol.js'
@@ -16,7 +16,10 @@ export const maxBodyCharacters = (bytes: boolean): number =>
 
 export const partSchema = z.string().max(LIMITS.partLength)
 
-/** A long body goes ahead in parts, between which other calls pass. `text` is the last part, and for most the only one. */
+/**
+ * A body as an operation carries it. A long body is first uploaded in parts, so that other calls can pass between them.
+ * `text` is the last part, which for most bodies is the only one.
+ */
 export const bodySchema = z.strictObject({
   text: partSchema,
   bytes: z.literal(true).optional(),
@@ -27,33 +30,37 @@ export const PARTS_EXPIRED = 'the leading parts of the body have expired'
 
 export type Body = z.infer<typeof bodySchema>
 
-/** `seq` is the number of the `enroll`, or without a channel of the `join` or `work`. */
+/** Identifies an inbox. `seq` is the sequence number of the `enroll` or, without a channel, of the `join` or `work`. */
 export const inboxSchema = z.strictObject({ seq: counter, channel: nameSchema.optional() })
 
 export type InboxId = z.infer<typeof inboxSchema>
 
 export const inboxKeyOf = (lease: number, { seq, channel = '' }: InboxId): string => `${lease}/${seq}/${channel}`
 
-/** What a message says of itself. `origin` is the name of its sender, or its topic. */
+/** The details of a message apart from its body. `origin` is the name of its sender, or its topic. */
 export interface MessageHeader {
   id: number
   origin: string
   bytes?: true
-  /** By its sender's clock, where the channel restores spacing. */
+  /** The time of sending by the sender's clock, on a channel that restores the spacing of messages. */
   sentAt?: number
 }
 
 /** A message, or one part of it. */
 export interface MessageChunk extends MessageHeader {
-  /** Its place in the inbox, and for a claim the fence. A best-effort message has none. */
+  /**
+   * The message's position in the inbox, which for a claimed message is also its fence. Best-effort messages have none.
+   */
   position?: number
   text: string
   more?: true
-  /** For a message that only this receiver has: the number of the `listen` under which it was handed over. */
+  /**
+   * If only this receiver has the message, this is the sequence number of the `listen` under which it was handed over.
+   */
   loop?: number
-  /** Of a best-effort message: the enrolment whose messages its `id` counts. */
+  /** The enrolment that sent a best-effort message. The `id` of such a message counts only that sender's messages. */
   sender?: string
-  /** For an instance of a group. A hot standby's copy is not `claimed`. */
+  /** What an instance of a group needs to handle the message. A hot standby's copy is not `claimed`. */
   work?: { slot: number; state: string; attempt: number; claimed: boolean; timeoutMs: number }
 }
 

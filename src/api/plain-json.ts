@@ -1,4 +1,4 @@
-// The one rule for users' values: bodies, states, inputs, outputs, form values and data objects.
+// Writes users' values as JSON, by one rule for bodies, states, inputs, outputs, form values and data objects.
 import { quote } from './errors.js'
 
 export type JsonPath = (string | number)[]

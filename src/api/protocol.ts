@@ -1,3 +1,4 @@
+// The schema of a protocol, and the schemas for names, durations and params that the rest of the API shares.
 import { z } from 'zod'
 import { DURATION_FORMS, toMilliseconds } from '../base/duration.js'
 import { LIMITS } from './limits.js'
@@ -17,7 +18,7 @@ export const nameSchema = z
   .min(1, 'a name cannot be empty')
   .max(LIMITS.nameLength, `a name has at most ${LIMITS.nameLength} characters`)
 
-/** Of a session that may be a recipe's, whose prefix comes on top of the user's name. */
+/** The name of any session. A recipe's prefix, such as `lock/`, does not count towards the limit on the length. */
 export const sessionNameSchema = z
   .string()
   .min(1, 'a name cannot be empty')
@@ -53,7 +54,7 @@ const paramValue = z.union(
   'expected a whole number, text or a boolean',
 )
 export const paramsSchema = tableOf(paramValue)
-/** Null gives a param back the value with which its session was created. */
+/** A null resets a param to the value with which its session was created. */
 export const paramChangesSchema = tableOf(paramValue.nullable())
 
 export const ACTION_KINDS = ['conflicting', 'triggered', 'synchronized', 'local'] as const

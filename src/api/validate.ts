@@ -1,4 +1,4 @@
-// Reads JSON from outside, within limits and to a schema.
+// Parses untrusted JSON within limits on its size and depth, and validates it against a schema.
 import type { z } from 'zod'
 import { PetrelError, printable } from './errors.js'
 import type { Limits } from './limits.js'
@@ -19,12 +19,15 @@ export function parseJson(text: string, { frameBytes, frameDepth }: SizeLimits, 
   }
 }
 
-/** As UTF-8, in which a code unit takes at most three. */
+/**
+ * Whether the text takes more than `bytes` as UTF-8. A code unit takes at most three bytes, so short text is not
+ * encoded.
+ */
 export function exceedsBytes(text: string, bytes: number): boolean {
   return 3 * text.length > bytes && new TextEncoder().encode(text).length > bytes
 }
 
-/** Parses, or throws the first problem as INVALID or LIMIT. */
+/** Returns the value as the schema parses it, or throws the first problem as INVALID or LIMIT. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
   const result = schema.safeParse(value)
   if (result.success) return result.data

@@ -1,3 +1,4 @@
+// The schema of a workflow's definition.
 import { z } from 'zod'
 import { LIMITS } from './limits.js'
 import { durationSchema, expressionSchema, namesSchema, nameSchema, tableOf } from './protocol.js'
@@ -89,7 +90,9 @@ export const workflowSchema = z.strictObject({
   retention: durationSchema.optional().describe('How long a run is kept after it has ended. The default is 7d.'),
 })
 
-/** As people write it: a task may be blank, `retry` a number of attempts, and one use need not be in a list. */
+/**
+ * A workflow as a user may write it, where a task may be blank, `retry` may be a number, and `uses` need not be a list.
+ */
 export const workflowFileSchema = workflowSchema.extend({
   tasks: tableOf(
     taskSchema

@@ -6,7 +6,7 @@ import type { Sizing } from './memory/sizing.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
-/** A record to write, or with null to delete. */
+/** A record to write. A null value deletes the record. */
 export type RecordChange = [key: string, value: string | null]
 
 type Id = string | number
@@ -73,7 +73,7 @@ export class Store {
   private unsaved = new Map<string, string | null>()
   private readonly stateHash = new StateHash()
 
-  /** `restore` is given each stored row, in no particular order, after those of the tables that were made before. */
+  /** Creates a table. `restore` is given its stored rows in no particular order, after all rows of earlier tables. */
   table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void, sizing: Sizing<Row>): Table<Row> {
     const tableState: TableState = {
       idOf,
@@ -89,7 +89,7 @@ export class Store {
     return new Table(tableState, idOf, this.meter)
   }
 
-  /** Takes some of the records of a checkpoint or snapshot, each once, before anything has been saved. */
+  /** Loads some of the records of a checkpoint or snapshot. Load each record once, and before any row is saved. */
   load(records: Iterable<StateRecord>): void {
     for (const [key, value] of records) {
       const name = tableOfKey(key)
@@ -103,7 +103,7 @@ export class Store {
     }
   }
 
-  /** Hands the loaded rows to their tables, a few at each step. State that this version would overlook stops it. */
+  /** Hands the loaded rows to their tables, a few at each step. Throws if there is a table that this version lacks. */
   *restore(): Generator<undefined, undefined> {
     if (this.unknownTable !== undefined)
       throw new Error(`the state has a table "${this.unknownTable}" of a newer version, so upgrade this node`)
@@ -128,7 +128,7 @@ export class Store {
     return this.total(({ dirty }) => dirty.size)
   }
 
-  /** At least as many records as the next checkpoint will hold. */
+  /** An upper bound on the number of records that the next checkpoint will write. */
   get changeCount(): number {
     return this.dirtyCount + this.unsaved.size
   }
@@ -138,9 +138,12 @@ export class Store {
     return this.total(({ deletions }) => deletions)
   }
 
-  /** Does that much of the next checkpoint's work now. The longest tables go first: their rows seldom change twice. */
+  /**
+   * Encodes up to `count` changed rows ahead of the next checkpoint. The tables with the most changed rows go first,
+   * because their rows are the least likely to change again.
+   */
   encode(count: number): void {
-    // A state that founds a cluster is changed outside any entry.
+    // The state that founds a cluster is changed outside any entry, so its changes may not have been measured yet.
     this.meter.finishEntry()
     for (const [name, tableState] of [...this.tables].sort(([, a], [, b]) => b.dirty.size - a.dirty.size)) {
       for (const [id, { row, bytes }] of tableState.dirty) {
@@ -163,7 +166,7 @@ export class Store {
     return this.stateHash.toString()
   }
 
-  /** Everything that has changed since the last call. */
+  /** Returns the records that have changed since the last call, and the hash of the whole state. */
   takeChanges(): { changes: RecordChange[]; hash: string } {
     const stateHash = this.hash()
     const changes = [...this.unsaved]

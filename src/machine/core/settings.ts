@@ -7,13 +7,13 @@ import type { Store, Table } from '../store.js'
 
 interface SettingsRow {
   version: number
-  /** Only those that an operator has set. */
+  /** The limits that an operator has set. All others have their defaults. */
   limits: Partial<Limits>
 }
 
-/** What operators have set for the whole cluster. A limit that differed between nodes would set their states apart. */
+/** The cluster version and the limits. They are replicated, because nodes with different limits would diverge. */
 export class Settings {
-  /** A new object after each change. */
+  /** The limits in force. Each change replaces this object. */
   limits: Limits = DEFAULT_LIMITS
   private readonly table: Table<SettingsRow>
   private row: SettingsRow = { version: 1, limits: {} }
@@ -27,7 +27,7 @@ export class Settings {
     )
   }
 
-  /** Whatever a later version does differently, it does only from the entry that raises this. */
+  /** The cluster version. The behaviour of a later version applies only from the entry that raises this. */
   get version(): number {
     return this.row.version
   }

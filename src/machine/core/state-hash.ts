@@ -32,7 +32,7 @@ const VERSION_1_UNHASHED = /"(?:message|reason|cause)":"[^"\\]*(?:\\.[^"\\]*)*"/
 /** What one record adds to the hash. */
 export interface RecordDigest {
   digest: number
-  /** Its digest at cluster version 1. Few records have one that differs. */
+  /** The record's digest at cluster version 1. Most records have the same digest at both versions, and omit this. */
   version1Digest?: number
 }
 

@@ -55,7 +55,7 @@ interface Components {
   leaseCommands: LeaseCommands
 }
 
-/** Runs each call of an HTTP caller exactly once. */
+/** The module for HTTP callers. It runs each call exactly once, by keeping the call's answer in a receipt. */
 export class HttpCalls implements Module {
   /** HTTP callers use the operations of the other modules, so this module has none of its own. */
   readonly handlers = {}
@@ -119,7 +119,9 @@ export class HttpCalls implements Module {
     return this.components.httpRequests.endLease(lease)
   }
 
-  /** Keys and leases are bound to their cluster, so in another nobody could ask for any of it. */
+  /**
+   * Idempotency keys and HTTP leases are bound to their cluster, so nobody could ask a new cluster for these records.
+   */
   resetForNewCluster(): void {
     const { httpRequests, leases } = this.components
     this.receipts.expire(Infinity)

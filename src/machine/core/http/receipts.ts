@@ -35,7 +35,7 @@ export class Receipts<Content> {
     return this.byId.get(id)?.content
   }
 
-  /** One that is there already keeps its content, and its expiry if that is later. */
+  /** Stores a receipt. If one with this id exists, it keeps its content, and only its expiry may be extended. */
   keep(id: string, content: Content, expires: number): void {
     const row = this.byId.get(id) ?? { id, content, expires }
     row.expires = Math.max(row.expires, expires)

@@ -44,12 +44,17 @@ export interface TrackerComponents {
 const failed = (code: ErrorCode, message: string) => ({ status: 'failed', error: { code, message } }) as const
 const outcomeId = (client: string, seq: number): string => `${client}/${seq}`
 
-/** Does for an HTTP caller what the library does for its user: it times waits out, and remembers what became of them. */
+/**
+ * Does for an HTTP caller what the library does for its user: it times out waits, and remembers the outcome of each.
+ */
 export class HttpRequestTracker {
   private readonly trackedRequests: TrackedRequests
-  /** Of the requests that ended without their callers. They outlast the lease, since a fired action has had its effect. */
+  /**
+   * The outcomes of requests that ended while their callers were away. An outcome outlives its lease, because the
+   * caller must be able to learn that a fired action has had its effect.
+   */
   private readonly outcomes: Receipts<RequestStatus>
-  /** What the machine keeps until a client confirms that it knows. Empty between entries. */
+  /** The grants and recalls that `confirm` will confirm on behalf of HTTP callers. This is empty between entries. */
   private readonly unconfirmed: { lease: number; seq: number }[] = []
 
   constructor(private readonly components: TrackerComponents) {
@@ -71,7 +76,9 @@ export class HttpRequestTracker {
     return this.trackedRequests.withFence(lease, fence) !== undefined
   }
 
-  /** With its whole lists, however long. A node reads them through `leaseLists`. */
+  /**
+   * Describes a lease with its whole lists, however long they are. A node uses `leaseLists` instead, to read in pages.
+   */
   leaseStatus(client: string, id: number): LeaseStatus | undefined {
     const lists = this.leaseLists(client, id)
     return lists && { ttl: lists.ttl, recalls: allOf(lists.recalls), participants: allOf(lists.participants) }
@@ -126,7 +133,7 @@ export class HttpRequestTracker {
       now,
     )
     this.conclude(tracked)
-    // It was revoked and its participant has left, so only the recall remained.
+    // `blocked` means that the grant was revoked and its participant has left, so that only the recall remained.
     return reply.status === 'blocked' ? failed('CLOSED', reply.reason) : reply
   }
 
@@ -154,7 +161,10 @@ export class HttpRequestTracker {
     return operations.execute(lease, undefined, leave, 0, now)
   }
 
-  /** For a request that has ended because its participant left. A revoked one keeps its ticket until its caller ends it. */
+  /**
+   * Handles a request that has ended because its participant left. A revoked one stays tracked until its caller ends
+   * it.
+   */
   onAborted({ lease, seq }: Request): void {
     const tracked = this.trackedRequests.get(lease, seq)
     if (tracked && !this.components.recalls.reasonFor(lease, seq)) this.conclude(tracked)
@@ -168,7 +178,10 @@ export class HttpRequestTracker {
     this.unconfirmed.push(tracked)
   }
 
-  /** Only the holder can confirm the recall of a grant or a job. That of a wait or an enrolment frees nothing. */
+  /**
+   * Confirms the recall of a wait or an enrolment on the caller's behalf, since that frees nothing. Only the holder
+   * itself can confirm the recall of a grant or a job.
+   */
   onRecalled({ id, client }: Lease, { seq, error, worker }: Recall, now: number): void {
     if (!client.startsWith(CALLER_PREFIX) || worker !== undefined || this.components.requestTable.get(id, seq)) return
     const tracked = this.trackedRequests.get(id, seq)
@@ -177,7 +190,9 @@ export class HttpRequestTracker {
     this.unconfirmed.push({ lease: id, seq })
   }
 
-  /** Call at the end of each entry. It cannot be done in the midst of the step that grants or recalls. */
+  /**
+   * Call this at the end of each entry. A request cannot be ended in the middle of the step that grants or recalls it.
+   */
   confirm(): void {
     for (let next; (next = this.unconfirmed.pop());) this.components.requests.end(next.lease, next.seq, 'finish')
   }
@@ -187,7 +202,7 @@ export class HttpRequestTracker {
     for (const tracked of this.trackedRequests.takeTimedOut(now, this.components.work.allowance)) {
       const { lease, seq, timeout } = tracked
       this.grantIfPastBarrier(lease, seq)
-      // The withdrawal of an earlier one may have let it through.
+      // The withdrawal of an earlier request in this loop may have let this request through.
       if (!timeout || !this.trackedRequests.get(lease, seq)) continue
       const cancel = { type: 'cancel', request: seq } as const
       const reply = this.components.operations.execute(this.components.leases.get(lease), undefined, cancel, 0, now)

@@ -4,11 +4,13 @@ import { TRACKED_REQUEST_SIZING } from '../../memory/lease-sizes.js'
 import type { Store, Table } from '../../store.js'
 import { Timers } from '../timers.js'
 
-/** What the library would remember of a request, from when it is made until its caller has no more to do with it. */
+/**
+ * What the machine remembers of an HTTP caller's request, from when it is made until its caller has finished with it.
+ */
 export interface TrackedRequest {
   lease: number
   seq: number
-  /** Zero while it waits. */
+  /** The fence of the grant, or 0 while the request waits. */
   fence: number
   timeout: { ms: number; due: number } | null
 }
@@ -39,7 +41,7 @@ export class TrackedRequests {
     return this.byLease.get(lease)?.get(seq)
   }
 
-  /** Where an owner's grant has been taken over, several leases have a ticket with its fence, but none has two. */
+  /** After an owner's grant has been taken over, several leases track the same fence, but no lease tracks it twice. */
   withFence(lease: number, fence: number): TrackedRequest | undefined {
     return [...(this.byFence.get(fence) ?? [])].find((tracked) => tracked.lease === lease)
   }

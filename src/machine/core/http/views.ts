@@ -14,7 +14,7 @@ export interface LeaseLists {
   participants: Listing<LeaseStatus['participants'][number]>
 }
 
-/** One lease's stretch of a list that is sorted by lease and then by a key. */
+/** Lists the rows of one lease, out of a list that is sorted by lease and then by a key. */
 function listOfLease<Row extends { lease: number }, Item>(
   rows: SortedList<Row>,
   lease: number,
