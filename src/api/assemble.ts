@@ -1,8 +1,8 @@
 // Puts the items of all pages of a list together into its whole answer. Nodes and the library both do so.
 import { assertDefined } from '../base/assert.js'
 import { omit } from '../base/collections.js'
-import type { ChannelView } from './channels.js'
 import type { ListResults, ListItems, ListQuery, WithQueuePosition, Sectioned, Sections } from './lists.js'
+import type { ChannelView } from './views/messaging.js'
 
 type Receiver = ChannelView['receivers'][number]
 
@@ -11,7 +11,7 @@ export function valuesOf<S, Section extends keyof S>(items: Sectioned<S>[], sect
   return items.filter((item) => item.section === section).map(({ value }) => value as S[Section])
 }
 
-/** The sort is stable, so requests that share a place stay in order of arrival. */
+/** Sorts waiters as the scheduler considers them. The sort is stable, so ties stay in order of arrival. */
 function inOrderOfService<T extends WithQueuePosition>(waiters: T[]): Omit<T, 'place'>[] {
   const compare = ({ place: a }: WithQueuePosition, { place: b }: WithQueuePosition): number =>
     a && b ? b.priority - a.priority || a.number - b.number : Number(!a) - Number(!b)

@@ -1,5 +1,5 @@
 import type { Protocol } from '../../../src/api/protocol.js'
-import type { SessionView } from '../../../src/api/views.js'
+import type { SessionView } from '../../../src/api/views/sessions.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
 import type { WorkloadContext, Workload } from './workload.js'
@@ -26,7 +26,10 @@ const LEDGER_PROTOCOL: Protocol = {
   actions: { sign: { hold: 'pens', give: 'signed', onAbort: 'park' } },
 }
 
-/** Grants are revoked in every way, and their holders often outstay the recall, so that tokens move by the deadline. */
+/**
+ * Grants are revoked in every way. Their holders often keep them after the recall, so that the tokens move at the
+ * lease's deadline.
+ */
 export function revocations({ reference }: WorkloadContext): Workload {
   let fences: number[] = []
   let parkedFences: number[] = []
