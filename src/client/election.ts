@@ -6,14 +6,6 @@ import type { Grant, HeldGrant } from './sessions/grant.js'
 import type { Holdable, WaitOptions } from './sessions/holdable.js'
 import { recipe } from './sessions/recipes.js'
 
-/** The options of `lead`. A `timeout` limits each campaign, including any outage during it. */
-export interface LeadOptions extends WaitOptions {
-  /**
-   * By default, SIGTERM and SIGINT wait up to 5 s for the leader to resign. Pass false to handle the signals yourself.
-   */
-  resignOnSigterm?: boolean
-}
-
 /** An election of one leader. Use `lead`, or hold the election as you would a lock to lead for one term only. */
 export interface Election extends Holdable {
   /**
@@ -21,7 +13,7 @@ export interface Election extends Holdable {
    * client campaigns again once `work` has ended. Resolves with the result of `work` if that returns while the client
    * still leads, or with undefined if the client is closed or SIGTERM or SIGINT makes it resign.
    */
-  lead<T>(work: (grant: Grant) => T | Promise<T>, options?: LeadOptions): Promise<T | undefined>
+  lead<T>(work: (grant: Grant) => T | Promise<T>, options?: WaitOptions): Promise<T | undefined>
 }
 
 const RETRYABLE_CODES: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN']
@@ -82,16 +74,17 @@ export function election(context: ClientContext, platform: Platform, name: strin
   return Object.assign<Holdable, Pick<Election, 'lead'>>(leadership, {
     async lead(work, options = {}) {
       if (typeof work !== 'function') throw new PetrelError('INVALID', 'lead takes a function, and then its options')
-      checkOptions(options, ['timeout', 'signal', 'label', 'resignOnSigterm'], 'lead')
+      checkOptions(options, ['timeout', 'signal', 'label'], 'lead')
       context.checkOpen()
-      const { resignOnSigterm, ...waitOptions } = options
       const resignation = new AbortController()
-      const served = serveTerms(work, waitOptions, resignation.signal).finally(() =>
+      const served = serveTerms(work, options, resignation.signal).finally(() =>
         resignation.signal.aborted ? untilClusterHasHeard() : undefined,
       )
       // The leadership is never released while `work` runs. If `work` outlasts the grace period, the leadership ends
       // with the lease.
-      const resign = async (): Promise<void> => {
+      const resign = async (isProgramInCharge: boolean): Promise<void> => {
+        // A program that handles the signal may go on running, and decides for itself when to stop leading.
+        if (isProgramInCharge) return
         resignation.abort(new PetrelError('CLOSED', 'the process has been told to stop'))
         await context.within(
           RESIGN_GRACE_MS,
@@ -102,7 +95,7 @@ export function election(context: ClientContext, platform: Platform, name: strin
             ),
         )
       }
-      const stopWatching = resignOnSigterm === false ? undefined : platform.onTerminate?.(resign)
+      const stopWatching = platform.onTerminate?.(resign)
       return served.finally(stopWatching)
     },
   })

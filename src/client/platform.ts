@@ -22,7 +22,7 @@ export interface Platform {
    */
   startKeeper?(): KeeperThread
   /** Registers a hook that a terminating signal waits for. The returned function removes the hook. */
-  onTerminate?(hook: () => Promise<void>): () => void
+  onTerminate?(hook: (isProgramInCharge: boolean) => Promise<void>): () => void
   /** Opens a worker's journal. A platform without a disk leaves this out. */
   openJournal?(folder: string): Promise<Journal>
   /** Returns the default name and site of group instances and workers. */

@@ -13,7 +13,7 @@ const LIBRARY_LISTENER = Symbol.for('petrel termination listener')
  */
 const COPY_WITHIN_MS = 1000
 
-const hooks = new Set<() => Promise<void>>()
+const hooks = new Set<(isProgramInCharge: boolean) => Promise<void>>()
 let isWindingDown = false
 let firstSignal: { name: StopSignal; at: number } | undefined
 let isListening = false
@@ -58,7 +58,7 @@ const onSignal = Object.assign(
     // The listener stays meanwhile, or `signal-exit` would find itself alone and kill the process.
     isWindingDown = true
     firstSignal = { name: signal, at: performance.now() }
-    void Promise.allSettled([...hooks].map(async (hook) => hook())).then(() => {
+    void Promise.allSettled([...hooks].map(async (hook) => hook(isProgramInCharge))).then(() => {
       isWindingDown = false
       setListening(isProgramInCharge && hooks.size > 0)
       if (!isProgramInCharge) endProcess(signal)
@@ -78,7 +78,7 @@ function setListening(wanted: boolean): void {
 }
 
 /** Makes SIGTERM and SIGINT wait for a duty, until the returned function is called. A second signal does not wait. */
-export function onTerminate(hook: () => Promise<void>): () => void {
+export function onTerminate(hook: (isProgramInCharge: boolean) => Promise<void>): () => void {
   hooks.add(hook)
   if (!isWindingDown) setListening(true)
   return () => {

@@ -107,6 +107,15 @@ t.test('a leader resigns and a candidate withdraws, long before their leases end
   t.ok(await client.election('office').tryAcquire())
 })
 
+t.test('a leader whose program handles SIGTERM keeps the lead', async (t) => {
+  const leader = start(t, { kind: 'leader', name: 'own-handler', handles: 'SIGTERM' })
+  await leader.prints(/began/)
+  leader.process.kill('SIGTERM')
+  await leader.prints(/handled/)
+  t.notOk(await client.election('own-handler').tryAcquire())
+  t.notMatch(leader.stdout, /resigned/)
+})
+
 t.test(
   'exec aborts the actions of a command that a real-time signal kills',
   { skip: process.platform !== 'linux' },
