@@ -6,20 +6,31 @@ const ACCENTS_DIFFER =
 
 const NAMES_LISTED = 8
 const LETTERS_COMPARED = 64
-/** Preparing one candidate takes about as long as comparing this many pairs of letters. */
-const COMPARISONS_PER_CANDIDATE = 32
+/** A hint within these limits costs about as much as one ordinary operation. */
+const CHEAP_HINT = { candidates: 64, letterPairs: 4096 }
 
-let letterComparisons = 0
+const comparedLength = (name: string): number => Math.min(name.length, LETTERS_COMPARED)
 
 /**
- * Returns how many pairs of letters this process has compared for spelling hints. The machine reads the count before
- * and after each operation and charges the difference to its work limit, wherever the operation made the hint.
+ * Words the error as `unknownName` does, but leaves out the hint if there are too many names to compare. The state
+ * machine uses this, because a batch of misspelt calls must not keep every node busy.
  */
-export const countLetterComparisons = (): number => letterComparisons
+export function unknownNameCheaply(kind: string, name: string, ...known: Iterable<string>[]): string {
+  const candidates: string[] = []
+  let letterPairs = 0
+  for (const names of known) {
+    for (const candidate of names) {
+      candidates.push(candidate)
+      letterPairs += comparedLength(name) * comparedLength(candidate)
+      if (candidates.length > CHEAP_HINT.candidates || letterPairs > CHEAP_HINT.letterPairs)
+        return `unknown ${kind} ${quote(name)}`
+    }
+  }
+  return unknownName(kind, name, candidates)
+}
 
 export function unknownName(kind: string, name: string, known: Iterable<string>): string {
   const candidates = [...known]
-  letterComparisons += candidates.length * COMPARISONS_PER_CANDIDATE
   const normalized = name.normalize()
   if (candidates.some((candidate) => candidate.normalize() === normalized)) {
     return `unknown ${kind} ${quote(name)}; ${ACCENTS_DIFFER}`
@@ -38,7 +49,6 @@ export function unknownName(kind: string, name: string, known: Iterable<string>)
 
 function editDistance(first: string, second: string): number {
   const [a = '', b = ''] = [first, second].map((text) => text.slice(0, LETTERS_COMPARED).toLowerCase())
-  letterComparisons += a.length * b.length
   let row = Array.from({ length: b.length + 1 }, (_, column) => column)
   for (let i = 1; i <= a.length; i++) {
     const next = [i]

@@ -103,19 +103,19 @@ t.test('starting a run is charged for its input, and for the stored input that i
   t.ok(replies.length < 15, `${replies.length} ran`)
 })
 
-t.test('a spelling hint is charged, for an input and for any other unknown name', async (t) => {
-  const names = times(32, (index) => `field${index}`.padEnd(64, 'x'))
-  const stray = 'y'.repeat(64)
-  for (const operation of [start('new', `{"${stray}":1}`), { type: 'claim', run: 'r', task: stray, by: 'ann' }]) {
+t.test('a spelling hint is given only where it is cheap', async (t) => {
+  const errorsFor = (names, stray) => {
     const { client } = deploy({
       input: Object.fromEntries(names.map((name) => [name, 'string?'])),
       tasks: Object.fromEntries(names.map((name) => [name, null])),
     })
     client.do(start('r', '{}'))
-    const replies = sendBatch(client, Array(1000).fill(operation))
-    t.match(replies[0].error, { message: /did you mean/ })
-    t.ok(replies.length < 20, `${replies.length} ran`)
+    const operations = [start('new', `{"${stray}":1}`), { type: 'claim', run: 'r', task: stray, by: 'ann' }]
+    return operations.map((operation) => client.do(operation).error.message)
   }
+  for (const message of errorsFor(['price', 'quantity'], 'prize')) t.match(message, /did you mean "price"/)
+  const longNames = times(32, (index) => `field${index}`.padEnd(64, 'x'))
+  for (const message of errorsFor(longNames, 'y'.repeat(64))) t.match(message, /unknown (field|task) "y+"\)?$/)
 })
 
 /** Returns a client of a machine whose group `g` has 1,000 parked messages that no group matches. */

@@ -3,7 +3,6 @@ import { type Operation, rulesOf } from '../../api/operations.js'
 import { OK, type Reply } from '../../api/replies.js'
 import { expand, type LongOperation } from '../../api/shorthand.js'
 import { assertDefined } from '../../base/assert.js'
-import { countLetterComparisons } from '../../spec/spelling.js'
 import type { AuthToken } from './auth-tokens.js'
 import type { Core } from './core.js'
 import type { Lease } from './leases.js'
@@ -35,7 +34,6 @@ export class Operations {
     memory.update()
     if (startsCleanup) work.beginCleanup()
     else work.beginOperation()
-    const letterComparisons = countLetterComparisons()
     try {
       const operation = given.type === 'fire' || given.type === 'lock' ? expand(given) : given
       // An earlier operation of the same batch may have revoked the token.
@@ -53,7 +51,6 @@ export class Operations {
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
     } finally {
-      work.spendOnSpellingHints(countLetterComparisons() - letterComparisons)
       modules.settle(now)
     }
   }

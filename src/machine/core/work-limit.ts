@@ -16,8 +16,6 @@ const OVERRUN_FACTOR = 8
 const COMPILED_CHARACTERS_PER_UNIT = 16
 /** Parsing this many characters of JSON, or taking this many steps of an evaluation, takes about one unit of work. */
 const STEPS_PER_UNIT = 512
-/** Comparing this many pairs of letters for a spelling hint takes about one unit of work. */
-const LETTER_COMPARISONS_PER_UNIT = 1024
 
 /**
  * Bounds the work of applying one log entry, so that no entry keeps a node from its heartbeats and renewals. Work that
@@ -75,10 +73,6 @@ export class WorkLimit {
     const units = Math.floor(steps / STEPS_PER_UNIT)
     this.spend(units)
     return units
-  }
-
-  spendOnSpellingHints(letterComparisons: number): void {
-    this.spend(Math.floor(letterComparisons / LETTER_COMPARISONS_PER_UNIT))
   }
 
   spendOnCompiling(definition: string): void {

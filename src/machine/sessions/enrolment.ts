@@ -5,7 +5,7 @@ import { getOrAdd, isEmpty } from '../../base/collections.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
 import type { Role } from '../../spec/compile.js'
-import { unknownName } from '../../spec/spelling.js'
+import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { Counters } from '../core/counters.js'
 import type { Lease } from '../core/leases.js'
 import type { Recalls } from '../core/recalls.js'
@@ -181,7 +181,7 @@ function chooseRole({ protocol: { roles } }: Session, name: string | undefined):
     )
   }
   const role = roles.get(name)
-  if (!role) throw new PetrelError('NOT_FOUND', unknownName('role', name, roles.keys()))
+  if (!role) throw new PetrelError('NOT_FOUND', unknownNameCheaply('role', name, roles.keys()))
   return role
 }
 

@@ -5,7 +5,7 @@ import { recipeOf } from '../../api/recipes.js'
 import { sortedObject } from '../../base/collections.js'
 import { tokensIn } from '../../petri/net.js'
 import { checkGroupSizes } from '../../spec/definition.js'
-import { unknownName } from '../../spec/spelling.js'
+import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { Settings } from '../core/settings.js'
 import type { Grants } from './grants.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
@@ -69,7 +69,7 @@ export class SessionAdmin {
     const declared = Object.keys(before.definition.params ?? {})
     const given = new Map(Object.entries(row.overrides))
     for (const [param, value] of Object.entries(changes)) {
-      if (!declared.includes(param)) throw new PetrelError('INVALID', unknownName('param', param, declared))
+      if (!declared.includes(param)) throw new PetrelError('INVALID', unknownNameCheaply('param', param, declared))
       if (value === null) given.delete(param)
       else given.set(param, value)
     }

@@ -2,7 +2,7 @@ import type { Target } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Action } from '../../spec/action.js'
 import { sessionOf } from '../../api/session-operations.js'
-import { unknownName } from '../../spec/spelling.js'
+import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { RequestPart } from './rows.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
@@ -48,7 +48,7 @@ export function noteParams(sessionTable: SessionTable, targets: Target[]): void 
 
 function actionOf({ protocol: { actions } }: Session, name: string): Action {
   const action = actions.get(name)
-  if (!action) throw new PetrelError('NOT_FOUND', unknownName('action', name, actions.keys()))
+  if (!action) throw new PetrelError('NOT_FOUND', unknownNameCheaply('action', name, actions.keys()))
   return action
 }
 

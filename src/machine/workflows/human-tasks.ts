@@ -1,7 +1,7 @@
 import { checkCovered, checkRole } from '../../api/admin.js'
 import type { OperationOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import { unknownName } from '../../spec/spelling.js'
+import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { AuthToken } from '../core/auth-tokens.js'
 import type { WorkflowComponents } from './components.js'
@@ -98,7 +98,7 @@ export class HumanTasks {
     checkCovered(token?.scope ?? null, run.row.workflow)
     const { byName } = run.version.plan
     const taskPlan = byName.get(task)
-    if (!taskPlan) throw new PetrelError('NOT_FOUND', unknownName('task', task, byName.keys()))
+    if (!taskPlan) throw new PetrelError('NOT_FOUND', unknownNameCheaply('task', task, byName.keys()))
     const role = taskPlan.task.user
     if (role === undefined) throw new PetrelError('INVALID', `${quote(task)} is a worker's task`)
     checkRole(token?.scope ?? null, role)

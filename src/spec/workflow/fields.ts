@@ -1,7 +1,7 @@
 // Checks values against declared fields: a form, the schema of a data object, or the schema of a workflow's input.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Fields, FieldType } from '../../api/workflow.js'
-import { unknownName } from '../spelling.js'
+import { unknownNameCheaply } from '../spelling.js'
 import { isMap } from '../values.js'
 import { memberText } from './syntax.js'
 
@@ -29,7 +29,7 @@ export function checkFields(fields: Fields, value: unknown, subject: string): vo
   const invalid = (message: string): PetrelError => new PetrelError('INVALID', `${subject}: ${message}`)
   if (!isMap(value)) throw invalid('expected a map of its fields')
   const stray = Object.keys(value).find((name) => !Object.hasOwn(fields, name))
-  if (stray !== undefined) throw invalid(unknownName('field', stray, Object.keys(fields)))
+  if (stray !== undefined) throw invalid(unknownNameCheaply('field', stray, Object.keys(fields)))
   for (const [name, declared] of Object.entries(fields)) {
     const [description, fits] = TYPES[typeOf(declared)]
     const given = Object.hasOwn(value, name) ? value[name] : null
@@ -41,7 +41,6 @@ export function checkFields(fields: Fields, value: unknown, subject: string): vo
 /**
  * A larger schema gets no spelling hint, because every replica would search its fields for each run that is refused.
  */
-const MAX_FIELDS_FOR_A_HINT = 32
 
 function describeValue(value: unknown): string {
   if (typeof value === 'string') return `the text ${quote(value)}`
@@ -58,9 +57,8 @@ export function checkInput(fields: Fields, input: unknown, workflow: string): vo
   if (!isMap(input)) throw invalid(`input must be a map, but it is ${describeValue(input)}`)
   const stray = Object.keys(input).find((name) => !Object.hasOwn(fields, name))
   if (stray !== undefined) {
-    const known = Object.keys(fields)
-    const hint = known.length > MAX_FIELDS_FOR_A_HINT ? '' : ` (${unknownName('field', stray, known)})`
-    throw invalid(`${memberText('input', stray)} is not declared${hint}`)
+    const hint = unknownNameCheaply('field', stray, Object.keys(fields))
+    throw invalid(`${memberText('input', stray)} is not declared (${hint})`)
   }
   for (const [name, declared] of Object.entries(fields)) {
     const [description, fits] = TYPES[typeOf(declared)]

@@ -6,7 +6,7 @@ import type { ChannelView, Qualities } from '../../../api/views/messaging.js'
 import { sortedObject } from '../../../base/collections.js'
 import { checkQualities } from '../../../spec/channel.js'
 import { refuse } from '../../../spec/definition.js'
-import { unknownName } from '../../../spec/spelling.js'
+import { unknownNameCheaply } from '../../../spec/spelling.js'
 import { Timers } from '../../core/timers.js'
 import { channelsBytes, LISTENER_SIZING, queueItemBytes } from '../../memory/messaging-sizes.js'
 import { jsonBytes, sumOf } from '../../memory/sizing.js'
@@ -128,7 +128,7 @@ export class Channels {
     if (!participant) throw new PetrelError('CLOSED', 'the participant is not enrolled')
     const channels = this.bySession.get(participant.session)?.channels
     const channel = channels?.get(name)
-    if (!channel) throw new PetrelError('NOT_FOUND', unknownName('channel', name, channels?.keys() ?? []))
+    if (!channel) throw new PetrelError('NOT_FOUND', unknownNameCheaply('channel', name, channels?.keys() ?? []))
     return { participant, channel }
   }
 
@@ -171,7 +171,7 @@ export class Channels {
   set({ session: sessionName, channel: name, qualities: changes }: OperationOf<'set-channel'>): void {
     const session = this.sessionTable.findOpen(sessionName)
     const declared = new Map(declaredIn(session))
-    if (!declared.has(name)) throw new PetrelError('NOT_FOUND', unknownName('channel', name, declared.keys()))
+    if (!declared.has(name)) throw new PetrelError('NOT_FOUND', unknownNameCheaply('channel', name, declared.keys()))
     const given = Object.entries({ ...this.overridesOf(sessionName, name), ...changes }).filter(
       ([, value]) => value !== null,
     )
@@ -185,7 +185,7 @@ export class Channels {
     const { actions } = session.protocol
     const unknown = qualitiesOf(definition).during?.find((action) => !actions.has(action))
     if (unknown !== undefined)
-      throw new PetrelError('INVALID', `during: ${unknownName('action', unknown, actions.keys())}`)
+      throw new PetrelError('INVALID', `during: ${unknownNameCheaply('action', unknown, actions.keys())}`)
     if (!this.bySession.has(sessionName)) this.broker.memory.checkChange(channelsBytes(session))
     const { row, channels } = this.open(session)
     row.overrides = [...row.overrides.filter(([other]) => other !== name), [name, overrides]]

@@ -1,7 +1,7 @@
 import type { Addressing } from '../../../api/channels.js'
 import { PetrelError, quote } from '../../../api/errors.js'
 import { SortedMultiMap } from '../../../base/sorted-map.js'
-import { unknownName } from '../../../spec/spelling.js'
+import { unknownNameCheaply } from '../../../spec/spelling.js'
 import type { Participant } from '../../sessions/rows.js'
 import type { Session } from '../../sessions/session.js'
 import type { MessageQueue } from '../queues.js'
@@ -60,7 +60,7 @@ export class ReceiverSet {
       if (role === undefined) {
         throw new PetrelError(
           'NOT_FOUND',
-          unknownName('role or participant', name, [...protocol.roles.keys(), ...participants.keys()]),
+          unknownNameCheaply('role or participant', name, protocol.roles.keys(), participants.keys()),
         )
       }
       if (!this.admits(role))
