@@ -39,10 +39,13 @@ export function tableOf<T extends z.ZodType>(value: T) {
     .refine(fits, { error: `at most ${LIMITS.protocolItems} entries are allowed`, ...LIMIT })
 }
 
-export const namesSchema = z.union([nameSchema, z.array(nameSchema).min(1)], 'expected a name or a list of names')
+export const namesSchema = z.union(
+  [nameSchema, z.array(nameSchema).min(1)],
+  'expected a name or a list of names (put a name that looks like a number in quotes)',
+)
 const arcs = z.union(
   [nameSchema, z.array(nameSchema), z.record(nameSchema, z.int().min(1).max(LIMITS.arcWeight))],
-  'expected a place, a list of places, or a map of place to whole weight (a typed place is written as ready.red)',
+  'expected a place, a list of places, or a map of place to whole weight (a typed place is written as ready.red, and a name that looks like a number in quotes)',
 )
 export const expressionSchema = z.union(
   [z.string().max(LIMITS.expressionLength), z.boolean()],

@@ -56,6 +56,7 @@ t.test('a condition that has no value says why', async (t) => {
     ['input.a == [1]', { a: ['1'] }, 'differ in type'],
     ['input.a > input.b', { a: '100', b: '99' }, 'convert both with double()'],
     ['input.a > input.b', { a: '1,000.00', b: '200' }, 'only one is written as a number'],
+    ['double(input.a + input.b) > 100', { a: '4.99', b: '500' }, 'convert each with double()'],
     ['"100" < input.a', { a: '99 EUR' }, 'only one is written as a number'],
     ['input.a > 100', { a: null }, 'input.a is null'],
     ['input.a == true', { a: null }, 'input.a is null and a value is true; test for null first'],

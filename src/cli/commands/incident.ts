@@ -15,7 +15,9 @@ export function defineIncident(incident: Command): void {
   addVerb(incident, 'list', 'list the open incidents')
     .option(...LIMIT_OPTION)
     .action(list)
-  addResolution('retry', 'run the task again, with a full set of attempts').action(retry)
+  addResolution('retry', 'run the task with a full set of attempts, without evaluating its condition again').action(
+    retry,
+  )
   addResolution('complete', "supply the task's output by hand").argument('[output]', 'JSON, or @FILE').action(complete)
   addResolution('skip', 'skip a task whose condition could not be evaluated').action(skip)
   addResolution('fail', "end the incident's run as failed").action(fail)

@@ -162,7 +162,7 @@ export class FlowControl {
       draft,
       destinations,
       optional,
-      '; create one, or publish with { optional: true } or --optional',
+      '; create one, or publish with { optional: true }, --optional or ?optional=true',
     )
     if (error) return { status: 'failed', error }
     const blockedReason = this.blockedReason(draft, destinations)

@@ -44,6 +44,8 @@ function numberFrom(operand: Operand, mustBeWhole: boolean): Numeric {
  */
 export class Evaluator {
   private readonly comparison: Comparison
+  /** False while a name is computed, where joining two numerals is what the author means. */
+  private isCondition = false
 
   constructor(
     private readonly bindings: Bindings,
@@ -53,6 +55,7 @@ export class Evaluator {
   }
 
   resultOf(tree: ASTNode, wanted: 'boolean' | 'string'): Value {
+    this.isCondition = wanted === 'boolean'
     return expectKind(wanted === 'string' ? 'a name' : 'a condition', [wanted], this.operand(tree))
   }
 
@@ -134,6 +137,11 @@ export class Evaluator {
     if (operator === '>=') return this.comparison.order(left, right) >= 0
     if (typeof a === 'string') {
       this.bindings.spend((a.length + (b as string).length) / CHARACTERS_PER_STEP)
+      if (this.isCondition) this.bindings.spend(STEPS_PER_CALCULATION)
+      if (this.isCondition && parseNumeral(a) && parseNumeral(b as string)) {
+        const found = `${describe(left)} and ${describe(right)}`
+        throw new EvaluationError(`+ would join two numbers as text, since ${found}; convert each with double()`)
+      }
       return a + (b as string)
     }
     if (Array.isArray(a)) {
