@@ -8,7 +8,9 @@ export const channelKeyOf = (session: string, channel: string): string => JSON.s
 
 export const groupKeyOf = (group: string): string => JSON.stringify(group)
 
-/** Returns the key of the queue in which a channel with `deliver: one` keeps the messages that no receiver has claimed. */
+/**
+ * Returns the key of the queue in which a channel with `deliver: one` keeps the messages that no receiver has claimed.
+ */
 export const workQueueKeyOf = (channelKey: string): string => `pool${channelKey}`
 
 /** Returns the key of the queue in which a channel keeps its latest messages for participants that enrol later. */
@@ -22,6 +24,8 @@ export const slotQueueKeyOf = (groupKey: string, slot: number): string => `lane$
 
 export const parkedKeyOf = (groupKey: string): string => `parked${groupKey}`
 
-/** Returns the key under which a closed queue is emptied. `lastPosition` is the last fence issued before it was closed. */
+/**
+ * Returns the key under which a closed queue is emptied. `lastPosition` is the last fence issued before it was closed.
+ */
 export const discardedKeyOf = (queueKey: string, lastPosition: number): string =>
   `discarded ${lastPosition} ${queueKey}`

@@ -25,7 +25,10 @@ interface Named {
   readonly title: string
 }
 
-/** The store's capacity is the limit `messageBytes`, or this share of the memory that other records leave if that is less. */
+/**
+ * The store's capacity is the limit `messageBytes`, or this share of the memory that other records leave if that is
+ * less.
+ */
 const MEMORY_SHARE = 3 / 8
 /** Handlers may fill the store twice as far as publishers, since only their commits can empty it. */
 const COMMON_SHARE = { publishers: 1, handlers: 2 }

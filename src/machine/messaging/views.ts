@@ -128,7 +128,9 @@ export class MessagingViews {
     }
   }
 
-  /** Returns the name of the participant with this enrolment, if it receives on the channel and the message is for it. */
+  /**
+   * Returns the name of the participant with this enrolment, if it receives on the channel and the message is for it.
+   */
   addresseeAt(
     message: Addressed & { session: string; channel: string },
     lease: number,

@@ -47,7 +47,9 @@ export class Departures {
     this.cleanup.start(subjectOf(session, name), { session, name, lastArrival, eviction, revokedThrough: 0 })
   }
 
-  /** Ends or revokes a request whose participant has left, if the cleanup has yet to reach it. Returns whether it did. */
+  /**
+   * Ends or revokes a request whose participant has left, if the cleanup has yet to reach it. Returns whether it did.
+   */
   endIfLeft(request: Request): boolean {
     return request.parts.some(({ session, participant }) => {
       const departure = participant !== null && this.cleanup.pending(subjectOf(session, participant))

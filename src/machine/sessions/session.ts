@@ -41,7 +41,7 @@ export interface QueueSummary {
 export const byArrival = (a: { arrival: number }, b: { arrival: number }): number => a.arrival - b.arrival
 
 /**
- * One running instance of a protocol: its stored row, and indexes over its participants, grants and waits. The indexes
+ * A running instance of a protocol: its stored row, and indexes over its participants, grants and waits. The indexes
  * keep the cost of a command independent of the number of holders and waiters.
  */
 export class Session {

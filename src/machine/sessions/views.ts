@@ -72,7 +72,7 @@ function listByArrival<Source extends { arrival: number }, Item>(
   }
 }
 
-/** Held and parked grants, in order of fence. */
+/** Lists a session's held and parked grants, in order of fence. */
 function listGrants<Item>(session: Session | undefined, itemsOf: (grant: Request) => Item[]): Listing<Item> {
   return (after) => {
     const lists = session?.holders().map(([, grants]) => above(grants, keyAt(after, 0, -Infinity), fenceOf)) ?? []
@@ -116,7 +116,10 @@ function headOf(session: Session): Sections['session']['head'] {
   }
 }
 
-/** Everything that can be read of sessions. A listing is good for one page, since it keeps what it has worked out. */
+/**
+ * Everything that code outside the machine can read of sessions. A listing caches what it has worked out, so it must be
+ * used for only one page.
+ */
 export class SessionViews {
   constructor(
     private readonly sessionTable: SessionTable,
@@ -163,7 +166,7 @@ export class SessionViews {
     )
   }
 
-  /** In order of arrival. A session that does not exist has none. */
+  /** Lists a session's participants in order of arrival. The list is empty if the session does not exist. */
   listParticipants<Item>(session: string, itemsOf: (participant: Participant) => Item[]): Listing<Item> {
     return listByArrival(this.sessionTable.get(session)?.participantList, itemsOf)
   }
@@ -197,7 +200,10 @@ export class SessionViews {
     )
   }
 
-  /** A watcher's picture with its lists empty. A session that does not exist, as a recipe's may not, has nothing else. */
+  /**
+   * Returns a watcher's picture of a session, with its lists left empty. The session may not exist, as when a lock is
+   * idle.
+   */
   pictureHead(name: string): SessionPicture {
     const session = this.sessionTable.get(name)
     if (!session) return NO_SESSION
@@ -231,7 +237,7 @@ export class SessionViews {
       .map((one) => ({ action: one.name, roles: one.roles ?? null }))
   }
 
-  // The next four build a whole answer in one step, to inspect a machine that serves no clients.
+  // The next four methods build a whole answer in one step. They are for inspecting a machine that serves no clients.
 
   list(): SessionSummary[] {
     return allOf(this.listSessions({}, () => true))
@@ -265,7 +271,9 @@ export class SessionViews {
     return waiter ? { priority: waiter.queue.priority, number: waiter.arrival } : null
   }
 
-  /** All of a queue that cannot start have the same reason. */
+  /**
+   * Returns a function that explains waits. All the waiters of a queue that is short of tokens share one explanation.
+   */
   private explainer(): (request: Request) => Explanation {
     const rules = new ReservationRules()
     const ofQueue = new Map<WaitQueue, Explanation>()

@@ -53,7 +53,7 @@ export class AttemptResults {
     const refusalReason = reasonToRefuse(attempt)
     const about = { attempt: adoptable?.attempt, by: adoptable?.by }
     if (refusalReason !== undefined) {
-      if (adoptable) runs.note(run, taskPlan, { type: 'refused', ...about, cause: refusalReason })
+      if (adoptable) runs.recordEvent(run, taskPlan, { type: 'refused', ...about, cause: refusalReason })
       return asRefusal(this.endLosingAttempt(lease, attempt, identity, refusalReason, false))
     }
     try {
@@ -64,13 +64,13 @@ export class AttemptResults {
     }
     checkRoomForResult(this.components.memory, run, taskPlan, output, writes)
     const isOnTime = job?.row.state === 'running' && revocation.leaseOf(job) === lease
-    if (!isOnTime) runs.note(run, taskPlan, { type: 'adopted', ...about })
-    interpreter.decide(run, taskPlan, output, writes, job)
+    if (!isOnTime) runs.recordEvent(run, taskPlan, { type: 'adopted', ...about })
+    interpreter.recordResult(run, taskPlan, output, writes, job)
     runs.change(run, taskPlan, { winner: fence })
     // An adoptable attempt at a transactional task always has its job. The job lasts at least until its rollback is
     // assigned to a worker, and the attempt stops being adoptable at that moment.
     if (job && taskPlan.task.transactional) {
-      runs.note(run, taskPlan, { type: 'prepared', ...about })
+      runs.recordEvent(run, taskPlan, { type: 'prepared', ...about })
       return this.startDecision(lease, job, 'commit')
     }
     if (job) revocation.finish(job)
@@ -104,11 +104,11 @@ export class AttemptResults {
     const about = { attempt, by: workers.get(worker)?.row.name }
     if (cause === undefined) {
       if (duty === 'commit') interpreter.complete(run, taskPlan, about)
-      else runs.note(run, taskPlan, { type: 'rolled-back', ...about })
+      else runs.recordEvent(run, taskPlan, { type: 'rolled-back', ...about })
       return revocation.finish(job)
     }
     if (state === 'queued' || state === 'paused') return
-    runs.note(run, taskPlan, { type: `${duty}-failed`, ...about, cause })
+    runs.recordEvent(run, taskPlan, { type: `${duty}-failed`, ...about, cause })
     revocation.close(job)
     const due = historyWriter.now + Math.max(MIN_REDELIVERY_MS, taskPlan.pauseAfter(failures + 1))
     jobs.change(job, { state: 'paused', failures: failures + 1, due })

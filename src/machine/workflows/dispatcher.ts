@@ -81,9 +81,9 @@ export class JobDispatcher {
       const { run, taskPlan } = job
       const { state, duty, due, claim, attempt, passes } = job.row
       if (due === null || due > historyWriter.now) {
-        if (claim) runs.note(run, taskPlan, { type: 'lapsed', attempt, by: claim.by })
+        if (claim) runs.recordEvent(run, taskPlan, { type: 'lapsed', attempt, by: claim.by })
         jobs.change(job, { claim: null })
-      } else if (state === 'paused' && duty === 'run') interpreter.wake(job)
+      } else if (state === 'paused' && duty === 'run') interpreter.endBackoff(job)
       else if (state === 'paused') jobs.change(job, { state: 'queued', due: null })
       else if (state === 'queued') this.releaseUnusedGrant(job, passes + 1)
       else if (state === 'revoked' || (state === 'lost' && duty !== 'run')) revocation.close(job)
@@ -132,7 +132,7 @@ export class JobDispatcher {
     const { state, duty, passes } = job.row
     const recall = taskGrants.recallOf(requester)
     if (!recall) {
-      if (job.taskPlan.task.user !== undefined) return interpreter.list(job)
+      if (job.taskPlan.task.user !== undefined) return interpreter.addToWorklist(job)
       // A job may keep its grant only for a while without a worker, or it could cause a deadlock:
       // 1. The job is granted a lock, but all its workers have become busy.
       // 2. The handlers that keep those workers busy ask for the same lock.
@@ -230,7 +230,7 @@ export class JobDispatcher {
       ;[attempt, fence] = [attempts + 1, position]
       const adoptable = { fence, attempt, identity, by, basis: run.dataVersionOf(taskPlan) }
       runs.change(run, taskPlan, { attempts: attempt, candidates: [...candidates, adoptable].slice(-LIMITS.adoptable) })
-      runs.note(run, taskPlan, { type: 'started', attempt, by })
+      runs.recordEvent(run, taskPlan, { type: 'started', attempt, by })
     } else if (row.duty === 'rollback') {
       // The attempt stops being adoptable when its rollback is assigned. Otherwise:
       // 1. A worker rolls back what the attempt has prepared.

@@ -27,13 +27,13 @@ export class HumanTasks {
       throw new PetrelError('FORBIDDEN', `${quote(claim.by)} has claimed ${quote(item.task)}`)
     if (!claim) memory.checkValues([by])
     jobs.change(job, { claim: { by, token: token?.name ?? null, due: historyWriter.now + job.taskPlan.claimMs } })
-    if (!claim) runs.note(job.run, job.taskPlan, { type: 'claimed', attempt, by, token: token?.name })
+    if (!claim) runs.recordEvent(job.run, job.taskPlan, { type: 'claimed', attempt, by, token: token?.name })
   }
 
   unclaim(item: Item, token: AuthToken | undefined): void {
     const job = claimedJob(listedJob(...this.find(item, token)), item, token)
     this.components.jobs.change(job, { claim: null })
-    this.components.runs.note(job.run, job.taskPlan, { type: 'unclaimed', by: item.by, token: token?.name })
+    this.components.runs.recordEvent(job.run, job.taskPlan, { type: 'unclaimed', by: item.by, token: token?.name })
   }
 
   complete({ output, writes = [], ...item }: OperationOf<'complete'>, token: AuthToken | undefined): void {
@@ -46,7 +46,7 @@ export class HumanTasks {
     const job = claimedJob(listedJob(run, taskPlan), item, token)
     checkResult(run, taskPlan, output, writes)
     checkRoomForResult(this.components.memory, run, taskPlan, output, writes)
-    interpreter.decide(run, taskPlan, output, writes, job)
+    interpreter.recordResult(run, taskPlan, output, writes, job)
     revocation.finish(job)
     interpreter.complete(run, taskPlan, { attempt: job.row.attempt, by: item.by, token: token?.name })
   }
@@ -66,7 +66,7 @@ export class HumanTasks {
       return interpreter.stop(run, 'failed', { ...about, cause })
     }
     if (as === 'retry') {
-      runs.note(run, taskPlan, { type: 'retried', ...about })
+      runs.recordEvent(run, taskPlan, { type: 'retried', ...about })
       return interpreter.begin(run, taskPlan)
     }
     // Skipping or completing a person's task decides it in that person's place, so the caller needs the task's role.
@@ -81,7 +81,7 @@ export class HumanTasks {
     }
     checkResult(run, taskPlan, output, [])
     checkRoomForResult(this.components.memory, run, taskPlan, output, [])
-    interpreter.decide(run, taskPlan, output, [])
+    interpreter.recordResult(run, taskPlan, output, [])
     interpreter.complete(run, taskPlan, { ...about, cause: 'its incident was completed by hand' })
   }
 

@@ -24,7 +24,10 @@ interface FailureOptions {
 
 export const revoked = (message: string): Failure => ({ code: 'REVOKED', message })
 
-/** What a task's dependencies say of it. The net of a workflow has the same gates. */
+/**
+ * Returns whether a task's dependencies let it begin, make it skipped, or leave it waiting. The Petri net that the
+ * checker builds for a workflow must follow the same rules.
+ */
 function joinStateOf(run: Run, { task: { join = 'all' }, after }: TaskPlan): 'open' | 'skip' | 'wait' {
   const count = (state: string): number => after.filter((earlier) => run.stateOf(earlier) === state).length
   const [done, skipped] = [count('done'), count('skipped')]
@@ -36,10 +39,13 @@ function joinStateOf(run: Run, { task: { join = 'all' }, after }: TaskPlan): 'op
 const isDecidable = (run: Run, taskPlan: TaskPlan): boolean =>
   run.stateOf(taskPlan) === undefined && joinStateOf(run, taskPlan) !== 'wait'
 
-/** Moves a run along its graph, and a failing task down its ladder. */
+/**
+ * Moves runs forward. The interpreter begins or skips each task once its dependencies have settled, records the task's
+ * result, and answers a failure with a retry, an alternate or an incident. README.md in this folder lists the states.
+ */
 export class RunInterpreter {
-  /** Runs in which a job may be able to take its data. Empty between steps. */
-  private readonly unsettled = new Set<Run>()
+  /** The runs in which a `barred` job may now be able to lock its data. The set is empty between operations. */
+  private readonly runsToCheck = new Set<Run>()
   /** The runs, by number, that have conditions which were left to later entries because of the work limit. */
   private readonly postponed: Cleanup<object>
 
@@ -64,32 +70,34 @@ export class RunInterpreter {
     )
   }
 
-  /** With all its attempts ahead of it. */
+  /** Makes a task active with all its attempts available, and gives it a job. */
   begin(run: Run, taskPlan: TaskPlan): void {
     this.runs.change(run, taskPlan, { state: 'active', failures: 0, incident: null })
-    this.offer(run, taskPlan)
+    this.addJob(run, taskPlan)
   }
 
-  /** Gives an active task its next job. */
-  offer(run: Run, taskPlan: TaskPlan): void {
+  /** Gives an active task a new job, which has no backoff to wait for. */
+  addJob(run: Run, taskPlan: TaskPlan): void {
     this.jobs.add(run, taskPlan, 'barred')
-    this.unsettled.add(run)
+    this.runsToCheck.add(run)
   }
 
-  wake(job: Job): void {
+  endBackoff(job: Job): void {
     this.jobs.change(job, { state: 'barred', due: null })
-    this.unsettled.add(job.run)
+    this.runsToCheck.add(job.run)
   }
 
-  /** Lets through the jobs whose data is free, oldest first. Returns whether there was anything to look at. */
+  /**
+   * Moves on the `barred` jobs whose data objects are free, oldest first. Returns whether there was any run to check.
+   */
   acquireDataLocks(): boolean {
-    const { size } = this.unsettled
-    for (const run of this.unsettled) {
-      this.unsettled.delete(run)
+    const { size } = this.runsToCheck
+    for (const run of this.runsToCheck) {
+      this.runsToCheck.delete(run)
       for (const job of run.jobs.filter(({ row }) => row.state === 'barred')) {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         if (job.taskPlan.task.user === undefined) this.jobs.change(job, { state: 'queued' })
-        else if (job.taskPlan.uses.length === 0) this.list(job)
+        else if (job.taskPlan.uses.length === 0) this.addToWorklist(job)
         else if (!this.work.isOverrun || !job.taskPlan.hasComputedNames) this.requestUses(job)
         // Evaluating the names may take long, so a timer that is already due brings the job back in a later entry.
         else this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
@@ -98,36 +106,39 @@ export class RunInterpreter {
     return size > 0
   }
 
+  /** Requests the grant that a job needs. A request that is refused counts as a failure of the task. */
   requestUses(job: Job): void {
     const refusal = this.taskGrants.acquire(job)
     if (!refusal) return
-    // A name that cannot be evaluated is a fault in the run's values. An alternate would hide it, and pass over the task.
+    // A name that cannot be evaluated shows a fault in the run's values, which running an alternate would hide.
     this.abandon(job, revoked(refusal.cause), { allowsAlternate: !refusal.isNameUnknown || this.settings.version < 2 })
   }
 
-  /** Puts it on its role's worklist. */
-  list(job: Job): void {
+  /** Puts a person's job on its role's worklist, which begins an attempt. */
+  addToWorklist(job: Job): void {
     const { run, taskPlan } = job
     const { attempts: attempt } = this.runs.change(run, taskPlan, { attempts: run.taskOf(taskPlan).attempts + 1 })
     const due = taskPlan.timeoutMs === null ? null : this.historyWriter.now + taskPlan.timeoutMs
     this.jobs.change(job, { state: 'listed', attempt, due })
-    this.runs.note(run, taskPlan, { type: 'offered', attempt })
+    this.runs.recordEvent(run, taskPlan, { type: 'offered', attempt })
   }
 
-  /** Ends an attempt from the cluster's side, as a failure. */
+  /** Gives up an attempt without a report from its worker, as after a timeout, and counts a failure. */
   abandon(job: Job, error: Failure, options?: FailureOptions): void {
     const attempt = job.row.attempt || undefined
     this.revocation.cancel(job, error)
     this.fail(job.run, job.taskPlan, { attempt, cause: error.message }, options)
   }
 
-  /** Counts a failure of a task whose job has ended. The task is retried, replaced by its alternate or made an incident. */
+  /**
+   * Counts a failure of a task whose job has ended. The task is retried, replaced by its alternate or made an incident.
+   */
   fail(run: Run, taskPlan: TaskPlan, about: EventDetails, options: FailureOptions = {}): void {
     const { isFinal = false, allowsAlternate = true } = options
     const { failures } = this.runs.change(run, taskPlan, { failures: run.taskOf(taskPlan).failures + 1 })
-    const { cause = '' } = this.runs.note(run, taskPlan, { type: 'failed', ...about })
+    const { cause = '' } = this.runs.recordEvent(run, taskPlan, { type: 'failed', ...about })
     const { alternate, original } = taskPlan
-    this.unsettled.add(run)
+    this.runsToCheck.add(run)
     if (!isFinal && failures < taskPlan.attempts) {
       this.jobs.add(run, taskPlan, 'paused', this.historyWriter.now + taskPlan.pauseAfter(failures))
     } else if (alternate && allowsAlternate) {
@@ -135,15 +146,18 @@ export class RunInterpreter {
       this.begin(run, alternate)
     } else {
       const last = taskPlan === original ? cause : `its alternate ${quote(taskPlan.name)} failed too: ${cause}`
-      const { at } = this.runs.note(run, original, { type: 'incident' })
+      const { at } = this.runs.recordEvent(run, original, { type: 'incident' })
       const incident = { id: this.counters.next('fence'), cause: last, at }
       this.runs.change(run, taskPlan, { state: 'failed' })
       this.runs.change(run, original, { state: 'incident', incident })
     }
   }
 
-  /** Logs the one result of a task and its alternates, and dismisses every attempt but the winner's. */
-  decide(run: Run, taskPlan: TaskPlan, output: string, writes: Writes, winner?: Job): void {
+  /**
+   * Records the single result of a task and its alternates, and cancels every current job but the winner's. No other
+   * attempt is adoptable afterwards.
+   */
+  recordResult(run: Run, taskPlan: TaskPlan, output: string, writes: Writes, winner?: Job): void {
     for (const fallback of taskPlan.fallbackChain) {
       const [job, state] = [run.jobOf(fallback), run.stateOf(fallback)]
       if (job && job !== winner) this.revocation.cancel(job, revoked('the task has its result from another attempt'))
@@ -153,16 +167,19 @@ export class RunInterpreter {
       this.runs.change(run, fallback, { ...changes, state: fallback === taskPlan ? 'committing' : others })
     }
     this.runs.change(run, taskPlan.original, { output })
-    this.runs.write(run, writes)
-    this.unsettled.add(run)
+    this.runs.writeData(run, writes)
+    this.runsToCheck.add(run)
   }
 
-  /** Follows `decide`: at once, or for a transaction when its commit is confirmed. */
+  /**
+   * Marks a task as done and begins its successors. Call it after `recordResult`: at once or, for a transaction, when
+   * its commit has been confirmed.
+   */
   complete(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
     this.runs.change(run, taskPlan, { state: 'done' })
     if (taskPlan !== taskPlan.original) this.runs.change(run, taskPlan.original, { state: 'done' })
-    this.runs.note(run, taskPlan, { type: 'done', ...about })
-    this.unsettled.add(run)
+    this.runs.recordEvent(run, taskPlan, { type: 'done', ...about })
+    this.runsToCheck.add(run)
     if (run.isLive) this.advance(run, taskPlan.original.successors)
   }
 
@@ -172,7 +189,7 @@ export class RunInterpreter {
     this.advance(run, taskPlan.successors)
   }
 
-  /** A commit that has been decided is still carried out. */
+  /** Ends a live run and cancels its attempts. A commit that has been decided is still carried out. */
   stop(run: Run, status: 'failed' | 'cancelled', about: EventDetails): void {
     const error = revoked(status === 'failed' ? 'the run has failed' : 'the run was cancelled')
     for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run'))
@@ -189,26 +206,29 @@ export class RunInterpreter {
 
   private skip(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
     this.runs.change(run, taskPlan, { state: 'skipped', incident: null })
-    this.runs.note(run, taskPlan, { type: 'skipped', ...about })
+    this.runs.recordEvent(run, taskPlan, { type: 'skipped', ...about })
   }
 
-  /** A condition that cannot be evaluated is neither true nor false, so a person must decide. */
-  private beginIfWanted(run: Run, taskPlan: TaskPlan, bindings: Bindings): void {
-    let isWanted: boolean
+  /**
+   * Begins a task if its condition is true, and skips it if the condition is false. A condition that cannot be
+   * evaluated opens an incident, so that a person decides.
+   */
+  private beginIfConditionHolds(run: Run, taskPlan: TaskPlan, bindings: Bindings): void {
+    let holds: boolean
     try {
-      isWanted = taskPlan.when?.(bindings) ?? true
+      holds = taskPlan.when?.(bindings) ?? true
     } catch (error) {
       const { message: cause } = toFailure(error)
       // Cluster version 1 takes such a condition for false.
       if (this.settings.version < 2) return this.skip(run, taskPlan, { cause })
       this.runs.change(run, taskPlan, { state: 'incident' })
-      const { at } = this.runs.note(run, taskPlan, { type: 'incident', cause })
+      const { at } = this.runs.recordEvent(run, taskPlan, { type: 'incident', cause })
       const incident = { id: this.counters.next('fence'), cause, at, kind: 'condition' } as const
       return void this.runs.change(run, taskPlan, { incident })
     } finally {
       this.work.spendOnSteps(bindings.takeSteps())
     }
-    if (isWanted) this.begin(run, taskPlan)
+    if (holds) this.begin(run, taskPlan)
     else this.skip(run, taskPlan, { cause: 'its condition is false' })
   }
 
@@ -249,7 +269,7 @@ export class RunInterpreter {
   }
 
   private beginOrSkip(run: Run, taskPlan: TaskPlan, bindings: Bindings): void {
-    if (joinStateOf(run, taskPlan) === 'open') this.beginIfWanted(run, taskPlan, bindings)
+    if (joinStateOf(run, taskPlan) === 'open') this.beginIfConditionHolds(run, taskPlan, bindings)
     else this.skip(run, taskPlan, { cause: 'it depends on a task that was skipped' })
   }
 

@@ -115,7 +115,7 @@ export class Runs {
   }
 
   /** Adds an event to a task's history. */
-  note(run: Run, taskPlan: TaskPlan, eventInput: EventInput): EventRow {
+  recordEvent(run: Run, taskPlan: TaskPlan, eventInput: EventInput): EventRow {
     const task = run.taskOf(taskPlan)
     this.taskTable.save(task)
     // A worker's name is shortened when memory is short. A person's name is not, because it identifies a repeated
@@ -125,7 +125,7 @@ export class Runs {
     return this.historyWriter.record(task, isShortened ? { ...eventInput, by: shortened(by) } : eventInput)
   }
 
-  write(run: Run, writes: Writes): void {
+  writeData(run: Run, writes: Writes): void {
     for (const { name, value } of writes) {
       const row = { run: run.row.number, name, version: (run.data?.get(name)?.version ?? 0) + 1, value }
       this.trackData(run, row)

@@ -13,17 +13,24 @@ import type { HistoryWriter } from './history-writer.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
 
-/** Each ticket makes one request. */
+/** The sequence number of every job's request. A job has a new requester number for each request. */
 const SEQ = 0
-/** Two sets of things with one digest would only share a limit, so a short digest is enough. */
+/**
+ * The length of a `wants` digest. A short digest is enough, because two sets of targets that collide only share a
+ * limit.
+ */
 const WANTS_LENGTH = 10
 
 /**
- * Asks for what tasks use, in the same queues as clients. Each request has a negative number of its own for a lease:
- * tasks that shared one would pass other waiters, as a client does that already holds.
+ * Requests and releases the grants for what tasks use, in the same queues as clients' requests. In place of a lease,
+ * each request has a requester number of its own, which its job stores as `ticket`. Jobs must not share a number,
+ * because the scheduler lets a client that already holds a grant pass other waiters.
  */
 export class TaskGrants {
-  /** Tickets that have been granted or recalled, in the midst of a step that could not act on it. */
+  /**
+   * The requester numbers of the requests that have been granted or recalled. The news arrives in the middle of another
+   * step, so it waits here for the dispatcher.
+   */
   readonly pendingEvents: number[] = []
   /** The units of work that evaluating names has taken in the current entry. The dispatcher resets it. */
   evaluationUnits = 0
@@ -38,7 +45,10 @@ export class TaskGrants {
     private readonly work: WorkLimit,
   ) {}
 
-  /** Jobs that use the same things get the same digest. So do all whose names cannot be worked out, which fail when they ask. */
+  /**
+   * Returns a digest that is equal for jobs that use the same sessions. If a job's names cannot be evaluated, the
+   * error's code stands in for the digest, and the job fails when it makes its request.
+   */
   wantsOf(job: Job): string {
     try {
       return hash('sha1', JSON.stringify(this.targetsOf(job).map(sessionOf)), 'base64url').slice(0, WANTS_LENGTH)
@@ -47,7 +57,10 @@ export class TaskGrants {
     }
   }
 
-  /** The job is `blocked` until there is news of it. Returns why, if it cannot ask. */
+  /**
+   * Makes the job's request, and leaves the job `blocked` until the dispatcher hears of a grant or a recall. If the
+   * request is refused, the job is unchanged and the reason is returned.
+   */
   acquire(job: Job): { cause: string; isNameUnknown: boolean } | undefined {
     const { run, taskPlan } = job
     let targets: Target[] | undefined
@@ -71,12 +84,13 @@ export class TaskGrants {
     }
   }
 
-  recallOf(ticket: number): PetrelError | undefined {
-    const reason = this.recalls.reasonFor(ticket, SEQ)
+  /** Returns the reason why the job's grant was revoked or its wait was ended, or undefined if neither has happened. */
+  recallOf(requester: number): PetrelError | undefined {
+    const reason = this.recalls.reasonFor(requester, SEQ)
     return reason && PetrelError.from(reason)
   }
 
-  /** `unused`: no work has begun, so all goes back to how it was. */
+  /** Ends the job's request, if it has one. `unused` says that no work has begun, so a grant is rolled back. */
   release(job: Job, as: 'finish' | 'abort' | 'unused'): void {
     const { ticket } = job.row
     if (ticket === null) return

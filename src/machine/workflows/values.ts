@@ -1,4 +1,4 @@
-// What the machine asks of users' values. Each check throws before anything has changed.
+// The checks that the machine makes on users' values. Each check throws before anything has changed.
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { parseJson } from '../../api/validate.js'
@@ -24,7 +24,10 @@ function isSameJson(first: unknown, second: unknown): boolean {
   )
 }
 
-/** The order of keys does not count, since a caller that repeats a call may build its input anew. */
+/**
+ * Whether two inputs are the same JSON. The order of keys is ignored, because a caller that repeats a call may build
+ * its input again.
+ */
 export const isSameInput = (stored: string, given: string): boolean =>
   stored === given || isSameJson(JSON.parse(stored), readValue(given, 'input'))
 
@@ -33,7 +36,10 @@ export function checkGrowth(run: Run, length: number): void {
   throw new PetrelError('LIMIT', `the run's input, outputs and data would be larger than ${LIMITS.runBytes} bytes`)
 }
 
-/** Unlike the other checks, this may pass later, so a worker keeps its result and sends it again. */
+/**
+ * Throws LIMIT unless the memory budget has room for a result. Unlike the other checks, this one may pass later, so a
+ * worker keeps its result and sends it again.
+ */
 export function checkRoomForResult(
   memory: MemoryBudget,
   run: Run,
@@ -45,6 +51,7 @@ export function checkRoomForResult(
   memory.checkValues([output, ...writes.map(({ value }) => value)], replaced)
 }
 
+/** Throws unless the output and the writes are valid for the task, and fit within the limit on a run's size. */
 export function checkResult(run: Run, { task, name, writes: allowed }: TaskPlan, output: string, writes: Writes): void {
   const value = readValue(output, 'output')
   if (task.form) checkFields(task.form, value, `the form of ${quote(name)}`)

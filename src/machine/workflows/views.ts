@@ -263,7 +263,8 @@ export class WorkflowViews {
     }
   }
 
-  // The next two methods ignore scopes. They are for inspecting a machine that serves no clients, as the simulator does.
+  // The next two methods ignore scopes. They are for inspecting a machine that serves no clients, as the simulator
+  // does.
 
   getRun(id: string): Run | undefined {
     return this.components.runs.get(id)

@@ -115,7 +115,7 @@ export class WorkerLifecycle {
     }
     if (duty === 'run') taskGrants.release(job, 'abort')
     jobs.change(job, { state: 'lost', worker: null, due: historyWriter.now + taskPlan.recoverWithinMs })
-    runs.note(run, taskPlan, { type: 'lost', attempt, by })
+    runs.recordEvent(run, taskPlan, { type: 'lost', attempt, by })
   }
 
   /**
@@ -129,7 +129,7 @@ export class WorkerLifecycle {
     if (state === 'running' && ticket !== null && !isFromHolder)
       revocation.recall(job, revoked('its worker has returned without it'))
     else revocation.close(job)
-    if (duty === 'run' && state !== 'revoked') interpreter.offer(job.run, job.taskPlan)
+    if (duty === 'run' && state !== 'revoked') interpreter.addJob(job.run, job.taskPlan)
   }
 
   /**
@@ -158,7 +158,7 @@ export class WorkerLifecycle {
     } else if (job.row.duty === 'run' && taskPlan.uses.length > 0) return true
     const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
     jobs.change(job, { state: 'running', worker: worker.key, due })
-    runs.note(run, taskPlan, { type: 'resumed', attempt: job.row.attempt, by })
+    runs.recordEvent(run, taskPlan, { type: 'resumed', attempt: job.row.attempt, by })
     return true
   }
 }

@@ -25,7 +25,7 @@ export interface Emission {
  * that pass messages around a cycle therefore keep moving however full the store is, and only a commit that makes the
  * backlog larger can be told to wait.
  */
-export function findRoomFor(emissions: Emission[], claim: QueueItem, { messages, memory }: MessageBroker): void {
+export function reserveRoomFor(emissions: Emission[], claim: QueueItem, { messages, memory }: MessageBroker): void {
   const { quotas } = messages
   const kept = emissions
     .filter(({ groups }) => groups.length > 0)

@@ -13,7 +13,7 @@ import type { Store } from '../../store.js'
 import type { MessageBroker } from '../broker.js'
 import type { Cause } from '../rows.js'
 import type { GroupComponents, Instance, Slot } from './components.js'
-import { type Emission, findRoomFor } from './emissions.js'
+import { type Emission, reserveRoomFor } from './emissions.js'
 import { Group } from './group.js'
 import { planResend } from './resending.js'
 import type { GroupRow, InstanceRow, SlotRow } from './rows.js'
@@ -21,7 +21,7 @@ import { TopicTree } from './topics.js'
 
 const byName = (a: Group, b: Group): number => compareText(a.settings.name, b.settings.name)
 
-/** All resiliency groups, and the operations on them. */
+/** Holds all resiliency groups, and applies the operations on them. */
 export class Groups {
   /** All groups in order of name, for paged reads. */
   readonly sorted = new SortedList<Group>(byName)
@@ -55,7 +55,7 @@ export class Groups {
         (row) => this.trackInstance(row),
         INSTANCE_SIZING,
       ),
-      // Each slot with a timer has had a claim, so no two were last used under one fence.
+      // A slot has a timer only after it has had a claim, so `used` is a distinct fence that breaks every tie.
       timers: new Timers((a, b) => a.row.used - b.row.used),
     }
   }
@@ -64,7 +64,7 @@ export class Groups {
     return this.components.timers.nextDue
   }
 
-  /** Once every table has its rows. */
+  /** Rebuilds the indexes of all groups. Call it after every table has restored its rows. */
   *restore(): Generator<undefined, undefined> {
     for (const group of this.byName.values()) {
       group.restore()
@@ -84,6 +84,12 @@ export class Groups {
 
   instanceOf(lease: number, seq: number): Instance | undefined {
     return this.byLease.get(lease)?.get(seq)
+  }
+
+  findInstance(lease: number, seq: number): Instance {
+    const instance = this.instanceOf(lease, seq)
+    if (!instance) throw new PetrelError('CLOSED', 'the instance is not in a group')
+    return instance
   }
 
   hasInstance(lease: number): boolean {
@@ -180,7 +186,7 @@ export class Groups {
     if (instance) this.remove(instance)
   }
 
-  /** Of its copies and its appointment. A claim ends only by `commit` or `fail`. */
+  /** Acknowledges an instance's copies and its role, up to a position. A claim is ended only by `commit` or `fail`. */
   acknowledge(lease: number, seq: number, through: number): void {
     const instance = this.findInstance(lease, seq)
     const group = this.find(instance.row.group)
@@ -190,7 +196,10 @@ export class Groups {
     group.markChanged()
   }
 
-  /** Emitted messages do not wait at `maxPending`, or two groups that feed each other would stop for good. */
+  /**
+   * Ends a claim successfully, and stores the handler's state and emitted messages in the same step. Emitted messages
+   * do not wait at `maxPending`, because two full groups that feed each other would then wait for ever.
+   */
   commit(lease: number, { join, fence, state, emit = [] }: OperationOf<'commit'>, now: number): void {
     const { messages, flowControl, memory, settings } = this.broker
     const { group, slot } = this.claimOf(lease, join, fence)
@@ -203,7 +212,7 @@ export class Groups {
       return { draft: messages.draft(lease, topic, body), groups: isUnmatched ? [group] : groups, isUnmatched }
     })
     if (state !== undefined) memory.checkValues([state], [slot.row.state])
-    findRoomFor(emissions, assertDefined(slot.claim, 'the claim'), this.broker)
+    reserveRoomFor(emissions, assertDefined(slot.claim, 'the claim'), this.broker)
     group.commit(slot, state, now)
     for (const { draft, groups, isUnmatched } of emissions) {
       if (isUnmatched) group.parkUnmatched(draft, now)
@@ -247,14 +256,20 @@ export class Groups {
     for (const slot of due) this.find(slot.row.group).onDue(slot)
   }
 
-  /** A lease that is closed has not crashed, so its messages are charged no attempt. */
+  /**
+   * Removes the instances of a lease that has ended. A claim counts as a failed attempt only if the lease expired,
+   * because a client that closes its lease has not crashed.
+   */
   *endLease(lease: number, expired: boolean): Generator<undefined, undefined> {
     for (let instance; (instance = this.byLease.get(lease)?.first); yield) {
       this.remove(instance, expired ? `${quote(instance.row.name)} lost its lease while it had the message` : undefined)
     }
   }
 
-  /** A group whose messages all fail must not fill the memory with their causes. */
+  /**
+   * Returns a handler's cause in the form in which it is stored. A long cause is shortened once the store is half full,
+   * so that a group whose messages all fail cannot fill the memory with their causes.
+   */
   private causeToStore(cause: string): Cause {
     const { memory, messages } = this.broker
     if (!memory.isEnforced) return { cause }
@@ -265,12 +280,12 @@ export class Groups {
       : { cause: shortened(cause), given: true }
   }
 
-  findInstance(lease: number, seq: number): Instance {
-    const instance = this.instanceOf(lease, seq)
-    if (!instance) throw new PetrelError('CLOSED', 'the instance is not in a group')
-    return instance
-  }
-
+  /**
+   * Finds the claim that a `commit` or `fail` names. The fence keeps a late report from ending a later claim:
+   * 1. A primary does not answer in time, so its message is retried and the primary becomes a standby.
+   * 2. The same instance is promoted again, and gets a new claim.
+   * 3. Its late commit of the first claim arrives, and is refused because the fence differs.
+   */
   private claimOf(lease: number, seq: number, fence: number): { group: Group; slot: Slot; instance: Instance } {
     const instance = this.findInstance(lease, seq)
     const group = this.find(instance.row.group)

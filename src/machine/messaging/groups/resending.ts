@@ -8,9 +8,12 @@ import type { MessageBroker } from '../broker.js'
 import type { QueueItem } from '../rows.js'
 import type { Group } from './group.js'
 
-/** One operation adds at most this many messages to backlogs. A single message always fits, since it enters each group once. */
+/**
+ * The most messages that one operation adds to backlogs. A single message always fits, because it enters each group
+ * once.
+ */
 const MAX_DELIVERIES = LIMITS.groups
-/** One operation stops routing after this many steps. A full page of messages with ordinary topics takes far fewer. */
+/** The most routing steps that one operation takes. A full page of messages with ordinary topics takes far fewer. */
 const MAX_ROUTING_STEPS = 100_000
 /** Routing one message takes about this many steps, besides those of matching its topic. */
 const STEPS_PER_MESSAGE = 16
@@ -29,8 +32,9 @@ interface ResendPlan {
 }
 
 /**
- * Decides where each parked message goes, and charges the work limit for that, but changes no state. A message that failed returns to its own group, and an
- * emitted one is routed by its topic again. Messages that the caller has named by id are resent all together or not at all.
+ * Decides where each parked message goes. The function charges the work limit, but changes no state. A message that
+ * failed returns to its own group, and an emitted message is routed by its topic again. Messages that the caller has
+ * named by id are resent all together or not at all.
  */
 export function planResend(
   group: Group,

@@ -2,13 +2,13 @@ import { getOrAdd } from '../../../base/collections.js'
 
 interface Branch<T> {
   byWord: Map<string, Branch<T>>
-  /** Those with a filter that ends here. */
+  /** The owners of the filters that end at this branch. */
   owners: Set<T>
 }
 
 const newBranch = <T>(): Branch<T> => ({ byWord: new Map(), owners: new Set() })
 
-/** Finds the filters that a topic matches, at a cost that follows those and not all the others. */
+/** Indexes topic filters by their words, so that matching a topic does not visit the filters that cannot match it. */
 export class TopicTree<T> {
   private readonly root = newBranch<T>()
 

@@ -7,7 +7,7 @@ import type { SharedDemand } from './shared-demand.js'
  * The queues that ask one session for the same action, whatever their counts, priorities and other sessions. Queues
  * that ask the session for several actions are in a separate bucket, which is chosen by their first action.
  *
- * The look-ahead applies to each bucket separately, so a long line for one action cannot hide the waiters for another.
+ * The look-ahead applies to each bucket separately, so the waiters for one action cannot hide the waiters for another.
  */
 export class ActionBucket<Waiter extends ServiceOrder> {
   /** The heads of the bucket's queues, in the order of service. */

@@ -5,8 +5,8 @@ import { type TogetherGroup, sizeOf } from '../../../spec/action.js'
 import type { Request } from '../rows.js'
 
 /**
- * One party of a group. A participant counts once however many requests it has, whereas each request of a client that
- * has not enrolled is a party of its own.
+ * A party of a group. A participant counts once however many requests it has, whereas each request of a client that has
+ * not enrolled is a party of its own.
  */
 type Party = string | Request
 
