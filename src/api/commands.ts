@@ -62,7 +62,10 @@ export interface Sender {
   wall?: number
 }
 
-/** A command as the log holds it. The receiving node adds the sender, and the cluster version if that is above 1. */
+/**
+ * A command as the log holds it, with the sender that the receiving node has added. A command that cluster version 1
+ * does not have carries the `version` that it needs, so that an older program stops at it.
+ */
 export type Command = (ClientCommand | Call | HeapReport) & Sender & { version?: number }
 
 /**

@@ -88,7 +88,7 @@ t.test('every link leads to a file, and to a heading in it', async (t) => {
       .toLowerCase()
       .replace(/^#+ |[^\w -]/g, '')
       .replaceAll(' ', '-')
-  const broken = PAGES.flatMap((page) =>
+  const broken = [...PAGES, 'CONTRIBUTING.md'].flatMap((page) =>
     [...textOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, anchor]) => {
       const target = path === '' ? page : join(dirname(page), path)
       const leads =
