@@ -70,11 +70,16 @@ const role = z.strictObject({
   leave: expressionSchema.optional().describe('A CEL rule for leaving. A lost lease overrides it.'),
 })
 
+const delay = z.union([z.number(), nameSchema], "expected a duration such as 1s, or a param's name")
+
 const action = z.strictObject({
   role: namesSchema.optional().describe('Who may ask: one role or a list. Anyone if absent.'),
   take: arcs.optional().describe('Tokens removed at the start.'),
   give: arcs.optional().describe('Tokens added at the finish.'),
   hold: arcs.optional().describe('Tokens removed at the start and put back at the finish.'),
+  spend: arcs.optional().describe('Tokens removed at the start that come back by themselves, after the time in per.'),
+  per: delay.optional().describe('How long after the start spent tokens come back: a duration, or a param.'),
+  cooldown: delay.optional().describe('How long after the end held tokens come back: a duration, or a param.'),
   need: arcs.optional().describe('Tokens that must be there at the start, and stay.'),
   unless: arcs.optional().describe('Places that must be empty or, with a weight, below it.'),
   when: expressionSchema.optional().describe('A guard in CEL over tokens, running, count and params.'),

@@ -4,18 +4,19 @@
 interface RecipeForm {
   /** The actions of the recipe's protocol. If there are several, a request must name one under the key `action`. */
   actions: readonly [string, ...string[]]
-  /** The protocol's param, if it has one. Every request must give its value, under a key of the same name. */
-  param?: 'permits' | 'parties'
-  /** Whether a request may run the action several times at once, under the key `count`. */
-  takesCount?: boolean
+  /** The protocol's params. Every request must give their values, under keys of the same names. */
+  params?: readonly ('permits' | 'parties' | 'limit' | 'per')[]
+  /** The key under which a request may ask to run the action several times at once. */
+  countKey?: 'count' | 'cost'
 }
 
 const RECIPE_FORMS = {
   lock: { actions: ['lock'] },
-  semaphore: { actions: ['acquire'], param: 'permits', takesCount: true },
+  semaphore: { actions: ['acquire'], params: ['permits'], countKey: 'count' },
   rwLock: { actions: ['read', 'write'] },
-  barrier: { actions: ['wait'], param: 'parties' },
+  barrier: { actions: ['wait'], params: ['parties'] },
   election: { actions: ['lead'] },
+  rate: { actions: ['spend'], params: ['limit', 'per'], countKey: 'cost' },
 } as const satisfies Record<string, RecipeForm>
 
 export type Recipe = keyof typeof RECIPE_FORMS
@@ -34,6 +35,10 @@ export interface RecipeArguments {
   permits?: number
   parties?: number
   count?: number
+  limit?: number
+  /** In milliseconds. See `toPeriodMs`. */
+  per?: number
+  cost?: number
 }
 
 export interface RecipeTarget {
@@ -46,18 +51,17 @@ export interface RecipeTarget {
 
 /** Returns the keys that a request for the recipe must have, and those that it may have. */
 export function keysOf(recipe: Recipe): Record<'required' | 'optional', (keyof RecipeArguments)[]> {
-  const { actions, param, takesCount } = formOf(recipe)
+  const { actions, params = [], countKey } = formOf(recipe)
   const required: (keyof RecipeArguments)[] = actions.length > 1 ? ['action'] : []
-  if (param) required.push(param)
-  return { required, optional: takesCount ? ['count'] : [] }
+  return { required: [...required, ...params], optional: countKey ? [countKey] : [] }
 }
 
 /** Builds the target of a request. The caller has already checked the arguments against `keysOf`. */
 export function recipeTarget(recipe: Recipe, name: string, given?: RecipeArguments): RecipeTarget {
-  const { actions, param, takesCount } = formOf(recipe)
+  const { actions, params = [], countKey } = formOf(recipe)
   const target: RecipeTarget = { recipe, name, action: given?.action ?? actions[0] }
-  if (param && given?.[param] !== undefined) target.params = { [param]: given[param] }
-  if (takesCount) target.count = given?.count
+  for (const param of params) if (given?.[param] !== undefined) (target.params ??= {})[param] = given[param]
+  if (countKey) target.count = given?.[countKey]
   return target
 }
 

@@ -1,6 +1,7 @@
 // The operations on sessions: creating them, enrolling in them, and asking for and ending grants. An operation that
 // allows any token can only affect what its own lease already has, and the scope was checked when that was created.
 import { z } from 'zod'
+import { MAX_PERIOD_MS } from '../base/duration.js'
 import { coversRole } from './admin.js'
 import { defineOperation } from './define.js'
 import { quote } from './errors.js'
@@ -8,6 +9,7 @@ import { fairShareSchema, requestPrioritySchema } from './fair-shares.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
+import { chargeSchema, hasDelays } from './rates.js'
 import { RECIPE_NAMES } from './recipes.js'
 import { adminOnly, anyToken, mustCover, mustCoverAll } from './scope-rules.js'
 
@@ -44,6 +46,9 @@ export const sessionOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    laterFeatures: [
+      { name: 'a protocol with "spend" or "cooldown"', since: 2, isUsed: ({ definition }) => hasDelays(definition) },
+    ],
     newNames: ({ session }) => [session],
   }),
   // Adds a participant to a session.
@@ -110,6 +115,11 @@ export const sessionOperations = [
     persistent: false,
     since: 1,
     laterFeatures: [
+      {
+        name: 'a rate',
+        since: 2,
+        isUsed: ({ targets }) => targets.some((one) => 'recipe' in one && one.recipe === 'rate'),
+      },
       { name: 'the option "fair"', since: 2, isUsed: ({ fair }) => fair !== undefined },
       { name: 'the option "priority"', since: 2, isUsed: ({ priority }) => priority !== undefined },
     ],
@@ -144,13 +154,31 @@ export const sessionOperations = [
   // Ends a grant, or confirms its recall. The reply is `blocked` if the request had already ended.
   defineOperation({
     type: 'end',
-    request: { request: counter, as: z.enum(['finish', 'abort']) },
+    request: {
+      request: counter,
+      as: z.enum(['finish', 'abort']),
+      /** The true costs of the grant's rates. A charge for a rate that the grant does not name has no effect. */
+      charges: z.array(chargeSchema).max(LIMITS.targets).optional(),
+    },
     reply: ['ok', 'blocked'],
     scope: anyToken,
     needsLease: true,
     resources: 'releases',
     persistent: true,
     since: 1,
+    laterFeatures: [{ name: 'a charge', since: 2, isUsed: ({ charges }) => charges !== undefined }],
+  }),
+  // Grants nothing from a rate for the next `ms` milliseconds. A pause that already lasts longer stays as it is.
+  defineOperation({
+    type: 'pause-rate',
+    request: { name, ms: z.int().min(1).max(MAX_PERIOD_MS) },
+    reply: ['ok'],
+    scope: (scope, { name }) => mustCover(scope, `rate/${name}`),
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 2,
+    newNames: ({ name }) => [name],
   }),
   // Withdraws a request. The reply is `granted` if its action had already finished, `ok` if the request was gone, and
   // otherwise `blocked` with the reason why it had not been granted.

@@ -15,6 +15,16 @@ export function toMilliseconds(duration: unknown): number | undefined {
   return typeof ms === 'number' && ms >= 0 && ms <= MAX_DURATION_MS ? Math.ceil(ms) : undefined
 }
 
+/** The period of a rate is counted in log time and never given to a timer whole, so it may be longer than a duration. */
+export const MAX_PERIOD_MS = 366 * 86_400_000
+export const PERIOD_FORMS = 'milliseconds or text like 500ms, 1s or 30d, from 1ms to 366d'
+
+/** Reads the period of a rate, a cooldown or a pause. Returns undefined for anything else, which includes zero. */
+export function toPeriodMs(period: unknown): number | undefined {
+  const ms = typeof period === 'string' ? fromText(period.trim()) : period
+  return typeof ms === 'number' && ms > 0 && ms <= MAX_PERIOD_MS ? Math.ceil(ms) : undefined
+}
+
 /** Whether the value is text without a unit, such as `7`. That counts as milliseconds, but may have meant days. */
 export const lacksUnit = (duration: unknown): boolean =>
   typeof duration === 'string' && /^[\d.]+$/.test(duration.trim())

@@ -17,6 +17,20 @@ export interface CompiledStart {
   preempts: string[]
 }
 
+/** Tokens that come back to their places by themselves, `ms` milliseconds after they have begun to return. */
+export interface Delay {
+  arcs: Arc[]
+  ms: number
+}
+
+/** How tokens come back to a place after a delay. Until then they are in a second place, named `returning.PLACE`. */
+export interface Return {
+  place: number
+  returning: number
+  /** Moves one token back. The cluster fires it when the token is due, and the checker at any time. */
+  transition: Transition
+}
+
 export interface Action extends CompiledStart {
   /** The roles that may ask for the action. This is undefined if anyone may ask. */
   roles: string[] | undefined
@@ -27,7 +41,13 @@ export interface Action extends CompiledStart {
   maxHoldMs: number | undefined
   finish: Transition
   rollback: Transition
-  /** `taken` has the tokens that the action takes or holds. `needed` has those that must be there in addition. */
+  /** Reverses `start` exactly, for a grant that its client never saw. Unlike `rollback`, it delays no token. */
+  undo: Transition
+  /** The tokens that `start` moves to their returning places. */
+  spend: Delay | undefined
+  /** The held tokens, which `finish` and `rollback` move to their returning places. */
+  cooldown: Delay | undefined
+  /** `taken` has the tokens that the action takes, holds or spends. `needed` has those that must be there in addition. */
   taken: Arc[]
   needed: Arc[]
   /** An action that belongs to a group never starts by itself. */

@@ -3,7 +3,8 @@ import { quote } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
 import type { ActionDefinition, Arcs, GroupDefinition, Params } from '../api/protocol.js'
 import { type Arc, negate, sumArcs, type Transition } from '../petri/net.js'
-import { type Action, type TogetherGroup, type ConflictKey, together } from './action.js'
+import { type Action, type TogetherGroup, type ConflictKey, type Return, together } from './action.js'
+import { compileDelays, toReturning } from './compile-delays.js'
 import { checkNames, lookUp, type DeclaredNames } from './declared-names.js'
 import { type Path, DefinitionError } from './definition-error.js'
 import { compileCondition } from './expression.js'
@@ -21,16 +22,31 @@ export function compileArcs(arcs: Arcs | undefined, places: Map<string, number>,
   }))
 }
 
-export function compileAction(name: string, action: ActionDefinition, scope: DeclaredNames): Action {
+/** Returns the places whose tokens the action spends or lets cool down. */
+export function delayedPlacesOf(name: string, action: ActionDefinition, places: Map<string, number>): number[] {
+  const keys = action.cooldown === undefined ? (['spend'] as const) : (['spend', 'hold'] as const)
+  return keys.flatMap((key) => compileArcs(action[key], places, ['actions', name, key]).map(({ place }) => place))
+}
+
+export function compileAction(
+  name: string,
+  action: ActionDefinition,
+  scope: DeclaredNames,
+  returns: Map<number, Return>,
+): Action {
   const path = ['actions', name]
-  const arcs = (key: (typeof ARC_KEYS)[number]): Arc[] => compileArcs(action[key], scope.tokens, [...path, key])
+  const arcs = (key: (typeof ARC_KEYS)[number] | 'spend'): Arc[] =>
+    compileArcs(action[key], scope.tokens, [...path, key])
   checkNames(scope, 'count', action.role, [...path, 'role'])
   checkNames(scope, 'running', action.preempts, [...path, 'preempts'])
   const instant = action.instant ?? false
   if (instant && action.maxHold !== undefined)
     throw new DefinitionError([...path, 'maxHold'], 'an instant action is never held')
-  const taken = sumArcs(arcs('take'), arcs('hold'))
-  const given = sumArcs(arcs('give'), arcs('hold'))
+  const [take, held, spent] = [arcs('take'), sumArcs(arcs('hold')), sumArcs(arcs('spend'))]
+  const { spend, cooldown } = compileDelays(action, { spent, held }, scope.params, path)
+  const taken = sumArcs(take, held, spent)
+  const released = cooldown ? toReturning(held, returns) : held
+  const given = sumArcs(arcs('give'), released)
   const running = [{ place: lookUp(scope.running, 'running', name, path), weight: 1 }]
   const below = arcs('unless')
   const guard = action.when === undefined ? undefined : compileCondition(action.when, scope, [...path, 'when'])
@@ -43,6 +59,7 @@ export function compileAction(name: string, action: ActionDefinition, scope: Dec
   // The action does not remove the tokens that it needs, so they must be there in addition to those that it takes.
   const needed = sumArcs(arcs('need'))
   const atLeast = sumArcs(taken, needed)
+  const effect = [...negate(taken), ...running, ...toReturning(spent, returns)]
   return {
     name,
     roles: action.role === undefined ? undefined : listOf(action.role),
@@ -52,9 +69,12 @@ export function compileAction(name: string, action: ActionDefinition, scope: Dec
     preempts: [...new Set(listOf(action.preempts))],
     onAbort: action.onAbort ?? 'rollback',
     maxHoldMs: spanOf(action.maxHold, [...path, 'maxHold']),
-    start: { atLeast, below, guard, effect: [...negate(taken), ...running] },
+    start: { atLeast, below, guard, effect },
     finish: unconditional([...given, ...negate(running)]),
-    rollback: unconditional([...taken, ...negate(running)]),
+    rollback: unconditional([...sumArcs(take, released), ...negate(running)]),
+    undo: unconditional(negate(effect)),
+    spend,
+    cooldown,
     taken,
     needed,
     group: undefined,

@@ -3,10 +3,11 @@ import { quote } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
 import type { Expression, Protocol, RoleDefinition } from '../api/protocol.js'
 import type { Net } from '../petri/net.js'
-import type { Action, TogetherGroup } from './action.js'
+import type { Action, Return, TogetherGroup } from './action.js'
 import { compileRanges } from './address-ranges.js'
 import { checkChannel } from './channel.js'
-import { checkPreempts, compileAction, compileGroup } from './compile-action.js'
+import { checkPreempts, compileAction, compileGroup, delayedPlacesOf } from './compile-action.js'
+import { addReturns } from './compile-delays.js'
 import { lookUp, type DeclaredNames } from './declared-names.js'
 import { DefinitionError } from './definition-error.js'
 import { compileCondition, type Condition } from './expression.js'
@@ -28,6 +29,7 @@ export interface Role {
 /**
  * A compiled protocol has one net. The declared places come first, with one for each token type (`ready.red`). Then
  * come a place that counts each running action (`running.ask`), and one that counts each role (`count.student`).
+ * Last come the places in which spent or cooling tokens wait (`returning.slots`).
  */
 export interface CompiledProtocol {
   definition: Protocol
@@ -35,6 +37,8 @@ export interface CompiledProtocol {
   declaredPlaces: Map<string, number>
   actions: Map<string, Action>
   groups: TogetherGroup[]
+  /** How tokens come back to each place that an action spends or lets cool down, by that place and in its order. */
+  returns: Map<number, Return>
   roles: Map<string, Role>
   invariants: Condition[]
   final: Condition | undefined
@@ -56,8 +60,10 @@ export function compileProtocol(definition: Protocol): CompiledProtocol {
     params,
   }
   const compiledRoles = new Map(Object.entries(roles).map(([name, role]) => [name, compileRole(name, role, scope)]))
+  const delayed = Object.entries(actions).flatMap(([name, action]) => delayedPlacesOf(name, action, scope.tokens))
+  const returns = addReturns(net, delayed)
   const compiledActions = new Map(
-    Object.entries(actions).map(([name, action]) => [name, compileAction(name, action, scope)]),
+    Object.entries(actions).map(([name, action]) => [name, compileAction(name, action, scope, returns)]),
   )
   for (const action of compiledActions.values()) checkPreempts(action, compiledActions)
   for (const [name, channel] of Object.entries(channels)) checkChannel(channel, scope, ['channels', name])
@@ -67,6 +73,7 @@ export function compileProtocol(definition: Protocol): CompiledProtocol {
     declaredPlaces: scope.tokens,
     roles: compiledRoles,
     actions: compiledActions,
+    returns,
     groups: (definition.together ?? []).map((group, at) => compileGroup(group, compiledActions, params, at)),
     invariants: listOf(definition.invariants).map((text, at) => compileCondition(text, scope, ['invariants', at])),
     final: definition.final === undefined ? undefined : compileCondition(definition.final, scope, ['final']),

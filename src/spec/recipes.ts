@@ -22,6 +22,16 @@ export const RECIPES: { [Name in Recipe]: Protocol & { actions: Record<RecipeAct
     together: [{ wait: 'parties' }],
   },
   election: { protocol: 'election', places: { vacant: 1 }, actions: { lead: { hold: 'vacant' } } },
+  rate: {
+    protocol: 'rate',
+    params: { limit: 1, per: 1000 },
+    places: { available: 'limit', open: 1 },
+    actions: {
+      spend: { spend: 'available', per: 'per', need: 'open' },
+      // The operation `pause-rate` spends the same token, for a time of its own.
+      pause: { spend: 'open', per: 'per', instant: true },
+    },
+  },
 }
 
 /**

@@ -52,6 +52,7 @@ export class Sessions implements Module {
     leave: (operation, { lease }) => this.enrolment.leave(lease, operation),
     request: (operation, { lease, seq, now, token }) => this.requests.acquire(lease, seq, operation, now, token?.name),
     end: ({ request, as }, { lease }) => this.requests.end(lease.id, request, as),
+    'pause-rate': ({ name }) => void this.sessionTable.find(`rate/${name}`),
     cancel: ({ request }, { lease }) => this.requests.cancel(lease.id, request),
     resolve: (operation) => this.admin.resolve(operation),
     set: (operation) => this.admin.set(operation),

@@ -5,6 +5,7 @@ import { PetrelError } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { keysOf, RECIPE_NAMES, recipeTarget } from '../../../api/recipes.js'
+import { MAX_PERIOD_MS } from '../../../base/duration.js'
 
 const name = nameSchema.optional()
 const upTo = (max: number) => z.int().min(1).max(max).optional()
@@ -15,12 +16,16 @@ export const targetSchema = z.strictObject({
   rwLock: name.describe('Needs `action`: read or write.'),
   barrier: name.describe('Needs `parties`.'),
   election: name,
+  rate: name.describe('Needs `limit` and `per`, and takes `cost`.'),
   session: name.describe('Needs `action`, and `participant` where the protocol has roles.'),
   action: name,
   participant: name.describe('A name that this lease has enrolled.'),
   permits: upTo(LIMITS.initialTokens),
   count: upTo(LIMITS.initialTokens).describe('How many permits to take at once. The default is 1.'),
   parties: upTo(LIMITS.parties),
+  limit: upTo(LIMITS.initialTokens),
+  per: upTo(MAX_PERIOD_MS),
+  cost: upTo(LIMITS.initialTokens),
 })
 
 type Written = z.infer<typeof targetSchema>
