@@ -15,6 +15,8 @@ export const ERROR_CODES = [
   'LIMIT',
   /** The client was closed, or the participant left. */
   'CLOSED',
+  /** A later request with the same `supersede` key has replaced this one while it waited. Nothing is held. */
+  'SUPERSEDED',
 ] as const
 
 export type ErrorCode = (typeof ERROR_CODES)[number]

@@ -104,6 +104,8 @@ export const sessionOperations = [
       adopt: counter.optional(),
       fair: fairShareSchema.optional(),
       priority: requestPrioritySchema.optional(),
+      /** An earlier waiter for the same things that has this key fails with SUPERSEDED. */
+      supersede: name.optional(),
     },
     reply: ['granted', 'queued', 'blocked'],
     scope: (scope, { targets, adopt }) =>
@@ -122,11 +124,13 @@ export const sessionOperations = [
       },
       { name: 'the option "fair"', since: 2, isUsed: ({ fair }) => fair !== undefined },
       { name: 'the option "priority"', since: 2, isUsed: ({ priority }) => priority !== undefined },
+      { name: 'the option "supersede"', since: 2, isUsed: ({ supersede }) => supersede !== undefined },
     ],
-    newNames: ({ label, owner, fair, targets }) => [
+    newNames: ({ label, owner, fair, supersede, targets }) => [
       label,
       owner,
       fair?.key,
+      supersede,
       ...targets.map((one) => ('recipe' in one ? one.name : undefined)),
     ],
   }),

@@ -33,6 +33,11 @@ export interface WaitOptions {
   fair?: FairOption
   /** A whole number that is added to the priority of the action. Waiters with a higher priority are served first. */
   priority?: number
+  /**
+   * Makes this request replace an earlier one that has the same key and still waits for the same things. The earlier
+   * request fails with `SUPERSEDED`. A request that has been granted is never affected.
+   */
+  supersede?: string
 }
 
 /** The options of `acquire`, `tryAcquire` and `run`. */
@@ -62,7 +67,7 @@ export interface TargetSource {
   enrolment?(): { lease: Lease; lifetime: Lifetime }
 }
 
-const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt', 'fair', 'priority']
+const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt', 'fair', 'priority', 'supersede']
 
 /**
  * Something that can be held: a lock, permits of a semaphore, an action of a session, or several of these at once. Each
@@ -171,10 +176,11 @@ export class Holdable {
 export type Action = Holdable
 
 /** Checks the options that decide the request's place among the waiters. */
-function orderOf({ fair, priority }: WaitOptions) {
+function orderOf({ fair, priority, supersede }: WaitOptions) {
   return {
     fair: fair === undefined ? undefined : toFairShare(validate(fairOptionSchema, fair, 'fair')),
     priority: priority === undefined ? undefined : validate(requestPrioritySchema, priority, 'priority'),
+    supersede: supersede === undefined ? undefined : checkName(supersede, 'supersede'),
   }
 }
 

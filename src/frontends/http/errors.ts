@@ -9,6 +9,7 @@ const STATUS: Record<ErrorCode, number> = {
   TIMEOUT: 409,
   REVOKED: 409,
   CLOSED: 409,
+  SUPERSEDED: 409,
   LIMIT: 429,
   UNAVAILABLE: 503,
   OUTCOME_UNKNOWN: 503,

@@ -14,7 +14,7 @@ import { targetSchema, toTargets } from './targets.js'
 
 const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
 
-const { fire, label, owner, priority, adopt } = fieldsOf('request')
+const { fire, label, owner, priority, supersede, adopt } = fieldsOf('request')
 
 const waitQuery = z.strictObject({
   wait: pollSchema
@@ -109,12 +109,13 @@ export const REQUEST_ROUTES = [
         .optional()
         .describe('A key, or a key and a weight. Keys that wait for the same thing share it by weight.'),
       priority: priority.describe("Is added to the action's priority. Higher goes first among waiters."),
+      supersede: supersede.describe('An earlier waiter for the same things with this key fails with SUPERSEDED.'),
     }),
     statuses: STATUSES,
     answer: 'Request',
     async handle({ body, query: { wait }, context, response }) {
-      const { fair, priority, ...rest } = body
-      const order = { fair: fair === undefined ? undefined : toFairShare(fair), priority }
+      const { fair, priority, supersede, ...rest } = body
+      const order = { fair: fair === undefined ? undefined : toFairShare(fair), priority, supersede }
       const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = rest
       const targets = toTargets(single, all, adopt !== undefined)
       const lease = context.parseLease(id)
