@@ -11,36 +11,47 @@ import { Inbox, type InboxReader } from './inbox.js'
 import { inOrder, JitterBuffer } from './layers.js'
 import { UnreadableMessageError } from './unreadable.js'
 
+/** A message that a participant has received on a channel. */
 export interface ChannelMessage<Body = unknown> {
-  /** A reliable message's is unique in the cluster. A best-effort one's counts its sender's messages. */
+  /**
+   * The message's id. A reliable message's id is unique in the cluster. A best-effort message's id counts its sender's
+   * messages.
+   */
   id: number
-  /** The name of the participant that sent it. */
+  /** The name of the participant that sent the message. */
   from: string
-  /** What was sent as JSON, or a Uint8Array. */
+  /** The JSON value that was sent, or a Uint8Array if bytes were. */
   body: Body
 }
 
-/** A message is acknowledged when the loop asks for the next. It ends when the participant leaves. */
+/**
+ * The messages of a channel, for a `for await` loop. A message is acknowledged when the loop asks for the next one. The
+ * loop ends when the participant leaves, and throws if the enrolment is lost.
+ */
 export interface Messages<Body = unknown> extends AsyncIterableIterator<ChannelMessage<Body>, undefined> {
-  /** Acknowledges the last message now, as is needed before a `break` where the channel has `deliver: one`. */
+  /**
+   * Acknowledges the last message now. On a channel with `deliver: one`, call this before a `break`, or the message is
+   * delivered again.
+   */
   ack(): void
 }
 
 export interface ReceiverInit {
-  core: ClientContext
+  context: ClientContext
   lease: Lease
   session: string
   enroll: number
   channel: string
-  /** Undefined if the session has no such channel. */
+  /** Returns the channel's present qualities, or undefined if the session has no such channel. */
   qualities(): Qualities | undefined
 }
 
+/** One call of `receive`. */
 interface Loop {
-  /** The number of its `listen`. */
+  /** The sequence number of the loop's `listen` operation. */
   number: number
   waiters: { resolve(result: IteratorResult<ChannelMessage, undefined>): void; reject(reason: unknown): void }[]
-  /** Without a reason it has ended well. */
+  /** This is set once the loop has ended. Without a `reason`, it ended normally. */
   ending?: { reason?: unknown }
   cleanUp?(): void
 }
@@ -50,7 +61,10 @@ type Arrived = MessageChunk & { arrival: number }
 
 const lengthOf = ({ text }: Arrived): number => text.length
 
-/** What one participant receives on one channel. It outlasts each loop, so that the next goes on where the last stopped. */
+/**
+ * Receives one participant's messages on one channel. The receiver outlasts each loop, so that the next loop continues
+ * where the last one stopped.
+ */
 export class ChannelReceiver implements InboxReader {
   private readonly inbox: Inbox
   private readonly jitterBuffer: JitterBuffer
@@ -64,11 +78,11 @@ export class ChannelReceiver implements InboxReader {
   private unreadable: { position: number; error: UnreadableMessageError } | undefined
 
   constructor(private readonly init: ReceiverInit) {
-    const { core, lease, enroll: seq, channel, session } = init
+    const { context, lease, enroll: seq, channel, session } = init
     const qualities = (): Qualities | undefined => init.qualities()
-    this.inbox = new Inbox(core, lease, { seq, channel }, this, session)
+    this.inbox = new Inbox(context, lease, { seq, channel }, this, session)
     this.jitterBuffer = new JitterBuffer(
-      core.options.clock,
+      context.options.clock,
       qualities,
       inOrder(qualities, (message) => this.onReady(message)),
     )
@@ -141,10 +155,10 @@ export class ChannelReceiver implements InboxReader {
 
   private serve(): void {
     const { loop } = this
-    // After a pause the message may have gone to another receiver.
+    // The lease is checked before each message, since after a pause the message may have gone to another receiver.
     for (let message; loop?.waiters.length && this.init.lease.isAlive() && (message = this.takeOldest());) {
       const { id, origin: from, text, bytes = false, position } = message
-      // It was handed to an earlier loop, which gave it back.
+      // A message that was assigned to an earlier loop is skipped, since that loop gave it back when it ended.
       if (message.loop !== undefined && message.loop !== loop.number) continue
       let body: unknown
       try {
@@ -173,11 +187,15 @@ export class ChannelReceiver implements InboxReader {
 
   private acknowledge(): void {
     this.inbox.acknowledge(this.last.position)
-    // If the enrolment ended within this turn, another receiver would get the message again.
+    // A claimed message is acknowledged at once. If the enrolment ended within this turn, another receiver would get it
+    // again.
     if (this.last.claimed) this.inbox.flush()
   }
 
-  /** A `break` and an error look the same here. So a message that nobody else has stays unacknowledged. */
+  /**
+   * Ends a loop. A `break` and an error in the loop's body look the same here, so a message that only this receiver has
+   * stays unacknowledged.
+   */
   private stop(loop: Loop, ending: NonNullable<Loop['ending']>): void {
     if (loop.ending) return
     this.end(loop, ending)
@@ -200,7 +218,7 @@ export class ChannelReceiver implements InboxReader {
     // An unreadable message counts as seen. Otherwise the cluster would hand it to each other receiver in turn.
     const seen = (this.unreadable ?? this.last).position
     const operation = { type: 'listen', enroll, channel, on, seen } as const
-    // It is sent until it is answered, so a loop outlasts an outage that its lease does.
+    // `listen` is sent until it is answered, so a loop survives any outage that its lease survives.
     lease.submit(operation, {
       replied: (reply) =>
         reply.status === 'failed' && reply.error.code !== 'CLOSED' && refused?.(PetrelError.from(reply.error)),

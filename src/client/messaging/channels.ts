@@ -99,7 +99,7 @@ export class ParticipantChannels {
     checkOptions(options, ['signal'], 'receive')
     checkSignal(options.signal)?.throwIfAborted()
     this.checkEnrolled()
-    const init = { core: context, lease, session, enroll, channel, qualities: () => watch.channels.get(channel) }
+    const init = { context, lease, session, enroll, channel, qualities: () => watch.channels.get(channel) }
     return getOrAdd(this.receivers, channel, () => new ChannelReceiver(init)).begin(options.signal)
   }
 

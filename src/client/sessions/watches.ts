@@ -153,7 +153,8 @@ export class Watches {
     const { session } = message
     const watch = this.sessions.get(session)
     const isPicture = message.type === 'picture'
-    // Events and later pages before the first picture were meant for an earlier watch of the same session.
+    // Events and later pages that arrive before the first page of the state were meant for an earlier watch of the same
+    // session.
     if (!watch || (watch.index === undefined && (!isPicture || message.continued))) return
     if (isPicture && message.more) this.connection.node?.send({ type: 'watch', session, since: 0, page: 'next' })
     watch.onMessage(message)
