@@ -21,7 +21,7 @@ const operation = {
 defineOperation(operation)
 defineOperation({ ...operation, scope: (scope, { group }) => mustCover(scope, group) })
 // @ts-expect-error: the rule reads a field that the request does not have
-defineOperation({ ...operation, scope: (scope, { session }) => mustCover(scope, session) })
+defineOperation({ ...operation, scope: (_, { session }) => void session })
 // @ts-expect-error: no reply has this status
 defineOperation({ ...operation, reply: ['purged'] })
 // @ts-expect-error: `type` is missing
