@@ -20,7 +20,7 @@ export type CallOperation =
   | { type: 'close' }
   /** The timeout runs on log time, since the caller may not be there to withdraw the request. */
   | (Omit<OperationOf<'request'>, 'targets'> & { targets: NamedTarget[]; timeoutMs?: number })
-  | { type: 'end'; fence: number; as: 'finish' | 'abort' }
+  | { type: 'end'; fence: number; as: 'finish' | 'abort'; charges?: OperationOf<'end'>['charges'] }
   | { type: 'leave'; session: string; name: string }
 
 /** One operation of an HTTP caller. However many copies reach the log, only the first runs, and it leaves a receipt. */

@@ -96,6 +96,11 @@ const COMMANDS: CommandEntry[] = [
     load: async () => (await import('./commands/session/session.js')).defineSession,
   },
   {
+    usage: 'rate',
+    description: 'pause a rate',
+    load: async () => (await import('./commands/rate.js')).defineRate,
+  },
+  {
     usage: 'channel',
     description: "inspect, change and use a session's channels",
     load: async () => (await import('./commands/channel.js')).defineChannel,

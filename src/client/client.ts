@@ -27,6 +27,7 @@ import type { Platform } from './platform.js'
 import type { Grant } from './sessions/grant.js'
 import { Holdable } from './sessions/holdable.js'
 import { Participant } from './sessions/participant.js'
+import { Rate, type RateOptions } from './sessions/rate.js'
 import {
   type Barrier,
   barrier,
@@ -127,6 +128,14 @@ export class Client implements AsyncDisposable {
     return semaphore(this.#context, name, options)
   }
 
+  /**
+   * Returns the rate with this name, which needs no setting up. At most `limit` is spent from it in any window of `per`.
+   * Use it as you would a lock, alone or within `all`.
+   */
+  rate(name: string, options: RateOptions = {}): Rate {
+    return new Rate(this.#context, name, options)
+  }
+
   /** Returns the readers-writer lock with this name, which any number of readers or else one writer can hold. */
   rwLock(name: string): RwLock {
     return rwLock(this.#context, name)
@@ -155,7 +164,7 @@ export class Client implements AsyncDisposable {
   }
 
   /**
-   * Combines up to 64 locks, semaphores and actions into one request. They are granted in one step under one fence, and
+   * Combines up to 64 locks, semaphores, rates and actions into one request. They are granted in one step under one fence, and
    * none is held while the request waits, so their order cannot cause a deadlock.
    */
   all(holdables: readonly Holdable[]): Holdable {

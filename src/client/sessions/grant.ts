@@ -1,4 +1,7 @@
-import { PetrelError } from '../../api/errors.js'
+import type { OperationOf, Target } from '../../api/commands.js'
+import { PetrelError, quote } from '../../api/errors.js'
+import { type Charge, chargeSchema } from '../../api/rates.js'
+import { validate } from '../../api/validate.js'
 import type { Lease } from '../lease/lease.js'
 import type { Lifetime } from '../lease/lifetime.js'
 import { NeverSent } from '../lease/pipeline.js'
@@ -29,6 +32,12 @@ export interface Grant extends AsyncDisposable {
    * same as `release`. Resolves to true, or to false if the grant had already been lost or revoked.
    */
   abort(): Promise<boolean>
+  /**
+   * Sets what the work has really cost one of the grant's rates. The figure is sent when the grant is released or
+   * aborted, and replaces the request's `cost`. A lower figure refunds the difference, and a higher one is a debt that
+   * later requests wait out. If you call this twice for one rate, the later figure counts.
+   */
+  charge(rate: string, cost: number): void
 }
 
 /** The implementation of `Grant`. Its other public members are for the library and for `petrel exec`. */
@@ -39,6 +48,7 @@ export class HeldGrant implements Grant {
   private readonly cleanUps: (() => void)[] = []
   /** Whether the cluster still has the grant and has not been asked to end it. */
   private outstanding: boolean
+  private charges: Charge[] | undefined
 
   /** An action that is `done` finished as it started, so there is nothing to lose or to give back. */
   constructor(
@@ -47,6 +57,7 @@ export class HeldGrant implements Grant {
     private readonly request: number,
     private readonly lease: Lease,
     owners: Lifetime[],
+    private readonly targets: readonly Target[],
   ) {
     this.outstanding = !done
     if (done) this.ending = Promise.resolve(true)
@@ -71,6 +82,8 @@ export class HeldGrant implements Grant {
   // These are arrow functions, so that they still work when a caller destructures the grant.
   readonly release = (): Promise<boolean> => (this.ending ??= this.end('finish'))
   readonly abort = (): Promise<boolean> => (this.ending ??= this.end('abort'))
+  readonly charge = (rate: string, cost: number): void =>
+    this.addCharge(validate(chargeSchema, { rate, cost }, 'charge'))
 
   /** Gives back a grant under which no work has begun. The action is rolled back, whatever its `onAbort` says. */
   decline(): Promise<boolean> {
@@ -102,14 +115,27 @@ export class HeldGrant implements Grant {
     this.controller?.abort(this.lost)
   }
 
+  private addCharge(charge: Charge): void {
+    const rates = this.targets.flatMap((target) => ('recipe' in target && target.recipe === 'rate' ? target.name : []))
+    if (!rates.includes(charge.rate)) {
+      const spent = rates.length > 0 ? `its rates are ${rates.map((name) => quote(name)).join(', ')}` : 'it has no rate'
+      throw new PetrelError('INVALID', `charge: the grant did not spend from the rate ${quote(charge.rate)}; ${spent}`)
+    }
+    if (this.ending) throw new PetrelError('INVALID', 'charge: the grant has ended, so charge before you release it')
+    this.charges = [...(this.charges ?? []).filter(({ rate }) => rate !== charge.rate), charge]
+  }
+
+  private endOperation(as: 'finish' | 'abort'): OperationOf<'end'> {
+    return { type: 'end', request: this.request, as, charges: this.charges }
+  }
+
   private onOwnerEnded(reason: PetrelError): void {
     this.lose(reason)
     this.abortIfOutstanding()
   }
 
   private abortIfOutstanding(): void {
-    if (this.stopWatching() && !this.lease.lifetime.reason)
-      this.lease.post({ type: 'end', request: this.request, as: 'abort' })
+    if (this.stopWatching() && !this.lease.lifetime.reason) this.lease.post(this.endOperation('abort'))
   }
 
   /** Removes the grant's listeners, and returns whether the grant was still outstanding. */
@@ -133,7 +159,7 @@ export class HeldGrant implements Grant {
     }
     this.stopWatching()
     try {
-      const reply = await this.lease.call({ type: 'end', request: this.request, as })
+      const reply = await this.lease.call(this.endOperation(as))
       if (reply.status === 'ok') return true
       this.lost = new PetrelError('CLOSED', 'the participant had left')
     } catch (error) {

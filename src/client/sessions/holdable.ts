@@ -168,7 +168,8 @@ export class Holdable {
       const lifetimes = [...new Set(enrolments.map(({ lifetime }) => lifetime))]
       return send(assertDefined(enrolments[0], 'an enrolment').lease, lifetimes, this.#context.clock.now())
     }
-    return checkNewNames(operation, (query) => this.#context.query(query))?.then(start) ?? start()
+    const startIfSupported = () => this.#context.confirmVersionFor(operation)?.then(start) ?? start()
+    return checkNewNames(operation, (query) => this.#context.query(query))?.then(startIfSupported) ?? startIfSupported()
   }
 }
 

@@ -160,10 +160,9 @@ class PendingRequest implements Wait, CallHandler {
   }
 
   private deliver(fence: number, done: boolean): void {
-    const { lease, enrolments } = this.plan
-    this.succeed(
-      new HeldGrant(fence, done, this.call.seq, lease, enrolments.length > 0 ? enrolments : [lease.lifetime]),
-    )
+    const { lease, enrolments, operation } = this.plan
+    const owners = enrolments.length > 0 ? enrolments : [lease.lifetime]
+    this.succeed(new HeldGrant(fence, done, this.call.seq, lease, owners, operation.targets))
   }
 
   private succeed(grant: HeldGrant | undefined): void {

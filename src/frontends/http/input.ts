@@ -7,7 +7,7 @@ import { checkExact } from '../../api/exact-json.js'
 import { LIMITS, type Limits } from '../../api/limits.js'
 import { parseJson, validate } from '../../api/validate.js'
 import { getOrAdd } from '../../base/collections.js'
-import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../../base/duration.js'
+import { AGE_FORMS, DURATION_FORMS, lacksUnit, PERIOD_FORMS, toMilliseconds, toPeriodMs } from '../../base/duration.js'
 import { CHUNK_BYTES, outOfClientMemory } from '../../service/client-memory.js'
 import { HttpError } from './errors.js'
 import type { InflightRequest, InflightRequests } from './inflight-requests.js'
@@ -31,6 +31,12 @@ export function duration(minMs = 0, maxMs = Infinity, range = DURATION_FORMS) {
     .transform((given) => toMilliseconds(given) ?? NaN)
     .refine((ms) => ms >= minMs && ms <= maxMs, `expected a duration: ${range}`)
 }
+
+/** Parses the period of a rate, or the length of a pause, to milliseconds. */
+export const period = z
+  .union([z.number(), z.string().max(64)], `expected a duration: ${PERIOD_FORMS}`)
+  .transform((given) => toPeriodMs(given) ?? NaN)
+  .refine((ms) => ms > 0, `expected a duration: ${PERIOD_FORMS}`)
 
 /** Parses an age to milliseconds. An age selects what is removed for good, so it must have a unit. */
 export const ageSchema = z

@@ -26,6 +26,7 @@ export const PATH_PARAMS = {
   lease: leaseIdSchema,
   request: z.string().describe("The id of a request. It contains its lease's id."),
   fence: numberOf('a fence'),
+  rate: nameSchema,
   channel: nameSchema,
   group: nameSchema,
   topic: topicSchema,

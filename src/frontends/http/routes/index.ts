@@ -8,6 +8,7 @@ import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
 import { NODE_ROUTES } from './node.js'
 import { PEOPLE_ROUTES } from './people.js'
+import { RATE_ROUTES } from './rates.js'
 import { REQUEST_ROUTES } from './requests.js'
 import { SESSION_ROUTES } from './sessions.js'
 import { WORKER_ROUTES } from './workers.js'
@@ -19,6 +20,7 @@ let description: Promise<Buffer> | undefined
 export const ROUTES: Route[] = withHeaderForms([
   ...LEASE_ROUTES,
   ...REQUEST_ROUTES,
+  ...RATE_ROUTES,
   ...SESSION_ROUTES,
   ...CHANNEL_ROUTES,
   ...GROUP_ROUTES,

@@ -78,8 +78,12 @@ const ending = (as: 'finish' | 'abort', summary: string) =>
     summary,
     access: 'vital',
     // Anyone can guess a fence, so the caller proves that it holds the grant by giving the lease.
-    body: () => z.strictObject({ lease: leaseIdSchema }),
-    request: ({ params: { fence } }) => ({ fence, as }),
+    body: ({ charges }) =>
+      z.strictObject({
+        lease: leaseIdSchema,
+        charges: charges.describe("What the work has really cost the grant's rates, in place of each `cost`."),
+      }),
+    request: ({ params: { fence }, body: { charges } }) => ({ fence, as, charges }),
     lease: ({ body }) => body.lease,
   })
 

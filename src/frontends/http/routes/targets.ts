@@ -5,7 +5,7 @@ import { PetrelError } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { keysOf, RECIPE_NAMES, recipeTarget } from '../../../api/recipes.js'
-import { MAX_PERIOD_MS } from '../../../base/duration.js'
+import { period } from '../input.js'
 
 const name = nameSchema.optional()
 const upTo = (max: number) => z.int().min(1).max(max).optional()
@@ -24,8 +24,8 @@ export const targetSchema = z.strictObject({
   count: upTo(LIMITS.initialTokens).describe('How many permits to take at once. The default is 1.'),
   parties: upTo(LIMITS.parties),
   limit: upTo(LIMITS.initialTokens),
-  per: upTo(MAX_PERIOD_MS),
-  cost: upTo(LIMITS.initialTokens),
+  per: period.optional().describe('The window in which at most `limit` is spent, such as 1s.'),
+  cost: upTo(LIMITS.initialTokens).describe('How much to spend from a rate. The default is 1.'),
 })
 
 type Written = z.infer<typeof targetSchema>

@@ -122,13 +122,16 @@ export class HttpRequestTracker {
     return reply
   }
 
-  end(lease: Lease, { fence, as }: Of<'end'>, now: number): Reply {
+  end(lease: Lease, { fence, as, charges }: Of<'end'>, now: number): Reply {
     const tracked = this.trackedRequests.withFence(lease.id, fence)
     if (!tracked) return failed('NOT_FOUND', `the lease holds no grant with fence ${fence}`)
+    const parts = charges && this.components.requestTable.get(lease.id, tracked.seq)?.parts
+    const stray = parts && charges.find(({ rate }) => !parts.some(({ session }) => session === `rate/${rate}`))
+    if (stray) return failed('INVALID', `the grant did not spend from the rate ${quote(stray.rate)}, and is still held`)
     const reply = this.components.operations.execute(
       lease,
       undefined,
-      { type: 'end', request: tracked.seq, as },
+      { type: 'end', request: tracked.seq, as, charges },
       0,
       now,
     )
