@@ -50,18 +50,29 @@ export const nodeTokenName = (node: string): string => `node/${node}`
  * Whether the scope's prefixes cover a name. For a recipe's session, such as `semaphore/x`, a prefix is compared with
  * `x`, unless the prefix names a recipe too. Otherwise the prefix "s" would cover every semaphore.
  */
-export function covers(scope: Scope, session: string): boolean {
+export const coversSession = (scope: Scope, session: string): boolean => coversName(scope, session, recipeOf)
+
+/**
+ * Like `coversSession`, except that `rate/` is an ordinary beginning of a name. That is so for workflows, and for
+ * everything at cluster version 1.
+ */
+export const covers = (scope: Scope, name: string): boolean => coversName(scope, name, recipeOtherThanRate)
+
+const recipeOtherThanRate = (name: string): string | undefined =>
+  name.startsWith('rate/') ? undefined : recipeOf(name)
+
+function coversName(scope: Scope, session: string, recipeIn: (name: string) => string | undefined): boolean {
   if (scope.kind === 'admin' || scope.kind === 'node') return scope.kind === 'admin'
-  const ownName = session.slice((recipeOf(session)?.length ?? -1) + 1)
-  return scope.prefixes?.some((prefix) => (recipeOf(prefix) ? session : ownName).startsWith(prefix)) ?? true
+  const ownName = session.slice((recipeIn(session)?.length ?? -1) + 1)
+  return scope.prefixes?.some((prefix) => (recipeIn(prefix) ? session : ownName).startsWith(prefix)) ?? true
 }
 
 export const coversRole = (scope: Scope, role: string): boolean =>
   scope.kind === 'client' ? (scope.roles?.includes(role) ?? true) : scope.kind !== 'node'
 
 /** Throws FORBIDDEN unless the scope covers the name. A null scope stands for a caller without a token, and passes. */
-export function checkCovered(scope: Scope | null, name: string): void {
-  if (scope && !covers(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
+export function checkCovered(scope: Scope | null, name: string, isCovered = covers): void {
+  if (scope && !isCovered(scope, name)) throw new PetrelError('FORBIDDEN', `the token does not cover ${quote(name)}`)
 }
 
 export function checkRole(scope: Scope | null, role: string): void {

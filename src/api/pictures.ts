@@ -29,6 +29,8 @@ export type SessionEvent =
   /** The outcome is `unknown` if the action ended while the watcher was reconnecting. */
   | ({ type: 'finished'; outcome: 'finish' | 'rollback' | 'park' | 'unknown' } & SessionPicture['running'][number])
   | ({ type: 'joined' | 'left' } & SessionPicture['participants'][number])
+  /** A request has begun to wait for a rate or a cooldown, which will take at least `delayMs`. */
+  | { type: 'delayed'; action: string; participant: string | null; label: string | null; delayMs: number }
   | { type: 'closed' }
 
 export function enabledChanges(before: SessionPicture['enabled'], after: SessionPicture['enabled']): SessionEvent[] {

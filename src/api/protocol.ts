@@ -158,7 +158,9 @@ export const protocolSchema = z.strictObject({
   final: expressionSchema.optional().describe('CEL for the states where stopping is proper, and so no deadlock.'),
   patience: durationSchema
     .optional()
-    .describe('How long a waiter may hold back others before they pass it. The default is 10s.'),
+    .describe(
+      'How long a waiter may hold back others before they pass it. The default is 10s, plus twice the longest per or cooldown.',
+    ),
 })
 
 export const PROTOCOL_KEYS = {

@@ -1,5 +1,5 @@
 // The rules that say which tokens may use an operation or a query. Every definition names one as its `scope`.
-import { covers, type Scope } from './admin.js'
+import { covers, coversSession, type Scope } from './admin.js'
 import { quote } from './errors.js'
 
 /**
@@ -15,9 +15,12 @@ export const clientsOnly = (scope: Scope): string | undefined => (scope.kind ===
 
 export const anyToken = (): undefined => undefined
 
+/** Marks a scope for the rules of cluster version 1, in which a name that begins with `rate/` is not a recipe's. */
+export const beforeRates = (scope: Scope): Scope & { isBeforeRates: true } => ({ ...scope, isBeforeRates: true })
+
 /** Refuses a token whose prefixes do not cover the name of this session, group or topic. */
 export const mustCover = (scope: Scope, name: string): string | undefined =>
-  covers(scope, name) ? undefined : `does not cover ${quote(name)}`
+  ('isBeforeRates' in scope ? covers : coversSession)(scope, name) ? undefined : `does not cover ${quote(name)}`
 
 export function mustCoverAll(scope: Scope, names: string[]): string | undefined {
   for (const name of names) {

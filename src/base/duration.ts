@@ -25,6 +25,17 @@ export function toPeriodMs(period: unknown): number | undefined {
   return typeof ms === 'number' && ms > 0 && ms <= MAX_PERIOD_MS ? Math.ceil(ms) : undefined
 }
 
+/** Writes a period for people to read, with at most two units, such as `250ms`, `1.5s` or `2h30m`. It rounds up. */
+export function describePeriod(ms: number): string {
+  if (ms < 1000) return `${ms}ms`
+  if (ms < 60_000) return `${Math.ceil(ms / 10) / 100}s`
+  const [large, small] = ms < 3_600_000 ? ['m', 's'] : ms < 86_400_000 ? ['h', 'm'] : ['d', 'h']
+  const [largeMs = NaN, smallMs = NaN] = [UNIT_MS[large], UNIT_MS[small]]
+  const rounded = Math.ceil(ms / smallMs) * smallMs
+  const rest = (rounded % largeMs) / smallMs
+  return `${Math.floor(rounded / largeMs)}${large}${rest > 0 ? `${rest}${small}` : ''}`
+}
+
 /** Whether the value is text without a unit, such as `7`. That counts as milliseconds, but may have meant days. */
 export const lacksUnit = (duration: unknown): boolean =>
   typeof duration === 'string' && /^[\d.]+$/.test(duration.trim())

@@ -68,7 +68,7 @@ export class Machine {
     modules.setTime(stamp)
     const hasStepsLeft = this.workflows.dispatcher.beginEntry()
     work.beginPhase()
-    if (this.nextDue <= stamp) {
+    if (this.nextDue <= stamp || modules.sessions.sessionTable.returnTimers.hasDue(stamp)) {
       modules.expire(stamp)
       work.beginPhase()
       this.batches.resume(stamp)

@@ -91,7 +91,7 @@ export class Modules {
   }
 
   setTime(now: number): void {
-    this.now = this.core.cleanups.now = now
+    this.now = this.core.cleanups.now = this.sessions.sessionTable.now = now
     this.workflows.setTime(now)
   }
 

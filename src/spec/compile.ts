@@ -77,8 +77,17 @@ export function compileProtocol(definition: Protocol): CompiledProtocol {
     groups: (definition.together ?? []).map((group, at) => compileGroup(group, compiledActions, params, at)),
     invariants: listOf(definition.invariants).map((text, at) => compileCondition(text, scope, ['invariants', at])),
     final: definition.final === undefined ? undefined : compileCondition(definition.final, scope, ['final']),
-    patienceMs: spanOf(definition.patience, ['patience']) ?? DEFAULT_PATIENCE_MS,
+    patienceMs: spanOf(definition.patience, ['patience']) ?? defaultPatienceOf(compiledActions),
   }
+}
+
+/**
+ * A large request may have to hold back small ones for a whole delay while its tokens come back, so the default patience
+ * outlasts the longest delay.
+ */
+function defaultPatienceOf(actions: Map<string, Action>): number {
+  const delays = [...actions.values()].map(({ spend, cooldown }) => Math.max(spend?.ms ?? 0, cooldown?.ms ?? 0))
+  return DEFAULT_PATIENCE_MS + 2 * Math.max(0, ...delays)
 }
 
 /** Returns the initial count of each place. A place with typed tokens becomes one place for each type. */

@@ -16,6 +16,14 @@ export const semaphore = (name, permits, count = 1) => ({
   count,
 })
 
+export const rate = (name, limit, per, count = 1) => ({
+  recipe: 'rate',
+  name,
+  action: 'spend',
+  params: { limit, per },
+  count,
+})
+
 /** Applies one command an entry to a machine that runs the session `s`. */
 export class MachineDriver {
   machine = Machine.forNewCluster()
@@ -135,6 +143,7 @@ class DrivenClient {
       ...this.do({ type: 'request', targets, mode: 'wait', ...options }),
       client: this,
       finish: () => this.do({ type: 'end', request, as: 'finish' }),
+      charge: (rate, cost) => this.do({ type: 'end', request, as: 'finish', charges: [{ rate, cost }] }),
       abort: () => this.do({ type: 'end', request, as: 'abort' }),
       cancel: () => this.do({ type: 'cancel', request }),
       /** The event of a grant that came after the reply. */

@@ -48,7 +48,11 @@ export const holderViewSchema = object({
     ),
 })
 
-export const waiterViewSchema = object({ ...requestViewSchema.shape, blockedBy: text })
+const delayMs = integer
+  .optional()
+  .describe('For a request that waits for a rate or a cooldown: the least time that it must still wait.')
+
+export const waiterViewSchema = object({ ...requestViewSchema.shape, blockedBy: text, delayMs })
 
 export const queuePositionSchema = object({ priority: z.number(), number: integer })
 
@@ -59,6 +63,7 @@ export const waitViewSchema = object({
   lease: integer,
   asks: z.array(object({ session: text, action: text, participant: text.nullable(), count: integer })),
   blockedBy: text,
+  delayMs,
   /** The oldest few grants that the request waits for, or a waiter that holds it back. Only a grant has a fence. */
   blockers: z.array(
     object({ ...requestViewSchema.shape, id: text, session: text, fence: integer.nullable(), parked: boolean }),

@@ -123,7 +123,7 @@ export class Watch {
     else if (event.type === 'left') this.participants.delete(event.name)
     else if (event.type === 'started') this.running.set(keyOf(event), event)
     else if (event.type === 'finished') this.running.delete(keyOf(event))
-    else this.exists = false
+    else if (event.type === 'closed') this.exists = false
   }
 }
 

@@ -1,6 +1,6 @@
 // Server-sent events: the format that all streams share, and the stream of a session's events.
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { checkCovered } from '../../api/admin.js'
+import { checkCovered, coversSession } from '../../api/admin.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import type { WatchMessage } from '../../api/frames.js'
 import type { PictureMode } from '../../service/reading/pictures.js'
@@ -73,7 +73,7 @@ export async function streamSession(
   response: ServerResponse,
 ) {
   const { service, replica } = context.node
-  checkCovered(context.caller.scope, session)
+  checkCovered(context.caller.scope, session, coversSession)
   await context.readBarrier()
   // After the read barrier this node has every committed entry, so no node can have sent a higher id.
   if (since > replica.applied) throw new PetrelError('INVALID', 'the Last-Event-ID is not from this cluster')

@@ -1,4 +1,4 @@
-import { covers, type Scope } from '../../api/admin.js'
+import { coversSession, type Scope } from '../../api/admin.js'
 import type { BestEffortMessage } from '../../api/channels.js'
 import { toFailure } from '../../api/errors.js'
 import type { ClientMessage } from '../../api/frames.js'
@@ -75,7 +75,8 @@ export class MessageHandler {
     if (page === 'next') return sessions.continuePicture(connection, session)
     // A session outside the token's scope is shown as absent. Enrolling begins with a watch, and an error here would
     // cost the client its connection.
-    if (!covers(scope, session)) return connection.send({ type: 'picture', session, index: since, picture: NO_SESSION })
+    if (!coversSession(scope, session))
+      return connection.send({ type: 'picture', session, index: since, picture: NO_SESSION })
     connection.watchedSessions ??= new ChargedSet(connection.tables, ({ length }) => BYTES.watch + 2 * length)
     connection.watchedSessions.add(session)
     sessions.add(connection, session, since, page ? 'pages' : 'whole')

@@ -40,7 +40,7 @@ export class Operations {
       if (token && settings.version >= 2 && tokens.get(token.id) !== token) {
         throw new PetrelError('FORBIDDEN', 'the token has been revoked')
       }
-      if (token) checkScope(token, operation)
+      if (token) checkScope(token, operation, settings.version)
       checkSizes(settings.limits, operation)
       modules.checkMemory(operation)
       context.lease = needsLease ? requireLease(lease) : lease

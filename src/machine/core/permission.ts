@@ -4,6 +4,7 @@ import { type Failure, PetrelError, quote, toFailure } from '../../api/errors.js
 import { LIMITS, type Limits } from '../../api/limits.js'
 import { definitionOf, rulesOf } from '../../api/operations.js'
 import type { Protocol } from '../../api/protocol.js'
+import { beforeRates } from '../../api/scope-rules.js'
 import type { LongOperation } from '../../api/shorthand.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { LEASE_BYTES } from '../memory/lease-sizes.js'
@@ -44,9 +45,9 @@ export function checkOpenLease(
 }
 
 /** Throws FORBIDDEN unless the token is an admin's, or the operation's definition allows it. */
-export function checkScope({ name, scope }: AuthToken, operation: LongOperation): void {
+export function checkScope({ name, scope }: AuthToken, operation: LongOperation, version: number): void {
   if (scope.kind === 'admin') return
-  const refusal = rulesOf(operation).scope(scope, operation)
+  const refusal = rulesOf(operation).scope(version < 2 ? beforeRates(scope) : scope, operation)
   if (refusal !== undefined) throw new PetrelError('FORBIDDEN', `the token ${quote(name)} ${refusal}`)
 }
 

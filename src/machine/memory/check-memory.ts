@@ -43,6 +43,9 @@ export function checkMemory(
       if (isEmpty(session.row.overrides) && !isReset) memory.checkChange(variantBytes(session.protocol))
       return
     }
+    case 'pause-rate':
+      if (!sessionTable.get(`rate/${operation.name}`)) memory.checkNewWork(SESSION_BYTES + textBytes(operation.name))
+      return
     case 'create-token':
       // Tokens may pass the budget, so that an operator can create one in a full cluster. They still have a bound,
       // because the 10,000 tokens that are allowed could take more than a small heap.

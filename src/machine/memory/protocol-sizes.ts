@@ -13,9 +13,11 @@ function arcCount(arcs: Arcs | undefined): number {
   return typeof arcs === 'string' ? 1 : Object.keys(arcs).length
 }
 
-function actionBytes({ take, give, hold, need, unless, when }: ActionDefinition): number {
+function actionBytes({ take, give, hold, need, unless, when, spend, cooldown }: ActionDefinition): number {
   const arcs = 2 * arcCount(hold) + sumOf([take, give, need, unless], arcCount)
-  return 1600 + 300 * arcs + expressionBytes(when)
+  // Each place whose tokens are delayed adds a place and a transition to the net.
+  const delayed = arcCount(spend) + (cooldown === undefined ? 0 : arcCount(hold))
+  return 1600 + 300 * arcs + 1200 * delayed + expressionBytes(when)
 }
 
 function roleBytes({ from, enroll, leave }: RoleDefinition): number {

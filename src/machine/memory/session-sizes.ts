@@ -13,6 +13,9 @@ interface SessionFinder {
 }
 
 export const SESSION_BYTES = 900
+const RETURN_TIMERS_BYTES = 400
+const RETURNING_PLACE_BYTES = 200
+const SLICE_BYTES = 100
 const PARTICIPANT_BYTES = 250
 /** A participant has an inbox in each channel of its session. */
 const INBOX_BYTES = 550
@@ -40,10 +43,22 @@ export const PROTOCOL_SIZING: Sizing<ProtocolRow> = {
   bytesOf: ({ definition }) => storedProtocolBytes(definition),
 }
 
+function returnsBytes({ returns }: SessionRow): number {
+  if (!returns) return 0
+  return (
+    RETURN_TIMERS_BYTES + sumOf(Object.values(returns), ({ length }) => RETURNING_PLACE_BYTES + SLICE_BYTES * length)
+  )
+}
+
 export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
-  const bytesOf = ({ name, source, overrides, marking, rounds }: SessionRow): number => {
+  const bytesOf = (row: SessionRow): number => {
+    const { name, source, overrides, marking, rounds } = row
     const bytes =
-      SESSION_BYTES + textBytes(name) + 8 * marking.length + sumOf(rounds, ({ action }) => 64 + textBytes(action))
+      SESSION_BYTES +
+      textBytes(name) +
+      8 * marking.length +
+      sumOf(rounds, ({ action }) => 64 + textBytes(action)) +
+      returnsBytes(row)
     const hasParams = 'recipe' in source && !isEmpty(source.params)
     if (!hasParams && isEmpty(overrides)) return bytes
     // A session with params of its own may be the only one that uses its compiled net.
@@ -80,6 +95,7 @@ export function requestBytes(
   { parts, label, owner, ownerToken, state, hold }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
+  if (hold?.spentUntil) bytes += 100 + 24 * hold.spentUntil.length
   if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)

@@ -3,6 +3,8 @@ import { LIMITS } from '../../api/limits.js'
 import { assertDefined } from '../../base/assert.js'
 import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
 import type { TogetherGroup } from '../../spec/action.js'
+import { explainDelay } from './explain-delays.js'
+import { isRate } from './rates.js'
 import type { Request } from './rows.js'
 import type { Demand } from './scheduler/demand.js'
 import type { ReservationRules } from './scheduler/reservation-rules.js'
@@ -18,6 +20,8 @@ const NAMED = 3
 export interface Explanation {
   text: string
   blockers: { session: Session; request: Request }[]
+  /** If the request waits for tokens that are on their way back, this is the time until they are all there. */
+  delayMs?: number
 }
 
 /** Explains a wait by the first reason that applies: an incomplete group, a disabled demand, or an earlier waiter. */
@@ -36,10 +40,14 @@ export function explainWait(
     }
   }
   const { queue } = waiter
-  const obstacles = queue.demands.flatMap((demand) => explainObstacle(demand, queue.spansSessions) ?? [])
+  const obstacles = queue.demands.flatMap(
+    (demand) => explainObstacle(demand, queue.spansSessions, sessionTable.now) ?? [],
+  )
   if (obstacles.length > 0) {
     const texts = obstacles.slice(0, NAMED).map(({ text }) => text)
-    return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers) }
+    const delays = obstacles.flatMap(({ delayMs }) => delayMs ?? [])
+    const delayMs = delays.length > 0 ? Math.max(...delays) : undefined
+    return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers), delayMs }
   }
   return explainQueueing(waiter, rules)
 }
@@ -74,12 +82,18 @@ function explainIncompleteGroup({ incompleteGroups }: Session, { members }: Toge
   return `it starts together with others: ${short.slice(0, NAMED).join(', ') || 'they must be distinct participants'}`
 }
 
-function explainObstacle(demand: Demand, amongSessions: boolean): Explanation | undefined {
+function explainObstacle(demand: Demand, amongSessions: boolean, now: number | undefined): Explanation | undefined {
   const { session } = demand
   const where = amongSessions ? `in ${quote(session.name)}, ` : ''
   if (!session.row.started) return { text: where + explainMinimums(session), blockers: [] }
   const obstacle = demand.obstacle(session.row.marking)
   if (!obstacle) return undefined
+  const delay = explainDelay(demand, obstacle, now)
+  // Time alone ends such a wait. It therefore has no blockers, and is never taken for a part of a deadlock.
+  if (delay) {
+    const text = isRate(session) ? delay.text : `${where}${inNetTerms(session, obstacle)}; ${delay.text}`
+    return { text, blockers: [], delayMs: delay.delayMs }
+  }
   const holders = holdersOf(session, obstacle.kind === 'guard' ? obstacle.guard.reads : [obstacle.arc.place])
   const named = holders
     .slice(0, NAMED)
@@ -128,8 +142,8 @@ function inNetTerms({ protocol }: Session, obstacle: Obstacle & { marking: Marki
  */
 function holdersOf(session: Session, places: number[]): Request[] {
   const affects = (name: string): boolean => {
-    const { finish, rollback } = session.action(name)
-    return [...finish.effect, ...rollback.effect].some(({ place }) => places.includes(place))
+    const { finish, rollback, cooldown } = session.action(name)
+    return [...finish.effect, ...rollback.effect, ...(cooldown?.arcs ?? [])].some(({ place }) => places.includes(place))
   }
   const holders = new Set<Request>()
   for (const [action, grants] of session.holders()) {

@@ -2,14 +2,20 @@ import { quote } from '../../api/errors.js'
 import type { SessionEvent } from '../../api/pictures.js'
 import { assertDefined } from '../../base/assert.js'
 import { fire } from '../../petri/net.js'
+import type { Delay } from '../../spec/action.js'
 import type { Counters } from '../core/counters.js'
 import { isTaskRequester, type Leases } from '../core/leases.js'
 import { requestKeyOf, type Recalls } from '../core/recalls.js'
 import { Timers } from '../core/timers.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import type { RequestTable } from './request-table.js'
+import { dueAfter, returnEarly, scheduleReturn } from './returns.js'
 import { type Choice, type Ending, type Hold, type RequestPart, type Request, revokedEndingIn } from './rows.js'
+import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
+
+/** Delaying the tokens of this many places costs one unit of work. */
+const DELAYED_ARCS_PER_UNIT = 16
 
 type Outcome = Extract<SessionEvent, { type: 'finished' }>['outcome']
 
@@ -51,7 +57,10 @@ export class Grants {
     for (const request of requests) this.begin(request)
     for (const request of requests) {
       if (request.fire) this.finishAtOnce(request)
-      else this.hold(request, null, this.holdLimit(request, now))
+      else {
+        this.hold(request, null, this.holdLimit(request, now))
+        this.noteSpending(request, now)
+      }
       this.requestTable.save(request)
     }
   }
@@ -127,7 +136,12 @@ export class Grants {
   rollBackUnseen(grant: Request): void {
     const { inheritedFrom } = holdOf(grant)
     if (inheritedFrom === 'owned') this.abandon(grant)
-    else this.end(grant, inheritedFrom === 'parked' ? 'park' : 'rollback')
+    else if (inheritedFrom === 'parked') this.end(grant, 'park')
+    else {
+      const [{ parts }, { spentUntil }] = [grant, holdOf(grant)]
+      this.end(grant, 'rollback')
+      for (const [at, part] of parts.entries()) this.returnUnused(part, spentUntil?.[at])
+    }
   }
 
   /** Transfers a grant to a later request of the same owner. The fence stays the same. */
@@ -170,9 +184,35 @@ export class Grants {
     this.work.spend(request.parts.length)
     for (const part of request.parts) {
       const session = this.sessionTable.find(part.session)
-      fire(session.action(part.action).start, session.row.marking, part.count)
+      const { start, spend } = session.action(part.action)
+      fire(start, session.row.marking, part.count)
+      if (spend) this.delay(session, spend, part.count)
       this.report(request, part)
     }
+  }
+
+  private delay(session: Session, delay: Delay, count: number): void {
+    this.work.spend(Math.floor(delay.arcs.length / DELAYED_ARCS_PER_UNIT))
+    scheduleReturn(session, delay, count, this.sessionTable.entryTime)
+  }
+
+  /** Records in a new grant when its spent tokens come back, so that they can be found again for a refund. */
+  private noteSpending(grant: Request, now: number): void {
+    const { parts } = grant
+    const spendOf = ({ session, action }: RequestPart) => this.sessionTable.find(session).action(action).spend
+    if (!parts.some(spendOf)) return
+    holdOf(grant).spentUntil = parts.map(spendOf).map((spend) => (spend ? dueAfter(now, spend.ms) : null))
+  }
+
+  /** Returns at once the tokens of an unused part that has just been rolled back: those it spent, and those that cool. */
+  private returnUnused({ session: name, action, count }: RequestPart, spentUntil: number | null | undefined): void {
+    const session = this.sessionTable.find(name)
+    const { spend, cooldown } = session.action(action)
+    const returnAll = ({ arcs }: Delay, due: number): void => {
+      for (const { place, weight } of arcs) returnEarly(session, place, due, weight * count)
+    }
+    if (spend && spentUntil != null) returnAll(spend, spentUntil)
+    if (cooldown) returnAll(cooldown, dueAfter(this.sessionTable.entryTime, cooldown.ms))
   }
 
   private finishAtOnce(request: Request): void {
@@ -228,6 +268,7 @@ export class Grants {
     const ending = wanted === 'park' && session.row.closing ? 'rollback' : wanted
     if (grant.state !== 'parked') this.report(grant, part, ending)
     if (ending !== 'park') fire(action[ending], session.row.marking, part.count)
+    if (ending !== 'park' && action.cooldown) this.delay(session, action.cooldown, part.count)
     this.sessionTable.markChanged(session)
     return ending !== 'park'
   }

@@ -1,5 +1,6 @@
 import { OK, type OperationOf, type ReplyOf, type ReplyOrFailure } from '../../api/commands.js'
 import { type Failure, PetrelError, quote } from '../../api/errors.js'
+import type { Charge } from '../../api/rates.js'
 import { isEnabled } from '../../petri/net.js'
 import type { Counters } from '../core/counters.js'
 import type { Lease } from '../core/leases.js'
@@ -9,7 +10,9 @@ import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { requestBytes } from '../memory/session-sizes.js'
 import { explainWait } from './explain.js'
+import { reportDelays } from './explain-delays.js'
 import type { Grants } from './grants.js'
+import { chargeRates } from './rates.js'
 import type { RequestTable } from './request-table.js'
 import type { RequestPart, Request } from './rows.js'
 import { Demand } from './scheduler/demand.js'
@@ -96,7 +99,8 @@ export class Requests {
       !(lease.mustHold || adoption || predecessor) &&
       !this.memory.admitsNewWork(requestBytes(this.sessionTable, request))
     ) {
-      const leavesNoRecord = request.fire && this.isUncontended(request, targets)
+      const delaysTokens = targets.some(({ action }) => action.spend ?? action.cooldown)
+      const leavesNoRecord = request.fire && !delaysTokens && this.isUncontended(request, targets)
       if (!leavesNoRecord) throw this.memory.limitError()
     }
     // The request cannot be refused after this point, so the state may now change.
@@ -118,6 +122,7 @@ export class Requests {
     }
     this.scheduler.runToFixpoint(now, { request, trying })
     if (request.state === 'waiting') {
+      if (!trying) reportDelays(this.sessionTable, request, targets)
       if (!trying) return { status: 'queued', instant: request.fire }
       // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
       return this.cancel(lease.id, seq) as ReplyOf<'request'>
@@ -129,11 +134,12 @@ export class Requests {
   /**
    * Ends a request as its client asks. `finish` counts even for a revoked grant, because the holder has done its work.
    */
-  end(lease: number, seq: number, as: 'finish' | 'abort'): ReplyOrFailure<'end'> {
+  end(lease: number, seq: number, as: 'finish' | 'abort', charges?: Charge[]): ReplyOrFailure<'end'> {
     const recalled = this.recalls.confirm(lease, seq)
     const request = this.requestTable.get(lease, seq)
     if (!request && recalled) return { status: 'failed', error: recalled }
     if (!request) return { status: 'blocked', reason: 'the request has already ended' }
+    if (charges && request.state === 'held') chargeRates(this.sessionTable, request, charges)
     this.close(request, () => this.grants.end(request, as))
     return OK
   }

@@ -10,6 +10,9 @@ export interface ProtocolRow {
   definition: string
 }
 
+/** Tokens that come back to their place at one log time. See returns.ts. */
+export type Slice = [due: number, tokens: number]
+
 export interface SessionRow {
   name: string
   source: { digest: string } | { recipe: Recipe; params: Params }
@@ -20,6 +23,8 @@ export interface SessionRow {
   started: boolean
   closing: boolean
   rounds: Round[]
+  /** The tokens that are on their way back, by place. Only a protocol with `spend` or `cooldown` has this key. */
+  returns?: Record<number, Slice[]>
 }
 
 /** The progress of the current round of a round-robin action. */
@@ -124,9 +129,11 @@ export interface Hold {
    * confirmation.
    */
   due: number | null
+  /** For each part, when the tokens that it has spent come back. The key is absent if the grant has spent nothing. */
+  spentUntil?: (number | null)[]
   /**
    * How an operator has chosen to end the grant's actions in particular sessions. Cluster version 1 has no such choices
-   * and must store the same bytes as ever, so this key alone is absent until it is needed. It is always the last key.
+   * and must store the same bytes as ever, so this key is absent until it is needed. It is always the last key.
    */
   choices?: Choice[]
 }

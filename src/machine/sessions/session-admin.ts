@@ -3,11 +3,12 @@ import { PetrelError, quote } from '../../api/errors.js'
 import type { ParamChanges } from '../../api/protocol.js'
 import { recipeOf } from '../../api/recipes.js'
 import { sortedObject } from '../../base/collections.js'
-import { tokensIn } from '../../petri/net.js'
+import { toPeriodMs } from '../../base/duration.js'
 import { checkGroupSizes } from '../../spec/definition.js'
 import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { Settings } from '../core/settings.js'
 import type { Grants } from './grants.js'
+import { forgive, isRate } from './rates.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
 import type { SessionCloser } from './session-closer.js'
@@ -43,27 +44,26 @@ export class SessionAdmin {
    */
   set({ session: name, params }: OperationOf<'set'>): void {
     const recipe = this.sessionTable.get(name) ? undefined : recipeOf(name)
-    this.override(recipe ? this.sessionTable.addRecipe(name, recipe, {}) : this.sessionTable.findOpen(name), params)
+    const isKnown = recipe !== undefined && (recipe !== 'rate' || this.settings.version >= 2)
+    this.override(isKnown ? this.sessionTable.addRecipe(name, recipe, {}) : this.sessionTable.findOpen(name), params)
   }
 
   /**
    * Begins to close a session, which exists until its revoked grants have ended. A recipe's session loses its
-   * overrides, and stays open to new requests.
+   * overrides, and stays open to new requests. A rate loses its pause and its long debts as well.
    */
-  close({ session: name }: OperationOf<'close-session'>): void {
+  close({ session: name }: OperationOf<'close-session'>, now: number): void {
     const session = this.sessionTable.find(name)
     const { row } = session
     if ('recipe' in row.source) {
       this.override(session, Object.fromEntries(Object.keys(row.overrides).map((param) => [param, null])))
     } else row.closing = true
+    if (isRate(session)) forgive(session, now)
     this.sessionTable.markChanged(session)
     this.sessionCloser.begin(session)
   }
 
-  /**
-   * Applies new params. Each place changes by as much as its initial count does, so a place can become negative. No
-   * grant is revoked.
-   */
+  /** Applies new params. No grant is revoked, and spent tokens come back when they were due. */
   private override(session: Session, changes: ParamChanges): void {
     const { row, protocol: before } = session
     const declared = Object.keys(before.definition.params ?? {})
@@ -71,17 +71,14 @@ export class SessionAdmin {
     for (const [param, value] of Object.entries(changes)) {
       if (!declared.includes(param)) throw new PetrelError('INVALID', unknownNameCheaply('param', param, declared))
       if (value === null) given.delete(param)
-      else given.set(param, value)
+      // A rate keeps its period in milliseconds, and an operator may write it as any other duration.
+      else given.set(param, param === 'per' && isRate(session) ? (toPeriodMs(value) ?? value) : value)
     }
     const after = this.sessionTable.protocols.compile(row.source, Object.fromEntries(given))
     if (this.settings.version >= 2 && 'digest' in row.source) checkGroupSizes(after)
     const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
-    session.protocol = after
     row.overrides = sortedObject(params)
-    row.marking = row.marking.map(
-      (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
-    )
+    this.sessionTable.replaceProtocol(session, after)
     this.waitQueues.disbandResized(session)
-    this.sessionTable.markChanged(session)
   }
 }

@@ -2,9 +2,12 @@ import { PetrelError, quote } from '../../api/errors.js'
 import type { Params } from '../../api/protocol.js'
 import type { Recipe } from '../../api/recipes.js'
 import type { SessionEvent } from '../../api/pictures.js'
+import { assertDefined } from '../../base/assert.js'
 import { compareText, isEmpty } from '../../base/collections.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import { SortedList } from '../../base/sorted-list.js'
+import { tokensIn } from '../../petri/net.js'
+import type { CompiledProtocol } from '../../spec/compile.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import type { ChangeFeed } from '../change-feed.js'
 import type { Settings } from '../core/settings.js'
@@ -12,8 +15,12 @@ import type { WorkLimit } from '../core/work-limit.js'
 import { sessionSizing } from '../memory/session-sizes.js'
 import type { Store, Table } from '../store.js'
 import { digestOf, ProtocolTable } from './protocol-table.js'
+import { ReturnTimers } from './return-timers.js'
+import { sliceCount } from './returns.js'
 import type { Request, SessionRow } from './rows.js'
 import { Session } from './session.js'
+
+const SESSIONS_PER_RESTORE_STEP = 4096
 
 /** Holds all sessions by name. It creates and deletes them, and lists the changed ones for the scheduler. */
 export class SessionTable {
@@ -21,6 +28,9 @@ export class SessionTable {
   /** All sessions in order of name, for paged reads. */
   readonly sorted = new SortedList<Session>(byName)
   readonly feed: ChangeFeed
+  readonly returnTimers: ReturnTimers
+  /** The log time of the latest entry. It is undefined until the first entry after a restore. */
+  now: number | undefined
   /**
    * Tells whether the cleanup that closes a session is unfinished. The session is not deleted until that has finished.
    */
@@ -35,6 +45,7 @@ export class SessionTable {
     work: WorkLimit,
   ) {
     this.feed = store.feed
+    this.returnTimers = new ReturnTimers(work, (session) => this.markChanged(session))
     this.protocols = new ProtocolTable(store, work)
     this.table = store.table<SessionRow>(
       'session',
@@ -42,6 +53,11 @@ export class SessionTable {
       (row) => this.track(new Session(row, this.protocols.compile(row.source, row.overrides))),
       sessionSizing(this),
     )
+  }
+
+  /** The log time of the entry that is being applied. */
+  get entryTime(): number {
+    return assertDefined(this.now, 'the time of the entry')
   }
 
   all(): Session[] {
@@ -81,7 +97,10 @@ export class SessionTable {
   /** Creates a session from a user's protocol. Creating it again with the same definition does nothing. */
   create(name: string, definition: string): void {
     const reserved = RESERVED_PREFIXES.find((prefix) => name.startsWith(prefix))
-    if (reserved) throw new PetrelError('INVALID', `session names that begin with "${reserved}" are kept for recipes`)
+    // Cluster version 1 has no rates, and so allows their prefix. A session that it has named in this way stays usable.
+    const isAllowed = reserved === 'rate/' && (this.settings.version < 2 || this.isCreated(name))
+    if (reserved && !isAllowed)
+      throw new PetrelError('INVALID', `session names that begin with "${reserved}" are kept for recipes`)
     const digest = digestOf(definition)
     const existing = this.sessions.get(name)?.row
     if (existing) {
@@ -97,6 +116,14 @@ export class SessionTable {
     this.reportRedefined(name)
   }
 
+  /** Sets the timers of delayed tokens after a restore. They depend on the waiters, which must be indexed already. */
+  *restoreTimers(): Generator<undefined, undefined> {
+    for (const [at, session] of this.all().entries()) {
+      if (session.row.returns) this.returnTimers.update(session)
+      if ((at + 1) % SESSIONS_PER_RESTORE_STEP === 0) yield
+    }
+  }
+
   reportRedefined(name: string): void {
     this.feed.sessionRedefined(name)
   }
@@ -105,6 +132,19 @@ export class SessionTable {
   addRecipe(name: string, recipe: Recipe, params: Params): Session {
     this.checkRoom()
     return this.add(name, { recipe, params })
+  }
+
+  /**
+   * Gives a session the same protocol with other params. Each place changes by as much as its initial count does, so a
+   * place can become negative.
+   */
+  replaceProtocol(session: Session, after: CompiledProtocol): void {
+    const { row, protocol: before } = session
+    session.protocol = after
+    row.marking = row.marking.map(
+      (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
+    )
+    this.markChanged(session)
   }
 
   /**
@@ -131,23 +171,29 @@ export class SessionTable {
 
   /**
    * Reports a change to the feed, and deletes the session if it is idle and is either closing or a recipe's session
-   * without overrides. The scheduler calls this at least once for each changed session, after it has finished granting.
+   * without overrides and without tokens on their way back. The scheduler calls this at least once for each changed session, after it has finished granting.
    */
   finishChange(session: Session): void {
     const { row, name } = session
-    const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides))
+    const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides) && sliceCount(row) === 0)
     if (goesWhenIdle && !session.inUse && !this.isBeingClosed(name) && this.sessions.delete(name)) {
       this.sorted.delete(session)
       this.table.delete(row)
       this.protocols.count(row.source, -1)
       if (row.closing) this.report(session, () => ({ type: 'closed' }))
     }
+    if (row.returns && this.get(name) === session) this.returnTimers.update(session)
+    else if (row.returns) this.returnTimers.delete(session)
     this.report(session)
   }
 
   /** Passes an event to the change feed. The event is built only if somebody watches the session. */
   report({ name }: Session, event?: () => SessionEvent): void {
     if (this.feed.watchesSession(name)) this.feed.sessionChanged(name, event?.())
+  }
+
+  private isCreated(name: string): boolean {
+    return 'digest' in (this.get(name)?.row.source ?? {})
   }
 
   private checkRoom(): void {
@@ -158,7 +204,7 @@ export class SessionTable {
   private add(name: string, source: SessionRow['source']): Session {
     const protocol = this.protocols.compile(source, {})
     const started = protocol.roles.size === 0 || [...protocol.roles.values()].every(({ min }) => min === 0)
-    const row = {
+    const row: SessionRow = {
       name,
       source,
       overrides: {},
@@ -167,6 +213,8 @@ export class SessionTable {
       closing: false,
       rounds: [],
     }
+    if (protocol.returns.size > 0)
+      row.returns = Object.fromEntries([...protocol.returns.keys()].map((place) => [place, []]))
     const session = this.track(new Session(row, protocol))
     this.markChanged(session)
     return session

@@ -3,7 +3,7 @@ import { assertDefined } from '../../base/assert.js'
 import { SmallMap } from '../../base/small-map.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
-import { fire, type Marking } from '../../petri/net.js'
+import { fire, type Marking, tokensIn } from '../../petri/net.js'
 import type { Action } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import {
@@ -131,9 +131,13 @@ export class Session {
     return this.grantsBy.get(actor)?.first?.fence ?? Infinity
   }
 
-  /** Returns the marking that the session will have once its revoked grants have ended as they were told to. */
+  /**
+   * Returns the marking that the session will have once its revoked grants have ended as they were told to, and its
+   * delayed tokens have come back.
+   */
   markingAfterRevoked(): Marking {
     const marking = [...this.row.marking]
+    this.forecastReturns(marking)
     for (const [state, byAction] of this.others) {
       if (state !== 'parked')
         for (const [action, { count }] of byAction) this.forecastEnd(action, state, marking, count)
@@ -151,11 +155,18 @@ export class Session {
     return marking
   }
 
-  /** Changes a copy of the marking as if this many grants of the action had ended in the given way. */
+  /** Changes a copy of the marking as if this many grants of the action had ended in the given way, and cooled down. */
   forecastEnd(name: string, as: Ending, marking: Marking, times: number): void {
     const action = this.action(name)
     const ending = as === 'abort' ? action.onAbort : as
     if (ending !== 'park') fire(action[ending], marking, times)
+    if (action.cooldown) this.forecastReturns(marking)
+  }
+
+  private forecastReturns(marking: Marking): void {
+    if (!this.row.returns) return
+    for (const { returning, transition } of this.protocol.returns.values())
+      fire(transition, marking, tokensIn(marking, returning))
   }
 
   /**

@@ -7,6 +7,7 @@ import { requestSizing } from '../memory/session-sizes.js'
 import { Departures } from './departures.js'
 import { Enrolment } from './enrolment.js'
 import { Grants } from './grants.js'
+import { pauseRate } from './rates.js'
 import { RequestTable } from './request-table.js'
 import { Requests } from './requests.js'
 import type { Participant, Request } from './rows.js'
@@ -51,12 +52,12 @@ export class Sessions implements Module {
     retract: (operation, { lease }) => this.enrolment.retract(lease, operation),
     leave: (operation, { lease }) => this.enrolment.leave(lease, operation),
     request: (operation, { lease, seq, now, token }) => this.requests.acquire(lease, seq, operation, now, token?.name),
-    end: ({ request, as }, { lease }) => this.requests.end(lease.id, request, as),
-    'pause-rate': ({ name }) => void this.sessionTable.find(`rate/${name}`),
+    end: ({ request, as, charges }, { lease }) => this.requests.end(lease.id, request, as, charges),
+    'pause-rate': ({ name, ms }, { now }) => pauseRate(this.sessionTable, name, now + ms),
     cancel: ({ request }, { lease }) => this.requests.cancel(lease.id, request),
     resolve: (operation) => this.admin.resolve(operation),
     set: (operation) => this.admin.set(operation),
-    'close-session': (operation) => this.admin.close(operation),
+    'close-session': (operation, { now }) => this.admin.close(operation, now),
   }
 
   /** Tables are restored in the order of their creation, so the order in which the parts are built matters. */
@@ -114,10 +115,12 @@ export class Sessions implements Module {
   }
 
   get nextDue(): number {
-    return this.scheduler.hasBacklog ? 0 : Math.min(this.patienceTimers.nextDue, this.grants.nextDue)
+    if (this.scheduler.hasBacklog) return 0
+    return Math.min(this.patienceTimers.nextDue, this.grants.nextDue, this.sessionTable.returnTimers.nextDue)
   }
 
   expire(now: number): void {
+    this.sessionTable.returnTimers.expire(now)
     this.grants.expire(now)
     this.patienceTimers.expire(now, this.core.work.allowance)
   }
@@ -137,6 +140,7 @@ export class Sessions implements Module {
 
   *restore(): Steps {
     yield* this.waitQueues.indexRestored()
+    yield* this.sessionTable.restoreTimers()
     yield* this.scheduler.restore()
   }
 

@@ -3,6 +3,8 @@ import { PetrelError, quote } from '../../api/errors.js'
 import type { Action } from '../../spec/action.js'
 import { sessionOf } from '../../api/session-operations.js'
 import { unknownNameCheaply } from '../../spec/spelling.js'
+import { prepareRate } from './rate-targets.js'
+import { isRate } from './rates.js'
 import type { RequestPart } from './rows.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
@@ -29,6 +31,9 @@ export function authorize(sessionTable: SessionTable, lease: number, targets: Ta
       : ofSession(sessionTable.findOpen(target.session), lease, target),
   )
   if (all.length > 1) checkCombination(all)
+  // The work limit may have left tokens that are due, and a `try` must not fail for want of them.
+  for (const { session } of all)
+    if (session.row.returns) sessionTable.returnTimers.collect(session, sessionTable.entryTime)
   return all
 }
 
@@ -56,15 +61,19 @@ function ofRecipe(sessionTable: SessionTable, target: Extract<Target, { recipe: 
   const { recipe, params = {}, count = 1 } = target
   const wanted = sessionOf(target)
   const session = sessionTable.get(wanted) ?? sessionTable.addRecipe(wanted, recipe, params)
+  if (recipe === 'rate') prepareRate(sessionTable, session, target)
   const { name, overrides } = session.row
   const actual = session.protocol.definition.params ?? {}
   // The stated params must be valid even where an operator has overridden them, because a reset goes back to them.
   const stated = sessionTable.protocols.compile({ recipe, params }, {}).definition.params ?? {}
   for (const param of Object.keys(params)) {
     if (Object.hasOwn(overrides, param) || actual[param] === stated[param]) continue
-    throw invalid(`${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${stated[param]}`)
+    const advice = recipe === 'rate' ? '; to change a rate that is in use, run "petrel session set"' : ''
+    throw invalid(
+      `${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${stated[param]}${advice}`,
+    )
   }
-  if (count > 1 && recipe !== 'semaphore') throw invalid('only a semaphore takes a count')
+  if (count > 1 && recipe !== 'semaphore' && recipe !== 'rate') throw invalid('only a semaphore takes a count')
   // A count above the permits may wait if an operator has set the permits, because the operator may raise them again.
   if (count > Number(actual.permits) && !Object.hasOwn(overrides, 'permits')) {
     throw invalid(`${quote(name)} has ${actual.permits} permits, so it can never grant ${count}`)
@@ -74,6 +83,7 @@ function ofRecipe(sessionTable: SessionTable, target: Extract<Target, { recipe: 
 }
 
 function ofSession(session: Session, lease: number, target: Extract<Target, { session: string }>): Authorized {
+  if (isRate(session)) throw invalid(`${quote(session.name)} belongs to a rate, so ask for the rate itself`)
   const action = actionOf(session, target.action)
   const participant = target.participant?.name ?? null
   const authorized = { part: { session: session.name, action: action.name, participant, count: 1 }, session, action }

@@ -47,6 +47,9 @@ export function pictureListsOf(items: PictureItem[]): PictureLists {
   return lists
 }
 
+const reasonOf = ({ text, delayMs }: Explanation): Pick<WaitView, 'blockedBy' | 'delayMs'> =>
+  delayMs === undefined ? { blockedBy: text } : { blockedBy: text, delayMs }
+
 const fenceOf = ({ fence }: Request): number => fence
 
 function viewOf(request: Request, { action, participant, count }: RequestPart): RequestView {
@@ -151,7 +154,7 @@ export class SessionViews {
         .map((part, index) => ({ ...viewOf(grant, part), ...state, alsoHolds: index === 0 ? alsoHolds : [] }))
     }
     const waitersOf = (request: Request): Sections['session']['waiters'][] => {
-      const about = { blockedBy: explain(request).text, place: this.queuePositionOf(request) }
+      const about = { ...reasonOf(explain(request)), place: this.queuePositionOf(request) }
       return session.partsOf(request).map((part) => ({ ...viewOf(request, part), ...about }))
     }
     // Holders come before waiters, so that a request that is granted between two pages does not appear as both.
@@ -181,14 +184,15 @@ export class SessionViews {
     // The waits of one queue share an explanation, whose blockers are then described once.
     const described = new Map<Explanation['blockers'], WaitView['blockers']>()
     const describe = (request: Request): ListItems['waits'] => {
-      const { text, blockers } = explain(request)
+      const explanation = explain(request)
+      const { blockers } = explanation
       return {
         id: requestKeyOf(request),
         label: request.label,
         lease: request.lease,
         // An answer may be sent in a later turn, and a request's parts change when its grant is orphaned.
         asks: request.parts.map((part) => ({ ...part })),
-        blockedBy: text,
+        ...reasonOf(explanation),
         blockers: getOrAdd(described, blockers, () => blockers.map(blockerOf)),
         place: this.queuePositionOf(request),
       }

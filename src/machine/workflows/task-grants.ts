@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto'
-import { checkCovered } from '../../api/admin.js'
+import { checkCovered, covers, coversSession } from '../../api/admin.js'
 import type { Target } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import type { Counters } from '../core/counters.js'
@@ -66,7 +66,8 @@ export class TaskGrants {
     let targets: Target[] | undefined
     try {
       targets = this.targetsOf(job)
-      for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target))
+      const isCovered = this.settings.version >= 2 ? coversSession : covers
+      for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target), isCovered)
       const arrival = this.counters.next('arrival')
       const requester = taskRequesterOf(arrival)
       const request = { type: 'request', targets, mode: 'wait', label: `${run.row.id}/${taskPlan.name}` } as const

@@ -1,5 +1,5 @@
 // Maps each list query to the machine's view that lists its items.
-import { covers, type Scope } from '../../api/admin.js'
+import { coversSession, type Scope } from '../../api/admin.js'
 import { PetrelError } from '../../api/errors.js'
 import type { CompactWait, ListItems, PageQuery } from '../../api/lists.js'
 import type { TokenView } from '../../api/views/cluster.js'
@@ -41,7 +41,7 @@ function compacted(waits: Listing<ListItems['waits']>): Listing<CompactWait> {
 export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 'type'>): Listing<unknown> {
   const { of: query, section } = page
   const { views, messaging, workflows } = machine
-  const isVisible = (name: string): boolean => covers(scope, name)
+  const isVisible = (name: string): boolean => coversSession(scope, name)
   if (section !== undefined && !SECTIONED.includes(query.type))
     throw new PetrelError('INVALID', `the list "${query.type}" has no sections`)
   switch (query.type) {

@@ -1,6 +1,7 @@
 // `petrel session watch` prints the events of a session as they happen.
 import { printable, quote } from '../../../api/errors.js'
 import { recipeOf } from '../../../api/recipes.js'
+import { describePeriod } from '../../../base/duration.js'
 import type { SessionEvent } from '../../../client/index.js'
 import { NO_LISTS, withClient } from '../../cluster-access.js'
 import { type ClientFlags } from '../../options.js'
@@ -43,6 +44,10 @@ function describe(event: SessionEvent): string {
       const who = `${detail('by', event.participant)}${detail('labelled', event.label)}`
       const outcome = event.type === 'finished' ? `, outcome ${event.outcome}` : ''
       return `${event.type} ${quote(event.action)}${who}, fence ${event.fence}${outcome}`
+    }
+    case 'delayed': {
+      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}`
+      return `delayed ${quote(event.action)}${who}, for at least ${describePeriod(event.delayMs)}`
     }
     case 'closed':
       return 'closed'
