@@ -252,7 +252,10 @@ t.test("a protocol's action spends tokens that come back after its per", async (
   driver.elapse(400)
   driver.ask('call').finish()
   const next = driver.ask('call')
-  t.equal(driver.session.waiters[0].blockedBy, 'place "calls" has 0 tokens and needs 2; enough tokens come back in 600ms')
+  t.equal(
+    driver.session.waiters[0].blockedBy,
+    'place "calls" has 0 tokens and needs 2; enough tokens come back in 600ms',
+  )
   t.equal(driver.grantTime(next), 1000)
 })
 
@@ -295,7 +298,8 @@ t.test('a protocol is refused if its delays are incomplete', async (t) => {
   t.throws(refusal({ spend: 'a' }), /needs "per"/)
   t.throws(refusal({ hold: 'a', per: '1s' }), /needs "spend"/)
   t.throws(refusal({ take: 'a', cooldown: '1s' }), /needs "hold"/)
-  for (const per of [0, -5, 'soon', '367d']) t.throws(refusal({ spend: 'a', per }), /expected a param's name or a duration/)
+  for (const per of [0, -5, 'soon', '367d'])
+    t.throws(refusal({ spend: 'a', per }), /expected a param's name or a duration/)
 })
 
 t.test('cluster version 1 has no rates, and lets a session have their prefix', async (t) => {

@@ -11,6 +11,8 @@ type Assumption =
   | { kind: 'unchanged' }
   /** The session's forecast enables the demand, so the demand's queue reserves. */
   | { kind: 'reserves'; demand: SharedDemand }
+  /** The demand for a rate stays enabled, so its queue reserves in sessions that are not rates. */
+  | { kind: 'affordable'; demand: SharedDemand }
   /** The demand stays enabled, or stays disabled. */
   | { kind: 'enabled'; demand: SharedDemand; isEnabled: boolean }
 
@@ -49,6 +51,7 @@ export class Dependencies {
     const assumed = getOrAdd(this.on, on, (): Assumed => ({
       unchanged: new Map(),
       reserves: new Map(),
+      affordable: new Map(),
       enabled: new Map(),
     }))
     const dependency = getOrAdd(assumed[assumption.kind], key, () => ({
@@ -67,7 +70,8 @@ export class Dependencies {
       dependents.delete(dependent)
       const assumed = dependents.size === 0 ? this.on.get(on) : undefined
       if (!assumed?.[kind].delete(key)) continue
-      if (assumed.unchanged.size + assumed.reserves.size + assumed.enabled.size === 0) this.on.delete(on)
+      const { unchanged, reserves, affordable, enabled } = assumed
+      if (unchanged.size + reserves.size + affordable.size + enabled.size === 0) this.on.delete(on)
     }
     this.of.deleteAll(dependent)
   }
@@ -79,8 +83,10 @@ export class Dependencies {
   affectedBy(changed: Session, rules: ReservationRules, newHolders: number[]): Session[] {
     const assumed = this.on.get(changed)
     if (!assumed) return []
-    const { unchanged, reserves } = assumed
+    const { unchanged, reserves, affordable } = assumed
     const affected = dependentsOf(unchanged.values())
+    for (const one of affordable.values())
+      if (one.kind === 'affordable' && !one.demand.isEnabled()) for (const other of one.dependents) affected.push(other)
     const before = assumed.forecast
     assumed.forecast = reserves.size > 0 ? rules.forecastOf(changed) : undefined
     if (assumed.forecast === before && newHolders.length === 0) return affected

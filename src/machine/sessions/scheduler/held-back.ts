@@ -4,7 +4,7 @@ import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
 import type { Demand } from './demand.js'
 import type { Dependencies } from './dependencies.js'
-import { type ReservationRules, passThroughOf, type Reservation } from './reservation-rules.js'
+import { mustComeFirst, type ReservationRules, passThroughOf, type Reservation } from './reservation-rules.js'
 import { compareWaiters } from './service-order.js'
 import type { Waiter, WaitQueue } from './wait-queue.js'
 import type { WaiterTree, Leaf, Sleepers, TreeNode } from './waiter-tree.js'
@@ -99,6 +99,8 @@ export class HeldBackNodes {
       // Who may pass as a holder depends on the grants of the reserver's other sessions, unless those are crowded.
       const isCrowded = demand.session.queues?.isCrowded
       this.dependencies.add(session, demand.session, isCrowded ? { kind: 'reserves', demand } : { kind: 'unchanged' })
+      if (isCrowded && mustComeFirst(demand, blocker.demand))
+        this.dependencies.add(session, demand.session, { kind: 'affordable', demand })
     }
     for (const request of rules.possiblePassers(blocker)) {
       const waiter = this.waiterOf(request)

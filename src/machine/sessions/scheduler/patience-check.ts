@@ -54,8 +54,8 @@ export function queuesHoldingBackIn(
       return false
     })
   }
-  const reservesElsewhere = ({ queue }: Reservation): boolean =>
-    queue.demands.every((demand) => !isVisible(demand.session) || rules.wouldBeEnabled(demand))
+  const reservesElsewhere = ({ queue, demand: reserved }: Reservation): boolean =>
+    queue.demands.every((demand) => !isVisible(demand.session) || rules.supports(demand, reserved))
 
   const found = reservations.filter((reservation) => holdsBack(reservation) && reservesElsewhere(reservation))
   return found.length > 0 ? new Set(found.map(({ queue }) => queue)) : undefined

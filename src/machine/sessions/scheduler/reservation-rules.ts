@@ -51,9 +51,17 @@ export class ReservationRules {
     }
   }
 
-  /** Whether the forecasts of the queue's other sessions enable it too. If they do not, the queue reserves nowhere. */
+  /** Whether the queue's demands in its other sessions all let the reservation be in force. */
   reservesElsewhere({ queue, demand }: Reservation): boolean {
-    return queue.demands.every((other) => other === demand || this.wouldBeEnabled(other))
+    return queue.demands.every((other) => other === demand || this.supports(other, demand))
+  }
+
+  /**
+   * Whether one demand of a queue lets it reserve another. The forecast must enable the first demand. If that demand is
+   * in a rate and the reserved one is not, it must be enabled already, or a long wait for the rate would idle the rest.
+   */
+  supports(other: SharedDemand, reserved: SharedDemand): boolean {
+    return this.wouldBeEnabled(other) && (!mustComeFirst(other, reserved) || other.isEnabled())
   }
 
   /**
@@ -120,6 +128,10 @@ export class ReservationRules {
     return getOrAdd(byHeld, held, () => new Set(waitsOfHolders(contested, held, Infinity))).has(request)
   }
 }
+
+/** Whether the first demand is in a session that delays tokens, as a rate does, and the second is not. */
+export const mustComeFirst = (first: SharedDemand, second: SharedDemand): boolean =>
+  first.session.row.returns !== undefined && second.session.row.returns === undefined
 
 /** Whether the waiter was already waiting when the queue's patience last ran out, and may therefore pass the queue. */
 export function mayPassAfterPatience({ arrival }: Waiter, queue: WaitQueue): boolean {
