@@ -3,9 +3,11 @@ import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
 import { Model } from '../support/model/model.js'
 import { canStartInTurn, newSession } from '../support/model/net.js'
-import { isEnabled } from '../support/model/order.js'
+import { headsOf, isEnabled } from '../support/model/order.js'
 import { forSeeds } from '../support/random-protocol.js'
 import { LONG_TTL, Workload } from '../support/workload.js'
+
+const LOOK_AHEAD = 16
 
 function grantsIn(notices, [command]) {
   const grants = notices.flatMap(({ event: { type, lease, request, fence, seq, replies } }) => {
@@ -33,8 +35,9 @@ t.test('on random nets the machine grants what the model does, and queueing neve
   forSeeds(60, (seed) => {
     const system = machineBesideModel(seed)
     const { machine, model } = system
-    const workload = new Workload(seed, system, { holdsOnly: seed % 3 === 0 })
-    for (let step = 0; step < 150; step++) workload.step()
+    const workload = new Workload(seed, system, { holdsOnly: seed % 3 === 0, ordering: seed % 2 === 1 })
+    // Each key has queues of its own, so a run ends early if one more queue could go beyond the look-ahead.
+    for (let step = 0; step < 150 && headsOf(model.waiters).length < LOOK_AHEAD; step++) workload.step()
     for (const { name } of machine.views.list()) {
       for (const [place, tokens] of Object.entries(machine.views.describe(name).marking)) {
         assert.equal(tokens, model.sessions.get(name).counts[`tokens.${place}`])

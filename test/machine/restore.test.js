@@ -16,9 +16,12 @@ const viewsOf = (machine) => [
 
 /** A machine that never stops, beside one that is often restored from its records. */
 class Twins {
-  machine = new Machine()
-  restored = new Machine()
   records = new Map()
+
+  constructor(newMachine) {
+    this.machine = newMachine()
+    this.restored = newMachine()
+  }
 
   apply(now, commands) {
     const notices = this.machine.apply(now, commands)
@@ -42,8 +45,9 @@ class Twins {
 t.test('a machine restored at any point gives the same events, views and hash, and ends with no records', async (t) => {
   const left = new Set()
   forSeeds(20, (seed) => {
-    const twins = new Twins()
-    const workload = new Workload(seed, twins, { revoking: true, changing: true, holdsOnly: seed % 3 === 0 })
+    const ordering = seed % 2 === 1
+    const twins = new Twins(() => (ordering ? Machine.forNewCluster() : new Machine()))
+    const workload = new Workload(seed, twins, { revoking: true, changing: true, holdsOnly: seed % 3 === 0, ordering })
     const { prng, admin } = workload
     for (let step = 0; step < 150; step++) {
       workload.step()
@@ -60,7 +64,7 @@ t.test('a machine restored at any point gives the same events, views and hash, a
     assert.equal(twins.machine.nextDue, Infinity)
     for (const key of twins.records.keys()) left.add(key)
   })
-  t.same([...left], ['counters:"all"'])
+  t.same([...left].sort(), ['counters:"all"', 'settings:"all"'])
 })
 
 t.test('a checkpoint holds only what changed', async (t) => {

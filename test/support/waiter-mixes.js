@@ -19,7 +19,16 @@ function randomRules(crowd, { priorities = false, guards = false, preemption = f
   return () => action('rules', prng.pick(names))
 }
 
-/** Each mix is given the number of waiters, and returns a function that draws the targets of one more. */
+/** A request under one of `keys` fair keys. `targetsOf` is given the key. Every third key has the weight 4. */
+function underKey(crowd, keys, targetsOf, options) {
+  const at = crowd.below(keys)
+  return { targets: targetsOf(`t${at}`), fair: { key: `t${at}`, weight: at % 3 === 0 ? 4 : 1 }, ...options }
+}
+
+/**
+ * Each mix is given the number of waiters, and returns a function that draws one more: either its targets, or an object
+ * with its targets and options.
+ */
 export const MIXES = {
   'different counts': (crowd) => () => [semaphore('s', 640_000, 1 + crowd.below(200_000))],
   'few tenants, 1 to 4 permits': (crowd) => () => [lock(`t${crowd.below(32)}`), semaphore('s', 20, 1 + crowd.below(4))],
@@ -53,6 +62,13 @@ export const MIXES = {
     const pick = randomRules(crowd, { preemption: true })
     return () => [pick(), ...(crowd.prng.chance(0.5) ? [lock(`t${crowd.below(size / 10)}`)] : [])]
   },
+  'few fair keys': (crowd) => () => underKey(crowd, 4, () => [semaphore('s', 20)]),
+  'many fair keys, each with its own semaphore': (crowd, size) => () =>
+    underKey(crowd, size / 3, (key) => [semaphore(key, 2), semaphore('s', 20, 1 + crowd.below(4))]),
+  'few fair keys, a lock for each request, and priorities': (crowd) => () =>
+    underKey(crowd, 4, (key) => [semaphore(key, 4), lock(`l${crowd.below(1e9)}`), semaphore('s', 20)], {
+      priority: crowd.below(3),
+    }),
   /** A different mix for each seed: each part is drawn once, and each waiter takes most of the parts. */
   random(crowd, size) {
     const { prng } = crowd
@@ -84,7 +100,11 @@ export function fillWith(mix, size, seed = 1) {
   const clients = times(Math.ceil(size / 4), () => crowd.client())
   let latest
   const refill = () => {
-    while (crowd.machine.counts.waiters < size) latest = crowd.ask(draw(), crowd.prng.pick(clients))
+    while (crowd.machine.counts.waiters < size) {
+      const drawn = draw()
+      const { targets, ...options } = Array.isArray(drawn) ? { targets: drawn } : drawn
+      latest = crowd.ask(targets, crowd.prng.pick(clients), options)
+    }
   }
   refill()
   const step = () => {

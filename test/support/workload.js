@@ -10,6 +10,7 @@ const sessionOf = ({ session, recipe, name }) => session ?? `${recipe}/${name}`
 /**
  * Seeded clients of a few random sessions and recipes. `system` has the `machine`, and `apply(now, commands)`, which
  * returns its notices. `revoking` adds what takes grants away, and `changing` adds `session set` and `close`.
+ * `ordering` gives most requests a fair key, and some a priority.
  */
 export class Workload {
   now = 0
@@ -109,6 +110,17 @@ export class Workload {
     return prng.pick([{}, {}, {}, {}, {}, {}, { mode: 'try' }, { fire: true }])
   }
 
+  orderFor(targets) {
+    const { prng } = this
+    if (!this.options.ordering || targets.some((target) => this.rulesOf(target).turns || this.isGrouped(target)))
+      return {}
+    const [key, weight] = prng.pick([['a', 3], ['a', 3], ['b', 1], ['c', 2]]) // prettier-ignore
+    return {
+      ...(prng.chance(0.8) && { fair: { key, weight } }),
+      ...(prng.chance(0.1) && { priority: prng.pick([-1, 1]) }),
+    }
+  }
+
   protocolOf({ recipe, session }) {
     return RECIPES[recipe] ?? this.protocols.get(session)
   }
@@ -155,7 +167,7 @@ export class Workload {
   ask(client, targets, manner) {
     if (targets.length === 0 && !manner.adopt) return
     const request = { seq: client.seq, targets, askedAt: this.now }
-    const { status } = this.do(client, { type: 'request', targets, mode: 'wait', ...manner })
+    const { status } = this.do(client, { type: 'request', targets, mode: 'wait', ...manner, ...this.orderFor(targets) })
     if (status === 'granted') request.grantedAt = this.now
     if (status === 'granted' || status === 'queued') client.requests.push(request)
   }

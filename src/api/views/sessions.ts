@@ -21,6 +21,11 @@ export const sessionSummarySchema = object({
 
 export const participantViewSchema = object({ name: text, role: text.nullable() })
 
+const orderFields = {
+  fair: object({ key: text, weight: integer }).optional().describe('Present if the request was made with a fair key.'),
+  priority: integer.optional().describe("What the request adds to its action's priority, unless that is 0."),
+}
+
 const requestViewSchema = object({
   action: text,
   /** Null for a client that asked without enrolling. */
@@ -31,6 +36,7 @@ const requestViewSchema = object({
   /** How many times the action starts at once. For a semaphore this is the number of permits. */
   count: integer,
   owner: text.nullable(),
+  ...orderFields,
 })
 
 const heldActionSchema = object({ session: text, action: text, onAbort: z.enum(['rollback', 'finish', 'park']) })
@@ -61,6 +67,7 @@ export const waitViewSchema = object({
   id: text,
   label: text.nullable(),
   lease: integer,
+  ...orderFields,
   asks: z.array(object({ session: text, action: text, participant: text.nullable(), count: integer })),
   blockedBy: text,
   delayMs,

@@ -26,6 +26,8 @@ const WAITING_BYTES = 500
 const WAITING_PART_BYTES = 1400
 /** A waiter is indexed by the places that its action reads or changes. */
 const WAITING_ARC_BYTES = 40
+/** A waiter with a fair key is also indexed under that key in each of its sessions. */
+const FAIR_PART_BYTES = 1100
 
 /**
  * Caches the sizes of compiled protocols. A session is saved with each command, and a compiled protocol never changes.
@@ -52,13 +54,14 @@ function returnsBytes({ returns }: SessionRow): number {
 
 export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
   const bytesOf = (row: SessionRow): number => {
-    const { name, source, overrides, marking, rounds } = row
+    const { name, source, overrides, marking, rounds, pausedTurns } = row
     const bytes =
       SESSION_BYTES +
       textBytes(name) +
       8 * marking.length +
       sumOf(rounds, ({ action }) => 64 + textBytes(action)) +
-      returnsBytes(row)
+      returnsBytes(row) +
+      (pausedTurns ? sumOf(pausedTurns, ({ key }) => 160 + textBytes(key)) : 0)
     const hasParams = 'recipe' in source && !isEmpty(source.params)
     if (!hasParams && isEmpty(overrides)) return bytes
     // A session with params of its own may be the only one that uses its compiled net.
@@ -92,18 +95,20 @@ const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
 
 export function requestBytes(
   sessionTable: SessionFinder,
-  { parts, label, owner, ownerToken, state, hold }: Request,
+  { parts, label, owner, ownerToken, state, hold, fair }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
   if (hold?.spentUntil) bytes += 100 + 24 * hold.spentUntil.length
   if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)
+  if (fair) bytes += 80 + textBytes(fair.key)
   if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))
   for (const part of parts) {
     const action = sessionTable.find(part.session).action(part.action)
     bytes += WAITING_PART_BYTES + 2 * namesBytes(part) + WAITING_ARC_BYTES * arcCount(action.group ?? action)
   }
+  if (fair) bytes += 2 * textBytes(fair.key) + sumOf(parts, (part) => FAIR_PART_BYTES + namesBytes(part))
   return bytes + WAITING_BYTES
 }
 

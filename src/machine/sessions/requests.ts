@@ -13,6 +13,7 @@ import { explainWait } from './explain.js'
 import { reportDelays } from './explain-delays.js'
 import type { Grants } from './grants.js'
 import { chargeRates } from './rates.js'
+import { applyOrderOptions } from './order-options.js'
 import type { RequestTable } from './request-table.js'
 import type { RequestPart, Request } from './rows.js'
 import { Demand } from './scheduler/demand.js'
@@ -71,6 +72,7 @@ export class Requests {
     this.work.spend(Math.max(0, operation.targets.length - 1))
     const targets = authorize(this.sessionTable, lease.id, operation.targets)
     const request = this.newRequest(lease, seq, operation, targets)
+    applyOrderOptions(request, operation, targets)
     if (request.owner !== null) request.ownerToken = tokenName ?? null
     const trying = operation.mode === 'try'
     const predecessor = this.requestTable.predecessorOf(request)

@@ -1,6 +1,8 @@
+import type { FairShare } from '../../api/fair-shares.js'
 import type { Params } from '../../api/protocol.js'
 import type { Recipe } from '../../api/recipes.js'
 import type { Marking } from '../../petri/net.js'
+import type { Turn } from '../core/turns.js'
 
 // The stored rows of sessions. Rows are stored as JSON and hashed, so every key is always present. A key that was added
 // to an object later would change the order of its keys.
@@ -25,6 +27,17 @@ export interface SessionRow {
   rounds: Round[]
   /** The tokens that are on their way back, by place. Only a protocol with `spend` or `cooldown` has this key. */
   returns?: Record<number, Slice[]>
+  /** This key is absent while there are none, as it always is at cluster version 1. */
+  pausedTurns?: PausedTurn[]
+}
+
+/** The rest of a turn whose fair key has run out of waiters. See scheduler/paused-turns.ts. */
+export interface PausedTurn {
+  key: string
+  priority: number
+  turn: Turn
+  /** The last position that had been issued when the turn was paused. A grant at a later position ends the round. */
+  roundEnd: number
 }
 
 /** The progress of the current round of a round-robin action. */
@@ -95,6 +108,9 @@ export interface Request {
   fence: number
   /** Set while the request is held. */
   hold: Hold | null
+  /** `fair` and `priority` are absent unless the request was made with them, which needs cluster version 2. */
+  fair?: FairShare
+  priority?: number
 }
 
 export interface Wait {
@@ -109,6 +125,8 @@ export interface Wait {
   /** The sessions in which a later request has passed this one. At most two are recorded. */
   passedIn: string[]
   patience: Patience | null
+  /** Only a request with a fair key has this key. It is null until the request is given a turn. */
+  turn?: Turn | null
 }
 
 export interface Hold {

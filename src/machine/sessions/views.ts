@@ -52,9 +52,22 @@ const reasonOf = ({ text, delayMs }: Explanation): Pick<WaitView, 'blockedBy' | 
 
 const fenceOf = ({ fence }: Request): number => fence
 
+/** Returns the request's fair key and its own priority, each only if the request was made with it. */
+function orderOptionsOf({ fair, priority }: Request): Pick<RequestView, 'fair' | 'priority'> {
+  return { ...(fair && { fair }), ...(priority !== undefined && { priority }) }
+}
+
 function viewOf(request: Request, { action, participant, count }: RequestPart): RequestView {
   const { label, owner, lease } = request
-  return { action, participant, label, lease: hasLease(request) ? lease : null, count, owner }
+  return {
+    action,
+    participant,
+    label,
+    lease: hasLease(request) ? lease : null,
+    count,
+    owner,
+    ...orderOptionsOf(request),
+  }
 }
 
 const blockerOf = ({ session, request: other }: Explanation['blockers'][number]): WaitView['blockers'][number] => ({
@@ -190,6 +203,7 @@ export class SessionViews {
         id: requestKeyOf(request),
         label: request.label,
         lease: request.lease,
+        ...orderOptionsOf(request),
         // An answer may be sent in a later turn, and a request's parts change when its grant is orphaned.
         asks: request.parts.map((part) => ({ ...part })),
         ...reasonOf(explanation),
@@ -272,7 +286,7 @@ export class SessionViews {
 
   private queuePositionOf(request: Request): WithQueuePosition['place'] {
     const waiter = this.waitQueues.waiterOf(request)
-    return waiter ? { priority: waiter.queue.priority, number: waiter.arrival } : null
+    return waiter ? { priority: waiter.queue.priority, number: waiter.position } : null
   }
 
   /**

@@ -2,6 +2,12 @@ import { toMilliseconds } from '#src/base/duration.js'
 import { RECIPES } from '#src/spec/recipes.js'
 import { move, newSession } from './net.js'
 import { contested, headsOf, heldBackBy, inOrder, isEnabled, kindOf, nextToGo, sessionsOf } from './order.js'
+import { forgetPausedTurns, turnOnArrival, turnOnWithdrawal, turnsOnGrant } from './turns.js'
+
+function newPatience({ parts }) {
+  const span = Math.min(...parts.map(({ session }) => toMilliseconds(session.protocol.patience ?? '10s')))
+  return { span, left: span, runs: false, hasRun: false, passThrough: 0 }
+}
 
 /** Takes the machine's commands, valid ones only, and works out the grants with plain lists. */
 export class Model {
@@ -65,7 +71,7 @@ export class Model {
     }
   }
 
-  ask(lease, seq, { targets, mode, fire }) {
+  ask(lease, seq, { targets, mode, fire, fair, priority }) {
     const parts = targets.map(({ recipe, name, params, session: sessionName, action, count = 1, participant }) => {
       sessionName ??= `${recipe}/${name}`
       if (!this.sessions.has(sessionName)) this.sessions.set(sessionName, newSession(RECIPES[recipe], params))
@@ -74,29 +80,38 @@ export class Model {
       return { session, sessionName, name: action, rules, count, participant: participant?.name }
     })
     const { seat } = this.participants.find(({ name }) => name === parts[0].participant) ?? lease
-    const request = { lease: lease.id, seq, parts, seat, fire: fire || parts[0].rules.instant }
+    const request = { lease: lease.id, seq, parts, seat, fair, priority, fire: fire || parts[0].rules.instant }
     const arrival = (request.arrival = ++this.clock.arrival)
     if (parts[0].session.protocol.together?.some((group) => parts[0].name in group)) this.gathering.push(request)
-    else this.enqueue([request], { arrival, kind: kindOf(request), seat })
+    else this.enqueue([request], { arrival, kind: kindOf(request), seat, fair, priority })
+    if (fair) turnOnArrival(this, this.waiters.at(-1))
     this.settle()
     if (mode === 'try' && !this.grants.includes(request)) this.end((other) => other === request)
   }
 
   enqueue(requests, fields) {
     const parts = requests.flatMap((request) => request.parts)
-    const span = Math.min(...parts.map(({ session }) => toMilliseconds(session.protocol.patience ?? '10s')))
-    const patience = { span, left: span, runs: false, passThrough: 0 }
+    const patience = newPatience({ parts })
     this.waiters.push({ requests, parts, patience, passedIn: new Set(), fenceAtArrival: this.clock.fence, ...fields })
   }
 
-  end(isMeant, as) {
-    for (const waiter of this.waiters.filter(({ requests }) => requests.some(isMeant))) {
+  withdraw(request) {
+    const waiter = this.waiters.find(({ requests }) => requests.includes(request))
+    if (waiter) {
       const [head, heir] = this.waiters.filter(({ kind }) => kind === waiter.kind)
-      if (head === waiter && heir) heir.patience = waiter.patience
+      const successor = turnOnWithdrawal(this, waiter)
+      if (successor) successor.patience = waiter.patience.hasRun ? waiter.patience : newPatience(successor)
+      else if (head === waiter && heir) heir.patience = waiter.patience
       this.waiters = this.waiters.filter((other) => other !== waiter)
       if (waiter.isGroup) this.gathering.push(...waiter.requests)
     }
-    this.gathering = this.gathering.filter((request) => !isMeant(request)).sort((a, b) => a.arrival - b.arrival)
+    this.gathering = this.gathering.filter((other) => other !== request).sort((a, b) => a.arrival - b.arrival)
+    forgetPausedTurns(this)
+  }
+
+  end(isMeant, as) {
+    const waiting = [...this.waiters.flatMap(({ requests }) => requests), ...this.gathering]
+    for (const request of waiting.filter(isMeant).sort((a, b) => a.arrival - b.arrival)) this.withdraw(request)
     for (const grant of this.grants.filter((one) => !one.parked && isMeant(one))) {
       const endingOf = ({ rules }) => (as === 'abort' ? (rules.onAbort ?? 'rollback') : as)
       for (const part of grant.parts) if (endingOf(part) !== 'park') move(part.session.counts, part, endingOf(part))
@@ -129,6 +144,7 @@ export class Model {
     const order = inOrder(this.waiters)
     const holdingBack = headsOf(order).flatMap((head) => (isEnabled(head) ? heldBackBy(head, order, this.grants) : []))
     for (const waiter of order) waiter.patience.runs = holdingBack.includes(waiter)
+    for (const { patience } of order) patience.hasRun ||= patience.runs
   }
 
   formGroups(session) {
@@ -164,7 +180,9 @@ export class Model {
       if (sessionsOf(passed).length > 1) for (const session of contested(waiter, passed)) passed.passedIn.add(session)
     }
     if (waiter.parts[0].rules.turns) this.noteTurn(waiter)
+    turnsOnGrant(this, waiter)
     this.waiters = this.waiters.filter((other) => other !== waiter)
+    forgetPausedTurns(this)
     for (const request of waiter.requests) {
       request.fence = ++this.clock.fence
       this.granted.push({ lease: request.lease, request: request.seq, fence: request.fence })

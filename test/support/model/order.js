@@ -5,18 +5,26 @@ import { canStartInTurn, canStartTogether, competes, move } from './net.js'
 
 export const sessionsOf = ({ parts }) => [...new Set(parts.map(({ session }) => session))]
 const partsIn = ({ parts }, session) => parts.filter((part) => part.session === session)
-const priorityOf = ({ parts }) => Math.max(...parts.map(({ rules }) => rules.priority ?? 0))
+export const priorityOf = ({ parts, priority = 0 }) =>
+  priority + Math.max(...parts.map(({ rules }) => rules.priority ?? 0))
+/** A waiter with a fair key stands where its turn does, or at the very back while it has none. */
+export const positionOf = ({ fair, turn, arrival }) => (fair ? (turn?.position ?? 1e9 + arrival) : arrival)
 const canStart = (waiter, session, counts) =>
   session.started && (waiter.isGroup ? canStartTogether : canStartInTurn)(partsIn(waiter, session), counts)
 const isShortIn = (waiter, session) => !canStart(waiter, session, session.counts)
 export const isEnabled = (waiter) => !sessionsOf(waiter).some((session) => isShortIn(waiter, session))
 
 /** Requests are alike if this is equal. They share one patience, which the first of them keeps. */
-export const kindOf = ({ lease, parts }) =>
-  JSON.stringify(parts.map((p) => [p.sessionName, p.name, p.count, parts.length > 1 && [lease, p.participant]]))
+export const kindOf = ({ lease, parts, fair, priority = 0 }) =>
+  JSON.stringify([
+    fair?.key,
+    priority,
+    parts.map((p) => [p.sessionName, p.name, p.count, parts.length > 1 && [lease, p.participant]]),
+  ])
 
 /** Rule 1. */
-export const inOrder = (waiters) => waiters.toSorted((a, b) => priorityOf(b) - priorityOf(a) || a.arrival - b.arrival)
+export const inOrder = (waiters) =>
+  waiters.toSorted((a, b) => priorityOf(b) - priorityOf(a) || positionOf(a) - positionOf(b))
 
 export const headsOf = (order) => order.filter((waiter) => order.find(({ kind }) => kind === waiter.kind) === waiter)
 

@@ -61,13 +61,18 @@ function summaryRow({ name, protocol, participants, holders, waiters, overrides,
   }
 }
 
-function requestRow({ action, count, participant, label, owner, lease }: RequestView): Row {
+function requestRow({ action, count, participant, label, owner, lease, fair, priority }: RequestView): Row {
   const ACTION = count > 1 ? `${action} ×${count}` : action
   // One long name would widen every row of the table.
   const [PARTICIPANT = null, LABEL = null, OWNER = null] = [participant, label, owner].map(
     (text) => text && shortened(text),
   )
-  return { ACTION, PARTICIPANT, LABEL, OWNER, LEASE: lease }
+  const order = {
+    'FAIR KEY': fair ? shortened(fair.key) : null,
+    WEIGHT: fair?.weight ?? null,
+    PRIORITY: priority ?? null,
+  }
+  return { ACTION, PARTICIPANT, LABEL, OWNER, ...order, LEASE: lease }
 }
 
 function holderRow(holder: SessionView['holders'][number]): Row {

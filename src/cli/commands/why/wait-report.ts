@@ -46,7 +46,15 @@ function describeWaiter(wait: WaitView): string {
     ...wait.asks.slice(0, MAX_SHOWN.branches).map(describeTarget),
     ...more(wait.asks.length - MAX_SHOWN.branches, 'thing'),
   ]
-  return `${waiterOf(wait)} waits for ${asks.join(', ')}`
+  return `${waiterOf(wait)} waits for ${asks.join(', ')}${describeOrder(wait)}`
+}
+
+function describeOrder({ fair, priority }: WaitView): string {
+  const options = [
+    ...(fair ? [`fair key ${quote(fair.key)}`, `weight ${fair.weight}`] : []),
+    ...(priority === undefined ? [] : [`priority ${priority}`]),
+  ]
+  return options.length > 0 ? ` (${options.join(', ')})` : ''
 }
 
 function describeBlocker(blocker: Blocker): string {

@@ -101,6 +101,17 @@ export class PatienceTimers {
     this.requestTable.save(queue.head.firstRequest)
   }
 
+  /**
+   * Gives the patience of a waiter that has given up to the waiter that takes over its turn, which may be in another
+   * queue. The turn keeps its position, so a fresh patience would allow the sequence that `passToNextHead` prevents.
+   */
+  passWithTurn({ wait: { patience } }: Waiter, heir: Waiter): void {
+    this.untrack(heir)
+    heir.wait.patience = patience
+    this.track(heir)
+    this.requestTable.save(heir.firstRequest)
+  }
+
   /** Lets all current waiters pass each head whose patience has run out, and doubles that head's patience. */
   expire(now: number, maxCount: number): void {
     for (const waiter of this.timers.takeDue(now, maxCount)) {

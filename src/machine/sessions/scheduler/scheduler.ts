@@ -38,7 +38,7 @@ export interface SchedulerComponents extends BarrierComponents {
 /**
  * Grants waiting requests. README.md in this folder explains the rules and the indexes, with a worked example.
  *
- * The next waiter is the first, by priority and then by arrival, that is enabled and that no earlier waiter's
+ * The next waiter is the first, by priority and then by position, that is enabled and that no earlier waiter's
  * reservation holds back. After each change the scheduler grants such waiters until none is left. It then updates
  * patience and preemption in the sessions that changed, and in the sessions that depend on those. Reviewing any other
  * session would change nothing, so replicas need not agree on which sessions they review.

@@ -4,14 +4,17 @@ import { SortedList } from '../../../base/sorted-list.js'
 import type { TogetherGroup } from '../../../spec/action.js'
 import type { Counters } from '../../core/counters.js'
 import type { Settings } from '../../core/settings.js'
+import { positionOf } from '../../core/turns.js'
 import type { WorkLimit } from '../../core/work-limit.js'
 import type { RequestTable } from '../request-table.js'
 import type { RequestPart, Request, Wait } from '../rows.js'
 import { byArrival, type Session } from '../session.js'
 import type { SessionTable } from '../session-table.js'
 import { Dependencies } from './dependencies.js'
+import { FairShares } from './fair-shares.js'
 import { IncompleteGroups } from './incomplete-groups.js'
 import type { PatienceTimers } from './patience-timers.js'
+import { expireTurns } from './paused-turns.js'
 import { RoundRobin } from './round-robin.js'
 import { compareWaiters } from './service-order.js'
 import { queuesOf, SessionQueues } from './session-queues.js'
@@ -38,6 +41,7 @@ export class WaitQueues {
   private readonly queues = new Map<string, WaitQueue>()
   private readonly waiters = new Map<Request, Waiter>()
   private readonly restored: Request[] = []
+  private readonly fairShares: FairShares
 
   constructor(
     private readonly counters: Counters,
@@ -46,7 +50,9 @@ export class WaitQueues {
     private readonly patienceTimers: PatienceTimers,
     private readonly settings: Settings,
     private readonly work: WorkLimit,
-  ) {}
+  ) {
+    this.fairShares = new FairShares(counters, (request) => this.moveToTurn(request))
+  }
 
   /** Accepts a stored request during a restore. The request is indexed later, by `indexRestored`. */
   restore(request: Request): void {
@@ -65,7 +71,9 @@ export class WaitQueues {
       .entries()) {
       const { groupArrival } = waitOf(request)
       this.sorted.add(request)
-      for (const session of this.sessionTable.sessionsOf(request)) session.index(request, 1)
+      const sessions = this.sessionTable.sessionsOf(request)
+      for (const session of sessions) session.index(request, 1)
+      if (request.fair) this.fairShares.restore(request, request.fair.key, this.priorityOf([request]), sessions)
       if (groupArrival === null) this.enqueueOrAwaitGroup(request)
       else getOrAdd(groups, groupArrival, () => []).push(request)
       if ((at + 1) % WAITS_PER_STEP === 0) yield
@@ -90,6 +98,8 @@ export class WaitQueues {
 
   add(request: Request): void {
     this.index(request, 1)
+    if (request.fair)
+      this.fairShares.add(request, request.fair.key, this.priorityOf([request]), this.sessionTable.sessionsOf(request))
     this.enqueueOrAwaitGroup(request)
   }
 
@@ -101,8 +111,11 @@ export class WaitQueues {
     const waiter = this.waiters.get(request)
     if (waiter && waiter.wait.groupArrival !== null) this.disband(waiter)
     else if (waiter) {
+      const successor = request.fair && this.fairShares.withdraw(request)
       this.dequeue(waiter)
-      this.patienceTimers.passToNextHead(waiter)
+      const heir = successor && this.waiters.get(successor)
+      if (heir) this.patienceTimers.passWithTurn(waiter, heir)
+      else this.patienceTimers.passToNextHead(waiter)
     }
     if (this.groupOf(request)) this.updateIncompleteGroups(request, -1)
     this.index(request, -1)
@@ -111,6 +124,7 @@ export class WaitQueues {
   /** Removes a waiter that is about to be granted, and records which earlier waiters it passes. */
   take(waiter: Waiter): void {
     this.notePassed(waiter)
+    this.fairShares.noteGrant(waiter)
     waiter.queue.roundRobin?.serve(waiter.wait.seat, this.counters.last('arrival'))
     this.dequeue(waiter)
     for (const member of waiter.members) this.index(member, -1)
@@ -184,6 +198,24 @@ export class WaitQueues {
     }
   }
 
+  /**
+   * Moves a waiter to the position of the turn that it has just been given. The waiter is replaced by a new object,
+   * because a heap may hold the old one until the session's next review, and its key must not change meanwhile.
+   */
+  private moveToTurn(request: Request): void {
+    this.requestTable.save(request)
+    const before = this.waiters.get(request)
+    // A request that gets a turn on its arrival is not in a queue yet.
+    if (!before) return
+    const { queue, wait, arrival } = before
+    const waiter = { ...before, position: positionOf(wait.turn ?? null, arrival) }
+    this.work.spend(request.parts.length)
+    this.patienceTimers.untrack(before)
+    queue.remove(before)
+    this.insert(waiter)
+    this.markChanged(queue)
+  }
+
   private markChanged({ demands }: WaitQueue): void {
     for (const { session } of demands) this.sessionTable.markChanged(session)
   }
@@ -222,24 +254,22 @@ export class WaitQueues {
     }
   }
 
-  private enqueue(members: Request[]): Waiter {
+  private enqueue(members: Request[]): void {
     const firstRequest = assertDefined(members[0], 'a member')
     const wait = waitOf(firstRequest)
     const key = queueKeyOf(firstRequest)
     const queue = getOrAdd(this.queues, key, () => this.newQueue(key, members, firstRequest))
-    const waiter = {
-      members,
-      firstRequest,
-      wait,
-      priority: queue.priority,
-      arrival: wait.groupArrival ?? firstRequest.arrival,
-      queue,
-    }
+    const arrival = wait.groupArrival ?? firstRequest.arrival
+    const position = wait.turn === undefined ? arrival : positionOf(wait.turn, arrival)
+    this.insert({ members, firstRequest, wait, priority: queue.priority, position, arrival, queue })
+  }
+
+  private insert(waiter: Waiter): void {
+    const { queue, members } = waiter
     for (const member of members) this.waiters.set(member, waiter)
     queue.add(waiter)
     if (queue.head === waiter) this.search.reindex(queue)
     this.patienceTimers.track(waiter)
-    return waiter
   }
 
   private dequeue(waiter: Waiter): void {
@@ -250,12 +280,22 @@ export class WaitQueues {
     if (queue.waiters.size === 0) queue.eachSession((demand, bucket) => queuesOf(demand.session)?.leave(demand, bucket))
     if (wasHead) this.search.reindex(queue)
     this.patienceTimers.untrack(waiter)
-    if (queue.waiters.size === 0) this.queues.delete(queue.key)
+    if (queue.waiters.size > 0) return
+    this.queues.delete(queue.key)
+    for (const { session } of queue.demands) if (!session.queues) expireTurns(session.row, Infinity)
+  }
+
+  /** Returns the highest priority of the members' actions, plus the priority that the request itself was given. */
+  private priorityOf(members: Request[]): number {
+    let highest = -Infinity
+    for (const { parts } of members) {
+      for (const { session, action } of parts)
+        highest = Math.max(highest, this.sessionTable.find(session).action(action).priority)
+    }
+    return highest + (members[0]?.priority ?? 0)
   }
 
   private newQueue(key: string, members: Request[], firstRequest: Request): WaitQueue {
-    const actions = members.flatMap(({ parts }) => parts.map((p) => this.sessionTable.find(p.session).action(p.action)))
-    const priority = actions.reduce((highest, action) => Math.max(highest, action.priority), -Infinity)
     const group = this.groupOf(firstRequest)
     const joined = this.sessionTable.sessionsOf(firstRequest).map((session) => {
       const steps = group
@@ -267,21 +307,24 @@ export class WaitQueues {
     })
     const [demands, buckets] = [joined.map(({ demand }) => demand), joined.map(({ bucket }) => bucket)]
     const { session, action } = firstPart(firstRequest)
-    const roundRobin = actions[0]?.roundRobin
+    const roundRobin = this.sessionTable.find(session).action(action).roundRobin
       ? new RoundRobin<Waiter>(this.sessionTable.find(session).row, action)
       : undefined
-    return new WaitQueue(key, demands, buckets, priority, roundRobin)
+    return new WaitQueue(key, demands, buckets, this.priorityOf(members), roundRobin)
   }
 }
 
 /**
  * Returns a key that is equal for the requests that share a queue. A complete group has a queue of its own. Whether a
  * request for several things may pass a reservation depends on who asks, so such requests share a queue only within one
- * lease.
+ * lease. Each fair key and each priority has queues of its own, so that the earliest waiter of a queue is also its first
+ * in the order of service.
  */
 function queueKeyOf(request: Request): string {
   const { groupArrival } = waitOf(request)
   if (groupArrival !== null) return String(groupArrival)
   const { session, action, count } = firstPart(request)
-  return JSON.stringify(request.parts.length === 1 ? [session, action, count] : [request.lease, request.parts])
+  const { lease, parts, fair, priority } = request
+  const asked = parts.length === 1 ? [session, action, count] : [lease, parts]
+  return JSON.stringify(fair || priority ? [asked, fair?.key, priority] : asked)
 }

@@ -135,7 +135,7 @@ export class WaiterSearch {
    * of any such branch whose demand can disable the reserved demand. There are two exceptions:
    *
    * - Older holders may pass. `HeldBackNodes` gives them leaves of their own, outside the sleeping branch.
-   * - A waiter that is later in the order because of its lower priority may have arrived early enough to pass after the
+   * - A waiter that is later in the order because of its priority or its turn may have arrived early enough to pass after the
    *   reservation's patience ran out. In that case the leaf moves to a part of the tree in which no waiter arrived so
    *   early, and the search examines it again there.
    */

@@ -43,7 +43,10 @@ export class Branch implements Sleeper {
   readonly branches = new SmallMap<SharedDemand | number, Branch>()
   /** The number of leaves beneath the branch. */
   size = 0
-  /** A lower bound on the priorities of the waiters beneath the branch. */
+  /**
+   * A lower bound on the priorities of the waiters beneath the branch. The search uses it to tell whether a waiter that
+   * is later in the order may have arrived earlier. That is true of any waiter with a fair key, so one makes it -Infinity.
+   */
   lowestPriority = Infinity
 
   /** All waiters beneath the branch have the demand `shared` or, if `shared` is a number, arrived after that number. */
@@ -107,10 +110,11 @@ export class WaiterTree {
   }
 
   addLeaf(parent: Branch, waiter: Waiter): Leaf {
+    const priority = waiter.firstRequest.fair ? -Infinity : waiter.priority
     for (let branch: Branch | undefined = parent; branch; branch = branch.parent) {
       branch.size++
-      if (waiter.priority >= branch.lowestPriority) continue
-      branch.lowestPriority = waiter.priority
+      if (priority >= branch.lowestPriority) continue
+      branch.lowestPriority = priority
       if (branch.asleepIn?.dependOnOrder) wake(branch)
     }
     const leaf = new Leaf(parent, waiter)
