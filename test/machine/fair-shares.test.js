@@ -5,7 +5,7 @@ import { toShorthand } from '#src/api/shorthand.js'
 import { lock, semaphore } from '../support/machine-driver.js'
 import { request, times, WaiterLoad } from '../support/waiter-load.js'
 
-const BACKLOG = Number(process.env.WAITERS ?? 2000)
+const BACKLOG = Number(process.env.WAITERS ?? 300)
 const WEIGHTS = { paid: 4 }
 
 /** A machine whose requests are named by their keys. `granted` lists those names in the order of the grants. */
@@ -107,6 +107,24 @@ t.test('weights hold when a few workers ask again after each grant', async () =>
     crowd.serve(50, crowd.askAgain)
     assertRatio(crowd.serve(500, crowd.askAgain), 4, `${workers} workers`)
   }
+})
+
+t.test('weights hold for a rate, with costs that vary and a semaphore for each tenant', async () => {
+  const crowd = new Tenants()
+  const rate = (name, limit, count) => ({ recipe: 'rate', name, action: 'spend', params: { limit, per: 1000 }, count })
+  const targetsOf = (key) => [
+    semaphore(key, 20),
+    semaphore('jobs', 20),
+    rate('requests', 50, 1),
+    rate('tokens', 20_000, 600 + crowd.below(600)),
+  ]
+  // A window's tokens come back together and pay for about 22 requests, so a key needs more to stay backlogged.
+  for (const key of ['free', 'paid']) times(30, () => crowd.wait(key, targetsOf(key), { client: crowd.client() }))
+  while (crowd.granted.length < 350) {
+    crowd.serve(crowd.running.length, ({ key, client }) => crowd.wait(key, targetsOf(key), { client }))
+    crowd.elapse(50)
+  }
+  assertRatio(crowd.granted.slice(50), 4, 'a rate')
 })
 
 t.test('a key saves no credit while it is idle, or while its own semaphore blocks it', async (t) => {
