@@ -15,11 +15,13 @@ export type NamedTarget =
   Extract<Target, { recipe: string }> | { session: string; action: string; participant?: string }
 
 export type CallOperation =
-  | Exclude<LongOperation, { type: 'request' | 'end' | 'leave' | 'retract' }>
+  | Exclude<LongOperation, { type: 'request' | 'refresh' | 'end' | 'leave' | 'retract' }>
   | { type: 'open'; ttl: number }
   | { type: 'close' }
   /** The timeout runs on log time, since the caller may not be there to withdraw the request. */
   | (Omit<OperationOf<'request'>, 'targets'> & { targets: NamedTarget[]; timeoutMs?: number })
+  /** The fence keeps a delayed repeat from rolling back the fresh grant, under which work may have begun. */
+  | (OperationOf<'refresh'> & { fence: number; timeoutMs?: number })
   | { type: 'end'; fence: number; as: 'finish' | 'abort'; charges?: OperationOf<'end'>['charges'] }
   | { type: 'leave'; session: string; name: string }
 

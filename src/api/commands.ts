@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import type { Call } from './calls.js'
 import type { Failure } from './errors.js'
+import type { Spending } from './grant-age.js'
 import { ttlSchema } from './lease-operations.js'
 import { LIMITS } from './limits.js'
 import type { HeapReport } from './memory.js'
@@ -91,6 +92,6 @@ export type LeaseEvent =
   /** The answer to an `open` that gets no lease. */
   | { type: 'not-opened'; error: Failure }
   | { type: 'replies'; lease: number; seq: number; replies: Reply[] }
-  | { type: 'granted'; lease: number; request: number; fence: number; done: boolean }
+  | { type: 'granted'; lease: number; request: number; fence: number; done: boolean; spending?: Spending }
   /** The operations with these numbers have no message waiting for room, or not any more. */
   | { type: 'admitted'; lease: number; requests: number[] }

@@ -1,5 +1,6 @@
 // The replies that the state machine gives to operations. Each operation's definition lists those that it can get.
 import type { Failure } from './errors.js'
+import type { Spending } from './grant-age.js'
 
 /**
  * What the cluster decides about an attempt that a worker has reported.
@@ -15,9 +16,9 @@ export type Verdict = (typeof VERDICTS)[number]
 export type Reply =
   | { status: 'ok' }
   /** The request waits. `instant` is true if its action will finish in the step that grants it. */
-  | { status: 'queued'; instant: boolean }
+  | { status: 'queued'; instant: boolean; spending?: Spending }
   /** The request was granted. `done` is true if its action has also finished, so that nothing is held. */
-  | { status: 'granted'; fence: number; done: boolean }
+  | { status: 'granted'; fence: number; done: boolean; spending?: Spending }
   /**
    * `id` identifies the new message, upload, run or workflow version. `waiting` is set on a message that has to wait
    * for room, and an `admitted` event then ends the wait.

@@ -196,6 +196,18 @@ export const sessionOperations = [
     persistent: true,
     since: 1,
   }),
+  // Replaces an unused grant that reached its client too late for its rates (see grant-age.ts). The grant is rolled back,
+  // and is made again under a new fence if it can start at once. Otherwise the request waits again, unless it only tries.
+  defineOperation({
+    type: 'refresh',
+    request: { request: counter, mode: z.enum(['wait', 'try']) },
+    reply: ['granted', 'queued', 'blocked'],
+    scope: anyToken,
+    needsLease: true,
+    resources: 'neutral',
+    persistent: true,
+    since: 2,
+  }),
   // Revokes a grant, or ends a parked one.
   defineOperation({
     type: 'resolve',

@@ -170,10 +170,11 @@ export class Modules {
 
   private announceGrant(grant: Request): void {
     const { leases, events } = this.core
-    const { lease, seq, fence, state } = grant
+    const { lease, seq, fence, state, spending } = grant
     if (isTaskRequester(lease)) return this.workflows.onTaskRequestChanged(lease)
     this.httpRequests.onGranted(grant, this.now)
-    events.emit(leases.find(lease).client, { type: 'granted', lease, request: seq, fence, done: state === 'done' })
+    const announcement = { type: 'granted', lease, request: seq, fence, done: state === 'done' } as const
+    events.emit(leases.find(lease).client, spending ? { ...announcement, spending } : announcement)
   }
 
   private announceRecall(id: number, recall: Recall): void {

@@ -81,6 +81,7 @@ const COORDINATION = [
   { type: 'fire', session, action: 'work' },
   { type: 'end', request: 3, as: 'finish' },
   { type: 'end', request: 4, as: 'abort' },
+  { type: 'refresh', request: 6, mode: 'wait' },
   { type: 'cancel', request: 6 },
   { type: 'resolve', session, fence: 2, as: 'rollback' },
   { type: 'set', session, params: { slots: 2 } },

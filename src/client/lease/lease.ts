@@ -1,5 +1,6 @@
 import type { ClientCommand, LeaseEvent, Operation, Recall, Reply, ReplyOf } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
+import { GrantAges } from '../../api/grant-age.js'
 import { LIMITS } from '../../api/limits.js'
 import { jobPositionOfRecall } from '../../api/runs.js'
 import { DeadlineTimer, type Clock } from '../../base/clock.js'
@@ -40,6 +41,7 @@ export class Lease {
   id: number | undefined
   readonly lifetime = new Lifetime()
   readonly clock: StallFreeClock
+  readonly grantAges: GrantAges
   /** The requests and messages that await an outcome, by the sequence number of their operation. */
   readonly waits = new Map<number, Wait>()
   readonly renewalWatchers = new Set<() => void>()
@@ -75,6 +77,7 @@ export class Lease {
     readonly lastId: number,
   ) {
     this.clock = options.clock
+    this.grantAges = new GrantAges(options.realClock)
     this.pipeline = new Pipeline(this.clock, options.connection)
     this.timer = new DeadlineTimer(options.realClock, () => this.tick())
     this.overdueTimer = new DeadlineTimer(this.clock, () => this.giveUpOverdue())
@@ -210,7 +213,7 @@ export class Lease {
         if (this.pipeline.busy) this.scheduleTick()
         return
       case 'granted':
-        return this.waits.get(event.request)?.onAnnounced?.(event.fence, event.done)
+        return this.waits.get(event.request)?.onAnnounced?.(event.fence, event.done, event.spending)
       case 'admitted':
         return event.requests.forEach((seq) => this.waits.get(seq)?.onAdmitted?.())
       case 'ended':

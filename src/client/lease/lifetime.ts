@@ -1,9 +1,10 @@
 import type { PetrelError } from '../../api/errors.js'
+import type { Spending } from '../../api/grant-age.js'
 
 /** A request or a message that is still waiting for its outcome. */
 export interface Wait {
   /** The cluster has granted the request. `done` means that the action finished as it started. */
-  onAnnounced?(fence: number, done: boolean): void
+  onAnnounced?(fence: number, done: boolean, spending?: Spending): void
   /** The cluster has admitted a message that was waiting for room. */
   onAdmitted?(): void
   onRecalled?(reason: PetrelError): void

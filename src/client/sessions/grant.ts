@@ -43,6 +43,8 @@ export interface Grant extends AsyncDisposable {
 /** The implementation of `Grant`. Its other public members are for the library and for `petrel exec`. */
 export class HeldGrant implements Grant {
   lost: PetrelError | undefined
+  /** For a grant that spends from a rate, a time on the client's clock before which its period had not begun. */
+  spentAfter: number | undefined
   private controller: AbortController | undefined
   private ending: Promise<boolean> | undefined
   private readonly cleanUps: (() => void)[] = []

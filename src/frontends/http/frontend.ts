@@ -1,3 +1,4 @@
+import { GrantAges } from '../../api/grant-age.js'
 import type { ClientEvent } from '../../machine/machine.js'
 import type { ClusterChange, Frontend } from '../../service/frontend.js'
 import { EventListeners } from './event-listeners.js'
@@ -10,6 +11,7 @@ export class HttpFrontend implements Frontend {
   readonly inflightRequests: InflightRequests
   readonly inboxPollers: InboxPollers
   readonly eventListeners = new EventListeners()
+  readonly grantAges = new GrantAges(performance)
 
   constructor(private readonly node: NodeComponents) {
     this.inflightRequests = new InflightRequests(node.service)

@@ -208,6 +208,7 @@ export class RequestContext {
       asTooLarge(error)
     }
     await checkNewNames(operation, (query) => this.query(query))?.catch((error) => rethrowAs(400, 'INVALID', error))
+    const sentAt = performance.now()
     const {
       answer,
       replayed,
@@ -225,6 +226,9 @@ export class RequestContext {
       operations: [operation],
     })
     if (replayed && this.isKeyed && (step === undefined || isDecisiveStep(operation, answer))) this.details.onReplay()
+    // A replayed answer may have been logged before this call was sent, so it says nothing about the present log time.
+    if (!replayed && 'spending' in answer.reply && answer.reply.spending)
+      this.frontend.grantAges.onReply(sentAt, answer.reply.spending.at)
     if (answer.reply.status !== 'failed') return { ...answer, replayed, retryable }
     const { code, message } = answer.reply.error
     throw retryable ? new RetryableError(code, message) : new PetrelError(code, message)

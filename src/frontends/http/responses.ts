@@ -93,6 +93,9 @@ const SESSION_RESPONSES = {
     id: text,
     status: z.enum(['waiting', 'granted', 'done']).describe('`done`: it started and finished, so nothing is held.'),
     fence: integer.nullable(),
+    late: boolean
+      .optional()
+      .describe('Only for a grant that spends from a rate. If true, refresh the grant before you begin work under it.'),
   }),
   Cancellation: z.object({
     id: text,

@@ -7,6 +7,7 @@ export const LEASE_BYTES = 1100
 
 export function replyBytes(reply: Reply): number {
   if (reply.status === 'working') return 100 + 8 * reply.unwanted.length
+  if ('spending' in reply) return 160
   const hasWording = reply.status === 'failed' || ('reason' in reply && reply.reason !== undefined)
   return hasWording ? 120 + ERROR_TEXT_BYTES : 64
 }

@@ -13,6 +13,7 @@ import { dueAfter, returnEarly, scheduleReturn } from './returns.js'
 import { type Choice, type Ending, type Hold, type RequestPart, type Request, revokedEndingIn } from './rows.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
+import { spendingOf } from './spending.js'
 
 /** Delaying the tokens of this many places costs one unit of work. */
 const DELAYED_ARCS_PER_UNIT = 16
@@ -63,6 +64,12 @@ export class Grants {
       }
       this.requestTable.save(request)
     }
+  }
+
+  /** Grants a request whose late grant has just been rolled back. The time limit `due` of that grant stays in force. */
+  startAgain(request: Request, due: number | null, now: number): void {
+    this.start([request], now)
+    if (due !== null) this.change(request, () => (holdOf(request).due = due))
   }
 
   /** Starts and finishes a request that has no row in the request table. Returns the request's fence. */
@@ -182,13 +189,17 @@ export class Grants {
     request.fence = this.counters.next('fence')
     request.wait = null
     this.work.spend(request.parts.length)
+    let hasSpent = false
     for (const part of request.parts) {
       const session = this.sessionTable.find(part.session)
       const { start, spend } = session.action(part.action)
       fire(start, session.row.marking, part.count)
       if (spend) this.delay(session, spend, part.count)
+      hasSpent ||= spend !== undefined
       this.report(request, part)
     }
+    const spending = hasSpent && spendingOf(this.sessionTable, request, this.sessionTable.entryTime)
+    if (spending) request.spending = spending
   }
 
   private delay(session: Session, delay: Delay, count: number): void {

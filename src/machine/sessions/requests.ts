@@ -21,6 +21,7 @@ import { ReservationRules } from './scheduler/reservation-rules.js'
 import type { Scheduler } from './scheduler/scheduler.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { SessionTable } from './session-table.js'
+import { spendingField, spendingOf } from './spending.js'
 import { authorize, noteParams, type Authorized } from './targets.js'
 
 /**
@@ -117,7 +118,10 @@ export class Requests {
       }
       const clear = this.isUncontended(request, targets)
       // An uncontended request that finishes at once is over before its reply, so it never needs a row.
-      if (clear && request.fire) return { status: 'granted', fence: this.grants.fireAtOnce(request), done: true }
+      if (clear && request.fire) {
+        const fence = this.grants.fireAtOnce(request)
+        return { status: 'granted', fence, done: true, ...spendingField(request.spending) }
+      }
       this.requestTable.add(request)
       if (clear) this.grants.start([request], now)
       else this.waitQueues.add(request)
@@ -125,12 +129,22 @@ export class Requests {
     this.scheduler.runToFixpoint(now, { request, trying })
     if (request.state === 'waiting') {
       if (!trying) reportDelays(this.sessionTable, request, targets)
-      if (!trying) return { status: 'queued', instant: request.fire }
+      if (!trying)
+        return {
+          status: 'queued',
+          instant: request.fire,
+          ...spendingField(spendingOf(this.sessionTable, request, now)),
+        }
       // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
       return this.cancel(lease.id, seq) as ReplyOf<'request'>
     }
     if (request.state === 'done') this.requestTable.remove(request)
-    return { status: 'granted', fence: request.fence, done: request.state === 'done' }
+    return {
+      status: 'granted',
+      fence: request.fence,
+      done: request.state === 'done',
+      ...spendingField(request.spending),
+    }
   }
 
   /**
@@ -161,7 +175,7 @@ export class Requests {
         ? explainWait(this.sessionTable, this.waitQueues, request, new ReservationRules()).text
         : undefined
     this.close(request, () => this.grants.rollBackUnseen(request))
-    if (state === 'done') return { status: 'granted', fence, done: true }
+    if (state === 'done') return { status: 'granted', fence, done: true, ...spendingField(request.spending) }
     return { status: 'blocked', reason: reason ?? 'the grant came too late' }
   }
 

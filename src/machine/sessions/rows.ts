@@ -1,4 +1,5 @@
 import type { FairShare } from '../../api/fair-shares.js'
+import type { Spending } from '../../api/grant-age.js'
 import type { Params } from '../../api/protocol.js'
 import type { Recipe } from '../../api/recipes.js'
 import type { Marking } from '../../petri/net.js'
@@ -106,6 +107,8 @@ export interface Request {
   /** Set while the request is waiting. */
   wait: Wait | null
   fence: number
+  /** This key is added when a request that spends from a rate is granted. */
+  spending?: Spending
   /** Set while the request is held. */
   hold: Hold | null
   /** `fair` and `priority` are absent unless the request was made with them, which needs cluster version 2. */

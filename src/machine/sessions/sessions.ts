@@ -7,6 +7,7 @@ import { requestSizing } from '../memory/session-sizes.js'
 import { Departures } from './departures.js'
 import { Enrolment } from './enrolment.js'
 import { Grants } from './grants.js'
+import { LateGrants } from './late-grants.js'
 import { pauseRate } from './rates.js'
 import { RequestTable } from './request-table.js'
 import { Requests } from './requests.js'
@@ -42,6 +43,7 @@ export class Sessions implements Module {
   readonly views: SessionViews
   private readonly patienceTimers: PatienceTimers
   private readonly departures: Departures
+  private readonly lateGrants: LateGrants
   private readonly closer: SessionCloser
   private readonly admin: SessionAdmin
 
@@ -55,6 +57,7 @@ export class Sessions implements Module {
     end: ({ request, as, charges }, { lease }) => this.requests.end(lease.id, request, as, charges),
     'pause-rate': ({ name, ms }, { now }) => pauseRate(this.sessionTable, name, now + ms),
     cancel: ({ request }, { lease }) => this.requests.cancel(lease.id, request),
+    refresh: (operation, { lease, now }) => this.lateGrants.refresh(lease, operation, now),
     resolve: (operation) => this.admin.resolve(operation),
     set: (operation) => this.admin.set(operation),
     'close-session': (operation, { now }) => this.admin.close(operation, now),
@@ -98,6 +101,16 @@ export class Sessions implements Module {
       memory,
       hooks.isHttpGrant,
     ))
+    this.lateGrants = new LateGrants({
+      counters,
+      sessionTable,
+      requestTable,
+      waitQueues,
+      grants,
+      scheduler,
+      requests,
+      recalls,
+    })
     this.departures = new Departures(cleanups, counters, sessionTable, requests, grants)
     this.departures.onAborted = hooks.onAborted
     const enrolment = (this.enrolment = new Enrolment(

@@ -1,16 +1,18 @@
 // The routes that ask for grants, wait for them, and end them.
-import type { ServerResponse } from 'node:http'
 import { z } from 'zod'
 import type { RequestStatus } from '../../../api/calls.js'
-import { PetrelError } from '../../../api/errors.js'
+import { outcomeUnknown, PetrelError } from '../../../api/errors.js'
 import { fairOptionSchema, toFairShare } from '../../../api/fair-shares.js'
 import { LIMITS } from '../../../api/limits.js'
-import { fieldsOf } from '../../../api/operations.js'
+import { fieldsOf, type ReplyOf } from '../../../api/operations.js'
 import { duration, pollSchema } from '../input.js'
 import { operationRoute } from '../operation-route.js'
 import type { PresentedLease, RequestContext } from '../request-context.js'
-import { type ResponseOf, leaseIdSchema, route } from '../route.js'
+import { type Exchange, type ResponseOf, leaseIdSchema, route } from '../route.js'
 import { targetSchema, toTargets } from './targets.js'
+
+/** A node refreshes a late grant at most this often for one call, and then reports it as `late`. */
+const MAX_REFRESHES = 3
 
 const STATUSES = { 200: 'It is granted, or done.', 202: 'It waits, and keeps its place.' }
 
@@ -61,13 +63,79 @@ async function poll(context: RequestContext, request: PresentedRequest, waitMs: 
 function report(
   { lease, seq }: PresentedRequest,
   standing: RequestStatus,
-  response: ServerResponse,
+  { context, response }: Pick<Exchange, 'context' | 'response'>,
 ): ResponseOf<'Request'> {
   const id = requestIdOf(lease, seq)
   if (standing.status === 'failed') throw PetrelError.from(standing.error)
-  if (standing.status === 'granted') return { id, status: standing.done ? 'done' : 'granted', fence: standing.fence }
+  if (standing.status === 'granted') {
+    const { done, fence, spending } = standing
+    return {
+      id,
+      status: done ? 'done' : 'granted',
+      fence,
+      late: spending && context.frontend.grantAges.isLate(spending),
+    }
+  }
   response.statusCode = 202
   return { id, status: 'waiting', fence: null }
+}
+
+/** How a caller has asked to wait. Both `wait` and `timeoutMs` count from `beganAt`. */
+interface Asked {
+  beganAt: number
+  wait: number | undefined
+  trying: boolean | undefined
+  timeoutMs: number | undefined
+}
+
+const leftOf = (ms: number, { beganAt }: Asked): number => Math.max(0, Math.round(beganAt + ms - performance.now()))
+
+async function refresh(context: RequestContext, { lease, seq }: PresentedRequest, fence: number, asked: Asked) {
+  const mode = asked.trying ? 'try' : 'wait'
+  const timeoutMs = asked.timeoutMs === undefined ? undefined : leftOf(asked.timeoutMs, asked)
+  const operation = { type: 'refresh', request: seq, fence, mode, timeoutMs } as const
+  return (await context.call(operation, { lease, step: `refresh ${fence}` })).reply
+}
+
+/** Returns the status of a request that has just been made or refreshed, after waiting as long as the caller asked. */
+async function standingAfter(
+  context: RequestContext,
+  request: PresentedRequest,
+  reply: ReplyOf<'request'>,
+  asked: Asked,
+): Promise<RequestStatus> {
+  if (reply.status === 'blocked') throw new PetrelError('TIMEOUT', `not granted at once: ${reply.reason}`)
+  // A replayed reply may name a grant that has ended since, so the request's present status is reported instead.
+  if (reply.status === 'granted') return reply.done ? reply : standingOf(context, request)
+  return asked.wait ? poll(context, request, leftOf(asked.wait, asked)).catch(stillQueued) : { status: 'queued' }
+}
+
+/**
+ * Returns the status of a new request, and refreshes a late grant if no other answer can have shown it to the caller.
+ * That is not certain for a call with an idempotency key:
+ *
+ * 1. This node freezes while it has the call, and the caller repeats the call on another node.
+ * 2. The other node reports the grant, and the caller begins its work.
+ * 3. This node wakes, finds the grant late, and rolls it back under the caller.
+ */
+async function settle(
+  context: RequestContext,
+  request: PresentedRequest,
+  reply: ReplyOf<'request'>,
+  asked: Asked,
+): Promise<RequestStatus> {
+  let standing = await standingAfter(context, request, reply, asked)
+  for (let tries = 0; tries < MAX_REFRESHES && !context.isKeyed; tries++) {
+    if (standing.status !== 'granted' || standing.done) break
+    if (!standing.spending || !context.frontend.grantAges.isLate(standing.spending)) break
+    // The request has been made, so an error that says that nothing was applied would be untrue.
+    const next = await refresh(context, request, standing.fence, asked).catch((error: unknown) => {
+      const isUnapplied = error instanceof PetrelError && (error.code === 'UNAVAILABLE' || error.code === 'LIMIT')
+      throw isUnapplied ? outcomeUnknown(error.message) : error
+    })
+    standing = await standingAfter(context, request, next, asked)
+  }
+  return standing
 }
 
 const ending = (as: 'finish' | 'abort', summary: string) =>
@@ -123,18 +191,13 @@ export const REQUEST_ROUTES = [
       const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = rest
       const targets = toTargets(single, all, adopt !== undefined)
       const lease = context.parseLease(id)
+      const asked = { beganAt: performance.now(), wait, trying, timeoutMs }
       const { reply, number: seq } = await context.call(
         { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt, ...order },
         { lease },
       )
       const request = { lease, seq }
-      if (reply.status === 'blocked') throw new PetrelError('TIMEOUT', `not granted at once: ${reply.reason}`)
-      if (reply.status !== 'granted') {
-        const standing = wait ? await poll(context, request, wait).catch(stillQueued) : ({ status: 'queued' } as const)
-        return report(request, standing, response)
-      }
-      // A replayed reply may name a grant that has ended since, so the request's present status is reported instead.
-      return report(request, reply.done ? reply : standingOf(context, request), response)
+      return report(request, await settle(context, request, reply, asked), { context, response })
     },
   }),
   route({
@@ -147,7 +210,27 @@ export const REQUEST_ROUTES = [
     answer: 'Request',
     async handle({ params, query: { wait = 0 }, context, response }) {
       const request = parseRequestId(context, params.request)
-      return report(request, await poll(context, request, wait), response)
+      return report(request, await poll(context, request, wait), { context, response })
+    },
+  }),
+  route({
+    name: 'refreshRequest',
+    method: 'POST',
+    path: '/v1/requests/{request}/refresh',
+    summary: 'Replaces a late grant, under which no work has begun. The request may have to wait again.',
+    access: 'vital',
+    body: z.strictObject({
+      fence: z.int().min(1).describe('The fence of the late grant, which must not be used after this call.'),
+      try: z.boolean().optional().describe('Fails with TIMEOUT unless it can be granted again now.'),
+      timeout: duration().optional().describe('How long it may wait again. Without one, as long as its lease lasts.'),
+    }),
+    statuses: STATUSES,
+    answer: 'Request',
+    async handle({ params, body, context, response }) {
+      const request = parseRequestId(context, params.request)
+      const asked = { beganAt: performance.now(), wait: undefined, trying: body.try, timeoutMs: body.timeout }
+      const reply = await refresh(context, request, body.fence, asked)
+      return report(request, await standingAfter(context, request, reply, asked), { context, response })
     },
   }),
   route({

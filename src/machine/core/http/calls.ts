@@ -156,6 +156,8 @@ export class HttpCalls implements Module {
         return { reply: OK, number }
       case 'request':
         return { reply: httpRequests.acquire(requireLease(lease), token, number, operation, now), number }
+      case 'refresh':
+        return { reply: httpRequests.refresh(requireLease(lease), operation, now), number }
       case 'end':
         return { reply: httpRequests.end(requireLease(lease), operation, now), number }
       case 'cancel':

@@ -5,6 +5,7 @@ import { type ErrorCode, leaseLost, quote, toFailure } from '../../../api/errors
 import { LIMITS } from '../../../api/limits.js'
 import { replyBytes } from '../../memory/lease-sizes.js'
 import type { Enrolment } from '../../sessions/enrolment.js'
+import { spendingField } from '../../sessions/spending.js'
 import type { RequestTable } from '../../sessions/request-table.js'
 import type { Requests } from '../../sessions/requests.js'
 import type { Request } from '../../sessions/rows.js'
@@ -100,7 +101,13 @@ export class HttpRequestTracker {
     if (!tracked) return failed('CLOSED', 'the request has ended, and is no longer on record')
     const recalled = this.components.recalls.reasonFor(id, seq)
     if (recalled) return { status: 'failed', error: recalled }
-    return tracked.fence === 0 ? { status: 'queued' } : { status: 'granted', fence: tracked.fence, done: false }
+    if (tracked.fence === 0) return { status: 'queued' }
+    return {
+      status: 'granted',
+      fence: tracked.fence,
+      done: false,
+      ...spendingField(this.components.requestTable.get(id, seq)?.spending),
+    }
   }
 
   acquire(
@@ -119,6 +126,28 @@ export class HttpRequestTracker {
       if (reply.done) this.outcomes.keep(outcomeId(lease.client, seq), reply, now + LIMITS.callLifeMs)
       else this.trackedRequests.add({ lease: lease.id, seq, fence: reply.fence, timeout: null })
     }
+    return reply
+  }
+
+  /** Replaces a late grant. If the request no longer has the grant with this fence, the reply is its present status. */
+  refresh(lease: Lease, { fence, timeoutMs, ...operation }: Of<'refresh'>, now: number): Reply {
+    const seq = operation.request
+    const tracked = this.trackedRequests.get(lease.id, seq)
+    if (!tracked || fence === 0 || tracked.fence !== fence) {
+      const status = this.statusOf(lease.client, lease.id, seq)
+      if (status.status === 'failed') return status
+      // The reply omits `spending`, whose time the node would otherwise take for the time of this call.
+      return status.status === 'queued'
+        ? { status: 'queued', instant: false }
+        : { status: 'granted', fence: status.fence, done: status.done }
+    }
+    const reply = this.components.operations.execute(lease, undefined, operation, 0, now)
+    if (reply.status === 'blocked') this.conclude(tracked)
+    if (reply.status !== 'granted' && reply.status !== 'queued') return reply
+    const timeout =
+      reply.status === 'queued' && timeoutMs !== undefined ? { ms: timeoutMs, due: now + timeoutMs } : null
+    this.trackedRequests.remove(tracked)
+    this.trackedRequests.add({ lease: lease.id, seq, fence: reply.status === 'granted' ? reply.fence : 0, timeout })
     return reply
   }
 
@@ -173,11 +202,11 @@ export class HttpRequestTracker {
     if (tracked && !this.components.recalls.reasonFor(lease, seq)) this.conclude(tracked)
   }
 
-  onGranted({ lease, seq, fence, state }: Request, now: number): void {
+  onGranted({ lease, seq, fence, state, spending }: Request, now: number): void {
     const tracked = this.trackedRequests.get(lease, seq)
     if (!tracked) return
     if (state !== 'done') return this.trackedRequests.grant(tracked, fence)
-    this.conclude(tracked, { outcome: { status: 'granted', fence, done: true }, now })
+    this.conclude(tracked, { outcome: { status: 'granted', fence, done: true, ...spendingField(spending) }, now })
     this.unconfirmed.push(tracked)
   }
 
