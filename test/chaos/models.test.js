@@ -25,7 +25,12 @@ const [permits, pair, rw, office] = ['semaphore', 'pairs', 'rwLock', 'election']
 const [TWO, FOUR] = [{ count: 2 }, { count: 4 }]
 const [A, B, AB, BA] = ['a', 'b', 'ab', 'ba'].map((locks) => ({ locks }))
 
+const spend = (at, fence, cost, charge = cost) =>
+  op('rate', 'spend', at, at + 1, { fence, countsUntil: at + 500 }, { input: { cost, charge } })
+
 const ALLOWED = {
+  'the limit of a rate in each of two periods': [spend(0, 1, 10), spend(500, 2, 10)],
+  'spending what a charge has refunded': [spend(0, 1, 10, 7), spend(10, 2, 3)],
   'four permits in three grants': [permits.grant(0, 1, TWO), permits.grant(2, 2), permits.grant(4, 3)],
   'every permit after a release of two': [permits.grant(0, 1, TWO), permits.release(2, 1), permits.grant(4, 2, FOUR)],
   'a refusal of more permits than are free': [permits.grant(0, 1), permits.refusal(2, FOUR)],
@@ -60,6 +65,7 @@ const ALLOWED = {
 }
 
 const REFUSED = {
+  'more than the limit of a rate': [/11 tokens were spent/, spend(0, 1, 8), spend(400, 2, 3)],
   'a fifth permit': [/too many tokens/, permits.grant(0, 1, TWO), permits.grant(2, 2), permits.grant(4, 3, TWO)],
   'a refusal of as many permits as are free': [/was free/, permits.grant(0, 1, TWO), permits.refusal(2, TWO)],
   'a reservation that outlives its waiter': [/was free/, permits.wait(0, 2, FOUR), permits.refusal(4)],

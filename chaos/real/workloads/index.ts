@@ -6,6 +6,7 @@ import { httpCounters, httpLocks } from './http.js'
 import { locks } from './locks.js'
 import { pairs } from './pairs.js'
 import { pool } from './pool.js'
+import { rate } from './rate.js'
 import { rwLock } from './rw-lock.js'
 import { semaphore } from './semaphore.js'
 import { workflow } from './workflow.js'
@@ -20,6 +21,7 @@ export const WORKLOADS = new Map<string, Workload>(
     pairs,
     rwLock,
     election,
+    rate,
     channel,
     group,
     workflow,
