@@ -24,6 +24,7 @@ declare const client: import('petrel').Client, me: import('petrel').Participant
 declare const protocol: string, group: string, bytes: Uint8Array, shuttingDown: boolean
 declare function work(grant: import('petrel').Grant): Promise<void>
 declare function scheduleSomething(fence: number): Promise<void>
+declare function callModel(): Promise<{ tokens: number }>
 declare function show(body: unknown): void
 declare function run(body: unknown): Promise<void>
 `
