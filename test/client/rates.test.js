@@ -89,10 +89,10 @@ for (const [name, delay] of Object.entries(DELAYS)) {
       const setting = await twoClients()
       const { cluster, one, two, call } = setting
       const begun = []
-      const begin = (client) =>
-        tokens(client, 10)
-          [method]()
-          .then(() => begun.push({ client, at: cluster.now }))
+      async function begin(client) {
+        await tokens(client, 10)[method]()
+        begun.push({ client, at: cluster.now })
+      }
       await call(begin(two))
       const first = begin(one)
       await cluster.run(100)

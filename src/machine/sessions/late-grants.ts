@@ -63,7 +63,13 @@ export class LateGrants {
     const enrolled =
       first?.participant == null ? undefined : sessionTable.find(first.session).participants.get(first.participant)
     const seat = (enrolled ?? lease).arrival
-    const wait: Wait = { fenceAtArrival: counters.last('fence'), seat, groupArrival: null, passedIn: [], patience: null }
+    const wait: Wait = {
+      fenceAtArrival: counters.last('fence'),
+      seat,
+      groupArrival: null,
+      passedIn: [],
+      patience: null,
+    }
     if (grant.fair) wait.turn = null
     const parts = grant.parts.map((part) => ({ ...part }))
     const request: Request = { ...grant, parts, state: 'waiting', wait, fence: 0, hold: null }
