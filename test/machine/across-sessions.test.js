@@ -7,7 +7,7 @@ t.test("a queue for one tenant's lock idles no shared slot", async (t) => {
   t.same(driver.holdersOf('semaphore/slots'), ['a', 'b'])
 })
 
-t.test('a request that has been passed in two sessions reserves in all', async (t) => {
+t.test('a request that finds two sessions free only in turn reserves in both', async (t) => {
   const driver = new MachineDriver()
   const a = driver.request([lock('a')])
   const both = driver.request([lock('a'), lock('b')])

@@ -20,7 +20,8 @@ function grantsIn(notices, [command]) {
 
 /** These nets are smaller than the look-ahead, so both cluster versions must follow the model exactly. */
 function machineBesideModel(seed) {
-  const [machine, model] = [seed % 4 === 0 ? new Machine() : Machine.forNewCluster(), new Model()]
+  const machine = seed % 4 === 0 ? new Machine() : Machine.forNewCluster()
+  const model = new Model(machine.settings.version)
   const apply = (now, commands) => {
     const notices = machine.apply(now, commands)
     assert.deepEqual(grantsIn(notices, commands), model.apply(now, commands))

@@ -7,7 +7,7 @@ type Holder = SessionView['holders'][number]
  * Checks that no new grant has wrongly overtaken a waiter. Only waiters that were queued both before and after the
  * grant's entry are considered, because the order of commands within one entry cannot be seen.
  * The check is valid only for a protocol in which labels are unique, an action is enabled whenever an action of lower
- * priority is, and every waiter reserves against the others.
+ * priority is, and every waiter reserves against the others unless `isCapped` says otherwise.
  */
 export class OrderChecks {
   private last: Pick<SessionView, 'holders' | 'waiters'> = { holders: [], waiters: [] }
@@ -17,8 +17,14 @@ export class OrderChecks {
    */
   private earlierHolders = new Map<string | null, Holder[]>()
 
-  /** Set `patient` if no waiter's patience can run out. The order of arrival is then checked as well as priority. */
-  constructor(private readonly patient: boolean) {}
+  /**
+   * Set `patient` if no waiter's patience can run out. The order of arrival is then checked as well as priority.
+   * `isCapped` says whether an action's waiters may lack a place of their own, so that other actions may pass them.
+   */
+  constructor(
+    private readonly patient: boolean,
+    private readonly isCapped: (action: string) => boolean,
+  ) {}
 
   changed({ name, definition, holders, waiters }: SessionView): void {
     const { last, earlierHolders } = this
@@ -29,6 +35,7 @@ export class OrderChecks {
     }
     const mayPass = (grant: Holder, waiter: RequestView): boolean => {
       if (priorityOf(grant) !== priorityOf(waiter)) return priorityOf(grant) > priorityOf(waiter)
+      if (grant.action !== waiter.action && this.isCapped(waiter.action)) return true
       if (!this.patient || placeOf(grant) < placeOf(waiter)) return true
       return earlierHolders.get(waiter.label)?.some(({ lease }) => lease === grant.lease) ?? false
     }

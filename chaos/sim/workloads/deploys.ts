@@ -12,20 +12,21 @@ const PATIENCE = { short: '150ms', long: '1h' }
 
 const DEPLOYS: Protocol = {
   protocol: 'deploys',
-  places: { slots: SLOTS, schema: 1 },
+  places: { slots: SLOTS, schema: 1, previews: 1 },
   actions: {
     deploy: { hold: 'slots', need: 'schema' },
     hotfix: { hold: 'slots', need: 'schema', priority: 1, onAbort: 'finish' },
-    migrate: { hold: 'schema', when: 'running.deploy + running.hotfix == 0', onAbort: 'park' },
+    preview: { hold: ['slots', 'previews'], need: 'schema' },
+    migrate: { hold: 'schema', when: 'running.deploy + running.hotfix + running.preview == 0', onAbort: 'park' },
   },
 }
 
 const migrations = (actions: string[]): number => actions.filter((action) => action === 'migrate').length
 
 /** Clients deploy under a compound rule, with priorities, reservations, and parked grants that an operator settles. */
-export function deploys({ prng }: WorkloadContext): Workload {
+export function deploys({ prng, reference }: WorkloadContext): Workload {
   const patient = prng.chance(0.5)
-  const order = new OrderChecks(patient)
+  const order = new OrderChecks(patient, (action) => action === 'preview' && reference.settings.version >= 2)
   let parkedFence: number | undefined
 
   async function settle(user: SimUser, fence: number): Promise<void> {
@@ -47,9 +48,19 @@ export function deploys({ prng }: WorkloadContext): Workload {
       parkedFence = holders.find(({ parked }) => parked)?.fence
     },
 
+    checkSettled({ marking, holders, waiters }) {
+      const actions = [...holders, ...waiters].map(({ action }) => action)
+      if (reference.settings.version < 2 || marking.slots === 0 || migrations(actions) > 0) return
+      // A preview that holders have passed may have come to reserve the slots too, and the reason then says so.
+      const isUsed =
+        waiters.every(({ action }) => action === 'preview') ||
+        reference.views.waits().some(({ reason }) => reason.includes('only in turn'))
+      check(isUsed, 'a capped class idles no slot', () => JSON.stringify({ marking, waiters }))
+    },
+
     async step(user) {
       if (parkedFence !== undefined) await settle(user, parkedFence)
-      const action = user.prng.pick(['deploy', 'deploy', 'hotfix', 'migrate'])
+      const action = user.prng.pick(['deploy', 'deploy', 'hotfix', 'migrate', 'preview'])
       return user.hold(SESSION, action, user.client.action(SESSION, action))
     },
   }

@@ -7,7 +7,7 @@ import { explainDelay } from './explain-delays.js'
 import { isRate } from './rates.js'
 import type { Request } from './rows.js'
 import type { Demand } from './scheduler/demand.js'
-import type { ReservationRules } from './scheduler/reservation-rules.js'
+import type { Reservation, ReservationRules } from './scheduler/reservation-rules.js'
 import type { Waiter } from './scheduler/wait-queue.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
@@ -63,9 +63,19 @@ function explainQueueing(waiter: Waiter, rules: ReservationRules): Explanation {
   const action = quote(session.partsOf(firstRequest)[0]?.action ?? '')
   const where = queue.spansSessions ? ` in ${quote(session.name)}` : ''
   return {
-    text: `${describeRequester(firstRequest)} is ahead in the queue, for ${action}${where}`,
+    text: `${describeRequester(firstRequest)} is ahead in the queue, for ${action}${where}${blocker ? explainReservation(blocker) : ''}`,
     blockers: [{ session, request: firstRequest }],
   }
+}
+
+/** Says which of its places a waiter reserves, if it needs several. The users of a recipe never see its places. */
+function explainReservation({ queue, demand, readSet }: Reservation): string {
+  const { queues, row, protocol } = demand.session
+  if (!queues?.reservesByPlace) return ''
+  if (queue.hasMissedItsPlaces) return ', and reserves all that it needs, having found it free only in turn'
+  if ('recipe' in row.source || readSet.length === demand.readSet.length) return ''
+  const places = readSet.slice(0, NAMED).map((key) => quote(protocol.net.places[Number(key.split(' ')[1])] ?? ''))
+  return `, and reserves what it lacks: ${places.join(', ')}`
 }
 
 /** Names a request's sender for a message: by its participant, label or owner, or else by its lease. */

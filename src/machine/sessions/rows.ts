@@ -125,8 +125,14 @@ export interface Wait {
    * The arrival number at which the request's `together` group became complete. The number also identifies the group.
    */
   groupArrival: number | null
-  /** The sessions in which a later request has passed this one. At most two are recorded. */
+  /** The sessions in which a later request has passed this one at cluster version 1. At most two are recorded. */
   passedIn: string[]
+  /**
+   * What the waiter has lacked every time that a later request passed it, as indexes into the read sets of its demands,
+   * taken one after another. The key is absent until the first pass, and at cluster version 1. Once the list is empty,
+   * the waiter reserves everything that it needs.
+   */
+  lacked?: number[]
   patience: Patience | null
   /** Only a request with a fair key has this key. It is null until the request is given a turn. */
   turn?: Turn | null

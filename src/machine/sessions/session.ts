@@ -34,6 +34,7 @@ export interface QueueSummary {
   readonly lookAhead: number
   readonly isCrowded: boolean
   readonly isStalled: boolean
+  readonly reservesByPlace: boolean
   newHolders: number[] | undefined
   forecast(): Marking
 }

@@ -1,7 +1,7 @@
 import { toMilliseconds } from '#src/base/duration.js'
 import { RECIPES } from '#src/spec/recipes.js'
 import { move, newSession } from './net.js'
-import { contested, headsOf, heldBackBy, inOrder, isEnabled, kindOf, nextToGo, sessionsOf } from './order.js'
+import { headsOf, heldBackBy, inOrder, isEnabled, kindOf, nextToGo, notePasses } from './order.js'
 import { forgetPausedTurns, turnOnArrival, turnOnWithdrawal, turnsOnGrant } from './turns.js'
 
 function newPatience({ parts }) {
@@ -19,6 +19,10 @@ export class Model {
   waiters = []
   grants = []
   clock = { now: 0, lease: 0, arrival: 0, fence: 0 }
+
+  constructor(version) {
+    this.version = version
+  }
 
   get nextDue() {
     const patiences = this.waiters.flatMap(({ patience }) => (patience.runs ? this.clock.now + patience.left : []))
@@ -93,6 +97,7 @@ export class Model {
     const parts = requests.flatMap((request) => request.parts)
     const patience = newPatience({ parts })
     this.waiters.push({ requests, parts, patience, passedIn: new Set(), fenceAtArrival: this.clock.fence, ...fields })
+    this.waiters.at(-1).version = this.version
   }
 
   withdraw(request) {
@@ -175,10 +180,7 @@ export class Model {
   }
 
   grant(waiter) {
-    const order = inOrder(this.waiters)
-    for (const passed of order.slice(0, order.indexOf(waiter))) {
-      if (sessionsOf(passed).length > 1) for (const session of contested(waiter, passed)) passed.passedIn.add(session)
-    }
+    notePasses(waiter, inOrder(this.waiters))
     if (waiter.parts[0].rules.turns) this.noteTurn(waiter)
     turnsOnGrant(this, waiter)
     this.waiters = this.waiters.filter((other) => other !== waiter)

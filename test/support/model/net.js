@@ -61,14 +61,40 @@ export function canStartInTurn(parts, counts) {
   })
 }
 
-/** Whether `later` takes what `earlier` takes, holds or needs, or changes what its `unless` or `when` reads. */
-export function competes(later, earlier) {
+/** Lists what a part depends on: `has X` for the tokens of a place, and `reads X` for a count in a condition. */
+export function needsOf({ rules: { take, hold, need, unless, when } }) {
+  const reads = [...Object.keys(weightsOf(unless)), ...(when ? [when.split(' ')[0]] : [])]
+  return [...Object.keys(weightsOf(take, hold, need)).map((place) => `has ${place}`), ...reads.map((one) => `reads ${one}`)]
+}
+
+/** Lists the needs that stop the parts from starting in one step. One false guard counts against all their guards. */
+export function lackedTogether(parts, counts) {
+  const left = { ...counts }
+  for (const part of parts) move(left, part, 'start')
+  const guardsHold = parts.every(({ rules }) => !rules.when || guardHolds(rules.when, counts))
+  const isLacked = ({ need, unless, when }, [kind, counter]) =>
+    kind === 'has'
+      ? left[counter] < (weightsOf(need)[counter] ?? 0)
+      : counts[counter] >= (weightsOf(unless)[counter] ?? Infinity) || (!guardsHold && when?.split(' ')[0] === counter)
+  return parts.flatMap((part) => needsOf(part).filter((need) => isLacked(part.rules, need.split(' '))))
+}
+
+export function lackedInTurn(parts, counts) {
+  const left = { ...counts }
+  return parts.flatMap((part) => {
+    const lacked = lackedTogether([part], left)
+    move(left, part, 'start')
+    if (part.rules.instant) move(left, part, 'finish')
+    return lacked
+  })
+}
+
+/** Whether `later` takes the tokens that one of the needs is for, or changes a count that one of them reads. */
+export function competes(later, needs) {
   const [taken, given] = [takenBy(later.rules), givenBy(later.rules)]
-  const { take, hold, need, unless, when } = earlier.rules
   const changes = (counter) =>
     later.rules.instant
       ? taken[counter] !== given[counter]
       : counter in taken || counter in given || counter === `running.${later.name}`
-  const reads = [...Object.keys(weightsOf(unless)), ...(when ? [when.split(' ')[0]] : [])]
-  return Object.keys(weightsOf(take, hold, need)).some((place) => place in taken) || reads.some(changes)
+  return needs.map((need) => need.split(' ')).some(([kind, counter]) => (kind === 'has' ? counter in taken : changes(counter)))
 }

@@ -1,7 +1,7 @@
-import { canStartInTurn, canStartTogether, competes, move } from './net.js'
+import { canStartInTurn, canStartTogether, competes, lackedInTurn, lackedTogether, move, needsOf } from './net.js'
 
 // The Order rule, by full scans. A waiter is one request or one complete group:
-// { requests, parts, arrival, fenceAtArrival, passedIn, patience }.
+// { requests, parts, arrival, fenceAtArrival, passedIn, lacked, patience, version }.
 
 export const sessionsOf = ({ parts }) => [...new Set(parts.map(({ session }) => session))]
 const partsIn = ({ parts }, session) => parts.filter((part) => part.session === session)
@@ -38,10 +38,37 @@ function reserves(waiter, grants) {
   })
 }
 
-export function contested(later, waiter) {
+const needsIn = (waiter, session) => partsIn(waiter, session).flatMap(needsOf)
+const lackedIn = (waiter, session) =>
+  (waiter.isGroup ? lackedTogether : lackedInTurn)(partsIn(waiter, session), session.counts)
+const needsSeveral = (waiter) => sessionsOf(waiter).length > 1 || new Set(waiter.parts.flatMap(needsOf)).size > 1
+
+function contested(later, waiter, needsOfIn = needsIn) {
   return sessionsOf(waiter).filter((session) =>
-    partsIn(later, session).some((part) => partsIn(waiter, session).some((other) => competes(part, other))),
+    partsIn(later, session).some((part) => competes(part, needsOfIn(waiter, session))),
   )
+}
+
+/** A waiter reserves what it lacks, until it has found its needs met only in turn. Version 1 goes by whole sessions. */
+function reservedIn(waiter, session) {
+  if (waiter.version === 1) {
+    const everywhere = sessionsOf(waiter).length === 1 || waiter.passedIn.size >= 2
+    return everywhere || isShortIn(waiter, session) ? needsIn(waiter, session) : []
+  }
+  return !needsSeveral(waiter) || waiter.lacked?.length === 0 ? needsIn(waiter, session) : lackedIn(waiter, session)
+}
+
+/** Records, just before `granted` starts, that it passes the earlier waiters with which it competes. */
+export function notePasses(granted, order) {
+  const earlier = order.slice(0, order.indexOf(granted))
+  for (const passed of earlier) {
+    if (sessionsOf(passed).length > 1) for (const session of contested(granted, passed)) passed.passedIn.add(session)
+  }
+  for (const head of headsOf(earlier).filter((one) => contested(granted, one).length > 0)) {
+    const lacked = sessionsOf(head).flatMap((session, at) => lackedIn(head, session).map((need) => `${at} ${need}`))
+    if (head.lacked) head.lacked = head.lacked.filter((need) => lacked.includes(need))
+    else if (lacked.length > 0) head.lacked = lacked
+  }
 }
 
 /** Rule 3. Where a request names no participant, its client is the participant. */
@@ -64,10 +91,9 @@ function holdsOlderGrant(later, waiter, grants) {
 /** The waiters that `later` must wait for, unless it is an older holder. Rule 4 is the last condition. */
 function reserversAhead(later, order, grants) {
   return headsOf(order.slice(0, order.indexOf(later))).filter((waiter) => {
-    const everywhere = sessionsOf(waiter).length === 1 || waiter.passedIn.size >= 2
     return (
       waiter.kind !== later.kind &&
-      contested(later, waiter).some((session) => everywhere || isShortIn(waiter, session)) &&
+      contested(later, waiter, reservedIn).length > 0 &&
       reserves(waiter, grants) &&
       later.arrival > waiter.patience.passThrough
     )

@@ -16,9 +16,15 @@ export class ActionBucket<Waiter extends ServiceOrder> {
   preempting = 0
   /**
    * The waiters for several sessions that no later request has passed in this session yet, in the order of service. The
-   * list is created when it is first needed.
+   * list is created when it is first needed, and only cluster version 1 uses it.
    */
   notYetPassed: SortedList<Waiter> | undefined
+  /**
+   * The heads that need several places and reserve only those that they lack, in the order of service. A head is in
+   * `lackingElsewhere` if all that it has lacked is in other sessions. Such heads may wait there for a long time, and
+   * with a single list they would fill the look-ahead and hide the heads that wait for this session.
+   */
+  passable: Record<'lackingHere' | 'lackingElsewhere', SortedList<Waiter>> | undefined
 
   /**
    * `rootDemand` is the first action with a count of 1. No queue of the bucket can start unless that demand is enabled.

@@ -42,9 +42,9 @@ export class Demand {
   }
 
   /**
-   * Whether this demand takes tokens that the other demand needs, or changes a count that the other's conditions read.
+   * Whether this demand takes tokens that another demand or a reservation needs, or changes a count that it reads.
    */
-  canDisable({ readSet }: Demand): boolean {
+  canDisable({ readSet }: Pick<Demand, 'readSet'>): boolean {
     return this.writeSet.some((conflictKey) => readSet.includes(conflictKey))
   }
 
@@ -82,6 +82,24 @@ export class Demand {
       if (trial !== marking) this.fireStep(at, trial, 1)
     }
     return undefined
+  }
+
+  /**
+   * Returns the part of the read set that stops the demand now: the places with too few tokens, and the counts that a
+   * false condition reads. Every step is examined, as if the steps before it had started.
+   */
+  lacking(): ConflictKey[] {
+    const { marking } = this.session.row
+    const { starts } = this.transitions
+    const trial = starts.length === 1 ? marking : [...marking]
+    const lacking = new Set<ConflictKey>()
+    for (const [at, { atLeast, below, guard }] of starts.entries()) {
+      for (const { place, weight } of atLeast) if (tokensIn(trial, place) < weight) lacking.add(`tokens ${place}`)
+      for (const { place, weight } of below) if (tokensIn(trial, place) >= weight) lacking.add(`count ${place}`)
+      if (guard && !guard.holds(trial)) for (const place of guard.reads) lacking.add(`count ${place}`)
+      if (trial !== marking) this.fireStep(at, trial, 1)
+    }
+    return this.readSet.filter((conflictKey) => lacking.has(conflictKey))
   }
 
   /** Changes a forecast's marking in place, as if the demand had been granted that many times. */

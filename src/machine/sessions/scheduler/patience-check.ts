@@ -46,7 +46,7 @@ export function queuesHoldingBackIn(
     const isLater = (competitor: Waiter): boolean => compareWaiters(competitor, reservation.queue.head) > 0
     if (unexamined && isLater(unexamined)) return true
     const competitors = (byConflictKey ??= headsByConflictKey(session, examined))
-    return reservation.demand.readSet.some((conflictKey) => {
+    return reservation.readSet.some((conflictKey) => {
       for (const [at, competitor] of (competitors.get(conflictKey) ?? []).entries()) {
         if (!isLater(competitor)) return false
         if (at === queues.lookAhead || isHeldBack(competitor, reservation)) return true

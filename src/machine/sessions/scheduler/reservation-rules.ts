@@ -2,6 +2,7 @@ import { assertDefined } from '../../../base/assert.js'
 import { getOrAdd } from '../../../base/collections.js'
 import { SmallMap } from '../../../base/small-map.js'
 import type { Marking } from '../../../petri/net.js'
+import type { ConflictKey } from '../../../spec/action.js'
 import type { Actor, Request } from '../rows.js'
 import type { Session } from '../session.js'
 import { compareWaiters } from './service-order.js'
@@ -16,6 +17,8 @@ import type { Waiter, WaitQueue } from './wait-queue.js'
 export interface Reservation {
   queue: WaitQueue
   demand: SharedDemand
+  /** The part of the demand's read set that is reserved. */
+  readSet: ConflictKey[]
 }
 
 /**
@@ -45,7 +48,7 @@ export class ReservationRules {
     for (const reservation of this.reservationsIn(demand.session)) {
       const { queue } = reservation
       if (compareWaiters(queue.head, waiter) >= 0) return
-      if (queue === waiter.queue || mayPassAfterPatience(waiter, queue) || !demand.canDisable(reservation.demand))
+      if (queue === waiter.queue || mayPassAfterPatience(waiter, queue) || !demand.canDisable(reservation))
         continue
       if (this.reservesElsewhere(reservation)) yield reservation
     }
@@ -78,8 +81,9 @@ export class ReservationRules {
         if (!this.wouldBeEnabled(rootDemand)) continue
         for (const { queue } of heads.firstReserving(queues.lookAheadPerBucket, rootDemand.timesEnabled())) {
           const demand = queue.demandIn(session)
-          if ((queue.reservesEverywhere || !demand.isEnabled()) && this.wouldBeEnabled(demand))
-            found.push({ queue, demand })
+          if (!(queue.reservesEverywhere || !demand.isEnabled()) || !this.wouldBeEnabled(demand)) continue
+          const readSet = queues.reservesByPlace ? placesReservedBy(queue, demand) : demand.readSet
+          found.push({ queue, demand, readSet })
         }
       }
       return queues.buckets.size > 1 ? found.sort((a, b) => compareWaiters(a.queue.head, b.queue.head)) : found
@@ -132,6 +136,15 @@ export class ReservationRules {
 /** Whether the first demand is in a session that delays tokens, as a rate does, and the second is not. */
 export const mustComeFirst = (first: SharedDemand, second: SharedDemand): boolean =>
   first.session.row.returns !== undefined && second.session.row.returns === undefined
+
+/**
+ * Returns the part of a demand's read set that its queue reserves. A demand that preempts reserves all of it, because
+ * otherwise later requests could take a place, only to be revoked for it.
+ */
+function placesReservedBy(queue: WaitQueue, demand: SharedDemand): ConflictKey[] {
+  const reservesAll = demand.readSet.length <= 1 || queue.hasMissedItsPlaces || demand.preempts.length > 0
+  return reservesAll ? demand.readSet : demand.lacking()
+}
 
 /** Whether the waiter was already waiting when the queue's patience last ran out, and may therefore pass the queue. */
 export function mayPassAfterPatience({ arrival }: Waiter, queue: WaitQueue): boolean {

@@ -49,6 +49,11 @@ export class SessionQueues implements QueueSummary {
     return this.settings.version >= 2 ? LOOK_AHEAD : Infinity
   }
 
+  /** Whether a waiter reserves only the places that it lacks. At cluster version 1 it reserves whole demands. */
+  get reservesByPlace(): boolean {
+    return this.settings.version >= 2
+  }
+
   /**
    * The look-ahead within one bucket. The buckets of a crowded session share the session's look-ahead, but each keeps a
    * minimum, so that the waiters for one action cannot hide the waiters for another.

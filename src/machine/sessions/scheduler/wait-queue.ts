@@ -8,7 +8,10 @@ import type { RoundRobin } from './round-robin.js'
 import { compareWaiters, type ServiceOrder } from './service-order.js'
 import type { SharedDemand } from './shared-demand.js'
 
-/** A waiter for several sessions reserves in all of them once later requests have passed it in this many. */
+/**
+ * At cluster version 1, a waiter for several sessions reserves in all of them once later requests have passed it in
+ * this many.
+ */
 const PASSES_TO_RESERVE_EVERYWHERE = 2
 
 /** The unit that the scheduler grants: one waiting request, or all the requests of a complete `together` group. */
@@ -56,7 +59,13 @@ export class WaitQueue {
 
   /** Whether the head reserves even in the sessions where its demand is enabled now. */
   get reservesEverywhere(): boolean {
-    return !this.spansSessions || this.head.wait.passedIn.length === PASSES_TO_RESERVE_EVERYWHERE
+    return !this.spansSessions || this.hasMissedItsPlaces
+  }
+
+  /** Whether the head has found its places free only in turn, and therefore reserves them all. */
+  get hasMissedItsPlaces(): boolean {
+    const { passedIn, lacked } = this.head.wait
+    return lacked?.length === 0 || passedIn.length === PASSES_TO_RESERVE_EVERYWHERE
   }
 
   demandIn(session: Session): SharedDemand {
@@ -74,7 +83,8 @@ export class WaitQueue {
     this.waiters.add(waiter.arrival, waiter)
     this.roundRobin?.add(waiter)
     const { passedIn } = waiter.wait
-    for (const bucket of this.spansSessions && passedIn.length < PASSES_TO_RESERVE_EVERYWHERE ? this.buckets : []) {
+    const countsPasses = this.spansSessions && !this.firstSession.queues?.reservesByPlace
+    for (const bucket of countsPasses && passedIn.length < PASSES_TO_RESERVE_EVERYWHERE ? this.buckets : []) {
       if (passedIn.includes(bucket.rootDemand.session.name)) continue
       bucket.notYetPassed ??= new SortedList<Waiter>(compareWaiters)
       bucket.notYetPassed.add(waiter)
@@ -98,7 +108,13 @@ export class WaitQueue {
     if (reservesEverywhere && this.first === waiter) this.reindex()
   }
 
-  /** Updates the queue's entry in each bucket. Call it when the head changes, or begins to reserve everywhere. */
+  /** Records in the head's row what it has lacked every time that it was passed. */
+  noteLacked(lacked: number[]): void {
+    this.head.wait.lacked = lacked
+    this.reindex()
+  }
+
+  /** Updates the queue's entries in each bucket. Call it when the head changes, or when the head has been passed. */
   private reindex(): void {
     const before = this.first
     const head = (this.first = this.waiters.first)
@@ -107,6 +123,23 @@ export class WaitQueue {
       // A demand for several actions may be short although its first action is not, so it is always listed as
       // reserving.
       if (head) heads.add(head, count, hasSeveralActions || this.reservesEverywhere ? Infinity : count)
+    })
+    if (this.spansSessions || this.demandIn(this.firstSession).readSet.length > 1) this.relistAsPassable(before)
+  }
+
+  /** Replaces the previous head in each bucket's `passable` lists. A head that reserves everything is not listed. */
+  private relistAsPassable(before: Waiter | undefined): void {
+    const head = this.first && !this.hasMissedItsPlaces ? this.first : undefined
+    let offset = 0
+    this.eachSession(({ readSet }, bucket) => {
+      const { lackingHere, lackingElsewhere } = (bucket.passable ??= {
+        lackingHere: new SortedList<Waiter>(compareWaiters),
+        lackingElsewhere: new SortedList<Waiter>(compareWaiters),
+      })
+      if (before) for (const heads of [lackingHere, lackingElsewhere]) heads.delete(before)
+      const isHere = head?.wait.lacked?.some((need) => need >= offset && need < offset + readSet.length) ?? true
+      if (head) (isHere ? lackingHere : lackingElsewhere).add(head)
+      offset += readSet.length
     })
   }
 }

@@ -13,6 +13,7 @@ import type { SessionTable } from '../session-table.js'
 import { Dependencies } from './dependencies.js'
 import { FairShares } from './fair-shares.js'
 import { IncompleteGroups } from './incomplete-groups.js'
+import { passesBy } from './passes.js'
 import type { PatienceTimers } from './patience-timers.js'
 import { expireTurns } from './paused-turns.js'
 import { RoundRobin } from './round-robin.js'
@@ -123,7 +124,8 @@ export class WaitQueues {
 
   /** Removes a waiter that is about to be granted, and records which earlier waiters it passes. */
   take(waiter: Waiter): void {
-    this.notePassed(waiter)
+    if (this.settings.version >= 2) this.notePassed(waiter)
+    else this.notePassedSessions(waiter)
     this.fairShares.noteGrant(waiter)
     waiter.queue.roundRobin?.serve(waiter.wait.seat, this.counters.last('arrival'))
     this.dequeue(waiter)
@@ -174,11 +176,20 @@ export class WaitQueues {
     return true
   }
 
-  /**
-   * Records, in the rows of the earlier waiters that this grant can disable, that they have been passed. Only the first
-   * few waiters of each bucket are considered. A waiter that has been passed in two sessions reserves everywhere.
-   */
+  /** Records what the earlier heads that this grant can disable are lacking as it passes them. */
   private notePassed(passer: Waiter): void {
+    for (const [{ queue, firstRequest }, lacked] of passesBy(passer)) {
+      queue.noteLacked(lacked)
+      this.requestTable.save(firstRequest)
+      if (queue.hasMissedItsPlaces) this.markChanged(queue)
+    }
+  }
+
+  /**
+   * The rule of cluster version 1. It records, in the rows of the earlier waiters that this grant can disable, that they
+   * have been passed. A waiter that has been passed in two sessions reserves everywhere.
+   */
+  private notePassedSessions(passer: Waiter): void {
     for (const demand of passer.queue.demands) {
       const { session } = demand
       const { buckets, lookAheadPerBucket } = assertDefined(queuesOf(session), "the session's queues")
@@ -249,6 +260,7 @@ export class WaitQueues {
     this.dequeue(waiter)
     for (const member of waiter.members) {
       Object.assign(waitOf(member), { groupArrival: null, patience: null })
+      delete waitOf(member).lacked
       this.requestTable.save(member)
       this.enqueueOrAwaitGroup(member)
     }

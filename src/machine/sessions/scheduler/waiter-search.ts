@@ -142,7 +142,7 @@ export class WaiterSearch {
   private holdBack(leaf: Leaf, blocker: Reservation, rules: ReservationRules): void {
     const { queue, priority, arrival } = leaf.first
     const { session } = blocker.demand
-    const branch = pathTo(leaf).find(({ demand }) => demand?.session === session && demand.canDisable(blocker.demand))
+    const branch = pathTo(leaf).find(({ demand }) => demand?.session === session && demand.canDisable(blocker))
     const arrivedAfter = branch && branch.lowestPriority < priority ? branch.arrivedAfter : arrival - 1
     const passThrough = passThroughOf(blocker.queue)
     if (arrivedAfter < passThrough) return this.reindex(queue, passThrough)
