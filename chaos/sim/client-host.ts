@@ -1,4 +1,5 @@
 import { getOrAdd } from '../../src/base/collections.js'
+import { callChains } from '../../src/client/async-context.js'
 import type { Platform } from '../../src/client/platform.js'
 import type { Socket, SocketEvents } from '../../src/client/connection/dial.js'
 import type { Journal } from '../../src/client/workflows/journal.js'
@@ -43,6 +44,7 @@ interface SimConnection {
 /** A simulated client process. It is the platform on which the real client library runs against simulated nodes. */
 export class ClientHost implements Platform {
   readonly clock: SimProcess
+  readonly callChains = callChains
   /** A frame for which this function returns true is silently dropped. */
   drops: (frame: { node: SimNode; toClient: boolean; text: string }) => boolean = () => false
   private readonly blocks = new Set<(node: SimNode, toClient: boolean) => boolean>()

@@ -27,6 +27,8 @@ export const LIMITS = {
   /** The holders that an explanation lists for each session of a waiter. */
   blockers: 16,
   nameLength: 1024,
+  /** The value that a candidate gives in an election, as JSON. */
+  leaderValueBytes: 4096,
   minTtlMs: 1000,
   maxTtlMs: 86_400_000,
   /** Commands that one lease may have sent without acknowledging their replies. The library queues the rest. */

@@ -2,11 +2,12 @@
 import { z } from 'zod'
 import { memberChangeSchema, permitsChange } from './admin.js'
 import { answerOf, type AnswersOf, defineQuery, type QueryRules, unionOf } from './define.js'
+import type { EncodedLeader } from './elections.js'
 import { type Limits, LIMITS } from './limits.js'
 import { listQueries, pageQuery } from './lists.js'
 import { counter } from './messaging.js'
 import { nameSchema, paramsSchema } from './protocol.js'
-import { adminOnly, anyToken, clientsOnly } from './scope-rules.js'
+import { adminOnly, anyToken, clientsOnly, mustCover } from './scope-rules.js'
 import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
 import type { WorkflowView } from './views/workflows.js'
 
@@ -44,6 +45,14 @@ const QUERIES = [
     request: { name: nameSchema, version: counter.optional() },
     answer: answerOf<WorkflowView>(),
     scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  // Says who leads an election. The answer is null while nobody does.
+  defineQuery({
+    type: 'leader',
+    request: { election: nameSchema },
+    answer: answerOf<EncodedLeader | null>(),
+    scope: (scope, { election }) => mustCover(scope, `election/${election}`),
     consistency: 'linearizable',
   }),
   defineQuery({

@@ -4,6 +4,7 @@ import { z } from 'zod'
 import { MAX_PERIOD_MS } from '../base/duration.js'
 import { coversRole } from './admin.js'
 import { defineOperation } from './define.js'
+import { leaderValueSchema } from './elections.js'
 import { quote } from './errors.js'
 import { fairShareSchema, requestPrioritySchema } from './fair-shares.js'
 import { LIMITS } from './limits.js'
@@ -106,6 +107,8 @@ export const sessionOperations = [
       priority: requestPrioritySchema.optional(),
       /** An earlier waiter for the same things that has this key fails with SUPERSEDED. */
       supersede: name.optional(),
+      /** The JSON text that an election reports while this request leads it. */
+      value: leaderValueSchema.optional(),
     },
     reply: ['granted', 'queued', 'blocked'],
     scope: (scope, { targets, adopt }) =>
@@ -125,6 +128,7 @@ export const sessionOperations = [
       { name: 'the option "fair"', since: 2, isUsed: ({ fair }) => fair !== undefined },
       { name: 'the option "priority"', since: 2, isUsed: ({ priority }) => priority !== undefined },
       { name: 'the option "supersede"', since: 2, isUsed: ({ supersede }) => supersede !== undefined },
+      { name: 'the option "value"', since: 2, isUsed: ({ value }) => value !== undefined },
     ],
     newNames: ({ label, owner, fair, supersede, targets }) => [
       label,

@@ -101,6 +101,11 @@ const COMMANDS: CommandEntry[] = [
     load: async () => (await import('./commands/rate.js')).defineRate,
   },
   {
+    usage: 'election',
+    description: 'show or follow the leader of an election',
+    load: async () => (await import('./commands/election.js')).defineElection,
+  },
+  {
     usage: 'channel',
     description: "inspect, change and use a session's channels",
     load: async () => (await import('./commands/channel.js')).defineChannel,

@@ -31,7 +31,7 @@ import { Rate, type RateOptions } from './sessions/rate.js'
 import {
   type Barrier,
   barrier,
-  recipe,
+  lock, type LockOptions,
   type RwLock,
   rwLock,
   semaphore,
@@ -116,8 +116,8 @@ export class Client implements AsyncDisposable {
    * Returns the lock with this name, which needs no setting up. Nothing is held until you call `run`, `acquire` or
    * `tryAcquire` on it. The lock's session is named `lock/NAME`, and exists only while the lock is held or waited for.
    */
-  lock(name: string): Holdable {
-    return recipe(this.#context, 'lock', name)
+  lock(name: string, options?: LockOptions): Holdable {
+    return lock(this.#context, this.#platform.callChains, name, options)
   }
 
   /**

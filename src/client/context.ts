@@ -4,6 +4,7 @@ import { type QueryResults, type Query, querySchema, type ServerMessage } from '
 import { checkNewNames } from '../api/new-names.js'
 import { validate } from '../api/validate.js'
 import { checkVersion, missingFeatureOf } from '../api/version-gate.js'
+import { describeMissingFeature } from '../api/versions.js'
 import { Connection, type ConnectionOptions } from './connection/connection.js'
 import { Queries } from './connection/queries.js'
 import { StallFreeClock, TICK_MS } from './connection/stall-free-clock.js'
@@ -138,6 +139,13 @@ export class ClientContext {
   confirmVersionFor(operation: Operation): Promise<void> | undefined {
     if (!missingFeatureOf(operation, this.clusterVersion)) return undefined
     return this.readClusterVersion().then(() => checkVersion(operation, this.clusterVersion))
+  }
+
+  /** Rejects unless the cluster has a feature that is not an operation, such as a query that an older node lacks. */
+  async confirmVersion(needed: { feature: string; version: number }): Promise<void> {
+    if (this.clusterVersion < needed.version) await this.readClusterVersion()
+    if (this.clusterVersion < needed.version)
+      throw new PetrelError('INVALID', describeMissingFeature(needed, this.clusterVersion))
   }
 
   query<Q extends Query>(query: Q): Promise<QueryResults[Q['type']]> {

@@ -1,10 +1,15 @@
+import type { Leader } from '../api/elections.js'
 import { type ErrorCode, PetrelError } from '../api/errors.js'
 import { checkDuration, checkOptions } from './arguments.js'
 import type { ClientContext } from './context.js'
+import { type ObserveOptions, observeLeader, readLeader } from './leader-observer.js'
 import type { Platform } from './platform.js'
 import type { Grant, HeldGrant } from './sessions/grant.js'
-import type { Holdable, WaitOptions } from './sessions/holdable.js'
+import type { AcquireOptions, Holdable, WaitOptions } from './sessions/holdable.js'
 import { recipe } from './sessions/recipes.js'
+
+/** The options of `election.lead`. */
+export type LeadOptions = WaitOptions & Pick<AcquireOptions, 'value'>
 
 /** An election of one leader. Use `lead`, or hold the election as you would a lock to lead for one term only. */
 export interface Election extends Holdable {
@@ -13,7 +18,15 @@ export interface Election extends Holdable {
    * client campaigns again once `work` has ended. Resolves with the result of `work` if that returns while the client
    * still leads, or with undefined if the client is closed or SIGTERM or SIGINT makes it resign.
    */
-  lead<T>(work: (grant: Grant) => T | Promise<T>, options?: WaitOptions): Promise<T | undefined>
+  lead<T>(work: (grant: Grant) => T | Promise<T>, options?: LeadOptions): Promise<T | undefined>
+  /** Resolves to the leader's value and fence, or to undefined if nobody leads. A majority confirms the answer. */
+  leader(): Promise<Leader | undefined>
+  /**
+   * Calls the listener with the present leader, or with undefined if nobody leads, and again after each change. It
+   * continues through outages and never reports an older leader after a newer one, but it may skip a short term.
+   * Returns a function that stops the observation.
+   */
+  observe(listener: (leader: Leader | undefined) => void, options?: ObserveOptions): () => void
 }
 
 const RETRYABLE_CODES: ErrorCode[] = ['LEASE_LOST', 'REVOKED', 'UNAVAILABLE', 'OUTCOME_UNKNOWN']
@@ -23,7 +36,7 @@ const RESIGN_GRACE_MS = 5000
 export function election(context: ClientContext, platform: Platform, name: string): Election {
   const leadership = recipe(context, 'election', name)
 
-  async function campaign(options: WaitOptions, resigned: AbortSignal): Promise<HeldGrant | undefined> {
+  async function campaign(options: LeadOptions, resigned: AbortSignal): Promise<HeldGrant | undefined> {
     const until =
       options.timeout === undefined ? undefined : context.clock.now() + checkDuration(options.timeout, 'timeout')
     // A value that is not a signal is passed on, for `acquire` to refuse.
@@ -45,7 +58,7 @@ export function election(context: ClientContext, platform: Platform, name: strin
 
   async function serveTerms<T>(
     work: (grant: Grant) => T | Promise<T>,
-    options: WaitOptions,
+    options: LeadOptions,
     resigned: AbortSignal,
   ): Promise<T | undefined> {
     // The next campaign begins only when the last term's work has ended, so that two calls of `work` never overlap.
@@ -71,10 +84,12 @@ export function election(context: ClientContext, platform: Platform, name: strin
   /** Calls take effect in order, so the answer to this one shows that the cluster has the release or the withdrawal. */
   const untilClusterHasHeard = (): Promise<unknown> => context.operate({ type: 'skip' }).catch(() => undefined)
 
-  return Object.assign<Holdable, Pick<Election, 'lead'>>(leadership, {
+  return Object.assign<Holdable, Omit<Election, keyof Holdable>>(leadership, {
+    leader: () => readLeader(context, name),
+    observe: (listener, options = {}) => observeLeader(context, name, listener, options),
     async lead(work, options = {}) {
       if (typeof work !== 'function') throw new PetrelError('INVALID', 'lead takes a function, and then its options')
-      checkOptions(options, ['timeout', 'signal', 'label'], 'lead')
+      checkOptions(options, ['timeout', 'signal', 'label', 'value'], 'lead')
       context.checkOpen()
       const resignation = new AbortController()
       const served = serveTerms(work, options, resignation.signal).finally(() =>

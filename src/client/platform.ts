@@ -4,6 +4,12 @@ import type { Dial } from './connection/dial.js'
 import type { KeeperThread } from './lease/keeper-link.js'
 import type { Journal } from './workflows/journal.js'
 
+/** Carries a value from a function to everything that the function calls, awaits or schedules. */
+export interface CallChains {
+  current(): unknown
+  run<T>(value: unknown, work: () => T): T
+}
+
 /**
  * What a client needs from its environment. Node (system-platform.ts), the browser and the simulator each supply one.
  */
@@ -23,6 +29,8 @@ export interface Platform {
   startKeeper?(): KeeperThread
   /** Registers a hook that a terminating signal waits for. The returned function removes the hook. */
   onTerminate?(hook: (isProgramInCharge: boolean) => Promise<void>): () => void
+  /** Re-entrant locks need this, and browsers do not have it. */
+  callChains?: CallChains
   /** Opens a worker's journal. A platform without a disk leaves this out. */
   openJournal?(folder: string): Promise<Journal>
   /** Returns the default name and site of group instances and workers. */

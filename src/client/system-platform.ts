@@ -1,4 +1,6 @@
 import { hostname } from 'node:os'
+import { callChains, outsideCallChains } from './async-context.js'
+import type { Dial } from './connection/dial.js'
 import { withEnvironment } from './connection/environment.js'
 import { dialWebSocket } from './connection/websocket.js'
 import { hostClock } from './host-clock.js'
@@ -6,10 +8,14 @@ import { startKeeperThread } from './lease/keeper-thread.js'
 import type { Platform } from './platform.js'
 import { onTerminate } from './termination.js'
 
+const dial: Dial = (...target) => outsideCallChains(() => dialWebSocket(...target))
+dial.prefetch = (endpoint) => dialWebSocket.prefetch?.(endpoint)
+
 /** The platform for a client that runs in Node. */
 export const systemPlatform: Platform = {
   clock: hostClock,
-  dial: dialWebSocket,
+  dial,
+  callChains,
   newKey: () => crypto.randomUUID(),
   completeAccess: withEnvironment,
   startKeeper: startKeeperThread,

@@ -52,6 +52,7 @@ export class QueryHandler {
     members: (_, { respond }) => respond(() => this.view.committed()),
     'change-members': ({ change }, asker) => this.changeMembers(change, asker),
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),
+    leader: ({ election }, { respond }) => respond(() => this.replica.machine.views.leaderOf(election)),
     workflow: ({ name, version }, asker) => this.reader.readWorkflow(toReadRequest(asker), name, version),
     page: (query, asker) => this.reader.readPage(toReadRequest(asker), query),
     sessions: this.readList,

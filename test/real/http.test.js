@@ -60,6 +60,14 @@ t.test("the manual's walk-through prints what it says", async (t) => {
   t.same(stdout.trim().split('\n'), script.match(/(?<=^# → ).*/gm))
 })
 
+t.test('an election tells who leads', async (t) => {
+  const [lease, value] = [await leaseOn(one), { url: 'http://one', tags: [1, null] }]
+  const { fence } = (await ask(one, lease, { election: 'chair', value })).body
+  t.same((await two('GET /v1/elections/chair')).body, { leader: { value, fence } })
+  await one(`POST /v1/grants/${fence}/finish`, { lease })
+  t.same((await two('GET /v1/elections/chair')).body, { leader: null })
+})
+
 t.test("a caller cannot touch another's lease or grants", async (t) => {
   const [ann, eve] = [await leaseOn(one), await leaseOn(two)]
   const { fence, id } = (await ask(one, ann, { lock: 'mine' })).body

@@ -99,6 +99,7 @@ export const OPERATIONS = [mailFrom, workflowsFrom].reduce((all, from) => [...al
 
 export const QUERIES = [
   ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits', 'groups'].map((type) => ({ type })),
+  { type: 'leader', election: 'e' },
   { type: 'session', name: session },
   { type: 'channels', session },
   { type: 'group', name: group },

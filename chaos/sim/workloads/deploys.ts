@@ -54,7 +54,7 @@ export function deploys({ prng, reference }: WorkloadContext): Workload {
       // A preview that holders have passed may have come to reserve the slots too, and the reason then says so.
       const isUsed =
         waiters.every(({ action }) => action === 'preview') ||
-        reference.views.waits().some(({ reason }) => reason.includes('only in turn'))
+        reference.views.waits().some(({ blockedBy }) => blockedBy.includes('only in turn'))
       check(isUsed, 'a capped class idles no slot', () => JSON.stringify({ marking, waiters }))
     },
 

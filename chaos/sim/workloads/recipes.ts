@@ -115,7 +115,23 @@ export function barriers(): Workload {
   }
 }
 
-export function elections(): Workload {
+/** Clients campaign with their names as values, and ask who leads. */
+export function elections({ reference }: WorkloadContext): Workload {
+  /** The value of each term that has begun, by its fence. */
+  const leaders = new Map<number, unknown>()
+  let newestFence = 0
+
+  async function readLeader(user: SimUser): Promise<void> {
+    const known = newestFence
+    const outcome = await user.call('ask who leads', user.client.election('chair').leader())
+    if (!outcome.ok || !outcome.value) return
+    const { fence, value } = outcome.value
+    check(fence >= known, 'no older leader is reported', () => `fence ${fence} was reported after ${known}`)
+    const isOwn = !leaders.has(fence) || leaders.get(fence) === value
+    check(isOwn, 'a leader is reported with its value', () => `fence ${fence} had ${JSON.stringify(value)}`)
+    newestFence = Math.max(newestFence, fence)
+  }
+
   return {
     protocols: {},
     mayRunTogether: (actions) => actions.length <= 1,
@@ -123,11 +139,16 @@ export function elections(): Workload {
       check(holders.length === 1, 'an election with candidates has a leader', () => `${waiters.length} stand in vain`)
     },
     async step(user) {
+      const election = user.client.election('chair')
       const term = async (grant: Grant): Promise<boolean> => {
+        newestFence = Math.max(newestFence, grant.fence)
+        leaders.set(grant.fence, value ?? null)
         await user.keep('election/chair', 'lead', grant)
         return true
       }
-      const outcome = await user.call('lead', user.client.election('chair').lead(term, user.waitOptions()))
+      const value = reference.settings.version >= 2 ? user.name : undefined
+      const outcome = await user.call('lead', election.lead(term, { ...user.waitOptions(), value }))
+      if (value !== undefined) await readLeader(user)
       return outcome.ok && outcome.value === true
     },
   }

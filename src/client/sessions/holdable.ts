@@ -1,4 +1,5 @@
 import type { Target } from '../../api/commands.js'
+import { encodeLeaderValue } from '../../api/elections.js'
 import { PetrelError } from '../../api/errors.js'
 import { type FairOption, fairOptionSchema, requestPrioritySchema, toFairShare } from '../../api/fair-shares.js'
 import { LIMITS } from '../../api/limits.js'
@@ -10,7 +11,9 @@ import { checkCount, checkDuration, checkName, checkOptions, checkSignal } from 
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import type { Lifetime } from '../lease/lifetime.js'
+import type { CallChains } from '../platform.js'
 import type { Grant, HeldGrant } from './grant.js'
+import { SharedHold } from './reentrancy.js'
 import { request } from './request.js'
 
 /** The options of any call that may have to wait for its turn. */
@@ -54,6 +57,8 @@ export interface AcquireOptions extends WaitOptions {
    * fence.
    */
   adopt?: number
+  /** What an election's `leader` and `observe` report while this request leads: plain JSON of at most 4 KiB. */
+  value?: unknown
 }
 
 /** One thing that a request names. */
@@ -65,13 +70,16 @@ export interface TargetSource {
   target(): Target
   /** Returns the lease and the enrolment that a participant's action depends on, and throws if either has ended. */
   enrolment?(): { lease: Lease; lifetime: Lifetime }
+  /** Is set for a re-entrant lock. */
+  reentrant?: { name: string; chains: CallChains }
 }
 
-const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt', 'fair', 'priority', 'supersede']
+const OPTIONS = ['timeout', 'signal', 'label', 'count', 'owner', 'adopt', 'fair', 'priority', 'supersede', 'value']
 
 /**
  * Something that can be held: a lock, permits of a semaphore, an action of a session, or several of these at once. Each
- * call gets a grant of its own, so two tasks that share a client exclude each other, and a lock is not re-entrant.
+ * call gets a grant of its own, so two tasks that share a client exclude each other. A lock is re-entrant only if
+ * you ask for that.
  */
 export class Holdable {
   readonly #context: ClientContext
@@ -113,10 +121,19 @@ export class Holdable {
    */
   async run<T>(work: (grant: Grant) => T | Promise<T>, options: AcquireOptions = {}): Promise<T> {
     if (typeof work !== 'function') throw new PetrelError('INVALID', 'run takes a function, and then its options')
+    const sources = this.#sources()
+    const chains = sources.find(({ reentrant }) => reentrant)?.reentrant?.chains
+    const locks = chains ? sources.flatMap(({ reentrant }) => reentrant?.name ?? []) : []
+    const enclosing = chains && SharedHold.enclosing(chains, this.#context, locks, sources.length)
+    if (enclosing) {
+      checkOptions(options, OPTIONS, 'request')
+      checkSignal(options.signal)?.throwIfAborted()
+      return enclosing.runNested(work)
+    }
     const grant = assertDefined(await this.sendRequest('wait', false, options), 'the grant')
     let result: T
     try {
-      result = await work(grant)
+      result = await (chains ? new SharedHold(chains, this.#context, locks, grant).runOuter(work) : work(grant))
     } catch (error) {
       // The caller needs the error of `work`, so a failed abort is ignored. The grant then ends with the lease.
       await grant.abort().catch(() => undefined)
@@ -154,6 +171,7 @@ export class Holdable {
       label,
       owner,
       adopt,
+      value: encodeLeaderValue(options.value),
       ...order,
     } as const
     const send = (lease: Lease, enrolments: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {

@@ -1,9 +1,20 @@
 // The library's locks, semaphores, readers-writer locks and barriers.
+import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { type Recipe, type RecipeArguments, recipeTarget } from '../../api/recipes.js'
 import { checkCount, checkName, checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
+import type { CallChains } from '../platform.js'
 import { Holdable, type WaitOptions } from './holdable.js'
+
+/** The options of `client.lock`. */
+export interface LockOptions {
+  /**
+   * Lets a `run` pass, with the same fence and signal, if it is nested in a `run` that holds the lock: in the same
+   * async call chain, and on the same client. Both must give this option. It is not available in browsers.
+   */
+  reentrant?: boolean
+}
 
 /** The options of `client.semaphore`. */
 export interface SemaphoreOptions {
@@ -34,6 +45,24 @@ export interface Barrier {
 export function recipe(context: ClientContext, kind: Recipe, name: string, given?: () => RecipeArguments): Holdable {
   const sources = [{ target: () => recipeTarget(kind, checkName(name, kind), given?.()) }]
   return new Holdable(context, () => sources)
+}
+
+export function lock(context: ClientContext, chains: CallChains | undefined, name: string, options?: LockOptions): Holdable {
+  if (options === undefined) return recipe(context, 'lock', name)
+  const sources = () => {
+    checkOptions(options, ['reentrant'], 'lock')
+    const { reentrant = false } = options
+    if (typeof reentrant !== 'boolean') throw new PetrelError('INVALID', 'reentrant: expected true or false')
+    if (reentrant && !chains) {
+      throw new PetrelError(
+        'INVALID',
+        'reentrant: a browser cannot tell which async call chain is running; pass the grant to the nested code instead',
+      )
+    }
+    const target = () => recipeTarget('lock', checkName(name, 'lock'))
+    return [{ target, reentrant: reentrant && chains ? { name, chains } : undefined }]
+  }
+  return new Holdable(context, sources)
 }
 
 export function semaphore(context: ClientContext, name: string, options: SemaphoreOptions): Holdable {

@@ -20,6 +20,8 @@ const leaving = (participant: EventOf<'joined'>): SessionEvent => ({ ...particip
  */
 export class Watch {
   readonly listeners = new Set<SessionListener>()
+  /** These are called whenever the whole state has arrived, even if it implies no event. */
+  readonly stateListeners = new Set<() => void>()
   readonly enabled = new Map<string, EventOf<'enabled'>>()
   actions: string[] = []
   channels = new Map<string, Qualities>()
@@ -47,6 +49,7 @@ export class Watch {
       this.exists = exists
     }
     this.emit(events)
+    if (!message.more) for (const listener of this.stateListeners) listener()
   }
 
   /** Returns the present state as events, for a listener that is added after the state has arrived. */

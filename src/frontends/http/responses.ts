@@ -103,6 +103,9 @@ const SESSION_RESPONSES = {
     fence: integer.nullable(),
   }),
   Participant: enrolment,
+  Election: z.object({
+    leader: z.object({ value: z.unknown(), fence: integer }).nullable().describe('Null while nobody leads.'),
+  }),
   Created: z.object({ name: text }),
   Sessions: z.array(sessions.sessionSummarySchema),
   Session: sessions.sessionViewSchema.extend({

@@ -27,6 +27,7 @@ export const PATH_PARAMS = {
   request: z.string().describe("The id of a request. It contains its lease's id."),
   fence: numberOf('a fence'),
   rate: nameSchema,
+  election: nameSchema,
   channel: nameSchema,
   group: nameSchema,
   topic: topicSchema,

@@ -95,10 +95,11 @@ const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
 
 export function requestBytes(
   sessionTable: SessionFinder,
-  { parts, label, owner, ownerToken, state, hold, fair }: Request,
+  { parts, label, owner, ownerToken, state, hold, fair, value }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
   if (hold?.spentUntil) bytes += 180 + 24 * hold.spentUntil.length
+  if (value !== undefined) bytes += 32 + textBytes(value)
   if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)

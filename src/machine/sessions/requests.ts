@@ -9,6 +9,7 @@ import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { requestBytes } from '../memory/session-sizes.js'
+import { setCandidateValue } from './elections.js'
 import { explainWait } from './explain.js'
 import { reportDelays } from './explain-delays.js'
 import type { Grants } from './grants.js'
@@ -80,6 +81,7 @@ export class Requests {
     if (predecessor?.state === 'held' && !hasSameCounts(request, predecessor)) {
       throw new PetrelError('INVALID', `the owner ${quote(request.owner ?? '')} holds this with another count`)
     }
+    setCandidateValue(request, operation, predecessor)
     // An HTTP caller ends a grant by its fence, which a takeover keeps. A takeover within one lease is therefore
     // refused:
     // 1. A second request of the same owner and lease takes over the grant, with the same fence.

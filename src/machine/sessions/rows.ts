@@ -114,6 +114,8 @@ export interface Request {
   /** `fair` and `priority` are absent unless the request was made with them, which needs cluster version 2. */
   fair?: FairShare
   priority?: number
+  /** The JSON text that a candidate in an election has given. The key is absent from every other request. */
+  value?: string
 }
 
 export interface Wait {

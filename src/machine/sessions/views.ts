@@ -1,4 +1,5 @@
 import { assemble } from '../../api/assemble.js'
+import type { EncodedLeader } from '../../api/elections.js'
 import type { ListItems, ListQueryOf, WithQueuePosition, Sectioned, Sections } from '../../api/lists.js'
 import { NO_SESSION, type PictureLists, type SessionPicture } from '../../api/pictures.js'
 import type {
@@ -24,6 +25,7 @@ import {
   singleListing,
 } from '../core/listing.js'
 import { requestKeyOf } from '../core/recalls.js'
+import { leaderOf } from './elections.js'
 import { type Explanation, explainWait } from './explain.js'
 import { hasLease } from './request-table.js'
 import type { RequestPart, Participant, Request } from './rows.js'
@@ -301,5 +303,9 @@ export class SessionViews {
       const isShort = queue && (ofQueue.has(queue) || queue.demands.some((demand) => !demand.isEnabled()))
       return isShort ? getOrAdd(ofQueue, queue, explain) : explain()
     }
+  }
+
+  leaderOf(election: string): EncodedLeader | null {
+    return leaderOf(this.sessionTable.get(`election/${election}`))
   }
 }

@@ -3,6 +3,7 @@ import { withHeaderForms } from '../secret-header.js'
 import { ADMIN_ROUTES } from './admin.js'
 import { CHANNEL_ROUTES } from './channels.js'
 import { DASHBOARD_ROUTES } from './dashboard.js'
+import { ELECTION_ROUTES } from './elections.js'
 import { GROUP_ROUTES } from './groups.js'
 import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
@@ -21,6 +22,7 @@ export const ROUTES: Route[] = withHeaderForms([
   ...LEASE_ROUTES,
   ...REQUEST_ROUTES,
   ...RATE_ROUTES,
+  ...ELECTION_ROUTES,
   ...SESSION_ROUTES,
   ...CHANNEL_ROUTES,
   ...GROUP_ROUTES,

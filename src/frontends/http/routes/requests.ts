@@ -1,6 +1,7 @@
 // The routes that ask for grants, wait for them, and end them.
 import { z } from 'zod'
 import type { RequestStatus } from '../../../api/calls.js'
+import { encodeLeaderValue } from '../../../api/elections.js'
 import { outcomeUnknown, PetrelError } from '../../../api/errors.js'
 import { fairOptionSchema, toFairShare } from '../../../api/fair-shares.js'
 import { LIMITS } from '../../../api/limits.js'
@@ -182,18 +183,20 @@ export const REQUEST_ROUTES = [
         .describe('A key, or a key and a weight. Keys that wait for the same thing share it by weight.'),
       priority: priority.describe("Is added to the action's priority. Higher goes first among waiters."),
       supersede: supersede.describe('An earlier waiter for the same things with this key fails with SUPERSEDED.'),
+      value: z.unknown().optional().describe('What an election reports while this request leads it. At most 4 KiB.'),
     }),
     statuses: STATUSES,
     answer: 'Request',
     async handle({ body, query: { wait }, context, response }) {
-      const { fair, priority, supersede, ...rest } = body
+      const { fair, priority, supersede, value: given, ...rest } = body
+      const value = encodeLeaderValue(given)
       const order = { fair: fair === undefined ? undefined : toFairShare(fair), priority, supersede }
       const { lease: id, all, try: trying, timeout: timeoutMs, fire, label, owner, adopt, ...single } = rest
       const targets = toTargets(single, all, adopt !== undefined)
       const lease = context.parseLease(id)
       const asked = { beganAt: performance.now(), wait, trying, timeoutMs }
       const { reply, number: seq } = await context.call(
-        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt, ...order },
+        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt, value, ...order },
         { lease },
       )
       const request = { lease, seq }

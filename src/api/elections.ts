@@ -1,0 +1,42 @@
+// What an election says about its leader.
+import { z } from 'zod'
+import { fromJson, toJson } from './bodies.js'
+import { LIMITS } from './limits.js'
+import { exceedsBytes } from './validate.js'
+
+const SUBJECT = "the candidate's value"
+
+/** An election's leader as the cluster reports it. `value` is JSON text, and is absent if the candidate gave none. */
+export interface EncodedLeader {
+  fence: number
+  value?: string
+}
+
+/** The leader of an election. */
+export interface Leader {
+  /** The `value` that the leader gave as a candidate, or null if it gave none. */
+  value: unknown
+  /** The fence of the leader's grant. Each new leader has a higher one. */
+  fence: number
+}
+
+export const encodeLeaderValue = (value: unknown): string | undefined =>
+  value === undefined ? undefined : toJson(value, SUBJECT, LIMITS.leaderValueBytes)
+
+export const decodeLeader = ({ value, fence }: EncodedLeader): Leader => ({
+  value: value === undefined ? null : fromJson(value, SUBJECT),
+  fence,
+})
+
+function isReadable(text: string): boolean {
+  if (exceedsBytes(text, LIMITS.leaderValueBytes)) return false
+  try {
+    fromJson(text, SUBJECT)
+    return true
+  } catch {
+    return false
+  }
+}
+
+/** The text is checked before it is proposed, because one unreadable value would fail every observer of the election. */
+export const leaderValueSchema = z.string().refine(isReadable, `expected JSON of at most ${LIMITS.leaderValueBytes} bytes`)
