@@ -39,4 +39,6 @@ function isReadable(text: string): boolean {
 }
 
 /** The text is checked before it is proposed, because one unreadable value would fail every observer of the election. */
-export const leaderValueSchema = z.string().refine(isReadable, `expected JSON of at most ${LIMITS.leaderValueBytes} bytes`)
+export const leaderValueSchema = z
+  .string()
+  .refine(isReadable, `expected JSON of at most ${LIMITS.leaderValueBytes} bytes`)

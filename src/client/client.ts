@@ -31,7 +31,8 @@ import { Rate, type RateOptions } from './sessions/rate.js'
 import {
   type Barrier,
   barrier,
-  lock, type LockOptions,
+  lock,
+  type LockOptions,
   type RwLock,
   rwLock,
   semaphore,

@@ -36,7 +36,8 @@ export function observeLeader(
   if (typeof listener !== 'function') throw new PetrelError('INVALID', 'observe takes a function, and then its options')
   checkOptions(options, ['onError'], 'observe')
   const { onError } = options
-  if (onError !== undefined && typeof onError !== 'function') throw new PetrelError('INVALID', 'onError: expected a function')
+  if (onError !== undefined && typeof onError !== 'function')
+    throw new PetrelError('INVALID', 'onError: expected a function')
   let reported: { fence: number | undefined } | undefined
   let [isReading, isOutdated, isStopped] = [false, false, false]
   const isOver = (): boolean => isStopped || context.closed

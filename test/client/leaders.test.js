@@ -21,7 +21,10 @@ t.test('a value that cannot be reported faithfully is refused', async (t) => {
   const campaign = (client, options) => call(client.election('e').acquire(options))
   await t.rejects(campaign(one, { value: 'x'.repeat(4095) }), { code: 'LIMIT', message: /4096 bytes/ })
   await t.rejects(campaign(one, { value: new Map() }), { code: 'INVALID', message: /JSON/ })
-  await t.rejects(call(one.lock('l').acquire({ value: 1 })), { code: 'INVALID', message: /only a request for an election/ })
+  await t.rejects(call(one.lock('l').acquire({ value: 1 })), {
+    code: 'INVALID',
+    message: /only a request for an election/,
+  })
   const { fence } = await campaign(one, { owner: 'o', value: 1 })
   await t.rejects(campaign(two, { owner: 'o', value: 2 }), { code: 'INVALID', message: /another value/ })
   await campaign(two, { owner: 'o', value: 1 })

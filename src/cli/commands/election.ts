@@ -32,7 +32,9 @@ function observe(name: string, flags: ClientFlags): Promise<void> {
     (client) =>
       new Promise<void>((resolve, reject) => {
         stopSignal().addEventListener('abort', () => resolve())
-        process.stdout.on('error', (error: NodeJS.ErrnoException) => (error.code === 'EPIPE' ? resolve() : reject(error)))
+        process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+          error.code === 'EPIPE' ? resolve() : reject(error),
+        )
         client.election(name).observe(print, { onError: reject })
       }),
   )

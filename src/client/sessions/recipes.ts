@@ -47,7 +47,12 @@ export function recipe(context: ClientContext, kind: Recipe, name: string, given
   return new Holdable(context, () => sources)
 }
 
-export function lock(context: ClientContext, chains: CallChains | undefined, name: string, options?: LockOptions): Holdable {
+export function lock(
+  context: ClientContext,
+  chains: CallChains | undefined,
+  name: string,
+  options?: LockOptions,
+): Holdable {
   if (options === undefined) return recipe(context, 'lock', name)
   const sources = () => {
     checkOptions(options, ['reentrant'], 'lock')

@@ -14,7 +14,8 @@ interface Frame {
 
 function openFrames(chains: CallChains): Frame[] {
   const frames: Frame[] = []
-  for (let frame = chains.current() as Frame | undefined; frame; frame = frame.parent) if (frame.isOpen) frames.push(frame)
+  for (let frame = chains.current() as Frame | undefined; frame; frame = frame.parent)
+    if (frame.isOpen) frames.push(frame)
   return frames
 }
 

@@ -64,7 +64,10 @@ export function canStartInTurn(parts, counts) {
 /** Lists what a part depends on: `has X` for the tokens of a place, and `reads X` for a count in a condition. */
 export function needsOf({ rules: { take, hold, need, unless, when } }) {
   const reads = [...Object.keys(weightsOf(unless)), ...(when ? [when.split(' ')[0]] : [])]
-  return [...Object.keys(weightsOf(take, hold, need)).map((place) => `has ${place}`), ...reads.map((one) => `reads ${one}`)]
+  return [
+    ...Object.keys(weightsOf(take, hold, need)).map((place) => `has ${place}`),
+    ...reads.map((one) => `reads ${one}`),
+  ]
 }
 
 /** Lists the needs that stop the parts from starting in one step. One false guard counts against all their guards. */
@@ -96,5 +99,7 @@ export function competes(later, needs) {
     later.rules.instant
       ? taken[counter] !== given[counter]
       : counter in taken || counter in given || counter === `running.${later.name}`
-  return needs.map((need) => need.split(' ')).some(([kind, counter]) => (kind === 'has' ? counter in taken : changes(counter)))
+  return needs
+    .map((need) => need.split(' '))
+    .some(([kind, counter]) => (kind === 'has' ? counter in taken : changes(counter)))
 }

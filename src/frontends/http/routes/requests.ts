@@ -196,7 +196,18 @@ export const REQUEST_ROUTES = [
       const lease = context.parseLease(id)
       const asked = { beganAt: performance.now(), wait, trying, timeoutMs }
       const { reply, number: seq } = await context.call(
-        { type: 'request', targets, mode: trying ? 'try' : 'wait', timeoutMs, fire, label, owner, adopt, value, ...order },
+        {
+          type: 'request',
+          targets,
+          mode: trying ? 'try' : 'wait',
+          timeoutMs,
+          fire,
+          label,
+          owner,
+          adopt,
+          value,
+          ...order,
+        },
         { lease },
       )
       const request = { lease, seq }

@@ -48,8 +48,7 @@ export class ReservationRules {
     for (const reservation of this.reservationsIn(demand.session)) {
       const { queue } = reservation
       if (compareWaiters(queue.head, waiter) >= 0) return
-      if (queue === waiter.queue || mayPassAfterPatience(waiter, queue) || !demand.canDisable(reservation))
-        continue
+      if (queue === waiter.queue || mayPassAfterPatience(waiter, queue) || !demand.canDisable(reservation)) continue
       if (this.reservesElsewhere(reservation)) yield reservation
     }
   }
