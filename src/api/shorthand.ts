@@ -8,7 +8,7 @@ export function toShorthand(operation: Operation): Operation {
   const { targets, mode, fire, label, owner, adopt } = operation
   const target = targets[0]
   if (!target || targets.length > 1 || mode !== 'wait' || (label ?? owner ?? adopt) !== undefined) return operation
-  if ((operation.fair ?? operation.priority) !== undefined) return operation
+  if ((operation.fair ?? operation.priority ?? operation.supersede ?? operation.value) !== undefined) return operation
   if ('recipe' in target) {
     const plain = target.recipe === 'lock' && target.action === 'lock' && (target.params ?? target.count) === undefined
     return plain && !fire ? { type: 'lock', name: target.name } : operation
