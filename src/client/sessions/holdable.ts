@@ -130,7 +130,7 @@ export class Holdable {
       checkSignal(options.signal)?.throwIfAborted()
       return enclosing.runNested(work)
     }
-    const grant = assertDefined(await this.sendRequest('wait', false, options), 'the grant')
+    const grant = assertDefined(await this.sendRequest('wait', false, options, sources), 'the grant')
     let result: T
     try {
       result = await (chains ? new SharedHold(chains, this.#context, locks, grant).runOuter(work) : work(grant))
@@ -149,7 +149,12 @@ export class Holdable {
   }
 
   /** This method throws on bad arguments. Its callers are async, which turns the error into a rejection. */
-  private sendRequest(mode: 'wait' | 'try', fire: boolean, options: AcquireOptions): Promise<HeldGrant | undefined> {
+  private sendRequest(
+    mode: 'wait' | 'try',
+    fire: boolean,
+    options: AcquireOptions,
+    sources = this.#sources(),
+  ): Promise<HeldGrant | undefined> {
     checkOptions(options, OPTIONS, 'request')
     const { timeout } = options
     const signal = checkSignal(options.signal)
@@ -158,7 +163,6 @@ export class Holdable {
     const owner = options.owner === undefined ? undefined : checkName(options.owner, 'owner')
     const adopt = options.adopt === undefined ? undefined : checkCount(options.adopt, 'adopt', Number.MAX_SAFE_INTEGER)
     const order = orderOf(options)
-    const sources = this.#sources()
     const targets = withCount(
       sources.map((source) => source.target()),
       options.count,
