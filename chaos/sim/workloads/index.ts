@@ -8,6 +8,7 @@ import { locks } from './locks.js'
 import { owners } from './owners.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
+import { tenants } from './tenants.js'
 import { workflows } from './workflows.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
@@ -18,6 +19,7 @@ export const WORKLOADS = {
   deploys,
   club,
   jobs,
+  tenants,
   semaphore: semaphores,
   rwLock: rwLocks,
   barrier: barriers,

@@ -1,4 +1,4 @@
-import { type Client, PetrelError } from 'petrel'
+import { type Client, PetrelError, type SessionView } from 'petrel'
 import { useEffect, useState } from 'preact/hooks'
 import { Graph } from '../graph/graph.js'
 import { netOf } from '../graph/net.js'
@@ -7,6 +7,14 @@ import { Badge } from '../parts/badge.js'
 import { actionOf, Holders, requesterOf } from '../parts/holders.js'
 import { Reading } from '../parts/reading.js'
 import { MAX_ROWS, Table } from '../parts/table.js'
+
+/** Names a waiter, with the options that decide its place in the order. */
+function waiterOf(waiter: SessionView['waiters'][number]): string {
+  const { fair, priority } = waiter
+  const options = [fair && `fair key ${fair.key}, weight ${fair.weight}`, priority && `priority ${priority}`]
+  const order = options.filter(Boolean).join(', ')
+  return order ? `${requesterOf(waiter)} (${order})` : requesterOf(waiter)
+}
 
 /** Resolves to null if there is no such session. The session of a recipe exists only while it is in use. */
 async function read(client: Client, name: string) {
@@ -73,7 +81,7 @@ export function SessionPage({ name, clusterVersion }: { name: string; clusterVer
           rows={view.waiters}
           total={view.counts.waiters}
           none="Nobody waits."
-          columns={{ Who: requesterOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
+          columns={{ Who: waiterOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
         />
         <div class="pair">
           <Table
