@@ -54,6 +54,7 @@ const ASSEMBLERS: { [Type in ListQuery['type']]: (items: ListItems[Type][]) => L
   groups: asTheyAre,
   parked: asTheyAre,
   tokens: asTheyAre,
+  quotas: asTheyAre,
   workflows: asTheyAre,
   backlog: asTheyAre,
   runs: asTheyAre,

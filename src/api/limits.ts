@@ -46,6 +46,7 @@ export const LIMITS = {
   /** How long an `Idempotency-Key` is remembered, and the outcome of an HTTP caller's wait. */
   receiptMs: 600_000,
   tokens: 10_000,
+  quotas: 10_000,
   members: 32,
   /** The largest body of a message. */
   bodyBytes: 16 * 1024 * 1024,

@@ -4,6 +4,7 @@ import { answerOf, type AnswersOf, defineQuery, unionOf } from './define.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, sessionNameSchema } from './protocol.js'
+import type { QuotaView } from './quotas.js'
 import { RUN_STATUSES } from './runs.js'
 import { adminOnly, anyToken, mustCover, type ScopeRule } from './scope-rules.js'
 import type { TokenView } from './views/cluster.js'
@@ -61,6 +62,13 @@ export const listQueries = [
     request: { name: sessionNameSchema },
     answer: answerOf<SessionView>(),
     scope: (scope, { name }) => mustCover(scope, name),
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'quotas',
+    request: {},
+    answer: answerOf<QuotaView[]>(),
+    scope: anyToken,
     consistency: 'linearizable',
   }),
   defineQuery({
@@ -219,6 +227,7 @@ export interface ListItems {
   group: Sectioned<Sections['group']>
   parked: ParkedOnWire
   tokens: TokenView
+  quotas: QuotaView
   workflows: WorkflowSummary
   backlog: Backlog
   runs: RunSummary

@@ -4,6 +4,7 @@ import { adminOperations } from './admin-operations.js'
 import { type OperationRules, unionOf } from './define.js'
 import { httpLeaseOperations, leaseOperations } from './lease-operations.js'
 import { messagingOperations } from './messaging-operations.js'
+import { policyOperations } from './policy-operations.js'
 import type { ReplyWith } from './replies.js'
 import { sessionOperations } from './session-operations.js'
 import { validate } from './validate.js'
@@ -11,6 +12,7 @@ import { workflowOperations } from './workflow-operations.js'
 
 const BATCH_OPERATIONS = [
   ...sessionOperations,
+  ...policyOperations,
   ...adminOperations,
   ...messagingOperations,
   ...workflowOperations,

@@ -4,7 +4,7 @@
 interface RecipeForm {
   /** The actions of the recipe's protocol. If there are several, a request must name one under the key `action`. */
   actions: readonly [string, ...string[]]
-  /** The protocol's params. Every request must give their values, under keys of the same names. */
+  /** The protocol's params. A request gives their values under keys of the same names, or leaves them to a quota. */
   params?: readonly ('permits' | 'parties' | 'limit' | 'per')[]
   /** The key under which a request may ask to run the action several times at once. */
   countKey?: 'count' | 'cost'
@@ -53,7 +53,7 @@ export interface RecipeTarget {
 export function keysOf(recipe: Recipe): Record<'required' | 'optional', (keyof RecipeArguments)[]> {
   const { actions, params = [], countKey } = formOf(recipe)
   const required: (keyof RecipeArguments)[] = actions.length > 1 ? ['action'] : []
-  return { required: [...required, ...params], optional: countKey ? [countKey] : [] }
+  return { required, optional: countKey ? [...params, countKey] : [...params] }
 }
 
 /** Builds the target of a request. The caller has already checked the arguments against `keysOf`. */
@@ -64,6 +64,10 @@ export function recipeTarget(recipe: Recipe, name: string, given?: RecipeArgumen
   if (countKey) target.count = given?.[countKey]
   return target
 }
+
+/** Returns a param of the recipe that has not been given, which a quota must then supply. */
+export const omittedParam = (recipe: Recipe, given: object = {}): string | undefined =>
+  formOf(recipe).params?.find((param) => !(param in given))
 
 /** Returns the recipe that a session belongs to. The sessions of a recipe are named `RECIPE/NAME`. */
 export function recipeOf(session: string): Recipe | undefined {

@@ -11,7 +11,7 @@ import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, paramChangesSchema, paramsSchema, sessionNameSchema } from './protocol.js'
 import { chargeSchema, hasDelays } from './rates.js'
-import { RECIPE_NAMES } from './recipes.js'
+import { omittedParam, RECIPE_NAMES } from './recipes.js'
 import { adminOnly, anyToken, mustCover, mustCoverAll } from './scope-rules.js'
 
 /** A name can be enrolled again after it has left, so an enrolment is also identified by the number of its `enroll`. */
@@ -129,6 +129,11 @@ export const sessionOperations = [
       { name: 'the option "priority"', since: 2, isUsed: ({ priority }) => priority !== undefined },
       { name: 'the option "supersede"', since: 2, isUsed: ({ supersede }) => supersede !== undefined },
       { name: 'the option "value"', since: 2, isUsed: ({ value }) => value !== undefined },
+      {
+        name: 'taking the params of a recipe from a quota',
+        since: 2,
+        isUsed: ({ targets }) => targets.some((one) => 'recipe' in one && omittedParam(one.recipe, one.params)),
+      },
     ],
     newNames: ({ label, owner, fair, supersede, targets }) => [
       label,

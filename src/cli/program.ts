@@ -106,6 +106,11 @@ const COMMANDS: CommandEntry[] = [
     load: async () => (await import('./commands/election.js')).defineElection,
   },
   {
+    usage: 'quota',
+    description: 'set the numbers of semaphores and rates, and bound queues, by a pattern of names',
+    load: async () => (await import('./commands/quota.js')).defineQuota,
+  },
+  {
     usage: 'channel',
     description: "inspect, change and use a session's channels",
     load: async () => (await import('./commands/channel.js')).defineChannel,

@@ -3,6 +3,7 @@ import { validateOperation } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
 import type { GroupFile } from '../api/groups.js'
 import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
+import type { QuotaView } from '../api/quotas.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api/views/messaging.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views/sessions.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/views/workflows.js'
@@ -24,6 +25,7 @@ import {
   type SessionLimits,
 } from './pages.js'
 import type { Platform } from './platform.js'
+import { type QuotaOptions, setQuotaOperation } from './quotas.js'
 import type { Grant } from './sessions/grant.js'
 import { Holdable } from './sessions/holdable.js'
 import { Participant } from './sessions/participant.js'
@@ -123,9 +125,9 @@ export class Client implements AsyncDisposable {
 
   /**
    * Returns the semaphore with this name, which needs no setting up. Every client must give the same number of
-   * `permits`.
+   * `permits`, unless a quota gives it.
    */
-  semaphore(name: string, options: SemaphoreOptions): Holdable {
+  semaphore(name: string, options: SemaphoreOptions = {}): Holdable {
     return semaphore(this.#context, name, options)
   }
 
@@ -144,9 +146,9 @@ export class Client implements AsyncDisposable {
 
   /**
    * Returns the barrier with this name, which opens whenever `parties` calls are waiting. Every client must give the
-   * same number.
+   * same number, unless a quota gives it.
    */
-  barrier(name: string, options: { parties: number }): Barrier {
+  barrier(name: string, options: { parties?: number } = {}): Barrier {
     return barrier(this.#context, name, options)
   }
 
@@ -277,6 +279,29 @@ export class Client implements AsyncDisposable {
    */
   async releaseGrant(session: string, options: { fence: number; as: 'finish' | 'rollback' }): Promise<void> {
     await this.#context.operate(validateOperation({ ...options, type: 'resolve', session }, 'releaseGrant'))
+  }
+
+  /** Ends a waiting request, which fails with `REVOKED`. `getSession` and `listWaits` give each waiter's `id`. */
+  async cancelWaiter(session: string, id: string): Promise<void> {
+    await this.#context.operate(validateOperation({ type: 'cancel-waiter', session, id }, 'cancelWaiter'))
+  }
+
+  /**
+   * Creates or replaces the quota of a pattern, such as `semaphore/tenant-*`. Its numbers take precedence over those in
+   * code, and also apply to the sessions that are in use. No holder is evicted.
+   */
+  async setQuota(pattern: string, quota: QuotaOptions): Promise<void> {
+    await this.#context.operate(setQuotaOperation(pattern, quota))
+  }
+
+  /** Removes the quota that has exactly this pattern. The call fails with `NOT_FOUND` if there is none. */
+  async unsetQuota(pattern: string): Promise<void> {
+    await this.#context.operate(validateOperation({ type: 'unset-quota', pattern }, 'unsetQuota'))
+  }
+
+  /** Lists the quotas in order of pattern. */
+  async listQuotas(): Promise<QuotaView[]> {
+    return readAnswer(this.#context, { type: 'quotas' }, { subject: 'listQuotas' })
   }
 
   /** Lists a session's channels, with their qualities and how far behind their receivers are. */

@@ -63,6 +63,7 @@ export class QueryHandler {
     group: this.readList,
     parked: this.readList,
     tokens: this.readList,
+    quotas: this.readList,
     workflows: this.readList,
     backlog: this.readList,
     runs: this.readList,

@@ -31,7 +31,8 @@ const refusedQueries = (scope) =>
 t.test('only an admin may administer the cluster, its sessions and its groups', async (t) => {
   t.same(refusedOperations({ kind: 'admin' }), [])
   t.same(refusedOperations({ kind: 'client' }), [
-    ...['resolve', 'set', 'close-session', 'create-token', 'revoke-token', 'set-limits', 'upgrade'],
+    ...['resolve', 'set', 'close-session', 'set-quota', 'unset-quota'],
+    ...['create-token', 'revoke-token', 'set-limits', 'upgrade'],
     ...['set-channel', 'delete-group', 'unpark'],
   ])
   t.same(refusedQueries({ kind: 'client' }), ['tokens', 'change-members', 'secret'])
@@ -42,6 +43,6 @@ t.test('a token cannot name a session, group or topic outside its prefixes', asy
   const [limited, unlimited] = [{ kind: 'client', prefixes: ['elsewhere'] }, { kind: 'client' }]
   const onlyLimited = (refused) => refused(limited).filter((type) => !refused(unlimited).includes(type))
   const groups = ['create-group', 'publish', 'join', 'commit']
-  t.same(onlyLimited(refusedOperations), ['create', 'enroll', 'request', 'fire', 'lock', ...groups])
+  t.same(onlyLimited(refusedOperations), ['create', 'enroll', 'request', 'fire', 'lock', 'cancel-waiter', ...groups])
   t.same(onlyLimited(refusedQueries), ['session', 'channels', 'group', 'parked'])
 })

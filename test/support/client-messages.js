@@ -87,6 +87,9 @@ const COORDINATION = [
   { type: 'set', session, params: { slots: 2 } },
   { type: 'retract', session, ...participant },
   { type: 'leave', session, ...participant, dryRun: false },
+  { type: 'cancel-waiter', session, id: '1/2' },
+  { type: 'set-quota', pattern: 'semaphore/t-*', quota: { permits: 2, maxWaiters: 10 } },
+  { type: 'unset-quota', pattern: 'semaphore/t-*' },
   { type: 'close-session', session },
   { type: 'create-token', name: 't', digest: 'a'.repeat(64), scope: { kind: 'client', prefixes: ['j'], roles: ['r'] } },
   { type: 'revoke-token', nameOrId: 't' },
@@ -100,6 +103,7 @@ export const OPERATIONS = [mailFrom, workflowsFrom].reduce((all, from) => [...al
 export const QUERIES = [
   ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits', 'groups'].map((type) => ({ type })),
   { type: 'leader', election: 'e' },
+  { type: 'quotas' },
   { type: 'session', name: session },
   { type: 'channels', session },
   { type: 'group', name: group },

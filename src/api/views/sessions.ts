@@ -58,7 +58,9 @@ const delayMs = integer
   .optional()
   .describe('For a request that waits for a rate or a cooldown: the least time that it must still wait.')
 
-export const waiterViewSchema = object({ ...requestViewSchema.shape, blockedBy: text, delayMs })
+export const waiterViewSchema = object({
+  /** The id by which an operator can cancel the request. */
+  id: text, ...requestViewSchema.shape, blockedBy: text, delayMs })
 
 export const queuePositionSchema = object({ priority: z.number(), number: integer })
 
@@ -81,6 +83,8 @@ export const sessionViewSchema = object({
   ...sessionFields,
   /** The protocol as the session runs it, with its params filled in. */
   definition: protocolSchema,
+  /** The params that a quota has given to the session. The key is absent if there are none. */
+  quota: paramsSchema.optional(),
   /** False until every role has once reached its `min`. */
   started: boolean,
   marking: z.record(text, integer),

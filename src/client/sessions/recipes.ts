@@ -18,8 +18,11 @@ export interface LockOptions {
 
 /** The options of `client.semaphore`. */
 export interface SemaphoreOptions {
-  /** How many permits the semaphore has. Every client must give the same number, unless an operator has set it. */
-  permits: number
+  /**
+   * How many permits the semaphore has. Every client must give the same number, unless a quota or an operator has set
+   * it. The number may then be left out.
+   */
+  permits?: number
   /** How many permits a request takes, unless the request gives its own `count`. The default is 1. */
   count?: number
 }
@@ -73,7 +76,7 @@ export function lock(
 export function semaphore(context: ClientContext, name: string, options: SemaphoreOptions): Holdable {
   return recipe(context, 'semaphore', name, () => {
     checkOptions(options, ['permits', 'count'], 'semaphore')
-    const permits = checkCount(options.permits, 'permits', LIMITS.initialTokens)
+    const permits = options.permits === undefined ? undefined : checkCount(options.permits, 'permits', LIMITS.initialTokens)
     return { permits, count: checkCount(options.count ?? 1, 'count', LIMITS.initialTokens) }
   })
 }
@@ -83,10 +86,10 @@ export function rwLock(context: ClientContext, name: string): RwLock {
   return { read: side('read'), write: side('write') }
 }
 
-export function barrier(context: ClientContext, name: string, options: { parties: number }): Barrier {
+export function barrier(context: ClientContext, name: string, options: { parties?: number }): Barrier {
   const arrival = recipe(context, 'barrier', name, () => {
     checkOptions(options, ['parties'], 'barrier')
-    return { parties: checkCount(options.parties, 'parties', LIMITS.parties) }
+    return { parties: options.parties === undefined ? undefined : checkCount(options.parties, 'parties', LIMITS.parties) }
   })
   return { wait: (waitOptions) => arrival.fire(waitOptions) }
 }

@@ -4,6 +4,7 @@ import { z } from 'zod'
 import { ERROR_CODES } from '../../api/errors.js'
 import { INSTANCE_ROLES } from '../../api/groups.js'
 import { type Limits, TUNABLE_LIMITS } from '../../api/limits.js'
+import { quotaViewSchema } from '../../api/quotas.js'
 import * as cluster from '../../api/views/cluster.js'
 import { boolean, integer, text } from '../../api/views/fields.js'
 import * as messaging from '../../api/views/messaging.js'
@@ -117,6 +118,7 @@ const SESSION_RESPONSES = {
   Participants: participants,
   Holders: holders,
   Waiters: waiters,
+  Quotas: z.array(quotaViewSchema),
   Waits: z.array(sessions.waitViewSchema.extend({ place })),
 }
 

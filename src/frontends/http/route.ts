@@ -5,6 +5,7 @@ import { nodeNameSchema } from '../../api/admin.js'
 import { topicSchema } from '../../api/groups.js'
 import type { EncodedBody } from '../../api/messaging.js'
 import { nameSchema, sessionNameSchema } from '../../api/protocol.js'
+import { patternSchema } from '../../api/quotas.js'
 import type { RequestContext } from './request-context.js'
 import type { RESPONSES } from './responses.js'
 
@@ -23,6 +24,7 @@ const numberOf = (kind: string) =>
 export const PATH_PARAMS = {
   session: sessionNameSchema.describe("Percent-encoded, so a recipe's session is written as lock%2Fname."),
   participant: nameSchema,
+  pattern: patternSchema.describe('Percent-encoded, as in semaphore%2Ftenant-*.'),
   lease: leaseIdSchema,
   request: z.string().describe("The id of a request. It contains its lease's id."),
   fence: numberOf('a fence'),

@@ -5,7 +5,7 @@ import { digestOf } from '../sessions/protocol-table.js'
 import type { SessionTable } from '../sessions/session-table.js'
 import type { MemoryBudget } from './budget.js'
 import { storedProtocolBytes } from './protocol-sizes.js'
-import { participantBytes, SESSION_BYTES, variantBytes } from './session-sizes.js'
+import { participantBytes, quotaBytes, SESSION_BYTES, variantBytes } from './session-sizes.js'
 import { jsonBytes, textBytes } from './sizing.js'
 
 /**
@@ -46,6 +46,12 @@ export function checkMemory(
     case 'pause-rate':
       if (!sessionTable.get(`rate/${operation.name}`)) memory.checkNewWork(SESSION_BYTES + textBytes(operation.name))
       return
+    case 'set-quota': {
+      // Quotas may pass the budget as tokens do, so that an operator can bound the queues of a full cluster.
+      const bytes = quotaBytes(operation.pattern)
+      if (sessionTable.quotaTable.get(operation.pattern) || memory.admitsConsumer('settings', bytes)) return
+      return memory.checkGrowth(bytes)
+    }
     case 'create-token':
       // Tokens may pass the budget, so that an operator can create one in a full cluster. They still have a bound,
       // because the 10,000 tokens that are allowed could take more than a small heap.

@@ -16,6 +16,9 @@ export const SESSION_BYTES = 900
 const RETURN_TIMERS_BYTES = 400
 const RETURNING_PLACE_BYTES = 200
 const SLICE_BYTES = 100
+const QUOTA_BYTES = 300
+/** A waiter with a `supersede` key stores a digest, and is indexed by it. */
+const SUPERSEDE_BYTES = 150
 const PARTICIPANT_BYTES = 250
 /** A participant has an inbox in each channel of its session. */
 const INBOX_BYTES = 550
@@ -62,13 +65,15 @@ export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
       sumOf(rounds, ({ action }) => 64 + textBytes(action)) +
       returnsBytes(row) +
       (pausedTurns ? sumOf(pausedTurns, ({ key }) => 160 + textBytes(key)) : 0)
-    const hasParams = 'recipe' in source && !isEmpty(source.params)
+    const hasParams = 'recipe' in source && (!isEmpty(source.params) || source.quota !== undefined)
     if (!hasParams && isEmpty(overrides)) return bytes
     // A session with params of its own may be the only one that uses its compiled net.
     return bytes + 200 + jsonBytes(overrides) + variantBytes(sessionTable.find(name).protocol)
   }
   return { kind: 'sessions', bytesOf }
 }
+
+export const quotaBytes = (pattern: string): number => QUOTA_BYTES + 2 * textBytes(pattern)
 
 export function participantBytes(
   { definition }: CompiledProtocol,
@@ -95,7 +100,7 @@ const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
 
 export function requestBytes(
   sessionTable: SessionFinder,
-  { parts, label, owner, ownerToken, state, hold, fair, value }: Request,
+  { parts, label, owner, ownerToken, state, wait, hold, fair, value }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
   if (hold?.spentUntil) bytes += 180 + 24 * hold.spentUntil.length
@@ -110,6 +115,7 @@ export function requestBytes(
     bytes += WAITING_PART_BYTES + 2 * namesBytes(part) + WAITING_ARC_BYTES * arcCount(action.group ?? action)
   }
   if (fair) bytes += 2 * textBytes(fair.key) + sumOf(parts, (part) => FAIR_PART_BYTES + namesBytes(part))
+  if (wait?.supersede !== undefined) bytes += SUPERSEDE_BYTES
   return bytes + WAITING_BYTES
 }
 

@@ -15,6 +15,8 @@ import { reportDelays } from './explain-delays.js'
 import type { Grants } from './grants.js'
 import { chargeRates } from './rates.js'
 import { applyOrderOptions } from './order-options.js'
+import { fullQueueError, SUPERSEDED, supersedeDigestOf } from './queue-policies.js'
+import type { Quotas } from './quotas.js'
 import type { RequestTable } from './request-table.js'
 import type { RequestPart, Request } from './rows.js'
 import { Demand } from './scheduler/demand.js'
@@ -47,6 +49,7 @@ export class Requests {
     private readonly settings: Settings,
     private readonly work: WorkLimit,
     private readonly memory: MemoryBudget,
+    private readonly quotas: Quotas,
     /** Whether the lease has a grant that it identifies by this fence alone, as an HTTP caller does. */
     private readonly isHttpGrant: (lease: number, fence: number) => boolean,
   ) {}
@@ -72,6 +75,7 @@ export class Requests {
       throw new PetrelError('LIMIT', `a client may have at most ${requestsPerLease} waits and grants`)
     }
     this.work.spend(Math.max(0, operation.targets.length - 1))
+    this.quotas.prepare(operation.targets)
     const targets = authorize(this.sessionTable, lease.id, operation.targets)
     const request = this.newRequest(lease, seq, operation, targets)
     applyOrderOptions(request, operation, targets)
@@ -92,9 +96,16 @@ export class Requests {
     }
     if (trying && predecessor?.state === 'waiting') return { status: 'blocked', reason: 'its owner is already waiting' }
     const adoption = operation.adopt === undefined ? undefined : this.adoptionBy(request, operation.adopt)
+    const digest = operation.supersede && supersedeDigestOf(operation.supersede, tokenName, request)
+    const superseded = digest ? this.waitQueues.supersedable.get(digest) : undefined
+    // A request that replaces another makes no queue longer, and a task belongs to a run that has been accepted.
+    const ignoresMaxWaiters = trying || adoption || predecessor || superseded || lease.mustHold
+    // Only the scheduler can tell whether a request has to wait, so a request for a full queue runs as a `try`.
+    const queueFull = ignoresMaxWaiters ? undefined : fullQueueError(this.sessionTable.quotaTable, targets)
+    if (digest && request.wait && !trying) request.wait.supersede = digest
     if (
       this.waitQueues.size >= waiters &&
-      !(trying || adoption || predecessor || this.isUncontended(request, targets))
+      !(trying || adoption || predecessor || superseded || this.isUncontended(request, targets))
     ) {
       throw new PetrelError('LIMIT', `the request would have to wait, and the cluster has its ${waiters} waiters`)
     }
@@ -108,13 +119,14 @@ export class Requests {
       const leavesNoRecord = request.fire && !delaysTokens && this.isUncontended(request, targets)
       if (!leavesNoRecord) throw this.memory.limitError()
     }
-    // The request cannot be refused after this point, so the state may now change.
+    // After this point a request can fail only as a `try` does, which leaves nothing behind, so the state may change.
     request.arrival = this.counters.next('arrival')
     noteParams(this.sessionTable, operation.targets)
+    if (superseded && !trying) this.drop(superseded, SUPERSEDED)
     if (adoption) this.grants.adopt(request, adoption.grant, adoption.left, now)
     else if (predecessor?.state === 'held') this.grants.takeOver(request, predecessor)
     else {
-      if (predecessor) {
+      if (predecessor && predecessor !== superseded) {
         const message = `the wait went to a later request by the owner ${quote(request.owner ?? '')}`
         this.drop(predecessor, { code: 'REVOKED', message })
       }
@@ -128,8 +140,9 @@ export class Requests {
       if (clear) this.grants.start([request], now)
       else this.waitQueues.add(request)
     }
-    this.scheduler.runToFixpoint(now, { request, trying })
+    this.scheduler.runToFixpoint(now, { request, trying: trying || queueFull !== undefined })
     if (request.state === 'waiting') {
+      if (queueFull) return this.refuseUnlessPassed(request, queueFull)
       if (!trying) reportDelays(this.sessionTable, request, targets)
       if (!trying)
         return {
@@ -140,6 +153,8 @@ export class Requests {
       // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
       return this.cancel(lease.id, seq) as ReplyOf<'request'>
     }
+    // A `try` supersedes only once it has been granted, and the earlier waiter may have been granted in the same step.
+    if (trying && superseded && digest && this.waitQueues.supersedable.has(digest)) this.drop(superseded, SUPERSEDED)
     if (request.state === 'done') this.requestTable.remove(request)
     return {
       status: 'granted',
@@ -205,6 +220,13 @@ export class Requests {
 
   grantsAmong(lease: number, seqs: number[]): Request[] {
     return seqs.flatMap((seq) => this.requestTable.get(lease, seq) ?? []).filter(({ state }) => state !== 'waiting')
+  }
+
+  /** Withdraws a request that may not wait, and throws. The last party of a large barrier has passed it, and is granted. */
+  private refuseUnlessPassed({ lease, seq }: Request, error: PetrelError): ReplyOf<'request'> {
+    const reply = this.cancel(lease, seq)
+    if (reply.status === 'granted') return reply
+    throw error
   }
 
   private close(request: Request, endGrant: () => void): void {

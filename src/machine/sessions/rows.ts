@@ -18,7 +18,8 @@ export type Slice = [due: number, tokens: number]
 
 export interface SessionRow {
   name: string
-  source: { digest: string } | { recipe: Recipe; params: Params }
+  /** `quota` has the params that quotas have given, which take precedence over `params`. It is absent if empty. */
+  source: { digest: string } | { recipe: Recipe; params: Params; quota?: Params }
   /** The params that an operator has set, which take precedence over those of the source. */
   overrides: Params
   marking: Marking
@@ -138,6 +139,8 @@ export interface Wait {
   patience: Patience | null
   /** Only a request with a fair key has this key. It is null until the request is given a turn. */
   turn?: Turn | null
+  /** Only a request with the option `supersede` has this key. See `supersedeDigestOf`. */
+  supersede?: string
 }
 
 export interface Hold {

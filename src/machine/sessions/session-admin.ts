@@ -9,6 +9,7 @@ import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { Settings } from '../core/settings.js'
 import type { Grants } from './grants.js'
 import { forgive, isRate } from './rates.js'
+import type { SessionRow } from './rows.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
 import type { SessionCloser } from './session-closer.js'
@@ -74,11 +75,23 @@ export class SessionAdmin {
       // A rate keeps its period in milliseconds, and an operator may write it as any other duration.
       else given.set(param, param === 'per' && isRate(session) ? (toPeriodMs(value) ?? value) : value)
     }
-    const after = this.sessionTable.protocols.compile(row.source, Object.fromEntries(given))
+    const source = this.settings.version >= 2 ? keepingUnstated(row, given) : row.source
+    const after = this.sessionTable.protocols.compile(source, Object.fromEntries(given))
     if (this.settings.version >= 2 && 'digest' in row.source) checkGroupSizes(after)
     const params = Object.entries(after.definition.params ?? {}).filter(([param]) => given.has(param))
     row.overrides = sortedObject(params)
+    row.source = source
     this.sessionTable.replaceProtocol(session, after)
     this.waitQueues.disbandResized(session)
   }
+}
+
+/**
+ * Returns the source of a session that keeps only some of its overrides. If requests have relied on an override and
+ * stated no value of their own, the value stays for their sake, as that of a removed quota does.
+ */
+function keepingUnstated({ source, overrides }: SessionRow, kept: Map<string, unknown>): SessionRow['source'] {
+  if (!('recipe' in source)) return source
+  const unstated = Object.entries(overrides).filter(([param]) => !kept.has(param) && !(param in source.params))
+  return unstated.length === 0 ? source : { ...source, quota: { ...Object.fromEntries(unstated), ...source.quota } }
 }

@@ -15,6 +15,7 @@ import type { WorkLimit } from '../core/work-limit.js'
 import { sessionSizing } from '../memory/session-sizes.js'
 import type { Store, Table } from '../store.js'
 import { digestOf, ProtocolTable } from './protocol-table.js'
+import { QuotaTable } from './quota-table.js'
 import { ReturnTimers } from './return-timers.js'
 import { sliceCount } from './returns.js'
 import type { Request, SessionRow } from './rows.js'
@@ -25,6 +26,7 @@ const SESSIONS_PER_RESTORE_STEP = 4096
 /** Holds all sessions by name. It creates and deletes them, and lists the changed ones for the scheduler. */
 export class SessionTable {
   readonly protocols: ProtocolTable
+  readonly quotaTable: QuotaTable
   /** All sessions in order of name, for paged reads. */
   readonly sorted = new SortedList<Session>(byName)
   readonly feed: ChangeFeed
@@ -47,6 +49,7 @@ export class SessionTable {
     this.feed = store.feed
     this.returnTimers = new ReturnTimers(work, (session) => this.markChanged(session))
     this.protocols = new ProtocolTable(store, work)
+    this.quotaTable = new QuotaTable(store)
     this.table = store.table<SessionRow>(
       'session',
       ({ name }) => name,
@@ -131,7 +134,8 @@ export class SessionTable {
   /** Creates the session of a recipe. If nothing comes to use the session, `finishChange` deletes it again. */
   addRecipe(name: string, recipe: Recipe, params: Params): Session {
     this.checkRoom()
-    return this.add(name, { recipe, params })
+    const quota = this.quotaTable.paramsFor(name, recipe)
+    return this.add(name, quota ? { recipe, params, quota } : { recipe, params })
   }
 
   /**

@@ -1,4 +1,5 @@
 import type { Failure } from '../../api/errors.js'
+import type { policyOperations } from '../../api/policy-operations.js'
 import type { sessionOperations } from '../../api/session-operations.js'
 import type { Core } from '../core/core.js'
 import type { HandlersOf, Module, Steps } from '../core/module.js'
@@ -9,6 +10,8 @@ import { Enrolment } from './enrolment.js'
 import { Grants } from './grants.js'
 import { LateGrants } from './late-grants.js'
 import { pauseRate } from './rates.js'
+import { CANCELLED, findCancellable } from './queue-policies.js'
+import { Quotas } from './quotas.js'
 import { RequestTable } from './request-table.js'
 import { Requests } from './requests.js'
 import type { Participant, Request } from './rows.js'
@@ -46,8 +49,9 @@ export class Sessions implements Module {
   private readonly lateGrants: LateGrants
   private readonly closer: SessionCloser
   private readonly admin: SessionAdmin
+  private readonly quotas: Quotas
 
-  readonly handlers: HandlersOf<typeof sessionOperations> = {
+  readonly handlers: HandlersOf<typeof sessionOperations | typeof policyOperations> = {
     create: ({ session, definition }) => this.sessionTable.create(session, definition),
     enroll: (operation, { lease, seq, now }) =>
       this.hooks.onEnrolled(this.enrolment.enroll(lease, seq, operation), now),
@@ -60,6 +64,10 @@ export class Sessions implements Module {
     refresh: (operation, { lease, now }) => this.lateGrants.refresh(lease, operation, now),
     resolve: (operation) => this.admin.resolve(operation),
     set: (operation) => this.admin.set(operation),
+    'set-quota': (operation) => this.quotas.set(operation),
+    'unset-quota': (operation) => this.quotas.unset(operation),
+    'cancel-waiter': (operation, { token }) =>
+      this.requests.drop(findCancellable(this.requestTable, this.core.leases, operation, token), CANCELLED),
     'close-session': (operation, { now }) => this.admin.close(operation, now),
   }
 
@@ -88,6 +96,7 @@ export class Sessions implements Module {
       announce: hooks.onGranted,
       dropIfAbandoned: (wait) => this.dropIfAbandoned(wait),
     }))
+    this.quotas = new Quotas(cleanups, sessionTable, waitQueues, settings)
     const requests = (this.requests = new Requests(
       counters,
       sessionTable,
@@ -99,6 +108,7 @@ export class Sessions implements Module {
       settings,
       work,
       memory,
+      this.quotas,
       hooks.isHttpGrant,
     ))
     this.lateGrants = new LateGrants({

@@ -38,15 +38,16 @@ export function authorize(sessionTable: SessionTable, lease: number, targets: Ta
 }
 
 /**
- * Records the params that a client states for a recipe whose params an operator has overridden. When the operator
- * resets the overrides, the session goes back to the params that were stated last.
+ * Records the params that a client states for a recipe whose params come from an override or a quota. When the
+ * operator removes that, the session goes back to the params that were stated last.
  */
 export function noteParams(sessionTable: SessionTable, targets: Target[]): void {
   for (const target of targets) {
     if (!('recipe' in target) || !target.params) continue
     const session = sessionTable.find(sessionOf(target))
-    if (Object.keys(session.row.overrides).length === 0) continue
-    session.row.source = { recipe: target.recipe, params: target.params }
+    const { source, overrides } = session.row
+    if (Object.keys(overrides).length === 0 && !('quota' in source)) continue
+    session.row.source = { ...source, recipe: target.recipe, params: target.params }
     sessionTable.markChanged(session)
   }
 }
@@ -62,12 +63,13 @@ function ofRecipe(sessionTable: SessionTable, target: Extract<Target, { recipe: 
   const wanted = sessionOf(target)
   const session = sessionTable.get(wanted) ?? sessionTable.addRecipe(wanted, recipe, params)
   if (recipe === 'rate') prepareRate(sessionTable, session, target)
-  const { name, overrides } = session.row
+  const { name, overrides, source } = session.row
+  const quota = 'recipe' in source ? source.quota : undefined
   const actual = session.protocol.definition.params ?? {}
   // The stated params must be valid even where an operator has overridden them, because a reset goes back to them.
   const stated = sessionTable.protocols.compile({ recipe, params }, {}).definition.params ?? {}
   for (const param of Object.keys(params)) {
-    if (Object.hasOwn(overrides, param) || actual[param] === stated[param]) continue
+    if (Object.hasOwn(overrides, param) || quota?.[param] !== undefined || actual[param] === stated[param]) continue
     const advice = recipe === 'rate' ? '; to change a rate that is in use, run "petrel session set"' : ''
     throw invalid(
       `${quote(name)} is in use with ${param} ${actual[param]}, and this client says ${stated[param]}${advice}`,

@@ -2,6 +2,7 @@ import { assemble } from '../../api/assemble.js'
 import type { EncodedLeader } from '../../api/elections.js'
 import type { ListItems, ListQueryOf, WithQueuePosition, Sectioned, Sections } from '../../api/lists.js'
 import { NO_SESSION, type PictureLists, type SessionPicture } from '../../api/pictures.js'
+import type { QuotaView } from '../../api/quotas.js'
 import type {
   HeldAction,
   RequestView,
@@ -120,7 +121,7 @@ function countsOf(session: Session): SessionCounts {
 }
 
 function headOf(session: Session): Sections['session']['head'] {
-  const { name, marking, started, overrides, closing } = session.row
+  const { name, marking, started, overrides, closing, source } = session.row
   const { definition, declaredPlaces } = session.protocol
   return {
     name,
@@ -129,6 +130,7 @@ function headOf(session: Session): Sections['session']['head'] {
     started,
     overrides,
     closing,
+    ...('quota' in source && { quota: source.quota }),
     marking: Object.fromEntries([...declaredPlaces].map(([place, index]) => [place, tokensIn(marking, index)])),
     counts: countsOf(session),
   }
@@ -169,7 +171,7 @@ export class SessionViews {
         .map((part, index) => ({ ...viewOf(grant, part), ...state, alsoHolds: index === 0 ? alsoHolds : [] }))
     }
     const waitersOf = (request: Request): Sections['session']['waiters'][] => {
-      const about = { ...reasonOf(explain(request)), place: this.queuePositionOf(request) }
+      const about = { id: requestKeyOf(request), ...reasonOf(explain(request)), place: this.queuePositionOf(request) }
       return session.partsOf(request).map((part) => ({ ...viewOf(request, part), ...about }))
     }
     // Holders come before waiters, so that a request that is granted between two pages does not appear as both.
@@ -182,6 +184,10 @@ export class SessionViews {
       },
       section,
     )
+  }
+
+  listQuotas(isVisible: IsVisible): Listing<QuotaView> {
+    return this.sessionTable.quotaTable.list(isVisible)
   }
 
   /** Lists a session's participants in order of arrival. The list is empty if the session does not exist. */

@@ -51,6 +51,8 @@ export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 
       return views.listSession(query.name, isVisible, section)
     case 'waits':
       return page.compact ? compacted(views.listWaits(query, isVisible)) : views.listWaits(query, isVisible)
+    case 'quotas':
+      return views.listQuotas(isVisible)
     case 'channels':
       return messaging.views.listChannels(views, query.session, section)
     case 'groups':

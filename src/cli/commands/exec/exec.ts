@@ -19,9 +19,10 @@ import { checkHoldFlags, findActions, holdableOf, type HoldFlags } from './hold-
 import { reportParked } from './report-parked.js'
 import { type Outcome, runSupervised } from './run-supervised.js'
 
-const EXIT = { timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
+const EXIT = { superseded: 123, timeout: 124, lost: 125, notRunnable: 126, notFound: 127 }
 const EXIT_OF_WAIT: Partial<Record<ErrorCode, number>> = {
   TIMEOUT: EXIT.timeout,
+  SUPERSEDED: EXIT.superseded,
   LEASE_LOST: EXIT.lost,
   REVOKED: EXIT.lost,
 }

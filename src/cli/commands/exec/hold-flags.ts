@@ -86,11 +86,14 @@ function participantName(label = 'exec'): string {
   return `${title}@${hostname()}:${process.pid}-${randomBytes(3).toString('hex')}`
 }
 
-function semaphoresOf({ semaphore = [], count }: HoldFlags): { name: string; permits: number; count: number }[] {
+function semaphoresOf({ semaphore = [], count }: HoldFlags): { name: string; permits?: number; count: number }[] {
   if (count && count.length !== semaphore.length) {
     throw invalid('give one --count for each --semaphore, in the same order, or none')
   }
   return semaphore.map((text, at) => {
+    // A name without a colon leaves the permits to a quota. A name that has a colon does so by ending in another.
+    const [, bare] = /^([^:]+)$/.exec(text) ?? /^(.+):$/s.exec(text) ?? []
+    if (bare !== undefined) return { name: bare, count: count?.[at] ?? 1 }
     const [, name, digits] = /^(.+):(\d+)$/s.exec(text) ?? []
     const permits = Number(digits)
     if (name !== undefined && permits >= 1 && permits <= LIMITS.initialTokens) {

@@ -48,6 +48,12 @@ export async function set(name: string, pairs: string[], flags: SetFlags): Promi
   })
 }
 
+export async function cancel(name: string, flags: ClientFlags & { waiter: string }): Promise<void> {
+  const { waiter } = flags
+  await withClient(flags, (client) => client.cancelWaiter(name, waiter))
+  report({ session: name, cancelled: waiter }, flags.json, () => [`waiter ${waiter} of ${name} is cancelled`])
+}
+
 /** This says how one action of a released grant ends. */
 type ReleasedPart = Pick<HeldAction, 'session' | 'action'> & { outcome: HeldAction['onAbort'] }
 

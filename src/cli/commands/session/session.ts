@@ -1,7 +1,7 @@
 // `petrel session` creates, inspects and changes sessions. Its actions are in the files beside this one.
 import { type Command, Option } from 'commander'
 import { addVerb, once, PARAM_OPTION, positive, repeated, text } from '../../options.js'
-import { close, create, release, set } from './change.js'
+import { cancel, close, create, release, set } from './change.js'
 import { list, show } from './view.js'
 import { watch } from './watch.js'
 
@@ -29,6 +29,9 @@ export function defineSession(session: Command): void {
   addVerb(session, 'close <name>', "end a session's waits and enrolments, revoke its grants, and remove it").action(
     close,
   )
+  addVerb(session, 'cancel <name>', 'end a waiting request, whose caller gets REVOKED')
+    .requiredOption('--waiter <id>', 'the id that "session show" gives the waiter', once(text))
+    .action(cancel)
   addVerb(session, 'release <name>', 'revoke a running grant, or settle a parked one')
     .requiredOption('--fence <fence>', "the grant's fence", once(positive))
     .addOption(

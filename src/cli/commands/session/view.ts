@@ -30,11 +30,11 @@ export function holderTable(holders: SessionView['holders']): string[] {
   return sparseTable(holders.map(holderRow), '  ')
 }
 
-export function paramTable({ definition, overrides }: SessionView): string[] {
+export function paramTable({ definition, overrides, quota = {} }: SessionView): string[] {
   const rows = Object.entries(definition.params ?? {}).map(([name, value]) => ({
     PARAM: name,
     VALUE: String(value),
-    NOTE: Object.hasOwn(overrides, name) ? 'set by an operator' : null,
+    NOTE: Object.hasOwn(overrides, name) ? 'set by an operator' : Object.hasOwn(quota, name) ? 'from a quota' : null,
   }))
   return sparseTable(rows, '  ')
 }
@@ -107,7 +107,7 @@ function describe(session: SessionView & { counts?: SessionCounts }): string[] {
     ...rest('holders'),
     ...tabulate(
       'waiters',
-      waiters.map((waiter) => ({ ...requestRow(waiter), 'BLOCKED BY': waiter.blockedBy })),
+      waiters.map((waiter) => ({ ...requestRow(waiter), ID: waiter.id, 'BLOCKED BY': waiter.blockedBy })),
     ),
     ...rest('waiters'),
   ]

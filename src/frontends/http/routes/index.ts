@@ -10,6 +10,7 @@ import { LEASE_ROUTES } from './leases.js'
 import { NODE_ROUTES } from './node.js'
 import { PEOPLE_ROUTES } from './people.js'
 import { RATE_ROUTES } from './rates.js'
+import { QUOTA_ROUTES } from './quotas.js'
 import { REQUEST_ROUTES } from './requests.js'
 import { SESSION_ROUTES } from './sessions.js'
 import { WORKER_ROUTES } from './workers.js'
@@ -24,6 +25,7 @@ export const ROUTES: Route[] = withHeaderForms([
   ...RATE_ROUTES,
   ...ELECTION_ROUTES,
   ...SESSION_ROUTES,
+  ...QUOTA_ROUTES,
   ...CHANNEL_ROUTES,
   ...GROUP_ROUTES,
   ...INSTANCE_ROUTES,

@@ -137,6 +137,14 @@ export const SESSION_ROUTES = [
     body: ({ fence, as }) => z.strictObject({ fence, as }),
     request: ({ params: { session }, body }) => ({ session, ...body }),
   }),
+  operationRoute('cancel-waiter', {
+    name: 'cancelWaiter',
+    method: 'POST',
+    path: '/v1/sessions/{session}/cancel',
+    summary: 'Ends a waiting request, whose caller gets REVOKED. The list of waiters has the id.',
+    body: ({ id }) => z.strictObject({ id }),
+    request: ({ params: { session }, body }) => ({ session, ...body }),
+  }),
   route({
     name: 'watchSession',
     method: 'GET',

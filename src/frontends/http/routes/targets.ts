@@ -12,11 +12,11 @@ const upTo = (max: number) => z.int().min(1).max(max).optional()
 
 export const targetSchema = z.strictObject({
   lock: name,
-  semaphore: name.describe('Needs `permits`, and takes `count`.'),
+  semaphore: name.describe('Needs `permits` unless a quota gives it, and takes `count`.'),
   rwLock: name.describe('Needs `action`: read or write.'),
-  barrier: name.describe('Needs `parties`.'),
+  barrier: name.describe('Needs `parties` unless a quota gives it.'),
   election: name,
-  rate: name.describe('Needs `limit` and `per`, and takes `cost`.'),
+  rate: name.describe('Needs `limit` and `per` unless a quota gives them, and takes `cost`.'),
   session: name.describe('Needs `action`, and `participant` where the protocol has roles.'),
   action: name,
   participant: name.describe('A name that this lease has enrolled.'),

@@ -37,6 +37,8 @@ export class WaitQueues {
   /** Every waiting request in order of arrival, for paged reads. */
   readonly sorted = new SortedList<Request>(byArrival)
   readonly dependencies = new Dependencies()
+  /** The waiting requests that have a `supersede` key, by its digest. Each replaces the last, so a digest has one. */
+  readonly supersedable = new Map<string, Request>()
   readonly search = new WaiterSearch(this.dependencies, (request) => this.waiterOf(request))
   /** The queues that have waiters, by the result of `queueKeyOf`. */
   private readonly queues = new Map<string, WaitQueue>()
@@ -75,6 +77,7 @@ export class WaitQueues {
       const sessions = this.sessionTable.sessionsOf(request)
       for (const session of sessions) session.index(request, 1)
       if (request.fair) this.fairShares.restore(request, request.fair.key, this.priorityOf([request]), sessions)
+      this.indexSupersedable(request, 1)
       if (groupArrival === null) this.enqueueOrAwaitGroup(request)
       else getOrAdd(groups, groupArrival, () => []).push(request)
       if ((at + 1) % WAITS_PER_STEP === 0) yield
@@ -235,10 +238,18 @@ export class WaitQueues {
     this.work.spend(request.parts.length)
     this.size += change
     this.sorted.update(request, change)
+    this.indexSupersedable(request, change)
     for (const session of this.sessionTable.sessionsOf(request)) {
       session.index(request, change)
       this.sessionTable.markChanged(session)
     }
+  }
+
+  private indexSupersedable(request: Request, change: 1 | -1): void {
+    const digest = waitOf(request).supersede
+    if (digest === undefined) return
+    if (change > 0) this.supersedable.set(digest, request)
+    else this.supersedable.delete(digest)
   }
 
   private enqueueOrAwaitGroup(request: Request): void {
