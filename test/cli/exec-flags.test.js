@@ -6,7 +6,7 @@ import { shellWord } from '#src/cli/output.js'
 t.test('flags that make no request are refused with the cause', async (t) => {
   for (const [flags, message] of [
     [{}, /needs a --lock/],
-    ...['gpu', 'gpu:0', ':2', 'gpu:2x', 'gpu:9999999999'].map((text) => [{ semaphore: [text] }, /NAME:PERMITS/]),
+    ...[':', 'gpu:0', ':2', 'gpu:2x', 'gpu:9999999999'].map((text) => [{ semaphore: [text] }, /NAME:PERMITS/]),
     ...['prod', 'prod:', ':deploy'].map((text) => [{ action: [text] }, /SESSION:ACTION/]),
     [{ lock: ['a'], count: [2] }, /one --count for each/],
     [{ semaphore: ['a:2', 'b:2'], count: [2] }, /one --count for each/],

@@ -2,6 +2,7 @@ import { assertDefined } from '../../../src/base/assert.js'
 import type { Grant } from '../../../src/client/index.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
+import { queuePolicies } from './policies.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
 const PERMITS = 3
@@ -15,6 +16,7 @@ const SHELF = 'rwLock/shelf'
 export function semaphores({ reference }: WorkloadContext): Workload {
   /** The labels of the requests that name both the semaphore and the lock. */
   const compound = new Set<string | null>()
+  const policies = queuePolicies(reference, PERMITS)
 
   async function holdBoth(user: SimUser, count: number): Promise<boolean> {
     const { client, prng } = user
@@ -35,7 +37,9 @@ export function semaphores({ reference }: WorkloadContext): Workload {
     protocols: {},
     mayRunTogether: (actions) => actions.length <= PERMITS,
 
-    checkSession({ marking, holders, waiters, definition }) {
+    checkSession(view) {
+      const { marking, holders, waiters, definition } = view
+      policies.checkSession(view)
       const held = holders.reduce((sum, { count }) => sum + count, 0)
       const conserved =
         assertDefined(marking.free, 'the free permits') + held === definition.params?.permits && held <= PERMITS
@@ -52,6 +56,7 @@ export function semaphores({ reference }: WorkloadContext): Workload {
 
     async step(user) {
       const { client, prng } = user
+      if (reference.settings.version >= 2 && prng.chance(0.3)) return policies.step(user)
       if (prng.chance(0.15)) {
         // The permits are never reset, because a session that an operator's setting created has no original value to go
         // back to.

@@ -2,7 +2,7 @@ import type { OperationOf, Target } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Params } from '../../api/protocol.js'
 import { prefixOf, QUOTA_KEYS, type QuotaView } from '../../api/quotas.js'
-import { formOf, RECIPE_NAMES, recipeOf, type RecipeTarget } from '../../api/recipes.js'
+import { formOf, RECIPE_NAMES, recipeOf } from '../../api/recipes.js'
 import { sessionOf } from '../../api/session-operations.js'
 import { isEmpty } from '../../base/collections.js'
 import type { Cleanup, Cleanups } from '../core/cleanups.js'
@@ -75,7 +75,7 @@ export class Quotas {
     }
   }
 
-  private checkParamsAreGiven(target: RecipeTarget, session: Session | undefined): void {
+  private checkParamsAreGiven(target: Extract<Target, { recipe: string }>, session: Session | undefined): void {
     for (const param of formOf(target.recipe).params ?? []) {
       if (target.params?.[param] !== undefined || session?.row.overrides[param] !== undefined) continue
       const name = sessionOf(target)
