@@ -26,7 +26,10 @@ t.test("a tenant's token can neither change quotas nor end another token's waits
   const [one, two] = [await tenant('one'), await tenant('two')]
   await call(admin.setQuota('semaphore/t-*', { permits: 1 }))
   await call(admin.setQuota('rate/other', { limit: 5, per: '1m' }))
-  await t.rejects(call(admin.setQuota('semaphore/*-1', { permits: 1 })), { code: 'INVALID', message: /only at its end/ })
+  await t.rejects(call(admin.setQuota('semaphore/*-1', { permits: 1 })), {
+    code: 'INVALID',
+    message: /only at its end/,
+  })
   await t.rejects(call(admin.setQuota('semaphore/*', { permits: 0 })), { code: 'INVALID' })
   await t.rejects(call(one.setQuota('semaphore/t-1', { permits: 9 })), { code: 'FORBIDDEN' })
   const visible = { pattern: 'semaphore/t-*', permits: 1 }

@@ -76,7 +76,7 @@ t.test('a waiter that has the same owner and the same key is ended once', async 
   const first = driver.request([lock('a')], 'first', { ...keyed, owner: 'o' })
   driver.request([lock('a')], 'second', { ...keyed, owner: 'o' })
   t.same([first.recalled().code, driver.waitersOf('lock/a')], ['SUPERSEDED', ['second']])
-  t.equal(driver.machine.sessions.waitQueues.size, 1)
+  t.equal(driver.events.filter(({ type }) => type === 'recalled').length, 1)
 })
 
 t.test('cancelling ends a waiter, lets those behind it go, and never ends a grant', async (t) => {

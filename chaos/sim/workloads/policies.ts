@@ -1,5 +1,6 @@
 import type { SessionView } from '../../../src/api/views/sessions.js'
 import type { ErrorCode } from '../../../src/client/index.js'
+import { allOf } from '../../../src/machine/core/listing.js'
 import type { Machine } from '../../../src/machine/machine.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
@@ -35,7 +36,10 @@ export function queuePolicies(reference: Machine, permits: number) {
     checkSession({ name, waiters, definition }: SessionView): void {
       const waiting = waiters.flatMap(({ label }) => keys.get(label) ?? [])
       check(new Set(waiting).size === waiting.length, 'a key has one waiter', () => `${name} has ${waiting.join()}`)
-      const given = reference.sessions.sessionTable.quotaTable.settingFor(name, 'permits')
+      if (!name.startsWith('semaphore/tenant-')) return
+      const quotas = allOf(reference.views.listQuotas(() => true))
+      const permitsOf = (pattern: string) => quotas.find((quota) => quota.pattern === pattern)?.permits
+      const given = permitsOf(name) ?? permitsOf('semaphore/tenant-*')
       if (given === undefined || reference.nextDue === 0) return
       const actual = definition.params?.permits
       check(actual === given, 'a quota applies', () => `${name} has ${actual} permits, and its quota has ${given}`)

@@ -60,7 +60,11 @@ const delayMs = integer
 
 export const waiterViewSchema = object({
   /** The id by which an operator can cancel the request. */
-  id: text, ...requestViewSchema.shape, blockedBy: text, delayMs })
+  id: text,
+  ...requestViewSchema.shape,
+  blockedBy: text,
+  delayMs,
+})
 
 export const queuePositionSchema = object({ priority: z.number(), number: integer })
 

@@ -22,7 +22,9 @@ async function set(pattern: string, pairs: string[], flags: ClientFlags): Promis
   const given = parseChanges('setting', pairs)
   // A bare 60 would mean 60 ms, which allows a thousand times as much as the 60 s that was probably meant.
   if (lacksUnit(given.get('per'))) throw new PetrelError('INVALID', 'per needs a unit, as in per=1s or per=500ms')
-  const quota = Object.fromEntries([...given].map(([key, text]) => [key, /^\d+$/.test(text ?? '') ? Number(text) : text]))
+  const quota = Object.fromEntries(
+    [...given].map(([key, text]) => [key, /^\d+$/.test(text ?? '') ? Number(text) : text]),
+  )
   await withClient(flags, (client) => client.setQuota(pattern, quota))
   report({ pattern, ...quota }, flags.json, () => [`the quota of ${pattern} is now ${pairs.join(' ')}`])
 }

@@ -76,7 +76,8 @@ export function lock(
 export function semaphore(context: ClientContext, name: string, options: SemaphoreOptions): Holdable {
   return recipe(context, 'semaphore', name, () => {
     checkOptions(options, ['permits', 'count'], 'semaphore')
-    const permits = options.permits === undefined ? undefined : checkCount(options.permits, 'permits', LIMITS.initialTokens)
+    const permits =
+      options.permits === undefined ? undefined : checkCount(options.permits, 'permits', LIMITS.initialTokens)
     return { permits, count: checkCount(options.count ?? 1, 'count', LIMITS.initialTokens) }
   })
 }
@@ -89,7 +90,9 @@ export function rwLock(context: ClientContext, name: string): RwLock {
 export function barrier(context: ClientContext, name: string, options: { parties?: number }): Barrier {
   const arrival = recipe(context, 'barrier', name, () => {
     checkOptions(options, ['parties'], 'barrier')
-    return { parties: options.parties === undefined ? undefined : checkCount(options.parties, 'parties', LIMITS.parties) }
+    return {
+      parties: options.parties === undefined ? undefined : checkCount(options.parties, 'parties', LIMITS.parties),
+    }
   })
   return { wait: (waitOptions) => arrival.fire(waitOptions) }
 }

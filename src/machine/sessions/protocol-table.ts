@@ -74,7 +74,8 @@ export class ProtocolTable {
       // session.
       return isEmpty(overrides) ? protocol : compileWithParams(protocol.definition, inOrder(overrides))
     }
-    const params = isEmpty(overrides) && !source.quota ? source.params : { ...source.params, ...source.quota, ...overrides }
+    const params =
+      isEmpty(overrides) && !source.quota ? source.params : { ...source.params, ...source.quota, ...overrides }
     const key = isEmpty(params) ? source.recipe : source.recipe + JSON.stringify(params)
     let variant = this.variants.get(key)
     if (variant) return variant
