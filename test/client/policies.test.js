@@ -58,7 +58,7 @@ t.test("a workflow's task waits beyond maxWaiters, and cancelling its wait fails
   await call(admin.semaphore('s').acquire())
   await worker({ a: () => 1 })
   await start()
-  await sleep(200)
+  await call(sleep(200))
   const [{ id }] = await call(admin.listWaits())
   await call(admin.cancelWaiter('semaphore/s', id))
   t.match(JSON.stringify((await view()).history), /an operator cancelled the wait/)
