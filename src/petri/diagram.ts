@@ -1,7 +1,7 @@
 import { tokensIn } from './net.js'
 import type { ImportedNet } from './plain-net.js'
 
-export type LinkKind = 'take' | 'give' | 'hold' | 'need' | 'unless' | 'preempts'
+export type LinkKind = 'take' | 'give' | 'hold' | 'spend' | 'need' | 'unless' | 'preempts'
 
 interface Shape {
   /** An id that stays the same whatever the marking. It holds no text from a user, so it needs no escaping. */

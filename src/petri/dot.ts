@@ -30,6 +30,7 @@ const LINK_STYLES: Record<LinkKind, [colour: string, attributes: string]> = {
   take: [INK, ''],
   give: [INK, ''],
   hold: ['#1d4ed8', 'dir=both penwidth=1.6'],
+  spend: ['#7e22ce', 'dir=both arrowtail=empty style=dashed penwidth=1.6'],
   need: ['#047857', 'style=dashed arrowhead=dot'],
   unless: ['#b91c1c', 'arrowhead=odot'],
   preempts: ['#b45309', 'style=dotted penwidth=1.6 arrowhead=vee constraint=false'],

@@ -11,7 +11,7 @@ import { compileCondition } from './expression.js'
 import { unknownName } from './spelling.js'
 import { countOf, listOf, spanOf } from './values.js'
 
-export const ARC_KEYS = ['take', 'give', 'hold', 'need', 'unless'] as const
+export const ARC_KEYS = ['take', 'give', 'hold', 'spend', 'need', 'unless'] as const
 
 export function compileArcs(arcs: Arcs | undefined, places: Map<string, number>, path: Path): Arc[] {
   if (typeof arcs === 'string') return [{ place: lookUp(places, 'tokens', arcs, path), weight: 1 }]
@@ -35,8 +35,7 @@ export function compileAction(
   returns: Map<number, Return>,
 ): Action {
   const path = ['actions', name]
-  const arcs = (key: (typeof ARC_KEYS)[number] | 'spend'): Arc[] =>
-    compileArcs(action[key], scope.tokens, [...path, key])
+  const arcs = (key: (typeof ARC_KEYS)[number]): Arc[] => compileArcs(action[key], scope.tokens, [...path, key])
   checkNames(scope, 'count', action.role, [...path, 'role'])
   checkNames(scope, 'running', action.preempts, [...path, 'preempts'])
   const instant = action.instant ?? false

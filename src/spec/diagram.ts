@@ -1,5 +1,13 @@
 import type { ActionDefinition, RoleDefinition } from '../api/protocol.js'
-import { arcLink, type Frame, type DiagramLink, type Diagram, placeId, stepId } from '../petri/diagram.js'
+import {
+  arcLink,
+  type Frame,
+  type DiagramLink,
+  type Diagram,
+  type LinkKind,
+  placeId,
+  stepId,
+} from '../petri/diagram.js'
 import { type Arc, sumArcs, tokensIn } from '../petri/net.js'
 import type { CompiledProtocol } from './compile.js'
 import { ARC_KEYS, compileArcs } from './compile-action.js'
@@ -67,8 +75,20 @@ function arcsOf(action: ActionDefinition, step: number, places: Map<string, numb
       const word = kind === 'take' || kind === 'give' ? '' : kind
       return weight === 1 ? word : `${word} ${kind === 'unless' ? '≥ ' : ''}${weight}`.trim()
     }
-    return (kind === 'unless' ? arcs : sumArcs(arcs)).map((arc) => arcLink(kind, arc.place, step, label(arc)))
+    return (kind === 'unless' ? arcs : sumArcs(arcs)).map((arc) =>
+      arcLink(kind, arc.place, step, label(arc) + delayOf(action, kind)),
+    )
   })
+}
+
+/** Returns the end of an arc's label, which says when the arc's tokens come back if they do so after a delay. */
+function delayOf({ per, cooldown }: ActionDefinition, kind: LinkKind): string {
+  if (kind === 'spend') return ` per ${durationOf(per)}`
+  return kind === 'hold' && cooldown !== undefined ? `, cooldown ${durationOf(cooldown)}` : ''
+}
+
+function durationOf(written: number | string | undefined): string | undefined {
+  return typeof written === 'number' ? `${written}ms` : written
 }
 
 function typedPlaces({ definition, declaredPlaces }: CompiledProtocol): Frame[] {
@@ -86,7 +106,7 @@ function settings(values: Record<string, string | number | boolean | string[] | 
 }
 
 function notesOn({ role, when, priority, turns, maxHold, onAbort, kind, instant }: ActionDefinition): string[] {
-  const limit = typeof maxHold === 'number' ? `${maxHold}ms` : maxHold
+  const limit = durationOf(maxHold)
   return [...(instant ? ['instant'] : []), ...settings({ role, when, priority, turns, maxHold: limit, onAbort, kind })]
 }
 

@@ -45,6 +45,25 @@ t.test('a protocol is drawn as it was written', async (t) => {
   for (const text of [...expected, 'together: 3 × eat', 'ready, by token type']) t.ok(texts.includes(text), text)
 })
 
+t.test('an arc shows the delay after which its tokens come back', async (t) => {
+  const picture = diagramOfProtocol(
+    compile(`
+protocol: calls
+params: { rest: 5s }
+places: { words: 20000, line: 1 }
+actions:
+  call: { spend: { words: 100 }, per: 1m, hold: line, cooldown: rest }
+  ping: { spend: words, per: 250 }
+`),
+  )
+  t.same(linksOf(picture), [
+    'hold: line > call [hold, cooldown rest]',
+    'spend: words > call [spend 100 per 1m]',
+    'spend: words > ping [spend per 250ms]',
+  ])
+  t.ok(textsIn(await renderSvg(picture)).includes('spend 100 per 1m'))
+})
+
 t.test('a PNML net keeps its arcs, and a capacity is no inhibitor', async (t) => {
   const net = readPnml(`<pnml><net><place id="p"><capacity><value>4</value></capacity></place><transition id="t"/>
     <arc source="t" target="p" weight="2"/><arc source="t" target="p" type="inhibitor"/></net></pnml>`)

@@ -1,5 +1,5 @@
 import { assertDefined } from '../../base/assert.js'
-import type { Guard } from '../../petri/net.js'
+import { type Guard, negate, sumArcs } from '../../petri/net.js'
 import type { Action } from '../action.js'
 import type { CompiledProtocol, Role } from '../compile.js'
 import { readsSubject, thresholdsOf } from './thresholds.js'
@@ -32,6 +32,14 @@ export function runningPlace({ finish }: Action): number {
   return assertDefined(finish.atLeast[0], "an action's running place").place
 }
 
+/**
+ * Whether the action takes or holds tokens. Spent tokens do not count: they come back while the action is still running,
+ * so they do not limit how many run at once.
+ */
+function keepsTokens({ taken, spend }: Action): boolean {
+  return sumArcs(taken, negate(spend?.arcs ?? [])).length > 0
+}
+
 export function planCounters({ actions, roles, invariants, final, net, definition }: CompiledProtocol): CounterPlan {
   const expressions: Guard[] = [...actions.values()].flatMap(({ start }) => start.guard ?? [])
   expressions.push(...invariants, ...(final ? [final] : []))
@@ -51,11 +59,12 @@ export function planCounters({ actions, roles, invariants, final, net, definitio
 
   const counters: CounterPlan = { ignored: new Set(), ceilings: new Map(), cutoffs: new Map(), entryRules }
   for (const action of actions.values()) {
-    if (action.instant || action.taken.length > 0 || action.finish.effect.length > 1) continue
+    if (action.instant || keepsTokens(action) || action.finish.effect.length > 1) continue
     const place = runningPlace(action)
     // An action's own guard, or the tokens that its group takes, may well limit how many run, so it then gets no
     // cutoff.
-    const isLimited = action.start.guard?.reads.includes(place) || action.group?.start.effect.some((a) => a.weight < 0)
+    const isLimited =
+      action.start.guard?.reads.includes(place) || action.group?.members.some((member) => keepsTokens(member.action))
     if (!read.has(place)) counters.ignored.add(place)
     else if (thresholdOf(place) < Infinity) counters.ceilings.set(place, thresholdOf(place))
     else if (!isLimited) counters.cutoffs.set(place, CUTOFF)

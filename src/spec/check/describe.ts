@@ -9,6 +9,7 @@ const EVENTS: Record<ModelStep['event'], (name: string) => string> = {
   resolve: (name) => `an operator rolls back ${name}`,
   join: (name) => `one ${name} enrols`,
   leave: (name) => `one ${name} leaves`,
+  return: (name) => `${name} comes back`,
   probe: (name) => `${name} is allowed`,
 }
 

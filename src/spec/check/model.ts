@@ -4,8 +4,8 @@ import type { SearchNet } from '../../petri/search/state-graph.js'
 
 /** The meaning of one transition of a model. A `probe` changes nothing, and only tests an action's own conditions. */
 export interface ModelStep {
-  event: 'fire' | 'start' | 'finish' | 'abort' | 'resolve' | 'join' | 'leave' | 'probe'
-  /** The name of the action, group or role. */
+  event: 'fire' | 'start' | 'finish' | 'abort' | 'resolve' | 'join' | 'leave' | 'return' | 'probe'
+  /** The name of the action, group or role. For a `return`, it names the tokens that come back. */
   name: string
   /** Whether the step counts as progress. A state in which no such step is enabled is stuck. */
   isProgress: boolean

@@ -1,9 +1,10 @@
 import { getOrAdd } from '../../base/collections.js'
-import { type Arc, sumArcs, type Transition } from '../../petri/net.js'
+import { type Arc, sumArcs, tokensIn, type Transition } from '../../petri/net.js'
 import type { Action, TogetherGroup, CompiledStart } from '../action.js'
 import type { CompiledProtocol, Role } from '../compile.js'
 import { type CounterPlan, planCounters, runningPlace } from './counters.js'
 import type { Model, ModelAction, ModelStep } from './model.js'
+import { ReturnModel } from './returns.js'
 
 /**
  * The assumptions under which a protocol is modelled.
@@ -16,12 +17,12 @@ import type { Model, ModelAction, ModelStep } from './model.js'
 export type World = 'assumed' | 'possible'
 
 export function protocolModel(protocol: CompiledProtocol, world: World): Model {
-  return new ModelBuilder(protocol, world, planCounters(protocol)).build()
+  return new ModelBuilder(protocol, world, planCounters(protocol), new ReturnModel(protocol)).build()
 }
 
 /**
- * Builds a model with a transition for each thing that can happen in a session: a start, an end, an enrolment or a
- * leave.
+ * Builds a model with a transition for each thing that can happen in a session: a start, an end, an enrolment, a
+ * leave, or the return of spent or cooling tokens.
  */
 class ModelBuilder {
   private readonly transitions: Transition[] = []
@@ -31,6 +32,7 @@ class ModelBuilder {
     private readonly protocol: CompiledProtocol,
     private readonly world: World,
     private readonly counters: CounterPlan,
+    private readonly returns: ReturnModel,
   ) {}
 
   build(): Model {
@@ -48,7 +50,9 @@ class ModelBuilder {
       this.addEnds(action)
       getOrAdd(actionsOf, this.onlyRoleOf(action), () => []).push(action)
     }
-    const initial = [...net.initial]
+    const { places, batches } = this.returns
+    for (const { name, transition } of batches) this.add(transition, { event: 'return', name, isProgress: true })
+    const initial = places.map((_, place) => tokensIn(net.initial, place))
     for (const role of roles.values()) {
       if (ignored.has(role.place)) continue
       initial[role.place] = role.min
@@ -57,7 +61,7 @@ class ModelBuilder {
     return {
       name: definition.protocol,
       source: 'protocol',
-      net: { places: net.places, initial, transitions: this.transitions, ceilings },
+      net: { places, initial, transitions: this.transitions, ceilings },
       declared: declaredPlaces.size,
       steps: this.steps,
       actions: modelActions,
@@ -75,9 +79,14 @@ class ModelBuilder {
   private addStart({ name, start }: CompiledStart, members: TogetherGroup['members']): number | undefined {
     if (!this.hasEnoughParticipants(members)) return undefined
     const finishes = members.map(({ action, count }) =>
-      action.instant ? action.finish.effect.map(({ place, weight }) => ({ place, weight: weight * count })) : [],
+      action.instant
+        ? this.endOf(action, 'finish').effect.map(({ place, weight }) => ({ place, weight: weight * count }))
+        : [],
     )
-    const effect = sumArcs(start.effect, ...finishes).filter(({ place }) => !this.counters.ignored.has(place))
+    const spends = members.map(({ action, count }) => this.returns.begin(action.spend, count))
+    const effect = sumArcs(this.returns.withoutReturning(start.effect), ...spends, ...finishes).filter(
+      ({ place }) => !this.counters.ignored.has(place),
+    )
     const askers = members.flatMap(({ action }) => this.countedRoleOf(action) ?? [])
     const transition = {
       atLeast: [...start.atLeast, ...askers.map(({ place }) => ({ place, weight: 1 }))],
@@ -99,13 +108,18 @@ class ModelBuilder {
     return this.add({ ...action.start, effect: [] }, step)
   }
 
+  private endOf(action: Action, end: 'finish' | 'rollback'): Transition {
+    const effect = [...this.returns.withoutReturning(action[end].effect), ...this.returns.begin(action.cooldown)]
+    return { ...action[end], effect }
+  }
+
   private addEnds(action: Action): void {
     const { name, onAbort } = action
     if (action.instant || this.counters.ignored.has(runningPlace(action))) return
-    this.add(action.finish, { event: 'finish', name, isProgress: true, actor: this.actorOf(action) })
+    this.add(this.endOf(action, 'finish'), { event: 'finish', name, isProgress: true, actor: this.actorOf(action) })
     if (onAbort === 'finish' && this.world === 'assumed') return
     const event = onAbort === 'rollback' ? 'abort' : 'resolve'
-    this.add(action.rollback, { event, name, isProgress: true, actor: this.actorOf(action) })
+    this.add(this.endOf(action, 'rollback'), { event, name, isProgress: true, actor: this.actorOf(action) })
   }
 
   /**
