@@ -9,8 +9,8 @@ export interface Spending {
   per: number
 }
 
-/** A grant is late once it may be older than this share of its period. */
-const LATE_SHARE = 1 / 20
+/** A grant is late once it may be older than this share of its period. The share grows to `most` on a slow network. */
+const LATE_SHARE = { usual: 0.05, most: 0.08 }
 /** No grant is late before it has this age, however short its period is. */
 const MIN_LATE_MS = 5
 /** The leader's clock is assumed to gain at most this share on the local one. Quartz clocks differ far less. */
@@ -19,8 +19,36 @@ const DRIFT = 0.0005
 const ROUNDING_MS = 1
 /** The cluster counts as slow to reach only when this many round trips, one after the other, have all been slow. */
 const SLOW_ROUNDS = 10
+/** For a period at least this long, each of those rounds is this long too, so that a busy moment does not count. */
+const LONG_ROUND_MS = 1000
 /** On a slow network, a grant may be this many times as old as the quickest recent round trip. */
 const SLOW_FACTOR = 1.5
+
+/** Keeps the quickest round trip of each of the latest rounds. Commands that were under way together share a round. */
+class Rounds {
+  private readonly quickest: number[] = []
+  private beganAt = -Infinity
+
+  constructor(private readonly minLengthMs: number) {}
+
+  get isFull(): boolean {
+    return this.quickest.length === SLOW_ROUNDS
+  }
+
+  get quickestMs(): number {
+    return Math.min(...this.quickest)
+  }
+
+  add(sentAt: number, now: number): void {
+    const { quickest } = this
+    if (sentAt < this.beganAt || now < this.beganAt + this.minLengthMs) {
+      quickest.push(Math.min(quickest.pop() ?? Infinity, now - sentAt))
+      return
+    }
+    this.beganAt = now
+    if (quickest.push(now - sentAt) > SLOW_ROUNDS) quickest.shift()
+  }
+}
 
 /**
  * Tells whether a grant is late, without comparing the clocks of two machines. The argument has three steps:
@@ -34,9 +62,7 @@ const SLOW_FACTOR = 1.5
 export class GrantAges {
   /** The command that gives the lowest bound on log time. */
   private best: { sentAt: number; logTime: number } | undefined
-  /** The quickest round trip in each of the latest rounds. Commands that were under way together form one round. */
-  private readonly rounds: number[] = []
-  private roundEndedAt = -Infinity
+  private readonly rounds = { short: new Rounds(0), long: new Rounds(LONG_ROUND_MS) }
 
   constructor(readonly clock: { now(): number }) {}
 
@@ -47,7 +73,8 @@ export class GrantAges {
     this.best = { sentAt, logTime }
     // A bound that log time has overtaken is dropped, since it shows that the leader's clock gains more than `DRIFT`.
     if (bound >= logTime && bound < this.logTimeBound(now)) this.best = before
-    this.noteRoundTrip(sentAt, now)
+    this.rounds.short.add(sentAt, now)
+    this.rounds.long.add(sentAt, now)
   }
 
   /** Returns how much of its period a grant may have used up by now, in milliseconds. */
@@ -57,19 +84,14 @@ export class GrantAges {
   }
 
   isLate(spending: Spending): boolean {
-    // Without this floor, a client on a slow network would refresh its grant for ever.
-    const networkMs = this.rounds.length < SLOW_ROUNDS ? 0 : SLOW_FACTOR * Math.min(...this.rounds)
-    return this.ageOf(spending) > Math.max(LATE_SHARE * spending.per, MIN_LATE_MS, networkMs)
+    const { per } = spending
+    const { quickestMs, isFull } = per < LONG_ROUND_MS ? this.rounds.short : this.rounds.long
+    // The cap is lifted once the network has stayed slow, or the client would refresh its grant for ever.
+    const networkMs = Math.min(SLOW_FACTOR * quickestMs, isFull ? Infinity : LATE_SHARE.most * per)
+    return this.ageOf(spending) > Math.max(LATE_SHARE.usual * per, MIN_LATE_MS, networkMs)
   }
 
   private logTimeBound(now: number): number {
     return this.best ? this.best.logTime + ROUNDING_MS + (now - this.best.sentAt) * (1 + DRIFT) : Infinity
-  }
-
-  private noteRoundTrip(sentAt: number, now: number): void {
-    const { rounds } = this
-    if (sentAt < this.roundEndedAt) return void rounds.push(Math.min(rounds.pop() ?? Infinity, now - sentAt))
-    this.roundEndedAt = now
-    if (rounds.push(now - sentAt) > SLOW_ROUNDS) rounds.shift()
   }
 }
