@@ -155,8 +155,9 @@ t.test('a key whose oldest waiters keep giving up does not lose its turn', async
 t.test("nothing idles: a key's requests use whatever the other keys leave", async (t) => {
   const crowd = new Tenants()
   const blocker = crowd.block(semaphore('jobs', 20, 20))
-  times(30, () => crowd.wait('paid', [semaphore('paid', 2), semaphore('jobs', 20)]))
-  times(80, () => crowd.wait('free', [semaphore('free', 20), semaphore('jobs', 20)]))
+  const shared = [semaphore('jobs', 20), semaphore('connections', 100)]
+  times(30, () => crowd.wait('paid', [semaphore('paid', 2), ...shared], { client: crowd.client() }))
+  times(80, () => crowd.wait('free', [semaphore('free', 20), ...shared], { client: crowd.client() }))
   crowd.end(blocker)
   crowd.serve(40, () => assert.equal(crowd.running.length, 20))
   t.equal(crowd.running.filter(({ key }) => key === 'paid').length, 2)
