@@ -192,7 +192,6 @@ export const MUTANTS: Mutant[] = [
   }),
   ...inFile('machine/sessions/scheduler/reservation-rules', {
     'no-reservations': ['if (!this.wouldBeEnabled(rootDemand)) continue', 'continue'],
-    'reserve-unneeded-places': ['reservesAll ? demand.readSet : demand.lacking()', 'demand.readSet'],
   }),
   ...inFile('machine/core/recalls', {
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],

@@ -44,5 +44,5 @@ t.test('a token cannot name a session, group or topic outside its prefixes', asy
   const onlyLimited = (refused) => refused(limited).filter((type) => !refused(unlimited).includes(type))
   const groups = ['create-group', 'publish', 'join', 'commit']
   t.same(onlyLimited(refusedOperations), ['create', 'enroll', 'request', 'fire', 'lock', 'cancel-waiter', ...groups])
-  t.same(onlyLimited(refusedQueries), ['session', 'channels', 'group', 'parked'])
+  t.same(onlyLimited(refusedQueries), ['session', 'channels', 'group', 'parked', 'leader'])
 })
