@@ -243,6 +243,7 @@ export const MUTANTS: Mutant[] = [
     'adopt-result-on-changed-data': ['if (adoptable.basis !== run.dataVersionOf(taskPlan))', 'if (false)'],
   }),
   ...inFile('machine/workflows/dispatcher', {
+    'task-keeps-spent-tokens': ['taskGrants.hasSpent(job) ? 0 :', 'false ? 0 :'],
     'adopt-rolled-back-attempt': ['candidates.filter((one) => one.fence !== fence)', 'candidates'],
   }),
   ...inFile('machine/workflows/interpreter', {

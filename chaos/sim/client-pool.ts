@@ -185,7 +185,9 @@ export class ClientPool {
   }
 
   private workloadOf(session: string): Workload {
-    return assertDefined(this.workloads.get(session.split('/')[0] ?? ''), `the workload of ${session}`)
+    // The rates that tasks use belong to the workload of workflows, although their sessions are named after the recipe.
+    const name = session.startsWith('rate/workflow/') ? 'workflow' : session.split('/')[0]
+    return assertDefined(this.workloads.get(name ?? ''), `the workload of ${session}`)
   }
 }
 

@@ -25,7 +25,7 @@ export type RecipeAction<Name extends Recipe> = (typeof RECIPE_FORMS)[Name]['act
 export const RECIPE_NAMES = Object.keys(RECIPE_FORMS) as readonly Recipe[]
 
 /** The recipes that a workflow's task can hold while it runs. */
-export const TASK_RECIPES = ['lock', 'semaphore', 'rwLock'] as const satisfies Recipe[]
+export const TASK_RECIPES = ['lock', 'semaphore', 'rwLock', 'rate'] as const satisfies Recipe[]
 
 export const formOf = (recipe: Recipe): RecipeForm => RECIPE_FORMS[recipe]
 

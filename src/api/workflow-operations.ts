@@ -5,12 +5,15 @@ import { defineOperation } from './define.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name } from './protocol.js'
+import { chargeSchema } from './rates.js'
 import { clientsOnly } from './scope-rules.js'
 
 /** A value is JSON, carried as text. */
 const value = z.string().max(LIMITS.valueBytes)
 const cause = z.string().max(LIMITS.causeLength)
 const writes = z.array(z.strictObject({ name, value })).max(LIMITS.dataObjects).optional()
+/** The true costs of an attempt's rates. A charge for a rate that the task does not use has no effect. */
+const charges = z.array(chargeSchema).max(LIMITS.targets).optional()
 
 /** An attempt is identified by the number of its run, the number of its task, and its fence. */
 const attempt = z.tuple([counter, counter, counter])
@@ -152,23 +155,25 @@ export const workflowOperations = [
   }),
   defineOperation({
     type: 'task-done',
-    request: { identity, attempt, output: value, writes },
+    request: { identity, attempt, output: value, writes, charges },
     reply: ['judged'],
     scope: clientsOnly,
     needsLease: true,
     resources: 'neutral',
     persistent: true,
     since: 1,
+    laterFeatures: [{ name: 'a charge', since: 2, isUsed: ({ charges }) => charges !== undefined }],
   }),
   defineOperation({
     type: 'task-failed',
-    request: { identity, attempt, cause, final: z.literal(true).optional(), progress: value.optional() },
+    request: { identity, attempt, cause, final: z.literal(true).optional(), progress: value.optional(), charges },
     reply: ['judged'],
     scope: clientsOnly,
     needsLease: true,
     resources: 'neutral',
     persistent: true,
     since: 1,
+    laterFeatures: [{ name: 'a charge', since: 2, isUsed: ({ charges }) => charges !== undefined }],
   }),
   // Reports that the worker has carried out a commit or a rollback, or with `cause` that doing so has failed.
   defineOperation({

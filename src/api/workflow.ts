@@ -1,5 +1,6 @@
 // The schema of a workflow's definition.
 import { z } from 'zod'
+import { MAX_FAIR_WEIGHT, MAX_REQUEST_PRIORITY } from './fair-shares.js'
 import { LIMITS } from './limits.js'
 import { durationSchema, expressionSchema, namesSchema, nameSchema, tableOf } from './protocol.js'
 
@@ -13,26 +14,52 @@ export type Fields = Record<string, FieldType | `${FieldType}?`>
 const fieldsOf = <Type extends FieldType>(types: readonly Type[]) =>
   tableOf(z.enum([...types, ...types.map((type) => `${type}?` as const)]))
 
-const permits = z.int().min(1).max(LIMITS.initialTokens)
-
 const computed = z.strictObject({
-  cel: z.string().max(LIMITS.expressionLength).describe('CEL over input and output that gives the name.'),
+  cel: z.string().max(LIMITS.expressionLength).describe('CEL over input and output that gives the value.'),
 })
-const usedName = z.union([nameSchema, computed], 'expected a name, or { cel: EXPRESSION }').optional()
+const computedName = z.union([nameSchema, computed], 'expected a name, or { cel: EXPRESSION }')
+const usedName = computedName.optional()
+const computedNumber = (min: number, max: number) =>
+  z
+    .union(
+      [z.int().min(min).max(max), computed],
+      `expected a whole number from ${min} to ${max}, or { cel: EXPRESSION }`,
+    )
+    .optional()
+const amount = computedNumber(1, LIMITS.initialTokens)
 
 export const useSchema = z.strictObject({
   lock: usedName.describe('A lock.'),
-  semaphore: usedName.describe('A semaphore. It needs permits.'),
+  semaphore: usedName.describe('A semaphore. It needs permits, unless a quota gives them.'),
   rwLock: usedName.describe('A readers-writer lock. It needs the action read or write.'),
+  rate: usedName.describe('A rate. It needs limit and per, unless a quota gives them.'),
   session: usedName.describe('A session without roles. It needs an action.'),
   action: nameSchema.optional().describe('Of the session or the readers-writer lock.'),
-  permits: permits.optional().describe('How many the semaphore has.'),
-  count: permits.optional().describe('How many permits the task takes. The default is 1.'),
+  permits: amount.describe('How many the semaphore has.'),
+  count: amount.describe('How many permits the task takes. The default is 1.'),
+  limit: amount.describe('The most that may be spent from the rate in any window of per.'),
+  per: z
+    .union([z.number(), z.string().max(64)], 'expected a duration such as 1s')
+    .optional()
+    .describe("The length of the rate's window, such as 1s."),
+  cost: amount.describe('How much each attempt spends from the rate. The default is 1.'),
 })
 
+/** The keys of a use whose values are numbers, which expressions may compute. */
+export const USE_NUMBERS = ['permits', 'count', 'limit', 'cost'] as const
+
 /** Returns the name of the recipe or session that a task uses, or the expression that computes the name. */
-export const usedNameOf = ({ lock, semaphore, rwLock, session }: Use): Use['session'] =>
-  lock ?? semaphore ?? rwLock ?? session
+export const usedNameOf = ({ lock, semaphore, rwLock, rate, session }: Use): Use['session'] =>
+  lock ?? semaphore ?? rwLock ?? rate ?? session
+
+export const weightedKeySchema = z.strictObject({
+  key: computedName.describe('The key, such as a tenant.'),
+  weight: computedNumber(1, MAX_FAIR_WEIGHT).describe("The size of the key's share. The default is 1."),
+})
+
+/** Expands the short form of a task's `fair`, which is a key alone. */
+export const fairPartsOf = (fair: NonNullable<Task['fair']>): z.infer<typeof weightedKeySchema> =>
+  typeof fair === 'object' && 'key' in fair ? fair : { key: fair }
 
 export const retrySchema = z.strictObject({
   attempts: z
@@ -76,6 +103,16 @@ export const taskSchema = z.strictObject({
     .max(LIMITS.targets)
     .optional()
     .describe('Recipes and actions that are held while it runs.'),
+  fair: z
+    .union(
+      [nameSchema, computed, weightedKeySchema],
+      `expected a key, { cel: EXPRESSION }, or { key, weight } with a whole weight from 1 to ${MAX_FAIR_WEIGHT}`,
+    )
+    .optional()
+    .describe('Keys that have tasks waiting share the workers, and what the task uses, by weight.'),
+  priority: computedNumber(-MAX_REQUEST_PRIORITY, MAX_REQUEST_PRIORITY).describe(
+    'A task with a higher priority gets a worker, and what it uses, first. The default is 0.',
+  ),
 })
 
 export const dataSchema = z.strictObject({
@@ -108,4 +145,5 @@ export const workflowFileSchema = workflowSchema.extend({
 export type WorkflowFile = z.infer<typeof workflowFileSchema>
 export type Workflow = z.infer<typeof workflowSchema>
 export type Task = z.infer<typeof taskSchema>
+export type Computed = z.infer<typeof computed>
 export type Use = z.infer<typeof useSchema>

@@ -137,7 +137,7 @@ t.test('a mistake is named, with its line', async (t) => {
     ['a: { user: u, transactional: true }', /for a worker's task/],
     ['a: { retry: { attemps: 2 } }', /did you mean "attempts"/],
     ['a: { timeout: soon }', /expected a duration/],
-    ['a: { uses: { semaphore: s } }', /a semaphore needs permits/],
+    ['a: { uses: { rate: r, per: 1s } }', /a rate needs limit/],
     ['a: { uses: { semaphore: s, permits: 1, count: 2 } }', /can never run/],
     ['a: { uses: { lock: l, permits: 1 } }', /a lock takes no permits/],
     ['a: { uses: { lock: { cel: 1 + 1 } } }', /must be text/],

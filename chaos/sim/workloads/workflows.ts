@@ -1,7 +1,8 @@
 import { getOrAdd } from '../../../src/base/collections.js'
 import { NonRetryableError, PetrelError, type TaskContext, type WorkflowFile } from '../../../src/client/index.js'
 import type { Handler, Worker } from '../../../src/client/index.js'
-import { isCurrent, type Run } from '../../../src/machine/workflows/run.js'
+import { waitsInFlow } from '../../../src/machine/workflows/job-flows.js'
+import { isCurrent, type Job, type Run } from '../../../src/machine/workflows/run.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
 import type { WorkloadContext, Workload } from './workload.js'
@@ -23,6 +24,22 @@ const ERRAND: WorkflowFile = {
     sign: { after: 'left', when: 'input.signed', user: 'clerk', form: { by: 'string' }, claimFor: 300 },
     book: { ...patient, after: ['right', 'sign'], join: 'settled', transactional: true, recoverWithin: 300, uses },
     close: { ...patient, after: ['left', 'book'], reads: 'count' },
+  },
+}
+
+const RATE = { rate: 'workflow/errands', limit: 6, per: 200 }
+const fair = { key: { cel: 'input.tenant' }, weight: { cel: 'size(input.tenant)' } }
+
+/** The errand with what cluster version 2 adds. Runs of both versions can wait in one task queue. */
+const FAIR_ERRAND: WorkflowFile = {
+  ...ERRAND,
+  input: { signed: 'boolean?', tenant: 'string' },
+  tasks: {
+    ...ERRAND.tasks,
+    left: { ...ERRAND.tasks.left, fair },
+    right: { ...ERRAND.tasks.right, fair },
+    book: { ...ERRAND.tasks.book, priority: { cel: 'size(input.tenant) - 2' } },
+    close: { ...ERRAND.tasks.close, fair, uses: { ...RATE, cost: { cel: 'size(input.tenant)' } } },
   },
 }
 
@@ -90,7 +107,9 @@ export function workflows({ reference }: WorkloadContext): Workload {
         commit: (context) => settle(context, 'committed'),
         rollback: (context) => settle(context, 'rolled back'),
       },
-      close({ data, output, runId }) {
+      close({ data, output, runId, charge }) {
+        const usesRate = views.getRun(runId)?.version.plan.byName.get('close')?.usesRate
+        if (usesRate) charge(RATE.rate, user.prng.pick([0, 2, 8]))
         const writers = [output.left, output.right].filter((fence) => fence !== null).length
         const seen = data.count?.get() ?? 0
         check(
@@ -119,13 +138,26 @@ export function workflows({ reference }: WorkloadContext): Workload {
       const jobs = run.jobs.filter((job) => job.taskPlan === stage && isCurrent(job))
       const isOpen = run.stateOf(stage) === 'active' || run.stateOf(stage) === 'committing'
       check(jobs.length === Number(isOpen), 'an open task has one job, and a settled one none', what)
-      if (stage.name === 'sign' && run.row.input === '{}' && run.stateOf(stage) === 'skipped')
+      if (stage.name === 'sign' && !run.row.input.includes('signed') && run.stateOf(stage) === 'skipped')
         check(history.at(-2)?.type === 'incident', 'only a person skips a task whose condition has no value', what)
       if (stage.name !== 'sign' || output === null) continue
       const [claim, done] = history.slice(-2)
       const isClaimants =
         claim?.type === 'claimed' && output === JSON.stringify({ by: claim.by }) && done?.by === claim.by
       check(isClaimants, 'only the claimant completes', what)
+    }
+  }
+
+  function checkJobs(jobs: Job[]): void {
+    const turns = new Set<string>()
+    for (const { row, taskPlan } of jobs) {
+      const what = (): string => JSON.stringify(row)
+      const flow = `${taskPlan.name}/${row.fair?.key}`
+      if (row.turn) check(waitsInFlow(row) && !turns.has(flow), 'a key has one turn, and only while it waits', what)
+      if (row.turn) turns.add(flow)
+      const waitsWithTokens = row.state === 'queued' && row.ticket !== null && taskPlan.usesRate
+      const { now } = reference.workflows.components.historyWriter
+      check(!waitsWithTokens || (row.due ?? Infinity) <= now, 'a task keeps no spent tokens without a worker', what)
     }
   }
 
@@ -154,7 +186,8 @@ export function workflows({ reference }: WorkloadContext): Workload {
     const { client, prng } = user
     const [id, signed] = [`run-${++count}`, prng.chance(0.5)]
     // Without `signed`, the condition of the task `sign` cannot be evaluated.
-    const options = { id, input: count % 4 === 0 && reference.settings.version >= 2 ? {} : { signed } }
+    const tenant = prng.pick(['a', 'bbb'])
+    const options = { id, input: count % 4 === 0 && reference.settings.version >= 2 ? { tenant } : { tenant, signed } }
     const start = () => user.call(`start ${options.id}`, client.startRun('errand', options))
     let started = await start()
     if (!started.ok) started = await start()
@@ -180,9 +213,10 @@ export function workflows({ reference }: WorkloadContext): Workload {
 
   return {
     protocols: { [POOL]: { protocol: 'pool', places: { free: PERMITS }, actions: { take: { hold: 'free' } } } },
-    mayRunTogether: (actions) => actions.length <= PERMITS,
+    mayRunTogether: (actions) => actions.filter((action) => action === uses.action).length <= PERMITS,
 
-    checkSession({ marking, holders }) {
+    checkSession({ name, marking, holders }) {
+      if (name !== POOL) return
       check(marking.free === PERMITS - holders.length, 'tokens are neither made nor lost', () =>
         JSON.stringify(marking),
       )
@@ -190,6 +224,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
 
     checkEntry() {
       for (const run of views.allRuns()) checkRun(run)
+      checkJobs(views.allRuns().flatMap(({ jobs }) => jobs))
     },
 
     checkEnd() {
@@ -206,10 +241,10 @@ export function workflows({ reference }: WorkloadContext): Workload {
 
     async step(user) {
       const { client, prng } = user
-      const schema = reference.settings.version >= 2 && ({ input: { signed: 'boolean?' } } as const)
+      const errand = reference.settings.version >= 2 && prng.chance(0.8) ? FAIR_ERRAND : ERRAND
       const deployed = await user.call(
         'deploy',
-        client.deployWorkflow({ ...ERRAND, ...schema, retention: prng.pick([500, 2000]) }),
+        client.deployWorkflow({ ...errand, retention: prng.pick([500, 2000]) }),
       )
       if (!deployed.ok) return false
       const taken = getOrAdd(folders, user, () => new Set<number>())

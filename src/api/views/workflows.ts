@@ -102,6 +102,7 @@ export const assignmentSchema = object({
   transactional: boolean,
   /** True if the job holds what the task `uses`, so that its handler must stop when the lease ends. */
   holds: boolean.describe('It holds what the task uses, so the work must stop when the lease ends.'),
+  rates: z.array(text).optional().describe('The rates that the attempt has spent from, and may charge.'),
   timeoutMs: integer.nullable(),
   progress: z.unknown().optional(),
   /** For a commit, this is what `prepare` returned. */

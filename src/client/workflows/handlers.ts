@@ -47,6 +47,11 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
   /** Saves a value that a later attempt gets as `progress`, so that it can continue from where this one stopped. */
   saveProgress: (progress: unknown) => Promise<void>
   /**
+   * Gives the true cost of this attempt for one of the rates that the task `uses`. It is sent with the attempt's result
+   * or failure. A lower cost than the task's refunds the difference, and a higher one is a debt for later requests.
+   */
+  charge: (rate: string, cost: number) => void
+  /**
    * Aborts when the handler should stop: at the task's timeout, when its result is no longer needed, and before what
    * the task `uses` can go to anybody else.
    */

@@ -1,3 +1,4 @@
+import type { Charge } from '../../api/rates.js'
 import type { Assignment } from '../../api/views/workflows.js'
 import type { AttemptId, Writes } from '../../api/workflow-operations.js'
 
@@ -13,6 +14,8 @@ export interface Entry {
   cluster: string | undefined
   standing: AttemptState
   progress?: string
+  /** The true costs that the handler has given, which are sent with the outcome. */
+  charges?: Charge[]
   /**
    * A transaction's assignment is stored too, because the worker may have to roll it back without the cluster's help.
    */

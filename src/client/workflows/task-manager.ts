@@ -2,7 +2,9 @@ import { causeOf } from '../../api/bodies.js'
 import type { OperationOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
+import { chargeSchema } from '../../api/rates.js'
 import type { Verdict } from '../../api/replies.js'
+import { validate } from '../../api/validate.js'
 import type { Assignment } from '../../api/views/workflows.js'
 import type { Lease } from '../lease/lease.js'
 import { checkCallSize } from '../lease/pipeline.js'
@@ -99,6 +101,7 @@ export abstract class TaskManager {
       data: draft.objects,
       progress,
       saveProgress,
+      charge: (rate, cost) => this.charge(assignment, rate, cost),
       signal,
     }
   }
@@ -151,10 +154,21 @@ export abstract class TaskManager {
   }
 
   private reportOf(outcome: AttemptState): OperationOf<'task-done' | 'task-failed'> {
-    const about = { identity: this.host.journal.identity, attempt: this.entry.id }
+    const about = { identity: this.host.journal.identity, attempt: this.entry.id, charges: this.entry.charges }
     if (outcome.state === 'done') return { type: 'task-done', ...about, output: outcome.output, writes: outcome.writes }
     const { cause = '', final } = outcome.state === 'failed' ? outcome : {}
     return { type: 'task-failed', ...about, cause, final, progress: this.entry.progress }
+  }
+
+  private charge({ rates = [] }: Assignment, rate: string, cost: number): void {
+    const { entry } = this
+    const charge = validate(chargeSchema, { rate, cost }, 'charge')
+    if (!rates.includes(rate)) {
+      const used = rates.length > 0 ? `it uses ${rates.map((name) => quote(name)).join(', ')}` : 'it uses no rate'
+      throw new PetrelError('INVALID', `charge: the task did not spend from the rate ${quote(rate)}; ${used}`)
+    }
+    if (entry.standing.state !== 'running') throw new PetrelError('CLOSED', 'the attempt has given its result')
+    entry.charges = [...(entry.charges ?? []).filter((earlier) => earlier.rate !== rate), charge]
   }
 
   /**

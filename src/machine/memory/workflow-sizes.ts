@@ -15,6 +15,7 @@ const TASK_BYTES = 250
 const EVENT_BYTES = 110
 const ADOPTABLE_ATTEMPT_BYTES = 180
 const JOB_BYTES = 450
+const FLOW_BYTES = 800
 const DATA_BYTES = 300
 /** The size that a run is charged in advance for each task: a row with two events and a small output. */
 const RESERVED_TASK_BYTES = ROW_BYTES + TASK_BYTES + 2 * (EVENT_BYTES + 80) + SMALL_VALUE_BYTES
@@ -85,11 +86,24 @@ function taskBytes(task: TaskRow): number {
 
 export const TASK_SIZING: Sizing<TaskRow> = { kind: 'runs', bytesOf: taskBytes }
 
-function jobBytes({ duty, state, claim, wants }: JobRow): number {
+/** Any job with `fair` or `priority` may be the only one of its flow, so each is charged for a flow. */
+function flowControlBytes({ fair, priority, rates }: JobRow): number {
+  const order = (fair ?? priority) === undefined ? 0 : FLOW_BYTES + 2 * textBytes(fair?.key)
+  // Each rate is counted together with the charge that a worker may report for it.
+  return order + (rates ? sumOf(rates, (name) => 150 + 2 * textBytes(name)) : 0)
+}
+
+function jobBytes(row: JobRow): number {
+  const { duty, state, claim, wants } = row
   // The run has paid in advance for a current attempt. A decision or a revoked attempt is counted separately, because
   // it can exist beside its task's next job and can outlast the run.
   const own = duty === 'run' && state !== 'revoked' ? -ROW_BYTES : JOB_BYTES
-  return own + (wants === undefined ? 0 : 300) + (claim ? 150 + textBytes(claim.by) + textBytes(claim.token) : 0)
+  return (
+    own +
+    flowControlBytes(row) +
+    (wants === undefined ? 0 : 300) +
+    (claim ? 150 + textBytes(claim.by) + textBytes(claim.token) : 0)
+  )
 }
 
 export const JOB_SIZING: Sizing<JobRow> = { kind: 'runs', bytesOf: jobBytes }

@@ -1,5 +1,6 @@
 import type { OperationOf, ReplyWith } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
+import type { Charge } from '../../api/rates.js'
 import type { Verdict } from '../../api/replies.js'
 import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
 import type { WorkflowComponents } from './components.js'
@@ -40,11 +41,12 @@ export class AttemptResults {
    * Judges a worker's result. The first result that can be accepted wins, even if the cluster had given its attempt up.
    * Accepting such a late result is called adopting it.
    */
-  done(lease: number, { attempt: id, identity, output, writes = [] }: OperationOf<'task-done'>): Judgement {
+  done(lease: number, { attempt: id, identity, output, writes = [], charges }: OperationOf<'task-done'>): Judgement {
     const { runs, interpreter, revocation } = this.components
     const attempt = findAttempt(runs, id, identity)
     if (!attempt) return verdictReply('forgotten', FORGOTTEN)
     const { run, taskPlan, task, fence, job, adoptable } = attempt
+    this.noteCharges(attempt, identity, charges)
     // The worker repeats a result that has won already:
     // 1. The result is accepted, but the reply is lost.
     // 2. The worker sends the result again, and the task has an output by now.
@@ -78,9 +80,13 @@ export class AttemptResults {
     return verdictReply('accepted')
   }
 
-  failed(lease: number, { attempt: id, identity, cause, final, progress }: OperationOf<'task-failed'>): Judgement {
+  failed(
+    lease: number,
+    { attempt: id, identity, cause, final, progress, charges }: OperationOf<'task-failed'>,
+  ): Judgement {
     const attempt = findAttempt(this.components.runs, id, identity)
     if (!attempt) return verdictReply('forgotten', FORGOTTEN)
+    this.noteCharges(attempt, identity, charges)
     if (attempt.task.winner === attempt.fence) return this.repeatDecision(lease, attempt.job, identity)
     try {
       if (progress !== undefined && isLatest(attempt)) this.storeProgress(attempt, progress)
@@ -120,6 +126,10 @@ export class AttemptResults {
       const job = worker.jobs.get(position)
       if (job?.row.state === 'revoked') this.components.revocation.close(job)
     }
+  }
+
+  private noteCharges({ job }: Attempt, identity: string, charges: Charge[] | undefined): void {
+    if (charges && job?.row.identity === identity) this.components.taskGrants.noteCharges(job, charges)
   }
 
   private storeProgress({ run, taskPlan, task }: Attempt, progress: string): void {

@@ -2,7 +2,8 @@ import { toFailure } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
-import { byId, type TaskQueue, urgencyOf } from './jobs.js'
+import { byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
+import { byId, mustAsk, type TaskQueue, urgencyOf } from './jobs.js'
 import type { Job } from './run.js'
 import type { Worker } from './workers.js'
 
@@ -18,10 +19,23 @@ const MAX_DOUBLINGS = 20
  */
 const STEPS_PER_ENTRY = 500
 
-type DispatchStep = { type: 'assign'; job: Job; worker: Worker } | { type: 'ask' | 'give-back'; job: Job }
+/**
+ * The part of the cluster's limit on waiters that the jobs of one task queue may take if they have `fair` or
+ * `priority`. Each flow has a limit of its own, but the number of flows has none.
+ */
+const SHARE_OF_WAITERS = 1 / 4
+
+type DispatchStep = Rank & { job: Job } & ({ type: 'assign'; worker: Worker } | { type: 'ask' | 'give-back' })
+
+const giveBack = (job: Job): DispatchStep => ({
+  type: 'give-back',
+  job,
+  priority: priorityOf(job),
+  position: job.row.id,
+})
 
 /**
- * Assigns queued jobs to workers, oldest first, and requests the grants that jobs need. The dispatcher also acts when a
+ * Assigns queued jobs to workers, and requests the grants that jobs need. The dispatcher also acts when a
  * job's timer is due, and when a job's grant arrives or is revoked. README.md in this folder lists the transitions.
  */
 export class JobDispatcher {
@@ -108,7 +122,7 @@ export class JobDispatcher {
     )
     const most = memory.isEnforced ? Math.max(0, this.stepsLeft) : Infinity
     const first = unserved.flatMap(({ awaitingGrant }) => awaitingGrant.take(-Infinity, most)).sort(byId)
-    for (const job of first.slice(0, most)) this.take({ type: 'give-back', job })
+    for (const job of first.slice(0, most)) this.take(giveBack(job))
     // The task stays dirty, so that later entries release the grants that did not fit in this one.
     jobs.dirtyTasks.add(task)
   }
@@ -126,7 +140,7 @@ export class JobDispatcher {
    * Acts on a job whose request has been granted or recalled. The state of the request tells which of the two it is.
    */
   private onGrantEvent(requester: number): void {
-    const { historyWriter, jobs, taskGrants, interpreter, revocation } = this.components
+    const { counters, historyWriter, jobs, taskGrants, interpreter, revocation } = this.components
     const job = jobs.getByRequester(requester)
     if (!job) return
     const { state, duty, passes } = job.row
@@ -137,8 +151,10 @@ export class JobDispatcher {
       // 1. The job is granted a lock, but all its workers have become busy.
       // 2. The handlers that keep those workers busy ask for the same lock.
       // 3. The handlers wait for the job, and the job waits for one of them to finish.
-      const graceMs = FIRST_GRACE_MS * 2 ** Math.min(passes, MAX_DOUBLINGS)
-      return jobs.change(job, { state: 'queued', due: historyWriter.now + graceMs })
+      // A grant that has spent from a rate gets no time at all, or its work could fall into a later window.
+      const graceMs = taskGrants.hasSpent(job) ? 0 : FIRST_GRACE_MS * 2 ** Math.min(passes, MAX_DOUBLINGS)
+      const order = isOrdered(job) && { grantOrder: counters.next('arrival') }
+      return jobs.change(job, { state: 'queued', due: historyWriter.now + graceMs, ...order })
     }
     if (state === 'revoked') return
     if (duty === 'run' && state === 'queued') this.releaseUnusedGrant(job)
@@ -152,8 +168,7 @@ export class JobDispatcher {
    * step, not even a deferred one, so replicas need not agree on which tasks are dirty.
    */
   private takeStep(): boolean {
-    const { jobs, memory } = this.components
-    const rankOf = memory.isFull ? urgencyOf : ({ row }: Job): number => row.id
+    const { jobs } = this.components
     let best: DispatchStep | undefined
     for (const task of jobs.dirtyTasks) {
       let hasAny = false
@@ -161,9 +176,7 @@ export class JobDispatcher {
         const step = this.nextStepOf(taskQueue)
         hasAny ||= step !== undefined
         if (!step || this.mustDefer(step, taskQueue)) continue
-        // A run's jobs in several task queues can have the same urgency. The id breaks the tie, because the choice must
-        // not depend on the order of a Set.
-        if (!best || (rankOf(step.job) - rankOf(best.job) || byId(step.job, best.job)) < 0) best = step
+        if (!best || this.goesBefore(step, best)) best = step
       }
       if (!hasAny) jobs.dirtyTasks.delete(task)
     }
@@ -171,44 +184,65 @@ export class JobDispatcher {
     return best !== undefined
   }
 
-  private nextStepOf({
-    workflow,
-    task,
-    ready,
-    urgent,
-    needGrant,
-    requestLimiter,
-    awaitingGrant,
-  }: TaskQueue): DispatchStep | undefined {
+  private goesBefore(a: DispatchStep, b: DispatchStep): boolean {
+    const order = this.components.memory.isFull ? urgencyOf(a.job) - urgencyOf(b.job) : byRank(a, b)
+    // A run's jobs in several task queues can have the same urgency. The id breaks the tie, because the choice must not
+    // depend on the order of a Set.
+    return (order || byId(a.job, b.job)) < 0
+  }
+
+  private nextStepOf(taskQueue: TaskQueue): DispatchStep | undefined {
+    const { workflow, task, ready, urgent, needGrant, requestLimiter, flows, awaitingGrant } = taskQueue
     const { workers, memory } = this.components
     const { isEnforced, isFull } = memory
     const unserved = isEnforced && awaitingGrant.size > 0 && !workers.isServed(workflow, task) && awaitingGrant.first
-    if (unserved) return { type: 'give-back', job: unserved }
+    if (unserved) return giveBack(unserved)
+    if (isFull && urgent.first) return this.stepFor(urgent.first)
     // A job that needs only a worker goes before a job that has yet to ask, because others may be waiting for its
-    // grant.
-    const granted = (isFull ? urgent : ready).first
-    // Cluster version 1 limits the number of grant requests in the whole task queue, whatever they ask for.
-    const job =
-      granted ??
-      (isEnforced ? requestLimiter.next : awaitingGrant.size < LIMITS.askingTasks ? needGrant.first : undefined)
-    const worker = job && workers.nextFor(workflow, task)
-    return job && worker && (granted ? { type: 'assign', job, worker } : { type: 'ask', job })
+    // grant. Cluster version 1 limits the number of grant requests in the whole task queue, whatever they ask for.
+    const plain = this.stepFor(
+      ready.first ??
+        (isEnforced ? requestLimiter.next : awaitingGrant.size < LIMITS.askingTasks ? needGrant.first : undefined),
+    )
+    if (!flows) return plain
+    const [granted, flow] = [flows.ready.first, flows.eligible.first]
+    const ordered = granted ? this.stepFor(granted) : this.stepFor(flow?.limiter.next, flow?.position)
+    if (!plain || !ordered) return plain ?? ordered
+    // The queue has jobs of several versions of the workflow. A step that must wait may not hide the other one.
+    const [first, second] = this.goesBefore(plain, ordered) ? [plain, ordered] : [ordered, plain]
+    return this.mustDefer(first, taskQueue) ? second : first
+  }
+
+  /** Returns the step that a queued job takes next, provided that a worker has room for it. */
+  private stepFor(job: Job | undefined, turnPosition?: number): DispatchStep | undefined {
+    const { workers, taskGrants, historyWriter } = this.components
+    const worker = job && workers.nextFor(job.run.row.workflow, job.taskPlan.name)
+    if (!worker) return undefined
+    const { id, due } = job.row
+    // One entry acts on a limited number of timers, so a job can still have a grant that it should have given back.
+    if (due !== null && due < historyWriter.now && job.row.duty === 'run' && taskGrants.hasSpent(job))
+      return giveBack(job)
+    const [priority, position] = [priorityOf(job), turnPosition ?? id]
+    return mustAsk(job) ? { type: 'ask', job, priority, position } : { type: 'assign', job, worker, priority, position }
   }
 
   /**
-   * Whether the step must wait for a later entry, or for more free memory. A task queue may always have one grant
+   * Whether the step must wait for a later entry, for more free memory, or for fewer waiters. A task queue may always have one grant
    * request, so that its runs make progress however short memory is.
    */
-  private mustDefer({ type }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
-    const { memory } = this.components
+  private mustDefer({ type, job }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
+    const { memory, settings } = this.components
     if (type === 'assign' || !memory.isEnforced) return false
-    return this.isOutOfSteps || (type === 'ask' && awaitingGrant.size > 0 && memory.isNearCeiling)
+    if (this.isOutOfSteps) return true
+    if (type !== 'ask' || awaitingGrant.size === 0) return false
+    return memory.isNearCeiling || (isOrdered(job) && awaitingGrant.size >= SHARE_OF_WAITERS * settings.limits.waiters)
   }
 
   private take(step: DispatchStep): void {
     const { jobs, taskGrants, interpreter, memory } = this.components
     const { job } = step
     this.components.work.spend()
+    if (step.type !== 'give-back') jobs.useTurn(job)
     if (step.type === 'assign') return this.assign(job, step.worker)
     this.stepsLeft--
     if (step.type === 'give-back') this.releaseUnusedGrant(job)

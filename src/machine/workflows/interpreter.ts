@@ -96,21 +96,32 @@ export class RunInterpreter {
       this.runsToCheck.delete(run)
       for (const job of run.jobs.filter(({ row }) => row.state === 'barred')) {
         if (run.conflictingTaskOf(job.taskPlan)) continue
-        if (job.taskPlan.task.user === undefined) this.jobs.change(job, { state: 'queued' })
-        else if (job.taskPlan.uses.length === 0) this.addToWorklist(job)
-        else if (!this.work.isOverrun || !job.taskPlan.hasComputedNames) this.requestUses(job)
-        // Evaluating the names may take long, so a timer that is already due brings the job back in a later entry.
-        else this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
+        this.moveOn(job)
       }
     }
     return size > 0
+  }
+
+  /** Queues a worker's job whose data is free. A person's job goes on its worklist, or first requests its grant. */
+  private moveOn(job: Job): void {
+    const { order, task, uses } = job.taskPlan
+    const isForWorker = task.user === undefined
+    // Evaluating expressions may take long, so a timer that is already due brings the job back in a later entry.
+    if (this.work.isOverrun && (order || (!isForWorker && job.taskPlan.hasComputedUses)))
+      return this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
+    const cause = order && this.taskGrants.computeOrder(job, order)
+    // The run's values are at fault, so another attempt would fail in the same way, and an alternate would hide it.
+    if (cause !== undefined) this.abandon(job, revoked(cause), { isFinal: true, allowsAlternate: false })
+    else if (isForWorker) this.jobs.change(job, { state: 'queued' })
+    else if (uses.length === 0) this.addToWorklist(job)
+    else this.requestUses(job)
   }
 
   /** Requests the grant that a job needs. A request that is refused counts as a failure of the task. */
   requestUses(job: Job): void {
     const refusal = this.taskGrants.acquire(job)
     if (!refusal) return
-    // A name that cannot be evaluated shows a fault in the run's values, which running an alternate would hide.
+    // A name or number that cannot be evaluated shows a fault in the run's values, which running an alternate would hide.
     this.abandon(job, revoked(refusal.cause), { allowsAlternate: !refusal.isNameUnknown || this.settings.version < 2 })
   }
 

@@ -7,8 +7,10 @@ import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { ChangeFeed } from '../change-feed.js'
 import type { Counters } from '../core/counters.js'
 import { Timers } from '../core/timers.js'
+import { afterGrant, type Turn } from '../core/turns.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
+import { isOrdered, type JobFlow, JobFlows, waitsInFlow } from './job-flows.js'
 import { GrantRequestLimiter } from './request-limiter.js'
 import type { JobRow } from './rows.js'
 import type { Job, Run } from './run.js'
@@ -21,11 +23,13 @@ export interface TaskQueue {
   task: string
   /** The queued jobs that need only a worker. */
   ready: SortedMap<Job>
-  /** The same jobs as in `ready`, but keyed by `urgencyOf`. */
+  /** All the queued jobs that need only a worker, including those in `flows`, keyed by `urgencyOf`. */
   urgent: SortedMap<Job>
   /** The queued jobs that have yet to request a grant for what their task uses. */
   needGrant: SortedMap<Job>
   requestLimiter: GrantRequestLimiter
+  /** The jobs that have `fair` or `priority`. They are not in `ready`, `needGrant` or `requestLimiter`. */
+  flows: JobFlows | undefined
   /** The jobs that have requested a grant and have not begun. A job that has its grant is in `ready` too. */
   awaitingGrant: SortedMap<Job>
   /** The number of jobs in any state but `barred`. */
@@ -42,6 +46,10 @@ export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
  * could be removed.
  */
 export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run : row.id - Number.MAX_SAFE_INTEGER)
+
+/** Whether a queued job has to request a grant before a worker can have it. */
+export const mustAsk = ({ row, taskPlan }: Job): boolean =>
+  row.duty === 'run' && taskPlan.uses.length > 0 && row.ticket === null
 
 function updateIndex(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void {
   if (change > 0) jobs.add(key, job)
@@ -132,9 +140,12 @@ export class Jobs {
   change(job: Job, changes: Partial<JobRow>): void {
     const worker = this.workers.get(job.row.worker)
     this.index(job, -1)
-    Object.assign(job.row, changes)
+    const { turn } = Object.assign(job.row, changes)
+    const leavesTurn = turn && !waitsInFlow(job.row)
+    if (leavesTurn) job.row.turn = null
     this.index(job, 1)
     this.table.save(job.row)
+    if (leavesTurn) this.storeTurn(job, turn)
     if (worker) this.workers.removeIfDone(worker)
   }
 
@@ -144,7 +155,28 @@ export class Jobs {
     this.index(job, -1)
     run.jobs = run.jobs.filter((other) => other !== job)
     this.table.delete(row)
+    if (row.turn) this.storeTurn(job, row.turn)
     if (worker) this.workers.removeIfDone(worker)
+  }
+
+  /** Counts a job that is about to leave its flow, for a worker or to request its grant, against its key's turn. */
+  useTurn(job: Job): void {
+    const { fair } = job.row
+    const flow = fair && waitsInFlow(job.row) && this.flowOf(job)
+    if (!flow || flow.waiting.size === 1) return
+    const turn = flow.turnKeeper?.row.turn ?? { position: job.row.id, used: 0 }
+    this.storeTurn(job, afterGrant(turn, fair.weight) ?? { position: this.counters.next('arrival'), used: 0 })
+  }
+
+  /** Stores the turn of a job's flow. A flow without waiting jobs loses its turn, so an idle key saves no credit. */
+  private storeTurn(job: Job, turn: Turn): void {
+    const flow = this.flowOf(job)
+    const keeper = flow?.turnKeeper ?? flow?.waiting.last
+    if (keeper) this.change(keeper, { turn })
+  }
+
+  private flowOf(job: Job): JobFlow | undefined {
+    return this.taskQueues.get(job.taskPlan.name)?.get(job.run.row.workflow)?.flows?.flowOf(job)
   }
 
   private track(job: Job): Job {
@@ -192,6 +224,7 @@ export class Jobs {
         urgent,
         needGrant,
         requestLimiter: new GrantRequestLimiter(),
+        flows: undefined,
         awaitingGrant,
         size: 0,
         running: 0,
@@ -201,16 +234,18 @@ export class Jobs {
     taskQueue.size += change
     if (taskQueue.size === 0) this.sortedTaskQueues.delete(taskQueue)
     if (state === 'running' || state === 'revoked') taskQueue.running += change
+    const hasFlow = isOrdered(job)
+    if (hasFlow) (taskQueue.flows ??= new JobFlows()).index(job, change)
     if (state === 'queued') {
-      const mustAsk = duty === 'run' && job.taskPlan.uses.length > 0 && ticket === null
-      updateIndex(mustAsk ? taskQueue.needGrant : taskQueue.ready, id, job, change)
-      if (mustAsk) taskQueue.requestLimiter.indexQueued(job, change)
-      else updateIndex(taskQueue.urgent, urgencyOf(job), job, change)
+      const needsGrant = mustAsk(job)
+      if (!hasFlow) updateIndex(needsGrant ? taskQueue.needGrant : taskQueue.ready, id, job, change)
+      if (!needsGrant) updateIndex(taskQueue.urgent, urgencyOf(job), job, change)
+      else if (!hasFlow) taskQueue.requestLimiter.indexQueued(job, change)
       if (change > 0) this.dirtyTasks.add(task)
     }
     if (duty === 'run' && ticket !== null && (state === 'queued' || state === 'blocked')) {
       updateIndex(taskQueue.awaitingGrant, id, job, change)
-      taskQueue.requestLimiter.indexAwaitingGrant(job, change)
+      if (!hasFlow) taskQueue.requestLimiter.indexAwaitingGrant(job, change)
       this.dirtyTasks.add(task)
     }
     if (taskQueue.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.taskQueues.delete(task)

@@ -3,6 +3,20 @@ import { getOrAdd } from '../../base/collections.js'
 import { SortedMap } from '../../base/sorted-map.js'
 import type { Job } from './run.js'
 
+/** A grant that spends is given back if no worker is free, so a long queue of such requests would be wasted work. */
+const ASKING_WITH_RATE = 16
+/**
+ * A fair key may have requests waiting for this many of its turns. The number of requests is proportional to the
+ * weight, so the shares hold even when all the waiting requests are granted at once.
+ */
+const TURNS_ASKED_AHEAD = 2
+
+/** Returns how many jobs that want the same things as this one may wait for their grants at once. */
+function askingLimitOf({ row: { fair }, taskPlan }: Job): number {
+  if (fair) return TURNS_ASKED_AHEAD * fair.weight
+  return taskPlan.usesRate ? ASKING_WITH_RATE : LIMITS.askingTasks
+}
+
 /** The jobs of one task that want the same locks, semaphores and actions. */
 interface Contenders {
   /** The jobs that have yet to request their grant, by id. */
@@ -12,7 +26,7 @@ interface Contenders {
 }
 
 /**
- * Chooses which job of one task queue requests its grant next. At most `LIMITS.askingTasks` jobs may wait for the same
+ * Chooses which job of one task queue requests its grant next. Only a limited number of jobs may wait for the same
  * things at once. The other jobs stay here, where they do not delay jobs that want something else, such as another
  * tenant's lock.
  */
@@ -50,7 +64,7 @@ export class GrantRequestLimiter {
     if (before) this.eligible.delete(before.row.id)
     change(contenders)
     const head = contenders.queued.first
-    if (head && contenders.awaitingGrant < LIMITS.askingTasks) this.eligible.add(head.row.id, head)
+    if (head && contenders.awaitingGrant < askingLimitOf(head)) this.eligible.add(head.row.id, head)
     if (!head && contenders.awaitingGrant === 0) this.byWants.delete(wants)
   }
 }

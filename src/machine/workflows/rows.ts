@@ -1,6 +1,9 @@
 import type { Scope } from '../../api/admin.js'
+import type { FairShare } from '../../api/fair-shares.js'
+import type { Charge } from '../../api/rates.js'
 import type { Duty, RunStatus } from '../../api/runs.js'
 import type { RunEvent } from '../../api/views/workflows.js'
+import type { Turn } from '../core/turns.js'
 
 // The stored rows of workflows. Rows are stored as JSON and hashed, so a key is either always present or, if it is
 // optional, never set to undefined. Cluster version 1 sets no optional key. Users' values are kept as JSON text.
@@ -88,7 +91,7 @@ export interface DataRow {
 /**
  * What a job is waiting for. README.md in this folder has the transitions.
  *
- * - `paused`: the end of its backoff, or a later entry that has time to evaluate its task's `uses`.
+ * - `paused`: the end of its backoff, or a later entry that has time to evaluate its task's expressions.
  * - `barred`: a data object that another task of its run is using.
  * - `queued`: a worker with room.
  * - `blocked`: the grant of what its task uses.
@@ -134,6 +137,17 @@ export interface JobRow {
   claim: { by: string; token: string | null; due: number } | null
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
+  /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */
+  fair?: FairShare
+  priority?: number
+  /** The turn of the job's flow, which one of the flow's waiting jobs stores for all of them. */
+  turn?: Turn | null
+  /** For a job with `fair` or `priority`, an arrival number from the moment of its latest grant. */
+  grantOrder?: number
+  /** The names of the rates in the job's request. */
+  rates?: string[]
+  /** The true costs that the worker has reported. They are applied when the grant is released. */
+  charges?: Charge[]
 }
 
 export interface WorkerRow {

@@ -2,6 +2,9 @@ import { hash } from 'node:crypto'
 import { checkCovered, covers, coversSession } from '../../api/admin.js'
 import type { Target } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
+import type { Charge } from '../../api/rates.js'
+import type { Formula } from '../../spec/workflow/bindings.js'
+import type { TaskOrder } from '../../spec/workflow/task-options.js'
 import type { Counters } from '../core/counters.js'
 import { taskRequesterOf } from '../core/leases.js'
 import { sessionOf } from '../../api/session-operations.js'
@@ -32,7 +35,7 @@ export class TaskGrants {
    * step, so it waits here for the dispatcher.
    */
   readonly pendingEvents: number[] = []
-  /** The units of work that evaluating names has taken in the current entry. The dispatcher resets it. */
+  /** The units of work that evaluating expressions has taken in the current entry. The dispatcher resets it. */
   evaluationUnits = 0
 
   constructor(
@@ -58,6 +61,20 @@ export class TaskGrants {
   }
 
   /**
+   * Stores the job's `fair` and `priority`, or returns the reason why they have no value. It also computes `wants`, so
+   * that a key's turn is never taken up by going through the key's backlog.
+   */
+  computeOrder(job: Job, order: Formula<TaskOrder>): string | undefined {
+    try {
+      const values = this.evaluate(job, order)
+      this.jobs.change(job, job.taskPlan.uses.length > 0 ? { ...values, wants: this.wantsOf(job) } : values)
+      return undefined
+    } catch (error) {
+      return toFailure(error).message
+    }
+  }
+
+  /**
    * Makes the job's request, and leaves the job `blocked` until the dispatcher hears of a grant or a recall. If the
    * request is refused, the job is unchanged and the reason is returned.
    */
@@ -70,14 +87,17 @@ export class TaskGrants {
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target), isCovered)
       const arrival = this.counters.next('arrival')
       const requester = taskRequesterOf(arrival)
-      const request = { type: 'request', targets, mode: 'wait', label: `${run.row.id}/${taskPlan.name}` } as const
+      const { fair, priority } = job.row
+      const label = `${run.row.id}/${taskPlan.name}`
+      const request = { type: 'request', targets, mode: 'wait', label, fair, priority } as const
       const { status } = this.requests.acquire(
         { id: requester, arrival, mustHold: true },
         SEQ,
         request,
         this.historyWriter.now,
       )
-      this.jobs.change(job, { state: 'blocked', ticket: requester })
+      const rates = targets.flatMap((target) => ('recipe' in target && target.recipe === 'rate' ? target.name : []))
+      this.jobs.change(job, { state: 'blocked', ticket: requester, ...(rates.length > 0 && { rates }) })
       if (status === 'granted') this.pendingEvents.push(requester)
       return undefined
     } catch (error) {
@@ -91,19 +111,35 @@ export class TaskGrants {
     return reason && PetrelError.from(reason)
   }
 
+  /** Whether the job has a grant that spent tokens, as from a rate. */
+  hasSpent({ row: { ticket } }: Job): boolean {
+    return ticket !== null && this.requests.grantsAmong(ticket, [SEQ])[0]?.hold?.spentUntil !== undefined
+  }
+
+  /** Keeps the true costs of an attempt until its grant is released, so that a repeated report charges only once. */
+  noteCharges(job: Job, reported: Charge[]): void {
+    const { rates, ticket, duty } = job.row
+    if (!rates || ticket === null || duty !== 'run') return
+    this.jobs.change(job, { charges: rates.flatMap((name) => reported.findLast(({ rate }) => rate === name) ?? []) })
+  }
+
   /** Ends the job's request, if it has one. `unused` says that no work has begun, so a grant is rolled back. */
   release(job: Job, as: 'finish' | 'abort' | 'unused'): void {
-    const { ticket } = job.row
+    const { ticket, charges } = job.row
     if (ticket === null) return
     if (as === 'unused') this.requests.cancel(ticket, SEQ)
-    else this.requests.end(ticket, SEQ, as)
+    else this.requests.end(ticket, SEQ, as, charges)
     this.jobs.change(job, { ticket: null })
   }
 
-  private targetsOf({ run, taskPlan }: Job): Target[] {
+  private targetsOf(job: Job): Target[] {
+    return this.evaluate(job, (bindings) => job.taskPlan.uses.map((use) => use(bindings)))
+  }
+
+  private evaluate<T>({ run }: Job, formula: Formula<T>): T {
     const bindings = run.bindings(this.settings.version)
     try {
-      return taskPlan.uses.map((use) => use(bindings))
+      return formula(bindings)
     } finally {
       this.evaluationUnits += this.work.spendOnSteps(bindings.takeSteps())
     }

@@ -55,7 +55,7 @@ function taskInputOf({ run, taskPlan }: Job): TaskInput {
 /** Builds the message that tells a worker to run a job. */
 export function assignmentOf(job: Job): Assignment {
   const { run, taskPlan } = job
-  const { duty, attempt, fence, ticket } = job.row
+  const { duty, attempt, fence, ticket, rates } = job.row
   const { id, number } = run.row
   return {
     id: [number, taskPlan.index, fence],
@@ -64,6 +64,7 @@ export function assignmentOf(job: Job): Assignment {
     attempt,
     transactional: taskPlan.task.transactional === true,
     holds: ticket !== null,
+    rates,
     timeoutMs: taskPlan.timeoutMs,
     progress: parsed(run.taskOf(taskPlan).progress),
     prepared: duty === 'commit' ? parsed(run.taskOf(taskPlan.original).output) : undefined,
@@ -145,7 +146,8 @@ export class WorkflowViews {
   /** Counts the attempts and decisions that wait for a worker. The cost grows with the number of task queues. */
   countQueuedJobs(): number {
     let count = 0
-    for (const { ready, needGrant } of this.components.jobs.sortedTaskQueues) count += ready.size + needGrant.size
+    for (const { ready, needGrant, flows } of this.components.jobs.sortedTaskQueues)
+      count += ready.size + needGrant.size + (flows?.queued ?? 0)
     return count
   }
 

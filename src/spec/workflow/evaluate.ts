@@ -9,7 +9,16 @@ import { type Arithmetic, compareNumbers, EvaluationError, type Numeric, type Op
 import { parseNumeral, toDouble, truncate } from './numbers.js'
 import { CHARACTERS_PER_STEP, describe, expectKind, kindOf, mismatchOf, type Operand } from './operands.js'
 import { STEPS_PER_CALCULATION, textOf, type Value } from './operands.js'
-import { callOf, FUNCTIONS, memberText, OPERAND_KINDS, pathTextOf, taskOf, testedTaskOf } from './syntax.js'
+import {
+  callOf,
+  FUNCTIONS,
+  memberText,
+  OPERAND_KINDS,
+  pathTextOf,
+  type ResultKind,
+  taskOf,
+  testedTaskOf,
+} from './syntax.js'
 
 /** Copying this many items of a list takes about one step. */
 const ITEMS_PER_STEP = 8
@@ -54,8 +63,9 @@ export class Evaluator {
     this.comparison = new Comparison(bindings)
   }
 
-  resultOf(tree: ASTNode, wanted: 'boolean' | 'string'): Value {
-    this.isCondition = wanted === 'boolean'
+  resultOf(tree: ASTNode, wanted: ResultKind): Value {
+    this.isCondition = wanted !== 'string'
+    if (wanted === 'number') return toDouble(expectKind('the result', [wanted], this.operand(tree)) as Numeric)
     return expectKind(wanted === 'string' ? 'a name' : 'a condition', [wanted], this.operand(tree))
   }
 

@@ -4,7 +4,7 @@ import type { Program } from '../cel.js'
 import type { Formula } from './bindings.js'
 import { Evaluator } from './evaluate.js'
 import { EvaluationError, EXACT, NATIVE } from './numbers.js'
-import { environment } from './syntax.js'
+import { environment, type ResultKind } from './syntax.js'
 import { version1FormulaOf } from './version-1.js'
 
 /**
@@ -15,21 +15,23 @@ const MAX_MESSAGE_LENGTH = 380
 /** Parsing one character of an expression takes about this many steps of an evaluation. */
 const STEPS_PER_CHARACTER = 2
 
-/** A formula of the type `boolean` is a condition, and one of the type `string` is a name. */
+/** A formula of the type `boolean` is a condition, and one of the type `string` is a name. Version 1 has no numbers. */
 export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
 export function formulaOf(text: string, type: 'string'): Formula<string>
-export function formulaOf(text: string, type: 'boolean' | 'string'): Formula<unknown> {
+export function formulaOf(text: string, type: 'number'): Formula<number>
+export function formulaOf(text: string, type: ResultKind): Formula<unknown> {
   // The text is parsed at its first use, so that deploying or loading a workflow does not parse all its expressions at
   // once.
   let program: Program | undefined
   let version1: Formula<unknown> | undefined
   return (bindings) => {
     program ??= environment.parse(text.trim())
-    if (bindings.clusterVersion < 2) return (version1 ??= version1FormulaOf(program, text, type))(bindings)
+    if (bindings.clusterVersion < 2 && type !== 'number')
+      return (version1 ??= version1FormulaOf(program, text, type))(bindings)
     try {
       // The parse is counted each time, because a replica that has restarted does it again and the others do not.
       bindings.spend(text.length * STEPS_PER_CHARACTER)
-      return new Evaluator(bindings, type === 'boolean' ? EXACT : NATIVE).resultOf(program.ast, type)
+      return new Evaluator(bindings, type === 'string' ? NATIVE : EXACT).resultOf(program.ast, type)
     } catch (error) {
       if (!(error instanceof EvaluationError)) throw error
       const message = `${quote(text)} cannot be evaluated: ${error.message}`

@@ -1,16 +1,14 @@
 // Turns a checked workflow into the plan that its runs follow, with defaults filled in and expressions ready to
 // evaluate.
 import type { Target } from '../../api/commands.js'
-import { PetrelError } from '../../api/errors.js'
-import { LIMITS } from '../../api/limits.js'
-import { recipeTarget, TASK_RECIPES } from '../../api/recipes.js'
-import type { Task, Use, Workflow } from '../../api/workflow.js'
+import type { Task, Workflow } from '../../api/workflow.js'
 import { assertDefined } from '../../base/assert.js'
 import { toMilliseconds } from '../../base/duration.js'
 import { listOf } from '../values.js'
 import type { Formula } from './bindings.js'
 import { formulaOf } from './expression.js'
 import { originalOf, type TaskNode, stepsOf } from './graph.js'
+import { orderFormulaOf, targetFormulaOf, type TaskOrder } from './task-options.js'
 
 /** Replicas must agree on these, so changing one needs a new cluster version. */
 const DEFAULTS = { attempts: 3, backoffMs: 500, claimMs: 30 * 60_000, retentionMs: 7 * 86_400_000 }
@@ -36,6 +34,8 @@ export class TaskPlan {
   readonly claimMs: number
   readonly when: Formula<boolean> | undefined
   readonly uses: Formula<Target>[]
+  /** Gives the task's `fair` and `priority`, if it has either. */
+  readonly order: Formula<TaskOrder> | undefined
   readonly writes: string[]
   /** All the data objects that the task reads or writes. */
   readonly objects: string[]
@@ -60,14 +60,19 @@ export class TaskPlan {
     this.recoverWithinMs = toMilliseconds(task.recoverWithin) ?? 0
     this.claimMs = toMilliseconds(task.claimFor) ?? DEFAULTS.claimMs
     this.when = task.when === undefined ? undefined : formulaOf(String(task.when), 'boolean')
-    this.uses = (task.uses ?? []).map(targetOf)
+    this.uses = (task.uses ?? []).map(targetFormulaOf)
+    this.order = orderFormulaOf(task)
     this.writes = [...new Set(listOf(task.writes))]
     this.objects = [...new Set([...listOf(task.reads), ...this.writes])]
   }
 
-  /** Whether an expression gives the name of any lock, semaphore or session that the task uses. */
-  get hasComputedNames(): boolean {
-    return (this.task.uses ?? []).some((use) => typeof nameOf(use) !== 'string')
+  /** Whether an expression gives any name or number in the task's `uses`. */
+  get hasComputedUses(): boolean {
+    return (this.task.uses ?? []).some((use) => Object.values(use).some((value) => typeof value === 'object'))
+  }
+
+  get usesRate(): boolean {
+    return this.task.uses?.some(({ rate }) => rate !== undefined) ?? false
   }
 
   get original(): TaskPlan {
@@ -106,18 +111,4 @@ export function planOf(definition: Workflow): WorkflowPlan {
   const needed = steps.filter(({ standsInFor }) => !standsInFor).length
   const retentionMs = toMilliseconds(definition.retention) ?? DEFAULTS.retentionMs
   return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs }
-}
-
-const recipeOf = (use: Use) => TASK_RECIPES.find((one) => use[one] !== undefined)
-const nameOf = (use: Use): string | { cel: string } => use[recipeOf(use) ?? 'session'] ?? ''
-
-function targetOf(use: Use): Formula<Target> {
-  const [recipe, given] = [recipeOf(use), nameOf(use)]
-  const nameFor = typeof given === 'string' ? () => given : formulaOf(given.cel, 'string')
-  return (bindings) => {
-    const name = nameFor(bindings)
-    if (name === '' || name.length > LIMITS.nameLength)
-      throw new PetrelError('INVALID', `a name has from 1 to ${LIMITS.nameLength} characters`)
-    return recipe === undefined ? { session: name, action: use.action ?? '' } : recipeTarget(recipe, name, use)
-  }
 }

@@ -4,8 +4,9 @@ import { LIMITS } from '../../api/limits.js'
 import { formOf, keysOf, TASK_RECIPES } from '../../api/recipes.js'
 import { exceedsBytes, parseJson } from '../../api/validate.js'
 import { CLUSTER_VERSION } from '../../api/versions.js'
-import { dataSchema, retrySchema, taskSchema, type Use, useSchema } from '../../api/workflow.js'
-import { type Workflow, workflowSchema } from '../../api/workflow.js'
+import { dataSchema, fairPartsOf, retrySchema, taskSchema, type Use, USE_NUMBERS } from '../../api/workflow.js'
+import { useSchema, weightedKeySchema, type Workflow, workflowSchema } from '../../api/workflow.js'
+import { PERIOD_FORMS, toPeriodMs } from '../../base/duration.js'
 import { kindOf, refuse } from '../definition.js'
 import { type Path, DefinitionError } from '../definition-error.js'
 import { parseShape } from '../parse-shape.js'
@@ -15,6 +16,7 @@ import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './check-expression.js'
 import { checkConditions } from './constraints.js'
 import { pathOf, type TaskNode, stepsOf } from './graph.js'
+import type { ResultKind } from './syntax.js'
 import { checkVersion1Expression, notInVersion1 } from './version-1.js'
 
 export interface CheckedWorkflow {
@@ -65,6 +67,7 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
     throw new DefinitionError(['tasks'], `at most ${LIMITS.workflowTasks} are allowed`, 'LIMIT')
   spanOf(definition.retention, ['retention'])
   const steps = stepsOf(definition)
+  if (clusterVersion < 2) steps.forEach(checkVersion1Options)
   const check = clusterVersion < 2 ? checkVersion1Expression : checkExpression
   for (const step of steps)
     checkTask(step, (text, type, path) => check(text, type, { step, steps, input: definition.input, path }))
@@ -82,6 +85,7 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
 
 function keysAt([table, , key]: Path): string[] {
   if (table !== 'tasks') return Object.keys((table === 'data' ? dataSchema : workflowSchema).shape)
+  if (key === 'fair') return [...Object.keys(weightedKeySchema.shape), 'cel']
   return Object.keys((key === undefined ? taskSchema : key === 'retry' ? retrySchema : useSchema).shape)
 }
 
@@ -101,7 +105,33 @@ function tidy(workflow: unknown): unknown {
   return workflow
 }
 
-type ExpressionCheck = (text: string, type: 'boolean' | 'string', path: Path) => void
+type ExpressionCheck = (text: string, type: ResultKind, path: Path) => void
+
+function checkVersion1Options(step: TaskNode): void {
+  for (const key of ['fair', 'priority'] as const)
+    if (key in step.task) throw notInVersion1(pathOf(step, key), `a task with ${key}`)
+  step.task.uses?.forEach((use, at) => {
+    if ('rate' in use) throw notInVersion1(pathOf(step, 'uses', at), 'a rate')
+    if ('semaphore' in use && !('permits' in use))
+      throw notInVersion1(pathOf(step, 'uses', at), 'a semaphore without permits')
+  })
+}
+
+function checkOrder(step: TaskNode, check: ExpressionCheck): void {
+  const { fair, priority, user, uses } = step.task
+  if (user !== undefined && !uses && (fair ?? priority) !== undefined) {
+    const path = pathOf(step, fair === undefined ? 'priority' : 'fair')
+    throw new DefinitionError(path, "it orders the wait for a worker or for uses, and this user's task has neither")
+  }
+  if (typeof priority === 'object') check(priority.cel, 'number', pathOf(step, 'priority', 'cel'))
+  if (fair === undefined) return
+  const { key, weight } = fairPartsOf(fair)
+  // A condition is written without `cel`, so this slip is likely. It would silently put all runs under one key.
+  if (typeof key === 'string' && /^(input|output)[.[]/.test(key))
+    throw new DefinitionError(pathOf(step, 'fair'), `every run would have the same key; write { cel: ${key} }`)
+  if (typeof key === 'object') check(key.cel, 'string', pathOf(step, 'fair', ...(key === fair ? [] : ['key']), 'cel'))
+  if (typeof weight === 'object') check(weight.cel, 'number', pathOf(step, 'fair', 'weight', 'cel'))
+}
 
 function checkTask(step: TaskNode, check: ExpressionCheck): void {
   const { when, user, form, claimFor, transactional, recoverWithin, timeout, uses = [] } = step.task
@@ -118,6 +148,7 @@ function checkTask(step: TaskNode, check: ExpressionCheck): void {
       "it is for a worker's task, and this is a user's",
     )
   }
+  checkOrder(step, check)
   uses.forEach((use, at) => checkUse(use, check, pathOf(step, 'uses', at)))
   const things = uses.map((use) => JSON.stringify([...KINDS.map((kind) => use[kind]), use.session && use.action]))
   const repeated = things.findIndex((thing, at) => things.indexOf(thing) < at)
@@ -130,14 +161,25 @@ function checkUse(use: Use, check: ExpressionCheck, path: Path): void {
   if (kind === undefined || another) throw new DefinitionError(path, `expected one of ${KINDS.join(', ')}`)
   const { required, optional }: Record<keyof typeof SESSION_KEYS, string[]> =
     kind === 'session' ? SESSION_KEYS : keysOf(kind)
-  const missing = required.find((key) => !(key in use))
+  // A recipe's params are given either all together, or not at all and then by a quota.
+  const params: readonly string[] = kind === 'session' ? [] : (formOf(kind).params ?? [])
+  const needed = required.filter((key) => !params.includes(key)).concat(params.some((key) => key in use) ? params : [])
+  const missing = needed.find((key) => !(key in use))
   if (missing) throw new DefinitionError(path, `a ${kind} needs ${missing}`)
   const stray = Object.keys(use).find((key) => key !== kind && !required.includes(key) && !optional.includes(key))
   if (stray) throw new DefinitionError([...path, stray], `a ${kind} takes no ${stray}`)
   if (kind !== 'session' && required.includes('action') && !formOf(kind).actions.includes(use.action ?? ''))
     throw new DefinitionError([...path, 'action'], `expected ${formOf(kind).actions.join(' or ')}`)
-  if ((use.count ?? 0) > (use.permits ?? 0))
-    throw new DefinitionError([...path, 'count'], 'it is above permits, so the task can never run')
+  for (const [taken, most] of [
+    ['count', 'permits'],
+    ['cost', 'limit'],
+  ] as const) {
+    if (typeof use[taken] === 'number' && typeof use[most] === 'number' && use[taken] > use[most])
+      throw new DefinitionError([...path, taken], `it is above ${most}, so the task can never run`)
+  }
+  if (use.per !== undefined && toPeriodMs(use.per) === undefined)
+    throw new DefinitionError([...path, 'per'], `expected a duration: ${PERIOD_FORMS}`)
+  for (const key of USE_NUMBERS) if (typeof use[key] === 'object') check(use[key].cel, 'number', [...path, key, 'cel'])
   const name = use[kind]
   if (typeof name === 'object') check(name.cel, 'string', [...path, kind, 'cel'])
 }

@@ -116,3 +116,6 @@ export function mismatch(operator: string, kinds: Kind[], found: string[]): stri
   const advice = isTextAndNumber ? '; convert one with double() or string()' : nullAdvice
   return `${operator} needs two values of one type, but ${found.join(' and ')}${advice}`
 }
+
+/** What a whole expression gives: the truth of a condition, a name, or a number such as a cost. */
+export type ResultKind = 'boolean' | 'string' | 'number'

@@ -7,13 +7,14 @@ import { accessOf, parse, type Program, Walker } from '../cel.js'
 import { type Path, DefinitionError } from '../definition-error.js'
 import type { Formula } from './bindings.js'
 import type { Site } from './check-expression.js'
-import { environment, MAX_ADDITIONS, taskOf } from './syntax.js'
+import { environment, MAX_ADDITIONS, taskOf, type ResultKind } from './syntax.js'
 
 export const notInVersion1 = (path: Path, feature: string): DefinitionError =>
   new DefinitionError(path, describeMissingFeature({ feature, version: 2 }, 1))
 
 /** Throws unless version 1 accepts the expression. The usual check comes first, and explains plain mistakes. */
-export function checkVersion1Expression(text: string, type: 'boolean' | 'string', site: Site): void {
+export function checkVersion1Expression(text: string, type: ResultKind, site: Site): void {
+  if (type === 'number') throw notInVersion1(site.path, 'a computed number')
   const refusal = (): DefinitionError => notInVersion1(site.path, `the expression ${quote(text)}`)
   const program = parse(environment, text.trim(), site.path, 'input')
   let info: ExpressionInfo

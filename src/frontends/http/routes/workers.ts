@@ -20,6 +20,10 @@ const workerFields = {
     .describe("A secret that lasts as long as the worker's journal. Without one, the worker cannot outlast its lease."),
 }
 
+const charges = fieldsOf('task-done').charges.describe(
+  "What the attempt has really cost the task's rates, in place of each `cost`.",
+)
+
 const identityOf = ({ lease, identity }: { lease: string; identity?: string }): string =>
   identity ?? hash('sha256', lease)
 
@@ -108,13 +112,14 @@ export const WORKER_ROUTES = [
     path: '/v1/attempts/{attempt}/done',
     summary: 'Reports a result, or for a transaction that it is prepared. It is safe to repeat under any lease.',
     access: 'vital',
-    body: () => z.strictObject({ ...workerFields, ...resultFields }),
+    body: () => z.strictObject({ ...workerFields, ...resultFields, charges }),
     opaque: ['output', 'data'],
     request: ({ params: { attempt }, body }) => ({
       identity: identityOf(body),
       attempt,
       output: textOf(body.output, 'the output'),
       writes: writesOf(body.data),
+      charges: body.charges,
     }),
     lease: ({ body }) => body.lease,
     answer: 'Verdict',
@@ -131,12 +136,14 @@ export const WORKER_ROUTES = [
         ...workerFields,
         cause,
         final: z.boolean().optional().describe('Spends the remaining attempts.'),
+        charges,
       }),
     request: ({ params: { attempt }, body }) => ({
       identity: identityOf(body),
       attempt,
       cause: body.cause,
       final: body.final || undefined,
+      charges: body.charges,
     }),
     lease: ({ body }) => body.lease,
     answer: 'Verdict',
