@@ -3,6 +3,7 @@ import { Command } from 'commander'
 import { parseOptions } from '#chaos/options.js'
 import { wholeNumber } from '#src/cli/options.js'
 import { endings } from './scale/endings.js'
+import { flow } from './scale/flow.js'
 import { sessions, waiters } from './scale/growth.js'
 import { held, soak } from './scale/held.js'
 import { clients, overload } from './scale/many-clients.js'
@@ -12,7 +13,7 @@ import { storm } from './scale/storm.js'
 import { hardware, printTable } from './support/figures.js'
 import { someOf } from './support/options.js'
 
-const SCENES = { sessions, waiters, mixes, steps, endings, held, clients, storm, overload, memory, soak }
+const SCENES = { sessions, waiters, flow, mixes, steps, endings, held, clients, storm, overload, memory, soak }
 
 const { scenes, ...options } = parseOptions(
   new Command('npm run bench:scale --')

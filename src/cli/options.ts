@@ -67,7 +67,7 @@ export function addVerb(parent: Command, usage: string, description: string): Co
 
 export function wholeNumber(min: number, max: number): (value: string) => number {
   return (value) => {
-    if (/^\d+$/.test(value) && Number(value) >= min && Number(value) <= max) return Number(value)
+    if (/^-?\d+$/.test(value) && Number(value) >= min && Number(value) <= max) return Number(value)
     throw new InvalidArgumentError(`Expected a whole number from ${min} to ${max}.`)
   }
 }

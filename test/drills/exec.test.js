@@ -86,6 +86,27 @@ t.test('all that the flags name is one request under one fence, and names may ho
   t.match(await exec('--action eu:prod:db:wrk', 'true').result(), { status: 1, stderr: /"db:work"/ })
 })
 
+t.test('a rate is spent, and a quota gives the numbers that the flags leave out', async (t) => {
+  t.match(await exec('--rate monthly:5/30d --cost 4', 'true').result(), { status: 0 })
+  t.match(await exec('--rate monthly:5/30d --cost 2 --timeout 200ms', 'true').result(), { status: 124 })
+  t.match(await exec('--semaphore team:a:', 'true').result(), { status: 1, stderr: /quota/ })
+  await client.setQuota('semaphore/team:*', { permits: 1 })
+  t.match(await exec('--semaphore team:a:', 'true').result(), { status: 0 })
+})
+
+t.test('the key, priority and owner reach the request, and a superseded command never runs', async (t) => {
+  const held = await client.lock('queued').acquire()
+  const older = exec('--lock queued --supersede main', 'echo', 'older')
+  await untilWaiting(client, 'lock/queued', 1)
+  const newer = exec('--lock queued --supersede main --fair ann --weight 4 --priority -2 --owner ci', 'echo', 'newer')
+  t.match(await older.result(), { status: 123, stdout: /^$/, stderr: /SUPERSEDED/ })
+  t.match((await client.getSession('lock/queued')).waiters, [
+    { fair: { key: 'ann', weight: 4 }, priority: -2, owner: 'ci' },
+  ])
+  await held.release()
+  t.match(await newer.result(), { status: 0, stdout: 'newer\n' })
+})
+
 t.test('a failure parks, says how to go on, and is adopted', async (t) => {
   await Promise.all([jobs('left'), jobs('right')])
   const parkedBy = ({ stderr }) => /petrel exec --adopt (\d+) -- COMMAND\n/.exec(stderr)[1]

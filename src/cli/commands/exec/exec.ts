@@ -5,6 +5,7 @@
 // (command-process.ts), and kills it if `exec` dies or the deadline passes. If the guard dies, `exec` kills the command.
 import type { Command } from 'commander'
 import { type ErrorCode, quote } from '../../../api/errors.js'
+import { MAX_FAIR_WEIGHT, MAX_REQUEST_PRIORITY } from '../../../api/fair-shares.js'
 import { LIMITS } from '../../../api/limits.js'
 import { messageOf } from '../../../base/assert.js'
 import { checkDuration } from '../../../client/arguments.js'
@@ -15,7 +16,7 @@ import { withClient } from '../../cluster-access.js'
 import { type ClientFlags, once, positive, repeated, text, wholeNumber, withConnectOptions } from '../../options.js'
 import { printError, describeError } from '../../output.js'
 import { statusAfter, stopSignal } from '../../signals.js'
-import { checkHoldFlags, findActions, holdableOf, type HoldFlags } from './hold-flags.js'
+import { checkHoldFlags, findActions, holdableOf, type HoldFlags, queueOptionsOf } from './hold-flags.js'
 import { reportParked } from './report-parked.js'
 import { type Outcome, runSupervised } from './run-supervised.js'
 
@@ -43,10 +44,20 @@ export function defineExec(command: Command): void {
     .option('--lock <name>', 'a lock to hold; may be repeated', repeated(text))
     .option('--read <name>', 'a readers-writer lock (rwLock) to hold as a reader; may be repeated', repeated(text))
     .option('--write <name>', 'a readers-writer lock (rwLock) to hold as the writer; may be repeated', repeated(text))
-    .option('--semaphore <name:permits>', 'a semaphore, and how many permits it has; may be repeated', repeated(text))
+    .option(
+      '--semaphore <name:permits>',
+      'a semaphore, and its permits unless a quota gives them; may be repeated',
+      repeated(text),
+    )
     .option(
       '--count <count>',
       'how many permits to take, once for each --semaphore (default: 1)',
+      repeated(wholeNumber(1, LIMITS.initialTokens)),
+    )
+    .option('--rate <name:limit/per>', 'a rate to spend from, such as api:50/1s; may be repeated', repeated(text))
+    .option(
+      '--cost <cost>',
+      'how much to spend, once for each --rate (default: 1)',
       repeated(wholeNumber(1, LIMITS.initialTokens)),
     )
     .option('--action <session:action>', 'an action to run; may be repeated', repeated(text))
@@ -56,6 +67,15 @@ export function defineExec(command: Command): void {
       'take over a parked grant: all of it, or the actions that --action names',
       once(positive),
     )
+    .option('--fair <key>', 'share with the waiters of other keys in turn, such as one key for each tenant', once(text))
+    .option('--weight <weight>', 'the share of the --fair key (default: 1)', once(wholeNumber(1, MAX_FAIR_WEIGHT)))
+    .option(
+      '--priority <number>',
+      'go before waiters with a lower number (default: 0)',
+      once(wholeNumber(-MAX_REQUEST_PRIORITY, MAX_REQUEST_PRIORITY)),
+    )
+    .option('--supersede <key>', 'make an older waiter for the same things with this key give up', once(text))
+    .option('--owner <name>', 'keep the grant if this process dies, for the next request with this owner', once(text))
     .option('--timeout <duration>', 'how long to wait for the grant, such as 30s (default: no limit)')
     .option('--ttl <duration>', 'how long the grant lasts if this process dies (default: 10s)')
     .option('--label <text>', 'a name for this request, which other waiters see and "why" can look up', once(text))
@@ -81,7 +101,13 @@ function exec(command: string, args: string[], flags: ExecFlags): Promise<number
       const asking =
         adopt !== undefined && !flags.action && flags.role === undefined
           ? client.adopt(adopt, { label })
-          : (await holdableOf(client, flags, actions)).acquire({ timeout, label, adopt, signal })
+          : (await holdableOf(client, flags, actions)).acquire({
+              ...queueOptionsOf(flags),
+              timeout,
+              label,
+              adopt,
+              signal,
+            })
       grant = (await asking) as HeldGrant
     } catch (error) {
       if (signal.aborted) return statusAfter(signal.reason as NodeJS.Signals)

@@ -1,10 +1,19 @@
-// Turns the flags of `exec` that name locks, permits and actions into one request.
+// Turns the flags of `exec` that name locks, permits, rates and actions into one request.
 import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
 import { PetrelError, quote } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { recipeOf } from '../../../api/recipes.js'
-import type { Client, Holdable, Participant, SessionView } from '../../../client/index.js'
+import { toPeriodMs } from '../../../base/duration.js'
+import type {
+  AcquireOptions,
+  Client,
+  Holdable,
+  Participant,
+  RateOptions,
+  SemaphoreOptions,
+  SessionView,
+} from '../../../client/index.js'
 import { findSession, NO_LISTS, ONLY_HOLDERS } from '../../cluster-access.js'
 
 const MAX_LABEL_IN_NAME = 60
@@ -15,10 +24,17 @@ export interface HoldFlags {
   write?: string[]
   semaphore?: string[]
   count?: number[]
+  rate?: string[]
+  cost?: number[]
   action?: string[]
   role?: string
   label?: string
   adopt?: number
+  fair?: string
+  weight?: number
+  priority?: number
+  supersede?: string
+  owner?: string
 }
 
 export interface SessionAction {
@@ -31,18 +47,26 @@ const invalid = (message: string): PetrelError => new PetrelError('INVALID', mes
 /** Reports the mistakes that can be found without a cluster. */
 export function checkHoldFlags(flags: HoldFlags): void {
   const { lock = [], read = [], write = [], action = [], role, adopt } = flags
-  const recipes = lock.length + read.length + write.length + semaphoresOf(flags).length
+  const recipes = lock.length + read.length + write.length + semaphoresOf(flags).length + ratesOf(flags).length
   const hasActions = action.length > 0 || adopt !== undefined
   if (recipes === 0 && !hasActions)
-    throw invalid('exec needs a --lock, --read, --write, --semaphore, --action or --adopt')
+    throw invalid('exec needs a --lock, --read, --write, --semaphore, --rate, --action or --adopt')
   if (recipes > 0 && adopt !== undefined) {
     throw invalid(
-      '--adopt takes over only what is parked. Locks and semaphores are never parked, so leave those flags out',
+      '--adopt takes over only what is parked. Locks, semaphores and rates are never parked, so leave those flags out',
     )
   }
   if (role !== undefined && !hasActions) throw invalid('--role is for the session of an --action, and none is given')
+  if (flags.weight !== undefined && flags.fair === undefined) throw invalid('--weight needs a --fair key')
+  const [queueFlag] = Object.entries(queueOptionsOf(flags)).find(([, value]) => value !== undefined) ?? []
+  if (adopt !== undefined && queueFlag) throw invalid(`--adopt takes over at once, so it takes no --${queueFlag}`)
   const unsplit = action.find((text) => splitsOf(text).length === 0)
   if (unsplit !== undefined) throw invalid(`--action takes SESSION:ACTION, not ${quote(unsplit)}`)
+}
+
+/** Returns the options of the request that decide its place among the waiters, and its owner. */
+export function queueOptionsOf({ fair, weight = 1, priority, supersede, owner }: HoldFlags): AcquireOptions {
+  return { fair: fair === undefined ? undefined : { key: fair, weight }, priority, supersede, owner }
 }
 
 /** Returns the actions that --action names, or else the actions that are parked under the fence of --adopt. */
@@ -74,6 +98,7 @@ export async function holdableOf(client: Client, flags: HoldFlags, actions: Sess
     ...(flags.lock ?? []).map((lock) => client.lock(lock)),
     ...(['read', 'write'] as const).flatMap((side) => (flags[side] ?? []).map((lock) => client.rwLock(lock)[side])),
     ...semaphoresOf(flags).map(({ name, ...options }) => client.semaphore(name, options)),
+    ...ratesOf(flags).map(({ name, ...options }) => client.rate(name, options)),
     ...actions.map(
       ({ session, action }) => enrolled.get(session.name)?.action(action) ?? client.action(session.name, action),
     ),
@@ -86,14 +111,34 @@ function participantName(label = 'exec'): string {
   return `${title}@${hostname()}:${process.pid}-${randomBytes(3).toString('hex')}`
 }
 
-function semaphoresOf({ semaphore = [], count }: HoldFlags): { name: string; permits?: number; count: number }[] {
+/** Reads NAME or NAME:, with which the numbers are left to a quota. The second form is for a name that has a colon. */
+function nameWithoutNumbers(text: string): string | undefined {
+  if (text.length > 1 && text.endsWith(':')) return text.slice(0, -1)
+  return text === '' || text.includes(':') ? undefined : text
+}
+
+function ratesOf({ rate = [], cost }: HoldFlags): (RateOptions & { name: string })[] {
+  if (cost && cost.length !== rate.length) throw invalid('give one --cost for each --rate, in the same order, or none')
+  return rate.map((text, at) => {
+    const bareName = nameWithoutNumbers(text)
+    if (bareName !== undefined) return { name: bareName, cost: cost?.[at] }
+    const [, name, digits, per] = /^(.+):(\d+)\/([^:/]+)$/s.exec(text) ?? []
+    const limit = Number(digits)
+    if (name !== undefined && limit >= 1 && limit <= LIMITS.initialTokens && toPeriodMs(per) !== undefined) {
+      return { name, limit, per, cost: cost?.[at] }
+    }
+    const form = `NAME:LIMIT/PER, such as api:50/1s, with a limit from 1 to ${LIMITS.initialTokens}`
+    throw invalid(`--rate takes ${form}, not ${quote(text)}`)
+  })
+}
+
+function semaphoresOf({ semaphore = [], count }: HoldFlags): (SemaphoreOptions & { name: string })[] {
   if (count && count.length !== semaphore.length) {
     throw invalid('give one --count for each --semaphore, in the same order, or none')
   }
   return semaphore.map((text, at) => {
-    // A name without a colon leaves the permits to a quota. A name that has a colon does so by ending in another.
-    const [, bare] = /^([^:]+)$/.exec(text) ?? /^(.+):$/s.exec(text) ?? []
-    if (bare !== undefined) return { name: bare, count: count?.[at] ?? 1 }
+    const bareName = nameWithoutNumbers(text)
+    if (bareName !== undefined) return { name: bareName, count: count?.[at] ?? 1 }
     const [, name, digits] = /^(.+):(\d+)$/s.exec(text) ?? []
     const permits = Number(digits)
     if (name !== undefined && permits >= 1 && permits <= LIMITS.initialTokens) {
