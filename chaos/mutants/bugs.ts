@@ -181,7 +181,7 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/sessions/scheduler/wait-queues', {
     'patience-lost-on-restore': ['    this.patienceTimers.track(waiter)\n', ''],
   }),
-  ...inFile('machine/sessions/session-admin', {
+  ...inFile('machine/sessions/session-table', {
     'set-forgets-holders': [
       'tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place)',
       'tokensIn(after.net.initial, place) || tokens',

@@ -224,6 +224,7 @@ export class Group implements Destination {
     groups.delete(this.row)
   }
 
+  /** Has the group looked at again after this operation, in case it can now deliver a message or admit a waiting one. */
   markChanged(): void {
     this.components.broker.flowControl.markChanged(this)
   }
