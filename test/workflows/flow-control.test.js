@@ -138,6 +138,14 @@ t.test('a charge refunds or overdraws the rate, and a repeated report charges on
   t.throws(() => checkVersion(report, 1), /petrel upgrade/)
 })
 
+t.test('a semaphore without permits takes them from a quota', async (t) => {
+  const { caller, start, hire, running } = await deployed({ t: { uses: { semaphore: 'pool', count: 2 } } })
+  await caller.do({ type: 'set-quota', pattern: 'semaphore/*', quota: { permits: 6 } })
+  await hire(16)
+  await start('a', 5)
+  t.equal(running().length, 3)
+})
+
 for (const [task, input, cause] of [
   [{ fair: { cel: 'input.none' } }, {}, /^fair: "input.none" cannot be evaluated/],
   [{ fair: { cel: 'input.key' } }, { key: '' }, /^fair: a name has from 1/],
