@@ -1,4 +1,5 @@
 import t from 'tap'
+import { Prng } from '#chaos/random.js'
 import { twoClients } from '../support/clients.js'
 import { watch } from '../support/sim.js'
 
@@ -136,4 +137,30 @@ t.test('a period that is shorter than a round trip still lets requests through',
   const { one, call } = await twoClients()
   const brief = one.rate('brief', { limit: 1, per: 1 })
   t.equal((await call(Promise.all([brief.run(() => 1), brief.run(() => 2), brief.fire()]))).length, 3)
+})
+
+t.test('fair keys keep to the limit while their clients stall at random', async (t) => {
+  const { cluster, call } = await twoClients()
+  const prng = new Prng(1)
+  const hosts = [1, 2, 3].map(() => cluster.newHost())
+  const begun = []
+  const jobs = []
+  for (const host of hosts) {
+    const client = await cluster.connect({}, host)
+    const limits = client.all([client.semaphore('jobs', { permits: 8 }), client.rate('r', { limit: 5, per: 400 })])
+    for (const fair of Array(8).fill(['paid', 'free', undefined]).flat())
+      jobs.push(limits.run(() => begun.push(cluster.now), { fair }))
+  }
+  const all = watch(Promise.all(jobs))
+  for (let round = 0; round < 20; round++) {
+    const [{ clock }] = prng.shuffled(hosts)
+    clock.pause()
+    await cluster.run(prng.chance(0.5) ? 150 : 700)
+    clock.resume()
+    await cluster.run(30)
+  }
+  await call(all.settled)
+  t.equal(begun.length, 72)
+  t.ok(Math.min(...begun.slice(5).map((at, earlier) => at - begun[earlier])) >= 0.92 * 400)
+  t.same(cluster.reference.counts.waiters, 0)
 })
