@@ -32,7 +32,14 @@ function oddOperation({ prng }, client) {
   const params = (of) => Object.fromEntries([[prng.pick([name(), 'permits', 'parties', 'size']), of()]])
   const enrolment = () =>
     prng.pick([{ name: name(), enroll: number() }, ...client.enrolments.map((one) => one.participant)])
-  const usual = { lock: 'lock', semaphore: 'acquire', rwLock: 'write', barrier: 'wait', election: 'lead' }
+  const usual = {
+    lock: 'lock',
+    semaphore: 'acquire',
+    rwLock: 'write',
+    barrier: 'wait',
+    election: 'lead',
+    rate: 'spend',
+  }
   const target = (recipe = prng.pick(RECIPE_NAMES)) =>
     prng.chance(0.5)
       ? { session: session(), action: action(), ...maybe({ participant: enrolment() }) }
@@ -90,6 +97,8 @@ t.test('nothing that the wire allows stops the machine, and a refusal changes no
     }
     changedKeys()
     const restored = new Machine([...records].filter(([, value]) => value !== null))
+    // A restored machine learns the log's time from its next entry, and needs it to say when a rate's tokens return.
+    for (const one of [machine, restored]) one.apply(workload.now, [])
     assert.deepEqual(restored.views.waits(), machine.views.waits())
     for (const { name } of machine.views.list())
       assert.deepEqual(restored.views.describe(name), machine.views.describe(name))
