@@ -1,4 +1,5 @@
 import type { Protocol, SessionCounts, SessionView } from 'petrel'
+import { describePeriod, toPeriodMs } from '../../base/duration.js'
 import { counted } from '../format.js'
 import type { Figure, Link } from './graph.js'
 
@@ -13,6 +14,14 @@ function weightsOf(arcs: Action['take']): Map<string, number> {
   const weights = new Map<string, number>()
   for (const place of namesIn(arcs)) weights.set(place, (weights.get(place) ?? 0) + 1)
   return weights
+}
+
+/** Returns the end of an arc's label, which says when the arc's tokens come back if they do so after a delay. */
+function delayOf({ per, cooldown }: Action, key: keyof Action, { params = {} }: Protocol): string {
+  const written = key === 'spend' ? per : key === 'hold' ? cooldown : undefined
+  if (written === undefined) return ''
+  const ms = toPeriodMs(Object.hasOwn(params, written) ? params[written] : written)
+  return `${key === 'spend' ? ' per' : ', cooldown'} ${ms === undefined ? written : describePeriod(ms)}`
 }
 
 /** Returns the graph of a session: its places with their tokens, and its actions with their current states. */
@@ -37,11 +46,13 @@ export function netOf(
   ]
   const links = actions.flatMap(([, action], at): Link[] => {
     const step = places.length + at
-    const arcs = (['take', 'give', 'hold', 'need', 'unless'] as const).flatMap((key) =>
+    const arcs = (['take', 'give', 'hold', 'spend', 'need', 'unless'] as const).flatMap((key) =>
       [...weightsOf(action[key])].map(([name, weight]): Link => {
         const place = places.indexOf(name)
-        const kind = key === 'take' || key === 'give' ? 'flow' : key
-        const label = `${kind === 'flow' ? '' : key} ${weight === 1 ? '' : weight}`.trim()
+        // Spent tokens come back to their place as held ones do, so both are drawn with two arrowheads.
+        const kind = key === 'take' || key === 'give' ? 'flow' : key === 'spend' ? 'hold' : key
+        const label =
+          `${kind === 'flow' ? '' : key} ${weight === 1 ? '' : weight}`.trim() + delayOf(action, key, definition)
         return key === 'give' ? { from: step, to: place, kind, label } : { from: place, to: step, kind, label }
       }),
     )

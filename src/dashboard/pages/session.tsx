@@ -1,20 +1,14 @@
-import { type Client, PetrelError, type SessionView } from 'petrel'
+import { type Client, PetrelError } from 'petrel'
 import { useEffect, useState } from 'preact/hooks'
 import { Graph } from '../graph/graph.js'
 import { netOf } from '../graph/net.js'
 import { useClient, useLive } from '../live.js'
 import { Badge } from '../parts/badge.js'
-import { actionOf, Holders, requesterOf } from '../parts/holders.js'
+import { Holders } from '../parts/holders.js'
+import { RateUse } from '../parts/rate.js'
 import { Reading } from '../parts/reading.js'
 import { MAX_ROWS, Table } from '../parts/table.js'
-
-/** Names a waiter, with the options that decide its place in the order. */
-function waiterOf(waiter: SessionView['waiters'][number]): string {
-  const { fair, priority } = waiter
-  const options = [fair && `fair key ${fair.key}, weight ${fair.weight}`, priority && `priority ${priority}`]
-  const order = options.filter(Boolean).join(', ')
-  return order ? `${requesterOf(waiter)} (${order})` : requesterOf(waiter)
-}
+import { Waiters } from '../parts/waiters.js'
 
 /** Resolves to null if there is no such session. The session of a recipe exists only while it is in use. */
 async function read(client: Client, name: string) {
@@ -65,6 +59,7 @@ export function SessionPage({ name, clusterVersion }: { name: string; clusterVer
         {!view.started && <Badge tone="waiting">waiting for each role's minimum</Badge>}
       </div>
       <Reading of={live}>
+        <RateUse view={view} />
         <section class="card">
           <h2>Net</h2>
           <Graph title="Net" {...netOf(view, enabled)} />
@@ -76,13 +71,7 @@ export function SessionPage({ name, clusterVersion }: { name: string; clusterVer
           clusterVersion={clusterVersion}
           onDone={refresh}
         />
-        <Table
-          title="Waiters"
-          rows={view.waiters}
-          total={view.counts.waiters}
-          none="Nobody waits."
-          columns={{ Who: waiterOf, Action: actionOf, 'Why it waits': ({ blockedBy }) => blockedBy }}
-        />
+        <Waiters session={name} waiters={view.waiters} total={view.counts.waiters} onDone={refresh} />
         <div class="pair">
           <Table
             title="Participants"
