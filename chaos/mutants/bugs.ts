@@ -271,9 +271,6 @@ export const MUTANTS: Mutant[] = [
     'task-holds-past-its-lease': ['assignment?.holds ?', 'false ?'],
   }),
   ...inFile('machine/core/turns', { 'turn-never-ends': ['used + 1 < weight', 'weight > 0'] }),
-  ...inFile('machine/sessions/quotas', {
-    'quota-not-stored-in-session': ['    row.source = updated\n', ''],
-  }),
   ...inFile('api/limits', { 'no-drift-margin': ['DRIFT_MARGIN = 0.1', 'DRIFT_MARGIN = 0'] }),
   ...inFile('client/lease/deadline', {
     'count-lease-from-reply': ['this.renewedAt + this.lastsMs', 'this.clock.now() + this.lastsMs'],
