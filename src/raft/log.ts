@@ -48,6 +48,13 @@ export class RaftLog {
     return this.membershipCommitted ? this.membership : this.snapshotMetaAt(this.commit).membership
   }
 
+  /** The membership that an uncommitted change replaces, or else the latest one. */
+  get previousMembership(): Membership {
+    return this.membershipCommitted
+      ? this.membership
+      : (this.membershipChanges.at(-2)?.membership ?? this.base.membership)
+  }
+
   get membershipCommitted(): boolean {
     return (this.membershipChanges.at(-1)?.index ?? 0) <= this.commit
   }

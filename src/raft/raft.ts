@@ -315,11 +315,16 @@ export class Raft {
 
   /**
    * Whether this node may campaign. A voter that an uncommitted change drops still may, because it can be the only
-   * member whose log is recent enough to win (thesis §4.2.2).
+   * member whose log is recent enough to win (thesis §4.2.2):
+   * 1. The leader sends this node the entry that drops it, and crashes before it has synced that entry itself.
+   * 2. The old leader restarts in the joint membership and needs this node's vote, but its log is now the shorter.
+   *
+   * The test uses the previous membership and not the committed one, because a restart sets the commit index back to
+   * the last checkpoint, which may be from before this node became a voter.
    */
   private get promotable(): boolean {
     const { log, id } = this
-    return !this.diskStalled && (isVoter(log.membership, id) || isVoter(log.committedMembership, id))
+    return !this.diskStalled && (isVoter(log.membership, id) || isVoter(log.previousMembership, id))
   }
 
   private anchorTime(): void {

@@ -85,6 +85,24 @@ t.test('a leader that is voted out steps down, and the rest carry on', async (t)
   t.same(committedOf(group.leader), ['a'])
 })
 
+t.test('a voter that alone has the entry that drops it still campaigns after a restart', async (t) => {
+  const group = new RaftGroup({ size: 2, voters: [1] })
+  const members = membersOf([1, 2])
+  group.elect(1).changeMembership(members, [1, 2])
+  group.settle()
+  t.equal(group.node(1).changeMembership(members, [1]), 'accepted')
+  // The leader syncs the joint membership, and not the final one that follows it.
+  group.allowWrites(1, 1)
+  for (const id of [1, 2]) group.restart(id)
+  t.strictSame(
+    [1, 2].map((id) => group.node(id).log.membership.outgoing),
+    [[1, 2], []],
+  )
+  group.until(() => group.leader?.id === 1)
+  group.propose(1, 'a')
+  t.same(committedOf(group.leader), ['a'])
+})
+
 t.test('of rival changes from two terms, the one that barely spread never comes into force', async (t) => {
   const group = new RaftGroup({ size: 6, voters: [1, 2, 3, 4] })
   const members = membersOf([1, 2, 3, 4, 5, 6])
