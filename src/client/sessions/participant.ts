@@ -232,6 +232,7 @@ export class Participant<Action extends string = string, Channel extends string 
       case 'joined':
       case 'left':
         return this.#emit(event.type, event.name, { role: event.role })
+      case 'delayed':
       case 'closed':
         return
     }
