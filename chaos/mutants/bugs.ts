@@ -182,10 +182,18 @@ export const MUTANTS: Mutant[] = [
     'patience-lost-on-restore': ['    this.patienceTimers.track(waiter)\n', ''],
   }),
   ...inFile('machine/sessions/session-table', {
+    'forget-idle-rate': [' && sliceCount(row) === 0', ''],
     'set-forgets-holders': [
       'tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place)',
       'tokensIn(after.net.initial, place) || tokens',
     ],
+  }),
+  ...inFile('machine/sessions/returns', {
+    'return-tokens-early': ['(now + delayMs) / sliceMs', '(now + delayMs / 2) / sliceMs'],
+    'refund-tokens-twice': ['if (slice?.[0] !== due) return', 'if (!slice) return'],
+  }),
+  ...inFile('machine/sessions/rates', {
+    'shorten-pause': ['Math.max(pause[0], until)', 'until'],
   }),
   ...inFile('machine/sessions/scheduler/service-order', {
     'priorities-reversed': ['b.priority - a.priority', 'a.priority - b.priority'],

@@ -80,6 +80,18 @@ export class Machine {
     return events.take()
   }
 
+  /**
+   * The log time of the latest entry, from which views work out how long a wait for a rate will last. It is not part of
+   * the stored state, so after a restore it is undefined until it is set or an entry is applied.
+   */
+  get time(): number | undefined {
+    return this.modules.sessions.sessionTable.now
+  }
+
+  set time(stamp: number | undefined) {
+    this.modules.sessions.sessionTable.now = stamp
+  }
+
   get counts(): Record<'sessions' | 'leases' | 'waiters' | 'lastFence', number> {
     const { sessionTable, waitQueues } = this.modules.sessions
     return {

@@ -41,8 +41,6 @@ export interface Action extends CompiledStart {
   maxHoldMs: number | undefined
   finish: Transition
   rollback: Transition
-  /** Reverses `start` exactly, for a grant that its client never saw. Unlike `rollback`, it delays no token. */
-  undo: Transition
   /** The tokens that `start` moves to their returning places. */
   spend: Delay | undefined
   /** The held tokens, which `finish` and `rollback` move to their returning places. */

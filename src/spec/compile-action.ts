@@ -71,7 +71,6 @@ export function compileAction(
     start: { atLeast, below, guard, effect },
     finish: unconditional([...given, ...negate(running)]),
     rollback: unconditional([...sumArcs(take, released), ...negate(running)]),
-    undo: unconditional(negate(effect)),
     spend,
     cooldown,
     taken,

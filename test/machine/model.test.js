@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
+import { DelayWorkload } from '../support/delay-workload.js'
 import { Model } from '../support/model/model.js'
 import { canStartInTurn, newSession } from '../support/model/net.js'
 import { headsOf, isEnabled } from '../support/model/order.js'
@@ -56,6 +57,34 @@ t.test('on random nets the machine grants what the model does, and queueing neve
     }
   })
   t.ok(heldBack > 0, `${heldBack} runs ended with a request held back`)
+})
+
+t.test('with rates and cooldowns too, the machine grants what the model does, and no later', async (t) => {
+  let delayed = 0
+  forSeeds(30, (seed) => {
+    const [machine, model] = [Machine.forNewCluster(), new Model()]
+    const apply = (now, commands) => {
+      const notices = machine.apply(now, commands)
+      assert.deepEqual(grantsIn(notices, commands), model.apply(now, commands))
+      // The machine also asks for entries that return tokens for which nobody waits.
+      assert(machine.nextDue > now && machine.nextDue <= model.nextDue, 'the machine wakes in time')
+      return notices
+    }
+    const workload = new DelayWorkload(
+      seed,
+      { machine, apply },
+      { holdsOnly: seed % 3 === 0, ordering: seed % 2 === 1 },
+    )
+    for (let step = 0; step < 150; step++) workload.step()
+    delayed += machine.views.waits().filter(({ delayMs }) => delayMs > 0).length
+    while (machine.nextDue < LONG_TTL) workload.elapse(machine.nextDue - workload.now)
+    assert(!model.waiters.some(isEnabled), 'whatever is enabled has been granted')
+    for (const { name } of machine.views.list()) {
+      for (const [place, tokens] of Object.entries(machine.views.describe(name).marking))
+        assert.equal(tokens, model.sessions.get(name).counts[`tokens.${place}`])
+    }
+  })
+  t.ok(delayed > 0, `${delayed} requests waited for delayed tokens`)
 })
 
 const TICK_MS = 50

@@ -1,4 +1,6 @@
 import t from 'tap'
+import { SimCluster } from '#chaos/sim/cluster.js'
+import { beforeRates, mustCover } from '#src/api/scope-rules.js'
 import { checkVersion } from '#src/api/version-gate.js'
 import { Machine } from '#src/machine/machine.js'
 import { definitionOf, lock, MachineDriver, rate, semaphore } from '../support/machine-driver.js'
@@ -233,6 +235,40 @@ t.test('a request that waits for a rate leaves its semaphores to others, and is 
   held.finish()
   later.finish()
   t.ok(compound.granted())
+})
+
+t.test('a request stops reserving a semaphore when it loses a rate that has many other waiters', async (t) => {
+  const driver = new Driver()
+  const jobs = semaphore('jobs', 2)
+  driver.request([jobs])
+  driver.request([lock('k')])
+  driver.request([{ ...jobs, count: 2 }, ...cost(1)])
+  for (let count = 1; count <= 20; count++) driver.request([lock('k'), ...cost(count)])
+  const later = driver.request([jobs])
+  t.equal(later.status, 'queued')
+  driver.do({ type: 'pause-rate', name: 'r', ms: 1000 })
+  t.ok(later.granted())
+})
+
+t.test("a token's prefixes cover a rate by its own name, except at cluster version 1", async (t) => {
+  const allows = (scope, name) => mustCover(scope, name) === undefined
+  const [api, r] = ['api', 'r'].map((prefix) => ({ kind: 'client', prefixes: [prefix] }))
+  t.same([allows(api, 'rate/api'), allows(r, 'rate/api')], [true, false])
+  t.same([allows(beforeRates(api), 'rate/api'), allows(beforeRates(r), 'rate/api')], [false, true])
+})
+
+t.test('a watcher hears that a request waits for a rate', async (t) => {
+  const cluster = new SimCluster()
+  await cluster.elected()
+  const client = await cluster.connect()
+  const events = []
+  client.watchSession('rate/r', (event) => events.push(event))
+  const spend = (label) => client.rate('r', { limit: 1, per: '2s' }).run(() => undefined, { label })
+  await cluster.await(spend('first'))
+  await cluster.await(spend('second'))
+  const delayed = events.filter(({ type }) => type === 'delayed')
+  t.match(delayed, [{ action: 'spend', label: 'second' }])
+  t.ok(delayed.length === 1 && delayed[0].delayMs > 1500 && delayed[0].delayMs <= 2020)
 })
 
 const PROTOCOL = `

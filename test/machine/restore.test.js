@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import t from 'tap'
 import { Timers } from '#src/machine/core/timers.js'
 import { Machine } from '#src/machine/machine.js'
+import { DelayWorkload } from '../support/delay-workload.js'
 import { definitionOf } from '../support/machine-driver.js'
 import { forSeeds } from '../support/random-protocol.js'
 import { Workload } from '../support/workload.js'
@@ -38,6 +39,7 @@ class Twins {
       else this.records.set(onDisk, value)
     }
     this.restored = new Machine(prng.shuffled(this.records))
+    this.restored.time = this.machine.time
     assert.deepEqual(viewsOf(this.restored), viewsOf(this.machine))
   }
 }
@@ -65,6 +67,27 @@ t.test('a machine restored at any point gives the same events, views and hash, a
     for (const key of twins.records.keys()) left.add(key)
   })
   t.same([...left].sort(), ['counters:"all"', 'settings:"all"'])
+})
+
+t.test('so does a machine with rates and cooldowns, whose sessions go once their tokens are back', async (t) => {
+  const left = new Set()
+  forSeeds(10, (seed) => {
+    const twins = new Twins(() => Machine.forNewCluster())
+    const workload = new DelayWorkload(seed, twins, { revoking: true, changing: true, ordering: seed % 2 === 1 })
+    const { prng, admin } = workload
+    workload.do(admin, { type: 'upgrade', version: 2 })
+    workload.do(admin, { type: 'set-limits', limits: { workPerEntry: prng.pick([1, 256]) } })
+    for (let step = 0; step < 150; step++) {
+      workload.step()
+      if (prng.chance(0.1)) twins.restore(prng)
+    }
+    for (const client of workload.clients) workload.close(client)
+    for (const { name } of twins.machine.views.list()) workload.do(admin, { type: 'close-session', session: name })
+    workload.close(admin)
+    while (twins.machine.nextDue < Infinity) workload.elapse(Math.max(0, twins.machine.nextDue - workload.now))
+    for (const { name } of twins.machine.views.list()) left.add(name)
+  })
+  t.same([...left], [])
 })
 
 t.test('a checkpoint holds only what changed', async (t) => {

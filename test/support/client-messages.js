@@ -83,6 +83,7 @@ const COORDINATION = [
   { type: 'end', request: 4, as: 'abort' },
   { type: 'refresh', request: 6, mode: 'wait' },
   { type: 'cancel', request: 6 },
+  { type: 'pause-rate', name: 'api', ms: 1 },
   { type: 'resolve', session, fence: 2, as: 'rollback' },
   { type: 'set', session, params: { slots: 2 } },
   { type: 'retract', session, ...participant },

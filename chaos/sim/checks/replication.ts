@@ -76,6 +76,7 @@ export class ReplicationChecks {
     }
     if (this.prng.chance(this.options.restores)) {
       this.restored = { machine: new Machine(this.prng.shuffled(this.records)), index: entry.index }
+      this.restored.machine.time = entry.stamp
       this.checkRestored(viewOf(this.restored.machine) === viewOf(this.reference))
     }
     return changes

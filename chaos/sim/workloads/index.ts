@@ -6,6 +6,7 @@ import { groups } from './groups.js'
 import { jobs } from './jobs.js'
 import { locks } from './locks.js'
 import { owners } from './owners.js'
+import { rates } from './rates.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
 import { tenants } from './tenants.js'
@@ -24,6 +25,7 @@ export const WORKLOADS = {
   rwLock: rwLocks,
   barrier: barriers,
   election: elections,
+  rate: rates,
   revocation: revocations,
   owned: owners,
   channel: channels,

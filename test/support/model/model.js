@@ -1,5 +1,6 @@
 import { toMilliseconds } from '#src/base/duration.js'
 import { RECIPES } from '#src/spec/recipes.js'
+import { charge, delay, pause, returnDue, returnUnused, stateRate } from './delays.js'
 import { move, newSession } from './net.js'
 import { headsOf, heldBackBy, inOrder, isEnabled, kindOf, nextToGo, notePasses } from './order.js'
 import { forgetPausedTurns, turnOnArrival, turnOnWithdrawal, turnsOnGrant } from './turns.js'
@@ -26,7 +27,9 @@ export class Model {
 
   get nextDue() {
     const patiences = this.waiters.flatMap(({ patience }) => (patience.runs ? this.clock.now + patience.left : []))
-    return Math.min(...patiences, ...this.leases.map(({ deadline }) => deadline))
+    const awaited = [...this.waiters, ...this.gathering].flatMap(({ parts }) => parts.map(({ session }) => session))
+    const returns = awaited.flatMap((session) => session.returns.map(({ due }) => due))
+    return Math.min(...patiences, ...returns, ...this.leases.map(({ deadline }) => deadline))
   }
 
   /** Returns the grants, in order. */
@@ -34,6 +37,7 @@ export class Model {
     this.granted = []
     for (const { patience } of this.waiters) if (patience.runs) patience.left -= now - this.clock.now
     this.clock.now = now
+    for (const session of this.sessions.values()) returnDue(session, now)
     for (const lease of this.leases) if (lease.deadline <= now) this.endLease(lease)
     for (const { patience } of this.waiters) {
       if (patience.left > 0) continue
@@ -57,8 +61,18 @@ export class Model {
     const isNamed = (request) => request.lease === lease.id && request.seq === operation.request
     if (type === 'create') this.sessions.set(session, newSession(JSON.parse(operation.definition)))
     if (type === 'request') this.ask(lease, seq, operation)
+    const held = this.grants.find((grant) => !grant.parked && isNamed(grant))?.parts ?? []
+    for (const { rate, cost } of operation.charges ?? [])
+      for (const part of held) if (part.sessionName === `rate/${rate}`) charge(part, cost, this.clock.now)
     if (type === 'end') this.end(isNamed, operation.as)
-    if (type === 'cancel') this.end(isNamed, 'rollback')
+    if (type === 'cancel') {
+      this.end(isNamed, 'rollback')
+      for (const part of held) returnUnused(part)
+    }
+    if (type === 'pause-rate') {
+      if (!this.sessions.has(`rate/${name}`)) this.sessions.set(`rate/${name}`, newSession(RECIPES.rate))
+      pause(this.sessions.get(`rate/${name}`), this.clock.now + operation.ms)
+    }
     if (type === 'enroll') {
       this.participants.push({ session, name, role, lease: lease.id, seat: ++this.clock.arrival })
       this.countRoles()
@@ -70,7 +84,7 @@ export class Model {
     }
     if (type === 'resolve') {
       const grant = this.grants.find(({ fence }) => fence === operation.fence)
-      for (const part of grant.parts) if (part.sessionName === session) move(part.session.counts, part, operation.as)
+      for (const part of grant.parts) if (part.sessionName === session) this.move(part, operation.as)
       grant.parts = grant.parts.filter((part) => part.sessionName !== session)
     }
   }
@@ -80,6 +94,7 @@ export class Model {
       sessionName ??= `${recipe}/${name}`
       if (!this.sessions.has(sessionName)) this.sessions.set(sessionName, newSession(RECIPES[recipe], params))
       const session = this.sessions.get(sessionName)
+      if (recipe === 'rate') stateRate(session, params)
       const rules = session.protocol.actions[action]
       return { session, sessionName, name: action, rules, count, participant: participant?.name }
     })
@@ -119,11 +134,16 @@ export class Model {
     for (const request of waiting.filter(isMeant).sort((a, b) => a.arrival - b.arrival)) this.withdraw(request)
     for (const grant of this.grants.filter((one) => !one.parked && isMeant(one))) {
       const endingOf = ({ rules }) => (as === 'abort' ? (rules.onAbort ?? 'rollback') : as)
-      for (const part of grant.parts) if (endingOf(part) !== 'park') move(part.session.counts, part, endingOf(part))
+      for (const part of grant.parts) if (endingOf(part) !== 'park') this.move(part, endingOf(part))
       grant.parts = grant.parts.filter((part) => endingOf(part) === 'park')
       grant.parked = true
     }
     this.grants = this.grants.filter(({ parts }) => parts.length > 0)
+  }
+
+  move(part, phase) {
+    move(part.session.counts, part, phase)
+    delay(part, phase, this.clock.now)
   }
 
   endLease({ id }) {
@@ -188,9 +208,9 @@ export class Model {
     for (const request of waiter.requests) {
       request.fence = ++this.clock.fence
       this.granted.push({ lease: request.lease, request: request.seq, fence: request.fence })
-      for (const part of request.parts) move(part.session.counts, part, 'start')
+      for (const part of request.parts) this.move(part, 'start')
       if (!request.fire) this.grants.push(request)
-      else for (const part of request.parts) move(part.session.counts, part, 'finish')
+      else for (const part of request.parts) this.move(part, 'finish')
     }
   }
 

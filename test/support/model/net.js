@@ -9,8 +9,16 @@ export function weightsOf(...arcLists) {
   return weights
 }
 
-const takenBy = ({ take, hold }) => weightsOf(take, hold)
-const givenBy = ({ give, hold }) => weightsOf(give, hold)
+const takenBy = ({ take, hold, spend }) => weightsOf(take, hold, spend)
+const givenBy = ({ give, hold, cooldown }) => weightsOf(give, cooldown ? {} : hold)
+const MOVED = {
+  start: takenBy,
+  finish: givenBy,
+  rollback: ({ take, hold, cooldown }) => weightsOf(take, cooldown ? {} : hold),
+  cooled: ({ give, hold }) => weightsOf(give, hold),
+}
+
+export const delaysTokens = ({ protocol }) => Object.values(protocol.actions).some((one) => one.spend ?? one.cooldown)
 
 export function newSession(protocol, params = protocol.params) {
   const counts = {}
@@ -19,13 +27,13 @@ export function newSession(protocol, params = protocol.params) {
   for (const action of Object.keys(protocol.actions)) counts[`running.${action}`] = 0
   for (const role of Object.keys(protocol.roles ?? {})) counts[`count.${role}`] = 0
   const started = Object.values(protocol.roles ?? {}).every(({ min }) => !min)
-  return { protocol, params, counts, started, rounds: {} }
+  return { protocol, params, counts, started, rounds: {}, returns: [] }
 }
 
-/** `phase` is start, finish or rollback. */
+/** `phase` is start, finish, rollback, or cooled, which is a finish whose cooldown has passed. */
 export function move(counts, { name, rules, count }, phase) {
   const sign = phase === 'start' ? -1 : 1
-  const tokens = phase === 'finish' ? givenBy(rules) : takenBy(rules)
+  const tokens = MOVED[phase](rules)
   for (const [place, weight] of Object.entries(tokens)) counts[place] += sign * weight * count
   counts[`running.${name}`] -= sign * count
 }
@@ -62,10 +70,10 @@ export function canStartInTurn(parts, counts) {
 }
 
 /** Lists what a part depends on: `has X` for the tokens of a place, and `reads X` for a count in a condition. */
-export function needsOf({ rules: { take, hold, need, unless, when } }) {
+export function needsOf({ rules: { take, hold, spend, need, unless, when } }) {
   const reads = [...Object.keys(weightsOf(unless)), ...(when ? [when.split(' ')[0]] : [])]
   return [
-    ...Object.keys(weightsOf(take, hold, need)).map((place) => `has ${place}`),
+    ...Object.keys(weightsOf(take, hold, spend, need)).map((place) => `has ${place}`),
     ...reads.map((one) => `reads ${one}`),
   ]
 }

@@ -1,4 +1,13 @@
-import { canStartInTurn, canStartTogether, competes, lackedInTurn, lackedTogether, move, needsOf } from './net.js'
+import {
+  canStartInTurn,
+  canStartTogether,
+  competes,
+  delaysTokens,
+  lackedInTurn,
+  lackedTogether,
+  move,
+  needsOf,
+} from './net.js'
 
 // The Order rule, by full scans. A waiter is one request or one complete group:
 // { requests, parts, arrival, fenceAtArrival, passedIn, lacked, patience, version }.
@@ -28,12 +37,13 @@ export const inOrder = (waiters) =>
 
 export const headsOf = (order) => order.filter((waiter) => order.find(({ kind }) => kind === waiter.kind) === waiter)
 
-/** Rule 2: all of it would be enabled once the running actions finish. */
+/** Rule 2: all of it would be enabled once the running actions finish and the delayed tokens are back. */
 function reserves(waiter, grants) {
   return sessionsOf(waiter).every((session) => {
     const counts = { ...session.counts }
     for (const grant of grants)
-      if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'finish')
+      if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'cooled')
+    for (const { place, tokens } of session.returns) counts[place] += tokens
     return canStart(waiter, session, counts)
   })
 }
@@ -88,12 +98,16 @@ function holdsOlderGrant(later, waiter, grants) {
   )
 }
 
+/** A waiter that is short in a session that delays tokens reserves only in such sessions. */
+const awaitsRateElsewhere = (waiter, session) =>
+  !delaysTokens(session) && sessionsOf(waiter).some((other) => delaysTokens(other) && isShortIn(waiter, other))
+
 /** The waiters that `later` must wait for, unless it is an older holder. Rule 4 is the last condition. */
 function reserversAhead(later, order, grants) {
   return headsOf(order.slice(0, order.indexOf(later))).filter((waiter) => {
     return (
       waiter.kind !== later.kind &&
-      contested(later, waiter, reservedIn).length > 0 &&
+      contested(later, waiter, reservedIn).some((session) => !awaitsRateElsewhere(waiter, session)) &&
       reserves(waiter, grants) &&
       later.arrival > waiter.patience.passThrough
     )

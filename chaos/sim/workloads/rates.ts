@@ -1,0 +1,87 @@
+import { assertDefined } from '../../../src/base/assert.js'
+import type { SimUser } from '../user.js'
+import { check } from '../violation.js'
+import type { Workload, WorkloadContext } from './workload.js'
+
+const RATES = { calls: { limit: 3, per: 300 }, words: { limit: 10, per: 800 } }
+
+type RateName = keyof typeof RATES
+
+/** What one grant has taken from one rate. `cost` stays 0 until a client has seen the grant and used it. */
+interface Spending {
+  at: number
+  cost: number
+}
+
+/**
+ * Clients spend from one rate or from two at once. They charge more or less than they asked for, give up waiting while a
+ * grant is on its way, and pause the rates. What they really use must never exceed a limit in any window of log time.
+ */
+export function rates({ reference }: WorkloadContext): Workload {
+  /** The grants of each rate, by fence. */
+  const spendings = { calls: new Map<number, Spending>(), words: new Map<number, Spending>() }
+  /** The log time until which each rate is certainly paused, according to the pauses that have been acknowledged. */
+  const pausedUntil = { calls: 0, words: 0 }
+  const now = (): number => assertDefined(reference.time, 'the log time')
+
+  function checkWindows(name: RateName): void {
+    const { limit, per } = RATES[name]
+    const all = [...spendings[name].values()]
+    for (const { at: start } of all) {
+      const used = all.reduce((sum, { at, cost }) => (at >= start && at < start + per ? sum + cost : sum), 0)
+      check(used <= limit, 'a rate keeps its limit', () => `${name} granted ${used} in the ${per} ms from ${start}`)
+    }
+  }
+
+  async function pause(user: SimUser, name: RateName): Promise<boolean> {
+    const ms = Math.ceil(user.prng.scale(10, 1000))
+    const until = now() + ms
+    const { ok } = await user.call(`pause ${name}`, user.client.rate(name).pause(ms))
+    if (ok) pausedUntil[name] = Math.max(pausedUntil[name], until)
+    return ok
+  }
+
+  async function spend(user: SimUser, names: RateName[]): Promise<boolean> {
+    const { client, prng } = user
+    const asked = names.map((name) => ({ name, cost: prng.pick([1, 1, 2, RATES[name].limit]) }))
+    const target = client.all(asked.map(({ name, cost }) => client.rate(name, { ...RATES[name], cost })))
+    const outcome = await user.ask(`rate/${names.join(' and ')}`, 'spend', target)
+    if (!outcome.ok || !outcome.value) return false
+    const grant = outcome.value
+    for (const { name, cost } of asked) {
+      const charged = prng.pick([cost, cost, cost, cost - 1, cost + 2])
+      if (charged !== cost) grant.charge(name, charged)
+      // What is charged beyond the grant could not be known in advance, so the limit does not cover it.
+      assertDefined(spendings[name].get(grant.fence), 'the grant').cost = Math.min(cost, charged)
+      checkWindows(name)
+    }
+    await user.sleep(prng.scale(1, 1500))
+    await user.call(`release ${grant.fence}`, prng.chance(0.8) ? grant.release() : grant.abort())
+    return true
+  }
+
+  return {
+    protocols: {},
+    mayRunTogether: () => true,
+
+    checkSession({ name: session, marking, holders, definition }) {
+      const name = session.slice('rate/'.length) as RateName
+      const isWithin = assertDefined(marking.available, 'the tokens') <= Number(definition.params?.limit)
+      check(isWithin, 'tokens are neither made nor lost', () => `${name} has ${marking.available} tokens`)
+      for (const { fence } of holders.filter((holder) => !spendings[name].has(holder.fence))) {
+        check(now() >= pausedUntil[name], 'a paused rate grants nothing', () => `${name} granted fence ${fence}`)
+        spendings[name].set(fence, { at: now(), cost: 0 })
+      }
+    },
+
+    async step(user) {
+      const { prng } = user
+      // Cluster version 1 has no rates.
+      if (reference.settings.version < 2) return user.hold('lock/unrated', 'lock', user.client.lock('unrated'))
+      const names = prng.shuffled(Object.keys(RATES) as RateName[]).slice(0, prng.pick([1, 2]))
+      if (prng.chance(0.1)) return pause(user, prng.pick(names))
+      const burst = Array.from({ length: prng.pick([1, 1, 3]) }, () => spend(user, names))
+      return (await Promise.all(burst)).includes(true)
+    },
+  }
+}
