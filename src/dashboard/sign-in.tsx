@@ -43,7 +43,6 @@ export function SignIn({ children }: { children: (signOut?: () => void) => Compo
       return client
     }
 
-    setOutcome({})
     return () => {
       isWanted = false
       clearTimeout(retry)
@@ -51,11 +50,15 @@ export function SignIn({ children }: { children: (signOut?: () => void) => Compo
     }
   }, [attempt])
 
+  const tryToken = (next: string | undefined): void => {
+    // The effect runs only after a render, in which the earlier attempt's error would be blamed on the new token.
+    setOutcome({})
+    setAttempt({ token: next })
+  }
   const signOut = (): void => {
     sessionStorage.removeItem(TOKEN_KEY)
     discardAllDrafts()
-    setOutcome({})
-    setAttempt({ token: undefined })
+    tryToken(undefined)
   }
   if (cluster) {
     return <ClusterContext value={cluster}>{children(token === undefined ? undefined : signOut)}</ClusterContext>
@@ -79,7 +82,7 @@ export function SignIn({ children }: { children: (signOut?: () => void) => Compo
         </p>
       )}
       {needsToken && (
-        <form class="stack" onSubmit={(event) => setAttempt({ token: fieldsOf(event).get('token') })}>
+        <form class="stack" onSubmit={(event) => tryToken(fieldsOf(event).get('token'))}>
           <label>
             Token
             <input name="token" type="password" autocomplete="off" required autofocus />
