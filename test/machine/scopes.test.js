@@ -43,6 +43,15 @@ t.test('a token cannot name a session, group or topic outside its prefixes', asy
   const [limited, unlimited] = [{ kind: 'client', prefixes: ['elsewhere'] }, { kind: 'client' }]
   const onlyLimited = (refused) => refused(limited).filter((type) => !refused(unlimited).includes(type))
   const groups = ['create-group', 'publish', 'join', 'commit']
-  t.same(onlyLimited(refusedOperations), ['create', 'enroll', 'request', 'fire', 'lock', 'cancel-waiter', ...groups])
+  t.same(onlyLimited(refusedOperations), [
+    'create',
+    'enroll',
+    'request',
+    'fire',
+    'lock',
+    'pause-rate',
+    'cancel-waiter',
+    ...groups,
+  ])
   t.same(onlyLimited(refusedQueries), ['session', 'channels', 'group', 'parked', 'leader'])
 })

@@ -195,6 +195,8 @@ export class Workload {
   }
 
   close({ lease }) {
+    // The event `ended` comes only with a later entry if the lease's cleanup does not fit into this one.
+    this.clients = this.clients.filter((other) => other.lease !== lease)
     this.apply({ type: 'close', client: 'c', lease })
   }
 
