@@ -356,3 +356,9 @@ t.test('cluster version 1 has no rates, and lets a session have their prefix', a
   t.match(create('rate/other').error.message, 'kept for recipes')
   t.match(driver.request(cost(1)).error.message, 'was created from a protocol')
 })
+
+t.test('a rate cannot be owned, since each takeover would use its tokens again', async (t) => {
+  const driver = new Driver()
+  t.match(driver.request([lock('l'), rate('r', 1, 1000)], 'a', { owner: 'o' }), { error: { code: 'INVALID' } })
+  t.match(driver.request([lock('l'), rate('r', 1, 1000)], 'b'), { status: 'granted' })
+})

@@ -77,6 +77,13 @@ export class Requests {
     this.work.spend(Math.max(0, operation.targets.length - 1))
     this.quotas.prepare(operation.targets)
     const targets = authorize(this.sessionTable, lease.id, operation.targets)
+    // A takeover hands over a grant without starting it again, so every new holder would use the same spent tokens.
+    if (operation.owner !== undefined && targets.some(({ action }) => action.spend)) {
+      throw new PetrelError(
+        'INVALID',
+        'a request that spends from a rate cannot have an owner; ask for the rate separately',
+      )
+    }
     const request = this.newRequest(lease, seq, operation, targets)
     applyOrderOptions(request, operation, targets)
     if (request.owner !== null) request.ownerToken = tokenName ?? null
@@ -143,13 +150,14 @@ export class Requests {
     this.scheduler.runToFixpoint(now, { request, trying: trying || queueFull !== undefined })
     if (request.state === 'waiting') {
       if (queueFull) return this.refuseUnlessPassed(request, queueFull)
-      if (!trying) reportDelays(this.sessionTable, request, targets)
-      if (!trying)
+      if (!trying) {
+        reportDelays(this.sessionTable, request, targets)
         return {
           status: 'queued',
           instant: request.fire,
           ...spendingField(spendingOf(this.sessionTable, request, now)),
         }
+      }
       // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
       return this.cancel(lease.id, seq) as ReplyOf<'request'>
     }
