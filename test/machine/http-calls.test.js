@@ -3,7 +3,7 @@ import t from 'tap'
 import { Prng } from '#chaos/random.js'
 import { LIMITS } from '#src/api/limits.js'
 import { Machine } from '#src/machine/machine.js'
-import { definitionOf, lock } from '../support/machine-driver.js'
+import { definitionOf, lock, rate } from '../support/machine-driver.js'
 
 const definition = definitionOf(`{ protocol: p, places: { free: 1 }, actions: {
   low: { hold: free, maxHold: 900 }, high: { hold: free, priority: 1, preempts: low, onAbort: park } } }`)
@@ -199,4 +199,15 @@ t.test('a cluster founded from this state keeps the grants, and nothing else of 
   caller.now += 100
   caller.apply()
   t.same(caller.tables(), ['counters', 'lease', 'request', 'session', 'settings'])
+})
+
+t.test('a refresh that is superseded leaves the lease without the grant', async (t) => {
+  const caller = new Caller()
+  const lease = caller.open()
+  const asked = request(lock('a'), { targets: [lock('a'), rate('r', 100, 1000, 1)], supersede: 'k' })
+  const { number, reply } = caller.call(asked, lease)
+  caller.call(asked, lease)
+  const refresh = { type: 'refresh', request: number, fence: reply.fence, mode: 'wait' }
+  t.match(caller.call(refresh, lease).reply, { error: { code: 'SUPERSEDED' } })
+  t.match(caller.call({ type: 'end', fence: reply.fence, as: 'finish' }, lease).reply, { error: { code: 'NOT_FOUND' } })
 })

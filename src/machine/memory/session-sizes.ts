@@ -19,6 +19,8 @@ const SLICE_BYTES = 100
 const QUOTA_BYTES = 300
 /** A waiter with a `supersede` key stores a digest, and is indexed by it. */
 const SUPERSEDE_BYTES = 150
+/** The request's own copy of that digest, which can outlast its wait. */
+const KEPT_DIGEST_BYTES = 100
 const PARTICIPANT_BYTES = 250
 /** A participant has an inbox in each channel of its session. */
 const INBOX_BYTES = 550
@@ -100,7 +102,7 @@ const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
 
 export function requestBytes(
   sessionTable: SessionFinder,
-  { parts, label, owner, ownerToken, state, wait, hold, fair, value }: Request,
+  { parts, label, owner, ownerToken, state, wait, hold, fair, value, supersede }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
   if (hold?.spentUntil) bytes += 180 + 24 * hold.spentUntil.length
@@ -109,6 +111,7 @@ export function requestBytes(
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)
   if (fair) bytes += 80 + textBytes(fair.key)
+  if (supersede !== undefined) bytes += KEPT_DIGEST_BYTES
   if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))
   for (const part of parts) {
     const action = sessionTable.find(part.session).action(part.action)

@@ -5,6 +5,7 @@ import type { Counters } from '../core/counters.js'
 import type { Lease } from '../core/leases.js'
 import type { Recalls } from '../core/recalls.js'
 import type { Grants } from './grants.js'
+import { SUPERSEDED } from './queue-policies.js'
 import type { RequestTable } from './request-table.js'
 import type { Requests } from './requests.js'
 import type { Request, Wait } from './rows.js'
@@ -43,6 +44,11 @@ export class LateGrants {
     const { due } = late.hold
     const request = this.waitingCopyOf(late, lease)
     grants.rollBackUnseen(late)
+    // A waiter with the same `supersede` key arrived after the late grant, so that waiter replaces this request.
+    if (request.supersede !== undefined && waitQueues.supersedable.has(request.supersede)) {
+      scheduler.runToFixpoint(now)
+      return { status: 'failed', error: SUPERSEDED }
+    }
     // The request had won its turn, so it starts ahead of the waiters if it can. No waiter has yet seen its tokens free.
     const canStart = sessions.every((session) => new Demand(session, session.partsOf(request)).isEnabled())
     if (!canStart) request.arrival = counters.next('arrival')
@@ -71,6 +77,7 @@ export class LateGrants {
       patience: null,
     }
     if (grant.fair) wait.turn = null
+    if (grant.supersede !== undefined) wait.supersede = grant.supersede
     const parts = grant.parts.map((part) => ({ ...part }))
     const request: Request = { ...grant, parts, state: 'waiting', wait, fence: 0, hold: null }
     delete request.spending

@@ -10,6 +10,12 @@ export const hasLease = ({ state, hold }: Request): boolean => state !== 'parked
 const ownerKeyOf = ({ owner, ownerToken, parts }: Request): string =>
   JSON.stringify([owner, ownerToken, parts.map(({ session, action }) => JSON.stringify([session, action])).sort()])
 
+/** Keeps the digest of a request's `supersede` key in its row for as long as the request is waiting or may wait again. */
+function keepSupersedeDigest(request: Request): void {
+  if (request.wait?.supersede !== undefined) request.supersede = request.wait.supersede
+  else if (request.supersede !== undefined && !request.spending) delete request.supersede
+}
+
 /** Stores the rows of all requests, whether waiting or granted, and finds them by lease or by owner. */
 export class RequestTable {
   private readonly table: Table<Request>
@@ -59,6 +65,7 @@ export class RequestTable {
   }
 
   save(request: Request): void {
+    keepSupersedeDigest(request)
     this.table.save(request)
   }
 

@@ -110,6 +110,8 @@ export interface Request {
   fence: number
   /** This key is added when a request that spends from a rate is granted. */
   spending?: Spending
+  /** A copy of `Wait.supersede`. A grant keeps it only if it has `spending`, because a refresh can make it wait again. */
+  supersede?: string
   /** Set while the request is held. */
   hold: Hold | null
   /** `fair` and `priority` are absent unless the request was made with them, which needs cluster version 2. */

@@ -143,6 +143,7 @@ export class HttpRequestTracker {
     }
     const reply = this.components.operations.execute(lease, undefined, operation, 0, now)
     if (reply.status === 'blocked') this.conclude(tracked)
+    if (reply.status === 'failed' && reply.error.code === 'SUPERSEDED') this.conclude(tracked, { outcome: reply, now })
     if (reply.status !== 'granted' && reply.status !== 'queued') return reply
     const timeout =
       reply.status === 'queued' && timeoutMs !== undefined ? { ms: timeoutMs, due: now + timeoutMs } : null
