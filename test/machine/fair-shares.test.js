@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import t from 'tap'
 import { checkVersion } from '#src/api/version-gate.js'
 import { toShorthand } from '#src/api/shorthand.js'
-import { lock, semaphore } from '../support/machine-driver.js'
+import { lock, MachineDriver, rate, semaphore } from '../support/machine-driver.js'
 import { request, times, WaiterLoad } from '../support/waiter-load.js'
 
 const BACKLOG = Number(process.env.WAITERS ?? 300)
@@ -260,3 +260,29 @@ t.test('the options are refused at cluster version 1, and for actions that have 
     }
   }
 })
+
+for (const isSmallFirst of [false, true]) {
+  t.test(
+    `a request above a lowered limit does not starve its key (small one queued ${isSmallFirst ? 'before' : 'after'} the quota)`,
+    async (t) => {
+      const driver = new MachineDriver()
+      const ask = (key, cost) => driver.client().request([rate('r', 100, 1000, cost)], { fair: { key, weight: 1 } })
+      const setLimit = (limit) => driver.do({ type: 'set-quota', pattern: 'rate/r', quota: { limit } })
+      ask('b', 100)
+      const large = [ask('a', 80), ask('a', 80)]
+      if (!isSmallFirst) setLimit(10)
+      const small = ask('a', 1)
+      if (isSmallFirst) setLimit(10)
+      const rivals = Array.from({ length: 40 }, () => ask('b', 1))
+      driver.elapse(1100)
+      t.ok(small.granted())
+      t.equal(rivals.filter((one) => one.granted()).length, 9)
+      t.notOk(large.some((one) => one.granted()))
+      setLimit(100)
+      t.same(
+        large.map((one) => Boolean(one.granted())),
+        [true, false],
+      )
+    },
+  )
+}

@@ -141,6 +141,8 @@ export interface Wait {
   patience: Patience | null
   /** Only a request with a fair key has this key. It is null until the request is given a turn. */
   turn?: Turn | null
+  /** This key is added when a request with a turn is found to be too large, and so leaves its line (rule F6). */
+  ownLine?: true
   /** Only a request with the option `supersede` has this key. See `supersedeDigestOf`. */
   supersede?: string
 }

@@ -120,7 +120,9 @@ export class Model {
     if (waiter) {
       const [head, heir] = this.waiters.filter(({ kind }) => kind === waiter.kind)
       const successor = turnOnWithdrawal(this, waiter)
-      if (successor) successor.patience = waiter.patience.hasRun ? waiter.patience : newPatience(successor)
+      const isHead =
+        successor && this.waiters.find((one) => one !== waiter && one.kind === successor.kind) === successor
+      if (isHead) successor.patience = waiter.patience.hasRun ? waiter.patience : newPatience(successor)
       else if (head === waiter && heir) heir.patience = waiter.patience
       this.waiters = this.waiters.filter((other) => other !== waiter)
       if (waiter.isGroup) this.gathering.push(...waiter.requests)

@@ -38,14 +38,14 @@ export const inOrder = (waiters) =>
 export const headsOf = (order) => order.filter((waiter) => order.find(({ kind }) => kind === waiter.kind) === waiter)
 
 /** Rule 2: all of it would be enabled once the running actions finish and the delayed tokens are back. */
-function reserves(waiter, grants) {
-  return sessionsOf(waiter).every((session) => {
-    const counts = { ...session.counts }
-    for (const grant of grants)
-      if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'cooled')
-    for (const { place, tokens } of session.returns) counts[place] += tokens
-    return canStart(waiter, session, counts)
-  })
+const reserves = (waiter, grants) => sessionsOf(waiter).every((session) => isEnabledInForecast(waiter, session, grants))
+
+export function isEnabledInForecast(waiter, session, grants) {
+  const counts = { ...session.counts }
+  for (const grant of grants)
+    if (!grant.parked) for (const part of partsIn(grant, session)) move(counts, part, 'cooled')
+  for (const { place, tokens } of session.returns) counts[place] += tokens
+  return canStart(waiter, session, counts)
 }
 
 const needsIn = (waiter, session) => partsIn(waiter, session).flatMap(needsOf)

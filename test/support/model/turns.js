@@ -1,6 +1,6 @@
-// Fair shares, by full scans. The rules F1 to F5 are those of the scheduler's README. A waiter with a key has `fair`,
+// Fair shares, by full scans. The rules F1 to F6 are those of the scheduler's README. A waiter with a key has `fair`,
 // and it has `turn` while it has a turn. The model keeps its waiters in order of arrival.
-import { isEnabled, positionOf, priorityOf, sessionsOf } from './order.js'
+import { isEnabled, isEnabledInForecast, positionOf, priorityOf, sessionsOf } from './order.js'
 
 const waitersIn = ({ waiters }, session) => waiters.filter((waiter) => sessionsOf(waiter).includes(session))
 /** Counts requests, so it includes each member of a group, whether or not the group is complete. */
@@ -8,7 +8,8 @@ const requestCountIn = (model, session) =>
   [...model.waiters.flatMap(({ requests }) => requests), ...model.gathering].filter((request) =>
     sessionsOf(request).includes(session),
   ).length
-const lineOf = (waiter) => JSON.stringify(waiter.parts.map(({ sessionName, name }) => [sessionName, name]))
+const lineOf = (waiter) =>
+  waiter.ownLine ? waiter.arrival : JSON.stringify(waiter.parts.map(({ sessionName, name }) => [sessionName, name]))
 const latestTurnOf = (flow) => Math.max(0, ...flow.map(({ turn }) => turn?.position ?? 0))
 
 /** The waiters in the session that have this waiter's key and priority. */
@@ -55,9 +56,19 @@ export function turnOnWithdrawal(model, waiter) {
   return next
 }
 
-/** Rules F4, F5 and F2, in that order. */
+function isTooLarge({ grants }, waiter) {
+  const smallest = { ...waiter, parts: waiter.parts.map((part) => ({ ...part, count: 1 })) }
+  return sessionsOf(waiter).some(
+    (session) => !isEnabledInForecast(waiter, session, grants) && isEnabledInForecast(smallest, session, grants),
+  )
+}
+
+/** Rules F6, F4, F5 and F2, in that order. */
 export function turnsOnGrant(model, waiter) {
   const [position, priority, sessions] = [positionOf(waiter), priorityOf(waiter), sessionsOf(waiter)]
+  for (const one of sessions.flatMap((session) => waitersIn(model, session))) {
+    if (one.turn?.position < position && priorityOf(one) === priority && isTooLarge(model, one)) one.ownLine = true
+  }
   for (const session of sessions) {
     session.pausedTurns = session.pausedTurns?.filter(({ roundEnd }) => position <= roundEnd)
     const latestIn = (where, like) => latestTurnOf(flowOf(model, where, like))

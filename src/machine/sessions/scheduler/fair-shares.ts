@@ -3,6 +3,7 @@ import type { Counters } from '../../core/counters.js'
 import { afterGrant, type Turn } from '../../core/turns.js'
 import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
+import { Demand } from './demand.js'
 import { type Flow, Flows, type Line } from './flows.js'
 import { expireTurns, pauseTurn, resumeTurn } from './paused-turns.js'
 import type { Waiter } from './wait-queue.js'
@@ -20,10 +21,14 @@ const FLOWS_EXAMINED = 16
 export class FairShares {
   private readonly flows = new Flows()
 
-  /** `onTurn` is called for a request whose row has just been given a turn, and which must move up in the order. */
+  /**
+   * `onTurn` is called for a request whose row has just been given a turn, and which must move up in the order. `save` is
+   * called for any other change to a row.
+   */
   constructor(
     private readonly counters: Counters,
     private readonly onTurn: (request: Request) => void,
+    private readonly save: (request: Request) => void,
   ) {}
 
   /** Indexes a stored request, with whatever turn its row has. */
@@ -51,6 +56,7 @@ export class FairShares {
   noteGrant(waiter: Waiter): void {
     for (const { session } of waiter.queue.demands) expireTurns(session.row, waiter.position)
     if (this.flows.isEmpty) return
+    for (const { session } of waiter.queue.demands) this.separateTooLarge(waiter, session)
     for (const { session } of waiter.queue.demands) this.helpPassedKeys(waiter, session)
     const { firstRequest: request, priority } = waiter
     if (!request.fair) return
@@ -62,6 +68,24 @@ export class FairShares {
     const turn = afterGrant(ending.turn, request.fair.weight)
     if (next) this.give(next, turn)
     else if (turn) pauseTurn(session.row, { key, priority, turn, roundEnd: this.counters.last('arrival') })
+  }
+
+  /**
+   * Moves each passed request that is too large into a line of its own, where it keeps its turn (rule F6). The smaller
+   * requests behind it could otherwise never have a turn.
+   */
+  private separateTooLarge({ priority, position }: Waiter, session: Session): void {
+    for (const line of this.flows.in(session, priority)?.withLargeFirst.take(0, FLOWS_EXAMINED) ?? []) {
+      const { first } = line
+      const wait = assertDefined(first.wait, "the request's wait")
+      if (assertDefined(wait.turn, "the request's turn").position >= position) break
+      const sessions = line.flows.map((flow) => flow.session)
+      if (!sessions.some((one) => isTooLarge(first, one))) continue
+      this.flows.remove(first)
+      wait.ownLine = true
+      this.flows.add(first, assertDefined(first.fair, "the request's fair key").key, priority, sessions)
+      this.save(first)
+    }
   }
 
   /**
@@ -112,6 +136,15 @@ export class FairShares {
     this.flows.changeFirst(line, () => (assertDefined(first.wait, "the request's wait").turn = turn))
     this.onTurn(first)
   }
+}
+
+/** Whether the session's forecast does not enable the request, but would if the request's counts were 1. */
+function isTooLarge(request: Request, session: Session): boolean {
+  const forecast = assertDefined(session.queues, "the session's queues").forecast()
+  const steps = session.partsOf(request)
+  if (new Demand(session, steps).isEnabled(forecast)) return false
+  const smallest = steps.map(({ action }) => ({ action, count: 1 }))
+  return new Demand(session, smallest).isEnabled(forecast)
 }
 
 /**

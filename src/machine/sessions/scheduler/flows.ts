@@ -9,7 +9,8 @@ import type { Session } from '../session.js'
 
 /**
  * The waiters of one key and priority that ask for the same actions, whatever their counts and clients. What blocks the
- * first of them nearly always blocks the others, so only the first can have a turn.
+ * first of them nearly always blocks the others, so only the first can have a turn. A request that has been found to be
+ * too large has a line of its own.
  */
 export class Line {
   readonly requests = new SortedMap<Request>()
@@ -58,6 +59,8 @@ export class SessionFlows {
   readonly wantingTurn = new SortedList<Flow>(
     (a, b) => a.latestTurn - b.latestTurn || (a.next?.first.arrival ?? 0) - (b.next?.first.arrival ?? 0),
   )
+  /** The lines whose first request has a turn and could prove to be too large, by the position of that turn. */
+  readonly withLargeFirst = new SortedMap<Line>()
 
   constructor(readonly priority: number) {}
 }
@@ -81,7 +84,10 @@ export class Flows {
   }
 
   add(request: Request, key: string, priority: number, sessions: Session[]): Line {
-    const id = JSON.stringify([key, priority, request.parts.map(({ session, action }) => [session, action])])
+    const asked = request.wait?.ownLine
+      ? request.arrival
+      : request.parts.map(({ session, action }) => [session, action])
+    const id = JSON.stringify([key, priority, asked])
     const newLine = (): Line =>
       new Line(
         id,
@@ -139,5 +145,10 @@ function index(line: Line, change: 1 | -1): void {
     else if (position === undefined) withoutTurn.delete(first.arrival)
     else if (change > 0) turns.add(position, position)
     else turns.delete(position)
+  }
+  if (position === undefined || first.wait?.ownLine || first.parts.every(({ count }) => count <= 1)) return
+  for (const { peers } of line.flows) {
+    if (change > 0) peers.withLargeFirst.add(position, line)
+    else peers.withLargeFirst.delete(position)
   }
 }

@@ -54,7 +54,11 @@ export class WaitQueues {
     private readonly settings: Settings,
     private readonly work: WorkLimit,
   ) {
-    this.fairShares = new FairShares(counters, (request) => this.moveToTurn(request))
+    this.fairShares = new FairShares(
+      counters,
+      (request) => this.moveToTurn(request),
+      (request) => requestTable.save(request),
+    )
   }
 
   /** Accepts a stored request during a restore. The request is indexed later, by `indexRestored`. */
@@ -118,7 +122,8 @@ export class WaitQueues {
       const successor = request.fair && this.fairShares.withdraw(request)
       this.dequeue(waiter)
       const heir = successor && this.waiters.get(successor)
-      if (heir) this.patienceTimers.passWithTurn(waiter, heir)
+      // Only the head of a queue has patience, and the heir may stand behind a request that has left its line.
+      if (heir && heir === heir.queue.head) this.patienceTimers.passWithTurn(waiter, heir)
       else this.patienceTimers.passToNextHead(waiter)
     }
     if (this.groupOf(request)) this.updateIncompleteGroups(request, -1)
