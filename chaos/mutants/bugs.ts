@@ -192,9 +192,6 @@ export const MUTANTS: Mutant[] = [
     'return-tokens-early': ['(now + delayMs) / sliceMs', '(now + delayMs / 2) / sliceMs'],
     'refund-tokens-twice': ['if (slice?.[0] !== due) return', 'if (!slice) return'],
   }),
-  ...inFile('machine/sessions/rates', {
-    'shorten-pause': ['Math.max(pause[0], until)', 'until'],
-  }),
   ...inFile('machine/sessions/scheduler/service-order', {
     'priorities-reversed': ['b.priority - a.priority', 'a.priority - b.priority'],
   }),

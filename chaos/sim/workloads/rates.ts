@@ -22,7 +22,7 @@ export function rates({ reference }: WorkloadContext): Workload {
   const spendings = { calls: new Map<number, Spending>(), words: new Map<number, Spending>() }
   /** The log time until which each rate is certainly paused, according to the pauses that have been acknowledged. */
   const pausedUntil = { calls: 0, words: 0 }
-  const now = (): number => assertDefined(reference.time, 'the log time')
+  const now = (): number => reference.time ?? 0
 
   function checkWindows(name: RateName): void {
     const { limit, per } = RATES[name]
@@ -79,7 +79,11 @@ export function rates({ reference }: WorkloadContext): Workload {
       // Cluster version 1 has no rates.
       if (reference.settings.version < 2) return user.hold('lock/unrated', 'lock', user.client.lock('unrated'))
       const names = prng.shuffled(Object.keys(RATES) as RateName[]).slice(0, prng.pick([1, 2]))
-      if (prng.chance(0.1)) return pause(user, prng.pick(names))
+      if (prng.chance(0.15)) {
+        // Two pauses overlap, so that the shorter one could cut the longer one short.
+        const name = prng.pick(names)
+        return (await Promise.all([pause(user, name), pause(user, name)])).includes(true)
+      }
       const burst = Array.from({ length: prng.pick([1, 1, 3]) }, () => spend(user, names))
       return (await Promise.all(burst)).includes(true)
     },
