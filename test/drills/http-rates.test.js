@@ -43,6 +43,6 @@ t.test('petrel rate pause makes a rate grant nothing', async (t) => {
   const pause = (duration) =>
     new Child([...PETREL, 'rate', 'pause', 'c', duration, '--endpoints', cluster.endpoints[0]]).result()
   t.match(await pause('0'), { status: 1, stderr: /pause: expected/ })
-  t.match(await pause('1h'), { status: 0, stdout: 'rate c grants nothing for 1h' })
+  t.match(await pause('1h'), { status: 0, stdout: 'rate c grants nothing for at least 1h' })
   t.match(await ask({ rate: 'c', try: true }), { outcome: '409 TIMEOUT', body: { error: { message: /pause/ } } })
 })

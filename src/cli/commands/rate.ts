@@ -10,5 +10,5 @@ export function defineRate(rate: Command): void {
 
 async function pause(name: string, duration: string, flags: ClientFlags): Promise<void> {
   await withClient(flags, (client) => client.rate(name).pause(duration))
-  report({ rate: name, paused: duration }, flags.json, () => [`rate ${name} grants nothing for ${duration}`])
+  report({ rate: name, paused: duration }, flags.json, () => [`rate ${name} grants nothing for at least ${duration}`])
 }
