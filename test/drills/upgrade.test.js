@@ -37,11 +37,15 @@ t.test('at cluster version 1 the machine does what the released one does', needi
   t.ok(entriesSinceLastAsked() > 3000, 'with the calls of HTTP callers')
 
   for (const workload of ['channel', 'group', 'workflow']) {
-    for (const seed of seeds(3)) {
+    // A seed whose faults leave the cluster without a leader commits few entries, so the test takes more seeds as needed.
+    let entries = 0
+    for (const seed of seeds(30)) {
+      if (entries > 1000 && !process.env.SEEDS) break
       const twin = newTwin()
       for (const { stamp, commands } of await simulatedLog(seed, [workload])) twin.apply(stamp, commands)
+      entries += entriesSinceLastAsked()
     }
-    t.ok(entriesSinceLastAsked() > 500, `with the simulator's ${workload} workload`)
+    t.ok(entries > 1000, `with the simulator's ${workload} workload`)
   }
 })
 
