@@ -71,6 +71,17 @@ export const retrySchema = z.strictObject({
   backoff: durationSchema.optional().describe('The pause after the first failure, which then doubles.'),
 })
 
+const celSchema = (example: string) =>
+  z.string(`expected an expression such as ${example}`).max(LIMITS.expressionLength)
+
+/** A duration whose range is checked when the workflow is read, because a wait may last for years. */
+const waitSchema = z.union([z.number(), z.string().max(64)], 'expected a duration such as 1h')
+
+export const sleepSchema = z.union(
+  [waitSchema, computed, z.strictObject({ until: z.union([z.string().max(64), computed]) })],
+  'expected a duration such as 30d, { cel: EXPRESSION }, or { until: TIME }',
+)
+
 export const taskSchema = z.strictObject({
   after: namesSchema.optional().describe('The tasks that it depends on.'),
   join: z
@@ -113,6 +124,23 @@ export const taskSchema = z.strictObject({
   priority: computedNumber(-MAX_REQUEST_PRIORITY, MAX_REQUEST_PRIORITY).describe(
     'A task with a higher priority gets a worker, and what it uses, first. The default is 0.',
   ),
+  sleep: sleepSchema.optional().describe('The task only waits, for a duration or until a time.'),
+  waitFor: nameSchema
+    .optional()
+    .describe("The task waits for the signal of this name. The signal's body is its output."),
+  until: celSchema('output.poll.ready')
+    .optional()
+    .describe('The task is repeated until this CEL condition, which may read its own output, is true.'),
+  every: waitSchema.optional().describe('The pause between two repeats.'),
+  maxRepeats: z.int().min(1).optional().describe('The most times that the task runs before `until` must be true.'),
+  forEach: celSchema('input.items').optional().describe('The task runs once for each element of this CEL list.'),
+  concurrency: z.int().min(1).optional().describe('The most elements of `forEach` that are in progress at once.'),
+  run: nameSchema.optional().describe("The task starts a run of this workflow. That run's output is its output."),
+  input: z
+    .union([celSchema('item'), tableOf(celSchema('input.id'))], 'expected an expression, or one for each field')
+    .optional()
+    .describe("CEL that gives the input of the child run. The default is this run's input."),
+  undo: nameSchema.optional().describe('The task that compensates for this one if the run fails or is cancelled.'),
 })
 
 export const dataSchema = z.strictObject({
@@ -122,6 +150,7 @@ export const dataSchema = z.strictObject({
 export const workflowSchema = z.strictObject({
   workflow: nameSchema.describe('The name of the workflow.'),
   input: fieldsOf(DATA_TYPES).optional().describe("A type for each field of a run's input. Without it, any JSON fits."),
+  uses: taskSchema.shape.uses.describe('Recipes and actions that are held for the whole run.'),
   tasks: tableOf(taskSchema).describe('Its steps, by name.'),
   data: tableOf(dataSchema).optional().describe('Data objects that have a schema.'),
   retention: durationSchema.optional().describe('How long a run is kept after it has ended. The default is 7d.'),
@@ -131,6 +160,7 @@ export const workflowSchema = z.strictObject({
  * A workflow as a user may write it, where a task may be blank, `retry` may be a number, and `uses` need not be a list.
  */
 export const workflowFileSchema = workflowSchema.extend({
+  uses: z.union([useSchema, taskSchema.shape.uses.unwrap()]).optional(),
   tasks: tableOf(
     taskSchema
       .extend({

@@ -104,8 +104,8 @@ export class RunInterpreter {
 
   /** Queues a worker's job whose data is free. A person's job goes on its worklist, or first requests its grant. */
   private moveOn(job: Job): void {
-    const { order, task, uses } = job.taskPlan
-    const isForWorker = task.user === undefined
+    const { order, kind, uses } = job.taskPlan
+    const isForWorker = kind === 'worker'
     // Evaluating expressions may take long, so a timer that is already due brings the job back in a later entry.
     if (this.work.isOverrun && (order || (!isForWorker && job.taskPlan.hasComputedUses)))
       return this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })

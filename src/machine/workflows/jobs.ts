@@ -195,11 +195,11 @@ export class Jobs {
     else this.timers.delete(job)
     if (ticket !== null && change > 0) this.byRequester.set(ticket, job)
     else if (ticket !== null) this.byRequester.delete(ticket)
-    if (role === undefined) {
+    if (job.taskPlan.kind === 'worker') {
       this.indexInTaskQueue(job, change)
       return this.indexByWorker(job, change)
     }
-    if (state !== 'listed') return
+    if (role === undefined || state !== 'listed') return
     if (change > 0) this.worklists.addTo(role, id, job)
     else this.worklists.deleteFrom(role, id)
     this.feed.worklistChanged(role, job)

@@ -121,7 +121,7 @@ export class Runs {
     // A worker's name is shortened when memory is short. A person's name is not, because it identifies a repeated
     // completion.
     const { by } = eventInput
-    const isShortened = by !== undefined && taskPlan.task.user === undefined && this.memory.isNearCeiling
+    const isShortened = by !== undefined && taskPlan.kind === 'worker' && this.memory.isNearCeiling
     return this.historyWriter.record(task, isShortened ? { ...eventInput, by: shortened(by) } : eventInput)
   }
 

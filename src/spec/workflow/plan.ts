@@ -24,10 +24,21 @@ export interface WorkflowPlan {
   retentionMs: number
 }
 
+/** What carries a task out: a worker, a person, a timer, a signal from outside, or a child run. */
+export type TaskKind = 'worker' | 'person' | 'sleep' | 'signal' | 'child'
+
+export function kindOf({ user, sleep, waitFor, run }: Task): TaskKind {
+  if (user !== undefined) return 'person'
+  if (sleep !== undefined) return 'sleep'
+  if (waitFor !== undefined) return 'signal'
+  return run === undefined ? 'worker' : 'child'
+}
+
 /** Holds the settings of one task, and its links to the other tasks of the plan. */
 export class TaskPlan {
   readonly name: string
   readonly task: Task
+  readonly kind: TaskKind
   readonly attempts: number
   readonly timeoutMs: number | null
   readonly recoverWithinMs: number
@@ -53,9 +64,10 @@ export class TaskPlan {
   ) {
     this.name = name
     this.task = task
+    this.kind = kindOf(task)
     // A person's task has one attempt by default, because putting the item back on the same worklist would only stretch
     // its timeout.
-    this.attempts = task.retry?.attempts ?? (task.user === undefined ? DEFAULTS.attempts : 1)
+    this.attempts = task.retry?.attempts ?? (this.kind === 'worker' ? DEFAULTS.attempts : 1)
     this.timeoutMs = toMilliseconds(task.timeout) ?? null
     this.recoverWithinMs = toMilliseconds(task.recoverWithin) ?? 0
     this.claimMs = toMilliseconds(task.claimFor) ?? DEFAULTS.claimMs

@@ -28,6 +28,10 @@ export interface CheckedWorkflow {
 }
 
 const KINDS = [...TASK_RECIPES, 'session'] as const
+const VERSION_2_KEYS = [
+  ...(['fair', 'priority', 'sleep', 'waitFor', 'until', 'every', 'maxRepeats'] as const),
+  ...(['forEach', 'concurrency', 'run', 'input', 'undo'] as const),
+]
 const SESSION_KEYS = { required: ['action'], optional: [] }
 
 export function readWorkflow(text: string, file: string | undefined): CheckedWorkflow {
@@ -60,6 +64,7 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
   const kind = kindOf(value) ?? 'workflow'
   if (kind !== 'workflow') throw new DefinitionError([kind], `this file declares a ${kind}, and not a workflow`)
   if (clusterVersion < 2 && isMap(value) && 'input' in value) throw notInVersion1(['input'], 'a schema for the input')
+  if (clusterVersion < 2 && isMap(value) && 'uses' in value) throw notInVersion1(['uses'], 'uses for a whole run')
   const definition = parseShape(workflowSchema, value, keysAt)
   const count = Object.keys(definition.tasks).length
   if (count === 0) throw new DefinitionError(['tasks'], 'there are none')
@@ -94,6 +99,7 @@ function tidy(workflow: unknown): unknown {
   if (!isMap(workflow)) return workflow
   delete workflow.$schema
   if (workflow.data === null) delete workflow.data
+  if (isMap(workflow.uses)) workflow.uses = [workflow.uses]
   if (isMap(workflow.data)) for (const name of Object.keys(workflow.data)) workflow.data[name] ??= {}
   const tasks = isMap(workflow.tasks) ? workflow.tasks : {}
   for (const name of Object.keys(tasks)) {
@@ -108,8 +114,7 @@ function tidy(workflow: unknown): unknown {
 type ExpressionCheck = (text: string, type: ResultKind, path: Path) => void
 
 function checkVersion1Options(step: TaskNode): void {
-  for (const key of ['fair', 'priority'] as const)
-    if (key in step.task) throw notInVersion1(pathOf(step, key), `a task with ${key}`)
+  for (const key of VERSION_2_KEYS) if (key in step.task) throw notInVersion1(pathOf(step, key), `a task with ${key}`)
   step.task.uses?.forEach((use, at) => {
     if ('rate' in use) throw notInVersion1(pathOf(step, 'uses', at), 'a rate')
     if ('semaphore' in use && !('permits' in use))
