@@ -1,28 +1,21 @@
 import { checkCovered, type Scope } from '../../api/admin.js'
-import type { OperationOf } from '../../api/commands.js'
-import { PetrelError, quote } from '../../api/errors.js'
+import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { splitText } from '../../api/messaging.js'
 import type { RunResult } from '../../api/views/workflows.js'
 import type { workflowOperations } from '../../api/workflow-operations.js'
-import { checkInput } from '../../spec/workflow/fields.js'
 import type { AuthToken } from '../core/auth-tokens.js'
 import type { HandlersOf, Module, Steps } from '../core/module.js'
-import { runBytes } from '../memory/workflow-sizes.js'
 import type { ChunkedMessage } from '../messaging/messaging.js'
 import { AttemptResults } from './attempt-results.js'
 import { createComponents, type WorkflowComponents, type WorkflowDependencies } from './components.js'
 import { JobDispatcher } from './dispatcher.js'
 import { HumanTasks } from './human-tasks.js'
 import { removeRun, removeRuns } from './removal.js'
-import type { RunRow } from './rows.js'
 import type { Job } from './run.js'
-import { isSameInput, readValue } from './values.js'
+import { startRun } from './run-starter.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
 import { WorkerLifecycle } from './worker-lifecycle.js'
-
-/** Checking this many fields of an input takes about one unit of work. */
-const FIELDS_PER_UNIT = 32
 
 const scopeOf = (token: AuthToken | undefined): Scope | null => token?.scope ?? null
 
@@ -44,7 +37,10 @@ export class Workflows implements Module {
       checkCovered(scopeOf(token), workflow)
       this.components.versions.retire(workflow)
     },
-    'start-run': (operation, { token }) => ({ status: 'stored', id: this.start(operation, token) }),
+    'start-run': ({ workflow, id, input }, { token }) => {
+      checkCovered(scopeOf(token), workflow)
+      return { status: 'stored', id: startRun(this.components, { workflow, id, input, startedBy: token?.name }) }
+    },
     'cancel-run': this.withGivenCause((operation, { token }) => this.humanTasks.cancel(operation, token)),
     'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
     'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
@@ -146,40 +142,5 @@ export class Workflows implements Module {
         historyWriter.givenCause = undefined
       }
     }
-  }
-
-  /** Its number comes from the counter of fences, so that a restored cluster repeats no task's key. */
-  private start({ workflow, id, input }: OperationOf<'start-run'>, token: AuthToken | undefined): number {
-    const { versions, runs, interpreter, settings, memory, counters, historyWriter, work } = this.components
-    checkCovered(scopeOf(token), workflow)
-    work.spendOnSteps(input.length)
-    const existing = runs.get(id)?.row
-    if (existing?.workflow === workflow) {
-      work.spendOnSteps(existing.input.length)
-      // Cluster version 1 drops the second input without a word.
-      if (settings.version < 2 || isSameInput(existing.input, input)) return existing.number
-      throw new PetrelError('INVALID', `the run ${quote(id)} was started with another input; give this run a new id`)
-    }
-    if (existing) throw new PetrelError('INVALID', `a run of another workflow has the id ${quote(id)}`)
-    const latest = versions.find(workflow)
-    const { version, retired } = latest.row
-    if (retired) throw new PetrelError('NOT_FOUND', `the workflow ${quote(workflow)} has been retired`)
-    const value = readValue(input, 'input')
-    const { input: schema } = latest.plan.definition
-    if (schema) {
-      work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
-      checkInput(schema, value, workflow)
-    }
-    const { runs: most, workflowBytes } = settings.limits
-    if (runs.byNumber.size >= most) throw new PetrelError('LIMIT', `the cluster has its ${most} runs`)
-    if (runs.length + input.length > workflowBytes)
-      throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
-    const row: RunRow = { number: 0, id, workflow, version, input, status: 'running', history: [], removeAt: null }
-    memory.checkNewWork(runBytes(row, latest.plan))
-    row.number = counters.next('fence')
-    historyWriter.record(row, { type: 'started', token: token?.name })
-    work.spend(latest.plan.taskPlans.length - 1)
-    interpreter.start(runs.add(row))
-    return row.number
   }
 }
