@@ -1,6 +1,7 @@
 import { type Failure, quote, toFailure } from '../../api/errors.js'
 import type { Writes } from '../../api/workflow-operations.js'
 import type { Bindings } from '../../spec/workflow/bindings.js'
+import { applyJoinRule, joinRuleOf } from '../../spec/workflow/joins.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { Cleanup, Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
@@ -24,16 +25,9 @@ interface FailureOptions {
 
 export const revoked = (message: string): Failure => ({ code: 'REVOKED', message })
 
-/**
- * Returns whether a task's dependencies let it begin, make it skipped, or leave it waiting. The Petri net that the
- * checker builds for a workflow must follow the same rules.
- */
-function joinStateOf(run: Run, { task: { join = 'all' }, after }: TaskPlan): 'open' | 'skip' | 'wait' {
+function joinStateOf(run: Run, { task, after }: TaskPlan): 'open' | 'skip' | 'wait' {
   const count = (state: string): number => after.filter((earlier) => run.stateOf(earlier) === state).length
-  const [done, skipped] = [count('done'), count('skipped')]
-  if (join === 'settled') return done + skipped === after.length ? 'open' : 'wait'
-  if (done >= (join === 'any' ? 1 : after.length)) return 'open'
-  return skipped >= (join === 'any' ? after.length : 1) ? 'skip' : 'wait'
+  return applyJoinRule(joinRuleOf(task, after.length), count('done'), count('skipped'))
 }
 
 const isDecidable = (run: Run, taskPlan: TaskPlan): boolean =>

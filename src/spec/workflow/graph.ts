@@ -4,6 +4,7 @@ import type { Task, Workflow } from '../../api/workflow.js'
 import { type Path, DefinitionError } from '../definition-error.js'
 import { unknownName } from '../spelling.js'
 import { listOf } from '../values.js'
+import { joinRuleOf } from './joins.js'
 
 /** A node holds a task together with its position in the graph. */
 export interface TaskNode {
@@ -96,6 +97,6 @@ function ancestorsThrough(after: TaskNode[]): Set<TaskNode> {
 }
 
 /** Whether the task may be skipped because tasks that it depends on are skipped. */
-export function inheritsSkips({ task: { join = 'all' }, after }: TaskNode): boolean {
-  return join !== 'settled' && after[join === 'all' ? 'some' : 'every'](({ maySkip }) => maySkip)
+export function inheritsSkips({ task, after }: TaskNode): boolean {
+  return after.filter(({ maySkip }) => maySkip).length >= joinRuleOf(task, after.length).skipped
 }

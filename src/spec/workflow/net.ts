@@ -4,6 +4,7 @@ import type { ActionDefinition, Protocol } from '../../api/protocol.js'
 import { type CompiledProtocol, compileProtocol } from '../compile.js'
 import { listOf } from '../values.js'
 import { inheritsSkips, originalOf, type TaskNode } from './graph.js'
+import { joinRuleOf } from './joins.js'
 import type { CheckedWorkflow } from './read.js'
 
 /** Describes the marking in which a task's dependencies allow it to start. */
@@ -29,13 +30,14 @@ function sumOf(terms: string[]): string {
 const doneAmong = (steps: TaskNode[]): string[] => steps.map((step) => tokensIn(placeOf(step, 'done')))
 const skippedAmong = (steps: TaskNode[]): string[] =>
   steps.filter(({ maySkip }) => maySkip).map((step) => tokensIn(placeOf(step, 'skipped')))
-const allSettled = (steps: TaskNode[]): string =>
-  `${sumOf([...doneAmong(steps), ...skippedAmong(steps)])} == ${steps.length}`
+const settledAmong = (steps: TaskNode[]): string[] => [...doneAmong(steps), ...skippedAmong(steps)]
 
-function joinConditionOf({ task: { join = 'all' }, after }: TaskNode): JoinCondition {
-  if (join === 'any') return { when: `${sumOf(doneAmong(after))} > 0` }
-  if (join === 'settled') return { when: allSettled(after) }
-  return after.length > 0 ? { need: after.map((earlier) => placeOf(earlier, 'done')) } : {}
+/** A join that needs every dependency is written with arcs, which the picture shows, and any other with a guard. */
+function joinConditionOf({ task, after }: TaskNode): JoinCondition {
+  const { done, settled } = joinRuleOf(task, after.length)
+  if (settled > 0) return { when: `${sumOf(settledAmong(after))} >= ${settled}` }
+  if (done < after.length) return { when: `${sumOf(doneAmong(after))} >= ${done}` }
+  return done > 0 ? { need: after.map((earlier) => placeOf(earlier, 'done')) } : {}
 }
 
 /**
@@ -46,7 +48,7 @@ function skipGuardOf(step: TaskNode): string | undefined {
   const { task, after } = step
   if (task.when !== undefined && after.length === 0) return undefined
   const ready = joinConditionOf(step).when ?? `${sumOf(doneAmong(after))} == ${after.length}`
-  const doomed = `${sumOf(skippedAmong(after))} >= ${task.join === 'any' ? after.length : 1}`
+  const doomed = `${sumOf(skippedAmong(after))} >= ${joinRuleOf(task, after.length).skipped}`
   return [...(task.when === undefined ? [] : [ready]), ...(inheritsSkips(step) ? [doomed] : [])].join(' || ')
 }
 
@@ -76,11 +78,12 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
       addInstant(`give up ${step.name}`, { take, give: `${task.alternate}.waiting`, ...joinCondition })
   }
   for (const object of dataObjects) places[dataPlaceOf(object)] = 1
+  const needed = steps.filter(({ standsInFor }) => !standsInFor)
   return compileProtocol({
     protocol: name,
     places,
     actions,
-    final: allSettled(steps.filter(({ standsInFor }) => !standsInFor)),
+    final: `${sumOf(settledAmong(needed))} == ${needed.length}`,
   })
 }
 
