@@ -64,6 +64,8 @@ export { NonRetryableError } from './workflows/handlers.js'
 export type { DataObject, Handler, TaskContext, TransactionalHandler, WorkOptions } from './workflows/handlers.js'
 export type { Claim, Incident, WorkItem } from './workflows/human-tasks.js'
 export type { CancelOptions, Run } from './workflows/run.js'
+export { defineWorkflow } from './workflows/typed.js'
+export type { HandlersOf, InputOf, TaskOf } from './workflows/typed.js'
 export type { Worker } from './workflows/worker.js'
 export type {
   ListRunsOptions,

@@ -7,7 +7,6 @@ import type { QuotaView } from '../api/quotas.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api/views/messaging.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views/sessions.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/views/workflows.js'
-import type { WorkflowFile } from '../api/workflow.js'
 import { Admin } from './admin.js'
 import { checkCount, checkName, checkOptions, checkSession } from './arguments.js'
 import type { ClientContext } from './context.js'
@@ -46,6 +45,7 @@ import { type ClusterStatus, clusterStatus } from './status.js'
 import type { Handler, WorkOptions } from './workflows/handlers.js'
 import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/human-tasks.js'
 import type { Run } from './workflows/run.js'
+import { type HandlersOf, type InputOf, isWorkflow, type WorkflowInput } from './workflows/typed.js'
 import type { Worker } from './workflows/worker.js'
 import type {
   ListRunsOptions,
@@ -396,7 +396,7 @@ export class Client implements AsyncDisposable {
    * that have already started stay on theirs.
    */
   deployWorkflow(
-    workflow: Frozen<WorkflowFile> | string,
+    workflow: WorkflowInput | string,
     options: { file?: string } = {},
   ): Promise<{ name: string; version: number }> {
     return this.#workflows.deploy(workflow, options)
@@ -429,8 +429,8 @@ export class Client implements AsyncDisposable {
    * Starts a run of a workflow's latest version, and resolves once the run is stored. To wait for its end, call
    * `result` on the run.
    */
-  startRun(workflow: string, options: StartRunOptions = {}): Promise<Run> {
-    return this.#workflows.start(workflow, options)
+  startRun<W extends WorkflowInput>(workflow: W | string, options: StartRunOptions<InputOf<W>> = {}): Promise<Run> {
+    return this.#workflows.start(isWorkflow(workflow) ? workflow.workflow : workflow, options)
   }
 
   /** Returns the run with this id, with its tasks, data and history as they are now. */
@@ -457,9 +457,16 @@ export class Client implements AsyncDisposable {
    */
   work<Input = unknown, Output = Outputs>(
     handlers: Record<string, Handler<Input, Output>>,
-    options: WorkOptions = {},
-  ): Promise<Worker> {
-    return this.#workflows.work(handlers, options)
+    options?: WorkOptions,
+  ): Promise<Worker>
+  /** Starts a worker for one workflow from `defineWorkflow`. Each of its tasks for workers must have a handler. */
+  work<W extends WorkflowInput>(
+    workflow: W,
+    handlers: NoInfer<HandlersOf<W>>,
+    options?: Omit<WorkOptions, 'workflow'>,
+  ): Promise<Worker>
+  work(first: unknown, second: object = {}, options: WorkOptions = {}): Promise<Worker> {
+    return isWorkflow(first) ? this.#workflows.workFor(first, second, options) : this.#workflows.work(first, second)
   }
 
   /**

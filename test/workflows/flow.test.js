@@ -1,5 +1,5 @@
 import fc from 'fast-check'
-import { NonRetryableError } from 'petrel'
+import { defineWorkflow, NonRetryableError } from 'petrel'
 import t from 'tap'
 import { LIMITS } from '#src/api/limits.js'
 import { Machine } from '#src/machine/machine.js'
@@ -386,4 +386,17 @@ t.test('a token reaches only its workflows, roles and names', async (t) => {
   await cluster.run(200)
   const [incident] = await call(client.incidents({ runId: 'late' }))
   await t.rejects(call(incident.complete({})), { code: 'FORBIDDEN' }, "an incident is no way round a task's role")
+})
+
+t.test('a worker for a defined workflow must have exactly the handlers of its tasks, and takes no other', async (t) => {
+  const tasks = { a: null, b: { after: 'a' }, ask: { after: 'b', when: 'has(input.ask)', user: 'clerk' } }
+  const { call, admin } = await setUpWorkflow(tasks)
+  const [workflow, a, b] = [defineWorkflow({ workflow: 'w', tasks }), () => 1, () => 2]
+  await t.rejects(admin.work(workflow, { a }), { code: 'INVALID', message: /task "b" of "w" has no handler/ })
+  await t.rejects(admin.work(workflow, { a, b, ask: a }), { code: 'INVALID', message: /no task "ask" for workers/ })
+  await call(admin.deployWorkflow({ workflow: 'other', tasks }))
+  await call(admin.startRun('other', { id: 'other' }))
+  await call(admin.work(workflow, { a, b }))
+  t.same((await call((await call(admin.startRun(workflow))).result())).output, { a: 1, b: 2 })
+  t.equal((await call(admin.getRun('other'))).tasks.a.state, 'queued')
 })

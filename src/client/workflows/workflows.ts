@@ -13,19 +13,20 @@ import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
 import { type Incident, incidentOf, type WorkItem, workItemOf } from './human-tasks.js'
 import { noJournal } from './journal.js'
 import { Run } from './run.js'
+import { checkHandlerNames, type WorkflowInput } from './typed.js'
 import { encodeValue } from './values.js'
 import { Worker } from './worker.js'
 import { WorklistWatch } from './worklist-watch.js'
 
 /** The options of `client.startRun`. */
-export interface StartRunOptions {
+export interface StartRunOptions<Input = unknown> {
   /**
    * The run's id. Starting the same id again returns the same run, and is refused if the input differs. The default is
    * a new id.
    */
   id?: string
   /** The run's input, which every task gets. The default is `{}`. */
-  input?: unknown
+  input?: Input
 }
 
 /** Selects one page of a list that is ordered by id. */
@@ -149,6 +150,11 @@ export class Workflows {
       onError,
     })
     return () => watch.end()
+  }
+
+  async workFor(workflow: WorkflowInput, handlers: unknown, options: WorkOptions): Promise<Worker> {
+    checkHandlerNames(workflow, [...checkHandlers(handlers).keys()])
+    return this.work(handlers, { ...options, workflow: workflow.workflow })
   }
 
   async work(given: unknown, options: WorkOptions): Promise<Worker> {
