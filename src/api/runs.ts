@@ -1,6 +1,8 @@
 // The states and events of runs and their tasks. The views that report them are in views/workflows.ts.
 
 export const RUN_STATUSES = ['running', 'done', 'failed', 'cancelled'] as const
+/** Why a run whose status is `running` begins no ordinary task: it is paused, waits for its `uses`, or is undoing. */
+export const RUN_PHASES = ['paused', 'acquiring', 'undoing'] as const
 export const TASK_STATES = [
   ...(['waiting', 'blocked', 'queued', 'running', 'recovering', 'retrying', 'offered', 'claimed'] as const),
   ...(['committing', 'replaced', 'incident', 'done', 'skipped', 'failed', 'stopped'] as const),
@@ -15,6 +17,7 @@ export const INCIDENT_KINDS = ['attempts', 'condition'] as const
 export const DUTIES = ['run', 'commit', 'rollback'] as const
 
 export type RunStatus = (typeof RUN_STATUSES)[number]
+export type RunPhase = (typeof RUN_PHASES)[number]
 export type TaskState = (typeof TASK_STATES)[number]
 export type IncidentKind = (typeof INCIDENT_KINDS)[number]
 export type Duty = (typeof DUTIES)[number]

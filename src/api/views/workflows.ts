@@ -1,6 +1,6 @@
 // The views of workflows and their runs, and of the work that waits for workers and for people.
 import { z } from 'zod'
-import { DUTIES, EVENT_TYPES, INCIDENT_KINDS, RUN_STATUSES, type RunStatus, TASK_STATES } from '../runs.js'
+import { DUTIES, EVENT_TYPES, INCIDENT_KINDS, RUN_PHASES, RUN_STATUSES, type RunStatus, TASK_STATES } from '../runs.js'
 import { type Fields, workflowSchema } from '../workflow.js'
 import type { AttemptId } from '../workflow-operations.js'
 import { boolean, integer, object, text, timestamp } from './fields.js'
@@ -30,6 +30,8 @@ export const runSummarySchema = object({
   workflow: text,
   version: integer,
   status: z.enum(RUN_STATUSES),
+  /** It is null for a run that is going forward, and for one that has ended. */
+  phase: z.enum(RUN_PHASES).nullable(),
   /** Times are in milliseconds since 1970, by the clocks of the nodes. */
   startedAt: timestamp,
   endedAt: timestamp.nullable(),

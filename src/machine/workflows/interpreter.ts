@@ -60,7 +60,7 @@ export class RunInterpreter {
   start(run: Run): void {
     this.advance(
       run,
-      run.taskPlans.filter((taskPlan) => taskPlan.original === taskPlan && taskPlan.after.length === 0),
+      run.taskPlans.filter((taskPlan) => taskPlan.isNeeded && taskPlan.after.length === 0),
     )
   }
 
@@ -266,7 +266,7 @@ export class RunInterpreter {
     if (!run?.isLive) return
     const bindings = run.bindings(this.settings.version)
     for (const taskPlan of run.taskPlans) {
-      if (taskPlan !== taskPlan.original || !isDecidable(run, taskPlan)) continue
+      if (!taskPlan.isNeeded || !isDecidable(run, taskPlan)) continue
       this.beginOrSkip(run, taskPlan, bindings)
       this.endIfSettled(run)
       yield

@@ -40,6 +40,8 @@ export interface RunRow {
   causeBytes?: number
   /** The number of the run's tasks that have a row. It is set when the run ends, for the memory estimate. */
   taskCount?: number
+  /** The status that a stopped run will have once its tasks have been undone. */
+  ending?: 'failed' | 'cancelled'
 }
 
 /** An attempt that has begun, and whose result can still be accepted, even if the cluster has given the attempt up. */

@@ -1,3 +1,4 @@
+import type { RunPhase } from '../../api/runs.js'
 import type { Outputs } from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
 import { Bindings } from '../../spec/workflow/bindings.js'
@@ -42,6 +43,17 @@ export class Run {
 
   get isLive(): boolean {
     return this.row.status === 'running'
+  }
+
+  /** Whether the run has neither ended nor been stopped. A stopped run stays live while its tasks are being undone. */
+  get isGoingForward(): boolean {
+    return this.isLive && !this.row.ending
+  }
+
+  get phase(): RunPhase | null {
+    if (!this.isLive) return null
+    if (this.row.ending) return 'undoing'
+    return null
   }
 
   /** An upper bound on the number of rows that removing the run deletes. */

@@ -182,7 +182,7 @@ export class Runs {
 
   private index({ stage: index, state, output, progress, incident }: TaskRow, run: Run, change: 1 | -1): void {
     const taskPlan = assertDefined(run.taskPlans[index], 'the stage')
-    if (taskPlan.original === taskPlan && (state === 'done' || state === 'skipped')) run.settled += change
+    if (taskPlan.isNeeded && (state === 'done' || state === 'skipped')) run.settled += change
     this.grow(run, change * ((output?.length ?? 0) + (progress?.length ?? 0)))
     if (incident && change > 0) this.incidents.add(incident.id, { run, taskPlan })
     else if (incident) this.incidents.delete(incident.id)

@@ -80,7 +80,7 @@ export function resultOf(run: Run): RunResult | undefined {
     : { status, output: run.outputsOf(run.taskPlans), cause: history[1]?.cause ?? null }
 }
 
-function summaryOf({ row, tasks }: Run): RunSummary {
+function summaryOf({ row, tasks, phase }: Run): RunSummary {
   const { id, number, workflow, version, status, history } = row
   const incidents = tasks.filter((task) => task?.incident).length
   return {
@@ -89,6 +89,7 @@ function summaryOf({ row, tasks }: Run): RunSummary {
     workflow,
     version,
     status,
+    phase,
     startedAt: history[0]?.at ?? 0,
     endedAt: history[1]?.at ?? null,
     incidents,

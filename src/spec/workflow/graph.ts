@@ -1,4 +1,4 @@
-// Builds the graph of a workflow's tasks from their `after` and `alternate` keys.
+// Builds the graph of a workflow's tasks from their `after`, `alternate` and `undo` keys.
 import { quote } from '../../api/errors.js'
 import type { Task, Workflow } from '../../api/workflow.js'
 import { type Path, DefinitionError } from '../definition-error.js'
@@ -13,6 +13,8 @@ export interface TaskNode {
   after: TaskNode[]
   /** The task whose alternate this task is. */
   standsInFor: TaskNode | undefined
+  /** The task whose `undo` names this task. */
+  undoes: TaskNode | undefined
   /** All the tasks that this task depends on, directly or indirectly. */
   ancestors: Set<TaskNode>
   maySkip: boolean
@@ -20,17 +22,20 @@ export interface TaskNode {
 
 export const originalOf = (step: TaskNode): TaskNode => (step.standsInFor ? originalOf(step.standsInFor) : step)
 
+/** Whether the task runs only while its run is being undone: it is an undo task, or an alternate of one. */
+export const isUndoTask = (step: TaskNode): boolean => originalOf(step).undoes !== undefined
+
 export const pathOf = ({ name }: TaskNode, ...rest: Path): Path => ['tasks', name, ...rest]
 
 /**
- * Returns each task after the tasks that it depends on. Throws for an unknown name, a cycle, or a misused alternate or
- * `join`.
+ * Returns each task after the tasks that it depends on. Throws for an unknown name, a cycle, or a misused alternate,
+ * undo task or `join`.
  */
 export function stepsOf({ tasks }: Workflow): TaskNode[] {
   const steps = new Map(
     Object.entries(tasks).map(([name, task]): [string, TaskNode] => [
       name,
-      { name, task, after: [], standsInFor: undefined, ancestors: new Set(), maySkip: false },
+      { name, task, after: [], standsInFor: undefined, undoes: undefined, ancestors: new Set(), maySkip: false },
     ]),
   )
   const find = (name: string, path: Path): TaskNode => {
@@ -43,6 +48,8 @@ export function stepsOf({ tasks }: Workflow): TaskNode[] {
     step.after = [...new Set(listOf(after))].map((name) => find(name, pathOf(step, 'after')))
     if (alternate !== undefined) makeAlternate(find(alternate, pathOf(step, 'alternate')), step)
   }
+  for (const step of steps.values())
+    if (step.task.undo !== undefined) makeUndoTask(find(step.task.undo, pathOf(step, 'undo')), step)
   const ordered = new Set<TaskNode>()
   for (const step of steps.values()) place(step, [], ordered)
   return [...ordered]
@@ -58,29 +65,55 @@ function makeAlternate(alternate: TaskNode, original: TaskNode): void {
   alternate.standsInFor = original
 }
 
+function makeUndoTask(undo: TaskNode, undone: TaskNode): void {
+  const refusal = (problem: string): DefinitionError =>
+    new DefinitionError(pathOf(undone, 'undo'), `${quote(undo.name)} ${problem}`)
+  if (undo === undone) throw refusal('cannot undo itself')
+  if (undo.undoes) throw refusal(`already undoes ${quote(undo.undoes.name)}; give each task an undo task of its own`)
+  if (undo.standsInFor) throw refusal(`is the alternate of ${quote(undo.standsInFor.name)}, so it cannot undo a task`)
+  const own = (['after', 'join', 'when', 'undo', 'forEach'] as const).find((key) => undo.task[key] !== undefined)
+  if (own) throw refusal(`would run only to undo this task, so it cannot have ${own}`)
+  undo.undoes = undone
+}
+
+/** Throws if an undo task is used as an ordinary one. Call it once the tasks that `step` depends on are placed. */
+function checkUndoLinks(step: TaskNode): void {
+  const undo = step.after.find(isUndoTask)
+  if (undo)
+    throw new DefinitionError(
+      pathOf(step, 'after'),
+      `${quote(undo.name)} runs only when the run is undone, so no task can depend on it`,
+    )
+  const own = (['undo', 'forEach'] as const).find((key) => step.task[key] !== undefined)
+  if (own && isUndoTask(step))
+    throw new DefinitionError(pathOf(step, own), `this task is the alternate of an undo task, so it cannot have ${own}`)
+}
+
 /**
  * Adds a task to `ordered` after the tasks that it depends on. `trail` holds the tasks that wait for this one, and
  * reveals a cycle.
  */
 function place(step: TaskNode, trail: TaskNode[], ordered: Set<TaskNode>): void {
   if (ordered.has(step)) return
-  const { task, after, standsInFor } = step
+  const { task, after, standsInFor, undoes } = step
   if (trail.includes(step)) {
     const cycle = [...trail.slice(trail.indexOf(step)), step].map(({ name }) => quote(name))
     throw new DefinitionError(
-      pathOf(step, standsInFor ? 'alternate' : 'after'),
+      pathOf(step, standsInFor ? 'alternate' : undoes ? 'undo' : 'after'),
       `there is a cycle: ${cycle.join(' waits for ')}`,
     )
   }
   const longer = [...trail, step]
-  for (const earlier of standsInFor ? [standsInFor] : after) place(earlier, longer, ordered)
+  for (const earlier of standsInFor ? [standsInFor] : undoes ? [undoes] : after) place(earlier, longer, ordered)
+  checkUndoLinks(step)
   const alternate = after.find((earlier) => earlier.standsInFor)
   if (alternate) {
     const instead = `${quote(alternate.name)} is an alternate, whose output is that of ${quote(alternate.standsInFor?.name ?? '')}`
     throw new DefinitionError(pathOf(step, 'after'), `${instead}; name that task`)
   }
   if (task.join !== undefined && after.length === 0) throw new DefinitionError(pathOf(step, 'join'), 'it needs after')
-  step.ancestors = standsInFor?.ancestors ?? ancestorsThrough(after)
+  // An undo task can read the output of the task that it undoes, and all the outputs which that task could read.
+  step.ancestors = standsInFor?.ancestors ?? ancestorsThrough(undoes ? [originalOf(undoes)] : after)
   step.maySkip = task.when !== undefined || inheritsSkips(step)
   ordered.add(step)
 }

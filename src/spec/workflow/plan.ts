@@ -19,7 +19,7 @@ export interface WorkflowPlan {
   /** Each task comes after the tasks that it depends on. */
   taskPlans: TaskPlan[]
   byName: Map<string, TaskPlan>
-  /** The number of tasks that must be done or skipped for a run to be done. Alternates do not count. */
+  /** The number of tasks that must be done or skipped for a run to be done. Alternates and undo tasks do not count. */
   needed: number
   retentionMs: number
 }
@@ -57,6 +57,10 @@ export class TaskPlan {
    * The original task followed by its alternates. All of them share this list, and they have one output between them.
    */
   fallbackChain: TaskPlan[] = [this]
+  /** The task that this task's `undo` names. */
+  undo: TaskPlan | undefined
+  /** The task whose `undo` names this task. */
+  undoes: TaskPlan | undefined
 
   constructor(
     readonly index: number,
@@ -91,6 +95,16 @@ export class TaskPlan {
     return this.fallbackChain[0] ?? this
   }
 
+  /** Whether the task runs only while its run is being undone: it is an undo task, or an alternate of one. */
+  get isUndoTask(): boolean {
+    return this.original.undoes !== undefined
+  }
+
+  /** Whether the task must be done or skipped for its run to be done. Alternates and undo tasks need not be. */
+  get isNeeded(): boolean {
+    return this.original === this && !this.undoes
+  }
+
   get alternate(): TaskPlan | undefined {
     return this.fallbackChain[this.fallbackChain.indexOf(this) + 1]
   }
@@ -118,9 +132,10 @@ export function planOf(definition: Workflow): WorkflowPlan {
     taskPlan.after = step.after.map(taskPlanOf)
     taskPlan.ancestors = [...step.ancestors].map(taskPlanOf).sort((a, b) => a.index - b.index)
     for (const earlier of taskPlan.after) earlier.successors.push(taskPlan)
+    if (step.undoes) (taskPlan.undoes = taskPlanOf(step.undoes)).undo = taskPlan
     if (step.standsInFor) (taskPlan.fallbackChain = taskPlanOf(originalOf(step)).fallbackChain).push(taskPlan)
   }
-  const needed = steps.filter(({ standsInFor }) => !standsInFor).length
+  const needed = [...byName.values()].filter(({ isNeeded }) => isNeeded).length
   const retentionMs = toMilliseconds(definition.retention) ?? DEFAULTS.retentionMs
   return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs }
 }
