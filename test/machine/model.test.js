@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import t from 'tap'
 import { Machine } from '#src/machine/machine.js'
-import { DelayWorkload } from '../support/delay-workload.js'
+import { DelayWorkload, TenantWorkload } from '../support/delay-workload.js'
 import { Model } from '../support/model/model.js'
 import { canStartInTurn, newSession } from '../support/model/net.js'
 import { headsOf, isEnabled } from '../support/model/order.js'
@@ -59,17 +59,22 @@ t.test('on random nets the machine grants what the model does, and queueing neve
   t.ok(heldBack > 0, `${heldBack} runs ended with a request held back`)
 })
 
+function machineBesideModelWithDelays() {
+  const [machine, model] = [Machine.forNewCluster(), new Model()]
+  const apply = (now, commands) => {
+    const notices = machine.apply(now, commands)
+    assert.deepEqual(grantsIn(notices, commands), model.apply(now, commands))
+    // The machine also asks for entries that return tokens for which nobody waits.
+    assert(machine.nextDue > now && machine.nextDue <= model.nextDue, 'the machine wakes in time')
+    return notices
+  }
+  return { machine, model, apply }
+}
+
 t.test('with rates and cooldowns too, the machine grants what the model does, and no later', async (t) => {
   let delayed = 0
   forSeeds(30, (seed) => {
-    const [machine, model] = [Machine.forNewCluster(), new Model()]
-    const apply = (now, commands) => {
-      const notices = machine.apply(now, commands)
-      assert.deepEqual(grantsIn(notices, commands), model.apply(now, commands))
-      // The machine also asks for entries that return tokens for which nobody waits.
-      assert(machine.nextDue > now && machine.nextDue <= model.nextDue, 'the machine wakes in time')
-      return notices
-    }
+    const { machine, model, apply } = machineBesideModelWithDelays()
     const workload = new DelayWorkload(
       seed,
       { machine, apply },
@@ -85,6 +90,22 @@ t.test('with rates and cooldowns too, the machine grants what the model does, an
     }
   })
   t.ok(delayed > 0, `${delayed} requests waited for delayed tokens`)
+})
+
+t.test('claims on a rate follow the model, and time alone ends them', async (t) => {
+  let claimed = 0
+  forSeeds(12, (seed) => {
+    const system = machineBesideModelWithDelays()
+    const { machine, model } = system
+    const workload = new TenantWorkload(seed, system)
+    for (let step = 0; step < 200 && headsOf(model.waiters).length < LOOK_AHEAD; step++) {
+      workload.step()
+      if (machine.views.waits().some(({ blockedBy }) => blockedBy.includes('claim'))) claimed++
+    }
+    while (machine.nextDue < LONG_TTL) workload.elapse(machine.nextDue - workload.now)
+    assert(!model.waiters.some(isEnabled), 'whatever is enabled has been granted')
+  })
+  t.ok(claimed > 0, `a claim held a request back after ${claimed} steps`)
 })
 
 const TICK_MS = 50

@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import t from 'tap'
 import { Timers } from '#src/machine/core/timers.js'
 import { Machine } from '#src/machine/machine.js'
-import { DelayWorkload } from '../support/delay-workload.js'
+import { DelayWorkload, TenantWorkload } from '../support/delay-workload.js'
 import { definitionOf } from '../support/machine-driver.js'
 import { forSeeds } from '../support/random-protocol.js'
 import { Workload } from '../support/workload.js'
@@ -71,9 +71,10 @@ t.test('a machine restored at any point gives the same events, views and hash, a
 
 t.test('so does a machine with rates and cooldowns, whose sessions go once their tokens are back', async (t) => {
   const left = new Set()
-  forSeeds(10, (seed) => {
+  forSeeds(12, (seed) => {
     const twins = new Twins(() => Machine.forNewCluster())
-    const workload = new DelayWorkload(seed, twins, { revoking: true, changing: true, ordering: seed % 2 === 1 })
+    const Kind = seed % 3 === 0 ? TenantWorkload : DelayWorkload
+    const workload = new Kind(seed, twins, { revoking: true, changing: true, ordering: seed % 2 === 1 })
     const { prng, admin } = workload
     workload.do(admin, { type: 'upgrade', version: 2 })
     workload.do(admin, { type: 'set-limits', limits: { workPerEntry: prng.pick([1, 256]) } })

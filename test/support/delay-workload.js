@@ -1,4 +1,4 @@
-import { rate } from './machine-driver.js'
+import { rate, semaphore } from './machine-driver.js'
 import { Workload } from './workload.js'
 
 export const RATE_TARGETS = [...[1, 1, 2, 4].map((cost) => rate('k', 4, 300, cost)), rate('l', 2, 500)]
@@ -43,5 +43,25 @@ export class DelayWorkload extends Workload {
       admin,
       prng.chance(0.2) ? { type: 'close-session', session: 'rate/k' } : { type: 'set', session: 'rate/k', params },
     )
+  }
+}
+
+/** A workload in which fair keys contend for rates, and most requests also need a small semaphore of their own key. */
+export class TenantWorkload extends DelayWorkload {
+  constructor(seed, system, options) {
+    super(seed, system, { ...options, ordering: true })
+  }
+
+  ask(client, _targets, manner) {
+    const { prng } = this
+    this.order = super.orderFor([])
+    const targets = [rate('k', 8, 600, prng.pick([1, 1, 1, 2]))]
+    if (prng.chance(0.8)) targets.unshift(semaphore(`own-${this.order.fair?.key}`, 1))
+    if (prng.chance(0.2)) targets.push(rate('l', 4, 500))
+    super.ask(client, targets, manner)
+  }
+
+  orderFor() {
+    return this.order
   }
 }

@@ -16,6 +16,7 @@ export const SESSION_BYTES = 900
 const RETURN_TIMERS_BYTES = 400
 const RETURNING_PLACE_BYTES = 200
 const SLICE_BYTES = 100
+const PACE_BYTES = 120
 const QUOTA_BYTES = 300
 /** A waiter with a `supersede` key stores a digest, and is indexed by it. */
 const SUPERSEDE_BYTES = 150
@@ -66,6 +67,7 @@ export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
       8 * marking.length +
       sumOf(rounds, ({ action }) => 64 + textBytes(action)) +
       returnsBytes(row) +
+      (row.pace ? PACE_BYTES : 0) +
       (pausedTurns ? sumOf(pausedTurns, ({ key }) => 160 + textBytes(key)) : 0)
     const hasParams = 'recipe' in source && (!isEmpty(source.params) || source.quota !== undefined)
     if (!hasParams && isEmpty(overrides)) return bytes

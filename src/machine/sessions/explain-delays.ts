@@ -2,7 +2,7 @@
 import { quote } from '../../api/errors.js'
 import { describePeriod } from '../../base/duration.js'
 import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
-import { isRate, termsOf } from './rates.js'
+import { isRate, termsOf } from './rate-terms.js'
 import { timeOfReturn } from './returns.js'
 import type { Request } from './rows.js'
 import { Demand } from './scheduler/demand.js'

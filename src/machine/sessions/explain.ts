@@ -4,7 +4,7 @@ import { assertDefined } from '../../base/assert.js'
 import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
 import type { TogetherGroup } from '../../spec/action.js'
 import { explainDelay } from './explain-delays.js'
-import { isRate } from './rates.js'
+import { isRate } from './rate-terms.js'
 import type { Request } from './rows.js'
 import type { Demand } from './scheduler/demand.js'
 import type { Reservation, ReservationRules } from './scheduler/reservation-rules.js'
@@ -69,9 +69,10 @@ function explainQueueing(waiter: Waiter, rules: ReservationRules): Explanation {
 }
 
 /** Says which of its places a waiter reserves, if it needs several. The users of a recipe never see its places. */
-function explainReservation({ queue, demand, readSet }: Reservation): string {
+function explainReservation({ queue, demand, readSet, isClaim }: Reservation): string {
   const { queues, row, protocol } = demand.session
   if (!queues?.reservesByPlace) return ''
+  if (isClaim) return ', and its fair key has a short claim on its share of the rate'
   if (queue.hasMissedItsPlaces) return ', and reserves all that it needs, having found it free only in turn'
   if ('recipe' in row.source || readSet.length === demand.readSet.length) return ''
   const places = readSet.slice(0, NAMED).map((key) => quote(protocol.net.places[Number(key.split(' ')[1])] ?? ''))

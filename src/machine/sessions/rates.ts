@@ -1,26 +1,17 @@
 // What the recipe `rate` can do beyond its protocol: charging the true cost of a grant, and pausing.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Charge } from '../../api/rates.js'
-import { assertDefined } from '../../base/assert.js'
 import { MAX_PERIOD_MS } from '../../base/duration.js'
 import { tokensIn } from '../../petri/net.js'
+import { isRate, termsOf } from './rate-terms.js'
 import { addSlice, dueAfter, moveBack, returnEarly, sliceOf, slicesOf } from './returns.js'
 import type { Request } from './rows.js'
+import { paceCharge } from './scheduler/pace.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
 
 /** However large a debt is, it is over after this time. */
 const MAX_DEBT_MS = 2 * MAX_PERIOD_MS
-
-export const isRate = ({ row: { source } }: Session): boolean => 'recipe' in source && source.recipe === 'rate'
-
-/** Returns a rate's params, and the places that hold its tokens and the one token that a pause takes. */
-export function termsOf({ protocol }: Session): Record<'limit' | 'per' | 'available' | 'open', number> {
-  const { params = {} } = protocol.definition
-  const placeOf = (name: string): number => assertDefined(protocol.declaredPlaces.get(name), "the rate's place")
-  const [limit, per] = [Number(params.limit), Number(params.per)]
-  return { limit, per, available: placeOf('available'), open: placeOf('open') }
-}
 
 /** Refuses a session that a user created under a rate's name, which cluster version 1 allowed. */
 export function checkIsRate(session: Session): void {
@@ -37,6 +28,7 @@ export function chargeRates(sessionTable: SessionTable, { parts, hold }: Request
     const session = sessionTable.find(name)
     if (cost === count || !isRate(session)) continue
     sessionTable.returnTimers.collect(session, now)
+    paceCharge(session, cost - count, now)
     // A grant that was taken over has no `spentUntil` and so no refund, because its first holder may have used it all.
     const due = hold?.spentUntil?.[at]
     if (cost > count) spendExtra(session, cost - count, now)

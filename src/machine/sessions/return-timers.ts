@@ -3,6 +3,7 @@ import { tokensIn } from '../../petri/net.js'
 import { Timers } from '../core/timers.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import { returnDue, slicesOf } from './returns.js'
+import { expireClaims } from './scheduler/pace.js'
 import type { Session } from './session.js'
 
 /** Idle sessions ask for an entry only at multiples of this, so that any number of them share one entry. */
@@ -17,7 +18,7 @@ const byName = (a: Session, b: Session): number => compareText(a.name, b.name)
  * asked to write an entry for them only if somebody would notice. Both timers follow from a session's state alone.
  */
 export class ReturnTimers {
-  /** When the first slice of each session is due. */
+  /** When the first slice of each session is due, or the claims on its tokens end if that is sooner. */
   private readonly due = new Timers<Session>(byName)
   /** When each session needs an entry to be written for it. */
   private readonly wake = new Timers<Session>(byName)
@@ -38,7 +39,8 @@ export class ReturnTimers {
 
   /** Sets the timers of a session that delays tokens. Call it after each change to its slices, marking or waiters. */
   update(session: Session): void {
-    let [first, last, wake] = [Infinity, -Infinity, Infinity]
+    const claimsEnd = session.row.pace?.claimsUntil ?? Infinity
+    let [first, last, wake] = [claimsEnd, -Infinity, claimsEnd]
     for (const place of session.protocol.returns.keys()) {
       const slices = slicesOf(session, place)
       const due = slices[0]?.[0] ?? Infinity
@@ -50,7 +52,8 @@ export class ReturnTimers {
     }
     if (first === Infinity) return this.delete(session)
     this.due.set(session, first)
-    this.wake.set(session, Math.min(wake, Math.ceil(last / IDLE_WAKE_MS) * IDLE_WAKE_MS))
+    if (last !== -Infinity) wake = Math.min(wake, Math.ceil(last / IDLE_WAKE_MS) * IDLE_WAKE_MS)
+    this.wake.set(session, wake)
   }
 
   delete(session: Session): void {
@@ -71,6 +74,7 @@ export class ReturnTimers {
   /** Returns the session's tokens that are due. The result is the units of work that this has cost. */
   collect(session: Session, now: number): number {
     const units = 1 + Math.floor((returnDue(session, now) + session.protocol.returns.size) / SLICES_PER_UNIT)
+    expireClaims(session, now)
     this.work.spend(units - 1)
     this.markChanged(session)
     return units

@@ -31,6 +31,20 @@ export interface SessionRow {
   returns?: Record<number, Slice[]>
   /** This key is absent while there are none, as it always is at cluster version 1. */
   pausedTurns?: PausedTurn[]
+  /** Only a rate for which several fair keys contend has this key. */
+  pace?: Pace
+}
+
+/** How far a contended rate's grants are ahead of an even pace. See scheduler/pace.ts. */
+export interface Pace {
+  /** The log time by which the pace would have handed out all that has been granted. It need not be a whole number. */
+  paidUntil: number
+  /** A grant at this log time or later removes the record, unless that grant finds the rate contended again. */
+  contendedUntil: number
+  /** The log time at which turns stop claiming the rate's free tokens. It is null while they have no claim. */
+  claimsUntil: number | null
+  /** If the latest grant left too few tokens for another like it, this is the log time at which some come back. */
+  emptyUntil: number | null
 }
 
 /** The rest of a turn whose fair key has run out of waiters. See scheduler/paused-turns.ts. */

@@ -3,6 +3,7 @@ import { RECIPES } from '#src/spec/recipes.js'
 import { charge, delay, pause, returnDue, returnUnused, stateRate } from './delays.js'
 import { move, newSession } from './net.js'
 import { headsOf, heldBackBy, inOrder, isEnabled, kindOf, nextToGo, notePasses } from './order.js'
+import { expireClaims, paceOnCharge, paceOnGrant } from './pace.js'
 import { forgetPausedTurns, turnOnArrival, turnOnWithdrawal, turnsOnGrant } from './turns.js'
 
 function newPatience({ parts }) {
@@ -29,7 +30,8 @@ export class Model {
     const patiences = this.waiters.flatMap(({ patience }) => (patience.runs ? this.clock.now + patience.left : []))
     const awaited = [...this.waiters, ...this.gathering].flatMap(({ parts }) => parts.map(({ session }) => session))
     const returns = awaited.flatMap((session) => session.returns.map(({ due }) => due))
-    return Math.min(...patiences, ...returns, ...this.leases.map(({ deadline }) => deadline))
+    const claims = awaited.map(({ pace }) => pace?.claimsUntil ?? Infinity)
+    return Math.min(...patiences, ...claims, ...returns, ...this.leases.map(({ deadline }) => deadline))
   }
 
   /** Returns the grants, in order. */
@@ -38,6 +40,7 @@ export class Model {
     for (const { patience } of this.waiters) if (patience.runs) patience.left -= now - this.clock.now
     this.clock.now = now
     for (const session of this.sessions.values()) returnDue(session, now)
+    for (const session of this.sessions.values()) expireClaims(session, now)
     for (const lease of this.leases) if (lease.deadline <= now) this.endLease(lease)
     for (const { patience } of this.waiters) {
       if (patience.left > 0) continue
@@ -63,7 +66,10 @@ export class Model {
     if (type === 'request') this.ask(lease, seq, operation)
     const held = this.grants.find((grant) => !grant.parked && isNamed(grant))?.parts ?? []
     for (const { rate, cost } of operation.charges ?? [])
-      for (const part of held) if (part.sessionName === `rate/${rate}`) charge(part, cost, this.clock.now)
+      for (const part of held.filter(({ sessionName }) => sessionName === `rate/${rate}`)) {
+        paceOnCharge(part, cost, this.clock.now)
+        charge(part, cost, this.clock.now)
+      }
     if (type === 'end') this.end(isNamed, operation.as)
     if (type === 'cancel') {
       this.end(isNamed, 'rollback')
@@ -204,6 +210,7 @@ export class Model {
   grant(waiter) {
     notePasses(waiter, inOrder(this.waiters))
     if (waiter.parts[0].rules.turns) this.noteTurn(waiter)
+    paceOnGrant(this, waiter)
     turnsOnGrant(this, waiter)
     this.waiters = this.waiters.filter((other) => other !== waiter)
     forgetPausedTurns(this)

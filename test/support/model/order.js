@@ -59,6 +59,9 @@ function contested(later, waiter, needsOfIn = needsIn) {
   )
 }
 
+/** While a contended rate is ahead of its pace, a waiter with a turn reserves it, and nobody passes it. */
+const claims = (waiter, session) => Boolean(waiter.turn) && session.pace?.claimsUntil !== undefined
+
 /** A waiter reserves what it lacks, until it has found its needs met only in turn. Version 1 goes by whole sessions. */
 function reservedIn(waiter, session) {
   if (waiter.version === 1) {
@@ -107,7 +110,9 @@ function reserversAhead(later, order, grants) {
   return headsOf(order.slice(0, order.indexOf(later))).filter((waiter) => {
     return (
       waiter.kind !== later.kind &&
-      contested(later, waiter, reservedIn).some((session) => !awaitsRateElsewhere(waiter, session)) &&
+      contested(later, waiter, reservedIn).some(
+        (session) => !awaitsRateElsewhere(waiter, session) && !claims(waiter, session),
+      ) &&
       reserves(waiter, grants) &&
       later.arrival > waiter.patience.passThrough
     )
@@ -118,9 +123,21 @@ export function heldBackBy(later, order, grants) {
   return reserversAhead(later, order, grants).filter((waiter) => !holdsOlderGrant(later, waiter, grants))
 }
 
+/** Claims use up no patience, so they are kept apart from the other reservations. */
+const isBehindClaim = (later, order, grants) =>
+  headsOf(order.slice(0, order.indexOf(later))).some(
+    (waiter) =>
+      waiter.kind !== later.kind &&
+      contested(later, waiter).some((session) => claims(waiter, session)) &&
+      reserves(waiter, grants),
+  )
+
 /** The first that is enabled and not held back. Unless it passes as a holder, it gives way to whoever has the turn. */
 export function nextToGo(order, grants) {
-  const first = order.find((waiter) => isEnabled(waiter) && heldBackBy(waiter, order, grants).length === 0)
+  const first = order.find(
+    (waiter) =>
+      isEnabled(waiter) && heldBackBy(waiter, order, grants).length === 0 && !isBehindClaim(waiter, order, grants),
+  )
   if (!first?.parts[0].rules.turns || reserversAhead(first, order, grants).length > 0) return first
   const [{ session, name }] = first.parts
   const { served, lastSeat } = session.rounds[name] ?? { served: 0, lastSeat: Infinity }

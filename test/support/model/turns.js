@@ -98,7 +98,8 @@ export function turnsOnGrant(model, waiter) {
   }
 }
 
-/** A session in which nobody waits has no paused turns. */
+/** A session in which nobody waits has no paused turns, and no pace. */
 export function forgetPausedTurns(model) {
-  for (const session of model.sessions.values()) if (waitersIn(model, session).length === 0) session.pausedTurns = []
+  for (const session of model.sessions.values())
+    if (waitersIn(model, session).length === 0) Object.assign(session, { pausedTurns: [], pace: undefined })
 }

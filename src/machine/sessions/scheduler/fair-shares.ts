@@ -52,6 +52,11 @@ export class FairShares {
     return next?.first
   }
 
+  /** Whether more than one key has waiters of this priority in the session. */
+  hasRivalKeys(session: Session, priority: number): boolean {
+    return (this.flows.in(session, priority)?.byKey.size ?? 0) > 1
+  }
+
   /** Notes that a waiter is about to be granted. Call it for every waiter, whether or not it has a key. */
   noteGrant(waiter: Waiter): void {
     for (const { session } of waiter.queue.demands) expireTurns(session.row, waiter.position)

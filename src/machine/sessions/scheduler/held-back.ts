@@ -80,7 +80,7 @@ export class HeldBackNodes {
     for (const [writeSetKey, heldBackSet] of this.byWriteSet) {
       const { byFirst, demand, arrivedAfter } = heldBackSet
       const stopsAll = (one: Reservation): boolean =>
-        passThroughOf(one.queue) <= arrivedAfter && demand.canDisable(one) && rules.reservesElsewhere(one)
+        passThroughOf(one) <= arrivedAfter && demand.canDisable(one) && rules.reservesElsewhere(one)
       const blocker = byFirst.first && rules.reservationsIn(session).find(stopsAll)
       for (let first; (first = byFirst.first) && (!blocker || compareWaiters(first.key, blocker.queue.head) <= 0);) {
         first.owner.wake()

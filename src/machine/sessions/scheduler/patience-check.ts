@@ -22,7 +22,7 @@ export function queuesHoldingBackIn(
 ): Set<WaitQueue> | undefined {
   const queues = queuesOf(session)
   if (!queues || queues.size === 1 || queues.isStalled) return undefined
-  const reservations = rules.reservationsIn(session)
+  const reservations = rules.reservationsIn(session).filter(({ isClaim }) => !isClaim)
   if (reservations.length === 0) return undefined
   const { examined, unexamined } = lastHeadsIn(queues)
   let byConflictKey: Map<ConflictKey, Waiter[]> | undefined
@@ -34,7 +34,7 @@ export function queuesHoldingBackIn(
     return true
   }
   const isHeldBack = (competitor: Waiter, reservation: Reservation): boolean =>
-    !mayPassAfterPatience(competitor, reservation.queue) &&
+    !mayPassAfterPatience(competitor, reservation) &&
     competitor.queue.demands.every(
       (demand) => demand.session === session || !isVisible(demand.session) || demand.isEnabled(),
     ) &&

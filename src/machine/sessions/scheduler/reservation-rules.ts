@@ -5,6 +5,7 @@ import type { Marking } from '../../../petri/net.js'
 import type { ConflictKey } from '../../../spec/action.js'
 import type { Actor, Request } from '../rows.js'
 import type { Session } from '../session.js'
+import { hasClaims } from './pace.js'
 import { compareWaiters } from './service-order.js'
 import { queuesOf } from './session-queues.js'
 import type { SharedDemand } from './shared-demand.js'
@@ -19,6 +20,8 @@ export interface Reservation {
   demand: SharedDemand
   /** The part of the demand's read set that is reserved. */
   readSet: ConflictKey[]
+  /** Whether this is a turn's claim on a rate. A claim ends by itself, so neither holders nor patience pass it. */
+  isClaim: boolean
 }
 
 /**
@@ -48,7 +51,8 @@ export class ReservationRules {
     for (const reservation of this.reservationsIn(demand.session)) {
       const { queue } = reservation
       if (compareWaiters(queue.head, waiter) >= 0) return
-      if (queue === waiter.queue || mayPassAfterPatience(waiter, queue) || !demand.canDisable(reservation)) continue
+      if (queue === waiter.queue || mayPassAfterPatience(waiter, reservation) || !demand.canDisable(reservation))
+        continue
       if (this.reservesElsewhere(reservation)) yield reservation
     }
   }
@@ -76,16 +80,21 @@ export class ReservationRules {
     if (!queues || queues.size === 1) return []
     return getOrAdd(this.reservations, session, () => {
       const found: Reservation[] = []
+      const isClaiming = (head: Waiter): boolean => hasClaims(session) && head.wait.turn != null
       for (const { rootDemand, heads } of queues.buckets.values()) {
         if (!this.wouldBeEnabled(rootDemand)) continue
-        for (const { queue } of heads.firstReserving(queues.lookAheadPerBucket, rootDemand.timesEnabled())) {
-          const demand = queue.demandIn(session)
-          if (!(queue.reservesEverywhere || !demand.isEnabled()) || !this.wouldBeEnabled(demand)) continue
-          const readSet = queues.reservesByPlace ? placesReservedBy(queue, demand) : demand.readSet
-          found.push({ queue, demand, readSet })
+        const reserving = heads.firstReserving(queues.lookAheadPerBucket, rootDemand.timesEnabled())
+        const claiming = hasClaims(session) ? heads.first(queues.lookAheadPerBucket).filter(isClaiming) : undefined
+        for (const head of claiming ? new Set([...claiming, ...reserving]) : reserving) {
+          const { queue } = head
+          const [demand, isClaim] = [queue.demandIn(session), isClaiming(head)]
+          if (!(isClaim || queue.reservesEverywhere || !demand.isEnabled()) || !this.wouldBeEnabled(demand)) continue
+          const readSet = queues.reservesByPlace && !isClaim ? placesReservedBy(queue, demand) : demand.readSet
+          found.push({ queue, demand, readSet, isClaim })
         }
       }
-      return queues.buckets.size > 1 ? found.sort((a, b) => compareWaiters(a.queue.head, b.queue.head)) : found
+      const isSorted = queues.buckets.size === 1 && !hasClaims(session)
+      return isSorted ? found : found.sort((a, b) => compareWaiters(a.queue.head, b.queue.head))
     })
   }
 
@@ -106,7 +115,8 @@ export class ReservationRules {
    * 2. B asks for both permits, and reserves.
    * 3. A needs a second permit before it can finish. A would wait behind B, which waits for A's first permit.
    */
-  passesAsHolder({ members }: Waiter, { queue, demand: { session: contested } }: Reservation): boolean {
+  passesAsHolder({ members }: Waiter, { queue, demand: { session: contested }, isClaim }: Reservation): boolean {
+    if (isClaim) return false
     return queue.demands.some(({ session }) =>
       members.some((member) => {
         const parts = session.partsOf(member)
@@ -118,7 +128,8 @@ export class ReservationRules {
   }
 
   /** Yields every request that passes the reservation as a holder. It may also yield other requests, and duplicates. */
-  *possiblePassers({ queue, demand }: Reservation): Generator<Request, undefined> {
+  *possiblePassers({ queue, demand, isClaim }: Reservation): Generator<Request, undefined> {
+    if (isClaim) return
     for (const { session } of queue.demands) {
       yield* waitsOfHolders(demand.session, session, queue.head.wait.fenceAtArrival)
     }
@@ -145,13 +156,14 @@ function placesReservedBy(queue: WaitQueue, demand: SharedDemand): ConflictKey[]
   return reservesAll ? demand.readSet : demand.lacking()
 }
 
-/** Whether the waiter was already waiting when the queue's patience last ran out, and may therefore pass the queue. */
-export function mayPassAfterPatience({ arrival }: Waiter, queue: WaitQueue): boolean {
-  return arrival <= passThroughOf(queue)
+/** Whether the waiter was already waiting when the reserver's patience last ran out, and may therefore pass it. */
+export function mayPassAfterPatience({ arrival }: Waiter, reservation: Reservation): boolean {
+  return arrival <= passThroughOf(reservation)
 }
 
-/** Returns the latest arrival number that may pass the queue, or 0 if the queue's patience has never run out. */
-export const passThroughOf = ({ head }: WaitQueue): number => head.wait.patience?.passThrough ?? 0
+/** Returns the latest arrival number that may pass the reservation because patience has run out, or 0 if none may. */
+export const passThroughOf = ({ queue, isClaim }: Reservation): number =>
+  isClaim ? 0 : (queue.head.wait.patience?.passThrough ?? 0)
 
 /**
  * Yields waits in the session `contested` whose actors hold a grant in the session `held`, with a fence up to

@@ -6,6 +6,7 @@ import type { Counters } from '../../core/counters.js'
 import type { Settings } from '../../core/settings.js'
 import { positionOf } from '../../core/turns.js'
 import type { WorkLimit } from '../../core/work-limit.js'
+import { isRate } from '../rate-terms.js'
 import type { RequestTable } from '../request-table.js'
 import type { RequestPart, Request, Wait } from '../rows.js'
 import { byArrival, type Session } from '../session.js'
@@ -13,6 +14,7 @@ import type { SessionTable } from '../session-table.js'
 import { Dependencies } from './dependencies.js'
 import { FairShares } from './fair-shares.js'
 import { IncompleteGroups } from './incomplete-groups.js'
+import { paceGrant } from './pace.js'
 import { passesBy } from './passes.js'
 import type { PatienceTimers } from './patience-timers.js'
 import { expireTurns } from './paused-turns.js'
@@ -134,6 +136,7 @@ export class WaitQueues {
   take(waiter: Waiter): void {
     if (this.settings.version >= 2) this.notePassed(waiter)
     else this.notePassedSessions(waiter)
+    this.paceRates(waiter)
     this.fairShares.noteGrant(waiter)
     waiter.queue.roundRobin?.serve(waiter.wait.seat, this.counters.last('arrival'))
     this.dequeue(waiter)
@@ -182,6 +185,13 @@ export class WaitQueues {
     this.markChanged(waiter.queue)
     this.disband(waiter)
     return true
+  }
+
+  private paceRates({ queue, priority }: Waiter): void {
+    for (const { session, firstStep } of queue.demands) {
+      if (!isRate(session)) continue
+      paceGrant(session, firstStep.count, this.fairShares.hasRivalKeys(session, priority), this.sessionTable.entryTime)
+    }
   }
 
   /** Records what the earlier heads that this grant can disable are lacking as it passes them. */
@@ -310,7 +320,11 @@ export class WaitQueues {
     this.patienceTimers.untrack(waiter)
     if (queue.waiters.size > 0) return
     this.queues.delete(queue.key)
-    for (const { session } of queue.demands) if (!session.queues) expireTurns(session.row, Infinity)
+    for (const { session } of queue.demands) {
+      if (session.queues) continue
+      expireTurns(session.row, Infinity)
+      delete session.row.pace
+    }
   }
 
   /** Returns the highest priority of the members' actions, plus the priority that the request itself was given. */

@@ -144,7 +144,7 @@ export class WaiterSearch {
     const { session } = blocker.demand
     const branch = pathTo(leaf).find(({ demand }) => demand?.session === session && demand.canDisable(blocker))
     const arrivedAfter = branch && branch.lowestPriority < priority ? branch.arrivedAfter : arrival - 1
-    const passThrough = passThroughOf(blocker.queue)
+    const passThrough = passThroughOf(blocker)
     if (arrivedAfter < passThrough) return this.reindex(queue, passThrough)
     const { tree, dependencies, waiterOf } = this
     const heldBack = getOrAdd(this.heldBack, session, () => new HeldBackNodes(session, tree, dependencies, waiterOf))
