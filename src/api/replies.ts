@@ -21,9 +21,9 @@ export type Reply =
   | { status: 'granted'; fence: number; done: boolean; spending?: Spending }
   /**
    * `id` identifies the new message, upload, run or workflow version. `waiting` is set on a message that has to wait
-   * for room, and an `admitted` event then ends the wait.
+   * for room, and an `admitted` event then ends the wait. From cluster version 2, `created` says whether a run is new.
    */
-  | { status: 'stored'; id: number; waiting?: true }
+  | { status: 'stored'; id: number; waiting?: true; created?: boolean }
   /**
    * `count` is the number of items that the operation handled. If `next` is set there may be more, and repeating the
    * operation with `after: next` finds them. `skipped` describes the parked messages that were not resent, because no

@@ -11,6 +11,7 @@ export const EVENT_TYPES = [
   ...(['started', 'done', 'failed', 'cancelled', 'skipped', 'lost', 'resumed', 'adopted', 'refused'] as const),
   ...(['offered', 'claimed', 'unclaimed', 'lapsed', 'incident', 'retried', 'prepared', 'rolled-back'] as const),
   ...(['commit-failed', 'rollback-failed'] as const),
+  ...(['reassigned', 'paused', 'migrated'] as const),
 ] as const
 /** `attempts`: the task has failed, and has no attempts left. `condition`: its `when` could not be evaluated. */
 export const INCIDENT_KINDS = ['attempts', 'condition'] as const

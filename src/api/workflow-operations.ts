@@ -6,7 +6,9 @@ import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name } from './protocol.js'
 import { chargeSchema } from './rates.js'
-import { clientsOnly } from './scope-rules.js'
+import { adminOnly, clientsOnly } from './scope-rules.js'
+
+const MAX_WORKER_VERSIONS = 100
 
 /** A value is JSON, carried as text. */
 const value = z.string().max(LIMITS.valueBytes)
@@ -121,6 +123,7 @@ export const workflowOperations = [
       name,
       tasks: z.array(name).min(1).max(LIMITS.handlers),
       workflow: name.optional(),
+      versions: z.array(z.int().min(1)).min(1).max(MAX_WORKER_VERSIONS).optional(),
       concurrency: z.int().min(1).max(LIMITS.concurrency),
       has: z.array(z.strictObject({ attempt, position: counter })).max(LIMITS.concurrency),
     },
@@ -130,6 +133,7 @@ export const workflowOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    laterFeatures: [{ name: 'the option "versions"', since: 2, isUsed: ({ versions }) => versions !== undefined }],
   }),
   // Stops giving jobs to a worker, and takes back those above the position `seen`.
   defineOperation({
@@ -206,6 +210,17 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
+  }),
+  // Gives the claim on a work item to the person `to`. `by` names the admin in the run's history.
+  defineOperation({
+    type: 'reassign',
+    request: { ...item, to: name, by: name.optional() },
+    reply: ['ok'],
+    scope: adminOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 2,
   }),
   defineOperation({
     type: 'unclaim',

@@ -43,8 +43,15 @@ import type { ActionOf, ChannelOf, Frozen, ProtocolInput, RoleOf } from './sessi
 import type { SessionListener } from './sessions/watches.js'
 import { type ClusterStatus, clusterStatus } from './status.js'
 import type { Handler, WorkOptions } from './workflows/handlers.js'
-import { type Claim, claimOf, type Incident, type WorkItem } from './workflows/human-tasks.js'
-import type { Run } from './workflows/run.js'
+import {
+  type Claim,
+  claimOf,
+  type Incident,
+  reassign,
+  type ReassignOptions,
+  type WorkItem,
+} from './workflows/human-tasks.js'
+import type { Run, StartedRun } from './workflows/run.js'
 import { type HandlersOf, type InputOf, isWorkflow, type WorkflowInput } from './workflows/typed.js'
 import type { Worker } from './workflows/worker.js'
 import type {
@@ -429,7 +436,10 @@ export class Client implements AsyncDisposable {
    * Starts a run of a workflow's latest version, and resolves once the run is stored. To wait for its end, call
    * `result` on the run.
    */
-  startRun<W extends WorkflowInput>(workflow: W | string, options: StartRunOptions<InputOf<W>> = {}): Promise<Run> {
+  startRun<W extends WorkflowInput>(
+    workflow: W | string,
+    options: StartRunOptions<InputOf<W>> = {},
+  ): Promise<StartedRun> {
     return this.#workflows.start(isWorkflow(workflow) ? workflow.workflow : workflow, options)
   }
 
@@ -487,6 +497,11 @@ export class Client implements AsyncDisposable {
    */
   workItem(runId: string, task: string, person: string): Claim {
     return claimOf(this.#context, runId, task, person)
+  }
+
+  /** Gives the claim on a work item to a person, whoever has it now. This needs an admin's token. */
+  reassign(runId: string, task: string, person: string, options: ReassignOptions = {}): Promise<void> {
+    return reassign(this.#context, { run: runId, task, to: person }, options)
   }
 
   /**

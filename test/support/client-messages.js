@@ -57,6 +57,7 @@ const workflowsFrom = (first) => [
   { type: 'claim', ...item },
   { type: 'complete', ...item, output: 'null' },
   { type: 'unclaim', ...item },
+  { type: 'reassign', ...item, to: 'bob' },
   { type: 'resolve-incident', incident: 1, as: 'complete', output: '1', by: 'ann' },
   { type: 'cancel-run', id: 'r', by: 'ann', cause: 'no' },
   { type: 'remove-run', id: 'r' },

@@ -72,3 +72,27 @@ t.test('a worklist is pushed live, across a failover, and an item that times out
   t.same(lists, ['', 'r:null', 'r:ann', 'r:null', ''])
   t.match(await call(admin.worklist('doctor')), [{ runId: 'r', task: 'escalate' }])
 })
+
+t.test('an admin reassigns an item, and the history names who did', async (t) => {
+  const { call, admin, process, start, view } = await setUpWorkflow({ a: { user: 'clerk' } })
+  const clerk = async (name) => {
+    const { secret } = await call(admin.admin.createToken(name, { kind: 'client', prefixes: ['w'], roles: ['clerk'] }))
+    return (await process(undefined, { token: secret })).client
+  }
+  const [first, second] = [await clerk('first'), await clerk('second')]
+  const run = await start()
+  await call(first.workItem('r', 'a', 'ann').claim())
+  await t.rejects(call(second.reassign('r', 'a', 'bob')), { code: 'FORBIDDEN' })
+  await call(admin.reassign('r', 'a', 'bob', { by: 'eve' }))
+  await t.rejects(call(first.workItem('r', 'a', 'ann').complete()), { code: 'REVOKED', message: /"bob" has claimed/ })
+  await t.rejects(call(first.workItem('r', 'a', 'ann').claim()), { code: 'FORBIDDEN' })
+  await call(second.workItem('r', 'a', 'bob').claim())
+  await t.rejects(call(first.workItem('r', 'a', 'bob').complete()), { code: 'REVOKED' }, 'the claim has a token now')
+  await call(second.workItem('r', 'a', 'bob').complete({ ok: true }))
+  t.same((await call(run.result())).output, { a: { ok: true } })
+  t.match(
+    (await view()).history.filter(({ type }) => type === 'reassigned'),
+    [{ task: 'a', by: 'eve', to: 'bob' }],
+  )
+  await t.rejects(call(admin.reassign('r', 'a', 'ann')), { code: 'REVOKED' })
+})

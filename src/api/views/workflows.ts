@@ -44,6 +44,8 @@ const runEventSchema = object({
   attempt: integer.optional(),
   /** The person or worker that acted. */
   by: text.optional(),
+  /** The person to whom a work item was reassigned. */
+  to: text.optional(),
   /** The name of the token under which a person acted. */
   token: text.optional(),
   cause: text.optional(),
@@ -78,6 +80,8 @@ export const runViewSchema = object({
 export const taskInputSchema = object({
   runId: text,
   workflow: text,
+  /** The version of the workflow that the run follows. */
+  version: integer,
   task: text,
   input: z.unknown(),
   /** The outputs of the tasks that this task depends on, however far back. */
@@ -127,7 +131,12 @@ export const backlogSchema = object({
   task: text,
   waiting: integer,
   running: integer,
+  /** The number of workers that accept at least one of these jobs. */
   workers: integer,
+  versions: z
+    .array(object({ version: integer, waiting: integer, running: integer, workers: integer }))
+    .optional()
+    .describe('The counts for each version, if any worker of the task is limited to versions.'),
 })
 
 export type Outputs = z.infer<typeof outputsSchema>

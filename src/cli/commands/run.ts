@@ -51,7 +51,8 @@ async function start(workflow: string, flags: ClientFlags & { id?: string; input
     const run = await client.startRun(workflow, { id: flags.id, input })
     // The status is read back because the id may belong to an earlier run, which `startRun` leaves as it is.
     const { status } = await run.describe()
-    if (!flags.wait || !flags.json) report({ id: run.id, status }, flags.json, ({ id }) => [`run ${id} is ${status}`])
+    const { id, created } = run
+    if (!flags.wait || !flags.json) report({ id, status, created }, flags.json, () => [`run ${id} is ${status}`])
     if (flags.wait) await reportResult(run, flags)
   })
 }
@@ -104,7 +105,14 @@ function describe({ id, workflow, version, status, cause, input, output, tasks, 
     '',
     ...table(
       ['AT', 'TASK', 'EVENT', 'ATTEMPT', 'BY', 'CAUSE'],
-      history.map((one) => [dateOf(one.at), one.task, one.type, one.attempt, one.by ?? one.token, one.cause]),
+      history.map((one) => [
+        dateOf(one.at),
+        one.task,
+        one.to === undefined ? one.type : `${one.type} to ${one.to}`,
+        one.attempt,
+        one.by ?? one.token,
+        one.cause,
+      ]),
     ),
   ]
 }

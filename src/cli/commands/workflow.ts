@@ -55,7 +55,11 @@ async function backlog(flags: ClientFlags): Promise<void> {
     tableOr(
       'no task waits for a worker',
       ['WORKFLOW', 'TASK', 'WAITING', 'RUNNING', 'WORKERS'],
-      lines.map(({ workflow, task, waiting, running, workers }) => [workflow, task, waiting, running, workers]),
+      lines.flatMap(({ workflow, task, versions, waiting, running, workers }) =>
+        versions
+          ? versions.map((one) => [`${workflow} (version ${one.version})`, task, one.waiting, one.running, one.workers])
+          : [[workflow, task, waiting, running, workers]],
+      ),
     ),
   )
 }

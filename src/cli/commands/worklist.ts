@@ -31,6 +31,9 @@ export function defineWorklist(worklist: Command): void {
   addVerb(worklist, 'unclaim <run> <task>', 'give a claim back')
     .option(...BY_OPTION)
     .action(unclaim)
+  addVerb(worklist, 'reassign <run> <task> <person>', 'give the claim on an item to a person, whoever has it now')
+    .option(...BY_OPTION)
+    .action(reassign)
   addVerb(worklist, 'complete <run> <task> [form]', 'complete a claimed item; the form is JSON, or @FILE')
     .option(...BY_OPTION)
     .option('--data <json>', 'a new value for each data object that the task writes', once(text))
@@ -77,6 +80,11 @@ async function claim(run: string, task: string, flags: ByFlags): Promise<void> {
 async function unclaim(run: string, task: string, flags: ByFlags): Promise<void> {
   await withClient(flags, (client) => client.workItem(run, task, personOf(flags)).unclaim())
   report({ run, task, claimedBy: null }, flags.json, () => [`${task} of run ${run} is back on its worklist`])
+}
+
+async function reassign(run: string, task: string, person: string, flags: ByFlags): Promise<void> {
+  await withClient(flags, (client) => client.reassign(run, task, person, { by: personOf(flags) }))
+  report({ run, task, claimedBy: person }, flags.json, () => [`${task} of run ${run} is assigned to ${person}`])
 }
 
 async function complete(run: string, task: string, form: string | undefined, flags: ByFlags & { data?: string }) {

@@ -26,6 +26,8 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
   runId: string
   /** The name of the run's workflow. */
   workflow: string
+  /** The version of the workflow that the run follows. */
+  version: number
   /** The name of the task. */
   task: string
   /**
@@ -89,6 +91,8 @@ export interface WorkOptions {
    * token covers.
    */
   workflow?: string
+  /** Limits the worker to the runs of these versions of `workflow`. By default it serves every version. */
+  versions?: number[]
   /**
    * The name under which the worker is shown. The default is PETREL_INSTANCE, or else the host's name and the process
    * id.
@@ -105,7 +109,7 @@ export interface WorkOptions {
   stopOnSigterm?: boolean
 }
 
-export const WORK_OPTIONS = ['journal', 'concurrency', 'workflow', 'name', 'onError', 'stopOnSigterm']
+export const WORK_OPTIONS = ['journal', 'concurrency', 'workflow', 'versions', 'name', 'onError', 'stopOnSigterm']
 
 export function checkHandlers(handlers: unknown): Map<string, Handler> {
   const entries = typeof handlers === 'object' && handlers !== null ? Object.entries(handlers) : []

@@ -70,6 +70,21 @@ export function claimOf(context: ClientContext, runId: string, task: string, per
   }
 }
 
+/** The options of `client.reassign`. */
+export interface ReassignOptions {
+  /** The admin to record in the run's history. */
+  by?: string
+}
+
+export async function reassign(
+  context: ClientContext,
+  item: { run: string; task: string; to: string },
+  options: ReassignOptions,
+): Promise<void> {
+  checkOptions(options, ['by'], 'reassign')
+  await context.operate(validateOperation({ ...options, ...item, type: 'reassign' }, 'reassign'))
+}
+
 export function workItemOf(context: ClientContext, view: WorkItemView): WorkItem {
   const draft = new DataDraft(view)
   let held: Claim | undefined

@@ -76,3 +76,12 @@ export class Run {
     await this.#context.operate({ type: 'remove-run', id: this.id })
   }
 }
+
+/** The run that `client.startRun` returns. */
+export interface StartedRun extends Run {
+  /**
+   * True if this call started the run, and false if the run existed already. It is undefined until the cluster has been
+   * upgraded to version 2.
+   */
+  readonly created: boolean | undefined
+}

@@ -87,11 +87,12 @@ export abstract class TaskManager {
     draft: DataDraft,
     signal: AbortSignal = this.controller.signal,
   ): TaskContext {
-    const { runId, workflow, task, key, attempt, id, input, output, progress } = assignment
+    const { runId, workflow, version, task, key, attempt, id, input, output, progress } = assignment
     const saveProgress = (value: unknown): Promise<void> => this.saveProgress(value)
     return {
       runId,
       workflow,
+      version,
       task,
       key,
       attempt,

@@ -40,10 +40,10 @@ export class Worker implements AsyncDisposable {
     handlers: Map<string, Handler>,
     options: WorkOptions & { name: string },
   ) {
-    const { name, workflow, concurrency = DEFAULT_CONCURRENCY } = options
+    const { name, workflow, versions, concurrency = DEFAULT_CONCURRENCY } = options
     const { onError = (error) => console.error(`petrel: in the worker ${quote(name)}:`, error) } = options
     const [{ identity }, tasks] = [journal, [...handlers.keys()]]
-    const operation = { type: 'work', identity, name, tasks, workflow, concurrency, has: [] } as const
+    const operation = { type: 'work', identity, name, tasks, workflow, versions, concurrency, has: [] } as const
     this.#operation = validateOperation(operation, 'work')
     // `onError` runs in a microtask, so that it cannot interrupt the worker's own steps by throwing.
     const report = (error: unknown): void => queueMicrotask(() => onError(error))
@@ -85,6 +85,7 @@ export class Worker implements AsyncDisposable {
     // This no-op makes `work` fail during an outage, as any other call does. The journal keeps what could not be
     // reported.
     await this.#context.operate({ type: 'skip' })
+    await this.#context.confirmVersionFor(this.#operation)
     await this.#join()
   }
 

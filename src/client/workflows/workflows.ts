@@ -12,7 +12,7 @@ import type { Platform } from '../platform.js'
 import { checkHandlers, WORK_OPTIONS, type WorkOptions } from './handlers.js'
 import { type Incident, incidentOf, type WorkItem, workItemOf } from './human-tasks.js'
 import { noJournal } from './journal.js'
-import { Run } from './run.js'
+import { Run, type StartedRun } from './run.js'
 import { checkHandlerNames, type WorkflowInput } from './typed.js'
 import { encodeValue } from './values.js'
 import { Worker } from './worker.js'
@@ -86,12 +86,12 @@ export class Workflows {
     return { name: (JSON.parse(definition) as Workflow).workflow, version }
   }
 
-  async start(workflow: string, options: StartRunOptions): Promise<Run> {
+  async start(workflow: string, options: StartRunOptions): Promise<StartedRun> {
     checkOptions(options, ['id', 'input'], 'startRun')
     const { id = this.platform.newKey(), input = {} } = options
     const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input') } as const
-    const { id: number } = await this.context.operate(validateOperation(operation, 'startRun'))
-    return new Run(this.context, id, number)
+    const { id: number, created } = await this.context.operate(validateOperation(operation, 'startRun'))
+    return Object.assign(new Run(this.context, id, number), { created })
   }
 
   async get(id: string): Promise<Run & RunView> {

@@ -36,7 +36,10 @@ const WORKFLOW_RESPONSES = {
   Deployed: z.object({ name: text, version: integer }),
   Workflows: z.array(workflows.workflowSummarySchema),
   Workflow: workflows.workflowViewSchema,
-  Started: z.object({ id: text }),
+  Started: z.object({
+    id: text,
+    created: z.boolean().optional().describe('False if the run existed already. It needs cluster version 2.'),
+  }),
   Removed: z.object({ count: integer, next: integer.nullable().describe('Give it as `after` in the next call.') }),
   Runs: z.array(workflows.runSummarySchema),
   Run: workflows.runViewSchema.extend({ history: history.optional().describe('Left out with `lists=false`.') }),

@@ -58,8 +58,8 @@ function liveBytes(plan: WorkflowPlan): number {
 
 function historyBytes({ history, causeBytes = 0 }: { history: EventRow[]; causeBytes?: number }): number {
   let bytes = 0
-  for (const { by, token, cause } of history) {
-    bytes += EVENT_BYTES + textBytes(by) + textBytes(token)
+  for (const { by, to, token, cause } of history) {
+    bytes += EVENT_BYTES + textBytes(by) + textBytes(to) + textBytes(token)
     if (cause !== undefined) bytes += Math.max(ERROR_TEXT_BYTES, causeBytes)
   }
   return bytes
@@ -118,18 +118,19 @@ export const VERSION_SIZING: Sizing<VersionRow> = {
   bytesOf: ({ definition, scope }) => storedWorkflowBytes(definition) + jsonBytes(scope),
 }
 
-export type WorkerTraits = Pick<WorkerRow, 'name' | 'tasks' | 'workflow' | 'scope'>
+export type WorkerTraits = Pick<WorkerRow, 'name' | 'tasks' | 'workflow' | 'versions' | 'scope'>
 
 /**
  * Caches the sizes of workers by their task lists. A worker is saved with each job, and its task list never changes.
  */
 const taskListSizes = new WeakMap<string[], number>()
 
-function workerBytes({ name, tasks, workflow, scope }: WorkerTraits): number {
+function workerBytes({ name, tasks, workflow, versions, scope }: WorkerTraits): number {
   let bytes = taskListSizes.get(tasks)
   if (bytes === undefined) {
     bytes =
       700 + textBytes(name) + textBytes(workflow) + jsonBytes(scope) + sumOf(tasks, (task) => 250 + textBytes(task))
+    if (versions) bytes += 50 + 8 * versions.length
     taskListSizes.set(tasks, bytes)
   }
   return bytes

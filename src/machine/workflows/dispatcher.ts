@@ -2,8 +2,8 @@ import { toFailure } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
-import { byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
-import { byId, mustAsk, type TaskQueue, urgencyOf } from './jobs.js'
+import { byGrantOrder, byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
+import { byId, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
 import type { Job } from './run.js'
 import type { Worker } from './workers.js'
 
@@ -33,6 +33,22 @@ const giveBack = (job: Job): DispatchStep => ({
   priority: priorityOf(job),
   position: job.row.id,
 })
+
+const byUrgency = (a: Job, b: Job): number => urgencyOf(a) - urgencyOf(b) || byId(a, b)
+
+/** Takes one candidate from each version, and returns the first of them in the given order. */
+function firstOf<T>(
+  queues: VersionQueue[],
+  candidateOf: (queue: VersionQueue) => T | undefined,
+  compare: (a: T, b: T) => number,
+): T | undefined {
+  let first: T | undefined
+  for (const queue of queues) {
+    const candidate = candidateOf(queue)
+    if (candidate && (!first || compare(candidate, first) < 0)) first = candidate
+  }
+  return first
+}
 
 /**
  * Assigns queued jobs to workers, and requests the grants that jobs need. The dispatcher also acts when a
@@ -115,11 +131,9 @@ export class JobDispatcher {
    * in a lock's queue, while nobody could run it.
    */
   releaseUnserved(task: string): void {
-    const { jobs, workers, memory } = this.components
+    const { jobs, memory } = this.components
     const taskQueues = [...(jobs.taskQueues.get(task)?.values() ?? [])]
-    const unserved = taskQueues.filter(
-      ({ workflow, awaitingGrant }) => awaitingGrant.size > 0 && !workers.isServed(workflow, task),
-    )
+    const unserved = taskQueues.flatMap((taskQueue) => this.unservedPartsOf(taskQueue))
     const most = memory.isEnforced ? Math.max(0, this.stepsLeft) : Infinity
     const first = unserved.flatMap(({ awaitingGrant }) => awaitingGrant.take(-Infinity, most)).sort(byId)
     for (const job of first.slice(0, most)) this.take(giveBack(job))
@@ -191,21 +205,32 @@ export class JobDispatcher {
     return (order || byId(a.job, b.job)) < 0
   }
 
+  /** Returns the parts of a task queue that have grant requests, although no worker serves their version. */
+  private unservedPartsOf({ workflow, task, versions, awaitingGrant }: TaskQueue): VersionQueue[] {
+    if (awaitingGrant === 0) return []
+    const { workers } = this.components
+    return [...versions].filter((one) => one.awaitingGrant.size > 0 && !workers.isServed(workflow, one.version, task))
+  }
+
   private nextStepOf(taskQueue: TaskQueue): DispatchStep | undefined {
-    const { workflow, task, ready, urgent, needGrant, requestLimiter, flows, awaitingGrant } = taskQueue
+    const { workflow, task, versions, flows, awaitingGrant } = taskQueue
     const { workers, memory } = this.components
     const { isEnforced, isFull } = memory
-    const unserved = isEnforced && awaitingGrant.size > 0 && !workers.isServed(workflow, task) && awaitingGrant.first
+    const unserved = isEnforced && firstOf(this.unservedPartsOf(taskQueue), (one) => one.awaitingGrant.first, byId)
     if (unserved) return giveBack(unserved)
-    if (isFull && urgent.first) return this.stepFor(urgent.first)
+    const queues = versions.take(-Infinity, Infinity, ({ version }) => !!workers.nextFor(workflow, version, task))
+    if (queues.length === 0) return undefined
+    const urgent = isFull && firstOf(queues, (one) => one.urgent.first, byUrgency)
+    if (urgent) return this.stepFor(urgent)
     // A job that needs only a worker goes before a job that has yet to ask, because others may be waiting for its
     // grant. Cluster version 1 limits the number of grant requests in the whole task queue, whatever they ask for.
-    const plain = this.stepFor(
-      ready.first ??
-        (isEnforced ? requestLimiter.next : awaitingGrant.size < LIMITS.askingTasks ? needGrant.first : undefined),
-    )
+    const nextToAsk = ({ requestLimiter, needGrant }: VersionQueue): Job | undefined =>
+      isEnforced ? requestLimiter.next : awaitingGrant < LIMITS.askingTasks ? needGrant.first : undefined
+    const plain = this.stepFor(firstOf(queues, (one) => one.ready.first, byId) ?? firstOf(queues, nextToAsk, byId))
     if (!flows) return plain
-    const [granted, flow] = [flows.ready.first, flows.eligible.first]
+    const granted = firstOf(queues, (one) => one.ordered?.ready.first, byGrantOrder)
+    // The parts of one flow have the same rank, and the oldest version goes first.
+    const flow = firstOf(queues, (one) => one.ordered?.eligible.first, byRank)
     const ordered = granted ? this.stepFor(granted) : this.stepFor(flow?.limiter.next, flow?.position)
     if (!plain || !ordered) return plain ?? ordered
     // The queue has jobs of several versions of the workflow. A step that must wait may not hide the other one.
@@ -216,7 +241,7 @@ export class JobDispatcher {
   /** Returns the step that a queued job takes next, provided that a worker has room for it. */
   private stepFor(job: Job | undefined, turnPosition?: number): DispatchStep | undefined {
     const { workers, taskGrants, historyWriter } = this.components
-    const worker = job && workers.nextFor(job.run.row.workflow, job.taskPlan.name)
+    const worker = job && workers.nextFor(job.run.row.workflow, job.run.row.version, job.taskPlan.name)
     if (!worker) return undefined
     const { id, due } = job.row
     // One entry acts on a limited number of timers, so a job can still have a grant that it should have given back.
@@ -234,8 +259,8 @@ export class JobDispatcher {
     const { memory, settings } = this.components
     if (type === 'assign' || !memory.isEnforced) return false
     if (this.isOutOfSteps) return true
-    if (type !== 'ask' || awaitingGrant.size === 0) return false
-    return memory.isNearCeiling || (isOrdered(job) && awaitingGrant.size >= SHARE_OF_WAITERS * settings.limits.waiters)
+    if (type !== 'ask' || awaitingGrant === 0) return false
+    return memory.isNearCeiling || (isOrdered(job) && awaitingGrant >= SHARE_OF_WAITERS * settings.limits.waiters)
   }
 
   private take(step: DispatchStep): void {

@@ -46,7 +46,7 @@ export class HistoryWriter {
     )
   }
 
-  record(row: History, { type, attempt, by, token, cause }: EventInput): EventRow {
+  record(row: History, { type, attempt, by, to, token, cause }: EventInput): EventRow {
     if (this.wall !== undefined) {
       this.row.offset = this.wall - this.now
       this.table.save(this.row)
@@ -54,6 +54,7 @@ export class HistoryWriter {
     const at = Math.round(this.now + this.row.offset)
     const order = this.counters.next('arrival')
     const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
+    if (to !== undefined) event.to = to
     if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
     // A first `push` would allocate room for 17 events, and most histories in a large backlog hold only one.
     row.history = row.history.concat(event)

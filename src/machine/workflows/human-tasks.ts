@@ -30,6 +30,18 @@ export class HumanTasks {
     if (!claim) runs.recordEvent(job.run, job.taskPlan, { type: 'claimed', attempt, by, token: token?.name })
   }
 
+  /** Gives a work item to a person, whoever has claimed it. Assigning it to the same person again renews the claim. */
+  reassign({ to, by, ...item }: OperationOf<'reassign'>, token: AuthToken | undefined): void {
+    const { jobs, runs, historyWriter, memory } = this.components
+    const job = listedJob(...this.find(item, token))
+    const { claim, attempt } = job.row
+    memory.checkValues([to])
+    const due = historyWriter.now + job.taskPlan.claimMs
+    if (claim?.by === to && claim.isAssigned) return jobs.change(job, { claim: { ...claim, due } })
+    jobs.change(job, { claim: { by: to, token: null, due, isAssigned: true } })
+    runs.recordEvent(job.run, job.taskPlan, { type: 'reassigned', attempt, by, to, token: token?.name })
+  }
+
   unclaim(item: Item, token: AuthToken | undefined): void {
     const job = claimedJob(listedJob(...this.find(item, token)), item, token)
     this.components.jobs.change(job, { claim: null })
@@ -93,7 +105,7 @@ export class HumanTasks {
       throw new PetrelError('CLOSED', `the run ${quote(id)} has already ended as ${run.row.status}`)
   }
 
-  private find({ run: id, task }: Item, token: AuthToken | undefined): [Run, TaskPlan] {
+  private find({ run: id, task }: Omit<Item, 'by'>, token: AuthToken | undefined): [Run, TaskPlan] {
     const run = this.components.runs.find(id)
     checkCovered(token?.scope ?? null, run.row.workflow)
     const { byName } = run.version.plan
@@ -118,7 +130,7 @@ function listedJob(run: Run, taskPlan: TaskPlan): Job {
 }
 
 const isClaimant = ({ row: { claim } }: Job, by: string, token: AuthToken | undefined): boolean =>
-  claim?.by === by && claim.token === (token?.name ?? null)
+  claim?.by === by && (claim.isAssigned === true || claim.token === (token?.name ?? null))
 
 /** Returns the job, or throws REVOKED unless this person has the claim on it. */
 function claimedJob(job: Job, { by, task }: Item, token: AuthToken | undefined): Job {

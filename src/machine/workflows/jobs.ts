@@ -10,26 +10,37 @@ import { Timers } from '../core/timers.js'
 import { afterGrant, type Turn } from '../core/turns.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
-import { isOrdered, type JobFlow, JobFlows, waitsInFlow } from './job-flows.js'
+import { isOrdered, type JobFlow, JobFlows, OrderedJobs, waitsInFlow } from './job-flows.js'
 import { GrantRequestLimiter } from './request-limiter.js'
 import type { JobRow } from './rows.js'
 import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
 import type { Workers } from './workers.js'
 
-/** The jobs of one worker's task of one workflow, across all versions of the workflow. The maps are keyed by job id. */
+/** The jobs of one worker's task of one workflow, across all versions of the workflow. */
 export interface TaskQueue {
   workflow: string
   task: string
+  /** Each version has indexes of its own, so that a worker which is limited to versions never searches for a job. */
+  versions: SortedMap<VersionQueue>
+  /** The flows of the jobs that have `fair` or `priority`. A key has one turn, however many versions it has jobs of. */
+  flows: JobFlows | undefined
+  /** The number of jobs that have requested a grant and have not begun. */
+  awaitingGrant: number
+}
+
+/** The part of a task queue whose runs have one version. The maps are keyed by job id. */
+export interface VersionQueue {
+  version: number
   /** The queued jobs that need only a worker. */
   ready: SortedMap<Job>
-  /** All the queued jobs that need only a worker, including those in `flows`, keyed by `urgencyOf`. */
+  /** All the queued jobs that need only a worker, including those in `ordered`, keyed by `urgencyOf`. */
   urgent: SortedMap<Job>
   /** The queued jobs that have yet to request a grant for what their task uses. */
   needGrant: SortedMap<Job>
   requestLimiter: GrantRequestLimiter
   /** The jobs that have `fair` or `priority`. They are not in `ready`, `needGrant` or `requestLimiter`. */
-  flows: JobFlows | undefined
+  ordered: OrderedJobs | undefined
   /** The jobs that have requested a grant and have not begun. A job that has its grant is in `ready` too. */
   awaitingGrant: SortedMap<Job>
   /** The number of jobs in any state but `barred`. */
@@ -50,6 +61,18 @@ export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run
 /** Whether a queued job has to request a grant before a worker can have it. */
 export const mustAsk = ({ row, taskPlan }: Job): boolean =>
   row.duty === 'run' && taskPlan.uses.length > 0 && row.ticket === null
+
+const emptyVersionQueue = (version: number): VersionQueue => ({
+  version,
+  ready: new SortedMap(),
+  urgent: new SortedMap(),
+  needGrant: new SortedMap(),
+  requestLimiter: new GrantRequestLimiter(),
+  ordered: undefined,
+  awaitingGrant: new SortedMap(),
+  size: 0,
+  running: 0,
+})
 
 function updateIndex(jobs: SortedMap<Job>, key: number, job: Job, change: 1 | -1): void {
   if (change > 0) jobs.add(key, job)
@@ -208,47 +231,35 @@ export class Jobs {
   private indexInTaskQueue(job: Job, change: 1 | -1): void {
     const { id, duty, state, ticket } = job.row
     if (state === 'barred') return
-    const [{ workflow }, { name: task }] = [job.run.row, job.taskPlan]
+    const [{ workflow, version }, { name: task }] = [job.run.row, job.taskPlan]
     const ofTask = getOrAdd(this.taskQueues, task, () => new Map<string, TaskQueue>())
     const taskQueue = getOrAdd(ofTask, workflow, (): TaskQueue => {
-      const [ready, urgent, needGrant, awaitingGrant] = [
-        new SortedMap<Job>(),
-        new SortedMap<Job>(),
-        new SortedMap<Job>(),
-        new SortedMap<Job>(),
-      ]
-      return {
-        workflow,
-        task,
-        ready,
-        urgent,
-        needGrant,
-        requestLimiter: new GrantRequestLimiter(),
-        flows: undefined,
-        awaitingGrant,
-        size: 0,
-        running: 0,
-      }
+      return { workflow, task, versions: new SortedMap(), flows: undefined, awaitingGrant: 0 }
     })
-    if (taskQueue.size === 0) this.sortedTaskQueues.add(taskQueue)
-    taskQueue.size += change
-    if (taskQueue.size === 0) this.sortedTaskQueues.delete(taskQueue)
-    if (state === 'running' || state === 'revoked') taskQueue.running += change
+    const { versions } = taskQueue
+    if (versions.size === 0) this.sortedTaskQueues.add(taskQueue)
+    const queue = versions.get(version) ?? emptyVersionQueue(version)
+    if (queue.size === 0) versions.add(version, queue)
+    queue.size += change
+    if (queue.size === 0) versions.delete(version)
+    if (versions.size === 0) this.sortedTaskQueues.delete(taskQueue)
+    if (state === 'running' || state === 'revoked') queue.running += change
     const hasFlow = isOrdered(job)
-    if (hasFlow) (taskQueue.flows ??= new JobFlows()).index(job, change)
+    if (hasFlow) (taskQueue.flows ??= new JobFlows()).index(job, (queue.ordered ??= new OrderedJobs()), change)
     if (state === 'queued') {
       const needsGrant = mustAsk(job)
-      if (!hasFlow) updateIndex(needsGrant ? taskQueue.needGrant : taskQueue.ready, id, job, change)
-      if (!needsGrant) updateIndex(taskQueue.urgent, urgencyOf(job), job, change)
-      else if (!hasFlow) taskQueue.requestLimiter.indexQueued(job, change)
+      if (!hasFlow) updateIndex(needsGrant ? queue.needGrant : queue.ready, id, job, change)
+      if (!needsGrant) updateIndex(queue.urgent, urgencyOf(job), job, change)
+      else if (!hasFlow) queue.requestLimiter.indexQueued(job, change)
       if (change > 0) this.dirtyTasks.add(task)
     }
     if (duty === 'run' && ticket !== null && (state === 'queued' || state === 'blocked')) {
-      updateIndex(taskQueue.awaitingGrant, id, job, change)
-      if (!hasFlow) taskQueue.requestLimiter.indexAwaitingGrant(job, change)
+      taskQueue.awaitingGrant += change
+      updateIndex(queue.awaitingGrant, id, job, change)
+      if (!hasFlow) queue.requestLimiter.indexAwaitingGrant(job, change)
       this.dirtyTasks.add(task)
     }
-    if (taskQueue.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.taskQueues.delete(task)
+    if (versions.size === 0 && ofTask.delete(workflow) && ofTask.size === 0) this.taskQueues.delete(task)
   }
 
   private indexByWorker(job: Job, change: 1 | -1): void {

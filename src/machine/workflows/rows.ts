@@ -136,7 +136,8 @@ export interface JobRow {
   passes: number
   /** The number of times that the job's commit or rollback has failed. */
   failures: number
-  claim: { by: string; token: string | null; due: number } | null
+  /** An `isAssigned` claim was made by an admin, and belongs to no token until the person renews it. */
+  claim: { by: string; token: string | null; due: number; isAssigned?: true } | null
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */
@@ -160,6 +161,8 @@ export interface WorkerRow {
   name: string
   tasks: string[]
   workflow: string | null
+  /** The versions of that workflow to which the worker is limited. */
+  versions?: number[]
   scope: Scope | null
   concurrency: number
   /**

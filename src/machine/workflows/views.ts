@@ -20,6 +20,7 @@ import { assertDefined } from '../../base/assert.js'
 import { compareText, omit } from '../../base/collections.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../core/listing.js'
+import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
 import type { EventRow, JobState } from './rows.js'
 import type { Job, Run } from './run.js'
@@ -46,10 +47,10 @@ function dataOf({ data }: Run, names: string[]): DataViews {
 }
 
 function taskInputOf({ run, taskPlan }: Job): TaskInput {
-  const { id: runId, workflow } = run.row
+  const { id: runId, workflow, version } = run.row
   const { name: task, objects, writes } = taskPlan
   const [input, output] = [parsed(run.row.input), run.outputsOf(taskPlan.ancestors)]
-  return { runId, workflow, task, input, output, data: dataOf(run, objects), writes }
+  return { runId, workflow, version, task, input, output, data: dataOf(run, objects), writes }
 }
 
 /** Builds the message that tells a worker to run a job. */
@@ -147,8 +148,10 @@ export class WorkflowViews {
   /** Counts the attempts and decisions that wait for a worker. The cost grows with the number of task queues. */
   countQueuedJobs(): number {
     let count = 0
-    for (const { ready, needGrant, flows } of this.components.jobs.sortedTaskQueues)
-      count += ready.size + needGrant.size + (flows?.queued ?? 0)
+    for (const { versions, flows } of this.components.jobs.sortedTaskQueues) {
+      count += flows?.queued ?? 0
+      for (const { ready, needGrant } of versions) count += ready.size + needGrant.size
+    }
     return count
   }
 
@@ -258,9 +261,9 @@ export class WorkflowViews {
           ({ workflow, task }) => (compareText(workflow, last.workflow) || compareText(task, last.task)) <= 0,
         ),
         ({ workflow, task }) => [workflow, task],
-        ({ workflow, task, size, running }) =>
-          (wanted?.has(task) ?? true) && covers(scope, workflow)
-            ? [{ workflow, task, waiting: size - running, running, workers: workers.serving(workflow, task).length }]
+        (taskQueue) =>
+          (wanted?.has(taskQueue.task) ?? true) && covers(scope, taskQueue.workflow)
+            ? [backlogOf(taskQueue, workers.serving(taskQueue.workflow, taskQueue.task))]
             : [],
       )
     }

@@ -26,7 +26,9 @@ export class WorkerLifecycle {
    */
   join(lease: number, seq: number, scope: Scope | null, operation: OperationOf<'work'>): ReplyOf<'work'> {
     const { counters, memory, runs, jobs, workers } = this.components
-    const { identity, name, workflow = null, concurrency, has } = operation
+    const { identity, name, workflow = null, versions, concurrency, has } = operation
+    if (versions && workflow === null)
+      throw new PetrelError('INVALID', 'a worker that is limited to versions must also name their workflow')
     if (workflow !== null) checkCovered(scope, workflow)
     // A registration from an older lease is refused:
     // 1. A worker sends its registration, which is delayed.
@@ -36,12 +38,12 @@ export class WorkerLifecycle {
       throw new PetrelError('REVOKED', 'a later worker has the same journal')
     const tasks = [...new Set(operation.tasks)]
     const bytesOf = (worker?: WorkerTraits): number => (worker ? WORKER_SIZING.bytesOf(worker) : 0)
-    const growth = bytesOf({ name, tasks, workflow, scope }) - bytesOf(workers.getByIdentity(identity)?.row)
+    const growth = bytesOf({ name, tasks, workflow, versions, scope }) - bytesOf(workers.getByIdentity(identity)?.row)
     if (growth > 0) memory.checkConsumer('workers', growth)
     this.supersede(identity, Infinity)
     const since = counters.next('fence')
     const row = { lease, seq, identity, name, tasks, workflow, scope, concurrency, since, turn: since, stopping: false }
-    const worker = workers.add(row)
+    const worker = workers.add(versions ? { ...row, versions } : row)
     const unwanted = has.filter(({ attempt: id, position }) => {
       const attempt = findAttempt(runs, id, identity)
       return !attempt || !this.resume(attempt, position, worker)

@@ -22,8 +22,10 @@ export class Worker {
     return this.jobs.size < this.row.concurrency
   }
 
-  acceptsJobsOf(name: string): boolean {
-    const { stopping, workflow, scope } = this.row
+  /** Without a version, this tells whether the worker accepts the jobs of any version of the workflow. */
+  acceptsJobsOf(name: string, version?: number): boolean {
+    const { stopping, workflow, versions, scope } = this.row
+    if (version !== undefined && versions?.includes(version) === false) return false
     return !stopping && (workflow ?? name) === name && (scope === null || covers(scope, name))
   }
 }
@@ -75,16 +77,16 @@ export class Workers {
     return [...this.byTask.get(task)].filter((worker) => worker.acceptsJobsOf(workflow))
   }
 
-  isServed(workflow: string, task: string): boolean {
-    for (const worker of this.byTask.get(task)) if (worker.acceptsJobsOf(workflow)) return true
+  isServed(workflow: string, version: number, task: string): boolean {
+    for (const worker of this.byTask.get(task)) if (worker.acceptsJobsOf(workflow, version)) return true
     return false
   }
 
   /** Returns the worker that has gone longest without a job, among those that accept the task and have room. */
-  nextFor(workflow: string, task: string): Worker | undefined {
+  nextFor(workflow: string, version: number, task: string): Worker | undefined {
     let next: Worker | undefined
     for (const worker of this.byTask.get(task)) {
-      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.acceptsJobsOf(workflow))
+      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.acceptsJobsOf(workflow, version))
         next = worker
     }
     return next

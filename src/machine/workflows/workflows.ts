@@ -39,7 +39,11 @@ export class Workflows implements Module {
     },
     'start-run': ({ workflow, id, input }, { token }) => {
       checkCovered(scopeOf(token), workflow)
-      return { status: 'stored', id: startRun(this.components, { workflow, id, input, startedBy: token?.name }) }
+      const { runs, settings } = this.components
+      const created = runs.get(id) === undefined
+      const number = startRun(this.components, { workflow, id, input, startedBy: token?.name })
+      // Replies are replicated state, so cluster version 1 must give the reply that the first release gives.
+      return settings.version < 2 ? { status: 'stored', id: number } : { status: 'stored', id: number, created }
     },
     'cancel-run': this.withGivenCause((operation, { token }) => this.humanTasks.cancel(operation, token)),
     'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
@@ -59,6 +63,7 @@ export class Workflows implements Module {
     confirm: this.withGivenCause((operation) => this.attemptResults.confirm(operation)),
     relinquish: (operation, { lease }) => this.attemptResults.relinquish(lease.id, operation),
     claim: (operation, { token }) => this.humanTasks.claim(operation, token),
+    reassign: (operation, { token }) => this.humanTasks.reassign(operation, token),
     unclaim: (operation, { token }) => this.humanTasks.unclaim(operation, token),
     complete: (operation, { token }) => this.humanTasks.complete(operation, token),
   }

@@ -55,6 +55,14 @@ export const PEOPLE_ROUTES = [
   }),
   claiming('claim', 'Claims an item, or renews the claim. One that another has claimed gets FORBIDDEN.'),
   claiming('unclaim', 'Gives a claim back.'),
+  operationRoute('reassign', {
+    name: 'reassignItem',
+    method: 'POST',
+    path: '/v1/runs/{run}/tasks/{task}/reassign',
+    summary: "Gives the claim on an item to the person `to`, whoever has it now. It needs an admin's token.",
+    body: ({ to }) => z.strictObject({ to, by: by.optional() }),
+    request: ({ params, body }) => ({ ...params, ...body }),
+  }),
   operationRoute('complete', {
     name: 'completeItem',
     method: 'POST',

@@ -40,6 +40,7 @@ export const WORKER_ROUTES = [
       tasks: work.tasks,
       name: work.name.default('worker'),
       workflow: work.workflow,
+      versions: work.versions.describe('Limits the worker to the runs of these versions of `workflow`.'),
       concurrency: work.concurrency.default(1),
       has: z
         .array(z.strictObject({ id: PATH_PARAMS.attempt, position: z.int().min(0) }))
@@ -48,11 +49,11 @@ export const WORKER_ROUTES = [
     }),
     answer: 'Worker',
     async handle({ body, context }) {
-      const { tasks, name, workflow, concurrency } = body
+      const { tasks, name, workflow, versions, concurrency } = body
       const [lease, identity] = [context.parseLease(body.lease), identityOf(body)]
       const has = body.has.map(({ id: attempt, position }) => ({ attempt, position }))
       const { number, reply } = await context.call(
-        { type: 'work', identity, name, tasks, workflow, concurrency, has },
+        { type: 'work', identity, name, tasks, workflow, versions, concurrency, has },
         { lease },
       )
       return { id: requestIdOf(lease, number), unwanted: reply.unwanted }

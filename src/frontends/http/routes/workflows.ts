@@ -68,11 +68,11 @@ export const WORKFLOW_ROUTES = [
     opaque: ['input'],
     answer: 'Started',
     async handle({ body: { workflow, id = randomUUID(), input = {} }, context }) {
-      const { memo } = await context.call(
+      const { memo, reply } = await context.call(
         { type: 'start-run', workflow, id, input: textOf(input, 'the input') },
         { memo: id },
       )
-      return { id: memo }
+      return { id: memo, created: reply.created }
     },
   }),
   route({
