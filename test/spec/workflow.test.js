@@ -1,8 +1,10 @@
 import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import t from 'tap'
+import { readModelFile } from '#src/cli/model-file.js'
 import { fire, isEnabled } from '#src/petri/net.js'
 import { checkProtocol } from '#src/spec/check/check.js'
+import { diagramOfWorkflow } from '#src/spec/workflow/diagram.js'
 import { compileWorkflow } from '#src/spec/workflow/net.js'
 import { readWorkflow } from '#src/spec/workflow/read.js'
 import { petrelFor } from '../support/real.js'
@@ -53,6 +55,39 @@ t.test("an alternate runs only in its task's place, and data objects are locked"
   t.same([enabledAfter(data, 'r1!'), enabledAfter(data, 'w1!')], [['r2'], []])
 })
 
+t.test('a stopped run waits for its running tasks, and then undoes the latest first', async (t) => {
+  const tasks = { a: { undo: 'undo a' }, b: { after: 'a' }, c: { after: 'b', undo: 'undo c' }, d: { after: 'a' } }
+  const net = of({ ...tasks, 'undo a': null, 'undo c': { alternate: 'by hand' }, 'by hand': null })
+  t.same(enabledAfter(net, 'a', 'fail or cancel'), ['begin undoing'])
+  t.same(enabledAfter(net, 'a', 'b!', 'fail or cancel'), [])
+  t.same(enabledAfter(net, 'a', 'b', 'c', 'd'), [])
+  const undoing = ['a', 'b', 'c', 'fail or cancel', 'begin undoing']
+  t.same(enabledAfter(net, ...undoing), ['undo c', 'give up undo c'])
+  t.same(enabledAfter(net, ...undoing, 'undo c!'), [])
+  t.same(enabledAfter(net, ...undoing, 'give up undo c'), ['by hand'])
+  t.same(enabledAfter(net, ...undoing, 'undo c'), ['undo a'])
+})
+
+t.test("the shop's order is clean, and its picture describes each task in the words of the file", async (t) => {
+  const { workflow, protocol } = await readModelFile('examples/shop/order.yaml')
+  t.match(checkProtocol(protocol, { states: 1000 }), {
+    complete: true,
+    findings: { length: 0 },
+    warnings: { length: 0 },
+  })
+  const { notes, steps } = diagramOfWorkflow(workflow, protocol)
+  t.same(notes, ['the whole run uses: lock "customer-" + input.customer'])
+  t.has(Object.fromEntries(steps.map((step) => [step.name, step.notes.join('; ')])), {
+    ship: 'forEach: input.items; concurrency: 3',
+    pickup: 'waitFor: carrier; timeout: 3d',
+    track: 'until: output.track.delivered; every: 1h',
+    'repeat track': '',
+    rest: 'sleep: 30d',
+    bill: 'run: invoice',
+    refund: 'undoes charge',
+  })
+})
+
 t.test('whatever is accepted can always finish, and has no dead task', async (t) => {
   const NAMES = ['a', 'skip a', 'a.done', 'é "\\\n', 'data (x)']
   const object = fc.constantFrom('x', 'a.done')
@@ -63,19 +98,22 @@ t.test('whatever is accepted can always finish, and has no dead task', async (t)
     reads: object,
     writes: object,
     alternate: fc.constant(true),
+    undo: fc.constant(true),
   }
   const isClean = fc.property(
     fc.array(fc.record(keys, { requiredKeys: ['after'] }), { minLength: 1, maxLength: 5 }),
     (drawn) => {
       const tasks = {}
-      drawn.forEach(({ after: earlier, join, alternate, ...rest }, at) => {
+      drawn.forEach(({ after: earlier, join, alternate, undo, ...rest }, at) => {
         const after = earlier.filter((other) => other < at).map((other) => NAMES[other])
         tasks[NAMES[at]] = {
           ...rest,
           ...(after.length > 0 && { after, join }),
           ...(alternate && { alternate: `spare ${at}` }),
+          ...(undo && { undo: `undo ${at}` }),
         }
         if (alternate) tasks[`spare ${at}`] = {}
+        if (undo) tasks[`undo ${at}`] = { writes: rest.writes }
       })
       const { complete, findings } = checkProtocol(of(tasks), { states: 100_000 })
       return complete && findings.length === 0

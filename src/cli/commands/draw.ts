@@ -3,9 +3,10 @@ import { writeFile } from 'node:fs/promises'
 import { extname } from 'node:path'
 import type { Command } from 'commander'
 import { messageOf } from '../../base/assert.js'
-import { diagramOfNet } from '../../petri/diagram.js'
+import { type Diagram, diagramOfNet } from '../../petri/diagram.js'
 import { diagramOfProtocol } from '../../spec/diagram.js'
-import { readModelFile } from '../model-file.js'
+import { diagramOfWorkflow } from '../../spec/workflow/diagram.js'
+import { type Model, readModelFile } from '../model-file.js'
 import { PARAM_OPTION, parseParams } from '../options.js'
 import { printError } from '../output.js'
 import { renderSvg } from '../svg.js'
@@ -24,6 +25,11 @@ export function defineDraw(command: Command): void {
     .action(draw)
 }
 
+function diagramOf(model: Exclude<Model, { kind: 'group' }>): Diagram {
+  if (model.kind === 'net') return diagramOfNet(model.net)
+  return model.workflow ? diagramOfWorkflow(model.workflow, model.protocol) : diagramOfProtocol(model.protocol)
+}
+
 async function draw(file: string, { out, param }: DrawFlags): Promise<void> {
   try {
     // This check also keeps a mistyped --out from overwriting the model's own file.
@@ -32,7 +38,7 @@ async function draw(file: string, { out, param }: DrawFlags): Promise<void> {
     }
     const model = await readModelFile(file, parseParams(param))
     if (model.kind === 'group') throw new Error(`${file} declares a group, which has no net to draw`)
-    const svg = await renderSvg(model.kind === 'net' ? diagramOfNet(model.net) : diagramOfProtocol(model.protocol))
+    const svg = await renderSvg(diagramOf(model))
     if (out === undefined) console.log(svg.trimEnd())
     else await writeFile(out, svg)
   } catch (error) {

@@ -3,28 +3,16 @@
 import type { ActionDefinition, Protocol } from '../../api/protocol.js'
 import { type CompiledProtocol, compileProtocol } from '../compile.js'
 import { listOf } from '../values.js'
-import { inheritsSkips, originalOf, type TaskNode } from './graph.js'
+import { inheritsSkips, isUndoTask, originalOf, type TaskNode } from './graph.js'
 import { joinRuleOf } from './joins.js'
+import { allOf, dataPlaceOf, placeOf, runningOf, sumOf, tokensIn } from './net-terms.js'
+import { UndoModel } from './net-undo.js'
 import type { CheckedWorkflow } from './read.js'
 
 /** Describes the marking in which a task's dependencies allow it to start. */
 interface JoinCondition {
   need?: string[]
   when?: string
-}
-
-/**
- * Each kind of place has an ending of its own, so two names never collide, whatever the user has called the tasks and
- * data.
- */
-const placeOf = ({ name }: TaskNode, state: 'waiting' | 'done' | 'skipped'): string => `${name}.${state}`
-const dataPlaceOf = (name: string): string => `data (${name})`
-const tokensIn = (place: string): string => `tokens[${JSON.stringify(place)}]`
-
-/** Writes a long sum as a balanced tree, because the depth of an expression is limited. */
-function sumOf(terms: string[]): string {
-  if (terms.length <= 16) return terms.join(' + ') || '0'
-  return `(${sumOf(terms.slice(0, terms.length >> 1))}) + (${sumOf(terms.slice(terms.length >> 1))})`
 }
 
 const doneAmong = (steps: TaskNode[]): string[] => steps.map((step) => tokensIn(placeOf(step, 'done')))
@@ -63,28 +51,36 @@ export function compileWorkflow({ name, steps, dataObjects }: CheckedWorkflow): 
     taken.add(free)
     actions[free] = { ...action, instant: true }
   }
+  const undo = steps.some(isUndoTask) ? new UndoModel(steps) : undefined
+  /** An undo task takes the token of the result that it undoes. Any other task has a token of its own. */
+  const startOf = (step: TaskNode): JoinCondition & { take: string } => {
+    const undone = step.undoes && originalOf(step.undoes)
+    if (undo && undone) return { take: placeOf(undone, 'done'), ...undo.conditionFor(undone) }
+    const { need, when } = joinConditionOf(step)
+    return { take: placeOf(step, 'waiting'), need, when: isUndoTask(step) ? when : allOf(when, undo?.isNotStopped) }
+  }
   for (const step of steps) {
-    const { task, standsInFor, maySkip } = step
-    const take = placeOf(step, 'waiting')
-    const joinCondition = joinConditionOf(step)
-    places[take] = standsInFor ? 0 : 1
+    const { task, standsInFor, undoes, maySkip } = step
+    const start = startOf(step)
+    const { take } = start
+    if (!undoes) places[take] = standsInFor ? 0 : 1
     if (!standsInFor) places[placeOf(step, 'done')] = 0
-    actions[step.name] = { take, give: placeOf(originalOf(step), 'done'), ...withLocks(joinCondition, step, steps) }
+    actions[step.name] = { take, give: placeOf(originalOf(step), 'done'), ...withLocks(start, step, steps) }
     if (maySkip) {
       places[placeOf(step, 'skipped')] = 0
-      addInstant(`skip ${step.name}`, { take, give: placeOf(step, 'skipped'), when: skipGuardOf(step) })
+      const when = allOf(skipGuardOf(step), undo?.isNotStopped)
+      addInstant(`skip ${step.name}`, { take, give: placeOf(step, 'skipped'), when })
     }
+    if (task.until !== undefined) addInstant(`repeat ${step.name}`, { ...start, give: take })
     if (task.alternate !== undefined)
-      addInstant(`give up ${step.name}`, { take, give: `${task.alternate}.waiting`, ...joinCondition })
+      addInstant(`give up ${step.name}`, { ...start, give: `${task.alternate}.waiting` })
   }
   for (const object of dataObjects) places[dataPlaceOf(object)] = 1
-  const needed = steps.filter(({ standsInFor }) => !standsInFor)
-  return compileProtocol({
-    protocol: name,
-    places,
-    actions,
-    final: `${sumOf(settledAmong(needed))} == ${needed.length}`,
-  })
+  const needed = steps.filter((step) => !step.standsInFor && !step.undoes)
+  const isDone = `${sumOf(settledAmong(needed))} == ${needed.length}`
+  for (const [wanted, action] of Object.entries(undo?.stoppingActions(isDone) ?? {})) addInstant(wanted, action)
+  const final = undo ? `(${isDone}) || (${undo.isUndone})` : isDone
+  return compileProtocol({ protocol: name, places: { ...places, ...undo?.places }, actions, final })
 }
 
 /**
@@ -96,10 +92,10 @@ function withLocks({ need, when }: JoinCondition, step: TaskNode, steps: TaskNod
   const readers = steps.filter(
     (other) => other !== step && listOf(other.task.reads).some((object) => writes.includes(object)),
   )
-  const noReader = readers.length > 0 && `${sumOf(readers.map(({ name }) => `running[${JSON.stringify(name)}]`))} == 0`
+  const noReader = readers.length > 0 ? `${sumOf(readers.map(runningOf))} == 0` : undefined
   return {
     hold: writes.map(dataPlaceOf),
     need: [...listOf(need), ...reads.map(dataPlaceOf)],
-    when: [when, noReader].filter(Boolean).join(' && ') || undefined,
+    when: allOf(when, noReader),
   }
 }
