@@ -10,10 +10,7 @@ export const patternSchema = sessionNameSchema.refine(
   'a pattern may have * only at its end, as in semaphore/tenant-*',
 )
 
-const between = (least: number, most: number) => {
-  const range = `expected a whole number from ${least} to ${most}`
-  return z.int(range).min(least, range).max(most, range).optional()
-}
+const between = (least: number, most: number) => z.int().min(least).max(most).optional()
 
 export const quotaSchema = z.strictObject({
   permits: between(1, LIMITS.initialTokens).describe("A semaphore's permits."),

@@ -1,6 +1,6 @@
 // Parses untrusted JSON within limits on its size and depth, and validates it against a schema.
-import type { z } from 'zod'
-import { PetrelError, printable } from './errors.js'
+import { z } from 'zod'
+import { PetrelError, printable, quote } from './errors.js'
 import type { Limits } from './limits.js'
 import { exceedsLimit } from './protocol.js'
 
@@ -27,9 +27,26 @@ export function exceedsBytes(text: string, bytes: number): boolean {
   return 3 * text.length > bytes && new TextEncoder().encode(text).length > bytes
 }
 
+/**
+ * Describes a bad number by the whole range that its schema allows. Zod's own messages, such as "Too small: expected
+ * number to be >=1", give one bound at a time. A schema that has a message of its own keeps it.
+ */
+function describeBadNumber({ schema, input }: z.core.$ZodRawIssue): string | undefined {
+  if (!(schema instanceof z.ZodNumber)) return undefined
+  const [min, max] = [schema.minValue ?? -Infinity, schema.maxValue ?? Infinity]
+  const [hasMin, hasMax] = [min > Number.MIN_SAFE_INTEGER, max < Number.MAX_SAFE_INTEGER]
+  // The largest safe integer is named only to a caller who has passed it.
+  const namesMax = hasMax || (typeof input === 'number' && input > max)
+  const range = hasMin ? (namesMax ? ` from ${min} to ${max}` : ` of at least ${min}`) : namesMax ? ` up to ${max}` : ''
+  const given = typeof input === 'string' ? `, not ${quote(input)}` : typeof input === 'number' ? `, not ${input}` : ''
+  return `expected a ${schema.format?.includes('int') ? 'whole number' : 'number'}${range}${given}`
+}
+
+const CLEAR_NUMBERS = { error: describeBadNumber }
+
 /** Returns the value as the schema parses it, or throws the first problem as INVALID or LIMIT. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
-  const result = schema.safeParse(value)
+  const result = schema.safeParse(value, CLEAR_NUMBERS)
   if (result.success) return result.data
   const [issue] = result.error.issues
   const where = issue?.path.length ? `${issue.path.join('.')}: ` : ''
