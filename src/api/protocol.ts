@@ -45,7 +45,8 @@ export const namesSchema = z.union(
 )
 const arcs = z.union(
   [nameSchema, z.array(nameSchema), z.record(nameSchema, z.int().min(1).max(LIMITS.arcWeight))],
-  'expected a place, a list of places, or a map of place to whole weight (a typed place is written as ready.red, and a name that looks like a number in quotes)',
+  'expected a place, a list of places, or a map of place to whole weight ' +
+    '(a typed place is written as ready.red, and a name that looks like a number in quotes)',
 )
 export const expressionSchema = z.union(
   [z.string().max(LIMITS.expressionLength), z.boolean()],

@@ -21,6 +21,11 @@ export class MultiMap<Key, Value> {
     return this.sets.get(key) ?? NO_VALUES
   }
 
+  /** Returns the keys that have a value. */
+  keys(): Iterable<Key> {
+    return this.sets.keys()
+  }
+
   add(key: Key, value: Value): void {
     const values = this.sets.get(key)
     if (values) values.add(value)

@@ -3,6 +3,7 @@ import { PetrelError, toFailure } from '../api/errors.js'
 import { LIMITS } from '../api/limits.js'
 import type { WatchKey, WorkflowNotification, WorklistChange } from '../api/workflow-watches.js'
 import { getOrAdd } from '../base/collections.js'
+import { MultiMap } from '../base/multi-map.js'
 import type { ListedJob } from '../machine/change-feed.js'
 import type { NodeReplica } from './state-machine.js'
 
@@ -33,7 +34,7 @@ interface PendingChanges {
 
 /** Notifies this node's clients when a run that they watch has ended, or a worklist that they watch has changed. */
 export class WorkflowWatches {
-  private readonly bySubject = new Map<WatchKey, Set<WorkflowSubscriber>>()
+  private readonly bySubject = new MultiMap<WatchKey, WorkflowSubscriber>()
   /** The watched runs and worklists that the current entry has changed. */
   private readonly changed = new Map<WatchKey, Set<ListedJob>>()
   /** What each subscriber has yet to be sent. Every subscriber in this map has a step waiting in the read scheduler. */
@@ -59,15 +60,14 @@ export class WorkflowWatches {
       return subscriber.send({ type: 'bulletin', subject, error: toFailure(error) })
     }
     subscriber.subjects.add(subject)
-    getOrAdd(this.bySubject, subject, () => new Set<WorkflowSubscriber>()).add(subscriber)
+    this.bySubject.add(subject, subscriber)
     this.markChanged(subscriber, subject)
   }
 
   unfollow(subscriber: WorkflowSubscriber, subject: WatchKey): void {
     subscriber.subjects.delete(subject)
     this.unsent.get(subscriber)?.delete(subject)
-    const subscribers = this.bySubject.get(subject)
-    if (subscribers?.delete(subscriber) && subscribers.size === 0) this.bySubject.delete(subject)
+    this.bySubject.delete(subject, subscriber)
   }
 
   forget(subscriber: WorkflowSubscriber): void {
@@ -78,12 +78,12 @@ export class WorkflowWatches {
   publish(): void {
     if (this.isMachineReplaced) {
       this.isMachineReplaced = false
-      for (const [subject, subscribers] of this.bySubject)
-        for (const subscriber of subscribers) this.markChanged(subscriber, subject)
+      for (const subject of this.bySubject.keys())
+        for (const subscriber of this.bySubject.get(subject)) this.markChanged(subscriber, subject)
     }
     if (this.changed.size === 0) return
     for (const [subject, jobs] of this.changed)
-      for (const subscriber of this.bySubject.get(subject) ?? []) this.markChanged(subscriber, subject, jobs)
+      for (const subscriber of this.bySubject.get(subject)) this.markChanged(subscriber, subject, jobs)
     this.changed.clear()
   }
 

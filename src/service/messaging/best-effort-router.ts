@@ -80,7 +80,7 @@ export class BestEffortRouter {
 
   private deliver(piece: RelayedMessage): void {
     const subscribers = this.inboxCursors.subscribersOf(piece.session, piece.channel)
-    const whole = subscribers && this.assemble(piece)
+    const whole = subscribers.size > 0 ? this.assemble(piece) : undefined
     const { views } = this.replica.machine.messaging
     const qualities = whole && views.qualitiesOf(piece.session, piece.channel)
     // The sender's node may have admitted the message only because it had not yet applied the revocation.

@@ -1,7 +1,7 @@
 import { LIMITS } from '../../api/limits.js'
 import { type RoleAssignment, type Fetch, inboxKeyOf } from '../../api/messaging.js'
-import { getOrAdd } from '../../base/collections.js'
 import { Fifo } from '../../base/fifo.js'
+import { MultiMap } from '../../base/multi-map.js'
 import type { ChunkedMessage } from '../../machine/messaging/messaging.js'
 import type { Account, ClientMemory } from '../client-memory.js'
 import type { NodeReplica } from '../state-machine.js'
@@ -110,9 +110,10 @@ export class InboxCursor {
 
 /** Tracks the cursors that are open on this node, and wakes them when their inboxes change. */
 export class InboxCursors {
-  private readonly byInbox = new Map<string, Set<InboxCursor>>()
-  private readonly byChannel = new Map<string, Set<InboxCursor>>()
-  private readonly changed = new Set<Set<InboxCursor>>()
+  private readonly byInbox = new MultiMap<string, InboxCursor>()
+  private readonly byChannel = new MultiMap<string, InboxCursor>()
+  /** The keys of the inboxes that have changed, and that have a cursor. */
+  private readonly changed = new Set<string>()
 
   constructor(
     private readonly replica: NodeReplica,
@@ -121,42 +122,37 @@ export class InboxCursors {
 
   /** Notes that the current entry has added something to an inbox. */
   noteChange(inbox: string): void {
-    const inboxCursors = this.byInbox.get(inbox)
-    if (inboxCursors) this.changed.add(inboxCursors)
+    if (this.byInbox.has(inbox)) this.changed.add(inbox)
   }
 
   machineReplaced(): void {
-    for (const inboxCursors of this.byInbox.values()) this.changed.add(inboxCursors)
+    for (const inbox of this.byInbox.keys()) this.changed.add(inbox)
   }
 
   open(client: string, address: InboxAddress): InboxCursor {
     const inboxCursor = new InboxCursor(this.replica, this.memory, client, address)
-    for (const [index, key] of this.indexKeysOf(address))
-      getOrAdd(index, key, () => new Set<InboxCursor>()).add(inboxCursor)
+    for (const [index, key] of this.indexKeysOf(address)) index.add(key, inboxCursor)
     return inboxCursor
   }
 
   close(inboxCursor: InboxCursor): void {
     inboxCursor.onAvailable = undefined
     inboxCursor.dropCasts()
-    for (const [index, key] of this.indexKeysOf(inboxCursor.address)) {
-      const inboxCursors = index.get(key)
-      if (inboxCursors?.delete(inboxCursor) && inboxCursors.size === 0) index.delete(key)
-    }
+    for (const [index, key] of this.indexKeysOf(inboxCursor.address)) index.delete(key, inboxCursor)
   }
 
-  subscribersOf(session: string, channel: string): Set<InboxCursor> | undefined {
+  subscribersOf(session: string, channel: string): ReadonlySet<InboxCursor> {
     return this.byChannel.get(channelKeyOf(session, channel))
   }
 
   /** Wakes the cursors whose inboxes have changed. Call it after each entry, and after a snapshot is installed. */
   publish(): void {
     if (this.changed.size === 0) return
-    for (const inboxCursors of this.changed) for (const inboxCursor of inboxCursors) inboxCursor.notify()
+    for (const inbox of this.changed) for (const inboxCursor of this.byInbox.get(inbox)) inboxCursor.notify()
     this.changed.clear()
   }
 
-  private indexKeysOf({ lease, inbox, session }: InboxAddress): [Map<string, Set<InboxCursor>>, string][] {
+  private indexKeysOf({ lease, inbox, session }: InboxAddress): [MultiMap<string, InboxCursor>, string][] {
     const places: ReturnType<InboxCursors['indexKeysOf']> = [[this.byInbox, inboxKeyOf(lease, inbox)]]
     if (session !== undefined && inbox.channel !== undefined)
       places.push([this.byChannel, channelKeyOf(session, inbox.channel)])

@@ -112,41 +112,47 @@ function participantName(label = 'exec'): string {
 }
 
 /** Reads NAME or NAME:, with which the numbers are left to a quota. The second form is for a name that has a colon. */
-function nameWithoutNumbers(text: string): string | undefined {
-  if (text.length > 1 && text.endsWith(':')) return text.slice(0, -1)
-  return text === '' || text.includes(':') ? undefined : text
+function nameOnly(text: string): { name: string } | undefined {
+  if (text.length > 1 && text.endsWith(':')) return { name: text.slice(0, -1) }
+  return text === '' || text.includes(':') ? undefined : { name: text }
 }
 
-function ratesOf({ rate = [], cost }: HoldFlags): (RateOptions & { name: string })[] {
-  if (cost && cost.length !== rate.length) throw invalid('give one --cost for each --rate, in the same order, or none')
-  return rate.map((text, at) => {
-    const bareName = nameWithoutNumbers(text)
-    if (bareName !== undefined) return { name: bareName, cost: cost?.[at] }
-    const [, name, digits, per] = /^(.+):(\d+)\/([^:/]+)$/s.exec(text) ?? []
-    const limit = Number(digits)
-    if (name !== undefined && limit >= 1 && limit <= LIMITS.initialTokens && toPeriodMs(per) !== undefined) {
-      return { name, limit, per, cost: cost?.[at] }
-    }
-    const form = `NAME:LIMIT/PER, such as api:50/1s, with a limit from 1 to ${LIMITS.initialTokens}`
-    throw invalid(`--rate takes ${form}, not ${quote(text)}`)
-  })
+/** Pairs each value of a repeated flag, such as --rate, with the value in the same position of its flag for amounts. */
+function withAmounts(flags: HoldFlags, flag: 'rate' | 'semaphore', amountFlag: 'cost' | 'count') {
+  const [texts = [], amounts] = [flags[flag], flags[amountFlag]]
+  if (amounts && amounts.length !== texts.length)
+    throw invalid(`give one --${amountFlag} for each --${flag}, in the same order, or none`)
+  return texts.map((text, at) => ({ text, amount: amounts?.[at] ?? 1 }))
 }
 
-function semaphoresOf({ semaphore = [], count }: HoldFlags): (SemaphoreOptions & { name: string })[] {
-  if (count && count.length !== semaphore.length) {
-    throw invalid('give one --count for each --semaphore, in the same order, or none')
-  }
-  return semaphore.map((text, at) => {
-    const bareName = nameWithoutNumbers(text)
-    if (bareName !== undefined) return { name: bareName, count: count?.[at] ?? 1 }
-    const [, name, digits] = /^(.+):(\d+)$/s.exec(text) ?? []
-    const permits = Number(digits)
-    if (name !== undefined && permits >= 1 && permits <= LIMITS.initialTokens) {
-      return { name, permits, count: count?.[at] ?? 1 }
-    }
-    throw invalid(`--semaphore takes NAME:PERMITS, with 1 to ${LIMITS.initialTokens} permits, not ${quote(text)}`)
-  })
+const isTokenCount = (count: number): boolean => count >= 1 && count <= LIMITS.initialTokens
+
+function parseRate(text: string): RateOptions & { name: string } {
+  const [, name, digits, per] = /^(.+):(\d+)\/([^:/]+)$/s.exec(text) ?? []
+  const limit = Number(digits)
+  if (name !== undefined && isTokenCount(limit) && toPeriodMs(per) !== undefined) return { name, limit, per }
+  const form = `NAME:LIMIT/PER, such as api:50/1s, with a limit from 1 to ${LIMITS.initialTokens}`
+  throw invalid(`--rate takes ${form}, not ${quote(text)}`)
 }
+
+function parseSemaphore(text: string): SemaphoreOptions & { name: string } {
+  const [, name, digits] = /^(.+):(\d+)$/s.exec(text) ?? []
+  const permits = Number(digits)
+  if (name !== undefined && isTokenCount(permits)) return { name, permits }
+  throw invalid(`--semaphore takes NAME:PERMITS, with 1 to ${LIMITS.initialTokens} permits, not ${quote(text)}`)
+}
+
+const ratesOf = (flags: HoldFlags) =>
+  withAmounts(flags, 'rate', 'cost').map(({ text, amount }) => ({
+    ...(nameOnly(text) ?? parseRate(text)),
+    cost: amount,
+  }))
+
+const semaphoresOf = (flags: HoldFlags) =>
+  withAmounts(flags, 'semaphore', 'count').map(({ text, amount }) => ({
+    ...(nameOnly(text) ?? parseSemaphore(text)),
+    count: amount,
+  }))
 
 /** Returns every way to read the text as SESSION:ACTION. */
 function splitsOf(text: string): { name: string; action: string }[] {

@@ -1,4 +1,4 @@
-import { getOrAdd } from '../../../base/collections.js'
+import { MultiMap } from '../../../base/multi-map.js'
 import { SortedMultiMap } from '../../../base/sorted-map.js'
 import { TRACKED_REQUEST_SIZING } from '../../memory/lease-sizes.js'
 import type { Store, Table } from '../../store.js'
@@ -21,7 +21,7 @@ const inOrder = (a: TrackedRequest, b: TrackedRequest): number => a.lease - b.le
 export class TrackedRequests {
   private readonly table: Table<TrackedRequest>
   private readonly byLease = new SortedMultiMap<number, TrackedRequest>()
-  private readonly byFence = new Map<number, Set<TrackedRequest>>()
+  private readonly byFence = new MultiMap<number, TrackedRequest>()
   private readonly timeouts = new Timers<TrackedRequest>(inOrder)
 
   constructor(store: Store) {
@@ -43,7 +43,7 @@ export class TrackedRequests {
 
   /** After an owner's grant has been taken over, several leases track the same fence, but no lease tracks it twice. */
   withFence(lease: number, fence: number): TrackedRequest | undefined {
-    return [...(this.byFence.get(fence) ?? [])].find((tracked) => tracked.lease === lease)
+    return [...this.byFence.get(fence)].find((tracked) => tracked.lease === lease)
   }
 
   add(tracked: TrackedRequest): void {
@@ -63,9 +63,8 @@ export class TrackedRequests {
   }
 
   remove(tracked: TrackedRequest): void {
-    const alike = this.byFence.get(tracked.fence)
     this.byLease.deleteFrom(tracked.lease, tracked.seq)
-    if (alike?.delete(tracked) && alike.size === 0) this.byFence.delete(tracked.fence)
+    this.byFence.delete(tracked.fence, tracked)
     this.timeouts.delete(tracked)
     this.table.delete(tracked)
   }
@@ -76,7 +75,7 @@ export class TrackedRequests {
 
   private track(tracked: TrackedRequest): void {
     if (!this.get(tracked.lease, tracked.seq)) this.byLease.addTo(tracked.lease, tracked.seq, tracked)
-    if (tracked.fence > 0) getOrAdd(this.byFence, tracked.fence, () => new Set<TrackedRequest>()).add(tracked)
+    if (tracked.fence > 0) this.byFence.add(tracked.fence, tracked)
     if (tracked.timeout) this.timeouts.set(tracked, tracked.timeout.due)
   }
 }
