@@ -193,6 +193,17 @@ export const sessionOperations = [
     since: 2,
     newNames: ({ name }) => [name],
   }),
+  // Ends a rate's pause, if it has one. What the rate has spent stays spent.
+  defineOperation({
+    type: 'resume-rate',
+    request: { name },
+    reply: ['ok'],
+    scope: (scope, { name }) => mustCover(scope, `rate/${name}`),
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 2,
+  }),
   // Withdraws a request. The reply is `granted` if its action had already finished, `ok` if the request was gone, and
   // otherwise `blocked` with the reason why it had not been granted.
   defineOperation({

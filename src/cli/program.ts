@@ -97,7 +97,7 @@ const COMMANDS: CommandEntry[] = [
   },
   {
     usage: 'rate',
-    description: 'pause a rate',
+    description: 'pause or resume a rate',
     load: async () => (await import('./commands/rate.js')).defineRate,
   },
   {

@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events'
 import t from 'tap'
 import { Prng } from '#chaos/random.js'
 import { twoClients } from '../support/clients.js'
@@ -36,10 +37,18 @@ t.test('bad figures and bad charges get errors that name the cause', async (t) =
   await refuses(rate({ window: 1 }).fire(), /unknown option "window"/)
   await refuses(rate({ cost: 6 }).fire(), /6.*5|5.*6/)
   await refuses(rate().pause('soon'), /^pause: expected/)
+  await refuses(rate().fire({ priority: 1.5 }), /^priority: expected a whole number from -1000000 to 1000000, not 1.5$/)
+  await refuses(rate().fire({ priority: '1' }), /^priority: expected a whole number from .*, not "1"$/)
+  for (const weight of [0, -1, 1.5, 1001])
+    await refuses(rate().fire({ fair: { key: 'k', weight } }), /^fair: .*weight.* from 1 to 1000/)
+  await refuses(one.setQuota('rate/r', { limit: 0 }), /limit: expected a whole number from 1 to \d+, not 0$/)
   const grant = await call(rate().acquire())
   await refuses(rate({ limit: 6 }).fire(), /limit/)
   t.throws(() => grant.charge('other', 1), { code: 'INVALID', message: /did not spend from the rate "other".*"r"/ })
-  t.throws(() => grant.charge('r', -1), { code: 'INVALID', message: /cost/ })
+  t.throws(() => grant.charge('r', -1), {
+    code: 'INVALID',
+    message: /cost: expected a whole number from 0 to \d+, not -1/,
+  })
   t.ok(await call(grant.release()))
   t.throws(() => grant.charge('r', 1), { code: 'INVALID', message: /has ended/ })
 })
@@ -49,6 +58,25 @@ t.test('a cluster of version 1 refuses a rate, and the client goes on', async (t
   await t.rejects(call(tokens(one).fire()), { code: 'INVALID', message: /petrel upgrade/ })
   await t.rejects(call(one.rate('tokens').pause('1s')), { code: 'INVALID', message: /petrel upgrade/ })
   t.ok(await call(one.lock('a').fire()))
+})
+
+t.test('many requests share one listener on their signal, and leave none behind', async (t) => {
+  const { cluster, one, call } = await twoClients()
+  const controller = new AbortController()
+  const { signal } = controller
+  const listeners = () => getEventListeners(signal, 'abort').length
+  await call(tokens(one).fire({ signal }))
+  t.equal(listeners(), 0)
+  const requests = Array.from({ length: 30 }, () => watch(tokens(one).fire({ signal })))
+  await cluster.run(100)
+  t.equal(listeners(), 1)
+  controller.abort()
+  await cluster.run(100)
+  t.same(
+    requests.map(({ state }) => state),
+    [...Array(9).fill('resolved'), ...Array(21).fill('rejected')],
+  )
+  t.equal(listeners(), 0)
 })
 
 t.test('a pause makes every client wait', async (t) => {

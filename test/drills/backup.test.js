@@ -12,38 +12,46 @@ const folder = await temporaryFolder(t)
 const file = join(folder, 'petrel.bak')
 const ODD_NAME = 'tab\t, newline\n, \u2028 and 😀'
 
-t.test('a restored backup has its sessions and owner holds, and fences above all of the old cluster', async (t) => {
-  const old = await startCluster(t)
-  const petrel = petrelFor(t, old.endpoints)
-  const client = await clientOf(t, old.endpoints, { ttl: '4s' })
-  await client.createSession(ODD_NAME, COUNTER, { force: true })
-  await client.action(ODD_NAME, 'add').fire()
-  const owned = await client.lock('owned').acquire({ owner: 'node-1' })
-  await client.lock('plain').acquire()
-  client
-    .lock('plain')
-    .acquire()
-    .catch(() => undefined)
-  await client.action(ODD_NAME, 'add').fire()
-  t.match(await jsonOf(petrel('backup', file, '--json')), { sessions: 3, waiters: 1 })
-  t.equal((await stat(file)).mode & 0o077, 0)
-  let lastFence
-  for (let count = 0; count < 50; count++) lastFence = (await client.lock('later').fire()).fence
-  await client.close()
-  await old.destroy()
+t.test(
+  'a restored backup has its sessions, quotas and owner holds, and fences above all of the old cluster',
+  async (t) => {
+    const old = await startCluster(t)
+    const petrel = petrelFor(t, old.endpoints)
+    const client = await clientOf(t, old.endpoints, { ttl: '4s' })
+    await client.createSession(ODD_NAME, COUNTER, { force: true })
+    await client.action(ODD_NAME, 'add').fire()
+    const owned = await client.lock('owned').acquire({ owner: 'node-1' })
+    await client.setQuota('rate/api-*', { limit: 5, per: '30d', maxWaiters: 7 })
+    await client.rate('api-1', { cost: 4 }).fire()
+    await client.lock('plain').acquire()
+    client
+      .lock('plain')
+      .acquire()
+      .catch(() => undefined)
+    await client.action(ODD_NAME, 'add').fire()
+    t.match(await jsonOf(petrel('backup', file, '--json')), { sessions: 4, waiters: 1 })
+    t.equal((await stat(file)).mode & 0o077, 0)
+    let lastFence
+    for (let count = 0; count < 50; count++) lastFence = (await client.lock('later').fire()).fence
+    await client.close()
+    await old.destroy()
 
-  const dir = join(folder, 'restored')
-  await jsonOf(petrel('restore', file, '--dir', dir, '--nodes', '1', '--json'))
-  t.match(await petrel('restore', file, '--dir', dir).result(), { status: 1, stderr: /holds a cluster already/ })
-  t.match((await readBackup(file)).machine.views.describe('lock/plain'), { holders: [{}], waiters: [{}] })
-  const up = petrel('up', '--dir', dir, '--port', `${await freePorts(1)}`, '--no-watchdog')
-  const heir = await clientOf(t, await untilReady(up))
-  t.equal((await heir.getSession(ODD_NAME)).marking.total, 2)
-  const { fence } = await heir.lock('plain').acquire()
-  t.ok(fence > lastFence && Number.isSafeInteger(fence), `${fence} is above ${lastFence}`)
-  t.equal(await heir.lock('owned').tryAcquire(), undefined, 'the old lease has run out, and the hold has not')
-  t.equal((await heir.lock('owned').acquire({ owner: 'node-1' })).fence, owned.fence)
-})
+    const dir = join(folder, 'restored')
+    await jsonOf(petrel('restore', file, '--dir', dir, '--nodes', '1', '--json'))
+    t.match(await petrel('restore', file, '--dir', dir).result(), { status: 1, stderr: /holds a cluster already/ })
+    t.match((await readBackup(file)).machine.views.describe('lock/plain'), { holders: [{}], waiters: [{}] })
+    const up = petrel('up', '--dir', dir, '--port', `${await freePorts(1)}`, '--no-watchdog')
+    const heir = await clientOf(t, await untilReady(up))
+    t.equal((await heir.getSession(ODD_NAME)).marking.total, 2)
+    t.same(await heir.listQuotas(), [{ pattern: 'rate/api-*', limit: 5, per: 30 * 86_400_000, maxWaiters: 7 }])
+    t.equal(await heir.rate('api-1', { cost: 2 }).tryAcquire(), undefined, 'what was spent is still spent')
+    t.ok(await heir.rate('api-2', { cost: 5 }).tryAcquire(), 'the quota gives its numbers to a new rate')
+    const { fence } = await heir.lock('plain').acquire()
+    t.ok(fence > lastFence && Number.isSafeInteger(fence), `${fence} is above ${lastFence}`)
+    t.equal(await heir.lock('owned').tryAcquire(), undefined, 'the old lease has run out, and the hold has not')
+    t.equal((await heir.lock('owned').acquire({ owner: 'node-1' })).fence, owned.fence)
+  },
+)
 
 t.test('a backup with any flipped bit, or cut anywhere, is refused', async (t) => {
   const bytes = await readFile(file)

@@ -150,6 +150,26 @@ t.test('a pause makes everyone wait, also before the rate has been used, and is 
   t.equal(driver.left, 0)
 })
 
+t.test('resuming ends a pause at once, and keeps the holders, the waiters and what was spent', async (t) => {
+  const driver = new Driver()
+  const resume = (name) => driver.do({ type: 'resume-rate', name }).status
+  driver.request(cost(60))
+  driver.do({ type: 'pause-rate', name: 'r', ms: DAY })
+  const [fits, tooMuch] = [driver.request(cost(40)), driver.request(cost(1))]
+  driver.restart()
+  t.notOk(fits.granted())
+  t.same([resume('r'), resume('r')], ['ok', 'ok'])
+  t.ok(fits.granted())
+  driver.restart()
+  t.equal(driver.machine.views.describe('rate/r').holders.length, 2)
+  t.equal(driver.grantTime(tooMuch), 1000)
+
+  driver.do({ type: 'pause-rate', name: 'unused', ms: DAY })
+  t.same([resume('unused'), resume('unknown')], ['ok', 'ok'])
+  for (const name of ['unused', 'unknown'])
+    t.throws(() => driver.machine.views.describe(`rate/${name}`), { code: 'NOT_FOUND' })
+})
+
 t.test('a grant that is cancelled unseen gives its tokens back', async (t) => {
   const driver = new Driver()
   const unseen = driver.request(cost(100))
@@ -343,6 +363,7 @@ t.test('cluster version 1 has no rates, and lets a session have their prefix', a
     { type: 'request', targets: cost(1), mode: 'wait' },
     { type: 'end', request: 0, as: 'finish', charges: [] },
     { type: 'pause-rate', name: 'r', ms: 1 },
+    { type: 'resume-rate', name: 'r' },
     { type: 'create', session: 's', definition: definitionOf(PROTOCOL) },
   ])
     t.throws(() => checkVersion(operation, 1), /petrel upgrade/)

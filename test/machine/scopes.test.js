@@ -50,6 +50,7 @@ t.test('a token cannot name a session, group or topic outside its prefixes', asy
     'fire',
     'lock',
     'pause-rate',
+    'resume-rate',
     'cancel-waiter',
     ...groups,
   ])

@@ -85,6 +85,7 @@ const COORDINATION = [
   { type: 'refresh', request: 6, mode: 'wait' },
   { type: 'cancel', request: 6 },
   { type: 'pause-rate', name: 'api', ms: 1 },
+  { type: 'resume-rate', name: 'api' },
   { type: 'resolve', session, fence: 2, as: 'rollback' },
   { type: 'set', session, params: { slots: 2 } },
   { type: 'retract', session, ...participant },

@@ -5,6 +5,7 @@ import type { Delivery, MessageChunk } from '../../api/messaging.js'
 import type { Qualities } from '../../api/views/messaging.js'
 import { messageOf } from '../../base/assert.js'
 import { Fifo } from '../../base/fifo.js'
+import { onAbort } from '../abort-listeners.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import { Inbox, type InboxReader } from './inbox.js'
@@ -106,11 +107,7 @@ export class ChannelReceiver implements InboxReader {
     const loop: Loop = (this.loop = { number: this.init.lease.nextSeq, waiters: [] })
     if (this.unreadable) this.end(loop, { reason: this.unreadable.error })
     else this.listen(true, (reason) => this.end(loop, { reason }))
-    if (signal && !loop.ending) {
-      const onAbort = (): void => this.stop(loop, { reason: signal.reason })
-      signal.addEventListener('abort', onAbort)
-      loop.cleanUp = () => signal.removeEventListener('abort', onAbort)
-    }
+    if (signal && !loop.ending) loop.cleanUp = onAbort(signal, () => this.stop(loop, { reason: signal.reason }))
     this.inbox.fetch()
     const messages: Messages = {
       [Symbol.asyncIterator]: () => messages,

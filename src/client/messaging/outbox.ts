@@ -5,6 +5,7 @@ import { type Body, type EncodedBody, partLengthFor } from '../../api/messaging.
 import type { Cancel } from '../../base/clock.js'
 import type { Duration } from '../../base/duration.js'
 import { Fifo } from '../../base/fifo.js'
+import { onAbort } from '../abort-listeners.js'
 import { checkDuration, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
@@ -80,11 +81,7 @@ export class Outbox {
         const { clock } = this.context
         entry.cleanUps.push(clock.afterRealTime(beganAt + timeoutMs - clock.now(), () => this.withdraw(entry, timeOut)))
       }
-      if (signal) {
-        const onAbort = (): void => this.withdraw(entry, () => signal.reason)
-        signal.addEventListener('abort', onAbort)
-        entry.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
-      }
+      if (signal) entry.cleanUps.push(onAbort(signal, () => this.withdraw(entry, () => signal.reason)))
       this.queue.push(entry)
       this.pump()
     })

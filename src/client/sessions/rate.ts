@@ -38,6 +38,11 @@ export class Rate extends Holdable {
     const name = checkName(this.#name, 'rate')
     await this.#context.operate({ type: 'pause-rate', name, ms: checkPeriod(duration, 'pause') })
   }
+
+  /** Ends the rate's pause, whoever began it. Spent tokens stay spent. If the rate is not paused, nothing changes. */
+  async resume(): Promise<void> {
+    await this.#context.operate({ type: 'resume-rate', name: checkName(this.#name, 'rate') })
+  }
 }
 
 function rateTarget(name: string, options: RateOptions): RecipeTarget {

@@ -2,6 +2,7 @@ import type { OperationOf, Reply } from '../../api/commands.js'
 import { outcomeUnknown, PetrelError } from '../../api/errors.js'
 import type { Spending } from '../../api/grant-age.js'
 import type { Cancel } from '../../base/clock.js'
+import { onAbort } from '../abort-listeners.js'
 import type { Lease } from '../lease/lease.js'
 import type { Lifetime, Wait } from '../lease/lifetime.js'
 import { type Call, type CallHandler } from '../lease/pipeline.js'
@@ -95,11 +96,7 @@ class PendingRequest implements Wait, CallHandler {
         lease.clock.afterRealTime(beganAt + timeoutMs - lease.clock.now(), () => this.withdraw({ timedOut: true })),
       )
     }
-    if (signal) {
-      const onAbort = (): void => this.withdraw({ timedOut: false, reason: signal.reason })
-      signal.addEventListener('abort', onAbort)
-      this.cleanUps.push(() => signal.removeEventListener('abort', onAbort))
-    }
+    if (signal) this.cleanUps.push(onAbort(signal, () => this.withdraw({ timedOut: false, reason: signal.reason })))
   }
 
   onAnnounced(fence: number, done: boolean, spending?: Spending): void {

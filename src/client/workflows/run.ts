@@ -1,6 +1,7 @@
 import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { RunResult, RunView } from '../../api/views/workflows.js'
+import { onAbort } from '../abort-listeners.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import { readAnswer } from '../pages.js'
@@ -42,12 +43,10 @@ export class Run {
     signal?.throwIfAborted()
     const undo: ((() => void) | undefined)[] = []
     const ended = new Promise<RunResult>((resolve, reject) => {
-      const onAbort = (): void => reject(signal?.reason as Error)
       const timeOut = (): void =>
         reject(new PetrelError('TIMEOUT', `the run ${quote(this.id)} has not ended within ${timeoutMs} ms`))
-      signal?.addEventListener('abort', onAbort)
       undo.push(
-        () => signal?.removeEventListener('abort', onAbort),
+        signal && onAbort(signal, () => reject(signal.reason as Error)),
         timeoutMs === undefined ? undefined : context.clock.after(timeoutMs, timeOut),
         context.workflowWatchers.add(this.number, ({ result, error }) => {
           if (result) resolve(result)

@@ -1,4 +1,4 @@
-// What the recipe `rate` can do beyond its protocol: charging the true cost of a grant, and pausing.
+// What the recipe `rate` can do beyond its protocol: charging the true cost of a grant, pausing and resuming.
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Charge } from '../../api/rates.js'
 import { MAX_PERIOD_MS } from '../../base/duration.js'
@@ -65,10 +65,24 @@ export function pauseRate(sessionTable: SessionTable, name: string, until: numbe
   sessionTable.markChanged(session)
 }
 
+/** Ends a rate's pause. A rate without a session is not paused, because a pause keeps its session. */
+export function resumeRate(sessionTable: SessionTable, name: string): void {
+  const session = sessionTable.get(`rate/${name}`)
+  if (!session) return
+  checkIsRate(session)
+  endPause(session)
+  sessionTable.markChanged(session)
+}
+
+function endPause(session: Session): void {
+  const { open } = termsOf(session)
+  for (const [, tokens] of slicesOf(session, open).splice(0)) moveBack(session, open, tokens)
+}
+
 /** Ends a rate's pause, and shortens its debts to one period. What the last period has spent stays spent. */
 export function forgive(session: Session, now: number): void {
-  const { per, available, open } = termsOf(session)
-  for (const [, tokens] of slicesOf(session, open).splice(0)) moveBack(session, open, tokens)
+  const { per, available } = termsOf(session)
+  endPause(session)
   const latest = dueAfter(now, per)
   const slices = slicesOf(session, available)
   const firstDebt = slices.findIndex(([due]) => due > latest)

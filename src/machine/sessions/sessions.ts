@@ -9,7 +9,7 @@ import { Departures } from './departures.js'
 import { Enrolment } from './enrolment.js'
 import { Grants } from './grants.js'
 import { LateGrants } from './late-grants.js'
-import { pauseRate } from './rates.js'
+import { pauseRate, resumeRate } from './rates.js'
 import { CANCELLED, findCancellable } from './queue-policies.js'
 import { Quotas } from './quotas.js'
 import { RequestTable } from './request-table.js'
@@ -60,6 +60,7 @@ export class Sessions implements Module {
     request: (operation, { lease, seq, now, token }) => this.requests.acquire(lease, seq, operation, now, token?.name),
     end: ({ request, as, charges }, { lease }) => this.requests.end(lease.id, request, as, charges),
     'pause-rate': ({ name, ms }, { now }) => pauseRate(this.sessionTable, name, now + ms),
+    'resume-rate': ({ name }) => resumeRate(this.sessionTable, name),
     cancel: ({ request }, { lease }) => this.requests.cancel(lease.id, request),
     refresh: (operation, { lease, now }) => this.lateGrants.refresh(lease, operation, now),
     resolve: (operation) => this.admin.resolve(operation),
