@@ -119,10 +119,10 @@ function filler({ prepare = [], make, undo, last = [] }) {
   }
 }
 
-function runsOf(tasks, { input = '{}', prepare = [] } = {}) {
+function runsOf(tasks, { input = '{}', inputOf = () => input, prepare = [] } = {}) {
   const fill = filler({
     prepare: [deploy('w', tasks), ...prepare],
-    make: (at) => ({ type: 'start-run', workflow: 'w', id: `run-${at}`, input }),
+    make: (at) => ({ type: 'start-run', workflow: 'w', id: `run-${at}`, input: inputOf(at) }),
     undo: (at) => ({ type: 'cancel-run', id: `run-${at}` }),
     last: [{ type: 'retire', workflow: 'w' }],
   })
@@ -187,6 +187,7 @@ const enrolling = (protocol, nameOf) =>
 const PLACES = tableOf(200, 'p', () => 1)
 const SIMPLE = { places: { free: 1 }, actions: { take: { hold: 'free' } } }
 const SIMPLE_DEFINITION = definitionOf({ protocol: 'p', ...SIMPLE })
+const ORDERED = { inputOf: (at) => JSON.stringify({ key: `tenant-${at}`, rank: at }) }
 const GUARD = `${times(40, (at) => `tokens.p${at}`).join('+')}>1`
 
 /** Each fills the cluster through a caller, and resolves to the refusal and to a function that drains it through another. */
@@ -206,6 +207,9 @@ export const FILLERS = {
   'waiters for one lock': filler({ make: () => request([lock('l')]) }),
   'waiters for a lock each': filler({ make: (at) => request([lock(`l${at >> 1}`)]) }),
   'waiters with long labels': filler({ make: (at) => request([lock('l')], { label: wide(at) }) }),
+  'waiters with a fair key each': filler({
+    make: (at) => request([lock('l')], { fair: { key: `k${at}`, weight: 1 } }),
+  }),
   'compound waiters': filler({ make: (at) => request([lock('l'), ...times(15, (part) => lock(`l${at}-${part}`))]) }),
   sessions: filler({
     make: (at) => ({ type: 'create', session: `s${at}`, definition: SIMPLE_DEFINITION }),
@@ -258,6 +262,18 @@ export const FILLERS = {
     { t: { uses: { lock: 'l' } } },
     { prepare: [request([lock('l')]), work('worker', ['t'])] },
   ),
+  'runs with a fair key each': runsOf(
+    tableOf(20, 't', () => ({ fair: { cel: 'input.key' } })),
+    ORDERED,
+  ),
+  'runs with a priority each': runsOf(
+    tableOf(20, 't', () => ({ priority: { cel: 'input.rank' } })),
+    ORDERED,
+  ),
+  quotas: filler({
+    make: (at) => ({ type: 'set-quota', pattern: `rate/${wide(at).slice(1)}*`, quota: { limit: 5, per: 1000 } }),
+    undo: (at) => ({ type: 'unset-quota', pattern: `rate/${wide(at).slice(1)}*` }),
+  }),
   'runs whose tasks were skipped': runsOf(chainOf(50, { when: '"x" in input' })),
   tokens: filler({
     make: (at) => ({

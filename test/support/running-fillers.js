@@ -1,7 +1,7 @@
 // Ways to fill a machine's memory that read its state or make calls as a node would, and so need it in this process.
 import { randomUUID } from 'node:crypto'
 import { chainOf, createGroup, deploy, work } from './fillers.js'
-import { lock } from './machine-driver.js'
+import { lock, rate } from './machine-driver.js'
 
 export const startRun = (at, input = '{}') => ({ type: 'start-run', workflow: 'w', id: `run-${at}`, input })
 
@@ -86,6 +86,14 @@ export const RUNNING_FILLERS = {
     for (let claim; ([claim] = claimsOf(machine, 'g')).length > 0;)
       await caller.do({ type: 'fail', ...claim, cause: 'ж'.repeat(1000) })
     return { refusal }
+  },
+  async 'rates that are spent throughout their windows'(caller, stage) {
+    const [per, slices, bytesOfFullRate] = [3_600_000, 100, 20_000]
+    // Each rate has a limit of its own, so that no two of them share a compiled net.
+    const spend = (at) => ({ type: 'request', targets: [rate(`r${at}`, 1000 + at, per)], mode: 'wait', fire: true })
+    const count = Math.floor(stage.machine.memory.view().budgetBytes / bytesOfFullRate)
+    for (let slice = 1; slice < slices; slice++, stage.now += per / slices) await caller.repeat(spend, count)
+    return caller.repeat(spend)
   },
   leases: commands(
     () => ({ type: 'open', ttl: 86_400_000, tag: 0, client: randomUUID(), address: '203.0.113.117' }),
