@@ -68,6 +68,11 @@ export const LIMITS = {
   valueDepth: 32,
   /** The most characters in all the values of one run together. */
   runBytes: 4 * 1024 * 1024,
+  /** The most signals that one run keeps until tasks consume them, and the most characters in their bodies together. */
+  keptSignals: 1000,
+  keptSignalBytes: 4 * 1024 * 1024,
+  /** The latest consumed signals of one run whose ids are remembered. */
+  signalIds: 10_000,
   /** The events of one task that its run's history keeps. */
   taskEvents: 64,
   /** The latest attempts at one task whose results may still be adopted. */

@@ -5,12 +5,13 @@ export const RUN_STATUSES = ['running', 'done', 'failed', 'cancelled'] as const
 export const RUN_PHASES = ['paused', 'acquiring', 'undoing'] as const
 export const TASK_STATES = [
   ...(['waiting', 'blocked', 'queued', 'running', 'recovering', 'retrying', 'offered', 'claimed'] as const),
+  ...(['listening', 'repeating'] as const),
   ...(['committing', 'replaced', 'incident', 'done', 'skipped', 'failed', 'stopped'] as const),
 ] as const
 export const EVENT_TYPES = [
   ...(['started', 'done', 'failed', 'cancelled', 'skipped', 'lost', 'resumed', 'adopted', 'refused'] as const),
   ...(['offered', 'claimed', 'unclaimed', 'lapsed', 'incident', 'retried', 'prepared', 'rolled-back'] as const),
-  ...(['commit-failed', 'rollback-failed'] as const),
+  ...(['commit-failed', 'rollback-failed', 'repeated'] as const),
   ...(['reassigned', 'paused', 'migrated'] as const),
 ] as const
 /** `attempts`: the task has failed, and has no attempts left. `condition`: its `when` could not be evaluated. */

@@ -72,6 +72,17 @@ export const workflowOperations = [
     persistent: false,
     since: 1,
   }),
+  // Sends a signal to a run. The reply counts 0 if the run has had a signal with this name and id before, and else 1.
+  defineOperation({
+    type: 'signal-run',
+    request: { run: name, name, body: value, id: name.optional() },
+    reply: ['counted'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'neutral',
+    persistent: false,
+    since: 2,
+  }),
   defineOperation({
     type: 'remove-run',
     request: { id: name },

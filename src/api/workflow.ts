@@ -95,7 +95,9 @@ export const taskSchema = z.strictObject({
     .optional()
     .describe('CEL over input, output.TASK and skipped.TASK. False skips the task, and an error makes an incident.'),
   retry: retrySchema.optional().describe('Its attempts. Crashes and timeouts count.'),
-  timeout: durationSchema.optional().describe('An attempt that takes longer has failed.'),
+  timeout: waitSchema
+    .optional()
+    .describe('An attempt that takes longer has failed. With `until`, it bounds all the repeats together.'),
   alternate: nameSchema
     .optional()
     .describe("A task that runs when the attempts are spent, and supplies this one's output."),

@@ -25,6 +25,16 @@ export function toPeriodMs(period: unknown): number | undefined {
   return typeof ms === 'number' && ms > 0 && ms <= MAX_PERIOD_MS ? Math.ceil(ms) : undefined
 }
 
+/** A workflow's wait is counted by the cluster and never given to a timer whole, so it may last for ten years. */
+export const MAX_WAIT_MS = 3653 * 86_400_000
+export const WAIT_FORMS = 'milliseconds or text like 500ms, 2h or 30d, up to ten years (3653d)'
+
+/** Reads how long a workflow waits. Returns undefined for anything that is not such a duration. */
+export function toWaitMs(wait: unknown): number | undefined {
+  const ms = typeof wait === 'string' ? fromText(wait.trim()) : wait
+  return typeof ms === 'number' && ms >= 0 && ms <= MAX_WAIT_MS ? Math.ceil(ms) : undefined
+}
+
 /** Writes a period for people to read, with at most two units, such as `250ms`, `1.5s` or `2h30m`. It rounds up. */
 export function describePeriod(ms: number): string {
   if (ms < 1000) return `${ms}ms`

@@ -66,6 +66,7 @@ export type { Claim, Incident, ReassignOptions, WorkItem } from './workflows/hum
 export type { CancelOptions, Run, StartedRun } from './workflows/run.js'
 export { defineWorkflow } from './workflows/typed.js'
 export type { HandlersOf, InputOf, TaskOf } from './workflows/typed.js'
+export type { SignalRunOptions } from './workflows/signals.js'
 export type { Worker } from './workflows/worker.js'
 export type {
   ListRunsOptions,

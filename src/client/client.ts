@@ -53,6 +53,7 @@ import {
 } from './workflows/human-tasks.js'
 import type { Run, StartedRun } from './workflows/run.js'
 import { type HandlersOf, type InputOf, isWorkflow, type WorkflowInput } from './workflows/typed.js'
+import { signalRun, type SignalRunOptions } from './workflows/signals.js'
 import type { Worker } from './workflows/worker.js'
 import type {
   ListRunsOptions,
@@ -446,6 +447,19 @@ export class Client implements AsyncDisposable {
   /** Returns the run with this id, with its tasks, data and history as they are now. */
   getRun(id: string): Promise<Run & RunView> {
     return this.#workflows.get(id)
+  }
+
+  /**
+   * Sends a signal to a run, whose body becomes the output of a task with `waitFor: name`. A signal that comes early is
+   * kept. `duplicate` is true if the run has had a signal with this name and `id` before, and this one had no effect.
+   */
+  signalRun(
+    runId: string,
+    name: string,
+    body?: unknown,
+    options: SignalRunOptions = {},
+  ): Promise<{ duplicate: boolean }> {
+    return signalRun(this.#context, { runId, name, body }, options)
   }
 
   /** Lists runs, newest first. */

@@ -63,6 +63,19 @@ const taskViewSchema = object({
   by: text.nullable(),
   /** How many attempts have a rollback that has yet to be confirmed. */
   rollbacks: integer,
+  /** The signal that a task with `waitFor` waits for, and when the present wait times out. */
+  signal: object({ name: text, timeoutAt: timestamp.nullable() }).optional(),
+  /** How far a task with `until` is, once it has begun. */
+  repeat: object({
+    /** The iteration that is under way, comes next, or supplied the task's output. The first is 1. */
+    iteration: integer,
+    /** The output of the previous iteration, while the task is not done. */
+    previous: z.unknown().optional(),
+    /** When the next iteration begins, while the task is `repeating`. */
+    nextAt: timestamp.nullable(),
+    /** When the task's `timeout` ends the whole repetition, while the task is active. */
+    timeoutAt: timestamp.nullable(),
+  }).optional(),
 })
 
 export const runViewSchema = object({
@@ -74,6 +87,8 @@ export const runViewSchema = object({
   cause: text.nullable(),
   tasks: z.record(text, taskViewSchema),
   data: dataViewsSchema,
+  /** How many signals of each name the run keeps for tasks to consume. It is absent if the run keeps none. */
+  signals: z.record(text, integer).optional(),
   history: z.array(runEventSchema),
 })
 
@@ -87,6 +102,7 @@ export const taskInputSchema = object({
   /** The outputs of the tasks that this task depends on, however far back. */
   output: outputsSchema.describe('Of the tasks that it depends on, however far back.'),
   data: dataViewsSchema,
+  iteration: integer.optional().describe('For a task with `until`, the number of this iteration, from 1.'),
   /** The names of the data objects that the task may change. */
   writes: z.array(text).describe('Those of `data` that it may change.'),
 })

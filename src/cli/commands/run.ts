@@ -33,6 +33,9 @@ export function defineRun(run: Command): void {
   addVerb(run, 'wait <id>', 'wait for the result, and exit with 1 unless the run ends as done')
     .option('--timeout <duration>', 'how long to wait (default: no limit)')
     .action(wait)
+  addVerb(run, 'signal <run> <name> [body]', 'send a signal to a run, with JSON or @FILE as its body')
+    .option('--id <id>', "the signal's id; sending the same name and id again has no effect", once(text))
+    .action(signal)
   addVerb(run, 'cancel <ids...>', 'end runs, and tell their running tasks to stop')
     .option(...BY_OPTION)
     .option('--cause <text>', "the reason to record in each run's history", once(text))
@@ -55,6 +58,14 @@ async function start(workflow: string, flags: ClientFlags & { id?: string; input
     if (!flags.wait || !flags.json) report({ id, status, created }, flags.json, () => [`run ${id} is ${status}`])
     if (flags.wait) await reportResult(run, flags)
   })
+}
+
+async function signal(runId: string, name: string, json: string | undefined, flags: ClientFlags & { id?: string }) {
+  const body = await valueFrom(json, "the signal's body")
+  const sent = await withClient(flags, (client) => client.signalRun(runId, name, body, { id: flags.id }))
+  report(sent, flags.json, ({ duplicate }) => [
+    duplicate ? `run ${runId} has had this signal before, so nothing has changed` : `sent ${name} to run ${runId}`,
+  ])
 }
 
 async function wait(id: string, flags: ClientFlags & { timeout?: string }): Promise<void> {

@@ -32,10 +32,16 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
   task: string
   /**
    * An idempotency key, which is the same for every attempt at this task in this run, and differs for every other task.
+   * Each iteration of a task with `until` has a key of its own.
    */
   key: string
   /** The number of this attempt, from 1. Together with `key`, it identifies a transaction. */
   attempt: number
+  /**
+   * The number of this iteration of a task with `until`, from 1. It is 1 for any other task. From the second iteration,
+   * `output` also has this task's previous output.
+   */
+  iteration: number
   /** A number that is higher than the fence of every earlier attempt or grant. */
   fence: number
   /** The input with which the run was started. */

@@ -96,6 +96,7 @@ export abstract class TaskManager {
       task,
       key,
       attempt,
+      iteration: assignment.iteration ?? 1,
       fence: id[2],
       input,
       output,

@@ -36,6 +36,7 @@ const WORKFLOW_RESPONSES = {
   Deployed: z.object({ name: text, version: integer }),
   Workflows: z.array(workflows.workflowSummarySchema),
   Workflow: workflows.workflowViewSchema,
+  Signalled: z.object({ duplicate: z.boolean().describe('The run has had a signal with this name and id before.') }),
   Started: z.object({
     id: text,
     created: z.boolean().optional().describe('False if the run existed already. It needs cluster version 2.'),

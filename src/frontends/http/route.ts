@@ -46,6 +46,7 @@ export const PATH_PARAMS = {
     .transform((id) => id.split('-').map(Number))
     .pipe(z.tuple([z.int(), z.int(), z.int()])),
   file: z.string(),
+  signal: nameSchema,
   member: nodeNameSchema,
   token: nameSchema.describe("A token's id, or a name for all that have it."),
 }

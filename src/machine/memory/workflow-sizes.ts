@@ -16,6 +16,8 @@ const EVENT_BYTES = 110
 const ADOPTABLE_ATTEMPT_BYTES = 180
 const JOB_BYTES = 450
 const FLOW_BYTES = 800
+/** The state of a task's repetition, with its longest list of fences. */
+const REPEAT_BYTES = 400
 const DATA_BYTES = 300
 /** The size that a run is charged in advance for each task: a row with two events and a small output. */
 const RESERVED_TASK_BYTES = ROW_BYTES + TASK_BYTES + 2 * (EVENT_BYTES + 80) + SMALL_VALUE_BYTES
@@ -80,6 +82,7 @@ function taskBytes(task: TaskRow): number {
   const { output, progress, incident, candidates, causeBytes = 0 } = task
   let bytes = TASK_BYTES + textBytes(output) + textBytes(progress) + historyBytes(task)
   for (const { by } of candidates) bytes += ADOPTABLE_ATTEMPT_BYTES + textBytes(by)
+  if (task.repeat) bytes += REPEAT_BYTES + textBytes(task.repeat.previous)
   if (incident) bytes += 200 + ERROR_TEXT_BYTES + causeBytes
   return Math.max(-ROW_BYTES, bytes - RESERVED_TASK_BYTES)
 }

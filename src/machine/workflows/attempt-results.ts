@@ -5,6 +5,7 @@ import type { Verdict } from '../../api/replies.js'
 import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
 import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
+import { earlierOutcomeOf } from './repeats.js'
 import { isCurrent, type Job } from './run.js'
 import { checkGrowth, checkResult, checkRoomForResult, readValue } from './values.js'
 
@@ -52,6 +53,8 @@ export class AttemptResults {
     // 2. The worker sends the result again, and the task has an output by now.
     // 3. Without this check the result would be refused, although it is the one that the run has recorded.
     if (task.winner === fence) return this.repeatDecision(lease, job, identity)
+    const earlier = !job && replyForEarlierIteration(attempt)
+    if (earlier) return earlier
     const refusalReason = reasonToRefuse(attempt)
     const about = { attempt: adoptable?.attempt, by: adoptable?.by }
     if (refusalReason !== undefined) {
@@ -88,6 +91,8 @@ export class AttemptResults {
     if (!attempt) return verdictReply('forgotten', FORGOTTEN)
     this.noteCharges(attempt, identity, charges)
     if (attempt.task.winner === attempt.fence) return this.repeatDecision(lease, attempt.job, identity)
+    const earlier = !attempt.job && replyForEarlierIteration(attempt)
+    if (earlier) return earlier
     try {
       if (progress !== undefined && isLatest(attempt)) this.storeProgress(attempt, progress)
     } catch (error) {
@@ -206,6 +211,12 @@ export class AttemptResults {
     // the worker that its attempt has lost, so that it can undo its own work.
     return verdictReply(duty === 'rollback' && !isOwn ? 'refused' : 'accepted', reason)
   }
+}
+
+/** Answers a report about an attempt that has, or may have, supplied the result of an earlier iteration of its task. */
+function replyForEarlierIteration({ task, fence }: Attempt): Judgement | undefined {
+  const outcome = earlierOutcomeOf(task, fence)
+  return outcome && (outcome === 'won' ? verdictReply('accepted') : verdictReply('forgotten', FORGOTTEN))
 }
 
 /** Whether the attempt is still adoptable, and no later attempt at its task has begun. */

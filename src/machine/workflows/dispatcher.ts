@@ -4,6 +4,7 @@ import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
 import { byGrantOrder, byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
 import { byId, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
+import { deadlineOf, outOfTime, withAttempt } from './repeats.js'
 import type { Job } from './run.js'
 import type { Worker } from './workers.js'
 
@@ -104,13 +105,14 @@ export class JobDispatcher {
     }
   }
 
-  /** Acts on the jobs whose timers are due. A job has one timer, for the earlier of its own `due` and its claim's. */
+  /** Acts on the jobs whose timers are due. A job has one timer, for the earliest of its `due`, its claim's and its `deadline`. */
   expire(): void {
     const { historyWriter, jobs, interpreter, revocation, runs, work } = this.components
     for (const job of jobs.takeDue(historyWriter.now, work.allowance)) {
       const { run, taskPlan } = job
       const { state, duty, due, claim, attempt, passes } = job.row
-      if (due === null || due > historyWriter.now) {
+      if (deadlineOf(job) <= historyWriter.now) interpreter.abandon(job, outOfTime(taskPlan), { isFinal: true })
+      else if (due === null || due > historyWriter.now) {
         if (claim) runs.recordEvent(run, taskPlan, { type: 'lapsed', attempt, by: claim.by })
         jobs.change(job, { claim: null })
       } else if (state === 'paused' && duty === 'run') interpreter.endBackoff(job)
@@ -283,12 +285,13 @@ export class JobDispatcher {
     const { run, taskPlan, row } = job
     const { identity, name: by } = worker.row
     const position = counters.next('fence')
-    const { attempts, candidates } = run.taskOf(taskPlan)
+    const { attempts, candidates, repeat } = run.taskOf(taskPlan)
     let { attempt, fence } = row
     if (row.duty === 'run') {
       ;[attempt, fence] = [attempts + 1, position]
       const adoptable = { fence, attempt, identity, by, basis: run.dataVersionOf(taskPlan) }
       runs.change(run, taskPlan, { attempts: attempt, candidates: [...candidates, adoptable].slice(-LIMITS.adoptable) })
+      if (repeat) runs.change(run, taskPlan, { repeat: withAttempt(repeat, fence) })
       runs.recordEvent(run, taskPlan, { type: 'started', attempt, by })
     } else if (row.duty === 'rollback') {
       // The attempt stops being adoptable when its rollback is assigned. Otherwise:

@@ -46,12 +46,17 @@ export class HistoryWriter {
     )
   }
 
+  /** Converts a log time to the wall-clock time at which it is expected, for display. */
+  dateOf(logTime: number): number {
+    return Math.round(logTime + this.row.offset)
+  }
+
   record(row: History, { type, attempt, by, to, token, cause }: EventInput): EventRow {
     if (this.wall !== undefined) {
       this.row.offset = this.wall - this.now
       this.table.save(this.row)
     }
-    const at = Math.round(this.now + this.row.offset)
+    const at = this.dateOf(this.now)
     const order = this.counters.next('arrival')
     const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
     if (to !== undefined) event.to = to

@@ -5,6 +5,7 @@ import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { AuthToken } from '../core/auth-tokens.js'
 import type { WorkflowComponents } from './components.js'
+import { completedPreviously } from './repeats.js'
 import type { Job, Run } from './run.js'
 import { checkResult, checkRoomForResult } from './values.js'
 
@@ -55,6 +56,7 @@ export class HumanTasks {
     // Repeating a completion with the same output succeeds, because the reply to the first call may have been lost.
     const isOwn = last?.type === 'done' && last.by === item.by && last.token === token?.name
     if (isOwn && run.taskOf(taskPlan.original).output === output) return
+    if (last && completedPreviously(run.taskOf(taskPlan), item.by, token?.name, output)) return
     const job = claimedJob(listedJob(run, taskPlan), item, token)
     checkResult(run, taskPlan, output, writes)
     checkRoomForResult(this.components.memory, run, taskPlan, output, writes)
@@ -94,7 +96,7 @@ export class HumanTasks {
     checkResult(run, taskPlan, output, [])
     checkRoomForResult(this.components.memory, run, taskPlan, output, [])
     interpreter.recordResult(run, taskPlan, output, [])
-    interpreter.complete(run, taskPlan, { ...about, cause: 'its incident was completed by hand' })
+    interpreter.markDone(run, taskPlan, { ...about, cause: 'its incident was completed by hand' })
   }
 
   cancel({ id, by, cause }: OperationOf<'cancel-run'>, token: AuthToken | undefined): void {
@@ -112,7 +114,7 @@ export class HumanTasks {
     const taskPlan = byName.get(task)
     if (!taskPlan) throw new PetrelError('NOT_FOUND', unknownNameCheaply('task', task, byName.keys()))
     const role = taskPlan.task.user
-    if (role === undefined) throw new PetrelError('INVALID', `${quote(task)} is a worker's task`)
+    if (role === undefined) throw new PetrelError('INVALID', `${quote(task)} is not a person's task`)
     checkRole(token?.scope ?? null, role)
     return [run, taskPlan]
   }

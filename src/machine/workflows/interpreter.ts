@@ -10,8 +10,10 @@ import type { WorkLimit } from '../core/work-limit.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
+import { beginRepetition, repeatUnlessSatisfied } from './repeats.js'
 import { isCurrent, type Job, type Run } from './run.js'
 import type { Runs } from './runs.js'
+import { listen } from './signals.js'
 import type { TaskGrants } from './task-grants.js'
 
 export type EventDetails = Omit<EventInput, 'type'>
@@ -57,6 +59,12 @@ export class RunInterpreter {
     this.postponed = cleanups.define('conditions', (number) => this.advancePostponed(Number(number)))
   }
 
+  /** What the code for signals and repeats works with. */
+  private get parts() {
+    const { settings, historyWriter, runs, jobs, revocation, work } = this
+    return { settings, historyWriter, runs, jobs, revocation, work, interpreter: this }
+  }
+
   start(run: Run): void {
     this.advance(
       run,
@@ -66,7 +74,9 @@ export class RunInterpreter {
 
   /** Makes a task active with all its attempts available, and gives it a job. */
   begin(run: Run, taskPlan: TaskPlan): void {
-    this.runs.change(run, taskPlan, { state: 'active', failures: 0, incident: null })
+    const { repeat } = this.runs.change(run, taskPlan, { state: 'active', failures: 0, incident: null })
+    if (taskPlan.repeat)
+      this.runs.change(run, taskPlan, { repeat: beginRepetition(taskPlan.repeat, repeat, this.historyWriter.now) })
     this.addJob(run, taskPlan)
   }
 
@@ -101,12 +111,13 @@ export class RunInterpreter {
     const { order, kind, uses } = job.taskPlan
     const isForWorker = kind === 'worker'
     // Evaluating expressions may take long, so a timer that is already due brings the job back in a later entry.
-    if (this.work.isOverrun && (order || (!isForWorker && job.taskPlan.hasComputedUses)))
+    if (this.work.isOverrun && (order || kind === 'signal' || (!isForWorker && job.taskPlan.hasComputedUses)))
       return this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
     const cause = order && this.taskGrants.computeOrder(job, order)
     // The run's values are at fault, so another attempt would fail in the same way, and an alternate would hide it.
     if (cause !== undefined) this.abandon(job, revoked(cause), { isFinal: true, allowsAlternate: false })
     else if (isForWorker) this.jobs.change(job, { state: 'queued' })
+    else if (kind === 'signal') listen(this.parts, job)
     else if (uses.length === 0) this.addToWorklist(job)
     else this.requestUses(job)
   }
@@ -144,7 +155,10 @@ export class RunInterpreter {
     const { cause = '' } = this.runs.recordEvent(run, taskPlan, { type: 'failed', ...about })
     const { alternate, original } = taskPlan
     this.runsToCheck.add(run)
-    if (!isFinal && failures < taskPlan.attempts) {
+    const isRetried = !isFinal && failures < taskPlan.attempts
+    // A late result must not revive a repetition that has ended, and that an alternate or a person has taken over.
+    if (!isRetried && taskPlan.repeat) this.runs.change(run, taskPlan, { candidates: [] })
+    if (isRetried) {
       this.jobs.add(run, taskPlan, 'paused', this.historyWriter.now + taskPlan.pauseAfter(failures))
     } else if (alternate && allowsAlternate) {
       this.runs.change(run, taskPlan, { state: 'replaced' })
@@ -177,10 +191,18 @@ export class RunInterpreter {
   }
 
   /**
-   * Marks a task as done and begins its successors. Call it after `recordResult`: at once or, for a transaction, when
-   * its commit has been confirmed.
+   * Marks a task as done and begins its successors, or repeats the task if its `until` is false. Call it after
+   * `recordResult`: at once or, for a transaction, when its commit has been confirmed.
    */
   complete(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
+    if (run.isLive && repeatUnlessSatisfied(this.parts, run, taskPlan, about)) this.runsToCheck.add(run)
+    else this.markDone(run, taskPlan, about)
+  }
+
+  /** Does what `complete` does, whatever the task's `until` says. */
+  markDone(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
+    const { repeat } = run.taskOf(taskPlan)
+    if (repeat) this.runs.change(run, taskPlan, { repeat: { ...repeat, previous: null } })
     this.runs.change(run, taskPlan, { state: 'done' })
     if (taskPlan !== taskPlan.original) this.runs.change(run, taskPlan.original, { state: 'done' })
     this.runs.recordEvent(run, taskPlan, { type: 'done', ...about })

@@ -11,6 +11,7 @@ import { afterGrant, type Turn } from '../core/turns.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import { isOrdered, type JobFlow, JobFlows, OrderedJobs, waitsInFlow } from './job-flows.js'
+import { deadlineOf } from './repeats.js'
 import { GrantRequestLimiter } from './request-limiter.js'
 import type { JobRow } from './rows.js'
 import type { Job, Run } from './run.js'
@@ -156,6 +157,9 @@ export class Jobs {
       failures: 0,
       claim: null,
     }
+    const repeat = run.tasks[taskPlan.index]?.repeat
+    if (repeat) row.iteration = repeat.iteration
+    if (repeat?.deadline != null) row.deadline = repeat.deadline
     this.table.save(row)
     return this.track({ row, run, taskPlan })
   }
@@ -213,7 +217,7 @@ export class Jobs {
   private index(job: Job, change: 1 | -1): void {
     const { id, state, ticket, due, claim } = job.row
     const { user: role } = job.taskPlan.task
-    const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity)
+    const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity, deadlineOf(job))
     if (change > 0 && nextDue < Infinity) this.timers.set(job, nextDue)
     else this.timers.delete(job)
     if (ticket !== null && change > 0) this.byRequester.set(ticket, job)

@@ -4,6 +4,7 @@ import type { Charge } from '../../api/rates.js'
 import type { Duty, RunStatus } from '../../api/runs.js'
 import type { RunEvent } from '../../api/views/workflows.js'
 import type { Turn } from '../core/turns.js'
+import type { RepeatState } from './repeats.js'
 
 // The stored rows of workflows. Rows are stored as JSON and hashed, so a key is either always present or, if it is
 // optional, never set to undefined. Cluster version 1 sets no optional key. Users' values are kept as JSON text.
@@ -79,6 +80,8 @@ export interface TaskRow {
   /** The task's open incident. An incident without a `kind` means that the task has used up its attempts. */
   incident: { id: number; cause: string; at: number; kind?: 'condition' } | null
   history: EventRow[]
+  /** The state of the repetition, for a task with `until`. */
+  repeat?: RepeatState
   /** The size of the longest cause that a caller gave, if it was long. The memory estimate may not read the causes. */
   causeBytes?: number
 }
@@ -98,11 +101,13 @@ export interface DataRow {
  * - `queued`: a worker with room.
  * - `blocked`: the grant of what its task uses.
  * - `listed`: a person, while the job is on a worklist.
+ * - `listening`: a signal.
  * - `running`: its worker's report.
  * - `revoked`: its worker's confirmation that it has stopped.
  * - `lost`: the return of a worker whose lease has ended.
  */
-export type JobState = 'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'running' | 'revoked' | 'lost'
+export type JobState =
+  'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'listening' | 'running' | 'revoked' | 'lost'
 
 /**
  * A job is one attempt at a task, from when the attempt is scheduled until it ends. The job of a transactional task
@@ -138,6 +143,9 @@ export interface JobRow {
   failures: number
   /** An `isAssigned` claim was made by an admin, and belongs to no token until the person renews it. */
   claim: { by: string; token: string | null; due: number; isAssigned?: true } | null
+  /** For a task with `until`, the iteration that the job belongs to, and the deadline of the whole repetition. */
+  iteration?: number
+  deadline?: number
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */

@@ -4,6 +4,7 @@ import { assertDefined } from '../../base/assert.js'
 import { Bindings } from '../../spec/workflow/bindings.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
+import type { Mailbox } from './signal-store.js'
 import type { Version } from './versions.js'
 
 export interface Job {
@@ -27,6 +28,7 @@ export class Run {
   /** The run's jobs, in order of id. */
   jobs: Job[] = []
   data: Map<string, DataRow> | undefined
+  mailbox: Mailbox | undefined
   /** The number of tasks that are done or skipped, not counting alternates. */
   settled = 0
   /** The total length of the run's input, outputs, progress and data, in characters. */
@@ -58,7 +60,7 @@ export class Run {
 
   /** An upper bound on the number of rows that removing the run deletes. */
   get rowCount(): number {
-    return 1 + this.tasks.length + (this.data?.size ?? 0)
+    return 1 + this.tasks.length + (this.data?.size ?? 0) + (this.mailbox?.size ?? 0)
   }
 
   taskOf(taskPlan: TaskPlan): TaskRow {

@@ -12,6 +12,7 @@ import type { Store, Table } from '../store.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
 import { Run } from './run.js'
+import { SignalStore } from './signal-store.js'
 import type { WorkflowVersions } from './versions.js'
 
 const MIN_RETENTION_EXTENSION_MS = 1000
@@ -25,6 +26,7 @@ const byRemoval = (a: RunRow, b: RunRow): number => (a.removeAt ?? 0) - (b.remov
 export class Runs {
   readonly byNumber = new SortedMap<Run>()
   readonly incidents = new SortedMap<{ run: Run; taskPlan: TaskPlan }>()
+  readonly signals: SignalStore
   /** The total length of the values of all runs, in characters. */
   length = 0
   private readonly byId = new ShardedMap<string, Run>()
@@ -57,6 +59,7 @@ export class Runs {
       (row) => this.trackData(this.findByNumber(row.run), row),
       DATA_SIZING,
     )
+    this.signals = new SignalStore(store, (number) => this.findByNumber(number))
   }
 
   get nextDue(): number {
@@ -156,6 +159,7 @@ export class Runs {
     this.removals.delete(run)
     for (const task of run.tasks) if (task) this.taskTable.delete(task)
     for (const object of run.data?.values() ?? []) this.dataTable.delete(object)
+    this.signals.removeAllOf(run)
     this.runTable.delete(row)
     this.byId.delete(row.id)
     this.byNumber.delete(row.number)
@@ -180,10 +184,10 @@ export class Runs {
     run.data.set(row.name, row)
   }
 
-  private index({ stage: index, state, output, progress, incident }: TaskRow, run: Run, change: 1 | -1): void {
+  private index({ stage: index, state, output, progress, incident, repeat }: TaskRow, run: Run, change: 1 | -1): void {
     const taskPlan = assertDefined(run.taskPlans[index], 'the stage')
     if (taskPlan.isNeeded && (state === 'done' || state === 'skipped')) run.settled += change
-    this.grow(run, change * ((output?.length ?? 0) + (progress?.length ?? 0)))
+    this.grow(run, change * ((output?.length ?? 0) + (progress?.length ?? 0) + (repeat?.previous?.length ?? 0)))
     if (incident && change > 0) this.incidents.add(incident.id, { run, taskPlan })
     else if (incident) this.incidents.delete(incident.id)
   }

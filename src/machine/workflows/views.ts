@@ -24,6 +24,7 @@ import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
 import type { EventRow, JobState } from './rows.js'
 import type { Job, Run } from './run.js'
+import { describeWaits, iterationInputOf, keptSignalsOf } from './wait-views.js'
 
 const TASK_STATE_OF: Record<JobState, TaskState> = {
   paused: 'retrying',
@@ -31,6 +32,7 @@ const TASK_STATE_OF: Record<JobState, TaskState> = {
   blocked: 'blocked',
   queued: 'queued',
   listed: 'offered',
+  listening: 'listening',
   running: 'running',
   revoked: 'running',
   lost: 'recovering',
@@ -46,22 +48,33 @@ function dataOf({ data }: Run, names: string[]): DataViews {
   return Object.fromEntries(entries) as DataViews
 }
 
-function taskInputOf({ run, taskPlan }: Job): TaskInput {
+function taskInputOf(job: Job): TaskInput {
+  const { run, taskPlan } = job
   const { id: runId, workflow, version } = run.row
   const { name: task, objects, writes } = taskPlan
   const [input, output] = [parsed(run.row.input), run.outputsOf(taskPlan.ancestors)]
-  return { runId, workflow, version, task, input, output, data: dataOf(run, objects), writes }
+  return {
+    runId,
+    workflow,
+    version,
+    task,
+    input,
+    output,
+    data: dataOf(run, objects),
+    writes,
+    ...iterationInputOf(job, output),
+  }
 }
 
 /** Builds the message that tells a worker to run a job. */
 export function assignmentOf(job: Job): Assignment {
   const { run, taskPlan } = job
-  const { duty, attempt, fence, ticket, rates } = job.row
+  const { duty, attempt, fence, ticket, rates, iteration } = job.row
   const { id, number } = run.row
   return {
     id: [number, taskPlan.index, fence],
     duty,
-    key: `${id}:${taskPlan.name}:${number}`,
+    key: `${id}:${taskPlan.name}:${number}${iteration === undefined ? '' : `#${iteration}`}`,
     attempt,
     transactional: taskPlan.task.transactional === true,
     holds: ticket !== null,
@@ -215,6 +228,7 @@ export class WorkflowViews {
       cause: row.history[1]?.cause ?? null,
       tasks: Object.fromEntries(taskPlans.map((taskPlan) => [taskPlan.name, this.describeTask(run, taskPlan)])),
       data: dataOf(run, [...new Set(taskPlans.flatMap(({ objects }) => objects))]),
+      ...keptSignalsOf(run),
     }))
     return sectionedListing<Sections['run']>({ head, history: listHistory(run) }, section)
   }
@@ -299,6 +313,7 @@ export class WorkflowViews {
       attempts,
       by: claim?.by ?? this.components.workers.get(worker)?.row.name ?? null,
       rollbacks: run.jobs.filter((job) => job.taskPlan === taskPlan && job.row.duty === 'rollback').length,
+      ...describeWaits(run, taskPlan, this.components.historyWriter),
     }
   }
 }

@@ -12,6 +12,7 @@ import { createComponents, type WorkflowComponents, type WorkflowDependencies } 
 import { JobDispatcher } from './dispatcher.js'
 import { HumanTasks } from './human-tasks.js'
 import { removeRun, removeRuns } from './removal.js'
+import { signalRun } from './signals.js'
 import type { Job } from './run.js'
 import { startRun } from './run-starter.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
@@ -46,6 +47,7 @@ export class Workflows implements Module {
       return settings.version < 2 ? { status: 'stored', id: number } : { status: 'stored', id: number, created }
     },
     'cancel-run': this.withGivenCause((operation, { token }) => this.humanTasks.cancel(operation, token)),
+    'signal-run': (operation, { token }) => signalRun(this.components, operation, token),
     'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
     'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
     'resolve-incident': (operation, { token }) => this.humanTasks.resolve(operation, token),

@@ -3,11 +3,12 @@
 import type { Target } from '../../api/commands.js'
 import type { Task, Workflow } from '../../api/workflow.js'
 import { assertDefined } from '../../base/assert.js'
-import { toMilliseconds } from '../../base/duration.js'
+import { toMilliseconds, toWaitMs } from '../../base/duration.js'
 import { listOf } from '../values.js'
 import type { Formula } from './bindings.js'
 import { formulaOf } from './expression.js'
 import { originalOf, type TaskNode, stepsOf } from './graph.js'
+import { type RepeatPlan, repeatPlanOf } from './repeat.js'
 import { orderFormulaOf, targetFormulaOf, type TaskOrder } from './task-options.js'
 
 /** Replicas must agree on these, so changing one needs a new cluster version. */
@@ -40,7 +41,9 @@ export class TaskPlan {
   readonly task: Task
   readonly kind: TaskKind
   readonly attempts: number
+  /** The time that one attempt may take. The `timeout` of a task with `until` is in `repeat` instead. */
   readonly timeoutMs: number | null
+  readonly repeat: RepeatPlan | undefined
   readonly recoverWithinMs: number
   readonly claimMs: number
   readonly when: Formula<boolean> | undefined
@@ -72,7 +75,8 @@ export class TaskPlan {
     // A person's task has one attempt by default, because putting the item back on the same worklist would only stretch
     // its timeout.
     this.attempts = task.retry?.attempts ?? (this.kind === 'worker' ? DEFAULTS.attempts : 1)
-    this.timeoutMs = toMilliseconds(task.timeout) ?? null
+    this.repeat = repeatPlanOf(task)
+    this.timeoutMs = this.repeat ? null : (toWaitMs(task.timeout) ?? null)
     this.recoverWithinMs = toMilliseconds(task.recoverWithin) ?? 0
     this.claimMs = toMilliseconds(task.claimFor) ?? DEFAULTS.claimMs
     this.when = task.when === undefined ? undefined : formulaOf(String(task.when), 'boolean')

@@ -16,8 +16,10 @@ import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './check-expression.js'
 import { checkConditions } from './constraints.js'
 import { pathOf, type TaskNode, stepsOf } from './graph.js'
+import { checkRepeat, checkTimeout } from './repeat.js'
 import type { ResultKind } from './syntax.js'
 import { checkVersion1Expression, notInVersion1 } from './version-1.js'
+import { checkWaitFor } from './wait-for.js'
 
 export interface CheckedWorkflow {
   name: string
@@ -76,6 +78,7 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
   const check = clusterVersion < 2 ? checkVersion1Expression : checkExpression
   for (const step of steps)
     checkTask(step, (text, type, path) => check(text, type, { step, steps, input: definition.input, path }))
+  for (const step of steps) checkRepeat({ step, steps, input: definition.input })
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
     throw new DefinitionError(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
@@ -139,9 +142,10 @@ function checkOrder(step: TaskNode, check: ExpressionCheck): void {
 }
 
 function checkTask(step: TaskNode, check: ExpressionCheck): void {
-  const { when, user, form, claimFor, transactional, recoverWithin, timeout, uses = [] } = step.task
+  const { when, user, form, claimFor, transactional, recoverWithin, uses = [] } = step.task
   if (when !== undefined) check(String(when), 'boolean', pathOf(step, 'when'))
-  spanOf(timeout, pathOf(step, 'timeout'))
+  checkWaitFor(step)
+  checkTimeout(step)
   spanOf(claimFor, pathOf(step, 'claimFor'))
   if (claimFor !== undefined && user === undefined)
     throw new DefinitionError(pathOf(step, 'claimFor'), 'it needs user, the role that claims the task')

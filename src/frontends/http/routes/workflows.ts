@@ -128,6 +128,22 @@ export const WORKFLOW_ROUTES = [
     body: ({ by, cause }) => z.strictObject({ by, cause }),
     request: ({ params, body }) => ({ id: params.run, ...body }),
   }),
+  operationRoute('signal-run', {
+    name: 'signalRun',
+    method: 'POST',
+    path: '/v1/runs/{run}/signals/{signal}',
+    summary: 'Sends a signal, whose `body` becomes the output of a task that waits for it. The same `id` counts once.',
+    body: ({ id }) => z.strictObject({ body: z.unknown().optional(), id }),
+    opaque: ['body'],
+    request: ({ params, body: { body, id } }) => ({
+      run: params.run,
+      name: params.signal,
+      body: textOf(body, "the signal's body"),
+      id,
+    }),
+    answer: 'Signalled',
+    respond: ({ count }) => ({ duplicate: count === 0 }),
+  }),
   operationRoute('remove-run', {
     name: 'removeRun',
     method: 'DELETE',
