@@ -244,6 +244,10 @@ export const MUTANTS: Mutant[] = [
   ...inFile('client/messaging/pending-send', {
     'withdrawal-taken-for-admission': ["if (reply.status === 'blocked') this.fail", 'if (false) this.fail'],
   }),
+  ...inFile('machine/schedules/ticks', {
+    'accept-stale-tick': ['if (row?.revision !== step.revision) continue', 'if (!row) continue'],
+    'forget-tick-on-restart': ['      this.table.save(row)\n', '      row.revision++\n'],
+  }),
   ...inFile('machine/workflows/attempt', {
     'adopt-result-on-changed-data': ['if (adoptable.basis !== run.dataVersionOf(taskPlan))', 'if (false)'],
   }),

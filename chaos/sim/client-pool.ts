@@ -76,6 +76,10 @@ export class ClientPool {
     this.working = false
   }
 
+  async cleanUp(): Promise<void> {
+    for (const name of this.plan.workloads) await this.workloadOf(name).cleanUp?.(this.cluster)
+  }
+
   checkEnd(): void {
     const left = this.plan.workloads.reduce((sum, name) => sum + (this.workloadOf(name).checkEnd?.() ?? 0), 0)
     const { messages: size, bytes } = this.cluster.reference.messaging.views.counts()

@@ -32,6 +32,8 @@ export interface SimOptions extends Partial<ReplicaSettings & ReplicationOptions
   from?: Parameters<typeof bootstrapState>[1]
   /** The cluster version at which the cluster is bootstrapped. The default is the newest. */
   version?: number
+  /** Reads a node's wall clock. Without it, schedules follow the simulated time, and histories follow log time. */
+  wallClock?: (node: MemberId) => number
 }
 
 /** Returns the initial records for a cluster version. A cluster of version 1 started without any record. */
@@ -81,6 +83,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
     hashes = 1,
     from,
     version = CLUSTER_VERSION,
+    wallClock,
     ...overrides
   }: SimOptions = {}) {
     super()
@@ -97,6 +100,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
       latencyMs,
       diskLatencyMs: (node) => this.diskLatencyMs(node),
       quickSyncs,
+      wallClock,
       clockRate: () => 1 + drift * prng.pick([-1, 1, prng.between(-1, 1)]),
       events: {
         syncing: (node) => this.emit('syncing', node),

@@ -7,6 +7,7 @@ import type { DiskWrite, StoredState } from '../../src/replica/interfaces.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
 import { ClientService } from '../../src/service/client-service.js'
+import { ScheduleTicker } from '../../src/service/schedules/ticker.js'
 import type { DefinitionCompiler } from '../../src/service/definitions.js'
 import { MACHINE_TYPE, type NodeReplica } from '../../src/service/state-machine.js'
 import { prepareOther } from '../../src/spec/check/definition-checker.js'
@@ -46,6 +47,7 @@ export interface SimContext {
   /** The fraction of syncs that are quick enough for a node to perform inline, blocking its thread. */
   quickSyncs: number
   clockRate: () => number
+  wallClock: ((node: MemberId) => number) | undefined
 }
 
 /** The objects that belong to one process of a node, and are replaced at each restart. */
@@ -243,7 +245,17 @@ export class SimNode {
     this.disk.started(stored)
     this.reportProposals(replica)
     const { relay } = network
-    const service = new ClientService({ cluster: 'simulated', replica, compiler, relay, logger, clock: process })
+    const wallClock = this.context.wallClock?.bind(null, id)
+    const service = new ClientService({
+      cluster: 'simulated',
+      replica,
+      compiler,
+      relay,
+      logger,
+      clock: process,
+      wallClock,
+    })
+    new ScheduleTicker(replica, process, wallClock ?? (() => this.context.eventLoop.now))
     const gateway = new Gateway(service, process, logger)
     const served = assertDefined(replica.listener, "the service's listener")
     replica.listener = {

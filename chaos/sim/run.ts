@@ -197,6 +197,7 @@ async function requireCleanEnd(cluster: SimCluster, clientPool: ClientPool, plan
     }),
   )
   await cluster.await(Promise.all(clientPool.clientSlots.map(async ({ user }) => user?.client.close())))
+  await clientPool.cleanUp()
   await requireWithin(cluster, 'every lease ends', expiryMs, () => (reference.nextDue < Infinity ? ['a timer'] : []))
   await requireWithin(cluster, 'every node catches up', timeLimitOf(plan), () =>
     nodes.filter((node) => node.replica.applied < cluster.committed).map(({ name }) => `${name} behind`),

@@ -57,6 +57,7 @@ const ASSEMBLERS: { [Type in ListQuery['type']]: (items: ListItems[Type][]) => L
   quotas: asTheyAre,
   workflows: asTheyAre,
   backlog: asTheyAre,
+  schedules: asTheyAre,
   runs: asTheyAre,
   worklist: asTheyAre,
   incidents: asTheyAre,

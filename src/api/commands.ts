@@ -9,6 +9,7 @@ import type { HeapReport } from './memory.js'
 import { counter } from './messaging.js'
 import { operationSchema } from './operations.js'
 import type { Reply } from './replies.js'
+import type { AdvanceSchedules } from './schedules.js'
 
 // Commands carry operations and events carry replies, so code that handles them can import all of these from here.
 export {
@@ -67,7 +68,7 @@ export interface Sender {
  * A command as the log holds it, with the sender that the receiving node has added. A command that cluster version 1
  * does not have carries the `version` that it needs, so that an older program stops at it.
  */
-export type Command = (ClientCommand | Call | HeapReport) & Sender & { version?: number }
+export type Command = (ClientCommand | Call | HeapReport | AdvanceSchedules) & Sender & { version?: number }
 
 /**
  * Tells a client that the cluster has ended one of its waits or enrolments, or wants a grant back. The cluster repeats

@@ -9,6 +9,7 @@ import { RUN_STATUSES } from './runs.js'
 import { adminOnly, anyToken, mustCover, type ScopeRule } from './scope-rules.js'
 import type { TokenView } from './views/cluster.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedOnWire } from './views/messaging.js'
+import type { ScheduleSummary } from './views/schedules.js'
 import type { QueuePosition, SessionCounts, SessionSummary, SessionView, WaitView } from './views/sessions.js'
 import type {
   Backlog,
@@ -117,6 +118,13 @@ export const listQueries = [
     type: 'backlog',
     request: { tasks: z.array(name).max(LIMITS.handlers).optional() },
     answer: answerOf<Backlog[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  defineQuery({
+    type: 'schedules',
+    request: { workflow: name.optional(), after: name.optional() },
+    answer: answerOf<ScheduleSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',
   }),
@@ -230,6 +238,7 @@ export interface ListItems {
   quotas: QuotaView
   workflows: WorkflowSummary
   backlog: Backlog
+  schedules: ScheduleSummary
   runs: RunSummary
   run: Sectioned<Sections['run']>
   worklist: WorkItemView

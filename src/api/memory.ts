@@ -12,6 +12,7 @@ export const MEMORY_KINDS = [
   'instances',
   'workflows',
   'runs',
+  'schedules',
   'workers',
   'settings',
 ] as const

@@ -6,6 +6,7 @@ import { httpLeaseOperations, leaseOperations } from './lease-operations.js'
 import { messagingOperations } from './messaging-operations.js'
 import { policyOperations } from './policy-operations.js'
 import type { ReplyWith } from './replies.js'
+import { scheduleOperations } from './schedules.js'
 import { sessionOperations } from './session-operations.js'
 import { validate } from './validate.js'
 import { workflowOperations } from './workflow-operations.js'
@@ -16,6 +17,7 @@ const BATCH_OPERATIONS = [
   ...adminOperations,
   ...messagingOperations,
   ...workflowOperations,
+  ...scheduleOperations,
   ...leaseOperations,
 ] as const
 const ALL_OPERATIONS = [...BATCH_OPERATIONS, ...httpLeaseOperations] as const

@@ -7,8 +7,10 @@ import { type Limits, LIMITS } from './limits.js'
 import { listQueries, pageQuery } from './lists.js'
 import { counter } from './messaging.js'
 import { nameSchema, paramsSchema } from './protocol.js'
+import { scheduleNameSchema, timingFields } from './schedules.js'
 import { adminOnly, anyToken, clientsOnly, mustCover } from './scope-rules.js'
 import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
+import type { ScheduleView } from './views/schedules.js'
 import type { WorkflowView } from './views/workflows.js'
 
 const QUERIES = [
@@ -46,6 +48,22 @@ const QUERIES = [
     answer: answerOf<WorkflowView>(),
     scope: anyToken,
     consistency: 'linearizable',
+  }),
+  // Describes a schedule. The scope is checked as the schedule is read.
+  defineQuery({
+    type: 'schedule',
+    request: { name: scheduleNameSchema },
+    answer: answerOf<ScheduleView>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  // Validates the timing of a schedule, and returns its next tick by this node's clock.
+  defineQuery({
+    type: 'next-tick',
+    request: timingFields,
+    answer: answerOf<number>(),
+    scope: clientsOnly,
+    consistency: 'local',
   }),
   // Says who leads an election. The answer is null while nobody does.
   defineQuery({

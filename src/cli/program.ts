@@ -131,6 +131,11 @@ const COMMANDS: CommandEntry[] = [
     load: async () => (await import('./commands/run.js')).defineRun,
   },
   {
+    usage: 'schedule',
+    description: 'start runs of workflows at set times',
+    load: async () => (await import('./commands/schedule.js')).defineSchedule,
+  },
+  {
     usage: 'worklist',
     description: "list, claim and complete people's tasks",
     load: async () => (await import('./commands/worklist.js')).defineWorklist,

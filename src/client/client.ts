@@ -5,6 +5,7 @@ import type { GroupFile } from '../api/groups.js'
 import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
 import type { QuotaView } from '../api/quotas.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api/views/messaging.js'
+import type { ScheduleSummary, ScheduleView } from '../api/views/schedules.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views/sessions.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/views/workflows.js'
 import { Admin } from './admin.js'
@@ -52,6 +53,7 @@ import {
   type WorkItem,
 } from './workflows/human-tasks.js'
 import type { Run, StartedRun } from './workflows/run.js'
+import * as schedules from './workflows/schedules.js'
 import { type HandlersOf, type InputOf, isWorkflow, type WorkflowInput } from './workflows/typed.js'
 import { signalRun, type SignalRunOptions } from './workflows/signals.js'
 import type { Worker } from './workflows/worker.js'
@@ -460,6 +462,44 @@ export class Client implements AsyncDisposable {
     options: SignalRunOptions = {},
   ): Promise<{ duplicate: boolean }> {
     return signalRun(this.#context, { runId, name, body }, options)
+  }
+
+  /**
+   * Creates a schedule that starts a run at each tick, or replaces its settings. Repeating the same settings changes
+   * nothing, so an application can call this whenever it starts.
+   */
+  createSchedule(options: schedules.ScheduleOptions): Promise<void> {
+    return schedules.createSchedule(this.#context, options)
+  }
+
+  /** Describes a schedule: its settings, its next tick, its last run, and any ticks that started nothing. */
+  getSchedule(name: string): Promise<ScheduleView> {
+    return schedules.getSchedule(this.#context, name)
+  }
+
+  /** Lists schedules in order of name. */
+  listSchedules(options: schedules.ListSchedulesOptions = {}): Promise<ScheduleSummary[]> {
+    return schedules.listSchedules(this.#context, options)
+  }
+
+  /** Stops a schedule's ticks until it is resumed. */
+  pauseSchedule(name: string): Promise<void> {
+    return schedules.controlSchedule(this.#context, 'pause', name)
+  }
+
+  /** Continues a paused schedule with its first tick from now on. */
+  resumeSchedule(name: string): Promise<void> {
+    return schedules.controlSchedule(this.#context, 'resume', name)
+  }
+
+  /** Starts a run of a schedule now, even if it is paused. Repeating an `id` returns the same run. */
+  triggerSchedule(name: string, options: { id?: string } = {}): Promise<Run> {
+    return schedules.triggerSchedule(this.#context, name, options, this.#platform.newKey())
+  }
+
+  /** Removes a schedule. The runs that it has started continue. */
+  deleteSchedule(name: string): Promise<void> {
+    return schedules.controlSchedule(this.#context, 'delete', name)
   }
 
   /** Lists runs, newest first. */

@@ -31,6 +31,7 @@ export class Machine {
   readonly views = this.modules.sessions.views
   readonly messaging = this.modules.messaging
   readonly workflows = this.modules.workflows
+  readonly schedules = this.modules.schedules
   readonly httpRequests = this.modules.httpRequests
 
   /** For a large state, give no records here. Pass them to `store.load` as they come, and then step through `restore`. */
@@ -150,6 +151,10 @@ export class Machine {
     if (command.type === 'report-heap') return this.memory.heaps.apply(command)
     this.modules.setWall(command.wall)
     this.memory.update()
+    if (command.type === 'advance-schedules') {
+      this.schedules.ticks.advance(command)
+      return this.modules.settle(now)
+    }
     // An entry that is out of time may drop a call, because the node that sent it repeats it until it is answered.
     if (command.type === 'call')
       return work.isOverrun ? undefined : events.emit(client, httpCalls.execute(command, now))

@@ -14,6 +14,7 @@ import { Recalls } from './core/recalls.js'
 import { checkMemory } from './memory/check-memory.js'
 import { createBroker } from './messaging/broker.js'
 import { Messaging } from './messaging/messaging.js'
+import { Schedules } from './schedules/schedules.js'
 import type { Request } from './sessions/rows.js'
 import { Sessions } from './sessions/sessions.js'
 import { Workflows } from './workflows/workflows.js'
@@ -24,6 +25,7 @@ export class Modules {
   readonly sessions: Sessions
   readonly messaging: Messaging
   readonly workflows: Workflows
+  readonly schedules: Schedules
   readonly httpRequests: HttpRequestTracker
   readonly httpCalls: HttpCalls
   readonly operations: Operations
@@ -62,6 +64,7 @@ export class Modules {
     const messaging = (this.messaging = new Messaging(store, broker, parts))
     const announce = (inbox: string): void => store.feed.inboxChanged(inbox)
     const workflows = (this.workflows = new Workflows({ ...core, recalls, requests, announce }))
+    this.schedules = new Schedules(workflows.components)
     const operations = (this.operations = new Operations(core, this))
     const leaseCommands = (this.leaseCommands = new LeaseCommands(core, this))
     const httpRequests = (this.httpRequests = new HttpRequestTracker({ ...parts, operations }))
@@ -71,6 +74,7 @@ export class Modules {
       ...sessions.handlers,
       ...messaging.handlers,
       ...workflows.handlers,
+      ...this.schedules.handlers,
       ...this.adminHandlers(),
       skip: () => {},
     }

@@ -18,6 +18,7 @@ import { Evidence } from '../replica/rollback/evidence.js'
 import { CLIENT_SHARE_OF_HEAP } from '../service/client-memory.js'
 import { ClientService } from '../service/client-service.js'
 import { HeapReporter } from '../service/heap-reporter.js'
+import { ScheduleTicker } from '../service/schedules/ticker.js'
 import { MACHINE_TYPE, type NodeReplica } from '../service/state-machine.js'
 import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
 import { folderStatusOf, isCorruption, writeMarker, rootCauseOf } from '../storage/folder-status.js'
@@ -155,6 +156,8 @@ async function start(run: NodeRun): Promise<NodeReplica> {
   cleanUps.push(() => replica.stop())
   const heapReporter = new HeapReporter(replica, systemClock, heapBytes)
   cleanUps.push(() => heapReporter.stop())
+  const scheduleTicker = new ScheduleTicker(replica, systemClock, Date.now)
+  cleanUps.push(() => scheduleTicker.stop())
   tuneForServing()
 
   const compiler = new ThreadedDefinitionCompiler()

@@ -12,6 +12,7 @@ import { type DefinitionCompiler, Definitions } from './definitions.js'
 import type { ClusterChange, Frontend } from './frontend.js'
 import { BestEffortRouter } from './messaging/best-effort-router.js'
 import { QueryHandler } from './query-handler.js'
+import { ScheduleQueries } from './schedules/schedule-queries.js'
 import type { NodeReplica } from './state-machine.js'
 import { Subscriptions } from './subscriptions.js'
 
@@ -65,7 +66,8 @@ export class ClientService {
       current: () => replica.machine.settings.version,
       catchUp: () => this.confirmVersion(),
     })
-    this.queryHandler = new QueryHandler(replica, this.view, this.definitions)
+    const schedules = new ScheduleQueries(replica, clock, options.wallClock ?? (() => replica.machine.time ?? 0))
+    this.queryHandler = new QueryHandler(replica, this.view, this.definitions, schedules)
     this.subscriptions = new Subscriptions(replica, this.memory, logger, (error) => {
       for (const frontend of this.frontends) frontend.onSubscriptionsLost?.(error)
     })

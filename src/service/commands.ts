@@ -23,7 +23,10 @@ export class Commands {
 
   /** Returns the wall time that a command with these operations carries. Only the histories of workflows need it. */
   wallTimeFor(operations: (Operation | CallOperation)[]): number | undefined {
-    return operations.some(isWorkflowOperation) ? this.wallClock?.() : undefined
+    const isDated = operations.some(
+      (operation) => isWorkflowOperation(operation) || operation.type === 'trigger-schedule',
+    )
+    return isDated ? this.wallClock?.() : undefined
   }
 
   /** Proposes a command. The command may be lost, so its sender must repeat it until it is answered. */

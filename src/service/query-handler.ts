@@ -6,6 +6,7 @@ import { type Caller, isRevoked } from './authenticator.js'
 import type { ClusterView } from './cluster-view.js'
 import type { Definitions } from './definitions.js'
 import { Reader, type Recipient } from './reading/reader.js'
+import type { ScheduleQueries } from './schedules/schedule-queries.js'
 import { newSecret } from './secrets.js'
 import type { NodeReplica } from './state-machine.js'
 
@@ -54,6 +55,9 @@ export class QueryHandler {
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),
     leader: ({ election }, { respond }) => respond(() => this.replica.machine.views.leaderOf(election)),
     workflow: ({ name, version }, asker) => this.reader.readWorkflow(toReadRequest(asker), name, version),
+    schedule: ({ name }, { caller, respond }) =>
+      this.schedules.inTurn(() => respond(() => this.schedules.describe(caller.scope, name))),
+    'next-tick': (timing, { respond }) => this.schedules.inTurn(() => respond(() => this.schedules.nextTick(timing))),
     page: (query, asker) => this.reader.readPage(toReadRequest(asker), query),
     sessions: this.readList,
     waits: this.readList,
@@ -66,6 +70,7 @@ export class QueryHandler {
     quotas: this.readList,
     workflows: this.readList,
     backlog: this.readList,
+    schedules: this.readList,
     runs: this.readList,
     run: this.readList,
     worklist: this.readList,
@@ -76,6 +81,7 @@ export class QueryHandler {
     private readonly replica: NodeReplica,
     private readonly view: ClusterView,
     private readonly definitions: Definitions,
+    private readonly schedules: ScheduleQueries,
   ) {
     this.reader = new Reader(replica)
   }

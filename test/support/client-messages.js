@@ -65,6 +65,11 @@ const workflowsFrom = (first) => [
   { type: 'remove-runs', workflow: 'w', status: 'done', olderThanMs: 1, after: 0 },
   { type: 'relinquish', position: 2 },
   { type: 'stop-work', worker: first + 2, seen: 0 },
+  { type: 'create-schedule', name: 's', workflow: 'w', input: '{}', cron: '0 0 1 1 *', timezone: 'UTC', catchUp: 2 },
+  { type: 'pause-schedule', name: 's' },
+  { type: 'resume-schedule', name: 's' },
+  { type: 'trigger-schedule', name: 's', id: 'by-hand' },
+  { type: 'delete-schedule', name: 's' },
   { type: 'retire', workflow: 'w' },
 ]
 
@@ -113,6 +118,9 @@ export const QUERIES = [
   { type: 'group', name: group },
   { type: 'parked', group, after: 0 },
   { type: 'workflows' },
+  { type: 'schedules', workflow: 'w', after: 'a' },
+  { type: 'schedule', name: 's' },
+  { type: 'next-tick', cron: '30 2 * * MON', timezone: 'Europe/Berlin' },
   { type: 'workflow', name: 'w', version: 1 },
   { type: 'runs', workflow: 'w', status: 'done', before: 9 },
   { type: 'run', id: 'r' },

@@ -9,6 +9,7 @@ import { owners } from './owners.js'
 import { rates } from './rates.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
+import { schedules } from './schedules.js'
 import { tenants } from './tenants.js'
 import { workflows } from './workflows.js'
 import type { WorkloadContext, Workload } from './workload.js'
@@ -31,6 +32,7 @@ export const WORKLOADS = {
   channel: channels,
   group: groups,
   workflow: workflows,
+  schedule: schedules,
 } satisfies Record<string, (setting: WorkloadContext) => Workload>
 
 export type WorkloadName = keyof typeof WORKLOADS

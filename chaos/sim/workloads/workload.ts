@@ -2,6 +2,7 @@ import type { Protocol } from '../../../src/api/protocol.js'
 import type { SessionView } from '../../../src/api/views/sessions.js'
 import type { Machine } from '../../../src/machine/machine.js'
 import type { Prng } from '../../random.js'
+import type { SimCluster } from '../cluster.js'
 import type { SimUser } from '../user.js'
 
 /** What clients do with one feature, and the checks that must hold for it. Each run creates its own workloads. */
@@ -20,6 +21,8 @@ export interface Workload {
   checkSettled?(view: SessionView): void
   /** This is called after every entry. */
   checkEntry?(): void
+  /** Removes what would otherwise keep the cluster busy for ever. This is called once the clients have stopped. */
+  cleanUp?(cluster: SimCluster): Promise<void>
   /** This is called once every lease has ended, and returns how many messages the workload has left stored. */
   checkEnd?(): number
   /**

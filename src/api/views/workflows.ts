@@ -8,6 +8,9 @@ import { boolean, integer, object, text, timestamp } from './fields.js'
 const outputsSchema = z.record(text, z.unknown())
 const dataViewsSchema = z.record(text, object({ version: integer, value: z.unknown().optional() }))
 
+/** `tick` is the time for which the run was due, and is null if the schedule was triggered by hand. */
+const scheduleOriginSchema = object({ name: text, tick: timestamp.nullable() })
+
 export const workflowSummarySchema = object({
   name: text,
   version: integer,
@@ -35,6 +38,8 @@ export const runSummarySchema = object({
   /** Times are in milliseconds since 1970, by the clocks of the nodes. */
   startedAt: timestamp,
   endedAt: timestamp.nullable(),
+  /** The schedule that started the run, if one did. */
+  schedule: scheduleOriginSchema.optional(),
   incidents: integer,
 })
 
@@ -94,6 +99,8 @@ export const runViewSchema = object({
 
 export const taskInputSchema = object({
   runId: text,
+  /** The schedule that started the run, if one did. */
+  schedule: scheduleOriginSchema.optional(),
   workflow: text,
   /** The version of the workflow that the run follows. */
   version: integer,
@@ -158,6 +165,7 @@ export const backlogSchema = object({
 export type Outputs = z.infer<typeof outputsSchema>
 /** The data objects of a run, by name. An object that has never been written has version 0 and no value. */
 export type DataViews = z.infer<typeof dataViewsSchema>
+export type ScheduleOrigin = z.infer<typeof scheduleOriginSchema>
 export type WorkflowSummary = z.infer<typeof workflowSummarySchema>
 export type WorkflowView = z.infer<typeof workflowViewSchema>
 export type RunSummary = z.infer<typeof runSummarySchema>

@@ -24,6 +24,11 @@ export interface DataObject<Value = unknown> {
 export interface TaskContext<Input = unknown, Output = Outputs> {
   /** The id of the run that the task belongs to. */
   runId: string
+  /**
+   * The schedule that started the run, if one did. Its `tick` is the time for which the run was due, in milliseconds
+   * since 1970, or null if the schedule was triggered by hand.
+   */
+  schedule?: { name: string; tick: number | null }
   /** The name of the run's workflow. */
   workflow: string
   /** The version of the workflow that the run follows. */

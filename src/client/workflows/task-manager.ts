@@ -91,6 +91,7 @@ export abstract class TaskManager {
     const saveProgress = (value: unknown): Promise<void> => this.saveProgress(value)
     return {
       runId,
+      schedule: assignment.schedule,
       workflow,
       version,
       task,

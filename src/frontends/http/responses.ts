@@ -8,6 +8,7 @@ import { quotaViewSchema } from '../../api/quotas.js'
 import * as cluster from '../../api/views/cluster.js'
 import { boolean, integer, text } from '../../api/views/fields.js'
 import * as messaging from '../../api/views/messaging.js'
+import * as schedules from '../../api/views/schedules.js'
 import * as sessions from '../../api/views/sessions.js'
 import * as workflows from '../../api/views/workflows.js'
 import { VERDICTS } from '../../api/replies.js'
@@ -42,6 +43,8 @@ const WORKFLOW_RESPONSES = {
     created: z.boolean().optional().describe('False if the run existed already. It needs cluster version 2.'),
   }),
   Removed: z.object({ count: integer, next: integer.nullable().describe('Give it as `after` in the next call.') }),
+  Schedules: z.array(schedules.scheduleSummarySchema),
+  Schedule: schedules.scheduleViewSchema,
   Runs: z.array(workflows.runSummarySchema),
   Run: workflows.runViewSchema.extend({ history: history.optional().describe('Left out with `lists=false`.') }),
   History: history,

@@ -6,6 +6,7 @@ import { topicSchema } from '../../api/groups.js'
 import type { EncodedBody } from '../../api/messaging.js'
 import { nameSchema, sessionNameSchema } from '../../api/protocol.js'
 import { patternSchema } from '../../api/quotas.js'
+import { scheduleNameSchema } from '../../api/schedules.js'
 import type { RequestContext } from './request-context.js'
 import type { RESPONSES } from './responses.js'
 
@@ -35,6 +36,7 @@ export const PATH_PARAMS = {
   topic: topicSchema,
   instance: z.string().describe("The id of an instance. It contains its lease's id."),
   workflow: nameSchema,
+  schedule: scheduleNameSchema,
   run: nameSchema.describe('The id of a run.'),
   task: nameSchema,
   role: nameSchema,

@@ -21,6 +21,7 @@ const EXPLANATION_FIELDS: Partial<Record<string, readonly string[]>> = {
   run: ['cause'],
   task: ['cause'],
   item: ['cause'],
+  schedule: ['message'],
 }
 
 /**

@@ -31,6 +31,7 @@ const REMEDIES: Record<MemoryKind, string> = {
   instances: 'stop instances of groups',
   workflows: 'retire workflows',
   runs: 'cancel runs with "petrel run cancel" and remove ended ones with "petrel run remove"',
+  schedules: 'delete schedules',
   workers: 'stop workers',
   settings: 'revoke tokens',
 }

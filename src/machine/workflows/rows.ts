@@ -2,6 +2,7 @@ import type { Scope } from '../../api/admin.js'
 import type { FairShare } from '../../api/fair-shares.js'
 import type { Charge } from '../../api/rates.js'
 import type { Duty, RunStatus } from '../../api/runs.js'
+import type { ScheduleOrigin } from '../../api/views/workflows.js'
 import type { RunEvent } from '../../api/views/workflows.js'
 import type { Turn } from '../core/turns.js'
 import type { RepeatState } from './repeats.js'
@@ -41,6 +42,8 @@ export interface RunRow {
   causeBytes?: number
   /** The number of the run's tasks that have a row. It is set when the run ends, for the memory estimate. */
   taskCount?: number
+  /** The schedule that started the run, if one did. */
+  schedule?: ScheduleOrigin
   /** The status that a stopped run will have once its tasks have been undone. */
   ending?: 'failed' | 'cancelled'
 }

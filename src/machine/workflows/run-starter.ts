@@ -4,6 +4,7 @@ import { runBytes } from '../memory/workflow-sizes.js'
 import type { WorkflowComponents } from './components.js'
 import type { RunRow } from './rows.js'
 import { isSameInput, readValue } from './values.js'
+import type { Version } from './versions.js'
 
 /** Checking this many fields of an input takes about one unit of work. */
 const FIELDS_PER_UNIT = 32
@@ -15,6 +16,7 @@ export interface RunRequest {
   input: string
   /** The name of the token that the run's history records as having started it. */
   startedBy: string | undefined
+  schedule?: RunRow['schedule']
 }
 
 /**
@@ -22,8 +24,11 @@ export interface RunRequest {
  * `PetrelError` and changes nothing. The caller checks the token's scope. The number comes from the counter of fences, so
  * that a restored cluster repeats no task's key.
  */
-export function startRun(components: WorkflowComponents, { workflow, id, input, startedBy }: RunRequest): number {
-  const { versions, runs, interpreter, settings, memory, counters, historyWriter, work } = components
+export function startRun(
+  components: WorkflowComponents,
+  { workflow, id, input, startedBy, schedule }: RunRequest,
+): number {
+  const { runs, interpreter, settings, memory, counters, historyWriter, work } = components
   work.spendOnSteps(input.length)
   const existing = runs.get(id)?.row
   if (existing?.workflow === workflow) {
@@ -33,24 +38,31 @@ export function startRun(components: WorkflowComponents, { workflow, id, input, 
     throw new PetrelError('INVALID', `the run ${quote(id)} was started with another input; give this run a new id`)
   }
   if (existing) throw new PetrelError('INVALID', `a run of another workflow has the id ${quote(id)}`)
-  const latest = versions.find(workflow)
-  const { version, retired } = latest.row
-  if (retired) throw new PetrelError('NOT_FOUND', `the workflow ${quote(workflow)} has been retired`)
-  const value = readValue(input, 'input')
-  const { input: schema } = latest.plan.definition
-  if (schema) {
-    work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
-    checkInput(schema, value, workflow)
-  }
+  const latest = checkStartable(components, workflow, input)
+  const { version } = latest.row
   const { runs: most, workflowBytes } = settings.limits
   if (runs.byNumber.size >= most) throw new PetrelError('LIMIT', `the cluster has its ${most} runs`)
   if (runs.length + input.length > workflowBytes)
     throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
   const row: RunRow = { number: 0, id, workflow, version, input, status: 'running', history: [], removeAt: null }
+  if (schedule) row.schedule = schedule
   memory.checkNewWork(runBytes(row, latest.plan))
   row.number = counters.next('fence')
   historyWriter.record(row, { type: 'started', token: startedBy })
   work.spend(latest.plan.taskPlans.length - 1)
   interpreter.start(runs.add(row))
   return row.number
+}
+
+/** Returns the workflow's latest version, and throws unless that version can start a run with this input. */
+export function checkStartable({ versions, work }: WorkflowComponents, workflow: string, input: string): Version {
+  const latest = versions.find(workflow)
+  if (latest.row.retired) throw new PetrelError('NOT_FOUND', `the workflow ${quote(workflow)} has been retired`)
+  const value = readValue(input, 'input')
+  const { input: schema } = latest.plan.definition
+  if (schema) {
+    work.spend(Math.floor(Object.keys(schema).length / FIELDS_PER_UNIT))
+    checkInput(schema, value, workflow)
+  }
+  return latest
 }

@@ -63,6 +63,7 @@ function taskInputOf(job: Job): TaskInput {
     data: dataOf(run, objects),
     writes,
     ...iterationInputOf(job, output),
+    ...(run.row.schedule && { schedule: run.row.schedule }),
   }
 }
 
@@ -106,6 +107,7 @@ function summaryOf({ row, tasks, phase }: Run): RunSummary {
     phase,
     startedAt: history[0]?.at ?? 0,
     endedAt: history[1]?.at ?? null,
+    ...(row.schedule && { schedule: row.schedule }),
     incidents,
   }
 }

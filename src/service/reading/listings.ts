@@ -67,6 +67,8 @@ export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 
       return workflows.views.listWorkflows(scope)
     case 'backlog':
       return workflows.views.listBacklog(scope, query)
+    case 'schedules':
+      return machine.schedules.views.list(scope, query)
     case 'runs':
       return workflows.views.listRuns(scope, query)
     case 'run':

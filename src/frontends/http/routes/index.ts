@@ -12,6 +12,7 @@ import { PEOPLE_ROUTES } from './people.js'
 import { RATE_ROUTES } from './rates.js'
 import { QUOTA_ROUTES } from './quotas.js'
 import { REQUEST_ROUTES } from './requests.js'
+import { SCHEDULE_ROUTES } from './schedules.js'
 import { SESSION_ROUTES } from './sessions.js'
 import { WORKER_ROUTES } from './workers.js'
 import { WORKFLOW_ROUTES } from './workflows.js'
@@ -30,6 +31,7 @@ export const ROUTES: Route[] = withHeaderForms([
   ...GROUP_ROUTES,
   ...INSTANCE_ROUTES,
   ...WORKFLOW_ROUTES,
+  ...SCHEDULE_ROUTES,
   ...PEOPLE_ROUTES,
   ...WORKER_ROUTES,
   ...ADMIN_ROUTES,
