@@ -1,32 +1,33 @@
 // Measures what a rate and a fair key add to the cost of a grant. One cluster has a semaphore for each case, each with
 // the same number of waiters, and the cases are measured in turn, so that noise affects them alike.
-import { median, spread, times } from '../support/figures.js'
-import { measureLoop } from '../support/loop.js'
+import { spread, times } from '../support/figures.js'
+import { costsInTurn, pairedRatio } from './in-turn.js'
 import { withCluster } from './setup.js'
 
 const WAITERS = 10_000
 const PERMITS = 64
-const WARM_SECONDS = 5
-const TURNS = 5
-const TURN_SECONDS = 1.5
+const TIMING = { warmSeconds: 5, turns: 5, turnSeconds: 1.5 }
 /** The limit is never reached, so that the measurement shows the rate's cost and not its delay. */
 const RATE = { limit: 1_000_000, per: '10s' }
 
 const CASES = [
   { name: 'plain', keys: 0 },
+  // This case shows how much of the difference comes from naming any second session.
+  { name: 'two semaphores', keys: 0, hasSecond: true },
   { name: 'a rate and 1,000 keys', keys: 1000 },
   { name: 'a rate and 10,000 keys', keys: 10_000 },
 ]
 
 /** Fills a case's queue. Each of the returned steps releases one grant, whose holder then joins the queue again. */
-async function fillQueue(clients, { name, keys }) {
+async function fillQueue(clients, { name, keys, hasSecond }) {
   const [granted, idleSteps] = [[], []]
   async function join(waiter) {
     const client = clients[waiter % clients.length]
     const semaphore = client.semaphore(name, { permits: PERMITS })
+    const keyless = hasSecond ? client.all([semaphore, client.semaphore(`${name} 2`, { permits: WAITERS })]) : semaphore
     const asked = keys
       ? client.all([semaphore, client.rate(name, RATE)]).acquire({ fair: `key-${waiter % keys}` })
-      : semaphore.acquire()
+      : keyless.acquire()
     // The waits that are left at the end fail when their clients close.
     const grant = await asked.catch((error) => (error.code === 'CLOSED' ? undefined : Promise.reject(error)))
     if (!grant) return
@@ -48,20 +49,13 @@ async function fillQueue(clients, { name, keys }) {
 
 export const flow = () =>
   withCluster(async ({ servers, clients }) => {
-    const queues = []
-    for (const one of CASES) {
-      const steps = await fillQueue(clients, one)
-      await measureLoop(servers, steps, WARM_SECONDS)
-      queues.push({ steps, costs: [] })
-    }
-    for (let turn = 0; turn < TURNS; turn++) {
-      for (const { steps, costs } of queues) costs.push((await measureLoop(servers, steps, TURN_SECONDS)).nodesCpu)
-    }
-    const [plain, few, many] = queues.map(({ costs }) => costs)
-    const ratio = (above, below) => median(above.map((cost, turn) => cost / below[turn])).toFixed(2)
+    const loads = CASES.map((one) => ({ servers, prepare: () => fillQueue(clients, one) }))
+    const costs = await costsInTurn(loads, TIMING)
+    const [plain, two, few, many] = costs
     return [
-      ...CASES.map(({ name }, at) => [`µs of the nodes' CPU for a grant: ${name}`, spread(queues[at].costs)]),
-      ['a rate and 1,000 keys over plain', ratio(few, plain)],
-      ['10,000 keys over 1,000', ratio(many, few)],
+      ...CASES.map(({ name }, at) => [`µs of the nodes' CPU for a grant: ${name}`, spread(costs[at])]),
+      ['a rate and 1,000 keys over plain', pairedRatio(few, plain)],
+      ['a rate and 1,000 keys over two semaphores', pairedRatio(few, two)],
+      ['10,000 keys over 1,000', pairedRatio(many, few)],
     ]
   })

@@ -1,31 +1,23 @@
 // Measures the cost of an operation at two sizes of state. Both clusters run at once and are measured in turn, so that
 // noise affects both alike.
-import { median, rounded, spread, times } from '../support/figures.js'
-import { measureLoop } from '../support/loop.js'
+import { rounded, spread, times } from '../support/figures.js'
 import { counterOn } from '../support/petrel.js'
+import { costsInTurn, pairedRatio } from './in-turn.js'
 import { spreadOver, withCluster } from './setup.js'
 
-const WARM_SECONDS = 15
-const TURNS = 7
-const TURN_SECONDS = 2
+const TIMING = { warmSeconds: 15, turns: 7, turnSeconds: 2 }
 
 function compareSizes(what, sizes, prepare) {
   return withCluster((small) =>
     withCluster(async (large) => {
-      const sides = []
-      for (const [at, { servers, clients }] of [small, large].entries()) {
-        const steps = await prepare(clients, sizes[at])
-        await measureLoop(servers, steps, WARM_SECONDS)
-        sides.push({ servers, steps, costs: [] })
-      }
-      for (let turn = 0; turn < TURNS; turn++) {
-        for (const { servers, steps, costs } of sides)
-          costs.push((await measureLoop(servers, steps, TURN_SECONDS)).nodesCpu)
-      }
-      const [before, after] = sides.map(({ costs }) => costs)
+      const loads = [small, large].map(({ servers, clients }, at) => ({
+        servers,
+        prepare: () => prepare(clients, sizes[at]),
+      }))
+      const costs = await costsInTurn(loads, TIMING)
       return [
-        ...sides.map(({ costs }, at) => [`µs of the nodes' CPU for ${what(rounded(sizes[at]))}`, spread(costs)]),
-        ['the larger over the smaller', median(after.map((cost, turn) => cost / before[turn])).toFixed(2)],
+        ...costs.map((one, at) => [`µs of the nodes' CPU for ${what(rounded(sizes[at]))}`, spread(one)]),
+        ['the larger over the smaller', pairedRatio(costs[1], costs[0])],
       ]
     }),
   )

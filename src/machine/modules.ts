@@ -177,8 +177,12 @@ export class Modules {
     const { lease, seq, fence, state, spending } = grant
     if (isTaskRequester(lease)) return this.workflows.onTaskRequestChanged(lease)
     this.httpRequests.onGranted(grant, this.now)
-    const announcement = { type: 'granted', lease, request: seq, fence, done: state === 'done' } as const
-    events.emit(leases.find(lease).client, spending ? { ...announcement, spending } : announcement)
+    const [type, done] = ['granted', state === 'done'] as const
+    // Both forms are written out, because adding a key to a copy of an object is slow, and this runs for every grant.
+    const announcement = spending
+      ? { type, lease, request: seq, fence, done, spending }
+      : { type, lease, request: seq, fence, done }
+    events.emit(leases.find(lease).client, announcement)
   }
 
   private announceRecall(id: number, recall: Recall): void {

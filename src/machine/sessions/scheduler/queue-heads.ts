@@ -30,10 +30,12 @@ export class QueueHeads<Waiter extends ServiceOrder> {
   }
 
   add(head: Waiter, count: number, reservesBelow: number): void {
-    const figures = { count, reservesBelow, minCount: count, maxReservesBelow: reservesBelow }
     this.root = insert(this.root, {
       head,
-      ...figures,
+      count,
+      reservesBelow,
+      minCount: count,
+      maxReservesBelow: reservesBelow,
       rank: hashPriority(head.arrival),
       earlier: undefined,
       later: undefined,

@@ -31,6 +31,8 @@ export interface Waiter extends ServiceOrder {
 export class WaitQueue {
   readonly waiters = new SortedMap<Waiter>()
   private first: Waiter | undefined
+  /** For each bucket, the one of its `passable` lists that has the head. */
+  private passableIn: SortedList<Waiter>[] | undefined
 
   /** `demands` and `buckets` each have one item for every session that the queue names, in the same order. */
   constructor(
@@ -100,6 +102,16 @@ export class WaitQueue {
     if (this.first === waiter) this.reindex()
   }
 
+  /**
+   * Replaces a waiter that has a fair key with its copy at another position. Removing one and adding the other would
+   * index the queue's second waiter as the head in between, only to take it out again.
+   */
+  replace(before: Waiter, after: Waiter): void {
+    this.waiters.delete(before.arrival)
+    this.waiters.add(after.arrival, after)
+    if (this.first === before) this.reindex()
+  }
+
   /** Records in the waiter's row that a later request was granted in the bucket's session. */
   notePassed(waiter: Waiter, bucket: ActionBucket<Waiter>): void {
     const reservesEverywhere =
@@ -129,17 +141,22 @@ export class WaitQueue {
 
   /** Replaces the previous head in each bucket's `passable` lists. A head that reserves everything is not listed. */
   private relistAsPassable(before: Waiter | undefined): void {
-    const head = this.first && !this.hasMissedItsPlaces ? this.first : undefined
+    if (before) for (const heads of this.passableIn ?? []) heads.delete(before)
+    this.passableIn = undefined
+    const head = this.first
+    if (!head || this.hasMissedItsPlaces) return
     let offset = 0
-    this.eachSession(({ readSet }, bucket) => {
+    this.passableIn = this.buckets.map((bucket, at) => {
+      const { readSet } = assertDefined(this.demands[at], 'a demand')
       const { lackingHere, lackingElsewhere } = (bucket.passable ??= {
         lackingHere: new SortedList<Waiter>(compareWaiters),
         lackingElsewhere: new SortedList<Waiter>(compareWaiters),
       })
-      if (before) for (const heads of [lackingHere, lackingElsewhere]) heads.delete(before)
-      const isHere = head?.wait.lacked?.some((need) => need >= offset && need < offset + readSet.length) ?? true
-      if (head) (isHere ? lackingHere : lackingElsewhere).add(head)
+      const isHere = head.wait.lacked?.some((need) => need >= offset && need < offset + readSet.length) ?? true
+      const heads = isHere ? lackingHere : lackingElsewhere
+      heads.add(head)
       offset += readSet.length
+      return heads
     })
   }
 }

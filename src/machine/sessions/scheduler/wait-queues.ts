@@ -236,12 +236,13 @@ export class WaitQueues {
     const before = this.waiters.get(request)
     // A request that gets a turn on its arrival is not in a queue yet.
     if (!before) return
-    const { queue, wait, arrival } = before
-    const waiter = { ...before, position: positionOf(wait.turn ?? null, arrival) }
+    const { members, wait, priority, arrival, queue } = before
+    const position = positionOf(wait.turn ?? null, arrival)
+    const waiter = { members, firstRequest: request, wait, priority, position, arrival, queue }
     this.work.spend(request.parts.length)
     this.patienceTimers.untrack(before)
-    queue.remove(before)
-    this.insert(waiter)
+    queue.replace(before, waiter)
+    this.track(waiter)
     this.markChanged(queue)
   }
 
@@ -299,13 +300,15 @@ export class WaitQueues {
     const queue = getOrAdd(this.queues, key, () => this.newQueue(key, members, firstRequest))
     const arrival = wait.groupArrival ?? firstRequest.arrival
     const position = wait.turn === undefined ? arrival : positionOf(wait.turn, arrival)
-    this.insert({ members, firstRequest, wait, priority: queue.priority, position, arrival, queue })
+    const waiter = { members, firstRequest, wait, priority: queue.priority, position, arrival, queue }
+    queue.add(waiter)
+    this.track(waiter)
   }
 
-  private insert(waiter: Waiter): void {
+  /** Puts a waiter that has just joined its queue into the other indexes. */
+  private track(waiter: Waiter): void {
     const { queue, members } = waiter
     for (const member of members) this.waiters.set(member, waiter)
-    queue.add(waiter)
     if (queue.head === waiter) this.search.reindex(queue)
     this.patienceTimers.track(waiter)
   }
