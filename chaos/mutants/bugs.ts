@@ -172,6 +172,10 @@ export const MUTANTS: Mutant[] = [
     'choice-reaches-every-session': ["this.revoke(grant, 'abort', cause)", 'this.revoke(grant, choice.as, cause)'],
     'revoke-without-waiting': ['if (hold.orphaned) return this.end(grant, as)', 'return this.end(grant, as)'],
     'owned-hold-ends-with-lease': ['grant.owner === null || hold.revokedAs', 'true'],
+    'cooldown-cut-short': [
+      'this.delay(session, action.cooldown,',
+      'this.delay(session, { ...action.cooldown, ms: 1 },',
+    ],
     'count-ignored-at-start': ['start, session.row.marking, part.count)', 'start, session.row.marking)'],
   }),
   ...inFile('machine/sessions/requests', {
@@ -197,6 +201,13 @@ export const MUTANTS: Mutant[] = [
   }),
   ...inFile('machine/sessions/scheduler/reservation-rules', {
     'no-reservations': ['if (!this.wouldBeEnabled(rootDemand)) continue', 'continue'],
+    'capped-class-reserves-pool': ['reservesAll ? demand.readSet : demand.lacking()', 'demand.readSet'],
+  }),
+  ...inFile('machine/sessions/quotas', {
+    'quota-skips-open-sessions': ['if (givesParams(previous) || givesParams(row))', 'if (false)'],
+  }),
+  ...inFile('machine/sessions/quota-table', {
+    'general-quota-wins': ['      if (value !== undefined) break\n', ''],
   }),
   ...inFile('machine/core/recalls', {
     'recalls-in-stored-order': ['.sort((a, b) => a.seq - b.seq)', ''],
@@ -294,6 +305,7 @@ export const MUTANTS: Mutant[] = [
   }),
   ...inFile('client/sessions/request', {
     'unanswered-request-not-withdrawn': ['if (this.call.sent) this.plan', 'if (false) this.plan'],
+    'late-grant-delivered': ['      if (isLate) return this.refresh()\n', ''],
   }),
 ]
 

@@ -52,7 +52,10 @@ export class ClientPool {
   ) {
     const { prng, nodes, reference } = cluster
     this.workloads = new Map(
-      Object.entries(WORKLOADS).map(([name, make]) => [name, make({ reference, users: plan.users, prng })]),
+      Object.entries(WORKLOADS).map(([name, make]) => [
+        name,
+        make({ reference, users: plan.users, drift: cluster.drift, prng }),
+      ]),
     )
     for (const name of plan.workloads) this.servedSince.set(name, -1)
     this.grants = new GrantChecks((session, actions) => this.workloadOf(session).mayRunTogether(actions))

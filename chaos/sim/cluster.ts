@@ -69,6 +69,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   private readonly journals = new Map<string, JournalFolder>()
   private readonly context: SimContext
   private readonly members: MembershipChecks
+  readonly drift: number
   private readonly consensus: ConsensusChecks
   private readonly replication: ReplicationChecks
   private readonly logTime = new LogTimeChecks()
@@ -88,6 +89,7 @@ export class SimCluster extends EventEmitter<ClusterEvents> {
   }: SimOptions = {}) {
     super()
     this.setMaxListeners(0)
+    this.drift = drift
     const prng = (this.prng = new Prng(seed))
     const latencyMs = (): number => this.latencyMs()
     this.network = new SimNetwork(prng, () => this.now, latencyMs)

@@ -45,6 +45,8 @@ export interface SimUserContext {
 export class SimUser {
   readonly name: string
   readonly prng: Prng
+  /** When the program started, on its own clock. */
+  readonly startedAt: number
   private requests = 0
 
   /** A process that replaces another gets the same slot number. */
@@ -56,6 +58,7 @@ export class SimUser {
   ) {
     this.name = `c${host.number}`
     this.prng = context.prng
+    this.startedAt = host.clock.now()
   }
 
   get ttlMs(): number {

@@ -61,7 +61,11 @@ export function deploys({ prng, reference }: WorkloadContext): Workload {
     async step(user) {
       if (parkedFence !== undefined) await settle(user, parkedFence)
       const action = user.prng.pick(['deploy', 'deploy', 'hotfix', 'migrate', 'preview'])
-      return user.hold(SESSION, action, user.client.action(SESSION, action))
+      // Previews come in bursts, so that some wait for their cap while a slot is free.
+      const burst = Array.from({ length: action === 'preview' ? 3 : 1 }, () =>
+        user.hold(SESSION, action, user.client.action(SESSION, action)),
+      )
+      return (await Promise.all(burst)).includes(true)
     },
   }
 }

@@ -1,4 +1,5 @@
 import { channels } from './channels.js'
+import { cooldowns } from './cooldowns.js'
 import { counters } from './counters.js'
 import { deploys } from './deploys.js'
 import { club } from './enrolments.js'
@@ -27,6 +28,7 @@ export const WORKLOADS = {
   barrier: barriers,
   election: elections,
   rate: rates,
+  cooldown: cooldowns,
   revocation: revocations,
   owned: owners,
   channel: channels,

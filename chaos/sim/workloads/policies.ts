@@ -27,22 +27,32 @@ export function queuePolicies(reference: Machine, permits: number) {
     } else if (prng.chance(0.3)) {
       await user.call(`unset ${pattern}`, client.unsetQuota(pattern), ['NOT_FOUND', 'INVALID'])
     } else {
-      const quota = { permits: prng.pick([1, 1, permits]), maxWaiters: prng.pick([undefined, 1, 3]) }
-      await user.call(`set ${pattern}`, client.setQuota(pattern, quota), ['INVALID'])
+      // The patterns get different numbers, so that it matters which of them wins.
+      const numbers = prng.shuffled([1, permits])
+      const setting = (prng.chance(0.5) ? PATTERNS : [pattern]).map((one, at) => {
+        const quota = { permits: numbers[at], maxWaiters: prng.pick([undefined, 1, 3]) }
+        return user.call(`set ${one}`, client.setQuota(one, quota), ['INVALID'])
+      })
+      await Promise.all(setting)
     }
   }
 
+  function checkQuota({ name, definition }: SessionView): void {
+    if (!name.startsWith('semaphore/tenant-')) return
+    const quotas = allOf(reference.views.listQuotas(() => true))
+    const permitsOf = (pattern: string) => quotas.find((quota) => quota.pattern === pattern)?.permits
+    const given = permitsOf(name) ?? permitsOf('semaphore/tenant-*')
+    if (given === undefined || reference.nextDue === 0) return
+    const actual = definition.params?.permits
+    check(actual === given, 'a quota applies', () => `${name} has ${actual} permits, and its quota has ${given}`)
+  }
+
   return {
-    checkSession({ name, waiters, definition }: SessionView): void {
+    checkSession(view: SessionView): void {
+      const { name, waiters } = view
       const waiting = waiters.flatMap(({ label }) => keys.get(label) ?? [])
       check(new Set(waiting).size === waiting.length, 'a key has one waiter', () => `${name} has ${waiting.join()}`)
-      if (!name.startsWith('semaphore/tenant-')) return
-      const quotas = allOf(reference.views.listQuotas(() => true))
-      const permitsOf = (pattern: string) => quotas.find((quota) => quota.pattern === pattern)?.permits
-      const given = permitsOf(name) ?? permitsOf('semaphore/tenant-*')
-      if (given === undefined || reference.nextDue === 0) return
-      const actual = definition.params?.permits
-      check(actual === given, 'a quota applies', () => `${name} has ${actual} permits, and its quota has ${given}`)
+      checkQuota(view)
     },
 
     async step(user: SimUser): Promise<boolean> {
@@ -55,6 +65,11 @@ export function queuePolicies(reference: Machine, permits: number) {
       const semaphore = client.semaphore(tenant, prng.chance(0.5) ? { permits } : {})
       const outcome = await user.grantOf(`ask ${session}`, () => semaphore.acquire(options), REFUSALS)
       if (!outcome.ok) return false
+      if (prng.chance(0.5)) {
+        await operate(user, session)
+        // The session is checked here too, because a quota that fails to reach it leaves it unchanged.
+        if (reference.views.list().some(({ name }) => name === session)) checkQuota(reference.views.describe(session))
+      }
       await user.keep(session, 'acquire', outcome.value)
       await user.end(session, outcome.value, 'release')
       return true

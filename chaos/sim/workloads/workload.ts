@@ -38,5 +38,7 @@ export interface WorkloadContext {
   /** The state after every entry that any node has applied. */
   reference: Machine
   users: number
+  /** Each process's clock runs fast or slow by up to this fraction. */
+  drift: number
   prng: Prng
 }
