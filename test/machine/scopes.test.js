@@ -36,7 +36,7 @@ t.test('only an admin may administer the cluster, its sessions and its groups', 
     ...['set-channel', 'delete-group', 'unpark'],
   ])
   t.same(refusedQueries({ kind: 'client' }), ['tokens', 'change-members', 'secret'])
-  t.same(refusedQueries({ kind: 'read' }), ['tokens', 'prepare', 'change-members', 'secret'])
+  t.same(refusedQueries({ kind: 'read' }), ['tokens', 'prepare', 'next-tick', 'change-members', 'secret'])
 })
 
 t.test('a token cannot name a session, group or topic outside its prefixes', async (t) => {
