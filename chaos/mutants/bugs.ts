@@ -284,6 +284,13 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/workflows/attempt-results', {
     'repeated-result-refused': ['if (task.winner === fence) return', 'if (false) return'],
   }),
+  ...inFile('machine/workflows/signal-store', {
+    'consumed-signal-id-forgotten': [
+      'if (row.id === null) return this.delete',
+      'if (row.body !== null) return this.delete',
+    ],
+  }),
+  ...inFile('machine/workflows/views', { 'iterations-share-a-key': ['`#${iteration}`', "'#'"] }),
   ...inFile('machine/workflows/jobs', {
     'job-not-saved': ['    this.table.save(job.row)\n', ''],
   }),

@@ -11,6 +11,7 @@ import { rates } from './rates.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
 import { schedules } from './schedules.js'
+import { signals } from './signals.js'
 import { tenants } from './tenants.js'
 import { workflows } from './workflows.js'
 import type { WorkloadContext, Workload } from './workload.js'
@@ -34,6 +35,7 @@ export const WORKLOADS = {
   channel: channels,
   group: groups,
   workflow: workflows,
+  signal: signals,
   schedule: schedules,
 } satisfies Record<string, (setting: WorkloadContext) => Workload>
 

@@ -52,6 +52,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
   const store = new Map<string, Map<number, Transaction>>()
   const results = new Map<string, string>()
   const folders = new Map<SimUser, Set<number>>()
+  const errands = (): Run[] => views.allRuns().filter(({ row }) => row.workflow === ERRAND.workflow)
   let count = 0
 
   async function performTask(user: SimUser, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
@@ -200,7 +201,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
     const holding = prng.chance(0.3) && user.hold(POOL, 'take', client.action(POOL, 'take'))
     // The worker also stays for the runs of crashed clients, so that no run is left without a worker.
     const isOpen = (one: Run): boolean => one.row.number <= number && (one.isLive || one.jobs.length > 0)
-    while (!signal.aborted && !user.isStranded && views.allRuns().some(isOpen)) {
+    while (!signal.aborted && !user.isStranded && errands().some(isOpen)) {
       if (prng.chance(0.02)) await user.call(`cancel ${run.id}`, run.cancel(), ['NOT_FOUND'])
       if (prng.chance(0.02) && reference.settings.version >= 2)
         await user.call('remove runs', client.removeRuns({ olderThan: 300 }))
@@ -223,7 +224,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
     },
 
     checkEntry() {
-      for (const run of views.allRuns()) checkRun(run)
+      for (const run of errands()) checkRun(run)
       checkJobs(views.allRuns().flatMap(({ jobs }) => jobs))
     },
 

@@ -7,6 +7,7 @@ import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../../cli
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
 import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once, personOf, text } from '../options.js'
+import { describeWaits } from '../run-waits.js'
 import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
 
 const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
@@ -96,7 +97,8 @@ async function show(id: string, flags: ClientFlags): Promise<void> {
   report(await withClient(flags, (client) => client.getRun(id)), flags.json, describe)
 }
 
-function describe({ id, workflow, version, status, cause, input, output, tasks, data, history }: RunView): string[] {
+function describe(view: RunView): string[] {
+  const { id, workflow, version, status, cause, input, output, tasks, data, history } = view
   const outputs = new Map(Object.entries(output))
   const objects = Object.entries(data).map(([name, object]) => [name, object.version, brief(object.value)])
   return [
@@ -112,6 +114,7 @@ function describe({ id, workflow, version, status, cause, input, output, tasks, 
         ? `${name} waits for another task's data, or else see: petrel why ${shellWord(`${id}/${name}`)}`
         : [],
     ),
+    ...describeWaits(view),
     ...(objects.length > 0 ? ['', ...table(['DATA', 'VERSION', 'VALUE'], objects)] : []),
     '',
     ...table(
