@@ -8,6 +8,7 @@ import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
 import { ClientService } from '../../src/service/client-service.js'
 import { ScheduleTicker } from '../../src/service/schedules/ticker.js'
+import { WallClockReporter } from '../../src/service/wall-clock-reporter.js'
 import type { DefinitionCompiler } from '../../src/service/definitions.js'
 import { MACHINE_TYPE, type NodeReplica } from '../../src/service/state-machine.js'
 import { prepareOther } from '../../src/spec/check/definition-checker.js'
@@ -255,6 +256,7 @@ export class SimNode {
       clock: process,
       wallClock,
     })
+    new WallClockReporter(replica, process, wallClock ?? (() => this.context.eventLoop.now))
     new ScheduleTicker(replica, process, wallClock ?? (() => this.context.eventLoop.now))
     const gateway = new Gateway(service, process, logger)
     const served = assertDefined(replica.listener, "the service's listener")

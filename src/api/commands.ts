@@ -64,11 +64,18 @@ export interface Sender {
   wall?: number
 }
 
+/** The leader proposes this command when sleeping tasks need to know the wall-clock time. */
+export interface TimeReport {
+  type: 'report-time'
+  wall: number
+}
+
 /**
  * A command as the log holds it, with the sender that the receiving node has added. A command that cluster version 1
  * does not have carries the `version` that it needs, so that an older program stops at it.
  */
-export type Command = (ClientCommand | Call | HeapReport | AdvanceSchedules) & Sender & { version?: number }
+export type Command = (ClientCommand | Call | HeapReport | TimeReport | AdvanceSchedules) &
+  Sender & { version?: number }
 
 /**
  * Tells a client that the cluster has ended one of its waits or enrolments, or wants a grant back. The cluster repeats

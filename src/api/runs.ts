@@ -5,7 +5,7 @@ export const RUN_STATUSES = ['running', 'done', 'failed', 'cancelled'] as const
 export const RUN_PHASES = ['paused', 'acquiring', 'undoing'] as const
 export const TASK_STATES = [
   ...(['waiting', 'blocked', 'queued', 'running', 'recovering', 'retrying', 'offered', 'claimed'] as const),
-  ...(['listening', 'repeating'] as const),
+  ...(['listening', 'repeating', 'sleeping'] as const),
   ...(['committing', 'replaced', 'incident', 'done', 'skipped', 'failed', 'stopped'] as const),
 ] as const
 export const EVENT_TYPES = [

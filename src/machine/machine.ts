@@ -155,6 +155,10 @@ export class Machine {
       this.schedules.ticks.advance(command)
       return this.modules.settle(now)
     }
+    if (command.type === 'report-time') {
+      this.workflows.applyTimeReport(command.wall)
+      return this.modules.settle(now)
+    }
     // An entry that is out of time may drop a call, because the node that sent it repeats it until it is answered.
     if (command.type === 'call')
       return work.isOverrun ? undefined : events.emit(client, httpCalls.execute(command, now))

@@ -18,6 +18,7 @@ import { Evidence } from '../replica/rollback/evidence.js'
 import { CLIENT_SHARE_OF_HEAP } from '../service/client-memory.js'
 import { ClientService } from '../service/client-service.js'
 import { HeapReporter } from '../service/heap-reporter.js'
+import { WallClockReporter } from '../service/wall-clock-reporter.js'
 import { ScheduleTicker } from '../service/schedules/ticker.js'
 import { MACHINE_TYPE, type NodeReplica } from '../service/state-machine.js'
 import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
@@ -158,6 +159,8 @@ async function start(run: NodeRun): Promise<NodeReplica> {
   cleanUps.push(() => heapReporter.stop())
   const scheduleTicker = new ScheduleTicker(replica, systemClock, Date.now)
   cleanUps.push(() => scheduleTicker.stop())
+  const wallClockReporter = new WallClockReporter(replica, systemClock, Date.now)
+  cleanUps.push(() => wallClockReporter.stop())
   tuneForServing()
 
   const compiler = new ThreadedDefinitionCompiler()

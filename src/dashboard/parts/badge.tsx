@@ -6,7 +6,7 @@ export type Tone = 'plain' | 'good' | 'busy' | 'waiting' | 'bad' | 'off'
 const TONES: Record<Exclude<Tone, 'plain'>, string[]> = {
   good: ['done', 'primary', 'leader'],
   busy: ['running', 'committing', 'claimed'],
-  waiting: ['offered', 'queued', 'blocked', 'retrying', 'recovering'],
+  waiting: ['offered', 'queued', 'blocked', 'retrying', 'recovering', 'sleeping'],
   bad: ['failed', 'incident'],
   off: ['skipped', 'stopped', 'replaced', 'cancelled'],
 }

@@ -51,11 +51,15 @@ export class HistoryWriter {
     return Math.round(logTime + this.row.offset)
   }
 
+  /** Takes the difference between the two clocks from the current command, if that has a wall-clock time. */
+  updateOffset(): void {
+    if (this.wall === undefined) return
+    this.row.offset = this.wall - this.now
+    this.table.save(this.row)
+  }
+
   record(row: History, { type, attempt, by, to, token, cause }: EventInput): EventRow {
-    if (this.wall !== undefined) {
-      this.row.offset = this.wall - this.now
-      this.table.save(this.row)
-    }
+    this.updateOffset()
     const at = this.dateOf(this.now)
     const order = this.counters.next('arrival')
     const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }

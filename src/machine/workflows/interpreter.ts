@@ -14,6 +14,7 @@ import { beginRepetition, repeatUnlessSatisfied } from './repeats.js'
 import { isCurrent, type Job, type Run } from './run.js'
 import type { Runs } from './runs.js'
 import { listen } from './signals.js'
+import { beginSleep } from './sleep.js'
 import type { TaskGrants } from './task-grants.js'
 
 export type EventDetails = Omit<EventInput, 'type'>
@@ -59,10 +60,10 @@ export class RunInterpreter {
     this.postponed = cleanups.define('conditions', (number) => this.advancePostponed(Number(number)))
   }
 
-  /** What the code for signals and repeats works with. */
+  /** What the code for signals, sleeps and repeats works with. */
   private get parts() {
-    const { settings, historyWriter, runs, jobs, revocation, work } = this
-    return { settings, historyWriter, runs, jobs, revocation, work, interpreter: this }
+    const { settings, historyWriter, runs, jobs, taskGrants, revocation, work } = this
+    return { settings, historyWriter, runs, jobs, taskGrants, revocation, work, interpreter: this }
   }
 
   start(run: Run): void {
@@ -108,15 +109,16 @@ export class RunInterpreter {
 
   /** Queues a worker's job whose data is free. A person's job goes on its worklist, or first requests its grant. */
   private moveOn(job: Job): void {
-    const { order, kind, uses } = job.taskPlan
+    const { order, kind, uses, sleep } = job.taskPlan
     const isForWorker = kind === 'worker'
     // Evaluating expressions may take long, so a timer that is already due brings the job back in a later entry.
-    if (this.work.isOverrun && (order || kind === 'signal' || (!isForWorker && job.taskPlan.hasComputedUses)))
+    if (this.work.isOverrun && (order || sleep || kind === 'signal' || (!isForWorker && job.taskPlan.hasComputedUses)))
       return this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
     const cause = order && this.taskGrants.computeOrder(job, order)
     // The run's values are at fault, so another attempt would fail in the same way, and an alternate would hide it.
     if (cause !== undefined) this.abandon(job, revoked(cause), { isFinal: true, allowsAlternate: false })
     else if (isForWorker) this.jobs.change(job, { state: 'queued' })
+    else if (sleep) beginSleep(this.parts, job, sleep)
     else if (kind === 'signal') listen(this.parts, job)
     else if (uses.length === 0) this.addToWorklist(job)
     else this.requestUses(job)

@@ -16,6 +16,7 @@ import { GrantRequestLimiter } from './request-limiter.js'
 import type { JobRow } from './rows.js'
 import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
+import { Sleepers } from './sleepers.js'
 import type { Workers } from './workers.js'
 
 /** The jobs of one worker's task of one workflow, across all versions of the workflow. */
@@ -98,6 +99,7 @@ export class Jobs {
    * steps are left.
    */
   readonly dirtyTasks = new Set<string>()
+  readonly sleepers = new Sleepers()
   private readonly table: Table<JobRow>
   private readonly byRequester = new Map<number, Job>()
   private readonly byIdentity = new MultiMap<string, Job>()
@@ -123,7 +125,7 @@ export class Jobs {
   }
 
   get nextDue(): number {
-    return this.timers.nextDue
+    return Math.min(this.timers.nextDue, this.sleepers.byLogTime.nextDue)
   }
 
   takeDue(now: number, maxCount: number): Job[] {
@@ -216,6 +218,7 @@ export class Jobs {
   /** Adds the job to the indexes for its current state or, with a `change` of -1, removes it from them. */
   private index(job: Job, change: 1 | -1): void {
     const { id, state, ticket, due, claim } = job.row
+    if (state === 'sleeping') return this.sleepers.index(job, change)
     const { user: role } = job.taskPlan.task
     const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity, deadlineOf(job))
     if (change > 0 && nextDue < Infinity) this.timers.set(job, nextDue)

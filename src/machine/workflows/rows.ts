@@ -105,12 +105,13 @@ export interface DataRow {
  * - `blocked`: the grant of what its task uses.
  * - `listed`: a person, while the job is on a worklist.
  * - `listening`: a signal.
+ * - `sleeping`: the end of its task's `sleep`.
  * - `running`: its worker's report.
  * - `revoked`: its worker's confirmation that it has stopped.
  * - `lost`: the return of a worker whose lease has ended.
  */
 export type JobState =
-  'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'listening' | 'running' | 'revoked' | 'lost'
+  'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'listening' | 'sleeping' | 'running' | 'revoked' | 'lost'
 
 /**
  * A job is one attempt at a task, from when the attempt is scheduled until it ends. The job of a transactional task
@@ -149,6 +150,8 @@ export interface JobRow {
   /** For a task with `until`, the iteration that the job belongs to, and the deadline of the whole repetition. */
   iteration?: number
   deadline?: number
+  /** The wall-clock time at which a job that sleeps until a time wakes. Such a job has no `due`. */
+  wakeAt?: number
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */

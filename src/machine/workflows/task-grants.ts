@@ -136,7 +136,8 @@ export class TaskGrants {
     return this.evaluate(job, (bindings) => job.taskPlan.uses.map((use) => use(bindings)))
   }
 
-  private evaluate<T>({ run }: Job, formula: Formula<T>): T {
+  /** Evaluates a formula with the values that the job sees, and charges the entry for the work. */
+  evaluate<T>({ run }: Job, formula: Formula<T>): T {
     const bindings = run.bindings(this.settings.version)
     try {
       return formula(bindings)

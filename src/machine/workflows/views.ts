@@ -33,6 +33,7 @@ const TASK_STATE_OF: Record<JobState, TaskState> = {
   queued: 'queued',
   listed: 'offered',
   listening: 'listening',
+  sleeping: 'sleeping',
   running: 'running',
   revoked: 'running',
   lost: 'recovering',

@@ -1,4 +1,4 @@
-// The parts of the views that describe signals and repeats.
+// The parts of the views that describe sleeps, signals and repeats.
 import type { Outputs, RunView, TaskInput, TaskView } from '../../api/views/workflows.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { HistoryWriter } from './history-writer.js'
@@ -24,6 +24,7 @@ export function describeWaits(run: Run, taskPlan: TaskPlan, historyWriter: Histo
   const [task, job, { waitFor }] = [run.tasks[taskPlan.index], run.jobOf(taskPlan)?.row, taskPlan.task]
   const dateOf = (time: number | null | undefined): number | null => (time == null ? null : historyWriter.dateOf(time))
   const view: Partial<TaskView> = {}
+  if (taskPlan.sleep) view.wakesAt = job?.state === 'sleeping' ? (job.wakeAt ?? dateOf(job.due)) : null
   if (waitFor !== undefined)
     view.signal = { name: waitFor, timeoutAt: job?.state === 'listening' ? dateOf(job.due ?? job.deadline) : null }
   if (!task?.repeat) return view

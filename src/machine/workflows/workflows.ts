@@ -16,7 +16,11 @@ import { signalRun } from './signals.js'
 import type { Job } from './run.js'
 import { startRun } from './run-starter.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
+import { wakeDue } from './sleep.js'
 import { WorkerLifecycle } from './worker-lifecycle.js'
+
+/** The dates in views are corrected once they are this far from the leader's clock, as they are after an outage. */
+const MAX_DATE_ERROR_MS = 2000
 
 const scopeOf = (token: AuthToken | undefined): Scope | null => token?.scope ?? null
 
@@ -26,6 +30,8 @@ export class Workflows implements Module {
   readonly views: WorkflowViews
   readonly dispatcher: JobDispatcher
   readonly workerLifecycle: WorkerLifecycle
+  /** The number of time reports that this node has applied. It is not replicated, and only paces the leader's reports. */
+  timeReports = 0
   private readonly attemptResults: AttemptResults
   private readonly humanTasks: HumanTasks
 
@@ -93,6 +99,22 @@ export class Workflows implements Module {
   expire(): void {
     this.dispatcher.expire()
     this.components.runs.expire()
+    wakeDue(this.components, this.components.jobs.sleepers.byLogTime, this.components.historyWriter.now)
+  }
+
+  /** Returns the milliseconds until the leader must report its wall clock, given its present readings of both clocks. */
+  untilWallClockNeeded(wall: number, logTime: number): number {
+    const { jobs, historyWriter } = this.components
+    const { byLogTime, byWallTime } = jobs.sleepers
+    const areDatesWrong = byLogTime.size > 0 && Math.abs(historyWriter.dateOf(logTime) - wall) > MAX_DATE_ERROR_MS
+    return areDatesWrong ? 0 : byWallTime.nextDue - wall
+  }
+
+  /** Applies the leader's report of its wall clock. A report that is late or repeated wakes nothing early. */
+  applyTimeReport(wall: number): void {
+    this.timeReports++
+    this.components.historyWriter.updateOffset()
+    wakeDue(this.components, this.components.jobs.sleepers.byWallTime, wall)
   }
 
   /** Returns whether anything was done, in which case the sessions may have more to grant. */

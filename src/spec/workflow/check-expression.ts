@@ -7,7 +7,7 @@ import { type Path, DefinitionError } from '../definition-error.js'
 import { unknownName } from '../spelling.js'
 import { typeOf } from './fields.js'
 import type { TaskNode } from './graph.js'
-import { callOf, environment, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch } from './syntax.js'
+import { callOf, environment, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch, SLEEP_KINDS } from './syntax.js'
 import { MAX_ADDITIONS, OPERAND_KINDS, pathTextOf, type ResultKind, taskOf, testedTaskOf, wrongKind } from './syntax.js'
 
 /** Says where an expression stands in its workflow, which decides the tasks and fields that it may read. */
@@ -46,9 +46,11 @@ const KIND_OF_FIELD: Record<FieldType, Kind> = {
 const describe = ({ kind = 'null', node }: Operand): string => `${pathTextOf(node) ?? 'a value'} is ${KIND_NAMES[kind]}`
 
 export function checkExpression(text: string, type: ResultKind, site: Site): void {
-  const { kind = type } = new Checker(site).shapeOf(parse(environment, text.trim(), site.path, 'input').ast)
-  if (kind !== type)
-    throw new DefinitionError(site.path, `the expression must be ${KIND_NAMES[type]}, but it is ${KIND_NAMES[kind]}`)
+  const { kind } = new Checker(site).shapeOf(parse(environment, text.trim(), site.path, 'input').ast)
+  const wanted = type === 'duration' || type === 'time' ? SLEEP_KINDS[type] : [type]
+  if (kind === undefined || wanted.includes(kind)) return
+  const names = wanted.map((one) => KIND_NAMES[one]).join(' or ')
+  throw new DefinitionError(site.path, `the expression must be ${names}, but it is ${KIND_NAMES[kind]}`)
 }
 
 class Checker {

@@ -16,6 +16,7 @@ import {
   OPERAND_KINDS,
   pathTextOf,
   type ResultKind,
+  SLEEP_KINDS,
   taskOf,
   testedTaskOf,
 } from './syntax.js'
@@ -65,6 +66,10 @@ export class Evaluator {
 
   resultOf(tree: ASTNode, wanted: ResultKind): Value {
     this.isCondition = wanted !== 'string'
+    if (wanted === 'duration' || wanted === 'time') {
+      const value = expectKind(`a ${wanted}`, SLEEP_KINDS[wanted], this.operand(tree))
+      return typeof value === 'string' ? value : toDouble(value as Numeric)
+    }
     if (wanted === 'number') return toDouble(expectKind('the result', [wanted], this.operand(tree)) as Numeric)
     return expectKind(wanted === 'string' ? 'a name' : 'a condition', [wanted], this.operand(tree))
   }

@@ -17,7 +17,8 @@ const STEPS_PER_CHARACTER = 2
 
 /** A formula of the type `boolean` is a condition, and one of the type `string` is a name. Version 1 has no numbers. */
 export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
-export function formulaOf(text: string, type: 'string'): Formula<string>
+export function formulaOf(text: string, type: 'string' | 'time'): Formula<string>
+export function formulaOf(text: string, type: 'duration'): Formula<string | number>
 export function formulaOf(text: string, type: 'number'): Formula<number>
 export function formulaOf(text: string, type: ResultKind): Formula<unknown> {
   // The text is parsed at its first use, so that deploying or loading a workflow does not parse all its expressions at
@@ -26,7 +27,7 @@ export function formulaOf(text: string, type: ResultKind): Formula<unknown> {
   let version1: Formula<unknown> | undefined
   return (bindings) => {
     program ??= environment.parse(text.trim())
-    if (bindings.clusterVersion < 2 && type !== 'number')
+    if (bindings.clusterVersion < 2 && (type === 'boolean' || type === 'string'))
       return (version1 ??= version1FormulaOf(program, text, type))(bindings)
     try {
       // The parse is counted each time, because a replica that has restarted does it again and the others do not.

@@ -9,6 +9,7 @@ import type { Formula } from './bindings.js'
 import { formulaOf } from './expression.js'
 import { originalOf, type TaskNode, stepsOf } from './graph.js'
 import { type RepeatPlan, repeatPlanOf } from './repeat.js'
+import { type Sleep, sleepFormulaOf } from './sleep.js'
 import { orderFormulaOf, targetFormulaOf, type TaskOrder } from './task-options.js'
 
 /** Replicas must agree on these, so changing one needs a new cluster version. */
@@ -50,6 +51,7 @@ export class TaskPlan {
   readonly uses: Formula<Target>[]
   /** Gives the task's `fair` and `priority`, if it has either. */
   readonly order: Formula<TaskOrder> | undefined
+  readonly sleep: Formula<Sleep> | undefined
   readonly writes: string[]
   /** All the data objects that the task reads or writes. */
   readonly objects: string[]
@@ -82,6 +84,7 @@ export class TaskPlan {
     this.when = task.when === undefined ? undefined : formulaOf(String(task.when), 'boolean')
     this.uses = (task.uses ?? []).map(targetFormulaOf)
     this.order = orderFormulaOf(task)
+    this.sleep = sleepFormulaOf(task)
     this.writes = [...new Set(listOf(task.writes))]
     this.objects = [...new Set([...listOf(task.reads), ...this.writes])]
   }

@@ -17,6 +17,7 @@ import { checkExpression } from './check-expression.js'
 import { checkConditions } from './constraints.js'
 import { pathOf, type TaskNode, stepsOf } from './graph.js'
 import { checkRepeat, checkTimeout } from './repeat.js'
+import { checkSleep } from './sleep.js'
 import type { ResultKind } from './syntax.js'
 import { checkVersion1Expression, notInVersion1 } from './version-1.js'
 import { checkWaitFor } from './wait-for.js'
@@ -145,6 +146,7 @@ function checkTask(step: TaskNode, check: ExpressionCheck): void {
   const { when, user, form, claimFor, transactional, recoverWithin, uses = [] } = step.task
   if (when !== undefined) check(String(when), 'boolean', pathOf(step, 'when'))
   checkWaitFor(step)
+  checkSleep(step, check)
   checkTimeout(step)
   spanOf(claimFor, pathOf(step, 'claimFor'))
   if (claimFor !== undefined && user === undefined)

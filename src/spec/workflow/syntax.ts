@@ -118,4 +118,7 @@ export function mismatch(operator: string, kinds: Kind[], found: string[]): stri
 }
 
 /** What a whole expression gives: the truth of a condition, a name, or a number such as a cost. */
-export type ResultKind = 'boolean' | 'string' | 'number'
+/** The kinds of value that a sleep's duration and its time may have. */
+export const SLEEP_KINDS: Record<'duration' | 'time', Kind[]> = { duration: ['string', 'number'], time: ['string'] }
+
+export type ResultKind = 'boolean' | 'string' | 'number' | keyof typeof SLEEP_KINDS
