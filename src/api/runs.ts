@@ -7,16 +7,26 @@ export const TASK_STATES = [
   ...(['waiting', 'blocked', 'queued', 'running', 'recovering', 'retrying', 'offered', 'claimed'] as const),
   ...(['listening', 'repeating', 'sleeping'] as const),
   ...(['committing', 'replaced', 'incident', 'done', 'skipped', 'failed', 'stopped'] as const),
+  'undone',
 ] as const
 export const EVENT_TYPES = [
   ...(['started', 'done', 'failed', 'cancelled', 'skipped', 'lost', 'resumed', 'adopted', 'refused'] as const),
   ...(['offered', 'claimed', 'unclaimed', 'lapsed', 'incident', 'retried', 'prepared', 'rolled-back'] as const),
   ...(['commit-failed', 'rollback-failed', 'repeated'] as const),
+  ...(['acquired', 'undoing', 'given-up', 'restarted'] as const),
   ...(['reassigned', 'paused', 'migrated'] as const),
 ] as const
-/** `attempts`: the task has failed, and has no attempts left. `condition`: its `when` could not be evaluated. */
-export const INCIDENT_KINDS = ['attempts', 'condition'] as const
+/**
+ * - `attempts`: the task has failed, and has no attempts left.
+ * - `condition`: its `when` could not be evaluated.
+ * - `outcome`: it is an undo task, and it is not known whether there is anything to undo.
+ * - `uses`: the run could not get, or has lost, what its workflow uses. Such an incident has no task.
+ */
+export const INCIDENT_KINDS = ['attempts', 'condition', 'outcome', 'uses'] as const
 export const DUTIES = ['run', 'commit', 'rollback'] as const
+
+/** The cause with which a worker reports an attempt that its journal shows as still running after a restart. */
+export const WORKER_RESTARTED = 'its worker was restarted'
 
 export type RunStatus = (typeof RUN_STATUSES)[number]
 export type RunPhase = (typeof RUN_PHASES)[number]

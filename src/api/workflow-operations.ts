@@ -84,6 +84,16 @@ export const workflowOperations = [
     since: 2,
   }),
   defineOperation({
+    type: 'restart-run',
+    request: { id: name, by: name.optional() },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 2,
+  }),
+  defineOperation({
     type: 'remove-run',
     request: { id: name },
     reply: ['ok'],
@@ -179,16 +189,28 @@ export const workflowOperations = [
     since: 1,
     laterFeatures: [{ name: 'a charge', since: 2, isUsed: ({ charges }) => charges !== undefined }],
   }),
+  // `unsure` says that the attempt may have had its effect although it has failed, as when it was interrupted.
   defineOperation({
     type: 'task-failed',
-    request: { identity, attempt, cause, final: z.literal(true).optional(), progress: value.optional(), charges },
+    request: {
+      identity,
+      attempt,
+      cause,
+      final: z.literal(true).optional(),
+      unsure: z.literal(true).optional(),
+      progress: value.optional(),
+      charges,
+    },
     reply: ['judged'],
     scope: clientsOnly,
     needsLease: true,
     resources: 'neutral',
     persistent: true,
     since: 1,
-    laterFeatures: [{ name: 'a charge', since: 2, isUsed: ({ charges }) => charges !== undefined }],
+    laterFeatures: [
+      { name: 'a charge', since: 2, isUsed: ({ charges }) => charges !== undefined },
+      { name: 'an unsure failure', since: 2, isUsed: ({ unsure }) => unsure !== undefined },
+    ],
   }),
   // Reports that the worker has carried out a commit or a rollback, or with `cause` that doing so has failed.
   defineOperation({

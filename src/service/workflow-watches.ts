@@ -39,6 +39,8 @@ export class WorkflowWatches {
   private readonly changed = new Map<WatchKey, Set<ListedJob>>()
   /** What each subscriber has yet to be sent. Every subscriber in this map has a step waiting in the read scheduler. */
   private readonly unsent = new Map<WorkflowSubscriber, Map<WatchKey, PendingChanges>>()
+  /** The latest read that each subscriber has begun in order to confirm the failure of a run. */
+  private readonly confirmations = new WeakMap<WorkflowSubscriber, Map<WatchKey, { isCurrent: boolean }>>()
   private isMachineReplaced = false
 
   constructor(private readonly replica: NodeReplica) {}
@@ -61,11 +63,13 @@ export class WorkflowWatches {
     }
     subscriber.subjects.add(subject)
     this.bySubject.add(subject, subscriber)
+    this.confirmations.get(subscriber)?.delete(subject)
     this.markChanged(subscriber, subject)
   }
 
   unfollow(subscriber: WorkflowSubscriber, subject: WatchKey): void {
     subscriber.subjects.delete(subject)
+    this.confirmations.get(subscriber)?.delete(subject)
     this.unsent.get(subscriber)?.delete(subject)
     this.bySubject.delete(subject, subscriber)
   }
@@ -123,7 +127,11 @@ export class WorkflowWatches {
     try {
       if (typeof subject === 'number') {
         const result = this.replica.machine.workflows.resultOf(scope, subject)
-        return result ? tell({ result }) : 0
+        const isConfirmed = this.confirmations.get(subscriber)?.get(subject)?.isCurrent
+        if (result?.status !== 'failed' || isConfirmed || this.replica.machine.settings.version < 2)
+          return result ? tell({ result }) : 0
+        this.confirmFailure(subscriber, subject)
+        return 0
       }
       // The token does not cover this role, so the watch ends. The client is refused when it reads the worklist.
       if (!coversRole(scope, subject)) this.unfollow(subscriber, subject)
@@ -134,6 +142,24 @@ export class WorkflowWatches {
       tell({ error: { code: 'UNAVAILABLE', message: COULD_NOT_NOTIFY } })
       throw error
     }
+  }
+
+  /**
+   * Looks at a failed run again after a confirmed read, because a failure is not final:
+   * 1. A client restarts a failed run through another node, and then waits for the run's result through this one.
+   * 2. This node has yet to apply the restart, and would report the old failure as the new result.
+   */
+  private confirmFailure(subscriber: WorkflowSubscriber, run: number): void {
+    const reads = this.confirmations.get(subscriber) ?? new Map<WatchKey, { isCurrent: boolean }>()
+    if (reads.has(run)) return
+    const read = { isCurrent: false }
+    this.confirmations.set(subscriber, reads.set(run, read))
+    this.replica.read((isCurrent) => {
+      if (reads.get(run) !== read) return
+      if (isCurrent) read.isCurrent = true
+      else reads.delete(run)
+      this.markChanged(subscriber, run)
+    })
   }
 
   /** Describes the jobs as they are now, which may be later than the entries that changed them. */

@@ -61,6 +61,7 @@ const workflowsFrom = (first) => [
   { type: 'resolve-incident', incident: 1, as: 'complete', output: '1', by: 'ann' },
   { type: 'cancel-run', id: 'r', by: 'ann', cause: 'no' },
   { type: 'signal-run', run: 'r', name: 'go', body: '{}', id: 's' },
+  { type: 'restart-run', id: 'r', by: 'ann' },
   { type: 'remove-run', id: 'r' },
   { type: 'remove-runs', workflow: 'w', status: 'done', olderThanMs: 1, after: 0 },
   { type: 'relinquish', position: 2 },

@@ -63,6 +63,7 @@ const taskViewSchema = object({
   after: z.array(text),
   /** The task for which this task is the alternate. */
   standsInFor: text.nullable(),
+  undoes: text.optional().describe('The task that this task undoes.'),
   attempts: integer,
   /** The worker or person who has the task now. */
   by: text.nullable(),
@@ -85,6 +86,12 @@ const taskViewSchema = object({
   }).optional(),
 })
 
+const runGrantViewSchema = object({
+  state: z.enum(['queued', 'asking', 'held', 'revoked', 'incident', 'abandoned']),
+  sessions: z.array(text),
+  fence: integer.nullable(),
+})
+
 export const runViewSchema = object({
   ...runSummarySchema.shape,
   input: z.unknown(),
@@ -92,6 +99,8 @@ export const runViewSchema = object({
   output: outputsSchema,
   /** Why the run failed, or was cancelled. */
   cause: text.nullable(),
+  notUndone: z.array(text).optional().describe('The tasks whose undoing was given up, if there are any.'),
+  grant: runGrantViewSchema.optional().describe("The run's hold on its workflow's own `uses`, until it has let go."),
   tasks: z.record(text, taskViewSchema),
   data: dataViewsSchema,
   /** How many signals of each name the run keeps for tasks to consume. It is absent if the run keeps none. */
@@ -134,6 +143,16 @@ export const assignmentSchema = object({
   /** True if the job holds what the task `uses`, so that its handler must stop when the lease ends. */
   holds: boolean.describe('It holds what the task uses, so the work must stop when the lease ends.'),
   rates: z.array(text).optional().describe('The rates that the attempt has spent from, and may charge.'),
+  runFence: integer.optional().describe('The fence of the grant that the whole run holds.'),
+  undoable: boolean.optional().describe('The task has an undo task, so a failure should say whether it is `unsure`.'),
+  undoes: object({
+    task: text,
+    key: text,
+    outcome: z.enum(['done', 'unknown']),
+    output: z.unknown().optional(),
+  })
+    .optional()
+    .describe('For an undo task, the task that it undoes.'),
   timeoutMs: integer.nullable(),
   progress: z.unknown().optional(),
   /** For a commit, this is what `prepare` returned. */
@@ -144,8 +163,9 @@ export const incidentViewSchema = object({
   id: integer,
   runId: text,
   workflow: text,
-  task: text,
-  /** Only an incident of the kind `condition` can be skipped. */
+  /** An incident of the kind `uses` is about the whole run, and has no task. */
+  task: text.nullable(),
+  /** Only an incident of the kind `condition` or `outcome` can be skipped. */
   kind: z.enum(INCIDENT_KINDS),
   cause: text,
   at: timestamp,
@@ -181,7 +201,7 @@ export type IncidentView = z.infer<typeof incidentViewSchema>
 /** The counts of the jobs of one task of one workflow. */
 export type Backlog = z.infer<typeof backlogSchema>
 
-export interface RunResult extends Pick<RunView, 'output' | 'cause'> {
+export interface RunResult extends Pick<RunView, 'output' | 'cause' | 'notUndone'> {
   status: Exclude<RunStatus, 'running'>
 }
 

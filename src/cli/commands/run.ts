@@ -41,6 +41,9 @@ export function defineRun(run: Command): void {
     .option(...BY_OPTION)
     .option('--cause <text>', "the reason to record in each run's history", once(text))
     .action(cancel)
+  addVerb(run, 'restart <ids...>', 'start failed runs again from where they failed')
+    .option(...BY_OPTION)
+    .action(restart)
   addVerb(run, 'remove [ids...]', 'remove ended runs before their retention has passed')
     .option('--all', 'remove every ended run that matches the flags below, if any')
     .option(...workflowOption)
@@ -75,8 +78,9 @@ async function wait(id: string, flags: ClientFlags & { timeout?: string }): Prom
 
 async function reportResult(run: Run, { json, timeout }: ClientFlags & { timeout?: string }): Promise<void> {
   const result = await run.result({ timeout })
-  report({ id: run.id, ...result }, json, ({ id, status, cause, output }) => [
+  report({ id: run.id, ...result }, json, ({ id, status, cause, output, notUndone }) => [
     `run ${id}: ${status}${cause === null ? '' : ` (${cause})`}`,
+    ...(notUndone ? [`not undone: ${notUndone.join(', ')}`] : []),
     ...Object.entries(output).map(([task, value]) => `  ${task}: ${JSON.stringify(value)}`),
   ])
   if (result.status !== 'done') process.exitCode = 1
@@ -174,6 +178,14 @@ async function cancel(ids: string[], flags: ByFlags & { cause?: string }): Promi
   report({ cancelled: succeeded, failed }, flags.json, () => [
     ...succeeded.map(describeCancelled),
     ...describeFailed('cancel', failed),
+  ])
+}
+
+async function restart(ids: string[], flags: ByFlags): Promise<void> {
+  const { succeeded, failed } = await forEachRun(ids, flags, (run) => run.restart({ by: personOf(flags) }))
+  report({ restarted: succeeded, failed }, flags.json, () => [
+    ...succeeded.map((id) => `run ${id} is restarted`),
+    ...describeFailed('restart', failed),
   ])
 }
 

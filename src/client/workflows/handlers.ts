@@ -1,6 +1,6 @@
 // The types with which a program writes a worker's handlers.
 import { PetrelError, quote } from '../../api/errors.js'
-import type { Outputs } from '../../api/views/workflows.js'
+import type { Assignment, Outputs } from '../../api/views/workflows.js'
 
 /** Throw this from a handler to fail the task without using its remaining attempts. */
 export class NonRetryableError extends Error {
@@ -49,6 +49,13 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
   iteration: number
   /** A number that is higher than the fence of every earlier attempt or grant. */
   fence: number
+  /** The fence of the grant that the whole run holds, if its workflow has `uses`. */
+  runFence?: number
+  /**
+   * For an undo task, the task that it undoes, with that task's idempotency key and output. If the `outcome` is
+   * `unknown`, the task may or may not have had its effect, and there is no output.
+   */
+  undoes?: Assignment['undoes']
   /** The input with which the run was started. */
   input: Input
   /** The outputs of the tasks that this task depends on, directly or indirectly, by the name of the task. */

@@ -6,7 +6,7 @@ import type { AttemptId, Writes } from '../../api/workflow-operations.js'
 export type AttemptState =
   | { state: 'initial' | 'running' }
   | { state: 'done'; output: string; writes?: Writes }
-  | { state: 'failed'; cause: string; final?: true }
+  | { state: 'failed'; cause: string; final?: true; unsure?: true }
 
 /** What the journal stores about one attempt. */
 export interface Entry {

@@ -64,10 +64,20 @@ export class Run {
 
   /**
    * Cancels the run, and tells its running tasks to stop. A commit that has already been decided is still carried out.
+   * If the workflow has undo tasks, the call returns when the undoing has begun, and `result` waits for its end.
    */
   async cancel(options: CancelOptions = {}): Promise<void> {
     checkOptions(options, ['by', 'cause'], 'cancel')
     await this.#context.operate(validateOperation({ ...options, type: 'cancel-run', id: this.id }, 'cancel'))
+  }
+
+  /**
+   * Starts a failed run again from where it failed. Done tasks keep their outputs, and tasks that have been undone run
+   * again with new idempotency keys. `result` then waits for the run's next end.
+   */
+  async restart(options: Pick<CancelOptions, 'by'> = {}): Promise<void> {
+    checkOptions(options, ['by'], 'restart')
+    await this.#context.operate(validateOperation({ ...options, type: 'restart-run', id: this.id }, 'restart'))
   }
 
   /** Removes a run that has ended, before its retention has passed. Its id can then start another run. */

@@ -4,6 +4,7 @@ import { PetrelError, quote } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { chargeSchema } from '../../api/rates.js'
 import type { Verdict } from '../../api/replies.js'
+import { WORKER_RESTARTED } from '../../api/runs.js'
 import { validate } from '../../api/validate.js'
 import type { Assignment } from '../../api/views/workflows.js'
 import type { Lease } from '../lease/lease.js'
@@ -64,7 +65,7 @@ export abstract class TaskManager {
     const { assignment, entry } = this
     let outcome = entry.standing
     if (assignment && lease) outcome = await this.execute(assignment, lease)
-    else if (outcome.state === 'running') outcome = { state: 'failed', cause: 'its worker was restarted' }
+    else if (outcome.state === 'running') outcome = { state: 'failed', cause: WORKER_RESTARTED }
     const forwarding = this.forward(outcome)
     this.forwarding = forwarding.catch(() => undefined)
     const { verdict, reason } = await forwarding.finally(() => (this.forwarding = undefined))
@@ -99,6 +100,8 @@ export abstract class TaskManager {
       attempt,
       iteration: assignment.iteration ?? 1,
       fence: id[2],
+      runFence: assignment.runFence,
+      undoes: assignment.undoes,
       input,
       output,
       data: draft.objects,
@@ -116,6 +119,7 @@ export abstract class TaskManager {
     const draft = new DataDraft(assignment)
     const timeOut = (): void => this.abort(new PetrelError('TIMEOUT', `it took longer than ${timeoutMs} ms`))
     const cancel = timeoutMs === null ? undefined : submitter.context.options.clock.after(timeoutMs, timeOut)
+    const undoable = assignment.undoable === true
     let output: unknown
     try {
       this.entry.standing = { state: 'running' }
@@ -130,7 +134,7 @@ export abstract class TaskManager {
     } catch (error) {
       if (!signal.aborted) this.host.report(error)
       const isFinal = !signal.aborted && error instanceof Error && error.name === 'NonRetryableError'
-      return failure(signal.aborted ? signal.reason : error, isFinal)
+      return failure(signal.aborted ? signal.reason : error, isFinal, undoable && signal.aborted)
     } finally {
       cancel?.()
       draft.seal()
@@ -141,7 +145,7 @@ export abstract class TaskManager {
       return done
     } catch (error) {
       this.host.report(error)
-      return failure(error, true)
+      return failure(error, true, undoable)
     }
   }
 
@@ -159,8 +163,8 @@ export abstract class TaskManager {
   private reportOf(outcome: AttemptState): OperationOf<'task-done' | 'task-failed'> {
     const about = { identity: this.host.journal.identity, attempt: this.entry.id, charges: this.entry.charges }
     if (outcome.state === 'done') return { type: 'task-done', ...about, output: outcome.output, writes: outcome.writes }
-    const { cause = '', final } = outcome.state === 'failed' ? outcome : {}
-    return { type: 'task-failed', ...about, cause, final, progress: this.entry.progress }
+    const { cause = '', final, unsure } = outcome.state === 'failed' ? outcome : {}
+    return { type: 'task-failed', ...about, cause, final, unsure, progress: this.entry.progress }
   }
 
   private charge({ rates = [] }: Assignment, rate: string, cost: number): void {
@@ -197,8 +201,10 @@ export abstract class TaskManager {
   }
 }
 
-const failure = (error: unknown, isFinal: boolean): AttemptState => ({
+/** `isUnsure` says that the handler may have had its effect, because it was interrupted or has returned. */
+const failure = (error: unknown, isFinal: boolean, isUnsure: boolean): AttemptState => ({
   state: 'failed',
   cause: causeOf(error),
   final: isFinal || undefined,
+  unsure: isUnsure || undefined,
 })

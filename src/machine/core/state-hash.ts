@@ -19,6 +19,7 @@ const EXPLANATION_FIELDS: Partial<Record<string, readonly string[]>> = {
   receipt: ['message', 'reason'],
   outcome: ['message', 'reason'],
   run: ['cause'],
+  'run-grant': ['cause'],
   task: ['cause'],
   item: ['cause'],
   schedule: ['message'],

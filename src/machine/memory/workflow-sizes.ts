@@ -38,7 +38,7 @@ function usesBytes({ task: { user, uses } }: TaskPlan): number {
   })
 }
 
-function liveBytes(plan: WorkflowPlan): number {
+export function liveBytes(plan: WorkflowPlan): number {
   let bytes = liveSizes.get(plan)
   if (bytes !== undefined) return bytes
   const { taskPlans } = plan

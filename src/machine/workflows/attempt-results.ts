@@ -2,11 +2,13 @@ import type { OperationOf, ReplyWith } from '../../api/commands.js'
 import { PetrelError, toFailure } from '../../api/errors.js'
 import type { Charge } from '../../api/rates.js'
 import type { Verdict } from '../../api/replies.js'
+import { WORKER_RESTARTED } from '../../api/runs.js'
 import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
 import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
 import { earlierOutcomeOf } from './repeats.js'
-import { isCurrent, type Job } from './run.js'
+import { isCurrent, isProtected, type Job } from './run.js'
+import { countDoubt } from './undo/effects.js'
 import { checkGrowth, checkResult, checkRoomForResult, readValue } from './values.js'
 
 type Judgement = ReplyWith<'judged'>
@@ -85,7 +87,7 @@ export class AttemptResults {
 
   failed(
     lease: number,
-    { attempt: id, identity, cause, final, progress, charges }: OperationOf<'task-failed'>,
+    { attempt: id, identity, cause, final, unsure, progress, charges }: OperationOf<'task-failed'>,
   ): Judgement {
     const attempt = findAttempt(this.components.runs, id, identity)
     if (!attempt) return verdictReply('forgotten', FORGOTTEN)
@@ -100,6 +102,11 @@ export class AttemptResults {
       // `toFailure` throws again if the error is a bug and not a refusal.
       toFailure(error)
     }
+    // Only a handler that has failed by itself is taken to have had no effect. An attempt that the cluster has given up,
+    // or whose worker has lost its lease, may have been interrupted just after its effect.
+    const { job, adoptable } = attempt
+    const isUndisturbed = job?.row.state === 'running' && this.components.revocation.leaseOf(job) === lease
+    if (adoptable && isUndisturbed && !unsure && cause !== WORKER_RESTARTED) countDoubt(this.components.runs, job, -1)
     return this.endLosingAttempt(lease, attempt, identity, cause, final === true)
   }
 
@@ -168,7 +175,7 @@ export class AttemptResults {
     // 1. A worker runs the attempt under a grant, and somebody copies the worker's journal.
     // 2. A second process starts from the copy, and reports under its own lease that the attempt has failed.
     // 3. Closing the job now would pass the grant on while the first process is still using it.
-    else if (holder === undefined || holder === lease || job.row.ticket === null) revocation.close(job)
+    else if (holder === undefined || holder === lease || !isProtected(job)) revocation.close(job)
     else if (state === 'running') revocation.recall(job, revoked(cause))
     if (counts)
       interpreter.fail(run, taskPlan, { attempt: job.row.attempt, by: adoptable?.by, cause }, { isFinal: final })

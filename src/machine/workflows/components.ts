@@ -11,6 +11,7 @@ import { HistoryWriter } from './history-writer.js'
 import { RunInterpreter } from './interpreter.js'
 import { JobRevocation } from './job-revocation.js'
 import { Jobs } from './jobs.js'
+import { RunGrants } from './run-grants.js'
 import { Runs } from './runs.js'
 import { TaskGrants } from './task-grants.js'
 import { WorkflowVersions } from './versions.js'
@@ -57,5 +58,18 @@ export function createComponents(dependencies: WorkflowDependencies) {
     work,
     cleanups,
   )
-  return { ...dependencies, historyWriter, versions, runs, workers, jobs, taskGrants, revocation, interpreter }
+  const runGrants: RunGrants = new RunGrants(store, () => components)
+  const components = {
+    ...dependencies,
+    historyWriter,
+    versions,
+    runs,
+    workers,
+    jobs,
+    taskGrants,
+    revocation,
+    interpreter,
+    runGrants,
+  }
+  return components
 }

@@ -6,6 +6,8 @@ import { byGrantOrder, byRank, isOrdered, priorityOf, type Rank } from './job-fl
 import { byId, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
 import { deadlineOf, outOfTime, withAttempt } from './repeats.js'
 import type { Job } from './run.js'
+import { countDoubt } from './undo/effects.js'
+import { settleChangedRuns } from './undo/undoing.js'
 import type { Worker } from './workers.js'
 
 /**
@@ -94,13 +96,14 @@ export class JobDispatcher {
    * sessions must run again.
    */
   runToFixpoint(): boolean {
-    const { interpreter, taskGrants, jobs, memory } = this.components
+    const { interpreter, taskGrants, runGrants, jobs, memory } = this.components
     let acted = false
     for (; ; acted = true) {
       memory.update()
       if (interpreter.acquireDataLocks()) continue
       const requester = taskGrants.pendingEvents.shift()
       if (requester !== undefined) this.onGrantEvent(requester)
+      else if (settleChangedRuns(this.components) || runGrants.askNext()) continue
       else if (jobs.dirtyTasks.size === 0 || !this.takeStep()) return acted
     }
   }
@@ -158,7 +161,7 @@ export class JobDispatcher {
   private onGrantEvent(requester: number): void {
     const { counters, historyWriter, jobs, taskGrants, interpreter, revocation } = this.components
     const job = jobs.getByRequester(requester)
-    if (!job) return
+    if (!job) return this.components.runGrants.onGrantEvent(requester)
     const { state, duty, passes } = job.row
     const recall = taskGrants.recallOf(requester)
     if (!recall) {
@@ -292,6 +295,7 @@ export class JobDispatcher {
       const adoptable = { fence, attempt, identity, by, basis: run.dataVersionOf(taskPlan) }
       runs.change(run, taskPlan, { attempts: attempt, candidates: [...candidates, adoptable].slice(-LIMITS.adoptable) })
       if (repeat) runs.change(run, taskPlan, { repeat: withAttempt(repeat, fence) })
+      countDoubt(runs, job, 1)
       runs.recordEvent(run, taskPlan, { type: 'started', attempt, by })
     } else if (row.duty === 'rollback') {
       // The attempt stops being adoptable when its rollback is assigned. Otherwise:

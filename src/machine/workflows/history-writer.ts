@@ -13,6 +13,15 @@ interface History {
   causeBytes?: number
 }
 
+/** A run keeps the event of its start, and the one that says why it is being undone. */
+function dropOldest(row: History): void {
+  const { history } = row
+  if (!('status' in row)) return void history.shift()
+  const stop = history.findLast(({ type }) => type === 'undoing')
+  const at = history.findIndex((event, index) => index > 0 && event !== stop)
+  if (at < history.length - 1) history.splice(at, 1)
+}
+
 export type EventInput = Omit<EventRow, 'order' | 'at' | 'given'>
 
 /**
@@ -67,7 +76,7 @@ export class HistoryWriter {
     if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
     // A first `push` would allocate room for 17 events, and most histories in a large backlog hold only one.
     row.history = row.history.concat(event)
-    if (row.history.length > (this.memory.isNearCeiling ? FEW_EVENTS : LIMITS.taskEvents)) row.history.shift()
+    if (row.history.length > (this.memory.isNearCeiling ? FEW_EVENTS : LIMITS.taskEvents)) dropOldest(row)
     return event
   }
 

@@ -7,6 +7,7 @@ import type { AuthToken } from '../core/auth-tokens.js'
 import type { WorkflowComponents } from './components.js'
 import { completedPreviously } from './repeats.js'
 import type { Job, Run } from './run.js'
+import { giveUpUndo } from './undo/undoing.js'
 import { checkResult, checkRoomForResult } from './values.js'
 
 type Item = Omit<OperationOf<'claim'>, 'type'>
@@ -69,12 +70,18 @@ export class HumanTasks {
     { incident: id, as, output = 'null', by }: OperationOf<'resolve-incident'>,
     token: AuthToken | undefined,
   ): void {
-    const { runs, interpreter } = this.components
+    const { runs, interpreter, runGrants } = this.components
+    const about = { by, token: token?.name }
+    const ungranted = runGrants.incidents.get(id)
+    if (ungranted) {
+      checkCovered(token?.scope ?? null, ungranted.row.workflow)
+      return runGrants.resolve(ungranted, as, about)
+    }
     const incident = runs.incidents.get(id)
     if (!incident) throw new PetrelError('NOT_FOUND', `there is no open incident ${id}`)
     const { run, taskPlan } = incident
     checkCovered(token?.scope ?? null, run.row.workflow)
-    const about = { by, token: token?.name }
+    if (as === 'fail' && taskPlan.isUndoTask) return giveUpUndo(this.components, run, taskPlan, about)
     if (as === 'fail') {
       const cause = `${quote(taskPlan.name)} failed: ${run.taskOf(taskPlan).incident?.cause}`
       return interpreter.stop(run, 'failed', { ...about, cause })
@@ -86,7 +93,8 @@ export class HumanTasks {
     // Skipping or completing a person's task decides it in that person's place, so the caller needs the task's role.
     if (taskPlan.task.user !== undefined) checkRole(token?.scope ?? null, taskPlan.task.user)
     if (as === 'skip') {
-      if (run.taskOf(taskPlan).incident?.kind === 'condition') return interpreter.skipByHand(run, taskPlan, about)
+      const kind = run.taskOf(taskPlan).incident?.kind
+      if (kind === 'condition' || kind === 'outcome') return interpreter.skipByHand(run, taskPlan, about)
       throw new PetrelError(
         'INVALID',
         `${quote(taskPlan.name)} has failed, and only a task whose condition could not be evaluated can be skipped; ` +

@@ -16,6 +16,8 @@ import type { Runs } from './runs.js'
 import { listen } from './signals.js'
 import { beginSleep } from './sleep.js'
 import type { TaskGrants } from './task-grants.js'
+import { canLeaveEffect, mayFinish } from './undo/effects.js'
+import { waitsForRerun } from './undo/restart.js'
 
 export type EventDetails = Omit<EventInput, 'type'>
 
@@ -34,7 +36,7 @@ function joinStateOf(run: Run, { task, after }: TaskPlan): 'open' | 'skip' | 'wa
 }
 
 const isDecidable = (run: Run, taskPlan: TaskPlan): boolean =>
-  run.stateOf(taskPlan) === undefined && joinStateOf(run, taskPlan) !== 'wait'
+  run.stateOf(taskPlan) === undefined && joinStateOf(run, taskPlan) !== 'wait' && !waitsForRerun(run, taskPlan)
 
 /**
  * Moves runs forward. The interpreter begins or skips each task once its dependencies have settled, records the task's
@@ -73,6 +75,16 @@ export class RunInterpreter {
     )
   }
 
+  /** Takes every step that is open to a run which has just got its grant, or has been restarted. */
+  proceed(run: Run): void {
+    this.work.spend(run.taskPlans.length - 1)
+    this.runsToCheck.add(run)
+    this.advance(
+      run,
+      run.taskPlans.filter(({ isNeeded }) => isNeeded),
+    )
+  }
+
   /** Makes a task active with all its attempts available, and gives it a job. */
   begin(run: Run, taskPlan: TaskPlan): void {
     const { repeat } = this.runs.change(run, taskPlan, { state: 'active', failures: 0, incident: null })
@@ -83,6 +95,7 @@ export class RunInterpreter {
 
   /** Gives an active task a new job, which has no backoff to wait for. */
   addJob(run: Run, taskPlan: TaskPlan): void {
+    if (run.hasStopped(taskPlan)) return void this.runs.change(run, taskPlan, { state: 'stopped' })
     this.jobs.add(run, taskPlan, 'barred')
     this.runsToCheck.add(run)
   }
@@ -99,6 +112,7 @@ export class RunInterpreter {
     const { size } = this.runsToCheck
     for (const run of this.runsToCheck) {
       this.runsToCheck.delete(run)
+      if (run.lacksGrant) continue
       for (const job of run.jobs.filter(({ row }) => row.state === 'barred')) {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         this.moveOn(job)
@@ -160,7 +174,9 @@ export class RunInterpreter {
     const isRetried = !isFinal && failures < taskPlan.attempts
     // A late result must not revive a repetition that has ended, and that an alternate or a person has taken over.
     if (!isRetried && taskPlan.repeat) this.runs.change(run, taskPlan, { candidates: [] })
-    if (isRetried) {
+    if (run.hasStopped(taskPlan)) {
+      this.runs.change(run, taskPlan, { state: 'stopped' })
+    } else if (isRetried) {
       this.jobs.add(run, taskPlan, 'paused', this.historyWriter.now + taskPlan.pauseAfter(failures))
     } else if (alternate && allowsAlternate) {
       this.runs.change(run, taskPlan, { state: 'replaced' })
@@ -187,6 +203,8 @@ export class RunInterpreter {
       const changes = { candidates: [], progress: null, incident: null }
       this.runs.change(run, fallback, { ...changes, state: fallback === taskPlan ? 'committing' : others })
     }
+    // All the attempts at a task have one idempotency key, so the result accounts for the effects of the others.
+    if (run.tasks[taskPlan.index]?.doubts) this.runs.change(run, taskPlan, { doubts: 0 })
     this.runs.change(run, taskPlan.original, { output })
     this.runs.writeData(run, writes)
     this.runsToCheck.add(run)
@@ -218,17 +236,43 @@ export class RunInterpreter {
     this.advance(run, taskPlan.successors)
   }
 
-  /** Ends a live run and cancels its attempts. A commit that has been decided is still carried out. */
+  /**
+   * Stops a live run and cancels its attempts. A commit that has been decided is still carried out. The run ends at
+   * once, unless it may have tasks to undo or a grant to release. Stopping a run again changes nothing.
+   */
   stop(run: Run, status: 'failed' | 'cancelled', about: EventDetails): void {
-    const error = revoked(status === 'failed' ? 'the run has failed' : 'the run was cancelled')
+    if (run.row.ending) return
+    this.stopTasks(run, run.taskPlans, status === 'failed' ? 'the run has failed' : 'the run was cancelled')
+    if (run.version.plan.endsInOrder) this.runs.beginUndoing(run, status, about)
+    else this.end(run, status, about)
+  }
+
+  /** Cancels the attempts at some tasks, except those whose outcome the run must learn in order to undo them. */
+  stopTasks(run: Run, taskPlans: TaskPlan[], reason: string): void {
+    const stopped = new Set(taskPlans)
     for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run'))
-      this.revocation.cancel(job, error)
-    for (const taskPlan of run.taskPlans) {
+      if (stopped.has(job.taskPlan) && !mayFinish(job)) this.revocation.cancel(job, revoked(reason))
+    for (const taskPlan of taskPlans) {
       const state = run.stateOf(taskPlan)
       if (state === undefined || state === 'done' || state === 'skipped') continue
+      if (run.jobOf(taskPlan)?.row.duty === 'run') continue
       const ended = state === 'active' ? 'stopped' : state === 'incident' ? 'failed' : state
-      this.runs.change(run, taskPlan, { state: ended, candidates: [], incident: null })
+      // A late result tells the run that there is something to undo, so such attempts stay adoptable.
+      const candidates = canLeaveEffect(taskPlan) ? run.taskOf(taskPlan).candidates : []
+      this.runs.change(run, taskPlan, { state: ended, candidates, incident: null })
     }
+  }
+
+  /** Ends a run that has finished undoing, with the cause for which it was stopped. */
+  endStopped(run: Run): void {
+    const { by, token, cause, given } = run.row.history.findLast(({ type }) => type === 'undoing') ?? {}
+    const { givenCause } = this.historyWriter
+    this.historyWriter.givenCause = given && cause
+    this.end(run, run.row.ending ?? 'failed', { by, token, cause })
+    this.historyWriter.givenCause = givenCause
+  }
+
+  private end(run: Run, status: 'done' | 'failed' | 'cancelled', about?: EventDetails): void {
     this.runs.end(run, status, about)
     this.jobs.feed.runChanged(run.row.number)
   }
@@ -263,7 +307,10 @@ export class RunInterpreter {
 
   /** Begins or skips each of the tasks whose dependencies have settled, and then the successors of those it skipped. */
   private advance(run: Run, first: TaskPlan[]): void {
-    const [taskPlans, bindings] = [[...first], run.bindings(this.settings.version)]
+    if (!run.isGoingForward || run.lacksGrant) return
+    // In a restarted run, a task may be waiting for one that is further back than those in its `after`.
+    const taskPlans = run.row.restarts ? run.taskPlans.filter(({ isNeeded }) => isNeeded) : [...first]
+    const bindings = run.bindings(this.settings.version)
     for (const taskPlan of taskPlans) {
       if (!isDecidable(run, taskPlan)) continue
       if (taskPlan.when && this.postponesConditions(run)) continue
@@ -287,7 +334,7 @@ export class RunInterpreter {
   /** Decides the tasks that `advance` left, in the order of the plan. The run may have ended or been removed since. */
   private *advancePostponed(number: number): Generator<undefined, undefined> {
     const run = this.runs.byNumber.get(number)
-    if (!run?.isLive) return
+    if (!run?.isGoingForward || run.lacksGrant) return
     const bindings = run.bindings(this.settings.version)
     for (const taskPlan of run.taskPlans) {
       if (!taskPlan.isNeeded || !isDecidable(run, taskPlan)) continue
@@ -303,8 +350,6 @@ export class RunInterpreter {
   }
 
   private endIfSettled(run: Run): void {
-    if (run.settled < run.version.plan.needed) return
-    this.runs.end(run, 'done')
-    this.jobs.feed.runChanged(run.row.number)
+    if (run.settled >= run.version.plan.needed) this.end(run, 'done')
   }
 }

@@ -108,7 +108,7 @@ export class Jobs {
   constructor(
     store: Store,
     private readonly counters: Counters,
-    runs: Runs,
+    private readonly runs: Runs,
     private readonly workers: Workers,
   ) {
     this.feed = store.feed
@@ -174,6 +174,7 @@ export class Jobs {
     if (leavesTurn) job.row.turn = null
     this.index(job, 1)
     this.table.save(job.row)
+    this.runs.noteChange(job.run)
     if (leavesTurn) this.storeTurn(job, turn)
     if (worker) this.workers.removeIfDone(worker)
   }
@@ -184,6 +185,7 @@ export class Jobs {
     this.index(job, -1)
     run.jobs = run.jobs.filter((other) => other !== job)
     this.table.delete(row)
+    this.runs.noteChange(run)
     if (row.turn) this.storeTurn(job, row.turn)
     if (worker) this.workers.removeIfDone(worker)
   }

@@ -60,7 +60,8 @@ export function repeatUnlessSatisfied(parts: Parts, run: Run, taskPlan: TaskPlan
     interpreter.fail(run, taskPlan, { cause }, { isFinal: true, allowsAlternate })
   const count = repeat.iteration + 1 - repeat.first
   // A condition that cannot be evaluated shows a fault in the run's values, which running an alternate would hide.
-  if (outcome !== false) fail(`until: ${outcome.message}`, false)
+  if (run.hasStopped(taskPlan)) runs.change(run, taskPlan, { state: 'stopped' })
+  else if (outcome !== false) fail(`until: ${outcome.message}`, false)
   else if (count >= plan.maxRepeats) fail(`until was still false when it had reached maxRepeats (${count})`, true)
   else if ((repeat.deadline ?? Infinity) <= historyWriter.now) fail(outOfTime(taskPlan).message, true)
   // Even without `every` the next job waits for a timer, so that one entry never runs two iterations of a task.

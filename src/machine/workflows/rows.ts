@@ -34,7 +34,7 @@ export interface RunRow {
   version: number
   input: string
   status: RunStatus
-  /** The event of the run's start and, once the run has ended, the event of its end. */
+  /** The run's own events. The first is its start and, once the run has ended, the last is its end. */
   history: EventRow[]
   /** The log time at which the run's retention ends. It is null while the run is live. */
   removeAt: number | null
@@ -46,6 +46,8 @@ export interface RunRow {
   schedule?: ScheduleOrigin
   /** The status that a stopped run will have once its tasks have been undone. */
   ending?: 'failed' | 'cancelled'
+  /** The number of times that the run has been restarted. */
+  restarts?: number
 }
 
 /** An attempt that has begun, and whose result can still be accepted, even if the cluster has given the attempt up. */
@@ -70,18 +72,22 @@ export interface TaskRow {
   run: number
   /** The index of the task in its workflow's `taskPlans`. */
   stage: number
-  state: 'active' | 'committing' | 'replaced' | 'incident' | 'done' | 'skipped' | 'failed' | 'stopped'
+  state: 'active' | 'committing' | 'replaced' | 'incident' | 'done' | 'skipped' | 'failed' | 'stopped' | 'reset'
   /** The number of attempts that have begun. */
   attempts: number
   /** The number of failures since the task began, or since a person last retried it. */
   failures: number
   candidates: AdoptableAttempt[]
+  /** For a task that can be undone, the number of attempts that may have had an effect and have supplied no result. */
+  doubts?: number
+  /** The number of times that a restart has given the task a new idempotency key. */
+  generation?: number
   /** The fence of the attempt whose result was logged. */
   winner: number | null
   output: string | null
   progress: string | null
   /** The task's open incident. An incident without a `kind` means that the task has used up its attempts. */
-  incident: { id: number; cause: string; at: number; kind?: 'condition' } | null
+  incident: { id: number; cause: string; at: number; kind?: 'condition' | 'outcome' } | null
   history: EventRow[]
   /** The state of the repetition, for a task with `until`. */
   repeat?: RepeatState

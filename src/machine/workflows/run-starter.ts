@@ -50,7 +50,9 @@ export function startRun(
   row.number = counters.next('fence')
   historyWriter.record(row, { type: 'started', token: startedBy })
   work.spend(latest.plan.taskPlans.length - 1)
-  interpreter.start(runs.add(row))
+  const run = runs.add(row)
+  components.runGrants.open(run)
+  interpreter.start(run)
   return row.number
 }
 

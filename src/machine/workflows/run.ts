@@ -5,6 +5,7 @@ import { Bindings } from '../../spec/workflow/bindings.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
 import type { Mailbox } from './signal-store.js'
+import type { RunGrantRow } from './run-grants.js'
 import type { Version } from './versions.js'
 
 export interface Job {
@@ -16,6 +17,10 @@ export interface Job {
 /** Whether the job's task is waiting for it. A revoked attempt or a rollback is not current, and only has to end. */
 export const isCurrent = ({ row: { duty, state } }: Job): boolean =>
   duty === 'commit' || (duty === 'run' && state !== 'revoked')
+
+/** Whether the job's worker works under a grant, which is the job's own or that of a whole run. */
+export const isProtected = ({ row, run }: Job): boolean =>
+  row.ticket !== null || (row.duty !== 'rollback' && run.holders.length > 0)
 
 /** Whether the job has locked its task's data objects. The lock is not stored, but follows from the job's state. */
 const holdsData = (job: Job): boolean =>
@@ -29,6 +34,7 @@ export class Run {
   jobs: Job[] = []
   data: Map<string, DataRow> | undefined
   mailbox: Mailbox | undefined
+  grant: RunGrantRow | undefined
   /** The number of tasks that are done or skipped, not counting alternates. */
   settled = 0
   /** The total length of the run's input, outputs, progress and data, in characters. */
@@ -55,7 +61,35 @@ export class Run {
   get phase(): RunPhase | null {
     if (!this.isLive) return null
     if (this.row.ending) return 'undoing'
-    return null
+    return this.lacksGrant ? 'acquiring' : null
+  }
+
+  /** Whether the run's tasks must wait, because the run does not hold what its workflow uses. */
+  get lacksGrant(): boolean {
+    return this.grant !== undefined && this.grant.state !== 'held'
+  }
+
+  /** The runs whose own grants protect this run's tasks. */
+  get holders(): Run[] {
+    return this.grant ? [this] : []
+  }
+
+  /** Whether any task is under way, or has an attempt that has yet to stop. A rollback does not count. */
+  get isAtWork(): boolean {
+    return this.jobs.some(({ row }) => row.duty !== 'rollback')
+  }
+
+  /** Whether a worker may be working under the run's grant, or has yet to carry out a commit under it. */
+  get isUsingGrant(): boolean {
+    return this.jobs.some(
+      ({ row: { duty, state } }) =>
+        duty === 'commit' || (duty === 'run' && (state === 'running' || state === 'revoked')),
+    )
+  }
+
+  /** Whether the task may get no further attempt, because the run has been stopped and is undoing. */
+  hasStopped(taskPlan: TaskPlan): boolean {
+    return this.row.ending !== undefined && !taskPlan.isUndoTask
   }
 
   /** An upper bound on the number of rows that removing the run deletes. */
@@ -67,8 +101,10 @@ export class Run {
     return assertDefined(this.tasks[taskPlan.index], 'the task')
   }
 
-  stateOf(taskPlan: TaskPlan): TaskRow['state'] | undefined {
-    return this.tasks[taskPlan.index]?.state
+  /** A task that a restart has reset has no state, like one that has no row. */
+  stateOf(taskPlan: TaskPlan): Exclude<TaskRow['state'], 'reset'> | undefined {
+    const state = this.tasks[taskPlan.index]?.state
+    return state === 'reset' ? undefined : state
   }
 
   /** Returns the task's current job. The task may also have earlier jobs that have yet to end. */
@@ -94,7 +130,7 @@ export class Run {
       isSkipped: (task) => rowOf(task)?.state === 'skipped',
       isWaiting: (task) => {
         const row = rowOf(task)
-        return !row || row.incident?.kind === 'condition'
+        return !row || row.state === 'reset' || row.incident?.kind === 'condition'
       },
     })
   }

@@ -27,6 +27,8 @@ export class Runs {
   readonly byNumber = new SortedMap<Run>()
   readonly incidents = new SortedMap<{ run: Run; taskPlan: TaskPlan }>()
   readonly signals: SignalStore
+  /** The runs that have changed while they are undoing or have a grant. The set is empty between operations. */
+  readonly changed = new Set<Run>()
   /** The total length of the values of all runs, in characters. */
   length = 0
   private readonly byId = new ShardedMap<string, Run>()
@@ -92,7 +94,37 @@ export class Runs {
     if (this.memory.isEnforced) row.taskCount = run.tasks.filter(Boolean).length
     version.running--
     version.ended++
+    delete row.ending
     this.retainFor(run, version.plan.retentionMs)
+    this.noteChange(run)
+  }
+
+  /** Marks a run as stopped. It stays live until `end` gives it the status. */
+  beginUndoing(run: Run, status: 'failed' | 'cancelled', about: Omit<EventInput, 'type'>): void {
+    run.row.ending = status
+    this.recordRunEvent(run, { type: 'undoing', ...about })
+    this.noteChange(run)
+  }
+
+  /** Makes a run that has ended live again. */
+  reopen(run: Run, about: Omit<EventInput, 'type'>): void {
+    const { row, version } = run
+    Object.assign(row, { status: 'running', removeAt: null, restarts: (row.restarts ?? 0) + 1 })
+    delete row.taskCount
+    this.removals.delete(run)
+    version.running++
+    version.ended--
+    this.recordRunEvent(run, { type: 'restarted', ...about })
+  }
+
+  recordRunEvent(run: Run, eventInput: EventInput): EventRow {
+    const event = this.historyWriter.record(run.row, eventInput)
+    this.runTable.save(run.row)
+    return event
+  }
+
+  noteChange(run: Run): void {
+    if (run.row.ending ?? run.grant) this.changed.add(run)
   }
 
   /** Changes a task's row, and creates the row first if the task has none. */
@@ -114,6 +146,7 @@ export class Runs {
     Object.assign(task, changes)
     this.index(task, run, 1)
     this.taskTable.save(task)
+    this.noteChange(run)
     return task
   }
 

@@ -15,6 +15,7 @@ import type { Requests } from '../sessions/requests.js'
 import type { HistoryWriter } from './history-writer.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
+import { checkNotHeldBy } from './run-grants.js'
 
 /** The sequence number of every job's request. A job has a new requester number for each request. */
 const SEQ = 0
@@ -82,7 +83,9 @@ export class TaskGrants {
     const { run, taskPlan } = job
     let targets: Target[] | undefined
     try {
-      targets = this.targetsOf(job)
+      const wanted = this.targetsOf(job)
+      checkNotHeldBy(run.holders, wanted)
+      targets = wanted
       const isCovered = this.settings.version >= 2 ? coversSession : covers
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target), isCovered)
       const arrival = this.counters.next('arrival')

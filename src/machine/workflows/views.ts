@@ -23,7 +23,9 @@ import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, single
 import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
 import type { EventRow, JobState } from './rows.js'
-import type { Job, Run } from './run.js'
+import { isProtected, type Job, type Run } from './run.js'
+import { isUndone } from './undo/effects.js'
+import { generationSuffixOf, grantViewOf, listGrantIncidents, notUndoneFieldOf, undoFieldsOf } from './undo/views.js'
 import { describeWaits, iterationInputOf, keptSignalsOf } from './wait-views.js'
 
 const TASK_STATE_OF: Record<JobState, TaskState> = {
@@ -68,18 +70,29 @@ function taskInputOf(job: Job): TaskInput {
   }
 }
 
+const keyOf = (run: Run, taskPlan: TaskPlan, iteration: number | undefined): string =>
+  `${run.row.id}:${taskPlan.name}:${run.row.number}${generationSuffixOf(run, taskPlan)}` +
+  (iteration === undefined ? '' : `#${iteration}`)
+
+/** Returns why the run has ended or, while it is undoing, why it was stopped. */
+function causeOf({ row: { history, ending }, isLive }: Run): string | null {
+  if (ending) return history.findLast(({ type }) => type === 'undoing')?.cause ?? null
+  return isLive ? null : (history.at(-1)?.cause ?? null)
+}
+
 /** Builds the message that tells a worker to run a job. */
 export function assignmentOf(job: Job): Assignment {
   const { run, taskPlan } = job
-  const { duty, attempt, fence, ticket, rates, iteration } = job.row
-  const { id, number } = run.row
+  const { duty, attempt, fence, rates, iteration } = job.row
+  const { number } = run.row
   return {
     id: [number, taskPlan.index, fence],
     duty,
-    key: `${id}:${taskPlan.name}:${number}${iteration === undefined ? '' : `#${iteration}`}`,
+    key: keyOf(run, taskPlan, iteration),
     attempt,
     transactional: taskPlan.task.transactional === true,
-    holds: ticket !== null,
+    holds: isProtected(job),
+    ...undoFieldsOf(job, keyOf),
     rates,
     timeoutMs: taskPlan.timeoutMs,
     progress: parsed(run.taskOf(taskPlan).progress),
@@ -90,15 +103,15 @@ export function assignmentOf(job: Job): Assignment {
 
 /** Returns the run's result, or undefined while the run is live. */
 export function resultOf(run: Run): RunResult | undefined {
-  const { status, history } = run.row
+  const { status } = run.row
   return status === 'running'
     ? undefined
-    : { status, output: run.outputsOf(run.taskPlans), cause: history[1]?.cause ?? null }
+    : { status, output: run.outputsOf(run.taskPlans), cause: causeOf(run), ...notUndoneFieldOf(run) }
 }
 
-function summaryOf({ row, tasks, phase }: Run): RunSummary {
+function summaryOf({ row, tasks, phase, grant }: Run): RunSummary {
   const { id, number, workflow, version, status, history } = row
-  const incidents = tasks.filter((task) => task?.incident).length
+  const incidents = tasks.filter((task) => task?.incident).length + (grant?.incident ? 1 : 0)
   return {
     id,
     number,
@@ -107,8 +120,8 @@ function summaryOf({ row, tasks, phase }: Run): RunSummary {
     status,
     phase,
     startedAt: history[0]?.at ?? 0,
-    endedAt: history[1]?.at ?? null,
     ...(row.schedule && { schedule: row.schedule }),
+    endedAt: status === 'running' ? null : (history.at(-1)?.at ?? null),
     incidents,
   }
 }
@@ -154,7 +167,7 @@ export class WorkflowViews {
     return {
       runs: runs.byNumber.size,
       bytes: runs.length,
-      incidents: runs.incidents.size,
+      incidents: runs.incidents.size + this.components.runGrants.incidents.size,
       workers: workers.size,
       queuedTasks: jobs.taskQueues.size,
       worklists: jobs.worklists.size,
@@ -228,7 +241,9 @@ export class WorkflowViews {
       ...summaryOf(run),
       input: parsed(row.input),
       output: run.outputsOf(taskPlans),
-      cause: row.history[1]?.cause ?? null,
+      cause: causeOf(run),
+      ...notUndoneFieldOf(run),
+      ...grantViewOf(run),
       tasks: Object.fromEntries(taskPlans.map((taskPlan) => [taskPlan.name, this.describeTask(run, taskPlan)])),
       data: dataOf(run, [...new Set(taskPlans.flatMap(({ objects }) => objects))]),
       ...keptSignalsOf(run),
@@ -265,7 +280,12 @@ export class WorkflowViews {
       const [{ id, kind = 'attempts' as const, cause, at }, { id: run, workflow }] = [incidentOf(task), task.run.row]
       return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.taskPlan.name, kind, cause, at }] : []
     }
-    return (after) => entriesOf(tasksAbove(keyAt(after, 0, start)), (task) => [idOf(task)], itemsOf)
+    return (after) => {
+      const last = keyAt(after, 0, start)
+      const ofTasks = entriesOf(tasksAbove(last), (task) => [idOf(task)], itemsOf)
+      const ofRuns = listGrantIncidents(this.components, scope, runId, last)
+      return merged([ofTasks, ofRuns], ({ position }) => Number(position[0]))
+    }
   }
 
   listBacklog(scope: Scope, { tasks }: ListQueryOf<'backlog'>): Listing<Backlog> {
@@ -307,12 +327,15 @@ export class WorkflowViews {
   private describeTask(run: Run, taskPlan: TaskPlan): TaskView {
     const isUnusedAlternate =
       taskPlan !== taskPlan.original && ['done', 'skipped'].includes(run.stateOf(taskPlan.original) ?? '')
-    const { state = isUnusedAlternate ? 'skipped' : 'waiting', attempts = 0 } = run.tasks[taskPlan.index] ?? {}
+    const isUnused = isUnusedAlternate || (taskPlan.isUndoTask && !run.isLive)
+    const state = isUndone(run, taskPlan) ? 'undone' : (run.stateOf(taskPlan) ?? (isUnused ? 'skipped' : 'waiting'))
+    const { attempts = 0 } = run.tasks[taskPlan.index] ?? {}
     const { state: jobState = 'queued', claim, worker = null } = run.jobOf(taskPlan)?.row ?? {}
     return {
       state: state !== 'active' ? state : claim ? 'claimed' : TASK_STATE_OF[jobState],
       after: taskPlan.after.map(({ name }) => name),
       standsInFor: taskPlan.fallbackChain[taskPlan.fallbackChain.indexOf(taskPlan) - 1]?.name ?? null,
+      ...(taskPlan.undoes && { undoes: taskPlan.undoes.name }),
       attempts,
       by: claim?.by ?? this.components.workers.get(worker)?.row.name ?? null,
       rollbacks: run.jobs.filter((job) => job.taskPlan === taskPlan && job.row.duty === 'rollback').length,

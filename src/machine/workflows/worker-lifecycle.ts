@@ -7,7 +7,8 @@ import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
 import type { WorkflowComponents } from './components.js'
 import type { JobDispatcher } from './dispatcher.js'
 import { revoked } from './interpreter.js'
-import type { Job } from './run.js'
+import { isProtected, type Job } from './run.js'
+import { countDoubt } from './undo/effects.js'
 import type { Worker } from './workers.js'
 
 /**
@@ -127,8 +128,9 @@ export class WorkerLifecycle {
    */
   private requeue(job: Job, isFromHolder: boolean): void {
     const { revocation, interpreter } = this.components
-    const { state, duty, ticket } = job.row
-    if (state === 'running' && ticket !== null && !isFromHolder)
+    const { state, duty } = job.row
+    if (isFromHolder && duty === 'run') countDoubt(this.components.runs, job, -1)
+    if (state === 'running' && isProtected(job) && !isFromHolder)
       revocation.recall(job, revoked('its worker has returned without it'))
     else revocation.close(job)
     if (duty === 'run' && state !== 'revoked') interpreter.addJob(job.run, job.taskPlan)
@@ -143,6 +145,7 @@ export class WorkerLifecycle {
     const { jobs, runs, revocation, historyWriter } = this.components
     const { run, taskPlan, task, fence, adoptable } = attempt
     const { identity, name: by } = worker.row
+    const needsGrant = taskPlan.uses.length > 0 || run.holders.length > 0
     let { job } = attempt
     const isOwn = job?.row.identity === identity && job.row.position === position
     if (isOwn && job?.row.worker === worker.key) return true
@@ -151,13 +154,12 @@ export class WorkerLifecycle {
       // The cluster has given the attempt up and counted a failure. That is undone if no other attempt has begun since.
       const next = run.jobOf(taskPlan)
       const isNext = next ? next.row.fence === 0 : task.state === 'incident' && !taskPlan.alternate
-      if (!isNext || adoptable.attempt !== task.attempts || taskPlan.uses.length > 0 || job?.row.state === 'revoked')
-        return true
+      if (!isNext || adoptable.attempt !== task.attempts || needsGrant || job?.row.state === 'revoked') return true
       if (next) revocation.cancel(next, revoked('an earlier attempt has been resumed'))
       runs.change(run, taskPlan, { state: 'active', failures: Math.max(0, task.failures - 1), incident: null })
       job ??= jobs.add(run, taskPlan, 'paused')
       jobs.change(job, { duty: 'run', attempt: adoptable.attempt, fence, position: fence, identity })
-    } else if (job.row.duty === 'run' && taskPlan.uses.length > 0) return true
+    } else if (job.row.duty === 'run' && needsGrant) return true
     const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
     jobs.change(job, { state: 'running', worker: worker.key, due })
     runs.recordEvent(run, taskPlan, { type: 'resumed', attempt: job.row.attempt, by })

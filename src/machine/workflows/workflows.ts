@@ -15,6 +15,7 @@ import { removeRun, removeRuns } from './removal.js'
 import { signalRun } from './signals.js'
 import type { Job } from './run.js'
 import { startRun } from './run-starter.js'
+import { restartRun } from './undo/restart.js'
 import { assignmentOf, resultOf, WorkflowViews } from './views.js'
 import { wakeDue } from './sleep.js'
 import { WorkerLifecycle } from './worker-lifecycle.js'
@@ -54,6 +55,7 @@ export class Workflows implements Module {
     },
     'cancel-run': this.withGivenCause((operation, { token }) => this.humanTasks.cancel(operation, token)),
     'signal-run': (operation, { token }) => signalRun(this.components, operation, token),
+    'restart-run': (operation, { token }) => restartRun(this.components, operation, token),
     'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
     'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
     'resolve-incident': (operation, { token }) => this.humanTasks.resolve(operation, token),
@@ -86,8 +88,13 @@ export class Workflows implements Module {
   }
 
   get nextDue(): number {
-    const { jobs, runs, historyWriter } = this.components
-    return Math.min(this.dispatcher.isBehind ? historyWriter.now : Infinity, jobs.nextDue, runs.nextDue)
+    const { jobs, runs, runGrants, historyWriter } = this.components
+    return Math.min(
+      this.dispatcher.isBehind ? historyWriter.now : Infinity,
+      jobs.nextDue,
+      runs.nextDue,
+      runGrants.nextDue,
+    )
   }
 
   /** Call before each step, with its command's reading of a wall clock. */
@@ -98,6 +105,7 @@ export class Workflows implements Module {
 
   expire(): void {
     this.dispatcher.expire()
+    this.components.runGrants.expire()
     this.components.runs.expire()
     wakeDue(this.components, this.components.jobs.sleepers.byLogTime, this.components.historyWriter.now)
   }
@@ -146,7 +154,7 @@ export class Workflows implements Module {
     return { head: { position, id, origin: job.taskPlan.name }, parts }
   }
 
-  /** Undefined while it runs, or has yet to start on this node. A result is final, so it needs no confirmed read. */
+  /** Undefined while it runs, or has yet to start on this node. Only a failed run's result can change, by a restart. */
   resultOf(scope: Scope, number: number): RunResult | undefined {
     const run = this.components.runs.byNumber.get(number)
     if (run) checkCovered(scope, run.row.workflow)

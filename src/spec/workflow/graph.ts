@@ -25,6 +25,11 @@ export const originalOf = (step: TaskNode): TaskNode => (step.standsInFor ? orig
 /** Whether the task runs only while its run is being undone: it is an undo task, or an alternate of one. */
 export const isUndoTask = (step: TaskNode): boolean => originalOf(step).undoes !== undefined
 
+/** Returns a node that has no links to other tasks. */
+export function detachedNode(name = '', task: Task = {}): TaskNode {
+  return { name, task, after: [], standsInFor: undefined, undoes: undefined, ancestors: new Set(), maySkip: false }
+}
+
 export const pathOf = ({ name }: TaskNode, ...rest: Path): Path => ['tasks', name, ...rest]
 
 /**
@@ -33,10 +38,7 @@ export const pathOf = ({ name }: TaskNode, ...rest: Path): Path => ['tasks', nam
  */
 export function stepsOf({ tasks }: Workflow): TaskNode[] {
   const steps = new Map(
-    Object.entries(tasks).map(([name, task]): [string, TaskNode] => [
-      name,
-      { name, task, after: [], standsInFor: undefined, undoes: undefined, ancestors: new Set(), maySkip: false },
-    ]),
+    Object.entries(tasks).map(([name, task]): [string, TaskNode] => [name, detachedNode(name, task)]),
   )
   const find = (name: string, path: Path): TaskNode => {
     const step = steps.get(name)

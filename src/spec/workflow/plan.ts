@@ -24,6 +24,10 @@ export interface WorkflowPlan {
   /** The number of tasks that must be done or skipped for a run to be done. Alternates and undo tasks do not count. */
   needed: number
   retentionMs: number
+  /** What a run holds from before its first task until it has ended. */
+  uses: Formula<Target>[]
+  /** Whether a run that is stopped stays live until its attempts have stopped and its tasks have been undone. */
+  endsInOrder: boolean
 }
 
 /** What carries a task out: a worker, a person, a timer, a signal from outside, or a child run. */
@@ -64,6 +68,8 @@ export class TaskPlan {
   fallbackChain: TaskPlan[] = [this]
   /** The task that this task's `undo` names. */
   undo: TaskPlan | undefined
+  /** The task that undoes this one. An alternate without `undo` has that of the task for which it stands in. */
+  undoneBy: TaskPlan | undefined
   /** The task whose `undo` names this task. */
   undoes: TaskPlan | undefined
 
@@ -142,7 +148,13 @@ export function planOf(definition: Workflow): WorkflowPlan {
     if (step.undoes) (taskPlan.undoes = taskPlanOf(step.undoes)).undo = taskPlan
     if (step.standsInFor) (taskPlan.fallbackChain = taskPlanOf(originalOf(step)).fallbackChain).push(taskPlan)
   }
+  for (const taskPlan of byName.values()) {
+    taskPlan.undoneBy = taskPlan.undo ?? taskPlan.undoneBy
+    if (taskPlan.alternate) taskPlan.alternate.undoneBy = taskPlan.undoneBy
+  }
+  const uses = (definition.uses ?? []).map(targetFormulaOf)
+  const endsInOrder = uses.length > 0 || steps.some(({ undoes }) => undoes)
   const needed = [...byName.values()].filter(({ isNeeded }) => isNeeded).length
   const retentionMs = toMilliseconds(definition.retention) ?? DEFAULTS.retentionMs
-  return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs }
+  return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs, uses, endsInOrder }
 }

@@ -15,7 +15,7 @@ import { listOf, spanOf, isMap } from '../values.js'
 import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './check-expression.js'
 import { checkConditions } from './constraints.js'
-import { pathOf, type TaskNode, stepsOf } from './graph.js'
+import { detachedNode, pathOf, type TaskNode, stepsOf } from './graph.js'
 import { checkRepeat, checkTimeout } from './repeat.js'
 import { checkSleep } from './sleep.js'
 import type { ResultKind } from './syntax.js'
@@ -80,6 +80,7 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
   for (const step of steps)
     checkTask(step, (text, type, path) => check(text, type, { step, steps, input: definition.input, path }))
   for (const step of steps) checkRepeat({ step, steps, input: definition.input })
+  checkRunUses(definition, steps)
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
     throw new DefinitionError(['tasks'], `they may name at most ${LIMITS.dataObjects} data objects`, 'LIMIT')
@@ -165,6 +166,25 @@ function checkTask(step: TaskNode, check: ExpressionCheck): void {
   const repeated = things.findIndex((thing, at) => things.indexOf(thing) < at)
   if (repeated !== -1)
     throw new DefinitionError(pathOf(step, 'uses', repeated), 'it is named twice, so the task can never run')
+}
+
+/** The workflow's own `uses` are requested before any task has run, so their expressions can read only the input. */
+function checkRunUses({ uses = [], input }: Workflow, steps: TaskNode[]): void {
+  const step = detachedNode()
+  const check: ExpressionCheck = (text, type, path) => checkExpression(text, type, { step, steps, input, path })
+  const nameOf = (use: Use): string => JSON.stringify(KINDS.map((kind) => use[kind]))
+  uses.forEach((use, at) => {
+    checkUse(use, check, ['uses', at])
+    const isSame = (other: Use): boolean => nameOf(other) === nameOf(use)
+    if (uses.slice(0, at).some((other) => isSame(other) && (!use.session || other.action === use.action)))
+      throw new DefinitionError(['uses', at], 'it is named twice, so no run could begin')
+    const user = use.rate === undefined && steps.find(({ task }) => task.uses?.some(isSame))
+    if (user)
+      throw new DefinitionError(
+        pathOf(user, 'uses'),
+        "the whole run holds this already, under the workflow's own uses, so the task could wait for it for ever",
+      )
+  })
 }
 
 function checkUse(use: Use, check: ExpressionCheck, path: Path): void {

@@ -137,6 +137,7 @@ export const WORKER_ROUTES = [
         ...workerFields,
         cause,
         final: z.boolean().optional().describe('Spends the remaining attempts.'),
+        unsure: z.boolean().optional().describe('The attempt of an `undoable` task may have had its effect.'),
         charges,
       }),
     request: ({ params: { attempt }, body }) => ({
@@ -144,6 +145,7 @@ export const WORKER_ROUTES = [
       attempt,
       cause: body.cause,
       final: body.final || undefined,
+      unsure: body.unsure || undefined,
       charges: body.charges,
     }),
     lease: ({ body }) => body.lease,

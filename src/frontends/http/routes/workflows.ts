@@ -144,6 +144,14 @@ export const WORKFLOW_ROUTES = [
     answer: 'Signalled',
     respond: ({ count }) => ({ duplicate: count === 0 }),
   }),
+  operationRoute('restart-run', {
+    name: 'restartRun',
+    method: 'POST',
+    path: '/v1/runs/{run}/restart',
+    summary: 'Starts a failed run again from where it failed.',
+    body: ({ by }) => z.strictObject({ by }),
+    request: ({ params, body }) => ({ id: params.run, ...body }),
+  }),
   operationRoute('remove-run', {
     name: 'removeRun',
     method: 'DELETE',

@@ -1,0 +1,79 @@
+// Restarts a failed run from where it failed.
+import { checkCovered } from '../../../api/admin.js'
+import type { OperationOf } from '../../../api/commands.js'
+import { PetrelError, quote } from '../../../api/errors.js'
+import type { TaskPlan } from '../../../spec/workflow/plan.js'
+import type { AuthToken } from '../../core/auth-tokens.js'
+import { liveBytes } from '../../memory/workflow-sizes.js'
+import type { WorkflowComponents } from '../components.js'
+import type { Run } from '../run.js'
+import { isUndone } from './effects.js'
+
+export function restartRun(
+  components: WorkflowComponents,
+  { id, by }: OperationOf<'restart-run'>,
+  token: AuthToken | undefined,
+): void {
+  const { runs, memory, work, runGrants } = components
+  const run = runs.find(id)
+  checkCovered(token?.scope ?? null, run.row.workflow)
+  // Repeating a restart succeeds, because the reply to the first call may have been lost.
+  if (run.isGoingForward && run.row.restarts) return
+  checkRestartable(run)
+  memory.checkNewWork(liveBytes(run.version.plan))
+  work.spend(run.taskPlans.length)
+  runs.reopen(run, { by, token: token?.name })
+  const undone = new Set(run.taskPlans.filter((one) => one.isNeeded && isUndone(run, one)))
+  const compensated = new Set(run.taskPlans.filter((one) => one.undoes && run.stateOf(one) === 'done'))
+  const dismissed = new Set(run.taskPlans.filter((one) => one.undoes && run.stateOf(one) === 'skipped'))
+  for (const taskPlan of run.taskPlans) {
+    const { original, undoneBy, isUndoTask } = taskPlan
+    if (!run.tasks[taskPlan.index]) continue
+    if (undoneBy && (compensated.has(undoneBy) || dismissed.has(undoneBy))) runs.change(run, taskPlan, { doubts: 0 })
+    const needsNewKey = compensated.has(isUndoTask ? original : (undoneBy ?? taskPlan)) || undone.has(original)
+    if (isUndoTask || !keepsState(run, original, undone)) reset(components, run, taskPlan, needsNewKey)
+  }
+  runGrants.open(run)
+  components.interpreter.proceed(run)
+}
+
+function checkRestartable({ row: { id, status, ending } }: Run): void {
+  if (status === 'failed') return
+  const standing = ending ? 'is still undoing its tasks' : status === 'cancelled' ? 'was cancelled' : `is ${status}`
+  throw new PetrelError('INVALID', `the run ${quote(id)} ${standing}, and only a run that has failed can be restarted`)
+}
+
+/** A skipped task is decided again if a task before it runs again, because its condition may then be true. */
+function keepsState(run: Run, original: TaskPlan, undone: Set<TaskPlan>): boolean {
+  if (run.stateOf(original) === 'skipped') return !original.ancestors.some((earlier) => undone.has(earlier))
+  // A task that has its output and is not done is waiting for its commit.
+  return run.tasks[original.index]?.output != null && !undone.has(original)
+}
+
+/**
+ * Makes a task wait for its dependencies again. A task that has not been undone keeps its idempotency key and its
+ * progress, because one of its attempts may have had the effect already.
+ */
+function reset({ runs }: WorkflowComponents, run: Run, taskPlan: TaskPlan, needsNewKey: boolean): void {
+  const { generation = 0, repeat } = run.taskOf(taskPlan)
+  runs.change(run, taskPlan, {
+    state: 'reset',
+    failures: 0,
+    candidates: [],
+    output: null,
+    ...(needsNewKey && { generation: generation + 1, progress: null }),
+    ...(needsNewKey && repeat && { repeat: { ...repeat, iteration: 1, previous: null } }),
+  })
+}
+
+/**
+ * Whether a task of a restarted run must wait for an earlier task that runs again. The join rule alone would not make
+ * it wait if a task between the two has kept its output.
+ */
+export function waitsForRerun(run: Run, { ancestors }: TaskPlan): boolean {
+  if (!run.row.restarts) return false
+  return ancestors.some(({ index }) => {
+    const task = run.tasks[index]
+    return task?.generation !== undefined && task.state !== 'done' && task.state !== 'skipped'
+  })
+}
