@@ -291,6 +291,15 @@ export const MUTANTS: Mutant[] = [
     ],
   }),
   ...inFile('machine/workflows/views', { 'iterations-share-a-key': ['`#${iteration}`', "'#'"] }),
+  ...inFile('machine/workflows/operating/pauses', {
+    'pause-leaves-jobs-queued': ['for (const job of run.jobs) withdraw(components, job)', ''],
+  }),
+  ...inFile('machine/workflows/operating/attempt-ids', {
+    'report-reaches-task-at-old-index': [
+      'if (!names) return run.taskPlans[index]',
+      'if (run) return run.taskPlans[index]',
+    ],
+  }),
   ...inFile('machine/workflows/jobs', {
     'job-not-saved': ['    this.table.save(job.row)\n', ''],
   }),

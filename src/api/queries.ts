@@ -11,6 +11,7 @@ import { scheduleNameSchema, timingFields } from './schedules.js'
 import { adminOnly, anyToken, clientsOnly, mustCover } from './scope-rules.js'
 import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
 import type { ScheduleView } from './views/schedules.js'
+import type { Migration, MigrationPage } from './views/migrations.js'
 import type { WorkflowView } from './views/workflows.js'
 
 const QUERIES = [
@@ -64,6 +65,22 @@ const QUERIES = [
     answer: answerOf<number>(),
     scope: clientsOnly,
     consistency: 'local',
+  }),
+  // Tells what migrating a run would change. The default version is the latest.
+  defineQuery({
+    type: 'run-migration',
+    request: { id: nameSchema, version: counter.optional() },
+    answer: answerOf<Migration>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
+  // Tells which of the runs whose numbers are above `after` can be migrated. It examines a bounded number of runs.
+  defineQuery({
+    type: 'workflow-migration',
+    request: { workflow: nameSchema, version: counter.optional(), after: counter },
+    answer: answerOf<MigrationPage>(),
+    scope: anyToken,
+    consistency: 'linearizable',
   }),
   // Says who leads an election. The answer is null while nobody does.
   defineQuery({

@@ -6,6 +6,7 @@ export const RUN_PHASES = ['paused', 'acquiring', 'undoing'] as const
 export const TASK_STATES = [
   ...(['waiting', 'blocked', 'queued', 'running', 'recovering', 'retrying', 'offered', 'claimed'] as const),
   ...(['listening', 'repeating', 'sleeping'] as const),
+  'paused',
   ...(['committing', 'replaced', 'incident', 'done', 'skipped', 'failed', 'stopped'] as const),
   'undone',
 ] as const

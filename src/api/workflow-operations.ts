@@ -4,6 +4,7 @@ import { z } from 'zod'
 import { defineOperation } from './define.js'
 import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
+import { operatingOperations } from './operating-operations.js'
 import { nameSchema as name } from './protocol.js'
 import { chargeSchema } from './rates.js'
 import { adminOnly, clientsOnly } from './scope-rules.js'
@@ -83,6 +84,7 @@ export const workflowOperations = [
     persistent: false,
     since: 2,
   }),
+  ...operatingOperations,
   defineOperation({
     type: 'restart-run',
     request: { id: name, by: name.optional() },

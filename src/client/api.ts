@@ -66,6 +66,8 @@ export type { ActionOf, ChannelOf, Coordinated, CoordinateOptions, PlaceOf, Role
 export { NonRetryableError } from './workflows/handlers.js'
 export type { DataObject, Handler, TaskContext, TransactionalHandler, WorkOptions } from './workflows/handlers.js'
 export type { Claim, Incident, ReassignOptions, WorkItem } from './workflows/human-tasks.js'
+export type { MigrateOptions } from './workflows/migration.js'
+export type { MigratedRuns, Migration } from '../api/views/migrations.js'
 export type { CancelOptions, Run, StartedRun } from './workflows/run.js'
 export { defineWorkflow } from './workflows/typed.js'
 export type { HandlersOf, InputOf, TaskOf } from './workflows/typed.js'

@@ -8,6 +8,7 @@ import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api
 import type { ScheduleSummary, ScheduleView } from '../api/views/schedules.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views/sessions.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/views/workflows.js'
+import type { MigratedRuns } from '../api/views/migrations.js'
 import { Admin } from './admin.js'
 import { checkCount, checkName, checkOptions, checkSession } from './arguments.js'
 import type { ClientContext } from './context.js'
@@ -52,6 +53,7 @@ import {
   type ReassignOptions,
   type WorkItem,
 } from './workflows/human-tasks.js'
+import { type MigrateOptions, migrateRuns } from './workflows/migration.js'
 import type { Run, StartedRun } from './workflows/run.js'
 import * as schedules from './workflows/schedules.js'
 import { type HandlersOf, type InputOf, isWorkflow, type WorkflowInput } from './workflows/typed.js'
@@ -513,6 +515,11 @@ export class Client implements AsyncDisposable {
    */
   removeRuns(options: RemoveRunsOptions = {}): Promise<number> {
     return this.#workflows.remove(options)
+  }
+
+  /** Migrates every live run of a workflow that has an older version, and reports those that do not fit. */
+  migrateRuns(workflow: string, options: MigrateOptions = {}): Promise<MigratedRuns> {
+    return migrateRuns(this.#context, workflow, options)
   }
 
   /**

@@ -58,6 +58,10 @@ export class QueryHandler {
     schedule: ({ name }, { caller, respond }) =>
       this.schedules.inTurn(() => respond(() => this.schedules.describe(caller.scope, name))),
     'next-tick': (timing, { respond }) => this.schedules.inTurn(() => respond(() => this.schedules.nextTick(timing))),
+    'run-migration': ({ id, version }, asker) =>
+      this.reader.readMigration(toReadRequest(asker), (views, scope) => views.ofRun(scope, id, version)),
+    'workflow-migration': (query, asker) =>
+      this.reader.readMigration(toReadRequest(asker), (views, scope) => views.ofWorkflow(scope, query)),
     page: (query, asker) => this.reader.readPage(toReadRequest(asker), query),
     sessions: this.readList,
     waits: this.readList,

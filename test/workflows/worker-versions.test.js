@@ -48,3 +48,16 @@ t.test('a fair key has one share, however many versions it has jobs of', async (
   await call(ended)
   t.same(order, ['x1', 'y1', 'x2', 'y2', 'x3', 'y3', 'x4', 'x5'])
 })
+
+t.test('only the call that starts a run has created it, even if its reply is lost with the leader', async (t) => {
+  const { cluster, call, admin, start } = await setUpWorkflow({ a: {} })
+  const { leader } = cluster
+  const starting = admin.startRun('w', { id: 'r' })
+  let isAnswered = false
+  void starting.then(() => (isAnswered = true))
+  await cluster.until(() => cluster.reference.workflows.views.getRun('r'))
+  for (const node of [leader, ...cluster.followers]) void node.restart()
+  t.equal(isAnswered, false)
+  t.equal((await call(starting)).created, true)
+  t.equal((await start()).created, false)
+})

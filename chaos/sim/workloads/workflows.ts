@@ -5,6 +5,7 @@ import { waitsInFlow } from '../../../src/machine/workflows/job-flows.js'
 import { isCurrent, type Job, type Run } from '../../../src/machine/workflows/run.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
+import { RunOperator } from './operating.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
 const POOL = 'workflow/pool'
@@ -53,6 +54,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
   const results = new Map<string, string>()
   const folders = new Map<SimUser, Set<number>>()
   const errands = (): Run[] => views.allRuns().filter(({ row }) => row.workflow === ERRAND.workflow)
+  const operator = new RunOperator(reference, ERRAND.workflow)
   let count = 0
 
   async function performTask(user: SimUser, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
@@ -130,6 +132,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
   }
 
   function checkRun(run: Run): void {
+    operator.checkRun(run)
     for (const stage of run.taskPlans) {
       const what = (): string => `${stage.name} of ${run.row.id}`
       const { output = null, history = [] } = run.tasks[stage.index] ?? {}
@@ -206,6 +209,7 @@ export function workflows({ reference }: WorkloadContext): Workload {
       if (prng.chance(0.02) && reference.settings.version >= 2)
         await user.call('remove runs', client.removeRuns({ olderThan: 300 }))
       await doHumanTasks(user)
+      await operator.operate(user)
       await user.sleep(POLL_INTERVAL_MS)
     }
     patience.abort(new PetrelError('CLOSED', 'the caller has stopped waiting'))

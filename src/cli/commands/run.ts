@@ -9,6 +9,7 @@ import { withClient } from '../cluster-access.js'
 import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once, personOf, text } from '../options.js'
 import { describeWaits } from '../run-waits.js'
 import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
+import { defineRunMigration } from './migrate.js'
 
 const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
 
@@ -44,6 +45,14 @@ export function defineRun(run: Command): void {
   addVerb(run, 'restart <ids...>', 'start failed runs again from where they failed')
     .option(...BY_OPTION)
     .action(restart)
+  addVerb(run, 'pause <ids...>', 'let no new attempt of these runs begin')
+    .option(...BY_OPTION)
+    .option('--cause <text>', "the reason to record in each run's history", once(text))
+    .action(pause)
+  addVerb(run, 'resume <ids...>', 'let paused runs go on')
+    .option(...BY_OPTION)
+    .action(resume)
+  defineRunMigration(run)
   addVerb(run, 'remove [ids...]', 'remove ended runs before their retention has passed')
     .option('--all', 'remove every ended run that matches the flags below, if any')
     .option(...workflowOption)
@@ -92,7 +101,14 @@ async function list(flags: ClientFlags & ListRunsOptions): Promise<void> {
     tableOr(
       'there are no such runs',
       ['RUN', 'WORKFLOW', 'VERSION', 'STATUS', 'STARTED', 'INCIDENTS'],
-      runs.map((run) => [run.id, run.workflow, run.version, run.status, dateOf(run.startedAt), run.incidents]),
+      runs.map((run) => [
+        run.id,
+        run.workflow,
+        run.version,
+        run.phase ?? run.status,
+        dateOf(run.startedAt),
+        run.incidents,
+      ]),
     ),
   )
 }
@@ -102,11 +118,11 @@ async function show(id: string, flags: ClientFlags): Promise<void> {
 }
 
 function describe(view: RunView): string[] {
-  const { id, workflow, version, status, cause, input, output, tasks, data, history } = view
+  const { id, workflow, version, status, phase, cause, input, output, tasks, data, history } = view
   const outputs = new Map(Object.entries(output))
   const objects = Object.entries(data).map(([name, object]) => [name, object.version, brief(object.value)])
   return [
-    `run ${id} of ${workflow}, version ${version}: ${status}${cause === null ? '' : ` (${cause})`}`,
+    `run ${id} of ${workflow}, version ${version}: ${phase ?? status}${cause === null ? '' : ` (${cause})`}`,
     `input: ${brief(input)}`,
     '',
     ...table(
@@ -186,6 +202,23 @@ async function restart(ids: string[], flags: ByFlags): Promise<void> {
   report({ restarted: succeeded, failed }, flags.json, () => [
     ...succeeded.map((id) => `run ${id} is restarted`),
     ...describeFailed('restart', failed),
+  ])
+}
+
+async function pause(ids: string[], flags: ByFlags & { cause?: string }): Promise<void> {
+  const pauseRun = (run: Run) => run.pause({ by: personOf(flags), cause: flags.cause })
+  const { succeeded, failed } = await forEachRun(ids, flags, pauseRun)
+  report({ paused: succeeded, failed }, flags.json, () => [
+    ...succeeded.map((id) => `run ${id} is paused`),
+    ...describeFailed('pause', failed),
+  ])
+}
+
+async function resume(ids: string[], flags: ByFlags): Promise<void> {
+  const { succeeded, failed } = await forEachRun(ids, flags, (run) => run.resume({ by: personOf(flags) }))
+  report({ resumed: succeeded, failed }, flags.json, () => [
+    ...succeeded.map((id) => `run ${id} is running`),
+    ...describeFailed('resume', failed),
   ])
 }
 

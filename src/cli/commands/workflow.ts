@@ -7,6 +7,7 @@ import { prepareWorkflow } from '../../spec/workflow/read.js'
 import { withClient } from '../cluster-access.js'
 import { addVerb, type ClientFlags, positive } from '../options.js'
 import { report, tableOr } from '../output.js'
+import { defineWorkflowMigration } from './migrate.js'
 
 export function defineWorkflow(workflow: Command): void {
   addVerb(workflow, 'deploy <file>', 'deploy a YAML or JSON file; live runs stay on their version').action(deploy)
@@ -15,6 +16,7 @@ export function defineWorkflow(workflow: Command): void {
   addVerb(workflow, 'retire <name>', 'refuse new runs of a workflow, and remove it once its last run is gone').action(
     retire,
   )
+  defineWorkflowMigration(workflow)
   addVerb(workflow, 'backlog', 'show the tasks that wait for workers').action(backlog)
 }
 

@@ -1,13 +1,15 @@
 import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
+import type { Migration } from '../../api/views/migrations.js'
 import type { RunResult, RunView } from '../../api/views/workflows.js'
 import { onAbort } from '../abort-listeners.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import { readAnswer } from '../pages.js'
 import type { WaitOptions } from '../sessions/holdable.js'
+import { type MigrateOptions, migrateRun } from './migration.js'
 
-/** The options of `run.cancel`. */
+/** The options of `run.cancel` and `run.pause`. */
 export interface CancelOptions {
   /** The person to record in the run's history. */
   by?: string
@@ -78,6 +80,26 @@ export class Run {
   async restart(options: Pick<CancelOptions, 'by'> = {}): Promise<void> {
     checkOptions(options, ['by'], 'restart')
     await this.#context.operate(validateOperation({ ...options, type: 'restart-run', id: this.id }, 'restart'))
+  }
+
+  /** Lets no new attempt begin until `resume`. The attempts that are running finish, and their results are recorded. */
+  async pause(options: CancelOptions = {}): Promise<void> {
+    checkOptions(options, ['by', 'cause'], 'pause')
+    await this.#context.operate(validateOperation({ ...options, type: 'pause-run', id: this.id }, 'pause'))
+  }
+
+  /** Lets a paused run go on. The timers that have fallen due meanwhile take effect now. */
+  async resume(options: Pick<CancelOptions, 'by'> = {}): Promise<void> {
+    checkOptions(options, ['by'], 'resume')
+    await this.#context.operate(validateOperation({ ...options, type: 'resume-run', id: this.id }, 'resume'))
+  }
+
+  /**
+   * Moves the run to a newer version of its workflow, and resolves with what has changed. A run that does not fit that
+   * version is left as it is, and the call rejects with `INVALID`. A dry run resolves with the `refusals` instead.
+   */
+  migrate(options: MigrateOptions = {}): Promise<Migration> {
+    return migrateRun(this.#context, this.id, options)
   }
 
   /** Removes a run that has ended, before its retention has passed. Its id can then start another run. */

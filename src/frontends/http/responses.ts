@@ -9,6 +9,7 @@ import * as cluster from '../../api/views/cluster.js'
 import { boolean, integer, text } from '../../api/views/fields.js'
 import * as messaging from '../../api/views/messaging.js'
 import * as schedules from '../../api/views/schedules.js'
+import { migratedRunsSchema, migrationSchema } from '../../api/views/migrations.js'
 import * as sessions from '../../api/views/sessions.js'
 import * as workflows from '../../api/views/workflows.js'
 import { VERDICTS } from '../../api/replies.js'
@@ -45,6 +46,10 @@ const WORKFLOW_RESPONSES = {
   Removed: z.object({ count: integer, next: integer.nullable().describe('Give it as `after` in the next call.') }),
   Schedules: z.array(schedules.scheduleSummarySchema),
   Schedule: schedules.scheduleViewSchema,
+  Migration: migrationSchema,
+  MigratedRuns: migratedRunsSchema.extend({
+    next: integer.nullable().describe('Give it as `after` in the next call.'),
+  }),
   Runs: z.array(workflows.runSummarySchema),
   Run: workflows.runViewSchema.extend({ history: history.optional().describe('Left out with `lists=false`.') }),
   History: history,

@@ -70,12 +70,22 @@ function historyBytes({ history, causeBytes = 0 }: { history: EventRow[]; causeB
 export function runBytes(row: RunRow, plan: WorkflowPlan): number {
   const { id, workflow, input, status, taskCount = plan.taskPlans.length } = row
   const own =
-    RUN_BYTES + textBytes(id) + textBytes(workflow) + textBytes(input) + historyBytes(row) + scheduleBytes(row)
+    RUN_BYTES +
+    textBytes(id) +
+    textBytes(workflow) +
+    textBytes(input) +
+    historyBytes(row) +
+    scheduleBytes(row) +
+    migrationBytes(row)
   // The event of the run's end is counted from the start.
   return own + taskCount * RESERVED_TASK_BYTES + (status === 'running' ? EVENT_BYTES + liveBytes(plan) : 0)
 }
 
 const scheduleBytes = ({ schedule }: RunRow): number => (schedule ? 80 + textBytes(schedule.name) : 0)
+
+const migrationBytes = ({ formerIndexes, formerTasks }: RunRow): number =>
+  sumOf(formerIndexes, ({ names }) => 150 + sumOf(names, (name) => 8 + textBytes(name))) +
+  sumOf(formerTasks, (task) => 150 + textBytes(task.name) + historyBytes(task))
 
 export function runSizing(planOf: (row: RunRow) => WorkflowPlan): Sizing<RunRow> {
   return { kind: 'runs', bytesOf: (row) => runBytes(row, planOf(row)) }

@@ -1,6 +1,7 @@
 import { quote } from '../../api/errors.js'
 import type { AttemptId } from '../../api/workflow-operations.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
+import { taskOfAttempt } from './operating/attempt-ids.js'
 import type { AdoptableAttempt, TaskRow } from './rows.js'
 import type { Job, Run } from './run.js'
 import type { Runs } from './runs.js'
@@ -22,7 +23,8 @@ export interface Attempt {
 /** Returns undefined if the run has been removed, or if the id cannot name an attempt that has begun. */
 export function findAttempt(runs: Runs, [number, index, fence]: AttemptId, identity: string): Attempt | undefined {
   const run = runs.byNumber.get(number)
-  const [taskPlan, task] = [run?.taskPlans[index], run?.tasks[index]]
+  const taskPlan = run && taskOfAttempt(run, index, fence)
+  const task = taskPlan && run?.tasks[taskPlan.index]
   if (!run || !taskPlan || !task || fence === 0) return undefined
   const job = run.jobs.find((one) => one.taskPlan === taskPlan && one.row.fence === fence)
   const adoptable = task.candidates.find((one) => one.fence === fence && one.identity === identity)

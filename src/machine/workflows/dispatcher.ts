@@ -4,6 +4,7 @@ import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
 import { byGrantOrder, byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
 import { byId, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
+import { mustHoldTimer } from './operating/pauses.js'
 import { deadlineOf, outOfTime, withAttempt } from './repeats.js'
 import type { Job } from './run.js'
 import { countDoubt } from './undo/effects.js'
@@ -113,12 +114,13 @@ export class JobDispatcher {
     const { historyWriter, jobs, interpreter, revocation, runs, work } = this.components
     for (const job of jobs.takeDue(historyWriter.now, work.allowance)) {
       const { run, taskPlan } = job
-      const { state, duty, due, claim, attempt, passes } = job.row
-      if (deadlineOf(job) <= historyWriter.now) interpreter.abandon(job, outOfTime(taskPlan), { isFinal: true })
-      else if (due === null || due > historyWriter.now) {
+      const { state, duty, due, claim, attempt, passes, isTimerHeld } = job.row
+      if (isTimerHeld || Math.min(due ?? Infinity, deadlineOf(job)) > historyWriter.now) {
         if (claim) runs.recordEvent(run, taskPlan, { type: 'lapsed', attempt, by: claim.by })
         jobs.change(job, { claim: null })
-      } else if (state === 'paused' && duty === 'run') interpreter.endBackoff(job)
+      } else if (mustHoldTimer(job)) jobs.change(job, { isTimerHeld: true })
+      else if (deadlineOf(job) <= historyWriter.now) interpreter.abandon(job, outOfTime(taskPlan), { isFinal: true })
+      else if (state === 'paused' && duty === 'run') interpreter.endBackoff(job)
       else if (state === 'paused') jobs.change(job, { state: 'queued', due: null })
       else if (state === 'queued') this.releaseUnusedGrant(job, passes + 1)
       else if (state === 'revoked' || (state === 'lost' && duty !== 'run')) revocation.close(job)

@@ -75,7 +75,7 @@ export class RunInterpreter {
     )
   }
 
-  /** Takes every step that is open to a run which has just got its grant, or has been restarted. */
+  /** Takes every step that is open to a run which has just got its grant, or has been restarted, resumed or migrated. */
   proceed(run: Run): void {
     this.work.spend(run.taskPlans.length - 1)
     this.runsToCheck.add(run)
@@ -112,7 +112,7 @@ export class RunInterpreter {
     const { size } = this.runsToCheck
     for (const run of this.runsToCheck) {
       this.runsToCheck.delete(run)
-      if (run.lacksGrant) continue
+      if (run.lacksGrant || run.isPaused) continue
       for (const job of run.jobs.filter(({ row }) => row.state === 'barred')) {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         this.moveOn(job)
@@ -307,7 +307,7 @@ export class RunInterpreter {
 
   /** Begins or skips each of the tasks whose dependencies have settled, and then the successors of those it skipped. */
   private advance(run: Run, first: TaskPlan[]): void {
-    if (!run.isGoingForward || run.lacksGrant) return
+    if (!run.isGoingForward || run.lacksGrant || run.isPaused) return
     // In a restarted run, a task may be waiting for one that is further back than those in its `after`.
     const taskPlans = run.row.restarts ? run.taskPlans.filter(({ isNeeded }) => isNeeded) : [...first]
     const bindings = run.bindings(this.settings.version)
@@ -334,7 +334,7 @@ export class RunInterpreter {
   /** Decides the tasks that `advance` left, in the order of the plan. The run may have ended or been removed since. */
   private *advancePostponed(number: number): Generator<undefined, undefined> {
     const run = this.runs.byNumber.get(number)
-    if (!run?.isGoingForward || run.lacksGrant) return
+    if (!run?.isGoingForward || run.lacksGrant || run.isPaused) return
     const bindings = run.bindings(this.settings.version)
     for (const taskPlan of run.taskPlans) {
       if (!taskPlan.isNeeded || !isDecidable(run, taskPlan)) continue

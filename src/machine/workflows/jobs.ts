@@ -190,6 +190,18 @@ export class Jobs {
     if (worker) this.workers.removeIfDone(worker)
   }
 
+  /** Calls `migrate`, which gives the run another version, and binds each of the run's jobs to its task in that version. */
+  moveAll(run: Run, migrate: () => void): void {
+    for (const job of run.jobs) this.index(job, -1)
+    migrate()
+    for (const job of run.jobs) {
+      job.taskPlan = assertDefined(run.version.plan.byName.get(job.taskPlan.name), "the job's task")
+      job.row.stage = job.taskPlan.index
+      this.index(job, 1)
+      this.table.save(job.row)
+    }
+  }
+
   /** Counts a job that is about to leave its flow, for a worker or to request its grant, against its key's turn. */
   useTurn(job: Job): void {
     const { fair } = job.row
@@ -220,9 +232,12 @@ export class Jobs {
   /** Adds the job to the indexes for its current state or, with a `change` of -1, removes it from them. */
   private index(job: Job, change: 1 | -1): void {
     const { id, state, ticket, due, claim } = job.row
-    if (state === 'sleeping') return this.sleepers.index(job, change)
+    if (state === 'sleeping') return job.row.isTimerHeld ? undefined : this.sleepers.index(job, change)
     const { user: role } = job.taskPlan.task
-    const nextDue = Math.min(due ?? Infinity, claim?.due ?? Infinity, deadlineOf(job))
+    const nextDue = Math.min(
+      job.row.isTimerHeld ? Infinity : Math.min(due ?? Infinity, deadlineOf(job)),
+      claim?.due ?? Infinity,
+    )
     if (change > 0 && nextDue < Infinity) this.timers.set(job, nextDue)
     else this.timers.delete(job)
     if (ticket !== null && change > 0) this.byRequester.set(ticket, job)

@@ -27,6 +27,14 @@ export type EventRow = Omit<RunEvent, 'task'> & {
   given?: true
 }
 
+/** The indexes that a run's tasks had until a migration. operating/attempt-ids.ts explains their use. */
+export interface FormerIndexes {
+  /** The highest fence that had been given out at the migration. */
+  lastFence: number
+  /** The name of the task at each index. It is null if the task had no row, or has been removed since. */
+  names: (string | null)[]
+}
+
 export interface RunRow {
   number: number
   id: string
@@ -48,6 +56,10 @@ export interface RunRow {
   ending?: 'failed' | 'cancelled'
   /** The number of times that the run has been restarted. */
   restarts?: number
+  paused?: true
+  /** What the run remembers from before its migrations: its tasks' indexes, and the histories of removed tasks. */
+  formerIndexes?: FormerIndexes[]
+  formerTasks?: { name: string; history: EventRow[]; causeBytes: number }[]
 }
 
 /** An attempt that has begun, and whose result can still be accepted, even if the cluster has given the attempt up. */
@@ -106,7 +118,7 @@ export interface DataRow {
  * What a job is waiting for. README.md in this folder has the transitions.
  *
  * - `paused`: the end of its backoff, or a later entry that has time to evaluate its task's expressions.
- * - `barred`: a data object that another task of its run is using.
+ * - `barred`: a data object that another task of its run is using, or the end of its run's pause.
  * - `queued`: a worker with room.
  * - `blocked`: the grant of what its task uses.
  * - `listed`: a person, while the job is on a worklist.
@@ -158,6 +170,8 @@ export interface JobRow {
   deadline?: number
   /** The wall-clock time at which a job that sleeps until a time wakes. Such a job has no `due`. */
   wakeAt?: number
+  /** Whether the job's timer has fallen due while its run is paused, and waits for the run to be resumed. */
+  isTimerHeld?: boolean
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */

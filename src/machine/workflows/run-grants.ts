@@ -26,6 +26,8 @@ export interface RunGrantRow {
   state: 'queued' | 'asking' | 'held' | 'revoked' | 'incident' | 'abandoned'
   /** An arrival number, which orders the queued runs. For an incident, it is that of the incident's event. */
   order: number
+  /** Whether a queued run lets the others pass, because it is paused. */
+  isPaused?: boolean
   targets: Target[]
   /** The number that stands for a lease in the run's request, as in `JobRow`. */
   ticket: number | null
@@ -177,8 +179,21 @@ export class RunGrants {
     runs.changed.add(run)
   }
 
+  /** Lets other runs pass a paused run that waits for its grant. A grant that the run holds already is kept. */
+  leaveLine(run: Run): void {
+    if (run.grant?.state !== 'queued' && run.grant?.state !== 'asking') return
+    if (run.grant.ticket !== null) this.components().requests.cancel(run.grant.ticket, SEQ)
+    this.change(run, { state: 'queued', ticket: null, isPaused: true })
+  }
+
+  /** Gives a run that is no longer paused its former place among the queued runs. */
+  rejoinLine(run: Run): void {
+    if (run.grant?.isPaused) this.change(run, { isPaused: false })
+  }
+
   /** Closes an incident from before the run was stopped. The run asks again, because its undo tasks need the grant. */
   askAgainForUndoing(run: Run): void {
+    this.rejoinLine(run)
     const stop = run.row.history.findLast(({ type }) => type === 'undoing')
     if (stop && run.grant?.state === 'incident' && run.grant.order < stop.order) this.enqueue(run)
   }
@@ -196,6 +211,7 @@ export class RunGrants {
       // A row holds no undefined values, so the targets are stored as they would be read back.
       const stored = JSON.parse(JSON.stringify(targets)) as Target[]
       this.change(run, { state: 'queued', order: counters.next('arrival'), targets: stored, incident: null })
+      if (run.isPaused) this.leaveLine(run)
     } catch (error) {
       this.openIncident(run, toFailure(error).message)
     } finally {
@@ -237,14 +253,15 @@ export class RunGrants {
     this.table.save(grant)
   }
 
-  private index(run: Run, { state, order, targets, ticket, due, incident }: RunGrantRow, change: 1 | -1): void {
+  private index(run: Run, row: RunGrantRow, change: 1 | -1): void {
+    const { state, order, targets, ticket, due, incident, isPaused } = row
     if (ticket !== null && change > 0) this.byRequester.set(ticket, run)
     else if (ticket !== null) this.byRequester.delete(ticket)
     if (incident && change > 0) this.incidents.add(incident.id, run)
     else if (incident) this.incidents.delete(incident.id)
     if (due !== null && change > 0) this.timers.set(run, due)
     else this.timers.delete(run)
-    if (state !== 'queued' && state !== 'asking') return
+    if (isPaused || (state !== 'queued' && state !== 'asking')) return
     const key = JSON.stringify(targets)
     const line = getOrAdd(this.lines, key, () => ({ queued: new SortedMap<Run>(), asking: 0 }))
     const before = line.queued.first?.grant

@@ -42,7 +42,8 @@ export class Run {
 
   constructor(
     readonly row: RunRow,
-    readonly version: Version,
+    /** Only `Runs.moveTo` changes this, when the run is migrated. */
+    public version: Version,
   ) {}
 
   get taskPlans(): TaskPlan[] {
@@ -58,9 +59,15 @@ export class Run {
     return this.isLive && !this.row.ending
   }
 
+  /** Stopping a run ends its pause, so that its tasks can be undone. */
+  get isPaused(): boolean {
+    return this.row.paused === true && this.isGoingForward
+  }
+
   get phase(): RunPhase | null {
     if (!this.isLive) return null
     if (this.row.ending) return 'undoing'
+    if (this.isPaused) return 'paused'
     return this.lacksGrant ? 'acquiring' : null
   }
 

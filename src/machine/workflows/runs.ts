@@ -13,7 +13,7 @@ import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
 import { Run } from './run.js'
 import { SignalStore } from './signal-store.js'
-import type { WorkflowVersions } from './versions.js'
+import type { Version, WorkflowVersions } from './versions.js'
 
 const MIN_RETENTION_EXTENSION_MS = 1000
 /** The approximate number of rows of ended runs that one entry's expiry, or one operation, may delete. */
@@ -95,6 +95,7 @@ export class Runs {
     version.running--
     version.ended++
     delete row.ending
+    delete row.paused
     this.retainFor(run, version.plan.retentionMs)
     this.noteChange(run)
   }
@@ -115,6 +116,29 @@ export class Runs {
     version.running++
     version.ended--
     this.recordRunEvent(run, { type: 'restarted', ...about })
+  }
+
+  /** Gives a live run another version. Each task's row moves to the task's new index, or is deleted if it has none. */
+  moveTo(run: Run, version: Version, changes: Partial<RunRow>): void {
+    const { row, tasks, taskPlans, version: before } = run
+    const moved = taskPlans.flatMap(({ name, index }) => {
+      const task = tasks[index]
+      if (!task) return []
+      this.index(task, run, -1)
+      this.taskTable.delete(task)
+      const stage = version.plan.byName.get(name)?.index
+      return stage === undefined ? [] : { ...task, stage }
+    })
+    tasks.length = 0
+    run.version = version
+    this.runTable.save(Object.assign(row, changes, { version: version.row.version }))
+    for (const task of moved) {
+      this.index((tasks[task.stage] = task), run, 1)
+      this.taskTable.save(task)
+    }
+    version.running++
+    before.running--
+    this.versions.prune(row.workflow, before)
   }
 
   recordRunEvent(run: Run, eventInput: EventInput): EventRow {

@@ -28,7 +28,9 @@ export function signalRun(
   work.spendOnSteps(body.length)
   readValue(body, "signal's body")
   const row: SignalRow = { run: run.row.number, order: 0, name, id: id ?? null, body, token: token?.name ?? null }
-  const job = run.jobs.find(({ row, taskPlan }) => row.state === 'listening' && taskPlan.task.waitFor === name)
+  // A paused run keeps the signal until it is resumed.
+  const job =
+    !run.isPaused && run.jobs.find(({ row, taskPlan }) => row.state === 'listening' && taskPlan.task.waitFor === name)
   if (job) {
     checkGrowth(run, body.length)
     // A task that waits once needs its signal in order to finish. A repeated task could collect ids without end.
@@ -56,7 +58,7 @@ export function listen(parts: Parts, job: Job): void {
 }
 
 /** Makes the oldest kept signal of the job's name, if there is one, the output of the job's task. */
-function deliver({ runs, revocation, interpreter, work }: Parts, job: Job): void {
+export function deliver({ runs, revocation, interpreter, work }: Parts, job: Job): void {
   const { run, taskPlan } = job
   const signal = run.mailbox?.oldest(taskPlan.task.waitFor ?? '')
   if (signal?.body == null) return

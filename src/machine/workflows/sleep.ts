@@ -31,9 +31,12 @@ export function wakeDue({ jobs, work, interpreter }: Parts, queue: SleepQueue, t
   for (let job; (job = queue.first) && queue.nextDue <= time;) {
     const { run, taskPlan } = job
     const { settled } = run
-    interpreter.recordResult(run, taskPlan, 'null', [], job)
-    jobs.remove(job)
-    interpreter.complete(run, taskPlan, {})
+    if (run.isPaused) jobs.change(job, { isTimerHeld: true })
+    else {
+      interpreter.recordResult(run, taskPlan, 'null', [], job)
+      jobs.remove(job)
+      interpreter.complete(run, taskPlan, {})
+    }
     // The cost is that of the task itself, of the tasks that it may have begun, and of those that were skipped.
     work.spend(Math.max(1, run.settled - settled) + taskPlan.original.successors.length)
     if (work.isSpent) return

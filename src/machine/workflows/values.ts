@@ -13,7 +13,7 @@ export function readValue(text: string, subject: string): unknown {
   return parseJson(text, { frameBytes: LIMITS.valueBytes, frameDepth: LIMITS.valueDepth }, subject)
 }
 
-function isSameJson(first: unknown, second: unknown): boolean {
+export function isSameJson(first: unknown, second: unknown): boolean {
   if (Array.isArray(first) && Array.isArray(second))
     return first.length === second.length && first.every((item, at) => isSameJson(item, second[at]))
   if (!isMap(first) || !isMap(second)) return first === second

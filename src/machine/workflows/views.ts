@@ -22,6 +22,7 @@ import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../core/listing.js'
 import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
+import { indexOfAttempt } from './operating/attempt-ids.js'
 import type { EventRow, JobState } from './rows.js'
 import { isProtected, type Job, type Run } from './run.js'
 import { isUndone } from './undo/effects.js'
@@ -86,7 +87,7 @@ export function assignmentOf(job: Job): Assignment {
   const { duty, attempt, fence, rates, iteration } = job.row
   const { number } = run.row
   return {
-    id: [number, taskPlan.index, fence],
+    id: [number, indexOfAttempt(run, taskPlan, fence), fence],
     duty,
     key: keyOf(run, taskPlan, iteration),
     attempt,
@@ -135,6 +136,7 @@ function listHistory({ row, taskPlans, tasks }: Run): Listing<RunEvent> {
     }
     const histories = [
       eventsOf(row.history),
+      ...(row.formerTasks ?? []).map(({ name, history }) => eventsOf(history, name)),
       ...taskPlans.map(({ index, name }) => eventsOf(tasks[index]?.history, name)),
     ]
     return entriesOf(
@@ -331,8 +333,9 @@ export class WorkflowViews {
     const state = isUndone(run, taskPlan) ? 'undone' : (run.stateOf(taskPlan) ?? (isUnused ? 'skipped' : 'waiting'))
     const { attempts = 0 } = run.tasks[taskPlan.index] ?? {}
     const { state: jobState = 'queued', claim, worker = null } = run.jobOf(taskPlan)?.row ?? {}
+    const isHeldBack = run.isPaused && (jobState === 'barred' || jobState === 'paused')
     return {
-      state: state !== 'active' ? state : claim ? 'claimed' : TASK_STATE_OF[jobState],
+      state: state !== 'active' ? state : claim ? 'claimed' : isHeldBack ? 'paused' : TASK_STATE_OF[jobState],
       after: taskPlan.after.map(({ name }) => name),
       standsInFor: taskPlan.fallbackChain[taskPlan.fallbackChain.indexOf(taskPlan) - 1]?.name ?? null,
       ...(taskPlan.undoes && { undoes: taskPlan.undoes.name }),

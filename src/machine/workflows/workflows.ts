@@ -11,6 +11,9 @@ import { AttemptResults } from './attempt-results.js'
 import { createComponents, type WorkflowComponents, type WorkflowDependencies } from './components.js'
 import { JobDispatcher } from './dispatcher.js'
 import { HumanTasks } from './human-tasks.js'
+import { migrateRun } from './operating/migration.js'
+import { MigrationViews } from './operating/migration-views.js'
+import { pauseRun, resumeRun } from './operating/pauses.js'
 import { removeRun, removeRuns } from './removal.js'
 import { signalRun } from './signals.js'
 import type { Job } from './run.js'
@@ -29,6 +32,7 @@ const scopeOf = (token: AuthToken | undefined): Scope | null => token?.scope ?? 
 export class Workflows implements Module {
   readonly components: WorkflowComponents
   readonly views: WorkflowViews
+  readonly migrationViews: MigrationViews
   readonly dispatcher: JobDispatcher
   readonly workerLifecycle: WorkerLifecycle
   /** The number of time reports that this node has applied. It is not replicated, and only paces the leader's reports. */
@@ -56,6 +60,9 @@ export class Workflows implements Module {
     'cancel-run': this.withGivenCause((operation, { token }) => this.humanTasks.cancel(operation, token)),
     'signal-run': (operation, { token }) => signalRun(this.components, operation, token),
     'restart-run': (operation, { token }) => restartRun(this.components, operation, token),
+    'pause-run': this.withGivenCause((operation, { token }) => pauseRun(this.components, operation, token)),
+    'resume-run': (operation, { token }) => resumeRun(this.components, operation, token),
+    'migrate-run': (operation, { token }) => migrateRun(this.components, operation, token),
     'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
     'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
     'resolve-incident': (operation, { token }) => this.humanTasks.resolve(operation, token),
@@ -81,6 +88,7 @@ export class Workflows implements Module {
   constructor(dependencies: WorkflowDependencies) {
     const parts = (this.components = createComponents(dependencies))
     this.views = new WorkflowViews(parts)
+    this.migrationViews = new MigrationViews(parts)
     this.dispatcher = new JobDispatcher(parts)
     this.workerLifecycle = new WorkerLifecycle(parts, this.dispatcher)
     this.attemptResults = new AttemptResults(parts)

@@ -1,8 +1,10 @@
+import type { Scope } from '../../api/admin.js'
 import { PetrelError } from '../../api/errors.js'
 import type { QueryResults } from '../../api/frames.js'
 import type { ListQuery, PageQuery } from '../../api/lists.js'
 import { FairQueue } from '../../base/fair-queue.js'
 import type { Step } from '../../replica/read-scheduler.js'
+import type { MigrationAnswer, MigrationViews } from '../../machine/workflows/operating/migration-views.js'
 import type { Caller } from '../authenticator.js'
 import type { NodeReplica } from '../state-machine.js'
 import { listingOf } from './listings.js'
@@ -46,6 +48,14 @@ export class Reader {
       const bounds = pageBounds(readScheduler.clock, query.limit)
       const { items, rest, work } = readPage(listingOf(machine, request.caller.scope, query), after, bounds)
       request.resolve({ items, next: rest ? encodeCursor(list, rest) : null })
+      return work
+    })
+  }
+
+  readMigration(request: ReadRequest, read: (views: MigrationViews, scope: Scope) => MigrationAnswer): void {
+    this.schedule(request, () => {
+      const { answer, work } = read(this.replica.machine.workflows.migrationViews, request.caller.scope)
+      request.resolve(answer)
       return work
     })
   }

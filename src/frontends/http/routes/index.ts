@@ -8,6 +8,7 @@ import { GROUP_ROUTES } from './groups.js'
 import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
 import { NODE_ROUTES } from './node.js'
+import { OPERATING_ROUTES } from './operating.js'
 import { PEOPLE_ROUTES } from './people.js'
 import { RATE_ROUTES } from './rates.js'
 import { QUOTA_ROUTES } from './quotas.js'
@@ -33,6 +34,7 @@ export const ROUTES: Route[] = withHeaderForms([
   ...WORKFLOW_ROUTES,
   ...SCHEDULE_ROUTES,
   ...PEOPLE_ROUTES,
+  ...OPERATING_ROUTES,
   ...WORKER_ROUTES,
   ...ADMIN_ROUTES,
   ...NODE_ROUTES,
