@@ -300,8 +300,14 @@ export const MUTANTS: Mutant[] = [
       'if (run) return run.taskPlans[index]',
     ],
   }),
+  ...inFile('machine/workflows/undo/effects', {
+    'unknown-outcome-not-undone': ['return doubtful ?', 'return doubtful && false ?'],
+  }),
+  ...inFile('machine/workflows/undo/undoing', {
+    'undone-in-any-order': ['if (mustWait) unfinished', 'if (false) unfinished'],
+  }),
   ...inFile('machine/workflows/jobs', {
-    'job-not-saved': ['    this.table.save(job.row)\n', ''],
+    'job-not-saved': ['    this.table.save(job.row)\n    this.runs.noteChange', '    this.runs.noteChange'],
   }),
   ...inFile('client/workflows/worker', {
     'task-holds-past-its-lease': ['assignment?.holds ?', 'false ?'],

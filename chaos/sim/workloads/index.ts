@@ -10,6 +10,7 @@ import { owners } from './owners.js'
 import { rates } from './rates.js'
 import { barriers, elections, rwLocks, semaphores } from './recipes.js'
 import { revocations } from './revocations.js'
+import { sagas } from './sagas.js'
 import { schedules } from './schedules.js'
 import { signals } from './signals.js'
 import { tenants } from './tenants.js'
@@ -36,6 +37,7 @@ export const WORKLOADS = {
   group: groups,
   workflow: workflows,
   signal: signals,
+  saga: sagas,
   schedule: schedules,
 } satisfies Record<string, (setting: WorkloadContext) => Workload>
 

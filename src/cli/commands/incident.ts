@@ -19,8 +19,11 @@ export function defineIncident(incident: Command): void {
     retry,
   )
   addResolution('complete', "supply the task's output by hand").argument('[output]', 'JSON, or @FILE').action(complete)
-  addResolution('skip', 'skip a task whose condition could not be evaluated').action(skip)
-  addResolution('fail', "end the incident's run as failed").action(fail)
+  addResolution(
+    'skip',
+    'skip a task whose condition could not be evaluated, or an undo task that has nothing to undo',
+  ).action(skip)
+  addResolution('fail', "end the incident's run as failed, or give up its undo task").action(fail)
 }
 
 async function list(flags: ClientFlags & { limit?: number }): Promise<void> {
@@ -40,7 +43,9 @@ async function resolve(id: number, flags: ByFlags, outcome: string, act: (incide
     await act(incident)
     return incident
   })
-  report({ id, runId, task }, flags.json, () => [`${task} of run ${runId} ${outcome}`])
+  report({ id, runId, task }, flags.json, () => [
+    task === null ? `the incident about the uses of run ${runId} is resolved` : `${task} of run ${runId} ${outcome}`,
+  ])
 }
 
 const retry = (id: number, flags: ByFlags): Promise<void> =>

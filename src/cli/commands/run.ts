@@ -7,6 +7,7 @@ import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../../cli
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
 import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once, personOf, text } from '../options.js'
+import { describeUndoing } from '../run-undoing.js'
 import { describeWaits } from '../run-waits.js'
 import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
 import { defineRunMigration } from './migrate.js'
@@ -124,6 +125,7 @@ function describe(view: RunView): string[] {
   return [
     `run ${id} of ${workflow}, version ${version}: ${phase ?? status}${cause === null ? '' : ` (${cause})`}`,
     `input: ${brief(input)}`,
+    ...describeUndoing(view),
     '',
     ...table(
       ['TASK', 'STATE', 'ATTEMPTS', 'BY', 'OUTPUT'],
