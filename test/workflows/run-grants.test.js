@@ -1,5 +1,6 @@
 // The grant that a whole run holds, and the undoing of attempts whose workers have vanished.
 import t from 'tap'
+import { readWorkflow } from '#src/spec/workflow/read.js'
 import { deploy, work } from '../support/fillers.js'
 import { lock, MachineDriver } from '../support/machine-driver.js'
 
@@ -115,6 +116,14 @@ t.test('a name that cannot be computed, and a task that needs the lock of its ru
   t.match(resolve('skip'), { error: { code: 'INVALID' } })
   resolve('fail')
   t.same([run('bad').row.status, incidents().length], ['failed', 1])
+})
+
+t.test("a workflow's own uses are checked when it is deployed", async (t) => {
+  const check = (uses, a = {}) => readWorkflow(JSON.stringify({ workflow: 'w', uses, tasks: { a } }))
+  t.throws(() => check({ lock: 'x' }, { uses: { lock: 'x' } }), /the whole run holds this already/)
+  t.throws(() => check([{ lock: 'x' }, { lock: 'x' }]), /named twice/)
+  t.throws(() => check({ lock: { cel: 'output.a' } }), /does not come before/)
+  t.ok(check({ rate: 'x' }, { uses: { rate: 'x' } }), 'a rate is only spent, and not held')
 })
 
 for (const recoverWithin of [undefined, '1m']) {

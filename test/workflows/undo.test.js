@@ -198,6 +198,34 @@ t.test('a restart runs undone tasks again with new keys, in order, and keeps the
   t.equal((await view()).history.filter(({ type, by }) => type === 'restarted' && by === 'ann').length, 2)
 })
 
+t.test('a node that has yet to apply a restart does not report the old failure', async (t) => {
+  const shipped = gate()
+  let failures = 1
+  const ship = () => (failures-- > 0 ? fails() : shipped)
+  const { cluster, call, process, resolve, result } = await play({ ship: { retry: 1 } }, { ship })
+  const [behind] = cluster.followers
+  const handleAt = async (node) => call((await process(node)).client.getRun('r'))
+  const [watching, restarting] = [await handleAt(behind), await handleAt(cluster.leader)]
+  await resolve('fail')
+  t.equal((await result()).status, 'failed')
+  const mend = cluster.network.cut(({ to, message }) => to === behind.id && message.entries?.length > 0)
+  await call(restarting.restart())
+  const waiting = watching.result()
+  await cluster.run(100)
+  mend()
+  shipped.open()
+  t.equal((await call(waiting)).status, 'done')
+})
+
+t.test('a paused run that fails is undone, and is not paused after a restart', async (t) => {
+  const { run, act, call, admin, names, result } = await play(ORDER, { ship: fails })
+  await act(run.pause())
+  await act((await call(admin.incidents()))[0].fail())
+  t.equal((await result()).status, 'failed')
+  await act(run.restart())
+  t.same(names().slice(3), ['refund', 'unreserve', 'reserve', 'charge', 'ship'])
+})
+
 t.test('a definition that misuses an undo task is refused', async (t) => {
   const { call, admin } = await setUpWorkflow({ a: {} })
   for (const [tasks, message] of [

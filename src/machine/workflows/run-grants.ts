@@ -90,8 +90,9 @@ export class RunGrants {
     this.table = store.table<RunGrantRow>('run-grant', ({ run }) => run, restore, { kind: 'runs', bytesOf })
   }
 
+  /** It is 0 while an earlier entry has left a request for the next. */
   get nextDue(): number {
-    return this.eligible.size > 0 ? this.components().historyWriter.now : this.timers.nextDue
+    return this.eligible.size > 0 ? 0 : this.timers.nextDue
   }
 
   /** Puts a run that starts, or starts again, in line for what its workflow uses. */
