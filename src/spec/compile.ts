@@ -90,10 +90,22 @@ function defaultPatienceOf(actions: Map<string, Action>): number {
   return DEFAULT_PATIENCE_MS + 2 * Math.max(0, ...delays)
 }
 
-/** Returns the initial count of each place. A place with typed tokens becomes one place for each type. */
-function flattenPlaces({ places = {}, params = {} }: Protocol): Map<string, number> {
+/**
+ * Returns the declared places in order, each with its initial count as it is written, which may be the name of a param.
+ * A place with typed tokens becomes one place for each type.
+ */
+export function writtenCountsOf({ places = {} }: Protocol): { path: string[]; count: number | string }[] {
+  return Object.entries(places).flatMap(([name, place]) => {
+    if (typeof place !== 'object') return { path: [name], count: place }
+    if (Object.keys(place).length === 0) throw new DefinitionError(['places', name], 'has no token types; write 0')
+    return Object.entries(place).map(([type, count]) => ({ path: [name, type], count }))
+  })
+}
+
+/** Returns the initial count of each place, by the place's full name. */
+function flattenPlaces(definition: Protocol): Map<string, number> {
   const counts = new Map<string, number>()
-  const add = (path: string[], count: number | string): void => {
+  for (const { path, count } of writtenCountsOf(definition)) {
     const name = path.join('.')
     if (counts.has(name)) throw new DefinitionError(['places', ...path], `there are two places named ${quote(name)}`)
     if (counts.size === LIMITS.protocolItems) {
@@ -102,12 +114,7 @@ function flattenPlaces({ places = {}, params = {} }: Protocol): Map<string, numb
         `at most ${LIMITS.protocolItems} places are allowed, counting each token type`,
       )
     }
-    counts.set(name, countOf(count, params, [0, LIMITS.initialTokens], ['places', ...path]))
-  }
-  for (const [name, place] of Object.entries(places)) {
-    if (typeof place !== 'object') add([name], place)
-    else if (Object.keys(place).length === 0) throw new DefinitionError(['places', name], 'has no token types; write 0')
-    else for (const [type, count] of Object.entries(place)) add([name, type], count)
+    counts.set(name, countOf(count, definition.params ?? {}, [0, LIMITS.initialTokens], ['places', ...path]))
   }
   return counts
 }

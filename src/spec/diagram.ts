@@ -9,7 +9,7 @@ import {
   stepId,
 } from '../petri/diagram.js'
 import { type Arc, sumArcs, tokensIn } from '../petri/net.js'
-import type { CompiledProtocol } from './compile.js'
+import { type CompiledProtocol, writtenCountsOf } from './compile.js'
 import { ARC_KEYS, compileArcs } from './compile-action.js'
 import { listOf } from './values.js'
 
@@ -19,17 +19,11 @@ import { listOf } from './values.js'
  */
 export function diagramOfProtocol(protocol: CompiledProtocol): Diagram {
   const { definition, declaredPlaces, groups, invariants, final } = protocol
-  const { params = {}, roles = {}, places = {} } = definition
+  const { params = {}, roles = {} } = definition
   const actions = Object.entries(definition.actions ?? {})
   const stepIds = new Map(actions.map(([name], at) => [name, stepId(at)]))
   const idsOf = (names: string[]): string[] => names.flatMap((name) => stepIds.get(name) ?? [])
-  const sources = new Map(
-    Object.entries(places).flatMap(([name, place]) =>
-      typeof place === 'object'
-        ? Object.entries(place).map(([type, count]) => [`${name}.${type}`, count] as const)
-        : [[name, place] as const],
-    ),
-  )
+  const sources = new Map(writtenCountsOf(definition).map(({ path, count }) => [path.join('.'), count]))
   return {
     title: definition.protocol,
     notes: [

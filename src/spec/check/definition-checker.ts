@@ -12,7 +12,13 @@ import { summarizeFinding } from './describe.js'
  * The bounds of the check that runs when a session is created. They are small, because other creations wait behind the
  * check. They are counts and not times, so that every node reaches the same result.
  */
-const BOUNDS: CheckOptions = { states: 100_000, bytes: 32 * 2 ** 20, work: 60_000_000, traceSteps: 12 }
+const BOUNDS: CheckOptions = {
+  states: 100_000,
+  bytes: 32 * 2 ** 20,
+  work: 60_000_000,
+  proofWork: 40_000_000,
+  traceSteps: 12,
+}
 const MAX_SUMMARY_LENGTH = 2000
 const MAX_CACHED_OUTCOMES = 32
 

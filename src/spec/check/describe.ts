@@ -20,6 +20,12 @@ function eventOf(step: TraceStep): string {
   return step.event === 'omitted' ? `(${step.steps} more steps)` : EVENTS[step.event](step.name)
 }
 
+export function describeValues(values: Record<string, number>): string {
+  return Object.entries(values)
+    .map(([name, value]) => `${name} = ${value}`)
+    .join(', ')
+}
+
 /** Formats a finding as several lines, for a terminal. */
 export function describeFinding({ message, trace, repeat, marking, blocked, hint }: Finding): string[] {
   const lines = [message]
@@ -41,8 +47,9 @@ export function describeFinding({ message, trace, repeat, marking, blocked, hint
     addSteps(repeat)
   }
   if (marking) {
-    const tokens = Object.entries(marking).map(([place, count]) => `${place} = ${count}`)
-    lines.push(`  ${trace.length > 0 ? 'marking' : 'in the initial marking'}: ${tokens.join(', ') || 'no tokens'}`)
+    lines.push(
+      `  ${trace.length > 0 ? 'marking' : 'in the initial marking'}: ${describeValues(marking) || 'no tokens'}`,
+    )
   }
   const reasons = Object.entries(blocked ?? {})
   lines.push(...reasons.slice(0, MAX_BLOCKED).map(([action, reason]) => `  ${action}: ${reason}`))

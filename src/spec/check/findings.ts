@@ -1,11 +1,9 @@
 import { quote } from '../../api/errors.js'
 import { assertDefined } from '../../base/assert.js'
 import { type Marking, obstacleTo, tokensIn } from '../../petri/net.js'
-import type { Pump } from '../../petri/search/growth.js'
-import type { DeadlockAnalysis } from './deadlocks.js'
-import type { ModelAction } from './model.js'
-import type { Finding, TraceStep } from './report.js'
-import type { SearchResult } from './search-result.js'
+import type { Model, ModelAction } from './model.js'
+import type { Finding } from './report.js'
+import { replay } from './trace.js'
 
 const MAX_NAMES = 8
 const TOO_FEW_PARTICIPANTS = 'its group needs more participants than the max of its roles allows'
@@ -17,49 +15,55 @@ const HINTS = {
     'nothing limits how many run at once, and a guard sees no output of those still running; have it take or hold a token',
 }
 
-/** Turns the results of a search into findings for people to read, with names, traces and reasons. */
+/** Steps that can be repeated for ever after a path, and that add tokens to some places each time. */
+interface Growth {
+  path: number[]
+  repeat: number[]
+  places: number[]
+}
+
+/** Writes findings for people to read, with names, traces and reasons. A path lists transitions of the model. */
 export class FindingWriter {
   constructor(
-    private readonly search: SearchResult,
+    private readonly model: Model,
     /** The most steps that a trace shows. The middle of a longer trace is left out. */
     private readonly maxSteps: number,
   ) {}
 
-  deadlock({ nearestDeadlock, deadlocks }: DeadlockAnalysis): Finding {
-    const message = `deadlock${deadlocks > 1 ? ` (the nearest of ${deadlocks})` : ''}`
-    const blocked = this.blocked(this.search.model.actions, nearestDeadlock)
+  deadlock(path: number[], count = 1): Finding {
+    const message = `deadlock${count > 1 ? ` (the nearest of ${count})` : ''}`
     return {
       kind: 'deadlock',
       message,
       names: [],
-      ...this.traceTo(nearestDeadlock),
-      blocked,
+      ...this.follow(path, this.model.actions),
       ...this.hint(HINTS.deadlock),
     }
   }
 
-  violation(invariant: string, state: number, circumstance = ''): Finding {
+  violation(invariant: string, path: number[], circumstance = ''): Finding {
     const message = `broken invariant${circumstance}: ${invariant}`
-    return { kind: 'invariant', message, names: [], ...this.traceTo(state) }
+    return { kind: 'invariant', message, names: [], ...this.follow(path) }
   }
 
   /**
    * Reports the unbounded places. An action that takes no tokens can run any number of times at once, so its `running`
    * counter is unbounded too. Such counters are reported only if no declared place is unbounded.
    */
-  unbounded(): Finding[] {
-    const { exploration, model } = this.search
-    const isDeclared = (place: number): boolean => place < model.declared
-    const ofDeclared = exploration.pumps
-      .map((pump) => ({ ...pump, places: pump.places.filter(isDeclared) }))
+  unbounded(growths: Growth[]): Finding[] {
+    const ofDeclared = growths
+      .map((growth) => ({ ...growth, places: growth.places.filter((place) => place < this.model.declared) }))
       .filter(({ places }) => places.length > 0)
-    return (ofDeclared.length > 0 ? ofDeclared : exploration.pumps).map((pump) => this.pump(pump))
+    return (ofDeclared.length > 0 ? ofDeclared : growths).map((growth) => this.growth(growth))
   }
 
-  /** Reports an action that can start in no reachable state, with the likeliest reason. */
-  dead(action: ModelAction): Finding {
-    const { model, graph } = this.search
-    const most = (place: number): number => tokensIn(graph.maxTokens, place)
+  /**
+   * Reports an action that can start in no reachable state, with the likeliest reason. A complete search also knows the
+   * most tokens that each place ever holds.
+   */
+  dead(action: ModelAction, maxTokens?: Marking): Finding {
+    const { model } = this
+    const most = (place: number): number => (maxTokens ? tokensIn(maxTokens, place) : Infinity)
     const short = action.conditions.atLeast.find(({ place, weight }) => most(place) < weight)
     let reason = `at first it ${this.obstacle(action, model.net.initial) ?? 'has nobody in its role to ask for it'}`
     if (action.start === undefined) reason = TOO_FEW_PARTICIPANTS
@@ -78,70 +82,43 @@ export class FindingWriter {
     }
   }
 
-  trap({ state, lost }: DeadlockAnalysis['traps'][number]): Finding {
+  trap(path: number[], lost: ModelAction[]): Finding {
     const names = lost.map(({ name }) => name)
-    const message = `${listed(names)} can never ${this.search.model.source === 'net' ? 'fire' : 'start'} again`
-    return { kind: 'never-again', message, names, ...this.traceTo(state), blocked: this.blocked(lost, state) }
+    const message = `${listed(names)} can never ${this.model.source === 'net' ? 'fire' : 'start'} again`
+    return { kind: 'never-again', message, names, ...this.follow(path, lost) }
   }
 
-  private pump({ from, to, places }: Pump): Finding {
-    const { graph } = this.search
+  private growth({ path, repeat, places }: Growth): Finding {
     const names = places.map((place) => this.nameOf(place))
-    const message = `unbounded: ${listed(names)} can grow without limit`
-    const repeat = this.trace(graph.pathTo(to).slice(graph.pathTo(from).length))
+    const { trace, marking } = replay(this.model, path, this.maxSteps)
     return {
       kind: 'unbounded',
-      message,
+      message: `unbounded: ${listed(names)} can grow without limit`,
       names,
-      trace: this.trace(graph.pathTo(from)),
-      repeat,
-      ...this.hint(places.some((place) => place >= this.search.model.declared) ? HINTS.running : undefined),
+      trace,
+      repeat: replay(this.model, repeat, this.maxSteps, marking).trace,
+      ...this.hint(places.some((place) => place >= this.model.declared) ? HINTS.running : undefined),
     }
   }
 
   private hint(hint: string | undefined): Pick<Finding, 'hint'> {
-    return hint === undefined || this.search.model.source === 'net' ? {} : { hint }
+    return hint === undefined || this.model.source === 'net' ? {} : { hint }
   }
 
-  private traceTo(state: number): Pick<Finding, 'trace' | 'marking'> {
-    const { graph } = this.search
-    const marked = graph
-      .markingOf(state)
-      .flatMap((tokens, place): [string, number][] => (tokens > 0 ? [[this.nameOf(place), tokens]] : []))
-    return { trace: this.trace(graph.pathTo(state)), marking: Object.fromEntries(marked) }
+  /** Describes a path and the marking at its end, with the reason why each of the `blocked` actions cannot go on. */
+  private follow(path: number[], blocked?: ModelAction[]): Pick<Finding, 'trace' | 'marking' | 'blocked'> {
+    const { trace, marking } = replay(this.model, path, this.maxSteps)
+    const marked = marking.flatMap((tokens, place): [string, number][] =>
+      tokens === 0 ? [] : [[this.nameOf(place), tokens]],
+    )
+    const reasons = blocked?.map((action): [string, string] => [action.name, this.reasonOf(action, marking)])
+    return { trace, marking: Object.fromEntries(marked), ...(reasons && { blocked: Object.fromEntries(reasons) }) }
   }
 
-  private trace(states: number[]): TraceStep[] {
-    if (states.length <= this.maxSteps) return states.map((state) => this.stepTo(state))
-    const half = this.maxSteps >> 1
-    const gap: TraceStep = { event: 'omitted', steps: states.length - 2 * half }
-    return [...this.trace(states.slice(0, half)), gap, ...this.trace(states.slice(states.length - half))]
-  }
-
-  private stepTo(state: number): TraceStep {
-    const { graph, model } = this.search
-    const transition = graph.transitionTo(state)
-    const { event, name } = assertDefined(model.steps[transition], 'the step')
-    const places = (model.net.transitions[transition]?.effect ?? []).map(({ place }) => place)
-    const [before, after] = [graph.parentOf(state), state].map((at) => {
-      const marking = graph.store.load(at)
-      return places.map((place) => tokensIn(marking, place))
-    })
-    const changes = places.map((place, at): [string, [number, number]] => [
-      this.nameOf(place),
-      [before?.[at] ?? 0, after?.[at] ?? 0],
-    ])
-    return { event, name, changes: Object.fromEntries(changes) }
-  }
-
-  private blocked(actions: ModelAction[], state: number): Record<string, string> {
-    const marking = this.search.graph.markingOf(state)
-    const reasonOf = (action: ModelAction): string => {
-      if (action.start === undefined) return TOO_FEW_PARTICIPANTS
-      const isSelfLoop = !this.search.model.steps[action.start]?.isProgress
-      return this.obstacle(action, marking) ?? (isSelfLoop ? 'changes nothing' : 'has nobody in its role to ask for it')
-    }
-    return Object.fromEntries(actions.map((action) => [action.name, reasonOf(action)]))
+  private reasonOf(action: ModelAction, marking: Marking): string {
+    if (action.start === undefined) return TOO_FEW_PARTICIPANTS
+    const isSelfLoop = !this.model.steps[action.start]?.isProgress
+    return this.obstacle(action, marking) ?? (isSelfLoop ? 'changes nothing' : 'has nobody in its role to ask for it')
   }
 
   private obstacle({ conditions, synchronized }: ModelAction, marking: Marking): string | undefined {
@@ -155,11 +132,11 @@ export class FindingWriter {
   }
 
   private nameOf(place: number): string {
-    return assertDefined(this.search.model.net.places[place], 'the place')
+    return assertDefined(this.model.net.places[place], 'the place')
   }
 }
 
-function listed(names: string[]): string {
+export function listed(names: string[]): string {
   const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : ''
   return names.slice(0, MAX_NAMES).map(quote).join(', ') + more
 }

@@ -20,6 +20,12 @@ export function protocolModel(protocol: CompiledProtocol, world: World): Model {
   return new ModelBuilder(protocol, world, planCounters(protocol), new ReturnModel(protocol)).build()
 }
 
+/** Builds a model without ceilings or cutoffs. It may have infinitely many states, which proofs and walks do not mind. */
+export function exactProtocolModel(protocol: CompiledProtocol, world: World): Model {
+  const counters = { ...planCounters(protocol), ceilings: new Map(), cutoffs: new Map() }
+  return new ModelBuilder(protocol, world, counters, new ReturnModel(protocol)).build()
+}
+
 /**
  * Builds a model with a transition for each thing that can happen in a session: a start, an end, an enrolment, a
  * leave, or the return of spent or cooling tokens.

@@ -1,6 +1,13 @@
 import type { ActionKind } from '../../api/protocol.js'
 import type { Stop } from '../../petri/search/explore.js'
-import type { ModelStep } from './model.js'
+import type { Model, ModelStep } from './model.js'
+
+/** The name of the claim that no deadlock can be reached. The name of any other claim is the text of its invariant. */
+export const NO_DEADLOCK = 'deadlock'
+
+export const claimsOf = ({ invariants }: Model): string[] => [
+  ...new Set([NO_DEADLOCK, ...invariants.map(({ text }) => text)]),
+]
 
 export type TraceStep =
   | { event: ModelStep['event']; name: string; changes: Record<string, [from: number, to: number]> }
@@ -14,8 +21,8 @@ export interface Finding {
   /** The places or actions that the finding is about. */
   names: string[]
   /**
-   * A shortest sequence of steps that leads to the fault. It is empty for a dead action, and for a fault of the initial
-   * state.
+   * The steps that lead to the fault. A search finds a shortest sequence, but a random walk need not. It is empty for a
+   * dead action, and for a fault of the initial state.
    */
   trace: TraceStep[]
   /** The steps after the trace that can be repeated for ever. */
@@ -41,6 +48,12 @@ export interface Report {
   complete: boolean
   /** The reason why the search is not complete, or null if it is complete. */
   stopped: Stop | 'cutoff' | null
+  /** The claims that hold in every reachable state, by a complete search or by a proof. */
+  proved: string[]
+  /** The claims that have been neither proved nor broken. */
+  undecided: string[]
+  /** For a check of all values of some params: their names, and the values to which the findings apply. */
+  forAll?: { params: string[]; failsAt: Record<string, number> | null }
   findings: Finding[]
   warnings: Finding[]
   /** The inferred kind of each action, or null where the search stopped before it knew. */

@@ -3,14 +3,15 @@ import type { ActionDefinition } from '../../api/protocol.js'
 import { isUndoTask, originalOf, type TaskNode } from './graph.js'
 import { placeOf, runningOf, sumOf, tokensIn } from './net-terms.js'
 
+const ACTIVE = 'run.active'
 const STOPPED = 'run.stopped'
 const UNDOING = 'run.undoing'
 
 /** Describes how a run stops, waits for its running tasks, and then undoes its done tasks, the latest first. */
 export class UndoModel {
-  readonly places = { [STOPPED]: 0, [UNDOING]: 0 }
+  readonly places = { [ACTIVE]: 1, [STOPPED]: 0, [UNDOING]: 0 }
   /** This guard holds until the run is stopped. It keeps ordinary tasks from beginning afterwards. */
-  readonly isNotStopped = `${tokensIn(STOPPED)} + ${tokensIn(UNDOING)} == 0`
+  readonly isNotStopped = `${tokensIn(ACTIVE)} == 1`
   /** For each task whose result can be undone, terms whose sum is 0 unless that result has yet to be undone. */
   private readonly pending = new Map<TaskNode, string[]>()
 
@@ -34,7 +35,7 @@ export class UndoModel {
   stoppingActions(isDone: string): Record<string, ActionDefinition> {
     const running = this.steps.filter((step) => !isUndoTask(step)).map(runningOf)
     return {
-      'fail or cancel': { give: STOPPED, when: `${this.isNotStopped} && !(${isDone})` },
+      'fail or cancel': { take: ACTIVE, give: STOPPED, when: `!(${isDone})` },
       'begin undoing': { take: STOPPED, give: UNDOING, when: `${sumOf(running)} == 0` },
     }
   }
