@@ -269,7 +269,9 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/workflows/interpreter', {
     'rerun-after-adoption': ['if (job && job !== winner)', 'if (false)'],
     'broken-condition-skips': ['if (this.settings.version < 2) return this.skip(', 'if (true) return this.skip('],
-    'join-waits-for-nothing': ['if (done >= (join ===', 'if (done + 1 >= (join ==='],
+  }),
+  ...inFile('spec/workflow/joins', {
+    'join-waits-for-nothing': ['if (done >= rule.done &&', 'if (done + 1 >= rule.done &&'],
   }),
   ...inFile('machine/workflows/job-revocation', {
     'free-permit-of-running-task': [

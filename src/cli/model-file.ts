@@ -8,13 +8,13 @@ import { PnmlError, readPnml } from '../petri/pnml.js'
 import type { CompiledProtocol } from '../spec/compile.js'
 import { compileDefinition, kindOf, prepareDefinition } from '../spec/definition.js'
 import { prepareGroup } from '../spec/group.js'
-import { compileWorkflow } from '../spec/workflow/net.js'
 import { type CheckedWorkflow, readWorkflow } from '../spec/workflow/read.js'
 import { readYaml } from '../spec/yaml-file.js'
 
 export type Model =
   | { kind: 'net'; net: ImportedNet }
-  | { kind: 'protocol'; protocol: CompiledProtocol; text: string; workflow?: CheckedWorkflow }
+  | { kind: 'protocol'; protocol: CompiledProtocol; text: string }
+  | { kind: 'workflow'; workflow: CheckedWorkflow }
   | { kind: 'group'; settings: GroupSettings }
 
 const MAX_PNML_BYTES = 64 * 1024 * 1024
@@ -37,10 +37,7 @@ export async function readModelFile(file: string, params: Params = {}): Promise<
   const kind = readYaml(text, file, kindOf) ?? 'protocol'
   if (kind !== 'protocol' && Object.keys(params).length > 0) throw new Error(`${file}: a ${kind} has no params`)
   if (kind === 'group') return { kind, settings: prepareGroup({ text, file }) }
-  if (kind === 'workflow') {
-    const workflow = readWorkflow(text, file)
-    return { kind: 'protocol', protocol: compileWorkflow(workflow), text, workflow }
-  }
+  if (kind === 'workflow') return { kind, workflow: readWorkflow(text, file) }
   return { kind: 'protocol', protocol: compileDefinition(prepareDefinition({ text, file, params })), text }
 }
 

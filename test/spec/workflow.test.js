@@ -69,13 +69,13 @@ t.test('a stopped run waits for its running tasks, and then undoes the latest fi
 })
 
 t.test("the shop's order is clean, and its picture describes each task in the words of the file", async (t) => {
-  const { workflow, protocol } = await readModelFile('examples/shop/order.yaml')
-  t.match(checkProtocol(protocol, { states: 1000 }), {
+  const { workflow } = await readModelFile('examples/shop/order.yaml')
+  t.match(checkProtocol(compileWorkflow(workflow), { states: 1000 }), {
     complete: true,
     findings: { length: 0 },
     warnings: { length: 0 },
   })
-  const { notes, steps } = diagramOfWorkflow(workflow, protocol)
+  const { notes, steps } = diagramOfWorkflow(workflow)
   t.same(notes, ['the whole run uses: lock "customer-" + input.customer'])
   t.has(Object.fromEntries(steps.map((step) => [step.name, step.notes.join('; ')])), {
     ship: 'forEach: input.items; concurrency: 3',

@@ -1,12 +1,13 @@
 // `petrel check` looks for faults in a model, or proves that it has none. It needs no cluster. The checker is in src/spec/check.
 import { totalmem } from 'node:os'
 import type { Command } from 'commander'
-import { messageOf } from '../../base/assert.js'
+import { assertDefined, messageOf } from '../../base/assert.js'
 import type { Progress } from '../../petri/search/budget.js'
 import { checkNet, type CheckOptions, checkProtocol } from '../../spec/check/check.js'
 import { throwWithLine } from '../../spec/check/definition-checker.js'
 import { checkForAll } from '../../spec/check/for-all.js'
 import type { Report } from '../../spec/check/report.js'
+import { checkWorkflows } from '../../spec/check/workflows.js'
 import { DefinitionError } from '../../spec/definition-error.js'
 import { describeReport } from '../check-report.js'
 import { type Model, readModelFile } from '../model-file.js'
@@ -32,6 +33,7 @@ const PROGRESS_MS = { first: 1000, terminal: 250, log: 5000 }
 
 export function defineCheck(command: Command): void {
   command
+    .argument('[workflows...]', 'more workflows, whose runs may wait for each other')
     .option(...JSON_OPTION)
     .option(
       '--max-states <count>',
@@ -47,39 +49,35 @@ export function defineCheck(command: Command): void {
     .addHelpText('after', '\nExit status: 0 clean, 1 a finding, 2 unusable input, 3 neither a finding nor a proof.')
     // Commander exits with 1 on a mistyped option, which a script would mistake for a finding.
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.clean : EXIT.unusable))
-    .action(async (file: string, flags: CheckFlags) => {
-      process.exitCode = await check(file, flags)
+    .action(async (file: string, others: string[], flags: CheckFlags) => {
+      process.exitCode = await check([file, ...others], flags)
     })
 }
 
 /** Returns the exit status. */
-async function check(file: string, flags: CheckFlags): Promise<number> {
-  let result: Report
+async function check(files: string[], flags: CheckFlags): Promise<number> {
+  const progress = new ProgressLine()
+  let reports: Report[]
   try {
-    const model = await readModelFile(file, parseParams(flags.param))
-    if (flags.forAll && (model.kind !== 'protocol' || model.workflow))
-      throw new Error(`${file}: --for-all needs a protocol, because nothing else has params`)
-    if (model.kind === 'group') {
-      report({ group: model.settings, findings: [] }, flags.json, ({ group }) => [
-        `${group.name}: a valid group, which has no net to explore`,
-      ])
-      return EXIT.clean
-    }
-    result = checkModel(file, model, flags)
+    const params = parseParams(flags.param)
+    const inputs = await Promise.all(files.map(async (file) => ({ file, model: await readModelFile(file, params) })))
+    reports = checkInputs(inputs, flags, progress)
   } catch (error) {
+    progress.clear()
     printError(messageOf(error))
     return EXIT.unusable
   }
-  report(result, flags.json, describeReport)
-  return result.findings.length > 0 ? EXIT.finding : result.undecided.length === 0 ? EXIT.clean : EXIT.undecided
+  progress.clear()
+  const findings = [...new Set(reports.flatMap((one) => one.findings))]
+  if (reports.length > 1) report({ workflows: reports, findings }, flags.json, () => reports.flatMap(describeReport))
+  else for (const one of reports) report(one, flags.json, describeReport)
+  if (findings.length > 0) return EXIT.finding
+  return reports.some(({ undecided }) => undecided.length > 0) ? EXIT.undecided : EXIT.clean
 }
 
-function checkModel(
-  file: string,
-  model: Exclude<Model, { kind: 'group' }>,
-  { json, maxStates, forAll }: CheckFlags,
-): Report {
-  const progress = new ProgressLine()
+/** A group has no net and so no report. This function prints that it is valid. */
+function checkInputs(inputs: { file: string; model: Model }[], flags: CheckFlags, progress: ProgressLine): Report[] {
+  const { json, maxStates, forAll } = flags
   const options: CheckOptions = {
     states: maxStates ?? DEFAULT_MAX_STATES,
     proofWork: PROOF_WORK,
@@ -88,14 +86,33 @@ function checkModel(
     traceSteps: json ? undefined : STEPS_IN_TEXT,
     onProgress: (state) => progress.show(state),
   }
-  try {
-    if (model.kind === 'net') return checkNet(model.net, options)
-    return forAll ? checkForAll(model.protocol, forAll, options) : checkProtocol(model.protocol, options)
-  } catch (error) {
-    if (error instanceof DefinitionError && model.kind === 'protocol') throwWithLine(error, model.text, file)
-    throw error
-  } finally {
-    progress.clear()
+  for (const { file, model } of inputs) {
+    if (forAll && model.kind !== 'protocol')
+      throw new Error(`${file}: --for-all needs a protocol, since nothing else has params`)
+    if (inputs.length > 1 && model.kind !== 'workflow')
+      throw new Error(`${file}: only workflows can be checked together`)
+  }
+  const { file, model } = assertDefined(inputs[0], 'the first file')
+  switch (model.kind) {
+    case 'net':
+      return [checkNet(model.net, options)]
+    case 'workflow':
+      return checkWorkflows(
+        inputs.flatMap((one) => (one.model.kind === 'workflow' ? one.model.workflow : [])),
+        options,
+      )
+    case 'group':
+      report({ group: model.settings, findings: [] }, json, ({ group }) => [
+        `${group.name}: a valid group, which has no net to explore`,
+      ])
+      return []
+    case 'protocol':
+      try {
+        return [forAll ? checkForAll(model.protocol, forAll, options) : checkProtocol(model.protocol, options)]
+      } catch (error) {
+        if (error instanceof DefinitionError) throwWithLine(error, model.text, file)
+        throw error
+      }
   }
 }
 

@@ -27,7 +27,7 @@ export function defineDraw(command: Command): void {
 
 function diagramOf(model: Exclude<Model, { kind: 'group' }>): Diagram {
   if (model.kind === 'net') return diagramOfNet(model.net)
-  return model.workflow ? diagramOfWorkflow(model.workflow, model.protocol) : diagramOfProtocol(model.protocol)
+  return model.kind === 'workflow' ? diagramOfWorkflow(model.workflow) : diagramOfProtocol(model.protocol)
 }
 
 async function draw(file: string, { out, param }: DrawFlags): Promise<void> {

@@ -1,8 +1,8 @@
 // Draws a workflow's net, with each task described in the words of its file instead of by the net's guards.
 import type { Computed, Task, Use } from '../../api/workflow.js'
 import type { Diagram } from '../../petri/diagram.js'
-import type { CompiledProtocol } from '../compile.js'
 import { diagramOfProtocol } from '../diagram.js'
+import { compileWorkflow } from './net.js'
 import type { CheckedWorkflow } from './read.js'
 
 /** The keys of a task that its box shows. The arcs of the net show the others that matter to its order. */
@@ -30,8 +30,8 @@ function notesOn(task: Task): string[] {
   return [...settings, ...describeUses(task.uses)]
 }
 
-export function diagramOfWorkflow(workflow: CheckedWorkflow, net: CompiledProtocol): Diagram {
-  const diagram = diagramOfProtocol(net)
+export function diagramOfWorkflow(workflow: CheckedWorkflow): Diagram {
+  const diagram = diagramOfProtocol(compileWorkflow(workflow))
   const notes = new Map(
     workflow.steps.map(({ name, task, undoes }) => [
       name,
