@@ -46,7 +46,7 @@ export async function use(client: Client): Promise<void> {
   // @ts-expect-error: a transactional task needs all three steps
   await client.work(order, { ...handlers, charge: nothing })
   // @ts-expect-error: no such output
-  await client.work(order, { ...handlers, refund: ({ output }) => output.chrage })
+  await client.work(order, { ...handlers, refund: ({ output }) => void output.chrage })
 
   await client.startRun(order, { input: { customer: 'c1' } })
   await client.startRun('any', { input: 3 })
