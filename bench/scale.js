@@ -9,16 +9,38 @@ import { held, soak } from './scale/held.js'
 import { clients, overload } from './scale/many-clients.js'
 import { memory } from './scale/memory.js'
 import { mixes, steps } from './scale/mixes.js'
+import { sleepers, timers } from './scale/sleepers.js'
 import { storm } from './scale/storm.js'
 import { hardware, printTable } from './support/figures.js'
 import { someOf } from './support/options.js'
 
-const SCENES = { sessions, waiters, flow, mixes, steps, endings, held, clients, storm, overload, memory, soak }
+const SCENES = {
+  sessions,
+  waiters,
+  flow,
+  mixes,
+  steps,
+  endings,
+  held,
+  clients,
+  storm,
+  overload,
+  memory,
+  sleepers,
+  timers,
+  soak,
+}
 
 const { scenes, ...options } = parseOptions(
   new Command('npm run bench:scale --')
     .addOption(someOf('--scenes', Object.keys(SCENES)))
-    .option('--waiters <count>', 'the larger size of mixes, steps and endings', wholeNumber(1000, 100_000), 100_000)
+    .option(
+      '--waiters <count>',
+      'the larger size of mixes, steps, endings and timers',
+      wholeNumber(1000, 100_000),
+      100_000,
+    )
+    .option('--runs <count>', 'how many runs sleep in sleepers', wholeNumber(1000, 1_000_000), 1_000_000)
     .option('--minutes <count>', 'how long the soak runs', wholeNumber(1, 1440), 10),
 )
 

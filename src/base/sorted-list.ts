@@ -56,6 +56,18 @@ export class SortedList<T> {
     else this.delete(item)
   }
 
+  /** Returns the first item for which `isBefore` is false. */
+  protected firstNot(isBefore: (item: T) => boolean): T | undefined {
+    const [at, index] = this.locate(isBefore)
+    return this.chunks[at]?.[index]
+  }
+
+  /** Returns the last item for which `isBefore` is true. */
+  protected lastThat(isBefore: (item: T) => boolean): T | undefined {
+    const [at, index] = this.locate(isBefore)
+    return index > 0 ? this.chunks[at]?.[index - 1] : this.chunks[at - 1]?.at(-1)
+  }
+
   /** Iterates from the first item for which `isBefore` is false. The list must not change during the iteration. */
   *from(isBefore: (item: T) => boolean): Generator<T, undefined> {
     let [at, index] = this.locate(isBefore)

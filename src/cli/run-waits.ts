@@ -6,7 +6,9 @@ const timeOf = (words: string, time: number | null): string => (time === null ? 
 
 export function describeWaits({ tasks, signals = {} }: RunView): string[] {
   const lines: string[] = []
-  for (const [name, { state, signal, repeat }] of Object.entries(tasks)) {
+  for (const [name, { state, signal, repeat, wakesAt }] of Object.entries(tasks)) {
+    if (wakesAt != null && state === 'sleeping') lines.push(`${name} sleeps until ${dateOf(wakesAt)}`)
+    else if (wakesAt != null) lines.push(`${name} has slept until ${dateOf(wakesAt)}, and waits for free memory`)
     if (signal && state === 'listening')
       lines.push(`${name} waits for the signal ${signal.name}${timeOf('until', signal.timeoutAt)}`)
     if (!repeat) continue

@@ -1,8 +1,10 @@
+import { assertDefined } from '../base/assert.js'
 import { ShardedMap } from '../base/sharded-map.js'
 import { ChangeFeed } from './change-feed.js'
-import { type RecordDigest, StateHash, tableOfKey } from './core/state-hash.js'
+import { StateHash, tableOfKey } from './core/state-hash.js'
 import { type DirtyRow, MemoryMeter } from './memory/meter.js'
 import type { Sizing } from './memory/sizing.js'
+import { digestIn, type RecordSummary, sizeIn, summarize } from './record-summary.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
@@ -15,20 +17,15 @@ const ROWS_PER_STEP = 1024
 /** What the store itself keeps for each row: its id, its digest and its size. */
 export const ROW_BYTES = 150
 
-/** What the store remembers of a record as it was last encoded. */
-interface EncodedRecord extends RecordDigest {
-  bytes: number
-}
-
 /** What the store knows of one table. */
 interface TableState extends Sizing<never> {
   idOf: (row: never) => Id
   restore: (row: never) => void
-  encoded: ShardedMap<Id, EncodedRecord>
+  encoded: ShardedMap<Id, RecordSummary>
   /** The rows that have changed since they were last encoded. */
   dirty: Map<Id, DirtyRow>
   /** Rows that have been loaded, and not yet restored. */
-  loaded: { row: unknown; encoded: EncodedRecord }[]
+  loaded: unknown[]
   deletions: number
 }
 
@@ -57,7 +54,7 @@ export class Table<Row> {
     const { dirty, encoded, kind, bytesOf } = this.tableState
     let change = dirty.get(id)
     if (change) change.row = row
-    else dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
+    else dirty.set(id, (change = { row, kind, bytesOf, bytes: sizeIn(encoded.get(id)), listed: false }))
     this.meter.note(change)
   }
 }
@@ -94,11 +91,11 @@ export class Store {
     for (const [key, value] of records) {
       const name = tableOfKey(key)
       const tableState = this.tables.get(name)
-      const encoded = this.addToHash(key, value, 0)
+      const digest = this.stateHash.add(key, value)
       if (tableState) {
         const row: unknown = JSON.parse(value)
-        tableState.loaded.push({ row, encoded })
-        tableState.encoded.set(tableState.idOf(row as never), encoded)
+        tableState.loaded.push(row)
+        tableState.encoded.set(tableState.idOf(row as never), summarize(digest, 0))
       } else this.unknownTable ??= name
     }
   }
@@ -108,11 +105,13 @@ export class Store {
     if (this.unknownTable !== undefined)
       throw new Error(`the state has a table "${this.unknownTable}" of a newer version, so upgrade this node`)
     let count = 0
-    for (const { loaded, restore, kind, bytesOf } of this.tables.values()) {
-      for (const { row, encoded } of loaded.splice(0)) {
-        restore(row as never)
-        encoded.bytes = bytesOf(row as never)
-        this.meter.add(kind, encoded.bytes)
+    for (const { loaded, encoded, idOf, restore, kind, bytesOf } of this.tables.values()) {
+      for (const row of loaded.splice(0) as never[]) {
+        const id = idOf(row)
+        restore(row)
+        const bytes = bytesOf(row)
+        encoded.set(id, summarize(digestIn(assertDefined(encoded.get(id), 'the loaded record')), bytes))
+        this.meter.add(kind, bytes)
         if (++count % ROWS_PER_STEP === 0) yield
       }
     }
@@ -152,9 +151,9 @@ export class Store {
         const key = `${name}:${JSON.stringify(id)}`
         const value = row === null ? null : JSON.stringify(row)
         const previous = tableState.encoded.get(id)
-        if (previous) this.stateHash.remove(previous)
+        if (previous !== undefined) this.stateHash.remove(digestIn(previous))
         if (value === null) tableState.encoded.delete(id)
-        else tableState.encoded.set(id, this.addToHash(key, value, bytes))
+        else tableState.encoded.set(id, summarize(this.stateHash.add(key, value), bytes))
         this.unsaved.set(key, value)
         tableState.dirty.delete(id)
       }
@@ -178,11 +177,5 @@ export class Store {
     let total = 0
     for (const tableState of this.tables.values()) total += countOf(tableState)
     return total
-  }
-
-  private addToHash(key: string, value: string, bytes: number): EncodedRecord {
-    const { digest, version1Digest } = this.stateHash.add(key, value)
-    // The store keeps one of these objects for each row, so it leaves out a field that most rows do not need.
-    return version1Digest === undefined ? { digest, bytes } : { digest, bytes, version1Digest }
   }
 }

@@ -255,6 +255,11 @@ export const FILLERS = {
   'workflows with conditions': workflowsOf(chainOf(10, { when: 'input.a > 1 && input.b < 2', uses: { lock: 'l' } })),
   'runs of one task': runsOf({ t: {} }),
   'runs of 50 tasks in a row': runsOf(chainOf(50)),
+  'sleeping runs': runsOf({ t: { sleep: '30d' } }),
+  'runs of 50 tasks that sleep until a time': runsOf({
+    ...tableOf(49, 't', () => ({ after: 'rest' })),
+    rest: { sleep: { until: '2999-01-01T00:00Z' } },
+  }),
   'runs of 50 tasks at once': runsOf(tableOf(50, 't', () => ({}))),
   'runs that wait for people': runsOf(tableOf(5, 't', () => ({ user: 'clerk' }))),
   'runs with large inputs': runsOf({ t: {} }, { input: JSON.stringify('ж'.repeat(20_000)) }),

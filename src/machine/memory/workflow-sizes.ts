@@ -2,11 +2,12 @@
 //
 // A run is admitted with few rows and gains one for each task. So that it can finish, its own row is charged in advance
 // for an ordinary row of every task and for as many jobs as it can have at once. Those rows count only what they take
-// beyond that.
+// beyond that. A dormant run is charged only for the tasks that have begun (see ../workflows/dormancy.ts).
 import { usedNameOf } from '../../api/workflow.js'
 import type { WorkflowPlan, TaskPlan } from '../../spec/workflow/plan.js'
 import { ROW_BYTES } from '../store.js'
 import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow } from '../workflows/rows.js'
+import type { Run } from '../workflows/run.js'
 import { storedWorkflowBytes } from './protocol-sizes.js'
 import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
@@ -21,6 +22,8 @@ const REPEAT_BYTES = 400
 const DATA_BYTES = 300
 /** The size that a run is charged in advance for each task: a row with two events and a small output. */
 const RESERVED_TASK_BYTES = ROW_BYTES + TASK_BYTES + 2 * (EVENT_BYTES + 80) + SMALL_VALUE_BYTES
+/** The size of the row and the job of a task that sleeps. */
+const SLEEPING_TASK_BYTES = 620
 /**
  * The size that a run is charged in advance for each thing that a person's task uses. Such a task makes its request as
  * soon as it is due, under a name that may be computed and long.
@@ -77,6 +80,7 @@ export function runBytes(row: RunRow, plan: WorkflowPlan): number {
     historyBytes(row) +
     scheduleBytes(row) +
     migrationBytes(row)
+  if (row.dormantBytes !== undefined) return own + row.dormantBytes
   // The event of the run's end is counted from the start.
   return own + taskCount * RESERVED_TASK_BYTES + (status === 'running' ? EVENT_BYTES + liveBytes(plan) : 0)
 }
@@ -86,6 +90,22 @@ const scheduleBytes = ({ schedule }: RunRow): number => (schedule ? 80 + textByt
 const migrationBytes = ({ formerIndexes, formerTasks }: RunRow): number =>
   sumOf(formerIndexes, ({ names }) => 150 + sumOf(names, (name) => 8 + textBytes(name))) +
   sumOf(formerTasks, (task) => 150 + textBytes(task.name) + historyBytes(task))
+
+/** Returns what a live run that is not dormant is charged in advance for its tasks and jobs. */
+export const reservedBytes = (plan: WorkflowPlan): number =>
+  plan.taskPlans.length * RESERVED_TASK_BYTES + liveBytes(plan)
+
+/** Returns what a run that only sleeps is charged for its tasks and jobs. */
+export function dormantBytes({ tasks, taskPlans, jobs }: Run): number {
+  const begun = taskPlans.filter(({ index }) => tasks[index])
+  // A cancel is never refused, so the tasks that it would begin stay paid for.
+  const undoing = begun.flatMap(({ undo }) => undo?.fallbackChain ?? [])
+  return (
+    jobs.length * SLEEPING_TASK_BYTES +
+    (begun.length - jobs.length) * RESERVED_TASK_BYTES +
+    sumOf(undoing, (taskPlan) => RESERVED_TASK_BYTES + ROW_BYTES + JOB_BYTES + usesBytes(taskPlan))
+  )
+}
 
 export function runSizing(planOf: (row: RunRow) => WorkflowPlan): Sizing<RunRow> {
   return { kind: 'runs', bytesOf: (row) => runBytes(row, planOf(row)) }

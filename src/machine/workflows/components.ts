@@ -56,6 +56,7 @@ export function createComponents(dependencies: WorkflowDependencies) {
     taskGrants,
     revocation,
     work,
+    memory,
     cleanups,
   )
   const runGrants: RunGrants = new RunGrants(store, () => components)

@@ -71,7 +71,11 @@ export class HistoryWriter {
     this.updateOffset()
     const at = this.dateOf(this.now)
     const order = this.counters.next('arrival')
-    const event: EventRow = { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
+    // A field takes memory even if it is undefined, and the events of runs that only wait have few fields.
+    const event: EventRow =
+      (attempt ?? by ?? cause) === undefined
+        ? { order, at, type, token }
+        : { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
     if (to !== undefined) event.to = to
     if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
     // A first `push` would allocate room for 17 events, and most histories in a large backlog hold only one.

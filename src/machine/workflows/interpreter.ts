@@ -7,6 +7,8 @@ import type { Cleanup, Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
+import type { MemoryBudget } from '../memory/budget.js'
+import { becomeDormantIfAsleep } from './dormancy.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
@@ -57,6 +59,7 @@ export class RunInterpreter {
     private readonly taskGrants: TaskGrants,
     private readonly revocation: JobRevocation,
     private readonly work: WorkLimit,
+    private readonly memory: MemoryBudget,
     cleanups: Cleanups,
   ) {
     this.postponed = cleanups.define('conditions', (number) => this.advancePostponed(Number(number)))
@@ -117,6 +120,7 @@ export class RunInterpreter {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         this.moveOn(job)
       }
+      if (run.jobs[0]?.row.state === 'sleeping') becomeDormantIfAsleep({ runs: this.runs, memory: this.memory }, run)
     }
     return size > 0
   }

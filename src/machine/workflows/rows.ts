@@ -50,6 +50,8 @@ export interface RunRow {
   causeBytes?: number
   /** The number of the run's tasks that have a row. It is set when the run ends, for the memory estimate. */
   taskCount?: number
+  /** While the run is dormant, what it is charged for its tasks and jobs in place of the usual advance. */
+  dormantBytes?: number
   /** The schedule that started the run, if one did. */
   schedule?: ScheduleOrigin
   /** The status that a stopped run will have once its tasks have been undone. */
@@ -172,6 +174,8 @@ export interface JobRow {
   wakeAt?: number
   /** Whether the job's timer has fallen due while its run is paused, and waits for the run to be resumed. */
   isTimerHeld?: boolean
+  /** Present once the job's sleep is over, while its dormant run waits for the memory to wake. */
+  isOverdue?: true
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */

@@ -29,7 +29,7 @@ const holdsData = (job: Job): boolean =>
 /** The rows of one run, and the facts that follow from them. `Runs` and `Jobs` make all changes. */
 export class Run {
   /** The rows of the run's tasks, at the indexes of their plans. */
-  readonly tasks: (TaskRow | undefined)[] = []
+  tasks: (TaskRow | undefined)[] = []
   /** The run's jobs, in order of id. */
   jobs: Job[] = []
   data: Map<string, DataRow> | undefined
@@ -102,6 +102,13 @@ export class Run {
   /** An upper bound on the number of rows that removing the run deletes. */
   get rowCount(): number {
     return 1 + this.tasks.length + (this.data?.size ?? 0) + (this.mailbox?.size ?? 0)
+  }
+
+  /** Stores a task's row. The list grows by `concat`, because an assignment would leave room for 16 more rows. */
+  putTask(task: TaskRow): TaskRow {
+    const missing = task.stage + 1 - this.tasks.length
+    if (missing > 0) this.tasks = this.tasks.concat(new Array<undefined>(missing))
+    return (this.tasks[task.stage] = task)
   }
 
   taskOf(taskPlan: TaskPlan): TaskRow {

@@ -1,6 +1,7 @@
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Writes } from '../../api/workflow-operations.js'
 import { assertDefined } from '../../base/assert.js'
+import { KeyedList } from '../../base/keyed-list.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import { SortedMap } from '../../base/sorted-map.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
@@ -22,9 +23,18 @@ export const ROWS_PER_STEP = 4000
 /** Orders runs by the end of their retention. The number breaks ties, so that every replica stops at the same run. */
 const byRemoval = (a: RunRow, b: RunRow): number => (a.removeAt ?? 0) - (b.removeAt ?? 0) || a.number - b.number
 
+/** The lists of a row are replaced and never changed, so all empty lists can be one object. */
+const EMPTY_LIST = Object.freeze([]) as never[]
+
+function shareEmptyLists(task: TaskRow): TaskRow {
+  if (task.candidates.length === 0) task.candidates = EMPTY_LIST
+  if (task.history.length === 0) task.history = EMPTY_LIST
+  return task
+}
+
 /** Stores all runs with their tasks and data objects, and removes each run when its retention has passed. */
 export class Runs {
-  readonly byNumber = new SortedMap<Run>()
+  readonly byNumber = new KeyedList<Run>(({ row }) => row.number)
   readonly incidents = new SortedMap<{ run: Run; taskPlan: TaskPlan }>()
   readonly signals: SignalStore
   /** The runs that have changed while they are undoing or have a grant. The set is empty between operations. */
@@ -52,7 +62,10 @@ export class Runs {
     this.taskTable = store.table<TaskRow>(
       'task',
       ({ run, stage }) => `${run}/${stage}`,
-      (task) => this.index((this.findByNumber(task.run).tasks[task.stage] = task), this.findByNumber(task.run), 1),
+      (task) => {
+        const run = this.findByNumber(task.run)
+        this.index(run.putTask(shareEmptyLists(task)), run, 1)
+      },
       TASK_SIZING,
     )
     this.dataTable = store.table<DataRow>(
@@ -90,6 +103,7 @@ export class Runs {
   end(run: Run, status: 'done' | 'failed' | 'cancelled', about?: Omit<EventInput, 'type'>): void {
     const { row, version } = run
     row.status = status
+    this.endDormancy(run)
     this.historyWriter.record(row, { type: status, ...about })
     if (this.memory.isEnforced) row.taskCount = run.tasks.filter(Boolean).length
     version.running--
@@ -130,6 +144,7 @@ export class Runs {
       return stage === undefined ? [] : { ...task, stage }
     })
     tasks.length = 0
+    this.endDormancy(run)
     run.version = version
     this.runTable.save(Object.assign(row, changes, { version: version.row.version }))
     for (const task of moved) {
@@ -153,21 +168,24 @@ export class Runs {
 
   /** Changes a task's row, and creates the row first if the task has none. */
   change(run: Run, taskPlan: TaskPlan, changes: Partial<TaskRow>): TaskRow {
-    const task = (run.tasks[taskPlan.index] ??= {
-      run: run.row.number,
-      stage: taskPlan.index,
-      state: 'active',
-      attempts: 0,
-      failures: 0,
-      candidates: [],
-      winner: null,
-      output: null,
-      progress: null,
-      incident: null,
-      history: [],
-    })
+    const task =
+      run.tasks[taskPlan.index] ??
+      run.putTask({
+        run: run.row.number,
+        stage: taskPlan.index,
+        state: 'active',
+        attempts: 0,
+        failures: 0,
+        candidates: [],
+        winner: null,
+        output: null,
+        progress: null,
+        incident: null,
+        history: [],
+      })
     this.index(task, run, -1)
-    Object.assign(task, changes)
+    shareEmptyLists(Object.assign(task, changes))
+    this.endDormancy(run)
     this.index(task, run, 1)
     this.taskTable.save(task)
     this.noteChange(run)
@@ -204,6 +222,18 @@ export class Runs {
     }
   }
 
+  /** Lowers what the run is charged in advance, until any of its tasks changes. See dormancy.ts. */
+  makeDormant({ row }: Run, bytes: number): void {
+    row.dormantBytes = bytes
+    this.runTable.save(row)
+  }
+
+  private endDormancy({ row }: Run): void {
+    if (row.dormantBytes === undefined) return
+    delete row.dormantBytes
+    this.runTable.save(row)
+  }
+
   private retainFor(run: Run, forMs: number): void {
     run.row.removeAt = this.historyWriter.now + forMs
     this.removals.set(run, run.row)
@@ -219,7 +249,7 @@ export class Runs {
     this.signals.removeAllOf(run)
     this.runTable.delete(row)
     this.byId.delete(row.id)
-    this.byNumber.delete(row.number)
+    this.byNumber.delete(run)
     this.length -= run.length
     version.ended--
     this.versions.prune(row.workflow, version)
@@ -228,8 +258,10 @@ export class Runs {
   private track(row: RunRow): Run {
     const run = new Run(row, this.versions.find(row.workflow, row.version))
     run.version[run.isLive ? 'running' : 'ended']++
+    // All runs of a workflow share one string for its name.
+    row.workflow = run.version.row.name
     this.byId.set(row.id, run)
-    this.byNumber.add(row.number, run)
+    this.byNumber.add(run)
     this.grow(run, row.input.length)
     if (row.removeAt !== null) this.removals.set(run, row)
     return run

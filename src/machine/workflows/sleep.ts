@@ -3,14 +3,15 @@ import { toFailure } from '../../api/errors.js'
 import type { Formula } from '../../spec/workflow/bindings.js'
 import type { Sleep } from '../../spec/workflow/sleep.js'
 import type { WorkflowComponents } from './components.js'
+import { hasRoomToWake, needsRoomToWake } from './dormancy.js'
 import type { Job } from './run.js'
 import type { SleepQueue } from './sleepers.js'
 
-type Parts = Pick<WorkflowComponents, 'runs' | 'jobs' | 'taskGrants' | 'work' | 'historyWriter' | 'interpreter'>
+type Parts = Pick<WorkflowComponents, 'jobs' | 'taskGrants' | 'work' | 'historyWriter' | 'interpreter'>
 
+/** The start of a sleep is not recorded in the history, because that event would add a tenth to a sleeping run. */
 export function beginSleep(parts: Parts, job: Job, formula: Formula<Sleep>): void {
-  const { runs, jobs, taskGrants, historyWriter, interpreter } = parts
-  const { run, taskPlan } = job
+  const { jobs, taskGrants, historyWriter, interpreter } = parts
   let sleep: Sleep
   try {
     sleep = taskGrants.evaluate(job, formula)
@@ -20,25 +21,34 @@ export function beginSleep(parts: Parts, job: Job, formula: Formula<Sleep>): voi
   }
   const end = 'until' in sleep ? { wakeAt: sleep.until } : { due: historyWriter.now + sleep.forMs }
   jobs.change(job, { state: 'sleeping', ...end })
-  runs.recordEvent(run, taskPlan, { type: 'started' })
 }
 
 /**
  * Wakes the jobs of a queue that are due at `time`, as far as the work limit allows. The others stay due, so the leader
- * adds more entries. The first job always wakes, so that other work cannot hold up all sleeps.
+ * adds more entries. The first job is always dealt with, so that other work cannot hold up all sleeps.
  */
-export function wakeDue({ jobs, work, interpreter }: Parts, queue: SleepQueue, time: number): void {
+export function wakeDue(parts: WorkflowComponents, queue: SleepQueue, time: number): void {
+  const { jobs, work, memory } = parts
   for (let job; (job = queue.first) && queue.nextDue <= time;) {
-    const { run, taskPlan } = job
-    const { settled } = run
-    if (run.isPaused) jobs.change(job, { isTimerHeld: true })
-    else {
-      interpreter.recordResult(run, taskPlan, 'null', [], job)
-      jobs.remove(job)
-      interpreter.complete(run, taskPlan, {})
-    }
-    // The cost is that of the task itself, of the tasks that it may have begun, and of those that were skipped.
-    work.spend(Math.max(1, run.settled - settled) + taskPlan.original.successors.length)
+    memory.update()
+    const { overdue } = jobs.sleepers
+    if (queue === overdue && !hasRoomToWake(parts)) return
+    // A job that has only just become due may not pass those that are waiting for memory.
+    const mustWait = queue !== overdue && needsRoomToWake(job.run) && (overdue.size > 0 || !hasRoomToWake(parts))
+    if (job.run.isPaused) jobs.change(job, { isTimerHeld: true })
+    else if (mustWait) jobs.change(job, { isOverdue: true })
+    else wake(parts, job)
+    work.spend()
     if (work.isSpent) return
   }
+}
+
+function wake({ jobs, work, interpreter }: Parts, job: Job): void {
+  const { run, taskPlan } = job
+  const { settled } = run
+  interpreter.recordResult(run, taskPlan, 'null', [], job)
+  jobs.remove(job)
+  interpreter.complete(run, taskPlan, {})
+  // The entry is charged for the tasks that may have begun, and for those that were skipped.
+  work.spend(taskPlan.original.successors.length + Math.max(0, run.settled - settled - 1))
 }

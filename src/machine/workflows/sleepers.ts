@@ -1,7 +1,7 @@
 import { SortedList } from '../../base/sorted-list.js'
 import type { Job } from './run.js'
 
-const endOf = ({ row }: Job): number => row.wakeAt ?? row.due ?? Infinity
+const endOf = ({ row }: Job): number => (row.isOverdue ? 0 : (row.wakeAt ?? row.due ?? Infinity))
 
 /** The jobs that sleep by one clock, in the order in which they wake. The id breaks ties, so that replicas agree. */
 export class SleepQueue extends SortedList<Job> {
@@ -25,8 +25,12 @@ export class Sleepers {
   /** The jobs that sleep until the wall-clock time `wakeAt`. */
   readonly byWallTime = new SleepQueue()
 
+  /** The jobs whose sleep is over, and whose runs wait for the memory to wake. */
+  readonly overdue = new SleepQueue()
+
   index(job: Job, change: 1 | -1): void {
-    const queue = job.row.wakeAt === undefined ? this.byLogTime : this.byWallTime
+    const { isOverdue, wakeAt } = job.row
+    const queue = isOverdue ? this.overdue : wakeAt === undefined ? this.byLogTime : this.byWallTime
     queue.update(job, change)
   }
 }

@@ -25,6 +25,7 @@ export function describeWaits(run: Run, taskPlan: TaskPlan, historyWriter: Histo
   const dateOf = (time: number | null | undefined): number | null => (time == null ? null : historyWriter.dateOf(time))
   const view: Partial<TaskView> = {}
   if (taskPlan.sleep) view.wakesAt = job?.state === 'sleeping' ? (job.wakeAt ?? dateOf(job.due)) : null
+  if (job?.isOverdue) view.state = 'blocked'
   if (waitFor !== undefined)
     view.signal = { name: waitFor, timeoutAt: job?.state === 'listening' ? dateOf(job.due ?? job.deadline) : null }
   if (!task?.repeat) return view

@@ -10,6 +10,7 @@ import type { ChunkedMessage } from '../messaging/messaging.js'
 import { AttemptResults } from './attempt-results.js'
 import { createComponents, type WorkflowComponents, type WorkflowDependencies } from './components.js'
 import { JobDispatcher } from './dispatcher.js'
+import { hasRoomToWake } from './dormancy.js'
 import { HumanTasks } from './human-tasks.js'
 import { migrateRun } from './operating/migration.js'
 import { MigrationViews } from './operating/migration-views.js'
@@ -97,6 +98,7 @@ export class Workflows implements Module {
 
   get nextDue(): number {
     const { jobs, runs, runGrants, historyWriter } = this.components
+    if (jobs.sleepers.overdue.size > 0 && hasRoomToWake(this.components)) return historyWriter.now
     return Math.min(
       this.dispatcher.isBehind ? historyWriter.now : Infinity,
       jobs.nextDue,
@@ -115,7 +117,8 @@ export class Workflows implements Module {
     this.dispatcher.expire()
     this.components.runGrants.expire()
     this.components.runs.expire()
-    wakeDue(this.components, this.components.jobs.sleepers.byLogTime, this.components.historyWriter.now)
+    const { overdue, byLogTime } = this.components.jobs.sleepers
+    for (const queue of [overdue, byLogTime]) wakeDue(this.components, queue, this.components.historyWriter.now)
   }
 
   /** Returns the milliseconds until the leader must report its wall clock, given its present readings of both clocks. */

@@ -36,7 +36,9 @@ export function migrateRun(
     throw new PetrelError('INVALID', `the run ${quote(id)} cannot be migrated: ${refusal}${rest}`)
   }
   const changes = rowChangesFor(components, run, target)
-  const growth = runBytes({ ...run.row, ...changes }, target.plan) - runBytes(run.row, run.version.plan)
+  // The new version may begin tasks at once, so a dormant run needs the room of one that is awake.
+  const growth =
+    runBytes({ ...run.row, ...changes, dormantBytes: undefined }, target.plan) - runBytes(run.row, run.version.plan)
   if (growth > 0) memory.checkNewWork(growth)
 
   for (const job of run.jobs) withdraw(components, job)
