@@ -59,6 +59,7 @@ const ASSEMBLERS: { [Type in ListQuery['type']]: (items: ListItems[Type][]) => L
   backlog: asTheyAre,
   schedules: asTheyAre,
   runs: asTheyAre,
+  items: asTheyAre,
   worklist: asTheyAre,
   incidents: asTheyAre,
 }

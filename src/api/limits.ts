@@ -73,6 +73,17 @@ export const LIMITS = {
   keptSignalBytes: 4 * 1024 * 1024,
   /** The latest consumed signals of one run whose ids are remembered. */
   signalIds: 10_000,
+  /** The most elements in the list of a task's `forEach`. */
+  items: 100_000,
+  /** The highest `concurrency` of a task whose items start child runs. */
+  childrenAtOnce: 1000,
+  /** The most levels of child runs below a run that a user or a schedule has started. */
+  childDepth: 16,
+  /** The most live runs below such a run, at all levels together, and the most memory that they may take at their start. */
+  liveDescendants: 10_000,
+  descendantBytes: 128 * 1024 * 1024,
+  /** The most ended runs that are kept below such a run. */
+  endedDescendants: 1000,
   /** The events of one task that its run's history keeps. */
   taskEvents: 64,
   /** The latest attempts at one task whose results may still be adopted. */

@@ -14,6 +14,7 @@ import type { QueuePosition, SessionCounts, SessionSummary, SessionView, WaitVie
 import type {
   Backlog,
   IncidentView,
+  ItemView,
   RunEvent,
   RunSummary,
   RunView,
@@ -143,6 +144,14 @@ export const listQueries = [
     scope: anyToken,
     consistency: 'linearizable',
   }),
+  // Lists the items of a task with `forEach` by index, or with `open` only those that are in progress.
+  defineQuery({
+    type: 'items',
+    request: { runId: name, task: name, after: counter.optional(), open: z.boolean().optional() },
+    answer: answerOf<ItemView[]>(),
+    scope: anyToken,
+    consistency: 'linearizable',
+  }),
   defineQuery({
     type: 'worklist',
     request: { role: name, after: counter, ids: z.array(counter).max(PAGE_LIMITS.items).optional() },
@@ -241,6 +250,7 @@ export interface ListItems {
   schedules: ScheduleSummary
   runs: RunSummary
   run: Sectioned<Sections['run']>
+  items: ItemView
   worklist: WorkItemView
   incidents: IncidentView
 }

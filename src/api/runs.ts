@@ -35,6 +35,22 @@ export type TaskState = (typeof TASK_STATES)[number]
 export type IncidentKind = (typeof INCIDENT_KINDS)[number]
 export type Duty = (typeof DUTIES)[number]
 
+/** More than the most tasks of a workflow. Workers store the numbers that are made with this, so it must never change. */
+const TASK_NUMBERS_PER_ITEM = 1000
+
+/** Returns the middle part of an attempt's id, which names the task by its index and, with `forEach`, the item too. */
+export const taskNumberOf = (task: number, item: number | undefined): number =>
+  task + TASK_NUMBERS_PER_ITEM * ((item ?? -1) + 1)
+
+export function splitTaskNumber(number: number): { task: number; item: number | undefined } {
+  const item = Math.floor(number / TASK_NUMBERS_PER_ITEM) - 1
+  return { task: number % TASK_NUMBERS_PER_ITEM, item: item < 0 ? undefined : item }
+}
+
+/** Only the cluster gives runs such ids. */
+export const childIdOf = (number: number): string => `child-run@${number}`
+export const isChildId = (id: string): boolean => /^child-run@\d+$/.test(id)
+
 /**
  * Returns the `seq` under which a worker's job is recalled. A lease's recalls are keyed by the sequence numbers of its
  * operations, which are never negative, so the job's position is negated to keep the two apart.

@@ -18,7 +18,7 @@ const writes = z.array(z.strictObject({ name, value })).max(LIMITS.dataObjects).
 /** The true costs of an attempt's rates. A charge for a rate that the task does not use has no effect. */
 const charges = z.array(chargeSchema).max(LIMITS.targets).optional()
 
-/** An attempt is identified by the number of its run, the number of its task, and its fence. */
+/** An attempt is identified by the number of its run, the number of its task (see `taskNumberOf`), and its fence. */
 const attempt = z.tuple([counter, counter, counter])
 /** A secret that lasts as long as the worker's journal, so that the worker can report attempts from an earlier lease. */
 const identity = z.string().min(16).max(64)
@@ -148,6 +148,8 @@ export const workflowOperations = [
       workflow: name.optional(),
       versions: z.array(z.int().min(1)).min(1).max(MAX_WORKER_VERSIONS).optional(),
       concurrency: z.int().min(1).max(LIMITS.concurrency),
+      // This has the effect of `accept-items` from the start.
+      items: z.literal(true).optional(),
       has: z.array(z.strictObject({ attempt, position: counter })).max(LIMITS.concurrency),
     },
     reply: ['working'],
@@ -156,7 +158,22 @@ export const workflowOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
-    laterFeatures: [{ name: 'the option "versions"', since: 2, isUsed: ({ versions }) => versions !== undefined }],
+    laterFeatures: [
+      { name: 'the option "versions"', since: 2, isUsed: ({ versions }) => versions !== undefined },
+      { name: 'a worker for items', since: 2, isUsed: ({ items }) => items !== undefined },
+    ],
+  }),
+  // Says that a worker can run the items of a task with `forEach`. The library of release 0.1.0 would call the handler
+  // without its item, so a worker gets no items until it has said this.
+  defineOperation({
+    type: 'accept-items',
+    request: { worker: counter },
+    reply: ['ok'],
+    scope: clientsOnly,
+    needsLease: true,
+    resources: 'neutral',
+    persistent: true,
+    since: 2,
   }),
   // Stops giving jobs to a worker, and takes back those above the position `seen`.
   defineOperation({

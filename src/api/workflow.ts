@@ -136,7 +136,12 @@ export const taskSchema = z.strictObject({
   every: waitSchema.optional().describe('The pause between two repeats.'),
   maxRepeats: z.int().min(1).optional().describe('The most times that the task runs before `until` must be true.'),
   forEach: celSchema('input.items').optional().describe('The task runs once for each element of this CEL list.'),
-  concurrency: z.int().min(1).optional().describe('The most elements of `forEach` that are in progress at once.'),
+  concurrency: z
+    .int()
+    .min(1)
+    .max(LIMITS.items)
+    .optional()
+    .describe('The most elements of `forEach` that are in progress at once. The default is 16.'),
   run: nameSchema.optional().describe("The task starts a run of this workflow. That run's output is its output."),
   input: z
     .union([celSchema('item'), tableOf(celSchema('input.id'))], 'expected an expression, or one for each field')

@@ -26,6 +26,8 @@ export type {
   RunEvent,
   RunResult,
   RunSummary,
+  ItemView,
+  RunParent,
   RunView,
   TaskView,
   WorkflowSummary,
@@ -68,7 +70,7 @@ export type { DataObject, Handler, TaskContext, TransactionalHandler, WorkOption
 export type { Claim, Incident, ReassignOptions, WorkItem } from './workflows/human-tasks.js'
 export type { MigrateOptions } from './workflows/migration.js'
 export type { MigratedRuns, Migration } from '../api/views/migrations.js'
-export type { CancelOptions, Run, StartedRun } from './workflows/run.js'
+export type { CancelOptions, ItemsOptions, Run, StartedRun } from './workflows/run.js'
 export { defineWorkflow } from './workflows/typed.js'
 export type { HandlersOf, InputOf, TaskOf } from './workflows/typed.js'
 export type { SignalRunOptions } from './workflows/signals.js'

@@ -78,6 +78,7 @@ export class QueryHandler {
     runs: this.readList,
     run: this.readList,
     worklist: this.readList,
+    items: this.readList,
     incidents: this.readList,
   }
 

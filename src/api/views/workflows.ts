@@ -26,6 +26,9 @@ export const workflowViewSchema = object({
   definition: workflowSchema,
 })
 
+/** The task that started a child run. `index` is there if one item of the task's `forEach` did. */
+export const parentSchema = object({ runId: text, task: text, index: integer.optional() })
+
 export const runSummarySchema = object({
   id: text,
   /** A run that started later has a higher number. */
@@ -40,12 +43,16 @@ export const runSummarySchema = object({
   endedAt: timestamp.nullable(),
   /** The schedule that started the run, if one did. */
   schedule: scheduleOriginSchema.optional(),
+  /** The task that started the run, if it is a child run. */
+  parent: parentSchema.optional(),
   incidents: integer,
 })
 
 const runEventSchema = object({
   /** An event of the run itself has no task. */
   task: text.optional(),
+  /** The item that the event is about, for a task with `forEach`. */
+  index: integer.optional(),
   attempt: integer.optional(),
   /** The person or worker that acted. */
   by: text.optional(),
@@ -73,6 +80,10 @@ const taskViewSchema = object({
   wakesAt: timestamp.nullable().optional(),
   /** The signal that a task with `waitFor` waits for, and when the present wait times out. */
   signal: object({ name: text, timeoutAt: timestamp.nullable() }).optional(),
+  /** How far a task with `forEach` is, once it has its list. `open` counts the items with incidents too. */
+  items: object({ total: integer, done: integer, open: integer, incidents: integer, concurrency: integer }).optional(),
+  /** The id of the latest child run that a task with `run` has started. */
+  child: text.optional(),
   /** How far a task with `until` is, once it has begun. */
   repeat: object({
     /** The iteration that is under way, comes next, or supplied the task's output. The first is 1. */
@@ -90,6 +101,22 @@ const runGrantViewSchema = object({
   state: z.enum(['queued', 'asking', 'held', 'revoked', 'incident', 'abandoned']),
   sessions: z.array(text),
   fence: integer.nullable(),
+})
+
+/** One item of a task with `forEach`. Only an item that is open has the fields from `task` on. */
+export const itemViewSchema = object({
+  index: integer,
+  state: z.enum(TASK_STATES),
+  /** The item's result, once it is done. */
+  output: z.unknown().optional(),
+  /** The task, or the alternate, that works on the item. */
+  task: text.optional(),
+  item: z.unknown().optional(),
+  attempts: integer.optional(),
+  by: text.optional(),
+  child: text.optional(),
+  /** The cause of the item's incident, or else of its latest failure. */
+  cause: text.optional(),
 })
 
 export const runViewSchema = object({
@@ -121,6 +148,9 @@ export const taskInputSchema = object({
   output: outputsSchema.describe('Of the tasks that it depends on, however far back.'),
   data: dataViewsSchema,
   iteration: integer.optional().describe('For a task with `until`, the number of this iteration, from 1.'),
+  item: z.unknown().optional().describe('For a task with `forEach`, the element of the list.'),
+  index: integer.optional().describe("For a task with `forEach`, the element's place in the list, from 0."),
+  parent: parentSchema.optional().describe('The task that started the run, if it is a child run.'),
   /** The names of the data objects that the task may change. */
   writes: z.array(text).describe('Those of `data` that it may change.'),
 })
@@ -155,6 +185,12 @@ export const assignmentSchema = object({
     .describe('For an undo task, the task that it undoes.'),
   timeoutMs: integer.nullable(),
   progress: z.unknown().optional(),
+  shared: object({ id: integer, output: z.array(text), data: z.array(text) })
+    .optional()
+    .describe(
+      'The values that all the items share are long, so `input` is null, and `output` and `data` are empty. Read the ' +
+        'run once for each distinct `shared`, and take its input and the outputs and data objects that are named here.',
+    ),
   /** For a commit, this is what `prepare` returned. */
   prepared: z.unknown().optional(),
 })
@@ -165,6 +201,8 @@ export const incidentViewSchema = object({
   workflow: text,
   /** An incident of the kind `uses` is about the whole run, and has no task. */
   task: text.nullable(),
+  /** The item that has the incident, for a task with `forEach`. */
+  index: integer.optional(),
   /** Only an incident of the kind `condition` or `outcome` can be skipped. */
   kind: z.enum(INCIDENT_KINDS),
   cause: text,
@@ -193,6 +231,8 @@ export type WorkflowView = z.infer<typeof workflowViewSchema>
 export type RunSummary = z.infer<typeof runSummarySchema>
 export type RunEvent = z.infer<typeof runEventSchema>
 export type TaskView = z.infer<typeof taskViewSchema>
+export type ItemView = z.infer<typeof itemViewSchema>
+export type RunParent = z.infer<typeof parentSchema>
 export type RunView = z.infer<typeof runViewSchema>
 /** What a worker or a person is given in order to do a task. */
 export type TaskInput = z.infer<typeof taskInputSchema>

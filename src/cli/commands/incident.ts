@@ -6,6 +6,7 @@ import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
 import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, personOf, positive } from '../options.js'
 import { dateOf, report, tableOr } from '../output.js'
+import { taskLabelOf } from './run-items.js'
 
 export function defineIncident(incident: Command): void {
   const addResolution = (verb: string, description: string): Command =>
@@ -31,7 +32,7 @@ async function list(flags: ClientFlags & { limit?: number }): Promise<void> {
     tableOr(
       'there are no incidents',
       ['ID', 'RUN', 'TASK', 'KIND', 'SINCE', 'CAUSE'],
-      incidents.map(({ id, runId, task, kind, at, cause }) => [id, runId, task, kind, dateOf(at), cause]),
+      incidents.map((one) => [one.id, one.runId, taskLabelOf(one), one.kind, dateOf(one.at), one.cause]),
     ),
   )
 }

@@ -11,6 +11,7 @@ import { describeUndoing } from '../run-undoing.js'
 import { describeWaits } from '../run-waits.js'
 import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
 import { defineRunMigration } from './migrate.js'
+import { defineRunItems, describeDelegation, taskLabelOf } from './run-items.js'
 
 const brief = (value: unknown): string | null => (value === undefined ? null : shortened(JSON.stringify(value)))
 
@@ -33,6 +34,7 @@ export function defineRun(run: Command): void {
     .addOption(statusOption(RUN_STATUSES))
     .action(list)
   addVerb(run, 'show <id>', "show a run's tasks, data and history").action(show)
+  defineRunItems(run)
   addVerb(run, 'wait <id>', 'wait for the result, and exit with 1 unless the run ends as done')
     .option('--timeout <duration>', 'how long to wait (default: no limit)')
     .action(wait)
@@ -137,13 +139,14 @@ function describe(view: RunView): string[] {
         : [],
     ),
     ...describeWaits(view),
+    ...describeDelegation(view),
     ...(objects.length > 0 ? ['', ...table(['DATA', 'VERSION', 'VALUE'], objects)] : []),
     '',
     ...table(
       ['AT', 'TASK', 'EVENT', 'ATTEMPT', 'BY', 'CAUSE'],
       history.map((one) => [
         dateOf(one.at),
-        one.task,
+        taskLabelOf(one),
         one.to === undefined ? one.type : `${one.type} to ${one.to}`,
         one.attempt,
         one.by ?? one.token,

@@ -1,6 +1,6 @@
 // The types with which a program writes a worker's handlers.
 import { PetrelError, quote } from '../../api/errors.js'
-import type { Assignment, Outputs } from '../../api/views/workflows.js'
+import type { Assignment, Outputs, RunParent } from '../../api/views/workflows.js'
 
 /** Throw this from a handler to fail the task without using its remaining attempts. */
 export class NonRetryableError extends Error {
@@ -37,7 +37,7 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
   task: string
   /**
    * An idempotency key, which is the same for every attempt at this task in this run, and differs for every other task.
-   * Each iteration of a task with `until` has a key of its own.
+   * Each iteration of a task with `until`, and each item of a task with `forEach`, has a key of its own.
    */
   key: string
   /** The number of this attempt, from 1. Together with `key`, it identifies a transaction. */
@@ -47,6 +47,12 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
    * `output` also has this task's previous output.
    */
   iteration: number
+  /** For a task with `forEach`, the element of the list that this attempt is for. Otherwise it is undefined. */
+  item: unknown
+  /** For a task with `forEach`, the element's place in the list, from 0. Otherwise it is undefined. */
+  index: number | undefined
+  /** The task that started this run, if it is a child run. */
+  parent: RunParent | undefined
   /** A number that is higher than the fence of every earlier attempt or grant. */
   fence: number
   /** The fence of the grant that the whole run holds, if its workflow has `uses`. */

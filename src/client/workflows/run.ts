@@ -1,11 +1,11 @@
 import { validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import type { Migration } from '../../api/views/migrations.js'
-import type { RunResult, RunView } from '../../api/views/workflows.js'
+import type { ItemView, RunResult, RunView } from '../../api/views/workflows.js'
 import { onAbort } from '../abort-listeners.js'
 import { checkDuration, checkOptions, checkSignal } from '../arguments.js'
 import type { ClientContext } from '../context.js'
-import { readAnswer } from '../pages.js'
+import { checkLimit, readAnswer, readItems } from '../pages.js'
 import type { WaitOptions } from '../sessions/holdable.js'
 import { type MigrateOptions, migrateRun } from './migration.js'
 
@@ -15,6 +15,15 @@ export interface CancelOptions {
   by?: string
   /** The reason to record in the run's history. */
   cause?: string
+}
+
+/** The options of `run.items`. */
+export interface ItemsOptions {
+  /** Lists only the items whose index is above this one. */
+  after?: number
+  limit?: number
+  /** Lists only the items that are in progress or have an incident. */
+  open?: boolean
 }
 
 /** A handle on one run of a workflow, which `client.startRun` and `client.getRun` return. */
@@ -100,6 +109,14 @@ export class Run {
    */
   migrate(options: MigrateOptions = {}): Promise<Migration> {
     return migrateRun(this.#context, this.id, options)
+  }
+
+  /** Lists the items of a task with `forEach` by index, with their states and results. The default limit is 1,000. */
+  async items(task: string, options: ItemsOptions = {}): Promise<ItemView[]> {
+    checkOptions(options, ['after', 'limit', 'open'], 'items')
+    await this.#context.confirmVersion({ feature: 'listing items', version: 2 })
+    const query = { type: 'items', runId: this.id, task, after: options.after, open: options.open } as const
+    return readItems(this.#context, query, { subject: 'items', limit: checkLimit(options.limit) })
   }
 
   /** Removes a run that has ended, before its retention has passed. Its id can then start another run. */

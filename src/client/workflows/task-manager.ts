@@ -12,12 +12,14 @@ import { checkCallSize } from '../lease/pipeline.js'
 import type { Handler, TaskContext } from './handlers.js'
 import type { Entry, Journal, AttemptState } from './journal.js'
 import { type RetryingSubmitter, isRetryable } from './retrying-submitter.js'
+import type { SharedValues } from './shared-values.js'
 import { DataDraft, encodeValue } from './values.js'
 
 export interface TaskHost {
   submitter: RetryingSubmitter
   journal: Journal
   handlers: Map<string, Handler>
+  sharedValues: SharedValues
   report(error: unknown): void
 }
 
@@ -99,6 +101,9 @@ export abstract class TaskManager {
       key,
       attempt,
       iteration: assignment.iteration ?? 1,
+      item: assignment.item,
+      index: assignment.index,
+      parent: assignment.parent,
       fence: id[2],
       runFence: assignment.runFence,
       undoes: assignment.undoes,
@@ -116,7 +121,8 @@ export abstract class TaskManager {
     const { journal, handlers, submitter } = this.host
     const { signal } = this.controller
     const { timeoutMs, task } = assignment
-    const draft = new DataDraft(assignment)
+    let given = structuredClone(assignment)
+    let draft = new DataDraft(assignment)
     const timeOut = (): void => this.abort(new PetrelError('TIMEOUT', `it took longer than ${timeoutMs} ms`))
     const cancel = timeoutMs === null ? undefined : submitter.context.options.clock.after(timeoutMs, timeOut)
     const undoable = assignment.undoable === true
@@ -124,11 +130,12 @@ export abstract class TaskManager {
     try {
       this.entry.standing = { state: 'running' }
       await journal.save(this.entry)
+      if (given.shared) draft = new DataDraft((given = await this.host.sharedValues.fillIn(given)))
       // This check aborts the signal if the lease has run out, since a process that wakes from a pause runs other code
       // before its timers.
       lease.isAlive()
       signal.throwIfAborted()
-      output = await this.perform(handlers.get(task), this.contextOf(structuredClone(assignment), draft))
+      output = await this.perform(handlers.get(task), this.contextOf(given, draft))
       // A handler may return early because of the signal, with its work half done, so its output does not count.
       signal.throwIfAborted()
     } catch (error) {

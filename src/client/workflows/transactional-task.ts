@@ -65,17 +65,27 @@ export class TransactionalTask extends TaskManager {
     }
   }
 
+  /** A worker may have to roll its attempt back after the run has been removed, and must then do without the values. */
+  private withSharedValues(assignment: Assignment): Promise<Assignment> {
+    return this.host.sharedValues.fillIn(assignment).catch((error: unknown) => {
+      if (error instanceof PetrelError && error.code === 'NOT_FOUND') return assignment
+      throw error
+    })
+  }
+
   /** Calls the handler's `commit` or `rollback`. Returns the cause if that throws, and otherwise undefined. */
   private async call(duty: 'commit' | 'rollback'): Promise<string | undefined> {
-    const { storedAssignment, entry, host } = this
+    const { entry, host } = this
+    let { storedAssignment } = this
     const handler = host.handlers.get(storedAssignment.task)
     const { standing } = entry
-    const draft = new DataDraft(
-      storedAssignment,
-      duty === 'commit' && standing.state === 'done' ? standing.writes : undefined,
-    )
-    draft.seal()
     try {
+      if (storedAssignment.shared) storedAssignment = await this.withSharedValues(storedAssignment)
+      const draft = new DataDraft(
+        storedAssignment,
+        duty === 'commit' && standing.state === 'done' ? standing.writes : undefined,
+      )
+      draft.seal()
       if (duty === 'rollback') {
         // The rollback gets a new signal, since the attempt's own signal may have aborted, which may be just why it
         // failed.

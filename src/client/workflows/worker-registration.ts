@@ -4,7 +4,10 @@ import type { Assignment } from '../../api/views/workflows.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import { Inbox, type InboxReader } from '../messaging/inbox.js'
+import { isRetryable, type RetryingSubmitter } from './retrying-submitter.js'
 import type { TaskManager } from './task-manager.js'
+
+const ASK_AGAIN_MS = { afterOutage: 100, beforeUpgrade: 10_000 }
 
 export interface WorkerRegistrationHost {
   context: ClientContext
@@ -43,6 +46,20 @@ export class WorkerRegistration implements InboxReader {
     if (this.stopped) return
     this.inbox = new Inbox(this.host.context, this.lease, { seq: this.seq }, this)
     this.inbox.fetch()
+  }
+
+  /** Tells the cluster that this worker can run items. A cluster at version 1 is told once it has been upgraded. */
+  async acceptItems(submitter: RetryingSubmitter): Promise<void> {
+    const { context } = this.host
+    const operation = { type: 'accept-items', worker: this.seq } as const
+    while (!this.stopped && !submitter.stopping && !context.closed) {
+      try {
+        await context.confirmVersionFor(operation)
+        return this.lease.isAlive() ? this.lease.post(operation) : undefined
+      } catch (error) {
+        await submitter.pause(isRetryable(error) ? ASK_AGAIN_MS.afterOutage : ASK_AGAIN_MS.beforeUpgrade)
+      }
+    }
   }
 
   take(delivery: Delivery): void {

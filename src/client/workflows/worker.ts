@@ -8,6 +8,7 @@ import type { Handler, WorkOptions } from './handlers.js'
 import type { Entry, Journal } from './journal.js'
 import { PlainTask } from './plain-task.js'
 import { RetryingSubmitter, isRetryable } from './retrying-submitter.js'
+import { SharedValues } from './shared-values.js'
 import type { TaskHost, TaskManager } from './task-manager.js'
 import { TransactionalTask } from './transactional-task.js'
 import { WorkerRegistration } from './worker-registration.js'
@@ -47,7 +48,8 @@ export class Worker implements AsyncDisposable {
     this.#operation = validateOperation(operation, 'work')
     // `onError` runs in a microtask, so that it cannot interrupt the worker's own steps by throwing.
     const report = (error: unknown): void => queueMicrotask(() => onError(error))
-    this.#host = { submitter: new RetryingSubmitter(context), journal, handlers, report }
+    const submitter = new RetryingSubmitter(context)
+    this.#host = { submitter, journal, handlers, sharedValues: new SharedValues(submitter), report }
     this.#context = context
     this.name = name
   }
@@ -126,6 +128,7 @@ export class Worker implements AsyncDisposable {
       const needless = new PetrelError('REVOKED', 'the task has gone on without this attempt')
       for (const position of reply.unwanted) managers.get(position)?.abort(needless)
       registration.open()
+      void registration.acceptItems(this.#host.submitter)
       const unwatchLease = lease.lifetime.watch((reason) => {
         void registration.stop()
         void this.#rejoin(reason)

@@ -54,6 +54,7 @@ const WORKFLOW_RESPONSES = {
   Run: workflows.runViewSchema.extend({ history: history.optional().describe('Left out with `lists=false`.') }),
   History: history,
   Worklist: z.array(workflows.workItemViewSchema),
+  Items: z.array(workflows.itemViewSchema),
   Incidents: z.array(workflows.incidentViewSchema),
   Backlog: z.array(workflows.backlogSchema),
   Worker: z.object({

@@ -44,7 +44,7 @@ export const PATH_PARAMS = {
   worker: z.string().describe("The id of a worker. It contains its lease's id."),
   attempt: z
     .string()
-    .regex(/^\d{1,16}-\d{1,3}-\d{1,16}$/, "expected an attempt's id")
+    .regex(/^\d{1,16}-\d{1,9}-\d{1,16}$/, "expected an attempt's id")
     .transform((id) => id.split('-').map(Number))
     .pipe(z.tuple([z.int(), z.int(), z.int()])),
   file: z.string(),

@@ -8,6 +8,7 @@ import type { WorkflowPlan, TaskPlan } from '../../spec/workflow/plan.js'
 import { ROW_BYTES } from '../store.js'
 import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow } from '../workflows/rows.js'
 import type { Run } from '../workflows/run.js'
+import { ITEM_BYTES } from './delegation-sizes.js'
 import { storedWorkflowBytes } from './protocol-sizes.js'
 import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
@@ -117,7 +118,9 @@ function taskBytes(task: TaskRow): number {
   for (const { by } of candidates) bytes += ADOPTABLE_ATTEMPT_BYTES + textBytes(by)
   if (task.repeat) bytes += REPEAT_BYTES + textBytes(task.repeat.previous)
   if (incident) bytes += 200 + ERROR_TEXT_BYTES + causeBytes
-  return Math.max(-ROW_BYTES, bytes - RESERVED_TASK_BYTES)
+  bytes += textBytes(task.child)
+  // A run has paid in advance for one row of each task, and not for those of items.
+  return task.item === undefined ? Math.max(-ROW_BYTES, bytes - RESERVED_TASK_BYTES) : bytes + ITEM_BYTES
 }
 
 export const TASK_SIZING: Sizing<TaskRow> = { kind: 'runs', bytesOf: taskBytes }
@@ -133,10 +136,11 @@ function jobBytes(row: JobRow): number {
   const { duty, state, claim, wants } = row
   // The run has paid in advance for a current attempt. A decision or a revoked attempt is counted separately, because
   // it can exist beside its task's next job and can outlast the run.
-  const own = duty === 'run' && state !== 'revoked' ? -ROW_BYTES : JOB_BYTES
+  const own = duty === 'run' && state !== 'revoked' && row.item === undefined ? -ROW_BYTES : JOB_BYTES
   return (
     own +
     flowControlBytes(row) +
+    (row.stopping ? ERROR_TEXT_BYTES : 0) +
     (wants === undefined ? 0 : 300) +
     (claim ? 150 + textBytes(claim.by) + textBytes(claim.token) : 0)
   )

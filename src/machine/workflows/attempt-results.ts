@@ -3,7 +3,8 @@ import { PetrelError, toFailure } from '../../api/errors.js'
 import type { Charge } from '../../api/rates.js'
 import type { Verdict } from '../../api/replies.js'
 import { WORKER_RESTARTED } from '../../api/runs.js'
-import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
+import type { AttemptId } from '../../api/workflow-operations.js'
+import { type Attempt, findAttempt, hasWonClosedItem, reasonToRefuse } from './attempt.js'
 import type { WorkflowComponents } from './components.js'
 import { revoked } from './interpreter.js'
 import { earlierOutcomeOf } from './repeats.js'
@@ -47,7 +48,7 @@ export class AttemptResults {
   done(lease: number, { attempt: id, identity, output, writes = [], charges }: OperationOf<'task-done'>): Judgement {
     const { runs, interpreter, revocation } = this.components
     const attempt = findAttempt(runs, id, identity)
-    if (!attempt) return verdictReply('forgotten', FORGOTTEN)
+    if (!attempt) return this.replyWithoutAttempt(id)
     const { run, taskPlan, task, fence, job, adoptable } = attempt
     this.noteCharges(attempt, identity, charges)
     // The worker repeats a result that has won already:
@@ -90,7 +91,7 @@ export class AttemptResults {
     { attempt: id, identity, cause, final, unsure, progress, charges }: OperationOf<'task-failed'>,
   ): Judgement {
     const attempt = findAttempt(this.components.runs, id, identity)
-    if (!attempt) return verdictReply('forgotten', FORGOTTEN)
+    if (!attempt) return this.replyWithoutAttempt(id)
     this.noteCharges(attempt, identity, charges)
     if (attempt.task.winner === attempt.fence) return this.repeatDecision(lease, attempt.job, identity)
     const earlier = !attempt.job && replyForEarlierIteration(attempt)
@@ -138,6 +139,13 @@ export class AttemptResults {
       const job = worker.jobs.get(position)
       if (job?.row.state === 'revoked') this.components.revocation.close(job)
     }
+  }
+
+  /** Answers a report about an attempt whose task's row is gone. */
+  private replyWithoutAttempt(id: AttemptId): Judgement {
+    const hasWon = hasWonClosedItem(this.components.runs, id)
+    if (hasWon === undefined) return verdictReply('forgotten', FORGOTTEN)
+    return hasWon ? verdictReply('accepted') : verdictReply('refused', 'the item has settled')
   }
 
   private noteCharges({ job }: Attempt, identity: string, charges: Charge[] | undefined): void {

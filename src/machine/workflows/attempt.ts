@@ -1,4 +1,5 @@
 import { quote } from '../../api/errors.js'
+import { splitTaskNumber } from '../../api/runs.js'
 import type { AttemptId } from '../../api/workflow-operations.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { taskOfAttempt } from './operating/attempt-ids.js'
@@ -20,10 +21,22 @@ export interface Attempt {
   adoptable: AdoptableAttempt | undefined
 }
 
+function placeOf(runs: Runs, [number, taskNumber, fence]: AttemptId) {
+  const [owner, { task, item }] = [runs.byNumber.get(number), splitTaskNumber(taskNumber)]
+  return { owner, taskPlan: owner && taskOfAttempt(owner, task, fence), item }
+}
+
+/** Tells whether an attempt supplied the result of an item that has closed, or returns undefined if that is not known. */
+export function hasWonClosedItem(runs: Runs, id: AttemptId): boolean | undefined {
+  const [{ owner, taskPlan, item }, [, , fence]] = [placeOf(runs, id), id]
+  const fanOut = taskPlan && owner?.fanOutOf(taskPlan)
+  return item === undefined || !fanOut || fence <= fanOut.row.since ? undefined : fanOut.fenceOf(item) === fence
+}
+
 /** Returns undefined if the run has been removed, or if the id cannot name an attempt that has begun. */
-export function findAttempt(runs: Runs, [number, index, fence]: AttemptId, identity: string): Attempt | undefined {
-  const run = runs.byNumber.get(number)
-  const taskPlan = run && taskOfAttempt(run, index, fence)
+export function findAttempt(runs: Runs, id: AttemptId, identity: string): Attempt | undefined {
+  const [{ owner, taskPlan, item }, [, , fence]] = [placeOf(runs, id), id]
+  const run = item === undefined ? owner : taskPlan && owner?.fanOutOf(taskPlan)?.items.get(item)
   const task = taskPlan && run?.tasks[taskPlan.index]
   if (!run || !taskPlan || !task || fence === 0) return undefined
   const job = run.jobs.find((one) => one.taskPlan === taskPlan && one.row.fence === fence)

@@ -8,7 +8,7 @@ export function backlogOf({ workflow, task, versions }: TaskQueue, workers: Work
   const countsOf = (queues: VersionQueue[]) => ({
     waiting: sumOf(queues, ({ size, running }) => size - running),
     running: sumOf(queues, ({ running }) => running),
-    workers: workers.filter((worker) => queues.some(({ version }) => worker.acceptsJobsOf(workflow, version))).length,
+    workers: workers.filter((worker) => queues.some((queue) => worker.acceptsJobsOf(workflow, queue))).length,
   })
   const queues = [...versions]
   const backlog = { workflow, task, ...countsOf(queues) }

@@ -7,6 +7,7 @@ import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Store } from '../store.js'
+import { Delegation } from './delegation/delegation.js'
 import { HistoryWriter } from './history-writer.js'
 import { RunInterpreter } from './interpreter.js'
 import { JobRevocation } from './job-revocation.js'
@@ -47,6 +48,7 @@ export function createComponents(dependencies: WorkflowDependencies) {
   const jobs = new Jobs(store, counters, runs, workers)
   const taskGrants = new TaskGrants(settings, counters, historyWriter, jobs, requests, recalls, work)
   const revocation = new JobRevocation(jobs, workers, taskGrants, leases, recalls)
+  const delegation: Delegation = new Delegation(cleanups, () => components)
   const interpreter = new RunInterpreter(
     settings,
     counters,
@@ -55,6 +57,7 @@ export function createComponents(dependencies: WorkflowDependencies) {
     jobs,
     taskGrants,
     revocation,
+    delegation,
     work,
     memory,
     cleanups,
@@ -71,6 +74,7 @@ export function createComponents(dependencies: WorkflowDependencies) {
     revocation,
     interpreter,
     runGrants,
+    delegation,
   }
   return components
 }

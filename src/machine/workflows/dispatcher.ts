@@ -1,6 +1,7 @@
 import { toFailure } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { WorkflowComponents } from './components.js'
+import { isOvertaken } from './delegation/endings.js'
 import { revoked } from './interpreter.js'
 import { byGrantOrder, byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
 import { byId, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
@@ -97,14 +98,14 @@ export class JobDispatcher {
    * sessions must run again.
    */
   runToFixpoint(): boolean {
-    const { interpreter, taskGrants, runGrants, jobs, memory } = this.components
+    const { interpreter, taskGrants, runGrants, delegation, jobs, memory } = this.components
     let acted = false
     for (; ; acted = true) {
       memory.update()
       if (interpreter.acquireDataLocks()) continue
       const requester = taskGrants.pendingEvents.shift()
       if (requester !== undefined) this.onGrantEvent(requester)
-      else if (settleChangedRuns(this.components) || runGrants.askNext()) continue
+      else if (settleChangedRuns(this.components) || delegation.settleNext() || runGrants.askNext()) continue
       else if (jobs.dirtyTasks.size === 0 || !this.takeStep()) return acted
     }
   }
@@ -168,6 +169,7 @@ export class JobDispatcher {
     const recall = taskGrants.recallOf(requester)
     if (!recall) {
       if (job.taskPlan.task.user !== undefined) return interpreter.addToWorklist(job)
+      if (job.taskPlan.kind === 'child') return this.components.delegation.begin(job)
       // A job may keep its grant only for a while without a worker, or it could cause a deadlock:
       // 1. The job is granted a lock, but all its workers have become busy.
       // 2. The handlers that keep those workers busy ask for the same lock.
@@ -216,7 +218,7 @@ export class JobDispatcher {
   private unservedPartsOf({ workflow, task, versions, awaitingGrant }: TaskQueue): VersionQueue[] {
     if (awaitingGrant === 0) return []
     const { workers } = this.components
-    return [...versions].filter((one) => one.awaitingGrant.size > 0 && !workers.isServed(workflow, one.version, task))
+    return [...versions].filter((one) => one.awaitingGrant.size > 0 && !workers.isServed(workflow, one, task))
   }
 
   private nextStepOf(taskQueue: TaskQueue): DispatchStep | undefined {
@@ -225,7 +227,7 @@ export class JobDispatcher {
     const { isEnforced, isFull } = memory
     const unserved = isEnforced && firstOf(this.unservedPartsOf(taskQueue), (one) => one.awaitingGrant.first, byId)
     if (unserved) return giveBack(unserved)
-    const queues = versions.take(-Infinity, Infinity, ({ version }) => !!workers.nextFor(workflow, version, task))
+    const queues = versions.take(-Infinity, Infinity, (queue) => !!workers.nextFor(workflow, queue, task))
     if (queues.length === 0) return undefined
     const urgent = isFull && firstOf(queues, (one) => one.urgent.first, byUrgency)
     if (urgent) return this.stepFor(urgent)
@@ -248,7 +250,9 @@ export class JobDispatcher {
   /** Returns the step that a queued job takes next, provided that a worker has room for it. */
   private stepFor(job: Job | undefined, turnPosition?: number): DispatchStep | undefined {
     const { workers, taskGrants, historyWriter } = this.components
-    const worker = job && workers.nextFor(job.run.row.workflow, job.run.row.version, job.taskPlan.name)
+    if (!job) return undefined
+    const { workflow, version } = job.run.row
+    const worker = workers.nextFor(workflow, { version, isOfItems: job.row.item !== undefined }, job.taskPlan.name)
     if (!worker) return undefined
     const { id, due } = job.row
     // One entry acts on a limited number of timers, so a job can still have a grant that it should have given back.
@@ -264,6 +268,7 @@ export class JobDispatcher {
    */
   private mustDefer({ type, job }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
     const { memory, settings } = this.components
+    if (type !== 'give-back' && isOvertaken(job)) return true
     if (type === 'assign' || !memory.isEnforced) return false
     if (this.isOutOfSteps) return true
     if (type !== 'ask' || awaitingGrant === 0) return false

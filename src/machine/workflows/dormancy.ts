@@ -25,6 +25,8 @@ export const needsRoomToWake = ({ row, settled, version }: Run): boolean =>
  */
 export function becomeDormantIfAsleep({ runs, memory }: Parts, run: Run): void {
   const { row, jobs, tasks, version } = run
+  // An item that sleeps says nothing about the rest of its run.
+  if (run.item) return
   if (jobs.length === 0 || !jobs.every((job) => job.row.state === 'sleeping')) return
   if (row.dormantBytes !== undefined || run.phase !== null || memory.isFull) return
   // A person can resolve an incident at any time, and the run then goes on without having to wake.

@@ -67,7 +67,7 @@ export class HistoryWriter {
     this.table.save(this.row)
   }
 
-  record(row: History, { type, attempt, by, to, token, cause }: EventInput): EventRow {
+  record(row: History, { type, index, attempt, by, to, token, cause }: EventInput): EventRow {
     this.updateOffset()
     const at = this.dateOf(this.now)
     const order = this.counters.next('arrival')
@@ -76,6 +76,7 @@ export class HistoryWriter {
       (attempt ?? by ?? cause) === undefined
         ? { order, at, type, token }
         : { order, at, type, attempt, by, token, cause: cause && this.causeToStore(cause, row) }
+    if (index !== undefined) event.index = index
     if (to !== undefined) event.to = to
     if (this.memory.isEnforced && cause !== undefined && cause === this.givenCause) event.given = true
     // A first `push` would allocate room for 17 events, and most histories in a large backlog hold only one.

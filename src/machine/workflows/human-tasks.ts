@@ -83,8 +83,9 @@ export class HumanTasks {
     checkCovered(token?.scope ?? null, run.row.workflow)
     if (as === 'fail' && taskPlan.isUndoTask) return giveUpUndo(this.components, run, taskPlan, about)
     if (as === 'fail') {
-      const cause = `${quote(taskPlan.name)} failed: ${run.taskOf(taskPlan).incident?.cause}`
-      return interpreter.stop(run, 'failed', { ...about, cause })
+      const item = run.item ? `the item at index ${run.item.index} of ` : ''
+      const cause = `${item}${quote(taskPlan.name)} failed: ${run.taskOf(taskPlan).incident?.cause}`
+      return interpreter.stop(run.owner, 'failed', { ...about, cause })
     }
     if (as === 'retry') {
       runs.recordEvent(run, taskPlan, { type: 'retried', ...about })

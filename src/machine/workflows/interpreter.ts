@@ -8,12 +8,13 @@ import type { Counters } from '../core/counters.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
+import type { Delegation } from './delegation/delegation.js'
 import { becomeDormantIfAsleep } from './dormancy.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
 import { beginRepetition, repeatUnlessSatisfied } from './repeats.js'
-import { isCurrent, type Job, type Run } from './run.js'
+import { isCurrent, isFanOut, type Job, type Run } from './run.js'
 import type { Runs } from './runs.js'
 import { listen } from './signals.js'
 import { beginSleep } from './sleep.js'
@@ -58,6 +59,7 @@ export class RunInterpreter {
     private readonly jobs: Jobs,
     private readonly taskGrants: TaskGrants,
     private readonly revocation: JobRevocation,
+    private readonly delegation: Delegation,
     private readonly work: WorkLimit,
     private readonly memory: MemoryBudget,
     cleanups: Cleanups,
@@ -80,8 +82,10 @@ export class RunInterpreter {
 
   /** Takes every step that is open to a run which has just got its grant, or has been restarted, resumed or migrated. */
   proceed(run: Run): void {
-    this.work.spend(run.taskPlans.length - 1)
     this.runsToCheck.add(run)
+    this.runs.passDown(run)
+    if (run.item) return
+    this.work.spend(run.taskPlans.length - 1)
     this.advance(
       run,
       run.taskPlans.filter(({ isNeeded }) => isNeeded),
@@ -115,7 +119,7 @@ export class RunInterpreter {
     const { size } = this.runsToCheck
     for (const run of this.runsToCheck) {
       this.runsToCheck.delete(run)
-      if (run.lacksGrant || run.isPaused) continue
+      if (run.mustWait) continue
       for (const job of run.jobs.filter(({ row }) => row.state === 'barred')) {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         this.moveOn(job)
@@ -128,18 +132,23 @@ export class RunInterpreter {
   /** Queues a worker's job whose data is free. A person's job goes on its worklist, or first requests its grant. */
   private moveOn(job: Job): void {
     const { order, kind, uses, sleep } = job.taskPlan
-    const isForWorker = kind === 'worker'
+    const [isForWorker, isDelegated] = [kind === 'worker', kind === 'child' || isFanOut(job)]
     // Evaluating expressions may take long, so a timer that is already due brings the job back in a later entry.
-    if (this.work.isOverrun && (order || sleep || kind === 'signal' || (!isForWorker && job.taskPlan.hasComputedUses)))
+    if (
+      this.work.isOverrun &&
+      (isDelegated || order || sleep || kind === 'signal' || (!isForWorker && job.taskPlan.hasComputedUses))
+    )
       return this.jobs.change(job, { state: 'paused', due: this.historyWriter.now })
+    if (isFanOut(job)) return this.delegation.begin(job)
     const cause = order && this.taskGrants.computeOrder(job, order)
     // The run's values are at fault, so another attempt would fail in the same way, and an alternate would hide it.
     if (cause !== undefined) this.abandon(job, revoked(cause), { isFinal: true, allowsAlternate: false })
     else if (isForWorker) this.jobs.change(job, { state: 'queued' })
     else if (sleep) beginSleep(this.parts, job, sleep)
     else if (kind === 'signal') listen(this.parts, job)
-    else if (uses.length === 0) this.addToWorklist(job)
-    else this.requestUses(job)
+    else if (uses.length > 0) this.requestUses(job)
+    else if (isDelegated) this.delegation.begin(job)
+    else this.addToWorklist(job)
   }
 
   /** Requests the grant that a job needs. A request that is refused counts as a failure of the task. */
@@ -161,9 +170,17 @@ export class RunInterpreter {
 
   /** Gives up an attempt without a report from its worker, as after a timeout, and counts a failure. */
   abandon(job: Job, error: Failure, options?: FailureOptions): void {
+    if (job.row.state === 'delegated') return this.stopDelegated(job, error.message, options?.isFinal === true)
     const attempt = job.row.attempt || undefined
     this.revocation.cancel(job, error)
     this.fail(job.run, job.taskPlan, { attempt, cause: error.message }, options)
+  }
+
+  /** Tells a job's items or child to stop. The job ends, with a failure for this cause, only when they have. */
+  private stopDelegated(job: Job, cause: string, isFinal: boolean): void {
+    if (job.row.stopping) return
+    this.jobs.change(job, { stopping: { cause, isFinal }, due: null })
+    this.runs.passDownFrom(job)
   }
 
   /**
@@ -255,7 +272,9 @@ export class RunInterpreter {
   stopTasks(run: Run, taskPlans: TaskPlan[], reason: string): void {
     const stopped = new Set(taskPlans)
     for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run'))
-      if (stopped.has(job.taskPlan) && !mayFinish(job)) this.revocation.cancel(job, revoked(reason))
+      if (!stopped.has(job.taskPlan) || mayFinish(job)) continue
+      else if (job.row.state === 'delegated') this.stopDelegated(job, reason, true)
+      else this.revocation.cancel(job, revoked(reason))
     for (const taskPlan of taskPlans) {
       const state = run.stateOf(taskPlan)
       if (state === undefined || state === 'done' || state === 'skipped') continue
@@ -311,7 +330,7 @@ export class RunInterpreter {
 
   /** Begins or skips each of the tasks whose dependencies have settled, and then the successors of those it skipped. */
   private advance(run: Run, first: TaskPlan[]): void {
-    if (!run.isGoingForward || run.lacksGrant || run.isPaused) return
+    if (run.item || !run.isGoingForward || run.mustWait) return
     // In a restarted run, a task may be waiting for one that is further back than those in its `after`.
     const taskPlans = run.row.restarts ? run.taskPlans.filter(({ isNeeded }) => isNeeded) : [...first]
     const bindings = run.bindings(this.settings.version)
@@ -338,7 +357,7 @@ export class RunInterpreter {
   /** Decides the tasks that `advance` left, in the order of the plan. The run may have ended or been removed since. */
   private *advancePostponed(number: number): Generator<undefined, undefined> {
     const run = this.runs.byNumber.get(number)
-    if (!run?.isGoingForward || run.lacksGrant || run.isPaused) return
+    if (!run?.isGoingForward || run.mustWait) return
     const bindings = run.bindings(this.settings.version)
     for (const taskPlan of run.taskPlans) {
       if (!taskPlan.isNeeded || !isDecidable(run, taskPlan)) continue

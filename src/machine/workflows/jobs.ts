@@ -14,7 +14,7 @@ import { isOrdered, type JobFlow, JobFlows, OrderedJobs, waitsInFlow } from './j
 import { deadlineOf } from './repeats.js'
 import { GrantRequestLimiter } from './request-limiter.js'
 import type { JobRow } from './rows.js'
-import type { Job, Run } from './run.js'
+import { isFanOut, isWorking, type Job, type Run } from './run.js'
 import type { Runs } from './runs.js'
 import { Sleepers } from './sleepers.js'
 import type { Workers } from './workers.js'
@@ -34,6 +34,8 @@ export interface TaskQueue {
 /** The part of a task queue whose runs have one version. The maps are keyed by job id. */
 export interface VersionQueue {
   version: number
+  /** Whether the jobs are those of items, which not every worker can run. */
+  isOfItems: boolean
   /** The queued jobs that need only a worker. */
   ready: SortedMap<Job>
   /** All the queued jobs that need only a worker, including those in `ordered`, keyed by `urgencyOf`. */
@@ -64,8 +66,9 @@ export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run
 export const mustAsk = ({ row, taskPlan }: Job): boolean =>
   row.duty === 'run' && taskPlan.uses.length > 0 && row.ticket === null
 
-const emptyVersionQueue = (version: number): VersionQueue => ({
+const emptyVersionQueue = (version: number, isOfItems: boolean): VersionQueue => ({
   version,
+  isOfItems,
   ready: new SortedMap(),
   urgent: new SortedMap(),
   needGrant: new SortedMap(),
@@ -116,8 +119,10 @@ export class Jobs {
       'job',
       ({ id }) => id,
       (row) => {
-        const run = runs.findByNumber(row.run)
-        this.track({ row, run, taskPlan: assertDefined(run.taskPlans[row.stage], 'the stage') })
+        const run = runs.holderOf(row)
+        const job = this.track({ row, run, taskPlan: assertDefined(run.taskPlans[row.stage], 'the stage') })
+        const fanOut = row.state === 'delegated' && isFanOut(job) && run.fanOutOf(job.taskPlan)
+        if (fanOut) fanOut.job = job
         run.jobs.sort(byId)
       },
       JOB_SIZING,
@@ -159,6 +164,7 @@ export class Jobs {
       failures: 0,
       claim: null,
     }
+    if (run.item) row.item = run.item.index
     const repeat = run.tasks[taskPlan.index]?.repeat
     if (repeat) row.iteration = repeat.iteration
     if (repeat?.deadline != null) row.deadline = repeat.deadline
@@ -242,7 +248,8 @@ export class Jobs {
     else this.timers.delete(job)
     if (ticket !== null && change > 0) this.byRequester.set(ticket, job)
     else if (ticket !== null) this.byRequester.delete(ticket)
-    if (job.taskPlan.kind === 'worker') {
+    if (job.taskPlan.kind === 'worker' && !isFanOut(job)) {
+      if (isWorking(job)) for (let above = job.run.parent; above; above = above.parent) above.workingBelow += change
       this.indexInTaskQueue(job, change)
       return this.indexByWorker(job, change)
     }
@@ -262,7 +269,7 @@ export class Jobs {
     })
     const { versions } = taskQueue
     if (versions.size === 0) this.sortedTaskQueues.add(taskQueue)
-    const queue = versions.get(version) ?? emptyVersionQueue(version)
+    const queue = versions.get(version) ?? emptyVersionQueue(version, job.row.item !== undefined)
     if (queue.size === 0) versions.add(version, queue)
     queue.size += change
     if (queue.size === 0) versions.delete(version)

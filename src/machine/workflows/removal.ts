@@ -15,6 +15,8 @@ export function removeRun({ runs }: WorkflowComponents, scope: Scope | null, { i
   if (run.isLive) throw new PetrelError('INVALID', `the run ${quote(id)} has not ended, so cancel it first`)
   if (run.jobs.length > 0)
     throw new PetrelError('INVALID', `the run ${quote(id)} has an attempt whose end a worker has yet to confirm`)
+  if (!run.isRemovable)
+    throw new PetrelError('INVALID', `the run ${quote(id)} is a child run whose parent has yet to take its result`)
   runs.remove(run)
 }
 
@@ -29,9 +31,9 @@ export function removeRuns(
 ): ReplyOf<'remove-runs'> {
   const { workflow, status, olderThanMs = 0, after = 0 } = filter
   if (workflow !== undefined) checkCovered(scope, workflow)
-  const matches = ({ row, version, jobs }: Run): boolean =>
+  const matches = ({ row, version, isRemovable }: Run): boolean =>
     row.removeAt !== null &&
-    jobs.length === 0 &&
+    isRemovable &&
     (workflow ?? row.workflow) === row.workflow &&
     (status ?? row.status) === row.status &&
     (olderThanMs === 0 || historyWriter.now - (row.removeAt - version.plan.retentionMs) >= olderThanMs) &&

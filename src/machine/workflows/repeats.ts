@@ -84,7 +84,9 @@ function evaluate({ settings, work }: Parts, run: Run, name: string, { until }: 
 
 /** Returns the log time at which the job's repetition runs out of time. A commit or a rollback never does. */
 export const deadlineOf = (job: Job): number =>
-  job.row.deadline !== undefined && job.row.duty === 'run' && isCurrent(job) ? job.row.deadline : Infinity
+  job.row.deadline !== undefined && job.row.duty === 'run' && isCurrent(job) && !job.row.stopping
+    ? job.row.deadline
+    : Infinity
 
 export const outOfTime = ({ repeat }: TaskPlan): Failure => ({
   code: 'TIMEOUT',

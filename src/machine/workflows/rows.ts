@@ -103,6 +103,10 @@ export interface TaskRow {
   /** The task's open incident. An incident without a `kind` means that the task has used up its attempts. */
   incident: { id: number; cause: string; at: number; kind?: 'condition' | 'outcome' } | null
   history: EventRow[]
+  /** The index of the item that the row is about, for a task with `forEach`. */
+  item?: number
+  /** The id of the latest child run that the task has started. */
+  child?: string
   /** The state of the repetition, for a task with `until`. */
   repeat?: RepeatState
   /** The size of the longest cause that a caller gave, if it was long. The memory estimate may not read the causes. */
@@ -126,12 +130,23 @@ export interface DataRow {
  * - `listed`: a person, while the job is on a worklist.
  * - `listening`: a signal.
  * - `sleeping`: the end of its task's `sleep`.
+ * - `delegated`: the items of its task's `forEach`, or its child run.
  * - `running`: its worker's report.
  * - `revoked`: its worker's confirmation that it has stopped.
  * - `lost`: the return of a worker whose lease has ended.
  */
 export type JobState =
-  'paused' | 'barred' | 'queued' | 'blocked' | 'listed' | 'listening' | 'sleeping' | 'running' | 'revoked' | 'lost'
+  | 'paused'
+  | 'barred'
+  | 'queued'
+  | 'blocked'
+  | 'listed'
+  | 'listening'
+  | 'sleeping'
+  | 'delegated'
+  | 'running'
+  | 'revoked'
+  | 'lost'
 
 /**
  * A job is one attempt at a task, from when the attempt is scheduled until it ends. The job of a transactional task
@@ -176,6 +191,12 @@ export interface JobRow {
   isTimerHeld?: boolean
   /** Present once the job's sleep is over, while its dormant run waits for the memory to wake. */
   isOverdue?: true
+  /** The index of the item that the job is for, if its task has `forEach`. */
+  item?: number
+  /** The number of the child run that a `delegated` job waits for. */
+  child?: number
+  /** Why a `delegated` job is being stopped, and whether its task then gets no further attempt. */
+  stopping?: { cause: string; isFinal: boolean }
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */
@@ -201,6 +222,8 @@ export interface WorkerRow {
   workflow: string | null
   /** The versions of that workflow to which the worker is limited. */
   versions?: number[]
+  /** Whether the worker can run the items of a task with `forEach`. */
+  items?: true
   scope: Scope | null
   concurrency: number
   /**

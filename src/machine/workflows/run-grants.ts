@@ -177,6 +177,7 @@ export class RunGrants {
     if (!run.row.ending) return interpreter.stop(run, 'failed', { ...about, cause: run.grant?.incident?.cause })
     runs.recordRunEvent(run, { type: 'given-up', ...about })
     this.change(run, { state: 'abandoned', incident: null })
+    runs.passDown(run)
     runs.changed.add(run)
   }
 
@@ -220,17 +221,23 @@ export class RunGrants {
     }
   }
 
-  /** Takes the run's jobs back from workers and people. Each task waits for a new grant, and loses no attempt. */
   private onRevoked(run: Run): void {
-    const { runs, revocation, interpreter } = this.components()
     this.change(run, { state: 'revoked' })
+    this.takeJobsBack(run)
+  }
+
+  /** Takes the run's jobs back from workers and people. Each task waits for a new grant, and loses no attempt. */
+  takeJobsBack(run: Run): void {
+    const { runs, revocation, interpreter } = this.components()
+    runs.passDown(run)
     for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run')) {
       const { kind } = job.taskPlan
-      if ((kind !== 'worker' && kind !== 'person') || job.row.state === 'paused' || job.row.state === 'barred') continue
+      if ((kind !== 'worker' && kind !== 'person') || ['paused', 'barred', 'delegated'].includes(job.row.state))
+        continue
       revocation.cancel(job, revoked("the run's grant was revoked"))
       interpreter.addJob(run, job.taskPlan)
     }
-    runs.changed.add(run)
+    runs.noteChange(run)
   }
 
   private openIncident(run: Run, reason: string): void {

@@ -1,8 +1,11 @@
 import { PetrelError, quote } from '../../api/errors.js'
+import { isChildId } from '../../api/runs.js'
 import { checkInput } from '../../spec/workflow/fields.js'
+import type { WorkflowPlan } from '../../spec/workflow/plan.js'
 import { runBytes } from '../memory/workflow-sizes.js'
 import type { WorkflowComponents } from './components.js'
 import type { RunRow } from './rows.js'
+import type { Run } from './run.js'
 import { isSameInput, readValue } from './values.js'
 import type { Version } from './versions.js'
 
@@ -17,6 +20,8 @@ export interface RunRequest {
   /** The name of the token that the run's history records as having started it. */
   startedBy: string | undefined
   schedule?: RunRow['schedule']
+  /** For a child run, `admit` may still refuse the run, and `link` is called before any of its tasks begins. */
+  parent?: { admit(row: RunRow, plan: WorkflowPlan): void; link(run: Run): void }
 }
 
 /**
@@ -26,11 +31,14 @@ export interface RunRequest {
  */
 export function startRun(
   components: WorkflowComponents,
-  { workflow, id, input, startedBy, schedule }: RunRequest,
+  { workflow, id, input, startedBy, schedule, parent }: RunRequest,
 ): number {
   const { runs, interpreter, settings, memory, counters, historyWriter, work } = components
   work.spendOnSteps(input.length)
   const existing = runs.get(id)?.row
+  // Cluster version 1 let users choose such ids, and a repeated call for one of those runs still succeeds.
+  if (!parent && settings.version >= 2 && isChildId(id) && (!existing || runs.find(id).link))
+    throw new PetrelError('INVALID', `ids of the form ${quote(id)} are kept for child runs; give this run another id`)
   if (existing?.workflow === workflow) {
     work.spendOnSteps(existing.input.length)
     // Cluster version 1 drops the second input without a word.
@@ -46,11 +54,13 @@ export function startRun(
     throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
   const row: RunRow = { number: 0, id, workflow, version, input, status: 'running', history: [], removeAt: null }
   if (schedule) row.schedule = schedule
+  parent?.admit(row, latest.plan)
   memory.checkNewWork(runBytes(row, latest.plan))
   row.number = counters.next('fence')
   historyWriter.record(row, { type: 'started', token: startedBy })
   work.spend(latest.plan.taskPlans.length - 1)
   const run = runs.add(row)
+  parent?.link(run)
   components.runGrants.open(run)
   interpreter.start(run)
   return row.number

@@ -1,8 +1,10 @@
 import type { RunPhase } from '../../api/runs.js'
 import type { Outputs } from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
-import { Bindings } from '../../spec/workflow/bindings.js'
+import { Bindings, type BindingSource } from '../../spec/workflow/bindings.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
+import type { ChildLink } from './delegation/families.js'
+import type { FanOut, ItemRun } from './delegation/fan-out.js'
 import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
 import type { Mailbox } from './signal-store.js'
 import type { RunGrantRow } from './run-grants.js'
@@ -20,7 +22,14 @@ export const isCurrent = ({ row: { duty, state } }: Job): boolean =>
 
 /** Whether the job's worker works under a grant, which is the job's own or that of a whole run. */
 export const isProtected = ({ row, run }: Job): boolean =>
-  row.ticket !== null || (row.duty !== 'rollback' && run.holders.length > 0)
+  row.ticket !== null || (row.duty !== 'rollback' && run.isUnderGrant)
+
+/** Whether a worker may be working on the job, or has yet to carry out its commit. */
+export const isWorking = ({ row: { duty, state } }: Job): boolean =>
+  duty === 'commit' || (duty === 'run' && (state === 'running' || state === 'revoked'))
+
+/** Whether the job stands for all the items of its task, and is not the job of one item. */
+export const isFanOut = ({ row, taskPlan }: Job): boolean => taskPlan.fanOut !== undefined && row.item === undefined
 
 /** Whether the job has locked its task's data objects. The lock is not stored, but follows from the job's state. */
 const holdsData = (job: Job): boolean =>
@@ -35,6 +44,12 @@ export class Run {
   data: Map<string, DataRow> | undefined
   mailbox: Mailbox | undefined
   grant: RunGrantRow | undefined
+  /** The run's fan-outs, by the name of the task. */
+  fanOuts: Map<string, FanOut> | undefined
+  /** It is set if the run is a child run. */
+  link: ChildLink | undefined
+  /** The number of jobs for which `isWorking` is true in the run's items and in all the runs below it. */
+  workingBelow = 0
   /** The number of tasks that are done or skipped, not counting alternates. */
   settled = 0
   /** The total length of the run's input, outputs, progress and data, in characters. */
@@ -48,6 +63,21 @@ export class Run {
 
   get taskPlans(): TaskPlan[] {
     return this.version.plan.taskPlans
+  }
+
+  /** This object, if it stands for one item of a fan-out and not for a real run. */
+  get item(): ItemRun | undefined {
+    return undefined
+  }
+
+  /** The real run. It differs from this object only for an item. */
+  get owner(): Run {
+    return this
+  }
+
+  /** The run that waits for this item or child run. */
+  get parent(): Run | undefined {
+    return this.link?.parent
   }
 
   get isLive(): boolean {
@@ -71,14 +101,30 @@ export class Run {
     return this.lacksGrant ? 'acquiring' : null
   }
 
-  /** Whether the run's tasks must wait, because the run does not hold what its workflow uses. */
+  /** Whether the run's tasks must wait, because the run or one above it does not hold what its workflow uses. */
   get lacksGrant(): boolean {
-    return this.grant !== undefined && this.grant.state !== 'held'
+    return (this.grant !== undefined && this.grant.state !== 'held') || this.parent?.lacksGrant === true
+  }
+
+  /** Whether no attempt may begin for now. */
+  get mustWait(): boolean {
+    return this.lacksGrant || this.isPaused
   }
 
   /** The runs whose own grants protect this run's tasks. */
   get holders(): Run[] {
-    return this.grant ? [this] : []
+    const above = this.parent?.holders ?? []
+    return this.grant ? [this, ...above] : above
+  }
+
+  /** Whether the run's tasks work under the grant of a whole run, or under that of a task which started a child run. */
+  get isUnderGrant(): boolean {
+    return this.holders.length > 0 || this.owner.link?.row.isUnderGrant === true
+  }
+
+  /** Whether nothing needs the rows of this ended run any more. */
+  get isRemovable(): boolean {
+    return this.jobs.length === 0 && !this.grant && !this.parent
   }
 
   /** Whether any task is under way, or has an attempt that has yet to stop. A rollback does not count. */
@@ -88,10 +134,7 @@ export class Run {
 
   /** Whether a worker may be working under the run's grant, or has yet to carry out a commit under it. */
   get isUsingGrant(): boolean {
-    return this.jobs.some(
-      ({ row: { duty, state } }) =>
-        duty === 'commit' || (duty === 'run' && (state === 'running' || state === 'revoked')),
-    )
+    return this.workingBelow > 0 || this.jobs.some(isWorking)
   }
 
   /** Whether the task may get no further attempt, because the run has been stopped and is undoing. */
@@ -101,7 +144,14 @@ export class Run {
 
   /** An upper bound on the number of rows that removing the run deletes. */
   get rowCount(): number {
-    return 1 + this.tasks.length + (this.data?.size ?? 0) + (this.mailbox?.size ?? 0)
+    let count = 1 + this.tasks.length + (this.data?.size ?? 0) + (this.mailbox?.size ?? 0) + (this.link ? 1 : 0)
+    for (const { chunks } of this.fanOuts?.values() ?? []) count += 2 + chunks.size
+    return count
+  }
+
+  /** Returns the fan-out of a task, or of the task for which it is an alternate. */
+  fanOutOf({ original }: TaskPlan): FanOut | undefined {
+    return this.owner.fanOuts?.get(original.name)
   }
 
   /** Stores a task's row. The list grows by `concat`, because an assignment would leave room for 16 more rows. */
@@ -134,8 +184,12 @@ export class Run {
   }
 
   bindings(clusterVersion: number): Bindings {
+    return new Bindings(clusterVersion, this.bindingSource())
+  }
+
+  bindingSource(): BindingSource {
     const rowOf = (task: string) => this.tasks[assertDefined(this.version.plan.byName.get(task), 'the stage').index]
-    return new Bindings(clusterVersion, {
+    return {
       textOf: (task) => {
         if (task === undefined) return this.row.input
         const row = rowOf(task)
@@ -146,7 +200,7 @@ export class Run {
         const row = rowOf(task)
         return !row || row.state === 'reset' || row.incident?.kind === 'condition'
       },
-    })
+    }
   }
 
   dataVersionOf({ objects }: TaskPlan): number {

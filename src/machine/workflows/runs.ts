@@ -10,15 +10,20 @@ import type { MemoryBudget } from '../memory/budget.js'
 import { shortened } from '../memory/sizing.js'
 import { DATA_SIZING, runSizing, TASK_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
+import { Families } from './delegation/families.js'
+import type { ItemRun } from './delegation/fan-out.js'
+import { FanOutStore } from './delegation/fan-out-store.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
-import { Run } from './run.js'
+import { isFanOut, type Job, Run } from './run.js'
 import { SignalStore } from './signal-store.js'
 import type { Version, WorkflowVersions } from './versions.js'
 
 const MIN_RETENTION_EXTENSION_MS = 1000
 /** The approximate number of rows of ended runs that one entry's expiry, or one operation, may delete. */
 export const ROWS_PER_STEP = 4000
+
+const ROUTINE_EVENTS: EventRow['type'][] = ['started', 'prepared', 'done']
 
 /** Orders runs by the end of their retention. The number breaks ties, so that every replica stops at the same run. */
 const byRemoval = (a: RunRow, b: RunRow): number => (a.removeAt ?? 0) - (b.removeAt ?? 0) || a.number - b.number
@@ -37,6 +42,12 @@ export class Runs {
   readonly byNumber = new KeyedList<Run>(({ row }) => row.number)
   readonly incidents = new SortedMap<{ run: Run; taskPlan: TaskPlan }>()
   readonly signals: SignalStore
+  readonly families: Families
+  readonly fanOuts: FanOutStore
+  /** The items and the ended child runs that have changed. The set is empty between operations. */
+  readonly changedBelow = new Set<Run>()
+  /** The `delegated` jobs that may have a step to take. The set is empty between operations. */
+  readonly delegating = new Set<Job>()
   /** The runs that have changed while they are undoing or have a grant. The set is empty between operations. */
   readonly changed = new Set<Run>()
   /** The total length of the values of all runs, in characters. */
@@ -46,6 +57,7 @@ export class Runs {
   private readonly runTable: Table<RunRow>
   private readonly taskTable: Table<TaskRow>
   private readonly dataTable: Table<DataRow>
+  private readonly itemTable: Table<TaskRow>
 
   constructor(
     store: Store,
@@ -75,6 +87,17 @@ export class Runs {
       DATA_SIZING,
     )
     this.signals = new SignalStore(store, (number) => this.findByNumber(number))
+    this.families = new Families(store, (number) => this.findByNumber(number))
+    this.fanOuts = new FanOutStore(store, this.families, (number) => this.findByNumber(number))
+    this.itemTable = store.table<TaskRow>(
+      'item-task',
+      ({ run, stage, item }) => `${run}/${stage}/${item}`,
+      (task) => {
+        const item = this.holderOf(task)
+        this.index(item.putTask(task), item, 1)
+      },
+      TASK_SIZING,
+    )
   }
 
   get nextDue(): number {
@@ -93,6 +116,14 @@ export class Runs {
 
   findByNumber(number: number): Run {
     return assertDefined(this.byNumber.get(number), 'the run')
+  }
+
+  /** Returns the run, or the item, that a stored task or job belongs to. */
+  holderOf({ run: number, stage, item }: Pick<TaskRow, 'run' | 'stage' | 'item'>): Run {
+    const run = this.findByNumber(number)
+    if (item === undefined) return run
+    const fanOut = run.fanOutOf(assertDefined(run.taskPlans[stage], 'the stage'))
+    return this.fanOuts.itemOf(assertDefined(fanOut, 'the fan-out'), item)
   }
 
   add(row: RunRow): Run {
@@ -145,6 +176,8 @@ export class Runs {
     })
     tasks.length = 0
     this.endDormancy(run)
+    for (const [name, fanOut] of run.fanOuts ?? [])
+      if (!version.plan.byName.get(name)?.fanOut) this.fanOuts.remove(fanOut)
     run.version = version
     this.runTable.save(Object.assign(row, changes, { version: version.row.version }))
     for (const task of moved) {
@@ -163,7 +196,32 @@ export class Runs {
   }
 
   noteChange(run: Run): void {
-    if (run.row.ending ?? run.grant) this.changed.add(run)
+    if (run.item ?? (run.parent && !run.isLive)) this.changedBelow.add(run)
+    if (!run.item && (run.row.ending ?? run.grant)) this.changed.add(run)
+    // A revoked grant is released when the last worker below its run has stopped.
+    for (let above = run.parent; above; above = above.parent)
+      if (above.grant?.state === 'revoked') this.changed.add(above)
+  }
+
+  /** Makes the run's open items and children follow a change in the run, such as a stop or a pause. */
+  passDown(run: Run): void {
+    for (const job of run.jobs) if (job.row.state === 'delegated') this.passDownFrom(job)
+  }
+
+  passDownFrom(job: Job): void {
+    const fanOut = isFanOut(job) && job.run.fanOutOf(job.taskPlan)
+    if (fanOut) this.fanOuts.change(fanOut, { sweep: -1 })
+    this.delegating.add(job)
+  }
+
+  /** Deletes the rows of an item that has no job. */
+  removeItem(item: ItemRun): void {
+    for (const task of item.tasks) {
+      if (!task) continue
+      this.index(task, item, -1)
+      this.itemTable.delete(task)
+    }
+    item.fanOut.items.delete(item.index)
   }
 
   /** Changes a task's row, and creates the row first if the task has none. */
@@ -183,11 +241,12 @@ export class Runs {
         incident: null,
         history: [],
       })
+    if (run.item) task.item = run.item.index
     this.index(task, run, -1)
     shareEmptyLists(Object.assign(task, changes))
     this.endDormancy(run)
     this.index(task, run, 1)
-    this.taskTable.save(task)
+    this.saveTask(task)
     this.noteChange(run)
     return task
   }
@@ -195,7 +254,10 @@ export class Runs {
   /** Adds an event to a task's history. */
   recordEvent(run: Run, taskPlan: TaskPlan, eventInput: EventInput): EventRow {
     const task = run.taskOf(taskPlan)
-    this.taskTable.save(task)
+    this.saveTask(task)
+    // An item's rows are deleted when it closes, so the run's history gets those of its events that are not routine.
+    if (run.item && (eventInput.cause !== undefined || !ROUTINE_EVENTS.includes(eventInput.type)))
+      this.recordEvent(run.owner, taskPlan.original, { ...eventInput, index: run.item.index })
     // A worker's name is shortened when memory is short. A person's name is not, because it identifies a repeated
     // completion.
     const { by } = eventInput
@@ -217,7 +279,7 @@ export class Runs {
     let rowsLeft = this.memory.isEnforced ? ROWS_PER_STEP : Infinity
     for (let run; rowsLeft > 0 && this.nextDue <= this.historyWriter.now && (run = this.removals.first?.owner);) {
       rowsLeft -= run.rowCount
-      if (run.jobs.length === 0) this.remove(run)
+      if (run.isRemovable) this.remove(run)
       else this.retainFor(run, Math.max(MIN_RETENTION_EXTENSION_MS, run.version.plan.retentionMs))
     }
   }
@@ -234,6 +296,11 @@ export class Runs {
     this.runTable.save(row)
   }
 
+  private saveTask(task: TaskRow): void {
+    const table = task.item === undefined ? this.taskTable : this.itemTable
+    table.save(task)
+  }
+
   private retainFor(run: Run, forMs: number): void {
     run.row.removeAt = this.historyWriter.now + forMs
     this.removals.set(run, run.row)
@@ -247,6 +314,8 @@ export class Runs {
     for (const task of run.tasks) if (task) this.taskTable.delete(task)
     for (const object of run.data?.values() ?? []) this.dataTable.delete(object)
     this.signals.removeAllOf(run)
+    for (const fanOut of run.fanOuts?.values() ?? []) this.fanOuts.remove(fanOut)
+    this.families.remove(run)
     this.runTable.delete(row)
     this.byId.delete(row.id)
     this.byNumber.delete(run)
@@ -279,6 +348,8 @@ export class Runs {
     this.grow(run, change * ((output?.length ?? 0) + (progress?.length ?? 0) + (repeat?.previous?.length ?? 0)))
     if (incident && change > 0) this.incidents.add(incident.id, { run, taskPlan })
     else if (incident) this.incidents.delete(incident.id)
+    if (incident && change > 0) run.item?.fanOut.incidents.add(incident.id, incident.id)
+    else if (incident) run.item?.fanOut.incidents.delete(incident.id)
   }
 
   private grow(run: Run, length: number): void {

@@ -68,6 +68,7 @@ export class WorkflowVersions {
     const definition = validated ? text : verifyWorkflow(text, this.settings.version)
     const { workflow: name, tasks } = JSON.parse(definition) as Workflow
     checkCovered(deployer, name)
+    for (const { run } of Object.values(tasks)) if (run !== undefined) checkCovered(deployer, run)
     const scope = deployer?.kind === 'client' && Object.values(tasks).some(({ uses }) => uses) ? deployer : null
     const latest = this.byName.get(name)?.last
     const { row: before } = latest ?? {}

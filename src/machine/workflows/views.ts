@@ -1,12 +1,13 @@
 import { checkCovered, checkRole, covers, type Scope } from '../../api/admin.js'
 import type { ListItems, ListQueryOf, Sections } from '../../api/lists.js'
 import { inboxKeyOf } from '../../api/messaging.js'
-import type { TaskState } from '../../api/runs.js'
+import { taskNumberOf, type TaskState } from '../../api/runs.js'
 import type {
   Assignment,
   Backlog,
   DataViews,
   IncidentView,
+  ItemView,
   RunEvent,
   RunResult,
   RunSummary,
@@ -22,6 +23,8 @@ import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../core/listing.js'
 import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
+import { countItemIncidents, describeDelegation, itemFieldsOf, itemIncidentIdsOf } from './delegation/views.js'
+import { listItems, parentFieldOf, sharedValuesOf } from './delegation/views.js'
 import { indexOfAttempt } from './operating/attempt-ids.js'
 import type { EventRow, JobState } from './rows.js'
 import { isProtected, type Job, type Run } from './run.js'
@@ -37,6 +40,7 @@ const TASK_STATE_OF: Record<JobState, TaskState> = {
   listed: 'offered',
   listening: 'listening',
   sleeping: 'sleeping',
+  delegated: 'running',
   running: 'running',
   revoked: 'running',
   lost: 'recovering',
@@ -52,11 +56,12 @@ function dataOf({ data }: Run, names: string[]): DataViews {
   return Object.fromEntries(entries) as DataViews
 }
 
-function taskInputOf(job: Job): TaskInput {
+/** With `isShared`, the values that a worker reads for itself are left out. */
+function taskInputOf(job: Job, isShared = false): TaskInput {
   const { run, taskPlan } = job
   const { id: runId, workflow, version } = run.row
   const { name: task, objects, writes } = taskPlan
-  const [input, output] = [parsed(run.row.input), run.outputsOf(taskPlan.ancestors)]
+  const [input, output] = isShared ? [null, {}] : [parsed(run.row.input), run.owner.outputsOf(taskPlan.ancestors)]
   return {
     runId,
     workflow,
@@ -64,8 +69,10 @@ function taskInputOf(job: Job): TaskInput {
     task,
     input,
     output,
-    data: dataOf(run, objects),
+    data: isShared ? {} : dataOf(run, objects),
     writes,
+    ...itemFieldsOf(run),
+    ...parentFieldOf(run),
     ...iterationInputOf(job, output),
     ...(run.row.schedule && { schedule: run.row.schedule }),
   }
@@ -73,7 +80,8 @@ function taskInputOf(job: Job): TaskInput {
 
 const keyOf = (run: Run, taskPlan: TaskPlan, iteration: number | undefined): string =>
   `${run.row.id}:${taskPlan.name}:${run.row.number}${generationSuffixOf(run, taskPlan)}` +
-  (iteration === undefined ? '' : `#${iteration}`)
+  (iteration === undefined ? '' : `#${iteration}`) +
+  (run.item ? `[${run.item.index}]` : '')
 
 /** Returns why the run has ended or, while it is undoing, why it was stopped. */
 function causeOf({ row: { history, ending }, isLive }: Run): string | null {
@@ -86,8 +94,9 @@ export function assignmentOf(job: Job): Assignment {
   const { run, taskPlan } = job
   const { duty, attempt, fence, rates, iteration } = job.row
   const { number } = run.row
+  const shared = sharedValuesOf(job)
   return {
-    id: [number, indexOfAttempt(run, taskPlan, fence), fence],
+    id: [number, taskNumberOf(indexOfAttempt(run, taskPlan, fence), run.item?.index), fence],
     duty,
     key: keyOf(run, taskPlan, iteration),
     attempt,
@@ -98,7 +107,8 @@ export function assignmentOf(job: Job): Assignment {
     timeoutMs: taskPlan.timeoutMs,
     progress: parsed(run.taskOf(taskPlan).progress),
     prepared: duty === 'commit' ? parsed(run.taskOf(taskPlan.original).output) : undefined,
-    ...taskInputOf(job),
+    shared,
+    ...taskInputOf(job, shared !== undefined),
   }
 }
 
@@ -110,9 +120,10 @@ export function resultOf(run: Run): RunResult | undefined {
     : { status, output: run.outputsOf(run.taskPlans), cause: causeOf(run), ...notUndoneFieldOf(run) }
 }
 
-function summaryOf({ row, tasks, phase, grant }: Run): RunSummary {
+function summaryOf(run: Run): RunSummary {
+  const { row, tasks, phase, grant } = run
   const { id, number, workflow, version, status, history } = row
-  const incidents = tasks.filter((task) => task?.incident).length + (grant?.incident ? 1 : 0)
+  const incidents = tasks.filter((task) => task?.incident).length + (grant?.incident ? 1 : 0) + countItemIncidents(run)
   return {
     id,
     number,
@@ -123,6 +134,7 @@ function summaryOf({ row, tasks, phase, grant }: Run): RunSummary {
     startedAt: history[0]?.at ?? 0,
     ...(row.schedule && { schedule: row.schedule }),
     endedAt: status === 'running' ? null : (history.at(-1)?.at ?? null),
+    ...parentFieldOf(run),
     incidents,
   }
 }
@@ -253,6 +265,12 @@ export class WorkflowViews {
     return sectionedListing<Sections['run']>({ head, history: listHistory(run) }, section)
   }
 
+  listItems(scope: Scope, query: ListQueryOf<'items'>): Listing<ItemView> {
+    const run = this.components.runs.find(query.runId)
+    checkCovered(scope, run.row.workflow)
+    return listItems(run, query, (item, taskPlan) => this.describeTask(item, taskPlan))
+  }
+
   listWorklist(scope: Scope, { role, after: start, ids }: ListQueryOf<'worklist'>): Listing<WorkItemView> {
     checkRole(scope, role)
     const worklist = this.components.jobs.worklists.get(role)
@@ -273,14 +291,17 @@ export class WorkflowViews {
     const incidentOf = ({ run, taskPlan }: Omit<Job, 'row'>) =>
       assertDefined(run.taskOf(taskPlan).incident, 'the incident')
     const idOf = (task: Omit<Job, 'row'>): number => incidentOf(task).id
-    const tasksAbove = (last: number): Iterable<Omit<Job, 'row'>> => {
-      if (runId === undefined) return above(runs.incidents, last, idOf)
-      const ids = runs.get(runId)?.tasks.flatMap((task) => task?.incident?.id ?? []) ?? []
-      return ids.sort((a, b) => a - b).flatMap((id) => (id > last && runs.incidents.get(id)) || [])
+    function* tasksAbove(last: number): Iterable<Omit<Job, 'row'>, undefined> {
+      if (runId === undefined) return void (yield* above(runs.incidents, last, idOf))
+      const run = runs.get(runId)
+      const own = run?.tasks.flatMap((task) => task?.incident?.id ?? []).filter((id) => id > last) ?? []
+      for (const id of merged([own.sort((a, b) => a - b).values(), ...itemIncidentIdsOf(run, last)], Number))
+        yield assertDefined(runs.incidents.get(id), 'the incident')
     }
     const itemsOf = (task: Omit<Job, 'row'>): IncidentView[] => {
       const [{ id, kind = 'attempts' as const, cause, at }, { id: run, workflow }] = [incidentOf(task), task.run.row]
-      return covers(scope, workflow) ? [{ id, runId: run, workflow, task: task.taskPlan.name, kind, cause, at }] : []
+      const about = { task: task.taskPlan.name, ...(task.run.item && { index: task.run.item.index }) }
+      return covers(scope, workflow) ? [{ id, runId: run, workflow, ...about, kind, cause, at }] : []
     }
     return (after) => {
       const last = keyAt(after, 0, start)
@@ -342,6 +363,7 @@ export class WorkflowViews {
       attempts,
       by: claim?.by ?? this.components.workers.get(worker)?.row.name ?? null,
       rollbacks: run.jobs.filter((job) => job.taskPlan === taskPlan && job.row.duty === 'rollback').length,
+      ...describeDelegation(run, taskPlan),
       ...describeWaits(run, taskPlan, this.components.historyWriter),
     }
   }

@@ -45,6 +45,7 @@ export class WorkerLifecycle {
     const since = counters.next('fence')
     const row = { lease, seq, identity, name, tasks, workflow, scope, concurrency, since, turn: since, stopping: false }
     const worker = workers.add(versions ? { ...row, versions } : row)
+    if (operation.items) workers.acceptItems(worker)
     const unwanted = has.filter(({ attempt: id, position }) => {
       const attempt = findAttempt(runs, id, identity)
       return !attempt || !this.resume(attempt, position, worker)
@@ -66,6 +67,15 @@ export class WorkerLifecycle {
     this.components.workers.stop(earlier)
     this.components.recalls.add(earlier.row, revoked('a later worker has the same journal'), true)
     this.onStopped(earlier)
+  }
+
+  /** Lets a worker be given the jobs of items. */
+  acceptItems(lease: number, { worker: seq }: OperationOf<'accept-items'>): void {
+    const { workers, jobs } = this.components
+    const worker = workers.get(inboxKeyOf(lease, { seq }))
+    if (!worker) return
+    workers.acceptItems(worker)
+    for (const task of worker.row.tasks) jobs.dirtyTasks.add(task)
   }
 
   /** Stops giving jobs to a worker. The jobs after the position `seen` never reached it, and are queued again. */
@@ -145,7 +155,7 @@ export class WorkerLifecycle {
     const { jobs, runs, revocation, historyWriter } = this.components
     const { run, taskPlan, task, fence, adoptable } = attempt
     const { identity, name: by } = worker.row
-    const needsGrant = taskPlan.uses.length > 0 || run.holders.length > 0
+    const needsGrant = taskPlan.uses.length > 0 || run.isUnderGrant
     let { job } = attempt
     const isOwn = job?.row.identity === identity && job.row.position === position
     if (isOwn && job?.row.worker === worker.key) return true

@@ -7,6 +7,12 @@ import type { Store, Table } from '../store.js'
 import type { WorkerRow } from './rows.js'
 import type { Job } from './run.js'
 
+/** What decides, besides their workflow and their task, whether a worker accepts some jobs. */
+interface JobTraits {
+  version: number
+  isOfItems: boolean
+}
+
 /** A registered worker, and the jobs that it has been given. */
 export class Worker {
   /** The worker's key, which is also the key of its inbox. */
@@ -22,10 +28,10 @@ export class Worker {
     return this.jobs.size < this.row.concurrency
   }
 
-  /** Without a version, this tells whether the worker accepts the jobs of any version of the workflow. */
-  acceptsJobsOf(name: string, version?: number): boolean {
-    const { stopping, workflow, versions, scope } = this.row
-    if (version !== undefined && versions?.includes(version) === false) return false
+  /** Without `jobs`, this tells whether the worker accepts any jobs of the workflow. */
+  acceptsJobsOf(name: string, jobs?: JobTraits): boolean {
+    const { stopping, workflow, versions, items, scope } = this.row
+    if (jobs && (versions?.includes(jobs.version) === false || (jobs.isOfItems && !items))) return false
     return !stopping && (workflow ?? name) === name && (scope === null || covers(scope, name))
   }
 }
@@ -77,16 +83,16 @@ export class Workers {
     return [...this.byTask.get(task)].filter((worker) => worker.acceptsJobsOf(workflow))
   }
 
-  isServed(workflow: string, version: number, task: string): boolean {
-    for (const worker of this.byTask.get(task)) if (worker.acceptsJobsOf(workflow, version)) return true
+  isServed(workflow: string, jobs: JobTraits, task: string): boolean {
+    for (const worker of this.byTask.get(task)) if (worker.acceptsJobsOf(workflow, jobs)) return true
     return false
   }
 
   /** Returns the worker that has gone longest without a job, among those that accept the task and have room. */
-  nextFor(workflow: string, version: number, task: string): Worker | undefined {
+  nextFor(workflow: string, jobs: JobTraits, task: string): Worker | undefined {
     let next: Worker | undefined
     for (const worker of this.byTask.get(task)) {
-      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.acceptsJobsOf(workflow, version))
+      if (worker.hasRoom && worker.row.turn < (next?.row.turn ?? Infinity) && worker.acceptsJobsOf(workflow, jobs))
         next = worker
     }
     return next
@@ -99,6 +105,11 @@ export class Workers {
 
   recordAssignment({ row }: Worker, position: number): void {
     row.turn = position
+    this.table.save(row)
+  }
+
+  acceptItems({ row }: Worker): void {
+    row.items = true
     this.table.save(row)
   }
 

@@ -68,6 +68,7 @@ export class Workflows implements Module {
     'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
     'resolve-incident': (operation, { token }) => this.humanTasks.resolve(operation, token),
     work: (operation, { lease, seq, token }) => this.workerLifecycle.join(lease.id, seq, scopeOf(token), operation),
+    'accept-items': (operation, { lease }) => this.workerLifecycle.acceptItems(lease.id, operation),
     'stop-work': (operation, { lease }) => this.workerLifecycle.stop(lease.id, operation),
     'save-progress': (operation) => this.attemptResults.saveProgress(operation),
     'task-done': (operation, { lease }) => {

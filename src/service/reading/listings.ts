@@ -73,6 +73,8 @@ export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 
       return workflows.views.listRuns(scope, query)
     case 'run':
       return workflows.views.listRun(scope, query.id, section)
+    case 'items':
+      return workflows.views.listItems(scope, query)
     case 'worklist':
       return workflows.views.listWorklist(scope, query)
     case 'incidents':

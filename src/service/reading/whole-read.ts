@@ -21,7 +21,7 @@ const WORKLIST_ANSWER_LENGTH = 1024 * 1024
 function itemsAskedFor(query: ListQuery): number {
   if (query.type === 'sessions') return query.limit ?? Infinity
   if (query.type === 'parked') return PARKED_PER_ANSWER
-  return ['runs', 'worklist', 'incidents'].includes(query.type) ? LIMITS.page : Infinity
+  return ['runs', 'items', 'worklist', 'incidents'].includes(query.type) ? LIMITS.page : Infinity
 }
 
 export function tooLong(what: string, maxLength: number): PetrelError {

@@ -1,3 +1,4 @@
+import { getOrAdd } from '../../base/collections.js'
 import { isMap } from '../values.js'
 import { EvaluationError } from './numbers.js'
 
@@ -7,6 +8,9 @@ import { EvaluationError } from './numbers.js'
  * must agree on how steps are counted, so a change needs a new cluster version.
  */
 const MAX_EVALUATION_STEPS = 500_000
+
+/** A value of more characters than this is kept in `BindingSource.shared`. */
+export const MIN_SHARED_LENGTH = 1024
 
 /** A formula gives an expression's value for one run. It throws INVALID if the run's values do not allow that. */
 export type Formula<T> = (bindings: Bindings) => T
@@ -18,11 +22,16 @@ export interface BindingSource {
   isSkipped(task: string): boolean
   /** Whether it is still undecided if the task will run or be skipped. */
   isWaiting(task: string): boolean
+  /** The JSON of an item's element, and the item's index, if the expression is evaluated for an item of `forEach`. */
+  item?: { element: string; index: number }
+  /** Keeps the long values that the items of one task share, so that they are not parsed again for each item. */
+  shared?: Map<string | undefined, unknown>
 }
 
 /** Gives expressions the values of a run, and counts the work of evaluating them. Each value is parsed at most once. */
 export class Bindings {
   private readonly parsed = new Map<string | undefined, unknown>()
+  private element: unknown
   private evaluationSteps = 0
   private parsedCharacters = 0
 
@@ -34,11 +43,19 @@ export class Bindings {
 
   get(task?: string): unknown {
     const text = this.parsed.has(task) ? undefined : this.source.textOf(task)
-    if (text !== undefined) {
-      this.parsedCharacters += text.length
-      this.parsed.set(task, toCel(JSON.parse(text)))
-    }
+    const { shared } = this.source
+    // Parsing a shared value is not counted, because a replica that has restarted does it again and the others do not.
+    if (shared && text !== undefined && text.length > MIN_SHARED_LENGTH)
+      return getOrAdd(shared, task, () => toCel(JSON.parse(text)))
+    if (text !== undefined) this.parsed.set(task, this.parse(text))
     return this.parsed.get(task)
+  }
+
+  /** Returns the value of `input`, `item` or `index`. */
+  variable(name: string): unknown {
+    const { item } = this.source
+    if (!item || name === 'input') return this.get()
+    return name === 'index' ? BigInt(item.index) : (this.element ??= this.parse(item.element))
   }
 
   /** Counts steps that an evaluation is about to take, and throws if they would bring it over the bound. */
@@ -58,6 +75,11 @@ export class Bindings {
     const steps = Math.min(this.evaluationSteps, MAX_EVALUATION_STEPS) + this.parsedCharacters
     this.evaluationSteps = this.parsedCharacters = 0
     return steps
+  }
+
+  private parse(text: string): unknown {
+    this.parsedCharacters += text.length
+    return toCel(JSON.parse(text))
   }
 }
 

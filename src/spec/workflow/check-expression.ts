@@ -6,7 +6,7 @@ import { accessOf, parse } from '../cel.js'
 import { type Path, DefinitionError } from '../definition-error.js'
 import { unknownName } from '../spelling.js'
 import { typeOf } from './fields.js'
-import type { TaskNode } from './graph.js'
+import { fanOutOf, type TaskNode } from './graph.js'
 import { callOf, environment, FUNCTIONS, type Kind, KIND_NAMES, memberText, mismatch, SLEEP_KINDS } from './syntax.js'
 import { MAX_ADDITIONS, OPERAND_KINDS, pathTextOf, type ResultKind, taskOf, testedTaskOf, wrongKind } from './syntax.js'
 
@@ -47,6 +47,7 @@ const describe = ({ kind = 'null', node }: Operand): string => `${pathTextOf(nod
 
 export function checkExpression(text: string, type: ResultKind, site: Site): void {
   const { kind } = new Checker(site).shapeOf(parse(environment, text.trim(), site.path, 'input').ast)
+  if (type === 'any') return
   const wanted = type === 'duration' || type === 'time' ? SLEEP_KINDS[type] : [type]
   if (kind === undefined || wanted.includes(kind)) return
   const names = wanted.map((one) => KIND_NAMES[one]).join(' or ')
@@ -134,12 +135,22 @@ class Checker {
   private variable(name: string): Shape {
     const { input, steps, step } = this.site
     if (name === 'input') return input ? { kind: 'map', fields: input } : {}
+    const isOfItem = name === 'item' || name === 'index'
+    if (isOfItem && fanOutOf(step)) return this.itemVariable(name)
     if (VARIABLES.includes(name)) throw this.problem(`write ${name}.TASK or ${name}["TASK"], with the name of a task`)
     if (input && Object.hasOwn(input, name)) throw this.problem(`write input.${name} to read that field of the input`)
     const task = steps.find((one) => one.name === name)
+    if (!task && isOfItem) throw this.problem(`only a task with forEach has ${name}`)
     if (!task) throw this.problem(unknownName('variable', name, VARIABLES))
     if (step.ancestors.has(task)) throw this.problem(`write output.${name} to read that task's output`)
     throw this.problem(`${quote(name)} does not come before this task, so its output is not there yet`)
+  }
+
+  private itemVariable(name: 'item' | 'index'): Shape {
+    const [, , key] = this.site.path
+    if (key === 'when' || key === 'forEach')
+      throw this.problem(`${key} is evaluated once for the whole task, so it cannot read ${name}`)
+    return name === 'index' ? { kind: 'number' } : {}
   }
 
   private member(node: Extract<ASTNode, { op: '.' | '[]' }>): Shape {
@@ -149,7 +160,8 @@ class Checker {
       return { kind: 'boolean' }
     }
     if (task !== undefined) {
-      const { form, alternate } = this.earlierStep(task, 'output').task
+      const { form, alternate, forEach } = this.earlierStep(task, 'output').task
+      if (forEach !== undefined) return { kind: 'list' }
       // The form says nothing about the output of a task that has an alternate, because the alternate may supply other
       // fields.
       return form && alternate === undefined ? { kind: 'map', fields: form } : {}

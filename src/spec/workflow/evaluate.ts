@@ -2,6 +2,7 @@
 // `"5" == 5` for false and `int("")` for 0, refuses `3 * 0.5`, and does not let its operators be replaced.
 import type { ASTNode } from '@marcbachmann/cel-js'
 import { quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Bindings } from './bindings.js'
 import { Comparison } from './comparison.js'
@@ -70,6 +71,8 @@ export class Evaluator {
       const value = expectKind(`a ${wanted}`, SLEEP_KINDS[wanted], this.operand(tree))
       return typeof value === 'string' ? value : toDouble(value as Numeric)
     }
+    if (wanted === 'any') return this.valueOf(tree)
+    if (wanted === 'list') return expectKind('it', [wanted], this.operand(tree))
     if (wanted === 'number') return toDouble(expectKind('the result', [wanted], this.operand(tree)) as Numeric)
     return expectKind(wanted === 'string' ? 'a name' : 'a condition', [wanted], this.operand(tree))
   }
@@ -88,7 +91,7 @@ export class Evaluator {
         // The library wraps an unsigned literal, such as `5u`, in an object.
         return typeof node.args === 'object' && node.args !== null ? node.args.value : node.args
       case 'id':
-        return this.bindings.get() as Value
+        return this.bindings.variable(node.args) as Value
       case '.':
       case '[]':
         return this.member(node)
@@ -215,6 +218,24 @@ export class Evaluator {
     return source.isSkipped(task)
   }
 
+  private range(operand: Operand): Value[] {
+    const length = toDouble(operand.value as Numeric)
+    if (!Number.isInteger(length) || length < 0 || length > LIMITS.items)
+      throw new EvaluationError(`range() needs a whole number from 0 to ${LIMITS.items}, but ${describe(operand)}`)
+    this.bindings.spend(length)
+    return Array.from({ length }, (_, index) => BigInt(index))
+  }
+
+  private flatten(lists: Value[]): Value[] {
+    const joined: Value[] = []
+    for (const value of lists) {
+      const list = expectKind('each element of flatten()', ['list'], { value }) as Value[]
+      this.bindings.spend(1 + list.length / ITEMS_PER_STEP)
+      for (const element of list) joined.push(element)
+    }
+    return joined
+  }
+
   private call(name: string, nodes: ASTNode[]): Value {
     const [first] = nodes
     if (name === 'has' && (first?.op === '.' || first?.op === '[]')) return this.lookUp(first)[0] !== undefined
@@ -233,6 +254,10 @@ export class Evaluator {
         return this.arithmetic.double(numberFrom(operand, false))
       case 'string':
         return textOf(value as Numeric | string | boolean)
+      case 'range':
+        return this.range(operand)
+      case 'flatten':
+        return this.flatten(value as Value[])
       case 'startsWith':
         return (value as string).startsWith(part as string)
       case 'endsWith':

@@ -4,6 +4,7 @@ import type { Program } from '../cel.js'
 import type { Formula } from './bindings.js'
 import { Evaluator } from './evaluate.js'
 import { EvaluationError, EXACT, NATIVE } from './numbers.js'
+import type { Value } from './operands.js'
 import { environment, type ResultKind } from './syntax.js'
 import { version1FormulaOf } from './version-1.js'
 
@@ -20,6 +21,8 @@ export function formulaOf(text: string, type: 'boolean'): Formula<boolean>
 export function formulaOf(text: string, type: 'string' | 'time'): Formula<string>
 export function formulaOf(text: string, type: 'duration'): Formula<string | number>
 export function formulaOf(text: string, type: 'number'): Formula<number>
+export function formulaOf(text: string, type: 'list'): Formula<Value[]>
+export function formulaOf(text: string, type: 'any'): Formula<Value>
 export function formulaOf(text: string, type: ResultKind): Formula<unknown> {
   // The text is parsed at its first use, so that deploying or loading a workflow does not parse all its expressions at
   // once.

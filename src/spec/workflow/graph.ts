@@ -30,6 +30,13 @@ export function detachedNode(name = '', task: Task = {}): TaskNode {
   return { name, task, after: [], standsInFor: undefined, undoes: undefined, ancestors: new Set(), maySkip: false }
 }
 
+/** Returns the task with `forEach` for each of whose items this task runs, as itself, as its undo task or as an alternate. */
+export function fanOutOf(step: TaskNode): TaskNode | undefined {
+  const original = originalOf(step)
+  const source = original.undoes ?? original
+  return source.task.forEach === undefined ? undefined : source
+}
+
 export const pathOf = ({ name }: TaskNode, ...rest: Path): Path => ['tasks', name, ...rest]
 
 /**

@@ -6,8 +6,10 @@ import { assertDefined } from '../../base/assert.js'
 import { toMilliseconds, toWaitMs } from '../../base/duration.js'
 import { listOf } from '../values.js'
 import type { Formula } from './bindings.js'
+import { childInputOf } from './child.js'
 import { formulaOf } from './expression.js'
-import { originalOf, type TaskNode, stepsOf } from './graph.js'
+import { type FanOutPlan, fanOutPlanOf } from './fan-out.js'
+import { fanOutOf, originalOf, type TaskNode, stepsOf } from './graph.js'
 import { type RepeatPlan, repeatPlanOf } from './repeat.js'
 import { type Sleep, sleepFormulaOf } from './sleep.js'
 import { orderFormulaOf, targetFormulaOf, type TaskOrder } from './task-options.js'
@@ -49,6 +51,10 @@ export class TaskPlan {
   /** The time that one attempt may take. The `timeout` of a task with `until` is in `repeat` instead. */
   readonly timeoutMs: number | null
   readonly repeat: RepeatPlan | undefined
+  /** It is set if the task runs for each item of a list: it has `forEach`, or undoes or stands in for such a task. */
+  readonly fanOut: FanOutPlan | undefined
+  /** Gives the input of the task's child run, unless that is the parent's input. */
+  readonly childInput: Formula<string> | undefined
   readonly recoverWithinMs: number
   readonly claimMs: number
   readonly when: Formula<boolean> | undefined
@@ -75,8 +81,9 @@ export class TaskPlan {
 
   constructor(
     readonly index: number,
-    { name, task }: TaskNode,
+    step: TaskNode,
   ) {
+    const { name, task } = step
     this.name = name
     this.task = task
     this.kind = kindOf(task)
@@ -85,6 +92,8 @@ export class TaskPlan {
     this.attempts = task.retry?.attempts ?? (this.kind === 'worker' ? DEFAULTS.attempts : 1)
     this.repeat = repeatPlanOf(task)
     this.timeoutMs = this.repeat ? null : (toWaitMs(task.timeout) ?? null)
+    this.fanOut = fanOutPlanOf(fanOutOf(step)?.task ?? task)
+    this.childInput = childInputOf(task)
     this.recoverWithinMs = toMilliseconds(task.recoverWithin) ?? 0
     this.claimMs = toMilliseconds(task.claimFor) ?? DEFAULTS.claimMs
     this.when = task.when === undefined ? undefined : formulaOf(String(task.when), 'boolean')
@@ -153,7 +162,7 @@ export function planOf(definition: Workflow): WorkflowPlan {
     if (taskPlan.alternate) taskPlan.alternate.undoneBy = taskPlan.undoneBy
   }
   const uses = (definition.uses ?? []).map(targetFormulaOf)
-  const endsInOrder = uses.length > 0 || steps.some(({ undoes }) => undoes)
+  const endsInOrder = uses.length > 0 || steps.some(({ undoes, task }) => undoes ?? task.forEach ?? task.run)
   const needed = [...byName.values()].filter(({ isNeeded }) => isNeeded).length
   const retentionMs = toMilliseconds(definition.retention) ?? DEFAULTS.retentionMs
   return { definition, taskPlans: [...byName.values()], byName, needed, retentionMs, uses, endsInOrder }

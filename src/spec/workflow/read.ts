@@ -14,7 +14,9 @@ import { unknownName } from '../spelling.js'
 import { listOf, spanOf, isMap } from '../values.js'
 import { readYaml } from '../yaml-file.js'
 import { checkExpression } from './check-expression.js'
+import { checkChild } from './child.js'
 import { checkConditions } from './constraints.js'
+import { checkFanOut } from './fan-out.js'
 import { detachedNode, pathOf, type TaskNode, stepsOf } from './graph.js'
 import { checkRepeat, checkTimeout } from './repeat.js'
 import { checkSleep } from './sleep.js'
@@ -79,7 +81,8 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
   const check = clusterVersion < 2 ? checkVersion1Expression : checkExpression
   for (const step of steps)
     checkTask(step, (text, type, path) => check(text, type, { step, steps, input: definition.input, path }))
-  for (const step of steps) checkRepeat({ step, steps, input: definition.input })
+  for (const step of steps)
+    for (const checkKeys of [checkRepeat, checkFanOut, checkChild]) checkKeys({ step, steps, input: definition.input })
   checkRunUses(definition, steps)
   const dataObjects = [...new Set(steps.flatMap(({ task }) => [...listOf(task.reads), ...listOf(task.writes)]))]
   if (dataObjects.length > LIMITS.dataObjects)
@@ -137,7 +140,7 @@ function checkOrder(step: TaskNode, check: ExpressionCheck): void {
   if (fair === undefined) return
   const { key, weight } = fairPartsOf(fair)
   // A condition is written without `cel`, so this slip is likely. It would silently put all runs under one key.
-  if (typeof key === 'string' && /^(input|output)[.[]/.test(key))
+  if (typeof key === 'string' && /^(input|output|item)[.[]/.test(key))
     throw new DefinitionError(pathOf(step, 'fair'), `every run would have the same key; write { cel: ${key} }`)
   if (typeof key === 'object') check(key.cel, 'string', pathOf(step, 'fair', ...(key === fair ? [] : ['key']), 'cel'))
   if (typeof weight === 'object') check(weight.cel, 'number', pathOf(step, 'fair', 'weight', 'cel'))

@@ -103,6 +103,8 @@ export const FUNCTIONS = new Map<string, Signature>([
   ['int', { usage: 'int(VALUE)', forms: ['call'], takes: [['number', 'string']], gives: 'number' }],
   ['double', { usage: 'double(VALUE)', forms: ['call'], takes: [['number', 'string']], gives: 'number' }],
   ['string', { usage: 'string(VALUE)', forms: ['call'], takes: [['number', 'string', 'boolean']], gives: 'string' }],
+  ['range', { usage: 'range(COUNT)', forms: ['call'], takes: [['number']], gives: 'list' }],
+  ['flatten', { usage: 'flatten(LIST)', forms: ['call'], takes: [['list']], gives: 'list' }],
   ...['startsWith', 'endsWith', 'contains'].map(onTexts),
 ])
 
@@ -121,4 +123,4 @@ export function mismatch(operator: string, kinds: Kind[], found: string[]): stri
 /** The kinds of value that a sleep's duration and its time may have. */
 export const SLEEP_KINDS: Record<'duration' | 'time', Kind[]> = { duration: ['string', 'number'], time: ['string'] }
 
-export type ResultKind = 'boolean' | 'string' | 'number' | keyof typeof SLEEP_KINDS
+export type ResultKind = 'boolean' | 'string' | 'number' | 'list' | 'any' | keyof typeof SLEEP_KINDS

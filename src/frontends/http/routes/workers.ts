@@ -52,8 +52,9 @@ export const WORKER_ROUTES = [
       const { tasks, name, workflow, versions, concurrency } = body
       const [lease, identity] = [context.parseLease(body.lease), identityOf(body)]
       const has = body.has.map(({ id: attempt, position }) => ({ attempt, position }))
+      const items = context.node.replica.machine.settings.version >= 2 || undefined
       const { number, reply } = await context.call(
-        { type: 'work', identity, name, tasks, workflow, versions, concurrency, has },
+        { type: 'work', identity, name, tasks, workflow, versions, concurrency, items, has },
         { lease },
       )
       return { id: requestIdOf(lease, number), unwanted: reply.unwanted }

@@ -120,6 +120,22 @@ export const WORKFLOW_ROUTES = [
     answer: 'History',
     handle: (call) => readSection(call, { type: 'run', id: call.params.run }, 'history'),
   }),
+  route({
+    name: 'listItems',
+    method: 'GET',
+    path: '/v1/runs/{run}/tasks/{task}/items',
+    summary: 'Up to 256 items of a task with `forEach`, by index, with their states and results.',
+    query: pagingSchema.extend({
+      after: countSchema.optional().describe('The last index of the page before.'),
+      open: flag('True lists only the items that are in progress or have an incident.'),
+    }),
+    answer: 'Items',
+    handle(call) {
+      const { params, query } = call
+      const open = query.open === 'true'
+      return readList(call, { type: 'items', runId: params.run, task: params.task, after: query.after, open })
+    },
+  }),
   operationRoute('cancel-run', {
     name: 'cancelRun',
     method: 'POST',

@@ -33,6 +33,7 @@ export function pauseRun(
   runs.recordRunEvent(run, { type: 'paused', by, token: token?.name, cause })
   work.spend(run.jobs.length)
   for (const job of run.jobs) withdraw(components, job)
+  runs.passDown(run)
   runGrants.leaveLine(run)
 }
 

@@ -56,6 +56,10 @@ function valueRefusalsOf(run: Run, { definition, taskPlans }: WorkflowPlan): str
 function taskRefusalOf(run: Run, before: TaskPlan, plan: WorkflowPlan, version: string): string | undefined {
   const after = plan.byName.get(before.name)
   const jobs = run.jobs.filter(({ taskPlan }) => taskPlan === before)
+  const fanOut = run.fanOuts?.get(before.name)
+  if (fanOut?.job) return 'has open items; try again once it has finished'
+  if (fanOut && !fanOut.list && after?.undo)
+    return `has run for its items without an undo task, and in ${version} it has one`
   const outcome = run.stateOf(before.original)
   const isLive = jobs.length > 0 || (outcome !== undefined && outcome !== 'done' && outcome !== 'skipped')
   if (isLive && !after) return `has not finished, and ${version} has no task of that name`

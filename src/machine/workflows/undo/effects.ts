@@ -26,6 +26,11 @@ export function countDoubt(runs: Runs, { run, taskPlan }: Job, change: 1 | -1): 
 /** Returns the effect that an undo task has to compensate for, and the task or alternate that has had it. */
 export function effectFor(run: Run, undo: TaskPlan): { effect: Effect; source: TaskPlan } {
   const undone = undo.original.undoes ?? undo
+  if (undone.fanOut) {
+    const [fanOut, { item }] = [run.fanOutOf(undone), run]
+    if (!fanOut || !item) return { effect: fanOut?.hasEffect ? 'done' : 'none', source: undone }
+    return { effect: fanOut.isDoubtful(item.index) ? 'unknown' : 'done', source: fanOut.supplierOf(item.index) }
+  }
   const chain = undone.fallbackChain
   // The original of a chain is marked as done whichever task has supplied the result, so the last one is the supplier.
   const supplier = chain.findLast((one) => run.stateOf(one) === 'done')

@@ -20,8 +20,9 @@ export function restartRun(
   // Repeating a restart succeeds, because the reply to the first call may have been lost.
   if (run.isGoingForward && run.row.restarts) return
   checkRestartable(run)
+  checkChildrenAndItems(run)
   memory.checkNewWork(liveBytes(run.version.plan))
-  work.spend(run.taskPlans.length)
+  work.spend(run.taskPlans.length + run.rowCount)
   runs.reopen(run, { by, token: token?.name })
   const undone = new Set(run.taskPlans.filter((one) => one.isNeeded && isUndone(run, one)))
   const compensated = new Set(run.taskPlans.filter((one) => one.undoes && run.stateOf(one) === 'done'))
@@ -43,6 +44,15 @@ function checkRestartable({ row: { id, status, ending } }: Run): void {
   throw new PetrelError('INVALID', `the run ${quote(id)} ${standing}, and only a run that has failed can be restarted`)
 }
 
+function checkChildrenAndItems(run: Run): void {
+  const refusal = (problem: string) => new PetrelError('INVALID', `the run ${quote(run.row.id)} ${problem}`)
+  if (run.link)
+    throw refusal(`is a child run, so retry the task that started it, in the run ${quote(run.link.row.parentId)}`)
+  for (const { taskPlan, row } of run.fanOuts?.values() ?? [])
+    if (taskPlan.undoes && row.done > 0 && run.stateOf(taskPlan) !== 'done')
+      throw refusal(`has undone only some items of ${quote(taskPlan.undoes.name)}, so start a new run instead`)
+}
+
 /** A skipped task is decided again if a task before it runs again, because its condition may then be true. */
 function keepsState(run: Run, original: TaskPlan, undone: Set<TaskPlan>): boolean {
   if (run.stateOf(original) === 'skipped') return !original.ancestors.some((earlier) => undone.has(earlier))
@@ -56,6 +66,8 @@ function keepsState(run: Run, original: TaskPlan, undone: Set<TaskPlan>): boolea
  */
 function reset({ runs }: WorkflowComponents, run: Run, taskPlan: TaskPlan, needsNewKey: boolean): void {
   const { generation = 0, repeat } = run.taskOf(taskPlan)
+  const fanOut = run.fanOuts?.get(taskPlan.name)
+  if (fanOut && (needsNewKey || taskPlan.isUndoTask)) runs.fanOuts.remove(fanOut)
   runs.change(run, taskPlan, {
     state: 'reset',
     failures: 0,

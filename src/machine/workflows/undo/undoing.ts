@@ -57,10 +57,11 @@ function isPending(run: Run, undo: TaskPlan): boolean {
   return state !== 'done' && state !== 'failed'
 }
 
-function beginIfNeeded(components: WorkflowComponents, run: Run, undo: TaskPlan): void {
+/** Begins an undo task, for a whole run or for one item, if there is an effect that it has yet to compensate for. */
+export function beginIfNeeded(components: WorkflowComponents, run: Run, undo: TaskPlan): void {
   const { runs, counters, interpreter } = components
   if (!isPending(run, undo)) return
-  if (run.grant?.state === 'abandoned') return abandon(components, run, undo)
+  if (run.holders.some(({ grant }) => grant?.state === 'abandoned')) return abandon(components, run, undo)
   const state = run.stateOf(undo)
   const { effect, source } = effectFor(run, undo)
   const isUndecided = state === undefined || state === 'skipped' || run.taskOf(undo).incident?.kind === 'outcome'

@@ -9,8 +9,9 @@ import type { Job, Run } from '../run.js'
 import { canLeaveEffect, effectFor, notUndoneOf } from './effects.js'
 
 /** Returns the ending of the idempotency key of a task that runs again after it has been undone. */
-export function generationSuffixOf(run: Run, { index }: TaskPlan): string {
-  const generation = run.tasks[index]?.generation
+export function generationSuffixOf(run: Run, taskPlan: TaskPlan): string {
+  // All the items of a task, and its alternates too, take their generation from the task's own row.
+  const generation = run.owner.tasks[(run.item ? taskPlan.original : taskPlan).index]?.generation
   return generation === undefined ? '' : `:again-${generation}`
 }
 
@@ -24,12 +25,13 @@ export function undoFieldsOf(
   }
   if (!taskPlan.isUndoTask) return fields
   const { effect, source } = effectFor(run, taskPlan)
-  const { state, repeat } = run.taskOf(source)
+  const { state, repeat } = run.tasks[source.index] ?? {}
   // A repetition that was cut short is described by the last iteration that gave a result.
   const previous = state === 'done' ? null : repeat?.previous
   const about = { task: source.name, key: keyOf(run, source, repeat && repeat.iteration - (previous ? 1 : 0)) }
   if (effect !== 'done') return { ...fields, undoes: { ...about, outcome: 'unknown' } }
-  const output: unknown = JSON.parse(previous ?? run.taskOf(source.original).output ?? 'null')
+  const result = run.item ? run.item.fanOut.source.resultOf(run.item.index) : run.taskOf(source.original).output
+  const output: unknown = JSON.parse(previous ?? result ?? 'null')
   return { ...fields, undoes: { ...about, outcome: 'done', output } }
 }
 
