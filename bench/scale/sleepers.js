@@ -38,7 +38,7 @@ export async function sleepers({ runs }) {
     const launch = () => reaper.spawn([node, ...flags, main, 'serve', '--config', configFile], {})
     const open = () => eventually(() => connect({ endpoints: endpoint }).catch(() => false), PATIENCE_MS)
     const residentOf = ({ process: { pid } }) =>
-      `${rounded(megabytesOf(pid, 'VmRSS'))} MB, at most ${rounded(megabytesOf(pid, 'VmHWM'))} MB`
+      `${rounded(megabytesOf(pid, 'VmRSS'))} MB, of which ${rounded(megabytesOf(pid, 'RssFile'))} MB are mapped files; at most ${rounded(megabytesOf(pid, 'VmHWM'))} MB`
 
     let child = launch()
     const clients = await Promise.all(times(4, open))

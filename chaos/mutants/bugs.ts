@@ -286,6 +286,10 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/workflows/attempt-results', {
     'repeated-result-refused': ['if (task.winner === fence) return', 'if (false) return'],
   }),
+  ...inFile('machine/workflows/sleep', {
+    'sleep-counted-from-zero': ['historyWriter.now + sleep.forMs', 'sleep.forMs'],
+    'report-wakes-later-sleeps': [' && queue.nextDue <= time', ' && (queue.nextDue <= time || job.row.wakeAt)'],
+  }),
   ...inFile('machine/workflows/signal-store', {
     'consumed-signal-id-forgotten': [
       'if (row.id === null) return this.delete',

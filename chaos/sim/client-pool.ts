@@ -54,7 +54,7 @@ export class ClientPool {
     this.workloads = new Map(
       Object.entries(WORKLOADS).map(([name, make]) => [
         name,
-        make({ reference, users: plan.users, drift: cluster.drift, prng }),
+        make({ reference, users: plan.users, drift: cluster.drift, prng, wallClock: () => cluster.now }),
       ]),
     )
     for (const name of plan.workloads) this.servedSince.set(name, -1)

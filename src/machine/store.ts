@@ -1,17 +1,14 @@
 import { assertDefined } from '../base/assert.js'
-import { ShardedMap } from '../base/sharded-map.js'
 import { ChangeFeed } from './change-feed.js'
 import { StateHash, tableOfKey } from './core/state-hash.js'
+import { EncodedRecords, type RowId as Id } from './encoded-records.js'
 import { type DirtyRow, MemoryMeter } from './memory/meter.js'
 import type { Sizing } from './memory/sizing.js'
-import { digestIn, type RecordSummary, sizeIn, summarize } from './record-summary.js'
 
 /** A record's key and its JSON. */
 export type StateRecord = [key: string, value: string]
 /** A record to write. A null value deletes the record. */
 export type RecordChange = [key: string, value: string | null]
-
-type Id = string | number
 
 const ROWS_PER_STEP = 1024
 /** What the store itself keeps for each row: its id, its digest and its size. */
@@ -21,7 +18,7 @@ export const ROW_BYTES = 150
 interface TableState extends Sizing<never> {
   idOf: (row: never) => Id
   restore: (row: never) => void
-  encoded: ShardedMap<Id, RecordSummary>
+  encoded: EncodedRecords
   /** The rows that have changed since they were last encoded. */
   dirty: Map<Id, DirtyRow>
   /** Rows that have been loaded, and not yet restored. */
@@ -46,7 +43,7 @@ export class Table<Row> {
     const id = this.idOf(row)
     this.change(id, null)
     // Most grants come and go between two checkpoints, and then there is nothing to write.
-    if (!tableState.encoded.has(id)) tableState.dirty.delete(id)
+    if (!tableState.encoded.get(id)) tableState.dirty.delete(id)
     tableState.deletions++
   }
 
@@ -54,7 +51,7 @@ export class Table<Row> {
     const { dirty, encoded, kind, bytesOf } = this.tableState
     let change = dirty.get(id)
     if (change) change.row = row
-    else dirty.set(id, (change = { row, kind, bytesOf, bytes: sizeIn(encoded.get(id)), listed: false }))
+    else dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
     this.meter.note(change)
   }
 }
@@ -70,14 +67,23 @@ export class Store {
   private unsaved = new Map<string, string | null>()
   private readonly stateHash = new StateHash()
 
-  /** Creates a table. `restore` is given its stored rows in no particular order, after all rows of earlier tables. */
-  table<Row>(name: string, idOf: (row: Row) => Id, restore: (row: Row) => void, sizing: Sizing<Row>): Table<Row> {
+  /**
+   * Creates a table. `restore` is given its stored rows in no particular order, after all rows of earlier tables.
+   * `numberOf` saves memory in a very large table, as `EncodedRecords` explains.
+   */
+  table<Row>(
+    name: string,
+    idOf: (row: Row) => Id,
+    restore: (row: Row) => void,
+    sizing: Sizing<Row>,
+    numberOf?: (id: Id) => number,
+  ): Table<Row> {
     const tableState: TableState = {
       idOf,
       restore,
       kind: sizing.kind,
       bytesOf: (row) => ROW_BYTES + sizing.bytesOf(row),
-      encoded: new ShardedMap(),
+      encoded: new EncodedRecords(numberOf),
       dirty: new Map(),
       loaded: [],
       deletions: 0,
@@ -95,7 +101,7 @@ export class Store {
       if (tableState) {
         const row: unknown = JSON.parse(value)
         tableState.loaded.push(row)
-        tableState.encoded.set(tableState.idOf(row as never), summarize(digest, 0))
+        tableState.encoded.set(tableState.idOf(row as never), digest, 0)
       } else this.unknownTable ??= name
     }
   }
@@ -110,7 +116,7 @@ export class Store {
         const id = idOf(row)
         restore(row)
         const bytes = bytesOf(row)
-        encoded.set(id, summarize(digestIn(assertDefined(encoded.get(id), 'the loaded record')), bytes))
+        encoded.set(id, assertDefined(encoded.get(id), 'the loaded record'), bytes)
         this.meter.add(kind, bytes)
         if (++count % ROWS_PER_STEP === 0) yield
       }
@@ -151,9 +157,9 @@ export class Store {
         const key = `${name}:${JSON.stringify(id)}`
         const value = row === null ? null : JSON.stringify(row)
         const previous = tableState.encoded.get(id)
-        if (previous !== undefined) this.stateHash.remove(digestIn(previous))
+        if (previous) this.stateHash.remove(previous)
         if (value === null) tableState.encoded.delete(id)
-        else tableState.encoded.set(id, summarize(this.stateHash.add(key, value), bytes))
+        else tableState.encoded.set(id, this.stateHash.add(key, value), bytes)
         this.unsaved.set(key, value)
         tableState.dirty.delete(id)
       }

@@ -1,12 +1,18 @@
 // Sets the V8 flags with which a node serves.
-import { setFlagsFromString } from 'node:v8'
+import { getHeapStatistics, setFlagsFromString } from 'node:v8'
+
+/**
+ * How far the heap may grow past its live data before it is collected. V8 would allow four times the live data. A large
+ * heap gets a smaller share, as near to `bytes` as the range allows.
+ */
+const GROWTH = { mostPercent: 30, leastPercent: 10, bytes: 128 * 1024 * 1024 }
+const GROWTH_CHECK_INTERVAL_MS = 1000
 
 const SERVING_FLAGS = [
   // Few objects survive a turn, so waking the helper threads of the garbage collector takes longer than the copying
   // that they would share.
   '--no-parallel-scavenge',
-  // Without this flag, the heap may grow to four times the live data before it is collected.
-  '--heap-growing-percent=30',
+  `--heap-growing-percent=${GROWTH.mostPercent}`,
   // Node 20 has one optimizing compiler, which by default waits until thousands of entries have been applied. Later
   // versions of Node lack this flag.
   ...(process.versions.node.startsWith('20.') ? ['--interrupt-budget=10000'] : []),
@@ -18,6 +24,21 @@ const SERVING_FLAGS = [
  */
 export function keepYoungGenerationSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1')
+}
+
+/**
+ * Limits the garbage that a large heap may hold, from now on. Call it before the state is loaded, so that loading a
+ * large state takes no more memory than serving it.
+ */
+export function limitGarbageInLargeHeap(): void {
+  let wasLarge = false
+  setInterval(() => {
+    const percent = Math.ceil((100 * GROWTH.bytes) / getHeapStatistics().used_heap_size)
+    const isLarge = percent < GROWTH.mostPercent
+    const allowed = isLarge ? Math.max(GROWTH.leastPercent, percent) : GROWTH.mostPercent
+    if (isLarge || wasLarge) setFlagsFromString(`--heap-growing-percent=${allowed}`)
+    wasLarge = isLarge
+  }, GROWTH_CHECK_INTERVAL_MS).unref()
 }
 
 /**

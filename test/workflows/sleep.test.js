@@ -4,6 +4,7 @@ import { Machine } from '#src/machine/machine.js'
 import { readWorkflow, verifyWorkflow } from '#src/spec/workflow/read.js'
 import { deploy } from '../support/fillers.js'
 import { MachineDriver } from '../support/machine-driver.js'
+import { setUpSchedules } from '../support/schedules.js'
 import { setUpWorkflow } from '../support/workflows.js'
 
 const DAY_MS = 86_400_000
@@ -134,4 +135,20 @@ t.test('times are read with their offsets, and rounded up', async (t) => {
   ])
   for (const text of ['2031-02-30T12:00Z', '2031-05-01T24:00Z', '2031-05-01T12:00+24:00', '2031-05-01T12:00', 'May 1'])
     t.equal(parseIsoTime(text), undefined, text)
+})
+
+t.test('after an outage a time is kept, a duration is not shortened, and the view is corrected', async (t) => {
+  const { client, call, now, outageUntil, jumpTo } = await setUpSchedules('2031-04-01T00:00')
+  const tasks = { time: { sleep: { until: NOON } }, duration: { sleep: '1h' } }
+  await call(client.deployWorkflow({ workflow: 'w', tasks }))
+  await call(client.startRun('w', { id: 'r' }))
+  const view = async () => (await call(client.getRun('r'))).tasks
+  await outageUntil('2031-05-01T11:59')
+  const { time, duration } = await view()
+  t.same([time.state, time.wakesAt, duration.state], ['sleeping', Date.parse(NOON), 'sleeping'])
+  t.ok(Math.abs(duration.wakesAt - now() - 3_600_000) < 10_000, 'nearly the whole hour is left')
+  await jumpTo('2031-05-01T11:59:58')
+  t.equal((await view()).time.state, 'sleeping')
+  await jumpTo('2031-05-01T11:59:59')
+  t.match(await view(), { time: { state: 'done' }, duration: { state: 'sleeping' } })
 })

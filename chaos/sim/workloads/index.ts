@@ -13,6 +13,7 @@ import { revocations } from './revocations.js'
 import { sagas } from './sagas.js'
 import { schedules } from './schedules.js'
 import { signals } from './signals.js'
+import { sleeps } from './sleeps.js'
 import { tenants } from './tenants.js'
 import { workflows } from './workflows.js'
 import type { WorkloadContext, Workload } from './workload.js'
@@ -37,6 +38,7 @@ export const WORKLOADS = {
   group: groups,
   workflow: workflows,
   signal: signals,
+  sleep: sleeps,
   saga: sagas,
   schedule: schedules,
 } satisfies Record<string, (setting: WorkloadContext) => Workload>

@@ -41,4 +41,6 @@ export interface WorkloadContext {
   /** Each process's clock runs fast or slow by up to this fraction. */
   drift: number
   prng: Prng
+  /** Reads the nodes' wall clock, which is the simulated time. */
+  wallClock: () => number
 }

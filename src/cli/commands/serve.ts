@@ -1,6 +1,6 @@
 // `petrel serve` runs one node in this process.
 import type { Command } from 'commander'
-import { keepYoungGenerationSmall } from '../../node/v8-tuning.js'
+import { keepYoungGenerationSmall, limitGarbageInLargeHeap } from '../../node/v8-tuning.js'
 import { INSECURE_OPTION } from '../options.js'
 import { stopSignal } from '../signals.js'
 
@@ -14,6 +14,7 @@ export function defineServe(command: Command): void {
 async function serve({ config, insecure }: { config: string; insecure?: boolean }): Promise<void> {
   // V8 is tuned first, so that the setting already applies while the node's modules load.
   keepYoungGenerationSmall()
+  limitGarbageInLargeHeap()
   const [{ loadConfig }, { runNode }] = await Promise.all([
     import('../../node/config.js'),
     import('../../node/node.js'),

@@ -126,6 +126,7 @@ export class Jobs {
         run.jobs.sort(byId)
       },
       JOB_SIZING,
+      Number,
     )
   }
 

@@ -1,4 +1,5 @@
 import { PetrelError, quote } from '../../api/errors.js'
+import { LIMITS } from '../../api/limits.js'
 import type { Writes } from '../../api/workflow-operations.js'
 import { assertDefined } from '../../base/assert.js'
 import { KeyedList } from '../../base/keyed-list.js'
@@ -37,6 +38,13 @@ function shareEmptyLists(task: TaskRow): TaskRow {
   return task
 }
 
+/** Turns a task's id, which is `RUN/STAGE`, into a number that no other task has. */
+function numberOfTaskId(id: string | number): number {
+  const text = String(id)
+  const slash = text.indexOf('/')
+  return Number(text.slice(0, slash)) * LIMITS.workflowTasks + Number(text.slice(slash + 1))
+}
+
 /** Stores all runs with their tasks and data objects, and removes each run when its retention has passed. */
 export class Runs {
   readonly byNumber = new KeyedList<Run>(({ row }) => row.number)
@@ -70,6 +78,7 @@ export class Runs {
       ({ number }) => number,
       (row) => void this.track(row),
       runSizing((row) => versions.find(row.workflow, row.version).plan),
+      Number,
     )
     this.taskTable = store.table<TaskRow>(
       'task',
@@ -79,6 +88,7 @@ export class Runs {
         this.index(run.putTask(shareEmptyLists(task)), run, 1)
       },
       TASK_SIZING,
+      numberOfTaskId,
     )
     this.dataTable = store.table<DataRow>(
       'data',
