@@ -105,6 +105,19 @@ t.test('a transaction commits each iteration before the next begins', async (t) 
   t.equal(run().row.status, 'done')
 })
 
+t.test('a worker is told that its outcome is unknown once too many later attempts have failed', async (t) => {
+  const { driver, current, tell, report } = drive({ retry: { attempts: 100, backoff: 0 } })
+  const winner = current()
+  report({ ready: false })
+  driver.elapse(1000)
+  for (let count = 0; count < 20; count++) {
+    tell('task-failed', current(), { cause: 'not now' })
+    driver.elapse(1)
+  }
+  report({ ready: false })
+  t.equal(report({ ready: false }, winner), 'forgotten')
+})
+
 t.test('maxRepeats ends in an incident, whose retry gets all the repeats again under new keys', async (t) => {
   const { driver, run, report, task, resolve } = drive({ maxRepeats: 2 })
   for (const iteration of [3, 5]) {

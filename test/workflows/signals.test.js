@@ -2,6 +2,7 @@ import t from 'tap'
 import { LIMITS } from '#src/api/limits.js'
 import { deploy } from '../support/fillers.js'
 import { MachineDriver } from '../support/machine-driver.js'
+import { setUpCluster } from '../support/messaging.js'
 import { setUpWorkflow } from '../support/workflows.js'
 
 const DAY_MS = 86_400_000
@@ -99,6 +100,14 @@ t.test('a repeated wait takes one kept signal in each entry, and remembers a lim
   driver.elapse(1)
   t.same([run().tasks[1].repeat.iteration, run().mailbox.size], [LIMITS.signalIds + 2, LIMITS.signalIds])
   t.same([send('go', 1, 's1').count, send('go', 0, 's0').count], [0, 1])
+})
+
+t.test('a cluster of version 1 refuses signals and repeats, and names the upgrade', async (t) => {
+  const { call, admin } = await setUpCluster({ version: 1 })
+  const message = /petrel upgrade/
+  await t.rejects(call(admin.signalRun('r', 'go')), { message })
+  for (const task of [{ waitFor: 'go' }, { until: 'output.task' }])
+    await t.rejects(call(admin.deployWorkflow({ workflow: 'w', tasks: { task } })), { message })
 })
 
 t.test('keys that do not fit a wait are refused', async (t) => {
