@@ -58,6 +58,18 @@ t.test('a waiting job asks again with its new settings, of the workers of its ne
   t.same([old.take(), tasksOf(m.drain(fresh))], [[], ['a']])
 })
 
+t.test('a job that is fetched after the migration has the version for which its worker was chosen', async (t) => {
+  const m = new OperatedMachine({ a: {}, b: { after: 'a' } })
+  m.start()
+  const old = m.worker(['a', 'b'], { workflow: 'w', versions: [1] })
+  old.done(old.take()[0])
+  m.deploy({ b: {} })
+  t.match(m.dryRun().refusals, [/"b" is running with the output of "a"/])
+  m.deploy({ a: {}, b: { after: 'a' }, c: { user: 'x' } })
+  m.migrate(3)
+  t.match(old.take(), [{ task: 'b', version: 1, output: { a: 'a' } }])
+})
+
 t.test('a corrected condition is evaluated again, and a paused run stays paused', async (t) => {
   const m = new OperatedMachine({ a: { when: 'input.amuont > 1' } })
   m.start('r', { amount: 2 })

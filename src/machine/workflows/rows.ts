@@ -197,6 +197,8 @@ export interface JobRow {
   child?: number
   /** Why a `delegated` job is being stopped, and whether its task then gets no further attempt. */
   stopping?: { cause: string; isFinal: boolean }
+  /** The run's version when the job got this position in a worker's inbox, if the run has been migrated since. */
+  assignedUnder?: { position: number; version: number }
   /** A digest of what the job's task uses. It is computed when the job's turn to request a grant first comes. */
   wants?: string
   /** The values of the task's `fair` and `priority`. They are computed when the job stops being `barred`. */

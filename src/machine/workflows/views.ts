@@ -25,7 +25,7 @@ import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
 import { countItemIncidents, describeDelegation, itemFieldsOf, itemIncidentIdsOf } from './delegation/views.js'
 import { listItems, parentFieldOf, sharedValuesOf } from './delegation/views.js'
-import { indexOfAttempt } from './operating/attempt-ids.js'
+import { assignedVersionOf, indexOfAttempt } from './operating/attempt-ids.js'
 import type { EventRow, JobState } from './rows.js'
 import { isProtected, type Job, type Run } from './run.js'
 import { isUndone } from './undo/effects.js'
@@ -59,13 +59,13 @@ function dataOf({ data }: Run, names: string[]): DataViews {
 /** With `isShared`, the values that a worker reads for itself are left out. */
 function taskInputOf(job: Job, isShared = false): TaskInput {
   const { run, taskPlan } = job
-  const { id: runId, workflow, version } = run.row
+  const { id: runId, workflow } = run.row
   const { name: task, objects, writes } = taskPlan
   const [input, output] = isShared ? [null, {}] : [parsed(run.row.input), run.owner.outputsOf(taskPlan.ancestors)]
   return {
     runId,
     workflow,
-    version,
+    version: assignedVersionOf(job),
     task,
     input,
     output,

@@ -2,7 +2,7 @@
 // a run remembers the earlier indexes when a migration changes them.
 import type { TaskPlan, WorkflowPlan } from '../../../spec/workflow/plan.js'
 import type { FormerIndexes } from '../rows.js'
-import type { Run } from '../run.js'
+import type { Job, Run } from '../run.js'
 
 const namesAt = ({ row }: Run, fence: number) => row.formerIndexes?.find(({ lastFence }) => fence <= lastFence)?.names
 
@@ -17,6 +17,10 @@ export function taskOfAttempt(run: Run, index: number, fence: number): TaskPlan 
 /** Returns the index for the id of the task's attempt that has this fence. */
 export const indexOfAttempt = (run: Run, { name, index }: TaskPlan, fence: number): number =>
   namesAt(run, fence)?.indexOf(name) ?? index
+
+/** Returns the version that the job's run had when the job was given to its present worker. */
+export const assignedVersionOf = ({ row: { assignedUnder, position }, run }: Job): number =>
+  assignedUnder?.position === position ? assignedUnder.version : run.row.version
 
 /** Returns what the run must remember once it follows the new plan. Only workers' tasks have attempt ids. */
 export function formerIndexesFor(run: Run, { byName }: WorkflowPlan, lastFence: number): FormerIndexes[] {

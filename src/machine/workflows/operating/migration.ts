@@ -7,11 +7,11 @@ import type { AuthToken } from '../../core/auth-tokens.js'
 import { runBytes } from '../../memory/workflow-sizes.js'
 import type { WorkflowComponents } from '../components.js'
 import type { RunRow } from '../rows.js'
-import type { Run } from '../run.js'
+import type { Job, Run } from '../run.js'
 import { canLeaveEffect } from '../undo/effects.js'
 import { isSameJson } from '../values.js'
 import type { Version } from '../versions.js'
-import { formerIndexesFor } from './attempt-ids.js'
+import { assignedVersionOf, formerIndexesFor } from './attempt-ids.js'
 import { checkGoingForward, withdraw } from './pauses.js'
 import { isUnderWay, refusalsOf } from './refusals.js'
 
@@ -42,6 +42,7 @@ export function migrateRun(
   if (growth > 0) memory.checkNewWork(growth)
 
   for (const job of run.jobs) withdraw(components, job)
+  for (const job of run.jobs) keepAssignedVersion(components, job)
   for (const taskPlan of run.taskPlans) {
     const counterpart = target.plan.byName.get(taskPlan.name)
     if (counterpart && run.tasks[taskPlan.index]) adaptTask(components, run, taskPlan, counterpart)
@@ -54,6 +55,12 @@ export function migrateRun(
   })
   runs.recordRunEvent(run, { type: 'migrated', by, token: token?.name, cause: `from version ${from} to ${version}` })
   interpreter.proceed(run)
+}
+
+/** A worker may fetch its job only after the migration, and must then still get the version that it was chosen for. */
+function keepAssignedVersion({ jobs }: WorkflowComponents, job: Job): void {
+  const { state, position } = job.row
+  if (state === 'running') jobs.change(job, { assignedUnder: { position, version: assignedVersionOf(job) } })
 }
 
 function rowChangesFor({ counters }: WorkflowComponents, run: Run, { plan }: Version): Partial<RunRow> {

@@ -76,6 +76,11 @@ function taskRefusalOf(run: Run, before: TaskPlan, plan: WorkflowPlan, version: 
   const held = jobs.some(isUnderWay) && differing('uses', 'reads', 'writes')
   if (held)
     return `has an attempt under way, and in ${version} it has other ${quote(held)}; try again once that has ended`
+  // A worker that has yet to fetch its job would not get an output that its handler for the old version reads.
+  const kept = new Set(after.ancestors.map(({ name }) => name))
+  const lost = before.ancestors.find((earlier) => run.stateOf(earlier) === 'done' && !kept.has(earlier.name))
+  if (lost && jobs.some(({ row }) => row.state === 'running'))
+    return `is running with the output of ${quote(lost.name)}, which ${version} does not give it; try again once it has ended`
   if (state === 'skipped' || state === 'reset' || !differing('after', 'join')) return undefined
   const missing = missingDependenciesOf(run, after)
   return missing && `has begun, but in ${version} it comes after ${missing}, which the run has not done`
