@@ -167,3 +167,21 @@ t.test('the library migrates all runs of a workflow, and reports those that stay
   await call(first.resume())
   t.same((await call(first.result())).output, { a: 2, b: 'b' })
 })
+
+t.test('a pause holds items back, a child goes on, and a fan-out must finish before a migration', async (t) => {
+  const m = new OperatedMachine({ inner: {} }, { workflow: 'part' })
+  const tasks = { each: { forEach: 'input.items', concurrency: 1 }, child: { run: 'part' } }
+  m.deploy(tasks)
+  m.start('r', { items: [1, 2] })
+  const worker = m.worker(['each'], { items: true })
+  m.pause()
+  t.same([m.drain(worker).length, worker.take()], [1, []])
+  m.deploy({ last: { user: 'x' }, child: tasks.child, each: tasks.each })
+  t.match(m.dryRun().refusals, [/"each" has open items/])
+  m.resume()
+  t.equal(m.drain(worker).length, 1)
+  m.pause()
+  m.migrate()
+  t.same(tasksOf(m.drain(m.worker(['inner']))), ['inner'])
+  t.same(m.view().output, { each: ['each', 'each'], child: { inner: 'inner' } })
+})
