@@ -14,8 +14,8 @@ const BYSTANDERS = 20
 const PATIENCE_MS = 180_000
 /** The timers fall due after this long for each run, which leaves the time to start them all. */
 const LEAD_MS_PER_RUN = 0.4
-/** V8 prints the size of the heap, in MiB, before and after each major collection. */
-const HEAP_AFTER_COLLECTION = /Mark-Compact .*?-> ([\d.]+) \(/g
+/** V8 prints the size of the heap, in MiB, before and after each major collection, with what it has reserved in brackets. */
+const HEAP_AFTER_COLLECTION = /Mark-Compact .*?-> ([\d.]+ \([\d.]+\))/g
 
 /** The sleep is the first of 50 tasks in a row. */
 function workflowOf(sleep) {
@@ -52,7 +52,10 @@ export async function sleepers({ runs }) {
         `${rounded(usedBytes / MIB)} of ${rounded(budgetBytes / MIB)} MiB`,
       ],
       ['resident memory', residentOf(child)],
-      ['the heap after its last collection, MiB', [...child.stdout.matchAll(HEAP_AFTER_COLLECTION)].at(-1)?.[1] ?? '-'],
+      [
+        'the heap after its last collection (and reserved), MiB',
+        [...child.stdout.matchAll(HEAP_AFTER_COLLECTION)].at(-1)?.[1] ?? '-',
+      ],
       ['the longest stall while they started', stalls()],
     ]
     await Promise.all(clients.map((client) => client.close()))

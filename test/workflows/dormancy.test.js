@@ -49,6 +49,16 @@ t.test('a run with other work, or with an incident, keeps its whole charge', asy
   t.equal(isDormant(), true)
 })
 
+t.test('items that sleep do not make their run dormant', async (t) => {
+  const { stage, caller, runs } = await setUp({ rest: { forEach: '[1, 2]', sleep: '1s' }, next: { after: 'rest' } })
+  await caller.do(startRun(0))
+  t.equal(runs()[0].row.dormantBytes, undefined)
+  t.equal(new Machine(stage.records()).memory.used, stage.used)
+  stage.now += 1000
+  stage.catchUp()
+  t.equal(runs()[0].jobs[0].row.state, 'queued')
+})
+
 t.test('a dormant run can be paused past its time, migrated and resumed', async (t) => {
   const { stage, caller, runs } = await setUp(tasksAfterSleep(1))
   await caller.do(startRun(0))

@@ -41,13 +41,14 @@ export class Run {
   tasks: (TaskRow | undefined)[] = []
   /** The run's jobs, in order of id. */
   jobs: Job[] = []
-  data: Map<string, DataRow> | undefined
-  mailbox: Mailbox | undefined
-  grant: RunGrantRow | undefined
+  // Most runs have none of the next five fields. With `declare`, a field takes no memory until it is set.
+  declare data: Map<string, DataRow> | undefined
+  declare mailbox: Mailbox | undefined
+  declare grant: RunGrantRow | undefined
   /** The run's fan-outs, by the name of the task. */
-  fanOuts: Map<string, FanOut> | undefined
+  declare fanOuts: Map<string, FanOut> | undefined
   /** It is set if the run is a child run. */
-  link: ChildLink | undefined
+  declare link: ChildLink | undefined
   /** The number of jobs for which `isWorking` is true in the run's items and in all the runs below it. */
   workingBelow = 0
   /** The number of tasks that are done or skipped, not counting alternates. */
