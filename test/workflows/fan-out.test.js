@@ -164,6 +164,20 @@ t.test('opening and cancelling many items is spread over entries, and no item be
   t.same([worker.take(), m.view().status], [[], 'cancelled'])
 })
 
+t.test('while memory is full, each queued item begins once, and a fan-out opens one item at a time', async (t) => {
+  const m = new DelegatingMachine({ a: { forEach: 'range(30)', concurrency: 20 } })
+  m.start()
+  m.deployOther('ballast', { x: {} })
+  for (const id of 'abcde') m.must({ type: 'start-run', workflow: 'ballast', id, input: `"${'x'.repeat(220_000)}"` })
+  m.must({ type: 'set-limits', limits: { memoryBytes: 2 ** 20 } })
+  const worker = m.worker(['a'], { concurrency: 4 })
+  const first = worker.take()
+  for (const job of first.toReversed()) worker.done(job)
+  t.same([m.machine.memory.isFull, m.view().tasks.a.items.open], [true, 16])
+  t.same(indexesOf([...first, ...m.drain(worker)]), [...Array(30).keys()])
+  t.equal(m.view().status, 'done')
+})
+
 t.test('a pause holds the items back, and a migration waits for them', async (t) => {
   const tasks = { a: { forEach: 'range(3)', concurrency: 2 }, b: { after: 'a' } }
   const m = new DelegatingMachine(tasks)

@@ -4,7 +4,7 @@ import type { WorkflowComponents } from './components.js'
 import { isOvertaken } from './delegation/endings.js'
 import { revoked } from './interpreter.js'
 import { byGrantOrder, byRank, isOrdered, priorityOf, type Rank } from './job-flows.js'
-import { byId, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
+import { byId, byUrgency, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from './jobs.js'
 import { mustHoldTimer } from './operating/pauses.js'
 import { deadlineOf, outOfTime, withAttempt } from './repeats.js'
 import type { Job } from './run.js'
@@ -38,8 +38,6 @@ const giveBack = (job: Job): DispatchStep => ({
   priority: priorityOf(job),
   position: job.row.id,
 })
-
-const byUrgency = (a: Job, b: Job): number => urgencyOf(a) - urgencyOf(b) || byId(a, b)
 
 /** Takes one candidate from each version, and returns the first of them in the given order. */
 function firstOf<T>(

@@ -38,8 +38,8 @@ export interface VersionQueue {
   isOfItems: boolean
   /** The queued jobs that need only a worker. */
   ready: SortedMap<Job>
-  /** All the queued jobs that need only a worker, including those in `ordered`, keyed by `urgencyOf`. */
-  urgent: SortedMap<Job>
+  /** All the queued jobs that need only a worker, including those in `ordered`, in the order of `byUrgency`. */
+  urgent: SortedList<Job>
   /** The queued jobs that have yet to request a grant for what their task uses. */
   needGrant: SortedMap<Job>
   requestLimiter: GrantRequestLimiter
@@ -62,6 +62,9 @@ export const byId = (a: Job, b: Job): number => a.row.id - b.row.id
  */
 export const urgencyOf = ({ row }: Job): number => (row.duty === 'run' ? row.run : row.id - Number.MAX_SAFE_INTEGER)
 
+/** The items of one run all have the same urgency, so the id breaks ties. */
+export const byUrgency = (a: Job, b: Job): number => urgencyOf(a) - urgencyOf(b) || byId(a, b)
+
 /** Whether a queued job has to request a grant before a worker can have it. */
 export const mustAsk = ({ row, taskPlan }: Job): boolean =>
   row.duty === 'run' && taskPlan.uses.length > 0 && row.ticket === null
@@ -70,7 +73,7 @@ const emptyVersionQueue = (version: number, isOfItems: boolean): VersionQueue =>
   version,
   isOfItems,
   ready: new SortedMap(),
-  urgent: new SortedMap(),
+  urgent: new SortedList(byUrgency),
   needGrant: new SortedMap(),
   requestLimiter: new GrantRequestLimiter(),
   ordered: undefined,
@@ -281,7 +284,7 @@ export class Jobs {
     if (state === 'queued') {
       const needsGrant = mustAsk(job)
       if (!hasFlow) updateIndex(needsGrant ? queue.needGrant : queue.ready, id, job, change)
-      if (!needsGrant) updateIndex(queue.urgent, urgencyOf(job), job, change)
+      if (!needsGrant) queue.urgent.update(job, change)
       else if (!hasFlow) queue.requestLimiter.indexQueued(job, change)
       if (change > 0) this.dirtyTasks.add(task)
     }
