@@ -52,6 +52,19 @@ export const sessionOperations = [
     ],
     newNames: ({ session }) => [session],
   }),
+  // Creates a session, or changes its protocol while it is in use. The definition comes from the query `prepare`.
+  defineOperation({
+    type: 'update-session',
+    request: { session: name, definition: z.string().max(LIMITS.protocolBytes) },
+    reply: ['ok'],
+    scope: adminOnly,
+    needsLease: false,
+    resources: 'allocates',
+    persistent: false,
+    since: 2,
+    startsCleanup: true,
+    newNames: ({ session }) => [session],
+  }),
   // Adds a participant to a session.
   defineOperation({
     type: 'enroll',

@@ -6,10 +6,10 @@ import { CLUSTER_VERSION } from '../api/versions.js'
 /** How many valid definitions a node remembers. A client usually sends one to the node that has just prepared it. */
 const MAX_REMEMBERED = 4096
 
-export type Defining = OperationOf<'create' | 'deploy'>
+export type Defining = OperationOf<'create' | 'update-session' | 'deploy'>
 
 export const isDefining = (operation: Operation): operation is Defining =>
-  operation.type === 'create' || operation.type === 'deploy'
+  operation.type === 'create' || operation.type === 'update-session' || operation.type === 'deploy'
 
 /** Compiles protocols and workflows off the node's main thread, because a large one would delay Raft's heartbeats. */
 export interface DefinitionCompiler {
@@ -32,7 +32,7 @@ export interface VersionSource {
  * A definition is hashed as UTF-16, because UTF-8 gives one digest to two texts that differ only in lone surrogates.
  */
 const digestOf = ({ type, definition }: Pick<Defining, 'type' | 'definition'>): string =>
-  type + hash('sha256', Buffer.from(definition, 'utf16le'), 'base64')
+  (type === 'deploy' ? 'workflow' : 'protocol') + hash('sha256', Buffer.from(definition, 'utf16le'), 'base64')
 
 /** Ensures that only valid definitions enter the log, since a node stops at one that it cannot compile. */
 export class Definitions {

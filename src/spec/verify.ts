@@ -4,7 +4,7 @@ import { verifyWorkflow } from './workflow/read.js'
 
 /** Validates the definition in an operation, which a client may have written itself. Returns the text for the log. */
 export function verifyDefinition(
-  { type, definition }: OperationOf<'create' | 'deploy'>,
+  { type, definition }: OperationOf<'create' | 'update-session' | 'deploy'>,
   clusterVersion?: number,
 ): string {
   if (type === 'deploy') return verifyWorkflow(definition, clusterVersion)

@@ -99,6 +99,7 @@ const COORDINATION = [
   { type: 'resume-rate', name: 'api' },
   { type: 'resolve', session, fence: 2, as: 'rollback' },
   { type: 'set', session, params: { slots: 2 } },
+  { type: 'update-session', session, definition: definitionOf({ ...JOBS, patience: '3s' }) },
   { type: 'retract', session, ...participant },
   { type: 'leave', session, ...participant, dryRun: false },
   { type: 'cancel-waiter', session, id: '1/2' },

@@ -66,7 +66,7 @@ export function checkSizes(
   ) {
     throw new PetrelError('LIMIT', `a name has at most ${nameLength} characters`)
   }
-  if (operation.type !== 'create') return
+  if (operation.type !== 'create' && operation.type !== 'update-session') return
   const { definition } = operation
   if (protocolBytes < LIMITS.protocolBytes && Buffer.byteLength(definition) > protocolBytes) {
     throw new PetrelError('LIMIT', `the protocol is larger than ${protocolBytes} bytes as JSON`)

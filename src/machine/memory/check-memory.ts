@@ -20,7 +20,8 @@ export function checkMemory(
 ): void {
   if (!memory.isEnforced) return
   switch (operation.type) {
-    case 'create': {
+    case 'create':
+    case 'update-session': {
       const { session, definition } = operation
       // Creating a session that exists already adds nothing.
       if (sessionTable.get(session)) return

@@ -53,6 +53,7 @@ export class Sessions implements Module {
 
   readonly handlers: HandlersOf<typeof sessionOperations | typeof policyOperations> = {
     create: ({ session, definition }) => this.sessionTable.create(session, definition),
+    'update-session': ({ session, definition }) => this.sessionTable.create(session, definition),
     enroll: (operation, { lease, seq, now }) =>
       this.hooks.onEnrolled(this.enrolment.enroll(lease, seq, operation), now),
     retract: (operation, { lease }) => this.enrolment.retract(lease, operation),
