@@ -31,9 +31,11 @@ t.test('seeded bad input stops no node and changes no state', async (t) => {
   const fuzzed = routes.filter(([path]) => /^\/v1\/(?!backup|worklists.*events)/.test(path))
   for (let round = 0; round < 300 * Number(process.env.SEEDS ?? 1); round++) {
     const [path, method, { requestBody }] = prng.pick(fuzzed)
-    const keys = Object.keys(requestBody?.content['application/json']?.schema.properties ?? { stray: 1 })
-    // Null gives a limit its default, so one value is a list of lists, which nothing takes.
-    const wrong = { [prng.pick(keys)]: prng.pick(values), [prng.pick(keys)]: [[]] }
+    const fields = requestBody?.content['application/json']?.schema.properties ?? {}
+    const keys = [...Object.keys(fields), 'stray']
+    const isTyped = (key) => !fields[key] || Object.keys(fields[key]).some((word) => word !== 'description')
+    // Null gives a limit its default, so one value is a list of lists, which no field with a type takes.
+    const wrong = { [prng.pick(keys)]: prng.pick(values), [prng.pick(keys.filter(isTyped))]: [[]] }
     // Any JSON makes a message.
     const isMessage = requestBody?.content['application/octet-stream'] !== undefined
     const body = isMessage ? prng.pick(unreadable) : prng.chance(0.4) ? prng.pick(texts) : JSON.stringify(wrong)
