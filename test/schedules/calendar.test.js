@@ -41,10 +41,10 @@ for (const [name, [cron, timezone, from, expected]] of Object.entries(CHANGES)) 
   })
 }
 
-t.test('rare dates, nicknames and seconds are understood', async (t) => {
+t.test('rare dates, nicknames and the turn of a year are understood', async (t) => {
   t.same(ticksOf('0 0 29 2 *', 'UTC', '2096-03-01T00:00', 1).map(iso), ['2104-02-29T00:00'])
   t.same(ticksOf('@daily', BERLIN, '2027-01-01T12:00', 1).map(iso), ['2027-01-01T23:00'])
-  t.same(ticksOf('*/20 * * * * *', 'UTC', '2027-01-01T12:00:19.999', 1).map(iso), ['2027-01-01T12:00:20'])
+  t.same(ticksOf('0 22 * * *', NEW_YORK, '2027-01-01T01:00', 1).map(iso), ['2027-01-01T03:00'])
 })
 
 t.test('the ranges of handled ticks stay few, forget nothing, and keep the way back from a jump', async (t) => {

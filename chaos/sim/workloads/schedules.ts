@@ -40,7 +40,7 @@ export function schedules({ reference }: WorkloadContext): Workload {
 
   function change({ client, prng }: SimUser): Promise<unknown> {
     const name = 'changing'
-    const timing = prng.pick([{ every: '2s' }, { cron: '* * * * * *', timezone: 'Europe/Berlin' }])
+    const timing = prng.pick([{ every: '2s' }, { cron: '* * * * *', timezone: 'Europe/Berlin' }])
     return prng.pick<() => Promise<unknown>>([
       () => client.createSchedule({ name, workflow: WORKFLOW.workflow, ...timing, catchUp: prng.pick([0, 1, 3]) }),
       () => client.pauseSchedule(name),

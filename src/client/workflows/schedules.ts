@@ -19,7 +19,7 @@ export interface ScheduleOptions {
   workflow: string
   /** The input of each run. The default is `{}`. */
   input?: unknown
-  /** A cron line of five fields, such as `30 2 * * MON-FRI`, or of six with the seconds first. */
+  /** A cron line of five fields, such as `30 2 * * MON-FRI`. */
   cron?: string
   /** The time zone in which `cron` is read, such as `Europe/Berlin`. The default is UTC. */
   timezone?: string

@@ -51,7 +51,12 @@ function countMissed(row: ScheduleRow, from: number, until: number): MissedTicks
 function firstAllowedTick(row: ScheduleRow, expected: number, now: number): number {
   const recent = now - GRACE_MS
   if (expected >= recent) return expected
-  const earliest = row.catchUp === 0 ? recent : Math.min(recent, calendarOf(row.timing).countBack(now, row.catchUp))
+  const calendar = calendarOf(row.timing)
+  let tick = expected
+  for (let count = 0; count < row.catchUp && tick <= now; count++) tick = calendar.after(tick)
+  // No more than `catchUp` ticks are due, so all of them may start.
+  if (tick > now) return expected
+  const earliest = row.catchUp === 0 ? recent : Math.min(recent, calendar.countBack(now, row.catchUp))
   return expected >= earliest ? expected : openTickAfter(row, earliest - 1)
 }
 

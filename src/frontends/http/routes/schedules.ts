@@ -30,7 +30,7 @@ export const SCHEDULE_ROUTES = [
     body: z.strictObject({
       workflow,
       input: z.unknown().optional(),
-      cron: cron.describe('Five fields, or six with the seconds first. Give either this or `every`.'),
+      cron: cron.describe('A cron line of five fields. Give either this or `every`.'),
       timezone: timezone.describe('The zone in which `cron` is read. The default is UTC.'),
       every: period.optional().describe('The time between two ticks, such as 15m.'),
       overlap: overlap.describe('What a tick does while the previous run is running.'),
