@@ -3,6 +3,7 @@ import { Command } from 'commander'
 import { parseOptions } from '#chaos/options.js'
 import { wholeNumber } from '#src/cli/options.js'
 import { endings } from './scale/endings.js'
+import { fanOut } from './scale/fan-out.js'
 import { flow } from './scale/flow.js'
 import { sessions, waiters } from './scale/growth.js'
 import { held, soak } from './scale/held.js'
@@ -28,6 +29,7 @@ const SCENES = {
   memory,
   sleepers,
   timers,
+  'fan-out': fanOut,
   soak,
 }
 
@@ -36,7 +38,7 @@ const { scenes, ...options } = parseOptions(
     .addOption(someOf('--scenes', Object.keys(SCENES)))
     .option(
       '--waiters <count>',
-      'the larger size of mixes, steps, endings and timers',
+      'the larger size of mixes, steps, endings, timers and fan-out',
       wholeNumber(1000, 100_000),
       100_000,
     )

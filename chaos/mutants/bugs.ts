@@ -315,6 +315,16 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/workflows/jobs', {
     'job-not-saved': ['    this.table.save(job.row)\n    this.runs.noteChange', '    this.runs.noteChange'],
   }),
+  ...inFile('machine/workflows/delegation/fan-outs', {
+    'item-beyond-concurrency': ['items.size < planOf(job).concurrency', 'items.size <= planOf(job).concurrency'],
+    'doubtful-item-not-undone': [' || source.isDoubtful(index)', ''],
+  }),
+  ...inFile('machine/workflows/delegation/child-runs', {
+    'parent-leaves-undoing-child': [
+      'if (child.isLive) followParent',
+      'if (child.isLive && stopping) takeResult(components, job, child)\n  else if (child.isLive) followParent',
+    ],
+  }),
   ...inFile('client/workflows/worker', {
     'task-holds-past-its-lease': ['assignment?.holds ?', 'false ?'],
   }),

@@ -3,6 +3,7 @@ import { cooldowns } from './cooldowns.js'
 import { counters } from './counters.js'
 import { deploys } from './deploys.js'
 import { club } from './enrolments.js'
+import { fanOuts } from './fan-outs.js'
 import { groups } from './groups.js'
 import { jobs } from './jobs.js'
 import { locks } from './locks.js'
@@ -40,6 +41,7 @@ export const WORKLOADS = {
   signal: signals,
   sleep: sleeps,
   saga: sagas,
+  batch: fanOuts,
   schedule: schedules,
 } satisfies Record<string, (setting: WorkloadContext) => Workload>
 
