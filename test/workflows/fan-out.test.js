@@ -3,6 +3,7 @@ import t from 'tap'
 import { readWorkflow } from '#src/spec/workflow/read.js'
 import { DelegatingMachine } from '../support/delegating-machine.js'
 import { lock } from '../support/machine-driver.js'
+import { setUpCluster } from '../support/messaging.js'
 import { setUpWorkflow } from '../support/workflows.js'
 
 const indexesOf = (jobs) => jobs.map(({ index }) => index)
@@ -272,6 +273,17 @@ t.test('a worker gets no items until it has said that it can run them', async (t
   t.same(worker.take(), [])
   worker.client.do({ type: 'accept-items', worker: seq })
   t.equal(worker.take().length, 1)
+})
+
+t.test('a worker that started before the upgrade gets items after it', async (t) => {
+  const { call, admin } = await setUpCluster({ version: 1 })
+  const workflow = { workflow: 'w', tasks: { a: { forEach: '[1, 2]' } } }
+  await call(admin.work({ a: ({ item }) => 2 * item }))
+  await t.rejects(call(admin.deployWorkflow(workflow)), { message: /petrel upgrade/ })
+  await call(admin.admin.upgrade())
+  await call(admin.deployWorkflow(workflow))
+  const run = await call(admin.startRun('w'))
+  t.same((await call(run.result())).output, { a: [2, 4] })
 })
 
 t.test('the library reads long shared values once, and gives them to every item', async (t) => {
