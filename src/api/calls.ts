@@ -16,7 +16,7 @@ export type NamedTarget =
 
 export type CallOperation =
   | Exclude<LongOperation, { type: 'request' | 'refresh' | 'end' | 'leave' | 'retract' }>
-  | { type: 'open'; ttl: number }
+  | { type: 'open'; ttl: number; name?: string }
   | { type: 'close' }
   /** The timeout runs on log time, since the caller may not be there to withdraw the request. */
   | (Omit<OperationOf<'request'>, 'targets'> & { targets: NamedTarget[]; timeoutMs?: number })

@@ -3,7 +3,7 @@ import { z } from 'zod'
 import type { Call } from './calls.js'
 import type { Failure } from './errors.js'
 import type { Spending } from './grant-age.js'
-import { ttlSchema } from './lease-operations.js'
+import { clientNameSchema, ttlSchema } from './lease-operations.js'
 import { LIMITS } from './limits.js'
 import type { HeapReport } from './memory.js'
 import { counter } from './messaging.js'
@@ -31,7 +31,7 @@ export type { EnrolmentId, Target } from './session-operations.js'
  * The operations of a batch are numbered from `seq`. Each takes effect exactly once, in the order of those numbers.
  */
 export const commandSchemas = [
-  z.strictObject({ type: z.literal('open'), ttl: ttlSchema, tag: z.number() }),
+  z.strictObject({ type: z.literal('open'), ttl: ttlSchema, tag: z.number(), name: clientNameSchema.optional() }),
   // The answer to a renewal with `standby` goes to the connection of the client's lease keeper.
   z.strictObject({
     type: z.literal('renew'),
@@ -59,12 +59,12 @@ export interface Sender {
   address?: string
   token?: string
   /**
-   * The wall clock of the receiving node. Only commands with workflow operations have it, to date the runs' histories.
+   * The wall clock of the receiving node. Only commands with workflow operations or an upgrade have it.
    */
   wall?: number
 }
 
-/** The leader proposes this command when sleeping tasks need to know the wall-clock time. */
+/** The leader proposes this command when the calendar is wrong, or sleeping tasks need to know the wall-clock time. */
 export interface TimeReport {
   type: 'report-time'
   wall: number

@@ -55,6 +55,8 @@ export interface ClusterNotice {
   term: number
   members: MemberView[]
   frameBytes: number
+  /** Set if `open` may have a `name`. A node of the first release closes the connection at a field that it does not know. */
+  takesNames?: true
   /** A node with many clients sets this to the time over which they should spread their dials if they all reconnect. */
   spreadMs?: number
 }

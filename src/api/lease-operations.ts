@@ -6,6 +6,11 @@ import { anyToken, clientsOnly } from './scope-rules.js'
 
 export const ttlSchema = z.int().min(LIMITS.minTtlMs).max(LIMITS.maxTtlMs)
 
+export const clientNameSchema = z
+  .string()
+  .min(1, "a client's name cannot be empty")
+  .max(LIMITS.clientNameLength, `a client's name has at most ${LIMITS.clientNameLength} characters`)
+
 export const leaseOperations = [
   // Does nothing. A client sends this in place of an abandoned operation, so that its sequence has no gap.
   defineOperation({
@@ -24,7 +29,7 @@ export const leaseOperations = [
 export const httpLeaseOperations = [
   defineOperation({
     type: 'open',
-    request: { ttl: ttlSchema },
+    request: { ttl: ttlSchema, name: clientNameSchema.optional() },
     reply: ['ok'],
     scope: clientsOnly,
     needsLease: false,

@@ -27,6 +27,8 @@ export const LIMITS = {
   /** The holders that an explanation lists for each session of a waiter. */
   blockers: 16,
   nameLength: 1024,
+  /** The name of a client, which each of its waits and grants repeats. */
+  clientNameLength: 128,
   /** The value that a candidate gives in an election, as JSON. */
   leaderValueBytes: 4096,
   minTtlMs: 1000,

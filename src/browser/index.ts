@@ -43,7 +43,12 @@ function makeSoon(): (callback: () => void) => void {
   return (callback) => port2.postMessage(callbacks.push(callback))
 }
 
+/** A page has no process id, so a random number tells the tabs of one site apart. */
+const pageName = (): string => `browser ${location.hostname.slice(0, 100)}:${PAGE_NUMBER}`
+const PAGE_NUMBER = 100_000 + Math.floor(Math.random() * 900_000)
+
 const platform: Platform = {
+  defaultName: pageName,
   clock: { ...systemClock, soon: makeSoon() },
   dial,
   dialDelayMs: THROTTLE_MS,

@@ -1,5 +1,6 @@
 // Checks the options of `connect`, and builds a client on a platform: Node, a browser or the simulator.
 import { PetrelError } from '../api/errors.js'
+import { clientNameSchema } from '../api/lease-operations.js'
 import { LIMITS } from '../api/limits.js'
 import type { Duration } from '../base/duration.js'
 import { checkDuration, checkEndpoints, checkOptions } from './arguments.js'
@@ -17,6 +18,11 @@ export interface ConnectOptions extends AccessOptions {
    * ports of `petrel up`.
    */
   endpoints?: string[] | string
+  /**
+   * The name under which operators see this client's waits and grants, of at most 128 characters. The default is
+   * PETREL_CLIENT_NAME, or else the host and the process id, as in `web-3:4711`.
+   */
+  name?: string
   /** How long the client's waits, grants and enrolments last after it dies, from 1 s to 24 h. The default is 10 s. */
   ttl?: Duration
   /** How long `connect` and each call keep trying while no majority of the nodes answers. The default is 10 s. */
@@ -33,8 +39,14 @@ export interface ConnectOptions extends AccessOptions {
   discover?: boolean
 }
 
+function checkClientName(name: unknown): string | undefined {
+  const { data, error } = clientNameSchema.optional().safeParse(name)
+  if (error) throw new PetrelError('INVALID', `name: ${error.issues[0]?.message}`)
+  return data
+}
+
 export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
-  checkOptions(options, ['endpoints', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls'], 'connect')
+  checkOptions(options, ['endpoints', 'name', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls'], 'connect')
   const ttlMs = checkDuration(options.ttl ?? '10s', 'ttl')
   if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
     throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
@@ -43,12 +55,14 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   if (retryForMs === 0) throw new PetrelError('INVALID', 'retryFor: must be above zero')
   const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
   const endpoints = checkEndpoints(options.endpoints)
+  const name = checkClientName(options.name ?? platform.defaultName?.())
   const access = checkAccess(platform.completeAccess ? await platform.completeAccess(options) : options)
   const { clock, dial, dialDelayMs } = platform
   const discover = options.discover ?? true
   const clientKey = platform.newKey()
   const thread = maxStallMs > 0 ? platform.startKeeper?.() : undefined
   const context = new ClientContext({
+    name,
     endpoints,
     discover,
     ttlMs,

@@ -25,6 +25,7 @@ const CLOSE_TRIES = 3
 const CLOSE_TRY_MS = 500
 
 export interface ClientContextOptions extends ConnectionOptions {
+  name: string | undefined
   retryForMs: number
   maxStallMs: number
   thread: KeeperThread | undefined
@@ -181,10 +182,10 @@ export class ClientContext {
   private currentLease(): Lease {
     if (this.lease?.isAlive()) return this.lease
     const { connection, clock } = this
-    const { ttlMs, retryForMs, clock: realClock } = this.options
+    const { name, ttlMs, retryForMs, clock: realClock } = this.options
     const postToKeeper = this.keeperPoster()
     const lastId = this.lease?.id ?? this.lease?.lastId ?? 0
-    return (this.lease = new Lease({ connection, clock, realClock, ttlMs, retryForMs, postToKeeper }, lastId))
+    return (this.lease = new Lease({ connection, clock, realClock, name, ttlMs, retryForMs, postToKeeper }, lastId))
   }
 
   private keeperPoster(): LeaseOptions['postToKeeper'] {

@@ -20,6 +20,8 @@ export interface Platform {
   dialDelayMs?: number
   /** Returns a new random id, for a client, a run or a worker. */
   newKey(): string
+  /** Returns the name of a client whose program gives none. */
+  defaultName?(): string
   /** Fills in the credentials that the program has left out. */
   completeAccess?(options: AccessOptions): Promise<AccessOptions>
   /**

@@ -8,6 +8,9 @@ import { startKeeperThread } from './lease/keeper-thread.js'
 import type { Platform } from './platform.js'
 import { onTerminate } from './termination.js'
 
+/** A host's name is cut to this length, so that the default name of a client is always short enough. */
+const HOST_LENGTH = 100
+
 const dial: Dial = (...target) => outsideCallChains(() => dialWebSocket(...target))
 dial.prefetch = (endpoint) => dialWebSocket.prefetch?.(endpoint)
 
@@ -17,6 +20,7 @@ export const systemPlatform: Platform = {
   dial,
   callChains,
   newKey: () => crypto.randomUUID(),
+  defaultName: () => process.env.PETREL_CLIENT_NAME || `${hostname().slice(0, HOST_LENGTH)}:${process.pid}`,
   completeAccess: withEnvironment,
   startKeeper: startKeeperThread,
   onTerminate,

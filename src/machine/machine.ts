@@ -27,6 +27,7 @@ export class Machine {
   // Code outside the machine reads the state through these.
   readonly settings = this.core.settings
   readonly memory = this.core.memory
+  readonly calendar = this.core.calendar
   readonly tokens = this.core.tokens
   readonly views = this.modules.sessions.views
   readonly messaging = this.modules.messaging
@@ -67,6 +68,8 @@ export class Machine {
     const { modules } = this
     const { work, events } = this.core
     modules.setTime(stamp)
+    // The leader puts a correction of the calendar first in an entry, and it also dates what the entry's timers do.
+    if (commands[0]?.type === 'report-time') this.calendar.setFromLeader(commands[0].wall)
     const hasStepsLeft = this.workflows.dispatcher.beginEntry()
     work.beginPhase()
     if (this.nextDue <= stamp || modules.sessions.sessionTable.returnTimers.hasDue(stamp)) {
@@ -156,6 +159,7 @@ export class Machine {
       return this.modules.settle(now)
     }
     if (command.type === 'report-time') {
+      this.calendar.setFromLeader(command.wall)
       this.workflows.applyTimeReport(command.wall)
       return this.modules.settle(now)
     }

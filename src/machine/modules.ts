@@ -95,7 +95,7 @@ export class Modules {
   }
 
   setTime(now: number): void {
-    this.now = this.core.cleanups.now = this.sessions.sessionTable.now = now
+    this.now = this.core.cleanups.now = this.core.calendar.logTime = this.sessions.sessionTable.now = now
     this.workflows.setTime(now)
   }
 
@@ -166,6 +166,8 @@ export class Modules {
       upgrade: ({ version }) => {
         // The new version's rules may allow a grant or a step that the old rules held back.
         if (version > settings.version) this.sessions.scheduler.reviewAll()
+        // The leader reports its clock only once it has applied the upgrade, and requests may be dated before that.
+        if (version > settings.version) this.core.calendar.setFromCommand(this.workflows.components.historyWriter.wall)
         settings.upgrade(version)
         this.workflows.dispatcher.onUpgrade()
       },

@@ -17,7 +17,11 @@ export class Proposer {
   pendingBytes = 0
   private pending: string[] = []
 
-  constructor(private readonly raft: Raft) {}
+  constructor(
+    private readonly raft: Raft,
+    /** Returns an encoded command that the leader must put first in the entry that it is about to append, if any. */
+    private readonly firstCommand: () => string | undefined,
+  ) {}
 
   add(encoded: string): void {
     if (this.pendingBytes > MAX_PENDING_BYTES) return
@@ -35,13 +39,13 @@ export class Proposer {
     while (this.pending.length > 0) {
       const { count, bytes } = this.nextEntrySize()
       const commands = this.pending.slice(0, count)
-      const outcome = raft.propose(`[${commands.join(',')}]`)
+      const outcome = this.append(commands)
       if (outcome === 'transferring') break
       if (outcome === 'not-leader') forwards.push({ type: 'forward', commands })
       this.pending.splice(0, count)
       this.pendingBytes -= bytes
     }
-    if (this.untilTick(nextDue, applied) <= 0) raft.propose('')
+    if (this.untilTick(nextDue, applied) <= 0) this.append([])
     return forwards
   }
 
@@ -52,6 +56,12 @@ export class Proposer {
     const { raft } = this
     if (raft.role !== 'leader' || nextDue === Infinity || applied < raft.log.last.index) return Infinity
     return Math.min(nextDue, raft.log.last.stamp + TICK_MS) - raft.logTime()
+  }
+
+  private append(commands: string[]): ReturnType<Raft['propose']> {
+    const first = this.raft.role === 'leader' ? this.firstCommand() : undefined
+    const all = first === undefined ? commands : [first, ...commands]
+    return this.raft.propose(all.length === 0 ? '' : `[${all.join(',')}]`)
   }
 
   private nextEntrySize(): { count: number; bytes: number } {

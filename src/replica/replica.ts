@@ -102,6 +102,8 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
   /** The index of the last entry that the machine has applied. */
   applied: number
   listener: ReplicaListener<Event> | undefined
+  /** The leader calls this before it appends an entry of commands or a tick, and puts the result first in that entry. */
+  firstCommand: (() => Command | undefined) | undefined
   /** The options leave out the initial state, so that its memory can be freed after a snapshot or a checkpoint. */
   private readonly options: Omit<ReplicaOptions<Machine, Command>, 'stored' | 'machine'>
   private caughtUpAt = -Infinity
@@ -133,7 +135,10 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
     this.applied = stored.checkpoint.index
     this.raft = new Raft({ id, stored, commit: this.applied, settings, now: () => clock.now(), random })
     this.timer = new DeadlineTimer(clock, () => this.wake())
-    this.proposer = new Proposer(this.raft)
+    this.proposer = new Proposer(this.raft, () => {
+      const command = this.firstCommand?.()
+      return command === undefined ? undefined : JSON.stringify(command)
+    })
     this.memberVersions = new MemberVersions(this.raft)
     this.admissionQueue = new AdmissionQueue(settings.admissionWindowBytes, () => {
       const { log } = this.raft

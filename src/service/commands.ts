@@ -21,12 +21,18 @@ export class Commands {
     if (operation.type === 'upgrade' && operation.version > version) this.replica.checkAllMembersRun(operation.version)
   }
 
-  /** Returns the wall time that a command with these operations carries. Only the histories of workflows need it. */
+  /** Returns the wall time that a command with these operations carries. Only workflows and an upgrade need it. */
   wallTimeFor(operations: (Operation | CallOperation)[]): number | undefined {
     const isDated = operations.some(
-      (operation) => isWorkflowOperation(operation) || operation.type === 'trigger-schedule',
+      (operation) =>
+        isWorkflowOperation(operation) || operation.type === 'trigger-schedule' || operation.type === 'upgrade',
     )
     return isDated ? this.wallClock?.() : undefined
+  }
+
+  /** Cluster version 1 does not store the names of clients. A name is only for display, so it is left out, not refused. */
+  nameToPropose(name: string | undefined): string | undefined {
+    return this.replica.machine.settings.version < 2 ? undefined : name
   }
 
   /** Proposes a command. The command may be lost, so its sender must repeat it until it is answered. */

@@ -1,3 +1,4 @@
+import type { Command } from '../api/commands.js'
 import type { Cancel, Clock } from '../base/clock.js'
 import type { NodeReplica } from './state-machine.js'
 
@@ -6,10 +7,15 @@ const CHECK_INTERVAL_MS = 250
 /** How often the leader looks whether its report has been applied, and when it takes the report for lost. */
 const REPORT_MS = { poll: 2, lost: 1000 }
 
+const reportOf = (wall: number): Command => ({ type: 'report-time', wall, client: '', version: 2 })
+
 /**
  * Tells the machine the leader's wall-clock time whenever the machine needs it, which is mainly to wake the tasks that
  * sleep until a time. Log time cannot do that, because it stands still while the cluster is down. Only one report is
  * under way at a time, so any number of due sleeps leaves room in the log for clients.
+ *
+ * A report also corrects the calendar. Such a report goes first in an entry that the leader appends anyway, so even the
+ * first grant after an outage has the right date, and an idle cluster writes nothing.
  */
 export class WallClockReporter {
   private cancel: Cancel | undefined
@@ -19,11 +25,19 @@ export class WallClockReporter {
     private readonly clock: Clock,
     private readonly wallClock: () => number,
   ) {
+    replica.firstCommand = () => this.correction()
     this.checkAfter(CHECK_INTERVAL_MS)
   }
 
   stop(): void {
     this.cancel?.()
+  }
+
+  private correction(): Command | undefined {
+    const { raft, machine } = this.replica
+    if (machine.settings.version < 2) return undefined
+    const wall = Math.floor(this.wallClock())
+    return machine.calendar.needsReport(wall, raft.logTime()) ? reportOf(wall) : undefined
   }
 
   private checkAfter(ms: number): void {
@@ -36,7 +50,7 @@ export class WallClockReporter {
     const wall = Math.floor(this.wallClock())
     const waitMs = machine.workflows.untilWallClockNeeded(wall, raft.logTime())
     if (waitMs > 0) return this.checkAfter(waitMs)
-    this.replica.submit({ type: 'report-time', wall, client: '', version: 2 })
+    this.replica.submit(reportOf(wall))
     this.awaitApplied(machine.workflows.timeReports, this.clock.now() + REPORT_MS.lost)
   }
 

@@ -26,6 +26,13 @@ const orderFields = {
   priority: integer.optional().describe("What the request adds to its action's priority, unless that is 0."),
 }
 
+export const identityFields = {
+  /** The client's name, or its address if it gave none. Null for a request that was made at cluster version 1. */
+  client: text.nullable().describe("The client's name, or its address if it gave none. Null at cluster version 1."),
+  /** When the request was granted or, for a waiter, when it began to wait, as an ISO 8601 time in UTC. */
+  since: text.nullable().describe('When it was granted, or began to wait, in ISO 8601. Null at cluster version 1.'),
+}
+
 const requestViewSchema = object({
   action: text,
   /** Null for a client that asked without enrolling. */
@@ -36,6 +43,7 @@ const requestViewSchema = object({
   /** How many times the action starts at once. For a semaphore this is the number of permits. */
   count: integer,
   owner: text.nullable(),
+  ...identityFields,
   ...orderFields,
 })
 
@@ -46,6 +54,12 @@ export const holderViewSchema = object({
   fence: integer,
   parked: boolean,
   revoked: boolean,
+  /** How long the request waited for this grant, in milliseconds. Null at cluster version 1. */
+  waitedMs: integer.nullable(),
+  /** What must happen before a revoked grant's tokens move, as a phrase. Null unless the grant is revoked. */
+  revokedWaitsFor: text.nullable().describe("What must happen before a revoked grant's tokens move."),
+  /** When a revoked grant ends even if its holder does not answer, as an ISO 8601 time. Null if there is no such time. */
+  revokedUntil: text.nullable().describe('When a revoked grant ends even if its holder does not answer, in ISO 8601.'),
   /** What the same grant holds in other sessions. Sessions that the reader's token does not cover are left out. */
   alsoHolds: z
     .array(heldActionSchema)
@@ -73,6 +87,7 @@ export const waitViewSchema = object({
   id: text,
   label: text.nullable(),
   lease: integer,
+  ...identityFields,
   ...orderFields,
   asks: z.array(object({ session: text, action: text, participant: text.nullable(), count: integer })),
   blockedBy: text,

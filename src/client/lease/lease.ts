@@ -27,6 +27,7 @@ export interface LeaseOptions {
   realClock: Clock
   /** The clock for the timeouts of calls, which stands still during a stall. */
   clock: StallFreeClock
+  name: string | undefined
   ttlMs: number
   retryForMs: number
   postToKeeper: ((lease: number, memory: SharedArrayBuffer) => KeeperPort) | undefined
@@ -309,7 +310,7 @@ export class Lease {
     const resync = waits.size > 0 ? [...waits].slice(0, LIMITS.resyncedWaits) : undefined
     const command: ClientCommand =
       this.id === undefined
-        ? { type: 'open', ttl: ttlMs, tag: now }
+        ? { type: 'open', ttl: ttlMs, tag: now, name: connection.node?.notice?.takesNames && this.options.name }
         : { type: 'renew', lease: this.id, tag: now, ack: this.pipeline.ack, resync }
     connection.sendEncoded(JSON.stringify(command))
     this.renewAt = now + this.timing.retryMs + connection.allowanceMs / 2

@@ -68,6 +68,6 @@ export class ConnectionTable {
 
   private sendNotice(connection: Connection): void {
     connection.noticeDue = undefined
-    connection.send({ ...this.service.view.notice(), spreadMs: this.spreadMs })
+    connection.send({ ...this.service.view.notice(), takesNames: true, spreadMs: this.spreadMs })
   }
 }

@@ -62,8 +62,10 @@ export class MessageHandler {
         const wall = commands.wallTimeFor(message.operations)
         return commands.submit(wall === undefined ? { ...message, client } : { ...message, client, wall })
       }
-      case 'open':
-        return commands.submit({ ...message, client, address: connection.socket.address, token: caller.token })
+      case 'open': {
+        const name = commands.nameToPropose(message.name)
+        return commands.submit({ ...message, name, client, address: connection.socket.address, token: caller.token })
+      }
       default:
         return commands.submit({ ...message, client })
     }

@@ -1,6 +1,7 @@
 import { MemoryBudget } from '../memory/budget.js'
 import type { Store } from '../store.js'
 import { AuthTokens } from './auth-tokens.js'
+import { Calendar } from './calendar.js'
 import { Cleanups } from './cleanups.js'
 import { ClientEvents } from './client-events.js'
 import { Counters } from './counters.js'
@@ -21,6 +22,19 @@ export function createCore(store: Store) {
   const work = new WorkLimit(settings)
   const cleanups = new Cleanups(store, counters, work)
   const deferred = new DeferredBatches(store, counters)
-  const leases = new Leases(store, counters, memory)
-  return { store, settings, memory, tokens, counters, work, cleanups, deferred, leases, events: new ClientEvents() }
+  const leases = new Leases(store, counters, memory, settings)
+  const calendar = new Calendar(store)
+  return {
+    store,
+    settings,
+    memory,
+    tokens,
+    counters,
+    work,
+    cleanups,
+    deferred,
+    leases,
+    calendar,
+    events: new ClientEvents(),
+  }
 }

@@ -5,6 +5,7 @@ import type { MemoryBudget } from '../memory/budget.js'
 import { LEASE_SIZING } from '../memory/lease-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { Counters } from './counters.js'
+import type { Settings } from './settings.js'
 import { Timers } from './timers.js'
 
 export interface Lease {
@@ -22,6 +23,8 @@ export interface Lease {
   next: number
   /** The replies to the operations just below `next`. They are kept until the client acknowledges them. */
   replies: Reply[]
+  /** The name that the client gave itself, for display. The key is absent if it gave none, and at cluster version 1. */
+  name?: string
   /** Set once the lease has ended. The row then stays only until everything that the lease had has been cleaned up. */
   ended?: true
 }
@@ -41,6 +44,10 @@ export const isTaskRequester = (lease: number): boolean => lease < 0
 /** Returns the number that stands for a lease in a task's request. `arrival` must be a new arrival number. */
 export const taskRequesterOf = (arrival: number): number => -arrival
 
+/** Returns the name by which people know a lease's client. A client that gave no name is known by its address. */
+export const clientNameOf = ({ name, address }: Partial<Pick<Lease, 'name' | 'address'>>): string | null =>
+  name ?? (address || null)
+
 /**
  * Holds the leases of all clients. A lease shows that its client is alive, because it expires unless the client renews
  * it. A lease also records its next sequence number and its recent replies, which makes each operation take effect
@@ -55,6 +62,7 @@ export class Leases {
     store: Store,
     private readonly counters: Counters,
     private readonly memory: MemoryBudget,
+    private readonly settings: Settings,
   ) {
     this.table = store.table<Lease>(
       'lease',
@@ -92,9 +100,20 @@ export class Leases {
     return lease?.client === client && !lease.ended ? lease : undefined
   }
 
-  open({ client, address = '', token, ttl }: Sender & { ttl: number }, now: number): Lease {
+  open({ client, address = '', token, ttl, name }: Sender & { ttl: number; name?: string }, now: number): Lease {
     const [id, arrival] = [this.counters.next('lease'), this.counters.next('arrival')]
-    const lease = { id, client, address, token: token ?? null, arrival, ttl, deadline: now + ttl, next: 0, replies: [] }
+    const lease: Lease = {
+      id,
+      client,
+      address,
+      token: token ?? null,
+      arrival,
+      ttl,
+      deadline: now + ttl,
+      next: 0,
+      replies: [],
+    }
+    if (name !== undefined && this.settings.version >= 2) lease.name = name
     this.track(lease)
     this.table.save(lease)
     return lease

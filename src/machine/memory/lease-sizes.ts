@@ -12,13 +12,13 @@ export function replyBytes(reply: Reply): number {
   return hasWording ? 120 + ERROR_TEXT_BYTES : 64
 }
 
-function leaseBytes({ replies }: { replies: Reply[] }): number {
-  let bytes = LEASE_BYTES
+function leaseBytes({ replies, name }: { replies: Reply[]; name?: string }): number {
+  let bytes = LEASE_BYTES + textBytes(name)
   for (const reply of replies) bytes += replyBytes(reply)
   return bytes
 }
 
-export const LEASE_SIZING: Sizing<{ replies: Reply[] }> = { kind: 'leases', bytesOf: leaseBytes }
+export const LEASE_SIZING: Sizing<{ replies: Reply[]; name?: string }> = { kind: 'leases', bytesOf: leaseBytes }
 
 export const RECALL_SIZING: Sizing<unknown> = { kind: 'requests', bytesOf: () => 200 + ERROR_TEXT_BYTES }
 

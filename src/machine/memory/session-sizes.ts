@@ -26,6 +26,8 @@ const PARTICIPANT_BYTES = 250
 /** A participant has an inbox in each channel of its session. */
 const INBOX_BYTES = 550
 const REQUEST_BYTES = 350
+/** The fields `client`, `since` and `waitedMs` of a request, without the text of the client's name. */
+const DATES_BYTES = 40
 const GRANTED_PART_BYTES = 300
 /** A waiter shares its indexes with those that ask for the same things, but is counted as if it were alone. */
 const WAITING_BYTES = 500
@@ -104,9 +106,10 @@ const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
 
 export function requestBytes(
   sessionTable: SessionFinder,
-  { parts, label, owner, ownerToken, state, wait, hold, fair, value, supersede }: Request,
+  { parts, label, owner, ownerToken, state, wait, hold, fair, value, supersede, client, since }: Request,
 ): number {
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
+  if (since !== undefined) bytes += DATES_BYTES + textBytes(client)
   if (hold?.spentUntil) bytes += 180 + 24 * hold.spentUntil.length
   if (value !== undefined) bytes += 32 + textBytes(value)
   if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))

@@ -8,6 +8,7 @@ import { isTaskRequester, type Leases } from '../core/leases.js'
 import { requestKeyOf, type Recalls } from '../core/recalls.js'
 import { Timers } from '../core/timers.js'
 import type { WorkLimit } from '../core/work-limit.js'
+import { dateGrant } from './identity.js'
 import type { RequestTable } from './request-table.js'
 import { dueAfter, returnEarly, scheduleReturn } from './returns.js'
 import { type Choice, type Ending, type Hold, type RequestPart, type Request, revokedEndingIn } from './rows.js'
@@ -158,6 +159,8 @@ export class Grants {
     if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message }, true)
     this.change(grant, () => (grant.parts = []))
     successor.fence = grant.fence
+    // The hold goes on, so an owner that keeps restarting does not make an old grant look new.
+    if (successor.since !== undefined) successor.since = grant.since ?? successor.since
     this.hold(successor, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
     this.requestTable.add(successor)
     for (const { queues } of this.sessionTable.sessionsOf(successor))
@@ -188,6 +191,7 @@ export class Grants {
   private begin(request: Request): void {
     request.fence = this.counters.next('fence')
     request.wait = null
+    dateGrant(request, this.sessionTable.calendar.now)
     this.work.spend(request.parts.length)
     let hasSpent = false
     for (const part of request.parts) {

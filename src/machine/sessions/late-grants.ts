@@ -81,6 +81,8 @@ export class LateGrants {
     const parts = grant.parts.map((part) => ({ ...part }))
     const request: Request = { ...grant, parts, state: 'waiting', wait, fence: 0, hold: null }
     delete request.spending
+    // The request has been waiting since it was first made, because its client never got to use the late grant.
+    if (grant.since !== undefined) request.since = grant.since - (grant.waitedMs ?? 0)
     return request
   }
 }

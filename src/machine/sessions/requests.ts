@@ -3,7 +3,7 @@ import { type Failure, PetrelError, quote } from '../../api/errors.js'
 import type { Charge } from '../../api/rates.js'
 import { isEnabled } from '../../petri/net.js'
 import type { Counters } from '../core/counters.js'
-import type { Lease } from '../core/leases.js'
+import { clientNameOf, type Lease } from '../core/leases.js'
 import type { Recalls } from '../core/recalls.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
@@ -31,7 +31,7 @@ import { authorize, noteParams, type Authorized } from './targets.js'
  * `mustHold` marks a workflow's task. A task may give a grant back unused and ask again, which would fire an instant
  * action twice, or strand the other members of a `together` group.
  */
-type Requester = Pick<Lease, 'id' | 'arrival'> & { mustHold?: boolean }
+type Requester = Pick<Lease, 'id' | 'arrival'> & Partial<Pick<Lease, 'name' | 'address'>> & { mustHold?: boolean }
 
 /**
  * Applies what clients do with their requests: making, ending and cancelling them. It also ends requests whose clients
@@ -270,6 +270,7 @@ export class Requests {
       first?.part.participant == null ? undefined : first.session.participants.get(first.part.participant)
     const seat = (enrolled ?? lease).arrival
     const fenceAtArrival = this.counters.last('fence')
+    const isDated = this.settings.version >= 2
     return {
       lease: lease.id,
       seq,
@@ -283,6 +284,10 @@ export class Requests {
       wait: { fenceAtArrival, seat, groupArrival: null, passedIn: [], patience: null },
       fence: 0,
       hold: null,
+      // JSON leaves out undefined fields, so cluster version 1 stores the rows that the first release stores.
+      client: isDated ? clientNameOf(lease) : undefined,
+      since: isDated ? this.sessionTable.calendar.now : undefined,
+      waitedMs: isDated ? 0 : undefined,
     }
   }
 

@@ -122,6 +122,15 @@ export interface Request {
   /** Set while the request is waiting. */
   wait: Wait | null
   fence: number
+  /**
+   * The name of the client, which is copied here because a grant can outlive its lease. This field and the next two are
+   * only for display. A request that was made at cluster version 1 never has them, not even after an upgrade.
+   */
+  client?: string | null
+  /** The date at which the request was granted or, until then, at which it began to wait. See core/calendar.ts. */
+  since?: number
+  /** How long the request waited for its grant. It is 0 while the request is waiting for the first time. */
+  waitedMs?: number
   /** This key is added when a request that spends from a rate is granted. */
   spending?: Spending
   /** A copy of `Wait.supersede`. A grant keeps it only if it has `spending`, because a refresh can make it wait again. */

@@ -10,6 +10,7 @@ import { tokensIn } from '../../petri/net.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import type { ChangeFeed } from '../change-feed.js'
+import type { Calendar } from '../core/calendar.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import { sessionSizing } from '../memory/session-sizes.js'
@@ -45,6 +46,7 @@ export class SessionTable {
     store: Store,
     private readonly settings: Settings,
     work: WorkLimit,
+    readonly calendar: Calendar,
   ) {
     this.feed = store.feed
     this.returnTimers = new ReturnTimers(work, (session) => this.markChanged(session))

@@ -80,7 +80,7 @@ export class Sessions implements Module {
     private readonly hooks: SessionHooks,
   ) {
     const { store, counters, settings, memory, work, cleanups, leases } = core
-    const sessionTable = (this.sessionTable = new SessionTable(store, settings, work))
+    const sessionTable = (this.sessionTable = new SessionTable(store, settings, work, core.calendar))
     const restore = (request: Request): void => this.requests.restore(request)
     const requestTable = (this.requestTable = new RequestTable(store, restore, requestSizing(sessionTable)))
     const patienceTimers = (this.patienceTimers = new PatienceTimers(counters, sessionTable, requestTable))

@@ -28,7 +28,9 @@ import {
 import { requestKeyOf } from '../core/recalls.js'
 import { leaderOf } from './elections.js'
 import { type Explanation, explainWait } from './explain.js'
+import { identityOf } from './identity.js'
 import { hasLease } from './request-table.js'
+import { revocationOf } from './revocation-view.js'
 import type { RequestPart, Participant, Request } from './rows.js'
 import { ReservationRules } from './scheduler/reservation-rules.js'
 import type { WaitQueue } from './scheduler/wait-queue.js'
@@ -69,6 +71,7 @@ function viewOf(request: Request, { action, participant, count }: RequestPart): 
     lease: hasLease(request) ? lease : null,
     count,
     owner,
+    ...identityOf(request),
     ...orderOptionsOf(request),
   }
 }
@@ -163,7 +166,12 @@ export class SessionViews {
     const session = this.sessionTable.find(name)
     const explain = this.explainer()
     const holdersOf = (grant: Request): SessionView['holders'] => {
-      const state = { fence: grant.fence, parked: grant.state === 'parked', revoked: grant.hold?.revokedAs != null }
+      const state = {
+        fence: grant.fence,
+        parked: grant.state === 'parked',
+        waitedMs: grant.waitedMs ?? null,
+        ...revocationOf(grant, this.sessionTable.calendar),
+      }
       const alsoHolds = this.heldActions(grant, (other) => other !== name && isVisible(other))
       // Only the first entry has the list, because repeating it for each action could make one grant megabytes long.
       return session
@@ -211,6 +219,7 @@ export class SessionViews {
         id: requestKeyOf(request),
         label: request.label,
         lease: request.lease,
+        ...identityOf(request),
         ...orderOptionsOf(request),
         // An answer may be sent in a later turn, and a request's parts change when its grant is orphaned.
         asks: request.parts.map((part) => ({ ...part })),

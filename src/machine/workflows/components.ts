@@ -1,3 +1,4 @@
+import type { Calendar } from '../core/calendar.js'
 import type { Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
 import type { Leases } from '../core/leases.js'
@@ -21,6 +22,7 @@ import { Workers } from './workers.js'
 /** The parts of the rest of the machine that workflows use. */
 export interface WorkflowDependencies {
   store: Store
+  calendar: Calendar
   counters: Counters
   settings: Settings
   memory: MemoryBudget
@@ -41,7 +43,7 @@ export type WorkflowComponents = ReturnType<typeof createComponents>
  */
 export function createComponents(dependencies: WorkflowDependencies) {
   const { store, counters, settings, memory, work, cleanups, leases, recalls, requests } = dependencies
-  const historyWriter = new HistoryWriter(store, counters, memory)
+  const historyWriter = new HistoryWriter(dependencies.calendar, counters, memory)
   const versions = new WorkflowVersions(store, settings, memory)
   const runs = new Runs(store, versions, historyWriter, memory)
   const workers = new Workers(store)

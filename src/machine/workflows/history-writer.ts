@@ -1,8 +1,8 @@
 import { LIMITS } from '../../api/limits.js'
+import type { Calendar } from '../core/calendar.js'
 import type { Counters } from '../core/counters.js'
 import type { MemoryBudget } from '../memory/budget.js'
-import { COUNTERS_SIZING, shortened, textBytes, ERROR_TEXT_BYTES } from '../memory/sizing.js'
-import type { Store, Table } from '../store.js'
+import { shortened, textBytes, ERROR_TEXT_BYTES } from '../memory/sizing.js'
 import type { EventRow } from './rows.js'
 
 /** When memory is short, a history that has this many events drops its oldest for each new one. */
@@ -35,40 +35,20 @@ export class HistoryWriter {
   wall: number | undefined
   /** The cause that the caller of the current operation gave. The machine words all other causes itself. */
   givenCause: string | undefined
-  private readonly table: Table<{ offset: number }>
-  /**
-   * The difference between wall-clock time and log time. Log time stands still while the whole cluster is down, so the
-   * difference is updated whenever a command with a wall-clock time records an event.
-   */
-  private row = { offset: 0 }
 
   constructor(
-    store: Store,
+    private readonly calendar: Calendar,
     private readonly counters: Counters,
     private readonly memory: MemoryBudget,
-  ) {
-    this.table = store.table<{ offset: number }>(
-      'calendar',
-      () => 'all',
-      (row) => (this.row = row),
-      COUNTERS_SIZING,
-    )
-  }
+  ) {}
 
   /** Converts a log time to the wall-clock time at which it is expected, for display. */
   dateOf(logTime: number): number {
-    return Math.round(logTime + this.row.offset)
-  }
-
-  /** Takes the difference between the two clocks from the current command, if that has a wall-clock time. */
-  updateOffset(): void {
-    if (this.wall === undefined) return
-    this.row.offset = this.wall - this.now
-    this.table.save(this.row)
+    return this.calendar.dateOf(logTime)
   }
 
   record(row: History, { type, index, attempt, by, to, token, cause }: EventInput): EventRow {
-    this.updateOffset()
+    this.calendar.setFromCommand(this.wall)
     const at = this.dateOf(this.now)
     const order = this.counters.next('arrival')
     // A field takes memory even if it is undefined, and the events of runs that only wait have few fields.

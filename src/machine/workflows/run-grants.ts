@@ -127,7 +127,12 @@ export class RunGrants {
     const ticket = taskRequesterOf(arrival)
     const request = { type: 'request', targets: run.grant.targets, mode: 'wait', label: run.row.id } as const
     try {
-      const { status } = requests.acquire({ id: ticket, arrival, mustHold: true }, SEQ, request, historyWriter.now)
+      const { status } = requests.acquire(
+        { id: ticket, arrival, name: `run ${run.row.id}`, mustHold: true },
+        SEQ,
+        request,
+        historyWriter.now,
+      )
       this.change(run, { state: 'asking', ticket })
       if (status === 'granted') taskGrants.pendingEvents.push(ticket)
     } catch (error) {

@@ -94,7 +94,7 @@ export class TaskGrants {
       const label = `${run.row.id}/${taskPlan.name}`
       const request = { type: 'request', targets, mode: 'wait', label, fair, priority } as const
       const { status } = this.requests.acquire(
-        { id: requester, arrival, mustHold: true },
+        { id: requester, arrival, name: `run ${run.row.id}`, mustHold: true },
         SEQ,
         request,
         this.historyWriter.now,

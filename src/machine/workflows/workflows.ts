@@ -133,7 +133,6 @@ export class Workflows implements Module {
   /** Applies the leader's report of its wall clock. A report that is late or repeated wakes nothing early. */
   applyTimeReport(wall: number): void {
     this.timeReports++
-    this.components.historyWriter.updateOffset()
     wakeDue(this.components, this.components.jobs.sleepers.byWallTime, wall)
   }
 

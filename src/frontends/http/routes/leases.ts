@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import type { LeaseStatus } from '../../../api/calls.js'
 import { leaseLost, PetrelError } from '../../../api/errors.js'
+import { clientNameSchema } from '../../../api/lease-operations.js'
 import { DRIFT_MARGIN, LIMITS } from '../../../api/limits.js'
 import { decodeCursor, encodeCursor, type PageBounds, pageBounds, readPage } from '../../../service/reading/pages.js'
 import { duration } from '../input.js'
@@ -91,12 +92,20 @@ export const LEASE_ROUTES = [
       ttl: duration(LIMITS.minTtlMs, LIMITS.maxTtlMs, 'milliseconds or text like 30s, from 1s to 24h')
         .prefault('10s')
         .describe('How long it lasts without a renewal, from 1s to 24h.'),
+      name: clientNameSchema
+        .optional()
+        .describe(
+          "The name under which operators see the lease's waits and grants. The default is the caller's address.",
+        ),
     }),
     answer: 'Lease',
-    async handle({ body: { ttl }, context }) {
+    async handle({ body: { ttl, name }, context }) {
       const secretFrom = (salt: string): string => context.secretFrom(salt).slice(0, SECRET_LENGTH)
       const memo = randomText()
-      const opened = await context.call({ type: 'open', ttl }, { client: context.clientWith(secretFrom(memo)), memo })
+      const opened = await context.call(
+        { type: 'open', ttl, name: context.node.service.commands.nameToPropose(name) },
+        { client: context.clientWith(secretFrom(memo)), memo },
+      )
       const lease = context.parseLease(`${opened.number}-${secretFrom(opened.memo)}`)
       // The caller counts `validForMs` from this request and not from the first, so a replay must renew the lease.
       if (opened.replayed) await context.submitter.renew(lease.client, lease.number).catch(despiteOpening)

@@ -149,7 +149,7 @@ export class HttpCalls implements Module {
       case 'open': {
         const error = checkOpenLease(this.components, call.token, operation.ttl)
         if (error) return { reply: { status: 'failed', error }, number }
-        return { reply: OK, number: leases.open({ ...call, ttl: operation.ttl }, now).id }
+        return { reply: OK, number: leases.open({ ...call, ttl: operation.ttl, name: operation.name }, now).id }
       }
       case 'close':
         this.components.leaseCommands.close(requireLease(lease), now)
