@@ -1,5 +1,6 @@
 // The commands that the Raft log holds, and the events with which the state machine answers a lease's client.
 import { z } from 'zod'
+import type { MemberAct } from './admin-acts.js'
 import type { Call } from './calls.js'
 import type { Failure } from './errors.js'
 import type { Spending } from './grant-age.js'
@@ -74,7 +75,7 @@ export interface TimeReport {
  * A command as the log holds it, with the sender that the receiving node has added. A command that cluster version 1
  * does not have carries the `version` that it needs, so that an older program stops at it.
  */
-export type Command = (ClientCommand | Call | HeapReport | TimeReport | AdvanceSchedules) &
+export type Command = (ClientCommand | Call | HeapReport | TimeReport | AdvanceSchedules | MemberAct) &
   Sender & { version?: number }
 
 /**

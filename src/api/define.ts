@@ -37,6 +37,11 @@ export interface OperationRules<Request> {
   newNames?: (request: Request) => (string | undefined)[]
   /** Whether the operation starts a cleanup that may be spread over several log entries. See `WorkLimit`. */
   startsCleanup?: true
+  /**
+   * History records every operation that needs no lease as an administrative act (see admin-acts.ts). Set `never` for
+   * a program's routine work, and `if-changed` for an operation that programs repeat at every start.
+   */
+  history?: 'never' | 'if-changed'
 }
 
 /** Declares an operation. Its schema, permission check, version gate, handler type and reply type all follow from this. */

@@ -22,6 +22,7 @@ export const leaseOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
 ] as const
 
@@ -36,6 +37,7 @@ export const httpLeaseOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
   defineOperation({
     type: 'close',

@@ -23,6 +23,7 @@ export const messagingOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
   defineOperation({
     type: 'drop-upload',
@@ -33,6 +34,7 @@ export const messagingOperations = [
     resources: 'releases',
     persistent: true,
     since: 1,
+    history: 'never',
   }),
   // Gives up a `send` or `publish` that waits for room. The reply is `blocked` if the message was withdrawn, and `ok`
   // if it had already been admitted.
@@ -103,6 +105,7 @@ export const messagingOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'if-changed',
     newNames: ({ settings }) => [settings.name],
   }),
   defineOperation({
@@ -127,6 +130,7 @@ export const messagingOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'never',
     laterFeatures: [{ name: 'the option "optional"', since: 2, isUsed: ({ optional }) => optional === true }],
   }),
   // Adds an instance to a group. Later operations refer to the instance by the sequence number of this one.

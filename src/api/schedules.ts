@@ -61,6 +61,7 @@ export const scheduleOperations = [
     reply: ['ok'],
     resources: 'allocates',
     newNames: (request) => [request.name],
+    history: 'if-changed',
   }),
   defineOperation({
     ...onOneSchedule,

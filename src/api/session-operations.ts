@@ -47,6 +47,7 @@ export const sessionOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'if-changed',
     laterFeatures: [
       { name: 'a protocol with "spend" or "cooldown"', since: 2, isUsed: ({ definition }) => hasDelays(definition) },
     ],
@@ -221,13 +222,14 @@ export const sessionOperations = [
   // otherwise `blocked` with the reason why it had not been granted.
   defineOperation({
     type: 'cancel',
-    request: { request: counter },
+    request: { request: counter, timedOut: z.literal(true).optional() },
     reply: ['ok', 'granted', 'blocked'],
     scope: anyToken,
     needsLease: true,
     resources: 'releases',
     persistent: true,
     since: 1,
+    laterFeatures: [{ name: 'the reason for a withdrawal', since: 2, isUsed: ({ timedOut }) => timedOut === true }],
   }),
   // Replaces an unused grant that reached its client too late for its rates (see grant-age.ts). The grant is rolled back,
   // and is made again under a new fence if it can start at once. Otherwise the request waits again, unless it only tries.

@@ -40,6 +40,7 @@ export const workflowOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'if-changed',
   }),
   defineOperation({
     type: 'retire',
@@ -61,6 +62,7 @@ export const workflowOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    history: 'never',
     newNames: ({ id }) => [id],
   }),
   defineOperation({
@@ -83,6 +85,7 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 2,
+    history: 'never',
   }),
   ...operatingOperations,
   defineOperation({
@@ -196,6 +199,7 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
   defineOperation({
     type: 'task-done',
@@ -241,6 +245,7 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: true,
     since: 1,
+    history: 'never',
   }),
   // Confirms the recall of a job.
   defineOperation({
@@ -262,6 +267,7 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
   // Gives the claim on a work item to the person `to`. `by` names the admin in the run's history.
   defineOperation({
@@ -283,6 +289,7 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
   defineOperation({
     type: 'complete',
@@ -293,6 +300,7 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
+    history: 'never',
   }),
 ] as const
 

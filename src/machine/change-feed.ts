@@ -1,3 +1,4 @@
+import type { Activity } from '../api/history.js'
 import type { SessionEvent } from '../api/pictures.js'
 
 /** What the feed shows of a human task's job. The fields are live, so a later read sees the job as it is then. */
@@ -25,6 +26,19 @@ export interface ChangeSubscriber {
   worklistChanged(role: string, job: ListedJob): void
   /** Reports that a snapshot has replaced the machine. Anything may have changed, without a report of its own. */
   machineReplaced(): void
+  /** Reports a grant, the end of a grant or of a wait, a lost lease or an administrative act. Subscribers share the record. */
+  activity?(record: Activity): void
+}
+
+/** A subscriber that wants nothing. One that wants only `activity` adds that method to a copy of this. */
+export const IGNORES_CHANGES: ChangeSubscriber = {
+  watchesSession: () => false,
+  sessionChanged: () => {},
+  sessionRedefined: () => {},
+  inboxChanged: () => {},
+  runChanged: () => {},
+  worklistChanged: () => {},
+  machineReplaced: () => {},
 }
 
 /**
@@ -32,10 +46,13 @@ export interface ChangeSubscriber {
  * The feed is no part of the replicated state: what a machine does never depends on who subscribes.
  */
 export class ChangeFeed {
+  /** Whether any subscriber takes activities. The machine builds them only if one does. */
+  wantsActivity = false
   private readonly subscribers: ChangeSubscriber[] = []
 
   subscribe(subscriber: ChangeSubscriber): void {
     this.subscribers.push(subscriber)
+    this.wantsActivity ||= subscriber.activity !== undefined
   }
 
   /** Moves the subscribers to the feed of the machine that has replaced this one, and tells them so. */
@@ -59,6 +76,10 @@ export class ChangeFeed {
   sessionRedefined(session: string): void {
     for (const subscriber of this.subscribers)
       if (subscriber.watchesSession(session)) subscriber.sessionRedefined(session)
+  }
+
+  activity(record: Activity): void {
+    for (const subscriber of this.subscribers) subscriber.activity?.(record)
   }
 
   inboxChanged(inbox: string): void {

@@ -152,6 +152,7 @@ export class Machine {
     if (version > CLUSTER_VERSION)
       throw new Error(`the log holds a command of version ${version}, so upgrade this node`)
     if (command.type === 'report-heap') return this.memory.heaps.apply(command)
+    if (command.type === 'record-member-change') return this.core.activities.memberChanged(command)
     this.modules.setWall(command.wall)
     this.memory.update()
     if (command.type === 'advance-schedules') {

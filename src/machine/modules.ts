@@ -3,6 +3,8 @@
 import type { adminOperations } from '../api/admin-operations.js'
 import type { Recall } from '../api/commands.js'
 import type { LongOperation } from '../api/shorthand.js'
+import { subjectOf } from './act-subjects.js'
+import type { Subject } from './core/activities.js'
 import type { Core } from './core/core.js'
 import { HttpCalls } from './core/http/calls.js'
 import { HttpRequestTracker } from './core/http/request-tracker.js'
@@ -145,6 +147,10 @@ export class Modules {
 
   checkMemory(operation: LongOperation): void {
     checkMemory(this.core.memory, this.sessions.sessionTable, this.messaging, operation)
+  }
+
+  subjectOf(operation: LongOperation): Subject {
+    return subjectOf(operation, this.workflows, this.schedules)
   }
 
   resync(lease: Lease, seqs: number[]): void {

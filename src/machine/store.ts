@@ -24,6 +24,7 @@ interface TableState extends Sizing<never> {
   /** Rows that have been loaded, and not yet restored. */
   loaded: unknown[]
   deletions: number
+  changes: number
 }
 
 /** The rows of one kind. Rows are plain objects, changed in place and then passed to `save`. */
@@ -49,6 +50,7 @@ export class Table<Row> {
 
   private change(id: Id, row: Row | null): void {
     const { dirty, encoded, kind, bytesOf } = this.tableState
+    this.tableState.changes++
     let change = dirty.get(id)
     if (change) change.row = row
     else dirty.set(id, (change = { row, kind, bytesOf, bytes: encoded.get(id)?.bytes ?? 0, listed: false }))
@@ -87,9 +89,17 @@ export class Store {
       dirty: new Map(),
       loaded: [],
       deletions: 0,
+      changes: 0,
     }
     this.tables.set(name, tableState)
     return new Table(tableState, idOf, this.meter)
+  }
+
+  /** How many times a row has been saved or deleted on this node. */
+  get rowChanges(): number {
+    let count = 0
+    for (const { changes } of this.tables.values()) count += changes
+    return count
   }
 
   /** Loads some of the records of a checkpoint or snapshot. Load each record once, and before any row is saved. */

@@ -40,6 +40,11 @@ export class Calendar {
     return this.dateOf(this.logTime)
   }
 
+  /** Whether a leader has reported its clock. Until then, the dates may be nothing but log time. */
+  get isSet(): boolean {
+    return this.row.fromLeader === true
+  }
+
   /** Returns the date at which a present or future log time is expected. */
   dateOf(logTime: number): number {
     return Math.round(logTime + this.row.offset)

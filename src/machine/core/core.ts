@@ -1,5 +1,6 @@
 import { MemoryBudget } from '../memory/budget.js'
 import type { Store } from '../store.js'
+import { Activities } from './activities.js'
 import { AuthTokens } from './auth-tokens.js'
 import { Calendar } from './calendar.js'
 import { Cleanups } from './cleanups.js'
@@ -24,6 +25,7 @@ export function createCore(store: Store) {
   const deferred = new DeferredBatches(store, counters)
   const leases = new Leases(store, counters, memory, settings)
   const calendar = new Calendar(store)
+  const activities = new Activities(store, tokens, calendar)
   return {
     store,
     settings,
@@ -35,6 +37,7 @@ export function createCore(store: Store) {
     deferred,
     leases,
     calendar,
+    activities,
     events: new ClientEvents(),
   }
 }

@@ -74,6 +74,7 @@ export class LeaseCommands {
   }
 
   private end(lease: Lease, expired: boolean): void {
+    if (expired) this.core.activities.leaseLost(lease)
     this.core.leases.end(lease)
     this.core.deferred.remove(lease.id)
     this.endings.start(String(lease.id), { expired })

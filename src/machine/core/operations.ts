@@ -3,6 +3,7 @@ import { type Operation, rulesOf } from '../../api/operations.js'
 import { OK, type Reply } from '../../api/replies.js'
 import { expand, type LongOperation } from '../../api/shorthand.js'
 import { assertDefined } from '../../base/assert.js'
+import type { Subject } from './activities.js'
 import type { AuthToken } from './auth-tokens.js'
 import type { Core } from './core.js'
 import type { Lease } from './leases.js'
@@ -13,6 +14,7 @@ import { checkScope, checkSizes } from './permission.js'
 export interface OperationTarget {
   readonly handlers: Handlers
   checkMemory(operation: LongOperation): void
+  subjectOf(operation: LongOperation): Subject
   settle(now: number): void
 }
 
@@ -28,7 +30,7 @@ export class Operations {
   ) {}
 
   execute(lease: Lease | undefined, token: AuthToken | undefined, given: Operation, seq: number, now: number): Reply {
-    const { settings, memory, tokens, work } = this.core
+    const { settings, memory, tokens, work, activities } = this.core
     const { modules, context } = this
     const { startsCleanup, needsLease } = rulesOf(given)
     memory.update()
@@ -47,7 +49,10 @@ export class Operations {
       context.token = token
       context.seq = seq
       context.now = now
-      return (modules.handlers[operation.type] as AnyHandler)(operation, context) ?? OK
+      const act = needsLease ? undefined : activities.beginAct(operation, lease, token, modules)
+      const reply = (modules.handlers[operation.type] as AnyHandler)(operation, context) ?? OK
+      if (act && reply.status !== 'failed') activities.finishAct(act)
+      return reply
     } catch (error) {
       return { status: 'failed', error: toFailure(error) }
     } finally {

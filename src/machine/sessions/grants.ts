@@ -9,6 +9,7 @@ import { requestKeyOf, type Recalls } from '../core/recalls.js'
 import { Timers } from '../core/timers.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import { dateGrant } from './identity.js'
+import type { RequestActivities } from './request-activities.js'
 import type { RequestTable } from './request-table.js'
 import { dueAfter, returnEarly, scheduleReturn } from './returns.js'
 import { type Choice, type Ending, type Hold, type RequestPart, type Request, revokedEndingIn } from './rows.js'
@@ -44,6 +45,7 @@ export class Grants {
     private readonly leases: Leases,
     private readonly recalls: Recalls,
     private readonly work: WorkLimit,
+    readonly activities: RequestActivities,
   ) {}
 
   get nextDue(): number {
@@ -85,6 +87,7 @@ export class Grants {
    * stay, under the same fence. `only` limits the call to one session's parts of a parked grant.
    */
   end(grant: Request, as: Ending | 'park', only?: string): void {
+    this.activities.released(grant, as)
     if (as !== 'park' && grant.hold?.predecessors.length) return this.deferRelease(grant, as)
     this.work.spend(grant.parts.length - 1)
     this.change(grant, () => {
@@ -157,10 +160,12 @@ export class Grants {
     const { orphaned, due, predecessors } = holdOf(grant)
     const message = `the grant went to a later request by the owner ${quote(successor.owner ?? '')}`
     if (!orphaned) this.recalls.add(grant, { code: 'REVOKED', message }, true)
+    this.activities.released(grant, 'taken-over')
     this.change(grant, () => (grant.parts = []))
     successor.fence = grant.fence
     // The hold goes on, so an owner that keeps restarting does not make an old grant look new.
     if (successor.since !== undefined) successor.since = grant.since ?? successor.since
+    this.activities.granted(successor)
     this.hold(successor, 'owned', due, orphaned ? predecessors : [...predecessors, requestKeyOf(grant)])
     this.requestTable.add(successor)
     for (const { queues } of this.sessionTable.sessionsOf(successor))
@@ -174,6 +179,7 @@ export class Grants {
   adopt(successor: Request, grant: Request, left: RequestPart[], now: number): void {
     this.change(grant, () => (grant.parts = left))
     successor.fence = this.counters.next('fence')
+    this.activities.granted(successor)
     this.hold(successor, 'parked', this.holdLimit(successor, now))
     this.requestTable.add(successor)
     for (const part of successor.parts) this.report(successor, part)
@@ -192,6 +198,7 @@ export class Grants {
     request.fence = this.counters.next('fence')
     request.wait = null
     dateGrant(request, this.sessionTable.calendar.now)
+    this.activities.granted(request)
     this.work.spend(request.parts.length)
     let hasSpent = false
     for (const part of request.parts) {

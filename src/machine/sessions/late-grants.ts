@@ -59,7 +59,7 @@ export class LateGrants {
     if (request.state !== 'waiting')
       return { status: 'granted', fence: request.fence, done: false, ...spendingField(request.spending) }
     // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
-    if (mode === 'try') return requests.cancel(lease.id, seq) as ReplyOrFailure<'refresh'>
+    if (mode === 'try') return requests.cancel(lease.id, seq, null) as ReplyOrFailure<'refresh'>
     return { status: 'queued', instant: false, ...spendingField(spendingOf(sessionTable, request, now)) }
   }
 

@@ -1,5 +1,6 @@
 import { OK, type OperationOf, type ReplyOf, type ReplyOrFailure } from '../../api/commands.js'
 import { type Failure, PetrelError, quote } from '../../api/errors.js'
+import type { Outcome } from '../../api/history.js'
 import type { Charge } from '../../api/rates.js'
 import { isEnabled } from '../../petri/net.js'
 import type { Counters } from '../core/counters.js'
@@ -15,7 +16,7 @@ import { reportDelays } from './explain-delays.js'
 import type { Grants } from './grants.js'
 import { chargeRates } from './rates.js'
 import { applyOrderOptions } from './order-options.js'
-import { fullQueueError, SUPERSEDED, supersedeDigestOf } from './queue-policies.js'
+import { CANCELLED, fullQueueError, SUPERSEDED, supersedeDigestOf } from './queue-policies.js'
 import type { Quotas } from './quotas.js'
 import type { RequestTable } from './request-table.js'
 import type { RequestPart, Request } from './rows.js'
@@ -159,7 +160,7 @@ export class Requests {
         }
       }
       // `cancel` replies `ok` only to a request that has gone, and this request is still waiting.
-      return this.cancel(lease.id, seq) as ReplyOf<'request'>
+      return this.cancel(lease.id, seq, null) as ReplyOf<'request'>
     }
     // A `try` supersedes only once it has been granted, and the earlier waiter may have been granted in the same step.
     if (trying && superseded && digest && this.waitQueues.supersedable.has(digest)) this.drop(superseded, SUPERSEDED)
@@ -181,15 +182,15 @@ export class Requests {
     if (!request && recalled) return { status: 'failed', error: recalled }
     if (!request) return { status: 'blocked', reason: 'the request has already ended' }
     if (charges && request.state === 'held') chargeRates(this.sessionTable, request, charges)
-    this.close(request, () => this.grants.end(request, as))
+    this.close(request, 'withdrawn', () => this.grants.end(request, as))
     return OK
   }
 
   /**
    * Ends a request whose client has stopped waiting. If it has been granted meanwhile, the grant is undone, unless its
-   * action has finished already.
+   * action has finished already. `outcome` is null for a request that only tried, and so has never waited.
    */
-  cancel(lease: number, seq: number): ReplyOf<'cancel'> {
+  cancel(lease: number, seq: number, outcome: Outcome | null = 'withdrawn'): ReplyOf<'cancel'> {
     this.recalls.confirm(lease, seq)
     const request = this.requestTable.get(lease, seq)
     if (!request) return OK
@@ -199,7 +200,7 @@ export class Requests {
       state === 'waiting'
         ? explainWait(this.sessionTable, this.waitQueues, request, new ReservationRules()).text
         : undefined
-    this.close(request, () => this.grants.rollBackUnseen(request))
+    this.close(request, outcome, () => this.grants.rollBackUnseen(request))
     if (state === 'done') return { status: 'granted', fence, done: true, ...spendingField(request.spending) }
     return { status: 'blocked', reason: reason ?? 'the grant came too late' }
   }
@@ -207,23 +208,24 @@ export class Requests {
   /** Ends a wait whose client is alive, and tells that client. */
   drop(request: Request, error: Failure): void {
     if (this.scheduler.grantIfPastBarrier(request, true)) return
-    this.close(request, () => undefined)
+    const outcome = error === SUPERSEDED ? 'superseded' : error === CANCELLED ? 'cancelled' : 'revoked'
+    this.close(request, outcome, () => undefined)
     this.recalls.add(request, error)
   }
 
   /** Ends a request whose lease has ended. */
   abandon(request: Request): void {
-    this.close(request, () => this.grants.abandon(request))
+    this.close(request, 'withdrawn', () => this.grants.abandon(request))
   }
 
   withdrawWaitsOf(lease: number): void {
     for (const request of this.requestTable.of(lease))
-      if (request.state === 'waiting') this.close(request, () => undefined)
+      if (request.state === 'waiting') this.close(request, 'withdrawn', () => undefined)
   }
 
   /** Ends a request whose participant has left. */
   abort(request: Request): void {
-    this.close(request, () => this.grants.end(request, 'abort'))
+    this.close(request, 'withdrawn', () => this.grants.end(request, 'abort'))
   }
 
   grantsAmong(lease: number, seqs: number[]): Request[] {
@@ -232,13 +234,15 @@ export class Requests {
 
   /** Withdraws a request that may not wait, and throws. The last party of a large barrier has passed it, and is granted. */
   private refuseUnlessPassed({ lease, seq }: Request, error: PetrelError): ReplyOf<'request'> {
-    const reply = this.cancel(lease, seq)
+    const reply = this.cancel(lease, seq, null)
     if (reply.status === 'granted') return reply
     throw error
   }
 
-  private close(request: Request, endGrant: () => void): void {
+  /** `waitOutcome` is reported if the request is still waiting. */
+  private close(request: Request, waitOutcome: Outcome | null, endGrant: () => void): void {
     if (request.state === 'held') return endGrant()
+    if (request.state === 'waiting' && waitOutcome) this.grants.activities.waitEnded(request, waitOutcome)
     if (request.state === 'waiting') this.waitQueues.withdraw(request)
     this.requestTable.remove(request)
   }

@@ -12,6 +12,7 @@ import { LateGrants } from './late-grants.js'
 import { pauseRate, resumeRate } from './rates.js'
 import { CANCELLED, findCancellable } from './queue-policies.js'
 import { Quotas } from './quotas.js'
+import { RequestActivities } from './request-activities.js'
 import { RequestTable } from './request-table.js'
 import { Requests } from './requests.js'
 import type { Participant, Request } from './rows.js'
@@ -62,7 +63,8 @@ export class Sessions implements Module {
     end: ({ request, as, charges }, { lease }) => this.requests.end(lease.id, request, as, charges),
     'pause-rate': ({ name, ms }, { now }) => pauseRate(this.sessionTable, name, now + ms),
     'resume-rate': ({ name }) => resumeRate(this.sessionTable, name),
-    cancel: ({ request }, { lease }) => this.requests.cancel(lease.id, request),
+    cancel: ({ request, timedOut }, { lease }) =>
+      this.requests.cancel(lease.id, request, timedOut ? 'timeout' : 'withdrawn'),
     refresh: (operation, { lease, now }) => this.lateGrants.refresh(lease, operation, now),
     resolve: (operation) => this.admin.resolve(operation),
     set: (operation) => this.admin.set(operation),
@@ -92,7 +94,8 @@ export class Sessions implements Module {
       settings,
       work,
     ))
-    const grants = (this.grants = new Grants(counters, sessionTable, requestTable, leases, recalls, work))
+    const activities = new RequestActivities(core.activities, leases)
+    const grants = (this.grants = new Grants(counters, sessionTable, requestTable, leases, recalls, work, activities))
     const scheduler = (this.scheduler = new Scheduler({
       ...{ sessionTable, waitQueues, grants, leases, work, cleanups, patienceTimers },
       announce: hooks.onGranted,

@@ -237,7 +237,7 @@ export class HttpRequestTracker {
       this.grantIfPastBarrier(lease, seq)
       // The withdrawal of an earlier request in this loop may have let this request through.
       if (!timeout || !this.trackedRequests.get(lease, seq)) continue
-      const cancel = { type: 'cancel', request: seq } as const
+      const cancel = { type: 'cancel', request: seq, timedOut: true } as const
       const reply = this.components.operations.execute(this.components.leases.get(lease), undefined, cancel, 0, now)
       const cause = reply.status === 'blocked' ? `: ${reply.reason}` : ''
       this.conclude(tracked, { outcome: failed('TIMEOUT', `not granted within ${timeout.ms} ms${cause}`), now })
