@@ -8,13 +8,13 @@ import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Store } from '../store.js'
-import { Delegation } from './delegation/delegation.js'
 import { HistoryWriter } from './history-writer.js'
 import { RunInterpreter } from './interpreter.js'
 import { JobRevocation } from './job-revocation.js'
 import { Jobs } from './jobs.js'
 import { RunGrants } from './run-grants.js'
 import { Runs } from './runs.js'
+import type { Delegator } from './task-context.js'
 import { TaskGrants } from './task-grants.js'
 import { WorkflowVersions } from './versions.js'
 import { Workers } from './workers.js'
@@ -41,7 +41,7 @@ export type WorkflowComponents = ReturnType<typeof createComponents>
  * Creates the tables of workflows and the objects that work on them. Tables are restored in the order in which they are
  * created, so versions must come before runs, and runs and workers before jobs.
  */
-export function createComponents(dependencies: WorkflowDependencies) {
+export function createComponents(dependencies: WorkflowDependencies, delegation: Delegator) {
   const { store, counters, settings, memory, work, cleanups, leases, recalls, requests } = dependencies
   const historyWriter = new HistoryWriter(dependencies.calendar, counters, memory)
   const versions = new WorkflowVersions(store, settings, memory)
@@ -50,7 +50,6 @@ export function createComponents(dependencies: WorkflowDependencies) {
   const jobs = new Jobs(store, counters, runs, workers)
   const taskGrants = new TaskGrants(settings, counters, historyWriter, jobs, requests, recalls, work)
   const revocation = new JobRevocation(jobs, workers, taskGrants, leases, recalls)
-  const delegation: Delegation = new Delegation(cleanups, () => components)
   const interpreter = new RunInterpreter(
     settings,
     counters,
@@ -64,7 +63,6 @@ export function createComponents(dependencies: WorkflowDependencies) {
     memory,
     cleanups,
   )
-  const runGrants: RunGrants = new RunGrants(store, () => components)
   const components = {
     ...dependencies,
     historyWriter,
@@ -75,8 +73,7 @@ export function createComponents(dependencies: WorkflowDependencies) {
     taskGrants,
     revocation,
     interpreter,
-    runGrants,
     delegation,
   }
-  return components
+  return { ...components, runGrants: new RunGrants(store, components) }
 }

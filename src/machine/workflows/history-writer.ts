@@ -74,3 +74,5 @@ export class HistoryWriter {
     return cause.slice(0, LIMITS.causeLength)
   }
 }
+
+export type EventDetails = Omit<EventInput, 'type'>

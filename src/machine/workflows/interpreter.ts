@@ -8,9 +8,8 @@ import type { Counters } from '../core/counters.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
-import type { Delegation } from './delegation/delegation.js'
 import { becomeDormantIfAsleep } from './dormancy.js'
-import type { HistoryWriter, EventInput } from './history-writer.js'
+import type { EventDetails, HistoryWriter } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
 import { beginRepetition, repeatUnlessSatisfied } from './repeats.js'
@@ -18,24 +17,27 @@ import { isCurrent, isFanOut, type Job, type Run } from './run.js'
 import type { Runs } from './runs.js'
 import { listen } from './signals.js'
 import { beginSleep } from './sleep.js'
+import type { Delegator, FailureOptions, TaskContext, TaskOutcomes } from './task-context.js'
 import type { TaskGrants } from './task-grants.js'
 import { canLeaveEffect, mayFinish } from './undo/effects.js'
-import { waitsForRerun } from './undo/restart.js'
-
-export type EventDetails = Omit<EventInput, 'type'>
-
-interface FailureOptions {
-  /** Whether the failure uses up all the attempts that the task has left. The default is false. */
-  isFinal?: boolean
-  /** Whether the task's alternate may run once the attempts are used up. The default is true. */
-  allowsAlternate?: boolean
-}
 
 export const revoked = (message: string): Failure => ({ code: 'REVOKED', message })
 
 function joinStateOf(run: Run, { task, after }: TaskPlan): 'open' | 'skip' | 'wait' {
   const count = (state: string): number => after.filter((earlier) => run.stateOf(earlier) === state).length
   return applyJoinRule(joinRuleOf(task, after.length), count('done'), count('skipped'))
+}
+
+/**
+ * Whether a task of a restarted run must wait for an earlier task that runs again. The join rule alone would not make
+ * it wait if a task between the two has kept its output.
+ */
+function waitsForRerun(run: Run, { ancestors }: TaskPlan): boolean {
+  if (!run.row.restarts) return false
+  return ancestors.some(({ index }) => {
+    const task = run.tasks[index]
+    return task?.generation !== undefined && task.state !== 'done' && task.state !== 'skipped'
+  })
 }
 
 const isDecidable = (run: Run, taskPlan: TaskPlan): boolean =>
@@ -45,11 +47,12 @@ const isDecidable = (run: Run, taskPlan: TaskPlan): boolean =>
  * Moves runs forward. The interpreter begins or skips each task once its dependencies have settled, records the task's
  * result, and answers a failure with a retry, an alternate or an incident. README.md in this folder lists the states.
  */
-export class RunInterpreter {
+export class RunInterpreter implements TaskOutcomes {
   /** The runs in which a `barred` job may now be able to lock its data. The set is empty between operations. */
   private readonly runsToCheck = new Set<Run>()
   /** The runs, by number, that have conditions which were left to later entries because of the work limit. */
   private readonly postponed: Cleanup<object>
+  private readonly context: TaskContext
 
   constructor(
     private readonly settings: Settings,
@@ -59,18 +62,24 @@ export class RunInterpreter {
     private readonly jobs: Jobs,
     private readonly taskGrants: TaskGrants,
     private readonly revocation: JobRevocation,
-    private readonly delegation: Delegation,
+    private readonly delegation: Delegator,
     private readonly work: WorkLimit,
-    private readonly memory: MemoryBudget,
+    memory: MemoryBudget,
     cleanups: Cleanups,
   ) {
+    this.context = {
+      settings,
+      counters,
+      memory,
+      work,
+      historyWriter,
+      runs,
+      jobs,
+      taskGrants,
+      revocation,
+      interpreter: this,
+    }
     this.postponed = cleanups.define('conditions', (number) => this.advancePostponed(Number(number)))
-  }
-
-  /** What the code for signals, sleeps and repeats works with. */
-  private get parts() {
-    const { settings, historyWriter, runs, jobs, taskGrants, revocation, work } = this
-    return { settings, historyWriter, runs, jobs, taskGrants, revocation, work, interpreter: this }
   }
 
   start(run: Run): void {
@@ -124,7 +133,7 @@ export class RunInterpreter {
         if (run.conflictingTaskOf(job.taskPlan)) continue
         this.moveOn(job)
       }
-      if (run.jobs[0]?.row.state === 'sleeping') becomeDormantIfAsleep({ runs: this.runs, memory: this.memory }, run)
+      if (run.jobs[0]?.row.state === 'sleeping') becomeDormantIfAsleep(this.context, run)
     }
     return size > 0
   }
@@ -144,8 +153,8 @@ export class RunInterpreter {
     // The run's values are at fault, so another attempt would fail in the same way, and an alternate would hide it.
     if (cause !== undefined) this.abandon(job, revoked(cause), { isFinal: true, allowsAlternate: false })
     else if (isForWorker) this.jobs.change(job, { state: 'queued' })
-    else if (sleep) beginSleep(this.parts, job, sleep)
-    else if (kind === 'signal') listen(this.parts, job)
+    else if (sleep) beginSleep(this.context, job, sleep)
+    else if (kind === 'signal') listen(this.context, job)
     else if (uses.length > 0) this.requestUses(job)
     else if (isDelegated) this.delegation.begin(job)
     else this.addToWorklist(job)
@@ -236,7 +245,7 @@ export class RunInterpreter {
    * `recordResult`: at once or, for a transaction, when its commit has been confirmed.
    */
   complete(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
-    if (run.isLive && repeatUnlessSatisfied(this.parts, run, taskPlan, about)) this.runsToCheck.add(run)
+    if (run.isLive && repeatUnlessSatisfied(this.context, run, taskPlan, about)) this.runsToCheck.add(run)
     else this.markDone(run, taskPlan, about)
   }
 

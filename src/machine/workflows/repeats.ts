@@ -5,28 +5,10 @@ import { describePeriod } from '../../base/duration.js'
 import { Bindings } from '../../spec/workflow/bindings.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { RepeatPlan } from '../../spec/workflow/repeat.js'
-import type { WorkflowComponents } from './components.js'
-import type { EventDetails } from './interpreter.js'
-import type { TaskRow } from './rows.js'
-import { isCurrent, type Job, type Run } from './run.js'
-
-/** The part of a task's row that follows the task's repetition. Its size does not depend on the number of repeats. */
-export interface RepeatState {
-  /** The number of the iteration that is under way or comes next, from 1. It never falls, because it is in the key. */
-  iteration: number
-  /** The iteration from which `maxRepeats` is counted. Retrying an incident moves it. */
-  first: number
-  /** The log time at which the task's `timeout` ends the whole repetition. */
-  deadline: number | null
-  /** The output of the previous iteration, as JSON. */
-  previous: string | null
-  /** The fences of the latest attempts that have begun and have not supplied the result of an earlier iteration. */
-  others: number[]
-  /** The highest fence that has been dropped from `others`. */
-  forgotten: number
-}
-
-type Parts = Pick<WorkflowComponents, 'settings' | 'runs' | 'jobs' | 'work' | 'historyWriter' | 'interpreter'>
+import type { EventDetails } from './history-writer.js'
+import type { RepeatState, TaskRow } from './rows.js'
+import type { Run } from './run.js'
+import type { TaskContext } from './task-context.js'
 
 /** Returns the state of a repetition that begins now, with all its time and all its repeats available. */
 export function beginRepetition({ timeoutMs }: RepeatPlan, before: RepeatState | undefined, now: number): RepeatState {
@@ -38,12 +20,17 @@ export function beginRepetition({ timeoutMs }: RepeatPlan, before: RepeatState |
  * Tests a task's `until` against the result that has just been recorded. Returns false if the task is done. Otherwise
  * the result is set aside, and the task is repeated or, if that is not possible, fails.
  */
-export function repeatUnlessSatisfied(parts: Parts, run: Run, taskPlan: TaskPlan, about: EventDetails): boolean {
-  const { runs, jobs, historyWriter, interpreter } = parts
+export function repeatUnlessSatisfied(
+  context: TaskContext,
+  run: Run,
+  taskPlan: TaskPlan,
+  about: EventDetails,
+): boolean {
+  const { runs, jobs, historyWriter, interpreter } = context
   const [plan, { repeat, history, winner }] = [taskPlan.repeat, run.taskOf(taskPlan)]
   if (!plan || !repeat) return false
   const output = run.taskOf(taskPlan.original).output ?? 'null'
-  const outcome = evaluate(parts, run, taskPlan.name, plan, output)
+  const outcome = evaluate(context, run, taskPlan.name, plan, output)
   if (outcome === true) return false
   const others = repeat.others.filter((fence) => fence !== winner)
   runs.change(run, taskPlan.original, { output: null })
@@ -69,7 +56,7 @@ export function repeatUnlessSatisfied(parts: Parts, run: Run, taskPlan: TaskPlan
   return true
 }
 
-function evaluate({ settings, work }: Parts, run: Run, name: string, { until }: RepeatPlan, output: string) {
+function evaluate({ settings, work }: TaskContext, run: Run, name: string, { until }: RepeatPlan, output: string) {
   const { source } = run.bindings(settings.version)
   const textOf = (task: string | undefined) => (task === name ? output : source.textOf(task))
   const bindings = new Bindings(settings.version, { ...source, textOf })
@@ -81,12 +68,6 @@ function evaluate({ settings, work }: Parts, run: Run, name: string, { until }: 
     work.spendOnSteps(bindings.takeSteps())
   }
 }
-
-/** Returns the log time at which the job's repetition runs out of time. A commit or a rollback never does. */
-export const deadlineOf = (job: Job): number =>
-  job.row.deadline !== undefined && job.row.duty === 'run' && isCurrent(job) && !job.row.stopping
-    ? job.row.deadline
-    : Infinity
 
 export const outOfTime = ({ repeat }: TaskPlan): Failure => ({
   code: 'TIMEOUT',

@@ -1,11 +1,10 @@
 import type { Scope } from '../../api/admin.js'
+import type { Target } from '../../api/commands.js'
 import type { FairShare } from '../../api/fair-shares.js'
 import type { Charge } from '../../api/rates.js'
 import type { Duty, RunStatus } from '../../api/runs.js'
-import type { ScheduleOrigin } from '../../api/views/workflows.js'
-import type { RunEvent } from '../../api/views/workflows.js'
+import type { RunEvent, ScheduleOrigin } from '../../api/views/workflows.js'
 import type { Turn } from '../core/turns.js'
-import type { RepeatState } from './repeats.js'
 
 // The stored rows of workflows. Rows are stored as JSON and hashed, so a key is either always present or, if it is
 // optional, never set to undefined. Cluster version 1 sets no optional key. Users' values are kept as JSON text.
@@ -113,11 +112,65 @@ export interface TaskRow {
   causeBytes?: number
 }
 
+/** The part of a task's row that follows the task's repetition. Its size does not depend on the number of repeats. */
+export interface RepeatState {
+  /** The number of the iteration that is under way or comes next, from 1. It never falls, because it is in the key. */
+  iteration: number
+  /** The iteration from which `maxRepeats` is counted. Retrying an incident moves it. */
+  first: number
+  /** The log time at which the task's `timeout` ends the whole repetition. */
+  deadline: number | null
+  /** The output of the previous iteration, as JSON. */
+  previous: string | null
+  /** The fences of the latest attempts that have begun and have not supplied the result of an earlier iteration. */
+  others: number[]
+  /** The highest fence that has been dropped from `others`. */
+  forgotten: number
+}
+
 export interface DataRow {
   run: number
   name: string
   version: number
   value: string
+}
+
+/** A signal that a run has received. Once a task has consumed it, the row stays only to remember the signal's id. */
+export interface SignalRow {
+  run: number
+  /** An arrival number, which orders the signals of a run. */
+  order: number
+  name: string
+  id: string | null
+  /** The body as JSON. It is null once the signal has been consumed. */
+  body: string | null
+  /** The name of the access token that sent the signal, for the history of the task that consumes it. */
+  token: string | null
+}
+
+/** The grant of a workflow's own `uses`, from the start of a run until the run has let go of it. */
+export interface RunGrantRow {
+  run: number
+  /**
+   * - `queued`: the run waits behind another run that wants the same things, or until `due`.
+   * - `asking`: its request is in the scheduler.
+   * - `held`: it has the grant.
+   * - `revoked`: the grant has been revoked, and is kept until the run's attempts have stopped.
+   * - `incident`: a person must decide whether the run asks again.
+   * - `abandoned`: a person has given up the undoing that needed the grant.
+   */
+  state: 'queued' | 'asking' | 'held' | 'revoked' | 'incident' | 'abandoned'
+  /** An arrival number, which orders the queued runs. For an incident, it is that of the incident's event. */
+  order: number
+  /** Whether a queued run lets the others pass, because it is paused. */
+  isPaused?: boolean
+  targets: Target[]
+  /** The number that stands for a lease in the run's request, as in `JobRow`. */
+  ticket: number | null
+  fence: number | null
+  /** The log time at which the run asks again, after the cluster had no room for another waiter. */
+  due: number | null
+  incident: { id: number; cause: string; at: number } | null
 }
 
 /**

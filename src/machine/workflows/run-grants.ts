@@ -7,34 +7,18 @@ import { SortedMap } from '../../base/sorted-map.js'
 import { taskRequesterOf } from '../core/leases.js'
 import { Timers } from '../core/timers.js'
 import { ERROR_TEXT_BYTES, sumOf, textBytes } from '../memory/sizing.js'
+import type { Requests } from '../sessions/requests.js'
 import type { Store, Table } from '../store.js'
-import type { WorkflowComponents } from './components.js'
-import { type EventDetails, revoked } from './interpreter.js'
+import type { EventDetails } from './history-writer.js'
+import { revoked, type RunInterpreter } from './interpreter.js'
+import type { RunGrantRow } from './rows.js'
 import { isCurrent, type Run } from './run.js'
+import { checkNotHeldBy } from './self-deadlock.js'
+import type { TaskContext } from './task-context.js'
 
-/** The grant of a workflow's own `uses`, from the start of a run until the run has let go of it. */
-export interface RunGrantRow {
-  run: number
-  /**
-   * - `queued`: the run waits behind another run that wants the same things, or until `due`.
-   * - `asking`: its request is in the scheduler.
-   * - `held`: it has the grant.
-   * - `revoked`: the grant has been revoked, and is kept until the run's attempts have stopped.
-   * - `incident`: a person must decide whether the run asks again.
-   * - `abandoned`: a person has given up the undoing that needed the grant.
-   */
-  state: 'queued' | 'asking' | 'held' | 'revoked' | 'incident' | 'abandoned'
-  /** An arrival number, which orders the queued runs. For an incident, it is that of the incident's event. */
-  order: number
-  /** Whether a queued run lets the others pass, because it is paused. */
-  isPaused?: boolean
-  targets: Target[]
-  /** The number that stands for a lease in the run's request, as in `JobRow`. */
-  ticket: number | null
-  fence: number | null
-  /** The log time at which the run asks again, after the cluster had no room for another waiter. */
-  due: number | null
-  incident: { id: number; cause: string; at: number } | null
+interface RunGrantComponents extends TaskContext {
+  requests: Requests
+  interpreter: RunInterpreter
 }
 
 /** The runs that want the same things. Only one of them has a request at a time, so a long line costs the scheduler nothing. */
@@ -49,24 +33,6 @@ const ASK_AGAIN_MS = 1000
 const bytesOf = ({ targets, incident }: RunGrantRow): number =>
   600 + sumOf(targets, (target) => 200 + 3 * textBytes(sessionOf(target))) + (incident ? 200 + ERROR_TEXT_BYTES : 0)
 
-const isRate = (target: Target): boolean => 'recipe' in target && target.recipe === 'rate'
-
-/**
- * Throws if a request could wait for the grant of a run that is itself waiting for the request. Even a second permit of
- * a semaphore is refused, because runs that each hold one could use up all the permits.
- */
-export function checkNotHeldBy(holders: Run[], targets: Target[]): void {
-  for (const { grant, row } of holders) {
-    const held = new Set(grant?.targets.filter((target) => !isRate(target)).map(sessionOf))
-    const session = targets.map(sessionOf).find((name) => held.has(name))
-    if (session === undefined) continue
-    throw new PetrelError(
-      'INVALID',
-      `the run ${quote(row.id)} holds ${quote(session)} until it ends, so waiting for it here would never end`,
-    )
-  }
-}
-
 /** Requests, keeps and releases the grants that whole runs hold. undo/README.md explains the rules. */
 export class RunGrants {
   /** The runs whose grants have an open incident, by the incident's id. */
@@ -78,13 +44,12 @@ export class RunGrants {
   private readonly byRequester = new Map<number, Run>()
   private readonly timers = new Timers<Run>((a, b) => a.row.number - b.row.number)
 
-  /** The components are passed as a function, because they include this object. */
   constructor(
     store: Store,
-    private readonly components: () => WorkflowComponents,
+    private readonly components: RunGrantComponents,
   ) {
     const restore = (row: RunGrantRow): void => {
-      const run = components().runs.findByNumber(row.run)
+      const run = components.runs.findByNumber(row.run)
       this.index(run, (run.grant = row), 1)
     }
     this.table = store.table<RunGrantRow>('run-grant', ({ run }) => run, restore, { kind: 'runs', bytesOf })
@@ -112,7 +77,7 @@ export class RunGrants {
   }
 
   expire(): void {
-    const { historyWriter, work } = this.components()
+    const { historyWriter, work } = this.components
     for (const run of this.timers.takeDue(historyWriter.now, work.allowance)) this.change(run, { due: null })
   }
 
@@ -120,7 +85,7 @@ export class RunGrants {
   askNext(): boolean {
     const run = this.eligible.first
     if (!run?.grant) return false
-    const { counters, historyWriter, requests, taskGrants, work } = this.components()
+    const { counters, historyWriter, requests, taskGrants, work } = this.components
     if (work.isSpent) return false
     work.spend()
     const arrival = counters.next('arrival')
@@ -147,7 +112,7 @@ export class RunGrants {
   onGrantEvent(requester: number): void {
     const run = this.byRequester.get(requester)
     if (!run?.grant || run.grant.state === 'revoked') return
-    const { runs, requests, taskGrants, interpreter } = this.components()
+    const { runs, requests, taskGrants, interpreter } = this.components
     if (taskGrants.recallOf(requester)) return this.onRevoked(run)
     const [granted] = requests.grantsAmong(requester, [SEQ])
     if (!granted || run.grant.state === 'held') return
@@ -160,7 +125,7 @@ export class RunGrants {
   releaseIfIdle(run: Run): void {
     const { grant, isLive, row } = run
     if (!grant || (isLive && grant.state !== 'revoked') || run.isUsingGrant) return
-    const { requests, taskGrants } = this.components()
+    const { requests, taskGrants } = this.components
     const { ticket, fence, state } = grant
     const reason = ticket === null ? undefined : taskGrants.recallOf(ticket)
     if (ticket !== null && fence === null) requests.cancel(ticket, SEQ)
@@ -172,7 +137,7 @@ export class RunGrants {
   }
 
   resolve(run: Run, as: OperationOf<'resolve-incident'>['as'], about: EventDetails): void {
-    const { runs, interpreter } = this.components()
+    const { runs, interpreter } = this.components
     if (as === 'retry') {
       runs.recordRunEvent(run, { type: 'retried', ...about })
       return this.enqueue(run)
@@ -189,7 +154,7 @@ export class RunGrants {
   /** Lets other runs pass a paused run that waits for its grant. A grant that the run holds already is kept. */
   leaveLine(run: Run): void {
     if (run.grant?.state !== 'queued' && run.grant?.state !== 'asking') return
-    if (run.grant.ticket !== null) this.components().requests.cancel(run.grant.ticket, SEQ)
+    if (run.grant.ticket !== null) this.components.requests.cancel(run.grant.ticket, SEQ)
     this.change(run, { state: 'queued', ticket: null, isPaused: true })
   }
 
@@ -206,7 +171,7 @@ export class RunGrants {
   }
 
   private enqueue(run: Run): void {
-    const { counters, settings, work } = this.components()
+    const { counters, settings, work } = this.components
     const bindings = run.bindings(settings.version)
     try {
       const targets = run.version.plan.uses.map((use) => use(bindings))
@@ -233,7 +198,7 @@ export class RunGrants {
 
   /** Takes the run's jobs back from workers and people. Each task waits for a new grant, and loses no attempt. */
   takeJobsBack(run: Run): void {
-    const { runs, revocation, interpreter } = this.components()
+    const { runs, revocation, interpreter } = this.components
     runs.passDown(run)
     for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run')) {
       const { kind } = job.taskPlan
@@ -246,7 +211,7 @@ export class RunGrants {
   }
 
   private openIncident(run: Run, reason: string): void {
-    const { counters, runs } = this.components()
+    const { counters, runs } = this.components
     const cause = `the run's uses: ${reason}`
     const { at, order } = runs.recordRunEvent(run, { type: 'incident', cause })
     this.change(run, {

@@ -5,9 +5,8 @@ import type { WorkflowPlan } from '../../spec/workflow/plan.js'
 import { runBytes } from '../memory/workflow-sizes.js'
 import type { WorkflowComponents } from './components.js'
 import type { RunRow } from './rows.js'
-import type { Run } from './run.js'
+import type { Run, Version } from './run.js'
 import { isSameInput, readValue } from './values.js'
-import type { Version } from './versions.js'
 
 /** Checking this many fields of an input takes about one unit of work. */
 const FIELDS_PER_UNIT = 32

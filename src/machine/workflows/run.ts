@@ -1,14 +1,29 @@
+// A run in memory: its jobs, its fan-outs and their items. These objects refer to each other, so they share a file.
 import type { RunPhase } from '../../api/runs.js'
 import type { Outputs } from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
+import { SortedMap } from '../../base/sorted-map.js'
 import { Bindings, type BindingSource } from '../../spec/workflow/bindings.js'
-import type { TaskPlan } from '../../spec/workflow/plan.js'
-import type { ChildLink } from './delegation/families.js'
-import type { FanOut, ItemRun } from './delegation/fan-out.js'
-import type { DataRow, JobRow, RunRow, TaskRow } from './rows.js'
-import type { Mailbox } from './signal-store.js'
-import type { RunGrantRow } from './run-grants.js'
-import type { Version } from './versions.js'
+import type { TaskPlan, WorkflowPlan } from '../../spec/workflow/plan.js'
+import {
+  type ChildRow,
+  type ChunkRow,
+  type FanOutRow,
+  firstOfChunk,
+  ITEMS_PER_CHUNK,
+  type ListRow,
+} from './delegation/rows.js'
+import type { Mailbox } from './mailbox.js'
+import type { DataRow, JobRow, RunGrantRow, RunRow, TaskRow, VersionRow } from './rows.js'
+
+/** A deployed version of a workflow, with its compiled plan. */
+export interface Version {
+  row: VersionRow
+  plan: WorkflowPlan
+  /** The numbers of this version's runs that are live, and that have ended and are still kept. */
+  running: number
+  ended: number
+}
 
 export interface Job {
   row: JobRow
@@ -31,9 +46,22 @@ export const isWorking = ({ row: { duty, state } }: Job): boolean =>
 /** Whether the job stands for all the items of its task, and is not the job of one item. */
 export const isFanOut = ({ row, taskPlan }: Job): boolean => taskPlan.fanOut !== undefined && row.item === undefined
 
+/** Returns the log time at which the job's repetition runs out of time. A commit or a rollback never does. */
+export const deadlineOf = (job: Job): number =>
+  job.row.deadline !== undefined && job.row.duty === 'run' && isCurrent(job) && !job.row.stopping
+    ? job.row.deadline
+    : Infinity
+
 /** Whether the job has locked its task's data objects. The lock is not stored, but follows from the job's state. */
 const holdsData = (job: Job): boolean =>
   job.row.duty === 'commit' || (isCurrent(job) && job.row.state !== 'paused' && job.row.state !== 'barred')
+
+/** A child's row, together with the run that waits for the child. */
+export interface ChildLink {
+  row: ChildRow
+  /** It is undefined once the parent has the child's result, because the parent may then be removed first. */
+  parent: Run | undefined
+}
 
 /** The rows of one run, and the facts that follow from them. `Runs` and `Jobs` make all changes. */
 export class Run {
@@ -218,5 +246,106 @@ export class Run {
       (job) =>
         holdsData(job) && job.taskPlan.fallbackChain !== taskPlan.fallbackChain && taskPlan.excludes(job.taskPlan),
     )?.taskPlan
+  }
+}
+
+/** The rows of one task that runs for each element of a list. `FanOutStore` makes all changes. */
+export class FanOut {
+  /** The open items, by index. */
+  readonly items = new SortedMap<ItemRun>()
+  readonly chunks = new Map<number, ChunkRow>()
+  /** The ids of the items' open incidents. */
+  readonly incidents = new SortedMap<number>()
+  list: ListRow | undefined
+  /** The task's job while the task is under way. */
+  job: Job | undefined
+  /** The parsed values that the items' expressions share. They are not stored. */
+  shared: BindingSource['shared']
+
+  constructor(
+    readonly row: FanOutRow,
+    readonly run: Run,
+  ) {}
+
+  get taskPlan(): TaskPlan {
+    return assertDefined(this.run.version.plan.byName.get(this.row.task), 'the task of a fan-out')
+  }
+
+  /** The fan-out that has the list. For an undo task, it is that of the task which is undone. */
+  get source(): FanOut {
+    const { undoes } = this.taskPlan
+    return undoes ? assertDefined(this.run.fanOutOf(undoes), 'the fan-out that is undone') : this
+  }
+
+  /** Whether any item has had its effect, or may have. */
+  get hasEffect(): boolean {
+    return this.row.done + this.row.doubtful > 0
+  }
+
+  resultOf(index: number): string | undefined {
+    return this.chunks.get(firstOfChunk(index))?.results[index % ITEMS_PER_CHUNK] ?? undefined
+  }
+
+  fenceOf(index: number): number | undefined {
+    return this.chunks.get(firstOfChunk(index))?.fences[index % ITEMS_PER_CHUNK]
+  }
+
+  isDoubtful(index: number): boolean {
+    return this.chunks.get(firstOfChunk(index))?.doubtful.includes(index) ?? false
+  }
+
+  /** Returns the task, or the alternate, that has had the item's effect or may have. */
+  supplierOf(index: number): TaskPlan {
+    const alternate = this.chunks.get(firstOfChunk(index))?.alternates.find((one) => one.index === index)
+    return (alternate && this.run.version.plan.byName.get(alternate.task)) ?? this.taskPlan
+  }
+
+  /** Returns the list of all results as JSON. Every item must have its result. */
+  joinResults(): string {
+    const parts: string[] = []
+    for (let first = 0; first < this.row.total; first += ITEMS_PER_CHUNK)
+      parts.push(assertDefined(this.chunks.get(first), 'the results').results.join(','))
+    return `[${parts.join(',')}]`
+  }
+}
+
+/**
+ * One open item, seen as a run of its own. It has its own task rows and jobs, and shares everything else with the real
+ * run. All the code for attempts therefore works on items too, at a cost that does not depend on the other items.
+ */
+export class ItemRun extends Run {
+  constructor(
+    readonly fanOut: FanOut,
+    readonly index: number,
+  ) {
+    super(fanOut.run.row, fanOut.run.version)
+    // The fan-out's job locks the objects that the items read, so those cannot change while an item is open.
+    this.data = fanOut.run.data
+  }
+
+  override get item(): ItemRun {
+    return this
+  }
+
+  override get owner(): Run {
+    return this.fanOut.run
+  }
+
+  override get parent(): Run {
+    return this.fanOut.run
+  }
+
+  /** The item's element of the list, as JSON. */
+  get element(): string {
+    return assertDefined(this.fanOut.source.list?.elements[this.index], 'the element')
+  }
+
+  override hasStopped(): boolean {
+    return this.fanOut.job?.row.stopping !== undefined
+  }
+
+  override bindingSource(): BindingSource {
+    const item = { element: this.element, index: this.index }
+    return { ...this.owner.bindingSource(), item, shared: (this.fanOut.shared ??= new Map()) }
   }
 }

@@ -12,13 +12,12 @@ import { shortened } from '../memory/sizing.js'
 import { DATA_SIZING, runSizing, TASK_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import { Families } from './delegation/families.js'
-import type { ItemRun } from './delegation/fan-out.js'
 import { FanOutStore } from './delegation/fan-out-store.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
-import { isFanOut, type Job, Run } from './run.js'
+import { isFanOut, type ItemRun, type Job, Run, type Version } from './run.js'
 import { SignalStore } from './signal-store.js'
-import type { Version, WorkflowVersions } from './versions.js'
+import type { WorkflowVersions } from './versions.js'
 
 const MIN_RETENTION_EXTENSION_MS = 1000
 /** The approximate number of rows of ended runs that one entry's expiry, or one operation, may delete. */

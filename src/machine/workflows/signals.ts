@@ -5,20 +5,19 @@ import { PetrelError, quote, toFailure } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { AuthToken } from '../core/auth-tokens.js'
-import type { WorkflowComponents } from './components.js'
+import type { SignalRow } from './rows.js'
 import type { Job, Run } from './run.js'
-import { SIGNAL_SIZING, type SignalRow } from './signal-store.js'
+import { SIGNAL_SIZING } from './signal-store.js'
+import type { TaskContext } from './task-context.js'
 import { checkGrowth, readValue } from './values.js'
-
-type Parts = Pick<WorkflowComponents, 'runs' | 'jobs' | 'revocation' | 'work' | 'historyWriter' | 'interpreter'>
 
 /** Applies a signal. The reply counts 1 for a new signal, and 0 for one whose id the run has seen before. */
 export function signalRun(
-  parts: WorkflowComponents,
+  context: TaskContext,
   { run: runId, name, body, id }: OperationOf<'signal-run'>,
   token: AuthToken | undefined,
 ): ReplyOf<'signal-run'> {
-  const { runs, counters, memory, work } = parts
+  const { runs, counters, memory, work } = context
   const run = runs.find(runId)
   checkCovered(token?.scope ?? null, run.row.workflow)
   // This check comes before that of the run's status, because the signal's first copy may be what ended the run.
@@ -42,23 +41,23 @@ export function signalRun(
   }
   row.order = counters.next('arrival')
   runs.signals.add(run, row)
-  if (job) deliver(parts, job)
+  if (job) deliver(context, job)
   return { status: 'counted', count: 1 }
 }
 
 /** Begins a task's wait for its signal. If the run has kept a signal of that name, the wait ends at once. */
-export function listen(parts: Parts, job: Job): void {
-  const { runs, jobs, historyWriter } = parts
+export function listen(context: TaskContext, job: Job): void {
+  const { runs, jobs, historyWriter } = context
   const { run, taskPlan } = job
   const { attempts: attempt } = runs.change(run, taskPlan, { attempts: run.taskOf(taskPlan).attempts + 1 })
   const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
   jobs.change(job, { state: 'listening', attempt, due })
   runs.recordEvent(run, taskPlan, { type: 'started', attempt })
-  deliver(parts, job)
+  deliver(context, job)
 }
 
 /** Makes the oldest kept signal of the job's name, if there is one, the output of the job's task. */
-export function deliver({ runs, revocation, interpreter, work }: Parts, job: Job): void {
+export function deliver({ runs, revocation, interpreter, work }: TaskContext, job: Job): void {
   const { run, taskPlan } = job
   const signal = run.mailbox?.oldest(taskPlan.task.waitFor ?? '')
   if (signal?.body == null) return

@@ -2,16 +2,14 @@
 import { toFailure } from '../../api/errors.js'
 import type { Formula } from '../../spec/workflow/bindings.js'
 import type { Sleep } from '../../spec/workflow/sleep.js'
-import type { WorkflowComponents } from './components.js'
 import { hasRoomToWake, needsRoomToWake } from './dormancy.js'
 import type { Job } from './run.js'
 import type { SleepQueue } from './sleepers.js'
-
-type Parts = Pick<WorkflowComponents, 'jobs' | 'taskGrants' | 'work' | 'historyWriter' | 'interpreter'>
+import type { TaskContext } from './task-context.js'
 
 /** The start of a sleep is not recorded in the history, because that event would add a tenth to a sleeping run. */
-export function beginSleep(parts: Parts, job: Job, formula: Formula<Sleep>): void {
-  const { jobs, taskGrants, historyWriter, interpreter } = parts
+export function beginSleep(context: TaskContext, job: Job, formula: Formula<Sleep>): void {
+  const { jobs, taskGrants, historyWriter, interpreter } = context
   let sleep: Sleep
   try {
     sleep = taskGrants.evaluate(job, formula)
@@ -27,23 +25,23 @@ export function beginSleep(parts: Parts, job: Job, formula: Formula<Sleep>): voi
  * Wakes the jobs of a queue that are due at `time`, as far as the work limit allows. The others stay due, so the leader
  * adds more entries. The first job is always dealt with, so that other work cannot hold up all sleeps.
  */
-export function wakeDue(parts: WorkflowComponents, queue: SleepQueue, time: number): void {
-  const { jobs, work, memory } = parts
+export function wakeDue(context: TaskContext, queue: SleepQueue, time: number): void {
+  const { jobs, work, memory } = context
   for (let job; (job = queue.first) && queue.nextDue <= time;) {
     memory.update()
     const { overdue } = jobs.sleepers
-    if (queue === overdue && !hasRoomToWake(parts)) return
+    if (queue === overdue && !hasRoomToWake(context)) return
     // A job that has only just become due may not pass those that are waiting for memory.
-    const mustWait = queue !== overdue && needsRoomToWake(job.run) && (overdue.size > 0 || !hasRoomToWake(parts))
+    const mustWait = queue !== overdue && needsRoomToWake(job.run) && (overdue.size > 0 || !hasRoomToWake(context))
     if (job.run.isPaused) jobs.change(job, { isTimerHeld: true })
     else if (mustWait) jobs.change(job, { isOverdue: true })
-    else wake(parts, job)
+    else wake(context, job)
     work.spend()
     if (work.isSpent) return
   }
 }
 
-function wake({ jobs, work, interpreter }: Parts, job: Job): void {
+function wake({ jobs, work, interpreter }: TaskContext, job: Job): void {
   const { run, taskPlan } = job
   const { settled } = run
   interpreter.recordResult(run, taskPlan, 'null', [], job)

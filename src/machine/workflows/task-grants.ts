@@ -15,7 +15,7 @@ import type { Requests } from '../sessions/requests.js'
 import type { HistoryWriter } from './history-writer.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
-import { checkNotHeldBy } from './run-grants.js'
+import { checkNotHeldBy } from './self-deadlock.js'
 
 /** The sequence number of every job's request. A job has a new requester number for each request. */
 const SEQ = 0

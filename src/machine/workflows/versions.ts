@@ -7,21 +7,14 @@ import { assertDefined } from '../../base/assert.js'
 import { compareText, getOrAdd } from '../../base/collections.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { SortedMap } from '../../base/sorted-map.js'
-import { type WorkflowPlan, planOf } from '../../spec/workflow/plan.js'
+import { planOf } from '../../spec/workflow/plan.js'
 import { verifyWorkflow } from '../../spec/workflow/read.js'
 import type { Settings } from '../core/settings.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import { VERSION_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import type { VersionRow } from './rows.js'
-
-export interface Version {
-  row: VersionRow
-  plan: WorkflowPlan
-  /** The numbers of this version's runs that are live, and that have ended and are still kept. */
-  running: number
-  ended: number
-}
+import type { Version } from './run.js'
 
 /**
  * Stores the deployed versions of all workflows. A version that has been replaced or retired is kept as long as it has

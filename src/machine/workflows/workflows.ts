@@ -9,6 +9,7 @@ import type { HandlersOf, Module, Steps } from '../core/module.js'
 import type { ChunkedMessage } from '../messaging/messaging.js'
 import { AttemptResults } from './attempt-results.js'
 import { createComponents, type WorkflowComponents, type WorkflowDependencies } from './components.js'
+import { Delegation } from './delegation/delegation.js'
 import { JobDispatcher } from './dispatcher.js'
 import { hasRoomToWake } from './dormancy.js'
 import { HumanTasks } from './human-tasks.js'
@@ -88,7 +89,8 @@ export class Workflows implements Module {
   }
 
   constructor(dependencies: WorkflowDependencies) {
-    const parts = (this.components = createComponents(dependencies))
+    const delegation = new Delegation(dependencies.cleanups, () => this.components)
+    const parts = (this.components = createComponents(dependencies, delegation))
     this.views = new WorkflowViews(parts)
     this.migrationViews = new MigrationViews(parts)
     this.dispatcher = new JobDispatcher(parts)

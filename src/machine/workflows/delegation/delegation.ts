@@ -1,6 +1,7 @@
 import type { Cleanup } from '../../core/cleanups.js'
 import type { WorkflowComponents } from '../components.js'
 import { isFanOut, type Job, type Run } from '../run.js'
+import type { Delegator } from '../task-context.js'
 import { advanceChild, beginChild } from './child-runs.js'
 import { advanceFanOut, beginFanOut, closeIfIdle } from './fan-outs.js'
 
@@ -13,7 +14,7 @@ interface JobAddress {
 }
 
 /** Moves on the jobs whose work is done by items or by a child run, in steps that respect the work limit. */
-export class Delegation {
+export class Delegation implements Delegator {
   private readonly cleanup: Cleanup<JobAddress>
 
   /** The components are passed as a function, because they include this object. */

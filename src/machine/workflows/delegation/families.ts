@@ -5,13 +5,6 @@ import type { Store, Table } from '../../store.js'
 import type { Run } from '../run.js'
 import type { ChildRow } from './rows.js'
 
-/** A child's row, together with the run that waits for the child. */
-export interface ChildLink {
-  row: ChildRow
-  /** It is undefined once the parent has the child's result, because the parent may then be removed first. */
-  parent: Run | undefined
-}
-
 /** All the runs below one run that a user or a schedule has started. */
 interface Family {
   awaited: number

@@ -2,10 +2,9 @@ import { assertDefined } from '../../../base/assert.js'
 import type { TaskPlan } from '../../../spec/workflow/plan.js'
 import { CHUNK_SIZING, FAN_OUT_SIZING, LIST_SIZING } from '../../memory/delegation-sizes.js'
 import type { Store, Table } from '../../store.js'
-import type { Run } from '../run.js'
+import { FanOut, ItemRun, type Run } from '../run.js'
 import type { Families } from './families.js'
-import { FanOut, firstOfChunk, ItemRun } from './fan-out.js'
-import { type ChunkRow, type FanOutRow, ITEMS_PER_CHUNK, type ListRow } from './rows.js'
+import { type ChunkRow, type FanOutRow, firstOfChunk, ITEMS_PER_CHUNK, type ListRow } from './rows.js'
 
 /** Stores the fan-outs of all runs, with their lists and results. `Runs` stores the task rows of the open items. */
 export class FanOutStore {

@@ -6,11 +6,10 @@ import type { FanOutPlan } from '../../../spec/workflow/fan-out.js'
 import type { TaskPlan } from '../../../spec/workflow/plan.js'
 import { listBytes, OPEN_ITEM_BYTES, sharedBytesOf } from '../../memory/delegation-sizes.js'
 import type { WorkflowComponents } from '../components.js'
-import type { Job } from '../run.js'
+import type { FanOut, ItemRun, Job } from '../run.js'
 import { beginIfNeeded, giveUpUndo } from '../undo/undoing.js'
 import { endWithFailure, endWithResult, followParent } from './endings.js'
 import { checkFamilyBytes } from './family-limits.js'
-import type { FanOut, ItemRun } from './fan-out.js'
 import { ITEMS_PER_CHUNK } from './rows.js'
 
 const planOf = ({ taskPlan }: Pick<Job, 'taskPlan'>): FanOutPlan => assertDefined(taskPlan.fanOut, 'the fan-out')

@@ -72,3 +72,6 @@ export interface ChildRow {
    */
   state: 'awaited' | 'released' | 'kept'
 }
+
+/** Returns the index of the first item in the chunk that holds this item. */
+export const firstOfChunk = (index: number): number => index - (index % ITEMS_PER_CHUNK)

@@ -6,8 +6,7 @@ import { unknownNameCheaply } from '../../../spec/spelling.js'
 import type { TaskPlan } from '../../../spec/workflow/plan.js'
 import { above, entriesOf, keyAt, type Listing } from '../../core/listing.js'
 import { sumOf } from '../../memory/sizing.js'
-import type { Job, Run } from '../run.js'
-import type { FanOut, ItemRun } from './fan-out.js'
+import type { FanOut, ItemRun, Job, Run } from '../run.js'
 
 /** An item's job leaves out the values that all items share if they have more characters than this. */
 const MAX_INLINE_LENGTH = 4096

@@ -1,9 +1,8 @@
 import { checkCovered, type Scope } from '../../../api/admin.js'
 import type { Migration, MigrationPage } from '../../../api/views/migrations.js'
 import type { WorkflowComponents } from '../components.js'
-import type { Run } from '../run.js'
+import type { Run, Version } from '../run.js'
 import { isSameJson } from '../values.js'
-import type { Version } from '../versions.js'
 import { checkGoingForward } from './pauses.js'
 import { refusalsOf } from './refusals.js'
 

@@ -3,9 +3,8 @@ import { quote, toFailure } from '../../../api/errors.js'
 import { checkFields, checkInput } from '../../../spec/workflow/fields.js'
 import { applyJoinRule, joinRuleOf } from '../../../spec/workflow/joins.js'
 import type { TaskPlan, WorkflowPlan } from '../../../spec/workflow/plan.js'
-import type { Job, Run } from '../run.js'
+import type { Job, Run, Version } from '../run.js'
 import { isSameJson } from '../values.js'
-import type { Version } from '../versions.js'
 import { waitsToBegin } from './pauses.js'
 
 const KINDS = {

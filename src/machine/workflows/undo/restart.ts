@@ -77,15 +77,3 @@ function reset({ runs }: WorkflowComponents, run: Run, taskPlan: TaskPlan, needs
     ...(needsNewKey && repeat && { repeat: { ...repeat, iteration: 1, previous: null } }),
   })
 }
-
-/**
- * Whether a task of a restarted run must wait for an earlier task that runs again. The join rule alone would not make
- * it wait if a task between the two has kept its output.
- */
-export function waitsForRerun(run: Run, { ancestors }: TaskPlan): boolean {
-  if (!run.row.restarts) return false
-  return ancestors.some(({ index }) => {
-    const task = run.tasks[index]
-    return task?.generation !== undefined && task.state !== 'done' && task.state !== 'skipped'
-  })
-}

@@ -2,7 +2,7 @@
 import { quote } from '../../../api/errors.js'
 import type { TaskPlan } from '../../../spec/workflow/plan.js'
 import type { WorkflowComponents } from '../components.js'
-import type { EventDetails } from '../interpreter.js'
+import type { EventDetails } from '../history-writer.js'
 import type { Run } from '../run.js'
 import { effectFor } from './effects.js'
 
