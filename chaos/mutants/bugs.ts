@@ -259,10 +259,10 @@ export const MUTANTS: Mutant[] = [
     'accept-stale-tick': ['if (row?.revision !== step.revision) continue', 'if (!row) continue'],
     'forget-tick-on-restart': ['      this.table.save(row)\n', '      row.revision++\n'],
   }),
-  ...inFile('machine/workflows/attempt', {
+  ...inFile('machine/workflows/dispatch/attempt', {
     'adopt-result-on-changed-data': ['if (adoptable.basis !== run.dataVersionOf(taskPlan))', 'if (false)'],
   }),
-  ...inFile('machine/workflows/dispatcher', {
+  ...inFile('machine/workflows/dispatch/dispatcher', {
     'task-keeps-spent-tokens': ['taskGrants.hasSpent(job) ? 0 :', 'false ? 0 :'],
     'adopt-rolled-back-attempt': ['candidates.filter((one) => one.fence !== fence)', 'candidates'],
   }),
@@ -283,14 +283,14 @@ export const MUTANTS: Mutant[] = [
   ...inFile('machine/workflows/human-tasks', {
     'former-claimant-completes': ['if (isClaimant(job, by, token)) return job', 'if (job) return job'],
   }),
-  ...inFile('machine/workflows/attempt-results', {
+  ...inFile('machine/workflows/dispatch/attempt-results', {
     'repeated-result-refused': ['if (task.winner === fence) return', 'if (false) return'],
   }),
-  ...inFile('machine/workflows/sleep', {
+  ...inFile('machine/workflows/waiting/sleep', {
     'sleep-counted-from-zero': ['historyWriter.now + sleep.forMs', 'sleep.forMs'],
     'report-wakes-later-sleeps': [' && queue.nextDue <= time', ' && (queue.nextDue <= time || job.row.wakeAt)'],
   }),
-  ...inFile('machine/workflows/signal-store', {
+  ...inFile('machine/workflows/waiting/signal-store', {
     'consumed-signal-id-forgotten': [
       'if (row.id === null) return this.delete',
       'if (row.body !== null) return this.delete',

@@ -1,7 +1,7 @@
 import { getOrAdd } from '../../../src/base/collections.js'
 import { NonRetryableError, PetrelError, type TaskContext, type WorkflowFile } from '../../../src/client/index.js'
 import type { Handler, Worker } from '../../../src/client/index.js'
-import { waitsInFlow } from '../../../src/machine/workflows/job-flows.js'
+import { waitsInFlow } from '../../../src/machine/workflows/dispatch/job-flows.js'
 import { isCurrent, type Job, type Run } from '../../../src/machine/workflows/run.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'

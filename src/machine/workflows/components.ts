@@ -8,6 +8,7 @@ import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Store } from '../store.js'
+import { Workers } from './dispatch/workers.js'
 import { HistoryWriter } from './history-writer.js'
 import { RunInterpreter } from './interpreter.js'
 import { JobRevocation } from './job-revocation.js'
@@ -17,7 +18,6 @@ import { Runs } from './runs.js'
 import type { Delegator } from './task-context.js'
 import { TaskGrants } from './task-grants.js'
 import { WorkflowVersions } from './versions.js'
-import { Workers } from './workers.js'
 
 /** The parts of the rest of the machine that workflows use. */
 export interface WorkflowDependencies {

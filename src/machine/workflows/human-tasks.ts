@@ -5,10 +5,10 @@ import { unknownNameCheaply } from '../../spec/spelling.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { AuthToken } from '../core/auth-tokens.js'
 import type { WorkflowComponents } from './components.js'
-import { completedPreviously } from './repeats.js'
 import type { Job, Run } from './run.js'
 import { giveUpUndo } from './undo/undoing.js'
 import { checkResult, checkRoomForResult } from './values.js'
+import { completedPreviously } from './waiting/repeats.js'
 
 type Item = Omit<OperationOf<'claim'>, 'type'>
 

@@ -3,10 +3,10 @@ import { recallSeqOfJob } from '../../api/runs.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Leases } from '../core/leases.js'
 import type { Recalls } from '../core/recalls.js'
+import type { Workers } from './dispatch/workers.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
 import type { TaskGrants } from './task-grants.js'
-import type { Workers } from './workers.js'
 
 /**
  * Ends jobs and takes them away from workers. A job's grant is released only once its worker can no longer believe that

@@ -10,13 +10,13 @@ import { Timers } from '../core/timers.js'
 import { afterGrant, type Turn } from '../core/turns.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
-import { isOrdered, type JobFlow, JobFlows, OrderedJobs, waitsInFlow } from './job-flows.js'
-import { GrantRequestLimiter } from './request-limiter.js'
+import { isOrdered, type JobFlow, JobFlows, OrderedJobs, waitsInFlow } from './dispatch/job-flows.js'
+import { GrantRequestLimiter } from './dispatch/request-limiter.js'
+import type { Workers } from './dispatch/workers.js'
 import type { JobRow } from './rows.js'
 import { deadlineOf, isFanOut, isWorking, type Job, type Run } from './run.js'
 import type { Runs } from './runs.js'
-import { Sleepers } from './sleepers.js'
-import type { Workers } from './workers.js'
+import { Sleepers } from './waiting/sleepers.js'
 
 /** The jobs of one worker's task of one workflow, across all versions of the workflow. */
 export interface TaskQueue {

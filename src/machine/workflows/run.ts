@@ -13,8 +13,8 @@ import {
   ITEMS_PER_CHUNK,
   type ListRow,
 } from './delegation/rows.js'
-import type { Mailbox } from './mailbox.js'
 import type { DataRow, JobRow, RunGrantRow, RunRow, TaskRow, VersionRow } from './rows.js'
+import type { Mailbox } from './waiting/mailbox.js'
 
 /** A deployed version of a workflow, with its compiled plan. */
 export interface Version {

@@ -16,8 +16,8 @@ import { FanOutStore } from './delegation/fan-out-store.js'
 import type { HistoryWriter, EventInput } from './history-writer.js'
 import type { DataRow, EventRow, RunRow, TaskRow } from './rows.js'
 import { isFanOut, type ItemRun, type Job, Run, type Version } from './run.js'
-import { SignalStore } from './signal-store.js'
 import type { WorkflowVersions } from './versions.js'
+import { SignalStore } from './waiting/signal-store.js'
 
 const MIN_RETENTION_EXTENSION_MS = 1000
 /** The approximate number of rows of ended runs that one entry's expiry, or one operation, may delete. */

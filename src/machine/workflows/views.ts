@@ -21,16 +21,16 @@ import { assertDefined } from '../../base/assert.js'
 import { compareText, omit } from '../../base/collections.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../core/listing.js'
-import { backlogOf } from './backlog.js'
 import type { WorkflowComponents } from './components.js'
 import { countItemIncidents, describeDelegation, itemFieldsOf, itemIncidentIdsOf } from './delegation/views.js'
 import { listItems, parentFieldOf, sharedValuesOf } from './delegation/views.js'
+import { backlogOf } from './dispatch/backlog.js'
 import { assignedVersionOf, indexOfAttempt } from './operating/attempt-ids.js'
 import type { EventRow, JobState } from './rows.js'
 import { isProtected, type Job, type Run } from './run.js'
 import { isUndone } from './undo/effects.js'
 import { generationSuffixOf, grantViewOf, listGrantIncidents, notUndoneFieldOf, undoFieldsOf } from './undo/views.js'
-import { describeWaits, iterationInputOf, keptSignalsOf } from './wait-views.js'
+import { describeWaits, iterationInputOf, keptSignalsOf } from './waiting/views.js'
 
 const TASK_STATE_OF: Record<JobState, TaskState> = {
   paused: 'retrying',

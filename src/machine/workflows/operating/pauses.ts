@@ -5,7 +5,7 @@ import { PetrelError, quote } from '../../../api/errors.js'
 import type { AuthToken } from '../../core/auth-tokens.js'
 import type { WorkflowComponents } from '../components.js'
 import type { Job, Run } from '../run.js'
-import { deliver } from '../signals.js'
+import { deliver } from '../waiting/signals.js'
 
 /** Returns the run, provided that the token covers it and that it has neither ended nor been stopped. */
 export function findOperable({ runs }: WorkflowComponents, id: string, token: AuthToken | undefined): Run {

@@ -1,5 +1,5 @@
-import { SortedMap } from '../../base/sorted-map.js'
-import type { SignalRow } from './rows.js'
+import { SortedMap } from '../../../base/sorted-map.js'
+import type { SignalRow } from '../rows.js'
 
 const keyOf = (name: string, id: string): string => `${name.length}:${name}${id}`
 

@@ -1,8 +1,8 @@
 // A live run is charged in advance for all its tasks, so that it can finish however full the memory becomes. A run that
 // does nothing but sleep is *dormant*: it gives that charge back, and needs room for it again in order to wake.
-import { dormantBytes, reservedBytes } from '../memory/workflow-sizes.js'
-import type { Run } from './run.js'
-import type { TaskContext } from './task-context.js'
+import { dormantBytes, reservedBytes } from '../../memory/workflow-sizes.js'
+import type { Run } from '../run.js'
+import type { TaskContext } from '../task-context.js'
 
 /**
  * Dormant runs wake until the memory in use is this share above the budget. One run may take back at most the same

@@ -1,5 +1,5 @@
-import { SortedList } from '../../base/sorted-list.js'
-import type { Job } from './run.js'
+import { SortedList } from '../../../base/sorted-list.js'
+import type { Job } from '../run.js'
 
 const endOf = ({ row }: Job): number => (row.isOverdue ? 0 : (row.wakeAt ?? row.due ?? Infinity))
 

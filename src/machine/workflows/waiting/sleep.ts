@@ -1,11 +1,11 @@
 // Puts the jobs of tasks that have `sleep` to sleep, and wakes them.
-import { toFailure } from '../../api/errors.js'
-import type { Formula } from '../../spec/workflow/bindings.js'
-import type { Sleep } from '../../spec/workflow/sleep.js'
+import { toFailure } from '../../../api/errors.js'
+import type { Formula } from '../../../spec/workflow/bindings.js'
+import type { Sleep } from '../../../spec/workflow/sleep.js'
+import type { Job } from '../run.js'
+import type { TaskContext } from '../task-context.js'
 import { hasRoomToWake, needsRoomToWake } from './dormancy.js'
-import type { Job } from './run.js'
 import type { SleepQueue } from './sleepers.js'
-import type { TaskContext } from './task-context.js'
 
 /** The start of a sleep is not recorded in the history, because that event would add a tenth to a sleeping run. */
 export function beginSleep(context: TaskContext, job: Job, formula: Formula<Sleep>): void {

@@ -1,9 +1,9 @@
-import { LIMITS } from '../../api/limits.js'
-import { type Sizing, textBytes } from '../memory/sizing.js'
-import type { Store, Table } from '../store.js'
+import { LIMITS } from '../../../api/limits.js'
+import { type Sizing, textBytes } from '../../memory/sizing.js'
+import type { Store, Table } from '../../store.js'
+import type { SignalRow } from '../rows.js'
+import type { Run } from '../run.js'
 import { Mailbox } from './mailbox.js'
-import type { SignalRow } from './rows.js'
-import type { Run } from './run.js'
 
 /** Any signal may be the only one of its run, so each is also charged for a `Mailbox`. */
 const SIGNAL_BYTES = 750

@@ -1,15 +1,15 @@
 // Receives the signals that are sent to runs, and gives each to one task that has `waitFor`.
-import { checkCovered } from '../../api/admin.js'
-import type { OperationOf, ReplyOf } from '../../api/commands.js'
-import { PetrelError, quote, toFailure } from '../../api/errors.js'
-import { LIMITS } from '../../api/limits.js'
-import { unknownNameCheaply } from '../../spec/spelling.js'
-import type { AuthToken } from '../core/auth-tokens.js'
-import type { SignalRow } from './rows.js'
-import type { Job, Run } from './run.js'
+import { checkCovered } from '../../../api/admin.js'
+import type { OperationOf, ReplyOf } from '../../../api/commands.js'
+import { PetrelError, quote, toFailure } from '../../../api/errors.js'
+import { LIMITS } from '../../../api/limits.js'
+import { unknownNameCheaply } from '../../../spec/spelling.js'
+import type { AuthToken } from '../../core/auth-tokens.js'
+import type { SignalRow } from '../rows.js'
+import type { Job, Run } from '../run.js'
+import type { TaskContext } from '../task-context.js'
+import { checkGrowth, readValue } from '../values.js'
 import { SIGNAL_SIZING } from './signal-store.js'
-import type { TaskContext } from './task-context.js'
-import { checkGrowth, readValue } from './values.js'
 
 /** Applies a signal. The reply counts 1 for a new signal, and 0 for one whose id the run has seen before. */
 export function signalRun(

@@ -1,11 +1,11 @@
-import { covers } from '../../api/admin.js'
-import { inboxKeyOf } from '../../api/messaging.js'
-import { MultiMap } from '../../base/multi-map.js'
-import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
-import { WORKER_SIZING } from '../memory/workflow-sizes.js'
-import type { Store, Table } from '../store.js'
-import type { WorkerRow } from './rows.js'
-import type { Job } from './run.js'
+import { covers } from '../../../api/admin.js'
+import { inboxKeyOf } from '../../../api/messaging.js'
+import { MultiMap } from '../../../base/multi-map.js'
+import { SortedMap, SortedMultiMap } from '../../../base/sorted-map.js'
+import { WORKER_SIZING } from '../../memory/workflow-sizes.js'
+import type { Store, Table } from '../../store.js'
+import type { WorkerRow } from '../rows.js'
+import type { Job } from '../run.js'
 
 /** What decides, besides their workflow and their task, whether a worker accepts some jobs. */
 interface JobTraits {

@@ -1,6 +1,6 @@
-import type { Backlog } from '../../api/views/workflows.js'
-import { sumOf } from '../memory/sizing.js'
-import type { TaskQueue, VersionQueue } from './jobs.js'
+import type { Backlog } from '../../../api/views/workflows.js'
+import { sumOf } from '../../memory/sizing.js'
+import type { TaskQueue, VersionQueue } from '../jobs.js'
 import type { Worker } from './workers.js'
 
 /** Counts the jobs of a task queue, and those of the task's workers that accept any of the jobs. */

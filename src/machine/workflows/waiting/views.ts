@@ -1,8 +1,8 @@
 // The parts of the views that describe sleeps, signals and repeats.
-import type { Outputs, RunView, TaskInput, TaskView } from '../../api/views/workflows.js'
-import type { TaskPlan } from '../../spec/workflow/plan.js'
-import type { HistoryWriter } from './history-writer.js'
-import type { Job, Run } from './run.js'
+import type { Outputs, RunView, TaskInput, TaskView } from '../../../api/views/workflows.js'
+import type { TaskPlan } from '../../../spec/workflow/plan.js'
+import type { HistoryWriter } from '../history-writer.js'
+import type { Job, Run } from '../run.js'
 
 /** Counts the signals that a run keeps, by name. */
 export function keptSignalsOf({ mailbox }: Run): Pick<RunView, 'signals'> {

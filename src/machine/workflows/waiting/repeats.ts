@@ -1,14 +1,14 @@
 // Repeats a task that has `until`. README.md in this folder explains the rules.
-import { type Failure, toFailure } from '../../api/errors.js'
-import { LIMITS } from '../../api/limits.js'
-import { describePeriod } from '../../base/duration.js'
-import { Bindings } from '../../spec/workflow/bindings.js'
-import type { TaskPlan } from '../../spec/workflow/plan.js'
-import type { RepeatPlan } from '../../spec/workflow/repeat.js'
-import type { EventDetails } from './history-writer.js'
-import type { RepeatState, TaskRow } from './rows.js'
-import type { Run } from './run.js'
-import type { TaskContext } from './task-context.js'
+import { type Failure, toFailure } from '../../../api/errors.js'
+import { LIMITS } from '../../../api/limits.js'
+import { describePeriod } from '../../../base/duration.js'
+import { Bindings } from '../../../spec/workflow/bindings.js'
+import type { TaskPlan } from '../../../spec/workflow/plan.js'
+import type { RepeatPlan } from '../../../spec/workflow/repeat.js'
+import type { EventDetails } from '../history-writer.js'
+import type { RepeatState, TaskRow } from '../rows.js'
+import type { Run } from '../run.js'
+import type { TaskContext } from '../task-context.js'
 
 /** Returns the state of a repetition that begins now, with all its time and all its repeats available. */
 export function beginRepetition({ timeoutMs }: RepeatPlan, before: RepeatState | undefined, now: number): RepeatState {

@@ -1,11 +1,11 @@
 // Orders the queued jobs of tasks that have `fair` or `priority`. "The order of jobs" in README.md has the rules.
-import { MAX_REQUEST_PRIORITY } from '../../api/fair-shares.js'
-import { getOrAdd } from '../../base/collections.js'
-import { SortedList } from '../../base/sorted-list.js'
-import { SortedMap } from '../../base/sorted-map.js'
+import { MAX_REQUEST_PRIORITY } from '../../../api/fair-shares.js'
+import { getOrAdd } from '../../../base/collections.js'
+import { SortedList } from '../../../base/sorted-list.js'
+import { SortedMap } from '../../../base/sorted-map.js'
+import type { JobRow } from '../rows.js'
+import type { Job } from '../run.js'
 import { GrantRequestLimiter } from './request-limiter.js'
-import type { JobRow } from './rows.js'
-import type { Job } from './run.js'
 
 /** A place in the order of service. A higher priority goes first, and then a lower position. */
 export interface Rank {

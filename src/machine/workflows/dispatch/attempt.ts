@@ -1,11 +1,11 @@
-import { quote } from '../../api/errors.js'
-import { splitTaskNumber } from '../../api/runs.js'
-import type { AttemptId } from '../../api/workflow-operations.js'
-import type { TaskPlan } from '../../spec/workflow/plan.js'
-import { taskOfAttempt } from './operating/attempt-ids.js'
-import type { AdoptableAttempt, TaskRow } from './rows.js'
-import type { Job, Run } from './run.js'
-import type { Runs } from './runs.js'
+import { quote } from '../../../api/errors.js'
+import { splitTaskNumber } from '../../../api/runs.js'
+import type { AttemptId } from '../../../api/workflow-operations.js'
+import type { TaskPlan } from '../../../spec/workflow/plan.js'
+import { taskOfAttempt } from '../operating/attempt-ids.js'
+import type { AdoptableAttempt, TaskRow } from '../rows.js'
+import type { Job, Run } from '../run.js'
+import type { Runs } from '../runs.js'
 
 /** Everything that the cluster still knows about an attempt that a worker's report names. */
 export interface Attempt {

@@ -1,7 +1,7 @@
-import { LIMITS } from '../../api/limits.js'
-import { getOrAdd } from '../../base/collections.js'
-import { SortedMap } from '../../base/sorted-map.js'
-import type { Job } from './run.js'
+import { LIMITS } from '../../../api/limits.js'
+import { getOrAdd } from '../../../base/collections.js'
+import { SortedMap } from '../../../base/sorted-map.js'
+import type { Job } from '../run.js'
 
 /** A grant that spends is given back if no worker is free, so a long queue of such requests would be wasted work. */
 const ASKING_WITH_RATE = 16
