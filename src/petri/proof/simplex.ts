@@ -35,15 +35,23 @@ export type Conflict = number[]
 
 /** After this many pivots in one check, the choice of variables follows Bland's rule, which cannot cycle. */
 const PIVOTS_BEFORE_BLAND = 50
-const WORK_OF_A_TERM = 40
+/** Pivoting can fill the rows of a large net. This limit keeps them within about 200 MB. */
+const MAX_TERMS = 2_000_000
+const WORK_OF_A_TERM = 80
 
 export class Simplex {
   private readonly variables: Variable[] = []
   /** The rows whose basic variables may be outside their bounds. */
   private readonly suspects = new Set<Row>()
   private readonly replacedBounds: [Variable, Side, Bound | undefined][] = []
+  private termCount = 0
 
   constructor(private readonly work: Work) {}
+
+  /** Whether the simplex has used up its work or its memory. Its values then mean nothing. */
+  get hasGivenUp(): boolean {
+    return this.work.isSpent || this.termCount > MAX_TERMS
+  }
 
   /** Adds a variable without bounds and returns its index. With `definition`, it always equals that sum of others. */
   addVariable(definition?: Terms): number {
@@ -91,9 +99,9 @@ export class Simplex {
     return undefined
   }
 
-  /** Looks for rational values within all bounds. The result is undefined if there are some, or if the work is spent. */
+  /** Looks for rational values within all bounds. The result is undefined if there are some, or if it `hasGivenUp`. */
   check(): Conflict | undefined {
-    for (let pivots = 0; !this.work.isSpent; pivots++) {
+    for (let pivots = 0; !this.hasGivenUp; pivots++) {
       const violated = this.firstViolated()
       if (!violated) return undefined
       const [row, bound, mustRise] = violated
@@ -200,13 +208,14 @@ export class Simplex {
   private addTerm(row: Row, variable: Variable, coefficient: bigint): void {
     const sum = (row.terms.get(variable) ?? 0n) + coefficient
     if (sum === 0n) return void this.removeTerm(row, variable)
+    if (!row.terms.has(variable)) this.termCount++
     row.terms.set(variable, sum)
     variable.column.add(row)
   }
 
   private removeTerm(row: Row, variable: Variable): bigint {
     const coefficient = row.terms.get(variable) ?? 0n
-    row.terms.delete(variable)
+    if (row.terms.delete(variable)) this.termCount--
     variable.column.delete(row)
     return coefficient
   }

@@ -73,7 +73,7 @@ export class Solver {
     let branches = 0
     while (!this.isContradictory) {
       let conflict = this.clauses.propagate() ?? this.checkArithmetic()?.map(negated)
-      if (this.work.isSpent) return 'unknown'
+      if (this.simplex.hasGivenUp) return 'unknown'
       if (!conflict) {
         const assumption = assumptions[this.clauses.level]
         if (assumption !== undefined && this.clauses.valueOf(assumption) === false) return 'impossible'

@@ -17,7 +17,7 @@ import { SearchResult } from './search-result.js'
 export interface CheckOptions extends SearchLimits {
   /** The most work for proofs and walks. Without it, the check only searches. */
   proofWork?: number
-  /** The most work for a search that can only add a count of the states, because the verdict is known. */
+  /** The most work for a search that goes on after every claim has been decided, mainly to count the states. */
   countingWork?: number
   /** Whether to accept any `kind` that an action declares, which need not hold for other values of the params. */
   ignoresKinds?: boolean
@@ -45,7 +45,9 @@ const MEANINGS: Record<ActionKind, string> = {
 }
 
 export function checkNet(net: PlainNet, options: CheckOptions): Report {
-  return check({ model: netModel(net), linearize: () => linearModelOfNet(net) }, options)
+  const report = check({ model: netModel(net), linearize: () => linearModelOfNet(net) }, options)
+  // A net that can stop in a final marking has no finding, but does count as having a deadlock.
+  return report.deadlock ? { ...report, proved: [] } : report
 }
 
 /** Checks a protocol. Throws a DefinitionError if an action declares a `kind` that the search contradicts. */
@@ -86,7 +88,7 @@ function check(subject: Subject, options: CheckOptions): Report {
   const canGoFurther =
     first.stopped === 'states' ? states > FIRST_SEARCH.states : first.stopped === 'work' && work > FIRST_SEARCH.work
   if (!canGoFurther || (isConclusive && analysis.isLarge)) return report
-  const longer = searchWithin(isConclusive ? { work: countingWork } : {}, subject, options)
+  const longer = searchWithin(report.undecided.length === 0 ? { work: countingWork } : {}, subject, options)
   const second = reportOn(longer, traceSteps)
   return second.complete ? second : complete(second, longer).report
 }

@@ -9,7 +9,15 @@ import { FaultFinder } from './fault-finder.js'
 import type { LinearModel } from './linear-model.js'
 
 /** The share of the remaining work that each stage may use. */
-const SHARES = { survey: 0.1, proofs: 0.6, walks: 0.7, actions: 0.6 }
+const SHARES = {
+  survey: 0.1,
+  proofs: 0.6,
+  shorterTrace: 0.05,
+  walks: 0.7,
+  bounds: 0.1,
+  actions: 0.15,
+  walksToActions: 0.1,
+}
 
 export interface AnalysisOptions {
   work: number
@@ -50,7 +58,7 @@ export class Analysis {
   }
 
   provesBounded(): boolean {
-    return this.work.withShare(0.3, () => prove(this.prover, boundednessClaim(this.linear)) === 'unreachable')
+    return this.work.withShare(SHARES.bounds, () => prove(this.prover, boundednessClaim(this.linear)) === 'unreachable')
   }
 
   /** Sorts actions that have not been seen to start into those that never can, and those that remain undecided. */
@@ -66,16 +74,19 @@ export class Analysis {
     }
     const dead = new Set(work.withShare(SHARES.actions, () => actions.filter(isDead)))
     let undecided = actions.filter((action) => !dead.has(action) && !isSeen(action))
-    finder.wander(() => {
+    const areAllSeen = (): boolean => {
       if (undecided[0] && isSeen(undecided[0])) undecided = undecided.filter((action) => !isSeen(action))
       return undecided.length === 0
-    })
+    }
+    work.withShare(SHARES.walksToActions, () => finder.wander(areAllSeen))
     return { dead: [...dead], undecided: undecided.filter((action) => !isSeen(action)) }
   }
 
   private decide(claim: Claim): void {
     const isBroken = (): boolean => this.finder.paths.has(claim.name)
-    const outcome = prove(this.prover, claim, (candidate) => this.finder.follow(candidate, isBroken))
+    const outcome = this.work.withShare(isBroken() ? SHARES.shorterTrace : 1, () =>
+      prove(this.prover, claim, (candidate) => this.finder.follow(candidate, isBroken)),
+    )
     if (outcome === 'unreachable') this.proved.push(claim.name)
   }
 }

@@ -76,7 +76,7 @@ export class FaultFinder {
   /** Tries to put a candidate's firings in order, until `isFound`. A fault that is known already may get a shorter path. */
   follow({ firings }: Candidate, isFound: () => boolean): boolean {
     const length = firings.reduce((sum, { count }) => sum + Math.abs(count), 0)
-    for (let walk = 0; walk < GUIDED_WALKS && length < MAX_STEPS; walk++) {
+    for (let walk = 0; walk < GUIDED_WALKS && length < MAX_STEPS && !this.work.isSpent; walk++) {
       this.walker.walk(2 * length + SPARE_STEPS, () => this.inspect(), firings)
       if (isFound()) break
     }
