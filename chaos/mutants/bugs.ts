@@ -66,7 +66,7 @@ export const MUTANTS: Mutant[] = [
     'late-sync-vouches-for-new-entries': ['this.stable = this.handedToDisk\n', 'this.stable = this.last.index\n'],
   }),
   ...inFile('replica/read-index', { 'read-before-applying': ['batch.index <= applied', 'batch.index < Infinity'] }),
-  ...inFile('replica/proposer', { 'no-ticks': ["raft.propose('')", 'void 0'] }),
+  ...inFile('replica/proposer', { 'no-ticks': ['<= 0) this.append([])', '<= 0) void 0'] }),
   ...inFile('replica/membership/controller', {
     'promote-before-catching-up': ['progress.match >= target.index && ', ''],
     'remove-without-roll-call': ['      if (!this.wouldKeepQuorum(leaderState, request, next)) return\n', ''],

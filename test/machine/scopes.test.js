@@ -31,9 +31,9 @@ const refusedQueries = (scope) =>
 t.test('only an admin may administer the cluster, its sessions and its groups', async (t) => {
   t.same(refusedOperations({ kind: 'admin' }), [])
   t.same(refusedOperations({ kind: 'client' }), [
-    ...['resolve', 'set', 'close-session', 'set-quota', 'unset-quota'],
+    ...['update-session', 'resolve', 'set', 'close-session', 'set-quota', 'unset-quota'],
     ...['create-token', 'revoke-token', 'set-limits', 'upgrade'],
-    ...['set-channel', 'delete-group', 'unpark'],
+    ...['set-channel', 'delete-group', 'unpark', 'reassign'],
   ])
   t.same(refusedQueries({ kind: 'client' }), ['tokens', 'change-members', 'secret'])
   t.same(refusedQueries({ kind: 'read' }), ['tokens', 'prepare', 'next-tick', 'change-members', 'secret'])
