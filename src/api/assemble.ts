@@ -24,7 +24,13 @@ function assembleSession(items: ListItems['session'][]): ListResults['session'] 
   const head = omit(assertDefined(section('head')[0], 'the head'), 'counts')
   // A name appears twice if its participant left and enrolled again between two pages.
   const participants = [...new Map(section('participants').map((one) => [one.name, one])).values()]
-  return { ...head, participants, holders: section('holders'), waiters: inOrderOfService(section('waiters')) }
+  return {
+    ...head,
+    participants,
+    holders: section('holders'),
+    waiters: inOrderOfService(section('waiters')),
+    fairKeys: section('fairKeys'),
+  }
 }
 
 function assembleChannels(items: ListItems['channels'][]): ChannelView[] {

@@ -219,10 +219,11 @@ export interface CompactWait extends Omit<WaitView, 'blockers'>, WithQueuePositi
 /** The sections of each answer that has several, with the type of their items. A `head` has one item. */
 export interface Sections {
   session: {
-    head: Omit<SessionView, 'participants' | 'holders' | 'waiters'> & { counts: SessionCounts }
+    head: Omit<SessionView, 'participants' | 'holders' | 'waiters' | 'fairKeys'> & { counts: SessionCounts }
     participants: SessionView['participants'][number]
     holders: SessionView['holders'][number]
     waiters: SessionView['waiters'][number] & WithQueuePosition
+    fairKeys: SessionView['fairKeys'][number]
   }
   channels: {
     channels: Omit<ChannelView, 'receivers'>

@@ -9,6 +9,7 @@ import { counter } from './messaging.js'
 import { nameSchema, paramsSchema } from './protocol.js'
 import { scheduleNameSchema, timingFields } from './schedules.js'
 import { adminOnly, anyToken, clientsOnly, mustCover } from './scope-rules.js'
+import { usageQuery } from './usage.js'
 import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
 import type { ScheduleView } from './views/schedules.js'
 import type { Migration, MigrationPage } from './views/migrations.js'
@@ -24,6 +25,7 @@ const QUERIES = [
   }),
   ...listQueries,
   pageQuery,
+  usageQuery,
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
   defineQuery({
     type: 'prepare',

@@ -19,12 +19,12 @@ export async function accessFrom({ tokenFile, ca, tls }: ClientFlags): Promise<A
 
 /** Runs `work` with a connected client, and then closes the client so that the process can exit. */
 export async function withClient<T>(
-  options: ClientFlags & Pick<ConnectOptions, 'ttl' | 'retryFor'>,
+  options: ClientFlags & Pick<ConnectOptions, 'ttl' | 'retryFor'> & { clientName?: string },
   work: (client: Client) => Promise<T>,
 ): Promise<T> {
-  const { endpoints, ttl, retryFor } = options
+  const { endpoints, ttl, retryFor, clientName: name } = options
   // No command blocks its event loop while it holds anything, so `maxStall: 0` saves starting the lease keeper thread.
-  const client = await connect({ endpoints, ttl, retryFor, maxStall: 0, ...(await accessFrom(options)) })
+  const client = await connect({ endpoints, name, ttl, retryFor, maxStall: 0, ...(await accessFrom(options)) })
   try {
     return await work(client)
   } finally {
@@ -33,8 +33,8 @@ export async function withClient<T>(
 }
 
 /** These limits for `getSession` leave out lists that a command does not need, since the lists may be very long. */
-export const NO_LISTS = { participants: 0, holders: 0, waiters: 0 }
-export const ONLY_HOLDERS = { participants: 0, waiters: 0 }
+export const NO_LISTS = { participants: 0, holders: 0, waiters: 0, fairKeys: 0 }
+export const ONLY_HOLDERS = { participants: 0, waiters: 0, fairKeys: 0 }
 
 /** Returns undefined if the session does not exist. */
 export async function findSession(

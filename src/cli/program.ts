@@ -146,6 +146,11 @@ const COMMANDS: CommandEntry[] = [
     load: async () => (await import('./commands/incident.js')).defineIncident,
   },
   {
+    usage: 'top [search]',
+    description: 'list the locks, semaphores, rates and other sessions in use, with the most stuck first',
+    load: async () => (await import('./commands/top.js')).defineTop,
+  },
+  {
     usage: 'why [label]',
     description: 'explain what blocks each waiter, or the waiters with a label, and find wait cycles',
     load: async () => (await import('./commands/why/why.js')).defineWhy,

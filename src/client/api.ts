@@ -13,7 +13,10 @@ export type { ScheduleSummary, ScheduleView } from '../api/views/schedules.js'
 export type { RunStatus, TaskState } from '../api/runs.js'
 export type { MemberDetails, MembersView, TokenView } from '../api/views/cluster.js'
 export type { ChannelView, GroupSummary, GroupView, ParkedMessage, Qualities } from '../api/views/messaging.js'
+export type { ListLimitsOptions } from '../api/usage.js'
+export type { LimitUsage } from '../api/views/usage.js'
 export type {
+  FairKeyView,
   HeldAction,
   HolderView,
   SessionCounts,

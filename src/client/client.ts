@@ -7,6 +7,8 @@ import type { QuotaView } from '../api/quotas.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api/views/messaging.js'
 import type { ScheduleSummary, ScheduleView } from '../api/views/schedules.js'
 import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views/sessions.js'
+import type { LimitUsage } from '../api/views/usage.js'
+import type { ListLimitsOptions } from '../api/usage.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/views/workflows.js'
 import type { MigratedRuns } from '../api/views/migrations.js'
 import { Admin } from './admin.js'
@@ -220,6 +222,15 @@ export class Client implements AsyncDisposable {
       { ...filter, type: 'sessions' },
       { subject: 'listSessions', limit: checkLimit(limit, Infinity) },
     )
+  }
+
+  /**
+   * Lists the locks, semaphores, rates and other sessions that are in use, each with its oldest waiter and holder. The
+   * queue that has stood still for longest comes first, and sessions without waiters follow by the age of their holds.
+   */
+  async listLimits(options: ListLimitsOptions = {}): Promise<LimitUsage[]> {
+    checkOptions(options, ['search', 'order', 'limit'], 'listLimits')
+    return this.#context.queryChecked({ ...options, type: 'usage' }, 'listLimits')
   }
 
   /** Returns a session's definition, marking, participants, holders and waiters. */

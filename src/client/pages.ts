@@ -104,7 +104,7 @@ export async function readWaits(
  * How many entries of each of a session's lists `getSession` fetches, oldest first. A list that is not named is fetched
  * whole.
  */
-export type SessionLimits = Partial<Record<'participants' | 'holders' | 'waiters', number>>
+export type SessionLimits = Partial<Record<'participants' | 'holders' | 'waiters' | 'fairKeys', number>>
 
 /** Reads a session with only the start of each list, together with the lists' full lengths. */
 export async function readSessionStart(
@@ -112,7 +112,7 @@ export async function readSessionStart(
   name: string,
   limits: SessionLimits,
 ): Promise<SessionView & { counts: SessionCounts }> {
-  const lists = ['participants', 'holders', 'waiters'] as const
+  const lists = ['participants', 'holders', 'waiters', 'fairKeys'] as const
   checkOptions(limits, [...lists], 'getSession')
   const read = (section: string, limit = Infinity) =>
     readItems(context, { type: 'session', name }, { subject: 'getSession', section, limit })

@@ -63,6 +63,7 @@ export class QueryHandler {
     'workflow-migration': (query, asker) =>
       this.reader.readMigration(toReadRequest(asker), (views, scope) => views.ofWorkflow(scope, query)),
     page: (query, asker) => this.reader.readPage(toReadRequest(asker), query),
+    usage: (query, asker) => this.reader.readUsage(toReadRequest(asker), query),
     sessions: this.readList,
     waits: this.readList,
     session: this.readList,

@@ -119,6 +119,7 @@ export const QUERIES = [
   ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits', 'groups'].map((type) => ({ type })),
   { type: 'leader', election: 'e' },
   { type: 'quotas' },
+  { type: 'usage', search: 'a', order: 'hold', limit: 5 },
   { type: 'session', name: session },
   { type: 'channels', session },
   { type: 'group', name: group },

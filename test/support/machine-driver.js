@@ -100,10 +100,10 @@ class DrivenClient {
   seq = 0
   participant = undefined
 
-  constructor(driver, { ttl = 3_600_000, address = '127.0.0.1' } = {}) {
+  constructor(driver, { ttl = 3_600_000, address = '127.0.0.1', name } = {}) {
     this.driver = driver
     this.key = `client-${driver.events.length}`
-    this.lease = driver.apply({ type: 'open', ttl, tag: 0, client: this.key, address }).at(-1).lease
+    this.lease = driver.apply({ type: 'open', ttl, tag: 0, client: this.key, address, name }).at(-1).lease
   }
 
   send(command) {

@@ -98,6 +98,14 @@ export const waitViewSchema = object({
   ),
 })
 
+export const fairKeyViewSchema = object({
+  key: text,
+  holders: integer,
+  /** The sum of the holders' counts. For a semaphore this is the number of permits that the key holds. */
+  inUse: integer.describe("The sum of the holders' counts, such as the permits of a semaphore."),
+  waiters: integer,
+})
+
 export const sessionViewSchema = object({
   ...sessionFields,
   /** The protocol as the session runs it, with its params filled in. */
@@ -111,6 +119,8 @@ export const sessionViewSchema = object({
   holders: z.array(holderViewSchema),
   /** The waiting requests, in the order in which they are considered. */
   waiters: z.array(waiterViewSchema),
+  /** The fair keys that hold or wait here, in order of key. */
+  fairKeys: z.array(fairKeyViewSchema),
 })
 
 export const sessionCountsSchema = object({
@@ -131,6 +141,8 @@ export type HolderView = z.infer<typeof holderViewSchema>
 export type QueuePosition = z.infer<typeof queuePositionSchema>
 /** One waiting request anywhere in the cluster, and the requests that block it. */
 export type WaitView = z.infer<typeof waitViewSchema>
+/** How much one fair key holds and waits for in a session. */
+export type FairKeyView = z.infer<typeof fairKeyViewSchema>
 export type SessionView = z.infer<typeof sessionViewSchema>
 /** The full lengths of a session's lists, for a reader that has fetched only the start of each. */
 export type SessionCounts = z.infer<typeof sessionCountsSchema>

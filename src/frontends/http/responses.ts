@@ -11,6 +11,7 @@ import * as messaging from '../../api/views/messaging.js'
 import * as schedules from '../../api/views/schedules.js'
 import { migratedRunsSchema, migrationSchema } from '../../api/views/migrations.js'
 import * as sessions from '../../api/views/sessions.js'
+import { limitUsageSchema } from '../../api/views/usage.js'
 import * as workflows from '../../api/views/workflows.js'
 import { VERDICTS } from '../../api/replies.js'
 import { shownBodySchema } from './messaging/bodies.js'
@@ -84,7 +85,7 @@ const place = sessions.queuePositionSchema
   .nullable()
   .optional()
   .describe('Only in pages. A higher priority is considered first, and then a lower number. Null comes last.')
-const { participants, holders } = sessions.sessionViewSchema.shape
+const { participants, holders, fairKeys } = sessions.sessionViewSchema.shape
 const waiters = z.array(sessions.waiterViewSchema.extend({ place }))
 
 const SESSION_RESPONSES = {
@@ -126,11 +127,14 @@ const SESSION_RESPONSES = {
     participants: unlessLeftOut(participants, 'Oldest first.'),
     holders: unlessLeftOut(holders, 'By fence.'),
     waiters: unlessLeftOut(waiters, 'In the order in which they are considered.'),
+    fairKeys: unlessLeftOut(fairKeys, 'By key.'),
     counts: sessions.sessionCountsSchema.optional().describe('Only with `lists=false`.'),
   }),
   Participants: participants,
   Holders: holders,
   Waiters: waiters,
+  FairKeys: fairKeys,
+  LimitUsage: z.array(limitUsageSchema),
   Quotas: z.array(quotaViewSchema),
   Waits: z.array(sessions.waitViewSchema.extend({ place })),
 }

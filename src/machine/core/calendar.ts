@@ -52,7 +52,7 @@ export class Calendar {
 
   /** Whether the leader must report its wall clock, given its present readings of both clocks. */
   needsReport(wall: number, logTime: number): boolean {
-    return Math.abs(this.dateOf(logTime) - wall) > MAX_ERROR_MS
+    return !this.isSet || Math.abs(this.dateOf(logTime) - wall) > MAX_ERROR_MS
   }
 
   setFromLeader(wall: number): void {

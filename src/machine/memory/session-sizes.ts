@@ -17,6 +17,7 @@ const RETURN_TIMERS_BYTES = 400
 const RETURNING_PLACE_BYTES = 200
 const SLICE_BYTES = 100
 const PACE_BYTES = 120
+const STALL_BYTES = 56
 const QUOTA_BYTES = 300
 /** A waiter with a `supersede` key stores a digest, and is indexed by it. */
 const SUPERSEDE_BYTES = 150
@@ -36,6 +37,8 @@ const WAITING_PART_BYTES = 1400
 const WAITING_ARC_BYTES = 40
 /** A waiter with a fair key is also indexed under that key in each of its sessions. */
 const FAIR_PART_BYTES = 1100
+/** Each session counts the holders and waiters of each fair key. */
+const FAIR_COUNT_BYTES = 150
 
 /**
  * Caches the sizes of compiled protocols. A session is saved with each command, and a compiled protocol never changes.
@@ -69,6 +72,7 @@ export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
       8 * marking.length +
       sumOf(rounds, ({ action }) => 64 + textBytes(action)) +
       returnsBytes(row) +
+      (row.stalledSince === undefined ? 0 : STALL_BYTES) +
       (row.pace ? PACE_BYTES : 0) +
       (pausedTurns ? sumOf(pausedTurns, ({ key }) => 160 + textBytes(key)) : 0)
     const hasParams = 'recipe' in source && (!isEmpty(source.params) || source.quota !== undefined)
@@ -115,7 +119,7 @@ export function requestBytes(
   if (hold?.choices) bytes += sumOf(hold.choices, ({ session }) => 256 + textBytes(session))
   // An owned request is indexed under a key that repeats its owner and its parts.
   if (owner !== null) bytes += 100 + 2 * (textBytes(owner) + textBytes(ownerToken)) + sumOf(parts, namesBytes)
-  if (fair) bytes += 80 + textBytes(fair.key)
+  if (fair) bytes += 80 + textBytes(fair.key) + FAIR_COUNT_BYTES * parts.length
   if (supersede !== undefined) bytes += KEPT_DIGEST_BYTES
   if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))
   for (const part of parts) {

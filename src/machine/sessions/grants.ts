@@ -16,6 +16,7 @@ import { type Choice, type Ending, type Hold, type RequestPart, type Request, re
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
 import { spendingOf } from './spending.js'
+import { noteProgress } from './stalls.js'
 
 /** Delaying the tokens of this many places costs one unit of work. */
 const DELAYED_ARCS_PER_UNIT = 16
@@ -197,7 +198,8 @@ export class Grants {
   private begin(request: Request): void {
     request.fence = this.counters.next('fence')
     request.wait = null
-    dateGrant(request, this.sessionTable.calendar.now)
+    const date = this.sessionTable.calendar.now
+    dateGrant(request, date)
     this.activities.granted(request)
     this.work.spend(request.parts.length)
     let hasSpent = false
@@ -205,6 +207,7 @@ export class Grants {
       const session = this.sessionTable.find(part.session)
       const { start, spend } = session.action(part.action)
       fire(start, session.row.marking, part.count)
+      noteProgress(session, date)
       if (spend) this.delay(session, spend, part.count)
       hasSpent ||= spend !== undefined
       this.report(request, part)
@@ -290,6 +293,7 @@ export class Grants {
     const ending = wanted === 'park' && session.row.closing ? 'rollback' : wanted
     if (grant.state !== 'parked') this.report(grant, part, ending)
     if (ending !== 'park') fire(action[ending], session.row.marking, part.count)
+    if (ending !== 'park') noteProgress(session, this.sessionTable.calendar.now)
     if (ending !== 'park' && action.cooldown) this.delay(session, action.cooldown, part.count)
     this.sessionTable.markChanged(session)
     return ending !== 'park'

@@ -33,6 +33,11 @@ export interface SessionRow {
   pausedTurns?: PausedTurn[]
   /** Only a rate for which several fair keys contend has this key. */
   pace?: Pace
+  /**
+   * The date since which requests have waited without any grant beginning or ending. It is only for display. The key is
+   * added when a request first has to wait, and never at cluster version 1.
+   */
+  stalledSince?: number | null
 }
 
 /** How far a contended rate's grants are ahead of an even pace. See scheduler/pace.ts. */

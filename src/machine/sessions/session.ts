@@ -6,6 +6,7 @@ import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import { fire, type Marking, tokensIn } from '../../petri/net.js'
 import type { Action } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
+import { FairKeyCounts } from './fair-key-counts.js'
 import {
   type Actor,
   type Ending,
@@ -56,6 +57,8 @@ export class Session {
   /** The numbers of granted parts and of waiting parts that name this session. */
   holderCount = 0
   waiterCount = 0
+  /** The field is undefined while no holder or waiter has a fair key. */
+  fairKeys: FairKeyCounts | undefined
   /** The waiting requests of each actor, in order of arrival. Each is also in `incompleteGroups` or in a queue. */
   readonly waitsBy = new SortedMultiMap<Actor, Request>()
   /** The requests whose `together` group is not complete. The field is undefined while there are none. */
@@ -111,7 +114,7 @@ export class Session {
   }
 
   /** Returns all grants, in one list for each action and state. A grant of several actions is in the list of each. */
-  holders(): [action: string, grants: SortedMap<Request>][] {
+  holders(): [action: string, grants: Holders][] {
     return [this.held, ...this.others.values()].flatMap((byAction) => [...byAction])
   }
 
@@ -178,6 +181,11 @@ export class Session {
     const { state, fence } = request
     if (state === 'waiting') this.indexWait(request, change)
     else this.indexGrant(request, change)
+    if (request.fair) {
+      this.fairKeys ??= new FairKeyCounts()
+      this.fairKeys.count(request.fair.key, this.partsOf(request), state === 'waiting', change)
+      if (!this.fairKeys.first) this.fairKeys = undefined
+    }
     if (state === 'parked' || request.hold?.orphaned) return
     const [groups, key] = state === 'held' ? [this.grantsBy, fence] : [this.waitsBy, request.arrival]
     for (const actor of this.actorsOf(request)) {

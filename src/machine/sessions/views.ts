@@ -4,6 +4,7 @@ import type { ListItems, ListQueryOf, WithQueuePosition, Sectioned, Sections } f
 import { NO_SESSION, type PictureLists, type SessionPicture } from '../../api/pictures.js'
 import type { QuotaView } from '../../api/quotas.js'
 import type {
+  FairKeyView,
   HeldAction,
   RequestView,
   SessionCounts,
@@ -37,6 +38,7 @@ import type { WaitQueue } from './scheduler/wait-queue.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
+import { listUsage, type RankedUsage, type UsageFilter } from './usage.js'
 
 /** Whether the caller's token covers a session. */
 type IsVisible = (name: string) => boolean
@@ -99,6 +101,17 @@ function listGrants<Item>(session: Session | undefined, itemsOf: (grant: Request
   return (after) => {
     const lists = session?.holders().map(([, grants]) => above(grants, keyAt(after, 0, -Infinity), fenceOf)) ?? []
     return entriesOf(merged(lists, fenceOf), ({ fence }) => [fence], itemsOf)
+  }
+}
+
+function listFairKeys({ fairKeys }: Session): Listing<FairKeyView> {
+  return (after) => {
+    const last = keyAt(after, 0, '')
+    return entriesOf(
+      fairKeys?.from(({ key }) => after.length > 0 && key <= last) ?? [],
+      ({ key }) => [key],
+      (counts) => [{ ...counts }],
+    )
   }
 }
 
@@ -189,9 +202,14 @@ export class SessionViews {
         participants: this.listParticipants(name, ({ name: participant, role }) => [{ name: participant, role }]),
         holders: listGrants(session, holdersOf),
         waiters: listByArrival(session.waitList, waitersOf),
+        fairKeys: listFairKeys(session),
       },
       section,
     )
+  }
+
+  listUsage(filter: UsageFilter): Listing<RankedUsage> {
+    return listUsage(this.sessionTable.sorted, filter)
   }
 
   listQuotas(isVisible: IsVisible): Listing<QuotaView> {

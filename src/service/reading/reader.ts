@@ -2,6 +2,7 @@ import type { Scope } from '../../api/admin.js'
 import { PetrelError } from '../../api/errors.js'
 import type { QueryResults } from '../../api/frames.js'
 import type { ListQuery, PageQuery } from '../../api/lists.js'
+import type { UsageQuery } from '../../api/usage.js'
 import { FairQueue } from '../../base/fair-queue.js'
 import type { Step } from '../../replica/read-scheduler.js'
 import type { MigrationAnswer, MigrationViews } from '../../machine/workflows/operating/migration-views.js'
@@ -9,6 +10,7 @@ import type { Caller } from '../authenticator.js'
 import type { NodeReplica } from '../state-machine.js'
 import { listingOf } from './listings.js'
 import { decodeCursor, encodeCursor, pageBounds, readPage } from './pages.js'
+import { UsageRead } from './usage-read.js'
 import { WholeRead } from './whole-read.js'
 
 /** The connection or HTTP call that an answer is for. */
@@ -30,12 +32,15 @@ export interface ReadRequest {
   reject(error: unknown): void
 }
 
+/** An answer that is collected one page at a time. */
+type LongRead = WholeRead | UsageRead
+
 /** Answers the queries whose answers can be long, with one page in each step of the scheduler. */
 export class Reader {
   /**
    * The queries whose whole answers exceed a page. They are collected one at a time, so they cannot fill the memory.
    */
-  private readonly longReads = new FairQueue<{ request: ReadRequest; query: ListQuery }>()
+  private readonly longReads = new FairQueue<{ request: ReadRequest; begin: () => LongRead }>()
   private isCollecting = false
 
   constructor(private readonly replica: NodeReplica) {}
@@ -70,18 +75,26 @@ export class Reader {
   }
 
   readWhole(request: ReadRequest, query: ListQuery): void {
+    this.readLong(request, () => new WholeRead(request.caller.scope, query))
+  }
+
+  readUsage(request: ReadRequest, query: UsageQuery): void {
+    this.readLong(request, () => new UsageRead(request.caller.scope, query))
+  }
+
+  private readLong(request: ReadRequest, begin: () => LongRead): void {
     this.schedule(request, () => {
-      const read = new WholeRead(request.caller.scope, query)
+      const read = begin()
       const work = read.readNextPage(this.replica.machine, this.replica.readScheduler.clock)
       if (read.isComplete) request.resolve(read.answer())
       // The page is dropped and read again later, since thousands of requests may be waiting to be collected.
-      else this.queueLongRead(request, query)
+      else this.queueLongRead(request, begin)
       return work
     })
   }
 
-  private queueLongRead(request: ReadRequest, query: ListQuery): void {
-    this.longReads.push(request.caller, { request, query })
+  private queueLongRead(request: ReadRequest, begin: () => LongRead): void {
+    this.longReads.push(request.caller, { request, begin })
     if (!this.isCollecting) this.collectNext()
   }
 
@@ -89,10 +102,10 @@ export class Reader {
   private collectNext(): void {
     this.isCollecting = false
     for (let next; (next = this.longReads.shift());) {
-      const { request, query } = next
-      if (!this.isWritable(request.recipient, () => this.queueLongRead(request, query))) continue
+      const { request, begin } = next
+      if (!this.isWritable(request.recipient, () => this.queueLongRead(request, begin))) continue
       this.isCollecting = true
-      return this.collect(request, new WholeRead(request.caller.scope, query))
+      return this.collect(request, begin())
     }
   }
 
@@ -100,7 +113,7 @@ export class Reader {
    * Reads the next page of a long answer. The step is scheduled under this reader and not under its caller, because
    * waiting behind the caller's other reads would hold up everyone's long reads.
    */
-  private collect(request: ReadRequest, read: WholeRead): void {
+  private collect(request: ReadRequest, read: LongRead): void {
     this.replica.readScheduler.add(this, () => {
       let goesOn = false
       const work = attempt(request, () => {

@@ -36,6 +36,7 @@ const MIN_RETRY_FOR_MS = 2000
 interface ExecFlags extends ClientFlags, HoldFlags {
   timeout?: string
   ttl?: string
+  name?: string
 }
 
 export function defineExec(command: Command): void {
@@ -78,6 +79,11 @@ export function defineExec(command: Command): void {
     .option('--owner <name>', 'keep the grant if this process dies, for the next request with this owner', once(text))
     .option('--timeout <duration>', 'how long to wait for the grant, such as 30s (default: no limit)')
     .option('--ttl <duration>', 'how long the grant lasts if this process dies (default: 10s)')
+    .option(
+      '--name <name>',
+      'the name under which operators see this client (default: PETREL_CLIENT_NAME, or HOST:PID)',
+      once(text),
+    )
     .option('--label <text>', 'a name for this request, which other waiters see and "why" can look up', once(text))
     .passThroughOptions()
     .action(async (program: string, args: string[], flags: ExecFlags) => {
@@ -91,7 +97,7 @@ function exec(command: string, args: string[], flags: ExecFlags): Promise<number
   const { timeout, label, adopt } = flags
   const timeoutMs = timeout === undefined ? Infinity : checkDuration(timeout, 'timeout')
   const retryFor = Math.min(Math.max(timeoutMs, MIN_RETRY_FOR_MS), DEFAULT_RETRY_FOR_MS)
-  return withClient({ ...flags, retryFor }, async (client) => {
+  return withClient({ ...flags, retryFor, clientName: flags.name }, async (client) => {
     const actions = await findActions(client, flags)
     // Until this point nothing is held or requested, so a signal may simply end the process.
     const signal = stopSignal()

@@ -1,6 +1,7 @@
 // `petrel session list` and `petrel session show`, and the tables that the other verbs print too.
 import type { RequestView } from '../../../api/views/sessions.js'
 import type { SessionCounts, SessionSummary, SessionView } from '../../../client/index.js'
+import { ageOf, describeSpan } from '../../ages.js'
 import { withClient } from '../../cluster-access.js'
 import type { ClientFlags } from '../../options.js'
 import { type Cell, report, shortened, table } from '../../output.js'
@@ -21,13 +22,20 @@ export async function show(name: string, flags: ClientFlags & { limit?: number }
   const session = await withClient(flags, (client) =>
     limit === undefined
       ? client.getSession(name)
-      : client.getSession(name, { participants: limit, holders: limit, waiters: limit }),
+      : client.getSession(name, { participants: limit, holders: limit, waiters: limit, fairKeys: limit }),
   )
   report(session, flags.json, describe)
 }
 
 export function holderTable(holders: SessionView['holders']): string[] {
-  return sparseTable(holders.map(holderRow), '  ')
+  return [...sparseTable(holders.map(holderRow), '  '), ...new Set(holders.flatMap(describeRevocation))]
+}
+
+function describeRevocation({ fence, revokedWaitsFor, revokedUntil }: SessionView['holders'][number]): string[] {
+  if (!revokedWaitsFor) return []
+  return [
+    `  the revoked grant ${fence} waits for ${revokedWaitsFor}${revokedUntil ? `, until ${revokedUntil} at the latest` : ''}`,
+  ]
 }
 
 export function paramTable({ definition, overrides, quota = {} }: SessionView): string[] {
@@ -61,7 +69,7 @@ function summaryRow({ name, protocol, participants, holders, waiters, overrides,
   }
 }
 
-function requestRow({ action, count, participant, label, owner, lease, fair, priority }: RequestView): Row {
+function requestRow({ action, count, participant, label, owner, lease, fair, priority, client }: RequestView): Row {
   const ACTION = count > 1 ? `${action} ×${count}` : action
   // One long name would widen every row of the table.
   const [PARTICIPANT = null, LABEL = null, OWNER = null] = [participant, label, owner].map(
@@ -72,17 +80,22 @@ function requestRow({ action, count, participant, label, owner, lease, fair, pri
     WEIGHT: fair?.weight ?? null,
     PRIORITY: priority ?? null,
   }
-  return { ACTION, PARTICIPANT, LABEL, OWNER, ...order, LEASE: lease }
+  return { ACTION, PARTICIPANT, LABEL, OWNER, ...order, CLIENT: client ? shortened(client) : null, LEASE: lease }
 }
 
 function holderRow(holder: SessionView['holders'][number]): Row {
   const STATE = holder.parked ? 'parked' : holder.revoked ? 'revoked' : null
   const elsewhere = holder.alsoHolds.map(({ session, action, onAbort }) => `${session}:${action} (onAbort: ${onAbort})`)
-  return { ...requestRow(holder), FENCE: holder.fence, STATE, 'ALSO HOLDS': elsewhere.join(', ') || null }
+  const times = { 'HELD FOR': ageOf(holder.since), WAITED: holder.waitedMs ? describeSpan(holder.waitedMs) : null }
+  return { ...requestRow(holder), FENCE: holder.fence, ...times, STATE, 'ALSO HOLDS': elsewhere.join(', ') || null }
+}
+
+function fairKeyRow({ key, holders, inUse, waiters }: SessionView['fairKeys'][number]): Row {
+  return { 'FAIR KEY': shortened(key), HOLDERS: holders, 'IN USE': inUse, WAITERS: waiters }
 }
 
 function describe(session: SessionView & { counts?: SessionCounts }): string[] {
-  const { name, protocol, started, closing, marking, participants, holders, waiters } = session
+  const { name, protocol, started, closing, marking, participants, holders, waiters, fairKeys } = session
   const section = (title: string, lines: string[]): string[] => ['', `${title}:${lines[0] ? '' : ' none'}`, ...lines]
   const tabulate = (title: string, rows: Row[]): string[] => section(title, sparseTable(rows, '  '))
   const rest = (list: 'participants' | 'holders' | 'waiters'): string[] => {
@@ -107,8 +120,14 @@ function describe(session: SessionView & { counts?: SessionCounts }): string[] {
     ...rest('holders'),
     ...tabulate(
       'waiters',
-      waiters.map((waiter) => ({ ...requestRow(waiter), ID: waiter.id, 'BLOCKED BY': waiter.blockedBy })),
+      waiters.map((waiter) => ({
+        ...requestRow(waiter),
+        ID: waiter.id,
+        WAITED: ageOf(waiter.since),
+        'BLOCKED BY': waiter.blockedBy,
+      })),
     ),
     ...rest('waiters'),
+    ...(fairKeys.length > 0 ? tabulate('fair keys', fairKeys.map(fairKeyRow)) : []),
   ]
 }

@@ -2,6 +2,7 @@
 import { quote } from '../../../api/errors.js'
 import type { WaitView } from '../../../api/views/sessions.js'
 import { getOrAdd } from '../../../base/collections.js'
+import { ageOf } from '../../ages.js'
 import { counted } from '../../output.js'
 import type { Blocker, Cycle, Doubt, WaitGraph } from './wait-graph.js'
 
@@ -27,14 +28,25 @@ function more(count: number, noun: string, indent = ''): string[] {
   return count > 0 ? [`${indent}and ${counted(count, `more ${noun}`)}`] : []
 }
 
-function nameOf(label: string | null, other: string | null, lease: number | null): string {
+function nameOf(
+  label: string | null,
+  other: string | null,
+  { lease, client }: Pick<Blocker, 'lease' | 'client'>,
+): string {
   const names = [...new Set([label, other])].flatMap((name) => (name === null ? [] : quote(name))).join(' as ')
-  if (lease === null) return names || 'a client that has gone'
-  return names ? `${names} (lease ${lease})` : `lease ${lease}`
+  // A workflow's request has a negative number in place of a lease, which would mean nothing to the reader.
+  const hasLease = lease !== null && !(client && lease < 0)
+  const [first = 'a client that has gone', ...others] = [
+    names,
+    client && `client ${quote(client)}`,
+    hasLease && `lease ${lease}`,
+  ].filter(Boolean)
+  return others.length > 0 ? `${first} (${others.join(', ')})` : String(first)
 }
 
-function waiterOf({ label, asks, lease }: WaitView): string {
-  return nameOf(label, asks.find(({ participant }) => participant !== null)?.participant ?? null, lease)
+function waiterOf(wait: WaitView): string {
+  const { label, asks } = wait
+  return nameOf(label, asks.find(({ participant }) => participant !== null)?.participant ?? null, wait)
 }
 
 function describeTarget({ session, action, count }: { session: string; action: string; count: number }): string {
@@ -46,7 +58,8 @@ function describeWaiter(wait: WaitView): string {
     ...wait.asks.slice(0, MAX_SHOWN.branches).map(describeTarget),
     ...more(wait.asks.length - MAX_SHOWN.branches, 'thing'),
   ]
-  return `${waiterOf(wait)} waits for ${asks.join(', ')}${describeOrder(wait)}`
+  const age = ageOf(wait.since)
+  return `${waiterOf(wait)} ${age ? `has waited ${age}` : 'waits'} for ${asks.join(', ')}${describeOrder(wait)}`
 }
 
 function describeOrder({ fair, priority }: WaitView): string {
@@ -58,9 +71,12 @@ function describeOrder({ fair, priority }: WaitView): string {
 }
 
 function describeBlocker(blocker: Blocker): string {
-  const { label, participant, owner, lease, fence } = blocker
-  const who = nameOf(label, participant ?? owner, lease)
-  return fence === null ? `${who} is ahead in the queue` : `${who} holds ${describeTarget(blocker)} with fence ${fence}`
+  const { label, participant, owner, fence } = blocker
+  const who = nameOf(label, participant ?? owner, blocker)
+  if (fence === null) return `${who} is ahead in the queue`
+  const age = ageOf(blocker.since)
+  const what = `${describeTarget(blocker)} with fence ${fence}`
+  return age ? `${who} has held ${what} for ${age}` : `${who} holds ${what}`
 }
 
 function describeCycle({ steps, size, doubts }: Cycle): string[] {

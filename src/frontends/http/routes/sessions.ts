@@ -3,6 +3,7 @@ import { z } from 'zod'
 import { PetrelError } from '../../../api/errors.js'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from '../../../api/protocol.js'
+import { USAGE_ROWS, usageFields } from '../../../api/usage.js'
 import { validate } from '../../../api/validate.js'
 import { asTooLarge, rethrowAs } from '../errors.js'
 import { streamSession } from '../event-stream.js'
@@ -113,6 +114,33 @@ export const SESSION_ROUTES = [
     query: pagingSchema,
     answer: 'Waiters',
     handle: (call) => readSection(call, { type: 'session', name: call.params.session }, 'waiters'),
+  }),
+  route({
+    name: 'listFairKeys',
+    method: 'GET',
+    path: '/v1/sessions/{session}/fair-keys',
+    summary: 'One page of the fair keys that hold or wait in a session, by key.',
+    query: pagingSchema,
+    answer: 'FairKeys',
+    handle: (call) => readSection(call, { type: 'session', name: call.params.session }, 'fairKeys'),
+  }),
+  route({
+    name: 'listLimitUsage',
+    method: 'GET',
+    path: '/v1/limits/usage',
+    summary: 'The sessions in use, with the most stuck first, each with its oldest waiter and holder.',
+    query: z.strictObject({
+      ...usageFields,
+      limit: z.coerce
+        .number()
+        .int()
+        .min(1)
+        .max(USAGE_ROWS.most)
+        .optional()
+        .describe('The most rows. The default is 100.'),
+    }),
+    answer: 'LimitUsage',
+    handle: ({ query, context }) => context.query({ type: 'usage', ...query }),
   }),
   operationRoute('set', {
     name: 'setParams',

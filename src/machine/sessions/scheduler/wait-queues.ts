@@ -11,6 +11,7 @@ import type { RequestTable } from '../request-table.js'
 import type { RequestPart, Request, Wait } from '../rows.js'
 import { byArrival, type Session } from '../session.js'
 import type { SessionTable } from '../session-table.js'
+import { noteWait } from '../stalls.js'
 import { Dependencies } from './dependencies.js'
 import { FairShares } from './fair-shares.js'
 import { IncompleteGroups } from './incomplete-groups.js'
@@ -108,6 +109,8 @@ export class WaitQueues {
 
   add(request: Request): void {
     this.index(request, 1)
+    for (const session of this.sessionTable.sessionsOf(request))
+      noteWait(session, request, this.sessionTable.calendar.now)
     if (request.fair)
       this.fairShares.add(request, request.fair.key, this.priorityOf([request]), this.sessionTable.sessionsOf(request))
     this.enqueueOrAwaitGroup(request)

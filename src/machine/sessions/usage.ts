@@ -1,0 +1,144 @@
+// Lists the sessions in use, each with the rank by which the reader picks the most stuck ones.
+import type { UsageQuery } from '../../api/usage.js'
+import type { LimitUsage } from '../../api/views/usage.js'
+import type { SortedList } from '../../base/sorted-list.js'
+import { tokensIn } from '../../petri/net.js'
+import { isoOf } from '../core/calendar.js'
+import { above, keyAt, type ListEntry, type Listing, type ListPosition, merged } from '../core/listing.js'
+import { identityOf } from './identity.js'
+import { isRate, termsOf } from './rate-terms.js'
+import { hasLease } from './request-table.js'
+import type { Request } from './rows.js'
+import type { Session } from './session.js'
+
+/** Ranks are compared number by number, and the lower one comes first. */
+export type Rank = number[]
+
+export interface RankedUsage {
+  rank: Rank
+  usage: LimitUsage
+}
+
+export interface UsageFilter extends Pick<UsageQuery, 'search' | 'order'> {
+  isVisible: (session: string) => boolean
+  /** Sessions that do not come before this rank are left out. */
+  cutoff: Rank | undefined
+}
+
+/** A request from cluster version 1 has no date, and is older than all that have one. */
+const UNDATED = -Number.MAX_SAFE_INTEGER
+const LAST = Number.MAX_SAFE_INTEGER
+/** The second key of a position says how far the search of a session has come. */
+const STAGE = { holders: 0, waiters: 1, done: 2 }
+
+export function compareRanks(a: Rank, b: Rank): number {
+  for (let at = 0; at < a.length; at++) if (a[at] !== b[at]) return (a[at] ?? 0) - (b[at] ?? 0)
+  return 0
+}
+
+const recipeOf = ({ row: { source } }: Session): string | undefined => ('recipe' in source ? source.recipe : undefined)
+
+/** Whether the waiters want something to happen. The candidates of an election that has a leader are only standing by. */
+const isContended = (session: Session): boolean =>
+  session.waiterCount > 0 && !(recipeOf(session) === 'election' && session.holderCount > 0)
+
+function oldestGrantOf(session: Session): Request | undefined {
+  let oldest: Request | undefined
+  for (const [, { first }] of session.holders()) if (first && first.fence < (oldest?.fence ?? Infinity)) oldest = first
+  return oldest
+}
+
+function fillOf(session: Session): Pick<LimitUsage, 'inUse' | 'capacity'> {
+  const recipe = recipeOf(session)
+  if (recipe === 'rate') {
+    const { limit, available } = termsOf(session)
+    return { inUse: limit - tokensIn(session.row.marking, available), capacity: limit }
+  }
+  if (recipe !== 'semaphore')
+    return { inUse: session.holderCount, capacity: recipe === 'lock' || recipe === 'election' ? 1 : null }
+  const inUse = session.holders().reduce((sum, [, { count }]) => sum + count, 0)
+  return { inUse, capacity: Number(session.protocol.definition.params?.permits) }
+}
+
+/** The default order is by the start of the stall, then of the oldest wait, and then of the oldest hold. */
+function rankOf(session: Session, grant: Request | undefined, order: UsageFilter['order']): Rank {
+  const [held, fence] = grant ? [grant.since ?? UNDATED, grant.fence] : [LAST, LAST]
+  const waiter = isContended(session) ? session.waitList?.first : undefined
+  const [stalled, arrival] = waiter ? [session.row.stalledSince ?? UNDATED, waiter.arrival] : [LAST, LAST]
+  return order === 'hold' ? [held, fence, stalled, arrival] : [stalled, arrival, held, fence]
+}
+
+function usageOf(session: Session, grant: Request | undefined): LimitUsage {
+  return {
+    name: session.name,
+    protocol: session.protocol.definition.protocol,
+    ...fillOf(session),
+    holders: session.holderCount,
+    waiters: session.waiterCount,
+    waitingSince: isoOf(session.waitList?.first?.since),
+    stalledSince: isContended(session) ? isoOf(session.row.stalledSince) : null,
+    holder: grant
+      ? {
+          ...identityOf(grant),
+          label: grant.label,
+          participant: session.partsOf(grant)[0]?.participant ?? null,
+          lease: hasLease(grant) ? grant.lease : null,
+          fence: grant.fence,
+          parked: grant.state === 'parked',
+          revoked: grant.hold?.revokedAs != null,
+        }
+      : null,
+  }
+}
+
+/** Yields a session's holders and then its waiters, from a position on, each with its own position. */
+function* requestsOf(session: Session, after: ListPosition): Generator<[Request, ListPosition], undefined> {
+  const { name } = session
+  const [stage, key] = [keyAt(after, 1, STAGE.holders), keyAt(after, 2, -Infinity)]
+  if (stage === STAGE.holders) {
+    const fenceOf = ({ fence }: Request): number => fence
+    const lists = session.holders().map(([, grants]) => above(grants, key, fenceOf))
+    for (const grant of lists.length === 1 && lists[0] ? lists[0] : merged(lists, fenceOf))
+      yield [grant, [name, STAGE.holders, grant.fence]]
+  }
+  for (const waiter of session.waitList?.from(({ arrival }) => stage === STAGE.waiters && arrival <= key) ?? [])
+    yield [waiter, [name, STAGE.waiters, waiter.arrival]]
+}
+
+const noItems = (): never[] => []
+
+/**
+ * Lists the sessions by name. A search yields an empty entry for each request that it examines, so a reader can pause
+ * in the middle of a session that has a long queue.
+ */
+export function listUsage(sessions: SortedList<Session>, filter: UsageFilter): Listing<RankedUsage> {
+  const { isVisible, cutoff, order } = filter
+  const search = filter.search?.trim().toLowerCase() ?? ''
+  const matches = (text: string | null | undefined): boolean => text?.toLowerCase().includes(search) === true
+
+  function* searchRequests(session: Session, after: ListPosition): Generator<ListEntry<never>, boolean> {
+    for (const [request, position] of requestsOf(session, after)) {
+      if (matches(request.label) || matches(request.client)) return true
+      yield { position, items: noItems }
+    }
+    return false
+  }
+
+  return function* (after) {
+    const last = keyAt(after, 0, '')
+    const isLastDone = keyAt(after, 1, STAGE.done) === STAGE.done
+    for (const session of sessions.from(({ name }) => (isLastDone ? name <= last : name < last))) {
+      const { name } = session
+      let items: () => RankedUsage[] = noItems
+      if ((session.inUse || (isRate(session) && fillOf(session).inUse > 0)) && isVisible(name)) {
+        const grant = oldestGrantOf(session)
+        const rank = rankOf(session, grant, order)
+        const isListed =
+          (!cutoff || compareRanks(rank, cutoff) < 0) &&
+          (search === '' || matches(name) || (yield* searchRequests(session, name === last ? after : [])))
+        if (isListed) items = () => [{ rank, usage: usageOf(session, grant) }]
+      }
+      yield { position: [name, STAGE.done], items }
+    }
+  }
+}
