@@ -48,6 +48,18 @@ function namesInProtocol(definition: string, isStored: NewName['isStored']): New
   ]
 }
 
+/** A new protocol may keep the names that the session's present one has. */
+function namesInUpdate(sessionName: string, definition: string): NewName[] {
+  return namesInProtocol(definition, undefined).map(({ kind, name }) => ({
+    kind,
+    name,
+    async isStored(ask) {
+      const present = JSON.stringify((await ask({ type: 'session', name: sessionName })).definition)
+      return namesInProtocol(present, undefined).some((old) => old.kind === kind && old.name === name)
+    },
+  }))
+}
+
 function namesInWorkflow({ workflow, tasks }: Workflow): NewName[] {
   const roles = Object.values(tasks).flatMap(({ user }) => user ?? [])
   return [named('a workflow')(workflow), ...Object.keys(tasks).map(named('a task')), ...roles.map(named('a role'))]
@@ -73,6 +85,8 @@ function namesIn(operation: Operation | CallOperation): NewName[] {
       const created = session(operation.session)
       return [created, ...namesInProtocol(operation.definition, created.isStored)]
     }
+    case 'update-session':
+      return [session(operation.session), ...namesInUpdate(operation.session, operation.definition)]
     case 'request':
       // A lock named ".." is in the session "lock/..", whose slash is percent-encoded, so that name is fine.
       return operation.targets.flatMap((target) =>

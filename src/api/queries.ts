@@ -13,6 +13,7 @@ import { usageQuery } from './usage.js'
 import type { ChangedMembers, MembersView, NodeStatus } from './views/cluster.js'
 import type { ScheduleView } from './views/schedules.js'
 import type { Migration, MigrationPage } from './views/migrations.js'
+import type { SessionUpdate } from './views/sessions.js'
 import type { WorkflowView } from './views/workflows.js'
 
 const QUERIES = [
@@ -43,6 +44,14 @@ const QUERIES = [
     answer: answerOf<string>(),
     scope: clientsOnly,
     consistency: 'local',
+  }),
+  // Tells what `update-session` would do with a definition that `prepare` has returned, or gives its refusal.
+  defineQuery({
+    type: 'session-update',
+    request: { session: nameSchema, definition: z.string().max(LIMITS.protocolBytes) },
+    answer: answerOf<SessionUpdate>(),
+    scope: adminOnly,
+    consistency: 'linearizable',
   }),
   // Describes a version of a workflow. The scope is checked as the workflow is read.
   defineQuery({

@@ -21,6 +21,8 @@ export type {
   HolderView,
   SessionCounts,
   SessionSummary,
+  ProtocolChange,
+  SessionUpdate,
   SessionView,
   WaitView,
 } from '../api/views/sessions.js'
@@ -38,6 +40,7 @@ export type {
 export type { WorkflowFile } from '../api/workflow.js'
 export type { AccessOptions } from './connection/access.js'
 export type { Admin } from './admin.js'
+export type { UpdateSessionOptions } from './sessions/update.js'
 export type { Client, CreateSessionOptions, ListWaitsOptions, Session } from './client.js'
 export type { ConnectOptions } from './connect.js'
 export type { Grant } from './sessions/grant.js'

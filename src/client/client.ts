@@ -6,9 +6,9 @@ import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
 import type { QuotaView } from '../api/quotas.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api/views/messaging.js'
 import type { ScheduleSummary, ScheduleView } from '../api/views/schedules.js'
-import type { SessionCounts, SessionSummary, SessionView, WaitView } from '../api/views/sessions.js'
 import type { LimitUsage } from '../api/views/usage.js'
 import type { ListLimitsOptions } from '../api/usage.js'
+import type { SessionCounts, SessionSummary, SessionUpdate, SessionView, WaitView } from '../api/views/sessions.js'
 import type { Backlog, Outputs, RunSummary, RunView, WorkflowSummary, WorkflowView } from '../api/views/workflows.js'
 import type { MigratedRuns } from '../api/views/migrations.js'
 import { Admin } from './admin.js'
@@ -59,6 +59,7 @@ import { type MigrateOptions, migrateRuns } from './workflows/migration.js'
 import type { Run, StartedRun } from './workflows/run.js'
 import * as schedules from './workflows/schedules.js'
 import { type HandlersOf, type InputOf, isWorkflow, type WorkflowInput } from './workflows/typed.js'
+import { updateSession, type UpdateSessionOptions } from './sessions/update.js'
 import { signalRun, type SignalRunOptions } from './workflows/signals.js'
 import type { Worker } from './workflows/worker.js'
 import type {
@@ -196,7 +197,7 @@ export class Client implements AsyncDisposable {
   /**
    * Creates a session, which is a named, running copy of a protocol. The protocol is an object, or YAML or JSON text.
    * Repeating the call with the same protocol and params changes nothing, and with different ones it fails with
-   * `INVALID`.
+   * `INVALID`. Use `updateSession` to change the protocol of a session.
    */
   async createSession<P extends ProtocolInput = Protocol>(
     name: string,
@@ -208,6 +209,19 @@ export class Client implements AsyncDisposable {
     const query = definitionQuery('protocol', protocol, options)
     await this.#context.operate({ type: 'create', session, definition: await this.#context.query(query) })
     return { name }
+  }
+
+  /**
+   * Creates a session, or changes its protocol while it is in use. Holders keep their grants, and waiters their places
+   * in line. An update that would strand a grant, a participant or stored messages fails with `INVALID`. The call needs
+   * an admin's token, and resolves to what has changed.
+   */
+  updateSession<P extends ProtocolInput = Protocol>(
+    name: string,
+    protocol: P | string,
+    options: UpdateSessionOptions = {},
+  ): Promise<Session<P> & SessionUpdate> {
+    return updateSession(this.#context, name, protocol, options)
   }
 
   /**

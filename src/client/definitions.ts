@@ -13,16 +13,17 @@ export function definitionQuery(
   kind: keyof typeof CALLS,
   given: unknown,
   options: Omit<PrepareQuery, 'type' | 'text'>,
+  call = CALLS[kind],
 ): PrepareQuery {
   if (typeof given !== 'string' && (typeof given !== 'object' || given === null || ArrayBuffer.isView(given))) {
     throw new PetrelError('INVALID', `a ${kind} is an object, or YAML or JSON text`)
   }
   const text = typeof given === 'string' ? given : toJson(given, `the ${kind}`, LIMITS.protocolBytes)
   if (options.file === undefined && /^\S+\.(ya?ml|json)$/.test(text)) {
-    throw new PetrelError('INVALID', `${CALLS[kind]} takes the text of a ${kind}, so read ${quote(text)} first`)
+    throw new PetrelError('INVALID', `${call} takes the text of a ${kind}, so read ${quote(text)} first`)
   }
   if (text.length > LIMITS.protocolBytes)
     throw new PetrelError('LIMIT', `the ${kind} is larger than ${LIMITS.protocolBytes} bytes`)
   const file = typeof given === 'string' ? (options.file ?? `<${kind}>`) : undefined
-  return validate(querySchema, { ...options, type: 'prepare', text, file }, CALLS[kind]) as PrepareQuery
+  return validate(querySchema, { ...options, type: 'prepare', text, file }, call) as PrepareQuery
 }

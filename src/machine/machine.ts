@@ -6,6 +6,7 @@ import type { ClientEvent } from './core/client-events.js'
 import { createCore } from './core/core.js'
 import type { Steps } from './core/module.js'
 import { Modules } from './modules.js'
+import type { SessionUpdater } from './sessions/updates/updater.js'
 import { type StateRecord, Store } from './store.js'
 
 export type { ClientEvent }
@@ -30,6 +31,7 @@ export class Machine {
   readonly calendar = this.core.calendar
   readonly tokens = this.core.tokens
   readonly views = this.modules.sessions.views
+  readonly sessionUpdates: Pick<SessionUpdater, 'preview'> = this.modules.sessions.updater
   readonly messaging = this.modules.messaging
   readonly workflows = this.modules.workflows
   readonly schedules = this.modules.schedules

@@ -58,6 +58,10 @@ export class Modules {
       onEnrolled: (participant, now) => this.messaging.channels.onEnrol(participant, now),
       isHttpGrant: (lease, fence) => this.httpRequests.hasGrant(lease, fence),
       closeChannels: (session, error) => this.messaging.channels.close(session, error),
+      channelUpdates: {
+        check: (session, after) => this.messaging.channels.checkUpdate(session, after),
+        apply: (session) => this.messaging.channels.update(session),
+      },
       qualitiesIn: (session) => this.messaging.channels.qualitiesIn(session),
     }))
     const { sessionTable, requestTable, scheduler, requests, enrolment } = sessions

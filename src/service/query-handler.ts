@@ -50,6 +50,8 @@ export class QueryHandler {
         (definition) => respond(() => definition),
         (error: unknown) => respond(failWith(error)),
       ),
+    'session-update': ({ session, definition }, { respond }) =>
+      respond(() => this.replica.machine.sessionUpdates.preview(session, definition)),
     members: (_, { respond }) => respond(() => this.view.committed()),
     'change-members': ({ change }, asker) => this.changeMembers(change, asker),
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),

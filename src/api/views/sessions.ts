@@ -146,3 +146,22 @@ export type FairKeyView = z.infer<typeof fairKeyViewSchema>
 export type SessionView = z.infer<typeof sessionViewSchema>
 /** The full lengths of a session's lists, for a reader that has fetched only the start of each. */
 export type SessionCounts = z.infer<typeof sessionCountsSchema>
+
+const protocolChangeSchema = object({
+  section: text.describe('A top-level key of the protocol, such as `actions`.'),
+  name: text.nullable().describe('The param, place, action, role or channel. Null in any other section.'),
+  before: z.unknown().describe('Null for something that is added.'),
+  after: z.unknown().describe('Null for something that is removed.'),
+})
+
+export const sessionUpdateSchema = object({
+  name: text,
+  outcome: z.enum(['created', 'updated', 'unchanged']),
+  changes: z.array(protocolChangeSchema).describe('How the new protocol differs from the old one.'),
+  marking: z.record(text, integer).describe('The tokens in each place under the new protocol, before any new grant.'),
+})
+
+/** One difference between a session's old protocol and its new one. */
+export type ProtocolChange = z.infer<typeof protocolChangeSchema>
+/** What applying a protocol to a session does, as it was worked out just before the update. */
+export type SessionUpdate = z.infer<typeof sessionUpdateSchema>

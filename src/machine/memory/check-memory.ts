@@ -23,7 +23,7 @@ export function checkMemory(
     case 'create':
     case 'update-session': {
       const { session, definition } = operation
-      // Creating a session that exists already adds nothing.
+      // Creating a session that exists already adds nothing, and an update checks what it adds once it knows that.
       if (sessionTable.get(session)) return
       const protocol = sessionTable.protocols.has(digestOf(definition)) ? 0 : storedProtocolBytes(definition)
       return memory.checkNewWork(SESSION_BYTES + textBytes(session) + protocol)

@@ -2,7 +2,7 @@
 import { isEmpty } from '../../base/collections.js'
 import type { CompiledStart } from '../../spec/action.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
-import type { RequestPart, Participant, ProtocolRow, Request, SessionRow } from '../sessions/rows.js'
+import type { EarlierRules, RequestPart, Participant, ProtocolRow, Request, SessionRow } from '../sessions/rows.js'
 import type { Session } from '../sessions/session.js'
 import { compiledProtocolBytes, storedProtocolBytes } from './protocol-sizes.js'
 import { jsonBytes, type Sizing, sumOf, textBytes } from './sizing.js'
@@ -63,6 +63,28 @@ function returnsBytes({ returns }: SessionRow): number {
   )
 }
 
+/** Caches the sizes of lists of earlier rules. Such a list is replaced whole, and never changed. */
+const rulesSizes = new WeakMap<EarlierRules[], number>()
+
+export function earlierRulesBytes(all: EarlierRules[]): number {
+  let bytes = rulesSizes.get(all)
+  // The rules are kept both as they are stored and in their compiled form.
+  if (bytes === undefined) rulesSizes.set(all, (bytes = sumOf(all, (rules) => 800 + 3 * jsonBytes(rules))))
+  return bytes
+}
+
+/** Returns the size of what an updated session keeps of its earlier protocols. */
+function updateBytes(session: Session): number {
+  const { earlierRules, earlierProtocols = [], extraReturns, marking } = session.row
+  return (
+    (earlierRules ? earlierRulesBytes(earlierRules) : 0) +
+    (extraReturns ? 64 * marking.length + sumOf(extraReturns, (place) => 400 + 2 * textBytes(place)) : 0) +
+    sumOf(earlierProtocols, ({ overrides, edition }) =>
+      isEmpty(overrides) ? 400 : 400 + jsonBytes(overrides) + variantBytes(session.protocolAt(edition)),
+    )
+  )
+}
+
 export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
   const bytesOf = (row: SessionRow): number => {
     const { name, source, overrides, marking, rounds, pausedTurns } = row
@@ -73,6 +95,7 @@ export function sessionSizing(sessionTable: SessionFinder): Sizing<SessionRow> {
       sumOf(rounds, ({ action }) => 64 + textBytes(action)) +
       returnsBytes(row) +
       (row.stalledSince === undefined ? 0 : STALL_BYTES) +
+      (row.edition ? updateBytes(sessionTable.find(name)) : 0) +
       (row.pace ? PACE_BYTES : 0) +
       (pausedTurns ? sumOf(pausedTurns, ({ key }) => 160 + textBytes(key)) : 0)
     const hasParams = 'recipe' in source && (!isEmpty(source.params) || source.quota !== undefined)
@@ -108,10 +131,8 @@ const namesBytes = ({ session, action, participant }: RequestPart): number =>
 const arcCount = ({ readSet, writeSet, preempts }: CompiledStart): number =>
   readSet.length + writeSet.length + preempts.length
 
-export function requestBytes(
-  sessionTable: SessionFinder,
-  { parts, label, owner, ownerToken, state, wait, hold, fair, value, supersede, client, since }: Request,
-): number {
+export function requestBytes(sessionTable: SessionFinder, request: Request): number {
+  const { parts, label, owner, ownerToken, state, wait, hold, fair, value, supersede, client, since } = request
   let bytes = REQUEST_BYTES + textBytes(label) + 128 * (hold?.predecessors.length ?? 0)
   if (since !== undefined) bytes += DATES_BYTES + textBytes(client)
   if (hold?.spentUntil) bytes += 180 + 24 * hold.spentUntil.length
@@ -123,7 +144,7 @@ export function requestBytes(
   if (supersede !== undefined) bytes += KEPT_DIGEST_BYTES
   if (state !== 'waiting') return bytes + sumOf(parts, (part) => GRANTED_PART_BYTES + namesBytes(part))
   for (const part of parts) {
-    const action = sessionTable.find(part.session).action(part.action)
+    const action = sessionTable.find(part.session).actionOf(request, part.action)
     bytes += WAITING_PART_BYTES + 2 * namesBytes(part) + WAITING_ARC_BYTES * arcCount(action.group ?? action)
   }
   if (fair) bytes += 2 * textBytes(fair.key) + sumOf(parts, (part) => FAIR_PART_BYTES + namesBytes(part))

@@ -126,6 +126,11 @@ export class Enrolment {
     this.recalls.add(participant, error)
   }
 
+  /** Has the memory of a session's participants estimated again. The estimate depends on the session's channels. */
+  measureAgain(session: Session): void {
+    for (const participant of session.participantList ?? []) this.table.save(participant)
+  }
+
   /** Removes the participants of a lease that has ended, whatever their `leave` rules say. */
   *endLease(lease: number): Generator<undefined, undefined> {
     const first = (): Participant | undefined => this.sorted.from((one) => one.lease < lease).next().value

@@ -3,6 +3,7 @@ import { LIMITS } from '../../api/limits.js'
 import { assertDefined } from '../../base/assert.js'
 import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
 import type { TogetherGroup } from '../../spec/action.js'
+import type { EndRules } from '../../spec/carry-over.js'
 import { explainDelay } from './explain-delays.js'
 import { isRate } from './rate-terms.js'
 import type { Request } from './rows.js'
@@ -15,6 +16,7 @@ import type { SessionTable } from './session-table.js'
 
 /** The most holders, obstacles or roles that one explanation names in its text. */
 const NAMED = 3
+const BEING_UPDATED = 'the protocol has just been changed, and the waiters are being moved to the new one'
 
 /** A sentence that says why a request has not been granted, and the requests that stand in its way. */
 export interface Explanation {
@@ -34,6 +36,7 @@ export function explainWait(
   const waiter = waitQueues.waiterOf(request)
   if (!waiter) {
     const session = assertDefined(sessionTable.sessionsOf(request)[0], 'its session')
+    if (session.earlierProtocols) return { text: BEING_UPDATED, blockers: [] }
     return {
       text: explainIncompleteGroup(session, assertDefined(waitQueues.groupOf(request), 'its group')),
       blockers: [],
@@ -97,6 +100,7 @@ function explainObstacle(demand: Demand, amongSessions: boolean, now: number | u
   const { session } = demand
   const where = amongSessions ? `in ${quote(session.name)}, ` : ''
   if (!session.row.started) return { text: where + explainMinimums(session), blockers: [] }
+  if (!session.isGranting) return { text: where + BEING_UPDATED, blockers: [] }
   const obstacle = demand.obstacle(session.row.marking)
   if (!obstacle) return undefined
   const delay = explainDelay(demand, obstacle, now)
@@ -152,14 +156,13 @@ function inNetTerms({ protocol }: Session, obstacle: Obstacle & { marking: Marki
  * part of a replicated reply and must not depend on the order of a Map.
  */
 function holdersOf(session: Session, places: number[]): Request[] {
-  const affects = (name: string): boolean => {
-    const { finish, rollback, cooldown } = session.action(name)
+  const affects = ([{ finish, rollback, cooldown }]: [EndRules, number]): boolean => {
     return [...finish.effect, ...rollback.effect, ...(cooldown?.arcs ?? [])].some(({ place }) => places.includes(place))
   }
   const holders = new Set<Request>()
   for (const [action, grants] of session.holders()) {
     let taken = 0
-    for (const grant of affects(action) ? grants : []) {
+    for (const grant of session.endRulesAmong(action, grants).some(affects) ? grants : []) {
       holders.add(grant)
       if (++taken === LIMITS.blockers) break
     }

@@ -152,7 +152,7 @@ export class Grants {
     else {
       const [{ parts }, { spentUntil }] = [grant, holdOf(grant)]
       this.end(grant, 'rollback')
-      for (const [at, part] of parts.entries()) this.returnUnused(part, spentUntil?.[at])
+      for (const [at, part] of parts.entries()) this.returnUnused(grant, part, spentUntil?.[at])
     }
   }
 
@@ -178,6 +178,12 @@ export class Grants {
    * still be running and must be fenced off. `left` are the parts that stay parked.
    */
   adopt(successor: Request, grant: Request, left: RequestPart[], now: number): void {
+    for (const part of successor.parts) {
+      // The new fence would put the part under the present rules, although it has taken its tokens under earlier ones.
+      const adopted = grant.parts.find(({ session, action }) => session === part.session && action === part.action)
+      const earlier = adopted && this.sessionTable.find(part.session).earlierRulesOf(grant, adopted)
+      if (earlier) part.rulesFence = earlier.lastFence
+    }
     this.change(grant, () => (grant.parts = left))
     successor.fence = this.counters.next('fence')
     this.activities.granted(successor)
@@ -230,9 +236,10 @@ export class Grants {
   }
 
   /** Returns at once the tokens of an unused part that has just been rolled back: those it spent, and those that cool. */
-  private returnUnused({ session: name, action, count }: RequestPart, spentUntil: number | null | undefined): void {
-    const session = this.sessionTable.find(name)
-    const { spend, cooldown } = session.action(action)
+  private returnUnused(grant: Request, part: RequestPart, spentUntil: number | null | undefined): void {
+    const { count } = part
+    const session = this.sessionTable.find(part.session)
+    const { spend, cooldown } = session.endRulesOf(grant, part)
     const returnAll = ({ arcs }: Delay, due: number): void => {
       for (const { place, weight } of arcs) returnEarly(session, place, due, weight * count)
     }
@@ -286,7 +293,7 @@ export class Grants {
   /** Ends one part of a grant, and moves its tokens. Returns false if the part is parked instead. */
   private endPart(grant: Request, part: RequestPart, as: Ending | 'park'): boolean {
     const session = this.sessionTable.find(part.session)
-    const action = session.action(part.action)
+    const action = session.endRulesOf(grant, part)
     const asked = as === 'abort' ? (revokedEndingIn(part.session, grant.hold) ?? as) : as
     const wanted = asked === 'abort' ? action.onAbort : asked
     // A part that would be parked in a closing session is rolled back, because nobody could resolve it later.

@@ -14,6 +14,7 @@ import type { Scheduler } from './scheduler/scheduler.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { SessionTable } from './session-table.js'
 import { spendingField, spendingOf } from './spending.js'
+import { refusalAfterUpdate } from './updates/waiters.js'
 
 interface Components {
   counters: Counters
@@ -49,8 +50,17 @@ export class LateGrants {
       scheduler.runToFixpoint(now)
       return { status: 'failed', error: SUPERSEDED }
     }
+    // The protocol of a session may have been replaced since the request was accepted.
+    const refusal = sessions.map((session) => refusalAfterUpdate(session, request)).find(Boolean)
+    if (refusal) {
+      scheduler.runToFixpoint(now)
+      return { status: 'failed', error: refusal }
+    }
     // The request had won its turn, so it starts ahead of the waiters if it can. No waiter has yet seen its tokens free.
-    const canStart = sessions.every((session) => new Demand(session, session.partsOf(request)).isEnabled())
+    const canStart = sessions.every((session) => {
+      const parts = session.partsOf(request)
+      return !parts.some(({ action }) => session.action(action).group) && new Demand(session, parts).isEnabled()
+    })
     if (!canStart) request.arrival = counters.next('arrival')
     requestTable.add(request)
     if (canStart) grants.startAgain(request, due, now)

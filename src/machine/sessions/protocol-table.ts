@@ -38,7 +38,7 @@ export class ProtocolTable {
     this.table = store.table<ProtocolRow>(
       'protocol',
       ({ digest }) => digest,
-      (row) => this.keep(row),
+      (row) => this.keep(row, compileOrStop(row.definition)),
       PROTOCOL_SIZING,
     )
   }
@@ -47,10 +47,16 @@ export class ProtocolTable {
     return this.stored.has(digest)
   }
 
-  add(digest: string, definition: string): void {
-    if (this.stored.has(digest)) return
+  add(digest: string, definition: string, protocol = this.compileLogged(digest, definition)): void {
+    if (!this.stored.has(digest)) this.table.save(this.keep({ digest, definition }, protocol))
+  }
+
+  /** Returns the compiled form of a definition in the log, without storing it. */
+  compileLogged(digest: string, definition: string): CompiledProtocol {
+    const stored = this.stored.get(digest)
+    if (stored) return stored.protocol
     this.work.spendOnCompiling(definition)
-    this.table.save(this.keep({ digest, definition }))
+    return compileOrStop(definition)
   }
 
   /** Changes the number of sessions that use a definition, and deletes the definition with its last session. */
@@ -89,16 +95,20 @@ export class ProtocolTable {
     return assertDefined(this.stored.get(digest), "the session's protocol")
   }
 
-  /**
-   * Compiles a definition and keeps it. The node that logged the definition could compile it, so refusing the operation
-   * here would make this replica differ from that node. A failure therefore stops the replica.
-   */
-  private keep(row: ProtocolRow): ProtocolRow {
-    try {
-      this.stored.set(row.digest, { row, protocol: compileDefinition(row.definition), sessions: 0 })
-      return row
-    } catch (cause) {
-      throw new Error(`the log holds a protocol that this version cannot run: ${messageOf(cause)}`, { cause })
-    }
+  private keep(row: ProtocolRow, protocol: CompiledProtocol): ProtocolRow {
+    this.stored.set(row.digest, { row, protocol, sessions: 0 })
+    return row
+  }
+}
+
+/**
+ * The node that logged a definition could compile it, so refusing the operation here would make this replica differ from
+ * that node. A failure therefore stops the replica.
+ */
+function compileOrStop(definition: string): CompiledProtocol {
+  try {
+    return compileDefinition(definition)
+  } catch (cause) {
+    throw new Error(`the log holds a protocol that this version cannot run: ${messageOf(cause)}`, { cause })
   }
 }

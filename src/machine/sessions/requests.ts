@@ -255,7 +255,7 @@ export class Requests {
     return targets.every(({ session, action, part }) => {
       if (session.queues || action.group || action.roundRobin) return false
       if (targets.length > 1 || part.count > 1) return new Demand(session, session.partsOf(request)).isEnabled()
-      return session.row.started && isEnabled(action.start, session.row.marking)
+      return session.isGranting && isEnabled(action.start, session.row.marking)
     })
   }
 

@@ -3,6 +3,7 @@ import type { Spending } from '../../api/grant-age.js'
 import type { Params } from '../../api/protocol.js'
 import type { Recipe } from '../../api/recipes.js'
 import type { Marking } from '../../petri/net.js'
+import type { NamedEndRules } from '../../spec/carry-over.js'
 import type { Turn } from '../core/turns.js'
 
 // The stored rows of sessions. Rows are stored as JSON and hashed, so every key is always present. A key that was added
@@ -38,6 +39,28 @@ export interface SessionRow {
    * added when a request first has to wait, and never at cluster version 1.
    */
   stalledSince?: number | null
+  /** The number of times that the protocol has been replaced. This key and the next three are absent unless needed. */
+  edition?: number
+  /** The places that have a returning place only for the sake of earlier protocols. See updates/README.md. */
+  extraReturns?: string[]
+  /** The rules of the grants that do not end as the present protocol says, oldest first. */
+  earlierRules?: EarlierRules[]
+  /** The protocols under which some waiters may still be queued, oldest first. */
+  earlierProtocols?: EarlierProtocol[]
+}
+
+/** How an action's grants end if their fences are at most `lastFence`, unless still earlier rules cover them. */
+export interface EarlierRules extends NamedEndRules {
+  lastFence: number
+}
+
+/** A replaced protocol. It covers the waiters that arrived after `movedThrough` and up to `lastArrival`. */
+export interface EarlierProtocol {
+  source: SessionRow['source']
+  overrides: Params
+  edition: number
+  movedThrough: number
+  lastArrival: number
 }
 
 /** How far a contended rate's grants are ahead of an even pace. See scheduler/pace.ts. */
@@ -99,6 +122,8 @@ export interface RequestPart {
   action: string
   participant: string | null
   count: number
+  /** The `lastFence` of the earlier rules by which this part ends. Only an adopted part can have this key. */
+  rulesFence?: number
 }
 
 /**

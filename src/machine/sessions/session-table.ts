@@ -7,6 +7,7 @@ import { compareText, isEmpty } from '../../base/collections.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
+import { withReturningPlaces } from '../../spec/carry-over.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import { RESERVED_PREFIXES } from '../../spec/recipes.js'
 import type { ChangeFeed } from '../change-feed.js'
@@ -19,8 +20,9 @@ import { digestOf, ProtocolTable } from './protocol-table.js'
 import { QuotaTable } from './quota-table.js'
 import { ReturnTimers } from './return-timers.js'
 import { sliceCount } from './returns.js'
-import type { Request, SessionRow } from './rows.js'
+import type { EarlierRules, Request, SessionRow } from './rows.js'
 import { Session } from './session.js'
+import type { UpdatePlan } from './updates/plan.js'
 
 const SESSIONS_PER_RESTORE_STEP = 4096
 
@@ -55,7 +57,7 @@ export class SessionTable {
     this.table = store.table<SessionRow>(
       'session',
       ({ name }) => name,
-      (row) => this.track(new Session(row, this.protocols.compile(row.source, row.overrides))),
+      (row) => this.restore(row),
       sessionSizing(this),
     )
   }
@@ -101,24 +103,83 @@ export class SessionTable {
 
   /** Creates a session from a user's protocol. Creating it again with the same definition does nothing. */
   create(name: string, definition: string): void {
-    const reserved = RESERVED_PREFIXES.find((prefix) => name.startsWith(prefix))
-    // Cluster version 1 has no rates, and so allows their prefix. A session that it has named in this way stays usable.
-    const isAllowed = reserved === 'rate/' && (this.settings.version < 2 || this.isCreated(name))
-    if (reserved && !isAllowed)
-      throw new PetrelError('INVALID', `session names that begin with "${reserved}" are kept for recipes`)
+    this.checkNotReserved(name)
     const digest = digestOf(definition)
     const existing = this.sessions.get(name)?.row
     if (existing) {
       if (!existing.closing && 'digest' in existing.source && existing.source.digest === digest) return
+      const advice =
+        this.settings.version >= 2 ? '; to change it, run "petrel session apply" or call updateSession' : ''
       const obstacle = existing.closing
         ? 'is closing, and goes when its revoked grants have ended'
-        : 'already exists with another protocol or other params'
+        : `already exists with another protocol or other params${advice}`
       throw new PetrelError('INVALID', `the session ${quote(name)} ${obstacle}`)
     }
     this.checkRoom()
     this.protocols.add(digest, definition)
     this.add(name, { digest })
     this.reportRedefined(name)
+  }
+
+  checkNotReserved(name: string): void {
+    const reserved = RESERVED_PREFIXES.find((prefix) => name.startsWith(prefix))
+    // Cluster version 1 has no rates, and so allows their prefix. A session that it has named in this way stays usable.
+    const isAllowed = reserved === 'rate/' && (this.settings.version < 2 || this.isCreated(name))
+    if (reserved && !isAllowed)
+      throw new PetrelError('INVALID', `session names that begin with "${reserved}" are kept for recipes`)
+  }
+
+  /**
+   * Replaces a session's protocol with the stored one that has this digest. Its waiters, which all arrived by
+   * `lastArrival`, stay queued under the old protocol, and the caller must have them moved.
+   */
+  update(session: Session, digest: string, plan: UpdatePlan, lastArrival: number): void {
+    const { row, edition } = session
+    const { source, overrides } = row
+    if (session.waiterCount > 0) {
+      row.earlierProtocols = [
+        ...(row.earlierProtocols ?? []),
+        { source, overrides, edition, movedThrough: 0, lastArrival },
+      ]
+      session.earlierProtocols = new Map(session.earlierProtocols).set(edition, session.protocol)
+      this.protocols.count(source, 1)
+    }
+    row.source = { digest }
+    this.protocols.count(row.source, 1)
+    this.protocols.count(source, -1)
+    row.edition = edition + 1
+    row.overrides = plan.overrides
+    row.marking = plan.marking
+    const { protocol, earlierRules } = plan
+    session.protocol = protocol
+    row.started ||= [...protocol.roles.values()].every(({ place, min }) => tokensIn(row.marking, place) >= min)
+    row.rounds = row.rounds.filter(({ action }) => protocol.actions.get(action)?.roundRobin)
+    this.returnTimers.delete(session)
+    if (protocol.returns.size > 0) row.returns = plan.returns
+    else delete row.returns
+    if (plan.extraReturns.length > 0) row.extraReturns = plan.extraReturns
+    else delete row.extraReturns
+    for (const { action, lastFence } of earlierRules.slice(row.earlierRules?.length ?? 0)) {
+      for (const holders of session.holdersOf(action)) holders.countEarlier(lastFence, holders.currentCount)
+    }
+    this.setEarlierRules(session, earlierRules)
+    this.reportRedefined(session.name)
+    this.markChanged(session)
+  }
+
+  /** Records that the waiters up to this arrival number are queued under the session's present protocol. */
+  noteMoved(session: Session, arrival: number): void {
+    for (const earlier of session.row.earlierProtocols ?? [])
+      earlier.movedThrough = Math.max(earlier.movedThrough, arrival)
+    this.markChanged(session)
+  }
+
+  /** Lets a session grant again after an update. No waiter may still be queued under an earlier protocol. */
+  dropEarlierProtocols(session: Session): void {
+    for (const { source } of session.row.earlierProtocols ?? []) this.protocols.count(source, -1)
+    delete session.row.earlierProtocols
+    session.earlierProtocols = undefined
+    this.markChanged(session)
   }
 
   /** Sets the timers of delayed tokens after a restore. They depend on the waiters, which must be indexed already. */
@@ -144,8 +205,9 @@ export class SessionTable {
    * Gives a session the same protocol with other params. Each place changes by as much as its initial count does, so a
    * place can become negative.
    */
-  replaceProtocol(session: Session, after: CompiledProtocol): void {
+  replaceProtocol(session: Session, declared: CompiledProtocol): void {
     const { row, protocol: before } = session
+    const after = withReturningPlaces(declared, row.extraReturns ?? [])
     session.protocol = after
     row.marking = row.marking.map(
       (tokens, place) => tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place),
@@ -181,11 +243,12 @@ export class SessionTable {
    */
   finishChange(session: Session): void {
     const { row, name } = session
+    if (session.mayHaveUnusedRules) this.dropUnusedRules(session)
     const goesWhenIdle = row.closing || ('recipe' in row.source && isEmpty(row.overrides) && sliceCount(row) === 0)
     if (goesWhenIdle && !session.inUse && !this.isBeingClosed(name) && this.sessions.delete(name)) {
       this.sorted.delete(session)
       this.table.delete(row)
-      this.protocols.count(row.source, -1)
+      for (const { source } of [row, ...(row.earlierProtocols ?? [])]) this.protocols.count(source, -1)
       if (row.closing) this.report(session, () => ({ type: 'closed' }))
     }
     if (row.returns && this.get(name) === session) this.returnTimers.update(session)
@@ -196,6 +259,33 @@ export class SessionTable {
   /** Passes an event to the change feed. The event is built only if somebody watches the session. */
   report({ name }: Session, event?: () => SessionEvent): void {
     if (this.feed.watchesSession(name)) this.feed.sessionChanged(name, event?.())
+  }
+
+  private dropUnusedRules(session: Session): void {
+    session.mayHaveUnusedRules = false
+    const all = session.row.earlierRules ?? []
+    const used = all.filter((rules) => session.uses(rules))
+    if (used.length === all.length) return
+    this.setEarlierRules(session, used)
+    this.table.save(session.row)
+  }
+
+  private setEarlierRules(session: Session, rules: EarlierRules[]): void {
+    if (rules.length > 0) session.row.earlierRules = rules
+    else delete session.row.earlierRules
+    session.compileEarlierRules()
+  }
+
+  private restore(row: SessionRow): void {
+    const declared = this.protocols.compile(row.source, row.overrides)
+    const session = this.track(new Session(row, withReturningPlaces(declared, row.extraReturns ?? [])))
+    for (const { source, overrides, edition } of row.earlierProtocols ?? []) {
+      session.earlierProtocols = new Map(session.earlierProtocols).set(
+        edition,
+        this.protocols.compile(source, overrides),
+      )
+      this.protocols.count(source, 1)
+    }
   }
 
   private isCreated(name: string): boolean {

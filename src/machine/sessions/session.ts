@@ -1,14 +1,18 @@
 import type { EnrolmentId } from '../../api/commands.js'
 import { assertDefined } from '../../base/assert.js'
+import { getOrAdd } from '../../base/collections.js'
 import { SmallMap } from '../../base/small-map.js'
 import { SortedList } from '../../base/sorted-list.js'
-import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
+import { SortedMultiMap } from '../../base/sorted-map.js'
 import { fire, type Marking, tokensIn } from '../../petri/net.js'
 import type { Action } from '../../spec/action.js'
+import { compileEndRules, type EndRules } from '../../spec/carry-over.js'
 import type { CompiledProtocol } from '../../spec/compile.js'
 import { FairKeyCounts } from './fair-key-counts.js'
+import { Holders } from './holders.js'
 import {
   type Actor,
+  type EarlierRules,
   type Ending,
   type Participant,
   type Request,
@@ -18,12 +22,6 @@ import {
 } from './rows.js'
 import type { IncompleteGroups } from './scheduler/incomplete-groups.js'
 import { WaitingHolders } from './scheduler/waiting-holders.js'
-
-/** The grants of one action that are in one state, ordered by fence. */
-class Holders extends SortedMap<Request> {
-  /** The sum of the grants' counts. For a semaphore, this is the number of permits that they hold. */
-  count = 0
-}
 
 type HoldersByAction = SmallMap<string, Holders>
 
@@ -78,13 +76,21 @@ export class Session {
   readonly held: HoldersByAction = new SmallMap()
   /** The actors that both hold and wait here. The index is created when there is a first such actor. */
   waitingHolders: WaitingHolders | undefined
+  /** The compiled forms of `row.earlierProtocols`, by edition. The field is undefined while there are none. */
+  earlierProtocols: Map<number, CompiledProtocol> | undefined
+  /** Whether a record in `row.earlierRules` may have lost its last grant. */
+  mayHaveUnusedRules = false
+  /** The records of `row.earlierRules` by action, compiled for the present protocol. `compileEarlierRules` sets it. */
+  private earlierRules: Map<string, (EndRules & { lastFence: number })[]> | undefined
   /** The parked grants, and the revoked grants by the way in which they are to end. */
   private readonly others = new SmallMap<Ending | 'parked', HoldersByAction>()
 
   constructor(
     readonly row: SessionRow,
     public protocol: CompiledProtocol,
-  ) {}
+  ) {
+    this.compileEarlierRules()
+  }
 
   get name(): string {
     return this.row.name
@@ -94,8 +100,75 @@ export class Session {
     return this.waitsBy.size + this.held.size + this.others.size > 0
   }
 
+  get edition(): number {
+    return this.row.edition ?? 0
+  }
+
+  /** Whether actions may start. They may not before the roles have had their minimums, nor while waiters are moved. */
+  get isGranting(): boolean {
+    return this.row.started && this.earlierProtocols === undefined
+  }
+
+  /** Whether the present protocol has `spend` or `cooldown`. */
+  get delaysTokens(): boolean {
+    return this.protocol.returns.size > (this.row.extraReturns?.length ?? 0)
+  }
+
   action(name: string): Action {
     return assertDefined(this.protocol.actions.get(name), 'the action')
+  }
+
+  /** Returns the edition of the protocol under which a waiting request is queued. */
+  editionOf({ arrival }: Request): number {
+    const earlier = this.row.earlierProtocols?.find((one) => arrival > one.movedThrough && arrival <= one.lastArrival)
+    return earlier?.edition ?? this.edition
+  }
+
+  protocolAt(edition: number): CompiledProtocol {
+    return this.earlierProtocols?.get(edition) ?? this.protocol
+  }
+
+  /** Returns an action as it is in the protocol under which a waiting request is queued. */
+  actionOf(wait: Request, name: string): Action {
+    if (!this.earlierProtocols) return this.action(name)
+    return assertDefined(this.protocolAt(this.editionOf(wait)).actions.get(name), 'the action')
+  }
+
+  /** Returns the rules by which a part of a grant ends, which are those under which it started. */
+  endRulesOf(grant: Request, part: RequestPart): EndRules {
+    return this.earlierRulesOf(grant, part) ?? this.action(part.action)
+  }
+
+  /** Returns the rules of a part of a grant if an update has replaced them, and otherwise undefined. */
+  earlierRulesOf({ fence }: Request, part: RequestPart): (EndRules & { lastFence: number }) | undefined {
+    return this.earlierRules?.get(part.action)?.find(({ lastFence }) => (part.rulesFence ?? fence) <= lastFence)
+  }
+
+  /** Returns each of the rules by which some of these grants end, with the total count of those grants. */
+  endRulesAmong(action: string, holders: Holders): [EndRules, number][] {
+    const all: [EndRules, number][] = [[this.action(action), holders.currentCount]]
+    for (const rules of this.earlierRules?.get(action) ?? [])
+      all.push([rules, holders.earlier?.get(rules.lastFence) ?? 0])
+    return all.filter(([, count]) => count > 0)
+  }
+
+  /** Call this whenever the protocol or `row.earlierRules` has been replaced. */
+  compileEarlierRules(): void {
+    this.earlierRules = undefined
+    for (const rules of this.row.earlierRules ?? []) {
+      const compiled = { ...compileEndRules(rules, this.protocol), lastFence: rules.lastFence }
+      getOrAdd((this.earlierRules ??= new Map<string, (typeof compiled)[]>()), rules.action, () => []).push(compiled)
+    }
+  }
+
+  /** Whether some grant ends by these rules. */
+  uses({ action, lastFence }: EarlierRules): boolean {
+    return this.holdersOf(action).some(({ earlier }) => earlier?.has(lastFence))
+  }
+
+  /** Returns the grants of an action, in one list for each state. */
+  holdersOf(action: string): Holders[] {
+    return [this.held, ...this.others.values()].flatMap((byAction) => byAction.get(action) ?? [])
   }
 
   /** Returns the participant only if it is this very enrolment, and not a later one under the same name. */
@@ -144,7 +217,7 @@ export class Session {
     this.forecastReturns(marking)
     for (const [state, byAction] of this.others) {
       if (state !== 'parked')
-        for (const [action, { count }] of byAction) this.forecastEnd(action, state, marking, count)
+        for (const [action, holders] of byAction) this.forecastEndOfAll(action, holders, state, marking)
     }
     return marking
   }
@@ -155,16 +228,20 @@ export class Session {
    */
   markingAfterRunning(): Marking {
     const marking = this.markingAfterRevoked()
-    for (const [action, { count }] of this.held) this.forecastEnd(action, 'finish', marking, count)
+    for (const [action, holders] of this.held) this.forecastEndOfAll(action, holders, 'finish', marking)
     return marking
   }
 
-  /** Changes a copy of the marking as if this many grants of the action had ended in the given way, and cooled down. */
-  forecastEnd(name: string, as: Ending, marking: Marking, times: number): void {
-    const action = this.action(name)
+  /** Changes a copy of the marking as if this many grants of an action had ended in the given way, and cooled down. */
+  forecastEnd(action: EndRules, as: Ending, marking: Marking, times: number): void {
     const ending = as === 'abort' ? action.onAbort : as
     if (ending !== 'park') fire(action[ending], marking, times)
     if (action.cooldown) this.forecastReturns(marking)
+  }
+
+  private forecastEndOfAll(action: string, holders: Holders, as: Ending, marking: Marking): void {
+    if (!holders.earlier) return this.forecastEnd(this.action(action), as, marking, holders.count)
+    for (const [rules, count] of this.endRulesAmong(action, holders)) this.forecastEnd(rules, as, marking, count)
   }
 
   private forecastReturns(marking: Marking): void {
@@ -214,12 +291,17 @@ export class Session {
   private indexGrant(grant: Request, change: 1 | -1): void {
     const state = grant.state === 'parked' ? 'parked' : revokedEndingIn(this.name, grant.hold)
     const byAction = state ? (this.others.get(state) ?? new SmallMap<string, Holders>()) : this.held
-    for (const { action, count } of this.partsOf(grant)) {
+    for (const part of this.partsOf(grant)) {
+      const { action, count } = part
       const holders = byAction.get(action) ?? new Holders()
       // A request may name an action twice.
       holders.delete(grant.fence)
       if (change > 0) holders.add(grant.fence, grant)
       holders.count += change * count
+      if (grant.owner !== null) holders.owned += change * count
+      const earlier = this.earlierRulesOf(grant, part)
+      if (earlier) holders.countEarlier(earlier.lastFence, change * count)
+      if (earlier && !holders.earlier?.has(earlier.lastFence)) this.mayHaveUnusedRules = true
       this.holderCount += change
       if (holders.count > 0) byAction.set(action, holders)
       else byAction.delete(action)

@@ -22,6 +22,8 @@ import { WaitQueues } from './scheduler/wait-queues.js'
 import { SessionAdmin } from './session-admin.js'
 import { SessionCloser } from './session-closer.js'
 import { SessionTable } from './session-table.js'
+import { type ChannelUpdates, SessionUpdater } from './updates/updater.js'
+import { WaiterMover } from './updates/waiters.js'
 import { SessionViews } from './views.js'
 
 /** How sessions reach the modules that are built on them. */
@@ -32,6 +34,7 @@ export interface SessionHooks {
   onEnrolled: (participant: Participant, now: number) => void
   isHttpGrant: (lease: number, fence: number) => boolean
   closeChannels: (session: string, error: Failure) => Steps
+  channelUpdates: ChannelUpdates
   qualitiesIn: ConstructorParameters<typeof SessionViews>[2]
 }
 
@@ -45,6 +48,7 @@ export class Sessions implements Module {
   readonly requests: Requests
   readonly enrolment: Enrolment
   readonly views: SessionViews
+  readonly updater: SessionUpdater
   private readonly patienceTimers: PatienceTimers
   private readonly departures: Departures
   private readonly lateGrants: LateGrants
@@ -54,7 +58,7 @@ export class Sessions implements Module {
 
   readonly handlers: HandlersOf<typeof sessionOperations | typeof policyOperations> = {
     create: ({ session, definition }) => this.sessionTable.create(session, definition),
-    'update-session': ({ session, definition }) => this.sessionTable.create(session, definition),
+    'update-session': (operation) => this.updater.update(operation),
     enroll: (operation, { lease, seq, now }) =>
       this.hooks.onEnrolled(this.enrolment.enroll(lease, seq, operation), now),
     retract: (operation, { lease }) => this.enrolment.retract(lease, operation),
@@ -139,6 +143,9 @@ export class Sessions implements Module {
     const { closeChannels } = hooks
     this.closer = new SessionCloser({ cleanups, counters, sessionTable, requests, grants, enrolment, closeChannels })
     this.admin = new SessionAdmin(sessionTable, waitQueues, grants, this.closer, settings)
+    const dropIfAbandoned = (wait: Request): boolean => this.dropIfAbandoned(wait)
+    const waiterMover = new WaiterMover({ cleanups, sessionTable, waitQueues, requests, dropIfAbandoned })
+    this.updater = new SessionUpdater({ ...core, sessionTable, enrolment, waiterMover, channels: hooks.channelUpdates })
     this.views = new SessionViews(sessionTable, waitQueues, hooks.qualitiesIn)
   }
 

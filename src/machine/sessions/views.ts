@@ -309,13 +309,13 @@ export class SessionViews {
   }
 
   /** A request names at most `LIMITS.targets` actions, which bounds the length of this list. */
-  private heldActions({ parts }: Request, isListed: IsVisible): HeldAction[] {
-    return parts
+  private heldActions(grant: Request, isListed: IsVisible): HeldAction[] {
+    return grant.parts
       .filter(({ session }) => isListed(session))
-      .map(({ session, action }) => ({
-        session,
-        action,
-        onAbort: this.sessionTable.find(session).action(action).onAbort,
+      .map((part) => ({
+        session: part.session,
+        action: part.action,
+        onAbort: this.sessionTable.find(part.session).endRulesOf(grant, part).onAbort,
       }))
   }
 

@@ -1,6 +1,7 @@
 // `petrel session` creates, inspects and changes sessions. Its actions are in the files beside this one.
 import { type Command, Option } from 'commander'
 import { addVerb, once, PARAM_OPTION, positive, repeated, text } from '../../options.js'
+import { apply } from './apply.js'
 import { cancel, close, create, release, set } from './change.js'
 import { list, show } from './view.js'
 import { watch } from './watch.js'
@@ -10,6 +11,11 @@ export function defineSession(session: Command): void {
     .option(...PARAM_OPTION)
     .option('--force', 'create the session even if the bounded check finds a fault in the protocol')
     .action(create)
+  addVerb(session, 'apply <name> <file>', 'create a session, or change its protocol while it is in use')
+    .option(...PARAM_OPTION)
+    .option('--dry-run', 'show the difference and the resulting marking, and change nothing')
+    .option('--force', 'apply the protocol even if the check finds a fault in it')
+    .action(apply)
   addVerb(session, 'list', 'list the sessions').action(list)
   addVerb(session, 'show <name>', 'show the params, marking, participants, holders and waiters')
     .option(

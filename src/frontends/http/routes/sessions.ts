@@ -5,6 +5,7 @@ import { type PrepareQuery, querySchema } from '../../../api/frames.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from '../../../api/protocol.js'
 import { USAGE_ROWS, usageFields } from '../../../api/usage.js'
 import { validate } from '../../../api/validate.js'
+import type { SessionUpdate } from '../../../api/views/sessions.js'
 import { asTooLarge, rethrowAs } from '../errors.js'
 import { streamSession } from '../event-stream.js'
 import { flag } from '../input.js'
@@ -14,17 +15,35 @@ import type { RequestContext } from '../request-context.js'
 import { leaseIdSchema, route } from '../route.js'
 
 const FORCE = 'Creates the session even if the bounded check finds a fault in the protocol.'
+const FORCE_UPDATE = 'Applies the protocol even if the check finds a fault in it.'
+const DRY_RUN = 'Only tells what the update would do, or why it would be refused.'
 
-async function create(
-  context: RequestContext,
-  name: string,
-  query: Omit<PrepareQuery, 'type'>,
-): Promise<{ name: string }> {
+type Source = Omit<PrepareQuery, 'type'>
+
+const protocolSchema = z.union([z.string(), z.looseObject({})], 'expected a protocol as an object, or as YAML text')
+
+const sourceOf = (protocol: string | object): Source =>
+  typeof protocol === 'string' ? { text: protocol, file: '<protocol>' } : { text: JSON.stringify(protocol) }
+
+function definitionFor(context: RequestContext, name: string, query: Source): Promise<string> {
   const prepare = async (): Promise<string> => {
     validate(nameSchema, name, 'the name')
     return context.query(validate(querySchema, { type: 'prepare', ...query }, 'the protocol') as PrepareQuery)
   }
-  const definition = await prepare().catch(asTooLarge)
+  return prepare().catch(asTooLarge)
+}
+
+async function update(context: RequestContext, session: string, query: Source, dryRun = false): Promise<SessionUpdate> {
+  const definition = await definitionFor(context, session, query)
+  // The protocol has been validated, so INVALID here means that it conflicts with the session's state.
+  const asConflict = (error: unknown): never => rethrowAs(409, 'INVALID', error)
+  const result = await context.query({ type: 'session-update', session, definition }).catch(asConflict)
+  if (!dryRun) await context.call({ type: 'update-session', session, definition }).catch(asConflict)
+  return result
+}
+
+async function create(context: RequestContext, name: string, query: Source): Promise<{ name: string }> {
+  const definition = await definitionFor(context, name, query)
   // The protocol has been validated, so INVALID here means that the name is taken, which is a conflict.
   await context.call({ type: 'create', session: name, definition }).catch((error) => rethrowAs(409, 'INVALID', error))
   return { name }
@@ -53,16 +72,13 @@ export const SESSION_ROUTES = [
     summary: 'Creates a session. Repeating it with the same protocol and params changes nothing.',
     body: z.strictObject({
       name: nameSchema,
-      protocol: z.union([z.string(), z.looseObject({})], 'expected a protocol as an object, or as YAML text'),
+      protocol: protocolSchema,
       params: paramsSchema.optional(),
       force: z.boolean().optional().describe(FORCE),
     }),
     answer: 'Created',
-    handle({ body: { name, protocol, ...options }, context }) {
-      const source =
-        typeof protocol === 'string' ? { text: protocol, file: '<protocol>' } : { text: JSON.stringify(protocol) }
-      return create(context, name, { ...source, ...options })
-    },
+    handle: ({ body: { name, protocol, ...options }, context }) =>
+      create(context, name, { ...sourceOf(protocol), ...options }),
   }),
   route({
     name: 'createSessionFromFile',
@@ -75,6 +91,33 @@ export const SESSION_ROUTES = [
     answer: 'Created',
     handle: ({ params, query, body, context }) =>
       create(context, params.session, { text: body, file: '<protocol>', force: query.force === 'true' }),
+  }),
+  route({
+    name: 'updateSession',
+    method: 'POST',
+    path: '/v1/sessions/{session}/apply',
+    summary: 'Creates a session, or changes its protocol while it is in use.',
+    body: z.strictObject({
+      protocol: protocolSchema,
+      params: paramsSchema.optional(),
+      force: z.boolean().optional().describe(FORCE_UPDATE),
+      dryRun: z.boolean().optional().describe(DRY_RUN),
+    }),
+    answer: 'SessionUpdate',
+    handle: ({ params, body: { protocol, dryRun, ...options }, context }) =>
+      update(context, params.session, { ...sourceOf(protocol), ...options }, dryRun),
+  }),
+  route({
+    name: 'updateSessionFromFile',
+    method: 'PUT',
+    path: '/v1/sessions/{session}/protocol',
+    summary: 'Creates a session, or changes its protocol, from a protocol file in YAML or JSON.',
+    query: z.strictObject({ force: flag(FORCE_UPDATE), dryRun: flag(DRY_RUN) }),
+    takes: 'application/yaml',
+    body: z.string(),
+    answer: 'SessionUpdate',
+    handle: ({ params, query, body, context }) =>
+      update(context, params.session, { ...sourceOf(body), force: query.force === 'true' }, query.dryRun === 'true'),
   }),
   route({
     name: 'getSession',

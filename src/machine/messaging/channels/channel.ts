@@ -66,6 +66,23 @@ export class Channel implements Destination, LayerContext {
     this.markChanged()
   }
 
+  /** Opens and closes inboxes after `receive` has changed. A new receiver gets the messages that are sent from now on. */
+  updateReceivers(): void {
+    const { receiverSet, session, qualities } = this
+    receiverSet.roles = qualities.receive
+    for (const participant of session.participantList ?? []) {
+      if (receiverSet.admits(participant.role) && !receiverSet.of(participant)) this.addReceiver(participant)
+    }
+    for (const receiver of receiverSet.all())
+      if (!receiverSet.admits(receiver.participant.role)) this.closeInbox(receiver)
+  }
+
+  /** Removes a receiver that has no messages, and is not listening. */
+  closeInbox(receiver: Receiver): void {
+    this.receiverSet.remove(receiver)
+    this.broker.queues.close(receiver.inbox)
+  }
+
   checkSend(sender: Participant, { to }: Addressing): void {
     for (const layer of this.layers) layer.checkSender?.(sender)
     this.receiverSet.checkAddressees(to)

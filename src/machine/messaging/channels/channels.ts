@@ -5,6 +5,7 @@ import type { ChannelDefinition } from '../../../api/protocol.js'
 import type { ChannelView, Qualities } from '../../../api/views/messaging.js'
 import { sortedObject } from '../../../base/collections.js'
 import { checkQualities } from '../../../spec/channel.js'
+import type { CompiledProtocol } from '../../../spec/compile.js'
 import { refuse } from '../../../spec/definition.js'
 import { unknownNameCheaply } from '../../../spec/spelling.js'
 import { Timers } from '../../core/timers.js'
@@ -18,6 +19,7 @@ import type { Store, Table } from '../../store.js'
 import type { MessageBroker } from '../broker.js'
 import { Channel, type ChannelComponents } from './channel.js'
 import type { Receiver } from './receiver-set.js'
+import { checkChannelUpdate, hasSameReceivers } from './update-checks.js'
 import type { ListenerRow } from './work-queue.js'
 
 /** The row that says that a session's channels exist. It is created at the first enrolment or `set-channel`. */
@@ -194,6 +196,41 @@ export class Channels {
     this.sessionTable.reportRedefined(sessionName)
   }
 
+  /** Throws if the session's channels could not follow it to another protocol. */
+  checkUpdate(session: Session, after: CompiledProtocol): void {
+    const existing = this.bySession.get(session.name)?.channels ?? new Map<string, Channel>()
+    checkChannelUpdate(session, after, existing, this.definitionsIn(session.name, after))
+  }
+
+  /** Adds, changes and removes channels after the session's protocol has been replaced. `checkUpdate` has allowed it. */
+  update(session: Session): void {
+    const wanted = this.definitionsIn(session.name, session.protocol)
+    const open = this.bySession.get(session.name)
+    if (!open) {
+      if (wanted.size === 0 || session.participants.size === 0) return
+      for (const channel of this.open(session).channels.values()) channel.updateReceivers()
+      return
+    }
+    const { row, channels: before } = open
+    for (const channel of before.values()) {
+      if (wanted.has(channel.name)) continue
+      for (const receiver of channel.receiverSet.all()) channel.closeInbox(receiver)
+      channel.close()
+    }
+    // The map is built anew because its order must be the declared one, as it is after a restore.
+    open.channels = new Map()
+    for (const [name, definition] of wanted) {
+      const known = before.get(name)
+      const keepsReceivers = known !== undefined && hasSameReceivers(known, definition)
+      const channel = known ?? new Channel(this.components, session, name, definition)
+      open.channels.set(name, channel)
+      channel.change(definition)
+      if (!keepsReceivers) channel.updateReceivers()
+    }
+    row.overrides = row.overrides.filter(([name]) => wanted.has(name))
+    this.table.save(row)
+  }
+
   qualitiesIn(session: Session): [string, Qualities][] {
     return declaredIn(session).map(([name, definition]) => [
       name,
@@ -221,6 +258,12 @@ export class Channels {
       unclaimed: channel?.workQueue.queue.size ?? 0,
       retained: channel?.retained.size ?? 0,
     }
+  }
+
+  /** Returns the channels that a protocol declares, with the qualities that an operator has set in this session. */
+  private definitionsIn(session: string, { definition }: CompiledProtocol): Map<string, ChannelDefinition> {
+    const declared = Object.entries(definition.channels ?? {})
+    return new Map(declared.map(([name, channel]) => [name, { ...channel, ...this.overridesOf(session, name) }]))
   }
 
   private overridesOf(session: string, channel: string): ChannelDefinition {

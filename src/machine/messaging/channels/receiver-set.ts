@@ -22,7 +22,8 @@ export class ReceiverSet {
   constructor(
     private readonly session: Session,
     private readonly channel: string,
-    private readonly roles: string[] | null,
+    /** The roles that may receive, or null if all may. Whoever changes this must add and remove the receivers. */
+    public roles: string[] | null,
   ) {}
 
   get size(): number {

@@ -22,11 +22,15 @@ export class Demand {
   /** The cached transitions of the steps. They are looked up again when `session set` has replaced the protocol. */
   private compiled: { protocol: CompiledProtocol; starts: Transition[]; finishes: Transition[] } | undefined
 
-  /** With `asGroup`, `steps` has a single step, which stands for the whole `together` group of its action. */
+  /**
+   * With `asGroup`, `steps` has a single step, which stands for the whole `together` group of its action. A demand whose
+   * `edition` is not the session's belongs to a protocol that has been replaced, and is never enabled.
+   */
   constructor(
     readonly session: Session,
     readonly steps: DemandStep[],
     readonly asGroup = false,
+    readonly edition = session.edition,
   ) {
     const compiledStarts = steps.map(({ action }) => this.compiledStartOf(action))
     const [only] = compiledStarts
@@ -49,7 +53,7 @@ export class Demand {
   }
 
   isEnabled(marking = this.session.row.marking): boolean {
-    if (!this.session.row.started) return false
+    if (!this.session.isGranting || this.edition !== this.session.edition) return false
     const { starts } = this.transitions
     const only = starts.length === 1 ? starts[0] : undefined
     return (only ? obstacleTo(only, marking) : this.obstacle(marking)) === undefined
@@ -89,6 +93,7 @@ export class Demand {
    * false condition reads. Every step is examined, as if the steps before it had started.
    */
   lacking(): ConflictKey[] {
+    if (this.edition !== this.session.edition) return this.readSet
     const { marking } = this.session.row
     const { starts } = this.transitions
     const trial = starts.length === 1 ? marking : [...marking]
@@ -120,7 +125,7 @@ export class Demand {
   }
 
   private compiledStartOf(name: string): CompiledStart {
-    const action = this.session.action(name)
+    const action = assertDefined(this.session.protocolAt(this.edition).actions.get(name), 'the action')
     return this.asGroup ? assertDefined(action.group, "the action's group") : action
   }
 

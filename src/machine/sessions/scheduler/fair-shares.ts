@@ -52,6 +52,12 @@ export class FairShares {
     return next?.first
   }
 
+  /** Moves a request to the flows of another priority. The request keeps its turn, if it has one. */
+  changePriority(request: Request, key: string, priority: number, sessions: Session[]): void {
+    this.flows.remove(request)
+    this.flows.add(request, key, priority, sessions)
+  }
+
   /** Whether more than one key has waiters of this priority in the session. */
   hasRivalKeys(session: Session, priority: number): boolean {
     return (this.flows.in(session, priority)?.byKey.size ?? 0) > 1
@@ -145,6 +151,8 @@ export class FairShares {
 
 /** Whether the session's forecast does not enable the request, but would if the request's counts were 1. */
 function isTooLarge(request: Request, session: Session): boolean {
+  // The request may ask for an action of a protocol that has been replaced.
+  if (session.earlierProtocols) return false
   const forecast = assertDefined(session.queues, "the session's queues").forecast()
   const steps = session.partsOf(request)
   if (new Demand(session, steps).isEnabled(forecast)) return false

@@ -1,4 +1,5 @@
 import type { Marking } from '../../../petri/net.js'
+import type { EndRules } from '../../../spec/carry-over.js'
 import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
 import type { Demand } from './demand.js'
@@ -63,7 +64,7 @@ export function victimsIn(
 function preemptingQueuesIn(session: Session): WaitQueue[] {
   const queues = queuesOf(session)
   const { held } = session
-  if (!queues || held.size === 0) return []
+  if (!queues || held.size === 0 || session.earlierProtocols) return []
   const heads = queues.buckets
     .values()
     .flatMap(({ preempting, heads }) =>
@@ -98,8 +99,8 @@ function isReady({ demands }: WaitQueue, session: Session, dependencies: Depende
 class PreemptionForecast {
   readonly marking: Marking
   readonly victims: Victims = new Map()
-  /** The total count with which each action is running, leaving out the victims. */
-  private readonly running: Map<string, number>
+  /** The total counts with which each action is running under each of its rules, leaving out the victims. */
+  private readonly running: Map<string, Map<EndRules, number>>
   /**
    * For each action, a fence from which on all its grants are victims already, so that no search visits those grants
    * again.
@@ -111,7 +112,9 @@ class PreemptionForecast {
     private readonly maxCount: number,
   ) {
     this.marking = session.markingAfterRevoked()
-    this.running = new Map([...session.held].map(([action, { count }]) => [action, count]))
+    this.running = new Map(
+      [...session.held].map(([action, holders]) => [action, new Map(session.endRulesAmong(action, holders))]),
+    )
   }
 
   /** Whether the demand is enabled already, or would be if every grant that it may preempt were revoked. */
@@ -129,7 +132,10 @@ class PreemptionForecast {
     for (const grant of choice?.grants ?? []) {
       this.abort(grant, this.marking)
       this.victims.set(grant, preempter)
-      for (const { action, count } of session.partsOf(grant)) running.set(action, (running.get(action) ?? 0) - count)
+      for (const part of session.partsOf(grant)) {
+        const [counts, rules] = [running.get(part.action), session.endRulesOf(grant, part)]
+        counts?.set(rules, (counts.get(rules) ?? 0) - part.count)
+      }
     }
     return choice !== undefined
   }
@@ -140,7 +146,10 @@ class PreemptionForecast {
    */
   private wouldSuffice(demand: Demand, actions: string[]): boolean {
     const trial = [...this.marking]
-    for (const action of actions) this.session.forecastEnd(action, 'abort', trial, this.running.get(action) ?? 0)
+    for (const action of actions) {
+      for (const [rules, count] of this.running.get(action) ?? [])
+        this.session.forecastEnd(rules, 'abort', trial, count)
+    }
     return demand.isEnabled(trial)
   }
 
@@ -195,6 +204,7 @@ class PreemptionForecast {
 
   private abort(grant: Request, marking: Marking, times = 1): void {
     const { session } = this
-    for (const { action, count } of session.partsOf(grant)) session.forecastEnd(action, 'abort', marking, times * count)
+    for (const part of session.partsOf(grant))
+      session.forecastEnd(session.endRulesOf(grant, part), 'abort', marking, times * part.count)
   }
 }

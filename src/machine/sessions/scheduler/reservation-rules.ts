@@ -145,7 +145,7 @@ export class ReservationRules {
 
 /** Whether the first demand is in a session that delays tokens, as a rate does, and the second is not. */
 export const mustComeFirst = (first: SharedDemand, second: SharedDemand): boolean =>
-  first.session.row.returns !== undefined && second.session.row.returns === undefined
+  first.session.delaysTokens && !second.session.delaysTokens
 
 /**
  * Returns the part of a demand's read set that its queue reserves. A demand that preempts reserves all of it, because

@@ -33,7 +33,7 @@ export class SessionQueues implements QueueSummary {
   newHolders: number[] | undefined
   /** Whether the session has stopped being crowded since the scheduler last ran. */
   stoppedBeingCrowded = false
-  private lastForecast: { marking: Marking; protocol: CompiledProtocol; started: boolean } | undefined
+  private lastForecast: { marking: Marking; protocol: CompiledProtocol; isGranting: boolean } | undefined
   private readonly demands = new SmallMap<string, SharedDemand>()
 
   constructor(
@@ -69,10 +69,10 @@ export class SessionQueues implements QueueSummary {
    */
   forecast(): Marking {
     const { session, lastForecast } = this
-    const [marking, { protocol }, { started }] = [session.markingAfterRunning(), session, session.row]
-    const isSame = lastForecast?.protocol === protocol && lastForecast.started === started
+    const [marking, { protocol, isGranting }] = [session.markingAfterRunning(), session]
+    const isSame = lastForecast?.protocol === protocol && lastForecast.isGranting === isGranting
     if (isSame && marking.every((tokens, place) => tokens === lastForecast.marking[place])) return lastForecast.marking
-    this.lastForecast = { marking, protocol, started }
+    this.lastForecast = { marking, protocol, isGranting }
     return marking
   }
 
@@ -91,8 +91,8 @@ export class SessionQueues implements QueueSummary {
   }
 
   /** Registers a new queue, and returns the demand and the bucket that it has in this session. */
-  join(steps: DemandStep[], asGroup: boolean): { demand: SharedDemand; bucket: ActionBucket<Waiter> } {
-    const demand = this.demandFor(steps, asGroup)
+  join(steps: DemandStep[], asGroup: boolean, edition: number): { demand: SharedDemand; bucket: ActionBucket<Waiter> } {
+    const demand = this.demandFor(steps, asGroup, edition)
     for (let one: SharedDemand | undefined = demand; one; one = one.parent) one.users++
     const key = bucketKeyOf(demand)
     const bucket = getOrAdd(this.buckets, key, () => new ActionBucket<Waiter>(key, demand.root, steps.length > 1))
@@ -122,12 +122,19 @@ export class SessionQueues implements QueueSummary {
     return heads.flatMap(({ queue }) => queue.demands.map(({ session }) => session))
   }
 
-  private demandFor(steps: DemandStep[], asGroup: boolean): SharedDemand {
-    const key = demandKeyOf(steps)
+  private demandFor(steps: DemandStep[], asGroup: boolean, edition: number): SharedDemand {
+    const key = demandKeyOf(steps, edition)
     return getOrAdd(this.demands, key, () => {
       const weaker = weakerThan(steps)
       const own = steps.map(({ action, count }) => ({ action, count }))
-      return new SharedDemand(this.session, own, asGroup, key, weaker && this.demandFor(weaker, false))
+      return new SharedDemand(
+        this.session,
+        own,
+        asGroup,
+        edition,
+        key,
+        weaker && this.demandFor(weaker, false, edition),
+      )
     })
   }
 }
@@ -138,6 +145,6 @@ export function queuesOf({ queues }: Session): SessionQueues | undefined {
 }
 
 /** Returns a key that is equal for demands with the same first action, if both or neither have further actions. */
-function bucketKeyOf({ steps, firstStep }: SharedDemand): string {
-  return `${steps.length > 1 ? '+' : '='}${firstStep.action}`
+function bucketKeyOf({ steps, firstStep, edition }: SharedDemand): string {
+  return `${edition}${steps.length > 1 ? '+' : '='}${firstStep.action}`
 }

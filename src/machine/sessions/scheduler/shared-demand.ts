@@ -13,8 +13,8 @@ export interface Sleeper {
   wake(): void
 }
 
-export const demandKeyOf = (steps: DemandStep[]): string =>
-  steps.map(({ action, count }) => `${count} ${action.length} ${action}`).join()
+export const demandKeyOf = (steps: DemandStep[], edition: number): string =>
+  `${edition}:${steps.map(({ action, count }) => `${count} ${action.length} ${action}`).join()}`
 
 /**
  * Returns weaker steps, which are enabled whenever the given steps are: fewer actions, or a count that is rounded down.
@@ -54,10 +54,11 @@ export class SharedDemand extends Demand {
     session: Session,
     steps: DemandStep[],
     asGroup: boolean,
+    edition: number,
     readonly key: string,
     readonly parent: SharedDemand | undefined,
   ) {
-    super(session, steps, asGroup)
+    super(session, steps, asGroup, edition)
   }
 
   /**

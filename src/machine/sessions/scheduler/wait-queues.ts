@@ -1,7 +1,7 @@
 import { assertDefined } from '../../../base/assert.js'
 import { getOrAdd } from '../../../base/collections.js'
 import { SortedList } from '../../../base/sorted-list.js'
-import type { TogetherGroup } from '../../../spec/action.js'
+import { sizeOf, type TogetherGroup } from '../../../spec/action.js'
 import type { Counters } from '../../core/counters.js'
 import type { Settings } from '../../core/settings.js'
 import { positionOf } from '../../core/turns.js'
@@ -29,6 +29,12 @@ const WAITS_PER_STEP = 1024
 
 const waitOf = (request: Request): Wait => assertDefined(request.wait, "the request's wait")
 const firstPart = (request: Request): RequestPart => assertDefined(request.parts[0], 'a part')
+
+/** Whether the members of a waiter are exactly those that the group needs. */
+function makesUp({ members }: Waiter, group: TogetherGroup): boolean {
+  const countOf = (name: string): number => members.filter((one) => firstPart(one).action === name).length
+  return members.length === sizeOf(group) && group.members.every(({ action, count }) => countOf(action.name) === count)
+}
 
 /**
  * Holds all waiting requests of the cluster. It puts each request in the queue of those that ask for the same things,
@@ -104,7 +110,7 @@ export class WaitQueues {
 
   groupOf(request: Request): TogetherGroup | undefined {
     const { session, action } = firstPart(request)
-    return this.sessionTable.find(session).action(action).group
+    return this.sessionTable.find(session).actionOf(request, action).group
   }
 
   add(request: Request): void {
@@ -151,6 +157,7 @@ export class WaitQueues {
    * unformed.
    */
   formGroups(session: Session): boolean {
+    if (session.earlierProtocols) return true
     for (const group of session.protocol.groups) {
       for (let members; (members = session.incompleteGroups?.match(group));) {
         if (this.work.isSpent) return false
@@ -182,12 +189,41 @@ export class WaitQueues {
    * Disbands a complete group if `session set` has changed the required size since it formed. Returns whether it did.
    */
   disbandIfResized(waiter: Waiter): boolean {
-    const countOf = (name: string): number => waiter.members.filter((one) => firstPart(one).action === name).length
     const group = waiter.wait.groupArrival === null ? undefined : this.groupOf(waiter.firstRequest)
-    if (!group?.members.some(({ action, count }) => countOf(action.name) !== count)) return false
+    if (!group || makesUp(waiter, group)) return false
     this.markChanged(waiter.queue)
     this.disband(waiter)
     return true
+  }
+
+  /**
+   * Queues a request again under the session's new protocol, at the position that it had. `noteMoved` is called while
+   * the request is in no queue, and must make the new protocol the request's. A complete group moves with its first
+   * member, unless the new protocol groups its actions differently.
+   */
+  requeue(session: Session, request: Request, noteMoved: () => void): void {
+    const found = this.waiters.get(request)
+    this.requestTable.save(request)
+    if (found && found.firstRequest !== request) return noteMoved()
+    const group = session.protocol.actions.get(firstPart(request).action)?.group
+    if (found && found.wait.groupArrival !== null && !(group && makesUp(found, group))) this.disband(found)
+    const waiter = this.waiters.get(request)
+    this.work.spend(request.parts.length * (waiter?.members.length ?? 1))
+    if (waiter) this.dequeue(waiter)
+    else this.updateIncompleteGroups(request, -1)
+    noteMoved()
+    const [wait, sessions] = [waitOf(request), this.sessionTable.sessionsOf(request)]
+    // The list has positions in the read sets of the old protocol. An empty list means the same under any protocol.
+    if (wait.lacked?.length) delete wait.lacked
+    const priority = this.priorityOf([request])
+    if (request.fair && priority !== waiter?.priority)
+      this.fairShares.changePriority(request, request.fair.key, priority, sessions)
+    if (waiter && wait.groupArrival !== null) this.enqueue(waiter.members)
+    else {
+      if (this.groupOf(request)) wait.patience = null
+      this.enqueueOrAwaitGroup(request)
+    }
+    for (const one of sessions) this.sessionTable.markChanged(one)
   }
 
   private paceRates({ queue, priority }: Waiter): void {
@@ -299,13 +335,20 @@ export class WaitQueues {
   private enqueue(members: Request[]): void {
     const firstRequest = assertDefined(members[0], 'a member')
     const wait = waitOf(firstRequest)
-    const key = queueKeyOf(firstRequest)
+    const key = this.editionsOf(firstRequest) + queueKeyOf(firstRequest)
     const queue = getOrAdd(this.queues, key, () => this.newQueue(key, members, firstRequest))
     const arrival = wait.groupArrival ?? firstRequest.arrival
     const position = wait.turn === undefined ? arrival : positionOf(wait.turn, arrival)
     const waiter = { members, firstRequest, wait, priority: queue.priority, position, arrival, queue }
     queue.add(waiter)
     this.track(waiter)
+  }
+
+  /** Returns the start of a queue's key, which keeps the waiters of a session's different protocols apart. */
+  private editionsOf(request: Request): string {
+    let editions = ''
+    for (const { session } of request.parts) editions += `${this.sessionTable.find(session).editionOf(request)} `
+    return editions
   }
 
   /** Puts a waiter that has just joined its queue into the other indexes. */
@@ -335,12 +378,13 @@ export class WaitQueues {
 
   /** Returns the highest priority of the members' actions, plus the priority that the request itself was given. */
   private priorityOf(members: Request[]): number {
+    const firstRequest = assertDefined(members[0], 'a member')
     let highest = -Infinity
     for (const { parts } of members) {
       for (const { session, action } of parts)
-        highest = Math.max(highest, this.sessionTable.find(session).action(action).priority)
+        highest = Math.max(highest, this.sessionTable.find(session).actionOf(firstRequest, action).priority)
     }
-    return highest + (members[0]?.priority ?? 0)
+    return highest + (firstRequest.priority ?? 0)
   }
 
   private newQueue(key: string, members: Request[], firstRequest: Request): WaitQueue {
@@ -351,11 +395,11 @@ export class WaitQueues {
         : session.partsOf(firstRequest)
       const queues = queuesOf(session) ?? new SessionQueues(session, this.settings)
       session.queues = queues
-      return queues.join(steps, group !== undefined)
+      return queues.join(steps, group !== undefined, session.editionOf(firstRequest))
     })
     const [demands, buckets] = [joined.map(({ demand }) => demand), joined.map(({ bucket }) => bucket)]
     const { session, action } = firstPart(firstRequest)
-    const roundRobin = this.sessionTable.find(session).action(action).roundRobin
+    const roundRobin = this.sessionTable.find(session).actionOf(firstRequest, action).roundRobin
       ? new RoundRobin<Waiter>(this.sessionTable.find(session).row, action)
       : undefined
     return new WaitQueue(key, demands, buckets, this.priorityOf(members), roundRobin)
