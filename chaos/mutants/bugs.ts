@@ -176,6 +176,10 @@ export const MUTANTS: Mutant[] = [
       'this.delay(session, action.cooldown,',
       'this.delay(session, { ...action.cooldown, ms: 1 },',
     ],
+    'grant-ends-by-new-rules': [
+      'const action = session.endRulesOf(grant, part)',
+      'const action = session.action(part.action)',
+    ],
     'count-ignored-at-start': ['start, session.row.marking, part.count)', 'start, session.row.marking)'],
   }),
   ...inFile('machine/sessions/requests', {
@@ -191,6 +195,9 @@ export const MUTANTS: Mutant[] = [
       'tokens + tokensIn(after.net.initial, place) - tokensIn(before.net.initial, place)',
       'tokensIn(after.net.initial, place) || tokens',
     ],
+  }),
+  ...inFile('machine/sessions/updates/plan', {
+    'update-forgets-spent-tokens': ["slices.get(protocol.net.places[place] ?? '') ?? []", '[]'],
   }),
   ...inFile('machine/sessions/returns', {
     'return-tokens-early': ['(now + delayMs) / sliceMs', '(now + delayMs / 2) / sliceMs'],

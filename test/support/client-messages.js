@@ -117,6 +117,7 @@ export const OPERATIONS = [mailFrom, workflowsFrom].reduce((all, from) => [...al
 
 export const QUERIES = [
   ...['status', 'sessions', 'waits', 'members', 'tokens', 'secret', 'limits', 'groups'].map((type) => ({ type })),
+  { type: 'session-update', session, definition: definitionOf(JOBS) },
   { type: 'leader', election: 'e' },
   { type: 'quotas' },
   { type: 'usage', search: 'a', order: 'hold', limit: 5 },

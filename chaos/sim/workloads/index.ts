@@ -16,6 +16,7 @@ import { schedules } from './schedules.js'
 import { signals } from './signals.js'
 import { sleeps } from './sleeps.js'
 import { tenants } from './tenants.js'
+import { updates } from './updates.js'
 import { workflows } from './workflows.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
@@ -33,6 +34,7 @@ export const WORKLOADS = {
   election: elections,
   rate: rates,
   cooldown: cooldowns,
+  update: updates,
   revocation: revocations,
   owned: owners,
   channel: channels,
