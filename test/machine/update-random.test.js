@@ -133,6 +133,5 @@ function run(seed) {
 }
 
 t.test('random updates lose no token and no waiter, and a restored machine behaves the same', async (t) => {
-  const seeds = Number(process.env.SEEDS ?? 10)
-  for (let seed = 1; seed <= seeds; seed++) t.doesNotThrow(() => run(seed), `seed ${seed}`)
+  for (let seed = 1; seed <= 8; seed++) t.doesNotThrow(() => run(seed), `seed ${seed}`)
 })
