@@ -303,7 +303,7 @@ export const MUTANTS: Mutant[] = [
       'if (row.body !== null) return this.delete',
     ],
   }),
-  ...inFile('machine/workflows/views', { 'iterations-share-a-key': ['`#${iteration}`', "'#'"] }),
+  ...inFile('machine/workflows/assignments', { 'iterations-share-a-key': ['`#${iteration}`', "'#'"] }),
   ...inFile('machine/workflows/operating/pauses', {
     'pause-leaves-jobs-queued': ['for (const job of run.jobs) withdraw(components, job)', ''],
   }),

@@ -11,7 +11,7 @@ import type { MemoryBudget } from '../memory/budget.js'
 import type { EventDetails, HistoryWriter } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
-import { isCurrent, isFanOut, type Job, type Run } from './run.js'
+import { isCurrent, isFanOut, type Job, type Run, timeoutDueOf } from './run.js'
 import type { Runs } from './runs.js'
 import type { Delegator, FailureOptions, TaskContext, TaskOutcomes } from './task-context.js'
 import type { TaskGrants } from './task-grants.js'
@@ -172,7 +172,7 @@ export class RunInterpreter implements TaskOutcomes {
   addToWorklist(job: Job): void {
     const { run, taskPlan } = job
     const { attempts: attempt } = this.runs.change(run, taskPlan, { attempts: run.taskOf(taskPlan).attempts + 1 })
-    const due = taskPlan.timeoutMs === null ? null : this.historyWriter.now + taskPlan.timeoutMs
+    const due = timeoutDueOf(taskPlan, this.historyWriter.now)
     this.jobs.change(job, { state: 'listed', attempt, due })
     this.runs.recordEvent(run, taskPlan, { type: 'offered', attempt })
   }
@@ -260,6 +260,13 @@ export class RunInterpreter implements TaskOutcomes {
     if (run.isLive) this.advance(run, taskPlan.original.successors)
   }
 
+  /** Asks a person whether a task that has not begun should run. */
+  openIncident(run: Run, taskPlan: TaskPlan, kind: 'condition' | 'outcome', cause: string): void {
+    this.runs.change(run, taskPlan, { state: 'incident' })
+    const { at } = this.runs.recordEvent(run, taskPlan, { type: 'incident', cause })
+    this.runs.change(run, taskPlan, { incident: { id: this.counters.next('fence'), cause, at, kind } })
+  }
+
   /** Resolves the incident of a task whose condition could not be evaluated, as if the condition were false. */
   skipByHand(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
     this.skip(run, taskPlan, { ...about, cause: 'its incident was skipped by hand' })
@@ -326,10 +333,7 @@ export class RunInterpreter implements TaskOutcomes {
       const { message: cause } = toFailure(error)
       // Cluster version 1 takes such a condition for false.
       if (this.settings.version < 2) return this.skip(run, taskPlan, { cause })
-      this.runs.change(run, taskPlan, { state: 'incident' })
-      const { at } = this.runs.recordEvent(run, taskPlan, { type: 'incident', cause })
-      const incident = { id: this.counters.next('fence'), cause, at, kind: 'condition' } as const
-      return void this.runs.change(run, taskPlan, { incident })
+      return this.openIncident(run, taskPlan, 'condition', cause)
     } finally {
       this.work.spendOnSteps(bindings.takeSteps())
     }

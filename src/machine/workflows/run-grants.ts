@@ -21,8 +21,8 @@ interface RunGrantComponents extends TaskContext {
   interpreter: RunInterpreter
 }
 
-/** The runs that want the same things. Only one of them has a request at a time, so a long line costs the scheduler nothing. */
-interface Line {
+/** The runs that want the same things. Only one of them has a request at a time, so a long queue costs the scheduler nothing. */
+interface RunQueue {
   queued: SortedMap<Run>
   asking: number
 }
@@ -38,8 +38,8 @@ export class RunGrants {
   /** The runs whose grants have an open incident, by the incident's id. */
   readonly incidents = new SortedMap<Run>()
   private readonly table: Table<RunGrantRow>
-  private readonly lines = new Map<string, Line>()
-  /** The first queued run of each line in which no run is asking. */
+  private readonly queues = new Map<string, RunQueue>()
+  /** The first queued run of each queue in which no run is asking. */
   private readonly eligible = new SortedMap<Run>()
   private readonly byRequester = new Map<number, Run>()
   private readonly timers = new Timers<Run>((a, b) => a.row.number - b.row.number)
@@ -60,7 +60,7 @@ export class RunGrants {
     return this.eligible.size > 0 ? 0 : this.timers.nextDue
   }
 
-  /** Puts a run that starts, or starts again, in line for what its workflow uses. */
+  /** Puts a run that starts, or starts again, in the queue for what its workflow uses. */
   open(run: Run): void {
     if (run.grant || run.version.plan.uses.length === 0) return
     run.grant = {
@@ -152,20 +152,20 @@ export class RunGrants {
   }
 
   /** Lets other runs pass a paused run that waits for its grant. A grant that the run holds already is kept. */
-  leaveLine(run: Run): void {
+  leaveQueue(run: Run): void {
     if (run.grant?.state !== 'queued' && run.grant?.state !== 'asking') return
     if (run.grant.ticket !== null) this.components.requests.cancel(run.grant.ticket, SEQ)
     this.change(run, { state: 'queued', ticket: null, isPaused: true })
   }
 
   /** Gives a run that is no longer paused its former place among the queued runs. */
-  rejoinLine(run: Run): void {
+  rejoinQueue(run: Run): void {
     if (run.grant?.isPaused) this.change(run, { isPaused: false })
   }
 
   /** Closes an incident from before the run was stopped. The run asks again, because its undo tasks need the grant. */
   askAgainForUndoing(run: Run): void {
-    this.rejoinLine(run)
+    this.rejoinQueue(run)
     const stop = run.row.history.findLast(({ type }) => type === 'undoing')
     if (stop && run.grant?.state === 'incident' && run.grant.order < stop.order) this.enqueue(run)
   }
@@ -183,7 +183,7 @@ export class RunGrants {
       // A row holds no undefined values, so the targets are stored as they would be read back.
       const stored = JSON.parse(JSON.stringify(targets)) as Target[]
       this.change(run, { state: 'queued', order: counters.next('arrival'), targets: stored, incident: null })
-      if (run.isPaused) this.leaveLine(run)
+      if (run.isPaused) this.leaveQueue(run)
     } catch (error) {
       this.openIncident(run, toFailure(error).message)
     } finally {
@@ -241,15 +241,15 @@ export class RunGrants {
     else this.timers.delete(run)
     if (isPaused || (state !== 'queued' && state !== 'asking')) return
     const key = JSON.stringify(targets)
-    const line = getOrAdd(this.lines, key, () => ({ queued: new SortedMap<Run>(), asking: 0 }))
-    const before = line.queued.first?.grant
+    const queue = getOrAdd(this.queues, key, () => ({ queued: new SortedMap<Run>(), asking: 0 }))
+    const before = queue.queued.first?.grant
     if (before) this.eligible.delete(before.order)
     // A run that waits for its timer keeps its turn, so the runs behind it do not each try and fail.
-    if (state === 'asking' || due !== null) line.asking += change
-    else if (change > 0) line.queued.add(order, run)
-    else line.queued.delete(order)
-    const head = line.queued.first
-    if (head?.grant && line.asking === 0) this.eligible.add(head.grant.order, head)
-    if (!head && line.asking === 0) this.lines.delete(key)
+    if (state === 'asking' || due !== null) queue.asking += change
+    else if (change > 0) queue.queued.add(order, run)
+    else queue.queued.delete(order)
+    const head = queue.queued.first
+    if (head?.grant && queue.asking === 0) this.eligible.add(head.grant.order, head)
+    if (!head && queue.asking === 0) this.queues.delete(key)
   }
 }

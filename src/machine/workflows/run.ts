@@ -52,6 +52,10 @@ export const deadlineOf = (job: Job): number =>
     ? job.row.deadline
     : Infinity
 
+/** Returns the log time at which an attempt that begins now times out, or null if its task has no timeout. */
+export const timeoutDueOf = ({ timeoutMs }: TaskPlan, now: number): number | null =>
+  timeoutMs === null ? null : now + timeoutMs
+
 /** Whether the job has locked its task's data objects. The lock is not stored, but follows from the job's state. */
 const holdsData = (job: Job): boolean =>
   job.row.duty === 'commit' || (isCurrent(job) && job.row.state !== 'paused' && job.row.state !== 'barred')

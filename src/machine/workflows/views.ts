@@ -1,17 +1,14 @@
 import { checkCovered, checkRole, covers, type Scope } from '../../api/admin.js'
 import type { ListItems, ListQueryOf, Sections } from '../../api/lists.js'
 import { inboxKeyOf } from '../../api/messaging.js'
-import { taskNumberOf, type TaskState } from '../../api/runs.js'
+import type { TaskState } from '../../api/runs.js'
 import type {
-  Assignment,
   Backlog,
-  DataViews,
   IncidentView,
   ItemView,
   RunEvent,
   RunResult,
   RunSummary,
-  TaskInput,
   TaskView,
   WorkflowSummary,
   WorkflowView,
@@ -21,16 +18,21 @@ import { assertDefined } from '../../base/assert.js'
 import { compareText, omit } from '../../base/collections.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { above, entriesOf, keyAt, type Listing, merged, sectionedListing, singleListing } from '../core/listing.js'
+import { dataOf, parsed, taskInputOf } from './assignments.js'
 import type { WorkflowComponents } from './components.js'
-import { countItemIncidents, describeDelegation, itemFieldsOf, itemIncidentIdsOf } from './delegation/views.js'
-import { listItems, parentFieldOf, sharedValuesOf } from './delegation/views.js'
+import {
+  countItemIncidents,
+  describeDelegation,
+  itemIncidentIdsOf,
+  listItems,
+  parentFieldOf,
+} from './delegation/views.js'
 import { backlogOf } from './dispatch/backlog.js'
-import { assignedVersionOf, indexOfAttempt } from './operating/attempt-ids.js'
 import type { EventRow, JobState } from './rows.js'
-import { isProtected, type Job, type Run } from './run.js'
+import type { Job, Run } from './run.js'
 import { isUndone } from './undo/effects.js'
-import { generationSuffixOf, grantViewOf, listGrantIncidents, notUndoneFieldOf, undoFieldsOf } from './undo/views.js'
-import { describeWaits, iterationInputOf, keptSignalsOf } from './waiting/views.js'
+import { grantViewOf, listGrantIncidents, notUndoneFieldOf } from './undo/views.js'
+import { describeWaits, keptSignalsOf } from './waiting/views.js'
 
 const TASK_STATE_OF: Record<JobState, TaskState> = {
   paused: 'retrying',
@@ -46,70 +48,10 @@ const TASK_STATE_OF: Record<JobState, TaskState> = {
   lost: 'recovering',
 }
 
-const parsed = (text: string | null | undefined): unknown => (text == null ? undefined : JSON.parse(text))
-
-function dataOf({ data }: Run, names: string[]): DataViews {
-  const entries = names.map((name) => [
-    name,
-    { version: data?.get(name)?.version ?? 0, value: parsed(data?.get(name)?.value) },
-  ])
-  return Object.fromEntries(entries) as DataViews
-}
-
-/** With `isShared`, the values that a worker reads for itself are left out. */
-function taskInputOf(job: Job, isShared = false): TaskInput {
-  const { run, taskPlan } = job
-  const { id: runId, workflow } = run.row
-  const { name: task, objects, writes } = taskPlan
-  const [input, output] = isShared ? [null, {}] : [parsed(run.row.input), run.owner.outputsOf(taskPlan.ancestors)]
-  return {
-    runId,
-    workflow,
-    version: assignedVersionOf(job),
-    task,
-    input,
-    output,
-    data: isShared ? {} : dataOf(run, objects),
-    writes,
-    ...itemFieldsOf(run),
-    ...parentFieldOf(run),
-    ...iterationInputOf(job, output),
-    ...(run.row.schedule && { schedule: run.row.schedule }),
-  }
-}
-
-const keyOf = (run: Run, taskPlan: TaskPlan, iteration: number | undefined): string =>
-  `${run.row.id}:${taskPlan.name}:${run.row.number}${generationSuffixOf(run, taskPlan)}` +
-  (iteration === undefined ? '' : `#${iteration}`) +
-  (run.item ? `[${run.item.index}]` : '')
-
 /** Returns why the run has ended or, while it is undoing, why it was stopped. */
 function causeOf({ row: { history, ending }, isLive }: Run): string | null {
   if (ending) return history.findLast(({ type }) => type === 'undoing')?.cause ?? null
   return isLive ? null : (history.at(-1)?.cause ?? null)
-}
-
-/** Builds the message that tells a worker to run a job. */
-export function assignmentOf(job: Job): Assignment {
-  const { run, taskPlan } = job
-  const { duty, attempt, fence, rates, iteration } = job.row
-  const { number } = run.row
-  const shared = sharedValuesOf(job)
-  return {
-    id: [number, taskNumberOf(indexOfAttempt(run, taskPlan, fence), run.item?.index), fence],
-    duty,
-    key: keyOf(run, taskPlan, iteration),
-    attempt,
-    transactional: taskPlan.task.transactional === true,
-    holds: isProtected(job),
-    ...undoFieldsOf(job, keyOf),
-    rates,
-    timeoutMs: taskPlan.timeoutMs,
-    progress: parsed(run.taskOf(taskPlan).progress),
-    prepared: duty === 'commit' ? parsed(run.taskOf(taskPlan.original).output) : undefined,
-    shared,
-    ...taskInputOf(job, shared !== undefined),
-  }
 }
 
 /** Returns the run's result, or undefined while the run is live. */

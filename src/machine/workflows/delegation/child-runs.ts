@@ -7,7 +7,7 @@ import type { WorkflowPlan } from '../../../spec/workflow/plan.js'
 import { runBytes } from '../../memory/workflow-sizes.js'
 import type { WorkflowComponents } from '../components.js'
 import type { RunRow } from '../rows.js'
-import type { Job, Run } from '../run.js'
+import { type Job, type Run, timeoutDueOf } from '../run.js'
 import { startRun } from '../run-starter.js'
 import { checkGrowth } from '../values.js'
 import { endWithFailure, endWithResult, followParent } from './endings.js'
@@ -37,7 +37,7 @@ export function beginChild(components: WorkflowComponents, job: Job): void {
   if (taskPlan.repeat && previous !== undefined) removeIfReleased(components, runs.get(previous))
   const attempt = attempts + 1
   runs.change(run, taskPlan, { attempts: attempt, child: child.row.id })
-  const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
+  const due = timeoutDueOf(taskPlan, historyWriter.now)
   jobs.change(job, { state: 'delegated', attempt, due, child: child.row.number })
   runs.recordEvent(run, taskPlan, { type: 'started', attempt })
 }

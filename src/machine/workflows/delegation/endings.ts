@@ -46,5 +46,5 @@ export function followParent(components: WorkflowComponents, run: Run): void {
  * Whether a queued job of an item or a child run must not begin. A change in a run reaches its items and children over
  * several entries, and the dispatcher may come to a job first.
  */
-export const isOvertaken = ({ run, row, taskPlan }: Job): boolean =>
+export const isBlockedByParent = ({ run, row, taskPlan }: Job): boolean =>
   row.duty === 'run' && run.parent !== undefined && (run.mustWait || run.hasStopped(taskPlan))

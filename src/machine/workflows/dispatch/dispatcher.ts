@@ -1,11 +1,11 @@
 import { toFailure } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import type { WorkflowComponents } from '../components.js'
-import { isOvertaken } from '../delegation/endings.js'
+import { isBlockedByParent } from '../delegation/endings.js'
 import { revoked } from '../interpreter.js'
 import { byId, byUrgency, mustAsk, type TaskQueue, urgencyOf, type VersionQueue } from '../jobs.js'
 import { mustHoldTimer } from '../operating/pauses.js'
-import { deadlineOf, type Job } from '../run.js'
+import { deadlineOf, type Job, timeoutDueOf } from '../run.js'
 import { countDoubt } from '../undo/effects.js'
 import { settleChangedRuns } from '../undo/undoing.js'
 import { outOfTime, withAttempt } from '../waiting/repeats.js'
@@ -266,7 +266,7 @@ export class JobDispatcher {
    */
   private mustDefer({ type, job }: DispatchStep, { awaitingGrant }: TaskQueue): boolean {
     const { memory, settings } = this.components
-    if (type !== 'give-back' && isOvertaken(job)) return true
+    if (type !== 'give-back' && isBlockedByParent(job)) return true
     if (type === 'assign' || !memory.isEnforced) return false
     if (this.isOutOfSteps) return true
     if (type !== 'ask' || awaitingGrant === 0) return false
@@ -309,7 +309,7 @@ export class JobDispatcher {
       // 3. The cluster orders a commit of work that has been undone.
       runs.change(run, taskPlan, { candidates: candidates.filter((one) => one.fence !== fence) })
     }
-    const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
+    const due = timeoutDueOf(taskPlan, historyWriter.now)
     jobs.change(job, { state: 'running', attempt, fence, position, worker: worker.key, identity, due })
     workers.recordAssignment(worker, position)
     announce(worker.key)

@@ -34,7 +34,7 @@ export function pauseRun(
   work.spend(run.jobs.length)
   for (const job of run.jobs) withdraw(components, job)
   runs.passDown(run)
-  runGrants.leaveLine(run)
+  runGrants.leaveQueue(run)
 }
 
 export function resumeRun(
@@ -53,7 +53,7 @@ export function resumeRun(
   runs.recordRunEvent(run, { type: 'resumed', by, token: token?.name })
   work.spend(run.jobs.length)
   for (const job of run.jobs) if (job.row.isTimerHeld) jobs.change(job, { isTimerHeld: false })
-  runGrants.rejoinLine(run)
+  runGrants.rejoinQueue(run)
   // A signal goes before a timeout, because the timers that have been held take effect only in the next entry.
   for (const job of run.jobs) if (job.row.state === 'listening') deliver(components, job)
   interpreter.proceed(run)

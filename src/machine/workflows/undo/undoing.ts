@@ -59,7 +59,7 @@ function isPending(run: Run, undo: TaskPlan): boolean {
 
 /** Begins an undo task, for a whole run or for one item, if there is an effect that it has yet to compensate for. */
 export function beginIfNeeded(components: WorkflowComponents, run: Run, undo: TaskPlan): void {
-  const { runs, counters, interpreter } = components
+  const { interpreter } = components
   if (!isPending(run, undo)) return
   if (run.holders.some(({ grant }) => grant?.state === 'abandoned')) return abandon(components, run, undo)
   const state = run.stateOf(undo)
@@ -70,9 +70,7 @@ export function beginIfNeeded(components: WorkflowComponents, run: Run, undo: Ta
   const cause =
     `it is not known whether ${quote(source.name)} has had its effect, because an attempt ended without a result ` +
     `or a clear failure; retry this incident to run ${quote(undo.name)}, or skip it if there is nothing to undo`
-  runs.change(run, undo, { state: 'incident' })
-  const { at } = runs.recordEvent(run, undo, { type: 'incident', cause })
-  runs.change(run, undo, { incident: { id: counters.next('fence'), cause, at, kind: 'outcome' } })
+  interpreter.openIncident(run, undo, 'outcome', cause)
 }
 
 /** Gives up an undo task of a run that has been told not to wait for its `uses` any longer. */

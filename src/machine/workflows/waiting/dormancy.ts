@@ -25,8 +25,7 @@ export function becomeDormantIfAsleep({ runs, memory }: TaskContext, run: Run): 
   // An item that sleeps says nothing about the rest of its run.
   if (run.item) return
   if (jobs.length === 0 || !jobs.every((job) => job.row.state === 'sleeping')) return
-  // An item of a fan-out is no run of its own, and its run has other items to begin.
-  if (run.item || row.dormantBytes !== undefined || run.phase !== null || memory.isFull) return
+  if (row.dormantBytes !== undefined || run.phase !== null || memory.isFull) return
   // A person can resolve an incident at any time, and the run then goes on without having to wake.
   if (tasks.some((task) => task?.incident) || reservedBytes(version.plan) > WAKING_SHARE * memory.budget) return
   runs.makeDormant(run, dormantBytes(run))

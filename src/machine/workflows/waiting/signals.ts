@@ -6,7 +6,7 @@ import { LIMITS } from '../../../api/limits.js'
 import { unknownNameCheaply } from '../../../spec/spelling.js'
 import type { AuthToken } from '../../core/auth-tokens.js'
 import type { SignalRow } from '../rows.js'
-import type { Job, Run } from '../run.js'
+import { type Job, type Run, timeoutDueOf } from '../run.js'
 import type { TaskContext } from '../task-context.js'
 import { checkGrowth, readValue } from '../values.js'
 import { SIGNAL_SIZING } from './signal-store.js'
@@ -50,7 +50,7 @@ export function listen(context: TaskContext, job: Job): void {
   const { runs, jobs, historyWriter } = context
   const { run, taskPlan } = job
   const { attempts: attempt } = runs.change(run, taskPlan, { attempts: run.taskOf(taskPlan).attempts + 1 })
-  const due = taskPlan.timeoutMs === null ? null : historyWriter.now + taskPlan.timeoutMs
+  const due = timeoutDueOf(taskPlan, historyWriter.now)
   jobs.change(job, { state: 'listening', attempt, due })
   runs.recordEvent(run, taskPlan, { type: 'started', attempt })
   deliver(context, job)
