@@ -1,6 +1,6 @@
 import { checkCovered, coversSession } from '../../api/admin.js'
 import type { OperationOf, Target } from '../../api/commands.js'
-import { PetrelError, quote, toFailure } from '../../api/errors.js'
+import { PetrelError, toFailure } from '../../api/errors.js'
 import { sessionOf } from '../../api/session-operations.js'
 import { getOrAdd } from '../../base/collections.js'
 import { SortedMap } from '../../base/sorted-map.js'
