@@ -35,8 +35,15 @@ t.test('only an admin may administer the cluster, its sessions and its groups', 
     ...['create-token', 'revoke-token', 'set-limits', 'upgrade'],
     ...['set-channel', 'delete-group', 'unpark', 'reassign'],
   ])
-  t.same(refusedQueries({ kind: 'client' }), ['tokens', 'change-members', 'secret'])
-  t.same(refusedQueries({ kind: 'read' }), ['tokens', 'prepare', 'next-tick', 'change-members', 'secret'])
+  t.same(refusedQueries({ kind: 'client' }), ['tokens', 'session-update', 'change-members', 'secret'])
+  t.same(refusedQueries({ kind: 'read' }), [
+    'tokens',
+    'prepare',
+    'session-update',
+    'next-tick',
+    'change-members',
+    'secret',
+  ])
 })
 
 t.test('a token cannot name a session, group or topic outside its prefixes', async (t) => {
