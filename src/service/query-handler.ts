@@ -57,9 +57,8 @@ export class QueryHandler {
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),
     leader: ({ election }, { respond }) => respond(() => this.replica.machine.views.leaderOf(election)),
     workflow: ({ name, version }, asker) => this.reader.readWorkflow(toReadRequest(asker), name, version),
-    schedule: ({ name }, { caller, respond }) =>
-      this.schedules.inTurn(() => respond(() => this.schedules.describe(caller.scope, name))),
-    'next-tick': (timing, { respond }) => this.schedules.inTurn(() => respond(() => this.schedules.nextTick(timing))),
+    schedule: ({ name }, asker) => this.withCalendar(asker, () => this.schedules.describe(asker.caller.scope, name)),
+    'next-tick': (timing, asker) => this.withCalendar(asker, () => this.schedules.nextTick(timing)),
     'run-migration': ({ id, version }, asker) =>
       this.reader.readMigration(toReadRequest(asker), (views, scope) => views.ofRun(scope, id, version)),
     'workflow-migration': (query, asker) =>
@@ -103,6 +102,13 @@ export class QueryHandler {
     const answer = (): void => handler(query, { caller, recipient, respond })
     if (rules.consistency === 'local') answer()
     else this.whenCurrent(caller, respond, answer)
+  }
+
+  /** Answers a query that may read a cron line. The work is left out if the caller has gone when its turn comes. */
+  private withCalendar<Result>({ caller, recipient, respond }: Asker<Result>, compute: () => Result): void {
+    this.schedules.inTurn(caller, () =>
+      respond(recipient.isOpen() ? compute : failWith(new PetrelError('UNAVAILABLE', 'the connection has closed'))),
+    )
   }
 
   /** The token is checked again after the wait, because a node that was behind may only then know of its revocation. */

@@ -2,13 +2,18 @@ import type { Scope } from '../../api/admin.js'
 import type { Timing } from '../../api/schedules.js'
 import type { ScheduleView } from '../../api/views/schedules.js'
 import type { Clock } from '../../base/clock.js'
+import { getOrAdd } from '../../base/collections.js'
 import type { NodeReplica } from '../state-machine.js'
 import { calendarOf } from './calendar.js'
+import { CalendarPace } from './pace.js'
 import { planStep } from './planner.js'
 
 /** Answers the queries about schedules that need a calendar. */
 export class ScheduleQueries {
-  private readonly waiting: (() => void)[] = []
+  /** The work that each caller waits for. The caller whose turn is next comes first. */
+  private readonly waiting = new Map<object, (() => void)[]>()
+  private readonly pace = new CalendarPace()
+  private isScheduled = false
 
   constructor(
     private readonly replica: NodeReplica,
@@ -16,9 +21,14 @@ export class ScheduleQueries {
     private readonly wallClock: () => number,
   ) {}
 
-  /** Runs one piece of work in each turn of the event loop, because reading a cron line can take milliseconds. */
-  inTurn(work: () => void): void {
-    if (this.waiting.push(work) === 1) this.clock.soon(() => this.runNext())
+  /**
+   * Runs one piece of work in each turn of the event loop, because reading a cron line can take milliseconds. Callers
+   * take turns, so one with many costly lines does not hold up the others.
+   */
+  inTurn(caller: object, work: () => void): void {
+    getOrAdd(this.waiting, caller, () => []).push(work)
+    if (!this.isScheduled) this.clock.soon(() => this.runNext())
+    this.isScheduled = true
   }
 
   nextTick(timing: Timing): number {
@@ -35,8 +45,19 @@ export class ScheduleQueries {
   }
 
   private runNext(): void {
-    const work = this.waiting.shift()
-    if (this.waiting.length > 0) this.clock.soon(() => this.runNext())
-    work?.()
+    const [first] = this.waiting
+    this.isScheduled = first !== undefined
+    if (!first) return
+    const [caller, [work, ...rest]] = first
+    this.waiting.delete(caller)
+    if (rest.length > 0) this.waiting.set(caller, rest)
+    const startedAt = this.clock.now()
+    try {
+      work?.()
+    } finally {
+      const pauseMs = this.pace.pauseAfter(this.clock.now() - startedAt)
+      if (pauseMs > 0) this.clock.after(pauseMs, () => this.runNext())
+      else this.clock.soon(() => this.runNext())
+    }
   }
 }

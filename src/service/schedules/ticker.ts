@@ -1,6 +1,7 @@
 import type { ScheduleStep } from '../../api/schedules.js'
 import type { Cancel, Clock } from '../../base/clock.js'
 import type { NodeReplica } from '../state-machine.js'
+import { CalendarPace } from './pace.js'
 import { nextStepAt, planStep } from './planner.js'
 
 /** The longest pause between two passes. A pass also notices a new schedule, a run that has ended and a clock that jumped. */
@@ -21,6 +22,7 @@ export class ScheduleTicker {
   private cursor = ''
   /** How long the loop may pause after the current pass, as a time of the monotonic clock. */
   private nextPassAt = Infinity
+  private readonly pace = new CalendarPace()
 
   constructor(
     private readonly replica: NodeReplica,
@@ -57,7 +59,7 @@ export class ScheduleTicker {
       }
       if ((isCutShort ||= ++examined >= TURN.examined)) break
     }
-    if (steps.length > 0) this.propose(steps, wall)
+    if (steps.length > 0) this.propose(steps, wall, this.pace.pauseAfter(this.clock.now() - startedAt))
     else if (isCutShort) this.turnAfter(1)
     else this.endPass()
   }
@@ -68,16 +70,16 @@ export class ScheduleTicker {
     this.nextPassAt = Infinity
   }
 
-  private propose(steps: ScheduleStep[], wall: number): void {
+  private propose(steps: ScheduleStep[], wall: number, pauseMs: number): void {
     this.replica.submit({ type: 'advance-schedules', steps, wall, client: '', version: 2 })
     // A schedule that is catching up has another tick due, so the next pass follows at once.
     this.nextPassAt = 0
-    this.awaitApplied(steps, this.clock.now() + PROPOSAL_MS.lost)
+    this.awaitApplied(steps, this.clock.now() + PROPOSAL_MS.lost, pauseMs)
   }
 
   /** The entry may have had time for only some of the steps. The pass continues after those, so that none is starved. */
-  private awaitApplied(steps: ScheduleStep[], lostAt: number): void {
-    this.cancel = this.clock.after(PROPOSAL_MS.poll, () => {
+  private awaitApplied(steps: ScheduleStep[], lostAt: number, pauseMs = 0): void {
+    this.cancel = this.clock.after(Math.max(PROPOSAL_MS.poll, pauseMs), () => {
       const { table } = this.replica.machine.schedules
       const firstOpen = steps.findIndex(({ name, revision }) => table.get(name)?.revision === revision)
       if (firstOpen === 0 && this.clock.now() < lostAt) return this.awaitApplied(steps, lostAt)
