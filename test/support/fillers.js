@@ -22,9 +22,9 @@ export const createGroup = (group, rest) => ({
   type: 'create-group',
   settings: prepareGroup({ text: JSON.stringify({ group, topics: [group], ...rest }) }),
 })
-export const deploy = (workflow, tasks) => ({
+export const deploy = (workflow, tasks, uses) => ({
   type: 'deploy',
-  definition: prepareWorkflow(JSON.stringify({ workflow, tasks })),
+  definition: prepareWorkflow(JSON.stringify({ workflow, tasks, uses })),
 })
 export const chainOf = (count, task = {}) =>
   tableOf(count, 't', (at) => (at === 0 ? task : { ...task, after: `t${at - 1}` }))
@@ -119,9 +119,9 @@ function filler({ prepare = [], make, undo, last = [] }) {
   }
 }
 
-function runsOf(tasks, { input = '{}', inputOf = () => input, prepare = [] } = {}) {
+function runsOf(tasks, { input = '{}', inputOf = () => input, prepare = [], uses } = {}) {
   const fill = filler({
-    prepare: [deploy('w', tasks), ...prepare],
+    prepare: [deploy('w', tasks, uses), ...prepare],
     make: (at) => ({ type: 'start-run', workflow: 'w', id: `run-${at}`, input: inputOf(at) }),
     undo: (at) => ({ type: 'cancel-run', id: `run-${at}` }),
     last: [{ type: 'retire', workflow: 'w' }],
@@ -275,6 +275,15 @@ export const FILLERS = {
     tableOf(20, 't', () => ({ priority: { cel: 'input.rank' } })),
     ORDERED,
   ),
+  'runs that wait for signals': runsOf(tableOf(5, 't', () => ({ waitFor: 'go', timeout: '1d' }))),
+  'runs that repeat': runsOf(tableOf(5, 't', (at) => ({ until: `output.t${at}.ok`, timeout: '1d' }))),
+  'runs that hold a lock each': runsOf({ t: {} }, { ...ORDERED, uses: { lock: { cel: 'input.key' } } }),
+  schedules: filler({
+    prepare: [deploy('w', { t: {} })],
+    make: (at) => ({ type: 'create-schedule', name: `schedule-${at}`, workflow: 'w', input: '{}', cron: '30 2 * * *' }),
+    undo: (at) => ({ type: 'delete-schedule', name: `schedule-${at}` }),
+    last: [{ type: 'retire', workflow: 'w' }],
+  }),
   quotas: filler({
     make: (at) => ({ type: 'set-quota', pattern: `rate/${wide(at).slice(1)}*`, quota: { limit: 5, per: 1000 } }),
     undo: (at) => ({ type: 'unset-quota', pattern: `rate/${wide(at).slice(1)}*` }),

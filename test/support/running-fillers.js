@@ -45,6 +45,16 @@ const runsThatEnd = (tasks, report) => async (caller, stage) => {
   return { refusal }
 }
 
+/** Starts runs, and sends each of them `count` signals. They are kept if the task that waits comes after `first`. */
+const signalling = (count, wait) => async (caller) => {
+  await caller.do(deploy('w', { first: {}, wait: { waitFor: 'go', ...wait } }))
+  return caller.repeat((at) => {
+    const run = Math.floor(at / (count + 1))
+    if (at % (count + 1) === 0) return startRun(run)
+    return { type: 'signal-run', run: `run-${run}`, name: 'go', body: '{"ok":true}', id: randomUUID() }
+  })
+}
+
 /** Applies `make(at)`, a hundred to an entry, until `refusalIn` finds one among the events. */
 const commands = (make, refusalIn) => async (_, stage) => {
   for (let at = 0; ; at += 100) {
@@ -78,6 +88,13 @@ export const RUNNING_FILLERS = {
   'runs with long histories': runsThatEnd(
     { t: { retry: { attempts: 6, backoff: 0 } } },
     { type: 'task-failed', cause: 'ж'.repeat(1000) },
+  ),
+  'one kept signal for each run': signalling(1, { after: 'first' }),
+  'many kept signals': signalling(100, { after: 'first' }),
+  'the ids of consumed signals': signalling(1, {}),
+  'runs between two repeats': runsThatEnd(
+    { t: { until: 'output.t.ok', every: '1h', timeout: '1d' } },
+    { type: 'task-done', output: '{"ok":false}' },
   ),
   async 'parked messages'(caller, { machine }) {
     await caller.do(createGroup('g', { attempts: 1 }))
