@@ -20,10 +20,11 @@ export const EVENT_TYPES = [
 /**
  * - `attempts`: the task has failed, and has no attempts left.
  * - `condition`: its `when` could not be evaluated.
+ * - `until`: its `until` could not be evaluated. The task has run, so it cannot be skipped.
  * - `outcome`: it is an undo task, and it is not known whether there is anything to undo.
  * - `uses`: the run could not get, or has lost, what its workflow uses. Such an incident has no task.
  */
-export const INCIDENT_KINDS = ['attempts', 'condition', 'outcome', 'uses'] as const
+export const INCIDENT_KINDS = ['attempts', 'condition', 'until', 'outcome', 'uses'] as const
 export const DUTIES = ['run', 'commit', 'rollback'] as const
 
 /** The cause with which a worker reports an attempt that its journal shows as still running after a restart. */

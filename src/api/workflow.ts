@@ -135,6 +135,7 @@ export const taskSchema = z.strictObject({
     .describe('The task is repeated until this CEL condition, which may read its own output, is true.'),
   every: waitSchema.optional().describe('The pause between two repeats.'),
   maxRepeats: z.int().min(1).optional().describe('The most times that the task runs before `until` must be true.'),
+  attemptTimeout: waitSchema.optional().describe('With `until`, an attempt that takes longer has failed.'),
   forEach: celSchema('input.items').optional().describe('The task runs once for each element of this CEL list.'),
   concurrency: z
     .int()

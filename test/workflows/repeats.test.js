@@ -148,7 +148,10 @@ t.test('the timeout bounds the whole repetition, whatever its job is waiting for
 t.test('a condition that cannot be evaluated opens an incident, and keeps the output', async (t) => {
   const { run, report, task } = drive({ alternate: 'b' }, { b: {} })
   t.equal(report({ other: 1 }), 'accepted')
-  t.match(task(), { incident: { cause: /^until: .*cannot be evaluated/ }, repeat: { previous: '{"other":1}' } })
+  t.match(task(), {
+    incident: { kind: 'until', cause: /^until: .*cannot be evaluated/ },
+    repeat: { previous: '{"other":1}' },
+  })
   t.equal(run().tasks[1], undefined)
 })
 

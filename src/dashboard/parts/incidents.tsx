@@ -10,6 +10,7 @@ import { Table } from './table.js'
 const KINDS: Record<Incident['kind'], string> = {
   attempts: 'the task failed',
   condition: 'its condition could not be evaluated',
+  until: 'its until could not be evaluated',
 }
 
 function Resolution({ incident, onDone }: { incident: Incident; onDone: () => void }) {

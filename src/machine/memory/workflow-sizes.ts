@@ -118,6 +118,7 @@ function taskBytes(task: TaskRow): number {
   for (const { by } of candidates) bytes += ADOPTABLE_ATTEMPT_BYTES + textBytes(by)
   if (task.repeat) bytes += REPEAT_BYTES + textBytes(task.repeat.previous)
   if (incident) bytes += 200 + ERROR_TEXT_BYTES + causeBytes
+  if (task.formerWinners) bytes += 100
   bytes += textBytes(task.child)
   // A run has paid in advance for one row of each task, and not for those of items.
   return task.item === undefined ? Math.max(-ROW_BYTES, bytes - RESERVED_TASK_BYTES) : bytes + ITEM_BYTES

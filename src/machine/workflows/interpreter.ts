@@ -15,7 +15,7 @@ import { isCurrent, isFanOut, type Job, type Run, timeoutDueOf } from './run.js'
 import type { Runs } from './runs.js'
 import type { Delegator, FailureOptions, TaskContext, TaskOutcomes } from './task-context.js'
 import type { TaskGrants } from './task-grants.js'
-import { canLeaveEffect, mayFinish } from './undo/effects.js'
+import { canLeaveEffect, mayFinish, STOPPED_ATTEMPT_MS } from './undo/effects.js'
 import { becomeDormantIfAsleep } from './waiting/dormancy.js'
 import { beginRepetition, repeatUnlessSatisfied } from './waiting/repeats.js'
 import { listen } from './waiting/signals.js'
@@ -196,7 +196,7 @@ export class RunInterpreter implements TaskOutcomes {
    * Counts a failure of a task whose job has ended. The task is retried, replaced by its alternate or made an incident.
    */
   fail(run: Run, taskPlan: TaskPlan, about: EventDetails, options: FailureOptions = {}): void {
-    const { isFinal = false, allowsAlternate = true } = options
+    const { isFinal = false, allowsAlternate = true, kind } = options
     const { failures } = this.runs.change(run, taskPlan, { failures: run.taskOf(taskPlan).failures + 1 })
     const { cause = '' } = this.runs.recordEvent(run, taskPlan, { type: 'failed', ...about })
     const { alternate, original } = taskPlan
@@ -214,7 +214,7 @@ export class RunInterpreter implements TaskOutcomes {
     } else {
       const last = taskPlan === original ? cause : `its alternate ${quote(taskPlan.name)} failed too: ${cause}`
       const { at } = this.runs.recordEvent(run, original, { type: 'incident' })
-      const incident = { id: this.counters.next('fence'), cause: last, at }
+      const incident = { id: this.counters.next('fence'), cause: last, at, ...(kind && { kind }) }
       this.runs.change(run, taskPlan, { state: 'failed' })
       this.runs.change(run, original, { state: 'incident', incident })
     }
@@ -288,7 +288,9 @@ export class RunInterpreter implements TaskOutcomes {
   stopTasks(run: Run, taskPlans: TaskPlan[], reason: string): void {
     const stopped = new Set(taskPlans)
     for (const job of run.jobs.filter((one) => isCurrent(one) && one.row.duty === 'run'))
-      if (!stopped.has(job.taskPlan) || mayFinish(job)) continue
+      if (!stopped.has(job.taskPlan)) continue
+      else if (mayFinish(job))
+        this.jobs.change(job, { due: job.row.due ?? this.historyWriter.now + STOPPED_ATTEMPT_MS })
       else if (job.row.state === 'delegated') this.stopDelegated(job, reason, true)
       else this.revocation.cancel(job, revoked(reason))
     for (const taskPlan of taskPlans) {

@@ -97,10 +97,12 @@ export interface TaskRow {
   generation?: number
   /** The fence of the attempt whose result was logged. */
   winner: number | null
+  /** The fences of the latest attempts whose results a restart has set aside. */
+  formerWinners?: number[]
   output: string | null
   progress: string | null
   /** The task's open incident. An incident without a `kind` means that the task has used up its attempts. */
-  incident: { id: number; cause: string; at: number; kind?: 'condition' | 'outcome' } | null
+  incident: { id: number; cause: string; at: number; kind?: 'condition' | 'until' | 'outcome' } | null
   history: EventRow[]
   /** The index of the item that the row is about, for a task with `forEach`. */
   item?: number

@@ -17,6 +17,8 @@ export interface FailureOptions {
   isFinal?: boolean
   /** Whether the task's alternate may run once the attempts are used up. The default is true. */
   allowsAlternate?: boolean
+  /** The kind of the incident, if the failure opens one. By default the incident is about the task's attempts. */
+  kind?: 'until'
 }
 
 /** The ways in which an attempt can end. `RunInterpreter` implements and explains them. */

@@ -8,7 +8,7 @@ import type { CheckedWorkflow } from './read.js'
 /** The keys of a task that its box shows. The arcs of the net show the others that matter to its order. */
 const SHOWN_KEYS = [
   ...(['join', 'when', 'user', 'sleep', 'waitFor', 'run', 'forEach', 'concurrency'] as const),
-  ...(['until', 'every', 'maxRepeats', 'timeout'] as const),
+  ...(['until', 'every', 'maxRepeats', 'timeout', 'attemptTimeout'] as const),
 ]
 
 const describeValue = (value: string | number | boolean | Computed): string =>

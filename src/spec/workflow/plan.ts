@@ -91,7 +91,7 @@ export class TaskPlan {
     // its timeout.
     this.attempts = task.retry?.attempts ?? (this.kind === 'worker' ? DEFAULTS.attempts : 1)
     this.repeat = repeatPlanOf(task)
-    this.timeoutMs = this.repeat ? null : (toWaitMs(task.timeout) ?? null)
+    this.timeoutMs = toWaitMs(this.repeat ? task.attemptTimeout : task.timeout) ?? null
     this.fanOut = fanOutPlanOf(fanOutOf(step)?.task ?? task)
     this.childInput = childInputOf(task)
     this.recoverWithinMs = toMilliseconds(task.recoverWithin) ?? 0

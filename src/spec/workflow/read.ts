@@ -34,7 +34,7 @@ export interface CheckedWorkflow {
 
 const KINDS = [...TASK_RECIPES, 'session'] as const
 const VERSION_2_KEYS = [
-  ...(['fair', 'priority', 'sleep', 'waitFor', 'until', 'every', 'maxRepeats'] as const),
+  ...(['fair', 'priority', 'sleep', 'waitFor', 'until', 'every', 'maxRepeats', 'attemptTimeout'] as const),
   ...(['forEach', 'concurrency', 'run', 'input', 'undo'] as const),
 ]
 const SESSION_KEYS = { required: ['action'], optional: [] }

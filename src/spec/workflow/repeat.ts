@@ -1,4 +1,4 @@
-// Checks and plans the keys with which a task repeats, `until`, `every` and `maxRepeats`, and a task's `timeout`.
+// Checks and plans the keys with which a task repeats, `until`, `every` and `maxRepeats`, and a task's timeouts.
 import type { Task } from '../../api/workflow.js'
 import { type Duration, DURATION_FORMS, toMilliseconds, toWaitMs, WAIT_FORMS } from '../../base/duration.js'
 import { DefinitionError } from '../definition-error.js'
@@ -25,7 +25,7 @@ export function checkRepeat({ step, steps, input }: Omit<Site, 'path'>): void {
   const { until, every, forEach, sleep } = step.task
   const path = pathOf(step, 'until')
   if (until === undefined) {
-    const stray = (['every', 'maxRepeats'] as const).find((key) => key in step.task)
+    const stray = (['every', 'maxRepeats', 'attemptTimeout'] as const).find((key) => key in step.task)
     if (stray) throw new DefinitionError(pathOf(step, stray), 'it needs until, the condition that ends the repeats')
     return
   }
@@ -47,8 +47,9 @@ export function checkRepeat({ step, steps, input }: Omit<Site, 'path'>): void {
 
 /** A wait for a signal or a whole repetition may last for years. Any other timeout must fit a worker's timer. */
 export function checkTimeout(step: TaskNode): void {
-  const { timeout, waitFor, until } = step.task
+  const { timeout, attemptTimeout, waitFor, until } = step.task
   if (timeout !== undefined) checkSpan(step, 'timeout', timeout, (waitFor ?? until) !== undefined)
+  if (attemptTimeout !== undefined) checkSpan(step, 'attemptTimeout', attemptTimeout, waitFor !== undefined)
 }
 
 function checkSpan(step: TaskNode, key: string, span: Duration, mayBeLong: boolean): void {

@@ -8,6 +8,7 @@ import type { WorkflowComponents } from '../components.js'
 import { revoked } from '../interpreter.js'
 import { isCurrent, isProtected, type Job } from '../run.js'
 import { countDoubt } from '../undo/effects.js'
+import { outcomeBeforeRestart } from '../undo/former-winners.js'
 import { checkGrowth, checkResult, checkRoomForResult, readValue } from '../values.js'
 import { earlierOutcomeOf } from '../waiting/repeats.js'
 import { type Attempt, findAttempt, hasWonClosedItem, reasonToRefuse } from './attempt.js'
@@ -56,7 +57,7 @@ export class AttemptResults {
     // 2. The worker sends the result again, and the task has an output by now.
     // 3. Without this check the result would be refused, although it is the one that the run has recorded.
     if (task.winner === fence) return this.repeatDecision(lease, job, identity)
-    const earlier = !job && replyForEarlierIteration(attempt)
+    const earlier = !job && replyForEarlierResult(attempt)
     if (earlier) return earlier
     const refusalReason = reasonToRefuse(attempt)
     const about = { attempt: adoptable?.attempt, by: adoptable?.by }
@@ -94,7 +95,7 @@ export class AttemptResults {
     if (!attempt) return this.replyWithoutAttempt(id)
     this.noteCharges(attempt, identity, charges)
     if (attempt.task.winner === attempt.fence) return this.repeatDecision(lease, attempt.job, identity)
-    const earlier = !attempt.job && replyForEarlierIteration(attempt)
+    const earlier = !attempt.job && replyForEarlierResult(attempt)
     if (earlier) return earlier
     try {
       if (progress !== undefined && isLatest(attempt)) this.storeProgress(attempt, progress)
@@ -228,9 +229,9 @@ export class AttemptResults {
   }
 }
 
-/** Answers a report about an attempt that has, or may have, supplied the result of an earlier iteration of its task. */
-function replyForEarlierIteration({ task, fence }: Attempt): Judgement | undefined {
-  const outcome = earlierOutcomeOf(task, fence)
+/** Answers a report about an attempt that has, or may have, supplied a result that a repeat or a restart has set aside. */
+function replyForEarlierResult({ task, fence }: Attempt): Judgement | undefined {
+  const outcome = earlierOutcomeOf(task, fence) ?? outcomeBeforeRestart(task, fence)
   return outcome && (outcome === 'won' ? verdictReply('accepted') : verdictReply('forgotten', FORGOTTEN))
 }
 

@@ -39,6 +39,8 @@ export function findAttempt(runs: Runs, id: AttemptId, identity: string): Attemp
   const run = item === undefined ? owner : taskPlan && owner?.fanOutOf(taskPlan)?.items.get(item)
   const task = taskPlan && run?.tasks[taskPlan.index]
   if (!run || !taskPlan || !task || fence === 0) return undefined
+  // The attempt belongs to an earlier fan-out of the task, whose outcomes were deleted when the task began afresh.
+  if (run.item && fence <= run.item.fanOut.row.since) return undefined
   const job = run.jobs.find((one) => one.taskPlan === taskPlan && one.row.fence === fence)
   const adoptable = task.candidates.find((one) => one.fence === fence && one.identity === identity)
   return { run, taskPlan, task, fence, job, adoptable }

@@ -125,7 +125,8 @@ export class JobDispatcher {
       else if (state === 'revoked' || (state === 'lost' && duty !== 'run')) revocation.close(job)
       else if (state === 'lost') interpreter.abandon(job, revoked('its worker vanished, and did not return in time'))
       else {
-        const timeout = { code: 'TIMEOUT', message: `it took longer than ${taskPlan.timeoutMs} ms` } as const
+        const limit = taskPlan.timeoutMs === null ? 'a stopped run waits' : `${taskPlan.timeoutMs} ms`
+        const timeout = { code: 'TIMEOUT', message: `it took longer than ${limit}` } as const
         if (duty === 'run') interpreter.abandon(job, timeout)
         else revocation.recall(job, timeout)
       }

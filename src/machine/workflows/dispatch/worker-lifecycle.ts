@@ -5,8 +5,8 @@ import { inboxKeyOf } from '../../../api/messaging.js'
 import { WORKER_SIZING, type WorkerTraits } from '../../memory/workflow-sizes.js'
 import type { WorkflowComponents } from '../components.js'
 import { revoked } from '../interpreter.js'
-import { isProtected, type Job, timeoutDueOf } from '../run.js'
-import { countDoubt } from '../undo/effects.js'
+import { isProtected, type Job } from '../run.js'
+import { attemptDueOf, countDoubt } from '../undo/effects.js'
 import { type Attempt, findAttempt, reasonToRefuse } from './attempt.js'
 import type { JobDispatcher } from './dispatcher.js'
 import type { Worker } from './workers.js'
@@ -170,8 +170,7 @@ export class WorkerLifecycle {
       job ??= jobs.add(run, taskPlan, 'paused')
       jobs.change(job, { duty: 'run', attempt: adoptable.attempt, fence, position: fence, identity })
     } else if (job.row.duty === 'run' && needsGrant) return true
-    const due = timeoutDueOf(taskPlan, historyWriter.now)
-    jobs.change(job, { state: 'running', worker: worker.key, due })
+    jobs.change(job, { state: 'running', worker: worker.key, due: attemptDueOf(job, historyWriter.now) })
     runs.recordEvent(run, taskPlan, { type: 'resumed', attempt: job.row.attempt, by })
     return true
   }

@@ -1,6 +1,6 @@
 // Tells which effects a task may have had, and so whether its undo task has anything to do.
 import type { TaskPlan } from '../../../spec/workflow/plan.js'
-import type { Job, Run } from '../run.js'
+import { type Job, type Run, timeoutDueOf } from '../run.js'
 import type { Runs } from '../runs.js'
 
 /** `done`: the task has had its effect. `unknown`: an attempt began, and nobody has said how it ended. */
@@ -16,6 +16,18 @@ export const canLeaveEffect = ({ undoneBy, kind, task }: TaskPlan): boolean =>
 /** Whether a stopped run lets this attempt go on. Interrupting the attempt would leave its outcome unknown. */
 export const mayFinish = ({ taskPlan, row: { state } }: Job): boolean =>
   canLeaveEffect(taskPlan) && (state === 'running' || state === 'lost')
+
+/**
+ * How long a stopped run waits for an attempt that has no timeout. Without a limit, a handler that hangs would hold up
+ * the undoing for ever, and no incident would say so. Replicas must agree on this value.
+ */
+export const STOPPED_ATTEMPT_MS = 3_600_000
+
+/** Returns the log time at which a worker's attempt times out, if the time is counted from `now`. */
+export function attemptDueOf({ run, taskPlan, row }: Job, now: number): number | null {
+  const isStopped = row.duty === 'run' && run.hasStopped(taskPlan)
+  return timeoutDueOf(taskPlan, now) ?? (isStopped ? now + STOPPED_ATTEMPT_MS : null)
+}
 
 /** Counts an attempt that begins or, with a `change` of -1, one that is now known to have had no effect. */
 export function countDoubt(runs: Runs, { run, taskPlan }: Job, change: 1 | -1): void {

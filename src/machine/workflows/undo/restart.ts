@@ -8,6 +8,7 @@ import { liveBytes } from '../../memory/workflow-sizes.js'
 import type { WorkflowComponents } from '../components.js'
 import type { Run } from '../run.js'
 import { isUndone } from './effects.js'
+import { withFormerWinner } from './former-winners.js'
 
 export function restartRun(
   components: WorkflowComponents,
@@ -65,7 +66,8 @@ function keepsState(run: Run, original: TaskPlan, undone: Set<TaskPlan>): boolea
  * progress, because one of its attempts may have had the effect already.
  */
 function reset({ runs }: WorkflowComponents, run: Run, taskPlan: TaskPlan, needsNewKey: boolean): void {
-  const { generation = 0, repeat } = run.taskOf(taskPlan)
+  const task = run.taskOf(taskPlan)
+  const { generation = 0, repeat } = task
   const fanOut = run.fanOuts?.get(taskPlan.name)
   if (fanOut && (needsNewKey || taskPlan.isUndoTask)) runs.fanOuts.remove(fanOut)
   runs.change(run, taskPlan, {
@@ -73,6 +75,7 @@ function reset({ runs }: WorkflowComponents, run: Run, taskPlan: TaskPlan, needs
     failures: 0,
     candidates: [],
     output: null,
+    ...withFormerWinner(task),
     ...(needsNewKey && { generation: generation + 1, progress: null }),
     ...(needsNewKey && repeat && { repeat: { ...repeat, iteration: 1, previous: null } }),
   })

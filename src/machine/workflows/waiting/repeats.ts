@@ -43,14 +43,14 @@ export function repeatUnlessSatisfied(
     history: history.slice(history.findLastIndex(({ type }) => type === 'repeated') + 1),
   })
   runs.recordEvent(run, taskPlan, { type: 'repeated', ...about })
-  const fail = (cause: string, allowsAlternate: boolean): void =>
-    interpreter.fail(run, taskPlan, { cause }, { isFinal: true, allowsAlternate })
+  const fail = (cause: string, kind?: 'until'): void =>
+    interpreter.fail(run, taskPlan, { cause }, { isFinal: true, allowsAlternate: kind === undefined, kind })
   const count = repeat.iteration + 1 - repeat.first
   // A condition that cannot be evaluated shows a fault in the run's values, which running an alternate would hide.
   if (run.hasStopped(taskPlan)) runs.change(run, taskPlan, { state: 'stopped' })
-  else if (outcome !== false) fail(`until: ${outcome.message}`, false)
-  else if (count >= plan.maxRepeats) fail(`until was still false when it had reached maxRepeats (${count})`, true)
-  else if ((repeat.deadline ?? Infinity) <= historyWriter.now) fail(outOfTime(taskPlan).message, true)
+  else if (outcome !== false) fail(`until: ${outcome.message}`, 'until')
+  else if (count >= plan.maxRepeats) fail(`until was still false when it had reached maxRepeats (${count})`)
+  else if ((repeat.deadline ?? Infinity) <= historyWriter.now) fail(outOfTime(taskPlan).message)
   // Even without `every` the next job waits for a timer, so that one entry never runs two iterations of a task.
   else jobs.add(run, taskPlan, 'paused', historyWriter.now + plan.everyMs)
   return true
