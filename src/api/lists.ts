@@ -5,7 +5,7 @@ import { LIMITS } from './limits.js'
 import { counter } from './messaging.js'
 import { nameSchema as name, sessionNameSchema } from './protocol.js'
 import type { QuotaView } from './quotas.js'
-import { RUN_STATUSES } from './runs.js'
+import { RUN_FILTERS } from './runs.js'
 import { adminOnly, anyToken, mustCover, type ScopeRule } from './scope-rules.js'
 import type { TokenView } from './views/cluster.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedOnWire } from './views/messaging.js'
@@ -132,7 +132,7 @@ export const listQueries = [
   // Lists runs, newest first.
   defineQuery({
     type: 'runs',
-    request: { workflow: name.optional(), status: z.enum(RUN_STATUSES).optional(), before: counter.optional() },
+    request: { workflow: name.optional(), status: z.enum(RUN_FILTERS).optional(), before: counter.optional() },
     answer: answerOf<RunSummary[]>(),
     scope: anyToken,
     consistency: 'linearizable',

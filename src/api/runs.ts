@@ -1,6 +1,8 @@
 // The states and events of runs and their tasks. The views that report them are in views/workflows.ts.
 
 export const RUN_STATUSES = ['running', 'done', 'failed', 'cancelled'] as const
+/** What a list of runs can be filtered by. `incident` selects the running runs that have an open incident. */
+export const RUN_FILTERS = [...RUN_STATUSES, 'incident'] as const
 /** Why a run whose status is `running` begins no ordinary task: it is paused, waits for its `uses`, or is undoing. */
 export const RUN_PHASES = ['paused', 'acquiring', 'undoing'] as const
 export const TASK_STATES = [
@@ -31,6 +33,7 @@ export const DUTIES = ['run', 'commit', 'rollback'] as const
 export const WORKER_RESTARTED = 'its worker was restarted'
 
 export type RunStatus = (typeof RUN_STATUSES)[number]
+export type RunFilter = (typeof RUN_FILTERS)[number]
 export type RunPhase = (typeof RUN_PHASES)[number]
 export type TaskState = (typeof TASK_STATES)[number]
 export type IncidentKind = (typeof INCIDENT_KINDS)[number]

@@ -131,6 +131,7 @@ export const workflowOperations = [
       as: z.enum(['retry', 'complete', 'skip', 'fail']),
       output: value.optional(),
       by: name.optional(),
+      cause: cause.optional(),
     },
     reply: ['ok'],
     scope: clientsOnly,
@@ -138,7 +139,10 @@ export const workflowOperations = [
     resources: 'neutral',
     persistent: false,
     since: 1,
-    laterFeatures: [{ name: 'skipping a task', since: 2, isUsed: ({ as }) => as === 'skip' }],
+    laterFeatures: [
+      { name: 'skipping a task', since: 2, isUsed: ({ as }) => as === 'skip' },
+      { name: 'a cause for resolving an incident', since: 2, isUsed: ({ cause }) => cause !== undefined },
+    ],
   }),
   // Registers a worker, which replaces any earlier worker with the same identity. The earlier worker's jobs are taken
   // back, except those that the new one lists in `has`.

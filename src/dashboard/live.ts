@@ -12,6 +12,9 @@ const MIN_PAUSE_MS = 100
 const PAUSE_FACTOR = 4
 const MAX_PAUSE_MS = 5000
 
+/** Returns the time from one try to the next, which doubles with each failure in a row. */
+export const retryIntervalMs = (failures: number): number => Math.min(MAX_PAUSE_MS, READ_EVERY_MS * 2 ** (failures - 1))
+
 export interface Cluster {
   client: Client
   /** Opens another client, with the same token, that stays on one node. */
@@ -66,6 +69,7 @@ export function useLive<T>(
     const markOutdated = (): void => setState((before) => ({ ...before, isOutdated: true }))
     const fail = (error: unknown): void => void (isMounted && setState({ ...latest, error }))
     let lastError: unknown
+    let failures = 0
 
     /** Resolves to how long the node worked on the read. Time spent waiting through an outage does not count. */
     async function readOnce(): Promise<number> {
@@ -73,11 +77,13 @@ export function useLive<T>(
       const overdue = setTimeout(() => fail(lastError ?? new Error('the cluster has not answered yet')), overdueMs)
       try {
         latest = { value: await read(client), readAt: Date.now() }
-        const wasFailing = lastError !== undefined
+        const wasFailing = failures > 0
         lastError = undefined
+        failures = 0
         if (isMounted) setState(latest)
         return wasFailing ? 0 : performance.now() - began
       } catch (error) {
+        failures++
         fail((lastError = error))
         return 0
       } finally {
@@ -94,7 +100,7 @@ export function useLive<T>(
         const tookMs = document.hidden ? 0 : await readOnce()
         await sleep(Math.min(maxPauseMs, Math.max(MIN_PAUSE_MS, PAUSE_FACTOR * tookMs)))
         refresh.current = () => wake()
-        const intervalMs = lastError === undefined ? everyMs : READ_EVERY_MS
+        const intervalMs = failures === 0 ? everyMs : retryIntervalMs(failures)
         if (!isRefreshWanted) await sleep(began + intervalMs - performance.now())
       }
     }

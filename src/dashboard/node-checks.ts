@@ -2,7 +2,7 @@
 // dashboard also asks each node for a read, which a node answers only when it has a majority and has caught up.
 import type { Client } from 'petrel'
 import { useEffect, useState } from 'preact/hooks'
-import { type Cluster, OVERDUE_MS, READ_EVERY_MS, useCluster } from './live.js'
+import { type Cluster, OVERDUE_MS, retryIntervalMs, useCluster } from './live.js'
 
 /** `since` is the time, by `performance.now()`, at which the check first had this result. */
 export interface NodeCheck {
@@ -17,11 +17,13 @@ function startChecking(
 ): () => void {
   let isStopped = false
   let client: Client | undefined
+  let failedConnects = 0
   const note = (result: NodeCheck['result']): void => void (isStopped || report(result))
 
   async function check(): Promise<void> {
     if (document.hidden) return note('pending')
     client ??= await connect().catch(() => undefined)
+    failedConnects = client ? 0 : failedConnects + 1
     if (!client) return note('no-connection')
     const overdue = setTimeout(() => note('unconfirmed'), OVERDUE_MS)
     const read = client.listWorkflows({ limit: 1 }).finally(() => clearTimeout(overdue))
@@ -31,7 +33,7 @@ function startChecking(
   async function loop(): Promise<void> {
     while (!isStopped) {
       await check()
-      await new Promise((resolve) => setTimeout(resolve, READ_EVERY_MS))
+      await new Promise((resolve) => setTimeout(resolve, retryIntervalMs(failedConnects + 1)))
     }
     await client?.close()
   }

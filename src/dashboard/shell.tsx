@@ -3,6 +3,7 @@ import { GroupPage, GroupsPage } from './pages/groups.js'
 import { OverviewPage } from './pages/overview.js'
 import { RunPage } from './pages/run.js'
 import { RunsPage } from './pages/runs.js'
+import { SchedulePage, SchedulesPage } from './pages/schedules.js'
 import { SessionPage } from './pages/session.js'
 import { WorklistPage } from './pages/worklist.js'
 import { useClusterStatus } from './cluster-status.js'
@@ -10,9 +11,10 @@ import { summaryOf } from './health.js'
 import { Badge } from './parts/badge.js'
 import { Notices } from './parts/notices.js'
 import { PersonContext, useTypedName } from './parts/person.js'
+import { Questions } from './parts/question.js'
 import { hrefOf, useRoute } from './route.js'
 
-const SECTIONS = { cluster: 'Cluster', runs: 'Runs', worklist: 'Worklist', groups: 'Groups' }
+const SECTIONS = { cluster: 'Cluster', runs: 'Runs', schedules: 'Schedules', worklist: 'Worklist', groups: 'Groups' }
 
 /** Shows the header, the notices and the page that the address names. */
 export function Shell({ signOut }: { signOut?: () => void }) {
@@ -41,6 +43,7 @@ export function Shell({ signOut }: { signOut?: () => void }) {
         <SessionPage name={name} clusterVersion={clusterVersion} />
       ),
     runs: () => (name === undefined ? <RunsPage /> : <RunPage id={name} />),
+    schedules: () => (name === undefined ? <SchedulesPage /> : <SchedulePage name={name} />),
     worklist: () => <WorklistPage role={name} />,
     groups: () => (name === undefined ? <GroupsPage /> : <GroupPage name={name} />),
   }
@@ -66,6 +69,7 @@ export function Shell({ signOut }: { signOut?: () => void }) {
       <main ref={main} tabIndex={-1}>
         <div key={address}>{pages[section]()}</div>
       </main>
+      <Questions />
       <Notices />
     </PersonContext>
   )

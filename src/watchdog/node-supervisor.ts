@@ -79,8 +79,11 @@ export class NodeSupervisor {
     const first = this.process === undefined
     let child: ChildProcess | undefined
     const running = isRunning(this.process) ? this.process : runningNodeIn(this.folder)
-    if (running) this.log('debug', 'is running, and is now watched', { nodePid: running.pid })
-    else {
+    if (running) {
+      this.log('debug', 'is running, and is now watched', { nodePid: running.pid })
+      // Something else has started the node, so an earlier failure is not the reason for the next restart.
+      this.lastFailure = undefined
+    } else {
       if (!(await this.hasData(config, stop))) return 'removed'
       if (stop.aborted) return undefined
       this.countRecovery()
@@ -137,6 +140,7 @@ export class NodeSupervisor {
     const killing = monitor.untilHung(ended.signal).then((hung) => {
       if (!hung || !isRunning(record)) return
       this.log('warn', hung === 'disk' ? 'is being killed, since its disk hangs' : 'is being killed, since it hangs')
+      this.lastFailure = hung === 'disk' ? 'its disk hung, and it was killed' : 'it hung, and was killed'
       signalProcess(record.pid, 'SIGKILL')
     })
     while (isRunning(record) && (await pause(POLL_INTERVAL_MS, stop)));
@@ -165,7 +169,7 @@ export class NodeSupervisor {
     const how = child ? ` (${child.signalCode ?? `exit ${child.exitCode}`})` : ''
     const exitError = child?.exitCode ? await lastErrorIn(this.options.logFile) : undefined
     this.log('warn', `has stopped${how}${exitError ? `: ${exitError}` : ''}`)
-    this.lastFailure = `it had stopped${how}`
+    this.lastFailure ??= `it had stopped${how}`
     this.crashesAtStart = !served && CRASHES.includes(child?.signalCode ?? '') ? this.crashesAtStart + 1 : 0
     if (this.crashesAtStart < CRASHES_THAT_MEAN_DAMAGE) return
     this.crashesAtStart = 0

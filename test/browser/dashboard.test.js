@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
-import { figureOf, launchBrowser, NEEDS_BROWSER, openPage, rowOf } from '../support/browser.js'
+import { answer, figureOf, launchBrowser, NEEDS_BROWSER, openPage, rowOf } from '../support/browser.js'
 import { upTo } from '../support/messaging.js'
 import { clientOf, startCluster } from '../support/real.js'
 
@@ -106,8 +106,8 @@ t.test('the dashboard', NEEDS_BROWSER, async (t) => {
     await page.getByRole('link', { name: 'Runs' }).click()
     await rowOf(page, 'Latest runs', 'visit-1').getByRole('link').click()
     await figureOf(page, 'discharge: incident').waitFor()
-    await page.getByLabel('Output, as JSON').fill('"by hand"')
     await page.getByRole('button', { name: 'Complete' }).click()
+    await answer(page, { Output: '"by hand"' })
     await figureOf(page, 'discharge: done').waitFor()
     t.match((await run.result()).output, { admit: { born: '2020-02-29' }, record_dose: 'A-17', discharge: 'by hand' })
     t.equal((await run.result()).output.admit.name, ODD)

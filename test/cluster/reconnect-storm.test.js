@@ -78,6 +78,17 @@ t.test('of an idle crowd, a client whose renewal is due dials sooner', async (t)
   t.same([firstDialAt(true), firstDialAt(false)], [400, 1600])
 })
 
+t.test('a client in a browser dials less and less often in an outage', async (t) => {
+  const backoff = new Backoff(2000, () => 1, 5000)
+  const dials = []
+  for (let now = 0; now < 8000; now += 100) {
+    if (!backoff.mayDial(now, { urgent: true, lost: true, dialling: false, renewalDue: false })) continue
+    backoff.dialled(now)
+    dials.push(now)
+  }
+  t.same(dials, [0, 100, 200, 400, 800, 1600, 3200, 5200, 7200])
+})
+
 t.test('a lone idle client reconnects at once, and goes straight to the new leader', async (t) => {
   const { cluster, leader } = await crowded(1)
   leader.kill()

@@ -1,10 +1,9 @@
 import t from 'tap'
 import { eventually } from '#chaos/process/child.js'
-import { launchBrowser, NEEDS_BROWSER, openPage, rowOf } from '../support/browser.js'
+import { answer, buttonOf, launchBrowser, NEEDS_BROWSER, openPage, rowOf } from '../support/browser.js'
 import { clientOf, startCluster } from '../support/real.js'
 
 const cardOf = (page, id) => page.locator('details', { hasText: `sign in ${id} of` })
-const buttonOf = (where, name) => where.getByRole('button', { name, exact: true })
 
 async function pointAt(page, button) {
   const { x, y, width, height } = await button.boundingBox()
@@ -90,6 +89,7 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
     await buttonOf(cardOf(first, 'tab-1'), 'Claim').click()
     await cardOf(first, 'tab-1').getByRole('link').click()
     await buttonOf(first, 'Cancel the run').click()
+    await answer(first)
     await rowOf(first, 'History', 'cancelled').waitFor()
     t.same(await eventsOf('tab-1'), ['claimed by ann', 'cancelled by ann'])
     t.same(await eventsOf('tab-2'), ['claimed by bob', 'done by bob'])
@@ -164,25 +164,20 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
     await startFailing(t, 'charge', ['charge-1', 'charge-2'])
     const page = await openPage(t, browser, urlOf('#runs'))
     const row = rowOf(page, 'Incidents', 'charge-1')
-    await row.getByLabel('Output').fill('{"id": 3889108265204450030}')
+    await buttonOf(row, 'Complete').click()
+    await page.getByLabel('Output').fill('{"id": 3889108265204450030}')
+    await page.keyboard.press('Escape')
     await page.getByLabel('Status').selectOption('running')
     await row.getByRole('link').click()
     await page.getByRole('heading', { name: 'charge-1' }).waitFor()
     await page.goBack()
     t.equal(await page.getByLabel('Status').inputValue(), 'running')
     await buttonOf(row, 'Complete').click()
+    await page.getByLabel('Who acts').fill('ann')
+    await page.keyboard.press('Enter')
     await page.getByRole('alert').getByText('would be read as 3889108265204450000').waitFor()
-
-    const questions = []
-    page.on('dialog', (dialog) => questions.push(dialog.message()))
-    await row.getByLabel('Output').fill('"3889108265204450030"')
-    await pointAt(page, buttonOf(row, 'Complete'))
-    await clickInPlace(page)
+    await answer(page, { Output: '"3889108265204450030"' })
     await row.waitFor({ state: 'detached' })
-    await clickInPlace(page, 2)
-    await clickInPlace(page)
-    await page.getByRole('alert').getByText('that click was ignored').waitFor()
-    t.same(questions, ['Complete charge of the run charge-1 with the output "3889108265204450030"?'])
     t.same((await client.getRun('charge-1')).output, { charge: '3889108265204450030' })
     t.equal((await client.getRun('charge-2')).incidents, 1)
   })
@@ -197,8 +192,9 @@ t.test("the dashboard's forms and buttons", NEEDS_BROWSER, async (t) => {
       ['to-skip', 'Skip', 'skipped'],
     ]) {
       const row = rowOf(page, 'Incidents', id)
-      t.match(await row.innerText(), /its condition could not be evaluated.*price/s)
+      t.match(await row.innerText(), /Its condition could not be evaluated.*price/s)
       await buttonOf(row, button).click()
+      await answer(page, { 'Who acts': 'ann' })
       await row.waitFor({ state: 'detached' })
       t.equal((await client.getRun(id)).tasks.approve.state, state)
     }

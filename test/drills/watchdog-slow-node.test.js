@@ -76,6 +76,11 @@ t.test('a node in a busy loop, and one whose disk is stuck, are started again', 
     kills.map(({ msg }) => msg),
     ['n1 is being killed, since it hangs', 'n2 is being killed, since its disk hangs'],
   )
+  const { nodes } = await (await clientOf(t, endpoints)).status()
+  t.same(
+    nodes.map(({ vitals }) => vitals.recoveries?.reason),
+    ['it hung, and was killed', 'its disk hung, and it was killed', undefined],
+  )
 })
 
 t.test('of two silent nodes, the one that is only slow survives, and the other goes once it is back', async (t) => {

@@ -59,6 +59,7 @@ const workflowsFrom = (first) => [
   { type: 'unclaim', ...item },
   { type: 'reassign', ...item, to: 'bob' },
   { type: 'resolve-incident', incident: 1, as: 'complete', output: '1', by: 'ann' },
+  { type: 'resolve-incident', incident: 1, as: 'retry', by: 'ann', cause: 'mended' },
   { type: 'pause-run', id: 'r', by: 'ann', cause: 'no' },
   { type: 'migrate-run', id: 'r', version: 1, by: 'ann' },
   { type: 'resume-run', id: 'r', by: 'ann' },

@@ -205,7 +205,7 @@ t.test('a decision is delivered until it is confirmed, even after a cancel', asy
   await call(run.cancel({ cause: 'enough' }))
   t.match(await call(run.result()), { status: 'cancelled', cause: 'enough' })
   await cluster.run(2000)
-  t.same([prepared, [...store.states], await states()], [[1, 1, 1, 1], [[1, 'committed']], { a: 'done', b: 'waiting' }])
+  t.same([prepared, [...store.states], await states()], [[1, 1, 1, 1], [[1, 'committed']], { a: 'done', b: 'stopped' }])
   t.same(await story('a'), ['started', 'prepared', 'commit-failed', 'commit-failed', 'commit-failed', 'done'])
 })
 

@@ -76,6 +76,8 @@ const taskViewSchema = object({
   by: text.nullable(),
   /** How many attempts have a rollback that has yet to be confirmed. */
   rollbacks: integer,
+  /** When the next attempt begins, while the task is `retrying`. */
+  retryAt: timestamp.optional(),
   /** When a task with `sleep` wakes. It is null unless the task is `sleeping`. */
   wakesAt: timestamp.nullable().optional(),
   /** The signal that a task with `waitFor` waits for, and when the present wait times out. */

@@ -4,14 +4,29 @@ import { PetrelError } from '../../api/errors.js'
 import type { Incident } from '../../client/index.js'
 import { valueFrom } from '../bodies.js'
 import { withClient } from '../cluster-access.js'
-import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, personOf, positive } from '../options.js'
+import {
+  addVerb,
+  BY_OPTION,
+  type ByFlags,
+  type ClientFlags,
+  LIMIT_OPTION,
+  once,
+  personOf,
+  positive,
+  text,
+} from '../options.js'
 import { dateOf, report, tableOr } from '../output.js'
 import { taskLabelOf } from './run-items.js'
+
+type ResolveFlags = ByFlags & { cause?: string }
+
+const signatureOf = (flags: ResolveFlags) => ({ by: personOf(flags), cause: flags.cause })
 
 export function defineIncident(incident: Command): void {
   const addResolution = (verb: string, description: string): Command =>
     addVerb(incident, verb, description)
       .option(...BY_OPTION)
+      .option('--cause <text>', "the reason to record in the run's history", once(text))
       .argument('<id>', "the incident's id", positive)
   addVerb(incident, 'list', 'list the open incidents')
     .option(...LIMIT_OPTION)
@@ -37,7 +52,7 @@ async function list(flags: ClientFlags & { limit?: number }): Promise<void> {
   )
 }
 
-async function resolve(id: number, flags: ByFlags, outcome: string, act: (incident: Incident) => Promise<void>) {
+async function resolve(id: number, flags: ResolveFlags, outcome: string, act: (incident: Incident) => Promise<void>) {
   const { runId, task } = await withClient(flags, async (client) => {
     const [incident] = await client.incidents({ after: id - 1, limit: 1 })
     if (incident?.id !== id) throw new PetrelError('NOT_FOUND', `there is no open incident ${id}`)
@@ -49,16 +64,16 @@ async function resolve(id: number, flags: ByFlags, outcome: string, act: (incide
   ])
 }
 
-const retry = (id: number, flags: ByFlags): Promise<void> =>
-  resolve(id, flags, 'will run again', (incident) => incident.retry({ by: personOf(flags) }))
+const retry = (id: number, flags: ResolveFlags): Promise<void> =>
+  resolve(id, flags, 'will run again', (incident) => incident.retry(signatureOf(flags)))
 
-const skip = (id: number, flags: ByFlags): Promise<void> =>
-  resolve(id, flags, 'is skipped', (incident) => incident.skip({ by: personOf(flags) }))
+const skip = (id: number, flags: ResolveFlags): Promise<void> =>
+  resolve(id, flags, 'is skipped', (incident) => incident.skip(signatureOf(flags)))
 
-const fail = (id: number, flags: ByFlags): Promise<void> =>
-  resolve(id, flags, 'has failed, and so has the run', (incident) => incident.fail({ by: personOf(flags) }))
+const fail = (id: number, flags: ResolveFlags): Promise<void> =>
+  resolve(id, flags, 'has failed, and so has the run', (incident) => incident.fail(signatureOf(flags)))
 
-async function complete(id: number, given: string | undefined, flags: ByFlags): Promise<void> {
+async function complete(id: number, given: string | undefined, flags: ResolveFlags): Promise<void> {
   const output = await valueFrom(given, 'the output')
-  await resolve(id, flags, 'is done', (incident) => incident.complete(output, { by: personOf(flags) }))
+  await resolve(id, flags, 'is done', (incident) => incident.complete(output, signatureOf(flags)))
 }

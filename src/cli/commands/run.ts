@@ -1,7 +1,7 @@
 // `petrel run` starts, inspects, cancels and removes the runs of workflows.
 import { type Command, Option } from 'commander'
 import { PetrelError } from '../../api/errors.js'
-import { RUN_STATUSES } from '../../api/runs.js'
+import { RUN_FILTERS, RUN_STATUSES } from '../../api/runs.js'
 import { checkAge } from '../../client/arguments.js'
 import type { ListRunsOptions, RemoveRunsOptions, Run, RunView } from '../../client/index.js'
 import { valueFrom } from '../bodies.js'
@@ -31,7 +31,7 @@ export function defineRun(run: Command): void {
   addVerb(run, 'list', 'list runs, newest first')
     .option(...LIMIT_OPTION)
     .option(...workflowOption)
-    .addOption(statusOption(RUN_STATUSES))
+    .addOption(statusOption(RUN_FILTERS))
     .action(list)
   addVerb(run, 'show <id>', "show a run's tasks, data and history").action(show)
   defineRunItems(run)

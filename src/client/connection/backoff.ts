@@ -55,10 +55,15 @@ export class Backoff {
   spreadMs = 0
   private search: { beganAt: number; dialledAt?: number; jitter: number } | undefined
 
-  /** `slackMs` is the longest delay that the client's lease can afford. */
+  /**
+   * `slackMs` is the longest delay that the client's lease can afford. `throttleMs` is how long the platform may hold a
+   * dial back after many have failed, as a browser does. Dialling often gains nothing there, so the pause grows faster,
+   * up to that time.
+   */
   constructor(
     private readonly slackMs: number,
     private readonly random: () => number,
+    private readonly throttleMs = 0,
   ) {}
 
   /** How much longer than a lone client this client waits for a node, given how many others the node has to serve. */
@@ -76,7 +81,8 @@ export class Backoff {
       if (!lost) return now - beganAt >= allowanceMs * halfToWhole
       return urgent || now - beganAt >= allowanceMs * jitter * (renewalDue ? RENEWAL_DUE_SHARE : 1)
     }
-    const outageMs = Math.min(PAUSE.shareOfOutage * (now - beganAt), PAUSE.maxMs, this.slackMs)
+    const { shareOfOutage, maxMs } = this.throttleMs > 0 ? { shareOfOutage: 1 / 2, maxMs: this.throttleMs } : PAUSE
+    const outageMs = Math.min(shareOfOutage * (now - beganAt), maxMs, this.slackMs)
     const pauseMs =
       halfToWhole * Math.max(outageMs, allowanceMs * (dialling ? PAUSE.whileDialling : PAUSE.afterFailure))
     return pauseMs <= TICK_MS || now - dialledAt >= pauseMs

@@ -104,7 +104,7 @@ export class Connection {
   ) {
     this.endpoints = options.endpoints
     this.cluster = options.cluster
-    this.backoff = new Backoff(leaseTiming(options.ttlMs).slackMs, seededRandom(options.clientKey))
+    this.backoff = new Backoff(leaseTiming(options.ttlMs).slackMs, seededRandom(options.clientKey), options.dialDelayMs)
     this.tick()
   }
 

@@ -5,6 +5,7 @@ import type { IncidentView, WorkItemView } from '../../api/views/workflows.js'
 import { checkName, checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { DataObject } from './handlers.js'
+import type { CancelOptions } from './run.js'
 import { DataDraft, encodeValue } from './values.js'
 
 /** A task that a person must do. The cluster keeps its state, so a claim outlasts the client that made it. */
@@ -25,16 +26,16 @@ export interface WorkItem extends Omit<WorkItemView, 'data'> {
   complete(output?: unknown): Promise<void>
 }
 
-/** A task that cannot go on without an operator. Each method's `by` names the person in the run's history. */
+/** A task that cannot go on without an operator. Each method's `by` and `cause` go into the run's history. */
 export interface Incident extends IncidentView {
   /** Runs the task again, with a full set of attempts. The task's condition is not evaluated again. */
-  retry(options?: { by?: string }): Promise<void>
+  retry(options?: CancelOptions): Promise<void>
   /** Supplies the task's output by hand. */
-  complete(output?: unknown, options?: { by?: string }): Promise<void>
+  complete(output?: unknown, options?: CancelOptions): Promise<void>
   /** Skips the task as if its condition were false. The incident must be of the kind `condition`. */
-  skip(options?: { by?: string }): Promise<void>
+  skip(options?: CancelOptions): Promise<void>
   /** Ends the run as failed. */
-  fail(options?: { by?: string }): Promise<void>
+  fail(options?: CancelOptions): Promise<void>
 }
 
 /**
@@ -114,11 +115,12 @@ export function workItemOf(context: ClientContext, view: WorkItemView): WorkItem
 }
 
 export function incidentOf(context: ClientContext, view: IncidentView): Incident {
-  async function resolve(as: 'retry' | 'complete' | 'skip' | 'fail', options: { by?: string } = {}, given?: unknown) {
-    checkOptions(options, ['by'], as)
+  async function resolve(as: 'retry' | 'complete' | 'skip' | 'fail', options: CancelOptions = {}, given?: unknown) {
+    checkOptions(options, ['by', 'cause'], as)
     const by = options.by === undefined ? undefined : checkName(options.by, 'by')
     const output = as === 'complete' ? encodeValue(given, 'the output') : undefined
-    await context.operate({ type: 'resolve-incident', incident: view.id, as, output, by })
+    const operation = { type: 'resolve-incident', incident: view.id, as, output, by, cause: options.cause } as const
+    await context.operate(validateOperation(operation, as))
   }
   return {
     ...view,

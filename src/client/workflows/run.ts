@@ -9,7 +9,7 @@ import { checkLimit, readAnswer, readItems } from '../pages.js'
 import type { WaitOptions } from '../sessions/holdable.js'
 import { type MigrateOptions, migrateRun } from './migration.js'
 
-/** The options of `run.cancel` and `run.pause`. */
+/** The options of `run.cancel`, of `run.pause`, and of the calls that resolve an incident. */
 export interface CancelOptions {
   /** The person to record in the run's history. */
   by?: string

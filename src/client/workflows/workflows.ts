@@ -1,10 +1,10 @@
 import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError } from '../../api/errors.js'
-import type { RunStatus } from '../../api/runs.js'
+import type { RunFilter, RunStatus } from '../../api/runs.js'
 import type { RunSummary, RunView } from '../../api/views/workflows.js'
 import type { Workflow } from '../../api/workflow.js'
 import type { Duration } from '../../base/duration.js'
-import { checkAge, checkName, checkOptions } from '../arguments.js'
+import { checkAge, checkCount, checkName, checkOptions } from '../arguments.js'
 import { CLOSE_GRACE_MS, closedError, type ClientContext } from '../context.js'
 import { definitionQuery } from '../definitions.js'
 import { checkLimit, readAnswer, readItems } from '../pages.js'
@@ -41,8 +41,8 @@ export interface PageOptions {
 export interface ListRunsOptions {
   /** Lists only the runs of this workflow. */
   workflow?: string
-  /** Lists only the runs with this status. */
-  status?: RunStatus
+  /** Lists only the runs with this status or, with `incident`, those that have an open incident. */
+  status?: RunFilter
   /**
    * Lists only the runs whose `number` is lower. To get the next page, pass the number of the last run of this page.
    */
@@ -62,7 +62,7 @@ export interface RemoveRunsOptions {
 }
 
 /** The options of `client.watchWorklist`. */
-export interface WatchWorklistOptions extends Pick<PageOptions, 'limit'> {
+export interface WatchWorklistOptions extends PageOptions {
   /**
    * This function is called with the reason if the watch ends, unless the client was closed. The default writes to the
    * console.
@@ -138,13 +138,14 @@ export class Workflows {
   }
 
   watchWorklist(role: string, listener: (items: WorkItem[]) => void, options: WatchWorklistOptions): () => void {
-    checkOptions(options, ['limit', 'onError'], 'watchWorklist')
+    checkOptions(options, ['after', 'limit', 'onError'], 'watchWorklist')
     if (typeof listener !== 'function')
       throw new PetrelError('INVALID', 'watchWorklist takes a role, and then a function')
     this.context.checkOpen()
     const { limit, onError = (error) => console.error('petrel: in watchWorklist:', error) } = options
     const watch = new WorklistWatch(this.context, {
       role: checkName(role, 'role'),
+      after: options.after ? checkCount(options.after, 'after', Number.MAX_SAFE_INTEGER) : 0,
       limit: checkLimit(limit),
       listener,
       onError,

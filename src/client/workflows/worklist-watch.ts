@@ -17,14 +17,15 @@ interface Entry {
 
 export interface WorklistWatchOptions {
   role: string
+  after: number
   limit: number
   listener: (items: WorkItem[]) => void
   onError: (error: unknown) => void
 }
 
 /**
- * Keeps a copy of the first `limit` items of a worklist. The node names each item that changes, so a claim needs no read,
- * and a new item needs a read of only that item.
+ * Keeps a copy of the first `limit` items of a worklist whose ids are above `after`. The node names each item that
+ * changes, so a claim needs no read, and a new item needs a read of only that item.
  */
 export class WorklistWatch {
   /** The items in order of id. The array is replaced and never changed, since `shown` may be the same array. */
@@ -56,7 +57,7 @@ export class WorklistWatch {
 
   private onNotification({ error, changes }: WorkflowNotification): void {
     if (error) return this.end(PetrelError.from(error))
-    for (const { id, claimedBy } of changes ?? []) this.changes.set(id, claimedBy)
+    for (const { id, claimedBy } of changes ?? []) if (id > this.options.after) this.changes.set(id, claimedBy)
     this.isStale ||= !changes || this.changes.size > MAX_CHANGES
     if (this.isStale) this.changes.clear()
     if (!this.isUpdating) void this.update()
@@ -86,7 +87,7 @@ export class WorklistWatch {
     this.isStale = false
     this.changes.clear()
     this.entries = []
-    this.horizon = 0
+    this.horizon = this.options.after
     await this.fillUp()
   }
 

@@ -1,15 +1,25 @@
-import type { GroupSummary } from 'petrel'
-import { brief, briefText, counted } from '../format.js'
+import type { GroupSummary, ParkedMessage } from 'petrel'
+import { counted } from '../format.js'
 import { useClient, useLive } from '../live.js'
 import { Badge, State } from '../parts/badge.js'
 import { Action } from '../parts/forms.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
 import { Reading } from '../parts/reading.js'
 import { MAX_ROWS, Table } from '../parts/table.js'
+import { LongText, Value } from '../parts/value.js'
 import { hrefOf } from '../route.js'
 
 const primariesOf = ({ instances }: GroupSummary): string[] =>
   instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
+
+function checkFound(count: number): void {
+  if (count === 0) throw new Error('the message is no longer parked')
+}
+
+function ParkedBody({ message: { body, json } }: { message: ParkedMessage }) {
+  if (json !== undefined) return <LongText text={json} isCode />
+  return body === undefined ? <span class="faint">It is longer than 64 KiB.</span> : <Value of={body} />
+}
 
 /** Lists the groups with their primaries and backlogs. */
 export function GroupsPage() {
@@ -80,7 +90,7 @@ export function GroupPage({ name }: { name: string }) {
                 none=""
                 columns={{
                   Primary: ({ instance }) => instance ?? 'none',
-                  State: ({ state }) => <code>{brief(state)}</code>,
+                  State: ({ state }) => <Value of={state} />,
                 }}
               />
             </div>
@@ -92,24 +102,26 @@ export function GroupPage({ name }: { name: string }) {
               columns={{
                 Id: ({ id }) => `${id}`,
                 Topic: ({ topic }) => topic,
-                Body: ({ body, json }) => <code>{json === undefined ? brief(body) : briefText(json)}</code>,
+                Body: (message) => <ParkedBody message={message} />,
                 Attempts: ({ attempts }) => attempts,
                 Cause: ({ cause, unmatched }) => (
                   <>
-                    {unmatched && <Badge tone="waiting">emitted by this group</Badge>} {cause}
+                    {unmatched && <Badge tone="waiting">emitted by this group</Badge>} <LongText text={cause} />
                   </>
                 ),
                 'For an admin': ({ id, unmatched }) => (
                   <div class="row">
                     <Action
-                      act={() => client.resendParked(name, [id])}
+                      act={() => client.resendParked(name, [id]).then(checkFound)}
+                      done={`Message ${id} was resent. If it fails again, it returns to this list.`}
                       question={`Resend message ${id} to ${unmatched ? 'the groups that now match its topic' : name}?`}
                       onDone={refresh}
                     >
                       Resend
                     </Action>
                     <Action
-                      act={() => client.discardParked(name, [id])}
+                      act={() => client.discardParked(name, [id]).then(checkFound)}
+                      done={`Message ${id} was discarded.`}
                       question={`Delete message ${id}?`}
                       onDone={refresh}
                     >

@@ -1,16 +1,16 @@
-import type { RunStatus } from 'petrel'
+import type { RunFilter } from 'petrel'
 import { useDraft, useTextDraft } from '../drafts.js'
 import { timeOf } from '../format.js'
 import { useLive } from '../live.js'
-import { State } from '../parts/badge.js'
 import { fieldsOf } from '../parts/forms.js'
-import { Incidents } from '../parts/incidents.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
 import { Reading } from '../parts/reading.js'
 import { Table } from '../parts/table.js'
 import { hrefOf } from '../route.js'
+import { Incidents } from '../runs/incidents.js'
+import { Origin, RunState } from '../runs/summary.js'
 
-const STATUSES: RunStatus[] = ['running', 'done', 'failed', 'cancelled']
+const STATUSES: RunFilter[] = ['running', 'incident', 'done', 'failed', 'cancelled']
 
 function Filter({
   title,
@@ -42,19 +42,21 @@ function Filter({
 
 /** Shows the latest runs, the workflows, and the work that waits for workers. */
 export function RunsPage() {
-  const [filter, setFilter] = useDraft<{ workflow?: string; status?: RunStatus }>('run filter', {})
+  const [filter, setFilter] = useDraft<{ workflow?: string; status?: RunFilter }>('run filter', {})
   const typedId = useTextDraft('run id')
   const pager = usePager<number>()
   const before = pager.cursor
+  const incidentPager = usePager<number>()
+  const after = incidentPager.cursor
   const live = useLive(
     (client) =>
       Promise.all([
         client.listRuns({ ...filter, before, limit: PAGE_SIZE + 1 }),
-        client.incidents({ limit: PAGE_SIZE + 1 }),
+        client.incidents({ after, limit: PAGE_SIZE + 1 }),
         client.listWorkflows(),
         client.backlog(),
       ]),
-    [filter.workflow, filter.status, before],
+    [filter.workflow, filter.status, before, after],
   )
   const [runs, incidents, workflows, backlog] = live.value ?? [[], [], [], []]
   const choose = (changes: typeof filter): void => {
@@ -71,11 +73,7 @@ export function RunsPage() {
         </form>
       </div>
       <Reading of={live}>
-        <Incidents
-          incidents={incidents.slice(0, PAGE_SIZE)}
-          isPartial={incidents.length > PAGE_SIZE}
-          onDone={live.refresh}
-        />
+        <Incidents incidents={incidents} pager={incidentPager} showsRun onDone={live.refresh} />
         <Table
           title="Latest runs"
           rows={runs.slice(0, PAGE_SIZE)}
@@ -85,7 +83,8 @@ export function RunsPage() {
             Run: ({ id }) => <a href={hrefOf('runs', id)}>{id}</a>,
             Workflow: ({ workflow }) => workflow,
             Version: ({ version }) => version,
-            Status: ({ status, incidents: open }) => <State of={open > 0 ? 'incident' : status} />,
+            Status: (run) => <RunState run={run} />,
+            'Started by': (run) => <Origin run={run} />,
             Started: ({ startedAt }) => timeOf(startedAt),
             Ended: ({ endedAt }) => endedAt !== null && timeOf(endedAt),
           }}
@@ -100,7 +99,7 @@ export function RunsPage() {
             title="Status"
             chosen={filter.status}
             choices={STATUSES}
-            onChoose={(status) => choose({ status: status as RunStatus })}
+            onChoose={(status) => choose({ status: status as RunFilter })}
           />
           {pager.buttons(runs, ({ number }) => number)}
         </Table>

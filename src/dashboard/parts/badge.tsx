@@ -4,11 +4,23 @@ import type { ComponentChildren } from 'preact'
 export type Tone = 'plain' | 'good' | 'busy' | 'waiting' | 'bad' | 'off'
 
 const TONES: Record<Exclude<Tone, 'plain'>, string[]> = {
-  good: ['done', 'primary', 'leader'],
+  good: ['done', 'primary', 'leader', 'active'],
   busy: ['running', 'committing', 'claimed'],
-  waiting: ['offered', 'queued', 'blocked', 'retrying', 'recovering', 'sleeping'],
-  bad: ['failed', 'incident'],
-  off: ['skipped', 'stopped', 'replaced', 'cancelled'],
+  waiting: [
+    'offered',
+    'queued',
+    'blocked',
+    'retrying',
+    'recovering',
+    'sleeping',
+    'listening',
+    'repeating',
+    'paused',
+    'acquiring',
+    'undoing',
+  ],
+  bad: ['failed', 'incident', 'failing', 'given-up'],
+  off: ['skipped', 'stopped', 'replaced', 'cancelled', 'undone'],
 }
 
 export const toneOf = (state: string): Tone =>

@@ -1,7 +1,6 @@
 import type { ComponentChildren } from 'preact'
 import { useRef, useState } from 'preact/hooks'
-import { messageOf } from '../../base/assert.js'
-import { clearNotices, notify } from './notices.js'
+import { announce, clearNotices, notifyFailure } from './notices.js'
 
 /** Stops the browser from submitting a form, and returns its fields. */
 export function fieldsOf(event: Event): Map<string, string> {
@@ -34,21 +33,26 @@ interface ActionProps {
    * action applies to.
    */
   question: string
+  /** The message that confirms the change, if the page would otherwise show no sign of it. */
+  done?: string
   onDone: () => void
-  type?: 'button' | 'submit'
   children: string
 }
 
 /** Shows a button for a change that cannot be undone. */
-export function Action({ act, question, onDone, type = 'button', children }: ActionProps): ComponentChildren {
-  const [subject] = question.split(/\?(?:\n|$)/)
-  const { busy, run } = useAction((error) => notify(`${subject}: ${messageOf(error)}`))
+export function Action({ act, question, done, onDone, children }: ActionProps): ComponentChildren {
+  const [subject = ''] = question.split(/\?(?:\n|$)/)
+  const { busy, run } = useAction((error) => notifyFailure(subject, error))
   const onClick = (event: Event): void => {
     event.preventDefault()
-    run(() => confirm(question) && act().finally(onDone))
+    run(async () => {
+      if (!confirm(question)) return
+      await act().finally(onDone)
+      if (done !== undefined) announce(done)
+    })
   }
   return (
-    <button type={type} aria-disabled={busy} onClick={onClick}>
+    <button type="button" aria-disabled={busy} onClick={onClick}>
       {children}
     </button>
   )

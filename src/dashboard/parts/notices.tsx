@@ -1,24 +1,50 @@
+// Shows the result of a change at the foot of the window, even if the row that caused it has gone. A notice stays until
+// it is dismissed, or until the user starts another change or opens another page.
+import type { ComponentChildren } from 'preact'
 import { useEffect, useState } from 'preact/hooks'
+import { Problem } from './problem.js'
 
-let update: (change: (texts: string[]) => string[]) => void = () => undefined
+interface Notice {
+  key: string
+  content: ComponentChildren
+}
 
-/** Shows a message at the foot of the window until it is dismissed, even if the row that caused it has gone. */
-export const notify = (text: string): void => update((before) => [...new Set([...before, text])])
+let update: (change: (notices: Notice[]) => Notice[]) => void = () => undefined
 
-/** Call this when the user starts another change, since an earlier failure would look like that change's result. */
+const show = (key: string, content: ComponentChildren): void =>
+  update((before) => [...before.filter((notice) => notice.key !== key), { key, content }])
+
+/** Shows a warning. */
+export const notify = (text: string): void => show(text, <Problem error={new Error(text)} />)
+
+export const notifyFailure = (subject: string, error: unknown): void =>
+  show(subject, <Problem subject={subject} error={error} />)
+
+/** Confirms that a change has been made. */
+export const announce = (content: ComponentChildren): void =>
+  show(
+    'done',
+    <p role="status" class="note good">
+      {content}
+    </p>,
+  )
+
+/** Call this when the user starts another change, since an earlier notice would look like that change's result. */
 export const clearNotices = (): void => update(() => [])
 
 export function Notices() {
-  const [texts, setTexts] = useState<string[]>([])
+  const [notices, setNotices] = useState<Notice[]>([])
   useEffect(() => {
-    update = setTexts
+    update = setNotices
+    addEventListener('hashchange', clearNotices)
+    return () => removeEventListener('hashchange', clearNotices)
   }, [])
   return (
     <div class="notices">
-      {texts.map((text) => (
-        <div key={text} class="problem bar">
-          <span role="alert">{text}</span>
-          <button onClick={() => setTexts(texts.filter((other) => other !== text))}>Dismiss</button>
+      {notices.map((notice) => (
+        <div key={notice.key} class="card bar">
+          {notice.content}
+          <button onClick={() => setNotices(notices.filter((other) => other !== notice))}>Dismiss</button>
         </div>
       ))}
     </div>

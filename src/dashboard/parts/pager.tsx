@@ -15,15 +15,23 @@ export function usePager<Cursor>() {
       if (last === undefined && trail.length === 0) return undefined
       // The `disabled` attribute is not used, because it would drop the keyboard's focus on the last page.
       return (
-        <>
+        <span class="row">
           <button aria-disabled={trail.length === 0} onClick={() => setTrail(trail.slice(0, -1))}>
             Previous
           </button>
           <button aria-disabled={next === undefined} onClick={() => next !== undefined && setTrail([...trail, next])}>
             Next
           </button>
-        </>
+        </span>
       )
     },
   }
+}
+
+/** Pages through a list that the page already has in full. */
+export function usePageOf<Row>(all: Row[]) {
+  const pager = usePager<number>()
+  const from = pager.cursor ?? 0
+  const rows = all.slice(from, from + PAGE_SIZE + 1)
+  return { rows: rows.slice(0, PAGE_SIZE), buttons: pager.buttons(rows, () => from + PAGE_SIZE) }
 }

@@ -22,7 +22,7 @@ interface TableProps<Row> {
 /** Shows a titled table of at most `MAX_ROWS` rows, and says how many rows were left out. */
 export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, none, children }: TableProps<Row>) {
   const shown = rows.slice(0, MAX_ROWS)
-  const cells = Object.values(columns)
+  const cells = Object.entries(columns)
   return (
     <section class="card">
       <div class="bar">
@@ -44,9 +44,14 @@ export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, n
             <tbody>
               {shown.map((row, at) => (
                 <tr key={keyOf?.(row) ?? at}>
-                  {cells.map((cell) => {
+                  {cells.map(([heading, cell]) => {
                     const content = cell(row)
-                    return <td>{typeof content === 'number' ? counted(content) : content}</td>
+                    // A narrow window has no row of headings, and shows each cell's heading beside the cell.
+                    return (
+                      <td data-heading={heading}>
+                        <div>{typeof content === 'number' ? counted(content) : content}</div>
+                      </td>
+                    )
                   })}
                 </tr>
               ))}

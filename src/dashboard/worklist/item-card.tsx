@@ -71,6 +71,7 @@ export function ItemCard({ role, heading, item }: ItemCardProps) {
         <strong>{task}</strong>{' '}
         <span class="faint">
           in {runId} of {workflow}
+          {item?.iteration !== undefined && `, iteration ${item.iteration}`}
         </span>{' '}
         {claimedBy !== null && <Badge tone={claimedBy === person ? 'busy' : 'off'}>claimed by {claimedBy}</Badge>}
         <span aria-live="polite">

@@ -1,46 +1,15 @@
 import { PetrelError, type WorkItem } from 'petrel'
-import { useState } from 'preact/hooks'
-import { messageOf } from '../../base/assert.js'
+import { useEffect, useState } from 'preact/hooks'
 import { useClient } from '../live.js'
-import { parseJson, parseNumber } from '../typed-values.js'
+import { parseJson } from '../typed-values.js'
+import { answersOf, type Binding, Field } from '../parts/fields.js'
 import { useAction } from '../parts/forms.js'
 import { usePerson } from '../parts/person.js'
+import { Problem } from '../parts/problem.js'
+import { Value } from '../parts/value.js'
 import { hrefOf } from '../route.js'
+import { Reassign } from '../runs/actions.js'
 import type { ItemDraft, TypedText } from './item-draft.js'
-
-interface Binding {
-  value: string
-  onInput: (event: Event) => void
-}
-
-function Field({ name, declared, binding }: { name: string; declared: string; binding: Binding }) {
-  const type = declared.replace('?', '')
-  const shared = { ...binding, required: type === declared }
-  return (
-    <label>
-      <span>
-        {name} {!shared.required && <span class="faint">(optional)</span>}
-      </span>
-      {type === 'boolean' ? (
-        <select {...shared}>
-          <option value="" />
-          <option value="true">yes</option>
-          <option value="false">no</option>
-        </select>
-      ) : type === 'date' ? (
-        <input {...shared} type="date" max="9999-12-31" />
-      ) : (
-        // Numbers are typed as text too. A number input drops characters such as a comma, which turns 1,5 into 15.
-        <input {...shared} type="text" placeholder={{ number: 'a number', integer: 'a whole number' }[type]} />
-      )}
-    </label>
-  )
-}
-
-function valueOf(name: string, declared: string, text: string): unknown {
-  if (declared.startsWith('boolean')) return text === 'true'
-  return /^(number|integer)/.test(declared) ? parseNumber(text.trim(), name) : text
-}
 
 interface ItemFormProps {
   item: WorkItem
@@ -56,6 +25,8 @@ export function ItemForm({ item, draft, onChange }: ItemFormProps) {
   const { runId, task, form, input, output, data, writes, claimedBy } = item
   const fields = Object.entries(form ?? {})
   const isOwn = claimedBy === person
+  // An error is about the name, the answers and the claim as they were. The user's own claim is part of completing.
+  useEffect(() => setError(undefined), [person, draft.typed, isOwn ? null : claimedBy])
   const storedText = (name: string): string => JSON.stringify(data[name]?.get()) ?? ''
   const typedIn = (kind: TypedText['kind'], name: string): TypedText | undefined =>
     draft.typed.find((typed) => typed.kind === kind && typed.name === name)
@@ -76,15 +47,11 @@ export function ItemForm({ item, draft, onChange }: ItemFormProps) {
   function complete(event: Event): void {
     event.preventDefault()
     act(async (claim) => {
-      const answers = fields.flatMap(([name, declared]): [string, unknown][] => {
-        const text = typedIn('field', name)?.text
-        return text ? [[name, valueOf(name, declared, text)]] : []
-      })
+      const answer = answersOf(form ?? {}, (name) => typedIn('field', name)?.text ?? '')
       const written = writes.flatMap((name): [string, unknown][] => {
         const text = typedIn('data', name)?.text ?? storedText(name)
         return text === storedText(name) ? [] : [[name, parseJson(text, name)]]
       })
-      const answer = Object.fromEntries(answers)
       if (!isOwn) await claim.claim()
       const sent = { by: person, output: JSON.stringify(answer) }
       onChange({ sent: { ...sent, result: 'unknown' } })
@@ -128,20 +95,17 @@ export function ItemForm({ item, draft, onChange }: ItemFormProps) {
           <button type="button" aria-disabled={busy || !isOwn} onClick={() => isOwn && act((claim) => claim.unclaim())}>
             Give back
           </button>
+          <Reassign runId={runId} task={task} />
           <a href={hrefOf('runs', runId)}>See the run</a>
         </div>
-        {error !== undefined && (
-          <p role="alert" class="problem">
-            {messageOf(error)}
-          </p>
-        )}
+        {error !== undefined && <Problem error={error} />}
       </form>
       <dl class="facts">
         {facts.map(([name, value]) => (
           <>
             <dt>{String(name)}</dt>
             <dd>
-              <code>{JSON.stringify(value)}</code>
+              <Value of={value} />
             </dd>
           </>
         ))}

@@ -29,6 +29,8 @@ function outcomeIn(run: RunView, { heading: { task }, sent }: ItemDraft): Outcom
     const isOwn = sent !== undefined && done.by === sent.by && JSON.stringify(run.output[task]) === sent.output
     return isOwn ? SAVED : notSaved(`completed elsewhere${done.by === undefined ? '' : ` by ${done.by}`}`, done.cause)
   }
+  if (run.phase === 'undoing' && run.tasks[task]?.undoes === undefined)
+    return notSaved('its run was stopped, and is being undone', run.cause)
   if (run.status === 'cancelled') {
     const by = run.history.find(({ type }) => type === 'cancelled')?.by
     return notSaved(`its run was cancelled${by === undefined ? '' : ` by ${by}`}`, run.cause)

@@ -22,6 +22,10 @@ function dropOldest(row: History): void {
   if (at < history.length - 1) history.splice(at, 1)
 }
 
+/** Adds the reason that a person gave, if any. The reason comes first, because a long cause is cut at its end. */
+export const withReason = (cause: string, reason: string | undefined): string =>
+  reason === undefined ? cause : `${reason} (${cause})`
+
 export type EventInput = Omit<EventRow, 'order' | 'at' | 'given'>
 
 /**

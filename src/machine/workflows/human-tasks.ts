@@ -2,9 +2,11 @@ import { checkCovered, checkRole } from '../../api/admin.js'
 import type { OperationOf } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
 import { unknownNameCheaply } from '../../spec/spelling.js'
+import { checkNoBlanks } from '../../spec/workflow/fields.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { AuthToken } from '../core/auth-tokens.js'
 import type { WorkflowComponents } from './components.js'
+import { withReason } from './history-writer.js'
 import type { Job, Run } from './run.js'
 import { giveUpUndo } from './undo/undoing.js'
 import { checkResult, checkRoomForResult } from './values.js'
@@ -60,6 +62,7 @@ export class HumanTasks {
     if (last && completedPreviously(run.taskOf(taskPlan), item.by, token?.name, output)) return
     const job = claimedJob(listedJob(run, taskPlan), item, token)
     checkResult(run, taskPlan, output, writes)
+    this.checkFilledIn(taskPlan, output)
     checkRoomForResult(this.components.memory, run, taskPlan, output, writes)
     interpreter.recordResult(run, taskPlan, output, writes, job)
     revocation.finish(job)
@@ -67,11 +70,11 @@ export class HumanTasks {
   }
 
   resolve(
-    { incident: id, as, output = 'null', by }: OperationOf<'resolve-incident'>,
+    { incident: id, as, output = 'null', by, cause: reason }: OperationOf<'resolve-incident'>,
     token: AuthToken | undefined,
   ): void {
     const { runs, interpreter, runGrants } = this.components
-    const about = { by, token: token?.name }
+    const about = { by, token: token?.name, ...(reason !== undefined && { cause: reason }) }
     const ungranted = runGrants.incidents.get(id)
     if (ungranted) {
       checkCovered(token?.scope ?? null, ungranted.row.workflow)
@@ -85,7 +88,7 @@ export class HumanTasks {
     if (as === 'fail') {
       const item = run.item ? `the item at index ${run.item.index} of ` : ''
       const cause = `${item}${quote(taskPlan.name)} failed: ${run.taskOf(taskPlan).incident?.cause}`
-      return interpreter.stop(run.owner, 'failed', { ...about, cause })
+      return interpreter.stop(run.owner, 'failed', { ...about, cause: withReason(cause, reason) })
     }
     if (as === 'retry') {
       runs.recordEvent(run, taskPlan, { type: 'retried', ...about })
@@ -103,9 +106,10 @@ export class HumanTasks {
       )
     }
     checkResult(run, taskPlan, output, [])
+    this.checkFilledIn(taskPlan, output)
     checkRoomForResult(this.components.memory, run, taskPlan, output, [])
     interpreter.recordResult(run, taskPlan, output, [])
-    interpreter.markDone(run, taskPlan, { ...about, cause: 'its incident was completed by hand' })
+    interpreter.markDone(run, taskPlan, { ...about, cause: withReason('its incident was completed by hand', reason) })
   }
 
   cancel({ id, by, cause }: OperationOf<'cancel-run'>, token: AuthToken | undefined): void {
@@ -114,6 +118,12 @@ export class HumanTasks {
     if (run.isLive) this.components.interpreter.stop(run, 'cancelled', { by, token: token?.name, cause })
     else if (run.row.status !== 'cancelled')
       throw new PetrelError('CLOSED', `the run ${quote(id)} has already ended as ${run.row.status}`)
+  }
+
+  /** Refuses blank text in a form's required field, which cluster version 1 accepts. The output must fit the form. */
+  private checkFilledIn({ task: { form }, name }: TaskPlan, output: string): void {
+    if (!form || this.components.settings.version < 2) return
+    checkNoBlanks(form, JSON.parse(output) as Record<string, unknown>, `the form of ${quote(name)}`)
   }
 
   private find({ run: id, task }: Omit<Item, 'by'>, token: AuthToken | undefined): [Run, TaskPlan] {

@@ -8,7 +8,7 @@ import type { Counters } from '../core/counters.js'
 import type { Settings } from '../core/settings.js'
 import type { WorkLimit } from '../core/work-limit.js'
 import type { MemoryBudget } from '../memory/budget.js'
-import type { EventDetails, HistoryWriter } from './history-writer.js'
+import { type EventDetails, type HistoryWriter, withReason } from './history-writer.js'
 import type { JobRevocation } from './job-revocation.js'
 import type { Jobs } from './jobs.js'
 import { isCurrent, isFanOut, type Job, type Run, timeoutDueOf } from './run.js'
@@ -269,7 +269,7 @@ export class RunInterpreter implements TaskOutcomes {
 
   /** Resolves the incident of a task whose condition could not be evaluated, as if the condition were false. */
   skipByHand(run: Run, taskPlan: TaskPlan, about: EventDetails): void {
-    this.skip(run, taskPlan, { ...about, cause: 'its incident was skipped by hand' })
+    this.skip(run, taskPlan, { ...about, cause: withReason('its incident was skipped by hand', about.cause) })
     this.advance(run, taskPlan.successors)
   }
 

@@ -9,7 +9,7 @@ import { Timers } from '../core/timers.js'
 import { ERROR_TEXT_BYTES, sumOf, textBytes } from '../memory/sizing.js'
 import type { Requests } from '../sessions/requests.js'
 import type { Store, Table } from '../store.js'
-import type { EventDetails } from './history-writer.js'
+import { type EventDetails, withReason } from './history-writer.js'
 import { revoked, type RunInterpreter } from './interpreter.js'
 import type { RunGrantRow } from './rows.js'
 import { isCurrent, type Run } from './run.js'
@@ -144,7 +144,8 @@ export class RunGrants {
     }
     if (as !== 'fail')
       throw new PetrelError('INVALID', "the incident is about the run's own uses; retry it or fail the run")
-    if (!run.row.ending) return interpreter.stop(run, 'failed', { ...about, cause: run.grant?.incident?.cause })
+    const cause = withReason(run.grant?.incident?.cause ?? '', about.cause)
+    if (!run.row.ending) return interpreter.stop(run, 'failed', { ...about, cause })
     runs.recordRunEvent(run, { type: 'given-up', ...about })
     this.change(run, { state: 'abandoned', incident: null })
     runs.passDown(run)

@@ -62,10 +62,21 @@ export function resultOf(run: Run): RunResult | undefined {
     : { status, output: run.outputsOf(run.taskPlans), cause: causeOf(run), ...notUndoneFieldOf(run) }
 }
 
+const countIncidents = (run: Run): number =>
+  run.tasks.filter((task) => task?.incident).length + (run.grant?.incident ? 1 : 0) + countItemIncidents(run)
+
+/** Returns the state of a task that has not begun. It is `waiting` only as long as the task may still begin. */
+function stateBeforeBeginning(run: Run, taskPlan: TaskPlan): TaskState {
+  const isAlternate = taskPlan !== taskPlan.original
+  if (isAlternate && ['done', 'skipped'].includes(run.stateOf(taskPlan.original) ?? '')) return 'skipped'
+  if (taskPlan.isUndoTask) return run.isLive ? 'waiting' : 'skipped'
+  if (run.isLive && !run.owner.row.ending) return 'waiting'
+  return isAlternate ? 'skipped' : 'stopped'
+}
+
 function summaryOf(run: Run): RunSummary {
-  const { row, tasks, phase, grant } = run
+  const { row, phase } = run
   const { id, number, workflow, version, status, history } = row
-  const incidents = tasks.filter((task) => task?.incident).length + (grant?.incident ? 1 : 0) + countItemIncidents(run)
   return {
     id,
     number,
@@ -77,7 +88,7 @@ function summaryOf(run: Run): RunSummary {
     ...(row.schedule && { schedule: row.schedule }),
     endedAt: status === 'running' ? null : (history.at(-1)?.at ?? null),
     ...parentFieldOf(run),
-    incidents,
+    incidents: countIncidents(run),
   }
 }
 
@@ -174,10 +185,10 @@ export class WorkflowViews {
 
   listRuns(scope: Scope, { workflow, status, before = Infinity }: ListQueryOf<'runs'>): Listing<RunSummary> {
     const { byNumber } = this.components.runs
-    const fits = ({ row }: Run): boolean =>
-      (workflow ?? row.workflow) === row.workflow &&
-      (status ?? row.status) === row.status &&
-      covers(scope, row.workflow)
+    const fits = (run: Run): boolean =>
+      (workflow ?? run.row.workflow) === run.row.workflow &&
+      (status === 'incident' ? countIncidents(run) > 0 : (status ?? run.row.status) === run.row.status) &&
+      covers(scope, run.row.workflow)
     function* below(number: number): Generator<Run> {
       for (let run = byNumber.below(number); run; run = byNumber.below(run.row.number)) yield run
     }
@@ -290,10 +301,7 @@ export class WorkflowViews {
   }
 
   private describeTask(run: Run, taskPlan: TaskPlan): TaskView {
-    const isUnusedAlternate =
-      taskPlan !== taskPlan.original && ['done', 'skipped'].includes(run.stateOf(taskPlan.original) ?? '')
-    const isUnused = isUnusedAlternate || (taskPlan.isUndoTask && !run.isLive)
-    const state = isUndone(run, taskPlan) ? 'undone' : (run.stateOf(taskPlan) ?? (isUnused ? 'skipped' : 'waiting'))
+    const state = isUndone(run, taskPlan) ? 'undone' : (run.stateOf(taskPlan) ?? stateBeforeBeginning(run, taskPlan))
     const { attempts = 0 } = run.tasks[taskPlan.index] ?? {}
     const { state: jobState = 'queued', claim, worker = null } = run.jobOf(taskPlan)?.row ?? {}
     const isHeldBack = run.isPaused && (jobState === 'barred' || jobState === 'paused')

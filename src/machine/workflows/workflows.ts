@@ -68,7 +68,7 @@ export class Workflows implements Module {
     'migrate-run': (operation, { token }) => migrateRun(this.components, operation, token),
     'remove-run': (operation, { token }) => removeRun(this.components, scopeOf(token), operation),
     'remove-runs': (operation, { token }) => removeRuns(this.components, scopeOf(token), operation),
-    'resolve-incident': (operation, { token }) => this.humanTasks.resolve(operation, token),
+    'resolve-incident': this.withGivenCause((operation, { token }) => this.humanTasks.resolve(operation, token)),
     work: (operation, { lease, seq, token }) => this.workerLifecycle.join(lease.id, seq, scopeOf(token), operation),
     'accept-items': (operation, { lease }) => this.workerLifecycle.acceptItems(lease.id, operation),
     'stop-work': (operation, { lease }) => this.workerLifecycle.stop(lease.id, operation),

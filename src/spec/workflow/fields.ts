@@ -38,9 +38,13 @@ export function checkFields(fields: Fields, value: unknown, subject: string): vo
   }
 }
 
-/**
- * A larger schema gets no spelling hint, because every replica would search its fields for each run that is refused.
- */
+/** Throws INVALID for the first required field whose text is empty or only white space. */
+export function checkNoBlanks(fields: Fields, values: Record<string, unknown>, subject: string): void {
+  for (const [name, declared] of Object.entries(fields)) {
+    if (declared === 'string' && String(values[name]).trim() === '')
+      throw new PetrelError('INVALID', `${subject}: the field ${quote(name)} is required, and must not be blank`)
+  }
+}
 
 function describeValue(value: unknown): string {
   if (typeof value === 'string') return `the text ${quote(value)}`

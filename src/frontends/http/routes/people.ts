@@ -1,5 +1,6 @@
 // The routes for the parts of workflows that wait for a person: work items and incidents.
 import { z } from 'zod'
+import { fieldsOf } from '../../../api/operations.js'
 import { nameSchema } from '../../../api/protocol.js'
 import { countSchema, flag } from '../input.js'
 import { operationRoute } from '../operation-route.js'
@@ -21,13 +22,15 @@ const claiming = (type: 'claim' | 'unclaim', summary: string) =>
     request: ({ params, body }) => ({ ...params, ...body }),
   })
 
+const { cause } = fieldsOf('resolve-incident')
+
 const resolving = (as: 'retry' | 'skip' | 'fail', summary: string) =>
   operationRoute('resolve-incident', {
     name: `${as}Incident`,
     method: 'POST',
     path: `/v1/incidents/{incident}/${as}`,
     summary,
-    body: () => z.strictObject({ by: by.optional() }),
+    body: () => z.strictObject({ by: by.optional(), cause }),
     request: ({ params, body }) => ({ ...params, as, ...body }),
   })
 
@@ -94,12 +97,13 @@ export const PEOPLE_ROUTES = [
     method: 'POST',
     path: '/v1/incidents/{incident}/complete',
     summary: "Supplies the task's output by hand.",
-    body: () => z.strictObject({ by: by.optional(), output: resultFields.output }),
+    body: () => z.strictObject({ by: by.optional(), cause, output: resultFields.output }),
     opaque: ['output'],
     request: ({ params, body }) => ({
       ...params,
       as: 'complete' as const,
       by: body.by,
+      cause: body.cause,
       output: textOf(body.output, 'the output'),
     }),
   }),

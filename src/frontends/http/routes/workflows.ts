@@ -5,7 +5,7 @@ import { PetrelError } from '../../../api/errors.js'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
 import { fieldsOf } from '../../../api/operations.js'
 import { nameSchema } from '../../../api/protocol.js'
-import { RUN_STATUSES } from '../../../api/runs.js'
+import { RUN_FILTERS } from '../../../api/runs.js'
 import { validate } from '../../../api/validate.js'
 import type { Workflow } from '../../../api/workflow.js'
 import { asTooLarge } from '../errors.js'
@@ -82,7 +82,7 @@ export const WORKFLOW_ROUTES = [
     summary: 'Up to 256 runs, newest first.',
     query: pagingSchema.extend({
       workflow: nameSchema.optional(),
-      status: z.enum(RUN_STATUSES).optional(),
+      status: z.enum(RUN_FILTERS).optional().describe('`incident` lists the runs that have an open incident.'),
       before: countSchema.optional().describe('The last number of the page before.'),
     }),
     answer: 'Runs',

@@ -28,6 +28,7 @@ export function describeWaits(run: Run, taskPlan: TaskPlan, historyWriter: Histo
   if (job?.isOverdue) view.state = 'blocked'
   if (waitFor !== undefined)
     view.signal = { name: waitFor, timeoutAt: job?.state === 'listening' ? dateOf(job.due ?? job.deadline) : null }
+  if (job?.state === 'paused' && task?.failures && job.due != null) view.retryAt = historyWriter.dateOf(job.due)
   if (!task?.repeat) return view
   const { iteration, previous } = task.repeat
   const isBetween = iteration > 1 && task.state === 'active' && task.failures === 0 && job?.state === 'paused'
