@@ -59,6 +59,7 @@ const ASSEMBLERS: { [Type in ListQuery['type']]: (items: ListItems[Type][]) => L
   sessions: asTheyAre,
   groups: asTheyAre,
   parked: asTheyAre,
+  'parked-body': asTheyAre,
   tokens: asTheyAre,
   quotas: asTheyAre,
   workflows: asTheyAre,

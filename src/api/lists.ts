@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import { answerOf, type AnswersOf, defineQuery, unionOf } from './define.js'
 import { LIMITS } from './limits.js'
-import { counter } from './messaging.js'
+import { counter, type EncodedBody } from './messaging.js'
 import { nameSchema as name, sessionNameSchema } from './protocol.js'
 import type { QuotaView } from './quotas.js'
 import { RUN_FILTERS } from './runs.js'
@@ -98,6 +98,14 @@ export const listQueries = [
     type: 'parked',
     request: { group: name, after: counter },
     answer: answerOf<ParkedOnWire[]>(),
+    scope: (scope, { group }) => mustCover(scope, group),
+    consistency: 'linearizable',
+  }),
+  // Lists the parts of one parked message's body, which may be too long for a single page.
+  defineQuery({
+    type: 'parked-body',
+    request: { group: name, id: counter },
+    answer: answerOf<EncodedBody[]>(),
     scope: (scope, { group }) => mustCover(scope, group),
     consistency: 'linearizable',
   }),
@@ -244,6 +252,7 @@ export interface ListItems {
   groups: GroupSummary
   group: Sectioned<Sections['group']>
   parked: ParkedOnWire
+  'parked-body': EncodedBody
   tokens: TokenView
   quotas: QuotaView
   workflows: WorkflowSummary

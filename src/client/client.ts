@@ -415,6 +415,11 @@ export class Client implements AsyncDisposable {
     return this.#groups.listParked(group, after, checkLimit(options.limit))
   }
 
+  /** Reads the body of one parked message, even if it is too long for `listParked` to include. */
+  getParkedBody(group: string, id: number): Promise<Pick<ParkedMessage, 'body' | 'json'>> {
+    return this.#groups.getParkedBody(group, id)
+  }
+
   /**
    * Puts the parked messages with these ids, or else all of them, at the end of the backlog, and resolves to their
    * count. A message that was emitted and matched no group is routed by its topic again.

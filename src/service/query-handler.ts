@@ -72,6 +72,7 @@ export class QueryHandler {
     groups: this.readList,
     group: this.readList,
     parked: this.readList,
+    'parked-body': this.readList,
     tokens: this.readList,
     quotas: this.readList,
     workflows: this.readList,

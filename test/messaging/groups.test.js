@@ -355,6 +355,18 @@ t.test('a group is created once, changed and deleted on purpose, and bad ones ar
   t.equal(stored().bytes, 0)
 })
 
+t.test('a parked body that is too long for the list can be read by itself', async (t) => {
+  const { call, admin, join, publish, drained } = await groupStage({ attempts: 1 })
+  await join('a', { handle: () => Promise.reject(new Error('no')) })
+  const bodies = [{ text: 'é'.repeat(700_000) }, new Uint8Array(100_001).map((_, at) => at), null]
+  const published = await publish(bodies)
+  await drained()
+  for (const [at, { id }] of published.entries())
+    t.strictSame(await call(admin.getParkedBody('g', id)), { body: bodies[at] })
+  await call(admin.discardParked('g'))
+  await t.rejects(call(admin.getParkedBody('g', published[0].id)), { code: 'NOT_FOUND' })
+})
+
 t.test("a token's prefixes bound its groups, filters and topics", async (t) => {
   const { call, admin, process, join, publish, drained } = await groupStage({ attempts: 1 })
   const { secret: token } = await call(admin.admin.createToken('team', { kind: 'client', prefixes: ['g'] }))
@@ -368,6 +380,7 @@ t.test("a token's prefixes bound its groups, filters and topics", async (t) => {
     () => client.joinGroup('other', { handle: add }),
     () => client.getGroup('other'),
     () => client.listParked('other'),
+    () => client.getParkedBody('other', 1),
     () => client.deleteGroup('g2'),
   ]) {
     await t.rejects(call(attempt()), { code: 'FORBIDDEN' }, String(attempt))

@@ -126,6 +126,7 @@ export const QUERIES = [
   { type: 'channels', session },
   { type: 'group', name: group },
   { type: 'parked', group, after: 0 },
+  { type: 'parked-body', group, id: 1 },
   { type: 'workflows' },
   { type: 'schedules', workflow: 'w', after: 'a' },
   { type: 'schedule', name: 's' },

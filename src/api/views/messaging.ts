@@ -80,7 +80,7 @@ export interface GroupView<State = unknown> extends GroupSummary {
 }
 
 export interface ParkedMessage<Body = unknown> extends z.infer<typeof parkedMessageSchema> {
-  /** The body is left out if it is longer than 64 Ki characters. */
+  /** The body is left out if it is longer than 64 Ki characters. `client.getParkedBody` then reads it. */
   body?: Body
   /** The text of the body, in place of `body`, if it cannot be read exactly: it may have a number that would be rounded. */
   json?: string

@@ -30,6 +30,9 @@ export function defineGroup(group: Command): void {
     .option('--after <id>', 'list only messages with higher ids', once(positive))
     .option(...LIMIT_OPTION)
     .action(parked)
+  addVerb(group, 'body <name>', "print a parked message's whole body, as JSON or in base64")
+    .argument('<id>', "the message's id", positive)
+    .action(parkedBody)
   for (const [verb, description] of [
     ['resend', 'put parked messages at the end of the backlog'],
     ['discard', 'delete parked messages'],
@@ -112,6 +115,14 @@ async function publish(
   await withClient(flags, (client) =>
     sendAll(bodies, (one) => client.publish(topic, one, { timeout: flags.timeout, optional: flags.optional }), flags),
   )
+}
+
+async function parkedBody(name: string, id: number, flags: ClientFlags): Promise<void> {
+  const message = await withClient(flags, (client) => client.getParkedBody(name, id))
+  const { body, json } = message
+  report(withBody(message), flags.json, () => [
+    json ?? (body instanceof Uint8Array ? Buffer.from(body).toString('base64') : JSON.stringify(body)),
+  ])
 }
 
 async function parked(name: string, flags: ClientFlags & { after?: number; limit?: number }): Promise<void> {

@@ -102,6 +102,12 @@ export class Groups {
     return messages.map(({ body, ...rest }) => ({ ...rest, ...(body && readable(body)) }))
   }
 
+  async getParkedBody(group: string, id: number): Promise<Pick<ParkedMessage, 'body' | 'json'>> {
+    const query = { type: 'parked-body', group: checkName(group, 'group'), id } as const
+    const parts = await readItems(this.context, query, { subject: 'getParkedBody' })
+    return readable({ bytes: parts.some(({ bytes }) => bytes), text: parts.map(({ text }) => text).join('') })
+  }
+
   /**
    * Resends or discards parked messages, and resolves to their count. Without ids, it handles at most as many as were
    * parked at the start, so that messages which are parked again meanwhile cannot keep it going for ever.

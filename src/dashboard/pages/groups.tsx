@@ -1,8 +1,10 @@
 import type { GroupSummary, ParkedMessage } from 'petrel'
+import { useState } from 'preact/hooks'
 import { counted } from '../format.js'
 import { useClient, useLive } from '../live.js'
 import { Badge, State } from '../parts/badge.js'
-import { Action } from '../parts/forms.js'
+import { Action, useAction } from '../parts/forms.js'
+import { notifyFailure } from '../parts/notices.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
 import { Reading } from '../parts/reading.js'
 import { MAX_ROWS, Table } from '../parts/table.js'
@@ -12,13 +14,19 @@ import { hrefOf } from '../route.js'
 const primariesOf = ({ instances }: GroupSummary): string[] =>
   instances.filter(({ role }) => role === 'primary').map(({ name }) => name)
 
-function checkFound(count: number): void {
-  if (count === 0) throw new Error('the message is no longer parked')
-}
-
-function ParkedBody({ message: { body, json } }: { message: ParkedMessage }) {
+/** The list leaves out a very long body, so that is read only when the user asks for it. */
+function ParkedBody({ group, message }: { group: string; message: ParkedMessage }) {
+  const client = useClient()
+  const [read, setRead] = useState<Pick<ParkedMessage, 'body' | 'json'>>()
+  const { busy, run } = useAction((error) => notifyFailure(`Read message ${message.id}`, error))
+  const { body, json } = read ?? message
   if (json !== undefined) return <LongText text={json} isCode />
-  return body === undefined ? <span class="faint">It is longer than 64 KiB.</span> : <Value of={body} />
+  if (body !== undefined) return <Value of={body} />
+  return (
+    <button aria-disabled={busy} onClick={() => run(() => client.getParkedBody(group, message.id).then(setRead))}>
+      Read the long body
+    </button>
+  )
 }
 
 /** Lists the groups with their primaries and backlogs. */
@@ -102,7 +110,7 @@ export function GroupPage({ name }: { name: string }) {
               columns={{
                 Id: ({ id }) => `${id}`,
                 Topic: ({ topic }) => topic,
-                Body: (message) => <ParkedBody message={message} />,
+                Body: (message) => <ParkedBody group={name} message={message} />,
                 Attempts: ({ attempts }) => attempts,
                 Cause: ({ cause, unmatched }) => (
                   <>
@@ -112,7 +120,7 @@ export function GroupPage({ name }: { name: string }) {
                 'For an admin': ({ id, unmatched }) => (
                   <div class="row">
                     <Action
-                      act={() => client.resendParked(name, [id]).then(checkFound)}
+                      act={() => client.resendParked(name, [id])}
                       done={`Message ${id} was resent. If it fails again, it returns to this list.`}
                       question={`Resend message ${id} to ${unmatched ? 'the groups that now match its topic' : name}?`}
                       onDone={refresh}
@@ -120,7 +128,7 @@ export function GroupPage({ name }: { name: string }) {
                       Resend
                     </Action>
                     <Action
-                      act={() => client.discardParked(name, [id]).then(checkFound)}
+                      act={() => client.discardParked(name, [id])}
                       done={`Message ${id} was discarded.`}
                       question={`Delete message ${id}?`}
                       onDone={refresh}

@@ -168,6 +168,12 @@ const MESSAGING_RESPONSES = {
   Group: messaging.groupSummarySchema.extend({ slots: unlessLeftOut(slots, 'One for each primary.') }),
   Slots: slots,
   Parked: z.array(shownBodySchema.extend(messaging.parkedMessageSchema.shape)),
+  BodyParts: z.array(
+    z.object({
+      text: z.string().describe('The texts of all the parts, joined in order, are the body.'),
+      bytes: z.boolean().describe('True if the joined text is base64, and false if it is JSON.'),
+    }),
+  ),
   Unparked: z.object({
     count: integer,
     skipped: z

@@ -40,6 +40,7 @@ export const PATH_PARAMS = {
   run: nameSchema.describe('The id of a run.'),
   task: nameSchema,
   role: nameSchema,
+  message: numberOf("a message's id"),
   incident: numberOf("an incident's id"),
   worker: z.string().describe("The id of a worker. It contains its lease's id."),
   attempt: z

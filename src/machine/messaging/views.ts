@@ -12,7 +12,7 @@ import type { Addressed } from './channels/receiver-set.js'
 import { listChannels } from './channels/views.js'
 import type { Group } from './groups/group.js'
 import type { Groups } from './groups/groups.js'
-import { listGroup, listGroups, listParked } from './groups/views.js'
+import { listGroup, listGroups, listParked, listParkedBody } from './groups/views.js'
 import type { MessageDraft } from './rows.js'
 
 export interface MessagingCounts {
@@ -88,6 +88,10 @@ export class MessagingViews {
 
   listParked(group: string, after: number): Listing<ParkedOnWire> {
     return listParked(this.groups.find(group), after, this.broker)
+  }
+
+  listParkedBody(group: string, id: number): Listing<ListItems['parked-body']> {
+    return listParkedBody(this.groups.find(group), id, this.broker)
   }
 
   /** Whether the message could enter the channel now, without waiting for room. */

@@ -61,6 +61,8 @@ export function listingOf(machine: Machine, scope: Scope, page: Omit<PageQuery, 
       return messaging.views.listGroup(query.name, section)
     case 'parked':
       return messaging.views.listParked(query.group, query.after)
+    case 'parked-body':
+      return messaging.views.listParkedBody(query.group, query.id)
     case 'tokens':
       return listTokens(machine)
     case 'workflows':

@@ -134,6 +134,15 @@ export const GROUP_ROUTES = [
       return page.map(({ body, ...message }) => ({ ...message, ...(body && showBody(body)) }))
     },
   }),
+  route({
+    name: 'getParkedBody',
+    method: 'GET',
+    path: '/v1/groups/{group}/parked/{message}/body',
+    summary: 'The body of one parked message, in parts. Ask for pages if it may be longer than 16 MiB as text.',
+    query: pagingSchema,
+    answer: 'BodyParts',
+    handle: (call) => readList(call, { type: 'parked-body', group: call.params.group, id: call.params.message }),
+  }),
   unparking(
     'resend',
     'Puts parked messages at the end of the backlog, with their attempts afresh. Emitted ones are routed by topic again.',

@@ -1,3 +1,4 @@
+import { PetrelError } from '../../../api/errors.js'
 import { describeUnmatched, standbyRoleAt } from '../../../api/groups.js'
 import { LIMITS } from '../../../api/limits.js'
 import type { ListItems, Sections } from '../../../api/lists.js'
@@ -60,4 +61,14 @@ export function listParked({ parkedById }: Group, start: number, { messages }: M
         return [{ id, topic, attempts, ...why, ...(upload === undefined && { body: { text, bytes } }) }]
       },
     )
+}
+
+export function listParkedBody(
+  { parkedById }: Group,
+  id: number,
+  { messages }: MessageBroker,
+): Listing<ListItems['parked-body']> {
+  if (!parkedById.get(id)) throw new PetrelError('NOT_FOUND', `the group has no parked message ${id}`)
+  const message = messages.get(id)
+  return arrayListing(messages.partsOf(message), (text) => ({ text, bytes: message.bytes ?? false }))
 }
