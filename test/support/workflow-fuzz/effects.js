@@ -11,6 +11,8 @@ export class Effects {
   #undoers = new Map()
   /** The tasks, as `RUN/TASK`, whose undoing a person has completed or given up. */
   #settledByHand = new Set()
+  /** The keys whose undoing has been checked. A restart resets the rows that the check reads. */
+  #checked = new Set()
 
   onAssigned({ key, duty, id }) {
     const winner = this.#winners.get(key)
@@ -42,6 +44,8 @@ export class Effects {
     for (const { id, key, task, undoes } of this.#winners.values()) {
       const taskPlan = plan.byName.get(task)
       if (id[0] !== number || undoes || !taskPlan?.undoneBy || status === 'done') continue
+      if (this.#checked.has(key)) continue
+      this.#checked.add(key)
       const undo = taskPlan.undoneBy
       if (this.#settledByHand.has(`${number}/${taskPlan.original.name}`)) continue
       assert.equal(tasks[undo.index]?.state, 'done', `${key} has had its effect, and ${undo.name} is not done`)

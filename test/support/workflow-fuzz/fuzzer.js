@@ -163,14 +163,14 @@ export class WorkflowFuzzer {
 
   /**
    * A forced release takes a lock from a run and leaves its children theirs. The run then asks for its lock out of order,
-   * which can deadlock. The manual tells the operator to release the children's locks too.
+   * which can deadlock. The manual tells the operator to take the lock from the run that has it now.
    */
-  releaseBelowRevokedRuns() {
-    const grants = LOCKS.flatMap((name) => this.holdersOf(`lock/${name}`))
-    const revoked = this.runs.filter((run) => run.lacksGrant)
-    const isBelow = ({ label }) => revoked.some(({ row }) => label === row.id || label.startsWith(`${row.id}/`))
-    for (const { session, fence } of grants.filter(isBelow))
-      this.request({ type: 'resolve', session, fence, as: 'abort' })
+  releaseForRevokedRuns() {
+    for (const { grant, jobs } of this.runs) {
+      if (!grant || grant.state === 'held' || !jobs.some(({ row }) => row.state === 'delegated')) continue
+      for (const holder of grant.targets.flatMap(({ name }) => this.holdersOf(`lock/${name}`)))
+        this.request({ type: 'resolve', ...holder, as: 'abort' })
+    }
   }
 
   createSchedule() {
@@ -185,7 +185,7 @@ export class WorkflowFuzzer {
 
   holdersOf(session) {
     try {
-      return this.machine.views.describe(session).holders.map(({ fence, label }) => ({ session, fence, label }))
+      return this.machine.views.describe(session).holders.map(({ fence }) => ({ session, fence }))
     } catch (error) {
       if (error.code === 'NOT_FOUND') return []
       throw error
@@ -308,7 +308,7 @@ export class WorkflowFuzzer {
         if (!this.incidents.some(({ id }) => id === incident.id)) return
         this.resolve(incident, this.prng.pick(['retry', incident.task === null ? 'fail' : 'complete']))
       })
-      if (round % 50 === 49) this.releaseBelowRevokedRuns()
+      if (round % 30 === 29) this.releaseForRevokedRuns()
       this.stage.elapse(1000)
       this.stage.catchUp()
       this.observe()
