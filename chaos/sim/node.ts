@@ -11,7 +11,7 @@ import { ScheduleTicker } from '../../src/service/schedules/ticker.js'
 import { WallClockReporter } from '../../src/service/wall-clock-reporter.js'
 import type { DefinitionCompiler } from '../../src/service/definitions.js'
 import { MACHINE_TYPE, type NodeReplica } from '../../src/service/state-machine.js'
-import { prepareOther } from '../../src/spec/check/definition-checker.js'
+import { DefinitionChecker, prepareOther } from '../../src/spec/check/definition-checker.js'
 import { prepareDefinition } from '../../src/spec/definition.js'
 import { verifyDefinition } from '../../src/spec/verify.js'
 import type { FolderMarker } from '../../src/storage/folder-status.js'
@@ -68,8 +68,12 @@ interface NodeIncarnation {
  */
 const STRAY_LIMIT = 9973
 
+const checker = new DefinitionChecker()
+
 const compiler: DefinitionCompiler = {
   prepare: (query) => Promise.resolve(query).then(() => prepareOther(query) ?? prepareDefinition(query)),
+  prepareProtocol: (query) => Promise.resolve().then(() => ({ definition: prepareDefinition(query), warnings: [] })),
+  checkChange: (session, change) => Promise.resolve().then(() => checker.checkChange(session, change)),
   verify: (operation, version) => Promise.resolve().then(() => verifyDefinition(operation, version)),
 }
 

@@ -2,7 +2,9 @@
 import { z } from 'zod'
 import { defineOperation } from './define.js'
 import { LIMITS } from './limits.js'
-import { anyToken, clientsOnly } from './scope-rules.js'
+import { adminOnly, anyToken, clientsOnly } from './scope-rules.js'
+
+export const MAX_REASON_LENGTH = 4096
 
 export const ttlSchema = z.int().min(LIMITS.minTtlMs).max(LIMITS.maxTtlMs)
 
@@ -23,6 +25,18 @@ export const leaseOperations = [
     persistent: false,
     since: 1,
     history: 'never',
+  }),
+  // Fails with INVALID. A node proposes this in place of an operation that has failed its check. If copies of that
+  // operation reach several nodes, the first in the log then decides, as it does for any other operation.
+  defineOperation({
+    type: 'refuse',
+    request: { reason: z.string().max(MAX_REASON_LENGTH) },
+    reply: ['ok'],
+    scope: adminOnly,
+    needsLease: false,
+    resources: 'releases',
+    persistent: false,
+    since: 2,
   }),
 ] as const
 

@@ -16,6 +16,19 @@ import type { Migration, MigrationPage } from './views/migrations.js'
 import type { SessionUpdate } from './views/sessions.js'
 import type { WorkflowView } from './views/workflows.js'
 
+const sourceFields = {
+  text: z.string().max(LIMITS.protocolBytes),
+  file: z.string().max(4096).optional(),
+  params: paramsSchema.optional(),
+  // Accepts the protocol even if its bounded check has a finding.
+  force: z.boolean().optional(),
+}
+
+export interface PreparedProtocol {
+  definition: string
+  warnings: string[]
+}
+
 const QUERIES = [
   defineQuery({
     type: 'status',
@@ -31,11 +44,7 @@ const QUERIES = [
   defineQuery({
     type: 'prepare',
     request: {
-      text: z.string().max(LIMITS.protocolBytes),
-      file: z.string().max(4096).optional(),
-      params: paramsSchema.optional(),
-      // Accepts the protocol even if its bounded check has a finding.
-      force: z.boolean().optional(),
+      ...sourceFields,
       // The text declares a group, and the answer is the settings that `create-group` takes.
       group: z.literal(true).optional(),
       // The text declares a workflow, and the answer is the definition that `deploy` takes.
@@ -45,10 +54,18 @@ const QUERIES = [
     scope: clientsOnly,
     consistency: 'local',
   }),
+  // Does what `prepare` does for a protocol, and also returns the warnings of the check.
+  defineQuery({
+    type: 'prepare-protocol',
+    request: sourceFields,
+    answer: answerOf<PreparedProtocol>(),
+    scope: clientsOnly,
+    consistency: 'local',
+  }),
   // Tells what `update-session` would do with a definition that `prepare` has returned, or gives its refusal.
   defineQuery({
     type: 'session-update',
-    request: { session: nameSchema, definition: z.string().max(LIMITS.protocolBytes) },
+    request: { session: nameSchema, definition: z.string().max(LIMITS.protocolBytes), force: z.boolean().optional() },
     answer: answerOf<SessionUpdate>(),
     scope: adminOnly,
     consistency: 'linearizable',

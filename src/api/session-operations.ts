@@ -56,7 +56,7 @@ export const sessionOperations = [
   // Creates a session, or changes its protocol while it is in use. The definition comes from the query `prepare`.
   defineOperation({
     type: 'update-session',
-    request: { session: name, definition: z.string().max(LIMITS.protocolBytes) },
+    request: { session: name, definition: z.string().max(LIMITS.protocolBytes), force: z.boolean().optional() },
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
@@ -254,16 +254,17 @@ export const sessionOperations = [
     persistent: false,
     since: 1,
   }),
-  // Changes a session's params.
+  // Changes a session's params. `force` is for the node that checks the change, and the machine ignores it.
   defineOperation({
     type: 'set',
-    request: { session: sessionNameSchema, params: paramChangesSchema },
+    request: { session: sessionNameSchema, params: paramChangesSchema, force: z.boolean().optional() },
     reply: ['ok'],
     scope: adminOnly,
     needsLease: false,
     resources: 'releases',
     persistent: false,
     since: 1,
+    laterFeatures: [{ name: 'forcing a change of params', since: 2, isUsed: ({ force }) => force !== undefined }],
   }),
   // Deletes a session, with its participants, waits and grants.
   defineOperation({

@@ -104,6 +104,12 @@ export interface Session<P = Protocol> {
   readonly [protocolType]?: P
 }
 
+/** The result of `client.createSession`. */
+export interface CreatedSession<P = Protocol> extends Session<P> {
+  /** What the check of the protocol found and did not refuse, or could not decide within its bound. */
+  readonly warnings: string[]
+}
+
 function nameOf(session: string | { name: string }): string {
   return checkName(typeof session === 'object' ? session?.name : session, 'session')
 }
@@ -203,12 +209,13 @@ export class Client implements AsyncDisposable {
     name: string,
     protocol: P | string,
     options: CreateSessionOptions = {},
-  ): Promise<Session<P>> {
+  ): Promise<CreatedSession<P>> {
     const session = checkName(name, 'session')
     checkOptions(options, ['params', 'file', 'force'], 'createSession')
     const query = definitionQuery('protocol', protocol, options)
-    await this.#context.operate({ type: 'create', session, definition: await this.#context.query(query) })
-    return { name }
+    const { definition, warnings } = await this.#context.query({ ...query, type: 'prepare-protocol' })
+    await this.#context.operate({ type: 'create', session, definition })
+    return { name, warnings }
   }
 
   /**
@@ -272,9 +279,15 @@ export class Client implements AsyncDisposable {
     return Participant.enroll(this.#context, nameOf(session), who.name, who.role)
   }
 
-  /** Changes params of a running session. No holder is evicted. Null resets a param to its original value. */
-  async setParams(session: string, params: ParamChanges): Promise<void> {
-    await this.#context.operate(validateOperation({ type: 'set', session, params }, 'setParams'))
+  /**
+   * Changes params of a running session. No holder is evicted. Null resets a param to its original value. A change that
+   * leads to a deadlock or breaks an invariant fails with `INVALID`, unless `force` is true.
+   */
+  async setParams(session: string, params: ParamChanges, options: { force?: boolean } = {}): Promise<void> {
+    checkOptions(options, ['force'], 'setParams')
+    // A cluster at version 1 refuses the field even if it is false.
+    const force = options.force === false ? undefined : options.force
+    await this.#context.operate(validateOperation({ type: 'set', session, params, force }, 'setParams'))
   }
 
   /**

@@ -6,6 +6,7 @@ import type { ClientEvent } from './core/client-events.js'
 import { createCore } from './core/core.js'
 import type { Steps } from './core/module.js'
 import { Modules } from './modules.js'
+import type { SessionTable } from './sessions/session-table.js'
 import type { SessionUpdater } from './sessions/updates/updater.js'
 import { type StateRecord, Store } from './store.js'
 
@@ -32,6 +33,7 @@ export class Machine {
   readonly tokens = this.core.tokens
   readonly views = this.modules.sessions.views
   readonly sessionUpdates: Pick<SessionUpdater, 'preview'> = this.modules.sessions.updater
+  readonly sessionTable: Pick<SessionTable, 'get' | 'protocols'> = this.modules.sessions.sessionTable
   readonly messaging = this.modules.messaging
   readonly workflows = this.modules.workflows
   readonly schedules = this.modules.schedules

@@ -1,5 +1,6 @@
 // Builds the feature modules, connects them to each other, and fixes the order in which each phase calls them. Those
 // orders decide which fences and arrival numbers are given out, so changing one needs a new cluster version.
+import { PetrelError } from '../api/errors.js'
 import type { adminOperations } from '../api/admin-operations.js'
 import type { Recall } from '../api/commands.js'
 import type { LongOperation } from '../api/shorthand.js'
@@ -83,6 +84,9 @@ export class Modules {
       ...this.schedules.handlers,
       ...this.adminHandlers(),
       skip: () => {},
+      refuse: ({ reason }) => {
+        throw new PetrelError('INVALID', reason)
+      },
     }
     this.order = {
       usual: [sessions, messaging, workflows, http],

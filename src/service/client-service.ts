@@ -5,6 +5,7 @@ import type { Clock } from '../base/clock.js'
 import type { ClientEvent } from '../machine/machine.js'
 import type { Logger, Relay } from '../replica/interfaces.js'
 import { Authenticator } from './authenticator.js'
+import { ChangeChecks } from './change-checks.js'
 import { ClientMemory } from './client-memory.js'
 import { type Addresses, ClusterView } from './cluster-view.js'
 import { Commands } from './commands.js'
@@ -47,6 +48,7 @@ export class ClientService {
   readonly authenticator: Authenticator
   readonly commands: Commands
   readonly definitions: Definitions
+  readonly changeChecks: ChangeChecks
   readonly queryHandler: QueryHandler
   readonly subscriptions: Subscriptions
   readonly bestEffortRouter: BestEffortRouter
@@ -66,8 +68,9 @@ export class ClientService {
       current: () => replica.machine.settings.version,
       catchUp: () => this.confirmVersion(),
     })
+    this.changeChecks = new ChangeChecks(replica, options.compiler)
     const schedules = new ScheduleQueries(replica, clock, options.wallClock ?? (() => replica.machine.time ?? 0))
-    this.queryHandler = new QueryHandler(replica, this.view, this.definitions, schedules)
+    this.queryHandler = new QueryHandler(replica, this.view, this.definitions, this.changeChecks, schedules)
     this.subscriptions = new Subscriptions(replica, this.memory, logger, (error) => {
       for (const frontend of this.frontends) frontend.onSubscriptionsLost?.(error)
     })

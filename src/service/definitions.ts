@@ -1,7 +1,10 @@
 import { hash } from 'node:crypto'
 import type { Operation, OperationOf } from '../api/commands.js'
 import type { PrepareQuery } from '../api/frames.js'
+import type { PreparedProtocol, QueryOf } from '../api/queries.js'
 import { CLUSTER_VERSION } from '../api/versions.js'
+import type { ChangeVerdict } from '../spec/check/live/check-change.js'
+import type { LiveSession, SessionChange } from '../spec/check/live/live-session.js'
 
 /** How many valid definitions a node remembers. A client usually sends one to the node that has just prepared it. */
 const MAX_REMEMBERED = 4096
@@ -14,6 +17,9 @@ export const isDefining = (operation: Operation): operation is Defining =>
 /** Compiles protocols and workflows off the node's main thread, because a large one would delay Raft's heartbeats. */
 export interface DefinitionCompiler {
   prepare(query: PrepareQuery): Promise<string>
+  prepareProtocol(query: QueryOf<'prepare-protocol'>): Promise<PreparedProtocol>
+  /** Checks a change to a session, which is undefined if it does not exist. A definition in the change must be valid. */
+  checkChange(session: LiveSession | undefined, change: SessionChange): Promise<ChangeVerdict>
   /**
    * Rejects unless the operation's definition is valid at the given cluster version, which by default is the newest.
    * Resolves to the text that is to enter the log.
@@ -49,6 +55,12 @@ export class Definitions {
     if (query.workflow) await this.checkVersion({ type: 'deploy', definition })
     if (!query.group) this.remember({ type: query.workflow ? 'deploy' : 'create', definition })
     return definition
+  }
+
+  async prepareProtocol(query: QueryOf<'prepare-protocol'>): Promise<PreparedProtocol> {
+    const prepared = await this.compiler.prepareProtocol(query)
+    this.remember({ type: 'create', definition: prepared.definition })
+    return prepared
   }
 
   /**

@@ -3,6 +3,7 @@ import { PetrelError, revoked } from '../api/errors.js'
 import type { ListQuery, ListResults } from '../api/lists.js'
 import { type Query, type QueryOf, type QueryResults, rulesOfQuery } from '../api/queries.js'
 import { type Caller, isRevoked } from './authenticator.js'
+import type { ChangeChecks } from './change-checks.js'
 import type { ClusterView } from './cluster-view.js'
 import type { Definitions } from './definitions.js'
 import { Reader, type Recipient } from './reading/reader.js'
@@ -29,6 +30,13 @@ const failWith = (error: unknown) => (): never => {
   throw error
 }
 
+function respondLater<Result>(respond: Respond<Result>, answer: Promise<Result>): void {
+  answer.then(
+    (result) => respond(() => result),
+    (error: unknown) => respond(failWith(error)),
+  )
+}
+
 /** Adapts an asker to the `Reader`, which reports its result through `resolve` and `reject`. */
 function toReadRequest<Result>({ caller, recipient, respond }: Asker<Result>) {
   const resolve = (answer: Result): void => respond(() => answer)
@@ -45,13 +53,9 @@ export class QueryHandler {
   private readonly handlers: Handlers = {
     status: ({ hash }, { respond }) => respond(() => this.view.status(hash)),
     secret: (_, { respond }) => respond(newSecret),
-    prepare: (query, { respond }) =>
-      void this.definitions.prepare(query).then(
-        (definition) => respond(() => definition),
-        (error: unknown) => respond(failWith(error)),
-      ),
-    'session-update': ({ session, definition }, { respond }) =>
-      respond(() => this.replica.machine.sessionUpdates.preview(session, definition)),
+    prepare: (query, { respond }) => respondLater(respond, this.definitions.prepare(query)),
+    'prepare-protocol': (query, { respond }) => respondLater(respond, this.definitions.prepareProtocol(query)),
+    'session-update': (query, { respond }) => respondLater(respond, this.changeChecks.preview(query)),
     members: (_, { respond }) => respond(() => this.view.committed()),
     'change-members': ({ change }, asker) => this.changeMembers(change, asker),
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),
@@ -89,6 +93,7 @@ export class QueryHandler {
     private readonly replica: NodeReplica,
     private readonly view: ClusterView,
     private readonly definitions: Definitions,
+    private readonly changeChecks: ChangeChecks,
     private readonly schedules: ScheduleQueries,
   ) {
     this.reader = new Reader(replica)

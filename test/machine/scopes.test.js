@@ -33,12 +33,13 @@ t.test('only an admin may administer the cluster, its sessions and its groups', 
   t.same(refusedOperations({ kind: 'client' }), [
     ...['update-session', 'resolve', 'set', 'close-session', 'set-quota', 'unset-quota'],
     ...['create-token', 'revoke-token', 'set-limits', 'upgrade'],
-    ...['set-channel', 'delete-group', 'unpark', 'reassign'],
+    ...['set-channel', 'delete-group', 'unpark', 'reassign', 'refuse'],
   ])
   t.same(refusedQueries({ kind: 'client' }), ['tokens', 'session-update', 'change-members', 'secret'])
   t.same(refusedQueries({ kind: 'read' }), [
     'tokens',
     'prepare',
+    'prepare-protocol',
     'session-update',
     'next-tick',
     'change-members',

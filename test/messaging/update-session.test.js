@@ -74,6 +74,7 @@ t.test('a dry run shows the difference and the marking, and a waiter hears that 
       { section: 'actions', name: 'old', before: work, after: null },
     ],
     marking: { slots: 2 },
+    warnings: [],
   }
   t.same(await call(admin.updateSession('s', second, { dryRun: true })), expected)
   t.same((await call(admin.getSession('s'))).marking, { slots: 0 })

@@ -154,11 +154,14 @@ const protocolChangeSchema = object({
   after: z.unknown().describe('Null for something that is removed.'),
 })
 
+export const warningsSchema = z.array(text).describe('What the check found and did not refuse, or could not decide.')
+
 export const sessionUpdateSchema = object({
   name: text,
   outcome: z.enum(['created', 'updated', 'unchanged']),
   changes: z.array(protocolChangeSchema).describe('How the new protocol differs from the old one.'),
   marking: z.record(text, integer).describe('The tokens in each place under the new protocol, before any new grant.'),
+  warnings: warningsSchema,
 })
 
 /** One difference between a session's old protocol and its new one. */

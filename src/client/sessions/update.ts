@@ -27,8 +27,10 @@ export async function updateSession(
   checkOptions(options, ['params', 'file', 'force', 'dryRun'], 'updateSession')
   const { dryRun = false, ...source } = options
   if (typeof dryRun !== 'boolean') throw new PetrelError('INVALID', 'the option dryRun is true or false')
-  const definition = await context.query(definitionQuery('protocol', protocol, source, 'updateSession'))
-  const update = await context.query({ type: 'session-update', session, definition })
-  if (!dryRun) await context.operate({ type: 'update-session', session, definition })
+  const query = definitionQuery('protocol', protocol, source, 'updateSession')
+  // The update has a check of its own, which starts from the session's present marking.
+  const change = { session, definition: await context.query({ ...query, force: true }), force: query.force }
+  const update = await context.query({ type: 'session-update', ...change })
+  if (!dryRun) await context.operate({ type: 'update-session', ...change })
   return update
 }

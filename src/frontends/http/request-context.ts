@@ -208,6 +208,8 @@ export class RequestContext {
       asTooLarge(error)
     }
     await checkNewNames(operation, (query) => this.query(query))?.catch((error) => rethrowAs(400, 'INVALID', error))
+    const checking = this.node.service.changeChecks.check(caller, [operation])
+    const [checked = operation] = checking ? await checking : []
     const sentAt = performance.now()
     const {
       answer,
@@ -223,7 +225,7 @@ export class RequestContext {
       keyed: this.isKeyed,
       memo,
       wall: this.node.service.commands.wallTimeFor([operation]),
-      operations: [operation],
+      operations: [checked],
     })
     if (replayed && this.isKeyed && (step === undefined || isDecisiveStep(operation, answer))) this.details.onReplay()
     // A replayed answer may have been logged before this call was sent, so it says nothing about the present log time.

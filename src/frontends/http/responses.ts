@@ -122,6 +122,7 @@ const SESSION_RESPONSES = {
     leader: z.object({ value: z.unknown(), fence: integer }).nullable().describe('Null while nobody leads.'),
   }),
   Created: z.object({ name: text }),
+  SessionCreated: z.object({ name: text, warnings: sessions.warningsSchema.optional() }),
   SessionUpdate: sessions.sessionUpdateSchema,
   Sessions: z.array(sessions.sessionSummarySchema),
   Session: sessions.sessionViewSchema.extend({

@@ -10,6 +10,14 @@ import type { InboxSubscriptions } from './inbox-subscriptions.js'
 import type { QuerySource } from './open-queries.js'
 import { type ClientSocket, type Flusher, Outbox } from './outbox.js'
 
+export interface Backlog {
+  /** The lease of the last batch that is held or waiting, and the sequence number that follows that batch. */
+  lease: number
+  nextSeq: number
+  /** Each waiting frame. `resume` goes on with it, after `held` has been closed. */
+  frames: { held: Account; resume(): void }[]
+}
+
 /** What all the connections of one gateway share. */
 export interface ConnectionHost {
   service: ClientService
@@ -37,8 +45,8 @@ export class Connection implements QuerySource, SessionWatcher {
   lastBatchAt = -Infinity
   /** The priority with which a cluster notice for this connection waits in the pacer, if one does. */
   noticeDue: 'urgent notice' | 'notice' | undefined
-  /** Whether one of the connection's frames is being held until the definitions in it have been validated. */
-  isValidating = false
+  /** While a frame is held until its operations have been checked, this has the batches that wait behind it. */
+  backlog: Backlog | undefined
   /** The state of each kind of subscription is created on first use, since many clients subscribe to nothing. */
   watchedSessions: Set<string> | undefined
   inboxes: InboxSubscriptions | undefined

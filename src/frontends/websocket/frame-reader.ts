@@ -6,17 +6,21 @@ import { type Account, outOfClientMemory } from '../../service/client-memory.js'
 import type { ClientService } from '../../service/client-service.js'
 import { isDefining } from '../../service/definitions.js'
 import { holdsBatch } from '../../service/state-machine.js'
-import type { Connection } from './connection.js'
+import type { Backlog, Connection } from './connection.js'
 import type { ConnectionTable } from './connection-table.js'
 import type { MessageHandler, RequestMessage } from './message-handler.js'
 import type { ConnectionPacer } from './pacing.js'
 
 type Hello = Extract<ClientMessage, { type: 'hello' }>
+type Batch = Extract<RequestMessage, { type: 'batch' }>
 
 /** Matches a frame with one renewal or ping. Only such a frame may overtake a batch that waits in the admission queue. */
 const KEEPALIVE_FRAME = /^\[\{"type":"(renew|ping)"[^{]*$/
 /** A first frame that is longer than this is read at once, so that the pacer holds little. A hello is far shorter. */
 const MAX_PACED_HELLO_LENGTH = 1024
+
+const isBatch = (message: RequestMessage): message is Batch => message.type === 'batch'
+const isKeepalive = ({ type }: RequestMessage): boolean => type === 'renew' || type === 'ping'
 
 const operationsIn = (messages: RequestMessage[]): Operation[] =>
   messages.flatMap((message) => (message.type === 'batch' ? message.operations : []))
@@ -44,13 +48,13 @@ export class FrameReader {
     }
     if (!connection.open) return
     const { admissionQueue } = this.service.replica
-    const isBatch = holdsBatch(text)
-    if (isBatch) connection.lastBatchAt = this.clock.now()
-    const waits = isBatch || (admissionQueue.has(connection) && !KEEPALIVE_FRAME.test(text))
+    const hasBatch = holdsBatch(text)
+    if (hasBatch) connection.lastBatchAt = this.clock.now()
+    const waits = hasBatch || (admissionQueue.has(connection) && !KEEPALIVE_FRAME.test(text))
     if (!waits || !connection.identity) return this.read(connection, text)
     const taken = admissionQueue.offer(connection, text.length, () => this.read(connection, text))
     // A client repeats a dropped batch by itself, but it repeats a query or a watch only on a new connection.
-    if (!taken && !isBatch) return connection.close()
+    if (!taken && !hasBatch) return connection.close()
     if (admissionQueue.shouldSlow(connection)) connection.send({ type: 'busy' })
   }
 
@@ -98,31 +102,76 @@ export class FrameReader {
     return requests
   }
 
-  /** Acts on a frame's messages, once any definition among them that is new to this node has been validated. */
+  /**
+   * Acts on a frame's messages, once any definition among them that is new to this node has been validated, and any
+   * change to a session has been checked.
+   */
   private dispatch(connection: Connection, requests: RequestMessage[], bytes: number): void {
-    const act = (): void => requests.forEach((request) => this.handler.handle(connection, request))
-    const operations = operationsIn(requests)
-    if (!operations.some(isDefining)) return act()
-    // While an earlier frame is held, this frame's batches are dropped. Each is a copy of the held batch, or must follow
-    // it anyway, and the client sends a batch again until it is answered.
-    if (connection.isValidating)
-      return requests.forEach((request) => request.type === 'batch' || this.handler.handle(connection, request))
-    const validating = this.service.definitions.validate(operations.filter(isDefining))
-    if (!validating) return act()
-    const held = this.hold(connection, bytes, requests)
+    if (connection.backlog) return this.postpone(connection, connection.backlog, requests, bytes)
+    const act = (messages: RequestMessage[]): void =>
+      messages.forEach((message) => this.handler.handle(connection, message))
+    const batches = requests.filter(isBatch)
+    const last = batches.at(-1)
+    const checking = last && this.check(connection, batches)
+    if (!checking) return act(requests)
+    const rest = requests.filter((request) => !isKeepalive(request))
+    const held = this.hold(connection, bytes, rest)
+    const backlog: Backlog = { lease: last.lease, nextSeq: last.seq + last.operations.length, frames: [] }
     const finish = (work: () => void): void => {
       held.close()
-      connection.isValidating = false
+      connection.backlog = undefined
       connection.guard(work)
+      for (const frame of backlog.frames) {
+        frame.held.close()
+        connection.guard(() => frame.resume())
+      }
     }
-    connection.isValidating = true
-    validating.then(
-      () => finish(act),
+    connection.backlog = backlog
+    checking.then(
+      () => finish(() => act(rest)),
       (error: unknown) =>
         finish(() => {
-          throw error
+          if (!(error instanceof PetrelError && error.code === 'UNAVAILABLE')) throw error
+          // The batches are dropped, as they are by any node without a majority. The client sends them again.
+          act(rest.filter((request) => !isBatch(request)))
         }),
     )
+    act(requests.filter(isKeepalive))
+  }
+
+  /** Makes the batches fit to propose, changing them in place. The caller must await the result, if it is a promise. */
+  private check({ identity }: Connection, batches: Batch[]): Promise<void> | undefined {
+    const { definitions, changeChecks } = this.service
+    const operations = operationsIn(batches)
+    const checkChanges = (): Promise<void> | undefined =>
+      identity &&
+      changeChecks.check(identity.caller, operations)?.then((checked) => {
+        for (const batch of batches) batch.operations = checked.splice(0, batch.operations.length)
+      })
+    const validating = operations.some(isDefining) ? definitions.validate(operations.filter(isDefining)) : undefined
+    return validating ? validating.then(checkChanges) : checkChanges()
+  }
+
+  /**
+   * Keeps a frame's batches until the frame that is being held has been proposed, since they must follow it in the log.
+   * The client repeats operations until they are answered, so those that are already held or waiting are left out.
+   */
+  private postpone(connection: Connection, backlog: Backlog, requests: RequestMessage[], bytes: number): void {
+    const batches: Batch[] = []
+    for (const request of requests) {
+      if (!isBatch(request)) {
+        this.handler.handle(connection, request)
+        continue
+      }
+      const { lease, seq, operations } = request
+      const repeated = lease === backlog.lease ? Math.max(0, backlog.nextSeq - seq) : 0
+      if (repeated >= operations.length) continue
+      batches.push({ ...request, seq: seq + repeated, operations: operations.slice(repeated) })
+      Object.assign(backlog, { lease, nextSeq: seq + operations.length })
+    }
+    if (batches.length === 0) return
+    const resume = (): void => this.dispatch(connection, batches, bytes)
+    backlog.frames.push({ held: this.hold(connection, bytes, batches), resume })
   }
 
   /** Charges the client memory for a frame's messages, which the node keeps until it can act on them. */

@@ -16,6 +16,11 @@ const PENDING_QUERIES = { share: 1 / 4, assured: 4 }
 /** The files that one connection sends to be compiled may use this much of that share, which leaves room for others. */
 const OWN_TEXT_SHARE = 1 / 4
 
+function compiledTextOf(query: Query): string {
+  if (query.type === 'session-update') return query.definition
+  return query.type === 'prepare' || query.type === 'prepare-protocol' ? query.text : ''
+}
+
 /** The connection on which a query arrived. */
 export interface QuerySource {
   outbox: Outbox
@@ -40,7 +45,7 @@ export class OpenQueries {
     // The limit is twice the client library's, since the node may still hold queries that their client has given up.
     const hasTooMany = source.openQueries >= 2 * LIMITS.openQueries
     const room = PENDING_QUERIES.share * this.memory.budget
-    const textBytes = query.type === 'prepare' ? query.text.length : 0
+    const textBytes = compiledTextOf(query).length
     const isPastOwnLimit = hasTooMany || (textBytes > 0 && source.pendingText > OWN_TEXT_SHARE * room)
     const bytes = PENDING_ANSWER_BYTES + textBytes
     const isAssured = source.openQueries < PENDING_QUERIES.assured && textBytes === 0

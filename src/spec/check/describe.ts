@@ -1,5 +1,6 @@
+import { printable } from '../../api/errors.js'
 import type { ModelStep } from './model.js'
-import type { Finding, TraceStep } from './report.js'
+import { type Finding, NO_DEADLOCK, type TraceStep } from './report.js'
 
 const EVENTS: Record<ModelStep['event'], (name: string) => string> = {
   fire: (name) => `${name} fires`,
@@ -15,6 +16,7 @@ const EVENTS: Record<ModelStep['event'], (name: string) => string> = {
 
 const MAX_BLOCKED = 20
 const MAX_COLUMN_WIDTH = 40
+const MAX_SUMMARY_LENGTH = 2000
 
 function eventOf(step: TraceStep): string {
   return step.event === 'omitted' ? `(${step.steps} more steps)` : EVENTS[step.event](step.name)
@@ -62,4 +64,17 @@ export function describeFinding({ message, trace, repeat, marking, blocked, hint
 export function summarizeFinding({ message, trace, repeat, hint }: Finding): string {
   const after = trace.length > 0 ? `, after: ${trace.map(eventOf).join(', ')}` : ''
   return `${message}${after}${repeat ? `, by repeating: ${repeat.map(eventOf).join(', ')}` : ''}${hint ? ` (${hint})` : ''}`
+}
+
+/** Formats the first of some findings as one line of bounded length, and says how many more there are. */
+export function summarizeFindings([first, ...others]: Finding[]): string {
+  const summary = first ? summarizeFinding(first).slice(0, MAX_SUMMARY_LENGTH) : ''
+  return printable(`${summary}${others.length > 0 ? ` (and ${others.length} more)` : ''}`)
+}
+
+/** Returns a warning that names the claims which a bounded check has left open, or no warning if there are none. */
+export function warnOfUndecided(claims: string[]): string[] {
+  if (claims.length === 0) return []
+  const questions = claims.map((claim) => `whether ${claim === NO_DEADLOCK ? 'there is a deadlock' : `${claim} holds`}`)
+  return [printable(`not decided within the bound: ${questions.join('; ').slice(0, MAX_SUMMARY_LENGTH)}`)]
 }

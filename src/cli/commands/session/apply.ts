@@ -17,7 +17,10 @@ export async function apply(name: string, file: string, flags: ApplyFlags): Prom
   const { prepareDefinition } = await import('../../../spec/definition.js')
   prepareDefinition({ text, file, params })
   const update = await withClient(flags, (client) => client.updateSession(name, text, { file, params, force, dryRun }))
-  report({ ...update, dryRun }, flags.json, () => describeUpdate(update, dryRun))
+  report({ ...update, dryRun }, flags.json, () => [
+    ...describeUpdate(update, dryRun),
+    ...update.warnings.map((warning) => `warning: ${warning}`),
+  ])
 }
 
 function describeUpdate({ name, outcome, changes, marking }: SessionUpdate, dryRun: boolean): string[] {

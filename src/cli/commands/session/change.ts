@@ -10,7 +10,7 @@ import { counted, report, shellWord, table } from '../../output.js'
 import { holderTable, paramTable } from './view.js'
 
 type CreateFlags = ClientFlags & { param?: string[]; force?: boolean }
-type SetFlags = ClientFlags & { reset?: string[] }
+type SetFlags = ClientFlags & { reset?: string[]; force?: boolean }
 type ReleaseFlags = ClientFlags & { fence: number; as: 'finish' | 'rollback' }
 
 export async function create(name: string, file: string, flags: CreateFlags): Promise<void> {
@@ -21,16 +21,19 @@ export async function create(name: string, file: string, flags: CreateFlags): Pr
   const { prepareDefinition } = await import('../../../spec/definition.js')
   prepareDefinition({ text, file, params })
   const session = await withClient(flags, async (client) => {
-    await client.createSession(name, text, { file, params, force: flags.force })
-    return client.getSession(name)
+    const { warnings } = await client.createSession(name, text, { file, params, force: flags.force })
+    return { ...(await client.getSession(name)), ...(warnings.length > 0 && { warnings }) }
   })
-  report(session, flags.json, ({ protocol }) => [`session ${name} runs the protocol ${protocol}`])
+  report(session, flags.json, ({ protocol, warnings = [] }) => [
+    `session ${name} runs the protocol ${protocol}`,
+    ...warnings.map((warning) => `warning: ${warning}`),
+  ])
 }
 
 export async function set(name: string, pairs: string[], flags: SetFlags): Promise<void> {
   const changes = parseChanges('param', pairs, flags.reset)
   const session = await withClient(flags, async (client) => {
-    await client.setParams(name, Object.fromEntries(changes))
+    await client.setParams(name, Object.fromEntries(changes), { force: flags.force })
     return findSession(client, name, NO_LISTS)
   })
   const { definition, overrides = {}, marking = {} } = session ?? {}

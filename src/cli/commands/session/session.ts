@@ -31,6 +31,7 @@ export function defineSession(session: Command): void {
     'change params of a running session or of a recipe, such as a semaphore',
   )
     .option('--reset <param>', 'reset a param to its original value; may be repeated', repeated(text))
+    .option('--force', 'change the params even if that leads to a deadlock or breaks an invariant')
     .action(set)
   addVerb(session, 'close <name>', "end a session's waits and enrolments, revoke its grants, and remove it").action(
     close,

@@ -3,6 +3,7 @@ import { z } from 'zod'
 import { PetrelError } from '../../../api/errors.js'
 import { type PrepareQuery, querySchema } from '../../../api/frames.js'
 import { nameSchema, paramsSchema, sessionNameSchema } from '../../../api/protocol.js'
+import type { QueryOf } from '../../../api/queries.js'
 import { USAGE_ROWS, usageFields } from '../../../api/usage.js'
 import { validate } from '../../../api/validate.js'
 import type { SessionUpdate } from '../../../api/views/sessions.js'
@@ -12,10 +13,11 @@ import { flag } from '../input.js'
 import { operationRoute } from '../operation-route.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import type { RequestContext } from '../request-context.js'
-import { leaseIdSchema, route } from '../route.js'
+import { leaseIdSchema, type ResponseOf, route } from '../route.js'
 
 const FORCE = 'Creates the session even if the bounded check finds a fault in the protocol.'
 const FORCE_UPDATE = 'Applies the protocol even if the check finds a fault in it.'
+const FORCE_SET = 'Changes the params even if that leads to a deadlock or breaks an invariant.'
 const DRY_RUN = 'Only tells what the update would do, or why it would be refused.'
 
 type Source = Omit<PrepareQuery, 'type'>
@@ -25,28 +27,36 @@ const protocolSchema = z.union([z.string(), z.looseObject({})], 'expected a prot
 const sourceOf = (protocol: string | object): Source =>
   typeof protocol === 'string' ? { text: protocol, file: '<protocol>' } : { text: JSON.stringify(protocol) }
 
-function definitionFor(context: RequestContext, name: string, query: Source): Promise<string> {
-  const prepare = async (): Promise<string> => {
+/** Validates the name, and returns the query that prepares the protocol. */
+function queryFor<Type extends 'prepare' | 'prepare-protocol'>(
+  type: Type,
+  name: string,
+  source: Source,
+): QueryOf<Type> {
+  try {
     validate(nameSchema, name, 'the name')
-    return context.query(validate(querySchema, { type: 'prepare', ...query }, 'the protocol') as PrepareQuery)
+    return validate(querySchema, { type, ...source }, 'the protocol') as QueryOf<Type>
+  } catch (error) {
+    return asTooLarge(error)
   }
-  return prepare().catch(asTooLarge)
 }
 
 async function update(context: RequestContext, session: string, query: Source, dryRun = false): Promise<SessionUpdate> {
-  const definition = await definitionFor(context, session, query)
+  // The update has a check of its own, which starts from the session's present marking.
+  const definition = await context.query(queryFor('prepare', session, { ...query, force: true })).catch(asTooLarge)
+  const change = { session, definition, force: query.force }
   // The protocol has been validated, so INVALID here means that it conflicts with the session's state.
   const asConflict = (error: unknown): never => rethrowAs(409, 'INVALID', error)
-  const result = await context.query({ type: 'session-update', session, definition }).catch(asConflict)
-  if (!dryRun) await context.call({ type: 'update-session', session, definition }).catch(asConflict)
+  const result = await context.query({ type: 'session-update', ...change }).catch(asConflict)
+  if (!dryRun) await context.call({ type: 'update-session', ...change }).catch(asConflict)
   return result
 }
 
-async function create(context: RequestContext, name: string, query: Source): Promise<{ name: string }> {
-  const definition = await definitionFor(context, name, query)
+async function create(context: RequestContext, name: string, query: Source): Promise<ResponseOf<'SessionCreated'>> {
+  const { definition, warnings } = await context.query(queryFor('prepare-protocol', name, query)).catch(asTooLarge)
   // The protocol has been validated, so INVALID here means that the name is taken, which is a conflict.
   await context.call({ type: 'create', session: name, definition }).catch((error) => rethrowAs(409, 'INVALID', error))
-  return { name }
+  return warnings.length > 0 ? { name, warnings } : { name }
 }
 
 export const SESSION_ROUTES = [
@@ -76,7 +86,7 @@ export const SESSION_ROUTES = [
       params: paramsSchema.optional(),
       force: z.boolean().optional().describe(FORCE),
     }),
-    answer: 'Created',
+    answer: 'SessionCreated',
     handle: ({ body: { name, protocol, ...options }, context }) =>
       create(context, name, { ...sourceOf(protocol), ...options }),
   }),
@@ -88,7 +98,7 @@ export const SESSION_ROUTES = [
     query: z.strictObject({ force: flag(FORCE) }),
     takes: 'application/yaml',
     body: z.string(),
-    answer: 'Created',
+    answer: 'SessionCreated',
     handle: ({ params, query, body, context }) =>
       create(context, params.session, { text: body, file: '<protocol>', force: query.force === 'true' }),
   }),
@@ -190,8 +200,8 @@ export const SESSION_ROUTES = [
     method: 'PATCH',
     path: '/v1/sessions/{session}',
     summary: 'Changes params of a running session. Null gives one its first value back.',
-    body: ({ params }) => z.strictObject({ params }),
-    request: ({ params: { session }, body }) => ({ session, ...body }),
+    body: ({ params }) => z.strictObject({ params, force: z.boolean().optional().describe(FORCE_SET) }),
+    request: ({ params: { session }, body: { params, force } }) => ({ session, params, ...(force && { force }) }),
   }),
   operationRoute('close-session', {
     name: 'closeSession',

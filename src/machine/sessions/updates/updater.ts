@@ -28,6 +28,8 @@ export interface ChannelUpdates {
   apply(session: Session): void
 }
 
+type Preview = Omit<SessionUpdate, 'warnings'>
+
 interface Components extends Pick<Core, 'counters' | 'settings' | 'memory' | 'work'> {
   sessionTable: SessionTable
   enrolment: Enrolment
@@ -63,12 +65,12 @@ export class SessionUpdater {
   }
 
   /** Tells what `update` would do, or throws its refusal. The state does not change. */
-  preview(name: string, definition: string): SessionUpdate {
+  preview(name: string, definition: string): Preview {
     const { version } = this.components.settings
     if (version < 2)
       throw new PetrelError('INVALID', describeMissingFeature({ feature: 'updating a session', version: 2 }, version))
     const session = this.find(name)
-    const answer = (outcome: SessionUpdate['outcome'], after: CompiledProtocol, marking: Marking): SessionUpdate => ({
+    const answer = (outcome: SessionUpdate['outcome'], after: CompiledProtocol, marking: Marking): Preview => ({
       name,
       outcome,
       changes: session ? differencesBetween(session.protocol.definition, after.definition) : [],

@@ -12,6 +12,7 @@ import type { LinearModel } from './linear-model.js'
 const SHARES = {
   survey: 0.1,
   proofs: 0.6,
+  firstCandidate: 0.2,
   shorterTrace: 0.05,
   walks: 0.7,
   bounds: 0.1,
@@ -84,8 +85,12 @@ export class Analysis {
 
   private decide(claim: Claim): void {
     const isBroken = (): boolean => this.finder.paths.has(claim.name)
+    // A protocol's guards often need induction, so the walks towards its first candidate must leave work for that.
+    const shares = this.linear.model.source === 'protocol' ? [SHARES.firstCandidate] : []
     const outcome = this.work.withShare(isBroken() ? SHARES.shorterTrace : 1, () =>
-      prove(this.prover, claim, (candidate) => this.finder.follow(candidate, isBroken)),
+      prove(this.prover, claim, (candidate) =>
+        this.work.withShare(shares.pop() ?? 1, () => this.finder.follow(candidate, isBroken)),
+      ),
     )
     if (outcome === 'unreachable') this.proved.push(claim.name)
   }

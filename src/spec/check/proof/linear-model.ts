@@ -30,14 +30,14 @@ export function linearModelOfNet(net: PlainNet): LinearModel {
   return linearModel(netModel(net), () => exactly(or(finals)))
 }
 
-/** The `freeParams` become variables, and all other params keep their values. */
+/** The `freeParams` become variables, and all other params keep their values. `model` must count exactly. */
 export function linearModelOfProtocol(
   protocol: CompiledProtocol,
   world: World,
   freeParams: string[] = [],
+  model = exactProtocolModel(protocol, world),
 ): LinearModel {
   const { definition, declaredPlaces, actions, roles, groups } = protocol
-  const model = exactProtocolModel(protocol, world)
   const free = new Map(freeParams.map((name, at) => [name, variable(model.net.places.length + at)]))
   const resolve: Resolver = (table, name) => {
     if (table === 'params') {
