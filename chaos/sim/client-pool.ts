@@ -39,7 +39,7 @@ export class ClientPool {
   readonly servedSince = new Map<WorkloadName, number>()
   served = 0
   private readonly workloads: Map<string, Workload>
-  private readonly grants: GrantChecks
+  readonly grants: GrantChecks
   private readonly created = new Set<string>()
   /** The sessions that have changed since the machine last had no deferred work. */
   private readonly unsettled = new Set<string>()

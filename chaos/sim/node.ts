@@ -7,6 +7,8 @@ import type { DiskWrite, StoredState } from '../../src/replica/interfaces.js'
 import { Replica, type ReplicaSettings } from '../../src/replica/replica.js'
 import type { Evidence } from '../../src/replica/rollback/evidence.js'
 import { ClientService } from '../../src/service/client-service.js'
+import { saveHistoryFirst } from '../../src/service/history/checkpoint-gate.js'
+import { DEFAULT_HISTORY, HistoryStore } from '../../src/service/history/store.js'
 import { ScheduleTicker } from '../../src/service/schedules/ticker.js'
 import { WallClockReporter } from '../../src/service/wall-clock-reporter.js'
 import type { DefinitionCompiler } from '../../src/service/definitions.js'
@@ -19,6 +21,7 @@ import type { Prng } from '../random.js'
 import { SimDisk } from './disk.js'
 import { SimProcess, type EventLoop } from './event-loop.js'
 import type { Fate } from './fate.js'
+import { SimHistoryFolder } from './history-files.js'
 import type { SimNetwork } from './network.js'
 import { SimIoError } from './storage-backend.js'
 import { Violation } from './violation.js'
@@ -68,6 +71,9 @@ interface NodeIncarnation {
  */
 const STRAY_LIMIT = 9973
 
+/** The history is small, so that a run fills several segments. */
+const SMALL_HISTORY = { ...DEFAULT_HISTORY, maxBytes: 2 * 1024 * 1024 }
+
 const checker = new DefinitionChecker()
 
 const compiler: DefinitionCompiler = {
@@ -80,6 +86,7 @@ const compiler: DefinitionCompiler = {
 /** A simulated node, which runs the real replica, gateway and storage code on a simulated clock, disk and network. */
 export class SimNode {
   readonly disk: SimDisk
+  readonly historyFolder = new SimHistoryFolder()
   readonly endpoint: string
   /** Every message that the node has logged, across all its restarts. */
   readonly log: string[] = []
@@ -234,7 +241,21 @@ export class SimNode {
     const logger = { info: record, warn: record }
     const onFailure = (error: unknown): void => this.onFailure(error)
     const onRemoved = (): void => this.end('removed')
-    const parts = { clock: process, random: prng.next, disk, evidence, network, logger }
+    const historyStore = await HistoryStore.open({
+      files: this.historyFolder.openIn(process),
+      settings: SMALL_HISTORY,
+      clock: process,
+      wallClock: () => this.context.wallClock?.(id) ?? eventLoop.now,
+      logger,
+    })
+    const parts = {
+      clock: process,
+      random: prng.next,
+      disk: saveHistoryFirst(disk, historyStore),
+      evidence,
+      network,
+      logger,
+    }
     const machine = new Machine()
     machine.store.load(stored.records)
     const replica: NodeReplica = new Replica({
@@ -259,6 +280,7 @@ export class SimNode {
       logger,
       clock: process,
       wallClock,
+      historyStore,
     })
     new WallClockReporter(replica, process, wallClock ?? (() => this.context.eventLoop.now))
     new ScheduleTicker(replica, process, wallClock ?? (() => this.context.eventLoop.now))

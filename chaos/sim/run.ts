@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { MIB } from '../../src/api/memory.js'
 import { messageOf } from '../../src/base/assert.js'
 import { describe } from './checks/membership.js'
+import { HistoryChecks } from './checks/history.js'
 import { probeReads } from './checks/reads.js'
 import { ClientPool } from './client-pool.js'
 import { SimCluster } from './cluster.js'
@@ -80,6 +81,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     trace.add(`${name} ${message}`)
   })
   probeReads(cluster)
+  const historyChecks = new HistoryChecks(cluster)
   const clientPool = new ClientPool(cluster, plan, trace)
   const operator = new SimOperator(cluster, plan.names, (event) => trace.add(event))
   const nemesis = new Nemesis(cluster, clientPool, operator, plan, trace)
@@ -105,6 +107,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
       changes.pending === undefined ? [] : [`the call to ${changes.pending}`],
     )
     await requireCleanEnd(cluster, clientPool, plan)
+    await historyChecks.checkEnd(clientPool.grants.fences)
     // Node.js reports unhandled rejections only on a turn of its real event loop.
     await nextTurn()
     await cluster.run(0)

@@ -57,6 +57,8 @@ export interface ClusterNotice {
   frameBytes: number
   /** Set if `open` may have a `name`. A node of the first release closes the connection at a field that it does not know. */
   takesNames?: true
+  /** The cluster version when the notice was sent. A node of the first release leaves it out. */
+  clusterVersion?: number
   /** A node with many clients sets this to the time over which they should spread their dials if they all reconnect. */
   spreadMs?: number
 }

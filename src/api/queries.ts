@@ -3,6 +3,7 @@ import { z } from 'zod'
 import { memberChangeSchema, permitsChange } from './admin.js'
 import { answerOf, type AnswersOf, defineQuery, type QueryRules, unionOf } from './define.js'
 import type { EncodedLeader } from './elections.js'
+import { historyQuery } from './history.js'
 import { type Limits, LIMITS } from './limits.js'
 import { listQueries, pageQuery } from './lists.js'
 import { counter } from './messaging.js'
@@ -40,6 +41,7 @@ const QUERIES = [
   ...listQueries,
   pageQuery,
   usageQuery,
+  historyQuery,
   // Validates a protocol and returns the definition that `create` takes. Errors name `file`, if given, and a line.
   defineQuery({
     type: 'prepare',

@@ -96,6 +96,11 @@ const COMMANDS: CommandEntry[] = [
     load: async () => (await import('./commands/session/session.js')).defineSession,
   },
   {
+    usage: 'history [session]',
+    description: 'show who held what and when, and what operators have done',
+    load: async () => (await import('./commands/history.js')).defineHistory,
+  },
+  {
     usage: 'rate',
     description: 'pause or resume a rate',
     load: async () => (await import('./commands/rate.js')).defineRate,

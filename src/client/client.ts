@@ -3,6 +3,7 @@ import { validateOperation } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
 import type { GroupFile } from '../api/groups.js'
 import type { ParamChanges, Params, Protocol } from '../api/protocol.js'
+import type { HistoryPage } from '../api/history.js'
 import type { QuotaView } from '../api/quotas.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedMessage } from '../api/views/messaging.js'
 import type { ScheduleSummary, ScheduleView } from '../api/views/schedules.js'
@@ -28,6 +29,7 @@ import {
   type SessionLimits,
 } from './pages.js'
 import type { Platform } from './platform.js'
+import { type HistoryOptions, readHistory } from './history.js'
 import { type QuotaOptions, setQuotaOperation } from './quotas.js'
 import type { Grant } from './sessions/grant.js'
 import { Holdable } from './sessions/holdable.js'
@@ -347,6 +349,14 @@ export class Client implements AsyncDisposable {
   /** Removes the quota that has exactly this pattern. The call fails with `NOT_FOUND` if there is none. */
   async unsetQuota(pattern: string): Promise<void> {
     await this.#context.operate(validateOperation({ type: 'unset-quota', pattern }, 'unsetQuota'))
+  }
+
+  /**
+   * Returns what has happened, newest first: grants with their waits and outcomes, lost leases, and administrative acts.
+   * `gaps` lists the periods for which records may be missing.
+   */
+  history(options: HistoryOptions = {}): Promise<HistoryPage> {
+    return readHistory(this.#context, options)
   }
 
   /** Lists the quotas in order of pattern. */

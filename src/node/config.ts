@@ -4,10 +4,11 @@ import { z } from 'zod'
 import { parseAddress } from '../api/address.js'
 import { addressSchema, nodeNameSchema } from '../api/admin.js'
 import { durationSchema } from '../api/protocol.js'
-import { toMilliseconds } from '../base/duration.js'
+import { lacksUnit, toMilliseconds, toWaitMs } from '../base/duration.js'
 import { readTextFile } from '../base/text-file.js'
 import { DEFAULT_SETTINGS, type ReplicaSettings } from '../replica/replica.js'
 import type { Addresses } from '../service/cluster-view.js'
+import { DEFAULT_HISTORY, type HistorySettings } from '../service/history/store.js'
 import { compileRanges } from '../spec/address-ranges.js'
 import { type Path, DefinitionError } from '../spec/definition-error.js'
 import { parseShape } from '../spec/parse-shape.js'
@@ -27,6 +28,27 @@ const tlsFiles = z.strictObject({
   cert: path.describe('The certificate and its chain, as PEM. It is read again when it changes.'),
   key: path.describe('Its private key, as PEM.'),
   ca: path.optional().describe("The authority that the watchdog trusts. The default is the system's."),
+})
+
+const MIB = 1024 * 1024
+const MIN_HISTORY_AGE_MS = 60_000
+
+const history = z.strictObject({
+  enabled: z.boolean().default(true).describe('Whether this node records history.'),
+  maxAge: z
+    .string('expected a number with a unit, such as 12h or 90d')
+    .refine(
+      (age) => !lacksUnit(age) && (toWaitMs(age) ?? 0) >= MIN_HISTORY_AGE_MS,
+      'expected 1m to 3653d, such as 12h or 90d',
+    )
+    .optional()
+    .describe('How long records are kept. The default is 30d.'),
+  maxSizeMiB: z
+    .int()
+    .min(1)
+    .max(16_384)
+    .default(DEFAULT_HISTORY.maxBytes / MIB)
+    .describe('How much of the disk the history may take.'),
 })
 
 const isOrigin = (text: string): boolean => URL.canParse(text) && new URL(text).origin === text
@@ -59,6 +81,7 @@ export const configSchema = z.strictObject({
     .min(1)
     .default(DEFAULT_SETTINGS.checkpointEntries)
     .describe('How many log entries are applied between checkpoints.'),
+  history: history.prefault({}).describe("The bounds of this node's history."),
   logLevel: z
     .enum(['debug', 'info', 'warn', 'error', 'silent'])
     .default('info')
@@ -86,6 +109,8 @@ export interface NodeConfig {
   hosts: string[]
   origins: string[]
   settings: ReplicaSettings
+  /** This is undefined if the node records no history. */
+  history: HistorySettings | undefined
   logLevel: string
 }
 
@@ -97,7 +122,10 @@ export function isLoopback(address: string): boolean {
 }
 
 function keysAt([section]: Path): string[] {
-  return Object.keys((section === undefined ? configSchema : section === 'tls' ? tlsFiles : addresses).shape)
+  return Object.keys(
+    (section === undefined ? configSchema : section === 'tls' ? tlsFiles : section === 'history' ? history : addresses)
+      .shape,
+  )
 }
 
 export async function loadConfig(file: string, flags: { insecure?: boolean } = {}): Promise<NodeConfig> {
@@ -140,6 +168,12 @@ export async function loadConfig(file: string, flags: { insecure?: boolean } = {
       hosts,
       origins,
       settings: { ...DEFAULT_SETTINGS, electionTimeoutMs, checkpointEntries },
+      history: config.history.enabled
+        ? {
+            maxAgeMs: toWaitMs(config.history.maxAge) ?? DEFAULT_HISTORY.maxAgeMs,
+            maxBytes: config.history.maxSizeMiB * MIB,
+          }
+        : undefined,
       logLevel,
     }
   })

@@ -18,11 +18,14 @@ import { Evidence } from '../replica/rollback/evidence.js'
 import { CLIENT_SHARE_OF_HEAP } from '../service/client-memory.js'
 import { ClientService } from '../service/client-service.js'
 import { HeapReporter } from '../service/heap-reporter.js'
+import { saveHistoryFirst } from '../service/history/checkpoint-gate.js'
+import { HistoryStore } from '../service/history/store.js'
 import { WallClockReporter } from '../service/wall-clock-reporter.js'
 import { ScheduleTicker } from '../service/schedules/ticker.js'
 import { MACHINE_TYPE, type NodeReplica } from '../service/state-machine.js'
 import { openDataFolder, openEvidenceFile } from '../storage/data-folder.js'
 import { folderStatusOf, isCorruption, writeMarker, rootCauseOf } from '../storage/folder-status.js'
+import { HistoryFolder } from '../storage/history-folder.js'
 import { scrub, watchFiles } from '../storage/scrubber.js'
 import { PeerNetwork } from '../transport/peer-network.js'
 import { AcceptPriority } from './accept-priority.js'
@@ -132,10 +135,17 @@ async function start(run: NodeRun): Promise<NodeReplica> {
     addressOf: (member) => parseAddress(members.get(member.name)?.peer ?? member.peer),
   })
   cleanUps.push(() => network.stop())
+  const historyStore = await openHistory(run)
   const counters = new NodeCounters()
   const heapBytes = heapLimitBytes()
   const acceptPriority = new AcceptPriority()
-  const parts = { clock: acceptPriority.clock, random: Math.random, disk: counters.timed(disk), network, logger }
+  const parts = {
+    clock: acceptPriority.clock,
+    random: Math.random,
+    disk: saveHistoryFirst(counters.timed(disk), historyStore),
+    network,
+    logger,
+  }
   const replica: NodeReplica = new Replica({
     id,
     stored,
@@ -170,6 +180,7 @@ async function start(run: NodeRun): Promise<NodeReplica> {
     replica,
     compiler,
     wallClock: Date.now,
+    historyStore,
     recoveries: () => readRunFile(folder, 'recoveries'),
     relay: network.relay,
     logger,
@@ -208,6 +219,20 @@ async function start(run: NodeRun): Promise<NodeReplica> {
   logger.info({ ...own, memberId: id, ...found }, 'serving')
   logWaitingUpgrade(replica, logger)
   return replica
+}
+
+async function openHistory({ config, logger, cleanUps }: NodeRun): Promise<HistoryStore | undefined> {
+  if (!config.history) return undefined
+  const files = new HistoryFolder(config.dataFolder)
+  const store = await HistoryStore.open({
+    files,
+    settings: config.history,
+    clock: systemClock,
+    wallClock: Date.now,
+    logger,
+  })
+  cleanUps.push(() => store?.close())
+  return store
 }
 
 /**

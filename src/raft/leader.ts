@@ -79,7 +79,7 @@ export class LeaderState {
    * Appends a new membership. A change of voters goes through joint consensus (Raft paper §6), which `advanceCommit`
    * completes. A voter that is dropped stays on as a learner, until a later change removes it.
    */
-  changeMembership(members: Member[], voters: MemberId[]): MembershipChangeResult {
+  changeMembership(members: Member[], voters: MemberId[], data = ''): MembershipChangeResult {
     const current = this.node.log.membership
     if (this.changePending) return 'change-pending'
     const listed = (id: MemberId): boolean => members.some((member) => member.id === id)
@@ -89,7 +89,7 @@ export class LeaderState {
     const sameVoters = voters.length === current.voters.length && voters.every((id) => current.voters.includes(id))
     const outgoing = sameVoters ? [] : current.voters
     const lastId = Math.max(current.lastId, ...members.map(({ id }) => id))
-    this.append('', { members, voters, outgoing, revision: current.revision + 1, lastId })
+    this.append(data, { members, voters, outgoing, revision: current.revision + 1, lastId })
     return 'accepted'
   }
 

@@ -114,8 +114,8 @@ export class Raft {
     return this.leaderState?.propose(data) ?? 'not-leader'
   }
 
-  changeMembership(members: types.Member[], voters: MemberId[]): MembershipChangeResult {
-    return this.leaderState?.changeMembership(members, voters) ?? 'not-leader'
+  changeMembership(members: types.Member[], voters: MemberId[], data = ''): MembershipChangeResult {
+    return this.leaderState?.changeMembership(members, voters, data) ?? 'not-leader'
   }
 
   transferLeadership(to?: MemberId): boolean {

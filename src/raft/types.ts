@@ -43,7 +43,7 @@ export interface LogId {
 }
 
 export interface Entry extends LogId {
-  /** The encoded commands. The text is empty in a no-op, a tick and a membership entry. */
+  /** The encoded commands. The text is empty in a no-op, a tick and most membership entries. */
   data: string
   membership?: Membership
 }

@@ -124,9 +124,15 @@ export interface StateHashReport {
   hash: string
 }
 
+/** A text from one node's client service to another's. The first release does not know this message. */
+export interface Note {
+  type: 'note'
+  text: string
+}
+
 /** Any message between replicas. `mark` is the sender's write mark, which the first release neither sends nor reads. */
 export type PeerMessage = (
-  Message | SnapshotChunk | SnapshotAck | Forward | MembershipRequest | MembershipRefusal | StateHashReport
+  Message | SnapshotChunk | SnapshotAck | Forward | MembershipRequest | MembershipRefusal | StateHashReport | Note
 ) & {
   mark?: WriteMark
 }

@@ -104,6 +104,8 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
   listener: ReplicaListener<Event> | undefined
   /** The leader calls this before it appends an entry of commands or a tick, and puts the result first in that entry. */
   firstCommand: (() => Command | undefined) | undefined
+  /** Receives what another node has passed to `sendNote`. It must not throw. */
+  onNote: ((from: MemberId, text: string) => void) | undefined
   /** The options leave out the initial state, so that its memory can be freed after a snapshot or a checkpoint. */
   private readonly options: Omit<ReplicaOptions<Machine, Command>, 'stored' | 'machine'>
   private caughtUpAt = -Infinity
@@ -159,6 +161,10 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
       refuse: sendOrTake,
       applied: () => this.applied,
       scopeOf: (token) => machineType.scopeOf(this.machine, token),
+      entryDataFor: (change, token) => {
+        const command = machineType.commandFor(this.machine, change, this.raft.log.membership.members, token)
+        return command === undefined ? '' : JSON.stringify([command])
+      },
     })
     const hash = (): string => this.machine.store.hash()
     this.consistency = new ConsistencyChecker(this.raft, {
@@ -215,6 +221,11 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
   /** Proposes a command, through the leader if need be. The command may be lost, so its sender must repeat it. */
   submit(command: Command): void {
     this.handle(() => this.proposer.add(JSON.stringify(command)))
+  }
+
+  /** Sends a text to another member, outside the log. The text may be lost. */
+  sendNote(to: MemberId, text: string): void {
+    this.handle(() => this.enqueue(to, { type: 'note', text }))
   }
 
   /** Throws unless every member is known to run the cluster version `version`. */
@@ -308,6 +319,8 @@ export class Replica<Machine extends StateMachine<Command, Event>, Command, Even
         return this.membershipController.receive(from, message)
       case 'petition-refusal':
         return this.membershipRequests.onRefusal(message)
+      case 'note':
+        return this.onNote?.(from, message.text)
       case 'digest':
         return this.consistency.onHashReport(from, message)
       default:

@@ -1,6 +1,7 @@
 // What a replica needs from the state machine that it replicates. Commands and events are opaque to the replica: it
 // batches commands into entries as JSON, hands them back to the machine in log order, and passes the events on.
-import type { Scope } from '../api/admin.js'
+import type { MemberChange, Scope } from '../api/admin.js'
+import type { Member } from '../raft/types.js'
 import type { RecordChange, StateRecord } from './interfaces.js'
 
 /** The machine's state as records, which is the form in which checkpoints and snapshots hold it. */
@@ -52,4 +53,6 @@ export interface StateMachineType<Machine, Command> {
   countWork(commands: Command[]): number
   /** Returns the scope of a token that has not been revoked, so that the leader can authorize a membership change. */
   scopeOf(machine: Machine, token: string): Scope | undefined
+  /** Returns a command that tells the machine who has asked for a change of members, if the machine takes one. */
+  commandFor(machine: Machine, change: MemberChange, members: Member[], token: string | undefined): Command | undefined
 }

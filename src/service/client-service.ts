@@ -11,6 +11,8 @@ import { type Addresses, ClusterView } from './cluster-view.js'
 import { Commands } from './commands.js'
 import { type DefinitionCompiler, Definitions } from './definitions.js'
 import type { ClusterChange, Frontend } from './frontend.js'
+import { History } from './history/history.js'
+import type { HistoryStore } from './history/store.js'
 import { BestEffortRouter } from './messaging/best-effort-router.js'
 import { QueryHandler } from './query-handler.js'
 import { ScheduleQueries } from './schedules/schedule-queries.js'
@@ -34,6 +36,8 @@ export interface ClientServiceOptions {
   tokensRequired?: boolean
   /** Returns milliseconds since 1970, for the histories of runs. Without it, histories are dated by log time. */
   wallClock?: () => number
+  /** Where this node records its history. A node without one can answer only with what other members have. */
+  historyStore?: HistoryStore
   recoveries?: () => Recoveries | undefined
 }
 
@@ -53,6 +57,7 @@ export class ClientService {
   readonly subscriptions: Subscriptions
   readonly bestEffortRouter: BestEffortRouter
   readonly memory: ClientMemory
+  readonly history: History
   private readonly frontends: Frontend[] = []
   /** The count of revocations and the limits at the time when the front ends were last told of a change. */
   private announced: { revocations: number; limits: Limits }
@@ -69,8 +74,17 @@ export class ClientService {
       catchUp: () => this.confirmVersion(),
     })
     this.changeChecks = new ChangeChecks(replica, options.compiler)
-    const schedules = new ScheduleQueries(replica, clock, options.wallClock ?? (() => replica.machine.time ?? 0))
-    this.queryHandler = new QueryHandler(replica, this.view, this.definitions, this.changeChecks, schedules)
+    const wallClock = options.wallClock ?? (() => replica.machine.time ?? 0)
+    const schedules = new ScheduleQueries(replica, clock, wallClock)
+    this.history = new History(replica, options.historyStore, clock, wallClock)
+    this.queryHandler = new QueryHandler(
+      replica,
+      this.view,
+      this.definitions,
+      this.changeChecks,
+      schedules,
+      this.history,
+    )
     this.subscriptions = new Subscriptions(replica, this.memory, logger, (error) => {
       for (const frontend of this.frontends) frontend.onSubscriptionsLost?.(error)
     })
@@ -106,6 +120,7 @@ export class ClientService {
   }
 
   private onApplied(events: ClientEvent[]): void {
+    this.history.onApplied()
     this.subscriptions.publishBeforeReplies()
     for (const { client, event } of events) for (const frontend of this.frontends) frontend.onEvent(client, event)
     this.subscriptions.publishAfterReplies()

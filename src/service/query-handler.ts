@@ -6,10 +6,11 @@ import { type Caller, isRevoked } from './authenticator.js'
 import type { ChangeChecks } from './change-checks.js'
 import type { ClusterView } from './cluster-view.js'
 import type { Definitions } from './definitions.js'
+import type { History } from './history/history.js'
 import { Reader, type Recipient } from './reading/reader.js'
 import type { ScheduleQueries } from './schedules/schedule-queries.js'
 import { newSecret } from './secrets.js'
-import type { NodeReplica } from './state-machine.js'
+import { MACHINE_TYPE, type NodeReplica } from './state-machine.js'
 
 export type Answer = QueryResults[keyof QueryResults]
 
@@ -56,6 +57,7 @@ export class QueryHandler {
     prepare: (query, { respond }) => respondLater(respond, this.definitions.prepare(query)),
     'prepare-protocol': (query, { respond }) => respondLater(respond, this.definitions.prepareProtocol(query)),
     'session-update': (query, { respond }) => respondLater(respond, this.changeChecks.preview(query)),
+    history: (query, { caller, respond }) => respondLater(respond, this.history.read(query, caller.scope)),
     members: (_, { respond }) => respond(() => this.view.committed()),
     'change-members': ({ change }, asker) => this.changeMembers(change, asker),
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),
@@ -95,6 +97,7 @@ export class QueryHandler {
     private readonly definitions: Definitions,
     private readonly changeChecks: ChangeChecks,
     private readonly schedules: ScheduleQueries,
+    private readonly history: History,
   ) {
     this.reader = new Reader(replica)
   }
@@ -128,9 +131,17 @@ export class QueryHandler {
 
   private changeMembers(change: MemberChange, { caller, respond }: Asker<QueryResults['change-members']>): void {
     const answer = (error?: PetrelError): void => {
+      if (!error && change.type === 'transfer') this.recordTransfer(change, caller)
       const admission = JSON.stringify(this.replica.raft.log.committedMembership)
       respond(error ? failWith(error) : () => ({ ...this.view.committed(), admission }))
     }
     this.replica.changeMembers(change, answer, caller.token)
+  }
+
+  /** A transfer of leadership has no log entry of its own, so the node that was asked proposes its record afterwards. */
+  private recordTransfer(change: MemberChange, { token }: Caller): void {
+    const { machine, raft } = this.replica
+    const command = MACHINE_TYPE.commandFor(machine, change, raft.log.membership.members, token)
+    if (command) this.replica.submit(command)
   }
 }

@@ -31,4 +31,12 @@ export const MACHINE_TYPE: StateMachineType<Machine, Command> = {
     return work
   },
   scopeOf: (machine, token) => machine.tokens.get(token)?.scope,
+  commandFor(machine, change, members, token) {
+    if (machine.settings.version < 2) return undefined
+    const command = { type: 'record-member-change', version: 2, client: '', token, change: change.type } as const
+    if (change.type === 'add')
+      return { ...command, member: change.member.name, replaces: change.replaces === undefined ? undefined : true }
+    const id = change.type === 'remove' ? change.member : change.to
+    return { ...command, member: members.find((member) => member.id === id)?.name }
+  },
 }

@@ -71,6 +71,7 @@ const SHAPES: { [Type in PeerMessage['type']]: Shape<Named<Type>> } = {
     error: z.object({ code: text, message: text }) as z.ZodType<Named<'petition-refusal'>['error']>,
   },
   digest: { index: count, hash: text },
+  note: { text },
 }
 
 const schemas = new Map<unknown, z.ZodType>(

@@ -123,6 +123,7 @@ export const QUERIES = [
   { type: 'leader', election: 'e' },
   { type: 'quotas' },
   { type: 'usage', search: 'a', order: 'hold', limit: 5 },
+  { type: 'history', session, client: 'c', label: 'l', recordType: 'granted', since: 1, before: '9-0', limit: 5 },
   { type: 'session', name: session },
   { type: 'channels', session },
   { type: 'group', name: group },

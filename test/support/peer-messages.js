@@ -40,6 +40,7 @@ export const PEER_MESSAGES = [
   petition({ type: 'transfer', from: 8, to: 9 }),
   { type: 'petition-refusal', id: 'p', error: { code: 'FORBIDDEN', message: 'no' } },
   { type: 'digest', index: 7, hash: 'h' },
+  { type: 'note', text: '{}' },
 ]
 
 const [APPEND, ...OTHERS] = PEER_MESSAGES

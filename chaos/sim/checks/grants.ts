@@ -23,7 +23,8 @@ interface ClientGrantView {
 export class GrantChecks {
   /** The highest fence that any client has been given. */
   highestFence = 0
-  private readonly fences = new Set<number>()
+  /** Every fence that a client has been given. */
+  readonly fences = new Set<number>()
   private readonly clientViews = new Map<string, Set<ClientGrantView>>()
   private readonly held = new Map<string, SessionView['holders']>()
   private highestHeld = 0

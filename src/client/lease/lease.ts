@@ -111,6 +111,11 @@ export class Lease {
     return this.deadline.at - this.options.realClock.now() < this.timing.lastsMs - this.timing.renewMs
   }
 
+  /** The cluster version that the connected node has announced. The true version may be higher. */
+  get clusterVersion(): number {
+    return this.options.connection.node?.notice?.clusterVersion ?? 1
+  }
+
   /** Whether the cluster is answering, so that an unanswered call is merely queued behind this client's other calls. */
   get backlogged(): boolean {
     return this.pipeline.moving && this.options.connection.usable && this.lifetime.reason === undefined

@@ -210,7 +210,10 @@ class PendingRequest implements Wait, CallHandler {
     if (this.cancelling) return
     this.cancelling = true
     const handler = { replied: (reply: Reply) => this.onCancelled(reply), failed: () => this.onCancelUnanswered() }
-    this.plan.lease.submit({ type: 'cancel', request: this.call.seq }, handler)
+    const { lease } = this.plan
+    // History and metrics count timeouts apart from other withdrawals, but cluster version 1 refuses the field.
+    const timedOut = this.withdrawal?.timedOut && lease.clusterVersion >= 2
+    lease.submit({ type: 'cancel', request: this.call.seq, ...(timedOut && { timedOut }) }, handler)
   }
 
   private onCancelled(reply: Reply): void {

@@ -7,6 +7,7 @@ import { type Limits, TUNABLE_LIMITS } from '../../api/limits.js'
 import { quotaViewSchema } from '../../api/quotas.js'
 import * as cluster from '../../api/views/cluster.js'
 import { boolean, integer, text } from '../../api/views/fields.js'
+import { historyPageSchema } from '../../api/views/history.js'
 import * as messaging from '../../api/views/messaging.js'
 import * as schedules from '../../api/views/schedules.js'
 import { migratedRunsSchema, migrationSchema } from '../../api/views/migrations.js'
@@ -138,6 +139,7 @@ const SESSION_RESPONSES = {
   FairKeys: fairKeys,
   LimitUsage: z.array(limitUsageSchema),
   Quotas: z.array(quotaViewSchema),
+  HistoryPage: historyPageSchema,
   Waits: z.array(sessions.waitViewSchema.extend({ place })),
 }
 

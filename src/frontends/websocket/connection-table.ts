@@ -68,6 +68,7 @@ export class ConnectionTable {
 
   private sendNotice(connection: Connection): void {
     connection.noticeDue = undefined
-    connection.send({ ...this.service.view.notice(), takesNames: true, spreadMs: this.spreadMs })
+    const clusterVersion = this.service.replica.machine.settings.version
+    connection.send({ ...this.service.view.notice(), takesNames: true, clusterVersion, spreadMs: this.spreadMs })
   }
 }

@@ -27,6 +27,8 @@ export interface MembershipControllerHost {
   applied(): number
   /** Returns the token's scope as of the last applied entry, or undefined if the token has been revoked. */
   scopeOf(token: string): Scope | undefined
+  /** Returns the commands that go into the same entry as a requested change, so that history records the request. */
+  entryDataFor(change: MemberChange, token: string | undefined): string
 }
 
 interface PendingChange {
@@ -143,12 +145,14 @@ export class MembershipController {
       const leaver = memberWith(membership, change.member)
       if (!this.wouldKeepQuorum(leaderState, request, next)) return
       if (!this.authorise(request)) return
-      return leaver.id === this.raft.id ? this.transferLeadership(request) : this.change(next, leaver, 'retiring')
+      return leaver.id === this.raft.id
+        ? this.transferLeadership(request)
+        : this.change(next, leaver, 'retiring', request)
     }
     const { member, replaces } = change
     const next = addLearner(membership, change, this.host.introduce(member))
     if (replaces !== undefined && !this.wouldKeepQuorum(leaderState, request, next, replaces)) return
-    if (this.authorise(request)) this.change(next, member, replaces === undefined ? 'adding' : 'replacing')
+    if (this.authorise(request)) this.change(next, member, replaces === undefined ? 'adding' : 'replacing', request)
   }
 
   /**
@@ -211,8 +215,9 @@ export class MembershipController {
     )
   }
 
-  private change({ members, voters }: MemberConfig, { id, name }: Member, step: string): void {
-    if (this.raft.changeMembership(members, voters) !== 'accepted') return
+  private change({ members, voters }: MemberConfig, { id, name }: Member, step: string, asked?: PendingChange): void {
+    const data = asked ? this.host.entryDataFor(asked.change, asked.token) : ''
+    if (this.raft.changeMembership(members, voters, data) !== 'accepted') return
     for (const request of this.pending.values()) request.livenessCheck = undefined
     this.host.logger.info({ member: name, memberId: id }, `${step} a member`)
   }

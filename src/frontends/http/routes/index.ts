@@ -5,6 +5,7 @@ import { CHANNEL_ROUTES } from './channels.js'
 import { DASHBOARD_ROUTES } from './dashboard.js'
 import { ELECTION_ROUTES } from './elections.js'
 import { GROUP_ROUTES } from './groups.js'
+import { HISTORY_ROUTES } from './history.js'
 import { INSTANCE_ROUTES } from './instances.js'
 import { LEASE_ROUTES } from './leases.js'
 import { NODE_ROUTES } from './node.js'
@@ -28,6 +29,7 @@ export const ROUTES: Route[] = withHeaderForms([
   ...ELECTION_ROUTES,
   ...SESSION_ROUTES,
   ...QUOTA_ROUTES,
+  ...HISTORY_ROUTES,
   ...CHANNEL_ROUTES,
   ...GROUP_ROUTES,
   ...INSTANCE_ROUTES,

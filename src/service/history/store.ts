@@ -1,0 +1,227 @@
+import { needsAdmin } from '../../api/admin-acts.js'
+import { type Activity, type GapReason, RECORD_KINDS, type RecordKind } from '../../api/history.js'
+import type { Cancel, Clock } from '../../base/clock.js'
+import type { Logger } from '../../replica/interfaces.js'
+import type { HistoryFiles } from './files.js'
+import { buildKeyFile } from './key-file.js'
+import { keyFileOf, type Manifest, MANIFEST_FILES, readManifest, type Segment, writeManifest } from './manifest.js'
+import { RecordLog } from './record-log.js'
+
+const MIB = 1024 * 1024
+
+export interface HistorySettings {
+  maxAgeMs: number
+  maxBytes: number
+}
+
+export const DEFAULT_HISTORY: HistorySettings = { maxAgeMs: 30 * 86_400_000, maxBytes: 512 * MIB }
+
+const SHARE_OF_SIZE: Record<RecordKind, number> = { grants: 0.8, changes: 0.1, admin: 0.1 }
+const BLOCK_BYTES = 64 * 1024
+const SEGMENT = { perHistory: 256, maxBytes: 4 * MIB, shareOfAge: 1 / 30 }
+/** Records are written after this long, or once so many bytes wait. Until then, the log can bring them back. */
+const FLUSH = { everyMs: 2000, bytes: MIB }
+/** The history gives up its oldest grants rather than leave the rest of the data folder less room than this. */
+const MIN_FREE_BYTES = 256 * MIB
+
+export interface HistoryStoreOptions {
+  files: HistoryFiles
+  settings: HistorySettings
+  clock: Clock
+  wallClock: () => number
+  logger: Logger
+}
+
+/**
+ * Keeps one node's history in files of its own. Records are derived from the log, so the store takes each log entry
+ * once, and ignores the entries that a restart applies again. No failure here reaches the rest of the node: records
+ * wait in a bounded buffer for the disk, and what is lost all the same becomes a gap.
+ */
+export class HistoryStore {
+  readonly logs: Record<RecordKind, RecordLog>
+  /** The index of the last log entry that the store has taken. */
+  lastIndex: number
+  /** The entries up to this index are on the disk. */
+  savedIndex: number
+  private latestDate: number
+  private revision: number
+  private ordinal = 0
+  /** Whether there are records, gaps or trimmed segments that the manifest on the disk lacks. */
+  private hasNews = false
+  private isFailing = false
+  private hasRemovedStrays = false
+  private isStopped = false
+  private readonly obsolete: Segment[] = []
+  /** The end of the queue of disk work, which runs one step at a time and never rejects. */
+  private work: Promise<void> = Promise.resolve()
+  private queuedFlush: Promise<void> | undefined
+  private cancelTimer: Cancel | undefined
+
+  private constructor(
+    readonly options: HistoryStoreOptions,
+    manifest: Manifest | undefined,
+    /** Whether a manifest was found damaged at the start. */
+    readonly wasDamaged: boolean,
+  ) {
+    const logOf = (kind: RecordKind): RecordLog =>
+      new RecordLog(kind, manifest?.kinds[kind].segments, manifest?.kinds[kind].gaps)
+    this.logs = { grants: logOf('grants'), changes: logOf('changes'), admin: logOf('admin') }
+    this.lastIndex = this.savedIndex = manifest?.through ?? 0
+    this.latestDate = manifest?.latestDate ?? 0
+    this.revision = manifest?.revision ?? 0
+    this.setTimer()
+  }
+
+  /** Returns undefined, after a warning, if the files cannot be read. The node then runs without a history of its own. */
+  static async open(options: HistoryStoreOptions): Promise<HistoryStore | undefined> {
+    try {
+      const { manifest, isDamaged } = await readManifest(options.files)
+      return new HistoryStore(options, manifest, isDamaged)
+    } catch (error) {
+      options.logger.warn({ err: error }, 'cannot open the history, so this node records none until it restarts')
+      return undefined
+    }
+  }
+
+  /** Adds a record of the entry at `index`, which is being applied. */
+  add(record: Activity, index: number, at: number): void {
+    if (index <= this.lastIndex) return
+    const { operation } = record
+    const { logs } = this
+    const log = operation === null ? logs.grants : needsAdmin(operation) ? logs.admin : logs.changes
+    log.openBlock.add(record, index, this.ordinal++, (this.latestDate = at))
+  }
+
+  finishEntry(index: number): void {
+    if (index <= this.lastIndex) return
+    this.lastIndex = index
+    if (this.ordinal === 0) return
+    this.ordinal = 0
+    this.hasNews = true
+    for (const kind of RECORD_KINDS) {
+      const log = this.logs[kind]
+      if (log.openBlock.size < BLOCK_BYTES) continue
+      log.closeBlock()
+      if (log.unwrittenBytes >= FLUSH.bytes && !this.isFailing) void this.flush()
+    }
+  }
+
+  /** Notes that the machine has reached `index` without applying the entries before it. A null reason notes no gap. */
+  skipTo(index: number, reason: GapReason | null): void {
+    if (index <= this.lastIndex) return
+    const [since, until] = [this.latestDate, Math.max(this.latestDate, Math.ceil(this.options.wallClock()))]
+    const span = { firstIndex: this.lastIndex + 1, lastIndex: index, since, until }
+    this.lastIndex = index
+    if (reason === null) return
+    for (const kind of RECORD_KINDS) this.logs[kind].addGap(span, reason)
+    this.hasNews = true
+  }
+
+  /** Resolves once all finished entries are on the disk, or the attempt has failed. `savedIndex` tells which. */
+  flush(): Promise<void> {
+    if (this.queuedFlush) return this.queuedFlush
+    const flushed = this.work.then(() => {
+      this.queuedFlush = undefined
+      return this.attempt(() => this.save())
+    })
+    this.work = flushed.then(() => (this.isFailing ? undefined : this.attempt(() => this.tidy())))
+    return (this.queuedFlush = flushed)
+  }
+
+  /** Saves what is new, unless the disk is stuck. The next start makes the rest again from the log. */
+  async close(): Promise<void> {
+    this.cancelTimer?.()
+    if (this.hasNews) void this.flush()
+    await new Promise<void>((resolve) => {
+      const cancel = this.options.clock.after(FLUSH.everyMs, resolve)
+      void this.work.then(cancel).then(resolve)
+    })
+    this.isStopped = true
+  }
+
+  /** Lets the node handle its input in the middle of long work. */
+  readonly pause = (): Promise<void> => new Promise((resolve) => this.options.clock.soon(resolve))
+
+  private setTimer(): void {
+    this.cancelTimer = this.options.clock.after(FLUSH.everyMs, () => {
+      this.setTimer()
+      const oldestDate = this.options.wallClock() - this.options.settings.maxAgeMs
+      const hasExpired = RECORD_KINDS.some((kind) => (this.logs[kind].segments[0]?.until ?? Infinity) < oldestDate)
+      if (this.hasNews || hasExpired) void this.flush()
+    })
+  }
+
+  private async attempt(step: () => Promise<void>): Promise<void> {
+    if (this.isStopped) return
+    try {
+      await step()
+    } catch (error) {
+      if (!this.isFailing) this.options.logger.warn({ err: error }, 'cannot write the history, and will keep trying')
+      this.isFailing = this.hasNews = true
+    }
+  }
+
+  private async save(): Promise<void> {
+    const { files, settings, logger } = this.options
+    const { lastIndex: through, latestDate, logs } = this
+    this.hasNews = false
+    for (const kind of RECORD_KINDS) logs[kind].closeBlock()
+    if (!this.hasRemovedStrays) await this.removeStrays()
+    const segmentBytes = Math.min(SEGMENT.maxBytes, settings.maxBytes / SEGMENT.perHistory)
+    const now = this.options.wallClock()
+    for (const kind of RECORD_KINDS) {
+      // Only whole segments expire, so a segment that fills slowly is closed by its age.
+      const last = logs[kind].segments.at(-1)
+      if (last && last.since < now - SEGMENT.shareOfAge * settings.maxAgeMs) last.isClosed = true
+      await logs[kind].write(files, through, segmentBytes)
+    }
+    await this.trim(now)
+    const savedOf = (kind: RecordKind): Manifest['kinds'][RecordKind] => ({
+      segments: logs[kind].segments,
+      gaps: logs[kind].gaps.filter(({ firstIndex }) => firstIndex <= through),
+    })
+    const kinds = { grants: savedOf('grants'), changes: savedOf('changes'), admin: savedOf('admin') }
+    await writeManifest(files, { revision: this.revision + 1, through, latestDate, kinds })
+    this.revision++
+    this.savedIndex = through
+    if (this.isFailing) logger.info({}, 'the history is being written again')
+    this.isFailing = false
+  }
+
+  private async trim(now: number): Promise<void> {
+    const { files, settings } = this.options
+    const spareBytes = (await files.freeBytes()) - MIN_FREE_BYTES
+    for (const kind of RECORD_KINDS) {
+      const log = this.logs[kind]
+      const roomOnDisk = kind === 'grants' ? log.diskBytes + spareBytes : Infinity
+      const maxBytes = Math.min(SHARE_OF_SIZE[kind] * settings.maxBytes, roomOnDisk)
+      this.obsolete.push(...log.trim(maxBytes, now - settings.maxAgeMs))
+    }
+  }
+
+  /** Deletes the files of trimmed segments, and indexes closed segments. No checkpoint waits for this work. */
+  private async tidy(): Promise<void> {
+    const { files } = this.options
+    for (let segment; (segment = this.obsolete[0]); this.obsolete.shift()) {
+      await files.remove(keyFileOf(segment))
+      await files.remove(segment.name)
+    }
+    for (const segment of RECORD_KINDS.flatMap((kind) => this.logs[kind].segments)) {
+      if (!segment.isClosed || segment.keyBytes !== null) continue
+      const bytes = await files.read(segment.name).catch(() => undefined)
+      const keys = bytes?.length === segment.bytes ? await buildKeyFile(bytes, this.pause) : undefined
+      if (keys) await files.write(keyFileOf(segment), 0, keys)
+      segment.keyBytes = keys?.length ?? 0
+      if (this.queuedFlush) return
+    }
+  }
+
+  /** Deletes the files that a crash has left outside the manifest. */
+  private async removeStrays(): Promise<void> {
+    const { files } = this.options
+    const segments = RECORD_KINDS.flatMap((kind) => this.logs[kind].segments)
+    const known = new Set([...MANIFEST_FILES, ...segments.flatMap((segment) => [segment.name, keyFileOf(segment)])])
+    for (const name of await files.list()) if (!known.has(name)) await files.remove(name)
+    this.hasRemovedStrays = true
+  }
+}
