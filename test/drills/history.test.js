@@ -1,32 +1,13 @@
-import { readFile, writeFile } from 'node:fs/promises'
-import { join } from 'node:path'
 import t from 'tap'
-import { freePorts } from '#chaos/process/cluster.js'
 import { send } from '../support/http.js'
 import { jsonOf } from '../support/operator.js'
-import { clientOf, petrelFor } from '../support/real.js'
-import { temporaryFolder } from '../support/temporary.js'
+import { clientOf, petrelFor, startCluster } from '../support/real.js'
 
 t.test('after every node is killed, history tells who held a lock and who forced its release', async (t) => {
-  const dir = await temporaryFolder(t)
-  const port = await freePorts(3)
-  const names = ['n1', 'n2', 'n3']
-  const endpoints = names.map((_, at) => `127.0.0.1:${port + at}`)
-  const nodes = names.map((name, at) => `${name}=${endpoints[at]}`)
-  await jsonOf(petrelFor(t)('init', '--json', '--insecure', '--dir', dir, ...nodes))
-  const configOf = (name) => join(dir, name, 'node.yaml')
-  for (const name of names) {
-    const config = (await readFile(configOf(name), 'utf8')).replace(/^tokens:.*\n/m, '')
-    await writeFile(configOf(name), `${config}tokens: true\ncheckpointEntries: 16\nhistory: { maxAge: 90d }\n`)
-  }
-  const serveAll = async () => {
-    const children = names.map((name) => petrelFor(t)('serve', '--config', configOf(name)))
-    await Promise.all(children.map((child) => child.prints(/"serving"/)))
-    return children
-  }
-  const children = await serveAll()
-  const tokenFile = join(dir, 'admin.token')
-  const { admin } = await clientOf(t, endpoints, { token: (await readFile(tokenFile, 'utf8')).trim() })
+  const cluster = await startCluster(t, { config: 'checkpointEntries: 16\nhistory: { maxAge: 90d }\n' })
+  const { endpoints } = cluster
+  const names = cluster.nodes.map(({ name }) => name)
+  const { admin } = await clientOf(t, endpoints)
   const ann = await admin.createToken('ann', { kind: 'admin' })
   const shop = await admin.createToken('shop', { kind: 'client', prefixes: ['shop-'] })
   const operator = await clientOf(t, endpoints, { token: ann.secret, name: 'laptop' })
@@ -37,10 +18,10 @@ t.test('after every node is killed, history tells who held a lock and who forced
   for (let count = 0; count < 50; count++) await operator.lock('other').run(() => {})
   await operator.releaseGrant('lock/shop-report', { fence: grant.fence, as: 'rollback' })
   await grant.release().catch(() => {})
-  await Promise.all(children.map((child) => child.stop('SIGKILL')))
-  await serveAll()
+  await Promise.all(names.map((name) => cluster.kill(name)))
+  await Promise.all(names.map((name) => cluster.serve(name)))
 
-  const petrel = (...args) => petrelFor(t, endpoints)('history', '--token-file', tokenFile, ...args)
+  const petrel = (...args) => petrelFor(t, endpoints)('history', ...args)
   const { stdout } = await petrel('lock/shop-report', '--since', '2h').result()
   t.comment(stdout)
   t.match(stdout, /released \(forced\) +lock\/shop-report +web-3 +nightly +\d+ +shop +lock, held /)
