@@ -66,7 +66,10 @@ export type CallEvent =
   | { type: 'concluded'; lease: number; request: number }
 
 /** The state of an HTTP caller's request. */
-export type RequestStatus = Extract<Reply, { status: 'granted' | 'failed' }> | { status: 'queued' }
+export type RequestStatus =
+  | (Extract<Reply, { status: 'granted' }> & { waitedMs?: number })
+  | Extract<Reply, { status: 'failed' }>
+  | { status: 'queued' }
 
 export interface LeaseStatus {
   ttl: number

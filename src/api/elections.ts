@@ -7,8 +7,7 @@ import { exceedsBytes } from './validate.js'
 const SUBJECT = "the candidate's value"
 
 /** An election's leader as the cluster reports it. `value` is JSON text, and is absent if the candidate gave none. */
-export interface EncodedLeader {
-  fence: number
+export interface EncodedLeader extends Omit<Leader, 'value'> {
   value?: string
 }
 
@@ -18,14 +17,18 @@ export interface Leader {
   value: unknown
   /** The fence of the leader's grant. Each new leader has a higher one. */
   fence: number
+  /** The name of the leader's client, or its address if it gave none. */
+  client: string | null
+  /** When the leader was elected, as an ISO 8601 time in UTC. */
+  since: string | null
 }
 
 export const encodeLeaderValue = (value: unknown): string | undefined =>
   value === undefined ? undefined : toJson(value, SUBJECT, LIMITS.leaderValueBytes)
 
-export const decodeLeader = ({ value, fence }: EncodedLeader): Leader => ({
+export const decodeLeader = ({ value, ...grant }: EncodedLeader): Leader => ({
   value: value === undefined ? null : fromJson(value, SUBJECT),
-  fence,
+  ...grant,
 })
 
 function isReadable(text: string): boolean {

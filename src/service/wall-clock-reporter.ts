@@ -48,7 +48,7 @@ export class WallClockReporter {
     const { raft, machine } = this.replica
     if (raft.role !== 'leader') return this.checkAfter(Infinity)
     const wall = Math.floor(this.wallClock())
-    const waitMs = machine.workflows.untilWallClockNeeded(wall, raft.logTime())
+    const waitMs = machine.workflows.untilWallClockNeeded(wall)
     if (waitMs > 0) return this.checkAfter(waitMs)
     this.replica.submit(reportOf(wall))
     this.awaitApplied(machine.workflows.timeReports, this.clock.now() + REPORT_MS.lost)

@@ -54,10 +54,10 @@ t.test('a sleep until a time follows the wall clock alone', async (t) => {
   driver.elapse(100 * 365 * DAY_MS)
   reportTime(Date.parse(NOON) - 1)
   t.equal(status(), 'running')
-  t.equal(driver.machine.workflows.untilWallClockNeeded(Date.parse(NOON) - 7, driver.now), 7)
+  t.equal(driver.machine.workflows.untilWallClockNeeded(Date.parse(NOON) - 7), 7)
   reportTime(Date.parse(NOON))
   t.equal(status(), 'done')
-  t.equal(driver.machine.workflows.untilWallClockNeeded(Date.parse(NOON), driver.now), Infinity)
+  t.equal(driver.machine.workflows.untilWallClockNeeded(Date.parse(NOON)), Infinity)
 })
 
 t.test('cancelling a run ends its sleeps', async (t) => {

@@ -40,6 +40,10 @@ export const groupSummarySchema = object({
       ready: boolean,
       /** True if the instance let a message time out without answering. It cannot be promoted until it answers. */
       silent: boolean,
+      /** The name of the instance's client, or its address if it gave none. Null at cluster version 1. */
+      client: text.nullable(),
+      /** When the instance joined, as an ISO 8601 time in UTC. Null at cluster version 1. */
+      since: text.nullable().describe('When the instance joined, in ISO 8601.'),
     }),
   ),
   /** Whether the group has ever had a primary. */

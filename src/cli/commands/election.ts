@@ -1,6 +1,6 @@
 // `petrel election` shows who leads an election.
 import type { Command } from 'commander'
-import { printable } from '../../api/errors.js'
+import { printable, quote } from '../../api/errors.js'
 import type { Leader } from '../../client/index.js'
 import { withClient } from '../cluster-access.js'
 import { addVerb, type ClientFlags } from '../options.js'
@@ -8,12 +8,20 @@ import { report } from '../output.js'
 import { stopSignal } from '../signals.js'
 
 export function defineElection(election: Command): void {
-  addVerb(election, 'leader <name>', "show the fence and the value of the election's leader").action(showLeader)
+  addVerb(
+    election,
+    'leader <name>',
+    "show the election's leader: its fence, value and client, and since when it leads",
+  ).action(showLeader)
   addVerb(election, 'observe <name>', 'show the leader, and then each change of leader').action(observe)
 }
 
-const describe = (leader: Leader | undefined): string =>
-  leader ? printable(`fence ${leader.fence}, value ${JSON.stringify(leader.value)}`) : 'no leader'
+function describe(leader: Leader | undefined): string {
+  if (!leader) return 'no leader'
+  const { fence, value, client, since } = leader
+  const identity = `${client === null ? '' : `, client ${quote(client)}`}${since === null ? '' : `, since ${since}`}`
+  return printable(`fence ${fence}, value ${JSON.stringify(value)}${identity}`)
+}
 
 async function showLeader(name: string, flags: ClientFlags): Promise<void> {
   const leader = await withClient(flags, (client) => client.election(name).leader())

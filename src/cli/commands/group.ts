@@ -94,8 +94,8 @@ function describe({ name, settings, instances, slots, pending, parked, waiting }
     '',
     ...(instances.length > 0
       ? table(
-          ['INSTANCE', 'SITE', 'ROLE', 'READY'],
-          instances.map((one) => [one.name, one.site, one.role, one.ready]),
+          ['INSTANCE', 'SITE', 'ROLE', 'READY', 'CLIENT', 'JOINED'],
+          instances.map((one) => [one.name, one.site, one.role, one.ready, one.client, one.since]),
         )
       : ['no instances']),
   ]

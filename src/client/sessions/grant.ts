@@ -17,6 +17,8 @@ export interface Grant extends AsyncDisposable {
    * resource refuse a fence lower than one that it has seen. Only the fence protects against a process that is paused.
    */
   readonly fence: number
+  /** How long the request waited in the queue, in milliseconds by this client's clock. It is 0 if it never queued. */
+  readonly waited: number
   /**
    * Aborts when the grant is revoked or is lost with its lease. Stop your work then, and end the grant. In a running
    * process, the signal aborts before the cluster can give the tokens to anybody else.
@@ -43,6 +45,7 @@ export interface Grant extends AsyncDisposable {
 /** The implementation of `Grant`. Its other public members are for the library and for `petrel exec`. */
 export class HeldGrant implements Grant {
   lost: PetrelError | undefined
+  waited = 0
   /** For a grant that spends from a rate, a time on the client's clock before which its period had not begun. */
   spentAfter: number | undefined
   private controller: AbortController | undefined

@@ -104,6 +104,7 @@ export class SharedHold {
     const { grant } = this
     return {
       fence: grant.fence,
+      waited: grant.waited,
       get signal() {
         return grant.signal
       },

@@ -71,6 +71,7 @@ class PendingRequest implements Wait, CallHandler {
    */
   private accepted: { instant: boolean } | undefined
   private withdrawal: Withdrawal | undefined
+  private hasQueued = false
   private cancelling = false
   private settled = false
   /** When the request was submitted, by a clock that goes on during a stall. */
@@ -100,6 +101,7 @@ class PendingRequest implements Wait, CallHandler {
   }
 
   onAnnounced(fence: number, done: boolean, spending?: Spending): void {
+    this.hasQueued = true
     // The cluster keeps a record of a finished action until the client confirms that the announcement has arrived.
     if (done && !this.cancelling) this.plan.lease.post({ type: 'end', request: this.call.seq, as: 'finish' })
     this.onGranted(fence, done, spending)
@@ -117,6 +119,7 @@ class PendingRequest implements Wait, CallHandler {
     if (reply.status === 'granted') return this.onGranted(reply.fence, reply.done, reply.spending)
     if (reply.status !== 'queued') return this.succeed(undefined)
     this.accepted = reply
+    this.hasQueued = true
     if (this.withdrawal) this.cancel()
   }
 
@@ -245,7 +248,9 @@ class PendingRequest implements Wait, CallHandler {
   private grantOf(fence: number, done: boolean): HeldGrant {
     const { lease, enrolments, operation } = this.plan
     const owners = enrolments.length > 0 ? enrolments : [lease.lifetime]
-    return new HeldGrant(fence, done, this.call.seq, lease, owners, operation.targets)
+    const grant = new HeldGrant(fence, done, this.call.seq, lease, owners, operation.targets)
+    if (this.hasQueued) grant.waited = Math.round(lease.grantAges.clock.now() - this.submittedAt)
+    return grant
   }
 
   private succeed(grant: HeldGrant | undefined): void {

@@ -101,8 +101,8 @@ export class Watch {
     if (!unconfirmed) return []
     if (event.type === 'closed') return this.takeUnconfirmed().flat()
     if (event.type === 'finished' && !this.running.has(keyOf(event))) {
-      const { action, participant, label, fence } = event
-      return [{ type: 'started', action, participant, label, fence }]
+      const { action, participant, label, fence, client, since } = event
+      return [{ type: 'started', action, participant, label, fence, client, since }]
     }
     if (event.type !== 'joined' && event.type !== 'left') return []
     unconfirmed.participants.delete(event.name)

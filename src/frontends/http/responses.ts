@@ -109,6 +109,9 @@ const SESSION_RESPONSES = {
     id: text,
     status: z.enum(['waiting', 'granted', 'done']).describe('`done`: it started and finished, so nothing is held.'),
     fence: integer.nullable(),
+    waitedMs: integer
+      .nullable()
+      .describe('How long the request waited for its grant. Null until then, and at cluster version 1.'),
     late: boolean
       .optional()
       .describe('Only for a grant that spends from a rate. If true, refresh the grant before you begin work under it.'),
@@ -120,7 +123,10 @@ const SESSION_RESPONSES = {
   }),
   Participant: enrolment,
   Election: z.object({
-    leader: z.object({ value: z.unknown(), fence: integer }).nullable().describe('Null while nobody leads.'),
+    leader: z
+      .object({ value: z.unknown(), fence: integer, ...sessions.identityFields })
+      .nullable()
+      .describe('Null while nobody leads.'),
   }),
   Created: z.object({ name: text }),
   SessionCreated: z.object({ name: text, warnings: sessions.warningsSchema.optional() }),

@@ -88,7 +88,8 @@ export const SLOT_SIZING: Sizing<SlotRow> = {
   bytesOf: ({ group, state }) => emptySlotBytes(group) + textBytes(state),
 }
 
-export const INSTANCE_SIZING: Sizing<Pick<InstanceRow, 'group' | 'name'>> = {
+export const INSTANCE_SIZING: Sizing<Pick<InstanceRow, 'group' | 'name' | 'client'>> = {
   kind: 'instances',
-  bytesOf: ({ group, name }) => 500 + textBytes(group) + textBytes(name),
+  bytesOf: ({ group, name, client }) =>
+    500 + textBytes(group) + textBytes(name) + (client === undefined ? 0 : 32 + textBytes(client)),
 }

@@ -1,3 +1,4 @@
+import type { Calendar } from '../core/calendar.js'
 import type { Cleanups } from '../core/cleanups.js'
 import type { Counters } from '../core/counters.js'
 import type { Recalls } from '../core/recalls.js'
@@ -11,6 +12,7 @@ import { MessageQueues } from './queues.js'
 
 /** The parts of messaging that channels and groups share. README.md in this folder shows how they work together. */
 export interface MessageBroker {
+  calendar: Calendar
   counters: Counters
   settings: Settings
   memory: MemoryBudget
@@ -22,6 +24,7 @@ export interface MessageBroker {
 
 interface BrokerComponents {
   store: Store
+  calendar: Calendar
   counters: Counters
   settings: Settings
   memory: MemoryBudget
@@ -41,5 +44,5 @@ export function createBroker(
   const messages = new Messages(store, counters, settings, memory)
   const queues = new MessageQueues(store, counters, messages, work, cleanups)
   const flowControl = new FlowControl(store, messages, settings, memory, recalls, admitted, work, cleanups)
-  return { counters, settings, memory, work, messages, queues, flowControl }
+  return { calendar: components.calendar, counters, settings, memory, work, messages, queues, flowControl }
 }

@@ -35,7 +35,7 @@ export class Messaging implements Module {
     'create-group': (operation) => this.groups.create(operation),
     'delete-group': (operation) => this.groups.delete(operation),
     publish: (operation, { lease, seq, now }) => this.groups.publish(lease?.id ?? null, seq, operation, now),
-    join: (operation, { lease, seq }) => this.groups.join(lease.id, seq, operation),
+    join: (operation, { lease, seq }) => this.groups.join(lease, seq, operation),
     quit: ({ join }, { lease }) => this.groups.quit(lease.id, join),
     commit: (operation, { lease, now }) => this.groups.commit(lease.id, operation, now),
     fail: (operation, { lease, now }) => this.groups.fail(lease.id, operation, now),

@@ -2,6 +2,7 @@
 import type { OperationOf } from '../../api/commands.js'
 import type { EncodedLeader } from '../../api/elections.js'
 import { PetrelError, quote } from '../../api/errors.js'
+import { identityOf } from './identity.js'
 import type { Request } from './rows.js'
 import type { Session } from './session.js'
 
@@ -27,5 +28,5 @@ export function setCandidateValue(
 /** Returns the holder of an election's only token. The session does not exist while the election has no candidates. */
 export function leaderOf(session: Session | undefined): EncodedLeader | null {
   const grant = session?.grantAbove(0)
-  return grant ? { fence: grant.fence, value: grant.value } : null
+  return grant ? { fence: grant.fence, value: grant.value, ...identityOf(grant) } : null
 }

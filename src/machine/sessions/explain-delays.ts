@@ -2,6 +2,7 @@
 import { quote } from '../../api/errors.js'
 import { describePeriod } from '../../base/duration.js'
 import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
+import { identityOf } from './identity.js'
 import { isRate, termsOf } from './rate-terms.js'
 import { timeOfReturn } from './returns.js'
 import type { Request } from './rows.js'
@@ -46,7 +47,14 @@ export function reportDelays(sessionTable: SessionTable, request: Request, targe
     const delayMs = obstacle && explainDelay(demand, obstacle, sessionTable.now)?.delayMs
     if (delayMs === undefined) continue
     const { action, participant } = first
-    sessionTable.report(session, () => ({ type: 'delayed', action, participant, label: request.label, delayMs }))
+    sessionTable.report(session, () => ({
+      type: 'delayed',
+      action,
+      participant,
+      label: request.label,
+      ...identityOf(request),
+      delayMs,
+    }))
   }
 }
 

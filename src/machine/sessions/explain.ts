@@ -5,6 +5,7 @@ import { type Marking, type Obstacle, tokensIn } from '../../petri/net.js'
 import type { TogetherGroup } from '../../spec/action.js'
 import type { EndRules } from '../../spec/carry-over.js'
 import { explainDelay } from './explain-delays.js'
+import { describeHolder, describeWaiter } from './identity.js'
 import { isRate } from './rate-terms.js'
 import type { Request } from './rows.js'
 import type { Demand } from './scheduler/demand.js'
@@ -26,12 +27,16 @@ export interface Explanation {
   delayMs?: number
 }
 
+/** A reader that may see only some of a request's sessions is told this about the others. */
+const HIDDEN: Explanation = { text: 'it waits in another session, which the token does not cover', blockers: [] }
+
 /** Explains a wait by the first reason that applies: an incomplete group, a disabled demand, or an earlier waiter. */
 export function explainWait(
   sessionTable: SessionTable,
   waitQueues: WaitQueues,
   request: Request,
   rules: ReservationRules,
+  isVisible: (session: string) => boolean = () => true,
 ): Explanation {
   const waiter = waitQueues.waiterOf(request)
   if (!waiter) {
@@ -43,16 +48,18 @@ export function explainWait(
     }
   }
   const { queue } = waiter
-  const obstacles = queue.demands.flatMap(
-    (demand) => explainObstacle(demand, queue.spansSessions, sessionTable.now) ?? [],
+  const obstacles = queue.demands.flatMap((demand) =>
+    isVisible(demand.session.name) ? (explainObstacle(demand, queue.spansSessions, sessionTable.now) ?? []) : [],
   )
+  if (queue.demands.some((demand) => !isVisible(demand.session.name) && !demand.isEnabled())) obstacles.push(HIDDEN)
   if (obstacles.length > 0) {
     const texts = obstacles.slice(0, NAMED).map(({ text }) => text)
     const delays = obstacles.flatMap(({ delayMs }) => delayMs ?? [])
     const delayMs = delays.length > 0 ? Math.max(...delays) : undefined
     return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers), delayMs }
   }
-  return explainQueueing(waiter, rules)
+  const queueing = explainQueueing(waiter, rules)
+  return queueing.blockers.every(({ session }) => isVisible(session.name)) ? queueing : HIDDEN
 }
 
 /** Explains the wait of an enabled waiter. If no reservation holds it back, it waits for the head of its own queue. */
@@ -66,7 +73,7 @@ function explainQueueing(waiter: Waiter, rules: ReservationRules): Explanation {
   const action = quote(session.partsOf(firstRequest)[0]?.action ?? '')
   const where = queue.spansSessions ? ` in ${quote(session.name)}` : ''
   return {
-    text: `${describeRequester(firstRequest)} is ahead in the queue, for ${action}${where}${blocker ? explainReservation(blocker) : ''}`,
+    text: `${describeWaiter(firstRequest)} is ahead in the queue, for ${action}${where}${blocker ? explainReservation(blocker) : ''}`,
     blockers: [{ session, request: firstRequest }],
   }
 }
@@ -80,12 +87,6 @@ function explainReservation({ queue, demand, readSet, isClaim }: Reservation): s
   if ('recipe' in row.source || readSet.length === demand.readSet.length) return ''
   const places = readSet.slice(0, NAMED).map((key) => quote(protocol.net.places[Number(key.split(' ')[1])] ?? ''))
   return `, and reserves what it lacks: ${places.join(', ')}`
-}
-
-/** Names a request's sender for a message: by its participant, label or owner, or else by its lease. */
-export function describeRequester({ parts, label, owner, lease }: Request): string {
-  const name = parts.find(({ participant }) => participant !== null)?.participant ?? label ?? owner
-  return name === null ? `lease ${lease}` : quote(name)
 }
 
 function explainIncompleteGroup({ incompleteGroups }: Session, { members }: TogetherGroup): string {
@@ -110,10 +111,7 @@ function explainObstacle(demand: Demand, amongSessions: boolean, now: number | u
     return { text, blockers: [], delayMs: delay.delayMs }
   }
   const holders = holdersOf(session, obstacle.kind === 'guard' ? obstacle.guard.reads : [obstacle.arc.place])
-  const named = holders
-    .slice(0, NAMED)
-    .map((grant) => `${describeRequester(grant)} (fence ${grant.fence}${grant.state === 'parked' ? ', parked' : ''})`)
-    .join(', ')
+  const named = holders.slice(0, NAMED).map(describeHolder).join(', ')
   const own = obstacle.startedBefore > 0 ? "once the request's earlier actions have started, " : ''
   const link = obstacle.kind === 'short' ? 'held by' : 'it waits for'
   const text =

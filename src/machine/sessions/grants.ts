@@ -8,7 +8,7 @@ import { isTaskRequester, type Leases } from '../core/leases.js'
 import { requestKeyOf, type Recalls } from '../core/recalls.js'
 import { Timers } from '../core/timers.js'
 import type { WorkLimit } from '../core/work-limit.js'
-import { dateGrant } from './identity.js'
+import { dateGrant, identityOf } from './identity.js'
 import type { RequestActivities } from './request-activities.js'
 import type { RequestTable } from './request-table.js'
 import { dueAfter, returnEarly, scheduleReturn } from './returns.js'
@@ -334,10 +334,10 @@ export class Grants {
     else this.parked.delete(grant.fence)
   }
 
-  private report({ fence, label }: Request, { session, action, participant }: RequestPart, outcome?: Outcome): void {
+  private report(grant: Request, { session, action, participant }: RequestPart, outcome?: Outcome): void {
     const { feed } = this.sessionTable
     if (!feed.watchesSession(session)) return
-    const about = { action, participant, label, fence }
+    const about = { action, participant, label: grant.label, fence: grant.fence, ...identityOf(grant) }
     feed.sessionChanged(session, outcome ? { type: 'finished', ...about, outcome } : { type: 'started', ...about })
   }
 }

@@ -177,7 +177,7 @@ export class SessionViews {
 
   listSession(name: string, isVisible: IsVisible, section?: string): Listing<ListItems['session']> {
     const session = this.sessionTable.find(name)
-    const explain = this.explainer()
+    const explain = this.explainer(isVisible)
     const holdersOf = (grant: Request): SessionView['holders'] => {
       const state = {
         fence: grant.fence,
@@ -227,7 +227,7 @@ export class SessionViews {
     const matches = (request: Request): boolean =>
       leases.has(request.lease) ||
       ((label ?? request.label) === request.label && request.parts.some(({ session }) => (name ?? session) === session))
-    const explain = this.explainer()
+    const explain = this.explainer(isVisible)
     // The waits of one queue share an explanation, whose blockers are then described once.
     const described = new Map<Explanation['blockers'], WaitView['blockers']>()
     const describe = (request: Request): ListItems['waits'] => {
@@ -269,7 +269,7 @@ export class SessionViews {
     const runningOf = (grant: Request): PictureLists['running'] => {
       const { label, fence, state } = grant
       const parts = state === 'held' ? (session?.partsOf(grant) ?? []) : []
-      return parts.map(({ action, participant }) => ({ action, participant, label, fence }))
+      return parts.map(({ action, participant }) => ({ action, participant, label, fence, ...identityOf(grant) }))
     }
     return sectionedListing({
       participants: this.listParticipants(name, ({ name: participant, role }) => [{ name: participant, role }]),
@@ -327,11 +327,11 @@ export class SessionViews {
   /**
    * Returns a function that explains waits. All the waiters of a queue that is short of tokens share one explanation.
    */
-  private explainer(): (request: Request) => Explanation {
+  private explainer(isVisible: IsVisible): (request: Request) => Explanation {
     const rules = new ReservationRules()
     const ofQueue = new Map<WaitQueue, Explanation>()
     return (request) => {
-      const explain = (): Explanation => explainWait(this.sessionTable, this.waitQueues, request, rules)
+      const explain = (): Explanation => explainWait(this.sessionTable, this.waitQueues, request, rules, isVisible)
       const queue = this.waitQueues.waiterOf(request)?.queue
       const isShort = queue && (ofQueue.has(queue) || queue.demands.some((demand) => !demand.isEnabled()))
       return isShort ? getOrAdd(ofQueue, queue, explain) : explain()

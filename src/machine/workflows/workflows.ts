@@ -26,9 +26,6 @@ import { hasRoomToWake } from './waiting/dormancy.js'
 import { signalRun } from './waiting/signals.js'
 import { wakeDue } from './waiting/sleep.js'
 
-/** The dates in views are corrected once they are this far from the leader's clock, as they are after an outage. */
-const MAX_DATE_ERROR_MS = 2000
-
 const scopeOf = (token: AuthToken | undefined): Scope | null => token?.scope ?? null
 
 /** The scheduler of workflows, as the rest of the machine sees it. */
@@ -125,12 +122,9 @@ export class Workflows implements Module {
     for (const queue of [overdue, byLogTime]) wakeDue(this.components, queue, this.components.historyWriter.now)
   }
 
-  /** Returns the milliseconds until the leader must report its wall clock, given its present readings of both clocks. */
-  untilWallClockNeeded(wall: number, logTime: number): number {
-    const { jobs, historyWriter } = this.components
-    const { byLogTime, byWallTime } = jobs.sleepers
-    const areDatesWrong = byLogTime.size > 0 && Math.abs(historyWriter.dateOf(logTime) - wall) > MAX_DATE_ERROR_MS
-    return areDatesWrong ? 0 : byWallTime.nextDue - wall
+  /** Returns the milliseconds until the leader must report its wall clock, given its present reading. */
+  untilWallClockNeeded(wall: number): number {
+    return this.components.jobs.sleepers.byWallTime.nextDue - wall
   }
 
   /** Applies the leader's report of its wall clock. A report that is late or repeated wakes nothing early. */

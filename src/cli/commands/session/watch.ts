@@ -31,7 +31,7 @@ export function watch(name: string, flags: ClientFlags): Promise<void> {
 }
 
 function describe(event: SessionEvent): string {
-  const detail = (word: string, text: string | null): string => (text === null ? '' : ` ${word} ${quote(text)}`)
+  const detail = (word: string, text: string | null): string => (text == null ? '' : ` ${word} ${quote(text)}`)
   switch (event.type) {
     case 'enabled':
     case 'disabled':
@@ -41,12 +41,12 @@ function describe(event: SessionEvent): string {
       return `${event.type} ${quote(event.name)}${detail('as', event.role)}`
     case 'started':
     case 'finished': {
-      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}`
+      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}${detail('from client', event.client)}`
       const outcome = event.type === 'finished' ? `, outcome ${event.outcome}` : ''
-      return `${event.type} ${quote(event.action)}${who}, fence ${event.fence}${outcome}`
+      return `${event.type} ${quote(event.action)}${who}, fence ${event.fence}${event.since ? `, granted at ${event.since}` : ''}${outcome}`
     }
     case 'delayed': {
-      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}`
+      const who = `${detail('by', event.participant)}${detail('labelled', event.label)}${detail('from client', event.client)}`
       return `delayed ${quote(event.action)}${who}, for at least ${describePeriod(event.delayMs)}`
     }
     case 'closed':

@@ -69,16 +69,17 @@ function report(
   const id = requestIdOf(lease, seq)
   if (standing.status === 'failed') throw PetrelError.from(standing.error)
   if (standing.status === 'granted') {
-    const { done, fence, spending } = standing
+    const { done, fence, spending, waitedMs = 0 } = standing
     return {
       id,
       status: done ? 'done' : 'granted',
       fence,
+      waitedMs: context.node.replica.machine.settings.version < 2 ? null : waitedMs,
       late: spending && context.frontend.grantAges.isLate(spending),
     }
   }
   response.statusCode = 202
-  return { id, status: 'waiting', fence: null }
+  return { id, status: 'waiting', fence: null, waitedMs: null }
 }
 
 /** How a caller has asked to wait. Both `wait` and `timeoutMs` count from `beganAt`. */

@@ -43,6 +43,7 @@ export interface TrackerComponents {
 }
 
 const failed = (code: ErrorCode, message: string) => ({ status: 'failed', error: { code, message } }) as const
+const waitedField = (waitedMs: number | undefined) => (waitedMs ? { waitedMs } : undefined)
 const outcomeId = (client: string, seq: number): string => `${client}/${seq}`
 
 /**
@@ -102,11 +103,13 @@ export class HttpRequestTracker {
     const recalled = this.components.recalls.reasonFor(id, seq)
     if (recalled) return { status: 'failed', error: recalled }
     if (tracked.fence === 0) return { status: 'queued' }
+    const grant = this.components.requestTable.get(id, seq)
     return {
       status: 'granted',
       fence: tracked.fence,
       done: false,
-      ...spendingField(this.components.requestTable.get(id, seq)?.spending),
+      ...spendingField(grant?.spending),
+      ...waitedField(grant?.waitedMs),
     }
   }
 
@@ -203,11 +206,18 @@ export class HttpRequestTracker {
     if (tracked && !this.components.recalls.reasonFor(lease, seq)) this.conclude(tracked)
   }
 
-  onGranted({ lease, seq, fence, state, spending }: Request, now: number): void {
+  onGranted({ lease, seq, fence, state, spending, waitedMs }: Request, now: number): void {
     const tracked = this.trackedRequests.get(lease, seq)
     if (!tracked) return
     if (state !== 'done') return this.trackedRequests.grant(tracked, fence)
-    this.conclude(tracked, { outcome: { status: 'granted', fence, done: true, ...spendingField(spending) }, now })
+    const outcome = {
+      status: 'granted',
+      fence,
+      done: true,
+      ...spendingField(spending),
+      ...waitedField(waitedMs),
+    } as const
+    this.conclude(tracked, { outcome, now })
     this.unconfirmed.push(tracked)
   }
 

@@ -5,6 +5,7 @@ import { assertDefined } from '../../../base/assert.js'
 import { compareText } from '../../../base/collections.js'
 import { SortedList } from '../../../base/sorted-list.js'
 import { SortedMultiMap } from '../../../base/sorted-map.js'
+import { clientNameOf, type Lease } from '../../core/leases.js'
 import type { Recalls } from '../../core/recalls.js'
 import { Timers } from '../../core/timers.js'
 import { GROUP_SIZING, INSTANCE_SIZING, newGroupBytes, SLOT_SIZING } from '../../memory/messaging-sizes.js'
@@ -162,18 +163,31 @@ export class Groups {
     return this.broker.flowControl.submit({ lease, seq, atOnce, optional }, draft, this.matching(topic), now)
   }
 
-  join(lease: number, seq: number, { group: groupName, name, site, initial }: OperationOf<'join'>): void {
+  join(joiner: Lease, seq: number, { group: groupName, name, site, initial }: OperationOf<'join'>): void {
     const group = this.find(groupName)
     if (group.assignment.size >= LIMITS.instances)
       throw new PetrelError('LIMIT', `a group has at most ${LIMITS.instances} instances`)
-    this.broker.memory.checkConsumer('instances', INSTANCE_SIZING.bytesOf({ group: groupName, name }))
+    const { settings, calendar } = this.broker
+    const identity = settings.version < 2 ? {} : { client: clientNameOf(joiner), joinedAt: calendar.now }
+    this.broker.memory.checkConsumer('instances', INSTANCE_SIZING.bytesOf({ group: groupName, name, ...identity }))
     if (group.row.initial === null && initial !== undefined) {
       this.broker.memory.checkValues([initial])
       group.row.initial = initial
       this.components.groups.save(group.row)
     }
     const since = this.broker.counters.next('fence')
-    const row = { group: groupName, lease, seq, name, site, slot: null, since, ready: false, silent: false }
+    const row = {
+      group: groupName,
+      lease: joiner.id,
+      seq,
+      name,
+      site,
+      slot: null,
+      since,
+      ready: false,
+      silent: false,
+      ...identity,
+    }
     const { inbox } = this.trackInstance(row)
     this.broker.queues.feed.inboxChanged(inbox.key)
     this.components.instances.save(row)

@@ -38,4 +38,7 @@ export interface InstanceRow {
    * role.
    */
   silent: boolean
+  /** The name of the instance's client, and the date at which it joined. Cluster version 1 has neither key. */
+  client?: string | null
+  joinedAt?: number
 }

@@ -3,6 +3,7 @@ import { describeUnmatched, standbyRoleAt } from '../../../api/groups.js'
 import { LIMITS } from '../../../api/limits.js'
 import type { ListItems, Sections } from '../../../api/lists.js'
 import type { GroupSummary, ParkedOnWire } from '../../../api/views/messaging.js'
+import { isoOf } from '../../core/calendar.js'
 import {
   above,
   arrayListing,
@@ -18,8 +19,17 @@ import type { Groups } from './groups.js'
 
 function summaryOf(group: Group, { flowControl }: MessageBroker): GroupSummary {
   const { settings, assignment, pending, parkedById, row } = group
-  const instances = assignment.all().map(({ row: { name, site, slot, ready, silent } }) => {
-    return { name, site, role: slot === null ? standbyRoleAt(site) : ('primary' as const), slot, ready, silent }
+  const instances = assignment.all().map(({ row: { name, site, slot, ready, silent, client = null, joinedAt } }) => {
+    return {
+      name,
+      site,
+      role: slot === null ? standbyRoleAt(site) : ('primary' as const),
+      slot,
+      ready,
+      silent,
+      client,
+      since: isoOf(joinedAt),
+    }
   })
   instances.sort((a, b) => (a.slot ?? LIMITS.primaries) - (b.slot ?? LIMITS.primaries))
   const counts = { pending, parked: parkedById.size, waiting: flowControl.waitingFor(group) }

@@ -1,6 +1,6 @@
 import { quote } from '../../../api/errors.js'
 import { Heap } from '../../core/heap.js'
-import { describeRequester } from '../explain.js'
+import { describeWaiter } from '../identity.js'
 import type { Grants } from '../grants.js'
 import type { Request } from '../rows.js'
 import type { Session } from '../session.js'
@@ -255,7 +255,7 @@ export class Scheduler {
         // Dropping the waiter changes the session, whose victims are then chosen again.
         if (this.components.dropIfAbandoned(waiter)) break
         const action = session.partsOf(waiter)[0]?.action ?? ''
-        grants.revoke(victim, 'abort', `${describeRequester(waiter)} preempted it for ${quote(action)}`)
+        grants.revoke(victim, 'abort', `${describeWaiter(waiter)} preempted it for ${quote(action)}`)
       }
     }
   }
