@@ -48,7 +48,7 @@ t.test('run rejects if the grant was lost while it ran', async (t) => {
 t.test('a timeout says what blocked it, and a signal withdraws a wait', async (t) => {
   const { cluster, client, call } = await start()
   await call(client.lock('a').acquire({ label: 'nightly', timeout: 0 }))
-  const message = /not granted within 500 ms: "lock\/a" is held by "nightly" \(fence 1\)/
+  const message = /not granted within 500 ms: "lock\/a" is held by "nightly" \(client "10.0.0.1", fence 1, since \S+Z\)/
   await t.rejects(call(client.lock('a').acquire({ timeout: '500ms' })), { code: 'TIMEOUT', message })
   const controller = new AbortController()
   const waiting = client.lock('a').acquire({ signal: controller.signal })

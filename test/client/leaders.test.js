@@ -8,12 +8,13 @@ t.test('an election tells who leads, with the value that the candidate gave', as
   t.equal(await leader(), undefined)
   const grant = await call(one.election('e').acquire({ value: { url: 'http://one' } }))
   const seen = watch(two.election('e').lead(() => two.election('e').leader(), { value: 0 }))
-  t.same(await leader(), { value: { url: 'http://one' }, fence: grant.fence })
+  const [{ client, since }] = (await call(two.getSession('election/e'))).holders
+  t.same(await leader(), { value: { url: 'http://one' }, fence: grant.fence, client, since })
   await call(grant.release())
   await cluster.run(100)
-  t.same(seen.value, { value: 0, fence: grant.fence + 1 })
+  t.has(seen.value, { value: 0, fence: grant.fence + 1 })
   await call(one.election('e').acquire())
-  t.same(await leader(), { value: null, fence: grant.fence + 2 })
+  t.has(await leader(), { value: null, fence: grant.fence + 2 })
 })
 
 t.test('a value that cannot be reported faithfully is refused', async (t) => {
@@ -28,7 +29,7 @@ t.test('a value that cannot be reported faithfully is refused', async (t) => {
   const { fence } = await campaign(one, { owner: 'o', value: 1 })
   await t.rejects(campaign(two, { owner: 'o', value: 2 }), { code: 'INVALID', message: /another value/ })
   await campaign(two, { owner: 'o', value: 1 })
-  t.same(await call(one.election('e').leader()), { value: 1, fence })
+  t.has(await call(one.election('e').leader()), { value: 1, fence })
 })
 
 t.test('an observer follows the leader through a failover and an outage, until it is stopped', async (t) => {

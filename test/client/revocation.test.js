@@ -18,7 +18,7 @@ t.test('a preempted holder is told, and keeps the tokens until its work has stop
   const grant = await call(one.action('s', 'batch').acquire())
   const urgent = watch(two.action('s', 'urgent').acquire({ label: 'alarm' }))
   await cluster.run(3000)
-  t.match(grant.signal.reason, { code: 'REVOKED', message: /"alarm" preempted it/ })
+  t.match(grant.signal.reason, { code: 'REVOKED', message: /"alarm" \(client .*\) preempted it/ })
   t.equal(urgent.state, 'pending')
   t.equal(await grant.release(), false)
   await cluster.run(10)

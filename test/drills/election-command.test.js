@@ -9,13 +9,13 @@ t.test('petrel election shows the leader, and follows it when a node is killed',
 
   const first = await client.election('e').acquire({ value: { url: 'one' } })
   const { stdout } = await petrel('election', 'leader', 'e', '--json').result()
-  t.same(JSON.parse(stdout), { leader: { value: { url: 'one' }, fence: first.fence } })
+  t.has(JSON.parse(stdout), { leader: { value: { url: 'one' }, fence: first.fence } })
   const observer = petrel('election', 'observe', 'e')
-  await observer.prints(/fence 1, value {"url":"one"}\n/)
+  await observer.prints(/fence 1, value {"url":"one"}, client ".+:\d+", since \S+Z\n/)
 
   await cluster.kill(await cluster.settled())
   await Promise.all([client.election('e').acquire({ value: 'two' }), first.release()])
-  await observer.prints(/fence 2, value "two"\n/)
+  await observer.prints(/fence 2, value "two", client/)
   t.equal(await observer.stop(), 0)
   t.equal(observer.stderr, '')
 })

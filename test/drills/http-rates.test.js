@@ -49,7 +49,7 @@ t.test('a late grant is reported, and is replaced once however often the refresh
   t.equal((await api(`POST /v1/grants/${fence}/finish`, { lease })).outcome, '404 NOT_FOUND')
 
   t.equal((await api('POST /v1/rates/brief/pause', { duration: '1h' })).outcome, '200')
-  t.same(await refresh(fresh.fence), { id, status: 'waiting', fence: null })
+  t.same(await refresh(fresh.fence), { id, status: 'waiting', fence: null, waitedMs: null })
   t.equal((await api(`DELETE /v1/requests/${id}`)).body.status, 'cancelled')
 })
 

@@ -44,7 +44,7 @@ places: { free: 1, alarm: 1 }
 actions: { use: { hold: free }, calm: { unless: alarm }, alone: { when: running.use == 0 } }`)
   const use = { session: 's', action: 'use' }
   driver.request([use, lock('l'), semaphore('n', 3, 2), rwLock('rw', 'read')], 'ann\x1b')
-  const ann = '"ann\\u001b" (fence 1)'
+  const ann = '"ann\\u001b" (client "127.0.0.1", fence 1, since 1970-01-01T00:00:00.000Z)'
   const reasonFor = (...targets) => driver.request(targets, 'try', { mode: 'try' }).reason
   t.equal(reasonFor(lock('l')), `"lock/l" is held by ${ann}`)
   t.equal(reasonFor(rwLock('rw', 'write')), `"rwLock/rw" is held by ${ann}`)
@@ -56,7 +56,10 @@ actions: { use: { hold: free }, calm: { unless: alarm }, alone: { when: running.
     `in "s", place "free" has 0 tokens and needs 1; held by ${ann}; and "lock/l" is held by ${ann}`,
   )
   driver.request([rwLock('rw', 'write')], 'bob')
-  t.equal(reasonFor(lock('m'), rwLock('rw', 'read')), '"bob" is ahead in the queue, for "write" in "rwLock/rw"')
+  t.equal(
+    reasonFor(lock('m'), rwLock('rw', 'read')),
+    '"bob" (client "127.0.0.1", waiting since 1970-01-01T00:00:00.000Z) is ahead in the queue, for "write" in "rwLock/rw"',
+  )
 })
 
 t.test('waits() lists each waiter once, in order, with the grants or the waiter in its way', async (t) => {

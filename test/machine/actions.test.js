@@ -49,7 +49,10 @@ t.test('a parked grant keeps its tokens until an operator settles it', async (t)
   const { abort, fence } = driver.ask('go', 'first')
   abort()
   driver.ask('go', 'second')
-  t.match(driver.session.waiters[0].blockedBy, 'held by "first" (fence 1, parked)')
+  t.match(
+    driver.session.waiters[0].blockedBy,
+    'held by "first" (client "127.0.0.1", fence 1, parked, since 1970-01-01T00:00:00.000Z)',
+  )
   const resolve = () => driver.client().do({ type: 'resolve', session: 's', fence, as: 'rollback' })
   resolve()
   t.same(driver.holders, ['second'])

@@ -28,7 +28,7 @@ for (const action of ['write', 'quiet']) {
     const driver = new MachineDriver(READERS_AND_WRITERS)
     const reader = driver.ask('read', 'early')
     driver.ask(action, 'waiter')
-    t.match(driver.client().ask('read', { mode: 'try' }), { status: 'blocked', reason: '"waiter" is ahead' })
+    t.match(driver.client().ask('read', { mode: 'try' }), { status: 'blocked', reason: /^"waiter" \(.*\) is ahead/ })
     t.equal(driver.ask('read', 'late').status, 'queued')
     t.equal(driver.ask('unrelated', 'unrelated').status, 'granted')
     reader.finish()

@@ -35,7 +35,10 @@ t.test('a waiter reserves the place that it lacks, and the reason names that pla
   const driver = new MachineDriver(CLASSES)
   const paid = askMany(driver, 'paid', 15)
   const bulk = driver.ask('bulk', 'bulk')
-  t.equal(reasonFor(driver, 'paid'), '"bulk" is ahead in the queue, for "bulk", and reserves what it lacks: "slots"')
+  t.equal(
+    reasonFor(driver, 'paid'),
+    '"bulk" (client "127.0.0.1", waiting since 1970-01-01T00:00:00.000Z) is ahead in the queue, for "bulk", and reserves what it lacks: "slots"',
+  )
   t.same(statusesOf([driver.ask('paid'), driver.ask('audit')]), ['queued', 'granted'])
   for (const running of paid.slice(0, 5)) running.finish()
   t.ok(bulk.granted())

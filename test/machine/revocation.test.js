@@ -21,7 +21,10 @@ t.test('a waiter preempts the youngest grants that have its tokens, and starts w
   const driver = new MachineDriver(POOL)
   const [, , c, d] = askAll(driver, { a: 'batch', b: 'batch', c: 'batch', d: 'batch', e: 'copy', urgent: 'urgent' })
   t.same(revoked(driver), ['c', 'd'])
-  t.match(c.recalled(), { code: 'REVOKED', message: /"urgent" preempted it for "urgent"/ })
+  t.match(c.recalled(), {
+    code: 'REVOKED',
+    message: /"urgent" \(client "127.0.0.1", waiting since \S+\) preempted it for "urgent"/,
+  })
   c.abort()
   t.same(revoked(driver), ['d'], 'those already revoked count')
   d.finish()

@@ -1,5 +1,6 @@
 // The ranking of the sessions in use, which `petrel top` shows.
 import t from 'tap'
+import { allOf } from '#src/machine/core/listing.js'
 import { Machine } from '#src/machine/machine.js'
 import { UsageRead } from '#src/service/reading/usage-read.js'
 import { lock, MachineDriver, rate, semaphore } from '../support/machine-driver.js'
@@ -112,4 +113,20 @@ t.test("a session's view counts each fair key's holders and waiters", async (t) 
   ])
   first.finish()
   t.strictSame(fairKeys(), [{ key: 'a', holders: 2, inUse: 3, waiters: 0 }])
+})
+
+t.test("a waiter's explanation names no holder in a session that the token does not cover", async (t) => {
+  const driver = new MachineDriver()
+  ask(driver, lock('secret'), 'hidden-host:1')
+  driver.request([lock('open'), lock('secret')])
+  const reasonFor = (isVisible) =>
+    allOf(driver.machine.views.listSession('lock/open', isVisible, 'waiters'))[0].value.blockedBy
+  t.match(
+    reasonFor(() => true),
+    'hidden-host:1',
+  )
+  t.equal(
+    reasonFor((name) => name === 'lock/open'),
+    'it waits in another session, which the token does not cover',
+  )
 })

@@ -65,7 +65,7 @@ t.test("the manual's walk-through prints what it says", async (t) => {
 t.test('an election tells who leads', async (t) => {
   const [lease, value] = [await leaseOn(one), { url: 'http://one', tags: [1, null] }]
   const { fence } = (await ask(one, lease, { election: 'chair', value })).body
-  t.same((await two('GET /v1/elections/chair')).body, { leader: { value, fence } })
+  t.has((await two('GET /v1/elections/chair')).body, { leader: { value, fence, client: '127.0.0.1' } })
   await one(`POST /v1/grants/${fence}/finish`, { lease })
   t.same((await two('GET /v1/elections/chair')).body, { leader: null })
 })
