@@ -14,9 +14,9 @@ import type { Session } from './session.js'
 /** Ranks are compared number by number, and the lower one comes first. */
 export type Rank = number[]
 
-export interface RankedUsage {
+export interface RankedSession {
   rank: Rank
-  usage: LimitUsage
+  name: string
 }
 
 export interface UsageFilter extends Pick<UsageQuery, 'search' | 'order'> {
@@ -61,14 +61,24 @@ function fillOf(session: Session): Pick<LimitUsage, 'inUse' | 'capacity'> {
 }
 
 /** The default order is by the start of the stall, then of the oldest wait, and then of the oldest hold. */
-function rankOf(session: Session, grant: Request | undefined, order: UsageFilter['order']): Rank {
+function rankOf(session: Session, order: UsageFilter['order']): Rank {
+  const grant = oldestGrantOf(session)
   const [held, fence] = grant ? [grant.since ?? UNDATED, grant.fence] : [LAST, LAST]
   const waiter = isContended(session) ? session.waitList?.first : undefined
   const [stalled, arrival] = waiter ? [session.row.stalledSince ?? UNDATED, waiter.arrival] : [LAST, LAST]
   return order === 'hold' ? [held, fence, stalled, arrival] : [stalled, arrival, held, fence]
 }
 
-function usageOf(session: Session, grant: Request | undefined): LimitUsage {
+const isInUse = (session: Session): boolean => session.inUse || (isRate(session) && fillOf(session).inUse > 0)
+
+/** Describes the sessions that a reader has picked. They are ranked again, since they may have changed meanwhile. */
+export function describeUsage(sessions: Session[], order: UsageFilter['order']): LimitUsage[] {
+  const ranked = sessions.filter(isInUse).map((session) => ({ session, rank: rankOf(session, order) }))
+  return ranked.sort((a, b) => compareRanks(a.rank, b.rank)).map(({ session }) => usageOf(session))
+}
+
+function usageOf(session: Session): LimitUsage {
+  const grant = oldestGrantOf(session)
   return {
     name: session.name,
     protocol: session.protocol.definition.protocol,
@@ -111,7 +121,7 @@ const noItems = (): never[] => []
  * Lists the sessions by name. A search yields an empty entry for each request that it examines, so a reader can pause
  * in the middle of a session that has a long queue.
  */
-export function listUsage(sessions: SortedList<Session>, filter: UsageFilter): Listing<RankedUsage> {
+export function listUsage(sessions: SortedList<Session>, filter: UsageFilter): Listing<RankedSession> {
   const { isVisible, cutoff, order } = filter
   const search = filter.search?.trim().toLowerCase() ?? ''
   const matches = (text: string | null | undefined): boolean => text?.toLowerCase().includes(search) === true
@@ -129,14 +139,13 @@ export function listUsage(sessions: SortedList<Session>, filter: UsageFilter): L
     const isLastDone = keyAt(after, 1, STAGE.done) === STAGE.done
     for (const session of sessions.from(({ name }) => (isLastDone ? name <= last : name < last))) {
       const { name } = session
-      let items: () => RankedUsage[] = noItems
-      if ((session.inUse || (isRate(session) && fillOf(session).inUse > 0)) && isVisible(name)) {
-        const grant = oldestGrantOf(session)
-        const rank = rankOf(session, grant, order)
+      let items: () => RankedSession[] = noItems
+      if (isInUse(session) && isVisible(name)) {
+        const rank = rankOf(session, order)
         const isListed =
           (!cutoff || compareRanks(rank, cutoff) < 0) &&
           (search === '' || matches(name) || (yield* searchRequests(session, name === last ? after : [])))
-        if (isListed) items = () => [{ rank, usage: usageOf(session, grant) }]
+        if (isListed) items = () => [{ rank, name }]
       }
       yield { position: [name, STAGE.done], items }
     }

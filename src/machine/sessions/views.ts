@@ -12,6 +12,7 @@ import type {
   SessionView,
   WaitView,
 } from '../../api/views/sessions.js'
+import type { LimitUsage } from '../../api/views/usage.js'
 import { assertDefined } from '../../base/assert.js'
 import { getOrAdd } from '../../base/collections.js'
 import type { SortedList } from '../../base/sorted-list.js'
@@ -38,7 +39,7 @@ import type { WaitQueue } from './scheduler/wait-queue.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
-import { listUsage, type RankedUsage, type UsageFilter } from './usage.js'
+import { describeUsage, listUsage, type RankedSession, type UsageFilter } from './usage.js'
 
 /** Whether the caller's token covers a session. */
 type IsVisible = (name: string) => boolean
@@ -208,8 +209,15 @@ export class SessionViews {
     )
   }
 
-  listUsage(filter: UsageFilter): Listing<RankedUsage> {
+  listUsage(filter: UsageFilter): Listing<RankedSession> {
     return listUsage(this.sessionTable.sorted, filter)
+  }
+
+  describeUsage(names: string[], order: UsageFilter['order']): LimitUsage[] {
+    return describeUsage(
+      names.flatMap((name) => this.sessionTable.get(name) ?? []),
+      order,
+    )
   }
 
   listQuotas(isVisible: IsVisible): Listing<QuotaView> {
