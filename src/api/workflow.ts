@@ -72,7 +72,7 @@ export const retrySchema = z.strictObject({
 })
 
 const celSchema = (example: string) =>
-  z.string(`expected an expression such as ${example}`).max(LIMITS.expressionLength)
+  z.string(`expected an expression such as ${example}, without { cel: } around it`).max(LIMITS.expressionLength)
 
 /** A duration whose range is checked when the workflow is read, because a wait may last for years. */
 const waitSchema = z.union([z.number(), z.string().max(64)], 'expected a duration such as 1h')
@@ -91,7 +91,7 @@ export const taskSchema = z.strictObject({
       'It starts when all of those are done, which is the default, when any is, or when each is done or skipped.',
     ),
   when: z
-    .union(expressionSchema.options, 'expected an expression such as input.amount > 100')
+    .union(expressionSchema.options, 'expected an expression such as input.amount > 100, without { cel: } around it')
     .optional()
     .describe('CEL over input, output.TASK and skipped.TASK. False skips the task, and an error makes an incident.'),
   retry: retrySchema.optional().describe('Its attempts. Crashes and timeouts count.'),
@@ -145,7 +145,10 @@ export const taskSchema = z.strictObject({
     .describe('The most elements of `forEach` that are in progress at once. The default is 16.'),
   run: nameSchema.optional().describe("The task starts a run of this workflow. That run's output is its output."),
   input: z
-    .union([celSchema('item'), tableOf(celSchema('input.id'))], 'expected an expression, or one for each field')
+    .union(
+      [celSchema('item'), tableOf(celSchema('input.id'))],
+      "expected an expression, or one for each field, without { cel: } around it; put a fixed number or truth value in quotes, as in '5'",
+    )
     .optional()
     .describe("CEL that gives the input of the child run. The default is this run's input."),
   undo: nameSchema.optional().describe('The task that compensates for this one if the run fails or is cancelled.'),

@@ -44,6 +44,8 @@ export function parseShape<T>(schema: z.ZodType<T>, value: unknown, keysAt: (pat
     case 'invalid_type': {
       const expected = TYPE_NAMES[issue.expected] ?? issue.expected
       if (issue.input === undefined) throw new DefinitionError(path, `is missing; expected ${expected}`)
+      // A schema's own message knows more than the type does.
+      if (issue.message.startsWith('expected ')) throw new DefinitionError(path, issue.message)
       const found = typeof issue.input === 'string' ? quote(issue.input) : describe(issue.input)
       throw new DefinitionError(path, `expected ${expected}, found ${found}`)
     }

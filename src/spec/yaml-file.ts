@@ -38,6 +38,11 @@ export function readYaml<T>(source: string, file: string | undefined, interpret:
   if (syntax?.code === 'RESOURCE_EXHAUSTION') throw refuse(syntax.pos[0], 'the file nests too deeply', 'LIMIT')
   const tag = document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
   if (tag) throw refuse(tag.pos[0], 'YAML reads a leading ! as a tag; put the value in quotes')
+  if (syntax?.code === 'BLOCK_AS_IMPLICIT_KEY')
+    throw refuse(
+      syntax.pos[0],
+      `${syntax.message}; check the indentation, and put a value that contains ": " in quotes`,
+    )
   if (syntax) throw refuse(syntax.pos[0], syntax.message)
 
   let value: unknown

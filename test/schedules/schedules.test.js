@@ -92,6 +92,7 @@ t.test('bad settings are refused with their cause, and a bad timing is never pro
     [{ cron: '* * * * * *' }, /five fields.*use "every"/],
     [{ cron: '0 0 1 * +MON#2' }, /never fires/],
     [{ cron: '* * * * *', timezone: 'Mars/Olympus' }, /"Mars\/Olympus" is unknown/],
+    [{ cron: '* * * * *', timezone: 'BST' }, /"BST" is an abbreviation/],
     [{ cron: '* * * * *', timezone: '' }, /is unknown/],
     [{ every: '1h', timeZone: 'UTC' }, /timeZone/],
   ])

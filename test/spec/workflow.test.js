@@ -167,7 +167,7 @@ t.test('a mistake is named, with its line', async (t) => {
     ['a: { after: first, when: output.aside.ok }', /"aside" does not come before this task/],
     ['a: { after: first, when: output.first.bron == "x" }', /unknown field "bron"; did you mean "born"/],
     ['a: { after: first, when: first.born }', /write output\.first/],
-    ['a: { when: input.x.matches("a") }', /unknown function "matches"/],
+    ['a: { when: input.x.matches("a") }', /no function matches/],
     ['a: { when: "input.x[output.aside.y]" }', /"aside" does not come before/],
     ['a: { when: 1 + 1 }', /must be true or false/],
     ['a: { form: { x: string } }', /needs user/],

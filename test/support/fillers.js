@@ -276,7 +276,7 @@ export const FILLERS = {
     ORDERED,
   ),
   'runs that wait for signals': runsOf(tableOf(5, 't', () => ({ waitFor: 'go', timeout: '1d' }))),
-  'runs that repeat': runsOf(tableOf(5, 't', (at) => ({ until: `output.t${at}.ok`, timeout: '1d' }))),
+  'runs that repeat': runsOf(tableOf(5, 't', (at) => ({ until: `output.t${at}.ok`, every: 0, timeout: '1d' }))),
   'runs that hold a lock each': runsOf({ t: {} }, { ...ORDERED, uses: { lock: { cel: 'input.key' } } }),
   schedules: filler({
     prepare: [deploy('w', { t: {} })],

@@ -68,7 +68,7 @@ for (const [kind, forEach] of Object.entries({ task: undefined, item: '[1]' }))
   })
 
 t.test('attemptTimeout ends one hung attempt of a repeated task, and the repetition goes on', async (t) => {
-  const { m, worker } = startWith({ a: { until: 'output.a == 1', timeout: '30d', attemptTimeout: '5s' } })
+  const { m, worker } = startWith({ a: { until: 'output.a == 1', every: 0, timeout: '30d', attemptTimeout: '5s' } })
   const [hung] = worker.take()
   t.equal(hung.timeoutMs, 5000)
   m.settle(5000)

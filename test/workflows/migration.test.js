@@ -84,7 +84,7 @@ t.test('a corrected condition is evaluated again, and a paused run stays paused'
 t.test('signals, repeats, claims and undo tasks go on under the new version', async (t) => {
   const tasks = {
     charge: { undo: 'refund' },
-    poll: { until: 'output.poll == 2', every: 100 },
+    poll: { until: 'output.poll == 2', every: '100ms' },
     hear: { waitFor: 's' },
     ask: { user: 'x' },
     refund: {},

@@ -48,12 +48,12 @@ t.test('waiting jobs give up their requests and unused grants', async (t) => {
 })
 
 t.test('signals are kept, and timeouts take effect on resume', async (t) => {
-  const wait = { timeout: 100, alternate: 'late' }
+  const wait = { timeout: '100ms', alternate: 'late' }
   const m = new OperatedMachine({
-    heard: { waitFor: 's', timeout: 100 },
+    heard: { waitFor: 's', timeout: '100ms' },
     unheard: { waitFor: 't', ...wait },
     late: {},
-    ask: { user: 'x', timeout: 100, claimFor: 500 },
+    ask: { user: 'x', timeout: '100ms', claimFor: 500 },
   })
   m.start()
   m.must({ type: 'claim', run: 'r', task: 'ask', by: 'ann' })
@@ -69,7 +69,7 @@ t.test('signals are kept, and timeouts take effect on resume', async (t) => {
 })
 
 t.test('a repeat waits for the resume', async (t) => {
-  const m = new OperatedMachine({ poll: { until: 'output.poll == 2', every: 100 } })
+  const m = new OperatedMachine({ poll: { until: 'output.poll == 2', every: '100ms' } })
   m.start()
   const worker = m.worker(['poll'])
   m.pause()
@@ -108,7 +108,7 @@ t.test('a paused run keeps its own grant, and lets others pass while it waits fo
 })
 
 t.test('a sleep keeps its time through a pause and a migration, and ends only after the resume', async (t) => {
-  const m = new OperatedMachine({ short: { sleep: 100 }, long: { sleep: 1000 } })
+  const m = new OperatedMachine({ short: { sleep: '100ms' }, long: { sleep: '1000ms' } })
   m.start()
   m.pause()
   m.settle(500)

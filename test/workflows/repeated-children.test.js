@@ -11,7 +11,7 @@ async function setUp(tasks, childTasks) {
 
 t.test('a loop of several steps is a repeated child, and its ended children do not pile up', async (t) => {
   const { call, worker, start, children } = await setUp(
-    { loop: { run: 'round', until: 'output.loop.check.isGood' } },
+    { loop: { run: 'round', until: 'output.loop.check.isGood', every: 0 } },
     { draft: {}, check: { after: 'draft' } },
   )
   const keys = new Set()
@@ -23,7 +23,7 @@ t.test('a loop of several steps is a repeated child, and its ended children do n
 
 t.test('the timeout of a repetition cancels the child that is under way, and then the alternate runs', async (t) => {
   const { call, worker, start, children } = await setUp(
-    { loop: { run: 'round', until: 'output.loop.step', timeout: '5s', alternate: 'instead' }, instead: {} },
+    { loop: { run: 'round', until: 'output.loop.step', every: 0, timeout: '5s', alternate: 'instead' }, instead: {} },
     { step: {} },
   )
   let count = 0
@@ -34,7 +34,7 @@ t.test('the timeout of a repetition cancels the child that is under way, and the
 
 t.test('a repeated child that ends as soon as it starts stops at maxRepeats', async (t) => {
   const { cluster, start, view } = await setUp(
-    { loop: { run: 'round', until: 'has(output.loop.step)', maxRepeats: 50 } },
+    { loop: { run: 'round', until: 'has(output.loop.step)', every: 0, maxRepeats: 50 } },
     { step: { when: 'input.isWanted' } },
   )
   await start({ isWanted: false })

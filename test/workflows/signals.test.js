@@ -106,7 +106,7 @@ t.test('a cluster of version 1 refuses signals and repeats, and names the upgrad
   const { call, admin } = await setUpCluster({ version: 1 })
   const message = /petrel upgrade/
   await t.rejects(call(admin.signalRun('r', 'go')), { message })
-  for (const task of [{ waitFor: 'go' }, { until: 'output.task' }])
+  for (const task of [{ waitFor: 'go' }, { until: 'output.task', every: 0 }])
     await t.rejects(call(admin.deployWorkflow({ workflow: 'w', tasks: { task } })), { message })
 })
 

@@ -111,7 +111,7 @@ t.test('sleeps that are due together wake over many entries, in the same order a
 t.test('a definition with a bad sleep is refused', async (t) => {
   const definitionWith = (rest) => JSON.stringify({ workflow: 'w', tasks: { rest } })
   for (const [task, message] of [
-    [{ sleep: '11y' }, /expected a duration/],
+    [{ sleep: '4000d' }, /expected a duration/],
     [{ sleep: '3654d' }, /up to ten years/],
     [{ sleep: { until: '2031-05-01' } }, /with an offset from UTC/],
     [{ sleep: { cel: '1 > 2' } }, /the expression must be/],

@@ -164,7 +164,7 @@ t.test("an alternate's result is undone by its own undo task, or else by that of
 
 t.test('a repetition that is cut short is undone once, with its last output', async (t) => {
   const third = gate()
-  const tasks = { poll: { until: 'output.poll > 5', undo: 'forget' }, forget: {} }
+  const tasks = { poll: { until: 'output.poll > 5', every: 0, undo: 'forget' }, forget: {} }
   const poll = ({ iteration }) => (iteration < 3 ? iteration : third.then(() => 3))
   const { run, act, calls, names, result } = await play(tasks, { poll })
   await act(run.cancel())

@@ -13,8 +13,8 @@ const TALLY: WorkflowFile = {
   workflow: 'tally',
   retention: 2000,
   tasks: {
-    collect: { waitFor: 'part', until: `output.collect >= ${ROUNDS}`, every: 30 },
-    post: { transactional: true, until: `output.post >= ${ROUNDS}`, retry: { attempts: 1000, backoff: 0 } },
+    collect: { waitFor: 'part', until: `output.collect >= ${ROUNDS}`, every: '30ms' },
+    post: { transactional: true, until: `output.post >= ${ROUNDS}`, every: 0, retry: { attempts: 1000, backoff: 0 } },
   },
 }
 

@@ -71,7 +71,9 @@ const skip = (id: number, flags: ResolveFlags): Promise<void> =>
   resolve(id, flags, 'is skipped', (incident) => incident.skip(signatureOf(flags)))
 
 const fail = (id: number, flags: ResolveFlags): Promise<void> =>
-  resolve(id, flags, 'has failed, and so has the run', (incident) => incident.fail(signatureOf(flags)))
+  resolve(id, flags, 'has failed; the run ends once any undoing is over', (incident) =>
+    incident.fail(signatureOf(flags)),
+  )
 
 async function complete(id: number, given: string | undefined, flags: ResolveFlags): Promise<void> {
   const output = await valueFrom(given, 'the output')

@@ -41,7 +41,7 @@ export function defineRun(run: Command): void {
   addVerb(run, 'signal <run> <name> [body]', 'send a signal to a run, with JSON or @FILE as its body')
     .option('--id <id>', "the signal's id; sending the same name and id again has no effect", once(text))
     .action(signal)
-  addVerb(run, 'cancel <ids...>', 'end runs, and tell their running tasks to stop')
+  addVerb(run, 'cancel <ids...>', 'stop runs, and undo their finished tasks that have an undo task')
     .option(...BY_OPTION)
     .option('--cause <text>', "the reason to record in each run's history", once(text))
     .action(cancel)
@@ -127,6 +127,7 @@ function describe(view: RunView): string[] {
   return [
     `run ${id} of ${workflow}, version ${version}: ${phase ?? status}${cause === null ? '' : ` (${cause})`}`,
     `input: ${brief(input)}`,
+    ...(view.parent ? [`started by the task ${view.parent.task} of run ${view.parent.runId}`] : []),
     ...describeUndoing(view),
     '',
     ...table(
@@ -188,8 +189,17 @@ const describeFailed = (verb: string, failed: Failure[]): string[] =>
     : []
 
 async function cancel(ids: string[], flags: ByFlags & { cause?: string }): Promise<void> {
-  const cancelRun = (run: Run) => run.cancel({ by: personOf(flags), cause: flags.cause })
-  const describeCancelled = (id: string) => `run ${id} is cancelled`
+  const undoing = new Set<string>()
+  const cancelRun = async (run: Run): Promise<void> => {
+    await run.cancel({ by: personOf(flags), cause: flags.cause })
+    // The run may have been removed by now, and a failure to read it must not hide that it was cancelled.
+    const view = await run.describe().catch(() => undefined)
+    if (view?.phase === 'undoing') undoing.add(run.id)
+  }
+  const describeCancelled = (id: string) =>
+    undoing.has(id)
+      ? `run ${id} is cancelled, and ends once its tasks have stopped and are undone; see: petrel run wait ${shellWord(id)}`
+      : `run ${id} is cancelled`
   const [only] = ids
   if (only !== undefined && ids.length === 1) {
     await withClient(flags, async (client) => cancelRun(await client.getRun(only)))

@@ -25,6 +25,12 @@ const intervalCalendar = (every: number): Calendar => ({
 })
 
 function canonicalZone(timeZone: string): string {
+  // Intl accepts some abbreviations, but may read them as another zone than was meant. For example, BST is Bangladesh.
+  if (/^(?!UTC|GMT)[a-z]{3}$/i.test(timeZone))
+    throw new PetrelError(
+      'INVALID',
+      `the time zone ${quote(timeZone)} is an abbreviation, which is ambiguous; use a name such as "Europe/London"`,
+    )
   try {
     return new Intl.DateTimeFormat('en-US', { timeZone }).resolvedOptions().timeZone
   } catch {

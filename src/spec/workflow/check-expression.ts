@@ -33,6 +33,8 @@ interface Operand extends Shape {
 }
 
 const VARIABLES = ['input', 'output', 'skipped']
+/** People know these functions from other uses of CEL, so they are not misspellings. */
+const OTHER_CEL_FUNCTIONS = new Set(['filter', 'map', 'all', 'exists', 'matches', 'now', 'timestamp', 'duration'])
 const KIND_OF_FIELD: Record<FieldType, Kind> = {
   string: 'string',
   date: 'string',
@@ -141,7 +143,7 @@ class Checker {
     if (input && Object.hasOwn(input, name)) throw this.problem(`write input.${name} to read that field of the input`)
     const task = steps.find((one) => one.name === name)
     if (!task && isOfItem) throw this.problem(`only a task with forEach has ${name}`)
-    if (!task) throw this.problem(unknownName('variable', name, VARIABLES))
+    if (!task) throw this.problem(`${unknownName('variable', name, VARIABLES)}${this.textAdvice(name)}`)
     if (step.ancestors.has(task)) throw this.problem(`write output.${name} to read that task's output`)
     throw this.problem(`${quote(name)} does not come before this task, so its output is not there yet`)
   }
@@ -198,6 +200,12 @@ class Checker {
     throw this.problem(`${quote(name)} does not come before this task, so ${consequence}`)
   }
 
+  /** A field of a child's `input` looks like a plain YAML value, so a lone word there is usually meant as text. */
+  private textAdvice(name: string): string {
+    const [, , key, field] = this.site.path
+    return key === 'input' && field !== undefined ? ` (for fixed text, write '${quote(name)}' with both quotes)` : ''
+  }
+
   /** CEL reads `output.look-up` as a subtraction, so the name that arrives here ends at the hyphen. */
   private unknown(what: string, name: string, known: string[], owner: string): DefinitionError {
     const hyphenated = known.find((one) => one.startsWith(`${name}-`))
@@ -227,7 +235,11 @@ class Checker {
   private call(form: 'call' | 'rcall', name: string, nodes: ASTNode[]): Shape {
     if (name === 'has') return this.presence(form, nodes)
     const signature = FUNCTIONS.get(name)
-    if (!signature) throw this.problem(unknownName('function', name, [...FUNCTIONS.keys(), 'has']))
+    if (!signature) {
+      const names = [...FUNCTIONS.keys(), 'has']
+      if (!OTHER_CEL_FUNCTIONS.has(name)) throw this.problem(unknownName('function', name, names))
+      throw this.problem(`a workflow has no function ${name}(), so compute that in a task; it has ${names.join(', ')}`)
+    }
     const { usage, forms, takes, gives } = signature
     if (!forms.includes(form) || nodes.length !== takes.length) throw this.problem(`write ${usage}`)
     nodes.forEach((node, at) => this.expect(`${name}()`, takes[at] ?? [], this.operand(node)))

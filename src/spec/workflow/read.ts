@@ -17,7 +17,9 @@ import { checkExpression } from './check-expression.js'
 import { checkChild } from './child.js'
 import { checkConditions } from './constraints.js'
 import { checkFanOut } from './fan-out.js'
+import { checkForeignKeys } from './foreign-keys.js'
 import { detachedNode, pathOf, type TaskNode, stepsOf } from './graph.js'
+import { checkLikelyMistakes } from './likely-mistakes.js'
 import { checkRepeat, checkTimeout } from './repeat.js'
 import { checkSleep } from './sleep.js'
 import type { ResultKind } from './syntax.js'
@@ -45,6 +47,7 @@ export function readWorkflow(text: string, file: string | undefined): CheckedWor
     // Conditions are searched for contradictions only when a file is read. A run would just skip such a task, so
     // replicas need not pay for the search.
     checkConditions(checked.steps)
+    checkLikelyMistakes(checked.definition, checked.steps)
     return checked
   })
 }
@@ -70,6 +73,7 @@ function checkWorkflow(value: unknown, clusterVersion: number): CheckedWorkflow 
   if (kind !== 'workflow') throw new DefinitionError([kind], `this file declares a ${kind}, and not a workflow`)
   if (clusterVersion < 2 && isMap(value) && 'input' in value) throw notInVersion1(['input'], 'a schema for the input')
   if (clusterVersion < 2 && isMap(value) && 'uses' in value) throw notInVersion1(['uses'], 'uses for a whole run')
+  checkForeignKeys(value)
   const definition = parseShape(workflowSchema, value, keysAt)
   const count = Object.keys(definition.tasks).length
   if (count === 0) throw new DefinitionError(['tasks'], 'there are none')

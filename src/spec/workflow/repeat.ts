@@ -39,7 +39,7 @@ export function checkRepeat({ step, steps, input }: Omit<Site, 'path'>): void {
       path,
       'a sleep has no output to test; to sleep until a time, write sleep: { until: TIME }',
     )
-  if (every !== undefined) checkSpan(step, 'every', every, true)
+  if (every !== undefined && toWaitMs(every) !== 0) checkSpan(step, 'every', every, true)
   // Unlike any other expression, `until` may read the output of its own task.
   const withOwnOutput = { ...step, ancestors: new Set([...step.ancestors, step]) }
   checkExpression(until, 'boolean', { step: withOwnOutput, steps, input, path })

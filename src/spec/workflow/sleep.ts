@@ -30,12 +30,20 @@ export function checkSleep(step: TaskNode, check: (text: string, type: ResultKin
   if (stray) throw new DefinitionError(pathOf(step, stray), `a task with sleep only waits, so it takes no ${stray}`)
   const path = pathOf(step, 'sleep')
   if (typeof sleep !== 'object') {
-    if (toWaitMs(sleep) === undefined)
-      throw new DefinitionError(path, `expected a duration: ${WAIT_FORMS}; or { cel: EXPRESSION }, or { until: TIME }`)
+    if (toWaitMs(sleep) === undefined) throw new DefinitionError(path, explainBadSleep(String(sleep)))
   } else if ('cel' in sleep) check(sleep.cel, 'duration', [...path, 'cel'])
   else if (typeof sleep.until === 'object') check(sleep.until.cel, 'time', [...path, 'until', 'cel'])
   else if (parseIsoTime(sleep.until) === undefined)
     throw new DefinitionError([...path, 'until'], `expected ${TIME_FORMS}; or { cel: EXPRESSION }`)
+}
+
+function explainBadSleep(text: string): string {
+  if (parseIsoTime(text) !== undefined) return `to sleep until a time, write { until: ${text} }`
+  if (/^(input|output|item)\b/.test(text))
+    return `to compute the duration, write { cel: ${text.slice(0, MAX_TEXT_LENGTH)} }`
+  if (/^[\d.]+ *(M|mo|months?|y|years?)$/.test(text))
+    return 'months and years differ in length, so give days, as in 30d, or write { until: TIME }'
+  return 'expected a duration such as 30d, in the units ms, s, m, h and d, up to ten years (3653d); or { cel: EXPRESSION }, or { until: TIME }'
 }
 
 export function sleepFormulaOf({ sleep }: Task): Formula<Sleep> | undefined {

@@ -15,6 +15,7 @@ function randomBody(prng, level, name, isItem) {
   const common = { ...maybe(0.3, { timeout: '3s' }), ...maybe(0.6, { retry: prng.whole(1, 2) }) }
   const repeat = maybe(isItem ? 0 : 0.25, {
     until: kind === 'child' ? `has(output.${name}.t0) && input.ok` : `output.${name}.ok`,
+    every: 0,
     ...maybe(0.5, { every: '1s' }),
     ...(kind === 'child' || prng.chance(0.5) ? { maxRepeats: 3 } : {}),
   })

@@ -3,9 +3,9 @@ import { printable } from '../../../api/errors.js'
 import { LIMITS } from '../../../api/limits.js'
 import { readTextFile } from '../../../base/text-file.js'
 import type { ProtocolChange, SessionUpdate } from '../../../client/index.js'
-import { withClient } from '../../cluster-access.js'
+import { findSession, NO_LISTS, withClient } from '../../cluster-access.js'
 import { type ClientFlags, parseParams } from '../../options.js'
-import { report, table } from '../../output.js'
+import { report, shellWord, table } from '../../output.js'
 
 type ApplyFlags = ClientFlags & { param?: string[]; force?: boolean; dryRun?: boolean }
 
@@ -16,11 +16,29 @@ export async function apply(name: string, file: string, flags: ApplyFlags): Prom
   // The node checks the file too, but a mistake in it should be reported even if no cluster can be reached.
   const { prepareDefinition } = await import('../../../spec/definition.js')
   prepareDefinition({ text, file, params })
-  const update = await withClient(flags, (client) => client.updateSession(name, text, { file, params, force, dryRun }))
+  const { update, overrides = {} } = await withClient(flags, async (client) => ({
+    overrides: (await findSession(client, name, NO_LISTS))?.overrides,
+    update: await client.updateSession(name, text, { file, params, force, dryRun }),
+  }))
   report({ ...update, dryRun }, flags.json, () => [
     ...describeUpdate(update, dryRun),
+    ...describeOverrides(update, overrides),
     ...update.warnings.map((warning) => `warning: ${warning}`),
   ])
+}
+
+/** A value from `session set` outlasts the update, so an edit of that param in the file has no effect. */
+function describeOverrides({ name, changes }: SessionUpdate, overrides: Record<string, unknown>): string[] {
+  const isRemoved = (param: string): boolean =>
+    changes.some((change) => change.section === 'params' && change.name === param && change.after === null)
+  return Object.entries(overrides)
+    .filter(([param]) => !isRemoved(param))
+    .map(([param, value]) =>
+      printable(
+        `the param ${param} stays at ${JSON.stringify(value)}, which an operator has set; ` +
+          `to use the file's value, run: petrel session set ${shellWord(name)} --reset ${shellWord(param)}`,
+      ),
+    )
 }
 
 function describeUpdate({ name, outcome, changes, marking }: SessionUpdate, dryRun: boolean): string[] {
