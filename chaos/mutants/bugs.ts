@@ -196,8 +196,8 @@ export const MUTANTS: Mutant[] = [
       'tokensIn(after.net.initial, place) || tokens',
     ],
   }),
-  ...inFile('machine/sessions/updates/plan', {
-    'update-forgets-spent-tokens': ["slices.get(protocol.net.places[place] ?? '') ?? []", '[]'],
+  ...inFile('machine/sessions/updates/waiters', {
+    'update-never-resumes-granting': ['    sessionTable.dropEarlierProtocols(session)\n', ''],
   }),
   ...inFile('machine/sessions/returns', {
     'return-tokens-early': ['(now + delayMs) / sliceMs', '(now + delayMs / 2) / sliceMs'],
