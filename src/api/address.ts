@@ -18,3 +18,6 @@ export function parseAddress(text: string): Address {
   if (!isAddress(text)) throw new PetrelError('INVALID', `${quote(text)} is not an address: write host:port`)
   return { host: ipv6 ?? name ?? '', port: Number(port) }
 }
+
+/** Whether the text is a path such as `/tools/petrel`, under which a gateway can serve a node. */
+export const isPathPrefix = (text: string): boolean => /^(\/(?!\.+(\/|$))[\w.~%-]+)+$/.test(text)

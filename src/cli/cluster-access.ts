@@ -1,5 +1,6 @@
 // Connects a command to the cluster that its flags and the environment name.
 import { type Access, checkAccess } from '../client/connection/access.js'
+import { withTlsFor } from '../client/connection/endpoints.js'
 import { readAccessFile, withEnvironment } from '../client/connection/environment.js'
 import {
   type Client,
@@ -12,9 +13,10 @@ import {
 import type { ClientFlags } from './options.js'
 
 /** Returns the token and the TLS settings. A flag takes precedence over its environment variable. */
-export async function accessFrom({ tokenFile, ca, tls }: ClientFlags): Promise<Access> {
+export async function accessFrom({ endpoints, tokenFile, ca, tls }: ClientFlags): Promise<Access> {
   const token = await readAccessFile('--token-file', tokenFile)
-  return checkAccess(await withEnvironment({ token, tls: ca ? { ca: await readAccessFile('--ca', ca) } : tls }))
+  const access = await withEnvironment({ token, tls: ca ? { ca: await readAccessFile('--ca', ca) } : tls })
+  return checkAccess(withTlsFor(endpoints, access))
 }
 
 /** Runs `work` with a connected client, and then closes the client so that the process can exit. */

@@ -1,8 +1,6 @@
 // Checks the arguments that a program passes to the library. Each check throws a `PetrelError` that names the argument.
 import { z } from 'zod'
-import { isAddress } from '../api/address.js'
 import { PetrelError, quote } from '../api/errors.js'
-import { DEFAULT_NODE_COUNT, DEFAULT_PORT } from '../api/limits.js'
 import { nameSchema, sessionNameSchema } from '../api/protocol.js'
 import { validate } from '../api/validate.js'
 import { AGE_FORMS, DURATION_FORMS, lacksUnit, toMilliseconds } from '../base/duration.js'
@@ -58,17 +56,4 @@ export function checkOptions(options: unknown, known: string[], subject: string)
   const unknown = Object.keys(options).find((key) => !known.includes(key))
   if (unknown === undefined) return
   throw new PetrelError('INVALID', `${subject}: unknown option ${quote(unknown)}; the options are ${known.join(', ')}`)
-}
-
-const endpointList = z.union([z.string(), z.array(z.string())], 'expected a list of host:port')
-
-/** Returns the endpoints as a list. The default is PETREL_ENDPOINTS, or else the ports of `petrel up`. */
-export function checkEndpoints(given: unknown): string[] {
-  const local = Array.from({ length: DEFAULT_NODE_COUNT }, (_, offset) => `127.0.0.1:${DEFAULT_PORT + offset}`)
-  const chosen = validate(endpointList, given ?? (process.env.PETREL_ENDPOINTS || local), 'endpoints')
-  const endpoints = [chosen].flat().flatMap((text) => text.split(/[,\s]+/).filter(Boolean))
-  if (endpoints.length === 0) throw new PetrelError('INVALID', 'endpoints: the list is empty')
-  const bad = endpoints.find((endpoint) => !isAddress(endpoint) || !URL.canParse(`ws://${endpoint}`))
-  if (bad !== undefined) throw new PetrelError('INVALID', `endpoints: ${quote(bad)} is not of the form host:port`)
-  return [...new Set(endpoints)]
 }

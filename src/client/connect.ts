@@ -3,9 +3,10 @@ import { PetrelError } from '../api/errors.js'
 import { clientNameSchema } from '../api/lease-operations.js'
 import { LIMITS } from '../api/limits.js'
 import type { Duration } from '../base/duration.js'
-import { checkDuration, checkEndpoints, checkOptions } from './arguments.js'
+import { checkDuration, checkOptions } from './arguments.js'
 import { Client } from './client.js'
 import { type AccessOptions, checkAccess } from './connection/access.js'
+import { checkEndpoints, splitEndpoint, withTlsFor } from './connection/endpoints.js'
 import { ClientContext } from './context.js'
 import type { Platform } from './platform.js'
 
@@ -15,7 +16,7 @@ export const DEFAULT_RETRY_FOR_MS = 10_000
 export interface ConnectOptions extends AccessOptions {
   /**
    * The `host:port` of any of the nodes, as a list or separated by commas. The default is PETREL_ENDPOINTS, or else the
-   * ports of `petrel up`.
+   * ports of `petrel up`. Behind a gateway, give its URL, such as `https://example.com/petrel`.
    */
   endpoints?: string[] | string
   /**
@@ -34,7 +35,7 @@ export interface ConnectOptions extends AccessOptions {
   maxStall?: Duration
   /**
    * By default the client learns the other nodes' addresses and moves to the leader. Pass false to keep it to
-   * `endpoints`, for example when the nodes are behind a proxy.
+   * `endpoints`, for example when the nodes are behind a proxy. That is the default if an endpoint has a path.
    */
   discover?: boolean
 }
@@ -56,9 +57,10 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
   const maxStallMs = checkDuration(options.maxStall ?? '60s', 'maxStall')
   const endpoints = checkEndpoints(options.endpoints)
   const name = checkClientName(options.name ?? platform.defaultName?.())
-  const access = checkAccess(platform.completeAccess ? await platform.completeAccess(options) : options)
+  const credentials = platform.completeAccess ? await platform.completeAccess(options) : options
+  const access = checkAccess(withTlsFor(options.endpoints, credentials))
   const { clock, dial, dialDelayMs } = platform
-  const discover = options.discover ?? true
+  const discover = options.discover ?? endpoints.every((endpoint) => splitEndpoint(endpoint).prefix === '')
   const clientKey = platform.newKey()
   const thread = maxStallMs > 0 ? platform.startKeeper?.() : undefined
   const context = new ClientContext({

@@ -35,7 +35,7 @@ export function SignIn({ children }: { children: (signOut?: () => void) => Compo
     }
 
     async function open() {
-      const client = await connect(options).catch(onFailure)
+      const client = await connect({ ...options, endpoints: new URL('.', location.href).href }).catch(onFailure)
       if (!client || !isWanted) return client
       if (token !== undefined) sessionStorage.setItem(TOKEN_KEY, token)
       const connectTo = (endpoints: string) => connect({ ...options, endpoints, discover: false })

@@ -1,7 +1,7 @@
 // Reads and checks node.yaml, a node's configuration file.
 import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
-import { parseAddress } from '../api/address.js'
+import { isPathPrefix, parseAddress } from '../api/address.js'
 import { addressSchema, nodeNameSchema } from '../api/admin.js'
 import { durationSchema } from '../api/protocol.js'
 import { lacksUnit, toMilliseconds, toWaitMs } from '../base/duration.js'
@@ -13,6 +13,9 @@ import { compileRanges } from '../spec/address-ranges.js'
 import { type Path, DefinitionError } from '../spec/definition-error.js'
 import { parseShape } from '../spec/parse-shape.js'
 import { readYaml } from '../spec/yaml-file.js'
+
+/** A prefix that began with one of these would hide the node's own routes from callers that come directly. */
+const OWN_PATHS = /^\/(v1|assets)(\/|$)/
 
 const MAX_CONFIG_BYTES = 64 * 1024
 const MIN_ELECTION_TIMEOUT_MS = 50
@@ -73,6 +76,14 @@ export const configSchema = z.strictObject({
     .array(z.string().refine(isOrigin, 'expected an origin with no path, such as https://app.example.com'))
     .default([])
     .describe('The origins of other web pages that may use this node.'),
+  pathPrefix: z
+    .string()
+    .refine(
+      (text) => isPathPrefix(text) && !OWN_PATHS.test(text),
+      'expected a path such as /petrel, and not /v1 or /assets',
+    )
+    .optional()
+    .describe('A path that a gateway leaves at the start of each request, and that the node ignores.'),
   electionTimeout: durationSchema
     .default(DEFAULT_SETTINGS.electionTimeoutMs)
     .describe('How long a leader may be silent before an election.'),
@@ -108,6 +119,7 @@ export interface NodeConfig {
   insecure: boolean
   hosts: string[]
   origins: string[]
+  pathPrefix: string | undefined
   settings: ReplicaSettings
   /** This is undefined if the node records no history. */
   history: HistorySettings | undefined
@@ -131,7 +143,7 @@ function keysAt([section]: Path): string[] {
 export async function loadConfig(file: string, flags: { insecure?: boolean } = {}): Promise<NodeConfig> {
   return readYaml(await readTextFile(file, MAX_CONFIG_BYTES), file, (value) => {
     const config = parseShape(configSchema, value, keysAt)
-    const { name, cluster, seeds, tls, hosts, origins, checkpointEntries, logLevel } = config
+    const { name, cluster, seeds, tls, hosts, origins, pathPrefix, checkpointEntries, logLevel } = config
     const members = new Map(Object.entries(config.members))
     if (!members.has(name)) throw new DefinitionError(['name'], 'this node is not listed under members')
     const { endpoint, peer } = members.get(name) ?? {}
@@ -167,6 +179,7 @@ export async function loadConfig(file: string, flags: { insecure?: boolean } = {
       insecure,
       hosts,
       origins,
+      pathPrefix,
       settings: { ...DEFAULT_SETTINGS, electionTimeoutMs, checkpointEntries },
       history: config.history.enabled
         ? {

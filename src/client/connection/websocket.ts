@@ -7,6 +7,7 @@ import { lookup, prefetchHost } from '../../base/resolver.js'
 import { trustOptions } from '../authorities.js'
 import type { Tls } from './access.js'
 import type { Dial } from './dial.js'
+import { splitEndpoint } from './endpoints.js'
 
 const UNTRUSTED = "its certificate is not from a trusted authority; name the cluster's ca.crt in PETREL_CA"
 const REASONS: Record<string, string> = {
@@ -85,5 +86,6 @@ export const dialWebSocket: Dial = (endpoint, events, tls) => {
 }
 
 dialWebSocket.prefetch = (endpoint) => {
-  if (isAddress(endpoint)) prefetchHost(parseAddress(endpoint).host)
+  const { address } = splitEndpoint(endpoint)
+  if (isAddress(address)) prefetchHost(parseAddress(address).host)
 }

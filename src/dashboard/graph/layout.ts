@@ -26,7 +26,7 @@ interface Rendered {
 /** Tries until the node serves the script. Any other answer, such as a 503 from a proxy, must not be kept as the script. */
 async function fetchScript(): Promise<string> {
   for (;;) {
-    const response = await fetch('/assets/layout.js').catch(() => undefined)
+    const response = await fetch('assets/layout.js').catch(() => undefined)
     const blob = response?.ok ? await response.blob().catch(() => undefined) : undefined
     if (blob) return URL.createObjectURL(blob)
     await new Promise((resolve) => setTimeout(resolve, REFETCH_AFTER_MS))

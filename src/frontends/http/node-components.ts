@@ -8,7 +8,7 @@ import type { OriginSettings } from './origin-check.js'
 /** The parts of a running node that the HTTP front end uses. */
 export interface NodeComponents {
   cluster: string
-  config: OriginSettings & { dataFolder: string }
+  config: OriginSettings & { dataFolder: string; pathPrefix: string | undefined }
   replica: NodeReplica
   service: ClientService
   network: PeerNetwork

@@ -104,7 +104,8 @@ export function describeApi(routes: Route[]): object {
       description:
         'Leases, fenced grants, sessions, channels, groups and workflows of a Petrel cluster. Any node takes any call.',
     },
-    servers: [{ url: '/' }],
+    // The URL is relative to this document, so that it also holds under a gateway's path.
+    servers: [{ url: '.' }],
     security: [{ token: [] }, {}],
     paths,
     components: {

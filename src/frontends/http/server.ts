@@ -55,13 +55,17 @@ class HttpServer {
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const inflight: InflightRequest = { bodyBytes: 0, ending: new AbortController() }
     const closed = whenClosed(request, response).then(() => inflight.ending.abort(GONE))
-    const [, path = '', search = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? []
+    const [, fullPath = '', search = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? []
+    const { pathPrefix } = this.node.config
+    const path = pathPrefix && fullPath.startsWith(`${pathPrefix}/`) ? fullPath.slice(pathPrefix.length) : fullPath
     const routes = this.router.at(path)
     const label = routes[0]?.path ?? 'unknown'
     let refusedWith: number | undefined
     try {
       this.applyOriginPolicy(request, response)
-      if (request.method === 'OPTIONS' && routes.length > 0) answerPreflight(routes, response)
+      // The dashboard finds its files relative to its own address, which must therefore end in a slash.
+      if (fullPath === pathPrefix && routes.length === 0) response.writeHead(308, { location: `${pathPrefix}/` }).end()
+      else if (request.method === 'OPTIONS' && routes.length > 0) answerPreflight(routes, response)
       else {
         const route = choose(routes, request.method)
         const exchange = await this.receive(route, inflight, { path, search }, request, response)
