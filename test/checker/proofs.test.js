@@ -144,3 +144,16 @@ t.test('for all values: a proof, the smallest failing value, or no answer', asyn
   t.has(forAll({ ...POOL, actions: { a: actions.a, b: actions.b }, invariants }, 'n'), { undecided: invariants })
   t.throws(() => forAll({ ...POOL, actions }, 'm'), /unknown param "m"/)
 })
+
+t.test('a net that is clearly too large to count is not searched again after its proof', async (t) => {
+  const actions = {
+    use: { take: 'free', give: 'dirty' },
+    clean: { take: 'dirty', give: 'free' },
+    batch: { hold: { free: 10 } },
+  }
+  const check = (free) =>
+    checkProtocol(compile({ places: { free, dirty: 0 }, actions }), { states: 5e6, proofWork: 1e9 })
+  t.has(check(1000), { states: 100_000, complete: false, proved: ['deadlock'] })
+  const { states, complete } = check(65)
+  t.ok(complete && states > 100_000, 'a smaller one is still counted')
+})
