@@ -18,3 +18,6 @@ export function parseIsoTime(text: string): number | undefined {
   const offsetMs = (Number(offsetHours) * 60 + Number(offsetMinutes)) * 60_000
   return time + Math.ceil(Number(fraction.padEnd(9, '0')) / 1e6) + (sign === '-' ? offsetMs : -offsetMs)
 }
+
+/** Writes milliseconds since 1970 as an ISO 8601 time in UTC. It reads no clock, so the state machine may call it. */
+export const toIsoTime = (time: number): string => new Date(time).toISOString()

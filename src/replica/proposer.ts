@@ -34,7 +34,6 @@ export class Proposer {
    * Returns the messages to forward if this node is not the leader.
    */
   propose(nextDue: number, applied: number): PeerMessage[] {
-    const { raft } = this
     const forwards: PeerMessage[] = []
     while (this.pending.length > 0) {
       const { count, bytes } = this.nextEntrySize()

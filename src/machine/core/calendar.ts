@@ -1,3 +1,4 @@
+import { toIsoTime } from '../../base/iso-time.js'
 import { COUNTERS_SIZING } from '../memory/sizing.js'
 import type { Store, Table } from '../store.js'
 
@@ -12,8 +13,7 @@ interface CalendarRow {
 }
 
 /** Writes a date as ISO 8601 text in UTC. A record that has no date gives null. */
-export const isoOf = (date: number | null | undefined): string | null =>
-  date == null ? null : new Date(date).toISOString()
+export const isoOf = (date: number | null | undefined): string | null => (date == null ? null : toIsoTime(date))
 
 /**
  * Converts log time to dates, which are milliseconds since 1970. Dates are only for display, and no decision depends on
