@@ -36,7 +36,9 @@ function recordOf(number, at) {
 export async function measureQueries(count) {
   const folder = await mkdtemp(join(tmpdir(), 'petrel-bench-'))
   const files = new HistoryFolder(folder)
-  const options = { files, settings: DEFAULT_HISTORY, clock: systemClock, wallClock: Date.now, logger: console }
+  // The size is a little above the default, so that none of the ten million records is trimmed.
+  const settings = { ...DEFAULT_HISTORY, maxBytes: 560 * MIB }
+  const options = { files, settings, clock: systemClock, wallClock: Date.now, logger: console }
   const store = await HistoryStore.open(options)
   try {
     const began = Date.now() - count
@@ -51,7 +53,7 @@ export async function measureQueries(count) {
     }
     const { diskBytes, gaps } = store.logs.grants
     console.log(`${rounded(count)} records take ${rounded(diskBytes / MIB)} MiB, with ${gaps.length} gaps`)
-    const rows = [['query', 'records', 'ms', 'longest pause of the event loop, ms']]
+    const rows = [['query', 'records', 'ms', 'CPU ms', 'longest pause of the event loop, ms']]
     for (const [name, filter] of Object.entries({
       'the newest records': {},
       'one of 100,000 sessions': { session: 'lock/tenant-5' },
@@ -76,6 +78,7 @@ async function time(store, filter) {
   const delays = monitorEventLoopDelay({ resolution: 1 })
   delays.enable()
   const began = performance.now()
+  const cpuBefore = process.cpuUsage()
   let found = 0
   for (let floor = { index: store.lastIndex + 1, ordinal: 0 }; floor.index > 0 && found < 100;) {
     const search = { scope: { kind: 'admin' }, ...filter, before: `${floor.index}-${floor.ordinal}` }
@@ -84,5 +87,6 @@ async function time(store, filter) {
     floor = page.floor
   }
   delays.disable()
-  return [found, performance.now() - began, delays.max / 1e6]
+  const { user, system } = process.cpuUsage(cpuBefore)
+  return [found, performance.now() - began, (user + system) / 1000, delays.max / 1e6]
 }

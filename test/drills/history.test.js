@@ -1,5 +1,6 @@
 import t from 'tap'
-import { send } from '../support/http.js'
+import { eventually } from '#chaos/process/child.js'
+import { apiOf } from '../support/http.js'
 import { jsonOf } from '../support/operator.js'
 import { clientOf, petrelFor, startCluster } from '../support/real.js'
 
@@ -18,12 +19,12 @@ t.test('after every node is killed, history tells who held a lock and who forced
   for (let count = 0; count < 50; count++) await operator.lock('other').run(() => {})
   await operator.releaseGrant('lock/shop-report', { fence: grant.fence, as: 'rollback' })
   await grant.release().catch(() => {})
+  await eventually(async () => (await operator.listSessions({ contains: 'shop-report' })).length === 0)
   await Promise.all(names.map((name) => cluster.kill(name)))
   await Promise.all(names.map((name) => cluster.serve(name)))
 
   const petrel = (...args) => petrelFor(t, endpoints)('history', ...args)
   const { stdout } = await petrel('lock/shop-report', '--since', '2h').result()
-  t.comment(stdout)
   t.match(stdout, /released \(forced\) +lock\/shop-report +web-3 +nightly +\d+ +shop +lock, held /)
   t.match(stdout, /force release +lock\/shop-report +laptop +- +\d+ +ann +as=rollback\n/)
   t.match(stdout, /granted +lock\/shop-report +web-3 +nightly/)
@@ -34,13 +35,13 @@ t.test('after every node is killed, history tells who held a lock and who forced
 
   const asShop = { authorization: `Bearer ${shop.secret}` }
   for (const endpoint of endpoints) {
-    const { body } = await send(endpoint, 'GET /v1/history?since=1h', undefined, asShop)
+    const { body } = await apiOf(endpoint, asShop)('GET /v1/history?since=1h')
     t.same(body, {
       records: all.records.filter(({ sessions }) => sessions[0] === 'lock/shop-report'),
       gaps: [],
       next: null,
     })
   }
-  const outcomeOf = async (query) => (await send(endpoints[0], `GET /v1/history?${query}`, undefined, asShop)).outcome
+  const outcomeOf = async (query) => (await apiOf(endpoints[0], asShop)(`GET /v1/history?${query}`)).outcome
   t.same([await outcomeOf('session=lock/other'), await outcomeOf('since=soon')], ['403 FORBIDDEN', '400 INVALID'])
 })
