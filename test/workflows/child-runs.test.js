@@ -199,3 +199,14 @@ t.test('only the newest ended children of a fan-out are kept', async (t) => {
   m.start()
   t.same([m.view().output.a.length, m.children().length], [1500, 1000])
 })
+
+t.test('a child that needs what its parent task holds gets an incident', async (t) => {
+  const uses = [{ lock: 'l' }]
+  const cause = /the task "a" of the run "r" holds "lock\/l" until it ends/
+  for (const fanOut of [{}, { forEach: '[1]' }]) {
+    const parent = { a: { run: 'c', uses, ...fanOut } }
+    t.match(begin(parent, { x: { uses, retry: { attempts: 1 } } }).m.incidents(), [{ task: 'x', cause }])
+    t.match(begin(parent, { x: {} }, { child: { uses } }).m.incidents(), [{ kind: 'uses', cause }])
+    t.same(begin(parent, { x: { uses: [{ lock: 'other' }] } }).m.incidents(), [])
+  }
+})

@@ -13,7 +13,7 @@ import { type EventDetails, withReason } from './history-writer.js'
 import { revoked, type RunInterpreter } from './interpreter.js'
 import type { RunGrantRow } from './rows.js'
 import { isCurrent, type Run } from './run.js'
-import { checkNotHeldBy } from './self-deadlock.js'
+import { checkNotHeldAbove } from './self-deadlock.js'
 import type { TaskContext } from './task-context.js'
 
 interface RunGrantComponents extends TaskContext {
@@ -177,10 +177,7 @@ export class RunGrants {
     try {
       const targets = run.version.plan.uses.map((use) => use(bindings))
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target), coversSession)
-      checkNotHeldBy(
-        run.holders.filter((holder) => holder !== run),
-        targets,
-      )
+      checkNotHeldAbove(this.components.requests, run, targets, 'run')
       // A row holds no undefined values, so the targets are stored as they would be read back.
       const stored = JSON.parse(JSON.stringify(targets)) as Target[]
       this.change(run, { state: 'queued', order: counters.next('arrival'), targets: stored, incident: null })

@@ -15,10 +15,8 @@ import type { Requests } from '../sessions/requests.js'
 import type { HistoryWriter } from './history-writer.js'
 import type { Jobs } from './jobs.js'
 import type { Job } from './run.js'
-import { checkNotHeldBy } from './self-deadlock.js'
+import { checkNotHeldAbove, JOB_REQUEST_SEQ as SEQ } from './self-deadlock.js'
 
-/** The sequence number of every job's request. A job has a new requester number for each request. */
-const SEQ = 0
 /**
  * The length of a `wants` digest. A short digest is enough, because two sets of targets that collide only share a
  * limit.
@@ -84,7 +82,7 @@ export class TaskGrants {
     let targets: Target[] | undefined
     try {
       const wanted = this.targetsOf(job)
-      checkNotHeldBy(run.holders, wanted)
+      checkNotHeldAbove(this.requests, run, wanted, 'task')
       targets = wanted
       const isCovered = this.settings.version >= 2 ? coversSession : covers
       for (const target of targets) checkCovered(run.version.row.scope, sessionOf(target), isCovered)

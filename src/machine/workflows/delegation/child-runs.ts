@@ -66,6 +66,7 @@ function start(components: WorkflowComponents, job: Job, workflow: string): Run 
         root: rootOf(run),
         depth: (above?.depth ?? 0) + 1,
         bytes,
+        ticket: job.row.ticket,
         isUnderGrant: job.row.ticket !== null || above?.isUnderGrant === true,
         state: 'awaited',
       }),

@@ -63,6 +63,8 @@ export interface ChildRow {
   depth: number
   /** The memory that the child takes of its family's limit while it is awaited. */
   bytes: number
+  /** The requester number of that job's grant, or null if its task uses nothing. */
+  ticket: number | null
   /** Whether the task that started the child, or a task further up, holds a grant while the child works. */
   isUnderGrant: boolean
   /**
