@@ -49,6 +49,8 @@ const memoryViewSchema = object({
   budgetBytes: integer.nullable().describe('Past this, new work is refused.'),
   /** The heap limit of the smallest voter, from which the budget follows. Null until a voter has reported its own. */
   smallestHeapBytes: integer.nullable(),
+  /** How many voters have reported their heaps. The budget may still fall until all have. */
+  reportedHeaps: integer,
   usedByKind: z.record(z.enum(MEMORY_KINDS), integer),
 })
 

@@ -160,6 +160,7 @@ export class MemoryBudget {
       usedBytes: used,
       budgetBytes: budget < DEFAULT_LIMITS.memoryBytes ? budget : null,
       smallestHeapBytes: heaps.smallest < Infinity ? heaps.smallest : null,
+      reportedHeaps: heaps.count,
       usedByKind: { ...meter.byKind },
     }
   }

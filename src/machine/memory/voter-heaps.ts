@@ -30,6 +30,11 @@ export class VoterHeaps {
     )
   }
 
+  /** The number of voters that have reported. */
+  get count(): number {
+    return this.row.voters.filter(({ heapBytes }) => heapBytes !== null).length
+  }
+
   /** Whether applying the report would tell the cluster anything new. */
   isNews({ member, heapBytes, revision }: HeapReport): boolean {
     const { row } = this
