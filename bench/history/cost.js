@@ -10,7 +10,8 @@ import { cpuSecondsOf, printTable, rounded, sum, times } from '../support/figure
 import { keepBusy } from '../support/loop.js'
 
 const WARM_MS = 10_000
-const WINDOW_MS = 1000
+/** The windows must not keep step with the history's timer, or every write would fall into a window of the same kind. */
+const WINDOW_MS = 730
 
 export async function measureCost(rounds) {
   const folder = await mkdtemp(join(tmpdir(), 'petrel-bench-'))

@@ -111,7 +111,7 @@ for (const [fault, breakIt, mendIt] of [
   t.test(`while the history's disk ${fault}, locks and checkpoints go on, and a crash leaves a gap`, async (t) => {
     const { cluster, leader, history, use } = await start({ size: 1, checkpointEntries: 8 })
     await use('before')
-    await cluster.run(3000)
+    await cluster.run(11_000)
     Object.assign(leader.historyFolder, breakIt)
     await use('during', 20)
     t.same((await history({ session: 'lock/during' })).records.length, 40)

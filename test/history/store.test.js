@@ -30,7 +30,7 @@ async function open(folder = new SimHistoryFolder(), settings = { maxAgeMs: 30 *
     store.add(record, store.lastIndex + 1, at)
     store.finishEntry(store.lastIndex + 1)
   }
-  const settle = () => loop.runUntil(() => false, 3000)
+  const settle = () => loop.runUntil(() => false, 11_000)
   const flood = async (rounds) => {
     for (let round = 0; round < rounds; round++) {
       for (let count = 0; count < 500; count++) add(grant(`lock/${round}/${count}`))

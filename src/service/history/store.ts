@@ -19,8 +19,12 @@ export const DEFAULT_HISTORY: HistorySettings = { maxAgeMs: 30 * 86_400_000, max
 const SHARE_OF_SIZE: Record<RecordKind, number> = { grants: 0.8, changes: 0.1, admin: 0.1 }
 const BLOCK_BYTES = 64 * 1024
 const SEGMENT = { perHistory: 256, maxBytes: 4 * MIB, shareOfAge: 1 / 30 }
-/** Records are written after this long, or once so many bytes wait. Until then, the log can bring them back. */
-const FLUSH = { everyMs: 2000, bytes: MIB }
+/**
+ * Records are written after this long, or once so many bytes wait. Until then, the log can bring them back. The interval
+ * is long because each sync can delay the syncs of the log, which are on the same disk.
+ */
+const FLUSH = { everyMs: 10_000, bytes: MIB }
+const MAX_CLOSE_MS = 2000
 /** The history gives up its oldest grants rather than leave the rest of the data folder less room than this. */
 const MIN_FREE_BYTES = 256 * MIB
 
@@ -133,7 +137,7 @@ export class HistoryStore {
     this.cancelTimer?.()
     if (this.hasNews) void this.flush()
     await new Promise<void>((resolve) => {
-      const cancel = this.options.clock.after(FLUSH.everyMs, resolve)
+      const cancel = this.options.clock.after(MAX_CLOSE_MS, resolve)
       void this.work.then(cancel).then(resolve)
     })
     this.isStopped = true
