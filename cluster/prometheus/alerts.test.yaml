@@ -194,3 +194,87 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: petrel-full }
             exp_annotations: { summary: 'petrel-full has filled its memory budget, and refuses new work' }
+
+  - name: a queue that stands still across a change of leader, but not a slow queue, a brief wait or a rate
+    interval: 1m
+    input_series:
+      - {
+          series: 'petrel_session_stalled_seconds{job="petrel", instance="a", session="lock/stuck"}',
+          values: 0+60x6 stale,
+        }
+      - {
+          series: 'petrel_session_stalled_seconds{job="petrel", instance="b", session="lock/stuck"}',
+          values: _x7 420+60x9,
+        }
+      - {
+          series: 'petrel_session_stalled_seconds{job="petrel", instance="a", session="lock/slow"}',
+          values: 0+60x4 0+60x4,
+        }
+      - {
+          series: 'petrel_session_stalled_seconds{job="petrel", instance="a", session="lock/brief"}',
+          values: 0x5 9000 0x5,
+        }
+      - { series: 'petrel_session_stalled_seconds{job="petrel", instance="a", session="rate/daily"}', values: 0+60x20 }
+    alert_rule_test:
+      - { alertname: PetrelQueueStuck, eval_time: 7m, exp_alerts: [] }
+      - alertname: PetrelQueueStuck
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: petrel, session: lock/stuck }
+            exp_annotations:
+              summary: 'The queue of lock/stuck has not moved for more than 5 minutes'
+              description: Run "petrel top" to find the session and its holder, and "petrel why" to see what blocks the waiters.
+
+  - name: a long hold for which others wait, but not one for which somebody has waited briefly
+    interval: 1m
+    input_series:
+      - {
+          series: 'petrel_session_blocking_hold_seconds{job="petrel", instance="a", session="semaphore/gpu"}',
+          values: 0+60x70,
+        }
+      - {
+          series: 'petrel_session_blocking_hold_seconds{job="petrel", instance="a", session="lock/standing"}',
+          values: 0x64 90000 0x5,
+        }
+    alert_rule_test:
+      - { alertname: PetrelLongHold, eval_time: 65m, exp_alerts: [] }
+      - alertname: PetrelLongHold
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: petrel, session: semaphore/gpu }
+            exp_annotations:
+              summary: 'A grant of semaphore/gpu has been held for more than an hour, and others are waiting'
+              description: Run "petrel top" to find the holder. If it has hung, stop it or use "petrel session release".
+
+  - name: incidents, parked messages and failing schedules that last
+    interval: 1m
+    input_series:
+      - { series: 'petrel_open_incidents{job="petrel", instance="a", workflow="order"}', values: 2x9 }
+      - { series: 'petrel_open_incidents{job="petrel", instance="a", workflow="resolved"}', values: 1 1 stale }
+      - { series: 'petrel_parked_messages{job="petrel", instance="a", group="mail"}', values: 3x9 }
+      - { series: 'petrel_failing_schedules{job="petrel", instance="a", workflow="report"}', values: 1x9 }
+    alert_rule_test:
+      - { alertname: PetrelIncidentsOpen, eval_time: 4m, exp_alerts: [] }
+      - { alertname: PetrelMessagesParked, eval_time: 4m, exp_alerts: [] }
+      - { alertname: PetrelScheduleFailing, eval_time: 4m, exp_alerts: [] }
+      - alertname: PetrelIncidentsOpen
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: petrel, workflow: order }
+            exp_annotations:
+              summary: 'The workflow order has open incidents: 2'
+              description: Run "petrel incident list" to read the causes. Then retry, complete or fail each incident.
+      - alertname: PetrelMessagesParked
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: petrel, group: mail }
+            exp_annotations:
+              summary: 'The group mail has parked messages: 3'
+              description: Run "petrel group parked GROUP" to read the causes. Then resend or discard the messages.
+      - alertname: PetrelScheduleFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: petrel, workflow: report }
+            exp_annotations:
+              summary: 'A schedule cannot start the workflow report'
+              description: Run "petrel schedule list" to find the schedule, and "petrel schedule show NAME" to read the cause.

@@ -100,3 +100,48 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The certificate of {{ $labels.instance }} has less than three weeks left'
+
+  # Only the leader serves these gauges. Each rule looks back one minute, so that a change of leader does not reset it.
+  - name: petrel-work
+    rules:
+      # A rate is meant to make requests wait, possibly for hours. An election that has a leader never counts as stalled.
+      - alert: PetrelQueueStuck
+        expr: max by (job, session) (max_over_time(petrel_session_stalled_seconds{session!~"rate/.*"}[1m])) > 5 * 60
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The queue of {{ $labels.session }} has not moved for more than 5 minutes'
+          description: Run "petrel top" to find the session and its holder, and "petrel why" to see what blocks the waiters.
+
+      # The gauge leaves out elections, and grants for which nobody waits. A holder of a rate blocks nobody.
+      - alert: PetrelLongHold
+        expr: max by (job, session) (max_over_time(petrel_session_blocking_hold_seconds{session!~"rate/.*"}[1m])) > 60 * 60
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A grant of {{ $labels.session }} has been held for more than an hour, and others are waiting'
+          description: Run "petrel top" to find the holder. If it has hung, stop it or use "petrel session release".
+
+      - alert: PetrelIncidentsOpen
+        expr: max by (job, workflow) (max_over_time(petrel_open_incidents[1m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The workflow {{ $labels.workflow }} has open incidents: {{ $value }}'
+          description: Run "petrel incident list" to read the causes. Then retry, complete or fail each incident.
+
+      - alert: PetrelMessagesParked
+        expr: max by (job, group) (max_over_time(petrel_parked_messages[1m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The group {{ $labels.group }} has parked messages: {{ $value }}'
+          description: Run "petrel group parked GROUP" to read the causes. Then resend or discard the messages.
+
+      - alert: PetrelScheduleFailing
+        expr: max by (job, workflow) (max_over_time(petrel_failing_schedules[1m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A schedule cannot start the workflow {{ $labels.workflow }}'
+          description: Run "petrel schedule list" to find the schedule, and "petrel schedule show NAME" to read the cause.

@@ -7,6 +7,14 @@ export interface ListedJob {
   readonly run: { readonly row: { readonly workflow: string } }
 }
 
+/** How long an attempt at a task has waited to begin, or has run. */
+export interface TaskTiming {
+  workflow: string
+  task: string
+  phase: 'queued' | 'running'
+  ms: number
+}
+
 /**
  * Receives a machine's changes as they happen. The calls come in the middle of an entry, when the state may be half
  * changed, so a subscriber only takes note and acts after the entry. It must not change the state or throw.
@@ -28,6 +36,8 @@ export interface ChangeSubscriber {
   machineReplaced(): void
   /** Reports a grant, the end of a grant or of a wait, a lost lease or an administrative act. Subscribers share the record. */
   activity?(record: Activity): void
+  /** Reports that an attempt at a task has begun or ended on a worker. */
+  taskTimed?(timing: TaskTiming): void
 }
 
 /** A subscriber that wants nothing. One that wants only `activity` adds that method to a copy of this. */
@@ -80,6 +90,10 @@ export class ChangeFeed {
 
   activity(record: Activity): void {
     for (const subscriber of this.subscribers) subscriber.activity?.(record)
+  }
+
+  taskTimed(timing: TaskTiming): void {
+    for (const subscriber of this.subscribers) subscriber.taskTimed?.(timing)
   }
 
   inboxChanged(inbox: string): void {

@@ -20,6 +20,8 @@ import { ClientService } from '../service/client-service.js'
 import { HeapReporter } from '../service/heap-reporter.js'
 import { saveHistoryFirst } from '../service/history/checkpoint-gate.js'
 import { HistoryStore } from '../service/history/store.js'
+import { WorkCounters } from '../service/metrics/work-counters.js'
+import { WorkSurveyor } from '../service/metrics/work-survey.js'
 import { WallClockReporter } from '../service/wall-clock-reporter.js'
 import { ScheduleTicker } from '../service/schedules/ticker.js'
 import { MACHINE_TYPE, type NodeReplica } from '../service/state-machine.js'
@@ -165,6 +167,8 @@ async function start(run: NodeRun): Promise<NodeReplica> {
     onShrunk: shrinkHeap,
   })
   cleanUps.push(() => replica.stop())
+  const workCounters = new WorkCounters(replica)
+  const workSurveyor = new WorkSurveyor(replica, workCounters, Date.now)
   const heapReporter = new HeapReporter(replica, systemClock, heapBytes)
   cleanUps.push(() => heapReporter.stop())
   const scheduleTicker = new ScheduleTicker(replica, systemClock, Date.now)
@@ -190,7 +194,7 @@ async function start(run: NodeRun): Promise<NodeReplica> {
     tokensRequired,
   })
   const clientPort = serveClients(
-    { cluster, config, replica, service, network, certificate, counters, logger },
+    { cluster, config, replica, service, network, certificate, counters, workCounters, workSurveyor, logger },
     new Gateway(service, systemClock, logger),
     acceptPriority,
   )

@@ -35,6 +35,8 @@ export interface RaftOptions {
  * `deadline`.
  */
 export class Raft {
+  /** The latest term in which this node has led since it started. */
+  lastLedTerm: number | undefined
   readonly id: MemberId
   readonly log: RaftLog
   term: number
@@ -385,6 +387,7 @@ export class Raft {
     this.preVotes = this.votes = undefined
     this.leader = this.id
     this.leaderState = new LeaderState(this.context, this.term)
+    this.lastLedTerm = this.term
   }
 
   /**

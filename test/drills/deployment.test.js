@@ -197,7 +197,7 @@ t.test(
         headers: { authorization: `Bearer ${secret}` },
       })
       const [response] = await once(request, 'response')
-      const served = (await text(response)).match(/^petrel_\w+/gm) ?? []
+      const served = (await text(response)).match(/(?<=^# TYPE )petrel_\w+/gm) ?? []
       const used = (await read('cluster/prometheus/alerts.yaml')).match(/petrel_\w+/g)
       t.same(
         used.filter((name) => !served.includes(name)),

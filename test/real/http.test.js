@@ -225,7 +225,8 @@ t.test('a caller that offers another protocol is served, and one that reads no a
 
 t.test('the metrics are those that the manual lists', async (t) => {
   const served = (await one('GET /metrics')).body.match(/(?<=^# TYPE )petrel_\w+/gm)
-  const listed = manual.match(/petrel_\w+/g).filter((name) => !name.includes('certificate'))
+  const names = new Set((await readFile('docs/monitoring.md', 'utf8')).match(/petrel_\w+/g))
+  const listed = [...names].filter((name) => !name.includes('certificate'))
   t.same(served.sort(), listed.sort())
   t.equal(await metricOf(one, 'petrel_voters_linked'), 3)
   t.equal(await metricOf(one, 'petrel_http_requests_total{route="/v1/leases",status="405"}'), 1)

@@ -2,15 +2,11 @@
 // This file is loaded at the first scrape, because prom-client adds about 8 MB and 50 ms to the start of a node.
 import { statfs } from 'node:fs/promises'
 import { AggregatorRegistry, collectDefaultMetrics, type PrometheusContentType, Registry } from 'prom-client'
+import type { Scope } from '../../api/admin.js'
 import { isVoter } from '../../raft/quorum.js'
+import { counter, gauge, histogram, type Sample } from './metric-forms.js'
 import type { NodeComponents } from './node-components.js'
-
-/** One line of a metric. `metricName` replaces the metric's name, as in the `_sum` line of a histogram. */
-interface Sample {
-  value: number
-  labels: Record<string, string | number>
-  metricName?: string
-}
+import { describeWork } from './work-metrics.js'
 
 const processMetrics = new Registry()
 collectDefaultMetrics({ register: processMetrics })
@@ -18,22 +14,10 @@ collectDefaultMetrics({ register: processMetrics })
 for (const kind of ['handles', 'requests', 'resources'])
   processMetrics.removeSingleMetric(`nodejs_active_${kind}_total`)
 
-/**
- * Describes a metric in the form of prom-client's `getMetricsAsJSON`, or returns undefined if it has no value. The
- * library's own classes would not do, since its histogram cannot take counts that were made before it was loaded.
- */
-const metric = (type: string) => (name: string, help: string, value: number | boolean | Sample[] | undefined) => {
-  if (value === undefined) return undefined
-  const values = Array.isArray(value) ? value : [{ value: Number(value), labels: {} }]
-  return { name: `petrel_${name}`, help, type, values, aggregator: 'first' }
-}
-
 const labelledBy = (label: string, values: Record<string, number>): Sample[] =>
   Object.entries(values).map(([key, value]) => ({ value, labels: { [label]: key } }))
 
-const [gauge, counter, histogram] = [metric('gauge'), metric('counter'), metric('histogram')]
-
-export async function renderMetrics(node: NodeComponents): Promise<string> {
+export async function renderMetrics(node: NodeComponents, scope: Scope): Promise<string> {
   const { config, replica, service, network, certificate, counters } = node
   const disk = await statfs(config.dataFolder).catch(() => undefined)
   const { raft, machine, consistency } = replica
@@ -42,7 +26,6 @@ export async function renderMetrics(node: NodeComponents): Promise<string> {
   const linked = voters.filter(({ id }) => id === raft.id || network.isLinkedTo(id))
   const { sessions, leases, waiters } = machine.counts
   const { agreed, differed } = consistency.counts
-  const { syncs } = counters
   const [messaging, workflows] = [machine.messaging.views.counts(), machine.workflows.views.counts()]
   const memory = machine.memory.view()
   const requests = [...counters.requests].flatMap(([route, byStatus]) =>
@@ -91,16 +74,9 @@ export async function renderMetrics(node: NodeComponents): Promise<string> {
       'When the certificate that this node serves expires.',
       certificate && certificate.expiresAt.getTime() / 1000,
     ),
-    histogram('disk_sync_seconds', 'How long a synced write of the log or a checkpoint takes.', [
-      ...syncs.buckets.map(({ bound, count }) => ({
-        metricName: 'petrel_disk_sync_seconds_bucket',
-        labels: { le: bound < Infinity ? bound : '+Inf' },
-        value: count,
-      })),
-      { metricName: 'petrel_disk_sync_seconds_sum', labels: {}, value: syncs.seconds },
-      { metricName: 'petrel_disk_sync_seconds_count', labels: {}, value: syncs.count },
-    ]),
+    histogram('disk_sync_seconds', 'How long a synced write of the log or a checkpoint takes.', [[{}, counters.syncs]]),
     counter('http_requests_total', 'HTTP calls that this node has answered.', requests),
+    ...describeWork(node.workCounters, node.workSurveyor.survey, scope),
   ]
   const nodeMetrics = AggregatorRegistry.aggregate<PrometheusContentType>([metrics.filter((one) => one !== undefined)])
   return Registry.merge([nodeMetrics, processMetrics]).metrics()

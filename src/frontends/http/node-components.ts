@@ -1,5 +1,7 @@
 import type { Logger } from '../../replica/interfaces.js'
 import type { ClientService } from '../../service/client-service.js'
+import type { WorkCounters } from '../../service/metrics/work-counters.js'
+import type { WorkSurveyor } from '../../service/metrics/work-survey.js'
 import type { NodeReplica } from '../../service/state-machine.js'
 import type { PeerNetwork } from '../../transport/peer-network.js'
 import type { NodeCounters } from './node-counters.js'
@@ -14,5 +16,7 @@ export interface NodeComponents {
   network: PeerNetwork
   certificate: { expiresAt: Date } | undefined
   counters: NodeCounters
+  workCounters: WorkCounters
+  workSurveyor: WorkSurveyor
   logger: Logger
 }

@@ -1,5 +1,6 @@
 import { getOrAdd } from '../../base/collections.js'
 import type { Disk } from '../../replica/interfaces.js'
+import { Histogram } from '../../service/metrics/histogram.js'
 
 const SYNC_BOUNDS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, Infinity]
 
@@ -9,7 +10,7 @@ const SYNC_BOUNDS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.
 export class NodeCounters {
   /** The number of requests that were answered, by route and then by status. */
   readonly requests = new Map<string, Map<number, number>>()
-  readonly syncs = { seconds: 0, count: 0, buckets: SYNC_BOUNDS_SECONDS.map((bound) => ({ bound, count: 0 })) }
+  readonly syncs = new Histogram(SYNC_BOUNDS_SECONDS)
   leaderChanges = 0
   private ledTerm: number | undefined
 
@@ -53,9 +54,6 @@ export class NodeCounters {
   }
 
   private noteSync(began: number): void {
-    const seconds = (performance.now() - began) / 1000
-    this.syncs.seconds += seconds
-    this.syncs.count++
-    for (const bucket of this.syncs.buckets) if (seconds <= bucket.bound) bucket.count++
+    this.syncs.observe((performance.now() - began) / 1000)
   }
 }

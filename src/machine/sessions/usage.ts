@@ -4,7 +4,7 @@ import type { LimitUsage } from '../../api/views/usage.js'
 import type { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
 import { isoOf } from '../core/calendar.js'
-import { above, keyAt, type ListEntry, type Listing, type ListPosition, merged } from '../core/listing.js'
+import { above, entriesOf, keyAt, type ListEntry, type Listing, type ListPosition, merged } from '../core/listing.js'
 import { identityOf } from './identity.js'
 import { isRate, termsOf } from './rate-terms.js'
 import { hasLease } from './request-table.js'
@@ -149,5 +149,41 @@ export function listUsage(sessions: SortedList<Session>, filter: UsageFilter): L
       }
       yield { position: [name, STAGE.done], items }
     }
+  }
+}
+
+/** What the metrics need to know of one session. The times are dates, and are undefined where there is none. */
+export interface SessionLoad extends Pick<LimitUsage, 'name' | 'inUse' | 'capacity' | 'waiters'> {
+  isContended: boolean
+  waitingSince: number | undefined
+  heldSince: number | undefined
+  stalledSince: number | undefined
+}
+
+function loadOf(session: Session): SessionLoad {
+  const { inUse, capacity } = fillOf(session)
+  const contended = isContended(session)
+  return {
+    name: session.name,
+    inUse,
+    capacity,
+    waiters: session.waiterCount,
+    isContended: contended,
+    waitingSince: session.waitList?.first?.since,
+    heldSince: oldestGrantOf(session)?.since,
+    stalledSince: contended ? (session.row.stalledSince ?? undefined) : undefined,
+  }
+}
+
+/** Lists the sessions that are in use. A rate is always listed, since its tokens stay spent when nobody holds it. */
+export function listLoads(sessions: SortedList<Session>): Listing<SessionLoad> {
+  const isListed = (session: Session): boolean => session.inUse || isRate(session)
+  return (after) => {
+    const last = keyAt(after, 0, '')
+    return entriesOf(
+      sessions.from(({ name }) => name <= last),
+      ({ name }) => [name],
+      (session) => (isListed(session) ? [loadOf(session)] : []),
+    )
   }
 }

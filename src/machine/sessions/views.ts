@@ -39,7 +39,7 @@ import type { WaitQueue } from './scheduler/wait-queue.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
-import { describeUsage, listUsage, type RankedSession, type UsageFilter } from './usage.js'
+import { describeUsage, listLoads, listUsage, type RankedSession, type SessionLoad, type UsageFilter } from './usage.js'
 
 /** Whether the caller's token covers a session. */
 type IsVisible = (name: string) => boolean
@@ -218,6 +218,10 @@ export class SessionViews {
       names.flatMap((name) => this.sessionTable.get(name) ?? []),
       order,
     )
+  }
+
+  listLoads(): Listing<SessionLoad> {
+    return listLoads(this.sessionTable.sorted)
   }
 
   listQuotas(isVisible: IsVisible): Listing<QuotaView> {

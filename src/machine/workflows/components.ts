@@ -47,7 +47,7 @@ export function createComponents(dependencies: WorkflowDependencies, delegation:
   const versions = new WorkflowVersions(store, settings, memory)
   const runs = new Runs(store, versions, historyWriter, memory)
   const workers = new Workers(store)
-  const jobs = new Jobs(store, counters, runs, workers)
+  const jobs = new Jobs(store, counters, runs, workers, dependencies.calendar)
   const taskGrants = new TaskGrants(settings, counters, historyWriter, jobs, requests, recalls, work)
   const revocation = new JobRevocation(jobs, workers, taskGrants, leases, recalls)
   const interpreter = new RunInterpreter(

@@ -5,12 +5,14 @@ import { SortedList } from '../../base/sorted-list.js'
 import { SortedMap, SortedMultiMap } from '../../base/sorted-map.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import type { ChangeFeed } from '../change-feed.js'
+import type { Calendar } from '../core/calendar.js'
 import type { Counters } from '../core/counters.js'
 import { Timers } from '../core/timers.js'
 import { afterGrant, type Turn } from '../core/turns.js'
 import { JOB_SIZING } from '../memory/workflow-sizes.js'
 import type { Store, Table } from '../store.js'
 import { isOrdered, type JobFlow, JobFlows, OrderedJobs, waitsInFlow } from './dispatch/job-flows.js'
+import { notePhase, phaseOf } from './dispatch/job-phases.js'
 import { GrantRequestLimiter } from './dispatch/request-limiter.js'
 import type { Workers } from './dispatch/workers.js'
 import type { JobRow } from './rows.js'
@@ -115,6 +117,7 @@ export class Jobs {
     private readonly counters: Counters,
     private readonly runs: Runs,
     private readonly workers: Workers,
+    private readonly calendar: Calendar,
   ) {
     this.feed = store.feed
     this.table = store.table<JobRow>(
@@ -172,13 +175,15 @@ export class Jobs {
     if (repeat) row.iteration = repeat.iteration
     if (repeat?.deadline != null) row.deadline = repeat.deadline
     this.table.save(row)
-    return this.track({ row, run, taskPlan })
+    return this.track({ row, run, taskPlan, phaseSince: undefined })
   }
 
   change(job: Job, changes: Partial<JobRow>): void {
     const worker = this.workers.get(job.row.worker)
     this.index(job, -1)
+    const phase = phaseOf(job.row)
     const { turn } = Object.assign(job.row, changes)
+    notePhase(this.feed, job, phase, phaseOf(job.row), this.calendar.logTime)
     const leavesTurn = turn && !waitsInFlow(job.row)
     if (leavesTurn) job.row.turn = null
     this.index(job, 1)
@@ -192,6 +197,7 @@ export class Jobs {
     const { row, run } = job
     const worker = this.workers.get(row.worker)
     this.index(job, -1)
+    notePhase(this.feed, job, phaseOf(row), undefined, this.calendar.logTime)
     run.jobs = run.jobs.filter((other) => other !== job)
     this.table.delete(row)
     this.runs.noteChange(run)

@@ -29,6 +29,8 @@ export interface Job {
   row: JobRow
   run: Run
   taskPlan: TaskPlan
+  /** The log time at which the job began to wait or to run. It is only for metrics, and a restored job has none. */
+  phaseSince?: number | undefined
 }
 
 /** Whether the job's task is waiting for it. A revoked attempt or a rollback is not current, and only has to end. */

@@ -12,6 +12,8 @@ const BACKUP_WITHIN_MS = 5000
  * space.
  */
 const STALLED_BACKUP_MS = 30_000
+/** A scrape that has waited this long for a new survey of the work gets the previous one, so that it does not time out. */
+const SURVEY_WITHIN_MS = 2000
 const METRICS_TYPE = 'text/plain; version=0.0.4; charset=utf-8'
 
 export const NODE_ROUTES = [
@@ -50,7 +52,10 @@ export const NODE_ROUTES = [
     answer: { writes: 'text/plain' },
     async handle({ context, response }) {
       const { renderMetrics } = await import('../metrics.js')
-      const text = await renderMetrics(context.node)
+      const { workSurveyor, logger } = context.node
+      const surveyed = workSurveyor.refresh().catch((err: unknown) => logger.warn({ err }, 'could not survey the work'))
+      await context.wait(SURVEY_WITHIN_MS, (done) => void surveyed.then(done))
+      const text = await renderMetrics(context.node, context.caller.scope)
       response.setHeader('content-type', METRICS_TYPE).end(text)
     },
   }),
