@@ -33,14 +33,14 @@ t.test('a crash at any write under load leaves a checkpoint that is whole, and s
     const victim = crashAt % 2 ? cluster.leader : cluster.followers[0]
     let writes = 0
     victim.disk.onLanded = () => ++writes === crashAt && victim.crash()
-    for (let call = 0; call < 30; call++) await cluster.await(add.fire())
+    for (let call = 0; call < 40; call++) await cluster.await(add.fire())
 
     const { records, checkpoint } = victim.disk.confirmed.load()
     t.match([victim.up, new Machine(records).store.hash()], [false, checkpoint.hash])
     checkpoints.add(checkpoint.index)
     victim.restart()
     await cluster.converged()
-    t.equal(totalOn(victim), 30)
+    t.equal(totalOn(victim), 40)
   }
   t.ok(checkpoints.size >= 5, 'the crashes fell between different checkpoints')
 })

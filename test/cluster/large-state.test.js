@@ -88,7 +88,7 @@ t.test('the end of a lease that is spread over many entries leaves none of its r
   await cluster.run(10_000)
   t.same(
     cluster.leader.disk.confirmed.load().records.map(([key]) => key),
-    ['counters:"all"', 'settings:"all"'],
+    ['calendar:"all"', 'counters:"all"', 'settings:"all"'],
   )
 })
 

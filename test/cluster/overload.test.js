@@ -82,7 +82,7 @@ t.test('however a batch is spelt it waits its turn, and a renewal passes it but 
   send({ type: 'close', lease: 1 })
   send({ type: 'renew', lease: 1, tag: 0, ack: 0 })
   await cluster.run(100)
-  t.same(logged, ['open', 'renew', 'batch', 'close'])
+  t.same(logged, ['report-time', 'open', 'renew', 'batch', 'close'])
 })
 
 t.test('a read that finds the line full closes its connection, so that the client asks again', async (t) => {
