@@ -38,7 +38,7 @@ export async function measureQueries(count) {
   const files = new HistoryFolder(folder)
   // The size is a little above the default, so that none of the ten million records is trimmed.
   const settings = { ...DEFAULT_HISTORY, maxBytes: 560 * MIB }
-  const options = { files, settings, clock: systemClock, wallClock: Date.now, logger: console }
+  const options = { files, cluster: 'bench', settings, clock: systemClock, wallClock: Date.now, logger: console }
   const store = await HistoryStore.open(options)
   try {
     const began = Date.now() - count

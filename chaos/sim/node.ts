@@ -243,6 +243,7 @@ export class SimNode {
     const onRemoved = (): void => this.end('removed')
     const historyStore = await HistoryStore.open({
       files: this.historyFolder.openIn(process),
+      cluster: 'simulated',
       settings: SMALL_HISTORY,
       clock: process,
       wallClock: () => this.context.wallClock?.(id) ?? eventLoop.now,

@@ -4,7 +4,6 @@ import { answerOf, defineQuery } from './define.js'
 import { nameSchema, sessionNameSchema } from './protocol.js'
 import { anyToken, mustCover } from './scope-rules.js'
 
-// History files store a type or an outcome as its position in these lists, so a new one goes at the end.
 export const ACTIVITY_TYPES = ['granted', 'released', 'wait-ended', 'lease-lost', 'admin'] as const
 export const OUTCOMES = [
   'finished',
@@ -66,7 +65,15 @@ export interface HistoryRecord extends Omit<Activity, 'at'> {
 export const RECORD_KINDS = ['grants', 'changes', 'admin'] as const
 export type RecordKind = (typeof RECORD_KINDS)[number]
 
-export const GAP_REASONS = ['trimmed', 'snapshot', 'restored', 'not-recorded', 'overloaded', 'damaged'] as const
+export const GAP_REASONS = [
+  'trimmed',
+  'snapshot',
+  'restored',
+  'not-recorded',
+  'overloaded',
+  'disk-full',
+  'damaged',
+] as const
 export type GapReason = (typeof GAP_REASONS)[number]
 
 /** A period for which records may be missing. `since` is null if the period has no known beginning. */

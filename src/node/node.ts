@@ -137,7 +137,7 @@ async function start(run: NodeRun): Promise<NodeReplica> {
     addressOf: (member) => parseAddress(members.get(member.name)?.peer ?? member.peer),
   })
   cleanUps.push(() => network.stop())
-  const historyStore = await openHistory(run)
+  const historyStore = await openHistory(run, cluster)
   const counters = new NodeCounters()
   const heapBytes = heapLimitBytes()
   const acceptPriority = new AcceptPriority()
@@ -225,11 +225,12 @@ async function start(run: NodeRun): Promise<NodeReplica> {
   return replica
 }
 
-async function openHistory({ config, logger, cleanUps }: NodeRun): Promise<HistoryStore | undefined> {
+async function openHistory({ config, logger, cleanUps }: NodeRun, cluster: string): Promise<HistoryStore | undefined> {
   if (!config.history) return undefined
   const files = new HistoryFolder(config.dataFolder)
   const store = await HistoryStore.open({
     files,
+    cluster,
     settings: config.history,
     clock: systemClock,
     wallClock: Date.now,

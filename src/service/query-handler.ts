@@ -57,7 +57,8 @@ export class QueryHandler {
     prepare: (query, { respond }) => respondLater(respond, this.definitions.prepare(query)),
     'prepare-protocol': (query, { respond }) => respondLater(respond, this.definitions.prepareProtocol(query)),
     'session-update': (query, { respond }) => respondLater(respond, this.changeChecks.preview(query)),
-    history: (query, { caller, respond }) => respondLater(respond, this.history.read(query, caller.scope)),
+    history: (query, { caller, respond }) =>
+      respondLater(respond, this.history.read(query, caller.scope, caller.token)),
     members: (_, { respond }) => respond(() => this.view.committed()),
     'change-members': ({ change }, asker) => this.changeMembers(change, asker),
     limits: (_, { respond }) => respond(() => this.replica.machine.settings.limits),

@@ -173,6 +173,32 @@ t.test(
   },
 )
 
+t.test("one token's queries do not keep another token from its answer", async (t) => {
+  const { cluster, leader, use } = await start({ size: 1 })
+  await use('a')
+  const answered = []
+  const ask = (token) =>
+    leader.run.service.history.read({}, { kind: 'read' }, token).then(
+      () => answered.push(token),
+      ({ code }) => answered.push(code),
+    )
+  await cluster.await(Promise.all([...Array.from({ length: 65 }, () => ask('busy')), ask('other')]))
+  t.equal(answered.filter((one) => one === 'LIMIT').length, 1)
+  t.same(answered.filter((one) => one !== 'LIMIT').slice(0, 4), ['busy', 'busy', 'other', 'busy'])
+})
+
+t.test('a node whose disk is full asks the others for the grants that it has given up', async (t) => {
+  const { cluster, leader, use } = await start({ size: 2 })
+  leader.historyFolder.freeBytes = 0
+  for (let round = 0; round < 2; round++) {
+    for (let count = 0; count < 40; count++) await use(`${count}`.padEnd(240, 'x'))
+    await cluster.run(11_000)
+  }
+  t.match(leader.run.service.history.store.logs.grants.gaps, [{ reason: 'disk-full' }])
+  const page = await cluster.await(leader.run.service.history.read({ before: '10-0' }, { kind: 'admin' }))
+  t.same([page.records.length > 0, page.gaps], [true, []])
+})
+
 t.test("every operation that needs an admin is an act, and no act keeps a secret or a user's data", async (t) => {
   const hidden = ['digest', 'identity', 'definition', 'input', 'output', 'body']
   const needingAdmin = OPERATIONS.filter(({ type }) => definitionOf(type).scope === adminOnly)

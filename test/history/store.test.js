@@ -14,13 +14,18 @@ const NOTHING = Object.fromEntries(
 const grant = (name, more) => ({ ...NOTHING, type: 'granted', sessions: [name], actions: ['acquire'], ...more })
 const act = (operation) => ({ ...grant('s'), type: 'admin', actions: [], operation, details: { as: 'finish' } })
 
-async function open(folder = new SimHistoryFolder(), settings = { maxAgeMs: 30 * DAY, maxBytes: MIB }) {
+async function open(
+  folder = new SimHistoryFolder(),
+  settings = { maxAgeMs: 30 * DAY, maxBytes: MIB },
+  cluster = 'one',
+) {
   const loop = new EventLoop()
   const clock = new SimProcess(loop)
   const wall = { now: 100 * DAY }
   const logger = { info() {}, warn() {} }
   const store = await HistoryStore.open({
     files: folder.openIn(clock),
+    cluster,
     settings,
     clock,
     wallClock: () => wall.now,
@@ -41,7 +46,7 @@ async function open(folder = new SimHistoryFolder(), settings = { maxAgeMs: 30 *
     const search = { before: `${store.lastIndex + 1}-0`, scope: { kind: 'admin' }, ...filter }
     return toPage(await searchHistory(store, search, { budgetMs, date: wall.now }))
   }
-  return { folder, store, wall, add, settle, flood, find }
+  return { folder, loop, store, wall, add, settle, flood, find }
 }
 
 const bytesIn = ({ files }) => [...files.values()].reduce((sum, { length }) => sum + length, 0)
@@ -93,6 +98,7 @@ t.test(
     folder.freeBytes = 0
     await flood(1)
     t.ok(bytesIn(folder) < 0.2 * MIB, 'the grants make way on a full disk')
+    t.match((await find({ session: 'lock/70/7' })).gaps, [{ reason: 'trimmed' }, { reason: 'disk-full' }])
   },
 )
 
@@ -142,4 +148,31 @@ t.test('a failing disk gets a bounded buffer, which is written when the disk is 
     gaps: [{ reason: 'overloaded', kinds: ['grants'] }],
   })
   t.match(await find({ recordType: 'admin' }), { records: { length: 1 }, gaps: { length: 0 } })
+})
+
+t.test('the grants make way even if the disk is too full for any write', async (t) => {
+  const { folder, flood, find } = await open()
+  await flood(20)
+  const before = bytesIn(folder)
+  Object.assign(folder, { freeBytes: 0, isFailing: true })
+  await flood(1)
+  t.ok(bytesIn(folder) < before / 4, `${bytesIn(folder)} of ${before} bytes`)
+  t.match((await find({ session: 'lock/3/3' })).gaps, { length: 1, 0: { reason: 'disk-full', kinds: ['grants'] } })
+})
+
+t.test("the history of another cluster is left as it is, and is not taken for this cluster's", async (t) => {
+  const { folder, flood } = await open()
+  await flood(1)
+  t.equal((await open(folder, undefined, 'another')).store, undefined)
+  t.equal((await (await open(folder)).find({ session: 'lock/0/0' })).records.length, 1)
+})
+
+t.test('a flush, which a checkpoint waits for, does not wait for the indexing of a file', async (t) => {
+  const { loop, store, add, flood } = await open()
+  store.options.files.read = () => new Promise(() => {})
+  await flood(1)
+  add(act('resolve'))
+  void store.flush()
+  await loop.runUntil(() => false, 100)
+  t.equal(store.savedIndex, store.lastIndex)
 })

@@ -21,6 +21,7 @@ const CAUSES: Record<HistoryGap['reason'], string> = {
   restored: 'the cluster was restored from a backup or recovered',
   'not-recorded': 'the node was not recording',
   overloaded: "the node's disk was too slow, or failing",
+  'disk-full': "the node's disk was nearly full",
   damaged: 'a file is damaged or missing',
 }
 

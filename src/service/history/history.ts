@@ -1,5 +1,4 @@
 import type { Scope } from '../../api/admin.js'
-import { PetrelError } from '../../api/errors.js'
 import type { Activity, GapReason, HistoryPage, HistoryQuery } from '../../api/history.js'
 import type { Clock } from '../../base/clock.js'
 import { IGNORES_CHANGES } from '../../machine/change-feed.js'
@@ -7,18 +6,13 @@ import type { NodeReplica } from '../state-machine.js'
 import { type Findings, positionOf, toPage } from './findings.js'
 import { PeerSearches } from './peer-searches.js'
 import { type Search, searchHistory } from './search.js'
+import { SearchQueue } from './search-queue.js'
 import type { HistoryStore } from './store.js'
-
-/** The searches that are waiting share about this much time. One that runs out answers with a cursor to continue from. */
-const SEARCH_MS = 600
-const MAX_WAITING_SEARCHES = 64
 
 /** Records what a replica applies in the node's history, and answers queries about it. */
 export class History {
   private readonly peers: PeerSearches
-  /** Searches run one at a time, which bounds their memory and the threads that they can occupy. */
-  private lastSearch: Promise<unknown> = Promise.resolve()
-  private waitingSearches = 0
+  private readonly queue = new SearchQueue()
 
   constructor(
     private readonly replica: NodeReplica,
@@ -26,7 +20,9 @@ export class History {
     clock: Clock,
     private readonly wallClock: () => number,
   ) {
-    this.peers = new PeerSearches(replica, clock, wallClock, (search) => this.searchHere(search))
+    this.peers = new PeerSearches(replica, clock, wallClock, (search, member) =>
+      this.searchHere(search, `member ${member}`),
+    )
     if (!store) return
     this.skipUnapplied(store.wasDamaged ? 'damaged' : 'not-recorded')
     replica.machine.store.feed.subscribe({
@@ -41,28 +37,18 @@ export class History {
     this.store?.finishEntry(this.replica.applied)
   }
 
-  async read(query: HistoryQuery, scope: Scope): Promise<HistoryPage> {
+  /** `token` is the id of the caller's token, if it has one. */
+  async read(query: HistoryQuery, scope: Scope, token = ''): Promise<HistoryPage> {
     const end = this.replica.applied + 1
     const before = query.before !== undefined && positionOf(query.before).index < end ? query.before : `${end}-0`
     const search = { ...query, before, scope }
-    return toPage(await this.peers.complete(search, await this.searchHere(search)))
+    return toPage(await this.peers.complete(search, await this.searchHere(search, `token ${token}`)))
   }
 
-  private async searchHere(search: Search): Promise<Findings> {
-    if (this.waitingSearches >= MAX_WAITING_SEARCHES)
-      throw new PetrelError(
-        'LIMIT',
-        `the node has ${MAX_WAITING_SEARCHES} history queries to answer, so try again later`,
-      )
-    this.waitingSearches++
-    const findings = this.lastSearch.then(() =>
-      searchHistory(this.store, search, {
-        budgetMs: SEARCH_MS / this.waitingSearches,
-        date: Math.ceil(this.wallClock()),
-      }),
+  private searchHere(search: Search, asker: string): Promise<Findings> {
+    return this.queue.run(asker, (budgetMs) =>
+      searchHistory(this.store, search, { budgetMs, date: Math.ceil(this.wallClock()) }),
     )
-    this.lastSearch = findings.catch(() => undefined).then(() => this.waitingSearches--)
-    return findings
   }
 
   /** A cluster's first state is at index 1. Its log time is 0, unless the state has come from an earlier cluster. */

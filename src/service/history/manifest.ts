@@ -24,6 +24,8 @@ export interface Gap extends Span {
 }
 
 export interface Manifest {
+  /** The id of the cluster whose log the indexes refer to. */
+  cluster: string
   /** This rises with each write. */
   revision: number
   /** Every log entry up to this index either has its records in the segments, or lies in a gap. */
@@ -35,8 +37,17 @@ export interface Manifest {
 
 export const keyFileOf = ({ name }: Segment): string => `${name}.keys`
 
-/** Returns the newest valid manifest, if there is one. Throws if a file cannot be read, or is of a later format. */
-export async function readManifest(files: HistoryFiles): Promise<{ manifest?: Manifest; isDamaged: boolean }> {
+export const diskBytesOf = (segments: Segment[]): number =>
+  segments.reduce((sum, { bytes, keyBytes }) => sum + bytes + (keyBytes ?? 0), 0)
+
+/**
+ * Returns the newest valid manifest, if there is one. Throws if a file cannot be read, or is of a later format. It also
+ * throws for another cluster's history, which would make the node skip its own entries as if it had recorded them.
+ */
+export async function readManifest(
+  files: HistoryFiles,
+  cluster: string,
+): Promise<{ manifest?: Manifest; isDamaged: boolean }> {
   const valid: Manifest[] = []
   let isDamaged = false
   for (const name of MANIFEST_FILES) {
@@ -46,6 +57,8 @@ export async function readManifest(files: HistoryFiles): Promise<{ manifest?: Ma
     if (!body) continue
     const { format, ...manifest } = JSON.parse(body.toString()) as Manifest & { format: number }
     if (format !== FORMAT) throw new Error(`the history has format ${format}, which a later release has written`)
+    if (manifest.cluster !== cluster)
+      throw new Error('the folder "history" is from another cluster, so move it out of the data folder')
     valid.push(manifest)
   }
   return { manifest: valid.sort((a, b) => b.revision - a.revision)[0], isDamaged }

@@ -22,7 +22,7 @@ export class PeerSearches {
     private readonly replica: NodeReplica,
     private readonly clock: Clock,
     wallClock: () => number,
-    private readonly searchHere: (search: Search) => Promise<Findings>,
+    private readonly searchHere: (search: Search, member: MemberId) => Promise<Findings>,
   ) {
     // The ids start from the clock, so that an answer to the process before a restart matches no search of this one.
     this.lastId = Math.floor(wallClock()) * 1000
@@ -53,7 +53,7 @@ export class PeerSearches {
   private async receive(from: MemberId, text: string): Promise<void> {
     const note = JSON.parse(text) as Note
     if ('findings' in note) return this.open.get(note.id)?.(from, note.findings)
-    this.send(from, { id: note.id, findings: await this.searchHere(note.search).catch(() => null) })
+    this.send(from, { id: note.id, findings: await this.searchHere(note.search, from).catch(() => null) })
   }
 
   private send(to: MemberId, note: Note): void {

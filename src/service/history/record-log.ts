@@ -1,7 +1,7 @@
 import type { GapReason, RecordKind } from '../../api/history.js'
 import { type Block, BlockWriter, type Span } from './block.js'
 import type { HistoryFiles } from './files.js'
-import type { Gap, Segment } from './manifest.js'
+import { diskBytesOf, type Gap, type Segment } from './manifest.js'
 
 /** While the disk is slow or failing, at most this many bytes of blocks wait for it. Later blocks become a gap. */
 const MAX_UNWRITTEN_BYTES = 8 * 1024 * 1024
@@ -31,7 +31,7 @@ export class RecordLog {
   ) {}
 
   get diskBytes(): number {
-    return this.segments.reduce((sum, { bytes, keyBytes }) => sum + bytes + (keyBytes ?? 0), 0)
+    return diskBytesOf(this.segments)
   }
 
   /** Call this only between log entries, so that a block holds whole entries. */
@@ -82,17 +82,33 @@ export class RecordLog {
 
   /** Forgets the oldest segments until the rest are within both bounds, and returns them so that their files can go. */
   trim(maxBytes: number, oldestDate: number): Segment[] {
-    const removed: Segment[] = []
-    let excess = this.diskBytes - maxBytes
-    for (let oldest; (oldest = this.segments[0]); this.segments.shift()) {
-      if (oldest.until >= oldestDate && (excess <= 0 || this.segments.length === 1)) break
-      excess -= oldest.bytes + (oldest.keyBytes ?? 0)
-      removed.push(oldest)
-    }
+    const removed = this.removeOldest(this.diskBytes - maxBytes, oldestDate)
     if (removed.length === 0) return removed
     const [trimmed, others] = this.splitGaps()
     const all = [...trimmed, ...removed].reduce(joinSpans, { firstIndex: 0, lastIndex: 0, since: 0, until: 0 })
     this.gaps = [{ ...all, reason: 'trimmed' }, ...others.filter(({ lastIndex }) => lastIndex > all.lastIndex)]
+    return removed
+  }
+
+  /** Like `trim`, for a disk that is nearly full. The gap has its own reason, since other members may have the records. */
+  makeRoom(bytes: number): Segment[] {
+    const removed = this.removeOldest(bytes, -Infinity)
+    if (removed.length === 0) return removed
+    const earlier = this.gaps.filter(({ reason }) => reason === 'disk-full')
+    this.gaps = this.gaps.filter((gap) => !earlier.includes(gap))
+    const spans: Span[] = [...earlier, ...removed]
+    this.addGap(spans.reduce(joinSpans), 'disk-full')
+    return removed
+  }
+
+  /** The newest segment is removed only for its age. */
+  private removeOldest(excessBytes: number, oldestDate: number): Segment[] {
+    const removed: Segment[] = []
+    for (let oldest; (oldest = this.segments[0]); this.segments.shift()) {
+      if (oldest.until >= oldestDate && (excessBytes <= 0 || this.segments.length === 1)) break
+      excessBytes -= diskBytesOf([oldest])
+      removed.push(oldest)
+    }
     return removed
   }
 

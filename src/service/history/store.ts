@@ -4,7 +4,15 @@ import type { Cancel, Clock } from '../../base/clock.js'
 import type { Logger } from '../../replica/interfaces.js'
 import type { HistoryFiles } from './files.js'
 import { buildKeyFile } from './key-file.js'
-import { keyFileOf, type Manifest, MANIFEST_FILES, readManifest, type Segment, writeManifest } from './manifest.js'
+import {
+  diskBytesOf,
+  keyFileOf,
+  type Manifest,
+  MANIFEST_FILES,
+  readManifest,
+  type Segment,
+  writeManifest,
+} from './manifest.js'
 import { RecordLog } from './record-log.js'
 
 const MIB = 1024 * 1024
@@ -30,6 +38,8 @@ const MIN_FREE_BYTES = 256 * MIB
 
 export interface HistoryStoreOptions {
   files: HistoryFiles
+  /** The id of the node's cluster. */
+  cluster: string
   settings: HistorySettings
   clock: Clock
   wallClock: () => number
@@ -55,8 +65,11 @@ export class HistoryStore {
   private isFailing = false
   private hasRemovedStrays = false
   private isStopped = false
+  /** The segments that have been trimmed, and whose files are still to be deleted. */
   private readonly obsolete: Segment[] = []
-  /** The end of the queue of disk work, which runs one step at a time and never rejects. */
+  /** This is set while files are deleted or indexed. That work has no place in the queue of flushes. */
+  private tidying: Promise<void> | undefined
+  /** The end of the queue of flushes, which run one at a time and never reject. */
   private work: Promise<void> = Promise.resolve()
   private queuedFlush: Promise<void> | undefined
   private cancelTimer: Cancel | undefined
@@ -79,7 +92,7 @@ export class HistoryStore {
   /** Returns undefined, after a warning, if the files cannot be read. The node then runs without a history of its own. */
   static async open(options: HistoryStoreOptions): Promise<HistoryStore | undefined> {
     try {
-      const { manifest, isDamaged } = await readManifest(options.files)
+      const { manifest, isDamaged } = await readManifest(options.files, options.cluster)
       return new HistoryStore(options, manifest, isDamaged)
     } catch (error) {
       options.logger.warn({ err: error }, 'cannot open the history, so this node records none until it restarts')
@@ -128,7 +141,9 @@ export class HistoryStore {
       this.queuedFlush = undefined
       return this.attempt(() => this.save())
     })
-    this.work = flushed.then(() => (this.isFailing ? undefined : this.attempt(() => this.tidy())))
+    this.work = flushed.then(() => {
+      this.tidying ??= this.attempt(() => this.tidy()).then(() => (this.tidying = undefined))
+    })
     return (this.queuedFlush = flushed)
   }
 
@@ -138,7 +153,10 @@ export class HistoryStore {
     if (this.hasNews) void this.flush()
     await new Promise<void>((resolve) => {
       const cancel = this.options.clock.after(MAX_CLOSE_MS, resolve)
-      void this.work.then(cancel).then(resolve)
+      void this.work
+        .then(() => this.tidying)
+        .then(cancel)
+        .then(resolve)
     })
     this.isStopped = true
   }
@@ -166,65 +184,91 @@ export class HistoryStore {
   }
 
   private async save(): Promise<void> {
-    const { files, settings, logger } = this.options
-    const { lastIndex: through, latestDate, logs } = this
+    const { lastIndex: through, latestDate } = this
     this.hasNews = false
-    for (const kind of RECORD_KINDS) logs[kind].closeBlock()
-    if (!this.hasRemovedStrays) await this.removeStrays()
-    const segmentBytes = Math.min(SEGMENT.maxBytes, settings.maxBytes / SEGMENT.perHistory)
-    const now = this.options.wallClock()
-    for (const kind of RECORD_KINDS) {
-      // Only whole segments expire, so a segment that fills slowly is closed by its age.
-      const last = logs[kind].segments.at(-1)
-      if (last && last.since < now - SEGMENT.shareOfAge * settings.maxAgeMs) last.isClosed = true
-      await logs[kind].write(files, through, segmentBytes)
+    for (const kind of RECORD_KINDS) this.logs[kind].closeBlock()
+    const trimmed: Segment[] = []
+    try {
+      // Trimming also follows a write that has failed, because a full disk is the likeliest cause.
+      await this.writeBlocks(through).finally(async () => trimmed.push(...(await this.trim())))
+      await this.commit(through, latestDate)
+    } finally {
+      this.obsolete.push(...trimmed)
     }
-    await this.trim(now)
-    const savedOf = (kind: RecordKind): Manifest['kinds'][RecordKind] => ({
-      segments: logs[kind].segments,
-      gaps: logs[kind].gaps.filter(({ firstIndex }) => firstIndex <= through),
-    })
-    const kinds = { grants: savedOf('grants'), changes: savedOf('changes'), admin: savedOf('admin') }
-    await writeManifest(files, { revision: this.revision + 1, through, latestDate, kinds })
-    this.revision++
-    this.savedIndex = through
-    if (this.isFailing) logger.info({}, 'the history is being written again')
+    if (this.isFailing) this.options.logger.info({}, 'the history is being written again')
     this.isFailing = false
   }
 
-  private async trim(now: number): Promise<void> {
-    const { files, settings } = this.options
-    const spareBytes = (await files.freeBytes()) - MIN_FREE_BYTES
-    for (const kind of RECORD_KINDS) {
-      const log = this.logs[kind]
-      const roomOnDisk = kind === 'grants' ? log.diskBytes + spareBytes : Infinity
-      const maxBytes = Math.min(SHARE_OF_SIZE[kind] * settings.maxBytes, roomOnDisk)
-      this.obsolete.push(...log.trim(maxBytes, now - settings.maxAgeMs))
+  private async writeBlocks(through: number): Promise<void> {
+    const { files, settings, wallClock } = this.options
+    if (!this.hasRemovedStrays) await this.removeStrays()
+    const segmentBytes = Math.min(SEGMENT.maxBytes, settings.maxBytes / SEGMENT.perHistory)
+    for (const log of Object.values(this.logs)) {
+      // Only whole segments expire, so a segment that fills slowly is closed by its age.
+      const last = log.segments.at(-1)
+      if (last && last.since < wallClock() - SEGMENT.shareOfAge * settings.maxAgeMs) last.isClosed = true
+      await log.write(files, through, segmentBytes)
     }
+  }
+
+  private async commit(through: number, latestDate: number): Promise<void> {
+    const { files, cluster } = this.options
+    const savedOf = (kind: RecordKind): Manifest['kinds'][RecordKind] => ({
+      segments: this.logs[kind].segments,
+      gaps: this.logs[kind].gaps.filter(({ firstIndex }) => firstIndex <= through),
+    })
+    const kinds = { grants: savedOf('grants'), changes: savedOf('changes'), admin: savedOf('admin') }
+    await writeManifest(files, { cluster, revision: this.revision + 1, through, latestDate, kinds })
+    this.revision++
+    this.savedIndex = through
+  }
+
+  /** Forgets the segments that are beyond the settings or that the disk has no room for, and returns them. */
+  private async trim(): Promise<Segment[]> {
+    const { files, settings, wallClock } = this.options
+    const freeBytes = await files.freeBytes()
+    const oldestDate = wallClock() - settings.maxAgeMs
+    const trimmed = RECORD_KINDS.flatMap((kind) =>
+      this.logs[kind].trim(SHARE_OF_SIZE[kind] * settings.maxBytes, oldestDate),
+    )
+    const lackingBytes = MIN_FREE_BYTES - freeBytes - diskBytesOf([...this.obsolete, ...trimmed])
+    return [...trimmed, ...this.logs.grants.makeRoom(lackingBytes)]
   }
 
   /** Deletes the files of trimmed segments, and indexes closed segments. No checkpoint waits for this work. */
   private async tidy(): Promise<void> {
     const { files } = this.options
-    for (let segment; (segment = this.obsolete[0]); this.obsolete.shift()) {
-      await files.remove(keyFileOf(segment))
-      await files.remove(segment.name)
+    while (!this.isStopped) {
+      const [obsolete] = this.obsolete
+      const unindexed = this.segments.find(({ isClosed, keyBytes }) => isClosed && keyBytes === null)
+      if (obsolete) {
+        await files.remove(keyFileOf(obsolete))
+        await files.remove(obsolete.name)
+        this.obsolete.shift()
+      } else if (unindexed && !this.isFailing) await this.index(unindexed)
+      else return
     }
-    for (const segment of RECORD_KINDS.flatMap((kind) => this.logs[kind].segments)) {
-      if (!segment.isClosed || segment.keyBytes !== null) continue
-      const bytes = await files.read(segment.name).catch(() => undefined)
-      const keys = bytes?.length === segment.bytes ? await buildKeyFile(bytes, this.pause) : undefined
-      if (keys) await files.write(keyFileOf(segment), 0, keys)
-      segment.keyBytes = keys?.length ?? 0
-      if (this.queuedFlush) return
-    }
+  }
+
+  private async index(segment: Segment): Promise<void> {
+    const { files } = this.options
+    const bytes = await files.read(segment.name).catch(() => undefined)
+    const keys = bytes?.length === segment.bytes ? await buildKeyFile(bytes, this.pause) : undefined
+    if (keys) await files.write(keyFileOf(segment), 0, keys)
+    segment.keyBytes = keys?.length ?? 0
+  }
+
+  private get segments(): Segment[] {
+    return RECORD_KINDS.flatMap((kind) => this.logs[kind].segments)
   }
 
   /** Deletes the files that a crash has left outside the manifest. */
   private async removeStrays(): Promise<void> {
     const { files } = this.options
-    const segments = RECORD_KINDS.flatMap((kind) => this.logs[kind].segments)
-    const known = new Set([...MANIFEST_FILES, ...segments.flatMap((segment) => [segment.name, keyFileOf(segment)])])
+    const known = new Set([
+      ...MANIFEST_FILES,
+      ...this.segments.flatMap((segment) => [segment.name, keyFileOf(segment)]),
+    ])
     for (const name of await files.list()) if (!known.has(name)) await files.remove(name)
     this.hasRemovedStrays = true
   }
