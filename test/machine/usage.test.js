@@ -2,6 +2,7 @@
 import t from 'tap'
 import { allOf } from '#src/machine/core/listing.js'
 import { Machine } from '#src/machine/machine.js'
+import { SharedUsageReads } from '#src/service/reading/shared-usage-reads.js'
 import { UsageRead } from '#src/service/reading/usage-read.js'
 import { lock, MachineDriver, rate, semaphore } from '../support/machine-driver.js'
 
@@ -130,3 +131,26 @@ t.test("a waiter's explanation names no holder in a session that the token does 
     'it waits in another session, which the token does not cover',
   )
 })
+
+t.test(
+  'equal queries that wait together share a pass, and no query gets a pass from before it was asked',
+  async (t) => {
+    const driver = new MachineDriver()
+    const reads = new SharedUsageReads()
+    const prepare = (scope = { kind: 'admin' }, query = {}) => reads.prepare(scope, query)
+    const finish = (read) => {
+      while (!read.isComplete) read.readNextPage(driver.machine, { now: () => 0 })
+      return read.answer().map(({ name }) => name)
+    }
+    ask(driver, lock('a'), 'web:1')
+    const [first, second] = [prepare(), prepare()]
+    const [scoped, searching] = [prepare({ kind: 'read', prefixes: ['b'] }), prepare(undefined, { search: 'b:2' })]
+    const pass = first()
+    const late = prepare()
+    t.same(finish(pass), ['lock/a'])
+    ask(driver, lock('b'), 'web:2')
+    t.same(finish(second()), ['lock/a'])
+    t.same([finish(scoped()), finish(searching())], [['lock/b'], ['lock/b']])
+    t.same(finish(late()), ['lock/a', 'lock/b'])
+  },
+)

@@ -10,7 +10,7 @@ import type { Caller } from '../authenticator.js'
 import type { NodeReplica } from '../state-machine.js'
 import { listingOf } from './listings.js'
 import { decodeCursor, encodeCursor, pageBounds, readPage } from './pages.js'
-import { UsageRead } from './usage-read.js'
+import { type SharedUsageRead, SharedUsageReads } from './shared-usage-reads.js'
 import { WholeRead } from './whole-read.js'
 
 /** The connection or HTTP call that an answer is for. */
@@ -33,7 +33,7 @@ export interface ReadRequest {
 }
 
 /** An answer that is collected one page at a time. */
-type LongRead = WholeRead | UsageRead
+type LongRead = WholeRead | SharedUsageRead
 
 /** Answers the queries whose answers can be long, with one page in each step of the scheduler. */
 export class Reader {
@@ -42,6 +42,7 @@ export class Reader {
    */
   private readonly longReads = new FairQueue<{ request: ReadRequest; begin: () => LongRead }>()
   private isCollecting = false
+  private readonly usageReads = new SharedUsageReads()
 
   constructor(private readonly replica: NodeReplica) {}
 
@@ -79,7 +80,7 @@ export class Reader {
   }
 
   readUsage(request: ReadRequest, query: UsageQuery): void {
-    this.readLong(request, () => new UsageRead(request.caller.scope, query))
+    this.readLong(request, this.usageReads.prepare(request.caller.scope, query))
   }
 
   private readLong(request: ReadRequest, begin: () => LongRead): void {

@@ -8,7 +8,7 @@ import { compareRanks, type RankedSession } from '../../machine/sessions/usage.j
 import { pageBounds, readPage } from './pages.js'
 
 /** The usual length of a row, in characters of JSON. */
-const WORK_PER_ROW = 400
+export const WORK_PER_ROW = 400
 
 /**
  * Goes through all sessions a page at a time, and keeps only the best ones so far. A sorted index would answer sooner,
@@ -22,6 +22,7 @@ export class UsageRead {
   constructor(
     private readonly scope: Scope,
     private readonly query: UsageQuery,
+    private readonly onComplete?: (rows: LimitUsage[]) => void,
   ) {}
 
   get isComplete(): boolean {
@@ -36,12 +37,11 @@ export class UsageRead {
     const page = readPage(listing, this.rest ?? [], { ...pageBounds(clock), items: Infinity })
     this.best = [...this.best, ...page.items].sort((a, b) => compareRanks(a.rank, b.rank)).slice(0, limit)
     this.rest = page.rest
+    if (this.rest) return page.work
     // A row costs far more than a rank, so only the sessions that have stayed among the best get one.
-    if (!this.rest)
-      this.rows = machine.views.describeUsage(
-        this.best.map(({ name }) => name),
-        order,
-      )
+    const names = this.best.map(({ name }) => name)
+    this.rows = machine.views.describeUsage(names, order)
+    this.onComplete?.(this.rows)
     return page.work + this.rows.length * WORK_PER_ROW
   }
 
