@@ -4,6 +4,7 @@ import { toMilliseconds } from '../base/duration.js'
 import { LIMITS } from './limits.js'
 import { partSchema } from './messaging.js'
 import { type ChannelDefinition, channelSchema, nameSchema } from './protocol.js'
+import { traceparentSchema } from './traceparent.js'
 import type { Qualities } from './views/messaging.js'
 
 const DEFAULT_WINDOW = 1024
@@ -44,6 +45,7 @@ export const addressing = {
   /** The sender gets its own message too, if it is among the receivers. */
   echo: z.literal(true).optional(),
   sentAt: z.number().optional(),
+  traceparent: traceparentSchema.optional(),
 }
 
 export type Addressing = z.infer<z.ZodObject<typeof addressing>>

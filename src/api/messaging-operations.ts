@@ -8,8 +8,10 @@ import { LIMITS } from './limits.js'
 import { bodySchema as body, counter, inboxSchema, partSchema } from './messaging.js'
 import { nameSchema as name } from './protocol.js'
 import { adminOnly, anyToken, mustCover, mustCoverAll } from './scope-rules.js'
+import { TRACEPARENT_FEATURE, traceparentSchema } from './traceparent.js'
 
 const flag = z.literal(true).optional()
+const traceparent = traceparentSchema.optional()
 const state = z.string().max(LIMITS.stateBytes)
 
 export const messagingOperations = [
@@ -69,6 +71,7 @@ export const messagingOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    laterFeatures: [TRACEPARENT_FEATURE],
   }),
   // Begins or ends a receiver's loop. Messages above `seen` that an earlier loop was handed go to other receivers.
   defineOperation({
@@ -123,7 +126,7 @@ export const messagingOperations = [
   // is set, in which case the message is dropped.
   defineOperation({
     type: 'publish',
-    request: { topic: topicSchema, body, atOnce: flag, optional: flag },
+    request: { topic: topicSchema, body, atOnce: flag, optional: flag, traceparent },
     reply: ['stored', 'blocked'],
     scope: (scope, { topic }) => mustCover(scope, topic),
     needsLease: false,
@@ -131,7 +134,10 @@ export const messagingOperations = [
     persistent: false,
     since: 1,
     history: 'never',
-    laterFeatures: [{ name: 'the option "optional"', since: 2, isUsed: ({ optional }) => optional === true }],
+    laterFeatures: [
+      { name: 'the option "optional"', since: 2, isUsed: ({ optional }) => optional === true },
+      TRACEPARENT_FEATURE,
+    ],
   }),
   // Adds an instance to a group. Later operations refer to the instance by the sequence number of this one.
   defineOperation({
@@ -164,7 +170,7 @@ export const messagingOperations = [
       fence: counter,
       state: state.optional(),
       emit: z
-        .array(z.strictObject({ topic: topicSchema, body, optional: flag }))
+        .array(z.strictObject({ topic: topicSchema, body, optional: flag, traceparent }))
         .max(LIMITS.emitted)
         .optional(),
     },
@@ -180,6 +186,7 @@ export const messagingOperations = [
     since: 1,
     laterFeatures: [
       { name: 'the option "optional"', since: 2, isUsed: ({ emit = [] }) => emit.some(({ optional }) => optional) },
+      { ...TRACEPARENT_FEATURE, isUsed: ({ emit = [] }) => emit.some(TRACEPARENT_FEATURE.isUsed) },
     ],
   }),
   // Records that a handler has failed.

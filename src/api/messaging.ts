@@ -44,6 +44,8 @@ export interface MessageHeader {
   bytes?: true
   /** The time of sending by the sender's clock, on a channel that restores the spacing of messages. */
   sentAt?: number
+  /** The trace in which the message was sent. */
+  traceparent?: string
 }
 
 /** A message, or one part of it. */

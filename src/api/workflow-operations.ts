@@ -8,6 +8,7 @@ import { operatingOperations } from './operating-operations.js'
 import { nameSchema as name } from './protocol.js'
 import { chargeSchema } from './rates.js'
 import { adminOnly, clientsOnly } from './scope-rules.js'
+import { TRACEPARENT_FEATURE, traceparentSchema } from './traceparent.js'
 
 const MAX_WORKER_VERSIONS = 100
 
@@ -55,7 +56,7 @@ export const workflowOperations = [
   // Starts a run, and replies with the run's number.
   defineOperation({
     type: 'start-run',
-    request: { workflow: name, id: name, input: value },
+    request: { workflow: name, id: name, input: value, traceparent: traceparentSchema.optional() },
     reply: ['stored'],
     scope: clientsOnly,
     needsLease: false,
@@ -63,6 +64,7 @@ export const workflowOperations = [
     persistent: false,
     since: 1,
     history: 'never',
+    laterFeatures: [TRACEPARENT_FEATURE],
     newNames: ({ id }) => [id],
   }),
   defineOperation({

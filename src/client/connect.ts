@@ -9,6 +9,7 @@ import { type AccessOptions, checkAccess } from './connection/access.js'
 import { checkEndpoints, splitEndpoint, withTlsFor } from './connection/endpoints.js'
 import { ClientContext } from './context.js'
 import type { Platform } from './platform.js'
+import { checkOpenTelemetry, Tracing } from './tracing/tracing.js'
 
 export const DEFAULT_RETRY_FOR_MS = 10_000
 
@@ -38,6 +39,11 @@ export interface ConnectOptions extends AccessOptions {
    * `endpoints`, for example when the nodes are behind a proxy. That is the default if an endpoint has a path.
    */
   discover?: boolean
+  /**
+   * The module `@opentelemetry/api`, through which the client records spans. In Node the library finds the package by
+   * itself, so only a page or a bundled program needs to pass it.
+   */
+  openTelemetry?: object
 }
 
 function checkClientName(name: unknown): string | undefined {
@@ -46,8 +52,11 @@ function checkClientName(name: unknown): string | undefined {
   return data
 }
 
+const OPTIONS = ['endpoints', 'name', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls', 'openTelemetry']
+
 export async function connectOn(platform: Platform, options: ConnectOptions): Promise<Client> {
-  checkOptions(options, ['endpoints', 'name', 'ttl', 'retryFor', 'maxStall', 'discover', 'token', 'tls'], 'connect')
+  checkOptions(options, OPTIONS, 'connect')
+  checkOpenTelemetry(options.openTelemetry)
   const ttlMs = checkDuration(options.ttl ?? '10s', 'ttl')
   if (ttlMs < LIMITS.minTtlMs || ttlMs > LIMITS.maxTtlMs) {
     throw new PetrelError('INVALID', `ttl: ${ttlMs} ms is outside the range of 1s to 24h`)
@@ -76,6 +85,7 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
     dialDelayMs,
     clientKey,
     access,
+    tracing: new Tracing(() => options.openTelemetry ?? platform.loadOpenTelemetry?.()),
   })
   await context.connected()
   return new Client(context, platform)

@@ -2,6 +2,7 @@ import type { ClientCommand, Operation, ReplyOf } from '../api/commands.js'
 import { PetrelError } from '../api/errors.js'
 import { type QueryResults, type Query, querySchema, type ServerMessage } from '../api/frames.js'
 import { checkNewNames } from '../api/new-names.js'
+import { TRACEPARENT_FEATURE } from '../api/traceparent.js'
 import { validate } from '../api/validate.js'
 import { checkVersion, missingFeatureOf } from '../api/version-gate.js'
 import { describeMissingFeature } from '../api/versions.js'
@@ -13,6 +14,7 @@ import { Lease, type LeaseOptions } from './lease/lease.js'
 import { NeverSent } from './lease/pipeline.js'
 import { InboxRouter } from './messaging/inbox-router.js'
 import { Watches } from './sessions/watches.js'
+import type { Tracing } from './tracing/tracing.js'
 import { WorkflowWatchers } from './workflows/watchers.js'
 
 /**
@@ -29,6 +31,7 @@ export interface ClientContextOptions extends ConnectionOptions {
   retryForMs: number
   maxStallMs: number
   thread: KeeperThread | undefined
+  tracing: Tracing
 }
 
 /**
@@ -57,6 +60,7 @@ export class ClientContext {
       {
         message: (message) => this.onMessage(message),
         changed: (moved) => {
+          this.noteClusterVersion()
           this.onConnected?.()
           if (moved) this.watches.onMoved()
           if (moved) this.inboxRouter.onMoved()
@@ -149,6 +153,17 @@ export class ClientContext {
       throw new PetrelError('INVALID', describeMissingFeature(needed, this.clusterVersion))
   }
 
+  /**
+   * Returns the `traceparent` to send with a run or a message: the one that the caller gives, or else that of the active
+   * span. Cluster version 1 cannot store it, and a trace is no reason to refuse work, so there it is left out.
+   */
+  traceparentToSend(given?: unknown): string | undefined {
+    const traceparent = this.options.tracing.traceparentFor(given)
+    const notice = this.connection.node?.notice
+    const version = notice ? (notice.clusterVersion ?? 1) : this.clusterVersion
+    return version < TRACEPARENT_FEATURE.since ? undefined : traceparent
+  }
+
   query<Q extends Query>(query: Q): Promise<QueryResults[Q['type']]> {
     this.checkOpen()
     return this.queries.ask(query)
@@ -164,6 +179,10 @@ export class ClientContext {
 
   close(): Promise<void> {
     return (this.closing ??= this.shutDown())
+  }
+
+  private noteClusterVersion(): void {
+    this.clusterVersion = Math.max(this.clusterVersion, this.connection.node?.notice?.clusterVersion ?? 1)
   }
 
   private async readClusterVersion(): Promise<void> {

@@ -33,6 +33,8 @@ export interface Platform {
   onTerminate?(hook: (isProgramInCharge: boolean) => Promise<void>): () => void
   /** Re-entrant locks need this, and browsers do not have it. */
   callChains?: CallChains
+  /** Returns the module `@opentelemetry/api`, or undefined if it is not installed. */
+  loadOpenTelemetry?(): unknown
   /** Opens a worker's journal. A platform without a disk leaves this out. */
   openJournal?(folder: string): Promise<Journal>
   /** Returns the default name and site of group instances and workers. */

@@ -7,6 +7,7 @@ import { hostClock } from './host-clock.js'
 import { startKeeperThread } from './lease/keeper-thread.js'
 import type { Platform } from './platform.js'
 import { onTerminate } from './termination.js'
+import { loadOpenTelemetry } from './tracing/load-api.js'
 
 /** A host's name is cut to this length, so that the default name of a client is always short enough. */
 const HOST_LENGTH = 100
@@ -24,6 +25,7 @@ export const systemPlatform: Platform = {
   completeAccess: withEnvironment,
   startKeeper: startKeeperThread,
   onTerminate,
+  loadOpenTelemetry,
   // LevelDB is loaded only for a worker that has a journal.
   openJournal: async (folder) => (await import('./workflows/level-journal.js')).openLevelJournal(folder),
   instanceDefaults: () => ({

@@ -60,7 +60,7 @@ export class ClientService {
   readonly history: History
   private readonly frontends: Frontend[] = []
   /** The count of revocations and the limits at the time when the front ends were last told of a change. */
-  private announced: { revocations: number; limits: Limits }
+  private announced: { revocations: number; limits: Limits; version: number }
 
   constructor(options: ClientServiceOptions) {
     const { replica, cluster, clock, logger, tokensRequired = false, clientMemoryBytes = Infinity } = options
@@ -89,7 +89,8 @@ export class ClientService {
       for (const frontend of this.frontends) frontend.onSubscriptionsLost?.(error)
     })
     this.bestEffortRouter = new BestEffortRouter(replica, this.subscriptions.inboxes, options.relay)
-    this.announced = { revocations: 0, limits: replica.machine.settings.limits }
+    const { limits, version } = replica.machine.settings
+    this.announced = { revocations: 0, limits, version }
     replica.listener = {
       hasClients: () => this.hasClients(),
       onApplied: (events) => this.onApplied(events),
@@ -125,7 +126,8 @@ export class ClientService {
     for (const { client, event } of events) for (const frontend of this.frontends) frontend.onEvent(client, event)
     this.subscriptions.publishAfterReplies()
     const { tokens, settings } = this.replica.machine
-    if (settings.limits !== this.announced.limits) this.announce('limits')
+    if (settings.limits !== this.announced.limits || settings.version !== this.announced.version)
+      this.announce('limits')
     else if (tokens.revocations !== this.announced.revocations) this.announce('revocation')
   }
 
@@ -136,7 +138,7 @@ export class ClientService {
 
   private announce(change: ClusterChange): void {
     const { tokens, settings } = this.replica.machine
-    this.announced = { revocations: tokens.revocations, limits: settings.limits }
+    this.announced = { revocations: tokens.revocations, limits: settings.limits, version: settings.version }
     for (const frontend of this.frontends) frontend.onClusterChange(change)
   }
 

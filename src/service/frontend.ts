@@ -5,7 +5,7 @@ import type { ClientEvent } from '../machine/machine.js'
  * A change that concerns every client of a node. Each kind includes the ones before it.
  *
  * - `revocation`: a token may have been revoked, so the front end must stop serving the callers that use it.
- * - `limits`: the cluster's limits have changed.
+ * - `limits`: the cluster's limits, or its version, have changed.
  * - `resync`: the leader or the membership has changed, or a snapshot has skipped entries. Commands and events may have
  *   been lost, so clients must send their commands again.
  */

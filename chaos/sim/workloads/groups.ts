@@ -3,6 +3,7 @@ import type { GroupFile, HandlerContext } from '../../../src/client/index.js'
 import type { Group } from '../../../src/machine/messaging/groups/group.js'
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
+import { checkTrace, traceOf } from './traces.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
 const TIMEOUT_MS = 1000
@@ -40,6 +41,7 @@ interface Published {
 /** Instances at both sites join and leave, and their handlers are slow, throw or hang. */
 export function groups({ reference }: WorkloadContext): Workload {
   const published = new Map<number, Published>()
+  const beganAtVersion1 = reference.settings.version < 2
   const states = new Map<string, string>()
   const lastTokens = new Map<string, number>()
   const created = new Set<string>()
@@ -78,9 +80,10 @@ export function groups({ reference }: WorkloadContext): Workload {
 
   async function handle(
     user: SimUser,
-    { message: { body: token }, state, role, fence, attempt, emit }: HandlerContext<State, number>,
+    { message: { body: token, traceparent }, state, role, fence, attempt, emit }: HandlerContext<State, number>,
   ): Promise<State> {
     const message = assertDefined(published.get(token), 'the message')
+    checkTrace(traceparent, token, beganAtVersion1)
     if (role !== 'primary') {
       const basis = message.committed && !state.some(([other]) => other === token)
       check(basis, 'a hot standby gets what has committed, with the state before it', () => `message ${token}`)
@@ -114,7 +117,7 @@ export function groups({ reference }: WorkloadContext): Workload {
     const { timeout, signal } = user.waitOptions(true)
     const outcome = await user.call(
       `publish ${token}`,
-      user.client.publish(`work.${group}`, token, { timeout, signal }),
+      user.client.publish(`work.${group}`, token, { timeout, signal, traceparent: traceOf(token) }),
     )
     if (outcome.ok) return Object.assign(message, outcome.value)
     message.refused = outcome.code !== 'OUTCOME_UNKNOWN'

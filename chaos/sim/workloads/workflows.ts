@@ -6,6 +6,7 @@ import { isCurrent, type Job, type Run } from '../../../src/machine/workflows/ru
 import type { SimUser } from '../user.js'
 import { check } from '../violation.js'
 import { RunOperator } from './operating.js'
+import { checkTrace, traceOf } from './traces.js'
 import type { WorkloadContext, Workload } from './workload.js'
 
 const POOL = 'workflow/pool'
@@ -49,6 +50,7 @@ type Transaction = 'prepared' | 'committed' | 'rolled back'
 /** Workers stop and restart with their journals, their handlers are slow or throw, and people race for claims. */
 export function workflows({ reference }: WorkloadContext): Workload {
   const { views } = reference.workflows
+  const beganAtVersion1 = reference.settings.version < 2
   /** A transactional store that all workers share, indexed by key and then by attempt. */
   const store = new Map<string, Map<number, Transaction>>()
   const results = new Map<string, string>()
@@ -57,7 +59,11 @@ export function workflows({ reference }: WorkloadContext): Workload {
   const operator = new RunOperator(reference, ERRAND.workflow)
   let count = 0
 
-  async function performTask(user: SimUser, { runId, task, attempt, fence, signal }: TaskContext): Promise<void> {
+  async function performTask(
+    user: SimUser,
+    { runId, task, attempt, fence, signal, traceparent }: TaskContext,
+  ): Promise<void> {
+    checkTrace(traceparent, Number(runId.slice('run-'.length)), beganAtVersion1)
     const isOvertaken = (): boolean => {
       const run = views.getRun(runId)
       const row = run?.tasks[run.taskPlans.findIndex(({ name }) => name === task)]
@@ -192,7 +198,8 @@ export function workflows({ reference }: WorkloadContext): Workload {
     // Without `signed`, the condition of the task `sign` cannot be evaluated.
     const tenant = prng.pick(['a', 'bbb'])
     const options = { id, input: count % 4 === 0 && reference.settings.version >= 2 ? { tenant } : { tenant, signed } }
-    const start = () => user.call(`start ${options.id}`, client.startRun('errand', options))
+    const traceparent = traceOf(count)
+    const start = () => user.call(`start ${options.id}`, client.startRun('errand', { ...options, traceparent }))
     let started = await start()
     if (!started.ok) started = await start()
     if (!started.ok) return false

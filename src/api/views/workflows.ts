@@ -176,6 +176,7 @@ export const assignmentSchema = object({
   holds: boolean.describe('It holds what the task uses, so the work must stop when the lease ends.'),
   rates: z.array(text).optional().describe('The rates that the attempt has spent from, and may charge.'),
   runFence: integer.optional().describe('The fence of the grant that the whole run holds.'),
+  traceparent: text.optional().describe('The W3C trace context in which the run was started.'),
   undoable: boolean.optional().describe('The task has an undo task, so a failure should say whether it is `unsure`.'),
   undoes: object({
     task: text,

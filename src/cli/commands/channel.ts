@@ -20,6 +20,7 @@ import { NO_LISTS, withClient } from '../cluster-access.js'
 import { addVerb, type ClientFlags, once, parseChanges, positive, repeated, text } from '../options.js'
 import { type Cell, report, table } from '../output.js'
 import { stopSignal } from '../signals.js'
+import { traceparentFromEnvironment } from '../traceparent.js'
 
 const HEADINGS = [
   'CHANNEL',
@@ -169,7 +170,8 @@ async function send(
   const bodies = await bodiesFrom(body, flags)
   await withClient(flags, async (client) => {
     const me = await enrol(client, session, channel, 'send', flags)
-    await sendAll(bodies, (one) => me.send(channel, one, { to: flags.to, timeout: flags.timeout }), flags)
+    const options = { to: flags.to, timeout: flags.timeout, traceparent: traceparentFromEnvironment() }
+    await sendAll(bodies, (one) => me.send(channel, one, options), flags)
   })
 }
 

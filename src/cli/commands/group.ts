@@ -9,6 +9,7 @@ import { bodiesFrom, describeBody, sendAll, type SendFlags, withBody, withSendOp
 import { withClient } from '../cluster-access.js'
 import { addVerb, type ClientFlags, LIMIT_OPTION, once, positive, repeated } from '../options.js'
 import { counted, report, shortened, table, tableOr } from '../output.js'
+import { traceparentFromEnvironment } from '../traceparent.js'
 
 export function defineGroup(group: Command): void {
   addVerb(group, 'create <file>', 'create the group that a YAML or JSON file declares')
@@ -112,9 +113,8 @@ async function publish(
   flags: SendFlags & { optional?: boolean },
 ): Promise<void> {
   const bodies = await bodiesFrom(body, flags)
-  await withClient(flags, (client) =>
-    sendAll(bodies, (one) => client.publish(topic, one, { timeout: flags.timeout, optional: flags.optional }), flags),
-  )
+  const options = { timeout: flags.timeout, optional: flags.optional, traceparent: traceparentFromEnvironment() }
+  await withClient(flags, (client) => sendAll(bodies, (one) => client.publish(topic, one, options), flags))
 }
 
 async function parkedBody(name: string, id: number, flags: ClientFlags): Promise<void> {

@@ -10,6 +10,7 @@ import { addVerb, BY_OPTION, type ByFlags, type ClientFlags, LIMIT_OPTION, once,
 import { describeUndoing } from '../run-undoing.js'
 import { describeWaits } from '../run-waits.js'
 import { printError, counted, dateOf, report, shellWord, shortened, table, tableOr } from '../output.js'
+import { traceparentFromEnvironment } from '../traceparent.js'
 import { defineRunMigration } from './migrate.js'
 import { defineRunItems, describeDelegation, taskLabelOf } from './run-items.js'
 
@@ -67,7 +68,7 @@ export function defineRun(run: Command): void {
 async function start(workflow: string, flags: ClientFlags & { id?: string; input?: string; wait?: boolean }) {
   const input = await valueFrom(flags.input, '--input')
   await withClient(flags, async (client) => {
-    const run = await client.startRun(workflow, { id: flags.id, input })
+    const run = await client.startRun(workflow, { id: flags.id, input, traceparent: traceparentFromEnvironment() })
     // The status is read back because the id may belong to an earlier run, which `startRun` leaves as it is.
     const { status } = await run.describe()
     const { id, created } = run

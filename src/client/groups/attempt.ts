@@ -4,12 +4,14 @@ import { PetrelError } from '../../api/errors.js'
 import { type InstanceRole, topicSchema } from '../../api/groups.js'
 import { LIMITS } from '../../api/limits.js'
 import { type EncodedBody, type MessageChunk, partLengthFor } from '../../api/messaging.js'
+import { traceFieldOf } from '../../api/traceparent.js'
 import { validate } from '../../api/validate.js'
 import { checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import { checkCallSize } from '../lease/pipeline.js'
 import { dropUpload, inlineBody, upload } from '../messaging/upload.js'
+import type { HandlerCall } from '../tracing/tracing.js'
 import type { EmitOptions, JoinOptions } from './options.js'
 
 export type Work = MessageChunk & Required<Pick<MessageChunk, 'position' | 'work'>>
@@ -17,6 +19,7 @@ export type Work = MessageChunk & Required<Pick<MessageChunk, 'position' | 'work
 export interface HandlerAttemptHost {
   context: ClientContext
   lease: Lease
+  group: string
   /** The sequence number of the instance's `join` operation. */
   join: number
   handle: JoinOptions['handle']
@@ -48,7 +51,7 @@ export function unlessAborted<T>(signal: AbortSignal, work: () => T | Promise<T>
  */
 export class HandlerAttempt {
   private readonly controller = new AbortController()
-  private readonly emitted: { topic: string; body: EncodedBody; optional: true | undefined }[] = []
+  private readonly emitted: { topic: string; body: EncodedBody; optional?: true; traceparent?: string }[] = []
   private timeout: PetrelError | undefined
   private returned = false
 
@@ -65,7 +68,10 @@ export class HandlerAttempt {
     const { claimed } = this.delivery.work
     const { signal } = this.controller
     try {
-      const state = await this.handle(role)
+      const state = await this.host.context.options.tracing.handle(
+        () => this.describe(role),
+        () => this.handle(role),
+      )
       if (claimed && !signal.aborted) await this.commit(state)
     } catch (error) {
       if (signal.aborted && signal.reason !== this.timeout) return
@@ -74,12 +80,26 @@ export class HandlerAttempt {
     }
   }
 
+  private describe(role: InstanceRole): HandlerCall {
+    const { group } = this.host
+    const { id, origin, position, traceparent, work } = this.delivery
+    const attributes = {
+      'petrel.group': group,
+      'petrel.topic': origin,
+      'petrel.message': id,
+      'petrel.attempt': work.attempt,
+      'petrel.role': role,
+      'petrel.fence': work.claimed ? position : undefined,
+    }
+    return { name: `petrel handle ${group}`, traceparent, attributes }
+  }
+
   private async handle(role: InstanceRole): Promise<unknown> {
-    const { id, origin: topic, text, bytes = false, position, work } = this.delivery
+    const { id, origin: topic, text, bytes = false, position, traceparent, work } = this.delivery
     const { slot, attempt, claimed, timeoutMs } = work
     const { clock } = this.host.context.options
     const { signal } = this.controller
-    const message = { id, topic, body: decodeBody({ text, bytes }) }
+    const message = { id, topic, body: decodeBody({ text, bytes }), ...traceFieldOf(traceparent) }
     const emit = (to: string, body: unknown, options: EmitOptions = {}): void => this.emit(to, body, options)
     const handlerContext = {
       message,
@@ -114,7 +134,8 @@ export class HandlerAttempt {
       throw new PetrelError('LIMIT', `a handler may emit at most ${LIMITS.emitted} messages`)
     checkOptions(options, ['optional'], 'emit')
     const optional = options.optional === true || undefined
-    this.emitted.push({ topic: validate(topicSchema, topic, 'topic'), body: encodeBody(body), optional })
+    const traceparent = this.host.context.traceparentToSend()
+    this.emitted.push({ topic: validate(topicSchema, topic, 'topic'), body: encodeBody(body), optional, traceparent })
   }
 
   private async commit(result: unknown): Promise<void> {
@@ -126,10 +147,15 @@ export class HandlerAttempt {
     const partLength = partLengthFor(context.connection.frameBytes)
     try {
       let room = partLength
-      for (const { topic, body, optional } of this.emitted) {
+      for (const { topic, body, optional, traceparent } of this.emitted) {
         const fits = body.text.length <= room
         if (fits) room -= body.text.length
-        emit.push({ topic, body: fits ? inlineBody(body) : await upload(lease, body, partLength), optional })
+        emit.push({
+          topic,
+          body: fits ? inlineBody(body) : await upload(lease, body, partLength),
+          optional,
+          traceparent,
+        })
       }
       const confirming = context.confirmVersionFor(operation)
       if (confirming) await confirming

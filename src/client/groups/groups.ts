@@ -50,10 +50,11 @@ export class Groups {
   async publish(topic: string, given: unknown, options: PublishOptions): Promise<{ id: number }> {
     const { context } = this
     validate(topicSchema, topic, 'topic')
-    checkOptions(options, ['timeout', 'signal', 'optional'], 'publish')
+    checkOptions(options, ['timeout', 'signal', 'optional', 'traceparent'], 'publish')
     const encoded = encodeBody(given)
     const optional = options.optional === true || undefined
-    const operationFor = (body: Body): Operation => ({ type: 'publish', topic, body, optional })
+    const traceparent = context.traceparentToSend(options.traceparent)
+    const operationFor = (body: Body): Operation => ({ type: 'publish', topic, body, optional, traceparent })
     const confirm = (): Promise<void> | undefined => context.confirmVersionFor(operationFor({ text: '' }))
     const turn = this.unconfirmed?.then(confirm, confirm) ?? confirm()
     if (turn) {

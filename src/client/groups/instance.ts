@@ -101,6 +101,7 @@ export class GroupInstance implements AsyncDisposable {
       joined = new GroupMembership({
         context,
         lease,
+        group: this.group,
         join,
         handle,
         onPromote,

@@ -12,6 +12,8 @@ export interface GroupMessage<Body = unknown> {
   topic: string
   /** The JSON value that was published, or a Uint8Array if bytes were. */
   body: Body
+  /** The W3C trace context in which the message was sent, if there was one. */
+  traceparent?: string
 }
 
 /** The options of a handler's `emit`. */

@@ -2,6 +2,7 @@ import { decodeBody } from '../../api/bodies.js'
 import { PetrelError } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import type { Delivery, MessageChunk } from '../../api/messaging.js'
+import { traceFieldOf } from '../../api/traceparent.js'
 import type { Qualities } from '../../api/views/messaging.js'
 import { messageOf } from '../../base/assert.js'
 import { Fifo } from '../../base/fifo.js'
@@ -23,6 +24,8 @@ export interface ChannelMessage<Body = unknown> {
   from: string
   /** The JSON value that was sent, or a Uint8Array if bytes were. */
   body: Body
+  /** The W3C trace context in which the message was sent, if there was one. */
+  traceparent?: string
 }
 
 /**
@@ -154,7 +157,7 @@ export class ChannelReceiver implements InboxReader {
     const { loop } = this
     // The lease is checked before each message, since after a pause the message may have gone to another receiver.
     for (let message; loop?.waiters.length && this.init.lease.isAlive() && (message = this.takeOldest());) {
-      const { id, origin: from, text, bytes = false, position } = message
+      const { id, origin: from, text, bytes = false, position, traceparent } = message
       // A message that was assigned to an earlier loop is skipped, since that loop gave it back when it ended.
       if (message.loop !== undefined && message.loop !== loop.number) continue
       let body: unknown
@@ -165,7 +168,7 @@ export class ChannelReceiver implements InboxReader {
         break
       }
       if (position !== undefined) this.last = { position, claimed: message.loop !== undefined }
-      loop.waiters.shift()?.resolve({ done: false, value: { id, from, body } })
+      loop.waiters.shift()?.resolve({ done: false, value: { id, from, body, ...traceFieldOf(traceparent) } })
     }
     this.inbox.fetch()
   }

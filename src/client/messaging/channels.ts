@@ -27,7 +27,7 @@ export interface ReceiveOptions {
   signal?: AbortSignal
 }
 
-const SEND_OPTIONS = ['to', 'echo', 'timeout', 'signal']
+const SEND_OPTIONS = ['to', 'echo', 'timeout', 'signal', 'traceparent']
 
 /**
  * One participant's senders and receivers. A channel's present qualities decide whether a message is sent reliably,
@@ -66,6 +66,7 @@ export class ParticipantChannels {
       to: options.to === undefined ? undefined : validate(addressingShape.to, [options.to].flat(), 'to'),
       echo: options.echo === true || undefined,
       sentAt: qualities?.jitterMs ? Math.round(context.options.clock.now() * 100) / 100 : undefined,
+      traceparent: context.traceparentToSend(options.traceparent),
     }
     const cast =
       qualities?.reliable === false

@@ -28,6 +28,8 @@ export interface PostOptions {
   timeout?: Duration
   /** Aborting this signal withdraws the message if it is still waiting for room. */
   signal?: AbortSignal
+  /** The W3C trace context that the message carries. The default is that of the active OpenTelemetry span. */
+  traceparent?: string
 }
 
 interface Entry {

@@ -5,6 +5,7 @@ import { validate } from '../../api/validate.js'
 import type { Lease } from '../lease/lease.js'
 import type { Lifetime } from '../lease/lifetime.js'
 import { NeverSent } from '../lease/pipeline.js'
+import type { OpenSpan } from '../tracing/tracing.js'
 
 /**
  * The cluster's permission to hold something, such as a lock, or to run an action. End it with `release` or `abort`.
@@ -48,6 +49,9 @@ export class HeldGrant implements Grant {
   waited = 0
   /** For a grant that spends from a rate, a time on the client's clock before which its period had not begun. */
   spentAfter: number | undefined
+  /** The span of the hold, if the program records traces. */
+  span: OpenSpan | undefined
+  private outlastsClient = false
   private controller: AbortController | undefined
   private ending: Promise<boolean> | undefined
   private readonly cleanUps: (() => void)[] = []
@@ -85,14 +89,14 @@ export class HeldGrant implements Grant {
   }
 
   // These are arrow functions, so that they still work when a caller destructures the grant.
-  readonly release = (): Promise<boolean> => (this.ending ??= this.end('finish'))
-  readonly abort = (): Promise<boolean> => (this.ending ??= this.end('abort'))
+  readonly release = (): Promise<boolean> => (this.ending ??= this.endSpanAfter(this.end('finish'), 'finished'))
+  readonly abort = (): Promise<boolean> => (this.ending ??= this.endSpanAfter(this.end('abort'), 'aborted'))
   readonly charge = (rate: string, cost: number): void =>
     this.addCharge(validate(chargeSchema, { rate, cost }, 'charge'))
 
   /** Gives back a grant under which no work has begun. The action is rolled back, whatever its `onAbort` says. */
   decline(): Promise<boolean> {
-    return (this.ending ??= this.cancel())
+    return (this.ending ??= this.endSpanAfter(this.cancel(), 'aborted'))
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -117,7 +121,28 @@ export class HeldGrant implements Grant {
   /** Aborts the signal. The tokens stay until the grant is ended. */
   lose(reason: PetrelError): void {
     this.lost ??= reason
+    this.span?.fail(this.lost)
     this.controller?.abort(this.lost)
+  }
+
+  /** Records the hold in the span that `begin` returns. A grant that has an owner `outlastsClient`. */
+  trace(begin: () => OpenSpan | undefined, outlastsClient: boolean): void {
+    if (this.ending) return
+    this.span = begin()
+    this.outlastsClient = outlastsClient
+    if (this.lost) this.span?.fail(this.lost)
+    if (!this.outstanding) this.span?.end({ 'petrel.outcome': 'lost' })
+  }
+
+  private endSpanAfter(ending: Promise<boolean>, outcome: 'finished' | 'aborted'): Promise<boolean> {
+    const { span } = this
+    if (!span) return ending
+    const end = (error: unknown): void => {
+      if (error) span.fail(error)
+      span.end({ 'petrel.outcome': this.lost ? 'lost' : error ? 'unknown' : outcome })
+    }
+    ending.then(() => end(this.lost), end)
+    return ending
   }
 
   private addCharge(charge: Charge): void {
@@ -135,8 +160,11 @@ export class HeldGrant implements Grant {
   }
 
   private onOwnerEnded(reason: PetrelError): void {
+    if (this.outlastsClient && reason.code === 'CLOSED' && !this.lost) this.span?.end({ 'petrel.outcome': 'parked' })
     this.lose(reason)
     this.abortIfOutstanding()
+    // The span ends here, because a program need not release a grant that it has lost.
+    this.span?.end({ 'petrel.outcome': 'lost' })
   }
 
   private abortIfOutstanding(): void {

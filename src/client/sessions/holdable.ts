@@ -12,6 +12,7 @@ import type { ClientContext } from '../context.js'
 import type { Lease } from '../lease/lease.js'
 import type { Lifetime } from '../lease/lifetime.js'
 import type { CallChains } from '../platform.js'
+import { traceRequest } from '../tracing/request-spans.js'
 import type { Grant, HeldGrant } from './grant.js'
 import { SharedHold } from './reentrancy.js'
 import { request } from './request.js'
@@ -131,10 +132,12 @@ export class Holdable {
       return enclosing.runNested(work)
     }
     const grant = assertDefined(await this.sendRequest('wait', false, options, sources), 'the grant')
+    const hold = () => (chains ? new SharedHold(chains, this.#context, locks, grant).runOuter(work) : work(grant))
     let result: T
     try {
-      result = await (chains ? new SharedHold(chains, this.#context, locks, grant).runOuter(work) : work(grant))
+      result = await (grant.span ? grant.span.activate(hold) : hold())
     } catch (error) {
+      grant.span?.fail(error)
       // The caller needs the error of `work`, so a failed abort is ignored. The grant then ends with the lease.
       await grant.abort().catch(() => undefined)
       throw error
@@ -191,7 +194,10 @@ export class Holdable {
       return send(assertDefined(enrolments[0], 'an enrolment').lease, lifetimes, this.#context.clock.now())
     }
     const startIfSupported = () => this.#context.confirmVersionFor(operation)?.then(start) ?? start()
-    return checkNewNames(operation, (query) => this.#context.query(query))?.then(startIfSupported) ?? startIfSupported()
+    const checkAndStart = () =>
+      checkNewNames(operation, (query) => this.#context.query(query))?.then(startIfSupported) ?? startIfSupported()
+    const client = this.#context.options
+    return client.tracing.isOn ? traceRequest(client, operation, signal, checkAndStart) : checkAndStart()
   }
 }
 

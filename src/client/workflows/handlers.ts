@@ -62,6 +62,8 @@ export interface TaskContext<Input = unknown, Output = Outputs> {
    * `unknown`, the task may or may not have had its effect, and there is no output.
    */
   undoes?: Assignment['undoes']
+  /** The W3C trace context in which the run was started, if there was one. */
+  traceparent?: string
   /** The input with which the run was started. */
   input: Input
   /** The outputs of the tasks that this task depends on, directly or indirectly, by the name of the task. */

@@ -5,10 +5,12 @@ import { LIMITS } from '../../api/limits.js'
 import { chargeSchema } from '../../api/rates.js'
 import type { Verdict } from '../../api/replies.js'
 import { WORKER_RESTARTED } from '../../api/runs.js'
+import { traceFieldOf } from '../../api/traceparent.js'
 import { validate } from '../../api/validate.js'
 import type { Assignment } from '../../api/views/workflows.js'
 import type { Lease } from '../lease/lease.js'
 import { checkCallSize } from '../lease/pipeline.js'
+import type { HandlerCall } from '../tracing/tracing.js'
 import type { Handler, TaskContext } from './handlers.js'
 import type { Entry, Journal, AttemptState } from './journal.js'
 import { type RetryingSubmitter, isRetryable } from './retrying-submitter.js'
@@ -85,6 +87,32 @@ export abstract class TaskManager {
 
   protected abstract conclude(verdict: Verdict): Promise<void> | void
 
+  /** Calls a handler in a span of the run's trace. */
+  protected traced(
+    step: 'task' | 'commit' | 'rollback',
+    assignment: Assignment,
+    work: () => unknown,
+    signal?: AbortSignal,
+  ): unknown {
+    const { runId, workflow, task, attempt, id, index, iteration, undoes, traceparent } = assignment
+    const describe = (): HandlerCall => ({
+      name: `petrel ${step} ${task}`,
+      traceparent,
+      signal,
+      attributes: {
+        'petrel.workflow': workflow,
+        'petrel.run': runId,
+        'petrel.task': task,
+        'petrel.attempt': attempt,
+        'petrel.fence': id[2],
+        'petrel.index': index,
+        'petrel.iteration': iteration,
+        'petrel.undoes': undoes?.task,
+      },
+    })
+    return this.host.submitter.context.options.tracing.handle(describe, work)
+  }
+
   protected contextOf(
     assignment: Assignment,
     draft: DataDraft,
@@ -107,6 +135,7 @@ export abstract class TaskManager {
       fence: id[2],
       runFence: assignment.runFence,
       undoes: assignment.undoes,
+      ...traceFieldOf(assignment.traceparent),
       input,
       output,
       data: draft.objects,
@@ -135,7 +164,8 @@ export abstract class TaskManager {
       // before its timers.
       lease.isAlive()
       signal.throwIfAborted()
-      output = await this.perform(handlers.get(task), this.contextOf(given, draft))
+      const perform = (): unknown => this.perform(handlers.get(task), this.contextOf(given, draft))
+      output = await this.traced('task', assignment, perform, signal)
       // A handler may return early because of the signal, with its work half done, so its output does not count.
       signal.throwIfAborted()
     } catch (error) {

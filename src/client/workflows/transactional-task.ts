@@ -93,13 +93,17 @@ export class TransactionalTask extends TaskManager {
         // A plain function cannot have prepared anything in this worker's own attempt, so there is nothing to roll
         // back.
         if (typeof handler === 'function' && storedAssignment.duty === 'run') return undefined
-        await transactional(handler, storedAssignment.task).rollback(this.contextOf(storedAssignment, draft, signal))
+        await this.traced(duty, storedAssignment, () =>
+          transactional(handler, storedAssignment.task).rollback(this.contextOf(storedAssignment, draft, signal)),
+        )
       } else {
         const prepared: unknown = standing.state === 'done' ? JSON.parse(standing.output) : storedAssignment.prepared
-        await transactional(handler, storedAssignment.task).commit({
-          ...this.contextOf(storedAssignment, draft),
-          prepared,
-        })
+        await this.traced(duty, storedAssignment, () =>
+          transactional(handler, storedAssignment.task).commit({
+            ...this.contextOf(storedAssignment, draft),
+            prepared,
+          }),
+        )
       }
       return undefined
     } catch (error) {

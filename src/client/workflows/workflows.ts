@@ -27,6 +27,8 @@ export interface StartRunOptions<Input = unknown> {
   id?: string
   /** The run's input, which every task gets. The default is `{}`. */
   input?: Input
+  /** The W3C trace context that the run's tasks get. The default is that of the active OpenTelemetry span. */
+  traceparent?: string
 }
 
 /** Selects one page of a list that is ordered by id. */
@@ -87,9 +89,10 @@ export class Workflows {
   }
 
   async start(workflow: string, options: StartRunOptions): Promise<StartedRun> {
-    checkOptions(options, ['id', 'input'], 'startRun')
+    checkOptions(options, ['id', 'input', 'traceparent'], 'startRun')
     const { id = this.platform.newKey(), input = {} } = options
-    const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input') } as const
+    const traceparent = this.context.traceparentToSend(options.traceparent)
+    const operation = { type: 'start-run', workflow, id, input: encodeValue(input, 'the input'), traceparent } as const
     const { id: number, created } = await this.context.operate(validateOperation(operation, 'startRun'))
     return Object.assign(new Run(this.context, id, number), { created })
   }

@@ -5,6 +5,7 @@ import { idempotencyKeySchema } from './input.js'
 import { RESPONSES } from './responses.js'
 import { type ResponseName, paramNameOf, PATH_PARAMS, type Route, takesKey } from './route.js'
 import { SECRET_HEADER, secretHeaderSchema, secretInPathOf, takesLeaseInQuery } from './secret-header.js'
+import { traceHeaderSchema } from './trace-header.js'
 
 type JsonSchema = z.core.JSONSchema.BaseSchema
 
@@ -56,6 +57,7 @@ function headerParameters(route: Route): object[] {
   const secret = secretInHeader ?? (takesLeaseInQuery(route) ? 'lease' : undefined)
   return [
     ...(takesKey(route) ? [parameter('Idempotency-Key', 'header', idempotencyKeySchema)] : []),
+    ...(route.takesTrace ? [parameter('traceparent', 'header', traceHeaderSchema)] : []),
     ...(secret
       ? [{ ...parameter(SECRET_HEADER, 'header', secretHeaderSchema(secret)), required: !!secretInHeader }]
       : []),

@@ -156,6 +156,8 @@ const stateFields = {
 const slots = z.array(z.object({ ...stateFields, ...messaging.slotViewSchema.shape }))
 const { receivers } = messaging.channelViewSchema.shape
 
+const traceparent = text.optional().describe('The W3C trace context in which the message was sent.')
+
 const MESSAGING_RESPONSES = {
   Channels: z.array(
     messaging.channelViewSchema.extend({ receivers: receivers.optional().describe('Left out in a page.') }),
@@ -169,6 +171,7 @@ const MESSAGING_RESPONSES = {
         from: text,
         cursor: integer.optional().describe('A best-effort message has none.'),
         sentAt: z.number().optional(),
+        traceparent,
       }),
     ),
     cursor,
@@ -202,6 +205,7 @@ const MESSAGING_RESPONSES = {
         fence: integer.nullable().describe("Null for a hot standby's copy, which is not to be committed."),
         slot: integer,
         attempt: integer,
+        traceparent,
         ...stateFields,
       }),
     ),

@@ -84,6 +84,8 @@ interface Description {
    * Set this if the route is safe to repeat and a replayed response would mislead. It then takes no `Idempotency-Key`.
    */
   noIdempotencyKey?: true
+  /** Set this if the handler takes the `traceparent` header, so that /openapi.json lists it. */
+  takesTrace?: true
   /** The media type of a body that the handler gets as text. Without this the body is parsed as JSON. */
   takes?: string
   /** The keys of the body that hold the user's own JSON, whose lists and maps may have any number of items. */

@@ -192,7 +192,7 @@ function answerPreflight(routes: Route[], response: ServerResponse): void {
   response.writeHead(204, {
     allow: methodsOf(routes),
     'access-control-allow-methods': methodsOf(routes),
-    'access-control-allow-headers': `authorization, content-type, idempotency-key, last-event-id, ${SECRET_HEADER}`,
+    'access-control-allow-headers': `authorization, content-type, idempotency-key, last-event-id, traceparent, tracestate, ${SECRET_HEADER}`,
     'access-control-max-age': '600',
   })
   response.end()

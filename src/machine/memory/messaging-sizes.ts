@@ -4,7 +4,7 @@ import type { GroupRow, InstanceRow, SlotRow } from '../messaging/groups/rows.js
 import type { MessageDraft, QueueItem } from '../messaging/rows.js'
 import type { Session } from '../sessions/session.js'
 import { ROW_BYTES } from '../store.js'
-import { jsonBytes, type Sizing, sumOf, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
+import { jsonBytes, type Sizing, sumOf, textBytes, traceBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
 const ITEM_BYTES = 180
 const SLOT_BYTES = 400
@@ -12,9 +12,9 @@ const SLOT_BYTES = 400
 const FILTER_WORD_BYTES = 500
 
 /** Returns the size of a message without the leading parts of a long body, which are rows of their own. */
-export function messageBytes({ origin, text, to, reserved }: MessageDraft): number {
+export function messageBytes({ origin, text, to, reserved, traceparent }: MessageDraft): number {
   const lists = (to ? 48 + sumOf(to, textBytes) : 0) + (reserved ? 200 + sumOf(reserved.accounts, textBytes) : 0)
-  return 200 + textBytes(origin) + textBytes(text) + lists
+  return 200 + textBytes(origin) + textBytes(text) + traceBytes(traceparent) + lists
 }
 
 export const MESSAGE_SIZING: Sizing<MessageDraft> = { kind: 'messages', bytesOf: messageBytes }

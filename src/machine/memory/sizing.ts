@@ -37,6 +37,10 @@ export function textBytes(text: string | null | undefined): number {
   return STRING_BYTES + (isOneByte ? text.length : 2 * text.length)
 }
 
+/** Returns the size of a row's `traceparent`, with the room that one more property can take in the row's object. */
+export const traceBytes = (traceparent: string | undefined): number =>
+  traceparent === undefined ? 0 : 40 + textBytes(traceparent)
+
 export function sumOf<T>(items: readonly T[] | undefined, bytesOf: (item: T) => number): number {
   let sum = 0
   for (const item of items ?? []) sum += bytesOf(item)

@@ -10,7 +10,7 @@ import type { DataRow, EventRow, JobRow, RunRow, TaskRow, VersionRow, WorkerRow 
 import type { Run } from '../workflows/run.js'
 import { ITEM_BYTES } from './delegation-sizes.js'
 import { storedWorkflowBytes } from './protocol-sizes.js'
-import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, ERROR_TEXT_BYTES } from './sizing.js'
+import { jsonBytes, type Sizing, SMALL_VALUE_BYTES, sumOf, textBytes, traceBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
 const RUN_BYTES = 650
 const TASK_BYTES = 250
@@ -80,6 +80,7 @@ export function runBytes(row: RunRow, plan: WorkflowPlan): number {
     textBytes(input) +
     historyBytes(row) +
     scheduleBytes(row) +
+    traceBytes(row.traceparent) +
     migrationBytes(row)
   if (row.dormantBytes !== undefined) return own + row.dormantBytes
   // The event of the run's end is counted from the start.

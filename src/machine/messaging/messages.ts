@@ -1,5 +1,6 @@
 import type { Addressing } from '../../api/channels.js'
 import { type Body, maxBodyCharacters } from '../../api/messaging.js'
+import { traceFieldOf } from '../../api/traceparent.js'
 import { assertDefined } from '../../base/assert.js'
 import { ShardedMap } from '../../base/sharded-map.js'
 import type { Counters } from '../core/counters.js'
@@ -68,11 +69,11 @@ export class Messages {
     lease: number | null,
     origin: string,
     { text, bytes, upload }: Body,
-    { to, echo, sentAt }: Addressing = {},
+    { to, echo, sentAt, traceparent }: Addressing = {},
   ): MessageDraft {
     const length = text.length + (upload === undefined ? 0 : this.uploads.lengthOf(lease, upload))
     if (length > maxBodyCharacters(bytes === true)) throw bodyTooLarge()
-    return { origin, text, length, bytes, upload, to, echo, sentAt }
+    return { origin, text, length, bytes, upload, to, echo, sentAt, ...traceFieldOf(traceparent) }
   }
 
   /**

@@ -1,6 +1,7 @@
 import type { OperationOf, ReplyOf } from '../../api/commands.js'
 import { type RoleAssignment, type InboxId, inboxKeyOf, type MessageChunk } from '../../api/messaging.js'
 import type { messagingOperations } from '../../api/messaging-operations.js'
+import { traceFieldOf } from '../../api/traceparent.js'
 import type { Lease } from '../core/leases.js'
 import type { HandlersOf, Module, Steps } from '../core/module.js'
 import type { Recalls } from '../core/recalls.js'
@@ -95,13 +96,14 @@ export class Messaging implements Module {
     if (!item) return undefined
     const { position, id, loop, copy, attempts = 0 } = item
     const message = messages.get(id)
-    const { origin, bytes, sentAt } = message
+    const { origin, bytes, sentAt, traceparent } = message
     const basis = copy ?? post
     const work =
       basis && group
         ? { ...basis, attempt: attempts + 1, claimed: !copy, timeoutMs: group.settings.timeoutMs }
         : undefined
-    return { head: { position, id, origin, bytes, sentAt, loop, work }, parts: messages.partsOf(message) }
+    const head = { position, id, origin, bytes, sentAt, loop, work, ...traceFieldOf(traceparent) }
+    return { head, parts: messages.partsOf(message) }
   }
 
   private addPart(lease: Lease | undefined, operation: OperationOf<'part'>, now: number): ReplyOf<'part'> {

@@ -1,5 +1,6 @@
 // Builds what a worker or a person is given in order to do a task.
 import { taskNumberOf } from '../../api/runs.js'
+import { traceFieldOf } from '../../api/traceparent.js'
 import type { Assignment, DataViews, TaskInput } from '../../api/views/workflows.js'
 import type { TaskPlan } from '../../spec/workflow/plan.js'
 import { itemFieldsOf, parentFieldOf, sharedValuesOf } from './delegation/views.js'
@@ -64,6 +65,7 @@ export function assignmentOf(job: Job): Assignment {
     progress: parsed(run.taskOf(taskPlan).progress),
     prepared: duty === 'commit' ? parsed(run.taskOf(taskPlan.original).output) : undefined,
     shared,
+    ...traceFieldOf(run.row.traceparent),
     ...taskInputOf(job, shared !== undefined),
   }
 }

@@ -53,6 +53,8 @@ export interface RunRow {
   dormantBytes?: number
   /** The schedule that started the run, if one did. */
   schedule?: ScheduleOrigin
+  /** The trace in which the run was started. A child run has its parent's. */
+  traceparent?: string
   /** The status that a stopped run will have once its tasks have been undone. */
   ending?: 'failed' | 'cancelled'
   /** The number of times that the run has been restarted. */

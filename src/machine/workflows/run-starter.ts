@@ -19,6 +19,8 @@ export interface RunRequest {
   /** The name of the token that the run's history records as having started it. */
   startedBy: string | undefined
   schedule?: RunRow['schedule']
+  /** A repeated start keeps the trace of the first, whatever this is. */
+  traceparent?: string
   /** For a child run, `admit` may still refuse the run, and `link` is called before any of its tasks begins. */
   parent?: { admit(row: RunRow, plan: WorkflowPlan): void; link(run: Run): void }
 }
@@ -30,7 +32,7 @@ export interface RunRequest {
  */
 export function startRun(
   components: WorkflowComponents,
-  { workflow, id, input, startedBy, schedule, parent }: RunRequest,
+  { workflow, id, input, startedBy, schedule, traceparent, parent }: RunRequest,
 ): number {
   const { runs, interpreter, settings, memory, counters, historyWriter, work } = components
   work.spendOnSteps(input.length)
@@ -53,6 +55,7 @@ export function startRun(
     throw new PetrelError('LIMIT', `the cluster has its ${workflowBytes} bytes for runs in use`)
   const row: RunRow = { number: 0, id, workflow, version, input, status: 'running', history: [], removeAt: null }
   if (schedule) row.schedule = schedule
+  if (traceparent !== undefined) row.traceparent = traceparent
   parent?.admit(row, latest.plan)
   memory.checkNewWork(runBytes(row, latest.plan))
   row.number = counters.next('fence')

@@ -49,11 +49,11 @@ export class Workflows implements Module {
       checkCovered(scopeOf(token), workflow)
       this.components.versions.retire(workflow)
     },
-    'start-run': ({ workflow, id, input }, { token }) => {
+    'start-run': ({ workflow, id, input, traceparent }, { token }) => {
       checkCovered(scopeOf(token), workflow)
       const { runs, settings } = this.components
       const created = runs.get(id) === undefined
-      const number = startRun(this.components, { workflow, id, input, startedBy: token?.name })
+      const number = startRun(this.components, { workflow, id, input, traceparent, startedBy: token?.name })
       // Replies are replicated state, so cluster version 1 must give the reply that the first release gives.
       return settings.version < 2 ? { status: 'stored', id: number } : { status: 'stored', id: number, created }
     },

@@ -2,6 +2,7 @@ import { type BestEffortMessage, type RelayedMessage, relayedSchema } from '../.
 import { leaseLost, PetrelError, revoked } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { maxBodyCharacters } from '../../api/messaging.js'
+import { traceFieldOf, TRACEPARENT_FEATURE } from '../../api/traceparent.js'
 import type { Relay } from '../../replica/interfaces.js'
 import type { Account } from '../client-memory.js'
 import type { NodeReplica } from '../state-machine.js'
@@ -64,6 +65,8 @@ export class BestEffortRouter {
       if (channel.qualities.reliable) return 'stale'
       channel.checkSend(participant, cast)
       const relayed: RelayedMessage = { ...cast, session: participant.session, origin: participant.name }
+      // At cluster version 1, another node may run a release that cannot read the field.
+      if (machine.settings.version < TRACEPARENT_FEATURE.since) delete relayed.traceparent
       if (channel.qualities.deliver === 'one' && cast.part === 0) {
         const listeners = channel.listenersFor(relayed)
         relayed.only = listeners[this.roundRobin++ % listeners.length]?.participant.name
@@ -86,8 +89,9 @@ export class BestEffortRouter {
     // The sender's node may have admitted the message only because it had not yet applied the revocation.
     if (!qualities || this.replica.machine.isLeaseRevoked(piece.lease)) return
     const { first, parts } = whole
-    const { id, origin, bytes, sentAt, only } = first
-    const message = { head: { id, origin, bytes, sentAt, sender: `${first.lease}/${first.enroll}` }, parts }
+    const { id, origin, bytes, sentAt, traceparent, only } = first
+    const sender = `${first.lease}/${first.enroll}`
+    const message = { head: { id, origin, bytes, sentAt, sender, ...traceFieldOf(traceparent) }, parts }
     for (const inboxCursor of subscribers) {
       const { lease, inbox } = inboxCursor.address
       if (!this.replica.machine.hasLease(inboxCursor.client, lease)) continue

@@ -135,7 +135,7 @@ async function keepTrying(context: RequestContext, outgoing: Outgoing, parts: Ch
 export async function cast(
   context: RequestContext,
   { client, number: lease }: PresentedLease,
-  sender: Pick<BestEffortMessage, 'enroll' | 'channel' | 'to' | 'echo' | 'sentAt'>,
+  sender: Pick<BestEffortMessage, 'enroll' | 'channel' | 'to' | 'echo' | 'sentAt' | 'traceparent'>,
   { text, bytes }: EncodedBody,
 ): Promise<{ id: number } | undefined> {
   // The id is the time in microseconds, because an HTTP caller does not number its messages and may use any node next.

@@ -10,6 +10,7 @@ import { operationRoute } from '../operation-route.js'
 import { isPaged, pagingSchema, readSection } from '../paging.js'
 import type { PresentedLease, RequestContext } from '../request-context.js'
 import { leaseIdSchema, route } from '../route.js'
+import { traceparentOf } from '../trace-header.js'
 
 /** Returns the node's view of all channels, or throws if the lease has ended. Call it only after a linearizable read. */
 function viewsFor({ node }: RequestContext, lease: PresentedLease) {
@@ -65,13 +66,15 @@ export const CHANNEL_ROUTES = [
       wait: pollSchema.prefault('10s').describe('How long to wait for room.'),
     }),
     body: 'message',
+    takesTrace: true,
     answer: 'Posted',
-    async handle({ params: { session, channel: name }, query, body, context }) {
+    async handle({ params: { session, channel: name }, query, body, context, request }) {
       const lease = context.parseLease(query.lease)
       const addressing = {
         to: query.to === undefined ? undefined : [query.to].flat(),
         echo: query.echo === 'true' || undefined,
         sentAt: query.sentAt,
+        traceparent: traceparentOf(request, context),
       }
       await context.readBarrier()
       const { participant, channel } = viewsFor(context, lease).findSenderByName(
@@ -133,8 +136,8 @@ export const CHANNEL_ROUTES = [
           )
       const messages = found
         .filter((one) => 'head' in one)
-        .map(({ head: { id, origin: from, position, sentAt, bytes = false }, parts }) => {
-          return { id, from, cursor: position, sentAt, ...showBody({ text: parts.join(''), bytes }) }
+        .map(({ head: { id, origin: from, position, sentAt, traceparent, bytes = false }, parts }) => {
+          return { id, from, cursor: position, sentAt, traceparent, ...showBody({ text: parts.join(''), bytes }) }
         })
       return { messages, cursor: messages.findLast(({ cursor }) => cursor !== undefined)?.cursor ?? ack }
     },

@@ -11,6 +11,7 @@ import { sendReliably } from '../messaging/send.js'
 import { operationRoute } from '../operation-route.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { ok, route } from '../route.js'
+import { traceparentOf } from '../trace-header.js'
 
 const unparking = (as: 'resend' | 'discard', summary: string) =>
   operationRoute('unpark', {
@@ -107,14 +108,22 @@ export const GROUP_ROUTES = [
       optional: flag('Succeeds, and drops the message, if no group matches.'),
     }),
     body: 'message',
+    takesTrace: true,
     answer: 'Posted',
-    handle: ({ params: { topic }, query, body, context }) =>
+    handle: ({ params: { topic }, query, body, context, request }) =>
       sendReliably(context, {
         body,
         waitMs: query.wait,
         send: (stored, step) =>
           context.call(
-            { type: 'publish', topic, body: stored, atOnce: true, optional: query.optional === 'true' || undefined },
+            {
+              type: 'publish',
+              topic,
+              body: stored,
+              atOnce: true,
+              optional: query.optional === 'true' || undefined,
+              traceparent: traceparentOf(request, context),
+            },
             { step },
           ),
         hasRoom: ({ messaging }) => messaging.views.hasRoomForTopic(topic),

@@ -9,6 +9,7 @@ import { cursorSchema, pollSchema } from '../input.js'
 import { showBody, showState } from '../messaging/bodies.js'
 import { ChunkUploader } from '../messaging/send.js'
 import { leaseIdSchema, ok, route } from '../route.js'
+import { traceparentOf } from '../trace-header.js'
 import { parseRequestId, requestIdOf } from './requests.js'
 
 const join = fieldsOf('join')
@@ -79,8 +80,8 @@ export const INSTANCE_ROUTES = [
       const { slot, site } = find()
       const messages = found.flatMap((one) => {
         if (!('head' in one) || !one.head.work) return []
-        const { id, origin: topic, position = 0, bytes = false, work } = one.head
-        const details = { fence: work.claimed ? position : null, slot: work.slot, attempt: work.attempt }
+        const { id, origin: topic, position = 0, bytes = false, traceparent, work } = one.head
+        const details = { fence: work.claimed ? position : null, slot: work.slot, attempt: work.attempt, traceparent }
         return { id, topic, ...details, ...showState(work.state), ...showBody({ text: one.parts.join(''), bytes }) }
       })
       const last = found.at(-1)
@@ -101,8 +102,9 @@ export const INSTANCE_ROUTES = [
       emit: z.array(emitted).max(LIMITS.emitted).default([]),
     }),
     opaque: ['state', 'body'],
+    takesTrace: true,
     answer: 'Ok',
-    async handle({ params, body, context }) {
+    async handle({ params, body, context, request }) {
       const { lease, seq } = parseRequestId(context, params.instance, 'an instance')
       const state = stateOf(body.state)
       const parts = new ChunkUploader(context, lease)
@@ -112,6 +114,7 @@ export const INSTANCE_ROUTES = [
           emit.push({
             topic,
             optional: optional || undefined,
+            traceparent: traceparentOf(request, context),
             body: await parts.store({ bytes: bytes !== undefined, text: bytes ?? JSON.stringify(value) }, at),
           })
         }

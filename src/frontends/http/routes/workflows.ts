@@ -13,6 +13,7 @@ import { ageSchema, countSchema, flag, pollSchema } from '../input.js'
 import { operationRoute } from '../operation-route.js'
 import { listsFlag, pagingSchema, readHead, readList, readSection } from '../paging.js'
 import { route } from '../route.js'
+import { traceparentOf } from '../trace-header.js'
 import { textOf } from '../values.js'
 import { withWorkflowWatch } from '../worklist-stream.js'
 
@@ -66,10 +67,12 @@ export const WORKFLOW_ROUTES = [
     summary: 'Starts a run of the latest version. The same id and input start it once.',
     body: z.strictObject({ workflow: nameSchema, id: nameSchema.optional(), input: z.unknown().optional() }),
     opaque: ['input'],
+    takesTrace: true,
     answer: 'Started',
-    async handle({ body: { workflow, id = randomUUID(), input = {} }, context }) {
+    async handle({ body: { workflow, id = randomUUID(), input = {} }, context, request }) {
+      const traceparent = traceparentOf(request, context)
       const { memo, reply } = await context.call(
-        { type: 'start-run', workflow, id, input: textOf(input, 'the input') },
+        { type: 'start-run', workflow, id, input: textOf(input, 'the input'), traceparent },
         { memo: id },
       )
       return { id: memo, created: reply.created }

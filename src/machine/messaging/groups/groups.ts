@@ -158,8 +158,8 @@ export class Groups {
     operation: OperationOf<'publish'>,
     now: number,
   ): ReplyOrFailure<'publish'> {
-    const { topic, body, atOnce, optional } = operation
-    const draft = this.broker.messages.draft(lease, topic, body)
+    const { topic, body, atOnce, optional, traceparent } = operation
+    const draft = this.broker.messages.draft(lease, topic, body, { traceparent })
     return this.broker.flowControl.submit({ lease, seq, atOnce, optional }, draft, this.matching(topic), now)
   }
 
@@ -219,14 +219,18 @@ export class Groups {
     const { group, slot } = this.claimOf(lease, join, fence)
     const uploads = emit.flatMap(({ body }) => body.upload ?? [])
     if (new Set(uploads).size < uploads.length) throw new PetrelError('INVALID', 'two messages name one upload')
-    const emissions = emit.map(({ topic, body, optional }): Emission => {
+    const claim = assertDefined(slot.claim, 'the claim')
+    // An emitted message stays in the trace of the handled one, even if the handler's program records no spans.
+    const inherited = messages.get(claim.id).traceparent
+    const emissions = emit.map(({ topic, body, optional, traceparent = inherited }): Emission => {
       const groups = this.matching(topic)
       // Cluster version 1 drops every message that no group matches.
       const isUnmatched = groups.length === 0 && !optional && settings.version >= 2
-      return { draft: messages.draft(lease, topic, body), groups: isUnmatched ? [group] : groups, isUnmatched }
+      const draft = messages.draft(lease, topic, body, { traceparent })
+      return { draft, groups: isUnmatched ? [group] : groups, isUnmatched }
     })
     if (state !== undefined) memory.checkValues([state], [slot.row.state])
-    reserveRoomFor(emissions, assertDefined(slot.claim, 'the claim'), this.broker)
+    reserveRoomFor(emissions, claim, this.broker)
     group.commit(slot, state, now)
     for (const { draft, groups, isUnmatched } of emissions) {
       if (isUnmatched) group.parkUnmatched(draft, now)

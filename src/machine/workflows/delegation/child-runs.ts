@@ -71,7 +71,8 @@ function start(components: WorkflowComponents, job: Job, workflow: string): Run 
         state: 'awaited',
       }),
   }
-  return runs.findByNumber(startRun(components, { workflow, id, input, startedBy: undefined, parent }))
+  const { traceparent } = run.row
+  return runs.findByNumber(startRun(components, { workflow, id, input, traceparent, startedBy: undefined, parent }))
 }
 
 function inputFor({ settings, work }: WorkflowComponents, { run, taskPlan }: Job): string {
