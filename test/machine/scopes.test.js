@@ -62,5 +62,5 @@ t.test('a token cannot name a session, group or topic outside its prefixes', asy
     'cancel-waiter',
     ...groups,
   ])
-  t.same(onlyLimited(refusedQueries), ['session', 'channels', 'group', 'parked', 'leader'])
+  t.same(onlyLimited(refusedQueries), ['session', 'channels', 'group', 'parked', 'parked-body', 'history', 'leader'])
 })
