@@ -27,13 +27,14 @@ export class ChangeChecks {
   ) {}
 
   /**
-   * Resolves to the operations to propose, in which `refuse` stands in for each that has failed its check. Rejects with
-   * UNAVAILABLE if this node cannot catch up. Returns undefined, and no promise, if there is nothing to check.
+   * Yields the operations to propose, in order and in several parts, so that none waits for the check of a later one.
+   * `refuse` stands in for each that has failed its check. The iteration throws UNAVAILABLE if this node cannot catch
+   * up. The result is undefined if there is nothing to check.
    */
   check<Given extends AnyOperation>(
     { scope }: Caller,
     operations: Given[],
-  ): Promise<(Given | OperationOf<'refuse'>)[]> | undefined {
+  ): AsyncIterable<(Given | OperationOf<'refuse'>)[]> | undefined {
     // The machine refuses these operations from any other token, which must not learn about the session either.
     if (scope.kind !== 'admin' || !operations.some((operation) => this.needsCheck(operation))) return undefined
     return this.checkInTurn(operations)
@@ -62,23 +63,26 @@ export class ChangeChecks {
    * Checks one change at a time, so that other clients get their turns. Each change is checked as if the earlier ones
    * in the list had been made.
    */
-  private async checkInTurn<Given extends AnyOperation>(operations: Given[]) {
+  private async *checkInTurn<Given extends AnyOperation>(operations: Given[]) {
     await this.catchUp()
     const checked: (Given | OperationOf<'refuse'>)[] = [...operations]
     // Cluster version 1 has neither `refuse` nor `force`.
-    if (this.replica.machine.settings.version < 2) return checked
+    if (this.replica.machine.settings.version < 2) return yield checked
     const lastChecked = new Map<string, number>()
     operations.forEach((one, at) => isChange(one) && this.needsCheck(one) && lastChecked.set(one.session, at))
     const changed = new Map<string, LiveSession | undefined>()
+    let yielded = 0
     for (const [at, change] of operations.entries()) {
       if (!isChange(change) || at > (lastChecked.get(change.session) ?? -1)) continue
+      if (at > yielded) yield checked.slice(yielded, at)
+      yielded = at
       const before = changed.get(change.session) ?? this.copyOf(change.session)
       const { refusal, session } = await this.verdictOn(before, change)
       changed.set(change.session, at === lastChecked.get(change.session) ? undefined : session)
       if (refusal !== undefined && this.needsCheck(change))
         checked[at] = { type: 'refuse', reason: refusal.slice(0, MAX_REASON_LENGTH) }
     }
-    return checked
+    yield checked.slice(yielded)
   }
 
   private async verdictOn(session: LiveSession | undefined, change: SessionChange): Promise<ChangeVerdict> {

@@ -55,6 +55,49 @@ t.test('raw operations are checked, and the batches behind them keep their order
   t.same(await params(), { a: 0, b: 1 })
 })
 
+/** Opens a raw client whose checks each wait until the test calls `finishCheck`. */
+async function setUpSlowChecks() {
+  const { cluster, params } = await setUp()
+  const [raw] = await rawClients(cluster, 1)
+  raw.send({ type: 'open', ttl: 60_000, tag: 0 })
+  await cluster.until(() => raw.of('opened').length > 0)
+  const [{ lease }] = raw.of('opened')
+  const { changeChecks } = cluster.leader.run.service
+  const { compiler } = changeChecks
+  const waiting = []
+  changeChecks.compiler = {
+    checkChange: (...given) =>
+      new Promise((resolve) => waiting.push(resolve)).then(() => compiler.checkChange(...given)),
+  }
+  const send = (seq, ...operations) => raw.send({ type: 'batch', lease, seq, ack: 0, operations })
+  const finishCheck = async () => {
+    await cluster.until(() => waiting.length > 0)
+    waiting.shift()()
+    await cluster.run(200)
+  }
+  return { raw, params, waiting, send, finishCheck }
+}
+const setA = (a) => ({ type: 'set', session: 's', params: { a } })
+
+t.test('an operation does not wait for the checks of later ones, which end with their connection', async (t) => {
+  const { raw, params, waiting, send, finishCheck } = await setUpSlowChecks()
+  send(0, setA(2), { type: 'skip' }, setA(1), setA(0))
+  await finishCheck()
+  t.equal(raw.of('replies').flatMap(({ replies }) => replies).length, 2)
+  raw.handler.closed()
+  await finishCheck()
+  t.same([waiting.length, await params()], [0, { a: 2, b: 1 }])
+})
+
+t.test('an operation that was lost is taken from a resend, although later ones are being checked', async (t) => {
+  const { params, send, finishCheck } = await setUpSlowChecks()
+  send(1, setA(2))
+  send(0, { type: 'skip' }, setA(2))
+  await finishCheck()
+  await finishCheck()
+  t.same(await params(), { a: 2, b: 1 })
+})
+
 t.test('an update and its dry run are checked with the grants that run under earlier rules', async (t) => {
   const { client, call } = await setUp()
   const one = {

@@ -11,8 +11,9 @@ import type { QuerySource } from './open-queries.js'
 import { type ClientSocket, type Flusher, Outbox } from './outbox.js'
 
 export interface Backlog {
-  /** The lease of the last batch that is held or waiting, and the sequence number that follows that batch. */
+  /** The operations that are held or waiting end with those of this lease from `firstSeq` up to `nextSeq`, without a gap. */
   lease: number
+  firstSeq: number
   nextSeq: number
   /** Each waiting frame. `resume` goes on with it, after `held` has been closed. */
   frames: { held: Account; resume(): void }[]

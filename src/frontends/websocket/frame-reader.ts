@@ -25,6 +25,32 @@ const isKeepalive = ({ type }: RequestMessage): boolean => type === 'renew' || t
 const operationsIn = (messages: RequestMessage[]): Operation[] =>
   messages.flatMap((message) => (message.type === 'batch' ? message.operations : []))
 
+/** Records that a batch will be proposed after all that the backlog has. */
+function noteLast(backlog: Backlog, { lease, seq, operations }: Batch): void {
+  if (lease !== backlog.lease || seq !== backlog.nextSeq) backlog.firstSeq = seq
+  backlog.lease = lease
+  backlog.nextSeq = seq + operations.length
+}
+
+/**
+ * Removes the first messages from a list, as far as the `checked` operations reach, and returns them with those
+ * operations in place of their own. A batch is split if only its first operations have been checked.
+ */
+function takeChecked(messages: RequestMessage[], checked: Operation[]): RequestMessage[] {
+  const taken: RequestMessage[] = []
+  for (let message; checked.length > 0 && (message = messages.shift());) {
+    if (!isBatch(message)) {
+      taken.push(message)
+      continue
+    }
+    const operations = checked.splice(0, message.operations.length)
+    const later = message.operations.slice(operations.length)
+    taken.push({ ...message, operations })
+    if (later.length > 0) messages.unshift({ ...message, seq: message.seq + operations.length, operations: later })
+  }
+  return taken
+}
+
 /**
  * Takes each incoming frame through the steps that come before its messages are acted on: waiting for its turn, parsing,
  * authentication if it begins with a hello, and validation.
@@ -110,13 +136,19 @@ export class FrameReader {
     if (connection.backlog) return this.postpone(connection, connection.backlog, requests, bytes)
     const act = (messages: RequestMessage[]): void =>
       messages.forEach((message) => this.handler.handle(connection, message))
-    const batches = requests.filter(isBatch)
-    const last = batches.at(-1)
-    const checking = last && this.check(connection, batches)
+    const checking = this.check(connection, operationsIn(requests))
     if (!checking) return act(requests)
     const rest = requests.filter((request) => !isKeepalive(request))
     const held = this.hold(connection, bytes, rest)
-    const backlog: Backlog = { lease: last.lease, nextSeq: last.seq + last.operations.length, frames: [] }
+    const backlog: Backlog = { lease: 0, firstSeq: 0, nextSeq: 0, frames: [] }
+    for (const batch of rest.filter(isBatch)) noteLast(backlog, batch)
+    const actOnChecked = async (): Promise<void> => {
+      for await (const checked of checking) {
+        connection.guard(() => act(takeChecked(rest, checked)))
+        // A client that has lost this connection sends its operations again on another, so no more are checked here.
+        if (!connection.open) return
+      }
+    }
     const finish = (work: () => void): void => {
       held.close()
       connection.backlog = undefined
@@ -127,7 +159,7 @@ export class FrameReader {
       }
     }
     connection.backlog = backlog
-    checking.then(
+    actOnChecked().then(
       () => finish(() => act(rest)),
       (error: unknown) =>
         finish(() => {
@@ -139,22 +171,23 @@ export class FrameReader {
     act(requests.filter(isKeepalive))
   }
 
-  /** Makes the batches fit to propose, changing them in place. The caller must await the result, if it is a promise. */
-  private check({ identity }: Connection, batches: Batch[]): Promise<void> | undefined {
+  /** Yields the operations in order, as they become fit to propose. Returns undefined if all of them are fit already. */
+  private check({ identity }: Connection, operations: Operation[]): AsyncIterable<Operation[]> | undefined {
     const { definitions, changeChecks } = this.service
-    const operations = operationsIn(batches)
-    const checkChanges = (): Promise<void> | undefined =>
-      identity &&
-      changeChecks.check(identity.caller, operations)?.then((checked) => {
-        for (const batch of batches) batch.operations = checked.splice(0, batch.operations.length)
-      })
+    const checkChanges = () => identity && changeChecks.check(identity.caller, operations)
     const validating = operations.some(isDefining) ? definitions.validate(operations.filter(isDefining)) : undefined
-    return validating ? validating.then(checkChanges) : checkChanges()
+    async function* checkOnceValid(): AsyncIterable<Operation[]> {
+      await validating
+      yield* checkChanges() ?? [operations]
+    }
+    return validating ? checkOnceValid() : checkChanges()
   }
 
   /**
    * Keeps a frame's batches until the frame that is being held has been proposed, since they must follow it in the log.
    * The client repeats operations until they are answered, so those that are already held or waiting are left out.
+   * A batch that begins with an earlier operation is kept whole. That operation may have been lost on its way to the
+   * log, and the machine then ignores all that follow it.
    */
   private postpone(connection: Connection, backlog: Backlog, requests: RequestMessage[], bytes: number): void {
     const batches: Batch[] = []
@@ -164,10 +197,11 @@ export class FrameReader {
         continue
       }
       const { lease, seq, operations } = request
-      const repeated = lease === backlog.lease ? Math.max(0, backlog.nextSeq - seq) : 0
+      const repeated = lease === backlog.lease && seq >= backlog.firstSeq ? Math.max(0, backlog.nextSeq - seq) : 0
       if (repeated >= operations.length) continue
-      batches.push({ ...request, seq: seq + repeated, operations: operations.slice(repeated) })
-      Object.assign(backlog, { lease, nextSeq: seq + operations.length })
+      const batch = { ...request, seq: seq + repeated, operations: operations.slice(repeated) }
+      batches.push(batch)
+      noteLast(backlog, batch)
     }
     if (batches.length === 0) return
     const resume = (): void => this.dispatch(connection, batches, bytes)
