@@ -2,6 +2,7 @@ import assert from 'node:assert/strict'
 import t from 'tap'
 import { Prng } from '#chaos/random.js'
 import { readModelFile } from '#src/cli/model-file.js'
+import { sizeOf } from '#src/petri/proof/formula.js'
 import { checkProtocol } from '#src/spec/check/check.js'
 import { checkForAll } from '#src/spec/check/for-all.js'
 import { Analysis } from '#src/spec/check/proof/analysis.js'
@@ -156,4 +157,12 @@ t.test('a net that is clearly too large to count is not searched again after its
   t.has(check(1000), { states: 100_000, complete: false, proved: ['deadlock'] })
   const { states, complete } = check(65)
   t.ok(complete && states > 100_000, 'a smaller one is still counted')
+})
+
+t.test('the formulas of many nested conditionals stay small', async (t) => {
+  let when = 'tokens.p > 0'
+  for (let level = 0; level < 11; level++) when = `(${when}) ? tokens.p > ${level} : tokens.p < 5`
+  const actions = Object.fromEntries(Array.from({ length: 30 }, (_, at) => [`a${at}`, { hold: 'p', when }]))
+  const { net } = linearModelOfProtocol(compile({ places: { p: 9 }, actions }), 'assumed')
+  t.ok(net.transitions.reduce((sum, { may }) => sum + sizeOf(may), 0) <= 50_000)
 })

@@ -99,7 +99,7 @@ t.test("a condition's formulas enclose what CEL computes, even where a part fail
     const text = `(${condition(2)}) || tokens.x > 2`
     const definition = { protocol: 'p', params, places: { x: 0, y: 0, z: { red: 0 } }, final: text }
     const { final } = compileDefinition(JSON.stringify(definition))
-    const { may, must } = approximateCondition(text, resolve)
+    const { may, must } = approximateCondition(text, resolve, Infinity)
     for (const point of prng.some(POINTS).slice(0, 20)) {
       const isTrue = final.holds(point.map(Number))
       assert.ok(isTrue ? holds(may, point) : !holds(must, point), `${text} at ${point}`)
@@ -107,4 +107,13 @@ t.test("a condition's formulas enclose what CEL computes, even where a part fail
     if (POINTS.every((point) => holds(may, point) === holds(must, point))) exact++
   })
   t.ok(exact > 40, 'a linear condition loses nothing')
+})
+
+t.test('a solver gives up once its equations would take more memory than its work allows', async (t) => {
+  const solver = new Solver(new Work(1_000_000))
+  const free = Array.from({ length: 200 }, () => solver.addVariable())
+  const sum = solver.addVariable(new Map(free.map((index) => [index, 1n])))
+  const limits = free.map((index) => atMost(plus(variable(sum), variable(index)), constant(9)))
+  t.equal(solver.solve(limits), 'unknown')
+  t.ok(solver.simplex.termCount < 13_000)
 })

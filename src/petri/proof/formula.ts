@@ -116,6 +116,11 @@ export function inequalitiesOf(formula: Formula): Inequality[] {
   return formula.op === 'atMost' ? [formula] : formula.parts.flatMap(inequalitiesOf)
 }
 
+/** Returns the number of terms in a formula, on which its memory and the time to evaluate it depend. */
+export function sizeOf(formula: Formula): number {
+  return inequalitiesOf(formula).reduce((sum, { terms }) => sum + terms.size, 0)
+}
+
 /** Returns a text that is equal for formulas that are written alike. */
 export function keyOf(formula: Formula): string {
   if (typeof formula === 'boolean') return String(formula)

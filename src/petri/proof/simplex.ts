@@ -45,12 +45,18 @@ export class Simplex {
   private readonly suspects = new Set<Row>()
   private readonly replacedBounds: [Variable, Side, Bound | undefined][] = []
   private termCount = 0
+  /** A proof with little work also gets little memory, since a node runs it on a thread with a small heap. */
+  private readonly maxTerms: number
+  /** Whether the rows have ever had too many terms. From then on they are not kept up, and nothing is concluded from them. */
+  private isFull = false
 
-  constructor(private readonly work: Work) {}
+  constructor(private readonly work: Work) {
+    this.maxTerms = Math.min(MAX_TERMS, work.left / WORK_OF_A_TERM)
+  }
 
   /** Whether the simplex has used up its work or its memory. Its values then mean nothing. */
   get hasGivenUp(): boolean {
-    return this.work.isSpent || this.termCount > MAX_TERMS
+    return this.work.isSpent || this.isFull
   }
 
   /** Adds a variable without bounds and returns its index. With `definition`, it always equals that sum of others. */
@@ -58,7 +64,7 @@ export class Simplex {
     const index = this.variables.length
     const basic: Variable = { index, lower: undefined, upper: undefined, row: undefined, value: 0n, column: new Set() }
     this.variables.push(basic)
-    if (!definition) return index
+    if (!definition || this.isFull) return index
     const row: Row = (basic.row = { basic, divisor: 1n, terms: new Map(), total: 0n })
     for (const [other, coefficient] of definition) this.addTerm(row, this.at(other), coefficient)
     for (const other of definition.keys()) if (this.at(other).row) this.eliminate(this.at(other), row)
@@ -174,6 +180,7 @@ export class Simplex {
     ;[row.basic, entering.row, leaving.row, leaving.value] = [entering, row, undefined, value]
     this.refresh(row)
     for (const other of [...entering.column]) {
+      if (this.isFull) return
       this.eliminate(entering, other)
       this.refresh(other)
     }
@@ -208,7 +215,7 @@ export class Simplex {
   private addTerm(row: Row, variable: Variable, coefficient: bigint): void {
     const sum = (row.terms.get(variable) ?? 0n) + coefficient
     if (sum === 0n) return void this.removeTerm(row, variable)
-    if (!row.terms.has(variable)) this.termCount++
+    if (!row.terms.has(variable) && ++this.termCount > this.maxTerms) this.isFull = true
     row.terms.set(variable, sum)
     variable.column.add(row)
   }

@@ -1,7 +1,7 @@
 // The claims that a proof tries to establish. Each says that no reachable marking is of a certain kind.
 import { fire, isEnabled, type Marking, sumArcs } from '../../../petri/net.js'
 import { after, and, atLeast, constant, type Formula, holds, not, or } from '../../../petri/proof/formula.js'
-import { sumOfVariables } from '../../../petri/proof/formula.js'
+import { sizeOf, sumOfVariables } from '../../../petri/proof/formula.js'
 import type { Outcome, Prover } from '../../../petri/proof/prover.js'
 import type { Candidate } from '../../../petri/proof/state-equation.js'
 import type { Work } from '../../../petri/proof/work.js'
@@ -100,11 +100,13 @@ export function deadlockClaim({ model, net: { transitions }, approximate }: Line
     for (const { place, weight } of transition.effect) next[place] = (next[place] ?? 0n) + BigInt(weight)
     return next
   }
+  const workOfATest = WORK_OF_AN_ARC * sizeOf(stuck)
+  const isStuck = (marking: bigint[]): boolean => (work.spend(workOfATest), holds(stuck, marking))
   const claim: Claim = {
     name: NO_DEADLOCK,
     broken: stuck,
     narrow({ values }) {
-      const escape = findEscape(model, values, { take, isStuck: (marking) => holds(stuck, marking) }, work)
+      const escape = findEscape(model, values, { take, isStuck }, work)
       if (typeof escape === 'string' || escape.length === 0) return false
       let effect = sumArcs()
       const obstacles = escape.map((at) => {

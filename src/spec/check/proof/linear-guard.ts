@@ -1,7 +1,7 @@
 // Translates a protocol's CEL conditions into linear formulas.
 import { type ASTNode, parse } from '@marcbachmann/cel-js'
 import { and, atLeast, atMost, constant, equal, type Formula, type Linear } from '../../../petri/proof/formula.js'
-import { not, or, plus, times } from '../../../petri/proof/formula.js'
+import { not, or, plus, sizeOf, times } from '../../../petri/proof/formula.js'
 import type { Approximation } from '../../../petri/proof/linear-net.js'
 import { accessOf } from '../../cel.js'
 
@@ -15,26 +15,22 @@ export type Resolver = (table: string, name: string) => Linear | string | boolea
 interface Truth {
   yes: Formula
   no: Formula
-  /** An upper bound on the number of inequalities in either formula. */
+  /** An upper bound on the number of terms in either formula. */
   size: number
 }
 
 const UNKNOWN: Truth = { yes: false, no: false, size: 1 }
-/** Nested conditionals double a formula's size at each level, so a larger one counts as unknown. */
-const MAX_SIZE = 20_000
 /** CEL's integers overflow at 2⁶³. A sum within these limits cannot, as long as every count stays below 2⁴². */
 const MAX_COEFFICIENTS = 2n ** 20n
 const MAX_CONSTANT = 2n ** 61n
 
-const known = (formula: Formula, size = 2): Truth => ({ yes: formula, no: not(formula), size })
+const known = (formula: Formula): Truth => ({ yes: formula, no: not(formula), size: sizeOf(formula) })
 const opposite = ({ yes, no, size }: Truth): Truth => ({ yes: no, no: yes, size })
 const magnitude = (value: bigint): bigint => (value < 0n ? -value : value)
 
 function either(options: Truth[]): Truth {
   const size = options.reduce((sum, option) => sum + option.size, 0)
-  return size > MAX_SIZE
-    ? UNKNOWN
-    : { yes: or(options.map(({ yes }) => yes)), no: and(options.map(({ no }) => no)), size }
+  return { yes: or(options.map(({ yes }) => yes)), no: and(options.map(({ no }) => no)), size }
 }
 
 const both = (left: Truth, right: Truth): Truth => opposite(either([opposite(left), opposite(right)]))
@@ -44,7 +40,7 @@ function conditional(condition: Truth, then: Truth, otherwise: Truth): Truth {
   const size = 2 * condition.size + then.size + otherwise.size
   const where = (side: 'yes' | 'no'): Formula =>
     or([and([condition.yes, then[side]]), and([condition.no, otherwise[side]])])
-  return size > MAX_SIZE ? UNKNOWN : { yes: where('yes'), no: where('no'), size }
+  return { yes: where('yes'), no: where('no'), size }
 }
 
 function withinLimits(linear: Linear): Linear | undefined {
@@ -52,7 +48,8 @@ function withinLimits(linear: Linear): Linear | undefined {
   return coefficients <= MAX_COEFFICIENTS && magnitude(linear.constant) <= MAX_CONSTANT ? linear : undefined
 }
 
-export function approximateCondition(text: string, resolve: Resolver): Approximation {
+/** A part of the condition counts as unknown if it has more than `maxSize` terms. Nested conditionals double the number. */
+export function approximateCondition(text: string, resolve: Resolver, maxSize: number): Approximation {
   function valueOf(node: ASTNode): ReturnType<Resolver> {
     if (node.op === 'value') {
       if (typeof node.args === 'bigint') return withinLimits(constant(node.args))
@@ -70,8 +67,7 @@ export function approximateCondition(text: string, resolve: Resolver): Approxima
     return right.terms.size === 0 ? withinLimits(times(left, right.constant)) : undefined
   }
 
-  function equality(first: ASTNode, second: ASTNode): Truth {
-    const [left, right] = [valueOf(first), valueOf(second)]
+  function equality(left: ReturnType<Resolver>, right: ReturnType<Resolver>): Truth {
     if (typeof left === 'object' && typeof right === 'object') return known(equal(left, right))
     return left !== undefined && typeof left === typeof right ? known(left === right) : UNKNOWN
   }
@@ -82,6 +78,11 @@ export function approximateCondition(text: string, resolve: Resolver): Approxima
   }
 
   function truthOf(node: ASTNode): Truth {
+    const truth = translate(node)
+    return truth.size > maxSize ? UNKNOWN : truth
+  }
+
+  function translate(node: ASTNode): Truth {
     switch (node.op) {
       case '!_':
         return opposite(truthOf(node.args))
@@ -92,9 +93,9 @@ export function approximateCondition(text: string, resolve: Resolver): Approxima
       case '?:':
         return conditional(truthOf(node.args[0]), truthOf(node.args[1]), truthOf(node.args[2]))
       case '==':
-        return equality(...node.args)
+        return equality(valueOf(node.args[0]), valueOf(node.args[1]))
       case '!=':
-        return opposite(equality(...node.args))
+        return opposite(equality(valueOf(node.args[0]), valueOf(node.args[1])))
       case '<=':
         return order(node.args, atMost)
       case '>':
@@ -104,9 +105,9 @@ export function approximateCondition(text: string, resolve: Resolver): Approxima
       case '<':
         return opposite(order(node.args, atLeast))
       case 'in': {
-        const [item, list] = node.args
+        const [item, list] = [valueOf(node.args[0]), node.args[1]]
         // One element that fails makes the whole list fail, even if another element matches.
-        const options = list.op === 'list' ? list.args.map((element) => equality(item, element)) : []
+        const options = list.op === 'list' ? list.args.map((element) => equality(item, valueOf(element))) : []
         return options.length === 0 || options.includes(UNKNOWN) ? UNKNOWN : either(options)
       }
       default: {

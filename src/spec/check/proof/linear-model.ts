@@ -17,6 +17,12 @@ export interface LinearModel {
   approximate: (guard: Guard) => Approximation
 }
 
+/**
+ * The most terms that the formulas of a protocol's conditions have between them. The formulas are built and copied before
+ * any work is counted, so this limit is what bounds their memory. Each condition gets an equal share.
+ */
+const MAX_TERMS = 50_000
+
 function linearModel(model: Model, approximate: LinearModel['approximate'], params = 0): LinearModel {
   const transitions = model.net.transitions.map((transition) =>
     linearTransition(transition, transition.guard ? approximate(transition.guard) : exactly(true)),
@@ -51,12 +57,15 @@ export function linearModelOfProtocol(
   const partsOf = new Map(
     groups.map(({ start, members }) => [start.guard, members.flatMap(({ action }) => action.start.guard ?? [])]),
   )
+  const conditions =
+    [...actions.values()].filter(({ start }) => start.guard).length + roles.size + model.invariants.length
+  const maxSize = MAX_TERMS / (conditions + 1)
   const translated = new Map<string, Approximation>()
   const linear = linearModel(
     model,
     (guard) => {
       const parts = (partsOf.get(guard) ?? [guard]).map(({ text }) =>
-        getOrAdd(translated, text, () => approximateCondition(text, resolve)),
+        getOrAdd(translated, text, () => approximateCondition(text, resolve, maxSize)),
       )
       return { may: and(parts.map(({ may }) => may)), must: and(parts.map(({ must }) => must)) }
     },
