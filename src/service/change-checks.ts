@@ -15,6 +15,7 @@ import type { DefinitionCompiler } from './definitions.js'
 import type { NodeReplica } from './state-machine.js'
 
 type AnyOperation = Operation | CallOperation
+type Checked<Given> = Given | OperationOf<'refuse'>
 
 const isChange = (operation: AnyOperation): operation is SessionChange =>
   operation.type === 'set' || operation.type === 'update-session' || operation.type === 'create'
@@ -34,7 +35,7 @@ export class ChangeChecks {
   check<Given extends AnyOperation>(
     { scope }: Caller,
     operations: Given[],
-  ): AsyncIterable<(Given | OperationOf<'refuse'>)[]> | undefined {
+  ): AsyncIterable<Checked<Given>[]> | undefined {
     // The machine refuses these operations from any other token, which must not learn about the session either.
     if (scope.kind !== 'admin' || !operations.some((operation) => this.needsCheck(operation))) return undefined
     return this.checkInTurn(operations)
@@ -63,11 +64,14 @@ export class ChangeChecks {
    * Checks one change at a time, so that other clients get their turns. Each change is checked as if the earlier ones
    * in the list had been made.
    */
-  private async *checkInTurn<Given extends AnyOperation>(operations: Given[]) {
+  private async *checkInTurn<Given extends AnyOperation>(operations: Given[]): AsyncIterable<Checked<Given>[]> {
     await this.catchUp()
-    const checked: (Given | OperationOf<'refuse'>)[] = [...operations]
+    const checked: Checked<Given>[] = [...operations]
     // Cluster version 1 has neither `refuse` nor `force`.
-    if (this.replica.machine.settings.version < 2) return yield checked
+    if (this.replica.machine.settings.version < 2) {
+      yield checked
+      return
+    }
     const lastChecked = new Map<string, number>()
     operations.forEach((one, at) => isChange(one) && this.needsCheck(one) && lastChecked.set(one.session, at))
     const changed = new Map<string, LiveSession | undefined>()

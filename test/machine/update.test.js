@@ -154,3 +154,16 @@ t.test('a long queue is moved over several entries, and nobody overtakes it mean
   while (driver.machine.nextDue === 0) driver.apply()
   t.same([driver.holders, driver.session.waiters.length], [['w0', 'w1', 'w2'], 997])
 })
+
+t.test('a send to a role that an update has removed gets the same error on a restored replica', async (t) => {
+  const withRoles = (roles) => ({ protocol: 'p', roles, channels: { c: {} } })
+  const driver = new MachineDriver(withRoles({ crew: {}, guest: {} }))
+  const [sender] = ['ann', 'bob', 'eve'].map((name) => driver.enrolled(name, 'crew'))
+  update(driver, withRoles({ crew: {} }))
+  const send = () => sender.do({ type: 'send', enroll: 0, channel: 'c', body: { text: '1' }, to: ['guest'] })
+  const expected = { error: { code: 'NOT_FOUND', message: /"ann", "bob", "eve"/ } }
+  t.match(send(), expected)
+  const rows = driver.machine.store.takeChanges().changes.filter(([, value]) => value !== null)
+  driver.machine = new Machine(rows.reverse())
+  t.match(send(), expected)
+})

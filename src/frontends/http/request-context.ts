@@ -1,6 +1,5 @@
 import { createHmac, hash, randomBytes } from 'node:crypto'
 import { CALLER_PREFIX, type CallAnswer, type CallOperation } from '../../api/calls.js'
-import type { OperationOf } from '../../api/commands.js'
 import { leaseLost, PetrelError } from '../../api/errors.js'
 import type { QueryResults, Query } from '../../api/frames.js'
 import { checkNewNames } from '../../api/new-names.js'
@@ -210,8 +209,8 @@ export class RequestContext {
     }
     await checkNewNames(operation, (query) => this.query(query))?.catch((error) => rethrowAs(400, 'INVALID', error))
     const checking = this.node.service.changeChecks.check(caller, [operation])
-    let operations: (typeof operation | OperationOf<'refuse'>)[] = [operation]
-    if (checking) for await (const checked of checking) operations = checked
+    let checked: CallOperation = operation
+    if (checking) for await (const [only = operation] of checking) checked = only
     const sentAt = performance.now()
     const {
       answer,
@@ -227,7 +226,7 @@ export class RequestContext {
       keyed: this.isKeyed,
       memo,
       wall: this.node.service.commands.wallTimeFor([operation]),
-      operations,
+      operations: [checked],
     })
     if (replayed && this.isKeyed && (step === undefined || isDecisiveStep(operation, answer))) this.details.onReplay()
     // A replayed answer may have been logged before this call was sent, so it says nothing about the present log time.

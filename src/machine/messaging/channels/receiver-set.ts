@@ -61,7 +61,7 @@ export class ReceiverSet {
       if (role === undefined) {
         throw new PetrelError(
           'NOT_FOUND',
-          unknownNameCheaply('role or participant', name, protocol.roles.keys(), participants.keys()),
+          unknownNameCheaply('role or participant', name, protocol.roles.keys(), participantNamesIn(this.session)),
         )
       }
       if (!this.admits(role))
@@ -104,6 +104,11 @@ export class ReceiverSet {
   private isRole(name: string): boolean {
     return this.session.protocol.roles.has(name)
   }
+}
+
+/** Yields the names in order of arrival, so that an error which lists them is the same on every replica. */
+function* participantNamesIn({ participantList }: Session): Generator<string, undefined> {
+  for (const { name } of participantList ?? []) yield name
 }
 
 const inOrder = (receivers: Receiver[]): Receiver[] =>
