@@ -16,7 +16,7 @@ const MAY_IMPORT = {
   replica: ['raft', 'api'],
   storage: ['replica/interfaces.js', 'raft/types.js'],
   transport: ['replica/interfaces.js', 'raft/types.js'],
-  service: ['raft/quorum.js', 'raft/types.js', 'machine', 'replica', 'api'],
+  service: ['raft/quorum.js', 'raft/types.js', 'spec/check/live', 'machine', 'replica', 'api'],
   'frontends/websocket': BELOW_FRONTENDS,
   'frontends/http': [...BELOW_FRONTENDS, 'raft/quorum.js', 'storage/backup.js', 'transport/peer-network.js'],
   node: ['api', 'spec', 'machine', 'replica', 'storage', 'transport', 'service', 'frontends'],

@@ -6,8 +6,6 @@ import type { QueryOf } from '../api/queries.js'
 import { recipeOf } from '../api/recipes.js'
 import type { SessionUpdate } from '../api/views/sessions.js'
 import { messageOf } from '../base/assert.js'
-import { tokensIn } from '../petri/net.js'
-import type { NamedArc } from '../spec/carry-over.js'
 import type { ChangeVerdict } from '../spec/check/live/check-change.js'
 import type { LiveSession, SessionChange } from '../spec/check/live/live-session.js'
 import type { Caller } from './authenticator.js'
@@ -110,7 +108,7 @@ export class ChangeChecks {
     if (!session) return undefined
     const { row, protocol } = session
     const returning = [...protocol.returns.values()]
-      .map((one): NamedArc => [protocol.net.places[one.place] ?? '', tokensIn(row.marking, one.returning)])
+      .map((one): [string, number] => [protocol.net.places[one.place] ?? '', row.marking[one.returning] ?? 0])
       .filter(([, tokens]) => tokens > 0)
     const earlier = (row.earlierRules ?? []).map(({ lastFence, ...rules }) => ({
       rules,
