@@ -21,7 +21,9 @@ export function toHistoryTime(given: unknown, subject: string, now: number): num
   if (!Number.isNaN(time)) return Math.max(0, time)
   const forms = 'an age with a unit, such as 2h, or a time with its zone, such as 2030-01-31T09:00Z'
   const shown = typeof given === 'string' ? quote(given) : typeof given === 'number' ? given : 'this value'
-  throw new PetrelError('INVALID', `${subject}: expected ${forms}, not ${shown}`)
+  const hasLostPlus = typeof given === 'string' && /T[\d:.]+ \d\d:\d\d$/.test(given)
+  const advice = hasLostPlus ? '. In a URL, write the + of a zone as %2B' : ''
+  throw new PetrelError('INVALID', `${subject}: expected ${forms}, not ${shown}${advice}`)
 }
 
 export function toHistoryPeriod(

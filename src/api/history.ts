@@ -103,8 +103,8 @@ export const historyQuery = defineQuery({
   type: 'history',
   request: {
     session: sessionNameSchema.optional(),
-    client: z.string().min(1).max(2048).optional(),
-    label: z.string().min(1).max(2048).optional(),
+    client: z.string().min(1, "a client's name cannot be empty").max(2048).optional(),
+    label: z.string().min(1, 'a label cannot be empty').max(2048).optional(),
     token: nameSchema.optional(),
     recordType: z.enum(ACTIVITY_TYPES).optional(),
     since: time.optional(),

@@ -1,4 +1,6 @@
 // Connects a command to the cluster that its flags and the environment name.
+import { quote } from '../api/errors.js'
+import { RECIPE_NAMES, recipeOf } from '../api/recipes.js'
 import { type Access, checkAccess } from '../client/connection/access.js'
 import { withTlsFor } from '../client/connection/endpoints.js'
 import { readAccessFile, withEnvironment } from '../client/connection/environment.js'
@@ -50,4 +52,25 @@ export async function findSession(
     if (error instanceof PetrelError && error.code === 'NOT_FOUND') return undefined
     throw error
   }
+}
+
+/** Returns the error with a suggestion, if it came from naming a lock or another recipe without its `lock/`. */
+export async function suggestSession(client: Client, name: string, error: unknown): Promise<unknown> {
+  if (!(error instanceof PetrelError) || error.code !== 'NOT_FOUND' || recipeOf(name)) return error
+  // A lookup that fails only costs the suggestion, and must not hide the first error.
+  const exists = (session: string): Promise<boolean> => client.getSession(session, NO_LISTS).then(Boolean, () => false)
+  if (await exists(name)) return error
+  const meant: string[] = []
+  for (const recipe of RECIPE_NAMES) if (await exists(`${recipe}/${name}`)) meant.push(quote(`${recipe}/${name}`))
+  if (meant.length === 0) return error
+  return new PetrelError('NOT_FOUND', `${error.message}. Did you mean ${meant.join(' or ')}?`)
+}
+
+/** This is `withClient` for a command about the session `name`. */
+export function withSession<T>(flags: ClientFlags, name: string, work: (client: Client) => Promise<T>): Promise<T> {
+  return withClient(flags, (client) =>
+    work(client).catch(async (error: unknown) => {
+      throw await suggestSession(client, name, error)
+    }),
+  )
 }

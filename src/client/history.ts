@@ -1,5 +1,6 @@
 // Reads the cluster's history for `client.history`.
-import { type ActivityType, HISTORY_PAGE, type HistoryGap, type HistoryPage } from '../api/history.js'
+import { PetrelError } from '../api/errors.js'
+import { ACTIVITY_TYPES, type ActivityType, HISTORY_PAGE, type HistoryGap, type HistoryPage } from '../api/history.js'
 import { toHistoryPeriod } from '../api/history-times.js'
 import { checkCount, checkOptions } from './arguments.js'
 import type { ClientContext } from './context.js'
@@ -29,6 +30,8 @@ const OPTIONS = ['session', 'client', 'label', 'token', 'type', 'since', 'until'
 export async function readHistory(context: ClientContext, options: HistoryOptions): Promise<HistoryPage> {
   checkOptions(options, OPTIONS, 'history')
   const { type: recordType, limit = HISTORY_PAGE.usual, since, until, ...filters } = options
+  if (recordType !== undefined && !ACTIVITY_TYPES.includes(recordType))
+    throw new PetrelError('INVALID', `history: type: expected one of ${ACTIVITY_TYPES.join(', ')}`)
   checkCount(limit, 'limit', MAX_RECORDS)
   const query = { ...filters, ...toHistoryPeriod({ since, until }, Date.now()), type: 'history', recordType } as const
   // A node of the first release closes the connection at a query that it does not know.

@@ -224,4 +224,5 @@ t.test('a time is an age with a unit, or a real time with its zone', async (t) =
   ])
   for (const bad of ['2', 2, '', 'yesterday', '2030-02-30', '2030-13-01', '2030-01-01T09:00', new Date(NaN), null])
     t.throws(() => read(bad), { code: 'INVALID', message: /^since: expected an age/ })
+  t.throws(() => read('2030-01-01T02:00 01:00'), { message: /as %2B$/ })
 })

@@ -7,11 +7,13 @@ import {
   type HistoryRecord,
   RECORD_KINDS,
 } from '../../api/history.js'
+import { toHistoryPeriod } from '../../api/history-times.js'
 import { describePeriod } from '../../base/duration.js'
 import type { HistoryOptions } from '../../client/history.js'
 import { withClient } from '../cluster-access.js'
 import { type ClientFlags, once, positive, text, withClientOptions } from '../options.js'
 import { report, tableOr } from '../output.js'
+import { describeEarlierGrants, explainEmpty } from './history-notes.js'
 
 type Flags = ClientFlags & Omit<HistoryOptions, 'session' | 'token'> & { tokenName?: string }
 
@@ -41,9 +43,20 @@ export function defineHistory(command: Command): void {
 }
 
 async function show(session: string | undefined, flags: Flags): Promise<void> {
-  const { since, until, client: name, label, tokenName: token, type, limit, before } = flags
+  const { client: name, label, tokenName: token, type, limit, before } = flags
+  // An age becomes a time only once, so that the records and the notes are about the same period.
+  const period = toHistoryPeriod(flags, Date.now())
+  const [since, until] = [period.since, period.until].map((time) => (time === undefined ? undefined : new Date(time)))
   const options = { session, since, until, client: name, label, token, type, limit, before }
-  report(await withClient(flags, (client) => client.history(options)), flags.json, describePage)
+  const { page, notes } = await withClient(flags, async (client) => {
+    const page = await client.history(options)
+    const notes = flags.json ? [] : await explainEmpty(client, options, page)
+    const isWholePeriod = page.next === null && (name ?? label ?? token ?? type ?? before) === undefined
+    if (!flags.json && isWholePeriod && session !== undefined && since && since.getTime() <= Date.now())
+      notes.push(...(await describeEarlierGrants(client, session, since)))
+    return { page, notes }
+  })
+  report(page, flags.json, () => [...describePage(page), ...notes])
 }
 
 function describePage({ records, gaps, next }: HistoryPage): string[] {

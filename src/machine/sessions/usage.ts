@@ -65,7 +65,9 @@ function rankOf(session: Session, order: UsageFilter['order']): Rank {
   const grant = oldestGrantOf(session)
   const [held, fence] = grant ? [grant.since ?? UNDATED, grant.fence] : [LAST, LAST]
   const waiter = isContended(session) ? session.waitList?.first : undefined
-  const [stalled, arrival] = waiter ? [session.row.stalledSince ?? UNDATED, waiter.arrival] : [LAST, LAST]
+  // Time alone ends a wait for a rate, so a rate comes after every queue that a holder can block.
+  const stalledSince = isRate(session) ? LAST - 1 : (session.row.stalledSince ?? UNDATED)
+  const [stalled, arrival] = waiter ? [stalledSince, waiter.arrival] : [LAST, LAST]
   return order === 'hold' ? [held, fence, stalled, arrival] : [stalled, arrival, held, fence]
 }
 

@@ -4,7 +4,7 @@ import { LIMITS } from '../../../api/limits.js'
 import { recipeOf } from '../../../api/recipes.js'
 import { readTextFile } from '../../../base/text-file.js'
 import type { Client, HeldAction, HolderView } from '../../../client/index.js'
-import { findSession, NO_LISTS, ONLY_HOLDERS, withClient } from '../../cluster-access.js'
+import { findSession, NO_LISTS, ONLY_HOLDERS, withClient, withSession } from '../../cluster-access.js'
 import { type ClientFlags, parseChanges, parseParams } from '../../options.js'
 import { counted, report, shellWord, table } from '../../output.js'
 import { holderTable, paramTable } from './view.js'
@@ -32,7 +32,7 @@ export async function create(name: string, file: string, flags: CreateFlags): Pr
 
 export async function set(name: string, pairs: string[], flags: SetFlags): Promise<void> {
   const changes = parseChanges('param', pairs, flags.reset)
-  const session = await withClient(flags, async (client) => {
+  const session = await withSession(flags, name, async (client) => {
     await client.setParams(name, Object.fromEntries(changes), { force: flags.force })
     return findSession(client, name, NO_LISTS)
   })
@@ -53,7 +53,7 @@ export async function set(name: string, pairs: string[], flags: SetFlags): Promi
 
 export async function cancel(name: string, flags: ClientFlags & { waiter: string }): Promise<void> {
   const { waiter } = flags
-  await withClient(flags, (client) => client.cancelWaiter(name, waiter))
+  await withSession(flags, name, (client) => client.cancelWaiter(name, waiter))
   report({ session: name, cancelled: waiter }, flags.json, () => [`waiter ${waiter} of ${name} is cancelled`])
 }
 
@@ -62,7 +62,7 @@ type ReleasedPart = Pick<HeldAction, 'session' | 'action'> & { outcome: HeldActi
 
 export async function release(name: string, flags: ReleaseFlags): Promise<void> {
   const { fence, as } = flags
-  const { parts, moved } = await withClient(flags, async (client) => {
+  const { parts, moved } = await withSession(flags, name, async (client) => {
     const holdersNow = async (): Promise<HolderView[]> =>
       (await findSession(client, name, ONLY_HOLDERS))?.holders.filter((holder) => holder.fence === fence) ?? []
     const parts = await outcomesOf(client, name, await holdersNow(), as)
@@ -108,7 +108,7 @@ async function outcomesOf(
 }
 
 export async function close(name: string, flags: ClientFlags): Promise<void> {
-  const { before, after } = await withClient(flags, async (client) => {
+  const { before, after } = await withSession(flags, name, async (client) => {
     const before = await client.getSession(name, ONLY_HOLDERS)
     await client.closeSession(name)
     return { before, after: await findSession(client, name, ONLY_HOLDERS) }

@@ -2,7 +2,7 @@
 import type { RequestView } from '../../../api/views/sessions.js'
 import type { SessionCounts, SessionSummary, SessionView } from '../../../client/index.js'
 import { ageOf, describeSpan } from '../../ages.js'
-import { withClient } from '../../cluster-access.js'
+import { withClient, withSession } from '../../cluster-access.js'
 import type { ClientFlags } from '../../options.js'
 import { type Cell, report, shortened, table } from '../../output.js'
 
@@ -19,7 +19,7 @@ export async function list(flags: ClientFlags): Promise<void> {
 
 export async function show(name: string, flags: ClientFlags & { limit?: number }): Promise<void> {
   const limit = flags.limit ?? (flags.json ? undefined : SHOWN_OF_EACH_LIST)
-  const session = await withClient(flags, (client) =>
+  const session = await withSession(flags, name, (client) =>
     limit === undefined
       ? client.getSession(name)
       : client.getSession(name, { participants: limit, holders: limit, waiters: limit, fairKeys: limit }),

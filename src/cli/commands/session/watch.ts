@@ -3,13 +3,13 @@ import { printable, quote } from '../../../api/errors.js'
 import { recipeOf } from '../../../api/recipes.js'
 import { describePeriod } from '../../../base/duration.js'
 import type { SessionEvent } from '../../../client/index.js'
-import { NO_LISTS, withClient } from '../../cluster-access.js'
+import { NO_LISTS, withSession } from '../../cluster-access.js'
 import { type ClientFlags } from '../../options.js'
 import { printError } from '../../output.js'
 import { stopSignal } from '../../signals.js'
 
 export function watch(name: string, flags: ClientFlags): Promise<void> {
-  return withClient(flags, async (client) => {
+  return withSession(flags, name, async (client) => {
     let unwatch: (() => void) | undefined
     await new Promise<void>((resolve, reject) => {
       stopSignal().addEventListener('abort', () => resolve())

@@ -42,7 +42,7 @@ export async function fetchChains(client: Pick<Client, 'listWaits'>, filter: Fil
 function describeNone({ label, session }: Filter): string {
   if (label === undefined) return session === undefined ? 'nobody is waiting' : `nobody is waiting in ${quote(session)}`
   const where = session === undefined ? '' : ` in ${quote(session)}`
-  return `no waiter${where} has the label ${quote(label)}; "petrel why" shows every waiter`
+  return `no waiter${where} has the label ${quote(label)}; "petrel why" shows every waiter, and "petrel why --session lock/NAME" those of one lock`
 }
 
 const describeMissing = (session: string): string =>
