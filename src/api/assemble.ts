@@ -12,7 +12,7 @@ export function valuesOf<S, Section extends keyof S>(items: Sectioned<S>[], sect
 }
 
 /** Sorts waiters as the scheduler considers them. The sort is stable, so ties stay in order of arrival. */
-function inOrderOfService<T extends WithQueuePosition>(waiters: T[]): Omit<T, 'place'>[] {
+export function inOrderOfService<T extends WithQueuePosition>(waiters: T[]): Omit<T, 'place'>[] {
   const compare = ({ place: a }: WithQueuePosition, { place: b }: WithQueuePosition): number =>
     a && b ? b.priority - a.priority || a.number - b.number : Number(!a) - Number(!b)
   return waiters.sort(compare).map((waiter) => omit(waiter, 'place'))

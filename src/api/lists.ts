@@ -7,6 +7,7 @@ import { nameSchema as name, sessionNameSchema } from './protocol.js'
 import type { QuotaView } from './quotas.js'
 import { RUN_FILTERS } from './runs.js'
 import { adminOnly, anyToken, mustCover, type ScopeRule } from './scope-rules.js'
+import { usageFields } from './usage.js'
 import type { TokenView } from './views/cluster.js'
 import type { ChannelView, GroupSummary, GroupView, ParkedOnWire } from './views/messaging.js'
 import type { ScheduleSummary } from './views/schedules.js'
@@ -40,6 +41,7 @@ export const listQueries = [
     type: 'sessions',
     request: {
       contains: z.string().max(LIMITS.nameLength).optional(),
+      search: usageFields.search,
       after: sessionNameSchema.optional(),
       limit: z.int().min(1).optional(),
     },

@@ -72,6 +72,7 @@ import type {
   WatchWorklistOptions,
 } from './workflows/workflows.js'
 import { Workflows } from './workflows/workflows.js'
+import { readSessionPage, type SessionList, type SessionPage, type SessionPageOptions } from './session-pages.js'
 
 /** The options of `client.createSession`. */
 export interface CreateSessionOptions {
@@ -235,10 +236,13 @@ export class Client implements AsyncDisposable {
 
   /**
    * Lists sessions in order of name. `contains` keeps the names that have that text in them, `after` keeps the names
-   * that come after that name, and `limit` is the most to list. By default all sessions are listed.
+   * that come after that name, and `limit` is the most to list. By default all sessions are listed. `search` keeps the
+   * sessions with that text in their name, or in a holder's or waiter's label or client, and ignores case.
    */
-  async listSessions(options: { contains?: string; after?: string; limit?: number } = {}): Promise<SessionSummary[]> {
-    checkOptions(options, ['contains', 'after', 'limit'], 'listSessions')
+  async listSessions(
+    options: { contains?: string; search?: string; after?: string; limit?: number } = {},
+  ): Promise<SessionSummary[]> {
+    checkOptions(options, ['contains', 'search', 'after', 'limit'], 'listSessions')
     const { limit, ...filter } = options
     return readAnswer(
       this.#context,
@@ -266,6 +270,18 @@ export class Client implements AsyncDisposable {
   async getSession(name: string, limits?: SessionLimits): Promise<SessionView> {
     if (limits !== undefined) return readSessionStart(this.#context, checkSession(name), limits)
     return readAnswer(this.#context, { type: 'session', name: checkSession(name) }, { subject: 'getSession' })
+  }
+
+  /**
+   * Returns one page of a session's holders, waiters, participants or fair keys. To read the following page, pass the
+   * result's `next` as `cursor`.
+   */
+  async getSessionPage<List extends SessionList>(
+    name: string,
+    list: List,
+    options: SessionPageOptions = {},
+  ): Promise<SessionPage<List>> {
+    return readSessionPage(this.#context, checkSession(name), list, options)
   }
 
   /**

@@ -49,13 +49,25 @@ interface LiveOptions {
   everyMs?: number
   overdueMs?: number
   maxPauseMs?: number
+  pauseFactor?: number
 }
+
+/**
+ * The pace of a read that may pass over every session or much of the history. It pauses twenty times as long as it took,
+ * so an open page uses about a twentieth of a node's time at most.
+ */
+export const SCAN: LiveOptions = { everyMs: 2000, pauseFactor: 20, maxPauseMs: 30_000 }
 
 /** Reads a value repeatedly, one read at a time, while the tab is visible. */
 export function useLive<T>(
   read: (client: Client) => Promise<T>,
   inputs: unknown[],
-  { everyMs = READ_EVERY_MS, overdueMs = OVERDUE_MS, maxPauseMs = MAX_PAUSE_MS }: LiveOptions = {},
+  {
+    everyMs = READ_EVERY_MS,
+    overdueMs = OVERDUE_MS,
+    maxPauseMs = MAX_PAUSE_MS,
+    pauseFactor = PAUSE_FACTOR,
+  }: LiveOptions = {},
 ): Live<T> {
   const client = useClient()
   const [state, setState] = useState<Omit<Live<T>, 'refresh'>>({})
@@ -98,7 +110,7 @@ export function useLive<T>(
         refresh.current = () => (isRefreshWanted = true)
         if (document.hidden) markOutdated()
         const tookMs = document.hidden ? 0 : await readOnce()
-        await sleep(Math.min(maxPauseMs, Math.max(MIN_PAUSE_MS, PAUSE_FACTOR * tookMs)))
+        await sleep(Math.min(maxPauseMs, Math.max(MIN_PAUSE_MS, pauseFactor * tookMs)))
         refresh.current = () => wake()
         const intervalMs = failures === 0 ? everyMs : retryIntervalMs(failures)
         if (!isRefreshWanted) await sleep(began + intervalMs - performance.now())

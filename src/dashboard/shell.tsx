@@ -1,5 +1,6 @@
 import { useEffect, useRef } from 'preact/hooks'
 import { GroupPage, GroupsPage } from './pages/groups.js'
+import { LimitsPage } from './pages/limits.js'
 import { OverviewPage } from './pages/overview.js'
 import { RunPage } from './pages/run.js'
 import { RunsPage } from './pages/runs.js'
@@ -14,7 +15,14 @@ import { PersonContext, useTypedName } from './parts/person.js'
 import { Questions } from './parts/question.js'
 import { hrefOf, useRoute } from './route.js'
 
-const SECTIONS = { cluster: 'Cluster', runs: 'Runs', schedules: 'Schedules', worklist: 'Worklist', groups: 'Groups' }
+const SECTIONS = {
+  cluster: 'Cluster',
+  limits: 'Limits',
+  runs: 'Runs',
+  schedules: 'Schedules',
+  worklist: 'Worklist',
+  groups: 'Groups',
+}
 
 /** Shows the header, the notices and the page that the address names. */
 export function Shell({ signOut }: { signOut?: () => void }) {
@@ -42,6 +50,7 @@ export function Shell({ signOut }: { signOut?: () => void }) {
       ) : (
         <SessionPage name={name} clusterVersion={clusterVersion} />
       ),
+    limits: () => <LimitsPage />,
     runs: () => (name === undefined ? <RunsPage /> : <RunPage id={name} />),
     schedules: () => (name === undefined ? <SchedulesPage /> : <SchedulePage name={name} />),
     worklist: () => <WorklistPage role={name} />,

@@ -93,7 +93,7 @@ t.test('the dashboard reports only what is so', NEEDS_BROWSER, async (t) => {
     await allShow(overview, 'unreachable', ['n2', 'n3'])
     await shows(overview, 'n1', 'cut off')
     for (const page of [overview, groups, worklist]) {
-      await page.getByRole('alert').getByText('Out of date').waitFor()
+      await page.getByRole('alert').getByText('Out of date').first().waitFor()
       t.notMatch(await page.locator('main').innerText(), /There are none|Nothing waits/)
       t.equal(await greenIn(page), 0)
     }

@@ -15,7 +15,7 @@ t.test("the dashboard shows a rate's use, pause and waiters, and cancels one of 
   void outcomeOf({ fair: 'other' })
 
   const page = await openPage(t, browser, `http://${endpoints[0]}/`)
-  await page.getByRole('link', { name: 'rate/words' }).click()
+  await rowOf(page, 'Sessions', 'rate/words').getByRole('link').click()
   const card = page.getByRole('region', { name: 'Rate' })
   await card.getByText('70 spent of 100 per 1h').waitFor()
   await page.getByText('spend per 1h').first().waitFor()

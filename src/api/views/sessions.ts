@@ -77,6 +77,8 @@ export const waiterViewSchema = object({
   id: text,
   ...requestViewSchema.shape,
   blockedBy: text,
+  /** The other sessions that `blockedBy` names. The key is absent if there are none. */
+  blockedIn: z.array(text).optional().describe('The other sessions that `blockedBy` names, if there are any.'),
   delayMs,
 })
 

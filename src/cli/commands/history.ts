@@ -1,14 +1,8 @@
 // `petrel history` tells who held what, and what operators have done.
 import { type Command, Option } from 'commander'
-import {
-  ACTIVITY_TYPES,
-  type HistoryGap,
-  type HistoryPage,
-  type HistoryRecord,
-  RECORD_KINDS,
-} from '../../api/history.js'
+import { ACTIVITY_TYPES, type HistoryPage } from '../../api/history.js'
+import { describeGap, detailsOf, eventOf } from '../../api/history-text.js'
 import { toHistoryPeriod } from '../../api/history-times.js'
-import { describePeriod } from '../../base/duration.js'
 import type { HistoryOptions } from '../../client/history.js'
 import { withClient } from '../cluster-access.js'
 import { type ClientFlags, once, positive, text, withClientOptions } from '../options.js'
@@ -16,18 +10,6 @@ import { report, tableOr } from '../output.js'
 import { describeEarlierGrants, explainEmpty } from './history-notes.js'
 
 type Flags = ClientFlags & Omit<HistoryOptions, 'session' | 'token'> & { tokenName?: string }
-
-const CAUSES: Record<HistoryGap['reason'], string> = {
-  trimmed: "they were beyond the history's age or size",
-  snapshot: 'the node caught up from a snapshot',
-  restored: 'the cluster was restored from a backup or recovered',
-  'not-recorded': 'the node was not recording',
-  overloaded: "the node's disk was too slow, or failing",
-  'disk-full': "the node's disk was nearly full",
-  damaged: 'a file is damaged or missing',
-}
-
-const KINDS = { grants: 'grants', changes: 'changes that clients may make', admin: 'acts that need an admin' }
 
 export function defineHistory(command: Command): void {
   withClientOptions(command)
@@ -66,29 +48,7 @@ function describePage({ records, gaps, next }: HistoryPage): string[] {
   })
   return [
     ...tableOr('no records', ['TIME', 'EVENT', 'SESSION', 'CLIENT', 'LABEL', 'FENCE', 'TOKEN', 'DETAILS'], rows),
-    ...gaps.map(describeGap),
+    ...gaps.map((gap) => `gap: ${describeGap(gap)}`),
     ...(next === null ? [] : [`there may be older records; add --before ${next}, or raise --limit`]),
   ]
-}
-
-function eventOf({ type, outcome, operation }: HistoryRecord): string {
-  if (operation !== null) return operation === 'resolve' ? 'force release' : operation
-  return outcome === null ? type : `${type} (${outcome})`
-}
-
-function detailsOf({ type, sessions, actions, lease, waitedMs, heldMs, details }: HistoryRecord): string {
-  if (type === 'lease-lost') return `lease ${lease}`
-  const fields = Object.entries(details ?? {}).filter(([field]) => field !== 'fence')
-  return [
-    ...(sessions.length > 0 && actions.length > 0 ? [actions.join(' + ')] : []),
-    ...(heldMs !== null ? [`held ${describePeriod(heldMs)}`] : waitedMs ? [`waited ${describePeriod(waitedMs)}`] : []),
-    ...fields.map(([field, value]) => `${field}=${typeof value === 'string' ? value : JSON.stringify(value)}`),
-  ].join(', ')
-}
-
-function describeGap({ since, until, reason, kinds }: HistoryGap): string {
-  const what =
-    kinds.length === RECORD_KINDS.length ? 'records' : `records of ${kinds.map((kind) => KINDS[kind]).join(' and ')}`
-  const period = since === null ? `before ${until}` : `from ${since} to ${until}`
-  return `gap: ${what} may be missing ${period}, because ${CAUSES[reason]}`
 }

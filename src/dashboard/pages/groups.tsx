@@ -60,7 +60,7 @@ export function GroupsPage() {
 /** Shows one group: its instances, its slots and its parked messages. */
 export function GroupPage({ name }: { name: string }) {
   const client = useClient()
-  const pager = usePager<number>()
+  const pager = usePager('parked', Number)
   const after = pager.cursor
   const live = useLive(
     (reader) => Promise.all([reader.getGroup(name), reader.listParked(name, { after, limit: PAGE_SIZE + 1 })]),

@@ -1,17 +1,17 @@
 import type { LiveStatus, NodeReport } from '../cluster-status.js'
-import { useDraft } from '../drafts.js'
 import { counted, timeOf } from '../format.js'
 import { healthOf } from '../health.js'
-import { useLive } from '../live.js'
+import { SCAN, useLive } from '../live.js'
 import { Badge, toneOf } from '../parts/badge.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
 import { Plot } from '../parts/plot.js'
 import { Reading } from '../parts/reading.js'
+import { useSearch } from '../parts/search.js'
 import { Table } from '../parts/table.js'
 import { hrefOf } from '../route.js'
+import { USAGE_COLUMNS } from '../sessions/usage.js'
 
-/** The sessions are read less often than the rest, because each read passes over every session. */
-const SESSIONS_EVERY_MS = 2000
+const STALLED_ROWS = 5
 
 function recoveriesOf({ vitals }: NodeReport): string | undefined {
   const last = vitals?.recoveries
@@ -22,29 +22,51 @@ function recoveriesOf({ vitals }: NodeReport): string | undefined {
       : undefined
 }
 
+/** Shows the queues that have stood still for longest, each with the oldest holder that it waits behind. */
+function StalledQueues() {
+  const live = useLive((client) => client.listLimits({ limit: STALLED_ROWS }), [], SCAN)
+  // A request from cluster version 1 has no dates, so there every queue counts.
+  const rows = (live.value ?? []).filter(({ waiters, waitingSince, stalledSince }) =>
+    waitingSince === null ? waiters > 0 : stalledSince !== null,
+  )
+  return (
+    <Reading of={live}>
+      <Table
+        title="Queues, most stuck first"
+        rows={rows}
+        keyOf={({ name }) => name}
+        none="Nobody waits."
+        columns={USAGE_COLUMNS}
+      >
+        <a href={hrefOf('limits')}>All that is in use</a>
+      </Table>
+    </Reading>
+  )
+}
+
 function Sessions() {
-  const [contains, setContains] = useDraft('session search', '')
-  const pager = usePager<string>()
+  const pager = usePager('after', String)
   const after = pager.cursor
-  const live = useLive((client) => client.listSessions({ contains, after, limit: PAGE_SIZE + 1 }), [contains, after], {
-    everyMs: SESSIONS_EVERY_MS,
-  })
+  const { search, field } = useSearch('Find a session', pager.reset)
+  const live = useLive(
+    (client) => client.listSessions({ search: search || undefined, after, limit: PAGE_SIZE + 1 }),
+    [search, after],
+    search ? SCAN : {},
+  )
   const { value = [] } = live
-  const search = (text: string): void => {
-    setContains(text)
-    pager.reset()
-  }
+  const noMatch = (
+    <span class="wraps">
+      No session matches. A lock has a session only while it is in use, but you can open{' '}
+      <a href={hrefOf('cluster', search)}>the history of {search}</a> if that is its full name.
+    </span>
+  )
   return (
     <Reading of={live}>
       <Table
         title="Sessions"
         rows={value.slice(0, PAGE_SIZE)}
         keyOf={({ name }) => name}
-        none={
-          contains
-            ? 'No session has that in its name.'
-            : 'There are none. "petrel session create" starts one, and so does taking a lock.'
-        }
+        none={search ? noMatch : 'There are none. "petrel session create" starts one, and so does taking a lock.'}
         columns={{
           Name: ({ name, closing }) => (
             <>
@@ -57,20 +79,14 @@ function Sessions() {
           Waiters: ({ waiters }) => waiters,
         }}
       >
-        <input
-          type="search"
-          value={contains}
-          aria-label="Find a session"
-          placeholder="Find a session"
-          onInput={(event) => search(event.currentTarget.value)}
-        />
+        {field}
         {pager.buttons(value, ({ name }) => name)}
       </Table>
     </Reading>
   )
 }
 
-/** Shows the nodes, the cluster's traffic and the sessions. */
+/** Shows what is stuck, the nodes, the cluster's traffic and the sessions. */
 export function OverviewPage({ status }: { status: LiveStatus }) {
   const { nodes = [], samples = [] } = status.value ?? {}
   const isLive = status.error === undefined
@@ -91,6 +107,7 @@ export function OverviewPage({ status }: { status: LiveStatus }) {
           ))}
         </dl>
       </div>
+      <StalledQueues />
       <Reading of={status}>
         <Table
           title="Nodes"

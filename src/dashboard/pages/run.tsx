@@ -61,7 +61,7 @@ function RunFacts({ run }: { run: RunView }) {
 }
 
 function Values({ run }: { run: RunView }) {
-  const { rows, buttons } = usePageOf<[string, unknown]>([
+  const { rows, buttons } = usePageOf<[string, unknown]>('values', [
     ['input', run.input],
     ...Object.entries(run.output).map(([task, output]): [string, unknown] => [`output of ${task}`, output]),
     ...Object.entries(run.data).map(([name, one]): [string, unknown] => [`${name}, version ${one.version}`, one.value]),
@@ -80,7 +80,7 @@ function Values({ run }: { run: RunView }) {
 }
 
 function History({ run }: { run: RunView }) {
-  const { rows, buttons } = usePageOf([...run.history.entries()].reverse())
+  const { rows, buttons } = usePageOf('history', [...run.history.entries()].reverse())
   return (
     <Table
       title="History, newest first"
@@ -107,7 +107,7 @@ function History({ run }: { run: RunView }) {
 
 /** Shows one run: its incidents, its tasks with what each waits for, its values and its history. */
 export function RunPage({ id }: { id: string }) {
-  const pager = usePager<number>()
+  const pager = usePager('incidents', Number)
   const after = pager.cursor
   // A version of a workflow does not change while a run follows it, so its definition is read once.
   const followed = useRef<{ number: number; workflow: WorkflowView }>(undefined)

@@ -1,12 +1,12 @@
 import type { RunFilter } from 'petrel'
-import { useDraft, useTextDraft } from '../drafts.js'
+import { useTextDraft } from '../drafts.js'
 import { timeOf } from '../format.js'
 import { useLive } from '../live.js'
 import { fieldsOf } from '../parts/forms.js'
 import { PAGE_SIZE, usePager } from '../parts/pager.js'
 import { Reading } from '../parts/reading.js'
 import { Table } from '../parts/table.js'
-import { hrefOf } from '../route.js'
+import { hrefOf, useParam } from '../route.js'
 import { Incidents } from '../runs/incidents.js'
 import { Origin, RunState } from '../runs/summary.js'
 
@@ -42,11 +42,13 @@ function Filter({
 
 /** Shows the latest runs, the workflows, and the work that waits for workers. */
 export function RunsPage() {
-  const [filter, setFilter] = useDraft<{ workflow?: string; status?: RunFilter }>('run filter', {})
+  const [workflow, setWorkflow] = useParam('workflow')
+  const [status, setStatus] = useParam('status')
+  const filter = { workflow, status: STATUSES.find((known) => known === status) }
   const typedId = useTextDraft('run id')
-  const pager = usePager<number>()
+  const pager = usePager('before', Number)
   const before = pager.cursor
-  const incidentPager = usePager<number>()
+  const incidentPager = usePager('incidents', Number)
   const after = incidentPager.cursor
   const live = useLive(
     (client) =>
@@ -59,10 +61,12 @@ export function RunsPage() {
     [filter.workflow, filter.status, before, after],
   )
   const [runs, incidents, workflows, backlog] = live.value ?? [[], [], [], []]
-  const choose = (changes: typeof filter): void => {
-    setFilter({ ...filter, ...changes })
-    pager.reset()
-  }
+  const choose =
+    (set: (choice?: string) => void) =>
+    (choice?: string): void => {
+      set(choice)
+      pager.reset()
+    }
   return (
     <>
       <div class="bar">
@@ -93,14 +97,9 @@ export function RunsPage() {
             title="Workflow"
             chosen={filter.workflow}
             choices={workflows.map(({ name }) => name)}
-            onChoose={(workflow) => choose({ workflow })}
+            onChoose={choose(setWorkflow)}
           />
-          <Filter
-            title="Status"
-            chosen={filter.status}
-            choices={STATUSES}
-            onChoose={(status) => choose({ status: status as RunFilter })}
-          />
+          <Filter title="Status" chosen={filter.status} choices={STATUSES} onChoose={choose(setStatus)} />
           {pager.buttons(runs, ({ number }) => number)}
         </Table>
         <div class="pair">

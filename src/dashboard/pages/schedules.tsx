@@ -90,7 +90,7 @@ function ScheduleActions({ schedule: { name, state }, onDone }: { schedule: Sche
 
 /** Lists the schedules with their next ticks and last runs. */
 export function SchedulesPage() {
-  const pager = usePager<string>()
+  const pager = usePager('after', String)
   const after = pager.cursor
   const live = useLive((client) => client.listSchedules({ after, limit: PAGE_SIZE + 1 }), [after])
   const { value = [], refresh } = live

@@ -7,20 +7,18 @@ export const MAX_ROWS = 200
 interface TableProps<Row> {
   title: string
   rows: Row[]
-  /** The length of the whole list, if `rows` is only its start. */
-  total?: number
   /** The content of each column, by its heading. */
   columns: Record<string, (row: Row) => ComponentChildren>
   /** Keeps a row's focus and open forms while others come and go. */
   keyOf?: (row: Row) => string | number
   /** The text for a list that was read and is empty. */
-  none: string
+  none: ComponentChildren
   /** Controls that go beside the title. */
   children?: ComponentChildren
 }
 
 /** Shows a titled table of at most `MAX_ROWS` rows, and says how many rows were left out. */
-export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, none, children }: TableProps<Row>) {
+export function Table<Row>({ title, rows, columns, keyOf, none, children }: TableProps<Row>) {
   const shown = rows.slice(0, MAX_ROWS)
   const cells = Object.entries(columns)
   return (
@@ -59,7 +57,7 @@ export function Table<Row>({ title, rows, total = rows.length, columns, keyOf, n
           </table>
         </div>
       )}
-      {total > shown.length && <p class="faint">and {counted(total - shown.length)} more</p>}
+      {rows.length > shown.length && <p class="faint">and {counted(rows.length - shown.length)} more</p>}
     </section>
   )
 }

@@ -1,5 +1,4 @@
 import type { Run, RunView } from 'petrel'
-import { useState } from 'preact/hooks'
 import type { Workflow } from '../../api/workflow.js'
 import { useLive } from '../live.js'
 import { State } from '../parts/badge.js'
@@ -7,6 +6,7 @@ import { PAGE_SIZE, usePageOf, usePager } from '../parts/pager.js'
 import { Reading } from '../parts/reading.js'
 import { Table } from '../parts/table.js'
 import { LongText, Value } from '../parts/value.js'
+import { useParam } from '../route.js'
 import { Reassign, SendSignal } from './actions.js'
 import { RunLink } from './summary.js'
 import { detailsOf, type TaskFacts } from './task-details.js'
@@ -15,13 +15,14 @@ const ENDED = ['done', 'skipped', 'failed', 'stopped', 'undone', 'replaced']
 
 /** Lists the items of a task with `forEach`. */
 function TaskItems({ run, task }: { run: Run; task: string }) {
-  const [open, setOpen] = useState(false)
-  const pager = usePager<number>()
+  const [only, setOnly] = useParam('only')
+  const open = only === 'open'
+  const pager = usePager('items', Number)
   const after = pager.cursor
   const live = useLive(() => run.items(task, { open, after, limit: PAGE_SIZE + 1 }), [open, after])
   const { value = [] } = live
   function filter(isOpenOnly: boolean): void {
-    setOpen(isOpenOnly)
+    setOnly(isOpenOnly ? 'open' : undefined)
     pager.reset()
   }
   return (
@@ -59,8 +60,14 @@ interface TasksProps {
 
 /** Lists a run's tasks with what each waits for, and the items of the task that the user has chosen. */
 export function Tasks({ run, definition, onDone }: TasksProps) {
-  const [chosen, choose] = useState<string>()
+  const [chosen, setChosen] = useParam('task')
+  const itemPager = usePager('items', Number)
+  function choose(task: string | undefined): void {
+    setChosen(task)
+    itemPager.reset()
+  }
   const { rows, buttons } = usePageOf(
+    'tasks',
     Object.entries(run.tasks).map(([name, view]): TaskFacts => {
       return { run, name, view, task: definition.tasks[name] ?? {} }
     }),

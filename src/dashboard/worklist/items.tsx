@@ -36,7 +36,7 @@ function updated(role: string, earlier: Listing, after: number, items: WorkItem[
 /** Shows the work items of one role, including opened items that have since left the worklist. */
 export function Items({ role }: { role: string }) {
   const client = useClient()
-  const pager = usePager<number>()
+  const pager = usePager('after', Number)
   const after = pager.cursor ?? 0
   const [{ items, departed, error }, setListing] = useState<Listing>({ departed: [] })
   useEffect(() => {

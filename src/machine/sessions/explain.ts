@@ -25,6 +25,8 @@ export interface Explanation {
   blockers: { session: Session; request: Request }[]
   /** If the request waits for tokens that are on their way back, this is the time until they are all there. */
   delayMs?: number
+  /** The sessions in which the request is blocked, as far as the text describes them. */
+  sessions?: string[]
 }
 
 /** A reader that may see only some of a request's sessions is told this about the others. */
@@ -48,15 +50,18 @@ export function explainWait(
     }
   }
   const { queue } = waiter
-  const obstacles = queue.demands.flatMap((demand) =>
-    isVisible(demand.session.name) ? (explainObstacle(demand, queue.spansSessions, sessionTable.now) ?? []) : [],
-  )
+  const obstacles = queue.demands.flatMap((demand): Explanation[] => {
+    const { name } = demand.session
+    const obstacle = isVisible(name) && explainObstacle(demand, queue.spansSessions, sessionTable.now)
+    return obstacle ? [{ ...obstacle, sessions: [name] }] : []
+  })
   if (queue.demands.some((demand) => !isVisible(demand.session.name) && !demand.isEnabled())) obstacles.push(HIDDEN)
   if (obstacles.length > 0) {
     const texts = obstacles.slice(0, NAMED).map(({ text }) => text)
     const delays = obstacles.flatMap(({ delayMs }) => delayMs ?? [])
     const delayMs = delays.length > 0 ? Math.max(...delays) : undefined
-    return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers), delayMs }
+    const sessions = obstacles.slice(0, NAMED).flatMap((obstacle) => obstacle.sessions ?? [])
+    return { text: texts.join('; and '), blockers: obstacles.flatMap(({ blockers }) => blockers), delayMs, sessions }
   }
   const queueing = explainQueueing(waiter, rules)
   return queueing.blockers.every(({ session }) => isVisible(session.name)) ? queueing : HIDDEN
@@ -75,6 +80,7 @@ function explainQueueing(waiter: Waiter, rules: ReservationRules): Explanation {
   return {
     text: `${describeWaiter(firstRequest)} is ahead in the queue, for ${action}${where}${blocker ? explainReservation(blocker) : ''}`,
     blockers: [{ session, request: firstRequest }],
+    sessions: [session.name],
   }
 }
 

@@ -4,11 +4,12 @@ import type { LimitUsage } from '../../api/views/usage.js'
 import type { SortedList } from '../../base/sorted-list.js'
 import { tokensIn } from '../../petri/net.js'
 import { isoOf } from '../core/calendar.js'
-import { above, entriesOf, keyAt, type ListEntry, type Listing, type ListPosition, merged } from '../core/listing.js'
+import { entriesOf, keyAt, type Listing } from '../core/listing.js'
 import { identityOf } from './identity.js'
 import { isRate, termsOf } from './rate-terms.js'
 import { hasLease } from './request-table.js'
 import type { Request } from './rows.js'
+import { searchSessions } from './search.js'
 import type { Session } from './session.js'
 
 /** Ranks are compared number by number, and the lower one comes first. */
@@ -28,8 +29,6 @@ export interface UsageFilter extends Pick<UsageQuery, 'search' | 'order'> {
 /** A request from cluster version 1 has no date, and is older than all that have one. */
 const UNDATED = -Number.MAX_SAFE_INTEGER
 const LAST = Number.MAX_SAFE_INTEGER
-/** The second key of a position says how far the search of a session has come. */
-const STAGE = { holders: 0, waiters: 1, done: 2 }
 
 export function compareRanks(a: Rank, b: Rank): number {
   for (let at = 0; at < a.length; at++) if (a[at] !== b[at]) return (a[at] ?? 0) - (b[at] ?? 0)
@@ -103,55 +102,15 @@ function usageOf(session: Session): LimitUsage {
   }
 }
 
-/** Yields a session's holders and then its waiters, from a position on, each with its own position. */
-function* requestsOf(session: Session, after: ListPosition): Generator<[Request, ListPosition], undefined> {
-  const { name } = session
-  const [stage, key] = [keyAt(after, 1, STAGE.holders), keyAt(after, 2, -Infinity)]
-  if (stage === STAGE.holders) {
-    const fenceOf = ({ fence }: Request): number => fence
-    const lists = session.holders().map(([, grants]) => above(grants, key, fenceOf))
-    for (const grant of lists.length === 1 && lists[0] ? lists[0] : merged(lists, fenceOf))
-      yield [grant, [name, STAGE.holders, grant.fence]]
-  }
-  for (const waiter of session.waitList?.from(({ arrival }) => stage === STAGE.waiters && arrival <= key) ?? [])
-    yield [waiter, [name, STAGE.waiters, waiter.arrival]]
-}
-
-const noItems = (): never[] => []
-
-/**
- * Lists the sessions by name. A search yields an empty entry for each request that it examines, so a reader can pause
- * in the middle of a session that has a long queue.
- */
+/** Lists the sessions in use by name, each with its rank. */
 export function listUsage(sessions: SortedList<Session>, filter: UsageFilter): Listing<RankedSession> {
-  const { isVisible, cutoff, order } = filter
-  const search = filter.search?.trim().toLowerCase() ?? ''
-  const matches = (text: string | null | undefined): boolean => text?.toLowerCase().includes(search) === true
-
-  function* searchRequests(session: Session, after: ListPosition): Generator<ListEntry<never>, boolean> {
-    for (const [request, position] of requestsOf(session, after)) {
-      if (matches(request.label) || matches(request.client)) return true
-      yield { position, items: noItems }
-    }
-    return false
-  }
-
-  return function* (after) {
-    const last = keyAt(after, 0, '')
-    const isLastDone = keyAt(after, 1, STAGE.done) === STAGE.done
-    for (const session of sessions.from(({ name }) => (isLastDone ? name <= last : name < last))) {
-      const { name } = session
-      let items: () => RankedSession[] = noItems
-      if (isInUse(session) && isVisible(name)) {
-        const rank = rankOf(session, order)
-        const isListed =
-          (!cutoff || compareRanks(rank, cutoff) < 0) &&
-          (search === '' || matches(name) || (yield* searchRequests(session, name === last ? after : [])))
-        if (isListed) items = () => [{ rank, name }]
-      }
-      yield { position: [name, STAGE.done], items }
-    }
-  }
+  const { isVisible, cutoff, order, search } = filter
+  return searchSessions(sessions, search, (session) => {
+    const { name } = session
+    if (!isInUse(session) || !isVisible(name)) return undefined
+    const rank = rankOf(session, order)
+    return !cutoff || compareRanks(rank, cutoff) < 0 ? () => [{ rank, name }] : undefined
+  })
 }
 
 /** What the metrics need to know of one session. The times are dates, and are undefined where there is none. */

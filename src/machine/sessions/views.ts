@@ -37,6 +37,7 @@ import type { RequestPart, Participant, Request } from './rows.js'
 import { ReservationRules } from './scheduler/reservation-rules.js'
 import type { WaitQueue } from './scheduler/wait-queue.js'
 import type { WaitQueues } from './scheduler/wait-queues.js'
+import { searchSessions } from './search.js'
 import type { Session } from './session.js'
 import type { SessionTable } from './session-table.js'
 import { describeUsage, listLoads, listUsage, type RankedSession, type SessionLoad, type UsageFilter } from './usage.js'
@@ -165,15 +166,11 @@ export class SessionViews {
   ) {}
 
   listSessions(query: Omit<ListQueryOf<'sessions'>, 'type'>, isVisible: IsVisible): Listing<SessionSummary> {
-    const { contains = '', after: start = '' } = query
-    return (after) => {
-      const last = keyAt(after, 0, start)
-      return entriesOf(
-        this.sessionTable.sorted.from(({ name }) => name <= last),
-        ({ name }) => [name],
-        (session) => (session.name.includes(contains) && isVisible(session.name) ? [summaryOf(session)] : []),
-      )
-    }
+    const { contains = '', search, after: start = '' } = query
+    const listing = searchSessions(this.sessionTable.sorted, search, (session) =>
+      session.name.includes(contains) && isVisible(session.name) ? () => [summaryOf(session)] : undefined,
+    )
+    return (after) => listing(after.length > 0 ? after : [start])
   }
 
   listSession(name: string, isVisible: IsVisible, section?: string): Listing<ListItems['session']> {
@@ -193,7 +190,14 @@ export class SessionViews {
         .map((part, index) => ({ ...viewOf(grant, part), ...state, alsoHolds: index === 0 ? alsoHolds : [] }))
     }
     const waitersOf = (request: Request): Sections['session']['waiters'][] => {
-      const about = { id: requestKeyOf(request), ...reasonOf(explain(request)), place: this.queuePositionOf(request) }
+      const explanation = explain(request)
+      const blockedIn = explanation.sessions?.filter((other) => other !== name) ?? []
+      const about = {
+        id: requestKeyOf(request),
+        ...reasonOf(explanation),
+        ...(blockedIn.length > 0 && { blockedIn }),
+        place: this.queuePositionOf(request),
+      }
       return session.partsOf(request).map((part) => ({ ...viewOf(request, part), ...about }))
     }
     // Holders come before waiters, so that a request that is granted between two pages does not appear as both.

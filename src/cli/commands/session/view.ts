@@ -1,7 +1,8 @@
 // `petrel session list` and `petrel session show`, and the tables that the other verbs print too.
 import type { RequestView } from '../../../api/views/sessions.js'
 import type { SessionCounts, SessionSummary, SessionView } from '../../../client/index.js'
-import { ageOf, describeSpan } from '../../ages.js'
+import { describeSpan } from '../../../base/span.js'
+import { ageOf } from '../../ages.js'
 import { withClient, withSession } from '../../cluster-access.js'
 import type { ClientFlags } from '../../options.js'
 import { type Cell, report, shortened, table } from '../../output.js'

@@ -67,12 +67,13 @@ export const SESSION_ROUTES = [
     summary: 'The sessions that the token covers, by name.',
     query: pagingSchema.extend({
       contains: nameSchema.optional().describe('Only those with this text in their names.'),
+      search: usageFields.search,
       after: sessionNameSchema.optional().describe('The last name of the page before.'),
     }),
     answer: 'Sessions',
     handle(call) {
-      const { contains, after, limit } = call.query
-      return readList(call, { type: 'sessions', contains, after, limit })
+      const { contains, search, after, limit } = call.query
+      return readList(call, { type: 'sessions', contains, search, after, limit })
     },
   }),
   route({

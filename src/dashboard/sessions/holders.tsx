@@ -1,10 +1,14 @@
-import type { HeldAction, HolderView, SessionView } from 'petrel'
-import { counted } from '../format.js'
+import type { HeldAction, HolderView } from 'petrel'
+import type { ComponentChildren } from 'preact'
+import { describeSpan } from '../../base/span.js'
+import { timeOf } from '../format.js'
 import { useClient } from '../live.js'
 import { hrefOf } from '../route.js'
-import { Badge } from './badge.js'
-import { Action } from './forms.js'
-import { Table } from './table.js'
+import { Age } from '../parts/age.js'
+import { Badge } from '../parts/badge.js'
+import { Action } from '../parts/forms.js'
+import { Table } from '../parts/table.js'
+import { actionOf, requesterOf, Who } from './requester.js'
 
 type Choice = 'finish' | 'rollback'
 
@@ -14,22 +18,10 @@ const ENDINGS: Record<HeldAction['onAbort'], string> = {
   park: 'will be parked, and keeps its tokens until it is settled in its own session',
 }
 
-export const requesterOf = ({
-  participant,
-  label,
-  owner,
-  lease,
-}: HolderView | SessionView['waiters'][number]): string =>
-  [participant, label, owner].filter((name) => name !== null).join(', ') ||
-  (lease === null ? 'nobody' : `lease ${lease}`)
-
-export const actionOf = ({ action, count }: { action: string; count: number }): string =>
-  count === 1 ? action : `${action} × ${counted(count)}`
-
 interface HoldersProps {
   session: string
   holders: HolderView[]
-  total: number
+  pager: ComponentChildren
   /** The cluster version is undefined until a node has reported it. */
   clusterVersion: number | undefined
   onDone: () => void
@@ -57,10 +49,24 @@ function consequencesOf(
   ]
 }
 
+function HolderState({ holder: { parked, revoked, revokedWaitsFor, revokedUntil } }: { holder: HolderView }) {
+  if (parked) return <Badge tone="bad">parked</Badge>
+  if (!revoked) return <Badge tone="busy">running</Badge>
+  const deadline = revokedUntil && ` It ends by ${timeOf(Date.parse(revokedUntil))} at the latest.`
+  return (
+    <>
+      <Badge tone="waiting">being revoked</Badge>
+      <div class="faint">
+        It waits for {revokedWaitsFor}.{deadline}
+      </div>
+    </>
+  )
+}
+
 /** Shows a session's holders, with the buttons by which an admin revokes or settles a grant. */
 export function Holders(props: HoldersProps) {
   const client = useClient()
-  const { session, holders, total, onDone } = props
+  const { session, holders, pager, onDone } = props
   function releaseButton(holder: HolderView, choice: Choice, title: string) {
     const { fence } = holder
     const question = `${title}: ${actionOf(holder)}, held by ${requesterOf(holder)} with fence ${fence}?`
@@ -85,30 +91,31 @@ export function Holders(props: HoldersProps) {
     <Table
       title="Holders"
       rows={holders}
-      total={total}
       keyOf={({ fence, action }) => `${fence} ${action}`}
-      none="Nothing is running."
+      none={pager ? 'This page has no holders.' : 'Nothing is running.'}
       columns={{
-        Who: requesterOf,
+        Who: (holder) => <Who of={holder} />,
         Action: actionOf,
         ...(holders.some(({ alsoHolds }) => alsoHolds.length > 0) && { 'Also holds': otherParts }),
-        Fence: ({ fence }) => `${fence}`,
-        State: ({ parked, revoked }) =>
-          parked ? (
-            <Badge tone="bad">parked</Badge>
-          ) : revoked ? (
-            <Badge tone="waiting">being revoked</Badge>
-          ) : (
-            <Badge tone="busy">running</Badge>
+        'Held for': ({ since, waitedMs }) =>
+          since && (
+            <>
+              <Age since={since} />
+              {Boolean(waitedMs) && <div class="faint">waited {describeSpan(waitedMs ?? 0)}</div>}
+            </>
           ),
+        Fence: ({ fence }) => `${fence}`,
+        State: (holder) => <HolderState holder={holder} />,
         'For an admin': (holder) =>
           (holder.parked || !holder.revoked) && (
-            <div class="row">
+            <div class="row buttons">
               {releaseButton(holder, 'rollback', holder.parked ? 'Roll back' : 'Revoke and roll back')}
               {releaseButton(holder, 'finish', holder.parked ? 'Finish' : 'Revoke and finish')}
             </div>
           ),
       }}
-    />
+    >
+      {pager}
+    </Table>
   )
 }

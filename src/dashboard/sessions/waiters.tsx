@@ -1,28 +1,35 @@
 import type { SessionView } from 'petrel'
+import type { ComponentChildren } from 'preact'
 import { useClient } from '../live.js'
-import { Action } from './forms.js'
-import { actionOf, requesterOf } from './holders.js'
-import { Table } from './table.js'
+import { Age } from '../parts/age.js'
+import { Action } from '../parts/forms.js'
+import { Table } from '../parts/table.js'
+import { Reason } from './reason.js'
+import { actionOf, requesterOf, Who } from './requester.js'
 
 type Waiter = SessionView['waiters'][number]
 
 interface WaitersProps {
   session: string
   waiters: Waiter[]
-  total: number
+  pager: ComponentChildren
   onDone: () => void
 }
 
 /** Names a waiter, with the options that decide its place in the order. */
-function waiterOf(waiter: Waiter): string {
+function waiterOf(waiter: Waiter) {
   const { fair, priority } = waiter
   const options = [fair && `fair key ${fair.key}, weight ${fair.weight}`, priority && `priority ${priority}`]
-  const order = options.filter(Boolean).join(', ')
-  return order ? `${requesterOf(waiter)} (${order})` : requesterOf(waiter)
+  return (
+    <>
+      <Who of={waiter} />
+      <div class="faint wraps">{options.filter(Boolean).join(', ')}</div>
+    </>
+  )
 }
 
 /** Shows a session's waiters, with the button by which an admin cancels one. */
-export function Waiters({ session, waiters, total, onDone }: WaitersProps) {
+export function Waiters({ session, waiters, pager, onDone }: WaitersProps) {
   const client = useClient()
   const cancelButton = (waiter: Waiter) => (
     <Action
@@ -40,15 +47,17 @@ export function Waiters({ session, waiters, total, onDone }: WaitersProps) {
     <Table
       title="Waiters"
       rows={waiters}
-      total={total}
       keyOf={({ id, action, participant }) => JSON.stringify([id, action, participant])}
-      none="Nobody waits."
+      none={pager ? 'This page has no waiters.' : 'Nobody waits.'}
       columns={{
         Who: waiterOf,
         Action: actionOf,
-        'Why it waits': ({ blockedBy }) => blockedBy,
+        Waited: ({ since }) => since && <Age since={since} />,
+        'Why it waits': ({ blockedBy, blockedIn }) => <Reason text={blockedBy} sessions={blockedIn} />,
         'For an admin': cancelButton,
       }}
-    />
+    >
+      {pager}
+    </Table>
   )
 }

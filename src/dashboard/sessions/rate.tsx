@@ -1,7 +1,7 @@
 import type { SessionView } from 'petrel'
 import { describePeriod } from '../../base/duration.js'
 import { counted } from '../format.js'
-import { Badge } from './badge.js'
+import { Badge } from '../parts/badge.js'
 
 /** Shows how much of a rate is spent, and whether it is paused. It shows nothing for any other session. */
 export function RateUse({ view: { name, protocol, definition, marking } }: { view: SessionView }) {
