@@ -35,7 +35,7 @@ function StalledQueues() {
         title="Queues, most stuck first"
         rows={rows}
         keyOf={({ name }) => name}
-        none="Nobody waits."
+        none="No request is held up."
         columns={USAGE_COLUMNS}
       >
         <a href={hrefOf('limits')}>All that is in use</a>

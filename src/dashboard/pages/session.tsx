@@ -103,6 +103,7 @@ function SessionState({ name, clusterVersion, onAct }: SessionProps & { onAct: (
           <h2>Net</h2>
           <Graph title="Net" {...netOf(view, enabled)} />
         </section>
+        <FairKeys view={view} keys={value.fairKeys.items} pager={pagerOf('fairKeys')} />
         <Holders
           session={name}
           holders={value.holders.items}
@@ -111,7 +112,6 @@ function SessionState({ name, clusterVersion, onAct }: SessionProps & { onAct: (
           onDone={onDone}
         />
         <Waiters session={name} waiters={value.waiters.items} pager={pagerOf('waiters')} onDone={onDone} />
-        <FairKeys view={view} keys={value.fairKeys.items} pager={pagerOf('fairKeys')} />
         <div class="pair">
           <Table
             title="Participants"
