@@ -33,7 +33,10 @@ t.test('side by side', async (t) => {
     const gpu = client.semaphore('gpu', { permits: 4 })
     await gpu.acquire({ count: 3, owner: 'node-1' })
     t.match(await printed('session set semaphore/gpu permits=1'), /permits +1 +set by an operator\nplace free is at -2/)
-    t.match(await printed('session show semaphore/gpu'), /ACTION +OWNER +LEASE +FENCE\n +acquire ×3 +node-1 /)
+    t.match(
+      await printed('session show semaphore/gpu'),
+      /ACTION +OWNER +CLIENT +LEASE +FENCE +HELD FOR\n +acquire ×3 +node-1 /,
+    )
     t.match(await printed('session list'), /semaphore\/gpu .* permits=1/)
     const reset = { session: 'semaphore/gpu', params: { permits: 4 }, overrides: {}, marking: { free: 1 } }
     t.same(await json('session set semaphore/gpu --reset permits'), reset)
@@ -47,7 +50,10 @@ t.test('side by side', async (t) => {
     t.match(await printed(`session release ops --fence ${grant.fence} --as finish`), /have not moved yet/)
     const ended = t.rejects(client.action('ops', 'work').acquire(), { code: 'REVOKED' })
     await untilWaiting(client, 'ops', 1)
-    t.match(await printed('session close ops'), /not gone yet.*\nended 1 wait .*\nrevoked:\n.*\n.*slow.*\nrolled back:/)
+    t.match(
+      await printed('session close ops'),
+      /not gone yet.*\nended 1 wait .*\nrevoked:\n.*\n.*slow.*\n.*waits for its holder.*\nrolled back:/,
+    )
     await ended
     t.match(await printed('session show ops'), /closing[^]*slow .* revoked/)
     await grant.release()
@@ -57,7 +63,8 @@ t.test('side by side', async (t) => {
   t.test('watch ends quietly on Ctrl-C and on a closed pipe', async (t) => {
     const grant = await client.lock('seen').acquire({ label: 'a\nb' })
     const [interrupted, piped] = [1, 2].map(() => petrel('session', 'watch', 'lock/seen'))
-    for (const watch of [interrupted, piped]) await watch.prints(/Z started "lock" labelled "a\\nb", fence \d+\n/)
+    for (const watch of [interrupted, piped])
+      await watch.prints(/Z started "lock" labelled "a\\nb" from client ".+:\d+", fence \d+\n/)
     piped.process.stdout.destroy()
     await grant.release()
     // A client that has just started may be moving to the leader, and then learns only that the grant has ended.
