@@ -14,8 +14,8 @@ export async function setUpWorkflow(tasks, rest) {
   const parts = await setUpCluster()
   const { cluster, call, process, admin } = parts
   await call(admin.deployWorkflow({ workflow: 'w', tasks, ...rest }))
-  async function worker(handlers, { node, token, ...options } = {}) {
-    const own = await process(node, { ttl: 2000, token })
+  async function worker(handlers, { node, token, ttl = 2000, ...options } = {}) {
+    const own = await process(node, { ttl, token })
     const errors = []
     const started = await call(own.client.work(handlers, { onError: (error) => errors.push(error), ...options }))
     return { ...own, errors, stop: () => started.stop(), signal: started.signal }

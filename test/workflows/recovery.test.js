@@ -246,3 +246,19 @@ t.test('once stop has resolved, the cluster knows that the worker has gone', asy
   await cluster.run(100)
   t.match(await call(admin.backlog()), [{ waiting: 1, running: 0, workers: 0 }])
 })
+
+t.test('a transaction whose worker stops in such an outage is committed by another worker', async (t) => {
+  const { cluster, call, worker, start } = await setUpWorkflow({ a: { transactional: true } })
+  const [store, prepared] = [ledger(), gate()]
+  const first = await worker({ a: store.handler({ prepare: () => prepared }) }, { ttl: 60_000 })
+  const run = await start()
+  await cluster.run(100)
+  await worker({ a: store.handler() })
+  first.host.drops = () => true
+  const stopped = first.stop()
+  prepared.open()
+  await call(stopped, 30_000)
+  first.host.drops = () => false
+  t.equal((await call(run.result(), 20_000)).status, 'done')
+  t.same([...store.states], [[1, 'committed']])
+})

@@ -5,6 +5,7 @@ import type { Assignment } from '../../api/views/workflows.js'
 import { assertDefined } from '../../base/assert.js'
 import type { Lease } from '../lease/lease.js'
 import { type Handler, NonRetryableError, type TaskContext, type TransactionalHandler } from './handlers.js'
+import { isRetryable } from './retrying-submitter.js'
 import { TaskManager } from './task-manager.js'
 import { DataDraft } from './values.js'
 
@@ -25,9 +26,27 @@ export class TransactionalTask extends TaskManager {
   }
 
   /** A job that only commits or rolls back needs no journal, since the cluster delivers it until it is confirmed. */
-  override manage(lease?: Lease): Promise<void> {
+  override async manage(lease?: Lease): Promise<void> {
     const { duty = 'run' } = this.assignment ?? {}
-    return duty === 'run' ? super.manage(lease) : this.carryOut(duty)
+    try {
+      await (duty === 'run' ? super.manage(lease) : this.carryOut(duty))
+    } catch (error) {
+      if (isRetryable(error)) this.declineDecision()
+      throw error
+    }
+  }
+
+  /**
+   * Has the cluster give the attempt's commit or rollback to another worker:
+   * 1. This worker stops during an outage, and so does not wait for the answer to its report.
+   * 2. Its client lives on and delivers the report later. The answer carries the decision, but nobody reads it.
+   * 3. Without this call, which the client sends after the report, the job would stay here until the lease ended.
+   */
+  private declineDecision(): void {
+    const { submitter, journal } = this.host
+    const cause = 'its worker stopped before it heard the decision'
+    const operation = { type: 'confirm', identity: journal.identity, attempt: this.entry.id, cause } as const
+    submitter.context.operate(operation).catch(() => undefined)
   }
 
   protected perform(handler: Handler | undefined, taskContext: TaskContext): unknown {
