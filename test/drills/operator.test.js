@@ -64,7 +64,7 @@ t.test('side by side', async (t) => {
     const grant = await client.lock('seen').acquire({ label: 'a\nb' })
     const [interrupted, piped] = [1, 2].map(() => petrel('session', 'watch', 'lock/seen'))
     for (const watch of [interrupted, piped])
-      await watch.prints(/Z started "lock" labelled "a\\nb" from client ".+:\d+", fence \d+\n/)
+      await watch.prints(/Z started "lock" labelled "a\\nb" from client ".+:\d+", fence \d+, granted at \S+\n/)
     piped.process.stdout.destroy()
     await grant.release()
     // A client that has just started may be moving to the leader, and then learns only that the grant has ended.

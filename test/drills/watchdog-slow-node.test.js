@@ -54,6 +54,8 @@ t.test('nodes that are starved of processor time are left running', { skip }, as
   await Promise.all([sleep(STARVED_MS), ...NAMES.map((name) => said(name, 'short of processor time'))])
   await Promise.all(rivals.map((rival) => rival.stop()))
   t.same(kills, [])
+  // At idle priority, the nodes would go on starving beside any other busy test. Only root may be allowed to leave it.
+  for (const pid of pids) await new Child(['chrt', '--all-tasks', '--other', '--pid', '0', `${pid}`]).exited
   await untilHealthy(endpoints, 3)
 })
 

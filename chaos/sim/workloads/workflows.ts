@@ -185,8 +185,9 @@ export function workflows({ reference }: WorkloadContext): Workload {
       }
     }
     if (views.counts().incidents === 0) return
-    const listed = await call('incidents', client.incidents({ limit: 1 }))
-    const [incident] = listed.ok ? listed.value : []
+    const listed = await call('incidents', client.incidents())
+    // The incidents of other workloads are theirs to resolve, because they check what follows.
+    const incident = listed.ok && listed.value.find(({ workflow }) => workflow === ERRAND.workflow)
     if (!incident) return
     const passOver = incident.kind === 'condition' ? 'skip' : 'complete'
     await call('resolve', incident[prng.pick(['retry', 'retry', passOver, 'fail'] as const)]())

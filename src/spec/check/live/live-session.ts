@@ -47,7 +47,7 @@ export function applyChange(before: CompiledSession, change: SessionChange): Com
   if (change.type === 'set') {
     const given = Object.entries({ ...before.overrides, ...change.params })
     const overrides = Object.fromEntries(given.flatMap(([name, value]) => (value === null ? [] : [[name, value]])))
-    return withRules(before, before.protocol, overrides as Params)
+    return withRules(before, before.protocol, overrides)
   }
   const { definition: protocol } = compileDefinition(change.definition)
   const kept = Object.entries(before.overrides).filter(([name]) => Object.hasOwn(protocol.params ?? {}, name))
