@@ -35,7 +35,7 @@ t.test(`after ${NAMES} lock names go idle, each node shrinks back and a reused n
     const tables = records.map(([key]) => key.split(':')[0])
     // A client that had to ask twice for its lease leaves a spare one, until its TTL.
     const others = tables.filter((table) => table !== 'lease')
-    t.same(others, ['counters', 'heaps', 'request', 'session', 'settings'], name)
+    t.same(others, ['calendar', 'counters', 'heaps', 'request', 'session', 'settings'], name)
   }
   await Promise.all(cluster.nodes.map(({ name }) => cluster.serve(name)))
   await cluster.settled()
