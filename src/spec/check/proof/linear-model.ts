@@ -22,6 +22,8 @@ export interface LinearModel {
  * any work is counted, so this limit is what bounds their memory. Each condition gets an equal share.
  */
 const MAX_TERMS = 50_000
+/** A long condition, such as the end of a wide workflow, may exceed its share by as many terms as its text could name. */
+const CHARACTERS_PER_TERM = 4
 
 function linearModel(model: Model, approximate: LinearModel['approximate'], params = 0): LinearModel {
   const transitions = model.net.transitions.map((transition) =>
@@ -59,13 +61,13 @@ export function linearModelOfProtocol(
   )
   const conditions =
     [...actions.values()].filter(({ start }) => start.guard).length + roles.size + model.invariants.length
-  const maxSize = MAX_TERMS / (conditions + 1)
+  const maxSizeOf = (text: string): number => MAX_TERMS / (conditions + 1) + text.length / CHARACTERS_PER_TERM
   const translated = new Map<string, Approximation>()
   const linear = linearModel(
     model,
     (guard) => {
       const parts = (partsOf.get(guard) ?? [guard]).map(({ text }) =>
-        getOrAdd(translated, text, () => approximateCondition(text, resolve, maxSize)),
+        getOrAdd(translated, text, () => approximateCondition(text, resolve, maxSizeOf(text))),
       )
       return { may: and(parts.map(({ may }) => may)), must: and(parts.map(({ must }) => must)) }
     },
