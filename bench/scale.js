@@ -5,7 +5,7 @@ import { wholeNumber } from '#src/cli/options.js'
 import { endings } from './scale/endings.js'
 import { fanOut } from './scale/fan-out.js'
 import { flow } from './scale/flow.js'
-import { sessions, waiters } from './scale/growth.js'
+import { backlog, sessions, waiters, waitingRuns } from './scale/growth.js'
 import { held, soak } from './scale/held.js'
 import { clients, overload } from './scale/many-clients.js'
 import { memory } from './scale/memory.js'
@@ -18,6 +18,8 @@ import { someOf } from './support/options.js'
 const SCENES = {
   sessions,
   waiters,
+  backlog,
+  'waiting-runs': waitingRuns,
   flow,
   mixes,
   steps,

@@ -32,11 +32,11 @@ function racing(writers) {
 }
 
 /** Sends the signal to the leader, and measures the longest time between two acknowledged writes of one client. */
-export async function pauseAfter(signal, servers, connectTo) {
+export async function pause(servers, { signal }) {
   const leader = await servers.leader()
   const nodes = [leader, ...servers.nodes.filter((node) => node !== leader)]
-  const { followsLeader } = servers.system
-  const connections = await Promise.all(followsLeader ? [connectTo(...nodes)] : nodes.map((node) => connectTo(node)))
+  const { followsLeader, connect } = servers.system
+  const connections = await Promise.all(followsLeader ? [connect(nodes)] : nodes.map((node) => connect([node])))
   const writers = await Promise.all(connections.map((connection) => connection.writer('pause')))
   let latencies = []
   const stop = keepBusy([followsLeader ? writers[0] : racing(writers)], (_, ms) => latencies.push(ms))
@@ -49,5 +49,5 @@ export async function pauseAfter(signal, servers, connectTo) {
   await servers.restart(leader)
   await servers.leader()
   await Promise.all(connections.map((connection) => connection.close()))
-  return Math.max(...latencies)
+  return { value: Math.max(...latencies) }
 }

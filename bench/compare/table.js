@@ -1,60 +1,54 @@
 import { median, printTable, rounded, spread } from '../support/figures.js'
+import { entriesOf } from './contests.js'
+import { labelOf, SYSTEMS } from './systems.js'
 
-/** The figures that a round reports. `lower` marks a figure for which less is better. */
-export const FIGURES = {
-  writes: { title: 'durable writes a second' },
-  locks: { title: 'lock and unlock, a second' },
-  handOffs: { title: 'hand-offs of one lock a second' },
-  latency: { title: "one client's write, ms", lower: true },
-  killed: { title: 'pause, leader killed, ms', lower: true },
-  frozen: { title: 'pause, leader frozen, ms', lower: true },
-  matched: { title: 'pause, frozen, matched timeouts, ms', lower: true },
+const valuesOf = (samples, field) => samples.map((sample) => sample[field])
+
+/** Pairs the samples turn by turn. A system that failed has fewer turns than the other. */
+function ratioOf(own, other) {
+  const ratios = own.slice(0, other.length).map((value, turn) => value / other[turn])
+  return ratios.length > 0 ? spread(ratios) : ''
 }
 
-const distinct = (samples, key) => [...new Set(samples.map((sample) => sample[key]))]
-const valuesOf = (samples, key = 'value') => samples.map((sample) => sample[key])
-
-function bestOf(groups, { lower }) {
-  const ranked = groups.filter((samples) => samples.length > 0)
-  return ranked.sort((a, b) => (median(valuesOf(a)) - median(valuesOf(b))) * (lower ? 1 : -1))[0]
+function printCosts(entries, samples) {
+  const rows = entries.map((entry) => {
+    const turns = samples.get(entry)
+    const { tuning = {}, nodesCpu, othersCores } = turns[0]
+    const cpu = () => ['nodesCpu', 'clientCpu'].map((field) => rounded(median(valuesOf(turns, field)))).join(' + ')
+    const idle = () => `${Math.round(100 * Math.max(...valuesOf(turns, 'othersCores')))}%`
+    return [
+      entry.workload,
+      `${labelOf(entry)} (${entry.system})`,
+      nodesCpu === undefined ? '' : cpu(),
+      othersCores === undefined ? '' : idle(),
+      Object.entries(tuning)
+        .map((pair) => pair.join(': '))
+        .join(', '),
+    ]
+  })
+  const head = ['workload', 'system', 'µs of CPU for each: servers + client', 'idle systems, most of a core', 'tuning']
+  printTable([head, ...rows])
 }
 
-/** Returns a client's samples for whichever placement of its connections suits it best. */
-function samplesOf(all, figure, client) {
-  const own = all.filter((sample) => sample.figure === figure && sample.client === client)
-  const byPlace = distinct(own, 'place').map((place) => own.filter((sample) => sample.place === place))
-  return bestOf(byPlace, FIGURES[figure]) ?? []
-}
-
-export function printComparison(all) {
-  const clients = distinct(all, 'client')
-  const rows = distinct(all, 'figure').map((figure) => ({
-    figure,
-    cells: clients.map((client) => samplesOf(all, figure, client)),
-  }))
-  const ratioIn = ({ figure, cells }) => {
-    const own = cells[clients.indexOf('Petrel')]
-    const peer = bestOf(
-      cells.filter((cell) => cell !== own),
-      FIGURES[figure],
-    )
-    return own && peer ? (median(valuesOf(own)) / median(valuesOf(peer))).toFixed(2) : ''
-  }
-  const show = (cells, format) => cells.map((samples) => (samples.length > 0 ? format(samples) : ''))
-  const compares = clients.includes('Petrel') && clients.length > 1
-  printTable([
-    ['median (range)', ...clients, ...(compares ? ['Petrel / better peer'] : [])],
-    ...rows.map((row) => [
-      FIGURES[row.figure].title,
-      ...show(row.cells, (cell) => spread(valuesOf(cell))),
-      ...(compares ? [ratioIn(row)] : []),
-    ]),
-  ])
-  const costs = rows.filter(({ cells }) => cells.flat().some(({ nodesCpu }) => nodesCpu !== undefined))
-  const cost = (cell) => ['nodesCpu', 'clientCpu'].map((key) => rounded(median(valuesOf(cell, key)))).join(' + ')
-  if (costs.length === 0) return
-  printTable([
-    ['µs of CPU for each: three nodes + client', ...clients],
-    ...costs.map(({ figure, cells }) => [figure, ...show(cells, cost)]),
-  ])
+/** Prints what each operation cost, and then a line for each pair of Petrel and another system. */
+export function printResults(rows, samples) {
+  printCosts(
+    entriesOf(rows).filter((entry) => samples.has(entry)),
+    samples,
+  )
+  const lines = rows.flatMap(({ title, own, others, field }) => {
+    const values = valuesOf(samples.get(own) ?? [], field)
+    const peers = others
+      .filter((other) => samples.has(other))
+      .map((other) => {
+        const theirs = valuesOf(samples.get(other), field)
+        const durability = SYSTEMS[other.system].durability
+        return [`${labelOf(other)}: ${spread(theirs)}`, durability, ratioOf(values, theirs)]
+      })
+    if (peers.length === 0 && values.length > 0) peers.push(['', '', ''])
+    const first = [title, values.length > 0 ? spread(values) : '']
+    return peers.map((cells, at) => [...(at === 0 ? first : ['', '']), ...cells])
+  })
+  const head = ['workload', `Petrel, ${SYSTEMS.petrel.durability}`, 'compared with', 'its durability', 'ratio']
+  printTable([head, ...lines])
 }

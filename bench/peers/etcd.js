@@ -1,12 +1,11 @@
 import { connect as connectHttp2 } from 'node:http2'
 import { join } from 'node:path'
-import { Etcd3 } from 'etcd3'
 import { freePorts } from '../../dist/chaos/process/cluster.js'
 import { times } from '../support/figures.js'
 import { HOST } from '../support/servers.js'
-import { ETCD, VALUE } from './programs.js'
+import { ETCD, placements, VALUE } from './programs.js'
 
-/** A lease lasts longer than a round, so that none needs renewing. */
+/** A lease lasts longer than a turn, so that none needs renewing. */
 const LEASE_SECONDS = 600
 const urlOf = (port) => `http://${HOST}:${port}`
 
@@ -18,7 +17,7 @@ const intField = (number, value) => Buffer.of(number << 3, ...varint(value))
 let leases = 0
 
 /** A gRPC client on node:http2, with no library. It takes locks through etcd's own Lock service. */
-function bareClient({ port }) {
+function bareClient([{ port }]) {
   const session = connectHttp2(urlOf(port)).on('error', () => undefined)
   const call = (path, ...fields) =>
     new Promise((resolve, reject) => {
@@ -59,43 +58,9 @@ function bareClient({ port }) {
   }
 }
 
-/**
- * A client that uses the etcd3 package. The package's own lock takes a new lease each time, so this client locks with a
- * transaction on a lease that it keeps.
- */
-function libraryClient({ port }) {
-  const direct = { execute: (work) => work() }
-  const client = new Etcd3({
-    hosts: `${HOST}:${port}`,
-    // Without a local subchannel pool, all clients of a node would share one socket.
-    grpcOptions: { 'grpc.use_local_subchannel_pool': 1, 'grpc.enable_channelz': 0, 'grpc.enable_http_proxy': 0 },
-    faultHandling: { global: direct, host: () => direct },
-  })
-  return {
-    writer: (name) => () => client.kv.put({ key: Buffer.from(name), value: VALUE }),
-    async lock(name) {
-      const { ID: lease } = await client.leaseClient.leaseGrant({ TTL: LEASE_SECONDS })
-      const key = Buffer.from(name)
-      let createdAt = 0
-      async function change(operation) {
-        const compare = [{ key, result: 'Equal', target: 'Create', create_revision: createdAt }]
-        const { succeeded, header } = await client.kv.txn({ compare, success: [operation] })
-        if (!succeeded) throw new Error(`another holds ${name}`)
-        createdAt = operation.request_put ? header.revision : 0
-      }
-      return {
-        acquire: () => change({ request_put: { key, lease } }),
-        release: () => change({ request_delete_range: { key } }),
-      }
-    },
-    close: () => client.close(),
-  }
-}
-libraryClient.cannotWait = true
-
 export const etcd = {
-  warmSeconds: 5,
-  clients: { 'etcd, bare client': bareClient, 'etcd, etcd3': libraryClient },
+  connect: bareClient,
+  tunings: placements,
 
   async layOut(folder, { timeoutMs }) {
     const first = await freePorts(3)

@@ -68,7 +68,12 @@ export const nats = {
     const jetstream = sender.jetstream({ timeout: 30_000 })
     return {
       send: (body) => jetstream.publish(STREAM, body),
-      close: () => Promise.all(connections.map((one) => one.close())),
+      async close() {
+        const { consumers } = await sender.jetstreamManager()
+        await Promise.all(others.map((one) => one.close()))
+        await Promise.all(others.map((_, at) => consumers.delete(STREAM, `r${at}`)))
+        await sender.close()
+      },
     }
   },
 }

@@ -1,11 +1,14 @@
-// Finds the other systems' programs. This file imports none of their clients, so it can be loaded before those are
-// installed.
-import { spawnSync } from 'node:child_process'
-import { existsSync, readFileSync } from 'node:fs'
-import { delimiter } from 'node:path'
+// Says where the other systems' programs are. This file imports none of their clients, so it can be loaded before those
+// are installed.
+import { delimiter, join } from 'node:path'
 
 export const ETCD = process.env.ETCD ?? 'etcd'
 export const NATS = process.env.NATS ?? 'nats-server'
+export const REDIS = process.env.REDIS ?? 'redis-server'
+/** The npm package's own command is a wrapper, whose process id would not be the server's. */
+export const RESTATE =
+  process.env.RESTATE ??
+  join(import.meta.dirname, `node_modules/@restatedev/restate-server-linux-${process.arch}/bin/restate-server`)
 /** Debian's jar names its other libraries itself. */
 export const ZOOKEEPER_CLASSPATH =
   process.env.ZOOKEEPER_CLASSPATH ??
@@ -13,33 +16,6 @@ export const ZOOKEEPER_CLASSPATH =
 
 export const VALUE = Buffer.alloc(64, 'x')
 
-function versionFrom(program, ...args) {
-  const { status, stdout } = spawnSync(program, args, { encoding: 'utf8' })
-  return status === 0 ? /\d+\.\d+\.\d+/.exec(stdout)?.[0] : undefined
-}
-
-/** A peer's `version` is undefined if the peer is not installed. */
-export const PEERS = {
-  etcd: {
-    version: () => versionFrom(ETCD, '--version'),
-    remedy: `install Debian's etcd-server or conda-forge's etcd, or set ETCD to the program (tried ${JSON.stringify(ETCD)})`,
-  },
-  zookeeper: {
-    version: () => versionFrom('java', '-cp', ZOOKEEPER_CLASSPATH, 'org.apache.zookeeper.version.VersionInfoMain'),
-    remedy: "install Debian's zookeeper, or Java and set ZOOKEEPER_CLASSPATH to the jars",
-  },
-  nats: {
-    version: () => versionFrom(NATS, '--version'),
-    remedy: `install Debian's nats-server, or set NATS to the program (tried ${JSON.stringify(NATS)})`,
-  },
-}
-
-export function installClients() {
-  const cwd = import.meta.dirname
-  const { dependencies } = JSON.parse(readFileSync(`${cwd}/package.json`, 'utf8'))
-  if (Object.keys(dependencies).every((name) => existsSync(`${cwd}/node_modules/${name}`))) return
-  console.error("Installing the peers' clients in bench/peers.")
-  const flags = ['--ignore-scripts', '--no-audit', '--no-fund']
-  const { status } = spawnSync('npm', ['ci', ...flags], { cwd, stdio: ['ignore', 'ignore', 'inherit'] })
-  if (status !== 0) throw new Error("the peers' clients could not be installed")
-}
+/** The clients of etcd and ZooKeeper may all use the leader, or be spread over the nodes. */
+export const placements = ({ workload }) =>
+  workload === 'latency' || workload === 'pause' ? [{}] : [{ spread: false }, { spread: true }]

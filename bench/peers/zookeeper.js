@@ -8,14 +8,14 @@ import zk from 'node-zookeeper-client'
 import { freePorts } from '../../dist/chaos/process/cluster.js'
 import { times } from '../support/figures.js'
 import { HOST } from '../support/servers.js'
-import { VALUE, ZOOKEEPER_CLASSPATH } from './programs.js'
+import { placements, VALUE, ZOOKEEPER_CLASSPATH } from './programs.js'
 
 /** A follower gives its leader up after this many ticks. */
 const SYNC_LIMIT = 5
 /** ZooKeeper's sample configuration has 2,000, with which a frozen leader goes unnoticed for 10 s. */
 const TICK_MS = 200
 
-function connectTo({ port }) {
+function connectTo([{ port }]) {
   // By default the library waits up to a second between dials.
   const client = zk.createClient(`${HOST}:${port}`, { spinDelay: 40 })
   client.connect()
@@ -63,9 +63,8 @@ function connectTo({ port }) {
 }
 
 export const zookeeper = {
-  // The warm-up is long because three JIT compilers share the cores.
-  warmSeconds: 60,
-  clients: { ZooKeeper: connectTo },
+  connect: connectTo,
+  tunings: placements,
 
   async layOut(folder, { timeoutMs = SYNC_LIMIT * TICK_MS }) {
     const first = await freePorts(6)

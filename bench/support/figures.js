@@ -4,10 +4,13 @@ import { availableParallelism, cpus, totalmem } from 'node:os'
 export const times = (count, make) => Array.from({ length: count }, (_, at) => make(at))
 export const sum = (values) => values.reduce((total, value) => total + value, 0)
 
-export const median = (values) => Float64Array.from(values).sort()[values.length >> 1]
+export const percentile = (values, rank) => Float64Array.from(values).sort()[Math.floor((values.length * rank) / 100)]
+export const median = (values) => percentile(values, 50)
 export const rounded = (value) => Number(value.toPrecision(3)).toLocaleString('en-US')
 export const spread = (values) =>
-  `${rounded(median(values))} (${rounded(Math.min(...values))} to ${rounded(Math.max(...values))})`
+  values.length === 1
+    ? rounded(values[0])
+    : `${rounded(median(values))} (${rounded(Math.min(...values))} to ${rounded(Math.max(...values))})`
 
 export function hardware() {
   const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`

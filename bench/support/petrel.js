@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto'
+import { join } from 'node:path'
 import { connect } from 'petrel'
 import { PETREL } from '#chaos/process/child.js'
 import { ProcessCluster } from '#chaos/process/cluster.js'
@@ -17,22 +19,74 @@ export async function counterOn(client, name) {
   return () => action.fire()
 }
 
-async function connectTo(...nodes) {
+function held(request) {
+  let grant
+  return { acquire: async () => (grant = await request.acquire()), release: () => grant.release() }
+}
+
+async function connectTo(nodes) {
   const client = await connect({ endpoints: nodes.map(({ endpoint }) => endpoint) })
   return {
     writer: (name) => counterOn(client, name),
-    lock(name) {
-      const lock = client.lock(name)
-      let grant
-      return { acquire: async () => (grant = await lock.acquire()), release: () => grant.release() }
+    lock: (name) => held(client.lock(name)),
+    compound: (lockName, semaphoreName, permits) =>
+      held(client.all([client.lock(lockName), client.semaphore(semaphoreName, { permits })])),
+    limiter(name, limit) {
+      const rate = client.rate(name, { limit, per: '1s' })
+      return () => rate.fire()
     },
     close: () => client.close(),
   }
 }
 
+async function openQueue({ endpoint }, group, settings) {
+  const client = await connect({ endpoints: endpoint })
+  await client.createGroup({ group, topics: [group], maxPending: 1e6, ...settings })
+  let joined
+  return {
+    publish: (bodies) => Promise.all(bodies.map((body) => client.publish(group, body))),
+    consume(onBody) {
+      const handle = ({ message, state }) => (onBody(message.body), state + 1)
+      joined = Promise.all(times(settings.primaries ?? 1, () => client.joinGroup(group, { initial: 0, handle })))
+      return joined
+    },
+    async committed() {
+      while ((await client.getGroup(group)).pending > 0);
+    },
+    async close() {
+      await Promise.all((await joined).map((instance) => instance.leave()))
+      await client.deleteGroup(group)
+      await client.close()
+    },
+  }
+}
+
+/** The workflow's runs are removed after a second, so the cost includes the whole life of a run. */
+export async function chainOn(starter, working, { tasks, concurrency, journal, onTask }) {
+  const chain = Object.fromEntries(tasks.map((name, at) => [name, at === 0 ? {} : { after: tasks[at - 1] }]))
+  await starter.deployWorkflow({ workflow: 'chain', retention: '1s', tasks: chain })
+  const handlers = Object.fromEntries(tasks.map((name) => [name, onTask]))
+  const worker = await working.work(handlers, { concurrency, journal })
+  return {
+    async run() {
+      const { status } = await (await starter.startRun('chain')).result()
+      if (status !== 'done') throw new Error(`a run ended as ${status}`)
+    },
+    stop: () => worker.stop(),
+  }
+}
+
+async function openChain({ nodes, reaper }, { journal, ...chain }) {
+  const endpoints = nodes.map(({ endpoint }) => endpoint)
+  const clients = [await connect({ endpoints }), await connect({ endpoints })]
+  const { run, stop } = await chainOn(...clients, { ...chain, journal: journal && join(reaper.folder, 'journal') })
+  return { run, close: () => stop().then(() => Promise.all(clients.map((client) => client.close()))) }
+}
+
 export const petrel = {
-  warmSeconds: 40,
-  clients: { Petrel: connectTo },
+  connect: connectTo,
+  openQueue,
+  openChain,
   /** Petrel's library moves to the leader and fails over by itself. */
   followsLeader: true,
 
@@ -44,9 +98,10 @@ export const petrel = {
 
   async openChannel({ endpoint }, receivers, onReceived) {
     const clients = await Promise.all(times(receivers + 1, () => connect({ endpoints: endpoint })))
-    await clients[0].createSession('talk', { protocol: 'talk', channels: { talk: {} } })
+    const session = `talk-${randomUUID()}`
+    await clients[0].createSession(session, { protocol: 'talk', channels: { talk: {} } })
     const [sender, ...others] = await Promise.all(
-      clients.map((client, at) => client.enroll('talk', { name: `p${at}` })),
+      clients.map((client, at) => client.enroll(session, { name: `p${at}` })),
     )
     others.forEach(async (receiver, at) => {
       for await (const message of receiver.receive('talk')) onReceived(at, message)

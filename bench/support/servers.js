@@ -5,7 +5,7 @@ import { cpuSecondsOf, sum } from './figures.js'
 export const HOST = '127.0.0.1'
 
 /**
- * Three processes of one system on loopback, which go when this process does. A system has `layOut(folder, options)`,
+ * The processes of one system on loopback, which go when this process does. A system has `layOut(folder, options)`,
  * which gives nodes with a `command`, and `roleOf(node)`, which is 'leader' or 'follower' once the node serves.
  */
 export class Servers {
@@ -35,13 +35,14 @@ export class Servers {
     this.launch(node)
   }
 
-  /** Waits until all three nodes serve, and resolves with the leader. */
+  /** Waits until all nodes serve, and resolves with the leader. */
   leader() {
     return eventually(async () => {
       const dead = this.nodes.find(({ child }) => (child.process.exitCode ?? child.process.signalCode) !== null)
       if (dead) throw new Error(`a node has stopped: ${dead.child.stderr.slice(-2000)}`)
       const roles = await Promise.all(this.nodes.map((node) => this.system.roleOf(node).catch(() => undefined)))
-      return roles.toSorted().join() === 'follower,follower,leader' && this.nodes[roles.indexOf('leader')]
+      const followers = roles.filter((role) => role === 'follower').length
+      return followers === roles.length - 1 && this.nodes[roles.indexOf('leader')]
     })
   }
 
