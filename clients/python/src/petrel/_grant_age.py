@@ -1,0 +1,51 @@
+"""Decides whether a grant that spends from a rate has become too old on its way from the node to the program.
+
+The node's `late` covers the time until it answered. The figures are those of the JavaScript library.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from time import monotonic
+
+_USUAL_SHARE = 0.05
+_LARGEST_SHARE = 0.08
+_MIN_LATE = 0.005
+_SLOW_ROUNDS = 10
+_SLOW_FACTOR = 1.5
+_LONG_ROUND = 1.0
+
+
+class _Rounds:
+    """Keeps the quickest round trip of each of the latest rounds. Calls that were under way together share a round."""
+
+    def __init__(self, min_length: float) -> None:
+        self.quickest: deque[float] = deque(maxlen=_SLOW_ROUNDS)
+        self._min_length = min_length
+        self._began_at = -math.inf
+
+    def add(self, sent_at: float, now: float) -> None:
+        if self.quickest and (sent_at < self._began_at or now < self._began_at + self._min_length):
+            self.quickest[-1] = min(self.quickest[-1], now - sent_at)
+        else:
+            self._began_at = now
+            self.quickest.append(now - sent_at)
+
+
+class GrantAges:
+    def __init__(self) -> None:
+        self._short = _Rounds(0)
+        self._long = _Rounds(_LONG_ROUND)
+
+    def on_round_trip(self, sent_at: float) -> None:
+        """Notes that a call which was sent at this time has brought a grant to the program now."""
+        for rounds in (self._short, self._long):
+            rounds.add(sent_at, monotonic())
+
+    def is_late(self, granted_after: float, period: float) -> bool:
+        trips = (self._short if period < _LONG_ROUND else self._long).quickest.copy()
+        # The cap is lifted once the network has stayed slow, or the client would refresh its grant for ever.
+        cap = math.inf if len(trips) == _SLOW_ROUNDS else _LARGEST_SHARE * period
+        network = min(_SLOW_FACTOR * min(trips, default=0), cap)
+        return monotonic() - granted_after > max(_USUAL_SHARE * period, _MIN_LATE, network)

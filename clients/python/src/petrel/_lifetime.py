@@ -1,0 +1,106 @@
+"""Tells any thread that something has ended, and bounds a coroutine by such an end or by a time."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from time import monotonic
+from typing import Any, TypeVar
+
+from ._errors import PetrelError, copy_of
+
+T = TypeVar("T")
+Work = Coroutine[Any, Any, T]
+
+
+class Overdue(Exception):
+    """The time given to `bounded` has passed. Users never see this error."""
+
+
+class Lifetime:
+    """Ends once, with a reason. A watcher runs in the thread that ends the lifetime, so it must not block."""
+
+    def __init__(self) -> None:
+        self.reason: PetrelError | None = None
+        self._lock = threading.RLock()
+        self._watchers: dict[object, Callable[[PetrelError], object]] = {}
+
+    def end(self, reason: PetrelError) -> None:
+        with self._lock:
+            if self.reason:
+                return
+            self.reason = reason
+            watchers, self._watchers = self._watchers, {}
+        for watcher in list(watchers.values()):
+            watcher(reason)
+
+    def watch(self, watcher: Callable[[PetrelError], object]) -> Callable[[], object]:
+        """Calls the watcher at the end, or now if that has come. Returns a function that removes the watcher."""
+        key = object()
+        with self._lock:
+            reason = self.reason
+            if not reason:
+                self._watchers[key] = watcher
+        if reason:
+            watcher(reason)
+        return lambda: self._watchers.pop(key, None)
+
+    def check(self) -> None:
+        if self.reason:
+            raise copy_of(self.reason)
+
+    async def wait(self, timeout: float = math.inf) -> None:
+        """Returns at the end of the lifetime, or after the timeout."""
+        with suppress(PetrelError, Overdue):
+            await bounded(asyncio.Event().wait(), self, until=monotonic() + timeout)
+
+
+def call_in(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *arguments: object) -> bool:
+    """Schedules a callback from any thread. Returns False if the loop has been closed."""
+    try:
+        loop.call_soon_threadsafe(callback, *arguments)
+    except RuntimeError:
+        return False
+    return True
+
+
+def wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+def ignore_outcome(task: asyncio.Future[Any]) -> None:
+    """Marks a task's error as seen, so that asyncio does not log it."""
+    if not task.cancelled():
+        task.exception()
+
+
+async def bounded(work: Work[T], *lifetimes: Lifetime, until: float = math.inf) -> T:
+    """Runs the work, but cancels it and raises when a lifetime ends or the monotonic clock reaches `until`.
+
+    `asyncio.wait_for` is not used, because before Python 3.12 it can swallow its caller's cancellation.
+    """
+    loop = asyncio.get_running_loop()
+    woken: asyncio.Future[None] = loop.create_future()
+    task = loop.create_task(work)
+    task.add_done_callback(ignore_outcome)
+    task.add_done_callback(lambda _: wake(woken))
+    timer = loop.call_later(until - monotonic(), wake, woken) if until < math.inf else None
+    unwatchers = [lifetime.watch(lambda _: call_in(loop, wake, woken)) for lifetime in lifetimes]
+    try:
+        if not any(lifetime.reason for lifetime in lifetimes):
+            await woken
+        if task.done():
+            return task.result()
+        for lifetime in lifetimes:
+            lifetime.check()
+        raise Overdue
+    finally:
+        task.cancel()
+        if timer:
+            timer.cancel()
+        for unwatch in unwatchers:
+            unwatch()
