@@ -2,10 +2,10 @@ import { KEY_VALUE } from '../history/edn.js'
 import { checkFences } from '../history/fences.js'
 import { EXPECTED_ERRORS, type History, HistoryError, type Run } from '../history/history.js'
 import { keyValueModel } from '../history/key-value.js'
-import { checkLinearizable, type Model } from '../history/linearizability.js'
+import { checkLinearizable } from '../history/linearizability.js'
 import { type Finding, groupBy, type Operation } from '../history/operation.js'
 import { WORKLOADS } from './workloads/index.js'
-import { VERIFIER } from './workloads/workload.js'
+import { VERIFIER, type Workload } from './workloads/workload.js'
 
 /** A workload with fewer grants than this has exercised too little for the run to pass. */
 export const MIN_GRANTS = 10
@@ -17,13 +17,14 @@ export interface CheckResult {
 }
 
 /**
- * Runs every check on a history: linearizability, fences, unexpected errors, and the problems and coverage of the run.
+ * Runs every check on a history: each workload's own, fences, unexpected errors, and the run's problems and coverage.
  */
 export function checkHistory({ operations, run }: History, searchLimit?: number): CheckResult {
   const findings = [
-    ...[...groupBy(operations, ({ workload }) => workload)].flatMap(([workload, ofWorkload]) =>
-      checkLinearizable(modelOf(workload), ofWorkload, searchLimit),
-    ),
+    ...[...groupBy(operations, ({ workload }) => workload)].flatMap(([workload, ofWorkload]) => {
+      const { model, check } = checksOf(workload)
+      return [...(model ? checkLinearizable(model, ofWorkload, searchLimit) : []), ...(check?.(ofWorkload, run) ?? [])]
+    }),
     ...checkFences(operations),
     ...checkErrors(operations),
     ...(run ? checkRun(run, operations) : []),
@@ -32,10 +33,10 @@ export function checkHistory({ operations, run }: History, searchLimit?: number)
   return { verdict: findings[0]?.kind ?? 'pass', findings }
 }
 
-function modelOf(workload: string): Model {
-  const model = workload === KEY_VALUE ? keyValueModel : WORKLOADS.get(workload)?.model
-  if (!model) throw new HistoryError(`the history has the workload ${workload}, and there is no model of that name`)
-  return model
+function checksOf(workload: string): Pick<Workload, 'model' | 'check'> {
+  const checks = workload === KEY_VALUE ? { model: keyValueModel } : WORKLOADS.get(workload)
+  if (!checks) throw new HistoryError(`the history has the workload ${workload}, and there is no model of that name`)
+  return checks
 }
 
 function checkErrors(operations: Operation[]): Finding[] {

@@ -4,14 +4,12 @@ import type { TaskContext, WorkflowFile } from '../../../src/client/index.js'
 import { atMoment, type Model } from '../../history/linearizability.js'
 import type { Fields } from '../../history/operation.js'
 import { type Counter, counterModel } from './counters.js'
+import { retry } from './runs/serving.js'
 import type { StepContext, Workload } from './workload.js'
 
 const MAX_SERVING_MS = 1500
 const STARTING_REST_MS = 300
 const POLL_MS = 20
-
-/** The number of attempts is so high that no series of faults causes an incident. */
-const retry = { attempts: 1000, backoff: 1 }
 
 const definitionOf = (workflow: string): WorkflowFile => ({
   workflow,

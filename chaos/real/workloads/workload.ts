@@ -1,5 +1,7 @@
 import type { Client } from '../../../src/client/index.js'
+import type { Run } from '../../history/history.js'
 import type { Model } from '../../history/linearizability.js'
+import type { Finding, Operation } from '../../history/operation.js'
 import type { Caller } from '../caller.js'
 import type { HttpClient } from '../http-client.js'
 
@@ -22,9 +24,12 @@ export interface StepContext {
   epoch: number
 }
 
-/** A workload defines the calls that clients make, and the model that their results must satisfy. */
+/** A workload defines the calls that clients make, and the model or the check that their results must satisfy. */
 export interface Workload {
-  model: Model
+  /** The calls on each key must be linearizable under this model. */
+  model?: Model
+  /** Checks rules that need no search for an order. It gets all the calls of the workload. */
+  check?: (operations: Operation[], run?: Run) => Finding[]
   /** Every client repeats each of these tasks, concurrently. */
   tasks: ((context: StepContext) => Promise<unknown>)[]
   /**
