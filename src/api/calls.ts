@@ -25,6 +25,14 @@ export type CallOperation =
   | { type: 'end'; fence: number; as: 'finish' | 'abort'; charges?: OperationOf<'end'>['charges'] }
   | { type: 'leave'; session: string; name: string }
 
+/** The content of an `Idempotency-Done` header. */
+export interface DoneWith {
+  /** The ids of receipts. */
+  calls: string[]
+  /** The sequence numbers of requests, under the call's lease, whose outcomes the caller has heard. */
+  requests: number[]
+}
+
 /** One operation of an HTTP caller. However many copies reach the log, only the first runs, and it leaves a receipt. */
 export interface Call {
   type: 'call'
@@ -43,6 +51,8 @@ export interface Call {
   memo: string
   /** From this log time on the call does nothing, so a delayed copy cannot run after its receipt has expired. */
   before: number
+  /** What the caller will never ask about again. Cluster version 1 ignores this. */
+  done?: DoneWith
   /** This field has the same name as in a batch, so that the leader's admission queue treats the two alike. */
   operations: [CallOperation]
 }

@@ -47,6 +47,8 @@ export const LIMITS = {
   callLifeMs: 15_000,
   /** How long an `Idempotency-Key` is remembered, and the outcome of an HTTP caller's wait. */
   receiptMs: 600_000,
+  /** Keys in one `Idempotency-Done` header. */
+  doneKeys: 64,
   tokens: 10_000,
   quotas: 10_000,
   members: 32,

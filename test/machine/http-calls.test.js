@@ -132,6 +132,80 @@ t.test('refused calls past the limit on receipts do not keep others from giving 
   t.same(caller.call({ type: 'end', fence: 1, as: 'finish' }, lease).reply, { status: 'ok' })
 })
 
+const doneWith = (calls, requests = []) => ({ done: { calls, requests } })
+
+function upgradedCaller(version = 2) {
+  const caller = new Caller()
+  caller.call({ type: 'upgrade', version })
+  return caller
+}
+
+t.test('a receipt that is given up lasts as long as a copy of its call can run, and no longer', async (t) => {
+  const caller = upgradedCaller()
+  const lease = caller.open()
+  const first = caller.compose(request(lock('a'), { fire: true }), lease, { keyed: true })
+  const { answer } = caller.apply(first)
+  // A proxy has repeated the call without its caller's knowledge.
+  const repeat = { ...first, before: first.before + 5000 }
+  caller.apply(repeat)
+  caller.call({ type: 'close' }, lease, doneWith([first.id, 'unknown']))
+  caller.now = repeat.before - 1
+  t.same(caller.apply(repeat).answer, answer)
+  caller.now++
+  t.same([caller.apply(first).why, caller.apply(repeat).why], ['late', 'late'])
+  t.same([caller.machine.counts.lastFence, caller.machine.receiptCount], [1, 0])
+})
+
+t.test('receipts can be given up in a cluster that is full of them, but not at version 1', async (t) => {
+  for (const [version, expected] of [
+    [1, 'full'],
+    [2, 'granted'],
+  ]) {
+    const caller = upgradedCaller(version)
+    caller.call({ type: 'set-limits', limits: { receipts: 16 } })
+    const lease = caller.open()
+    const fire = (more) => caller.call(request(lock('a'), { fire: true }), lease, more)
+    const ids = Array.from({ length: 16 }, (_, index) => `key ${index}`)
+    for (const id of ids) {
+      caller.now += LIMITS.callLifeMs
+      fire({ id, keyed: true })
+    }
+    caller.now += LIMITS.callLifeMs
+    t.equal(fire(), 'full')
+    const answer = fire(doneWith(ids))
+    t.equal(answer.reply?.status ?? answer, expected)
+  }
+})
+
+t.test('the outcome of a wait is forgotten when its own caller is done with it', async (t) => {
+  const caller = upgradedCaller()
+  const lease = caller.open()
+  const stranger = caller.call({ type: 'open', ttl: 60_000 }, undefined, { client: 'http:d' }).number
+  caller.call(request(lock('a')), lease)
+  const { number } = caller.call(request(lock('a'), { timeoutMs: 1 }), lease)
+  const code = () => caller.machine.httpRequests.statusOf('http:c', lease, number).error.code
+  caller.now = 10
+  caller.call(request(lock('b')), stranger, { client: 'http:d', ...doneWith([], [number]) })
+  t.equal(code(), 'TIMEOUT')
+  caller.call(request(lock('c')), lease, doneWith([], [number]))
+  t.equal(code(), 'CLOSED')
+})
+
+t.test("one token's callers cannot use up the receipts of another", async (t) => {
+  const caller = upgradedCaller()
+  caller.call({ type: 'set-limits', limits: { receipts: 32 } })
+  const [busy, quiet] = ['a', 'b'].map((name) => {
+    caller.call({ type: 'create-token', name, digest: name.repeat(64), scope: { kind: 'client', prefixes: [''] } })
+    return { token: name.repeat(16), keyed: true }
+  })
+  const open = (sender) => caller.call({ type: 'open', ttl: LIMITS.maxTtlMs }, undefined, sender)
+  const leases = []
+  for (let answer; (answer = open(busy)) !== 'full';) leases.push(answer.number)
+  for (const lease of leases) caller.call({ type: 'close' }, lease, busy)
+  t.ok(caller.machine.receiptCount > 48)
+  t.match([open(quiet), open(quiet), open(quiet)], [{ reply: { status: 'ok' } }, { reply: { status: 'ok' } }, 'full'])
+})
+
 t.test('a lease has one request for a fence, so confirming a take-over cannot end the heir', async (t) => {
   const caller = new Caller()
   const [first, second] = [caller.open(), caller.open()]

@@ -1,6 +1,7 @@
 // Builds /openapi.json from the table of routes and the schemas of the responses.
 import { z } from 'zod'
 import { CLIENT_PROTOCOL_VERSION } from '../../api/limits.js'
+import { DONE_HEADER, doneHeaderSchema } from './done-header.js'
 import { idempotencyKeySchema } from './input.js'
 import { RESPONSES } from './responses.js'
 import { type ResponseName, paramNameOf, PATH_PARAMS, type Route, takesKey } from './route.js'
@@ -57,6 +58,7 @@ function headerParameters(route: Route): object[] {
   const secret = secretInHeader ?? (takesLeaseInQuery(route) ? 'lease' : undefined)
   return [
     ...(takesKey(route) ? [parameter('Idempotency-Key', 'header', idempotencyKeySchema)] : []),
+    ...(takesKey(route) ? [parameter(DONE_HEADER, 'header', doneHeaderSchema)] : []),
     ...(route.takesTrace ? [parameter('traceparent', 'header', traceHeaderSchema)] : []),
     ...(secret
       ? [{ ...parameter(SECRET_HEADER, 'header', secretHeaderSchema(secret)), required: !!secretInHeader }]

@@ -9,6 +9,7 @@ import { checkSizes } from '../../machine/core/permission.js'
 import type { Caller } from '../../service/authenticator.js'
 import type { Respond } from '../../service/query-handler.js'
 import { CommandSubmitter, QUORUM_TIMEOUT_MS } from './command-submitter.js'
+import { toDoneWith } from './done-header.js'
 import { asTooLarge, rethrowAs, RetryableError } from './errors.js'
 import type { HttpFrontend } from './frontend.js'
 import type { NodeComponents } from './node-components.js'
@@ -68,6 +69,8 @@ export interface RequestDetails {
   bearer: string | undefined
   address: string
   idempotencyKey: string | undefined
+  /** The items of the `Idempotency-Done` header. The request's first call takes them away. */
+  doneKeys: string[]
   /** The route and its input. A digest of these detects an idempotency key that is reused for another request. */
   asked: unknown
   signal: AbortSignal
@@ -211,6 +214,9 @@ export class RequestContext {
     const checking = this.node.service.changeChecks.check(caller, [operation])
     let checked: CallOperation = operation
     if (checking) for await (const [only = operation] of checking) checked = only
+    const receiptIdOf = (key: string, ofStep?: string): string =>
+      digestOf(this.node.cluster, token, lease?.id, key, ...(ofStep === undefined ? [] : [ofStep]))
+    const doneKeys = this.node.replica.machine.settings.version < 2 ? [] : this.details.doneKeys.splice(0)
     const sentAt = performance.now()
     const {
       answer,
@@ -221,11 +227,12 @@ export class RequestContext {
       address,
       token,
       lease: lease?.number,
-      id: digestOf(this.node.cluster, token, lease?.id, this.key, ...(step === undefined ? [] : [step])),
+      id: receiptIdOf(this.key, step),
       digest: digestOf(asked),
       keyed: this.isKeyed,
       memo,
       wall: this.node.service.commands.wallTimeFor([operation]),
+      ...(doneKeys.length > 0 && { done: toDoneWith(doneKeys, lease?.id, receiptIdOf) }),
       operations: [checked],
     })
     if (replayed && this.isKeyed && (step === undefined || isDecisiveStep(operation, answer))) this.details.onReplay()

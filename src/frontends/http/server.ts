@@ -4,6 +4,7 @@ import { PetrelError, toFailure } from '../../api/errors.js'
 import { LIMITS } from '../../api/limits.js'
 import { validate } from '../../api/validate.js'
 import type { Caller } from '../../service/authenticator.js'
+import { doneKeysOf } from './done-header.js'
 import { asTooLarge, HttpError, statusOf, unauthorized } from './errors.js'
 import { askToReconnect, isEventSource } from './event-stream.js'
 import { HttpFrontend } from './frontend.js'
@@ -124,6 +125,7 @@ class HttpServer {
         bearer,
         address,
         idempotencyKey: key === undefined ? undefined : validate(idempotencyKeySchema, key, 'Idempotency-Key'),
+        doneKeys: takesKey(route) ? doneKeysOf(request) : [],
         // The query of a message names its addressees, so it is part of what was asked. `wait` is left out, because a
         // repeat that waits longer is still the same request.
         asked: [
@@ -192,7 +194,7 @@ function answerPreflight(routes: Route[], response: ServerResponse): void {
   response.writeHead(204, {
     allow: methodsOf(routes),
     'access-control-allow-methods': methodsOf(routes),
-    'access-control-allow-headers': `authorization, content-type, idempotency-key, last-event-id, traceparent, tracestate, ${SECRET_HEADER}`,
+    'access-control-allow-headers': `authorization, content-type, idempotency-done, idempotency-key, last-event-id, traceparent, tracestate, ${SECRET_HEADER}`,
     'access-control-max-age': '600',
   })
   response.end()

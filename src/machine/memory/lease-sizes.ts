@@ -27,6 +27,10 @@ export const TRACKED_REQUEST_SIZING: Sizing<unknown> = { kind: 'requests', bytes
 /** `contentBytes` is the size of the answer that a receipt keeps. */
 export function receiptSizing<Content>(
   contentBytes: (content: Content) => number,
-): Sizing<{ id: string; content: Content }> {
-  return { kind: 'receipts', bytesOf: ({ id, content }) => 350 + textBytes(id) + contentBytes(content) }
+): Sizing<{ id: string; content: Content; token?: string }> {
+  return {
+    kind: 'receipts',
+    bytesOf: ({ id, content, token }) =>
+      350 + textBytes(id) + contentBytes(content) + (token === undefined ? 0 : textBytes(token)),
+  }
 }

@@ -7,6 +7,7 @@ import { LIMITS } from '../../../api/limits.js'
 import { type Body, type EncodedBody, PARTS_EXPIRED, splitText } from '../../../api/messaging.js'
 import { messageOf } from '../../../base/assert.js'
 import type { Machine } from '../../../machine/machine.js'
+import { sendingStep } from '../done-header.js'
 import { RetryableError } from '../errors.js'
 import { type CallResult, type PresentedLease, randomText, type RequestContext } from '../request-context.js'
 
@@ -113,7 +114,7 @@ async function keepTrying(context: RequestContext, outgoing: Outgoing, parts: Ch
   for (let round = 0; ;) {
     try {
       body ??= await parts.store(outgoing.body, round)
-      const { reply, replayed, retryable } = await outgoing.send(body, `try ${round}`)
+      const { reply, replayed, retryable } = await outgoing.send(body, sendingStep(round))
       if (reply.status === 'stored') return { id: reply.id, replayed }
       if (!retryable) round++
       // An earlier attempt at this request may have succeeded in a later round, so that round is checked at once.

@@ -20,9 +20,20 @@ import type { HttpRequestTracker } from './request-tracker.js'
 /** The share of the memory budget that receipts can have, however much other records have taken. */
 const RECEIPT_SHARE = 1 / 8
 
+/**
+ * A token that has less than `share` of the limit on receipts is served until there are `room` times that limit. That is
+ * more than any busier token can fill, so one token's callers cannot shut out the others.
+ */
+const RESERVE = { share: 1 / 16, room: 3 }
+
 interface Receipt {
   digest: string
   answer: CallAnswer
+  /**
+   * The latest `before` of any copy that has been applied. A receipt that its caller is done with must still last until
+   * this log time, because the node may have sent further copies. Cluster version 1 does not record it.
+   */
+  copiesUntil?: number
   /**
    * Set when the answer was a refusal that invites a retry. The receipt is then not replayed, and a call with the same id
    * runs afresh if its `before` is greater than this log time. Any other is declined as `late`:
@@ -83,6 +94,7 @@ export class HttpCalls implements Module {
     const earlier = this.receipts.get(id)
     if (earlier && earlier.refusedThrough === undefined) {
       // A repeat has copies of its own, which may come up to its own deadline.
+      if (earlier.copiesUntil !== undefined) earlier.copiesUntil = Math.max(earlier.copiesUntil, before)
       this.receipts.keep(id, earlier, before)
       if (earlier.digest !== digest) return { type: 'declined', tag, why: 'key-reused' }
       return { type: 'answered', tag, answer: earlier.answer, replayed: true }
@@ -92,21 +104,24 @@ export class HttpCalls implements Module {
     if (call.token !== undefined && !token) return { type: 'declined', tag, why: 'token-revoked' }
     const lease = call.lease === undefined ? undefined : leases.of(call.client, call.lease)
     if (call.lease !== undefined && !lease) return { type: 'declined', tag, why: 'lease-lost' }
+    // This comes before the checks for room, so that a caller can give receipts up while the cluster is full of them.
+    if (settings.version >= 2) this.forget(call, now)
     const { resources } = rulesOf(call.operations[0])
     // Dropping an old receipt to make room would let its call run again.
-    const room = settings.limits.receipts * (resources === 'allocates' ? 1 : 2)
-    if (this.receiptCount >= room && token?.scope.kind !== 'admin') return { type: 'declined', tag, why: 'full' }
+    if (this.receiptCount >= this.roomFor(resources, token)) return { type: 'declined', tag, why: 'full' }
     if (this.lacksMemoryFor(resources)) return { type: 'declined', tag, why: 'no-memory' }
     const crowded = this.receiptCount >= settings.limits.receipts || memory.isFull
     const answer = { ...this.run(call, lease, token, now), memo }
     if (settings.version >= 2 && invitesRetry(call.operations[0], answer.reply)) {
       const refusedThrough = Math.max(before, now + LIMITS.callLifeMs)
-      this.receipts.replace(id, { digest, answer, refusedThrough }, refusedThrough)
+      this.receipts.replace(id, { digest, answer, refusedThrough }, refusedThrough, call.token)
       return { type: 'answered', tag, answer, replayed: false, retryable: true }
     }
     // Refusals cost their callers nothing, and must not use up the room that is kept for giving things back.
     const lasting = call.keyed && !(crowded && answer.reply.status === 'failed')
-    this.receipts.replace(id, { digest, answer }, Math.max(before, lasting ? now + LIMITS.receiptMs : 0))
+    const expires = Math.max(before, lasting ? now + LIMITS.receiptMs : 0)
+    if (settings.version < 2) this.receipts.replace(id, { digest, answer }, expires)
+    else this.receipts.replace(id, { digest, answer, copiesUntil: before }, expires, call.token)
     return { type: 'answered', tag, answer, replayed: false }
   }
 
@@ -127,6 +142,25 @@ export class HttpCalls implements Module {
     this.receipts.expire(Infinity)
     httpRequests.forgetOutcomes()
     for (const { id } of leases.all()) Array.from(httpRequests.endLease(id))
+  }
+
+  /** Lets go of the receipts and outcomes that the call says its caller is done with. */
+  private forget({ client, done }: Call & Sender, now: number): void {
+    if (!done) return
+    for (const id of done.calls) this.receipts.shorten(id, this.receipts.get(id)?.copiesUntil ?? Infinity, now)
+    for (const seq of done.requests) this.components.httpRequests.forgetOutcome(client, seq, now)
+  }
+
+  /** Returns the number of receipts in the cluster at which such a call is declined. */
+  private roomFor(resources: OperationRules<unknown>['resources'], token: AuthToken | undefined): number {
+    const { settings, httpRequests } = this.components
+    const limit = settings.limits.receipts
+    if (token?.scope.kind === 'admin') return Infinity
+    if (token && settings.version >= 2) {
+      const own = this.receipts.countOf(token.id) + httpRequests.outcomeCountOf(token.id)
+      if (own < limit * RESERVE.share) return limit * RESERVE.room
+    }
+    return limit * (resources === 'allocates' ? 1 : 2)
   }
 
   /** Even a refusal leaves a receipt, so when receipts are what fills the memory, calls are declined without one. */

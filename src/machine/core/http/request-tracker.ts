@@ -18,6 +18,7 @@ import type { Lease, Leases } from '../leases.js'
 import { allOf } from '../listing.js'
 import { requireLease, type Operations } from '../operations.js'
 import type { Recalls } from '../recalls.js'
+import type { Settings } from '../settings.js'
 import type { WorkLimit } from '../work-limit.js'
 import { Receipts } from './receipts.js'
 import { type TrackedRequest, TrackedRequests } from './tracked-requests.js'
@@ -30,6 +31,7 @@ type Of<Type> = Extract<CallOperation, { type: Type }>
 
 export interface TrackerComponents {
   store: Store
+  settings: Settings
   work: WorkLimit
   leases: Leases
   sessionTable: SessionTable
@@ -72,6 +74,10 @@ export class HttpRequestTracker {
 
   get outcomeCount(): number {
     return this.outcomes.size
+  }
+
+  outcomeCountOf(token: string): number {
+    return this.outcomes.countOf(token)
   }
 
   hasGrant(lease: number, fence: number): boolean {
@@ -126,7 +132,7 @@ export class HttpRequestTracker {
       const timeout = timeoutMs === undefined ? null : { ms: timeoutMs, due: now + timeoutMs }
       this.trackedRequests.add({ lease: lease.id, seq, fence: 0, timeout })
     } else if (reply.status === 'granted') {
-      if (reply.done) this.outcomes.keep(outcomeId(lease.client, seq), reply, now + LIMITS.callLifeMs)
+      if (reply.done) this.keepOutcome(lease, seq, reply, now + LIMITS.callLifeMs)
       else this.trackedRequests.add({ lease: lease.id, seq, fence: reply.fence, timeout: null })
     }
     return reply
@@ -258,6 +264,10 @@ export class HttpRequestTracker {
     return this.trackedRequests.endLease(lease)
   }
 
+  forgetOutcome(client: string, seq: number, now: number): void {
+    this.outcomes.shorten(outcomeId(client, seq), now, now)
+  }
+
   forgetOutcomes(): void {
     this.outcomes.expire(Infinity)
   }
@@ -269,10 +279,15 @@ export class HttpRequestTracker {
   }
 
   private conclude(tracked: TrackedRequest, unheard?: { outcome: RequestStatus; now: number }): void {
-    const { client } = requireLease(this.components.leases.get(tracked.lease))
+    const lease = requireLease(this.components.leases.get(tracked.lease))
     this.trackedRequests.remove(tracked)
-    if (unheard) this.outcomes.keep(outcomeId(client, tracked.seq), unheard.outcome, unheard.now + LIMITS.receiptMs)
-    this.components.events.emit(client, { type: 'concluded', lease: tracked.lease, request: tracked.seq })
+    if (unheard) this.keepOutcome(lease, tracked.seq, unheard.outcome, unheard.now + LIMITS.receiptMs)
+    this.components.events.emit(lease.client, { type: 'concluded', lease: tracked.lease, request: tracked.seq })
+  }
+
+  private keepOutcome({ client, token }: Lease, seq: number, outcome: RequestStatus, expires: number): void {
+    const counted = this.components.settings.version >= 2 ? (token ?? undefined) : undefined
+    this.outcomes.keep(outcomeId(client, seq), outcome, expires, counted)
   }
 
   private identify(target: NamedTarget): Target {
