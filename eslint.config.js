@@ -25,6 +25,7 @@ const MAY_IMPORT = {
   dashboard: ['browser', 'api'],
   setup: ['client', 'machine', 'raft/types.js', 'replica', 'service', 'node', 'storage', 'transport/keys.js', 'api'],
   watchdog: ['client', 'node', 'setup', 'storage', 'api'],
+  testing: ['client', 'frontends/websocket', 'machine', 'replica', 'service', 'setup/initial-state.js', 'spec', 'api'],
   cli: ['client', 'petri', 'node', 'setup', 'spec', 'storage', 'watchdog', 'api'],
 }
 

@@ -85,6 +85,7 @@ export async function connectOn(platform: Platform, options: ConnectOptions): Pr
     dialDelayMs,
     clientKey,
     access,
+    virtualTime: platform.virtualTime,
     tracing: new Tracing(() => options.openTelemetry ?? platform.loadOpenTelemetry?.()),
   })
   await context.connected()

@@ -13,6 +13,7 @@ import type { KeeperThread } from './lease/keeper-link.js'
 import { Lease, type LeaseOptions } from './lease/lease.js'
 import { NeverSent } from './lease/pipeline.js'
 import { InboxRouter } from './messaging/inbox-router.js'
+import type { VirtualTime } from './platform.js'
 import { Watches } from './sessions/watches.js'
 import type { Tracing } from './tracing/tracing.js'
 import { WorkflowWatchers } from './workflows/watchers.js'
@@ -32,6 +33,7 @@ export interface ClientContextOptions extends ConnectionOptions {
   maxStallMs: number
   thread: KeeperThread | undefined
   tracing: Tracing
+  virtualTime?: VirtualTime
 }
 
 /**
@@ -54,9 +56,9 @@ export class ClientContext {
   private pendingClose: { lease: number; confirm: () => void } | undefined
 
   constructor(readonly options: ClientContextOptions) {
-    const clock = (this.clock = new StallFreeClock(options.clock))
+    const clock = (this.clock = new StallFreeClock(options.clock, options.virtualTime !== undefined))
     this.connection = new Connection(
-      { ...options, clock },
+      { ...options, clock: options.virtualTime?.pollClock ?? clock },
       {
         message: (message) => this.onMessage(message),
         changed: (moved) => {
@@ -177,6 +179,17 @@ export class ClientContext {
     return this.query(validate(querySchema, query, subject) as Q)
   }
 
+  /** Calls a function that the program has given to the library, such as the handler of a task. */
+  runHandler<T>(handler: () => T | Promise<T>): T | Promise<T> {
+    const { virtualTime } = this.options
+    return virtualTime ? virtualTime.runHandler(handler) : handler()
+  }
+
+  /** Marks a call that may have to wait for time to pass, such as a request for a rate. */
+  trackWait<T>(call: Promise<T>, description: string): Promise<T> {
+    return this.options.virtualTime?.trackWait(call, description) ?? call
+  }
+
   close(): Promise<void> {
     return (this.closing ??= this.shutDown())
   }
@@ -201,7 +214,8 @@ export class ClientContext {
   private currentLease(): Lease {
     if (this.lease?.isAlive()) return this.lease
     const { connection, clock } = this
-    const { name, ttlMs, retryForMs, clock: realClock } = this.options
+    const { name, ttlMs, retryForMs, virtualTime } = this.options
+    const realClock = virtualTime?.pollClock ?? this.options.clock
     const postToKeeper = this.keeperPoster()
     const lastId = this.lease?.id ?? this.lease?.lastId ?? 0
     return (this.lease = new Lease({ connection, clock, realClock, name, ttlMs, retryForMs, postToKeeper }, lastId))

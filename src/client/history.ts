@@ -33,7 +33,8 @@ export async function readHistory(context: ClientContext, options: HistoryOption
   if (recordType !== undefined && !ACTIVITY_TYPES.includes(recordType))
     throw new PetrelError('INVALID', `history: type: expected one of ${ACTIVITY_TYPES.join(', ')}`)
   checkCount(limit, 'limit', MAX_RECORDS)
-  const query = { ...filters, ...toHistoryPeriod({ since, until }, Date.now()), type: 'history', recordType } as const
+  const now = context.options.virtualTime?.date() ?? Date.now()
+  const query = { ...filters, ...toHistoryPeriod({ since, until }, now), type: 'history', recordType } as const
   // A node of the first release closes the connection at a query that it does not know.
   await context.confirmVersion({ feature: 'history', version: 2 })
   const records: HistoryPage['records'] = []

@@ -11,6 +11,21 @@ export interface CallChains {
 }
 
 /**
+ * What a client needs in order to run on the test kit's clock, which stands still until it jumps to the next event. The
+ * kit must know which timers are events, and which of the program's functions are still at work before it jumps.
+ */
+export interface VirtualTime {
+  /** The clock for timers that repeat for ever, such as those of pings and renewals. A jump may pass over them. */
+  pollClock: Clock
+  /** Returns the date in milliseconds since 1970. */
+  date(): number
+  /** Calls a function of the program. The clock stands still until the function's promise has settled. */
+  runHandler<T>(handler: () => T | Promise<T>): T | Promise<T>
+  /** Returns the result of a call that may need time to pass. The clock may jump while a handler awaits the call. */
+  trackWait<T>(call: Promise<T>, description: string): Promise<T>
+}
+
+/**
  * What a client needs from its environment. Node (system-platform.ts), the browser and the simulator each supply one.
  */
 export interface Platform {
@@ -39,4 +54,6 @@ export interface Platform {
   openJournal?(folder: string): Promise<Journal>
   /** Returns the default name and site of group instances and workers. */
   instanceDefaults?(): { name: string; site: string }
+  /** Only the test kit supplies this. */
+  virtualTime?: VirtualTime
 }

@@ -143,6 +143,17 @@ export class Machine {
     return this.core.leases.of(client, id) !== undefined
   }
 
+  /**
+   * Renews a lease outside the log, and returns whether a `renew` command would have done so. Only the test kit may call
+   * this: its one node skips the renewals that a live client would have sent until `stamp`.
+   */
+  renewUnlogged(id: number, stamp: number): boolean {
+    const lease = this.core.leases.get(id)
+    if (!lease || lease.ended || this.isLeaseRevoked(id)) return false
+    this.core.leases.renew(lease, 0, stamp)
+    return true
+  }
+
   /** Whether the lease was opened with a token that has since been revoked. Such a lease is left to run out. */
   isLeaseRevoked(id: number): boolean {
     const token = this.core.leases.get(id)?.token ?? null

@@ -16,13 +16,19 @@ const MAX_GAP_MS = 2 * TICK_MS
 export class StallFreeClock implements Clock {
   private tickedAt: number
   private stalledMs = 0
+  private readonly maxGapMs: number
 
-  constructor(private readonly real: Clock) {
+  /** A virtual clock jumps on purpose, so none of its gaps is a stall. */
+  constructor(
+    private readonly real: Clock,
+    isVirtual = false,
+  ) {
     this.tickedAt = real.now()
+    this.maxGapMs = isVirtual ? Infinity : MAX_GAP_MS
   }
 
   now(): number {
-    return Math.min(this.real.now(), this.tickedAt + MAX_GAP_MS) - this.stalledMs
+    return Math.min(this.real.now(), this.tickedAt + this.maxGapMs) - this.stalledMs
   }
 
   after(ms: number, callback: () => void): Cancel {
@@ -60,6 +66,6 @@ export class StallFreeClock implements Clock {
   }
 
   private currentStallMs(): number {
-    return Math.max(0, this.real.now() - this.tickedAt - MAX_GAP_MS)
+    return Math.max(0, this.real.now() - this.tickedAt - this.maxGapMs)
   }
 }

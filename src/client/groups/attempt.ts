@@ -70,7 +70,7 @@ export class HandlerAttempt {
     try {
       const state = await this.host.context.options.tracing.handle(
         () => this.describe(role),
-        () => this.handle(role),
+        () => this.host.context.runHandler(() => this.handle(role)),
       )
       if (claimed && !signal.aborted) await this.commit(state)
     } catch (error) {

@@ -101,9 +101,9 @@ export class GroupMembership implements InboxReader {
     if (post) {
       const { signal } = (this.primaryTerm = new AbortController())
       try {
-        await unlessAborted(signal, () =>
-          this.host.onPromote?.({ state: fromJson(post.state, 'the state'), slot: post.slot, fence, signal }),
-        )
+        const promote = (): unknown =>
+          this.host.onPromote?.({ state: fromJson(post.state, 'the state'), slot: post.slot, fence, signal })
+        await unlessAborted(signal, () => this.host.context.runHandler(promote))
       } catch (error) {
         if (signal.aborted) return
         this.host.report(error)

@@ -135,7 +135,7 @@ export class Holdable {
     const hold = () => (chains ? new SharedHold(chains, this.#context, locks, grant).runOuter(work) : work(grant))
     let result: T
     try {
-      result = await (grant.span ? grant.span.activate(hold) : hold())
+      result = await this.#context.runHandler(() => (grant.span ? grant.span.activate(hold) : hold()))
     } catch (error) {
       grant.span?.fail(error)
       // The caller needs the error of `work`, so a failed abort is ignored. The grant then ends with the lease.
@@ -183,7 +183,10 @@ export class Holdable {
     } as const
     const send = (lease: Lease, enrolments: Lifetime[], beganAt: number): Promise<HeldGrant | undefined> => {
       signal?.throwIfAborted()
-      return request({ operation, timeoutMs, signal, lease, enrolments, beganAt })
+      return this.#context.trackWait(
+        request({ operation, timeoutMs, signal, lease, enrolments, beganAt }),
+        'a request for a grant',
+      )
     }
     const start = (): Promise<HeldGrant | undefined> => {
       if (!sources.some((source) => 'enrolment' in source))

@@ -65,7 +65,9 @@ export class Run {
         }),
       )
     })
-    return ended.finally(() => undo.forEach((one) => one?.()))
+    return context
+      .trackWait(ended, `the result of the run ${quote(this.id)}`)
+      .finally(() => undo.forEach((one) => one?.()))
   }
 
   /** Returns the run's present status, tasks, data and history. */

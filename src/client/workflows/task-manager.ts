@@ -110,7 +110,8 @@ export abstract class TaskManager {
         'petrel.undoes': undoes?.task,
       },
     })
-    return this.host.submitter.context.options.tracing.handle(describe, work)
+    const { context } = this.host.submitter
+    return context.runHandler(() => context.options.tracing.handle(describe, work))
   }
 
   protected contextOf(
