@@ -5,6 +5,9 @@ import { ETCD, NATS, REDIS, RESTATE, ZOOKEEPER_CLASSPATH } from '../peers/progra
 
 const MAJORITY = 'synced on 2 of 3 nodes'
 
+/** Runs a command in a network namespace that has nothing but its own loopback. */
+const OFFLINE = ['unshare', '--map-root-user', '--net', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh']
+
 function versionFrom(program, ...args) {
   const { status, stdout } = spawnSync(program, args, { encoding: 'utf8' })
   return status === 0 ? /\d+\.\d+\.\d+/.exec(stdout)?.[0] : undefined
@@ -19,6 +22,7 @@ const redis = { title: 'Redis', warmSeconds: 4, ...program(REDIS, 'REDIS', "Debi
 /**
  * The systems that `--systems` names. `durability` says where a change is when the system acknowledges it. `version`
  * returns undefined if the system is not installed. `load` imports the system's adapter, and with it its client.
+ * `wrapper` is a command under which the system's servers and client run.
  */
 export const SYSTEMS = {
   petrel: {
@@ -64,7 +68,10 @@ export const SYSTEMS = {
     title: 'Restate',
     durability: 'synced on its only node',
     warmSeconds: 8,
-    ...program(RESTATE, 'RESTATE', "npm's @restatedev/restate-server"),
+    // Restate asks GitHub for its latest release as it starts, even with its telemetry off.
+    wrapper: OFFLINE,
+    version: () => versionFrom(...OFFLINE, RESTATE, '--version'),
+    remedy: "it needs iproute2's ip, and the right to run `unshare --map-root-user --net`",
     load: async () => (await import('../peers/restate.js')).restate,
   },
 }

@@ -21,7 +21,8 @@ class Contender {
   constructor(name, reaper, { nodeFlags, ...options }) {
     this.name = name
     this.options = { ...options, nodeFlags: name === 'petrel' ? nodeFlags : [] }
-    const command = [process.execPath, ...this.options.nodeFlags, join(import.meta.dirname, 'driver.js')]
+    const { wrapper = [] } = SYSTEMS[name]
+    const command = [...wrapper, process.execPath, ...this.options.nodeFlags, join(import.meta.dirname, 'driver.js')]
     this.child = reaper.spawn([...command, name, JSON.stringify(this.options)], {
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
       // JSON would turn the infinite cost of a turn in which nothing finished into null.

@@ -6,9 +6,10 @@ export const ETCD = process.env.ETCD ?? 'etcd'
 export const NATS = process.env.NATS ?? 'nats-server'
 export const REDIS = process.env.REDIS ?? 'redis-server'
 /** The npm package's own command is a wrapper, whose process id would not be the server's. */
-export const RESTATE =
-  process.env.RESTATE ??
-  join(import.meta.dirname, `node_modules/@restatedev/restate-server-linux-${process.arch}/bin/restate-server`)
+export const RESTATE = join(
+  import.meta.dirname,
+  `node_modules/@restatedev/restate-server-linux-${process.arch}/bin/restate-server`,
+)
 /** Debian's jar names its other libraries itself. */
 export const ZOOKEEPER_CLASSPATH =
   process.env.ZOOKEEPER_CLASSPATH ??

@@ -34,7 +34,10 @@ const LIMITERS = {
     await limiter.ready()
     return {
       pass: () => limiter.schedule(async () => undefined),
-      close: () => limiter.disconnect().then(() => connection.disconnect(true)),
+      async close() {
+        await limiter.disconnect()
+        await connection.disconnect(true)
+      },
     }
   },
 

@@ -12,6 +12,13 @@ import { RESTATE } from './programs.js'
 /** Restate's default of 24 partitions is meant for more cores, and makes it slower on two. */
 const PARTITIONS = 2
 
+// Restate's SDK calls this function, which came with Node 22.
+Promise.withResolvers ??= () => {
+  const resolvers = {}
+  resolvers.promise = new Promise((resolve, reject) => Object.assign(resolvers, { resolve, reject }))
+  return resolvers
+}
+
 const urlOf = (port) => `http://${HOST}:${port}`
 
 async function post(session, path) {
