@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from ._consumer import BlockingHandle, ConsumerHandle
 from ._context import Context
 from ._errors import PetrelError
 from ._grant import GrantBase
 from ._guard import BlockingGuard
 from ._holdable import ElectionBase, Fired, HoldableBase, RateBase, Recipes, granted
+from ._instance import DeliveryBase, Instance, InstanceBase, JoinOptions
 from ._jobs import blocking
 from ._operations import Operations, RunBase
+from ._runners import ThreadRunner
 from ._settings import ConnectOptions, Settings
 from ._targets import RequestOptions, WaitOptions
+from ._task import TaskBase, Transaction
+from ._worker import TaskWorker, WorkOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -94,6 +99,28 @@ class Run(RunBase):
     cancel = blocking(RunBase._cancel)
 
 
+class Delivery(DeliveryBase, BlockingGuard):
+    """What a group's handler is given: a message, with the state of its slot."""
+
+
+class GroupInstance(InstanceBase, BlockingHandle[Instance]):
+    """One member of a group. After a lost lease it joins again by itself, as a standby."""
+
+    leave = blocking(InstanceBase._stop)
+
+
+class Task(TaskBase, BlockingGuard):
+    """What a worker's handler is given: one attempt at a task."""
+
+    save_progress = blocking(TaskBase._save_progress)
+
+
+class Worker(BlockingHandle[TaskWorker]):
+    """A worker. After a lost lease it registers again by itself, and keeps the attempts that hold nothing."""
+
+    stop = blocking(ConsumerHandle[TaskWorker]._stop)
+
+
 class Client(Recipes[Holdable, Rate, Election, Barrier], Operations):
     """A connection to a cluster, which `petrel.connect` returns."""
 
@@ -122,6 +149,22 @@ class Client(Recipes[Holdable, Rate, Election, Barrier], Operations):
     def get_run(self, id: str) -> Run:
         """Returns a handle on a run, or raises NOT_FOUND."""
         return self._find(Run, id).wait()
+
+    def join_group(
+        self, group: str, *, handle: Callable[[Delivery], object], **options: Unpack[JoinOptions]
+    ) -> GroupInstance:
+        """Joins a group. The handler runs on its own thread, for one message at a time, and returns the new state."""
+        instance = Instance(self._context, ThreadRunner(), Delivery, group, handle, options)
+        instance.start().wait()
+        return GroupInstance(instance)
+
+    def work(
+        self, handlers: Mapping[str, Callable[[Task], object] | Transaction[Task]], **options: Unpack[WorkOptions]
+    ) -> Worker:
+        """Starts a worker. Each handler runs on a thread of its own, and returns its task's output."""
+        worker = TaskWorker(self._context, ThreadRunner(), Task, handlers, options)
+        worker.start().wait()
+        return Worker(worker)
 
 
 def connect(endpoints: str | Sequence[str] | None = None, **options: Unpack[ConnectOptions]) -> Client:

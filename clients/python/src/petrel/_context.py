@@ -35,9 +35,9 @@ _CLOSE_GRACE = 1.5
 class Consumer(Protocol):
     """A worker or a group instance."""
 
-    async def _wind_down(self) -> None: ...
+    async def wind_down(self) -> None: ...
 
-    def _end(self, reason: PetrelError) -> None: ...
+    def end(self, reason: PetrelError) -> None: ...
 
 
 class Context(Resource):
@@ -184,11 +184,11 @@ class Context(Resource):
 
     async def _close(self, ends_lease: bool) -> None:
         try:
-            if stopping := [self.thread.spawn(consumer._wind_down()) for consumer in self.consumers]:
+            if stopping := [self.thread.spawn(consumer.wind_down()) for consumer in self.consumers]:
                 await asyncio.wait(stopping, timeout=_HANDLER_GRACE)
             self.lifetime.end(client_closed())
             for consumer in list(self.consumers):
-                consumer._end(client_closed())
+                consumer.end(client_closed())
             with suppress(Overdue):
                 await bounded(self._flush(), until=monotonic() + _CLOSE_GRACE)
             if (lease := self._lease) and lease.is_alive():

@@ -9,11 +9,12 @@ from typing import Literal
 
 from ._context import Context
 from ._errors import PetrelError, copy_of, invalid, outcome_unknown
-from ._guard import Guard, Tenure
+from ._guard import Guard
 from ._jobs import Job
 from ._lease import Lease, Recall
 from ._lifetime import Work
 from ._targets import Targets
+from ._tenure import Tenure
 from ._values import Json, given
 
 Ending = Literal["finish", "abort"]

@@ -48,6 +48,11 @@ class Lifetime:
             watcher(reason)
         return lambda: self._watchers.pop(key, None)
 
+    def depend_on(self, owner: Lifetime) -> None:
+        """Makes this lifetime end with its owner, if it has not ended before."""
+        unwatch = owner.watch(self.end)
+        self.watch(lambda _: unwatch())
+
     def check(self) -> None:
         if self.reason:
             raise copy_of(self.reason)

@@ -12,11 +12,21 @@ from ._context import Context
 from ._errors import PetrelError, invalid
 from ._jobs import Job
 from ._lifetime import Overdue, bounded
-from ._values import VALUE_BYTES, Duration, check_name, encode, given, path_segment, plain_json, to_ms, to_timeout
+from ._values import (
+    VALUE_BYTES,
+    Bytes,
+    Duration,
+    check_name,
+    encode,
+    given,
+    path_segment,
+    plain_json,
+    to_ms,
+    to_timeout,
+)
 
 #: A protocol, a group or a workflow: a mapping, or YAML or JSON text.
 Definition = Mapping[str, Any] | str
-Bytes = bytes | bytearray | memoryview
 
 #: A node checks a definition before it answers, which may take this long.
 _CHECK_TIME = 5.0

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import TypedDict
 
 from ._errors import invalid
-from ._values import Duration, Json, encode, given, plain_json, to_timeout
+from ._values import Duration, Json, check_options, encode, given, plain_json, to_timeout
 
 #: The period that is assumed for a rate whose own is set by a quota or a protocol, and is therefore unknown here.
 _ASSUMED_PERIOD = 1.0
@@ -59,9 +59,7 @@ class RequestPlan:
     """A request's checked arguments."""
 
     def __init__(self, targets: Targets, options: Mapping[str, object], *, trying: bool, fire: bool) -> None:
-        allowed = (RequestOptions if trying else WaitOptions).__optional_keys__
-        if unknown := sorted(set(options) - allowed):
-            raise invalid(f"there is no option {unknown[0]}; the options are {', '.join(sorted(allowed))}")
+        check_options(options, RequestOptions if trying else WaitOptions)
         fields = given(**options)
         self.timeout = to_timeout(fields.pop("timeout", None))
         self.timeout_at = monotonic() + self.timeout

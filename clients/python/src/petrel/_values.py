@@ -14,6 +14,7 @@ from ._errors import PetrelError, invalid
 
 #: A number of seconds, a `timedelta`, or text such as "500ms", "5s" or "1h30m".
 Duration = float | timedelta | str
+Bytes = bytes | bytearray | memoryview
 Json = dict[str, Any]
 
 #: The most that an input, an output, a progress value, a data object or a group's state may take.
@@ -50,6 +51,13 @@ def check_name(name: str, subject: str) -> str:
     if not isinstance(name, str) or not name:
         raise invalid(f"{subject}: expected a name, not {name!r}")
     return name
+
+
+def check_options(options: Mapping[str, object], allowed: type) -> None:
+    """Refuses an option that the TypedDict does not list, as Python does for a function with named parameters."""
+    names = allowed.__annotations__
+    if unknown := [name for name in options if name not in names]:
+        raise TypeError(f"there is no option {unknown[0]}; the options are {', '.join(names)}")
 
 
 def path_segment(name: str, subject: str) -> str:

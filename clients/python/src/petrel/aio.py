@@ -4,25 +4,45 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from ._consumer import AsyncHandle, Consumer, ConsumerHandle
 from ._context import Context
 from ._errors import PetrelError
 from ._grant import GrantBase
 from ._guard import AsyncGuard
 from ._holdable import ElectionBase, Fired, HoldableBase, RateBase, Recipes, granted
+from ._instance import DeliveryBase, Instance, InstanceBase, JoinOptions
 from ._jobs import awaitable
 from ._opening import Opening
 from ._operations import Operations, RunBase
+from ._runners import LoopRunner
 from ._settings import ConnectOptions, Settings
 from ._targets import RequestOptions, WaitOptions
+from ._task import TaskBase, Transaction
+from ._worker import TaskWorker, WorkOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Barrier", "Client", "Election", "Grant", "Holdable", "Rate", "Run", "connect"]
+__all__ = [
+    "Barrier",
+    "Client",
+    "Delivery",
+    "Election",
+    "Grant",
+    "GroupInstance",
+    "Holdable",
+    "Rate",
+    "Run",
+    "Task",
+    "Worker",
+    "connect",
+]
+
+_Handle = TypeVar("_Handle")
 
 
 class _CancelOnLoss:
@@ -127,6 +147,28 @@ class Run(RunBase):
     cancel = awaitable(RunBase._cancel)
 
 
+class Delivery(DeliveryBase, AsyncGuard):
+    """What a group's handler is given: a message, with the state of its slot."""
+
+
+class GroupInstance(InstanceBase, AsyncHandle[Instance]):
+    """One member of a group. After a lost lease it joins again by itself, as a standby."""
+
+    leave = awaitable(InstanceBase._stop)
+
+
+class Task(TaskBase, AsyncGuard):
+    """What a worker's handler is given: one attempt at a task."""
+
+    save_progress = awaitable(TaskBase._save_progress)
+
+
+class Worker(AsyncHandle[TaskWorker]):
+    """A worker. After a lost lease it registers again by itself, and keeps the attempts that hold nothing."""
+
+    stop = awaitable(ConsumerHandle[TaskWorker]._stop)
+
+
 class Client(Recipes[Holdable, Rate, Election, Barrier], Operations):
     """A connection to a cluster, which `petrel.aio.connect` gives."""
 
@@ -155,6 +197,25 @@ class Client(Recipes[Holdable, Rate, Election, Barrier], Operations):
     async def get_run(self, id: str) -> Run:
         """Returns a handle on a run, or raises NOT_FOUND."""
         return await self._find(Run, id).wait_async()
+
+    def join_group(
+        self, group: str, *, handle: Callable[[Delivery], object], **options: Unpack[JoinOptions]
+    ) -> Opening[GroupInstance]:
+        """Joins a group. The handler runs in this event loop, for one message at a time, and returns the new state."""
+        instance = Instance(self._context, LoopRunner(), Delivery, group, handle, options)
+        return Opening(_once_started(instance, GroupInstance(instance)))
+
+    def work(
+        self, handlers: Mapping[str, Callable[[Task], object] | Transaction[Task]], **options: Unpack[WorkOptions]
+    ) -> Opening[Worker]:
+        """Starts a worker. Each handler runs as a task of this event loop, and returns its task's output."""
+        worker = TaskWorker(self._context, LoopRunner(), Task, handlers, options)
+        return Opening(_once_started(worker, Worker(worker)))
+
+
+async def _once_started(consumer: Consumer, handle: _Handle) -> _Handle:
+    await consumer.start().wait_async()
+    return handle
 
 
 def connect(endpoints: str | Sequence[str] | None = None, **options: Unpack[ConnectOptions]) -> Opening[Client]:
