@@ -247,7 +247,7 @@ export const MUTANTS: Mutant[] = [
   }),
   ...inFile('machine/messaging/groups/group', {
     'dr-never-yields': ["if (primary.row.site === 'dr') this.assignment.markRolesOutdated()", ''],
-    'claim-forgotten-at-restore': ['if (last?.claimedFrom !== undefined) slot.claim = last', ''],
+    'claim-forgotten-at-restore': ['for (const slot of this.slots) this.prefetcher.restore(slot)', ''],
     'standby-gets-later-state': ['state: this.stateOf(slot) }', 'state: state ?? this.stateOf(slot) }'],
   }),
   ...inFile('client/messaging/inbox', {

@@ -22,6 +22,7 @@ const warmth = z.enum(['hot', 'warm', 'cold'])
 const primaries = z.int().min(1).max(LIMITS.primaries)
 const routing = z.enum(['round-robin', 'lru'])
 const attempts = z.int().min(1).max(1000)
+const prefetch = z.int().min(1).max(LIMITS.prefetch)
 const maxPending = z.int().min(1).max(100_000_000)
 
 export const standbySchema = z.strictObject({
@@ -46,9 +47,12 @@ export const groupSchema = z.strictObject({
   maxPending: maxPending
     .optional()
     .describe('With this many messages unhandled, publishing waits. The default is 100000.'),
+  prefetch: prefetch
+    .optional()
+    .describe('How many messages a primary may have uncommitted. That many may run twice. The default is 1.'),
 })
 
-/** A group's settings as the cluster stores them, with every default filled in. */
+/** A group's settings as the cluster stores them, with every default filled in but that of `prefetch`. */
 export const groupSettingsSchema = z.strictObject({
   name: nameSchema,
   topics: filters,
@@ -59,12 +63,18 @@ export const groupSettingsSchema = z.strictObject({
   timeoutMs: z.int().min(1).max(MAX_DURATION_MS),
   backoffMs: z.int().min(0).max(MAX_DURATION_MS),
   maxPending,
+  /** A `prefetch` of 1 is left out, because cluster version 1 does not have the key. */
+  prefetch: prefetch.optional().describe('It is left out if it is 1.'),
 })
 
 export type GroupFile = z.infer<typeof groupSchema>
 export type GroupSettings = z.infer<typeof groupSettingsSchema>
 export type Site = (typeof SITES)[number]
 export type InstanceRole = (typeof INSTANCE_ROLES)[number]
+
+export const PREFETCH_VERSION = 2
+
+export const prefetchOf = ({ prefetch = 1 }: GroupSettings): number => prefetch
 
 export const describeUnmatched = (topic: string): string => `no group matches the topic ${quote(topic)}`
 

@@ -109,6 +109,11 @@ export const LIMITS = {
   instances: 1000,
   /** The largest state of a group's slot, as JSON. */
   stateBytes: 256 * 1024,
+  /** The highest `prefetch` of a group, and the most claims that all of its slots may have together. */
+  prefetch: 1000,
+  groupClaims: 4096,
+  /** The most characters in the bodies that one slot has claimed behind its first claim. */
+  prefetchLength: 1_000_000,
   /** Messages that one handler may emit. */
   emitted: 256,
   /** The most messages by which a hot standby may lag. A standby that lags further skips the oldest messages. */

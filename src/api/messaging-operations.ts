@@ -3,7 +3,7 @@
 import { z } from 'zod'
 import { addressing, qualityChangesSchema } from './channels.js'
 import { defineOperation } from './define.js'
-import { groupSettingsSchema, SITES, topicSchema } from './groups.js'
+import { groupSettingsSchema, PREFETCH_VERSION, SITES, topicSchema } from './groups.js'
 import { LIMITS } from './limits.js'
 import { bodySchema as body, counter, inboxSchema, partSchema } from './messaging.js'
 import { nameSchema as name } from './protocol.js'
@@ -108,6 +108,13 @@ export const messagingOperations = [
     resources: 'allocates',
     persistent: false,
     since: 1,
+    laterFeatures: [
+      {
+        name: 'the key "prefetch"',
+        since: PREFETCH_VERSION,
+        isUsed: ({ settings }) => settings.prefetch !== undefined,
+      },
+    ],
     history: 'if-changed',
     newNames: ({ settings }) => [settings.name],
   }),
@@ -139,16 +146,20 @@ export const messagingOperations = [
       TRACEPARENT_FEATURE,
     ],
   }),
-  // Adds an instance to a group. Later operations refer to the instance by the sequence number of this one.
+  // Adds an instance to a group. Later operations refer to the instance by the sequence number of this one. With
+  // `pipelined`, the instance declares that it can handle claims that follow others. Any other gets single claims.
   defineOperation({
     type: 'join',
-    request: { group: name, name, site: z.enum(SITES), initial: state.optional() },
+    request: { group: name, name, site: z.enum(SITES), initial: state.optional(), pipelined: flag },
     reply: ['ok'],
     scope: (scope, { group }) => mustCover(scope, group),
     needsLease: true,
     resources: 'allocates',
     persistent: false,
     since: 1,
+    laterFeatures: [
+      { name: 'the option "pipelined"', since: PREFETCH_VERSION, isUsed: ({ pipelined }) => pipelined === true },
+    ],
     newNames: ({ name }) => [name],
   }),
   defineOperation({

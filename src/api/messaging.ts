@@ -63,8 +63,14 @@ export interface MessageChunk extends MessageHeader {
   /** The enrolment that sent a best-effort message. The `id` of such a message counts only that sender's messages. */
   sender?: string
   /** What an instance of a group needs to handle the message. A hot standby's copy is not `claimed`. */
-  work?: { slot: number; state: string; attempt: number; claimed: boolean; timeoutMs: number }
+  work?: { slot: number; attempt: number; claimed: boolean; timeoutMs: number } & WorkBasis
 }
+
+/**
+ * The state on which a message is to be handled. A claim whose predecessor has not committed yet has the fence of that
+ * predecessor instead, and its state is the result that the instance has for that fence.
+ */
+export type WorkBasis = { state: string; follows?: undefined } | { state?: undefined; follows: number }
 
 /** An instance has become the primary of a slot, or a standby. */
 export interface RoleAssignment {

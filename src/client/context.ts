@@ -93,6 +93,12 @@ export class ClientContext {
     return this.closing !== undefined
   }
 
+  /** The cluster version that the connected node has announced, or between connections the highest that is known. */
+  get announcedVersion(): number {
+    const notice = this.connection.node?.notice
+    return notice ? (notice.clusterVersion ?? 1) : this.clusterVersion
+  }
+
   /** Resolves once a node has answered. If none does in time, it closes the client and rejects. */
   async connected(): Promise<void> {
     const connectedWithin = (ms: number): Promise<boolean> => this.within(ms, (done) => (this.onConnected = done))
@@ -161,9 +167,7 @@ export class ClientContext {
    */
   traceparentToSend(given?: unknown): string | undefined {
     const traceparent = this.options.tracing.traceparentFor(given)
-    const notice = this.connection.node?.notice
-    const version = notice ? (notice.clusterVersion ?? 1) : this.clusterVersion
-    return version < TRACEPARENT_FEATURE.since ? undefined : traceparent
+    return this.announcedVersion < TRACEPARENT_FEATURE.since ? undefined : traceparent
   }
 
   query<Q extends Query>(query: Q): Promise<QueryResults[Q['type']]> {

@@ -26,6 +26,7 @@ export function prepareGroup({ text, file }: Pick<PrepareQuery, 'text' | 'file'>
       timeoutMs: spanOf(group.timeout, ['timeout']) ?? DEFAULTS.timeoutMs,
       backoffMs: toMilliseconds(group.backoff) ?? DEFAULTS.backoffMs,
       maxPending: group.maxPending ?? DEFAULTS.maxPending,
+      ...(group.prefetch !== undefined && group.prefetch > 1 && { prefetch: group.prefetch }),
     }
   })
 }

@@ -40,6 +40,7 @@ export const groupSummarySchema = object({
       ready: boolean,
       /** True if the instance let a message time out without answering. It cannot be promoted until it answers. */
       silent: boolean,
+      pipelined: boolean.describe("Whether the instance can use the group's `prefetch`. Any other gets single claims."),
       /** The name of the instance's client, or its address if it gave none. Null at cluster version 1. */
       client: text.nullable(),
       /** When the instance joined, as an ISO 8601 time in UTC. Null at cluster version 1. */
@@ -60,6 +61,7 @@ export const slotViewSchema = object({
   instance: text.nullable(),
   /** The id of the message that the slot is handling. */
   handling: integer.nullable(),
+  claimed: integer.describe('How many messages the primary has been given, and has not committed yet.'),
 })
 
 /** A parked message without its body, which the library, the WebSocket protocol and HTTP each present in their own way. */

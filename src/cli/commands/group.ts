@@ -82,21 +82,27 @@ async function show(name: string, flags: ClientFlags): Promise<void> {
 }
 
 function describe({ name, settings, instances, slots, pending, parked, waiting }: GroupView): string[] {
-  const { topics, routing, standby, attempts, timeoutMs, maxPending } = settings
+  const { topics, routing, standby, attempts, timeoutMs, maxPending, prefetch = 1 } = settings
   return [
     `group ${name} consumes ${topics.join(', ')}`,
-    `routing ${routing}; secondary ${standby.secondary}, dr ${standby.dr}; ${counted(attempts, 'attempt')} of ${timeoutMs}ms; maxPending ${maxPending}`,
+    `routing ${routing}; secondary ${standby.secondary}, dr ${standby.dr}; ${counted(attempts, 'attempt')} of ${timeoutMs}ms; maxPending ${maxPending}; prefetch ${prefetch}`,
     `messages: ${pending} pending, ${parked} parked, ${waiting} waiting for room`,
     '',
     ...table(
-      ['SLOT', 'PRIMARY', 'HANDLING', 'STATE'],
-      slots.map(({ instance, handling, state }, at) => [at, instance, handling, shortened(describeBody(state))]),
+      ['SLOT', 'PRIMARY', 'HANDLING', 'CLAIMED', 'STATE'],
+      slots.map(({ instance, handling, claimed, state }, at) => [
+        at,
+        instance,
+        handling,
+        claimed,
+        shortened(describeBody(state)),
+      ]),
     ),
     '',
     ...(instances.length > 0
       ? table(
-          ['INSTANCE', 'SITE', 'ROLE', 'READY', 'CLIENT', 'JOINED'],
-          instances.map((one) => [one.name, one.site, one.role, one.ready, one.client, one.since]),
+          ['INSTANCE', 'SITE', 'ROLE', 'READY', 'PIPELINED', 'CLIENT', 'JOINED'],
+          instances.map((one) => [one.name, one.site, one.role, one.ready, one.pipelined, one.client, one.since]),
         )
       : ['no instances']),
   ]

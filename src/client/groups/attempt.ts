@@ -26,6 +26,14 @@ export interface HandlerAttemptHost {
   report(error: unknown): void
 }
 
+/** Follows the commit of a claim. Neither method is called once the attempt has been aborted. */
+export interface CommitListener {
+  /** The commit has its place among the lease's operations. `length` counts the characters that it carries. */
+  submitted(state: string, length: number): void
+  /** The result will not commit. */
+  refused(): void
+}
+
 /**
  * After a commit fails with one of these, no failure is reported: the cluster would not get it either, or the claim is
  * gone.
@@ -58,6 +66,9 @@ export class HandlerAttempt {
   constructor(
     private readonly host: HandlerAttemptHost,
     readonly delivery: Work,
+    /** The state that the handler is given, as JSON. */
+    private readonly basis: string,
+    private readonly listener?: CommitListener,
   ) {}
 
   abort(reason: unknown): void {
@@ -103,7 +114,7 @@ export class HandlerAttempt {
     const emit = (to: string, body: unknown, options: EmitOptions = {}): void => this.emit(to, body, options)
     const handlerContext = {
       message,
-      state: fromJson(work.state, 'the state'),
+      state: fromJson(this.basis, 'the state'),
       emit,
       role,
       slot,
@@ -140,8 +151,9 @@ export class HandlerAttempt {
 
   private async commit(result: unknown): Promise<void> {
     const { context, lease, join } = this.host
+    const { signal } = this.controller
     const text = toJson(result, 'the state', LIMITS.stateBytes)
-    const state = text === this.delivery.work.state ? undefined : text
+    const state = text === this.basis ? undefined : text
     const emit: NonNullable<OperationOf<'commit'>['emit']> = []
     const operation = { type: 'commit', join, fence: this.delivery.position, state, emit } as const
     const partLength = partLengthFor(context.connection.frameBytes)
@@ -159,9 +171,14 @@ export class HandlerAttempt {
       }
       const confirming = context.confirmVersionFor(operation)
       if (confirming) await confirming
-      await lease.call(operation)
+      const answered = lease.call(operation)
+      if (!signal.aborted) this.listener?.submitted(text, (state?.length ?? 0) + partLength - room)
+      await answered
     } catch (error) {
       for (const { body } of emit) dropUpload(lease, body)
+      if (signal.aborted) return
+      // A commit that is unanswered is still sent until it arrives, so the results that rest on it may yet commit.
+      if (!(error instanceof PetrelError && error.code === 'OUTCOME_UNKNOWN')) this.listener?.refused()
       if (!(error instanceof PetrelError)) throw error
       if (UNREPORTABLE_CODES.has(error.code)) return
       if (error.code !== 'LIMIT') throw error

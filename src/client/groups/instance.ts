@@ -1,7 +1,7 @@
 import { toJson } from '../../api/bodies.js'
 import { type OperationOf, validateOperation } from '../../api/commands.js'
 import { PetrelError, quote } from '../../api/errors.js'
-import { type InstanceRole, type Site, standbyRoleAt } from '../../api/groups.js'
+import { type InstanceRole, PREFETCH_VERSION, type Site, standbyRoleAt } from '../../api/groups.js'
 import { LIMITS } from '../../api/limits.js'
 import { checkOptions } from '../arguments.js'
 import type { ClientContext } from '../context.js'
@@ -93,7 +93,8 @@ export class GroupInstance implements AsyncDisposable {
       let recalled: PetrelError | undefined
       let joined: GroupMembership | undefined = undefined
       const unwatch = lease.watchRecall(join, (reason) => void (joined ? joined.quit(reason) : (recalled = reason)))
-      await lease.call(this.#operation, { beganAt, inDoubt: quit }).catch((error: unknown) => {
+      const pipelined = context.announcedVersion >= PREFETCH_VERSION || undefined
+      await lease.call({ ...this.#operation, pipelined }, { beganAt, inDoubt: quit }).catch((error: unknown) => {
         unwatch()
         throw error
       })

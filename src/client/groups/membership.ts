@@ -2,14 +2,21 @@ import { fromJson } from '../../api/bodies.js'
 import { PetrelError } from '../../api/errors.js'
 import type { InstanceRole } from '../../api/groups.js'
 import type { RoleAssignment, Delivery } from '../../api/messaging.js'
+import { assertDefined } from '../../base/assert.js'
 import { Fifo } from '../../base/fifo.js'
 import { Lifetime } from '../lease/lifetime.js'
 import { Inbox, type InboxReader } from '../messaging/inbox.js'
 import { HandlerAttempt, type HandlerAttemptHost, unlessAborted, type Work } from './attempt.js'
+import { ClaimPipeline } from './claim-pipeline.js'
 import type { JoinOptions } from './options.js'
 
 /** A hot standby that is promoted goes on handling its backlog of copies for this long, and then skips the rest. */
 const CATCH_UP_MS = 50
+/**
+ * A primary handles prefetched claims for this long before it lets the event loop run. Only then are its commits sent,
+ * so the cluster can work on them while the primary handles the next claims.
+ */
+const TIME_SLICE_MS = 2
 
 export interface GroupMembershipHost extends HandlerAttemptHost {
   onPromote: JoinOptions['onPromote']
@@ -23,7 +30,7 @@ export interface GroupMembershipHost extends HandlerAttemptHost {
 export class GroupMembership implements InboxReader {
   readonly lifetime = new Lifetime()
   readonly backlog = new Fifo<Delivery>((delivery) =>
-    'text' in delivery ? delivery.text.length + (delivery.work?.state.length ?? 0) : 0,
+    'text' in delivery ? delivery.text.length + (delivery.work?.state?.length ?? 0) : 0,
   )
   /** Resolves once the instance's role is known, or the membership has ended. */
   readonly roleAssigned: Promise<void>
@@ -31,7 +38,9 @@ export class GroupMembership implements InboxReader {
   private roleAssignment: RoleAssignment | undefined
   /** This controller aborts when the instance stops being the primary. */
   private primaryTerm: AbortController | undefined
-  private current: { attempt: HandlerAttempt; done: Promise<void> } | undefined
+  private readonly claims: ClaimPipeline
+  /** The attempt at the copy that a hot standby is handling. */
+  private currentCopy: HandlerAttempt | undefined
   private skippedThrough = 0
   private working = false
   private leaving = false
@@ -40,6 +49,7 @@ export class GroupMembership implements InboxReader {
   constructor(private readonly host: GroupMembershipHost) {
     const { context, lease, join } = host
     this.roleAssigned = new Promise((resolve) => (this.onRoleAssigned = resolve))
+    this.claims = new ClaimPipeline(host)
     this.inbox = new Inbox(context, lease, { seq: join }, this)
     this.lifetime.watch(lease.lifetime.watch((reason) => this.end(reason)))
     this.inbox.fetch()
@@ -65,10 +75,10 @@ export class GroupMembership implements InboxReader {
     queueMicrotask(() => void this.work())
   }
 
-  /** Finishes the claimed message, if there is one, and then quits. */
+  /** Finishes the claims whose handlers have begun, and then quits, which gives back any others. */
   async leave(reason: PetrelError): Promise<void> {
     this.leaving = true
-    if (this.current?.attempt.delivery.work.claimed) await this.current.done
+    await this.claims.drain()
     await this.quit(reason)
   }
 
@@ -80,13 +90,19 @@ export class GroupMembership implements InboxReader {
   }
 
   private async work(): Promise<void> {
+    const { clock } = this.host.context.options
+    let sliceEndsAt = clock.now() + TIME_SLICE_MS
     for (
       let next;
       !this.leaving && this.host.lease.isAlive() && !this.lifetime.reason && (next = this.backlog.shift());
     ) {
       this.inbox.fetch()
       if ('post' in next) await this.assumeRole(next)
-      else await this.handle(next as Work)
+      else if (next.work?.claimed) await this.handleClaim(next as Work)
+      else await this.handleCopy(next as Work)
+      if (this.backlog.size === 0 || clock.now() < sliceEndsAt) continue
+      await new Promise<void>((resume) => clock.soon(resume))
+      sliceEndsAt = clock.now() + TIME_SLICE_MS
     }
     this.working = false
   }
@@ -114,35 +130,35 @@ export class GroupMembership implements InboxReader {
     this.inbox.flush()
   }
 
-  private async handle(delivery: Work): Promise<void> {
-    const { claimed } = delivery.work
-    if (delivery.position < (claimed ? (this.roleAssignment?.position ?? 0) : this.skippedThrough)) return
-    const attempt = new HandlerAttempt(this.host, delivery)
-    let finish: () => void = () => undefined
-    // `current` is set before the handler runs, since the handler may call `leave`.
-    this.current = { attempt, done: new Promise((resolve) => (finish = resolve)) }
-    await attempt.run(claimed ? 'primary' : this.host.standbyRole)
-    this.current = undefined
-    finish()
-    if (!claimed) this.inbox.acknowledge(delivery.position)
+  private handleClaim(delivery: Work): Promise<void> | undefined {
+    return delivery.position < (this.roleAssignment?.position ?? 0) ? undefined : this.claims.handle(delivery)
+  }
+
+  private async handleCopy(delivery: Work): Promise<void> {
+    if (delivery.position < this.skippedThrough) return
+    const state = assertDefined(delivery.work.state, "the copy's state")
+    this.currentCopy = new HandlerAttempt(this.host, delivery, state)
+    await this.currentCopy.run(this.host.standbyRole)
+    this.currentCopy = undefined
+    this.inbox.acknowledge(delivery.position)
   }
 
   private skipCopiesBefore({ position }: RoleAssignment): void {
     this.skippedThrough = position
-    const attempt = this.current?.attempt
+    const attempt = this.currentCopy
     if (attempt && attempt.delivery.position < position)
       attempt.abort(new PetrelError('REVOKED', 'the standby has become the primary'))
   }
 
   private stepDown(reason: PetrelError): void {
     this.primaryTerm?.abort(reason)
-    if (this.current?.attempt.delivery.work.claimed) this.current.attempt.abort(reason)
+    this.claims.abort(reason)
   }
 
   private end(reason: PetrelError): void {
     if (this.lifetime.reason) return
     this.stepDown(reason)
-    this.current?.attempt.abort(reason)
+    this.currentCopy?.abort(reason)
     this.inbox.close()
     this.onRoleAssigned()
     this.lifetime.end(reason)

@@ -29,7 +29,7 @@ export interface PublishOptions extends PostOptions, EmitOptions {}
 export interface HandlerContext<State = unknown, Body = unknown> {
   /** The message to handle. */
   message: GroupMessage<Body>
-  /** A copy of the slot's state, as the last commit before this message left it. */
+  /** A copy of the slot's state, as the previous message left it. With `prefetch`, that result may be uncommitted. */
   state: State
   /**
    * Publishes a message in the same step that commits this attempt's result. If the attempt does not commit, nothing is
@@ -40,7 +40,7 @@ export interface HandlerContext<State = unknown, Body = unknown> {
   role: InstanceRole
   /** The number of the slot that the message belongs to. A group has one slot, with its own state, for each primary. */
   slot: number
-  /** A number that is higher than the fence of every earlier attempt at any message. On a standby it is 0. */
+  /** A number that is higher than the fence of every attempt that was claimed earlier. On a standby it is 0. */
   fence: number
   /** The number of this attempt at the message, from 1. */
   attempt: number

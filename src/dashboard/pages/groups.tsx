@@ -75,6 +75,7 @@ export function GroupPage({ name }: { name: string }) {
         {group && (
           <span class="faint">
             {group.settings.topics.join(', ')} · backlog {counted(group.pending)} · parked {counted(group.parked)}
+            {group.settings.prefetch !== undefined && ` · prefetch ${counted(group.settings.prefetch)}`}
           </span>
         )}
       </div>
@@ -98,6 +99,7 @@ export function GroupPage({ name }: { name: string }) {
                 none=""
                 columns={{
                   Primary: ({ instance }) => instance ?? 'none',
+                  Claimed: ({ claimed }) => claimed,
                   State: ({ state }) => <Value of={state} />,
                 }}
               />

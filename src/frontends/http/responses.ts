@@ -207,6 +207,11 @@ const MESSAGING_RESPONSES = {
         attempt: integer,
         traceparent,
         ...stateFields,
+        follows: integer
+          .optional()
+          .describe(
+            'In place of `state`, for a pipelined instance: the fence of the message whose result is the state.',
+          ),
       }),
     ),
     cursor,

@@ -7,7 +7,9 @@ import { ROW_BYTES } from '../store.js'
 import { jsonBytes, type Sizing, sumOf, textBytes, traceBytes, ERROR_TEXT_BYTES } from './sizing.js'
 
 const ITEM_BYTES = 180
-const SLOT_BYTES = 400
+/** A field that most rows of a table lack may need an array of its own. */
+const ADDED_FIELD_BYTES = 40
+const SLOT_BYTES = 416
 /** Each word of a topic filter is a node in a tree, with a map and a set of its own. */
 const FILTER_WORD_BYTES = 500
 
@@ -26,9 +28,11 @@ export const UPLOAD_SIZING: Sizing<unknown> = { kind: 'messages', bytesOf: () =>
 /** Returns the size of one more queue item, for a queue whose key is about as long as the given key. */
 export const queueItemBytes = (key: string): number => ROW_BYTES + ITEM_BYTES + textBytes(key)
 
-function itemBytes({ queue, copy, cause, causeBytes = 0 }: QueueItem): number {
+function itemBytes({ queue, copy, alone, cause, causeBytes = 0 }: QueueItem): number {
   const parked = cause === undefined ? 0 : Math.max(ERROR_TEXT_BYTES, causeBytes)
-  return ITEM_BYTES + textBytes(queue) + (copy ? 48 + textBytes(copy.state) : 0) + parked
+  return (
+    ITEM_BYTES + textBytes(queue) + (copy ? 48 + textBytes(copy.state) : 0) + (alone ? ADDED_FIELD_BYTES : 0) + parked
+  )
 }
 
 export const ITEM_SIZING: Sizing<QueueItem> = { kind: 'messages', bytesOf: itemBytes }
@@ -68,7 +72,7 @@ function settingsBytes(settings: GroupSettings): number {
     settings.topics,
     (filter) => 2 * textBytes(filter) + FILTER_WORD_BYTES * filter.split('.').length,
   )
-  settingsSizes.set(settings, (bytes = 1400 + 4 * textBytes(settings.name) + filters))
+  settingsSizes.set(settings, (bytes = 1464 + 4 * textBytes(settings.name) + filters))
   return bytes
 }
 
@@ -88,8 +92,12 @@ export const SLOT_SIZING: Sizing<SlotRow> = {
   bytesOf: ({ group, state }) => emptySlotBytes(group) + textBytes(state),
 }
 
-export const INSTANCE_SIZING: Sizing<Pick<InstanceRow, 'group' | 'name' | 'client'>> = {
+export const INSTANCE_SIZING: Sizing<Pick<InstanceRow, 'group' | 'name' | 'client' | 'pipelined'>> = {
   kind: 'instances',
-  bytesOf: ({ group, name, client }) =>
-    500 + textBytes(group) + textBytes(name) + (client === undefined ? 0 : 32 + textBytes(client)),
+  bytesOf: ({ group, name, client, pipelined }) =>
+    500 +
+    textBytes(group) +
+    textBytes(name) +
+    (client === undefined ? 0 : 32 + textBytes(client)) +
+    (pipelined ? ADDED_FIELD_BYTES : 0),
 }

@@ -97,7 +97,8 @@ export class Messaging implements Module {
     const { position, id, loop, copy, attempts = 0 } = item
     const message = messages.get(id)
     const { origin, bytes, sentAt, traceparent } = message
-    const basis = copy ?? post
+    const predecessor = slot?.claim && position > slot.claim.position ? queue?.below(position) : undefined
+    const basis = copy ?? (post && predecessor ? { slot: post.slot, follows: predecessor.position } : post)
     const work =
       basis && group
         ? { ...basis, attempt: attempts + 1, claimed: !copy, timeoutMs: group.settings.timeoutMs }

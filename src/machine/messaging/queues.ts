@@ -105,7 +105,7 @@ export class MessageQueues {
 
   /** Moves an item to one receiver's inbox as a claim. The claim has a new position, which is its fence. */
   claim(from: MessageQueue, item: QueueItem, inbox: MessageQueue, details?: ItemDetails): QueueItem {
-    const { id, since, attempts, position: claimedFrom } = item
+    const { id, since, attempts, alone, position: claimedFrom } = item
     const claim = {
       queue: inbox.key,
       position: this.counters.next('fence'),
@@ -113,13 +113,14 @@ export class MessageQueues {
       since,
       attempts,
       claimedFrom,
+      ...(alone && { alone }),
       ...details,
     }
     return this.replace(from, item, inbox, claim)
   }
 
   /** Ends a claim without a result, and returns its message to the position that it had. `failed` counts an attempt. */
-  retry(inbox: MessageQueue, claim: QueueItem, to: MessageQueue, failed: boolean): QueueItem {
+  retry(inbox: MessageQueue, claim: QueueItem, to: MessageQueue, failed: boolean, alone = claim.alone): QueueItem {
     const { id, since, claimedFrom } = claim
     const attempts = failed ? (claim.attempts ?? 0) + 1 : claim.attempts
     return this.replace(inbox, claim, to, {
@@ -128,6 +129,7 @@ export class MessageQueues {
       id,
       since,
       attempts,
+      ...(alone && { alone }),
     })
   }
 
@@ -138,11 +140,8 @@ export class MessageQueues {
     return this.replace(inbox, claim, to, { queue: to.key, position, id, since, attempts: attempts + 1, ...cause })
   }
 
-  /**
-   * Removes an inbox's items up to a position, and leaves them to a cleanup if there are very many. `except` is a claim
-   * that must end in another way.
-   */
-  acknowledge(inbox: MessageQueue, through: number, except?: QueueItem): void {
+  /** Removes an inbox's items up to a position, and leaves them to a cleanup if there are very many. */
+  acknowledge(inbox: MessageQueue, through: number): void {
     let left = this.maxRemovedAtOnce
     for (let item = inbox.first; item && item.position <= through; item = inbox.above(item.position)) {
       if (left-- <= 0) {
@@ -151,7 +150,7 @@ export class MessageQueues {
         const last = Math.min(through, this.counters.last('fence'))
         return this.acknowledgements.postpone(inbox.key, { through: Math.max(last, this.acknowledgedIn(inbox)) })
       }
-      if (item !== except) this.remove(inbox, item)
+      this.remove(inbox, item)
     }
   }
 

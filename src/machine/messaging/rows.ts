@@ -34,6 +34,11 @@ export interface QueueItem {
   attempts?: number
   /** Set on a claim: the position that the item had before, and has again if the claim ends without a result. */
   claimedFrom?: number
+  /**
+   * Set if a group with `prefetch` must not claim other messages along with this one. A `retry` has failed or has been
+   * postponed. A `suspect` was claimed by a primary that then crashed or fell silent, which it may have caused.
+   */
+  alone?: 'retry' | 'suspect'
   /** For a claim in a channel: the sequence number of the `listen` operation for which the claim was made. */
   loop?: number
   /** For a hot standby's copy: the slot that handled the message, and that slot's state before the message. */

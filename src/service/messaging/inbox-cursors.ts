@@ -11,7 +11,7 @@ export const BATCH = { count: 512, length: 256 * 1024 }
 
 /**
  * A hot standby gets few messages in each read. It fetches only while it has room, so a long answer would delay the
- * notice of its promotion.
+ * notice of its promotion. A primary's claims are read in full batches.
  */
 const COPIES_PER_READ = 16
 
@@ -21,7 +21,7 @@ const CAST_BYTES = { message: 384, place: 48 }
 export type InboxAddress = Pick<Fetch, 'lease' | 'inbox' | 'session'>
 
 export const lengthOf = ({ parts, head }: ChunkedMessage): number =>
-  parts.reduce((sum, { length }) => sum + length, head.work?.state.length ?? 0)
+  parts.reduce((sum, { length }) => sum + length, head.work?.state?.length ?? 0)
 
 const channelKeyOf = (session: string, channel: string): string => JSON.stringify([session, channel])
 
@@ -54,7 +54,7 @@ export class InboxCursor {
     const found: (ChunkedMessage | RoleAssignment)[] = []
     const key = inboxKeyOf(lease, inbox)
     const isWorker = machine.workflows.views.isWorkerInbox(key)
-    const maxCount = inbox.channel === undefined && !isWorker ? COPIES_PER_READ : BATCH.count
+    let maxCount = inbox.channel === undefined && !isWorker ? COPIES_PER_READ : BATCH.count
     if (!machine.hasLease(this.client, lease)) return found
     for (let length = 0, cursor = after; found.length < maxCount && length < BATCH.length;) {
       const next = isWorker
@@ -63,7 +63,9 @@ export class InboxCursor {
       if (!next) break
       found.push(next)
       cursor = ('head' in next ? next.head : next).position ?? cursor
-      if ('head' in next) length += lengthOf(next)
+      if (!('head' in next)) continue
+      length += lengthOf(next)
+      if (next.head.work?.claimed) maxCount = BATCH.count
     }
     return found
   }

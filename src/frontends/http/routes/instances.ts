@@ -38,12 +38,19 @@ export const INSTANCE_ROUTES = [
       name: join.name,
       site: join.site.default('main'),
       initial: z.unknown().optional().describe('The state of a slot that has committed none.'),
+      pipelined: z
+        .boolean()
+        .optional()
+        .describe("Lets the instance use the group's `prefetch`. It must then handle messages that have `follows`."),
     }),
     opaque: ['initial'],
     answer: 'Instance',
-    async handle({ params: { group }, body: { lease: id, name, site, initial }, context }) {
+    async handle({ params: { group }, body: { lease: id, name, site, initial, pipelined }, context }) {
       const lease = context.parseLease(id)
-      const { number } = await context.call({ type: 'join', group, name, site, initial: stateOf(initial) }, { lease })
+      const { number } = await context.call(
+        { type: 'join', group, name, site, initial: stateOf(initial), pipelined: pipelined || undefined },
+        { lease },
+      )
       return { id: requestIdOf(lease, number) }
     },
   }),
@@ -82,7 +89,8 @@ export const INSTANCE_ROUTES = [
         if (!('head' in one) || !one.head.work) return []
         const { id, origin: topic, position = 0, bytes = false, traceparent, work } = one.head
         const details = { fence: work.claimed ? position : null, slot: work.slot, attempt: work.attempt, traceparent }
-        return { id, topic, ...details, ...showState(work.state), ...showBody({ text: one.parts.join(''), bytes }) }
+        const basis = work.state === undefined ? { follows: work.follows } : showState(work.state)
+        return { id, topic, ...details, ...basis, ...showBody({ text: one.parts.join(''), bytes }) }
       })
       const last = found.at(-1)
       const cursor = (last && ('head' in last ? last.head : last).position) ?? ack

@@ -13,6 +13,9 @@ export interface Slot {
   primary: Instance | undefined
   /** The message that the primary is handling. The item is in the primary's inbox. */
   claim: QueueItem | undefined
+  /** The number of claims that follow `claim` in that inbox, and the length of their bodies. See prefetch.ts. */
+  aheadCount: number
+  aheadLength: number
 }
 
 export interface Instance {

@@ -9,6 +9,7 @@ import { backlogKeyOf, groupKeyOf, parkedKeyOf, slotQueueKeyOf } from '../keys.j
 import type { MessageQueue } from '../queues.js'
 import type { Cause, Message, MessageDraft, QueueItem } from '../rows.js'
 import type { GroupComponents, Instance, Slot } from './components.js'
+import { loadOf, Prefetcher } from './prefetch.js'
 import type { GroupRow, SlotRow } from './rows.js'
 import { SlotAssignment } from './slot-assignment.js'
 
@@ -27,6 +28,11 @@ const SKIPPED_PER_COPY = 2
 const POSTPONED_MS = 1000
 const MAX_BACKOFF_MS = 60_000
 
+interface EndedClaim {
+  primary: Instance
+  claim: QueueItem
+}
+
 /**
  * Moves one group's messages along. A message goes from the backlog to the queue of a slot, and from there to the inbox
  * of the slot's primary as a claim. The claim ends with a commit, a retry, or the parking of the message.
@@ -38,6 +44,7 @@ export class Group implements Destination {
   readonly parkedById = new SortedMap<QueueItem>()
   private readonly backlog: MessageQueue
   private readonly parked: MessageQueue
+  private readonly prefetcher: Prefetcher
 
   constructor(
     private readonly components: GroupComponents,
@@ -48,6 +55,7 @@ export class Group implements Destination {
     this.backlog = queues.open(backlogKeyOf(this.key))
     this.parked = queues.open(parkedKeyOf(this.key))
     this.assignment = new SlotAssignment(components, this.slots)
+    this.prefetcher = new Prefetcher(components, this, this.backlog)
     flowControl.register(this)
   }
 
@@ -74,6 +82,8 @@ export class Group implements Destination {
       slotQueue: this.components.broker.queues.open(slotQueueKeyOf(this.key, row.index)),
       primary: undefined,
       claim: undefined,
+      aheadCount: 0,
+      aheadLength: 0,
     }
     this.slots[row.index] = slot
     if (row.due !== null) this.components.timers.set(slot, row.due)
@@ -83,11 +93,7 @@ export class Group implements Destination {
   /** Rebuilds the indexes that depend on the queues. Call it after every table has restored its rows. */
   restore(): void {
     for (const item of this.parked) this.parkedById.add(item.id, item)
-    for (const slot of this.slots) {
-      // A primary gets no copies, so its claim is the last item in its inbox.
-      const last = slot.primary?.inbox.last
-      if (last?.claimedFrom !== undefined) slot.claim = last
-    }
+    for (const slot of this.slots) this.prefetcher.restore(slot)
     this.assignment.listStandbys()
   }
 
@@ -123,6 +129,7 @@ export class Group implements Destination {
     for (let item, slot; (item = this.backlog.first) && (slot = this.route());)
       queues.move(this.backlog, item, slot.slotQueue)
     for (const slot of this.slots) this.claimNext(slot, now)
+    this.prefetcher.claimAhead()
   }
 
   /**
@@ -141,6 +148,8 @@ export class Group implements Destination {
     }
     queues.remove(primary.inbox, claim)
     slot.row.state = state ?? slot.row.state
+    const next = this.prefetcher.takeNext(slot, primary, claim)
+    if (next) this.beginClaim(slot, next, now)
   }
 
   /**
@@ -150,11 +159,11 @@ export class Group implements Destination {
   fail(slot: Slot, cause: Cause, now?: number): void {
     const { queues } = this.components.broker
     const { attempts, backoffMs } = this.settings
-    const { primary, claim } = this.endClaim(slot)
+    const { primary, claim, alone } = this.cancelClaims(slot, 'retry')
     const earlier = claim.attempts ?? 0
     if (earlier + 1 >= attempts)
       return this.parkedById.add(claim.id, queues.park(primary.inbox, claim, this.parked, cause))
-    queues.retry(primary.inbox, claim, slot.slotQueue, true)
+    queues.retry(primary.inbox, claim, slot.slotQueue, true, alone)
     if (now === undefined || backoffMs === 0) return
     this.setDue(slot, now + Math.min(backoffMs * 2 ** earlier, Math.max(backoffMs, MAX_BACKOFF_MS)))
   }
@@ -163,17 +172,15 @@ export class Group implements Destination {
    * Ends the slot's claim without counting an attempt, because the message was not at fault. The slot pauses briefly.
    */
   postpone(slot: Slot, now: number): void {
-    const { primary, claim } = this.endClaim(slot)
-    this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false)
+    this.giveBack(slot, 'retry')
     this.setDue(slot, now + POSTPONED_MS)
   }
 
-  /** Removes an instance. If it has a claim and there is a `cause`, the claim counts as a failed attempt. */
+  /** Removes an instance. If it has a claim and there is a `cause`, the instance is taken to have crashed. */
   remove(instance: Instance, cause?: string): void {
     const slot = this.assignment.slotOf(instance)
-    if (slot?.claim && cause !== undefined) this.fail(slot, { cause })
-    else if (slot?.claim)
-      this.components.broker.queues.retry(instance.inbox, this.endClaim(slot).claim, slot.slotQueue, false)
+    if (slot?.claim && cause !== undefined) this.onPrimaryLost(slot, cause)
+    else if (slot?.claim) this.giveBack(slot)
     this.assignment.remove(instance)
     this.markChanged()
   }
@@ -187,7 +194,7 @@ export class Group implements Destination {
     this.markChanged()
     if (!primary || !claim) return
     const cause = `${quote(primary.row.name)} did not answer within the timeout of ${this.settings.timeoutMs} ms`
-    this.fail(slot, { cause })
+    this.onPrimaryLost(slot, cause)
     this.assignment.stepDown(primary, true)
   }
 
@@ -259,17 +266,46 @@ export class Group implements Destination {
   private claimNext(slot: Slot, now: number): void {
     const { primary, slotQueue, row } = slot
     const item = row.due === null && slotQueue.first
-    if (!item || !primary?.row.ready) return
-    const { queues, messages } = this.components.broker
-    slot.claim = queues.claim(slotQueue, item, primary.inbox)
-    row.used = slot.claim.position
-    this.setDue(
-      slot,
-      now + this.settings.timeoutMs + GRACE.ms + Math.floor(messages.get(item.id).length / GRACE.charactersPerMs),
-    )
+    if (!item || !primary?.row.ready || this.prefetcher.mustWait(item, primary)) return
+    this.beginClaim(slot, this.components.broker.queues.claim(slotQueue, item, primary.inbox), now)
   }
 
-  private endClaim(slot: Slot): { primary: Instance; claim: QueueItem } {
+  /** Makes a claim the slot's first. Its timeout starts only now, however long it has waited behind other claims. */
+  private beginClaim(slot: Slot, claim: QueueItem, now: number): void {
+    const { length } = this.components.broker.messages.get(claim.id)
+    slot.claim = claim
+    slot.row.used = claim.position
+    this.setDue(slot, now + this.settings.timeoutMs + GRACE.ms + Math.floor(length / GRACE.charactersPerMs))
+  }
+
+  /**
+   * Ends the claims of a primary that has crashed or fallen silent. A pipelined primary may have been handling any of
+   * them, with the commits of the earlier ones still unsent. So they all become suspects, and only a suspect, which is
+   * claimed alone, loses an attempt in this way.
+   */
+  private onPrimaryLost(slot: Slot, cause: string): void {
+    if (this.prefetcher.isPipelined(slot) && slot.claim?.alone !== 'suspect') this.giveBack(slot, 'suspect')
+    else this.fail(slot, { cause })
+  }
+
+  /** Returns all of the slot's claims to its queue, without counting an attempt. */
+  private giveBack(slot: Slot, mark?: QueueItem['alone']): void {
+    const { primary, claim, alone } = this.cancelClaims(slot, mark)
+    this.components.broker.queues.retry(primary.inbox, claim, slot.slotQueue, false, alone)
+  }
+
+  /**
+   * Ends the slot's first claim without a result, and gives back those behind it. The caller must move the first claim,
+   * and `alone` is the mark that it should then have. A suspect stays one until it commits or is parked.
+   */
+  private cancelClaims(slot: Slot, mark: QueueItem['alone']): EndedClaim & Pick<QueueItem, 'alone'> {
+    const isPipelined = this.prefetcher.isPipelined(slot)
+    const { primary, claim } = this.endClaim(slot)
+    this.prefetcher.cancelBehind(slot, primary, claim, mark === 'suspect' ? mark : undefined)
+    return { primary, claim, alone: isPipelined && mark && claim.alone !== 'suspect' ? mark : claim.alone }
+  }
+
+  private endClaim(slot: Slot): EndedClaim {
     const [primary, claim] = [assertDefined(slot.primary, 'the primary'), assertDefined(slot.claim, 'the claim')]
     slot.claim = undefined
     this.setDue(slot, null)
@@ -286,5 +322,3 @@ export class Group implements Destination {
     else this.components.timers.set(slot, due)
   }
 }
-
-const loadOf = ({ slotQueue, claim }: Slot): number => slotQueue.size + (claim ? 1 : 0)

@@ -163,13 +163,16 @@ export class Groups {
     return this.broker.flowControl.submit({ lease, seq, atOnce, optional }, draft, this.matching(topic), now)
   }
 
-  join(joiner: Lease, seq: number, { group: groupName, name, site, initial }: OperationOf<'join'>): void {
+  join(joiner: Lease, seq: number, { group: groupName, name, site, initial, pipelined }: OperationOf<'join'>): void {
     const group = this.find(groupName)
     if (group.assignment.size >= LIMITS.instances)
       throw new PetrelError('LIMIT', `a group has at most ${LIMITS.instances} instances`)
     const { settings, calendar } = this.broker
     const identity = settings.version < 2 ? {} : { client: clientNameOf(joiner), joinedAt: calendar.now }
-    this.broker.memory.checkConsumer('instances', INSTANCE_SIZING.bytesOf({ group: groupName, name, ...identity }))
+    this.broker.memory.checkConsumer(
+      'instances',
+      INSTANCE_SIZING.bytesOf({ group: groupName, name, pipelined, ...identity }),
+    )
     if (group.row.initial === null && initial !== undefined) {
       this.broker.memory.checkValues([initial])
       group.row.initial = initial
@@ -187,6 +190,7 @@ export class Groups {
       ready: false,
       silent: false,
       ...identity,
+      ...(pipelined && { pipelined }),
     }
     const { inbox } = this.trackInstance(row)
     this.broker.queues.feed.inboxChanged(inbox.key)
@@ -204,7 +208,8 @@ export class Groups {
   acknowledge(lease: number, seq: number, through: number): void {
     const instance = this.findInstance(lease, seq)
     const group = this.find(instance.row.group)
-    this.broker.queues.acknowledge(instance.inbox, through, group.assignment.slotOf(instance)?.claim)
+    const firstClaim = group.assignment.slotOf(instance)?.claim?.position ?? Infinity
+    this.broker.queues.acknowledge(instance.inbox, Math.min(through, firstClaim - 1))
     if (instance.row.ready || through < instance.row.since) return
     group.assignment.confirm(instance)
     group.markChanged()
@@ -270,8 +275,13 @@ export class Groups {
   }
 
   expire(now: number): void {
-    const due = this.components.timers.takeDue(now, this.broker.work.allowance)
-    for (const slot of due) this.find(slot.row.group).onDue(slot)
+    const { timers } = this.components
+    const { work } = this.broker
+    for (const slot of timers.takeDue(now, work.allowance)) {
+      // Each slot may give back many claims, so the rest stay due until the next entry.
+      if (work.isOverrun) timers.set(slot, assertDefined(slot.row.due, "the slot's deadline"))
+      else this.find(slot.row.group).onDue(slot)
+    }
   }
 
   /**
@@ -303,13 +313,21 @@ export class Groups {
    * 1. A primary does not answer in time, so its message is retried and the primary becomes a standby.
    * 2. The same instance is promoted again, and gets a new claim.
    * 3. Its late commit of the first claim arrives, and is refused because the fence differs.
+   * With `prefetch` only the slot's first claim may be named, so no result commits unless its predecessor's has.
    */
   private claimOf(lease: number, seq: number, fence: number): { group: Group; slot: Slot; instance: Instance } {
     const instance = this.findInstance(lease, seq)
     const group = this.find(instance.row.group)
     const slot = group.assignment.slotOf(instance)
-    if (slot?.claim?.position !== fence)
-      throw new PetrelError('REVOKED', `the instance has no message under the fence ${fence}`)
+    if (slot?.claim?.position !== fence) {
+      const first = slot?.claim && fence > slot.claim.position && instance.inbox.get(fence) && slot.claim
+      throw new PetrelError(
+        'REVOKED',
+        first
+          ? `the message under the fence ${first.position} must be committed before that under ${fence}`
+          : `the instance has no message under the fence ${fence}`,
+      )
+    }
     return { group, slot, instance }
   }
 

@@ -14,7 +14,7 @@ export interface SlotRow {
   group: string
   index: number
   state: string | null
-  /** The fence of the slot's latest claim. */
+  /** The fence of the latest claim that has been the slot's first. */
   used: number
   /** The log time at which the slot's claim times out or, if it has no claim, at which its pause ends. */
   due: number | null
@@ -38,6 +38,8 @@ export interface InstanceRow {
    * role.
    */
   silent: boolean
+  /** Set if the instance has declared that it can handle claims that follow others. */
+  pipelined?: true
   /** The name of the instance's client, and the date at which it joined. Cluster version 1 has neither key. */
   client?: string | null
   joinedAt?: number

@@ -1,3 +1,4 @@
+import type { Site } from '../../../api/groups.js'
 import { inboxKeyOf } from '../../../api/messaging.js'
 import { assertDefined } from '../../../base/assert.js'
 import type { GroupComponents, Instance, Slot } from './components.js'
@@ -13,6 +14,8 @@ const COPIES_AT_PROMOTION = 8
 export class SlotAssignment {
   /** The standbys, in the order in which they became standbys. */
   standbys: Instance[] = []
+  /** The site whose instances may be primaries. Those of the other site step down when they have no claim. */
+  activeSite: Site = 'main'
   private readonly instances = new Set<Instance>()
   /** Whether something has changed that `fillSlots` must look at. */
   private areRolesOutdated = false
@@ -80,7 +83,7 @@ export class SlotAssignment {
   fillSlots(): void {
     if (!this.areRolesOutdated) return
     const alive = this.all().filter(({ row }) => !row.silent)
-    const site = alive.some(({ row }) => row.site === 'main') ? 'main' : 'dr'
+    const site = this.findActiveSite()
     const candidates = alive.filter(({ row }) => row.site === site && row.slot === null)
     for (const slot of this.slots) {
       if (slot.primary && slot.primary.row.site !== site && !slot.claim) this.stepDown(slot.primary, false)
@@ -93,9 +96,15 @@ export class SlotAssignment {
     this.listStandbys()
   }
 
+  /** Brings `standbys` and `activeSite` up to date. */
   listStandbys(): void {
+    this.activeSite = this.findActiveSite()
     this.standbys = this.all().filter(({ row }) => row.slot === null)
     this.areRolesOutdated = false
+  }
+
+  private findActiveSite(): Site {
+    return [...this.instances].some(({ row }) => row.site === 'main' && !row.silent) ? 'main' : 'dr'
   }
 
   private assignRole({ row, inbox }: Instance, slot: number | null): void {

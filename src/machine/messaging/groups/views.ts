@@ -16,21 +16,25 @@ import {
 import type { MessageBroker } from '../broker.js'
 import type { Group } from './group.js'
 import type { Groups } from './groups.js'
+import { claimCountOf } from './prefetch.js'
 
 function summaryOf(group: Group, { flowControl }: MessageBroker): GroupSummary {
   const { settings, assignment, pending, parkedById, row } = group
-  const instances = assignment.all().map(({ row: { name, site, slot, ready, silent, client = null, joinedAt } }) => {
-    return {
-      name,
-      site,
-      role: slot === null ? standbyRoleAt(site) : ('primary' as const),
-      slot,
-      ready,
-      silent,
-      client,
-      since: isoOf(joinedAt),
-    }
-  })
+  const instances = assignment
+    .all()
+    .map(({ row: { name, site, slot, ready, silent, pipelined = false, client = null, joinedAt } }) => {
+      return {
+        name,
+        site,
+        role: slot === null ? standbyRoleAt(site) : ('primary' as const),
+        slot,
+        ready,
+        silent,
+        pipelined,
+        client,
+        since: isoOf(joinedAt),
+      }
+    })
   instances.sort((a, b) => (a.slot ?? LIMITS.primaries) - (b.slot ?? LIMITS.primaries))
   const counts = { pending, parked: parkedById.size, waiting: flowControl.waitingFor(group) }
   return { name: settings.name, settings, instances, started: row.started, ...counts }
@@ -56,6 +60,7 @@ export function listGroup(group: Group, broker: MessageBroker, section?: string)
     state: group.stateOf(slot),
     instance: slot.primary?.row.name ?? null,
     handling: slot.claim?.id ?? null,
+    claimed: claimCountOf(slot),
   }))
   return sectionedListing<Sections['group']>({ head: singleListing(() => summaryOf(group, broker)), slots }, section)
 }
