@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 from ._calls import AnsweredKeys, Call, Lane, Sender
 from ._errors import PetrelError, client_closed
 from ._grant_age import GrantAges
-from ._http import NoAnswer
+from ._http import CLOSED_BY_NODE, NoAnswer
 from ._jobs import Job, LoopThread, Resource
 from ._lease import Lease, LeaseKeeper
 from ._lifetime import Lifetime, Overdue, Work, bounded
@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _LANE_WIDTH = 32
 _LEARN_MEMBERS_EVERY = 30.0
+_REOPEN_PAUSE = 0.1
 #: How long `close` waits for running handlers, and then for each of its two steps with the cluster.
 _HANDLER_GRACE = 5.0
 _CLOSE_GRACE = 1.5
@@ -85,6 +86,8 @@ class Context(Resource):
             self.nodes.learn(await self.sender.send(Call("GET", "/v1/members")))
         except BaseException as error:
             self.close()
+            if isinstance(error, PetrelError) and not self.settings.tls and CLOSED_BY_NODE in error.message:
+                raise PetrelError(error.code, f"{error.message}; if it serves TLS, set PETREL_CA or tls") from None
             if isinstance(error, KeyError | TypeError):
                 raise PetrelError("UNAVAILABLE", f"{self.nodes.current.address} is not a Petrel node") from None
             raise
@@ -145,12 +148,12 @@ class Context(Resource):
         body = {"ttl": to_ms(self.settings.ttl), "name": self.settings.name}
         call = Call("POST", "/v1/leases", body, owner=self.answered_keys)
         try:
-            answer = await self.sender.send(call)
             if self._lease:
                 await self._confirm_cluster()
+            answer = await self.sender.send(call)
         except PetrelError as error:
             if error.code in ("UNAVAILABLE", "OUTCOME_UNKNOWN", "LEASE_LOST"):
-                return
+                return await asyncio.sleep(_REOPEN_PAUSE)
             raise
         # A repeat of the call renews the lease, so the deadline counts from the transmission that was answered.
         lease = self._lease = Lease(answer, call.last_sent_at)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import Collection
 from typing import Literal
 
@@ -55,18 +54,17 @@ class HeldGrant:
         self._lease = lease
         self._request: str = answer["id"]
         self._key = targets.key
-        self._lock = threading.RLock()
-        self._unwatch = lease.watch_recalls(self._request, self._on_recall)
+        lease.watch_recalls(self._request, self._on_recall)
 
     def end(self, how: Ending) -> Job[bool]:
         """Begins to end the grant. That goes on, for as long as the lease lasts, even if the caller stops waiting."""
         job = self._context.job(lambda: self._send_end(how))
         if self._context.thread.is_inherited:
             return job.resolve(False)
-        with self._lock:
+        with self._lease.lock:
             if not self.ending:
                 is_lost = self.tenure.complete("the grant has been released") is not None
-                self._unwatch()
+                self._lease.unwatch_recalls(self._request)
                 if is_lost and not self.is_done:
                     self._context.thread.call(self._start_end, "abort")
                 self.ending = job.resolve(not is_lost) if is_lost or self.is_done else job.detach()
@@ -75,7 +73,7 @@ class HeldGrant:
     def forget(self) -> None:
         """Drops a grant that the program has never seen, and whose request the caller withdraws or refreshes."""
         self.tenure.complete("the grant was never used")
-        self._unwatch()
+        self._lease.unwatch_recalls(self._request)
 
     def _on_recall(self, recall: Recall) -> None:
         # The tokens go back only when the holder ends the grant, which shows that the work has stopped.

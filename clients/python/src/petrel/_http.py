@@ -16,6 +16,8 @@ from ._jobs import in_thread
 from ._lifetime import Overdue, bounded
 from ._settings import Endpoint, Settings
 
+CLOSED_BY_NODE = "the connection was closed"
+
 _MAX_IDLE = 64
 
 
@@ -55,7 +57,7 @@ class Connection:
             is_reusable = response.headers.get("connection", "").lower() != "close" and response.status != 413
             return response
         except (OSError, EOFError):
-            raise NoAnswer("no answer in time" if monotonic() >= until else "the connection was closed") from None
+            raise NoAnswer("no answer in time" if monotonic() >= until else CLOSED_BY_NODE) from None
         except (ValueError, IndexError, asyncio.LimitOverrunError):
             raise NoAnswer("the answer is not HTTP") from None
         finally:

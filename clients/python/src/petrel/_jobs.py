@@ -118,8 +118,8 @@ class Job(Generic[T]):
     def wait(self) -> T:
         job = self
         try:
+            job._start()
             while True:
-                job._start()
                 result = job._future.result()
                 if not (replacement := _replacement_of(result)):
                     return result
@@ -131,8 +131,8 @@ class Job(Generic[T]):
     async def wait_async(self) -> T:
         job = self
         try:
+            job._start()
             while True:
-                job._start()
                 result = await result_of(job._future)
                 if not (replacement := _replacement_of(result)):
                     return result
@@ -159,7 +159,8 @@ class Job(Generic[T]):
 
     def _abandon(self) -> None:
         if not self._is_detached:
-            self._thread.call(self._cancel)
+            # The cancellation waits one turn of the loop. A task that has not begun would skip its own clean-up.
+            self._thread.call(self._thread.loop.call_soon, self._cancel)
 
     def _cancel(self) -> None:
         task = self._task
@@ -170,7 +171,11 @@ class Job(Generic[T]):
 
 
 def _replacement_of(result: object) -> Job[Any] | None:
-    return result._replacement() if isinstance(result, Resource) else None
+    """Starts the job that replaces a result, if it needs one."""
+    replacement = result._replacement() if isinstance(result, Resource) else None
+    if replacement:
+        replacement._start()
+    return replacement
 
 
 async def result_of(future: Future[T]) -> T:

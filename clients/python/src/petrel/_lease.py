@@ -47,13 +47,14 @@ class Lease:
         self.answered_keys = AnsweredKeys()
         self.renewed_at = sent_at
         self.deadline: float = sent_at + answer["validForMs"] / 1000
-        self._lock = threading.RLock()
+        #: Grants use this lock too, because they both read the lease and are called by it.
+        self.lock = threading.RLock()
         self._recalls: dict[str, dict[int, Recall]] = {}
         self._recall_watchers: dict[str, Callable[[Recall], object]] = {}
 
     def is_alive(self) -> bool:
         """Reads the clock, because a process that wakes from a pause may run other code before its timers."""
-        with self._lock:
+        with self.lock:
             if monotonic() >= self.deadline:
                 self.lifetime.end(
                     PetrelError("LEASE_LOST", f"the lease was not renewed within its TTL of {self.ttl:g} s")
@@ -64,20 +65,22 @@ class Lease:
         """Makes a call that changes something under this lease."""
         return Call(method, path, body, owner=self.answered_keys, secret=secret)
 
-    def watch_recalls(self, request: str, watcher: Callable[[Recall], object]) -> Callable[[], object]:
+    def watch_recalls(self, request: str, watcher: Callable[[Recall], object]) -> None:
         """Reports the recalls of a request or a worker, including those that arrived before its own answer did."""
-        with self._lock:
+        with self.lock:
             self._recall_watchers[request] = watcher
             for recall in self._recalls.get(request, {}).values():
                 watcher(recall)
-        return lambda: self._recall_watchers.pop(request, None)
+
+    def unwatch_recalls(self, request: str) -> None:
+        self._recall_watchers.pop(request, None)
 
     def recall_of(self, request: str, fence: int) -> Recall | None:
-        with self._lock:
+        with self.lock:
             return self._recalls.get(request, {}).get(fence)
 
     def on_recalls(self, listed: list[Json]) -> None:
-        with self._lock:
+        with self.lock:
             for one in listed:
                 error = PetrelError(one["error"]["code"], one["error"]["message"])
                 recall = Recall(one["fence"], error, one["gone"], monotonic())
@@ -86,7 +89,7 @@ class Lease:
                     watcher(recall)
 
     def extend(self, sent_at: float, valid_for: float) -> None:
-        with self._lock:
+        with self.lock:
             if self.is_alive():
                 self.renewed_at = max(self.renewed_at, sent_at)
                 self.deadline = max(self.deadline, sent_at + valid_for)

@@ -141,7 +141,9 @@ class Request(Resource):
             while answer["status"] == "waiting":
                 if monotonic() >= withdraw_at:
                     return await self._time_out(lease, request_id)
-                answer = self._answer = await self._poll(request_id, await polls.turn(place, withdraw_at))
+                wait = await polls.turn(place, withdraw_at)
+                with suppress(Overdue):
+                    answer = self._answer = await bounded(self._poll(request_id, wait), until=withdraw_at)
 
     async def _poll(self, request_id: str, wait: float = 0) -> Json:
         context = self._context

@@ -70,11 +70,11 @@ class TaskWorker(Consumer):
         secret = await self._register(lease)
         self._started.set()
         # The watch lasts until the worker has ended, since a job can be recalled while the worker is stopping.
-        unwatch = lease.watch_recalls(secret, self._on_recall)
+        lease.watch_recalls(secret, self._on_recall)
         registration = Lifetime()
         registration.depend_on(self.lifetime)
         registration.depend_on(lease.lifetime)
-        registration.watch(lambda _: unwatch())
+        registration.watch(lambda _: lease.unwatch_recalls(secret))
         cursor = 0
         try:
             while not self.stopping.reason:
