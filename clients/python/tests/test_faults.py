@@ -202,6 +202,23 @@ class LateGrants(ClusterCase):
         grant = client.rate(self.name, limit=1, per="5s").acquire()
         self.assertGreater(grant.fence, self.fences_of(proxy)[0])
 
+    def test_a_delayed_grant_from_a_poll_is_refreshed_whatever_the_leaders_calendar_says(self):
+        client, proxy = self.connect_by_proxy()
+
+        def delay_grant(exchange):
+            status, headers, body = exchange.forward()
+            if status == 200:
+                time.sleep(0.3)
+                body = json.dumps({**json.loads(body), "waitedMs": 79_203_596, "late": False}).encode()
+            return status, headers, body
+
+        rate = client.rate(self.name, limit=1, per="2s")
+        rate.fire()
+        proxy.on(POLL, delay_grant)
+        grant = rate.acquire()
+        self.assertGreater(grant.fence, self.fences_of(proxy)[0])
+        self.assertTrue(0 < grant.waited < PATIENCE)
+
     def test_a_late_fire_spends_its_rates_again_but_runs_its_action_once(self):
         client, proxy = self.connect_by_proxy()
         protocol = {"protocol": "p", "places": {"items": 5}, "actions": {"use": {"take": "items"}}}

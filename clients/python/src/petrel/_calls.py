@@ -30,7 +30,7 @@ _CROWDED_WAIT = 0.2
 
 
 class AnsweredKeys:
-    """The keys of one lease or token whose receipts are no longer needed. Later calls tell the cluster of them."""
+    """The keys and request ids of one lease or token whose receipts are no longer needed. Later calls name them."""
 
     def __init__(self) -> None:
         self._keys: deque[str] = deque(maxlen=4096)

@@ -42,9 +42,9 @@ class Charges:
 class HeldGrant:
     """The state behind a `Grant` of either form. Any thread may use it."""
 
-    def __init__(self, context: Context, lease: Lease, targets: Targets, answer: Json) -> None:
+    def __init__(self, context: Context, lease: Lease, targets: Targets, answer: Json, waited: float = 0) -> None:
         self.fence: int = answer["fence"]
-        self.waited: float = (answer.get("waitedMs") or 0) / 1000
+        self.waited = waited
         #: An action that is done has finished as it started, so there is nothing to lose or to give back.
         self.is_done: bool = answer["status"] == "done"
         self.tenure = Tenure(context, None if self.is_done else lease)
@@ -128,7 +128,7 @@ class GrantBase(Guard):
 
     @property
     def waited(self) -> float:
-        """How many seconds the request waited in the queue."""
+        """How many seconds the request waited in the queue, by this client's clock. It is 0 if it never queued."""
         return self._held.waited
 
     def charge(self, rate: str, cost: int) -> None:

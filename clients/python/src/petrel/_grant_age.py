@@ -43,6 +43,10 @@ class GrantAges:
         for rounds in (self._short, self._long):
             rounds.add(sent_at, monotonic())
 
+    def is_late_since_poll(self, polled_at: float, period: float) -> bool:
+        """The node has allowed the usual share until it answered the poll, so only the rest of the largest is left."""
+        return monotonic() - polled_at > max((_LARGEST_SHARE - _USUAL_SHARE) * period, _MIN_LATE)
+
     def is_late(self, granted_after: float, period: float) -> bool:
         trips = (self._short if period < _LONG_ROUND else self._long).quickest.copy()
         # The cap is lifted once the network has stayed slow, or the client would refresh its grant for ever.

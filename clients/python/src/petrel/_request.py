@@ -43,6 +43,8 @@ class Request(Resource):
         #: The latest answer, while the cluster may have the request.
         self._answer: Json | None = None
         self._has_queued = False
+        self._polled_at = -math.inf
+        self._waited = 0.0
         #: An action that has finished, and whose rates this request spends again because its grant came late.
         self._finished: Request | None = None
 
@@ -63,7 +65,7 @@ class Request(Resource):
                 raise
             raise failure from None
         if self._answer and self._lease and not self.grant:
-            self.grant = HeldGrant(context, self._lease, self._plan.targets, self._answer)
+            self.grant = HeldGrant(context, self._lease, self._plan.targets, self._answer, self._waited)
         return self
 
     def _explain(self, error: BaseException) -> BaseException:
@@ -125,7 +127,9 @@ class Request(Resource):
         try:
             answer = self._answer = await self._context.sender.send(call, self._context.calls)
         except PetrelError as error:
-            if error.code != "TIMEOUT":
+            # The repeat of a blocked refresh finds that the request has ended.
+            was_blocked = error.code == "CLOSED" and self._plan.trying and call.transmissions > 1
+            if error.code != "TIMEOUT" and not (was_blocked and call is not self._opening):
                 raise
             self._answer = None
             if self._plan.trying:
@@ -144,6 +148,12 @@ class Request(Resource):
                 wait = await polls.turn(place, withdraw_at)
                 with suppress(Overdue):
                     answer = self._answer = await bounded(self._poll(request_id, wait), until=withdraw_at)
+        self._waited = monotonic() - (self._opening or call).first_sent_at
+        # A long poll does not tell when its answer left the node, so a second look bounds the age of a rate's grant.
+        if answer.get("late") is False:
+            answer = self._answer = await self._poll(request_id)
+        if answer["status"] == "done":
+            lease.answered_keys.add(request_id)
 
     async def _poll(self, request_id: str, wait: float = 0) -> Json:
         context = self._context
@@ -156,7 +166,10 @@ class Request(Resource):
             # never saw, the cluster still needs a withdrawal.
             if error.code in ("TIMEOUT", "SUPERSEDED", "LEASE_LOST") or (error.code == "REVOKED" and self._plan.fire):
                 self._answer = None
+                if self._lease:
+                    self._lease.answered_keys.add(request_id)
             raise
+        self._polled_at = call.last_sent_at
         return answer
 
     async def _time_out(self, lease: Lease, request_id: str) -> None:
@@ -222,18 +235,18 @@ class Request(Resource):
     def _is_late(self, answer: Json) -> bool:
         if answer.get("late") is None or not self._opening or not self._asking:
             return False
-        ages, asked_at = self._context.grant_ages, self._asking.first_sent_at
-        if not self._has_queued:
-            ages.on_round_trip(asked_at)
-        # The request reached the log after it was sent, and then waited for `waitedMs`. No clocks are compared.
-        granted_after = max(asked_at, self._opening.first_sent_at + (answer["waitedMs"] or 0) / 1000)
-        return bool(answer["late"]) or ages.is_late(granted_after, self._plan.targets.shortest_period)
+        ages, period = self._context.grant_ages, self._plan.targets.shortest_period
+        if self._has_queued:
+            return bool(answer["late"]) or ages.is_late_since_poll(self._polled_at, period)
+        ages.on_round_trip(self._asking.first_sent_at)
+        return bool(answer["late"]) or ages.is_late(self._asking.first_sent_at, period)
 
     def _refresh(self, lease: Lease, late: HeldGrant, request_id: str) -> Work[Request]:
         late.forget()
         self.grant = None
         body = {"fence": late.fence, **self._wait_fields()}
-        call = lease.call("POST", "/v1/requests/current/refresh", body, secret=request_id)
+        # A refresh is safe to repeat, and under a key it would leave a receipt that cannot be given up.
+        call = Call("POST", "/v1/requests/current/refresh", body, secret=request_id)
         return self._run(bounded(self._follow(lease, call), lease.lifetime))
 
     def _spend_again(self) -> Request:
