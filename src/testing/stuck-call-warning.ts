@@ -49,7 +49,8 @@ export class StuckCallWarning {
     console.warn(
       `petrel/testing: ${descriptions.slice(0, 3).join(' and ')} has waited for ${WARN_AFTER_MS / 1000} s of real time. ` +
         "A test cluster's clock stands still, so if the call needs time to pass, start it without await, then " +
-        'await cluster.advance(duration), and then await the call. If the test has ended, call cluster.close().',
+        'await cluster.advance(duration), and then await the call. The calls of a crashed client never settle. ' +
+        'If the test has ended, call cluster.close().',
     )
   }
 }

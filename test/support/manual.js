@@ -9,3 +9,9 @@ export function commandsIn(page, heading) {
   if (blocks.length === 0) throw new Error(`${page} has no commands under "${heading}"`)
   return blocks.join('')
 }
+
+/** The code of a page's blocks in one language, in order. */
+export function codeIn(page, language = 'js') {
+  const blocks = readFileSync(page, 'utf8').matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\`$`, 'gms'))
+  return [...blocks].map(([, code]) => code)
+}
