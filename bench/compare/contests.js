@@ -25,7 +25,7 @@ export const entriesOf = (rows) => [...new Set(rows.flatMap(({ own, others }) =>
 
 const compound = row(
   'compound jobs a second',
-  entry('petrel', 'compound'),
+  entry('petrel', 'compound', { warmSeconds: 20 }),
   REDISES.map((system) => entry(system, 'compound', { label: 'redis-semaphore, in two steps' })),
 )
 

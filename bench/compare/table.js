@@ -13,25 +13,25 @@ function ratioOf(own, other) {
 function printCosts(entries, samples) {
   const rows = entries.map((entry) => {
     const turns = samples.get(entry)
-    const { tuning = {}, nodesCpu, othersCores } = turns[0]
+    const { tuning = {}, nodesCpu } = turns[0]
     const cpu = () => ['nodesCpu', 'clientCpu'].map((field) => rounded(median(valuesOf(turns, field)))).join(' + ')
-    const idle = () => `${Math.round(100 * Math.max(...valuesOf(turns, 'othersCores')))}%`
+    const idle = spread(turns.map(({ othersCores }) => Math.round(100 * othersCores)))
     return [
       entry.workload,
       `${labelOf(entry)} (${entry.system})`,
       nodesCpu === undefined ? '' : cpu(),
-      othersCores === undefined ? '' : idle(),
+      idle,
       Object.entries(tuning)
         .map((pair) => pair.join(': '))
         .join(', '),
     ]
   })
-  const head = ['workload', 'system', 'µs of CPU for each: servers + client', 'idle systems, most of a core', 'tuning']
-  printTable([head, ...rows])
+  const head = ['workload', 'system', 'µs of CPU for each: servers + client', 'idle systems, % of a core', 'tuning']
+  if (rows.length > 0) printTable([head, ...rows])
 }
 
 /** Prints what each operation cost, and then a line for each pair of Petrel and another system. */
-export function printResults(rows, samples) {
+export function printResults(rows, samples, moreLines) {
   printCosts(
     entriesOf(rows).filter((entry) => samples.has(entry)),
     samples,
@@ -50,5 +50,5 @@ export function printResults(rows, samples) {
     return peers.map((cells, at) => [...(at === 0 ? first : ['', '']), ...cells])
   })
   const head = ['workload', `Petrel, ${SYSTEMS.petrel.durability}`, 'compared with', 'its durability', 'ratio']
-  printTable([head, ...lines])
+  printTable([head, ...lines, ...moreLines])
 }

@@ -6,11 +6,11 @@ import { Reaper } from '#chaos/process/reaper.js'
 import { cpuSecondsOf, rounded, sum } from '../support/figures.js'
 import { labelOf, SYSTEMS } from './systems.js'
 
-/** The systems count as idle once together they use at most this share of a core. */
-const IDLE_CORES = 0.15
+/** The systems count as idle once together they use at most this share of a core, which leaves room for heartbeats. */
+const IDLE_CORES = 0.25
 const IDLE_SAMPLE_MS = 200
 /** A system that is never idle delays a turn by no more than this. Its use of the processor is then in the results. */
-const IDLE_LIMIT_MS = 3000
+const IDLE_LIMIT_MS = 2000
 const CALL_LIMIT_MS = 120_000
 
 /** One system's servers, and the process that drives them. Once that process has failed, a call resolves to nothing. */
