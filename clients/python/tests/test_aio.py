@@ -69,6 +69,22 @@ class Asyncio(ClusterCase):
             self.assertIsNotNone(grant)
             await grant.release()
 
+    def test_a_request_that_is_cancelled_at_any_step_of_the_clients_loop_leaves_nothing_held(self):
+        client = self.connect(ttl="1h")
+        lock = client.lock(self.name)
+
+        async def cancel_after(steps):
+            job = lock._request({})
+            job._start()
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            job._abandon()
+
+        for steps in range(12):
+            self.assertTrue(lock.try_acquire().release())
+            client._context.job(functools.partial(cancel_after, steps)).wait()
+        self.assertTrue(lock.try_acquire().release())
+
     @with_client()
     async def test_a_rate_grant_that_waited_for_a_blocked_loop_is_replaced(self, client):
         acquiring = asyncio.create_task(client.rate(self.name, limit=1, per="10s").acquire())

@@ -91,7 +91,7 @@ class Workers(ClusterCase):
         tasks = {"each": {"forEach": "input.list", "concurrency": 6}}
         run = self.start(client, tasks, {"each": each}, {"list": list("abcdef"), "text": "x" * 100_000}, 3)
         eventually(lambda: run.describe()["status"] == "done")
-        self.assertEqual(len(proxy.seen("lists=false$")) - len(proxy.seen("renew")), 1)
+        self.assertEqual(len(proxy.seen("GET /v1/runs/.*lists=false$")), 1)
         self.assertEqual(self.output_of(run), {"each": [[at, item, 100_000] for at, item in enumerate("abcdef")]})
 
     def test_a_recalled_job_keeps_its_lock_until_its_handler_has_stopped(self):

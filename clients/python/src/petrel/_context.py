@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _LANE_WIDTH = 32
 _LEARN_MEMBERS_EVERY = 30.0
+_MEMBERS_PATIENCE = 2.0
 _REOPEN_PAUSE = 0.1
 #: How long `close` waits for running handlers, and then for each of its two steps with the cluster.
 _HANDLER_GRACE = 5.0
@@ -163,7 +164,7 @@ class Context(Resource):
     async def _confirm_cluster(self) -> None:
         node = self.nodes.current
         try:
-            await self.sender.learn_members(node, monotonic() + self.polls.long_wait)
+            await self.sender.learn_members(node, monotonic() + _MEMBERS_PATIENCE)
         except NoAnswer as problem:
             self.nodes.on_failure(node, str(problem))
             raise PetrelError("UNAVAILABLE", str(problem)) from None
@@ -222,7 +223,11 @@ os.register_at_fork(after_in_child=_open_contexts.clear)
 @atexit.register
 def _close_at_exit() -> None:
     # A daemon thread may still be working under a grant. The lease is then left to run out, as if the process had died.
-    ours = ("MainThread", "petrel-calls", "petrel-renewals", "petrel-dns")
-    is_alone = all(thread.name in ours for thread in threading.enumerate())
+    others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
+    loop_threads = [thread for thread in others if thread.name in ("petrel-calls", "petrel-renewals")]
+    is_alone = all(thread in loop_threads or thread.name == "petrel-dns" for thread in others)
     for closing in [context.close(ends_lease=is_alone) for context in list(_open_contexts)]:
         closing.wait()
+    # The threads close their sockets last, and the interpreter would otherwise warn of those that are still open.
+    for thread in loop_threads:
+        thread.join(_CLOSE_GRACE)

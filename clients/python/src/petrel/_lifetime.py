@@ -83,14 +83,31 @@ def ignore_outcome(task: asyncio.Future[Any]) -> None:
         task.exception()
 
 
+class _Waiter(asyncio.Future[None]):
+    """Passes a cancellation on to a task in the same step, however deeply calls of `bounded` are nested. Otherwise:
+
+    1. A caller gives up, finds that its request has not been sent, and so withdraws nothing.
+    2. The innermost task, which the cancellation has not reached yet, sends the request.
+    3. The grant is held by nobody.
+    """
+
+    def __init__(self, task: asyncio.Task[Any]) -> None:
+        super().__init__()
+        self._task = task
+
+    def cancel(self, msg: Any | None = None) -> bool:
+        self._task.cancel()
+        return super().cancel(msg)
+
+
 async def bounded(work: Work[T], *lifetimes: Lifetime, until: float = math.inf) -> T:
     """Runs the work, but cancels it and raises when a lifetime ends or the monotonic clock reaches `until`.
 
     `asyncio.wait_for` is not used, because before Python 3.12 it can swallow its caller's cancellation.
     """
     loop = asyncio.get_running_loop()
-    woken: asyncio.Future[None] = loop.create_future()
     task = loop.create_task(work)
+    woken = _Waiter(task)
     task.add_done_callback(ignore_outcome)
     task.add_done_callback(lambda _: wake(woken))
     timer = loop.call_later(until - monotonic(), wake, woken) if until < math.inf else None
