@@ -75,7 +75,10 @@ class MinimalClient {
     const asking = this.#follow(lease, { lease: lease.id, ...target, timeout: timeoutMs, fire })
     const overdue = timeoutMs === undefined ? [] : [sleep(timeoutMs + GRACE_MS, 'OUTCOME_UNKNOWN')]
     const outcome = await Promise.race([asking, untilLost({ lease }), ...overdue])
-    if (typeof outcome !== 'string') return { client: this, lease, fence: outcome.fence }
+    if (typeof outcome !== 'string') {
+      const missesRecall = flaw === 'no-early-recalls' && lease.recalled.has(outcome.fence)
+      return { client: this, lease, fence: outcome.fence, missesRecall }
+    }
     const withdraw = ({ id }) => this.call('DELETE /v1/requests/current', undefined, { secret: id })
     if (flaw !== 'no-withdrawal') asking.then(withdraw).catch(() => undefined)
     throw errorWith(outcome)
@@ -88,8 +91,6 @@ class MinimalClient {
       while (answer.status === 'waiting') {
         answer = await this.call('GET /v1/requests/current?wait=10s', undefined, { secret, waitMs: 10_000 })
       }
-      // The flaw is to believe the newest answer, which here is the grant.
-      if (flaw === 'grant-clears-recall') lease.recalled.delete(answer.fence)
       const age = flaw === 'no-late-check' ? 0 : now() - askedAt - answer.waitedMs
       if (!body.rate || !(answer.late || age > LATE_SHARE * body.per)) return answer
       askedAt = now()
@@ -98,8 +99,8 @@ class MinimalClient {
   }
 }
 
-function lossOf({ lease, fence }) {
-  if (lease.recalled.has(fence)) return 'REVOKED'
+function lossOf({ lease, fence, missesRecall }) {
+  if (lease.recalled.has(fence) && !missesRecall) return 'REVOKED'
   return now() >= lease.deadline && flaw !== 'no-deadline' ? 'LEASE_LOST' : undefined
 }
 

@@ -8,6 +8,13 @@ async function blocked(s) {
   return { client: await s.client(), lock, session: `lock/${s.name}`, first: await (await s.rival()).acquire(lock) }
 }
 
+async function queued(s, options) {
+  const { client, lock, session, first } = await blocked(s)
+  const waiting = client.acquire(lock, options)
+  await s.untilWaiters(session, 1)
+  return { client, session, first, waiting }
+}
+
 export const scenarios = {
   async 'a request that is abandoned in doubt is rolled back'(s) {
     const [client, { add, count }] = [await s.client(), await s.counter()]
@@ -51,9 +58,7 @@ export const scenarios = {
   'a cancelled wait leaves the queue': {
     needs: 'cancel',
     async play(s) {
-      const { client, lock, session, first } = await blocked(s)
-      const waiting = client.acquire(lock)
-      await s.untilWaiters(session, 1)
+      const { session, first, waiting } = await queued(s)
       await waiting.cancel()
       await fails(waiting, 'CANCELLED')
       await s.until(() => s.usage(session), heldBy(first))
@@ -63,9 +68,7 @@ export const scenarios = {
   'a cancelled wait gives back a grant that was on its way': {
     needs: 'cancel',
     async play(s) {
-      const { client, lock, session, first } = await blocked(s)
-      const waiting = client.acquire(lock)
-      await s.untilWaiters(session, 1)
+      const { client, session, first, waiting } = await queued(s)
       const thaw = client.link.freeze()
       await first.release()
       await s.untilHeld(session)
@@ -94,9 +97,7 @@ export const scenarios = {
   },
 
   async 'a wait that an operator ends fails with REVOKED'(s) {
-    const { client, lock, session } = await blocked(s)
-    const waiting = client.acquire(lock, { fair: 'tenant' })
-    await s.untilWaiters(session, 1)
+    const { session, waiting } = await queued(s, { fair: 'tenant' })
     const [{ id, fair }] = (await s.session(session)).waiters
     assert.equal(fair?.key, 'tenant')
     await s.api(`POST /v1/sessions/${encodeURIComponent(session)}/cancel`, { id })
