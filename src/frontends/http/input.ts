@@ -19,11 +19,6 @@ const MAX_POLL_MS = 600_000
 const MIN_PROGRESS_BYTES = 1024
 const NOTHING = z.strictObject({})
 
-export const idempotencyKeySchema = z
-  .string()
-  .regex(/^[ -~]{1,255}$/, 'expected 1 to 255 printable ASCII characters')
-  .describe('Repeating the call with the same key, on any node, changes nothing and gets the first answer.')
-
 /** Returns a schema that parses a duration, given as a number or as text such as 30s, to milliseconds. */
 export function duration(minMs = 0, maxMs = Infinity, range = DURATION_FORMS) {
   return z

@@ -1,8 +1,7 @@
 // Builds /openapi.json from the table of routes and the schemas of the responses.
 import { z } from 'zod'
 import { CLIENT_PROTOCOL_VERSION } from '../../api/limits.js'
-import { DONE_HEADER, doneHeaderSchema } from './done-header.js'
-import { idempotencyKeySchema } from './input.js'
+import { DONE_HEADER, doneHeaderSchema, idempotencyKeySchema } from './idempotency-headers.js'
 import { RESPONSES } from './responses.js'
 import { type ResponseName, paramNameOf, PATH_PARAMS, type Route, takesKey } from './route.js'
 import { SECRET_HEADER, secretHeaderSchema, secretInPathOf, takesLeaseInQuery } from './secret-header.js'

@@ -7,7 +7,7 @@ import { LIMITS } from '../../../api/limits.js'
 import { type Body, type EncodedBody, PARTS_EXPIRED, splitText } from '../../../api/messaging.js'
 import { messageOf } from '../../../base/assert.js'
 import type { Machine } from '../../../machine/machine.js'
-import { sendingStep } from '../done-header.js'
+import { sendingStep } from '../idempotency-headers.js'
 import { RetryableError } from '../errors.js'
 import { type CallResult, type PresentedLease, randomText, type RequestContext } from '../request-context.js'
 

@@ -1,10 +1,15 @@
-// A caller names in this header the idempotency keys that it will never send again, so that their receipts can go early.
+// `Idempotency-Key` makes a call safe to repeat. `Idempotency-Done` names the keys that the caller will never send again,
+// so that their receipts can go early.
 import type { IncomingMessage } from 'node:http'
 import { z } from 'zod'
 import type { DoneWith } from '../../api/calls.js'
 import { LIMITS } from '../../api/limits.js'
 import { validate } from '../../api/validate.js'
-import { idempotencyKeySchema } from './input.js'
+
+export const idempotencyKeySchema = z
+  .string()
+  .regex(/^[ -~]{1,255}$/, 'expected 1 to 255 printable ASCII characters')
+  .describe('Repeating the call with the same key, on any node, changes nothing and gets the first answer.')
 
 export const DONE_HEADER = 'Idempotency-Done'
 
@@ -19,7 +24,7 @@ export const doneHeaderSchema = z
 
 const keysSchema = z.array(idempotencyKeySchema).max(LIMITS.doneKeys, `expected at most ${LIMITS.doneKeys} keys`)
 
-/** Returns the items of the header. As in any HTTP list, empty items and the spaces around an item are ignored. */
+/** Returns the items of `Idempotency-Done`. As in any HTTP list, empty items and the spaces around an item are ignored. */
 export function doneKeysOf({ headers }: IncomingMessage): string[] {
   const header = headers[DONE_HEADER.toLowerCase()]?.toString()
   if (header === undefined) return []
